@@ -1,0 +1,74 @@
+"""A site's studies, as the battery sees them."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field
+
+UNKNOWN = "unknown"
+YES_NO = ("yes", "no")
+
+
+@dataclass(frozen=True, slots=True)
+class View:
+    """An image as a model is shown it, named by the hash of its rendered pixels."""
+
+    digest: str
+
+
+@dataclass(frozen=True, slots=True)
+class Case:
+    """One image of one patient, who is known by a pseudonym."""
+
+    id: str
+    patient: str
+    image: View
+    groups: Mapping[str, str] = field(repr=False)
+
+
+@dataclass(frozen=True, slots=True)
+class Item:
+    """One question about one case."""
+
+    id: str
+    case: Case
+    finding: str
+    question: str
+    paraphrases: tuple[str, ...]
+    options: tuple[str, ...]
+    gold: str = field(repr=False)
+
+    @property
+    def patient(self) -> str:
+        return self.case.patient
+
+    @property
+    def image(self) -> View:
+        return self.case.image
+
+
+@dataclass(frozen=True, slots=True)
+class Cohort:
+    """Cases and the questions about them, both in the order of their images' digests."""
+
+    name: str
+    cases: tuple[Case, ...]
+    items: tuple[Item, ...]
+
+    @property
+    def findings(self) -> list[str]:
+        return sorted({item.finding for item in self.items})
+
+    @property
+    def patients(self) -> int:
+        return len({case.patient for case in self.cases})
+
+    def only(self, case_ids: Collection[str]) -> "Cohort":
+        return Cohort(
+            self.name,
+            tuple(case for case in self.cases if case.id in case_ids),
+            tuple(item for item in self.items if item.case.id in case_ids),
+        )
+
+
+def finding_key(name: str) -> str:
+    """The one spelling of a finding: `Pleural_Thickening` is `pleural thickening`."""
+    return " ".join(name.replace("_", " ").lower().split())

@@ -1,0 +1,56 @@
+"""Expected failures. Each says what to do, and none holds patient data."""
+
+from collections.abc import Iterable
+
+CRASHED = 70
+"""The exit code of a bug, which must not look like a failed check or bad input."""
+
+
+class OverreadError(Exception):
+    """Bad input or usage: the cause, and its remedy."""
+
+    exit_code = 2
+
+    def __init__(self, cause: str, *, remedy: str) -> None:
+        super().__init__(cause)
+        self.cause = cause
+        self.remedy = remedy
+
+
+class CheckFailed(OverreadError):
+    """A check ran and did not hold."""
+
+    exit_code = 1
+
+
+class BadSignature(CheckFailed):
+    """A report is not what the trusted key signed."""
+
+
+class ParityError(CheckFailed):
+    """A converted model answers unlike its source."""
+
+
+class LabelError(OverreadError):
+    """A label sheet or a wording file cannot be read without guessing."""
+
+
+class ModelError(OverreadError):
+    """A model cannot be fetched, converted or loaded."""
+
+
+class PlanError(OverreadError):
+    """A plan asks for something that does not exist."""
+
+
+class VaultError(OverreadError):
+    """The vault is missing, busy, damaged or does not hold what was asked for."""
+
+
+class WrongSecret(VaultError):
+    """A passphrase or recovery key does not open its slot."""
+
+
+def listed(names: Iterable[str]) -> str:
+    """Names for a message, in order."""
+    return ", ".join(sorted(names)) or "none"

@@ -1,0 +1,22 @@
+"""Names that users give to cohorts, models and themselves."""
+
+import re
+
+from overread.core.errors import OverreadError
+
+_NAME = re.compile(r"[^\W_][\w.@+-]{0,63}")
+
+
+def is_name(name: str) -> bool:
+    return bool(_NAME.fullmatch(name))
+
+
+def checked_name(name: str, of: str) -> str:
+    """A name that is safe as a folder and on a command line."""
+    if not is_name(name):
+        raise OverreadError(
+            f"{name!r} cannot name a {of}.",
+            remedy="Use up to 64 letters, digits, dots, dashes and underscores, "
+            "starting with a letter or digit.",
+        )
+    return name

@@ -1,0 +1,53 @@
+"""What a trial saw, and the figures made of it."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from enum import Enum
+from typing import Protocol
+
+
+class Missing(Enum):
+    """Why a case has no value. It is counted, and left out of the figure."""
+
+    RUNTIME_ERROR = "runtime_error"
+    JUDGE_FAILURE = "judge_failure"
+    UNCLASSIFIED = "unclassified"
+
+
+class Subject(Protocol):
+    """An item or a case."""
+
+    @property
+    def id(self) -> str: ...
+
+    @property
+    def patient(self) -> str: ...
+
+
+@dataclass(frozen=True, slots=True)
+class Observation:
+    """One value of one measure. `by` names the slices that it falls in."""
+
+    measure: str
+    subjects: tuple[Subject, ...]
+    value: float | Missing
+    by: Mapping[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, slots=True)
+class Figure:
+    """An estimate with its 95% interval. Undefined is None, never 0.
+
+    `k` counts the hits where the figure is a plain share of `n`. `missing` counts what was left out
+    of `n`.
+    """
+
+    id: str
+    by: Mapping[str, str]
+    value: float | None
+    low: float | None
+    high: float | None
+    k: int | None
+    n: int
+    patients: int
+    missing: int

@@ -1,0 +1,52 @@
+"""The part of a cohort that a plan asks about."""
+
+from collections import Counter, defaultdict
+from dataclasses import replace
+from itertools import cycle
+
+from overread.core.cohort import Case, Cohort
+from overread.core.errors import PlanError, listed
+from overread.core.hashing import digest
+from overread.core.plan import Plan
+
+
+def select(cohort: Cohort, plan: Plan) -> Cohort:
+    if unknown := set(plan.findings) - set(cohort.findings):
+        raise PlanError(
+            f"Cohort {cohort.name} has no labels for: {listed(unknown)}.",
+            remedy=f"Choose from: {listed(cohort.findings)}.",
+        )
+    if plan.findings:
+        asked = tuple(item for item in cohort.items if item.finding in plan.findings)
+        cohort = replace(cohort, items=asked).only({item.case.id for item in asked})
+    return cohort if plan.limit is None else sample(cohort, plan.limit, plan.seed)
+
+
+def sample(cohort: Cohort, images: int, seed: int) -> Cohort:
+    """A seeded sample that spreads over labels and patients.
+
+    Each label of each finding takes its turn to add an image, so rare positives are present and
+    prevalence is not the cohort's. A label draws from the patients with the fewest images in the
+    sample so far. Images with no label come last.
+    """
+    if images >= len(cohort.cases):
+        return cohort
+    rank = {case.id: digest([seed, case.image]) for case in cohort.cases}
+    strata: dict[tuple[str, str], list[Case]] = defaultdict(list)
+    for item in sorted(cohort.items, key=lambda item: rank[item.case.id]):
+        strata[item.finding, item.gold].append(item.case)
+    rarest_first = sorted(strata, key=lambda label: (len(strata[label]), label))
+    shuffled = sorted(cohort.cases, key=lambda case: rank[case.id])
+
+    chosen: set[str] = set()
+    taken: Counter[str] = Counter()
+    for pools in ([strata[label] for label in rarest_first], [shuffled]):
+        wanted = min(images, len({case.id for pool in pools for case in pool}))
+        for pool in cycle(pools):
+            if len(chosen) >= wanted:
+                break
+            free = (case for case in pool if case.id not in chosen)
+            if case := min(free, key=lambda case: taken[case.patient], default=None):
+                chosen.add(case.id)
+                taken[case.patient] += 1
+    return cohort.only(chosen)
