@@ -1,0 +1,1 @@
+"""Fetches, converts and runs vision-language models. Nothing here is public."""

@@ -1,0 +1,85 @@
+"""Conversations to token ids and back, by the checkpoint's own template and tokenizer."""
+
+import re
+from collections.abc import Iterable, Sequence
+from functools import lru_cache
+from typing import Any, NoReturn, TypeAlias
+
+from jinja2 import TemplateError
+from jinja2.sandbox import ImmutableSandboxedEnvironment
+from tokenizers import Tokenizer
+
+from overread.core.exchange import Turn
+from overread_models.recipe import Recipe
+
+Tokens: TypeAlias = tuple[int, ...]
+
+
+def spellings(option: str) -> list[str]:
+    """The ways a reply may start with an option. Most models put a space first, some do not."""
+    cases = dict.fromkeys([option, option.capitalize(), option.lower(), option.upper()])
+    return [space + case for case in cases for space in ("", " ")]
+
+
+def messages(turns: Sequence[Turn], has_image: bool, controls: Iterable[str]) -> list[Any]:
+    """Turns as chat templates take them.
+
+    A control token that is spelled out in a turn is split by a space, so that it stays text.
+    """
+    control = re.compile("|".join(map(re.escape, controls)) or "(?!)")
+    conversation: list[Any] = []
+    for turn in turns:
+        text = control.sub(lambda found: f"{found[0][0]} {found[0][1:]}", turn.text)
+        image = [{"type": "image"}] if has_image and not conversation else []
+        content = [*image, {"type": "text", "text": text}]
+        conversation.append({"role": turn.speaker, "content": content})
+    return conversation
+
+
+class Chat:
+    def __init__(self, recipe: Recipe, tokenizer: Tokenizer) -> None:
+        self._recipe = recipe
+        self._tokenizer = tokenizer
+        tokenizer.no_truncation()
+        tokenizer.no_padding()
+        added = tokenizer.get_added_tokens_decoder().values()
+        self._controls = [token.content for token in added if token.special]
+        # The same settings as transformers. A template is a checkpoint's code, hence the sandbox.
+        jinja = ImmutableSandboxedEnvironment(
+            trim_blocks=True, lstrip_blocks=True, extensions=["jinja2.ext.loopcontrols"]
+        )
+        # `generation` blocks only mark the tokens to train on.
+        source = re.sub(r"(\{%-?\s*)(end)?generation\b", r"\1\2with", recipe.template)
+        self._template = jinja.from_string(source, globals={"raise_exception": _refuse})
+        # A battery asks every image the same few questions.
+        self.prompt = lru_cache(maxsize=1024)(self._prompt)
+        self.option = lru_cache(maxsize=2048)(self._option)
+
+    def text(self, tokens: Sequence[int]) -> str:
+        return str(self._tokenizer.decode(list(tokens), skip_special_tokens=True))
+
+    def _prompt(self, turns: tuple[Turn, ...], image: str | None, reply: str = "") -> Tokens:
+        """The whole prompt, tokenised at once. `image` is the text that stands for the image."""
+        text = self._template.render(
+            messages=messages(turns, image is not None, self._controls),
+            add_generation_prompt=True,
+            **self._recipe.template_tokens,
+        )
+        if image is not None:
+            text = text.replace(self._recipe.image_placeholder, image, 1)
+        opening = self._recipe.template_tokens.get("bos_token")
+        opened = bool(opening and text.startswith(opening))
+        return tuple(self._tokenizer.encode(text + reply, add_special_tokens=not opened).ids)
+
+    def _option(self, turns: tuple[Turn, ...], option: str) -> tuple[Tokens, ...]:
+        """An option's shortest spellings, tokenised as they would be after this prompt."""
+        prompt = self._prompt(turns, None)
+        continued = (self._prompt(turns, None, spelling) for spelling in spellings(option))
+        found = {whole[len(prompt) :] for whole in continued if whole[: len(prompt)] == prompt}
+        found.discard(())
+        shortest = min(map(len, found), default=0)
+        return tuple(sorted(tokens for tokens in found if len(tokens) == shortest))
+
+
+def _refuse(message: str) -> NoReturn:
+    raise TemplateError(message)

@@ -1,0 +1,73 @@
+"""Weights as their makers publish them: downloading them, and finding them again."""
+
+import json
+import re
+import shutil
+from pathlib import Path
+
+from overread.core.errors import ModelError
+from overread.core.files import staged
+
+_HUB_NAME = re.compile(r"\w[\w.-]*/\w[\w.-]*")
+_ORIGIN = "overread-origin.json"
+# No code, and none of the other runtimes' copies that a repository may hold in subfolders.
+_WANTED = re.compile(r"[^/]+\.(json|jinja|txt|model|md|safetensors)|LICEN[CS]E|NOTICE")
+_PICKLES = re.compile(r"(pytorch|adapter)_model[^/]*\.bin")
+
+
+def fetched_folder(models: Path, name: str) -> Path:
+    if not _HUB_NAME.fullmatch(name):
+        raise ModelError(
+            f"{name!r} is not a hub name.",
+            remedy="Give OWNER/MODEL, such as HuggingFaceTB/SmolVLM-256M-Instruct.",
+        )
+    return models / "_fetched" / name
+
+
+def fetch(name: str, folder: Path) -> None:
+    """Download one revision of a model, whole or not at all."""
+    import huggingface_hub
+
+    try:
+        listing = huggingface_hub.model_info(name)
+        files = [entry.rfilename for entry in listing.siblings or ()]
+        wanted = [file for file in files if _WANTED.fullmatch(file)]
+        if not any(file.endswith(".safetensors") for file in wanted):
+            wanted += filter(_PICKLES.fullmatch, files)
+        with staged(folder) as draft:
+            huggingface_hub.snapshot_download(
+                name, revision=listing.sha, allow_patterns=wanted, local_dir=draft
+            )
+            shutil.rmtree(draft / ".cache", ignore_errors=True)
+            (draft / _ORIGIN).write_text(json.dumps({"name": name, "revision": listing.sha}))
+    except Exception as error:  # the hub client passes on its HTTP library's own errors
+        raise ModelError(
+            f"Could not download {name} ({type(error).__name__}).",
+            remedy="Check the name, the connection and the free disk space. "
+            "A gated model needs HF_TOKEN set, and its terms accepted on the hub.",
+        ) from error
+
+
+def find_weights(models: Path, source: str) -> Path:
+    """The folder that `source` names: itself, or the place of a fetched model."""
+    if Path(source).is_dir():
+        return Path(source)
+    if _HUB_NAME.fullmatch(source) and (folder := fetched_folder(models, source)).is_dir():
+        return folder
+    raise ModelError(
+        f"{source} is neither a folder nor a fetched model.",
+        remedy="Give a weights folder, or run `overread fetch OWNER/MODEL` on a connected machine.",
+    )
+
+
+def origin(weights: Path) -> dict[str, str | None]:
+    """Where weights came from, and the licence that their model card declares."""
+    record, card = weights / _ORIGIN, weights / "README.md"
+    known = json.loads(record.read_bytes()) if record.is_file() else {}
+    text = card.read_text("utf-8", "replace") if card.is_file() else ""
+    licences = dict(re.findall(r"^(license|license_name): *[\"']?([^\"'\r\n]+)", text, re.M))
+    return {
+        "name": known.get("name", weights.resolve().name),
+        "revision": known.get("revision"),
+        "licence": licences.get("license_name", licences.get("license")),
+    }

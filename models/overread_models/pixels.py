@@ -1,0 +1,28 @@
+"""The step of image preparation that all families share."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from PIL.Image import Image
+
+from overread_models.graphs import Floats
+
+
+def scaling(images: Any) -> dict[str, Any]:
+    """The settings of a stock image processor that `normalised` needs, and its resampling."""
+    return {
+        "resample": int(images.resample),
+        "rescale": images.rescale_factor if images.do_rescale else 1.0,
+        "mean": np.broadcast_to(images.image_mean if images.do_normalize else 0.0, 3).tolist(),
+        "std": np.broadcast_to(images.image_std if images.do_normalize else 1.0, 3).tolist(),
+    }
+
+
+def normalised(image: Image, settings: Mapping[str, Any]) -> Floats:
+    """An RGB image as [1, 3, height, width]."""
+    levels = (np.arange(256) * settings["rescale"]).astype(np.float32)
+    mean, std = (np.array(settings[key], np.float32)[:, None] for key in ("mean", "std"))
+    tables = (levels - mean) / std
+    bands = [table[np.asarray(band)] for table, band in zip(tables, image.split(), strict=True)]
+    return np.stack(bands)[None]

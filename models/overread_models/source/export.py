@@ -1,0 +1,39 @@
+"""Writes a stage as a graph of standard ONNX operators."""
+
+import logging
+import warnings
+from pathlib import Path
+
+import torch
+
+from overread.core.errors import ModelError, listed
+from overread_models.source.stages import Stage
+
+OPSET = 18
+
+
+def export(stage: Stage, path: Path) -> None:
+    """Write `path` and, beside it, its weights as `<path>.data`."""
+    for noisy in ("torch.onnx", "onnxscript", "onnx_ir"):
+        logging.getLogger(noisy).setLevel(logging.ERROR)
+    with warnings.catch_warnings(action="ignore"), torch.no_grad():
+        program = torch.onnx.export(
+            stage.module(),
+            tuple(stage.inputs.values()),
+            input_names=list(stage.inputs),
+            output_names=stage.outputs,
+            dynamic_shapes=(tuple(dict(stage.axes.get(name, {})) for name in stage.inputs),),
+            opset_version=OPSET,
+            dynamo=True,
+            verbose=False,
+        )
+    assert program is not None
+    graph = program.model.graph
+    if foreign := {f"{node.domain}.{node.op_type}" for node in graph.all_nodes() if node.domain}:
+        raise ModelError(
+            f"The {path.stem} graph needs operators outside standard ONNX: {listed(foreign)}.",
+            remedy="Convert with the versions of torch and transformers that overread pins.",
+        )
+    for node in graph.all_nodes():
+        node.metadata_props.clear()  # stack traces, with this machine's paths
+    program.save(path, external_data=True)
