@@ -1,0 +1,33 @@
+"""Why a file does not become a case."""
+
+from enum import StrEnum
+
+
+class Reason(StrEnum):
+    """The value appears in JSON; `meaning` is for people."""
+
+    meaning: str
+
+    def __new__(cls, value: str, meaning: str) -> "Reason":
+        member = str.__new__(cls, value)
+        member._value_, member.meaning = value, meaning
+        return member
+
+    UNREADABLE = "unreadable", "it could not be opened"
+    NOT_DICOM = "not_dicom", "it is not DICOM"
+    DICOMDIR = "dicomdir", "it is a disc's index"
+    NOT_AN_IMAGE = "not_an_image", "it is not a picture of a patient"
+    TRUNCATED = "truncated", "it ends early"
+    UNSUPPORTED_SYNTAX = "unsupported_transfer_syntax", "its compression is not supported"
+    UNDECODABLE = "undecodable", "its header or pixel data is damaged"
+    TOO_LARGE = "too_large", "it is past a size limit"
+    BLANK = "blank_image", "all its pixels are the same"
+    BURNED_IN = "burned_in", "it may show identifiers in its pixels"
+    DUPLICATE = "duplicate", "the cohort has the same picture already"
+    UID_CONFLICT = "uid_conflict", "a different picture has its SOP Instance UID"
+
+
+class Excluded(Exception):
+    def __init__(self, reason: Reason) -> None:
+        super().__init__(reason.meaning)
+        self.reason = reason
