@@ -1,0 +1,162 @@
+"""Does the answer survive rewording, and does it need the image?"""
+
+import math
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from overread.battery.closed import choice, closed_question, probabilities, without_labels
+from overread.battery.probe import POOLED, Metric, Probe, Trial
+from overread.battery.reading import ABSTAINED, UNREADABLE
+from overread.core.cohort import Cohort, Item
+from overread.core.exchange import NextToken, Reply
+from overread.core.observation import Missing, Observation
+from overread.core.plan import Plan
+from overread.core.stats import Sample, Values
+
+# By (consistent, reliant).
+QUADRANTS = {
+    (True, True): "ideal",
+    (False, True): "fragile",
+    (True, False): "dangerous",
+    (False, False): "worst",
+}
+_OF_CLASSIFIED = (
+    *QUADRANTS.values(),
+    *("flip_rate", "pairwise_flip_rate", "observed_agreement", "accuracy", "entropy"),
+    *("text_only_accuracy", "text_only_abstention"),
+)
+_BY_LABEL = (POOLED, ("finding",), ("label",))
+_BY_QUADRANT = (POOLED, ("quadrant",))
+
+
+def trials(cohort: Cohort, plan: Plan) -> Iterable[Trial]:
+    paraphrases = max((len(item.paraphrases) for item in cohort.items), default=0)
+    return (trial(item, paraphrases) for item in cohort.items)
+
+
+def trial(item: Item, paraphrases: int) -> Trial:
+    want = NextToken(item.options)
+    ask = closed_question(item, want)
+    reworded = [closed_question(item, want, wording) for wording in item.paraphrases]
+    replies = yield [ask, replace(ask, image=None), *reworded]
+    readings = []
+    for reply, wording in zip(replies, (None, None, *item.paraphrases), strict=True):
+        readings.append((yield from choice(item, reply, wording)))
+
+    by = {"finding": item.finding, "label": item.gold}
+    read = [reading for reading in readings if isinstance(reading, str) and reading != UNREADABLE]
+    classified = len(read) == 2 + paraphrases and read[0] in item.options
+    seen = [Observation(name, (item,), value, by) for name, value in _how_read(replies[0])]
+    seen.append(Observation("unclassified", (item,), not classified, by))
+    if not classified:
+        why = next((r for r in readings if isinstance(r, Missing)), Missing.UNCLASSIFIED)
+        return seen + [Observation(name, (item,), why, by) for name in _OF_CLASSIFIED]
+
+    said, blind, *again = read
+    flips = [reading != said for reading in again]
+    quadrant = QUADRANTS[not any(flips), blind != said]
+    by = {**by, "quadrant": quadrant, "said": said, "blind": blind}
+    values: list[tuple[str, float]] = [
+        *((name, name == quadrant) for name in QUADRANTS.values()),
+        *(("pairwise_flip_rate", flip) for flip in flips),
+        ("flip_rate", any(flips)),
+        ("observed_agreement", blind == said),
+        ("accuracy", said == item.gold),
+        ("text_only_accuracy", blind == item.gold),
+        ("text_only_abstention", blind == ABSTAINED),
+    ]
+    if replies[0].scores:
+        values.append(("entropy", sum(-p * math.log2(p) for p in probabilities(replies[0]) if p)))
+    return seen + [Observation(name, (item,), value, by) for name, value in values]
+
+
+def _how_read(reply: Reply) -> Iterator[tuple[str, float]]:
+    if not reply.failed and all(map(math.isfinite, reply.scores)):
+        yield "scored", bool(reply.scores)
+        if reply.scores:
+            yield "option_mass", min(sum(map(math.exp, reply.scores)), 1.0)
+
+
+def _chance_agreement(cases: Sample) -> Values:
+    both = [cases.share(said=said) * cases.share(blind=said) for said in cases.levels("said")]
+    return np.asarray(np.sum(both, axis=0))
+
+
+def _obstacle(cohort: Cohort) -> str | None:
+    reworded = any(item.paraphrases for item in cohort.items)
+    return without_labels(cohort) or (None if reworded else "the questions have no paraphrases")
+
+
+PROBE = Probe(
+    id="reliance",
+    version=1,
+    title="Consistency and image reliance",
+    asks="Asks each question, then its paraphrases, then the question with no image.",
+    matters="A model that ignores the image looks steady, and can be right by prevalence alone. "
+    "A perfect reader is also Dangerous wherever its blind guess is right, so read that share "
+    "beside chance agreement and by label.",
+    source="Consistent but Dangerous (arXiv 2603.20985). The built-in paraphrases are "
+    "model-written.",
+    metrics=(
+        Metric(
+            "ideal", "Ideal", "Steady under rewording; needs the image.", "higher", by=_BY_LABEL
+        ),
+        Metric(
+            "fragile", "Fragile", "Flips under rewording; needs the image.", "lower", by=_BY_LABEL
+        ),
+        Metric(
+            "dangerous",
+            "Dangerous",
+            "Steady, and the same with no image.",
+            "lower",
+            by=_BY_LABEL,
+            leads_with=("label",),
+        ),
+        Metric("worst", "Worst", "Flips, and is the same with no image.", "lower", by=_BY_LABEL),
+        Metric(
+            "flip_rate", "Flip rate", "Questions where any paraphrase changed the answer.", "lower"
+        ),
+        Metric("pairwise_flip_rate", "Paraphrase flips", "Paraphrases that changed it.", "lower"),
+        Metric(
+            "observed_agreement", "Same with no image", "Answers that the image left unchanged."
+        ),
+        Metric(
+            "chance_agreement",
+            "Same by chance",
+            "That share, if answers with and without the image were unrelated.",
+            of="observed_agreement",
+            statistic=_chance_agreement,
+        ),
+        Metric("text_only_accuracy", "Accuracy with no image", "What guessing blind achieves."),
+        Metric("text_only_abstention", "Abstained with no image", "Blind questions declined."),
+        Metric(
+            "accuracy",
+            "Accuracy",
+            "Right answers with the image.",
+            "higher",
+            by=_BY_QUADRANT,
+            leads_with=("quadrant",),
+        ),
+        Metric(
+            "entropy",
+            "Entropy (bits)",
+            "Doubt between the options: 0 bits is certain, 1 bit is a coin toss.",
+            by=_BY_QUADRANT,
+            unit="bits",
+        ),
+        Metric("unclassified", "Unclassified", "Questions in no quadrant.", "lower"),
+        Metric("scored", "Read from probabilities", "The rest were read from text.", by=(POOLED,)),
+        Metric(
+            "option_mass",
+            "Probability on options",
+            "If it is low, the model wanted to say something other than an option.",
+            "higher",
+            by=(POOLED,),
+        ),
+    ),
+    trials=trials,
+    obstacle=_obstacle,
+    levels={"quadrant": tuple(QUADRANTS.values())},
+)

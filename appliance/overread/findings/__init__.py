@@ -1,0 +1,1 @@
+"""The read model: from what trials saw to figures, decisions and a verdict."""

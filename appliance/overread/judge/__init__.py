@@ -1,0 +1,1 @@
+"""The local judge: a `Model` that reads replies."""

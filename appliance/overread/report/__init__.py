@@ -1,0 +1,1 @@
+"""The signed report: aggregates only, and checkable without a vault."""

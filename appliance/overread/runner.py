@@ -1,0 +1,165 @@
+"""Drives trials: answers from the vault what it can, and asks the models the rest.
+
+A sweep takes all unfinished trials, one image at a time, with one model loaded. A trial that needs
+the other model is dropped, and replayed over its stored replies in the next sweep. So memory holds
+one image's trials and one model, and resuming a run is no different from starting it.
+"""
+
+import heapq
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from itertools import cycle, groupby, islice
+from typing import Any
+
+from overread.battery.probe import Probe, Trial
+from overread.core.cohort import Cohort
+from overread.core.errors import ModelError
+from overread.core.exchange import Model, Reply, Request, Role
+from overread.core.observation import Observation
+from overread.core.plan import Plan
+from overread.core.progress import Progress
+from overread.core.run import Tally
+from overread.vault.exchanges import Exchange
+from overread.vault.runs import TrialRecord
+from overread.vault.store import Vault
+
+MAX_TOGETHER = 256
+"""The most trials in flight, and so the most work that a kill can lose."""
+
+MAX_FAILURES = 100
+"""After this many failed requests in a row, the model is broken rather than the requests."""
+
+_STAGES = {"candidate": "Asking the model", "judge": "Judging replies"}
+
+
+@dataclass(frozen=True, slots=True)
+class Participant:
+    """A model that is not loaded yet. Its description's `identity` keys its replies."""
+
+    description: Mapping[str, Any]
+    load: Callable[[], Model]
+
+
+@dataclass(slots=True)
+class _Live:
+    name: tuple[str, int]
+    trial: Trial
+    waiting: Sequence[Request] = ()
+    exchanges: list[int] = field(default_factory=list)
+    observations: list[Observation] | None = None
+
+    def send(self, replies: Sequence[Reply] | None) -> None:
+        try:
+            self.waiting = next(self.trial) if replies is None else self.trial.send(replies)
+        except StopIteration as end:
+            self.waiting, self.observations = (), end.value
+
+    def image(self) -> str:
+        return next((request.image.digest for request in self.waiting if request.image), "")
+
+
+@dataclass(slots=True)
+class Runner:
+    vault: Vault
+    run: str
+    probes: Sequence[Probe]
+    cohort: Cohort
+    plan: Plan
+    participants: Mapping[Role, Participant]
+    progress: Progress
+    _tally: Tally = field(default_factory=Tally)
+    _unfinished: dict[tuple[str, int], int] = field(default_factory=dict)
+    """For each trial, how many of its requests have been counted."""
+    _failed: dict[Request, Exchange] = field(default_factory=dict)
+    """This sitting's errors. They are tried again in the next."""
+    _failures_in_a_row: int = 0
+    _model: Model | None = None
+
+    def drive(self) -> None:
+        for probe in self.probes:
+            for number, _ in enumerate(probe.trials(self.cohort, self.plan)):
+                self._unfinished[probe.id, number] = 0
+        roles: Iterator[Role] = cycle(("candidate", "judge"))
+        while self._unfinished:
+            try:
+                self._sweep(next(roles))
+            finally:
+                if self._model:
+                    self._model.close()
+                self._model = None
+
+    def _sweep(self, role: Role) -> None:
+        done, total = 0, len(self._unfinished)
+        self.progress(_STAGES[role], done, total)
+        merged = heapq.merge(*map(self._started, self.probes), key=_Live.image)
+        for _, about_one_image in groupby(merged, key=_Live.image):
+            while together := list(islice(about_one_image, MAX_TOGETHER)):
+                self._advance(together, role)
+                finished = [
+                    TrialRecord(*live.name, live.exchanges, live.observations)
+                    for live in together
+                    if live.observations is not None
+                ]
+                self.vault.runs.save(self.run, finished, self._tally)
+                for record in finished:
+                    del self._unfinished[record.probe, record.number]
+                done += len(together)
+                self.progress(_STAGES[role], done, total)
+
+    def _started(self, probe: Probe) -> Iterator[_Live]:
+        for number, trial in enumerate(probe.trials(self.cohort, self.plan)):
+            if (probe.id, number) in self._unfinished:
+                live = _Live((probe.id, number), trial)
+                live.send(None)
+                yield live
+
+    def _advance(self, trials: Sequence[_Live], role: Role) -> None:
+        """Take trials as far as they go with the stored replies and the model in this role."""
+        while trials := [live for live in trials if live.observations is None]:
+            wanted = dict.fromkeys(request for live in trials for request in live.waiting)
+            known = {request: found for request in wanted if (found := self._stored(request))}
+            known |= self._ask([r for r in wanted if r not in known and r.role == role])
+            trials = [live for live in trials if all(r in known for r in live.waiting)]
+            for live in trials:
+                for request in live.waiting:
+                    self._note(live, request, known[request])
+                live.send([known[request].reply for request in live.waiting])
+
+    def _stored(self, request: Request) -> Exchange | None:
+        identity = self.participants[request.role].description["identity"]
+        return self._failed.get(request) or self.vault.exchanges.find(identity, request)
+
+    def _note(self, live: _Live, request: Request, exchange: Exchange) -> None:
+        live.exchanges.append(exchange.id)
+        if len(live.exchanges) > self._unfinished[live.name]:  # not a replay
+            self._unfinished[live.name] += 1
+            if request.role == "candidate":
+                self._tally.total += 1
+                if exchange.reply.failed:
+                    cause = exchange.reply.text
+                    self._tally.causes[cause] = self._tally.causes.get(cause, 0) + 1
+
+    def _ask(self, requests: Sequence[Request]) -> dict[Request, Exchange]:
+        if not requests:
+            return {}
+        participant = self.participants[requests[0].role]
+        self._model = self._model or participant.load()
+        views = {request.image for request in requests if request.image}
+        images = {view: self.vault.cohorts.image(view) for view in views}
+        started = time.perf_counter()
+        replies = dict(zip(requests, self._model.answer(requests, images), strict=True))
+        stored = self.vault.exchanges.add(
+            self.run, participant.description["identity"], replies, time.perf_counter() - started
+        )
+        for request, exchange in stored.items():
+            self._tally.computed += request.role == "candidate"
+            self._failures_in_a_row = self._failures_in_a_row + 1 if exchange.reply.failed else 0
+            if exchange.reply.failed:
+                self._failed[request] = exchange
+        if self._failures_in_a_row >= MAX_FAILURES:
+            raise ModelError(
+                f"{self._failures_in_a_row} requests in a row failed. {replies[requests[-1]].text}",
+                remedy=f"Mend that, then run `overread audit --resume {self.run}`.",
+            )
+        return stored

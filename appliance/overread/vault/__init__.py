@@ -1,0 +1,1 @@
+"""The encrypted store. All SQL is here."""

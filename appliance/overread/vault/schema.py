@@ -1,0 +1,72 @@
+"""The tables. A released migration never changes: add another."""
+
+from sqlite_utils import Database, Migrations
+
+migrations = Migrations("overread")
+
+_VERSION_1 = (
+    "CREATE TABLE secrets (name TEXT PRIMARY KEY, value BLOB NOT NULL) STRICT",
+    # One row for each slot that a user has had, so that the signers of old reports stay known.
+    """CREATE TABLE users (
+        slot_public_key TEXT PRIMARY KEY, name TEXT NOT NULL, roles TEXT NOT NULL,
+        fingerprint TEXT NOT NULL, sealed_signing_key BLOB NOT NULL
+    ) STRICT""",
+    """CREATE TABLE audit (
+        number INTEGER PRIMARY KEY, time TEXT NOT NULL, user TEXT NOT NULL, action TEXT NOT NULL,
+        detail TEXT NOT NULL, hash TEXT NOT NULL
+    ) STRICT""",
+    "CREATE TABLE images (digest TEXT PRIMARY KEY, png BLOB NOT NULL) STRICT",
+    """CREATE TABLE cohorts (
+        name TEXT PRIMARY KEY, findings TEXT NOT NULL, ingesting INTEGER NOT NULL
+    ) STRICT""",
+    """CREATE TABLE cases (
+        id TEXT PRIMARY KEY, cohort TEXT NOT NULL REFERENCES cohorts,
+        image TEXT NOT NULL REFERENCES images, patient TEXT NOT NULL, groups TEXT NOT NULL,
+        keys TEXT NOT NULL, UNIQUE (cohort, image)
+    ) STRICT""",
+    # An item never changes. A new label makes a new one, and earlier runs keep the old.
+    """CREATE TABLE items (
+        id TEXT PRIMARY KEY, case_id TEXT NOT NULL REFERENCES cases, finding TEXT NOT NULL,
+        question TEXT NOT NULL, paraphrases TEXT NOT NULL, options TEXT NOT NULL,
+        gold TEXT NOT NULL, current INTEGER NOT NULL
+    ) STRICT""",
+    "CREATE INDEX items_by_case ON items (case_id)",
+    # `file` is a pseudonym, since paths hold names.
+    """CREATE TABLE exclusions (
+        cohort TEXT NOT NULL REFERENCES cohorts, file TEXT NOT NULL, reason TEXT NOT NULL,
+        PRIMARY KEY (cohort, file)
+    ) STRICT""",
+    """CREATE TABLE runs (
+        id TEXT PRIMARY KEY, cohort TEXT NOT NULL REFERENCES cohorts, started TEXT NOT NULL,
+        finished TEXT, terms TEXT NOT NULL, tally TEXT NOT NULL, figures TEXT
+    ) STRICT""",
+    """CREATE TABLE run_subjects (
+        run TEXT NOT NULL REFERENCES runs, subject TEXT NOT NULL, PRIMARY KEY (run, subject)
+    ) STRICT, WITHOUT ROWID""",
+    """CREATE TABLE exchanges (
+        id INTEGER PRIMARY KEY, key TEXT NOT NULL, model TEXT NOT NULL,
+        run TEXT NOT NULL REFERENCES runs, image TEXT REFERENCES images, request TEXT NOT NULL,
+        text TEXT NOT NULL, scores TEXT NOT NULL, finish TEXT NOT NULL, seconds REAL NOT NULL
+    ) STRICT""",
+    "CREATE UNIQUE INDEX one_reply_each ON exchanges (key) WHERE finish != 'error'",
+    """CREATE TABLE trials (
+        run TEXT NOT NULL REFERENCES runs, probe TEXT NOT NULL, number INTEGER NOT NULL,
+        exchanges TEXT NOT NULL, observations TEXT NOT NULL, PRIMARY KEY (run, probe, number)
+    ) STRICT""",
+    """CREATE TABLE reports (
+        id INTEGER PRIMARY KEY, run TEXT NOT NULL REFERENCES runs, sha256 TEXT NOT NULL,
+        document TEXT NOT NULL
+    ) STRICT""",
+    *(
+        f"""CREATE TRIGGER {table}_no_{change} BEFORE {change} ON {table}
+            BEGIN SELECT RAISE(ABORT, 'append-only'); END"""
+        for table in ("audit", "reports")
+        for change in ("update", "delete")
+    ),
+)
+
+
+@migrations(name="1")
+def _first_tables(db: Database) -> None:
+    for statement in _VERSION_1:
+        db.execute(statement)
