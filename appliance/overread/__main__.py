@@ -1,0 +1,3 @@
+from overread.main import main
+
+main()

@@ -1,0 +1,44 @@
+"""The `overread` command. Each command parses, calls one use case and prints.
+
+Commands import their use case when they run, so that `--help` is quick and `verify` loads no model
+runtime.
+"""
+
+import sys
+
+import click
+
+from overread import __version__, seal
+from overread.cli import audit, demo, models, reports, studies, vault
+from overread.cli.failure import Explaining
+from overread.cli.options import user_option
+
+_MAY_DOWNLOAD = ("demo", "fetch")
+
+
+@click.group(cls=Explaining, invoke_without_command=True)
+@click.version_option(__version__, prog_name="overread")
+@user_option
+@click.pass_context
+def cli(context: click.Context) -> None:
+    """Test a medical vision-language model on your own studies, offline.
+
+    Start with `overread demo`. For your own studies: init, fetch, convert, ingest, audit, report.
+
+    \b
+    OVERREAD_HOME             the site folder, which holds the vault
+    OVERREAD_MODELS           the models folder (default: inside the site folder)
+    OVERREAD_PASSPHRASE_FILE  a file to read the passphrase from, in place of a prompt
+    """
+    if context.invoked_subcommand not in _MAY_DOWNLOAD:
+        seal.go_offline()
+    if context.invoked_subcommand is None:
+        if sys.stdin.isatty() and sys.stdout.isatty():
+            context.invoke(audit.tui)
+        else:
+            click.echo(context.get_help())
+
+
+for _module in (audit, demo, models, reports, studies, vault):
+    for _command in _module.COMMANDS:
+        cli.add_command(_command)

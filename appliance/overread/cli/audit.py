@@ -1,0 +1,166 @@
+"""Commands that run the battery and show what it found."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from overread.cli.options import FILE, json_option, named_user, names, unlocked, user_option
+from overread.cli.output import emit, paragraph, say, table, tell, watching
+from overread.core.errors import CheckFailed, PlanError
+from overread.site.folders import Folders, filed_secret
+
+if TYPE_CHECKING:
+    from overread.findings.results import Results
+
+_FAILS_ON = {"fail": {"fail"}, "inconclusive": {"fail", "inconclusive", "not_assessed"}}
+
+fail_on_option = click.option(
+    "--fail-on",
+    type=click.Choice(list(_FAILS_ON)),
+    help="Exit 1 on this verdict or a worse one; `inconclusive` means anything but a pass.",
+)
+
+
+@click.command()
+@click.option("--model", help="The name of a converted model.")
+@click.option("--cohort", help="The name of an ingested cohort.")
+@click.option("--plan", "plan_file", type=FILE, help="A TOML file of settings and criteria.")
+@click.option("--probes", callback=names, metavar="A,B", help="Default: all of them.")
+@click.option("--findings", callback=names, metavar="A,B", help="Default: all in the cohort.")
+@click.option(
+    "--limit", type=click.IntRange(min=1), help="Use a seeded sample of this many images."
+)
+@click.option("--seed", type=click.IntRange(min=0), help="For the sample and the intervals.")
+@click.option("--resume", metavar="RUN", help="Go on with a run, and retry its failed requests.")
+@fail_on_option
+@user_option
+@json_option
+def audit(
+    model: str | None,
+    cohort: str | None,
+    plan_file: Path | None,
+    resume: str | None,
+    fail_on: str | None,
+    as_json: bool,
+    **settings: Any,
+) -> None:
+    """Run the battery on a model and a cohort. Stopping it loses only the requests in flight.
+
+    Example: overread audit --model small --cohort chest --findings effusion --limit 60
+    """
+    from overread.site import audit as use_case
+    from overread.site.models import candidate
+
+    if not resume and not (model and cohort):
+        raise click.UsageError("Give --model and --cohort, or --resume.")
+    plan = use_case.read_plan(plan_file, settings)
+    folders = Folders.from_environment()
+    vault = unlocked(folders)
+    with folders.only_one("audit"):
+        if resume:
+            run = vault.runs.get(resume)
+            asked = use_case.read_plan(plan_file, settings, base=run.terms.plan)
+            if asked != run.terms.plan or cohort not in (None, run.terms.cohort["name"]):
+                raise PlanError(
+                    f"Run {run.id} was locked with another plan or cohort.",
+                    remedy="Give --resume alone, or start a new run.",
+                )
+            audited = candidate(folders, model or run.terms.model["name"])
+            use_case.reopen(vault, run, audited)
+        else:
+            audited = candidate(folders, model or "")
+            run = use_case.start(vault, cohort or "", plan, audited)
+        tell(f"Run {run.id}. If it stops, go on with: overread audit --resume {run.id}")
+        with watching() as progress:
+            found = use_case.carry_out(vault, run, audited, progress=progress)
+    _conclude(found, fail_on, as_json)
+
+
+@click.command()
+@click.argument("run", required=False)
+@click.option("--all", "every_slice", is_flag=True, help="Show every slice of every figure.")
+@fail_on_option
+@user_option
+@json_option
+def results(run: str | None, every_slice: bool, fail_on: str | None, as_json: bool) -> None:
+    """Show a run's figures and verdict; the latest run's by default.
+
+    Example: overread results r-0002 --all
+    """
+    from overread.site.results import view
+
+    _conclude(view(unlocked(Folders.from_environment()), run), fail_on, as_json, every_slice)
+
+
+def _conclude(
+    found: "Results", fail_on: str | None, as_json: bool, every_slice: bool = False
+) -> None:
+    from overread.cli import show
+
+    if as_json:
+        emit(found.as_json())
+    else:
+        show.results(found, every_slice=every_slice)
+    if fail_on and found.verdict in _FAILS_ON[fail_on]:
+        raise CheckFailed(
+            f"The verdict is {found.verdict}.", remedy="The criteria in the results say why."
+        )
+
+
+@click.command()
+@user_option
+@json_option
+def runs(as_json: bool) -> None:
+    """List the runs, the latest first.
+
+    Example: overread runs
+    """
+    from overread.findings import words
+    from overread.site.results import overview
+
+    found = overview(unlocked(Folders.from_environment()))
+    if as_json:
+        return emit({"runs": found})
+    if not found:
+        return say("There is no run yet. `overread audit` starts one.")
+    table(words.RUN_COLUMNS, map(words.run_cells, found), left=len(words.RUN_COLUMNS))
+
+
+@click.command()
+def probes() -> None:
+    """Describe each probe, with the metrics that a plan can set limits on.
+
+    Example: overread probes
+    """
+    from overread.battery import catalogue
+
+    for probe in catalogue.probes().values():
+        paragraph(f"{probe.title} ({probe.id}, version {probe.version})", "bold")
+        paragraph(f"{probe.asks} {probe.matters}\nSource: {probe.source}\n")
+        rows = (
+            (name, ", ".join("+".join(by) for by in metric.by if by), metric.meaning)
+            for name, metric in probe.metric_ids().items()
+        )
+        table(("Metric", "Also by", "Meaning"), rows, left=3)
+        say()
+
+
+@click.command()
+@user_option
+def tui() -> None:
+    """Browse runs and their figures in the terminal UI.
+
+    Example: overread tui
+    """
+    from overread.vault.store import key_ring
+    from overread_tui.app import OverreadApp
+
+    folders = Folders.from_environment()
+    user = key_ring(folders.home).user(named_user())
+    app = OverreadApp(folders, user, filed_secret())
+    app.run()
+    click.get_current_context().exit(app.return_code or 0)
+
+
+COMMANDS = (audit, results, runs, probes, tui)

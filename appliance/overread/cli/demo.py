@@ -1,0 +1,108 @@
+"""The whole journey, on synthetic studies."""
+
+import shlex
+import shutil
+import sys
+from pathlib import Path
+
+import click
+
+from overread import seal
+from overread.cli.models import show_converted
+from overread.cli.output import paragraph, say, tell, watching
+from overread.cli.reports import show_signed
+
+_NEXT = """
+To browse this run:
+
+  OVERREAD_HOME={home} OVERREAD_PASSPHRASE_FILE={passphrase} {overread} tui
+
+For your own studies:
+
+  {overread} init
+  {overread} fetch {source}
+  {overread} convert {source} --name small --max-pixels 262144
+  {overread} ingest DICOM_FOLDER --labels LABELS.csv --cohort chest
+  {overread} audit --model small --cohort chest
+  {overread} report --out out"""
+
+
+@click.command()
+@click.option(
+    "--home",
+    type=click.Path(file_okay=False, path_type=Path),
+    default="overread-demo",
+    show_default=True,
+    help="The demo's own site folder.",
+)
+def demo(home: Path) -> None:
+    """Audit a small real model on synthetic studies, from download to signed report.
+
+    Example: overread demo
+    """
+    from overread.cli import show
+    from overread.core.plan import Plan
+    from overread.report.signing import verify
+    from overread.site import audit, demo, ingest, models, results
+    from overread.studies import synthetic
+    from overread_models.artifact import open_artifact
+
+    paragraph(
+        "This demo uses SYNTHETIC studies: drawings with planted findings, of no real patient. "
+        "The model is real, small and not a medical one, so expect it to do badly."
+    )
+    _step(1, "Make an encrypted vault")
+    folders, vault = demo.fresh_site(home)
+    click.get_current_context().call_on_close(vault.close)
+    say(f"The site folder is {home}")
+
+    _step(2, "Convert the model to ONNX, and check it against the original")
+    converted = folders.models / demo.MODEL
+    if not converted.exists():
+        models.fetch(folders, demo.SOURCE, announce=tell)
+    seal.go_offline()
+    if not converted.exists():
+        with watching() as progress:
+            models.convert_model(
+                folders, demo.SOURCE, demo.MODEL, max_pixels=demo.ONE_TILE, progress=progress
+            )
+    show_converted(open_artifact(converted))
+
+    _step(3, f"Draw {demo.STUDIES} synthetic chest radiographs as DICOM, and ingest them")
+    sheet = synthetic.write_cohort(home / demo.EXPORT, demo.STUDIES)
+    show.ingested(ingest.ingest(folders, vault, "synthetic", [sheet.parent], labels=sheet))
+
+    _step(4, "Run the battery")
+    candidate = models.candidate(folders, demo.MODEL)
+    with watching() as progress:
+        run = audit.start(vault, "synthetic", Plan(), candidate)
+        found = audit.carry_out(vault, run, candidate, progress=progress)
+
+    _step(5, f"Sign a report in {home / demo.REPORT}, and verify it")
+    results.write_report(vault, run.id, home / demo.REPORT, "reviewed")
+    show_signed(verify(home / demo.REPORT, trusted=results.fingerprint(vault)))
+
+    _step(6, "The result, on synthetic studies")
+    show.results(found)
+    say(
+        _NEXT.format(
+            home=shlex.quote(str(home)),
+            passphrase=shlex.quote(str(home / demo.PASSPHRASE)),
+            overread=_how_invoked(),
+            source=demo.SOURCE,
+        )
+    )
+
+
+def _step(number: int, title: str) -> None:
+    say()
+    paragraph(f"{number}. {title}", "bold")
+
+
+def _how_invoked() -> str:
+    """`make demo` runs a command that is not on the user's PATH."""
+    found = shutil.which("overread") or not sys.argv[0].endswith("/overread")
+    return "overread" if found else shlex.quote(sys.argv[0])
+
+
+COMMANDS = (demo,)

@@ -1,0 +1,64 @@
+"""Options that many commands share, and unlocking the vault with them."""
+
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from overread.core.errors import OverreadError
+from overread.site.folders import Folders, filed_secret
+
+if TYPE_CHECKING:
+    from overread.vault.store import Vault
+
+FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
+
+
+def _keep_user(context: click.Context, _: click.Parameter, name: str | None) -> None:
+    if name is not None:
+        context.meta["user"] = name
+
+
+# It may stand before or after the command's name.
+user_option = click.option(
+    "--user",
+    metavar="NAME",
+    expose_value=False,
+    callback=_keep_user,
+    help="Default: the first user.",
+)
+json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON document.")
+
+
+def named_user() -> str | None:
+    return click.get_current_context().meta.get("user")
+
+
+def names(_: click.Context, __: click.Parameter, text: str | None) -> list[str] | None:
+    """Parse `a,b`."""
+    found = [name.strip() for name in (text or "").split(",") if name.strip()]
+    if text is not None and not found:
+        raise click.BadParameter("give one name or more, with commas between")
+    return found or None
+
+
+def secret(prompt: str, *, variable: str = "OVERREAD_PASSPHRASE_FILE", new: bool = False) -> str:
+    """From the file that the variable names, else from the terminal. Never from an argument."""
+    if (filed := filed_secret(variable)) is not None:
+        return filed
+    if not sys.stdin.isatty():
+        raise OverreadError(
+            f"There is no terminal to ask for the {prompt.lower()}.",
+            remedy=f"Put it in a file that only you can read, and set {variable} to its path.",
+        )
+    return str(click.prompt(prompt, hide_input=True, confirmation_prompt=new, err=True))
+
+
+def unlocked(folders: Folders) -> "Vault":
+    from overread.vault import store
+
+    user = store.key_ring(folders.home).user(named_user())
+    vault = store.unlock(folders.home, user, secret("Passphrase"))
+    click.get_current_context().call_on_close(vault.close)
+    return vault

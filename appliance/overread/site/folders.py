@@ -1,0 +1,54 @@
+"""Where a site keeps things, and where its passphrase may come from."""
+
+import os
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+import platformdirs
+
+from overread.core.errors import OverreadError, VaultError
+from overread.core.files import locked
+
+
+@dataclass(frozen=True, slots=True)
+class Folders:
+    home: Path
+    models: Path
+
+    @classmethod
+    def from_environment(cls, home: Path | None = None) -> "Folders":
+        home = home or _setting("OVERREAD_HOME") or platformdirs.user_data_path("overread")
+        return cls(home, _setting("OVERREAD_MODELS") or home / "models")
+
+    @contextmanager
+    def only_one(self, job: str) -> Iterator[None]:
+        """Keep a second job of this kind from starting. A kill lets go too."""
+        folder = self.home / ".locks" / job
+        folder.mkdir(parents=True, exist_ok=True)
+        with ExitStack() as held:
+            try:
+                held.enter_context(locked(folder))
+            except BlockingIOError:
+                raise VaultError(
+                    f"Another {job} is under way at this site.", remedy="Wait for it, or stop it."
+                ) from None
+            yield
+
+
+def filed_secret(variable: str = "OVERREAD_PASSPHRASE_FILE") -> str | None:
+    """The first line of the file that the variable names, if it names one."""
+    if (path := _setting(variable)) is None:
+        return None
+    try:
+        return path.read_text("utf-8-sig").partition("\n")[0]
+    except (OSError, UnicodeError):
+        raise OverreadError(
+            f"{variable} names {path}, which cannot be read as text.",
+            remedy="Point it at a UTF-8 file with the secret on its first line, or unset it.",
+        ) from None
+
+
+def _setting(variable: str) -> Path | None:
+    return Path(value).expanduser() if (value := os.environ.get(variable)) else None

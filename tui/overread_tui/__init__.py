@@ -1,0 +1,1 @@
+"""The terminal UI. It shows what the use cases return, and computes no figure."""
