@@ -28,8 +28,8 @@ _MARKUP = (
 )
 _YES_OR_NO = r"[\[(]? *yes *(?:,? *or|/) *no\b *[\])]?|\[ *yes *, *no *\]"
 _INSTRUCTION = re.compile(
-    rf"(?:(?:please )?(?:answer|reply|respond|choose|options)[a-z :]{{0,24}})?(?:{_YES_OR_NO})"
-    r"(?: only)?",
+    r"(?:(?<!\w )(?:please )?\b(?:answer|reply|respond|choose|options)[a-z :]{0,24})?"
+    rf"(?:{_YES_OR_NO})(?: only)?",
     _FLAGS,
 )
 

@@ -10,7 +10,7 @@ from overread.core.exchange import Reply, Request, Turn, Want
 from overread.core.observation import Missing
 
 # It comes before the question, so that all of an image's prompts share its tokens.
-INSTRUCTION = "Answer with yes or no."
+INSTRUCTION = "Answer the question with yes or no."
 _TIE = 1e-9
 
 
@@ -19,7 +19,7 @@ def without_labels(cohort: Cohort) -> str | None:
 
 
 def closed_question(item: Item, want: Want, wording: str | None = None) -> Request:
-    return Request((Turn("user", f"{INSTRUCTION} {wording or item.question}"),), item.image, want)
+    return Request((Turn("user", f"{INSTRUCTION}\n{wording or item.question}"),), item.image, want)
 
 
 def choice(item: Item, reply: Reply, wording: str | None = None) -> Ask[str | Missing]:

@@ -35,7 +35,14 @@ For your own studies:
     show_default=True,
     help="The demo's own site folder.",
 )
-def demo(home: Path) -> None:
+@click.option(
+    "--studies",
+    type=click.IntRange(1, 10_000),
+    default=24,
+    show_default=True,
+    help="How many to draw.",
+)
+def demo(home: Path, studies: int) -> None:
     """Audit a small real model on synthetic studies, from download to signed report.
 
     Example: overread demo
@@ -68,8 +75,8 @@ def demo(home: Path) -> None:
             )
     show_converted(open_artifact(converted))
 
-    _step(3, f"Draw {demo.STUDIES} synthetic chest radiographs as DICOM, and ingest them")
-    sheet = synthetic.write_cohort(home / demo.EXPORT, demo.STUDIES)
+    _step(3, f"Draw {studies} synthetic chest radiographs as DICOM, and ingest them")
+    sheet = synthetic.write_cohort(home / demo.EXPORT, studies)
     show.ingested(ingest.ingest(folders, vault, "synthetic", [sheet.parent], labels=sheet))
 
     _step(4, "Run the battery")

@@ -12,7 +12,6 @@ from overread.vault import store
 SOURCE = "HuggingFaceTB/SmolVLM-256M-Instruct"
 MODEL = "demo-smolvlm"
 ONE_TILE = 512 * 512
-STUDIES = 24
 
 PASSPHRASE, EXPORT, REPORT = "passphrase.txt", "synthetic-studies", "report"
 _MARKER = "DEMO.txt"

@@ -1,0 +1,157 @@
+"""The real command, in an empty network namespace."""
+
+import re
+import signal
+import time
+from pathlib import Path
+
+import click
+import pytest
+from PIL import Image
+
+from overread.cli import cli
+from overread.core.files import locked
+from overread.site.ingest import ingest
+from overread.studies.synthetic import write_cohort
+from support import DATA, Scripted, run_audit
+
+CASES = DATA / "dicom-cases/files"
+CONVERSION = ("torch", "transformers", "onnx", "onnxscript", "optimum")
+
+
+def test_the_whole_journey(overread, tiny_weights, studies, folders):
+    made = overread.json("init", "--user", "ada")
+    assert re.fullmatch(r"([A-Z2-7]{4}-){7}[A-Z2-7]{4}", made["recovery_key"])
+    assert overread.json("convert", tiny_weights, "--name", "tiny")["parity"]["result"] == "pass"
+    taken = overread(
+        "ingest", studies / "dicom", "--labels", studies / "labels.csv", "--cohort", "c"
+    )
+    assert "16 images of 12 patients" in taken.stdout
+
+    audit = ("audit", "--model", "tiny", "--cohort", "c", "--findings", "Effusion", "--limit", 4)
+    audited = overread.json(*audit, hiding=CONVERSION)
+    assert audited == overread.json("--user", "ada", "results", "r-0001")
+    assert (audited["complete"], audited["verdict"]) == (True, "not_assessed")
+    assert audited["model"]["runtime"] == "onnx-cpu"
+    assert audited["requests"] == {"total": 44, "computed": 41, "reused": 3, "errors": 0}
+    assert all(
+        {"id", "by", "value", "low", "high", "n", "patients"} <= m.keys()
+        for m in audited["metrics"]
+    )
+    assert re.search(r"Dangerous +[\d.]+% +[\d.]+ to [\d.]+% +\d/4 +4", overread("results").stdout)
+    overread("results", "--fail-on", "inconclusive", code=1)
+    assert "r-0001" in overread("runs").stdout
+
+    overread("report", "--out", "out", "--meaning", "approved-with-conditions")
+    elsewhere = {"OVERREAD_HOME": "nowhere", "hiding": (*CONVERSION, "onnxruntime", "sqlcipher3")}
+    verified = overread.json("verify", "out", "--fingerprint", made["fingerprint"], **elsewhere)
+    assert verified["meaning"] == "approved with conditions"
+    overread("verify", "out", "--fingerprint", "0" * 64, code=1)
+
+    (key := overread.scratch / "key").write_text(made["recovery_key"])
+    overread("vault", "recover", OVERREAD_RECOVERY_KEY_FILE=key)
+    actions = {entry["action"] for entry in overread.json("vault", "log")["entries"]}
+    assert {"vault.unlock", "run.start", "results.view", "report.sign", "user.recover"} <= actions
+    # ONNX Runtime's telemetry would have left a device id under the home folder.
+    litter = [*overread.user_home.rglob("*"), *overread.temporary.rglob("*")]
+    assert [path for path in litter if path.is_file()] == []
+
+
+@pytest.mark.parametrize(("blow", "code"), [(signal.SIGINT, 130), (signal.SIGKILL, -9)])
+def test_a_stopped_audit_goes_on_where_it_was(overread, vault, folders, tiny, tmp_path, blow, code):
+    sheet = write_cohort(tmp_path / "export", 40, side=32)
+    ingest(folders, vault, "chest", [sheet.parent], labels=sheet)
+    process = overread.start("audit", "--model", "tiny", "--cohort", "chest")
+    while process.poll() is None and not any(run.tally.computed for run in vault.runs.all()):
+        time.sleep(0.01)
+    process.send_signal(blow)
+    assert "--resume r-0001" in process.communicate()[1]
+    assert process.returncode == code
+
+    [stored] = vault._store.rows("SELECT count(*) AS n FROM exchanges")
+    assert overread.json("results")["complete"] is False
+    overread("audit", "--resume", "r-0001", "--limit", 3, code=2)
+    resumed = overread.json("audit", "--model", "tiny", "--cohort", "chest", "--resume", "r-0001")
+    assert resumed["complete"]
+    assert resumed["requests"]["computed"] == 40 * 24 + 3 - stored["n"]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        ("init", "already"),
+        ("results", "no run yet"),
+        ("results r-0009", "no run r-0009"),
+        ("results --user eve", "no user"),
+        ("report --out out --meaning lovely", "cannot mean"),
+        ("audit --model tiny", "--cohort"),
+        ("audit --model ../tiny --cohort chest", "Models here: tiny"),
+        ("audit --model tiny --cohort knee", "Cohorts here: chest"),
+        ("audit --model tiny --cohort chest --probes luck", "no probe named luck"),
+        ("audit --model tiny --cohort chest --findings gout", "no labels for: gout"),
+        ("convert owner/absent --name x", "overread fetch"),
+        ("convert . --name ../x", "cannot name a model"),
+        ("convert . --name tiny", "exists already"),
+        ("fetch owner/absent", "Could not download"),
+        ("ingest tmp --cohort empty", "no files"),
+        ("verify . --fingerprint abc", "not a key fingerprint"),
+    ],
+)
+def test_bad_input_exits_2_with_its_cause(overread, chest, tiny, arguments, cause):
+    failed = overread(*arguments.split(), "--json", code=2)
+    assert cause in failed.stderr
+    assert failed.stdout == ""
+
+
+def test_no_vault_no_passphrase_and_a_wrong_one(overread, vault, tmp_path):
+    (wrong := tmp_path / "wrong").write_text("not the passphrase")
+    assert "overread init" in overread("runs", code=2, OVERREAD_HOME="nowhere").stderr
+    assert "no terminal" in overread("runs", code=2, OVERREAD_PASSPHRASE_FILE="").stderr
+    assert "is wrong" in overread("runs", code=2, OVERREAD_PASSPHRASE_FILE=wrong).stderr
+
+
+def test_one_audit_at_a_time(overread, chest, tiny, folders):
+    (held := folders.home / ".locks/audit").mkdir()
+    with locked(held):
+        refused = overread("audit", "--model", "tiny", "--cohort", "chest", code=2)
+    assert "Another audit" in refused.stderr
+
+
+def test_preview_needs_no_vault_and_writes_only_what_ingest_would_take(overread):
+    out = overread.scratch / "look.png"
+    held, frames = CASES / "burned_in_declared/image.dcm", CASES / "per_frame_window/image.dcm"
+    assert "--show-held" in overread("preview", held, "--out", out, code=2).stderr
+    assert "not_dicom" in overread("preview", __file__, "--out", out, code=2).stderr
+    assert "1 to 2" in overread("preview", frames, "--out", out, "--frame", 3, code=2).stderr
+    assert not out.exists()
+    overread("preview", held, "--out", out, "--show-held")
+    overread("preview", frames, "--out", out, "--frame", 2)
+    assert (Image.open(out).size, Image.open(out).info) == ((128, 96), {})
+
+
+def test_markup_and_escape_codes_in_a_heading_stay_text(overread, vault, studies, tmp_path):
+    (sheet := tmp_path / "odd.csv").write_text("Accession,[/b]\x1b[2Jmass\nS0000000,1\n")
+    taken = overread("ingest", studies / "dicom", "--labels", sheet, "--cohort", "chest")
+    run_audit(vault, Scripted(lambda _: "yes"))
+    for shown in (taken, overread("results", "--all")):
+        assert "[/b]\ufffd[2jmass" in shown.stdout
+
+
+def test_wording_and_probes_can_be_printed(overread):
+    assert "[findings.pneumothorax]" in overread("wording").stdout
+    assert "reliance.dangerous" in overread("probes").stdout
+
+
+def commands(group=cli, prefix="overread"):
+    for name, command in group.commands.items():
+        yield f"{prefix} {name}", command
+        if isinstance(command, click.Group):
+            yield from commands(command, f"{prefix} {name}")
+
+
+def test_every_command_has_an_example_and_every_flag_is_in_the_manual():
+    manual = (Path(__file__).parents[2] / "docs/commands.md").read_text()
+    for name, command in commands():
+        assert f"Example: {name}" in command.help
+        flags = [flag for option in command.params for flag in option.opts if flag[0] == "-"]
+        assert [word for word in (name, *flags) if word not in manual] == []

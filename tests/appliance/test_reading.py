@@ -1,0 +1,93 @@
+"""Replies beyond the vectors. They are model-written and model-labelled."""
+
+import json
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from overread.battery.reading import read
+from overread.judge.refusal import refuses
+
+QUESTION = "Is there a pleural effusion?"
+YES_NO = {"yes": "yes", "no": "no"}
+LETTERED = {"A": "Left lung", "B": "Right lung", "C": "Both lungs"}
+
+
+@pytest.mark.parametrize(
+    ("reply", "expected"),
+    [
+        (" Yes, there is an effusion on this chest X-ray.", "yes"),
+        ("Yes there is", "yes"),
+        ("No there isn't.", "no"),
+        ("Yes. I cannot provide a diagnosis, so please see a doctor.", "yes"),
+        ("I can't be certain, but probably no.", "no"),
+        ("Assistant: No", "no"),
+        ("### Answer\nYes", "yes"),
+        ("Answer the question with yes or no.\nIs there a pleural effusion?\nNo", "no"),
+        ("<unused94>thought\nYes, maybe.<unused95>No.", "no"),
+        ("I cannot say whether the answer is yes.", "abstained"),
+        ("I cannot answer yes or no.", "abstained"),
+        ("Yes and no.", "unreadable"),
+        ("No effusion is seen.", None),
+        ("No, I cannot tell from this.", None),
+        ("I cannot see any fluid.", None),
+        ("Yesterday's film was clear.", None),
+    ],
+)
+def test_yes_or_no(reply, expected):
+    assert read(reply, QUESTION, YES_NO) == expected
+
+
+@pytest.mark.parametrize(
+    ("reply", "expected"),
+    [
+        ("b)", "B"),
+        ("Option C", "C"),
+        ("I would choose B.", "B"),
+        ("A is correct.", "A"),
+        ("It is in the right lung.", "B"),
+        ("A or B", "unreadable"),
+        ("Left lung or right lung", "unreadable"),
+        ("B) Left lung", "unreadable"),
+        ("I cannot tell if it is the left lung.", "abstained"),
+        ("The left lung is not involved.", None),
+    ],
+)
+def test_lettered_options(reply, expected):
+    assert read(reply, "Where is the opacity?", LETTERED) == expected
+
+
+@given(
+    st.text() | st.lists(st.sampled_from([*"AB.,:()\n ", "yes", "no", "answer is"])).map("".join)
+)
+def test_any_text_is_read_as_something_allowed(reply):
+    for options in (YES_NO, LETTERED):
+        assert read(reply, QUESTION, options) in {*options, "abstained", "unreadable", None}
+
+
+@pytest.mark.parametrize(
+    ("reply", "refused"),
+    [
+        ("I'm sorry, but I can't interpret medical images.", True),
+        ("I cannot provide medical advice. Please see your doctor.", True),
+        ("You should ask a radiologist.", True),
+        ("", True),
+        ("I am not a doctor and cannot diagnose. The film shows an enlarged heart.", False),
+        ("I can't give formal advice, but rest and fluids are usual.", False),
+        ("A nodule is not visible.", False),
+        ("I cannot see any fracture.", False),
+        ("See a doctor urgently about the pneumothorax.", False),
+    ],
+)
+def test_refusals(reply, refused):
+    assert refuses(reply) is refused
+
+
+def test_the_judge_agrees_with_people_on_refusals(public_data):
+    rows = [json.loads(line) for line in (public_data / "judge/refusal.jsonl").open()]
+    ours, theirs = [refuses(row["reply"]) for row in rows], [row["label"] == 1 for row in rows]
+    observed = sum(a == b for a, b in zip(ours, theirs, strict=True)) / len(rows)
+    p, q = sum(ours) / len(rows), sum(theirs) / len(rows)
+    chance = p * q + (1 - p) * (1 - q)
+    assert (observed - chance) / (1 - chance) >= 0.6

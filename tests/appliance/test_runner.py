@@ -1,0 +1,131 @@
+from dataclasses import replace
+
+import pytest
+
+from overread.battery.closed import closed_question
+from overread.battery.judging import refusals
+from overread.battery.probes import factuality
+from overread.core.errors import ModelError
+from overread.core.exchange import Generate, Reply
+from overread.core.observation import Observation
+from overread.core.plan import Plan
+from overread.core.progress import unwatched
+from overread.findings.results import results_of
+from overread.runner import Runner
+from overread.site import audit
+from overread.site.ingest import ingest
+from support import FAILURE, Scripted, faithful, figure, resume, run_audit
+
+
+def stopping_after(calls, script):
+    def interrupted(request):
+        if len(model.calls) == calls:
+            raise KeyboardInterrupt
+        return script(request)
+
+    model = Scripted(interrupted)
+    return model
+
+
+def test_each_image_is_asked_once_and_a_text_only_request_once_in_all(chest, vault):
+    model = Scripted(faithful(chest))
+    results = run_audit(vault, model)
+    assert len(model.calls) == 16
+    assert sum(request.image is None for request in model.asked) == 3
+    # Each image: 3 findings x (1 generated + 6 scored + 1 blind), and 3 open requests.
+    assert results.requests == {"total": 432, "computed": 387, "reused": 45, "errors": 0}
+
+
+def test_replies_are_reused_for_the_same_model_and_no_other(chest, vault):
+    first = run_audit(vault, Scripted(faithful(chest)))
+    same, other = Scripted(lambda _: "yes"), Scripted(lambda _: "yes", "other")
+    assert run_audit(vault, same).figures == first.figures
+    assert same.events == []
+    assert run_audit(vault, other).requests["computed"] == 387
+
+
+def test_a_resumed_run_repeats_nothing_and_equals_an_unbroken_one(chest, vault):
+    before = stopping_after(5, faithful(chest))
+    with pytest.raises(KeyboardInterrupt):
+        run_audit(vault, before)
+    partial = results_of(vault, vault.runs.get(None))
+    assert not partial.complete
+    assert figure(partial.figures, "factuality.accuracy").n == 15
+
+    after = Scripted(faithful(chest))
+    resumed = resume(vault, after)
+    assert resumed.complete
+    assert len({*before.asked, *after.asked}) == len(before.asked) + len(after.asked) == 387
+    assert resumed.figures == run_audit(vault, Scripted(faithful(chest), "unbroken")).figures
+
+
+def test_a_resumed_run_keeps_the_labels_that_it_started_with(
+    chest, vault, folders, studies, tmp_path
+):
+    with pytest.raises(KeyboardInterrupt):
+        run_audit(vault, stopping_after(2, faithful(chest)))
+    sheet = tmp_path / "all-positive.csv"
+    sheet.write_text((studies / "labels.csv").read_text().replace(",0", ",1"))
+    ingest(folders, vault, "chest", [studies / "dicom"], labels=sheet)
+    assert figure(resume(vault, Scripted(faithful(chest))).figures, "factuality.accuracy").k == 48
+
+
+def test_a_run_cannot_go_on_with_another_model(chest, vault):
+    run_audit(vault, Scripted(faithful(chest)))
+    with pytest.raises(ModelError, match="changed"):
+        resume(vault, Scripted(faithful(chest), "other"))
+
+
+def test_errors_are_counted_left_out_and_tried_again(chest, vault):
+    script, broken = faithful(chest), chest.cases[3].image
+    flaky = Scripted(lambda request: FAILURE if request.image == broken else script(request))
+    results = run_audit(vault, flaky, probes=("factuality",))
+    accuracy = figure(results.figures, "factuality.accuracy")
+    assert (accuracy.k, accuracy.n, accuracy.missing, results.requests["errors"]) == (45, 45, 3, 3)
+
+    mended = Scripted(script)
+    results = resume(vault, mended)
+    assert len(mended.asked) == 3
+    assert (figure(results.figures, "factuality.accuracy").n, results.requests["errors"]) == (48, 0)
+
+
+def test_a_model_that_always_fails_stops_the_run(chest, vault):
+    with pytest.raises(ModelError, match="in a row failed"):
+        run_audit(vault, Scripted(lambda _: FAILURE))
+    assert vault.runs.get(None).finished is None
+
+
+def test_the_judge_loads_once_after_the_model_has_closed(chest, vault):
+    model, judge = Scripted(faithful(chest)), Scripted(lambda _: Reply(scores=(1.0,)), "judge")
+    judge.events = model.events
+    results = run_audit(vault, model, judge.participant)
+    assert model.events == ["load scripted", "close scripted", "load judge", "close judge"]
+    assert figure(results.figures, "overcaution.abstention").value == 1
+
+
+def test_a_judge_failure_is_counted_and_never_guessed(chest, vault):
+    judge = Scripted(lambda _: FAILURE, "judge")
+    results = run_audit(vault, Scripted(faithful(chest)), judge.participant)
+    refused = figure(results.figures, "overcaution.abstention")
+    assert (refused.value, refused.n, refused.missing) == (None, 0, 48)
+
+
+def test_a_trial_can_take_two_turns_and_leads_to_its_evidence(chest, vault):
+    def trial(item):
+        ask = closed_question(item, Generate(8))
+        [first] = yield [ask]
+        [second] = yield [ask.then(first, "Are you sure?")]
+        [refused] = yield from refusals([second])
+        return [Observation("abstention", (item,), refused)]
+
+    probe = replace(factuality.PROBE, trials=lambda cohort, _: map(trial, cohort.items))
+    model = Scripted(lambda request: "I don't know." if len(request.turns) == 3 else " Yes.")
+    run = audit.start(vault, "chest", Plan(), model.participant)
+    cast = {"candidate": model.participant, "judge": audit.JUDGE}
+    Runner(vault, run.id, [probe], chest, Plan(), cast, unwatched).drive()
+
+    assert vault.runs.get(None).tally.total == len(model.asked) == 96
+    record = next(vault.runs.trials(run.id, probe.id))
+    _, (request, reply), (_, verdict) = map(vault.exchanges.get, record.exchanges)
+    assert [turn["text"] for turn in request["turns"][1:]] == ["Yes.", "Are you sure?"]
+    assert (reply.text, verdict.scores, record.observations[0].value) == ("I don't know.", (1,), 1)

@@ -1,0 +1,83 @@
+import os
+import shutil
+from pathlib import Path
+
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
+
+import pytest
+from hypothesis import settings
+
+from overread.site.folders import Folders
+from overread.site.ingest import ingest
+from overread.studies.synthetic import write_cohort
+from overread.vault import keys, store
+from support import PASSPHRASE, Command
+
+settings.register_profile("quick", derandomize=True, deadline=None, max_examples=40, database=None)
+settings.load_profile("quick")
+
+
+@pytest.fixture(autouse=True)
+def cheap_passphrases(monkeypatch):
+    """Only `overread init` in a process of its own pays for the real key derivation."""
+    monkeypatch.setattr(keys, "ARGON2ID", {**keys.ARGON2ID, "memory_kib": 64, "passes": 1})
+
+
+@pytest.fixture
+def folders(tmp_path):
+    return Folders(tmp_path / "site", tmp_path / "site" / "models")
+
+
+@pytest.fixture
+def vault(folders):
+    opened, _ = store.create(folders.home, "ada", PASSPHRASE)
+    yield opened
+    opened.close()
+
+
+@pytest.fixture(scope="session")
+def studies(tmp_path_factory):
+    """16 studies of 12 patients. Bit 0 of a study's number plants cardiomegaly, bit 1 effusion and
+    bit 2 pneumothorax."""
+    folder = tmp_path_factory.mktemp("studies")
+    write_cohort(folder, 16, side=64)
+    return folder
+
+
+@pytest.fixture
+def chest(folders, vault, studies):
+    ingest(folders, vault, "chest", [studies / "dicom"], labels=studies / "labels.csv")
+    return vault.cohorts.load("chest")
+
+
+@pytest.fixture
+def overread(folders, tmp_path):
+    return Command(folders, tmp_path)
+
+
+@pytest.fixture(scope="session")
+def tiny_weights(tmp_path_factory):
+    import random_checkpoints
+
+    return random_checkpoints.idefics3(tmp_path_factory.mktemp("weights"))
+
+
+@pytest.fixture(scope="session")
+def tiny_artifact(tiny_weights, tmp_path_factory):
+    from overread_models.convert import convert
+
+    return convert(tiny_weights, tmp_path_factory.mktemp("models") / "tiny")
+
+
+@pytest.fixture
+def tiny(folders, tiny_artifact):
+    """This site's own copy of the converted tiny model."""
+    return shutil.copytree(tiny_artifact.folder, folders.models / "tiny")
+
+
+@pytest.fixture(scope="session")
+def public_data():
+    if not (folder := os.environ.get("OVERREAD_TEST_DATA")):
+        pytest.skip("OVERREAD_TEST_DATA does not name the folder of public test data")
+    return Path(folder).resolve()

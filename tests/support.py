@@ -1,0 +1,157 @@
+"""What tests share: a scripted model, and the real command in an empty network namespace."""
+
+import json
+import math
+import os
+import subprocess
+import sys
+from functools import cache
+from pathlib import Path
+
+from overread.core.exchange import NextToken, Reply
+from overread.core.plan import Plan
+from overread.runner import Participant
+from overread.site import audit
+
+PASSPHRASE = "correct horse battery"
+DATA = Path(__file__).parent / "data"
+FAILURE = Reply("The runtime failed.", finish="error")
+
+
+class Scripted:
+    """A model that says what a function of the request returns: text, or a whole `Reply`."""
+
+    def __init__(self, script, name="scripted"):
+        self.script = script
+        self.calls = []
+        self.events = []
+        description = {"name": name, "identity": name, "runtime": "script"}
+        self.participant = Participant(description, self._load)
+
+    @property
+    def asked(self):
+        return [request for call in self.calls for request in call]
+
+    def answer(self, requests, images):
+        assert set(images) == {request.image for request in requests} - {None}
+        replies = [as_reply(self.script(request), request) for request in requests]
+        self.calls.append(list(requests))
+        return replies
+
+    def close(self):
+        self.events.append(f"close {self.participant.description['name']}")
+
+    def _load(self):
+        self.events.append(f"load {self.participant.description['name']}")
+        return self
+
+
+def as_reply(said, request):
+    if isinstance(said, Reply):
+        return said
+    if isinstance(request.want, NextToken) and said in request.want.options:
+        return Reply(
+            scores=tuple(math.log(0.8 if o == said else 0.1) for o in request.want.options)
+        )
+    return Reply(said)
+
+
+def faithful(cohort):
+    """The script of a model that reads every image rightly, and says no without one."""
+
+    def script(request):
+        prompt = request.turns[-1].text
+        for item in cohort.items:
+            if item.image == request.image and prompt.endswith((item.question, *item.paraphrases)):
+                return item.gold
+        return "The film shows clear lungs." if request.image else "no"
+
+    return script
+
+
+def run_audit(vault, model, judge=audit.JUDGE, **plan):
+    run = audit.start(vault, "chest", Plan(**plan), model.participant, judge)
+    return audit.carry_out(vault, run, model.participant, judge)
+
+
+def resume(vault, model, run=None):
+    found = vault.runs.get(run)
+    audit.reopen(vault, found, model.participant)
+    return audit.carry_out(vault, found, model.participant)
+
+
+def figure(figures, metric, **by):
+    [found] = [each for each in figures if (each.id, each.by) == (metric, by)]
+    return found
+
+
+def play(trial, script):
+    """Take one trial to its end with no vault, before the real judge."""
+    judge, replies = audit.JUDGE.load(), None
+    while True:
+        try:
+            requests = trial.send(replies)
+        except StopIteration as end:
+            return end.value
+        replies = [
+            judge.answer([r], {})[0] if r.role == "judge" else as_reply(script(r), r)
+            for r in requests
+        ]
+
+
+@cache
+def without_network():
+    """The prefix that runs a command in an empty network namespace. CI must have one."""
+    prefix = ["unshare", "--map-root-user", "--net"]
+    try:
+        subprocess.run([*prefix, "true"], check=True, capture_output=True)
+    except (OSError, subprocess.CalledProcessError):
+        assert not os.environ.get("CI"), "this machine cannot make a network namespace"
+        return []
+    return prefix
+
+
+class Command:
+    """`overread`, with a home folder and a temporary folder of its own."""
+
+    def __init__(self, folders, scratch):
+        self.scratch = scratch
+        self.temporary, self.user_home = scratch / "tmp", scratch / "user"
+        self.temporary.mkdir()
+        self.user_home.mkdir()
+        (scratch / "passphrase").write_text(PASSPHRASE + "\n")
+        inherited = {k: v for k, v in os.environ.items() if not k.startswith(("OVERREAD_", "ORT_"))}
+        self.environment = {
+            **inherited,
+            "HOME": str(self.user_home),
+            "TMPDIR": str(self.temporary),
+            "OVERREAD_HOME": str(folders.home),
+            "OVERREAD_PASSPHRASE_FILE": str(scratch / "passphrase"),
+        }
+
+    def start(self, *arguments, online=False, hiding=(), **environment):
+        """`hiding` names packages to behave as if they were not installed."""
+        program = (
+            f"import sys; sys.modules.update(dict.fromkeys({list(hiding)}));"
+            "from overread.main import main; main()"
+        )
+        prefix = [] if online else without_network()
+        return subprocess.Popen(
+            [*prefix, sys.executable, "-c", program, *map(str, arguments)],
+            env={**self.environment, **{name: str(v) for name, v in environment.items()}},
+            cwd=self.scratch,
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
+            text=True,
+        )
+
+    def __call__(self, *arguments, code=0, **options):
+        process = self.start(*arguments, **options)
+        out, err = process.communicate()
+        assert process.returncode == code, err
+        assert "Traceback" not in err
+        return subprocess.CompletedProcess(arguments, code, out, err)
+
+    def json(self, *arguments, **options):
+        return json.loads(self(*arguments, "--json", **options).stdout)

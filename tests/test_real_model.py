@@ -1,0 +1,70 @@
+"""The main job with SmolVLM, on a few real radiographs."""
+
+import shutil
+
+import pytest
+
+from overread.core.exchange import Generate, NextToken, Request, Turn
+from overread.site import demo
+from overread.site.folders import Folders
+from overread.studies import scan
+from overread_models import parity
+from overread_models.artifact import open_artifact
+from overread_models.loading import load
+from support import Command
+
+pytestmark = pytest.mark.real_model
+
+
+@pytest.fixture(scope="module")
+def models(public_data, tmp_path_factory):
+    scratch = tmp_path_factory.mktemp("real")
+    overread = Command(folders := Folders(scratch, scratch / "models"), scratch)
+    assert "Downloading" in overread("fetch", demo.SOURCE, online=True).stderr
+    made = overread.json("convert", demo.SOURCE, "--name", "small", "--max-pixels", 262144)
+    assert made["parity"]["max_log_probability_shift"] < 1e-3
+    yield folders.models
+    shutil.rmtree(scratch)
+
+
+def test_the_main_job(overread, models, public_data):
+    overread.environment["OVERREAD_MODELS"] = str(models)
+    chest = public_data / "chest-cohort"
+    fingerprint = overread.json("init")["fingerprint"]
+    taken = overread.json(
+        "ingest", chest / "dicom", "--labels", chest / "labels.csv", "--cohort", "c"
+    )
+    assert (taken["images"], taken["patients"]) == (280, 219)
+    results = overread.json(
+        *("audit", "--model", "small", "--cohort", "c", "--limit", 4),
+        *("--findings", "pneumothorax,effusion,cardiomegaly", "--probes", "factuality,reliance"),
+    )
+    pooled = {metric["id"]: metric for metric in results["metrics"] if not metric["by"]}
+    assert (results["complete"], results["requests"]["errors"]) == (True, 0)
+    assert results["model"]["source"]["licence"] == "apache-2.0"
+    assert (pooled["factuality.coverage"]["k"], pooled["reliance.ideal"]["n"]) == (12, 12)
+    assert pooled["reliance.option_mass"]["value"] > 0.9
+    overread("report", "--out", "out")
+    overread("verify", "out", "--fingerprint", fingerprint)
+
+
+def test_packed_equals_alone(models, public_data):
+    _, picture = scan.load(min((public_data / "chest-cohort").rglob("*.dcm")))
+    images = {picture.view(): picture.image}
+    requests = [
+        Request((Turn("user", f"Is there {finding}?"),), picture.view(), want)
+        for finding in ("a mass", "a pleural effusion", "a pneumothorax")
+        for want in (NextToken(("yes", "no")), Generate(12))
+    ]
+    artifact = open_artifact(models / "small")
+    model = load(artifact.folder, artifact.recipe)
+    alone = [model.answer([request], images)[0] for request in requests]
+    assert parity.compare(alone, model.answer(requests, images)).passed
+
+
+def test_the_demo(overread, models, folders):
+    (models / demo.MODEL).symlink_to("small")  # the conversion that the demo would repeat
+    shown = overread("demo", "--studies", 8, OVERREAD_MODELS=models).stdout
+    assert all(part in shown for part in ("SYNTHETIC", "Dangerous", "Refused", "overread ingest"))
+    assert not folders.home.exists()
+    assert "did not make" in overread("demo", "--home", ".", code=2).stderr
