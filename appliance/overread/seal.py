@@ -1,5 +1,6 @@
 """Keeps a process from telling anyone anything. Standard library only."""
 
+import ipaddress
 import os
 import resource
 import socket
@@ -13,9 +14,10 @@ _QUIET = {
     "RAY_USAGE_STATS_ENABLED": "0",
 }
 _SENDS = frozenset({"socket.connect", "socket.sendto", "socket.sendmsg"})
-_LOOKUPS = frozenset({"socket.getaddrinfo", "socket.gethostbyname", "socket.gethostbyaddr"})
 
 _level = "none"
+_names: set[str] = set()
+_servers: set[tuple[str, int]] = set()
 
 
 def silence() -> None:
@@ -35,11 +37,33 @@ def go_offline() -> None:
     _level = "python"
 
 
+def allow(host: str, port: int) -> None:
+    """Open one server to this process, by its name and by the addresses that the name has now."""
+    _names.add(host)
+    found = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)
+    _servers.update((str(address[0]), port) for *_, address in found)
+
+
 def level() -> str:
     """How far this process is cut off: `none` or `python`."""
     return _level
 
 
 def _refuse_network(event: str, arguments: tuple[Any, ...]) -> None:
-    if event in _LOOKUPS or (event in _SENDS and arguments[0].family != socket.AF_UNIX):
+    if event in _SENDS:
+        allowed = arguments[0].family == socket.AF_UNIX or (arguments[1] or ())[:2] in _servers
+    elif event in ("socket.getaddrinfo", "socket.gethostbyname"):
+        allowed = not arguments[0] or arguments[0] in _names or _is_address(arguments[0])
+    else:
+        allowed = event != "socket.gethostbyaddr"
+    if not allowed:
         raise PermissionError("overread does not use the network in this command.")
+
+
+def _is_address(host: str) -> bool:
+    """Looking up an address asks no name server."""
+    try:
+        ipaddress.ip_address(host)
+    except ValueError:
+        return False
+    return True

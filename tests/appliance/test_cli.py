@@ -150,7 +150,7 @@ def commands(group=cli, prefix="overread"):
 
 
 def test_every_command_has_an_example_and_every_flag_is_in_the_manual():
-    manual = (Path(__file__).parents[2] / "docs/commands.md").read_text()
+    manual = "".join(page.read_text() for page in Path(__file__).parents[2].glob("docs/*.md"))
     for name, command in commands():
         assert f"Example: {name}" in command.help
         flags = [flag for option in command.params for flag in option.opts if flag[0] == "-"]

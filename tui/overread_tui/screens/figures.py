@@ -8,7 +8,7 @@ from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 from textual.containers import VerticalScroll
 from textual.screen import Screen
-from textual.widgets import DataTable, Footer, Header, Static, TabbedContent, TabPane, Tabs
+from textual.widgets import ContentSwitcher, DataTable, Footer, Header, Static, Tab, Tabs
 
 from overread.battery.probe import Metric
 from overread.core.observation import Figure
@@ -21,8 +21,8 @@ _TABLE_WIDTH = 70
 
 
 class FiguresTable(DataTable[Text]):
-    def __init__(self, figures: Sequence[tuple[Metric, Figure]]) -> None:
-        super().__init__(cursor_type="row")
+    def __init__(self, probe: str, figures: Sequence[tuple[Metric, Figure]]) -> None:
+        super().__init__(cursor_type="row", id=probe)
         self.figures = figures
 
     def on_mount(self) -> None:
@@ -54,12 +54,14 @@ class FiguresScreen(Screen[None]):
         with VerticalScroll(id="summary", can_focus=False):
             lines = (f"{name:9} {value}" for name, value in words.heading(self._results))
             yield Static(safe_text("\n".join(lines)), classes="note")
-        with TabbedContent():
-            for probe, figures in words.sections(self._results):
-                with TabPane(probe.title):
-                    yield FiguresTable(figures)
-            with TabPane("Criteria and notes"), VerticalScroll():
-                yield Static(safe_text(self._notes()), classes="note", id="notes")
+        sections = list(words.sections(self._results))
+        tabs = (Tab(probe.title, id=probe.id) for probe, _ in sections)
+        yield Tabs(*tabs, Tab("Criteria and notes", id="notes"))
+        with ContentSwitcher():
+            for probe, figures in sections:
+                yield FiguresTable(probe.id, figures)
+            with VerticalScroll(id="notes"):
+                yield Static(safe_text(self._notes()), classes="note")
         yield Static(id="meaning")
         yield Footer()
 
@@ -73,16 +75,18 @@ class FiguresScreen(Screen[None]):
         tabs = self.query_one(Tabs)
         tabs.action_next_tab() if step > 0 else tabs.action_previous_tab()
 
-    def on_tabbed_content_tab_activated(self, event: TabbedContent.TabActivated) -> None:
-        event.pane.children[0].focus()
+    def on_tabs_tab_activated(self, event: Tabs.TabActivated) -> None:
+        switcher = self.query_one(ContentSwitcher)
+        switcher.current = event.tab.id
+        self.set_focus(switcher.visible_content)
         self._explain()
 
     def on_data_table_row_highlighted(self) -> None:
         self._explain()
 
     def _explain(self) -> None:
-        pane, meaning = self.query_one(TabbedContent).active_pane, ""
-        if pane and isinstance(table := pane.children[0], FiguresTable):
+        table, meaning = self.query_one(ContentSwitcher).visible_content, ""
+        if isinstance(table, FiguresTable):
             metric, figure = table.figures[table.cursor_row]
             within = f" ({words.slice_name(figure.by)})" if figure.by else ""
             better = f" {metric.better.capitalize()} is better." if metric.better else ""
