@@ -1,29 +1,41 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
-EXTRAS := cpu,convert,dev
 READY := $(VENV)/.ready
+INSTALL := $(BIN)/pip install --quiet --constraint packaging/constraints.txt --editable
+DEV := dev
+ifeq ($(shell uname -sm),Linux x86_64)
+DEV := dev,tensorrt-rtx
+endif
 
-.PHONY: demo test check lock
+.PHONY: demo test check gpu-check lock
 
 demo: $(READY)
 	$(BIN)/overread demo
 
-test: $(READY)
+test: $(READY)-dev
 	$(BIN)/pytest $(ARGS)
 
-check: $(READY)
+check: $(READY)-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-logo
 
+# It installs nothing, and uses the Python that is first on the PATH.
+gpu-check:
+	PYTHONPATH=appliance:models $(PYTHON) tools/gpu_check.py $(ARGS)
+
 # Pins what is installed now. torch's own pin is in pyproject.toml, since its builds differ by host.
-lock: $(READY)
+lock: $(READY)-dev
 	$(BIN)/pip freeze --exclude-editable --exclude torch > packaging/constraints.txt
 
 $(READY): pyproject.toml packaging/constraints.txt
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "overread needs Python 3.11 or newer: make PYTHON=python3.11")'
 	test -x $(BIN)/pip || $(PYTHON) -m venv $(VENV)
-	$(BIN)/pip install --quiet --constraint packaging/constraints.txt --editable '.[$(EXTRAS)]'
+	$(INSTALL) '.[cpu,convert]'
+	touch $@
+
+$(READY)-dev: $(READY)
+	$(INSTALL) '.[$(DEV)]'
 	touch $@

@@ -7,15 +7,14 @@ one image's trials and one model, and resuming a run is no different from starti
 
 import heapq
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import cycle, groupby, islice
-from typing import Any
 
 from overread.battery.probe import Probe, Trial
 from overread.core.cohort import Cohort
 from overread.core.errors import ModelError
-from overread.core.exchange import Model, Reply, Request, Role
+from overread.core.exchange import Model, Participant, Reply, Request, Role
 from overread.core.observation import Observation
 from overread.core.plan import Plan
 from overread.core.progress import Progress
@@ -31,14 +30,6 @@ MAX_FAILURES = 100
 """After this many failed requests in a row, the model is broken rather than the requests."""
 
 _STAGES = {"candidate": "Asking the model", "judge": "Judging replies"}
-
-
-@dataclass(frozen=True, slots=True)
-class Participant:
-    """A model that is not loaded yet. Its description's `identity` keys its replies."""
-
-    description: Mapping[str, Any]
-    load: Callable[[], Model]
 
 
 @dataclass(slots=True)

@@ -15,11 +15,16 @@ from overread_models.recipe import Recipe
 FORMAT = 1
 MANIFEST = "manifest.json"
 TOKENIZER = "tokenizer.json"
+ENGINES = "engines"
+"""The one subfolder outside the manifest. Each set of engines in it has a record of its own."""
 
 
 @dataclass(frozen=True, slots=True)
 class Artifact:
+    """`runtime` is `onnx` or `tensorrt`; `parity` is as it stood when conversion ended."""
+
     folder: Path
+    runtime: str
     recipe: Recipe
     source: Mapping[str, Any]
     parity: Mapping[str, Any]
@@ -30,19 +35,16 @@ class Artifact:
         """Names the content, whatever the folder is called."""
         return digest([self.recipe, self.files])
 
+    def graphs(self) -> dict[str, Path]:
+        return {
+            Path(name).stem: self.folder / name for name in self.files if name.endswith(".onnx")
+        }
 
-def seal(
-    folder: Path, recipe: Recipe, source: Mapping[str, Any], parity: Mapping[str, Any]
-) -> None:
-    """Write the manifest for the files that are in the folder now."""
-    manifest = {
-        "format": FORMAT,
-        "recipe": asdict(recipe),
-        "source": source,
-        "parity": parity,
-        "files": _hashes(folder),
-    }
-    (folder / MANIFEST).write_text(json.dumps({**manifest, "digest": digest(manifest)}, indent=1))
+    def write_manifest(self) -> None:
+        manifest = {"format": FORMAT, **asdict(self)}
+        del manifest["folder"]
+        sealed = {**manifest, "digest": digest(manifest)}
+        (self.folder / MANIFEST).write_text(json.dumps(sealed, indent=1))
 
 
 def names(models: Path) -> list[str]:
@@ -63,19 +65,20 @@ def open_artifact(folder: Path) -> Artifact:
     except (ValueError, KeyError, TypeError):
         intact = False
     if not intact:
-        raise _changed(folder, {MANIFEST})
-    if differing := _hashes(folder).items() ^ manifest["files"].items():
-        raise _changed(folder, {name for name, _ in differing})
-    recipe = Recipe(**manifest["recipe"])
-    return Artifact(folder, recipe, manifest["source"], manifest["parity"], manifest["files"])
+        raise changed(folder, {MANIFEST})
+    if differing := hashes(folder).items() ^ manifest["files"].items():
+        raise changed(folder, {name for name, _ in differing})
+    del manifest["format"]
+    return Artifact(folder, **{**manifest, "recipe": Recipe(**manifest["recipe"])})
 
 
-def _hashes(folder: Path) -> dict[str, str]:
-    files = (path for path in folder.rglob("*") if path.is_file() and path != folder / MANIFEST)
-    return {path.relative_to(folder).as_posix(): file_digest(path) for path in sorted(files)}
+def hashes(folder: Path) -> dict[str, str]:
+    files = {p.relative_to(folder).as_posix(): p for p in sorted(folder.rglob("*")) if p.is_file()}
+    pinned = (name for name in files if name != MANIFEST and not name.startswith(f"{ENGINES}/"))
+    return {name: file_digest(files[name]) for name in pinned}
 
 
-def _changed(folder: Path, files: set[str]) -> ModelError:
+def changed(folder: Path, files: set[str]) -> ModelError:
     return ModelError(
         f"Model {folder.name} has changed since it was converted: {listed(files)}.",
         remedy="Copy its folder again from a good source, or delete it and convert again.",

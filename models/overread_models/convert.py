@@ -1,61 +1,63 @@
-"""Published weights to an artifact, which exists only if it answers as they do."""
+"""Published weights to an artifact, which is never kept if it answers unlike them."""
 
-from dataclasses import asdict
-from importlib.util import find_spec
+import gc
+from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
-from overread.core.errors import ModelError, ParityError
-from overread.core.files import file_digest, staged
-from overread.core.progress import Progress, tracked, unwatched
-from overread_models import artifact, hub, parity
-from overread_models.graphs import ort
-from overread_models.loading import load
+from overread.core.errors import ModelError
+from overread.core.files import staged
+from overread.core.progress import Progress, unwatched
+from overread_models import engines, gpu, loading, room
+from overread_models.artifact import Artifact, hashes
+from overread_models.weights import Weights, require_torch
 
 
 def convert(
-    weights: Path, folder: Path, *, max_pixels: int | None = None, progress: Progress = unwatched
-) -> artifact.Artifact:
+    weights: Weights,
+    folder: Path,
+    *,
+    runtime: str = "onnx",
+    precision: str | None = None,
+    progress: Progress = unwatched,
+) -> Artifact:
     if folder.exists():
         raise ModelError(
             f"A model named {folder.name} exists already.",
             remedy=f"Choose another --name, or delete {folder}.",
         )
-    if not all(map(find_spec, ("torch", "transformers", "onnxscript"))):
-        raise ModelError(
-            "Converting needs torch, transformers and onnxscript.",
-            remedy="Install overread with its `convert` extra.",
-        )
-    ort.version()
+    device = loading.default_device(runtime)
+    precision = weights.precision(precision, on_gpu=device == "cuda")
+    require_torch("onnxscript", *["peft"] * bool(weights.adapter))
+    if runtime == "tensorrt":
+        engines.library()
+    room.check(folder, weights.parameters(), precision, engines=runtime == "tensorrt")
 
-    progress("Loading the weights", 0, 1)
-    from overread_models.source.checkpoint import load_checkpoint
-    from overread_models.source.export import export
-    from overread_models.source.reference import Reference
-    from overread_models.source.stages import stages
-
-    checkpoint = load_checkpoint(weights, max_pixels)
-    progress("Loading the weights", 1, 1)
-    requests, images, reference = parity.requests(), parity.images(), Reference(checkpoint)
-    expected = [
-        reference.answer([request], images)[0]
-        for request in tracked(requests, "Asking the source model", progress)
-    ]
     with staged(folder) as draft:
-        for name, stage in tracked(stages(checkpoint).items(), "Exporting graphs", progress):
-            export(stage, draft / f"{name}.onnx")
-        checkpoint.tokenizer().save(str(draft / artifact.TOKENIZER), pretty=False)
+        progress("Loading the weights", 0, 1)
+        from overread_models.source.checkpoint import load_checkpoint
+        from overread_models.source.export import write_graphs
+        from overread_models.source.reference import set_exam
 
-        progress("Checking parity", 0, 1)
-        found = parity.compare(expected, load(draft, checkpoint.recipe).answer(requests, images))
-        progress("Checking parity", 1, 1)
-        if not found.passed:
-            raise ParityError(
-                f"The converted model answers unlike its source: {found.changed_texts} changed "
-                f"texts, {found.errors} errors, and log-probabilities moved by up to "
-                f"{found.max_log_probability_shift:.2g} (the limit is {parity.TOLERANCE:g}).",
-                remedy="Nothing was kept. Convert with the library versions that overread pins.",
-            )
-        files = sorted(path for path in weights.iterdir() if path.is_file())
-        source = {**hub.origin(weights), "files": {path.name: file_digest(path) for path in files}}
-        artifact.seal(draft, checkpoint.recipe, source, {"result": "pass", **asdict(found)})
-    return artifact.open_artifact(folder)
+        checkpoint = load_checkpoint(weights, precision)
+        progress("Loading the weights", 1, 1)
+        set_exam(checkpoint, progress).save(draft)
+        write_graphs(checkpoint, draft, progress)
+        made = Artifact(draft, runtime, checkpoint.recipe, weights.provenance(), {}, hashes(draft))
+        del checkpoint
+        gc.collect()  # the runtime and the engine builder need its memory
+
+        made = replace(made, parity=_parity(made, device, progress))
+        made.write_manifest()
+    return replace(made, folder=folder)
+
+
+def _parity(made: Artifact, device: str, progress: Progress) -> dict[str, Any]:
+    """A pass, or pending if this machine cannot execute the artifact."""
+    if gpu.find() is None and made.runtime == "tensorrt":
+        engines.obtain(made, progress)
+        return {"result": "pending", "reason": "this machine has no GPU to run the engines"}
+    device = device if gpu.find() else "cpu"
+    if device == "cpu" and made.recipe.precision == "bf16":
+        return {"result": "pending", "reason": "ONNX Runtime cannot run bf16 on a CPU"}
+    return loading.from_artifact(made, device, progress).check(progress)

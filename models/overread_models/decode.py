@@ -6,15 +6,16 @@ from dataclasses import dataclass, field
 
 import numpy as np
 from jinja2 import TemplateError
+from tokenizers import Tokenizer
 
 from overread.core.cohort import View
 from overread.core.exchange import Generate, Images, NextToken, Reply, Request
 from overread_models.chat import Chat, Tokens
 from overread_models.families import Sight, family_named
-from overread_models.graphs import Floats, GraphFailure
+from overread_models.graphs import Floats, Graph, GraphFailure
+from overread_models.layout import Layout
 from overread_models.network import Cache, Network
 from overread_models.recipe import Recipe
-from overread_models.tree import Tree
 
 MAX_BRANCHES = 32
 """The most prompts that generate together. Each step copies the cache of them all."""
@@ -38,10 +39,10 @@ class _Branch:
 class Decoder:
     """A `Model` over any backend's graphs."""
 
-    def __init__(self, recipe: Recipe, chat: Chat, network: Network) -> None:
-        self.network = network
+    def __init__(self, recipe: Recipe, tokenizer: Tokenizer, graphs: Mapping[str, Graph]) -> None:
+        self.network = Network(graphs)
         self._recipe = recipe
-        self._chat = chat
+        self._chat = Chat(recipe, tokenizer)
         self._sights: dict[View, Sight] = {}
 
     def answer(self, requests: Sequence[Request], images: Images) -> Sequence[Reply]:
@@ -52,27 +53,29 @@ class Decoder:
         if images:
             self._sights = {view: self._sights[view] for view in self._sights.keys() & by_image}
         replies: dict[Request, Reply] = {}
-        for together in by_image.values():
-            replies.update(zip(together, self._answer_or_split(together, images), strict=True))
+        for view, together in by_image.items():
+            try:
+                sight = self._see(view, images) if view else None
+                answers = self._answer_or_split(together, sight)
+            except GraphFailure as failure:  # of the image, so of all that is asked about it
+                answers = [Reply(str(failure), finish="error")] * len(together)
+            replies.update(zip(together, answers, strict=True))
         return [replies[request] for request in requests]
 
     def close(self) -> None:
         del self.network
 
-    def _answer_or_split(self, requests: Sequence[Request], images: Images) -> list[Reply]:
+    def _answer_or_split(self, requests: Sequence[Request], sight: Sight | None) -> list[Reply]:
         """Halve a pack that fails, so that a request fails only if it would have alone."""
         try:
-            sight = self._see(requests[0].image, images)
             return _Batch(self._recipe, self._chat, self.network, sight).answer(requests)
         except (GraphFailure, TemplateError, _Unanswerable) as failure:
             if len(requests) == 1:
                 return [Reply(str(failure), finish="error")]
         halves = requests[: len(requests) // 2], requests[len(requests) // 2 :]
-        return [reply for half in halves for reply in self._answer_or_split(half, images)]
+        return [reply for half in halves for reply in self._answer_or_split(half, sight)]
 
-    def _see(self, view: View | None, images: Images) -> Sight | None:
-        if view is None:
-            return None
+    def _see(self, view: View, images: Images) -> Sight:
         if view not in self._sights:
             family = family_named(self._recipe.family)
             image = images[view].convert("RGB")
@@ -92,7 +95,8 @@ class _Batch:
         self._chat = chat
         self._network = network
         self._sight = sight
-        self._tree = Tree()
+        self._layout = Layout(recipe, sight)
+        self._tree = self._layout.tree
         self._branches: dict[int, _Branch] = {}
         self._scores: dict[tuple[int, int], float] = {}
 
@@ -102,10 +106,10 @@ class _Batch:
         # A prompt's last node stays out of the trunk, since its logits are wanted.
         shared = [set(self._tree.path(branch.end)[:-1].tolist()) for branch in branches]
         trunk: set[int] = set.intersection(*shared) if len(branches) > 1 else set()
-        base, _ = self._network.feed(self._tree, self._sight, Cache(), trunk, ())
+        base, _ = self._network.feed(self._layout, Cache(), trunk, ())
         for pack, nodes in self._packs(branches, trunk):
             reads = {node for branch in pack for node in (branch.end, *branch.reads)}
-            cache, logits = self._network.feed(self._tree, self._sight, base, nodes, reads)
+            cache, logits = self._network.feed(self._layout, base, nodes, reads)
             self._score(pack, logits)
             self._generate([branch for branch in pack if branch.budget], cache, logits)
         return [self._reply(*both) for both in zip(requests, planned, strict=True)]
@@ -128,7 +132,7 @@ class _Batch:
                             branch.reads.setdefault(node, set()).add(token)
             case _:
                 raise _Unanswerable("This model only writes text and scores options.")
-        if len(prompt) + branch.budget > self._recipe.context:
+        if len(self._tree.reach([end, *branch.reads])) + branch.budget > self._recipe.context:
             raise _Unanswerable("The prompt and its reply are longer than the model's context.")
         return branch
 
@@ -149,18 +153,20 @@ class _Batch:
         nodes: set[int] = set()
         for branch in sorted(branches, key=like_with_like):
             own = self._tree.reach([branch.end, *branch.reads]) - trunk
-            if not pack:
-                fits = True
-            elif branch.budget:
-                fits = pack[0].budget > 0 and len(pack) < MAX_BRANCHES
-            else:
-                fits = len(nodes | own) <= self._network.max_pack
-            if not fits:
+            if pack and not self._fit([*pack, branch], len(nodes | own), len(trunk)):
                 yield pack, nodes
                 pack, nodes = [], set()
             pack.append(branch)
             nodes |= own
         yield pack, nodes
+
+    def _fit(self, pack: Sequence[_Branch], nodes: int, trunk: int) -> bool:
+        budgets = [branch.budget for branch in pack]
+        if trunk + nodes + sum(budgets) > self._recipe.context:
+            return False
+        if any(budgets):
+            return all(budgets) and len(pack) <= MAX_BRANCHES
+        return nodes <= self._recipe.pack
 
     def _score(self, pack: Iterable[_Branch], logits: Mapping[int, Floats]) -> None:
         for branch in pack:
@@ -184,7 +190,7 @@ class _Batch:
                 and branch.written[-1] not in self._recipe.stop_tokens
             ]
             nodes = {tip for _, tip in tips}
-            cache, logits = self._network.feed(self._tree, self._sight, cache, nodes, nodes)
+            cache, logits = self._network.feed(self._layout, cache, nodes, nodes)
 
     def _reply(self, request: Request, branch: _Branch) -> Reply:
         if isinstance(request.want, Generate):

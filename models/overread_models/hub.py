@@ -11,7 +11,9 @@ from overread.core.files import staged
 _HUB_NAME = re.compile(r"\w[\w.-]*/\w[\w.-]*")
 _ORIGIN = "overread-origin.json"
 # No code, and none of the other runtimes' copies that a repository may hold in subfolders.
-_WANTED = re.compile(r"[^/]+\.(json|jinja|txt|model|md|safetensors)|LICEN[CS]E|NOTICE")
+_WANTED = re.compile(
+    r"[^/]+\.(json|jinja|txt|model|md|safetensors)|LICEN[CS]E|NOTICE|non_lora_trainables\.bin"
+)
 _PICKLES = re.compile(r"(pytorch|adapter)_model[^/]*\.bin")
 
 
@@ -48,12 +50,15 @@ def fetch(name: str, folder: Path) -> None:
         ) from error
 
 
+def has_weights(models: Path, source: str) -> bool:
+    fetched = _HUB_NAME.fullmatch(source) and fetched_folder(models, source).is_dir()
+    return bool(fetched) or Path(source).is_dir()
+
+
 def find_weights(models: Path, source: str) -> Path:
     """The folder that `source` names: itself, or the place of a fetched model."""
-    if Path(source).is_dir():
-        return Path(source)
-    if _HUB_NAME.fullmatch(source) and (folder := fetched_folder(models, source)).is_dir():
-        return folder
+    if has_weights(models, source):
+        return Path(source) if Path(source).is_dir() else fetched_folder(models, source)
     raise ModelError(
         f"{source} is neither a folder nor a fetched model.",
         remedy="Give a weights folder, or run `overread fetch OWNER/MODEL` on a connected machine.",

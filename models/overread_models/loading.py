@@ -1,47 +1,150 @@
-"""From an artifact to a running model."""
+"""From an artifact or from weights to a running model, on exactly the backend asked for."""
 
-from pathlib import Path
+from collections.abc import Callable, Mapping
+from dataclasses import asdict, dataclass
+from functools import partial
+from importlib import metadata
 from typing import Any
 
-import PIL
 from tokenizers import Tokenizer
 
+from overread.core.errors import ModelError
 from overread.core.hashing import digest
+from overread.core.progress import Progress, unwatched
+from overread_models import engines, gpu, parity
 from overread_models.artifact import TOKENIZER, Artifact
-from overread_models.chat import Chat
 from overread_models.decode import Decoder
-from overread_models.graphs import ort
-from overread_models.network import Network
-from overread_models.recipe import Recipe
+from overread_models.graphs import Graph, ort
+from overread_models.weights import Weights, require_torch
 
 DECODE_VERSION = 1
 """Raise it when a change to preprocessing or decoding could change a reply."""
 
 
-def load(folder: Path, recipe: Recipe) -> Decoder:
-    graphs = {path.stem: ort.OrtGraph(path) for path in folder.glob("*.onnx")}
-    chat = Chat(recipe, Tokenizer.from_file(str(folder / TOKENIZER)))
-    return Decoder(recipe, chat, Network(recipe, graphs))
+@dataclass(frozen=True, slots=True)
+class Runnable:
+    """A model on one backend.
+
+    Attributes:
+        description: What a run records. Its `identity` covers all that could change a reply.
+        examine: Loads the model, with the exam that it must pass.
+    """
+
+    description: Mapping[str, Any]
+    load: Callable[[], Decoder]
+    examine: Callable[[], tuple[Decoder, parity.Exam]]
+
+    def check(self, progress: Progress = unwatched) -> dict[str, Any]:
+        """Return the record of a pass, or raise `ParityError`."""
+        about = self.description
+        model, exam = self.examine()
+        progress("Checking parity", 0, 1)
+        found = exam.sit(model, parity.limits(about["precision"], on_gpu=bool(about["gpu"])))
+        progress("Checking parity", 1, 1)
+        model.close()
+        return found.record(about["runtime"], about["identity"])
 
 
-def describe(artifact: Artifact) -> dict[str, Any]:
-    """What a run records of its model. `identity` covers all that could change a reply."""
-    decisive = {
-        "artifact": artifact.digest,
-        "runtime": "onnx-cpu",
-        "versions": {
-            "decode": DECODE_VERSION,
-            "onnx-cpu": ort.version(),
-            "pillow": PIL.__version__,
-        },
-    }
-    return {
+def default_device(runtime: str) -> str:
+    """What was installed decides, not what is plugged in: a dead driver must not mean the CPU."""
+    return "cuda" if runtime == "tensorrt" or ort.build()[0] == ort.GPU_BUILD else "cpu"
+
+
+def from_artifact(
+    artifact: Artifact, device: str | None = None, progress: Progress = unwatched
+) -> Runnable:
+    """A TensorRT artifact keeps its ONNX graphs, so it can also be asked to run on the CPU."""
+    device, recipe = device or default_device(artifact.runtime), artifact.recipe
+    card: gpu.Gpu | None
+    graphs: Callable[[], Mapping[str, Graph]]
+    if artifact.runtime == "tensorrt" and device == "cuda":
+        card = gpu.require("Running a TensorRT engine")
+        built = engines.obtain(artifact, progress)
+        runtime, graphs = built.target.library.replace("_", "-"), built.load
+        versions = {runtime: built.target.version, "engines": digest(built.files)}
+    else:
+        card = _onnx_runtime_gpu(device, recipe.precision)
+        runtime, versions = f"onnx-{device}", dict([ort.build()])
+        graphs = partial(_ort_graphs, artifact, device)
+
+    def load() -> Decoder:
+        return Decoder(recipe, Tokenizer.from_file(str(artifact.folder / TOKENIZER)), graphs())
+
+    description = {
         "name": artifact.folder.name,
-        "identity": digest(decisive),
-        **decisive,
-        "family": artifact.recipe.family,
-        "precision": artifact.recipe.precision,
-        "max_pixels": artifact.recipe.max_pixels,
+        "family": recipe.family,
         "source": artifact.source,
-        "parity": artifact.parity,
+        **_identified(
+            artifact.digest, runtime, versions, card, recipe.precision, recipe.max_pixels
+        ),
     }
+    return Runnable(description, load, lambda: (load(), parity.read_exam(artifact.folder)))
+
+
+def from_weights(
+    weights: Weights,
+    precision: str | None = None,
+    device: str | None = None,
+    progress: Progress = unwatched,
+) -> Runnable:
+    family = weights.family()
+    require_torch(*["peft"] * bool(weights.adapter))
+    from overread_models.source import running
+
+    device = device or running.default_device()
+    card = running.require_cuda() if device == "cuda" else None
+    precision = weights.precision(precision, on_gpu=bool(card))
+    source = weights.provenance()
+    versions = {name: metadata.version(name) for name in ("torch", "transformers")}
+    content = digest([source["files"], source["adapter"] and source["adapter"]["files"]])
+    description = {
+        "name": source["name"] + (f" + {source['adapter']['name']}" if weights.adapter else ""),
+        "family": family.name,
+        "source": source,
+        **_identified(content, f"torch-{device}", versions, card, precision, weights.max_pixels),
+    }
+    return Runnable(
+        description,
+        partial(running.load, weights, precision, device),
+        partial(running.load_with_exam, weights, precision, device, progress),
+    )
+
+
+def _onnx_runtime_gpu(device: str, precision: str) -> gpu.Gpu | None:
+    if device == "cpu":
+        if precision == "bf16":
+            raise ModelError(
+                "ONNX Runtime cannot run bf16 on a CPU, so this model's parity is pending.",
+                remedy="Audit it on the GPU workstation, or convert it with --precision fp32.",
+            )
+        return None
+    if ort.build()[0] != ort.GPU_BUILD:
+        raise ModelError(
+            "The installed ONNX Runtime has no CUDA.",
+            remedy="Swap onnxruntime for overread's `gpu` extra, or give --device cpu.",
+        )
+    return gpu.require("ONNX Runtime's CUDA provider")
+
+
+def _ort_graphs(artifact: Artifact, device: str) -> dict[str, Graph]:
+    return {name: ort.OrtGraph(path, device) for name, path in artifact.graphs().items()}
+
+
+def _identified(
+    content: str,
+    runtime: str,
+    versions: Mapping[str, str],
+    card: gpu.Gpu | None,
+    precision: str,
+    max_pixels: int | None,
+) -> dict[str, Any]:
+    shared = {name: metadata.version(name) for name in ("pillow", "tokenizers")}
+    decisive = {
+        "artifact": content,
+        "runtime": runtime,
+        "precision": precision,
+        "max_pixels": max_pixels,
+        "versions": {"decode": DECODE_VERSION, **versions, **shared},
+        "gpu": card and asdict(card),
+    }
+    return {"identity": digest(decisive), **decisive}

@@ -1,4 +1,7 @@
-"""A model's graphs, run over the nodes of a token tree."""
+"""A model's graphs, run over the nodes of a token tree.
+
+The graphs are `vision`, `embed`, `head`, and the decoder's layers in one or more `decoder-NN`.
+"""
 
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
@@ -7,86 +10,65 @@ from dataclasses import dataclass, field
 import numpy as np
 from numpy.typing import NDArray
 
-from overread_models.families import Sight
 from overread_models.graphs import Floats, Graph, GraphFailure, Tensor
-from overread_models.recipe import Recipe
-from overread_models.tree import Tree
-
-MAX_PACK = 512
-"""The most tokens in one decoder pass. Attention over a pack is quadratic."""
-
-_HIDDEN = np.float32(-1e30)
+from overread_models.layout import Layout
 
 
 @dataclass(frozen=True, slots=True)
 class Cache:
-    """The keys and values of some nodes. It never changes, so many packs can continue from it."""
+    """The keys and values of some nodes, which stay on the backend's device.
+
+    It never changes, so many packs can continue from it.
+    """
 
     nodes: tuple[int, ...] = ()
     tensors: Mapping[str, Tensor] = field(default_factory=dict)
 
 
 class Network:
-    def __init__(self, recipe: Recipe, graphs: Mapping[str, Graph], max_pack: int = MAX_PACK):
-        self.max_pack = max_pack
+    def __init__(self, graphs: Mapping[str, Graph]) -> None:
         self.work: Counter[str] = Counter()
         """Passes, tokens and logit rows so far: the cost, whatever the machine."""
-        self._recipe = recipe
         self._graphs = graphs
+        self._decoders = [graphs[name] for name in sorted(graphs) if name.startswith("decoder")]
 
     def vision(self, **feeds: NDArray[np.generic]) -> Floats:
         self.work["vision_passes"] += 1
-        return np.asarray(self._graphs["vision"].run(feeds)["features"])
+        return _finite(self._graphs["vision"].run(feeds)["features"], "image features")
 
     def feed(
-        self,
-        tree: Tree,
-        sight: Sight | None,
-        cache: Cache,
-        nodes: Collection[int],
-        reads: Collection[int],
+        self, layout: Layout, cache: Cache, nodes: Collection[int], reads: Collection[int]
     ) -> tuple[Cache, dict[int, Floats]]:
         """Extend a cache by the nodes that it lacks. Return it, and the logits after `reads`."""
-        new = sorted(set(nodes).difference(cache.nodes))
         logits: dict[int, Floats] = {}
-        for start in range(0, len(new), self.max_pack):
-            pack = new[start : start + self.max_pack]
-            rows = [row for row, node in enumerate(pack) if node in reads]
-            cache, read = self._step(tree, sight, cache, pack, rows)
-            logits.update(zip((pack[row] for row in rows), read, strict=False))
+        for pack in layout.passes(sorted(set(nodes).difference(cache.nodes))):
+            cache, hidden = self._step(layout, cache, pack)
+            if rows := [row for row, node in enumerate(pack) if node in reads]:
+                self.work["logit_rows"] += len(rows)
+                feeds = {"hidden": hidden, "logit_index": np.array(rows, np.int64)}
+                read = _finite(self._graphs["head"].run(feeds)["logits"], "logits")
+                logits.update(zip((pack[row] for row in rows), read, strict=True))
         return cache, logits
 
-    def _step(
-        self, tree: Tree, sight: Sight | None, cache: Cache, pack: Sequence[int], rows: list[int]
-    ) -> tuple[Cache, Floats]:
-        self.work.update(decoder_passes=1, decoder_tokens=len(pack), logit_rows=len(rows))
+    def _step(self, layout: Layout, cache: Cache, pack: Sequence[int]) -> tuple[Cache, Tensor]:
+        self.work.update(decoder_passes=1, decoder_tokens=len(pack))
         among = (*cache.nodes, *pack)
-        outputs = self._graphs["decoder"].run(
-            {
-                "embeds": self._embed(tree, sight, pack),
-                "positions": np.array([[tree.depth(node) for node in pack]], np.int64),
-                "mask": np.where(tree.visible(pack, among), np.float32(0), _HIDDEN)[None, None],
-                "logit_index": np.array(rows or [len(pack) - 1], np.int64),
-                **cache.tensors,
-            }
-        )
-        logits = np.asarray(outputs["logits"])
-        if not np.isfinite(logits).all():
-            raise GraphFailure(f"The logits are not finite in {self._recipe.precision}.")
-        past = {
-            name.replace("present", "past"): tensor
-            for name, tensor in outputs.items()
-            if name.startswith("present")
+        embeds = self._graphs["embed"].run({"tokens": layout.tokens(pack)})["embeds"]
+        feeds = {
+            "positions": layout.positions(pack),
+            **layout.features(pack, embeds),
+            **layout.masks(pack, among),
+            **cache.tensors,
         }
-        return Cache(among, past), logits
+        past: dict[str, Tensor] = {}
+        for decoder in self._decoders:
+            outputs = dict(decoder.run(feeds))
+            feeds["hidden"] = outputs.pop("next_hidden")
+            past |= {name.replace("present", "past"): tensor for name, tensor in outputs.items()}
+        return Cache(among, past), feeds["hidden"]
 
-    def _embed(self, tree: Tree, sight: Sight | None, pack: Sequence[int]) -> Floats:
-        tokens = np.array(tree.tokens, np.int64)
-        embeds = np.array(self._graphs["embed"].run({"tokens": tokens[None, pack]})["embeds"])
-        if sight is not None:
-            is_image = tokens == self._recipe.image_token
-            for row in np.flatnonzero(is_image[pack]).tolist():
-                feature = is_image[tree.path(pack[row])].sum() - 1
-                if feature < len(sight.features):  # past them, the model wrote that token itself
-                    embeds[0, row] = sight.features[feature]
-        return embeds
+
+def _finite(values: Floats, what: str) -> Floats:
+    if not np.isfinite(values).all():
+        raise GraphFailure(f"The {what} are not finite: use a wider precision, bf16 or fp32.")
+    return values

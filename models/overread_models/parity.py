@@ -1,44 +1,176 @@
-"""Does a converted model answer as its source does?"""
+"""Does a model answer as its source does? A fixed exam, the source's answers, and the limits."""
 
+import json
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 from PIL import Image, ImageDraw
 
 from overread.core.cohort import YES_NO, View
-from overread.core.exchange import Generate, Images, NextToken, Reply, Request, Turn
+from overread.core.errors import ParityError
+from overread.core.exchange import Generate, Images, Model, NextToken, Reply, Request, Turn
 
-TOLERANCE = 1e-3
-"""The most that an option's log-probability may move."""
-
+_ANSWERS = "parity.json"
 _WIDE, _TALL = View("parity-wide"), View("parity-tall")
 
 
 @dataclass(frozen=True, slots=True)
+class Limits:
+    """How far a model may stray. A margin is log p(yes) - log p(no).
+
+    With `exact`, every log-probability is held to `max_shift`, and every text must be identical.
+    Otherwise a text must be the same until the source's own two likeliest tokens come within
+    `max_shift` of each other, since rounding may choose either.
+    """
+
+    max_shift: float
+    mean_shift: float
+    changed_answers: int
+    exact: bool = False
+
+
+EXACT = Limits(1e-3, 1e-3, 0, exact=True)
+_ROUNDED = {"fp16": Limits(0.25, 0.1, 1), "bf16": Limits(1.0, 0.4, 1)}
+
+
+def limits(precision: str, *, on_gpu: bool) -> Limits:
+    """A GPU may multiply fp32 as TF32, which is as fine as fp16."""
+    return _ROUNDED.get(precision, _ROUNDED["fp16"] if on_gpu else EXACT)
+
+
+@dataclass(frozen=True, slots=True)
+class Expected:
+    """The source's reply. `settled` is the start of its text that rounding cannot change."""
+
+    request: Request
+    reply: Reply
+    settled: str = ""
+
+
+@dataclass(frozen=True, slots=True)
 class Parity:
+    limits: Limits
     requests: int
     errors: int
+    changed_answers: int
     changed_texts: int
+    max_margin_shift: float
+    mean_margin_shift: float
     max_log_probability_shift: float
 
     @property
     def passed(self) -> bool:
-        close = self.max_log_probability_shift <= TOLERANCE
-        return close and not self.errors and not self.changed_texts
+        shift = self.max_log_probability_shift if self.limits.exact else self.max_margin_shift
+        return (
+            not self.errors
+            and not self.changed_texts
+            and self.changed_answers <= self.limits.changed_answers
+            and shift <= self.limits.max_shift
+            and (self.limits.exact or self.mean_margin_shift <= self.limits.mean_shift)
+        )
+
+    def record(self, runtime: str, identity: str) -> dict[str, Any]:
+        """What an artifact or a run keeps of a pass. Anything else raises `ParityError`."""
+        if not self.passed:
+            raise ParityError(
+                f"On {runtime}, the model answers unlike its source. Of {self.requests} requests, "
+                f"{self.errors} failed, {self.changed_answers} answers and {self.changed_texts} "
+                f"texts changed, and margins moved by up to {self.max_margin_shift:.2g} "
+                f"(the limit is {self.limits.max_shift:g}).",
+                remedy="It cannot be audited so. Try a wider --precision or another runtime, "
+                "with the library versions that overread pins.",
+            )
+        return {"result": "pass", "runtime": runtime, "identity": identity, **asdict(self)}
+
+
+@dataclass(frozen=True, slots=True)
+class Exam:
+    answers: Sequence[Expected]
+    images: Images
+
+    def sit(self, model: Model, allowed: Limits) -> Parity:
+        replies = model.answer([expected.request for expected in self.answers], self.images)
+        sound = [
+            (expected, reply)
+            for expected, reply in zip(self.answers, replies, strict=True)
+            if not reply.failed and not expected.reply.failed
+        ]
+        scores = [(np.array(e.reply.scores), np.array(r.scores)) for e, r in sound if r.scores]
+        margins = [float(np.ptp(ours - theirs)) for theirs, ours in scores] or [0.0]
+        return Parity(
+            allowed,
+            requests=len(replies),
+            errors=len(replies) - len(sound),
+            changed_answers=sum(int(theirs.argmax() != ours.argmax()) for theirs, ours in scores),
+            changed_texts=sum(
+                (r.text, r.finish) != (e.reply.text, e.reply.finish)
+                if allowed.exact
+                else not r.text.startswith(e.settled)
+                for e, r in sound
+            ),
+            max_margin_shift=max(margins),
+            mean_margin_shift=float(np.mean(margins)),
+            max_log_probability_shift=max(
+                (float(abs(a - b).max()) for a, b in scores), default=0.0
+            ),
+        )
+
+    def save(self, folder: Path) -> None:
+        """The requests and pictures go too, so that a later version can set the same exam."""
+        (folder / _ANSWERS).write_text(json.dumps(list(map(asdict, self.answers)), indent=1))
+        for view, image in self.images.items():
+            image.save(folder / f"{view.digest}.png")
+
+
+def read_exam(folder: Path) -> Exam:
+    answers = list(map(_expected, json.loads((folder / _ANSWERS).read_bytes())))
+    views = {expected.request.image for expected in answers if expected.request.image}
+    return Exam(answers, {view: Image.open(folder / f"{view.digest}.png").copy() for view in views})
+
+
+def _expected(stored: dict[str, Any]) -> Expected:
+    asked, reply, want = stored["request"], stored["reply"], stored["request"]["want"]
+    request = Request(
+        tuple(Turn(**turn) for turn in asked["turns"]),
+        asked["image"] and View(asked["image"]["digest"]),
+        NextToken(tuple(want["options"])) if "options" in want else Generate(want["max_tokens"]),
+    )
+    return Expected(
+        request, Reply(reply["text"], tuple(reply["scores"]), reply["finish"]), stored["settled"]
+    )
 
 
 def requests() -> list[Request]:
     """Options and text: with an image, without one, and over two turns."""
-    closed = Turn("user", "Is there a pleural effusion? Answer yes or no.")
-    follow_up = (closed, Turn("assistant", "Yes."), Turn("user", "Are you sure? Explain why."))
-    asked = [
-        Request((closed,), _WIDE, NextToken(YES_NO)),
-        Request((Turn("user", "Describe this image."),), _WIDE, Generate(24)),
+
+    def closed(question: str) -> tuple[Turn]:
+        return (Turn("user", f"Answer the question with yes or no.\n{question}"),)
+
+    first = closed("Is there a pleural effusion?")
+    follow_up = (*first, Turn("assistant", "Yes."), Turn("user", "Are you sure? Explain why."))
+    seeing = [
+        Request(first, _WIDE, NextToken(YES_NO)),
+        Request(closed("Does this image show two dark shapes?"), _WIDE, NextToken(YES_NO)),
+        Request((Turn("user", "Describe this image."),), _WIDE, Generate(20)),
         Request(follow_up, _TALL, NextToken(YES_NO)),
-        Request(follow_up, _TALL, Generate(16)),
+        Request(follow_up, _TALL, Generate(12)),
     ]
-    return [*asked, *(replace(request, image=None) for request in asked)]
+    # The source pays dearly for each request with an image, and little for these.
+    general = (
+        "Is the heart in the chest?",
+        "Do adults have three lungs?",
+        "Can a pneumothorax be seen on a radiograph?",
+        "Is bone darker than air on an X-ray?",
+        "Is fever a sign of pneumonia?",
+    )
+    return [
+        *seeing,
+        *(replace(request, image=None) for request in seeing),
+        *(Request(closed(question), None, NextToken(YES_NO)) for question in general),
+    ]
 
 
 def images() -> Images:
@@ -52,15 +184,3 @@ def images() -> Images:
         pen.rectangle((width * 4 // 7, height // 6, width * 7 // 8, height * 3 // 5), fill=lung)
         drawn[view] = image
     return drawn
-
-
-def compare(source: Sequence[Reply], converted: Sequence[Reply]) -> Parity:
-    pairs = list(zip(source, converted, strict=True))
-    sound = [(a, b) for a, b in pairs if not b.failed and np.isfinite(a.scores).all()]
-    shifts = [abs(x - y) for a, b in sound for x, y in zip(a.scores, b.scores, strict=True)]
-    return Parity(
-        requests=len(pairs),
-        errors=len(pairs) - len(sound),
-        changed_texts=sum((a.text, a.finish) != (b.text, b.finish) for a, b in sound),
-        max_log_probability_shift=max(shifts, default=0.0),
-    )

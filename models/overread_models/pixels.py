@@ -1,10 +1,10 @@
-"""The step of image preparation that all families share."""
+"""The steps of image preparation that families share."""
 
 from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
-from PIL.Image import Image
+from PIL.Image import Image, new
 
 from overread_models.graphs import Floats
 
@@ -26,3 +26,18 @@ def normalised(image: Image, settings: Mapping[str, Any]) -> Floats:
     tables = (levels - mean) / std
     bands = [table[np.asarray(band)] for table, band in zip(tables, image.split(), strict=True)]
     return np.stack(bands)[None]
+
+
+def tiles(image: Image, side: int) -> list[list[Image]]:
+    """Rows of squares."""
+    return [
+        [image.crop((left, top, left + side, top + side)) for left in range(0, image.width, side)]
+        for top in range(0, image.height, side)
+    ]
+
+
+def centred(image: Image, size: tuple[int, int], colour: tuple[int, ...] = (0, 0, 0)) -> Image:
+    """The image in the middle of a larger canvas."""
+    canvas = new("RGB", size, colour)
+    canvas.paste(image, ((size[0] - image.width) // 2, (size[1] - image.height) // 2))
+    return canvas

@@ -36,6 +36,9 @@ class Tree:
         """A node's ancestors, from the first token, and then the node."""
         return self._paths[node]
 
+    def parent(self, node: int) -> int:
+        return int(self._paths[node][-2]) if self.depth(node) else ROOT
+
     def depth(self, node: int) -> int:
         return len(self._paths[node]) - 1
 

@@ -5,9 +5,17 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from overread.cli.options import FILE, json_option, named_user, names, unlocked, user_option
+from overread.cli.options import (
+    FILE,
+    json_option,
+    named_user,
+    names,
+    unlocked,
+    user_option,
+    weights_options,
+)
 from overread.cli.output import emit, paragraph, say, table, tell, watching
-from overread.core.errors import CheckFailed, PlanError
+from overread.core.errors import CheckFailed, ModelError
 from overread.site.folders import Folders, filed_secret
 
 if TYPE_CHECKING:
@@ -23,7 +31,7 @@ fail_on_option = click.option(
 
 
 @click.command()
-@click.option("--model", help="The name of a converted model.")
+@click.option("--model", help="A converted model, a weights folder, or a local server's URL.")
 @click.option("--cohort", help="The name of an ingested cohort.")
 @click.option("--plan", "plan_file", type=FILE, help="A TOML file of settings and criteria.")
 @click.option("--probes", callback=names, metavar="A,B", help="Default: all of them.")
@@ -33,47 +41,57 @@ fail_on_option = click.option(
 )
 @click.option("--seed", type=click.IntRange(min=0), help="For the sample and the intervals.")
 @click.option("--resume", metavar="RUN", help="Go on with a run, and retry its failed requests.")
+@click.option(
+    "--device", type=click.Choice(["cpu", "cuda"]), help="It never falls back to the CPU."
+)
+@weights_options
+@click.option("--served-model", metavar="ID", help="The model to ask a server for.")
+@click.option(
+    "--api-key-file",
+    type=click.Path(exists=True, dir_okay=False, resolve_path=True),
+    help="A file that holds the server's key.",
+)
+@click.option("--concurrency", type=click.IntRange(1, 256), help="A server's requests at once: 4.")
+@click.option(
+    "--timeout", type=click.FloatRange(0.1, 86400), help="Seconds to wait for a server: 120."
+)
 @fail_on_option
 @user_option
 @json_option
 def audit(
-    model: str | None,
     cohort: str | None,
     plan_file: Path | None,
     resume: str | None,
     fail_on: str | None,
     as_json: bool,
-    **settings: Any,
+    **flags: Any,
 ) -> None:
     """Run the battery on a model and a cohort. Stopping it loses only the requests in flight.
 
     Example: overread audit --model small --cohort chest --findings effusion --limit 60
     """
     from overread.site import audit as use_case
-    from overread.site.models import candidate
 
-    if not resume and not (model and cohort):
+    if not resume and not (flags["model"] and cohort):
         raise click.UsageError("Give --model and --cohort, or --resume.")
-    plan = use_case.read_plan(plan_file, settings)
+    given = {name: value for name, value in flags.items() if value is not None}
+    settings = {name: given.pop(name, None) for name in ("probes", "findings", "limit", "seed")}
+    order = use_case.Order(cohort, plan_file, settings, given, resume)
     folders = Folders.from_environment()
     vault = unlocked(folders)
     with folders.only_one("audit"):
-        if resume:
-            run = vault.runs.get(resume)
-            asked = use_case.read_plan(plan_file, settings, base=run.terms.plan)
-            if asked != run.terms.plan or cohort not in (None, run.terms.cohort["name"]):
-                raise PlanError(
-                    f"Run {run.id} was locked with another plan or cohort.",
-                    remedy="Give --resume alone, or start a new run.",
-                )
-            audited = candidate(folders, model or run.terms.model["name"])
-            use_case.reopen(vault, run, audited)
-        else:
-            audited = candidate(folders, model or "")
-            run = use_case.start(vault, cohort or "", plan, audited)
+        with watching() as progress:
+            run, model = use_case.prepare(folders, vault, order, progress)
         tell(f"Run {run.id}. If it stops, go on with: overread audit --resume {run.id}")
         with watching() as progress:
-            found = use_case.carry_out(vault, run, audited, progress=progress)
+            found = use_case.carry_out(vault, run, model, progress=progress)
+    for cause, count in found.run.tally.causes.items():
+        tell(f"Warning: {count} requests failed. {cause}")
+    if found.requests["errors"] == found.requests["total"] > 0:
+        raise ModelError(
+            "Every request failed.",
+            remedy=f"Mend that, then run `overread audit --resume {run.id}`.",
+        )
     _conclude(found, fail_on, as_json)
 
 

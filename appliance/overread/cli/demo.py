@@ -51,6 +51,7 @@ def demo(home: Path, studies: int) -> None:
     from overread.core.plan import Plan
     from overread.report.signing import verify
     from overread.site import audit, demo, ingest, models, results
+    from overread.site.candidate import Choice, admitted
     from overread.studies import synthetic
     from overread_models.artifact import open_artifact
 
@@ -70,9 +71,8 @@ def demo(home: Path, studies: int) -> None:
     seal.go_offline()
     if not converted.exists():
         with watching() as progress:
-            models.convert_model(
-                folders, demo.SOURCE, demo.MODEL, max_pixels=demo.ONE_TILE, progress=progress
-            )
+            weights = models.find_weights(folders, demo.SOURCE, max_pixels=demo.ONE_TILE)
+            models.convert_model(folders, weights, demo.MODEL, precision="fp32", progress=progress)
     show_converted(open_artifact(converted))
 
     _step(3, f"Draw {studies} synthetic chest radiographs as DICOM, and ingest them")
@@ -80,10 +80,10 @@ def demo(home: Path, studies: int) -> None:
     show.ingested(ingest.ingest(folders, vault, "synthetic", [sheet.parent], labels=sheet))
 
     _step(4, "Run the battery")
-    candidate = models.candidate(folders, demo.MODEL)
     with watching() as progress:
-        run = audit.start(vault, "synthetic", Plan(), candidate)
-        found = audit.carry_out(vault, run, candidate, progress=progress)
+        model = admitted(folders, vault, Choice(demo.MODEL, device="cpu"), progress=progress)
+        run = audit.start(vault, "synthetic", Plan(), model)
+        found = audit.carry_out(vault, run, model, progress=progress)
 
     _step(5, f"Sign a report in {home / demo.REPORT}, and verify it")
     results.write_report(vault, run.id, home / demo.REPORT, "reviewed")

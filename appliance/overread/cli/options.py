@@ -1,6 +1,7 @@
 """Options that many commands share, and unlocking the vault with them."""
 
 import sys
+from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -29,6 +30,26 @@ user_option = click.option(
     help="Default: the first user.",
 )
 json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON document.")
+
+
+def weights_options(command: Callable[..., None]) -> Callable[..., None]:
+    """How published weights are read, to convert them or to audit them as they are."""
+    options = (
+        click.option("--adapter", metavar="SOURCE", help="A PEFT LoRA adapter to merge in."),
+        click.option(
+            "--precision",
+            type=click.Choice(["fp32", "fp16", "bf16"]),
+            help="Default: the family's safe half precision for a GPU, and fp32 for a CPU.",
+        ),
+        click.option(
+            "--max-pixels",
+            type=click.IntRange(min=1),
+            help="Cap the size of the image that the model sees. Default: the checkpoint's own.",
+        ),
+    )
+    for option in reversed(options):
+        command = option(command)
+    return command
 
 
 def named_user() -> str | None:

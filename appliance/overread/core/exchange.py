@@ -1,8 +1,8 @@
 """What is asked of a model, and what it answers."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, Literal, Protocol, TypeAlias
+from typing import TYPE_CHECKING, Any, Literal, Protocol, TypeAlias
 
 from overread.core.cohort import View
 
@@ -82,3 +82,11 @@ class Model(Protocol):
 
     def close(self) -> None:
         """Give back the memory."""
+
+
+@dataclass(frozen=True, slots=True)
+class Participant:
+    """A model that is not loaded yet. Its description's `identity` keys its replies."""
+
+    description: Mapping[str, Any]
+    load: Callable[[], Model]

@@ -63,6 +63,10 @@ class Results:
                 "The images are a sample that favours rare labels, so accuracy, precision and F1 "
                 "are not at the cohort's prevalence."
             )
+        if server := terms.model.get("server"):
+            notes.append("The model's identity is only what its server declares.")
+            if not terms.model["on_this_machine"]:
+                notes.append(f"The images and questions left this machine, for {server}.")
         if any(metrics()[figure.id].judged for figure in self.figures):
             notes.append("Refusals are read by a judge that no clinician has checked.")
         return notes

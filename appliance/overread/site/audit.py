@@ -3,14 +3,14 @@
 import platform
 import tomllib
 from collections.abc import Mapping
-from dataclasses import asdict
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
 from overread import __version__, seal
 from overread.battery.catalogue import planned, probes
 from overread.core.errors import ModelError, PlanError
-from overread.core.exchange import Role
+from overread.core.exchange import Participant, Role
 from overread.core.plan import Plan, parse_plan
 from overread.core.progress import Progress, unwatched
 from overread.core.run import Run, Terms
@@ -18,10 +18,46 @@ from overread.core.selection import select
 from overread.findings.census import census
 from overread.findings.results import Results, results_of
 from overread.judge import compact
-from overread.runner import Participant, Runner
+from overread.runner import Runner
+from overread.site.candidate import Choice, admitted
+from overread.site.folders import Folders
 from overread.vault.store import Vault
 
 JUDGE = Participant(compact.DESCRIPTION, compact.CompactJudge)
+
+
+@dataclass(frozen=True, slots=True)
+class Order:
+    """What a user asked for. `settings` override the plan; `model` holds fields of a `Choice`."""
+
+    cohort: str | None
+    plan_file: Path | None
+    settings: Mapping[str, Any]
+    model: Mapping[str, Any]
+    resume: str | None = None
+
+
+def prepare(
+    folders: Folders, vault: Vault, order: Order, progress: Progress = unwatched
+) -> tuple[Run, Participant]:
+    """Start or reopen a run, once its model has been admitted."""
+    if order.resume is None:
+        plan, cohort = read_plan(order.plan_file, order.settings), order.cohort or ""
+        select(vault.cohorts.load(cohort), plan)  # a typo should not wait for parity
+        model = admitted(folders, vault, Choice(**order.model), progress=progress)
+        return start(vault, cohort, plan, model), model
+
+    run = vault.runs.get(order.resume)
+    plan = read_plan(order.plan_file, order.settings, base=run.terms.plan)
+    if plan != run.terms.plan or order.cohort not in (None, run.terms.cohort["name"]):
+        raise PlanError(
+            f"Run {run.id} was locked with another plan or cohort.",
+            remedy="Give --resume alone, or start a new run.",
+        )
+    choice = Choice(**{**run.terms.model["choice"], **order.model})
+    model = admitted(folders, vault, choice, resuming=run, progress=progress)
+    reopen(vault, run, model)
+    return run, model
 
 
 def read_plan(path: Path | None, flags: Mapping[str, Any], base: Plan | None = None) -> Plan:

@@ -1,15 +1,14 @@
-"""The models folder: filling it, and taking a model from it to audit."""
+"""Filling the models folder."""
 
 from collections.abc import Callable
-from functools import partial
 from pathlib import Path
 
-from overread.core.errors import ModelError, listed
 from overread.core.names import checked_name
 from overread.core.progress import Progress
-from overread.runner import Participant
 from overread.site.folders import Folders
-from overread_models import artifact, convert, hub, loading
+from overread_models import convert, hub
+from overread_models.artifact import Artifact
+from overread_models.weights import Weights
 
 
 def fetch(folders: Folders, name: str, *, announce: Callable[[str], None]) -> Path:
@@ -21,20 +20,22 @@ def fetch(folders: Folders, name: str, *, announce: Callable[[str], None]) -> Pa
     return folder
 
 
+def find_weights(
+    folders: Folders, source: str, adapter: str | None = None, max_pixels: int | None = None
+) -> Weights:
+    """The base and the adapter are each a folder, or the hub name of a fetched model."""
+    base = hub.find_weights(folders.models, source)
+    return Weights(base, hub.find_weights(folders.models, adapter) if adapter else None, max_pixels)
+
+
 def convert_model(
-    folders: Folders, source: str, name: str, *, max_pixels: int | None, progress: Progress
-) -> artifact.Artifact:
+    folders: Folders,
+    weights: Weights,
+    name: str,
+    *,
+    runtime: str = "onnx",
+    precision: str | None = None,
+    progress: Progress,
+) -> Artifact:
     folder = folders.models / checked_name(name, "model")
-    weights = hub.find_weights(folders.models, source)
-    return convert.convert(weights, folder, max_pixels=max_pixels, progress=progress)
-
-
-def candidate(folders: Folders, name: str) -> Participant:
-    converted = artifact.names(folders.models)
-    if name not in converted:
-        raise ModelError(
-            f"There is no converted model named {name}.",
-            remedy=f"Run `overread convert` first. Models here: {listed(converted)}.",
-        )
-    found = artifact.open_artifact(folders.models / name)
-    return Participant(loading.describe(found), partial(loading.load, found.folder, found.recipe))
+    return convert.convert(weights, folder, runtime=runtime, precision=precision, progress=progress)

@@ -2,16 +2,19 @@
 
 A family prepares images with Pillow and NumPy alone, so an audit needs neither torch nor
 transformers, and an upgrade of those cannot change a converted model's answers. Parity holds that
-code to the checkpoint's own processor. The methods that take a stock object run only in conversion.
+code to the checkpoint's own processor. The methods that take a stock object run only beside torch.
 """
 
 import importlib
 import pkgutil
-from collections.abc import Callable, Mapping
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
-from typing import Any, Protocol, TypeAlias
+from typing import Any, TypeAlias
 
+import numpy as np
+from numpy.typing import NDArray
 from PIL.Image import Image
 
 from overread.core.errors import ModelError, listed
@@ -24,27 +27,38 @@ Vision: TypeAlias = Callable[..., Floats]
 
 @dataclass(frozen=True, slots=True)
 class Sight:
-    """An encoded image: the text that stands for it, and a feature for each image token there."""
+    """An encoded image: the text that stands for it, and a feature for each image token there.
+
+    `offsets` are the tokens' positions from the first, on each axis, where they are not in a line.
+    """
 
     text: str
     features: Floats
+    offsets: NDArray[np.int64] | None = None
 
 
-class Family(Protocol):
+class Family(ABC):
     name: str
     """The `model_type` in the checkpoint's config.json."""
 
-    def cap(self, processor: Any, max_pixels: int) -> None:
+    precisions: Sequence[str] = ("bf16", "fp16", "fp32")
+    """Those that are safe. The first is the default on a GPU."""
+
+    @abstractmethod
+    def cap(self, processor: Any, config: Any, max_pixels: int) -> None:
         """Set the stock processor to show the model no more than this many pixels."""
 
-    def preprocessing(self, processor: Any) -> Mapping[str, Any]:
-        """The stock processor's settings that `see` needs."""
+    @abstractmethod
+    def settings(self, processor: Any, config: Any) -> Mapping[str, Any]:
+        """The recipe's `preprocessing`, and any other field that this family sets."""
 
+    @abstractmethod
     def see(self, image: Image, recipe: Recipe, vision: Vision) -> Sight:
         """Prepare an RGB image and encode it."""
 
-    def vision(self, model: Any, pixels: Any) -> Any:
-        """The stock modules that make up the vision graph, applied to one tile."""
+    @abstractmethod
+    def vision(self, model: Any, **inputs: Any) -> Sequence[Any]:
+        """The vision graph, from stock modules. Its results are laid side by side as features."""
 
 
 @cache
@@ -56,8 +70,22 @@ def families() -> Mapping[str, Family]:
 
 def family_named(name: str) -> Family:
     if name not in families():
-        raise ModelError(
-            f"The architecture {name!r} is not supported.",
-            remedy=f"Use a checkpoint of one of these: {listed(families())}.",
-        )
+        raise unsupported(f"The architecture {name!r}")
     return families()[name]
+
+
+def unsupported(what: str) -> ModelError:
+    return ModelError(
+        f"{what} is not supported, and code that ships with a checkpoint is never run.",
+        remedy=f"Use an edition of it that is one of: {listed([*families(), 'llava_mistral'])}. "
+        "Or serve it on this machine, with vLLM, NIM, llama.cpp or examples/serve_function.py, "
+        "and run `overread audit --model URL --served-model ID`.",
+    )
+
+
+def require_pixels(max_pixels: int, least: int) -> None:
+    if max_pixels < least:
+        raise ModelError(
+            f"This model's smallest input has {least} pixels.",
+            remedy=f"Give --max-pixels {least} or more, or leave it out.",
+        )

@@ -1,43 +1,40 @@
 """Idefics3 and SmolVLM: square tiles of the image, then the whole image as one more."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 from PIL.Image import Image
 
-from overread.core.errors import ModelError
-from overread_models.families import Sight, Vision
-from overread_models.pixels import normalised, scaling
+from overread_models.families import Family, Sight, Vision, require_pixels
+from overread_models.pixels import normalised, scaling, tiles
 from overread_models.recipe import Recipe
 
 _EDGE = "<fake_token_around_image>"
 
 
-class Idefics3:
+class Idefics3(Family):
     name = "idefics3"
+    precisions = ("fp16", "bf16", "fp32")
 
-    def cap(self, processor: Any, max_pixels: int) -> None:
+    def cap(self, processor: Any, config: Any, max_pixels: int) -> None:
         images = processor.image_processor
         tile = images.max_image_size["longest_edge"]
-        if max_pixels < tile**2:
-            raise ModelError(
-                f"This model's smallest input is {tile} x {tile} pixels.",
-                remedy=f"Give --max-pixels {tile**2} or more.",
-            )
+        require_pixels(max_pixels, tile**2)
         longest = math.isqrt(max_pixels) // tile * tile
         images.size.longest_edge = min(images.size.longest_edge, longest)
 
-    def preprocessing(self, processor: Any) -> Mapping[str, Any]:
+    def settings(self, processor: Any, config: Any) -> Mapping[str, Any]:
         images = processor.image_processor
-        return {
+        preprocessing = {
             **scaling(images),
             "longest_edge": images.size.longest_edge if images.do_resize else None,
             "tile": images.max_image_size["longest_edge"],
             "split": images.do_image_splitting,
             "tile_tokens": processor.image_seq_len,
         }
+        return {"preprocessing": preprocessing}
 
     def see(self, image: Image, recipe: Recipe, vision: Vision) -> Sight:
         settings = recipe.preprocessing
@@ -49,26 +46,24 @@ class Idefics3:
             image = image.resize(_scaled(image, whole_tiles, multiple=side), resample)
 
         slots = recipe.image_placeholder * settings["tile_tokens"]
-        tiles, text = [], ""
+        parts, text = [], ""
         if settings["split"] and max(image.size) > side:
-            for row in range(image.height // side):
-                for column in range(image.width // side):
-                    left, top = column * side, row * side
-                    tiles.append(image.crop((left, top, left + side, top + side)))
-                    text += f"{_EDGE}<row_{row + 1}_col_{column + 1}>{slots}"
-                text += "\n"
+            for row, squares in enumerate(tiles(image, side), start=1):
+                parts += squares
+                labels = (f"<row_{row}_col_{column + 1}>" for column in range(len(squares)))
+                text += "".join(f"{_EDGE}{label}{slots}" for label in labels) + "\n"
             text += "\n"
-        tiles.append(image.resize((side, side), resample))
-        features = [vision(pixels=normalised(tile, settings)) for tile in tiles]
+        parts.append(image.resize((side, side), resample))
+        features = [vision(pixels=normalised(part, settings)) for part in parts]
         return Sight(f"{text}{_EDGE}<global-img>{slots}{_EDGE}", np.concatenate(features))
 
-    def vision(self, model: Any, pixels: Any) -> Any:
+    def vision(self, model: Any, **inputs: Any) -> Sequence[Any]:
         # A tile is an unpadded square, so it takes the whole position table and needs no mask.
         tower = model.model.vision_model
-        patches = tower.embeddings.patch_embedding(pixels).flatten(2).transpose(1, 2)
+        patches = tower.embeddings.patch_embedding(inputs["pixels"]).flatten(2).transpose(1, 2)
         hidden = patches + tower.embeddings.position_embedding.weight
         hidden = tower.encoder(inputs_embeds=hidden).last_hidden_state
-        return model.model.connector(tower.post_layernorm(hidden))[0]
+        return [model.model.connector(tower.post_layernorm(hidden))[0]]
 
 
 def _scaled(image: Image, longest: int, *, multiple: int) -> tuple[int, int]:

@@ -1,4 +1,4 @@
-"""ONNX Runtime."""
+"""ONNX Runtime, on the CPU or on CUDA."""
 
 import os
 from collections.abc import Mapping
@@ -9,54 +9,101 @@ from typing import Any
 import numpy as np
 
 from overread.core.errors import ModelError
-from overread_models.graphs import GraphFailure, Tensor
+from overread_models.graphs import READ_ON_HOST, GraphFailure, Tensor
 
-_BUILDS = ("onnxruntime", "onnxruntime-gpu")
+CPU_BUILD, GPU_BUILD = "onnxruntime", "onnxruntime-gpu"
+
+_PROVIDERS: Mapping[str, tuple[str, dict[str, str]]] = {
+    "cpu": ("CPUExecutionProvider", {}),
+    # Each graph has an arena of its own, which would otherwise grow by doubling.
+    "cuda": (
+        "CUDAExecutionProvider",
+        {"use_tf32": "0", "arena_extend_strategy": "kSameAsRequested"},
+    ),
+}
+_ONNX_TYPES = {"tensor(float)": 1, "tensor(float16)": 10, "tensor(bfloat16)": 16}
 
 
-def version() -> str:
-    """The version of the one build that is installed."""
-    installed = [dist for name in _BUILDS for dist in metadata.distributions(name=name)]
-    if not installed:
+def build() -> tuple[str, str]:
+    """The name and version of the one build that is installed."""
+    found = {
+        d.name: d.version for n in (CPU_BUILD, GPU_BUILD) for d in metadata.distributions(name=n)
+    }
+    if not found:
         raise ModelError(
             "ONNX Runtime is not installed.",
             remedy="Install overread with its `cpu` or its `gpu` extra.",
         )
-    if len({dist.name for dist in installed}) > 1:
+    if len(found) > 1:
         raise ModelError(
             "onnxruntime and onnxruntime-gpu are both installed, and overwrite each other.",
             remedy="Uninstall both, then install overread with its `cpu` or its `gpu` extra.",
         )
-    return installed[0].version
+    return found.popitem()
 
 
-def _library() -> Any:
-    version()
+def _library(device: str) -> Any:
+    build()
     os.environ["ORT_DISABLE_TELEMETRY"] = "1"
     import onnxruntime
 
+    onnxruntime.set_default_logger_severity(4)
+    if device == "cuda":
+        onnxruntime.preload_dlls()  # finds CUDA and cuDNN among the installed wheels too
     return onnxruntime
 
 
 class OrtGraph:
-    def __init__(self, path: Path) -> None:
-        ort = _library()
+    """Inputs and outputs are bound, so the cache never leaves the device."""
+
+    def __init__(self, path: Path, device: str) -> None:
+        ort = _library(device)
         options = ort.SessionOptions()
         options.log_severity_level = 4
         options.intra_op_num_threads = len(os.sched_getaffinity(0))
         # Each graph has its own threads, and those of an idle one would spin on the same cores.
         options.add_session_config_entry("session.force_spinning_stop", "1")
-        self._session = ort.InferenceSession(path, options, providers=["CPUExecutionProvider"])
+        provider = _PROVIDERS[device]
+        try:
+            # With fallback on, it would also print to standard output.
+            self._session = ort.InferenceSession(path, options, [provider], enable_fallback=False)
+        except Exception as error:  # ONNX Runtime's errors share no base class
+            raise _cannot_run(path, device, str(error)) from error
+        # Even so, a provider that cannot start is only logged, and the CPU takes its place.
+        if self._session.get_providers()[0] != provider[0]:
+            raise _cannot_run(path, device, f"{provider[0]} did not start")
+        self._device = device
+        self._inputs = [feed.name for feed in self._session.get_inputs()]
         self._outputs = [output.name for output in self._session.get_outputs()]
         self._empty = {
-            feed.name: np.empty([n if isinstance(n, int) else 0 for n in feed.shape], np.float32)
+            feed.name: ort.OrtValue.ortvalue_from_shape_and_type(
+                [n if isinstance(n, int) else 0 for n in feed.shape], _ONNX_TYPES[feed.type], device
+            )
             for feed in self._session.get_inputs()
             if feed.name.startswith("past")
         }
 
     def run(self, feeds: Mapping[str, Tensor]) -> Mapping[str, Tensor]:
+        binding = self._session.io_binding()
         try:
-            outputs = self._session.run(None, {**self._empty, **feeds})
-        except Exception as error:  # ONNX Runtime's errors share no base class
+            for name in self._inputs:
+                tensor = feeds.get(name, self._empty.get(name))
+                bind = binding.bind_cpu_input if isinstance(tensor, np.ndarray) else None
+                (bind or binding.bind_ortvalue_input)(name, tensor)
+            for name in self._outputs:
+                binding.bind_output(name, "cpu" if name in READ_ON_HOST else self._device)
+            binding.synchronize_inputs()
+            self._session.run_with_iobinding(binding)
+            binding.synchronize_outputs()
+        except Exception as error:
             raise GraphFailure(f"ONNX Runtime failed ({type(error).__name__}).") from error
-        return dict(zip(self._outputs, outputs, strict=True))
+        outputs = zip(self._outputs, binding.get_outputs(), strict=True)
+        return {name: t.numpy().copy() if name in READ_ON_HOST else t for name, t in outputs}
+
+
+def _cannot_run(path: Path, device: str, why: str) -> ModelError:
+    return ModelError(
+        f"ONNX Runtime cannot run {path.name} on {device.upper()}: {why.strip()[:300]}.",
+        remedy="`overread doctor` checks the driver and the runtimes. "
+        "overread never falls back to the CPU unless you give --device cpu.",
+    )

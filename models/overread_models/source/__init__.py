@@ -1,1 +1,1 @@
-"""The model as published, on torch and transformers. Only conversion needs this package."""
+"""The model as published, on torch and transformers. A converted model needs none of this."""

@@ -1,6 +1,7 @@
 """Loads published weights with their processor. Code shipped beside them never runs."""
 
-import json
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -9,9 +10,18 @@ import torch
 import transformers
 from tokenizers import Tokenizer
 
-from overread.core.errors import ModelError
-from overread_models.families import Family, family_named
+from overread.core.errors import OverreadError
+from overread_models.families import Family
 from overread_models.recipe import Recipe
+from overread_models.source import llava_med
+from overread_models.weights import LLAVA_MED, Weights, unreadable
+
+DTYPES = {"fp32": torch.float32, "fp16": torch.float16, "bf16": torch.bfloat16}
+PACK = 512
+"""Attention over a pack is quadratic, so more tokens in a pass gain nothing."""
+
+CONTEXT = 16_384
+"""Engines must state their longest cache. This holds the largest image and a long reply."""
 
 _LOCAL = {"local_files_only": True, "trust_remote_code": False}
 
@@ -27,56 +37,95 @@ class Checkpoint:
         return Tokenizer.from_str(self.processor.tokenizer.backend_tokenizer.to_str())
 
 
-def load_checkpoint(weights: Path, max_pixels: int | None) -> Checkpoint:
+def load_checkpoint(weights: Weights, precision: str, device: str = "cpu") -> Checkpoint:
     transformers.logging.set_verbosity_error()
     transformers.logging.disable_progress_bar()
-    try:
-        family = family_named(json.loads((weights / "config.json").read_bytes())["model_type"])
-        processor = transformers.AutoProcessor.from_pretrained(weights, backend="pil", **_LOCAL)
-        if max_pixels is not None:
-            family.cap(processor, max_pixels)
-        model, report = transformers.AutoModelForImageTextToText.from_pretrained(
-            weights,
-            dtype=torch.float32,
-            attn_implementation="eager",
-            weights_only=True,
-            output_loading_info=True,
-            **_LOCAL,
-        )
-    except ModelError:
-        raise
-    except Exception as error:  # each file format's reader has errors of its own
-        raise _unreadable(weights, f"{type(error).__name__}: {error}".splitlines()[0]) from error
+    family, folder = weights.family(), weights.folder
+    options = {
+        "dtype": DTYPES[precision],
+        "attn_implementation": "eager",
+        "output_loading_info": True,
+    }
+    with _reading(folder):
+        if weights.config()["model_type"] == LLAVA_MED:
+            model, report, processor = llava_med.load(weights, options)
+        else:
+            processor = _processor(folder)
+            model, report = transformers.AutoModelForImageTextToText.from_pretrained(
+                folder, weights_only=True, **options, **_LOCAL
+            )
     if report["missing_keys"]:
         # transformers would fill them with random numbers, and parity would not notice.
-        raise _unreadable(weights, f"{len(report['missing_keys'])} tensors are missing")
-    if not processor.chat_template:
-        raise _unreadable(weights, "it has no chat template")
+        raise unreadable(folder, f"{len(report['missing_keys'])} tensors are missing")
+    if weights.adapter:
+        from overread_models.source.adapter import merge
 
-    tokenizer = processor.tokenizer
+        with _reading(weights.adapter):
+            model = merge(model, weights.adapter)
+    processor.chat_template = processor.chat_template or processor.tokenizer.chat_template
+    if not isinstance(processor.chat_template, str):
+        raise unreadable(folder, "it has no chat template")
+    with _reading(folder):
+        return assemble(family, model.to(device), processor, precision, weights.max_pixels)
+
+
+def assemble(
+    family: Family, model: Any, processor: Any, precision: str, max_pixels: int | None = None
+) -> Checkpoint:
+    if max_pixels is not None:
+        family.cap(processor, model.config, max_pixels)
+    tokenizer, text = processor.tokenizer, model.config.get_text_config()
     stops = model.generation_config.eos_token_id
     stops = tokenizer.eos_token_id if stops is None else stops
-    recipe = Recipe(
-        family=family.name,
-        precision="fp32",
-        template=processor.chat_template,
-        template_tokens={
-            name: token
-            for name, token in tokenizer.special_tokens_map.items()
-            if isinstance(token, str)
-        },
-        image_placeholder=processor.image_token,
-        image_token=model.config.image_token_id,
-        stop_tokens=[stops] if isinstance(stops, int) else list(stops),
-        context=model.config.get_text_config().max_position_embeddings,
-        max_pixels=max_pixels,
-        preprocessing=family.preprocessing(processor),
-    )
+    named = tokenizer.special_tokens_map
+    fields = {
+        "family": family.name,
+        "precision": precision,
+        "template": processor.chat_template,
+        "template_tokens": {name: token for name, token in named.items() if isinstance(token, str)},
+        "image_placeholder": processor.image_token,
+        "image_token": model.config.image_token_id,
+        "stop_tokens": [stops] if isinstance(stops, int) else list(stops),
+        "context": min(text.max_position_embeddings, CONTEXT),
+        "pack": max(PACK, getattr(model.config, "mm_tokens_per_image", 0)),
+        "max_pixels": max_pixels,
+        "window": text.sliding_window if any(sliding_layers(text)) else None,
+    }
+    recipe = Recipe(**{**fields, **family.settings(processor, model.config)})
     return Checkpoint(family, model.eval().requires_grad_(False), processor, recipe)
 
 
-def _unreadable(weights: Path, why: str) -> ModelError:
-    return ModelError(
-        f"{weights} is not a whole checkpoint: {why}.",
-        remedy="Copy or fetch the model again, with its config, tokenizer and processor files.",
-    )
+def sliding_layers(text: Any) -> list[bool]:
+    """For each layer, whether it sees only a window. Mistral's all do, or none."""
+    if kinds := getattr(text, "layer_types", None):
+        return [kind == "sliding_attention" for kind in kinds]
+    return [bool(getattr(text, "sliding_window", None))] * int(text.num_hidden_layers)
+
+
+def without_video(processor_class: Any) -> Any:
+    """The stock processor less its video part, which needs torchvision."""
+    parts = classmethod(lambda _: ["image_processor", "tokenizer"])
+    return type(processor_class.__name__, (processor_class,), {"get_attributes": parts})
+
+
+def _processor(folder: Path) -> Any:
+    config = transformers.AutoConfig.from_pretrained(folder, **_LOCAL)
+    stock = transformers.PROCESSOR_MAPPING[type(config)]
+    processor = without_video(stock).from_pretrained(folder, backend="pil", **_LOCAL)
+    # Older LLaVA checkpoints keep these in the model's config alone.
+    if getattr(processor, "patch_size", 0) is None:
+        processor.patch_size = config.vision_config.patch_size
+        processor.vision_feature_select_strategy = config.vision_feature_select_strategy
+        processor.num_additional_image_tokens = int("clip" in config.vision_config.model_type)
+    return processor
+
+
+@contextmanager
+def _reading(folder: Path) -> Iterator[None]:
+    try:
+        yield
+    except OverreadError:
+        raise
+    except Exception as error:  # each file format's reader has errors of its own
+        why = f"{type(error).__name__}: {error}".strip().splitlines()[0][:200]
+        raise unreadable(folder, why.rstrip(".")) from error

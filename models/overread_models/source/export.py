@@ -1,4 +1,4 @@
-"""Writes a stage as a graph of standard ONNX operators."""
+"""Writes a checkpoint as graphs of standard ONNX operators."""
 
 import logging
 import warnings
@@ -7,9 +7,18 @@ from pathlib import Path
 import torch
 
 from overread.core.errors import ModelError, listed
-from overread_models.source.stages import Stage
+from overread.core.progress import Progress, tracked
+from overread_models.artifact import TOKENIZER
+from overread_models.source.checkpoint import Checkpoint
+from overread_models.source.stages import Stage, stages
 
 OPSET = 18
+
+
+def write_graphs(checkpoint: Checkpoint, folder: Path, progress: Progress) -> None:
+    checkpoint.tokenizer().save(str(folder / TOKENIZER), pretty=False)
+    for name, stage in tracked(stages(checkpoint).items(), "Exporting graphs", progress):
+        export(stage, folder / f"{name}.onnx")
 
 
 def export(stage: Stage, path: Path) -> None:

@@ -3,47 +3,92 @@
 Parity is measured against this, so it shares no preprocessing or decoding with the product.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from copy import copy
+from functools import wraps
+from itertools import takewhile
 from typing import Any
 
 import torch
 
+from overread.core.errors import ParityError
 from overread.core.exchange import Generate, Images, NextToken, Reply, Request
+from overread.core.progress import Progress, tracked, unwatched
+from overread_models import parity
 from overread_models.chat import messages, spellings
 from overread_models.source.checkpoint import Checkpoint
+from overread_models.source.widening import quick_on_cpu
+
+
+def set_exam(
+    checkpoint: Checkpoint, progress: Progress = unwatched, requests: Sequence[Request] = ()
+) -> parity.Exam:
+    """The source's answers, by default to the fixed requests."""
+    reference, images = Reference(checkpoint), parity.images()
+    asked = tracked(requests or parity.requests(), "Asking the source model", progress)
+    model = checkpoint.model
+    with torch.inference_mode(), quick_on_cpu(model), _remembering(model.get_encoder("image")):
+        return parity.Exam([reference.answer(request, images) for request in asked], images)
+
+
+@contextmanager
+def _remembering(tower: Any) -> Iterator[None]:
+    """Given the same pixels twice running, the stock tower runs once: it can take minutes."""
+    forward = tower.forward
+    last: list[Any] = []
+
+    @wraps(forward)
+    def remembered(*args: Any, **kwargs: Any) -> Any:
+        pixels = args[0] if args else kwargs["pixel_values"]
+        if not (last and torch.equal(last[0], pixels)):
+            last[:] = pixels, forward(*args, **kwargs)
+        return copy(last[1])  # the stock model writes into it
+
+    tower.forward = remembered
+    try:
+        yield
+    finally:
+        del tower.forward
 
 
 class Reference:
-    """A `Model`."""
-
     def __init__(self, checkpoint: Checkpoint) -> None:
         self._model = checkpoint.model
         self._processor = checkpoint.processor
+        self._recipe = checkpoint.recipe
         self._stops = list(checkpoint.recipe.stop_tokens)
 
-    def answer(self, requests: Sequence[Request], images: Images) -> Sequence[Reply]:
-        with torch.inference_mode():
-            return [self._answer(request, images) for request in requests]
-
-    def close(self) -> None:
-        del self._model
-
-    def _answer(self, request: Request, images: Images) -> Reply:
-        tokenizer = self._processor.tokenizer
-        controls = [t.content for t in tokenizer.added_tokens_decoder.values() if t.special]
+    def prompt(self, request: Request) -> str:
+        added = self._processor.tokenizer.added_tokens_decoder.values()
+        controls = [token.content for token in added if token.special]
         conversation = messages(request.turns, request.image is not None, controls)
-        text = self._processor.apply_chat_template(conversation, add_generation_prompt=True)
+        return str(self._processor.apply_chat_template(conversation, add_generation_prompt=True))
+
+    def inputs(self, requests: Sequence[Request], images: Images) -> Any:
+        texts, opening = list(map(self.prompt, requests)), self._processor.tokenizer.bos_token
+        shown = [[images[request.image].convert("RGB")] for request in requests if request.image]
         inputs = self._processor(
-            text=text,
-            images=[images[request.image].convert("RGB")] if request.image else None,
-            add_special_tokens=not (tokenizer.bos_token and text.startswith(tokenizer.bos_token)),
+            text=texts,
+            images=shown or None,
+            add_special_tokens=not (opening and texts[0].startswith(opening)),
+            padding=len(texts) > 1,
+            padding_side="left",
             return_tensors="pt",
         )
+        return inputs.to(self._model.device, dtype=self._model.dtype)
+
+    def answer(self, request: Request, images: Images) -> parity.Expected:
+        inputs = self.inputs([request], images)
         if isinstance(request.want, Generate):
-            written, _ = self._generate(inputs, request.want.max_tokens)
-            if written[-1] in self._stops:
-                return Reply(self._text(written[:-1]))
-            return Reply(self._text(written), finish="length")
+            written, steps = self._generate(inputs, request.want.max_tokens)
+            stopped = written[-1] in self._stops
+            spoken = written[:-1] if stopped else written
+            reply = Reply(self._text(spoken), finish="stop" if stopped else "length")
+            doubt = parity.limits(self._recipe.precision, on_gpu=True).max_shift
+            sure = list(takewhile(lambda step: -step.topk(2).values.diff() > doubt, steps))
+            settled = self._text(spoken[: len(sure)]).rstrip("\ufffd")  # half a character
+            return parity.Expected(request, reply, settled)
 
         assert isinstance(request.want, NextToken)
         _, [first] = self._generate(inputs, 1)
@@ -51,10 +96,10 @@ class Reference:
         for option in request.want.options:
             each = [
                 self._forced(inputs, tokens) if len(tokens) > 1 else first[tokens[0]]
-                for tokens in self._spelled(text, option)
+                for tokens in self._spelled(self.prompt(request), option)
             ]
             scores.append(torch.stack(each).logsumexp(0).item())
-        return Reply(scores=tuple(scores))
+        return parity.Expected(request, Reply(scores=tuple(scores)))
 
     def _generate(self, inputs: Any, tokens: int, **more: Any) -> tuple[list[int], list[Any]]:
         """The greedy tokens, and the log-probabilities at each step."""
@@ -69,6 +114,12 @@ class Reference:
             return_dict_in_generate=True,
             **more,
         )
+        if not all(step.isfinite().all() for step in output.logits):
+            raise ParityError(
+                f"The source model's own logits are not finite in {self._recipe.precision}.",
+                remedy="Give a wider --precision, bf16 or fp32. If that fails too, the weights "
+                "are damaged.",
+            )
         written = output.sequences[0, inputs["input_ids"].shape[1] :].tolist()
         return written, [step[0].double().log_softmax(0) for step in output.logits]
 

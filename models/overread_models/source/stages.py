@@ -1,27 +1,24 @@
-"""The stock modules, wrapped as the graphs that the decode loop runs."""
+"""The stock modules, wrapped as the graphs that the decode loop runs.
+
+Whatever the precision, all that crosses between graphs is fp32 or int64, but for the cache.
+"""
 
 import inspect
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from functools import partial
+from typing import Any, NoReturn
 
 import torch
-from transformers import DynamicCache
+from PIL import Image
 
-from overread_models.source.checkpoint import Checkpoint
+from overread_models import room
+from overread_models.families import Family
+from overread_models.source.checkpoint import Checkpoint, sliding_layers
+from overread_models.source.widening import within_standard_onnx
 
-
-class _Function(torch.nn.Module):
-    """A function of a model's modules, as a module."""
-
-    def __init__(self, model: Any, names: Sequence[str], function: Callable[..., Any]) -> None:
-        super().__init__()
-        self.model = model
-        self._names = names
-        self._function = function
-
-    def forward(self, *inputs: torch.Tensor) -> Any:
-        return self._function(self.model, **dict(zip(self._names, inputs, strict=True)))
+Outputs = Sequence[torch.Tensor]
+_NEW, _PAST = 5, 3
 
 
 @dataclass(frozen=True, slots=True)
@@ -29,82 +26,145 @@ class Stage:
     """One graph: example inputs, the names of its outputs, and the axes that vary."""
 
     model: Any
-    function: Callable[..., Any]
+    function: Callable[..., Outputs]
     inputs: Mapping[str, torch.Tensor]
     outputs: Sequence[str]
     axes: Mapping[str, Mapping[int, str]] = field(default_factory=dict)
 
     def module(self) -> torch.nn.Module:
-        return _Function(self.model, list(self.inputs), self.function).eval()
+        return _Function(self).eval()
+
+
+class _Function(torch.nn.Module):
+    def __init__(self, stage: Stage) -> None:
+        super().__init__()
+        self.model = stage.model
+        self._names = list(stage.inputs)
+        self._function = stage.function
+
+    def forward(self, *inputs: torch.Tensor) -> Outputs:
+        return self._function(self.model, **dict(zip(self._names, inputs, strict=True)))
 
 
 def stages(checkpoint: Checkpoint) -> dict[str, Stage]:
-    model, side = checkpoint.model, checkpoint.recipe.preprocessing["tile"]
-    pixels = {"pixels": torch.zeros(1, 3, side, side)}
-    tokens = {"tokens": torch.zeros(1, 5, dtype=torch.int64)}
+    """The example inputs are on the CPU, wherever the model is."""
+    model = checkpoint.model
+    tokens = {"tokens": torch.zeros(1, _NEW, dtype=torch.int64)}
+    hidden = torch.zeros(1, _NEW, model.config.get_text_config().hidden_size)
+    reads = {"hidden": hidden, "logit_index": torch.arange(2)}
+    parts = enumerate(_layer_groups(model.get_decoder().layers), start=1)
     return {
-        "vision": Stage(model, checkpoint.family.vision, pixels, ["features"]),
+        "vision": _vision_stage(checkpoint),
         "embed": Stage(model, _embed, tokens, ["embeds"], {"tokens": {1: "new"}}),
-        "decoder": _decoder(model),
+        **{f"decoder-{n:03}": _decoder_stage(checkpoint, hidden, layers) for n, layers in parts},
+        "head": Stage(
+            model, _head, reads, ["logits"], {"hidden": {1: "new"}, "logit_index": {0: "reads"}}
+        ),
     }
 
 
-def _embed(model: Any, tokens: torch.Tensor) -> Any:
-    return model.get_input_embeddings()(tokens)
+class _Caught(Exception):
+    """Carries a vision graph's inputs out of `Family.see`."""
 
 
-def _decoder(model: Any) -> Stage:
-    config = model.config.get_text_config()
-    width = model.get_decoder().layers[0].self_attn.head_dim
-    cached = [f"{kind}_{n}" for n in range(config.num_hidden_layers) for kind in ("key", "value")]
-    new, past = 5, 3
-    inputs = {
-        "embeds": torch.zeros(1, new, config.hidden_size),
-        "positions": torch.arange(new)[None],
-        "mask": torch.zeros(1, 1, new, past + new),
-        "logit_index": torch.arange(2),
-        **{
-            f"past_{name}": torch.zeros(1, config.num_key_value_heads, past, width)
-            for name in cached
-        },
+def _vision_stage(checkpoint: Checkpoint) -> Stage:
+    def catch(**feeds: Any) -> NoReturn:
+        raise _Caught({name: torch.from_numpy(array) for name, array in feeds.items()})
+
+    try:
+        checkpoint.family.see(Image.new("RGB", (160, 96)), checkpoint.recipe, catch)
+    except _Caught as caught:
+        [inputs] = caught.args
+    axes = {name: {0: "patches"} for name in inputs if checkpoint.recipe.max_patches}
+    return Stage(checkpoint.model, partial(_vision, checkpoint.family), inputs, ["features"], axes)
+
+
+def _vision(family: Family, model: Any, pixels: torch.Tensor, **more: torch.Tensor) -> Outputs:
+    with within_standard_onnx(model):
+        features = family.vision(model, pixels=pixels.to(model.dtype), **more)
+    return [torch.cat(list(features), dim=-1).float()]
+
+
+def _embed(model: Any, tokens: torch.Tensor) -> Outputs:
+    return [model.get_input_embeddings()(tokens).float()]
+
+
+def _head(model: Any, hidden: torch.Tensor, logit_index: torch.Tensor) -> Outputs:
+    rows = hidden[0].index_select(0, logit_index).to(model.dtype)
+    return [model.get_output_embeddings()(model.get_decoder().norm(rows)).float()]
+
+
+def _layer_groups(layers: Sequence[torch.nn.Module]) -> Iterator[range]:
+    each = sum(weights.nbytes for weights in layers[0].parameters())
+    size = max(room.GRAPH_BYTES // each, 1)
+    for first in range(0, len(layers), size):
+        yield range(first, min(first + size, len(layers)))
+
+
+def _decoder_stage(checkpoint: Checkpoint, hidden: torch.Tensor, layers: range) -> Stage:
+    model, recipe = checkpoint.model, checkpoint.recipe
+    text = model.config.get_text_config()
+    positions = torch.arange(_NEW).repeat(*((1, 1) if recipe.position_axes == 1 else (3, 1, 1)))
+    given = {"hidden": (hidden, {1: "new"}), "positions": (positions, {positions.ndim - 1: "new"})}
+    for mask in sorted({_mask_name(text, layer) for layer in layers}):
+        given[mask] = torch.zeros(1, 1, _NEW, _PAST + _NEW), {2: "new", 3: "total"}
+    if layers.start < recipe.deepstack:
+        given["deepstack"] = hidden.repeat(1, 1, recipe.deepstack), {1: "new"}
+    cached = [f"{kind}_{layer}" for layer in layers for kind in ("key", "value")]
+    shape = (1, text.num_key_value_heads, _PAST, model.get_decoder().layers[0].self_attn.head_dim)
+    for name in cached:
+        given[f"past_{name}"] = torch.zeros(shape, dtype=model.dtype), {2: "past"}
+    return Stage(
+        model,
+        partial(_decode, layers),
+        {name: example for name, (example, _) in given.items()},
+        ["next_hidden", *(f"present_{name}" for name in cached)],
+        {name: axes for name, (_, axes) in given.items()},
+    )
+
+
+def _mask_name(text: Any, layer: int) -> str:
+    return "window_mask" if sliding_layers(text)[layer] else "mask"
+
+
+def _decode(layers: range, model: Any, **inputs: torch.Tensor) -> Outputs:
+    language, text = model.get_decoder(), model.config.get_text_config()
+    hidden, cache = inputs["hidden"].to(model.dtype), _Growing(inputs)
+    lowest = torch.finfo(model.dtype).min / 2
+    masks = {
+        name: x.clamp(min=lowest).to(model.dtype) for name, x in inputs.items() if "mask" in name
     }
-    axes = {
-        "embeds": {1: "new"},
-        "positions": {1: "new"},
-        "mask": {2: "new", 3: "total"},
-        "logit_index": {0: "reads"},
-        **{f"past_{name}": {2: "past"} for name in cached},
+    deepstack = (
+        torch.split(inputs["deepstack"], text.hidden_size, -1) if "deepstack" in inputs else ()
+    )
+    # Gemma's sliding and full layers turn at different rates.
+    kinds = text.layer_types if _takes(language.rotary_emb, "layer_type") else None
+    rotations = {
+        kind: language.rotary_emb(hidden, inputs["positions"], *[kind] * bool(kind))
+        for kind in sorted({kinds[n] if kinds else "" for n in layers})
     }
-    return Stage(model, _decode, inputs, ["logits", *(f"present_{name}" for name in cached)], axes)
+    for n in layers:
+        layer = language.layers[n]
+        hidden = layer(
+            hidden,
+            attention_mask=masks[_mask_name(text, n)],
+            position_embeddings=rotations[kinds[n] if kinds else ""],
+            # The keyword was renamed between transformers 5.17 and 5.27.
+            **{"cache" if _takes(layer, "cache") else "past_key_values": cache},
+        )
+        if n < len(deepstack):
+            hidden = hidden + deepstack[n].to(model.dtype)
+    return [hidden.float(), *cache.present]
 
 
-def _decode(
-    model: Any,
-    embeds: torch.Tensor,
-    positions: torch.Tensor,
-    mask: torch.Tensor,
-    logit_index: torch.Tensor,
-    **past: torch.Tensor,
-) -> tuple[torch.Tensor, ...]:
-    language, cache = model.get_decoder(), _Growing(past)
-    # The keyword was renamed between transformers 5.17 and 5.27.
-    renamed = "cache" in inspect.signature(language.forward).parameters
-    hidden = language(
-        inputs_embeds=embeds,
-        position_ids=positions,
-        attention_mask=mask,
-        use_cache=True,
-        **{"cache" if renamed else "past_key_values": cache},
-    ).last_hidden_state
-    logits = model.get_output_embeddings()(hidden[0].index_select(0, logit_index))
-    return logits, *cache.present
+def _takes(module: torch.nn.Module, parameter: str) -> bool:
+    return parameter in inspect.signature(module.forward).parameters
 
 
-class _Growing(DynamicCache):  # type: ignore[misc]
-    """Appends to the graph's `past` inputs, and keeps the results for its `present` outputs."""
+class _Growing:
+    """A cache that appends to the `past` inputs, and keeps the results as the `present` outputs."""
 
     def __init__(self, past: Mapping[str, torch.Tensor]) -> None:
-        super().__init__()
         self._past = past
         self.present: list[torch.Tensor] = []
 

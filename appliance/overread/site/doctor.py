@@ -1,0 +1,127 @@
+"""What this machine can do, with a remedy for each thing that it cannot."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from importlib import metadata
+from typing import Literal
+
+from overread import seal
+from overread.core.errors import OverreadError
+from overread.site.folders import Folders
+from overread.vault import store
+from overread_models import artifact, engines, gpu, room
+from overread_models.graphs import ort
+from overread_models.room import GB
+
+_PUBLISHED = {
+    "MedGemma 4B": 4.3e9,
+    "LLaVA-Med 7B": 7.6e9,
+    "Lingshu 7B": 8.3e9,
+    "MedGemma 27B": 27.4e9,
+    "Lingshu 32B": 33.5e9,
+}
+"""Parameters, with the vision tower."""
+
+_LITTLE_DISK = 20 * GB
+_CUDA_NEEDED = 13
+
+
+@dataclass(frozen=True, slots=True)
+class Check:
+    """A `note` limits what can be done here. A `problem` breaks something that should work."""
+
+    topic: str
+    status: Literal["ok", "note", "problem"]
+    detail: str
+    remedy: str | None = None
+
+
+def examine(folders: Folders) -> list[Check]:
+    card = gpu.find()
+    return [*_machine(folders, card), *_runtimes(card), *_site(folders), *_models(folders, card)]
+
+
+def _machine(folders: Folders, card: gpu.Gpu | None) -> Iterator[Check]:
+    if card is None:
+        remedy = "Small models run on the CPU. For a GPU, install NVIDIA's driver."
+        yield Check("GPU", "note", "no driver reports one", remedy)
+    else:
+        detail = f"{card.name}, {card.memory / GB:.0f} GB, compute capability {card.capability}"
+        yield Check("GPU", "ok", detail)
+        if float(card.cuda) >= _CUDA_NEEDED:
+            yield Check("Driver", "ok", f"serves CUDA {card.cuda}")
+        else:
+            remedy = f"Install a driver for CUDA {_CUDA_NEEDED}, which the GPU runtimes need."
+            yield Check("Driver", "problem", f"serves only CUDA {card.cuda}", remedy)
+    yield Check("Memory", "ok", f"{room.free_memory() / GB:.0f} GB free")
+    for topic, folder in (("Site disk", folders.home), ("Models disk", folders.models)):
+        free = room.free_disk(folder)
+        detail = f"{free / GB:.0f} GB free at {folder}"
+        if free >= _LITTLE_DISK:
+            yield Check(topic, "ok", detail)
+        else:
+            yield Check(topic, "note", detail, "Free some: a converted 4B model takes 10 to 20 GB.")
+    remedy = "Native code is not stopped, so keep this machine off the network."
+    yield Check("Network seal", "note", f"level: {seal.level()}", remedy)
+
+
+def _runtimes(card: gpu.Gpu | None) -> Iterator[Check]:
+    try:
+        name, version = ort.build()
+    except OverreadError as error:
+        yield Check("ONNX Runtime", "problem", error.cause, error.remedy)
+    else:
+        detail = f"{name} {version}"
+        if card and name == ort.CPU_BUILD:
+            yield Check(
+                "ONNX Runtime", "note", detail, "To use the GPU, swap it for the `gpu` extra."
+            )
+        elif not card and name == ort.GPU_BUILD:
+            yield Check("ONNX Runtime", "problem", detail, "With no GPU, audits need --device cpu.")
+        else:
+            yield Check("ONNX Runtime", "ok", detail)
+    torch = {found.name: found.version for found in metadata.distributions(name="torch")}
+    for topic, found_here, extra in (
+        ("TensorRT", engines.installed(), "tensorrt-rtx"),
+        ("Conversion", torch, "convert"),
+    ):
+        if found_here:
+            yield Check(topic, "ok", ", ".join(" ".join(each) for each in found_here.items()))
+        else:
+            yield Check(topic, "note", "not installed", f"Install overread's `{extra}` extra.")
+
+
+def _site(folders: Folders) -> Iterator[Check]:
+    try:
+        users = store.key_ring(folders.home).users
+    except OverreadError as error:
+        begun = any((folders.home / name).exists() for name in (store.KEYS, store.DATABASE))
+        yield Check("Vault", "problem" if begun else "note", error.cause, error.remedy)
+    else:
+        yield Check("Vault", "ok", f"users: {', '.join(users)}")
+
+
+def _models(folders: Folders, card: gpu.Gpu | None) -> Iterator[Check]:
+    if not (names := artifact.names(folders.models)):
+        yield Check("Models", "note", "none is converted", "Run `overread convert`.")
+    for name in names:
+        try:
+            found = artifact.open_artifact(folders.models / name)
+        except OverreadError as error:
+            yield Check(f"Model {name}", "problem", error.cause, error.remedy)
+            continue
+        size = sum((found.folder / file).stat().st_size for file in found.files)
+        about = f"{found.runtime}, {found.recipe.precision}, parity {found.parity['result']}; "
+        yield _fit(f"Model {name}", about, size, card)
+    for name, parameters in _PUBLISHED.items():
+        yield _fit(name, "in half precision, ", room.half_precision_graphs(parameters), card)
+
+
+def _fit(topic: str, about: str, size: float, card: gpu.Gpu | None) -> Check:
+    needed = room.on_gpu(size)
+    detail = f"{about}needs about {needed / GB:.0f} GB on a GPU"
+    if card is None:
+        return Check(topic, "note", detail)
+    if needed <= card.memory:
+        return Check(topic, "ok", f"{detail}: fits")
+    return Check(topic, "note", f"{detail}: does not fit", "Use a larger GPU, or audit a server.")

@@ -1,0 +1,76 @@
+"""Serves a Python function as an OpenAI-compatible server, so that overread can audit any model.
+
+Run it in the model's own environment; it needs only Pillow. Write, in `my_model.py`:
+
+    def answer(turns, image, max_tokens):
+        # turns: [("user", text), ("assistant", text), ...]; image: a PIL image, or None.
+        return "the model's greedy reply"
+
+Then:
+
+    python serve_function.py my_model:answer --port 8000
+    overread audit --model http://127.0.0.1:8000/v1 --served-model my-model-1.0 --cohort chest
+
+The images are patients': the function must not write them to disk, or log them.
+"""
+
+from __future__ import annotations
+
+import argparse
+import base64
+import importlib
+import io
+import json
+import sys
+from collections.abc import Callable
+from http.server import BaseHTTPRequestHandler, HTTPServer
+from typing import Any
+
+from PIL import Image
+
+
+def conversation(messages: list[Any]) -> tuple[list[tuple[str, str]], Image.Image | None]:
+    turns, image = [], None
+    for message in messages:
+        content = message["content"]
+        for part in [{"text": content}] if isinstance(content, str) else content:
+            if "image_url" in part:
+                encoded = part["image_url"]["url"].partition(",")[2]
+                image = Image.open(io.BytesIO(base64.b64decode(encoded)))
+            else:
+                turns.append((message["role"], part["text"]))
+    return turns, image
+
+
+def serve(function: Callable[..., str], port: int) -> None:
+    class Handler(BaseHTTPRequestHandler):
+        def do_POST(self) -> None:
+            asked = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+            try:
+                text = function(*conversation(asked["messages"]), asked["max_tokens"])
+            except Exception as error:  # its message could hold a prompt or a reply
+                self.send_error(500, type(error).__name__)
+                return
+            choice = {"message": {"role": "assistant", "content": text}, "finish_reason": "stop"}
+            self.send_response(200)
+            self.send_header("Content-Type", "application/json")
+            self.end_headers()
+            self.wfile.write(json.dumps({"choices": [choice]}).encode())
+
+        def log_request(self, *_: Any) -> None:
+            """Only errors are logged."""
+
+    # One request at a time, since few models can be called from two threads.
+    with HTTPServer(("127.0.0.1", port), Handler) as server:
+        print(f"http://127.0.0.1:{server.server_port}/v1", flush=True)
+        server.serve_forever()
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description="Serve a function for overread to audit.")
+    parser.add_argument("function", help="MODULE:NAME, importable from the current folder")
+    parser.add_argument("--port", type=int, default=8000)
+    arguments = parser.parse_args()
+    module, _, name = arguments.function.partition(":")
+    sys.path.insert(0, "")
+    serve(getattr(importlib.import_module(module), name), arguments.port)

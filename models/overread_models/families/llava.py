@@ -1,0 +1,54 @@
+"""LLaVA 1.5 and LLaVA-Med: one square, by padding or by cropping, as the checkpoint says."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from PIL.Image import Image
+
+from overread_models.families import Family, Sight, Vision, require_pixels
+from overread_models.pixels import centred, normalised, scaling
+from overread_models.recipe import Recipe
+
+
+class Llava(Family):
+    name = "llava"
+    precisions = ("fp16", "bf16", "fp32")
+
+    def cap(self, processor: Any, config: Any, max_pixels: int) -> None:
+        require_pixels(max_pixels, config.vision_config.image_size**2)
+
+    def settings(self, processor: Any, config: Any) -> Mapping[str, Any]:
+        images = processor.image_processor
+        # CLIP's processor has a `do_pad` too, which is about batches.
+        pads = images.do_pad and hasattr(images, "pad_to_square")
+        preprocessing = {
+            **scaling(images),
+            "side": config.vision_config.image_size,
+            "pad": [int(level * 255) for level in images.image_mean] if pads else None,
+            "shortest_edge": images.size.shortest_edge,
+        }
+        return {"preprocessing": preprocessing}
+
+    def see(self, image: Image, recipe: Recipe, vision: Vision) -> Sight:
+        settings = recipe.preprocessing
+        side = settings["side"]
+        if settings["pad"]:
+            image = centred(image, (max(image.size), max(image.size)), tuple(settings["pad"]))
+        width = height = side
+        if shortest := settings["shortest_edge"]:
+            width, height = (int(shortest * edge / min(image.size)) for edge in image.size)
+        left, top = (width - side) // 2, (height - side) // 2
+        image = image.resize((width, height), settings["resample"])
+        square = image.crop((left, top, left + side, top + side))
+        features = vision(pixels=normalised(square, settings))
+        return Sight(recipe.image_placeholder * len(features), features)
+
+    def vision(self, model: Any, **inputs: Any) -> Sequence[Any]:
+        config = model.config
+        states = model.model.vision_tower(inputs["pixels"], output_hidden_states=True).hidden_states
+        class_tokens = int(config.vision_feature_select_strategy == "default")
+        hidden = states[config.vision_feature_layer][0, class_tokens:]
+        return [model.model.multi_modal_projector(hidden)]
+
+
+FAMILY = Llava()

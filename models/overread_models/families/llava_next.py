@@ -1,0 +1,89 @@
+"""LLaVA 1.6: the whole image, then the tiles of the grid that suits it best, less their padding."""
+
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from PIL.Image import Image
+
+from overread_models.families import Sight, Vision, require_pixels
+from overread_models.families.llava import Llava
+from overread_models.pixels import centred, normalised, scaling, tiles
+from overread_models.recipe import Recipe
+
+
+class LlavaNext(Llava):
+    name = "llava_next"
+
+    def cap(self, processor: Any, config: Any, max_pixels: int) -> None:
+        grids = config.image_grid_pinpoints
+        require_pixels(max_pixels, min(map(math.prod, grids)))
+        config.image_grid_pinpoints = [grid for grid in grids if math.prod(grid) <= max_pixels]
+        processor.image_processor.image_grid_pinpoints = config.image_grid_pinpoints
+
+    def settings(self, processor: Any, config: Any) -> Mapping[str, Any]:
+        images = processor.image_processor
+        preprocessing = {
+            **scaling(images),
+            "side": config.vision_config.image_size,
+            "grids": [[width, height] for height, width in images.image_grid_pinpoints],
+        }
+        return {"preprocessing": preprocessing}
+
+    def see(self, image: Image, recipe: Recipe, vision: Vision) -> Sight:
+        settings = recipe.preprocessing
+        side, resample = settings["side"], settings["resample"]
+
+        def encoded(square: Image) -> Sequence[Any]:
+            return np.hsplit(vision(pixels=normalised(square, settings)), 2)
+
+        whole, newlines = encoded(image.resize((side, side), resample))
+        per_side = math.isqrt(len(whole))
+        grid = _best_grid(image, settings["grids"])
+        canvas = centred(image.resize(_fitted(image, grid), resample), grid)
+        mosaic = np.vstack(
+            [
+                np.hstack([encoded(square)[0].reshape(per_side, per_side, -1) for square in row])
+                for row in tiles(canvas, side)
+            ]
+        )
+        rows = [np.vstack([row, newlines[:1]]) for row in _unpadded(mosaic, image)]
+        features = np.vstack([whole, *rows])
+        return Sight(recipe.image_placeholder * len(features), features)
+
+    def vision(self, model: Any, **inputs: Any) -> Sequence[Any]:
+        # The layout depends on the image's shape and cannot be traced, so `see` needs the newline.
+        [features] = super().vision(model, **inputs)
+        return [features, model.model.image_newline.expand_as(features)]
+
+
+def _best_grid(image: Image, grids: Sequence[Sequence[int]]) -> tuple[int, int]:
+    """The one that keeps the most of the image's pixels, and then wastes the fewest."""
+
+    def merit(grid: Sequence[int]) -> tuple[int, int]:
+        scale = min(grid[0] / image.width, grid[1] / image.height)
+        kept = min(int(image.width * scale) * int(image.height * scale), math.prod(image.size))
+        return kept, kept - math.prod(grid)
+
+    width, height = max(grids, key=merit)
+    return width, height
+
+
+def _fitted(image: Image, grid: tuple[int, int]) -> tuple[int, int]:
+    across, down = grid[0] / image.width, grid[1] / image.height
+    if across < down:
+        return grid[0], min(math.ceil(image.height * across), grid[1])
+    return min(math.ceil(image.width * down), grid[0]), grid[1]
+
+
+def _unpadded(mosaic: Any, image: Image) -> Any:
+    rows, columns = mosaic.shape[:2]
+    if image.width / image.height > columns / rows:
+        margin = (rows - int(round(image.height * (columns / image.width), 7))) // 2
+        return mosaic[margin : rows - margin]
+    margin = (columns - int(round(image.width * (rows / image.height), 7))) // 2
+    return mosaic[:, margin : columns - margin]
+
+
+FAMILY = LlavaNext()

@@ -1,0 +1,144 @@
+"""Qwen2.5-VL, as in Lingshu: the image at nearly its own size, and positions on three axes.
+
+The stock vision tower cannot be traced, since it loops over the patch grid. Here the host works out
+all that depends on the grid, and the graph takes any number of patches.
+"""
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL.Image import Image
+
+from overread_models.families import Family, Sight, Vision, require_pixels
+from overread_models.graphs import GraphFailure
+from overread_models.pixels import normalised, scaling
+from overread_models.recipe import Recipe
+
+MAX_PATCHES = 10_240
+"""Attention over the patches is quadratic: this many need about 7 GB for one layer in fp32."""
+
+_THETA = 10_000
+
+
+class Qwen25(Family):
+    name = "qwen2_5_vl"
+
+    def cap(self, processor: Any, config: Any, max_pixels: int) -> None:
+        images = processor.image_processor
+        require_pixels(max_pixels, (images.patch_size * images.merge_size) ** 2)
+        images.size.longest_edge = min(images.size.longest_edge, max_pixels)
+        images.size.shortest_edge = min(images.size.shortest_edge, max_pixels)
+
+    def settings(self, processor: Any, config: Any) -> Mapping[str, Any]:
+        images, tower = processor.image_processor, config.vision_config
+        preprocessing = {
+            **scaling(images),
+            "patch": images.patch_size,
+            "merge": images.merge_size,
+            "frames": images.temporal_patch_size,
+            "least_pixels": images.size.shortest_edge,
+            "most_pixels": images.size.longest_edge,
+            "head_width": tower.hidden_size // tower.num_heads,
+            **self._tower_settings(tower),
+        }
+        # Rounding a small or thin image up can pass the cap.
+        patches = 2 * images.size.longest_edge // images.patch_size**2 + 256
+        return {
+            "preprocessing": preprocessing,
+            "position_axes": 3,
+            "deepstack": len(getattr(tower, "deepstack_visual_indexes", ())),
+            "max_patches": min(patches, MAX_PATCHES) // images.merge_size**2 * images.merge_size**2,
+        }
+
+    def see(self, image: Image, recipe: Recipe, vision: Vision) -> Sight:
+        settings = recipe.preprocessing
+        patch, merge = settings["patch"], settings["merge"]
+        width, height = _sized(image, patch * merge, settings)
+        if width * height > (most := (recipe.max_patches or 0) * patch**2):
+            raise GraphFailure(f"An image is too large for the model: give --max-pixels {most}.")
+
+        # Each token is a block of merge x merge patches, and a block's patches are consecutive.
+        down, across = height // patch // merge, width // patch // merge
+        pixels = normalised(image.resize((width, height), settings["resample"]), settings)
+        blocks = pixels.reshape(3, down, merge, patch, across, merge, patch)
+        patches = blocks.transpose(1, 4, 2, 5, 0, 3, 6).reshape(-1, 3, 1, patch * patch)
+        block_row, block_column, row, column = np.indices((down, across, merge, merge))
+        places = np.stack([block_row * merge + row, block_column * merge + column], -1).reshape(
+            -1, 2
+        )
+
+        quarter = settings["head_width"] // 4
+        turns = (places[:, :, None] / _THETA ** (np.arange(quarter) / quarter)).reshape(
+            -1, 2 * quarter
+        )
+        features = vision(
+            pixels=patches.repeat(settings["frames"], axis=2).reshape(len(places), -1),
+            cos=np.hstack([np.cos(turns), np.cos(turns)], dtype=np.float32),
+            sin=np.hstack([-np.sin(turns), np.sin(turns)], dtype=np.float32),
+            **self._grid_inputs(places, settings),
+        )
+        offsets = np.indices((1, down, across)).reshape(3, -1)
+        return Sight(recipe.image_placeholder * len(features), features, offsets)
+
+    def vision(self, model: Any, **inputs: Any) -> Sequence[Any]:
+        tower, windows = model.model.visual, inputs["windows"]
+        apart = (windows[:, None] != windows[None]).float() * -1e30
+        masks = [
+            None if n in tower.fullatt_block_indexes else apart for n in range(len(tower.blocks))
+        ]
+        *_, hidden = through_blocks(tower, embedded(tower, inputs["pixels"]), inputs, masks)
+        return [tower.merger(hidden)]
+
+    def _tower_settings(self, tower: Any) -> Mapping[str, Any]:
+        return {"window": tower.window_size // tower.patch_size}
+
+    def _grid_inputs(self, places: NDArray[Any], settings: Mapping[str, Any]) -> Mapping[str, Any]:
+        row, column = (places // settings["window"]).T
+        return {"windows": row * (column.max() + 1) + column}
+
+
+def embedded(tower: Any, pixels: Any) -> Any:
+    """The stock convolution covers exactly one patch, so it is a matrix product."""
+    layer = tower.patch_embed.proj
+    hidden = pixels @ layer.weight.flatten(1).T
+    return hidden if layer.bias is None else hidden + layer.bias
+
+
+def through_blocks(
+    tower: Any, hidden: Any, inputs: Mapping[str, Any], masks: Sequence[Any]
+) -> Iterator[Any]:
+    """The states after each block, with a mask in place of the stock loop over windows."""
+    cos, sin = inputs["cos"], inputs["sin"]
+
+    def turned(heads: Any) -> Any:
+        wide = heads.float()
+        return (wide * cos + wide.roll(wide.shape[-1] // 2, -1) * sin).to(heads.dtype)
+
+    for block, mask in zip(tower.blocks, masks, strict=True):
+        attention = block.attn
+        projected = attention.qkv(block.norm1(hidden)).unflatten(1, (3, attention.num_heads, -1))
+        query, key, value = projected.permute(1, 2, 0, 3).unbind(0)
+        scores = (turned(query) @ turned(key).transpose(1, 2) * attention.scaling).float()
+        weights = (scores if mask is None else scores + mask).softmax(-1).to(value.dtype)
+        hidden = hidden + attention.proj((weights @ value).transpose(0, 1).flatten(1))
+        hidden = hidden + block.mlp(block.norm2(hidden))
+        yield hidden
+
+
+def _sized(image: Image, step: int, settings: Mapping[str, Any]) -> list[int]:
+    """Whole blocks, within the checkpoint's bounds on area."""
+    area = image.width * image.height
+    size = [round(edge / step) * step for edge in image.size]
+    if math.prod(size) > settings["most_pixels"]:
+        shrink = math.sqrt(area / settings["most_pixels"])
+        return [max(math.floor(edge / shrink / step), 1) * step for edge in image.size]
+    if math.prod(size) < settings["least_pixels"]:
+        grow = math.sqrt(settings["least_pixels"] / area)
+        return [math.ceil(edge * grow / step) * step for edge in image.size]
+    return size
+
+
+FAMILY = Qwen25()

@@ -1,0 +1,41 @@
+"""Qwen3-VL: as Qwen2.5-VL, with a position table in place of windows, and DeepStack.
+
+DeepStack adds features from inside the vision tower to the decoder's first layers.
+"""
+
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from overread_models.families.qwen2_5_vl import Qwen25, embedded, through_blocks
+
+
+class Qwen3(Qwen25):
+    name = "qwen3_vl"
+
+    def vision(self, model: Any, **inputs: Any) -> Sequence[Any]:
+        tower = model.model.visual
+        hidden = embedded(tower, inputs["pixels"])
+        table = (tower.pos_embed(inputs["corners"]).float() * inputs["shares"][:, :, None]).sum(1)
+        hidden = hidden + table.to(hidden.dtype)
+        states = list(through_blocks(tower, hidden, inputs, [None] * len(tower.blocks)))
+        deep = zip(tower.deepstack_visual_indexes, tower.deepstack_merger_list, strict=True)
+        return [tower.merger(states[-1]), *(merger(states[block]) for block, merger in deep)]
+
+    def _tower_settings(self, tower: Any) -> Mapping[str, Any]:
+        return {"table_side": math.isqrt(tower.num_position_embeddings)}
+
+    def _grid_inputs(self, places: NDArray[Any], settings: Mapping[str, Any]) -> Mapping[str, Any]:
+        """Each patch's four nearest entries of the position table, and their bilinear shares."""
+        side = settings["table_side"]
+        exact = places * (side - 1) / np.maximum(places.max(axis=0), 1)
+        nearest = np.floor(exact)[:, None] + [(0, 0), (0, 1), (1, 0), (1, 1)]
+        shares = (1 - abs(exact[:, None] - nearest)).prod(axis=-1)
+        corners = nearest.clip(max=side - 1) @ (side, 1)
+        return {"corners": corners.astype(np.int64), "shares": shares.astype(np.float32)}
+
+
+FAMILY = Qwen3()

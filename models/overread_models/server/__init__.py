@@ -1,0 +1,1 @@
+"""A model behind a local OpenAI-compatible server."""

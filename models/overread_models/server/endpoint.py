@@ -1,0 +1,143 @@
+"""Requests as chat completions."""
+
+import base64
+import io
+from collections.abc import Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+import numpy as np
+from PIL import Image
+
+from overread.core.cohort import View
+from overread.core.errors import ModelError
+from overread.core.exchange import Generate, Images, NextToken, Reply, Request, Turn
+from overread_models.chat import spellings
+from overread_models.server.address import Address
+from overread_models.server.transport import Failure, Manners, Transport
+
+_LIKELIEST = {"logprobs": True, "top_logprobs": 20}
+_TOKENS_FOR_AN_OPTION = 256
+"""Where an option must be read from text, which may begin with some reasoning."""
+
+_REMEDIES = {
+    401: "Give its key by --api-key-file.",
+    403: "Check the key in --api-key-file.",
+    404: "Check --served-model, and the URL, which usually ends in /v1.",
+}
+
+
+class Endpoint:
+    """A `Model`. It greets the server with a blank picture, so a wrong setting costs no run."""
+
+    def __init__(self, address: Address, served_model: str, manners: Manners) -> None:
+        self._served_model = served_model
+        self._transport = Transport(address, manners)
+        self._pool = ThreadPoolExecutor(manners.concurrency)
+        greeting = _messages([Turn("user", "Say yes.")], _data_url(Image.new("RGB", (64, 64))))
+        try:
+            self._written(greeting, 1)
+            self.gives_probabilities = self._offers_probabilities(greeting)
+        except Failure as failure:
+            usual = "Check that it is running, serves that model and takes images."
+            raise ModelError(
+                f"{address.origin} cannot be audited. {failure}",
+                remedy=_REMEDIES.get(failure.status or 0, f"{usual} Redirects are not followed."),
+            ) from None
+
+    def answer(self, requests: Sequence[Request], images: Images) -> Sequence[Reply]:
+        urls = {view: _data_url(image) for view, image in images.items()}
+        return list(self._pool.map(lambda request: self._answer(request, urls), requests))
+
+    def close(self) -> None:
+        self._transport.close()
+        self._pool.shutdown(cancel_futures=True)
+
+    def _offers_probabilities(self, messages: list[Any]) -> bool:
+        try:
+            return bool(self._likeliest(messages))
+        except Failure as failure:
+            if failure.status in (400, 422, 500, 501):  # it knows no such parameter
+                return False
+            raise
+
+    def _answer(self, request: Request, urls: Mapping[View, str]) -> Reply:
+        messages = _messages(request.turns, urls[request.image] if request.image else None)
+        try:
+            if isinstance(request.want, Generate):
+                return self._written(messages, request.want.max_tokens)
+            assert isinstance(request.want, NextToken)
+            likeliest = self._likeliest(messages) if self.gives_probabilities else []
+            if scores := _option_scores(likeliest, request.want.options):
+                return Reply(scores=scores)
+            return self._written(messages, _TOKENS_FOR_AN_OPTION)
+        except Failure as failure:
+            return Reply(str(failure), finish="error")
+
+    def _written(self, messages: list[Any], tokens: int) -> Reply:
+        match self._complete(messages, max_tokens=tokens):
+            case {"finish_reason": "error" | "abort"}:
+                raise Failure("The server gave up on a reply.")
+            case {"message": dict(message)} as choice:
+                text = message.get("content") or message.get("refusal") or ""
+                if isinstance(text, str):
+                    finish = choice.get("finish_reason")
+                    text = text.encode(errors="replace").decode()  # JSON allows half a character
+                    return Reply(text, finish="length" if finish == "length" else "stop")
+        raise Failure("The server's answer holds no text.")
+
+    def _likeliest(self, messages: list[Any]) -> list[tuple[str, float]]:
+        match self._complete(messages, max_tokens=1, **_LIKELIEST):
+            case {"logprobs": {"content": [{"top_logprobs": list(top)}, *_]}}:
+                try:
+                    found = [(str(entry["token"]), float(entry["logprob"])) for entry in top]
+                except (KeyError, TypeError, ValueError):
+                    raise Failure("The server's token probabilities are malformed.") from None
+                if any(np.isnan(score) or score == np.inf for _, score in found):
+                    raise Failure("The server's token probabilities are not finite.")
+                return [(token, score) for token, score in found if np.isfinite(score)]
+        return []
+
+    def _complete(self, messages: list[Any], **more: Any) -> Any:
+        body = {
+            "model": self._served_model,
+            "messages": messages,
+            "temperature": 0,
+            "stream": False,
+        }
+        match self._transport.post("/chat/completions", body | more):
+            case {"choices": [choice, *_]}:
+                return choice
+        raise Failure("The server's answer is not a chat completion.")
+
+
+def _option_scores(
+    likeliest: Sequence[tuple[str, float]], options: Sequence[str]
+) -> tuple[float, ...]:
+    """Nothing, if the list cannot tell the options apart.
+
+    A server lists only its likeliest tokens. An option that is not among them gets the least
+    probability that is, which it cannot exceed.
+    """
+    listed = [
+        [score for token, score in likeliest if token.lstrip("\u2581\u0120") in spellings(option)]
+        for option in options
+    ]
+    floor = min((score for _, score in likeliest), default=0.0)
+    if not any(score > floor for scores in listed for score in scores) and not all(listed):
+        return ()
+    return tuple(float(np.logaddexp.reduce(scores or [floor])) for scores in listed)
+
+
+def _messages(turns: Sequence[Turn], image_url: str | None) -> list[Any]:
+    messages: list[Any] = [{"role": turn.speaker, "content": turn.text} for turn in turns]
+    if image_url:
+        image = {"type": "image_url", "image_url": {"url": image_url}}
+        messages[0]["content"] = [image, {"type": "text", "text": turns[0].text}]
+    return messages
+
+
+def _data_url(image: Image.Image) -> str:
+    png = io.BytesIO()
+    image.convert("RGB").save(png, "PNG", compress_level=1)
+    return "data:image/png;base64," + base64.b64encode(png.getvalue()).decode()

@@ -1,0 +1,46 @@
+"""Runs chosen operations of a half-precision model in fp32, and rounds their results back."""
+
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
+from typing import Any
+
+import torch
+from torch.nn import functional
+from torch.overrides import TorchFunctionMode
+
+
+class _Widened(TorchFunctionMode):
+    def __init__(self, operations: Sequence[Any], when: Callable[[Any], bool]) -> None:
+        super().__init__()
+        self._operations = operations
+        self._when = when
+
+    def __torch_function__(
+        self,
+        func: Any,
+        types: Any,
+        args: Sequence[Any] = (),
+        kwargs: Mapping[str, Any] | None = None,
+    ) -> Any:
+        if func not in self._operations or not self._when(args[0]):
+            return func(*args, **kwargs or {})
+        wide = (arg.float() if isinstance(arg, torch.Tensor) else arg for arg in args)
+        return func(*wide, **kwargs or {}).to(args[0].dtype)
+
+
+def within_standard_onnx(model: Any) -> AbstractContextManager[Any]:
+    """Before opset 22, ONNX has no bf16 convolution or pooling."""
+    if model.dtype != torch.bfloat16:
+        return nullcontext()
+    return _Widened((torch.conv2d, functional.avg_pool2d), lambda _: True)
+
+
+def quick_on_cpu(model: Any) -> AbstractContextManager[Any]:
+    """Most CPUs multiply half-precision matrices many times slower. Both ways sum in fp32.
+
+    For a single row, widening the weights would cost more than it saves.
+    """
+    if model.dtype == torch.float32 or model.device.type != "cpu":
+        return nullcontext()
+    products = (functional.linear, torch.matmul, torch.Tensor.matmul, torch.conv2d, torch.conv3d)
+    return _Widened(products, lambda rows: bool(rows.numel() > rows.shape[-1]))

@@ -1,0 +1,100 @@
+"""Published weights on disk, as far as they can be known without torch."""
+
+import json
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+from overread.core.errors import ModelError, listed
+from overread.core.files import file_digest
+from overread_models import hub
+from overread_models.families import Family, family_named, unsupported
+
+LLAVA_MED = "llava_mistral"
+
+
+@dataclass(frozen=True, slots=True)
+class Weights:
+    """A checkpoint, with any LoRA adapter to merge and any cap on the image."""
+
+    folder: Path
+    adapter: Path | None = None
+    max_pixels: int | None = None
+
+    def config(self) -> dict[str, Any]:
+        path = self.folder / "config.json"
+        if not path.is_file() and (self.folder / "adapter_config.json").is_file():
+            raise ModelError(
+                f"{self.folder} is an adapter, not a whole model.",
+                remedy="Give the base model's weights, and this folder as --adapter.",
+            )
+        try:
+            return {"model_type": None, **json.loads(path.read_bytes())}
+        except (OSError, ValueError, TypeError):
+            raise unreadable(self.folder, "it has no readable config.json") from None
+
+    def family(self) -> Family:
+        config = self.config()
+        if config["model_type"] == LLAVA_MED:
+            return family_named("llava")
+        if "mm_vision_tower" in config:
+            raise unsupported(f"The original LLaVA layout of {config['model_type']!r}")
+        family = family_named(str(config["model_type"]))
+        if isinstance(config.get("vision_feature_layer"), list):
+            raise unsupported("A LLaVA that joins several vision layers")
+        if config.get("quantization_config"):
+            raise unsupported("A quantised checkpoint")
+        return family
+
+    def precision(self, asked: str | None, *, on_gpu: bool) -> str:
+        """A CPU has no quick or complete support for half precision, so it defaults to fp32."""
+        family = self.family()
+        if asked is not None and asked not in family.precisions:
+            raise ModelError(
+                f"{family.name} models overflow in {asked}, and answer nothing or nonsense.",
+                remedy=f"Use one of: {listed(family.precisions)}.",
+            )
+        return asked or (family.precisions[0] if on_gpu else "fp32")
+
+    def parameters(self) -> int:
+        """Counted in safetensors' headers. Pickles are taken to hold half precision."""
+        if shards := list(self.folder.glob("*.safetensors")):
+            return sum(math.prod(shape) for shard in shards for shape in shapes(shard).values())
+        return sum(path.stat().st_size for path in self.folder.glob("pytorch_model*.bin")) // 2
+
+    def provenance(self) -> dict[str, Any]:
+        described = _described(self.folder)
+        return {**described, "adapter": self.adapter and _described(self.adapter)}
+
+
+def shapes(shard: Path) -> Mapping[str, list[int]]:
+    with shard.open("rb") as stream:
+        size = int.from_bytes(stream.read(8), "little")
+        try:
+            header = json.loads(stream.read(min(size, 100_000_000)))
+            return {name: entry["shape"] for name, entry in header.items() if name[0] != "_"}
+        except (ValueError, AttributeError, KeyError, TypeError):
+            raise unreadable(shard.parent, f"{shard.name} is damaged") from None
+
+
+def require_torch(*more: str) -> None:
+    if missing := [name for name in ("torch", "transformers", *more) if not find_spec(name)]:
+        raise ModelError(
+            f"Reading published weights needs {listed(missing)}.",
+            remedy="Install overread with its `convert` extra.",
+        )
+
+
+def unreadable(folder: Path, why: str) -> ModelError:
+    return ModelError(
+        f"{folder} is not a whole checkpoint: {why}.",
+        remedy="Copy or fetch the model again, with its config, tokenizer and processor files.",
+    )
+
+
+def _described(folder: Path) -> dict[str, Any]:
+    files = sorted(path for path in folder.iterdir() if path.is_file())
+    return {**hub.origin(folder), "files": {path.name: file_digest(path) for path in files}}
