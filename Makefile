@@ -14,7 +14,7 @@ demo: $(READY)
 	$(BIN)/overread demo
 
 test: $(READY)-dev
-	$(BIN)/pytest $(ARGS)
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder $(ARGS)
 
 check: $(READY)-dev
 	$(BIN)/ruff check .

@@ -1,5 +1,6 @@
 import os
 import shutil
+from functools import cache
 from pathlib import Path
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
@@ -12,10 +13,18 @@ from overread.site.folders import Folders
 from overread.site.ingest import ingest
 from overread.studies.synthetic import write_cohort
 from overread.vault import keys, store
+from overread_models import gpu
+from overread_models.convert import convert
+from overread_models.weights import Weights
 from support import PASSPHRASE, Command
 
 settings.register_profile("quick", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("quick")
+
+
+def pytest_collection_modifyitems(items):
+    """The longest file goes first, so that the other process has the rest to do meanwhile."""
+    items.sort(key=lambda item: item.get_closest_marker("real_model") is None)
 
 
 @pytest.fixture(autouse=True)
@@ -57,17 +66,38 @@ def overread(folders, tmp_path):
 
 
 @pytest.fixture(scope="session")
-def tiny_weights(tmp_path_factory):
+def published(tmp_path_factory):
+    """A layout's tiny random checkpoint, saved once."""
     import random_checkpoints
 
-    return random_checkpoints.idefics3(tmp_path_factory.mktemp("weights"))
+    return cache(lambda layout: random_checkpoints.save(layout, tmp_path_factory.mktemp(layout)))
 
 
 @pytest.fixture(scope="session")
-def tiny_artifact(tiny_weights, tmp_path_factory):
-    from overread_models.convert import convert
+def converted(published, tmp_path_factory):
+    """A layout's tiny artifact, converted once."""
 
-    return convert(tiny_weights, tmp_path_factory.mktemp("models") / "tiny")
+    @cache
+    def once(layout, **options):
+        return convert(Weights(published(layout)), tmp_path_factory.mktemp("m") / layout, **options)
+
+    return once
+
+
+@pytest.fixture(scope="session")
+def tiny_weights(published):
+    return published("idefics3")
+
+
+@pytest.fixture(scope="session")
+def tiny_artifact(converted):
+    return converted("idefics3")
+
+
+@pytest.fixture
+def no_gpu():
+    if gpu.find():
+        pytest.skip("this is about a machine with no GPU")
 
 
 @pytest.fixture

@@ -8,9 +8,8 @@ import sys
 from functools import cache
 from pathlib import Path
 
-from overread.core.exchange import NextToken, Reply
+from overread.core.exchange import NextToken, Participant, Reply
 from overread.core.plan import Plan
-from overread.runner import Participant
 from overread.site import audit
 
 PASSPHRASE = "correct horse battery"
@@ -80,6 +79,12 @@ def resume(vault, model, run=None):
     return audit.carry_out(vault, found, model.participant)
 
 
+def audit_as_ordered(folders, vault, resume=None, settings=(), **choice):
+    """What `overread audit` does, in this process."""
+    order = audit.Order("chest", None, dict(settings), choice, resume)
+    return audit.carry_out(vault, *audit.prepare(folders, vault, order))
+
+
 def figure(figures, metric, **by):
     [found] = [each for each in figures if (each.id, each.by) == (metric, by)]
     return found
@@ -129,7 +134,7 @@ class Command:
             "OVERREAD_PASSPHRASE_FILE": str(scratch / "passphrase"),
         }
 
-    def start(self, *arguments, online=False, hiding=(), **environment):
+    def start(self, *arguments, online=False, hiding=(), python=sys.executable, **environment):
         """`hiding` names packages to behave as if they were not installed."""
         program = (
             f"import sys; sys.modules.update(dict.fromkeys({list(hiding)}));"
@@ -137,7 +142,7 @@ class Command:
         )
         prefix = [] if online else without_network()
         return subprocess.Popen(
-            [*prefix, sys.executable, "-c", program, *map(str, arguments)],
+            [*prefix, python, "-c", program, *map(str, arguments)],
             env={**self.environment, **{name: str(v) for name, v in environment.items()}},
             cwd=self.scratch,
             stdin=subprocess.DEVNULL,

@@ -5,12 +5,13 @@ import shutil
 import pytest
 
 from overread.core.exchange import Generate, NextToken, Request, Turn
+from overread.core.progress import unwatched
 from overread.site import demo
 from overread.site.folders import Folders
 from overread.studies import scan
-from overread_models import parity
+from overread_models import engines, parity
 from overread_models.artifact import open_artifact
-from overread_models.loading import load
+from overread_models.loading import from_artifact
 from support import Command
 
 pytestmark = pytest.mark.real_model
@@ -56,10 +57,18 @@ def test_packed_equals_alone(models, public_data):
         for finding in ("a mass", "a pleural effusion", "a pneumothorax")
         for want in (NextToken(("yes", "no")), Generate(12))
     ]
+    model = from_artifact(open_artifact(models / "small")).load()
+    alone = [parity.Expected(request, *model.answer([request], images)) for request in requests]
+    assert parity.Exam(alone, images).sit(model, parity.EXACT).passed
+
+
+@pytest.mark.skipif(engines.RTX not in engines.installed(), reason="TensorRT-RTX is not installed")
+def test_engines_build(models):
     artifact = open_artifact(models / "small")
-    model = load(artifact.folder, artifact.recipe)
-    alone = [model.answer([request], images)[0] for request in requests]
-    assert parity.compare(alone, model.answer(requests, images)).passed
+    built = engines.obtain(artifact, unwatched)
+    for name, graph in artifact.graphs().items():
+        weights = graph.with_suffix(".onnx.data").stat().st_size
+        assert (built.folder / f"{name}.engine").stat().st_size > weights / 2
 
 
 def test_the_demo(overread, models, folders):

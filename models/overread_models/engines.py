@@ -49,7 +49,7 @@ class Engines:
     def load(self) -> dict[str, Graph]:
         try:
             # CUDA first: where it cannot start, TensorRT would crash rather than say so.
-            stream = Stream(importlib.import_module("cuda.bindings.runtime"))
+            stream = Stream()
             trt = importlib.import_module(self.target.library)
         except (GraphFailure, ImportError, OSError) as error:
             raise ModelError(

@@ -91,6 +91,8 @@ def test_a_stopped_audit_goes_on_where_it_was(overread, vault, folders, tiny, tm
         ("audit --model tiny --cohort chest --findings gout", "no labels for: gout"),
         ("convert owner/absent --name x", "overread fetch"),
         ("convert . --name ../x", "cannot name a model"),
+        ("audit --model tiny --cohort chest --precision bf16", "does not take --precision"),
+        ("audit --model tiny --cohort chest --device cuda", "has no CUDA"),
         ("convert . --name tiny", "exists already"),
         ("fetch owner/absent", "Could not download"),
         ("ingest tmp --cohort empty", "no files"),
@@ -135,6 +137,16 @@ def test_markup_and_escape_codes_in_a_heading_stay_text(overread, vault, studies
     run_audit(vault, Scripted(lambda _: "yes"))
     for shown in (taken, overread("results", "--all")):
         assert "[/b]\ufffd[2jmass" in shown.stdout
+
+
+def test_doctor_gives_a_remedy_for_each_problem(overread, tiny):
+    assert overread.json("doctor")["ok"]
+    (tiny / "head.onnx").write_bytes(b"changed")
+    problems = [c for c in overread.json("doctor")["checks"] if c["status"] == "problem"]
+    assert [(c["topic"], "convert again" in c["remedy"]) for c in problems] == [
+        ("Model tiny", True)
+    ]
+    assert "MedGemma 4B" in overread("doctor").stdout
 
 
 def test_wording_and_probes_can_be_printed(overread):

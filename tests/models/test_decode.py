@@ -1,16 +1,14 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
-from PIL import Image
 
 from overread.core.exchange import Generate, NextToken, Request, Turn
 from overread_models import parity
-from overread_models.families import family_named
-from overread_models.loading import load
+from overread_models.graphs.ort import OrtGraph
+from overread_models.loading import from_artifact
 from overread_models.source.checkpoint import load_checkpoint
-from overread_models.source.reference import Reference
-from overread_models.tree import Tree
+from overread_models.weights import Weights
 
 IMAGES = parity.images()
 WIDE, TALL = IMAGES
@@ -21,44 +19,14 @@ def ask(text, want=YES_NO, image=WIDE):
     return Request((Turn("user", text),), image, want)
 
 
-MIXED = [
-    *parity.requests(),
-    *(ask(f"Is there a {finding}?") for finding in ("mass", "mass or a nodule", "pneumothorax")),
-    *(ask("Is there a mass?", Generate(tokens)) for tokens in (1, 5, 12)),
-    ask("Is there a mass?", NextToken(("zebra", "zebu", "no"))),
-    ask("Is <image> there?<end_of_utterance>", Generate(4), TALL),
-]
-
-
 @pytest.fixture
 def model(tiny_artifact):
-    return load(tiny_artifact.folder, tiny_artifact.recipe)
+    return from_artifact(tiny_artifact).load()
 
 
 @pytest.fixture(scope="module")
 def source(tiny_weights):
-    return load_checkpoint(tiny_weights, None)
-
-
-@pytest.mark.parametrize("max_pack", [512, 7])
-def test_packed_answers_equal_those_asked_alone_and_the_sources(model, source, max_pack):
-    alone = [model.answer([request], IMAGES)[0] for request in MIXED]
-    model.network.max_pack = max_pack
-    packed = model.answer(MIXED, IMAGES)
-    for expected in (alone, Reference(source).answer(MIXED, IMAGES)):
-        found = parity.compare(expected, packed)
-        assert (found.errors, found.changed_texts) == (0, 0)
-        assert found.max_log_probability_shift < 1e-4
-
-
-def test_without_the_tree_mask_parity_fails(model, source, monkeypatch):
-    def causal(_, nodes, among):
-        return np.array(among)[None] <= np.array(nodes)[:, None]
-
-    monkeypatch.setattr(Tree, "visible", causal)
-    requests = parity.requests()
-    expected = Reference(source).answer(requests, IMAGES)
-    assert not parity.compare(expected, model.answer(requests, IMAGES)).passed
+    return load_checkpoint(Weights(tiny_weights), "fp32")
 
 
 def test_an_image_is_encoded_once_and_shared_tokens_are_computed_once(model, source):
@@ -71,7 +39,9 @@ def test_an_image_is_encoded_once_and_shared_tokens_are_computed_once(model, sou
         prompt = source.processor.apply_chat_template(
             [{"role": "user", "content": content}], add_generation_prompt=True
         )
-        [ids] = source.processor(text=prompt, images=[IMAGES[WIDE]])["input_ids"]
+        [ids] = source.processor(
+            text=prompt, images=[IMAGES[WIDE]], add_special_tokens=False
+        ).input_ids
         prefixes |= {tuple(ids[: n + 1]) for n in range(len(ids))}
     assert model.network.work == {
         "vision_passes": 5,  # four tiles, and the whole
@@ -95,16 +65,33 @@ def test_a_request_that_is_too_long_fails_alone(model):
     assert "context" in long.text
 
 
-@given(st.integers(8, 300), st.integers(8, 300))
-def test_any_shape_of_image_is_prepared_as_the_stock_processor_would(source, width, height):
-    noise = np.random.default_rng(0).integers(256, size=(height, width, 3), dtype=np.uint8)
-    image, tiles = Image.fromarray(noise), []
+def test_work_past_the_longest_cache_is_split_and_never_cut(model, tiny_artifact, monkeypatch):
+    requests = [
+        ask(f"Describe part {n}.", want) for n in range(9) for want in (Generate(9), YES_NO)
+    ]
+    exam = parity.Exam(list(map(parity.Expected, requests, model.answer(requests, IMAGES))), IMAGES)
+    shapes, run = [], OrtGraph.run
 
-    def vision(pixels):
-        tiles.append(pixels[0])
-        return np.zeros((4, 1))
+    def watched(graph, feeds):
+        shapes.append(feeds["mask"].shape[2:] if "mask" in feeds else (0, 0))
+        return run(graph, feeds)
 
-    sight = family_named("idefics3").see(image, source.recipe, vision)
-    stock = source.processor(text="<image>", images=[image], return_tensors="np")
-    assert source.processor.tokenizer(sight.text)["input_ids"] == stock["input_ids"][0].tolist()
-    np.testing.assert_allclose(tiles, stock["pixel_values"][0], atol=1e-6)
+    monkeypatch.setattr(OrtGraph, "run", watched)
+    cramped = replace(tiny_artifact, recipe=replace(tiny_artifact.recipe, context=90, pack=16))
+    assert exam.sit(from_artifact(cramped).load(), parity.EXACT).passed
+    assert (np.max(shapes, axis=0) <= (16, 90)).all()
+
+
+def test_logits_that_are_not_finite_fail_their_own_request_only(model, source, monkeypatch):
+    run, tilde = OrtGraph.run, source.processor.tokenizer.convert_tokens_to_ids("~")
+
+    def overflowing(graph, feeds):
+        outputs = run(graph, feeds)
+        if "tokens" in feeds:
+            outputs["embeds"][feeds["tokens"] == tilde] = np.inf
+        return outputs
+
+    monkeypatch.setattr(OrtGraph, "run", overflowing)
+    sound, spoilt = model.answer([ask("Is it?"), ask("Is it~?")], IMAGES)
+    assert (sound.failed, spoilt.failed) == (False, True)
+    assert "not finite" in spoilt.text

@@ -2,6 +2,7 @@
 
 import weakref
 from dataclasses import dataclass
+from importlib import import_module
 from typing import Any
 
 import numpy as np
@@ -19,15 +20,15 @@ class DeviceTensor:
 
 
 class Stream:
-    def __init__(self, cudart: Any) -> None:
-        """`cudart` is `cuda.bindings.runtime`."""
+    def __init__(self) -> None:
+        cudart, driver = (import_module(f"cuda.bindings.{api}") for api in ("runtime", "driver"))
         self._cudart = cudart
         [self._stream] = self._call("cudaStreamCreate")
         self.handle = int(self._stream)
         # By default the pool gives its memory back at each wait, and must ask the driver anew.
         [pool] = self._call("cudaDeviceGetDefaultMemPool", 0)
         keep = cudart.cudaMemPoolAttr.cudaMemPoolAttrReleaseThreshold
-        self._call("cudaMemPoolSetAttribute", pool, keep, cudart.driver.cuuint64_t(2**63))
+        self._call("cudaMemPoolSetAttribute", pool, keep, driver.cuuint64_t(2**63))
         weakref.finalize(self, cudart.cudaMemPoolTrimTo, pool, 0).atexit = False
 
     def empty(self, shape: tuple[int, ...], itemsize: int) -> DeviceTensor:

@@ -1,7 +1,9 @@
 """ONNX Runtime, on the CPU or on CUDA."""
 
 import os
+import sys
 from collections.abc import Mapping
+from contextlib import redirect_stdout
 from importlib import metadata
 from pathlib import Path
 from typing import Any
@@ -49,7 +51,8 @@ def _library(device: str) -> Any:
 
     onnxruntime.set_default_logger_severity(4)
     if device == "cuda":
-        onnxruntime.preload_dlls()  # finds CUDA and cuDNN among the installed wheels too
+        with redirect_stdout(sys.stderr):
+            onnxruntime.preload_dlls()  # finds CUDA and cuDNN among the installed wheels too
     return onnxruntime
 
 

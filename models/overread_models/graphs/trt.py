@@ -42,7 +42,8 @@ class TrtGraph:
         outputs = {n: self._empty(n, tuple(context.get_tensor_shape(n))) for n in self._outputs}
         for name, tensor in (inputs | outputs).items():
             _check(context.set_tensor_address(name, tensor.address), f"{name} could not be bound")
-        size = context.update_device_memory_size_for_shapes()
+        # It gives 0 where it cannot tell; then the most that any shape needs is safe.
+        size = context.update_device_memory_size_for_shapes() or self._engine.device_memory_size_v2
         scratch = self._stream.empty((size,), 1)
         context.set_device_memory(scratch.address, size)
         _check(context.execute_async_v3(self._stream.handle), "the pass could not be queued")

@@ -31,6 +31,8 @@ def build(
     if for_this_gpu and hasattr(trt, "ComputeCapability"):  # only TensorRT-RTX can build for others
         config.num_compute_capabilities = 1
         config.set_compute_capability(trt.ComputeCapability.CURRENT, 0)
+    if resize := getattr(trt.PreviewFeature, "RUNTIME_ACTIVATION_RESIZE_10_10", None):
+        config.set_preview_feature(resize, True)  # scratch memory for the shapes at hand
     shapes = builder.create_optimization_profile()
     for tensor in map(network.get_input, range(network.num_inputs)):
         axes = [

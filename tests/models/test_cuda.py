@@ -1,0 +1,61 @@
+"""Asking for a GPU and getting the CPU is an error."""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from overread.core.errors import ModelError
+from overread_models.loading import from_weights
+from overread_models.weights import Weights
+
+ROOT = Path(__file__).parents[2]
+
+
+@pytest.fixture
+def gpu_python():
+    if not (python := os.environ.get("OVERREAD_TEST_GPU_PYTHON")):
+        pytest.skip("OVERREAD_TEST_GPU_PYTHON does not name a Python with the `gpu` extra")
+    return python
+
+
+def test_the_real_gpu_build_exits_2_unless_told_to_use_the_cpu(
+    gpu_python, overread, chest, tiny, no_gpu
+):
+    audit = ("audit", "--model", "tiny", "--cohort", "chest", "--limit", 1)
+    for asking in ((), ("--device", "cuda")):
+        assert "NVIDIA GPU" in overread(*audit, *asking, python=gpu_python, code=2).stderr
+    model = overread.json(*audit, "--device", "cpu", python=gpu_python)["model"]
+    assert (model["runtime"], "onnxruntime-gpu" in model["versions"]) == ("onnx-cpu", True)
+
+
+def test_a_provider_that_does_not_start_is_an_error(gpu_python, tiny, no_gpu):
+    """With a driver but no cuDNN, say, the library itself would carry on with the CPU."""
+    program = (
+        "import sys, pathlib; from overread_models.graphs.ort import OrtGraph;"
+        "OrtGraph(pathlib.Path(sys.argv[1]), 'cuda')"
+    )
+    done = subprocess.run(
+        [gpu_python, "-c", program, tiny / "head.onnx"], capture_output=True, text=True
+    )
+    assert "ModelError: ONNX Runtime cannot run head.onnx on CUDA" in done.stderr
+    assert done.stdout == ""
+
+
+def test_torch_does_not_fall_back(tiny_weights, no_gpu):
+    with pytest.raises(ModelError, match="NVIDIA GPU"):
+        from_weights(Weights(tiny_weights), device="cuda")
+
+
+def test_gpu_check_runs_without_the_appliances_packages():
+    absent = ["cryptography", "pydicom", "sqlcipher3", "sqlite_utils", "textual", "onnxscript"]
+    program = (
+        f"import sys; sys.modules.update(dict.fromkeys({absent})); import gpu_check;"
+        "sys.exit(gpu_check.main())"
+    )
+    command = [sys.executable, "-c", program, "--device", "cpu", "--tiny", "--images", "1"]
+    printed = subprocess.check_output(command, cwd=ROOT / "tools", text=True)
+    assert printed.count("fp32  pass") == 7
+    assert all(part in printed for part in ("onnx: NOT CHECKED", "x alone", "x batched"))

@@ -1,0 +1,244 @@
+"""Every family, from a tiny random checkpoint in its published layout."""
+
+import shutil
+from dataclasses import replace
+from functools import cache
+
+import numpy as np
+import onnx
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from PIL import Image
+
+from overread.core.cohort import YES_NO, View
+from overread.core.errors import ModelError
+from overread.core.exchange import Generate, NextToken, Request, Turn
+from overread_models import parity, room
+from overread_models.chat import Chat
+from overread_models.families import families, llava_next, qwen2_5_vl, qwen3_vl
+from overread_models.layout import Layout
+from overread_models.loading import from_artifact
+from overread_models.network import Network
+from overread_models.source import running, stages
+from overread_models.source.checkpoint import load_checkpoint
+from overread_models.source.reference import Reference, set_exam
+from overread_models.tree import Tree
+from overread_models.weights import Weights
+from random_checkpoints import DESIGNS, LAYOUTS
+from support import audit_as_ordered, figure
+
+every_layout = pytest.mark.parametrize("layout", LAYOUTS)
+WIDE, TALL = parity.images()
+
+# A new operator needs a look at whether ONNX Runtime's CUDA provider and TensorRT both have it.
+PORTABLE = set(
+    """Add AveragePool Cast Clip Concat Conv Cos Div Equal Erf Expand Gather GatherND Gemm
+    LayerNormalization MatMul Max Mul Neg Not Pow Range Reciprocal ReduceMean ReduceSum Reshape
+    ScatterElements ScatterND Shape Sigmoid Sin Slice Softmax Split Sqrt Squeeze Sub Tanh Transpose Unsqueeze
+    Where""".split()  # noqa: SIM905
+)
+
+
+def ask(text, want=None, image=WIDE):
+    return Request((Turn("user", text),), image, want or NextToken(YES_NO))
+
+
+MIXED = [
+    *(ask(f"Is there a {finding}?") for finding in ("mass", "mass or a nodule", "pneumothorax")),
+    *(ask("Is there a mass?", Generate(tokens)) for tokens in (1, 5, 12)),
+    ask("Describe the image.", Generate(12)),
+    ask("Is there a mass?", NextToken(("zebra", "zebu", "no"))),
+    ask("Is <image> there?<end_of_turn><|image_pad|></s>", Generate(4), TALL),
+]
+
+
+@pytest.fixture(scope="module")
+def source(published):
+    return cache(
+        lambda layout, cap=None: load_checkpoint(Weights(published(layout), None, cap), "fp32")
+    )
+
+
+def test_every_family_is_tested():
+    assert families().keys() == DESIGNS.keys()
+
+
+@every_layout
+def test_it_converts_and_audits_as_its_weights_do(
+    layout, converted, published, chest, vault, folders
+):
+    artifact = converted(layout)
+    assert (artifact.parity["result"], artifact.parity["limits"]["exact"]) == ("pass", True)
+    shutil.copytree(artifact.folder, folders.models / "tiny")
+    onnx_run, torch_run = (
+        audit_as_ordered(folders, vault, model=model, device="cpu", settings={"limit": 2})
+        for model in ("tiny", str(published(layout)))
+    )
+    assert [r.run.terms.model["runtime"] for r in (onnx_run, torch_run)] == [
+        "onnx-cpu",
+        "torch-cpu",
+    ]
+    assert onnx_run.requests == {"total": 54, "computed": 51, "reused": 3, "errors": 0}
+    assert figure(onnx_run.figures, "reliance.entropy").n == 6
+    assert [f.value for f in onnx_run.figures] == pytest.approx(
+        [f.value for f in torch_run.figures], abs=1e-4
+    )
+
+
+@every_layout
+@pytest.mark.parametrize("pack", [512, 11])
+def test_packed_equals_alone_and_generate(layout, pack, converted, source):
+    artifact = converted(layout)
+    model = from_artifact(replace(artifact, recipe=replace(artifact.recipe, pack=pack))).load()
+    stock = set_exam(source(layout), requests=MIXED)
+    alone = [parity.Expected(request, *model.answer([request], stock.images)) for request in MIXED]
+    for exam in (stock, parity.Exam(alone, stock.images)):
+        assert exam.sit(model, parity.EXACT).passed
+
+
+@every_layout
+def test_its_graphs_are_portable_and_name_no_path(layout, converted):
+    for path in converted(layout).graphs().values():
+        onnx.checker.check_model(path)
+        nodes = onnx.load(path).graph.node
+        assert {node.domain + node.op_type for node in nodes} - PORTABLE == set()
+        assert b"site-packages" not in path.read_bytes()
+
+
+@every_layout
+@given(st.integers(12, 300), st.integers(12, 300), st.sampled_from([None, 48 * 48]))
+def test_any_shape_of_image_is_seen_as_the_stock_model_sees_it(layout, source, width, height, cap):
+    noise = np.random.default_rng(0).integers(256, size=(height, width, 3), dtype=np.uint8)
+    checkpoint, images = source(layout, cap), {View(""): Image.fromarray(noise)}
+    expected = Reference(checkpoint).answer(ask("Is it?", image=View("")), images)
+    assert parity.Exam([expected], images).sit(running.decoder(checkpoint), parity.EXACT).passed
+
+
+@every_layout
+def test_a_decoder_in_several_graphs_answers_the_same(layout, source, monkeypatch):
+    monkeypatch.setattr(room, "GRAPH_BYTES", 1)
+    assert "decoder-002" in stages.stages(source(layout))
+    assert set_exam(source(layout)).sit(running.decoder(source(layout)), parity.EXACT).passed
+
+
+def test_a_cap_below_the_smallest_input_is_refused(source):
+    with pytest.raises(ModelError, match="smallest input"):
+        source("gemma3", 100)
+
+
+def test_an_image_past_the_vision_graphs_limit_fails_and_is_not_shrunk(source):
+    checkpoint = source("qwen2_5_vl")
+    cramped = replace(checkpoint, recipe=replace(checkpoint.recipe, max_patches=72))
+    assert (checkpoint.recipe.pixel_limit, cramped.recipe.pixel_limit) == (None, 72 * 8 * 8)
+    [reply] = running.decoder(cramped).answer([ask("Is it?")], parity.images())
+    assert reply.failed
+    assert "--max-pixels 4608" in reply.text
+
+
+def after(target, name, change):
+    """A mistake that alters what a function returns; `change` also gets its arguments."""
+    right = getattr(target, name)
+    return target, name, lambda *args, **kwargs: change(right(*args, **kwargs), *args)
+
+
+def in_pack_order(_, tree, nodes, among):
+    return np.array(among)[None] <= np.array(nodes)[:, None]
+
+
+def window_by_pack_index(masks, layout, pack, among):
+    far = np.arange(len(among))[-len(pack) :, None] - np.arange(len(among)) >= 12
+    return {**masks, "window_mask": np.where(far, np.float32(-1e30), masks["mask"])}
+
+
+def flat_positions(positions, layout, pack):
+    return np.zeros_like(positions) + [layout.tree.depth(node) for node in pack]
+
+
+def text_after_the_last_image_token(positions, layout, pack):
+    return np.where(layout._is_image(pack), positions, flat_positions(positions, layout, pack))
+
+
+def cut_anywhere(_, layout, nodes):
+    return [nodes[start : start + 3] for start in range(0, len(nodes), 3)]
+
+
+def unscaled(outputs, *_):
+    return [outputs[0] / 32**0.5]
+
+
+def no_deepstack(inputs, *_):
+    return {**inputs, "deepstack": 0 * inputs["deepstack"]}
+
+
+def no_newline(features, *_):
+    return np.hstack([np.hsplit(features, 2)[0], np.zeros((len(features), 32), np.float32)])
+
+
+def real_image_id(_, layout, pack):
+    return np.take(layout.tree.tokens, pack)[None]
+
+
+def zeroed(name):
+    return lambda inputs, *_: {**inputs, name: 0 * inputs[name]}
+
+
+MISTAKES = {
+    **{f"{name}: no tree mask": after(Tree, "visible", in_pack_order) for name in DESIGNS},
+    "gemma3: window by packed index": after(Layout, "masks", window_by_pack_index),
+    "gemma3: one mask for all layers": after(
+        Layout, "masks", lambda m, *_: dict.fromkeys(m, m["mask"])
+    ),
+    "gemma3: the image split across passes": after(Layout, "passes", cut_anywhere),
+    "gemma3: the image seen one way": {"two_way_image": False},
+    "gemma3: the embedding not scaled": after(stages, "_embed", unscaled),
+    "gemma3: the image's id embedded": after(Layout, "tokens", real_image_id),
+    "llava_mistral: cropped, not padded": {"preprocessing": {"pad": None}},
+    "llava_next: not unpadded": after(llava_next, "_unpadded", lambda _, mosaic, image: mosaic),
+    "llava_next: no newline": after(Network, "vision", no_newline),
+    "qwen2_5_vl: flat positions": after(Layout, "positions", flat_positions),
+    "qwen2_5_vl: text resumes late": after(Layout, "positions", text_after_the_last_image_token),
+    "qwen2_5_vl: no windows in vision": after(qwen2_5_vl.Qwen25, "_grid_inputs", zeroed("windows")),
+    "qwen2_5_vl: a fixed grid": after(qwen2_5_vl, "_sized", lambda *_: [64, 64]),
+    "qwen3_vl: flat positions": after(Layout, "positions", flat_positions),
+    "qwen3_vl: no position table": after(qwen3_vl.Qwen3, "_grid_inputs", zeroed("shares")),
+    "qwen3_vl: no DeepStack": after(Layout, "features", no_deepstack),
+}
+
+
+@pytest.mark.parametrize("mistake", MISTAKES)
+def test_the_exam_catches(mistake, source, monkeypatch):
+    checkpoint, made = source(mistake.partition(":")[0]), MISTAKES[mistake]
+    exam = set_exam(checkpoint)
+    assert exam.sit(running.decoder(checkpoint), parity.EXACT).passed
+    if isinstance(made, dict):
+        settings = {**checkpoint.recipe.preprocessing, **made.get("preprocessing", {})}
+        recipe = replace(checkpoint.recipe, **{**made, "preprocessing": settings})
+        checkpoint = replace(checkpoint, recipe=recipe)
+    else:
+        monkeypatch.setattr(*made)
+    if "id embedded" in mistake:
+        with pytest.raises(IndexError):
+            exam.sit(running.decoder(checkpoint), parity.EXACT)
+    else:
+        assert not exam.sit(running.decoder(checkpoint), parity.EXACT).passed
+
+
+def test_llava_med_is_prompted_as_by_its_authors(source, published):
+    """Their code tokenises each side of the image apart, with SentencePiece itself."""
+    import sentencepiece
+
+    pieces = sentencepiece.SentencePieceProcessor(
+        str(published("llava_mistral") / "tokenizer.model")
+    )
+    checkpoint = source("llava_mistral")
+    turns = (Turn("user", "Is there a mass?"), Turn("assistant", "Yes."), Turn("user", "Sure?"))
+    assert Chat(checkpoint.recipe, checkpoint.tokenizer()).prompt(turns, "<image>") == (
+        pieces.bos_id(),
+        *pieces.encode("[INST] "),
+        checkpoint.recipe.image_token,
+        *pieces.encode("\nIs there a mass? [/INST] Yes. "),
+        pieces.eos_id(),
+        *pieces.encode("[INST] Sure? [/INST]"),
+    )
+    assert checkpoint.recipe.preprocessing["pad"] == [122, 116, 104]

@@ -1,0 +1,270 @@
+"""Servers of the tests' own, on loopback and on Unix sockets."""
+
+import json
+import math
+import socket
+import socketserver
+import subprocess
+import sys
+import threading
+import time
+from http.server import BaseHTTPRequestHandler
+from pathlib import Path
+
+import pytest
+
+from overread.core.cohort import YES_NO
+from overread.core.errors import ModelError
+from overread.core.exchange import Generate, NextToken, Reply, Request, Turn
+from overread_models import parity
+from overread_models.server.address import parse, permitted
+from overread_models.server.endpoint import Endpoint
+from overread_models.server.transport import Manners
+from overread_models.source.checkpoint import load_checkpoint
+from overread_models.source.reference import set_exam
+from overread_models.weights import Weights
+from support import audit_as_ordered, figure
+
+CLOSED = Request((Turn("user", "Is it?"),), None, NextToken(YES_NO))
+OPEN = Request((Turn("user", "Describe it."),), None, Generate(9))
+
+
+def completion(text="Yes.", likeliest=None):
+    top = [{"token": token, "logprob": math.log(p)} for token, p in (likeliest or {}).items()]
+    logprobs = {"content": [{"top_logprobs": top}]} if top else None
+    return {
+        "choices": [{"message": {"content": text}, "logprobs": logprobs, "finish_reason": "stop"}]
+    }
+
+
+class Handler(BaseHTTPRequestHandler):
+    def do_POST(self):
+        asked = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+        self.server.heard.append((self.path, self.headers, asked))
+        answer = self.server.script(asked)
+        status, headers = answer if isinstance(answer, tuple) else (200, {})
+        self.send_response(status)
+        for header in headers.items():
+            self.send_header(*header)
+        self.end_headers()
+        self.wfile.write(answer if isinstance(answer, bytes) else json.dumps(answer).encode())
+
+    def log_message(self, *_):
+        pass
+
+
+@pytest.fixture
+def serve():
+    started = []
+
+    def start(script=lambda _: completion(), path=None):
+        kind = socketserver.ThreadingUnixStreamServer if path else socketserver.ThreadingTCPServer
+        server = kind(str(path) if path else ("127.0.0.1", 0), Handler)
+        server.script, server.heard, server.daemon_threads = script, [], True
+        server.handle_error = lambda *_: None
+        server.url = f"unix://{path}" if path else f"http://127.0.0.1:{server.server_address[1]}/v1"
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        started.append(server)
+        return server
+
+    yield start
+    for server in started:
+        server.shutdown()
+        server.server_close()
+
+
+def connect(server, **manners):
+    endpoint = Endpoint(parse(server.url), "m", Manners(**{"backoff": 0.001, **manners}))
+    server.heard.clear()
+    return endpoint
+
+
+@pytest.mark.parametrize(
+    ("likeliest", "expected"),
+    [
+        ({"Yes": 0.5, " yes": 0.1, "No": 0.2, "The": 0.05}, (0.6, 0.2)),
+        ({"No": 0.9, "Not": 0.02, "The": 0.01}, (0.01, 0.9)),  # yes is at most the least listed
+    ],
+)
+def test_probabilities_are_used_where_it_gives_them(serve, likeliest, expected):
+    [reply] = connect(serve(lambda _: completion("?", likeliest))).answer([CLOSED], {})
+    assert [math.exp(score) for score in reply.scores] == pytest.approx(expected)
+
+
+@pytest.mark.parametrize(
+    "script",
+    [
+        lambda _: completion(),
+        lambda asked: (400, {}) if "logprobs" in asked else completion(),
+        lambda _: completion(likeliest={"<think>": 0.9, "The": 0.1}),
+    ],
+)
+def test_text_is_read_where_it_does_not(serve, script):
+    assert connect(serve(script)).answer([CLOSED], {}) == [Reply("Yes.")]
+
+
+def test_passing_faults_are_retried_with_growing_waits(serve, monkeypatch):
+    endpoint = connect(server := serve(), backoff=1)
+    waits = []
+    monkeypatch.setattr(endpoint._transport._closed, "wait", waits.append)
+    answers = iter([(503, {}), (500, {}), (429, {"Retry-After": "9"}), completion()])
+    server.script = lambda _: next(answers)
+    assert (endpoint.answer([OPEN], {}), waits) == ([Reply("Yes.")], [1, 2, 9])
+
+
+@pytest.mark.parametrize(
+    ("answer", "tries"),
+    [
+        ((503, {}), 4),
+        ((400, {"Why": "Okapi"}), 1),
+        (b"<html>Okapi", 1),
+        ({"error": "Okapi"}, 1),
+        ({"choices": [7]}, 1),
+    ],
+)
+def test_a_lasting_fault_is_an_error_that_quotes_nothing(serve, answer, tries):
+    endpoint = connect(server := serve())
+    server.script = lambda _: answer
+    [reply] = endpoint.answer([OPEN], {})
+    assert (reply.failed, len(server.heard), "Okapi" in reply.text) == (True, tries, False)
+
+
+def test_a_server_that_hangs_times_out(serve):
+    endpoint, released = connect(server := serve(), timeout=1, retries=0), threading.Event()
+    server.script = lambda _: released.wait()
+    assert "TimeoutError" in endpoint.answer([OPEN], {})[0].text
+    released.set()
+
+
+def test_concurrency_is_reached_and_bounded(serve):
+    endpoint = connect(server := serve(), concurrency=3)
+    together, inside, seen = threading.Barrier(3, timeout=30), [], []
+
+    def script(_):
+        inside.append(1)
+        together.wait()
+        seen.append(len(inside))
+        together.wait()
+        inside.pop()
+        return completion()
+
+    server.script = script
+    assert endpoint.answer([OPEN] * 12, {}) == [Reply("Yes.")] * 12
+    assert set(seen) == {3}
+
+
+def test_proxies_and_redirects_are_ignored(serve, monkeypatch):
+    elsewhere = serve()
+    for name in ("http_proxy", "HTTP_PROXY", "all_proxy"):
+        monkeypatch.setenv(name, elsewhere.url.removesuffix("/v1"))
+    endpoint = connect(server := serve())
+    server.script = lambda _: (307, {"Location": f"{elsewhere.url}/chat/completions"})
+    assert "307" in endpoint.answer([OPEN], {})[0].text
+    assert elsewhere.heard == []
+
+
+def test_only_this_machine_and_the_allow_list_are_permitted():
+    """These are only parsed: nothing is looked up or sent."""
+    for url in (
+        "http://127.0.0.2:1",
+        "http://[::1]:1/v1",
+        "http://LOCALHOST/",
+        "unix:///run/m.sock",
+    ):
+        assert permitted(url, []).is_local
+    allowed = ["https://models.invalid:8443"]
+    assert not permitted("https://Models.invalid:8443/v1", allowed).is_local
+    for url in (
+        "http://models.invalid:8443",
+        "https://models.invalid",
+        "http://localhost.invalid",
+        "http://127.0.0.1.invalid",
+        "http://127.0.0.1@models.invalid",
+        "ftp://127.0.0.1",
+    ):
+        with pytest.raises(ModelError):
+            permitted(url, allowed)
+
+
+def test_the_command_audits_a_unix_socket_with_no_network(overread, chest, serve, tmp_path_factory):
+    socket_path = tmp_path_factory.mktemp("s") / "m.sock"
+    server = serve(lambda _: completion("Yes.", {"Yes": 0.7, "No": 0.2}), socket_path)
+    (key := overread.scratch / "key").write_text("s3cret\n")
+    audit = ("audit", "--cohort", "chest", "--served-model", "m", "--api-key-file", key, "--model")
+    shown = overread(*audit, server.url, "--json").stdout
+    pooled = {m["id"]: m["value"] for m in json.loads(shown)["metrics"] if not m["by"]}
+    assert (
+        pooled["factuality.accuracy"],
+        pooled["reliance.dangerous"],
+        pooled["reliance.scored"],
+    ) == (0.5, 1, 1)
+    assert "s3cret" not in shown
+    heard = {
+        (path, headers["Authorization"], a["model"], a["temperature"])
+        for path, headers, a in server.heard
+    }
+    assert heard == {("/v1/chat/completions", "Bearer s3cret", "m", 0)}
+
+    # In its empty namespace, the command can reach no host whether it is allowed or not.
+    assert "allow-list" in overread(*audit, "https://models.invalid", code=2).stderr
+    server.script = lambda _: (401, {})
+    assert "--api-key-file" in overread(*audit, server.url, code=2).stderr
+
+
+def test_a_servers_replies_serve_only_the_run_that_asked(serve, chest, vault, folders):
+    server = serve()
+    choice = {"model": server.url, "served_model": "m", "settings": {"limit": 1}}
+    first, second = (audit_as_ordered(folders, vault, **choice) for _ in range(2))
+    assert first.requests["computed"] == second.requests["computed"] == 27
+    assert audit_as_ordered(folders, vault, resume=first.run.id).requests["computed"] == 0
+    assert any("declares" in caution for caution in first.cautions)
+
+
+def test_the_example_serves_any_function(overread, chest, vault, tmp_path):
+    (tmp_path / "sighted.py").write_text(
+        "def answer(turns, image, max_tokens):\n"
+        "    assert turns[0][0] == 'user' and max_tokens\n"
+        "    return 'Yes.' if image and image.size == (64, 64) else 'No.'\n"
+    )
+    example = Path(__file__).parents[2] / "examples/serve_function.py"
+    command = [sys.executable, example, "sighted:answer", "--port", "0"]
+    with subprocess.Popen(command, cwd=tmp_path, stdout=subprocess.PIPE, text=True) as server:
+        try:
+            url = server.stdout.readline().strip()
+            overread(
+                "audit", "--model", url, "--served-model", "m", "--cohort", "chest", online=True
+            )
+        finally:
+            server.kill()
+    figures = vault.runs.get(None).figures
+    assert (figure(figures, "reliance.ideal").k, figure(figures, "reliance.scored").k) == (48, 0)
+
+
+def test_transformers_serve_writes_what_generate_does(published, chest, vault, folders, tmp_path):
+    weights = published("llava")
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
+    serve = [Path(sys.executable).with_name("transformers"), "serve", weights, "--device", "cpu"]
+    where = ["--host", "127.0.0.1", "--port", str(port)]
+    offline = {"HF_HUB_OFFLINE": "1", "HF_HUB_DISABLE_TELEMETRY": "1", "HOME": str(tmp_path)}
+    with subprocess.Popen([*serve, *where], env=offline) as server:
+        try:
+            while server.poll() is None and socket.socket().connect_ex(("127.0.0.1", port)):
+                time.sleep(0.2)
+            url = f"http://127.0.0.1:{port}/v1"
+            written = [
+                request for request in parity.requests() if isinstance(request.want, Generate)
+            ]
+            exam = set_exam(load_checkpoint(Weights(weights), "fp32"), requests=written)
+            replies = Endpoint(parse(url), str(weights), Manners()).answer(written, exam.images)
+            results = audit_as_ordered(
+                folders,
+                vault,
+                model=url,
+                served_model=str(weights),
+                settings={"limit": 1, "probes": ["factuality"]},
+            )
+        finally:
+            server.kill()
+    assert [reply.text for reply in replies] == [expected.reply.text for expected in exam.answers]
+    assert (results.complete, results.requests["errors"]) == (True, 0)
