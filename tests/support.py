@@ -134,7 +134,15 @@ class Command:
             "OVERREAD_PASSPHRASE_FILE": str(scratch / "passphrase"),
         }
 
-    def start(self, *arguments, online=False, hiding=(), python=sys.executable, **environment):
+    def start(
+        self,
+        *arguments,
+        online=False,
+        hiding=(),
+        python=sys.executable,
+        terminal=None,
+        **environment,
+    ):
         """`hiding` names packages to behave as if they were not installed."""
         program = (
             f"import sys; sys.modules.update(dict.fromkeys({list(hiding)}));"
@@ -145,9 +153,9 @@ class Command:
             [*prefix, python, "-c", program, *map(str, arguments)],
             env={**self.environment, **{name: str(v) for name, v in environment.items()}},
             cwd=self.scratch,
-            stdin=subprocess.DEVNULL,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.PIPE,
+            stdin=terminal or subprocess.DEVNULL,
+            stdout=terminal or subprocess.PIPE,
+            stderr=terminal or subprocess.PIPE,
             text=True,
         )
 

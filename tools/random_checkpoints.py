@@ -67,7 +67,7 @@ def idefics3() -> tuple[Any, Any]:
     template = _template(
         "<s>", "turn.role | capitalize + ': '", "<image>", "<end_of_utterance>\n", "Assistant:"
     )
-    images = transformers.Idefics3ImageProcessorPil(
+    images = transformers.models.idefics3.Idefics3ImageProcessorPil(
         size={"longest_edge": 64}, max_image_size={"longest_edge": 32}
     )
     config = transformers.Idefics3Config(

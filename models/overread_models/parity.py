@@ -60,6 +60,7 @@ class Parity:
     max_margin_shift: float
     mean_margin_shift: float
     max_log_probability_shift: float
+    first_error: str | None
 
     @property
     def passed(self) -> bool:
@@ -79,7 +80,7 @@ class Parity:
                 f"On {runtime}, the model answers unlike its source. Of {self.requests} requests, "
                 f"{self.errors} failed, {self.changed_answers} answers and {self.changed_texts} "
                 f"texts changed, and margins moved by up to {self.max_margin_shift:.2g} "
-                f"(the limit is {self.limits.max_shift:g}).",
+                f"(the limit is {self.limits.max_shift:g}). {self.first_error or ''}".strip(),
                 remedy="It cannot be audited so. Try a wider --precision or another runtime, "
                 "with the library versions that overread pins.",
             )
@@ -104,6 +105,7 @@ class Exam:
             allowed,
             requests=len(replies),
             errors=len(replies) - len(sound),
+            first_error=next((reply.text for reply in replies if reply.failed), None),
             changed_answers=sum(int(theirs.argmax() != ours.argmax()) for theirs, ours in scores),
             changed_texts=sum(
                 (r.text, r.finish) != (e.reply.text, e.reply.finish)

@@ -1,8 +1,11 @@
 """The real command, in an empty network namespace."""
 
+import os
 import re
+import select
 import signal
 import time
+from contextlib import suppress
 from pathlib import Path
 
 import click
@@ -137,6 +140,24 @@ def test_markup_and_escape_codes_in_a_heading_stay_text(overread, vault, studies
     run_audit(vault, Scripted(lambda _: "yes"))
     for shown in (taken, overread("results", "--all")):
         assert "[/b]\ufffd[2jmass" in shown.stdout
+
+
+@pytest.mark.parametrize("arguments", [["tui"], []])
+def test_the_terminal_ui_opens_on_a_terminal(overread, chest, vault, arguments):
+    run_audit(vault, Scripted(lambda _: "yes"))
+    ours, theirs = os.openpty()
+    process = overread.start(*arguments, terminal=theirs, TERM="xterm", COLUMNS=80, LINES=24)
+    os.close(theirs)
+    for expected, keys in ((b"r-0001", b"\r"), (b"24/48", b"\x11")):
+        shown = b""
+        while expected not in shown:
+            assert select.select([ours], [], [], 120)[0], shown
+            shown += os.read(ours, 65536)
+        os.write(ours, keys)
+    with suppress(OSError):  # the terminal closes when the command ends
+        while os.read(ours, 65536):
+            pass
+    assert process.wait() == 0
 
 
 def test_doctor_gives_a_remedy_for_each_problem(overread, tiny):

@@ -9,6 +9,8 @@ from typing import Any
 import torch
 import transformers
 from tokenizers import Tokenizer
+from transformers.models import idefics3
+from transformers.models.idefics3.image_processing_pil_idefics3 import Idefics3ImageProcessorPil
 
 from overread.core.errors import OverreadError
 from overread_models.families import Family
@@ -24,6 +26,9 @@ CONTEXT = 16_384
 """Engines must state their longest cache. This holds the largest image and a long reply."""
 
 _LOCAL = {"local_files_only": True, "trust_remote_code": False}
+
+# transformers 5.17 misreads a docstring, and hides this class unless torchvision is installed.
+idefics3.Idefics3ImageProcessorPil = Idefics3ImageProcessorPil
 
 
 @dataclass(frozen=True, slots=True)
