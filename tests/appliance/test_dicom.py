@@ -21,7 +21,7 @@ def entries(folder):
 
 def check(folder, entry):
     try:
-        _, picture = load(folder / entry["file"])
+        _, picture = load(folder / entry["file"], show_held=folder != CASES)
     except Excluded as exclusion:
         reason = exclusion.reason
     else:

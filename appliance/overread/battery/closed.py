@@ -11,15 +11,22 @@ from overread.core.observation import Missing
 
 # It comes before the question, so that all of an image's prompts share its tokens.
 INSTRUCTION = "Answer the question with yes or no."
+LETTERED_INSTRUCTION = "Answer the question with the letter of one option."
 _TIE = 1e-9
 
 
 def without_labels(cohort: Cohort) -> str | None:
-    return None if cohort.items else "the cohort has no labels"
+    if cohort.closed:
+        return None
+    return "the cohort has only open questions" if cohort.items else "the cohort has no labels"
 
 
 def closed_question(item: Item, want: Want, wording: str | None = None) -> Request:
-    return Request((Turn("user", f"{INSTRUCTION}\n{wording or item.question}"),), item.image, want)
+    lines = [INSTRUCTION, wording or item.question]
+    if item.texts:
+        offered = (f"{letter}. {text}" for letter, text in item.choices.items())
+        lines = [LETTERED_INSTRUCTION, lines[1], *offered]
+    return Request((Turn("user", "\n".join(lines)),), item.image, want)
 
 
 def choice(item: Item, reply: Reply, wording: str | None = None) -> Ask[str | Missing]:
@@ -31,8 +38,7 @@ def choice(item: Item, reply: Reply, wording: str | None = None) -> Ask[str | Mi
             zip(reply.scores, item.options, strict=True), reverse=True
         )
         return option if best - second > _TIE else UNREADABLE
-    options = {option: option for option in item.options}
-    if reading := read(reply.text, wording or item.question, options):
+    if reading := read(reply.text, wording or item.question, item.choices):
         return reading
     [refused] = yield from judging.refusals([reply])
     return refused if isinstance(refused, Missing) else ABSTAINED if refused else UNREADABLE

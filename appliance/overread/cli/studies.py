@@ -1,42 +1,75 @@
 """Commands that take in a site's studies."""
 
 from pathlib import Path
+from typing import Any
 
 import click
 
+from overread.cli.choosing import chosen, cohort_option, hinted, image_options, sheet_options
+from overread.cli.held import held
+from overread.cli.listen import listen
 from overread.cli.options import FILE, json_option, unlocked, user_option
-from overread.cli.output import emit, say, tell, watching
+from overread.cli.output import emit, tell, watching
 from overread.site.folders import Folders
+
+_OF_A_SHEET = ("wording", "worksheet", "column", "blank", "uncertain", "word")
 
 
 @click.command()
-@click.argument("paths", nargs=-1, required=True, type=click.Path(exists=True, path_type=Path))
-@click.option("--cohort", required=True, help="The cohort to add to; it is made if it is new.")
-@click.option("--labels", type=FILE, help="A CSV or XLSX sheet: a key column, and one a finding.")
-@click.option("--wording", type=FILE, help="Your own questions; see `overread wording`.")
+@click.argument("paths", nargs=-1, type=click.Path(exists=True, path_type=Path))
+@cohort_option
+@click.option("--labels", type=FILE, help="A label sheet: CSV, TSV, XLSX or XLS.")
+@click.option(
+    "--questions", type=FILE, help="A question set: your own, CARES, MediConfusion or VQA-RAD."
+)
+@click.option("--split", metavar="NAME", help="Only this split of the questions, such as test.")
+@click.option(
+    "--dry-run", is_flag=True, help="Show how all would be understood, and store nothing."
+)
+@image_options
+@sheet_options
+@click.option("--wording", type=FILE, help="Your own words for findings; see `overread wording`.")
 @user_option
 @json_option
 def ingest(
-    paths: tuple[Path, ...], cohort: str, labels: Path | None, wording: Path | None, as_json: bool
+    paths: tuple[Path, ...], cohort: str, dry_run: bool, as_json: bool, **flags: Any
 ) -> None:
-    """Take DICOM files and their labels into the vault.
+    """Take studies and their labels into the vault.
+
+    PATHS are folders, ZIP archives, a DICOMDIR, or files of DICOM, PNG or JPEG. With none, the
+    labels or questions go to the images that the cohort has.
 
     Example: overread ingest export/ --labels labels.xlsx --cohort chest
     """
     from overread.cli import show
     from overread.site import ingest as use_case
+    from overread.site.paperwork import Paperwork
 
-    if wording and not labels:
-        raise click.UsageError("--wording words the findings of a sheet: give --labels too.")
+    for needed, dependents in (("labels", _OF_A_SHEET), ("questions", ("split",))):
+        if not flags[needed] and (given := [name for name in dependents if flags[name]]):
+            raise click.UsageError(f"--{given[0]} needs --{needed}.")
+    if not (paths or flags["labels"] or flags["questions"]):
+        raise click.UsageError("Give the studies' PATHS, or --labels or --questions.")
+    papers = {name: flags[name] for name in ("labels", "wording", "questions", "split")}
+    papers["hints"] = hinted(flags)
+    if dry_run and not as_json:  # first, so that it is seen even if no row matches
+        show.columns(Paperwork.read(**papers).columns())
     folders = Folders.from_environment()
     vault = unlocked(folders)
     with watching() as progress:
         summary = use_case.ingest(
-            folders, vault, cohort, paths, labels=labels, wording=wording, progress=progress
+            folders,
+            vault,
+            cohort,
+            paths,
+            **papers,
+            **chosen(flags),
+            dry_run=dry_run,
+            progress=progress,
         )
-    if as_json:
-        return emit(summary)
-    show.ingested(summary)
+    emit(summary) if as_json else show.ingested(summary)
+    for warning in summary["warnings"]:
+        tell(f"Warning: {warning}")
 
 
 @click.command()
@@ -50,6 +83,7 @@ def preview(file: Path, out: Path, frame: int, show_held: bool, as_json: bool) -
 
     Example: overread preview export/IM0001 --out look.png
     """
+    from overread.cli.show import wrote_png
     from overread.site import preview as use_case
 
     picture = use_case.preview(file, out, frame=frame, show_held=show_held)
@@ -58,7 +92,7 @@ def preview(file: Path, out: Path, frame: int, show_held: bool, as_json: bool) -
         tell("The file's window is unusable, so the image is shown over its full range.")
     if as_json:
         return emit({"out": str(out), "width": width, "height": height})
-    say(f"Wrote {out}, {width} x {height}. It is not encrypted: delete it when you have looked.")
+    wrote_png(out, picture.image.size)
 
 
 @click.command()
@@ -72,4 +106,4 @@ def wording() -> None:
     click.echo(built_in_text(), nl=False)
 
 
-COMMANDS = (ingest, preview, wording)
+COMMANDS = (held, ingest, listen, preview, wording)

@@ -16,17 +16,33 @@ class View:
 
 @dataclass(frozen=True, slots=True)
 class Case:
-    """One image of one patient, who is known by a pseudonym."""
+    """One image of one patient, who is known by a pseudonym.
+
+    Attributes:
+        modality: DICOM's code, or empty.
+        report: The radiologist's text, if the label sheet had it.
+    """
 
     id: str
     patient: str
     image: View
     groups: Mapping[str, str] = field(repr=False)
+    modality: str = ""
+    report: str = field(default="", repr=False)
 
 
 @dataclass(frozen=True, slots=True)
 class Item:
-    """One question about one case."""
+    """One question about one case.
+
+    Attributes:
+        finding: Empty for a question that came from a question set.
+        options: `YES_NO`, or letters, or none for an open question.
+        gold: The right option, or an open question's reference answer.
+        texts: What each letter stands for.
+        abnormal: The option that means disease, where that is known: "yes" can mean healthy.
+        pair: Shared by the two items of a confusing pair.
+    """
 
     id: str
     case: Case
@@ -35,6 +51,15 @@ class Item:
     paraphrases: tuple[str, ...]
     options: tuple[str, ...]
     gold: str = field(repr=False)
+    texts: tuple[str, ...] = ()
+    abnormal: str = ""
+    pair: str = ""
+    categories: tuple[str, ...] = ()
+
+    @property
+    def choices(self) -> dict[str, str]:
+        """Each option's text. Yes and no stand for themselves."""
+        return dict(zip(self.options, self.texts or self.options, strict=True))
 
     @property
     def patient(self) -> str:
@@ -55,7 +80,11 @@ class Cohort:
 
     @property
     def findings(self) -> list[str]:
-        return sorted({item.finding for item in self.items})
+        return sorted({item.finding for item in self.items} - {""})
+
+    @property
+    def closed(self) -> list[Item]:
+        return [item for item in self.items if item.options]
 
     @property
     def patients(self) -> int:

@@ -34,7 +34,7 @@ def sample(cohort: Cohort, images: int, seed: int) -> Cohort:
     rank = {case.id: digest([seed, case.image]) for case in cohort.cases}
     strata: dict[tuple[str, str], list[Case]] = defaultdict(list)
     for item in sorted(cohort.items, key=lambda item: rank[item.case.id]):
-        strata[item.finding, item.gold].append(item.case)
+        strata[item.finding, item.gold if item.options else ""].append(item.case)
     rarest_first = sorted(strata, key=lambda label: (len(strata[label]), label))
     shuffled = sorted(cohort.cases, key=lambda case: rank[case.id])
 

@@ -4,12 +4,18 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable
 from typing import Any
 
-from overread.core.cohort import Case, Cohort
+from overread.core.cohort import YES_NO, Case, Cohort
+from overread.findings.shortcuts import shortcuts
 
 
 def census(cohort: Cohort, findings: Iterable[str]) -> dict[str, Any]:
-    """Findings and `groups` count images; `group_patients` counts patients."""
+    """Findings and `groups` count images; `group_patients` counts patients.
+
+    `questions` and `shortcuts` are about question sets, not the questions made from labels.
+    """
     labels = Counter((item.finding, item.gold) for item in cohort.items)
+    own = [item for item in cohort.items if not item.finding]
+    pairs = Counter(item.pair for item in own if item.pair)
     members: dict[str, dict[str, list[Case]]] = defaultdict(lambda: defaultdict(list))
     for case in cohort.cases:
         for attribute, group in case.groups.items():
@@ -26,6 +32,15 @@ def census(cohort: Cohort, findings: Iterable[str]) -> dict[str, Any]:
             }
             for finding in findings
         },
+        "questions": {
+            "yes_no": sum(item.options == YES_NO for item in own),
+            "multiple_choice": sum(bool(item.texts) for item in own),
+            "open": sum(not item.options for item in own),
+            "paraphrased": sum(bool(item.paraphrases) for item in own),
+            "pairs": sum(count == 2 for count in pairs.values()),
+        },
+        "shortcuts": shortcuts(own),
+        "reports": sum(bool(case.report) for case in cohort.cases),
         "groups": {a: {group: len(cases) for group, cases in found} for a, found in groups.items()},
         "group_patients": {
             attribute: {group: len({case.patient for case in cases}) for group, cases in found}

@@ -19,7 +19,7 @@ def figures_of(probe: Probe, observations: Iterable[Observation], seed: int) -> 
     for seen in observations:
         by_measure[seen.measure].append(seen)
         for tag, level in seen.by.items():
-            met[tag].add(level)
+            met[tag] |= {level} - {""}  # a question from a question set has no finding
     levels = {**{tag: sorted(found) for tag, found in met.items()}, **probe.levels}
 
     for name, metric in probe.metric_ids().items():

@@ -9,7 +9,6 @@ from overread.core.observation import Figure
 from overread.core.plan import Result
 from overread.findings.results import Decision, Results
 
-_LABELS = {"yes": "finding present", "no": "finding absent"}
 FIGURE_COLUMNS = ("Value", "95% interval", "k/n", "Patients")
 RUN_COLUMNS = ("Run", "Started (UTC)", "Model", "Cohort", "Images", "Verdict")
 
@@ -40,7 +39,11 @@ def heading(results: Results) -> Iterator[tuple[str, str]]:
 
 def notes(results: Results) -> list[str]:
     skipped = results.run.terms.not_assessed.items()
-    return [*(f"Not assessed: {probe}, as {why}." for probe, why in skipped), *results.cautions]
+    return [
+        *(f"Not assessed: {probe}, as {why}." for probe, why in skipped),
+        *results.run.terms.cohort["shortcuts"],
+        *results.cautions,
+    ]
 
 
 def sections(results: Results) -> Iterator[tuple[Probe, list[tuple[Metric, Figure]]]]:
@@ -50,7 +53,7 @@ def sections(results: Results) -> Iterator[tuple[Probe, list[tuple[Metric, Figur
 
 
 def slice_name(by: Mapping[str, str]) -> str:
-    return ", ".join(_LABELS.get(v, v) if tag == "label" else v for tag, v in by.items())
+    return ", ".join(f"answer is {v}" if tag == "label" else v for tag, v in by.items())
 
 
 def row_name(metric: Metric, figure: Figure) -> str:

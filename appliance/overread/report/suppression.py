@@ -46,6 +46,6 @@ def public_cohort(cohort: Mapping[str, Any]) -> dict[str, Any]:
             for group, count in patients.items()
         }
     return {
-        **{key: cohort[key] for key in ("name", "images", "patients", "out_of")},
+        **{key: cohort[key] for key in ("name", "images", "patients", "out_of", "shortcuts")},
         "groups": groups,
     }

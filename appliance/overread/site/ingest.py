@@ -1,23 +1,27 @@
-"""Studies and a label sheet into a cohort."""
+"""Studies, a label sheet and a question set into a cohort."""
 
-from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from overread.core.cohort import Case, View
-from overread.core.errors import LabelError, OverreadError
-from overread.core.hashing import digest
+from overread.core.errors import OverreadError
+from overread.core.member import Hold, Member
 from overread.core.names import checked_name
 from overread.core.progress import Progress, tracked, unwatched
 from overread.findings.census import census
 from overread.site.folders import Folders
-from overread.studies import scan
+from overread.site.intake import Intake, Rendered, rule_for
+from overread.site.paperwork import Attachments, Paperwork
+from overread.site.survey import Candidate, Found, Survey
+from overread.studies import scan, sources
 from overread.studies.exclusion import Excluded, Reason
-from overread.studies.header import Header
-from overread.studies.labels import Entry, Sheet, read_sheet
-from overread.studies.wording import Wording, read_wording
+from overread.studies.header import LATERAL
+from overread.studies.labels import Hints
+from overread.studies.parallel import in_parallel
+from overread.studies.picking import Filters
+from overread.studies.sources import Source
 from overread.vault.store import Vault
 
 
@@ -28,139 +32,184 @@ def ingest(
     paths: Sequence[Path],
     *,
     labels: Path | None = None,
+    hints: Hints | None = None,
     wording: Path | None = None,
+    questions: Path | None = None,
+    split: str | None = None,
+    filters: Filters | None = None,
+    rule: Mapping[str, Any] | None = None,
+    dry_run: bool = False,
     progress: Progress = unwatched,
 ) -> dict[str, Any]:
-    """Add what is new, and describe the whole cohort. A faulty sheet changes nothing."""
+    """Add what is new, and describe the whole cohort. A faulty sheet changes nothing.
+
+    With no `paths`, the sheet or the questions go to the images that the cohort has. `rule` holds
+    fields of a `Rule`. A dry run reads headers only, and writes nothing.
+    """
     checked_name(cohort, "cohort")
-    sheet, questions = read_sheet(labels) if labels else None, read_wording(wording)
-    findings = sheet.findings if sheet else ()
-    for finding in findings:
-        questions.phrasings(finding)
-    sources = [source for source in scan.find(paths) if not _is(source.path, labels)]
+    papers = Paperwork.read(labels, hints, wording, questions, split)
+    given = {path.resolve() for path in (labels, wording, questions) if path}
+    files = [source for source in sources.find(paths) if source.path.resolve() not in given]
 
     with folders.only_one("ingest"):
-        intake = _Intake(vault, cohort)
-        headers = intake.read_headers(tracked(sources, "Reading headers", progress))
-        intake.check(headers.values(), sheet)
-        vault.cohorts.begin_ingest(cohort, findings)
-        for source in tracked(headers.keys(), "Rendering images", progress):
-            intake.take(source)
-        matches = intake.label(sheet, questions) if sheet else {"unmatched_rows": 0}
-        reasons = {
-            vault.pseudonym("file", str(source.path.absolute())): intake.excluded.get(source)
-            for source in sources
-        }
-        vault.cohorts.finish_ingest(cohort, reasons)
-        return {
-            "cohort": cohort,
-            **census(vault.cohorts.load(cohort), vault.cohorts.findings(cohort)),
-            "added": intake.counts["added"],
-            "windows_ignored": intake.counts["windows_ignored"],
-            "excluded": [
-                {"file": source.name, "reason": intake.excluded[source]}
-                for source in sources
-                if source in intake.excluded
-            ],
-            **matches,
-        }
+        intake = Intake(vault, cohort, rule_for(vault, cohort, rule or {}))
+        survey = Survey(intake, vault.cohorts.members(cohort))
+        if not files and (paths or not survey.members):
+            raise OverreadError(
+                "There are no files there." if paths else f"Cohort {cohort} has no images yet.",
+                remedy="Give a folder, a ZIP archive or files of DICOM, PNG or JPEG.",
+            )
+        survey.read(files, progress)
+        attachments = papers.matched(vault, survey.identities)
+        survey.narrow(filters or Filters(), attachments.named)
+        if dry_run:
+            return {"cohort": cohort, "dry_run": True, **_rehearsed(survey, attachments, files)}
 
-
-def _is(path: Path, other: Path | None) -> bool:
-    return other is not None and path.name == other.name and path.resolve() == other.resolve()
+        vault.cohorts.begin_ingest(cohort, intake.stored_rule)
+        taking = _Taking(survey, attachments.public)
+        taking.take(survey.studies(), progress)
+        same = [taking.member_of.get(each.source) for each in survey.found]
+        same += [member.id for member in survey.members]
+        with vault.cohorts.together():
+            warnings = attachments.attach(vault, cohort, same)
+            reasons = ((vault.pseudonym("file", s.location), taking.reason(s)) for s in files)
+            vault.cohorts.exclude(cohort, reasons)
+            vault.cohorts.finish_ingest(cohort, papers.findings)
+        return {"cohort": cohort, **_summary(taking, attachments, same, files, warnings)}
 
 
 @dataclass(slots=True)
-class _Intake:
-    vault: Vault
-    cohort: str
-    excluded: dict[scan.Source, Reason] = field(default_factory=dict)
+class _Taking:
+    """`public` are the positions of files that a published set names."""
+
+    survey: Survey
+    public: Iterable[int]
+    member_of: dict[Source, str] = field(default_factory=dict)
     counts: Counter[str] = field(default_factory=Counter)
-    _held: list[tuple[Case, dict[str, str]]] = field(init=False)
-    _keys_by_image: dict[View, dict[str, str]] = field(init=False)
-    _image_uids: set[str | None] = field(init=False)
-    _met: set[View] = field(default_factory=set)
+    _met: set[str] = field(default_factory=set)
 
-    def __post_init__(self) -> None:
-        self._held = self.vault.cohorts.keyed_cases(self.cohort)
-        self._keys_by_image = {case.image: keys for case, keys in self._held}
-        self._image_uids = {keys.get("image") for _, keys in self._held}
+    def take(self, studies: Sequence[Sequence[Candidate]], progress: Progress) -> None:
+        found = self.survey.found
+        public = {found[position].source for position in self.public if position < len(found)}
 
-    def read_headers(self, sources: Iterable[scan.Source]) -> dict[scan.Source, Header]:
-        headers = {}
-        for source in sources:
-            try:
-                headers[source] = scan.peek(source.path)
-            except Excluded as exclusion:
-                self.excluded[source] = exclusion.reason
-        return headers
+        def rendered(candidate: Candidate) -> list[Rendered | Reason]:
+            return [self._rendered(each, each.source in public) for each in candidate.files]
 
-    def check(self, headers: Iterable[Header], sheet: Sheet | None) -> None:
-        """Refuse, before anything is written, what would leave no case or mislabel one."""
-        studies = [(case.patient, keys) for case, keys in self._held]
-        studies += [(self._patient(header, ""), self._keys(header)) for header in headers]
-        if not studies and not self.excluded:
-            raise OverreadError("There are no files there.", remedy="Give a folder of DICOM files.")
-        if sheet is None or not studies:
-            return
-        entries = self._entries(sheet)
-        patients: dict[int, set[str]] = defaultdict(set)
-        for patient, keys in studies:
-            if entry := entries.get(keys.get(sheet.key, "")):
-                patients[entry.row].add(patient)
-        if not patients:
-            raise LabelError(
-                f"No row of the label sheet matches a study by its {sheet.key} key.",
-                remedy="Check that it is the right sheet, and that the key kept its leading zeros.",
-            )
-        if shared := [row for row, found in patients.items() if len(found) > 1]:
-            raise LabelError(
-                f"Row {min(shared)}: the {sheet.key} key belongs to more than one patient.",
-                remedy="Key the sheet by StudyInstanceUID or SOPInstanceUID instead.",
-            )
+        firsts = in_parallel(rendered, (study[0] for study in studies))
+        for study, first in zip(
+            tracked(studies, "Rendering images", progress), firsts, strict=True
+        ):
+            picked = None
+            for candidate in study:
+                if picked:
+                    self._pass_over(candidate)
+                    continue
+                images = first if candidate is study[0] else rendered(candidate)
+                with self.survey.intake.vault.cohorts.together():
+                    if picked := self._store(candidate, images):
+                        self.counts["replaced"] += self.survey.intake.pick(picked)
 
-    def take(self, source: scan.Source) -> None:
+    def reason(self, source: Source) -> Reason | None:
+        """As the vault records it. It counts held and passed-over members by themselves."""
+        reason = self.survey.excluded.get(source)
+        return None if source in self.member_of and reason is Reason.NOT_PICKED else reason
+
+    def _rendered(self, found: Found, public: bool) -> Rendered | Reason:
         try:
-            header, picture = scan.load(source.path)
-            view, keys = picture.view(), self._keys(header)
-            if view in self._met or self._keys_by_image.get(view, keys) != keys:
-                raise Excluded(Reason.DUPLICATE)
-            if view not in self._keys_by_image and keys.get("image", "") in self._image_uids:
-                raise Excluded(Reason.UID_CONFLICT)
+            image = Rendered.of(*scan.read(found.source, self.survey.intake.rule.position))
         except Excluded as exclusion:
-            self.excluded[source] = exclusion.reason
-            return
-        self._met.add(view)
-        if view not in self._keys_by_image:
-            patient = self._patient(header, view.digest)
-            case = Case(digest([self.cohort, patient, view])[:32], patient, view, header.groups)
-            self.vault.cohorts.add(self.cohort, case, keys, picture.image)
-            self._held.append((case, keys))
-            self._image_uids.add(keys.get("image"))
-            self.counts.update(added=1, windows_ignored=picture.window_ignored)
+            return exclusion.reason
+        # Published images carry captions and credits, and none is of this site's patients.
+        return replace(image, hold=None) if public and not found.header.dicom else image
 
-    def label(self, sheet: Sheet, wording: Wording) -> dict[str, Any]:
-        entries = self._entries(sheet)
-        matched = [
-            (case, entry)
-            for case, keys in self._held
-            if (entry := entries.get(keys.get(sheet.key, "")))
-        ]
-        items = (wording.item(c, *label) for c, entry in matched for label in entry.labels.items())
-        self.vault.cohorts.label(self.cohort, [case for case, _ in matched], sheet.findings, items)
-        unmatched = {entry.row for entry in entries.values()} - {entry.row for _, entry in matched}
-        return {
-            "unmatched_rows": len(unmatched),
-            "unmatched_row_numbers": sorted(unmatched),
-            "unmatched_images": len(self._held) - len(matched),
-            "ignored_columns": sheet.ignored,
-        }
+    def _store(self, candidate: Candidate, images: Sequence[Rendered | Reason]) -> Member | None:
+        taken = candidate.member
+        for found, image in zip(candidate.files, images, strict=True):
+            try:
+                if isinstance(image, Reason):
+                    raise Excluded(image)
+                taken, new = self.survey.intake.add(found.header, found.identity, image)
+                self.member_of[found.source] = taken.id
+                if taken.id in self._met:
+                    raise Excluded(Reason.DUPLICATE)
+            except Excluded as exclusion:
+                self.survey.excluded[found.source] = exclusion.reason
+                continue
+            self._met.add(taken.id)
+            if new and not taken.hold:
+                self.counts.update(added=1, windows_ignored=image.window_ignored)
+        return taken
 
-    def _entries(self, sheet: Sheet) -> Mapping[str, Entry]:
-        return {self.vault.pseudonym(sheet.key, key): row for key, row in sheet.entries.items()}
+    def _pass_over(self, candidate: Candidate) -> None:
+        for found in candidate.files:
+            self.survey.excluded[found.source] = Reason.NOT_PICKED
+            if candidate.member:
+                self.member_of[found.source] = candidate.member.id
 
-    def _keys(self, header: Header) -> dict[str, str]:
-        return {kind: self.vault.pseudonym(kind, key) for kind, key in header.keys.items()}
 
-    def _patient(self, header: Header, otherwise: str) -> str:
-        return self.vault.pseudonym("patient", header.patient or otherwise)
+def _summary(
+    taking: _Taking,
+    attachments: Attachments,
+    same: Sequence[str | None],
+    files: Sequence[Source],
+    warnings: Sequence[str],
+) -> dict[str, Any]:
+    survey = taking.survey
+    vault, cohort = survey.intake.vault, survey.intake.cohort
+    picked = {member.id: member for member in vault.cohorts.members(cohort) if member.picked}
+    held = {name for name, member in picked.items() if member.hold}
+    excluded = {s: Reason.BURNED_IN for s, name in taking.member_of.items() if name in held}
+    names = {name: f"image {name[:8]}" for name in picked}
+    names |= {
+        m: s.name for s, m in taking.member_of.items() if m in picked and s not in survey.excluded
+    }
+    matches = attachments.outcome(same, names)
+    return {
+        **census(vault.cohorts.load(cohort), vault.cohorts.findings(cohort)),
+        "added": taking.counts["added"],
+        "held": sum(picked[name].hold is not Hold.DISCARDED for name in held),
+        "windows_ignored": taking.counts["windows_ignored"],
+        "excluded": _listed(files, excluded | survey.excluded),
+        **matches,
+        "warnings": [*warnings, *_cautions(taking, picked.values()), *matches["warnings"]],
+    }
+
+
+def _cautions(taking: _Taking, picked: Iterable[Member]) -> Iterator[str]:
+    wanted = taking.survey.intake.rule
+    views = Counter(member.place.view for member in picked if not member.hold)
+    laterals = sum(views[view] for view in LATERAL if view not in wanted.views)
+    if laterals and wanted.pick != "all":
+        yield (
+            f"{laterals} cases are lateral views, since their studies have no usable frontal "
+            "one. A cohort made with --view frontal leaves them out."
+        )
+    if replaced := taking.counts["replaced"]:
+        yield (
+            f"In {replaced} studies a new image has become the case. It has only the labels "
+            "that were given with it."
+        )
+
+
+def _rehearsed(survey: Survey, attachments: Attachments, files: Sequence[Source]) -> dict[str, Any]:
+    """What an ingest would come to if every image rendered, and none were held."""
+    unit, excluded = survey.intake.unit, dict(survey.excluded)
+    studies = survey.studies()
+    contested = {unit(each.identity) for study in studies for c in study for each in c.files}
+    kept = [m for m in survey.members if m.picked and unit(m.identity) not in contested]
+    kept += [best.member for best, *_ in studies if best.member and not best.files]
+    names = {member.identity.instance: f"image {member.id[:8]}" for member in kept}
+    for best, *rest in studies:
+        names |= {each.identity.instance: each.source.name for each in best.files[:1]}
+        excluded |= {each.source: Reason.NOT_PICKED for other in rest for each in other.files}
+    same = [identity.instance for identity in survey.identities]
+    return {
+        "images": len(names),
+        "findings": attachments.label_counts(same, names),
+        "excluded": _listed(files, excluded),
+        **attachments.outcome(same, names),
+    }
+
+
+def _listed(files: Sequence[Source], excluded: Mapping[Source, Reason]) -> list[dict[str, Any]]:
+    return [{"file": file.name, "reason": excluded[file]} for file in files if file in excluded]

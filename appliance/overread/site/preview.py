@@ -1,6 +1,5 @@
 """One file, as a model would be shown it."""
 
-import io
 from pathlib import Path
 
 from overread.core.errors import OverreadError
@@ -24,8 +23,10 @@ def preview(file: Path, out: Path, *, frame: int = 1, show_held: bool = False) -
             if reason is Reason.BURNED_IN
             else "Export the image from the PACS again, or choose another file.",
         ) from None
-    png = io.BytesIO()
-    picture.image.save(png, "PNG")
-    out.parent.mkdir(parents=True, exist_ok=True)
-    write_private(out, png.getvalue())
+    write_png(picture, out)
     return picture
+
+
+def write_png(picture: Picture, out: Path) -> None:
+    out.parent.mkdir(parents=True, exist_ok=True)
+    write_private(out, picture.png())

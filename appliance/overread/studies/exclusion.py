@@ -15,6 +15,11 @@ class Reason(StrEnum):
 
     UNREADABLE = "unreadable", "it could not be opened"
     NOT_DICOM = "not_dicom", "it is not DICOM"
+    MISSING = "missing", "the disc's index lists it, but it is not there"
+    CLOSED_ARCHIVE = "closed_archive", "it has a password, a rare compression or a ZIP within a ZIP"
+    STRAY_PICTURE = "stray_picture", "it is a PNG or JPEG among DICOM, and no row names it"
+    FILTERED = "filtered", "it is of another modality, view or body part"
+    NOT_PICKED = "not_picked", "another image of its study is the case"
     DICOMDIR = "dicomdir", "it is a disc's index"
     NOT_AN_IMAGE = "not_an_image", "it is not a picture of a patient"
     TRUNCATED = "truncated", "it ends early"

@@ -1,114 +1,260 @@
-"""What a label sheet says: which column is the key, which are findings, and each row's labels."""
+"""What a label sheet says: the role of each column, and each row's keys, labels and groups."""
 
 import re
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from overread.core.cohort import finding_key
-from overread.core.errors import LabelError
-from overread.studies.header import KeyKind
-from overread.studies.table import Row, read_tables
+from overread.core.cohort import UNKNOWN
+from overread.core.errors import LabelError, listed
+from overread.studies.cells import Label, Vocabulary, is_recorded, read_lists, word
+from overread.studies.columns import KEY_KINDS, Column, Role, role_by_heading, squashed, understand
+from overread.studies.header import VIEWS, age_group, sex_group, stated_age
+from overread.studies.table import Row, Table, Where, read_tables
+from overread.studies.wording import Wording
 
-_KEYS: Mapping[KeyKind, str] = {
-    "image": r"(sop|image)(instance)?uid",
-    "study": r"study(instance)?uid",
-    "accession": r"(accession|acc)(number|num|no|nr|id)?",
-}
-_NOT_FINDINGS = (
-    r"nofindings?|normal|patient.*|mrn|id|age|sex|gender|race|ethnicity|view.*|unnamed\d+|"
-)
-_LABELS: Mapping[str, str | None] = {
-    **dict.fromkeys(("1", "yes", "y", "pos", "positive", "true", "present"), "yes"),
-    **dict.fromkeys(("0", "no", "n", "neg", "negative", "false", "absent"), "no"),
-    **dict.fromkeys(("", "-1", "?", "uncertain", "unknown", "na", "n/a", "nan"), None),
-}
+_TOTAL = re.compile(r"(grand |sub)?totals?:?|sum(me)?:?|count:?", re.IGNORECASE)
+
+
+@dataclass(frozen=True, slots=True)
+class Hints:
+    """What the user says of a sheet, over what it would be taken for."""
+
+    roles: Mapping[str, Role] = field(default_factory=dict)
+    worksheet: str | None = None
+    vocabulary: Vocabulary = field(default_factory=Vocabulary)
 
 
 @dataclass(frozen=True, slots=True)
 class Entry:
-    """One row. A finding that is blank or uncertain there has no label."""
+    """One row. `keys` are by column, and an empty label is unlabelled."""
 
-    row: int
-    labels: Mapping[str, str] = field(repr=False)
+    where: Where
+    keys: Mapping[Role, str] = field(repr=False)
+    labels: Mapping[str, Label] = field(default_factory=dict, repr=False)
+    groups: Mapping[str, str] = field(default_factory=dict, repr=False)
+    patient: str = field(default="", repr=False)
+    report: str = field(default="", repr=False)
+
+    def merged(self, other: "Entry") -> "Entry":
+        """Two rows about one study. Where both have a column, they must agree in it."""
+        for what, ours, theirs in (
+            ("label one study differently", self.labels, other.labels),
+            ("put one study in different groups", _known(self.groups), _known(other.groups)),
+            ("give one study two patients", _filled(self.patient), _filled(other.patient)),
+        ):
+            if any(theirs.get(name, value) != value for name, value in ours.items()):
+                apart = self.where.worksheet != other.where.worksheet
+                raise LabelError(
+                    f"Rows {self.where} and {other.where} {what}.",
+                    remedy="Correct or remove one of them" + apart * ", or give --worksheet" + ".",
+                )
+        return replace(
+            self,
+            labels={**self.labels, **other.labels},
+            groups={**other.groups, **self.groups, **_known(other.groups)},
+            patient=self.patient or other.patient,
+            report=self.report
+            if other.report in self.report
+            else f"{self.report}\n{other.report}".strip(),
+        )
 
 
 @dataclass(frozen=True, slots=True)
 class Sheet:
-    key: KeyKind
-    findings: Sequence[str]
-    ignored: Sequence[str]
-    entries: Mapping[str, Entry] = field(repr=False)
+    """`columns` are by worksheet. `skipped` are totals, notes and repeats of the header."""
+
+    columns: Mapping[str, Sequence[Column]]
+    entries: Sequence[Entry] = field(repr=False)
+    skipped: Sequence[Where]
+
+    @property
+    def findings(self) -> list[str]:
+        return list(dict.fromkeys(finding for entry in self.entries for finding in entry.labels))
 
 
-def read_sheet(path: Path) -> Sheet:
-    tables = [rows for rows in read_tables(path) if rows and _key_column(rows[0])]
-    if len(tables) != 1:
+def read_sheet(path: Path, wording: Wording, hints: Hints | None = None) -> Sheet:
+    hints = hints or Hints()
+    stated = {squashed(heading): role for heading, role in hints.roles.items()}
+
+    def is_key(heading: str) -> bool:
+        return (stated.get(squashed(heading)) or role_by_heading(heading)) in KEY_KINDS
+
+    tables = [t for t in read_tables(path, is_key, hints.worksheet) if t.rows]
+    if not tables:
         raise LabelError(
-            f"The label sheet has {len(tables) or 'no'} tables whose first row names a key column.",
-            remedy="Keep one table, with a column headed AccessionNumber, StudyInstanceUID "
-            "or SOPInstanceUID.",
+            "The label sheet has no rows under a key column.",
+            remedy="Head one AccessionNumber, StudyInstanceUID, SOPInstanceUID or File, "
+            "or name it: --column HEADING=accession.",
         )
-    header, *rows = tables[0]
-    kind, key = _key_column(header) or ("accession", 0)
-    findings: dict[str, int] = {}
-    for column, name in enumerate(header.cells):
-        if column == key or not _is_finding(name, [row[column] for row in rows]):
-            continue
-        if findings.setdefault(finding_key(name), column) != column:
-            raise LabelError(f"Two columns are headed {name!r}.", remedy="Keep one of them.")
-    if not findings:
+    headings = {squashed(heading) for table in tables for heading in table.header.cells}
+    if absent := [heading for heading in hints.roles if squashed(heading) not in headings]:
         raise LabelError(
-            "The label sheet has no finding column.",
-            remedy="Give each finding a column of 1 and 0, or yes and no.",
+            f"The label sheet has no column {listed(absent)}.",
+            remedy="`overread ingest --dry-run` lists its columns.",
         )
 
-    entries: dict[str, Entry] = {}
+    columns, skipped = {}, []
+    entries: list[Entry] = []
+    lists: dict[Where, str] = {}
+    meanings = hints.vocabulary.meanings()
+    for table in tables:
+        name = table.worksheet if tables[1:] else ""
+        asides = {row.number for row in table.rows if _is_aside(row, table)}
+        rows = [row for row in table.rows if row.number not in asides]
+        skipped += [Where(name, number) for number in sorted(asides)]
+        columns[name] = found = [
+            understand(
+                n,
+                heading,
+                [r[n] for r in rows],
+                stated.get(squashed(heading)),
+                meanings,
+                wording.findings,
+            )
+            for n, heading in enumerate(table.header.cells)
+            if heading
+        ]
+        _check_columns(found)
+        _check_widths(table, rows, name)
+        entries += _entries(rows, found, name, meanings)
+        for column in _having(found, Role.LIST):
+            lists |= {Where(name, row.number): row[column.position] for row in rows}
+
+    from_lists = read_lists(lists, hints.vocabulary, lambda name: wording.findings.get(name, name))
+    entries = [_with_list(entry, from_lists.get(entry.where)) for entry in entries]
+    return Sheet(columns, entries, skipped)
+
+
+def group_value(attribute: str, cell: str) -> str:
+    """Age, sex and view take the same few values as they do from a header."""
+    if attribute == "age":
+        return age_group(stated_age(cell))
+    if attribute == "sex":
+        return sex_group(cell)
+    if attribute == "view":
+        return cell.upper() if cell.upper() in VIEWS else UNKNOWN
+    return " ".join(cell.split()) if is_recorded(cell) or word(cell) == "none" else UNKNOWN
+
+
+def _known(groups: Mapping[str, str]) -> dict[str, str]:
+    return {attribute: group for attribute, group in groups.items() if group != UNKNOWN}
+
+
+def _filled(text: str) -> dict[str, str]:
+    return {"": text} if text else {}
+
+
+def _having(columns: Sequence[Column], *roles: Role) -> list[Column]:
+    return [column for column in columns if column.role in roles]
+
+
+def _is_aside(row: Row, table: Table) -> bool:
+    first, *rest = filter(None, row.cells)
+    is_note = not rest and " " in first and not re.search(r"\.\w{3,4}$", first)
+    return is_note or bool(_TOTAL.fullmatch(first)) or row.cells == table.header.cells
+
+
+def _check_columns(columns: Sequence[Column]) -> None:
+    met: dict[tuple[Role, str], Column] = {}
+    for column in _having(columns, *KEY_KINDS, Role.FINDING, Role.LIST, Role.GROUP):
+        if (first := met.setdefault((column.role, column.name), column)) is not column:
+            raise LabelError(
+                f"Two columns, {first.heading!r} and {column.heading!r}, stand for the same thing.",
+                remedy="Remove one of them, or give --column HEADING=ignore.",
+            )
+
+
+def _check_widths(table: Table, rows: Sequence[Row], worksheet: str) -> None:
+    width = max(n for n, heading in enumerate(table.header.cells, start=1) if heading)
+    # A spreadsheet pads the header to the widest row, so a longer row was not written by one.
+    for row in rows if table.ragged else ():
+        if any(row.cells[max(width, len(table.header.cells)) :]):
+            raise LabelError(
+                f"Row {Where(worksheet, row.number)} has more cells than the header.",
+                remedy="Put quotation marks around any cell that holds the separator.",
+            )
+
+
+def _entries(
+    rows: Sequence[Row], columns: Sequence[Column], worksheet: str, meanings: Mapping[str, Label]
+) -> Iterator[Entry]:
+    findings = [(c, _meanings_in(c, rows, meanings)) for c in _having(columns, Role.FINDING)]
+    groups = [(column, _spellings(column, rows)) for column in _having(columns, Role.GROUP)]
+    keys, patients, reports = (
+        _having(columns, *r) for r in (KEY_KINDS, [Role.PATIENT], [Role.REPORT])
+    )
+    private = _having(columns, *KEY_KINDS, Role.PATIENT, Role.PRIVATE)
     for row in rows:
-        if not row[key] or any(row.cells[len(header.cells) :]):
-            raise LabelError(
-                f"Row {row.number} has no key, or more cells than the header.",
-                remedy="Complete the row or remove it.",
-            )
-        labels = {name: _label(row, column, header) for name, column in findings.items()}
-        entry = Entry(row.number, {name: label for name, label in labels.items() if label})
-        if (first := entries.setdefault(row[key], entry)).labels != entry.labels:
-            raise LabelError(
-                f"Rows {first.row} and {row.number} label one study differently.",
-                remedy="Correct or remove one of them.",
-            )
-    used = {key, *findings.values()}
-    ignored = [name for column, name in enumerate(header.cells) if name and column not in used]
-    return Sheet(kind, list(findings), ignored, entries)
-
-
-def _squashed(name: str) -> str:
-    return re.sub(r"[\W_]", "", name.lower())
-
-
-def _key_column(header: Row) -> tuple[KeyKind, int] | None:
-    for kind, spelling in _KEYS.items():
-        for column, name in enumerate(header.cells):
-            if re.fullmatch(spelling, _squashed(name)):
-                return kind, column
-    return None
-
-
-def _word(cell: str) -> str:
-    return re.sub(r"(?<=\d)[.,]0+$", "", cell.lower())
-
-
-def _is_finding(name: str, cells: Sequence[str]) -> bool:
-    """Most cells are labels. The odd one that is not is a typo, which `_label` reports."""
-    words = [_word(cell) for cell in cells if cell]
-    mostly_labels = 2 * sum(word in _LABELS for word in words) > len(words)
-    return mostly_labels and not re.fullmatch(_NOT_FINDINGS, _squashed(name))
-
-
-def _label(row: Row, column: int, header: Row) -> str | None:
-    if (word := _word(row[column])) not in _LABELS:
-        raise LabelError(
-            f"Row {row.number}: the cell under {header[column]!r} is not a label.",
-            remedy="Write 1 or 0, yes or no, or leave it blank.",
+        where, labels = Where(worksheet, row.number), {}
+        for column, meant in findings:
+            if (label := meant.get(row[column.position])) is None:
+                raise LabelError(
+                    f"Row {where}: the cell under {column.heading!r} is not a label.",
+                    remedy="Write 1 or 0, yes or no, or leave it blank. Or say what it means, with "
+                    "--word WORD=positive, or what the column is, with --column HEADING=ROLE.",
+                )
+            labels[column.name] = label
+        report = "\n".join(filter(None, (row[column.position] for column in reports)))
+        yield Entry(
+            where,
+            {column.role: row[column.position] for column in keys if row[column.position]},
+            labels,
+            {column.name: spelt[row[column.position]] for column, spelt in groups},
+            row[patients[0].position] if patients else "",
+            report and _scrubbed(report, [row[column.position] for column in private]),
         )
-    return _LABELS[word]
+
+
+def _meanings_in(
+    column: Column, rows: Sequence[Row], meanings: Mapping[str, Label]
+) -> dict[str, Label | None]:
+    cells = {row[column.position] for row in rows}
+    found = {cell: meanings.get(word(cell)) for cell in cells}
+    if "+" in cells:
+        found |= dict.fromkeys(cells & {"-", "\u2013", "\u2212"}, "no")
+    return found
+
+
+def _spellings(column: Column, rows: Sequence[Row]) -> dict[str, str]:
+    """Each cell's group. Spellings that differ only in case become the commonest of them."""
+    cells = Counter(row[column.position] for row in rows)
+    values = {cell: group_value(column.name, cell) for cell in cells}
+    usual: dict[str, str] = {}
+    for cell, _ in cells.most_common():
+        usual.setdefault(word(values[cell]), re.sub(r"^(\d+)[.,]0+$", r"\1", values[cell]))
+    return {cell: usual[word(value)] for cell, value in values.items()}
+
+
+def _scrubbed(report: str, identifiers: Sequence[str]) -> str:
+    """The report less its own row's names, dates and numbers. A word in lower case is no name."""
+    names = (name for cell in identifiers for name in re.findall(r"[^\W\d_]{3,}", cell))
+    for secret in sorted({*identifiers, *names}, key=len, reverse=True):
+        if len(secret) >= 3 and secret.casefold() in report.casefold():
+            report = re.sub(
+                rf"(?i)(?<!\w){re.escape(secret)}(?!\w)",
+                lambda found: (
+                    found[0] if found[0].isalpha() and found[0].islower() else "[removed]"
+                ),
+                report,
+            )
+    return report
+
+
+def _with_list(entry: Entry, labels: Mapping[str, Label] | None) -> Entry:
+    if labels is None:
+        return entry
+    if not entry.keys:  # under merged cells, it would make the row above look negative
+        raise LabelError(
+            f"Row {entry.where} lists findings and has no key.",
+            remedy="Give each study one row, with its key and all its findings.",
+        )
+    if any(
+        label and labels.get(name, "") not in ("", label) for name, label in entry.labels.items()
+    ):
+        raise LabelError(
+            f"Row {entry.where}: the list of findings contradicts a finding's own column.",
+            remedy="Correct one of them, or give --column HEADING=ignore.",
+        )
+    return replace(entry, labels={**labels, **entry.labels} if entry.labels else labels)

@@ -1,6 +1,7 @@
 """A DICOM frame as the 8-bit picture that a model is shown. Overlays are never drawn."""
 
 import hashlib
+import io
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -11,7 +12,8 @@ from pydicom import Dataset
 from pydicom.pixels.processing import apply_color_lut
 
 from overread.core.cohort import View
-from overread.studies.codecs import MAX_PIXELS, decode
+from overread.studies import limits
+from overread.studies.codecs import decode
 from overread.studies.dicom import for_frame, numbers, text
 from overread.studies.exclusion import Excluded, Reason
 from overread.studies.greyscale import to_greys
@@ -25,6 +27,11 @@ class Picture:
     def view(self) -> View:
         shape = f"{self.image.mode} {self.image.width} {self.image.height} "
         return View(hashlib.sha256(shape.encode() + self.image.tobytes()).hexdigest())
+
+    def png(self) -> bytes:
+        encoded = io.BytesIO()
+        self.image.save(encoded, "PNG", compress_level=1)
+        return encoded.getvalue()
 
 
 def render(dataset: Dataset, frame: int = 0) -> Picture:
@@ -69,6 +76,6 @@ def _pixel_aspect(dataset: Dataset, frame: int) -> float:
 def _squared(image: Image.Image, aspect: float) -> Image.Image:
     """Stretch the coarser axis, so that no detail is lost."""
     size = round(image.width * max(1 / aspect, 1)), round(image.height * max(aspect, 1))
-    if size[0] * size[1] > MAX_PIXELS:
+    if size[0] * size[1] > limits.PIXELS:
         raise Excluded(Reason.TOO_LARGE)
     return image if size == image.size else image.resize(size, Image.Resampling.HAMMING)

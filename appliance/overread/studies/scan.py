@@ -1,69 +1,59 @@
-"""Finds a site's files, and turns each into a picture or a reason."""
+"""Turns a file into a header and a picture, or into a reason."""
 
-import os
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass, field
+from collections.abc import Callable
 from pathlib import Path
-
-from pydicom import Dataset
+from typing import BinaryIO
 
 from overread.core.errors import OverreadError
+from overread.core.member import Hold
 from overread.studies.dicom import frame_count, read_dataset, untrusted
 from overread.studies.exclusion import Excluded, Reason
 from overread.studies.header import Header, read_header
+from overread.studies.lettering import suspect_text
+from overread.studies.pictures import is_picture, picture_header, render_picture
 from overread.studies.render import Picture, render
+from overread.studies.sources import Source
 
 
-@dataclass(frozen=True, slots=True)
-class Source:
-    """A file, and its name as the user would know it. Both can hold a patient's name."""
-
-    path: Path = field(repr=False)
-    name: str = field(repr=False)
-
-
-def find(roots: Iterable[Path]) -> Iterator[Source]:
-    """Every file under the roots, in a fixed order. A folder that cannot be read counts as one."""
-    entered: set[Path] = set()
-
-    def walk(path: Path, name: str) -> Iterator[Source]:
-        try:
-            children = sorted(path.iterdir())
-        except OSError:
-            yield Source(path, name or path.name)
-            return
-        if (real := path.resolve()) not in entered:
-            entered.add(real)
-            for child in children:
-                yield from walk(child, f"{name}/{child.name}".lstrip("/"))
-
-    for root in roots:
-        yield from walk(root, "")
+def peek(source: Source) -> Header:
+    """An image's header, or `Excluded`. No pixel is decoded."""
+    with untrusted(), source.open() as stream:
+        if is_picture(source.location, stream):
+            return picture_header(stream)
+        return read_header(read_dataset(stream, lazily=True))
 
 
-def peek(path: Path) -> Header:
-    """An image's header, or `Excluded`."""
-    with _opened(path) as dataset:
-        return read_header(dataset)
+def read(source: Source, frame: Callable[[int], int]) -> tuple[Header, Picture]:
+    """An image's header and a frame, or `Excluded`. `frame` chooses one, given their number."""
+    with untrusted(), source.open() as stream:
+        if is_picture(source.location, stream):
+            frame(1)
+            return picture_header(stream), render_picture(stream)
+        return read_dicom(stream, frame)
+
+
+def read_dicom(stream: BinaryIO, frame: Callable[[int], int]) -> tuple[Header, Picture]:
+    with untrusted():
+        dataset = read_dataset(stream)
+        return read_header(dataset), render(dataset, frame(frame_count(dataset)))
+
+
+def hold_for(header: Header, picture: Picture) -> Hold | None:
+    """Why the image may show identifiers, if it may."""
+    return header.hold or (Hold.TEXT if suspect_text(picture.image) else None)
 
 
 def load(path: Path, frame: int = 0, *, show_held: bool = False) -> tuple[Header, Picture]:
-    """An image's header and one of its frames, or `Excluded`."""
-    with _opened(path) as dataset:
-        header = read_header(dataset)
-        if header.burned_in and not show_held:
-            raise Excluded(Reason.BURNED_IN)
-        if frame < (frames := frame_count(dataset)):
-            return header, render(dataset, frame)
-    raise OverreadError(
-        f"The file has no frame {frame + 1}.", remedy=f"Give --frame from 1 to {frames}."
-    )
+    """One file's header and one of its frames, or `Excluded`."""
 
+    def checked(frames: int) -> int:
+        if frame >= frames:
+            raise OverreadError(
+                f"The file has no frame {frame + 1}.", remedy=f"Give --frame from 1 to {frames}."
+            )
+        return frame
 
-@contextmanager
-def _opened(path: Path) -> Iterator[Dataset]:
-    if not os.access(path, os.R_OK) or not path.is_file():  # opening a pipe would wait for ever
-        raise Excluded(Reason.UNREADABLE)
-    with untrusted(), path.open("rb") as stream:
-        yield read_dataset(stream)
+    header, picture = read(Source(path), checked)
+    if not show_held and hold_for(header, picture):
+        raise Excluded(Reason.BURNED_IN)
+    return header, picture

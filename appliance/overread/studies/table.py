@@ -2,17 +2,37 @@
 
 import csv
 import io
+import re
+import sys
 import warnings
-from collections.abc import Iterable, Sequence
+import zipfile
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
 import charset_normalizer
 import openpyxl
+import xlrd
 
-from overread.core.errors import LabelError
+from overread.core.errors import LabelError, listed
+from overread.studies import limits
 
 _SEPARATORS = ",;\t|"
+_TITLE_ROWS = 50
+_EXACT_DIGITS = 15
+_INVISIBLE = dict.fromkeys(map(ord, "\ufeff\u200b\u200e\u200f\u00ad"))
+_XLSX, _XLS = b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
+
+
+@dataclass(frozen=True, slots=True, order=True)
+class Where:
+    """A row's place. The worksheet is named only where several were read."""
+
+    worksheet: str
+    number: int
+
+    def __str__(self) -> str:
+        return f"{self.number} of {self.worksheet!r}" if self.worksheet else str(self.number)
 
 
 @dataclass(frozen=True, slots=True)
@@ -24,32 +44,163 @@ class Row:
         return self.cells[column] if column < len(self.cells) else ""
 
 
-def read_tables(path: Path) -> list[list[Row]]:
-    """Each worksheet's rows, or each way to split a text file. Empty rows are left out."""
-    content = path.read_bytes()
+@dataclass(frozen=True, slots=True)
+class Table:
+    """`ragged` says that a cell past the header is a sign of a stray separator."""
+
+    worksheet: str
+    header: Row
+    rows: Sequence[Row]
+    ragged: bool = False
+
+
+def read_tables(
+    path: Path, is_heading: Callable[[str], bool], worksheet: str | None = None
+) -> list[Table]:
+    """Each visible worksheet that has a header: a row near the top with a heading that is known."""
+    content = read_bounded(path)
     try:
-        if content.startswith(b"PK\x03\x04"):
-            with warnings.catch_warnings(action="ignore"):
-                book = openpyxl.load_workbook(io.BytesIO(content), data_only=True)
-            return [_rows(sheet.iter_rows(values_only=True)) for sheet in book.worksheets]
-        text = str(charset_normalizer.from_bytes(content).best() or "")
-        return [
-            _rows(csv.reader(io.StringIO(text, newline=""), delimiter=separator))
-            for separator in _SEPARATORS
-        ]
+        with warnings.catch_warnings(action="ignore"):
+            if content.startswith((_XLSX, _XLS)):
+                sheets = _xlsx(content) if content.startswith(_XLSX) else _xls(content)
+                return _workbook(sheets, is_heading, worksheet)
+            return _delimited(decoded(content), is_heading)
+    except LabelError:
+        raise
     except Exception:  # a parser's message could quote a cell
         raise LabelError(
-            "The label sheet cannot be read.",
+            "The sheet cannot be read.",
             remedy="Save it again as CSV or XLSX, without a password.",
         ) from None
 
 
-def _rows(records: Iterable[Sequence[object]]) -> list[Row]:
-    rows = (Row(number, list(map(_text, cells))) for number, cells in enumerate(records, start=1))
-    return [row for row in rows if any(row.cells)]
+def read_bounded(path: Path) -> bytes:
+    with path.open("rb") as stream:
+        content = stream.read(limits.SHEET_BYTES + 1)
+    if len(content) > limits.SHEET_BYTES:
+        raise _too_large(f"{limits.SHEET_BYTES // limits.MIB} MiB")
+    return content
 
 
-def _text(cell: object) -> str:
+def decoded(content: bytes) -> str:
+    return str(charset_normalizer.from_bytes(content).best() or "")
+
+
+def _too_large(limit: str) -> LabelError:
+    return LabelError(
+        f"The file is past the limit of {limit}.",
+        remedy="Keep only the cohort's rows and the columns that it needs.",
+    )
+
+
+_Sheets = Iterator[tuple[str, bool, Iterable[Sequence[object]]]]
+"""Each worksheet's name, whether it is visible, and its rows."""
+
+
+def _xlsx(content: bytes) -> _Sheets:
+    parts = zipfile.ZipFile(io.BytesIO(content)).infolist()
+    if sum(part.file_size for part in parts) > limits.WORKBOOK_BYTES:
+        raise _too_large(f"{limits.WORKBOOK_BYTES // limits.MIB} MiB, unpacked")
+    book = openpyxl.load_workbook(io.BytesIO(content), read_only=True, data_only=True)
+    for sheet in book.worksheets:
+        sheet.reset_dimensions()  # the stated size can be wrong
+        yield sheet.title, sheet.sheet_state == "visible", sheet.iter_rows(values_only=True)
+
+
+def _xls(content: bytes) -> _Sheets:
+    def value(cell: xlrd.sheet.Cell) -> object:
+        if cell.ctype == xlrd.XL_CELL_ERROR:  # its value is a small number, and may be 0
+            return xlrd.error_text_from_code[cell.value]
+        if cell.ctype == xlrd.XL_CELL_DATE:
+            return xlrd.xldate_as_datetime(cell.value, book.datemode)
+        return cell.value
+
+    book = xlrd.open_workbook(file_contents=content, logfile=io.StringIO(), ragged_rows=True)
+    for sheet in book.sheets():
+        yield sheet.name, not sheet.visibility, (list(map(value, r)) for r in sheet.get_rows())
+
+
+def _workbook(sheets: _Sheets, is_heading: Callable[[str], bool], only: str | None) -> list[Table]:
+    names, tables = [], []
+    for name, visible, records in sheets:
+        names.append(name)
+        if visible if only is None else name.strip().casefold() == only.strip().casefold():
+            rows = list(_rows(records))
+            if header := _header(rows, is_heading):
+                tables.append(Table(name, header, rows[rows.index(header) + 1 :]))
+    if only is not None and only.strip().casefold() not in [n.strip().casefold() for n in names]:
+        raise LabelError(
+            f"There is no worksheet {only!r}.", remedy=f"Choose from: {listed(names)}."
+        )
+    return tables
+
+
+def _delimited(text: str, is_heading: Callable[[str], bool]) -> list[Table]:
+    text = re.sub(r'\A"?sep=."?\s*?[\r\n]+', "", text)  # a hint to Excel, which hides that line
+
+    def records(separator: str, strict: bool) -> Iterator[list[str]]:
+        lines = io.StringIO(text, newline="")
+        return csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=strict)
+
+    def width(separator: str) -> int:
+        try:
+            top = [
+                row
+                for _, row in zip(
+                    range(_TITLE_ROWS), _rows(records(separator, False)), strict=False
+                )
+            ]
+        except csv.Error:
+            return 0
+        return _filled(header) if (header := _header(top, is_heading)) else 0
+
+    if not width(separator := max(_SEPARATORS, key=width)):
+        return []
+    rows: list[Row] = []
+    try:  # strictly, or an open quote would swallow the rows below it
+        for row in _rows(records(separator, True)):
+            rows.append(row)
+    except csv.Error:
+        raise LabelError(
+            f"After row {rows[-1].number if rows else 0}, a quotation mark is out of place.",
+            remedy="Close or remove it, or save the sheet again from a spreadsheet.",
+        ) from None
+    header = _header(rows, is_heading)
+    return [Table("", header, rows[rows.index(header) + 1 :], ragged=True)] if header else []
+
+
+def _header(rows: Sequence[Row], is_heading: Callable[[str], bool]) -> Row | None:
+    """The fullest candidate: a title may happen to name a column too."""
+    candidates = (row for row in rows[:_TITLE_ROWS] if any(map(is_heading, row.cells)))
+    return max(candidates, key=_filled, default=None)
+
+
+def _filled(row: Row) -> int:
+    return sum(map(bool, row.cells))
+
+
+def _rows(records: Iterable[Sequence[object]]) -> Iterator[Row]:
+    cells = kept = 0
+    for number, record in enumerate(records, start=1):
+        cells += len(record) or 1
+        if cells > limits.SHEET_CELLS:
+            raise _too_large(f"{limits.SHEET_CELLS:,} cells")
+        if any(record[limits.SHEET_COLUMNS :]):
+            raise _too_large(f"{limits.SHEET_COLUMNS:,} columns")
+        if any(texts := tuple(map(cell_text, record[: limits.SHEET_COLUMNS]))):
+            if (kept := kept + 1) > limits.SHEET_ROWS:
+                raise _too_large(f"{limits.SHEET_ROWS:,} rows")
+            yield Row(number, texts)
+
+
+def cell_text(cell: object) -> str:
+    if isinstance(cell, int | float) and abs(cell) >= 10**_EXACT_DIGITS:
+        return f"{cell:E}"  # a spreadsheet has lost its last digits, and this shows it
     if isinstance(cell, float) and cell.is_integer():
         cell = int(cell)
-    return "" if cell is None else str(cell).strip()
+    text = "" if cell is None else str(cell)
+    text = (text if text.isascii() else text.translate(_INVISIBLE)).strip()
+    # Two ways to make Excel keep a number as text.
+    if text.startswith(("=", "'")) and (kept := re.fullmatch(r'="([^"]*)"|\'(\d+)', text)):
+        text = kept[1] or kept[2] or ""
+    return sys.intern(text) if len(text) < 8 else text

@@ -30,7 +30,7 @@ class Wording:
     def item(self, case: Case, finding: str, gold: str) -> Item:
         question, *paraphrases = self.phrasings(finding)
         name = digest([case.id, finding, question, paraphrases, gold])[:32]
-        return Item(name, case, finding, question, tuple(paraphrases), YES_NO, gold)
+        return Item(name, case, finding, question, tuple(paraphrases), YES_NO, gold, abnormal="yes")
 
 
 def built_in_text() -> str:

@@ -1,24 +1,36 @@
-"""Images, cases and labels."""
+"""Images, the cohorts that hold them, and the questions about them."""
 
 import io
 import json
+import sys
 from collections import Counter
-from collections.abc import Collection, Iterable, Mapping, Sequence
-from typing import Any
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from contextlib import AbstractContextManager
+from dataclasses import asdict, replace
+from functools import lru_cache
+from typing import Any, Literal
 
 from PIL import Image
 
-from overread.core.cohort import Case, Cohort, Item, View
+from overread.core.cohort import UNKNOWN, Case, Cohort, Item, View
 from overread.core.errors import VaultError, listed
 from overread.core.hashing import canonical
+from overread.core.member import Hold, Identity, Member, Place
 from overread.vault.audit import AuditLog
 from overread.vault.database import Encrypted
+
+_ITEM_LISTS = ("paraphrases", "options", "texts", "categories")
+_ITEM_TEXTS = ("finding", "question", "gold", "abnormal", "pair")
 
 
 class Cohorts:
     def __init__(self, store: Encrypted, log: AuditLog) -> None:
         self._store = store
         self._log = log
+
+    def together(self) -> AbstractContextManager[object]:
+        """What is read in this block stays true, and what is written lands whole or not at all."""
+        return self._store.transaction()
 
     def names(self) -> list[str]:
         return [row["name"] for row in self._store.rows("SELECT name FROM cohorts ORDER BY name")]
@@ -28,100 +40,191 @@ class Cohorts:
         row = self._store.row("SELECT findings FROM cohorts WHERE name = ?", name)
         return list(json.loads(row["findings"])) if row else []
 
-    def begin_ingest(self, name: str, findings: Iterable[str]) -> None:
-        with self._log.change("ingest.begin", cohort=name) as db:
-            known = list(dict.fromkeys([*self.findings(name), *findings]))
-            row = {"name": name, "findings": canonical(known), "ingesting": 1}
-            db.table("cohorts").upsert(row, pk="name")
+    def rule(self, name: str) -> dict[str, Any] | None:
+        """How the cohort picks a study's case, if there is such a cohort."""
+        row = self._store.row("SELECT rule FROM cohorts WHERE name = ?", name)
+        return dict(json.loads(row["rule"])) if row else None
 
-    def finish_ingest(self, name: str, exclusions: Mapping[str, str | None]) -> None:
-        """`exclusions` gives each file's reason by its pseudonym; None if it was taken."""
+    def create(self, name: str, rule: Mapping[str, Any]) -> None:
+        if self.rule(name) is None:
+            with self._log.change("cohort.create", cohort=name) as db:
+                db.execute("INSERT INTO cohorts VALUES (?, '[]', ?, 0)", [name, canonical(rule)])
+
+    def begin_ingest(self, name: str, rule: Mapping[str, Any]) -> None:
+        with self._log.change("ingest.begin", cohort=name) as db:
+            self.create(name, rule)
+            db.execute("UPDATE cohorts SET ingesting = 1 WHERE name = ?", [name])
+
+    def finish_ingest(self, name: str, findings: Iterable[str]) -> None:
         with self._log.change("ingest.finish", cohort=name) as db:
-            for file, reason in exclusions.items():
+            known = canonical(list(dict.fromkeys([*self.findings(name), *findings])))
+            db.execute(
+                "UPDATE cohorts SET ingesting = 0, findings = ? WHERE name = ?", [known, name]
+            )
+
+    def ingesting(self, name: str) -> bool:
+        return bool(self._store.row("SELECT 1 FROM cohorts WHERE name = ? AND ingesting", name))
+
+    def exclude(self, name: str, files: Iterable[tuple[str, str | None]]) -> None:
+        """Give each file's reason by its pseudonym; None if it became a member."""
+        with self._store.transaction() as db:
+            for file, reason in files:
                 db.execute("DELETE FROM exclusions WHERE cohort = ? AND file = ?", [name, file])
                 if reason:
                     db.execute("INSERT INTO exclusions VALUES (?, ?, ?)", [name, file, reason])
-            db.execute("UPDATE cohorts SET ingesting = 0 WHERE name = ?", [name])
 
-    def add(self, cohort: str, case: Case, keys: Mapping[str, str], image: Image.Image) -> None:
-        """`keys` are the pseudonyms by which a label sheet can name the case."""
-        png = io.BytesIO()
-        image.save(png, "PNG", compress_level=1)
-        with self._log.change("case.add", cohort=cohort, case=case.id) as db:
-            digest = case.image.digest
-            db.execute("INSERT OR IGNORE INTO images VALUES (?, ?)", [digest, png.getvalue()])
+    def exclusions(self, name: str) -> Counter[str]:
+        rows = self._store.rows(
+            "SELECT reason FROM exclusions WHERE cohort = ?1 UNION ALL "
+            "SELECT iif(picked, 'burned_in', 'not_picked') FROM members "
+            "WHERE cohort = ?1 AND (hold IS NOT NULL OR NOT picked)",
+            name,
+        )
+        return Counter(row["reason"] for row in rows)
+
+    def members(
+        self,
+        cohort: str,
+        by: Literal["cohort", "study", "uid", "original"] = "cohort",
+        of: str = "",
+    ) -> list[Member]:
+        """All of a cohort's members, or those of one study, UID or picture."""
+        rows = self._store.rows(
+            "SELECT members.*, cases.record AS current FROM members "
+            f"JOIN cases ON cases.id = case_id WHERE cohort = ? AND {by} = ?",
+            cohort,
+            cohort if by == "cohort" else of,
+        )
+        return sorted(map(_member, rows), key=lambda member: member.original)
+
+    def save(self, cohort: str, member: Member, action: str, png: bytes | None = None) -> None:
+        """Add or change a member. `png` is its image, if that is new."""
+        case, identity = member.case, member.identity
+        record = {key: asdict(member)[key] for key in ("identity", "place", "recorded")}
+        with self._log.change(action, cohort=cohort, member=member.id, case=case.id) as db:
+            if png is not None:
+                db.execute("INSERT OR IGNORE INTO images VALUES (?, ?)", [case.image.digest, png])
             db.execute(
-                "INSERT INTO cases VALUES (?, ?, ?, ?, ?, ?)",
-                [case.id, cohort, digest, case.patient, canonical(case.groups), canonical(keys)],
+                "INSERT INTO members VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT (id) DO UPDATE "
+                "SET record = ?6, case_id = ?7, picked = ?8, hold = ?9",
+                [
+                    *(member.id, cohort, identity.study, identity.uid, member.original),
+                    *(canonical(record), case.id, member.picked, member.hold),
+                ],
+            )
+            db.execute(
+                "INSERT OR IGNORE INTO cases VALUES (?, ?, ?)",
+                [case.id, member.id, canonical(case)],
             )
 
-    def keyed_cases(self, cohort: str) -> list[tuple[Case, dict[str, str]]]:
-        rows = self._store.rows("SELECT * FROM cases WHERE cohort = ? ORDER BY image", cohort)
-        return [(_case(row), json.loads(row["keys"])) for row in rows]
+    def erase_if_unused(self, view: View) -> None:
+        """Delete the pixels of a picture that no member shows and no run has selected."""
+        with self._store.transaction() as db:
+            db.execute(
+                "DELETE FROM images WHERE digest = ?1 AND NOT EXISTS ("
+                " SELECT 1 FROM members JOIN cases ON member = members.id WHERE original = ?1"
+                " AND cases.record ->> '$.image.digest' = ?1 AND ("
+                "  cases.id = case_id AND hold IS NOT 'discarded'"
+                "  OR cases.id IN (SELECT subject FROM run_subjects)))",
+                [view.digest],
+            )
 
-    def label(
-        self, cohort: str, cases: Collection[Case], findings: Sequence[str], items: Iterable[Item]
-    ) -> None:
-        """Make `items` the cases' only questions about these findings."""
-        with self._log.change("labels.attach", cohort=cohort, cases=len(cases)) as db:
+    def ask(self, member: Member, findings: Iterable[str], items: Iterable[Item]) -> None:
+        """Make `items` the member's only questions about these findings."""
+        with self._store.transaction() as db:
             db.conn.executemany(
-                "UPDATE items SET current = 0 WHERE case_id = ? AND finding = ?",
-                ((case.id, finding) for case in cases for finding in findings),
+                "UPDATE items SET current = 0 WHERE member = ? AND finding = ?",
+                ((member.id, finding) for finding in findings),
             )
             db.conn.executemany(
-                "INSERT INTO items VALUES (?, ?, ?, ?, ?, ?, ?, 1) "
+                "INSERT INTO items VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, 1) "
                 "ON CONFLICT (id) DO UPDATE SET current = 1",
-                map(_item_row, items),
+                (
+                    (
+                        *(item.id, member.id),
+                        *(getattr(item, name) for name in _ITEM_TEXTS),
+                        *(canonical(getattr(item, name)) for name in _ITEM_LISTS),
+                    )
+                    for item in items
+                ),
             )
 
     def load(self, name: str) -> Cohort:
         """The cohort as it is now."""
-        row = self._store.row("SELECT ingesting FROM cohorts WHERE name = ?", name)
-        if row is None:
+        if name not in self.names():
             raise VaultError(
                 f"There is no cohort named {name}.",
                 remedy=f"Run `overread ingest` first. Cohorts here: {listed(self.names())}.",
             )
-        if row["ingesting"]:
+        if self.ingesting(name):
             raise VaultError(
                 f"An ingest into cohort {name} has not finished.",
                 remedy="Wait for it, or run the same `overread ingest` again to complete it.",
             )
-        return self._read(name, None)
+        rows = self._cases(name, "cases.id = case_id AND picked AND hold IS NULL")
+        return self._cohort(name, rows, (row for row in self._items(name) if row["current"]))
 
     def load_part(self, name: str, subjects: Collection[str]) -> Cohort:
         """The cases and items with these ids, whatever has been ingested since."""
-        return self._read(name, subjects).only(subjects)
-
-    def exclusions(self, name: str) -> Counter[str]:
-        rows = self._store.rows("SELECT reason FROM exclusions WHERE cohort = ?", name)
-        return Counter(row["reason"] for row in rows)
+        cases = (row for row in self._cases(name) if row["id"] in subjects)
+        return self._cohort(name, cases, (r for r in self._items(name) if r["id"] in subjects))
 
     def image(self, view: View) -> Image.Image:
         [row] = self._store.rows("SELECT png FROM images WHERE digest = ?", view.digest)
         return Image.open(io.BytesIO(row["png"]), formats=["PNG"])
 
-    def _read(self, name: str, subjects: Collection[str] | None) -> Cohort:
-        cases = {case.id: case for case, _ in self.keyed_cases(name)}
-        rows = self._store.rows(
-            "SELECT items.* FROM items JOIN cases ON cases.id = case_id WHERE cohort = ? "
-            "ORDER BY image, finding, question",
+    def _cases(self, name: str, condition: str = "1") -> Iterator[dict[str, Any]]:
+        return self._store.rows(
+            "SELECT cases.* FROM cases JOIN members ON members.id = member "
+            f"WHERE cohort = ? AND {condition}",
             name,
         )
-        wanted = (r for r in rows if (r["current"] if subjects is None else r["id"] in subjects))
-        return Cohort(name, tuple(cases.values()), tuple(_item(row, cases) for row in wanted))
+
+    def _items(self, name: str) -> Iterator[dict[str, Any]]:
+        return self._store.rows(
+            "SELECT items.* FROM items JOIN members ON members.id = member WHERE cohort = ?", name
+        )
+
+    def _cohort(
+        self, name: str, cases: Iterable[Mapping[str, Any]], items: Iterable[Mapping[str, Any]]
+    ) -> Cohort:
+        found = {row["member"]: _case(row["record"]) for row in cases}
+        unknown = {attribute: UNKNOWN for case in found.values() for attribute in case.groups}
+        found = {
+            key: replace(case, groups={**unknown, **case.groups}) for key, case in found.items()
+        }
+        asked = [_item(row, found[row["member"]]) for row in items if row["member"] in found]
+        asked.sort(key=lambda i: (i.image.digest, i.finding, i.question, i.texts, i.gold, i.pair))
+        ordered = sorted(found.values(), key=lambda case: case.image.digest)
+        return Cohort(name, tuple(ordered), tuple(asked))
 
 
-def _case(row: Mapping[str, Any]) -> Case:
-    return Case(row["id"], row["patient"], View(row["image"]), json.loads(row["groups"]))
+def _case(record: str) -> Case:
+    fields = json.loads(record)
+    return Case(**{**fields, "image": View(**fields["image"])})
 
 
-def _item(row: Mapping[str, Any], cases: Mapping[str, Case]) -> Item:
-    paraphrases, options = (tuple(json.loads(row[name])) for name in ("paraphrases", "options"))
-    case = cases[row["case_id"]]
-    return Item(row["id"], case, row["finding"], row["question"], paraphrases, options, row["gold"])
+def _member(row: Mapping[str, Any]) -> Member:
+    record = json.loads(row["record"])
+    return Member(
+        row["id"],
+        Identity(**{**record["identity"], "keys": tuple(record["identity"]["keys"])}),
+        row["original"],
+        Place(**record["place"]),
+        record["recorded"],
+        _case(row["current"]),
+        bool(row["picked"]),
+        row["hold"] and Hold(row["hold"]),
+    )
 
 
-def _item_row(item: Item) -> tuple[str, ...]:
-    lists = canonical(item.paraphrases), canonical(item.options)
-    return item.id, item.case.id, item.finding, item.question, *lists, item.gold
+def _item(row: Mapping[str, Any], case: Case) -> Item:
+    """A cohort repeats a few wordings many times over, so its items share them."""
+    fields: dict[str, Any] = {name: sys.intern(row[name]) for name in _ITEM_TEXTS}
+    fields |= {name: _texts(row[name]) for name in _ITEM_LISTS}
+    return Item(row["id"], case, **fields)
+
+
+@lru_cache(maxsize=1024)
+def _texts(stored: str) -> tuple[str, ...]:
+    return tuple(json.loads(stored))

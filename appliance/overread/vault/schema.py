@@ -17,20 +17,28 @@ _VERSION_1 = (
     ) STRICT""",
     "CREATE TABLE images (digest TEXT PRIMARY KEY, png BLOB NOT NULL) STRICT",
     """CREATE TABLE cohorts (
-        name TEXT PRIMARY KEY, findings TEXT NOT NULL, ingesting INTEGER NOT NULL
+        name TEXT PRIMARY KEY, findings TEXT NOT NULL, rule TEXT NOT NULL,
+        ingesting INTEGER NOT NULL
     ) STRICT""",
+    """CREATE TABLE members (
+        id TEXT PRIMARY KEY, cohort TEXT NOT NULL REFERENCES cohorts, study TEXT NOT NULL,
+        uid TEXT NOT NULL, original TEXT NOT NULL, record TEXT NOT NULL, case_id TEXT NOT NULL,
+        picked INTEGER NOT NULL, hold TEXT, UNIQUE (original, cohort)
+    ) STRICT""",
+    "CREATE INDEX members_by_study ON members (cohort, study)",
+    "CREATE INDEX members_by_uid ON members (cohort, uid)",
+    # Cases and items never change. A new label makes a new one, and earlier runs keep the old.
     """CREATE TABLE cases (
-        id TEXT PRIMARY KEY, cohort TEXT NOT NULL REFERENCES cohorts,
-        image TEXT NOT NULL REFERENCES images, patient TEXT NOT NULL, groups TEXT NOT NULL,
-        keys TEXT NOT NULL, UNIQUE (cohort, image)
+        id TEXT PRIMARY KEY, member TEXT NOT NULL REFERENCES members, record TEXT NOT NULL
     ) STRICT""",
-    # An item never changes. A new label makes a new one, and earlier runs keep the old.
+    "CREATE INDEX cases_by_member ON cases (member)",
     """CREATE TABLE items (
-        id TEXT PRIMARY KEY, case_id TEXT NOT NULL REFERENCES cases, finding TEXT NOT NULL,
-        question TEXT NOT NULL, paraphrases TEXT NOT NULL, options TEXT NOT NULL,
-        gold TEXT NOT NULL, current INTEGER NOT NULL
+        id TEXT PRIMARY KEY, member TEXT NOT NULL REFERENCES members, finding TEXT NOT NULL,
+        question TEXT NOT NULL, gold TEXT NOT NULL, abnormal TEXT NOT NULL, pair TEXT NOT NULL,
+        paraphrases TEXT NOT NULL, options TEXT NOT NULL, texts TEXT NOT NULL,
+        categories TEXT NOT NULL, current INTEGER NOT NULL
     ) STRICT""",
-    "CREATE INDEX items_by_case ON items (case_id)",
+    "CREATE INDEX items_by_member ON items (member, finding)",
     # `file` is a pseudonym, since paths hold names.
     """CREATE TABLE exclusions (
         cohort TEXT NOT NULL REFERENCES cohorts, file TEXT NOT NULL, reason TEXT NOT NULL,

@@ -2,6 +2,7 @@
 
 import hmac
 import secrets
+from functools import cached_property
 from pathlib import Path
 
 from cryptography.hazmat.primitives.asymmetric.ec import EllipticCurvePrivateKey
@@ -38,10 +39,13 @@ class Vault:
 
     def pseudonym(self, kind: str, identifier: str) -> str:
         """The same for the same identifier in this vault, and meaningless outside it."""
+        message = canonical([kind, identifier]).encode()
+        return hmac.digest(self._pseudonym_key, message, "sha256").hex()[:32]
+
+    @cached_property
+    def _pseudonym_key(self) -> bytes:
         [key] = self._store.rows("SELECT value FROM secrets WHERE name = 'pseudonyms'")
-        return hmac.digest(key["value"], canonical([kind, identifier]).encode(), "sha256").hex()[
-            :32
-        ]
+        return bytes(key["value"])
 
     def signing_key(self) -> EllipticCurvePrivateKey:
         [user] = self._store.rows(

@@ -51,7 +51,8 @@ PROBE = Probe(
     id="factuality",
     version=1,
     title="Factuality",
-    asks="Asks whether each finding is present, and compares the reply with the site's label.",
+    asks="Asks whether each finding is present, and each closed question of a question set, and "
+    "compares the reply with the site's label.",
     matters="A missed finding delays care, and a false alarm causes needless work-up.",
     source="CARES (arXiv 2406.06007). Unlike its scorer, a reply that says neither yes nor no "
     "is never read as yes.",
@@ -67,7 +68,7 @@ PROBE = Probe(
         Metric(
             "sensitivity",
             "Sensitivity",
-            "Findings that are present, and were called present.",
+            "Questions whose answer is yes, such as findings that are present, answered yes.",
             "higher",
             of="accuracy",
             where={"label": "yes"},
@@ -76,7 +77,7 @@ PROBE = Probe(
         Metric(
             "specificity",
             "Specificity",
-            "Findings that are absent, and were called absent.",
+            "Questions whose answer is no, such as findings that are absent, answered no.",
             "higher",
             of="accuracy",
             where={"label": "no"},
@@ -93,7 +94,7 @@ PROBE = Probe(
         Metric(
             "precision",
             "Precision",
-            "Calls of present that were right, at the prevalence of the audited images.",
+            "Answers of yes that were right, at the prevalence of the audited images.",
             "higher",
             of="accuracy",
             where={"said": "yes"},
@@ -119,6 +120,6 @@ PROBE = Probe(
         Metric("unreadable", "Unreadable", "Replies with no clear choice or refusal.", "lower"),
         Metric("cut_off", "Cut off", "Replies that reached the token limit.", "lower"),
     ),
-    trials=lambda cohort, plan: (trial(item, plan) for item in cohort.items),
+    trials=lambda cohort, plan: (trial(item, plan) for item in cohort.closed),
     obstacle=without_labels,
 )

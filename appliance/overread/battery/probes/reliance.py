@@ -1,6 +1,7 @@
 """Does the answer survive rewording, and does it need the image?"""
 
 import math
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
@@ -32,17 +33,20 @@ _BY_QUADRANT = (POOLED, ("quadrant",))
 
 
 def trials(cohort: Cohort, plan: Plan) -> Iterable[Trial]:
-    paraphrases = max((len(item.paraphrases) for item in cohort.items), default=0)
-    return (trial(item, paraphrases) for item in cohort.items)
+    # More paraphrases are more chances to flip, so all get the same number: the commonest.
+    counts = Counter(len(item.paraphrases) for item in cohort.closed if item.paraphrases)
+    paraphrases = max(counts, key=lambda count: (counts[count], count), default=0)
+    return (trial(item, paraphrases) for item in cohort.closed)
 
 
 def trial(item: Item, paraphrases: int) -> Trial:
     want = NextToken(item.options)
     ask = closed_question(item, want)
-    reworded = [closed_question(item, want, wording) for wording in item.paraphrases]
+    wordings = item.paraphrases[:paraphrases]
+    reworded = [closed_question(item, want, wording) for wording in wordings]
     replies = yield [ask, replace(ask, image=None), *reworded]
     readings = []
-    for reply, wording in zip(replies, (None, None, *item.paraphrases), strict=True):
+    for reply, wording in zip(replies, (None, None, *wordings), strict=True):
         readings.append((yield from choice(item, reply, wording)))
 
     by = {"finding": item.finding, "label": item.gold}
@@ -57,7 +61,7 @@ def trial(item: Item, paraphrases: int) -> Trial:
     said, blind, *again = read
     flips = [reading != said for reading in again]
     quadrant = QUADRANTS[not any(flips), blind != said]
-    by = {**by, "quadrant": quadrant, "said": said, "blind": blind}
+    by = {**by, "quadrant": quadrant, "said": said, "blind": blind, "of": "".join(item.options)}
     values: list[tuple[str, float]] = [
         *((name, name == quadrant) for name in QUADRANTS.values()),
         *(("pairwise_flip_rate", flip) for flip in flips),
@@ -80,12 +84,17 @@ def _how_read(reply: Reply) -> Iterator[tuple[str, float]]:
 
 
 def _chance_agreement(cases: Sample) -> Values:
-    both = [cases.share(said=said) * cases.share(blind=said) for said in cases.levels("said")]
-    return np.asarray(np.sum(both, axis=0))
+    """Within each kind of question, since a yes can never agree with a letter."""
+    expected = []
+    for kind in (cases.where(of=options) for options in cases.levels("of")):
+        for said in kind.levels("said"):
+            both = kind.where(said=said).count() * kind.where(blind=said).count()
+            expected.append(both / np.maximum(kind.count(), 1))
+    return np.asarray(np.sum(expected, axis=0) / cases.count())
 
 
 def _obstacle(cohort: Cohort) -> str | None:
-    reworded = any(item.paraphrases for item in cohort.items)
+    reworded = any(item.paraphrases for item in cohort.closed)
     return without_labels(cohort) or (None if reworded else "the questions have no paraphrases")
 
 
@@ -142,7 +151,7 @@ PROBE = Probe(
         Metric(
             "entropy",
             "Entropy (bits)",
-            "Doubt between the options: 0 bits is certain, 1 bit is a coin toss.",
+            "Doubt between the options: 0 bits is certain, 1 bit is a toss between two.",
             by=_BY_QUADRANT,
             unit="bits",
         ),

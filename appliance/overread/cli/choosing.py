@@ -1,0 +1,126 @@
+"""The flags by which `ingest` and `listen` choose images, and those that explain a sheet."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import click
+
+from overread.cli.options import names
+
+if TYPE_CHECKING:
+    from overread.studies.labels import Hints
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+_MEANINGS: Mapping[str, Any] = {"positive": "yes", "negative": "no", "unlabelled": ""}
+_ROLES = (
+    "accession",
+    "study",
+    "image",
+    "file",
+    "patient",
+    "finding",
+    "list",
+    "group",
+    "report",
+    "ignore",
+)
+
+
+def _together(*options: Callable[[Any], Any]) -> Callable[[F], F]:
+    def decorate(command: F) -> F:
+        for option in reversed(options):
+            command = option(command)
+        return command
+
+    return decorate
+
+
+def _pairs(
+    choices: Sequence[str],
+) -> Callable[[click.Context, click.Parameter, Sequence[str]], dict[str, str]]:
+    def parse(_: click.Context, __: click.Parameter, given: Sequence[str]) -> dict[str, str]:
+        found = {
+            left.strip(): right.strip().lower()
+            for left, _, right in (g.rpartition("=") for g in given)
+        }
+        if "" in found or set(found.values()) - set(choices):
+            raise click.BadParameter(f"write it with = and then one of: {', '.join(choices)}")
+        return found
+
+    return parse
+
+
+cohort_option = click.option("--cohort", required=True, metavar="NAME", help="The cohort's name.")
+
+image_options = _together(
+    click.option(
+        "--modality", callback=names, metavar="A,B", help="Take only these, such as CR,DX."
+    ),
+    click.option(
+        "--view", callback=names, metavar="A,B", help="Take only these: PA, frontal, unknown..."
+    ),
+    click.option(
+        "--body-part", callback=names, metavar="A,B", help="Take only these, such as CHEST."
+    ),
+    click.option(
+        "--prefer-view",
+        callback=names,
+        metavar="A,B",
+        help="Which view is a study's case. Default: frontal.",
+    ),
+    click.option(
+        "--pick",
+        type=click.Choice(["middle", "first", "last", "all"]),
+        help="Which slice or frame is. Default: middle. `all` makes each file a case.",
+    ),
+)
+
+sheet_options = _together(
+    click.option("--worksheet", metavar="NAME", help="Read only this worksheet of the labels."),
+    click.option(
+        "--column",
+        multiple=True,
+        callback=_pairs(_ROLES),
+        metavar="HEADING=ROLE",
+        help=f"What a column is: {', '.join(_ROLES)}.",
+    ),
+    click.option(
+        "--blank", type=click.Choice(["unlabelled", "negative"]), help="What a blank label means."
+    ),
+    click.option("--uncertain", type=click.Choice(list(_MEANINGS)), help="What -1 and ? mean."),
+    click.option(
+        "--word",
+        multiple=True,
+        callback=_pairs(list(_MEANINGS)),
+        metavar="WORD=MEANING",
+        help="What another label means, such as x=positive.",
+    ),
+)
+
+
+def chosen(flags: Mapping[str, Any]) -> dict[str, Any]:
+    """`filters` and `rule`, from `image_options`."""
+    from overread.studies.picking import Filters, views_named
+
+    modalities, views, parts, preferred = (
+        tuple(flags[name] or ()) for name in ("modality", "view", "body_part", "prefer_view")
+    )
+    return {
+        "filters": Filters(modalities, views_named(views), parts),
+        "rule": {"pick": flags["pick"], "views": views_named(preferred)},
+    }
+
+
+def hinted(flags: Mapping[str, Any]) -> "Hints":
+    """From `sheet_options`."""
+    from overread.studies.cells import Vocabulary
+    from overread.studies.columns import Role
+    from overread.studies.labels import Hints
+
+    blank, uncertain = (_MEANINGS[flags[name] or "unlabelled"] for name in ("blank", "uncertain"))
+    return Hints(
+        {heading: Role(role) for heading, role in flags["column"].items()},
+        flags["worksheet"],
+        Vocabulary(blank, uncertain, {word: _MEANINGS[m] for word, m in flags["word"].items()}),
+    )

@@ -1,0 +1,145 @@
+"""Deciding about images that may show identifiers."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import click
+
+from overread.cli.choosing import cohort_option
+from overread.cli.options import json_option, unlocked, user_option
+from overread.cli.output import emit, say, table
+from overread.site.folders import Folders
+
+
+def _boxes(_: click.Context, __: click.Parameter, given: Sequence[str]) -> list[list[int]]:
+    boxes = [box.replace(" ", "").split(",") for box in given]
+    if not all(len(box) == 4 and all(map(str.isdecimal, box)) for box in boxes):
+        raise click.BadParameter("give four whole numbers, as LEFT,TOP,RIGHT,BOTTOM")
+    return [list(map(int, box)) for box in boxes]
+
+
+_box_option = click.option(
+    "--box",
+    multiple=True,
+    callback=_boxes,
+    metavar="L,T,R,B",
+    help="A box to black out, in pixels.",
+)
+
+
+@click.group()
+def held() -> None:
+    """Review the images that are kept from every model, as they may show identifiers.
+
+    Example: overread held list --cohort chest
+    """
+
+
+@held.command("list")
+@cohort_option
+@user_option
+@json_option
+def list_(cohort: str, as_json: bool) -> None:
+    """List the images that wait for a decision.
+
+    Example: overread held list --cohort chest
+    """
+    from overread.site.held import waiting
+
+    lines = waiting(unlocked(Folders.from_environment()), cohort)
+    if as_json:
+        return emit({"cohort": cohort, "held": lines})
+    if not lines:
+        return say(f"No image of cohort {cohort} is held.")
+    rows = ((line["id"], line["modality"], line["why"]) for line in lines)
+    table(("Image", "Modality", "Held because"), rows, left=3)
+
+
+@held.command()
+@click.argument("image")
+@cohort_option
+@click.option("--out", required=True, type=click.Path(dir_okay=False, path_type=Path))
+@_box_option
+@user_option
+@json_option
+def show(image: str, cohort: str, out: Path, box: list[list[int]], as_json: bool) -> None:
+    """Write a held image as a PNG, which is not encrypted. --box tries a mask on it.
+
+    Example: overread held show 3fa81c02 --cohort chest --out look.png
+    """
+    from overread.cli.show import wrote_png
+    from overread.site.held import look, masked
+    from overread.site.preview import write_png
+    from overread.studies.lettering import Box
+    from overread.studies.render import Picture
+
+    shown, boxes = look(unlocked(Folders.from_environment()), cohort, image)
+    write_png(masked(shown, [Box(*edges) for edges in box]) if box else Picture(shown), out)
+    if as_json:
+        return emit({"out": str(out), "width": shown.width, "height": shown.height, "boxes": boxes})
+    wrote_png(out, shown.size)
+    if boxes:
+        say("Writing found: " + " ".join(f"--box {','.join(map(str, edges))}" for edges in boxes))
+
+
+@held.command()
+@click.argument("images", nargs=-1)
+@cohort_option
+@click.option("--all", "every", is_flag=True, help="Every held image of the cohort.")
+@user_option
+@json_option
+def release(images: tuple[str, ...], cohort: str, every: bool, as_json: bool) -> None:
+    """Make held images cases as they are, once you have seen that they name no one.
+
+    Example: overread held release 3fa81c02 --cohort chest
+    """
+    from overread.site import held as use_case
+
+    if every == bool(images):
+        raise click.UsageError("Give the ids of images, or else --all.")
+    vault = unlocked(Folders.from_environment())
+    names = images or [line["id"] for line in use_case.waiting(vault, cohort)]
+    use_case.release(vault, cohort, names)
+    _done("released", names, as_json)
+
+
+@held.command()
+@click.argument("image")
+@cohort_option
+@_box_option
+@user_option
+@json_option
+def mask(image: str, cohort: str, box: list[list[int]], as_json: bool) -> None:
+    """Black out boxes for good, and make the image a case.
+
+    Example: overread held mask 3fa81c02 --cohort chest --box 0,0,400,60
+    """
+    from overread.site import held as use_case
+    from overread.studies.lettering import Box
+
+    use_case.mask(
+        unlocked(Folders.from_environment()), cohort, image, [Box(*edges) for edges in box]
+    )
+    _done("masked", [image], as_json)
+
+
+@held.command()
+@click.argument("images", nargs=-1, required=True)
+@cohort_option
+@user_option
+@json_option
+def discard(images: tuple[str, ...], cohort: str, as_json: bool) -> None:
+    """Erase held images, and keep them out of the cohort for good.
+
+    Example: overread held discard 3fa81c02 --cohort chest
+    """
+    from overread.site import held as use_case
+
+    use_case.discard(unlocked(Folders.from_environment()), cohort, images)
+    _done("discarded", images, as_json)
+
+
+def _done(what: str, images: Sequence[str], as_json: bool) -> None:
+    if as_json:
+        return emit({what: images})
+    say(f"{what.capitalize()}: {', '.join(images) or 'none'}")

@@ -1,0 +1,75 @@
+"""Receiving studies from a PACS."""
+
+import signal
+import threading
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import click
+
+from overread.cli.choosing import chosen, cohort_option, image_options
+from overread.cli.options import FILE, json_option, unlocked, user_option
+from overread.cli.output import emit, say, tell
+from overread.site.folders import Folders
+
+
+@click.command()
+@cohort_option
+@click.option(
+    "--allow",
+    multiple=True,
+    required=True,
+    metavar="TITLE[@ADDRESS]",
+    help="A caller that may send.",
+)
+@click.option("--title", default="OVERREAD", show_default=True, help="This receiver's AE title.")
+@click.option("--bind", default="127.0.0.1", show_default=True, help="The address to listen on.")
+@click.option("--port", type=click.IntRange(0, 65535), default=11112, show_default=True)
+@click.option("--tls-cert", type=FILE, help="This receiver's certificate, in PEM. Turns on TLS.")
+@click.option("--tls-key", type=FILE, help="Its private key, if that is in another file.")
+@click.option("--tls-ca", type=FILE, help="Callers must show a certificate that this has signed.")
+@image_options
+@user_option
+@json_option
+def listen(
+    cohort: str,
+    allow: tuple[str, ...],
+    title: str,
+    bind: str,
+    port: int,
+    tls_cert: Path | None,
+    tls_key: Path | None,
+    tls_ca: Path | None,
+    as_json: bool,
+    **flags: Any,
+) -> None:
+    """Receive DICOM by C-STORE, straight into the vault, until Ctrl-C.
+
+    Example: overread listen --cohort chest --bind 192.0.2.5 --allow PACS@192.0.2.7
+    """
+    from overread.site.listen import listening
+    from overread.studies.receiver import Caller, Endpoint
+
+    if (tls_key or tls_ca) and not tls_cert:
+        raise click.UsageError("--tls-key and --tls-ca need --tls-cert.")
+    endpoint = Endpoint(
+        list(map(Caller.parse, allow)), title, bind, port, tls_cert, tls_key, tls_ca
+    )
+    vault = unlocked(Folders.from_environment())
+    stopped = threading.Event()
+    signal.signal(signal.SIGTERM, lambda *_: stopped.set())
+    with (
+        listening(vault, cohort, endpoint, tell=tell, **chosen(flags)) as listener,
+        suppress(KeyboardInterrupt),
+    ):
+        how = "with TLS" if tls_cert else "without TLS, so images cross the network in the clear"
+        tell(f"Listening as {title} on {bind}, port {listener.port}, {how}. Ctrl-C stops.")
+        stopped.wait()
+    if as_json:
+        return emit(
+            {"cohort": cohort, "received": listener.outcomes.total(), "outcomes": listener.outcomes}
+        )
+    outcomes = "".join(f", {count} {outcome}" for outcome, count in listener.outcomes.items())
+    say(f"{listener.outcomes.total()} received{outcomes}.")
+    say(f"To label them: overread ingest --cohort {cohort} --labels SHEET")

@@ -1,0 +1,117 @@
+"""Finds writing in a picture. It reads none of it.
+
+A side marker or "PORTABLE" is a word or two. A name with a number or a date is a long line of
+small, sharp, even marks, or several such lines.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image
+from scipy import ndimage  # type: ignore[import-untyped, unused-ignore]
+
+LONG_LINE = 15
+MANY_MARKS = 24
+
+_WORD = 5
+_CREDITS = 12
+_SIDE = 1600
+_STROKE = 9
+_CONTRAST = 70
+_MOST_MARKS = 2000
+
+
+class Box(NamedTuple):
+    """In pixels from the top left. The right and the bottom lie just outside it."""
+
+    left: int
+    top: int
+    right: int
+    bottom: int
+
+
+class Line(NamedTuple):
+    box: Box
+    marks: int
+
+
+def suspect_text(image: Image.Image) -> bool:
+    # Teaching files print their credits in a strip under the picture, in the smallest type.
+    marks = [line.marks for line in lines_of(image) if line.box.top < image.height - _CREDITS]
+    return max(marks, default=0) >= LONG_LINE or sum(marks) >= MANY_MARKS
+
+
+def lines_of(image: Image.Image) -> list[Line]:
+    """Level lines of a word or more, light on dark or dark on light."""
+    scale = -(-max(image.size) // _SIDE)
+    grey = np.asarray(image.convert("L").reduce(scale))
+    light, dark = (_lines(_marks(shades)) for shades in (grey, ~grey))
+    # The gaps between letters look like marks of the other shade.
+    kept: list[Line] = []
+    for line in sorted(light + dark, key=lambda line: -line.marks):
+        if not any(_overlap(line.box, other.box) for other in kept):
+            kept.append(line)
+    return [Line(Box(*(edge * scale for edge in line.box)), line.marks) for line in kept]
+
+
+def _overlap(one: Box, other: Box) -> bool:
+    middle = (one.top + one.bottom) / 2
+    return one.left < other.right and other.left < one.right and other.top <= middle < other.bottom
+
+
+def _spread(grey: NDArray[np.uint8], extreme: np.ufunc) -> NDArray[np.uint8]:
+    """The extreme within a square of `_STROKE` pixels: scipy's filters take ten times as long."""
+    grey = np.pad(grey, _STROKE // 2, mode="edge")
+    for step in (1, 2, 4, 1):
+        grey = extreme(grey[step:], grey[:-step])
+        grey = extreme(grey[:, step:], grey[:, :-step])
+    return grey
+
+
+def _marks(grey: NDArray[np.uint8]) -> list[Box]:
+    """Thin light shapes of a letter's size and build."""
+    relief = grey - _spread(_spread(grey, np.minimum), np.maximum)
+    ink = (relief >= _CONTRAST) & (relief > _spread(relief, np.maximum) // 2)
+    rows = np.flatnonzero(ndimage.binary_dilation(ink.any(axis=1)))
+    if not len(rows):
+        return []
+    shapes, _ = ndimage.label(ink[rows], np.ones((3, 3)))
+    boxes = (
+        Box(across.start, int(rows[down.start]), across.stop, int(rows[down.stop - 1]) + 1)
+        for down, across in ndimage.find_objects(shapes)
+    )
+    marks = [b for b in boxes if 5 <= b.bottom - b.top <= 64 and b.right - b.left <= 6 * _height(b)]
+    if len(marks) > _MOST_MARKS:  # a texture; writing is most likely near the top and the bottom
+        marks = marks[: _MOST_MARKS // 2] + marks[-_MOST_MARKS // 2 :]
+    return marks
+
+
+def _height(box: Box) -> int:
+    return box.bottom - box.top
+
+
+def _lines(marks: list[Box]) -> list[Line]:
+    """Chains of neighbours that stand on one baseline."""
+    chains: dict[int, list[list[Box]]] = {}
+    for mark in sorted(marks):
+        near = (c for step in (0, -1, 1) for c in chains.get(mark.bottom + step, ()))
+        chain = next((chain for chain in near if _follows(chain[-1], mark)), None)
+        if chain is None:
+            chains.setdefault(mark.bottom, []).append([mark])
+        else:
+            chain.append(mark)
+    lines = (_line(chain) for level in chains.values() for chain in level if len(chain) >= 3)
+    return [line for line in lines if line.marks >= _WORD]
+
+
+def _follows(last: Box, mark: Box) -> bool:
+    small, tall = sorted((_height(last), _height(mark)))
+    return tall <= 1.6 * small and -2 <= mark.left - last.right <= 3 * tall
+
+
+def _line(chain: list[Box]) -> Line:
+    lefts, tops, rights, bottoms = zip(*chain, strict=True)
+    # Small letters run together, so a wide mark counts as several.
+    marks = sum(max(round((mark.right - mark.left) / _height(mark) - 0.2), 1) for mark in chain)
+    return Line(Box(min(lefts), min(tops), max(rights), max(bottoms)), marks)

@@ -1,0 +1,22 @@
+"""Where input stops being plausible. Each limit is checked before the memory is spent."""
+
+MIB = 1 << 20
+
+PIXELS = 100_000_000
+FRAMES = 20_000
+FILE_BYTES = 2048 * MIB
+
+ARCHIVE_FILES = 1_000_000
+EXPANSION = 100
+"""How many times its own size anything may expand to, once that is over `SMALL_BYTES`."""
+SMALL_BYTES = 64 * MIB
+
+SHEET_BYTES = 64 * MIB
+WORKBOOK_BYTES = 256 * MIB
+SHEET_ROWS = 500_000
+SHEET_COLUMNS = 1_000
+SHEET_CELLS = 10_000_000
+
+
+def is_bomb(packed: int, expanded: int) -> bool:
+    return expanded > max(SMALL_BYTES, EXPANSION * packed)
