@@ -61,7 +61,7 @@ def ingest(
             )
         survey.read(files, progress)
         attachments = papers.matched(vault, survey.identities)
-        survey.narrow(filters or Filters(), attachments.named)
+        survey.narrow(filters or Filters(), attachments.named, split=split is not None)
         if dry_run:
             return {"cohort": cohort, "dry_run": True, **_rehearsed(survey, attachments, files)}
 

@@ -53,15 +53,17 @@ class Survey:
         """Those of the files, and then those of the members."""
         return [*(each.identity for each in self.found), *(m.identity for m in self.members)]
 
-    def narrow(self, filters: Filters, named: Collection[int]) -> None:
-        """`named` are the positions of the files that a row names."""
+    def narrow(self, filters: Filters, named: Collection[int], *, split: bool) -> None:
+        """`named` are the positions of the files that a row names. A `split` takes only those."""
         exports = {each.source.root for each in self.found if each.header.dicom}
         taken = {member.identity.instance for member in self.members}
         for position, each in enumerate(self.found):
             if each.identity.instance in taken:
                 continue
+            if split and position not in named:
+                self.excluded[each.source] = Reason.OTHER_SPLIT
             # A disc's viewer brings logos, and a JPEG copy of each image.
-            if not each.header.dicom and each.source.root in exports and position not in named:
+            elif not each.header.dicom and each.source.root in exports and position not in named:
                 self.excluded[each.source] = Reason.STRAY_PICTURE
             elif not filters.admit(each.header):
                 self.excluded[each.source] = Reason.FILTERED

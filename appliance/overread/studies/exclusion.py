@@ -19,6 +19,7 @@ class Reason(StrEnum):
     CLOSED_ARCHIVE = "closed_archive", "it has a password, a rare compression or a ZIP within a ZIP"
     STRAY_PICTURE = "stray_picture", "it is a PNG or JPEG among DICOM, and no row names it"
     FILTERED = "filtered", "it is of another modality, view or body part"
+    OTHER_SPLIT = "other_split", "no question of the chosen split is about it"
     NOT_PICKED = "not_picked", "another image of its study is the case"
     DICOMDIR = "dicomdir", "it is a disc's index"
     NOT_AN_IMAGE = "not_an_image", "it is not a picture of a patient"

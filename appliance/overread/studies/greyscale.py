@@ -25,15 +25,21 @@ def to_greys(dataset: Dataset, frame: int, raw: NDArray[Any]) -> Greys:
     else:
         levels, codes = np.unique(raw, return_inverse=True)
     stored = _stored(dataset, levels.astype(np.int64))
-    present = np.zeros(int(codes.max()) + 1, dtype=bool)
-    present[codes] = True
     padding = _padding(dataset, stored)
-    real = present[-len(levels) :] & ~padding
-    values = _modality(for_frame(dataset, frame, "PixelValueTransformationSequence"), stored)
+    voi = for_frame(dataset, frame, "FrameVOILUTSequence")
+    transform = for_frame(dataset, frame, "PixelValueTransformationSequence")
+    values = _modality(transform, stored)
+    size = int(codes.max()) + 1
+    real = ~padding
+    # While every step keeps the order, the two ends tell all, and a pass over the pixels is saved.
+    tables = voi.get("VOILUTSequence") or transform.get("ModalityLUTSequence")
+    if tables or padding.any() or (np.diff(stored) < 0).any():
+        present = np.zeros(size, dtype=bool)
+        present[codes] = True
+        real &= present[-len(levels) :]
     if not real.any() or np.ptp(values[real]) == 0:
         raise Excluded(Reason.BLANK)
 
-    voi = for_frame(dataset, frame, "FrameVOILUTSequence")
     shades = _voi(voi, values)
     # Hounsfield units are absolute, so a small crop of a CT can lie wholly outside a right window.
     crop = text(dataset, "Modality") == "CT" and max(raw.shape) <= 32
@@ -47,10 +53,18 @@ def to_greys(dataset: Dataset, frame: int, raw: NDArray[Any]) -> Greys:
     if not usable:
         shades[padding] = 0
 
-    table = np.zeros(len(present), np.uint8)
+    table = np.zeros(size, np.uint8)
     table[-len(levels) :] = _bytes(shades)
     offered = bool(voi.get("VOILUTSequence") or numbers(voi, "WindowWidth"))
-    return Greys(table.take(codes), window_ignored=offered and not usable)
+    return Greys(_mapped(codes, table), window_ignored=offered and not usable)
+
+
+def _mapped(codes: NDArray[Any], table: NDArray[np.uint8]) -> NDArray[np.uint8]:
+    if codes.itemsize > 1:
+        return table.take(codes)
+    # `take` would first widen every byte to an index.
+    mapped = codes.tobytes().translate(table.tobytes().ljust(256, b"\0"))
+    return np.frombuffer(mapped, np.uint8).reshape(codes.shape)
 
 
 def _bytes(shades: Reals) -> NDArray[np.uint8]:

@@ -15,7 +15,8 @@ LONG_LINE = 15
 MANY_MARKS = 24
 
 _WORD = 5
-_CREDITS = 12
+_FOOTER = 20
+_CREDITS = 36
 _SIDE = 1600
 _STROKE = 9
 _CONTRAST = 70
@@ -37,8 +38,11 @@ class Line(NamedTuple):
 
 
 def suspect_text(image: Image.Image) -> bool:
-    # Teaching files print their credits in a strip under the picture, in the smallest type.
-    marks = [line.marks for line in lines_of(image) if line.box.top < image.height - _CREDITS]
+    lines = lines_of(image)
+    # Teaching files run their credits across the last two lines, in the smallest legible type.
+    footer = [line for line in lines if line.box.top >= image.height - _FOOTER]
+    credited = any(line.marks >= _CREDITS and _height(line.box) < 10 for line in footer)
+    marks = [line.marks for line in lines if not (credited and line in footer)]
     return max(marks, default=0) >= LONG_LINE or sum(marks) >= MANY_MARKS
 
 
