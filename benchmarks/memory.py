@@ -52,15 +52,17 @@ def measure(export: Path, scratch: Path) -> str:
     subprocess.run([*overread, "init"], check=True, capture_output=True, **options)
     ingest = ["ingest", export, "--labels", export / "labels.csv", "--cohort", "c", "--json"]
     with (scratch / "out").open("w") as out:
-        child = subprocess.Popen([*overread, *ingest], stdout=out, stderr=subprocess.PIPE, **options)
+        child = subprocess.Popen(
+            [*overread, *ingest], stdout=out, stderr=subprocess.PIPE, **options
+        )
         child.stderr.readline()
         Path(f"/proc/{child.pid}/clear_refs").write_text("5")  # resets the peak
         child.stderr.read()
         _, _, usage = os.wait4(child.pid, 0)
     summary = json.loads((scratch / "out").read_text())
     return (
-        f"{summary['images']} images, {summary['held']} held: peak {usage.ru_maxrss / 1024:.0f} MiB, "
-        f"CPU {usage.ru_utime + usage.ru_stime:.0f} s"
+        f"{summary['images']} images, {summary['held']} held: "
+        f"peak {usage.ru_maxrss / 1024:.0f} MiB, CPU {usage.ru_utime + usage.ru_stime:.0f} s"
     )
 
 

@@ -96,7 +96,9 @@ def test_a_small_slice_cannot_be_had_by_subtraction():
 
     counts = {"age": {"0-9": 6, "10-19": 7, "20-29": 30}, "sex": {"F": 41, "O": 2}}
     cohort = {"name": "c", "images": 43, "patients": 43, "out_of": 43}
-    assert public_cohort({**cohort, "shortcuts": [], "groups": counts, "group_patients": counts})["groups"] == {
+    assert public_cohort({**cohort, "shortcuts": [], "groups": counts, "group_patients": counts})[
+        "groups"
+    ] == {
         "age": {"0-9": None, "10-19": None, "20-29": 30},
         "sex": {"F": None, "O": None},
     }

@@ -48,8 +48,8 @@ def ingest(
     """
     checked_name(cohort, "cohort")
     papers = Paperwork.read(labels, hints, wording, questions, split)
-    given = {path.resolve() for path in (labels, wording, questions) if path}
-    files = [source for source in sources.find(paths) if source.path.resolve() not in given]
+    given = {path.absolute() for path in (labels, wording, questions) if path}
+    files = [source for source in sources.find(paths) if source.path.absolute() not in given]
 
     with folders.only_one("ingest"):
         intake = Intake(vault, cohort, rule_for(vault, cohort, rule or {}))
@@ -164,6 +164,13 @@ def _summary(
         m: s.name for s, m in taking.member_of.items() if m in picked and s not in survey.excluded
     }
     matches = attachments.outcome(same, names)
+    passed = [survey.excluded.get(each.source) is Reason.NOT_PICKED for each in survey.found]
+    passed += [member.id not in picked for member in survey.members]
+    if any(passed[position] for position in attachments.singled_out):
+        matches["warnings"].append(
+            "Some rows name an image that is not its study's case, and so are unmatched. "
+            "In a cohort made with --pick all, each image is a case."
+        )
     return {
         **census(vault.cohorts.load(cohort), vault.cohorts.findings(cohort)),
         "added": taking.counts["added"],

@@ -83,7 +83,7 @@ class Intake:
         if cohorts.members(self.cohort, "uid", identity.uid):
             raise Excluded(Reason.UID_CONFLICT)
 
-        patient = identity.patient or self.vault.pseudonym("patient", image.view.digest)
+        patient = identity.patient or identity.study
         member = Member(
             id=digest([self.cohort, identity.instance, image.view])[:32],
             identity=identity,

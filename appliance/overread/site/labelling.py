@@ -38,17 +38,18 @@ class Join:
 def join(vault: Vault, entries: Sequence[Entry], images: Sequence[Identity], what: str) -> Join:
     """Match by the key column that fits the most rows. Raise if any row could be misplaced."""
     index = Index(images, vault.pseudonym)
-    columns: dict[Role, dict[Where, str]] = {
-        role: {entry.where: entry.keys[role] for entry in entries if role in entry.keys}
-        for role in KEY_KINDS
-    }
+    columns: dict[tuple[Role, int], dict[Where, str]] = defaultdict(dict)
+    for entry in entries:
+        for column, key in entry.keys.items():
+            columns[column][entry.where] = key
+    # Where two fit as well, the one that names an image most exactly.
     fitting = {
-        (role, kind): sum(index.fits(kind, key) for key in keys.values())
-        for role, keys in columns.items()
-        for kind in KEY_KINDS[role]
+        (column, kind): sum(index.fits(kind, key) for key in columns[column].values())
+        for column in sorted(columns, key=lambda column: list(KEY_KINDS).index(column[0]))
+        for kind in KEY_KINDS[column[0]]
     }
-    role, kind = max(fitting, key=fitting.__getitem__)
-    found = index.match(kind, columns[role])
+    column, kind = max(fitting, key=fitting.__getitem__, default=((Role.FILE, 1), "file"))
+    found = index.match(kind, columns[column])
     if not any(found.values()):
         for entry in entries:
             if any(map(is_rounded, entry.keys.values())):
@@ -61,8 +62,8 @@ def join(vault: Vault, entries: Sequence[Entry], images: Sequence[Identity], wha
     joined = Join(kind, found, entries)
     repeats: dict[str, list[Entry]] = defaultdict(list)
     for entry in entries:
-        if role in entry.keys:
-            repeats[same_key(kind, entry.keys[role])].append(entry)
+        if column in entry.keys:
+            repeats[same_key(kind, entry.keys[column])].append(entry)
     for rows in (*repeats.values(), *joined.by_image([i.instance for i in images]).values()):
         merged(rows)
     _check_patients(vault, joined, images)

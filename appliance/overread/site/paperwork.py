@@ -44,9 +44,8 @@ class Paperwork:
         papers = cls(words, sheet, read_questions(questions, split) if questions else None)
         for finding in papers.findings:
             words.phrasings(finding)
-        if sheet and not any(
-            entry.labels or entry.groups or entry.report or entry.patient for entry in sheet.entries
-        ):
+        useful = (e.labels or e.groups or e.report for e in (sheet.entries if sheet else ()))
+        if sheet and not questions and not any(useful):
             raise LabelError(
                 "The label sheet has no finding column.",
                 remedy="Head a column with each finding's name, and fill it with 1 and 0, or yes "
@@ -93,6 +92,12 @@ class Attachments:
     @property
     def named(self) -> set[int]:
         return _positions(self.rows) | _positions(self.questions)
+
+    @property
+    def singled_out(self) -> set[int]:
+        """Those that a row names by themselves, not by their study."""
+        joins = (j for j in (self.rows, self.questions) if j and j.key in ("image", "file"))
+        return {position for joined in joins for position in _positions(joined)}
 
     @property
     def public(self) -> set[int]:
@@ -148,6 +153,11 @@ class Attachments:
                 "skipped_row_numbers": _numbers(sheet.skipped),
                 "warnings": list(_sheet_warnings(sheet, self.label_counts(same, cases))),
             }
+            spread = Counter(entry.where for image in cases for entry in rows.get(image, ()))
+            if shared := sorted(where for where, count in spread.items() if count > 1):
+                outcome["warnings"].append(
+                    f"{len(shared)} rows label more than one case each, first row {shared[0]}."
+                )
         if asked:
             by_image = self._asked(same)
             reached |= by_image.keys()

@@ -1,9 +1,11 @@
 """What the cells of a label sheet say about a finding."""
 
 import re
+import unicodedata
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from difflib import get_close_matches
+from functools import lru_cache
 from typing import Literal, TypeAlias
 
 from overread.core.cohort import finding_key
@@ -15,14 +17,36 @@ Label: TypeAlias = Literal["yes", "no", ""]
 
 MOST_LISTED = 500
 
-_POSITIVE = "1 yes y pos positive true present + ja oui si sí sim wahr vrai verdadero \u2713 \u2714"
-_NEGATIVE = "0 no n neg negative false absent nein nee non não falsch faux falso"
-_UNCERTAIN = "-1 ? ?? u uncertain unsure unclear equivocal indeterminate possible maybe"
-_NOT_RECORDED = "unknown na n/a n.a. #n/a nan null none missing - -- . \u2013 \u2014"
+_POSITIVE = (
+    *("1", "yes", "y", "pos", "positive", "true", "present", "+", "\u2713", "\u2714"),
+    *("ja", "oui", "si", "sí", "sì", "sim", "wahr", "vrai", "verdadero"),
+)
+_NEGATIVE = (
+    *("0", "no", "n", "neg", "negative", "false", "absent"),
+    *("nein", "nee", "non", "não", "falsch", "faux", "falso"),
+)
+_UNCERTAIN = (
+    *("-1", "?", "??", "u", "uncertain", "unsure", "unclear", "equivocal", "indeterminate"),
+    *("possible", "maybe"),
+)
+_NOT_RECORDED = (
+    *("unknown", "na", "n/a", "n.a.", "#n/a", "nan", "null", "none", "missing", "pending", "tbd"),
+    *(
+        "unread",
+        "unreadable",
+        "nondiagnostic",
+        "non-diagnostic",
+        "-",
+        "--",
+        ".",
+        "\u2013",
+        "\u2014",
+    ),
+)
 _WORDS: Mapping[str, Label] = {
-    **dict.fromkeys(_POSITIVE.split(), "yes"),
-    **dict.fromkeys(_NEGATIVE.split(), "no"),
-    **dict.fromkeys(_NOT_RECORDED.split(), ""),
+    **dict.fromkeys(_POSITIVE, "yes"),
+    **dict.fromkeys(_NEGATIVE, "no"),
+    **dict.fromkeys(_NOT_RECORDED, ""),
 }
 _NOTHING = re.compile(
     r"no (acute |significant )?(findings?|abnormalit(y|ies))|normal|none|nil|neg(ative)?"
@@ -48,24 +72,22 @@ class Vocabulary:
         own = {word(written): label for written, label in self.words.items()}
         return {
             **_WORDS,
-            **dict.fromkeys(_UNCERTAIN.split(), self.uncertain),
+            **dict.fromkeys(_UNCERTAIN, self.uncertain),
             "": self.blank,
             **own,
         }
 
 
+@lru_cache(maxsize=1024)
 def word(cell: str) -> str:
-    """`1,0` is `1`, and `Yes` is `yes`."""
-    spelt = cell.casefold()
-    return re.sub(r"^[\u2212\u2013](?=1)|(?<=\d)[.,]0+$", _plain, spelt) if spelt[1:] else spelt
-
-
-def _plain(found: re.Match[str]) -> str:
-    return "" if found.start() else "-"
+    """`1,0` is `1`, and `Yes.` is `yes`."""
+    spelt = unicodedata.normalize("NFKC", cell).casefold()
+    spelt = re.sub(r"^[\u2212\u2013](?=1)", "-", spelt)
+    return re.sub(r"(?<=\d)[.,]0+(e\+0+)?$|(?<=\w\w)\.$", "", spelt)
 
 
 def is_recorded(cell: str) -> bool:
-    return _WORDS.get(word(cell), "yes") != "" and word(cell) not in ("", "?")
+    return word(cell) not in ("", "?", *_NOT_RECORDED)
 
 
 def terms(cell: str) -> list[str]:
@@ -87,20 +109,21 @@ def read_lists(
 ) -> dict[Where, dict[str, Label]]:
     """A finding that any row lists is absent from each filled row that does not."""
     meanings = vocabulary.meanings()
-    said = {
-        cell: _read_list(where, cell, meanings, vocabulary.uncertain)
-        for cell, where in {cell: where for where, cell in reversed(list(cells.items()))}.items()
-    }
+    said: dict[str, tuple[dict[str, Label], Label]] = {}
     first: dict[str, Where] = {}
     for where, cell in cells.items():
-        first = (
-            first
-            if first.keys() >= said[cell][0].keys()
-            else dict.fromkeys(said[cell][0], where) | first
-        )
+        if cell not in said:
+            said[cell] = _read_list(where, cell, meanings, vocabulary.uncertain)
+            first |= {name: where for name in said[cell][0] if name not in first}
+        if len(first) > MOST_LISTED:
+            raise LabelError(
+                f"The list of findings has over {MOST_LISTED} different entries.",
+                remedy="If it is free text, say so: --column HEADING=report.",
+            )
     _check_distinct(first, synonyms)
     full = {
-        cell: {f: named.get(f, rest) for f in sorted(first)} for cell, (named, rest) in said.items()
+        cell: {finding: named.get(finding, rest) for finding in sorted(first)}
+        for cell, (named, rest) in said.items()
     }
     return {where: full[cell] for where, cell in cells.items()}
 
@@ -109,32 +132,24 @@ def _read_list(
     where: Where, cell: str, meanings: Mapping[str, Label], uncertain: Label
 ) -> tuple[dict[str, Label], Label]:
     """The findings that a cell names, and the label of all others."""
-    if (
-        word(cell) in meanings
-        and not _NOTHING.fullmatch(word(cell))
-        and word(cell) not in _POSITIVE.split()
-    ):
-        return {}, meanings[word(cell)]
+    entries = [term for term in terms(cell) if not _NOTHING.fullmatch(word(term))]
+    says_nothing = len(entries) < len(terms(cell))
+    whole = word(cell) if terms(cell) else ""
+    if not says_nothing and whole in meanings and whole not in _POSITIVE:
+        return {}, "no" if meanings[whole] == "no" else ""
+
     named: dict[str, Label] = {}
-    nothing = False
-    for term in terms(cell):
-        if _NOTHING.fullmatch(term):
-            nothing = True
-            continue
+    for term in entries:
         name, label = _DOUBT.sub("", term), uncertain
         if name == term:
             name, label = _DENIAL.sub("", term), "no" if _DENIAL.match(term) else "yes"
-        if (
-            name in meanings
-            or _DENIAL.match(name)
-            or not is_list(term)
-            or named.setdefault(name, label) != label
-        ):
+        is_name = is_list(term) and name not in meanings and not _DENIAL.match(name)
+        if not is_name or named.setdefault(name, label) != label:
             raise LabelError(
                 f"Row {where}: the list of findings holds something other than their names.",
                 remedy="Write names alone, with | or ; between them.",
             )
-    if nothing and "yes" in named.values():
+    if says_nothing and "yes" in named.values():
         raise LabelError(
             f"Row {where} lists a finding, and also says that there is none.",
             remedy="Remove one of the two.",
@@ -144,11 +159,6 @@ def _read_list(
 
 def _check_distinct(first: Mapping[str, Where], synonyms: Callable[[str], object]) -> None:
     """Under two spellings, each row of one would count as a negative of the other."""
-    if len(first) > MOST_LISTED:
-        raise LabelError(
-            f"The list of findings has over {MOST_LISTED} different entries.",
-            remedy="If it is free text, say so: --column HEADING=report.",
-        )
     for name, where in first.items():
         for other in _alike(name, first.keys() - {name}, synonyms):
             earlier, later = sorted((where, first[other]))

@@ -65,6 +65,7 @@ _PRIVATE = re.compile(
     r"|ssn|nhs|address|street|zip|postcode|phone|telephone|e ?mail)\b|geb(urt|oorte)|naissance"
     r"|nacimiento"
 )
+_LEGEND = re.compile(r"(?i)[(\[]? *\b(y/n|yes/no|1/0|0/1|1 ?= ?yes.*) *[)\]]?|[?:*]+ *$")
 _NOT_DATA = re.compile(
     r"\b(date|time|datum|year|id|uid|number|index|row|notes?|comments?|remarks?|reason|description"
     r"|radiologist|reader|rater|annotator|reviewer|physician|doctor|dr|technologist|operator|by"
@@ -122,13 +123,21 @@ def understand(
         )
     if stated and (role, stated) != (Role.PRIVATE, Role.IGNORE):
         role, why = stated, "--column says so"
-    name = (role is Role.GROUP and attribute_of(heading)) or finding_key(heading)
-    return Column(position, heading, role, name if role in (Role.FINDING, Role.GROUP) else "", why)
+    name = (role is Role.GROUP and attribute_of(heading)) or _named(heading)
+    name = name if role in (Role.FINDING, Role.GROUP) else ""
+    return Column(position, heading or f"(column {position + 1})", role, name, why)
+
+
+def _named(heading: str) -> str:
+    """`Effusion (Y/N)?` names `effusion`."""
+    return finding_key(_LEGEND.sub("", heading)) or finding_key(heading)
 
 
 def _role(
     heading: str, cells: Sequence[str], meanings: Mapping[str, Label], known: Collection[str]
 ) -> tuple[Role, str]:
+    if not heading:
+        return Role.IGNORE, "it has no heading"
     labels = sum(word(cell) in meanings for cell in cells)
     recorded = [cell for cell in cells if is_recorded(cell)]
     role = role_by_heading(heading)
@@ -143,7 +152,7 @@ def _role(
         return role or Role.GROUP, "its heading"
 
     words = re.sub(r"[\W_]+", " ", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", heading)).casefold().strip()
-    if finding_key(heading) in known:
+    if _named(heading) in known:
         return Role.FINDING, "its heading"
     if _PRIVATE.search(words):
         return Role.PRIVATE, "it may identify someone"

@@ -18,7 +18,7 @@ from overread.studies import limits
 from overread.studies.exclusion import Excluded, Reason
 
 # pydicom quotes the values that it dislikes, and those can be names.
-logging.getLogger("pydicom").disabled = True
+logging.getLogger("pydicom").propagate = False
 warnings.filterwarnings("ignore", module="pydicom")
 
 _STORAGE = "1.2.840.10008.5.1.4.1.1."

@@ -26,8 +26,7 @@ def identify(header: Header, location: str, name: str, pseudonym: Pseudonym) -> 
         forms += [("unpadded", accession.lstrip("0")), ("rounded", _rounded(accession))]
     if name:
         forms.append(("name", _SUFFIX.sub("", _path(name))))
-    patient = header.patient or keys.get("study", "")
-    image = keys.get("image") or location
+    patient, image = header.patient, keys.get("image") or location
     instance = f"{patient} {keys.get('study')} {accession} {image}"
     return Identity(
         instance=pseudonym("instance", instance),
@@ -73,7 +72,7 @@ class Index:
                     f"Row {where}: the {kind} key fits more than one image.",
                     remedy="Key the row by the file's name together with its folder.",
                 )
-            if len({image.patient for image in images}) > 1:
+            if len({image.patient or image.study for image in images}) > 1:
                 raise LabelError(
                     f"Row {where}: the {kind} key belongs to more than one patient.",
                     remedy="Key the sheet by StudyInstanceUID or SOPInstanceUID instead.",

@@ -1,8 +1,9 @@
 """What a label sheet says: the role of each column, and each row's keys, labels and groups."""
 
 import re
+import unicodedata
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -28,10 +29,10 @@ class Hints:
 
 @dataclass(frozen=True, slots=True)
 class Entry:
-    """One row. `keys` are by column, and an empty label is unlabelled."""
+    """One row. `keys` are as `numbered` gives them, and an empty label is unlabelled."""
 
     where: Where
-    keys: Mapping[Role, str] = field(repr=False)
+    keys: Mapping[tuple[Role, int], str] = field(repr=False)
     labels: Mapping[str, Label] = field(default_factory=dict, repr=False)
     groups: Mapping[str, str] = field(default_factory=dict, repr=False)
     patient: str = field(default="", repr=False)
@@ -95,7 +96,8 @@ def read_sheet(path: Path, wording: Wording, hints: Hints | None = None) -> Shee
             remedy="`overread ingest --dry-run` lists its columns.",
         )
 
-    columns, skipped = {}, []
+    columns: dict[str, list[Column]] = {}
+    skipped: list[Where] = []
     entries: list[Entry] = []
     lists: dict[Where, str] = {}
     meanings = hints.vocabulary.meanings()
@@ -104,18 +106,12 @@ def read_sheet(path: Path, wording: Wording, hints: Hints | None = None) -> Shee
         asides = {row.number for row in table.rows if _is_aside(row, table)}
         rows = [row for row in table.rows if row.number not in asides]
         skipped += [Where(name, number) for number in sorted(asides)]
-        columns[name] = found = [
-            understand(
-                n,
-                heading,
-                [r[n] for r in rows],
-                stated.get(squashed(heading)),
-                meanings,
-                wording.findings,
-            )
-            for n, heading in enumerate(table.header.cells)
-            if heading
-        ]
+        columns[name] = found = []
+        for n in range(max(len(row.cells) for row in (table.header, *rows))):
+            heading, cells = table.header[n], [row[n] for row in rows]
+            if heading or any(cells):
+                role = stated.get(squashed(heading))
+                found.append(understand(n, heading, cells, role, meanings, wording.findings))
         _check_columns(found)
         _check_widths(table, rows, name)
         entries += _entries(rows, found, name, meanings)
@@ -127,6 +123,17 @@ def read_sheet(path: Path, wording: Wording, hints: Hints | None = None) -> Shee
     return Sheet(columns, entries, skipped)
 
 
+def numbered(cells: Iterable[tuple[Role, str]]) -> dict[tuple[Role, int], str]:
+    """A row's keys, by their role and their place among the columns that have it."""
+    met: Counter[Role] = Counter()
+    keys = {}
+    for role, cell in cells:
+        met[role] += 1
+        if cell and role in KEY_KINDS:
+            keys[role, met[role]] = cell
+    return keys
+
+
 def group_value(attribute: str, cell: str) -> str:
     """Age, sex and view take the same few values as they do from a header."""
     if attribute == "age":
@@ -135,7 +142,8 @@ def group_value(attribute: str, cell: str) -> str:
         return sex_group(cell)
     if attribute == "view":
         return cell.upper() if cell.upper() in VIEWS else UNKNOWN
-    return " ".join(cell.split()) if is_recorded(cell) or word(cell) == "none" else UNKNOWN
+    plain = " ".join(unicodedata.normalize("NFKC", cell).split())
+    return plain if is_recorded(cell) or word(cell) == "none" else UNKNOWN
 
 
 def _known(groups: Mapping[str, str]) -> dict[str, str]:
@@ -158,7 +166,7 @@ def _is_aside(row: Row, table: Table) -> bool:
 
 def _check_columns(columns: Sequence[Column]) -> None:
     met: dict[tuple[Role, str], Column] = {}
-    for column in _having(columns, *KEY_KINDS, Role.FINDING, Role.LIST, Role.GROUP):
+    for column in _having(columns, Role.FINDING, Role.LIST, Role.GROUP):
         if (first := met.setdefault((column.role, column.name), column)) is not column:
             raise LabelError(
                 f"Two columns, {first.heading!r} and {column.heading!r}, stand for the same thing.",
@@ -167,10 +175,8 @@ def _check_columns(columns: Sequence[Column]) -> None:
 
 
 def _check_widths(table: Table, rows: Sequence[Row], worksheet: str) -> None:
-    width = max(n for n, heading in enumerate(table.header.cells, start=1) if heading)
-    # A spreadsheet pads the header to the widest row, so a longer row was not written by one.
     for row in rows if table.ragged else ():
-        if any(row.cells[max(width, len(table.header.cells)) :]):
+        if any(row.cells[len(table.header.cells) :]):
             raise LabelError(
                 f"Row {Where(worksheet, row.number)} has more cells than the header.",
                 remedy="Put quotation marks around any cell that holds the separator.",
@@ -199,7 +205,7 @@ def _entries(
         report = "\n".join(filter(None, (row[column.position] for column in reports)))
         yield Entry(
             where,
-            {column.role: row[column.position] for column in keys if row[column.position]},
+            numbered((column.role, row[column.position]) for column in keys),
             labels,
             {column.name: spelt[row[column.position]] for column, spelt in groups},
             row[patients[0].position] if patients else "",

@@ -20,6 +20,7 @@ _CREDITS = 36
 _SIDE = 1600
 _STROKE = 9
 _CONTRAST = 70
+_NEARLY_WHITE = 225
 _MOST_MARKS = 2000
 
 
@@ -76,7 +77,9 @@ def _spread(grey: NDArray[np.uint8], extreme: np.ufunc) -> NDArray[np.uint8]:
 def _marks(grey: NDArray[np.uint8]) -> list[Box]:
     """Thin light shapes of a letter's size and build."""
     relief = grey - _spread(_spread(grey, np.minimum), np.maximum)
-    ink = (relief >= _CONTRAST) & (relief > _spread(relief, np.maximum) // 2)
+    # Over bone or the abdomen, even pure white stands out only a little.
+    stark = (relief >= _CONTRAST) | ((relief >= _CONTRAST // 3) & (grey >= _NEARLY_WHITE))
+    ink = stark & (relief > _spread(relief, np.maximum) // 2)
     rows = np.flatnonzero(ndimage.binary_dilation(ink.any(axis=1)))
     if not len(rows):
         return []

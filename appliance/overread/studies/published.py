@@ -54,7 +54,7 @@ def _mediconfusion(rows: Rows) -> Iterator[tuple[Where, Record]]:
         for side in "12":
             local = cell_text(row.get(f"im_{side}_local"))
             yield (
-                Where(f"image {side}", where.number),
+                Where(f"pair {row.get('id', where.number)}", int(side)),
                 {
                     "image": row.get(f"im_{side}"),
                     "image id": local and f"{local}.jpg",

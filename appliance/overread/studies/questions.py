@@ -4,7 +4,7 @@ import json
 import re
 import string
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -12,8 +12,8 @@ from overread.core.cohort import YES_NO, Case, Item
 from overread.core.errors import LabelError, listed
 from overread.core.hashing import digest
 from overread.studies import limits, published
-from overread.studies.columns import KEY_KINDS, Role, attribute_of, role_by_heading, squashed
-from overread.studies.labels import Entry, group_value
+from overread.studies.columns import Role, attribute_of, role_by_heading, squashed
+from overread.studies.labels import Entry, group_value, numbered
 from overread.studies.published import Record
 from overread.studies.table import Where, cell_text, decoded, read_bounded, read_tables
 
@@ -83,13 +83,15 @@ def read_questions(path: Path, split: str | None = None) -> QuestionSet:
             rejected[where] = str(cause)
             continue
         # Two references for an open question can both be right.
-        same = (*asked.about.keys.values(), asked.question.casefold(), asked.texts, asked.pair)
-        first = questions.setdefault((*same, None if asked.options else asked.gold), asked)
+        reference = None if asked.options else asked.gold
+        images = tuple(asked.about.keys.values())
+        same = images, asked.question.casefold(), asked.texts, asked.pair, reference
+        first = questions.setdefault(same, asked)
         if first.gold != asked.gold:
             rejected.setdefault(where, f"row {first.about.where} answers it differently")
             rejected.setdefault(first.about.where, f"row {where} answers it differently")
         elif asked.paraphrases and not first.paraphrases:
-            questions[*same, None if asked.options else asked.gold] = asked
+            questions[same] = asked
     if rejected and format_ == published.OWN:
         where = min(rejected)
         raise LabelError(
@@ -108,6 +110,8 @@ def _document(path: Path) -> list[tuple[Where, Record]]:
     if path.suffix.lower() not in (".json", ".jsonl", ".ndjson"):
         return list(_table_rows(path))
     text = decoded(read_bounded(path)).lstrip("\ufeff")
+    if text.count("{") + text.count("[") > limits.JSON_NESTS:
+        raise _unreadable(f"is past the limit of {limits.JSON_NESTS:,} objects and lists")
     try:
         whole = json.loads(text)
     except (ValueError, RecursionError):
@@ -161,7 +165,7 @@ def _question(where: Where, record: Record) -> Question:
         )
 
     texts = _options(
-        fields.get("options") or fields.get("choices") or _numbered(fields, "option[a-h]")
+        fields.get("options") or fields.get("choices") or _series(fields, "option[a-h]")
     )
     options = tuple(LETTERS[: len(texts)])
     says_yes_or_no = not texts and answer.casefold().rstrip(".") in YES_NO
@@ -173,7 +177,7 @@ def _question(where: Where, record: Record) -> Question:
     ):
         options, texts = YES_NO, ()
     abnormal = _text(fields.get("abnormal"))
-    paraphrases = _entries(fields.get("paraphrases") or _numbered(fields, r"paraphrase\d*"))
+    paraphrases = _entries(fields.get("paraphrases") or _series(fields, r"paraphrase\d*"))
     return Question(
         about,
         question,
@@ -189,13 +193,13 @@ def _question(where: Where, record: Record) -> Question:
 
 def _about(where: Where, record: Record) -> Entry:
     cells = {name: text for name, value in record.items() if (text := _text(value))}
-    roles = {role: cell for name, cell in cells.items() if (role := role_by_heading(name))}
+    roles = [(role, cell) for name, cell in cells.items() if (role := role_by_heading(name))]
     groups = {group: cell for name, cell in cells.items() if (group := attribute_of(name))}
-    entry = Entry(where, {role: cell for role, cell in roles.items() if role in KEY_KINDS})
-    return replace(
-        entry,
+    return Entry(
+        where,
+        numbered(roles),
         groups={name: group_value(name, cell) for name, cell in groups.items()},
-        patient=roles.get(Role.PATIENT, ""),
+        patient=next((cell for role, cell in roles if role is Role.PATIENT), ""),
     )
 
 
@@ -205,7 +209,7 @@ def _text(value: object) -> str:
     return " ".join(cell_text(value).encode(errors="replace").decode().split())
 
 
-def _numbered(fields: Record, pattern: str) -> list[object]:
+def _series(fields: Record, pattern: str) -> list[object]:
     """Such as the columns `Option A` and `Option B`."""
     return [fields[name] for name in sorted(fields) if re.fullmatch(pattern, name)]
 

@@ -4,10 +4,12 @@ import csv
 import io
 import re
 import sys
+import unicodedata
 import warnings
 import zipfile
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
+from itertools import islice
 from pathlib import Path
 
 import charset_normalizer
@@ -98,9 +100,14 @@ _Sheets = Iterator[tuple[str, bool, Iterable[Sequence[object]]]]
 
 
 def _xlsx(content: bytes) -> _Sheets:
-    parts = zipfile.ZipFile(io.BytesIO(content)).infolist()
+    archive = zipfile.ZipFile(io.BytesIO(content))
+    parts = archive.infolist()
     if sum(part.file_size for part in parts) > limits.WORKBOOK_BYTES:
         raise _too_large(f"{limits.WORKBOOK_BYTES // limits.MIB} MiB, unpacked")
+    # Parsing would take a minute to find this out.
+    rows = (archive.open(part).read(part.file_size).count(b"</row>") for part in parts)
+    if sum(rows) > limits.SHEET_ROWS:
+        raise _too_large(f"{limits.SHEET_ROWS:,} rows")
     book = openpyxl.load_workbook(io.BytesIO(content), read_only=True, data_only=True)
     for sheet in book.worksheets:
         sheet.reset_dimensions()  # the stated size can be wrong
@@ -138,18 +145,16 @@ def _workbook(sheets: _Sheets, is_heading: Callable[[str], bool], only: str | No
 def _delimited(text: str, is_heading: Callable[[str], bool]) -> list[Table]:
     text = re.sub(r'\A"?sep=."?\s*?[\r\n]+', "", text)  # a hint to Excel, which hides that line
 
+    if max(map(text.count, _SEPARATORS)) > limits.SHEET_CELLS:
+        raise _too_large(f"{limits.SHEET_CELLS:,} cells")
+
     def records(separator: str, strict: bool) -> Iterator[list[str]]:
         lines = io.StringIO(text, newline="")
         return csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=strict)
 
     def width(separator: str) -> int:
         try:
-            top = [
-                row
-                for _, row in zip(
-                    range(_TITLE_ROWS), _rows(records(separator, False)), strict=False
-                )
-            ]
+            top = list(islice(_rows(records(separator, False)), _TITLE_ROWS))
         except csv.Error:
             return 0
         return _filled(header) if (header := _header(top, is_heading)) else 0
@@ -199,7 +204,9 @@ def cell_text(cell: object) -> str:
     if isinstance(cell, float) and cell.is_integer():
         cell = int(cell)
     text = "" if cell is None else str(cell)
-    text = (text if text.isascii() else text.translate(_INVISIBLE)).strip()
+    text = (
+        text if text.isascii() else unicodedata.normalize("NFC", text.translate(_INVISIBLE))
+    ).strip()
     # Two ways to make Excel keep a number as text.
     if text.startswith(("=", "'")) and (kept := re.fullmatch(r'="([^"]*)"|\'(\d+)', text)):
         text = kept[1] or kept[2] or ""
