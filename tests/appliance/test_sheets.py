@@ -303,6 +303,19 @@ def test_a_column_that_was_sorted_alone_is_caught_by_the_patient_id(site):
         site("Accession,PatientID,Mass\nA2,P1,1\nA1,P2,0\n")
 
 
+def test_two_key_columns_must_agree_and_a_file_name_is_the_last_resort(site):
+    for number in "12":
+        film(site.export / number, AccessionNumber=f"A{number}", StudyInstanceUID=f"1.{number}")
+    with pytest.raises(LabelError, match="Row 2: its key columns"):
+        site("Accession,StudyUID,Mass\nA2,1.1,1\nA1,1.2,0\n")
+    site("File,Accession,Mass\n1,A1,1\n2,A7,0\n")
+    assert labels_by_file(site) == {"1": "yes"}
+
+
+def test_a_diagnosis_beside_finding_columns_gives_no_labels(read):
+    assert said(read("Accession,Diagnosis,Mass\nA,COPD,1\n")) == [{"mass": "yes"}]
+
+
 def test_a_run_keeps_the_groups_and_labels_that_it_started_with(site):
     film(site.export / "a", AccessionNumber="A")
     site("Accession,Mass,Site\nA,1,East\n")

@@ -42,13 +42,18 @@ def join(vault: Vault, entries: Sequence[Entry], images: Sequence[Identity], wha
     for entry in entries:
         for column, key in entry.keys.items():
             columns[column][entry.where] = key
-    # Where two fit as well, the one that names an image most exactly.
     fitting = {
-        (column, kind): sum(index.fits(kind, key) for key in columns[column].values())
+        (column, kind): {
+            where: positions
+            for where, key in columns[column].items()
+            if (positions := index.fitting(kind, key))
+        }
         for column in sorted(columns, key=lambda column: list(KEY_KINDS).index(column[0]))
         for kind in KEY_KINDS[column[0]]
     }
-    column, kind = max(fitting, key=fitting.__getitem__, default=((Role.FILE, 1), "file"))
+    # File names repeat from one export to the next, so they serve only where nothing else does.
+    usable = {way: fits for way, fits in fitting.items() if fits and way[1] != "file"} or fitting
+    column, kind = max(usable, key=lambda way: len(usable[way]), default=((Role.FILE, 1), "file"))
     found = index.match(kind, columns[column])
     if not any(found.values()):
         for entry in entries:
@@ -67,6 +72,8 @@ def join(vault: Vault, entries: Sequence[Entry], images: Sequence[Identity], wha
     for rows in (*repeats.values(), *joined.by_image([i.instance for i in images]).values()):
         merged(rows)
     _check_patients(vault, joined, images)
+    for other in usable.values() if kind != "file" else ():
+        _check_agreement(found, other, images)
     return joined
 
 
@@ -79,6 +86,21 @@ def merged(rows: Sequence[Entry]) -> Entry:
         if (more := whole.merged(row)) != whole:
             whole, distinct = more, [*distinct, row]
     return whole
+
+
+def _check_agreement(
+    found: Mapping[Where, Sequence[int]],
+    other: Mapping[Where, Sequence[int]],
+    images: Sequence[Identity],
+) -> None:
+    for where in sorted(found.keys() & other.keys()):
+        ours, theirs = ({images[n].study for n in way[where]} for way in (found, other))
+        if ours and not ours & theirs:
+            raise LabelError(
+                f"Row {where}: its key columns name different studies.",
+                remedy="Check that no column was sorted apart from the others, or leave one out "
+                "with --column HEADING=ignore.",
+            )
 
 
 def _check_patients(vault: Vault, joined: Join, images: Sequence[Identity]) -> None:

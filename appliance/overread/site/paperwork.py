@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -13,11 +13,14 @@ from overread.findings.shortcuts import shortcuts
 from overread.site import labelling
 from overread.site.labelling import Join
 from overread.studies.columns import Role
-from overread.studies.labels import Hints, Sheet, read_sheet
+from overread.studies.labels import Entry, Hints, Sheet, read_sheet
 from overread.studies.questions import Question, QuestionSet, read_questions
 from overread.studies.table import Where
 from overread.studies.wording import Wording, read_wording
 from overread.vault.store import Vault
+
+# Such as ")" or "0 cm?", left by a script that cut up a report.
+_FRAGMENT = re.compile(r"[,;:.)]|\d.{0,12}$")
 
 Same = Sequence[str | None]
 """For each position that was searched, the image that it turned out to be, if it was taken."""
@@ -151,13 +154,11 @@ class Attachments:
                 "unmatched_rows": len(left),
                 "unmatched_row_numbers": _numbers(left),
                 "skipped_row_numbers": _numbers(sheet.skipped),
-                "warnings": list(_sheet_warnings(sheet, self.label_counts(same, cases))),
+                "warnings": [
+                    *_sheet_warnings(sheet, self.label_counts(same, cases)),
+                    *_spread(rows, cases),
+                ],
             }
-            spread = Counter(entry.where for image in cases for entry in rows.get(image, ()))
-            if shared := sorted(where for where, count in spread.items() if count > 1):
-                outcome["warnings"].append(
-                    f"{len(shared)} rows label more than one case each, first row {shared[0]}."
-                )
         if asked:
             by_image = self._asked(same)
             reached |= by_image.keys()
@@ -184,7 +185,7 @@ def _positions(joined: Join | None) -> set[int]:
 
 
 def _numbers(rows: Sequence[Where]) -> list[int | str]:
-    return [str(where) if where.worksheet else where.number for where in rows]
+    return [where.cited for where in rows]
 
 
 def _sheet_warnings(sheet: Sheet, counts: Mapping[str, Mapping[str, int]]) -> Iterator[str]:
@@ -192,9 +193,8 @@ def _sheet_warnings(sheet: Sheet, counts: Mapping[str, Mapping[str, int]]) -> It
         yield f"Worksheets read together: {listed(sheet.columns)}. --worksheet picks one."
     if not counts:
         yield "The label sheet has no finding column, so it gives no questions."
-    if ticked := [
-        f for f, n in counts.items() if n["positive"] and n["unlabelled"] and not n["negative"]
-    ]:
+    one_sided = (f for f, n in counts.items() if n["positive"] and not n["negative"])
+    if ticked := [finding for finding in one_sided if counts[finding]["unlabelled"]]:
         yield (
             f"No study is negative for: {listed(ticked)}. "
             "If a blank means absent, give --blank negative."
@@ -207,18 +207,19 @@ def _sheet_warnings(sheet: Sheet, counts: Mapping[str, Mapping[str, int]]) -> It
         )
 
 
+def _spread(rows: Mapping[str, Sequence[Entry]], cases: Iterable[str]) -> Iterator[str]:
+    counts = Counter(entry.where for image in cases for entry in rows.get(image, ()))
+    if shared := [where for where, count in counts.items() if count > 1]:
+        yield f"{len(shared)} rows label more than one case each, beginning with {min(shared)}."
+
+
 def _account(asked: QuestionSet, placed: Mapping[Where, Question]) -> dict[str, Any]:
     return {
         "format": asked.format,
         "read": len(asked.questions),
         "matched": len(placed),
         "repeated": asked.repeated,
-        "rejected": [
-            {"row": row, "reason": reason}
-            for row, reason in zip(
-                _numbers(list(asked.rejected)), asked.rejected.values(), strict=True
-            )
-        ],
+        "rejected": [{"row": where.cited, "reason": why} for where, why in asked.rejected.items()],
         "unmatched_row_numbers": _numbers(
             [each.about.where for each in asked.questions if each.about.where not in placed]
         ),
@@ -230,14 +231,7 @@ def _set_warnings(asked: QuestionSet, placed: Sequence[Question]) -> Iterator[st
     pairs: dict[str, list[str]] = {}
     for question in placed:
         pairs.setdefault(question.pair, []).append(question.gold)
-    if broken := sum(
-        len(golds) != 2 or golds[0] == golds[1] for pair, golds in pairs.items() if pair
-    ):
-        yield f"{broken} pairs lack one of their two images, or have the same answer for both."
-    # Such as ") " or "0 cm?", left by the script that cut up a report.
-    if cut := [
-        q.about.where
-        for q in placed
-        if not re.match(r"[-\s\"'(\[\u00bf]*[^\W\d]", q.question) and len(q.question) < 30
-    ]:
-        yield f"These rows may hold only a fragment of a question: {', '.join(map(str, cut[:10]))}."
+    if broken := [p for p, golds in pairs.items() if p and (len(golds), len({*golds})) != (2, 2)]:
+        yield f"{len(broken)} pairs lack one of their two images, or have one answer for both."
+    if cut := [str(each.about.where) for each in placed if _FRAGMENT.match(each.question)]:
+        yield f"These rows may hold only a fragment of a question: {', '.join(cut[:10])}."

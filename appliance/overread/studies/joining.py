@@ -3,7 +3,7 @@
 import re
 import unicodedata
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import TypeAlias
 
 from overread.core.errors import LabelError
@@ -48,12 +48,12 @@ class Index:
             for key in image.keys:
                 self._named[key].append(position)
 
-    def fits(self, kind: KeyKind, key: str) -> bool:
-        """Whether the key could be of this kind, ambiguous or not."""
+    def fitting(self, kind: KeyKind, key: str) -> list[int]:
+        """Every image that the key could mean, as one of this kind."""
         if kind == "file":
-            return bool(self._by_path(key) or self._by_name(key))
-        loosely = kind == "accession" and self._find("unpadded", _spelt(key))
-        return bool(self._find(kind, _spelt(key)) or loosely)
+            return self._by_path(key) or self._by_name(key)
+        loosely = self._find("unpadded", _spelt(key)) if kind == "accession" else []
+        return self._find(kind, _spelt(key)) + loosely
 
     def match(self, kind: KeyKind, keys: Mapping[Where, str]) -> dict[Where, list[int]]:
         """Each row's images, or `LabelError` if a key could mean more than one thing."""
@@ -162,8 +162,7 @@ def _path(written: str) -> str:
 
 def _tails(written: str) -> Iterator[str]:
     """The ends of a path, the longest first, each with and without its extension."""
-    parts: Iterable[str] = _path(written).split("/")[-_DEEPEST:]
-    tail = "/".join(parts)
+    tail = "/".join(_path(written).split("/")[-_DEEPEST:])
     while tail:
         yield tail
         yield _SUFFIX.sub("", tail)

@@ -106,13 +106,7 @@ def read_sheet(path: Path, wording: Wording, hints: Hints | None = None) -> Shee
         asides = {row.number for row in table.rows if _is_aside(row, table)}
         rows = [row for row in table.rows if row.number not in asides]
         skipped += [Where(name, number) for number in sorted(asides)]
-        columns[name] = found = []
-        for n in range(max(len(row.cells) for row in (table.header, *rows))):
-            heading, cells = table.header[n], [row[n] for row in rows]
-            if heading or any(cells):
-                role = stated.get(squashed(heading))
-                found.append(understand(n, heading, cells, role, meanings, wording.findings))
-        _check_columns(found)
+        columns[name] = found = _columns(table.header, rows, stated, meanings, wording)
         _check_widths(table, rows, name)
         entries += _entries(rows, found, name, meanings)
         for column in _having(found, Role.LIST):
@@ -162,6 +156,27 @@ def _is_aside(row: Row, table: Table) -> bool:
     first, *rest = filter(None, row.cells)
     is_note = not rest and " " in first and not re.search(r"\.\w{3,4}$", first)
     return is_note or bool(_TOTAL.fullmatch(first)) or row.cells == table.header.cells
+
+
+def _columns(
+    header: Row,
+    rows: Sequence[Row],
+    stated: Mapping[str, Role],
+    meanings: Mapping[str, Label],
+    wording: Wording,
+) -> list[Column]:
+    found = []
+    for n in range(max(len(row.cells) for row in (header, *rows))):
+        heading, cells = header[n], [row[n] for row in rows]
+        if heading or any(cells):
+            role = stated.get(squashed(heading))
+            found.append(understand(n, heading, cells, role, meanings, wording.findings))
+    # Beside the findings' own columns, "Diagnosis" is more likely the referrer's than the image's.
+    for n, column in enumerate(found if _having(found, Role.FINDING) else ()):
+        if column.role is Role.LIST and squashed(column.heading) not in stated:
+            found[n] = replace(column, role=Role.IGNORE, why="findings have columns of their own")
+    _check_columns(found)
+    return found
 
 
 def _check_columns(columns: Sequence[Column]) -> None:

@@ -33,8 +33,12 @@ class Where:
     worksheet: str
     number: int
 
+    @property
+    def cited(self) -> int | str:
+        return f"{self.number} of {self.worksheet!r}" if self.worksheet else self.number
+
     def __str__(self) -> str:
-        return f"{self.number} of {self.worksheet!r}" if self.worksheet else str(self.number)
+        return str(self.cited)
 
 
 @dataclass(frozen=True, slots=True)
