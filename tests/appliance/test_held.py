@@ -56,6 +56,12 @@ def test_markers_are_no_identifiers(marker, size):
     assert not suspect_text(image_of(lettered(marker, size=size)))
 
 
+@pytest.mark.parametrize("spread", [10, 40, 80])
+def test_noise_is_no_writing(spread):
+    noise = np.random.default_rng(0).normal(128, spread, (768, 768))
+    assert not suspect_text(Image.fromarray(np.uint8(noise.clip(0, 255))))
+
+
 @pytest.fixture
 def waiting(site):
     """The id of a labelled film with a name on it that its header denies."""

@@ -65,17 +65,27 @@ def ingest(
         if dry_run:
             return {"cohort": cohort, "dry_run": True, **_rehearsed(survey, attachments, files)}
 
-        vault.cohorts.begin_ingest(cohort, intake.stored_rule)
-        taking = _Taking(survey, attachments.public)
-        taking.take(survey.studies(), progress)
-        same = [taking.member_of.get(each.source) for each in survey.found]
-        same += [member.id for member in survey.members]
-        with vault.cohorts.together():
-            warnings = attachments.attach(vault, cohort, same)
-            reasons = ((vault.pseudonym("file", s.location), taking.reason(s)) for s in files)
-            vault.cohorts.exclude(cohort, reasons)
-            vault.cohorts.finish_ingest(cohort, papers.findings)
-        return {"cohort": cohort, **_summary(taking, attachments, same, files, warnings)}
+        summary = _carried_out(survey, attachments, files, progress)
+        del papers, survey, attachments  # the cohort's questions take their place in memory
+        counts = census(vault.cohorts.load(cohort), vault.cohorts.findings(cohort))
+        return {"cohort": cohort, **counts, **summary}
+
+
+def _carried_out(
+    survey: Survey, attachments: Attachments, files: Sequence[Source], progress: Progress
+) -> dict[str, Any]:
+    vault, cohort = survey.intake.vault, survey.intake.cohort
+    vault.cohorts.begin_ingest(cohort, survey.intake.stored_rule)
+    taking = _Taking(survey, attachments.public)
+    taking.take(survey.studies(), progress)
+    same = [taking.member_of.get(each.source) for each in survey.found]
+    same += [member.id for member in survey.members]
+    with vault.cohorts.together():
+        warnings = attachments.attach(vault, cohort, same)
+        reasons = ((vault.pseudonym("file", file.location), taking.reason(file)) for file in files)
+        vault.cohorts.exclude(cohort, reasons)
+        vault.cohorts.finish_ingest(cohort, attachments.papers.findings)
+    return _summary(taking, attachments, same, files, warnings)
 
 
 @dataclass(slots=True)
@@ -172,7 +182,6 @@ def _summary(
             "In a cohort made with --pick all, each image is a case."
         )
     return {
-        **census(vault.cohorts.load(cohort), vault.cohorts.findings(cohort)),
         "added": taking.counts["added"],
         "held": sum(picked[name].hold is not Hold.DISCARDED for name in held),
         "windows_ignored": taking.counts["windows_ignored"],

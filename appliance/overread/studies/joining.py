@@ -1,6 +1,7 @@
 """Which images a key names. Both sides are compared as pseudonyms, so it works from the vault."""
 
 import re
+import sys
 import unicodedata
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -33,7 +34,8 @@ def identify(header: Header, location: str, name: str, pseudonym: Pseudonym) -> 
         uid=pseudonym("image", image),
         study=pseudonym("study", f"{patient} {keys.get('study') or accession or instance}"),
         patient=patient and pseudonym("patient", patient),
-        keys=tuple(sorted({pseudonym(*form) for form in forms if form[1]})),
+        # Interned, so that a member that is read back from the vault shares them.
+        keys=tuple(sorted({sys.intern(pseudonym(*form)) for form in forms if form[1]})),
     )
 
 

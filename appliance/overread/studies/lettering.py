@@ -51,10 +51,15 @@ def lines_of(image: Image.Image) -> list[Line]:
     """Level lines of a word or more, light on dark or dark on light."""
     scale = -(-max(image.size) // _SIDE)
     grey = np.asarray(image.convert("L").reduce(scale))
-    light, dark = (_lines(_marks(shades)) for shades in (grey, ~grey))
+    found = [
+        line
+        for ink in map(_ink, (grey, ~grey))
+        for line in _lines(_marks(ink))
+        if _stands_out(line, ink)
+    ]
     # The gaps between letters look like marks of the other shade.
     kept: list[Line] = []
-    for line in sorted(light + dark, key=lambda line: -line.marks):
+    for line in sorted(found, key=lambda line: -line.marks):
         if not any(_overlap(line.box, other.box) for other in kept):
             kept.append(line)
     return [Line(Box(*(edge * scale for edge in line.box)), line.marks) for line in kept]
@@ -74,12 +79,24 @@ def _spread(grey: NDArray[np.uint8], extreme: np.ufunc) -> NDArray[np.uint8]:
     return grey
 
 
-def _marks(grey: NDArray[np.uint8]) -> list[Box]:
-    """Thin light shapes of a letter's size and build."""
+def _ink(grey: NDArray[np.uint8]) -> NDArray[np.bool_]:
+    """What is thin, and lighter than its surroundings."""
     relief = grey - _spread(_spread(grey, np.minimum), np.maximum)
     # Over bone or the abdomen, even pure white stands out only a little.
     stark = (relief >= _CONTRAST) | ((relief >= _CONTRAST // 3) & (grey >= _NEARLY_WHITE))
-    ink = stark & (relief > _spread(relief, np.maximum) // 2)
+    return stark & (relief > _spread(relief, np.maximum) // 2)
+
+
+def _stands_out(line: Line, ink: NDArray[np.bool_]) -> bool:
+    """Noise also falls into lines, but has no clear row just above or below them."""
+    left, top, right, bottom = line.box
+    rows = np.pad(ink[:, left:right].mean(axis=1), 2)[top : bottom + 4]
+    close_set = right - left <= 2 * line.marks * _height(line.box)
+    return close_set and bool(min(rows[:2].mean(), rows[-2:].mean()) < rows[2:-2].mean() / 4)
+
+
+def _marks(ink: NDArray[np.bool_]) -> list[Box]:
+    """Shapes of a letter's size and build."""
     rows = np.flatnonzero(ndimage.binary_dilation(ink.any(axis=1)))
     if not len(rows):
         return []

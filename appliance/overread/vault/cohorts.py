@@ -208,7 +208,9 @@ def _member(row: Mapping[str, Any]) -> Member:
     record = json.loads(row["record"])
     return Member(
         row["id"],
-        Identity(**{**record["identity"], "keys": tuple(record["identity"]["keys"])}),
+        Identity(
+            **{**record["identity"], "keys": tuple(map(sys.intern, record["identity"]["keys"]))}
+        ),
         row["original"],
         Place(**record["place"]),
         record["recorded"],
