@@ -19,6 +19,7 @@ TEXTS = (
     "PORTABLE SEMI-UPRIGHT",
     "EXAMPLE^ANN 12345678",
     "Doe, Jane\nMRN 4821193\nDOB 1950-03-04",
+    "EXAMPLE^ANN\nID 90417733",
     "DOE JOHN\n90417733",
 )
 PLACES = {"top left": (0.02, 0.015), "over the abdomen": (0.5, 0.88)}

@@ -50,6 +50,10 @@ def test_a_name_and_a_number_are_found(how):
     assert suspect_text(image_of(lettered(NAME, **how)))
 
 
+def test_a_name_above_a_number_is_found():
+    assert suspect_text(image_of(lettered("EXAMPLE, ANNA\n904177335", size=18)))
+
+
 @pytest.mark.parametrize("marker", ["", "L", "PORTABLE", "R  AP PORTABLE", "PORTABLE\nSEMI-ERECT"])
 @pytest.mark.parametrize("size", [12, 28])
 def test_markers_are_no_identifiers(marker, size):

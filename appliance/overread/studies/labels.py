@@ -206,7 +206,7 @@ def _entries(
     keys, patients, reports = (
         _having(columns, *r) for r in (KEY_KINDS, [Role.PATIENT], [Role.REPORT])
     )
-    private = _having(columns, *KEY_KINDS, Role.PATIENT, Role.PRIVATE)
+    private = _having(columns, Role.PRIVATE)
     for row in rows:
         where, labels = Where(worksheet, row.number), {}
         for column, meant in findings:
@@ -224,7 +224,7 @@ def _entries(
             labels,
             {column.name: spelt[row[column.position]] for column, spelt in groups},
             row[patients[0].position] if patients else "",
-            report and _scrubbed(report, [row[column.position] for column in private]),
+            report and _scrubbed(report, row, private, [*keys, *patients]),
         )
 
 
@@ -248,9 +248,10 @@ def _spellings(column: Column, rows: Sequence[Row]) -> dict[str, str]:
     return {cell: usual[word(value)] for cell, value in values.items()}
 
 
-def _scrubbed(report: str, identifiers: Sequence[str]) -> str:
+def _scrubbed(report: str, row: Row, private: Sequence[Column], keys: Sequence[Column]) -> str:
     """The report less its own row's names, dates and numbers. A word in lower case is no name."""
-    names = (name for cell in identifiers for name in re.findall(r"[^\W\d_]{3,}", cell))
+    identifiers = (row[column.position] for column in (*private, *keys))
+    names = re.findall(r"[^\W\d_]{3,}", " ".join(row[column.position] for column in private))
     for secret in sorted({*identifiers, *names}, key=len, reverse=True):
         if len(secret) >= 3 and secret.casefold() in report.casefold():
             report = re.sub(

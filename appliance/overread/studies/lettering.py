@@ -12,6 +12,7 @@ from PIL import Image
 from scipy import ndimage  # type: ignore[import-untyped, unused-ignore]
 
 LONG_LINE = 15
+TWO_LINES = 19
 MANY_MARKS = 24
 
 _WORD = 5
@@ -43,8 +44,17 @@ def suspect_text(image: Image.Image) -> bool:
     # Teaching files run their credits across the last two lines, in the smallest legible type.
     footer = [line for line in lines if line.box.top >= image.height - _FOOTER]
     credited = any(line.marks >= _CREDITS and _height(line.box) < 10 for line in footer)
-    marks = [line.marks for line in lines if not (credited and line in footer)]
-    return max(marks, default=0) >= LONG_LINE or sum(marks) >= MANY_MARKS
+    lines = [line for line in lines if not (credited and line in footer)]
+    return (
+        any(line.marks >= LONG_LINE for line in lines)
+        or sum(line.marks for line in lines) >= MANY_MARKS
+        or any(a.marks + b.marks >= TWO_LINES for a in lines for b in lines if _under(a.box, b.box))
+    )
+
+
+def _under(upper: Box, lower: Box) -> bool:
+    beside = upper.left < lower.right and lower.left < upper.right
+    return beside and upper.top < lower.top <= upper.bottom + 1.5 * _height(upper)
 
 
 def lines_of(image: Image.Image) -> list[Line]:

@@ -64,14 +64,14 @@ class _Unscorable(Exception):
 def read_questions(path: Path, split: str | None = None) -> QuestionSet:
     format_, records = published.recognised(_document(path))
     if split is not None:
-        splits = {cell_text(record.get("split")).casefold() for _, record in records}
+        splits = {_split(record) for _, record in records}
         if split.casefold() not in splits:
             raise LabelError(
                 f"The question set has no split {split!r}.",
                 remedy=f"Its splits are: {listed(splits - {''})}.",
             )
         records = [
-            r for r in records if cell_text(r[1].get("split")).casefold() == split.casefold()
+            (where, record) for where, record in records if _split(record) == split.casefold()
         ]
 
     questions: dict[object, Question] = {}
@@ -103,6 +103,12 @@ def read_questions(path: Path, split: str | None = None) -> QuestionSet:
         raise _unreadable("holds no question that can be scored")
     repeated = max(len(records) - len(kept) - len(rejected), 0)
     return QuestionSet(format_, kept, dict(sorted(rejected.items())), repeated)
+
+
+def _split(record: Record) -> str:
+    return next(
+        (_text(v).casefold() for name, v in record.items() if squashed(name) == "split"), ""
+    )
 
 
 def _document(path: Path) -> list[tuple[Where, Record]]:
