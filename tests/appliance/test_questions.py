@@ -7,7 +7,7 @@ import pytest
 
 from exports import picture, reasons
 from overread.core.errors import LabelError
-from overread.core.exchange import Generate
+from overread.core.exchange import Generate, Reply
 from overread.findings import words
 from overread.findings.shortcuts import shortcuts
 from overread.studies.questions import read_questions
@@ -90,6 +90,15 @@ def test_the_probes_put_and_read_each_closed_kind(site):
     assert figure(results.figures, "reliance.chance_agreement").value == 1
     assert not any("What is seen" in request.turns[0].text for request in model.asked)
     assert not any("finding" in each.by for each in results.figures)
+
+
+@pytest.mark.usefixtures("pictures")
+@pytest.mark.parametrize(("best", "warned"), [(-9.0, True), (-0.1, False)])
+def test_scores_that_leave_the_options_no_probability_are_warned_of(site, best, warned):
+    site(questions="image,question,answer,options,paraphrases\n0.png,Side?,A,left|right,Where?\n")
+    model = Scripted(lambda _: Reply(scores=(best, -12.0)))
+    notes = words.notes(run_audit(site.vault, model, probes=("reliance",)))
+    assert any("seldom begins" in note for note in notes) == warned
 
 
 @pytest.mark.usefixtures("pictures")
