@@ -37,7 +37,7 @@ def main(folder: Path) -> None:
                 ImageDraw.Draw(image).text(at, text, "white", font)
                 held[text, place] += suspect_text(image)
     for (text, place), count in held.items():
-        print(f"{text!r}, {place}: {count} of {len(files)} held")  # noqa: T201
+        print(f"{text!r}, {place}: {count} of {len(files)} held")
 
 
 if __name__ == "__main__":

@@ -73,7 +73,7 @@ def main(folder: Path, sheet: Path) -> None:
             copying = Process(target=multiply, args=(folder, sheet, times, export))
             copying.start()
             copying.join()
-            print(measure(export, Path(scratch)), flush=True)  # noqa: T201
+            print(measure(export, Path(scratch)), flush=True)
 
 
 if __name__ == "__main__":

@@ -42,8 +42,8 @@ def main(folder: Path) -> None:
     files = sorted(path for path in folder.rglob("*") if path.is_file())
     rounds = [[milliseconds(way, files) for way in (plain, rendered)] for _ in range(ROUNDS)]
     theirs, ours = map(statistics.median, zip(*rounds, strict=True))
-    print(f"{len(files)} files; CPU ms for each, the median of {ROUNDS} rounds")  # noqa: T201
-    print(f"pydicom {theirs:.1f}, overread {ours:.1f}, ratio {ours / theirs:.2f}")  # noqa: T201
+    print(f"{len(files)} files; CPU ms for each, the median of {ROUNDS} rounds")
+    print(f"pydicom {theirs:.1f}, overread {ours:.1f}, ratio {ours / theirs:.2f}")
 
 
 if __name__ == "__main__":

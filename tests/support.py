@@ -24,7 +24,7 @@ class Scripted:
         self.script = script
         self.calls = []
         self.events = []
-        description = {"name": name, "identity": name, "runtime": "script"}
+        description = {"name": name, "identity": name, "artifact": name, "runtime": "script"}
         self.participant = Participant(description, self._load)
 
     @property

@@ -4,6 +4,7 @@ import pytest
 
 from overread.core.cohort import Case, Cohort, Item, View
 from overread.core.errors import PlanError
+from overread.core.exchange import Reply
 from overread.core.plan import Criterion, Plan
 from overread.core.selection import sample, select
 from overread.findings.results import results_of
@@ -98,6 +99,14 @@ def test_missing_evidence_is_never_a_pass(chest, vault):
     run = run_audit(vault, Scripted(script), criteria=(ACCURATE,)).run
     vault.runs.reopen(run.id)
     assert results_of(vault, vault.runs.get(run.id)).verdict == "inconclusive"
+
+
+@pytest.mark.parametrize(("best", "verdict"), [(-0.1, "pass"), (-9.0, "inconclusive")])
+def test_scores_that_leave_the_options_no_probability_cannot_pass(chest, vault, best, verdict):
+    model = Scripted(lambda _: Reply(scores=(best, -12.0)))
+    steady = Criterion("reliance.flip_rate", max=0.5)
+    results = run_audit(vault, model, probes=("reliance",), criteria=(steady,))
+    assert (results.verdict, bool(results.cautions)) == (verdict, verdict != "pass")
 
 
 def test_a_probe_that_cannot_run_is_listed_with_its_reason(folders, vault, studies):

@@ -33,6 +33,7 @@ class Metric:
         by: The slicings for which it is reported.
         leads_with: The slicing that a short table shows beside the pooled figure.
         judged: It rests on the judge, not on rules alone.
+        floor: The least that it may be for the probe's figures to mean much, and why.
     """
 
     name: str
@@ -47,6 +48,7 @@ class Metric:
     leads_with: Slicing = POOLED
     unit: Literal["rate", "bits"] = "rate"
     judged: bool = False
+    floor: tuple[float, str] | None = None
 
 
 @dataclass(frozen=True, slots=True)

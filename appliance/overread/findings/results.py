@@ -63,6 +63,7 @@ class Results:
                 "The images are a sample that favours rare labels, so accuracy, precision and F1 "
                 "are not at the cohort's prevalence."
             )
+        notes += [f"{why.capitalize()}." for why in self._undermined.values()]
         if server := terms.model.get("server"):
             notes.append("The model's identity is only what its server declares.")
             if not terms.model["on_this_machine"]:
@@ -96,6 +97,16 @@ class Results:
             "cautions": self.cautions,
         }
 
+    @property
+    def _undermined(self) -> dict[str, str]:
+        """The probes with a figure under its floor, and what that means."""
+        return {
+            figure.id.partition(".")[0]: floor[1]
+            for figure in self.figures
+            if (floor := metrics()[figure.id].floor) and figure.value is not None
+            if figure.value < floor[0] and not figure.by
+        }
+
     def _decide(self, criterion: Criterion) -> Decision:
         named = (f for f in self.figures if (f.id, f.by) == (criterion.metric, criterion.by))
         if (figure := next(named, None)) is None:
@@ -113,7 +124,7 @@ class Results:
             return f"over {MOST_MISSING:.0%} of its cases have no value"
         if metrics()[figure.id].judged:
             return "the judge has not been checked at this site"
-        return None
+        return self._undermined.get(figure.id.partition(".")[0])
 
 
 def results_of(vault: Vault, run: Run) -> Results:

@@ -42,18 +42,8 @@ def notes(results: Results) -> list[str]:
     return [
         *(f"Not assessed: {probe}, as {why}." for probe, why in skipped),
         *results.run.terms.cohort["shortcuts"],
-        *_off_the_options(results),
         *results.cautions,
     ]
-
-
-def _off_the_options(results: Results) -> Iterator[str]:
-    for figure in results.figures:
-        if figure.id == "reliance.option_mass" and figure.value is not None and figure.value < 0.5:
-            yield (
-                "The model seldom begins its reply with an option, so the quadrants, which compare "
-                "first tokens, may not reflect its answers."
-            )
 
 
 def sections(results: Results) -> Iterator[tuple[Probe, list[tuple[Metric, Figure]]]]:

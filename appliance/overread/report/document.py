@@ -40,7 +40,7 @@ def document(
                 "started": run.started,
                 "complete": run.finished is not None,
                 "model": run.terms.model["name"],
-                "same_model": run.terms.model["identity"] == terms.model["identity"],
+                "same_model": run.terms.model["artifact"] == terms.model["artifact"],
             }
             for run in other_runs
         ],

@@ -162,6 +162,11 @@ PROBE = Probe(
             "Probability on options",
             "If it is low, the model wanted to say something other than an option.",
             "higher",
+            floor=(
+                0.5,
+                "the model seldom begins its reply with an option, so the quadrants, which compare "
+                "first tokens, may not reflect its answers",
+            ),
             by=(POOLED,),
         ),
     ),
