@@ -32,12 +32,12 @@ every_layout = pytest.mark.parametrize("layout", LAYOUTS)
 WIDE, TALL = parity.images()
 
 # A new operator needs a look at whether ONNX Runtime's CUDA provider and TensorRT both have it.
-PORTABLE = set(
-    """Add AveragePool Cast Clip Concat Conv Cos Div Equal Erf Expand Gather GatherND Gemm
-    LayerNormalization MatMul Max Mul Neg Not Pow Range Reciprocal ReduceMean ReduceSum Reshape
-    ScatterElements ScatterND Shape Sigmoid Sin Slice Softmax Split Sqrt Squeeze Sub Tanh Transpose Unsqueeze
-    Where""".split()  # noqa: SIM905
-)
+PORTABLE = """
+Add AveragePool Cast Clip Concat Conv Cos Div Equal Erf Expand Gather GatherND Gemm
+LayerNormalization MatMul Max Mul Neg Not Pow Range Reciprocal ReduceMean ReduceSum Reshape
+ScatterElements ScatterND Shape Sigmoid Sin Slice Softmax Split Sqrt Squeeze Sub Tanh Transpose
+Unsqueeze Where
+"""
 
 
 def ask(text, want=None, image=WIDE):
@@ -102,7 +102,7 @@ def test_its_graphs_are_portable_and_name_no_path(layout, converted):
     for path in converted(layout).graphs().values():
         onnx.checker.check_model(path)
         nodes = onnx.load(path).graph.node
-        assert {node.domain + node.op_type for node in nodes} - PORTABLE == set()
+        assert {node.domain + node.op_type for node in nodes} - set(PORTABLE.split()) == set()
         assert b"site-packages" not in path.read_bytes()
 
 
