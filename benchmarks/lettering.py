@@ -11,7 +11,7 @@ from pathlib import Path
 from PIL import ImageDraw, ImageFont
 
 from overread.studies import scan
-from overread.studies.lettering import suspect_text
+from overread.studies.identifiers import suspect_text
 
 TEXTS = (
     "",

@@ -8,7 +8,9 @@ from pydicom import uid
 from exports import film, lettered, reasons
 from overread.core.errors import OverreadError
 from overread.site import held
-from overread.studies.lettering import Box, lines_of, suspect_text
+from overread.studies import ocr
+from overread.studies.identifiers import suspect_text
+from overread.studies.lettering import Box, lines_of
 from support import DATA
 
 NAME = "QUARRELSOME, INA  0048211937"
@@ -50,11 +52,40 @@ def test_a_name_and_a_number_are_found(how):
     assert suspect_text(image_of(lettered(NAME, **how)))
 
 
-def test_a_name_above_a_number_is_found():
-    assert suspect_text(image_of(lettered("EXAMPLE, ANNA\n904177335", size=18)))
+@pytest.mark.parametrize(
+    "text",
+    [
+        "EXAMPLE, ANNA\n904177335",
+        "JANE ROE",
+        "4821193",
+        "PORTABLE 03/04/1950",
+        "4 MAR 1950",
+        "ROE^JO",
+    ],
+)
+def test_a_short_name_number_or_date_is_read(text):
+    assert suspect_text(image_of(lettered(text, size=18)))
 
 
-@pytest.mark.parametrize("marker", ["", "L", "PORTABLE", "R  AP PORTABLE", "PORTABLE\nSEMI-ERECT"])
+def test_much_writing_that_cannot_be_read_is_suspect(monkeypatch):
+    monkeypatch.setattr(ocr, "read", lambda *_: None)
+    assert suspect_text(image_of(lettered(NAME)))
+    assert not suspect_text(image_of(lettered("PORTABLE")))
+
+
+@pytest.mark.parametrize(
+    "marker",
+    [
+        "",
+        "L",
+        "PORTABLE",
+        "R  AP PORTABLE",
+        "PORTABLE\nSEMI-ERECT",
+        "PORTABLE SEMI-UPRIGHT",
+        "AP SUPINE JMK 18:30",
+        "POST LINE PLACEMENT\n110 kVp 2.5 mAs",
+    ],
+)
 @pytest.mark.parametrize("size", [12, 28])
 def test_markers_are_no_identifiers(marker, size):
     assert not suspect_text(image_of(lettered(marker, size=size)))

@@ -1,8 +1,4 @@
-"""Finds writing in a picture. It reads none of it.
-
-A side marker or "PORTABLE" is a word or two. A name with a number or a date is a long line of
-small, sharp, even marks, or several such lines.
-"""
+"""Finds lines of writing in a picture: small, sharp, even marks on one baseline."""
 
 from typing import NamedTuple
 
@@ -39,12 +35,15 @@ class Line(NamedTuple):
     marks: int
 
 
-def suspect_text(image: Image.Image) -> bool:
-    lines = lines_of(image)
-    # Teaching files run their credits across the last two lines, in the smallest legible type.
+def without_credits(lines: list[Line], image: Image.Image) -> list[Line]:
+    """Teaching files run their credits across the last two lines, in the smallest legible type."""
     footer = [line for line in lines if line.box.top >= image.height - _FOOTER]
     credited = any(line.marks >= _CREDITS and _height(line.box) < 10 for line in footer)
-    lines = [line for line in lines if not (credited and line in footer)]
+    return [line for line in lines if not (credited and line in footer)]
+
+
+def is_much(lines: list[Line]) -> bool:
+    """More than a marker's word or two."""
     return (
         any(line.marks >= LONG_LINE for line in lines)
         or sum(line.marks for line in lines) >= MANY_MARKS

@@ -9,7 +9,7 @@ from overread.core.member import Hold
 from overread.studies.dicom import frame_count, read_dataset, untrusted
 from overread.studies.exclusion import Excluded, Reason
 from overread.studies.header import Header, read_header
-from overread.studies.lettering import suspect_text
+from overread.studies.identifiers import suspect_text
 from overread.studies.pictures import is_picture, picture_header, render_picture
 from overread.studies.render import Picture, render
 from overread.studies.sources import Source
