@@ -341,3 +341,21 @@ def test_a_dry_run_shows_the_columns_and_stores_nothing(overread, site):
     } <= {*lines}
     assert "Doe" not in shown
     assert site.vault.cohorts.names() == []
+
+
+@pytest.mark.parametrize(
+    ("heading", "encoding", "stated"),
+    [
+        *(
+            (word, e, None)
+            for word in ("ödem", "épanchement", "lesão")
+            for e in ("cp1252", "utf-8")
+        ),
+        ("気胸", "utf-16", None),
+        ("płyn", "cp1250", "cp1250"),
+        ("выпот", "cp1251", "windows-1251"),
+    ],
+)
+def test_a_few_accented_words_survive(tmp_path, heading, encoding, stated):
+    (path := tmp_path / "labels.csv").write_text(f"Accession,{heading}\nA1,1\nA2,0\n", encoding)
+    assert list(read_sheet(path, WORDING, Hints(encoding=stated)).findings) == [heading]

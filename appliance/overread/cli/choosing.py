@@ -78,6 +78,7 @@ image_options = _together(
 
 sheet_options = _together(
     click.option("--worksheet", metavar="NAME", help="Read only this worksheet of the labels."),
+    click.option("--encoding", metavar="NAME", help="A text sheet's code page, such as cp1250."),
     click.option(
         "--column",
         multiple=True,
@@ -123,4 +124,5 @@ def hinted(flags: Mapping[str, Any]) -> "Hints":
         {heading: Role(role) for heading, role in flags["column"].items()},
         flags["worksheet"],
         Vocabulary(blank, uncertain, {word: _MEANINGS[m] for word, m in flags["word"].items()}),
+        flags["encoding"],
     )

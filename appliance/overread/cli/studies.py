@@ -12,7 +12,7 @@ from overread.cli.options import FILE, json_option, unlocked, user_option
 from overread.cli.output import emit, tell, watching
 from overread.site.folders import Folders
 
-_OF_A_SHEET = ("wording", "worksheet", "column", "blank", "uncertain", "word")
+_OF_A_SHEET = ("wording", "worksheet", "encoding", "column", "blank", "uncertain", "word")
 
 
 @click.command()

@@ -25,6 +25,7 @@ class Hints:
     roles: Mapping[str, Role] = field(default_factory=dict)
     worksheet: str | None = None
     vocabulary: Vocabulary = field(default_factory=Vocabulary)
+    encoding: str | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -82,7 +83,7 @@ def read_sheet(path: Path, wording: Wording, hints: Hints | None = None) -> Shee
     def is_key(heading: str) -> bool:
         return (stated.get(squashed(heading)) or role_by_heading(heading)) in KEY_KINDS
 
-    tables = [t for t in read_tables(path, is_key, hints.worksheet) if t.rows]
+    tables = [t for t in read_tables(path, is_key, hints.worksheet, hints.encoding) if t.rows]
     if not tables:
         raise LabelError(
             "The label sheet has no rows under a key column.",

@@ -20,6 +20,7 @@ from overread.core.errors import LabelError, listed
 from overread.studies import limits
 
 _SEPARATORS = ",;\t|"
+_USUAL_ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252"]
 _TITLE_ROWS = 50
 _EXACT_DIGITS = 15
 _INVISIBLE = dict.fromkeys(map(ord, "\ufeff\u200b\u200e\u200f\u00ad"))
@@ -61,7 +62,10 @@ class Table:
 
 
 def read_tables(
-    path: Path, is_heading: Callable[[str], bool], worksheet: str | None = None
+    path: Path,
+    is_heading: Callable[[str], bool],
+    worksheet: str | None = None,
+    encoding: str | None = None,
 ) -> list[Table]:
     """Each visible worksheet that has a header: a row near the top with a heading that is known."""
     content = read_bounded(path)
@@ -70,7 +74,7 @@ def read_tables(
             if content.startswith((_XLSX, _XLS)):
                 sheets = _xlsx(content) if content.startswith(_XLSX) else _xls(content)
                 return _workbook(sheets, is_heading, worksheet)
-            return _delimited(decoded(content), is_heading)
+            return _delimited(decoded(content, encoding), is_heading)
     except LabelError:
         raise
     except Exception:  # a parser's message could quote a cell
@@ -88,8 +92,17 @@ def read_bounded(path: Path) -> bytes:
     return content
 
 
-def decoded(content: bytes) -> str:
-    return str(charset_normalizer.from_bytes(content).best() or "")
+def decoded(content: bytes, encoding: str | None = None) -> str:
+    """Left to guess among all code pages, the detector garbles a sheet's few accented words."""
+    among = [encoding] if encoding else _USUAL_ENCODINGS
+    if (
+        best := charset_normalizer.from_bytes(content, threshold=1, cp_isolation=among).best()
+    ) is None:
+        raise LabelError(
+            f"The file is not text in {encoding or 'Unicode or Windows-1252'}.",
+            remedy="Save it as UTF-8 or XLSX, or name a label sheet's code page with --encoding.",
+        )
+    return str(best)
 
 
 def _too_large(limit: str) -> LabelError:
