@@ -22,9 +22,9 @@ check: $(READY)-dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-logo
 
-# It installs nothing, and uses the Python that is first on the PATH.
+# It installs nothing: without a virtual environment, it uses the Python on the PATH.
 gpu-check:
-	PYTHONPATH=appliance:models $(PYTHON) tools/gpu_check.py $(ARGS)
+	PYTHONPATH=appliance:models $(or $(wildcard $(BIN)/python),$(PYTHON)) tools/gpu_check.py $(ARGS)
 
 # Pins what is installed now. torch's own pin is in pyproject.toml, since its builds differ by host.
 lock: $(READY)-dev
