@@ -4,6 +4,7 @@ import json
 import math
 import socket
 import socketserver
+import ssl
 import subprocess
 import sys
 import threading
@@ -161,6 +162,23 @@ def test_proxies_and_redirects_are_ignored(serve, monkeypatch):
     server.script = lambda _: (307, {"Location": f"{elsewhere.url}/chat/completions"})
     assert "307" in endpoint.answer([OPEN], {})[0].text
     assert elsewhere.heard == []
+
+
+def test_https_needs_a_certificate_that_the_site_trusts(serve, tmp_path, monkeypatch):
+    pem = tmp_path / "server.pem"
+    making = "openssl req -x509 -newkey rsa:2048 -nodes -subj /CN=test -addext"
+    files = ["-keyout", pem, "-out", pem]
+    subprocess.run([*making.split(), "subjectAltName=IP:127.0.0.1", *files], check=True)
+    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    tls.load_cert_chain(pem)
+    server = serve()
+    accept = server.get_request
+    server.get_request = lambda: (tls.wrap_socket(accept()[0], server_side=True), ("127.0.0.1", 0))
+    server.url = server.url.replace("http", "https")
+    with pytest.raises(ModelError, match="SSLCertVerificationError"):
+        connect(server)
+    monkeypatch.setenv("SSL_CERT_FILE", str(pem))
+    assert connect(server).answer([OPEN], {}) == [Reply("Yes.")]
 
 
 def test_only_this_machine_and_the_allow_list_are_permitted():
