@@ -20,7 +20,8 @@ from overread.core.errors import LabelError, listed
 from overread.studies import limits
 
 _SEPARATORS = ",;\t|"
-_USUAL_ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252"]
+# UTF-16 and UTF-32 only with their byte order mark: almost any bytes are valid UTF-16.
+_USUAL_ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252"]
 _TITLE_ROWS = 50
 _EXACT_DIGITS = 15
 _INVISIBLE = dict.fromkeys(map(ord, "\ufeff\u200b\u200e\u200f\u00ad"))
