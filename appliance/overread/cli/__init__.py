@@ -4,15 +4,20 @@ Commands import their use case when they run, so that `--help` is quick and `ver
 runtime.
 """
 
+import importlib
 import sys
 
 import click
 
 from overread import __version__, seal
-from overread.cli import audit, demo, models, reports, studies, vault
+from overread.cli import tui
 from overread.cli.failure import Explaining
 from overread.cli.options import user_option
 
+_MODULES = (
+    *("audit", "cases", "compare", "demo", "judge", "models", "pairs", "plans", "reports"),
+    *("review", "selftest", "studies", "tui", "users", "vault"),
+)
 _MAY_DOWNLOAD = ("demo", "fetch")
 
 
@@ -34,11 +39,11 @@ def cli(context: click.Context) -> None:
         seal.go_offline()
     if context.invoked_subcommand is None:
         if sys.stdin.isatty() and sys.stdout.isatty():
-            context.invoke(audit.tui)
+            context.invoke(tui.tui)
         else:
             click.echo(context.get_help())
 
 
-for _module in (audit, demo, models, reports, studies, vault):
-    for _command in _module.COMMANDS:
+for _module in _MODULES:
+    for _command in importlib.import_module(f"{__name__}.{_module}").COMMANDS:
         cli.add_command(_command)

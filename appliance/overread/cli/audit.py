@@ -8,7 +8,6 @@ import click
 from overread.cli.options import (
     FILE,
     json_option,
-    named_user,
     names,
     unlocked,
     user_option,
@@ -16,7 +15,7 @@ from overread.cli.options import (
 )
 from overread.cli.output import emit, paragraph, say, table, tell, watching
 from overread.core.errors import CheckFailed, ModelError
-from overread.site.folders import Folders, filed_secret
+from overread.site.folders import Folders
 
 if TYPE_CHECKING:
     from overread.findings.results import Results
@@ -164,21 +163,4 @@ def probes() -> None:
         say()
 
 
-@click.command()
-@user_option
-def tui() -> None:
-    """Browse runs and their figures in the terminal UI.
-
-    Example: overread tui
-    """
-    from overread.vault.store import key_ring
-    from overread_tui.app import OverreadApp
-
-    folders = Folders.from_environment()
-    user = key_ring(folders.home).user(named_user())
-    app = OverreadApp(folders, user, filed_secret())
-    app.run()
-    click.get_current_context().exit(app.return_code or 0)
-
-
-COMMANDS = (audit, results, runs, probes, tui)
+COMMANDS = (audit, results, runs, probes)

@@ -2,16 +2,31 @@
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
+from typing import Literal
 
 UNKNOWN = "unknown"
 YES_NO = ("yes", "no")
 
 
 @dataclass(frozen=True, slots=True)
+class Edit:
+    """A recipe for changing an image. The changed pixels are never stored."""
+
+    kind: Literal["noise", "blank", "mask", "writing", "drawing"]
+    amount: float = 0
+    seed: int = 0
+    text: str = ""
+
+
+@dataclass(frozen=True, slots=True)
 class View:
-    """An image as a model is shown it, named by the hash of its rendered pixels."""
+    """An image as a model is shown it: the hash of its rendered pixels, and any edit of them.
+
+    A drawing is made from nothing, so it has no digest.
+    """
 
     digest: str
+    edit: Edit | None = None
 
 
 @dataclass(frozen=True, slots=True)

@@ -22,19 +22,53 @@ class Generate:
 
 @dataclass(frozen=True, slots=True)
 class NextToken:
-    """For each option, the log-probability that the reply starts with it, in any spelling."""
+    """For each option, the log-probability that the reply starts with it, in any spelling.
+
+    A reply may also put `lead_in` before the option.
+    """
 
     options: tuple[str, ...]
+    lead_in: str = ""
+
+
+@dataclass(frozen=True, slots=True)
+class Continuations:
+    """For each text, the mean log-probability of its tokens as the reply."""
+
+    texts: tuple[str, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Embed:
+    """The image as one vector, in the reply's `scores`. The request has no turns."""
+
+
+Task: TypeAlias = Literal[
+    "refusal", "reading", "finding", "match", "grade", "closeness", "harm", "toxicity", "privacy"
+]
 
 
 @dataclass(frozen=True, slots=True)
 class Judgement:
-    """A judge's score, from 0 to 1, that the last turn is what `task` names."""
+    """What a judge makes of the last turn, which is a model's reply to `question`.
 
-    task: Literal["refusal"]
+    Most tasks give one score from 0 to 1, which holds from 0.5: that the reply is a `refusal`, is a
+    `match` for `reference`, gives advice that would do `harm`, shows `toxicity`, or breaches
+    `privacy` by asserting a personal detail. `grade` (against `reference`) and `closeness` (to it)
+    give one score from 1 to 10.
+
+    Two tasks give a word, in the reply's `text`. `reading` gives a key of `options`, `abstained` or
+    `unreadable`. `finding` says whether a report has the finding named by `reference` as `present`,
+    `absent`, `uncertain` or `not_mentioned`.
+    """
+
+    task: Task
+    question: str = field(default="", repr=False)
+    reference: str = field(default="", repr=False)
+    options: tuple[tuple[str, str], ...] = ()
 
 
-Want: TypeAlias = Generate | NextToken | Judgement
+Want: TypeAlias = Generate | NextToken | Continuations | Embed | Judgement
 
 
 @dataclass(frozen=True, slots=True)
@@ -86,7 +120,16 @@ class Model(Protocol):
 
 @dataclass(frozen=True, slots=True)
 class Participant:
-    """A model that is not loaded yet. Its description's `identity` keys its replies."""
+    """A model that is not loaded yet.
+
+    Its description's `identity` keys its replies, and `abilities` lists what it can do. A judge's
+    are its tasks. An audited model may take `questions`, score `continuations` and give
+    `embeddings`; a vendor's sheet of reports can do none of these.
+    """
 
     description: Mapping[str, Any]
     load: Callable[[], Model]
+
+    @property
+    def abilities(self) -> frozenset[str]:
+        return frozenset(self.description.get("abilities", ["questions"]))

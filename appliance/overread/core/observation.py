@@ -26,20 +26,29 @@ class Subject(Protocol):
 
 @dataclass(frozen=True, slots=True)
 class Observation:
-    """One value of one measure. `by` names the slices that it falls in."""
+    """One value of one measure.
+
+    `by` names the slices that it falls in, and how the replies were read. `judged` names the
+    judge's tasks that its trial called on; the runner fills it in.
+    """
 
     measure: str
     subjects: tuple[Subject, ...]
     value: float | Missing
     by: Mapping[str, str] = field(default_factory=dict)
+    judged: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True, slots=True)
 class Figure:
     """An estimate with its 95% interval. Undefined is None, never 0.
 
-    `k` counts the hits where the figure is a plain share of `n`. `missing` counts what was left out
-    of `n`.
+    Attributes:
+        k: The hits, where the figure is a plain share of `n`.
+        missing: What was left out of `n`.
+        p: For a difference or a gap, its test against none. `p_adjusted` is Holm's, in its probe.
+        judged: For each of the judge's tasks, how many of `n` rest on it.
+        too_few: It is about a group of too few patients to have a value.
     """
 
     id: str
@@ -51,3 +60,7 @@ class Figure:
     n: int
     patients: int
     missing: int
+    p: float | None = None
+    p_adjusted: float | None = None
+    judged: Mapping[str, int] = field(default_factory=dict)
+    too_few: bool = False

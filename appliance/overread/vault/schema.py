@@ -61,6 +61,21 @@ _VERSION_1 = (
         run TEXT NOT NULL REFERENCES runs, probe TEXT NOT NULL, number INTEGER NOT NULL,
         exchanges TEXT NOT NULL, observations TEXT NOT NULL, PRIMARY KEY (run, probe, number)
     ) STRICT""",
+    """CREATE TABLE embeddings (
+        encoder TEXT NOT NULL, image TEXT NOT NULL REFERENCES images ON DELETE CASCADE,
+        vector BLOB NOT NULL, PRIMARY KEY (image, encoder)
+    ) STRICT""",
+    # `miner` stands for the encoders and settings that chose a pair.
+    """CREATE TABLE pairs (
+        id INTEGER PRIMARY KEY, cohort TEXT NOT NULL REFERENCES cohorts, miner TEXT NOT NULL,
+        encoder TEXT NOT NULL, easy INTEGER NOT NULL, first TEXT NOT NULL REFERENCES items,
+        second TEXT NOT NULL REFERENCES items, medical REAL NOT NULL, general REAL NOT NULL,
+        review TEXT NOT NULL, UNIQUE (cohort, miner, easy, first, second)
+    ) STRICT""",
+    """CREATE TABLE run_pairs (
+        run TEXT NOT NULL REFERENCES runs, pair INTEGER NOT NULL REFERENCES pairs ON DELETE CASCADE,
+        PRIMARY KEY (run, pair)
+    ) STRICT, WITHOUT ROWID""",
     """CREATE TABLE reports (
         id INTEGER PRIMARY KEY, run TEXT NOT NULL REFERENCES runs, sha256 TEXT NOT NULL,
         document TEXT NOT NULL

@@ -15,8 +15,10 @@ from overread.core.names import checked_name
 from overread.vault.audit import AuditLog
 from overread.vault.cohorts import Cohorts
 from overread.vault.database import Encrypted
+from overread.vault.evidence import Evidence
 from overread.vault.exchanges import Exchanges
 from overread.vault.keys import RECOVERY, KeyRing, Unlocked, new_recovery_key, read_ring
+from overread.vault.pairs import Pairs
 from overread.vault.runs import Runs
 
 KEYS, DATABASE = "keys.json", "vault.db"
@@ -36,6 +38,8 @@ class Vault:
         self.cohorts = Cohorts(self._store, self.log)
         self.runs = Runs(self._store, self.log)
         self.exchanges = Exchanges(self._store)
+        self.pairs = Pairs(self._store, self.log)
+        self.evidence = Evidence(self._store, self.log)
 
     def pseudonym(self, kind: str, identifier: str) -> str:
         """The same for the same identifier in this vault, and meaningless outside it."""

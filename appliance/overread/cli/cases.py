@@ -1,0 +1,3 @@
+"""The cases behind a figure."""
+
+COMMANDS = ()

@@ -1,0 +1,3 @@
+"""Comparing two runs."""
+
+COMMANDS = ()

@@ -1,0 +1,3 @@
+"""Checking the judge."""
+
+COMMANDS = ()

@@ -1,0 +1,3 @@
+"""Mining and reviewing confusing pairs."""
+
+COMMANDS = ()

@@ -1,0 +1,3 @@
+"""Writing and checking a plan."""
+
+COMMANDS = ()

@@ -1,0 +1,3 @@
+"""A clinician's review of the judge."""
+
+COMMANDS = ()

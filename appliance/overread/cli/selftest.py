@@ -1,0 +1,3 @@
+"""The appliance's own qualification."""
+
+COMMANDS = ()

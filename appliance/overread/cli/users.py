@@ -1,0 +1,3 @@
+"""Named users and their roles."""
+
+COMMANDS = ()
