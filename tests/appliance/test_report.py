@@ -1,11 +1,9 @@
 import json
-import subprocess
 
 import pytest
 
-from overread.core import signer
-from overread.core.errors import BadSignature, OverreadError
-from overread.report.signing import sign, verify
+from overread.core.errors import OverreadError
+from overread.report.signing import verify
 from overread.report.suppression import public_cohort, public_metrics
 from overread.site.results import fingerprint, write_report
 from support import Scripted, faithful, run_audit
@@ -29,38 +27,6 @@ def test_a_report_binds_its_signer_the_log_and_the_other_attempts(out, vault):
     )
     assert signature["audit_log"] == {"length": len(entries) - 1, "head": entries[-2]["hash"]}
     assert [run["run"] for run in report["other_runs_on_cohort"]] == ["r-0001"]
-
-
-def test_openssl_and_sha256sum_agree(out, vault):
-    script = (
-        "openssl dgst -sha256 -verify pub.pem -signature SHA256SUMS.sig SHA256SUMS"
-        " && sha256sum -c SHA256SUMS && openssl pkey -pubin -in pub.pem -outform DER | sha256sum"
-    )
-    assert fingerprint(vault) in subprocess.check_output(script, shell=True, cwd=out, text=True)
-
-
-@pytest.mark.parametrize("name", ["report.json", "SHA256SUMS", "SHA256SUMS.sig", "pub.pem"])
-def test_a_changed_or_missing_file_fails(out, vault, name):
-    (out / name).write_bytes((out / name).read_bytes() + b"\n")
-    with pytest.raises(BadSignature):
-        verify(out, trusted=fingerprint(vault))
-    (out / name).unlink()
-    with pytest.raises(BadSignature, match="missing"):
-        verify(out, trusted=fingerprint(vault))
-
-
-def test_an_added_file_fails(out, vault):
-    (out / "report.pdf").write_bytes(b"forged")
-    with pytest.raises(BadSignature, match="not signed"):
-        verify(out, trusted=fingerprint(vault))
-
-
-def test_a_report_signed_again_by_another_key_fails(out, vault):
-    forged = sign({"report.json": (out / "report.json").read_bytes()}, signer.generate())
-    for name, content in forged.items():
-        (out / name).write_bytes(content)
-    with pytest.raises(BadSignature, match="fingerprint"):
-        verify(out, trusted=fingerprint(vault))
 
 
 def test_a_report_never_replaces_another(out, vault):

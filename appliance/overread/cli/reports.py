@@ -1,88 +1,198 @@
-"""Commands that sign and check reports."""
+"""Commands that sign, check and export reports."""
 
 import shlex
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
 import click
 
-from overread.cli.options import json_option, unlocked, user_option
+from overread.cli.options import FILE, json_option, unlocked, user_option
 from overread.cli.output import emit, fields, say
-from overread.core.errors import OverreadError
 from overread.site.folders import Folders
+
+_FOLDER = click.Path(exists=True, file_okay=False, path_type=Path)
+_NEW_FILE = click.Path(dir_okay=False, path_type=Path)
+
+
+def _signing_options(command: Callable[..., None]) -> Callable[..., None]:
+    options = (
+        click.option(
+            "--out", required=True, type=click.Path(path_type=Path), help="A new or empty folder."
+        ),
+        click.option(
+            "--meaning",
+            default="reviewed",
+            help="What the signature means: reviewed (the default), approved, "
+            "approved-with-conditions or rejected.",
+        ),
+        click.option(
+            "--condition", "conditions", multiple=True, metavar="TEXT", help="Give one for each."
+        ),
+        click.option("--review-date", metavar="YYYY-MM-DD", help="When to look at it again."),
+        click.option(
+            "--certificate",
+            "certificates",
+            multiple=True,
+            type=FILE,
+            help="Your certificate from the site's authority, and its chain: one file or several.",
+        ),
+        user_option,
+        json_option,
+    )
+    for option in reversed(options):
+        command = option(command)
+    return command
 
 
 @click.command()
 @click.argument("run", required=False)
-@click.option(
-    "--out", required=True, type=click.Path(path_type=Path), help="A new or empty folder."
-)
-@click.option(
-    "--meaning",
-    default="reviewed",
-    help="What the signature means: reviewed (the default), approved, "
-    "approved-with-conditions or rejected.",
-)
-@user_option
-@json_option
-def report(run: str | None, out: Path, meaning: str, as_json: bool) -> None:
+@click.option("--compare-with", metavar="RUN", help="Add a comparison with this earlier run.")
+@_signing_options
+def report(
+    run: str | None, out: Path, compare_with: str | None, as_json: bool, **stated: Any
+) -> None:
     """Write and sign a run's report; the latest run's by default.
 
     Example: overread report r-0003 --out committee --meaning approved
     """
-    from overread.report.signing import MEANINGS
-    from overread.site.results import write_report
+    _check(**stated)
+    from overread.site import reports
 
-    meaning = meaning.lower().replace("-", " ").replace("_", " ")
-    if meaning not in MEANINGS:
-        raise OverreadError(
-            f"A signature cannot mean {meaning!r}.", remedy=f"Choose from: {', '.join(MEANINGS)}."
-        )
-    written = write_report(unlocked(Folders.from_environment()), run, out, meaning)
-    if as_json:
-        return emit({"out": str(out), **_summary(written)})
-    show_signed(written)
-    fingerprint = written["signature"]["fingerprint"]
-    say(f"\nTo check it: overread verify {shlex.quote(str(out))} --fingerprint {fingerprint}")
+    vault = unlocked(Folders.from_environment())
+    written = reports.write(vault, run, out, reports.Signing(**stated), compare_with)
+    _show_written(written, out, as_json)
 
 
 @click.command()
-@click.argument("folder", type=click.Path(exists=True, file_okay=False, path_type=Path))
-@click.option("--fingerprint", required=True, help="The signer's, obtained apart from the report.")
+@click.argument("folder", type=_FOLDER)
+@click.option(
+    "--fingerprint",
+    "trusted",
+    multiple=True,
+    help="An earlier signer's, if they did not sign at this site.",
+)
+@_signing_options
+def countersign(
+    folder: Path, out: Path, trusted: tuple[str, ...], as_json: bool, **stated: Any
+) -> None:
+    """Add your signature to a report, in a new folder that keeps the original.
+
+    Example: overread countersign committee --out approved --user cmo --meaning approved
+    """
+    _check(**stated)
+    from overread.site import reports
+
+    vault = unlocked(Folders.from_environment())
+    written = reports.countersign(vault, folder, out, reports.Signing(**stated), trusted)
+    _show_written(written, out, as_json)
+
+
+@click.command()
+@click.argument("folder", type=_FOLDER)
+@click.option(
+    "--fingerprint",
+    "trusted",
+    multiple=True,
+    help="A signer's, obtained apart from the report. Give one for each signer whom you know.",
+)
+@click.option(
+    "--authority",
+    "authorities",
+    multiple=True,
+    type=FILE,
+    help="The root certificate of an authority that you trust to name signers.",
+)
 @json_option
-def verify(folder: Path, fingerprint: str, as_json: bool) -> None:
-    """Check a report's signature and files. Needs no vault.
+def verify(
+    folder: Path, trusted: tuple[str, ...], authorities: tuple[Path, ...], as_json: bool
+) -> None:
+    """Check a report's signatures and files. Needs no vault.
 
     Example: overread verify committee --fingerprint 3f9a...
     """
-    from overread.report import signing
+    from overread.report import certificates, signing
 
-    checked = signing.verify(folder, trusted=fingerprint)
+    checked = signing.verify(folder, trusted=trusted, authorities=certificates.read(authorities))
     if as_json:
         return emit({"verified": True, **_summary(checked)})
-    say("The report is exactly what that key signed.")
+    say("The report is exactly what was signed.")
     show_signed(checked)
 
 
-def _summary(report: Mapping[str, Any]) -> dict[str, Any]:
-    return {**{key: report[key] for key in ("run", "complete", "verdict")}, **report["signature"]}
+@click.command("certificate-request")
+@click.option("--out", required=True, type=_NEW_FILE, help="A new file, for the request in PEM.")
+@click.option("--subject", metavar="NAME", help="Such as CN=Ada Okafor,O=General Hospital.")
+@user_option
+def certificate_request(out: Path, subject: str | None) -> None:
+    """Ask the site's certificate authority to certify your signing key.
+
+    Example: overread certificate-request --out ada.csr --subject "CN=Ada Okafor"
+    """
+    from overread.site import reports
+
+    reports.certificate_request(unlocked(Folders.from_environment()), out, subject)
+    say(f"Wrote {out}. Give the certificate that is issued for it to --certificate when you sign.")
 
 
 def show_signed(report: Mapping[str, Any]) -> None:
-    signature = report["signature"]
+    """A report as it was written, or as `verify` returns it, with every signer."""
     state = "" if report["complete"] else " (INCOMPLETE)"
-    fields(
-        [
-            (
-                "Run",
-                f"{report['run']}{state}: {report['model']['name']} on {report['cohort']['name']}",
-            ),
-            ("Verdict", report["verdict"].replace("_", " ").upper()),
-            ("Signed", f"{signature['meaning']}, by {signature['signer']} at {signature['time']}"),
-            ("Fingerprint", signature["fingerprint"]),
-        ]
-    )
+    model, cohort = report["model"]["name"], report["cohort"]["name"]
+    lines = [
+        ("Run", f"{report['run']}{state}: {model} on {cohort}"),
+        ("Verdict", report["verdict"].replace("_", " ").upper()),
+    ]
+    for number, each in enumerate(_signers(report)):
+        act = f"{each['meaning']}, by {each['signer']} at {each['time']}"
+        lines.append(("Countersigned" if number else "Signed", act))
+        lines += [("  Condition", condition) for condition in each["conditions"]]
+        if each["review_date"]:
+            lines.append(("  Review by", each["review_date"]))
+        if (named := each["certificate"])["subject"] != named["issuer"]:
+            unchecked = "" if each.get("certified", True) else " (issuer not checked)"
+            issued = f"{named['subject']}, from {named['issuer']}{unchecked}"
+            lines.append(("  Certificate", issued))
+        lines.append(("  Fingerprint", each["fingerprint"]))
+        if "vouched" in each:
+            lines.append(("  Identity", _identity(each)))
+    fields((name, " ".join(value.split())) for name, value in lines)
 
 
-COMMANDS = (report, verify)
+def _identity(signer: Mapping[str, Any]) -> str:
+    if signer["certified"]:
+        return "the authority vouches for the name in the certificate"
+    if signer["vouched"]:
+        return "vouched for by a fingerprint that you trust"
+    return "NOT VOUCHED FOR: anyone could have signed under this name; ask for their fingerprint"
+
+
+def _check(meaning: str, conditions: tuple[str, ...], review_date: str | None, **_: object) -> None:
+    """A slip should not wait for the passphrase."""
+    from overread.core.clock import now
+    from overread.report.attestation import attest
+
+    attest(meaning, conditions, review_date, today=now()[:10])
+
+
+def _show_written(report: Mapping[str, Any], out: Path, as_json: bool) -> None:
+    if as_json:
+        return emit({"out": str(out), **_summary(report)})
+    show_signed(report)
+    trusted = " ".join(f"--fingerprint {each['fingerprint']}" for each in _signers(report))
+    say(f"\nTo check it: overread verify {shlex.quote(str(out))} {trusted}")
+
+
+def _signers(report: Mapping[str, Any]) -> list[Mapping[str, Any]]:
+    return list(report.get("signers", [report["signature"]]))
+
+
+def _summary(report: Mapping[str, Any]) -> dict[str, Any]:
+    """The signature at the top level is the latest that can be relied on."""
+    signers = _signers(report)
+    *_, latest = (each for each in signers if each.get("vouched", True))
+    run = {key: report[key] for key in ("run", "complete", "verdict")}
+    return {**run, **latest, "signers": signers}
+
+
+COMMANDS = (report, countersign, verify, certificate_request)

@@ -1,75 +1,199 @@
-"""A folder of files under one signed manifest, which `openssl` and `sha256sum` can check too."""
+"""A folder of files under one signed manifest, which `openssl` and `sha256sum` can check too.
+
+A countersigned folder holds the folder that came before it, untouched, as `original/`.
+"""
 
 import hashlib
 import json
+import os
 import re
-from collections.abc import Mapping
+import stat
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from cryptography import x509
 from cryptography.exceptions import InvalidSignature, UnsupportedAlgorithm
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
 from overread.core.errors import BadSignature, OverreadError, listed
 from overread.core.signer import fingerprint
+from overread.report import pades
+from overread.report.attestation import reason
 
 FORMAT = 1
-REPORT, MANIFEST, SIGNATURE, PUBLIC_KEY = "report.json", "SHA256SUMS", "SHA256SUMS.sig", "pub.pem"
-MEANINGS = ("reviewed", "approved", "approved with conditions", "rejected")
+REPORT, PDF, COUNTERSIGNATURE = "report.json", "report.pdf", "countersignature.json"
+MANIFEST, SIGNATURE, PUBLIC_KEY = "SHA256SUMS", "SHA256SUMS.sig", "pub.pem"
+ORIGINAL = "original/"
+MOST_SIGNERS = 1 + len(pades.BOXES)
+LARGEST_FILE = 256 << 20
+
+Files = Mapping[str, bytes]
+"""A folder's content, by path."""
 
 _ECDSA = ec.ECDSA(hashes.SHA256())
+_FIRST = (REPORT, PDF, PUBLIC_KEY, MANIFEST, SIGNATURE)
 
 
-def sign(files: Mapping[str, bytes], key: ec.EllipticCurvePrivateKey) -> dict[str, bytes]:
+def sign(files: Files, key: ec.EllipticCurvePrivateKey) -> dict[str, bytes]:
     """The files, with the public key, the manifest and its signature."""
     pem = key.public_key().public_bytes(
         serialization.Encoding.PEM, serialization.PublicFormat.SubjectPublicKeyInfo
     )
     files = {**files, PUBLIC_KEY: pem}
-    manifest = "".join(f"{_sha256(files[name])}  {name}\n" for name in sorted(files)).encode()
+    manifest = "".join(f"{sha256(files[name])}  {name}\n" for name in sorted(files)).encode()
     return {**files, MANIFEST: manifest, SIGNATURE: key.sign(manifest, _ECDSA)}
 
 
-def verify(folder: Path, *, trusted: str) -> dict[str, Any]:
-    """Return the report that the trusted key signed, or raise `BadSignature`."""
-    trusted = re.sub(r"^sha256:|[\s:]", "", trusted.lower())
-    if not re.fullmatch("[0-9a-f]{64}", trusted):
+def verify(
+    folder: Path,
+    *,
+    trusted: str | Collection[str],
+    authorities: Sequence[x509.Certificate] = (),
+) -> dict[str, Any]:
+    """Return the report with its `signers`, or raise `BadSignature`.
+
+    Every signature must hold, and every trusted fingerprint must be a signer's. A signer whom
+    neither a fingerprint nor an authority stands behind has `vouched` false.
+    """
+    if not (wanted := fingerprints(trusted)) and not authorities:
+        raise OverreadError(
+            "Anyone can sign a folder, so there must be someone to trust.",
+            remedy="Give --fingerprint, or --authority with your site's root certificate.",
+        )
+    files = read(folder)
+    found = signers(files, wanted, authorities)
+    if absent := wanted - {each["fingerprint"] for each in found}:
+        raise _bad(f"no signer has the fingerprint {listed(absent)}")
+    if authorities and not any(each["certified"] for each in found):
+        raise _bad("no signer has a certificate from that authority")
+    return {**json.loads(files[REPORT]), "signers": found}
+
+
+def fingerprints(typed: str | Collection[str]) -> set[str]:
+    """In one spelling, however they were grouped or capitalised."""
+    given = [typed] if isinstance(typed, str) else typed
+    found = {re.sub(r"^sha256:|[\s:]", "", text.strip().lower()) for text in given}
+    if not all(re.fullmatch("[0-9a-f]{64}", each) for each in found):
         raise OverreadError(
             "That is not a key fingerprint.",
             remedy="Give the 64 hexadecimal digits that `overread init` showed the signer.",
         )
-    manifest, signature, pem = (_read(folder, name) for name in (MANIFEST, SIGNATURE, PUBLIC_KEY))
+    return found
+
+
+def read(folder: Path) -> dict[str, bytes]:
+    """A folder that holds a report's files and nothing else. Each is read once."""
+    return {name: (folder / name).read_bytes() for name in _names(folder, "")}
+
+
+def signers(
+    files: Files, trusted: Collection[str] = (), authorities: Sequence[x509.Certificate] = ()
+) -> list[dict[str, Any]]:
+    """Who signed, the first first, once every signature holds. `sha256` names their statement."""
+    statements = _statements(files, "")
     try:
-        key = serialization.load_pem_public_key(pem)
-        if not isinstance(key, ec.EllipticCurvePublicKey) or fingerprint(key) != trusted:
-            raise _bad(f"{PUBLIC_KEY} is not the key with that fingerprint")
-        key.verify(signature, manifest, _ECDSA)
-    except (ValueError, UnsupportedAlgorithm, InvalidSignature):
-        raise _bad(f"the signature of {MANIFEST} does not hold") from None
-
-    stated = {line[66:]: line[:64] for line in manifest.decode().splitlines()}
-    if added := {path.name for path in folder.iterdir()} - {*stated, MANIFEST, SIGNATURE}:
-        raise _bad(f"these were not signed: {listed(added)}")
-    files = {name: _read(folder, name) for name in {*stated, REPORT}}
-    if changed := [name for name, content in files.items() if _sha256(content) != stated.get(name)]:
-        raise _bad(f"these have changed since signing: {listed(changed)}")
-    report: dict[str, Any] = json.loads(files[REPORT])
-    if report["format"] > FORMAT:
-        raise OverreadError(
-            "This report was written by a newer overread.", remedy="Verify it with that version."
-        )
-    return report
+        seals = pades.seals(files[PDF], authorities)
+    except pades.Unsound as error:
+        raise _bad(f"{PDF} is unsound, as {error}") from None
+    stated = [(each["fingerprint"], reason(each)) for each in statements]
+    if [(seal.fingerprint, seal.reason) for seal in seals] != stated:
+        raise _bad(f"the signatures in {PDF} are not those of the manifests")
+    return [
+        {
+            **statement,
+            "certificate": {"subject": seal.subject, "issuer": seal.issuer},
+            "certified": seal.certified,
+            "vouched": seal.certified or seal.fingerprint in trusted,
+        }
+        for statement, seal in zip(statements, seals, strict=True)
+    ]
 
 
-def _read(folder: Path, name: str) -> bytes:
-    if not (folder / name).is_file():
-        raise _bad(f"{name} is missing")
-    return (folder / name).read_bytes()
-
-
-def _sha256(content: bytes) -> str:
+def sha256(content: bytes) -> str:
     return hashlib.sha256(content).hexdigest()
+
+
+def _names(root: Path, within: str) -> Iterator[str]:
+    """A link is never followed: what it points at could change with the folder unchanged."""
+    with os.scandir(root / within) as scan:
+        entries = {entry.name: entry.stat(follow_symlinks=False) for entry in scan}
+    inner = ORIGINAL.rstrip("/")
+    countersigned = entries.keys() & {inner, COUNTERSIGNATURE}
+    expected = {*_FIRST, *((inner, COUNTERSIGNATURE) if countersigned else ())}
+    if missing := expected - entries.keys():
+        raise _bad(f"{listed(within + name for name in missing)} is missing")
+    if added := entries.keys() - expected:
+        raise _bad(f"these were not signed: {listed(within + name for name in added)}")
+    for name, status in entries.items():
+        if name == inner and stat.S_ISDIR(status.st_mode):
+            if within.count("/") + 2 > MOST_SIGNERS:
+                raise _bad(f"it has over {MOST_SIGNERS} signers")
+            yield from _names(root, within + ORIGINAL)
+        elif name != inner and stat.S_ISREG(status.st_mode) and status.st_size <= LARGEST_FILE:
+            yield within + name
+        else:
+            raise _bad(f"{within}{name} is a link, or not what was signed")
+
+
+def _statements(files: Files, within: str) -> list[dict[str, Any]]:
+    """What each signer of a folder stated, checked against the key that signed its manifest."""
+    key = _manifest_key(files, within)
+    name = COUNTERSIGNATURE if COUNTERSIGNATURE in files else REPORT
+    signature = _signature(files[name], within + name)
+    if signature["fingerprint"] != key:
+        raise _bad(f"{within}{PUBLIC_KEY} is not the key with the fingerprint in {name}")
+    own = {**signature, "sha256": sha256(files[name])}
+    if name == REPORT:
+        return [own]
+    inner = {n.removeprefix(ORIGINAL): c for n, c in files.items() if n.startswith(ORIGINAL)}
+    if files[REPORT] != inner[REPORT] or not files[PDF].startswith(inner[PDF]):
+        raise _bad(f"the report is not the one in {within}{ORIGINAL}")
+    return [*_statements(inner, within + ORIGINAL), own]
+
+
+def _manifest_key(files: Files, within: str) -> str:
+    """The fingerprint of the key that signed exactly these files."""
+    try:
+        key = serialization.load_pem_public_key(files[PUBLIC_KEY])
+        if not isinstance(key, ec.EllipticCurvePublicKey):
+            raise InvalidSignature
+        key.verify(files[SIGNATURE], files[MANIFEST], _ECDSA)
+        stated = {line[66:]: line[:64] for line in files[MANIFEST].decode().splitlines()}
+    except (ValueError, UnsupportedAlgorithm, InvalidSignature):
+        raise _bad(f"the signature of {within}{MANIFEST} does not hold") from None
+    actual = {name: sha256(files[name]) for name in files.keys() - {MANIFEST, SIGNATURE}}
+    if changed := {within + name for name, _ in stated.items() ^ actual.items()}:
+        raise _bad(f"these have changed or gone since signing: {listed(changed)}")
+    return fingerprint(key)
+
+
+def _signature(content: bytes, name: str) -> dict[str, Any]:
+    try:
+        stored = json.loads(content)
+    except (ValueError, RecursionError):
+        stored = None
+    match stored:
+        case {"format": int(stated)} if stated > FORMAT:
+            raise OverreadError(
+                "This report was written by a newer overread.",
+                remedy="Verify it with that version.",
+            )
+        case {
+            "format": int(),
+            "signature": {
+                "signer": str(),
+                "time": str(),
+                "meaning": str(),
+                "conditions": list(conditions),
+                "review_date": str() | None,
+                "fingerprint": str(),
+                "audit_log": {"length": int(), "head": str()},
+            },
+        } if all(isinstance(condition, str) for condition in conditions):
+            return dict(stored["signature"])
+    raise _bad(f"{name} does not say who signed it")
 
 
 def _bad(why: str) -> BadSignature:

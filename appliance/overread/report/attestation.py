@@ -1,0 +1,71 @@
+"""What a person means by signing."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from datetime import date
+from typing import Any
+
+from overread.core.errors import OverreadError
+from overread.core.text import printable
+
+CONDITIONAL = "approved with conditions"
+MEANINGS = ("reviewed", "approved", CONDITIONAL, "rejected")
+MOST_CONDITIONS, LONGEST_CONDITION = 20, 500
+
+
+@dataclass(frozen=True, slots=True)
+class Attestation:
+    """`review_date` is the day by which the decision is to be looked at again."""
+
+    meaning: str
+    conditions: tuple[str, ...]
+    review_date: str | None
+
+
+def attest(
+    meaning: str, conditions: tuple[str, ...] = (), review_date: str | None = None, *, today: str
+) -> Attestation:
+    """What a user typed, checked and in one spelling."""
+    meaning = " ".join(meaning.lower().replace("-", " ").replace("_", " ").split())
+    if meaning not in MEANINGS:
+        raise OverreadError(
+            f"A signature cannot mean {meaning!r}.", remedy=f"Choose from: {', '.join(MEANINGS)}."
+        )
+    conditions = tuple(printable(" ".join(text.split())) for text in conditions if text.strip())
+    if len(conditions) > MOST_CONDITIONS or any(len(c) > LONGEST_CONDITION for c in conditions):
+        raise OverreadError(
+            "The conditions are too long.",
+            remedy=f"Give up to {MOST_CONDITIONS}, of up to {LONGEST_CONDITION} characters each.",
+        )
+    if conditions and meaning == "approved":
+        raise OverreadError(
+            "A plain approval has no conditions.", remedy="Give --meaning approved-with-conditions."
+        )
+    return Attestation(meaning, conditions, _day(review_date, today) if review_date else None)
+
+
+def reason(signature: Mapping[str, Any]) -> str:
+    """A signature's statement as one line, which a PDF reader shows beside it."""
+    log = signature["audit_log"]
+    parts = [
+        signature["meaning"].capitalize(),
+        *(f"Condition: {condition.rstrip('.')}" for condition in signature["conditions"]),
+        *[f"Review by {signature['review_date']}"] * bool(signature["review_date"]),
+        f"Audit log: {log['length']} entries, head {log['head']}",
+    ]
+    return ". ".join(parts)
+
+
+def _day(text: str, today: str) -> str:
+    try:
+        day = date.fromisoformat(text.strip()).isoformat()
+    except ValueError:
+        raise OverreadError(
+            "The review date is not a date.", remedy="Write it as YYYY-MM-DD."
+        ) from None
+    if day < today:
+        raise OverreadError(
+            f"The review date has passed: today is {today} by this machine's clock.",
+            remedy="Give a later day.",
+        )
+    return day
