@@ -44,13 +44,14 @@ def test_an_edited_slot_does_not_open(vault, folders, edit):
 
 def test_the_recovery_key_sets_a_new_passphrase_and_keeps_the_data(folders):
     vault, key = store.create(folders.home, "ada", PASSPHRASE)
+    before = fingerprint(vault)
     with pytest.raises(WrongSecret):
         store.recover(folders.home, None, "AAAA" * 8, "another passphrase")
     store.recover(folders.home, None, key.lower().replace("-", " "), "another passphrase")
 
     recovered = store.unlock(folders.home, "ada", "another passphrase")
     assert recovered.pseudonym("patient", "1") == vault.pseudonym("patient", "1")
-    assert fingerprint(recovered) != fingerprint(vault)
+    assert fingerprint(recovered) != before
     with pytest.raises(WrongSecret):
         store.unlock(folders.home, "ada", PASSPHRASE)
 

@@ -1,3 +1,164 @@
 """Named users and their roles."""
 
-COMMANDS = ()
+from collections.abc import Mapping
+from typing import Any
+
+import click
+
+from overread.cli.options import json_option, names, secret, unlocked, user_option
+from overread.cli.output import emit, fields, say, table
+from overread.site.folders import Folders
+
+NEW_PASSPHRASE = "OVERREAD_NEW_PASSPHRASE_FILE"
+
+_roles_option = click.option(
+    "--roles",
+    "--role",
+    "roles",
+    required=True,
+    metavar="A,B",
+    multiple=True,
+    callback=lambda ctx, param, given: names(ctx, param, ",".join(given)),
+    help="From: admin, operator, reviewer, signer, auditor.",
+)
+
+
+@click.group()
+def user() -> None:
+    """Add, change and remove users.
+
+    \b
+    admin     manages users and keys, backs up, erases
+    operator  takes in studies, runs audits, backs up
+    reviewer  grades replies and pairs, overrides the judge
+    signer    signs reports
+    auditor   reads results and the log, and sees no patient's data
+
+    A new passphrase comes from a prompt, or from the file that OVERREAD_NEW_PASSPHRASE_FILE names.
+
+    Example: overread user add dr-rao --roles reviewer,signer
+    """
+
+
+@user.command(name="list")
+@user_option
+@json_option
+def list_(as_json: bool) -> None:
+    """List the users, with their roles and the fingerprints of their signing keys.
+
+    Example: overread user list
+    """
+    from overread.site import users
+
+    found = users.everyone(unlocked(Folders.from_environment()))
+    if as_json:
+        return emit({"users": found})
+    table(
+        ("User", "Roles", "Added"),
+        (
+            (u["name"], ", ".join(u["roles"]) or f"removed on {u['removed'][:10]}", u["added"][:10])
+            for u in found
+        ),
+        left=3,
+    )
+    say("\nFingerprints")
+    fields((each["name"], each["fingerprint"]) for each in found)
+
+
+@user.command()
+@click.argument("name")
+@_roles_option
+@user_option
+@json_option
+def add(name: str, roles: list[str], as_json: bool) -> None:
+    """Add a user. Let them type their own passphrase: whoever knows it can sign as them.
+
+    Example: overread user add dr-rao --roles reviewer,signer
+    """
+    from overread.site import users
+
+    vault = unlocked(Folders.from_environment())
+    users.check_new(vault, name, roles)
+    _show(users.add(vault, name, roles, _new_passphrase(name)), as_json)
+
+
+@user.command(name="roles")
+@click.argument("name")
+@_roles_option
+@user_option
+@json_option
+def set_roles(name: str, roles: list[str], as_json: bool) -> None:
+    """Replace a user's roles.
+
+    Example: overread user roles dr-rao --roles reviewer
+    """
+    from overread.site import users
+
+    _show(users.set_roles(unlocked(Folders.from_environment()), name, roles), as_json)
+
+
+@user.command()
+@click.argument("name")
+@user_option
+@json_option
+def remove(name: str, as_json: bool) -> None:
+    """Remove a user, with their signing key. The reports that they signed still verify.
+
+    Example: overread user remove dr-rao
+    """
+    from overread.site import users
+
+    users.remove(unlocked(Folders.from_environment()), name)
+    if as_json:
+        return emit({"removed": name})
+    say(f"{name} is removed.")
+    say("Run `overread vault rotate`, or an old copy of keys.json would still give them the key.")
+
+
+@user.command()
+@user_option
+@json_option
+def passphrase(as_json: bool) -> None:
+    """Change your own passphrase. You keep your signing key.
+
+    Example: overread user passphrase --user dr-rao
+    """
+    from overread.site import users
+
+    vault = unlocked(Folders.from_environment())
+    users.change_passphrase(vault, _new_passphrase(vault.user))
+    if as_json:
+        return emit({"user": vault.user})
+    say(f"{vault.user} has a new passphrase.")
+    say("If someone else may know the old one, have an admin run `overread vault rotate`.")
+
+
+@user.command()
+@click.argument("name")
+@user_option
+@json_option
+def reset(name: str, as_json: bool) -> None:
+    """Replace a user's lost passphrase. They get a new signing key, with a new fingerprint.
+
+    Example: overread user reset dr-rao
+    """
+    from overread.site import users
+
+    vault = unlocked(Folders.from_environment())
+    vault.require("user.reset")
+    vault.users.get(name)
+    _show(users.reset(vault, name, _new_passphrase(name)), as_json)
+
+
+def _new_passphrase(name: str) -> str:
+    return secret(f"New passphrase for {name}", variable=NEW_PASSPHRASE, new=True)
+
+
+def _show(changed: Mapping[str, Any], as_json: bool) -> None:
+    if as_json:
+        return emit(changed)
+    roles = ", ".join(changed["roles"])
+    fields([("User", changed["name"]), ("Roles", roles), ("Fingerprint", changed["fingerprint"])])
+
+
+COMMANDS = (user,)

@@ -1,13 +1,20 @@
 """Writes that a crash cannot leave half done, and file hashes."""
 
 import fcntl
+import glob
 import hashlib
 import os
 import secrets
 import shutil
+import time
+import weakref
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+
+from overread.core.errors import OverreadError
+
+_SPARE_BYTES = 2**20
 
 
 def file_digest(path: Path) -> str:
@@ -21,22 +28,60 @@ def write_private(path: Path, content: bytes) -> None:
     try:
         with os.fdopen(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb") as stream:
             stream.write(content)
-        _flush(draft)
-        draft.replace(path)
+        put_in_place(draft, path)
     finally:
         draft.unlink(missing_ok=True)
+
+
+def drafts_of(path: Path) -> list[Path]:
+    """What kills have left of writing this file."""
+    return list(path.parent.glob(f".{glob.escape(path.name)}.{'[0-9a-f]' * 8}"))
+
+
+def put_in_place(draft: Path, path: Path) -> None:
+    """Rename a file so that a power cut leaves the old one or all of the new."""
+    _flush(draft)
+    draft.replace(path)
     _flush(path.parent)
 
 
-@contextmanager
-def locked(folder: Path) -> Iterator[None]:
-    """Hold a folder against other processes until done or killed, or raise `BlockingIOError`."""
-    handle = os.open(folder, os.O_RDONLY)
-    try:
-        fcntl.flock(handle, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        yield
-    finally:
-        os.close(handle)
+def require_room(folder: Path, size: int, purpose: str) -> None:
+    if (free := shutil.disk_usage(folder).free) < (needed := size + _SPARE_BYTES):
+        raise OverreadError(
+            f"The disk has {free / 1e6:,.1f} MB free, and {purpose} takes {needed / 1e6:,.1f} MB.",
+            remedy=f"Make room on the disk that holds {folder}, and retry.",
+        )
+
+
+class Lock:
+    """A hold on a folder, which lasts until it is left, dropped, or its process is killed.
+
+    It raises `BlockingIOError` if the folder is still another's after `wait` seconds.
+    """
+
+    def __init__(self, folder: Path, *, shared: bool = False, wait: float = 0) -> None:
+        handle, deadline = os.open(folder, os.O_RDONLY), time.monotonic() + wait
+        self._release = weakref.finalize(self, os.close, handle)
+        while True:
+            try:
+                fcntl.flock(handle, (fcntl.LOCK_SH if shared else fcntl.LOCK_EX) | fcntl.LOCK_NB)
+                return
+            except BlockingIOError:
+                if time.monotonic() >= deadline:
+                    self._release()
+                    raise
+                time.sleep(0.05)
+
+    def __enter__(self) -> None:
+        """It is held already."""
+
+    def __exit__(self, *_: object) -> None:
+        self._release()
+
+
+def locked(folder: Path) -> Lock:
+    """Hold a folder against other processes, or raise `BlockingIOError`."""
+    return Lock(folder)
 
 
 @contextmanager

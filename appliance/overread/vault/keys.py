@@ -10,14 +10,14 @@ import json
 import re
 import secrets
 import unicodedata
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 from cryptography.exceptions import InvalidTag
 from cryptography.hazmat.primitives import hashes, hpke
-from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PrivateKey
+from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PrivateKey, X25519PublicKey
 from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 from cryptography.hazmat.primitives.kdf.argon2 import Argon2id
 from cryptography.hazmat.primitives.kdf.hkdf import HKDF
@@ -75,7 +75,27 @@ class KeyRing:
 
     @property
     def users(self) -> list[str]:
-        return [slot.name for slot in self.slots if slot.name != RECOVERY]
+        return list(dict.fromkeys(slot.name for slot in self.slots if slot.name != RECOVERY))
+
+    def holds(self, opened: Unlocked) -> bool:
+        return any((s.name, s.public_key) == (opened.name, opened.public_key) for s in self.slots)
+
+    def without(self, name: str) -> "KeyRing":
+        return replace(self, slots=tuple(slot for slot in self.slots if slot.name != name))
+
+    def beside(self, other: "KeyRing") -> "KeyRing":
+        """The slots of both."""
+        return replace(self, slots=(*self.slots, *(s for s in other.slots if s not in self.slots)))
+
+    def sealing(self, data_key: bytes) -> "KeyRing":
+        """The same slots, with another data key."""
+
+        def sealed(slot: Slot) -> Slot:
+            to = X25519PublicKey.from_public_bytes(bytes.fromhex(slot.public_key))
+            sealed = _SUITE.encrypt(data_key, to, _info(self.vault, "data key"))
+            return replace(slot, sealed_data_key=sealed.hex())
+
+        return replace(self, slots=tuple(map(sealed, self.slots)))
 
     def with_slot(self, name: str, secret: str, data_key: bytes) -> tuple["KeyRing", Unlocked]:
         """Add a slot, or put a new one in the place of its namesake."""
@@ -98,43 +118,58 @@ class KeyRing:
             )
         return name or self.users[0]
 
-    def unlock(self, name: str, secret: str) -> Unlocked:
+    def unlock(self, name: str, secret: str) -> Iterator[Unlocked]:
+        """Each slot of that name that the secret opens."""
+        return filter(None, (self._open(slot, secret) for slot in self.slots if slot.name == name))
+
+    def _open(self, slot: Slot, secret: str) -> Unlocked | None:
         try:
-            slot = {slot.name: slot for slot in self.slots}[name]
             private_key = X25519PrivateKey.from_private_bytes(
                 _wrapper(slot.kdf, secret).decrypt(
                     bytes.fromhex(slot.nonce),
                     bytes.fromhex(slot.wrapped_private_key),
-                    self._bound(name, slot.kdf, slot.public_key),
+                    self._bound(slot.name, slot.kdf, slot.public_key),
                 )
             )
             sealed = bytes.fromhex(slot.sealed_data_key)
             data_key = _SUITE.decrypt(sealed, private_key, _info(self.vault, "data key"))
         except (InvalidTag, ValueError, KeyError, TypeError):
-            raise WrongSecret(
-                f"The {'recovery key' if name == RECOVERY else 'passphrase'} is wrong, "
-                "or keys.json was changed.",
-                remedy="Try again. If a passphrase is lost, run `overread vault recover`.",
-            ) from None
-        return Unlocked(self.vault, name, private_key, data_key)
+            return None
+        return Unlocked(self.vault, slot.name, private_key, data_key)
+
+    def encoded(self) -> bytes:
+        return json.dumps({"format": FORMAT, **asdict(self)}, indent=1).encode()
 
     def write(self, path: Path) -> None:
-        write_private(path, json.dumps({"format": FORMAT, **asdict(self)}, indent=1).encode())
+        write_private(path, self.encoded())
 
     def _bound(self, name: str, kdf: Mapping[str, Any], public_key: str) -> bytes:
         return canonical([self.vault, name, kdf, public_key]).encode()
 
 
 def read_ring(path: Path) -> KeyRing:
+    return parse_ring(path.read_bytes(), str(path))
+
+
+def parse_ring(encoded: bytes, source: str) -> KeyRing:
     try:
-        stored = json.loads(path.read_bytes())
+        stored = json.loads(encoded)
         if stored["format"] > FORMAT:
             raise made_by_newer()
         ring = KeyRing(stored["vault"], tuple(Slot(**slot) for slot in stored["slots"]))
         ring.user(None)
     except (ValueError, LookupError, TypeError):
-        raise VaultError(f"{path} is damaged.", remedy="Restore it from a backup.") from None
+        raise VaultError(f"{source} is damaged.", remedy="Restore it from a backup.") from None
     return ring
+
+
+def wrong_secret(name: str) -> WrongSecret:
+    return WrongSecret(
+        f"The {'recovery key' if name == RECOVERY else 'passphrase'} is wrong, "
+        "or keys.json was changed.",
+        remedy="Try again. If a passphrase is lost, an admin can run `overread user reset`, or "
+        "the holder of the recovery key `overread vault recover`.",
+    )
 
 
 def made_by_newer() -> VaultError:

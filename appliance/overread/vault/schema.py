@@ -4,17 +4,20 @@ from sqlite_utils import Database, Migrations
 
 migrations = Migrations("overread")
 
+ERASED_FROM = "erased from"
+
 _VERSION_1 = (
     "CREATE TABLE secrets (name TEXT PRIMARY KEY, value BLOB NOT NULL) STRICT",
-    # One row for each slot that a user has had, so that the signers of old reports stay known.
     """CREATE TABLE users (
-        slot_public_key TEXT PRIMARY KEY, name TEXT NOT NULL, roles TEXT NOT NULL,
-        fingerprint TEXT NOT NULL, sealed_signing_key BLOB NOT NULL
+        id INTEGER PRIMARY KEY, name TEXT NOT NULL UNIQUE, roles TEXT NOT NULL,
+        added TEXT NOT NULL, removed TEXT, fingerprint TEXT NOT NULL, slot_public_key TEXT UNIQUE,
+        sealed_signing_key BLOB
     ) STRICT""",
     """CREATE TABLE audit (
         number INTEGER PRIMARY KEY, time TEXT NOT NULL, user TEXT NOT NULL, action TEXT NOT NULL,
         detail TEXT NOT NULL, hash TEXT NOT NULL
     ) STRICT""",
+    "CREATE INDEX audit_by_action ON audit (action)",
     "CREATE TABLE images (digest TEXT PRIMARY KEY, png BLOB NOT NULL) STRICT",
     """CREATE TABLE cohorts (
         name TEXT PRIMARY KEY, findings TEXT NOT NULL, rule TEXT NOT NULL,

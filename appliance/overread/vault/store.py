@@ -2,44 +2,70 @@
 
 import hmac
 import secrets
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
 from functools import cached_property
 from pathlib import Path
 
 from cryptography.hazmat.primitives.asymmetric.ec import EllipticCurvePrivateKey
 
-from overread.core import signer
 from overread.core.errors import VaultError
-from overread.core.files import locked, write_private
+from overread.core.files import drafts_of, locked, put_in_place, write_private
 from overread.core.hashing import canonical
 from overread.core.names import checked_name
+from overread.vault import rotation
 from overread.vault.audit import AuditLog
 from overread.vault.cohorts import Cohorts
-from overread.vault.database import Encrypted
+from overread.vault.database import Damaged, Encrypted, share
 from overread.vault.evidence import Evidence
 from overread.vault.exchanges import Exchanges
-from overread.vault.keys import RECOVERY, KeyRing, Unlocked, new_recovery_key, read_ring
+from overread.vault.keys import (
+    RECOVERY,
+    KeyRing,
+    Unlocked,
+    new_recovery_key,
+    read_ring,
+    wrong_secret,
+)
 from overread.vault.pairs import Pairs
+from overread.vault.roles import ROLES, allows
 from overread.vault.runs import Runs
+from overread.vault.users import KEYS as KEYS
+from overread.vault.users import Users, check_strength, enrol, keep_ring
 
-KEYS, DATABASE = "keys.json", "vault.db"
-ROLES = ("operator", "reviewer", "signer", "auditor")
-SHORTEST_PASSPHRASE = 8
+DATABASE = "vault.db"
+_FIRST = f".{DATABASE}-first"
 
 
 class Vault:
     """An open vault, and the user who opened it."""
 
-    def __init__(self, path: Path, slot: Unlocked) -> None:
+    def __init__(self, path: Path, slot: Unlocked, *, draft: bool = False) -> None:
         self.user = slot.name
-        self._slot = slot
-        self._store = Encrypted(path, slot.data_key)
-        self._store.migrate()
-        self.log = AuditLog(self._store, slot.name)
+        self._store = Encrypted(path, slot.data_key, draft=draft)
+        try:
+            self._store.migrate()
+        except BaseException:
+            self.close()
+            raise
+        self.log = AuditLog(self._store, slot)
+        self.users = Users(self._store, self.log)
         self.cohorts = Cohorts(self._store, self.log)
         self.runs = Runs(self._store, self.log)
         self.exchanges = Exchanges(self._store)
         self.pairs = Pairs(self._store, self.log)
         self.evidence = Evidence(self._store, self.log)
+
+    @property
+    def roles(self) -> tuple[str, ...]:
+        return self.log.roles()
+
+    def may(self, action: str) -> bool:
+        return allows(self.roles, action)
+
+    def require(self, action: str) -> None:
+        """Refuse now what the log would refuse after long work."""
+        self.log.require(action)
 
     def pseudonym(self, kind: str, identifier: str) -> str:
         """The same for the same identifier in this vault, and meaningless outside it."""
@@ -52,63 +78,67 @@ class Vault:
         return bytes(key["value"])
 
     def signing_key(self) -> EllipticCurvePrivateKey:
-        [user] = self._store.rows(
-            "SELECT sealed_signing_key FROM users WHERE slot_public_key = ?", self._slot.public_key
-        )
-        return signer.from_bytes(self._slot.unseal(user["sealed_signing_key"], "signing key"))
+        return self.users.signing_key()
+
+    def check(self) -> None:
+        """Read everything, or raise `Damaged`."""
+        self._store.check()
+
+    def rotate(self) -> None:
+        rotation.rotate(self._store, self.log)
 
     def close(self) -> None:
         self._store.close()
 
-    def _enrol(self, action: str) -> None:
-        """Record this slot's user, with a new signing key that only their passphrase opens."""
-        key = signer.generate()
-        fingerprint = signer.fingerprint(key.public_key())
-        with self.log.change(action, fingerprint=fingerprint) as db:
-            db.table("users").insert(
-                {
-                    "slot_public_key": self._slot.public_key,
-                    "name": self.user,
-                    "roles": canonical(ROLES),
-                    "fingerprint": fingerprint,
-                    "sealed_signing_key": self._slot.seal(signer.to_bytes(key), "signing key"),
-                }
-            )
-
 
 def ensure_absent(home: Path) -> None:
-    if (home / KEYS).exists() or (home / DATABASE).exists():
+    """A `keys.json` beside a first draft is only what a kill left of `init` or `restore`."""
+    names = [DATABASE, f"{DATABASE}-wal", *([] if (home / _FIRST).exists() else [KEYS])]
+    if any((home / name).exists() for name in names):
         raise VaultError(
             f"{home} holds a vault already.",
             remedy="Use it, or set OVERREAD_HOME to another folder for a new one.",
         )
 
 
+@contextmanager
+def first_draft(home: Path) -> Iterator[Path]:
+    """An empty file that becomes the vault if the block, which writes `keys.json`, ends well."""
+    ensure_absent(home)
+    home.mkdir(mode=0o700, parents=True, exist_ok=True)
+
+    def clear() -> None:
+        for stale in (home / KEYS, *drafts_of(home / KEYS), *home.glob(f"{_FIRST}*")):
+            stale.unlink(missing_ok=True)
+
+    with locked(home):
+        ensure_absent(home)
+        clear()
+        try:
+            write_private(home / _FIRST, b"")
+            yield home / _FIRST
+        except BaseException:
+            clear()
+            raise
+        put_in_place(home / _FIRST, home / DATABASE)
+
+
 def create(home: Path, user: str, passphrase: str) -> tuple[Vault, str]:
     """Make a vault. Return it open, with its recovery key, which is stored nowhere."""
     checked_name(user, "user")
-    _check_strength(passphrase)
-    home.mkdir(mode=0o700, parents=True, exist_ok=True)
-    with locked(home):
-        ensure_absent(home)
-        data_key, recovery_key = secrets.token_bytes(32), new_recovery_key()
-        ring, slot = KeyRing(secrets.token_hex(16)).with_slot(user, passphrase, data_key)
-        ring, recovery = ring.with_slot(RECOVERY, recovery_key, data_key)
-
-        draft = home / f".{DATABASE}.{ring.vault}"
-        write_private(draft, b"")
-        vault = Vault(draft, slot)
-        with vault.log.change("vault.create", vault=ring.vault) as db:
-            db.table("secrets").insert_all(
-                [
-                    {"name": "pseudonyms", "value": secrets.token_bytes(32)},
-                    {"name": "recovery public key", "value": bytes.fromhex(recovery.public_key)},
-                ]
-            )
-        vault._enrol("user.add")
-        vault.close()
-        draft.replace(home / DATABASE)
-        ring.write(home / KEYS)
+    check_strength(passphrase)
+    data_key, recovery_key = secrets.token_bytes(32), new_recovery_key()
+    ring, slot = KeyRing(secrets.token_hex(16)).with_slot(user, passphrase, data_key)
+    ring, _ = ring.with_slot(RECOVERY, recovery_key, data_key)
+    with first_draft(home) as draft, closing(Vault(draft, slot, draft=True)) as vault:
+        with vault._store.transaction() as db:
+            db.execute("INSERT INTO secrets VALUES ('pseudonyms', ?)", [secrets.token_bytes(32)])
+            keep_ring(db, ring)
+            fingerprint = enrol(db, slot, ROLES)
+            vault.log.record("vault.create", vault=ring.vault)
+            vault.log.record("user.add", name=user, roles=list(ROLES), fingerprint=fingerprint)
+        vault.users.publish()
+        vault._store.settle()
     return Vault(home / DATABASE, slot), recovery_key
 
 
@@ -116,7 +146,7 @@ def key_ring(home: Path) -> KeyRing:
     match [name for name in (KEYS, DATABASE) if not (home / name).is_file()]:
         case []:
             return read_ring(home / KEYS)
-        case [missing]:
+        case [missing] if not (home / _FIRST).exists():
             raise VaultError(f"{home} has lost its {missing}.", remedy="Restore it from a backup.")
     raise VaultError(
         f"There is no vault in {home}.",
@@ -125,27 +155,34 @@ def key_ring(home: Path) -> KeyRing:
 
 
 def unlock(home: Path, user: str | None, passphrase: str) -> Vault:
-    ring = key_ring(home)
-    vault = Vault(home / DATABASE, ring.unlock(ring.user(user), passphrase))
+    vault = _opened(home, key_ring(home).user(user), passphrase)
     vault.log.record("vault.unlock")
     return vault
 
 
 def recover(home: Path, user: str | None, recovery_key: str, passphrase: str) -> Vault:
-    """Give a user a new passphrase. Their signing key went with the old one, so it is new too."""
-    _check_strength(passphrase)
-    ring = key_ring(home)
-    data_key = ring.unlock(RECOVERY, recovery_key).data_key
-    ring, slot = ring.with_slot(ring.user(user), passphrase, data_key)
-    vault = Vault(home / DATABASE, slot)
-    vault._enrol("user.recover")  # first, so that a crash leaves the old slot whole
-    ring.write(home / KEYS)
-    return vault
+    """Give a user a new passphrase, and with it a new signing key."""
+    check_strength(passphrase)
+    name = key_ring(home).user(user)
+    with closing(_opened(home, RECOVERY, recovery_key)) as vault:
+        return Vault(home / DATABASE, vault.users.reset(name, passphrase))
 
 
-def _check_strength(passphrase: str) -> None:
-    if len(passphrase) < SHORTEST_PASSPHRASE:
-        raise VaultError(
-            "The passphrase is too short.",
-            remedy=f"Use at least {SHORTEST_PASSPHRASE} characters; several words are better.",
-        )
+def _opened(home: Path, name: str, secret: str) -> Vault:
+    """Open by whichever slot of this name the vault itself holds; after a kill there can be two."""
+    failure: VaultError = wrong_secret(name)
+    with share(home):
+        for slot in key_ring(home).unlock(name, secret):
+            try:
+                vault = Vault(home / DATABASE, slot)
+            except Damaged as error:
+                failure = error
+                continue
+            rotation.discard_draft(home / DATABASE)
+            if vault.users.publish():
+                vault.log.note("keys.repair")
+            if vault.users.ring().holds(slot):
+                return vault
+            vault.log.note("access.refuse", wanted="vault.unlock")
+            vault.close()
+    raise failure

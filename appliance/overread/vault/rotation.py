@@ -1,0 +1,60 @@
+"""Replacing the data key: the vault is copied under a new one, and the copy takes its place."""
+
+import secrets
+from contextlib import closing
+from pathlib import Path
+
+from overread.core.files import put_in_place, require_room
+from overread.vault.audit import AuditLog
+from overread.vault.database import Encrypted
+from overread.vault.users import KEYS, Users, keep_ring
+
+_CALLS_FOR_IT = ("user.remove", "user.reset", "user.recover", "keys.recovery")
+
+
+def rotate(store: Encrypted, log: AuditLog) -> None:
+    """The rename is the one step that counts. Before it the old key fits, and after it the new."""
+    log.require("keys.rotate")
+    users, data_key = Users(store, log), secrets.token_bytes(32)
+    with store.alone():
+        discard_draft(store.path)
+        check_room(store)
+        before = users.ring()  # the vault's own, so a slot slipped into keys.json gets nothing
+        after = before.sealing(data_key)
+        try:
+            with closing(store.copy(_draft(store.path), data_key)) as copy:
+                with AuditLog(copy, log.slot).change("keys.rotate") as db:
+                    keep_ring(db, after)
+                copy.check()
+                copy.settle()
+            before.beside(after).write(store.path.with_name(KEYS))
+            store.settle()
+            put_in_place(copy.path, store.path)
+            store.data_key = data_key
+        finally:
+            discard_draft(store.path)
+        store.migrate()
+        users.publish()
+
+
+def check_room(store: Encrypted) -> None:
+    require_room(store.path.parent, store.path.stat().st_size, "a copy of the vault")
+
+
+def is_due(log: AuditLog) -> bool:
+    """Whether a secret that was withdrawn would still open the vault, with an old `keys.json`."""
+    return since_rotation(log, *_CALLS_FOR_IT)
+
+
+def since_rotation(log: AuditLog, *actions: str) -> bool:
+    latest = log.latest(*actions, "keys.rotate")
+    return latest != log.latest("keys.rotate")
+
+
+def discard_draft(database: Path) -> None:
+    for stale in database.parent.glob(f"{_draft(database).name}*"):
+        stale.unlink(missing_ok=True)
+
+
+def _draft(database: Path) -> Path:
+    return database.with_name(f".{database.name}-rotated")
