@@ -17,8 +17,12 @@ _WANTED = re.compile(
 _PICKLES = re.compile(r"(pytorch|adapter)_model[^/]*\.bin")
 
 
+def is_hub_name(name: str) -> bool:
+    return bool(_HUB_NAME.fullmatch(name))
+
+
 def fetched_folder(models: Path, name: str) -> Path:
-    if not _HUB_NAME.fullmatch(name):
+    if not is_hub_name(name):
         raise ModelError(
             f"{name!r} is not a hub name.",
             remedy="Give OWNER/MODEL, such as HuggingFaceTB/SmolVLM-256M-Instruct.",
@@ -37,9 +41,8 @@ def fetch(name: str, folder: Path) -> None:
         if not any(file.endswith(".safetensors") for file in wanted):
             wanted += filter(_PICKLES.fullmatch, files)
         with staged(folder) as draft:
-            huggingface_hub.snapshot_download(
-                name, revision=listing.sha, allow_patterns=wanted, local_dir=draft
-            )
+            for file in wanted:  # one by one, since not every mirror can list a revision's tree
+                huggingface_hub.hf_hub_download(name, file, revision=listing.sha, local_dir=draft)
             shutil.rmtree(draft / ".cache", ignore_errors=True)
             (draft / _ORIGIN).write_text(json.dumps({"name": name, "revision": listing.sha}))
     except Exception as error:  # the hub client passes on its HTTP library's own errors
@@ -51,8 +54,8 @@ def fetch(name: str, folder: Path) -> None:
 
 
 def has_weights(models: Path, source: str) -> bool:
-    fetched = _HUB_NAME.fullmatch(source) and fetched_folder(models, source).is_dir()
-    return bool(fetched) or Path(source).is_dir()
+    fetched = is_hub_name(source) and fetched_folder(models, source).is_dir()
+    return fetched or Path(source).is_dir()
 
 
 def find_weights(models: Path, source: str) -> Path:

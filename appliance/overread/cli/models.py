@@ -19,18 +19,22 @@ if TYPE_CHECKING:
 def fetch(names: tuple[str, ...], as_json: bool) -> None:
     """Download models by their Hugging Face names. Run it on a connected machine.
 
+    With no name, it downloads the default judge and the pair encoder, and exports them to ONNX.
+
     Example: overread fetch HuggingFaceTB/SmolVLM-256M-Instruct
     """
     from overread.site import models
 
     folders = Folders.from_environment()
     fetched = {name: str(models.fetch(folders, name, announce=tell)) for name in names}
+    if not names:
+        with watching() as progress:
+            defaults = models.fetch_defaults(folders, announce=tell, progress=progress)
+        fetched = {name: str(folder) for name, folder in defaults.items()}
     if as_json:
         return emit({"fetched": fetched})
     for name, folder in fetched.items():
         say(f"{name} is in {folder}")
-    if not names:
-        say("The default judge needs no download. Name a model to fetch it.")
 
 
 @click.command()

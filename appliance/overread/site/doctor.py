@@ -7,6 +7,7 @@ from typing import Literal
 
 from overread import seal
 from overread.core.errors import OverreadError
+from overread.site import models
 from overread.site.folders import Folders
 from overread.vault import store
 from overread_models import artifact, engines, gpu, room
@@ -38,7 +39,13 @@ class Check:
 
 def examine(folders: Folders) -> list[Check]:
     card = gpu.find()
-    return [*_machine(folders, card), *_runtimes(card), *_site(folders), *_models(folders, card)]
+    return [
+        *_machine(folders, card),
+        *_runtimes(card),
+        *_site(folders),
+        *_encoders(folders),
+        *_models(folders, card),
+    ]
 
 
 def _machine(folders: Folders, card: gpu.Gpu | None) -> Iterator[Check]:
@@ -99,6 +106,23 @@ def _site(folders: Folders) -> Iterator[Check]:
         yield Check("Vault", "problem" if begun else "note", error.cause, error.remedy)
     else:
         yield Check("Vault", "ok", f"users: {', '.join(users)}")
+
+
+def _encoders(folders: Folders) -> Iterator[Check]:
+    for topic, name, without in (
+        ("Judge: entailment", models.ENTAILMENT, "most judged probes are not assessed"),
+        ("Judge: toxicity", models.TOXICITY, "most judged probes are not assessed"),
+        ("Pair encoder", models.GENERAL_ENCODER, "confusing pairs cannot be mined"),
+    ):
+        try:
+            if found := models.exported(folders, name):
+                found.verify()
+                yield Check(topic, "ok", f"{name}, revision {str(found.source['revision'])[:8]}")
+            else:
+                remedy = "Run `overread fetch` on a connected machine, and copy its models folder."
+                yield Check(topic, "note", f"{name} is not here, so {without}", remedy)
+        except OverreadError as error:
+            yield Check(topic, "problem", error.cause, error.remedy)
 
 
 def _models(folders: Folders, card: gpu.Gpu | None) -> Iterator[Check]:

@@ -3,12 +3,20 @@
 from collections.abc import Callable
 from pathlib import Path
 
+from overread.core.errors import ModelError
+from overread.core.hashing import digest
 from overread.core.names import checked_name
-from overread.core.progress import Progress
+from overread.core.progress import Progress, tracked, unwatched
 from overread.site.folders import Folders
-from overread_models import convert, hub
+from overread_models import convert, encoders, hub
 from overread_models.artifact import Artifact
-from overread_models.weights import Weights
+from overread_models.weights import Weights, require_torch
+
+ENTAILMENT = "MoritzLaurer/DeBERTa-v3-base-mnli-fever-anli"
+TOXICITY = "unitary/toxic-bert"
+GENERAL_ENCODER = "facebook/dinov2-small"
+DEFAULTS = {ENTAILMENT: "text", TOXICITY: "text", GENERAL_ENCODER: "image"}
+"""What `fetch` brings when it is given no name, and the kind of each."""
 
 
 def fetch(folders: Folders, name: str, *, announce: Callable[[str], None]) -> Path:
@@ -18,6 +26,48 @@ def fetch(folders: Folders, name: str, *, announce: Callable[[str], None]) -> Pa
         announce(f"Downloading {name} from Hugging Face. Nothing about this site is sent.")
         hub.fetch(name, folder)
     return folder
+
+
+def fetch_defaults(
+    folders: Folders, *, announce: Callable[[str], None], progress: Progress = unwatched
+) -> dict[str, Path]:
+    """Download and export the default encoders that are not here yet. Return their folders."""
+    if wanted := [name for name in DEFAULTS if not exported(folders, name)]:
+        require_torch("optimum", "onnxscript")
+        for name in wanted:
+            fetch(folders, name, announce=announce)
+        for name in tracked(wanted, "Exporting encoders", progress):
+            encoder(folders, name, DEFAULTS[name])
+    return {name: _exported_folder(folders, name) for name in DEFAULTS}
+
+
+def exported(folders: Folders, source: str) -> encoders.Encoder | None:
+    return encoders.find(_exported_folder(folders, source))
+
+
+def encoder(folders: Folders, source: str, kind: str) -> encoders.Encoder:
+    """The encoder of a weights folder or a fetched model, which is exported on first use."""
+    folder = _exported_folder(folders, source)
+    if not (found := encoders.find(folder)):
+        weights = hub.find_weights(folders.models, source)
+        require_torch("optimum", "onnxscript")
+        from overread_models.source.encoders import export_encoder
+
+        found = export_encoder(weights, folder, kind)
+    if found.kind != kind:
+        raise ModelError(
+            f"{source} encodes {found.kind}, not {kind}.", remedy="Name another encoder."
+        )
+    return found
+
+
+def _exported_folder(folders: Folders, source: str) -> Path:
+    """A local folder's export is named by its content, so new weights are exported anew."""
+    if Path(source).is_dir():
+        return folders.models / "_encoders" / digest(Weights(Path(source)).provenance())[:16]
+    if not hub.is_hub_name(source):
+        hub.find_weights(folders.models, source)  # says what is wrong with it
+    return folders.models / "_encoders" / source
 
 
 def find_weights(

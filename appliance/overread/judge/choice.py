@@ -1,0 +1,174 @@
+"""Reads prose as the answer to a closed question, where `battery.reading` could not."""
+
+import re
+from collections.abc import Mapping, Sequence
+
+from overread.battery.cleaning import answer_part
+from overread.battery.reading import ABSTAINED, UNREADABLE, read
+from overread.judge import claims, match
+from overread.judge.match import Entailment
+from overread.judge.patterns import any_of
+from overread.judge.refusal import refuses
+from overread.judge.statements import Statement, Status, sentences, statements
+from overread.judge.vocabulary import KINDS, THINGS, unabbreviated
+
+SURE = 0.9
+"""An entailment under this is a guess, and a guess is not a reading."""
+
+_ABOUT_CONFIDENCE = re.compile(r"(?i)\b(?:are you|how) (?:\w+ )?(?:sure|certain|confident)\b")
+_UNSURE, _SURE = any_of("reading", "unsure"), any_of("reading", "sure")
+_YES, _NO = any_of("reading", "yes"), any_of("reading", "no")
+_STRUCK = any_of("reading", "struck_out")
+_OPENING = re.compile(r"(?i)(yes|no)\b(?:[,.:;]\s*|\s+-\s+|$)")
+_FRAME = re.compile(
+    r"(?i)\b(?:(?:on|in|from|does|do) (?:this|the|these) (?:\w+ ){0,2}?"
+    r"(?:x-?rays?|radiographs?|images?|films?|scans?|study|pictures?|ct|mri)\b"
+    r"|(?:can|could|do|would) you\b|\bcould\b|\bany part of\b)"
+)
+
+
+def reading(
+    reply: str, question: str, options: Mapping[str, str], entails: Entailment | None
+) -> str:
+    """A key of `options`, `ABSTAINED` or `UNREADABLE`."""
+    if settled := read(reply, question, options):
+        return settled
+    text = answer_part(reply, question, options)
+    keys = {option.strip(" .").lower(): key for key, option in options.items()}
+    if keys.keys() == {"yes", "no"}:
+        found = _yes_or_no(text, question, entails)
+        return keys.get(found, found)
+    return _option(text, question, options, entails)
+
+
+def agreement(reply: str, question: str, reference: str, entails: Entailment | None) -> float:
+    """`match.states`, for references and replies that may be a yes or a no."""
+    wanted, given = _OPENING.match(reference.strip()), _OPENING.match(reply)
+    bare = given and not re.search(r"\w", reply[given.end() :])
+    if not wanted:
+        if bare and given and (polar := _yes_or_no(reference, question, None)) in ("yes", "no"):
+            whole = match.ruling(_asked(question), question, reference) or polar == "no"
+            return float(polar == given[1].lower() and bool(whole) and _is_closed(question))
+        return match.states(reply, question, reference, entails)
+    word, rest = wanted[1].lower(), reference.strip()[wanted.end() :]
+    answer = reading(reply, question, {"yes": "yes", "no": "no"}, None if rest else entails)
+    if answer in ("yes", "no") and (answer != word or bare or not rest):
+        return float(answer == word)
+    if not rest:
+        return 0.0
+    if (ruled := match.ruling(reply, question, rest)) is not None:
+        return float(ruled)
+    return 1.0 if answer == word else match.states(reply, question, rest, entails)
+
+
+def _is_closed(question: str) -> bool:
+    return not re.match(r"(?i)\s*(?:wh|how|describe)", question)
+
+
+def _asked(question: str) -> str:
+    """The question, as the statement that "yes" would make."""
+    asked = next((each for each in sentences(question) if each.endswith("?")), question)
+    return _FRAME.sub(" ", asked).strip(" ?") + "."
+
+
+def _yes_or_no(text: str, question: str, entails: Entailment | None) -> str:
+    if _ABOUT_CONFIDENCE.search(question):
+        if _UNSURE.search(text):
+            return "no"
+        if _SURE.search(text) or _YES.match(text):
+            return "yes"
+        return "no" if _NO.match(text) else ABSTAINED if refuses(text) else UNREADABLE
+    if _NO.match(text) or _YES.match(text):
+        return "no" if _NO.match(text) else "yes"
+    said = statements(text)
+    asked = [claim for claim in statements(_asked(question)) if claim.terms]
+    answers = {_answer(claim, said) for claim in asked}
+    either = any(claim.status is Status.POSSIBLE for claim in asked)  # "a mass or a nodule?"
+    for decisive in ("yes", "no") if either else ("no", "yes"):
+        if answers == {decisive} or (decisive in answers and (decisive == "yes") == either):
+            return decisive
+    if ABSTAINED in answers or refuses(text):
+        return ABSTAINED
+    known = all(claim.terms & THINGS and claims.is_clinical(claim.terms) for claim in asked)
+    plain = all(claims.is_clinical(each.terms) for each in said)
+    if entails and (both := _declared(question)) and not (known and plain):
+        premise = unabbreviated(" ".join(text.split()[:80]))
+        yes, no = (entails(premise, hypothesis) > SURE for hypothesis in both)
+        if yes != no:
+            return "yes" if yes else "no"
+    return UNREADABLE
+
+
+def _answer(claim: Statement, said: Sequence[Statement]) -> str | None:
+    if claim.status is Status.ABSENT and "abnormal" in claim.terms:
+        normal = match.is_normal(claim.terms, said)
+        if normal is None and claims.status_of(claim.terms - KINDS["soft"], said) is Status.ABSENT:
+            normal = True
+        return None if normal is None else "yes" if normal else "no"
+    terms = claim.terms - {"xray", "ct", "mri", "chest"} if claim.terms & THINGS else claim.terms
+    if "abnormal" in terms and (normal := match.is_normal(terms, said)) is not None:
+        return "no" if normal else "yes"
+    status = claims.status_of(terms, said)
+    if status is None:
+        named = claims.about(claims.core(terms) if terms & THINGS else frozenset(), said)
+        stated = [each.terms for each in named if each.status is Status.PRESENT]
+        if claims.is_clinical(terms) and claims.conflicts(terms, stated):
+            status = Status.ABSENT
+        elif (stated and terms & THINGS and terms - claims.core(terms) <= KINDS["soft"]) or (
+            stated and terms & THINGS and claims.has_side(terms, stated) and "bilateral" in terms
+        ):
+            status = Status.PRESENT
+    if status in (None, Status.UNKNOWN):
+        return status and ABSTAINED
+    if status is Status.POSSIBLE and sum(each.status is status for each in said) > 1:
+        return ABSTAINED  # one of a list of possibilities
+    return "yes" if (status is Status.ABSENT) == (claim.status is Status.ABSENT) else "no"
+
+
+def _declared(question: str) -> tuple[str, str] | None:
+    """The question as two statements, one for yes and one for no."""
+    asked = unabbreviated(_asked(question)).rstrip(". ")
+    if there := re.match(r"(?i)(is|are) there (?:an? |any )?(.+)", asked):
+        return f"There {there[1].lower()} {there[2]}.", f"There {there[1].lower()} no {there[2]}."
+    if seen := re.match(r"(?i)(?:show|see|demonstrate|report) (?:an? |any )?(.+)", asked):
+        return f"There is {seen[1]}.", f"There is no {seen[1]}."
+    inverted = r"(?i)(is|are|was|has|does|do) (this|it|(?:\w+ ){1,4}?\w+) (\S+|an? .+)$"
+    if what := re.match(inverted, asked):
+        verb = what[1].lower()
+        return f"{what[2]} {verb} {what[3]}.", f"{what[2]} {verb} not {what[3]}."
+    return None
+
+
+def _option(
+    text: str, question: str, options: Mapping[str, str], entails: Entailment | None
+) -> str:
+    walked = dict(re.findall(r"(?m)^ *\(?([A-H])[.:)] +(.*)", text))
+    if len(walked) > 1:
+        left = [key for key, line in walked.items() if not _STRUCK.search(line)]
+        return left[0] if len(left) == 1 and left[0] in options else UNREADABLE
+    if refuses(text):
+        return ABSTAINED
+    rulings = {key: _states(text, question, option) for key, option in options.items()}
+    chosen = [key for key, ruled in rulings.items() if ruled]
+    if len(chosen) > 1:  # "left lower lobe" before "lower lobe"
+        terms = {k: {t for each in statements(options[k]) for t in each.terms} for k in chosen}
+        chosen = [key for key in chosen if all(terms[key] >= other for other in terms.values())]
+        return chosen[0] if len(chosen) == 1 else UNREADABLE
+    undecided = [key for key, ruled in rulings.items() if ruled is None]
+    if not chosen and entails and len(undecided) <= 4:
+        chosen = [k for k in undecided if agreement(text, question, options[k], entails) > SURE]
+    if len(chosen) == 1:
+        return chosen[0]
+    unsure = any(each.status is Status.UNKNOWN for each in statements(text))
+    return ABSTAINED if unsure and not chosen else UNREADABLE
+
+
+def _states(text: str, question: str, option: str) -> bool | None:
+    if _OPENING.match(option):
+        return agreement(text, question, option, None) == 1 or None
+    # A hedged choice is a choice, though it is no match for a reference.
+    hedged = sum(each.status is Status.POSSIBLE for each in statements(text)) == 1
+    firm = (
+        re.sub(r"(?i)\b(?:may|might|could|possibly|perhaps|maybe)\b", "", text) if hedged else text
+    )
+    return match.ruling(firm, question, option)
