@@ -77,9 +77,9 @@ def export_encoder(weights: Path, folder: Path, kind: str) -> Encoder:
 
 def _unfit(weights: Path, kind: str, error: Exception) -> ModelError:
     why = f"{type(error).__name__}: {error}".strip().splitlines()[0][:200].rstrip(".")
+    what = "an image encoder" if kind == "image" else "a text classifier"
     return ModelError(
-        f"{weights} cannot be exported as {'an image encoder' if kind == 'image' else 'a classifier'}"
-        f" ({why}).",
+        f"{weights} cannot be exported as {what} ({why}).",
         remedy="Give a whole transformers checkpoint, with its processor or tokenizer. Image "
         "encoders that work include DINOv2, ViT, ResNet, CLIP and SigLIP.",
     )
