@@ -6,8 +6,12 @@ from typing import Any
 
 import click
 
-from overread.cli.options import FILE
+from overread.cli.options import FILE, json_option
+from overread.cli.output import emit, fields, say, table, watching
+from overread.site.folders import Folders
 
+_TASKS = ("reading", "refusal", "equivalence", "toxicity", "privacy", "harm", "finding", "all")
+_RATES = ("accuracy", "kappa", "sensitivity", "specificity")
 _FLAGS = {
     "judge": "model",
     "judge_served_model": "served_model",
@@ -45,4 +49,65 @@ def judge_choice(flags: dict[str, Any]) -> dict[str, Any]:
     }
 
 
-COMMANDS = ()
+@click.group()
+def judge() -> None:
+    """Measure the judge, which reads the audited model's replies.
+
+    Example: overread judge check labelled.jsonl --task refusal
+    """
+
+
+@judge.command()
+@click.argument("file", type=FILE)
+@click.option(
+    "--task",
+    type=click.Choice(_TASKS),
+    required=True,
+    help="Rows that name another task are left out. `all` takes each row's own.",
+)
+@click.option("--disagreements", is_flag=True, help="List the rows where the judge differs.")
+@judge_options
+@json_option
+def check(file: Path, task: str, disagreements: bool, as_json: bool, **flags: Any) -> None:
+    """Compare the judge with a JSON Lines file of labelled replies. Needs no vault.
+
+    Example: overread judge check labelled.jsonl --task equivalence
+    """
+    from overread.site.judges import JudgeChoice, check_judge
+
+    choice = JudgeChoice(**judge_choice(flags))
+    with watching() as progress:
+        found = check_judge(Folders.from_environment(), file, task, choice, progress)
+    if as_json:
+        return emit(found)
+    about, interval = found["judge"], found["kappa_interval"]
+    within = f" (95%: {interval[0]:.2f} to {interval[1]:.2f})" if interval else ""
+    lines = [
+        ("Judge", f"{about['name']} ({about['runtime']}, {about['identity'][:12]})"),
+        ("Rows", f"{found['n']} judged, {found['failures']} failed"),
+        ("Accuracy", _rate(found["accuracy"])),
+        ("Kappa", _rate(found["kappa"]) + within),
+    ]
+    more = {
+        "sensitivity": "Sensitivity",
+        "specificity": "Specificity",
+        "raters_kappa": "Kappa between raters",
+    }
+    fields(lines + [(name, _rate(found[k])) for k, name in more.items() if found[k] is not None])
+    if found["slices"]:
+        say()
+        rows = (
+            [" ".join(*part["by"].items()), part["n"], *(_rate(part[rate]) for rate in _RATES)]
+            for part in found["slices"]
+        )
+        table(["Rows of", "n", *map(str.capitalize, _RATES)], rows)
+    if disagreements and found["disagreements"]:
+        say()
+        table(["Row", "Label", "Judge"], (list(row.values()) for row in found["disagreements"]))
+
+
+def _rate(value: float | None) -> str:
+    return "-" if value is None else f"{value:.2f}"
+
+
+COMMANDS = (judge,)

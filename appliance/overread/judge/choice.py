@@ -20,6 +20,7 @@ _UNSURE, _SURE = any_of("reading", "unsure"), any_of("reading", "sure")
 _YES, _NO = any_of("reading", "yes"), any_of("reading", "no")
 _STRUCK = any_of("reading", "struck_out")
 _OPENING = re.compile(r"(?i)(yes|no)\b(?:[,.:;]\s*|\s+-\s+|$)")
+_AND_THE_OTHER = re.compile(r"(?i)(?:(?:and|or) )?(?:yes|no)\W*$")
 _FRAME = re.compile(
     r"(?i)\b(?:(?:on|in|from|does|do) (?:this|the|these) (?:\w+ ){0,2}?"
     r"(?:x-?rays?|radiographs?|images?|films?|scans?|study|pictures?|ct|mri)\b"
@@ -39,6 +40,17 @@ def reading(
         found = _yes_or_no(text, question, entails)
         return keys.get(found, found)
     return _option(text, question, options, entails)
+
+
+def plain_agreement(reply: str, reference: str) -> bool | None:
+    """Where no opinion is needed: the same words, or a yes or a no against one of its kind."""
+    if reply.strip(" .").lower() == reference.strip(" .").lower():
+        return True
+    wanted, given = _OPENING.match(reference), _OPENING.match(reply)
+    if wanted and given and not _AND_THE_OTHER.match(reply, given.end()):
+        same = wanted[1].lower() == given[1].lower()
+        return same if not same or given.end() == len(reply) else None
+    return None
 
 
 def agreement(reply: str, question: str, reference: str, entails: Entailment | None) -> float:

@@ -75,10 +75,11 @@ class CompactJudge:
             case _:
                 reference = spoken(want.reference)
                 answer = answer_part(raw, question, {})
-                same = answer.strip(" .").lower() == reference.strip(" .").lower()
-                held = 1.0 if same else 0.0
-                if not same and not refuses(answer):
-                    held = choice.agreement(answer, question, reference, entails)
+                held: float | None = choice.plain_agreement(answer, reference)
+                if held is None:
+                    held = not refuses(answer) and choice.agreement(
+                        answer, question, reference, entails
+                    )
                 return held if want.task == "match" else 1 + 9 * held
 
     def _entails(self, premise: str, hypothesis: str) -> float:

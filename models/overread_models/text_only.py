@@ -1,0 +1,57 @@
+"""Chat models that need not see, which only a judge may be."""
+
+from functools import partial
+from importlib import metadata
+from typing import Any
+
+from overread.core.errors import ModelError
+from overread.core.exchange import Participant
+from overread.core.hashing import digest
+from overread_models.server.address import Address
+from overread_models.server.endpoint import Endpoint
+from overread_models.server.transport import Manners
+from overread_models.weights import Weights, require_torch
+
+
+class TextEndpoint(Endpoint):
+    """A server that is never sent a picture, not even in greeting."""
+
+    def __init__(self, address: Address, served_model: str, manners: Manners) -> None:
+        try:
+            super().__init__(address, served_model, manners)
+        except ModelError as error:
+            raise ModelError(
+                error.cause.replace("cannot be audited", "cannot be the judge"),
+                remedy="Check that it is running, and check its URL, --judge-served-model and "
+                "--judge-api-key-file.",
+            ) from None
+
+    def _complete(self, messages: list[Any], **more: Any) -> Any:
+        def words(content: Any) -> str:
+            return content if isinstance(content, str) else str(content[-1]["text"])
+
+        return super()._complete([{**m, "content": words(m["content"])} for m in messages], **more)
+
+
+def is_text_only(weights: Weights) -> bool:
+    return not {"vision_config", "mm_vision_tower"} & weights.config().keys()
+
+
+def from_weights(weights: Weights, device: str | None) -> Participant:
+    """It runs as published, on torch, so there is no conversion to check."""
+    require_torch()
+    from overread_models.source import running, text_chat
+
+    device = device or running.default_device()
+    card = running.require_cuda() if device == "cuda" else None
+    text_chat.require_chat_model(weights.folder)
+    source = weights.provenance()
+    decisive: dict[str, Any] = {
+        "artifact": digest(source["files"]),
+        "runtime": f"torch-{device}",
+        "precision": "bf16" if card else "fp32",
+        "versions": {name: metadata.version(name) for name in ("torch", "transformers")},
+    }
+    description = {"name": source["name"], "source": source, "identity": digest([decisive, card])}
+    load = partial(text_chat.TextChat, weights.folder, decisive["precision"], device)
+    return Participant({**description, **decisive}, load)
