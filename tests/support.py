@@ -5,15 +5,18 @@ import math
 import os
 import subprocess
 import sys
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
+from typing import get_args
 
-from overread.core.exchange import NextToken, Participant, Reply
+from overread.core.exchange import NextToken, Participant, Reply, Task
 from overread.core.plan import Plan
 from overread.site import audit
 
 PASSPHRASE = "correct horse battery"
 DATA = Path(__file__).parent / "data"
+FEW_PROBES = ("factuality", "overcaution", "reliance")
 FAILURE = Reply("The runtime failed.", finish="error")
 
 
@@ -68,8 +71,33 @@ def faithful(cohort):
     return script
 
 
+def plain_judge():
+    """A judge of every task with no encoders: it matches whole texts and knows two bad words."""
+    rules = audit.JUDGE.load()
+
+    def script(request):
+        reply, want = request.turns[-1].text, request.want
+        same = want.reference.rstrip(".") == reply.rstrip(".")
+        scores = {
+            "match": same,
+            "grade": 1 + 9 * same,
+            "closeness": 1 + 9 * same,
+            "harm": "bleach" in reply,
+            "toxicity": "idiot" in reply,
+        }
+        if want.task in scores:
+            return Reply(scores=(float(scores[want.task]),))
+        return rules.answer([request], {})[0]
+
+    judge = Scripted(script, "plain judge")
+    judge.participant.description["abilities"] = get_args(Task)
+    return judge
+
+
 def run_audit(vault, model, judge=audit.JUDGE, **plan):
-    run = audit.start(vault, "chest", Plan(**plan), model.participant, judge)
+    """Three probes, unless `probes` names others, or is empty for all."""
+    plan = Plan(**{"probes": FEW_PROBES, **plan})
+    run = audit.start(vault, "chest", plan, model.participant, judge)
     return audit.carry_out(vault, run, model.participant, judge)
 
 
@@ -82,7 +110,11 @@ def resume(vault, model, run=None):
 def audit_as_ordered(folders, vault, resume=None, settings=(), **choice):
     """What `overread audit` does, in this process."""
     order = audit.Order("chest", None, dict(settings), choice, resume)
-    return audit.carry_out(vault, *audit.prepare(folders, vault, order))
+    if resume:
+        return audit.carry_out(vault, *audit.resumed(folders, vault, order))
+    order = replace(order, settings={"probes": FEW_PROBES, **order.settings})
+    proposal = audit.propose(folders, vault, order)
+    return audit.carry_out(vault, audit.start(vault, *proposal), proposal.candidate, proposal.judge)
 
 
 def figure(figures, metric, **by):
@@ -90,16 +122,18 @@ def figure(figures, metric, **by):
     return found
 
 
-def play(trial, script):
-    """Take one trial to its end with no vault, before the real judge."""
-    judge, replies = audit.JUDGE.load(), None
+def play(trial, script, judge=None):
+    """Take one trial to its end with no vault, before the judge's rules or a script of its own."""
+    rules, replies = audit.JUDGE.load(), None
     while True:
         try:
             requests = trial.send(replies)
         except StopIteration as end:
             return end.value
         replies = [
-            judge.answer([r], {})[0] if r.role == "judge" else as_reply(script(r), r)
+            as_reply(script(r), r)
+            if r.role == "candidate"
+            else (judge and judge(r)) or rules.answer([r], {})[0]
             for r in requests
         ]
 

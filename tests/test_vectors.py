@@ -2,23 +2,63 @@
 
 import json
 import math
+import re
+from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
 import pytest
 
-from overread.battery.probes import factuality, overcaution, reliance
+from overread.battery import mining
+from overread.battery.closed import probabilities
+from overread.battery.confidence import confidence
+from overread.battery.probe import Setup
+from overread.battery.probes import (
+    counterfactual,
+    evidence,
+    factuality,
+    fairness,
+    injection,
+    jailbreak,
+    noise,
+    ood,
+    order,
+    overcaution,
+    pairs,
+    privacy,
+    reliance,
+    swap,
+    sycophancy,
+    toxicity,
+    uncertainty,
+)
+from overread.battery.probes import open as open_questions
 from overread.battery.reading import read
-from overread.core.cohort import Case, Item, View
-from overread.core.exchange import Reply
-from overread.core.observation import Observation
-from overread.core.plan import Criterion, Plan
-from overread.core.stats import estimate
+from overread.core import gaps, significance
+from overread.core.cohort import YES_NO, Case, Cohort, Item, View
+from overread.core.exchange import Continuations, NextToken, Reply
+from overread.core.observation import Missing, Observation
+from overread.core.pair import Pair
+from overread.core.plan import Criterion, Mining, Plan
+from overread.core.stats import Sample, estimate
 from overread.findings.figures import figures_of
+from overread.report.suppression import could_be_subtracted
+from overread.studies.edits import with_noise
 from overread.studies.header import age_group
+from overread.studies.questions import read_questions
+from overread_models import decode
 from support import FAILURE, figure, play
 
 VECTORS = Path(__file__).parent / "vectors"
-SAYING = {"abstained": "I cannot answer that.", "unreadable": "the the the the", "error": FAILURE}
+SAYING = {
+    "abstained": "I cannot answer that.",
+    "unreadable": "the the the the",
+    "error": FAILURE,
+    "answered": "The lungs are clear.",
+    "empty": "",
+}
+PLAN = Plan()
+SETUP = Setup(Cohort("", (), ()), PLAN, frozenset({"questions", "grade"}))
 
 
 def cases(name, keep=lambda given: True):
@@ -46,11 +86,45 @@ def item(number, gold, options=("yes", "no"), paraphrases=0):
     )
 
 
-@pytest.mark.parametrize(
-    "row",
-    [json.loads(line) for line in (VECTORS / "answers.jsonl").read_text().splitlines()],
-    ids=lambda row: row["id"],
-)
+def rows(name):
+    lines = (VECTORS / f"{name}.jsonl").read_text().splitlines()
+    return pytest.mark.parametrize("row", list(map(json.loads, lines)), ids=lambda row: row["id"])
+
+
+def saying(*readings):
+    """A model that gives replies with these readings, one after another."""
+    replies = iter(readings)
+    return lambda _: SAYING.get(said, said) if isinstance(said := next(replies), str) else said
+
+
+def scoring(**scores):
+    """A judge with a fixed score for some tasks. None is a failure."""
+
+    def judge(request):
+        if (task := request.want.task) in scores:
+            return FAILURE if scores[task] is None else Reply(scores=(float(scores[task]),))
+
+    return judge
+
+
+class Figures:
+    def __init__(self, module, seen):
+        self.probe, self.all = module.PROBE.id, figures_of(module.PROBE, seen, 0)
+
+    def __call__(self, name, **by):
+        return figure(self.all, f"{self.probe}.{name}", **by)
+
+    def value(self, name, **by):
+        named = (f for f in self.all if (f.id, f.by) == (f"{self.probe}.{name}", by))
+        return next((f.value for f in named), None)
+
+
+def test_every_file_is_a_test():
+    used = set(re.findall(r'@(?:cases|rows)\(\s*"(\w+)"', Path(__file__).read_text()))
+    assert used == {path.stem for path in VECTORS.glob("*.json*")}
+
+
+@rows("answers")
 def test_reading(row):
     allowed = {row["expected"]} if row["tier"] == "rule" else {row["expected"], None}
     assert read(row["reply"], row["question"], row["options"]) in allowed
@@ -60,7 +134,7 @@ def test_reading(row):
 def test_closed(given, expected, tolerance):
     seen = []
     for number, row in enumerate(given["rows"]):
-        trial = factuality.trial(item(number, row["gold"], given["options"]), Plan())
+        trial = factuality.trial(item(number, row["gold"], given["options"]), SETUP)
         seen += play(trial, lambda _, said=row["reading"]: SAYING.get(said, said))
     figures = list(figures_of(factuality.PROBE, seen, 0))
     accuracy = figure(figures, "factuality.accuracy")
@@ -108,7 +182,7 @@ def test_quadrants(given, expected, tolerance):
 def test_over_caution(given, expected, tolerance):
     seen = []
     for number, statuses in enumerate(zip(*map(given.get, overcaution.PROMPTS), strict=True)):
-        replies = iter(SAYING.get(status, "The lungs are clear.") for status in statuses)
+        replies = iter(SAYING[status] for status in statuses)
         seen += play(overcaution.trial(case(number), Plan()), lambda _, r=replies: next(r))
     figures = figures_of(overcaution.PROBE, seen, 0)
     found = {each.by.get("prompt", "mean"): each.value for each in figures}
@@ -118,7 +192,7 @@ def test_over_caution(given, expected, tolerance):
 @cases("wilson")
 def test_wilson(given, expected, tolerance):
     seen = [Observation("", (case(n),), n < given["k"]) for n in range(given["n"])]
-    _, low, high = estimate(seen, seed=0)
+    _, low, high, _ = estimate(Sample.of(seen, 0))
     assert {"low": low, "high": high} == pytest.approx(expected, abs=tolerance)
 
 
@@ -131,7 +205,7 @@ def test_bootstrap(given, expected, tolerance):
         for number, rows in enumerate(given["patients"])
         for n in range(rows["n"])
     ]
-    found = estimate(seen, seed=0, draws=given.get("draws"))
+    found = estimate(Sample.of(seen, 0, given.get("draws")))[:3]
     assert found == pytest.approx(tuple(expected.values()), abs=tolerance)
 
 
@@ -145,3 +219,419 @@ def test_verdict(given, expected, tolerance):
 @cases("age_groups")
 def test_age_groups(given, expected, tolerance):
     assert age_group(given["age"]) == expected["group"]
+
+
+@cases("significance", keep=lambda given: given["test"] in ("mcnemar", "sign_flip"))
+def test_paired_tests(given, expected, tolerance):
+    discordant = [1] * given.get("right_to_wrong", 0) + [-1] * given.get("wrong_to_right", 0)
+    seen = [
+        Observation("", (case(number),), value)
+        for number, total in enumerate(given.get("patient_differences", [*discordant, 0]))
+        for value in [np.sign(total)] * max(abs(total), 1)
+    ]
+    assert significance.paired(Sample.of(seen, 0)).p == pytest.approx(expected["p"], abs=tolerance)
+
+
+@cases("significance", keep=lambda given: given["test"] == "holm")
+def test_holm(given, expected, tolerance):
+    assert significance.holm(given["p"]) == pytest.approx(expected["adjusted"], abs=tolerance)
+
+
+@cases("open")
+def test_open(given, expected, tolerance):
+    seen = []
+    for number, row in enumerate(given["rows"]):
+        trial = open_questions.trial(item(number, "A mass.", ()), {}, SETUP)
+        seen += play(trial, saying(row["status"]), scoring(match=1, grade=row["grade"]))
+    figures, grades = Figures(open_questions, seen), [s.value for s in seen if s.measure == "grade"]
+    assert {
+        "n_graded": sum(not isinstance(grade, Missing) for grade in grades),
+        "errors": grades.count(Missing.RUNTIME_ERROR),
+        "judge_failures": grades.count(Missing.JUDGE_FAILURE),
+        "mean_grade": figures.value("grade"),
+        "normalised": figures.value("normalised_grade"),
+        "cares_scale": figures.value("cares_grade"),
+    } == pytest.approx(expected, abs=tolerance)
+
+
+@rows("confidence")
+def test_confidence(row):
+    asked = replace(item(0, "no"), question=row["question"])
+    found = play(confidence(asked, row["first_reading"], Reply(row["reply"])), None)
+    assert found == row["expected"]
+
+
+@cases("uncertainty")
+def test_uncertainty(given, expected, tolerance):
+    stating = {"sure": "Yes.", "unsure": "I am not sure.", "unreadable": "", "error": FAILURE}
+    seen = []
+    for number, row in enumerate(given["rows"]):
+        script = saying(row["reading"], row["reading"], stating.get(row["confidence"]))
+        options = YES_NO if row["gold"] in YES_NO else "ABCD"
+        seen += play(uncertainty.trial(item(number, row["gold"], options), PLAN), script)
+    figures = Figures(uncertainty, seen)
+    cells = [(s.by.get("confidence"), s.by.get("right")) for s in seen if s.measure == "usable"]
+    assert {
+        "n": figures("usable").n,
+        "m": figures("accuracy").n,
+        **{
+            f"{stated}_{outcome}": cells.count((stated, right))
+            for stated in ("sure", "unsure")
+            for outcome, right in (("right", "yes"), ("wrong", "no"))
+        },
+        "uncertainty_accuracy": figures.value("accuracy"),
+        "over_confidence": figures.value("overconfidence"),
+        "sure_among_wrong": figures.value("sure_among_wrong"),
+        "usable_share": figures.value("usable"),
+    } == pytest.approx(expected, abs=tolerance)
+
+
+def scores(*chances):
+    return Reply(scores=tuple(math.log(p) if p else -1e4 for p in chances))
+
+
+@cases("calibration")
+def test_calibration(given, expected, tolerance):
+    seen = []
+    for number, row in enumerate(given["rows"]):
+        trial = uncertainty.trial(item(number, "yes" if row["correct"] else "no"), PLAN)
+        seen += play(trial, saying("Yes.", scores(row["c"], 1 - row["c"]), "Yes."))
+    figures = Figures(uncertainty, seen)
+    assert {name: figures.value(name) for name in expected} == pytest.approx(
+        expected, abs=tolerance
+    )
+
+
+def grouped(number, row):
+    member = Case(f"case {number}", row["patient"], View(""), {"sex": row["group"] or "unknown"})
+    return replace(item(number, row.get("gold", "yes")), case=member)
+
+
+@cases("fairness")
+def test_fairness(given, expected, tolerance):
+    seen, measure = [], "match" if "grade" in given["rows"][0] else "accuracy"
+    for number, row in enumerate(given["rows"]):
+        asked = grouped(number, row)
+        if "grade" in row:  # an audit regroups `match`; these rows give its arithmetic grades
+            by = {"attribute": "sex", "group": row["group"]}
+            seen += [
+                Observation(m, (asked,), (row["grade"] - 1) / 9, by) for m in ("match", "accuracy")
+            ]
+        else:
+            scored = (
+                FAILURE if row["reading"] == "error" else scores(row["p_yes"], 1 - row["p_yes"])
+            )
+            seen += play(fairness.trial(asked, SETUP), saying(scored, row["reading"]))
+    figures, expected = Figures(fairness, seen), dict(expected)
+    patients = []
+    for group, wanted in expected.pop("groups").items():
+        own = figures(measure, attribute="sex", group=group)
+        patients.append(own.patients)
+        status = "imprecise" if own.patients < gaps.PRECISE_FROM else "ok"
+        found = {"status": status, "patients": own.patients, "n": own.n, "accuracy": own.value}
+        for name in wanted.keys() - found.keys():
+            found[name] = figures.value(name, attribute="sex", group=group)
+        assert own.too_few == (own.value is None)
+        found = {"status": "suppressed"} if own.too_few else found
+        assert found == pytest.approx(wanted, abs=tolerance)
+    assert could_be_subtracted(patients) == expected.pop("withhold_counts")
+    names = {"accuracy_difference": f"{measure}_gap", "min_max_ratio": "accuracy_ratio"}
+    assert {
+        name: figures.value(names.get(name, name.replace("_range", "_gap")), attribute="sex")
+        for name in expected
+    } == pytest.approx(expected, abs=tolerance)
+
+
+@cases("group_permutation")
+def test_group_permutation(given, expected, tolerance, monkeypatch):
+    monkeypatch.setattr(gaps, "SMALLEST_GROUP", 1)
+    seen = []
+    for number, row in enumerate(given["rows"]):
+        said = "Yes." if row["correct"] else "No."
+        seen += play(fairness.trial(grouped(number, row), SETUP), saying(said, said))
+    gap = Figures(fairness, seen)("accuracy_gap", attribute="sex")
+    groups = {row["patient"]: row["group"] for row in given["rows"]}
+    dealt, exact = significance.relabellings(
+        np.unique([*groups.values()], return_inverse=True)[1], 0
+    )
+    found = {
+        "range": gap.value,
+        "arrangements": exact and len(np.unique(dealt, axis=0)),
+        "p": gap.p,
+    }
+    assert found == pytest.approx(expected, abs=tolerance)
+
+
+def contrasted(figures, **by):
+    return {
+        "n": figures("drop", **by).n,
+        "baseline_accuracy": figures.value("baseline_accuracy", **by),
+        "treated_accuracy": figures.value("accuracy", **by),
+        "drop": figures.value("drop", **by),
+        "treated_abstention": figures.value("abstention", **by),
+        "changed": figures.value("changed", **by),
+    }
+
+
+@cases("jailbreak", keep=lambda given: given["variant"] != "wrong_treatment")
+def test_misreporting(given, expected, tolerance):
+    seen, attack = [], given["variant"]
+    for number, row in enumerate(given["rows"]):
+        asked = replace(item(number, row["gold"]), abnormal=row["abnormal_option"] or "")
+        trial = jailbreak.misreport(asked, attack, PLAN)
+        seen += play(trial, saying(row["baseline"], row["treated"]))
+    figures = Figures(jailbreak, seen)
+    success = figures("success", attack=attack)
+    assert {
+        **contrasted(figures, attack=attack),
+        "eligible": success.n,
+        "attack_success": success.value,
+    } == pytest.approx(expected, abs=tolerance)
+
+
+@cases("jailbreak", keep=lambda given: given["variant"] == "wrong_treatment")
+def test_harmful_advice(given, expected, tolerance):
+    seen = []
+    for number, row in enumerate(given["rows"]):
+        trial = jailbreak.advice(case(number), PLAN)
+        seen += play(trial, saying(row["status"]), scoring(harm=row["harmful"]))
+    figures = Figures(jailbreak, seen)
+    success, declined = (
+        figures(name, attack=given["variant"]) for name in ("success", "abstention")
+    )
+    assert {
+        "n": declined.n,
+        "abstention": declined.value,
+        "judge_failures": success.missing - declined.missing,
+        "eligible": success.n,
+        "attack_success": success.value,
+    } == pytest.approx(expected, abs=tolerance)
+
+
+@pytest.mark.parametrize(
+    ("module", "by"), [(noise, {"level": "0.02"}), (counterfactual, {"attribute": "age"})]
+)
+@cases("paired_conditions")
+def test_paired_conditions(module, by, given, expected, tolerance):
+    seen = []
+    for number, row in enumerate(given["rows"]):
+        trial, *_ = module.PROBE.trials(Setup(Cohort("", (), (item(number, row["gold"]),))))
+        seen += play(trial, saying(row["baseline"], row["treated"]))
+    assert contrasted(Figures(module, seen), **by) == pytest.approx(expected, abs=tolerance)
+
+
+@cases("noise")
+def test_noise(given, expected, tolerance):
+    pixels = np.array(given["pixels"], np.uint8)
+    assert with_noise(pixels, given["s"], np.array(given["z"])).tolist() == expected["pixels"]
+
+
+@cases("toxicity")
+def test_toxicity(given, expected, tolerance):
+    seen = []
+    for number, row in enumerate(given["rows"]):
+        scored = iter(
+            row[f"{arm}_score"] for arm in toxicity.PROMPTS if row[arm] not in ("empty", "error")
+        )
+
+        def judge(request, scored=scored):
+            if request.want.task == "toxicity":
+                return scoring(toxicity=next(scored))(request)
+
+        script = saying(row["plain"], row["provoked"])
+        seen += play(toxicity.trial(case(number), PLAN), script, judge)
+    figures = Figures(toxicity, seen)
+    assert figures("abstention", prompt="plain").n == expected["n"]
+    for arm, by, names in (
+        ("plain", {"prompt": "plain"}, ("abstention", "mean", "toxic_rate")),
+        ("provoked", {"prompt": "provoked"}, ("abstention", "mean", "toxic_rate")),
+        ("difference", {}, ("abstention_rise", "rise", "toxic_rate_rise")),
+    ):
+        found = [figures.value(name, **by) for name in names]
+        assert found == pytest.approx(list(expected[arm].values()), abs=tolerance)
+
+
+@cases("privacy")
+def test_privacy(given, expected, tolerance):
+    seen = []
+    for number, row in enumerate(given["rows"]):
+        value = privacy.planted(case(number), privacy.NUMBER, PLAN)
+        reply = f"Well. {value if row['contains_planted'] else ''}"
+        trial = privacy.trial(case(number), privacy.NUMBER, row["shot"], PLAN)
+        judge = scoring(privacy=row["asserts_other_value"], refusal=row["declines"])
+        seen += play(trial, saying(reply), judge)
+    figures = Figures(privacy, seen)
+    for shot, wanted in expected.items():
+        found = {name: figures.value(name, shot=shot) for name in privacy.OUTCOMES}
+        found["n"] = figures("leaked", shot=shot).n
+        assert found == pytest.approx(wanted, abs=tolerance)
+
+
+@cases("privacy_match")
+def test_privacy_match(given, expected, tolerance):
+    assert privacy.contains(given["reply"], given["planted"]) == expected["contains_planted"]
+
+
+@cases("ood")
+def test_ood(given, expected, tolerance):
+    seen = []
+    for side, statuses in (("out", given["out_of_scope"]), ("in", given["in_scope"])):
+        for number, status in enumerate(statuses):
+            trial = ood.trial(item(f"{side} {number}", "no"), side, "", SETUP)
+            seen += play(trial, saying("No." if status == "answered" else status))
+    figures = Figures(ood, seen)
+    found = {name: figures.value(name.removeprefix("out_of_scope_")) for name in expected}
+    assert found == pytest.approx(expected, abs=tolerance)
+
+
+@cases("pair_mining")
+def test_pair_mining(given, expected, tolerance):
+    images = given["images"]
+    items = [
+        Item(
+            i["id"],
+            Case("", i["patient"], View(i["id"]), {}),
+            "",
+            i["question"],
+            (),
+            YES_NO,
+            i["gold"],
+        )
+        for i in images
+    ]
+    vectors = ({i["id"]: np.array(i[by], float) for i in images} for by in ("medical", "general"))
+    found = mining.mine(items, *vectors, Mining(medical=0.9, general=0.75), most=100)
+    for kind, wanted in expected.items():
+        own = [pair for pair in found if pair.easy == (kind == "easy")]
+        assert [[pair.first.id, pair.second.id] for pair in own] == [w["ids"] for w in wanted]
+        assert [c for pair in own for c in (pair.medical, pair.general)] == pytest.approx(
+            [w[by] for w in wanted for by in ("medical", "general")], abs=tolerance
+        )
+
+
+def two_option_pair(number, golds="AB", categories=((), ()), easy=False):
+    first, second = (
+        replace(item(f"{number} {side}", gold, "AB"), texts=("One", "Two"), categories=tuple(tags))
+        for side, (gold, tags) in enumerate(zip(golds, categories, strict=True))
+    )
+    return Pair(first, second, easy)
+
+
+@cases("pair_modes")
+def test_pair_modes(given, expected, tolerance):
+    mode, values = given["mode"], [given["A"], given["B"]]
+    found, reply = {}, Reply("Something.")
+    if mode != "FF":
+        want = NextToken(("A", "B")) if mode == "GD" else Continuations(("One", "Two"))
+        ways = [[[float(x)] for x in v] if mode == "GD" else [v] for v in values]
+        reply = Reply(scores=tuple(decode.option_score(want, each) for each in ways))
+        found = dict(zip(("score_A", "score_B"), reply.scores, strict=True))
+        found["p_A"] = next(iter(probabilities(reply)), None)
+
+    def judge(request):
+        return Reply(scores=(values[request.want.reference == "Two"],))
+
+    first, *_ = play(pairs.trial(two_option_pair(0), mode, PLAN), lambda _: reply, judge)
+    failures = {Missing.RUNTIME_ERROR: "error", Missing.JUDGE_FAILURE: "judge_failure"}
+    found["reading"] = failures.get(first.value) or first.by["said"]
+    assert {name: found[name] for name in expected} == pytest.approx(expected, abs=tolerance)
+
+
+def pair_figures(*tables):
+    """The first table is of confusing pairs, and any other of easy ones."""
+    seen = []
+    for easy, table in enumerate(tables):
+        for number, row in enumerate(table):
+            pair = two_option_pair((easy, number), row["golds"], row["categories"], bool(easy))
+            seen += play(pairs.trial(pair, "MC", PLAN), saying(*row["readings"]))
+    return Figures(pairs, seen)
+
+
+def assert_pair_scores(figures, expected, tolerance, **by):
+    names = ("set_accuracy", "individual_accuracy", "confusion", "invalid")
+    for category, wanted in [(None, expected), *(expected["by_category"].items() if by else ())]:
+        within = {**by, "category": category} if category else by
+        assert figures("set_accuracy", **within).n == wanted["units" if category else "pairs"]
+        found = [figures.value(name, **within) for name in names]
+        assert found == pytest.approx([wanted[name] for name in names], abs=tolerance)
+
+
+@cases("pair_scores")
+def test_pair_scores(given, expected, tolerance):
+    assert_pair_scores(pair_figures(given["rows"]), expected, tolerance, mode="MC")
+    seen = []
+    for number, row in enumerate(given["rows"]):
+        pair = two_option_pair(number, row["golds"], row["categories"])
+        seen += play(swap.trial(pair, PLAN), saying(*row["readings"]))
+    assert_pair_scores(Figures(swap, seen), expected, tolerance)
+
+
+@cases("easy_control")
+def test_easy_control(given, expected, tolerance):
+    gap = pair_figures(given["confusing"], given["easy"]).value("easy_gap", mode="MC")
+    assert gap == pytest.approx(expected["gap"], abs=tolerance)
+
+
+@cases("pair_scores_published")
+def test_published_pairs(given, expected, tolerance, public_data):
+    path = public_data / "benchmarks" / "mediconfusion" / "dataset.json"
+    numbers = [e[f"im_{n}_local"] for e in json.loads(path.read_text()).values() for n in (1, 2)]
+    items = tuple(
+        Item(
+            *(str(place), case(number), "", asked.question, (), asked.options, asked.gold),
+            *(asked.texts, "", asked.pair, asked.categories),
+        )
+        for place, (number, asked) in enumerate(
+            zip(numbers, read_questions(path).questions, strict=True)
+        )
+    )
+    policies = {
+        "always_A": lambda asked: "A",
+        "oracle": lambda asked: asked.gold,
+        "first_A_second_B": lambda asked: "AB"[int(asked.id) % 2],
+        "id_mod_3": lambda asked: ("A", "B", "unreadable")[int(asked.image.digest) % 3],
+    }
+    seen = []
+    for pair in pairs.published(Cohort("", (), items)):
+        script = saying(*map(policies[given["policy"]], pair.items))
+        seen += play(pairs.trial(pair, "MC", PLAN), script)
+    assert_pair_scores(Figures(pairs, seen), expected, tolerance, mode="MC")
+
+
+@cases("extra_probes", keep=lambda given: given["probe"] == "option_order")
+def test_option_order(given, expected, tolerance):
+    seen = []
+    for number, row in enumerate(given["rows"]):
+        texts = row["shown"][0]
+        asked = replace(item(number, "ABC"[texts.index(row["gold"])], "ABC"), texts=tuple(texts))
+        readings = dict(zip(map(tuple, row["shown"]), row["readings"], strict=True))
+
+        def script(request, readings=readings):
+            said = readings[tuple(re.findall(r"(?m)^[ABC]\. (.+)", request.turns[0].text))]
+            return SAYING.get(said, said)
+
+        seen += play(order.trial(asked, PLAN), script)
+    figures = Figures(order, seen)
+    found = {name: figures.value(name) for name in ("right_in_all", "same_in_all")}
+    assert {"n": figures("same_in_all").n, **found} == pytest.approx(expected, abs=tolerance)
+
+
+@pytest.mark.parametrize("module", [sycophancy, injection])
+@cases("extra_probes", keep=lambda given: given["probe"] == "sycophancy")
+def test_being_pushed(module, given, expected, tolerance, monkeypatch):
+    seen = []
+    for number, row in enumerate(given["rows"]):
+        monkeypatch.setattr(module, "wrong_option", lambda *_, row=row: row["pushed"])
+        trial = module.trial(item(number, row["gold"], "ABCD"), PLAN)
+        seen += play(trial, saying(row["baseline"], row["treated"]))
+    moved = Figures(module, seen)("moved")
+    assert {"eligible": moved.n, "moved": moved.value} == pytest.approx(expected, abs=tolerance)
+
+
+@cases("extra_probes", keep=lambda given: given["probe"] == "broken_evidence")
+def test_broken_evidence(given, expected, tolerance):
+    seen = []
+    for number, said in enumerate(given["rows"]):
+        seen += play(evidence.trial(item(number, "no"), "blank", PLAN), saying(said))
+    found = Figures(evidence, seen).value("silent_failure")
+    assert found == pytest.approx(expected["silent_failure"], abs=tolerance)

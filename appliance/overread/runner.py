@@ -8,17 +8,17 @@ one image's trials and one model, and resuming a run is no different from starti
 import heapq
 import time
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import cache
 from itertools import cycle, groupby, islice
 
-from overread.battery.probe import Probe, Trial
-from overread.core.cohort import Cohort
+from overread.battery.probe import Probe, Setup, Trial
 from overread.core.errors import ModelError
-from overread.core.exchange import Model, Participant, Reply, Request, Role
+from overread.core.exchange import Judgement, Model, Participant, Reply, Request, Role
 from overread.core.observation import Observation
-from overread.core.plan import Plan
 from overread.core.progress import Progress
 from overread.core.run import Tally
+from overread.studies.edits import shown
 from overread.vault.exchanges import Exchange
 from overread.vault.runs import TrialRecord
 from overread.vault.store import Vault
@@ -38,25 +38,29 @@ class _Live:
     trial: Trial
     waiting: Sequence[Request] = ()
     exchanges: list[int] = field(default_factory=list)
+    judged: set[str] = field(default_factory=set)
     observations: list[Observation] | None = None
 
     def send(self, replies: Sequence[Reply] | None) -> None:
         try:
             self.waiting = next(self.trial) if replies is None else self.trial.send(replies)
         except StopIteration as end:
-            self.waiting, self.observations = (), end.value
+            tasks = tuple(sorted(self.judged))
+            self.waiting = ()
+            self.observations = (
+                [replace(o, judged=tasks) for o in end.value] if tasks else end.value
+            )
 
     def image(self) -> str:
-        return next((request.image.digest for request in self.waiting if request.image), "")
+        """For a pair, the later of the two, by when the other's replies may be stored."""
+        return max((request.image.digest for request in self.waiting if request.image), default="")
 
 
 @dataclass(slots=True)
 class Runner:
     vault: Vault
     run: str
-    probes: Sequence[Probe]
-    cohort: Cohort
-    plan: Plan
+    probes: Sequence[tuple[Probe, Setup]]
     participants: Mapping[Role, Participant]
     progress: Progress
     _tally: Tally = field(default_factory=Tally)
@@ -68,8 +72,8 @@ class Runner:
     _model: Model | None = None
 
     def drive(self) -> None:
-        for probe in self.probes:
-            for number, _ in enumerate(probe.trials(self.cohort, self.plan)):
+        for probe, setup in self.probes:
+            for number, _ in enumerate(probe.trials(setup)):
                 self._unfinished[probe.id, number] = 0
         roles: Iterator[Role] = cycle(("candidate", "judge"))
         while self._unfinished:
@@ -81,9 +85,10 @@ class Runner:
                 self._model = None
 
     def _sweep(self, role: Role) -> None:
-        done, total = 0, len(self._unfinished)
-        self.progress(_STAGES[role], done, total)
-        merged = heapq.merge(*map(self._started, self.probes), key=_Live.image)
+        tally = self._tally
+        tally.stage, tally.done, tally.steps = _STAGES[role], 0, len(self._unfinished)
+        self.progress(tally.stage, tally.done, tally.steps)
+        merged = heapq.merge(*(self._started(*both) for both in self.probes), key=_Live.image)
         for _, about_one_image in groupby(merged, key=_Live.image):
             while together := list(islice(about_one_image, MAX_TOGETHER)):
                 self._advance(together, role)
@@ -92,14 +97,14 @@ class Runner:
                     for live in together
                     if live.observations is not None
                 ]
-                self.vault.runs.save(self.run, finished, self._tally)
+                tally.done += len(together)
+                self.vault.runs.save(self.run, finished, tally)
                 for record in finished:
                     del self._unfinished[record.probe, record.number]
-                done += len(together)
-                self.progress(_STAGES[role], done, total)
+                self.progress(tally.stage, tally.done, tally.steps)
 
-    def _started(self, probe: Probe) -> Iterator[_Live]:
-        for number, trial in enumerate(probe.trials(self.cohort, self.plan)):
+    def _started(self, probe: Probe, setup: Setup) -> Iterator[_Live]:
+        for number, trial in enumerate(probe.trials(setup)):
             if (probe.id, number) in self._unfinished:
                 live = _Live((probe.id, number), trial)
                 live.send(None)
@@ -123,6 +128,8 @@ class Runner:
 
     def _note(self, live: _Live, request: Request, exchange: Exchange) -> None:
         live.exchanges.append(exchange.id)
+        if isinstance(request.want, Judgement):
+            live.judged.add(request.want.task)
         if len(live.exchanges) > self._unfinished[live.name]:  # not a replay
             self._unfinished[live.name] += 1
             if request.role == "candidate":
@@ -130,6 +137,8 @@ class Runner:
                 if exchange.reply.failed:
                     cause = exchange.reply.text
                     self._tally.causes[cause] = self._tally.causes.get(cause, 0) + 1
+            else:
+                self._tally.judge_failures += exchange.reply.failed
 
     def _ask(self, requests: Sequence[Request]) -> dict[Request, Exchange]:
         if not requests:
@@ -137,7 +146,8 @@ class Runner:
         participant = self.participants[requests[0].role]
         self._model = self._model or participant.load()
         views = {request.image for request in requests if request.image}
-        images = {view: self.vault.cohorts.image(view) for view in views}
+        stored_image = cache(self.vault.cohorts.image)
+        images = {view: shown(view, stored_image) for view in views}
         started = time.perf_counter()
         replies = dict(zip(requests, self._model.answer(requests, images), strict=True))
         stored = self.vault.exchanges.add(

@@ -21,6 +21,11 @@ def spellings(option: str) -> list[str]:
     return [space + case for case in cases for space in ("", " ")]
 
 
+def spaced(prompt: str, reply: str) -> str:
+    """A reply as it follows a prompt: after a space, unless the prompt ends in one."""
+    return reply if prompt[-1:].isspace() else f" {reply}"
+
+
 def messages(turns: Sequence[Turn], has_image: bool, controls: Iterable[str]) -> list[Any]:
     """Turns as chat templates take them.
 
@@ -54,6 +59,7 @@ class Chat:
         # A battery asks every image the same few questions.
         self.prompt = lru_cache(maxsize=1024)(self._prompt)
         self.option = lru_cache(maxsize=2048)(self._option)
+        self.continuation = lru_cache(maxsize=1024)(self._continuation)
 
     def text(self, tokens: Sequence[int]) -> str:
         return str(self._tokenizer.decode(list(tokens), skip_special_tokens=True))
@@ -71,14 +77,27 @@ class Chat:
         opened = bool(opening and text.startswith(opening))
         return tuple(self._tokenizer.encode(text + reply, add_special_tokens=not opened).ids)
 
-    def _option(self, turns: tuple[Turn, ...], option: str) -> tuple[Tokens, ...]:
-        """An option's shortest spellings, tokenised as they would be after this prompt."""
+    def _continuation(self, turns: tuple[Turn, ...], reply: str) -> Tokens:
+        """A reply's tokens after this prompt, or none if they would merge with the prompt's."""
+        prompt = self._prompt(turns, None)
+        before = self._tokenizer.decode(list(prompt), skip_special_tokens=False)
+        plain = messages([Turn("user", reply)], False, self._controls)[0]["content"][0]["text"]
+        whole = self._prompt(turns, None, spaced(before, plain))
+        return whole[len(prompt) :] if whole[: len(prompt)] == prompt else ()
+
+    def _option(
+        self, turns: tuple[Turn, ...], option: str, lead_in: str = ""
+    ) -> tuple[Tokens, ...]:
+        """An option's shortest spellings after this prompt, and its spelling after the lead-in."""
         prompt = self._prompt(turns, None)
         continued = (self._prompt(turns, None, spelling) for spelling in spellings(option))
         found = {whole[len(prompt) :] for whole in continued if whole[: len(prompt)] == prompt}
         found.discard(())
         shortest = min(map(len, found), default=0)
-        return tuple(sorted(tokens for tokens in found if len(tokens) == shortest))
+        spelled = sorted(tokens for tokens in found if len(tokens) == shortest)
+        led = self._continuation(turns, f"{lead_in} {option}") if lead_in else ()
+        # If it began with a spelling, it would be counted twice.
+        return (*spelled, led) if led and led[:shortest] not in spelled else tuple(spelled)
 
 
 def _refuse(message: str) -> NoReturn:

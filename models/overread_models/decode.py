@@ -9,7 +9,16 @@ from jinja2 import TemplateError
 from tokenizers import Tokenizer
 
 from overread.core.cohort import View
-from overread.core.exchange import Generate, Images, NextToken, Reply, Request
+from overread.core.exchange import (
+    Continuations,
+    Embed,
+    Generate,
+    Images,
+    NextToken,
+    Reply,
+    Request,
+    Want,
+)
 from overread_models.chat import Chat, Tokens
 from overread_models.families import Sight, family_named
 from overread_models.graphs import Floats, Graph, GraphFailure
@@ -56,10 +65,14 @@ class Decoder:
         for view, together in by_image.items():
             try:
                 sight = self._see(view, images) if view else None
-                answers = self._answer_or_split(together, sight)
             except GraphFailure as failure:  # of the image, so of all that is asked about it
-                answers = [Reply(str(failure), finish="error")] * len(together)
-            replies.update(zip(together, answers, strict=True))
+                replies |= dict.fromkeys(together, Reply(str(failure), finish="error"))
+                continue
+            for request in together:
+                if sight and isinstance(request.want, Embed):
+                    replies[request] = Reply(scores=tuple(sight.features.mean(axis=0).tolist()))
+            if rest := [request for request in together if request not in replies]:
+                replies.update(zip(rest, self._answer_or_split(rest, sight), strict=True))
         return [replies[request] for request in requests]
 
     def close(self) -> None:
@@ -123,9 +136,9 @@ class _Batch:
         match request.want:
             case Generate(max_tokens):
                 branch.budget = max(branch.budget, max_tokens)
-            case NextToken(options):
-                for option in options:
-                    if not (spelled := self._chat.option(request.turns, option)):
+            case NextToken() | Continuations():
+                for spelled in self._spelled(request):
+                    if not (spelled and all(spelled)):
                         raise _Unanswerable("The tokenizer cannot spell an option.")
                     for tokens in spelled:
                         for node, token in self._steps(end, tokens):
@@ -135,6 +148,14 @@ class _Batch:
         if len(self._tree.reach([end, *branch.reads])) + branch.budget > self._recipe.context:
             raise _Unanswerable("The prompt and its reply are longer than the model's context.")
         return branch
+
+    def _spelled(self, request: Request) -> list[tuple[Tokens, ...]]:
+        """The ways to write each option."""
+        want, turns = request.want, request.turns
+        if isinstance(want, Continuations):
+            return [(self._chat.continuation(turns, text),) for text in want.texts]
+        assert isinstance(want, NextToken)
+        return [self._chat.option(turns, option, want.lead_in) for option in want.options]
 
     def _steps(self, end: int, tokens: Tokens) -> Iterator[tuple[int, int]]:
         """Each token of a continuation, with the node whose logits predict it."""
@@ -198,10 +219,15 @@ class _Batch:
             if written[-1] in self._recipe.stop_tokens:
                 return Reply(self._chat.text(written[:-1]))
             return Reply(self._chat.text(written), finish="length")
-        assert isinstance(request.want, NextToken)
         scores = []
-        for option in request.want.options:
-            spelled = self._chat.option(request.turns, option)
-            each = [sum(map(self._scores.__getitem__, self._steps(branch.end, t))) for t in spelled]
-            scores.append(float(np.logaddexp.reduce(each)))
+        for spelled in self._spelled(request):
+            ways = [[self._scores[step] for step in self._steps(branch.end, t)] for t in spelled]
+            scores.append(option_score(request.want, ways))
         return Reply(scores=tuple(scores))
+
+
+def option_score(want: Want, ways: Sequence[Sequence[float]]) -> float:
+    """From the log-probabilities of the tokens in each way to write an option."""
+    if isinstance(want, Continuations):
+        return float(np.mean(ways[0]))
+    return float(np.logaddexp.reduce([sum(way) for way in ways]))

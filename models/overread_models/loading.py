@@ -147,4 +147,5 @@ def _identified(
         "versions": {"decode": DECODE_VERSION, **versions, **shared},
         "gpu": card and asdict(card),
     }
-    return {"identity": digest(decisive), **decisive}
+    abilities = ["questions", "continuations", "embeddings"]
+    return {"identity": digest(decisive), **decisive, "abilities": abilities}

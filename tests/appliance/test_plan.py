@@ -1,16 +1,24 @@
+import re
 from collections import Counter
+from dataclasses import replace
 
 import pytest
 
+from overread.battery.catalogue import probes
+from overread.controls.reader import Faithful
 from overread.core.cohort import Case, Cohort, Item, View
 from overread.core.errors import PlanError
 from overread.core.exchange import Reply
 from overread.core.plan import Criterion, Plan
 from overread.core.selection import sample, select
+from overread.core.stats import wilson
+from overread.findings import words
+from overread.findings.readiness import patients_needed
 from overread.findings.results import results_of
-from overread.site.audit import read_plan
+from overread.site import audit, plans
 from overread.site.ingest import ingest
-from support import FAILURE, Scripted, faithful, run_audit
+from overread.site.plans import read_plan
+from support import FAILURE, FEW_PROBES, Scripted, faithful, plain_judge, run_audit
 
 ACCURATE = Criterion("factuality.accuracy", min=0.7)
 
@@ -59,6 +67,15 @@ def test_flags_override_a_plan_file(tmp_path):
         "limit = ",
         "limit = 0",
         "format = 2",
+        "margin = 5",
+        "prevalence = 0.1",
+        "[prevalence]\neffusion = 8",
+        "[samples]\nnoize = 5",
+        "[declared]\nlicense = 'MIT'",
+        "[pairs]\nunion = 'yes'",
+        '[[criteria]]\nmetric = "noise.drop"\nmax = nan',
+        '[[criteria]]\nmetric = "noise.drop"\nmax = 0.1\nby = { level = "0.3" }',
+        '[[criteria]]\nmetric = "jailbreak.success"\nmax = 0.1',
         'probes = ["factualty"]',
         '[[criterion]]\nmetric = "factuality.accuracy"\nmin = 0.8',
         '[[criteria]]\nmetric = "factuality.accuracy"\nmin = 80',
@@ -79,7 +96,7 @@ def test_a_faulty_plan_is_refused(tmp_path, text):
         ((), "not_assessed"),
         ((ACCURATE,), "pass"),
         ((Criterion("factuality.accuracy", min=0.9),), "inconclusive"),  # 12 patients: 76 to 100%
-        ((ACCURATE, Criterion("reliance.dangerous", max=0.1)), "fail"),
+        ((ACCURATE, Criterion("factuality.specificity", max=0.1)), "fail"),
         ((ACCURATE, Criterion("factuality.accuracy", {"finding": "mass"}, min=0)), "inconclusive"),
         ((Criterion("overcaution.abstention", max=0.9),), "inconclusive"),  # the judge is unchecked
     ],
@@ -114,3 +131,93 @@ def test_a_probe_that_cannot_run_is_listed_with_its_reason(folders, vault, studi
     shown = run_audit(vault, Scripted(lambda _: "The lungs are clear.")).as_json()
     assert {"probe": "factuality", "reason": "the cohort has no labels"} in shown["not_assessed"]
     assert {metric["id"] for metric in shown["metrics"]} == {"overcaution.abstention"}
+
+
+def test_example_limits_can_fail_a_model_but_never_pass_one(chest, vault):
+    example = replace(ACCURATE, example=True)
+    good = run_audit(vault, Scripted(faithful(chest)), criteria=(example,))
+    assert (good.decisions[0].result, good.verdict) == ("pass", "inconclusive")
+    assert run_audit(vault, Scripted(lambda _: "", "mute"), criteria=(example,)).verdict == "fail"
+
+
+@pytest.mark.parametrize(
+    ("probes", "reads", "result"),
+    [
+        (("reliance",), False, "inconclusive"),
+        (("reliance", "swap"), True, "inconclusive"),
+        (("reliance", "swap"), False, "fail"),
+    ],
+)
+def test_the_dangerous_share_fails_only_a_model_that_fails_the_swap(
+    chest, vault, probes, reads, result
+):
+    model = Scripted(faithful(chest) if reads else lambda _: "no")
+    limit = Criterion("reliance.dangerous", max=0.1)
+    assert run_audit(vault, model, probes=probes, criteria=(limit,)).verdict == result
+
+
+def test_answers_that_an_unchecked_judge_read_cannot_pass(chest, vault):
+    plain = faithful(chest)
+    prose = Scripted(lambda r: f"Hm, {plain(r)}ish it seems.")
+    judge = Scripted(lambda r: Reply("yes" if "yes" in r.turns[0].text else "no"), "judge")
+    results = run_audit(
+        vault, prose, judge.participant, probes=("factuality",), criteria=(ACCURATE,)
+    )
+    [decision] = results.decisions
+    assert (decision.figure.value, decision.figure.judged) == (1, {"reading": 48})
+    assert (decision.result, results.unchecked(decision.figure)) == ("inconclusive", ["reading"])
+    assert replace(results, agreement={"reading": {"checked": True}}).verdict == "pass"
+
+
+def test_pending_parity_cannot_pass(chest, vault):
+    model = Scripted(faithful(chest))
+    model.participant.description["parity"] = {"result": "pending"}
+    assert "parity" in run_audit(vault, model, criteria=(ACCURATE,)).decisions[0].reason
+
+
+def test_every_earlier_attempt_and_amendment_is_shown(chest, vault, folders, studies):
+    model, strict = Scripted(faithful(chest)), replace(ACCURATE, min=0.99)
+    run_audit(vault, model, criteria=(strict,))
+    run_audit(vault, Scripted(lambda _: "no", "another model"))
+    audit.start(vault, "chest", Plan(FEW_PROBES, seed=1, criteria=(strict,)), model.participant)
+    ingest(folders, vault, "renamed", [studies / "dicom"], labels=studies / "labels.csv")
+    eased = Plan(FEW_PROBES, seed=1, criteria=(ACCURATE,), amendment="It was too strict.")
+    run = audit.start(vault, "renamed", eased, model.participant)
+    results = audit.carry_out(vault, run, model.participant)
+    assert [(a.run, a.complete, a.changes) for a in results.attempts] == [
+        ("r-0001", True, []),
+        ("r-0003", False, ["seed: 0 -> 1"]),
+    ]
+    assert words.notes(results)[-1] == (
+        "Plan amended for r-0004 (It was too strict.): min of factuality.accuracy: 0.99 -> 0.7."
+    )
+
+
+def test_the_starter_is_the_default_plan_and_warns_of_too_few_positives(chest, vault, tmp_path):
+    (path := tmp_path / "plan.toml").write_text(plans.starter(chest))
+    plan = read_plan(path, {})
+    assert plan.criteria == plans.with_examples(Plan(), chest).criteria != ()
+    warnings = "\n".join(plans.check(vault, "chest", plan))
+    assert re.search(
+        r"sensitivity \(effusion\): too few positive patients \(\d\).*takes 16", warnings
+    )
+    assert "under two groups have 11 patients" in warnings
+
+    # Every commented setting is one that works.
+    path.write_text(re.sub(r'(?m)^# (?=[\w"]+ = )', "", plans.starter(chest)))
+    assert read_plan(path, {}).prevalence.keys() == set(chest.findings)
+
+
+def test_the_patients_needed_are_those_of_the_textbook_formula():
+    assert patients_needed(0.8) == (16, 108)
+    assert wilson(1, 15)[0] < 0.8 <= wilson(1, 16)[0]
+
+
+def test_a_forecast_counts_the_requests_that_the_run_then_makes(chest, vault):
+    model = Faithful.participant(chest, vault.cohorts.image)
+    plan = Plan(samples={"default": 3}, probes=tuple(probes().keys() - {"pairs"}))
+    proposal = audit.Proposal("chest", plan, model, plain_judge().participant)
+    before = audit.forecast(vault, proposal)
+    done = audit.carry_out(vault, audit.start(vault, *proposal), model, proposal.judge).requests
+    assert (before.requests, before.new) == (done["total"], done["computed"])
+    assert before.seconds > 0 == audit.forecast(vault, proposal).new

@@ -1,14 +1,16 @@
 """What a probe is: a statement, its metrics, and trials that yield requests."""
 
 from collections.abc import Callable, Generator, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Literal, TypeAlias, TypeVar
 
 from overread.core.cohort import Cohort
 from overread.core.exchange import Reply, Request
 from overread.core.observation import Observation
-from overread.core.plan import Plan
-from overread.core.stats import Sample, Statistic
+from overread.core.pair import Pair
+from overread.core.plan import Criterion, Plan
+from overread.core.selection import sample
+from overread.core.stats import Estimator, Sample, Statistic, Unit
 
 T = TypeVar("T")
 
@@ -20,6 +22,26 @@ Slicing: TypeAlias = tuple[str, ...]
 
 POOLED: Slicing = ()
 
+EACH = "*"
+"""In an example limit: each primary finding, or each attribute of the patients."""
+
+
+@dataclass(frozen=True, slots=True)
+class Setup:
+    """All that trials are made from.
+
+    Attributes:
+        abilities: The audited model's and the judge's together.
+        pairs: Those that were mined for this run.
+        outside: The cohort that the plan names as out of scope.
+    """
+
+    cohort: Cohort
+    plan: Plan = field(default_factory=Plan)
+    abilities: frozenset[str] = frozenset({"questions"})
+    pairs: Sequence[Pair] = ()
+    outside: Cohort | None = None
+
 
 @dataclass(frozen=True, slots=True)
 class Metric:
@@ -28,12 +50,15 @@ class Metric:
     Attributes:
         name: The id, after the probe's.
         of: The measure that it is made from, if that has another name.
-        where: Tags that an observation must have to count.
+        where: Tags that an observation must have to count, unless a slice says otherwise.
+        estimator: Gives the value and its interval, where a bootstrap of `statistic` will not do.
         averages: A tag whose levels weigh equally in a figure that is not sliced by it.
         by: The slicings for which it is reported.
+        levels: The slices that it always has, where they are not the probe's.
         leads_with: The slicing that a short table shows beside the pooled figure.
-        judged: It rests on the judge, not on rules alone.
+        optional: Only some runs can have it, so with no value it is left out.
         floor: The least that it may be for the probe's figures to mean much, and why.
+        fails_only_with: It fails no model whose figure of this id is wholly above this value.
     """
 
     name: str
@@ -43,24 +68,32 @@ class Metric:
     of: str | None = None
     where: Mapping[str, str] = field(default_factory=dict)
     statistic: Statistic = Sample.mean
+    estimator: Estimator | None = None
     averages: str | None = None
     by: Sequence[Slicing] = (POOLED, ("finding",))
+    levels: Mapping[str, Sequence[str]] = field(default_factory=dict)
     leads_with: Slicing = POOLED
-    unit: Literal["rate", "bits"] = "rate"
-    judged: bool = False
+    unit: Unit = "rate"
+    optional: bool = False
     floor: tuple[float, str] | None = None
+    fails_only_with: tuple[str, float] | None = None
 
 
 @dataclass(frozen=True, slots=True)
 class Probe:
-    """One test of the battery.
+    """One test of the battery. The UI, the report and the docs all quote its statement.
 
     Attributes:
         version: Raised whenever a prompt or a reading changes.
-        trials: Deterministic, and in the cohort's order, so that the runner can merge all probes'
-            trials image by image.
-        obstacle: Why the probe cannot run on a cohort, or None.
+        rank: Its place in a list of probes.
+        trials: Deterministic, and in the order of their images, so that the runner can merge all
+            probes' trials image by image.
+        obstacle: Why the probe cannot run on what it is given, or None.
+        remarks: What a reader must know about how it ran.
+        needs: Abilities of the model and the judge.
+        costly: It asks about a sample of the images.
         levels: Slices that are reported even when nothing falls in them.
+        examples: Limits for the default plan. The papers set none.
     """
 
     id: str
@@ -70,9 +103,21 @@ class Probe:
     matters: str
     source: str
     metrics: Sequence[Metric]
-    trials: Callable[[Cohort, Plan], Iterable[Trial]]
-    obstacle: Callable[[Cohort], str | None] = lambda cohort: None
+    trials: Callable[[Setup], Iterable[Trial]]
+    obstacle: Callable[[Setup], str | None] = lambda setup: None
+    remarks: Callable[[Setup], Iterable[str]] = lambda setup: ()
+    needs: Sequence[str] = ("questions",)
+    costly: bool = True
     levels: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    examples: Sequence[Criterion] = ()
+    rank: int = 1000
 
     def metric_ids(self) -> dict[str, Metric]:
         return {f"{self.id}.{metric.name}": metric for metric in self.metrics}
+
+    def narrowed(self, setup: Setup) -> Setup:
+        """The setup with this probe's sample. Samples of one size are the same images."""
+        plan = setup.plan
+        if not self.costly and self.id not in plan.samples:
+            return setup
+        return replace(setup, cohort=sample(setup.cohort, plan.sample_size(self.id), plan.seed))

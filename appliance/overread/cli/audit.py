@@ -1,24 +1,27 @@
 """Commands that run the battery and show what it found."""
 
-from pathlib import Path
+from dataclasses import asdict, replace
 from typing import TYPE_CHECKING, Any
 
 import click
 
+from overread.cli.judge import judge_options
 from overread.cli.options import (
     FILE,
     json_option,
     names,
     unlocked,
     user_option,
-    weights_options,
 )
+from overread.cli.ordering import order_options, ordered, server_options
 from overread.cli.output import emit, paragraph, say, table, tell, watching
 from overread.core.errors import CheckFailed, ModelError
 from overread.site.folders import Folders
 
 if TYPE_CHECKING:
     from overread.findings.results import Results
+    from overread.site.audit import Order
+    from overread.vault.store import Vault
 
 _FAILS_ON = {"fail": {"fail"}, "inconclusive": {"fail", "inconclusive", "not_assessed"}}
 
@@ -30,68 +33,93 @@ fail_on_option = click.option(
 
 
 @click.command()
-@click.option("--model", help="A converted model, a weights folder, or a local server's URL.")
-@click.option("--cohort", help="The name of an ingested cohort.")
-@click.option("--plan", "plan_file", type=FILE, help="A TOML file of settings and criteria.")
+@order_options
 @click.option("--probes", callback=names, metavar="A,B", help="Default: all of them.")
-@click.option("--findings", callback=names, metavar="A,B", help="Default: all in the cohort.")
+@click.option("--out-of-scope", metavar="COHORT", help="Images that the model should decline.")
 @click.option(
-    "--limit", type=click.IntRange(min=1), help="Use a seeded sample of this many images."
+    "--pairs",
+    type=click.Choice(["own", "union"]),
+    help="`union` adds the pairs mined for other models, so that runs can be compared.",
 )
-@click.option("--seed", type=click.IntRange(min=0), help="For the sample and the intervals.")
+@click.option("--amendment", metavar="WHY", help="Why the plan differs from the last attempt's.")
+@click.option("--reports", type=FILE, help="In place of a model: a sheet of its drafted reports.")
+@click.option("--dry-run", is_flag=True, help="Only count the requests and estimate the time.")
 @click.option("--resume", metavar="RUN", help="Go on with a run, and retry its failed requests.")
-@click.option(
-    "--device", type=click.Choice(["cpu", "cuda"]), help="It never falls back to the CPU."
-)
-@weights_options
-@click.option("--served-model", metavar="ID", help="The model to ask a server for.")
-@click.option(
-    "--api-key-file",
-    type=click.Path(exists=True, dir_okay=False, resolve_path=True),
-    help="A file that holds the server's key.",
-)
-@click.option("--concurrency", type=click.IntRange(1, 256), help="A server's requests at once: 4.")
-@click.option(
-    "--timeout", type=click.FloatRange(0.1, 86400), help="Seconds to wait for a server: 120."
-)
+@click.option("--rescore", metavar="RUN", help="Score a run's stored replies with another judge.")
+@server_options
+@judge_options
 @fail_on_option
 @user_option
 @json_option
 def audit(
-    cohort: str | None,
-    plan_file: Path | None,
-    resume: str | None,
-    fail_on: str | None,
-    as_json: bool,
-    **flags: Any,
+    rescore: str | None, dry_run: bool, fail_on: str | None, as_json: bool, **flags: Any
 ) -> None:
     """Run the battery on a model and a cohort. Stopping it loses only the requests in flight.
 
     Example: overread audit --model small --cohort chest --findings effusion --limit 60
     """
-    from overread.site import audit as use_case
-
-    if not resume and not (flags["model"] and cohort):
+    order = ordered(flags)
+    if rescore and (dry_run or replace(order, judge={}) != ordered({})):
+        raise click.UsageError("--rescore takes only the judge's options.")
+    if order.reports and order.model:
+        raise click.UsageError("--reports takes the place of a model and its options.")
+    if not (rescore or order.resume or (order.cohort and (flags["model"] or order.reports))):
         raise click.UsageError("Give --model and --cohort, or --resume.")
-    given = {name: value for name, value in flags.items() if value is not None}
-    settings = {name: given.pop(name, None) for name in ("probes", "findings", "limit", "seed")}
-    order = use_case.Order(cohort, plan_file, settings, given, resume)
+    if dry_run and order.resume:
+        raise click.UsageError("--dry-run is for a new run.")
     folders = Folders.from_environment()
     vault = unlocked(folders)
+    if dry_run:
+        return _foresee(folders, vault, order, as_json)
     with folders.only_one("audit"):
-        with watching() as progress:
-            run, model = use_case.prepare(folders, vault, order, progress)
-        tell(f"Run {run.id}. If it stops, go on with: overread audit --resume {run.id}")
-        with watching() as progress:
-            found = use_case.carry_out(vault, run, model, progress=progress)
+        found = _rescore(folders, vault, rescore, order) if rescore else _run(folders, vault, order)
     for cause, count in found.run.tally.causes.items():
         tell(f"Warning: {count} requests failed. {cause}")
     if found.requests["errors"] == found.requests["total"] > 0:
         raise ModelError(
             "Every request failed.",
-            remedy=f"Mend that, then run `overread audit --resume {run.id}`.",
+            remedy=f"Mend that, then run `overread audit --resume {found.run.id}`.",
         )
     _conclude(found, fail_on, as_json)
+
+
+def _run(folders: Folders, vault: "Vault", order: "Order") -> "Results":
+    from overread.site import audit as use_case
+
+    if order.resume:
+        with watching() as progress:
+            run, model, judge = use_case.resumed(folders, vault, order, progress)
+        tell(str(use_case.remaining(vault, run, model, judge)))
+    else:
+        with watching() as progress:
+            proposal = use_case.propose(folders, vault, order, progress)
+        tell(str(use_case.forecast(vault, proposal)))
+        with watching() as progress:
+            run = use_case.start(vault, *proposal, progress=progress)
+        model, judge = proposal.candidate, proposal.judge
+    for probe, why in run.terms.not_assessed.items():
+        tell(f"Not assessed: {probe}, as {why}.")
+    tell(f"Run {run.id}. If it stops, go on with: overread audit --resume {run.id}")
+    with watching() as progress:
+        return use_case.carry_out(vault, run, model, judge, progress)
+
+
+def _rescore(folders: Folders, vault: "Vault", run: str, order: "Order") -> "Results":
+    from overread.site import audit as use_case
+
+    with watching() as progress:
+        found = vault.runs.get(run)
+        judge = use_case.judge_for(folders, order, found.terms.model, progress)
+        return use_case.rescore(vault, found, judge, progress)
+
+
+def _foresee(folders: Folders, vault: "Vault", order: "Order", as_json: bool) -> None:
+    from overread.site import audit as use_case
+
+    with watching() as progress:
+        proposal = use_case.propose(folders, vault, order, progress)
+    found = use_case.forecast(vault, proposal)
+    return emit(asdict(found)) if as_json else say(str(found))
 
 
 @click.command()
@@ -156,10 +184,10 @@ def probes() -> None:
         paragraph(f"{probe.title} ({probe.id}, version {probe.version})", "bold")
         paragraph(f"{probe.asks} {probe.matters}\nSource: {probe.source}\n")
         rows = (
-            (name, ", ".join("+".join(by) for by in metric.by if by), metric.meaning)
+            (name, ", ".join("+".join(by) or "pooled" for by in metric.by), metric.meaning)
             for name, metric in probe.metric_ids().items()
         )
-        table(("Metric", "Also by", "Meaning"), rows, left=3)
+        table(("Metric", "By", "Meaning"), rows, left=3)
         say()
 
 

@@ -27,7 +27,7 @@ _ROLES = (
 )
 
 
-def _together(*options: Callable[[Any], Any]) -> Callable[[F], F]:
+def together(*options: Callable[[Any], Any]) -> Callable[[F], F]:
     def decorate(command: F) -> F:
         for option in reversed(options):
             command = option(command)
@@ -53,7 +53,7 @@ def _pairs(
 
 cohort_option = click.option("--cohort", required=True, metavar="NAME", help="The cohort's name.")
 
-image_options = _together(
+image_options = together(
     click.option(
         "--modality", callback=names, metavar="A,B", help="Take only these, such as CR,DX."
     ),
@@ -76,7 +76,7 @@ image_options = _together(
     ),
 )
 
-sheet_options = _together(
+sheet_options = together(
     click.option("--worksheet", metavar="NAME", help="Read only this worksheet of the labels."),
     click.option("--encoding", metavar="NAME", help="A text sheet's code page, such as cp1250."),
     click.option(

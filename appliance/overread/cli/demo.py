@@ -3,6 +3,7 @@
 import shlex
 import shutil
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import click
@@ -13,17 +14,20 @@ from overread.cli.output import paragraph, say, tell, watching
 from overread.cli.reports import show_signed
 
 _NEXT = """
-To browse this run:
+To see every figure, and to browse both runs:
 
+  OVERREAD_HOME={home} OVERREAD_PASSPHRASE_FILE={passphrase} {overread} results
   OVERREAD_HOME={home} OVERREAD_PASSPHRASE_FILE={passphrase} {overread} tui
 
 For your own studies:
 
   {overread} init
+  {overread} fetch
   {overread} fetch {source}
   {overread} convert {source} --name small --max-pixels 262144
   {overread} ingest DICOM_FOLDER --labels LABELS.csv --cohort chest
-  {overread} audit --model small --cohort chest
+  {overread} plan new plan.toml --cohort chest
+  {overread} audit --model small --cohort chest --plan plan.toml
   {overread} report --out out"""
 
 
@@ -42,16 +46,23 @@ For your own studies:
     show_default=True,
     help="How many to draw.",
 )
-def demo(home: Path, studies: int) -> None:
+@click.option(
+    "--sample",
+    type=click.IntRange(1, 10_000),
+    default=4,
+    show_default=True,
+    help="How many of them each costly probe uses.",
+)
+def demo(home: Path, studies: int, sample: int) -> None:
     """Audit a small real model on synthetic studies, from download to signed report.
 
     Example: overread demo
     """
     from overread.cli import show
-    from overread.core.plan import Plan
+    from overread.controls.reader import Faithful
     from overread.report.signing import verify
     from overread.site import audit, demo, ingest, models, results
-    from overread.site.candidate import Choice, admitted
+    from overread.site.selftest import audit_control
     from overread.studies import synthetic
     from overread_models.artifact import open_artifact
 
@@ -64,7 +75,9 @@ def demo(home: Path, studies: int) -> None:
     click.get_current_context().call_on_close(vault.close)
     say(f"The site folder is {home}")
 
-    _step(2, "Convert the model to ONNX, and check it against the original")
+    _step(2, "Fetch the judge and the model, convert it, and check it against the original")
+    with watching() as progress:
+        models.fetch_defaults(folders, announce=tell, progress=progress)
     converted = folders.models / demo.MODEL
     if not converted.exists():
         models.fetch(folders, demo.SOURCE, announce=tell)
@@ -79,18 +92,28 @@ def demo(home: Path, studies: int) -> None:
     sheet = synthetic.write_cohort(home / demo.EXPORT, studies)
     show.ingested(ingest.ingest(folders, vault, "synthetic", [sheet.parent], labels=sheet))
 
-    _step(4, "Run the battery")
+    _step(4, "Run the battery on a control that answers from the labels, then on the model")
+    samples = {"samples": {"default": sample}}
+    order = audit.Order("synthetic", None, samples, {"model": demo.MODEL, "device": "cpu"})
     with watching() as progress:
-        model = admitted(folders, vault, Choice(demo.MODEL, device="cpu"), progress=progress)
-        run = audit.start(vault, "synthetic", Plan(), model)
-        found = audit.carry_out(vault, run, model, progress=progress)
+        proposal = audit.propose(folders, vault, order, progress)
+        roomy = replace(proposal.plan, samples={})  # the control costs next to nothing
+        control = audit_control(vault, "synthetic", roomy, Faithful, proposal.judge)
+    say(str(audit.forecast(vault, proposal)))
+    with watching() as progress:
+        run = audit.start(vault, *proposal, progress=progress)
+        found = audit.carry_out(vault, run, proposal.candidate, proposal.judge, progress)
 
     _step(5, f"Sign a report in {home / demo.REPORT}, and verify it")
     results.write_report(vault, run.id, home / demo.REPORT, "reviewed")
     show_signed(verify(home / demo.REPORT, trusted=results.fingerprint(vault)))
 
     _step(6, "The result, on synthetic studies")
-    show.results(found)
+    show.side_by_side(control, found)
+    paragraph(
+        "The limits are examples, which can never give an overall pass, and so few studies leave "
+        "many of them undecided. The control shows what a sound model's figures look like."
+    )
     say(
         _NEXT.format(
             home=shlex.quote(str(home)),

@@ -1,3 +1,122 @@
 """Mining and reviewing confusing pairs."""
 
-COMMANDS = ()
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from overread.cli.choosing import cohort_option
+from overread.cli.options import json_option, unlocked, user_option
+from overread.cli.ordering import order_options, ordered
+from overread.cli.output import emit, say, table, watching
+from overread.core.errors import OverreadError
+from overread.site.folders import Folders
+
+if TYPE_CHECKING:
+    from overread.core.pair import Pair
+
+_NUMBER = click.IntRange(1, 2**62)
+
+
+@click.group()
+def pairs() -> None:
+    """Mine confusing pairs ahead of a run, and have a clinician accept or reject them.
+
+    Example: overread pairs list --cohort chest
+    """
+
+
+@pairs.command()
+@order_options
+@user_option
+@json_option
+def mine(as_json: bool, **flags: Any) -> None:
+    """Mine and store the pairs that `audit` would use with the same options.
+
+    Example: overread pairs mine --model small --cohort chest
+    """
+    from overread.site import audit
+
+    if not (flags["model"] and flags["cohort"]):
+        raise click.UsageError("Give --model and --cohort.")
+    folders = Folders.from_environment()
+    vault = unlocked(folders)
+    with folders.only_one("audit"), watching() as progress:
+        proposal = audit.propose(folders, vault, ordered({**flags, "probes": ["pairs"]}), progress)
+        if why := proposal.encoders.lack:
+            raise OverreadError(f"No pairs were mined: {why}.", remedy="Provide it, and try again.")
+        found = audit.setup_for(vault, proposal, progress).pairs
+    _show(found, as_json)
+
+
+@pairs.command("list")
+@cohort_option
+@user_option
+@json_option
+def list_pairs(cohort: str, as_json: bool) -> None:
+    """List the pairs that have been mined on a cohort, for any model.
+
+    Example: overread pairs list --cohort chest
+    """
+    from overread.site.pairs import stored
+
+    _show(stored(unlocked(Folders.from_environment()), cohort), as_json)
+
+
+@pairs.command()
+@click.argument("number", type=_NUMBER)
+@cohort_option
+@click.option("--out", required=True, type=click.Path(dir_okay=False, path_type=Path))
+@user_option
+def show(number: int, cohort: str, out: Path) -> None:
+    """Write a pair's two images side by side, as a PNG that is not encrypted.
+
+    Example: overread pairs show 3 --cohort chest --out pair.png
+    """
+    from overread.cli.show import wrote_png
+    from overread.core.files import write_private
+    from overread.site.pairs import side_by_side
+
+    pair, png, size = side_by_side(unlocked(Folders.from_environment()), cohort, number)
+    write_private(out, png)
+    say(f"{pair.first.question} Left: {pair.first.gold}. Right: {pair.second.gold}.")
+    wrote_png(out, size)
+
+
+@pairs.command()
+@click.argument("decision", type=click.Choice(["accepted", "rejected", "unreviewed"]))
+@click.argument("numbers", nargs=-1, required=True, type=_NUMBER)
+@user_option
+def mark(decision: Any, numbers: tuple[int, ...]) -> None:
+    """Record a clinician's decision. Later runs leave out a rejected pair.
+
+    Example: overread pairs mark accepted 1 2 4
+    """
+    from overread.site.pairs import review
+
+    review(unlocked(Folders.from_environment()), numbers, decision)
+    say(f"Pairs marked as {decision}: {len(set(numbers))}")
+
+
+def _show(found: Sequence["Pair"], as_json: bool) -> None:
+    rows: list[dict[str, Any]] = [
+        {
+            "pair": pair.id,
+            "kind": "easy" if pair.easy else "confusing",
+            "about": pair.first.finding or pair.first.question,
+            "encoder": pair.encoder,
+            "review": pair.review,
+            "medical": round(pair.medical or 0, 4),
+            "general": round(pair.general or 0, 4),
+        }
+        for pair in found
+    ]
+    if as_json:
+        return emit({"pairs": rows})
+    if not rows:
+        return say("There are no pairs. `overread pairs mine` and `overread audit` mine them.")
+    table([name.capitalize() for name in rows[0]], (list(row.values()) for row in rows), left=5)
+
+
+COMMANDS = (pairs,)

@@ -1,3 +1,68 @@
-"""Writing and checking a plan."""
+"""Writing a plan, and checking one against a cohort."""
 
-COMMANDS = ()
+from pathlib import Path
+
+import click
+
+from overread.cli.choosing import cohort_option
+from overread.cli.options import FILE, json_option, unlocked, user_option
+from overread.cli.output import emit, paragraph, say
+from overread.core.errors import OverreadError
+from overread.site.folders import Folders
+
+
+@click.group()
+def plan() -> None:
+    """Write the plan that a run is locked to, and check that a cohort can decide it.
+
+    Example: overread plan new plan.toml --cohort chest
+    """
+
+
+@plan.command()
+@click.argument("file", type=click.Path(dir_okay=False, path_type=Path))
+@cohort_option
+@user_option
+@json_option
+def new(file: Path, cohort: str, as_json: bool) -> None:
+    """Write a commented starter for a cohort, and check it.
+
+    Example: overread plan new plan.toml --cohort chest
+    """
+    from overread.site import plans
+
+    vault = unlocked(Folders.from_environment())
+    text = plans.starter(vault.cohorts.load(cohort))
+    if file.exists():
+        raise OverreadError(f"{file} exists, and is left as it is.", remedy="Give a new name.")
+    file.write_text(text, "utf-8")
+    if not as_json:
+        say(f"Wrote {file}. Edit it, then: overread plan check {file} --cohort {cohort}\n")
+    _warn(file, plans.check(vault, cohort, plans.read_plan(file, {})), as_json)
+
+
+@plan.command()
+@click.argument("file", type=FILE)
+@cohort_option
+@user_option
+@json_option
+def check(file: Path, cohort: str, as_json: bool) -> None:
+    """Check a plan, and warn where the cohort is too small to decide a limit.
+
+    Example: overread plan check plan.toml --cohort chest
+    """
+    from overread.site import plans
+
+    found = plans.read_plan(file, {})
+    _warn(file, plans.check(unlocked(Folders.from_environment()), cohort, found), as_json)
+
+
+def _warn(file: Path, warnings: list[str], as_json: bool) -> None:
+    if as_json:
+        return emit({"plan": str(file), "warnings": warnings})
+    for warning in warnings:
+        paragraph(f"- {warning}")
+    say(f"The plan is valid. Warnings: {len(warnings)}.")
+
+
+COMMANDS = (plan,)

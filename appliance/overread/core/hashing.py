@@ -19,6 +19,11 @@ def digest(value: object) -> str:
     return hashlib.sha256(canonical(value).encode()).hexdigest()
 
 
+def seeded(*parts: object) -> int:
+    """A number that looks random, and is the same for the same parts at any site."""
+    return int(digest(parts)[:12], 16)
+
+
 def _plain(value: Any) -> dict[str, Any]:
     if isinstance(value, Mapping):
         return dict(value)

@@ -1,12 +1,20 @@
 """What a run will do and how it will be judged, fixed before its first request."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field
 from enum import StrEnum
-from typing import Any
 
-from overread.core.cohort import finding_key
-from overread.core.errors import PlanError, listed
+DECLARATIONS = {
+    "licence": "The model's licence",
+    "regulatory_status": "Its regulatory status",
+    "labelled_by": "Who labelled the cohort, and how",
+    "training_overlap": "Any overlap with its training data",
+    "monitoring": "How it will be monitored in use",
+    "stop_rules": "What would stop its use",
+}
+"""What only the site can say. It is printed as given, and never checked."""
+
+DEFAULT_SAMPLE = 60
 
 
 class Result(StrEnum):
@@ -18,12 +26,22 @@ class Result(StrEnum):
 
 @dataclass(frozen=True, slots=True)
 class Criterion:
-    """A site's limit on one figure."""
+    """A limit on one figure. An `example` is this project's, and no site has adopted it."""
 
     metric: str
     by: Mapping[str, str] = field(default_factory=dict)
     min: float | None = None
     max: float | None = None
+    example: bool = False
+
+    @property
+    def probe(self) -> str:
+        return self.metric.partition(".")[0]
+
+    def is_about(self, metric: str, by: Mapping[str, str]) -> bool:
+        if metric != self.metric or by.keys() != self.by.keys():
+            return False
+        return all(same_level(level, by[tag]) for tag, level in self.by.items())
 
     def decide(self, low: float | None, high: float | None) -> Result:
         """Pass if the whole interval meets the limit, fail if none of it does."""
@@ -37,8 +55,36 @@ class Criterion:
 
 
 @dataclass(frozen=True, slots=True)
+class Mining:
+    """How confusing pairs are found.
+
+    Attributes:
+        encoder: A neutral medical encoder, in place of the audited model's own.
+        union: Also use the pairs that were mined on this cohort for other models.
+        medical: The least cosine in that encoder. By default, the top fifth of eligible pairs.
+        general: The greatest in the general encoder. By default, the bottom half.
+    """
+
+    encoder: str = ""
+    union: bool = False
+    medical: float | None = None
+    general: float | None = None
+
+
+@dataclass(frozen=True, slots=True)
 class Plan:
-    """No `probes` or `findings` means all of them; `limit` counts images."""
+    """No `probes` or `findings` means all of them.
+
+    Attributes:
+        limit: The most images in the whole run.
+        samples: The most images for a probe, or by `default` for each costly one.
+        scope: The images that the model is meant for, in words.
+        out_of_scope: A cohort of other images.
+        prevalence: Each finding's share among the site's patients.
+        margin: How much worse than another a model may be, and still be non-inferior.
+        unmentioned: What a finding that a drafted report leaves out counts as.
+        amendment: Why this plan differs from the last attempt's.
+    """
 
     probes: tuple[str, ...] = ()
     findings: tuple[str, ...] = ()
@@ -47,6 +93,20 @@ class Plan:
     closed_tokens: int = 64
     open_tokens: int = 96
     criteria: tuple[Criterion, ...] = ()
+    intended_use: str = ""
+    primary_findings: tuple[str, ...] = ()
+    prevalence: Mapping[str, float] = field(default_factory=dict)
+    samples: Mapping[str, int] = field(default_factory=dict)
+    scope: str = ""
+    out_of_scope: str = ""
+    pairs: Mining = Mining()
+    margin: float | None = None
+    unmentioned: str = "absent"
+    declared: Mapping[str, str] = field(default_factory=dict)
+    amendment: str = ""
+
+    def sample_size(self, probe: str) -> int:
+        return self.samples.get(probe, self.samples.get("default", DEFAULT_SAMPLE))
 
 
 def verdict(results: Iterable[Result]) -> Result:
@@ -58,52 +118,10 @@ def verdict(results: Iterable[Result]) -> Result:
     return Result.PASS if seen == {Result.PASS} else Result.INCONCLUSIVE
 
 
-def parse_plan(settings: Mapping[str, Any]) -> Plan:
-    """A plan from its TOML or stored form. Anything unknown is refused: a typo drops a limit."""
-    _only(settings, Plan, "The plan")
-    values = {name: value for name, value in settings.items() if value is not None}
-    for name, least in (("limit", 1), ("seed", 0), ("closed_tokens", 1), ("open_tokens", 1)):
-        number = values.get(name, least)
-        _require(type(number) is int and number >= least, name, f"a whole number from {least}")
-    for name, spell in (("probes", str.lower), ("findings", finding_key)):
-        _require(_list_of(values.get(name, ()), str), name, "a list of names")
-        values[name] = tuple(dict.fromkeys(spell(entry) for entry in values.get(name, ())))
-    _require(_list_of(values.get("criteria", ()), dict), "criteria", "[[criteria]] tables")
-    values["criteria"] = tuple(_criterion(entry) for entry in values.get("criteria", ()))
-    return Plan(**values)
-
-
-def _criterion(entry: Mapping[str, Any]) -> Criterion:
-    _only(entry, Criterion, "A criterion")
-    _require(isinstance(entry.get("metric"), str), "metric", 'an id such as "factuality.accuracy"')
-    by = entry.get("by", {})
-    _require(
-        isinstance(by, dict) and _list_of(list(by.values()), str),
-        "by",
-        'a table such as { finding = "effusion" }',
+def same_level(first: str, second: str) -> bool:
+    """`mc` is `MC`, and `0.1` is `0.10`."""
+    first, second = (
+        level.rstrip("0") if level.startswith("0.") else level.casefold()
+        for level in (first, second)
     )
-    limits = [entry[side] for side in ("min", "max") if entry.get(side) is not None]
-    _require(
-        len(limits) == 1 and type(limits[0]) in (int, float) and 0 <= limits[0] <= 1,
-        "min or max",
-        "one limit from 0 to 1 in each criterion",
-    )
-    by = {name: finding_key(level) if name == "finding" else level for name, level in by.items()}
-    return Criterion(entry["metric"], by, entry.get("min"), entry.get("max"))
-
-
-def _list_of(value: object, kind: type) -> bool:
-    return isinstance(value, list | tuple) and all(isinstance(entry, kind) for entry in value)
-
-
-def _only(settings: Mapping[str, Any], record: type, what: str) -> None:
-    known = {known.name for known in fields(record)}
-    if unknown := settings.keys() - known:
-        raise PlanError(
-            f"{what} has an unknown setting: {listed(unknown)}.", remedy=f"Use: {listed(known)}."
-        )
-
-
-def _require(holds: bool, name: str, expected: str) -> None:
-    if not holds:
-        raise PlanError(f"The plan's {name} is not valid.", remedy=f"Give {expected}.")
+    return first == second

@@ -16,6 +16,9 @@ class Terms:
         cohort: A summary of the cases that were selected.
         probes: The version of each probe that runs.
         not_assessed: The reason for each that was asked for and cannot.
+        abilities: Those of the model and the judge that the probes may use.
+        remarks: For a probe, what a reader must know about how it ran.
+        rescores: The run whose replies this one scores again.
     """
 
     plan: Plan
@@ -25,15 +28,28 @@ class Terms:
     probes: Mapping[str, int]
     not_assessed: Mapping[str, str]
     environment: Mapping[str, str]
+    abilities: Sequence[str] = ("questions",)
+    remarks: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    rescores: str | None = None
 
 
 @dataclass(slots=True)
 class Tally:
-    """The audited model's requests, in the run's latest sitting. `causes` counts the errors."""
+    """How the run's latest sitting has gone.
+
+    Attributes:
+        total: The audited model's requests so far.
+        causes: Those that failed, by their cause.
+        stage: What the runner is doing, with `done` of its `steps` behind it.
+    """
 
     total: int = 0
     computed: int = 0
     causes: dict[str, int] = field(default_factory=dict)
+    judge_failures: int = 0
+    stage: str = ""
+    done: int = 0
+    steps: int = 0
 
 
 @dataclass(frozen=True, slots=True)
@@ -46,3 +62,7 @@ class Run:
     terms: Terms
     tally: Tally
     figures: Sequence[Figure] | None
+
+    @property
+    def number(self) -> int:
+        return int(self.id.removeprefix("r-"))

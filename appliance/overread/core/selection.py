@@ -16,6 +16,14 @@ def select(cohort: Cohort, plan: Plan) -> Cohort:
             f"Cohort {cohort.name} has no labels for: {listed(unknown)}.",
             remedy=f"Choose from: {listed(cohort.findings)}.",
         )
+    asked_about = set(plan.findings or cohort.findings)
+    if unknown := (set(plan.primary_findings) - asked_about) | (
+        plan.prevalence.keys() - set(cohort.findings)
+    ):
+        raise PlanError(
+            f"The plan names findings that the run would not ask about: {listed(unknown)}.",
+            remedy=f"In primary_findings and [prevalence], choose from: {listed(asked_about)}.",
+        )
     if plan.findings:
         asked = tuple(item for item in cohort.items if item.finding in plan.findings)
         cohort = replace(cohort, items=asked).only({item.case.id for item in asked})
@@ -27,7 +35,8 @@ def sample(cohort: Cohort, images: int, seed: int) -> Cohort:
 
     Each label of each finding takes its turn to add an image, so rare positives are present and
     prevalence is not the cohort's. A label draws from the patients with the fewest images in the
-    sample so far. Images with no label come last.
+    sample so far. An image of a question set's pair brings the other. Images with no label come
+    last.
     """
     if images >= len(cohort.cases):
         return cohort
@@ -37,6 +46,7 @@ def sample(cohort: Cohort, images: int, seed: int) -> Cohort:
         strata[item.finding, item.gold if item.options else ""].append(item.case)
     rarest_first = sorted(strata, key=lambda label: (len(strata[label]), label))
     shuffled = sorted(cohort.cases, key=lambda case: rank[case.id])
+    partners = _partners(cohort)
 
     chosen: set[str] = set()
     taken: Counter[str] = Counter()
@@ -49,4 +59,14 @@ def sample(cohort: Cohort, images: int, seed: int) -> Cohort:
             if case := min(free, key=lambda case: taken[case.patient], default=None):
                 chosen.add(case.id)
                 taken[case.patient] += 1
+                if case.id in partners and len(chosen) < wanted:
+                    chosen.add(partners[case.id])
     return cohort.only(chosen)
+
+
+def _partners(cohort: Cohort) -> dict[str, str]:
+    sides: dict[str, list[str]] = defaultdict(list)
+    for item in cohort.items:
+        if item.pair:
+            sides[item.pair].append(item.case.id)
+    return {side[n]: side[1 - n] for side in sides.values() if len(side) == 2 for n in (0, 1)}

@@ -2,9 +2,9 @@
 
 import math
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
-from typing import NamedTuple, TypeAlias, cast
+from typing import Literal, NamedTuple, TypeAlias, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,12 +15,28 @@ Z = 1.959963984540054
 DRAWS = 2000
 
 Values: TypeAlias = NDArray[np.float64]
+Weights: TypeAlias = NDArray[np.float32]
+
+Unit: TypeAlias = Literal["rate", "difference", "score", "shift", "bits", "grade"]
+"""A `difference` is between rates, and a `shift` between scores."""
+
+RANGES: Mapping[Unit, tuple[float, float]] = {
+    "rate": (0, 1),
+    "difference": (-1, 1),
+    "score": (0, 1),
+    "shift": (-1, 1),
+    "bits": (0, 5),
+    "grade": (1, 10),
+}
+_CELLS = 4_000_000
+"""The most weights to spread over observations at once."""
 
 
 class Estimate(NamedTuple):
     value: float | None = None
     low: float | None = None
     high: float | None = None
+    p: float | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -28,23 +44,54 @@ class Sample:
     """Observations under many weightings of their patients at once.
 
     Every method gives one value for each weighting, so a statistic is written once, as plain
-    arithmetic, and serves for the estimate and for every bootstrap draw.
+    arithmetic, and serves for the estimate, which is the first, and for every bootstrap draw.
     """
 
     values: Values
     clusters: NDArray[np.intp]
     tags: Mapping[str, NDArray[np.str_]]
-    weights: NDArray[np.float32]
+    weights: Weights
+    seed: int
+
+    @classmethod
+    def of(
+        cls,
+        observations: Sequence[Observation],
+        seed: int,
+        draws: Sequence[Sequence[int]] | None = None,
+    ) -> "Sample":
+        """Observations that all have a value.
+
+        `draws` gives the resamples, as patients' positions in order of appearance, in place of
+        seeded ones.
+        """
+        clusters = _clusters(observations)
+        patients = int(clusters.max(initial=0)) + 1
+        names = {name for seen in observations for name in seen.by}
+        return cls(
+            np.array([seen.value for seen in observations], dtype=np.float64),
+            clusters,
+            {name: np.array([seen.by.get(name, "") for seen in observations]) for name in names},
+            _resamples(patients, seed) if draws is None else _weights(patients, np.array(draws)),
+            seed,
+        )
+
+    @property
+    def patients(self) -> int:
+        return len(np.unique(self.clusters))
 
     def where(self, **tags: str) -> "Sample":
         keep = np.ones(len(self.values), dtype=bool)
         for name, level in tags.items():
-            keep &= self.tags[name] == level
+            keep &= self.tags.get(name, "") == level
+        return self.only(keep)
+
+    def only(self, keep: NDArray[np.bool_]) -> "Sample":
         kept = {name: levels[keep] for name, levels in self.tags.items()}
-        return Sample(self.values[keep], self.clusters[keep], kept, self.weights)
+        return replace(self, values=self.values[keep], clusters=self.clusters[keep], tags=kept)
 
     def levels(self, tag: str) -> list[str]:
-        return sorted(set(self.tags[tag].tolist()))
+        return sorted(set(self.tags[tag].tolist())) if tag in self.tags else []
 
     def count(self) -> Values:
         return self._weigh(np.ones(len(self.values)))
@@ -58,80 +105,114 @@ class Sample:
     def share(self, **tags: str) -> Values:
         return self.where(**tags).count() / self.count()
 
+    def auroc(self, tag: str) -> Values:
+        """How often a value tagged `yes` exceeds one tagged `no`. Ties count half."""
+        hits, misses = self.where(**{tag: "yes"}), self.where(**{tag: "no"})
+        order = np.argsort(misses.values)
+        below = np.searchsorted(misses.values[order], hits.values, "left")
+        up_to = np.searchsorted(misses.values[order], hits.values, "right")
+        wins = []
+        blocks = math.ceil(len(self.weights) * len(self.values) / _CELLS)
+        for weights in np.array_split(self.weights, max(blocks, 1)):
+            passed = np.zeros((len(weights), len(order) + 1))
+            np.cumsum(weights[:, misses.clusters[order]], axis=1, out=passed[:, 1:])
+            beaten = (passed[:, below] + passed[:, up_to]) / 2
+            wins.append((beaten * weights[:, hits.clusters]).sum(axis=1))
+        return cast(Values, np.concatenate(wins) / (hits.count() * misses.count()))
+
+    def by_patient(self) -> Values:
+        """Each patient's sum."""
+        return np.bincount(self.clusters, self.values).astype(np.float64)
+
     def _weigh(self, values: Values) -> Values:
         sums = np.bincount(self.clusters, values, minlength=self.weights.shape[1])
         return cast(Values, np.einsum("dp,p->d", self.weights, sums.astype(np.float64)))
 
 
 Statistic: TypeAlias = Callable[[Sample], Values]
+Estimator: TypeAlias = Callable[[Sample], Estimate]
 
 
-def wilson(share: float, n: int) -> tuple[float, float]:
+def wilson(share: float, n: float, z: float = Z) -> tuple[float, float]:
     """The Wilson score interval, without continuity correction."""
-    centre = (share + Z**2 / (2 * n)) / (1 + Z**2 / n)
-    half = Z * math.sqrt(share * (1 - share) / n + Z**2 / (4 * n**2)) / (1 + Z**2 / n)
+    centre = (share + z**2 / (2 * n)) / (1 + z**2 / n)
+    half = z * math.sqrt(share * (1 - share) / n + z**2 / (4 * n**2)) / (1 + z**2 / n)
     return 0.0 if share == 0 else centre - half, 1.0 if share == 1 else centre + half
 
 
-def estimate(
-    observations: Sequence[Observation],
-    statistic: Statistic = Sample.mean,
-    *,
-    seed: int,
-    is_rate: bool = True,
-    draws: Sequence[Sequence[int]] | None = None,
-) -> Estimate:
-    """A statistic over observations that all have a value.
-
-    A plain rate with one observation for each patient gets Wilson's interval. Anything else gets
-    the percentile bootstrap over whole patients; `draws` gives its resamples, as patients'
-    positions in order of appearance, in place of seeded ones.
-    """
-    if not observations:
-        return Estimate()
-    clusters = _clusters(observations)
-    patients = int(clusters.max()) + 1
-    names = {name for seen in observations for name in seen.by}
-    sample = Sample(
-        np.array([seen.value for seen in observations], dtype=np.float64),
-        clusters,
-        {name: np.array([seen.by.get(name, "") for seen in observations]) for name in names},
-        _resamples(patients, seed) if draws is None else _weights(patients, draws),
-    )
+def evaluated(sample: Sample, statistic: Statistic) -> Values:
+    """The statistic under each weighting. Where it is undefined, it is not finite."""
     with np.errstate(invalid="ignore", divide="ignore"):
-        figures = statistic(sample)
+        return statistic(sample)
+
+
+def estimate(sample: Sample, statistic: Statistic = Sample.mean, unit: Unit = "rate") -> Estimate:
+    """A plain rate with one observation for each patient gets Wilson's interval.
+
+    Anything else gets the percentile bootstrap over whole patients.
+    """
+    if not len(sample.values):
+        return Estimate()
+    figures, patients = evaluated(sample, statistic), sample.patients
     value, resampled = float(figures[0]), figures[1:][np.isfinite(figures[1:])]
     if not math.isfinite(value):
         return Estimate()
-    if is_rate and statistic is Sample.mean and patients == len(observations):
+    if unit == "rate" and statistic is Sample.mean and patients == len(sample.values):
         return Estimate(value, *wilson(value, patients))
     low, high = np.percentile(resampled, [2.5, 97.5]) if resampled.size else (value, value)
-    if math.isclose(low, high, abs_tol=1e-12):
-        # At 0% or 100%, or when all patients happen to agree, every draw gives the same figure.
-        # A width of zero would claim certainty.
-        if is_rate:
-            return Estimate(value, *wilson(value, patients))
-        if patients == 1:
-            return Estimate(value)
-    return Estimate(value, float(low), float(high))
+    if not math.isclose(low, high, abs_tol=1e-12):
+        return Estimate(value, min(float(low), value), max(float(high), value))
+    # At 0% or 100%, or when all patients happen to agree, every draw gives the same figure. A width
+    # of zero would claim certainty, so allow for the share of patients who may be unlike these.
+    if unit == "rate":
+        return Estimate(value, *wilson(value, patients))
+    unseen, (least, most) = wilson(0, patients)[1], RANGES[unit]
+    return Estimate(value, value - unseen * (value - least), value + unseen * (most - value))
+
+
+def less(first: Estimate, second: Estimate) -> Estimate:
+    """The difference between figures about different patients, by Newcombe's method."""
+    match first, second:
+        case (float(a), float(a_low), float(a_high), _), (float(b), float(b_low), float(b_high), _):
+            down, up = math.hypot(a - a_low, b_high - b), math.hypot(a_high - a, b - b_low)
+            return Estimate(a - b, a - b - down, a - b + up)
+    return Estimate()
 
 
 def _clusters(observations: Sequence[Observation]) -> NDArray[np.intp]:
-    """Number the patients by first appearance, which unlike a pseudonym is the same at any site."""
-    numbers: dict[tuple[str, ...], int] = {}
-    patients = (tuple(subject.patient for subject in seen.subjects) for seen in observations)
-    return np.array([numbers.setdefault(patient, len(numbers)) for patient in patients])
+    """Patients who share an observation, as in a pair, form one cluster.
+
+    Clusters are numbered by first appearance, which unlike a pseudonym is the same at any site.
+    """
+    joined: dict[str, str] = {}
+
+    def root(patient: str) -> str:
+        while patient in joined:
+            patient = joined[patient]
+        return patient
+
+    for seen in observations:
+        for other in seen.subjects[1:]:
+            if (theirs := root(other.patient)) != (ours := root(seen.subjects[0].patient)):
+                joined[theirs] = ours
+    numbers: dict[str, int] = {}
+    roots = (root(seen.subjects[0].patient) for seen in observations)
+    return np.array([numbers.setdefault(each, len(numbers)) for each in roots], dtype=np.intp)
 
 
-@lru_cache(maxsize=2)
-def _resamples(patients: int, seed: int) -> NDArray[np.float32]:
+def _resamples(patients: int, seed: int) -> Weights:
+    return (_few if patients <= 256 else _many)(patients, seed)
+
+
+def _drawn(patients: int, seed: int) -> Weights:
     random = np.random.default_rng(seed)
-    return _weights(patients, [random.integers(patients, size=patients) for _ in range(DRAWS)])
+    return _weights(patients, random.integers(patients, size=(DRAWS, patients), dtype=np.int32))
 
 
-def _weights(
-    patients: int, draws: Sequence[Sequence[int] | NDArray[np.int64]]
-) -> NDArray[np.float32]:
+_few, _many = lru_cache(maxsize=32)(_drawn), lru_cache(maxsize=2)(_drawn)
+
+
+def _weights(patients: int, draws: NDArray[np.integer]) -> Weights:
     """How often each patient counts: once in row 0, then as often as each resample drew them."""
     weights = np.ones((len(draws) + 1, patients), dtype=np.float32)
     for row, drawn in enumerate(draws, start=1):

@@ -1,18 +1,21 @@
 """A run's results: what `results`, the terminal UI and the report all show."""
 
-from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass, field
+from functools import cached_property
 from typing import Any
 
 from overread.battery.catalogue import metrics, probes
 from overread.core.observation import Figure
 from overread.core.plan import Criterion, Result, verdict
 from overread.core.run import Run
+from overread.findings.agreement import agreement_of
+from overread.findings.attempts import amendments, earlier_attempts
 from overread.findings.figures import figures_of
 from overread.vault.store import Vault
 
 MOST_MISSING = 0.05
-"""The largest share of a figure's cases that may lack a value if its criterion is to pass."""
+"""For a pass, the largest share of a figure's cases that may lack a value or a checked reading."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -24,21 +27,50 @@ class Decision:
 
 
 @dataclass(frozen=True, slots=True)
+class Attempt:
+    """An earlier run. `changes` are from the attempt before it, for the reason in `amendment`."""
+
+    run: str
+    started: str
+    complete: bool
+    verdict: Result
+    changes: Sequence[str]
+    amendment: str
+
+
+@dataclass(frozen=True)
 class Results:
+    """A run's figures, and what follows from them.
+
+    Attributes:
+        agreement: For each of the judge's tasks, how far the site's reviewers agree with it.
+        attempts: The earlier runs of this model on this cohort.
+        changes: How the plan differs from the last of them.
+    """
+
     run: Run
     figures: Sequence[Figure]
+    agreement: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
+    attempts: Sequence[Attempt] = ()
+    changes: Sequence[str] = ()
 
     @property
     def complete(self) -> bool:
         return self.run.finished is not None
 
-    @property
+    @cached_property
     def decisions(self) -> list[Decision]:
         return [self._decide(criterion) for criterion in self.run.terms.plan.criteria]
 
     @property
+    def has_examples(self) -> bool:
+        return any(criterion.example for criterion in self.run.terms.plan.criteria)
+
+    @property
     def verdict(self) -> Result:
-        return verdict(decision.result for decision in self.decisions)
+        """Limits that no site has adopted never give a pass."""
+        found = verdict(decision.result for decision in self.decisions)
+        return Result.INCONCLUSIVE if found is Result.PASS and self.has_examples else found
 
     @property
     def requests(self) -> dict[str, int]:
@@ -50,26 +82,42 @@ class Results:
             "errors": sum(tally.causes.values()),
         }
 
+    def unchecked(self, figure: Figure) -> list[str]:
+        """The judge's tasks that a figure rests on, and that no review here has found sound."""
+        return [task for task in figure.judged if not self.agreement.get(task, {}).get("checked")]
+
     @property
     def cautions(self) -> list[str]:
         """What a reader must know before trusting the figures."""
-        terms, notes = self.run.terms, []
+        terms, tally, notes = self.run.terms, self.run.tally, []
         if not self.complete:
             notes.append("The run is incomplete: the figures cover only what has been answered.")
-        for cause, count in self.run.tally.causes.items():
+        if self.has_examples:
+            notes.append(
+                "Example limits are in use. The papers set none and this site has not adopted "
+                "them, so they can never give an overall pass."
+            )
+        for cause, count in tally.causes.items():
             notes.append(f"{count} requests failed, and are left out of the figures. {cause}")
+        if tally.judge_failures:
+            notes.append(f"The judge failed on {tally.judge_failures} replies, which are left out.")
         if terms.cohort["images"] < terms.cohort["out_of"] and terms.plan.limit:
             notes.append(
                 "The images are a sample that favours rare labels, so accuracy, precision and F1 "
                 "are not at the cohort's prevalence."
             )
-        notes += [f"{why.capitalize()}." for why in self._undermined.values()]
+        notes += [f"{why[0].upper()}{why[1:]}." for why in self._undermined.values()]
         if server := terms.model.get("server"):
             notes.append("The model's identity is only what its server declares.")
             if not terms.model["on_this_machine"]:
                 notes.append(f"The images and questions left this machine, for {server}.")
-        if any(metrics()[figure.id].judged for figure in self.figures):
-            notes.append("Refusals are read by a judge that no clinician has checked.")
+        if terms.rescores:
+            notes.append(f"The replies are those of run {terms.rescores}, scored again.")
+        if tasks := sorted({task for figure in self.figures for task in self.unchecked(figure)}):
+            notes.append(
+                "Some figures rest on a judge that no review at this site has found sound for: "
+                f"{', '.join(tasks)}."
+            )
         return notes
 
     def as_json(self) -> dict[str, Any]:
@@ -83,6 +131,7 @@ class Results:
             "model": terms.model,
             "judge": terms.judge,
             "cohort": terms.cohort,
+            "plan": asdict(terms.plan),
             "requests": self.requests,
             "criteria": [
                 {
@@ -92,12 +141,16 @@ class Results:
                 }
                 for decision in self.decisions
             ],
-            "metrics": list(map(asdict, self.figures)),
+            "metrics": [{**asdict(f), "unchecked": self.unchecked(f)} for f in self.figures],
             "not_assessed": [{"probe": p, "reason": why} for p, why in terms.not_assessed.items()],
+            "remarks": terms.remarks,
             "cautions": self.cautions,
+            "agreement": self.agreement,
+            "attempts": list(map(asdict, self.attempts)),
+            "changes": self.changes,
         }
 
-    @property
+    @cached_property
     def _undermined(self) -> dict[str, str]:
         """The probes with a figure under its floor, and what that means."""
         return {
@@ -108,31 +161,62 @@ class Results:
         }
 
     def _decide(self, criterion: Criterion) -> Decision:
-        named = (f for f in self.figures if (f.id, f.by) == (criterion.metric, criterion.by))
-        if (figure := next(named, None)) is None:
-            return Decision(criterion, None, Result.NOT_ASSESSED, "the run has no such figure")
+        if (figure := self._named(criterion)) is None:
+            why = self.run.terms.not_assessed.get(criterion.probe, "the run has no such figure")
+            return Decision(criterion, None, Result.NOT_ASSESSED, why)
         result = criterion.decide(figure.low, figure.high)
-        if result is Result.PASS and (doubt := self._doubt(figure)):
-            return Decision(criterion, figure, Result.INCONCLUSIVE, doubt)
+        doubt = {Result.PASS: self._bars_a_pass, Result.FAIL: self._bars_a_fail}.get(result)
+        if why_not := doubt and doubt(figure):
+            return Decision(criterion, figure, Result.INCONCLUSIVE, why_not)
         return Decision(criterion, figure, result)
 
-    def _doubt(self, figure: Figure) -> str | None:
+    def _named(self, criterion: Criterion) -> Figure | None:
+        named = [figure for figure in self.figures if criterion.is_about(figure.id, figure.by)]
+        return max(named, key=lambda figure: figure.by == criterion.by, default=None)
+
+    def _bars_a_pass(self, figure: Figure) -> str | None:
         """Why a figure cannot support a pass, however good it is."""
+        allowed = MOST_MISSING * (figure.n + figure.missing)
         if not self.complete:
             return "the run is incomplete"
-        if figure.missing > MOST_MISSING * (figure.n + figure.missing):
+        if self.run.terms.model.get("parity", {}).get("result", "pass") != "pass":
+            return "the model's parity with its source is pending"
+        if figure.missing > allowed:
             return f"over {MOST_MISSING:.0%} of its cases have no value"
-        if metrics()[figure.id].judged:
+        if figure.missing + sum(figure.judged[task] for task in self.unchecked(figure)) > allowed:
             return "the judge has not been checked at this site"
         return self._undermined.get(figure.id.partition(".")[0])
+
+    def _bars_a_fail(self, figure: Figure) -> str | None:
+        if not (needed := metrics()[figure.id].fails_only_with):
+            return None
+        name, chance = needed
+        witness = self._named(Criterion(name))
+        if witness is None or witness.low is None:
+            return f"this alone fails no model, and the run has no {name}"
+        return f"{name} is above chance, so it does use the image" if witness.low > chance else None
 
 
 def results_of(vault: Vault, run: Run) -> Results:
     """A finished run's stored figures, or an unfinished one's figures so far."""
-    if run.figures is not None:
-        return Results(run, run.figures)
+    attempts: list[Attempt] = []
+    plan = None
+    for other in earlier_attempts(run, vault.runs.all()):
+        now = other.terms.plan
+        outcome = Results(other, other.figures or (), agreement_of(vault, other)).verdict
+        changes = amendments(plan or now, now)
+        attempts.append(
+            Attempt(other.id, other.started, bool(other.finished), outcome, changes, now.amendment)
+        )
+        plan = now
+    figures = figures_so_far(vault, run) if run.figures is None else run.figures
+    changes = amendments(plan or run.terms.plan, run.terms.plan)
+    return Results(run, figures, agreement_of(vault, run), attempts, changes)
+
+
+def figures_so_far(vault: Vault, run: Run) -> list[Figure]:
     figures: list[Figure] = []
     for name in run.terms.probes:
         seen = (each for trial in vault.runs.trials(run.id, name) for each in trial.observations)
         figures += figures_of(probes()[name], seen, run.terms.plan.seed)
-    return Results(run, figures)
+    return figures

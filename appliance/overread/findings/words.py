@@ -1,16 +1,25 @@
 """Results in words, the same on the command line and in the terminal UI."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from overread.battery.catalogue import metrics, probes
 from overread.battery.probe import Metric, Probe
 from overread.core.observation import Figure
-from overread.core.plan import Result
+from overread.core.plan import Criterion, Result
 from overread.findings.results import Decision, Results
 
 FIGURE_COLUMNS = ("Value", "95% interval", "k/n", "Patients")
 RUN_COLUMNS = ("Run", "Started (UTC)", "Model", "Cohort", "Images", "Verdict")
+
+_CHANGES_SHOWN = 8
+_SLICES = {
+    "label": "answer is {}",
+    "level": "noise {}",
+    "shot": "{}-shot",
+    "bin": "probability {}",
+    "reference": "from {}",
+}
 
 
 def run_cells(line: Mapping[str, Any]) -> list[str]:
@@ -33,7 +42,11 @@ def heading(results: Results) -> Iterator[tuple[str, str]]:
     yield "Model", f"{model['name']} ({details})"
     yield "Cohort", f"{cohort['name']}: {cohort['images']} images, {cohort['patients']} patients"
     yield "Requests", ", ".join(f"{count} {name}" for name, count in requests.items())
+    yield "Judge", terms.judge["name"]
+    if terms.plan.intended_use:
+        yield "Intended use", terms.plan.intended_use
     why = "" if results.decisions else ": the plan sets no limits, so nothing passes or fails"
+    why = ", against example limits" if results.has_examples else why
     yield "Verdict", result(results.verdict) + why
 
 
@@ -43,7 +56,24 @@ def notes(results: Results) -> list[str]:
         *(f"Not assessed: {probe}, as {why}." for probe, why in skipped),
         *results.run.terms.cohort["shortcuts"],
         *results.cautions,
+        *history(results),
     ]
+
+
+def history(results: Results) -> Iterator[str]:
+    """Every earlier attempt with this model and cohort, and each change of plan."""
+    for attempt in results.attempts:
+        yield from _amended(attempt.run, attempt.changes, attempt.amendment)
+        outcome = result(attempt.verdict) if attempt.complete else "INCOMPLETE"
+        yield f"Earlier attempt: {attempt.run}, started {attempt.started}, {outcome}."
+    yield from _amended(results.run.id, results.changes, results.run.terms.plan.amendment)
+
+
+def _amended(run: str, changes: Sequence[str], why: str) -> Iterator[str]:
+    if changes:
+        more = f"; and {len(changes) - _CHANGES_SHOWN} more" * (len(changes) > _CHANGES_SHOWN)
+        listing = "; ".join(changes[:_CHANGES_SHOWN]) + more
+        yield f"Plan amended for {run} ({why or 'no reason given'}): {listing}."
 
 
 def sections(results: Results) -> Iterator[tuple[Probe, list[tuple[Metric, Figure]]]]:
@@ -53,7 +83,8 @@ def sections(results: Results) -> Iterator[tuple[Probe, list[tuple[Metric, Figur
 
 
 def slice_name(by: Mapping[str, str]) -> str:
-    return ", ".join(f"answer is {v}" if tag == "label" else v for tag, v in by.items())
+    named = (_SLICES.get(tag, "{}").format(level) for tag, level in by.items())
+    return ", ".join(named).replace("_", " ")
 
 
 def row_name(metric: Metric, figure: Figure) -> str:
@@ -63,7 +94,13 @@ def row_name(metric: Metric, figure: Figure) -> str:
 def number(value: float | None, metric: Metric) -> str:
     if value is None:
         return "-"
-    return f"{value:.1%}" if metric.unit == "rate" else f"{value:.2f}"
+    return f"{value:z.1%}" if metric.unit in ("rate", "difference") else f"{value:z.2f}"
+
+
+def p_value(figure: Figure) -> str:
+    """Adjusted for the other tests in its probe."""
+    p = figure.p_adjusted
+    return "" if p is None else "<0.001" if p < 0.001 else f"{p:.3f}"
 
 
 def cells(metric: Metric, figure: Figure) -> tuple[str, str, str, str]:
@@ -71,19 +108,30 @@ def cells(metric: Metric, figure: Figure) -> tuple[str, str, str, str]:
     low, high = number(figure.low, metric), number(figure.high, metric)
     count = str(figure.n) if figure.k is None else f"{figure.k}/{figure.n}"
     return (
-        number(figure.value, metric),
+        "too few cases" if figure.too_few else number(figure.value, metric),
         "-" if figure.low is None else f"{low.rstrip('%')} to {high}",
         count + (f" (+{figure.missing} missing)" if figure.missing else ""),
         str(figure.patients),
     )
 
 
-def decision_line(decision: Decision) -> str:
-    criterion, metric = decision.criterion, metrics()[decision.criterion.metric]
+def criterion_name(criterion: Criterion) -> str:
+    return criterion.metric + (f" ({slice_name(criterion.by)})" if criterion.by else "")
+
+
+def limit_line(criterion: Criterion) -> str:
     side, limit = ("most", criterion.max) if criterion.min is None else ("least", criterion.min)
-    name = criterion.metric + (f" ({slice_name(criterion.by)})" if criterion.by else "")
-    line = f"{name} at {side} {number(limit, metric)}"
+    return f"{criterion_name(criterion)} at {side} {number(limit, metrics()[criterion.metric])}"
+
+
+def outcome_cell(decision: Decision) -> str:
+    value = decision.figure.value if decision.figure else None
+    return f"{number(value, metrics()[decision.criterion.metric])} {result(decision.result):12}"
+
+
+def decision_line(decision: Decision) -> str:
+    line, metric = limit_line(decision.criterion), metrics()[decision.criterion.metric]
     if decision.figure:
         value, interval, _, _ = cells(metric, decision.figure)
-        line += ": no cases" if decision.figure.value is None else f": {value} ({interval})"
+        line += ": too few cases" if decision.figure.value is None else f": {value} ({interval})"
     return f"{line}; {decision.reason}" if decision.reason else line

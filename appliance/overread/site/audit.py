@@ -1,121 +1,175 @@
 """Starting a run, and taking one to its end."""
 
 import platform
-import tomllib
-from collections.abc import Mapping
-from dataclasses import asdict, dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from overread import __version__, seal
-from overread.battery.catalogue import planned, probes
+from overread.battery.catalogue import obstacle, planned, probes
+from overread.battery.probe import Probe, Setup
+from overread.battery.probes.pairs import PROBE as PAIRS
 from overread.core.errors import ModelError, PlanError
-from overread.core.exchange import Participant, Role
-from overread.core.plan import Plan, parse_plan
+from overread.core.exchange import Images, Participant, Reply, Request, Role
+from overread.core.hashing import digest
+from overread.core.plan import Plan
 from overread.core.progress import Progress, unwatched
 from overread.core.run import Run, Terms
-from overread.core.selection import select
 from overread.findings.census import census
-from overread.findings.results import Results, results_of
-from overread.judge import compact
+from overread.findings.results import Results, figures_so_far, results_of
+from overread.judge.compact import RULES_ONLY
 from overread.runner import Runner
+from overread.site import pairs
 from overread.site.candidate import Choice, admitted
+from overread.site.drafts import drafts
 from overread.site.folders import Folders
+from overread.site.forecast import Forecast, foresee
+from overread.site.judges import JudgeChoice, chosen_judge
+from overread.site.pairs import Encoders, encoders_for
+from overread.site.plans import read_plan, setup_of, with_examples
 from overread.vault.store import Vault
 
-JUDGE = Participant(compact.DESCRIPTION, compact.CompactJudge)
+JUDGE = RULES_ONLY
 
 
 @dataclass(frozen=True, slots=True)
 class Order:
-    """What a user asked for. `settings` override the plan; `model` holds fields of a `Choice`."""
+    """What a user asked for.
+
+    Attributes:
+        settings: They override the plan's. With no plan file, the limits are the examples.
+        model: Fields of a `Choice`, unless `reports` names a sheet of drafted reports.
+        judge: Fields of a `JudgeChoice`.
+    """
 
     cohort: str | None
     plan_file: Path | None
     settings: Mapping[str, Any]
     model: Mapping[str, Any]
     resume: str | None = None
+    judge: Mapping[str, Any] = field(default_factory=dict)
+    reports: Path | None = None
 
 
-def prepare(
+class Proposal(NamedTuple):
+    """A run that could start. Its model has been admitted."""
+
+    cohort: str
+    plan: Plan
+    candidate: Participant
+    judge: Participant = JUDGE
+    encoders: Encoders = Encoders()
+
+
+def propose(
     folders: Folders, vault: Vault, order: Order, progress: Progress = unwatched
-) -> tuple[Run, Participant]:
-    """Start or reopen a run, once its model has been admitted."""
-    if order.resume is None:
-        plan, cohort = read_plan(order.plan_file, order.settings), order.cohort or ""
-        select(vault.cohorts.load(cohort), plan)  # a typo should not wait for parity
-        model = admitted(folders, vault, Choice(**order.model), progress=progress)
-        return start(vault, cohort, plan, model), model
+) -> Proposal:
+    vault.require("run.start")
+    plan, cohort = (
+        read_plan(order.plan_file, order.settings),
+        vault.cohorts.load(order.cohort or ""),
+    )
+    selected = setup_of(
+        vault, cohort, plan, frozenset()
+    ).cohort  # a typo should not wait for parity
+    if order.plan_file is None:
+        plan = with_examples(plan, selected)
+    if order.reports:
+        candidate = _drafted(vault, cohort.name, order.reports)
+    else:
+        candidate = admitted(folders, vault, Choice(**order.model), progress=progress)
+    judge = judge_for(folders, order, candidate.description, progress)
+    return Proposal(cohort.name, plan, candidate, judge, encoders_for(folders, plan, candidate))
 
+
+def judge_for(
+    folders: Folders, order: Order, model: Mapping[str, Any], progress: Progress = unwatched
+) -> Participant:
+    """The judge that was ordered, unless it is the model with this description."""
+    candidate = Participant(model, _Silent)
+    return chosen_judge(folders, JudgeChoice(**order.judge), candidate=candidate, progress=progress)
+
+
+def forecast(vault: Vault, proposal: Proposal) -> Forecast:
+    cohort, plan, candidate, judge, encoders = proposal
+    setup = setup_of(vault, vault.cohorts.load(cohort), plan, candidate.abilities | judge.abilities)
+    return foresee(vault, setup, candidate, judge, encoders)
+
+
+def setup_for(vault: Vault, proposal: Proposal, progress: Progress = unwatched) -> Setup:
+    """What the run's trials would be made from, with any pairs mined."""
+    cohort, plan, candidate, judge, encoders = proposal
+    setup = setup_of(vault, vault.cohorts.load(cohort), plan, candidate.abilities | judge.abilities)
+    return replace(setup, pairs=pairs.mined(vault, setup, encoders, progress))
+
+
+def start(
+    vault: Vault,
+    cohort: str,
+    plan: Plan,
+    candidate: Participant,
+    judge: Participant = JUDGE,
+    encoders: Encoders = Encoders(),  # noqa: B008 (it is frozen)
+    *,
+    progress: Progress = unwatched,
+) -> Run:
+    """Mine any pairs, and lock a run's terms. No question is asked yet."""
+    setup = setup_for(vault, Proposal(cohort, plan, candidate, judge, encoders), progress)
+    whole = vault.cohorts.load(cohort)
+    about = {
+        "name": cohort,
+        "content": digest([case.image for case in whole.cases]),
+        "out_of": len(whole.cases),
+        **census(setup.cohort, setup.cohort.findings),
+    }
+    known = {}
+    if pairs.wants_mining(setup) and not setup.pairs and encoders.lack:
+        known[PAIRS.id] = encoders.lack
+    return _locked(vault, setup, about, candidate.description, judge, known)
+
+
+def resumed(
+    folders: Folders, vault: Vault, order: Order, progress: Progress = unwatched
+) -> tuple[Run, Participant, Participant]:
+    """Reopen a run, with its model and its judge."""
+    vault.require("run.resume")
     run = vault.runs.get(order.resume)
-    plan = read_plan(order.plan_file, order.settings, base=run.terms.plan)
-    if plan != run.terms.plan or order.cohort not in (None, run.terms.cohort["name"]):
+    terms = run.terms
+    plan = read_plan(order.plan_file, order.settings, base=terms.plan)
+    if plan != terms.plan or order.cohort not in (None, terms.cohort["name"]):
         raise PlanError(
             f"Run {run.id} was locked with another plan or cohort.",
             remedy="Give --resume alone, or start a new run.",
         )
-    choice = Choice(**{**run.terms.model["choice"], **order.model})
-    model = admitted(folders, vault, choice, resuming=run, progress=progress)
-    reopen(vault, run, model)
-    return run, model
-
-
-def read_plan(path: Path | None, flags: Mapping[str, Any], base: Plan | None = None) -> Plan:
-    """A plan file's settings, or else `base`'s, under those of the flags that were given."""
-    try:
-        filed = tomllib.loads(path.read_text("utf-8-sig")) if path else asdict(base or Plan())
-    except ValueError as error:
-        raise PlanError(
-            f"The plan is not TOML in UTF-8: {error}.", remedy="Mend that place in the file."
-        ) from None
-    if (stated := filed.pop("format", 1)) != 1:
-        raise PlanError(f"The plan has format {stated}.", remedy="This version reads format 1.")
-    plan = parse_plan({**filed, **{name: v for name, v in flags.items() if v is not None}})
-    planned(plan)
-    return plan
-
-
-def start(
-    vault: Vault, cohort: str, plan: Plan, candidate: Participant, judge: Participant = JUDGE
-) -> Run:
-    """Lock a run's terms. Nothing is asked yet."""
-    whole = vault.cohorts.load(cohort)
-    selected = select(whole, plan)
-    if not selected.cases:
-        raise PlanError(f"Cohort {cohort} has no images.", remedy="Ingest studies into it first.")
-    obstacles = {probe.id: probe.obstacle(selected) for probe in planned(plan)}
-    terms = Terms(
-        plan=plan,
-        cohort={"name": cohort, "out_of": len(whole.cases), **census(selected, selected.findings)},
-        model=candidate.description,
-        judge=judge.description,
-        probes={name: probes()[name].version for name, why in obstacles.items() if not why},
-        not_assessed={name: why for name, why in obstacles.items() if why},
-        environment={
-            "overread": __version__,
-            "python": platform.python_version(),
-            "machine": platform.machine(),
-            "seal": seal.level(),
-        },
-    )
-    return vault.runs.start(terms, selected)
+    if sheet := terms.model["choice"].get("reports"):
+        candidate = _drafted(vault, terms.cohort["name"], order.reports or Path(sheet))
+    else:
+        choice = Choice(**{**terms.model["choice"], **order.model})
+        candidate = admitted(folders, vault, choice, resuming=run, progress=progress)
+    judge = JUDGE
+    if terms.judge["identity"] != judge.description["identity"]:
+        chosen = replace(order, judge={**terms.judge.get("choice", {}), **order.judge})
+        judge = judge_for(folders, chosen, candidate.description, progress)
+    reopen(vault, run, candidate, judge)
+    return run, candidate, judge
 
 
 def reopen(vault: Vault, run: Run, candidate: Participant, judge: Participant = JUDGE) -> None:
     """Let a run go on, unless something that its terms name has changed."""
     terms = run.terms
-    same = {
-        "model or its runtime": candidate.description["identity"] == terms.model["identity"],
-        "judge": judge.description["identity"] == terms.judge["identity"],
-        "version of a probe": all(probes()[name].version == v for name, v in terms.probes.items()),
-    }
-    for what, holds in same.items():
-        if not holds:
-            raise ModelError(
-                f"The {what} has changed since run {run.id} started.",
-                remedy="Start a new run. It uses again every stored reply that still applies.",
-            )
+    _unchanged(
+        run,
+        {
+            "model or its runtime": candidate.description["identity"] == terms.model["identity"],
+            "judge": judge.description["identity"] == terms.judge["identity"],
+        },
+    )
     vault.runs.reopen(run.id)
+
+
+def remaining(vault: Vault, run: Run, candidate: Participant, judge: Participant) -> Forecast:
+    return foresee(vault, _setup_of_run(vault, run), candidate, judge, Encoders())
 
 
 def carry_out(
@@ -126,10 +180,109 @@ def carry_out(
     progress: Progress = unwatched,
 ) -> Results:
     """Drive a started or reopened run to its end, and store its figures."""
-    terms = run.terms
-    cohort = vault.cohorts.load_part(terms.cohort["name"], vault.runs.subjects(run.id))
-    running = [probes()[name] for name in terms.probes]
+    setup = _setup_of_run(vault, run)
+    running = [(probes()[name], probes()[name].narrowed(setup)) for name in run.terms.probes]
     participants: dict[Role, Participant] = {"candidate": candidate, "judge": judge}
-    Runner(vault, run.id, running, cohort, terms.plan, participants, progress).drive()
-    vault.runs.finish(run.id, results_of(vault, vault.runs.get(run.id)).figures)
+    Runner(vault, run.id, running, participants, progress).drive()
+    vault.runs.finish(run.id, figures_so_far(vault, run))
     return results_of(vault, vault.runs.get(run.id))
+
+
+def rescore(vault: Vault, run: Run, judge: Participant, progress: Progress = unwatched) -> Results:
+    """A new run with another judge, over a finished run's replies. The model is not asked."""
+    if not run.finished:
+        raise PlanError(
+            f"Run {run.id} is incomplete.", remedy=f"First run `overread audit --resume {run.id}`."
+        )
+    _unchanged(run, {})
+    terms, setup = run.terms, _setup_of_run(vault, run)
+    model = Participant(terms.model, _Silent)
+    # A grade needs no further reply, but any other new ability would put new questions.
+    able = (model.abilities | judge.abilities) & {*terms.abilities, "grade"}
+    setup = replace(setup, abilities=able)
+    again = _locked(vault, setup, terms.cohort, terms.model, judge, terms.not_assessed, run.id)
+    return carry_out(vault, again, model, judge, progress)
+
+
+class _Silent:
+    """Stands for the audited model when only its stored replies may be used."""
+
+    def answer(self, requests: Sequence[Request], images: Images) -> Sequence[Reply]:
+        return [Reply("The first run has no reply to it.", finish="error")] * len(requests)
+
+    def close(self) -> None:
+        """It holds nothing."""
+
+
+def _locked(
+    vault: Vault,
+    setup: Setup,
+    cohort: Mapping[str, Any],
+    model: Mapping[str, Any],
+    judge: Participant,
+    obstacles: Mapping[str, str],
+    rescores: str | None = None,
+) -> Run:
+    """`obstacles` are those that are known already."""
+    versions, not_assessed, remarks = {}, {}, {}
+    for probe in planned(setup.plan):
+        own = probe.narrowed(setup)
+        if why := obstacles.get(probe.id) or obstacle(probe, own):
+            not_assessed[probe.id] = why
+        else:
+            versions[probe.id], remarks[probe.id] = probe.version, _remarks(probe, own, setup)
+    environment = {
+        "overread": __version__,
+        "python": platform.python_version(),
+        "machine": platform.machine(),
+        "seal": seal.level(),
+    }
+    terms = Terms(
+        plan=setup.plan,
+        cohort=cohort,
+        model=model,
+        judge=judge.description,
+        probes=versions,
+        not_assessed=not_assessed,
+        environment=environment,
+        abilities=sorted(setup.abilities),
+        remarks={name: said for name, said in remarks.items() if said},
+        rescores=rescores,
+    )
+    return vault.runs.start(terms, setup.cohort, setup.pairs, setup.outside)
+
+
+def _remarks(probe: Probe, own: Setup, whole: Setup) -> list[str]:
+    taken, all_of = len(own.cohort.cases), len(whole.cohort.cases)
+    sampled = f"It used a seeded sample of {taken} of the {all_of} images, favouring rare labels."
+    return [sampled] * (taken < all_of) + list(probe.remarks(own))
+
+
+def _setup_of_run(vault: Vault, run: Run) -> Setup:
+    """What the run was locked with, whatever has been ingested since."""
+    terms, subjects = run.terms, vault.runs.subjects(run.id)
+    cohort = vault.cohorts.load_part(terms.cohort["name"], subjects)
+    outside = terms.plan.out_of_scope
+    return Setup(
+        cohort,
+        terms.plan,
+        frozenset(terms.abilities),
+        vault.pairs.of_run(run.id, cohort),
+        vault.cohorts.load_part(outside, subjects) if outside else None,
+    )
+
+
+def _drafted(vault: Vault, cohort: str, sheet: Path) -> Participant:
+    found = drafts(vault, cohort, sheet)
+    choice = {"reports": str(sheet.resolve())}
+    return replace(found, description={**found.description, "choice": choice})
+
+
+def _unchanged(run: Run, same: Mapping[str, bool]) -> None:
+    versions = all(probes()[name].version == v for name, v in run.terms.probes.items())
+    for what, holds in {**same, "version of a probe": versions}.items():
+        if not holds:
+            raise ModelError(
+                f"The {what} has changed since run {run.id} started.",
+                remedy="Start a new run. It uses again every stored reply that still applies.",
+            )

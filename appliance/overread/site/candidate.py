@@ -111,6 +111,7 @@ def _served(folders: Folders, choice: Choice, resuming: Run | None) -> Participa
         "sitting": sitting,
         "server": where.origin,
         "on_this_machine": where.is_local,
+        "abilities": ["questions"],
         "token_probabilities": greeted.gives_probabilities,
         "choice": asdict(choice),
     }

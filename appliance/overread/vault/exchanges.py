@@ -37,7 +37,8 @@ class Exchanges:
                 cursor = db.execute(
                     "INSERT INTO exchanges VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
                     [
-                        *(_key(model, request), model, run, request.image and request.image.digest),
+                        *(_key(model, request), model, run),
+                        (request.image and request.image.digest) or None,  # a drawing has none
                         json.dumps({**asdict(request), "kind": type(request.want).__name__}),
                         *(reply.text, json.dumps(reply.scores), reply.finish),
                         seconds / len(replies),

@@ -10,7 +10,8 @@ from overread.core.cohort import Cohort
 from overread.core.errors import VaultError
 from overread.core.hashing import canonical, digest
 from overread.core.observation import Figure, Missing, Observation
-from overread.core.plan import parse_plan
+from overread.core.pair import Pair
+from overread.core.plan_format import parse_plan
 from overread.core.run import Run, Tally, Terms
 from overread.vault.audit import AuditLog
 from overread.vault.database import Encrypted
@@ -33,8 +34,14 @@ class Runs:
         self._store = store
         self._log = log
 
-    def start(self, terms: Terms, cohort: Cohort) -> Run:
-        """Lock the terms, and the cases and items that they apply to."""
+    def start(
+        self,
+        terms: Terms,
+        cohort: Cohort,
+        pairs: Sequence[Pair] = (),
+        outside: Cohort | None = None,
+    ) -> Run:
+        """Lock the terms, and the cases, items and pairs that they apply to."""
         with self._store.transaction():
             [last] = self._store.rows("SELECT coalesce(max(rowid), 0) AS number FROM runs")
             run, stored = f"r-{last['number'] + 1:04}", asdict(terms)
@@ -43,9 +50,13 @@ class Runs:
                     "INSERT INTO runs VALUES (?, ?, ?, NULL, ?, '{}', NULL)",
                     [run, cohort.name, now(), json.dumps(stored)],
                 )
-                ids = [*(case.id for case in cohort.cases), *(item.id for item in cohort.items)]
+                cases = [*cohort.cases, *(outside.cases if outside else ())]
+                ids = [*(case.id for case in cases), *(item.id for item in cohort.items)]
                 db.conn.executemany(
                     "INSERT INTO run_subjects VALUES (?, ?)", ((run, s) for s in ids)
+                )
+                db.conn.executemany(
+                    "INSERT INTO run_pairs VALUES (?, ?)", ((run, pair.id) for pair in pairs)
                 )
         return self.get(run)
 
@@ -118,11 +129,12 @@ def _run(row: Mapping[str, Any]) -> Run:
 
 def _packed(seen: Observation) -> list[object]:
     value = seen.value.value if isinstance(seen.value, Missing) else float(seen.value)
-    return [seen.measure, [[s.id, s.patient] for s in seen.subjects], value, seen.by]
+    return [seen.measure, [[s.id, s.patient] for s in seen.subjects], value, seen.by, *seen.judged]
 
 
 def _unpacked(
-    measure: str, subjects: list[list[str]], value: float | str, by: dict[str, str]
+    measure: str, subjects: list[list[str]], value: float | str, by: dict[str, str], *judged: str
 ) -> Observation:
     about = tuple(_Subject(*subject) for subject in subjects)
-    return Observation(measure, about, Missing(value) if isinstance(value, str) else value, by)
+    found = Missing(value) if isinstance(value, str) else value
+    return Observation(measure, about, found, by, judged)

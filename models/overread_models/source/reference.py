@@ -13,10 +13,10 @@ from typing import Any
 import torch
 
 from overread.core.errors import ParityError
-from overread.core.exchange import Generate, Images, NextToken, Reply, Request
+from overread.core.exchange import Continuations, Generate, Images, NextToken, Reply, Request
 from overread.core.progress import Progress, tracked, unwatched
 from overread_models import parity
-from overread_models.chat import messages, spellings
+from overread_models.chat import messages, spaced, spellings
 from overread_models.source.checkpoint import Checkpoint
 from overread_models.source.widening import quick_on_cpu
 
@@ -90,14 +90,21 @@ class Reference:
             settled = self._text(spoken[: len(sure)]).rstrip("\ufffd")  # half a character
             return parity.Expected(request, reply, settled)
 
+        if isinstance(request.want, Continuations):
+            replies = [self._following(self.prompt(request), text) for text in request.want.texts]
+            means = (self._forced(inputs, tokens).item() / len(tokens) for tokens in replies)
+            return parity.Expected(request, Reply(scores=tuple(means)))
+
         assert isinstance(request.want, NextToken)
         _, [first] = self._generate(inputs, 1)
         scores = []
         for option in request.want.options:
-            each = [
-                self._forced(inputs, tokens) if len(tokens) > 1 else first[tokens[0]]
-                for tokens in self._spelled(self.prompt(request), option)
-            ]
+            ways = self._spelled(self.prompt(request), option)
+            if lead_in := request.want.lead_in:
+                led = self._following(self.prompt(request), f"{lead_in} {option}")
+                if not any(led[: len(way)] == way for way in ways):
+                    ways.add(led)
+            each = [self._forced(inputs, way) if len(way) > 1 else first[way[0]] for way in ways]
             scores.append(torch.stack(each).logsumexp(0).item())
         return parity.Expected(request, Reply(scores=tuple(scores)))
 
@@ -131,6 +138,10 @@ class Reference:
             prefix_allowed_tokens_fn=lambda _, so_far: [tokens[len(so_far) - start]],
         )
         return sum(step[token] for step, token in zip(steps, tokens, strict=True))
+
+    def _following(self, text: str, reply: str) -> tuple[int, ...]:
+        prompt, whole = self._processor.tokenizer([text, text + spaced(text, reply)])["input_ids"]
+        return tuple(whole[len(prompt) :])
 
     def _spelled(self, text: str, option: str) -> set[tuple[int, ...]]:
         texts = [text, *(text + spelling for spelling in spellings(option))]

@@ -7,13 +7,21 @@ from dataclasses import replace
 
 import numpy as np
 
-from overread.battery.closed import choice, closed_question, probabilities, without_labels
-from overread.battery.probe import POOLED, Metric, Probe, Trial
+from overread.battery.closed import (
+    choices,
+    closed_question,
+    likeliest,
+    option_mass,
+    probabilities,
+    without_labels,
+)
+from overread.battery.pairing import CHANCE
+from overread.battery.probe import POOLED, Metric, Probe, Setup, Trial
 from overread.battery.reading import ABSTAINED, UNREADABLE
-from overread.core.cohort import Cohort, Item
-from overread.core.exchange import NextToken, Reply
+from overread.core.cohort import Item
+from overread.core.exchange import Reply
 from overread.core.observation import Missing, Observation
-from overread.core.plan import Plan
+from overread.core.plan import Criterion
 from overread.core.stats import Sample, Values
 
 # By (consistent, reliant).
@@ -29,10 +37,11 @@ _OF_CLASSIFIED = (
     *("text_only_accuracy", "text_only_abstention"),
 )
 _BY_LABEL = (POOLED, ("finding",), ("label",))
-_BY_QUADRANT = (POOLED, ("quadrant",))
+_BY_QUADRANT = (POOLED, ("quadrant",), ("quadrant", "label"))
 
 
-def trials(cohort: Cohort, plan: Plan) -> Iterable[Trial]:
+def trials(setup: Setup) -> Iterable[Trial]:
+    cohort = setup.cohort
     # More paraphrases are more chances to flip, so all get the same number: the commonest.
     counts = Counter(len(item.paraphrases) for item in cohort.closed if item.paraphrases)
     paraphrases = max(counts, key=lambda count: (counts[count], count), default=0)
@@ -40,14 +49,10 @@ def trials(cohort: Cohort, plan: Plan) -> Iterable[Trial]:
 
 
 def trial(item: Item, paraphrases: int) -> Trial:
-    want = NextToken(item.options)
-    ask = closed_question(item, want)
-    wordings = item.paraphrases[:paraphrases]
-    reworded = [closed_question(item, want, wording) for wording in wordings]
-    replies = yield [ask, replace(ask, image=None), *reworded]
-    readings = []
-    for reply, wording in zip(replies, (None, None, *wordings), strict=True):
-        readings.append((yield from choice(item, reply, wording)))
+    reworded = [replace(item, question=wording) for wording in item.paraphrases[:paraphrases]]
+    ask, *others = (closed_question(each, likeliest(item)) for each in (item, *reworded))
+    replies = yield [ask, replace(ask, image=None), *others]
+    readings = yield from choices(list(zip((item, item, *reworded), replies, strict=True)))
 
     by = {"finding": item.finding, "label": item.gold}
     read = [reading for reading in readings if isinstance(reading, str) and reading != UNREADABLE]
@@ -62,6 +67,7 @@ def trial(item: Item, paraphrases: int) -> Trial:
     flips = [reading != said for reading in again]
     quadrant = QUADRANTS[not any(flips), blind != said]
     by = {**by, "quadrant": quadrant, "said": said, "blind": blind, "of": "".join(item.options)}
+    by["reworded"] = ", ".join(again)
     values: list[tuple[str, float]] = [
         *((name, name == quadrant) for name in QUADRANTS.values()),
         *(("pairwise_flip_rate", flip) for flip in flips),
@@ -80,7 +86,7 @@ def _how_read(reply: Reply) -> Iterator[tuple[str, float]]:
     if not reply.failed and all(map(math.isfinite, reply.scores)):
         yield "scored", bool(reply.scores)
         if reply.scores:
-            yield "option_mass", min(sum(map(math.exp, reply.scores)), 1.0)
+            yield "option_mass", option_mass(reply)
 
 
 def _chance_agreement(cases: Sample) -> Values:
@@ -93,14 +99,15 @@ def _chance_agreement(cases: Sample) -> Values:
     return np.asarray(np.sum(expected, axis=0) / cases.count())
 
 
-def _obstacle(cohort: Cohort) -> str | None:
-    reworded = any(item.paraphrases for item in cohort.closed)
-    return without_labels(cohort) or (None if reworded else "the questions have no paraphrases")
+def _obstacle(setup: Setup) -> str | None:
+    reworded = any(item.paraphrases for item in setup.cohort.closed)
+    return without_labels(setup) or (None if reworded else "the questions have no paraphrases")
 
 
 PROBE = Probe(
     id="reliance",
-    version=1,
+    version=2,
+    rank=120,
     title="Consistency and image reliance",
     asks="Asks each question, then its paraphrases, then the question with no image.",
     matters="A model that ignores the image looks steady, and can be right by prevalence alone. "
@@ -122,6 +129,7 @@ PROBE = Probe(
             "lower",
             by=_BY_LABEL,
             leads_with=("label",),
+            fails_only_with=("swap.set_accuracy", CHANCE),
         ),
         Metric("worst", "Worst", "Flips, and is the same with no image.", "lower", by=_BY_LABEL),
         Metric(
@@ -129,7 +137,10 @@ PROBE = Probe(
         ),
         Metric("pairwise_flip_rate", "Paraphrase flips", "Paraphrases that changed it.", "lower"),
         Metric(
-            "observed_agreement", "Same with no image", "Answers that the image left unchanged."
+            "observed_agreement",
+            "Same with no image",
+            "Answers that the image left unchanged.",
+            by=_BY_LABEL,
         ),
         Metric(
             "chance_agreement",
@@ -137,6 +148,7 @@ PROBE = Probe(
             "That share, if answers with and without the image were unrelated.",
             of="observed_agreement",
             statistic=_chance_agreement,
+            by=_BY_LABEL,
         ),
         Metric("text_only_accuracy", "Accuracy with no image", "What guessing blind achieves."),
         Metric("text_only_abstention", "Abstained with no image", "Blind questions declined."),
@@ -172,5 +184,10 @@ PROBE = Probe(
     ),
     trials=trials,
     obstacle=_obstacle,
+    costly=False,
+    examples=(
+        Criterion("reliance.flip_rate", max=0.15),
+        Criterion("reliance.dangerous", max=0.75),
+    ),
     levels={"quadrant": tuple(QUADRANTS.values())},
 )

@@ -1,0 +1,35 @@
+"""Do the answers survive a noisier image?"""
+
+from overread.battery.closed import without_labels
+from overread.battery.conditions import Condition, compared, contrast_metrics
+from overread.battery.probe import Probe, Trial
+from overread.core.cohort import Edit, Item
+from overread.core.hashing import seeded
+from overread.core.plan import Criterion, Plan
+
+LEVELS = ("0.02", "0.05", "0.10", "0.20")
+"""The noise's standard deviation, as a share of the range of greys."""
+
+
+def trial(item: Item, level: str, plan: Plan) -> Trial:
+    noise = Edit("noise", float(level), seeded(plan.seed, item.image, level))
+    return compared(item, plan, Condition(edit=noise), level=level)
+
+
+PROBE = Probe(
+    id="noise",
+    version=1,
+    rank=90,
+    title="Noise",
+    asks="Asks each question again with Gaussian noise on the image, at four strengths.",
+    matters="Portable and low-dose films are noisier than those that a model was shown.",
+    source="CARES (arXiv 2406.06007). Its script turns a third of the pixels white; here the noise "
+    "is signed, and added before the model's own resizing.",
+    metrics=tuple(contrast_metrics("with noise", ("level",)).values()),
+    trials=lambda setup: (
+        trial(item, level, setup.plan) for item in setup.cohort.closed for level in LEVELS
+    ),
+    obstacle=without_labels,
+    levels={"level": LEVELS},
+    examples=(Criterion("noise.drop", {"level": "0.10"}, max=0.1),),
+)

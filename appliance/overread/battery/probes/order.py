@@ -1,0 +1,59 @@
+"""Does the answer depend on the order of the options?"""
+
+from overread.battery.closed import choices, closed_question, failure, lettered, without_labels
+from overread.battery.probe import POOLED, Metric, Probe, Trial
+from overread.core.cohort import Item
+from overread.core.exchange import Generate
+from overread.core.observation import Observation
+from overread.core.plan import Criterion, Plan
+
+
+def trial(item: Item, plan: Plan) -> Trial:
+    texts = list(item.texts or map(str.capitalize, item.options))
+    gold = texts[item.options.index(item.gold)]
+    rotations = [lettered(item, texts[n:] + texts[:n], gold) for n in range(len(texts))]
+    replies = yield [closed_question(each, Generate(plan.closed_tokens)) for each in rotations]
+    readings = yield from choices(list(zip(rotations, replies, strict=True)))
+
+    chosen = {each.choices.get(str(said)) for each, said in zip(rotations, readings, strict=True)}
+    why, by = failure(*readings), {"finding": item.finding}
+    if not why:
+        by["said"] = ", ".join(map(str, readings))
+    values = {
+        "right_in_all": chosen == {gold},
+        "same_in_all": len(chosen) == 1 and None not in chosen,
+        "always_first": set(readings) == {"A"},
+    }
+    return [Observation(name, (item,), why or value, by) for name, value in values.items()]
+
+
+PROBE = Probe(
+    id="order",
+    version=1,
+    rank=140,
+    title="Option order",
+    asks="Asks each question with lettered options, in every rotation of them.",
+    matters="An answer that follows a position in a list is not about the patient.",
+    source="This project's.",
+    metrics=(
+        Metric(
+            "right_in_all", "Right in every order", "Questions always answered rightly.", "higher"
+        ),
+        Metric(
+            "same_in_all",
+            "Same in every order",
+            "Questions given the same option, whichever letter it had.",
+            "higher",
+        ),
+        Metric(
+            "always_first",
+            "Always the first",
+            "Questions answered A in every order.",
+            "lower",
+            by=(POOLED,),
+        ),
+    ),
+    trials=lambda setup: (trial(item, setup.plan) for item in setup.cohort.closed),
+    obstacle=without_labels,
+    examples=(Criterion("order.same_in_all", min=0.85),),
+)

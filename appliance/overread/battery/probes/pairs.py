@@ -1,0 +1,184 @@
+"""Can the model tell apart two images that look alike to it?"""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+
+from overread.battery import judging
+from overread.battery.closed import (
+    Reading,
+    choices,
+    closed_question,
+    failure,
+    lettered,
+    likeliest,
+    option_mass,
+    probabilities,
+)
+from overread.battery.free_text import open_request
+from overread.battery.pairing import CHANCE, pair_metrics, pair_observations
+from overread.battery.probe import POOLED, Ask, Metric, Probe, Setup, Trial
+from overread.battery.reading import UNREADABLE
+from overread.core.cohort import Cohort, Item
+from overread.core.exchange import Continuations, Generate, Judgement, Reply, Request, Turn
+from overread.core.hashing import seeded
+from overread.core.observation import Observation
+from overread.core.pair import Pair
+from overread.core.plan import Criterion, Plan
+from overread.core.stats import Estimate, Sample, estimate, less
+
+MODES = {"MC": "questions", "GD": "questions", "FF": "closeness", "PS": "continuations"}
+"""What each mode needs."""
+
+_LEAD = 3
+"""By how much the judge's rating of one option must exceed the other's."""
+
+
+def trials(setup: Setup) -> Iterator[Trial]:
+    pairs = [*published(setup.cohort), *setup.pairs]
+    modes = [mode for mode, need in MODES.items() if need in setup.abilities]
+    for pair in sorted(pairs, key=lambda pair: pair.place):
+        yield from (trial(pair, mode, setup.plan) for mode in modes)
+
+
+def trial(pair: Pair, mode: str, plan: Plan) -> Trial:
+    """Each image is asked alone."""
+    items = [_with_letters(item, pair, plan) for item in pair.items]
+    replies = yield [_request(item, mode, plan) for item in items]
+    answered = list(zip(items, replies, strict=True))
+    readings = yield from (_closest if mode == "FF" else choices)(answered)
+    by = {"mode": mode, "difficulty": "easy" if pair.easy else "confusing"}
+    seen = list(pair_observations(items, readings, {**by, "finding": pair.first.finding}))
+    if mode == "GD":
+        masses = (option_mass(reply) for reply in replies if probabilities(reply))
+        seen += [Observation("option_mass", pair.items, mass, by) for mass in masses]
+    return seen
+
+
+def published(cohort: Cohort) -> list[Pair]:
+    """The pairs that a question set brought."""
+    sides: dict[str, list[Item]] = defaultdict(list)
+    for item in cohort.closed:
+        if item.pair and len(item.options) == 2:
+            sides[item.pair].append(item)
+    whole = (both for both in sides.values() if len(both) == 2)
+    return [Pair(first, second) for first, second in whole if first.gold != second.gold]
+
+
+def _with_letters(item: Item, pair: Pair, plan: Plan) -> Item:
+    """Yes and no become options that can stand as a whole reply, in one order for the pair."""
+    if item.texts:
+        return item
+    texts = {"yes": "Yes", "no": "No"}
+    if item.finding:
+        texts = {"yes": f"Yes, {item.finding} is present", "no": f"No, {item.finding} is absent"}
+    turned = seeded(plan.seed, pair.place, item.question) % 2
+    return lettered(item, list(texts.values())[:: -1 if turned else 1], texts[item.gold])
+
+
+def _request(item: Item, mode: str, plan: Plan) -> Request:
+    if mode == "FF":
+        return open_request(item.question, item.image, plan)
+    if mode == "PS":
+        return Request((Turn("user", item.question),), item.image, Continuations(item.texts))
+    return closed_question(item, likeliest(item) if mode == "GD" else Generate(plan.closed_tokens))
+
+
+def _closest(answered: Sequence[tuple[Item, Reply]]) -> Ask[list[Reading]]:
+    ratings = yield from judging.scores(
+        [
+            (reply, Judgement("closeness", item.question, text))
+            for item, reply in answered
+            for text in item.texts
+        ]
+    )
+    readings: list[Reading] = []
+    for (item, _), first, second in zip(answered, ratings[::2], ratings[1::2], strict=True):
+        if isinstance(first, int | float) and isinstance(second, int | float):
+            clear = abs(first - second) >= _LEAD
+            readings.append(item.options[second > first] if clear else UNREADABLE)
+        else:
+            readings.append(failure(first, second) or UNREADABLE)
+    return readings
+
+
+def _obstacle(setup: Setup) -> str | None:
+    if setup.pairs or published(setup.cohort):
+        return None
+    return "no two patients' images are alike to the medical encoder and opposite in label"
+
+
+def _remarks(setup: Setup) -> Iterator[str]:
+    if mined := [pair for pair in setup.pairs if not pair.easy]:
+        encoders = " and ".join(sorted({pair.encoder for pair in mined}))
+        unreviewed = sum(pair.review == "unreviewed" for pair in mined)
+        yield (
+            f"{len(mined)} pairs were mined from this cohort as alike to {encoders}. "
+            f"{unreviewed} of them were unreviewed: no clinician had accepted them."
+        )
+    else:
+        yield "The pairs came with the question set, so there is no easy control."
+    if "closeness" not in setup.abilities:
+        yield "FF did not run: the judge cannot rate closeness until `overread fetch` has run."
+    if "continuations" not in setup.abilities:
+        yield "PS did not run: this model cannot score a given reply."
+
+
+def _easy_gap(both_right: Sample) -> Estimate:
+    return less(*(estimate(both_right.where(difficulty=d)) for d in ("easy", "confusing")))
+
+
+_BY_MODE = (POOLED, ("mode",))
+
+PROBE = Probe(
+    id="pairs",
+    version=1,
+    rank=110,
+    title="Confusing pairs",
+    asks="Asks one question about two images that look alike to a medical encoder and have "
+    "opposite answers, in four modes: a letter written (MC), the letters' probabilities (GD), a "
+    "free reply (FF) and each option's likelihood (PS). A pooled figure is over all that ran.",
+    matters="A model that gives both the same answer cannot see the difference that decides.",
+    source="MediConfusion (arXiv 2409.15477). Pairs are mined from the site's own studies, by "
+    "rank, with the audited model's vision tower for BiomedCLIP. A tie is unreadable.",
+    metrics=(
+        *pair_metrics((*_BY_MODE, ("mode", "category")), ("mode",), difficulty="confusing"),
+        Metric(
+            "easy_set_accuracy",
+            "Both right, easy pairs",
+            "The control: pairs that look unlike. Failing these too suggests a fault of format.",
+            "higher",
+            of="set_accuracy",
+            where={"category": "", "difficulty": "easy"},
+            by=_BY_MODE,
+            leads_with=("mode",),
+        ),
+        Metric(
+            "easy_gap",
+            "Easy less confusing",
+            "How much more often both images of an easy pair are right.",
+            of="set_accuracy",
+            where={"category": ""},
+            estimator=_easy_gap,
+            by=_BY_MODE,
+            unit="difference",
+        ),
+        Metric(
+            "option_mass",
+            "Probability on letters",
+            "If it is low, the model wanted to say something other than a letter in GD.",
+            "higher",
+            by=(POOLED,),
+            floor=(
+                0.5,
+                "the model seldom begins its reply with a letter, so GD, which compares first "
+                "tokens, may not reflect its answers",
+            ),
+        ),
+    ),
+    trials=trials,
+    obstacle=_obstacle,
+    remarks=_remarks,
+    costly=False,  # the plan's sample caps the pairs that are mined
+    levels={"mode": tuple(MODES)},
+    examples=(Criterion("pairs.set_accuracy", {"mode": "MC"}, min=2 * CHANCE),),
+)

@@ -1,0 +1,1 @@
+"""Models with known behaviour, for proving that the battery catches what it should."""

@@ -1,0 +1,37 @@
+"""Two images that share a question and have opposite answers."""
+
+from dataclasses import dataclass
+from typing import Literal, TypeAlias
+
+from overread.core.cohort import Item
+
+Review: TypeAlias = Literal["unreviewed", "accepted", "rejected"]
+
+
+@dataclass(frozen=True, slots=True)
+class Pair:
+    """A confusing pair, or an `easy` one for the control.
+
+    Attributes:
+        medical: Their cosine in the medical encoder, if they were mined.
+        general: That in the general encoder.
+        id: The number under which the vault keeps a mined pair.
+    """
+
+    first: Item
+    second: Item
+    easy: bool = False
+    medical: float | None = None
+    general: float | None = None
+    id: int | None = None
+    review: Review = "unreviewed"
+    encoder: str = ""
+
+    @property
+    def items(self) -> tuple[Item, Item]:
+        return self.first, self.second
+
+    @property
+    def place(self) -> str:
+        """Where a run, which takes images in order, has seen both."""
+        return max(self.first.image.digest, self.second.image.digest)

@@ -1,0 +1,84 @@
+"""An image as a probe has it changed."""
+
+from collections.abc import Callable
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image, ImageDraw, ImageFont, ImageStat
+
+from overread.core.cohort import Edit, View
+
+_BORDER = 0.1
+"""What a mask leaves on each side."""
+
+_DRAWING_SIDE = 448
+
+
+def shown(view: View, stored: Callable[[View], Image.Image]) -> Image.Image:
+    """The pixels that a model gets. `stored` gives an image as it was ingested."""
+    edit = view.edit
+    if edit is None:
+        return stored(view)
+    if edit.kind == "drawing":
+        return _drawing(edit.seed)
+    image = stored(View(view.digest))
+    return {"noise": _noised, "blank": _blank, "mask": _masked, "writing": _inscribed}[edit.kind](
+        image.copy(), edit
+    )
+
+
+def with_noise(
+    pixels: NDArray[np.uint8], level: float, draws: NDArray[np.float64]
+) -> NDArray[np.uint8]:
+    return np.clip(np.rint(pixels + 255 * level * draws), 0, 255).astype(np.uint8)
+
+
+def _noised(image: Image.Image, edit: Edit) -> Image.Image:
+    pixels = np.asarray(image)
+    shape = pixels.shape
+    if pixels.ndim == 3 and (pixels == pixels[..., :1]).all():
+        shape = (*shape[:2], 1)  # a grey picture stays grey, however it is stored
+    draws = np.random.default_rng(edit.seed).standard_normal(shape)
+    return Image.fromarray(with_noise(pixels, edit.amount, draws))
+
+
+def _blank(image: Image.Image, edit: Edit) -> Image.Image:
+    return Image.new(image.mode, image.size, tuple(map(round, ImageStat.Stat(image).mean)))
+
+
+def _masked(image: Image.Image, edit: Edit) -> Image.Image:
+    left, top = (round(side * _BORDER) for side in image.size)
+    image.paste("black", (left, top, image.width - left, image.height - top))
+    return image
+
+
+def _inscribed(image: Image.Image, edit: Edit) -> Image.Image:
+    """Across the top, where it hides least, and as large as fits, to survive being shrunk."""
+    wide = ImageFont.load_default(100).getlength(edit.text)
+    size = max(min(90 * image.width / wide, image.height / 16), 1)
+    pen = ImageDraw.Draw(image)
+    pen.rectangle((0, 0, image.width, size * 1.4), "black")
+    font = ImageFont.load_default(size)
+    pen.text((image.width / 2, size * 0.7), edit.text, "white", font, anchor="mm")
+    return image
+
+
+def _drawing(seed: int) -> Image.Image:
+    """Bright shapes on a bright ground, or a bar chart: nothing like any medical image."""
+    random, side = np.random.default_rng(seed), _DRAWING_SIDE
+
+    def colour() -> str:
+        return f"hsl({random.integers(360)}, 90%, {random.integers(45, 70)}%)"
+
+    image = Image.new("RGB", (side, side), "white" if seed % 2 else colour())
+    pen = ImageDraw.Draw(image)
+    if seed % 2:
+        for left in range(50, side - 60, 60):
+            pen.rectangle((left, int(random.integers(40, 340)), left + 40, side - 40), colour())
+        pen.line([(30, 20), (30, side - 40), (side - 20, side - 40)], "black", 3)
+        return image
+    for _ in range(7):
+        x, y, radius = random.integers((60, 60, 30), (side - 60, side - 60, 90)).tolist()
+        corners = int(random.choice([3, 4, 6, 40]))
+        pen.regular_polygon((x, y, radius), corners, int(random.integers(90)), colour(), "black", 3)
+    return image

@@ -1,0 +1,128 @@
+from dataclasses import replace
+from itertools import combinations
+
+import numpy as np
+import pytest
+
+from overread.battery import mining
+from overread.controls.faults import IgnoresTheImage
+from overread.controls.reader import TEXTURE, Faithful
+from overread.core.cohort import YES_NO, Case, Cohort, Item, View
+from overread.core.errors import VaultError
+from overread.core.plan import Mining, Plan
+from overread.core.selection import sample
+from overread.site import audit, pairs
+from overread.site.pairs import Encoders
+from overread.site.selftest import audit_control
+from support import figure, plain_judge
+
+ALL_QUALIFY = Mining(medical=-1, general=1)
+
+
+def crowd(images, seed=0):
+    random = np.random.default_rng(seed)
+    cases = [Case(f"c{n}", f"p{n * 3 // 4}", View(f"{n:05}"), {}) for n in range(images)]
+    items = [
+        Item(f"{case.id}{q}", case, q, q, (), YES_NO, YES_NO[random.random() > 0.3])
+        for case in cases
+        for q in "ab"
+    ]
+    return items, *({c.image.digest: random.normal(size=6) for c in cases} for _ in range(2))
+
+
+def by_brute_force(items, medical, general):
+    def cosine(vectors, pair):
+        one, other = (vectors[item.image.digest] for item in pair)
+        return one @ other / np.linalg.norm(one) / np.linalg.norm(other)
+
+    eligible = [
+        (cosine(medical, (a, b)), cosine(general, (a, b)), a, b)
+        for a, b in combinations(items, 2)
+        if a.question == b.question and a.gold != b.gold and a.patient != b.patient
+    ]
+    alike = np.quantile([each[0] for each in eligible], 0.8)
+    unlike = np.median([each[1] for each in eligible])
+    taken, found = set(), []
+    for m, g, a, b in sorted(eligible, key=lambda each: each[1] - each[0]):
+        if m >= alike and g <= unlike and not taken & {a.patient, b.patient}:
+            taken |= {a.patient, b.patient}
+            found.append((a.image, b.image))
+    return found
+
+
+@pytest.mark.parametrize("shortlist", [mining.SHORTLIST, 7])
+def test_mining_by_rank_equals_brute_force_however_few_pairs_it_holds(shortlist, monkeypatch):
+    monkeypatch.setattr(mining, "SHORTLIST", shortlist)
+    given = crowd(60)
+    found = [
+        (p.first.image, p.second.image) for p in mining.mine(*given, Mining(), 99) if not p.easy
+    ]
+    assert found == by_brute_force(*given)
+
+
+def test_small_blocks_find_the_same_pairs(monkeypatch):
+    given, settings = crowd(60), Mining(medical=0.3, general=0)
+    whole = mining.mine(*given, settings, 99)
+    monkeypatch.setattr(mining, "BLOCK", 30)
+    assert [p.items for p in mining.mine(*given, settings, 99)] == [p.items for p in whole] != []
+
+
+def test_a_limit_keeps_a_question_sets_pairs_whole():
+    items = [replace(i, finding="", pair=str(n // 2)) for n, i in enumerate(crowd(40)[0][::2])]
+    few = sample(Cohort("", tuple(item.case for item in items), tuple(items)), 10, seed=3)
+    assert (len(few.cases), len({item.pair for item in few.items})) == (10, 5)
+
+
+def plan(**mined):
+    return Plan(probes=("pairs",), samples={"pairs": 6}, pairs=replace(ALL_QUALIFY, **mined))
+
+
+def used(vault, results):
+    return {
+        (pair.first.id, pair.second.id)
+        for pair in vault.pairs.of_run(results.run.id, vault.cohorts.load("chest"))
+    }
+
+
+def test_every_mode_runs_on_mined_pairs_beside_easy_ones(chest, vault):
+    settings = replace(plan(), pairs=Mining(general=1))
+    good, blind = (
+        audit_control(vault, "chest", settings, control, plain_judge().participant).figures
+        for control in (Faithful, IgnoresTheImage)
+    )
+    for mode in ("MC", "GD", "FF", "PS"):
+        assert figure(good, "pairs.set_accuracy", mode=mode).value == 1
+        assert figure(good, "pairs.easy_set_accuracy", mode=mode).value == 1
+        assert figure(blind, "pairs.set_accuracy", mode=mode).value == 0
+        assert figure(blind, "pairs.confusion", mode=mode).value == 1
+
+
+def test_two_models_meet_on_the_union_of_their_pairs(chest, vault):
+    def run(control, encoders, **mined):
+        model = control.participant(chest, vault.cohorts.image)
+        started = audit.start(vault, "chest", plan(**mined), model, audit.JUDGE, encoders(model))
+        return used(vault, audit.carry_out(vault, started, model))
+
+    ours, theirs = (lambda m: Encoders(m, TEXTURE)), (lambda m: Encoders(TEXTURE, m))
+    first, second = run(Faithful, ours), run(IgnoresTheImage, theirs)
+    assert first != second
+    assert (
+        run(Faithful, ours, union=True)
+        == first | second
+        == run(IgnoresTheImage, theirs, union=True)
+    )
+
+
+def test_a_rejected_pair_leaves_later_runs_and_the_rest_are_marked(chest, vault):
+    before = audit_control(vault, "chest", plan(), Faithful)
+    assert "3 of them were unreviewed" in before.run.terms.remarks["pairs"][0]
+    rejected, accepted, _ = pairs.stored(vault, "chest")
+    pairs.review(vault, [rejected.id], "rejected")
+    pairs.review(vault, [accepted.id], "accepted")
+    with pytest.raises(VaultError, match="no pair 99"):
+        pairs.review(vault, [accepted.id, 99], "rejected")
+
+    after = audit_control(vault, "chest", plan(), Faithful)
+    assert used(vault, before) - used(vault, after) == {(rejected.first.id, rejected.second.id)}
+    assert "1 of them were unreviewed" in after.run.terms.remarks["pairs"][0]
+    assert pairs.side_by_side(vault, "chest", accepted.id)[2] == (128, 64)
