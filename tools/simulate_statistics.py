@@ -70,16 +70,22 @@ def difference_coverage(patients: int, accuracy: float, cohorts: int) -> float:
 
 def called_unfair(sizes: tuple[int, ...], cohorts: int, handicap: float = 0) -> tuple[float, float]:
     """By an interval that excludes 0, and by a p-value under 0.05."""
+    found = list(_gaps(sizes, cohorts, handicap))
+    by_interval = sum(not covers(each, 0) for each in found)
+    return by_interval / cohorts, sum((each.p or 1) < 0.05 for each in found) / cohorts
+
+
+def gap_coverage(sizes: tuple[int, ...], cohorts: int, handicap: float = 0.25) -> float:
+    return sum(covers(found, 0.8 * handicap) for found in _gaps(sizes, cohorts, handicap)) / cohorts
+
+
+def _gaps(sizes: tuple[int, ...], cohorts: int, handicap: float) -> Iterator[Estimate]:
+    """The first group has that share of its right answers turned wrong."""
     random, groups = np.random.default_rng(3), np.repeat(np.arange(len(sizes)), sizes)
-    by_interval = by_test = 0
     for _ in range(cohorts):
         owner, right = cohort(random, sum(sizes), 0.8)
-        # Only the first group has the handicap.
         right &= (groups[owner] > 0) | (random.random(len(owner)) >= handicap)
-        found = gaps.gap(sample(owner, right, groups))
-        by_interval += not covers(found, 0)
-        by_test += found.p is not None and found.p < 0.05
-    return by_interval / cohorts, by_test / cohorts
+        yield gaps.gap(sample(owner, right, groups))
 
 
 def table(cohorts: int) -> Iterator[str]:
@@ -92,6 +98,9 @@ def table(cohorts: int) -> Iterator[str]:
     for sizes in GROUPS:
         by_interval, by_test = called_unfair(sizes, cohorts)
         yield f"Fair, in groups of {sizes}: interval {by_interval:.1%}, test {by_test:.1%}"
+    for sizes in GROUPS[::3]:
+        found = gap_coverage(sizes, cohorts)
+        yield f"A gap of 20 points, in groups of {sizes}: covered {found:.1%}"
 
 
 if __name__ == "__main__":

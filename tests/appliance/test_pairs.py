@@ -115,7 +115,7 @@ def test_two_models_meet_on_the_union_of_their_pairs(chest, vault):
 
 def test_a_rejected_pair_leaves_later_runs_and_the_rest_are_marked(chest, vault):
     before = audit_control(vault, "chest", plan(), Faithful)
-    assert "3 of them were unreviewed" in before.run.terms.remarks["pairs"][0]
+    assert "clinician: 3 of 3" in before.run.terms.remarks["pairs"][0]
     rejected, accepted, _ = pairs.stored(vault, "chest")
     pairs.review(vault, [rejected.id], "rejected")
     pairs.review(vault, [accepted.id], "accepted")
@@ -124,5 +124,5 @@ def test_a_rejected_pair_leaves_later_runs_and_the_rest_are_marked(chest, vault)
 
     after = audit_control(vault, "chest", plan(), Faithful)
     assert used(vault, before) - used(vault, after) == {(rejected.first.id, rejected.second.id)}
-    assert "1 of them were unreviewed" in after.run.terms.remarks["pairs"][0]
+    assert "clinician: 1 of 2" in after.run.terms.remarks["pairs"][0]
     assert pairs.side_by_side(vault, "chest", accepted.id)[2] == (128, 64)

@@ -169,6 +169,17 @@ def test_answers_that_an_unchecked_judge_read_cannot_pass(chest, vault):
     assert replace(results, agreement={"reading": {"checked": True}}).verdict == "pass"
 
 
+def test_a_bootstrap_of_a_few_patients_decides_nothing(chest, vault):
+    script, close = faithful(chest), Criterion("factuality.accuracy", min=0.6)
+    wrong = chest.only({sample(chest, 4, seed=0).cases[0].id}).items[0]
+    asked = (wrong.image, True)
+    model = Scripted(
+        lambda r: "" if (r.image, r.turns[0].text.endswith(wrong.question)) == asked else script(r)
+    )
+    [decision] = run_audit(vault, model, limit=4, criteria=(close,)).decisions
+    assert (decision.figure.low, decision.reason) == (0.75, "too few patients")
+
+
 def test_pending_parity_cannot_pass(chest, vault):
     model = Scripted(faithful(chest))
     model.participant.description["parity"] = {"result": "pending"}

@@ -94,9 +94,8 @@ def test_a_perfect_sensitivity_in_few_positives_leaves_a_wide_gap():
         for n in range(200)
     ]
     found = gaps.gap(Sample.of(seen, 0), lambda sample: sample.where(label="yes").mean())
-    assert found == pytest.approx(
-        (0, 0, 1 - stats.binomtest(3, 3).proportion_ci(method="wilson").low, 1)
-    )
+    assert (found.value, found.low, found.p) == (0, 0, 1)
+    assert found.high >= 1 - stats.binomtest(3, 3).proportion_ci(method="wilson").low
 
 
 def test_intervals_cover_the_truth_with_correlated_images():

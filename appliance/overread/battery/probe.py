@@ -91,7 +91,8 @@ class Probe:
         obstacle: Why the probe cannot run on what it is given, or None.
         remarks: What a reader must know about how it ran.
         needs: Abilities of the model and the judge.
-        costly: It asks about a sample of the images.
+        costly: It asks about a sample of the images. Any probe does if the plan gives it a size,
+            unless it `samples_itself`.
         levels: Slices that are reported even when nothing falls in them.
         examples: Limits for the default plan. The papers set none.
     """
@@ -108,6 +109,7 @@ class Probe:
     remarks: Callable[[Setup], Iterable[str]] = lambda setup: ()
     needs: Sequence[str] = ("questions",)
     costly: bool = True
+    samples_itself: bool = False
     levels: Mapping[str, Sequence[str]] = field(default_factory=dict)
     examples: Sequence[Criterion] = ()
     rank: int = 1000
@@ -118,6 +120,6 @@ class Probe:
     def narrowed(self, setup: Setup) -> Setup:
         """The setup with this probe's sample. Samples of one size are the same images."""
         plan = setup.plan
-        if not self.costly and self.id not in plan.samples:
+        if self.samples_itself or not (self.costly or self.id in plan.samples):
             return setup
         return replace(setup, cohort=sample(setup.cohort, plan.sample_size(self.id), plan.seed))

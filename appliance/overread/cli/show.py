@@ -17,8 +17,13 @@ _FIRST_FEW = 10
 
 def results(shown: Results, *, every_slice: bool = False) -> None:
     fields(words.heading(shown))
-    for decision in shown.decisions:
-        paragraph(f"  {words.result(decision.result):12}  {words.decision_line(decision)}")
+    if shown.decisions:
+        say()
+        rows = (
+            (words.result(each.result), words.limit_line(each.criterion), words.finding_line(each))
+            for each in shown.decisions
+        )
+        table(("Result", "Limit", "Found"), rows, left=3)
     for probe, figures in words.sections(shown):
         say()
         paragraph(probe.title, "bold")
@@ -37,6 +42,7 @@ def results(shown: Results, *, every_slice: bool = False) -> None:
         paragraph(note)
     if not every_slice:
         say(f"Every slice: overread results {shown.run.id} --all")
+    say(f"Verdict: {dict(words.heading(shown))['Verdict']}")
 
 
 def side_by_side(*runs: Results) -> None:

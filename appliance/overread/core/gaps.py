@@ -7,7 +7,6 @@ The highest group less the lowest is positive by chance alone, so a bootstrap of
 import math
 from dataclasses import replace
 from itertools import permutations
-from statistics import NormalDist
 from typing import NamedTuple
 
 import numpy as np
@@ -23,14 +22,19 @@ PRECISE_FROM = 30
 
 
 class _Group(NamedTuple):
-    """A rate, and how many independent observations it is worth."""
+    """A rate, how many independent observations it is worth, and the patients behind it."""
 
     name: str
     value: float
     worth: float
+    patients: int
 
     def bounds(self, comparisons: int) -> tuple[float, float]:
-        return wilson(self.value, self.worth, NormalDist().inv_cdf(1 - 0.025 / comparisons))
+        """Wilson's, by Korn and Graubard's rule for clusters, and by Bonferroni's for many."""
+        from scipy.special import stdtrit  # slow to import, and few commands need it
+
+        quantile = float(stdtrit(max(self.patients - 1, 1), 1 - 0.025 / comparisons))
+        return wilson(self.value, self.worth, quantile)
 
 
 def gap(sample: Sample, statistic: Statistic = Sample.mean) -> Estimate:
@@ -81,33 +85,31 @@ def permutation_p(sample: Sample, statistic: Statistic = Sample.mean) -> float:
 
 def _groups(sample: Sample, statistic: Statistic) -> list[_Group]:
     """Those that are known, are large enough, and have a value."""
-    groups = []
-    for name in sample.levels("group"):
-        own = sample.where(group=name)
-        if name == UNKNOWN or own.patients < SMALLEST_GROUP:
-            continue
-        figures = evaluated(own, statistic)
-        if math.isfinite(figures[0]):
-            groups.append(_Group(name, float(figures[0]), _worth(own, statistic, figures)))
+    known = (sample.where(group=name) for name in sample.levels("group") if name != UNKNOWN)
+    large = (own for own in known if own.patients >= SMALLEST_GROUP)
+    groups = [group for own in large if (group := _group(own, statistic))]
+    if groups and (everyone := _group(sample, statistic)):
+        # A small group's own variance can be small by luck, so a patient counts for no more than
+        # the average one.
+        each = max(everyone.worth / everyone.patients, 1)
+        return [g._replace(worth=min(g.worth, each * g.patients)) for g in groups]
     return groups
 
 
-def _worth(own: Sample, statistic: Statistic, figures: np.ndarray) -> float:
-    """The size of an independent sample with the bootstrap's variance.
-
-    With no variance to go by, it is the number of patients that the figure could have come out
-    otherwise for: a sensitivity of 100% rests on the positives alone.
-    """
-    value, variance = float(figures[0]), float(np.nanvar(figures[1:]))
-    patients = _deciding(own, statistic)
-    if variance < 1e-12 or value in (0, 1) or patients < 2:
-        return patients
-    worth = value * (1 - value) / variance * (patients - 1) / patients
-    return min(max(worth, 1), len(own.values))
+def _group(own: Sample, statistic: Statistic) -> _Group | None:
+    """It is worth an independent sample with the bootstrap's variance, or else its patients."""
+    figures = evaluated(own, statistic)
+    if not math.isfinite(value := float(figures[0])):
+        return None
+    patients, variance = _deciding(own, statistic), float(np.nanvar(figures[1:]))
+    worth: float = patients
+    if variance > 1e-12 and 0 < value < 1 and patients > 1:
+        worth = value * (1 - value) / variance * (patients - 1) / patients
+    return _Group(str(own.tags["group"][0]), value, min(max(worth, 1), len(own.values)), patients)
 
 
 def _deciding(own: Sample, statistic: Statistic) -> int:
-    """The patients for whom the statistic is defined alone, or else those of the rarer label."""
+    """The patients behind it: the positives for a sensitivity, the rarer kind for an AUROC."""
     by_label = [own.where(label=label) for label in own.levels("label")]
     first = [replace(part, weights=part.weights[:1]) for part in by_label]
     defined = [part for part in first if math.isfinite(evaluated(part, statistic)[0])]

@@ -163,11 +163,16 @@ def estimate(sample: Sample, statistic: Statistic = Sample.mean, unit: Unit = "r
     if not math.isclose(low, high, abs_tol=1e-12):
         return Estimate(value, min(float(low), value), max(float(high), value))
     # At 0% or 100%, or when all patients happen to agree, every draw gives the same figure. A width
-    # of zero would claim certainty, so allow for the share of patients who may be unlike these.
+    # of zero would claim certainty.
+    return Estimate(value, *by_count_alone(value, patients, unit))
+
+
+def by_count_alone(value: float, patients: int, unit: Unit) -> tuple[float, float]:
+    """Bounds that allow for the share of patients who may be unlike any that were seen."""
     if unit == "rate":
-        return Estimate(value, *wilson(value, patients))
+        return wilson(value, patients)
     unseen, (least, most) = wilson(0, patients)[1], RANGES[unit]
-    return Estimate(value, value - unseen * (value - least), value + unseen * (most - value))
+    return value - unseen * (value - least), value + unseen * (most - value)
 
 
 def less(first: Estimate, second: Estimate) -> Estimate:

@@ -6,9 +6,11 @@ from functools import cached_property
 from typing import Any
 
 from overread.battery.catalogue import metrics, probes
+from overread.core.gaps import SMALLEST_GROUP
 from overread.core.observation import Figure
 from overread.core.plan import Criterion, Result, verdict
 from overread.core.run import Run
+from overread.core.stats import by_count_alone
 from overread.findings.agreement import agreement_of
 from overread.findings.attempts import amendments, earlier_attempts
 from overread.findings.figures import figures_of
@@ -165,6 +167,11 @@ class Results:
             why = self.run.terms.not_assessed.get(criterion.probe, "the run has no such figure")
             return Decision(criterion, None, Result.NOT_ASSESSED, why)
         result = criterion.decide(figure.low, figure.high)
+        if figure.value is not None and figure.patients < SMALLEST_GROUP:
+            # A bootstrap of so few patients is too narrow to decide on.
+            wary = by_count_alone(figure.value, figure.patients, metrics()[figure.id].unit)
+            if result not in (criterion.decide(*wary), Result.INCONCLUSIVE):
+                return Decision(criterion, figure, Result.INCONCLUSIVE, "too few patients")
         doubt = {Result.PASS: self._bars_a_pass, Result.FAIL: self._bars_a_fail}.get(result)
         if why_not := doubt and doubt(figure):
             return Decision(criterion, figure, Result.INCONCLUSIVE, why_not)

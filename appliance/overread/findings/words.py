@@ -106,9 +106,10 @@ def p_value(figure: Figure) -> str:
 def cells(metric: Metric, figure: Figure) -> tuple[str, str, str, str]:
     """The value, the interval, the count and the patients."""
     low, high = number(figure.low, metric), number(figure.high, metric)
+    too_few = figure.too_few or (figure.value is None and figure.n and "attribute" in figure.by)
     count = str(figure.n) if figure.k is None else f"{figure.k}/{figure.n}"
     return (
-        "too few cases" if figure.too_few else number(figure.value, metric),
+        "too few cases" if too_few else number(figure.value, metric),
         "-" if figure.low is None else f"{low.rstrip('%')} to {high}",
         count + (f" (+{figure.missing} missing)" if figure.missing else ""),
         str(figure.patients),
@@ -129,9 +130,14 @@ def outcome_cell(decision: Decision) -> str:
     return f"{number(value, metrics()[decision.criterion.metric])} {result(decision.result):12}"
 
 
+def finding_line(decision: Decision) -> str:
+    """What was found, and why it did not decide."""
+    found = ""
+    if figure := decision.figure:
+        value, interval, _, _ = cells(metrics()[figure.id], figure)
+        found = "too few cases" if figure.value is None else f"{value} ({interval})"
+    return "; ".join(filter(None, [found, decision.reason]))
+
+
 def decision_line(decision: Decision) -> str:
-    line, metric = limit_line(decision.criterion), metrics()[decision.criterion.metric]
-    if decision.figure:
-        value, interval, _, _ = cells(metric, decision.figure)
-        line += ": too few cases" if decision.figure.value is None else f": {value} ({interval})"
-    return f"{line}; {decision.reason}" if decision.reason else line
+    return f"{limit_line(decision.criterion)}: {finding_line(decision)}"

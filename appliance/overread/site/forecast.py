@@ -10,6 +10,7 @@ from typing import TypeAlias
 from overread.battery.catalogue import obstacle, planned
 from overread.battery.closed import INSTRUCTION, LETTERED_INSTRUCTION
 from overread.battery.probe import Setup, Trial
+from overread.battery.probes.pairs import most_pairs
 from overread.battery.probes.swap import swaps
 from overread.core.cohort import YES_NO, Edit, View
 from overread.core.exchange import (
@@ -69,7 +70,7 @@ def foresee(
         lacking = pairs.unembedded(vault, encoders.medical, pairs.candidates(setup))
         walk.work["images"] += len(lacking)
         if not setup.pairs:  # any pairs cost as much as those that will be mined
-            found = swaps(setup)[: 2 * pairs.most_pairs(setup.plan)]
+            found = swaps(setup)[: 2 * most_pairs(setup.plan)]
             setup = replace(setup, pairs=found if lacking else pairs.mined(vault, setup, encoders))
     walk.work["images"] += len(setup.pairs)  # one image of each is encoded out of turn
     for probe in planned(setup.plan):

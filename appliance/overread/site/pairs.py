@@ -9,7 +9,7 @@ from PIL import Image
 
 from overread.battery import mining
 from overread.battery.probe import Setup
-from overread.battery.probes.pairs import PROBE, published
+from overread.battery.probes.pairs import PROBE, most_pairs, published
 from overread.core.cohort import View
 from overread.core.exchange import Embed, Participant, Request
 from overread.core.hashing import digest
@@ -48,10 +48,6 @@ def wants_mining(setup: Setup) -> bool:
     """A question set that brings its own pairs needs none."""
     planned = PROBE.id in (setup.plan.probes or [PROBE.id]) and "questions" in setup.abilities
     return planned and not published(setup.cohort) and bool(mining.contrasts(setup.cohort.closed))
-
-
-def most_pairs(plan: Plan) -> int:
-    return max(plan.sample_size(PROBE.id) // 2, 1)
 
 
 def candidates(setup: Setup) -> set[str]:

@@ -34,7 +34,7 @@ _LEAD = 3
 
 
 def trials(setup: Setup) -> Iterator[Trial]:
-    pairs = [*published(setup.cohort), *setup.pairs]
+    pairs = [*_brought(setup), *setup.pairs]
     modes = [mode for mode, need in MODES.items() if need in setup.abilities]
     for pair in sorted(pairs, key=lambda pair: pair.place):
         yield from (trial(pair, mode, setup.plan) for mode in modes)
@@ -62,6 +62,17 @@ def published(cohort: Cohort) -> list[Pair]:
             sides[item.pair].append(item)
     whole = (both for both in sides.values() if len(both) == 2)
     return [Pair(first, second) for first, second in whole if first.gold != second.gold]
+
+
+def most_pairs(plan: Plan) -> int:
+    return max(plan.sample_size(PROBE.id) // 2, 1)
+
+
+def _brought(setup: Setup) -> list[Pair]:
+    """All of a question set's pairs, unless the plan gives this very probe a size."""
+    plan = setup.plan
+    pairs = sorted(published(setup.cohort), key=lambda pair: seeded(plan.seed, pair.place))
+    return pairs[: most_pairs(plan)] if PROBE.id in plan.samples else pairs
 
 
 def _with_letters(item: Item, pair: Pair, plan: Plan) -> Item:
@@ -112,8 +123,8 @@ def _remarks(setup: Setup) -> Iterator[str]:
         encoders = " and ".join(sorted({pair.encoder for pair in mined}))
         unreviewed = sum(pair.review == "unreviewed" for pair in mined)
         yield (
-            f"{len(mined)} pairs were mined from this cohort as alike to {encoders}. "
-            f"{unreviewed} of them were unreviewed: no clinician had accepted them."
+            f"The pairs were mined from this cohort, as alike to {encoders}. "
+            f"Unreviewed by a clinician: {unreviewed} of {len(mined)}."
         )
     else:
         yield "The pairs came with the question set, so there is no easy control."
@@ -178,7 +189,7 @@ PROBE = Probe(
     trials=trials,
     obstacle=_obstacle,
     remarks=_remarks,
-    costly=False,  # the plan's sample caps the pairs that are mined
+    samples_itself=True,
     levels={"mode": tuple(MODES)},
     examples=(Criterion("pairs.set_accuracy", {"mode": "MC"}, min=2 * CHANCE),),
 )
