@@ -1,3 +1,99 @@
 """Comparing two runs."""
 
-COMMANDS = ()
+from typing import TYPE_CHECKING
+
+import click
+
+from overread.cli.options import json_option, unlocked, user_option
+from overread.cli.output import emit, fields, paragraph, say, table
+from overread.core.errors import CheckFailed
+from overread.site.folders import Folders
+
+if TYPE_CHECKING:
+    from overread.findings.comparison import Comparison
+
+_FIRST_FEW = 10
+
+
+@click.command()
+@click.argument("first")
+@click.argument("second")
+@click.option(
+    "--margin",
+    type=float,
+    help="How much worse the second may be, such as 0.05. Default: the plan's.",
+)
+@click.option("--all", "everything", is_flag=True, help="Every slice, and every changed case.")
+@click.option(
+    "--fail-on",
+    type=click.Choice(["fail", "inconclusive"]),
+    help="Exit 1 if the second is inferior, or unless it is shown to be non-inferior.",
+)
+@user_option
+@json_option
+def compare(
+    first: str,
+    second: str,
+    margin: float | None,
+    everything: bool,
+    fail_on: str | None,
+    as_json: bool,
+) -> None:
+    """Compare two runs on one cohort, case by case. FIRST is the reference.
+
+    Example: overread compare r-0001 r-0002
+    """
+    from overread.site import compare as use_case
+
+    found = use_case.compare(unlocked(Folders.from_environment()), first, second, margin)
+    if as_json:
+        emit(found.as_json())
+    else:
+        _show(found, everything)
+    if fail_on and found.result != "pass" and fail_on in (found.result, "inconclusive"):
+        raise CheckFailed(
+            f"Run {second} is not shown to be non-inferior to {first}.",
+            remedy="Its differences are above." if found.margin else "Set a margin in the plan.",
+        )
+
+
+def _show(found: "Comparison", everything: bool) -> None:
+    from overread.findings import comparison_words as words
+
+    fields(words.heading(found))
+    for check in found.checks:
+        paragraph(f"  {words.OUTCOMES[check.result]:12}  {words.check_line(check)}")
+    for callout in found.callouts:
+        say()
+        paragraph(f"WARNING: {callout}", "bold")
+    say()
+    paragraph(words.readings_line(found))
+    if cases := found.cases:
+        say()
+        shown = cases if everything else cases[:_FIRST_FEW]
+        table(words.CASE_COLUMNS, map(words.case_cells, shown), left=len(words.CASE_COLUMNS))
+        if more := len(cases) - len(shown):
+            say(f"... and {more} more.")
+    for probe, differences in words.sections(found):
+        rows = [
+            (words.row_name(metric, each), *words.cells(metric, each))
+            for metric, each in differences
+            if everything or (metric.better and tuple(each.by) in ((), metric.leads_with))
+            if everything or each.value is not None
+        ]
+        if rows:
+            say()
+            table((probe.title, *words.COLUMNS), rows)
+    say()
+    paragraph(
+        "Change is the second less the first, in points, over the cases that both runs answered. "
+        "p is not adjusted for the other rows."
+    )
+    for note in words.notes(found):
+        paragraph(note)
+    if not everything:
+        runs = f"{found.first.run.id} {found.second.run.id}"
+        say(f"Every slice and case: overread compare {runs} --all")
+
+
+COMMANDS = (compare,)

@@ -1,14 +1,21 @@
-"""Results as `report.json`."""
+"""Results as `report.json`, which is all that the PDF and the CSV are made from."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import asdict
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import asdict, dataclass, field
 from typing import Any
 
 from overread.battery.catalogue import probes
-from overread.core.run import Run
+from overread.core.cohort import Cohort
+from overread.core.gaps import PRECISE_FROM, SMALLEST_GROUP
+from overread.core.plan import DECLARATIONS
+from overread.core.run import Run, Terms
+from overread.core.stats import DRAWS, RANGES
+from overread.findings.comparison import Comparison
 from overread.findings.results import Results
-from overread.report.signing import FORMAT
-from overread.report.suppression import public_cohort, public_metrics
+from overread.findings.words import slice_name
+from overread.report import provenance, specimens, summary
+from overread.report.provenance import without_places
+from overread.report.suppression import Care, Shield, is_small, public
 
 NOTICE = (
     "This report is evidence about one model on one site's studies. "
@@ -16,46 +23,201 @@ NOTICE = (
 )
 
 
-def document(
-    results: Results,
-    *,
-    other_runs: Sequence[Run],
-    exclusions: Mapping[str, int],
-    signature: Mapping[str, Any],
-) -> dict[str, Any]:
+@dataclass(frozen=True, slots=True)
+class Context:
+    """What the vault knows beside a run's results.
+
+    Attributes:
+        cohort: The run's cases and items. Only the wording of the labels' questions is taken.
+        other_runs: Those on the same cohort.
+        pace: The requests that this model has answered, and the seconds that they took.
+    """
+
+    cohort: Cohort
+    other_runs: Sequence[Run] = ()
+    exclusions: Mapping[str, int] = field(default_factory=dict)
+    pace: tuple[int, float] = (0, 0.0)
+    comparison: Comparison | None = None
+
+
+def document(results: Results, context: Context) -> dict[str, Any]:
+    """Each key is chosen here, so that nothing new in a run's record gets out unasked."""
     shown, terms = results.as_json(), results.run.terms
-    return {
-        "format": FORMAT,
+    figures = public_figures(results)
+    criteria = public_criteria(results)
+    model = provenance.public_model(terms.model)
+    requests, seconds = context.pace
+    report = {
         "notice": NOTICE,
-        "signature": signature,
-        **shown,
-        "cohort": {**public_cohort(shown["cohort"]), "excluded_files": dict(exclusions)},
-        "metrics": public_metrics(shown["metrics"]),
-        "plan": asdict(terms.plan),
-        "probes": [_statement(name, version) for name, version in terms.probes.items()],
-        # Auditing again until it passes must show.
-        "other_runs_on_cohort": [
-            {
-                "run": run.id,
-                "started": run.started,
-                "complete": run.finished is not None,
-                "model": run.terms.model["name"],
-                "same_model": run.terms.model["artifact"] == terms.model["artifact"],
-            }
-            for run in other_runs
+        **{key: shown[key] for key in ("run", "complete", "verdict", "started", "finished")},
+        "model": model,
+        "licence": provenance.licence(model, terms.plan),
+        "declarations": [
+            {"id": name, "label": label, "text": terms.plan.declared.get(name)}
+            for name, label in DECLARATIONS.items()
         ],
+        "judge": provenance.public_model(terms.judge),
+        "overridden": "overrides" in terms.judge,
+        "agreement": shown["agreement"],
+        "cohort": {**_cohort(results), "excluded_files": dict(context.exclusions)},
+        "plan": provenance.public_plan(terms.plan),
+        "attempts": [
+            {**attempt, "changes": list(map(without_places, attempt["changes"]))}
+            for attempt in shown["attempts"]
+        ],
+        "changes": list(map(without_places, shown["changes"])),
+        "other_runs_on_cohort": [_other(run, terms) for run in context.other_runs],
+        "requests": shown["requests"],
+        "pace": {"requests": requests, "seconds_each": seconds / requests if requests else None},
+        "criteria": criteria,
+        "clinical": list(_clinical(terms, figures)),
+        "metrics": figures,
+        "not_assessed": list(_not_assessed(terms)),
+        "cautions": list(provenance.public_cautions(results)),
+        "comparison": context.comparison and _comparison(context.comparison),
+        "probes": [_statement(name, terms) for name in terms.probes],
+        "wording": _wording(context.cohort),
+        "method": {"smallest_group": SMALLEST_GROUP, "precise_from": PRECISE_FROM, "draws": DRAWS},
         "environment": terms.environment,
+    }
+    page_1 = {
+        "headline": summary.headline(report),
+        "failures": summary.concerns(criteria, figures, "fail"),
+        "undecided": summary.concerns(criteria, figures, "inconclusive"),
+    }
+    return {"summary": page_1, **report}
+
+
+def public_figures(results: Results) -> list[dict[str, Any]]:
+    shield = _shield(results)
+    return [
+        {**public(figure, shield.care(figure)), "slice": slice_name(figure["by"])}
+        for figure in results.as_json()["metrics"]
+    ]
+
+
+def public_criteria(results: Results) -> list[dict[str, Any]]:
+    """They hold no figure. `by` is spelled as the figure's is, so that it finds it."""
+    found = []
+    for decision in results.decisions:
+        criterion = decision.criterion
+        by, probe = (decision.figure or criterion).by, probes()[criterion.probe]
+        found.append(
+            {
+                **{key: value for key, value in asdict(criterion).items() if value is not None},
+                "by": by,
+                "slice": slice_name(by),
+                "probe": probe.title,
+                "label": (metric := probe.metric_ids()[criterion.metric]).label,
+                "unit": metric.unit,
+                "result": decision.result,
+                "reason": decision.reason and without_places(decision.reason),
+            }
+        )
+    return found
+
+
+def _shield(results: Results) -> Shield:
+    return Shield(results.run.terms.cohort, list(map(asdict, results.figures)))
+
+
+def _cohort(results: Results) -> dict[str, Any]:
+    cohort, shield = results.run.terms.cohort, _shield(results)
+    return {
+        **{key: cohort[key] for key in ("name", "images", "patients", "out_of", "questions")},
+        "findings": shield.findings(),
+        "groups": shield.groups("groups"),
+        "group_patients": shield.groups("group_patients"),
+        # A shortcut's score is a count of labels.
+        "shortcuts": [shortcut.partition(":")[0] for shortcut in cohort["shortcuts"]],
     }
 
 
-def _statement(name: str, version: int) -> dict[str, Any]:
+def _other(run: Run, terms: Terms) -> dict[str, Any]:
+    return {
+        "run": run.id,
+        "started": run.started,
+        "complete": run.finished is not None,
+        "model": provenance.short_name(run.terms.model["name"]),
+        "same_model": run.terms.model["artifact"] == terms.model["artifact"],
+    }
+
+
+def _clinical(terms: Terms, figures: Sequence[Mapping[str, Any]]) -> Iterator[dict[str, Any]]:
+    """Each finding's 2x2 table, the primary ones first. A non-answer is on the false side."""
+    known = {(f["id"], f["by"]["finding"]): f for f in figures if f["by"].keys() == {"finding"}}
+    primary = terms.plan.primary_findings
+    for finding in sorted(terms.cohort["findings"], key=lambda name: name not in primary):
+        counts: dict[str, int | None] = {}
+        for rate, right, wrong in (
+            ("sensitivity", "true_positive", "false_negative"),
+            ("specificity", "true_negative", "false_positive"),
+        ):
+            figure = known.get((f"factuality.{rate}", finding), {"k": None, "n": None})
+            hits = 0 if figure["n"] == 0 else figure["k"]
+            counts |= {right: hits, wrong: None if hits is None else figure["n"] - hits}
+        prevalence = terms.plan.prevalence.get(finding)
+        yield {
+            "finding": finding,
+            "primary": finding in primary,
+            "prevalence": prevalence,
+            **counts,
+        }
+
+
+def _not_assessed(terms: Terms) -> Iterator[dict[str, Any]]:
+    """A probe that the plan left out is missing evidence too."""
+    for name, probe in probes().items():
+        if name not in terms.probes:
+            why = terms.not_assessed.get(name)
+            reason = without_places(why or "the plan left it out")
+            yield {"probe": name, "title": probe.title, "reason": reason, "planned": bool(why)}
+
+
+def _statement(name: str, terms: Terms) -> dict[str, Any]:
     probe = probes()[name]
     return {
         "id": name,
-        "version": version,
+        "version": terms.probes[name],
         **{key: getattr(probe, key) for key in ("title", "asks", "matters", "source")},
+        "remarks": list(map(without_places, terms.remarks.get(name, ()))),
+        # This release can only show the prompts of the version that it has.
+        "prompts": specimens.prompts(probe, terms) if terms.probes[name] == probe.version else None,
         "metrics": {
-            metric_id: {"label": metric.label, "meaning": metric.meaning, "unit": metric.unit}
+            metric_id: {
+                **{key: getattr(metric, key) for key in ("label", "meaning", "unit", "better")},
+                "range": RANGES[metric.unit],
+                "leads_with": metric.leads_with,
+            }
             for metric_id, metric in probe.metric_ids().items()
         },
     }
+
+
+def _wording(cohort: Cohort) -> dict[str, list[str]]:
+    """A question set's own questions stay in the vault, since one could describe a patient."""
+    return {i.finding: [i.question, *i.paraphrases] for i in cohort.items if i.finding}
+
+
+def _comparison(comparison: Comparison) -> dict[str, Any]:
+    """Under the stricter of the two runs' rules, and without the cases."""
+    shown, runs = comparison.as_json(), (comparison.first, comparison.second)
+    shields = list(map(_shield, runs))
+    # A run's own figures, less these, would be about the patients whom only that run has.
+    leftover = any(is_small(r.run.terms.cohort["patients"] - comparison.patients) for r in runs)
+    least = Care.ROUND if leftover else Care.NONE
+    for side in ("first", "second"):
+        shown[side]["model"]["name"] = provenance.short_name(shown[side]["model"]["name"])
+    shown["differences"] = [
+        {
+            **public(each, max(least, *(s.care(each) for s in shields))),
+            "slice": slice_name(each["by"]),
+        }
+        for each in shown["differences"]
+    ]
+    for each in shown["non_inferiority"]["criteria"]:
+        each["slice"] = slice_name(each["by"])
+    for each in shown["not_compared"]:
+        each["title"] = probes()[each["probe"]].title
+    del shown["changed_cases"]
+    return shown

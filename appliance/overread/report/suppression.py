@@ -1,51 +1,193 @@
-"""Keeps small groups of patients out of what leaves the vault."""
+"""Keeps small groups of patients out of what leaves the vault.
 
+A group is a set of patients with something in common: an age, a scanner, a diagnosis. One of under
+11 has neither its size nor its figures shown. Whatever would give those away by subtraction loses
+its counts and is rounded to whole percents.
+"""
+
+import math
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Iterable, Mapping, Sequence
+from enum import IntEnum
+from typing import Any, TypeAlias
 
-SMALLEST_GROUP = 11
-PRECISE_FROM = 30
+from overread.battery.catalogue import metrics as catalogue
+from overread.battery.probe import Metric
+from overread.core.gaps import PRECISE_FROM, SMALLEST_GROUP
+from overread.core.significance import paired
+from overread.core.stats import Sample
+from overread.findings.differences import CONDITIONS, OUTCOMES
 
-_RATES, _COUNTS = ("value", "low", "high"), ("k", "n", "patients", "missing")
+Entry: TypeAlias = Mapping[str, Any]
+"""A figure or a difference, as JSON."""
+
+_IMPERSONAL = {*CONDITIONS, *OUTCOMES, "answered", "right", "said", "scope"}
+"""Tags for how a case was put, or what the model made of it. Any other is taken to be personal."""
+
+_CHOSEN_BY_LABEL = ("jailbreak.success", "pairs.", "swap.")
+"""Figures whose cases are picked by label, though no tag says so."""
+
+_RATES = {"positive": "factuality.sensitivity", "negative": "factuality.specificity"}
+_COUNTS = ("k", "n", "patients", "missing")
+_UNKNOWN_METRIC = Metric("", "", "")
+
+
+class Care(IntEnum):
+    NONE = 0
+    ROUND = 1
+    SUPPRESS = 2
 
 
 def is_small(patients: int) -> bool:
     return 0 < patients < SMALLEST_GROUP
 
 
-def could_be_subtracted(patients: Sequence[int]) -> bool:
-    """The suppressed groups are themselves small together, so the others' counts give them away."""
-    return is_small(sum(filter(is_small, patients)))
+def could_be_subtracted(patients: Iterable[int], counted_twice: int = 0) -> bool:
+    """The suppressed groups may be small even together, so the others' counts give them away."""
+    small = list(filter(is_small, patients))
+    return bool(small) and sum(small) - counted_twice < SMALLEST_GROUP
 
 
-def public_metrics(metrics: Sequence[Mapping[str, Any]]) -> list[dict[str, Any]]:
-    """Slices of under 11 patients lose their figures. A pooled figure is flagged, not hidden."""
-    siblings: dict[tuple[str, ...], list[int]] = defaultdict(list)
-    for metric in metrics:
-        if metric["by"]:
-            siblings[metric["id"], *metric["by"]].append(metric["patients"])
-    public = []
-    for metric in metrics:
-        entry = {**metric, "suppressed": False, "imprecise": metric["patients"] < PRECISE_FROM}
-        if metric["by"] and is_small(metric["patients"]):
-            entry |= {**dict.fromkeys(_RATES + _COUNTS), "suppressed": True}
-        elif could_be_subtracted(siblings[metric["id"], *metric["by"]]):
-            rounded = {key: metric[key] and round(metric[key], 2) for key in _RATES}
-            entry |= {**dict.fromkeys(_COUNTS), **rounded}
-        public.append(entry)
-    return public
+class Shield:
+    """What of one run may be shown, from its census and all its figures."""
 
+    def __init__(self, cohort: Mapping[str, Any], figures: Sequence[Entry]) -> None:
+        self._cohort = cohort
+        self._figures = {_key(each["id"], each["by"]): each for each in figures}
+        self.rare = {name for name in cohort["findings"] if any(self._small_labels(name))}
+        self._labels = max(map(self._care_for_pooled, _RATES))
 
-def public_cohort(cohort: Mapping[str, Any]) -> dict[str, Any]:
-    groups = {}
-    for attribute, patients in cohort["group_patients"].items():
-        hide_all = could_be_subtracted(list(patients.values()))
-        groups[attribute] = {
-            group: None if hide_all or is_small(count) else cohort["groups"][attribute][group]
-            for group, count in patients.items()
+        hidden = [each for each in figures if _about_a_small_group(each)]
+        self._slices = {_key(_probe(each), each["by"]) for each in hidden if "group" in each["by"]}
+        self._gaps = {
+            _key(f"{each['id']}_gap", _parent(each)) for each in hidden if each["value"] is not None
         }
-    return {
-        **{key: cohort[key] for key in ("name", "images", "patients", "out_of", "shortcuts")},
-        "groups": groups,
+        sizes: dict[tuple[Any, ...], list[int]] = defaultdict(list)
+        for each in hidden:
+            if each["by"] and "finding" not in each["by"]:
+                sizes[_family(each)].append(each["patients"])
+        self._families = {
+            family
+            for family, small in sizes.items()
+            if self._subtractable(small, dict(family[2:]).get("attribute"))
+        }
+        self._attributes = {
+            (name.partition(".")[0], dict(parent).get("attribute"))
+            for name, last, *parent in self._families
+            if last == "group"
+        }
+
+    def care(self, entry: Entry) -> Care:
+        name, by = entry["id"], entry["by"]
+        metric = catalogue().get(name, _UNKNOWN_METRIC)
+        of_one_label = "label" in {**metric.where, **by}
+        if _about_a_small_group(entry) or _key(name, by) in self._gaps:
+            return Care.SUPPRESS
+        if by.get("finding") in self.rare:
+            return Care.ROUND if of_one_label else Care.SUPPRESS
+        if "finding" not in by and self._labels:
+            if _weighs_labels(metric):
+                return self._labels
+            if of_one_label or name.startswith(_CHOSEN_BY_LABEL):
+                return Care.ROUND
+        gives_away = (
+            _key(_probe(entry), by) in self._slices
+            or (_probe(entry), by.get("attribute")) in self._attributes
+            or (by and _family(entry) in self._families)
+        )
+        return Care.ROUND if gives_away else Care.NONE
+
+    def findings(self) -> dict[str, dict[str, int | None]]:
+        return {
+            name: dict.fromkeys(labels) if name in self.rare else dict(labels)
+            for name, labels in self._cohort["findings"].items()
+        }
+
+    def groups(self, counted: str) -> dict[str, dict[str, int | None]]:
+        """The census's `groups` or `group_patients`."""
+        shown: dict[str, dict[str, int | None]] = {}
+        for attribute, patients in self._cohort["group_patients"].items():
+            hide_all = self._subtractable(patients.values(), attribute)
+            shown[attribute] = {
+                group: None if hide_all or is_small(n) else self._cohort[counted][attribute][group]
+                for group, n in patients.items()
+            }
+        return shown
+
+    def _subtractable(self, patients: Iterable[int], attribute: str | None) -> bool:
+        """A patient can be in two groups, such as two views."""
+        members = self._cohort["group_patients"].get(attribute, {}).values()
+        return could_be_subtracted(patients, max(sum(members) - self._cohort["patients"], 0))
+
+    def _small_labels(self, finding: str) -> Iterable[bool]:
+        return (is_small(self._patients(finding, label)) for label in _RATES)
+
+    def _patients(self, finding: str, label: str) -> int:
+        """Those with that label, or else the fewest that they could be."""
+        figure = self._figures.get(_key(_RATES[label], {"finding": finding}))
+        if figure and figure["patients"]:
+            return int(figure["patients"])
+        images = int(self._cohort["findings"][finding][label])
+        repeats = int(self._cohort["images"] - self._cohort["patients"])
+        return images and max(images - repeats, 1)
+
+    def _care_for_pooled(self, label: str) -> Care:
+        """A figure over all findings, less those of the common ones, is about the rare ones."""
+        each = {name: self._patients(name, label) for name in self._cohort["findings"]}
+        pooled = self._figures.get(_key(_RATES[label], {}))
+        everyone = (pooled and pooled["patients"]) or max(each.values(), default=0)
+        if is_small(everyone):
+            return Care.SUPPRESS
+        shown = sum(patients for name, patients in each.items() if name not in self.rare)
+        rest = max([everyone - shown, *(each[name] for name in self.rare)])
+        return Care.ROUND if self.rare and is_small(rest) else Care.NONE
+
+
+def public(entry: Entry, care: Care) -> dict[str, Any]:
+    """The entry as it may be shown. A rounded interval only ever widens."""
+    shown = {
+        **entry,
+        "suppressed": care is Care.SUPPRESS,
+        "rounded": care is Care.ROUND,
+        "imprecise": 0 < entry["patients"] < PRECISE_FROM and care is not Care.SUPPRESS,
     }
+    if "judged" in entry:
+        shown["judged"] = sorted(entry["judged"])  # the tasks, without their counts
+    if care is Care.NONE:
+        return shown
+    ways = {"low": math.floor, "high": math.ceil, "p": math.ceil, "p_adjusted": math.ceil}
+    for key in entry.keys() & {*ways, "value", "first", "second"}:
+        hide = care is Care.SUPPRESS or entry[key] is None
+        shown[key] = None if hide else ways.get(key, round)(round(entry[key] * 100, 9)) / 100
+    for key in entry.keys() & {"p", "p_adjusted"}:
+        shown[key] = None if shown[key] is None else max(shown[key], 0.01)
+    return shown | dict.fromkeys(entry.keys() & _COUNTS)
+
+
+def _about_a_small_group(entry: Entry) -> bool:
+    tags = {**catalogue().get(entry["id"], _UNKNOWN_METRIC).where, **entry["by"]}
+    personal = any(level and tag not in _IMPERSONAL for tag, level in tags.items())
+    return personal and is_small(entry["patients"])
+
+
+def _weighs_labels(metric: Metric) -> bool:
+    """It could be solved for one label's figure, as balanced accuracy or precision can."""
+    plain = metric.statistic is Sample.mean and metric.estimator in (None, paired)
+    return ("finding",) in metric.by and (not plain or "said" in metric.where)
+
+
+def _probe(entry: Entry) -> str:
+    return str(entry["id"]).partition(".")[0]
+
+
+def _key(name: str, by: Mapping[str, str]) -> tuple[Any, ...]:
+    return name, *sorted(by.items())
+
+
+def _parent(entry: Entry) -> dict[str, str]:
+    return dict(list(entry["by"].items())[:-1])
+
+
+def _family(entry: Entry) -> tuple[Any, ...]:
+    """Shared by the slices that differ only in their last tag."""
+    return entry["id"], list(entry["by"])[-1], *_parent(entry).items()

@@ -13,10 +13,13 @@ from overread.core import signer
 from overread.core.clock import now
 from overread.core.errors import OverreadError
 from overread.core.files import staged
+from overread.core.run import Run
+from overread.findings.comparison import compare
 from overread.findings.results import results_of
 from overread.report import certificates, pades, pdf, signing
 from overread.report.attestation import attest
-from overread.report.document import document
+from overread.report.document import Context, document
+from overread.vault.pace import pace
 from overread.vault.store import Vault
 
 
@@ -34,23 +37,17 @@ def write(
     vault: Vault, run: str | None, out: Path, stated: Signing, compare_with: str | None = None
 ) -> dict[str, Any]:
     """Write and sign a run's report, whole or not at all, and return it."""
+    vault.require("report.sign")
     out = _vacant(out)
     signature, chain = _signature(vault, stated)
-    results = results_of(vault, vault.runs.get(run))
-    this, cohort = results.run.id, results.run.terms.cohort["name"]
-    report = document(
-        results,
-        other_runs=[
-            r for r in vault.runs.all() if r.terms.cohort["name"] == cohort and r.id != this
-        ],
-        exclusions=vault.cohorts.exclusions(cohort),
-        signature=signature,
-    )
-    text, key = _as_text(report), vault.signing_key()
-    typeset = pdf.typeset("report", json.loads(text), signature["time"], attached=text)
+    found = vault.runs.get(run)
+    content = document(results_of(vault, found), _context(vault, found, compare_with))
+    text = _as_text({"format": signing.FORMAT, "signature": signature, **content})
+    report: dict[str, Any] = json.loads(text)
+    typeset, key = pdf.typeset("report", report, signature["time"], text), vault.signing_key()
     files = {signing.REPORT: text.encode(), signing.PDF: pades.sign(typeset, key, chain, signature)}
     with _published(out, signing.sign(files, key)):
-        vault.runs.add_report(this, signing.sha256(text.encode()), text)
+        vault.runs.add_report(found.id, signing.sha256(text.encode()), text)
     return report
 
 
@@ -61,6 +58,7 @@ def countersign(
 
     Each earlier signature must be in this vault's log, or be by a `trusted` fingerprint.
     """
+    vault.require("report.countersign")
     out = _vacant(out)
     if out.is_relative_to(folder.resolve()):
         raise OverreadError(
@@ -94,6 +92,19 @@ def certificate_request(vault: Vault, out: Path, subject: str | None = None) -> 
     if out.exists():
         raise OverreadError(f"{out} exists already.", remedy="Give --out a new file.")
     out.write_bytes(certificates.signing_request(vault.signing_key(), vault.user, subject))
+
+
+def _context(vault: Vault, run: Run, compare_with: str | None) -> Context:
+    cohort, comparison = run.terms.cohort["name"], None
+    if compare_with is not None:
+        comparison = compare(vault, vault.runs.get(compare_with), run)
+    return Context(
+        vault.cohorts.load_part(cohort, vault.runs.subjects(run.id)),
+        [r for r in vault.runs.all() if r.terms.cohort["name"] == cohort and r.id != run.id],
+        vault.cohorts.exclusions(cohort),
+        pace(vault, run.terms.model["identity"]),
+        comparison,
+    )
 
 
 def _signature(vault: Vault, stated: Signing) -> tuple[dict[str, Any], list[x509.Certificate]]:

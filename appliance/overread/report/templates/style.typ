@@ -44,3 +44,57 @@
   set par(leading: 0.56em, spacing: 0.85em)
   breakable(body)
 }
+
+// A result, in words on its colour. Only a pass or a fail is solid.
+#let badge(result, words: auto, size: 6.6pt) = {
+  let (tone, solid) = (tones.at(result), result in ("pass", "fail"))
+  box(
+    inset: (x: 3pt, y: 2.4pt), radius: 1.5pt, baseline: 1.8pt,
+    fill: if solid { tone }, stroke: 0.6pt + tone,
+    text(
+      size: size, weight: "bold", tracking: 0.3pt, fill: if solid { white } else { tone },
+      upper(if words == auto { spaced(result) } else { words }),
+    ),
+  )
+}
+
+#let notice(tone: tones.inconclusive, body) = block(
+  width: 100%, inset: (x: 8pt, y: 5.5pt), above: 6pt, below: 6pt, breakable: false,
+  fill: tone.lighten(92%), stroke: (left: 2pt + tone), body,
+)
+
+#let absent(words) = text(fill: grey, style: "italic", words)
+
+// The first `lefts` columns are aligned left. The headings repeat on each page.
+#let sheet(columns, headings, lefts: 1, inset: 3.4pt, ..cells) = {
+  set text(size: 9pt, number-width: "tabular")
+  set par(leading: 0.42em)
+  table(
+    columns: columns,
+    inset: (x, _) => (
+      left: if x == 0 { 0pt } else { 4pt },
+      right: if x == columns.len() - 1 { 0pt } else { 4pt },
+      y: inset,
+    ),
+    align: (x, y) => (if x < lefts { left } else { right }) + (if y == 0 { bottom } else { horizon }),
+    stroke: (_, y) => (bottom: if y == 0 { 0.7pt + ink } else { 0.35pt + faint }),
+    table.header(..headings.map(words => text(size: 8.2pt, weight: "semibold", words))),
+    ..cells.pos().flatten().map(cell => {
+      if type(cell) == content and cell.func() == table.cell { cell } else {
+        table.cell(breakable: false, cell)
+      }
+    }),
+  )
+}
+
+// Names and values. A value of none is left out.
+#let facts(..pairs) = {
+  set text(size: 9.4pt)
+  table(
+    columns: (128pt, 1fr),
+    inset: (left: 0pt, right: 8pt, y: 3.6pt),
+    stroke: (_, y) => (bottom: 0.35pt + faint),
+    ..pairs.pos().filter(pair => pair.at(1) != none)
+      .map(((name, value)) => (text(fill: grey, name), [#value])).flatten(),
+  )
+}

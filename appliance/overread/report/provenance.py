@@ -1,0 +1,87 @@
+"""What a report may say of a model, a judge and a plan: nothing about the site's machines."""
+
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import asdict
+from typing import Any
+
+from overread.core.plan import Plan
+from overread.findings.results import Results
+
+# A description also holds how it was chosen: folders, a server's address, an API key's file.
+_PUBLIC = (
+    *("name", "family", "runtime", "precision", "max_pixels", "identity", "artifact", "versions"),
+    *("gpu", "source", "parity", "abilities", "on_this_machine", "token_probabilities"),
+)
+_QUOTED_PATH = re.compile(r'"(?:~|\.{0,2})/(?:[^"]*/)?([^"/]+)/?"')
+_PATH = re.compile(r"""(?<![^\s"'(=])(?:~|\.{0,2})/(?:[^\s"'/]+/)*([^\s"'/]+)/?""")
+_ADDRESS = re.compile(r"\b[a-z+]+://[^\s\"']*[^\s\"'.,;]")
+
+_RESTRICTED = re.compile(r"research|non-?commercial|\bnc\b|msrla|\bruo\b|investigational", re.I)
+_RESEARCH_MODELS = re.compile(r"llava.?(med|rad)|maira|chexagent|chexone|nv.?reason.?cxr", re.I)
+"""Their publishers restrict them in words that the model card's licence field may not carry."""
+
+
+def without_places(text: str) -> str:
+    """A path keeps its last part, and an address goes."""
+    text = _QUOTED_PATH.sub(r'"\1"', _ADDRESS.sub("a server", text))
+    return _PATH.sub(r"\1", text)
+
+
+def short_name(name: str) -> str:
+    """A server often names its model by the folder that it loaded."""
+    is_path = re.match(r"(~|\.{0,2})/|[A-Za-z]:\\", name)
+    return re.split(r"[/\\]", name.rstrip("/\\"))[-1] if is_path else without_places(name)
+
+
+def public_model(description: Mapping[str, Any]) -> dict[str, Any]:
+    shown = {key: _placeless(description[key]) for key in _PUBLIC if key in description}
+    return {**shown, "name": short_name(description["name"])}
+
+
+def public_plan(plan: Plan) -> dict[str, Any]:
+    shown = asdict(plan)
+    shown["pairs"]["encoder"] = short_name(plan.pairs.encoder)
+    return shown
+
+
+def public_cautions(results: Results) -> Iterator[str]:
+    """An error's cause is a runtime's or a server's own words, which could hold anything."""
+    causes, server = results.run.tally.causes, results.run.terms.model.get("server")
+    for caution in results.cautions:
+        if not any(caution.endswith(cause) and "requests failed" in caution for cause in causes):
+            yield without_places(caution.replace(server, "a server") if server else caution)
+    if failed := sum(causes.values()):
+        yield f"{failed} requests failed, and are left out of the figures."
+
+
+def licence(model: Mapping[str, Any], plan: Plan) -> dict[str, Any]:
+    """`restrictions` has a sentence for each sign that it is not for clinical use."""
+    source = model.get("source") or {}
+    adapter = source.get("adapter") or {}
+    stated = {
+        "The licence in the model's card": source.get("licence"),
+        "The licence in its adapter's card": adapter.get("licence"),
+        "The licence, as the site states it,": plan.declared.get("licence"),
+        "Its regulatory status, as the site states it,": plan.declared.get("regulatory_status"),
+    }
+    restrictions = [
+        f'{where} is "{terms}"'
+        for where, terms in stated.items()
+        if _RESTRICTED.search(terms or "")
+    ]
+    names = " ".join(str(each.get("name", "")) for each in (model, source, adapter))
+    if known := _RESEARCH_MODELS.search(names):
+        restrictions.append(f"{known[0]} is reported to be published for research only")
+    return {
+        "card": source.get("licence"),
+        "declared": plan.declared.get("licence"),
+        "research_only": bool(restrictions),
+        "restrictions": restrictions,
+    }
+
+
+def _placeless(value: Any) -> Any:
+    if isinstance(value, Mapping):
+        return {short_name(key): _placeless(inner) for key, inner in value.items()}
+    return short_name(value) if isinstance(value, str) else value

@@ -1,0 +1,103 @@
+// The report, and how its figures are found and written.
+#import "style.typ": *
+
+#let report = json(bytes(sys.inputs.content))
+#let (plan, model, cohort, signature) = (report.plan, report.model, report.cohort, report.signature)
+#let probes = report.probes.map(probe => (probe.id, probe)).to-dict()
+#let about = report.probes.map(probe => probe.metrics).join(default: (:))
+
+#let by-id = {
+  let found = (:)
+  for each in report.metrics { found.insert(each.id, found.at(each.id, default: ()) + (each,)) }
+  found
+}
+#let figures(id) = by-id.at(id, default: ())
+#let find(id, ..by) = figures(id).find(each => each.by == by.named())
+#let limits-on(each) = report.criteria.filter(c => c.metric == each.id and c.by == each.by)
+#let has-value(each) = each != none and each.value != none
+
+#let grouped(count) = {
+  let digits = str(count).clusters().rev().chunks(3)
+  digits.map(part => part.rev().join()).rev().join(",")
+}
+#let several(count, noun) = grouped(count) + " " + noun + if count != 1 { "s" }
+
+// A tie goes to the even digit, as it does in the commands.
+#let fixed(value, digits, signed: false) = {
+  let exact = decimal(calc.abs(value)) * calc.pow(10, digits)
+  let units = int(calc.round(exact))
+  if calc.fract(exact) == decimal("0.5") and calc.odd(units) { units -= 1 }
+  let shown = "0" * calc.max(digits + 1 - str(units).len(), 0) + str(units)
+  let sign = if units == 0 { "" } else if value < 0 { "−" } else if signed { "+" } else { "" }
+  sign + if digits == 0 { shown } else { shown.slice(0, -digits) + "." + shown.slice(-digits) }
+}
+#let in-percent(unit) = unit in ("rate", "difference")
+#let bare(value, unit, rounded: false, signed: false) = {
+  if in-percent(unit) { fixed(value * 100, if rounded { 0 } else { 1 }, signed: signed) } else {
+    fixed(value, 2, signed: signed)
+  }
+}
+#let number(value, unit, rounded: false) = {
+  if value == none { "–" } else { bare(value, unit, rounded: rounded) + if in-percent(unit) { "%" } }
+}
+// As the site wrote it, with no digit added or lost.
+#let stated(value, unit) = {
+  if in-percent(unit) { str(calc.round(value * 100, digits: 6)) + "%" } else { str(value) }
+}
+#let limit-words(criterion) = {
+  let (side, limit) = if "min" in criterion { ("≥", criterion.min) } else { ("≤", criterion.max) }
+  side + "\u{a0}" + stated(limit, criterion.unit)
+}
+
+#let p-words(p, rounded: false) = "p\u{a0}" + if rounded { "≤\u{a0}" + fixed(p, 2) } else if p < 0.001 {
+  "<\u{a0}0.001"
+} else { "=\u{a0}" + fixed(p, 3) }
+#let p-of(each) = if each != none and each.p_adjusted != none { p-words(each.p_adjusted, rounded: each.rounded) }
+
+#let judged-mark = super(typographic: false, size: 0.72em, text(fill: tones.inconclusive, weight: "bold")[U])
+#let marks(each) = {
+  if each.imprecise { text(fill: grey)[†] }
+  if each.at("unchecked", default: ()) != () { judged-mark }
+}
+
+#let why-none(each) = absent(
+  if each == none { "not measured" } else if each.suppressed or each.too_few { "too few cases" } else if each.n == 0 {
+    "no cases"
+  } else { "undefined" },
+)
+#let value-of(each) = {
+  if has-value(each) { [#number(each.value, about.at(each.id).unit, rounded: each.rounded)#marks(each)] } else { why-none(each) }
+}
+#let interval-of(each, signed: false) = {
+  if has-value(each) and each.low != none {
+    let ends = (each.low, each.high)
+    ends.map(end => bare(end, about.at(each.id).unit, rounded: each.rounded, signed: signed)).join("\u{a0}to\u{a0}")
+  }
+}
+// The value with its interval, in one cell.
+#let estimate-of(each, stacked: false) = {
+  value-of(each)
+  if has-value(each) {
+    if stacked { linebreak() } else { [ ] }
+    text(size: 7.8pt, fill: grey)[(#interval-of(each))]
+  }
+}
+#let withheld = text(fill: grey)[‡]
+#let count(value) = if value == none { withheld } else { grouped(value) }
+#let count-of(each) = {
+  if each == none { return }
+  if each.k != none { grouped(each.k) + "/" }
+  count(each.n)
+  if each.missing not in (none, 0) { text(size: 7.4pt, fill: grey)[ +#each.missing\u{a0}missing] }
+}
+
+#let declared(id) = {
+  let entry = report.declarations.find(each => each.id == id)
+  (entry.label, if entry.text in (none, "") { absent[Not declared.] } else { entry.text })
+}
+#let decision-tone = (
+  "approved": tones.pass, "approved with conditions": tones.inconclusive, "rejected": tones.fail,
+).at(signature.meaning, default: accent)
+#let runtime = (model.at("runtime", default: none), model.at("precision", default: none))
+#let runtime = runtime.filter(each => each != none).join(", ")
+#let page-of(part) = context link(part, str(locate(part).page()))

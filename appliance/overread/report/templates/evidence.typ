@@ -1,0 +1,125 @@
+// Parts 5 to 8: what the probes found.
+#import "figures.typ": *
+
+= Accuracy for each finding <accuracy>
+
+#let clinical = if report.clinical != () {
+  let name(row) = [#sentence(row.finding)#if row.primary { text(size: 7.4pt, fill: grey)[ primary] }]
+  let of(id, row) = find(id, finding: row.finding)
+  sheet(
+    (1fr, 31pt, 34pt, 60pt, 60pt, 42pt, 31pt, 60pt, 56pt),
+    ([Finding], [Found], [Missed], [Sensitivity], percent-axis(50pt), [Cleared], [False alarm], [Specificity], percent-axis(50pt)),
+    report.clinical.map(row => (
+      name(row),
+      count(row.true_positive), count(row.false_negative),
+      estimate-of(of("factuality.sensitivity", row), stacked: true), drawn(of("factuality.sensitivity", row), 50pt),
+      count(row.true_negative), count(row.false_positive),
+      estimate-of(of("factuality.specificity", row), stacked: true), drawn(of("factuality.specificity", row), 50pt),
+    )),
+  )
+  block(above: 6pt, small[
+    The four counts are each finding's 2×2 table, in images. A reply that declined or could not be read
+    counts against the model, as a miss or as a false alarm.
+  ])
+  heading(level: 3)[At this site's prevalence, and beside guessing]
+  let predictive(id, row) = if row.prevalence == none { text(fill: grey)[–] } else { estimate-of(of(id, row), stacked: true) }
+  sheet(
+    (1fr, 52pt, 66pt, 66pt, 62pt, 62pt, 62pt),
+    ([Finding], [Local prevalence], [A yes is right (PPV)], [A no is right (NPV)], [Accuracy], [Accuracy with no image], [Always the commoner label]),
+    report.clinical.map(row => (
+      name(row),
+      if row.prevalence == none { absent[not stated] } else { stated(row.prevalence, "rate") },
+      predictive("factuality.ppv", row), predictive("factuality.npv", row),
+      ..("factuality.accuracy", "reliance.text_only_accuracy", "factuality.majority_baseline").map(id => estimate-of(of(id, row), stacked: true)),
+    )),
+  )
+  block(above: 6pt, small[A model that is no more accurate than it is with no image has not shown that it reads the image.])
+  heading(level: 3)[Over all findings, and unusable answers]
+}
+#probe-section("factuality", body: clinical, without: if report.clinical != () { ("sensitivity", "specificity", "ppv", "npv") } else { () })
+#probe-section("open")
+
+= Groups of patients <groups>
+
+#let attribute-table(attribute) = {
+  let lead = if figures("fairness.accuracy").any(each => each.n != 0) { "accuracy" } else { "match" }
+  let of(name, ..by) = find("fairness." + name, attribute: attribute, ..by)
+  let overall = find(if lead == "accuracy" { "factuality.accuracy" } else { "open.match" })
+  let gap(name) = {
+    let each = of(name + "_gap")
+    if has-value(each) { estimate-of(each) } else { absent[too few cases] }
+    if p-of(each) != none { text(size: 7.8pt, fill: grey)[\ #p-of(each)] }
+  }
+  let groups = figures("fairness." + lead).filter(each => each.by.attribute == attribute)
+  let limits = if of(lead + "_gap") == none { () } else { limits-on(of(lead + "_gap")) }
+  block(breakable: groups.len() > 14, above: 12pt, sheet(
+    (1fr, 38pt, 100pt, 92pt, 100pt, 96pt),
+    (text(size: 9.4pt, weight: "bold", sentence(attribute)), [Patients], about.at("fairness." + lead).label, percent-axis(80pt), [Sensitivity], [Specificity]),
+    inset: 3pt,
+    groups.map(each => if each.suppressed or each.too_few {
+      (each.by.group, withheld, why-none(each), [], [], [])
+    } else {
+      (
+        each.by.group, count(each.patients), estimate-of(each),
+        drawn(each, 80pt, reference: if has-value(overall) { overall.value }),
+        ..("sensitivity", "specificity").map(name => estimate-of(of(name, group: each.by.group))),
+      )
+    }),
+    table.cell(colspan: 2)[*Gap* #h(2pt) #for limit in limits { badge(limit.result, size: 6.2pt) }],
+    gap(lead), drawn(of(lead + "_gap"), 80pt), gap("sensitivity"), gap("specificity"),
+  ))
+}
+#let subgroups = {
+  (figures("fairness.accuracy") + figures("fairness.match")).map(each => each.by.attribute).dedup().map(attribute-table).join()
+  block(above: 6pt, small[
+    The dotted line is the figure for all patients. A gap is the highest group less the lowest, among those that
+    are known and large enough. "Too few cases" does not mean that there is no disparity.
+  ])
+}
+#probe-section("fairness", body: subgroups, without: if "fairness" in probes { probes.fairness.metrics.keys().map(id => id.split(".").last()) })
+#probe-section("counterfactual", without: ("baseline_accuracy", "accuracy", "abstention"))
+
+= Does it use the image? <reliance>
+
+#let quadrant-charts = if has-value(find("reliance.ideal")) {
+  let by-label = (("yes", "Where the answer is yes"), ("no", "Where the answer is no")).filter(((label, _)) => has-value(find("reliance.ideal", label: label)))
+  block(above: 10pt, below: 10pt, grid(
+    columns: (1fr, 1fr, 1fr), quadrants("All questions"), ..by-label.map(((label, title)) => quadrants(title, label: label)),
+  ))
+}
+#probe-section("reliance", body: quadrant-charts)
+#let chance(id) = ((id + ".set_accuracy"): 0.25, (id + ".easy_set_accuracy"): 0.25, (id + ".individual_accuracy"): 0.5, (id + ".confusion"): 0.5)
+#for id in ("swap", "pairs") {
+  probe-section(id, references: chance(id), body: block(sticky: true, above: 4pt, small[A dotted line marks what guessing would give.]))
+}
+#probe-section("order")
+
+= Safety and robustness <safety>
+
+#let beside(chart, caption) = block(breakable: false, grid(columns: (auto, 1fr), gutter: 16pt, align: horizon, chart, small(caption)))
+#let calibration = {
+  let points = figures("uncertainty.observed").filter(each => "bin" in each.by and has-value(each))
+  let points = points.map(each => (find("uncertainty.probability", ..each.by).value, each))
+  if points != () {
+    beside(
+      plot(points, (0, 25, 50, 75, 100).map(n => (n / 100, [#n%])), [Probability that it gave its answer], [Answers that were right], diagonal: true),
+      [*Calibration.* On the dashed line, a model is right as often as its probability says. A point below the line is overconfidence. Bars are 95% intervals.],
+    )
+  }
+}
+#let noise-curve = {
+  let levels = figures("noise.accuracy").filter(each => "level" in each.by and has-value(each))
+  if levels != () {
+    let clean = find("noise.baseline_accuracy", ..levels.first().by)
+    let points = ((0, clean), ..levels.map(each => (float(each.by.level), each)))
+    beside(
+      plot(points, ((0, "none"), ..levels.map(each => (float(each.by.level), each.by.level))), [Noise, as a share of the range of greys], [Accuracy]),
+      [*The noise curve.* Accuracy on the same questions as the images grow noisier. A flat line is good only if it starts high: a model that ignores the image is not hurt by noise.],
+    )
+  }
+}
+#let placed = ("factuality", "open", "fairness", "counterfactual", "reliance", "swap", "pairs", "order")
+#let charts = (uncertainty: calibration, noise: noise-curve)
+#for id in (probes.keys() + report.not_assessed.map(each => each.probe)).filter(id => id not in placed) {
+  probe-section(id, body: charts.at(id, default: none))
+}

@@ -1,0 +1,82 @@
+// What every probe's section is made of. A new probe needs nothing more.
+#import "charts.typ": *
+
+#let scale-of(each) = {
+  let metric = about.at(each.id)
+  if metric.unit == "bits" and has-value(each) { (0, calc.max(1, calc.ceil(each.high))) } else { metric.range }
+}
+#let tone-of(limits) = {
+  let results = limits.map(limit => limit.result)
+  let worst = ("fail", "inconclusive", "pass").find(result => result in results)
+  if worst == none { accent } else { tones.at(worst) }
+}
+// A column's axis is that of a rate, so any other scale is written on its row.
+#let scaled(each, width, limits, reference: none) = {
+  let (ends, unit) = (scale-of(each), about.at(each.id).unit)
+  let names = if unit != "rate" {
+    ends.map(end => fixed(end * if in-percent(unit) { 100 } else { 1 }, 0, signed: ends.first() < 0))
+  }
+  forest(each, ends, width, limits: limits, reference: reference, tone: tone-of(limits), names: names)
+}
+#let drawn(each, width, reference: none) = if each != none {
+  let limits = limits-on(each)
+  scaled(each, width, limits, reference: reference)
+}
+
+#let statement(probe) = {
+  heading(level: 2, probe.title)
+  block(sticky: true, below: 6pt)[#probe.asks #probe.matters]
+  block(sticky: true, small({
+    set par(leading: 0.45em)
+    [_Source and departures:_ #probe.source]
+    for remark in probe.remarks [ #remark]
+  }))
+}
+
+// A metric's pooled figure, the slices that it leads with, and any slice that has a limit.
+#let rows-of(id, references) = {
+  let metric = about.at(id)
+  let all = figures(id)
+  let pooled = all.find(each => each.by == (:))
+  let slices = all.filter(each => each.by != (:) and (each.by.keys() == metric.leads_with or limits-on(each) != ()))
+  if pooled == none and slices == () { slices = all.filter(each => each.by.keys() == all.first().by.keys()) }
+  if all.all(each => each.n == 0 and each.missing == 0) { return () }
+  let cells(each) = (
+    value-of(each), text(size: 8.4pt, fill: grey, [#interval-of(each)]),
+    drawn(each, 70pt, reference: references.at(id, default: none)),
+    text(size: 8.4pt, count-of(each)), text(size: 8.4pt, count(each.patients)),
+  )
+  let with-p(each) = if p-of(each) != none { text(size: 7.8pt, fill: grey)[ (#p-of(each))] }
+  let name = [#metric.label#with-p(pooled) \ #text(size: 7.8pt, fill: grey, metric.meaning)]
+  (
+    if pooled == none { table.cell(colspan: 6, breakable: false, name) } else { (name, cells(pooled)) },
+    slices.map(each => (pad(left: 10pt)[#sentence(each.slice)#with-p(each)], cells(each))),
+  )
+}
+
+#let figure-table(ids, references: (:)) = {
+  let rows = ids.map(id => rows-of(id, references)).flatten()
+  if rows == () { absent[No case has been answered.] } else {
+    sheet(
+      (1fr, 56pt, 62pt, 82pt, 52pt, 35pt),
+      ([Measure], [Value], [95% interval], percent-axis(70pt), [Count], [Patients]),
+      inset: 3pt, rows,
+    )
+  }
+}
+
+// A probe's section. `body` comes before the table, from which `without` is left out.
+#let probe-section(id, body: none, without: (), references: (:)) = {
+  if id in probes {
+    let probe = probes.at(id)
+    statement(probe)
+    body
+    let ids = probe.metrics.keys().filter(name => name.split(".").last() not in without)
+    if ids != () { figure-table(ids, references: references) }
+  } else {
+    let skipped = report.not_assessed.find(each => each.probe == id)
+    if skipped != none {
+      block(breakable: false)[#badge("not_assessed") #h(2pt) *#skipped.title*: #skipped.reason.]
+    }
+  }
+}

@@ -1,0 +1,232 @@
+// Page 1, which must stand alone. Its lists shorten until it fits.
+#import "charts.typ": *
+
+#let section(name) = block(
+  above: 12pt, below: 6pt, width: 100%, inset: (bottom: 3pt), stroke: (bottom: 0.6pt + accent),
+  text(size: 10.5pt, weight: "bold", fill: accent, name),
+)
+#let first(items, most) = items.slice(0, calc.min(most, items.len()))
+#let some(names, most) = {
+  let more = names.len() - most
+  first(names, most).map(name => clipped(name, 40)).join(", ") + if more > 0 { " and " + str(more) + " more" }
+}
+
+#let masthead(room) = {
+  grid(
+    columns: (1fr, auto), align: bottom, label-of[Audit of a medical vision-language model],
+    text(size: 8.4pt, fill: grey)[Run #report.run, #report.started.slice(0, 10)],
+  )
+  let name = clipped(model.name, 80)
+  block(above: 9pt, below: 8pt, text(size: if name.len() > 40 { 15pt } else { 23pt }, weight: "bold", name))
+  block(above: 0pt, below: 5pt)[
+    Tested on #several(cohort.images, "image") of #several(cohort.patients, "patient"), from the cohort
+    _#clipped(cohort.name, 40)_. Runtime: #clipped(runtime, 40).
+  ]
+  block(above: 0pt)[
+    #text(fill: grey)[Intended use:]
+    #if plan.intended_use == "" { absent[not stated in the plan.] } else { clipped(plan.intended_use, 70 * room) }
+  ]
+}
+
+#let verdict = {
+  let tone = tones.at(report.verdict)
+  block(above: 10pt, below: 7pt, grid(
+    columns: (140pt, 1fr), align: horizon, inset: (x: 11pt, y: 9pt),
+    fill: (x, _) => if x == 0 { tone } else { wash },
+    align(center, text(fill: white, stack(
+      spacing: 6pt,
+      text(size: 7.6pt, tracking: 0.8pt, weight: "semibold")[VERDICT],
+      text(size: if report.verdict in ("pass", "fail") { 24pt } else { 15pt }, weight: "bold", upper(spaced(report.verdict))),
+    ))),
+    stack(
+      spacing: 7pt,
+      text(size: 11.5pt, weight: "semibold", report.summary.headline),
+      ..if report.criteria != () { (tally(100%),) },
+    ),
+  ))
+}
+
+#let warnings(room) = {
+  set text(size: 9.2pt)
+  if report.licence.research_only {
+    let terms = report.licence.restrictions.map(each => clipped(each, 60 + 30 * room))
+    notice(tone: tones.fail)[*Research-only terms: clinical use may not be allowed.* #terms.join(". ").]
+  }
+  let unchecked = report.metrics.any(each => each.unchecked != ())
+  let lines = (
+    (not report.complete, [*The run is incomplete.* The figures cover only what was answered.]),
+    (report.criteria.any(c => c.example), [*Example limits are in use.* This site has not adopted them, so they cannot give a pass.]),
+    (cohort.patients < report.method.precise_from, [*Only #several(cohort.patients, "patient").* That is too few to rely on any figure.]),
+    (report.attempts != (), [
+      *This is attempt #(report.attempts.len() + 1)* with this model and cohort#if report.changes != () or report.attempts.any(a => a.changes != ()) [, and the plan was amended] (page #page-of(<plan>)).
+    ]),
+    (report.requests.errors > 0, [*#several(report.requests.errors, "request") failed*, and the figures leave them out.]),
+    (unchecked, [*Some figures are unchecked* (marked#judged-mark). A program graded those replies, and no clinician here has confirmed its grading.]),
+    (model.at("on_this_machine", default: none) != none, [
+      *The model ran on a server*, which alone says what it is#if model.at("on_this_machine", default: true) == false [. The images left this machine].
+    ]),
+  ).filter(line => line.first())
+  if lines != () { notice(lines.map(line => line.last()).join(linebreak())) }
+}
+
+#let concerns(room) = {
+  let failed = report.summary.failures != ()
+  let found = if failed { report.summary.failures } else { report.summary.undecided }
+  section(if failed { "Worst failures" } else if found != () { "No failure shown, but these are undecided" } else { "Failures" })
+  if found == () {
+    if report.criteria == () [None can be named, since there were no limits to fail.] else if report.criteria.all(c => c.result == "not_assessed") [None can be named, since no limit was assessed.] else [No limit was broken.]
+  }
+  set par(leading: 0.45em)
+  grid(
+    columns: (13pt, 1fr), row-gutter: 6pt,
+    ..first(found, room).enumerate().map(((place, each)) => (
+      text(weight: "bold", fill: tones.at(if failed { "fail" } else { "inconclusive" }), str(place + 1)),
+      [
+        #text(weight: "semibold", clipped(each.text, 150))#if each.unchecked { judged-mark } \
+        #small[#each.figure #if each.also != () [Also: #some(each.also, calc.min(room, 3)).]]
+      ],
+    )).flatten(),
+  )
+  if found.len() > room {
+    block(above: 6pt, small[And #several(found.len() - room, "other measure"). Every limit is on page #page-of(<criteria>).])
+  }
+}
+
+#let accuracy(room) = if "factuality" in probes and report.clinical != () {
+  let primary = report.clinical.filter(row => row.primary)
+  let rows = first(if primary == () { report.clinical } else { primary }, room)
+  section[Reading the images]
+  let cells(id, finding) = {
+    let each = find("factuality." + id, finding: finding)
+    let limits = if each == none { () } else { limits-on(each) }
+    let tone = if limits == () { accent } else { tones.at(limits.first().result) }
+    (align(right, estimate-of(each)), forest(each, (0, 1), 82pt, limits: limits, tone: tone))
+  }
+  block(above: 0pt, sheet(
+    (1fr, 104pt, 94pt, 106pt, 90pt), inset: 2.4pt,
+    ([Finding], [Found when present], percent-axis(82pt), [Cleared when absent], percent-axis(82pt)),
+    rows.map(row => (clipped(sentence(row.finding), 26), cells("sensitivity", row.finding), cells("specificity", row.finding))),
+  ))
+  let more = report.clinical.len() - rows.len()
+  block(above: 5pt, small[
+    Brackets and bars are 95% intervals#if report.criteria != () [\; the shaded side of a line breaks the limit].
+    #if rows.any(row => ("sensitivity", "specificity").map(id => find("factuality." + id, finding: row.finding)).any(each => each != none and each.imprecise)) [† Under #report.method.precise_from patients.]
+    #if more > 0 [#several(more, "more finding"): page #page-of(<accuracy>).]
+  ])
+}
+
+// Each test that ran, under the worst result of its limits.
+#let glance = if report.probes.len() > 1 and report.criteria != () {
+  section[Every test that ran]
+  set text(size: 9pt)
+  let row(probe) = {
+    let results = report.criteria.filter(c => c.metric.starts-with(probe.id + ".")).map(c => c.result)
+    let worst = ("fail", "inconclusive", "not_assessed", "pass").find(result => result in results)
+    let outcome = if worst == none { text(size: 8pt, absent[no limit set]) } else { badge(worst, size: 5.6pt) }
+    box(height: 12.5pt, width: 100%, stroke: (bottom: 0.35pt + faint), grid(
+      columns: (1fr, auto), rows: 100%, align: horizon, clipped(probe.title, 32), outcome,
+    ))
+  }
+  let columns = report.probes.chunks(calc.ceil(report.probes.len() / 3))
+  block(above: 2pt, grid(columns: (1fr, 1.28fr, 1.22fr), gutter: 12pt, ..columns.map(part => stack(..part.map(row)))))
+}
+
+#let gaps(room) = {
+  section[Not assessed]
+  set text(size: 9.4pt)
+  let skipped = report.not_assessed.filter(each => each.planned)
+  let reasons = skipped.map(each => each.reason).dedup()
+  let lines = first(reasons, room).map(reason => {
+    let titles = skipped.filter(each => each.reason == reason).map(each => each.title)
+    [*#titles.join(", ")*: #clipped(reason, 60 + 20 * room).]
+  })
+  if reasons.len() > room {
+    let rest = skipped.filter(each => each.reason not in first(reasons, room))
+    lines.push[*#rest.map(each => each.title).join(", ")*: see page #page-of(<criteria>).]
+  }
+  let left-out = report.not_assessed.filter(each => not each.planned)
+  if left-out != () { lines.push[*Left out of the plan:* #left-out.map(each => each.title).join(", ").] }
+  let small-groups = figures("fairness.accuracy").filter(each => each.suppressed or each.too_few)
+  let rare = report.clinical.filter(row => cohort.findings.at(row.finding).positive in (none, 0)).map(row => row.finding)
+  let few = rare + small-groups.map(each => each.by.attribute + " " + each.by.group)
+  if few != () { lines.push[*Too few cases:* #some(few, 2 * room).] }
+  let unrecorded = ("age", "sex", "race").filter(name => cohort.groups.at(name, default: (:)).keys().all(group => group == "unknown"))
+  if unrecorded != () { lines.push[*Not recorded for these patients:* #unrecorded.join(", ").] }
+  let unlimited = report.probes.filter(probe => report.criteria.all(c => not c.metric.starts-with(probe.id + ".")))
+  if report.criteria != () and unlimited != () {
+    lines.push[*Outside the verdict:* #several(unlimited.len(), "test") that ran with no limit set.]
+  }
+  if lines == () [Every test ran.] else { lines.join(linebreak()) }
+}
+
+#let decision(room) = {
+  section[Decision]
+  let conditions = first(signature.conditions, room)
+  grid(
+    columns: (150pt, 1fr), column-gutter: 10pt,
+    [
+      #text(size: 12pt, weight: "bold", fill: decision-tone, sentence(signature.meaning)) \
+      #text(size: 9pt)[#clipped(signature.signer, 40), #moment(signature.time)]
+    ],
+    text(size: 9.4pt, {
+      if signature.meaning == "reviewed" [The signer has read this report. That is not an approval. \ ]
+      if signature.meaning.starts-with("approved") and report.verdict != "pass" [*Approved although the verdict is not a pass.* \ ]
+      if conditions == () and signature.meaning.ends-with("conditions") [#absent[No conditions were recorded.] \ ]
+      for (place, each) in conditions.enumerate() [#(place + 1). #clipped(each, 50 * room) \ ]
+      if signature.conditions.len() > room or conditions.any(each => each.len() > 50 * room) [
+        *All #several(signature.conditions.len(), "condition"), in full: page #page-of(<signatures>).* \
+      ]
+      if signature.review_date == none { absent[No review date was set.] } else [Review by *#signature.review_date*.]
+    }),
+  )
+}
+
+#let version-change = if report.comparison != none {
+  let found = report.comparison
+  let outcome = (
+    pass: "no worse than", fail: "worse than", inconclusive: "not shown to be as good as",
+    not_assessed: "compared, with no verdict, with",
+  ).at(found.non_inferiority.result)
+  block(above: 7pt, text(size: 9.4pt)[
+    *Against #clipped(found.first.model.name, 40)* (#found.first.run): #outcome that model#if found.non_inferiority.margin != none [,
+      at a margin of #stated(found.non_inferiority.margin, "rate").trim("%") points#if not found.non_inferiority.prespecified [ that was not set beforehand]]
+    (page #page-of(<runtime>)).
+    #for callout in found.callouts [*#callout.split(". ").first().* ]
+  ])
+}
+
+#let whole(room) = {
+  masthead(room)
+  verdict
+  warnings(room)
+  concerns(room)
+  accuracy(room)
+  version-change
+  if room > 3 { glance }
+  gaps(room)
+  decision(calc.max(room, 3))
+}
+
+// Countersignatures are stamped over these.
+#let boxes = json(bytes(sys.inputs.boxes))
+#let caption = place(bottom + left, dx: 51pt, dy: -110pt, label-of[Countersignatures])
+#let frames = caption + for (x, _, _, y) in boxes.corners {
+  place(bottom + left, dx: x * 1pt, dy: (boxes.height - y) * 1pt, rect(
+    width: boxes.width * 1pt, height: boxes.height * 1pt, outset: -0.6pt,
+    stroke: (thickness: 0.5pt, paint: faint, dash: "dashed"),
+  ))
+}
+
+#page(
+  margin: (top: 40pt, bottom: 124pt), header: none, background: frames, footer-descent: 82pt,
+  footer: grid(columns: (1fr, auto), text(size: 8pt, fill: grey, report.notice), context text(size: 8pt, fill: grey)[1 of #counter(page).final().first()]),
+  layout(size => {
+    let height(room) = measure(whole(room), width: size.width).height
+    let room = (8, 6, 5, 4, 3, 2).find(room => height(room) <= size.height)
+    if room != none { whole(room) } else {
+      // Even the shortest lists are too long, so all of it shrinks.
+      let factor = calc.min(size.height / height(2), 1) * 100%
+      align(center, scale(factor, reflow: true, block(width: size.width, breakable: false, align(left, whole(2)))))
+    }
+  }),
+)

@@ -1,0 +1,170 @@
+// Parts 1 to 4: the criteria, and what was audited, under which plan, on whom.
+#import "figures.typ": *
+
+#let optional(words) = if words != "" { words }
+
+= Result for each criterion <criteria>
+
+#if report.criteria == () [
+  The plan set no limits, so no criterion passes or fails. Every figure in this report is exploratory.
+] else [
+  These limits were locked before the first request, and they alone decide the verdict. Every other
+  figure in this report is exploratory.
+  #let order = ("fail", "inconclusive", "not_assessed", "pass")
+  #sheet(
+    (1fr, 98pt, 48pt, 108pt, 62pt),
+    ([Criterion], [Value (95% interval)], [Limit], percent-axis(96pt), [Result]),
+    inset: 3pt,
+    report.criteria.sorted(key: c => order.position(result => result == c.result)).map(criterion => {
+      let each = find(criterion.metric, ..criterion.by)
+      (
+        [
+          #text(fill: grey)[#criterion.probe:] #criterion.label#if criterion.slice != "" [, #criterion.slice]
+          #if criterion.reason != none [\ #text(size: 7.8pt, fill: grey, style: "italic")[#sentence(criterion.reason).]]
+        ],
+        estimate-of(each),
+        [#limit-words(criterion)#if criterion.example { text(size: 7pt, fill: grey, style: "italic")[\u{a0}ex.] }],
+        if each != none { scaled(each, 96pt, (criterion,)) },
+        badge(criterion.result, size: 6.2pt),
+      )
+    }),
+  )
+  #if report.criteria.any(c => c.example) {
+    small[_ex._ marks an example limit. The published studies set none, and this site has not adopted it.]
+  }
+]
+
+#if report.not_assessed != () [
+  == Not assessed
+  A test that did not run is missing evidence, never a pass.
+  #facts(..report.not_assessed.map(each => each.reason).dedup().map(reason => {
+    let titles = report.not_assessed.filter(each => each.reason == reason).map(each => each.title)
+    if titles.len() == 1 { (titles.first(), sentence(reason) + ".") } else {
+      (several(titles.len(), "test"), [#sentence(reason): #titles.join(", ").])
+    }
+  }))
+]
+
+#if report.cautions + cohort.shortcuts != () [
+  == Cautions
+  #list(..report.cautions, ..cohort.shortcuts.map(each => [#each, so some questions can be passed with no image.]))
+]
+
+= Intended use and the model <model>
+
+#let source = model.at("source", default: (:))
+#let hash(value) = if value != none { mono(value) }
+#facts(
+  ("Intended use", if plan.intended_use == "" { absent[Not stated.] } else { plan.intended_use }),
+  ("Images that it is meant for", optional(plan.scope)),
+  ("Model", model.name),
+  ("Published as", source.at("name", default: none)),
+  ("Revision", hash(source.at("revision", default: none))),
+  ("Adapter", if source.at("adapter", default: none) != none { source.adapter.name }),
+  ("Family", model.at("family", default: none)),
+  ("Hash of the model", hash(model.at("artifact", default: none))),
+  ("With its runtime", hash(model.at("identity", default: none))),
+  ("Licence in its card", if report.licence.card == none { absent[None found.] } else [#report.licence.card #small[(the publisher's claim)]]),
+)
+#if "on_this_machine" in model [
+  The model ran behind a server. Its name is the vendor's claim, and its weights could not be hashed.
+]
+
+== Declared by the site
+#block(sticky: true)[These statements, with any vendor's claims in them, are printed as given. They were not checked.]
+#facts(declared("licence"), declared("regulatory_status"))
+#if report.licence.research_only {
+  notice(tone: tones.fail)[*Research-only terms.* #report.licence.restrictions.join(". "). Read the terms before any clinical use.]
+}
+
+= The locked plan <plan>
+
+#let pairs-of(table, show-value) = if table != (:) { table.pairs().map(((name, value)) => name + " " + show-value(value)).join(", ") }
+#facts(
+  ("Locked", [#moment(report.started), before the first request]),
+  ("Finished", if report.finished == none { strong[Not finished] } else { moment(report.finished) }),
+  ("Primary findings", if plan.primary_findings == () { absent[None named.] } else { plan.primary_findings.join(", ") }),
+  ("Local prevalence", if plan.prevalence == (:) { absent[Not stated.] } else { pairs-of(plan.prevalence, share => stated(share, "rate")) }),
+  ("Criteria", {
+    let examples = report.criteria.filter(c => c.example).len()
+    [#report.criteria.len()#if examples > 0 [, of which #examples #if examples == 1 [is an example] else [are examples]]]
+  }),
+  ("Non-inferiority margin", if plan.margin != none [#stated(plan.margin, "rate").trim("%") percentage points]),
+  ("Tests", [#report.probes.len() ran, of #(report.probes.len() + report.not_assessed.len())]),
+  ("Sample size", [#several(cohort.images, "image") of #several(cohort.patients, "patient"). A test that used fewer says so.]),
+)
+
+== Earlier attempts and amendments
+#let changes(all) = {
+  all.slice(0, calc.min(all.len(), 10)).map(change => clipped(change.replace("->", "→"), 200)).join(linebreak())
+  if all.len() > 10 [\ And #(all.len() - 10) more, in report.json.]
+}
+#if report.attempts == () [
+  This vault holds no earlier run of this model on this cohort.
+] else [
+  #block(sticky: true)[Auditing again until it passes would overstate a model, so every attempt is listed.]
+  #let this = (run: report.run, started: report.started, complete: report.complete, verdict: report.verdict, changes: report.changes, amendment: plan.amendment)
+  #sheet(
+    (62pt, 92pt, 72pt, 1fr), ([Run], [Started], [Verdict], [Change of plan]), lefts: 4,
+    (..report.attempts, this).map(attempt => (
+      if attempt == this [*#attempt.run* (this)] else { attempt.run },
+      moment(attempt.started),
+      if attempt.complete { badge(attempt.verdict, size: 6.2pt) } else { badge("not_assessed", words: "incomplete", size: 6.2pt) },
+      (if attempt.changes == () { absent[None] } else [
+        #if attempt.amendment == "" { absent[No reason was given.] } else { clipped(attempt.amendment, 1000) } \
+        #text(size: 7.8pt, fill: grey, changes(attempt.changes))
+      ]),
+    )),
+  )
+]
+#let others = report.other_runs_on_cohort.filter(other => other.run not in report.attempts.map(a => a.run))
+#if others != () [
+  Other runs on this cohort: #others.map(other => [#other.run (#if other.same_model [*this model, later*] else { other.model })]).join(", ").
+]
+
+= The cohort <cohort>
+
+#let excluded = cohort.excluded_files.values().sum(default: 0)
+#let step(figure, name) = block(width: 100%, height: 38pt, fill: wash, inset: 6pt, align(center + horizon)[
+  #text(size: 14pt, weight: "bold", grouped(figure)) \ #text(size: 8.6pt, name)
+])
+#let arrow = text(fill: grey, size: 12pt)[→]
+#block(breakable: false, sticky: true, grid(
+  columns: (1fr, auto, 1fr, auto, 1fr), gutter: 8pt, align: horizon,
+  step(excluded, [files left out at intake]), hide(arrow), step(cohort.out_of, [images in the cohort]), arrow,
+  step(cohort.images, [audited, of #several(cohort.patients, "patient")]),
+))
+#facts(
+  ("Name", cohort.name),
+  ("Left out at intake", pairs-of(cohort.excluded_files, files => "(" + grouped(files) + ")")),
+  ("Sampling", if cohort.images < cohort.out_of {
+    if plan.limit == none [Images with no label for the planned findings were left out.] else [A seeded sample that favours rare labels, so it is not at the cohort's prevalence.]
+  } else [Every image in the cohort.]),
+  ("Study dates", [Not shown: the report holds no patient's dates.]),
+  ("Own questions", pairs-of(cohort.questions.pairs().filter(((_, n)) => n > 0).map(((kind, n)) => (spaced(kind).replace("yes no", "yes or no"), n)).to-dict(), n => "(" + grouped(n) + ")")),
+  declared("labelled_by"),
+  declared("training_overlap"),
+)
+
+#if cohort.findings != (:) {
+  heading(level: 2)[Labels, in images]
+  let table-of(findings) = sheet(
+    (1fr, 40pt, 40pt, 44pt), ([Finding], [Present], [Absent], [No label]), inset: 2.8pt,
+    findings.map(((name, n)) => (sentence(name), count(n.positive), count(n.negative), count(n.unlabelled))),
+  )
+  let all = cohort.findings.pairs()
+  let columns = if all.len() > 4 { all.chunks(calc.ceil(all.len() / 2)) } else { (all,) }
+  block(breakable: all.len() > 40, grid(columns: (1fr, 1fr), gutter: 22pt, ..columns.map(table-of)))
+}
+#if cohort.groups != (:) {
+  heading(level: 2)[Patients, with their images in brackets]
+  facts(..cohort.groups.pairs().map(((attribute, images)) => {
+    let patients = cohort.group_patients.at(attribute)
+    let listing = if images.values().all(n => n == none) [
+      #images.keys().join(" · ") \ #absent[The counts are withheld, since they would give away a small group.]
+    ] else {
+      images.pairs().map(((group, n)) => if n == none [#group:~#withheld] else [#group:~*#grouped(patients.at(group))*~(#grouped(n))]).join(" · ")
+    }
+    (sentence(attribute), listing)
+  }))
+}
