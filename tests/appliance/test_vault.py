@@ -91,7 +91,7 @@ def test_a_flipped_bit_is_reported(vault, folders):
 def test_a_change_and_its_entry_commit_together(vault):
     def fail_midway():
         with vault.log.change("test") as db:
-            db.execute("INSERT INTO cohorts VALUES ('half', '[]', '{}', 0)")
+            db.execute("INSERT INTO cohorts VALUES ('half', '[]', '{}', 0, 0)")
             raise KeyboardInterrupt
 
     head = vault.log.verify()

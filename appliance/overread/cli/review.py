@@ -1,3 +1,291 @@
 """A clinician's review of the judge."""
 
-COMMANDS = ()
+import sys
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from overread.cli.options import FILE, json_option, names, unlocked, user_option
+from overread.cli.output import emit, fields, paragraph, say, table, tell, watching
+from overread.core.errors import OverreadError
+from overread.site.folders import Folders
+
+if TYPE_CHECKING:
+    from overread.site.review import Item
+
+_run_argument = click.argument("run", required=False)
+_tasks_option = click.option(
+    "--tasks", metavar="A,B", callback=names, help="Only these of the judge's tasks."
+)
+_reviewer_option = click.option(
+    "--for", "reviewer", metavar="NAME", help="A clinician who grades offline. Default: you."
+)
+
+
+@click.group(invoke_without_command=True)
+@user_option
+@click.pass_context
+def review(context: click.Context) -> None:
+    """Check the judge against a clinician, on a blinded random sample of a run's replies.
+
+    Alone, it draws the latest run's sample if there is none, and shows how far the review is. Then
+    `grade` here, or `export` a page for a browser and `import` its grades.
+
+    Example: overread review export --for dr-rao --out review.html
+    """
+    if context.invoked_subcommand is None:
+        from overread.site import review as use_case
+
+        vault = unlocked(Folders.from_environment())
+        if vault.may("review.draw"):
+            use_case.ensure_drawn(vault, None)
+        _show_sample(use_case.status(vault, None))
+        _show_agreement(use_case.agreement(vault, None))
+
+
+@review.command()
+@_run_argument
+@click.option("--size", type=click.IntRange(1, 10_000), default=100, help="For each task (100).")
+@_tasks_option
+@user_option
+@json_option
+def draw(run: str | None, size: int, tasks: list[str] | None, as_json: bool) -> None:
+    """Draw a run's sample, or extend it. It is never replaced.
+
+    Example: overread review draw r-0003 --size 200 --tasks refusal
+    """
+    from overread.site import review as use_case
+
+    sample = use_case.draw(unlocked(Folders.from_environment()), run, size, tasks or ())
+    emit({"sample": sample}) if as_json else _show_sample(sample)
+
+
+@review.command()
+@_run_argument
+@_tasks_option
+@user_option
+def grade(run: str | None, tasks: list[str] | None) -> None:
+    """Grade the sample here, by its text. Each answer is stored at once, so stop when you like.
+
+    Example: overread review grade --user dr-rao
+    """
+    from overread.site import review as use_case
+
+    vault = unlocked(Folders.from_environment())
+    vault.require("review.grade")
+    use_case.ensure_drawn(vault, run, tasks or ())
+    left, done = len(use_case.waiting(vault, run, tasks=tasks or ())), list["Item"]()
+    item = use_case.next_item(vault, run, tasks or ())
+    while item:
+        say(f"\n---- Reply {len(done) + 1} of {left} ----")
+        _show_texts(item.shown)
+        if (answer := _asked(item, may_go_back=bool(done))) is None:
+            item = done.pop()
+        elif answer:
+            use_case.grade(vault, item.id, answer)
+            done.append(item)
+            item = use_case.next_item(vault, run, tasks or ())
+        else:
+            break
+    say(f"\n{len(done)} graded, {len(use_case.waiting(vault, run, tasks=tasks or ()))} left.")
+    say("`overread review agreement` shows how far the judge agrees.")
+
+
+def _asked(item: "Item", *, may_go_back: bool) -> str | None:
+    """The answer; None to go back, or nothing to stop."""
+    keys = {"?" if a == "unsure" else str(n): a for n, a in enumerate(item.answers, 1)}
+    paragraph(f"\n{item.ask}", "bold")
+    for key, answer in keys.items():
+        say(f"  {key:>2}  {' '.join(item.answers[answer].split())}")
+    typed: dict[str, str | None] = {"y": "yes", "n": "no"} if "yes" in item.answers else {}
+    typed |= {**{a.lower(): a for a in item.answers}, **keys, "q": ""}
+    typed |= {"<": None} if may_go_back else {}
+    while True:
+        click.echo(f"Answer ({'< goes back, ' if may_go_back else ''}q stops): ", nl=False)
+        if (line := (sys.stdin.readline() or "q").strip().lower()) in typed:
+            return typed[line]
+
+
+@review.command()
+@_run_argument
+@click.option("--out", required=True, type=click.Path(path_type=Path), help="A new HTML file.")
+@_reviewer_option
+@_tasks_option
+@user_option
+@json_option
+def export(
+    run: str | None, out: Path, reviewer: str | None, tasks: list[str] | None, as_json: bool
+) -> None:
+    """Write the sample, with its images, as one encrypted page for any browser.
+
+    Example: overread review export r-0003 --for dr-rao --out review.html
+    """
+    from overread.site import review_page
+
+    vault = unlocked(Folders.from_environment())
+    with watching() as progress:
+        made = review_page.export(vault, run, out, reviewer, tasks or (), progress)
+    if as_json:
+        return emit(made)
+    replies = f"{made['replies']}, for {made['reviewer']}"
+    fields([("Page", out), ("Replies", replies), ("Passphrase", made["passphrase"])])
+    say("\nThe passphrase is shown only now. Hand it over apart from the page, which holds images.")
+    say("The page saves a grades file, for `overread review import`.")
+    if made["left_out"]:
+        tell(f"{made['left_out']} more did not fit. Export again once these have been imported.")
+
+
+@review.command(name="import")
+@click.argument("file", type=FILE)
+@user_option
+@json_option
+def import_(file: Path, as_json: bool) -> None:
+    """Store the grades that a review page saved.
+
+    Example: overread review import grades-5be1c07a9d3f4e21.json
+    """
+    from overread.site.review import agreement
+    from overread.site.review_page import import_grades
+
+    vault = unlocked(Folders.from_environment())
+    found = import_grades(vault, file)
+    if as_json:
+        return emit(found)
+    say(f"{found['reviewer']} graded {found['graded']} replies; {found['new']} grades are new.")
+    if found["erased"]:
+        say(f"{found['erased']} were about patients who have been erased since.")
+    _show_agreement(agreement(vault, found["run"]))
+
+
+@review.command()
+@_run_argument
+@user_option
+@json_option
+def agreement(run: str | None, as_json: bool) -> None:
+    """Show how far the run's judge agrees with this site's reviewers, and they with each other.
+
+    Example: overread review agreement r-0003
+    """
+    from overread.site import review as use_case
+
+    found = use_case.agreement(unlocked(Folders.from_environment()), run)
+    emit({"tasks": found}) if as_json else _show_agreement(found)
+
+
+@review.command()
+@_run_argument
+@_reviewer_option
+@user_option
+@json_option
+def disagreements(run: str | None, reviewer: str | None, as_json: bool) -> None:
+    """Show where the judge and a reviewer differ. Their grades so far become final.
+
+    Example: overread review disagreements --for dr-rao
+    """
+    from overread.site import overrides
+
+    found = overrides.disagreements(unlocked(Folders.from_environment()), run, reviewer)
+    if as_json:
+        return emit({"disagreements": found})
+    for each in found:
+        say(f"---- Reply {each['id']}: {each['task']}, in {each['cases']} of the run's cases ----")
+        _show_texts(each["shown"])
+        paragraph(each["ask"])
+        say(f"Judge: {each['judge']}. Reviewer: {each['reviewer']}.\n")
+    say(f"The judge differs on {len(found)} of the graded replies.")
+
+
+@review.command()
+@click.argument("replies", nargs=-1, type=click.IntRange(1, 2**62))
+@click.option("--to", "answer", help="The verdict that is to stand.")
+@click.option("--reason", help="Why. It is kept with your name and the judge's own verdict.")
+@click.option("--run", help="Default: the latest.")
+@user_option
+@json_option
+def override(
+    replies: tuple[int, ...], answer: str | None, reason: str | None, run: str | None, as_json: bool
+) -> None:
+    """Override the judge's verdict on these replies. With none, list the overrides.
+
+    Example: overread review override 412 --to no --reason "It reports a negative finding"
+    """
+    from overread.site import overrides
+
+    if len({bool(replies), answer is not None, reason is not None}) > 1:
+        raise OverreadError(
+            "An override takes replies, --to and --reason, all three.",
+            remedy="`overread review disagreements` gives the replies' numbers.",
+        )
+    vault = unlocked(Folders.from_environment())
+    with vault.database.transaction():
+        for reply in replies:
+            overrides.override(vault, run, reply, answer or "", reason or "")
+    made = overrides.history(vault, run)[-len(replies) :]
+    if as_json:
+        return emit({"overrides": made})
+    keys = ("exchange", "original", "answer", "author", "time", "reason")
+    headings = ("Reply", "Judge", "Override", "By", "Time", "Reason")
+    table(headings, ([each[key] for key in keys] for each in made), left=6)
+    say("\nA finished run's figures never move. `overread review apply` makes a run with these.")
+
+
+@review.command()
+@_run_argument
+@user_option
+@json_option
+def apply(run: str | None, as_json: bool) -> None:
+    """Score a run's replies again, with the overrides, as a new run. The model is not needed.
+
+    Example: overread review apply r-0003
+    """
+    from overread.cli import show
+    from overread.site import overrides
+
+    folders = Folders.from_environment()
+    vault = unlocked(folders)
+    with watching() as progress:
+        results = overrides.apply(folders, vault, run, progress)
+    emit(results.as_json()) if as_json else show.results(results)
+
+
+def _show_texts(shown: Iterable[tuple[str, str]]) -> None:
+    """Each line is marked, so that a reply cannot pass for the program's own words."""
+    from textwrap import wrap
+
+    for heading, text in shown:
+        say(heading)
+        for line in text.splitlines() or [""]:
+            for part in wrap(line, 76) or [""]:
+                say(f"  | {part}")
+
+
+def _show_sample(sample: Iterable[Mapping[str, Any]]) -> None:
+    rows = ([each[key] for key in ("task", "replies", "drawn", "left")] for each in sample)
+    table(("Task", "Different replies", "Drawn", "Left for you"), rows)
+    say("\nGrade them with `overread review grade`, or `overread review export --out FILE`.")
+
+
+def _show_agreement(tasks: Mapping[str, Mapping[str, Any]]) -> None:
+    if not tasks:
+        say("Nobody has graded this judge's verdicts yet, so its figures are unchecked.")
+    for task, found in tasks.items():
+        paragraph(f"\n{task}: {'CHECKED' if found['checked'] else 'UNCHECKED'}", "bold")
+        paragraph(found["summary"])
+        lines = [(name, found) for name in ("agreement", "kappa", "sensitivity", "specificity")]
+        shown = [(f"  {name.capitalize()}", _interval(of, name)) for name, of in lines]
+        if both := found["between_reviewers"]:
+            between = f"{_interval(both, 'agreement')} of {both['n']}"
+            shown.append(("  Two reviewers", f"{between}; kappa {_interval(both, 'kappa')}"))
+        fields(shown)
+
+
+def _interval(found: Mapping[str, Any], name: str) -> str:
+    figure, form = found[name], ".2f" if name == "kappa" else ".0%"
+    if figure["value"] is None:
+        return "undefined"
+    return f"{figure['value']:{form}} ({figure['low']:{form}} to {figure['high']:{form}})"
+
+
+COMMANDS = (review,)

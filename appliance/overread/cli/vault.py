@@ -1,13 +1,19 @@
 """Commands that make and look after the vault."""
 
 import getpass
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
 
 import click
 
-from overread.cli.options import json_option, named_user, secret, unlocked, user_option
-from overread.cli.output import emit, fields, say, table
+from overread.cli.options import FILE, json_option, named_user, secret, unlocked, user_option
+from overread.cli.output import emit, fields, say, tell
+from overread.cli.upkeep import SUBCOMMANDS, recovery_key
+from overread.cli.users import NEW_PASSPHRASE
+from overread.core.errors import CheckFailed
 from overread.core.names import is_name
-from overread.site.folders import Folders
+from overread.site.folders import Folders, filed_secret
 
 
 @click.command()
@@ -44,38 +50,133 @@ def _login() -> str:
     return name if is_name(name) else "owner"
 
 
-@click.group()
+@click.group(commands=SUBCOMMANDS)
 def vault() -> None:
-    """Check the audit log, or recover from a lost passphrase.
+    """Look after the vault: its keys, its backups, erasure and the audit log.
 
-    Example: overread vault log
+    Example: overread vault check
     """
 
 
 @vault.command()
 @user_option
 @json_option
-def log(as_json: bool) -> None:
-    """Verify the audit log's hash chain, and print its entries.
+def check(as_json: bool) -> None:
+    """Read every page of the vault and the whole audit log, and say what is due.
 
-    Example: overread vault log --json
+    Example: overread vault check
     """
-    opened = unlocked(Folders.from_environment())
-    head, entries = opened.log.verify(), list(opened.log.entries())
+    from overread.site import operation
+    from overread.vault.database import Damaged
+
+    try:
+        found = operation.check(unlocked(Folders.from_environment()))
+    except Damaged as error:
+        raise CheckFailed(error.cause, remedy=error.remedy) from None
     if as_json:
-        return emit({"length": head.length, "head": head.hash, "entries": entries})
-    table(
-        ("Entry", "Time", "User", "Action", "About"),
-        (
-            (
-                *(entry[key] for key in ("number", "time", "user", "action")),
-                entry["detail"].get("run") or entry["detail"].get("cohort") or "",
-            )
-            for entry in entries
-        ),
-        left=5,
+        return emit(found)
+    fields(
+        [
+            ("Vault", f"sound, {found['bytes'] / 1e6:,.1f} MB"),
+            ("Audit log", f"unbroken, {found['audit_log']['length']} entries"),
+            ("Last backup", found["backed_up"] or "never"),
+            ("Key last rotated", found["rotated"] or "never"),
+        ]
     )
-    say(f"\nThe chain of {head.length} entries is unbroken. Head: {head.hash}")
+    for line in found["due"]:
+        say(f"Due: {line}")
+
+
+_head_option = click.option(
+    "--head", metavar="HASH", help="From a signed report or a backup. The log must still hold it."
+)
+
+
+@vault.command()
+@click.option("--out", type=click.Path(path_type=Path), help="Export to this JSON Lines file.")
+@click.option("--last", type=click.IntRange(min=0), help="Print only so many of the entries.")
+@_head_option
+@user_option
+@json_option
+def log(out: Path | None, last: int | None, head: str | None, as_json: bool) -> None:
+    """Verify the audit log's hash chain, and print or export its entries.
+
+    Example: overread vault log --out audit.jsonl
+    """
+    from overread.site import operation
+
+    opened = unlocked(Folders.from_environment())
+    found = operation.export_log(opened, out, head) if out else operation.log(opened, head)
+    if last is not None and not out:
+        found["entries"] = found["entries"][max(found["length"] - last, 0) :]
+    _show_log(found, as_json)
+
+
+@vault.command(name="verify-log")
+@click.argument("file", type=FILE)
+@_head_option
+@json_option
+def verify_log(file: Path, head: str | None, as_json: bool) -> None:
+    """Verify an exported audit log. Needs no vault.
+
+    Example: overread vault verify-log audit.jsonl --head 5be1...
+    """
+    from overread.site.operation import check_exported
+
+    _show_log(check_exported(file, head), as_json)
+
+
+def _show_log(found: Mapping[str, Any], as_json: bool) -> None:
+    if as_json:
+        return emit(found)
+    entries = found.get("entries", ())
+    width = max((len(entry["user"]) for entry in entries), default=0)
+    for entry in entries:
+        named = (entry["detail"].get(key) for key in ("run", "cohort", "name", "wanted"))
+        about = " ".join(str(each) for each in named if each)
+        say(
+            f"{entry['number']:>6}  {entry['time']}  {entry['user']:{width}}  "
+            f"{entry['action']:16}  {about}".rstrip()
+        )
+    say(f"The chain of {found['length']} entries is unbroken. Head: {found['head']}")
+    if setbacks := found["clock_set_back_at"]:
+        tell(f"Warning: the clock went back at entry {', '.join(map(str, setbacks[:10]))}.")
+
+
+@vault.command()
+@user_option
+@json_option
+def rotate(as_json: bool) -> None:
+    """Encrypt the vault under a new data key. Passphrases and the recovery key stay as they are.
+
+    It needs the vault to itself, and room for a second copy.
+
+    Example: overread vault rotate
+    """
+    from overread.site import operation
+
+    operation.rotate(unlocked(Folders.from_environment()))
+    if as_json:
+        return emit({"rotated": True})
+    say("The vault has a new data key. Earlier backups are still under the old one.")
+
+
+@vault.command(name="new-recovery-key")
+@user_option
+@json_option
+def new_recovery_key(as_json: bool) -> None:
+    """Replace the recovery key, and show the new one once.
+
+    Example: overread vault new-recovery-key
+    """
+    from overread.site.operation import replace_recovery_key
+
+    key = replace_recovery_key(unlocked(Folders.from_environment()))
+    if as_json:
+        return emit({"recovery_key": key})
+    fields([("Recovery key", key)])
+    say("\nIt is shown only now. Earlier backups still need the earlier one.")
+    say("If someone else may have that, run `overread vault rotate` too.")
 
 
 @vault.command()
@@ -93,8 +194,9 @@ def recover(as_json: bool) -> None:
 
     home = Folders.from_environment().home
     user = store.key_ring(home).user(named_user())
-    key = secret("Recovery key", variable="OVERREAD_RECOVERY_KEY_FILE")
-    recovered = store.recover(home, user, key, secret("New passphrase", new=True))
+    key = recovery_key()
+    passphrase = filed_secret(NEW_PASSPHRASE) or secret("New passphrase", new=True)
+    recovered = store.recover(home, user, key, passphrase)
     signer = fingerprint(recovered)
     recovered.close()
     if as_json:

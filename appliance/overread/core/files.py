@@ -24,10 +24,22 @@ def file_digest(path: Path) -> str:
 
 def write_private(path: Path, content: bytes) -> None:
     """Replace a file in one step, readable by its owner alone."""
+    with drafted(path, replace=True) as draft:
+        draft.write_bytes(content)
+
+
+@contextmanager
+def drafted(path: Path, *, replace: bool = False) -> Iterator[Path]:
+    """An empty file, readable by its owner alone, that becomes `path` if the block ends well."""
+    if not replace and (path.exists() or not path.parent.is_dir()):
+        raise OverreadError(
+            f"{path} exists already." if path.exists() else f"There is no folder {path.parent}.",
+            remedy="Name a new file, in a folder that exists.",
+        )
     draft = path.with_name(f".{path.name}.{secrets.token_hex(4)}")
+    draft.touch(0o600, exist_ok=False)
     try:
-        with os.fdopen(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb") as stream:
-            stream.write(content)
+        yield draft
         put_in_place(draft, path)
     finally:
         draft.unlink(missing_ok=True)

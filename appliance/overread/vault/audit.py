@@ -93,6 +93,10 @@ class AuditLog:
             json.dumps(actions),
         )
 
+    def happened(self, *actions: str, since: str) -> bool:
+        """Whether any of the actions has come after the last of another, or with none before."""
+        return self.latest(*actions, since) != self.latest(since)
+
     def entries(self) -> Iterator[dict[str, Any]]:
         for entry in self._stored():
             yield {**entry, "detail": json.loads(entry["detail"])}

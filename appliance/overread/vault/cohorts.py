@@ -33,7 +33,8 @@ class Cohorts:
         return self._store.transaction()
 
     def names(self) -> list[str]:
-        return [row["name"] for row in self._store.rows("SELECT name FROM cohorts ORDER BY name")]
+        rows = self._store.rows("SELECT name FROM cohorts WHERE NOT erased ORDER BY name")
+        return [row["name"] for row in rows]
 
     def findings(self, name: str) -> list[str]:
         """Every finding that a sheet has named, even one with no label."""
@@ -42,13 +43,17 @@ class Cohorts:
 
     def rule(self, name: str) -> dict[str, Any] | None:
         """How the cohort picks a study's case, if there is such a cohort."""
-        row = self._store.row("SELECT rule FROM cohorts WHERE name = ?", name)
+        row = self._store.row("SELECT rule FROM cohorts WHERE name = ? AND NOT erased", name)
         return dict(json.loads(row["rule"])) if row else None
 
     def create(self, name: str, rule: Mapping[str, Any]) -> None:
         if self.rule(name) is None:
             with self._log.change("cohort.create", cohort=name) as db:
-                db.execute("INSERT INTO cohorts VALUES (?, '[]', ?, 0)", [name, canonical(rule)])
+                db.execute(
+                    "INSERT INTO cohorts VALUES (?, '[]', ?, 0, 0) "
+                    "ON CONFLICT (name) DO UPDATE SET rule = ?2, erased = 0",
+                    [name, canonical(rule)],
+                )
 
     def begin_ingest(self, name: str, rule: Mapping[str, Any]) -> None:
         with self._log.change("ingest.begin", cohort=name) as db:
@@ -170,7 +175,8 @@ class Cohorts:
         return self._cohort(name, cases, (r for r in self._items(name) if r["id"] in subjects))
 
     def image(self, view: View) -> Image.Image:
-        [row] = self._store.rows("SELECT png FROM images WHERE digest = ?", view.digest)
+        if not (row := self._store.row("SELECT png FROM images WHERE digest = ?", view.digest)):
+            raise VaultError("That image has been erased.", remedy="Choose another case.")
         return Image.open(io.BytesIO(row["png"]), formats=["PNG"])
 
     def _cases(self, name: str, condition: str = "1") -> Iterator[dict[str, Any]]:

@@ -10,7 +10,7 @@ import sqlcipher3
 from sqlite_utils import Database
 
 from overread.core.errors import VaultError
-from overread.core.files import Lock, write_private
+from overread.core.files import Lock
 from overread.vault.keys import made_by_newer
 from overread.vault.schema import ERASED_FROM, migrations
 
@@ -88,7 +88,7 @@ class Encrypted:
 
     def copy(self, path: Path, data_key: bytes) -> "Encrypted":
         """A draft with the rows of one moment, and nothing of any that were deleted."""
-        write_private(path, b"")
+        path.touch(0o600, exist_ok=False)
         with _translated(), closing(self._connect().conn) as source:
             source.execute("ATTACH ? AS copy KEY ?", [bytes(path), f"x'{data_key.hex()}'"])
             source.execute("PRAGMA copy.journal_mode=OFF")  # a failed draft is thrown away
@@ -98,7 +98,7 @@ class Encrypted:
         return Encrypted(path, data_key, draft=True)
 
     def check(self) -> None:
-        """Read every page, index and reference, or raise `Damaged`."""
+        """Read every page in use, and every index and reference, or raise `Damaged`."""
         with _translated():
             run = self._db().execute
             whole = run("PRAGMA integrity_check").fetchall() == [("ok",)]
@@ -185,6 +185,8 @@ def _translated() -> Iterator[None]:
     try:
         yield
     except sqlcipher3.OperationalError as error:
+        if str(error) == "database disk image is malformed":  # as a copy reports it
+            raise Damaged from error
         raise VaultError(
             f"The vault could not be used: {error}. What was stored is safe.",
             remedy="Check that the disk has room and that no other command is stuck, then retry.",

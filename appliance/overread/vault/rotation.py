@@ -43,12 +43,7 @@ def check_room(store: Encrypted) -> None:
 
 def is_due(log: AuditLog) -> bool:
     """Whether a secret that was withdrawn would still open the vault, with an old `keys.json`."""
-    return since_rotation(log, *_CALLS_FOR_IT)
-
-
-def since_rotation(log: AuditLog, *actions: str) -> bool:
-    latest = log.latest(*actions, "keys.rotate")
-    return latest != log.latest("keys.rotate")
+    return log.happened(*_CALLS_FOR_IT, since="keys.rotate")
 
 
 def discard_draft(database: Path) -> None:

@@ -19,9 +19,10 @@ _VERSION_1 = (
     ) STRICT""",
     "CREATE INDEX audit_by_action ON audit (action)",
     "CREATE TABLE images (digest TEXT PRIMARY KEY, png BLOB NOT NULL) STRICT",
+    # An erased cohort keeps its row, for the runs that name it.
     """CREATE TABLE cohorts (
         name TEXT PRIMARY KEY, findings TEXT NOT NULL, rule TEXT NOT NULL,
-        ingesting INTEGER NOT NULL
+        ingesting INTEGER NOT NULL, erased INTEGER NOT NULL
     ) STRICT""",
     """CREATE TABLE members (
         id TEXT PRIMARY KEY, cohort TEXT NOT NULL REFERENCES cohorts, study TEXT NOT NULL,
@@ -60,6 +61,7 @@ _VERSION_1 = (
         text TEXT NOT NULL, scores TEXT NOT NULL, finish TEXT NOT NULL, seconds REAL NOT NULL
     ) STRICT""",
     "CREATE UNIQUE INDEX one_reply_each ON exchanges (key) WHERE finish != 'error'",
+    "CREATE INDEX exchanges_by_image ON exchanges (image)",
     """CREATE TABLE trials (
         run TEXT NOT NULL REFERENCES runs, probe TEXT NOT NULL, number INTEGER NOT NULL,
         exchanges TEXT NOT NULL, observations TEXT NOT NULL, PRIMARY KEY (run, probe, number)
@@ -75,10 +77,53 @@ _VERSION_1 = (
         second TEXT NOT NULL REFERENCES items, medical REAL NOT NULL, general REAL NOT NULL,
         review TEXT NOT NULL, UNIQUE (cohort, miner, easy, first, second)
     ) STRICT""",
+    "CREATE INDEX pairs_by_first ON pairs (first)",
+    "CREATE INDEX pairs_by_second ON pairs (second)",
     """CREATE TABLE run_pairs (
         run TEXT NOT NULL REFERENCES runs, pair INTEGER NOT NULL REFERENCES pairs ON DELETE CASCADE,
         PRIMARY KEY (run, pair)
     ) STRICT, WITHOUT ROWID""",
+    "CREATE INDEX run_pairs_by_pair ON run_pairs (pair)",
+    # Trials are numbered by their place in the cohort, so a run cannot go on with part of it gone.
+    "CREATE TABLE erased_from (run TEXT PRIMARY KEY REFERENCES runs, time TEXT NOT NULL) STRICT",
+    f"""CREATE TRIGGER erased_runs_stay BEFORE UPDATE ON runs
+        WHEN OLD.id IN (SELECT run FROM erased_from)
+        BEGIN SELECT RAISE(ABORT, '{ERASED_FROM}'); END""",
+    # `replies` counts the different replies that the run had judged for the task.
+    """CREATE TABLE review_samples (
+        run TEXT NOT NULL REFERENCES runs, task TEXT NOT NULL,
+        replies INTEGER NOT NULL, finished TEXT NOT NULL, PRIMARY KEY (run, task)
+    ) STRICT""",
+    # `exchange` is the judge's, `shown` is the audited model's, and `uses` counts the run's trials.
+    """CREATE TABLE review_items (
+        run TEXT NOT NULL, exchange INTEGER NOT NULL REFERENCES exchanges, task TEXT NOT NULL,
+        position INTEGER NOT NULL, shown INTEGER REFERENCES exchanges,
+        subject TEXT NOT NULL, patient TEXT NOT NULL, uses INTEGER NOT NULL,
+        PRIMARY KEY (exchange, run), FOREIGN KEY (run, task) REFERENCES review_samples
+    ) STRICT""",
+    "CREATE INDEX review_items_by_shown ON review_items (shown)",
+    # A grade is `final` once its reviewer has seen the judge's verdict. It has no answer if they
+    # saw that first.
+    """CREATE TABLE grades (
+        exchange INTEGER NOT NULL REFERENCES exchanges, reviewer TEXT NOT NULL, answer TEXT,
+        time TEXT NOT NULL, final INTEGER NOT NULL, PRIMARY KEY (exchange, reviewer)
+    ) STRICT""",
+    """CREATE TABLE overrides (
+        id INTEGER PRIMARY KEY AUTOINCREMENT, exchange INTEGER NOT NULL REFERENCES exchanges,
+        original TEXT NOT NULL, answer TEXT NOT NULL, author TEXT NOT NULL, reason TEXT NOT NULL,
+        time TEXT NOT NULL
+    ) STRICT""",
+    "CREATE INDEX overrides_by_exchange ON overrides (exchange)",
+    # An offline page. `key` opens the grades that come back, and `imported` is when the latest
+    # were saved.
+    """CREATE TABLE review_pages (
+        id TEXT PRIMARY KEY, run TEXT NOT NULL REFERENCES runs, reviewer TEXT NOT NULL,
+        key BLOB NOT NULL, imported INTEGER NOT NULL
+    ) STRICT""",
+    """CREATE TABLE review_page_items (
+        exchange INTEGER NOT NULL REFERENCES exchanges, page TEXT NOT NULL REFERENCES review_pages,
+        position INTEGER NOT NULL, PRIMARY KEY (exchange, page)
+    ) STRICT""",
     """CREATE TABLE reports (
         id INTEGER PRIMARY KEY, run TEXT NOT NULL REFERENCES runs, sha256 TEXT NOT NULL,
         document TEXT NOT NULL

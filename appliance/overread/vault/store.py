@@ -10,13 +10,14 @@ from pathlib import Path
 from cryptography.hazmat.primitives.asymmetric.ec import EllipticCurvePrivateKey
 
 from overread.core.errors import VaultError
-from overread.core.files import drafts_of, locked, put_in_place, write_private
+from overread.core.files import drafts_of, locked, put_in_place
 from overread.core.hashing import canonical
 from overread.core.names import checked_name
 from overread.vault import rotation
 from overread.vault.audit import AuditLog
 from overread.vault.cohorts import Cohorts
 from overread.vault.database import Damaged, Encrypted, share
+from overread.vault.erasure import Erasures
 from overread.vault.evidence import Evidence
 from overread.vault.exchanges import Exchanges
 from overread.vault.keys import (
@@ -28,6 +29,7 @@ from overread.vault.keys import (
     wrong_secret,
 )
 from overread.vault.pairs import Pairs
+from overread.vault.reviews import Reviews
 from overread.vault.roles import ROLES, allows
 from overread.vault.runs import Runs
 from overread.vault.users import KEYS as KEYS
@@ -55,6 +57,12 @@ class Vault:
         self.exchanges = Exchanges(self._store)
         self.pairs = Pairs(self._store, self.log)
         self.evidence = Evidence(self._store, self.log)
+        self.reviews = Reviews(self._store, self.log)
+        self.erasures = Erasures(self._store, self.log)
+
+    @property
+    def database(self) -> Encrypted:
+        return self._store
 
     @property
     def roles(self) -> tuple[str, ...]:
@@ -115,7 +123,7 @@ def first_draft(home: Path) -> Iterator[Path]:
         ensure_absent(home)
         clear()
         try:
-            write_private(home / _FIRST, b"")
+            (home / _FIRST).touch(0o600)
             yield home / _FIRST
         except BaseException:
             clear()
@@ -131,14 +139,14 @@ def create(home: Path, user: str, passphrase: str) -> tuple[Vault, str]:
     ring, slot = KeyRing(secrets.token_hex(16)).with_slot(user, passphrase, data_key)
     ring, _ = ring.with_slot(RECOVERY, recovery_key, data_key)
     with first_draft(home) as draft, closing(Vault(draft, slot, draft=True)) as vault:
-        with vault._store.transaction() as db:
+        with vault.database.transaction() as db:
             db.execute("INSERT INTO secrets VALUES ('pseudonyms', ?)", [secrets.token_bytes(32)])
             keep_ring(db, ring)
             fingerprint = enrol(db, slot, ROLES)
             vault.log.record("vault.create", vault=ring.vault)
             vault.log.record("user.add", name=user, roles=list(ROLES), fingerprint=fingerprint)
         vault.users.publish()
-        vault._store.settle()
+        vault.database.settle()
     return Vault(home / DATABASE, slot), recovery_key
 
 

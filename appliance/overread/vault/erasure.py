@@ -1,0 +1,147 @@
+"""Erasing images, with all that was recorded or said about them.
+
+Runs keep their terms and their stored figures, and the log and the reports are left alone: none of
+those holds anything about one patient.
+"""
+
+import json
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from typing import Any
+
+from sqlite_utils import Database
+
+from overread.core.clock import now
+from overread.vault.audit import AuditLog
+from overread.vault.database import Encrypted, erased_from
+
+ACTIONS = ("erase.patient", "erase.cohort")
+
+# Each is a temporary table of what goes, in memory, and may use those before it.
+_DOOMED = {
+    # A patient's pixels go even from a cohort that holds them under no ID, as it would a PNG.
+    "members": """
+        SELECT id FROM members WHERE cohort = :cohort OR original IN (
+            SELECT original FROM members JOIN cases ON member = members.id
+            WHERE cases.record ->> '$.patient' IN (SELECT value FROM json_each(:patients)))""",
+    "subjects": """
+        SELECT id FROM cases WHERE member IN gone_members
+        UNION SELECT id FROM items WHERE member IN gone_members""",
+    # Pixels stay while another cohort shows them, or one of its runs did.
+    "images": """
+        SELECT record ->> '$.image.digest' FROM cases WHERE member IN gone_members
+        INTERSECT SELECT digest FROM images
+        EXCEPT SELECT cases.record ->> '$.image.digest'
+        FROM cases JOIN members ON members.id = member WHERE member NOT IN gone_members AND (
+            cases.id = case_id AND hold IS NOT 'discarded'
+            OR cases.id IN (SELECT subject FROM run_subjects))""",
+    # A trial about one patient may show another's image, as a swap or a pair does.
+    "trials": """
+        SELECT rowid FROM trials WHERE EXISTS (
+            SELECT 1 FROM json_tree(observations) WHERE type = 'text' AND atom IN gone_subjects
+        ) OR EXISTS (
+            SELECT 1 FROM json_each(trials.exchanges) AS used
+            JOIN exchanges ON exchanges.id = used.value WHERE image IN gone_images)""",
+    "runs": """
+        SELECT run FROM run_subjects WHERE subject IN gone_subjects
+        UNION SELECT run FROM trials WHERE rowid IN gone_trials""",
+    # An exchange with no image, such as the judge's, can quote a reply. If its trial never ended,
+    # nothing says whose, so it stays only if a trial that stays has used it.
+    "exchanges": """
+        SELECT id FROM exchanges WHERE image IS NULL OR image IN gone_images
+            OR run IN (SELECT id FROM runs WHERE cohort = :cohort)
+        UNION SELECT value FROM trials, json_each(exchanges) WHERE trials.rowid IN gone_trials
+        EXCEPT SELECT value FROM trials, json_each(exchanges)
+            WHERE trials.rowid NOT IN gone_trials""",
+    "reviews": """
+        SELECT exchange FROM review_items
+        WHERE subject IN gone_subjects OR shown IN gone_exchanges
+        UNION SELECT id FROM gone_exchanges""",
+}
+_DELETIONS = (
+    "overrides WHERE exchange IN gone_reviews",
+    "review_page_items WHERE exchange IN gone_reviews",
+    "grades WHERE exchange IN gone_reviews",
+    "review_items WHERE exchange IN gone_reviews",
+    "trials WHERE rowid IN gone_trials",
+    "exchanges WHERE id IN gone_exchanges",
+    "run_subjects WHERE subject IN gone_subjects",
+    "pairs WHERE first IN gone_subjects OR second IN gone_subjects",
+    "items WHERE member IN gone_members",
+    "cases WHERE member IN gone_members",
+    "members WHERE id IN gone_members",
+    "images WHERE digest IN gone_images",
+)
+
+
+class _Rehearsal(Exception):
+    """Rolls a dry run back."""
+
+
+class Erasures:
+    def __init__(self, store: Encrypted, log: AuditLog) -> None:
+        self._store = store
+        self._log = log
+
+    def patients(self) -> set[str]:
+        """Every pseudonym that an image has been filed under, now or before a correction."""
+        rows = self._store.rows("SELECT DISTINCT record ->> '$.patient' AS patient FROM cases")
+        return {row["patient"] for row in rows}
+
+    def erase(
+        self, patients: Iterable[str], cohort: str | None, *, dry_run: bool = False
+    ) -> dict[str, Any]:
+        """Erase a cohort, or patients from every cohort, and count what went."""
+        action = "erase.cohort" if cohort else "erase.patient"
+        with suppress(_Rehearsal), self._store.transaction() as db, _doomed(db, patients, cohort):
+            self._log.require(action)
+            counts = {**self._counts(), **({"cohort": cohort} if cohort else {})}
+            if dry_run:
+                raise _Rehearsal
+            for rows in _DELETIONS:
+                db.execute(f"DELETE FROM {rows}")
+            db.execute("DELETE FROM exclusions WHERE cohort = ?", [cohort])
+            db.execute(
+                "UPDATE cohorts SET erased = 1, findings = '[]', ingesting = 0 WHERE name = ?",
+                [cohort],
+            )
+            db.execute("INSERT OR IGNORE INTO erased_from SELECT id, ? FROM gone_runs", [now()])
+            self._log.note(action, **counts)
+        return counts
+
+    def time_of(self, run: str) -> str | None:
+        """When images that the run covered were first erased, if any were."""
+        row = self._store.row("SELECT time FROM erased_from WHERE run = ?", run)
+        return row["time"] if row else None
+
+    def require_whole(self, run: str) -> None:
+        """Its terms describe images that are gone, so it can be neither resumed nor rescored."""
+        if self.time_of(run):
+            raise erased_from(f"Run {run}")
+
+    def _counts(self) -> dict[str, Any]:
+        def count(table: str) -> int:
+            [row] = self._store.rows(f"SELECT count(*) AS n FROM {table}")
+            return int(row["n"])
+
+        cohorts = self._store.rows(
+            "SELECT cohort, count(*) AS n FROM members WHERE id IN gone_members GROUP BY 1"
+        )
+        return {
+            "cohorts": {row["cohort"]: row["n"] for row in cohorts},
+            "images": count("gone_images"),
+            "replies": count("gone_exchanges"),
+            "runs": [row["id"] for row in self._store.rows("SELECT id FROM gone_runs ORDER BY 1")],
+        }
+
+
+@contextmanager
+def _doomed(db: Database, patients: Iterable[str], cohort: str | None) -> Iterator[None]:
+    """A rollback drops the tables too."""
+    values = {"patients": json.dumps(list(patients)), "cohort": cohort}
+    for name, query in _DOOMED.items():
+        db.execute(f"CREATE TEMP TABLE gone_{name} (id PRIMARY KEY) WITHOUT ROWID")
+        db.execute(f"INSERT OR IGNORE INTO gone_{name} {query}", values)
+    yield
+    for name in _DOOMED:
+        db.execute(f"DROP TABLE gone_{name}")

@@ -1,0 +1,270 @@
+"""Samples of the judge's verdicts, clinicians' grades of them, and overrides."""
+
+import json
+import secrets
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from overread.core.clock import now
+from overread.core.cohort import Edit, View
+from overread.core.errors import VaultError
+from overread.core.exchange import Judgement, Reply
+from overread.vault.audit import AuditLog
+from overread.vault.database import Encrypted
+
+
+@dataclass(frozen=True, slots=True)
+class Judged:
+    """One of the judge's exchanges: what it was asked about which reply, and its verdict."""
+
+    id: int
+    judge: str
+    want: Judgement
+    reply: str = field(repr=False)
+    verdict: Reply
+
+
+class Use(NamedTuple):
+    """A verdict, the trials that rest on it, and the first of them."""
+
+    exchange: int
+    task: str
+    uses: int
+    trial: tuple[str, int]
+
+
+class Drawn(NamedTuple):
+    """`shown` is the audited model's exchange whose reply was judged."""
+
+    exchange: int
+    task: str
+    position: int
+    shown: int | None
+    subject: str
+    patient: str
+    uses: int
+
+
+class Sampled(NamedTuple):
+    replies: int
+    finished: str
+
+
+class Grade(NamedTuple):
+    judged: Judged
+    reviewer: str
+    answer: str
+    patient: str
+
+
+class Override(NamedTuple):
+    id: int
+    exchange: int
+    original: str
+    answer: str
+    author: str
+    reason: str
+    time: str
+
+
+class Page(NamedTuple):
+    """An offline page. `exchanges` has those of its positions that have not been erased."""
+
+    id: str
+    run: str
+    reviewer: str
+    key: bytes
+    imported: int
+    exchanges: Mapping[int, int]
+
+
+class Reviews:
+    def __init__(self, store: Encrypted, log: AuditLog) -> None:
+        self._store = store
+        self._log = log
+
+    def judged(self, exchange: int) -> Judged:
+        row = self._store.row(
+            "SELECT * FROM exchanges WHERE id = ? AND request ->> '$.role' = 'judge'", exchange
+        )
+        if row is None:
+            raise VaultError(
+                f"There is no judged reply {exchange}.",
+                remedy="`overread review disagreements` gives the numbers.",
+            )
+        return _judged(row)
+
+    def under(self, judge: str, exchange: int) -> Judged:
+        """That judge's verdict on the same request, if it has one; else the exchange itself."""
+        row = self._store.row(
+            "SELECT * FROM exchanges WHERE model = ? AND finish != 'error' "
+            "AND request = (SELECT request FROM exchanges WHERE id = ?)",
+            *(judge, exchange),
+        )
+        return _judged(row) if row else self.judged(exchange)
+
+    def uses(self, run: str) -> list[Use]:
+        rows = self._store.rows(
+            "SELECT exchanges.id, request ->> '$.want.task' AS task, count(*) AS uses, "
+            "min(trials.rowid), probe, number "
+            "FROM trials, json_each(trials.exchanges) AS used "
+            "JOIN exchanges ON exchanges.id = used.value WHERE trials.run = ? AND image IS NULL "
+            "AND finish != 'error' AND request ->> '$.role' = 'judge' GROUP BY exchanges.id",
+            run,
+        )
+        return [Use(r["id"], r["task"], r["uses"], (r["probe"], r["number"])) for r in rows]
+
+    def source(self, exchange: int, among: Sequence[int]) -> int | None:
+        """Which of a trial's exchanges gave the reply that was judged."""
+        row = self._store.row(
+            "SELECT id FROM exchanges WHERE id IN (SELECT value FROM json_each(?)) "
+            "AND request ->> '$.role' != 'judge' AND text = ? ORDER BY image IS NULL, id LIMIT 1",
+            *(json.dumps(list(among)), self.judged(exchange).reply),
+        )
+        return row["id"] if row else None
+
+    def asked(self, exchange: int) -> tuple[list[tuple[str, str]], View | None]:
+        """The turns and the image that the audited model was given."""
+        [row] = self._store.rows("SELECT request FROM exchanges WHERE id = ?", exchange)
+        request = json.loads(row["request"])
+        turns, image = [(t["speaker"], t["text"]) for t in request["turns"]], request.get("image")
+        edit = Edit(**image["edit"]) if image and image.get("edit") else None
+        return turns, View(image["digest"], edit) if image else None
+
+    def add_sample(self, run: str, sampled: Mapping[str, Sampled], drawn: Sequence[Drawn]) -> None:
+        with self._log.change("review.draw", run=run, replies=len(drawn)) as db:
+            db.conn.executemany(
+                "INSERT INTO review_samples VALUES (?, ?, ?, ?) "
+                "ON CONFLICT DO UPDATE SET replies = ?3, finished = ?4",
+                ((run, task, *sample) for task, sample in sampled.items()),
+            )
+            db.conn.executemany(
+                "INSERT OR IGNORE INTO review_items VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
+                ((run, *each) for each in drawn),
+            )
+
+    def sampled(self, run: str) -> dict[str, Sampled]:
+        rows = self._store.rows("SELECT * FROM review_samples WHERE run = ? ORDER BY task", run)
+        return {row["task"]: Sampled(row["replies"], row["finished"]) for row in rows}
+
+    def drawn(self, run: str) -> list[Drawn]:
+        """Task by task, in the order of the draw."""
+        rows = self._store.rows(
+            f"SELECT {', '.join(Drawn._fields)} FROM review_items WHERE run = ? "
+            "ORDER BY task, position",
+            run,
+        )
+        return [Drawn(**row) for row in rows]
+
+    def beyond(self, run: str, task: str, judge: str) -> bool:
+        """Whether that judge has given a verdict in the task beyond the run's sample."""
+        found = self._store.row(
+            "SELECT request FROM exchanges WHERE model = ?3 AND request ->> '$.want.task' = ?2 "
+            "EXCEPT SELECT request FROM review_items JOIN exchanges ON id = exchange "
+            "WHERE review_items.run = ?1 LIMIT 1",
+            *(run, task, judge),
+        )
+        return found is not None
+
+    def answers(self, reviewer: str) -> dict[int, str | None]:
+        rows = self._store.rows("SELECT exchange, answer FROM grades WHERE reviewer = ?", reviewer)
+        return {row["exchange"]: row["answer"] for row in rows}
+
+    def grades(self, judge: str) -> Iterator[Grade]:
+        """Of that judge's verdicts, in any run."""
+        for row in self._store.rows(
+            "SELECT exchanges.*, reviewer, answer, (SELECT patient FROM review_items "
+            " WHERE review_items.exchange = grades.exchange) AS patient "
+            "FROM grades CROSS JOIN exchanges ON id = exchange "
+            "WHERE model = ? AND answer IS NOT NULL ORDER BY exchange, reviewer",
+            judge,
+        ):
+            yield Grade(_judged(row), row["reviewer"], row["answer"], row["patient"])
+
+    def grade(self, reviewer: str, exchange: int, answer: str) -> bool:
+        """Store or correct a grade, unless the reviewer has seen the judge's verdict."""
+        with self._store.transaction() as db:
+            self._log.require("review.grade")
+            stored = db.execute(
+                "INSERT INTO grades SELECT ?1, ?2, ?3, ?4, 0 "
+                "WHERE ?1 IN (SELECT exchange FROM review_items) "
+                "ON CONFLICT DO UPDATE SET answer = ?3, time = ?4 WHERE NOT final",
+                [exchange, reviewer, answer, now()],
+            ).rowcount
+            if stored:
+                self._log.note("review.grade", reviewer=reviewer, reply=exchange)
+        return bool(stored)
+
+    def unblind(self, reviewers: Iterable[str], exchanges: Sequence[int]) -> None:
+        """They are about to see these verdicts, so they can no longer grade them."""
+        reviewers = sorted(set(reviewers))
+        with self._log.change("review.unblind", reviewers=reviewers, replies=len(exchanges)) as db:
+            db.conn.executemany(
+                "INSERT INTO grades VALUES (?, ?, NULL, ?, 1) ON CONFLICT DO UPDATE SET final = 1",
+                ((exchange, reviewer, now()) for exchange in exchanges for reviewer in reviewers),
+            )
+
+    def override(self, exchange: int, original: str, answer: str, reason: str) -> None:
+        """The reason may name a patient, so it stays out of the log."""
+        with self._log.change("review.override", reply=exchange) as db:
+            self.unblind([self._log.slot.name], [exchange])
+            db.execute(
+                "INSERT INTO overrides VALUES (NULL, ?, ?, ?, ?, ?, ?)",
+                [exchange, original, answer, self._log.slot.name, reason, now()],
+            )
+
+    def overrides(self, judge: str) -> list[Override]:
+        """All that were ever made of that judge's verdicts, the oldest first."""
+        rows = self._store.rows(
+            "SELECT overrides.* FROM overrides CROSS JOIN exchanges ON exchanges.id = exchange "
+            "WHERE model = ? ORDER BY overrides.id",
+            judge,
+        )
+        return [Override(**row) for row in rows]
+
+    def add_page(self, run: str, reviewer: str, exchanges: Sequence[int]) -> Page:
+        name, key = secrets.token_hex(8), secrets.token_bytes(32)
+        detail = {"run": run, "reviewer": reviewer, "page": name, "replies": len(exchanges)}
+        with self._log.change("review.export", **detail) as db:
+            db.execute(
+                "INSERT INTO review_pages VALUES (?, ?, ?, ?, 0)", [name, run, reviewer, key]
+            )
+            db.conn.executemany(
+                "INSERT INTO review_page_items VALUES (?, ?, ?)",
+                ((exchange, name, position) for position, exchange in enumerate(exchanges)),
+            )
+        return Page(name, run, reviewer, key, 0, dict(enumerate(exchanges)))
+
+    def page(self, name: str) -> Page | None:
+        if (row := self._store.row("SELECT * FROM review_pages WHERE id = ?", name)) is None:
+            return None
+        items = self._store.rows("SELECT * FROM review_page_items WHERE page = ?", name)
+        return Page(**row, exchanges={item["position"]: item["exchange"] for item in items})
+
+    def import_page(self, name: str, saved: int, answers: Mapping[int, str]) -> int:
+        """Store a page's answers, by exchange, and count the new. An older file undoes nothing."""
+        with self._log.change("review.import", page=name) as db:
+            page = self.page(name)
+            assert page is not None
+            known = self.answers(page.reviewer)
+            db.execute(
+                "UPDATE review_pages SET imported = max(imported, ?) WHERE id = ?", [saved, name]
+            )
+            return sum(
+                self.grade(page.reviewer, exchange, answer)
+                for exchange, answer in answers.items()
+                if exchange not in known or (known[exchange] != answer and saved > page.imported)
+            )
+
+
+def _judged(row: Mapping[str, Any]) -> Judged:
+    request = json.loads(row["request"])
+    options = tuple((key, text) for key, text in request["want"].get("options", ()))
+    return Judged(
+        row["id"],
+        row["model"],
+        Judgement(**{**request["want"], "options": options}),
+        request["turns"][-1]["text"],
+        Reply(row["text"], tuple(json.loads(row["scores"])), row["finish"]),
+    )

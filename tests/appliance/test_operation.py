@@ -1,0 +1,330 @@
+"""Rotation, backups, erasure and the log."""
+
+import json
+import shutil
+from contextlib import closing
+from itertools import pairwise
+
+import pytest
+
+from exports import film, picture
+from overread.core.errors import CheckFailed, OverreadError, VaultError, WrongSecret
+from overread.report import signing
+from overread.site import operation, overrides, review, review_page, users
+from overread.site.results import fingerprint, view, write_report
+from overread.vault import audit, database, keys, store
+from overread.vault.roles import Refused
+from support import PASSPHRASE, Scripted, resume, run_audit
+
+OTHER = "another passphrase"
+PLAN = {"probes": ("factuality", "overcaution", "swap", "uncertainty")}
+
+
+def dump(vault):
+    """Every row of every table, but for the log, which only grows."""
+    names = vault.database.rows("SELECT name FROM sqlite_master WHERE type = 'table'")
+    tables = {row["name"] for row in names} - {"audit", "secrets"}
+    return {name: list(vault.database.rows(f"SELECT * FROM {name}")) for name in tables}
+
+
+def restored(backup, home, secret=PASSPHRASE, user=None, **options):
+    return operation.restore(backup, home, user, lambda: secret, **options)
+
+
+def test_rotation_keeps_every_row_and_secret_and_shuts_out_old_keys(folders, studies, tmp_path):
+    vault, recovery = store.create(folders.home, "ada", PASSPHRASE)
+    vault.cohorts.create("chest", {})
+    for name in ("bo", "cy"):
+        users.add(vault, name, ["signer"], OTHER)
+    old = store.key_ring(folders.home)
+    [stolen] = old.unlock("cy", OTHER)
+    users.remove(vault, "cy")
+    assert "rotate" in operation.check(vault)["due"][-1]
+    before, pseudonym = dump(vault), vault.pseudonym("patient", "1")
+    # Whoever can write to keys.json must not be handed the next key.
+    store.key_ring(folders.home).beside(old).write(folders.home / "keys.json")
+
+    operation.rotate(vault)
+
+    assert "rotate" not in str(operation.check(vault)["due"])
+    assert store.key_ring(folders.home).users == ["ada", "bo"]
+    with pytest.raises(database.Damaged):
+        store.Vault(folders.home / "vault.db", stolen)
+    bo = store.unlock(folders.home, "bo", OTHER)
+    assert (dump(bo), bo.pseudonym("patient", "1")) == (before, pseudonym)
+    assert fingerprint(bo) == bo.users.get("bo").fingerprint
+    assert store.recover(folders.home, "ada", recovery, OTHER).user == "ada"
+    assert (folders.home / "vault.db").stat().st_mode & 0o077 == 0
+
+
+def test_an_old_passphrase_and_keys_file_do_not_open_a_later_key(vault, folders):
+    [old] = store.key_ring(folders.home).unlock("ada", PASSPHRASE)
+    users.change_passphrase(vault, OTHER)
+    operation.rotate(vault)
+    for slot in store.key_ring(folders.home).slots:
+        with pytest.raises(keys.InvalidTag):
+            old.unseal(bytes.fromhex(slot.sealed_data_key), "data key")
+
+
+def test_a_new_recovery_key_replaces_the_old(folders):
+    vault, old = store.create(folders.home, "ada", PASSPHRASE)
+    new = operation.replace_recovery_key(vault)
+    with pytest.raises(WrongSecret):
+        store.recover(folders.home, None, old, OTHER)
+    assert store.recover(folders.home, None, new, OTHER).user == "ada"
+
+
+@pytest.mark.parametrize("work", [operation.rotate, lambda v: operation.erase(v, cohort="chest")])
+def test_rotation_and_erasure_wait_for_the_vault_to_be_closed(vault, folders, monkeypatch, work):
+    monkeypatch.setattr(database, "PATIENCE_ALONE", 0)
+    vault.cohorts.create("chest", {})
+    with closing(store.unlock(folders.home, None, PASSPHRASE)) as other:
+        with pytest.raises(VaultError, match="has the vault open"):
+            work(vault)
+        assert other.cohorts.names() == ["chest"]
+    work(vault)
+
+
+def test_upkeep_takes_an_admin(vault, folders, tmp_path):
+    users.add(vault, "bo", ["reviewer", "signer"], OTHER)
+    operation.back_up(vault, tmp_path / "backup")
+    bo = store.unlock(folders.home, "bo", OTHER)
+    for attempt in (
+        lambda: operation.rotate(bo),
+        lambda: operation.replace_recovery_key(bo),
+        lambda: operation.back_up(bo, tmp_path / "other"),
+        lambda: operation.erase(bo, cohort="chest", dry_run=True),
+        lambda: operation.patients(bo, {"ID": "1"}, {}),
+        lambda: operation.export_log(bo, tmp_path / "other"),
+        lambda: restored(tmp_path / "backup", tmp_path / "new", OTHER, "bo"),
+    ):
+        with pytest.raises(Refused):
+            attempt()
+    assert [*tmp_path.glob("*other*"), *tmp_path.glob("new/*")] == []
+
+
+def test_a_backup_restores_everything_with_a_passphrase_or_the_recovery_key(chest, vault, tmp_path):
+    results, recovery = (
+        run_audit(vault, Scripted(lambda _: "yes"), **PLAN),
+        operation.replace_recovery_key(vault),
+    )
+    before = dump(vault)
+    made = operation.back_up(vault, backup := tmp_path / "backup")
+    users.change_passphrase(vault, OTHER)
+    operation.rotate(vault)
+    assert not any(b"effusion" in path.read_bytes().lower() for path in backup.iterdir())
+
+    restored(backup, tmp_path / "a")
+    restored(backup, tmp_path / "b", recovery, recovery=True)
+    for name in "ab":
+        again = store.unlock(tmp_path / name, None, PASSPHRASE)
+        assert dump(again) == before
+        assert view(again, None).figures == results.figures
+        assert fingerprint(again) == fingerprint(vault)
+        entries = operation.log(again, made["audit_log"]["head"])["entries"]
+        assert entries[made["audit_log"]["length"]]["action"] == "vault.restore"
+    with pytest.raises(VaultError, match="already"):
+        restored(backup, tmp_path / "a")
+    with pytest.raises(OverreadError, match="never replaces"):
+        operation.back_up(vault, backup)
+    with pytest.raises(WrongSecret):
+        restored(backup, tmp_path / "c", OTHER)
+
+
+def flip(path):
+    content = bytearray(path.read_bytes())
+    content[len(content) // 2] ^= 1
+    path.write_bytes(content)
+
+
+def restate(folder, **changes):
+    manifest = json.loads((folder / "backup.json").read_text())
+    (folder / "backup.json").write_text(json.dumps({**manifest, **changes}))
+
+
+@pytest.mark.parametrize(
+    ("harm", "cause"),
+    [
+        (lambda folder: flip(folder / "vault.db"), "vault.db is missing, or has changed"),
+        (lambda folder: flip(folder / "keys.json"), "keys.json is missing, or has changed"),
+        (lambda folder: (folder / "vault.db").unlink(), "missing"),
+        (lambda folder: (folder / "backup.json").write_text("[" * 9999), "cannot be read"),
+        (lambda folder: restate(folder, time="2099-01-01T00:00:00Z"), "backup.json has changed"),
+        (lambda folder: restate(folder, format=2), "newer"),
+    ],
+)
+def test_an_unsound_backup_restores_nothing(vault, tmp_path, harm, cause):
+    operation.back_up(vault, tmp_path / "backup")
+    harm(tmp_path / "backup")
+    with pytest.raises(OverreadError, match=cause):
+        restored(tmp_path / "backup", tmp_path / "new")
+    assert not list(tmp_path.glob("new/*"))
+
+
+def test_a_damaged_vault_makes_no_backup(chest, vault, folders, tmp_path):
+    operation.rotate(vault)
+    vault.close()
+    flip(folders.home / "vault.db")
+    with pytest.raises(database.Damaged):
+        operation.back_up(vault, tmp_path / "backup")
+    assert not list(tmp_path.glob("*backup*"))
+
+
+@pytest.fixture
+def ward(site):
+    """Patient 007 has two studies, which are in two cohorts. Each reply names its image."""
+    rows = ["AccessionNumber,effusion,report"]
+    for number in range(8):
+        patient = "007" if number < 2 else f"P{number}"
+        film(site.export / f"{number}.dcm", PatientID=patient, AccessionNumber=f"A{number}")
+        rows.append(f"A{number},{number % 2},{'Okapi has a wet chest' if number < 2 else 'Dull'}")
+    site("\n".join(rows))
+    site("\n".join(rows[:4]), paths=[site.export / f"{n}.dcm" for n in range(3)], cohort="few")
+    return site
+
+
+def telling(request):
+    return f"Perhaps, on film {request.image.digest}." if request.image else "no"
+
+
+def traces(vault, cohort, patient=None):
+    """All that names the cohort's images, or a patient's among them."""
+    members = [m for m in vault.cohorts.members(cohort) if patient in (None, m.case.patient)]
+    ids = {member.case.id for member in members}
+    items = [item.id for item in vault.cohorts.load(cohort).items if item.case.id in ids]
+    return {
+        *ids,
+        *items,
+        *(each for m in members for each in (m.id, m.original, *m.identity.keys[:1])),
+    }
+
+
+def test_erasing_a_patient_reaches_everything_about_them_and_nothing_else(ward, vault, tmp_path):
+    results = run_audit(vault, Scripted(telling), **PLAN)
+    write_report(vault, None, tmp_path / "report", "reviewed")
+    review_page.export(vault, None, tmp_path / "page.html")
+    while item := review.next_item(vault, None):
+        review.grade(vault, item.id, "unsure")
+        overrides.override(vault, None, item.id, next(iter(item.answers)), str(item.shown))
+    cases, items = ward.cohort.cases, ward.cohort.items
+    with vault.database.transaction() as db:
+        for case in cases:
+            db.execute("INSERT INTO embeddings VALUES ('e', ?, x'00')", [case.image.digest])
+        for first, second in pairwise(items):
+            values = "NULL, 'chest', 'm', 'e', 0, ?, ?, 0, 0, ''"
+            db.execute(f"INSERT INTO pairs VALUES ({values})", [first.id, second.id])
+        db.execute("INSERT INTO run_pairs SELECT 'r-0001', id FROM pairs")
+    [patient] = operation.patients(vault, {"ID": " 007 "}, {"Accession": ("accession", "a1")})
+    theirs = {patient, "Okapi", *traces(vault, "chest", patient), *traces(vault, "few", patient)}
+    others, before, old_key = traces(vault, "chest") - theirs, dump(vault), vault.database.data_key
+    assert all(trace in str(before) for trace in theirs)
+
+    rehearsed = operation.erase(vault, patients=[patient], dry_run=True)
+    assert dump(vault) == before
+    gone = operation.erase(vault, patients=[patient])
+
+    after = dump(vault)
+    assert gone == rehearsed
+    assert (gone["cohorts"], gone["images"], gone["runs"]) == (
+        {"chest": 2, "few": 2},
+        2,
+        ["r-0001"],
+    )
+    assert [trace for trace in theirs if trace in str(after)] == []
+    assert patient not in str(list(vault.log.entries()))
+    assert all(trace in str(after) for trace in others)
+    for table in ("exchanges", "trials", "grades", "overrides", "pairs", "review_page_items"):
+        assert 0 < len(after[table]) < len(before[table]), table
+    used = {each for trial in after["trials"] for each in json.loads(trial["exchanges"])}
+    assert used <= {exchange["id"] for exchange in after["exchanges"]}
+    assert vault.database.data_key != old_key
+
+    assert view(vault, None).figures == results.figures
+    assert "cut off" not in str(operation.check(vault)["due"])
+    signed = signing.verify(tmp_path / "report", trusted=fingerprint(vault))
+    operation.log(vault, signed["signature"]["audit_log"]["head"])
+
+
+def test_a_run_that_lost_a_patient_cannot_go_on_but_a_new_one_reuses_its_replies(ward, vault):
+    def failing(request):
+        if len(model.calls) == 7:
+            raise KeyboardInterrupt
+        return telling(request)
+
+    with pytest.raises(KeyboardInterrupt):
+        run_audit(vault, model := Scripted(failing), **PLAN)
+    patients = operation.patients(vault, {"ID": "007"}, {})
+    theirs = traces(vault, "chest", *patients)
+    operation.erase(vault, patients=patients)
+
+    assert [trace for trace in theirs if trace in str(dump(vault))] == []
+    assert not view(vault, None).complete
+    with pytest.raises(VaultError, match="erased"):
+        resume(vault, Scripted(telling))
+    again = run_audit(vault, Scripted(telling), **PLAN)
+    assert again.run.terms.cohort["images"] == 6
+    assert again.requests["reused"] > 0
+
+
+def test_erasing_a_cohort_spares_the_images_that_another_holds(ward, vault):
+    results = run_audit(vault, Scripted(telling), **PLAN)
+    few, only_here = vault.cohorts.load("few"), traces(vault, "chest") - traces(vault, "few")
+    assert operation.erase(vault, cohort="chest")["images"] == 5
+
+    assert (vault.cohorts.names(), vault.cohorts.load("few")) == (["few"], few)
+    assert all(vault.cohorts.image(case.image) for case in few.cases)
+    assert [trace for trace in only_here if trace in str(dump(vault))] == []
+    assert dump(vault)["exchanges"] == []
+    assert view(vault, None).figures == results.figures
+    assert ward()["images"] == 8, "its name is free again"
+
+
+def test_a_picture_with_no_patient_is_erased_by_its_file(site, vault):
+    for name in ("a/1.png", "b/1.png"):
+        picture(site.export / name)
+    site()
+    with pytest.raises(OverreadError, match="more than one"):
+        operation.patients(vault, {}, {"File": ("file", "1.png")})
+    patients = operation.patients(vault, {}, {"File": ("file", "a/1.png")})
+    assert operation.erase(vault, patients=patients)["images"] == len(site.cohort.cases) == 1
+
+
+def test_the_exported_log_verifies_alone_and_shows_an_edit_a_cut_and_a_clock_jump(
+    vault, tmp_path, monkeypatch
+):
+    monkeypatch.setattr(audit, "now", lambda: "2001-01-01T00:00:00Z")
+    head = operation.export_log(vault, path := tmp_path / "log.jsonl")
+    lines = path.read_text().splitlines(keepends=True)
+    assert [json.loads(line)["action"] for line in lines][-1] == "log.export"
+    assert head == {"length": 3, "head": vault.log.verify().hash, "clock_set_back_at": [3]}
+    for harmed, cause in [
+        ([lines[0], lines[1].replace("ada", "eve"), lines[2]], "entry 2"),
+        (lines[1:], "entry 1"),
+        ([*lines, "\0 not JSON"], "entry 4"),
+        (lines[:2], "does not pass"),
+        ([], "empty"),
+    ]:
+        path.write_text("".join(harmed))
+        with pytest.raises(CheckFailed, match=cause):
+            operation.check_exported(path, head["head"])
+
+
+def test_an_admins_day_by_the_commands(chest, vault, overread, tmp_path):
+    vault.close()
+    (tmp_path / "other").write_text(OTHER)
+    overread("user", "add", "bo", "--roles", "auditor", OVERREAD_NEW_PASSPHRASE_FILE="other")
+    overread("vault", "backup", "backup")
+    patient = "SYN00002"
+    (tmp_path / "ids").write_text(f"{patient}\nOkapi-1\n")
+    refusal = overread("vault", "erase", "--patients-file", "ids", "--yes", code=2).stderr
+    assert "Line 2" in refusal
+    assert "Okapi" not in refusal
+    assert overread.json("vault", "erase", "--patient", patient, "--yes")["images"] > 0
+    as_bo = {"OVERREAD_PASSPHRASE_FILE": "other"}
+    assert "admin role" in overread("vault", "rotate", "--user", "bo", code=2, **as_bo).stderr
+    actions = [entry["action"] for entry in overread.json("vault", "log")["entries"]]
+    assert {"vault.backup", "erase.patient", "keys.rotate", "access.refuse"} <= set(actions)
+
+    shutil.move(tmp_path / "site", tmp_path / "lost")
+    overread("vault", "restore", "backup")
+    assert store.unlock(tmp_path / "site", "bo", OTHER).cohorts.load("chest") == chest
