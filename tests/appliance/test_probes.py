@@ -23,6 +23,7 @@ from overread.site import audit, selftest
 from overread.site.ingest import ingest
 from overread.studies.edits import shown
 from overread.studies.synthetic import write_cohort
+from probe_manual import page
 from support import FAILURE, Scripted, faithful, figure, plain_judge, play, run_audit
 
 every_probe = pytest.mark.parametrize("probe", probes().values(), ids=probes())
@@ -69,6 +70,11 @@ def test_it_is_sound_whatever_comes_back(probe, setup, vault):
 def test_it_states_itself_and_its_example_limits_are_valid(probe):
     assert all(len(text) > 10 for text in (probe.asks, probe.matters, probe.source))
     catalogue.planned(Plan(criteria=probe.examples))
+
+
+def test_the_manual_quotes_the_probes_own_statements():
+    written = (Path(__file__).parents[2] / "docs" / "probes.md").read_text().split("\n## ")
+    assert {part.strip() for part in written} <= set(map(str.strip, page().split("\n## ")))
 
 
 def test_the_selftest_catches_every_fault_and_spares_the_faithful_reader():
