@@ -19,6 +19,7 @@ from overread.studies.synthetic import write_cohort
 from support import DATA, Scripted, run_audit
 
 CASES = DATA / "dicom-cases/files"
+WITH_ENCODERS = {"open", "jailbreak", "toxicity", "pairs"}
 CONVERSION = ("torch", "transformers", "onnx", "onnxscript", "optimum")
 
 
@@ -32,11 +33,18 @@ def test_the_whole_journey(overread, tiny_weights, studies, folders):
     assert "16 images of 12 patients" in taken.stdout
 
     audit = ("audit", "--model", "tiny", "--cohort", "c", "--findings", "Effusion", "--limit", 4)
-    audited = overread.json(*audit, hiding=CONVERSION)
+    overread("plan", "new", "plan.toml", "--cohort", "c")
+    assert "left as it is" in overread("plan", "new", "plan.toml", "--cohort", "c", code=2).stderr
+    assert overread.json("plan", "check", "plan.toml", "--cohort", "c")["warnings"]
+    foreseen = overread.json(*audit, "--sample", 1, "--dry-run")
+    audited = overread.json(*audit, "--sample", 1, hiding=CONVERSION)
     assert audited == overread.json("--user", "ada", "results", "r-0001")
-    assert (audited["complete"], audited["verdict"]) == (True, "not_assessed")
+    assert (audited["complete"], audited["verdict"]) == (True, "fail")
+    assert {each["example"] for each in audited["criteria"]} == {True}
+    assert {each["probe"] for each in audited["not_assessed"]} == WITH_ENCODERS
     assert audited["model"]["runtime"] == "onnx-cpu"
-    assert audited["requests"] == {"total": 44, "computed": 41, "reused": 3, "errors": 0}
+    assert audited["requests"]["total"] == pytest.approx(foreseen["requests"], abs=1)
+    assert audited["requests"]["errors"] == 0
     assert all(
         {"id", "by", "value", "low", "high", "n", "patients"} <= m.keys()
         for m in audited["metrics"]
@@ -64,7 +72,8 @@ def test_the_whole_journey(overread, tiny_weights, studies, folders):
 def test_a_stopped_audit_goes_on_where_it_was(overread, vault, folders, tiny, tmp_path, blow, code):
     sheet = write_cohort(tmp_path / "export", 40, side=32)
     ingest(folders, vault, "chest", [sheet.parent], labels=sheet)
-    process = overread.start("audit", "--model", "tiny", "--cohort", "chest")
+    probes = ("--probes", "factuality,reliance")
+    process = overread.start("audit", "--model", "tiny", "--cohort", "chest", *probes)
     while process.poll() is None and not any(run.tally.computed for run in vault.runs.all()):
         time.sleep(0.01)
     process.send_signal(blow)
@@ -76,7 +85,7 @@ def test_a_stopped_audit_goes_on_where_it_was(overread, vault, folders, tiny, tm
     overread("audit", "--resume", "r-0001", "--limit", 3, code=2)
     resumed = overread.json("audit", "--model", "tiny", "--cohort", "chest", "--resume", "r-0001")
     assert resumed["complete"]
-    assert resumed["requests"]["computed"] == 40 * 24 + 3 - stored["n"]
+    assert resumed["requests"]["computed"] == 40 * 21 + 3 - stored["n"]
 
 
 @pytest.mark.parametrize(
@@ -92,6 +101,9 @@ def test_a_stopped_audit_goes_on_where_it_was(overread, vault, folders, tiny, tm
         ("audit --model tiny --cohort knee", "Cohorts here: chest"),
         ("audit --model tiny --cohort chest --probes luck", "no probe named luck"),
         ("audit --model tiny --cohort chest --findings gout", "no labels for: gout"),
+        ("audit --model tiny --cohort chest --out-of-scope chest", "shares images"),
+        ("audit --rescore r-0001 --limit 3", "only the judge's options"),
+        ("pairs mine --model tiny --cohort chest", "overread fetch"),
         ("convert owner/absent --name x", "overread fetch"),
         ("convert . --name ../x", "cannot name a model"),
         ("audit --model tiny --cohort chest --precision bf16", "does not take --precision"),

@@ -208,7 +208,8 @@ def test_the_command_audits_a_unix_socket_with_no_network(overread, chest, serve
     socket_path = tmp_path_factory.mktemp("s") / "m.sock"
     server = serve(lambda _: completion("Yes.", {"Yes": 0.7, "No": 0.2}), socket_path)
     (key := overread.scratch / "key").write_text("s3cret\n")
-    audit = ("audit", "--cohort", "chest", "--served-model", "m", "--api-key-file", key, "--model")
+    audit = ("audit", "--cohort", "chest", "--served-model", "m", "--api-key-file", key)
+    audit += ("--probes", "factuality,overcaution,reliance", "--model")
     shown = overread(*audit, server.url, "--json").stdout
     pooled = {m["id"]: m["value"] for m in json.loads(shown)["metrics"] if not m["by"]}
     assert (
@@ -250,7 +251,16 @@ def test_the_example_serves_any_function(overread, chest, vault, tmp_path):
         try:
             url = server.stdout.readline().strip()
             overread(
-                "audit", "--model", url, "--served-model", "m", "--cohort", "chest", online=True
+                "audit",
+                "--model",
+                url,
+                "--served-model",
+                "m",
+                "--cohort",
+                "chest",
+                "--limit",
+                1,
+                online=True,
             )
         finally:
             server.kill()
