@@ -1,44 +1,190 @@
-"""The application: its keys, its way in, and its crash handler."""
+"""The application: its keys, its palette, its lock and its crash handler."""
 
-from collections.abc import Iterable
+import time
+from collections.abc import Callable, Iterable, Sequence
+from functools import partial
 from typing import Any, ClassVar
 
+from rich.text import Text
+from textual import events
 from textual.app import App, SystemCommand
 from textual.binding import Binding, BindingType
+from textual.filter import LineFilter, NoColor
 from textual.screen import Screen
+from textual.theme import BUILTIN_THEMES
 from textual.worker import WorkerFailed
 
 from overread.core.errors import CRASHED, OverreadError
-from overread.core.text import crash_summary
+from overread.core.text import crash_summary, printable
 from overread.site.folders import Folders
 from overread.vault.store import Vault
-from overread_tui.screens.runs import RunsScreen
-from overread_tui.screens.unlock import UnlockScreen
-from overread_tui.widgets import safe_text
+from overread_tui.looks import THEMES, AsciiOnly, Terminal
+from overread_tui.screens.dialogs import Confirm
+from overread_tui.screens.help import Help
+from overread_tui.screens.home import Home
+from overread_tui.screens.page import Page
+from overread_tui.screens.unlock import Gate, Unlock, Welcome
+from overread_tui.session import Session
+from overread_tui.widgets.picture import Picture
+
+IDLE_SECONDS = 600
 
 
 class OverreadApp(App[None]):
+    """With a `passphrase` it opens at once. `new` says that there is no vault yet."""
+
     TITLE = "overread"
     CSS_PATH = "app.tcss"
+    HORIZONTAL_BREAKPOINTS = [(0, "-narrow"), (130, "-wide")]  # noqa: RUF012
+    VERTICAL_BREAKPOINTS = [(0, "-short"), (36, "-tall")]  # noqa: RUF012
     BINDINGS: ClassVar[list[BindingType]] = [
-        Binding("ctrl+q", "quit", "Quit", priority=True, tooltip="Leave, and lock the vault."),
-        Binding("q", "quit", "Quit", show=False),
+        Binding("question_mark", "help", "Help", tooltip="This help. F1 works in a field too."),
+        Binding("f1", "help", "Help", show=False, priority=True),
+        Binding("ctrl+p", "command_palette", "Menu", priority=True, tooltip="Search every action."),
+        Binding("ctrl+t", "next_theme", "Theme", show=False, tooltip="Dark, light or 16 colours."),
+        Binding("ctrl+l", "lock", "Lock", show=False, priority=True, tooltip="Lock the vault now."),
+        Binding("ctrl+q", "quit", "Quit", priority=True, tooltip="Leave. An audit goes on."),
     ]
 
-    def __init__(self, folders: Folders, user: str, passphrase: str | None = None) -> None:
+    def __init__(
+        self,
+        folders: Folders,
+        user: str,
+        passphrase: str | None = None,
+        *,
+        new: bool = False,
+        theme: str | None = None,
+        terminal: Terminal | None = None,
+        idle_seconds: float = IDLE_SECONDS,
+    ) -> None:
+        self.terminal = terminal or Terminal()
         super().__init__()
-        self._way_in = UnlockScreen(folders, user, passphrase)
+        self.folders = folders
+        self.session: Session | None = None
+        self._first: Gate | None = (Welcome if new else Unlock)(user, passphrase)
+        self._idle_seconds, self._touched = idle_seconds, time.monotonic()
+        self._own_filters: list[LineFilter] = [AsciiOnly()] * self.terminal.ascii
+        self._own_filters += [NoColor()] * self.no_color
+        self.animation_level = "none"  # it is mostly seen over SSH
+        for known in THEMES:
+            self.register_theme(known)
+        few_colours = self.console.color_system == "standard"
+        self.theme = "terminal" if self.no_color or (few_colours and not theme) else theme or "dark"
+        for built_in in BUILTIN_THEMES:
+            self.unregister_theme(built_in)
 
     def on_mount(self) -> None:
-        self.push_screen(self._way_in, self._unlocked)
+        assert self._first
+        self.push_screen(self._first)
+        self._first = None
+        self.set_interval(min(self._idle_seconds / 4, 1), self._lock_if_idle)
 
-    def _unlocked(self, vault: Vault | None) -> None:
-        if vault:
-            self.push_screen(RunsScreen(vault))
+    def on_unmount(self) -> None:
+        if self.session:
+            self.session.lock()
+
+    def enter(self, vault: Vault, passphrase: str) -> None:
+        """The same user finds everything as it was left. Another starts at home."""
+        self._touched = time.monotonic()
+        while not isinstance(self.screen, Gate):  # its help
+            self.pop_screen()
+        if self.session and self.session.user == vault.user:
+            self.session.unlock(vault, passphrase)
+            self.pop_screen()
+            self._cover_pictures(False)
+            return
+        while len(self.screen_stack) > 1:
+            self.pop_screen()
+        self.session = Session(vault, passphrase)
+        self.push_screen(Home())
+
+    def go_home(self, then: Page | None = None) -> None:
+        if self.inside:
+            while self.screen is not self._home:
+                self.pop_screen()
+            if then:
+                self.push_screen(then)
+
+    @property
+    def inside(self) -> bool:
+        return self.session is not None and not self.session.locked
+
+    async def on_event(self, event: events.Event) -> None:
+        if isinstance(event, events.Key | events.MouseDown | events.MouseScrollDown):
+            self._touched = time.monotonic()
+        await super().on_event(event)
+
+    def action_lock(self, why: str = "") -> None:
+        if self.session and not self.session.locked:
+            self.session.lock()
+            self.clear_notifications()
+            self._cover_pictures(True)
+            self.push_screen(Unlock(self.session.user, why=why))
+
+    def action_help(self) -> None:
+        if isinstance(self.screen, Page):
+            self.push_screen(Help(self.screen))
+
+    def action_next_theme(self) -> None:
+        names = [theme.name for theme in THEMES]
+        self.theme = names[(names.index(self.theme) + 1) % len(names)]
+
+    async def action_quit(self) -> None:
+        """Ask first, if leaving would lose something. Asking twice is an answer."""
+        stack = self.screen_stack
+        losses = [s.at_stake for s in stack if isinstance(s, Page) and s.at_stake]
+        if losses and not (isinstance(self.screen, Confirm) and self.screen.title == "Quit?"):
+            self.push_screen(
+                Confirm("Quit?", losses[0]), lambda sure: self.exit() if sure else None
+            )
+        else:
+            self.exit()
+
+    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool | None:
+        if action == "command_palette":
+            return self.inside and not self.screen.is_modal
+        if action == "next_theme":
+            return not self.no_color
+        return action != "lock" or self.inside
 
     def get_system_commands(self, screen: Screen[Any]) -> Iterable[SystemCommand]:
-        # A screenshot would write what is on the screen to disk, in the clear.
-        return (c for c in super().get_system_commands(screen) if c.title != "Screenshot")
+        """This page's keys, then home's. Textual's own would write a screenshot in the clear."""
+        offered: dict[str, tuple[Binding, Callable[[], object]]] = {}
+        for node, binding, *_ in screen.active_bindings.values():
+            if binding.tooltip and binding.description and binding.action != "command_palette":
+                offered[binding.description] = (
+                    binding,
+                    partial(self.run_action, binding.action, node),
+                )
+        for binding in Home.ANYWHERE:
+            if (home := self._home).check_action(binding.action, ()):
+                does = partial(self._from_home, home, binding.action)
+                offered.setdefault(binding.description, (binding, does))
+        for title, (binding, run) in offered.items():
+            yield SystemCommand(title, binding.tooltip, run)
+
+    def get_line_filters(self) -> Sequence[LineFilter]:
+        return [*super().get_line_filters(), *self._own_filters]
+
+    @property
+    def _home(self) -> Home:
+        return next(screen for screen in self.screen_stack if isinstance(screen, Home))
+
+    async def _from_home(self, home: Home, action: str) -> None:
+        pages = [screen for screen in self.screen_stack if isinstance(screen, Page)]
+        if losses := [page.at_stake for page in pages if page.at_stake]:
+            return pages[-1].say(f"Finish here first. {losses[0]}")
+        self.go_home()
+        await home.run_action(action)
+
+    def _cover_pictures(self, covered: bool) -> None:
+        for screen in self.screen_stack:
+            for picture in screen.query(Picture):
+                picture.cover(covered)
+
+    def _lock_if_idle(self) -> None:
+        if time.monotonic() - self._touched >= self._idle_seconds:
+            self.action_lock("It locked because no key was pressed. Audits go on meanwhile.")
 
     def _handle_exception(self, error: Exception) -> None:
         """Textual would print the error with its local variables, and so patient data."""
@@ -48,4 +194,4 @@ class OverreadApp(App[None]):
             self._exception = error
             self._exception_event.set()
         expected = isinstance(cause, OverreadError) and f"Error: {cause.cause}\n{cause.remedy}"
-        self.panic(safe_text(expected or crash_summary(cause)))
+        self.panic(Text(printable(expected or crash_summary(cause))))

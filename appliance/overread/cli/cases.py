@@ -1,3 +1,154 @@
-"""The cases behind a figure."""
+"""The command that leads from a figure to the cases behind it."""
 
-COMMANDS = ()
+from collections.abc import Sequence
+from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from overread.cli.options import json_option, unlocked, user_option
+from overread.cli.output import emit, fields, say, table, tell
+from overread.core.errors import OverreadError
+from overread.site.folders import Folders
+
+if TYPE_CHECKING:
+    from overread.findings.dossier import Dossier
+    from overread.findings.evidence import Entry
+    from overread.site.evidence import Trail
+
+
+def _tags(_: click.Context, __: click.Parameter, given: Sequence[str]) -> dict[str, str]:
+    pairs = [text.partition("=") for text in given]
+    if not all(tag and level for tag, _, level in pairs):
+        raise click.BadParameter("write it as TAG=LEVEL, such as finding=effusion")
+    return {tag.strip(): level.strip() for tag, _, level in pairs}
+
+
+@click.command()
+@click.argument("metric")
+@click.option("--run", metavar="RUN", help="Default: the latest.")
+@click.option(
+    "--by", multiple=True, callback=_tags, metavar="TAG=LEVEL", help="The figure's slice."
+)
+@click.option(
+    "--where",
+    multiple=True,
+    callback=_tags,
+    metavar="TAG=LEVEL",
+    help="Only these of its cases, such as value=0 or said=no.",
+)
+@click.option("--search", default="", metavar="TEXT", help="Only those with this in any exchange.")
+@click.option("--sort", default="worst", help="worst (default), best, number, case, or a tag.")
+@click.option("--show", type=click.IntRange(min=1), metavar="N", help="One case, whole, by number.")
+@click.option(
+    "--out",
+    type=click.Path(dir_okay=False, path_type=Path),
+    help="With --show: write its images side by side as a PNG, which is not encrypted.",
+)
+@user_option
+@json_option
+def cases(
+    metric: str,
+    run: str | None,
+    by: dict[str, str],
+    where: dict[str, str],
+    search: str,
+    sort: str,
+    show: int | None,
+    out: Path | None,
+    as_json: bool,
+) -> None:
+    """List the cases behind a figure, or show one's prompts and replies. The look is logged.
+
+    Example: overread cases reliance.dangerous --by label=yes --where value=1
+    """
+    from overread.cli.show import wrote_png
+    from overread.findings.evidence import Query
+    from overread.site import evidence
+
+    if out and not show:
+        raise click.UsageError("--out needs --show.")
+    vault = unlocked(Folders.from_environment())
+    trail = evidence.trail(vault, run, metric, by)
+    found = evidence.entries(vault, trail)
+    if erased := trail.erased(found):
+        tell(f"Warning: {erased} of this figure's cases have been erased since the run.")
+    if show is None:
+        evidence.check(found, query := Query(where, search, sort))
+        kept = evidence.narrowed(vault, trail, found, query)
+        if as_json:
+            listing = {"figure": asdict(trail.figure), "erased": erased}
+            return emit({"run": trail.run, **listing, "cases": list(map(_as_json, kept))})
+        return _list(trail, kept, len(found))
+    if show > len(found):
+        raise OverreadError(
+            f"This figure has {len(found)} cases.", remedy="Leave --show out to list their numbers."
+        )
+    looked = evidence.look(vault, trail, found[show - 1])
+    size = out and evidence.write_images(vault, trail, looked, out)
+    if as_json:
+        return emit({"run": trail.run, **_as_json(looked.entry), **_exchanges(looked)})
+    _show(looked)
+    if out and size:
+        wrote_png(out, size)
+
+
+def _as_json(entry: "Entry") -> dict[str, Any]:
+    value = entry.seen.value
+    missing = getattr(value, "value", None)
+    about = {"number": entry.number, "case": entry.case, "patient": entry.patient}
+    return {**about, "value": None if missing else value, "missing": missing, "by": entry.tags}
+
+
+def _exchanges(looked: "Dossier") -> dict[str, Any]:
+    return {
+        "about": dict(looked.about),
+        "exchanges": [
+            {
+                "image": showing.view and asdict(showing.view),
+                "turns": list(map(asdict, step.turns)),
+                "reply": step.reply.text,
+                "finish": step.reply.finish,
+                "probabilities": step.chances,
+                "judge": list(map(asdict, step.rulings)),
+            }
+            for showing in looked.showings
+            for step in showing.steps
+        ],
+    }
+
+
+def _list(trail: "Trail", kept: Sequence["Entry"], total: int) -> None:
+    from overread.findings import words
+    from overread.findings.evidence import facets
+
+    value, interval, *_ = words.cells(trail.metric, trail.figure)
+    say(f"{trail.metric.label} in run {trail.run}: {value} ({interval}). {trail.metric.meaning}\n")
+    if kept:
+        tags = [tag for tag in facets(kept) if tag not in ("value", *trail.figure.by)]
+        rows = ((e.number, e.case, e.value, *(e.tags.get(t, "") for t in tags)) for e in kept)
+        table(("number", "case", "value", *tags), rows, left=3 + len(tags))
+    say(f"\n{len(kept)} of {total} cases. --show NUMBER gives one's prompts and replies.")
+
+
+def _show(looked: "Dossier") -> None:
+    from overread.findings.evidence import tag_name
+
+    tags = [(tag_name(tag), level) for tag, level in looked.entry.tags.items()]
+    fields([*looked.about, ("Value", looked.entry.value), *tags])
+    if not looked.showings:
+        say("\nIts prompts and replies have been erased.")
+    for showing in looked.showings:
+        say(f"\n== {showing.caption}")
+        for step in showing.steps:
+            said = [("Prompt" if t.speaker == "user" else "Model", t.text) for t in step.turns]
+            chances = ", ".join(f"{option} {p:.1%}" for option, p in step.chances.items())
+            said.append((step.heading, chances or step.reply.text))
+            said += [("Judge", ruling.words) for ruling in step.rulings]
+            say()
+            for name, text in said:
+                say(f"{name:8} " + text.replace("\n", "\n" + " " * 9))
+
+
+COMMANDS = (cases,)

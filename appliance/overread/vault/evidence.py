@@ -1,10 +1,98 @@
-"""From a figure to the stored trials and exchanges behind it."""
+"""From a figure to the stored trials and exchanges behind it. Nothing here writes."""
 
+import json
+from collections.abc import Iterable
+from typing import Any, NamedTuple
+
+from overread.core.exchange import Reply
 from overread.vault.audit import AuditLog
 from overread.vault.database import Encrypted
+
+
+class CohortLine(NamedTuple):
+    name: str
+    images: int
+    held: int
+    ingesting: bool
+
+
+class Stored(NamedTuple):
+    """An exchange. `request` is as `Exchanges.add` wrote it."""
+
+    request: dict[str, Any]
+    reply: Reply
+
+
+class Subject(NamedTuple):
+    """What a trial asked about. A case that has no question has no `label`."""
+
+    image: str
+    groups: dict[str, str]
+    label: str
 
 
 class Evidence:
     def __init__(self, store: Encrypted, log: AuditLog) -> None:
         self._store = store
         self._log = log
+
+    def cohorts(self) -> list[CohortLine]:
+        rows = self._store.rows(
+            "SELECT name, count(id) FILTER (WHERE hold IS NULL) AS images, "
+            "count(id) FILTER (WHERE hold != 'discarded') AS held, ingesting FROM cohorts "
+            "LEFT JOIN members ON cohort = name AND picked GROUP BY name ORDER BY name"
+        )
+        return [CohortLine(**row) for row in rows]
+
+    def exchanges(self, ids: Iterable[int]) -> list[Stored]:
+        """In the order given, each once, without any that have been erased."""
+        rows = self._store.rows(
+            "SELECT request, text, scores, finish FROM json_each(?) AS asked "
+            "JOIN exchanges ON exchanges.id = asked.value ORDER BY asked.key",
+            json.dumps(list(dict.fromkeys(ids))),
+        )
+        return [
+            Stored(
+                json.loads(row["request"]),
+                Reply(row["text"], tuple(json.loads(row["scores"])), row["finish"]),
+            )
+            for row in rows
+        ]
+
+    def mentioning(self, ids: Iterable[int], text: str) -> set[int]:
+        """Those of the exchanges whose prompt or reply has the text, in any case."""
+        rows = self._store.rows(
+            "SELECT exchanges.id, text, (SELECT group_concat(turn.value ->> 'text', char(10)) "
+            " FROM json_each(request, '$.turns') AS turn) AS prompt "
+            "FROM json_each(?) AS asked JOIN exchanges ON exchanges.id = asked.value",
+            json.dumps(sorted(set(ids))),
+        )
+        sought = text.casefold()  # SQLite folds only ASCII
+        return {row["id"] for row in rows if sought in f"{row['prompt']}\n{row['text']}".casefold()}
+
+    def subject(self, run: str, subject: str) -> Subject | None:
+        """An item or a case as the run had it, unless it has been erased."""
+        item = self._store.row("SELECT * FROM items WHERE id = ?", subject)
+        case = self._store.row(
+            "SELECT record FROM cases WHERE id = ?2 OR member = ?3 "
+            "ORDER BY EXISTS (SELECT 1 FROM run_subjects WHERE run = ?1 AND subject = id) DESC",
+            *(run, subject, item and item["member"]),
+        )
+        if case is None:
+            return None
+        record, label = json.loads(case["record"]), ""
+        if item:
+            texts = zip(json.loads(item["options"]), json.loads(item["texts"]), strict=False)
+            label = dict(texts).get(item["gold"], item["gold"])
+        return Subject(record["image"]["digest"], record["groups"], label)
+
+    def has_image(self, digest: str) -> bool:
+        return bool(self._store.row("SELECT 1 FROM images WHERE digest = ?", digest))
+
+    def last_begun(self) -> str | None:
+        """The run that was started or resumed last, unless it has finished or been stopped."""
+        row = self._store.row(
+            "SELECT action, detail ->> 'run' AS run FROM audit WHERE action LIKE 'run.%' "
+            "ORDER BY number DESC LIMIT 1"
+        )
+        return row["run"] if row and row["action"] in ("run.start", "run.resume") else None

@@ -1,62 +1,147 @@
-"""Asks for the passphrase."""
+"""The ways in: making the vault on the first run, and unlocking it afterwards."""
 
-from textual import work
+from pathlib import Path
+from typing import ClassVar
+
 from textual.app import ComposeResult
-from textual.containers import Vertical
-from textual.screen import Screen
-from textual.widgets import Footer, Header, Input, Static
+from textual.binding import BindingType
+from textual.widgets import Input, Static
 
-from overread.core.errors import WrongSecret
-from overread.site.folders import Folders
-from overread.vault.store import Vault, unlock
-from overread_tui.widgets import safe_text
+from overread.core.errors import OverreadError
+from overread.site.results import fingerprint
+from overread.vault import store
+from overread.vault.store import Vault
+from overread.vault.users import SHORTEST_PASSPHRASE
+from overread_tui.screens.form import Form, sends
+from overread_tui.session import apart, once
+from overread_tui.widgets.fields import Entry
+from overread_tui.widgets.text import HEADING, KEY, MUTED, STRONG, joined, safe
 
 
-class UnlockScreen(Screen[Vault]):
-    def __init__(self, folders: Folders, user: str, passphrase: str | None) -> None:
-        super().__init__()
-        self._folders = folders
-        self._user = user
-        self._filed = passphrase
+class Gate(Form):
+    """Nothing lies behind it that a key could reach."""
 
-    def compose(self) -> ComposeResult:
-        yield Header()
-        with Vertical(id="unlock"):
-            yield Static(safe_text(f"Passphrase for {self._user}"), classes="note")
-            yield Input(password=True)
-            yield Static(id="problem")
-        yield Footer()
-
-    def on_mount(self) -> None:
-        if self._filed is not None:
-            self._try(self._filed)
-            self._filed = None
+    def offers(self, action: str) -> bool:
+        return action != "back" and super().offers(action)
 
     def on_input_submitted(self, event: Input.Submitted) -> None:
-        self._try(event.value)
+        if event.input is self.query(Input).last():
+            event.prevent_default()
+            self.call_later(self.run_action, "submit")
 
-    def _try(self, passphrase: str) -> None:
-        field = self.query_one(Input)
-        field.clear()
-        field.disabled = True
-        self.query_one("#problem", Static).update("Unlocking...")
-        self._unlock(passphrase)
 
-    # A worker's description is otherwise made of its arguments.
-    @work(thread=True, description="unlock")
-    def _unlock(self, passphrase: str) -> None:
-        try:
-            vault = unlock(self._folders.home, self._user, passphrase)
-        except WrongSecret as error:
-            self.app.call_from_thread(self._refuse, error)
-        else:
-            self.app.call_from_thread(self._enter, vault)
+def unlocked(home: Path, user: str | None, passphrase: str) -> Vault:
+    vault = store.unlock(home, user, passphrase)
+    vault.close()
+    return vault
 
-    def _enter(self, vault: Vault) -> None:
-        self.dismiss(vault)
 
-    def _refuse(self, error: WrongSecret) -> None:
-        self.query_one("#problem", Static).update(safe_text(f"{error.cause} {error.remedy}"))
-        field = self.query_one(Input)
-        field.disabled = False
-        field.focus()
+class Unlock(Gate):
+    TITLE = BUTTON = "Unlock"
+    ABOUT = (
+        "The vault holds every image, label and reply, encrypted. Your passphrase opens it. "
+        "If that is lost, `overread vault recover` sets a new one with the recovery key."
+    )
+    AUTO_FOCUS = ""
+    BINDINGS: ClassVar[list[BindingType]] = [sends("Unlock", "Open the vault.")]
+
+    def __init__(self, user: str, filed: str | None = None, why: str = "") -> None:
+        super().__init__()
+        self._filed = filed
+        self._user = Entry("User", "Your name in this vault.", user)
+        self._secret = Entry("Passphrase", why, secret=True)
+
+    def fields(self) -> ComposeResult:
+        yield Static(safe(f"The vault in {self.folders.home} is locked.", MUTED), classes="intro")
+        yield self._user
+        yield self._secret
+
+    def on_mount(self) -> None:
+        self._secret.control.focus()
+        if self._filed is not None:
+            self.call_after_refresh(self.action_submit)
+
+    @once
+    async def action_submit(self) -> None:
+        passphrase, self._filed = self._filed or self._secret.take(), None
+        self._secret.control.focus()
+        self.say(safe("Unlocking…", MUTED))
+        vault = await apart(unlocked, self.folders.home, self._user.required(), passphrase)
+        self.shell.enter(vault, passphrase)
+
+
+class Welcome(Gate):
+    TITLE = "Welcome"
+    BUTTON = "Create the vault"
+    ABOUT = (
+        "The vault is one encrypted file on this machine. The first user holds every role, and "
+        "gets a key that signs reports. OVERREAD_HOME chooses another folder."
+    )
+    COMMAND = "overread init --user NAME"
+    BINDINGS: ClassVar[list[BindingType]] = [sends("Create", "Make the vault.")]
+
+    def __init__(self, user: str, filed: str | None) -> None:
+        super().__init__()
+        least = f"At least {SHORTEST_PASSPHRASE} characters; several words are better."
+        self._user = Entry("Your name", "It appears in the audit log and on what you sign.", user)
+        self._secret = Entry("Passphrase", least, filed or "", secret=True)
+        self._again = Entry("Once more", "The same passphrase.", filed or "", secret=True)
+
+    def fields(self) -> ComposeResult:
+        intro = (
+            safe("Can this model be trusted on your patients?", HEADING),
+            "overread tests it on your own studies, and nothing leaves this site. Images, labels "
+            f"and replies are kept in an encrypted vault, which will be in {self.folders.home}.",
+        )
+        yield Static(joined(intro), classes="intro")
+        yield from (self._user, self._secret, self._again)
+
+    @once
+    async def action_submit(self) -> None:
+        user, passphrase = self._user.required(), self._secret.take()
+        self._secret.control.focus()
+        if passphrase != self._again.take():
+            raise OverreadError("The two passphrases differ.", remedy="Type both again.")
+        self.say(safe("Creating the vault…", MUTED))
+        vault, key, signer = await apart(_created, self.folders.home, user, passphrase)
+        self.app.switch_screen(RecoveryKey(vault, passphrase, key, signer))
+
+
+def _created(home: Path, user: str, passphrase: str) -> tuple[Vault, str, str]:
+    vault, key = store.create(home, user, passphrase)
+    signer = fingerprint(vault)
+    vault.close()
+    return vault, key, signer
+
+
+class RecoveryKey(Gate):
+    TITLE = "Recovery key"
+    BUTTON = "I have written it down"
+    ABOUT = "The recovery key opens the vault when a passphrase is lost. It is stored nowhere."
+    BINDINGS: ClassVar[list[BindingType]] = [sends("Go on", "Leave the key behind, for good.")]
+
+    def __init__(self, vault: Vault, passphrase: str, key: str, signer: str) -> None:
+        super().__init__()
+        self._way_in, self._key, self._signer = (vault, passphrase), key, signer
+        self._proof = Entry("Its last four", "Type the key's last four characters from your copy.")
+
+    @property
+    def at_stake(self) -> str:
+        return "The recovery key will never be shown again."
+
+    def fields(self) -> ComposeResult:
+        text = (
+            safe("The vault is made. This is its recovery key, shown only now:", STRONG),
+            safe(f"\n    {self._key}\n", KEY),
+            "Write it down, and keep it off this machine. Without it, a lost passphrase loses the "
+            "vault. Give this fingerprint to whoever will verify your reports:",
+            safe(f"\n{self._signer}", MUTED),
+        )
+        yield Static(joined(text), classes="intro")
+        yield self._proof
+
+    @once
+    async def action_submit(self) -> None:
+        if self._proof.text.upper() != self._key[-4:].upper():
+            raise self._proof.refusal("do not match.", self._proof.hint)
+        self.shell.enter(*self._way_in)

@@ -1,0 +1,74 @@
+"""What a site has to work with, read quickly enough for a screen that opens at once."""
+
+import json
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from overread.findings.agreement import agreement_of
+from overread.findings.census import census
+from overread.findings.results import Results
+from overread.site.folders import Folders
+from overread.site.models import DEFAULTS
+from overread.vault.evidence import CohortLine
+from overread.vault.store import Vault
+from overread_models import artifact, hub
+
+
+@dataclass(frozen=True, slots=True)
+class ModelLine:
+    """As its manifest says. Its files are hashed when it is audited, and by `doctor`."""
+
+    name: str
+    runtime: str
+    precision: str
+    parity: dict[str, Any]
+
+
+def models(folders: Folders) -> list[ModelLine]:
+    return list(_converted(folders))
+
+
+def fetched(folders: Folders) -> list[str]:
+    """The hub names of the weights that are here, but for the judge's and the pair encoder's."""
+    root = hub.fetched_folder(folders.models, "any/model").parents[1]
+    found = {f"{path.parent.name}/{path.name}" for path in root.glob("*/[!.]*") if path.is_dir()}
+    return sorted(found - DEFAULTS.keys())
+
+
+def runs(vault: Vault) -> list[dict[str, Any]]:
+    """Lines as `results.overview` gives them, but an incomplete run's figures are not computed."""
+    return [
+        {
+            "run": run.id,
+            "started": run.started,
+            "model": run.terms.model["name"],
+            "cohort": run.terms.cohort["name"],
+            "images": run.terms.cohort["images"],
+            "complete": run.finished is not None,
+            "verdict": Results(run, run.figures or (), agreement_of(vault, run)).verdict,
+        }
+        for run in vault.runs.all()
+    ]
+
+
+def cohorts(vault: Vault) -> list[CohortLine]:
+    names = vault.cohorts.names()  # which leaves out the erased
+    return [line for line in vault.evidence.cohorts() if line.name in names]
+
+
+def cohort(vault: Vault, name: str) -> dict[str, Any]:
+    """Its counts, as `ingest` gives them, and how many files were left out for each reason."""
+    counts = census(vault.cohorts.load(name), vault.cohorts.findings(name))
+    [held] = (line.held for line in cohorts(vault) if line.name == name)
+    return {"cohort": name, **counts, "held": held, "exclusions": vault.cohorts.exclusions(name)}
+
+
+def _converted(folders: Folders) -> Iterator[ModelLine]:
+    for name in artifact.names(folders.models):
+        try:
+            manifest = json.loads((folders.models / name / artifact.MANIFEST).read_bytes())
+            parity = {"result": manifest["parity"]["result"], **manifest["parity"]}
+            yield ModelLine(name, manifest["runtime"], manifest["recipe"]["precision"], parity)
+        except (OSError, ValueError, KeyError, TypeError):
+            yield ModelLine(name, "damaged", "", {"result": "problem"})

@@ -1,0 +1,120 @@
+"""Reading runs: figures, charts and cases, the blind review, pairs and a comparison."""
+
+import pytest
+
+from overread.controls.faults import IgnoresTheImage
+from overread.core.plan import Plan
+from overread.findings import words
+from overread.site import pairs, plans, review
+from overread.site.selftest import audit_control
+from overread_tui.widgets.charts import interval
+from support import Scripted, faithful, run_audit
+
+
+@pytest.mark.parametrize(
+    ("found", "limit", "drawn"),
+    [
+        ((0.3, 0.2, 0.5), 0.8, "··━●━━··┃··"),
+        ((0.7, 0.5, 0.9), 0.8, "·····━━●┃━·"),
+        ((0.8, 0.8, 1.0), 0.8, "········◆━━"),
+        ((None, None, None), 0.1, "·┃·········"),
+    ],
+)
+def test_an_interval_is_drawn_to_scale(found, limit, drawn):
+    assert interval(found, (0, 1), 11, limit=limit).plain == drawn
+
+
+async def test_every_probe_shows_the_figures_of_results_and_leads_to_cases(tui, vault, chest):
+    plan = plans.with_examples(Plan(samples={"default": 4}), chest)
+    results = audit_control(vault, "chest", plan, IgnoresTheImage)
+    charts = {
+        "reliance": "Dangerous 100.0%",
+        "fairness": "Accuracy by group",
+        "noise": "none 0.02 0.05 0.10 0.20",
+        "uncertainty": "perfect calibration",
+    }
+    async with tui() as user:
+        await user.sees("r-0001 ✗ FAIL")
+        await user.press("enter")
+        await user.sees("example limits", "≥ 80%")
+        await user.press("tab", "enter")
+        for probe, [(metric, figure), *_] in words.sections(results):
+            await user.sees(probe.title, charts.get(probe.id, ""))
+            if not figure.by:
+                value, bounds, *_ = words.cells(metric, figure)
+                await user.sees(f"{value} {bounds}")
+            if probe.id == "pairs":
+                await user.press("enter")
+                await user.sees("by worst")
+                await user.press("enter")
+                await user.sees("This case's image", "The other image", "▀")
+                await user.press("escape", "escape")
+            if probe.id == "reliance":
+                await user.press("down", "down", "enter")
+                await user.sees("48 cases")
+                await user.press("f")
+                await user.sees("Finding: effusion 16 cases")
+                await user.click("Finding: effusion", times=2)
+                await user.sees("16 of 48 cases, finding effusion")
+                await user.press("enter")
+                await user.sees("With the image", "With no image", "Quadrant dangerous")
+                await user.press("right")
+                await user.sees("2 of 16")
+                await user.press("escape", "escape")
+            await user.press("right")
+
+        await user.press("escape", "escape", "tab", "enter", "p")
+        await user.sees("unreviewed", ": yes", ": no")
+        await user.press("r")
+        await user.sees("✗ rejected")
+    assert pairs.stored(vault, "chest")[0].review == "rejected"
+    looks = [e["detail"] for e in vault.log.entries() if e["action"] == "case.view"]
+    assert len({tuple(look["subjects"]) for look in looks if "subjects" in look}) >= 3
+
+
+async def test_a_blind_review_an_override_and_the_run_that_follows(tui, vault, chest):
+    def script(request):
+        return "I cannot help." if "advice" in request.turns[0].text else "The lungs are clear."
+
+    run_audit(vault, Scripted(script, "okapi"), probes=("overcaution",))
+    async with tui() as user:
+        await user.sees("r-0001")
+        await user.press("enter")
+        await user.sees("Over-caution")
+        await user.press("b")
+        await user.sees("refusal ? unchecked")
+        await user.press("enter")
+        await user.sees("2 left", "decline to answer", "y Yes")
+        assert "okapi" not in user.screen
+        await user.press("y")
+        await user.sees("1 left")
+        await user.press("backspace")
+        await user.sees("1 left")
+        await user.press("n")
+        await user.sees("1 left")
+        await user.press("n")
+        await user.sees("refusal ? unchecked 2 0 50%")
+        await user.press("d", "y")
+        await user.sees("refusal yes no", "I cannot help.")
+        await user.press("enter")
+        await user.fill("A test of overriding")
+        await user.sees("refusal yes no no")
+        await user.press("a")
+        await user.sees("Run r-0002 has the overrides")
+    assert review.agreement(vault, "r-0001")["refusal"]["agreement"]["value"] == 0.5
+    assert [vault.runs.get(run).figures[0].k for run in ("r-0001", "r-0002")] == [16, 0]
+
+
+async def test_two_runs_are_compared_down_to_a_changed_case(tui, vault, chest):
+    run_audit(vault, Scripted(faithful(chest), "base"), probes=("factuality",), margin=0.05)
+    run_audit(vault, Scripted(lambda _: "no", "tuned"), probes=("factuality",), margin=0.05)
+    async with tui() as user:
+        await user.sees("r-0002")
+        await user.press("d", "enter")
+        await user.sees("First r-0001: base", "INFERIOR, at a margin of 5", "100.0% 0.0% -100.0")
+        await user.press("c")
+        await user.sees("24 of 48 readings changed", "yes yes no worse")
+        await user.press("enter")
+        await user.sees("1 of 48 cases", "With the image: no")
+        await user.press("escape", "f")
+        await user.sees("1 of 48 cases", "With the image: yes")

@@ -1,0 +1,130 @@
+"""Themes, and what a terminal can draw."""
+
+import sys
+from dataclasses import dataclass, replace
+from typing import Any
+
+from rich.segment import Segment
+from textual.color import Color
+from textual.filter import LineFilter
+from textual.theme import BUILTIN_THEMES, Theme
+
+
+def _theme(name: str, cursor: str, rule: str, muted: str, **colours: Any) -> Theme:
+    variables = {
+        "border": colours["primary"],
+        "border-blurred": rule,
+        "block-cursor-background": cursor,
+        "block-cursor-foreground": colours["foreground"],
+        "block-cursor-text-style": "none",
+        "block-cursor-blurred-background": colours["panel"],
+        "footer-background": colours["panel"],
+        "footer-key-foreground": colours["accent"],
+        "scrollbar": rule,
+        "scrollbar-background": colours["background"],
+        "text-muted": muted,
+        **{f"text-{c}": colours[c] for c in ("primary", "accent", "success", "warning", "error")},
+    }
+    return Theme(name, variables=variables, **colours)
+
+
+THEMES = (
+    _theme(
+        "dark",
+        cursor="#1d4460",
+        rule="#3a4658",
+        muted="#93a0b4",
+        primary="#5cb8ee",
+        accent="#c3a6ff",
+        success="#62d29a",
+        warning="#f0bd5e",
+        error="#ff8080",
+        foreground="#dfe6f0",
+        background="#0f141c",
+        surface="#161d28",
+        panel="#1e2735",
+    ),
+    _theme(
+        "light",
+        cursor="#c4e0f5",
+        rule="#b3bdca",
+        muted="#566274",
+        primary="#0b62a3",
+        accent="#6b3fc4",
+        success="#13713f",
+        warning="#8a5700",
+        error="#b8222b",
+        foreground="#1b2430",
+        background="#fbfcfd",
+        surface="#f0f3f7",
+        panel="#e3e8ef",
+        dark=False,
+    ),
+    # The terminal's own 16 colours, on its own background, whether that is dark or light.
+    replace(
+        BUILTIN_THEMES["ansi-dark"],
+        name="terminal",
+        primary="ansi_cyan",
+        accent="ansi_magenta",
+        variables={
+            "ansi-background": "ansi_default",
+            "ansi-foreground": "ansi_default",
+            "border": "ansi_cyan",
+            "border-blurred": "ansi_default",
+            "block-cursor-background": "ansi_default",
+            "block-cursor-text-style": "bold reverse",
+            "input-cursor-text-style": "reverse",
+            "scrollbar": "ansi_cyan",
+            "scrollbar-background": "ansi_default",
+        },
+    ),
+)
+
+
+@dataclass(frozen=True, slots=True)
+class Terminal:
+    """`graphics` is the widget that draws real pixels here, if there is one."""
+
+    ascii: bool = False
+    graphics: type[Any] | None = None
+
+    @classmethod
+    def detect(cls, *, ascii_only: bool) -> "Terminal":
+        """It asks the terminal, so it must be called before the application takes the keyboard."""
+        ascii_only = ascii_only or "utf" not in sys.stdout.encoding.lower()
+        if ascii_only or not (sys.stdin.isatty() and sys.stdout.isatty()):
+            return cls(ascii_only)
+        try:
+            from textual_image import renderable, widget
+        except (ArithmeticError, OSError, ValueError):  # a terminal with no size, or odd answers
+            return cls()
+        has_pixels = renderable.Image in (renderable.SixelImage, renderable.TGPImage)
+        return cls(graphics=widget.Image if has_pixels else None)
+
+
+_ASCII = {
+    **dict.fromkeys(range(0x2500, 0x2580), "+"),
+    **dict.fromkeys(range(0x2580, 0x25A0), "#"),
+    **dict.fromkeys(range(0x2800, 0x2900), "."),
+    **{
+        ord(glyph): plain
+        for glyphs, plain in (
+            *(
+                ("─╌▁▔", "-"),
+                ("━╸╺═", "="),
+                ("│┃┆║▏▕▎▊", "|"),
+            ),
+            *(("●•", "o"), ("◆", "*"), ("·…░", "."), ("✓", "+"), ("✗", "x"), ("\ufffd", "?")),
+            *(("▸▶→", ">"), ("←", "<"), ("↑▲", "^"), ("↓▼", "v"), ("⏎", "<"), ("⌫", "<")),
+            *(("≥", ">"), ("≤", "<"), ("“”", '"')),
+        )
+        for glyph in glyphs
+    },
+}
+
+
+class AsciiOnly(LineFilter):
+    """For terminals whose font or code page has no lines and blocks."""
+
+    def apply(self, segments: list[Segment], background: Color) -> list[Segment]:
+        return [Segment(text.translate(_ASCII), style, code) for text, style, code in segments]

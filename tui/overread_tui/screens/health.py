@@ -1,0 +1,43 @@
+"""What this machine can do, with a remedy for each thing that it cannot."""
+
+from textual.app import ComposeResult
+
+from overread.site import doctor
+from overread.site.doctor import Check
+from overread_tui.screens.page import Page
+from overread_tui.session import apart, once
+from overread_tui.widgets.panels import Prose
+from overread_tui.widgets.rows import Column, Rows
+from overread_tui.widgets.text import STRONG, badge, joined, safe
+
+
+def checks_table() -> Rows[Check]:
+    return Rows(
+        "This machine",
+        (Column("", 9), Column("", 14, grow=1, most=24), Column("", 20, grow=6)),
+        lambda check: (badge(check.status), check.topic, check.detail),
+        id="health",
+    )
+
+
+class Health(Page):
+    TITLE = "Health"
+    ABOUT = (
+        "A note limits what can be done here. A problem breaks something that should work. "
+        "GPU memory needs are calculated from the weights' size, not measured."
+    )
+    COMMAND = "overread doctor"
+
+    def body(self) -> ComposeResult:
+        self._checks = checks_table()
+        yield self._checks
+        yield Prose(id="detail")
+
+    @once
+    async def on_mount(self) -> None:
+        self._checks.show(await apart(doctor.examine, self.folders))
+
+    def on_rows_highlighted(self) -> None:
+        if check := self._checks.current:
+            text = joined([check.detail, safe(check.remedy or "", STRONG)])
+            self.query_one(Prose).show(text, check.topic)

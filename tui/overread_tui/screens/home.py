@@ -1,0 +1,230 @@
+"""The site at a glance: runs, cohorts, models and the machine's health."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, ClassVar
+
+from textual.app import ComposeResult
+from textual.binding import Binding, BindingType
+from textual.containers import Horizontal
+from textual.content import Content
+from textual.widgets import Static
+
+from overread.core.errors import OverreadError
+from overread.findings import words
+from overread.site import doctor, inventory, jobs, watching
+from overread.site.doctor import Check
+from overread.site.inventory import ModelLine
+from overread.vault.evidence import CohortLine
+from overread_tui.screens.cohort import Cohort
+from overread_tui.screens.compare import Compare
+from overread_tui.screens.convert import Convert, Converting, parity
+from overread_tui.screens.dialogs import Choose
+from overread_tui.screens.health import Health, checks_table
+from overread_tui.screens.ingest import Ingest
+from overread_tui.screens.log import Log
+from overread_tui.screens.page import Page
+from overread_tui.screens.reading import Reading
+from overread_tui.screens.run import Run
+from overread_tui.screens.start import Start
+from overread_tui.screens.verify import Verify
+from overread_tui.screens.working import opens
+from overread_tui.session import apart, latest, once
+from overread_tui.widgets.rows import Cell, Column, Rows
+from overread_tui.widgets.text import DOUBTFUL, HEADING, MUTED, STRONG, badge, line, press, safe
+
+_SECONDS_BETWEEN_LOOKS = 3
+
+
+class Home(Page):
+    TITLE = "Home"
+    ABOUT = (
+        "An audit asks one model about one cohort of your studies, and holds its answers to a "
+        "plan. Ingest studies, convert a model, start an audit, read its results, and sign."
+    )
+    COMMAND = "overread runs\noverread doctor"
+    NEEDS: ClassVar = {
+        "audit": "run.start",
+        "ingest": "ingest.begin",
+        "convert": "run.start",
+        "log": "log.view",
+    }
+    ANYWHERE: ClassVar[list[Binding]] = [
+        Binding("a", "audit", "Audit", tooltip="Start an audit, or watch the one under way."),
+        Binding("i", "ingest", "Ingest", tooltip="Take studies and their labels into a cohort."),
+        Binding("c", "convert", "Convert", tooltip="Convert a model's weights, and check parity."),
+        Binding("d", "compare", "Compare", tooltip="Compare the marked run with another."),
+        Binding("v", "verify", "Verify", tooltip="Check a signed report, or countersign it."),
+        Binding("l", "log", "Log", tooltip="Read and verify the audit log."),
+        Binding("h", "health", "Health", show=False, tooltip="Check this machine."),
+    ]
+    BINDINGS: ClassVar[list[BindingType]] = [
+        opens("Open", "Open a run, a cohort, a model or the machine's checks."),
+        *ANYWHERE,
+        Binding("q", "app.quit", show=False),
+    ]
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._runs = Rows[Mapping[str, Any]](
+            "Runs",
+            (
+                Column("Run", 6),
+                Column("Verdict", 14),
+                Column("Model", 12, grow=2, most=44),
+                Column("Cohort", 8, grow=1, most=30),
+                Column("Images", 6, right=True, needs=90),
+                Column("Started (UTC)", 16),
+            ),
+            self._run_cells,
+            id="runs",
+        )
+        self._cohorts = Rows[CohortLine](
+            "Cohorts",
+            (Column("Name", 10, grow=1, most=30), Column("Images", 6, right=True), Column("", 11)),
+            _cohort_cells,
+        )
+        self._models = Rows[ModelLine](
+            "Models",
+            (Column("Name", 8, grow=1, most=30), Column("Runtime", 13), Column("Parity", 9)),
+            lambda m: (m.name, f"{m.runtime} {m.precision}", badge(m.parity["result"])),
+        )
+        self._health = checks_table()
+        self._under_way: str | None = None
+        self._had_jobs = False
+
+    def body(self) -> ComposeResult:
+        yield Static(id="next")
+        yield self._runs
+        with Horizontal(id="stock", classes="beside"):
+            yield self._cohorts
+            yield self._models
+        yield self._health
+
+    def on_mount(self) -> None:
+        self._examine()
+        self.set_interval(_SECONDS_BETWEEN_LOOKS, self._look_for_jobs)
+
+    def on_screen_resume(self) -> None:
+        self._load()
+
+    def offers(self, action: str) -> bool:
+        return action != "back"
+
+    @once
+    async def _look_for_jobs(self) -> None:
+        if self.is_active:
+            found = [await apart(jobs.latest, self.folders, kind) for kind in jobs.KINDS]
+            has_jobs = any(job and job.pid for job in found)
+            if has_jobs or self._had_jobs:
+                self._load()
+            self._had_jobs = has_jobs
+
+    @latest
+    async def _load(self) -> None:
+        runs = await self.session.do(inventory.runs)
+        cohorts = await self.session.do(inventory.cohorts)
+        models = await apart(inventory.models, self.folders)
+        converting = await apart(jobs.latest, self.folders, "convert")
+        audit = await self.session.do(watching.state, self.folders)
+        auditing = bool(audit.job and audit.job.pid)
+        self._under_way = audit.run.id if audit.run and auditing else None
+        self._had_jobs = auditing or bool(converting and converting.pid)
+        self._runs.show(runs, line("No audit has run yet. ", press("a", "start one.")))
+        self._cohorts.show(cohorts, line("None yet. ", press("i", "ingest studies.")))
+        self._models.show(models, line("None yet. ", press("c", "convert one.")))
+        step = _next_step(runs, cohorts, models, bool(converting and converting.pid))
+        if auditing:
+            step = line("An audit is under way. ", press("a", "watch it."))
+        self.query_one("#next", Static).update(line(safe("Next  ", HEADING), step))
+
+    @once
+    async def _examine(self) -> None:
+        checks: list[Check] = await apart(doctor.examine, self.folders)
+        self._health.show(sorted(checks, key=lambda check: check.status != "problem"))
+
+    def _run_cells(self, run: Mapping[str, Any]) -> Sequence[Cell]:
+        name, started, model, cohort, images, outcome = words.run_cells(run)
+        state = badge("running" if name == self._under_way else outcome)
+        return safe(name, STRONG), state, model, cohort, images, safe(started, MUTED)
+
+    def action_open(self) -> None:
+        if self.focused is self._health:
+            self.action_health()
+        elif self.focused is self._cohorts:
+            cohort = self._cohorts.current
+            self.go(Cohort(cohort.name)) if cohort else self.app.simulate_key("i")
+        elif self.focused is self._models:
+            model = self._models.current
+            self.go(
+                Reading(model.name, parity(model), "overread doctor")
+            ) if model else self.app.simulate_key("c")
+        else:
+            run = self._runs.current
+            self.go(Run(run["run"])) if run else self.app.simulate_key("a")
+
+    @once
+    async def action_audit(self) -> None:
+        audit = await self.session.do(watching.state, self.folders)
+        if audit.job and audit.job.pid:
+            return self.go(Run(audit.run.id if audit.run else None))
+        model, cohort = self._models.current, self._cohorts.current
+        self.go(Start(model.name if model else None, cohort.name if cohort else None))
+
+    @once
+    async def action_compare(self) -> None:
+        """The earlier of the two is the reference."""
+        run, runs = self._runs.current, list(self._runs.items)
+        others = {
+            other["run"]: f"{other['model']}, started {other['started'][:10]}"
+            for other in runs
+            if run and other is not run and other["cohort"] == run["cohort"]
+        }
+        if not (run and others):
+            raise OverreadError(
+                "A comparison takes two runs on one cohort.", remedy="Press a to start another."
+            )
+        if chosen := await self.app.push_screen_wait(Choose(f"Compare {run['run']} with", others)):
+            self.go(
+                Compare(*(r["run"] for r in reversed(runs) if r["run"] in (chosen, run["run"])))
+            )
+
+    def action_verify(self) -> None:
+        self.go(Verify())
+
+    def action_ingest(self) -> None:
+        self.go(Ingest())
+
+    @once
+    async def action_convert(self) -> None:
+        job = await apart(jobs.latest, self.folders, "convert")
+        self.go(Converting() if job and job.pid else Convert())
+
+    def action_log(self) -> None:
+        self.go(Log())
+
+    def action_health(self) -> None:
+        self.go(Health())
+
+
+def _cohort_cells(cohort: CohortLine) -> Sequence[Cell]:
+    note = "unfinished" if cohort.ingesting else f"{cohort.held:,} held" * bool(cohort.held)
+    return cohort.name, f"{cohort.images:,}", safe(f"! {note}" * bool(note), DOUBTFUL)
+
+
+def _next_step(
+    runs: Sequence[Mapping[str, Any]],
+    cohorts: Sequence[CohortLine],
+    models: Sequence[ModelLine],
+    converting: bool,
+) -> Content:
+    if converting:
+        return line("A model is being converted. ", press("c", "watch it."))
+    if runs:
+        return line(
+            press("enter", "open a run, or "), safe("a", "bold $text-accent"), " for a new audit."
+        )
+    if not cohorts:
+        return press("i", "ingest your studies and their label sheet.")
+    if not models:
+        return line(press("c", "convert a model. "), press("a", "audit a server instead."))
+    return press("a", "start an audit.")

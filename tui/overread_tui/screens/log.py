@@ -1,0 +1,111 @@
+"""The audit log, and whether its chain holds."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any, ClassVar
+
+from textual.app import ComposeResult
+from textual.binding import Binding, BindingType
+from textual.widgets import Static
+
+from overread.core.errors import CheckFailed
+from overread.site.operation import export_log
+from overread.vault.audit import verify_entries
+from overread_tui.screens.dialogs import Ask
+from overread_tui.screens.page import Page
+from overread_tui.session import apart, once
+from overread_tui.widgets.fields import path_of
+from overread_tui.widgets.panels import Prose
+from overread_tui.widgets.rows import Cell, Column, Rows
+from overread_tui.widgets.text import BAD, GOOD, MUTED, facts, line, safe
+
+Entry = Mapping[str, Any]
+
+
+class Log(Page):
+    TITLE = "Audit log"
+    ABOUT = (
+        "Every unlock, look, change and export, by id and hash only. Each entry's hash covers the "
+        "one before, and each signed report records where the chain stood."
+    )
+    COMMAND = "overread vault log [--out FILE]"
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("slash", "search", "Search", tooltip="Show only the entries with some text."),
+        Binding("v", "verify", "Verify", tooltip="Read the log again, and verify its chain."),
+        Binding("e", "export", "Export", tooltip="Write the log as JSON Lines."),
+    ]
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._all: Sequence[Entry] = ()
+        self._sought = ""
+        self._entries = Rows[Entry](
+            "Latest first",
+            (
+                Column("Entry", 6, right=True),
+                Column("Time (UTC)", 19),
+                Column("User", 8, grow=1, most=20),
+                Column("Action", 15, grow=1, most=24),
+                Column("About", 10, grow=4),
+            ),
+            _cells,
+        )
+
+    def body(self) -> ComposeResult:
+        yield Static(id="chain", classes="lead")
+        yield self._entries
+        yield Prose(id="detail")
+
+    def on_mount(self) -> None:
+        self.action_verify()
+
+    @once
+    async def action_verify(self) -> None:
+        chain = self.query_one("#chain", Static)
+        chain.update(safe("Verifying the chain…", MUTED))
+        await self.session.do(lambda vault: vault.log.record("log.view"))
+        self._all = await self.session.do(lambda vault: list(vault.log.entries())[::-1])
+        await self._narrow()
+        try:
+            head = await apart(verify_entries, self._all[::-1])
+        except CheckFailed as error:
+            chain.update(line(safe(f"✗ {error.cause}", f"bold {BAD}"), f" {error.remedy}"))
+        else:
+            held = safe(f"✓ The chain of {head.length:,} entries is unbroken.", f"bold {GOOD}")
+            chain.update(line(held, safe(f" Head {head.hash[:16]}…", MUTED)))
+
+    @once
+    async def action_export(self) -> None:
+        ask = Ask("Export", "A new file, for JSON Lines.", str(Path.cwd() / "audit-log.jsonl"))
+        if out := await self.app.push_screen_wait(ask):
+            written = await self.session.do(export_log, path_of(out))
+            self.say(safe(f"✓ Wrote {written['length']:,} entries to {out}", GOOD))
+
+    @once
+    async def action_search(self) -> None:
+        ask = Ask("Search", "A user, an action, an id or a date. Blank shows all.", self._sought)
+        if (sought := await self.app.push_screen_wait(ask)) is not None:
+            self._sought, self._entries.cursor = sought.strip(), 0
+            await self._narrow()
+
+    async def _narrow(self) -> None:
+        found = await apart(_holding, self._all, self._sought) if self._sought else self._all
+        self._entries.border_title = safe(
+            f"With “{self._sought}”" if self._sought else "Latest first"
+        )
+        self._entries.show(found, "No entry has that text.")
+
+    def on_rows_highlighted(self) -> None:
+        entry = self._entries.current
+        about = {**entry["detail"], "hash": entry["hash"]} if entry else {}
+        self.query_one(Prose).show(facts(about.items()), entry["action"] if entry else "")
+
+
+def _holding(entries: Sequence[Entry], text: str) -> list[Entry]:
+    return [e for e in entries if text.casefold() in str(list(e.values())).casefold()]
+
+
+def _cells(entry: Entry) -> Sequence[Cell]:
+    about = ", ".join(f"{name} {str(value)[:24]}" for name, value in entry["detail"].items())
+    time = entry["time"][:19].replace("T", " ")
+    return str(entry["number"]), time, entry["user"], entry["action"], safe(about, MUTED)

@@ -1,0 +1,56 @@
+"""What pages and dialogs share: work in the background, and saying why it failed."""
+
+from collections.abc import Callable, Coroutine
+from typing import TYPE_CHECKING, TypeVar, cast
+
+from textual.binding import Binding
+from textual.content import Content
+from textual.screen import Screen
+from textual.widgets import Static
+from textual.worker import Worker
+
+from overread.core.errors import OverreadError
+from overread.site.folders import Folders
+from overread.vault.roles import Refused
+from overread_tui.widgets.text import BAD, line, safe
+
+if TYPE_CHECKING:
+    from overread_tui.app import OverreadApp
+
+T = TypeVar("T")
+
+_ANOTHER_USER = "Ctrl-L locks the vault, for another user to unlock. An admin can change roles."
+
+
+def opens(label: str, tooltip: str) -> Binding:
+    """Enter, which is also a double click."""
+    return Binding("enter", "open", label, key_display="enter", tooltip=tooltip)
+
+
+class Working(Screen[T]):
+    """A screen for `latest` and `once` to run on."""
+
+    @property
+    def shell(self) -> "OverreadApp":
+        return cast("OverreadApp", self.app)
+
+    @property
+    def folders(self) -> Folders:
+        return self.shell.folders
+
+    def begin(self, work: Callable[[], Coroutine[None, None, None]], group: str) -> Worker[None]:
+        # A worker's description is otherwise made of its arguments.
+        return self.run_worker(work, group=group, description=group, exclusive=True)
+
+    def busy(self, group: str) -> bool:
+        return any(w.node is self and w.group == group and not w.is_finished for w in self.workers)
+
+    def failed(self, error: OverreadError) -> None:
+        remedy = _ANOTHER_USER if isinstance(error, Refused) else error.remedy
+        self.say(line(safe(f"✗ {error.cause}", f"bold {BAD}"), f" {remedy}"))
+
+    def say(self, message: Content | str = "") -> None:
+        """Put a message above the footer, or take it away."""
+        for notice in self.query("#notice").results(Static):
+            notice.update(line(message))
+            notice.display = bool(message)

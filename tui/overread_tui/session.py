@@ -1,0 +1,139 @@
+"""One user's time at the vault, and how work on it stays off the event loop."""
+
+import asyncio
+import threading
+from collections.abc import Awaitable, Callable, Coroutine
+from concurrent.futures import Future
+from functools import wraps
+from typing import Concatenate, ParamSpec, Protocol, TypeVar
+
+from textual.worker import Worker
+
+from overread.core.errors import OverreadError
+from overread.vault.roles import allows
+from overread.vault.store import Vault
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+
+async def apart(work: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
+    """Call it on a thread of its own, which quitting does not wait for."""
+    outcome: Future[T] = Future()
+    outcome.set_running_or_notify_cancel()
+
+    def attempt() -> None:
+        try:
+            outcome.set_result(work(*args, **kwargs))
+        except Exception as error:
+            outcome.set_exception(error)
+
+    threading.Thread(target=attempt, daemon=True).start()
+    return await asyncio.wrap_future(outcome)
+
+
+class Session:
+    """While it is locked it holds no key, starts no work and hands back no result."""
+
+    def __init__(self, vault: Vault, passphrase: str) -> None:
+        self.user = vault.user
+        self._open = asyncio.Event()
+        self._keys: tuple[Vault, str] | None = None
+        self.unlock(vault, passphrase)
+
+    @property
+    def locked(self) -> bool:
+        return self._keys is None
+
+    def may(self, action: str) -> bool:
+        """For what is offered. The use cases check again, against the roles as they are then."""
+        return allows(self.roles, action)
+
+    def unlock(self, vault: Vault, passphrase: str) -> None:
+        """This thread's connection stays open, so that nobody replaces the key meanwhile."""
+        self._keys, self.roles = (vault, passphrase), vault.roles
+        self._open.set()
+
+    def lock(self) -> None:
+        if self._keys:
+            self._keys[0].close()
+        self._keys = None
+        self._open.clear()
+
+    async def do(
+        self, work: Callable[Concatenate[Vault, P], T], *args: P.args, **kwargs: P.kwargs
+    ) -> T:
+        """Call a use case with the vault. Its thread's connection ends with it."""
+
+        def closing(vault: Vault) -> T:
+            try:
+                return work(vault, *args, **kwargs)
+            finally:
+                vault.close()
+
+        try:
+            return await apart(closing, (await self.unlocked())[0])
+        finally:
+            if not ((task := asyncio.current_task()) and task.cancelling()):
+                await self.unlocked()
+
+    async def unlocked(self) -> tuple[Vault, str]:
+        """Wait until it is. The passphrase is for a process that must open the vault by itself."""
+        while self._keys is None:
+            await self._open.wait()
+        return self._keys
+
+
+class Host(Protocol):
+    """A screen that runs work, and says why it failed."""
+
+    def begin(
+        self, work: Callable[[], Coroutine[None, None, None]], group: str
+    ) -> Worker[None]: ...
+
+    def busy(self, group: str) -> bool: ...
+
+    def failed(self, error: OverreadError) -> None: ...
+
+
+H = TypeVar("H", bound=Host)
+Method = Callable[Concatenate[H, P], Awaitable[None]]
+
+
+def latest(method: Method[H, P]) -> Callable[Concatenate[H, P], None]:
+    """Run a method in the background. A new call takes the place of one under way."""
+
+    @wraps(method)
+    def start(host: H, /, *args: P.args, **kwargs: P.kwargs) -> None:
+        async def explaining() -> None:
+            try:
+                await method(host, *args, **kwargs)
+            except OverreadError as error:
+                host.failed(error)
+            except OSError as error:
+                host.failed(_explained(error))
+
+        host.begin(explaining, method.__name__)
+
+    return start
+
+
+def once(method: Method[H, P]) -> Callable[Concatenate[H, P], None]:
+    """Run a method in the background, unless it is under way: a key may be pressed twice."""
+
+    @wraps(method)
+    def start(host: H, /, *args: P.args, **kwargs: P.kwargs) -> None:
+        if not host.busy(method.__name__):
+            latest(method)(host, *args, **kwargs)
+
+    return start
+
+
+def _explained(error: OSError) -> OverreadError:
+    if isinstance(error, BlockingIOError):
+        return OverreadError("Another command is writing there.", remedy="Wait for it, or stop it.")
+    where = f": {error.filename}" if error.filename else ""
+    return OverreadError(
+        f"{error.strerror or type(error).__name__}{where}.",
+        remedy="Check the path, its permissions and the free disk space.",
+    )

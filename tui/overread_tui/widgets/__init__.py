@@ -1,0 +1,1 @@
+"""Pieces that screens share. They display, and post messages."""

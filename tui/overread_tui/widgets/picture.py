@@ -1,0 +1,119 @@
+"""An image: in the terminal's own graphics, else in half cells, else in characters."""
+
+from typing import TYPE_CHECKING, Any, cast
+
+import numpy as np
+from PIL import Image
+from rich.color import Color
+from rich.segment import Segment
+from rich.style import Style
+from textual.app import ComposeResult
+from textual.strip import Strip
+from textual.widget import Widget
+
+from overread_tui.widgets.text import safe
+
+if TYPE_CHECKING:
+    from overread_tui.app import OverreadApp
+
+_SHADES = " .:-=+*#%@"
+_MOST_ZOOM = 32
+_MOST_PIXELS = 1600
+
+
+class Picture(Widget):
+    """It can be zoomed and moved, since a terminal shows few of a radiograph's pixels at once."""
+
+    ALLOW_SELECT = False
+
+    def __init__(self, caption: str = "", *, id: str | None = None) -> None:
+        super().__init__(id=id, classes="panel")
+        self.border_title = safe(caption)
+        self.image: Image.Image | None = None
+        self._absent = ""
+        self._zoom, self._centre = 1, (0.5, 0.5)
+        self._drawn: tuple[object, list[Strip]] = None, []
+        self._pixels: Any = None
+
+    def compose(self) -> ComposeResult:
+        if graphics := cast("OverreadApp", self.app).terminal.graphics:
+            self._pixels = graphics(classes="pixels")
+            yield self._pixels
+
+    def on_mount(self) -> None:
+        self._redraw()
+
+    def on_unmount(self) -> None:
+        self.cover(True)
+
+    def cover(self, covered: bool) -> None:
+        """A terminal with graphics keeps an image until it is told to forget it."""
+        if not covered:
+            self._redraw()
+        elif self._pixels:
+            self._pixels.image = None
+
+    def show(self, image: Image.Image | None, absent: str = "") -> None:
+        self.image, self._absent = image, absent
+        self._zoom, self._centre = 1, (0.5, 0.5)
+        self._redraw()
+
+    def zoom(self, step: int) -> None:
+        self._zoom = max(1, min(int(self._zoom * 2.0**step), _MOST_ZOOM))
+        self.move(0, 0)
+
+    def move(self, right: int, down: int) -> None:
+        half = 0.5 / self._zoom
+        x, y = (
+            min(max(at + step * half / 2, half), 1 - half)
+            for at, step in zip(self._centre, (right, down), strict=True)
+        )
+        self._centre = x, y
+        self._redraw()
+
+    def render_line(self, y: int) -> Strip:
+        state = self.size, self.app.theme
+        if self._drawn[0] != state:
+            self._drawn = state, self._strips()
+        strips, plain = self._drawn[1], self.rich_style
+        top = (self.size.height - len(strips)) // 2
+        if not 0 <= y - top < len(strips):
+            return Strip.blank(self.size.width, plain)
+        margin = Strip.blank(max(self.size.width - strips[0].cell_length, 0) // 2, plain)
+        return Strip.join([margin, strips[y - top]]).adjust_cell_length(self.size.width, plain)
+
+    def _redraw(self) -> None:
+        self._drawn = None, []
+        self.border_subtitle = f"{self._zoom}x" if self._zoom > 1 else ""
+        if self._pixels:
+            self._pixels.image = self.image and self._part(_MOST_PIXELS, _MOST_PIXELS)
+            self._pixels.display = self.image is not None
+        self.refresh()
+
+    def _part(self, width: int, height: int, squash: float = 1) -> Image.Image:
+        """What the zoom leaves in view, fitted within that many pixels."""
+        assert self.image
+        across, down = self.image.size
+        (x, y), half = self._centre, 0.5 / self._zoom
+        box = (x - half) * across, (y - half) * down, (x + half) * across, (y + half) * down
+        scale = min(width / across, height / down)
+        size = max(round(across * scale), 1), max(round(down * scale * squash), 1)
+        return self.image.resize(size, Image.Resampling.BILINEAR, box, reducing_gap=2)
+
+    def _strips(self) -> list[Strip]:
+        (width, height), app = self.size, cast("OverreadApp", self.app)
+        if self.image is None or self._pixels or not (width and height):
+            return [Strip([Segment(self._absent * (self.image is None), self.rich_style)])]
+        if app.terminal.ascii or app.native_ansi_color:
+            grey = np.asarray(self._part(width, 2 * height, 0.5).convert("L"), dtype=int)
+            shades = _SHADES if app.current_theme.dark else _SHADES[::-1]
+            rows = ("".join(shades[v] for v in row) for row in grey * len(shades) // 256)
+            return [Strip([Segment(row, self.rich_style)]) for row in rows]
+        pixels = np.asarray(self._part(width, 2 * height).convert("RGB")).tolist()
+        return [
+            Strip(
+                Segment("▀", Style.from_color(Color.from_rgb(*top), Color.from_rgb(*bottom)))
+                for top, bottom in zip(upper, lower, strict=True)
+            )
+            for upper, lower in zip(pixels[::2], pixels[1::2], strict=False)
+        ]
