@@ -6,7 +6,8 @@ from typing import Any, ClassVar
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 
-from overread.site import jobs, overrides
+from overread.site import jobs
+from overread.site.overrides import disagreements, history, override
 from overread_tui.screens.dialogs import Ask
 from overread_tui.screens.form import flags
 from overread_tui.screens.page import Page
@@ -55,8 +56,8 @@ class Overrides(Page):
 
     @once
     async def on_mount(self) -> None:
-        found = await self.session.do(overrides.disagreements, self._run)
-        made = await self.session.do(overrides.history, self._run)
+        found = await self.session.do(disagreements, self._run)
+        made = await self.session.do(history, self._run)
         self._standing = {each["exchange"]: each["answer"] for each in made}
         self._rows.show(found, "You and the judge agree on all that you have graded.")
 
@@ -70,9 +71,7 @@ class Overrides(Page):
         if each := self._rows.current:
             ask = Ask("Override", f"Why is it “{each['reviewer']}”, and not “{each['judge']}”?")
             if (reason := await self.app.push_screen_wait(ask)) is not None:
-                await self.session.do(
-                    overrides.override, self._run, each["id"], each["reviewer"], reason
-                )
+                await self.session.do(override, self._run, each["id"], each["reviewer"], reason)
                 self._standing[each["id"]] = each["reviewer"]
                 self._rows.refresh()
 
