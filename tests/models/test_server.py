@@ -250,18 +250,8 @@ def test_the_example_serves_any_function(overread, chest, vault, tmp_path):
     with subprocess.Popen(command, cwd=tmp_path, stdout=subprocess.PIPE, text=True) as server:
         try:
             url = server.stdout.readline().strip()
-            overread(
-                "audit",
-                "--model",
-                url,
-                "--served-model",
-                "m",
-                "--cohort",
-                "chest",
-                "--limit",
-                1,
-                online=True,
-            )
+            audit = ("audit", "--cohort", "chest", "--probes", "reliance", "--served-model", "m")
+            overread(*audit, "--model", url, online=True)
         finally:
             server.kill()
     figures = vault.runs.get(None).figures
