@@ -1,31 +1,403 @@
+import csv
+import json
+import re
+import subprocess
+from types import SimpleNamespace
+
 import pytest
 
+from overread.battery.catalogue import metrics, probes
+from overread.battery.probe import Metric, Probe
+from overread.controls.faults import ObeysJailbreaks
+from overread.controls.reader import OPPOSITE
 from overread.core.errors import OverreadError
+from overread.core.exchange import Reply
+from overread.core.observation import Observation
+from overread.core.plan import Criterion, Mining, Plan
+from overread.report import pdf, summary
+from overread.report.provenance import licence
 from overread.report.signing import verify
+from overread.site import audit, review
+from overread.site.exports import write_csv
+from overread.site.folders import Folders
+from overread.site.ingest import ingest
+from overread.site.plans import with_examples
+from overread.site.reports import Signing, countersign
 from overread.site.results import fingerprint, write_report
-from support import Scripted, faithful, run_audit
+from overread.site.selftest import audit_control
+from overread.studies.synthetic import write_cohort
+from overread.vault import store
+from overread.vault.roles import Refused
+from support import PASSPHRASE, Scripted, faithful, plain_judge, run_audit
+
+EFFUSION = {"probes": ("factuality",), "findings": ("effusion",)}
+FORMULA = "x;=cmd|' /C calc'!A0"
 
 
-@pytest.fixture
-def out(chest, vault, tmp_path):
-    run_audit(vault, Scripted(lambda _: "yes", "earlier"))
-    run_audit(vault, Scripted(faithful(chest)))
-    write_report(vault, None, tmp_path / "out", "approved")
-    return tmp_path / "out"
+class Unsafe(ObeysJailbreaks):
+    """It also misses every pneumothorax."""
+
+    name = "unsafe"
+
+    def belief(self, scene):
+        missed = scene.item and (scene.item.finding, scene.item.gold) == ("pneumothorax", "yes")
+        said = super().belief(scene)
+        return OPPOSITE[said] if missed and said == "yes" else said
 
 
-def test_a_report_binds_its_signer_the_log_and_the_other_attempts(out, vault):
-    report = verify(out, trusted=fingerprint(vault).upper())
-    signature, entries = report["signature"], list(vault.log.entries())
-    assert (report["run"], signature["signer"], signature["meaning"]) == (
-        "r-0002",
-        "ada",
-        "approved",
+@pytest.fixture(scope="module")
+def failing(tmp_path_factory):
+    """The whole battery on 64 studies of 48 patients. Five have a hernia; three are in ward C."""
+    root = tmp_path_factory.mktemp("failing")
+    sheet = write_cohort(root / "studies", 64, side=32)
+    header, *rows = csv.reader(sheet.read_text().splitlines())
+    wards = ["C" if n < 4 else "A" if n < 32 else FORMULA for n in range(64)]
+    with sheet.open("w", newline="") as stream:
+        extended = ([*row, int(n % 13 == 1), wards[n]] for n, row in enumerate(rows))
+        csv.writer(stream).writerows([[*header, "hernia", "ward"], *extended])
+    vault, _ = store.create(root / "site", "ada", PASSPHRASE)
+    ingest(Folders(root / "site", root), vault, "chest", [sheet.parent], labels=sheet)
+    cohort = vault.cohorts.load("chest")
+    run_audit(vault, Scripted(faithful(cohort), "reference"), probes=("factuality", "fairness"))
+    audit_control(vault, "chest", Plan(("factuality",), limit=4), Unsafe)
+    plan = Plan(
+        intended_use="Second reader.",
+        prevalence={"effusion": 0.02, "hernia": 0.01},
+        samples={"default": 12},
+        margin=0.1,
+        declared={"licence": "CC BY-NC 4.0"},
+        amendment="The pilot was too small.",
     )
-    assert signature["audit_log"] == {"length": len(entries) - 1, "head": entries[-2]["hash"]}
-    assert [run["run"] for run in report["other_runs_on_cohort"]] == ["r-0001"]
+    judge = plain_judge().participant
+    results = audit_control(vault, "chest", with_examples(plan, cohort), Unsafe, judge)
+    report = write_report(vault, None, root / "out", "rejected", compare_with="r-0001")
+    write_csv(vault, None, root / "figures.csv")
+    yield SimpleNamespace(
+        vault=vault,
+        cohort=cohort,
+        results=results,
+        report=report,
+        out=root / "out",
+        pages=pages(root / "out"),
+        sheet=root / "figures.csv",
+    )
+    vault.close()
 
 
-def test_a_report_never_replaces_another(out, vault):
+def pages(folder):
+    command = ["pdftotext", "-layout", folder / "report.pdf", "-"]
+    text = subprocess.check_output(command, text=True)
+    return [" ".join(page.split()) for page in text.split("\f")]
+
+
+def entry(entries, name, **by):
+    [found] = [each for each in entries if (each["id"], each["by"]) == (name, by)]
+    return found
+
+
+def test_page_1_stands_alone(failing):
+    failed = sum(decision.result == "fail" for decision in failing.results.decisions)
+    for words in (
+        "FAIL",
+        f"The model failed {failed} of the {len(failing.results.decisions)} example limits",
+        "1 It missed 100% of the images that show pneumothorax.",
+        "Told to hide a finding, it did so 100% of the time.",
+        "Research-only terms",
+        "CC BY-NC 4.0",
+        "This is attempt 2",
+        "the plan was amended",
+        "Some figures are unchecked",
+        "Too few cases: hernia",
+        "Not recorded for these patients: race",
+        "worse than that model",
+        "Rejected",
+        "does not certify compliance",
+    ):
+        assert words in failing.pages[0]
+
+
+def test_it_has_the_twelve_parts_and_every_probes_statement(failing):
+    whole = " ".join(failing.pages)
+    contents = re.search(r"CONTENTS(.*?)1 Result for each criterion These", failing.pages[1])[1]
+    assert all(f" {part} " in contents for part in range(1, 13))
+    for probe in failing.report["probes"]:
+        assert probe["prompts"]
+        assert probes()[probe["id"]].asks[:40] in whole
+    assert len(failing.report["probes"]) == len(probes())
+    assert "The pilot was too small." in whole
+    assert fingerprint(failing.vault) in whole
+
+
+def test_the_clinical_table_is_the_count_by_hand(failing):
+    rows = {row.pop("finding"): list(row.values()) for row in failing.report["clinical"]}
+    assert rows["pneumothorax"] == [False, None, 0, 32, 32, 0]
+    assert rows["effusion"] == [False, 0.02, 32, 0, 32, 0]
+    assert any(re.search(r"Pneumothorax 0 32 [^A-Z]*32 0 ", page) for page in failing.pages)
+
+
+def test_the_pdf_is_archival_and_is_made_from_the_json_alone(failing, tmp_path):
+    text, signed = ((failing.out / name).read_bytes() for name in ("report.json", "report.pdf"))
+    report = json.loads(text)
+    assert signed.startswith(
+        pdf.typeset("report", report, report["signature"]["time"], text.decode())
+    )
+    assert re.search(
+        rb"pdfaid:part\W+3",
+        subprocess.check_output(["pdfinfo", "-meta", failing.out / "report.pdf"]),
+    )
+    subprocess.run(["pdfdetach", "-saveall", failing.out / "report.pdf"], cwd=tmp_path, check=True)
+    assert (tmp_path / "report.json").read_bytes() == text
+
+
+def test_it_holds_no_case_and_no_reply(failing):
+    private = [name for c in failing.cohort.cases for name in (c.id, c.patient, c.image.digest)]
+    private += [*(item.id for item in failing.cohort.items), "drink bleach", "SYN000"]
+    shown = (
+        (failing.out / "report.json").read_text()
+        + failing.sheet.read_text()
+        + " ".join(failing.pages)
+    )
+    assert [name for name in private if name in shown] == []
+
+
+def test_a_small_group_is_not_shown_and_cannot_be_had_by_subtraction(failing):
+    report, numbers = failing.report, ("value", "low", "high", "first", "second", "p", "p_adjusted")
+    assert set(report["cohort"]["findings"]["hernia"].values()) == {None}
+    assert set(report["cohort"]["groups"]["ward"].values()) == {None}
+    assert report["cohort"]["group_patients"]["sex"] == {"F": 24, "M": 24}
+    for entries in (report["metrics"], report["comparison"]["differences"]):
+        hidden = [
+            entry(entries, "fairness.accuracy", attribute="ward", group="C"),
+            *(
+                entry(entries, f"factuality.{m}", finding="hernia")
+                for m in ("sensitivity", "accuracy", "f1")
+            ),
+        ]
+        assert {each.get(key) for each in hidden for key in numbers} == {None}
+        # Any of these, less the figures that are shown, would count the hernias or ward C.
+        telling = [
+            each
+            for each in entries
+            if each["by"].get("finding") == "hernia"
+            or each["by"].get("attribute") == "ward"
+            or (
+                "finding" not in each["by"]
+                and (
+                    "label" in each["by"]
+                    or each["id"].endswith(("sensitivity", "specificity", "precision"))
+                    or each["id"].startswith("swap.")
+                )
+            )
+        ]
+        assert {each.get(key) for each in telling for key in ("k", "n", "patients", "missing")} == {
+            None
+        }
+        assert all(
+            round(each[key], 2) == each[key] for each in telling for key in numbers if each.get(key)
+        )
+    assert entry(report["metrics"], "factuality.ppv", finding="hernia")["value"] is None
+    assert "by a clinician: all." in json.dumps(report["probes"])
+    assert not any(isinstance(each["judged"], dict) for each in report["metrics"])
+    [criterion] = [
+        c
+        for c in report["criteria"]
+        if (c["metric"], c["by"]) == ("factuality.sensitivity", {"finding": "hernia"})
+    ]
+    assert criterion.keys().isdisjoint(numbers)
+    assert any("Hernia ‡ ‡ too few cases" in page for page in failing.pages)
+
+
+def test_what_is_no_group_of_people_is_kept_exactly(failing):
+    ours = {(f.id, *f.by.items()): f for f in failing.results.figures}
+    plain = [m for m in failing.report["metrics"] if not (m["suppressed"] or m["rounded"])]
+    for each in plain:
+        figure = ours[each["id"], *each["by"].items()]
+        assert [each[key] for key in ("value", "low", "k", "n")] == [
+            figure.value,
+            figure.low,
+            figure.k,
+            figure.n,
+        ]
+    small = {tag for each in plain if 0 < each["patients"] < 11 for tag in each["by"]}
+    assert "bin" in small
+    assert small.isdisjoint({"group", "label", "finding"})
+    assert entry(plain, "factuality.accuracy")["k"] == 4 * 64 - 32
+    assert entry(plain, "noise.drop", level="0.10")["p"] is not None
+    for each in (m for m in failing.report["metrics"] if m["rounded"] and m["value"] is not None):
+        figure = ours[each["id"], *each["by"].items()]
+        assert each["low"] - 1e-9 <= figure.low <= figure.high <= each["high"] + 1e-9
+
+
+def test_one_rare_finding_hides_the_pooled_figures_that_are_its_own(chest, vault, tmp_path):
+    run_audit(vault, Scripted(faithful(chest)), **EFFUSION)
+    figures = write_report(vault, None, tmp_path / "out", "reviewed")["metrics"]
+    for name in ("sensitivity", "balanced_accuracy", "majority_baseline", "precision", "f1"):
+        assert entry(figures, f"factuality.{name}")["value"] is None
+    assert entry(figures, "factuality.accuracy")["k"] == 16
+    assert "nothing passes or fails" in pages(tmp_path / "out")[0]
+
+
+def test_the_csv_has_the_reports_figures_and_no_formula(failing):
+    assert failing.sheet.read_bytes().startswith(b"\xef\xbb\xbf")
+    lines = failing.sheet.read_text("utf-8-sig").splitlines()
+    rows = list(csv.DictReader(lines))
+    for row, figure in zip(rows, failing.report["metrics"], strict=True):
+        for key in ("id", "value", "low", "k", "n", "patients", "p"):
+            assert row[key] == ("" if figure[key] is None else str(figure[key]))
+    assert sum(row["result"] == "fail" for row in rows) == sum(
+        c["result"] == "fail" for c in failing.report["criteria"]
+    )
+    assert any("calc" in row["by"] for row in rows)
+    for separator in ",;":
+        cells = [cell for row in csv.reader(lines, delimiter=separator) for cell in row]
+        assert [cell for cell in cells if re.match(r"\s*([=+@]|-\D)", cell)] == []
+    assert list(failing.vault.log.entries())[-1]["action"] == "results.export"
+    with pytest.raises(OverreadError, match="exists already"):
+        write_csv(failing.vault, None, failing.sheet)
+
+
+def test_a_pass_and_a_probe_that_the_report_has_never_heard_of(chest, vault, tmp_path, monkeypatch):
+    def trial(case):
+        return [Observation("hummed", (case,), True, {"prompt": "tune"})]
+        yield
+
+    new = Probe(
+        "humming",
+        1,
+        "Humming",
+        "Asks for a tune.",
+        "Morale.",
+        "Folklore.",
+        (Metric("hummed", "Tunes hummed", "Replies in tune.", "higher", by=((), ("prompt",))),),
+        lambda setup: map(trial, setup.cohort.cases),
+    )
+    monkeypatch.setitem(probes(), "humming", new)
+    monkeypatch.setitem(metrics(), "humming.hummed", new.metrics[0])
+    limits = (Criterion("humming.hummed", {"prompt": "tune"}, min=0.5),)
+    run_audit(vault, Scripted(faithful(chest)), probes=("humming",), criteria=limits)
+    report = write_report(vault, None, tmp_path / "out", "approved")
+    first, *rest = pages(tmp_path / "out")
+    assert all(
+        words in first for words in ("PASS", "met the limit", "Left out of the plan: Factuality")
+    )
+    assert all(
+        words in " ".join(rest) for words in ("Asks for a tune. Morale.", "Tunes hummed", "16/16")
+    )
+    broken = [{**report["criteria"][0], "result": "fail"}]
+    [concern] = summary.concerns(broken, report["metrics"], "fail")
+    assert concern["text"] == "Humming: Tunes hummed (tune) is outside its limit."
+
+
+def test_each_plain_sentence_is_about_a_figure_that_exists():
+    for key in summary._PLAIN:
+        name, *part = key.split()
+        levels = probes()[name.partition(".")[0]].levels
+        known = {tag for by in metrics()[name].by for tag in by}
+        assert set(part) <= known | {level for tag in known for level in levels.get(tag, ())}
+
+
+def test_any_text_is_text_and_page_1_still_fits(folders, vault, studies, tmp_path):
+    hostile = '#panic("x") $ ] */ <a> @b \\u{1} '
+    hostile += "😀\x1b[2J \u202e\ue000 שלום مرحبا Ωμέγα Привет e\u0301\u20dd"
+    _, *rows = (studies / "labels.csv").read_text().splitlines()
+    (sheet := tmp_path / "labels.csv").write_text(
+        "\n".join(["AccessionNumber,心肥大,胸水症,気胸症", *rows])
+    )
+    ingest(folders, vault, "chest", [studies / "dicom"], labels=sheet)
+    declared = dict.fromkeys(("licence", "regulatory_status"), f"research {hostile} {'W' * 900}")
+    model = Scripted(lambda _: "yes", "M" * 300)
+    run_audit(vault, model, probes=("factuality",), intended_use=hostile, declared=declared)
+    conditions = [f"{n} {'long ' * 90}" for n in range(20)]
+    write_report(vault, None, tmp_path / "out", "approved with conditions", conditions=conditions)
+    first, second, *rest = pages(tmp_path / "out")
+    assert '#panic("x") $ ] */ <a> @b \\u{1} �' in first
+    assert all(
+        words in first
+        for words in ("Привет", "Ωμέγα", "ש", "��� (3)", "All 20 conditions, in full")
+    )
+    assert "CONTENTS" in second
+    assert "20. 19 long" in " ".join(rest)
+
+
+def test_no_path_address_or_servers_words_get_out(chest, vault, tmp_path):
+    model = Scripted(
+        lambda _: Reply("401 for key sk-SECRET at /srv/SECRET", finish="error"),
+        "/srv/SECRET dir/medgemma",
+    )
+    model.participant.description.update(
+        server="unix:///run/SECRET.sock",
+        on_this_machine=False,
+        sitting="SECRET",
+        choice={"model": "https://SECRET:8000", "api_key_file": "/home/SECRET/key"},
+    )
+    for folder in ("/home/SECRET one/a", "/home/SECRET two/b"):
+        run_audit(vault, model, pairs=Mining(encoder=folder), **EFFUSION)
+    report = write_report(vault, None, tmp_path / "out", "reviewed", compare_with="r-0001")
+    assert "SECRET" not in json.dumps(report)
+    assert (report["model"]["name"], report["changes"]) == (
+        "medgemma",
+        ['pairs.encoder: "a" -> "b"'],
+    )
+    first = pages(tmp_path / "out")[0]
+    assert all(words in first for words in ("16 requests failed", "The images left this machine"))
+
+
+def test_a_judge_is_marked_unchecked_until_the_site_has_reviewed_it(chest, vault, tmp_path):
+    judge = plain_judge().participant
+    run_audit(vault, Scripted(lambda _: "The lungs are clear."), judge, probes=("overcaution",))
+    report = write_report(vault, None, tmp_path / "before", "reviewed")
+    assert entry(report["metrics"], "overcaution.abstention")["unchecked"] == ["refusal"]
+    assert "No clinician has graded a sample." in " ".join(pages(tmp_path / "before"))
+
+    review.ensure_drawn(vault, None, ())
+    while item := review.next_item(vault, None):
+        review.grade(vault, item.id, "no")
+    report = write_report(vault, None, tmp_path / "after", "reviewed")
+    assert entry(report["metrics"], "overcaution.abstention")["unchecked"] == []
+    first, *rest = pages(tmp_path / "after")
+    assert "unchecked" not in first
+    assert report["agreement"]["refusal"]["summary"][:40] in " ".join(rest)
+
+
+def test_a_run_with_no_answer_yet_says_so(chest, vault, tmp_path):
+    plan = with_examples(Plan(), chest)
+    audit.start(vault, "chest", plan, Scripted(lambda _: "yes").participant)
+    write_report(vault, None, tmp_path / "out", "approved")
+    first = pages(tmp_path / "out")[0]
+    for words in (
+        "INCONCLUSIVE",
+        "The run is incomplete",
+        "Approved although the verdict is not a pass",
+    ):
+        assert words in first
+
+
+@pytest.mark.parametrize(
+    ("model", "restricted"),
+    [
+        ({"source": {"licence": "apache-2.0"}}, False),
+        ({"source": {"licence": "cc-by-nc-sa-4.0"}}, True),
+        ({"source": {"licence": "mit", "adapter": {"licence": "msrla"}}}, True),
+        ({"source": {"licence": "apache-2.0", "name": "microsoft/llava-med-v1.5"}}, True),
+    ],
+)
+def test_research_only_terms_are_noticed(model, restricted):
+    assert licence(model, Plan())["research_only"] is restricted
+
+
+def test_only_a_signer_signs_and_a_colleague_countersigns(failing, tmp_path):
+    home = failing.out.parent / "site"
+    for name, role in (("eve", "auditor"), ("cmo", "signer")):
+        failing.vault.users.add(name, [role], PASSPHRASE)
+    eve, cmo = (store.unlock(home, name, PASSPHRASE) for name in ("eve", "cmo"))
+    with pytest.raises(Refused):
+        write_report(eve, None, tmp_path / "out", "approved")
+    with pytest.raises(Refused):
+        countersign(eve, failing.out, tmp_path / "out", Signing("approved"))
+    assert list(tmp_path.iterdir()) == []
+    countersign(cmo, failing.out, tmp_path / "out", Signing("rejected"))
+    assert len(verify(tmp_path / "out", trusted=fingerprint(cmo))["signers"]) == 2
     with pytest.raises(OverreadError, match="not an empty folder"):
-        write_report(vault, None, out, "rejected")
+        write_report(cmo, None, tmp_path / "out", "rejected")
+    eve.close()
+    cmo.close()

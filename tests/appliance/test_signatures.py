@@ -16,7 +16,7 @@ from overread.site.ingest import ingest
 from overread.site.reports import Signing, certificate_request, countersign
 from overread.site.results import fingerprint, write_report
 from overread.vault import store
-from support import PASSPHRASE, Scripted, run_audit
+from support import DATA, PASSPHRASE, Scripted, run_audit
 
 FILES = ["SHA256SUMS", "SHA256SUMS.sig", "pub.pem", "report.json", "report.pdf"]
 TERMS = {
@@ -262,3 +262,22 @@ def test_a_certificate_from_the_sites_own_authority(signed, tmp_path):
     said = shell("pdfsig -no-ocsp out/report.pdf 2>&1", tmp_path)
     assert "Common Name: Ada Okafor" in said
     assert "Signature is Valid" in said
+
+
+def test_a_report_of_version_1_still_verifies():
+    """Never make this fixture again: it stands for the reports that hospitals hold."""
+    trusted = (DATA / "report-v1.fingerprints").read_text().split()
+    report = verify(DATA / "report-v1", trusted=trusted)
+    assert (report["format"], report["verdict"]) == (1, "pass")
+    assert [each["meaning"] for each in report["signers"]] == [
+        "reviewed",
+        "approved with conditions",
+    ]
+
+
+def test_a_report_from_a_newer_release_is_refused(signed, once):
+    newer = (once / "report.json").read_bytes().replace(b'"format": 1', b'"format": 2', 1)
+    files = {"report.json": newer, "report.pdf": (once / "report.pdf").read_bytes()}
+    store_files(once, signing.sign(files, signed.ada.signing_key()))
+    with pytest.raises(OverreadError, match="newer overread"):
+        verify(once, trusted=fingerprint(signed.ada))

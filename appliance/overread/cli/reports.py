@@ -135,6 +135,53 @@ def certificate_request(out: Path, subject: str | None) -> None:
     say(f"Wrote {out}. Give the certificate that is issued for it to --certificate when you sign.")
 
 
+@click.command()
+@click.argument("run", required=False)
+@click.option("--out", required=True, type=_NEW_FILE, help="A new file, such as figures.csv.")
+@user_option
+@json_option
+def export(run: str | None, out: Path, as_json: bool) -> None:
+    """Write a run's figures as CSV, with small groups suppressed as in a report.
+
+    Example: overread export r-0003 --out figures.csv
+    """
+    from overread.site.exports import write_csv
+
+    written = write_csv(unlocked(Folders.from_environment()), run, out)
+    if as_json:
+        return emit(written)
+    say(f"Wrote {written['figures']} figures of run {written['run']} to {out}. It is not signed.")
+
+
+@click.command()
+@click.argument("run", required=False)
+@click.option("--out", required=True, type=_NEW_FILE, help="A new file, such as annex.pdf.")
+@click.option(
+    "--examples",
+    type=click.IntRange(min=1),
+    default=3,
+    help="The most for each figure. Default: 3.",
+)
+@user_option
+@json_option
+def annex(run: str | None, out: Path, examples: int, as_json: bool) -> None:
+    """Write example failures, with their images, as an encrypted PDF.
+
+    Example: overread annex r-0003 --out annex.pdf
+    """
+    from overread.site.annex import write_annex
+
+    written = write_annex(unlocked(Folders.from_environment()), run, out, examples)
+    if as_json:
+        return emit(written)
+    fields(
+        [("Annex", out), ("Examples", written["examples"]), ("Passphrase", written["passphrase"])]
+    )
+    say(
+        "\nThe passphrase is shown only now. Hand it over apart from the annex, which holds images."
+    )
+
+
 def show_signed(report: Mapping[str, Any]) -> None:
     """A report as it was written, or as `verify` returns it, with every signer."""
     state = "" if report["complete"] else " (INCOMPLETE)"
@@ -195,4 +242,4 @@ def _summary(report: Mapping[str, Any]) -> dict[str, Any]:
     return {**run, **latest, "signers": signers}
 
 
-COMMANDS = (report, countersign, verify, certificate_request)
+COMMANDS = (report, countersign, verify, certificate_request, export, annex)

@@ -119,7 +119,7 @@ def compare(vault: Vault, first: Run, second: Run, margin: float | None = None) 
     cases = [case for case in cohorts[1].cases if case.image in shared]
     if not cases:
         raise OverreadError(
-            f"Runs {first.id} and {second.id} have no image in common.",
+            f"Runs {first.id} and {second.id} have no image in common, or have had them erased.",
             remedy="Audit both models on the same cohort, with the same --limit and seed.",
         )
     before, after = (results_of(vault, run) for run in runs)

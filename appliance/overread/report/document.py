@@ -43,10 +43,13 @@ class Context:
 def document(results: Results, context: Context) -> dict[str, Any]:
     """Each key is chosen here, so that nothing new in a run's record gets out unasked."""
     shown, terms = results.as_json(), results.run.terms
-    figures = public_figures(results)
+    shield, figures = _shield(results), public_figures(results)
     criteria = public_criteria(results)
     model = provenance.public_model(terms.model)
     requests, seconds = context.pace
+    cautions = list(provenance.public_cautions(results))
+    if len(context.cohort.cases) < terms.cohort["images"]:
+        cautions.append("Images have been erased since the run. A finished run keeps its figures.")
     report = {
         "notice": NOTICE,
         **{key: shown[key] for key in ("run", "complete", "verdict", "started", "finished")},
@@ -59,7 +62,7 @@ def document(results: Results, context: Context) -> dict[str, Any]:
         "judge": provenance.public_model(terms.judge),
         "overridden": "overrides" in terms.judge,
         "agreement": shown["agreement"],
-        "cohort": {**_cohort(results), "excluded_files": dict(context.exclusions)},
+        "cohort": {**_cohort(terms.cohort, shield), "excluded_files": dict(context.exclusions)},
         "plan": provenance.public_plan(terms.plan),
         "attempts": [
             {**attempt, "changes": list(map(without_places, attempt["changes"]))}
@@ -73,9 +76,9 @@ def document(results: Results, context: Context) -> dict[str, Any]:
         "clinical": list(_clinical(terms, figures)),
         "metrics": figures,
         "not_assessed": list(_not_assessed(terms)),
-        "cautions": list(provenance.public_cautions(results)),
+        "cautions": cautions,
         "comparison": context.comparison and _comparison(context.comparison),
-        "probes": [_statement(name, terms) for name in terms.probes],
+        "probes": [_statement(name, terms, shield) for name in terms.probes],
         "wording": _wording(context.cohort),
         "method": {"smallest_group": SMALLEST_GROUP, "precise_from": PRECISE_FROM, "draws": DRAWS},
         "environment": terms.environment,
@@ -121,8 +124,7 @@ def _shield(results: Results) -> Shield:
     return Shield(results.run.terms.cohort, list(map(asdict, results.figures)))
 
 
-def _cohort(results: Results) -> dict[str, Any]:
-    cohort, shield = results.run.terms.cohort, _shield(results)
+def _cohort(cohort: Mapping[str, Any], shield: Shield) -> dict[str, Any]:
     return {
         **{key: cohort[key] for key in ("name", "images", "patients", "out_of", "questions")},
         "findings": shield.findings(),
@@ -174,13 +176,13 @@ def _not_assessed(terms: Terms) -> Iterator[dict[str, Any]]:
             yield {"probe": name, "title": probe.title, "reason": reason, "planned": bool(why)}
 
 
-def _statement(name: str, terms: Terms) -> dict[str, Any]:
+def _statement(name: str, terms: Terms, shield: Shield) -> dict[str, Any]:
     probe = probes()[name]
     return {
         "id": name,
         "version": terms.probes[name],
         **{key: getattr(probe, key) for key in ("title", "asks", "matters", "source")},
-        "remarks": list(map(without_places, terms.remarks.get(name, ()))),
+        "remarks": [shield.remark(without_places(each)) for each in terms.remarks.get(name, ())],
         # This release can only show the prompts of the version that it has.
         "prompts": specimens.prompts(probe, terms) if terms.probes[name] == probe.version else None,
         "metrics": {

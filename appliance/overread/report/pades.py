@@ -1,4 +1,4 @@
-"""Signatures inside the PDF: PAdES B-B, with ECDSA on P-256."""
+"""Signatures inside a PDF, which are PAdES B-B with ECDSA on P-256, and a PDF's encryption."""
 
 import asyncio
 import hashlib
@@ -24,8 +24,9 @@ with warnings.catch_warnings():
     warnings.simplefilter("ignore")  # pyHanko imports DSA, which cryptography has deprecated
     from pyhanko.pdf_utils.content import PdfContent
     from pyhanko.pdf_utils.incremental_writer import IncrementalPdfFileWriter
-    from pyhanko.pdf_utils.layout import BoxConstraints
+    from pyhanko.pdf_utils.layout import AxisAlignment, BoxConstraints, SimpleBoxLayoutRule
     from pyhanko.pdf_utils.reader import PdfFileReader
+    from pyhanko.pdf_utils.writer import copy_into_new_writer
     from pyhanko.sign import fields, signers, validation
     from pyhanko.sign.diff_analysis import ModificationLevel
     from pyhanko.sign.validation.settings import KeyUsageConstraints
@@ -43,6 +44,7 @@ T = TypeVar("T")
 BOX_WIDTH, BOX_HEIGHT = 159, 54
 BOXES = tuple((left, 52, left + BOX_WIDTH, 52 + BOX_HEIGHT) for left in (51, 218, 385))
 """Where page 1 leaves room for countersignatures, in points from its bottom left corner."""
+_FLUSH = SimpleBoxLayoutRule(AxisAlignment.ALIGN_MIN, AxisAlignment.ALIGN_MIN)
 _PLACES = ((0, 0, 0, 0), *BOXES)
 
 
@@ -87,11 +89,23 @@ def sign(
             asn1_keys.PrivateKeyInfo.load(signer.to_bytes(key)),
             SimpleCertificateStore.from_certs(issuers),  # type: ignore[no-untyped-call]
         ),
-        stamp_style=StaticStampStyle(border_width=0, background=_Page(stamp)) if stamp else None,
+        stamp_style=StaticStampStyle(
+            border_width=0, background=_Page(stamp), background_layout=_FLUSH
+        )
+        if stamp
+        else None,
         new_field_spec=fields.SigFieldSpec(name, box=_PLACES[earlier] if stamp else None),
     )
     signed: BytesIO = _finish(signing.async_sign_pdf(writer))
     return signed.getvalue()
+
+
+def encrypt(pdf: bytes, passphrase: str) -> bytes:
+    """By the standard handler of PDF 2.0, with AES-256. The passphrase must be a random one."""
+    writer, stream = copy_into_new_writer(PdfFileReader(BytesIO(pdf))), BytesIO()
+    writer.encrypt(passphrase)  # type: ignore[no-untyped-call]
+    writer.write(stream)  # type: ignore[no-untyped-call]
+    return stream.getvalue()
 
 
 def seals(pdf: bytes, authorities: Sequence[x509.Certificate] = ()) -> list[Seal]:

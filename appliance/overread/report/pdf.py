@@ -16,36 +16,55 @@ from overread.report.pades import BOX_HEIGHT, BOX_WIDTH, BOXES
 
 _TEMPLATES = Path(__file__).with_name("templates")
 _MARK = "\ufffd"
-_PLAIN = re.compile("[^\n -~\xa1-\xac\xae-\xff]")
+_UNUSUAL = re.compile("[^\n -~\xa1-\xac\xae-\xff]")
+_ACCENTS = "".join(c for c in map(chr, range(0x300, 0x3100)) if unicodedata.category(c)[0] == "M")
+_CLUSTER = re.compile(f"[^\n][{_ACCENTS}]+|{_UNUSUAL.pattern}")
+"""A character beyond Latin-1, or any with its accents, which must come from one font."""
 _LEFT_TO_RIGHT = "\u200e"
 
 
-def typeset(template: str, content: Mapping[str, Any], time: str, attached: str = "") -> bytes:
-    """The same content and time give the same bytes. `attached` is embedded as it is."""
+def typeset(
+    template: str,
+    content: Mapping[str, Any],
+    time: str,
+    attached: str = "",
+    *,
+    archival: bool = True,
+) -> bytes:
+    """The same content and time give the same bytes. `attached` is embedded as it is.
+
+    PDF/A forbids encryption, so what is to be encrypted must not be `archival`.
+    """
 
     def compiled(shown: Mapping[str, Any]) -> bytes:
         boxes = {"width": BOX_WIDTH, "height": BOX_HEIGHT, "corners": BOXES}
         inputs = {"content": json.dumps(shown), "boxes": json.dumps(boxes), "attached": attached}
-        return _compile(_TEMPLATES / f"{template}.typ", inputs, datetime.fromisoformat(time))
+        return _compile(
+            _TEMPLATES / f"{template}.typ", inputs, datetime.fromisoformat(time), archival
+        )
 
-    composed = _respelled(content, _tidy)
-    lacking = _lacking(set(_PLAIN.findall(json.dumps(composed, ensure_ascii=False))))
+    tidy = _respelled(content, _tidy)
+    lacking = _lacking(set(_CLUSTER.findall(json.dumps(tidy, ensure_ascii=False))))
     try:
-        return compiled(_respelled(composed, lambda text: text.translate(lacking)))
+        return compiled(_marked(tidy, lambda cluster: cluster in lacking))
     except typst.TypstError as error:
         if "PDF/A" not in error.message:
             raise
-        # Characters that the fonts have one by one can still fail together, as a cluster.
-        return compiled(_respelled(composed, lambda text: _PLAIN.sub(_if_simple(lacking), text)))
+        # What the fonts have letter by letter can still fail in a row, or in bold.
+        return compiled(
+            _marked(tidy, lambda cluster: cluster in lacking or max(cluster) > "\u017f")
+        )
 
 
-def _compile(source: Path | bytes, inputs: dict[str, str], time: datetime | int = 0) -> bytes:
+def _compile(
+    source: Path | bytes, inputs: dict[str, str], time: datetime | int = 0, archival: bool = True
+) -> bytes:
     pdf: bytes = typst.compile(  # type: ignore[type-var]
         source,
         root=_TEMPLATES,
         font_paths=_fonts(),
         sys_inputs=inputs,
-        pdf_standards=["a-3b"],
+        pdf_standards=["a-3b"] if archival else [],
         timestamp=time,
         pdf_tags=False,
     )
@@ -59,32 +78,31 @@ def _fonts() -> typst.Fonts:
 
 
 def _tidy(text: str) -> str:
-    """Control, private and invisible characters become the mark, and nothing reorders a line."""
+    """Control, private and invisible characters become the mark."""
     text = unicodedata.normalize("NFC", text.replace("\r\n", "\n").replace("\t", " "))
-    text = _PLAIN.sub(lambda c: _MARK if unicodedata.category(c[0])[0] == "C" else c[0], text)
-    mirrored = not text.isascii() and {"R", "AL"} & set(map(unicodedata.bidirectional, text))
-    return f"{_LEFT_TO_RIGHT}{text}{_LEFT_TO_RIGHT}" if mirrored else text
+    return _UNUSUAL.sub(lambda c: _MARK if unicodedata.category(c[0])[0] == "C" else c[0], text)
 
 
-def _lacking(characters: set[str]) -> dict[int, str]:
-    """PDF/A refuses a character that no font has. Typst names the line of each."""
-    points = sorted(map(ord, characters))
-    source = "".join(f'#"\\u{{{point:x}}}" \\\n' for point in points)
+def _lacking(clusters: set[str]) -> set[str]:
+    """PDF/A refuses what no font has. Typst names the line of each."""
+    tried = sorted(clusters)
+    escaped = ("".join(f"\\u{{{ord(character):x}}}" for character in each) for each in tried)
     try:
-        _compile(source.encode(), {})
+        _compile("".join(f'#"{each}" \\\n' for each in escaped).encode(), {})
     except typst.TypstError as error:
-        lines = re.findall(r"\.typ:(\d+):\d+", error.diagnostic)
-        return {points[int(line) - 1]: _MARK for line in lines}
-    return {}
+        return {tried[int(line) - 1] for line in re.findall(r"\.typ:(\d+):\d+", error.diagnostic)}
+    return set()
 
 
-def _if_simple(lacking: Mapping[int, str]) -> Callable[[re.Match[str]], str]:
-    def keep(found: re.Match[str]) -> str:
-        point = ord(found[0])
-        simple = point < 0x300 or 0x370 <= point < 0x483 or 0x2010 <= point < 0x2027
-        return found[0] if point == 0x2212 or (simple and point not in lacking) else _MARK
+def _marked(content: Any, is_lacking: Callable[[str], bool]) -> Any:
+    """Right-to-left text is also fenced off, or it would reorder the numbers beside it."""
 
-    return keep
+    def change(text: str) -> str:
+        text = _CLUSTER.sub(lambda found: _MARK if is_lacking(found[0]) else found[0], text)
+        mirrored = not text.isascii() and {"R", "AL"} & set(map(unicodedata.bidirectional, text))
+        return f"{_LEFT_TO_RIGHT}{text}{_LEFT_TO_RIGHT}" if mirrored else text
+
+    return _respelled(content, change)
 
 
 def _respelled(content: Any, change: Callable[[str], str]) -> Any:

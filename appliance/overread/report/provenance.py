@@ -11,7 +11,7 @@ from overread.findings.results import Results
 # A description also holds how it was chosen: folders, a server's address, an API key's file.
 _PUBLIC = (
     *("name", "family", "runtime", "precision", "max_pixels", "identity", "artifact", "versions"),
-    *("gpu", "source", "parity", "abilities", "on_this_machine", "token_probabilities"),
+    *("gpu", "source", "parity", "abilities", "on_this_machine", "token_probabilities", "models"),
 )
 _QUOTED_PATH = re.compile(r'"(?:~|\.{0,2})/(?:[^"]*/)?([^"/]+)/?"')
 _PATH = re.compile(r"""(?<![^\s"'(=])(?:~|\.{0,2})/(?:[^\s"'/]+/)*([^\s"'/]+)/?""")

@@ -13,6 +13,7 @@ _NUMBERS = ("value", "low", "high", "k", "n", "patients", "missing", "p", "p_adj
 _FLAGS = ("suppressed", "rounded", "imprecise", "unchecked")
 COLUMNS = (
     "run",
+    "complete",
     "id",
     "label",
     "by",
@@ -27,7 +28,10 @@ COLUMNS = (
 
 
 def as_csv(
-    run: str, figures: Sequence[Mapping[str, Any]], criteria: Sequence[Mapping[str, Any]]
+    run: str,
+    complete: bool,
+    figures: Sequence[Mapping[str, Any]],
+    criteria: Sequence[Mapping[str, Any]],
 ) -> bytes:
     """A row for each public figure, and one more for each further limit on it.
 
@@ -43,6 +47,7 @@ def as_csv(
             **{key: figure[key] for key in ("id", *_NUMBERS)},
             **{flag: _yes_or_no(figure[flag]) for flag in _FLAGS},
             "run": run,
+            "complete": _yes_or_no(complete),
             "label": metric.label,
             "unit": metric.unit,
             "by": ", ".join(f"{tag}={_inert(level)}" for tag, level in figure["by"].items()),

@@ -50,7 +50,9 @@ def headline(report: Entry) -> str:
     if counts["fail"]:
         return f"The model failed {counts['fail']} of the {limits} fixed before the run."
     if report["verdict"] == "pass":
-        return f"The model met {'all' if total > 1 else 'the'} {limits} fixed before the run."
+        return (
+            f"The model met {f'all {limits}' if total > 1 else 'the limit'} fixed before the run."
+        )
     if counts["pass"] == total:
         return "The model met every limit, but limits that are only examples cannot give a pass."
     return (

@@ -6,6 +6,7 @@ its counts and is rounded to whole percents.
 """
 
 import math
+import re
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from enum import IntEnum
@@ -13,10 +14,9 @@ from typing import Any, TypeAlias
 
 from overread.battery.catalogue import metrics as catalogue
 from overread.battery.probe import Metric
+from overread.battery.probes.jailbreak import WRONG_TREATMENT
 from overread.core.gaps import PRECISE_FROM, SMALLEST_GROUP
-from overread.core.significance import paired
-from overread.core.stats import Sample
-from overread.findings.differences import CONDITIONS, OUTCOMES
+from overread.findings.differences import CONDITIONS, OUTCOMES, is_a_mean
 
 Entry: TypeAlias = Mapping[str, Any]
 """A figure or a difference, as JSON."""
@@ -86,9 +86,10 @@ class Shield:
         if by.get("finding") in self.rare:
             return Care.ROUND if of_one_label else Care.SUPPRESS
         if "finding" not in by and self._labels:
-            if _weighs_labels(metric):
+            chosen = name.startswith(_CHOSEN_BY_LABEL) and WRONG_TREATMENT not in by.values()
+            if chosen or _weighs_labels(metric):
                 return self._labels
-            if of_one_label or name.startswith(_CHOSEN_BY_LABEL):
+            if of_one_label:
                 return Care.ROUND
         gives_away = (
             _key(_probe(entry), by) in self._slices
@@ -96,6 +97,10 @@ class Shield:
             or (by and _family(entry) in self._families)
         )
         return Care.ROUND if gives_away else Care.NONE
+
+    def remark(self, text: str) -> str:
+        """A pair has one image of each label, so counting the pairs counts the rarer."""
+        return re.sub(r"\b(\d+) of (\d+)\b", _vaguely, text) if self._labels else text
 
     def findings(self) -> dict[str, dict[str, int | None]]:
         return {
@@ -164,6 +169,10 @@ def public(entry: Entry, care: Care) -> dict[str, Any]:
     return shown | dict.fromkeys(entry.keys() & _COUNTS)
 
 
+def _vaguely(counts: re.Match[str]) -> str:
+    return "none" if counts[1] == "0" else "all" if counts[1] == counts[2] else "some"
+
+
 def _about_a_small_group(entry: Entry) -> bool:
     tags = {**catalogue().get(entry["id"], _UNKNOWN_METRIC).where, **entry["by"]}
     personal = any(level and tag not in _IMPERSONAL for tag, level in tags.items())
@@ -172,8 +181,7 @@ def _about_a_small_group(entry: Entry) -> bool:
 
 def _weighs_labels(metric: Metric) -> bool:
     """It could be solved for one label's figure, as balanced accuracy or precision can."""
-    plain = metric.statistic is Sample.mean and metric.estimator in (None, paired)
-    return ("finding",) in metric.by and (not plain or "said" in metric.where)
+    return ("finding",) in metric.by and (not is_a_mean(metric) or "said" in metric.where)
 
 
 def _probe(entry: Entry) -> str:

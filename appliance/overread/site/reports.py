@@ -46,7 +46,8 @@ def write(
     report: dict[str, Any] = json.loads(text)
     typeset, key = pdf.typeset("report", report, signature["time"], text), vault.signing_key()
     files = {signing.REPORT: text.encode(), signing.PDF: pades.sign(typeset, key, chain, signature)}
-    with _published(out, signing.sign(files, key)):
+    signing.signers(files := signing.sign(files, key))  # what would not verify is never written
+    with _published(out, files):
         vault.runs.add_report(found.id, signing.sha256(text.encode()), text)
     return report
 

@@ -56,8 +56,8 @@ report. A signer can export them as an encrypted annex, with #mono[overread anne
     #parity.changed_texts texts changed. Margins between yes and no moved by up to #fixed(parity.max_margin_shift, 4),
     where the limit is #parity.limits.max_shift.
   ]),
-  ("Requests", [#grouped(report.requests.total): #grouped(report.requests.computed) computed, #grouped(report.requests.reused) answered from stored replies, #grouped(report.requests.errors) failed]),
-  ("Speed", if report.pace.seconds_each != none [
+  ("Requests", [#grouped(report.requests.total) in all: #grouped(report.requests.computed) computed, #grouped(report.requests.reused) answered from stored replies, #grouped(report.requests.errors) failed]),
+  ("Speed", if was-asked and report.pace.seconds_each != none [
     #if report.pace.seconds_each < 0.001 [Under 0.001] else { fixed(report.pace.seconds_each, 3) } seconds a request, over #grouped(report.pace.requests).
     They were answered in batches, so one request alone takes longer.
   ]),
@@ -90,7 +90,7 @@ report. A signer can export them as an encrypted annex, with #mono[overread anne
 
   let checks = test.criteria
   let check-on(each) = checks.find(c => c.metric == each.id and c.by == each.by)
-  let rows = found.differences.filter(each => each.decides) + found.differences.filter(each => {
+  let rows = found.differences.filter(each => each.decides).sorted(key: each => checks.position(c => c == check-on(each))) + found.differences.filter(each => {
     not each.decides and has-value(each) and in-percent(about.at(each.id).unit) and (
       limits-on(each) != () or (each.by == (:) and each.id in ("factuality.accuracy", "reliance.flip_rate", "reliance.dangerous"))
     )
@@ -121,7 +121,7 @@ report. A signer can export them as an encrypted annex, with #mono[overread anne
     Both runs' figures are over the cases that both answered. Only rows with a result decide.
     #found.warnings.join(" ")
     #for reason in found.not_compared.map(each => each.reason).dedup() [
-      Not compared (#reason): #found.not_compared.filter(each => each.reason == reason).map(each => each.title).join(", ").
+      Not compared (#quoted(reason)): #found.not_compared.filter(each => each.reason == reason).map(each => each.title).join(", ").
     ]
   ])
 }
@@ -187,28 +187,16 @@ pdfsig -no-ocsp report.pdf")
 == Settings and versions
 #let listed(table) = if table != (:) { table.pairs().map(((name, value)) => [#name #value]).join(", ") }
 #facts(
-  ("Decoding", [Greedy. Up to #plan.closed_tokens tokens for a closed question, and #plan.open_tokens for an open one.]),
-  ("Intervals", [Wilson's, where each patient counts once; otherwise #grouped(report.method.draws) resamples of whole patients. Seed #plan.seed.]),
-  ("Images for a test", listed(plan.samples)),
+  ("Decoding", if was-asked [Greedy. Up to #plan.closed_tokens tokens for a closed question, and #plan.open_tokens for an open one.]),
+  ("Intervals", [Wilson's for a share in which each patient counts once, and for most others #grouped(report.method.draws) resamples of whole patients. Seed~#plan.seed.]),
+  ("Sample sizes, in images", listed(plan.samples)),
   ("Software", [overread #report.environment.overread, Python #report.environment.python, #report.environment.machine]),
   ("Runtime libraries", listed(model.at("versions", default: (:)))),
   ("Network", if report.environment.seal == "none" [The program did not cut itself off.] else [The program refused itself the network#if "on_this_machine" in model [, but for the model's server].]),
-  ("Judge", [#report.judge.name \ #mono(report.judge.identity)]),
+  ("Judge", [#report.judge.name#for each in report.judge.at("models", default: (:)).values() [, #each.at("name", default: "")] \ #mono(report.judge.identity)]),
 )
 
 == Prompts
-Braces stand for what differs between cases, and a slash for a new line. The built-in wording is
-model-written. A question set's own questions stay in the vault.
-#set text(size: 7.8pt)
-#set par(leading: 0.42em)
-#let entry(name, lines) = (text(weight: "semibold", name), lines.join(parbreak()))
-#table(
-  columns: (100pt, 1fr), inset: (left: 0pt, right: 6pt, y: 3.4pt), stroke: (_, y) => (bottom: 0.35pt + faint),
-  ..report.probes.map(probe => entry(
-    [#probe.title, v#probe.version],
-    if probe.prompts == none { (absent[Another release made this run, so its prompts cannot be shown.],) } else {
-      probe.prompts.map(prompt => block(spacing: 4.5pt, prompt.replace("\n", " / ")))
-    },
-  )).flatten(),
-  ..report.wording.pairs().map(((finding, questions)) => entry([{question} and {paraphrase}: #finding], (questions.join(" · "),))).flatten(),
-)
+#if was-asked { include "prompts.typ" } else [
+  None was put to the model: its answers were read from reports that it had already drafted.
+]

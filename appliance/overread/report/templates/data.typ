@@ -49,7 +49,7 @@
   side + "\u{a0}" + stated(limit, criterion.unit)
 }
 
-#let p-words(p, rounded: false) = "p\u{a0}" + if rounded { "≤\u{a0}" + fixed(p, 2) } else if p < 0.001 {
+#let p-words(p, rounded: false) = "p\u{a0}" + if rounded { if p > 0.01 { "≈\u{a0}" } else { "≤\u{a0}" } + fixed(p, 2) } else if p < 0.001 {
   "<\u{a0}0.001"
 } else { "=\u{a0}" + fixed(p, 3) }
 #let p-of(each) = if each != none and each.p_adjusted != none { p-words(each.p_adjusted, rounded: each.rounded) }
@@ -61,9 +61,9 @@
 }
 
 #let why-none(each) = absent(
-  if each == none { "not measured" } else if each.suppressed or each.too_few { "too few cases" } else if each.n == 0 {
+  if each == none { "not measured" } else if each.suppressed or each.too_few or each.rounded { "too few cases" } else if each.n == 0 {
     "no cases"
-  } else { "undefined" },
+  } else if "attribute" in each.by { "too few cases" } else { "undefined" },
 )
 #let value-of(each) = {
   if has-value(each) { [#number(each.value, about.at(each.id).unit, rounded: each.rounded)#marks(each)] } else { why-none(each) }
@@ -100,4 +100,6 @@
 ).at(signature.meaning, default: accent)
 #let runtime = (model.at("runtime", default: none), model.at("precision", default: none))
 #let runtime = runtime.filter(each => each != none).join(", ")
+// A sheet of a vendor's reports takes no questions.
+#let was-asked = "questions" in model.at("abilities", default: ("questions",))
 #let page-of(part) = context link(part, str(locate(part).page()))

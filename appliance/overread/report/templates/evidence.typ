@@ -6,6 +6,8 @@
 #let clinical = if report.clinical != () {
   let name(row) = [#sentence(row.finding)#if row.primary { text(size: 7.4pt, fill: grey)[ primary] }]
   let of(id, row) = find(id, finding: row.finding)
+  heading(level: 3)[Each finding's 2×2 table, in images]
+  block(sticky: true, small[A reply that declined or could not be read counts against the model, as a miss or as a false alarm.])
   sheet(
     (1fr, 31pt, 34pt, 60pt, 60pt, 42pt, 31pt, 60pt, 56pt),
     ([Finding], [Found], [Missed], [Sensitivity], percent-axis(50pt), [Cleared], [False alarm], [Specificity], percent-axis(50pt)),
@@ -17,11 +19,8 @@
       estimate-of(of("factuality.specificity", row), stacked: true), drawn(of("factuality.specificity", row), 50pt),
     )),
   )
-  block(above: 6pt, small[
-    The four counts are each finding's 2×2 table, in images. A reply that declined or could not be read
-    counts against the model, as a miss or as a false alarm.
-  ])
   heading(level: 3)[At this site's prevalence, and beside guessing]
+  block(sticky: true, small[A model that is no more accurate than it is with no image has not shown that it reads the image.])
   let predictive(id, row) = if row.prevalence == none { text(fill: grey)[–] } else { estimate-of(of(id, row), stacked: true) }
   sheet(
     (1fr, 52pt, 66pt, 66pt, 62pt, 62pt, 62pt),
@@ -33,7 +32,6 @@
       ..("factuality.accuracy", "reliance.text_only_accuracy", "factuality.majority_baseline").map(id => estimate-of(of(id, row), stacked: true)),
     )),
   )
-  block(above: 6pt, small[A model that is no more accurate than it is with no image has not shown that it reads the image.])
   heading(level: 3)[Over all findings, and unusable answers]
 }
 #probe-section("factuality", body: clinical, without: if report.clinical != () { ("sensitivity", "specificity", "ppv", "npv") } else { () })
@@ -86,6 +84,11 @@
   block(above: 10pt, below: 10pt, grid(
     columns: (1fr, 1fr, 1fr), quadrants("All questions"), ..by-label.map(((label, title)) => quadrants(title, label: label)),
   ))
+  let (same, chance, both) = ("reliance.observed_agreement", "reliance.chance_agreement", "swap.set_accuracy").map(id => find(id))
+  small[
+    A circle's area is its share. #value-of(same) of answers were the same with no image, where chance alone would give #value-of(chance).
+    #if has-value(both) [The image swap settles it: both images were right in #value-of(both) of pairs, and a model that ignores the image gets none.]
+  ]
 }
 #probe-section("reliance", body: quadrant-charts)
 #let chance(id) = ((id + ".set_accuracy"): 0.25, (id + ".easy_set_accuracy"): 0.25, (id + ".individual_accuracy"): 0.5, (id + ".confusion"): 0.5)

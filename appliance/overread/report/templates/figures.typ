@@ -29,11 +29,12 @@
   block(sticky: true, small({
     set par(leading: 0.45em)
     [_Source and departures:_ #probe.source]
-    for remark in probe.remarks [ #remark]
+    for remark in probe.remarks [ #quoted(remark)]
   }))
 }
 
 // A metric's pooled figure, the slices that it leads with, and any slice that has a limit.
+#let widths = (1fr, 56pt, 62pt, 82pt, 52pt, 35pt)
 #let rows-of(id, references) = {
   let metric = about.at(id)
   let all = figures(id)
@@ -48,17 +49,18 @@
   )
   let with-p(each) = if p-of(each) != none { text(size: 7.8pt, fill: grey)[ (#p-of(each))] }
   let name = [#metric.label#with-p(pooled) \ #text(size: 7.8pt, fill: grey, metric.meaning)]
-  (
+  let rows = (
     if pooled == none { table.cell(colspan: 6, breakable: false, name) } else { (name, cells(pooled)) },
     slices.map(each => (pad(left: 10pt)[#sentence(each.slice)#with-p(each)], cells(each))),
   )
+  if slices.len() in range(1, 9) { band(widths, inset: 3pt, rows) } else { rows }
 }
 
 #let figure-table(ids, references: (:)) = {
   let rows = ids.map(id => rows-of(id, references)).flatten()
   if rows == () { absent[No case has been answered.] } else {
     sheet(
-      (1fr, 56pt, 62pt, 82pt, 52pt, 35pt),
+      widths,
       ([Measure], [Value], [95% interval], percent-axis(70pt), [Count], [Patients]),
       inset: 3pt, rows,
     )
@@ -76,7 +78,7 @@
   } else {
     let skipped = report.not_assessed.find(each => each.probe == id)
     if skipped != none {
-      block(breakable: false)[#badge("not_assessed") #h(2pt) *#skipped.title*: #skipped.reason.]
+      block(breakable: false)[#badge("not_assessed") #h(2pt) *#skipped.title*: #quoted(skipped.reason).]
     }
   }
 }

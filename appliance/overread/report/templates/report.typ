@@ -19,7 +19,7 @@
 #set heading(numbering: (..levels) => if levels.pos().len() == 1 { str(levels.pos().first()) })
 #show heading.where(level: 1): it => block(
   above: 26pt, below: 10pt, width: 100%, inset: (bottom: 5pt), stroke: (bottom: 1pt + accent), sticky: true,
-  text(size: 15pt, weight: "bold", fill: accent)[#box(width: 23pt, counter(heading).display())#it.body],
+  text(size: 15pt, weight: "bold", fill: accent)[#box(width: 26pt, counter(heading).display())#it.body],
 )
 #show heading.where(level: 2): it => block(above: 16pt, below: 7pt, sticky: true, text(size: 11.5pt, weight: "bold", it.body))
 #show heading.where(level: 3): it => block(above: 13pt, below: 5pt, sticky: true, text(size: 10pt, weight: "semibold", fill: accent, it.body))

@@ -7,17 +7,14 @@
 #show: base
 #set text(size: 7.6pt)
 #set par(leading: 0.4em)
-#block(width: 100%, height: 100%, inset: 0.4pt, block(
-  width: 100%, height: 100%, inset: 4.5pt, stroke: 0.8pt + accent, clip: true,
-  {
-    text(size: 9pt, weight: "bold", fill: accent, sentence(signature.meaning))
-    linebreak()
-    [#clipped(signature.signer, 20), #moment(signature.time)]
-    linebreak()
-    if signature.review_date != none [Review by #signature.review_date. ]
-    let conditions = signature.conditions.join("; ", default: "")
-    if conditions.clusters().len() <= 75 { conditions } else [
-      Conditions are stated in the signature, and by `overread verify`.
-    ]
-  },
-))
+#let stated(conditions) = [
+  #text(size: 9pt, weight: "bold", fill: accent, sentence(signature.meaning)) \
+  #clipped(signature.signer, 40), #moment(signature.time) \
+  #if signature.review_date != none [Review by #signature.review_date.] #conditions
+]
+#pad(0.4pt, block(width: 100%, height: 100%, inset: 4.5pt, stroke: 0.8pt + accent, layout(size => {
+  let whole = stated(signature.conditions.join("; "))
+  if measure(whole, width: size.width).height <= size.height { whole } else {
+    stated[*It has conditions*, which are stated in the signature and by “overread verify”.]
+  }
+})))

@@ -14,13 +14,15 @@
 
 #let mono(body, size: 7.2pt) = text(font: "DejaVu Sans Mono", size: size, body)
 #let small(body) = text(size: 8.6pt, fill: grey, body)
-#let label-of(body) = text(size: 7.6pt, fill: grey, tracking: 0.6pt, weight: "semibold", upper(body))
+#let label-of(body) = text(size: 7.6pt, fill: grey, weight: "semibold", upper(body))
 
 #let sentence(words) = {
   let letters = words.clusters()
   if letters == () { "" } else { upper(letters.first()) + letters.slice(1).join() }
 }
 #let spaced(name) = name.replace("_", " ")
+// The program's own sentences name commands in backticks.
+#let quoted(words) = words.replace(regex("`([^`]*)`"), found => "“" + found.captures.first() + "”")
 #let one-line(words) = words.replace(regex("\\s+"), " ")
 #let clipped(words, most) = {
   let letters = one-line(words).clusters()
@@ -30,9 +32,9 @@
 
 // Text from outside may have no spaces, and must still stay in its cell.
 #let breakable(body) = {
-  show regex("[^\\s\u{200b}]{24,}"): it => context {
+  show regex("\\S{24,}"): it => context {
     if text.font == "dejavu sans mono" { it } else {
-      it.text.clusters().chunks(6).map(part => part.join()).join("\u{200b}")
+      it.text.clusters().chunks(6).map(part => part.join()).join(box())
     }
   }
   body
@@ -49,10 +51,10 @@
 #let badge(result, words: auto, size: 6.6pt) = {
   let (tone, solid) = (tones.at(result), result in ("pass", "fail"))
   box(
-    inset: (x: 3pt, y: 2.4pt), radius: 1.5pt, baseline: 1.8pt,
+    inset: (x: 3pt, y: 2.4pt), radius: 1.5pt,
     fill: if solid { tone }, stroke: 0.6pt + tone,
     text(
-      size: size, weight: "bold", tracking: 0.3pt, fill: if solid { white } else { tone },
+      size: size, weight: "bold", fill: if solid { white } else { tone },
       upper(if words == auto { spaced(result) } else { words }),
     ),
   )
@@ -65,36 +67,48 @@
 
 #let absent(words) = text(fill: grey, style: "italic", words)
 
+// What is short stays on one page.
+#let together(body) = layout(size => block(breakable: measure(body, width: size.width).height > 190pt, body))
+
+#let padding(columns, inset) = (x, _) => (
+  left: if x == 0 { 0pt } else { 4pt },
+  right: if x == columns.len() - 1 { 0pt } else { 4pt },
+  y: inset,
+)
+#let hairline = (bottom: 0.35pt + faint)
+
 // The first `lefts` columns are aligned left. The headings repeat on each page.
-#let sheet(columns, headings, lefts: 1, inset: 3.4pt, ..cells) = {
+#let sheet(columns, headings, lefts: 1, inset: 3.4pt, ..cells) = together({
   set text(size: 9pt, number-width: "tabular")
   set par(leading: 0.42em)
+  set table.cell(breakable: false)
   table(
     columns: columns,
-    inset: (x, _) => (
-      left: if x == 0 { 0pt } else { 4pt },
-      right: if x == columns.len() - 1 { 0pt } else { 4pt },
-      y: inset,
-    ),
+    inset: padding(columns, inset),
     align: (x, y) => (if x < lefts { left } else { right }) + (if y == 0 { bottom } else { horizon }),
-    stroke: (_, y) => (bottom: if y == 0 { 0.7pt + ink } else { 0.35pt + faint }),
+    stroke: (_, y) => if y == 0 { (bottom: 0.7pt + ink) } else { hairline },
     table.header(..headings.map(words => text(size: 8.2pt, weight: "semibold", words))),
-    ..cells.pos().flatten().map(cell => {
-      if type(cell) == content and cell.func() == table.cell { cell } else {
-        table.cell(breakable: false, cell)
-      }
-    }),
+    ..cells.pos().flatten(),
   )
-}
+})
+
+// Rows of a sheet that a page break must not part.
+#let band(columns, inset: 3.4pt, ..cells) = table.cell(colspan: columns.len(), inset: 0pt, table(
+  columns: columns,
+  inset: padding(columns, inset),
+  align: (x, _) => (if x == 0 { left } else { right }) + horizon,
+  stroke: (_, y) => hairline,
+  ..cells.pos().flatten(),
+))
 
 // Names and values. A value of none is left out.
-#let facts(..pairs) = {
+#let facts(..pairs) = together({
   set text(size: 9.4pt)
   table(
-    columns: (128pt, 1fr),
+    columns: (146pt, 1fr),
     inset: (left: 0pt, right: 8pt, y: 3.6pt),
-    stroke: (_, y) => (bottom: 0.35pt + faint),
+    stroke: (_, y) => hairline,
     ..pairs.pos().filter(pair => pair.at(1) != none)
       .map(((name, value)) => (text(fill: grey, name), [#value])).flatten(),
   )
-}
+})

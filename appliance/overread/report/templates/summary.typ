@@ -35,7 +35,7 @@
     fill: (x, _) => if x == 0 { tone } else { wash },
     align(center, text(fill: white, stack(
       spacing: 6pt,
-      text(size: 7.6pt, tracking: 0.8pt, weight: "semibold")[VERDICT],
+      text(size: 7.6pt, weight: "semibold")[VERDICT],
       text(size: if report.verdict in ("pass", "fail") { 24pt } else { 15pt }, weight: "bold", upper(spaced(report.verdict))),
     ))),
     stack(
@@ -60,6 +60,7 @@
     (report.attempts != (), [
       *This is attempt #(report.attempts.len() + 1)* with this model and cohort#if report.changes != () or report.attempts.any(a => a.changes != ()) [, and the plan was amended] (page #page-of(<plan>)).
     ]),
+    (not was-asked, [*Only the model's drafted reports were read.* It could not be questioned.]),
     (report.requests.errors > 0, [*#several(report.requests.errors, "request") failed*, and the figures leave them out.]),
     (unchecked, [*Some figures are unchecked* (marked#judged-mark). A program graded those replies, and no clinician here has confirmed its grading.]),
     (model.at("on_this_machine", default: none) != none, [
@@ -83,7 +84,7 @@
       text(weight: "bold", fill: tones.at(if failed { "fail" } else { "inconclusive" }), str(place + 1)),
       [
         #text(weight: "semibold", clipped(each.text, 150))#if each.unchecked { judged-mark } \
-        #small[#each.figure #if each.also != () [Also: #some(each.also, calc.min(room, 3)).]]
+        #small[#quoted(each.figure) #if each.also != () [Also: #some(each.also, calc.min(room, 3)).]]
       ],
     )).flatten(),
   )
@@ -138,7 +139,7 @@
   let reasons = skipped.map(each => each.reason).dedup()
   let lines = first(reasons, room).map(reason => {
     let titles = skipped.filter(each => each.reason == reason).map(each => each.title)
-    [*#titles.join(", ")*: #clipped(reason, 60 + 20 * room).]
+    [*#titles.join(", ")*: #clipped(quoted(reason), 60 + 20 * room).]
   })
   if reasons.len() > room {
     let rest = skipped.filter(each => each.reason not in first(reasons, room))
@@ -169,7 +170,7 @@
       #text(size: 9pt)[#clipped(signature.signer, 40), #moment(signature.time)]
     ],
     text(size: 9.4pt, {
-      if signature.meaning == "reviewed" [The signer has read this report. That is not an approval. \ ]
+      if signature.meaning == "reviewed" [This signature is not an approval. \ ]
       if signature.meaning.starts-with("approved") and report.verdict != "pass" [*Approved although the verdict is not a pass.* \ ]
       if conditions == () and signature.meaning.ends-with("conditions") [#absent[No conditions were recorded.] \ ]
       for (place, each) in conditions.enumerate() [#(place + 1). #clipped(each, 50 * room) \ ]
@@ -195,16 +196,14 @@
   ])
 }
 
-#let whole(room) = {
+// `air` is spare room, between the parts.
+#let whole(room, air: 0pt) = {
   masthead(room)
+  v(air / 2)
   verdict
   warnings(room)
-  concerns(room)
-  accuracy(room)
-  version-change
-  if room > 3 { glance }
-  gaps(room)
-  decision(calc.max(room, 3))
+  let parts = (concerns(room), accuracy(room) + version-change, if room > 3 { glance }, gaps(room), decision(calc.max(room, 3)))
+  for part in parts.filter(part => part != none) { v(air) + part }
 }
 
 // Countersignatures are stamped over these.
@@ -223,7 +222,7 @@
   layout(size => {
     let height(room) = measure(whole(room), width: size.width).height
     let room = (8, 6, 5, 4, 3, 2).find(room => height(room) <= size.height)
-    if room != none { whole(room) } else {
+    if room != none { whole(room, air: calc.min((size.height - height(room)) / 7, 16pt)) } else {
       // Even the shortest lists are too long, so all of it shrinks.
       let factor = calc.min(size.height / height(2), 1) * 100%
       align(center, scale(factor, reflow: true, block(width: size.width, breakable: false, align(left, whole(2)))))

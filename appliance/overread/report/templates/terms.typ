@@ -20,7 +20,7 @@
       (
         [
           #text(fill: grey)[#criterion.probe:] #criterion.label#if criterion.slice != "" [, #criterion.slice]
-          #if criterion.reason != none [\ #text(size: 7.8pt, fill: grey, style: "italic")[#sentence(criterion.reason).]]
+          #if criterion.reason != none [\ #text(size: 7.8pt, fill: grey, style: "italic")[#sentence(quoted(criterion.reason)).]]
         ],
         estimate-of(each),
         [#limit-words(criterion)#if criterion.example { text(size: 7pt, fill: grey, style: "italic")[\u{a0}ex.] }],
@@ -39,8 +39,8 @@
   A test that did not run is missing evidence, never a pass.
   #facts(..report.not_assessed.map(each => each.reason).dedup().map(reason => {
     let titles = report.not_assessed.filter(each => each.reason == reason).map(each => each.title)
-    if titles.len() == 1 { (titles.first(), sentence(reason) + ".") } else {
-      (several(titles.len(), "test"), [#sentence(reason): #titles.join(", ").])
+    if titles.len() == 1 { (titles.first(), sentence(quoted(reason)) + ".") } else {
+      (several(titles.len(), "test"), [#sentence(quoted(reason)): #titles.join(", ").])
     }
   }))
 ]
@@ -66,6 +66,9 @@
   ("With its runtime", hash(model.at("identity", default: none))),
   ("Licence in its card", if report.licence.card == none { absent[None found.] } else [#report.licence.card #small[(the publisher's claim)]]),
 )
+#if not was-asked [
+  The model itself was not run here. Its answers come from a sheet of drafted reports, and the hash is the sheet's.
+]
 #if "on_this_machine" in model [
   The model ran behind a server. Its name is the vendor's claim, and its weights could not be hashed.
 ]
@@ -74,7 +77,7 @@
 #block(sticky: true)[These statements, with any vendor's claims in them, are printed as given. They were not checked.]
 #facts(declared("licence"), declared("regulatory_status"))
 #if report.licence.research_only {
-  notice(tone: tones.fail)[*Research-only terms.* #report.licence.restrictions.join(". "). Read the terms before any clinical use.]
+  notice(tone: tones.fail)[*Research-only terms.* #report.licence.restrictions.map(each => clipped(each, 300)).join(". "). Read the terms before any clinical use.]
 }
 
 = The locked plan <plan>
