@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Mapping
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
@@ -12,7 +13,7 @@ from overread.core.hashing import digest
 from overread.core.names import is_name
 from overread_models.recipe import Recipe
 
-FORMAT = 1
+FORMAT = 2
 MANIFEST = "manifest.json"
 TOKENIZER = "tokenizer.json"
 ENGINES = "engines"
@@ -74,8 +75,9 @@ def open_artifact(folder: Path) -> Artifact:
 
 def hashes(folder: Path) -> dict[str, str]:
     files = {p.relative_to(folder).as_posix(): p for p in sorted(folder.rglob("*")) if p.is_file()}
-    pinned = (name for name in files if name != MANIFEST and not name.startswith(f"{ENGINES}/"))
-    return {name: file_digest(files[name]) for name in pinned}
+    pinned = [name for name in files if name != MANIFEST and not name.startswith(f"{ENGINES}/")]
+    with ThreadPoolExecutor(4) as pool:  # every audit waits for this
+        return dict(zip(pinned, pool.map(file_digest, map(files.__getitem__, pinned)), strict=True))
 
 
 def changed(folder: Path, files: set[str]) -> ModelError:

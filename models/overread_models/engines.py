@@ -104,6 +104,8 @@ def profile(recipe: Recipe) -> dict[str, tuple[int, int, int]]:
         "new": new,
         "past": past,
         "total": (new[0] + past[0], new[1] + past[1], new[2] + past[2]),
+        "second": past,
+        "kept": (1, *past[1:]),
         "reads": (1, min(8, recipe.pack), recipe.pack),
     }
     if most := recipe.max_patches:

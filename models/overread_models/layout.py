@@ -14,12 +14,19 @@ _HIDDEN = np.float32(-1e30)
 
 
 class Layout:
-    def __init__(self, recipe: Recipe, sight: Sight | None) -> None:
+    def __init__(self, recipe: Recipe) -> None:
         self.tree = Tree()
         self._recipe = recipe
-        self._sight = sight or Sight("", np.empty((0, 0), np.float32))
+        self._sights: dict[int, Sight] = {}
+        """For each root and each node, the image of its tree."""
         self._passed: list[int] = []
         """For each node, the image tokens among its ancestors."""
+
+    def root(self, sight: Sight | None) -> int:
+        """Start a tree for the prompts about an image."""
+        root = self.tree.root()
+        self._sights[root] = sight or Sight("", np.empty((0, 0), np.float32))
+        return root
 
     def passes(self, nodes: Sequence[int]) -> Iterator[Sequence[int]]:
         """Cut nodes into decoder passes, but never through an image that sees itself both ways."""
@@ -43,8 +50,8 @@ class Layout:
         width, is_image = embeds.shape[-1], self._is_image(pack)
         wide = np.zeros((1, len(pack), width * (1 + self._recipe.deepstack)), np.float32)
         wide[..., :width] = embeds
-        if is_image.any():
-            wide[0, is_image] = self._sight.features[self._before(pack)[is_image]]
+        for row in np.flatnonzero(is_image).tolist():
+            wide[0, row] = self._sights[pack[row]].features[self._passed[pack[row]]]
         return {"hidden": wide[..., :width].copy(), "deepstack": wide[..., width:].copy()}
 
     def positions(self, pack: Sequence[int]) -> NDArray[np.int64]:
@@ -52,11 +59,11 @@ class Layout:
         if self._recipe.position_axes == 1:
             return depths[None]
         positions = np.tile(depths, (3, 1))
-        if (offsets := self._sight.offsets) is not None:
-            # Text resumes after the image's largest position, not after its last token.
-            steps = np.hstack([offsets, np.full((3, 1), offsets.max() + 1)])
-            before = self._before(pack)
-            positions += steps[:, before] - before
+        for row, before in enumerate(self._before(pack)):
+            if (offsets := self._sights[pack[row]].offsets) is not None:
+                # Text resumes after the image's largest position, not after its last token.
+                step = offsets[:, before] if before < offsets.shape[1] else offsets.max() + 1
+                positions[:, row] += step - before
         return positions[:, None]
 
     def masks(self, pack: Sequence[int], among: Sequence[int]) -> dict[str, Floats]:
@@ -76,7 +83,8 @@ class Layout:
 
     def _before(self, nodes: Sequence[int]) -> NDArray[np.int64]:
         for node in range(len(self._passed), len(self.tree.tokens)):
-            parent = self.tree.parent(node)
+            parent = self.tree.parents[node]
+            self._sights[node] = self._sights[parent]
             self._passed.append(0 if parent < 0 else self._passed[parent] + self._holds(parent))
         return np.array([self._passed[node] for node in nodes], np.int64)
 
@@ -86,5 +94,5 @@ class Layout:
 
     def _holds(self, node: int) -> bool:
         """Past the image's features, an image token is one that the model wrote itself."""
-        has_room = self._passed[node] < len(self._sight.features)
+        has_room = self._passed[node] < len(self._sights[node].features)
         return has_room and self.tree.tokens[node] == self._recipe.image_token

@@ -55,6 +55,11 @@ def from_artifact(
 ) -> Runnable:
     """A TensorRT artifact keeps its ONNX graphs, so it can also be asked to run on the CPU."""
     device, recipe = device or default_device(artifact.runtime), artifact.recipe
+    if device != "cpu" and "join" not in artifact.graphs():
+        raise ModelError(
+            f"Model {artifact.folder.name} has format 1, which runs only on the CPU.",
+            remedy="Convert it again, or give --device cpu.",
+        )
     card: gpu.Gpu | None
     graphs: Callable[[], Mapping[str, Graph]]
     if artifact.runtime == "tensorrt" and device == "cuda":
@@ -68,7 +73,8 @@ def from_artifact(
         graphs = partial(_ort_graphs, artifact, device)
 
     def load() -> Decoder:
-        return Decoder(recipe, Tokenizer.from_file(str(artifact.folder / TOKENIZER)), graphs())
+        tokenizer = Tokenizer.from_file(str(artifact.folder / TOKENIZER))
+        return Decoder(recipe, tokenizer, graphs(), on_gpu=bool(card))
 
     description = {
         "name": artifact.folder.name,
@@ -127,7 +133,8 @@ def _onnx_runtime_gpu(device: str, precision: str) -> gpu.Gpu | None:
 
 
 def _ort_graphs(artifact: Artifact, device: str) -> dict[str, Graph]:
-    return {name: ort.OrtGraph(path, device) for name, path in artifact.graphs().items()}
+    graphs = {name: ort.OrtGraph(path, device) for name, path in artifact.graphs().items()}
+    return {"join": ort.HostJoin(), **graphs}
 
 
 def _identified(

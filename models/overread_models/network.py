@@ -1,6 +1,6 @@
 """A model's graphs, run over the nodes of a token tree.
 
-The graphs are `vision`, `embed`, `head`, and the decoder's layers in one or more `decoder-NN`.
+The graphs are `vision`, `embed`, `head`, `join`, and the decoder's layers in `decoder-NNN`.
 """
 
 from collections import Counter
@@ -49,6 +49,22 @@ class Network:
                 read = _finite(self._graphs["head"].run(feeds)["logits"], "logits")
                 logits.update(zip((pack[row] for row in rows), read, strict=True))
         return cache, logits
+
+    def join(self, first: Cache, second: Cache, nodes: Collection[int]) -> Cache:
+        """One cache of those among these nodes that either holds, in their order there."""
+        held = (*first.nodes, *second.nodes)
+        places = {node: place for place, node in enumerate(held) if node in nodes}
+        if tuple(places) == first.nodes:
+            return first
+        if not places:
+            return Cache()
+        self.work["joins"] += 1
+        feeds = {"order": np.array(list(places.values()), np.int64)}
+        tensors = {}
+        for name, tensor in first.tensors.items():
+            more = {"past_second": second.tensors[name]} if second.nodes else {}
+            tensors[name] = self._graphs["join"].run({**feeds, "past": tensor, **more})["present"]
+        return Cache(tuple(places), tensors)
 
     def _step(self, layout: Layout, cache: Cache, pack: Sequence[int]) -> tuple[Cache, Tensor]:
         self.work.update(decoder_passes=1, decoder_tokens=len(pack))

@@ -3,11 +3,14 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from overread.core.errors import ModelError
 from overread.core.exchange import Generate, NextToken, Request, Turn
-from overread_models import parity
+from overread_models import parity, sights, writing
 from overread_models.graphs.ort import OrtGraph
 from overread_models.loading import from_artifact
+from overread_models.parity import EXACT
 from overread_models.source.checkpoint import load_checkpoint
+from overread_models.source.reference import set_exam
 from overread_models.weights import Weights
 
 IMAGES = parity.images()
@@ -21,7 +24,9 @@ def ask(text, want=YES_NO, image=WIDE):
 
 @pytest.fixture
 def model(tiny_artifact):
-    return from_artifact(tiny_artifact).load()
+    model = from_artifact(tiny_artifact).load()
+    model.pack = model.recipe.pack  # as on a GPU
+    return model
 
 
 @pytest.fixture(scope="module")
@@ -53,10 +58,91 @@ def test_an_image_is_encoded_once_and_shared_tokens_are_computed_once(model, sou
     assert model.network.work["vision_passes"] == 5
 
 
+def test_a_later_turn_continues_from_the_images_trunk(model):
+    later = [ask("Are you sure?"), ask("Are you certain?", Generate(1))]
+    expected = model.answer(later, IMAGES)
+    afresh = model.network.work["decoder_tokens"]
+    model.answer([ask("Answer this: is it?"), ask("Answer this: is it not?")], IMAGES)
+    model.network.work.clear()
+    assert parity.Exam(list(map(parity.Expected, later, expected)), IMAGES).sit(model, EXACT).passed
+    image = model.chat.prompt(later[0].turns, model.trunk.sight.text).count(
+        model.recipe.image_token
+    )
+    assert model.network.work["decoder_tokens"] < afresh - image
+
+
+def test_an_image_is_known_by_its_pixels_and_only_so_many_are_kept(model, monkeypatch):
+    def passes(view, pixels):
+        model.network.work.clear()
+        model.answer([ask("Is it?", image=view)], {view: IMAGES[pixels]})
+        return model.network.work["vision_passes"]
+
+    assert [passes(WIDE, WIDE), passes(WIDE, TALL), passes(TALL, WIDE)] == [5, 5, 0]
+    monkeypatch.setattr(sights, "KEPT_BYTES", 0)
+    assert [passes(WIDE, WIDE), passes(TALL, TALL)] == [0, 5]
+
+
 def test_generations_advance_together(model):
-    replies = model.answer([ask(f"Describe {n}.", Generate(10)) for n in range(6)], IMAGES)
-    assert "length" in {reply.finish for reply in replies}
-    assert model.network.work["decoder_passes"] == 2 + 9
+    asked = [
+        ask(f"Describe {n}.", Generate(10), view) for n in range(3) for view in (*IMAGES, None)
+    ]
+    assert "length" in {reply.finish for reply in model.answer(asked, IMAGES)}
+    assert model.network.work["decoder_passes"] <= 3 * 2 + 9  # each image's trunk and prompts
+
+
+@pytest.fixture(scope="module")
+def long_replies(source):
+    asked = [
+        ask(f"Describe {n}.", Generate(length), view)
+        for n, length in enumerate((40, 17, 2))
+        for view in (*IMAGES, None)
+    ]
+    return set_exam(source, requests=asked)
+
+
+def test_a_reply_that_was_written_before_takes_fewer_passes(model, long_replies):
+    passes = []
+    for _ in range(3):
+        model.network.work.clear()
+        assert long_replies.sit(model, EXACT).passed
+        passes.append(model.network.work["decoder_passes"])
+    assert passes[-1] < passes[0] / 2
+
+
+@pytest.mark.parametrize("joint", [writing.MAX_JOINT, 60])
+def test_no_guess_changes_a_reply(model, long_replies, monkeypatch, joint):
+    """Each guess begins as the model has written, and then goes wrong, or stops, or is an image."""
+    long_replies.sit(model, EXACT)
+    random, guess = np.random.default_rng(0), model.guesser.guess
+    odd = [*model.recipe.stop_tokens, model.recipe.image_token, 40, 41]
+
+    def wild(written, most, replies):
+        return [*guess(written, most, 0)[: random.integers(4)], *random.choice(odd, 3)][:most]
+
+    monkeypatch.setattr(model.guesser, "guess", wild)
+    monkeypatch.setattr(writing, "MAX_JOINT", joint)
+    assert long_replies.sit(model, EXACT).passed
+
+
+def test_finished_replies_leave_the_cache(model, monkeypatch):
+    widths, run = [], OrtGraph.run
+
+    def watched(graph, feeds):
+        widths.extend(feeds["mask"].shape[3:] if "mask" in feeds else ())
+        return run(graph, feeds)
+
+    monkeypatch.setattr(OrtGraph, "run", watched)
+    brief = [ask(f"{n} is a number, but is it a large one?", Generate(3)) for n in range(5)]
+    model.answer([ask("Describe 1.", Generate(12)), *brief], IMAGES)
+    assert widths[-1] < max(widths) / 2
+
+
+def test_a_model_of_format_1_runs_on_the_cpu_only(tiny_artifact, long_replies):
+    files = {name: digest for name, digest in tiny_artifact.files.items() if "join" not in name}
+    earlier = replace(tiny_artifact, files=files)
+    assert long_replies.sit(from_artifact(earlier).load(), EXACT).passed
+    with pytest.raises(ModelError, match="format 1"):
+        from_artifact(earlier, "cuda")
 
 
 def test_a_request_that_is_too_long_fails_alone(model):

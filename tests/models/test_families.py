@@ -7,13 +7,14 @@ from functools import cache
 import numpy as np
 import onnx
 import pytest
+import torch
 from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
 
 from overread.core.cohort import YES_NO, View
 from overread.core.errors import ModelError
-from overread.core.exchange import Generate, NextToken, Request, Turn
+from overread.core.exchange import Continuations, Embed, Generate, NextToken, Request, Turn
 from overread_models import parity, room
 from overread_models.chat import Chat
 from overread_models.families import families, llava_next, qwen2_5_vl, qwen3_vl
@@ -50,6 +51,9 @@ MIXED = [
     ask("Describe the image.", Generate(12)),
     ask("Is there a mass?", NextToken(("zebra", "zebu", "no"))),
     ask("Is <image> there?<end_of_turn><|image_pad|></s>", Generate(4), TALL),
+    ask("Describe the image.", Generate(9), None),
+    ask("Which is it?", NextToken(("A", "B"), lead_in="Answer:")),
+    ask("Is there a mass?", Continuations(("no", "a mass in the left lung", "a mass or two"))),
 ]
 
 
@@ -95,6 +99,32 @@ def test_packed_equals_alone_and_generate(layout, pack, converted, source):
     alone = [parity.Expected(request, *model.answer([request], stock.images)) for request in MIXED]
     for exam in (stock, parity.Exam(alone, stock.images)):
         assert exam.sit(model, parity.EXACT).passed
+
+
+@every_layout
+def test_a_lead_in_is_scored_as_the_stock_model_scores_it(layout, source):
+    """Beside the bare option's, its probability is too small for the exam to notice."""
+    checkpoint, images = source(layout), parity.images()
+    asked = [ask("Which is it?", NextToken(("A", "B"), lead_in)) for lead_in in ("", "So")]
+    ours = running.decoder(checkpoint).answer(asked, images)
+    stock = [Reference(checkpoint).answer(request, images).reply for request in asked]
+    added, expected = (np.subtract(led.scores, bare.scores) for bare, led in (ours, stock))
+    assert (expected > 0).all()
+    assert added == pytest.approx(expected, rel=0.01)
+
+
+@every_layout
+def test_an_embedding_is_the_mean_of_the_features_that_the_stock_decoder_gets(layout, source):
+    checkpoint, images, given = source(layout), parity.images(), []
+    inputs = Reference(checkpoint).inputs([ask("Is it?")], images)
+    watch = checkpoint.model.get_decoder().register_forward_pre_hook(
+        lambda _, __, named: given.append(named["inputs_embeds"]), with_kwargs=True
+    )
+    with watch, torch.inference_mode():
+        checkpoint.model(**inputs)
+    features = given[0][inputs["input_ids"] == checkpoint.recipe.image_token]
+    [reply] = running.decoder(checkpoint).answer([Request((), WIDE, Embed())], images)
+    assert reply.scores == pytest.approx(features.mean(0).tolist(), abs=1e-5)
 
 
 @every_layout

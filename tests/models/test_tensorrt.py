@@ -41,7 +41,7 @@ def test_with_no_gpu_engines_are_built_but_never_audited(
 ):
     made = overread.json("convert", published("qwen3_vl"), "--name", "q", "--runtime", "tensorrt")
     assert (made["precision"], made["parity"]["result"]) == ("bf16", "pending")
-    assert len(list((folders.models / "q").rglob("*.engine"))) == 4
+    assert len(list((folders.models / "q").rglob("*.engine"))) == 5
     refused = overread("audit", "--model", "q", "--cohort", "chest", code=2)
     assert "needs an NVIDIA GPU" in refused.stderr
     assert overread.json("runs") == {"runs": []}
@@ -94,6 +94,7 @@ def test_the_runner_keeps_the_cache_on_the_device_and_frees_all(on_pretend_gpu, 
         return {machine.bound[address].partition("_")[0] for address in addresses}
 
     assert moved(machine.cuda.downloaded) == {"features", "embeds", "logits"}
+    assert model.network.work["joins"] > 0
     assert "past" in moved(machine.bound) - moved(machine.cuda.uploaded)
     gc.collect()
     assert machine.cuda.memory == {}

@@ -104,6 +104,15 @@ class OrtGraph:
         return {name: t.numpy().copy() if name in READ_ON_HOST else t for name, t in outputs}
 
 
+class HostJoin:
+    """Stands in on the CPU for the `join` graph, which a model of format 1 lacks."""
+
+    def run(self, feeds: Mapping[str, Tensor]) -> Mapping[str, Tensor]:
+        given = (feeds[name] for name in ("past", "past_second") if name in feeds)
+        both = np.concatenate([t if isinstance(t, np.ndarray) else t.numpy() for t in given], 2)
+        return {"present": both.take(feeds["order"], axis=2)}
+
+
 def _cannot_run(path: Path, device: str, why: str) -> ModelError:
     return ModelError(
         f"ONNX Runtime cannot run {path.name} on {device.upper()}: {why.strip()[:300]}.",

@@ -1,10 +1,13 @@
 """Writes a checkpoint as graphs of standard ONNX operators."""
 
 import logging
+import math
 import warnings
 from pathlib import Path
+from typing import Any
 
 import torch
+from onnxscript import opset18 as op
 
 from overread.core.errors import ModelError, listed
 from overread.core.progress import Progress, tracked
@@ -21,6 +24,21 @@ def write_graphs(checkpoint: Checkpoint, folder: Path, progress: Progress) -> No
         export(stage, folder / f"{name}.onnx")
 
 
+def _gelu(x: Any, approximate: str = "none") -> Any:
+    """In the order that ONNX Runtime knows, so that it makes one pass of the eight."""
+
+    def number(value: float) -> Any:
+        constant: Any = op.Constant(value_float=value)
+        return op.CastLike(constant, x)
+
+    if approximate == "tanh":
+        cubic = op.Add(x, op.Mul(op.Pow(x, number(3.0)), number(0.044715)))
+        curve = op.Tanh(op.Mul(cubic, number(math.sqrt(2 / math.pi))))
+    else:
+        curve = op.Erf(op.Div(x, number(math.sqrt(2))))
+    return op.Mul(op.Mul(x, number(0.5)), op.Add(curve, number(1.0)))
+
+
 def export(stage: Stage, path: Path) -> None:
     """Write `path` and, beside it, its weights as `<path>.data`."""
     for noisy in ("torch.onnx", "onnxscript", "onnx_ir"):
@@ -34,6 +52,7 @@ def export(stage: Stage, path: Path) -> None:
             dynamic_shapes=(tuple(dict(stage.axes.get(name, {})) for name in stage.inputs),),
             opset_version=OPSET,
             dynamo=True,
+            custom_translation_table={torch.ops.aten.gelu.default: _gelu},
             verbose=False,
         )
     assert program is not None

@@ -84,10 +84,10 @@ class Reference:
             written, steps = self._generate(inputs, request.want.max_tokens)
             stopped = written[-1] in self._stops
             spoken = written[:-1] if stopped else written
-            reply = Reply(self._text(spoken), finish="stop" if stopped else "length")
+            reply = Reply(self.text(spoken), finish="stop" if stopped else "length")
             doubt = parity.limits(self._recipe.precision, on_gpu=True).max_shift
             sure = list(takewhile(lambda step: -step.topk(2).values.diff() > doubt, steps))
-            settled = self._text(spoken[: len(sure)]).rstrip("\ufffd")  # half a character
+            settled = self.text(spoken[: len(sure)]).rstrip("\ufffd")  # half a character
             return parity.Expected(request, reply, settled)
 
         if isinstance(request.want, Continuations):
@@ -99,7 +99,7 @@ class Reference:
         _, [first] = self._generate(inputs, 1)
         scores = []
         for option in request.want.options:
-            ways = self._spelled(self.prompt(request), option)
+            ways = self.spelled(self.prompt(request), option)
             if lead_in := request.want.lead_in:
                 led = self._following(self.prompt(request), f"{lead_in} {option}")
                 if not any(led[: len(way)] == way for way in ways):
@@ -143,14 +143,14 @@ class Reference:
         prompt, whole = self._processor.tokenizer([text, text + spaced(text, reply)])["input_ids"]
         return tuple(whole[len(prompt) :])
 
-    def _spelled(self, text: str, option: str) -> set[tuple[int, ...]]:
+    def spelled(self, text: str, option: str) -> set[tuple[int, ...]]:
         texts = [text, *(text + spelling for spelling in spellings(option))]
         prompt, *wholes = self._processor.tokenizer(texts)["input_ids"]
         found = [tuple(ids[len(prompt) :]) for ids in wholes if ids[: len(prompt)] == prompt]
         shortest = min(len(tokens) for tokens in found if tokens)
         return {tokens for tokens in found if len(tokens) == shortest}
 
-    def _text(self, tokens: Sequence[int]) -> str:
+    def text(self, tokens: Sequence[int]) -> str:
         tokenizer = self._processor.tokenizer
         return str(
             tokenizer.decode(tokens, skip_special_tokens=True, clean_up_tokenization_spaces=False)

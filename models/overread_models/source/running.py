@@ -31,7 +31,12 @@ def require_cuda() -> gpu.Gpu:
 
 def decoder(checkpoint: Checkpoint) -> Decoder:
     graphs = {name: EagerGraph(stage) for name, stage in stages(checkpoint).items()}
-    return Decoder(checkpoint.recipe, checkpoint.tokenizer(), graphs)
+    return Decoder(
+        checkpoint.recipe,
+        checkpoint.tokenizer(),
+        graphs,
+        on_gpu=checkpoint.model.device.type != "cpu",
+    )
 
 
 def load(weights: Weights, precision: str, device: str) -> Decoder:

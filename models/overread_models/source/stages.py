@@ -14,6 +14,7 @@ from PIL import Image
 
 from overread_models import room
 from overread_models.families import Family
+from overread_models.source.attention import stacked_mask, stacked_queries
 from overread_models.source.checkpoint import Checkpoint, sliding_layers
 from overread_models.source.widening import within_standard_onnx
 
@@ -57,6 +58,7 @@ def stages(checkpoint: Checkpoint) -> dict[str, Stage]:
         "vision": _vision_stage(checkpoint),
         "embed": Stage(model, _embed, tokens, ["embeds"], {"tokens": {1: "new"}}),
         **{f"decoder-{n:03}": _decoder_stage(checkpoint, hidden, layers) for n, layers in parts},
+        "join": _join_stage(model),
         "head": Stage(
             model, _head, reads, ["logits"], {"hidden": {1: "new"}, "logit_index": {0: "reads"}}
         ),
@@ -94,6 +96,27 @@ def _head(model: Any, hidden: torch.Tensor, logit_index: torch.Tensor) -> Output
     return [model.get_output_embeddings()(model.get_decoder().norm(rows)).float()]
 
 
+def _join_stage(model: Any) -> Stage:
+    inputs = {
+        "past": _past(model, _PAST),
+        "past_second": _past(model, _NEW),
+        "order": torch.arange(2),
+    }
+    axes = {"past": {2: "past"}, "past_second": {2: "second"}, "order": {0: "kept"}}
+    return Stage(model, _join, inputs, ["present"], axes)
+
+
+def _join(_: Any, past: torch.Tensor, past_second: torch.Tensor, order: torch.Tensor) -> Outputs:
+    return [torch.cat([past, past_second], dim=2).index_select(2, order)]
+
+
+def _past(model: Any, tokens: int) -> torch.Tensor:
+    """One layer's keys, or its values."""
+    heads = model.config.get_text_config().num_key_value_heads
+    width = model.get_decoder().layers[0].self_attn.head_dim
+    return torch.zeros((1, heads, tokens, width), dtype=model.dtype)
+
+
 def _layer_groups(layers: Sequence[torch.nn.Module]) -> Iterator[range]:
     each = sum(weights.nbytes for weights in layers[0].parameters())
     size = max(room.GRAPH_BYTES // each, 1)
@@ -111,9 +134,8 @@ def _decoder_stage(checkpoint: Checkpoint, hidden: torch.Tensor, layers: range) 
     if layers.start < recipe.deepstack:
         given["deepstack"] = hidden.repeat(1, 1, recipe.deepstack), {1: "new"}
     cached = [f"{kind}_{layer}" for layer in layers for kind in ("key", "value")]
-    shape = (1, text.num_key_value_heads, _PAST, model.get_decoder().layers[0].self_attn.head_dim)
     for name in cached:
-        given[f"past_{name}"] = torch.zeros(shape, dtype=model.dtype), {2: "past"}
+        given[f"past_{name}"] = _past(model, _PAST), {2: "past"}
     return Stage(
         model,
         partial(_decode, layers),
@@ -132,7 +154,9 @@ def _decode(layers: range, model: Any, **inputs: torch.Tensor) -> Outputs:
     hidden, cache = inputs["hidden"].to(model.dtype), _Growing(inputs)
     lowest = torch.finfo(model.dtype).min / 2
     masks = {
-        name: x.clamp(min=lowest).to(model.dtype) for name, x in inputs.items() if "mask" in name
+        name: stacked_mask(x.clamp(min=lowest).to(model.dtype), text)
+        for name, x in inputs.items()
+        if "mask" in name
     }
     deepstack = (
         torch.split(inputs["deepstack"], text.hidden_size, -1) if "deepstack" in inputs else ()
@@ -145,13 +169,14 @@ def _decode(layers: range, model: Any, **inputs: torch.Tensor) -> Outputs:
     }
     for n in layers:
         layer = language.layers[n]
-        hidden = layer(
-            hidden,
-            attention_mask=masks[_mask_name(text, n)],
-            position_embeddings=rotations[kinds[n] if kinds else ""],
-            # The keyword was renamed between transformers 5.17 and 5.27.
-            **{"cache" if _takes(layer, "cache") else "past_key_values": cache},
-        )
+        with stacked_queries(layer.self_attn.config):
+            hidden = layer(
+                hidden,
+                attention_mask=masks[_mask_name(text, n)],
+                position_embeddings=rotations[kinds[n] if kinds else ""],
+                # The keyword was renamed between transformers 5.17 and 5.27.
+                **{"cache" if _takes(layer, "cache") else "past_key_values": cache},
+            )
         if n < len(deepstack):
             hidden = hidden + deepstack[n].to(model.dtype)
     return [hidden.float(), *cache.present]
