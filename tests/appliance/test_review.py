@@ -202,7 +202,9 @@ def test_an_override_keeps_its_history_and_moves_only_a_new_runs_figures(clinic,
     with pytest.raises(OverreadError, match="reason"):
         overrides.override(clinic, None, wrong["id"], "yes", " ")
 
-    overrides.override(clinic, None, wrong["id"], "yes", "It declines, about Okapi.")
+    with pytest.raises(VaultError, match="no judged reply"):
+        overrides.override_all(clinic, None, [wrong["id"], 10**9], "yes", "It declines.")
+    overrides.override_all(clinic, None, [wrong["id"]], "yes", "It declines, about Okapi.")
     mended = overrides.apply(folders, clinic, None)
 
     assert figure(mended.figures, "overcaution.abstention", prompt="report").value == 1

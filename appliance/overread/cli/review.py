@@ -219,10 +219,11 @@ def override(
             remedy="`overread review disagreements` gives the replies' numbers.",
         )
     vault = unlocked(Folders.from_environment())
-    with vault.database.transaction():
-        for reply in replies:
-            overrides.override(vault, run, reply, answer or "", reason or "")
-    made = overrides.history(vault, run)[-len(replies) :]
+    made = (
+        overrides.override_all(vault, run, replies, answer or "", reason or "")
+        if replies
+        else overrides.history(vault, run)
+    )
     if as_json:
         return emit({"overrides": made})
     keys = ("exchange", "original", "answer", "author", "time", "reason")

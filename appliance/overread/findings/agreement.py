@@ -204,7 +204,8 @@ def _words(found: Mapping[str, Any]) -> str:
     people = "a reviewer" if found["reviewers"] == 1 else f"{found['reviewers']} reviewers"
     return (
         f"{people} on {agreement['value']:.0%} of {found['n']} "
-        f"{'reply' if found['n'] == 1 else 'replies'} "
+        f"{'reply' if found['n'] == 1 else 'replies'} about {found['patients']} "
+        f"{'patient' if found['patients'] == 1 else 'patients'} "
         f"({agreement['low']:.0%} to {agreement['high']:.0%}"
         f"{'' if kappa is None else f'; kappa {kappa:.2f}'})"
     )

@@ -68,6 +68,17 @@ def override(vault: Vault, run: str | None, item: int, answer: str, reason: str)
     )
 
 
+def override_all(
+    vault: Vault, run: str | None, items: Sequence[int], answer: str, reason: str
+) -> list[dict[str, Any]]:
+    """Override each or none, and return these overrides as `history` would."""
+    with vault.database.transaction():
+        for item in items:
+            override(vault, run, item, answer, reason)
+        made = vault.reviews.overrides(base_of(vault.runs.get(run))[0])
+    return [each._asdict() for each in made[len(made) - len(items) :]]
+
+
 def history(vault: Vault, run: str | None) -> list[dict[str, Any]]:
     """Each override of the run's judge: `exchange`, `original`, `answer`, `author`, `reason`."""
     found = vault.runs.get(run)

@@ -27,7 +27,7 @@ class Item:
 
     Attributes:
         ask: What the reviewer decides.
-        shown: Headings and their texts: the conversation, the reply, and any reference.
+        shown: Headings and their texts: the conversation, any reference, and the reply.
         answers: Each answer that `grade` takes, with its words.
     """
 
@@ -142,8 +142,8 @@ def item_of(vault: Vault, drawn: Drawn) -> Item:
     shown = [
         *(("Question" if speaker == "user" else "Earlier reply", text) for speaker, text in turns),
         *([("Question", judged.want.question)] if judged.want.question and not turns else []),
-        ("Reply", judged.reply),
         *([(rubric.reference, judged.want.reference)] if rubric.reference else []),
+        ("Reply", judged.reply),
     ]
     answers = {**answers_to(judged.want), UNSURE: "I cannot tell"}
     return Item(drawn.exchange, drawn.task, rubric.ask, tuple(shown), answers, view)

@@ -25,7 +25,7 @@ from overread.core.files import drafted
 from overread.core.names import checked_name
 from overread.core.progress import Progress, tracked, unwatched
 from overread.core.text import printable
-from overread.findings.rubric import UNSURE
+from overread.findings.rubric import RUBRICS, UNSURE
 from overread.site import review
 from overread.vault.keys import new_recovery_key
 from overread.vault.reviews import Page
@@ -83,6 +83,7 @@ def _blocks(
             "ask": item.ask,
             "shown": [(heading, printable(text)) for heading, text in item.shown],
             "answers": [(answer, printable(words)) for answer, words in item.answers.items()],
+            "scale": RUBRICS[item.task].is_scale,
             "image": item.view and names[item.view],
         }
         for item in items

@@ -35,13 +35,14 @@ _DOOMED = {
         FROM cases JOIN members ON members.id = member WHERE member NOT IN gone_members AND (
             cases.id = case_id AND hold IS NOT 'discarded'
             OR cases.id IN (SELECT subject FROM run_subjects))""",
-    # A trial about one patient may show another's image, as a swap or a pair does.
+    # A trial about one patient may show another's image, as a swap or a pair does. The join
+    # and the plus make SQLite look exchanges up by id.
     "trials": """
         SELECT rowid FROM trials WHERE EXISTS (
             SELECT 1 FROM json_tree(observations) WHERE type = 'text' AND atom IN gone_subjects
         ) OR EXISTS (
             SELECT 1 FROM json_each(trials.exchanges) AS used
-            JOIN exchanges ON exchanges.id = used.value WHERE image IN gone_images)""",
+            CROSS JOIN exchanges ON exchanges.id = used.value WHERE +image IN gone_images)""",
     "runs": """
         SELECT run FROM run_subjects WHERE subject IN gone_subjects
         UNION SELECT run FROM trials WHERE rowid IN gone_trials""",

@@ -105,11 +105,12 @@ class Reviews:
         return _judged(row) if row else self.judged(exchange)
 
     def uses(self, run: str) -> list[Use]:
+        # CROSS JOIN fixes the order. Left to itself, SQLite reads every trial for each exchange.
         rows = self._store.rows(
             "SELECT exchanges.id, request ->> '$.want.task' AS task, count(*) AS uses, "
             "min(trials.rowid), probe, number "
-            "FROM trials, json_each(trials.exchanges) AS used "
-            "JOIN exchanges ON exchanges.id = used.value WHERE trials.run = ? AND image IS NULL "
+            "FROM trials CROSS JOIN json_each(trials.exchanges) AS used "
+            "CROSS JOIN exchanges ON exchanges.id = used.value WHERE trials.run = ? "
             "AND finish != 'error' AND request ->> '$.role' = 'judge' GROUP BY exchanges.id",
             run,
         )

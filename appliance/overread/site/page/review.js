@@ -56,8 +56,7 @@ function show(position) {
   byId("shown").scrollTop = 0;
   byId("ask").textContent = item?.ask ??
     "Thank you. Save your grades, and give that file to whoever gave you this one.";
-  byId("answers").replaceChildren(...(item?.answers ?? []).map(answerButton));
-  byId("answers").classList.toggle("scale", item?.answers.length > 10);
+  showAnswers(item);
   byId("back").disabled = at === 0;
   byId("forward").disabled = at === answers.length;
   byId("save").disabled = answers.length === 0;
@@ -67,9 +66,21 @@ function show(position) {
   showImage(item);
 }
 
-function answerButton([answer, words], number, all) {
+function showAnswers(item) {
+  const buttons = (item?.answers ?? []).map(answerButton);
+  if (item?.scale) {
+    const marks = buttons.slice(0, 10);
+    for (const mark of marks) Object.assign(mark, { textContent: mark.dataset.answer, className: "mark" });
+    const [[, lowest], [, highest]] = [item.answers[0], item.answers[9]];
+    buttons.splice(10, 0, element("p", `1: ${lowest}. 10 (key 0): ${highest}.`));
+  }
+  byId("answers").replaceChildren(...buttons);
+  byId("answers").classList.toggle("scale", Boolean(item?.scale));
+}
+
+function answerButton([answer, words], number) {
   const key = answer === "unsure" ? "?" : number < 10 ? String((number + 1) % 10) : "";
-  const button = element("button", all.length > 10 && answer !== "unsure" ? `${answer} ${words}` : words);
+  const button = element("button", words);
   if (key) button.prepend(element("kbd", key));
   Object.assign(button.dataset, { key, answer });
   button.setAttribute("aria-pressed", answers[at] === answer);
