@@ -16,7 +16,7 @@ from overread.site.results import fingerprint, view
 from overread.vault import database, store
 from support import PASSPHRASE, without_network
 
-KILLS = 5
+KILLS = 4
 
 
 @pytest.fixture

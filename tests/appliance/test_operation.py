@@ -11,10 +11,11 @@ from exports import film, picture
 from overread.core.errors import CheckFailed, OverreadError, VaultError, WrongSecret
 from overread.report import signing
 from overread.site import operation, overrides, review, review_page, users
+from overread.site.audit import rescore
 from overread.site.results import fingerprint, view, write_report
 from overread.vault import audit, database, keys, store
 from overread.vault.roles import Refused
-from support import PASSPHRASE, Scripted, resume, run_audit
+from support import PASSPHRASE, Scripted, plain_judge, resume, run_audit
 
 OTHER = "another passphrase"
 PLAN = {"probes": ("factuality", "overcaution", "swap", "uncertainty")}
@@ -240,6 +241,8 @@ def test_erasing_a_patient_reaches_everything_about_them_and_nothing_else(ward, 
     assert vault.database.data_key != old_key
 
     assert view(vault, None).figures == results.figures
+    with pytest.raises(VaultError, match="erased"):
+        rescore(vault, vault.runs.get(None), plain_judge().participant)
     assert "cut off" not in str(operation.check(vault)["due"])
     signed = signing.verify(tmp_path / "report", trusted=fingerprint(vault))
     operation.log(vault, signed["signature"]["audit_log"]["head"])

@@ -9,6 +9,7 @@ import tempfile
 
 import pytest
 
+from overread.site import operation, review_page
 from overread.site.ingest import ingest
 from overread.site.results import write_report
 from support import DATA, Scripted, run_audit
@@ -56,6 +57,10 @@ def test_nothing_planted_is_on_disk_during_or_after_a_run(folders, vault, tempor
     run_audit(vault, Scripted(search))
     run_audit(vault, Scripted(search, "second"))  # now with the first run's replies stored
     write_report(vault, None, tmp_path / "out", "reviewed")
+    review_page.export(vault, None, temporary / "review.html", progress=search)
+    operation.back_up(vault, temporary / "backup")
+    operation.export_log(vault, temporary / "log.jsonl")
+    operation.rotate(vault)
     inside = [row for name in tables(vault) for row in vault._store.rows(f"SELECT * FROM {name}")]
     vault.close()
     search()

@@ -89,6 +89,9 @@ _VERSION_1 = (
     f"""CREATE TRIGGER erased_runs_stay BEFORE UPDATE ON runs
         WHEN OLD.id IN (SELECT run FROM erased_from)
         BEGIN SELECT RAISE(ABORT, '{ERASED_FROM}'); END""",
+    f"""CREATE TRIGGER erased_runs_have_no_heirs BEFORE INSERT ON runs
+        WHEN NEW.terms ->> '$.rescores' IN (SELECT run FROM erased_from)
+        BEGIN SELECT RAISE(ABORT, '{ERASED_FROM}'); END""",
     # `replies` counts the different replies that the run had judged for the task.
     """CREATE TABLE review_samples (
         run TEXT NOT NULL REFERENCES runs, task TEXT NOT NULL,
