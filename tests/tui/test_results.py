@@ -3,7 +3,7 @@
 import pytest
 
 from overread.controls.faults import IgnoresTheImage
-from overread.core.plan import Plan
+from overread.core.plan import Criterion, Plan
 from overread.findings import words
 from overread.site import pairs, plans, review
 from overread.site.selftest import audit_control
@@ -103,6 +103,25 @@ async def test_a_blind_review_an_override_and_the_run_that_follows(tui, vault, c
         await user.sees("Run r-0002 has the overrides")
     assert review.agreement(vault, "r-0001")["refusal"]["agreement"]["value"] == 0.5
     assert [vault.runs.get(run).figures[0].k for run in ("r-0001", "r-0002")] == [16, 0]
+
+
+async def test_a_review_that_bears_the_judge_out_changes_the_verdict_on_the_screen(
+    tui, vault, chest
+):
+    limit = Criterion("overcaution.abstention", max=0.5)
+    run_audit(vault, Scripted(lambda _: "Clear lungs."), probes=("overcaution",), criteria=(limit,))
+    async with tui() as user:
+        await user.sees("r-0001")
+        await user.press("enter")
+        await user.sees("1 inconclusive", "the judge has not been checked")
+        await user.press("b")
+        await user.sees("unchecked")
+        await user.press("enter")
+        await user.sees("1 left")
+        await user.press("n")
+        await user.sees("✓ checked")
+        await user.press("escape")
+        await user.sees("✓ PASS 1 pass")
 
 
 async def test_two_runs_are_compared_down_to_a_changed_case(tui, vault, chest):

@@ -39,7 +39,7 @@ class OverreadApp(App[None]):
     VERTICAL_BREAKPOINTS = [(0, "-short"), (36, "-tall")]  # noqa: RUF012
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("question_mark", "help", "Help", tooltip="This help. F1 works in a field too."),
-        Binding("f1", "help", "Help", show=False, priority=True),
+        Binding("f1", "help", "Help"),
         Binding("ctrl+p", "command_palette", "Menu", priority=True, tooltip="Search every action."),
         Binding("ctrl+t", "next_theme", "Theme", show=False, tooltip="Dark, light or 16 colours."),
         Binding("ctrl+l", "lock", "Lock", show=False, priority=True, tooltip="Lock the vault now."),

@@ -116,15 +116,20 @@ _ASCII = {
             ),
             *(("●•", "o"), ("◆", "*"), ("·…░", "."), ("✓", "+"), ("✗", "x"), ("\ufffd", "?")),
             *(("▸▶→", ">"), ("←", "<"), ("↑▲", "^"), ("↓▼", "v"), ("⏎", "<"), ("⌫", "<")),
-            *(("≥", ">"), ("≤", "<"), ("“”", '"')),
+            *(("“”", '"')),
         )
         for glyph in glyphs
     },
 }
 
 
+def _plain(text: str) -> str:
+    """Of the same width."""
+    return text.replace("≥ ", ">=").replace("≤ ", "<=").translate(_ASCII)
+
+
 class AsciiOnly(LineFilter):
     """For terminals whose font or code page has no lines and blocks."""
 
     def apply(self, segments: list[Segment], background: Color) -> list[Segment]:
-        return [Segment(text.translate(_ASCII), style, code) for text, style, code in segments]
+        return [Segment(_plain(text), style, code) for text, style, code in segments]

@@ -5,6 +5,7 @@ standard error, which holds no patient data. The process keeps that second file 
 lives, so a record that a power cut left behind is never taken for a running job.
 """
 
+import atexit
 import fcntl
 import json
 import os
@@ -86,10 +87,11 @@ def launch(folders: Folders, kind: Kind, arguments: Sequence[str], passphrase: s
 def ask(folders: Folders, arguments: Sequence[str], passphrase: str, progress: Progress) -> Any:
     """The JSON that a command prints. What it loads, such as a model, is freed when it ends.
 
-    It is killed if `progress` raises.
+    It is killed if `progress` raises, or this process ends.
     """
     arguments = [*arguments, "--json"]
     with _spawned(folders, arguments, passphrase, subprocess.PIPE, subprocess.PIPE) as process:
+        atexit.register(process.kill)
         try:
             while True:
                 try:
@@ -101,6 +103,7 @@ def ask(folders: Folders, arguments: Sequence[str], passphrase: str, progress: P
                     progress(*((stage, done, total) if done < total else ("", 0, 0)))
         finally:
             process.kill()
+            atexit.unregister(process.kill)
     if process.returncode:
         raise Job(None, said=said.decode(errors="replace")).failure or OverreadError(
             f"`overread {arguments[0]}` ended early, with code {process.returncode}.",

@@ -69,7 +69,7 @@ class Compare(Page):
         self._margin: float | None = None
         self._found: Comparison | None = None
         columns = (
-            Column("Figure", 24, grow=1, most=64),
+            Column("Figure", 32, grow=1, most=64),
             *(Column(heading, 6, right=True) for heading in words.COLUMNS[:3]),
             Column(words.COLUMNS[3], 16, right=True, needs=104),
             *(Column(heading, 8, right=True, needs=130) for heading in words.COLUMNS[4:]),
@@ -102,7 +102,7 @@ class Compare(Page):
         heading["Result"] = safe(heading["Result"], f"bold {colour(found.result)}")
         said = [facts(heading.items())]
         if notes := len([*found.callouts, *words.notes(found)]):
-            lead = f"{found.callouts[0].partition('. ')[0]}. " if found.callouts else ""
+            lead = "".join(f"{callout.partition('. ')[0]}. " for callout in found.callouts)
             said.append(line(safe(f"! {lead}{counted(notes, 'note')}: ", DOUBTFUL), safe("n", KEY)))
         self.query_one("#heading", Static).update(joined(said))
         self._list()
@@ -139,11 +139,13 @@ class Compare(Page):
             limit=limit,
             style=colour(check.result) if check else INK,
         )
-        name = line(
-            mark(check.result) if check else " ",
-            safe(f" {probe.id}: ", MUTED),
-            words.row_name(metric, each),
-        )
+        sign, title = mark(check.result) if check else " ", words.row_name(metric, each)
+
+        def name(width: int) -> Content:
+            """A deciding figure is plain enough without its probe, if there is no room."""
+            spare = not check or len(f"  {probe.id}: {title}") <= width
+            return line(sign, " ", safe(f"{probe.id}: " * spare, MUTED), title)
+
         return name, first, second, safe(change, STRONG), *(safe(c, MUTED) for c in rest), drawn
 
     def on_rows_highlighted(self) -> None:

@@ -81,12 +81,12 @@ class Dimension(Page):
             figure = current[1]
             decided = [why(each) for each in self._results.decisions if each.figure is figure]
             text = joined([*decided, explained(self._results, *current)])
-            self.query_one(Prose).show(text, full_name(figure.id, dict(figure.by)))
+            self.query_one(Prose).show(text, full_name(figure.id, figure.by))
 
     def _show(self) -> None:
         probe, figures = self._sections[self._place]
         remarks = self._results.run.terms.remarks.get(probe.id, ())
-        self.retitle(probe.title)
+        self.retitle(probe.title + ("" if self._results.complete else ", so far"))
         self.ABOUT = "\n\n".join(
             [f"{probe.asks} {probe.matters}", *remarks, f"Source: {probe.source}", _SCALES]
         )

@@ -27,7 +27,6 @@ from overread_tui.screens.reading import Reading
 from overread_tui.screens.run import Run
 from overread_tui.screens.start import Start
 from overread_tui.screens.verify import Verify
-from overread_tui.screens.working import opens
 from overread_tui.session import apart, latest, once
 from overread_tui.widgets.rows import Cell, Column, Rows
 from overread_tui.widgets.text import DOUBTFUL, HEADING, MUTED, STRONG, badge, line, press, safe
@@ -58,7 +57,7 @@ class Home(Page):
         Binding("h", "health", "Health", show=False, tooltip="Check this machine."),
     ]
     BINDINGS: ClassVar[list[BindingType]] = [
-        opens("Open", "Open a run, a cohort, a model or the machine's checks."),
+        Binding("enter", "open", "Open", show=False, tooltip="Open what the cursor is on."),
         *ANYWHERE,
         Binding("q", "app.quit", show=False),
     ]

@@ -49,6 +49,10 @@ class Overrides(Page):
             ),
         )
 
+    @property
+    def at_stake(self) -> str:
+        return "The new run would be left incomplete." * self.busy("action_apply")
+
     def body(self) -> ComposeResult:
         yield self._rows
         yield Prose()

@@ -2,7 +2,6 @@
 
 import time
 from collections import Counter
-from collections.abc import Sequence
 from typing import ClassVar
 
 from textual import events
@@ -11,7 +10,6 @@ from textual.binding import Binding, BindingType
 from textual.content import Content
 
 from overread.battery.catalogue import metrics, probes
-from overread.core.plan import Result
 from overread.findings import words
 from overread.findings.results import Results
 from overread.site import jobs, watching
@@ -29,7 +27,8 @@ from overread_tui.screens.working import opens
 from overread_tui.session import apart, once
 from overread_tui.widgets.figures import WORST_FIRST, Criteria, explained, full_name, why
 from overread_tui.widgets.panels import Drawing, Meter, Prose
-from overread_tui.widgets.rows import Cell, Column, Rows
+from overread_tui.widgets.probes import Probes
+from overread_tui.widgets.rows import Rows
 from overread_tui.widgets.text import (
     DOUBTFUL,
     HEADING,
@@ -50,6 +49,7 @@ from overread_tui.widgets.text import (
 _SECONDS_BETWEEN_LOOKS = 1
 _IDLE_SHARE = 5
 """Live figures wait this many times as long as they took, to leave the processor to the run."""
+_LONGEST_REST = 180
 
 
 class Run(Page):
@@ -79,17 +79,7 @@ class Run(Page):
         self._state: watching.State | None = None
         self._stale, self._not_before = True, 0.0
         self._criteria = Criteria()
-        self._probes = Rows[str](
-            "Probes",
-            (
-                Column("", 14),
-                Column("", 20, grow=1, most=31),
-                Column("", 26, grow=1, most=48),
-                Column("", 30, grow=2, needs=130),
-            ),
-            self._probe_cells,
-            id="probes",
-        )
+        self._probes = Probes()
 
     def body(self) -> ComposeResult:
         yield Drawing(id="verdict")
@@ -102,6 +92,8 @@ class Run(Page):
         self.set_interval(_SECONDS_BETWEEN_LOOKS, lambda: self.is_active and self._look())
 
     def on_screen_resume(self) -> None:
+        """A review of the judge can change the verdict of a finished run."""
+        self._stale |= bool(self._results and self._results.complete)
         self._look()
 
     def offers(self, action: str) -> bool:
@@ -112,9 +104,9 @@ class Run(Page):
         if action == "resume":
             run = state and state.run
             return bool(run and not running and (not run.finished or run.tally.causes))
-        return action == "back" or (
-            results is not None and not (action in ("sign", "review") and running)
-        )
+        if action in ("sign", "review", "export"):  # only of what is on the screen
+            return bool(state and results and results.run == state.run and not running)
+        return action == "back" or results is not None
 
     @once
     async def _look(self) -> None:
@@ -134,7 +126,7 @@ class Run(Page):
             self.refresh_bindings()
             if state.job and (failure := state.job.failure):
                 self.failed(failure)
-        ended = state.run and state.run.finished
+        ended = not (state.job and state.job.pid)
         if state.run and self._stale and (ended or time.monotonic() >= self._not_before):
             self._compute()
 
@@ -144,10 +136,10 @@ class Run(Page):
         began, self._stale = time.monotonic(), False
         assert self._id
         self._results = await self.session.do(watching.results if self._results else view, self._id)
-        self._not_before = time.monotonic() + _IDLE_SHARE * (time.monotonic() - began)
-        terms = self._results.run.terms
+        rest = min(_IDLE_SHARE * (time.monotonic() - began), _LONGEST_REST)
+        self._not_before = time.monotonic() + rest
         self._criteria.of(self._results)
-        self._probes.show([*terms.probes, *terms.not_assessed])
+        self._probes.of(self._results)
         if not self._results.decisions:
             self._probes.focus()
         self._show_verdict()
@@ -183,40 +175,6 @@ class Run(Page):
             lambda width: joined([joined(first, "  "), spread(second, notes, width)])
         )
 
-    def _probe_cells(self, name: str) -> Sequence[Cell]:
-        assert self._results
-        probe, terms = probes()[name], self._results.run.terms
-        own = [d.result for d in self._results.decisions if d.criterion.probe == name]
-        if name in terms.not_assessed:
-            return (
-                badge(Result.NOT_ASSESSED),
-                probe.title,
-                safe(terms.not_assessed[name], MUTED),
-                "",
-            )
-        worst = badge(min(own, key=WORST_FIRST.index)) if own else safe("  no limit", MUTED)
-        return (
-            worst,
-            safe(probe.title, STRONG),
-            self._headline(name, brief=True),
-            safe(probe.asks, MUTED),
-        )
-
-    def _headline(self, probe: str, *, brief: bool = False) -> Content:
-        """The figure of its worst criterion, or else its first."""
-        assert self._results
-        own = [d for d in self._results.decisions if d.criterion.probe == probe and d.figure]
-        worst = min(own, key=lambda decision: WORST_FIRST.index(decision.result), default=None)
-        figures = (f for f in self._results.figures if f.id.startswith(f"{probe}."))
-        if (figure := worst.figure if worst else next(figures, None)) is None:
-            return Content()
-        value, bounds, count, _ = words.cells(metrics()[figure.id], figure)
-        if brief:
-            value = words.number(figure.value, metrics()[figure.id])
-            return line(safe(f"{value:>7}  ", STRONG), full_name(figure.id, dict(figure.by)))
-        name = full_name(figure.id, dict(figure.by))
-        return line(safe(f"{name} {value}", STRONG), safe(f"  {bounds}  {count}", MUTED))
-
     def on_rows_highlighted(self) -> None:
         self._explain()
 
@@ -231,16 +189,11 @@ class Run(Page):
         if results and self.focused is self._criteria and (decision := self._criteria.current):
             criterion = decision.criterion
             meaning = explained(results, metrics()[criterion.metric], decision.figure)
-            figure = full_name(criterion.metric, dict(criterion.by))
+            figure = full_name(criterion.metric, criterion.by)
             title = f"{probes()[criterion.probe].title}: {figure}"
             detail.show(joined([why(decision), meaning]), title)
         elif results and self.focused is self._probes and (name := self._probes.current):
-            probe, obstacle = probes()[name], results.run.terms.not_assessed.get(name)
-            skipped = [safe(f"Not assessed, as {obstacle}.", DOUBTFUL)] if obstacle else []
-            statement = line(probe.asks, " ", safe(probe.matters, MUTED))
-            detail.show(
-                joined(filter(None, [*skipped, self._headline(name), statement])), probe.title
-            )
+            detail.show(self._probes.described(name), probes()[name].title)
 
     @once
     async def action_open(self) -> None:
@@ -271,9 +224,10 @@ class Run(Page):
         await apart(jobs.launch, self.folders, "audit", arguments, passphrase)
         self._look()
 
-    def action_sign(self) -> None:
-        assert self._results
-        self.go(Sign(self._results))
+    @once
+    async def action_sign(self) -> None:
+        assert self._id
+        self.go(Sign(await self.session.do(watching.results, self._id)))
 
     def action_review(self) -> None:
         assert self._id

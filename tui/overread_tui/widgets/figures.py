@@ -1,6 +1,6 @@
 """Criteria and figures as tables, each interval drawn beside its numbers."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from textual.content import Content
 from textual.geometry import Size
@@ -33,7 +33,7 @@ def limit_of(criterion: Criterion) -> float | None:
     return criterion.max if criterion.min is None else criterion.min
 
 
-def full_name(name: str, by: dict[str, str]) -> str:
+def full_name(name: str, by: Mapping[str, str]) -> str:
     return metrics()[name].label + (f" ({words.slice_name(by)})" if by else "")
 
 
@@ -59,7 +59,7 @@ class Criteria(Rows[Decision]):
         metric, limit = metrics()[criterion.metric], limit_of(criterion)
         value, bounds, *_ = words.cells(metric, figure) if figure else ("-", "-")
         title = probes()[criterion.probe].title
-        name = full_name(criterion.metric, dict(criterion.by))
+        name = full_name(criterion.metric, criterion.by)
 
         def named(width: int) -> Content:
             fitting = (p for p in (f"{title}: ", f"{criterion.probe}: ") if len(p + name) <= width)

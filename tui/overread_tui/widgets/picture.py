@@ -93,11 +93,19 @@ class Picture(Widget):
     def _part(self, width: int, height: int, squash: float = 1) -> Image.Image:
         """What the zoom leaves in view, fitted within that many pixels."""
         assert self.image
-        across, down = self.image.size
-        (x, y), half = self._centre, 0.5 / self._zoom
-        box = (x - half) * across, (y - half) * down, (x + half) * across, (y + half) * down
-        scale = min(width / across, height / down)
-        size = max(round(across * scale), 1), max(round(down * scale * squash), 1)
+        scale = min(width / self.image.width, height / self.image.height) * self._zoom
+        seen = min(width / scale, self.image.width), min(height / scale, self.image.height)
+        left, top = (
+            max(min(at * whole - part / 2, whole - part), 0)
+            for at, whole, part in zip(self._centre, self.image.size, seen, strict=True)
+        )
+        box = (
+            left,
+            top,
+            min(left + seen[0], self.image.width),
+            min(top + seen[1], self.image.height),
+        )
+        size = max(round(seen[0] * scale), 1), max(round(seen[1] * scale * squash), 1)
         return self.image.resize(size, Image.Resampling.BILINEAR, box, reducing_gap=2)
 
     def _strips(self) -> list[Strip]:

@@ -1,0 +1,62 @@
+"""A run's probes, each with its worst result and the figure that tells most."""
+
+from collections.abc import Sequence
+
+from textual.content import Content
+
+from overread.battery.catalogue import metrics, probes
+from overread.core.observation import Figure
+from overread.core.plan import Result
+from overread.findings import words
+from overread.findings.results import Decision, Results
+from overread_tui.widgets.figures import WORST_FIRST, full_name
+from overread_tui.widgets.rows import Cell, Column, Rows
+from overread_tui.widgets.text import DOUBTFUL, MUTED, STRONG, badge, joined, line, safe
+
+
+class Probes(Rows[str]):
+    _results: Results
+
+    def __init__(self) -> None:
+        columns = (
+            Column("", 14),
+            Column("", 20, grow=1, most=31),
+            Column("", 26, grow=1, most=48),
+            Column("", 30, grow=2, needs=130),
+        )
+        super().__init__("Probes", columns, self._of, id="probes")
+
+    def of(self, results: Results) -> None:
+        self._results = results
+        self.show([*results.run.terms.probes, *results.run.terms.not_assessed])
+
+    def described(self, name: str) -> Content:
+        probe, said = probes()[name], []
+        if obstacle := self._results.run.terms.not_assessed.get(name):
+            said.append(safe(f"Not assessed, as {obstacle}.", DOUBTFUL))
+        elif figure := self._headline(name):
+            value, bounds, count, _ = words.cells(metrics()[figure.id], figure)
+            named = f"{full_name(figure.id, figure.by)} {value}"
+            said.append(line(safe(named, STRONG), safe(f"  {bounds}  {count}", MUTED)))
+        return joined([*said, line(probe.asks, " ", safe(probe.matters, MUTED))])
+
+    def _of(self, name: str) -> Sequence[Cell]:
+        probe, worst, found = probes()[name], self._worst(name), Content()
+        asks = safe(probe.asks, MUTED)
+        if obstacle := self._results.run.terms.not_assessed.get(name):
+            return badge(Result.NOT_ASSESSED), probe.title, safe(obstacle, MUTED), asks
+        if figure := self._headline(name):
+            value = words.number(figure.value, metrics()[figure.id])
+            found = line(safe(f"{value:>7}  ", STRONG), full_name(figure.id, figure.by))
+        result = badge(worst.result) if worst else safe("  no limit", MUTED)
+        return result, safe(probe.title, STRONG), found, asks
+
+    def _worst(self, name: str) -> Decision | None:
+        own = (each for each in self._results.decisions if each.criterion.probe == name)
+        return min(own, key=lambda decision: WORST_FIRST.index(decision.result), default=None)
+
+    def _headline(self, name: str) -> Figure | None:
+        """That of its worst criterion, or else its first."""
+        if worst := self._worst(name):
+            return worst.figure
+        return next((f for f in self._results.figures if f.id.startswith(f"{name}.")), None)
