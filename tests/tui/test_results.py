@@ -137,3 +137,19 @@ async def test_two_runs_are_compared_down_to_a_changed_case(tui, vault, chest):
         await user.sees("1 of 48 cases", "With the image: no")
         await user.press("escape", "f")
         await user.sees("1 of 48 cases", "With the image: yes")
+
+
+async def test_the_figures_and_the_annex_are_exported(tui, vault, chest, tmp_path, monkeypatch):
+    limit = Criterion("factuality.sensitivity", min=0.8)
+    run_audit(vault, Scripted(lambda _: "no"), probes=("factuality",), criteria=(limit,))
+    monkeypatch.chdir(tmp_path)
+    async with tui() as user:
+        await user.sees("r-0001")
+        await user.press("enter")
+        await user.sees("e Export")
+        await user.press("e", "ctrl+s")
+        await user.sees("Exported")
+        await user.press("escape", "e", "enter", "down", "enter", "ctrl+s")
+        await user.sees("Passphrase", "shown only now")
+    assert "factuality.sensitivity" in (tmp_path / "figures-r-0001.csv").read_text()
+    assert b"/Encrypt" in (tmp_path / "annex-r-0001.pdf").read_bytes()

@@ -6,6 +6,7 @@ import pytest
 
 from overread.site import inventory, users
 from overread.site.ingest import ingest
+from overread_tui.graphics import Sixels
 from overread_tui.looks import Terminal
 from support import PASSPHRASE, Scripted, run_audit
 
@@ -94,6 +95,19 @@ async def test_a_plain_terminal_gets_ascii_and_no_colour(tui, run, monkeypatch):
             assert not re.search(r"\x1b\[[\d;]*\b(3[0-8]|4[0-8]|9[0-7])\b[\d;]*m", drawn)
             await user.press("escape")
         assert re.search("> r-0001", user.screen)  # the cursor is a mark as well
+
+
+async def test_sixels_select_each_colour_and_are_forgotten_at_the_lock(tui, run):
+    """This pins the private parts of textual-image that `graphics` builds on."""
+    async with tui(terminal=Terminal(graphics=Sixels)) as user:
+        await to_a_case(user)
+        pixels = user.app.screen.query_one(Sixels)
+        [*_, drawn] = pixels.children[0].render_lines(pixels.size.region)
+        defined = re.findall(r"(#\d+);2;\d+;\d+;\d+(#\d+)?", drawn.text)
+        assert len(defined) > 20
+        assert all(colour == selected for colour, selected in defined)
+        await user.press("ctrl+l")
+        assert pixels.image is None
 
 
 async def test_the_mouse_help_and_the_palette(tui, run):

@@ -18,7 +18,7 @@ from overread.core.errors import CRASHED, OverreadError
 from overread.core.text import crash_summary, printable
 from overread.site.folders import Folders
 from overread.vault.store import Vault
-from overread_tui.looks import THEMES, AsciiOnly, Terminal
+from overread_tui.looks import THEMES, AsciiOnly, Terminal, in_256_colours
 from overread_tui.screens.dialogs import Confirm
 from overread_tui.screens.help import Help
 from overread_tui.screens.home import Home
@@ -66,9 +66,10 @@ class OverreadApp(App[None]):
         self._own_filters: list[LineFilter] = [AsciiOnly()] * self.terminal.ascii
         self._own_filters += [NoColor()] * self.no_color
         self.animation_level = "none"  # it is mostly seen over SSH
+        colours = self.console.color_system
         for known in THEMES:
-            self.register_theme(known)
-        few_colours = self.console.color_system == "standard"
+            self.register_theme(in_256_colours(known) if colours == "256" else known)
+        few_colours = colours == "standard"
         self.theme = "terminal" if self.no_color or (few_colours and not theme) else theme or "dark"
         for built_in in BUILTIN_THEMES:
             self.unregister_theme(built_in)

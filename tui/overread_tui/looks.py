@@ -18,8 +18,6 @@ def _theme(name: str, cursor: str, rule: str, muted: str, **colours: Any) -> The
         "block-cursor-foreground": colours["foreground"],
         "block-cursor-text-style": "none",
         "block-cursor-blurred-background": colours["panel"],
-        "footer-background": colours["panel"],
-        "footer-key-foreground": colours["accent"],
         "scrollbar": rule,
         "scrollbar-background": colours["background"],
         "text-muted": muted,
@@ -81,6 +79,25 @@ THEMES = (
 )
 
 
+def in_256_colours(theme: Theme) -> Theme:
+    """Their palette has many greys but no tinted ones, which it would show as navy or green."""
+
+    def grey(colour: str | None) -> Any:
+        return colour and Color.parse(colour).monochrome.hex
+
+    if theme.ansi:
+        return theme
+    tinted = ("border-blurred", "text-muted", "scrollbar")
+    blurred = ("block-cursor-blurred-background", "scrollbar-background")
+    variables = {
+        **theme.variables,
+        **{name: grey(theme.variables[name]) for name in (*tinted, *blurred)},
+        "block-cursor-background": "#005f87" if theme.dark else "#afd7ff",
+    }
+    grounds = ("foreground", "background", "surface", "panel")
+    return replace(theme, variables=variables, **{g: grey(getattr(theme, g)) for g in grounds})
+
+
 @dataclass(frozen=True, slots=True)
 class Terminal:
     """`graphics` is the widget that draws real pixels here, if there is one."""
@@ -95,31 +112,20 @@ class Terminal:
         if ascii_only or not (sys.stdin.isatty() and sys.stdout.isatty()):
             return cls(ascii_only)
         try:
-            from textual_image import renderable, widget
+            from overread_tui.graphics import best
         except (ArithmeticError, OSError, ValueError):  # a terminal with no size, or odd answers
             return cls()
-        has_pixels = renderable.Image in (renderable.SixelImage, renderable.TGPImage)
-        return cls(graphics=widget.Image if has_pixels else None)
+        return cls(graphics=best())
 
 
+_LIKENESSES = {
+    "-": "─╌▁▔", "=": "━╸╺═", "|": "│┃┆║▏▕▎▊", ".": "·…░", "o": "●•", "*": "◆", '"': "“”",
+    "+": "✓", "x": "✗", "?": "\ufffd", ">": "▸▶→", "<": "←⏎⌫", "^": "↑▲", "v": "↓▼",
+}
 _ASCII = {
     **dict.fromkeys(range(0x2500, 0x2580), "+"),
     **dict.fromkeys(range(0x2580, 0x25A0), "#"),
-    **dict.fromkeys(range(0x2800, 0x2900), "."),
-    **{
-        ord(glyph): plain
-        for glyphs, plain in (
-            *(
-                ("─╌▁▔", "-"),
-                ("━╸╺═", "="),
-                ("│┃┆║▏▕▎▊", "|"),
-            ),
-            *(("●•", "o"), ("◆", "*"), ("·…░", "."), ("✓", "+"), ("✗", "x"), ("\ufffd", "?")),
-            *(("▸▶→", ">"), ("←", "<"), ("↑▲", "^"), ("↓▼", "v"), ("⏎", "<"), ("⌫", "<")),
-            *(("“”", '"')),
-        )
-        for glyph in glyphs
-    },
+    **{ord(glyph): plain for plain, glyphs in _LIKENESSES.items() for glyph in glyphs},
 }
 
 

@@ -18,6 +18,7 @@ from overread.site.results import view
 from overread_tui.screens.cases import Cases
 from overread_tui.screens.dialogs import Confirm
 from overread_tui.screens.dimension import Dimension
+from overread_tui.screens.export import Export
 from overread_tui.screens.form import flags
 from overread_tui.screens.page import Page
 from overread_tui.screens.reading import Reading
@@ -65,9 +66,8 @@ class Run(Page):
         Binding("x", "stop", "Stop", tooltip="Stop the audit. Every stored reply is kept."),
         Binding("r", "resume", "Resume", tooltip="Go on with the run, and retry failed requests."),
         Binding("s", "sign", "Sign", tooltip="Write this run's report, and sign it."),
-        Binding(
-            "b", "review", "Blind review", tooltip="Review the judge blind, and see its agreement."
-        ),
+        Binding("b", "review", "Review", tooltip="Review the judge blind, and see its agreement."),
+        Binding("e", "export", "Export", tooltip="Write the figures as CSV, or example failures."),
         Binding("n", "notes", "Notes", tooltip="Cautions, the locked plan and earlier attempts."),
     ]
 
@@ -228,6 +228,10 @@ class Run(Page):
     async def action_sign(self) -> None:
         assert self._id
         self.go(Sign(await self.session.do(watching.results, self._id)))
+
+    def action_export(self) -> None:
+        assert self._id
+        self.go(Export(self._id))
 
     def action_review(self) -> None:
         assert self._id
