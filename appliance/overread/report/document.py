@@ -208,6 +208,8 @@ def _comparison(comparison: Comparison) -> dict[str, Any]:
     # A run's own figures, less these, would be about the patients whom only that run has.
     leftover = any(is_small(r.run.terms.cohort["patients"] - comparison.patients) for r in runs)
     least = Care.ROUND if leftover else Care.NONE
+    if leftover:
+        shown["callouts"] = [f"{text.partition('. ')[0]}." for text in shown["callouts"]]
     for side in ("first", "second"):
         shown[side]["model"]["name"] = provenance.short_name(shown[side]["model"]["name"])
     shown["differences"] = [

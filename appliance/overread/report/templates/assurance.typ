@@ -53,7 +53,7 @@ report. A signer can export them as an encrypted annex, with #mono[overread anne
     badge("inconclusive", words: parity.result)
   } else [
     #badge("pass") #h(2pt) Of #parity.requests fixed requests on drawn images, #parity.changed_answers answers and
-    #parity.changed_texts texts changed. Margins between yes and no moved by up to #fixed(parity.max_margin_shift, 4),
+    #parity.changed_texts texts changed. Margins between yes and no moved by up to #fixed(parity.max_margin_shift, if parity.max_margin_shift < 0.001 { 6 } else { 3 }),
     where the limit is #parity.limits.max_shift.
   ]),
   ("Requests", [#grouped(report.requests.total) in all: #grouped(report.requests.computed) computed, #grouped(report.requests.reused) answered from stored replies, #grouped(report.requests.errors) failed]),
