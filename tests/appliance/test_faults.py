@@ -223,6 +223,12 @@ def test_a_wrong_passphrase_touches_nothing(audited):
     assert files() == before
 
 
+def test_a_second_ingest_is_refused_while_one_is_under_way(vault, folders, studies):
+    with folders.only_one("ingest"), pytest.raises(VaultError, match="under way"):
+        faults.take_in(vault, folders.home, studies)
+    assert vault.cohorts.names() == []
+
+
 def test_writers_at_once_lose_nothing_even_to_a_rotation_or_a_backup(ingested):
     jobs = [start(faults.audit, ingested), start(faults.back_up, ingested)]
     jobs += [start(faults.log_views, ingested, 40) for _ in range(2)]
