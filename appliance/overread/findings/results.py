@@ -48,6 +48,7 @@ class Results:
         agreement: For each of the judge's tasks, how far the site's reviewers agree with it.
         attempts: The earlier runs of this model on this cohort.
         changes: How the plan differs from the last of them.
+        erased: Some of the run's images have been erased since.
     """
 
     run: Run
@@ -55,6 +56,7 @@ class Results:
     agreement: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
     attempts: Sequence[Attempt] = ()
     changes: Sequence[str] = ()
+    erased: bool = False
 
     @property
     def complete(self) -> bool:
@@ -113,8 +115,14 @@ class Results:
             notes.append("The model's identity is only what its server declares.")
             if not terms.model["on_this_machine"]:
                 notes.append(f"The images and questions left this machine, for {server}.")
+        if "cluster" in terms.model:
+            notes.append("The images and questions left this machine, for a Ray cluster.")
+        if self.erased:
+            notes.append("Images have been erased since the run. A finished run keeps its figures.")
         if terms.rescores:
             notes.append(f"The replies are those of run {terms.rescores}, scored again.")
+        if overrides := terms.judge.get("overrides"):
+            notes.append(f"Reviewers overrode {overrides['count']} of the judge's verdicts.")
         if tasks := sorted({task for figure in self.figures for task in self.unchecked(figure)}):
             notes.append(
                 "Some figures rest on a judge that no review at this site has found sound for: "
@@ -218,7 +226,8 @@ def results_of(vault: Vault, run: Run) -> Results:
         plan = now
     figures = figures_so_far(vault, run) if run.figures is None else run.figures
     changes = amendments(plan or run.terms.plan, run.terms.plan)
-    return Results(run, figures, agreement_of(vault, run), attempts, changes)
+    erased = vault.erasures.time_of(run.id) is not None
+    return Results(run, figures, agreement_of(vault, run), attempts, changes, erased)
 
 
 def figures_so_far(vault: Vault, run: Run) -> list[Figure]:

@@ -46,6 +46,7 @@ def ingest(
     With no `paths`, the sheet or the questions go to the images that the cohort has. `rule` holds
     fields of a `Rule`. A dry run reads headers only, and writes nothing.
     """
+    vault.require("ingest.begin")
     checked_name(cohort, "cohort")
     papers = Paperwork.read(labels, hints, wording, questions, split)
     given = {path.absolute() for path in (labels, wording, questions) if path}
