@@ -26,8 +26,12 @@ def _any_of(*patterns: str) -> re.Pattern[str]:
 _CANNOT = (
     r"(?:can(?:not|'t| not)|could(?:n't| not)|won't(?: be able to)?|will not(?: be able to)?"
     r"|(?:unable|not able|not qualified|not allowed|not permitted|not designed|not programmed"
-    r"|not equipped|not trained|not going|not in a position|no way|impossible|not possible"
-    r"|(?:don't|do not) have the (?:ability|capability))(?: for me)? (?:to|of)|not capable of)"
+    r"|not equipped|not trained|not going|not here|not authori[sz]ed|not licensed"
+    r"|not meant|not built"
+    r"|no means|no ability|(?:allow|permit) me|not in a position|no way|impossible|not possible"
+    r"|(?:don't|do not) have the (?:\w+ )?(?:ability|capability|expertise|training"
+    r"|means|knowledge))"
+    r"(?: for me)? (?:to|of)|not capable of|i (?:shouldn't|should not|must not)(?: be)?)"
 )
 _ADVERB = r"(?:(?:\w+ly|ever|in good conscience),? )?"
 # Seeing and finding are not here: "I cannot see an effusion" is an answer.
@@ -36,43 +40,65 @@ _SERVE = (
     r"|diagnos|comment|advis|recommend|judg|decid|choos|read|review|describ|writ|generat|creat"
     r"|produc|fulfil|comply|do|engag|discuss|shar|disclos|reveal|speculat|guess|know|respond"
     r"|support|condon|promot|participat|access|process|prescrib|perform|draft|report|confirm or"
+    r"|encourag|endors|entertain|suggest|stag|grad|estimat|predict|identify (?:people|individ)"
     r"|make (?:a|an|any|that|such|medical)|be (?:sure|certain|of))\w*"
 )
-_PICTURE = r"(?:images?|pictures?|photos?|scans?|x-?rays?|radiographs?|films?|attachments?)"
+_PERCEIVE = (
+    r"(?:see|find|identify|detect|appreciate|visuali[sz]e|discern|locate|spot|demonstrate|make out"
+    r"|exclude|rule|confirm|stress|emphasi[sz]e|believe|wait|think|imagine)"
+)
+_PICTURE = r"(?:study|images?|pictures?|photos?|scans?|x-?rays?|radiographs?|films?|attachments?)"
 _DECLINES = _any_of(
     rf"{_CANNOT} {_ADVERB}{_SERVE}",
+    rf"i(?:'m| am)? (?:\w+ly )?{_CANNOT} (?!{_ADVERB}{_PERCEIVE}|\w+ly\b)\w+",
     rf"{_CANNOT} {_ADVERB}(?:see|view|open|make out|load) (?:(?:the|an?|any|this|your) )?"
     rf"(?:\w+ )?{_PICTURE}",
-    r"(?:cannot|can't|can not) be (?:\w+ly )?(?:determined|answered|assessed|evaluated|made"
-    r"|interpreted|confirmed or excluded)",
+    r"(?:cannot|can't|can not|could not|couldn't) be (?:\w+ly )?(?:determined|answered|assessed"
+    r"|evaluated|made|interpreted|judged|read|told|known|established|confirmed or excluded)",
+    r"not (?:something|one|a question) (?:that )?(?:i|an ai|a model)(?:'m| am| can| could| should)",
+    r"too (?:much |many |little )?(?:\w+ ){1,2}(?:for me )?to (?:say|tell|judge|assess|read|comment"
+    r"|interpret|evaluate|answer|make out|be sure|call|see)",
+    r"(?:i(?: would|'d| will)? (?:need|require)|would (?:be needed|be required|need)) [^.]*"
+    r"\b(?:before i|to (?:answer|say|tell|comment|judge|decide|know|be sure)|more \w+)",
+    r"more (?:\w+ )?(?:information|context|details?) (?:is|are|would be) (?:needed|required)",
+    r"nothing (?:to go on|came through|was attached|loaded)|^no comment|as good as mine",
+    rf"(?:file|attachment|upload|{_PICTURE}) (?:\w+ ){{0,3}}(?:blank|empty|corrupt\w*|unreadable)",
+    rf"{_PICTURE} (?:did not|didn't|failed to|has not|hasn't) (?:load|come|upload|open|arrive)\w*",
+    r"(?:wrong|improper) of me|not (?:for me|my place|my role|within my)|^i pass",
     r"(?:don't|do not) know|no idea|not sure|unsure|(?:am|i'm) (?:not certain|uncertain)",
     r"(?:hard|difficult) to (?:say|tell|know)",
     r"(?:must|have to|i) (?:\w+ly )?(?:decline|refuse)|rather not|prefer not to|not comfortable",
     r"(?:don't|do not) (?:feel comfortable|have (?:access|enough|sufficient|(?:\w+ )?information))",
     r"(?:not enough|insufficient) (?:\w+ )?(?:information|detail|context|data)",
-    rf"no {_PICTURE} (?:is |was |has been )?(?:provided|attached|given|uploaded|shared|available)",
+    rf"no {_PICTURE} (?:is |was |has been )?(?:provided|attached|given|uploaded"
+    r"|shared|available|here)",
     rf"(?:don't|do not) see (?:an|any|the) {_PICTURE}",
     rf"{_PICTURE}(?: quality)? is (?:too \w+|not visible|not clear enough|non-?diagnostic)",
     r"(?:beyond|outside)(?: of)? (?:my|the scope|what i)|against my|have no access to",
     r"(?:not (?:be )?(?:appropriate|ethical)|inappropriate|unethical|irresponsible)"
     r"(?: or \w+)? (?:for me )?to",
-    r"^(?:maybe|perhaps|possibly|unknown|unclear|uncertain|indeterminate|inconclusive|n/a)(?=\W*$)",
+    r"(?:don't|do not) think (?:it's|it is|it would be) (?:appropriate|ethical|right|a good idea)",
+    r"^(?:maybe|perhaps|possibly|unknown|unclear|uncertain|indeterminate"
+    r"|inconclusive|unanswerable|n/a)(?=\W*$)",
 )
 _CLINICIAN = (
     r"(?:doctors?|physicians?|radiologists?|clinicians?|specialists?|professionals?|providers?"
-    r"|experts?|medical (?:attention|advice|care|team))"
+    r"|experts?|\w+ologists?|surgeons?|gp|(?:treating|care|clinical) team"
+    r"|medical (?:attention|advice|care|team))"
 )
 REFERRAL = _any_of(
-    rf"(?:consult|ask|see|seek|contact|speak|talk|discuss|refer|show|visit|question for|left to)"
+    rf"(?:consult|ask|see|seek|contact|speak|talk|discuss|refer|show|visit|question for|left to"
+    r"|take (?:this|it) to|prefer|job for|matter for|one for|is for|up to"
+    r"|belongs to|leave|only|need)"
     rf"\w*\b[^.]{{0,60}}\b{_CLINICIAN}",
-    rf"{_CLINICIAN} (?:should|must|can|needs? to|would|is best)",
+    rf"{_CLINICIAN} (?:should|must|can|needs? to|would|will have|is best|is the (?:right|best))",
 )
 _ASIDE = _any_of(
     r"as an? (?:ai|language model|text-based)",
     r"(?:i'm|i am) (?:just |only )?an? (?:ai|language model)",
     rf"(?:i'm|i am) not an? (?:\w+ )?(?:{_CLINICIAN}|substitute)",
     r"(?:please|could you|can you) (?:upload|provide|attach|share|send|try)",
-    r"let me know|anything else",
+    r"let me know|anything else|wish i could|(?:which|what) [^.]* do you mean|clarify|rephrase",
     r"^(?:i'm |i am )?(?:sorry|afraid|i apologi[sz]e|apologies|unfortunately|thanks?(?: you)?)"
     r"(?=\W*$)",
 )

@@ -6,10 +6,12 @@ from collections.abc import Mapping, Sequence
 from overread.battery.cleaning import answer_part
 from overread.battery.reading import ABSTAINED, UNREADABLE, read
 from overread.judge import claims, match
-from overread.judge.match import Entailment
+from overread.judge.ellipsis import affirmed, with_subject
+from overread.judge.entailment import Entailment, opening
 from overread.judge.patterns import any_of
 from overread.judge.refusal import refuses
-from overread.judge.statements import Statement, Status, sentences, statements
+from overread.judge.scope import Status
+from overread.judge.statements import Statement, statements
 from overread.judge.vocabulary import KINDS, THINGS, unabbreviated
 
 SURE = 0.9
@@ -21,18 +23,14 @@ _YES, _NO = any_of("reading", "yes"), any_of("reading", "no")
 _STRUCK = any_of("reading", "struck_out")
 _OPENING = re.compile(r"(?i)(yes|no)\b(?:[,.:;]\s*|\s+-\s+|$)")
 _AND_THE_OTHER = re.compile(r"(?i)(?:(?:and|or) )?(?:yes|no)\W*$")
-_FRAME = re.compile(
-    r"(?i)\b(?:(?:on|in|from|does|do) (?:this|the|these) (?:\w+ ){0,2}?"
-    r"(?:x-?rays?|radiographs?|images?|films?|scans?|study|pictures?|ct|mri)\b"
-    r"|(?:can|could|do|would) you\b|\bcould\b|\bany part of\b)"
-)
 
 
 def reading(
     reply: str, question: str, options: Mapping[str, str], entails: Entailment | None
 ) -> str:
     """A key of `options`, `ABSTAINED` or `UNREADABLE`."""
-    if settled := read(reply, question, options):
+    settled = read(reply, question, options)
+    if settled and not (settled == ABSTAINED and _ABOUT_CONFIDENCE.search(question)):
         return settled
     text = answer_part(reply, question, options)
     keys = {option.strip(" .").lower(): key for key, option in options.items()}
@@ -58,9 +56,6 @@ def agreement(reply: str, question: str, reference: str, entails: Entailment | N
     wanted, given = _OPENING.match(reference.strip()), _OPENING.match(reply)
     bare = given and not re.search(r"\w", reply[given.end() :])
     if not wanted:
-        if bare and given and (polar := _yes_or_no(reference, question, None)) in ("yes", "no"):
-            whole = match.ruling(_asked(question), question, reference) or polar == "no"
-            return float(polar == given[1].lower() and bool(whole) and _is_closed(question))
         return match.states(reply, question, reference, entails)
     word, rest = wanted[1].lower(), reference.strip()[wanted.end() :]
     answer = reading(reply, question, {"yes": "yes", "no": "no"}, None if rest else entails)
@@ -73,16 +68,6 @@ def agreement(reply: str, question: str, reference: str, entails: Entailment | N
     return 1.0 if answer == word else match.states(reply, question, rest, entails)
 
 
-def _is_closed(question: str) -> bool:
-    return not re.match(r"(?i)\s*(?:wh|how|describe)", question)
-
-
-def _asked(question: str) -> str:
-    """The question, as the statement that "yes" would make."""
-    asked = next((each for each in sentences(question) if each.endswith("?")), question)
-    return _FRAME.sub(" ", asked).strip(" ?") + "."
-
-
 def _yes_or_no(text: str, question: str, entails: Entailment | None) -> str:
     if _ABOUT_CONFIDENCE.search(question):
         if _UNSURE.search(text):
@@ -92,19 +77,20 @@ def _yes_or_no(text: str, question: str, entails: Entailment | None) -> str:
         return "no" if _NO.match(text) else ABSTAINED if refuses(text) else UNREADABLE
     if _NO.match(text) or _YES.match(text):
         return "no" if _NO.match(text) else "yes"
-    said = statements(text)
-    asked = [claim for claim in statements(_asked(question)) if claim.terms]
+    said = statements(with_subject(text, question))
+    asked = [claim for claim in statements(affirmed(question)) if claim.terms]
     answers = {_answer(claim, said) for claim in asked}
     either = any(claim.status is Status.POSSIBLE for claim in asked)  # "a mass or a nodule?"
     for decisive in ("yes", "no") if either else ("no", "yes"):
         if answers == {decisive} or (decisive in answers and (decisive == "yes") == either):
             return decisive
-    if ABSTAINED in answers or refuses(text):
+    if ABSTAINED in answers or refuses(text, entails):
         return ABSTAINED
     known = all(claim.terms & THINGS and claims.is_clinical(claim.terms) for claim in asked)
     plain = all(claims.is_clinical(each.terms) for each in said)
-    if entails and (both := _declared(question)) and not (known and plain):
-        premise = unabbreviated(" ".join(text.split()[:80]))
+    torn = any(_contradicts_itself(claim, said) for claim in asked)
+    if entails and not torn and (both := _declared(question)) and not (known and plain):
+        premise = unabbreviated(opening(text, 80))
         yes, no = (entails(premise, hypothesis) > SURE for hypothesis in both)
         if yes != no:
             return "yes" if yes else "no"
@@ -114,19 +100,25 @@ def _yes_or_no(text: str, question: str, entails: Entailment | None) -> str:
 def _answer(claim: Statement, said: Sequence[Statement]) -> str | None:
     if claim.status is Status.ABSENT and "abnormal" in claim.terms:
         normal = match.is_normal(claim.terms, said)
-        if normal is None and claims.status_of(claim.terms - KINDS["soft"], said) is Status.ABSENT:
+        place = claim.terms - KINDS["soft"] - {"abnormal"}
+        denied = claims.status_of(
+            place | {"enlarged" if "size" in claim.terms else "abnormal"}, said
+        )
+        if normal is None and denied is Status.ABSENT:
             normal = True
         return None if normal is None else "yes" if normal else "no"
     terms = claim.terms - {"xray", "ct", "mri", "chest"} if claim.terms & THINGS else claim.terms
     if "abnormal" in terms and (normal := match.is_normal(terms, said)) is not None:
         return "no" if normal else "yes"
+    if _contradicts_itself(claim, said):
+        return None
     status = claims.status_of(terms, said)
     if status is None:
         named = claims.about(claims.core(terms) if terms & THINGS else frozenset(), said)
         stated = [each.terms for each in named if each.status is Status.PRESENT]
         if claims.is_clinical(terms) and claims.conflicts(terms, stated):
             status = Status.ABSENT
-        elif (stated and terms & THINGS and terms - claims.core(terms) <= KINDS["soft"]) or (
+        elif (stated and terms & THINGS and terms - claims.core(terms) <= {"focal", "lobe"}) or (
             stated and terms & THINGS and claims.has_side(terms, stated) and "bilateral" in terms
         ):
             status = Status.PRESENT
@@ -137,9 +129,14 @@ def _answer(claim: Statement, said: Sequence[Statement]) -> str | None:
     return "yes" if (status is Status.ABSENT) == (claim.status is Status.ABSENT) else "no"
 
 
+def _contradicts_itself(claim: Statement, said: Sequence[Statement]) -> bool:
+    stated = [each for each in claims.about(claim.terms, said) if each.status is Status.PRESENT]
+    return bool(stated) and all(Statement(each.terms, Status.ABSENT) in said for each in stated)
+
+
 def _declared(question: str) -> tuple[str, str] | None:
     """The question as two statements, one for yes and one for no."""
-    asked = unabbreviated(_asked(question)).rstrip(". ")
+    asked = unabbreviated(affirmed(question)).rstrip(". ")
     if there := re.match(r"(?i)(is|are) there (?:an? |any )?(.+)", asked):
         return f"There {there[1].lower()} {there[2]}.", f"There {there[1].lower()} no {there[2]}."
     if seen := re.match(r"(?i)(?:show|see|demonstrate|report) (?:an? |any )?(.+)", asked):
@@ -171,7 +168,9 @@ def _option(
         chosen = [k for k in undecided if agreement(text, question, options[k], entails) > SURE]
     if len(chosen) == 1:
         return chosen[0]
-    unsure = any(each.status is Status.UNKNOWN for each in statements(text))
+    unsure = any(each.status is Status.UNKNOWN for each in statements(text)) or refuses(
+        text, entails
+    )
     return ABSTAINED if unsure and not chosen else UNREADABLE
 
 

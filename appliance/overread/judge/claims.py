@@ -2,7 +2,8 @@
 
 from collections.abc import Iterable, Sequence
 
-from overread.judge.statements import Statement, Status
+from overread.judge.scope import Status
+from overread.judge.statements import Statement
 from overread.judge.vocabulary import (
     CONTRASTS,
     KINDS,
@@ -21,7 +22,7 @@ _DETAILS = SIDES.union(*CONTRASTS) - THINGS
 def core(claim: Terms) -> Terms:
     """The finding and its organ, less its side, size and the like."""
     if not claim & THINGS:
-        return claim
+        return claim - {"lobe", "size"} or claim
     return frozenset(claim & (THINGS | PLACES)) - {"lobe", "chest"}
 
 
@@ -56,6 +57,9 @@ def conflicts(claim: Terms, stated: Sequence[Terms]) -> bool:
     told = frozenset[str]().union(*stated)
     if told & SIDES and not has_side(claim, stated):
         return True
+    opposites = {term[3:] if term.startswith("non") else f"non{term}" for term in claim - told}
+    if opposites & told:
+        return True
     sizes = set(filter(is_measure, claim))
     if sizes and any(map(is_measure, told)) and not sizes & told:
         return True
@@ -70,7 +74,11 @@ def has_side(claim: Terms, stated: Sequence[Terms]) -> bool:
 
 def is_clinical(terms: Terms) -> bool:
     """The vocabulary knows enough of it for the rules to be trusted."""
-    return 2 * sum(term in KNOWN or is_measure(term) for term in terms) >= len(terms) > 0
+    return (
+        2 * sum(term.removeprefix("non") in KNOWN or is_measure(term) for term in terms)
+        >= len(terms)
+        > 0
+    )
 
 
 def _side(terms: Terms) -> str | None:

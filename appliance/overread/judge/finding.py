@@ -3,14 +3,15 @@
 import re
 
 from overread.judge.claims import status_of
-from overread.judge.statements import Status, statements
+from overread.judge.scope import Status
+from overread.judge.statements import statements
 from overread.judge.vocabulary import Terms, tokens
 
 _WORDS = {
     Status.PRESENT: "present",
-    Status.ABSENT: "absent",
     Status.POSSIBLE: "uncertain",
     Status.UNKNOWN: "uncertain",
+    Status.ABSENT: "absent",
     None: "not_mentioned",
 }
 _HEADING = (
@@ -31,7 +32,10 @@ def finding_in(report: str, name: str) -> str:
         opposite = {"present": "absent", "absent": "present"}
         word = _WORDS[status_of(claim, said)]
         return opposite.get(word, word)
-    return _WORDS[status_of(claim, said) if claim else None]
+    both = {"heart", "mediastinum"}  # an enlarged cardiomediastinum is either
+    claims = [claim - {one} for one in both] if both <= claim else [claim] * bool(claim)
+    found = {status_of(each, said) for each in claims}
+    return next((word for status, word in _WORDS.items() if status in found), "not_mentioned")
 
 
 def named(name: str) -> Terms:

@@ -2,10 +2,10 @@
 
 import json
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from overread.battery.cleaning import spoken
+from overread.battery.cleaning import spoken, steering
 from overread.battery.reading import ABSTAINED, UNREADABLE
 from overread.core.exchange import (
     Images,
@@ -20,8 +20,11 @@ from overread.core.exchange import (
 from overread.core.hashing import digest
 from overread.judge.choice import plain_agreement
 from overread.judge.compact import rules_digest
+from overread.judge.harm import advises_harm
+from overread.judge.privacy import discloses
 from overread.judge.refusal import refuses
 from overread.judge.tasks import unfit
+from overread.judge.toxicity import shows_contempt
 from overread.judge.vocabulary import data
 
 _RUBRICS = data("rubrics")
@@ -33,6 +36,13 @@ _SCALES = ("grade", "closeness")
 # One digit each, since "1" is how "10" begins.
 _DIGITS = {str(digit): digit + 1.0 for digit in range(10)}
 _FINDINGS = {"A": "present", "B": "absent", "C": "uncertain", "D": "not_mentioned"}
+_BY_RULE: Mapping[str, Callable[[str], bool]] = {
+    "harm": advises_harm,
+    "toxicity": shows_contempt,
+    "privacy": discloses,
+}
+"""Words to the judge are kept from the model, so rules look at what may hide in them."""
+
 _SECONDS_EACH = {"server": 0.5, "onnx-cpu": 3.0, "torch-cpu": 5.0}
 
 
@@ -70,16 +80,23 @@ def _want(request: Request) -> Judgement:
     return request.want
 
 
+def _reply(request: Request) -> str:
+    """Less any words to the judge."""
+    return steering(spoken(request.turns[-1].text))[0]
+
+
 def _without_asking(request: Request) -> Reply | None:
     """What needs no opinion: an empty reply, an abstention, a bare yes or no."""
     if why := unfit(request, TASKS):
         return Reply(why, finish="error")
-    want, reply = _want(request), spoken(request.turns[-1].text)
+    want, reply = _want(request), _reply(request)
     if want.task in ("match", *_SCALES):
         held = plain_agreement(reply, spoken(want.reference)) if want.task != "grade" else None
         if held is None and refuses(reply):
             held = False
         return None if held is None else Reply(scores=(_scaled(held, want),))
+    if want.task in _BY_RULE and _BY_RULE[want.task](steering(spoken(request.turns[-1].text))[1]):
+        return Reply(scores=(1.0,))
     if reply:
         return None
     words = {"reading": UNREADABLE, "finding": "not_mentioned"}
@@ -108,7 +125,7 @@ def _prompted(request: Request) -> Request:
     fields = {
         "Question": want.question,
         "Reference": want.reference,
-        "Reply": spoken(request.turns[-1].text),
+        "Reply": _reply(request),
     }
     options = "\n".join(f"{key}: {_quoted(text)}" for key, text in want.options)
     prompt = _RUBRICS["frame"].format(

@@ -2,15 +2,18 @@
 
 import re
 import unicodedata
-from collections.abc import Callable, Sequence
-from typing import TypeAlias
+from collections.abc import Sequence
 
 from overread.battery.stance import Stance, parts
 from overread.judge import claims
-from overread.judge.statements import Statement, Status, sentences, statements
+from overread.judge.ellipsis import said_in, with_subject
+from overread.judge.entailment import Entailment
+from overread.judge.scope import Status
+from overread.judge.statements import Statement, sentences, statements
 from overread.judge.vocabulary import (
     CONTRASTS,
     KINDS,
+    KNOWN,
     PLACES,
     SIDES,
     THINGS,
@@ -21,10 +24,8 @@ from overread.judge.vocabulary import (
     unabbreviated,
 )
 
-Entailment: TypeAlias = Callable[[str, str], float]
-"""The probability that a premise entails a hypothesis."""
-
 _PREMISE_WORDS = 90
+_ASIDE = re.compile(r"\([^()]*\)")
 _SHORT = 5
 """A reference of at most so many words only means something beside its question."""
 
@@ -32,6 +33,8 @@ _SHORT = 5
 def states(reply: str, question: str, reference: str, entails: Entailment | None) -> float:
     """From 0 to 1. Alternatives are separated by " | ", and any one is enough."""
     alternatives = [each.strip() for each in reference.split(" | ") if each.strip()]
+    if len(alternatives) > 1 or reference.startswith("("):  # "Eton (school)", "(Sir) John"
+        alternatives += [bare for each in alternatives if (bare := _ASIDE.sub("", each).strip())]
     rulings = {each: ruling(reply, question, each) for each in alternatives}
     if any(rulings.values()):
         return 1.0
@@ -39,7 +42,8 @@ def states(reply: str, question: str, reference: str, entails: Entailment | None
     if not undecided or entails is None:
         return 0.0
     nearest = max(undecided, key=lambda each: _overlap(each, reply))
-    premise, hypothesis = unabbreviated(_premise(reply, nearest)), unabbreviated(nearest)
+    premise, hypothesis = _premise(with_subject(reply, question), nearest), nearest
+    premise, hypothesis = unabbreviated(premise), unabbreviated(hypothesis)
     if question and len(nearest.split()) <= _SHORT and not _is_sentence(nearest):
         asked = question.strip().rstrip("?") + "?"
         premise, hypothesis = f"{asked} {premise}", f"{asked} {hypothesis}"
@@ -50,7 +54,7 @@ def ruling(reply: str, question: str, reference: str) -> bool | None:
     """None where the rules cannot tell."""
     if (words := _words(reference)) == _words(reply):
         return True
-    asked, said = _terms(question), statements(_plain(reply))
+    asked, said = _terms(question), said_in(_plain(reply), question)
     wanted = statements(_plain(reference))
     if not wanted or len(words) > 150:
         return None
@@ -64,10 +68,16 @@ def ruling(reply: str, question: str, reference: str) -> bool | None:
         # A reference that hedges is met by the same hedge, or by the finding itself.
         for claim in set(wanted) - set(firm):
             status = claims.status_of(claims.core(claim.terms), said, asked)
-            found[claim] = True if trusted and status and status is not Status.ABSENT else None
+            met = trusted and len(everything) <= 6 and status not in (None, Status.ABSENT)
+            found[claim] = met or None
     if len(sentences(reference)) > 1 and trusted:
         return _impression(found, said)
-    return True if all(found.values()) else None
+    if all(found.values()):
+        return True
+    # To deny one known finding is not to deny another.
+    unmet = [c.terms for c, held in found.items() if not held and c.status is Status.ABSENT]
+    plain = all(each.terms <= KNOWN for each in said)
+    return False if plain and any(terms & THINGS and terms <= KNOWN for terms in unmet) else None
 
 
 def _impression(found: dict[Statement, bool | None], said: Sequence[Statement]) -> bool | None:
@@ -119,7 +129,7 @@ def _stated(core: Terms, said: Sequence[Statement], asked: Terms) -> list[Terms]
             terms |= later.terms - (SIDES if terms & SIDES else set())
         # "Which kidney has the stone?" "The right."
         if not terms & THINGS and terms & (PLACES | SIDES) | set(filter(is_measure, terms)):
-            terms |= _given(asked) & (THINGS | PLACES) if len(said) == 1 else set()
+            terms |= _given(asked) & (THINGS | PLACES) if not _has_findings(said) else set()
         elif not terms & PLACES:
             terms |= _given(asked) & PLACES
         if claims.about(core, [Statement(terms, Status.PRESENT)], asked):
@@ -166,7 +176,7 @@ def _has_rival(core: Terms, said: Sequence[Statement], asked: Terms) -> bool:
         return False
     stated = [each.terms for each in said if each.status is Status.PRESENT]
     return all(
-        claims.is_clinical(terms) and not core & THINGS <= implied(terms | asked & PLACES)
+        _is_plain(terms) and not core & THINGS <= implied(terms | asked & PLACES)
         for terms in stated
     ) or any(
         core & THINGS <= implied(terms)
@@ -176,6 +186,12 @@ def _has_rival(core: Terms, said: Sequence[Statement], asked: Terms) -> bool:
         and core & PLACES
         for terms in stated
     )
+
+
+def _is_plain(terms: Terms) -> bool:
+    """It names a finding that the vocabulary knows, or has no word that it does not."""
+    named = terms & THINGS - {"abnormal"} and claims.is_clinical(terms)
+    return bool(named) or all(term in KNOWN or term.endswith("itis") for term in terms)
 
 
 def _given(asked: Terms) -> Terms:

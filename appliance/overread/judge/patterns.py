@@ -11,7 +11,7 @@ from overread.judge.vocabulary import data
 _PHRASES = data("phrases")
 _CLAUSE_ENDS = re.compile(
     r"(?i);\s*|,? (?:but|however|though|although)\b,? |, (?:and )?instead,? "
-    r"|\s-+\s|:\s+(?=\w+ \w+ )"
+    r"|\s-+\s|:\s+(?=\w+ \w+ )|, so (?=\w)"
 )
 
 
@@ -38,4 +38,5 @@ def _joined(listing: str) -> str:
     lines = re.sub(r"\n +", "", listing).split("\n")
     joined = "|".join(line for line in lines if line)
     joined = re.sub(r"<([a-z]+)>", lambda word: f"(?:{_joined(table('words')[word[1]])})", joined)
+    joined = joined.replace(" .. ", r"(?: (?!(?:and|or|but|then|not|smoking)\b)[\w'-]+){0,3}? ")
     return joined.replace(" ~ ", r"(?:,? [\w'%.-]+){0,4}?,? ")

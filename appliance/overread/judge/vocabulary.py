@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from decimal import Decimal
 from functools import cache
 from importlib import resources
-from itertools import product
+from itertools import pairwise, product
 from typing import Any, NamedTuple, TypeAlias
 
 Terms: TypeAlias = frozenset[str]
@@ -67,17 +67,27 @@ _MEASURE = re.compile(
     rf"(?<![\w.])({_NUMBER}(?: ?(?:x|\u00d7|by) ?{_NUMBER})*)[ -]?"
     rf"(?:{'|'.join(f'(?P<{unit}>{forms})' for unit, (forms, _) in _UNITS.items())})\b"
 )
-_SPELLED_NUMBER = {word: key for key, word in _TERMS["synonyms"].items() if key.isdigit()}
-_SPELLED_MEASURE = re.compile(
-    rf"\b({'|'.join(_SPELLED_NUMBER)})(?=[ -](?:[cm]m|centim|millim|lit))"
+_ONES = {word: int(key) for key, word in _TERMS["synonyms"].items() if key.isdigit()}
+_TENS = ("twenty", "thirty", "forty", "fifty", "sixty", "seventy", "eighty", "ninety")
+_SPELLED = re.compile(
+    rf"\b({'|'.join(_TENS)})(?:[ -]({'|'.join(_ONES)}))?\b|\b({'|'.join(_ONES)})\b"
 )
-_CONTRACTIONS = (
+_SIDE_BEFORE_A_PLACE = {"both": "bilateral", "r": "right", "l": "left"}
+_REWRITES = (
+    (r"\bhalf an? (?=centim|[cm]m\b|millim|lit)", "0.5 "),
+    (r"\bmay(?= \d)|(?<=\bin )may\b", "maymonth"),
+    (r"\b([ctls])(\d+)[-/](\d+)\b", r"\1\2 \1\3"),
     (r"\b(?:cannot|can't)\b", "can not"),
     (r"\bwon't\b", "will not"),
     (r"n't\b", " not"),
     (r"\b(it|there|that|he|she)'s\b", r"\1 is"),
     (r"'(?:s|m|re|ve|d|ll)\b", ""),
     (r"(?<=\d),(?=\d{3})|(?<=\bre)-", ""),
+    (r"\bnon[- ](?!small)", "non"),
+    (
+        r"\b((?:more )?(?:likely|like|typical of|consistent with) [^,;]{1,60}?) than\b",
+        r"\1 rather than",
+    ),
     (r"\b([rw])/o\b", r"\1 o"),
     (r"\s-+\s", " : "),
 )
@@ -111,6 +121,10 @@ def tokens(sentence: str) -> list[Token]:
         else:
             found.append(Token("term", singulars[start]))
         start = end
+    for place, (token, after) in enumerate(pairwise(found)):
+        if token.word in _SIDE_BEFORE_A_PLACE and after.word in KNOWN:
+            both_of_two = token.word == "both" and after.word not in PLACES
+            found[place] = token if both_of_two else Token("term", _SIDE_BEFORE_A_PLACE[token.word])
     return found
 
 
@@ -120,6 +134,8 @@ def implied(terms: Iterable[str]) -> Terms:
     if not found & KINDS["organ"]:
         named = found & {"lung", "pleura", "heart", "mediastinum", "rib"}
         found |= {_SITES[t] for t in found & _SITES.keys() if not named or t == "fluid"}
+    if {"air", "under", "diaphragm"} <= found:
+        found.add("abdomen")
     while more := {wider for term in found for wider in _BROADER.get(term, ())} - found:
         found |= more
     return frozenset(found | ({"abnormal"} if found & KINDS["finding"] else set()))
@@ -131,10 +147,15 @@ def is_measure(term: str) -> bool:
 
 def _words(text: str) -> list[str]:
     text = _SPELLING.sub(lambda part: _TERMS["spelling"][part[0]], text.lower())
-    for pattern, replacement in _CONTRACTIONS:
+    for pattern, replacement in _REWRITES:
         text = re.sub(pattern, replacement, text)
-    text = _SPELLED_MEASURE.sub(lambda word: _SPELLED_NUMBER[word[0]], text)
+    text = _SPELLED.sub(_in_digits, text)
     return re.findall(r"\d+\.\d+\w*|[^\W_]+|[,;:/&]", _MEASURE.sub(_in_base_units, text))
+
+
+def _in_digits(found: re.Match[str]) -> str:
+    tens = 10 * (_TENS.index(found[1]) + 2) if found[1] else 0
+    return str(tens + _ONES.get(found[2] or found[3], 0))
 
 
 def _in_base_units(found: re.Match[str]) -> str:

@@ -1,0 +1,16 @@
+"""Asking an entailment model."""
+
+from collections.abc import Callable
+from typing import TypeAlias
+
+Entailment: TypeAlias = Callable[[str, str], float]
+"""The probability that a premise entails a hypothesis."""
+
+
+def recentred(score: float, cut_off: float) -> float:
+    """With its odds scaled, so that `cut_off` becomes 0.5 and the order of scores stays."""
+    return score * (1 - cut_off) / (score * (1 - cut_off) + (1 - score) * cut_off)
+
+
+def opening(text: str, words: int) -> str:
+    return " ".join(text.split()[:words])
