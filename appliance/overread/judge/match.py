@@ -25,6 +25,10 @@ from overread.judge.vocabulary import (
 )
 
 _PREMISE_WORDS = 90
+# "Where is the mass?" grants a mass. "What of a mass?" does not.
+_TAKES_FOR_GRANTED = re.compile(
+    r"(?i)\b(?:where|which|what (?:side|lobe|level|size)|how (?:large|big|many|much|wide|far))\b"
+)
 _ASIDE = re.compile(r"\([^()]*\)")
 _SHORT = 5
 """A reference of at most so many words only means something beside its question."""
@@ -55,6 +59,8 @@ def ruling(reply: str, question: str, reference: str) -> bool | None:
     if (words := _words(reference)) == _words(reply):
         return True
     asked, said = _terms(question), said_in(_plain(reply), question)
+    if not _TAKES_FOR_GRANTED.search(question):
+        asked -= THINGS
     wanted = statements(_plain(reference))
     if not wanted or len(words) > 150:
         return None

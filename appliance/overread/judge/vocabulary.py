@@ -97,10 +97,15 @@ def unabbreviated(text: str) -> str:
     known: Mapping[str, str] = _TERMS["abbreviations"]
 
     def spelled(found: re.Match[str]) -> str:
-        forms = found[0], found[0].removesuffix("s"), found[0].lower()
+        forms = found[0], found[0].lower(), *_unplural(found[0])
         return next((known[form] for form in forms if form in known), found[0])
 
     return re.sub(r"\b[A-Za-z]{2,5}\b", spelled, text)
+
+
+def _unplural(word: str) -> list[str]:
+    """As in "GGOs"."""
+    return [word[:-1], word[:-1].lower()] if word[:-1].isupper() and word[-1] == "s" else []
 
 
 def tokens(sentence: str) -> list[Token]:
