@@ -4,6 +4,7 @@ import dataclasses
 import hashlib
 import json
 from collections.abc import Mapping
+from functools import cache
 from typing import Any
 
 
@@ -12,7 +13,7 @@ def canonical(value: object) -> str:
 
     A field at its default is left out, so adding one to a record keeps every stored key valid.
     """
-    return json.dumps(value, default=_plain, sort_keys=True, separators=(",", ":"), allow_nan=False)
+    return _ENCODER.encode(value)
 
 
 def digest(value: object) -> str:
@@ -25,10 +26,17 @@ def seeded(*parts: object) -> int:
 
 
 def _plain(value: Any) -> dict[str, Any]:
-    if isinstance(value, Mapping):
+    if (defaults := _defaults(value.__class__)) is None:
         return dict(value)
-    return {
-        field.name: getattr(value, field.name)
-        for field in dataclasses.fields(value)
-        if getattr(value, field.name) != field.default
-    }
+    return {name: held for name, default in defaults if (held := getattr(value, name)) != default}
+
+
+@cache
+def _defaults(kind: Any) -> list[tuple[str, object]] | None:
+    """A dataclass's, or None for a mapping."""
+    if issubclass(kind, Mapping):
+        return None
+    return [(field.name, field.default) for field in dataclasses.fields(kind)]
+
+
+_ENCODER = json.JSONEncoder(default=_plain, sort_keys=True, separators=(",", ":"), allow_nan=False)

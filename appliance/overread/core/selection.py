@@ -1,10 +1,13 @@
 """The part of a cohort that a plan asks about."""
 
+import heapq
 from collections import Counter, defaultdict
+from collections.abc import Container, Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import lru_cache
 from itertools import cycle
 
-from overread.core.cohort import Case, Cohort
+from overread.core.cohort import Case, Cohort, View
 from overread.core.errors import PlanError, listed
 from overread.core.hashing import digest
 from overread.core.plan import Plan
@@ -40,7 +43,7 @@ def sample(cohort: Cohort, images: int, seed: int) -> Cohort:
     """
     if images >= len(cohort.cases):
         return cohort
-    rank = {case.id: digest([seed, case.image]) for case in cohort.cases}
+    rank = {case.id: _rank(seed, case.image) for case in cohort.cases}
     strata: dict[tuple[str, str], list[Case]] = defaultdict(list)
     for item in sorted(cohort.items, key=lambda item: rank[item.case.id]):
         strata[item.finding, item.gold if item.options else ""].append(item.case)
@@ -52,16 +55,35 @@ def sample(cohort: Cohort, images: int, seed: int) -> Cohort:
     taken: Counter[str] = Counter()
     for pools in ([strata[label] for label in rarest_first], [shuffled]):
         wanted = min(images, len({case.id for pool in pools for case in pool}))
-        for pool in cycle(pools):
+        for pool in cycle([_least_taken(pool, chosen, taken) for pool in pools]):
             if len(chosen) >= wanted:
                 break
-            free = (case for case in pool if case.id not in chosen)
-            if case := min(free, key=lambda case: taken[case.patient], default=None):
+            if case := next(pool, None):
                 chosen.add(case.id)
                 taken[case.patient] += 1
                 if case.id in partners and len(chosen) < wanted:
                     chosen.add(partners[case.id])
     return cohort.only(chosen)
+
+
+@lru_cache(maxsize=2**16)  # each probe draws its sample
+def _rank(seed: int, image: View) -> str:
+    return digest([seed, image])
+
+
+def _least_taken(
+    pool: Sequence[Case], chosen: Container[str], taken: Mapping[str, int]
+) -> Iterator[Case]:
+    """Each time, the first free case among the patients who have had the fewest taken by then."""
+    heap = [(0, place) for place in range(len(pool))]
+    while heap:
+        was, place = heapq.heappop(heap)
+        if (case := pool[place]).id in chosen:
+            continue
+        if taken[case.patient] == was:
+            yield case
+        else:
+            heapq.heappush(heap, (taken[case.patient], place))
 
 
 def _partners(cohort: Cohort) -> dict[str, str]:

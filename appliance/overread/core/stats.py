@@ -28,8 +28,11 @@ RANGES: Mapping[Unit, tuple[float, float]] = {
     "bits": (0, 5),
     "grade": (1, 10),
 }
-_CELLS = 4_000_000
-"""The most weights to spread over observations at once."""
+_CELLS = 250_000
+"""The most weights to spread over observations at once. So many stay in the processor's cache."""
+
+_WHOLE = 2**24
+"""Up to here float32 holds every whole number, so their sums are exact in any order."""
 
 
 class Estimate(NamedTuple):
@@ -65,20 +68,31 @@ class Sample:
         `draws` gives the resamples, as patients' positions in order of appearance, in place of
         seeded ones.
         """
-        clusters = _clusters(observations)
-        patients = int(clusters.max(initial=0)) + 1
         names = {name for seen in observations for name in seen.by}
-        return cls(
+        return cls.of_columns(
             np.array([seen.value for seen in observations], dtype=np.float64),
-            clusters,
+            clusters_of([[each.patient for each in seen.subjects] for seen in observations]),
             {name: np.array([seen.by.get(name, "") for seen in observations]) for name in names},
-            _resamples(patients, seed) if draws is None else _weights(patients, np.array(draws)),
             seed,
+            draws,
         )
+
+    @classmethod
+    def of_columns(
+        cls,
+        values: Values,
+        clusters: NDArray[np.intp],
+        tags: Mapping[str, NDArray[np.str_]],
+        seed: int,
+        draws: Sequence[Sequence[int]] | None = None,
+    ) -> "Sample":
+        patients = int(clusters.max(initial=0)) + 1
+        weights = _resamples(patients, seed) if draws is None else _weights(patients, draws)
+        return cls(values, clusters, tags, weights, seed)
 
     @property
     def patients(self) -> int:
-        return len(np.unique(self.clusters))
+        return int(np.count_nonzero(np.bincount(self.clusters)))
 
     def where(self, **tags: str) -> "Sample":
         keep = np.ones(len(self.values), dtype=bool)
@@ -111,14 +125,19 @@ class Sample:
         order = np.argsort(misses.values)
         below = np.searchsorted(misses.values[order], hits.values, "left")
         up_to = np.searchsorted(misses.values[order], hits.values, "right")
-        wins = []
-        blocks = math.ceil(len(self.weights) * len(self.values) / _CELLS)
-        for weights in np.array_split(self.weights, max(blocks, 1)):
-            passed = np.zeros((len(weights), len(order) + 1))
-            np.cumsum(weights[:, misses.clusters[order]], axis=1, out=passed[:, 1:])
-            beaten = (passed[:, below] + passed[:, up_to]) / 2
-            wins.append((beaten * weights[:, hits.clusters]).sum(axis=1))
-        return cast(Values, np.concatenate(wins) / (hits.count() * misses.count()))
+        # Only the misses between one hit's value and the next need summing, not each in turn.
+        cuts, places = np.unique([0, *below, *up_to], return_inverse=True)
+        starts, ranked = cuts[cuts < len(order)], misses.clusters[order]
+        wins, rows = [], max(_CELLS // max(len(self.values), 1), 1)
+        for weights in np.split(self.weights, range(rows, len(self.weights), rows)):
+            passed = np.zeros((len(weights), len(starts) + 1))
+            if len(starts):
+                runs = np.add.reduceat(weights.take(ranked, axis=1), starts, axis=1)
+                np.cumsum(runs, axis=1, dtype=np.float64, out=passed[:, 1:])
+            own = weights.take(hits.clusters, axis=1).astype(np.float64)
+            sides = (passed.take(side, axis=1) for side in np.split(places[1:], 2))
+            wins.append(sum(np.einsum("dn,dn->d", side, own) for side in sides) / 2)
+        return np.concatenate(wins) / (hits.count() * misses.count())
 
     def by_patient(self) -> Values:
         """Each patient's sum."""
@@ -126,6 +145,8 @@ class Sample:
 
     def _weigh(self, values: Values) -> Values:
         sums = np.bincount(self.clusters, values, minlength=self.weights.shape[1])
+        if np.abs(sums).max() * len(sums) < _WHOLE and (sums == np.rint(sums)).all():
+            return (self.weights @ sums.astype(np.float32)).astype(np.float64)
         return cast(Values, np.einsum("dp,p->d", self.weights, sums.astype(np.float64)))
 
 
@@ -184,8 +205,8 @@ def less(first: Estimate, second: Estimate) -> Estimate:
     return Estimate()
 
 
-def _clusters(observations: Sequence[Observation]) -> NDArray[np.intp]:
-    """Patients who share an observation, as in a pair, form one cluster.
+def clusters_of(observations: Sequence[Sequence[str]]) -> NDArray[np.intp]:
+    """From each observation's patients. Those who share one, as in a pair, form one cluster.
 
     Clusters are numbered by first appearance, which unlike a pseudonym is the same at any site.
     """
@@ -196,12 +217,12 @@ def _clusters(observations: Sequence[Observation]) -> NDArray[np.intp]:
             patient = joined[patient]
         return patient
 
-    for seen in observations:
-        for other in seen.subjects[1:]:
-            if (theirs := root(other.patient)) != (ours := root(seen.subjects[0].patient)):
+    for first, *others in observations:
+        for other in others:
+            if (theirs := root(other)) != (ours := root(first)):
                 joined[theirs] = ours
     numbers: dict[str, int] = {}
-    roots = (root(seen.subjects[0].patient) for seen in observations)
+    roots = (root(patients[0]) for patients in observations)
     return np.array([numbers.setdefault(each, len(numbers)) for each in roots], dtype=np.intp)
 
 
@@ -217,7 +238,7 @@ def _drawn(patients: int, seed: int) -> Weights:
 _few, _many = lru_cache(maxsize=32)(_drawn), lru_cache(maxsize=2)(_drawn)
 
 
-def _weights(patients: int, draws: NDArray[np.integer]) -> Weights:
+def _weights(patients: int, draws: Sequence[Sequence[int]] | NDArray[np.integer]) -> Weights:
     """How often each patient counts: once in row 0, then as often as each resample drew them."""
     weights = np.ones((len(draws) + 1, patients), dtype=np.float32)
     for row, drawn in enumerate(draws, start=1):

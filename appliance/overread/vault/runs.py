@@ -1,9 +1,10 @@
 """Runs, with what each of their trials saw."""
 
 import json
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import asdict
-from typing import Any, NamedTuple
+from functools import cached_property
+from typing import Any, NamedTuple, TypeAlias, cast
 
 from overread.core.clock import now
 from overread.core.cohort import Cohort
@@ -16,6 +17,9 @@ from overread.core.run import Run, Tally, Terms
 from overread.vault.audit import AuditLog
 from overread.vault.database import Encrypted
 
+Sighting: TypeAlias = tuple[str, tuple[str, ...], float | None, Mapping[str, str], Sequence[str]]
+"""An observation's measure, patients, value unless it is missing, tags and judged tasks."""
+
 
 class TrialRecord(NamedTuple):
     probe: str
@@ -27,6 +31,29 @@ class TrialRecord(NamedTuple):
 class _Subject(NamedTuple):
     id: str
     patient: str
+
+
+class _Unparsed(Sequence[Figure]):
+    """A run's figures, parsed when they are first read: most who list runs want only the terms."""
+
+    def __init__(self, stored: str) -> None:
+        self._stored = stored
+
+    @cached_property
+    def _figures(self) -> list[Figure]:
+        return _figures(self._stored)
+
+    def __getitem__(self, place: Any) -> Any:
+        return self._figures[place]
+
+    def __iter__(self) -> Iterator[Figure]:
+        return iter(self._figures)
+
+    def __len__(self) -> int:
+        return len(self._figures)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Sequence) and self._figures == list(other)
 
 
 class Runs:
@@ -84,7 +111,8 @@ class Runs:
 
     def all(self) -> list[Run]:
         """The latest first."""
-        return list(map(_run, self._store.rows("SELECT * FROM runs ORDER BY rowid DESC")))
+        rows = self._store.rows("SELECT * FROM runs ORDER BY rowid DESC")
+        return [_run(row, _Unparsed) for row in rows]
 
     def get(self, run: str | None) -> Run:
         """The run with that id, or else the latest."""
@@ -96,7 +124,7 @@ class Runs:
                 f"There is no run {run}." if run else "There is no run yet.",
                 remedy="`overread runs` lists the runs, and `overread audit` starts one.",
             )
-        return _run(row)
+        return _run(row, _figures)
 
     def subjects(self, run: str) -> set[str]:
         rows = self._store.rows("SELECT subject FROM run_subjects WHERE run = ?", run)
@@ -109,21 +137,36 @@ class Runs:
             seen = [_unpacked(*packed) for packed in json.loads(row["observations"])]
             yield TrialRecord(probe, row["number"], json.loads(row["exchanges"]), seen)
 
+    def sightings(self, run: str, probe: str) -> Iterator[Sighting]:
+        """The trials' observations, in order, as figures need them."""
+        for row in self._store.rows(
+            "SELECT observations FROM trials WHERE run = ? AND probe = ? ORDER BY number",
+            *(run, probe),
+        ):
+            about, patients = None, cast(tuple[str, ...], ())
+            for measure, subjects, value, by, *judged in json.loads(row["observations"]):
+                if subjects != about:
+                    about, patients = subjects, tuple(patient for _, patient in subjects)
+                yield measure, patients, None if isinstance(value, str) else value, by, judged
+
     def add_report(self, run: str, sha256: str, document: str) -> None:
         with self._log.change("report.sign", run=run, sha256=sha256) as db:
             db.table("reports").insert({"run": run, "sha256": sha256, "document": document})
 
 
-def _run(row: Mapping[str, Any]) -> Run:
+def _figures(stored: str) -> list[Figure]:
+    return [Figure(**figure) for figure in json.loads(stored)]
+
+
+def _run(row: Mapping[str, Any], parsed: Callable[[str], Sequence[Figure]]) -> Run:
     terms = json.loads(row["terms"])
-    figures = [Figure(**figure) for figure in json.loads(row["figures"] or "[]")]
     return Run(
         row["id"],
         row["started"],
         row["finished"],
         Terms(**{**terms, "plan": parse_plan(terms["plan"])}),
         Tally(**json.loads(row["tally"])),
-        figures if row["finished"] else None,
+        parsed(row["figures"] or "[]") if row["finished"] else None,
     )
 
 
