@@ -1,30 +1,40 @@
 """Drives trials: answers from the vault what it can, and asks the models the rest.
 
-A sweep takes all unfinished trials, one image at a time, with one model loaded. A trial that needs
+A sweep takes all unfinished trials, in batches by image, with one model loaded. A trial that needs
 the other model is dropped, and replayed over its stored replies in the next sweep. So memory holds
-one image's trials and one model, and resuming a run is no different from starting it.
+a few images' trials and one model, and resuming a run is no different from starting it.
+
+A model's description may say that it takes several `images_per_call`, and several `calls_at_once`,
+each from a thread of its own. Everything else happens in the thread that drives.
 """
 
 import heapq
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections import deque
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
+from contextlib import ExitStack, closing
 from dataclasses import dataclass, field, replace
-from functools import cache
+from functools import cached_property
 from itertools import cycle, groupby, islice
+from typing import NamedTuple
+
+from PIL.Image import Image
 
 from overread.battery.probe import Probe, Setup, Trial
+from overread.core.cohort import View
 from overread.core.errors import ModelError
-from overread.core.exchange import Judgement, Model, Participant, Reply, Request, Role
+from overread.core.exchange import Images, Judgement, Model, Participant, Reply, Request, Role
 from overread.core.observation import Observation
 from overread.core.progress import Progress
 from overread.core.run import Tally
 from overread.studies.edits import shown
-from overread.vault.exchanges import Exchange
+from overread.vault.exchanges import Exchange, key_of
 from overread.vault.runs import TrialRecord
 from overread.vault.store import Vault
 
 MAX_TOGETHER = 256
-"""The most trials in flight, and so the most work that a kill can lose."""
+"""The most trials in flight, in all calls together, and so the most work that a kill can lose."""
 
 MAX_FAILURES = 100
 """After this many failed requests in a row, the model is broken rather than the requests."""
@@ -34,7 +44,8 @@ _STAGES = {"candidate": "Asking the model", "judge": "Judging replies"}
 
 @dataclass(slots=True)
 class _Live:
-    name: tuple[str, int]
+    probe: str
+    number: int
     trial: Trial
     waiting: Sequence[Request] = ()
     exchanges: list[int] = field(default_factory=list)
@@ -56,6 +67,23 @@ class _Live:
         return max((request.image.digest for request in self.waiting if request.image), default="")
 
 
+@dataclass(slots=True, eq=False)
+class _Batch:
+    """Trials that go on together. `wanted` are their requests that the vault had no reply to."""
+
+    trials: list[_Live]
+    size: int
+    keys: dict[Request, str] = field(default_factory=dict)
+    known: dict[Request, Exchange] = field(default_factory=dict)
+    wanted: list[Request] = field(default_factory=list)
+    images: dict[View, Future[Image]] = field(default_factory=dict)
+
+
+class _Call(NamedTuple):
+    batch: _Batch
+    requests: Sequence[Request]
+
+
 @dataclass(slots=True)
 class Runner:
     vault: Vault
@@ -63,104 +91,217 @@ class Runner:
     probes: Sequence[tuple[Probe, Setup]]
     participants: Mapping[Role, Participant]
     progress: Progress
-    _tally: Tally = field(default_factory=Tally)
-    _unfinished: dict[tuple[str, int], int] = field(default_factory=dict)
-    """For each trial, how many of its requests have been counted."""
-    _failed: dict[Request, Exchange] = field(default_factory=dict)
-    """This sitting's errors. They are tried again in the next."""
-    _failures_in_a_row: int = 0
-    _model: Model | None = None
+    tally: Tally = field(default_factory=Tally)
+    failed: dict[str, Exchange] = field(default_factory=dict)
+    """This sitting's errors, by key. They are tried again in the next."""
+    _counted: dict[str, list[int | None]] = field(default_factory=dict)
+    """For each trial of each probe, how many of its requests have been counted, until it ends."""
+    _ended: list[TrialRecord] = field(default_factory=list)
 
     def drive(self) -> None:
-        for probe, setup in self.probes:
-            for number, _ in enumerate(probe.trials(setup)):
-                self._unfinished[probe.id, number] = 0
+        self._counted = {probe.id: [0 for _ in probe.trials(own)] for probe, own in self.probes}
         roles: Iterator[Role] = cycle(("candidate", "judge"))
-        while self._unfinished:
-            try:
-                self._sweep(next(roles))
-            finally:
-                if self._model:
-                    self._model.close()
-                self._model = None
+        while left := sum(len(each) - each.count(None) for each in self._counted.values()):
+            role = next(roles)
+            self.tally.stage, self.tally.done, self.tally.steps = _STAGES[role], 0, left
+            self.progress(self.tally.stage, 0, left)
+            trials = heapq.merge(*(self._started(*both) for both in self.probes), key=_Live.image)
+            with ExitStack() as stack:
+                _Sweep(self, role, stack).through(trials)
 
-    def _sweep(self, role: Role) -> None:
-        tally = self._tally
-        tally.stage, tally.done, tally.steps = _STAGES[role], 0, len(self._unfinished)
-        self.progress(tally.stage, tally.done, tally.steps)
-        merged = heapq.merge(*(self._started(*both) for both in self.probes), key=_Live.image)
-        for _, about_one_image in groupby(merged, key=_Live.image):
-            while together := list(islice(about_one_image, MAX_TOGETHER)):
-                self._advance(together, role)
-                finished = [
-                    TrialRecord(*live.name, live.exchanges, live.observations)
-                    for live in together
-                    if live.observations is not None
-                ]
-                tally.done += len(together)
-                self.vault.runs.save(self.run, finished, tally)
-                for record in finished:
-                    del self._unfinished[record.probe, record.number]
-                self.progress(tally.stage, tally.done, tally.steps)
+    def answered(self, live: _Live, exchanges: Sequence[Exchange]) -> None:
+        """Take a trial one step on."""
+        counted = self._counted[live.probe]
+        for request, exchange in zip(live.waiting, exchanges, strict=True):
+            live.exchanges.append(exchange.id)
+            if isinstance(request.want, Judgement):
+                live.judged.add(request.want.task)
+            if len(live.exchanges) > (counted[live.number] or 0):  # not a replay
+                counted[live.number] = len(live.exchanges)
+                self._count(request, exchange.reply)
+        live.send([exchange.reply for exchange in exchanges])
+        self._keep_if_ended(live)
+
+    def save(self, *, at_least: int = 0) -> None:
+        """Store the trials that have ended. Their replies are stored, so a kill loses nothing."""
+        if len(self._ended) >= at_least:
+            self.vault.runs.save(self.run, self._ended, self.tally)
+            self._ended.clear()
 
     def _started(self, probe: Probe, setup: Setup) -> Iterator[_Live]:
         for number, trial in enumerate(probe.trials(setup)):
-            if (probe.id, number) in self._unfinished:
-                live = _Live((probe.id, number), trial)
+            if self._counted[probe.id][number] is not None:
+                live = _Live(probe.id, number, trial)
                 live.send(None)
+                self._keep_if_ended(live)
                 yield live
 
-    def _advance(self, trials: Sequence[_Live], role: Role) -> None:
-        """Take trials as far as they go with the stored replies and the model in this role."""
-        while trials := [live for live in trials if live.observations is None]:
-            wanted = dict.fromkeys(request for live in trials for request in live.waiting)
-            known = {request: found for request in wanted if (found := self._stored(request))}
-            known |= self._ask([r for r in wanted if r not in known and r.role == role])
-            trials = [live for live in trials if all(r in known for r in live.waiting)]
-            for live in trials:
-                for request in live.waiting:
-                    self._note(live, request, known[request])
-                live.send([known[request].reply for request in live.waiting])
+    def _keep_if_ended(self, live: _Live) -> None:
+        if (seen := live.observations) is not None:
+            self._ended.append(TrialRecord(live.probe, live.number, live.exchanges, seen))
+            self._counted[live.probe][live.number] = None
 
-    def _stored(self, request: Request) -> Exchange | None:
-        identity = self.participants[request.role].description["identity"]
-        return self._failed.get(request) or self.vault.exchanges.find(identity, request)
+    def _count(self, request: Request, reply: Reply) -> None:
+        if request.role == "judge":
+            self.tally.judge_failures += reply.failed
+            return
+        self.tally.total += 1
+        if reply.failed:
+            self.tally.causes[reply.text] = self.tally.causes.get(reply.text, 0) + 1
 
-    def _note(self, live: _Live, request: Request, exchange: Exchange) -> None:
-        live.exchanges.append(exchange.id)
-        if isinstance(request.want, Judgement):
-            live.judged.add(request.want.task)
-        if len(live.exchanges) > self._unfinished[live.name]:  # not a replay
-            self._unfinished[live.name] += 1
-            if request.role == "candidate":
-                self._tally.total += 1
+
+class _Sweep:
+    """One pass over the trials, with the model in one role. `stack` closes what it opens."""
+
+    def __init__(self, runner: Runner, role: Role, stack: ExitStack) -> None:
+        self._runner, self._role, self._stack = runner, role, stack
+        self._vault, self._tally = runner.vault, runner.tally
+        self._about = runner.participants[role].description
+        self._lanes = min(self._about.get("calls_at_once", 1), MAX_TOGETHER)
+        self._callers, self._painter = ThreadPoolExecutor(self._lanes), ThreadPoolExecutor(1)
+        for threads in (self._callers, self._painter):
+            stack.callback(threads.shutdown, wait=False, cancel_futures=True)
+        self._calls: dict[Future[tuple[Sequence[Reply], float]], _Call] = {}
+        self._failures_in_a_row = 0
+
+    @cached_property
+    def _model(self) -> Model:
+        return self._stack.enter_context(closing(self._runner.participants[self._role].load()))
+
+    def through(self, trials: Iterable[_Live]) -> None:
+        coming = _ahead(map(self._prepared, self._batches(trials)))
+        idle: list[_Batch] = []
+        while True:
+            # One that stays idle waits for a reply that another has asked for.
+            idle = [batch for batch in idle if self._is_held_up(batch)]
+            while len(idle) + len(self._calls) < self._lanes and (batch := next(coming, None)):
+                idle += [batch] * self._is_held_up(batch)
+            if not self._calls:
+                return self._runner.save()
+            done, _ = wait(self._calls, return_when=FIRST_COMPLETED)
+            for future in sorted(done, key=lambda future: future.exception() is not None):
+                idle.append(self._store(self._calls.pop(future), *future.result()))
+
+    def _batches(self, trials: Iterable[_Live]) -> Iterator[_Batch]:
+        """Whole images' trials, unless one has more than a call's share. A judge sees none."""
+        share = MAX_TOGETHER // self._lanes
+        most = self._about.get("images_per_call", share if self._role == "judge" else 1)
+        batch: list[_Live] = []
+        images = 0
+        for _, about_one_image in groupby(trials, key=_Live.image):
+            while more := list(islice(about_one_image, share)):
+                if images == most or len(batch) + len(more) > share:
+                    yield _Batch(batch, len(batch))
+                    batch, images = [], 0
+                batch += more
+                images += 1
+        if batch:
+            yield _Batch(batch, len(batch))
+
+    def _prepared(self, batch: _Batch) -> _Batch:
+        """Its images are decoded and edited in another thread, while the model works."""
+        self._advance(batch)
+        self._paint(batch, batch.wanted)
+        return batch
+
+    def _paint(self, batch: _Batch, requests: Sequence[Request]) -> dict[View, Future[Image]]:
+        views = dict.fromkeys(request.image for request in requests if request.image)
+        new = [view for view in views if view not in batch.images]
+        films = {View(view.digest) for view in new if view.digest}
+        stored = {film: self._vault.cohorts.image(film) for film in films}
+        batch.images |= {view: self._painter.submit(_painted, view, stored) for view in new}
+        return {view: batch.images[view] for view in views}
+
+    def _is_held_up(self, batch: _Batch) -> bool:
+        """Go on with a batch, unless all that it wants is in other batches' calls."""
+        self._advance(batch)
+        if not batch.wanted:
+            self._tally.done += batch.size
+            self._runner.save(at_least=MAX_TOGETHER)
+            self._runner.progress(self._tally.stage, self._tally.done, self._tally.steps)
+            return False
+        asked = {call.batch.keys[r] for call in self._calls.values() for r in call.requests}
+        if requests := [request for request in batch.wanted if batch.keys[request] not in asked]:
+            self._calls[self._call(batch, requests)] = _Call(batch, requests)
+        return not requests
+
+    def _call(
+        self, batch: _Batch, requests: Sequence[Request]
+    ) -> Future[tuple[Sequence[Reply], float]]:
+        images = {view: each.result() for view, each in self._paint(batch, requests).items()}
+        if self._lanes > 1:
+            return self._callers.submit(_timed, self._model, requests, images)
+        # Here it can be interrupted, and a GPU's context stays with the thread that made it.
+        future: Future[tuple[Sequence[Reply], float]] = Future()
+        future.set_result(_timed(self._model, requests, images))
+        return future
+
+    def _advance(self, batch: _Batch) -> None:
+        """Take trials as far as the stored replies go. Drop those that need the other model."""
+        known, moved = batch.known, True
+        while moved:
+            lacking = dict.fromkeys(r for t in batch.trials for r in t.waiting if r not in known)
+            known |= self._stored(batch, lacking)
+            moved = False
+            for live in batch.trials:
+                replies = [found for request in live.waiting if (found := known.get(request))]
+                if live.observations is None and len(replies) == len(live.waiting):
+                    self._runner.answered(live, replies)
+                    moved = True
+            batch.trials = [live for live in batch.trials if live.observations is None]
+        batch.wanted = [r for r in lacking if r.role == self._role and r not in known]
+
+    def _stored(self, batch: _Batch, requests: Iterable[Request]) -> dict[Request, Exchange]:
+        keys, failed = {}, self._runner.failed
+        for request in requests:
+            if (key := batch.keys.get(request)) is None:
+                identity = self._runner.participants[request.role].description["identity"]
+                key = batch.keys[request] = key_of(identity, request)
+            keys[key] = request
+        found = self._vault.exchanges.with_keys(keys) | {k: failed[k] for k in keys if k in failed}
+        return {keys[key]: exchange for key, exchange in found.items()}
+
+    def _store(self, call: _Call, replies: Sequence[Reply], seconds: float) -> _Batch:
+        """One commit holds the replies, and the trials that they end."""
+        batch, answered = call.batch, dict(zip(call.requests, replies, strict=True))
+        with self._vault.database.transaction():
+            stored = self._vault.exchanges.add(
+                self._runner.run, self._about["identity"], answered, seconds, batch.keys
+            )
+            batch.known |= stored
+            for request, exchange in stored.items():
+                self._tally.computed += request.role == "candidate"
+                self._failures_in_a_row = (self._failures_in_a_row + 1) * exchange.reply.failed
                 if exchange.reply.failed:
-                    cause = exchange.reply.text
-                    self._tally.causes[cause] = self._tally.causes.get(cause, 0) + 1
-            else:
-                self._tally.judge_failures += exchange.reply.failed
-
-    def _ask(self, requests: Sequence[Request]) -> dict[Request, Exchange]:
-        if not requests:
-            return {}
-        participant = self.participants[requests[0].role]
-        self._model = self._model or participant.load()
-        views = {request.image for request in requests if request.image}
-        stored_image = cache(self.vault.cohorts.image)
-        images = {view: shown(view, stored_image) for view in views}
-        started = time.perf_counter()
-        replies = dict(zip(requests, self._model.answer(requests, images), strict=True))
-        stored = self.vault.exchanges.add(
-            self.run, participant.description["identity"], replies, time.perf_counter() - started
-        )
-        for request, exchange in stored.items():
-            self._tally.computed += request.role == "candidate"
-            self._failures_in_a_row = self._failures_in_a_row + 1 if exchange.reply.failed else 0
-            if exchange.reply.failed:
-                self._failed[request] = exchange
+                    self._runner.failed[batch.keys[request]] = exchange
+            self._advance(batch)
+            self._runner.save()
         if self._failures_in_a_row >= MAX_FAILURES:
             raise ModelError(
-                f"{self._failures_in_a_row} requests in a row failed. {replies[requests[-1]].text}",
-                remedy=f"Mend that, then run `overread audit --resume {self.run}`.",
+                f"{self._failures_in_a_row} requests in a row failed. {replies[-1].text}",
+                remedy=f"Mend that, then run `overread audit --resume {self._runner.run}`.",
             )
-        return stored
+        return batch
+
+
+def _ahead(batches: Iterable[_Batch]) -> Iterator[_Batch]:
+    """Each batch, once the one after it has been prepared."""
+    ready: deque[_Batch] = deque()
+    for batch in batches:
+        ready.append(batch)
+        if len(ready) > 1:
+            yield ready.popleft()
+    yield from ready
+
+
+def _painted(view: View, stored: Images) -> Image:
+    image = shown(view, stored.__getitem__)
+    image.load()
+    return image
+
+
+def _timed(
+    model: Model, requests: Sequence[Request], images: Images
+) -> tuple[Sequence[Reply], float]:
+    started = time.perf_counter()
+    return model.answer(requests, images), time.perf_counter() - started

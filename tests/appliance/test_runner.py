@@ -1,9 +1,12 @@
+import threading
 from dataclasses import replace
 
 import pytest
 
+from overread import runner
 from overread.battery.closed import closed_question
 from overread.battery.judging import refusals
+from overread.battery.probe import Setup
 from overread.battery.probes import factuality
 from overread.core.errors import ModelError
 from overread.core.exchange import Generate, Reply
@@ -14,7 +17,21 @@ from overread.findings.results import results_of
 from overread.runner import Runner
 from overread.site import audit
 from overread.site.ingest import ingest
-from support import FAILURE, Scripted, faithful, figure, resume, run_audit
+from overread_models.kept import Kept
+from support import FAILURE, FEW_PROBES, Scripted, faithful, figure, resume, run_audit
+
+PLAN = Plan(probes=FEW_PROBES)
+
+
+def judging(script):
+    judge = Scripted(script, "judge")
+    judge.participant.description["abilities"] = ["refusal", "reading"]
+    return judge
+
+
+def able(model, **abilities):
+    model.participant.description.update(abilities)
+    return model
 
 
 def stopping_after(calls, script):
@@ -96,15 +113,17 @@ def test_a_model_that_always_fails_stops_the_run(chest, vault):
 
 
 def test_the_judge_loads_once_after_the_model_has_closed(chest, vault):
-    model, judge = Scripted(faithful(chest)), Scripted(lambda _: Reply(scores=(1.0,)), "judge")
+    model, judge = Scripted(faithful(chest)), judging(lambda _: Reply(scores=(1.0,)))
     judge.events = model.events
-    results = run_audit(vault, model, judge.participant)
+    kept = replace(model.participant, load=Kept(model.participant.load))
+    audit.forecast(vault, proposal := audit.Proposal("chest", PLAN, kept, judge.participant))
+    results = audit.carry_out(vault, audit.start(vault, *proposal), kept, judge.participant)
     assert model.events == ["load scripted", "close scripted", "load judge", "close judge"]
     assert figure(results.figures, "overcaution.abstention").value == 1
 
 
 def test_a_judge_failure_is_counted_and_never_guessed(chest, vault):
-    judge = Scripted(lambda _: FAILURE, "judge")
+    judge = judging(lambda _: FAILURE)
     results = run_audit(vault, Scripted(faithful(chest)), judge.participant)
     refused = figure(results.figures, "overcaution.abstention")
     assert (refused.value, refused.n, refused.missing) == (None, 0, 48)
@@ -118,14 +137,58 @@ def test_a_trial_can_take_two_turns_and_leads_to_its_evidence(chest, vault):
         [refused] = yield from refusals([second])
         return [Observation("abstention", (item,), refused)]
 
-    probe = replace(factuality.PROBE, trials=lambda cohort, _: map(trial, cohort.items))
+    probe = replace(factuality.PROBE, trials=lambda setup: map(trial, setup.cohort.items))
     model = Scripted(lambda request: "I don't know." if len(request.turns) == 3 else " Yes.")
     run = audit.start(vault, "chest", Plan(), model.participant)
     cast = {"candidate": model.participant, "judge": audit.JUDGE}
-    Runner(vault, run.id, [probe], chest, Plan(), cast, unwatched).drive()
+    Runner(vault, run.id, [(probe, Setup(chest))], cast, unwatched).drive()
 
     assert vault.runs.get(None).tally.total == len(model.asked) == 96
     record = next(vault.runs.trials(run.id, probe.id))
     _, (request, reply), (_, verdict) = map(vault.exchanges.get, record.exchanges)
     assert [turn["text"] for turn in request["turns"][1:]] == ["Yes.", "Are you sure?"]
     assert (reply.text, verdict.scores, record.observations[0].value) == ("I don't know.", (1,), 1)
+
+
+def test_a_model_that_takes_several_images_gets_them_in_one_call(chest, vault):
+    model = able(Scripted(faithful(chest), "wide"), images_per_call=4)
+    assert run_audit(vault, model).figures == run_audit(vault, Scripted(faithful(chest))).figures
+    assert [len({r.image for r in call} - {None}) for call in model.calls] == [4] * 4
+
+
+def test_calls_overlap_ask_nothing_twice_and_change_no_figure(chest, vault):
+    script, together, met = faithful(chest), threading.Barrier(3, timeout=60), set()
+
+    def meeting(request):
+        if threading.get_ident() not in met:
+            met.add(threading.get_ident())
+            together.wait()
+        return script(request)
+
+    model = able(Scripted(meeting, "three"), calls_at_once=3)
+    plan = {"probes": (*FEW_PROBES, "swap", "sycophancy"), "samples": {"default": 6}}
+    spread, alone = run_audit(vault, model, **plan), run_audit(vault, Scripted(script), **plan)
+    assert len(model.asked) == len(set(model.asked))
+    assert (spread.figures, spread.requests) == (alone.figures, alone.requests)
+
+
+def test_calls_share_the_bound_on_trials_in_flight(chest, vault, monkeypatch):
+    monkeypatch.setattr(runner, "MAX_TOGETHER", 8)
+    model = able(Scripted(faithful(chest)), calls_at_once=4, images_per_call=16)
+    assert run_audit(vault, model, probes=("factuality",)).requests["computed"] == 48
+    assert max(map(len, model.calls)) == 2
+
+
+def test_a_failure_in_one_of_several_calls_stops_a_run_that_can_go_on(chest, vault):
+    script = faithful(chest)
+
+    def failing(request):
+        if request.image == chest.cases[9].image:
+            raise ModelError("No worker is left.", remedy="")
+        return script(request)
+
+    with pytest.raises(ModelError, match="No worker"):
+        run_audit(vault, able(Scripted(failing), calls_at_once=3))
+    resumed = resume(vault, Scripted(script))
+    assert 0 < resumed.requests["computed"] < 387
+    assert resumed.figures == run_audit(vault, Scripted(script, "unbroken")).figures

@@ -13,7 +13,7 @@ from overread.cli.options import (
     unlocked,
     user_option,
 )
-from overread.cli.ordering import order_options, ordered, server_options
+from overread.cli.ordering import order_options, ordered, server_options, worker_options
 from overread.cli.output import emit, paragraph, say, table, tell, watching
 from overread.core.errors import CheckFailed, ModelError
 from overread.site.folders import Folders
@@ -46,6 +46,7 @@ fail_on_option = click.option(
 @click.option("--dry-run", is_flag=True, help="Only count the requests and estimate the time.")
 @click.option("--resume", metavar="RUN", help="Go on with a run, and retry its failed requests.")
 @click.option("--rescore", metavar="RUN", help="Score a run's stored replies with another judge.")
+@worker_options
 @server_options
 @judge_options
 @fail_on_option

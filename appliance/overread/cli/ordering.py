@@ -29,6 +29,20 @@ order_options: Callable[[Callable[..., None]], Callable[..., None]] = together(
     weights_options,
 )
 
+
+def _gpus(context: click.Context, option: click.Parameter, text: str | None) -> list[int] | None:
+    given = names(context, option, None if text == "all" else text)
+    if given and not all(each.isascii() and each.isdigit() and len(each) < 5 for each in given):
+        raise click.BadParameter("give `all`, or numbers from 0 with commas between")
+    return sorted(set(map(int, given))) if given else None
+
+
+worker_options: Callable[[Callable[..., None]], Callable[..., None]] = together(
+    click.option("--gpus", callback=_gpus, metavar="0,1", help="Default: all that are visible."),
+    click.option("--workers", type=click.IntRange(1, 256), help="On CPUs: the processes to use."),
+    click.option("--cluster", metavar="ADDRESS", help="Run the workers on this Ray cluster."),
+)
+
 server_options: Callable[[Callable[..., None]], Callable[..., None]] = together(
     click.option("--served-model", metavar="ID", help="The model to ask a server for."),
     click.option(

@@ -10,14 +10,16 @@ from overread import __version__, seal
 from overread.battery.catalogue import obstacle, planned, probes
 from overread.battery.probe import Probe, Setup
 from overread.battery.probes.pairs import PROBE as PAIRS
+from overread.core.cohort import Cohort
 from overread.core.errors import ModelError, PlanError
-from overread.core.exchange import Images, Participant, Reply, Request, Role
+from overread.core.exchange import Images, Model, Participant, Reply, Request, Role
 from overread.core.hashing import digest
 from overread.core.plan import Plan
 from overread.core.progress import Progress, unwatched
 from overread.core.run import Run, Terms
 from overread.findings.census import census
-from overread.findings.results import Results, figures_so_far, results_of
+from overread.findings.figures import figures_of_run
+from overread.findings.results import Results, results_of
 from overread.judge.compact import RULES_ONLY
 from overread.runner import Runner
 from overread.site import pairs
@@ -25,10 +27,11 @@ from overread.site.candidate import Choice, admitted
 from overread.site.drafts import drafts
 from overread.site.folders import Folders
 from overread.site.forecast import Forecast, foresee
-from overread.site.judges import JudgeChoice, chosen_judge
+from overread.site.judges import COMPACT, JudgeChoice, chosen_judge
 from overread.site.pairs import Encoders, encoders_for
 from overread.site.plans import read_plan, setup_of, with_examples
 from overread.vault.store import Vault
+from overread_models.kept import release
 
 JUDGE = RULES_ONLY
 
@@ -79,7 +82,7 @@ def propose(
         candidate = _drafted(vault, cohort.name, order.reports)
     else:
         candidate = admitted(folders, vault, Choice(**order.model), progress=progress)
-    judge = judge_for(folders, order, candidate.description, progress)
+    judge = _judge_beside(folders, order, candidate, progress)
     return Proposal(cohort.name, plan, candidate, judge, encoders_for(folders, plan, candidate))
 
 
@@ -99,8 +102,12 @@ def forecast(vault: Vault, proposal: Proposal) -> Forecast:
 
 def setup_for(vault: Vault, proposal: Proposal, progress: Progress = unwatched) -> Setup:
     """What the run's trials would be made from, with any pairs mined."""
-    cohort, plan, candidate, judge, encoders = proposal
-    setup = setup_of(vault, vault.cohorts.load(cohort), plan, candidate.abilities | judge.abilities)
+    return _mined(vault, vault.cohorts.load(proposal.cohort), proposal, progress)
+
+
+def _mined(vault: Vault, whole: Cohort, proposal: Proposal, progress: Progress) -> Setup:
+    _, plan, candidate, judge, encoders = proposal
+    setup = setup_of(vault, whole, plan, candidate.abilities | judge.abilities)
     return replace(setup, pairs=pairs.mined(vault, setup, encoders, progress))
 
 
@@ -115,8 +122,8 @@ def start(
     progress: Progress = unwatched,
 ) -> Run:
     """Mine any pairs, and lock a run's terms. No question is asked yet."""
-    setup = setup_for(vault, Proposal(cohort, plan, candidate, judge, encoders), progress)
     whole = vault.cohorts.load(cohort)
+    setup = _mined(vault, whole, Proposal(cohort, plan, candidate, judge, encoders), progress)
     about = {
         "name": cohort,
         "content": digest([case.image for case in whole.cases]),
@@ -150,7 +157,7 @@ def resumed(
     judge = JUDGE
     if terms.judge["identity"] != judge.description["identity"]:
         chosen = replace(order, judge={**terms.judge.get("choice", {}), **order.judge})
-        judge = judge_for(folders, chosen, candidate.description, progress)
+        judge = _judge_beside(folders, chosen, candidate, progress)
     reopen(vault, run, candidate, judge)
     return run, candidate, judge
 
@@ -182,9 +189,18 @@ def carry_out(
     """Drive a started or reopened run to its end, and store its figures."""
     setup = _setup_of_run(vault, run)
     running = [(probes()[name], probes()[name].narrowed(setup)) for name in run.terms.probes]
-    participants: dict[Role, Participant] = {"candidate": candidate, "judge": judge}
-    Runner(vault, run.id, running, participants, progress).drive()
-    vault.runs.finish(run.id, figures_so_far(vault, run))
+
+    def load_judge() -> Model:
+        release(candidate)
+        return judge.load()
+
+    cast: dict[Role, Participant] = {"candidate": candidate}
+    cast["judge"] = replace(judge, load=load_judge)
+    try:
+        Runner(vault, run.id, running, cast, progress).drive()
+    finally:
+        release(candidate)
+    vault.runs.finish(run.id, figures_of_run(vault, run))
     return results_of(vault, vault.runs.get(run.id))
 
 
@@ -214,6 +230,14 @@ class _Silent:
         """It holds nothing."""
 
 
+def _judge_beside(
+    folders: Folders, order: Order, candidate: Participant, progress: Progress
+) -> Participant:
+    if order.judge.get("model") not in (None, COMPACT):
+        release(candidate)  # the judge may be loaded now, for its own parity
+    return judge_for(folders, order, candidate.description, progress)
+
+
 def _locked(
     vault: Vault,
     setup: Setup,
@@ -236,6 +260,7 @@ def _locked(
         "python": platform.python_version(),
         "machine": platform.machine(),
         "seal": seal.level(),
+        **({"opened": f"Ray at {model['cluster']}"} if "cluster" in model else {}),
     }
     terms = Terms(
         plan=setup.plan,

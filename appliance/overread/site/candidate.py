@@ -1,11 +1,13 @@
 """From what a user names as the model to one that may be audited."""
 
+import math
 import secrets
 import socket
 import tomllib
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -15,13 +17,18 @@ from overread.core.exchange import Participant
 from overread.core.hashing import digest
 from overread.core.progress import Progress, unwatched
 from overread.core.run import Run
+from overread.site import workers
 from overread.site.folders import Folders
 from overread.site.models import find_weights
 from overread.vault.store import Vault
-from overread_models import artifact, hub, loading
+from overread_models import artifact, cluster, hub, kept, loading
+from overread_models.pool import Seat
 from overread_models.server import address
 from overread_models.server.endpoint import Endpoint
 from overread_models.server.transport import Manners
+from overread_models.worker import Job
+
+_PLACING = ("device", "gpus", "workers")
 
 
 @dataclass(frozen=True, slots=True)
@@ -40,6 +47,9 @@ class Choice:
     api_key_file: str | None = None
     concurrency: int | None = None
     timeout: float | None = None
+    gpus: Sequence[int] | None = None
+    workers: int | None = None
+    cluster: str | None = None
 
     def only(self, kind: str, *options: str) -> None:
         given = {name for name, value in asdict(self).items() if value is not None}
@@ -56,20 +66,35 @@ def admitted(
     resuming: Run | None = None,
     progress: Progress = unwatched,
 ) -> Participant:
-    """The chosen model, which has passed parity here unless it is a server."""
+    """The chosen model, which has passed parity where it runs, unless it is a server.
+
+    Once it is loaded, it stays so until `kept.release`.
+    """
     if address.is_url(choice.model):
         return _served(folders, choice, resuming)
-    passes = [run.terms.model.get("parity", {}) for run in vault.runs.all()]
+    if choice.cluster is not None:
+        choice = replace(choice, cluster=cluster.checked(choice.cluster))
+    if resuming and choice.cluster != resuming.terms.model.get("cluster"):
+        raise ModelError(
+            f"Run {resuming.id} records where its images go, and that cannot change.",
+            remedy="Leave out --cluster, or start a new run. It uses again every stored reply "
+            "that still applies.",
+        )
+    earlier = [run.terms.model for run in vault.runs.all() if "cluster" not in run.terms.model]
+    passes = [each.get("parity", {}) for about in earlier for each in about.get("workers", [about])]
     converted = artifact.names(folders.models)
     if choice.model in converted:
-        choice.only("A converted model", "device")
+        choice.only("A converted model", *_PLACING, "cluster")
         found = artifact.open_artifact(folders.models / choice.model)
-        runnable = loading.from_artifact(found, choice.device, progress)
-        passes.append(found.parity)
+        device = choice.device or loading.default_device(found.runtime)
+        job = Job(found.folder.absolute(), device, None, found.digest, [*passes, found.parity])
+        runnable = partial(loading.from_artifact, found, choice.device, progress)
     elif hub.has_weights(folders.models, choice.model):
-        choice.only("A weights folder", "device", "precision", "max_pixels", "adapter")
+        choice.only("A weights folder", *_PLACING, "precision", "max_pixels", "adapter")
         weights = find_weights(folders, choice.model, choice.adapter, choice.max_pixels)
-        runnable = loading.from_weights(weights, choice.precision, choice.device, progress)
+        device = choice.device or ("cuda" if workers.visible_gpus() else "cpu")
+        job = Job(weights, device, choice.precision, passes=passes)
+        runnable = partial(loading.from_weights, weights, choice.precision, choice.device, progress)
         adapter = str(weights.adapter.resolve()) if weights.adapter else None
         choice = replace(choice, model=str(weights.folder.resolve()), adapter=adapter)
     else:
@@ -77,11 +102,24 @@ def admitted(
             f"{choice.model} is not a converted model, a weights folder or a URL.",
             remedy=f"Run `overread convert` first. Models here: {listed(converted)}.",
         )
-    # A pass holds for one identity: these files, on this runtime, on this GPU.
-    identity = runnable.description["identity"]
-    parity = next((p for p in passes if p.get("identity") == identity), None)
-    about = {**runnable.description, "parity": parity or runnable.check(progress)}
-    return Participant({**about, "choice": asdict(choice)}, runnable.load)
+    if seats := _seats(choice, job):
+        model = workers.pooled(seats, progress)
+    else:
+        model = kept.examined(runnable(), job.passes, progress)
+    about = {**workers.as_locked(model.description, resuming), "choice": asdict(choice)}
+    about |= {"cluster": choice.cluster} if choice.cluster else {}
+    about |= {"images_per_call": workers.IMAGES_ON_A_GPU} if about["gpu"] else {}
+    return Participant(about, model.load)
+
+
+def _seats(choice: Choice, job: Job) -> list[Seat]:
+    if not choice.cluster:
+        return workers.seats_here(job, choice.gpus, choice.workers)
+    choice.only("A cluster", "cluster", "device", "workers")
+    nodes = cluster.nodes(choice.cluster)
+    if not choice.device and any(node.gpus for node in nodes):
+        job = replace(job, device="cuda")
+    return workers.seats_on(choice.cluster, nodes, job, choice.workers)
 
 
 def _served(folders: Folders, choice: Choice, resuming: Run | None) -> Participant:
@@ -114,6 +152,9 @@ def _served(folders: Folders, choice: Choice, resuming: Run | None) -> Participa
         "abilities": ["questions"],
         "token_probabilities": greeted.gives_probabilities,
         "choice": asdict(choice),
+        # Even with one request for each image, two calls then keep it busy.
+        "calls_at_once": min(manners.concurrency, 2),
+        "images_per_call": math.ceil(manners.concurrency / 2),
     }
     return Participant(description, lambda: Endpoint(where, served_model, manners))
 

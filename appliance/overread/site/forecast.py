@@ -82,7 +82,9 @@ def foresee(
     if walk.new and "questions" in setup.abilities:
         with closing(candidate.load()) as model:
             pace = _pace(model, vault)
-        seconds = seconds + sum(pace[kind] * n for kind, n in walk.work.items()) if pace else None
+        workers = len(candidate.description.get("workers", ())) or 1
+        work = sum(pace[kind] * n for kind, n in walk.work.items()) / workers if pace else None
+        seconds = None if work is None else seconds + work
     return Forecast(walk.requests, len(walk.new), seconds)
 
 

@@ -1,8 +1,7 @@
 """Every request and its raw reply: the evidence."""
 
 import json
-from collections.abc import Mapping
-from dataclasses import asdict
+from collections.abc import Collection, Mapping
 from typing import Any, NamedTuple
 
 from overread.core.exchange import Reply, Request
@@ -21,25 +20,42 @@ class Exchanges:
 
     def find(self, model: str, request: Request) -> Exchange | None:
         """This model's reply to an equal request, in any run. An error is never used again."""
-        row = self._store.row(
-            "SELECT id, text, scores, finish FROM exchanges WHERE key = ? AND finish != 'error'",
-            _key(model, request),
+        key = key_of(model, request)
+        return self.with_keys([key]).get(key)
+
+    def with_keys(self, keys: Collection[str]) -> dict[str, Exchange]:
+        """What `find` would give for each of many requests that has a reply."""
+        if not keys:
+            return {}
+        rows = self._store.rows(
+            "SELECT key, id, text, scores, finish FROM exchanges "
+            "WHERE key IN (SELECT value FROM json_each(?)) AND finish != 'error'",
+            json.dumps(list(keys)),
         )
-        return Exchange(row["id"], _reply(row)) if row else None
+        return {row["key"]: Exchange(row["id"], _reply(row)) for row in rows}
 
     def add(
-        self, run: str, model: str, replies: Mapping[Request, Reply], seconds: float
+        self,
+        run: str,
+        model: str,
+        replies: Mapping[Request, Reply],
+        seconds: float,
+        keys: Mapping[Request, str] | None = None,
     ) -> dict[Request, Exchange]:
-        """Store replies that were computed together. Each is given an equal share of the time."""
+        """Store replies that were computed together. Each is given an equal share of the time.
+
+        `keys` saves hashing the requests again.
+        """
         stored = {}
         with self._store.transaction() as db:
             for request, reply in replies.items():
-                cursor = db.execute(
+                whole = {**_fields(request), "kind": type(request.want).__name__}
+                cursor = db.conn.execute(
                     "INSERT INTO exchanges VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
                     [
-                        *(_key(model, request), model, run),
+                        *(keys[request] if keys else key_of(model, request), model, run),
                         (request.image and request.image.digest) or None,  # a drawing has none
-                        json.dumps({**asdict(request), "kind": type(request.want).__name__}),
+                        _ENCODER.encode(whole),
                         *(reply.text, json.dumps(reply.scores), reply.finish),
                         seconds / len(replies),
                     ],
@@ -53,8 +69,16 @@ class Exchanges:
         return json.loads(row["request"]), _reply(row)
 
 
-def _key(model: str, request: Request) -> str:
+def key_of(model: str, request: Request) -> str:
     return digest([model, type(request.want).__name__, request])
+
+
+def _fields(record: Any) -> dict[str, Any]:
+    """As `asdict` would give them, without its copies."""
+    return {name: getattr(record, name) for name in record.__dataclass_fields__}
+
+
+_ENCODER = json.JSONEncoder(default=_fields)
 
 
 def _reply(row: Mapping[str, Any]) -> Reply:

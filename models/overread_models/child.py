@@ -1,0 +1,100 @@
+"""A child process that answers each message with one of its own, and dies with its parent.
+
+It is a new interpreter, so nothing of the parent's memory is in it, and it is not told where the
+vault or the passphrase is. What it sends is JSON: the parent runs no code of its choosing.
+"""
+
+import json
+import os
+import pickle
+import subprocess
+import sys
+import threading
+from collections.abc import Callable, Mapping
+from multiprocessing.connection import Connection, Pipe
+from typing import Any, NoReturn
+
+from overread import seal
+from overread.core.errors import ModelError, OverreadError, ParityError
+from overread.core.text import crash_summary
+
+
+class Died(Exception):
+    """The child has gone, or cannot go on."""
+
+
+class Child:
+    def __init__(self, module: str, environment: Mapping[str, str]) -> None:
+        inherited = {k: v for k, v in os.environ.items() if not k.startswith("OVERREAD_")}
+        self._pipe, theirs = Pipe()
+        with theirs:
+            # What a library prints could quote a prompt. In its own session, Ctrl-C is ours alone.
+            self._process = subprocess.Popen(
+                [sys.executable, "-P", "-m", module, str(theirs.fileno())],
+                env=inherited | dict(environment),
+                stdin=subprocess.PIPE,
+                stdout=subprocess.DEVNULL,
+                stderr=subprocess.DEVNULL,
+                pass_fds=[theirs.fileno()],
+                start_new_session=True,
+            )
+
+    def exchange(self, message: bytes) -> bytes:
+        try:
+            self._pipe.send_bytes(message)
+            return self._pipe.recv_bytes()
+        except (EOFError, OSError):
+            raise Died("It was killed, or ran out of memory.") from None
+
+    def ask(self, message: object) -> Any:
+        """Its answer, or the error that it met."""
+        match json.loads(self.exchange(pickle.dumps(message))):
+            case {"cause": cause, "remedy": remedy, "parity": parity}:
+                raise (ParityError if parity else ModelError)(cause, remedy=remedy)
+            case {"crash": summary}:
+                raise Died(summary)
+            case {"answer": answer}:
+                return answer
+        raise Died("Its answer is not understood.")
+
+    def close(self) -> None:
+        """Any thread may call it. An exchange that is under way ends with `Died`."""
+        self._process.kill()
+        self._process.wait()
+        if self._process.stdin:
+            self._process.stdin.close()
+
+
+def answered(answer: object) -> bytes:
+    return json.dumps({"answer": answer}).encode()
+
+
+def failed(error: BaseException) -> bytes:
+    if isinstance(error, OverreadError):
+        parity = isinstance(error, ParityError)
+        return json.dumps({"cause": error.cause, "remedy": error.remedy, "parity": parity}).encode()
+    if isinstance(error, MemoryError):
+        error = Died("It ran out of memory.")
+    why = str(error) if isinstance(error, Died) else crash_summary(error)
+    return json.dumps({"crash": why}).encode()
+
+
+def serve(respond: Callable[[bytes], bytes]) -> NoReturn:
+    """A child's whole life. It is sealed as the parent is, and ends at its first error."""
+    seal.silence()
+    seal.go_offline()
+    threading.Thread(target=_outlive_nobody, daemon=True).start()
+    pipe = Connection(int(sys.argv[1]))
+    try:
+        while True:
+            pipe.send_bytes(respond(pipe.recv_bytes()))
+    except Exception as error:
+        pipe.send_bytes(failed(error))
+    finally:
+        os._exit(1)
+
+
+def _outlive_nobody() -> None:
+    """Standard input ends when the parent does, however it does."""
+    os.read(0, 1)
+    os._exit(1)

@@ -1,0 +1,30 @@
+"""A worker whose model echoes its prompts, and has the faults that they and its seat name."""
+
+import os
+import signal
+
+from overread.core.exchange import Reply
+from overread_models import child, worker
+
+
+class Frail:
+    broken = False
+
+    def answer(self, requests, images):
+        prompts, fault = [request.turns[0].text for request in requests], os.environ["FAULT"]
+        if "poison" in prompts:
+            os.kill(os.getpid(), signal.SIGKILL)
+        if len(requests) > 2 and fault == "cramped":
+            raise MemoryError
+        self.broken |= "break" in prompts and fault == "brittle"
+        return [
+            Reply("The runtime failed.", finish="error")
+            if self.broken or (prompt == "large" and fault == "small")
+            else Reply(prompt, (os.getpid(), *(images[r.image].size if r.image else ())))
+            for prompt, r in zip(prompts, requests, strict=True)
+        ]
+
+
+if __name__ == "__main__":
+    worker._loaded = lambda identity: ({"identity": identity}, Frail())
+    child.serve(worker.Worker())
