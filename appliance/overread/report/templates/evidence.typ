@@ -87,7 +87,7 @@
   let (same, chance, both) = ("reliance.observed_agreement", "reliance.chance_agreement", "swap.set_accuracy").map(id => find(id))
   small[
     A circle's area is its share. #value-of(same) of answers were the same with no image, where chance alone would give #value-of(chance).
-    #if has-value(both) [The image swap settles it: both images were right in #value-of(both) of pairs, and a model that ignores the image gets none.]
+    #if has-value(both) [Read it beside the image swap, where both images were right in #estimate-of(both) of pairs: a steady blind answer gives none, and guessing gives 25%.]
   ]
 }
 #probe-section("reliance", body: quadrant-charts)

@@ -17,8 +17,10 @@
     text(size: 8.4pt, fill: grey)[Run #report.run, #report.started.slice(0, 10)],
   )
   let name = clipped(model.name, 80)
+  let published = model.at("source", default: (:)).at("name", default: none)
   block(above: 9pt, below: 8pt, text(size: if name.len() > 40 { 15pt } else { 23pt }, weight: "bold", name))
   block(above: 0pt, below: 5pt)[
+    #if published not in (none, model.name) [Published as #clipped(published, 60).]
     Tested on #several(cohort.images, "image") of #several(cohort.patients, "patient"), from the cohort
     _#clipped(cohort.name, 40)_. Runtime: #clipped(runtime, 40).
   ]
@@ -94,8 +96,7 @@
 }
 
 #let accuracy(room) = if "factuality" in probes and report.clinical != () {
-  let primary = report.clinical.filter(row => row.primary)
-  let rows = first(if primary == () { report.clinical } else { primary }, room)
+  let rows = first(report.clinical, room)
   section[Reading the images]
   let cells(id, finding) = {
     let each = find("factuality." + id, finding: finding)

@@ -166,7 +166,9 @@
     let listing = if images.values().all(n => n == none) [
       #images.keys().join(" · ") \ #absent[The counts are withheld, since they would give away a small group.]
     ] else {
-      images.pairs().map(((group, n)) => if n == none [#group:~#withheld] else [#group:~*#grouped(patients.at(group))*~(#grouped(n))]).join(" · ")
+      let (shown, hidden) = (true, false).map(known => images.keys().filter(group => (images.at(group) != none) == known))
+      shown.map(group => [#group:~*#grouped(patients.at(group))*~(#grouped(images.at(group)))]).join(" · ")
+      if hidden != () [\ #absent[Under #report.method.smallest_group patients each: #hidden.join(", ").]]
     }
     (sentence(attribute), listing)
   }))
