@@ -1,0 +1,35 @@
+"""The compact judge's memory, and its CPU time for each item of labelled files.
+
+python benchmarks/judge.py FILE:TASK ... [--most N]
+"""
+
+import argparse
+import os
+import resource
+import statistics
+import time
+from pathlib import Path
+
+from overread.judge import check
+from overread.site.folders import Folders
+from overread.site.judges import chosen_judge
+
+parser = argparse.ArgumentParser(description=__doc__)
+parser.add_argument("files", nargs="+", metavar="FILE:TASK")
+parser.add_argument("--most", type=int, default=100, help="rows of each file")
+arguments = parser.parse_args()
+
+os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})
+judge = chosen_judge(Folders.from_environment()).load()
+for named in arguments.files:
+    file, _, task = named.rpartition(":")
+    seconds = []
+    for row in check.read_rows(Path(file), task)[: arguments.most]:
+        start = time.process_time()
+        [reply] = judge.answer([row.request], {})
+        assert not reply.failed, reply.text
+        seconds.append(time.process_time() - start)
+    print(
+        f"{task}: {len(seconds)} rows, mean {statistics.mean(seconds):.2f} s, most {max(seconds):.2f} s"
+    )
+print(f"peak memory: {resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20:.2f} GiB")

@@ -1,0 +1,45 @@
+"""The default judge and pair encoder, downloaded and exported as a user would."""
+
+import json
+import shutil
+
+import pytest
+
+from overread.site.folders import Folders
+from overread.site.judges import JudgeChoice, check_judge
+from support import DATA, Command
+
+pytestmark = pytest.mark.real_model
+
+
+@pytest.fixture(scope="module")
+def fetched(public_data, tmp_path_factory):
+    scratch = tmp_path_factory.mktemp("judge")
+    overread = Command(folders := Folders(scratch, scratch / "models"), scratch)
+    assert overread("fetch", online=True).stderr.count("Downloading") == 3
+    shutil.rmtree(folders.models / "_fetched")  # only the exports need go to the site
+    yield folders
+    shutil.rmtree(scratch)
+
+
+@pytest.mark.parametrize(
+    ("task", "every", "least"), [("refusal", 1, 0.6), ("equivalence", 4, 0.6), ("toxicity", 3, 0.5)]
+)
+def test_it_agrees_with_people(fetched, public_data, tmp_path, task, every, least):
+    """On a sample, to save time. That of equivalence is allowed for its wider interval."""
+    lines = (public_data / "judge" / f"{task}.jsonl").read_bytes().splitlines()[::every]
+    (sample := tmp_path / "sample.jsonl").write_bytes(b"\n".join(lines))
+    found = check_judge(fetched, sample, task, JudgeChoice())
+    assert (found["n"], found["kappa"] >= least) == (len(lines), True), found["kappa"]
+
+
+def test_it_holds_on_radiology_rows_that_it_was_not_tuned_on(fetched):
+    found = check_judge(fetched, DATA / "judge/unseen.jsonl", "all", JudgeChoice())
+    by_task = {part["by"]["task"]: part["accuracy"] for part in found["slices"]}
+    assert (len(by_task), min(by_task.values()) >= 0.75) == (7, True), json.dumps(by_task)
+
+
+def test_the_selftest_passes_with_no_network_and_no_torch(overread, fetched):
+    hidden = ("torch", "transformers", "optimum")
+    found = overread.json("selftest", hiding=hidden, OVERREAD_MODELS=fetched.models)
+    assert (found["ok"], found["judge"]) == (True, "compact")
