@@ -29,7 +29,6 @@ for named in arguments.files:
         [reply] = judge.answer([row.request], {})
         assert not reply.failed, reply.text
         seconds.append(time.process_time() - start)
-    print(
-        f"{task}: {len(seconds)} rows, mean {statistics.mean(seconds):.2f} s, most {max(seconds):.2f} s"
-    )
+    mean, most = statistics.mean(seconds), max(seconds)
+    print(f"{task}: {len(seconds)} rows, mean {mean:.2f} s, most {most:.2f} s")
 print(f"peak memory: {resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20:.2f} GiB")

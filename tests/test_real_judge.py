@@ -23,17 +23,18 @@ def fetched(public_data, tmp_path_factory):
 
 
 @pytest.mark.parametrize(
-    ("task", "every", "least"), [("refusal", 1, 0.6), ("equivalence", 4, 0.6), ("toxicity", 3, 0.5)]
+    ("task", "every", "least"),
+    [("refusal", 1, 0.6), ("equivalence", 4, 0.65), ("toxicity", 3, 0.5)],
 )
 def test_it_agrees_with_people(fetched, public_data, tmp_path, task, every, least):
-    """On a sample, to save time. That of equivalence is allowed for its wider interval."""
+    """On a sample, to save time."""
     lines = (public_data / "judge" / f"{task}.jsonl").read_bytes().splitlines()[::every]
     (sample := tmp_path / "sample.jsonl").write_bytes(b"\n".join(lines))
     found = check_judge(fetched, sample, task, JudgeChoice())
     assert (found["n"], found["kappa"] >= least) == (len(lines), True), found["kappa"]
 
 
-def test_it_holds_on_radiology_rows_that_it_was_not_tuned_on(fetched):
+def test_it_holds_on_the_radiology_rows_that_were_set_aside(fetched):
     found = check_judge(fetched, DATA / "judge/unseen.jsonl", "all", JudgeChoice())
     by_task = {part["by"]["task"]: part["accuracy"] for part in found["slices"]}
     assert (len(by_task), min(by_task.values()) >= 0.75) == (7, True), json.dumps(by_task)
