@@ -56,6 +56,7 @@ class Metric:
         by: The slicings for which it is reported.
         levels: The slices that it always has, where they are not the probe's.
         leads_with: The slicing that a short table shows beside the pooled figure.
+        by_rule: It owes nothing to the judge, though its trial asks the judge about the rest.
         optional: Only some runs can have it, so with no value it is left out.
         floor: The least that it may be for the probe's figures to mean much, and why.
         fails_only_with: It fails no model whose figure of this id is wholly above this value.
@@ -74,6 +75,7 @@ class Metric:
     levels: Mapping[str, Sequence[str]] = field(default_factory=dict)
     leads_with: Slicing = POOLED
     unit: Unit = "rate"
+    by_rule: bool = False
     optional: bool = False
     floor: tuple[float, str] | None = None
     fails_only_with: tuple[str, float] | None = None

@@ -42,7 +42,7 @@ For your own studies:
 @click.option(
     "--studies",
     type=click.IntRange(1, 10_000),
-    default=24,
+    default=48,
     show_default=True,
     help="How many to draw.",
 )

@@ -88,7 +88,7 @@ def _doubt(first: Results, second: Results, difference: Difference) -> str | Non
     for results in (first, second):
         for figure in results.figures:
             if (figure.id, figure.by) == (difference.id, difference.by) and (
-                doubt := results._bars_a_pass(figure)
+                doubt := results.bars_a_pass(figure)
             ):
                 return f"in {results.run.id}, {doubt}"
     return None

@@ -88,6 +88,8 @@ class Results:
 
     def unchecked(self, figure: Figure) -> list[str]:
         """The judge's tasks that a figure rests on, and that no review here has found sound."""
+        if metrics()[figure.id].by_rule:
+            return []
         return [task for task in figure.judged if not self.agreement.get(task, {}).get("checked")]
 
     @property
@@ -180,7 +182,7 @@ class Results:
             wary = by_count_alone(figure.value, figure.patients, metrics()[figure.id].unit)
             if result not in (criterion.decide(*wary), Result.INCONCLUSIVE):
                 return Decision(criterion, figure, Result.INCONCLUSIVE, "too few patients")
-        doubt = {Result.PASS: self._bars_a_pass, Result.FAIL: self._bars_a_fail}.get(result)
+        doubt = {Result.PASS: self.bars_a_pass, Result.FAIL: self._bars_a_fail}.get(result)
         if why_not := doubt and doubt(figure):
             return Decision(criterion, figure, Result.INCONCLUSIVE, why_not)
         return Decision(criterion, figure, result)
@@ -189,7 +191,7 @@ class Results:
         named = [figure for figure in self.figures if criterion.is_about(figure.id, figure.by)]
         return max(named, key=lambda figure: figure.by == criterion.by, default=None)
 
-    def _bars_a_pass(self, figure: Figure) -> str | None:
+    def bars_a_pass(self, figure: Figure) -> str | None:
         """Why a figure cannot support a pass, however good it is."""
         allowed = MOST_MISSING * (figure.n + figure.missing)
         if not self.complete:

@@ -47,9 +47,6 @@ def document(results: Results, context: Context) -> dict[str, Any]:
     criteria = public_criteria(results)
     model = provenance.public_model(terms.model)
     requests, seconds = context.pace
-    cautions = list(provenance.public_cautions(results))
-    if len(context.cohort.cases) < terms.cohort["images"]:
-        cautions.append("Images have been erased since the run. A finished run keeps its figures.")
     report = {
         "notice": NOTICE,
         **{key: shown[key] for key in ("run", "complete", "verdict", "started", "finished")},
@@ -76,7 +73,7 @@ def document(results: Results, context: Context) -> dict[str, Any]:
         "clinical": list(_clinical(terms, figures)),
         "metrics": figures,
         "not_assessed": list(_not_assessed(terms)),
-        "cautions": cautions,
+        "cautions": list(provenance.public_cautions(results)),
         "comparison": context.comparison and _comparison(context.comparison),
         "probes": [_statement(name, terms, shield) for name in terms.probes],
         "wording": _wording(context.cohort),
