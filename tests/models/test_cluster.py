@@ -51,6 +51,11 @@ def test_a_run_that_loses_a_node_has_the_figures_of_a_local_run(
     audit += ["--probes", "factuality,reliance", "--cluster", ADDRESS, "--json"]
 
     with two_nodes(environment) as (head, other, scratch), (tmp_path / "out").open("w") as out:
+        (guess := tmp_path / "guess").write_text("0" * 64)
+        stranger = {**environment, "RAY_AUTH_TOKEN_PATH": str(guess)}
+        refused = subprocess.run([*head.entering(), *audit], env=stranger, capture_output=True)
+        assert (refused.returncode, b"could not be joined" in refused.stderr) == (2, True)
+
         process = subprocess.Popen(
             [*head.entering(), *audit], env=environment, stdout=out, stderr=subprocess.PIPE
         )
@@ -75,6 +80,8 @@ def test_a_run_that_loses_a_node_has_the_figures_of_a_local_run(
         f"Node {OTHER}",
     }
     assert vault.runs.get(None).terms.environment["opened"] == f"Ray at {ADDRESS}"
+
+    assert "cluster.join" in [entry["action"] for entry in vault.log.entries()]
 
     with vault.database.transaction() as db:  # or the local run would only use them again
         db.execute("UPDATE exchanges SET key = 'was ' || key")

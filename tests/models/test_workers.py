@@ -165,7 +165,10 @@ def test_each_visible_gpu_gets_a_worker_that_sees_no_other(monkeypatch):
 
 def on(name, shift=0.0, **versions):
     return {
-        "artifact": "a", "runtime": "tensorrt", "precision": "bf16", "identity": name,
+        "artifact": "a",
+        "runtime": "tensorrt",
+        "precision": "bf16",
+        "identity": name,
         "versions": {"tensorrt": "11", "engines": name, **versions},
         "gpu": {"name": name, "memory": len(name)},
         "parity": {"max_margin_shift": shift},

@@ -103,6 +103,8 @@ def admitted(
             remedy=f"Run `overread convert` first. Models here: {listed(converted)}.",
         )
     if seats := _seats(choice, job):
+        if choice.cluster:  # mining sends it images before there is a run to record that
+            vault.log.note("cluster.join", address=choice.cluster)
         model = workers.pooled(seats, progress)
     else:
         model = kept.examined(runnable(), job.passes, progress)
