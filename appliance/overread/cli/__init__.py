@@ -15,8 +15,8 @@ from overread.cli.failure import Explaining
 from overread.cli.options import user_option
 
 _MODULES = (
-    *("audit", "cases", "compare", "demo", "judge", "models", "pairs", "plans", "reports"),
-    *("review", "selftest", "studies", "tui", "users", "vault"),
+    *("audit", "bench", "cases", "compare", "demo", "judge", "models", "pairs", "plans"),
+    *("reports", "review", "selftest", "studies", "tui", "users", "vault"),
 )
 _MAY_DOWNLOAD = ("demo", "fetch")
 

@@ -66,6 +66,8 @@ class OrtGraph:
         options.intra_op_num_threads = len(os.sched_getaffinity(0))
         # Each graph has its own threads, and those of an idle one would spin on the same cores.
         options.add_session_config_entry("session.force_spinning_stop", "1")
+        # By default a thread with no work spins for many milliseconds, which a busy machine lacks.
+        options.add_session_config_entry("session.intra_op.spin_duration_us", "300")
         provider = _PROVIDERS[device]
         try:
             # With fallback on, it would also print to standard output.

@@ -1,0 +1,121 @@
+"""How fast a model runs here, beside the usual ways to run it."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import click
+
+from overread.cli.options import json_option
+from overread.cli.ordering import server_options
+from overread.cli.output import emit, paragraph, say, table, watching
+from overread.core.errors import CheckFailed, listed
+from overread.site.folders import Folders
+
+_COUNT = click.IntRange(1, 10_000)
+_TITLES = {"closed": "Closed questions", "battery": "The whole battery, with no judge"}
+_SERVER = ("served_model", "api_key_file", "concurrency", "timeout")
+
+
+@click.command()
+@click.option("--model", required=True, help="A converted model.")
+@click.option("--weights", metavar="SOURCE", help="Its source. Default: the fetched model.")
+@click.option("--adapter", metavar="SOURCE", help="The adapter that was merged into it, if any.")
+@click.option("--device", type=click.Choice(["cpu", "cuda"]), help="For every side.")
+@click.option("--work", type=click.Choice(list(_TITLES)), help="Default: both.")
+@click.option(
+    "--films",
+    type=click.Path(exists=True, path_type=Path),
+    help="A folder of real images. Default: drawn ones.",
+)
+@click.option("--images", type=click.IntRange(1, 64), help="Default: 16 closed, 4 for the battery.")
+@click.option("--rounds", type=_COUNT, help="How often to time each side: 2.")
+@click.option("--sample", type=_COUNT, help="About how many requests `generate` gets a round: 6.")
+@click.option("--batch", type=click.IntRange(2, 256), help="For batched `generate`: 4.")
+@click.option("--seed", type=click.IntRange(min=0), help="For the samples.")
+@click.option("--server", metavar="URL", help="Also time this OpenAI-compatible server.")
+@server_options
+@json_option
+def bench(work: str | None, server: str | None, as_json: bool, **flags: Any) -> None:
+    """Time the same requests through overread and through transformers. Needs no vault.
+
+    Example: overread bench --model small --work closed
+    """
+    from overread.site.bench import Order, measure
+
+    given = {name: value for name, value in flags.items() if value is not None}
+    served = {name: given.pop(name) for name in _SERVER if name in given}
+    if served and not server:
+        raise click.UsageError("A server's options need --server.")
+    choice = {"model": server, **served} if server else {}
+    order = Order(**given, work=[work] if work else list(_TITLES), server=choice)
+    with watching() as progress:
+        found = measure(Folders.from_environment(), order, progress)
+    emit(found) if as_json else _show(found)
+    peers = (peer for each in found["work"] for peer in each["peers"])
+    if unlike := {peer["name"] for peer in peers if peer["agrees"] is False}:
+        raise CheckFailed(
+            f"These answer unlike overread: {listed(unlike)}.",
+            remedy="Their times do not compare. Check that each has the same weights, precision "
+            "and image size.",
+        )
+
+
+def _show(found: Mapping[str, Any]) -> None:
+    model, machine = found["model"], found["machine"]
+    gpu = f"{machine['gpu']['name']}, " if machine["gpu"] else ""
+    paragraph(
+        f"{model['name']} on {model['runtime']} in {model['precision']}; {gpu}"
+        f"threads: {machine['threads']}; {found['films']} films. "
+        "Each figure is the median of the rounds, with their range."
+    )
+    for work in found["work"]:
+        say()
+        counts = f"{work['requests']:,} requests, images: {work['images']}"
+        paragraph(f"{_TITLES[work['name']]}: {counts}", "bold")
+        _table(work)
+        _notes(work)
+
+
+def _table(work: Mapping[str, Any]) -> None:
+    whole = work["process_seconds"]
+    rows = [["overread", _range(work["seconds"]), "", ""]]
+    if whole:
+        rows.append(["overread audit, the process", _range(whole), "", ""])
+    for peer in work["peers"]:
+        figures = (_range(peer[key]) for key in ("seconds", "ratio", "process_ratio"))
+        rows.append([peer["name"] + " *" * peer["scaled"], *figures])
+    columns = ["", "Seconds", "Times overread's", "Times the process's"][: 4 if whole else 3]
+    table(columns, (row[: len(columns)] for row in rows))
+
+
+def _notes(work: Mapping[str, Any]) -> None:
+    floor = work["floor"]
+    library = max(floor["rates"], key=floor["rates"].get)
+    if any(peer["scaled"] for peer in work["peers"]):
+        paragraph("* Timed on a seeded sample of the requests, and scaled up to them all.")
+    for peer in work["peers"]:
+        same = peer["compared"] - peer["differing"]
+        paragraph(
+            f"{peer['name']}: {peer['timed']} requests timed; {same} of the {peer['compared']} "
+            f"answers compared are the same, and margins moved by up to {peer['shift']:.1g}."
+        )
+    paragraph(
+        f"Floor: {sum(floor['operations'].values()) / 1e9:,.0f} GFLOP at the "
+        f"{floor['rates'][library] / 1e9:,.0f} GFLOP/s of {library} is {floor['seconds']:.1f} "
+        f"seconds. overread reaches {_range(floor['share'], '.0%')} of that rate."
+    )
+    paragraph(f"Outside the model: {_range(work['outside_share'], '.1%')} of the run.")
+    paragraph("Load average: {:.1f} before, {:.1f} after.".format(*work["load"]))
+    for probe, why in work["probes_not_run"].items():
+        paragraph(f"Not run: {probe}, as {why}.")
+
+
+def _range(spread: Mapping[str, float] | None, form: str = ",.1f") -> str:
+    if spread is None:
+        return ""
+    median, low, high = (format(spread[key], form) for key in ("median", "low", "high"))
+    return median if low == high else f"{median} ({low} to {high})"
+
+
+COMMANDS = (bench,)
