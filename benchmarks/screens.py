@@ -89,7 +89,7 @@ async def walk(folders: Folders, times: dict[str, list[tuple[float, float]]]) ->
         await step("A figure's cases: the first 200", "enter", "No.")
         await step("  then all of them", "", "by worst")
         await step("", "", "With no image")
-        await step("A case", "enter", "1 of ")
+        await step("A case", "enter", "▸ 1 of ")
         await step("", "escape", "by worst")
         await step("", "escape", "Main figures")
         await step("", "escape", "Criteria")

@@ -7,6 +7,7 @@ from concurrent.futures import Future
 from functools import wraps
 from typing import Concatenate, ParamSpec, Protocol, TypeVar
 
+from textual.css.query import NoMatches
 from textual.worker import Worker
 
 from overread.core.errors import OverreadError
@@ -91,6 +92,9 @@ class Host(Protocol):
         self, work: Callable[[], Coroutine[None, None, None]], group: str
     ) -> Worker[None]: ...
 
+    @property
+    def closed(self) -> bool: ...
+
     def busy(self, group: str) -> bool: ...
 
     def failed(self, error: OverreadError) -> None: ...
@@ -112,6 +116,9 @@ def latest(method: Method[H, P]) -> Callable[Concatenate[H, P], None]:
                 host.failed(error)
             except OSError as error:
                 host.failed(_explained(error))
+            except NoMatches:
+                if not host.closed:  # a closing screen loses its widgets before its workers
+                    raise
 
         host.begin(explaining, method.__name__)
 

@@ -51,7 +51,7 @@ class _Looking(Page):
             brief.show(replies(looked) if looked else Content(), "Replies")
         if self._view.display:
             images = await self.session.do(evidence.images, looked) if looked else {}
-            await self._view.show(self._trail.metric.label, looked, images)
+            self._view.show(self._trail.metric.label, looked, images)
 
     def offers(self, action: str) -> bool:
         return action != "zoom" or self._view.display
@@ -235,5 +235,4 @@ class Case(_Looking):
     async def _look(self) -> None:
         await self.look_at(self._rows.current)
         self.retitle(f"{self._rows.cursor + 1:,} of {len(self._rows.items):,}")
-        if not self.focused:
-            self.focus_next()
+        self.call_after_refresh(lambda: self.focused or self.focus_next())

@@ -38,6 +38,10 @@ class Working(Screen[T]):
     def folders(self) -> Folders:
         return self.shell.folders
 
+    @property
+    def closed(self) -> bool:
+        return not self.app.is_running or self not in self.app.screen_stack
+
     def begin(self, work: Callable[[], Coroutine[None, None, None]], group: str) -> Worker[None]:
         # A worker's description is otherwise made of its arguments.
         return self.run_worker(work, group=group, description=group, exclusive=True)

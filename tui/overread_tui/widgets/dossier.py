@@ -7,6 +7,7 @@ from PIL import Image
 from textual.app import ComposeResult
 from textual.containers import Horizontal, Vertical
 from textual.content import Content
+from textual.widget import Widget
 
 from overread.core.cohort import View
 from overread.findings.dossier import Dossier, Showing, Step
@@ -39,34 +40,38 @@ class DossierView(Vertical):
         self._reading = Drawing(id="reading")
         self._columns = Horizontal(id="showings")
         self._shape: list[bool] = []
+        self._pictures: list[Picture] = []
+        self._texts: list[Prose] = []
 
     def compose(self) -> ComposeResult:
         yield self._reading
         yield self._columns
 
-    async def show(self, label: str, looked: Dossier | None, images: Images) -> None:
+    def show(self, label: str, looked: Dossier | None, images: Images) -> None:
+        if not self._columns.is_attached:  # its screen is closing
+            return
         showings = looked.showings if looked else []
         self._reading.show(partial(reading, label, looked) if looked else Content())
         if (shape := [showing.view is not None for showing in showings]) != self._shape:
-            await self._arrange(shape)
-        pictured = [showing for showing in showings if showing.view]
-        for picture, showing in zip(self.query(Picture), pictured, strict=True):
-            picture.border_title = safe(showing.caption if len(pictured) > 1 else "")
-            picture.show(images.get(showing.view or View("")), ERASED)
-        for prose, showing in zip(self.query(Prose), showings, strict=True):
-            captioned = len(pictured) > 1 and showing.view
-            prose.show(exchanges(showing), "" if captioned else showing.caption)
+            self._arrange(shape)
+        pictured = [(showing.view, showing.caption) for showing in showings if showing.view]
+        several = len(pictured) > 1
+        for picture, (view, caption) in zip(self._pictures, pictured, strict=True):
+            picture.border_title = safe(caption * several)
+            picture.show(images.get(view), ERASED)
+        for text, showing in zip(self._texts, showings, strict=True):
+            text.show(exchanges(showing), "" if several and showing.view else showing.caption)
 
-    async def _arrange(self, shape: list[bool]) -> None:
-        self._shape = []  # until it is whole: the next case may cancel this
-        await self._columns.remove_children()
+    def _arrange(self, shape: list[bool]) -> None:
+        self._shape, self._pictures = shape, [Picture() for _ in range(sum(shape))]
+        self._texts = [Prose().set_class(not pictured, "blind") for pictured in shape]
+        columns: list[Widget] = [*self._pictures, *self._texts]
         if sum(shape) > 1:
-            columns = [Vertical(*[Picture()] * pictured, Prose()) for pictured in shape]
-            await self._columns.mount_all(columns)
-        else:
-            texts = [Prose().set_class(not pictured, "blind") for pictured in shape]
-            await self._columns.mount_all([*[Picture()] * sum(shape), *texts])
-        self._shape = shape
+            pictures = iter(self._pictures)
+            both = zip(shape, self._texts, strict=True)
+            columns = [Vertical(next(pictures), text) if has else text for has, text in both]
+        self._columns.remove_children()
+        self._columns.mount_all(columns)
 
 
 def reading(label: str, looked: Dossier, width: int) -> Content:
