@@ -18,6 +18,7 @@ from textual import events
 
 from overread.core.exchange import Generate, NextToken, Participant, Reply
 from overread.core.plan import Plan
+from overread.findings.results import figures_so_far
 from overread.site import audit, plans
 from overread.site.folders import Folders
 from overread.site.ingest import ingest
@@ -97,7 +98,8 @@ async def walk(folders: Folders, times: dict[str, list[tuple[float, float]]]) ->
         await step("The audit log", "l", "log.view")
         await step("  then verified", "", "unbroken")
         await step("", "escape", "Cohorts")
-        await step("A cohort", "tab enter", "Unlabelled")
+        await step("A cohort", "tab enter", f"{STUDIES:,} images")
+        await step("  then its counts", "", "Unlabelled")
 
 
 def main(home: Path) -> None:
@@ -105,13 +107,18 @@ def main(home: Path) -> None:
     if not home.exists():
         fill(folders)
     with closing(store.unlock(home, None, PASSPHRASE)) as vault:
-        print(f"{vault.runs.get(None).tally.computed:,} stored replies")
+        run = vault.runs.get(None)
+        print(f"{run.tally.computed:,} stored replies")
+        wall, cpu = time.perf_counter(), time.process_time()
+        figures_so_far(vault, run)
+        live = time.perf_counter() - wall, time.process_time() - cpu
     for _ in range(ROUNDS):
         asyncio.run(walk(folders, times))
     print(f"{'Median of ' + str(ROUNDS):34}  wall s  CPU s")
     for name in filter(None, times):
         wall, cpu = (statistics.median(each) for each in zip(*times[name], strict=True))
         print(f"{name:34}  {wall:6.2f}  {cpu:5.2f}")
+    print(f"{'Live figures, once':34}  {live[0]:6.2f}  {live[1]:5.2f}")
 
 
 if __name__ == "__main__":

@@ -75,11 +75,10 @@ def behind(
     vault: Vault, run: str, name: str, metric: Metric, by: Mapping[str, str]
 ) -> Iterator[Entry]:
     """What the figure of this id and slice was made from, as far as it is still stored."""
-    number = 0
-    for trial in vault.runs.trials(run, name.partition(".")[0]):
-        for seen in trial.observations:
-            if counts_in(seen, metric, by):
-                yield Entry(number := number + 1, seen, trial.exchanges)
+    measured = vault.evidence.measured(run, name.partition(".")[0], metric.of or metric.name)
+    counted = ((exchanges, seen) for exchanges, seen in measured if counts_in(seen, metric, by))
+    for number, (exchanges, seen) in enumerate(counted, 1):
+        yield Entry(number, seen, exchanges)
 
 
 def narrowed(vault: Vault, entries: Sequence[Entry], metric: Metric, query: Query) -> list[Entry]:

@@ -1,12 +1,14 @@
 """From a figure to the stored trials and exchanges behind it. Nothing here writes."""
 
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
 from overread.core.exchange import Reply
+from overread.core.observation import Observation
 from overread.vault.audit import AuditLog
 from overread.vault.database import Encrypted
+from overread.vault.runs import _unpacked
 
 
 class CohortLine(NamedTuple):
@@ -43,6 +45,17 @@ class Evidence:
             "LEFT JOIN members ON cohort = name AND picked GROUP BY name ORDER BY name"
         )
         return [CohortLine(**row) for row in rows]
+
+    def measured(
+        self, run: str, probe: str, measure: str
+    ) -> Iterator[tuple[list[int], Observation]]:
+        """One measure's observations, with their trials' exchanges. No others are unpacked."""
+        for row in self._store.rows(
+            "SELECT exchanges, seen.value FROM trials CROSS JOIN json_each(observations) AS seen "
+            "WHERE run = ? AND probe = ? AND seen.value ->> 0 = ? ORDER BY number",
+            *(run, probe, measure),
+        ):
+            yield json.loads(row["exchanges"]), _unpacked(*json.loads(row["value"]))
 
     def exchanges(self, ids: Iterable[int]) -> list[Stored]:
         """In the order given, each once, without any that have been erased."""

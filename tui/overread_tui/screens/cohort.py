@@ -61,7 +61,10 @@ class Cohort(Page):
 
     @latest
     async def _load(self) -> None:
-        self.query_one(Prose).show(safe("Counting…", MUTED))
+        for each in await self.session.do(inventory.cohorts):
+            if each.name == self._cohort:
+                size = safe(counted(each.images, "image"), STRONG)
+                self.query_one(Prose).show(line(size, safe(". Counting the labels…", MUTED)))
         counts = await self.session.do(inventory.cohort, self._cohort)
         self.query_one(Prose).show(described({**self._ingested, **counts}))
 
