@@ -113,7 +113,8 @@ class OverreadApp(App[None]):
     async def on_event(self, event: events.Event) -> None:
         if isinstance(event, events.Key | events.MouseDown | events.MouseScrollDown):
             self._touched = time.monotonic()
-        await super().on_event(event)
+        if self.screen_stack or not isinstance(event, events.InputEvent):  # keys after Ctrl-Q
+            await super().on_event(event)
 
     def action_lock(self, why: str = "") -> None:
         if self.session and not self.session.locked:

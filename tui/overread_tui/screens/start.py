@@ -219,10 +219,10 @@ class Estimate(Page):
     def _described(self, plan: Plan, warnings: Sequence[str]) -> Content:
         given = (word.removeprefix("--").partition("=") for word in self._arguments)
         order = [(name.replace("-", " ").capitalize(), value) for name, _, value in given]
-        order = [pair for pair in order if pair[0] not in ("User", "Probes")]
+        order = [(n.replace("Limit", "Images"), v) for n, v in order if n not in ("User", "Probes")]
         order += [
             ("Probes", f"{len(planned(plan))} of {len(probes())}"),
-            ("Limits", str(len(plan.criteria))),
+            ("Criteria", str(len(plan.criteria))),
         ]
         heading = safe("Before you start" * bool(warnings), HEADING)
         return joined([facts(order), "", heading, *(safe(f"! {w}", DOUBTFUL) for w in warnings)])
