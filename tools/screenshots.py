@@ -25,7 +25,7 @@ from overread_tui.app import OverreadApp
 from overread_tui.widgets.rows import Rows
 
 OUT = Path(__file__).parents[1] / "docs" / "pictures"
-SIZE, PIXELS_WIDE, COLOURS = (120, 36), 1200, 96
+SIZE, PIXELS_WIDE, COLOURS = (120, 36), 1200, 256
 
 
 async def press(pilot: Pilot, *keys: str) -> None:
@@ -89,10 +89,10 @@ def main(site: Path) -> None:
         taken = asyncio.run(screens(Folders(Path(scratch), Path(scratch, "models")), passphrase))
     OUT.mkdir(exist_ok=True)
     with sync_playwright() as driver:
-        browser = driver.chromium.launch(executable_path=shutil.which("chromium"))
+        browser = driver.chromium.launch(executable_path=shutil.which("chromium"), args=["--disable-lcd-text"])
         page = browser.new_page(viewport={"width": PIXELS_WIDE, "height": 400})
         for name, svg in taken.items():
-            picture = as_png(svg, page).quantize(COLOURS, Image.Quantize.MAXCOVERAGE)
+            picture = as_png(svg, page).quantize(COLOURS, Image.Quantize.MAXCOVERAGE, kmeans=2)
             picture.save(path := OUT / f"{name}.png", optimize=True)
             print(f"{path}: {path.stat().st_size // 1000} kB")
 

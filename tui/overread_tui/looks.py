@@ -1,6 +1,13 @@
 """Themes, and what a terminal can draw."""
 
+import logging
+import os
+import select
 import sys
+import termios
+import tty
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -111,12 +118,34 @@ class Terminal:
         ascii_only = ascii_only or "utf" not in sys.stdout.encoding.lower()
         if ascii_only or not (sys.stdin.isatty() and sys.stdout.isatty()):
             return cls(ascii_only)
+        logging.getLogger("textual_image").addHandler(logging.NullHandler())  # silence is no fault
         try:
-            from overread_tui.graphics import best
+            with _answers_swallowed():
+                from overread_tui.graphics import best
         except (ArithmeticError, OSError, ValueError):  # a terminal with no size, or odd answers
             return cls()
         return cls(graphics=best())
 
+
+@contextmanager
+def _answers_swallowed() -> Iterator[None]:
+    """Over a slow link the terminal answers too late, and that would be taken for typing.
+
+    So one last question is put, and all is read up to its answer.
+    """
+    keyboard, heard = sys.stdin.fileno(), b""
+    settings = termios.tcgetattr(keyboard)
+    tty.setcbreak(keyboard)
+    try:
+        yield
+        os.write(sys.stdout.fileno(), _STATUS_QUESTION)
+        while _STATUS_ANSWER not in heard and select.select([keyboard], [], [], _PATIENCE)[0]:
+            heard += os.read(keyboard, 1024) or _STATUS_ANSWER
+    finally:
+        termios.tcsetattr(keyboard, termios.TCSANOW, settings)
+
+
+_STATUS_QUESTION, _STATUS_ANSWER, _PATIENCE = b"\x1b[5n", b"\x1b[0n", 1.0
 
 _LIKENESSES = {
     "-": "─╌▁▔",
