@@ -89,7 +89,9 @@ def main(site: Path) -> None:
         taken = asyncio.run(screens(Folders(Path(scratch), Path(scratch, "models")), passphrase))
     OUT.mkdir(exist_ok=True)
     with sync_playwright() as driver:
-        browser = driver.chromium.launch(executable_path=shutil.which("chromium"), args=["--disable-lcd-text"])
+        browser = driver.chromium.launch(
+            executable_path=shutil.which("chromium"), args=["--disable-lcd-text"]
+        )
         page = browser.new_page(viewport={"width": PIXELS_WIDE, "height": 400})
         for name, svg in taken.items():
             picture = as_png(svg, page).quantize(COLOURS, Image.Quantize.MAXCOVERAGE, kmeans=2)

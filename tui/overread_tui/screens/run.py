@@ -135,6 +135,9 @@ class Run(Page):
         """Only the first is logged as a look."""
         began, self._stale = time.monotonic(), False
         assert self._id
+        if not self._results:
+            for rows in (self._criteria, self._probes):
+                rows.show((), "Working out the figures…")
         self._results = await self.session.do(watching.results if self._results else view, self._id)
         rest = min(_IDLE_SHARE * (time.monotonic() - began), _LONGEST_REST)
         self._not_before = time.monotonic() + rest
@@ -226,8 +229,12 @@ class Run(Page):
 
     @once
     async def action_sign(self) -> None:
-        assert self._id
-        self.go(Sign(await self.session.do(watching.results, self._id)))
+        """With the verdict as it is now. An incomplete run's is slow to find, and no pass."""
+        results = self._results
+        assert self._id and results
+        if results.complete:
+            results = await self.session.do(watching.results, self._id)
+        self.go(Sign(results))
 
     def action_export(self) -> None:
         assert self._id
