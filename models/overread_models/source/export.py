@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from onnxscript import opset18 as op
 
 from overread.core.errors import ModelError, listed
 from overread.core.progress import Progress, tracked
@@ -26,6 +25,7 @@ def write_graphs(checkpoint: Checkpoint, folder: Path, progress: Progress) -> No
 
 def _gelu(x: Any, approximate: str = "none") -> Any:
     """In the order that ONNX Runtime knows, so that it makes one pass of the eight."""
+    from onnxscript import opset18 as op  # torch alone is enough to import this module
 
     def number(value: float) -> Any:
         constant: Any = op.Constant(value_float=value)
