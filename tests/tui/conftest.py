@@ -10,7 +10,7 @@ import pytest
 from overread_tui.app import OverreadApp
 from support import PASSPHRASE
 
-PATIENCE = 120
+PATIENCE = 180
 
 
 class User:

@@ -6,14 +6,16 @@ import re
 import shutil
 import subprocess
 import threading
+from contextlib import closing
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 import pytest
 
-from overread.site import jobs
+from overread.site import jobs, reports, users
+from overread.site.ingest import ingest
 from overread.vault import store
-from support import DATA, PASSPHRASE
+from support import DATA, PASSPHRASE, Scripted, run_audit
 
 
 @pytest.fixture(autouse=True)
@@ -202,3 +204,56 @@ async def test_a_plan_is_written_checked_and_never_lost(tui, chest):
         await user.press("n", "ctrl+s")
         await user.sees("The plan is not TOML")
     assert Path("plan-chest.toml").read_text().startswith("?#")
+
+
+async def test_a_held_image_is_masked_only_once_that_is_confirmed(tui, folders, vault):
+    ingest(folders, vault, "held", [DATA / "dicom-cases/files/burned_in_declared"])
+    async with tui() as user:
+        await user.sees("1 held")
+        await user.press("tab", "enter", "h")
+        await user.sees("Found: 2 lines")
+        await user.press("m")
+        await user.fill("0,0,nine")
+        await user.sees("not a list of boxes")
+        await user.press("m")
+        await user.fill("0,0,20,10")
+        await user.sees("Mask this image?")
+        await user.press("enter")  # which is No
+        await user.sees("Found: 2 lines")
+        assert not vault.cohorts.load("held").cases
+        await user.press("m")
+        await user.fill("0,0,20,10")
+        await user.sees("Mask this image?")
+        await user.press("y")
+        await user.sees("No image is held")
+    [case] = vault.cohorts.load("held").cases
+    assert vault.cohorts.image(case.image).crop((0, 0, 20, 10)).getbbox() is None
+
+
+async def test_a_second_person_exports_a_review_and_countersigns(tui, folders, vault, chest):
+    run_audit(vault, Scripted(lambda _: "Clear."), probes=("overcaution",), limit=2)
+    reports.write(vault, None, Path("signed"), reports.Signing("reviewed"))
+    users.add(vault, "bo", ["signer", "reviewer"], PASSPHRASE)
+    async with tui("bo") as user:
+        await user.sees("r-0001")
+        await user.press("enter")
+        await user.sees("b Review")
+        await user.press("b")
+        await user.sees("unchecked")
+        await user.press("e", "enter", "enter")
+        await user.sees("1, for bo", "shown only now")
+        await user.press("escape", "escape", "escape", "v")
+        await user.type("signed")
+        await user.press("ctrl+s")
+        await user.sees("Signed by ada", "vouched for")
+        await user.press("s", *["down"] * 5)
+        await user.type(PASSPHRASE)
+        await user.press("ctrl+s")
+        await user.sees("Countersigned by bo")
+        users.add(vault, "cy", ["admin"], PASSPHRASE)
+        with closing(store.unlock(folders.home, "cy", PASSPHRASE)) as admin:
+            users.remove(admin, "ada")
+        await user.press("escape", "escape", "ctrl+s")
+        await user.sees("No present user of this vault signed")
+    assert Path("review-r-0001.html").is_file()
+    assert Path("signed-countersigned/report.pdf").is_file()

@@ -7,7 +7,9 @@ from typing import Any, ClassVar
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 
+from overread.core.errors import BadSignature
 from overread.site import users
+from overread.vault.store import Vault
 from overread_tui.screens.form import Form, sends
 from overread_tui.screens.sign import Countersign
 from overread_tui.screens.signed import Signed
@@ -44,13 +46,27 @@ class Verify(Form):
     async def action_submit(self) -> None:
         self._folder.required()
         folder, authority = Path(self._folder.existing() or ""), self._authority.existing()
-        if not (trusted := self._trusted.names) and not authority:
-            everyone = await self.session.do(users.everyone)
-            trusted = [user["fingerprint"] for user in everyone if not user["removed"]]
         self.say(safe("Verifying…", MUTED))
+        if not (trusted := self._trusted.names) and not authority:
+            trusted = await self.session.do(_signers_here, folder)
         report = await apart(_verified, folder, trusted, authority)
         await self.session.unlocked()
         self.go(Verified(report, folder, self._trusted.names))
+
+
+def _signers_here(vault: Vault, folder: Path) -> list[str]:
+    """The fingerprints of those of the vault's present users who signed it."""
+    from overread.report import signing
+
+    here = {user["fingerprint"] for user in users.everyone(vault) if not user["removed"]}
+    if not (
+        known := here & {each["fingerprint"] for each in signing.signers(signing.read(folder))}
+    ):
+        raise BadSignature(
+            "No present user of this vault signed the report.",
+            remedy="Do not rely on it until you have the signer's fingerprint, apart from it.",
+        )
+    return sorted(known)
 
 
 def _verified(folder: Path, trusted: list[str], authority: Path | None) -> Mapping[str, Any]:
