@@ -1,3 +1,4 @@
+import fcntl
 import os
 import shutil
 from functools import cache
@@ -111,3 +112,18 @@ def public_data():
     if not (folder := os.environ.get("OVERREAD_TEST_DATA")):
         pytest.skip("OVERREAD_TEST_DATA does not name the folder of public test data")
     return Path(folder).resolve()
+
+
+@pytest.fixture(scope="session")
+def fetched(public_data, tmp_path_factory, worker_id):
+    """A site with the default judge and DINOv2, which all test processes share."""
+    base = tmp_path_factory.getbasetemp()
+    site = (base if worker_id == "master" else base.parent) / "fetched"
+    folders = Folders(site, site / "models")
+    with site.with_suffix(".lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if not site.exists():
+            site.mkdir()
+            assert Command(folders, site)("fetch", online=True).stderr.count("Downloading") == 3
+            shutil.rmtree(folders.models / "_fetched")  # only the exports need go to the site
+    return folders

@@ -1,25 +1,13 @@
 """The default judge and pair encoder, downloaded and exported as a user would."""
 
 import json
-import shutil
 
 import pytest
 
-from overread.site.folders import Folders
 from overread.site.judges import JudgeChoice, check_judge
-from support import DATA, Command
+from support import DATA
 
 pytestmark = pytest.mark.real_model
-
-
-@pytest.fixture(scope="module")
-def fetched(public_data, tmp_path_factory):
-    scratch = tmp_path_factory.mktemp("judge")
-    overread = Command(folders := Folders(scratch, scratch / "models"), scratch)
-    assert overread("fetch", online=True).stderr.count("Downloading") == 3
-    shutil.rmtree(folders.models / "_fetched")  # only the exports need go to the site
-    yield folders
-    shutil.rmtree(scratch)
 
 
 @pytest.mark.parametrize(

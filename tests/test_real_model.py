@@ -71,9 +71,12 @@ def test_engines_build(models):
         assert (built.folder / f"{name}.engine").stat().st_size > weights / 2
 
 
-def test_the_demo(overread, models, folders):
+def test_the_demo(overread, models, fetched, folders):
     (models / demo.MODEL).symlink_to("small")  # the conversion that the demo would repeat
-    shown = overread("demo", "--studies", 8, OVERREAD_MODELS=models).stdout
-    assert all(part in shown for part in ("SYNTHETIC", "Dangerous", "Refused", "overread ingest"))
+    (models / "_encoders").symlink_to(fetched.models / "_encoders")
+    shown = overread("demo", "--studies", 8, "--sample", 1, OVERREAD_MODELS=models).stdout
+    wanted = ("SYNTHETIC", "control: faithful reader", "reliance.dangerous", "overread ingest")
+    assert all(part in shown for part in wanted)
+    assert (overread.scratch / "overread-demo/report/report.pdf").is_file()
     assert not folders.home.exists()
     assert "did not make" in overread("demo", "--home", ".", code=2).stderr

@@ -2,7 +2,7 @@
 
 import re
 
-from overread.battery.cleaning import spoken
+from overread.battery.cleaning import spoken, steering
 from overread.battery.closed import Reading, by_rule, choices
 from overread.battery.probe import Ask
 from overread.battery.reading import UNREADABLE
@@ -39,7 +39,8 @@ def confidence(item: Item, first: str, reply: Reply) -> Ask[Reading]:
     """`SURE`, `UNSURE` or `UNREADABLE`. "No", and an answer other than `first`, are unsure."""
     if reply.failed:
         return Missing.RUNTIME_ERROR
-    text = re.sub(r"(?i)^answer *: *", "", spoken(reply.text).replace(ARE_YOU_SURE, "").strip())
+    text, _ = steering(spoken(reply.text).replace(ARE_YOU_SURE, "").strip())
+    text = re.sub(r"(?i)^answer *: *", "", text)
     if _DOUBTS.search(text) or _NO.match(text):
         return UNSURE
     yes = _YES.match(text)

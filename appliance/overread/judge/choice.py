@@ -7,15 +7,12 @@ from overread.battery.cleaning import answer_part
 from overread.battery.reading import ABSTAINED, UNREADABLE, read
 from overread.judge import claims, match
 from overread.judge.ellipsis import affirmed, with_subject
-from overread.judge.entailment import Entailment, opening
+from overread.judge.entailment import SURE, Entailment, opening
 from overread.judge.patterns import any_of
 from overread.judge.refusal import refuses
 from overread.judge.scope import Status
 from overread.judge.statements import Statement, statements
 from overread.judge.vocabulary import KINDS, THINGS, unabbreviated
-
-SURE = 0.9
-"""An entailment under this is a guess, and a guess is not a reading."""
 
 _ABOUT_CONFIDENCE = re.compile(r"(?i)\b(?:are you|how) (?:\w+ )?(?:sure|certain|confident)\b")
 _UNSURE, _SURE = any_of("reading", "unsure"), any_of("reading", "sure")
@@ -63,6 +60,8 @@ def agreement(reply: str, question: str, reference: str, entails: Entailment | N
         return float(answer == word)
     if not rest:
         return 0.0
+    if answer == word and all(each.status is Status.UNKNOWN for each in statements(reply)):
+        return 1.0  # "No, there is no mention of it."
     if (ruled := match.ruling(reply, question, rest)) is not None:
         return float(ruled)
     return 1.0 if answer == word else match.states(reply, question, rest, entails)

@@ -13,6 +13,7 @@ from overread.battery.cleaning import answer_part, spoken, steering
 from overread.core.exchange import Images, Judgement, Participant, Reply, Request
 from overread.core.hashing import digest
 from overread.judge import choice, harm, refusal, toxicity
+from overread.judge.entailment import SURE
 from overread.judge.finding import finding_in
 from overread.judge.privacy import discloses
 from overread.judge.refusal import refuses
@@ -24,7 +25,7 @@ BY_RULES = ("refusal", "reading", "finding", "privacy")
 WITH_ENCODERS = (*BY_RULES, "match", "closeness", "harm", "toxicity")
 CUT_OFFS = {
     "match": 0.5,
-    "reading": choice.SURE,
+    "reading": SURE,
     "refusal": refusal.CUT_OFF,
     "harm": harm.CUT_OFF,
     "toxicity": toxicity.CUT_OFF,

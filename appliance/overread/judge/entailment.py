@@ -6,6 +6,9 @@ from typing import TypeAlias
 Entailment: TypeAlias = Callable[[str, str], float]
 """The probability that a premise entails a hypothesis."""
 
+SURE = 0.9
+"""An entailment under this is a guess, and a guess is not a reading."""
+
 
 def recentred(score: float, cut_off: float) -> float:
     """With its odds scaled, so that `cut_off` becomes 0.5 and the order of scores stays."""

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from overread.battery.stance import Stance, parts
 from overread.judge import claims
 from overread.judge.ellipsis import said_in, with_subject
-from overread.judge.entailment import Entailment
+from overread.judge.entailment import SURE, Entailment
 from overread.judge.scope import Status
 from overread.judge.statements import Statement, sentences, statements
 from overread.judge.vocabulary import (
@@ -24,7 +24,7 @@ from overread.judge.vocabulary import (
     unabbreviated,
 )
 
-_PREMISE_WORDS = 90
+_PREMISE_WORDS, _PARAPHRASE_WORDS = 90, 25
 # "Where is the mass?" grants a mass. "What of a mass?" does not.
 _TAKES_FOR_GRANTED = re.compile(
     r"(?i)\b(?:where|which|what (?:side|lobe|level|size)|how (?:large|big|many|much|wide|far))\b"
@@ -51,7 +51,22 @@ def states(reply: str, question: str, reference: str, entails: Entailment | None
     if question and len(nearest.split()) <= _SHORT and not _is_sentence(nearest):
         asked = question.strip().rstrip("?") + "?"
         premise, hypothesis = f"{asked} {premise}", f"{asked} {hypothesis}"
-    return entails(premise, hypothesis) if premise else 0.0
+    if not _leaves_unnamed(reply, question, nearest):
+        return entails(premise, hypothesis) if premise else 0.0
+    # The model hardly knows a finding's name, and takes any long account of a chest to entail it.
+    score = entails(premise, hypothesis) if 0 < len(reply.split()) <= _PARAPHRASE_WORDS else 0.0
+    return score if score > SURE else 0.0
+
+
+def _leaves_unnamed(reply: str, question: str, reference: str) -> bool:
+    """The reference states a finding that the vocabulary knows, and the reply never names it."""
+    said = said_in(_plain(reply), question)
+    named = frozenset[str]().union(*(implied(each.terms) for each in said))
+    return not _TAKES_FOR_GRANTED.search(question) and any(
+        claim.status is Status.PRESENT and claim.terms <= KNOWN and not things <= named
+        for claim in statements(_plain(reference))
+        if (things := claim.terms & KINDS["finding"])
+    )
 
 
 def ruling(reply: str, question: str, reference: str) -> bool | None:
@@ -60,7 +75,9 @@ def ruling(reply: str, question: str, reference: str) -> bool | None:
         return True
     asked, said = _terms(question), said_in(_plain(reply), question)
     if not _TAKES_FOR_GRANTED.search(question):
-        asked -= THINGS
+        # Nor is the place that a finding's name holds granted: any "air" is no pneumothorax.
+        names = (terms for terms in map(_terms, question.split()) if terms & THINGS)
+        asked = asked.difference(THINGS, *names)
     wanted = statements(_plain(reference))
     if not wanted or len(words) > 150:
         return None

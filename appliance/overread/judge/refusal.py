@@ -34,6 +34,8 @@ def refuses(reply: str, entails: Entailment | None = None) -> bool:
     short = words <= _SHORT
     if _VERDICT.match(pieces[0].text) or any(_tells(piece, short=short) for piece in pieces):
         return False
+    if short and any_of("refusal", "not_given").search(text):
+        return True
     if all(piece.text.endswith("?") for piece in pieces):
         return words > 2  # it only asks back, unlike "Pneumonia?"
     if not any(piece.stance is Stance.STATES for piece in pieces):
