@@ -3,9 +3,9 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 READY := $(VENV)/.ready
 INSTALL := $(BIN)/pip install --quiet --constraint packaging/constraints.txt --editable
-DEV := dev
+DEV := dev,cluster
 ifeq ($(shell uname -sm),Linux x86_64)
-DEV := dev,tensorrt-rtx
+DEV := dev,cluster,tensorrt-rtx
 endif
 
 .PHONY: demo test check gpu-check lock

@@ -18,7 +18,7 @@ from textual import events
 
 from overread.core.exchange import Generate, NextToken, Participant, Reply
 from overread.core.plan import Plan
-from overread.findings.results import figures_so_far
+from overread.findings.figures import figures_of_run
 from overread.site import audit, plans
 from overread.site.folders import Folders
 from overread.site.ingest import ingest
@@ -110,7 +110,7 @@ def main(home: Path) -> None:
         run = vault.runs.get(None)
         print(f"{run.tally.computed:,} stored replies")
         wall, cpu = time.perf_counter(), time.process_time()
-        figures_so_far(vault, run)
+        figures_of_run(vault, run)
         live = time.perf_counter() - wall, time.process_time() - cpu
     for _ in range(ROUNDS):
         asyncio.run(walk(folders, times))

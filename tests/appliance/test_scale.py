@@ -14,7 +14,6 @@ from overread.core.selection import sample
 from overread.core.stats import Sample
 from overread.findings.columns import columns_of
 from overread.findings.figures import figures_of_run
-from overread.findings.results import figures_so_far
 from support import FAILURE, Scripted, faithful, run_audit
 
 PATIENTS = st.sampled_from("abcdefg")
@@ -65,4 +64,4 @@ def test_stored_trials_give_the_same_figures_read_either_way(chest, vault):
     script, broken = faithful(chest), chest.cases[3].image
     run = run_audit(vault, Scripted(lambda r: FAILURE if r.image == broken else script(r))).run
     assert any(figure.missing for figure in run.figures)
-    assert figures_of_run(vault, run) == figures_so_far(vault, run) == vault.runs.all()[0].figures
+    assert figures_of_run(vault, run) == vault.runs.all()[0].figures

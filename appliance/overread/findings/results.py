@@ -5,7 +5,7 @@ from dataclasses import asdict, dataclass, field
 from functools import cached_property
 from typing import Any
 
-from overread.battery.catalogue import metrics, probes
+from overread.battery.catalogue import metrics
 from overread.core.gaps import SMALLEST_GROUP
 from overread.core.observation import Figure
 from overread.core.plan import Criterion, Result, verdict
@@ -13,7 +13,7 @@ from overread.core.run import Run
 from overread.core.stats import by_count_alone
 from overread.findings.agreement import agreement_of
 from overread.findings.attempts import amendments, earlier_attempts
-from overread.findings.figures import figures_of
+from overread.findings.figures import figures_of_run
 from overread.vault.store import Vault
 
 MOST_MISSING = 0.05
@@ -226,15 +226,7 @@ def results_of(vault: Vault, run: Run) -> Results:
             Attempt(other.id, other.started, bool(other.finished), outcome, changes, now.amendment)
         )
         plan = now
-    figures = figures_so_far(vault, run) if run.figures is None else run.figures
+    figures = figures_of_run(vault, run) if run.figures is None else run.figures
     changes = amendments(plan or run.terms.plan, run.terms.plan)
     erased = vault.erasures.time_of(run.id) is not None
     return Results(run, figures, agreement_of(vault, run), attempts, changes, erased)
-
-
-def figures_so_far(vault: Vault, run: Run) -> list[Figure]:
-    figures: list[Figure] = []
-    for name in run.terms.probes:
-        seen = (each for trial in vault.runs.trials(run.id, name) for each in trial.observations)
-        figures += figures_of(probes()[name], seen, run.terms.plan.seed)
-    return figures

@@ -47,6 +47,7 @@ def document(results: Results, context: Context) -> dict[str, Any]:
     criteria = public_criteria(results)
     model = provenance.public_model(terms.model)
     requests, seconds = context.pace
+    left_the_host = "opened" in terms.environment  # whose address stays in the vault
     report = {
         "notice": NOTICE,
         **{key: shown[key] for key in ("run", "complete", "verdict", "started", "finished")},
@@ -78,7 +79,7 @@ def document(results: Results, context: Context) -> dict[str, Any]:
         "probes": [_statement(name, terms, shield) for name in terms.probes],
         "wording": _wording(context.cohort),
         "method": {"smallest_group": SMALLEST_GROUP, "precise_from": PRECISE_FROM, "draws": DRAWS},
-        "environment": terms.environment,
+        "environment": {**terms.environment, **({"opened": "Ray"} if left_the_host else {})},
     }
     page_1 = {
         "headline": summary.headline(report),

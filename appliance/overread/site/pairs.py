@@ -4,6 +4,7 @@ import io
 from collections.abc import Collection, Iterable
 from contextlib import closing
 from dataclasses import dataclass
+from itertools import islice
 
 from PIL import Image
 
@@ -20,6 +21,8 @@ from overread.site.encoders import image_encoder
 from overread.site.folders import Folders
 from overread.vault.pairs import no_such_pair
 from overread.vault.store import Vault
+
+_STORED_TOGETHER = 4
 
 
 @dataclass(frozen=True, slots=True)
@@ -122,10 +125,12 @@ def _vectors(
     if lacking := unembedded(vault, encoder, images):
         stage = f"Encoding images with {encoder.description['name']}"
         with closing(encoder.load()) as model:
-            for view in map(View, tracked(lacking, stage, progress)):
-                shown = {view: vault.cohorts.image(view)}
-                [reply] = model.answer([Request((), view, Embed())], shown)
-                if not reply.failed:
-                    vault.pairs.add_embeddings(identity, {view.digest: reply.scores})
+            views = map(View, tracked(lacking, stage, progress))
+            while some := list(islice(views, _STORED_TOGETHER)):
+                shown = {view: vault.cohorts.image(view) for view in some}
+                replies = model.answer([Request((), view, Embed()) for view in some], shown)
+                both = zip(some, replies, strict=True)
+                vectors = {view.digest: reply.scores for view, reply in both if not reply.failed}
+                vault.pairs.add_embeddings(identity, vectors)
     found = ((image, vault.pairs.embedding(identity, image)) for image in images)
     return {image: vector for image, vector in found if vector is not None}

@@ -192,7 +192,7 @@ pdfsig -no-ocsp report.pdf")
   ("Sample sizes, in images", listed(plan.samples)),
   ("Software", [overread #report.environment.overread, Python #report.environment.python, #report.environment.machine]),
   ("Runtime libraries", listed(model.at("versions", default: (:)))),
-  ("Network", if report.environment.seal == "none" [The program did not cut itself off.] else [The program refused itself the network#if "on_this_machine" in model [, but for the model's server].]),
+  ("Network", if report.environment.seal == "none" [The program did not cut itself off.] else if "opened" in report.environment [The run left this machine, for a Ray cluster, over TLS.] else [The program refused itself the network#if "on_this_machine" in model [, but for the model's server].]),
   ("Judge", [#report.judge.name#for each in report.judge.at("models", default: (:)).values() [, #each.at("name", default: "")] \ #mono(report.judge.identity)]),
 )
 
