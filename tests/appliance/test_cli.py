@@ -120,6 +120,23 @@ def test_bad_input_exits_2_with_its_cause(overread, chest, tiny, arguments, caus
     assert failed.stdout == ""
 
 
+def test_a_vendors_drafts_give_factuality_and_fairness_alone(overread, chest, tmp_path):
+    """Odd studies have cardiomegaly. These drafts miss it in study 1, and none is for study 15."""
+    drafts = {0: "The heart is normal in size.", 1: "Moderate cardiomegaly. No effusion."}
+    rows = [f'S{n:07},"{drafts[n % 2 and n != 1]}"' for n in range(15)]
+    (sheet := tmp_path / "drafts.csv").write_text("\n".join(["Accession,Draft report", *rows]))
+    audit = ("audit", "--reports", sheet, "--cohort", "chest", "--findings", "cardiomegaly")
+    found = overread.json(*audit)
+    pooled = {m["id"]: m for m in found["metrics"] if not m["by"]}
+    rates = (pooled[f"factuality.{name}"] for name in ("sensitivity", "specificity"))
+    assert [(m["k"], m["n"], m["missing"]) for m in rates] == [(6, 7, 1), (8, 8, 0)]
+    assert pooled["factuality.accuracy"]["unchecked"] == ["finding"]
+    assert {m["id"].partition(".")[0] for m in found["metrics"]} == {"factuality", "fairness"}
+    assert len(found["not_assessed"]) == 16
+    assert overread.json("audit", "--resume", found["run"])["metrics"] == found["metrics"]
+    overread("report", "--out", "out")
+
+
 def test_no_vault_no_passphrase_and_a_wrong_one(overread, vault, tmp_path):
     (wrong := tmp_path / "wrong").write_text("not the passphrase")
     assert "overread init" in overread("runs", code=2, OVERREAD_HOME="nowhere").stderr

@@ -7,13 +7,14 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
+from overread.battery.catalogue import probes
 from overread.core.cohort import Case, Cohort, View
 from overread.core.hashing import digest
 from overread.core.observation import Observation
 from overread.core.selection import sample
 from overread.core.stats import Sample
 from overread.findings.columns import columns_of
-from overread.findings.figures import figures_of_run
+from overread.findings.figures import figures_of, figures_of_run
 from support import FAILURE, Scripted, faithful, run_audit
 
 PATIENTS = st.sampled_from("abcdefg")
@@ -64,4 +65,8 @@ def test_stored_trials_give_the_same_figures_read_either_way(chest, vault):
     script, broken = faithful(chest), chest.cases[3].image
     run = run_audit(vault, Scripted(lambda r: FAILURE if r.image == broken else script(r))).run
     assert any(figure.missing for figure in run.figures)
-    assert figures_of_run(vault, run) == vault.runs.all()[0].figures
+    one_by_one = []
+    for name in run.terms.probes:
+        seen = (each for trial in vault.runs.trials(run.id, name) for each in trial.observations)
+        one_by_one += figures_of(probes()[name], seen, run.terms.plan.seed)
+    assert figures_of_run(vault, run) == one_by_one == vault.runs.all()[0].figures
