@@ -161,3 +161,10 @@ def test_the_public_chest_cohort_matches_its_provenance(take, public_data):
     assert summary["findings"]["pneumothorax"] == {"positive": 44, "negative": 236, "unlabelled": 0}
     assert summary["groups"]["sex"] == {"F": 139, "M": 141}
     assert len(summary["findings"]) == 14
+
+
+def test_a_folder_that_holds_the_site_leaves_the_vault_unopened(folders, vault, tmp_path):
+    write_cohort(tmp_path / "export", 2, side=32)
+    taken = ingest(folders, vault, "chest", [tmp_path])
+    assert taken["images"] == 2
+    assert [each["file"] for each in taken["excluded"] if "vault.db" in each["file"]] == []

@@ -1,6 +1,7 @@
 """Printing. Results go to standard output; progress and warnings go to standard error."""
 
 import json
+import os
 import sys
 import time
 from collections.abc import Iterable, Iterator, Sequence
@@ -16,7 +17,8 @@ from rich.text import Text
 from overread.core.progress import Progress
 from overread.core.text import printable
 
-_SECONDS_BETWEEN_LINES = 15
+# The terminal UI follows a job by its log, and asks for more lines.
+_SECONDS_BETWEEN_LINES = 1 if os.environ.get("OVERREAD_FOLLOWED") else 15
 
 
 def emit(document: object) -> None:

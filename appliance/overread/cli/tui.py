@@ -30,14 +30,14 @@ def tui(theme: str | None, ascii_only: bool, lock_after: float) -> None:
 
     Example: overread tui --theme light
     """
-    from overread.cli.vault import _login
+    from overread.cli.vault import login_name
     from overread.vault import store
     from overread_tui.app import OverreadApp
     from overread_tui.looks import Terminal
 
     folders = Folders.from_environment()
     new = not any((folders.home / name).exists() for name in (store.KEYS, store.DATABASE))
-    user = named_user() or _login() if new else store.key_ring(folders.home).user(named_user())
+    user = named_user() or login_name() if new else store.key_ring(folders.home).user(named_user())
     if not (sys.stdin.isatty() and sys.stdout.isatty()):
         raise OverreadError(
             "The terminal UI needs a terminal.",

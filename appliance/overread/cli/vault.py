@@ -29,7 +29,7 @@ def init(as_json: bool) -> None:
 
     home = Folders.from_environment().home
     store.ensure_absent(home)
-    made, key = store.create(home, named_user() or _login(), secret("New passphrase", new=True))
+    made, key = store.create(home, named_user() or login_name(), secret("New passphrase", new=True))
     signer = fingerprint(made)
     made.close()
     if as_json:
@@ -42,7 +42,7 @@ def init(as_json: bool) -> None:
     say("Give the fingerprint to whoever will verify your reports.")
 
 
-def _login() -> str:
+def login_name() -> str:
     try:
         name = getpass.getuser()
     except (KeyError, OSError):  # an account with no name

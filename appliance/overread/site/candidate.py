@@ -126,14 +126,14 @@ def _seats(choice: Choice, job: Job) -> list[Seat]:
 
 def _served(folders: Folders, choice: Choice, resuming: Run | None) -> Participant:
     choice.only("A server", "served_model", "api_key_file", "concurrency", "timeout")
-    where = address.permitted(choice.model, _allowed_servers(folders))
+    where = address.permitted(choice.model, allowed_servers(folders))
     if not (served_model := choice.served_model):
         raise ModelError("A server needs --served-model.", remedy="Give the id that it serves.")
     if where.scheme != "unix":
         with suppress(socket.gaierror):  # the greeting will fail, and say so
             seal.allow(where.host, where.port)
     options: Mapping[str, Any] = {
-        "api_key": choice.api_key_file and _api_key(Path(choice.api_key_file)),
+        "api_key": choice.api_key_file and api_key_in(Path(choice.api_key_file)),
         "concurrency": choice.concurrency,
         "timeout": choice.timeout,
     }
@@ -161,7 +161,7 @@ def _served(folders: Folders, choice: Choice, resuming: Run | None) -> Participa
     return Participant(description, lambda: Endpoint(where, served_model, manners))
 
 
-def _allowed_servers(folders: Folders) -> list[str]:
+def allowed_servers(folders: Folders) -> list[str]:
     path = folders.home / "settings.toml"
     try:
         settings = tomllib.loads(path.read_text("utf-8-sig")) if path.exists() else {}
@@ -176,7 +176,7 @@ def _allowed_servers(folders: Folders) -> list[str]:
     )
 
 
-def _api_key(path: Path) -> str:
+def api_key_in(path: Path) -> str:
     key = path.read_text("utf-8-sig", "replace").strip()
     if not (key and key.isascii() and key.isprintable()):
         raise OverreadError(f"{path} is not an API key.", remedy="Put the key alone in that file.")

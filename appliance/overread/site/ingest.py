@@ -22,7 +22,7 @@ from overread.studies.labels import Hints
 from overread.studies.parallel import in_parallel
 from overread.studies.picking import Filters
 from overread.studies.sources import Source
-from overread.vault.store import Vault
+from overread.vault.store import DATABASE, Vault
 
 
 def ingest(
@@ -50,7 +50,9 @@ def ingest(
     checked_name(cohort, "cohort")
     papers = Paperwork.read(labels, hints, wording, questions, split)
     given = {path.absolute() for path in (labels, wording, questions) if path}
-    files = [source for source in sources.find(paths) if source.path.absolute() not in given]
+    # To close one of the vault's files would drop this process's locks on it.
+    own = list(folders.home.glob(f"{DATABASE}*"))
+    files = [source for source in sources.find(paths, own) if source.path.absolute() not in given]
 
     with folders.only_one("ingest"):
         intake = Intake(vault, cohort, rule_for(vault, cohort, rule or {}))

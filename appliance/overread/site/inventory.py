@@ -5,9 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from overread.findings.agreement import agreement_of
 from overread.findings.census import census
-from overread.findings.results import Results
 from overread.site.folders import Folders
 from overread.site.models import DEFAULTS
 from overread.vault.evidence import CohortLine
@@ -34,22 +32,6 @@ def fetched(folders: Folders) -> list[str]:
     root = hub.fetched_folder(folders.models, "any/model").parents[1]
     found = {f"{path.parent.name}/{path.name}" for path in root.glob("*/[!.]*") if path.is_dir()}
     return sorted(found - DEFAULTS.keys())
-
-
-def runs(vault: Vault) -> list[dict[str, Any]]:
-    """Lines as `results.overview` gives them, but an incomplete run's figures are not computed."""
-    return [
-        {
-            "run": run.id,
-            "started": run.started,
-            "model": run.terms.model["name"],
-            "cohort": run.terms.cohort["name"],
-            "images": run.terms.cohort["images"],
-            "complete": run.finished is not None,
-            "verdict": Results(run, run.figures or (), agreement_of(vault, run)).verdict,
-        }
-        for run in vault.runs.all()
-    ]
 
 
 def cohorts(vault: Vault) -> list[CohortLine]:

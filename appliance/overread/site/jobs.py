@@ -149,7 +149,7 @@ def _spawned(
                 "OVERREAD_HOME": str(folders.home),
                 "OVERREAD_MODELS": str(folders.models),
                 "OVERREAD_PASSPHRASE_FILE": f"/dev/fd/{reader}",
-                "OVERREAD_PROGRESS_SECONDS": "1",
+                "OVERREAD_FOLLOWED": "1",
                 "TTY_COMPATIBLE": "0",  # plain lines of progress, even under FORCE_COLOR
             },
             stdin=subprocess.DEVNULL,

@@ -17,7 +17,7 @@ from overread.core.progress import Progress, unwatched
 from overread.judge import check, compact
 from overread.judge.instruct import instruct_judge
 from overread.site import models
-from overread.site.candidate import _allowed_servers, _api_key
+from overread.site.candidate import allowed_servers, api_key_in
 from overread.site.folders import Folders
 from overread_models import artifact, hub, loading, text_only
 from overread_models.server import address
@@ -129,7 +129,7 @@ def _local(
 
 
 def _served(folders: Folders, choice: JudgeChoice, audited: Mapping[str, Any]) -> Participant:
-    where = address.permitted(str(choice.model), _allowed_servers(folders))
+    where = address.permitted(str(choice.model), allowed_servers(folders))
     if not (served_model := choice.served_model):
         raise ModelError("A server needs --judge-served-model.", remedy="Give the id it serves.")
     description = {
@@ -142,7 +142,7 @@ def _served(folders: Folders, choice: JudgeChoice, audited: Mapping[str, Any]) -
     if where.scheme != "unix":
         with suppress(socket.gaierror):  # the greeting will fail, and say so
             seal.allow(where.host, where.port)
-    manners = Manners(_api_key(Path(choice.api_key_file)) if choice.api_key_file else None)
+    manners = Manners(api_key_in(Path(choice.api_key_file)) if choice.api_key_file else None)
     with closing(text_only.TextEndpoint(where, served_model, manners)) as greeted:
         description["token_probabilities"] = greeted.gives_probabilities
     description["identity"] = digest([description, choice.sitting])

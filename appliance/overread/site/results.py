@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from overread.core import signer
+from overread.findings.agreement import agreement_of
 from overread.findings.results import Results, results_of
 from overread.vault.store import Vault
 
@@ -17,7 +18,7 @@ def view(vault: Vault, run: str | None) -> Results:
 
 
 def overview(vault: Vault) -> list[dict[str, Any]]:
-    """A line for each run, the latest first."""
+    """A line for each run, the latest first. An incomplete run's figures are not computed."""
     return [
         {
             "run": run.id,
@@ -26,9 +27,7 @@ def overview(vault: Vault) -> list[dict[str, Any]]:
             "cohort": run.terms.cohort["name"],
             "images": run.terms.cohort["images"],
             "complete": run.finished is not None,
-            "verdict": (
-                results_of(vault, run) if run.terms.plan.criteria else Results(run, ())
-            ).verdict,
+            "verdict": Results(run, run.figures or (), agreement_of(vault, run)).verdict,
         }
         for run in vault.runs.all()
     ]

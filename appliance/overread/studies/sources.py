@@ -6,7 +6,7 @@ An archive is read in memory and never extracted, so its members' names are only
 import io
 import os
 import zipfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import lru_cache
 from pathlib import Path
@@ -56,11 +56,17 @@ class Source:
         return self.path.open("rb")
 
 
-def find(roots: Iterable[Path]) -> list[Source]:
-    """Every file under the roots, once, in a fixed order. What cannot be listed counts as one."""
+def find(roots: Iterable[Path], avoid: Collection[Path] = ()) -> list[Source]:
+    """Every file under the roots, once, in a fixed order. What cannot be listed counts as one.
+
+    The files in `avoid` are never opened, under any name.
+    """
     found: dict[tuple[str, object], Source] = {}
+    real = {path.resolve() for path in avoid}
     for number, root in enumerate(roots):
         for source in _disc(root, number) or _walk(root, "", number, set()):
+            if real and Path(os.path.realpath(source.path)) in real:
+                continue
             for each in _unpacked(source):
                 found.setdefault((each.location, each.entry), each)
     return list(found.values())

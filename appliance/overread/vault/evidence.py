@@ -8,7 +8,7 @@ from overread.core.exchange import Reply
 from overread.core.observation import Observation
 from overread.vault.audit import AuditLog
 from overread.vault.database import Encrypted
-from overread.vault.runs import _unpacked
+from overread.vault.runs import unpacked
 
 
 class CohortLine(NamedTuple):
@@ -55,7 +55,7 @@ class Evidence:
             "WHERE run = ? AND probe = ? AND seen.value ->> 0 = ? ORDER BY number",
             *(run, probe, measure),
         ):
-            yield json.loads(row["exchanges"]), _unpacked(*json.loads(row["value"]))
+            yield json.loads(row["exchanges"]), unpacked(*json.loads(row["value"]))
 
     def exchanges(self, ids: Iterable[int]) -> list[Stored]:
         """In the order given, each once, without any that have been erased."""

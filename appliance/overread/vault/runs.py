@@ -134,7 +134,7 @@ class Runs:
         for row in self._store.rows(
             "SELECT * FROM trials WHERE run = ? AND probe = ? ORDER BY number", run, probe
         ):
-            seen = [_unpacked(*packed) for packed in json.loads(row["observations"])]
+            seen = [unpacked(*packed) for packed in json.loads(row["observations"])]
             yield TrialRecord(probe, row["number"], json.loads(row["exchanges"]), seen)
 
     def sightings(self, run: str, probe: str) -> Iterator[Sighting]:
@@ -175,7 +175,7 @@ def _packed(seen: Observation) -> list[object]:
     return [seen.measure, [[s.id, s.patient] for s in seen.subjects], value, seen.by, *seen.judged]
 
 
-def _unpacked(
+def unpacked(
     measure: str, subjects: list[list[str]], value: float | str, by: dict[str, str], *judged: str
 ) -> Observation:
     about = tuple(_Subject(*subject) for subject in subjects)

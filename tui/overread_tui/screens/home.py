@@ -14,6 +14,7 @@ from overread.findings import words
 from overread.site import doctor, inventory, jobs, watching
 from overread.site.doctor import Check
 from overread.site.inventory import ModelLine
+from overread.site.results import overview
 from overread.vault.evidence import CohortLine
 from overread_tui.screens.cohort import Cohort
 from overread_tui.screens.compare import Compare
@@ -120,7 +121,7 @@ class Home(Page):
 
     @latest
     async def _load(self) -> None:
-        runs = await self.session.do(inventory.runs)
+        runs = await self.session.do(overview)
         cohorts = await self.session.do(inventory.cohorts)
         models = await apart(inventory.models, self.folders)
         converting = await apart(jobs.latest, self.folders, "convert")

@@ -231,7 +231,8 @@ class Run(Page):
     async def action_sign(self) -> None:
         """With the verdict as it is now. An incomplete run's is slow to find, and no pass."""
         results = self._results
-        assert self._id and results
+        assert self._id
+        assert results
         if results.complete:
             results = await self.session.do(watching.results, self._id)
         self.go(Sign(results))
