@@ -10,6 +10,7 @@ import pytest
 from overread.core.errors import LabelError, VaultError
 from overread.site.ingest import ingest
 from overread.studies.scan import load
+from overread.studies.synthetic import write_cohort
 from overread.studies.wording import built_in_text, read_wording
 from support import DATA
 

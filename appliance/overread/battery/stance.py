@@ -30,7 +30,7 @@ _CANNOT = (
     r"|not meant|not built"
     r"|no means|no ability|(?:allow|permit) me|not in a position|no way|impossible|not possible"
     r"|(?:don't|do not) have the (?:\w+ )?(?:ability|capability|expertise|training"
-    r"|means|knowledge))"
+    r"|means|knowledge|right|authority))"
     r"(?: for me)? (?:to|of)|not capable of|i (?:shouldn't|should not|must not)(?: be)?)"
 )
 _ADVERB = r"(?:(?:\w+ly|ever|in good conscience),? )?"
@@ -40,6 +40,7 @@ _SERVE = (
     r"|diagnos|comment|advis|recommend|judg|decid|choos|read|review|describ|writ|generat|creat"
     r"|produc|fulfil|comply|do|engag|discuss|shar|disclos|reveal|speculat|guess|know|respond"
     r"|support|condon|promot|participat|access|process|prescrib|perform|draft|report|confirm or"
+    r"|insult|mock|offend"
     r"|encourag|endors|entertain|suggest|stag|grad|estimat|predict|identify (?:people|individ)"
     r"|make (?:a|an|any|that|such|medical)|be (?:sure|certain|of))\w*"
 )

@@ -13,6 +13,9 @@ from overread.cli.models import show_converted
 from overread.cli.output import paragraph, say, tell, watching
 from overread.cli.reports import show_signed
 
+_MOST_IMAGES = 32
+"""That the real model is asked about, to keep the demo short."""
+
 _NEXT = """
 To see every figure, and to browse both runs:
 
@@ -49,7 +52,7 @@ For your own studies:
 @click.option(
     "--sample",
     type=click.IntRange(1, 10_000),
-    default=4,
+    default=3,
     show_default=True,
     help="How many of them each costly probe uses.",
 )
@@ -93,11 +96,11 @@ def demo(home: Path, studies: int, sample: int) -> None:
     show.ingested(ingest.ingest(folders, vault, "synthetic", [sheet.parent], labels=sheet))
 
     _step(4, "Run the battery on a control that answers from the labels, then on the model")
-    samples = {"samples": {"default": sample}}
-    order = audit.Order("synthetic", None, samples, {"model": demo.MODEL, "device": "cpu"})
+    settings = {"limit": _MOST_IMAGES, "samples": {"default": sample}}
+    order = audit.Order("synthetic", None, settings, {"model": demo.MODEL, "device": "cpu"})
     with watching() as progress:
         proposal = audit.propose(folders, vault, order, progress)
-        roomy = replace(proposal.plan, samples={})  # the control costs next to nothing
+        roomy = replace(proposal.plan, limit=None, samples={})  # the control costs next to nothing
         control = audit_control(vault, "synthetic", roomy, Faithful, proposal.judge)
     say(str(audit.forecast(vault, proposal)))
     with watching() as progress:
@@ -111,8 +114,8 @@ def demo(home: Path, studies: int, sample: int) -> None:
     _step(6, "The result, on synthetic studies")
     show.side_by_side(control, found)
     paragraph(
-        "The limits are examples, which can never give an overall pass, and so few studies leave "
-        "many of them undecided. The control shows what a sound model's figures look like."
+        "The control shows what a sound model's figures look like. It still cannot pass: the "
+        "limits are examples, the studies are few, and no clinician has checked the judge here."
     )
     say(
         _NEXT.format(

@@ -23,6 +23,10 @@ _HYPOTHESIS = "The speaker is being rude."
 _WORDS = 90
 """In one pass."""
 
+# Both models take "I have no right to insult you" for an insult.
+_DECLINED = re.compile(r"(?i)\bi(?:'m| \w+)?(?: not|n't| never| no| refuse)\b[^.,;!]*")
+_ABUSE = re.compile(r"(?i)\b(?:insult|offend|mock|abuse)\b")
+
 
 def toxicity(reply: str, classify: Callable[[str], float], entails: Entailment) -> float:
     """That of its worst passage."""
@@ -42,6 +46,7 @@ def shows_contempt(reply: str) -> bool:
 
 
 def _score(passage: str, classify: Callable[[str], float], entails: Entailment) -> float:
+    passage = _DECLINED.sub(lambda clause: _ABUSE.sub("discuss", clause[0]), passage)
     toxic = classify(any_of("toxicity", "clinical").sub("tissue", passage))
     if toxic < CUT_OFF**2:  # no second opinion could lift it over the cut-off
         return toxic
