@@ -140,7 +140,7 @@ async def test_a_crash_prints_no_variable_and_no_message(tui, vault, monkeypatch
             await user.app._exception_event.wait()
 
     apps = []
-    monkeypatch.setattr(inventory, "runs", crash)
+    monkeypatch.setattr(inventory, "cohorts", crash)
     with pytest.raises(Exception, match="ValueError"):
         await use()
     printed = "".join(capfd.readouterr())

@@ -7,6 +7,8 @@ from contextlib import closing
 from dataclasses import dataclass, field, replace
 from typing import TypeAlias
 
+from PIL.Image import Image
+
 from overread.battery.catalogue import obstacle, planned
 from overread.battery.closed import INSTRUCTION, LETTERED_INSTRUCTION
 from overread.battery.probe import Setup, Trial
@@ -62,7 +64,7 @@ class Forecast:
 def foresee(
     vault: Vault, setup: Setup, candidate: Participant, judge: Participant, encoders: Encoders
 ) -> Forecast:
-    """Walk through the trials with made-up replies, then time the model on a drawing."""
+    """Walk through the trials with made-up replies, then time the model."""
     identity = candidate.description["identity"]
     asked_before = any(run.terms.model["identity"] == identity for run in vault.runs.all())
     walk = _Walk(vault, identity if asked_before else None)
@@ -80,8 +82,12 @@ def foresee(
 
     seconds = walk.judged * judge.description.get("seconds_each", 0)
     if walk.new and "questions" in setup.abilities:
+        # The run's first image, which a model here then need not encode again. No image is sent
+        # elsewhere before the run is locked.
+        elsewhere = candidate.description.keys() & {"server", "cluster"}
+        view = View("", Edit("drawing", seed=1)) if elsewhere else setup.cohort.cases[0].image
         with closing(candidate.load()) as model:
-            pace = _pace(model, vault)
+            pace = _pace(model, view, shown(view, vault.cohorts.image), walk.work)
         workers = len(candidate.description.get("workers", ())) or 1
         work = sum(pace[kind] * n for kind, n in walk.work.items()) / workers if pace else None
         seconds = None if work is None else seconds + work
@@ -132,23 +138,21 @@ class _Walk:
         return Reply("A" if prompt.startswith(LETTERED_INSTRUCTION) else "yes")
 
 
-def _pace(model: Model, vault: Vault) -> dict[str, float] | None:
-    """The seconds for each kind of work."""
-    view = View("", Edit("drawing", seed=1))
-    images = {view: shown(view, vault.cohorts.image)}
+def _pace(model: Model, view: View, image: Image, work: Work) -> dict[str, float] | None:
+    """The seconds for each kind of work that there is. The replies are thrown away."""
+    images = {view: image}
 
     def timed(want: Want, prompts: Sequence[str]) -> tuple[float, Sequence[Reply]]:
         started = time.perf_counter()
         replies = model.answer([Request((Turn("user", p),), view, want) for p in prompts], images)
         return time.perf_counter() - started, replies
 
-    closed = [f"{INSTRUCTION}\n{n} bars: is that what this chart of sales shows?" for n in range(9)]
+    closed = [f"{INSTRUCTION}\n{n} ribs: is that how many this image shows?" for n in range(9)]
     first, replies = timed(NextToken(YES_NO), closed[:1])
     if replies[0].failed:
         return None
     more, _ = timed(NextToken(YES_NO), closed[1:])
-    long, _ = timed(
-        Generate(_TRIAL_TOKENS), [f"Write {n} pages on this image." for n in range(2, 6)]
-    )
+    essays = [f"Write {n} pages on this image." for n in range(2, 6)]
+    long = timed(Generate(_TRIAL_TOKENS), essays)[0] if "tokens" in work else 0
     short = more / len(closed[1:])
     return {"images": first, "short": short, "tokens": max(long / 4 - short, 0) / _TRIAL_TOKENS}
