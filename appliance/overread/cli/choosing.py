@@ -1,16 +1,15 @@
 """The flags by which `ingest` and `listen` choose images, and those that explain a sheet."""
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any
 
 import click
 
-from overread.cli.options import names
+from overread.cli.options import names, together
 
 if TYPE_CHECKING:
     from overread.studies.labels import Hints
 
-F = TypeVar("F", bound=Callable[..., Any])
 
 _MEANINGS: Mapping[str, Any] = {"positive": "yes", "negative": "no", "unlabelled": ""}
 _ROLES = (
@@ -25,15 +24,6 @@ _ROLES = (
     "report",
     "ignore",
 )
-
-
-def together(*options: Callable[[Any], Any]) -> Callable[[F], F]:
-    def decorate(command: F) -> F:
-        for option in reversed(options):
-            command = option(command)
-        return command
-
-    return decorate
 
 
 def _pairs(

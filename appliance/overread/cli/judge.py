@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from overread.cli.options import FILE, json_option
+from overread.cli.options import FILE, json_option, together
 from overread.cli.output import emit, fields, say, table, watching
 from overread.site.folders import Folders
 
@@ -34,9 +34,7 @@ def judge_options(command: Callable[..., None]) -> Callable[..., None]:
             "--judge-device", type=click.Choice(["cpu", "cuda"]), help="Where that judge runs."
         ),
     )
-    for option in reversed(options):
-        command = option(command)
-    return command
+    return together(*options)(command)
 
 
 def judge_choice(flags: dict[str, Any]) -> dict[str, Any]:

@@ -3,7 +3,7 @@
 import sys
 from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 
@@ -13,7 +13,20 @@ from overread.site.folders import Folders, filed_secret
 if TYPE_CHECKING:
     from overread.vault.store import Vault
 
+F = TypeVar("F", bound=Callable[..., Any])
+
 FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
+
+
+def together(*options: Callable[[Any], Any]) -> Callable[[F], F]:
+    """Several options as one decorator."""
+
+    def decorate(command: F) -> F:
+        for option in reversed(options):
+            command = option(command)
+        return command
+
+    return decorate
 
 
 def _keep_user(context: click.Context, _: click.Parameter, name: str | None) -> None:
@@ -47,9 +60,7 @@ def weights_options(command: Callable[..., None]) -> Callable[..., None]:
             help="Cap the size of the image that the model sees. Default: the checkpoint's own.",
         ),
     )
-    for option in reversed(options):
-        command = option(command)
-    return command
+    return together(*options)(command)
 
 
 def named_user() -> str | None:

@@ -5,9 +5,8 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from overread.cli.choosing import together
 from overread.cli.judge import judge_choice
-from overread.cli.options import FILE, names, weights_options
+from overread.cli.options import FILE, names, together, weights_options
 
 if TYPE_CHECKING:
     from overread.site.audit import Order

@@ -7,7 +7,7 @@ from typing import Any
 
 import click
 
-from overread.cli.options import FILE, json_option, unlocked, user_option
+from overread.cli.options import FILE, json_option, together, unlocked, user_option
 from overread.cli.output import emit, fields, say
 from overread.site.folders import Folders
 
@@ -40,9 +40,7 @@ def _signing_options(command: Callable[..., None]) -> Callable[..., None]:
         user_option,
         json_option,
     )
-    for option in reversed(options):
-        command = option(command)
-    return command
+    return together(*options)(command)
 
 
 @click.command()

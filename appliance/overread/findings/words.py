@@ -137,7 +137,3 @@ def finding_line(decision: Decision) -> str:
         value, interval, _, _ = cells(metrics()[figure.id], figure)
         found = "too few cases" if figure.value is None else f"{value} ({interval})"
     return "; ".join(filter(None, [found, decision.reason]))
-
-
-def decision_line(decision: Decision) -> str:
-    return f"{limit_line(decision.criterion)}: {finding_line(decision)}"

@@ -69,13 +69,10 @@ def propose(
     folders: Folders, vault: Vault, order: Order, progress: Progress = unwatched
 ) -> Proposal:
     vault.require("run.start")
-    plan, cohort = (
-        read_plan(order.plan_file, order.settings),
-        vault.cohorts.load(order.cohort or ""),
-    )
-    selected = setup_of(
-        vault, cohort, plan, frozenset()
-    ).cohort  # a typo should not wait for parity
+    plan = read_plan(order.plan_file, order.settings)
+    cohort = vault.cohorts.load(order.cohort or "")
+    # A typo should not wait for parity.
+    selected = setup_of(vault, cohort, plan, frozenset()).cohort
     if order.plan_file is None:
         plan = with_examples(plan, selected)
     if order.reports:

@@ -19,7 +19,6 @@ from overread.findings.results import results_of
 from overread.report import certificates, pades, pdf, signing
 from overread.report.attestation import attest
 from overread.report.document import Context, document
-from overread.vault.pace import pace
 from overread.vault.store import Vault
 
 
@@ -103,7 +102,7 @@ def _context(vault: Vault, run: Run, compare_with: str | None) -> Context:
         vault.cohorts.load_part(cohort, vault.runs.subjects(run.id)),
         [r for r in vault.runs.all() if r.terms.cohort["name"] == cohort and r.id != run.id],
         vault.cohorts.exclusions(cohort),
-        pace(vault, run.terms.model["identity"]),
+        vault.exchanges.pace(run.terms.model["identity"]),
         comparison,
     )
 

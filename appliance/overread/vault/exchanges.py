@@ -63,6 +63,15 @@ class Exchanges:
                 stored[request] = Exchange(cursor.lastrowid or 0, reply)
         return stored
 
+    def pace(self, model: str) -> tuple[int, float]:
+        """The requests that this model has answered, and the seconds that they took."""
+        [row] = self._store.rows(
+            "SELECT count(*) AS requests, total(seconds) AS seconds FROM exchanges "
+            "WHERE model = ? AND finish != 'error'",
+            model,
+        )
+        return row["requests"], row["seconds"]
+
     def get(self, exchange: int) -> tuple[dict[str, Any], Reply]:
         """The request as it was stored, and its reply."""
         [row] = self._store.rows("SELECT * FROM exchanges WHERE id = ?", exchange)
