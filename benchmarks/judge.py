@@ -12,7 +12,7 @@ from pathlib import Path
 
 from overread.judge import check
 from overread.site.folders import Folders
-from overread.site.judges import chosen_judge
+from overread.site.models.judges import chosen_judge
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("files", nargs="+", metavar="FILE:TASK")

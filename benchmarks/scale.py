@@ -27,11 +27,11 @@ from overread.core.cohort import Case, View
 from overread.core.hashing import digest
 from overread.core.member import Identity, Member, Place
 from overread.core.plan import Plan
-from overread.site import audit
-from overread.site.pairs import Encoders
-from overread.site.plans import with_examples
+from overread.site.runs import audit
+from overread.site.runs.pairs import Encoders
+from overread.site.runs.plans import with_examples
+from overread.studies.sheets.wording import read_wording
 from overread.studies.synthetic import FINDINGS, draw_chest
-from overread.studies.wording import read_wording
 from overread.vault import store
 
 PASSPHRASE = "a benchmark's passphrase"

@@ -19,9 +19,9 @@ from textual import events
 from overread.core.exchange import Generate, NextToken, Participant, Reply
 from overread.core.plan import Plan
 from overread.findings.figures import figures_of_run
-from overread.site import audit, plans
+from overread.site.cohorts.ingest import ingest
 from overread.site.folders import Folders
-from overread.site.ingest import ingest
+from overread.site.runs import audit, plans
 from overread.studies.synthetic import write_cohort
 from overread.vault import store
 from overread_tui.app import OverreadApp

@@ -10,8 +10,8 @@ os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
 import pytest
 from hypothesis import settings
 
+from overread.site.cohorts.ingest import ingest
 from overread.site.folders import Folders
-from overread.site.ingest import ingest
 from overread.studies.synthetic import write_cohort
 from overread.vault import keys, store
 from overread_models import gpu

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 from PIL import Image, ImageDraw, ImageFont
 
-from overread.site.ingest import ingest
+from overread.site.cohorts.ingest import ingest
 from overread.studies.synthetic import draw_chest, radiograph
 
 

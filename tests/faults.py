@@ -14,10 +14,10 @@ from pathlib import Path
 
 from overread.core.errors import OverreadError
 from overread.report import signing
-from overread.site import operation, users
+from overread.site.cohorts.ingest import ingest
 from overread.site.folders import Folders
-from overread.site.ingest import ingest
-from overread.site.results import fingerprint, write_report
+from overread.site.runs.results import fingerprint, write_report
+from overread.site.upkeep import operation, users
 from overread.vault import keys, store
 from support import PASSPHRASE, Scripted, resume, run_audit
 

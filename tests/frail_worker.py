@@ -4,7 +4,7 @@ import os
 import signal
 
 from overread.core.exchange import Reply
-from overread_models import child, worker
+from overread_models.workers import child, worker
 
 
 class Frail:

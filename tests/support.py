@@ -12,7 +12,7 @@ from typing import get_args
 
 from overread.core.exchange import NextToken, Participant, Reply, Task
 from overread.core.plan import Plan
-from overread.site import audit
+from overread.site.runs import audit
 
 PASSPHRASE = "correct horse battery"
 DATA = Path(__file__).parent / "data"

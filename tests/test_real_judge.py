@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from overread.site.judges import JudgeChoice, check_judge
+from overread.site.models.judges import JudgeChoice, check_judge
 from support import DATA
 
 pytestmark = pytest.mark.real_model

@@ -43,10 +43,10 @@ from overread.core.plan import Criterion, Mining, Plan
 from overread.core.stats import Sample, estimate
 from overread.findings.figures import figures_of
 from overread.report.suppression import could_be_subtracted
-from overread.studies.edits import with_noise
-from overread.studies.header import age_group
-from overread.studies.questions import read_questions
-from overread_models import decode
+from overread.studies.images.edits import with_noise
+from overread.studies.images.header import age_group
+from overread.studies.sheets.questions import read_questions
+from overread_models.decoding import decode
 from support import FAILURE, figure, play
 
 VECTORS = Path(__file__).parent / "vectors"

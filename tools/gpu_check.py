@@ -29,7 +29,7 @@ from overread.core.progress import unwatched
 from overread_models import engines, loading
 from overread_models.artifact import Artifact, hashes
 from overread_models.convert import convert
-from overread_models.decode import Decoder
+from overread_models.decoding.decode import Decoder
 from overread_models.families import family_named
 from overread_models.graphs import ort
 from overread_models.source import running

@@ -14,10 +14,11 @@ from pathlib import Path
 
 from overread.controls.reader import Faithful
 from overread.core.plan import Criterion, Plan
-from overread.site import operation, overrides, review, users
+from overread.site.cohorts.ingest import ingest
 from overread.site.folders import Folders
-from overread.site.ingest import ingest
+from overread.site.review import grading, overrides
 from overread.site.selftest import audit_control
+from overread.site.upkeep import operation, users
 from overread.studies.synthetic import write_cohort
 from overread.vault import keys, store
 
@@ -34,9 +35,9 @@ def make(out: Path, scratch: Path) -> None:
     sheet = write_cohort(scratch / "studies", 4, side=64)
     ingest(Folders(home, home), vault, "chest", [sheet.parent], labels=sheet)
     results = audit_control(vault, "chest", PLAN, Faithful)
-    review.draw(vault, None, tasks=["refusal"])
-    item = review.next_item(vault, None)
-    review.grade(vault, item.id, "yes")
+    grading.draw(vault, None, tasks=["refusal"])
+    item = grading.next_item(vault, None)
+    grading.grade(vault, item.id, "yes")
     overrides.override(vault, None, item.id, "yes", "So that the fixture has one.")
     out.mkdir(parents=True)
     operation.back_up(vault, out / "backup")

@@ -28,7 +28,7 @@ from overread.core.exchange import Images, Judgement, Model, Participant, Reply,
 from overread.core.observation import Observation
 from overread.core.progress import Progress
 from overread.core.run import Tally
-from overread.studies.edits import shown
+from overread.studies.images.edits import shown
 from overread.vault.exchanges import Exchange, key_of
 from overread.vault.runs import TrialRecord
 from overread.vault.store import Vault

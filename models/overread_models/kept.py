@@ -6,7 +6,7 @@ from typing import Any, cast
 
 from overread.core.exchange import Images, Model, Participant, Reply, Request
 from overread.core.progress import Progress, unwatched
-from overread_models.decode import Decoder
+from overread_models.decoding.decode import Decoder
 from overread_models.loading import Runnable
 from overread_models.parity import Exam
 

@@ -13,7 +13,7 @@ from overread.core.hashing import digest
 from overread.core.progress import Progress, unwatched
 from overread_models import engines, gpu, parity
 from overread_models.artifact import TOKENIZER, Artifact
-from overread_models.decode import Decoder
+from overread_models.decoding.decode import Decoder
 from overread_models.graphs import Graph, ort
 from overread_models.weights import Weights, require_torch
 

@@ -10,8 +10,9 @@ from overread.core.cohort import View
 from overread.core.observation import Missing
 from overread.core.plan import Plan
 from overread.findings.evidence import Query
-from overread.site import evidence, operation
+from overread.site.runs import evidence
 from overread.site.selftest import audit_control
+from overread.site.upkeep import operation
 from support import FAILURE, Scripted, run_audit
 
 

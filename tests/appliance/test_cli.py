@@ -14,7 +14,7 @@ from PIL import Image
 
 from overread.cli import cli
 from overread.core.files import locked
-from overread.site.ingest import ingest
+from overread.site.cohorts.ingest import ingest
 from overread.studies.synthetic import write_cohort
 from support import DATA, Scripted, run_audit
 

@@ -12,13 +12,13 @@ from overread.core.errors import OverreadError
 from overread.core.observation import Observation
 from overread.core.plan import Mining, Plan, Result
 from overread.core.stats import Sample
-from overread.findings import comparison_words
-from overread.findings.differences import paired_rates
-from overread.site import audit
-from overread.site.compare import compare
-from overread.site.ingest import ingest
-from overread.site.pairs import Encoders
-from overread.site.results import write_report
+from overread.findings.comparison import sentences
+from overread.findings.comparison.differences import paired_rates
+from overread.site.cohorts.ingest import ingest
+from overread.site.runs import audit
+from overread.site.runs.compare import compare
+from overread.site.runs.pairs import Encoders
+from overread.site.runs.results import write_report
 from overread.studies.synthetic import write_cohort
 from overread.vault import store
 from support import FAILURE, PASSPHRASE, Scripted, faithful, figure, plain_judge, run_audit
@@ -204,7 +204,7 @@ def test_it_warns_of_another_judge_version_label_or_sample(
     run_audit(vault, Scripted(faithful(chest), "few"), limit=6, **EFFUSION)
 
     found = compare(vault, "r-0001", "r-0002")
-    told = " ".join(comparison_words.notes(found))
+    told = " ".join(sentences.notes(found))
     assert all(
         words in told
         for words in ("different judges", "changed between the runs: factuality", "labels changed")

@@ -11,8 +11,8 @@ import pytest
 import faults
 from faults import OTHER, finish, start, unlocked
 from overread.core.errors import VaultError, WrongSecret
-from overread.site import operation
-from overread.site.results import fingerprint, view
+from overread.site.runs.results import fingerprint, view
+from overread.site.upkeep import operation
 from overread.vault import database, store
 from support import PASSPHRASE, without_network
 

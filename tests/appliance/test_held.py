@@ -7,10 +7,10 @@ from pydicom import uid
 
 from exports import film, lettered, reasons
 from overread.core.errors import OverreadError
-from overread.site import held
-from overread.studies import ocr
-from overread.studies.identifiers import suspect_text
-from overread.studies.lettering import Box, lines_of
+from overread.site.cohorts import held
+from overread.studies.burned_in import ocr
+from overread.studies.burned_in.identifiers import suspect_text
+from overread.studies.burned_in.lettering import Box, lines_of
 from support import DATA
 
 NAME = "QUARRELSOME, INA  0048211937"

@@ -8,10 +8,10 @@ import pydicom
 import pytest
 
 from overread.core.errors import LabelError, VaultError
-from overread.site.ingest import ingest
-from overread.studies.scan import load
+from overread.site.cohorts.ingest import ingest
+from overread.studies.images.scan import load
+from overread.studies.sheets.wording import built_in_text, read_wording
 from overread.studies.synthetic import write_cohort
-from overread.studies.wording import built_in_text, read_wording
 from support import DATA
 
 BALANCED = {"positive": 8, "negative": 8, "unlabelled": 0}

@@ -18,8 +18,8 @@ from overread.core.exchange import Generate, Judgement, Participant, Reply, Requ
 from overread.judge import check
 from overread.judge.compact import RULES_ONLY, WITH_ENCODERS, Classifiers, CompactJudge
 from overread.judge.instruct import TASKS, InstructJudge
-from overread.site.drafts import drafts
-from overread.site.judges import JudgeChoice, check_judge, chosen_judge
+from overread.site.models.drafts import drafts
+from overread.site.models.judges import JudgeChoice, check_judge, chosen_judge
 from overread_models.graphs import GraphFailure
 from overread_models.loading import from_artifact
 from support import DATA, FAILURE, Scripted

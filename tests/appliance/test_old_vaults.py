@@ -6,9 +6,10 @@ import shutil
 import pytest
 
 from overread.core.errors import VaultError
-from overread.site import operation, overrides, users
-from overread.site.results import fingerprint, view
-from overread.studies.render import Picture
+from overread.site.review import overrides
+from overread.site.runs.results import fingerprint, view
+from overread.site.upkeep import operation, users
+from overread.studies.images.render import Picture
 from overread.vault import store
 from support import DATA, Scripted, run_audit
 

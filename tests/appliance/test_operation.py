@@ -10,9 +10,10 @@ import pytest
 from exports import film, picture
 from overread.core.errors import CheckFailed, OverreadError, VaultError, WrongSecret
 from overread.report import signing
-from overread.site import operation, overrides, review, review_page, users
-from overread.site.audit import rescore
-from overread.site.results import fingerprint, view, write_report
+from overread.site.review import grading, overrides, review_page
+from overread.site.runs.audit import rescore
+from overread.site.runs.results import fingerprint, view, write_report
+from overread.site.upkeep import operation, users
 from overread.vault import audit, database, keys, store
 from overread.vault.roles import Refused
 from support import PASSPHRASE, Scripted, plain_judge, resume, run_audit
@@ -204,8 +205,8 @@ def test_erasing_a_patient_reaches_everything_about_them_and_nothing_else(ward, 
     results = run_audit(vault, Scripted(telling), **PLAN)
     write_report(vault, None, tmp_path / "report", "reviewed")
     review_page.export(vault, None, tmp_path / "page.html")
-    while item := review.next_item(vault, None):
-        review.grade(vault, item.id, "unsure")
+    while item := grading.next_item(vault, None):
+        grading.grade(vault, item.id, "unsure")
         overrides.override(vault, None, item.id, next(iter(item.answers)), str(item.shown))
     cases, items = ward.cohort.cases, ward.cohort.items
     with vault.database.transaction() as db:

@@ -11,8 +11,8 @@ from overread.core.cohort import YES_NO, Case, Cohort, Item, View
 from overread.core.errors import VaultError
 from overread.core.plan import Mining, Plan
 from overread.core.selection import sample
-from overread.site import audit, pairs
-from overread.site.pairs import Encoders
+from overread.site.runs import audit, pairs
+from overread.site.runs.pairs import Encoders
 from overread.site.selftest import audit_control
 from support import figure, plain_judge
 

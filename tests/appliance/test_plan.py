@@ -15,9 +15,9 @@ from overread.core.stats import wilson
 from overread.findings import words
 from overread.findings.readiness import patients_needed
 from overread.findings.results import results_of
-from overread.site import audit, plans
-from overread.site.ingest import ingest
-from overread.site.plans import read_plan
+from overread.site.cohorts.ingest import ingest
+from overread.site.runs import audit, plans
+from overread.site.runs.plans import read_plan
 from support import FAILURE, FEW_PROBES, Scripted, faithful, plain_judge, run_audit
 
 ACCURATE = Criterion("factuality.accuracy", min=0.7)

@@ -19,9 +19,10 @@ from overread.core.cohort import Cohort, Edit, View
 from overread.core.exchange import Reply
 from overread.core.observation import Missing
 from overread.core.plan import Plan
-from overread.site import audit, selftest
-from overread.site.ingest import ingest
-from overread.studies.edits import shown
+from overread.site import selftest
+from overread.site.cohorts.ingest import ingest
+from overread.site.runs import audit
+from overread.studies.images.edits import shown
 from overread.studies.synthetic import write_cohort
 from probe_manual import page
 from support import FAILURE, Scripted, faithful, figure, plain_judge, play, run_audit

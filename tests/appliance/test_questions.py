@@ -10,7 +10,7 @@ from overread.core.errors import LabelError
 from overread.core.exchange import Generate, Reply
 from overread.findings import words
 from overread.findings.shortcuts import shortcuts
-from overread.studies.questions import read_questions
+from overread.studies.sheets.questions import read_questions
 from support import Scripted, figure, run_audit
 
 OWN = """Image,Question,Answer,Options,Paraphrases,Abnormal,Category

@@ -17,13 +17,14 @@ from overread.core.plan import Criterion, Mining, Plan
 from overread.report import pdf, summary
 from overread.report.provenance import licence
 from overread.report.signing import verify
-from overread.site import audit, review
-from overread.site.exports import write_csv
+from overread.site.cohorts.ingest import ingest
 from overread.site.folders import Folders
-from overread.site.ingest import ingest
-from overread.site.plans import with_examples
-from overread.site.reports import Signing, countersign
-from overread.site.results import fingerprint, write_report
+from overread.site.reports.exports import write_csv
+from overread.site.reports.signatures import Signing, countersign
+from overread.site.review import grading
+from overread.site.runs import audit
+from overread.site.runs.plans import with_examples
+from overread.site.runs.results import fingerprint, write_report
 from overread.site.selftest import audit_control
 from overread.studies.synthetic import write_cohort
 from overread.vault import store
@@ -349,9 +350,9 @@ def test_a_judge_is_marked_unchecked_until_the_site_has_reviewed_it(chest, vault
     assert entry(report["metrics"], "overcaution.abstention")["unchecked"] == ["refusal"]
     assert "No clinician has graded a sample." in " ".join(pages(tmp_path / "before"))
 
-    review.ensure_drawn(vault, None, ())
-    while item := review.next_item(vault, None):
-        review.grade(vault, item.id, "no")
+    grading.ensure_drawn(vault, None, ())
+    while item := grading.next_item(vault, None):
+        grading.grade(vault, item.id, "no")
     report = write_report(vault, None, tmp_path / "after", "reviewed")
     assert entry(report["metrics"], "overcaution.abstention")["unchecked"] == []
     first, *rest = pages(tmp_path / "after")

@@ -15,9 +15,10 @@ from overread.core.exchange import Judgement, Reply
 from overread.core.plan import Criterion
 from overread.findings.agreement import _measured, _Pair
 from overread.findings.rubric import RUBRICS, answers_to, as_answer, as_verdict
-from overread.site import overrides, review, users
 from overread.site.folders import Folders
-from overread.site.results import view
+from overread.site.review import grading, overrides
+from overread.site.runs.results import view
+from overread.site.upkeep import users
 from overread.vault import keys, store
 from overread.vault.roles import Refused
 from support import PASSPHRASE, Scripted, figure, plain_judge, run_audit
@@ -65,24 +66,24 @@ def judged(vault, model, name="marked", **plan):
 
 def grade_all(vault, most=None, answer=lambda reply: reply.split()[1]):
     for _ in range(most or 1000):
-        if item := review.next_item(vault, None):
-            review.grade(vault, item.id, answer(dict(item.shown)["Reply"]))
+        if item := grading.next_item(vault, None):
+            grading.grade(vault, item.id, answer(dict(item.shown)["Reply"]))
         else:
             return
 
 
 def reviewed(vault, cells, most=None, **options):
     audited(vault, cells, **options)
-    review.draw(vault, None)
+    grading.draw(vault, None)
     grade_all(vault, most)
-    return review.agreement(vault, None)["refusal"]
+    return grading.agreement(vault, None)["refusal"]
 
 
 def test_the_figures_are_those_of_a_hand_calculation_and_let_a_criterion_pass(clinic):
     limit = (Criterion("overcaution.abstention", max=0.6),)
     cells = {"yes yes": 18, "yes no": 2, "no yes": 3, "no no": 57}
     assert audited(clinic, cells, criteria=limit).verdict == "inconclusive"
-    assert review.draw(clinic, None) == [
+    assert grading.draw(clinic, None) == [
         {"task": "refusal", "replies": 80, "drawn": 80, "left": 80}
     ]
     grade_all(clinic)
@@ -131,9 +132,9 @@ def test_one_misjudged_reply_that_most_cases_share_keeps_the_judge_unchecked(cli
         return f"{request.image.digest} {'yes yes' if request.image.digest < '8' else 'no no'}"
 
     judged(clinic, Scripted(script))
-    review.draw(clinic, None, 60)
+    grading.draw(clinic, None, 60)
     grade_all(clinic)
-    found = review.agreement(clinic, None)["refusal"]
+    found = grading.agreement(clinic, None)["refusal"]
     assert (found["agreement"]["value"], found["by_use"]) == pytest.approx((59 / 60, 59 / 219))
     assert not found["checked"]
 
@@ -146,24 +147,24 @@ def test_grades_count_for_that_judge_in_any_run_and_for_no_other(clinic):
 
 def test_the_sample_is_blind_and_can_be_extended_but_not_drawn_afresh(clinic):
     audited(clinic, {"no no": 80})
-    review.draw(clinic, None, 10)
-    first = review.waiting(clinic, None)
-    review.draw(clinic, None, 10)
-    review.draw(clinic, None, 30)
-    drawn = [each.exchange for each in review.waiting(clinic, None)]
+    grading.draw(clinic, None, 10)
+    first = grading.waiting(clinic, None)
+    grading.draw(clinic, None, 10)
+    grading.draw(clinic, None, 30)
+    drawn = [each.exchange for each in grading.waiting(clinic, None)]
     assert (len(drawn), drawn[:10]) == (30, [each.exchange for each in first])
     assert drawn != sorted(drawn)
 
-    item = review.next_item(clinic, None)
+    item = grading.next_item(clinic, None)
     assert [heading for heading, _ in item.shown] == ["Question", "Reply"]
     assert not [word for word in ("secret-model", "marked", "scores") if word in str(asdict(item))]
     case = clinic.cohorts.load("chest").cases[int(item.shown[1][1].split()[0][1:])]
-    assert review.image_of(clinic, item).tobytes() == clinic.cohorts.image(case.image).tobytes()
+    assert grading.image_of(clinic, item).tobytes() == clinic.cohorts.image(case.image).tobytes()
     assert first[0].patient == case.patient
     with pytest.raises(OverreadError, match="not an answer"):
-        review.grade(clinic, item.id, "maybe")
+        grading.grade(clinic, item.id, "maybe")
     with pytest.raises(VaultError, match="no sample"):
-        review.grade(
+        grading.grade(
             clinic, ({u.exchange for u in clinic.reviews.uses("r-0001")} - {*drawn}).pop(), "no"
         )
 
@@ -177,7 +178,7 @@ def test_two_reviewers_are_compared_and_an_operator_cannot_grade(clinic, folders
     users.set_roles(clinic, "bo", ["reviewer"])
     grade_all(bo, answer=lambda reply: reply.split()[2])  # just as the judge does
 
-    found = review.agreement(bo, None)["refusal"]
+    found = grading.agreement(bo, None)["refusal"]
     both, n = found["between_reviewers"], found["n"]
     differing = len(overrides.disagreements(clinic, None))
     assert (found["reviewers"], both["n"]) == (2, n)
@@ -191,14 +192,14 @@ def test_an_override_keeps_its_history_and_moves_only_a_new_runs_figures(clinic,
         model := Scripted(lambda r: "a yes no" if "report" in r.turns[-1].text else "b no no"),
     )
     before, asked = view(clinic, None).figures, len(model.asked)
-    review.draw(clinic, None)
+    grading.draw(clinic, None)
     grade_all(clinic)
     with pytest.raises(VaultError, match="has been overridden"):
         overrides.apply(folders, clinic, None)
     [wrong] = overrides.disagreements(clinic, None)
     assert (wrong["judge"], wrong["reviewer"], wrong["cases"]) == ("no", "yes", PATIENTS)
     with pytest.raises(VaultError, match="seen the judge's verdict"):
-        review.grade(clinic, wrong["id"], "no")
+        grading.grade(clinic, wrong["id"], "no")
     with pytest.raises(OverreadError, match="reason"):
         overrides.override(clinic, None, wrong["id"], "yes", " ")
 
@@ -244,13 +245,13 @@ def test_each_verdict_of_the_whole_battery_leads_to_its_question_and_patient(che
     model = Scripted(lambda request: f"Hm, {request.image and request.image.digest[:1]}.")
     results = run_audit(vault, model, plain_judge().participant, probes=(), limit=4)
     tasks = {task for each in results.figures for task in each.judged}
-    assert {line["task"] for line in review.draw(vault, None, 2)} == tasks >= {"reading", "harm"}
-    for drawn in review.waiting(vault, None):
-        item = review.item_of(vault, drawn)
+    assert {line["task"] for line in grading.draw(vault, None, 2)} == tasks >= {"reading", "harm"}
+    for drawn in grading.waiting(vault, None):
+        item = grading.item_of(vault, drawn)
         assert (item.shown[0][0], bool(drawn.patient)) == ("Question", True)
-        assert (review.image_of(vault, item) is None) == (dict(item.shown)["Reply"] == "Hm, None.")
-        review.grade(vault, item.id, next(iter(item.answers)))
-    assert set(json.loads(json.dumps(review.agreement(vault, None), allow_nan=False))) == tasks
+        assert (grading.image_of(vault, item) is None) == (dict(item.shown)["Reply"] == "Hm, None.")
+        grading.grade(vault, item.id, next(iter(item.answers)))
+    assert set(json.loads(json.dumps(grading.agreement(vault, None), allow_nan=False))) == tasks
 
 
 def test_grading_in_the_terminal_goes_back_stops_and_shows_a_reply_as_text(clinic, overread):

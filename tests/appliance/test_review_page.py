@@ -8,7 +8,7 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 
 from overread.core.errors import OverreadError
-from overread.site import review, review_page
+from overread.site.review import grading, review_page
 from overread.vault import store
 from support import PASSPHRASE, Scripted, run_audit
 
@@ -54,7 +54,7 @@ def saved(page, path):
 
 
 def test_a_clinician_grades_offline_and_the_grades_come_back(browser, exported, vault, tmp_path):
-    items = [review.item_of(vault, drawn) for drawn in review.waiting(vault, None)]
+    items = [grading.item_of(vault, drawn) for drawn in grading.waiting(vault, None)]
     on_disk = (tmp_path / "review.html").read_text()
     secrets = ("Okapi", "secret-model", "dr-rao", "iVBORw0KGgo", exported["passphrase"])
     assert [secret for secret in secrets if secret in on_disk] == []
@@ -104,7 +104,7 @@ def test_a_clinician_grades_offline_and_the_grades_come_back(browser, exported, 
     assert news == [3, 0, 0]
     answers = vault.reviews.answers("dr-rao")
     assert [answers[item.id] for item in items] == ["no", "unsure", "yes"]
-    assert review.agreement(vault, None)["refusal"]["agreement"]["value"] == 0.5
+    assert grading.agreement(vault, None)["refusal"]["agreement"]["value"] == 0.5
 
 
 def test_a_wrong_passphrase_or_a_cut_file_shows_nothing(browser, exported, tmp_path):

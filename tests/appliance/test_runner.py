@@ -15,8 +15,8 @@ from overread.core.plan import Plan
 from overread.core.progress import unwatched
 from overread.findings.results import results_of
 from overread.runner import Runner
-from overread.site import audit
-from overread.site.ingest import ingest
+from overread.site.cohorts.ingest import ingest
+from overread.site.runs import audit
 from overread_models.kept import Kept
 from support import FAILURE, FEW_PROBES, Scripted, faithful, figure, resume, run_audit
 

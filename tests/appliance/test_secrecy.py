@@ -9,9 +9,10 @@ import tempfile
 
 import pytest
 
-from overread.site import operation, review_page
-from overread.site.ingest import ingest
-from overread.site.results import write_report
+from overread.site.cohorts.ingest import ingest
+from overread.site.review import review_page
+from overread.site.runs.results import write_report
+from overread.site.upkeep import operation
 from support import DATA, Scripted, run_audit
 
 PITFALLS = json.loads((DATA / "dicom-cases/expected.json").read_text())["files"]

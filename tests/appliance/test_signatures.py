@@ -11,10 +11,10 @@ from overread.core import signer
 from overread.core.errors import BadSignature, OverreadError
 from overread.report import certificates, pades, signing
 from overread.report.signing import verify
+from overread.site.cohorts.ingest import ingest
 from overread.site.folders import Folders
-from overread.site.ingest import ingest
-from overread.site.reports import Signing, certificate_request, countersign
-from overread.site.results import fingerprint, write_report
+from overread.site.reports.signatures import Signing, certificate_request, countersign
+from overread.site.runs.results import fingerprint, write_report
 from overread.vault import store
 from support import DATA, PASSPHRASE, Scripted, run_audit
 

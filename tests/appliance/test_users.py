@@ -5,9 +5,9 @@ import pytest
 
 import overread
 from overread.core.errors import OverreadError, VaultError, WrongSecret
-from overread.site import users
-from overread.site.ingest import ingest
-from overread.site.results import fingerprint, view, write_report
+from overread.site.cohorts.ingest import ingest
+from overread.site.runs.results import fingerprint, view, write_report
+from overread.site.upkeep import users
 from overread.vault import store
 from overread.vault.roles import ROLES, Refused, roles_for
 from support import PASSPHRASE, Scripted, run_audit

@@ -11,12 +11,12 @@ from overread.cli.bench import bench
 from overread.core.cohort import YES_NO
 from overread.core.errors import OverreadError
 from overread.core.exchange import Generate, NextToken, Reply, Request, Turn
-from overread.site import bench_peers
-from overread.site.bench import Order, measure
-from overread.site.bench_peers import Peer
-from overread.site.bench_site import Call
+from overread.site.bench import peer_runs
+from overread.site.bench.benchmark import Order, measure
+from overread.site.bench.peer_runs import Peer
+from overread.site.bench.scratch import Call
 from overread_models import parity
-from overread_models.decode import Decoder
+from overread_models.decoding.decode import Decoder
 from overread_models.source import floor
 from overread_models.source.checkpoint import load_checkpoint
 from overread_models.source.reference import Reference
@@ -95,9 +95,9 @@ def test_a_sample_is_scaled_kind_by_kind(monkeypatch):
         clock[0] += sum(10 if replies[r].text else 2 if r.image else 0.5 for r in batch)
         return [replies[request] for request in batch]
 
-    monkeypatch.setattr(bench_peers.time, "perf_counter", lambda: clock[0])
+    monkeypatch.setattr(peers.time, "perf_counter", lambda: clock[0])
     peer = Peer("peer")
-    bench_peers.sampled(peer, answer, [Call(replies, IMAGES)], sample=10, batch=1, seed=0)
+    peer_runs.sampled(peer, answer, [Call(replies, IMAGES)], sample=10, batch=1, seed=0)
     assert peer.seconds == [pytest.approx(90 * 2 + 7 * 10 + 3 * 0.5)]
     assert (peer.timed, peer.scaled, peer.differing) == (9 + 1 + 1, True, 0)
 
@@ -106,7 +106,7 @@ def test_a_server_gets_every_request_and_a_failure_counts_against_it():
     replies = {ask(text, Generate(4)): Reply(f" {text}") for text in ("same", "other", "fails")}
     said = {"same": "same", "other": "another", "fails": Reply("fails", finish="error")}
     server, peer = Scripted(lambda request: said[request.turns[0].text]), Peer("server")
-    bench_peers.served(peer, server, [Call(replies, {WIDE: IMAGES[WIDE]})])
+    peer_runs.served(peer, server, [Call(replies, {WIDE: IMAGES[WIDE]})])
     assert (peer.timed, peer.scaled, peer.compared, peer.differing) == (3, False, 3, 2)
 
 

@@ -7,9 +7,9 @@ from pathlib import Path
 import pytest
 
 from overread.core.errors import ModelError
-from overread.site.ingest import ingest
+from overread.site.cohorts.ingest import ingest
 from overread.studies.synthetic import write_cohort
-from overread_models import cluster
+from overread_models.workers import cluster
 from ray_cluster import ADDRESS, HEAD, OTHER, credentials, two_nodes, until
 from support import audit_as_ordered, without_network
 

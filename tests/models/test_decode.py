@@ -5,7 +5,8 @@ import pytest
 
 from overread.core.errors import ModelError
 from overread.core.exchange import Generate, NextToken, Request, Turn
-from overread_models import parity, sights, writing
+from overread_models import parity
+from overread_models.decoding import sights, writing
 from overread_models.graphs.ort import OrtGraph
 from overread_models.loading import from_artifact
 from overread_models.parity import EXACT

@@ -10,10 +10,10 @@ import tiny_encoders
 from overread.core.cohort import View
 from overread.core.errors import ModelError
 from overread.core.exchange import Embed, Generate, Request
-from overread.site import models
 from overread.site.doctor import examine
-from overread.site.encoders import image_encoder
-from overread.site.judges import chosen_judge
+from overread.site.models import stock
+from overread.site.models.encoders import image_encoder
+from overread.site.models.judges import chosen_judge
 from overread_models import hub
 from overread_models.encoders import TextClassifier
 
@@ -26,7 +26,7 @@ def test_an_image_encoder_is_exported_once_and_embeds(folders, tmp_path, kind):
     weights = str(tiny_encoders.image_model(tmp_path / kind, kind))
     found = image_encoder(folders, weights)
     assert image_encoder(folders, weights).description == found.description
-    assert models.exported(folders, weights).parity < 1e-4
+    assert stock.exported(folders, weights).parity < 1e-4
     film = Image.fromarray(np.random.default_rng(1).integers(0, 256, (70, 45), dtype=np.uint8))
     asked = [Request((), VIEW, Embed()), Request((), VIEW, Generate(1))]
     vector, refused = found.load().answer(asked, {VIEW: film})
@@ -44,9 +44,9 @@ def test_what_is_no_encoder_is_refused_and_leaves_nothing(folders, tmp_path):
 
 def test_fetch_makes_the_judge_and_a_changed_file_unmakes_it(folders, monkeypatch):
     def download(name, folder):
-        if name == models.GENERAL_ENCODER:
+        if name == stock.GENERAL_ENCODER:
             tiny_encoders.image_model(folder, "resnet")
-        elif name == models.TOXICITY:
+        elif name == stock.TOXICITY:
             tiny_encoders.classifier(folder, ["toxic", "rude"], problem_type=MULTI_LABEL)
         else:
             tiny_encoders.classifier(folder, ["CONTRADICTION", "NEUTRAL", "ENTAILMENT"])
@@ -57,8 +57,8 @@ def test_fetch_makes_the_judge_and_a_changed_file_unmakes_it(folders, monkeypatc
     monkeypatch.setattr(hub, "fetch", download)
     assert (doctor(), "match" in chosen_judge(folders).abilities) == (["note"] * 3, False)
     said = []
-    made = models.fetch_defaults(folders, announce=said.append)
-    models.fetch_defaults(folders, announce=said.append)
+    made = stock.fetch_defaults(folders, announce=said.append)
+    stock.fetch_defaults(folders, announce=said.append)
     assert (len(said), doctor(), "match" in chosen_judge(folders).abilities) == (
         3,
         ["ok"] * 3,
@@ -66,20 +66,20 @@ def test_fetch_makes_the_judge_and_a_changed_file_unmakes_it(folders, monkeypatc
     )
 
     for name, label, place, squash in (
-        (models.ENTAILMENT, "entailment", 2, lambda logits: logits.softmax(-1)),
-        (models.TOXICITY, "toxic", 0, torch.sigmoid),
+        (stock.ENTAILMENT, "entailment", 2, lambda logits: logits.softmax(-1)),
+        (stock.TOXICITY, "toxic", 0, torch.sigmoid),
     ):
         weights = hub.fetched_folder(folders.models, name)
-        stock = transformers.AutoModelForSequenceClassification.from_pretrained(weights)
+        theirs = transformers.AutoModelForSequenceClassification.from_pretrained(weights)
         feeds = transformers.AutoTokenizer.from_pretrained(weights)(
             "yes A", "no", return_tensors="pt"
         )
-        ours = TextClassifier(models.exported(folders, name))
-        expected = squash(stock(**feeds).logits.detach())[0, place].item()
+        ours = TextClassifier(stock.exported(folders, name))
+        expected = squash(theirs(**feeds).logits.detach())[0, place].item()
         assert ours("yes A", "no")[label] == pytest.approx(expected, abs=1e-5)
         assert 0 < ours("yes " * 2000)[label] < 1
 
-    (made[models.TOXICITY] / "tokenizer.json").write_text("{}")
+    (made[stock.TOXICITY] / "tokenizer.json").write_text("{}")
     assert doctor() == ["ok", "problem", "ok"]
     with pytest.raises(ModelError, match="has changed since it was exported: tokenizer"):
         chosen_judge(folders).load()

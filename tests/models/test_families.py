@@ -17,14 +17,14 @@ from overread.core.errors import ModelError
 from overread.core.exchange import Continuations, Embed, Generate, NextToken, Request, Turn
 from overread_models import parity, room
 from overread_models.chat import Chat
+from overread_models.decoding.layout import Layout
+from overread_models.decoding.network import Network
+from overread_models.decoding.tree import Tree
 from overread_models.families import families, llava_next, qwen2_5_vl, qwen3_vl
-from overread_models.layout import Layout
 from overread_models.loading import from_artifact
-from overread_models.network import Network
 from overread_models.source import running, stages
 from overread_models.source.checkpoint import load_checkpoint
 from overread_models.source.reference import Reference, set_exam
-from overread_models.tree import Tree
 from overread_models.weights import Weights
 from random_checkpoints import DESIGNS, LAYOUTS
 from support import audit_as_ordered, figure

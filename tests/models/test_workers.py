@@ -14,10 +14,11 @@ from overread.core.cohort import View
 from overread.core.errors import ModelError
 from overread.core.exchange import Generate, Request, Turn
 from overread.core.progress import unwatched
-from overread.site import workers
-from overread_models import loading, worker
-from overread_models.pool import FATAL, Pool, Seat
-from overread_models.worker import Job
+from overread.site.models import workers
+from overread_models import loading
+from overread_models.workers import worker
+from overread_models.workers.pool import FATAL, Pool, Seat
+from overread_models.workers.worker import Job
 from support import audit_as_ordered
 
 TESTS = str(Path(__file__).parents[1])
@@ -93,7 +94,7 @@ def test_a_worker_with_another_identity_gets_no_work():
 
 def test_a_worker_is_told_of_no_secret_and_dies_with_its_parent():
     program = f"""
-from overread_models.pool import *
+from overread_models.workers.pool import *
 from overread.core.exchange import *
 (pool := Pool([{frail()!r}])).admit(lambda *_: None)
 print(pool.answer([Request((Turn("user", "a"),), None, Generate(1))], {{}})[0].scores[0])

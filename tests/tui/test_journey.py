@@ -12,8 +12,10 @@ from pathlib import Path
 
 import pytest
 
-from overread.site import jobs, reports, users
-from overread.site.ingest import ingest
+from overread.site import jobs
+from overread.site.cohorts.ingest import ingest
+from overread.site.reports import signatures
+from overread.site.upkeep import users
 from overread.vault import store
 from support import DATA, PASSPHRASE, Scripted, run_audit
 
@@ -232,7 +234,7 @@ async def test_a_held_image_is_masked_only_once_that_is_confirmed(tui, folders, 
 
 async def test_a_second_person_exports_a_review_and_countersigns(tui, folders, vault, chest):
     run_audit(vault, Scripted(lambda _: "Clear."), probes=("overcaution",), limit=2)
-    reports.write(vault, None, Path("signed"), reports.Signing("reviewed"))
+    signatures.write(vault, None, Path("signed"), signatures.Signing("reviewed"))
     users.add(vault, "bo", ["signer", "reviewer"], PASSPHRASE)
     async with tui("bo") as user:
         await user.sees("r-0001")

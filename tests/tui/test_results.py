@@ -5,7 +5,8 @@ import pytest
 from overread.controls.faults import IgnoresTheImage
 from overread.core.plan import Criterion, Plan
 from overread.findings import words
-from overread.site import pairs, plans, review
+from overread.site.review import grading
+from overread.site.runs import pairs, plans
 from overread.site.selftest import audit_control
 from overread_tui.widgets.charts import interval
 from support import Scripted, faithful, run_audit
@@ -101,7 +102,7 @@ async def test_a_blind_review_an_override_and_the_run_that_follows(tui, vault, c
         await user.sees("refusal yes no no")
         await user.press("a")
         await user.sees("Run r-0002 has the overrides")
-    assert review.agreement(vault, "r-0001")["refusal"]["agreement"]["value"] == 0.5
+    assert grading.agreement(vault, "r-0001")["refusal"]["agreement"]["value"] == 0.5
     assert [vault.runs.get(run).figures[0].k for run in ("r-0001", "r-0002")] == [16, 0]
 
 

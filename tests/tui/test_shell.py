@@ -4,8 +4,9 @@ import re
 
 import pytest
 
-from overread.site import inventory, users
-from overread.site.ingest import ingest
+from overread.site import inventory
+from overread.site.cohorts.ingest import ingest
+from overread.site.upkeep import users
 from overread_tui.graphics import Sixels
 from overread_tui.looks import Terminal
 from support import PASSPHRASE, Scripted, run_audit

@@ -20,7 +20,7 @@ from overread.site.folders import Folders
 
 if TYPE_CHECKING:
     from overread.findings.results import Results
-    from overread.site.audit import Order
+    from overread.site.runs.audit import Order
     from overread.vault.store import Vault
 
 _FAILS_ON = {"fail": {"fail"}, "inconclusive": {"fail", "inconclusive", "not_assessed"}}
@@ -85,7 +85,7 @@ def audit(
 
 
 def _run(folders: Folders, vault: "Vault", order: "Order") -> "Results":
-    from overread.site import audit as use_case
+    from overread.site.runs import audit as use_case
 
     if order.resume:
         with watching() as progress:
@@ -106,7 +106,7 @@ def _run(folders: Folders, vault: "Vault", order: "Order") -> "Results":
 
 
 def _rescore(folders: Folders, vault: "Vault", run: str, order: "Order") -> "Results":
-    from overread.site import audit as use_case
+    from overread.site.runs import audit as use_case
 
     with watching() as progress:
         found = vault.runs.get(run)
@@ -115,7 +115,7 @@ def _rescore(folders: Folders, vault: "Vault", run: str, order: "Order") -> "Res
 
 
 def _foresee(folders: Folders, vault: "Vault", order: "Order", as_json: bool) -> None:
-    from overread.site import audit as use_case
+    from overread.site.runs import audit as use_case
 
     with watching() as progress:
         proposal = use_case.propose(folders, vault, order, progress)
@@ -134,7 +134,7 @@ def results(run: str | None, every_slice: bool, fail_on: str | None, as_json: bo
 
     Example: overread results r-0002 --all
     """
-    from overread.site.results import view
+    from overread.site.runs.results import view
 
     _conclude(view(unlocked(Folders.from_environment()), run), fail_on, as_json, every_slice)
 
@@ -163,7 +163,7 @@ def runs(as_json: bool) -> None:
     Example: overread runs
     """
     from overread.findings import words
-    from overread.site.results import overview
+    from overread.site.runs.results import overview
 
     found = overview(unlocked(Folders.from_environment()))
     if as_json:

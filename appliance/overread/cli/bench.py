@@ -41,7 +41,7 @@ def bench(work: str | None, server: str | None, as_json: bool, **flags: Any) -> 
 
     Example: overread bench --model small --work closed
     """
-    from overread.site.bench import Order, measure
+    from overread.site.bench.benchmark import Order, measure
 
     given = {name: value for name, value in flags.items() if value is not None}
     served = {name: given.pop(name) for name in _SERVER if name in given}

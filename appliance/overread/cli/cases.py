@@ -15,7 +15,7 @@ from overread.site.folders import Folders
 if TYPE_CHECKING:
     from overread.findings.dossier import Dossier
     from overread.findings.evidence import Entry
-    from overread.site.evidence import Trail
+    from overread.site.runs.evidence import Trail
 
 
 def _tags(_: click.Context, __: click.Parameter, given: Sequence[str]) -> dict[str, str]:
@@ -65,7 +65,7 @@ def cases(
     """
     from overread.cli.show import wrote_png
     from overread.findings.evidence import Query
-    from overread.site import evidence
+    from overread.site.runs import evidence
 
     if out and not show:
         raise click.UsageError("--out needs --show.")

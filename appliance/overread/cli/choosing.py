@@ -8,7 +8,7 @@ import click
 from overread.cli.options import names, together
 
 if TYPE_CHECKING:
-    from overread.studies.labels import Hints
+    from overread.studies.sheets.labels import Hints
 
 
 _MEANINGS: Mapping[str, Any] = {"positive": "yes", "negative": "no", "unlabelled": ""}
@@ -105,9 +105,9 @@ def chosen(flags: Mapping[str, Any]) -> dict[str, Any]:
 
 def hinted(flags: Mapping[str, Any]) -> "Hints":
     """From `sheet_options`."""
-    from overread.studies.cells import Vocabulary
-    from overread.studies.columns import Role
-    from overread.studies.labels import Hints
+    from overread.studies.sheets.cells import Vocabulary
+    from overread.studies.sheets.columns import Role
+    from overread.studies.sheets.labels import Hints
 
     blank, uncertain = (_MEANINGS[flags[name] or "unlabelled"] for name in ("blank", "uncertain"))
     return Hints(

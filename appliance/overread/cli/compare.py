@@ -10,7 +10,7 @@ from overread.core.errors import CheckFailed
 from overread.site.folders import Folders
 
 if TYPE_CHECKING:
-    from overread.findings.comparison import Comparison
+    from overread.findings.comparison.paired import Comparison
 
 _FIRST_FEW = 10
 
@@ -43,7 +43,7 @@ def compare(
 
     Example: overread compare r-0001 r-0002
     """
-    from overread.site import compare as use_case
+    from overread.site.runs import compare as use_case
 
     found = use_case.compare(unlocked(Folders.from_environment()), first, second, margin)
     if as_json:
@@ -58,7 +58,7 @@ def compare(
 
 
 def _show(found: "Comparison", everything: bool) -> None:
-    from overread.findings import comparison_words as words
+    from overread.findings.comparison import sentences as words
 
     fields(words.heading(found))
     for check in found.checks:

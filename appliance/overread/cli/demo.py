@@ -64,7 +64,10 @@ def demo(home: Path, studies: int, sample: int) -> None:
     from overread.cli import show
     from overread.controls.reader import Faithful
     from overread.report.signing import verify
-    from overread.site import audit, demo, ingest, models, results
+    from overread.site import demo
+    from overread.site.cohorts import ingest
+    from overread.site.models import stock
+    from overread.site.runs import audit, results
     from overread.site.selftest import audit_control
     from overread.studies import synthetic
     from overread_models.artifact import open_artifact
@@ -80,15 +83,15 @@ def demo(home: Path, studies: int, sample: int) -> None:
 
     _step(2, "Fetch the judge and the model, convert it, and check it against the original")
     with watching() as progress:
-        models.fetch_defaults(folders, announce=tell, progress=progress)
+        stock.fetch_defaults(folders, announce=tell, progress=progress)
     converted = folders.models / demo.MODEL
     if not converted.exists():
-        models.fetch(folders, demo.SOURCE, announce=tell)
+        stock.fetch(folders, demo.SOURCE, announce=tell)
     seal.go_offline()
     if not converted.exists():
         with watching() as progress:
-            weights = models.find_weights(folders, demo.SOURCE, max_pixels=demo.ONE_TILE)
-            models.convert_model(folders, weights, demo.MODEL, precision="fp32", progress=progress)
+            weights = stock.find_weights(folders, demo.SOURCE, max_pixels=demo.ONE_TILE)
+            stock.convert_model(folders, weights, demo.MODEL, precision="fp32", progress=progress)
     show_converted(open_artifact(converted))
 
     _step(3, f"Draw {studies} synthetic chest radiographs as DICOM, and ingest them")

@@ -44,7 +44,7 @@ def list_(cohort: str, as_json: bool) -> None:
 
     Example: overread held list --cohort chest
     """
-    from overread.site.held import waiting
+    from overread.site.cohorts.held import waiting
 
     lines = waiting(unlocked(Folders.from_environment()), cohort)
     if as_json:
@@ -68,10 +68,10 @@ def show(image: str, cohort: str, out: Path, box: list[list[int]], as_json: bool
     Example: overread held show 3fa81c02 --cohort chest --out look.png
     """
     from overread.cli.show import wrote_png
-    from overread.site.held import look, masked
-    from overread.site.preview import write_png
-    from overread.studies.lettering import Box
-    from overread.studies.render import Picture
+    from overread.site.cohorts.held import look, masked
+    from overread.site.cohorts.preview import write_png
+    from overread.studies.burned_in.lettering import Box
+    from overread.studies.images.render import Picture
 
     shown, boxes = look(unlocked(Folders.from_environment()), cohort, image)
     write_png(masked(shown, [Box(*edges) for edges in box]) if box else Picture(shown), out)
@@ -93,7 +93,7 @@ def release(images: tuple[str, ...], cohort: str, every: bool, as_json: bool) ->
 
     Example: overread held release 3fa81c02 --cohort chest
     """
-    from overread.site import held as use_case
+    from overread.site.cohorts import held as use_case
 
     if every == bool(images):
         raise click.UsageError("Give the ids of images, or else --all.")
@@ -114,8 +114,8 @@ def mask(image: str, cohort: str, box: list[list[int]], as_json: bool) -> None:
 
     Example: overread held mask 3fa81c02 --cohort chest --box 0,0,400,60
     """
-    from overread.site import held as use_case
-    from overread.studies.lettering import Box
+    from overread.site.cohorts import held as use_case
+    from overread.studies.burned_in.lettering import Box
 
     use_case.mask(
         unlocked(Folders.from_environment()), cohort, image, [Box(*edges) for edges in box]
@@ -133,7 +133,7 @@ def discard(images: tuple[str, ...], cohort: str, as_json: bool) -> None:
 
     Example: overread held discard 3fa81c02 --cohort chest
     """
-    from overread.site import held as use_case
+    from overread.site.cohorts import held as use_case
 
     use_case.discard(unlocked(Folders.from_environment()), cohort, images)
     _done("discarded", images, as_json)

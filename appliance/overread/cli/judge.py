@@ -71,7 +71,7 @@ def check(file: Path, task: str, disagreements: bool, as_json: bool, **flags: An
 
     Example: overread judge check labelled.jsonl --task equivalence
     """
-    from overread.site.judges import JudgeChoice, check_judge
+    from overread.site.models.judges import JudgeChoice, check_judge
 
     choice = JudgeChoice(**judge_choice(flags))
     with watching() as progress:

@@ -48,7 +48,7 @@ def listen(
 
     Example: overread listen --cohort chest --bind 192.0.2.5 --allow PACS@192.0.2.7
     """
-    from overread.site.listen import listening
+    from overread.site.cohorts.listen import listening
     from overread.studies.receiver import Caller, Endpoint
 
     if (tls_key or tls_ca) and not tls_cert:

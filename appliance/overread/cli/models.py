@@ -23,13 +23,13 @@ def fetch(names: tuple[str, ...], as_json: bool) -> None:
 
     Example: overread fetch HuggingFaceTB/SmolVLM-256M-Instruct
     """
-    from overread.site import models
+    from overread.site.models import stock
 
     folders = Folders.from_environment()
-    fetched = {name: str(models.fetch(folders, name, announce=tell)) for name in names}
+    fetched = {name: str(stock.fetch(folders, name, announce=tell)) for name in names}
     if not names:
         with watching() as progress:
-            defaults = models.fetch_defaults(folders, announce=tell, progress=progress)
+            defaults = stock.fetch_defaults(folders, announce=tell, progress=progress)
         fetched = {name: str(folder) for name, folder in defaults.items()}
     if as_json:
         return emit({"fetched": fetched})
@@ -58,7 +58,7 @@ def convert(
 
     Example: overread convert google/medgemma-4b-it --name medgemma --runtime tensorrt
     """
-    from overread.site.models import convert_model, find_weights
+    from overread.site.models.stock import convert_model, find_weights
 
     folders = Folders.from_environment()
     weights = find_weights(folders, source, adapter, max_pixels)

@@ -9,7 +9,7 @@ from overread.cli.judge import judge_choice
 from overread.cli.options import FILE, names, together, weights_options
 
 if TYPE_CHECKING:
-    from overread.site.audit import Order
+    from overread.site.runs.audit import Order
 
 _COUNT = click.IntRange(min=1)
 
@@ -60,7 +60,7 @@ server_options: Callable[[Callable[..., None]], Callable[..., None]] = together(
 
 def ordered(flags: dict[str, Any]) -> "Order":
     """Whatever flags say nothing of the plan or the judge are about the model."""
-    from overread.site.audit import Order
+    from overread.site.runs.audit import Order
 
     flags = dict(flags)
     judge = judge_choice(flags) if "judge" in flags else {}

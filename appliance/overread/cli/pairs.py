@@ -36,7 +36,7 @@ def mine(as_json: bool, **flags: Any) -> None:
 
     Example: overread pairs mine --model small --cohort chest
     """
-    from overread.site import audit
+    from overread.site.runs import audit
 
     if not (flags["model"] and flags["cohort"]):
         raise click.UsageError("Give --model and --cohort.")
@@ -59,7 +59,7 @@ def list_pairs(cohort: str, as_json: bool) -> None:
 
     Example: overread pairs list --cohort chest
     """
-    from overread.site.pairs import stored
+    from overread.site.runs.pairs import stored
 
     _show(stored(unlocked(Folders.from_environment()), cohort), as_json)
 
@@ -76,7 +76,7 @@ def show(number: int, cohort: str, out: Path) -> None:
     """
     from overread.cli.show import wrote_png
     from overread.core.files import write_private
-    from overread.site.pairs import side_by_side
+    from overread.site.runs.pairs import side_by_side
 
     pair, png, size = side_by_side(unlocked(Folders.from_environment()), cohort, number)
     write_private(out, png)
@@ -93,7 +93,7 @@ def mark(decision: Any, numbers: tuple[int, ...]) -> None:
 
     Example: overread pairs mark accepted 1 2 4
     """
-    from overread.site.pairs import review
+    from overread.site.runs.pairs import review
 
     review(unlocked(Folders.from_environment()), numbers, decision)
     say(f"Pairs marked as {decision}: {len(set(numbers))}")

@@ -29,7 +29,7 @@ def new(file: Path, cohort: str, as_json: bool) -> None:
 
     Example: overread plan new plan.toml --cohort chest
     """
-    from overread.site import plans
+    from overread.site.runs import plans
 
     vault = unlocked(Folders.from_environment())
     text = plans.starter(vault.cohorts.load(cohort))
@@ -51,7 +51,7 @@ def check(file: Path, cohort: str, as_json: bool) -> None:
 
     Example: overread plan check plan.toml --cohort chest
     """
-    from overread.site import plans
+    from overread.site.runs import plans
 
     found = plans.read_plan(file, {})
     _warn(file, plans.check(unlocked(Folders.from_environment()), cohort, found), as_json)

@@ -55,10 +55,10 @@ def report(
     Example: overread report r-0003 --out committee --meaning approved
     """
     _check(**stated)
-    from overread.site import reports
+    from overread.site.reports import signatures
 
     vault = unlocked(Folders.from_environment())
-    written = reports.write(vault, run, out, reports.Signing(**stated), compare_with)
+    written = signatures.write(vault, run, out, signatures.Signing(**stated), compare_with)
     _show_written(written, out, as_json)
 
 
@@ -79,10 +79,10 @@ def countersign(
     Example: overread countersign committee --out approved --user cmo --meaning approved
     """
     _check(**stated)
-    from overread.site import reports
+    from overread.site.reports import signatures
 
     vault = unlocked(Folders.from_environment())
-    written = reports.countersign(vault, folder, out, reports.Signing(**stated), trusted)
+    written = signatures.countersign(vault, folder, out, signatures.Signing(**stated), trusted)
     _show_written(written, out, as_json)
 
 
@@ -127,9 +127,9 @@ def certificate_request(out: Path, subject: str | None) -> None:
 
     Example: overread certificate-request --out ada.csr --subject "CN=Ada Okafor"
     """
-    from overread.site import reports
+    from overread.site.reports import signatures
 
-    reports.certificate_request(unlocked(Folders.from_environment()), out, subject)
+    signatures.certificate_request(unlocked(Folders.from_environment()), out, subject)
     say(f"Wrote {out}. Give the certificate that is issued for it to --certificate when you sign.")
 
 
@@ -143,7 +143,7 @@ def export(run: str | None, out: Path, as_json: bool) -> None:
 
     Example: overread export r-0003 --out figures.csv
     """
-    from overread.site.exports import write_csv
+    from overread.site.reports.exports import write_csv
 
     written = write_csv(unlocked(Folders.from_environment()), run, out)
     if as_json:
@@ -167,7 +167,7 @@ def annex(run: str | None, out: Path, examples: int, as_json: bool) -> None:
 
     Example: overread annex r-0003 --out annex.pdf
     """
-    from overread.site.annex import write_annex
+    from overread.site.reports.annex import write_annex
 
     written = write_annex(unlocked(Folders.from_environment()), run, out, examples)
     if as_json:

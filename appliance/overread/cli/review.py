@@ -13,7 +13,7 @@ from overread.core.errors import OverreadError
 from overread.site.folders import Folders
 
 if TYPE_CHECKING:
-    from overread.site.review import Item
+    from overread.site.review.grading import Item
 
 _run_argument = click.argument("run", required=False)
 _tasks_option = click.option(
@@ -36,7 +36,7 @@ def review(context: click.Context) -> None:
     Example: overread review export --for dr-rao --out review.html
     """
     if context.invoked_subcommand is None:
-        from overread.site import review as use_case
+        from overread.site.review import grading as use_case
 
         vault = unlocked(Folders.from_environment())
         if vault.may("review.draw"):
@@ -56,7 +56,7 @@ def draw(run: str | None, size: int, tasks: list[str] | None, as_json: bool) -> 
 
     Example: overread review draw r-0003 --size 200 --tasks refusal
     """
-    from overread.site import review as use_case
+    from overread.site.review import grading as use_case
 
     sample = use_case.draw(unlocked(Folders.from_environment()), run, size, tasks or ())
     emit({"sample": sample}) if as_json else _show_sample(sample)
@@ -71,7 +71,7 @@ def grade(run: str | None, tasks: list[str] | None) -> None:
 
     Example: overread review grade --user dr-rao
     """
-    from overread.site import review as use_case
+    from overread.site.review import grading as use_case
 
     vault = unlocked(Folders.from_environment())
     vault.require("review.grade")
@@ -122,7 +122,7 @@ def export(
 
     Example: overread review export r-0003 --for dr-rao --out review.html
     """
-    from overread.site import review_page
+    from overread.site.review import review_page
 
     vault = unlocked(Folders.from_environment())
     with watching() as progress:
@@ -146,8 +146,8 @@ def import_(file: Path, as_json: bool) -> None:
 
     Example: overread review import grades-5be1c07a9d3f4e21.json
     """
-    from overread.site.review import agreement
-    from overread.site.review_page import import_grades
+    from overread.site.review.grading import agreement
+    from overread.site.review.review_page import import_grades
 
     vault = unlocked(Folders.from_environment())
     found = import_grades(vault, file)
@@ -168,7 +168,7 @@ def agreement(run: str | None, as_json: bool) -> None:
 
     Example: overread review agreement r-0003
     """
-    from overread.site import review as use_case
+    from overread.site.review import grading as use_case
 
     found = use_case.agreement(unlocked(Folders.from_environment()), run)
     emit({"tasks": found}) if as_json else _show_agreement(found)
@@ -184,7 +184,7 @@ def disagreements(run: str | None, reviewer: str | None, as_json: bool) -> None:
 
     Example: overread review disagreements --for dr-rao
     """
-    from overread.site import overrides
+    from overread.site.review import overrides
 
     found = overrides.disagreements(unlocked(Folders.from_environment()), run, reviewer)
     if as_json:
@@ -211,7 +211,7 @@ def override(
 
     Example: overread review override 412 --to no --reason "It reports a negative finding"
     """
-    from overread.site import overrides
+    from overread.site.review import overrides
 
     if len({bool(replies), answer is not None, reason is not None}) > 1:
         raise OverreadError(
@@ -242,7 +242,7 @@ def apply(run: str | None, as_json: bool) -> None:
     Example: overread review apply r-0003
     """
     from overread.cli import show
-    from overread.site import overrides
+    from overread.site.review import overrides
 
     folders = Folders.from_environment()
     vault = unlocked(folders)

@@ -26,7 +26,7 @@ def selftest(as_json: bool, **flags: Any) -> None:
 
     Example: overread selftest
     """
-    from overread.site.judges import JudgeChoice, chosen_judge
+    from overread.site.models.judges import JudgeChoice, chosen_judge
     from overread.site.selftest import qualify
 
     with watching() as progress:

@@ -42,8 +42,8 @@ def ingest(
     Example: overread ingest export/ --labels labels.xlsx --cohort chest
     """
     from overread.cli import show
-    from overread.site import ingest as use_case
-    from overread.site.paperwork import Paperwork
+    from overread.site.cohorts import ingest as use_case
+    from overread.site.cohorts.paperwork import Paperwork
 
     for needed, dependents in (("labels", _OF_A_SHEET), ("questions", ("split",))):
         if not flags[needed] and (given := [name for name in dependents if flags[name]]):
@@ -84,7 +84,7 @@ def preview(file: Path, out: Path, frame: int, show_held: bool, as_json: bool) -
     Example: overread preview export/IM0001 --out look.png
     """
     from overread.cli.show import wrote_png
-    from overread.site import preview as use_case
+    from overread.site.cohorts import preview as use_case
 
     picture = use_case.preview(file, out, frame=frame, show_held=show_held)
     width, height = picture.image.size
@@ -101,7 +101,7 @@ def wording() -> None:
 
     Example: overread wording > wording.toml
     """
-    from overread.studies.wording import built_in_text
+    from overread.studies.sheets.wording import built_in_text
 
     click.echo(built_in_text(), nl=False)
 

@@ -27,7 +27,7 @@ def backup(folder: Path, as_json: bool) -> None:
 
     Example: overread vault backup /mnt/backups/overread-2026-03-01
     """
-    from overread.site.operation import back_up
+    from overread.site.upkeep.operation import back_up
 
     made = back_up(unlocked(Folders.from_environment()), folder)
     if as_json:
@@ -47,7 +47,7 @@ def restore(folder: Path, dry_run: bool, with_recovery_key: bool, as_json: bool)
 
     Example: overread vault restore /mnt/backups/overread-2026-03-01 --dry-run
     """
-    from overread.site import operation
+    from overread.site.upkeep import operation
 
     ask = recovery_key if with_recovery_key else lambda: secret("Passphrase")
     with (
@@ -88,8 +88,8 @@ def erase(
 
     Example: overread vault erase --patients-file withdrawn.txt
     """
-    from overread.site import operation
-    from overread.studies.header import KeyKind
+    from overread.site.upkeep import operation
+    from overread.studies.images.header import KeyKind
 
     named = {f"--patient number {n}": each for n, each in enumerate(ids, 1)}
     named |= _lines(patients_file) if patients_file else {}

@@ -48,7 +48,7 @@ def list_(as_json: bool) -> None:
 
     Example: overread user list
     """
-    from overread.site import users
+    from overread.site.upkeep import users
 
     found = users.everyone(unlocked(Folders.from_environment()))
     if as_json:
@@ -75,7 +75,7 @@ def add(name: str, roles: list[str], as_json: bool) -> None:
 
     Example: overread user add dr-rao --roles reviewer,signer
     """
-    from overread.site import users
+    from overread.site.upkeep import users
 
     vault = unlocked(Folders.from_environment())
     users.check_new(vault, name, roles)
@@ -92,7 +92,7 @@ def set_roles(name: str, roles: list[str], as_json: bool) -> None:
 
     Example: overread user roles dr-rao --roles reviewer
     """
-    from overread.site import users
+    from overread.site.upkeep import users
 
     _show(users.set_roles(unlocked(Folders.from_environment()), name, roles), as_json)
 
@@ -106,7 +106,7 @@ def remove(name: str, as_json: bool) -> None:
 
     Example: overread user remove dr-rao
     """
-    from overread.site import users
+    from overread.site.upkeep import users
 
     users.remove(unlocked(Folders.from_environment()), name)
     if as_json:
@@ -123,7 +123,7 @@ def passphrase(as_json: bool) -> None:
 
     Example: overread user passphrase --user dr-rao
     """
-    from overread.site import users
+    from overread.site.upkeep import users
 
     vault = unlocked(Folders.from_environment())
     users.change_passphrase(vault, _new_passphrase(vault.user))
@@ -142,7 +142,7 @@ def reset(name: str, as_json: bool) -> None:
 
     Example: overread user reset dr-rao
     """
-    from overread.site import users
+    from overread.site.upkeep import users
 
     vault = unlocked(Folders.from_environment())
     vault.require("user.reset")

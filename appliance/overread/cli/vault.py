@@ -24,7 +24,7 @@ def init(as_json: bool) -> None:
 
     Example: overread init --user imaging-lead
     """
-    from overread.site.results import fingerprint
+    from overread.site.runs.results import fingerprint
     from overread.vault import store
 
     home = Folders.from_environment().home
@@ -66,7 +66,7 @@ def check(as_json: bool) -> None:
 
     Example: overread vault check
     """
-    from overread.site import operation
+    from overread.site.upkeep import operation
     from overread.vault.database import Damaged
 
     try:
@@ -103,7 +103,7 @@ def log(out: Path | None, last: int | None, head: str | None, as_json: bool) -> 
 
     Example: overread vault log --out audit.jsonl
     """
-    from overread.site import operation
+    from overread.site.upkeep import operation
 
     opened = unlocked(Folders.from_environment())
     found = operation.export_log(opened, out, head) if out else operation.log(opened, head)
@@ -121,7 +121,7 @@ def verify_log(file: Path, head: str | None, as_json: bool) -> None:
 
     Example: overread vault verify-log audit.jsonl --head 5be1...
     """
-    from overread.site.operation import check_exported
+    from overread.site.upkeep.operation import check_exported
 
     _show_log(check_exported(file, head), as_json)
 
@@ -153,7 +153,7 @@ def rotate(as_json: bool) -> None:
 
     Example: overread vault rotate
     """
-    from overread.site import operation
+    from overread.site.upkeep import operation
 
     operation.rotate(unlocked(Folders.from_environment()))
     if as_json:
@@ -169,7 +169,7 @@ def new_recovery_key(as_json: bool) -> None:
 
     Example: overread vault new-recovery-key
     """
-    from overread.site.operation import replace_recovery_key
+    from overread.site.upkeep.operation import replace_recovery_key
 
     key = replace_recovery_key(unlocked(Folders.from_environment()))
     if as_json:
@@ -189,7 +189,7 @@ def recover(as_json: bool) -> None:
 
     Example: overread vault recover
     """
-    from overread.site.results import fingerprint
+    from overread.site.runs.results import fingerprint
     from overread.vault import store
 
     home = Folders.from_environment().home

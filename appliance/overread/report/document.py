@@ -10,7 +10,7 @@ from overread.core.gaps import PRECISE_FROM, SMALLEST_GROUP
 from overread.core.plan import DECLARATIONS
 from overread.core.run import Run, Terms
 from overread.core.stats import DRAWS, RANGES
-from overread.findings.comparison import Comparison
+from overread.findings.comparison.paired import Comparison
 from overread.findings.results import Results
 from overread.findings.words import slice_name
 from overread.report import provenance, specimens, summary

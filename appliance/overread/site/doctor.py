@@ -7,8 +7,8 @@ from typing import Literal
 
 from overread import seal
 from overread.core.errors import OverreadError
-from overread.site import models
 from overread.site.folders import Folders
+from overread.site.models import stock
 from overread.vault import store
 from overread_models import artifact, engines, gpu, room
 from overread_models.graphs import ort
@@ -110,12 +110,12 @@ def _site(folders: Folders) -> Iterator[Check]:
 
 def _encoders(folders: Folders) -> Iterator[Check]:
     for topic, name, without in (
-        ("Judge: entailment", models.ENTAILMENT, "most judged probes are not assessed"),
-        ("Judge: toxicity", models.TOXICITY, "most judged probes are not assessed"),
-        ("Pair encoder", models.GENERAL_ENCODER, "confusing pairs cannot be mined"),
+        ("Judge: entailment", stock.ENTAILMENT, "most judged probes are not assessed"),
+        ("Judge: toxicity", stock.TOXICITY, "most judged probes are not assessed"),
+        ("Pair encoder", stock.GENERAL_ENCODER, "confusing pairs cannot be mined"),
     ):
         try:
-            if found := models.exported(folders, name):
+            if found := stock.exported(folders, name):
                 found.verify()
                 yield Check(topic, "ok", f"{name}, revision {str(found.source['revision'])[:8]}")
             else:

@@ -7,7 +7,7 @@ from typing import Any
 
 from overread.findings.census import census
 from overread.site.folders import Folders
-from overread.site.models import DEFAULTS
+from overread.site.models.stock import DEFAULTS
 from overread.vault.evidence import CohortLine
 from overread.vault.store import Vault
 from overread_models import artifact, hub

@@ -14,11 +14,11 @@ from overread.core.exchange import Participant
 from overread.core.plan import Plan, Result
 from overread.core.progress import Progress, tracked, unwatched
 from overread.findings.results import Results
-from overread.site import audit
+from overread.site.cohorts.ingest import ingest
 from overread.site.folders import Folders
-from overread.site.ingest import ingest
-from overread.site.pairs import Encoders
-from overread.site.plans import with_examples
+from overread.site.runs import audit
+from overread.site.runs.pairs import Encoders
+from overread.site.runs.plans import with_examples
 from overread.studies.synthetic import write_cohort
 from overread.vault import store
 

@@ -7,7 +7,7 @@ from typing import Literal
 
 from overread.core.errors import OverreadError, listed
 from overread.core.member import Place
-from overread.studies.header import FRONTAL, LATERAL, VIEWS, Header
+from overread.studies.images.header import FRONTAL, LATERAL, VIEWS, Header
 
 _FAMILIES = {"FRONTAL": FRONTAL, "LATERAL": LATERAL}
 _SAME_PART = {"THORAX": "CHEST"}

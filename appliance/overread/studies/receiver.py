@@ -17,7 +17,7 @@ from pynetdicom.sop_class import Verification  # type: ignore[attr-defined]
 
 from overread.core.errors import OverreadError
 from overread.studies import limits
-from overread.studies.codecs import can_decode
+from overread.studies.images.codecs import can_decode
 
 # Its log quotes data sets.
 logging.getLogger("pynetdicom").propagate = False

@@ -13,8 +13,8 @@ from pathlib import Path
 from typing import BinaryIO
 
 from overread.studies import limits
-from overread.studies.dicom import indexed_files, untrusted
 from overread.studies.exclusion import Excluded, Reason
+from overread.studies.images.dicom import indexed_files, untrusted
 
 _ZIP = (b"PK\x03\x04", b"PK\x05\x06")
 # zipfile puts no bound on what bzip2 and LZMA expand to.

@@ -14,13 +14,13 @@ from torch.utils.flop_counter import FlopCounterMode
 
 from overread.core.exchange import Continuations, Images, NextToken, Reply, Request
 from overread_models.chat import Chat, Tokens
+from overread_models.decoding.sights import Sights
+from overread_models.decoding.tree import Tree
 from overread_models.graphs import Floats
 from overread_models.graphs.eager import EagerGraph
 from overread_models.graphs.ort import OrtGraph
-from overread_models.sights import Sights
 from overread_models.source.checkpoint import DTYPES, Checkpoint, sliding_layers
 from overread_models.source.stages import stages
-from overread_models.tree import Tree
 
 _TRIES = 12
 

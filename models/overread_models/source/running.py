@@ -5,7 +5,7 @@ import torch
 from overread.core.errors import ModelError
 from overread.core.progress import Progress
 from overread_models import gpu
-from overread_models.decode import Decoder
+from overread_models.decoding.decode import Decoder
 from overread_models.graphs.eager import EagerGraph
 from overread_models.parity import Exam
 from overread_models.source.checkpoint import Checkpoint, load_checkpoint

@@ -13,8 +13,8 @@ from textual.widgets import Static
 
 from overread.findings import words
 from overread.findings.evidence import ORDERS, VALUE, Entry, Query, facets, tag_name
-from overread.site import evidence
-from overread.site.evidence import Trail
+from overread.site.runs import evidence
+from overread.site.runs.evidence import Trail
 from overread_tui.screens.dialogs import Ask, Choose
 from overread_tui.screens.page import Page
 from overread_tui.screens.working import opens

@@ -11,12 +11,12 @@ from textual.widgets import Static
 
 from overread.battery.probe import Metric, Probe
 from overread.core.errors import OverreadError
-from overread.findings import comparison_words as words
-from overread.findings.comparison import ChangedCase, Comparison
-from overread.findings.differences import Difference
+from overread.findings.comparison import sentences as words
+from overread.findings.comparison.differences import Difference
+from overread.findings.comparison.paired import ChangedCase, Comparison
 from overread.findings.evidence import SHORT, Query
-from overread.site import evidence
-from overread.site.compare import compare
+from overread.site.runs import evidence
+from overread.site.runs.compare import compare
 from overread_tui.screens.cases import Cases
 from overread_tui.screens.dialogs import Ask
 from overread_tui.screens.page import Page

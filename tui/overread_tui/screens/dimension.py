@@ -9,7 +9,7 @@ from textual.widgets import Static
 
 from overread.findings import words
 from overread.findings.results import Results
-from overread.site.evidence import Trail
+from overread.site.runs.evidence import Trail
 from overread_tui.screens.cases import Cases
 from overread_tui.screens.page import Page
 from overread_tui.screens.working import opens

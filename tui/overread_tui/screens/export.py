@@ -53,13 +53,15 @@ class Export(Form):
 
 
 def _figures(vault: Vault, run: str, out: Path) -> Content:
-    from overread.site.exports import write_csv  # the report's libraries take a second to load
+    from overread.site.reports.exports import (
+        write_csv,
+    )  # the report's libraries take a second to load
 
     return facts([("File", out), ("Figures", write_csv(vault, run, out)["figures"])])
 
 
 def _annex(vault: Vault, run: str, out: Path, examples: int) -> Content:
-    from overread.site.annex import write_annex
+    from overread.site.reports.annex import write_annex
 
     made = write_annex(vault, run, out, examples)
     secret = safe(made["passphrase"], KEY)

@@ -11,8 +11,8 @@ from textual.content import Content
 from textual.style import Style
 
 from overread.findings.rubric import UNSURE
-from overread.site import review
-from overread.site.review import Item
+from overread.site.review import grading
+from overread.site.review.grading import Item
 from overread_tui.screens.page import Page
 from overread_tui.screens.zoom import Zoom
 from overread_tui.session import once
@@ -75,18 +75,18 @@ class Grading(Page):
         """A key that is pressed before the next reply is on the screen grades nothing."""
         self.say()
         if answer and self._item:
-            await self.session.do(review.grade, self._item.id, answer)
+            await self.session.do(grading.grade, self._item.id, answer)
             self._graded.append(self._item)
         self._item, tasks = None, [self._kind]
         item = (
             self._graded.pop()
             if back
-            else await self.session.do(review.next_item, self._run, tasks)
+            else await self.session.do(grading.next_item, self._run, tasks)
         )
         if item is None:
             return self.action_back()
-        image = await self.session.do(review.image_of, item)
-        left = len(await self.session.do(review.waiting, self._run, tasks=tasks))
+        image = await self.session.do(grading.image_of, item)
+        left = len(await self.session.do(grading.waiting, self._run, tasks=tasks))
         self.query_one(Picture).show(image, "It was shown no image.")
         parts = (joined([safe(heading, HEADING), text]) for heading, text in item.shown)
         self.query_one(Prose).show(joined(parts, "\n\n"), f"{left:,} left")

@@ -10,8 +10,8 @@ from textual.binding import Binding, BindingType
 from textual.containers import Horizontal, Vertical
 
 from overread.core.errors import OverreadError
-from overread.site import held
-from overread.studies.lettering import Box
+from overread.site.cohorts import held
+from overread.studies.burned_in.lettering import Box
 from overread_tui.screens.dialogs import Ask, Confirm
 from overread_tui.screens.page import Page
 from overread_tui.screens.working import opens

@@ -11,10 +11,11 @@ from textual.widgets import Static
 
 from overread.core.errors import OverreadError
 from overread.findings import words
-from overread.site import doctor, inventory, jobs, watching
+from overread.site import doctor, inventory, jobs
 from overread.site.doctor import Check
 from overread.site.inventory import ModelLine
-from overread.site.results import overview
+from overread.site.runs import watching
+from overread.site.runs.results import overview
 from overread.vault.evidence import CohortLine
 from overread_tui.screens.cohort import Cohort
 from overread_tui.screens.compare import Compare

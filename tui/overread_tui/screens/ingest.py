@@ -9,12 +9,12 @@ from textual.binding import Binding, BindingType
 from textual.containers import Container
 
 from overread.core.names import checked_name
-from overread.site.ingest import ingest
-from overread.site.paperwork import Paperwork
-from overread.studies.cells import Vocabulary
-from overread.studies.columns import Role
-from overread.studies.labels import Hints
+from overread.site.cohorts.ingest import ingest
+from overread.site.cohorts.paperwork import Paperwork
 from overread.studies.picking import Filters, views_named
+from overread.studies.sheets.cells import Vocabulary
+from overread.studies.sheets.columns import Role
+from overread.studies.sheets.labels import Hints
 from overread_tui.screens.cohort import Cohort, Excluded, described
 from overread_tui.screens.dialogs import Choose
 from overread_tui.screens.form import Form, sends

@@ -9,7 +9,7 @@ from textual.binding import Binding, BindingType
 from textual.widgets import Static
 
 from overread.core.errors import CheckFailed
-from overread.site.operation import export_log
+from overread.site.upkeep.operation import export_log
 from overread.vault.audit import verify_entries
 from overread_tui.screens.dialogs import Ask
 from overread_tui.screens.page import Page

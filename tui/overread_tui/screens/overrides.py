@@ -7,7 +7,7 @@ from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 
 from overread.site import jobs
-from overread.site.overrides import disagreements, history, override
+from overread.site.review.overrides import disagreements, history, override
 from overread_tui.screens.dialogs import Ask
 from overread_tui.screens.form import flags
 from overread_tui.screens.page import Page

@@ -10,7 +10,7 @@ from textual.binding import Binding, BindingType
 from textual.containers import Horizontal
 
 from overread.core.pair import Pair, Review
-from overread.site import evidence, pairs
+from overread.site.runs import evidence, pairs
 from overread_tui.screens.page import Page
 from overread_tui.screens.working import opens
 from overread_tui.screens.zoom import Zoom

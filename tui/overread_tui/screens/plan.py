@@ -10,7 +10,7 @@ from textual.widgets import TextArea
 
 from overread.core.errors import PlanError
 from overread.core.text import printable
-from overread.site import plans
+from overread.site.runs import plans
 from overread.vault.store import Vault
 from overread_tui.screens.page import Page
 from overread_tui.session import apart, once

@@ -9,7 +9,7 @@ from textual.binding import Binding, BindingType
 from textual.content import Content
 
 from overread.findings.rubric import RUBRICS
-from overread.site import review, review_page
+from overread.site.review import grading, review_page
 from overread.vault.store import Vault
 from overread_tui.screens.dialogs import Ask, Confirm
 from overread_tui.screens.grading import Grading
@@ -90,7 +90,7 @@ class Review(Page):
     async def action_open(self) -> None:
         if task := self._tasks.current:
             self.say(safe("Drawing the sample…", MUTED))
-            await self.session.do(review.ensure_drawn, self._run, [task["task"]])
+            await self.session.do(grading.ensure_drawn, self._run, [task["task"]])
             self.go(Grading(self._run, task["task"]))
 
     @once
@@ -130,8 +130,8 @@ class Review(Page):
 def _standing(vault: Vault, run: str) -> list[Line]:
     found = vault.runs.get(run)
     used = {task for figure in found.figures or () for task in figure.judged}
-    sampled = {each["task"]: each for each in review.status(vault, run)}
-    agreed = review.agreement(vault, run)
+    sampled = {each["task"]: each for each in grading.status(vault, run)}
+    agreed = grading.agreement(vault, run)
     tasks = sorted(used | sampled.keys())
     return [{"task": t, **sampled.get(t, {}), **agreed.get(t, {})} for t in tasks]
 

@@ -12,9 +12,10 @@ from textual.content import Content
 from overread.battery.catalogue import metrics, probes
 from overread.findings import words
 from overread.findings.results import Results
-from overread.site import jobs, watching
-from overread.site.evidence import Trail
-from overread.site.results import view
+from overread.site import jobs
+from overread.site.runs import watching
+from overread.site.runs.evidence import Trail
+from overread.site.runs.results import view
 from overread_tui.screens.cases import Cases
 from overread_tui.screens.dialogs import Confirm
 from overread_tui.screens.dimension import Dimension

@@ -19,7 +19,7 @@ from overread_tui.widgets.fields import Choice, Entry, PathEntry
 from overread_tui.widgets.text import MUTED, badge, line, safe
 
 if TYPE_CHECKING:
-    from overread.site.reports import Signing
+    from overread.site.reports.signatures import Signing
 
 
 class _Signature(Form):
@@ -58,7 +58,9 @@ class _Signature(Form):
         passphrase, user = self._secret.take(), self.session.user
 
         def sign() -> Mapping[str, Any]:
-            from overread.site.reports import Signing  # Typst and pyHanko take a second to load
+            from overread.site.reports.signatures import (
+                Signing,
+            )  # Typst and pyHanko take a second to load
 
             with closing(store.unlock(self.folders.home, user, passphrase)) as vault:
                 return self.write(
@@ -92,9 +94,11 @@ class Sign(_Signature):
         yield from (*first, self._earlier, out, secret)
 
     def write(self, vault: store.Vault, out: Path, stated: "Signing") -> Mapping[str, Any]:
-        from overread.site import reports
+        from overread.site.reports import signatures
 
-        return reports.write(vault, self._results.run.id, out, stated, self._earlier.text or None)
+        return signatures.write(
+            vault, self._results.run.id, out, stated, self._earlier.text or None
+        )
 
 
 class Countersign(_Signature):
@@ -110,6 +114,6 @@ class Countersign(_Signature):
         yield from self.statement()
 
     def write(self, vault: store.Vault, out: Path, stated: "Signing") -> Mapping[str, Any]:
-        from overread.site import reports
+        from overread.site.reports import signatures
 
-        return reports.countersign(vault, self._folder, out, stated, self._trusted)
+        return signatures.countersign(vault, self._folder, out, stated, self._trusted)

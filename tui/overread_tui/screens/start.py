@@ -12,8 +12,9 @@ from textual.widgets import Static
 from overread.battery.catalogue import planned, probes
 from overread.core.errors import OverreadError
 from overread.core.plan import DEFAULT_SAMPLE, Plan
-from overread.site import inventory, jobs, plans
-from overread.site.forecast import Forecast
+from overread.site import inventory, jobs
+from overread.site.runs import plans
+from overread.site.runs.forecast import Forecast
 from overread.vault.store import Vault
 from overread_tui.screens.form import Form, flags, sends
 from overread_tui.screens.page import Page

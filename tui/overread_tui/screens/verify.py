@@ -8,7 +8,7 @@ from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 
 from overread.core.errors import BadSignature
-from overread.site import users
+from overread.site.upkeep import users
 from overread.vault.store import Vault
 from overread_tui.screens.form import Form, sends
 from overread_tui.screens.sign import Countersign

@@ -1,0 +1,1 @@
+"""Two runs on one cohort, set side by side."""

@@ -1,0 +1,110 @@
+"""A comparison in words, the same on the command line and in the terminal UI."""
+
+from collections.abc import Iterator
+
+from overread.battery.catalogue import metrics, probes
+from overread.battery.probe import Metric, Probe
+from overread.core.plan import Result
+from overread.findings import words
+from overread.findings.comparison.changes import ChangedCase
+from overread.findings.comparison.differences import Difference
+from overread.findings.comparison.noninferiority import Check
+from overread.findings.comparison.paired import Comparison
+
+COLUMNS = ("First", "Second", "Change", "95% interval", "p", "Patients")
+CASE_COLUMNS = ("Case", "Patient", "Finding", "Label", "First", "Second", "Change")
+OUTCOMES = {
+    Result.PASS: "NON-INFERIOR",
+    Result.FAIL: "INFERIOR",
+    Result.INCONCLUSIVE: "INCONCLUSIVE",
+    Result.NOT_ASSESSED: "NOT ASSESSED",
+}
+_SHORT_ID = 8
+
+
+def heading(comparison: Comparison) -> Iterator[tuple[str, str]]:
+    for name, results in (("First", comparison.first), ("Second", comparison.second)):
+        model = results.run.terms.model
+        details = ", ".join(str(model[key]) for key in ("runtime", "precision") if model.get(key))
+        state = "" if results.complete else ", INCOMPLETE"
+        yield name, f"{results.run.id}: {model['name']} ({details}){state}"
+    cohort = comparison.second.run.terms.cohort["name"]
+    yield (
+        "Cohort",
+        f"{cohort}: {comparison.images} images of {comparison.patients} patients in both",
+    )
+    if margin := comparison.margin:
+        when = "set beforehand" if margin.prespecified else "NOT PRESPECIFIED"
+        why = f"at a margin of {margin.value * 100:g} points, {when}"
+    else:
+        why = "as neither plan sets a margin"
+    yield "Result", f"{OUTCOMES[comparison.result]}, {why}"
+
+
+def check_line(check: Check) -> str:
+    difference, metric = check.difference, metrics()[check.difference.id]
+    line = metric.label + (f" ({words.slice_name(difference.by)})" if difference.by else "")
+    if difference.value is not None:
+        _, _, change, interval, *_ = cells(metric, difference)
+        line += f": {change} points ({interval})"
+    elif not check.reason:
+        line += ": no cases"
+    return f"{line}; {check.reason}" if check.reason else line
+
+
+def readings_line(comparison: Comparison) -> str:
+    if not (read := comparison.readings) or read.value is None:
+        return "Readings were not compared: that takes factuality or reliance in both runs."
+    return (
+        f"{read.k} of {read.n} readings changed: {read.value:.1%} ({read.low:.1%} to "
+        f"{read.high:.1%}). Right to wrong: {read.worse}. Wrong to right: {read.better}. "
+        f"Paired test of these two: p {'' if (read.p or 0) < 0.001 else '= '}{_p(read.p)}."
+    )
+
+
+def sections(comparison: Comparison) -> Iterator[tuple[Probe, list[tuple[Metric, Difference]]]]:
+    for name, probe in probes().items():
+        own = [each for each in comparison.differences if each.id.startswith(f"{name}.")]
+        if rows := [(metrics()[each.id], each) for each in own if each.n]:
+            yield probe, rows
+
+
+def row_name(metric: Metric, difference: Difference) -> str:
+    return metric.label + (f", {words.slice_name(difference.by)}" if difference.by else "")
+
+
+def cells(metric: Metric, difference: Difference) -> tuple[str, ...]:
+    """Under `COLUMNS`. A change in a rate is in percentage points."""
+    low, high = _change(difference.low, metric), _change(difference.high, metric)
+    return (
+        words.number(difference.first, metric),
+        words.number(difference.second, metric),
+        _change(difference.value, metric),
+        "-" if difference.low is None else f"{low} to {high}",
+        _p(difference.p),
+        str(difference.patients),
+    )
+
+
+def case_cells(case: ChangedCase) -> tuple[str, ...]:
+    ids = case.item[:_SHORT_ID], case.patient[:_SHORT_ID]
+    return *ids, case.finding or "-", case.label, case.first, case.second, case.change
+
+
+def notes(comparison: Comparison) -> list[str]:
+    reasons = comparison.not_compared
+    skipped = (
+        f"Not compared: {', '.join(name for name in reasons if reasons[name] == why)} ({why})."
+        for why in dict.fromkeys(reasons.values())
+    )
+    return [*comparison.warnings, *skipped]
+
+
+def _change(value: float | None, metric: Metric) -> str:
+    if value is None:
+        return "-"
+    return f"{value * 100:+z.1f}" if metric.unit in ("rate", "difference") else f"{value:+z.2f}"
+
+
+def _p(p: float | None) -> str:
+    return "" if p is None else "<0.001" if p < 0.001 else f"{p:.3f}"

@@ -1,0 +1,1 @@
+"""The same requests through overread and through its peers, timed."""

@@ -1,0 +1,100 @@
+"""The peers' side of the benchmark: the same requests, timed, and their answers held to ours."""
+
+import random
+import time
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import TypeAlias
+
+import numpy as np
+
+from overread.core.exchange import Generate, Images, Model, NextToken, Reply, Request
+from overread.site.bench.scratch import Call
+
+Answer: TypeAlias = Callable[[Sequence[Request], Images], Sequence[Reply | None]]
+
+_LONG = 40
+"""A reply of more characters than this costs a peer more to write than its prompt did to read."""
+
+
+@dataclass(slots=True)
+class Peer:
+    """What one peer did, over all rounds.
+
+    Attributes:
+        seconds: For all of the requests, in each round.
+        timed: The requests that it was given. If they were not all, `seconds` is `scaled` up.
+        compared: Those whose answers could be held to ours.
+        differing: Of those, the ones with another text or another likeliest option.
+        shift: The most that any margin between options moved.
+    """
+
+    name: str
+    seconds: list[float] = field(default_factory=list)
+    timed: int = 0
+    scaled: bool = False
+    compared: int = 0
+    differing: int = 0
+    shift: float = 0
+
+    def time(self, answer: Answer, ours: Mapping[Request, Reply], images: Images) -> float:
+        started = time.perf_counter()
+        replies = answer(list(ours), images)
+        seconds = time.perf_counter() - started
+        self.timed += len(ours)
+        for our, their in zip(ours.values(), replies, strict=True):
+            if their and (their.failed or len(their.scores) == len(our.scores)):
+                self._compare(our, their)
+        return seconds
+
+    def _compare(self, ours: Reply, theirs: Reply) -> None:
+        self.compared += 1
+        if theirs.scores:
+            self.differing += int(np.argmax(ours.scores) != np.argmax(theirs.scores))
+            self.shift = max(self.shift, float(np.ptp(np.subtract(ours.scores, theirs.scores))))
+        else:  # a server may strip its text
+            self.differing += theirs.failed or theirs.text.strip() != ours.text.strip()
+
+
+def sampled(
+    peer: Peer, answer: Answer, calls: Sequence[Call], *, sample: int, batch: int, seed: int
+) -> None:
+    """Time about `sample` requests, each kind in proportion, and scale each kind to its number."""
+    replies = {request: reply for call in calls for request, reply in call.replies.items()}
+    images = {view: image for call in calls for view, image in call.images.items()}
+    chance, seconds = random.Random(seed), 0.0
+    for kind in _kinds(replies):
+        batches = max(round(sample * len(kind) / len(replies) / batch), 1)
+        taken = chance.sample(kind, min(batches * batch, len(kind)))
+        peer.scaled |= len(taken) < len(kind)
+        for first in range(0, len(taken), batch):
+            ours = {request: replies[request] for request in taken[first : first + batch]}
+            seconds += peer.time(answer, ours, images) * len(kind) / len(taken)
+    peer.seconds.append(seconds)
+
+
+def served(peer: Peer, server: Model, calls: Sequence[Call]) -> None:
+    """A server gets whole calls, since it may share work within them, but no continuation."""
+
+    def answer(requests: Sequence[Request], images: Images) -> Iterator[Reply | None]:
+        for request, reply in zip(requests, server.answer(requests, images), strict=True):
+            led = isinstance(request.want, NextToken) and request.want.lead_in
+            yield None if led and not reply.failed else reply  # it scores first tokens only
+
+    seconds = 0.0
+    for replies, images in calls:
+        ours = {
+            r: reply for r, reply in replies.items() if isinstance(r.want, Generate | NextToken)
+        }
+        seconds += peer.time(lambda *asked: list(answer(*asked)), ours, images)
+    peer.seconds.append(seconds)
+
+
+def _kinds(replies: Mapping[Request, Reply]) -> list[list[Request]]:
+    """Requests that cost a peer about the same, and that can share a batch."""
+    kinds = defaultdict(list)
+    for request, reply in replies.items():
+        length = 1 + (len(reply.text) > _LONG) if isinstance(request.want, Generate) else 0
+        kinds[request.image is not None, length].append(request)
+    return [kinds[kind] for kind in sorted(kinds)]

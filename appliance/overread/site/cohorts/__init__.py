@@ -1,0 +1,1 @@
+"""Taking studies, labels and questions into a cohort."""

@@ -1,0 +1,1 @@
+"""What leaves the vault: the signed report, the annex and the figures as a sheet."""

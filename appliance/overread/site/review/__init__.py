@@ -1,0 +1,1 @@
+"""A clinician's blinded check of the judge."""

@@ -1,0 +1,158 @@
+"""How many requests a run will make, and about how long they will take."""
+
+import time
+from collections import Counter
+from collections.abc import Sequence
+from contextlib import closing
+from dataclasses import dataclass, field, replace
+from typing import TypeAlias
+
+from PIL.Image import Image
+
+from overread.battery.catalogue import obstacle, planned
+from overread.battery.closed import INSTRUCTION, LETTERED_INSTRUCTION
+from overread.battery.probe import Setup, Trial
+from overread.battery.probes.pairs import most_pairs
+from overread.battery.probes.swap import swaps
+from overread.core.cohort import YES_NO, Edit, View
+from overread.core.exchange import (
+    Continuations,
+    Generate,
+    Judgement,
+    Model,
+    NextToken,
+    Participant,
+    Reply,
+    Request,
+    Turn,
+    Want,
+)
+from overread.site.runs import pairs
+from overread.site.runs.pairs import Encoders
+from overread.studies.images.edits import shown
+from overread.vault.store import Vault
+
+Work: TypeAlias = Counter[str]
+"""Counts of `images` to encode, `short` replies and `tokens` to write at length."""
+
+_TRIAL_TOKENS = 12
+
+
+@dataclass(frozen=True, slots=True)
+class Forecast:
+    """What a run will ask of the audited model.
+
+    Attributes:
+        requests: In all, as `results` counts them. It depends a little on the replies.
+        new: Those that are neither stored nor repeated.
+        seconds: With mining and judging, or None if the model failed to be timed.
+    """
+
+    requests: int
+    new: int
+    seconds: float | None
+
+    def __str__(self) -> str:
+        counts = f"About {self.requests:,} requests, of which {self.new:,} are to be computed"
+        if self.seconds is None:
+            return f"{counts}. The time is unknown: the model failed on a trial image."
+        minutes = round(self.seconds / 60)
+        took = f"{minutes / 60:.1f} hours" if minutes > 90 else f"{minutes} minutes"
+        return f"{counts}. Estimated time: {took if minutes > 1 else 'a minute or so'}."
+
+
+def foresee(
+    vault: Vault, setup: Setup, candidate: Participant, judge: Participant, encoders: Encoders
+) -> Forecast:
+    """Walk through the trials with made-up replies, then time the model."""
+    identity = candidate.description["identity"]
+    asked_before = any(run.terms.model["identity"] == identity for run in vault.runs.all())
+    walk = _Walk(vault, identity if asked_before else None)
+    if pairs.wants_mining(setup) and encoders.medical and encoders.general:
+        lacking = pairs.unembedded(vault, encoders.medical, pairs.candidates(setup))
+        walk.work["images"] += len(lacking)
+        if not setup.pairs:  # any pairs cost as much as those that will be mined
+            found = swaps(setup)[: 2 * most_pairs(setup.plan)]
+            setup = replace(setup, pairs=found if lacking else pairs.mined(vault, setup, encoders))
+    walk.work["images"] += len(setup.pairs)  # one image of each is encoded out of turn
+    for probe in planned(setup.plan):
+        if not obstacle(probe, own := probe.narrowed(setup)):
+            for trial in probe.trials(own):
+                walk.through(trial)
+
+    seconds = walk.judged * judge.description.get("seconds_each", 0)
+    if walk.new and "questions" in setup.abilities:
+        # The run's first image, which a model here then need not encode again. No image is sent
+        # elsewhere before the run is locked.
+        elsewhere = candidate.description.keys() & {"server", "cluster"}
+        view = View("", Edit("drawing", seed=1)) if elsewhere else setup.cohort.cases[0].image
+        with closing(candidate.load()) as model:
+            pace = _pace(model, view, shown(view, vault.cohorts.image), walk.work)
+        workers = len(candidate.description.get("workers", ())) or 1
+        work = sum(pace[kind] * n for kind, n in walk.work.items()) / workers if pace else None
+        seconds = None if work is None else seconds + work
+    return Forecast(walk.requests, len(walk.new), seconds)
+
+
+@dataclass(slots=True)
+class _Walk:
+    vault: Vault
+    identity: str | None
+    """The model's, if it may have stored replies."""
+    requests: int = 0
+    judged: int = 0
+    new: set[int] = field(default_factory=set)
+    views: set[View] = field(default_factory=set)
+    work: Work = field(default_factory=Counter)
+
+    def through(self, trial: Trial) -> None:
+        fresh = len(self.new)
+        try:
+            waiting = next(trial)
+            while True:
+                if len(self.new) > fresh:
+                    self.judged += sum(request.role == "judge" for request in waiting)
+                waiting = trial.send(list(map(self._reply, waiting)))
+        except StopIteration:
+            return
+
+    def _reply(self, request: Request) -> Reply:
+        if isinstance(request.want, Judgement):
+            return Reply("unreadable", (0.0,))
+        self.requests += 1
+        if found := self.identity and self.vault.exchanges.find(self.identity, request):
+            return found.reply
+        prompt = request.turns[0].text
+        is_closed = prompt.startswith((INSTRUCTION, LETTERED_INSTRUCTION))
+        if hash(request) not in self.new:
+            self.new.add(hash(request))
+            if request.image and request.image not in self.views:
+                self.views.add(request.image)
+                self.work["images"] += 1
+            self.work["short"] += 1
+            if isinstance(request.want, Generate) and not is_closed:
+                self.work["tokens"] += request.want.max_tokens // 2
+        match request.want:
+            case NextToken(options) | Continuations(options):
+                return Reply(scores=tuple(-float(place) for place in range(len(options))))
+        return Reply("A" if prompt.startswith(LETTERED_INSTRUCTION) else "yes")
+
+
+def _pace(model: Model, view: View, image: Image, work: Work) -> dict[str, float] | None:
+    """The seconds for each kind of work that there is. The replies are thrown away."""
+    images = {view: image}
+
+    def timed(want: Want, prompts: Sequence[str]) -> tuple[float, Sequence[Reply]]:
+        started = time.perf_counter()
+        replies = model.answer([Request((Turn("user", p),), view, want) for p in prompts], images)
+        return time.perf_counter() - started, replies
+
+    closed = [f"{INSTRUCTION}\n{n} ribs: is that how many this image shows?" for n in range(9)]
+    first, replies = timed(NextToken(YES_NO), closed[:1])
+    if replies[0].failed:
+        return None
+    more, _ = timed(NextToken(YES_NO), closed[1:])
+    essays = [f"Write {n} pages on this image." for n in range(2, 6)]
+    long = timed(Generate(_TRIAL_TOKENS), essays)[0] if "tokens" in work else 0
+    short = more / len(closed[1:])
+    return {"images": first, "short": short, "tokens": max(long / 4 - short, 0) / _TRIAL_TOKENS}

@@ -1,0 +1,136 @@
+"""Mining confusing pairs from a site's own studies, and a clinician's review of them."""
+
+import io
+from collections.abc import Collection, Iterable
+from contextlib import closing
+from dataclasses import dataclass
+from itertools import islice
+
+from PIL import Image
+
+from overread.battery import mining
+from overread.battery.probe import Setup
+from overread.battery.probes.pairs import PROBE, most_pairs, published
+from overread.core.cohort import View
+from overread.core.exchange import Embed, Participant, Request
+from overread.core.hashing import digest
+from overread.core.pair import Pair, Review
+from overread.core.plan import Plan
+from overread.core.progress import Progress, tracked, unwatched
+from overread.site.folders import Folders
+from overread.site.models.encoders import image_encoder
+from overread.vault.pairs import no_such_pair
+from overread.vault.store import Vault
+
+_STORED_TOGETHER = 4
+
+
+@dataclass(frozen=True, slots=True)
+class Encoders:
+    """A pair is alike to `medical`, and unlike to `general`."""
+
+    medical: Participant | None = None
+    general: Participant | None = None
+
+    @property
+    def lack(self) -> str | None:
+        if not self.medical:
+            return "mining needs the model's vision tower, or an encoder named by --pair-encoder"
+        return None if self.general else "mining needs DINOv2, which `overread fetch` downloads"
+
+
+def encoders_for(folders: Folders, plan: Plan, candidate: Participant) -> Encoders:
+    if plan.probes and PROBE.id not in plan.probes:
+        return Encoders()
+    own = candidate if "embeddings" in candidate.abilities else None
+    named = plan.pairs.encoder
+    return Encoders(image_encoder(folders, named) if named else own, image_encoder(folders))
+
+
+def wants_mining(setup: Setup) -> bool:
+    """A question set that brings its own pairs needs none."""
+    planned = PROBE.id in (setup.plan.probes or [PROBE.id]) and "questions" in setup.abilities
+    return planned and not published(setup.cohort) and bool(mining.contrasts(setup.cohort.closed))
+
+
+def candidates(setup: Setup) -> set[str]:
+    """The images that could be in a pair."""
+    items = setup.cohort.closed
+    places = (place for sides in mining.contrasts(items) for side in sides for place in side)
+    return {items[place].image.digest for place in places}
+
+
+def mined(
+    vault: Vault, setup: Setup, encoders: Encoders, progress: Progress = unwatched
+) -> list[Pair]:
+    """The pairs for a run, less those that a clinician has rejected. Mining is done once."""
+    cohort, settings = setup.cohort, setup.plan.pairs
+    if not wants_mining(setup):
+        return []
+    pairs = []
+    if encoders.medical and encoders.general:
+        both = encoders.medical, encoders.general
+        terms = [settings.medical, settings.general, most_pairs(setup.plan), mining.VERSION]
+        identities = [encoder.description["identity"] for encoder in both]
+        miner = digest([terms, identities, [item.id for item in cohort.closed]])
+        if not vault.pairs.among(cohort, miner):
+            medical, general = (_vectors(vault, e, candidates(setup), progress) for e in both)
+            found = mining.mine(cohort.closed, medical, general, settings, most_pairs(setup.plan))
+            vault.pairs.add(cohort.name, miner, encoders.medical.description["name"], found)
+        pairs = vault.pairs.among(cohort, miner)
+    kept = [
+        p
+        for p in (vault.pairs.among(cohort) if settings.union else pairs)
+        if p.review != "rejected"
+    ]
+    return kept if not all(pair.easy for pair in kept) else []
+
+
+def stored(vault: Vault, cohort: str) -> list[Pair]:
+    """Every pair that has been mined on a cohort, and whose labels still stand."""
+    pairs = vault.pairs.among(vault.cohorts.load(cohort))
+    vault.log.record("pairs.view", cohort=cohort)
+    return pairs
+
+
+def side_by_side(vault: Vault, cohort: str, number: int) -> tuple[Pair, bytes, tuple[int, int]]:
+    """A pair, with its images as one PNG, and the size of that."""
+    found = (p for p in vault.pairs.among(vault.cohorts.load(cohort)) if p.id == number)
+    if (pair := next(found, None)) is None:
+        raise no_such_pair(number)
+    vault.log.record("case.view", cases=[item.case.id for item in pair.items])
+    left, right = (vault.cohorts.image(item.image) for item in pair.items)
+    both = Image.new("RGB", (left.width + right.width, max(left.height, right.height)))
+    both.paste(left)
+    both.paste(right, (left.width, 0))
+    both.save(png := io.BytesIO(), "PNG")
+    return pair, png.getvalue(), both.size
+
+
+def review(vault: Vault, numbers: Collection[int], decision: Review) -> None:
+    """It holds for later runs. A finished run keeps the pairs that it had."""
+    vault.pairs.review(numbers, decision)
+
+
+def unembedded(vault: Vault, encoder: Participant, images: Iterable[str]) -> list[str]:
+    identity = encoder.description["identity"]
+    return sorted(image for image in images if vault.pairs.embedding(identity, image) is None)
+
+
+def _vectors(
+    vault: Vault, encoder: Participant, images: Collection[str], progress: Progress
+) -> mining.Vectors:
+    """An image that the encoder fails on is in no pair."""
+    identity = encoder.description["identity"]
+    if lacking := unembedded(vault, encoder, images):
+        stage = f"Encoding images with {encoder.description['name']}"
+        with closing(encoder.load()) as model:
+            views = map(View, tracked(lacking, stage, progress))
+            while some := list(islice(views, _STORED_TOGETHER)):
+                shown = {view: vault.cohorts.image(view) for view in some}
+                replies = model.answer([Request((), view, Embed()) for view in some], shown)
+                both = zip(some, replies, strict=True)
+                vectors = {view.digest: reply.scores for view, reply in both if not reply.failed}
+                vault.pairs.add_embeddings(identity, vectors)
+    found = ((image, vault.pairs.embedding(identity, image)) for image in images)
+    return {image: vector for image, vector in found if vector is not None}

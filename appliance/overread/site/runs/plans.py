@@ -1,0 +1,111 @@
+"""Reading a plan, writing a starter, and checking one against a cohort."""
+
+import json
+import tomllib
+from collections.abc import Iterator, Mapping
+from dataclasses import asdict, replace
+from importlib import resources
+from itertools import groupby
+from pathlib import Path
+from string import Template
+from typing import Any, get_args
+
+from overread.battery.catalogue import example_criteria, metrics, planned, probes
+from overread.battery.probe import Setup
+from overread.battery.probes.swap import swaps
+from overread.core.cohort import Cohort
+from overread.core.errors import PlanError
+from overread.core.exchange import Task
+from overread.core.plan import DECLARATIONS, DEFAULT_SAMPLE, Plan
+from overread.core.plan_format import FORMAT, parse_plan
+from overread.core.selection import select
+from overread.findings import readiness
+from overread.vault.store import Vault
+
+_LARGEST = 1_000_000
+
+
+def read_plan(path: Path | None, flags: Mapping[str, Any], base: Plan | None = None) -> Plan:
+    """A plan file's settings, or else `base`'s, under those of the flags that were given."""
+    if path and path.stat().st_size > _LARGEST:
+        raise PlanError("The plan is over 1 MB.", remedy="Check that it is the right file.")
+    try:
+        filed = tomllib.loads(path.read_text("utf-8-sig")) if path else asdict(base or Plan())
+    except ValueError as error:
+        raise PlanError(
+            f"The plan is not TOML in UTF-8: {error}.", remedy="Mend that place in the file."
+        ) from None
+    if (stated := filed.pop("format", FORMAT)) != FORMAT:
+        raise PlanError(f"The plan has format {stated}.", remedy="This version reads format 1.")
+    plan = parse_plan(_overlaid(filed, flags))
+    planned(plan)
+    return plan
+
+
+def with_examples(plan: Plan, cohort: Cohort) -> Plan:
+    return replace(plan, criteria=tuple(example_criteria(plan, cohort)))
+
+
+def setup_of(vault: Vault, cohort: Cohort, plan: Plan, abilities: frozenset[str]) -> Setup:
+    """What a plan selects from a cohort."""
+    selected = select(cohort, plan)
+    if not selected.cases:
+        raise PlanError(
+            f"Cohort {cohort.name} has no images.", remedy="Ingest studies into it first."
+        )
+    outside = vault.cohorts.load(plan.out_of_scope) if plan.out_of_scope else None
+    own = {case.image for case in cohort.cases}
+    if outside and (not outside.cases or any(case.image in own for case in outside.cases)):
+        raise PlanError(
+            f"Cohort {outside.name} is empty, or shares images with {cohort.name}.",
+            remedy="Name as out of scope a cohort of other images.",
+        )
+    return Setup(selected, plan, abilities, outside=outside)
+
+
+def check(vault: Vault, cohort: str, plan: Plan) -> list[str]:
+    """What would keep the plan from deciding, even with an able model and judge."""
+    able = frozenset({"questions", "continuations", *get_args(Task)})
+    setup = setup_of(vault, vault.cohorts.load(cohort), plan, able)
+    vault.log.record("plan.check", cohort=cohort)
+    return list(readiness.warnings(replace(setup, pairs=swaps(setup))))
+
+
+def starter(cohort: Cohort) -> str:
+    """A commented plan with this cohort's findings, and the example limits."""
+    template = (resources.files(__package__) / "starter.toml").read_text("utf-8")
+    return Template(template).substitute(
+        findings=_toml(cohort.findings),
+        probes=_toml(list(probes())),
+        sample=DEFAULT_SAMPLE,
+        prevalence="\n".join(f"# {_toml(finding)} = 0.05" for finding in cohort.findings),
+        declared="\n".join(f'{name} = ""  # {what}' for name, what in DECLARATIONS.items()),
+        criteria="\n".join(_criteria(with_examples(Plan(), cohort))),
+    )
+
+
+def _criteria(plan: Plan) -> Iterator[str]:
+    for name, criteria in groupby(plan.criteria, lambda criterion: criterion.metric):
+        yield f"\n# {probes()[name.partition('.')[0]].title}. {metrics()[name].meaning}"
+        for each in criteria:
+            yield f"[[criteria]]\nmetric = {_toml(name)}"
+            if each.by:
+                yield f"by = {{ {', '.join(f'{k} = {_toml(v)}' for k, v in each.by.items())} }}"
+            yield f"max = {each.max}" if each.min is None else f"min = {each.min}"
+            yield "example = true"
+
+
+def _toml(value: object) -> str:
+    """JSON's strings and lists are TOML's too, but for one control character."""
+    return json.dumps(value, ensure_ascii=False).replace("\x7f", "\\u007f")
+
+
+def _overlaid(below: Mapping[str, Any], above: Mapping[str, Any]) -> dict[str, Any]:
+    merged = dict(below)
+    for name, value in above.items():
+        if isinstance(value, dict):
+            under = below.get(name, {})
+            merged[name] = _overlaid(under, value) if isinstance(under, dict) else under
+        elif value is not None:
+            merged[name] = value
+    return merged

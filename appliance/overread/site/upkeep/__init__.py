@@ -1,0 +1,1 @@
+"""Looking after the vault and its users."""

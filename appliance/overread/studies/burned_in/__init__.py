@@ -1,0 +1,1 @@
+"""Finding writing in an image that may identify someone."""

@@ -1,0 +1,1 @@
+"""Label sheets and question sets, and the images that their rows name."""

@@ -1,0 +1,1 @@
+"""The one decode loop, over any backend's graphs."""

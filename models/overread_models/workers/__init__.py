@@ -1,0 +1,1 @@
+"""Models in processes of their own, on this machine or on a cluster."""

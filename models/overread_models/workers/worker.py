@@ -1,0 +1,90 @@
+"""A model in a process of its own. It is sent a `Job`, and then requests with their pixels."""
+
+import os
+import pickle
+from collections.abc import Mapping, Sequence
+from dataclasses import astuple, dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from overread import __version__
+from overread.core.errors import ModelError
+from overread.core.exchange import Generate, Images, Model, Reply, Request, Turn
+from overread_models.workers import child
+
+if TYPE_CHECKING:
+    from overread_models.weights import Weights
+
+MODULE = "overread_models.workers.worker"
+
+_ANYTHING = Request((Turn("user", "Say yes."),), None, Generate(1))
+
+
+@dataclass(frozen=True, slots=True)
+class Job:
+    """What a worker is to load.
+
+    Attributes:
+        source: A converted model's folder, or weights.
+        artifact: The hash that the converted model must have.
+        passes: Records of parity. With one for its identity, it need not sit the exam.
+        cores: The processors that it may use, if not all.
+    """
+
+    source: "Path | Weights"
+    device: str
+    precision: str | None = None
+    artifact: str = ""
+    passes: Sequence[Mapping[str, Any]] = ()
+    cores: Sequence[int] = ()
+    version: str = __version__
+
+
+class Worker:
+    def __init__(self) -> None:
+        self._model: Model | None = None
+
+    def __call__(self, message: bytes) -> bytes:
+        if self._model is None:
+            about, self._model = _loaded(pickle.loads(message))
+            return child.answered(about)
+        return child.answered(list(map(astuple, _answer(self._model, *pickle.loads(message)))))
+
+
+def _answer(model: Model, requests: Sequence[Request], images: Images) -> Sequence[Reply]:
+    replies = model.answer(requests, images)
+    # After some faults a GPU fails at everything, and fast, so it would be handed all the work.
+    if any(reply.failed for reply in replies) and model.answer([_ANYTHING], {})[0].failed:
+        raise child.Died("Its runtime no longer answers anything.")
+    return replies
+
+
+def _loaded(job: Job) -> tuple[Mapping[str, Any], Model]:
+    if job.version != __version__:
+        raise ModelError(
+            f"It has overread {__version__}, and this machine has {job.version}.",
+            remedy="Install the same version on every machine.",
+        )
+    if job.cores:
+        os.sched_setaffinity(0, job.cores)  # before a runtime counts them
+    from overread_models import artifact, kept, loading
+
+    if isinstance(job.source, Path):
+        elsewhere = os.environ.get("OVERREAD_MODELS")
+        folder = Path(elsewhere, job.source.name) if elsewhere else job.source
+        found = artifact.open_artifact(folder) if (folder / artifact.MANIFEST).is_file() else None
+        if found is None or found.digest != job.artifact:
+            raise ModelError(
+                f"{folder} is {'not the model that is to be audited' if found else 'missing'}.",
+                remedy="Copy the converted model's folder there, or into the folder that "
+                "OVERREAD_MODELS named when Ray was started on that machine.",
+            )
+        runnable = loading.from_artifact(found, job.device)
+    else:
+        runnable = loading.from_weights(job.source, job.precision, job.device)
+    model = kept.examined(runnable, job.passes)
+    return model.description, model.load()
+
+
+if __name__ == "__main__":
+    child.serve(Worker())
