@@ -95,7 +95,7 @@ def test_a_sample_is_scaled_kind_by_kind(monkeypatch):
         clock[0] += sum(10 if replies[r].text else 2 if r.image else 0.5 for r in batch)
         return [replies[request] for request in batch]
 
-    monkeypatch.setattr(peers.time, "perf_counter", lambda: clock[0])
+    monkeypatch.setattr(peer_runs.time, "perf_counter", lambda: clock[0])
     peer = Peer("peer")
     peer_runs.sampled(peer, answer, [Call(replies, IMAGES)], sample=10, batch=1, seed=0)
     assert peer.seconds == [pytest.approx(90 * 2 + 7 * 10 + 3 * 0.5)]
