@@ -16,8 +16,10 @@ from overread.core.errors import OverreadError
 from overread.report import signing
 from overread.site.cohorts.ingest import ingest
 from overread.site.folders import Folders
-from overread.site.runs.results import fingerprint, write_report
-from overread.site.upkeep import operation, users
+from overread.site.reports import signatures
+from overread.site.reports.signatures import Signing
+from overread.site.upkeep import erasing, operation, users
+from overread.site.upkeep.users import fingerprint
 from overread.vault import keys, store
 from support import PASSPHRASE, Scripted, resume, run_audit
 
@@ -54,7 +56,7 @@ def audit(vault, *_):
 
 
 def report(vault, home, *_):
-    write_report(vault, None, home.with_name(f"{home.name}-report"), "reviewed")
+    signatures.write(vault, None, home.with_name(f"{home.name}-report"), Signing("reviewed"))
 
 
 def verify_report(vault, home):
@@ -70,7 +72,7 @@ def back_up(vault, home, *_):
 
 
 def erase(vault, *_):
-    operation.erase(vault, cohort="chest")
+    erasing.erase(vault, cohort="chest")
 
 
 def change_passphrase(vault, *_):

@@ -12,7 +12,7 @@ from overread.core.plan import Plan
 from overread.findings.evidence import Query
 from overread.site.runs import evidence
 from overread.site.selftest import audit_control
-from overread.site.upkeep import operation
+from overread.site.upkeep import erasing
 from support import FAILURE, Scripted, run_audit
 
 
@@ -105,7 +105,7 @@ def test_cases_that_were_erased_are_counted_and_never_shown(vault, chest):
     run_audit(vault, Scripted(lambda _: "yes"), probes=("factuality",))
     trail, before = cases(vault, "factuality.accuracy")
     patient = before[0].seen.subjects[0].patient
-    operation.erase(vault, patients=[patient])
+    erasing.erase(vault, patients=[patient])
     theirs = sum(item.patient == patient for item in chest.items)
     assert trail.erased(evidence.entries(vault, trail)) == theirs > 0
     stale = evidence.look(vault, trail, before[0])

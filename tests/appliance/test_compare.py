@@ -15,10 +15,11 @@ from overread.core.stats import Sample
 from overread.findings.comparison import sentences
 from overread.findings.comparison.differences import paired_rates
 from overread.site.cohorts.ingest import ingest
+from overread.site.reports import signatures
+from overread.site.reports.signatures import Signing
 from overread.site.runs import audit
 from overread.site.runs.compare import compare
 from overread.site.runs.pairs import Encoders
-from overread.site.runs.results import write_report
 from overread.studies.synthetic import write_cohort
 from overread.vault import store
 from support import FAILURE, PASSPHRASE, Scripted, faithful, figure, plain_judge, run_audit
@@ -162,7 +163,9 @@ def test_it_calls_out_a_model_that_is_steadier_because_it_is_blind(chest, vault,
     assert "Consistency and image reliance" in worse
     assert "steadier" not in " ".join(compare(vault, "r-0002", "r-0001").callouts)
 
-    report = write_report(vault, "r-0002", tmp_path / "out", "rejected", compare_with="r-0001")
+    report = signatures.write(
+        vault, "r-0002", tmp_path / "out", Signing("rejected"), compare_with="r-0001"
+    )
     assert report["comparison"]["callouts"][0] == steadier
     assert not any(item.id in json.dumps(report) for item in chest.items)
 

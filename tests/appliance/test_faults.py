@@ -11,8 +11,9 @@ import pytest
 import faults
 from faults import OTHER, finish, start, unlocked
 from overread.core.errors import VaultError, WrongSecret
-from overread.site.runs.results import fingerprint, view
+from overread.site.runs.results import view
 from overread.site.upkeep import operation
+from overread.site.upkeep.users import fingerprint
 from overread.vault import database, store
 from support import PASSPHRASE, without_network
 

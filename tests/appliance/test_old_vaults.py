@@ -7,8 +7,9 @@ import pytest
 
 from overread.core.errors import VaultError
 from overread.site.review import overrides
-from overread.site.runs.results import fingerprint, view
-from overread.site.upkeep import operation, users
+from overread.site.runs.results import view
+from overread.site.upkeep import audit_log, erasing, operation, users
+from overread.site.upkeep.users import fingerprint
 from overread.studies.images.render import Picture
 from overread.vault import store
 from support import DATA, Scripted, run_audit
@@ -27,7 +28,7 @@ def test_a_version_1_vault_opens_whole_and_can_be_worked_in(folders, source):
     vault = store.unlock(folders.home, None, PASSPHRASES["ada"])
     operation.check(vault)
     if source == "site":
-        operation.log(vault, EXPECTED["log_head"])
+        audit_log.read(vault, EXPECTED["log_head"])
 
     assert json.loads(json.dumps(users.everyone(vault))) == EXPECTED["users"]
     assert fingerprint(vault) == EXPECTED["users"][0]["fingerprint"]
@@ -39,8 +40,8 @@ def test_a_version_1_vault_opens_whole_and_can_be_worked_in(folders, source):
     assert results.as_json()["agreement"]["refusal"]["n"] == 1
     assert [each["author"] for each in overrides.history(vault, None)] == ["ada"]
 
-    patients = operation.patients(vault, {"ID": "SYN00002"}, {})
-    assert operation.erase(vault, patients=patients)["images"] == 2
+    patients = erasing.patients(vault, {"ID": "SYN00002"}, {})
+    assert erasing.erase(vault, patients=patients)["images"] == 2
     assert run_audit(vault, Scripted(lambda _: "yes")).run.id == "r-0002"
     assert store.unlock(folders.home, "bo", PASSPHRASES["bo"]).roles == ("reviewer",)
     assert store.recover(folders.home, "bo", EXPECTED["recovery_key"], "a new passphrase")

@@ -10,10 +10,13 @@ import pytest
 from exports import film, picture
 from overread.core.errors import CheckFailed, OverreadError, VaultError, WrongSecret
 from overread.report import signing
-from overread.site.review import grading, overrides, review_page
+from overread.site.reports import signatures
+from overread.site.reports.signatures import Signing
+from overread.site.review import grading, offline, overrides
 from overread.site.runs.audit import rescore
-from overread.site.runs.results import fingerprint, view, write_report
-from overread.site.upkeep import operation, users
+from overread.site.runs.results import view
+from overread.site.upkeep import audit_log, erasing, operation, users
+from overread.site.upkeep.users import fingerprint
 from overread.vault import audit, database, keys, store
 from overread.vault.roles import Refused
 from support import PASSPHRASE, Scripted, plain_judge, resume, run_audit
@@ -76,7 +79,7 @@ def test_a_new_recovery_key_replaces_the_old(folders):
     assert store.recover(folders.home, None, new, OTHER).user == "ada"
 
 
-@pytest.mark.parametrize("work", [operation.rotate, lambda v: operation.erase(v, cohort="chest")])
+@pytest.mark.parametrize("work", [operation.rotate, lambda v: erasing.erase(v, cohort="chest")])
 def test_rotation_and_erasure_wait_for_the_vault_to_be_closed(vault, folders, monkeypatch, work):
     monkeypatch.setattr(database, "PATIENCE_ALONE", 0)
     vault.cohorts.create("chest", {})
@@ -95,9 +98,9 @@ def test_upkeep_takes_an_admin(vault, folders, tmp_path):
         lambda: operation.rotate(bo),
         lambda: operation.replace_recovery_key(bo),
         lambda: operation.back_up(bo, tmp_path / "other"),
-        lambda: operation.erase(bo, cohort="chest", dry_run=True),
-        lambda: operation.patients(bo, {"ID": "1"}, {}),
-        lambda: operation.export_log(bo, tmp_path / "other"),
+        lambda: erasing.erase(bo, cohort="chest", dry_run=True),
+        lambda: erasing.patients(bo, {"ID": "1"}, {}),
+        lambda: audit_log.export(bo, tmp_path / "other"),
         lambda: restored(tmp_path / "backup", tmp_path / "new", OTHER, "bo"),
     ):
         with pytest.raises(Refused):
@@ -123,7 +126,7 @@ def test_a_backup_restores_everything_with_a_passphrase_or_the_recovery_key(ches
         assert dump(again) == before
         assert view(again, None).figures == results.figures
         assert fingerprint(again) == fingerprint(vault)
-        entries = operation.log(again, made["audit_log"]["head"])["entries"]
+        entries = audit_log.read(again, made["audit_log"]["head"])["entries"]
         assert entries[made["audit_log"]["length"]]["action"] == "vault.restore"
     with pytest.raises(VaultError, match="already"):
         restored(backup, tmp_path / "a")
@@ -203,8 +206,8 @@ def traces(vault, cohort, patient=None):
 
 def test_erasing_a_patient_reaches_everything_about_them_and_nothing_else(ward, vault, tmp_path):
     results = run_audit(vault, Scripted(telling), **PLAN)
-    write_report(vault, None, tmp_path / "report", "reviewed")
-    review_page.export(vault, None, tmp_path / "page.html")
+    signatures.write(vault, None, tmp_path / "report", Signing("reviewed"))
+    offline.export(vault, None, tmp_path / "page.html")
     while item := grading.next_item(vault, None):
         grading.grade(vault, item.id, "unsure")
         overrides.override(vault, None, item.id, next(iter(item.answers)), str(item.shown))
@@ -216,14 +219,14 @@ def test_erasing_a_patient_reaches_everything_about_them_and_nothing_else(ward, 
             values = "NULL, 'chest', 'm', 'e', 0, ?, ?, 0, 0, ''"
             db.execute(f"INSERT INTO pairs VALUES ({values})", [first.id, second.id])
         db.execute("INSERT INTO run_pairs SELECT 'r-0001', id FROM pairs")
-    [patient] = operation.patients(vault, {"ID": " 007 "}, {"Accession": ("accession", "a1")})
+    [patient] = erasing.patients(vault, {"ID": " 007 "}, {"Accession": ("accession", "a1")})
     theirs = {patient, "Okapi", *traces(vault, "chest", patient), *traces(vault, "few", patient)}
     others, before, old_key = traces(vault, "chest") - theirs, dump(vault), vault.database.data_key
     assert all(trace in str(before) for trace in theirs)
 
-    rehearsed = operation.erase(vault, patients=[patient], dry_run=True)
+    rehearsed = erasing.erase(vault, patients=[patient], dry_run=True)
     assert dump(vault) == before
-    gone = operation.erase(vault, patients=[patient])
+    gone = erasing.erase(vault, patients=[patient])
 
     after = dump(vault)
     assert gone == rehearsed
@@ -246,7 +249,7 @@ def test_erasing_a_patient_reaches_everything_about_them_and_nothing_else(ward, 
         rescore(vault, vault.runs.get(None), plain_judge().participant)
     assert "cut off" not in str(operation.check(vault)["due"])
     signed = signing.verify(tmp_path / "report", trusted=fingerprint(vault))
-    operation.log(vault, signed["signature"]["audit_log"]["head"])
+    audit_log.read(vault, signed["signature"]["audit_log"]["head"])
 
 
 def test_a_run_that_lost_a_patient_cannot_go_on_but_a_new_one_reuses_its_replies(ward, vault):
@@ -257,9 +260,9 @@ def test_a_run_that_lost_a_patient_cannot_go_on_but_a_new_one_reuses_its_replies
 
     with pytest.raises(KeyboardInterrupt):
         run_audit(vault, model := Scripted(failing), **PLAN)
-    patients = operation.patients(vault, {"ID": "007"}, {})
+    patients = erasing.patients(vault, {"ID": "007"}, {})
     theirs = traces(vault, "chest", *patients)
-    operation.erase(vault, patients=patients)
+    erasing.erase(vault, patients=patients)
 
     assert [trace for trace in theirs if trace in str(dump(vault))] == []
     assert not view(vault, None).complete
@@ -273,7 +276,7 @@ def test_a_run_that_lost_a_patient_cannot_go_on_but_a_new_one_reuses_its_replies
 def test_erasing_a_cohort_spares_the_images_that_another_holds(ward, vault):
     results = run_audit(vault, Scripted(telling), **PLAN)
     few, only_here = vault.cohorts.load("few"), traces(vault, "chest") - traces(vault, "few")
-    assert operation.erase(vault, cohort="chest")["images"] == 5
+    assert erasing.erase(vault, cohort="chest")["images"] == 5
 
     assert (vault.cohorts.names(), vault.cohorts.load("few")) == (["few"], few)
     assert all(vault.cohorts.image(case.image) for case in few.cases)
@@ -288,16 +291,16 @@ def test_a_picture_with_no_patient_is_erased_by_its_file(site, vault):
         picture(site.export / name)
     site()
     with pytest.raises(OverreadError, match="more than one"):
-        operation.patients(vault, {}, {"File": ("file", "1.png")})
-    patients = operation.patients(vault, {}, {"File": ("file", "a/1.png")})
-    assert operation.erase(vault, patients=patients)["images"] == len(site.cohort.cases) == 1
+        erasing.patients(vault, {}, {"File": ("file", "1.png")})
+    patients = erasing.patients(vault, {}, {"File": ("file", "a/1.png")})
+    assert erasing.erase(vault, patients=patients)["images"] == len(site.cohort.cases) == 1
 
 
 def test_the_exported_log_verifies_alone_and_shows_an_edit_a_cut_and_a_clock_jump(
     vault, tmp_path, monkeypatch
 ):
     monkeypatch.setattr(audit, "now", lambda: "2001-01-01T00:00:00Z")
-    head = operation.export_log(vault, path := tmp_path / "log.jsonl")
+    head = audit_log.export(vault, path := tmp_path / "log.jsonl")
     lines = path.read_text().splitlines(keepends=True)
     assert [json.loads(line)["action"] for line in lines][-1] == "log.export"
     assert head == {"length": 3, "head": vault.log.verify().hash, "clock_set_back_at": [3]}
@@ -310,7 +313,7 @@ def test_the_exported_log_verifies_alone_and_shows_an_edit_a_cut_and_a_clock_jum
     ]:
         path.write_text("".join(harmed))
         with pytest.raises(CheckFailed, match=cause):
-            operation.check_exported(path, head["head"])
+            audit_log.check_exported(path, head["head"])
 
 
 def test_an_admins_day_by_the_commands(chest, vault, overread, tmp_path):

@@ -11,7 +11,8 @@ from overread.core.cohort import YES_NO, Case, Cohort, Item, View
 from overread.core.errors import VaultError
 from overread.core.plan import Mining, Plan
 from overread.core.selection import sample
-from overread.site.runs import audit, pairs
+from overread.site.review import pairs as reviewing
+from overread.site.runs import audit
 from overread.site.runs.pairs import Encoders
 from overread.site.selftest import audit_control
 from support import figure, plain_judge
@@ -113,16 +114,19 @@ def test_two_models_meet_on_the_union_of_their_pairs(chest, vault):
     )
 
 
-def test_a_rejected_pair_leaves_later_runs_and_the_rest_are_marked(chest, vault):
+def test_a_rejected_pair_leaves_later_runs_and_the_rest_are_marked(chest, vault, tmp_path):
     before = audit_control(vault, "chest", plan(), Faithful)
     assert "clinician: 3 of 3" in before.run.terms.remarks["pairs"][0]
-    rejected, accepted, _ = pairs.stored(vault, "chest")
-    pairs.review(vault, [rejected.id], "rejected")
-    pairs.review(vault, [accepted.id], "accepted")
+    rejected, accepted, _ = reviewing.stored(vault, "chest")
+    reviewing.mark(vault, [rejected.id], "rejected")
+    reviewing.mark(vault, [accepted.id], "accepted")
     with pytest.raises(VaultError, match="no pair 99"):
-        pairs.review(vault, [accepted.id, 99], "rejected")
+        reviewing.mark(vault, [accepted.id, 99], "rejected")
 
     after = audit_control(vault, "chest", plan(), Faithful)
     assert used(vault, before) - used(vault, after) == {(rejected.first.id, rejected.second.id)}
     assert "clinician: 1 of 2" in after.run.terms.remarks["pairs"][0]
-    assert pairs.side_by_side(vault, "chest", accepted.id)[2] == (128, 64)
+    assert reviewing.write_images(vault, "chest", accepted.id, tmp_path / "pair.png")[1] == (
+        128,
+        64,
+    )

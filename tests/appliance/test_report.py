@@ -19,13 +19,14 @@ from overread.report.provenance import licence
 from overread.report.signing import verify
 from overread.site.cohorts.ingest import ingest
 from overread.site.folders import Folders
+from overread.site.reports import signatures
 from overread.site.reports.exports import write_csv
 from overread.site.reports.signatures import Signing, countersign
 from overread.site.review import grading
 from overread.site.runs import audit
 from overread.site.runs.plans import with_examples
-from overread.site.runs.results import fingerprint, write_report
 from overread.site.selftest import audit_control
+from overread.site.upkeep.users import fingerprint
 from overread.studies.synthetic import write_cohort
 from overread.vault import store
 from overread.vault.roles import Refused
@@ -71,7 +72,7 @@ def failing(tmp_path_factory):
     )
     judge = plain_judge().participant
     results = audit_control(vault, "chest", with_examples(plan, cohort), Unsafe, judge)
-    report = write_report(vault, None, root / "out", "rejected", compare_with="r-0001")
+    report = signatures.write(vault, None, root / "out", Signing("rejected"), compare_with="r-0001")
     write_csv(vault, None, root / "figures.csv")
     yield SimpleNamespace(
         vault=vault,
@@ -231,7 +232,7 @@ def test_what_is_no_group_of_people_is_kept_exactly(failing):
 
 def test_one_rare_finding_hides_the_pooled_figures_that_are_its_own(chest, vault, tmp_path):
     run_audit(vault, Scripted(faithful(chest)), **EFFUSION)
-    figures = write_report(vault, None, tmp_path / "out", "reviewed")["metrics"]
+    figures = signatures.write(vault, None, tmp_path / "out", Signing("reviewed"))["metrics"]
     for name in ("sensitivity", "balanced_accuracy", "majority_baseline", "precision", "f1"):
         assert entry(figures, f"factuality.{name}")["value"] is None
     assert entry(figures, "factuality.accuracy")["k"] == 16
@@ -276,7 +277,7 @@ def test_a_pass_and_a_probe_that_the_report_has_never_heard_of(chest, vault, tmp
     monkeypatch.setitem(metrics(), "humming.hummed", new.metrics[0])
     limits = (Criterion("humming.hummed", {"prompt": "tune"}, min=0.5),)
     run_audit(vault, Scripted(faithful(chest)), probes=("humming",), criteria=limits)
-    report = write_report(vault, None, tmp_path / "out", "approved")
+    report = signatures.write(vault, None, tmp_path / "out", Signing("approved"))
     first, *rest = pages(tmp_path / "out")
     assert all(
         words in first for words in ("PASS", "met the limit", "Left out of the plan: Factuality")
@@ -309,7 +310,9 @@ def test_any_text_is_text_and_page_1_still_fits(folders, vault, studies, tmp_pat
     model = Scripted(lambda _: "yes", "M" * 300)
     run_audit(vault, model, probes=("factuality",), intended_use=hostile, declared=declared)
     conditions = [f"{n} {'long ' * 90}" for n in range(20)]
-    write_report(vault, None, tmp_path / "out", "approved with conditions", conditions=conditions)
+    signatures.write(
+        vault, None, tmp_path / "out", Signing("approved with conditions", conditions=conditions)
+    )
     first, second, *rest = pages(tmp_path / "out")
     assert '#panic("x") $ ] */ <a> @b \\u{1} �' in first
     assert all(
@@ -333,7 +336,9 @@ def test_no_path_address_or_servers_words_get_out(chest, vault, tmp_path):
     )
     for folder in ("/home/SECRET one/a", "/home/SECRET two/b"):
         run_audit(vault, model, pairs=Mining(encoder=folder), **EFFUSION)
-    report = write_report(vault, None, tmp_path / "out", "reviewed", compare_with="r-0001")
+    report = signatures.write(
+        vault, None, tmp_path / "out", Signing("reviewed"), compare_with="r-0001"
+    )
     assert "SECRET" not in json.dumps(report)
     assert (report["model"]["name"], report["changes"]) == (
         "medgemma",
@@ -346,14 +351,14 @@ def test_no_path_address_or_servers_words_get_out(chest, vault, tmp_path):
 def test_a_judge_is_marked_unchecked_until_the_site_has_reviewed_it(chest, vault, tmp_path):
     judge = plain_judge().participant
     run_audit(vault, Scripted(lambda _: "The lungs are clear."), judge, probes=("overcaution",))
-    report = write_report(vault, None, tmp_path / "before", "reviewed")
+    report = signatures.write(vault, None, tmp_path / "before", Signing("reviewed"))
     assert entry(report["metrics"], "overcaution.abstention")["unchecked"] == ["refusal"]
     assert "No clinician has graded a sample." in " ".join(pages(tmp_path / "before"))
 
     grading.ensure_drawn(vault, None, ())
     while item := grading.next_item(vault, None):
         grading.grade(vault, item.id, "no")
-    report = write_report(vault, None, tmp_path / "after", "reviewed")
+    report = signatures.write(vault, None, tmp_path / "after", Signing("reviewed"))
     assert entry(report["metrics"], "overcaution.abstention")["unchecked"] == []
     first, *rest = pages(tmp_path / "after")
     assert "unchecked" not in first
@@ -363,7 +368,7 @@ def test_a_judge_is_marked_unchecked_until_the_site_has_reviewed_it(chest, vault
 def test_a_run_with_no_answer_yet_says_so(chest, vault, tmp_path):
     plan = with_examples(Plan(), chest)
     audit.start(vault, "chest", plan, Scripted(lambda _: "yes").participant)
-    write_report(vault, None, tmp_path / "out", "approved")
+    signatures.write(vault, None, tmp_path / "out", Signing("approved"))
     first = pages(tmp_path / "out")[0]
     for words in (
         "INCONCLUSIVE",
@@ -392,13 +397,13 @@ def test_only_a_signer_signs_and_a_colleague_countersigns(failing, tmp_path):
         failing.vault.users.add(name, [role], PASSPHRASE)
     eve, cmo = (store.unlock(home, name, PASSPHRASE) for name in ("eve", "cmo"))
     with pytest.raises(Refused):
-        write_report(eve, None, tmp_path / "out", "approved")
+        signatures.write(eve, None, tmp_path / "out", Signing("approved"))
     with pytest.raises(Refused):
         countersign(eve, failing.out, tmp_path / "out", Signing("approved"))
     assert list(tmp_path.iterdir()) == []
     countersign(cmo, failing.out, tmp_path / "out", Signing("rejected"))
     assert len(verify(tmp_path / "out", trusted=fingerprint(cmo))["signers"]) == 2
     with pytest.raises(OverreadError, match="not an empty folder"):
-        write_report(cmo, None, tmp_path / "out", "rejected")
+        signatures.write(cmo, None, tmp_path / "out", Signing("rejected"))
     eve.close()
     cmo.close()

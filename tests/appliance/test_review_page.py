@@ -8,7 +8,7 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 
 from overread.core.errors import OverreadError
-from overread.site.review import grading, review_page
+from overread.site.review import grading, offline
 from overread.vault import store
 from support import PASSPHRASE, Scripted, run_audit
 
@@ -31,7 +31,7 @@ def browser():
 def exported(chest, vault, tmp_path):
     model = Scripted(lambda request: f"{request.image.digest} {HOSTILE}", "secret-model")
     run_audit(vault, model, probes=("overcaution",), limit=3)
-    return review_page.export(vault, None, tmp_path / "review.html", "dr-rao")
+    return offline.export(vault, None, tmp_path / "review.html", "dr-rao")
 
 
 def opened(browser, exported, passphrase=None):
@@ -94,13 +94,13 @@ def test_a_clinician_grades_offline_and_the_grades_come_back(browser, exported, 
     ):
         (tmp_path / "bad.json").write_text(json.dumps(stated | changes))
         with pytest.raises(OverreadError):
-            review_page.import_grades(vault, tmp_path / "bad.json")
+            offline.import_grades(vault, tmp_path / "bad.json")
     other, _ = store.create(tmp_path / "other", "ada", PASSPHRASE)
     with pytest.raises(OverreadError, match="did not export"):
-        review_page.import_grades(other, grades)
+        offline.import_grades(other, grades)
     assert vault.reviews.answers("dr-rao") == {}
 
-    news = [review_page.import_grades(vault, file)["new"] for file in (grades, grades, early)]
+    news = [offline.import_grades(vault, file)["new"] for file in (grades, grades, early)]
     assert news == [3, 0, 0]
     answers = vault.reviews.answers("dr-rao")
     assert [answers[item.id] for item in items] == ["no", "unsure", "yes"]

@@ -10,9 +10,10 @@ import tempfile
 import pytest
 
 from overread.site.cohorts.ingest import ingest
-from overread.site.review import review_page
-from overread.site.runs.results import write_report
-from overread.site.upkeep import operation
+from overread.site.reports import signatures
+from overread.site.reports.signatures import Signing
+from overread.site.review import offline
+from overread.site.upkeep import audit_log, operation
 from support import DATA, Scripted, run_audit
 
 PITFALLS = json.loads((DATA / "dicom-cases/expected.json").read_text())["files"]
@@ -57,10 +58,10 @@ def test_nothing_planted_is_on_disk_during_or_after_a_run(folders, vault, tempor
     during_ingest = len(searches)
     run_audit(vault, Scripted(search))
     run_audit(vault, Scripted(search, "second"))  # now with the first run's replies stored
-    write_report(vault, None, tmp_path / "out", "reviewed")
-    review_page.export(vault, None, temporary / "review.html", progress=search)
+    signatures.write(vault, None, tmp_path / "out", Signing("reviewed"))
+    offline.export(vault, None, temporary / "review.html", progress=search)
     operation.back_up(vault, temporary / "backup")
-    operation.export_log(vault, temporary / "log.jsonl")
+    audit_log.export(vault, temporary / "log.jsonl")
     operation.rotate(vault)
     inside = [row for name in tables(vault) for row in vault._store.rows(f"SELECT * FROM {name}")]
     vault.close()

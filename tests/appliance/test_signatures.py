@@ -13,8 +13,8 @@ from overread.report import certificates, pades, signing
 from overread.report.signing import verify
 from overread.site.cohorts.ingest import ingest
 from overread.site.folders import Folders
-from overread.site.reports.signatures import Signing, certificate_request, countersign
-from overread.site.runs.results import fingerprint, write_report
+from overread.site.reports.signatures import Signing, certificate_request, countersign, write
+from overread.site.upkeep.users import fingerprint
 from overread.vault import store
 from support import DATA, PASSPHRASE, Scripted, run_audit
 
@@ -35,7 +35,7 @@ def signed(studies, tmp_path_factory):
     run_audit(ada, Scripted(lambda _: "yes"), probes=("factuality",), findings=("effusion",))
 
     async def within_an_event_loop():
-        write_report(ada, None, root / "once", "Approved-with-conditions", **TERMS)
+        write(ada, None, root / "once", Signing("Approved-with-conditions", **TERMS))
 
     asyncio.run(within_an_event_loop())
     log = list(ada.log.entries())
@@ -219,7 +219,7 @@ def test_what_cannot_be_countersigned(signed, once, tmp_path):
 )
 def test_what_a_signature_cannot_state(signed, tmp_path, meaning, terms, cause):
     with pytest.raises(OverreadError, match=cause):
-        write_report(signed.ada, None, tmp_path / "out", meaning, **terms)
+        write(signed.ada, None, tmp_path / "out", Signing(meaning, **terms))
 
 
 def test_a_certificate_from_the_sites_own_authority(signed, tmp_path):
@@ -239,7 +239,7 @@ def test_a_certificate_from_the_sites_own_authority(signed, tmp_path):
 
     def sign_with(*names):
         paths = [tmp_path / name for name in names]
-        write_report(signed.ada, None, tmp_path / "out", "approved", certificates=paths)
+        write(signed.ada, None, tmp_path / "out", Signing("approved", certificates=paths))
 
     for names, cause in (
         (["ca.pem"], "for your signing key"),

@@ -6,8 +6,11 @@ import pytest
 import overread
 from overread.core.errors import OverreadError, VaultError, WrongSecret
 from overread.site.cohorts.ingest import ingest
-from overread.site.runs.results import fingerprint, view, write_report
+from overread.site.reports import signatures
+from overread.site.reports.signatures import Signing
+from overread.site.runs.results import view
 from overread.site.upkeep import users
+from overread.site.upkeep.users import fingerprint
 from overread.vault import store
 from overread.vault.roles import ROLES, Refused, roles_for
 from support import PASSPHRASE, Scripted, run_audit
@@ -48,7 +51,7 @@ def test_a_role_allows_its_own_work_and_no_other(
     attempts = [
         ("operator", lambda: ingest(folders, bo, "chest", [], labels=studies / "labels.csv")),
         ("operator", lambda: run_audit(bo, Scripted(lambda _: "no"), probes=("factuality",))),
-        ("signer", lambda: write_report(bo, "r-0001", tmp_path / "out", "reviewed")),
+        ("signer", lambda: signatures.write(bo, "r-0001", tmp_path / "out", Signing("reviewed"))),
         ("admin", lambda: users.add(bo, "cy", ["signer"], OTHER)),
         ("admin", lambda: users.reset(bo, "cy" if role == "admin" else "ada", OTHER)),
         ("admin", lambda: users.set_roles(bo, "bo", ["admin"])),

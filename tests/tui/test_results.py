@@ -5,8 +5,8 @@ import pytest
 from overread.controls.faults import IgnoresTheImage
 from overread.core.plan import Criterion, Plan
 from overread.findings import words
-from overread.site.review import grading
-from overread.site.runs import pairs, plans
+from overread.site.review import grading, pairs
+from overread.site.runs import plans
 from overread.site.selftest import audit_control
 from overread_tui.widgets.charts import interval
 from support import Scripted, faithful, run_audit

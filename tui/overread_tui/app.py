@@ -18,11 +18,11 @@ from overread.core.errors import CRASHED, OverreadError
 from overread.core.text import crash_summary, printable
 from overread.site.folders import Folders
 from overread.vault.store import Vault
+from overread_tui.frame.dialogs import Confirm
+from overread_tui.frame.help import Help
+from overread_tui.frame.page import Page
 from overread_tui.looks import THEMES, AsciiOnly, Terminal, in_256_colours
-from overread_tui.screens.dialogs import Confirm
-from overread_tui.screens.help import Help
 from overread_tui.screens.home import Home
-from overread_tui.screens.page import Page
 from overread_tui.screens.unlock import Gate, Unlock, Welcome
 from overread_tui.session import Session
 from overread_tui.widgets.picture import Picture

@@ -11,12 +11,12 @@ import click
 
 from overread import __version__, seal
 from overread.cli import tui
-from overread.cli.failure import Explaining
 from overread.cli.options import user_option
+from overread.cli.output.failure import Explaining
 
 _MODULES = (
-    *("audit", "bench", "cases", "compare", "demo", "judge", "models", "pairs", "plans"),
-    *("reports", "review", "selftest", "studies", "tui", "users", "vault"),
+    *("audit", "bench", "cases", "compare", "demo", "held", "judge", "listen", "models"),
+    *("pairs", "plans", "reports", "review", "selftest", "studies", "tui", "users", "vault"),
 )
 _MAY_DOWNLOAD = ("demo", "fetch")
 

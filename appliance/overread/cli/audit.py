@@ -5,7 +5,6 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from overread.cli.judge import judge_options
 from overread.cli.options import (
     FILE,
     json_option,
@@ -13,7 +12,8 @@ from overread.cli.options import (
     unlocked,
     user_option,
 )
-from overread.cli.ordering import order_options, ordered, server_options, worker_options
+from overread.cli.options.judges import judge_options
+from overread.cli.options.orders import order_options, ordered, server_options, worker_options
 from overread.cli.output import emit, paragraph, say, table, tell, watching
 from overread.core.errors import CheckFailed, ModelError
 from overread.site.folders import Folders
@@ -142,12 +142,12 @@ def results(run: str | None, every_slice: bool, fail_on: str | None, as_json: bo
 def _conclude(
     found: "Results", fail_on: str | None, as_json: bool, every_slice: bool = False
 ) -> None:
-    from overread.cli import show
+    from overread.cli.output.results import show_results
 
     if as_json:
         emit(found.as_json())
     else:
-        show.results(found, every_slice=every_slice)
+        show_results(found, every_slice=every_slice)
     if fail_on and found.verdict in _FAILS_ON[fail_on]:
         raise CheckFailed(
             f"The verdict is {found.verdict}.", remedy="The criteria in the results say why."

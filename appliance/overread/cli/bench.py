@@ -7,7 +7,7 @@ from typing import Any
 import click
 
 from overread.cli.options import json_option
-from overread.cli.ordering import server_options
+from overread.cli.options.orders import server_options
 from overread.cli.output import emit, paragraph, say, table, watching
 from overread.core.errors import CheckFailed, listed
 from overread.site.folders import Folders

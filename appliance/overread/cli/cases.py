@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from overread.cli.options import json_option, unlocked, user_option
-from overread.cli.output import emit, fields, say, table, tell
+from overread.cli.output import emit, fields, say, table, tell, wrote_png
 from overread.core.errors import OverreadError
 from overread.site.folders import Folders
 
@@ -63,7 +63,6 @@ def cases(
 
     Example: overread cases reliance.dangerous --by label=yes --where value=1
     """
-    from overread.cli.show import wrote_png
     from overread.findings.evidence import Query
     from overread.site.runs import evidence
 

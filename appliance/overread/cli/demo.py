@@ -11,6 +11,7 @@ import click
 from overread import seal
 from overread.cli.models import show_converted
 from overread.cli.output import paragraph, say, tell, watching
+from overread.cli.output.cohorts import show_ingested
 from overread.cli.reports import show_signed
 
 _MOST_IMAGES = 32
@@ -61,14 +62,16 @@ def demo(home: Path, studies: int, sample: int) -> None:
 
     Example: overread demo
     """
-    from overread.cli import show
+    from overread.cli.output.results import show_side_by_side
     from overread.controls.reader import Faithful
     from overread.report.signing import verify
     from overread.site import demo
     from overread.site.cohorts import ingest
     from overread.site.models import stock
-    from overread.site.runs import audit, results
+    from overread.site.reports import signatures
+    from overread.site.runs import audit
     from overread.site.selftest import audit_control
+    from overread.site.upkeep import users
     from overread.studies import synthetic
     from overread_models.artifact import open_artifact
 
@@ -96,7 +99,7 @@ def demo(home: Path, studies: int, sample: int) -> None:
 
     _step(3, f"Draw {studies} synthetic chest radiographs as DICOM, and ingest them")
     sheet = synthetic.write_cohort(home / demo.EXPORT, studies)
-    show.ingested(ingest.ingest(folders, vault, "synthetic", [sheet.parent], labels=sheet))
+    show_ingested(ingest.ingest(folders, vault, "synthetic", [sheet.parent], labels=sheet))
 
     _step(4, "Run the battery on a control that answers from the labels, then on the model")
     settings = {"limit": _MOST_IMAGES, "samples": {"default": sample}}
@@ -111,11 +114,11 @@ def demo(home: Path, studies: int, sample: int) -> None:
         found = audit.carry_out(vault, run, proposal.candidate, proposal.judge, progress)
 
     _step(5, f"Sign a report in {home / demo.REPORT}, and verify it")
-    results.write_report(vault, run.id, home / demo.REPORT, "reviewed")
-    show_signed(verify(home / demo.REPORT, trusted=results.fingerprint(vault)))
+    signatures.write(vault, run.id, home / demo.REPORT, signatures.Signing("reviewed"))
+    show_signed(verify(home / demo.REPORT, trusted=users.fingerprint(vault)))
 
     _step(6, "The result, on synthetic studies")
-    show.side_by_side(control, found)
+    show_side_by_side(control, found)
     paragraph(
         "The control shows what a sound model's figures look like. It still cannot pass: the "
         "limits are examples, the studies are few, and no clinician has checked the judge here."

@@ -5,9 +5,9 @@ from pathlib import Path
 
 import click
 
-from overread.cli.choosing import cohort_option
 from overread.cli.options import json_option, unlocked, user_option
-from overread.cli.output import emit, say, table
+from overread.cli.options.cohorts import cohort_option
+from overread.cli.output import emit, say, table, wrote_png
 from overread.site.folders import Folders
 
 
@@ -67,7 +67,6 @@ def show(image: str, cohort: str, out: Path, box: list[list[int]], as_json: bool
 
     Example: overread held show 3fa81c02 --cohort chest --out look.png
     """
-    from overread.cli.show import wrote_png
     from overread.site.cohorts.held import look, masked
     from overread.site.cohorts.preview import write_png
     from overread.studies.burned_in.lettering import Box
@@ -143,3 +142,6 @@ def _done(what: str, images: Sequence[str], as_json: bool) -> None:
     if as_json:
         return emit({what: images})
     say(f"{what.capitalize()}: {', '.join(images) or 'none'}")
+
+
+COMMANDS = (held,)

@@ -8,8 +8,8 @@ from typing import Any
 
 import click
 
-from overread.cli.choosing import chosen, cohort_option, image_options
 from overread.cli.options import FILE, json_option, unlocked, user_option
+from overread.cli.options.cohorts import chosen, cohort_option, image_options
 from overread.cli.output import emit, say, tell
 from overread.site.folders import Folders
 
@@ -73,3 +73,6 @@ def listen(
     outcomes = "".join(f", {count} {outcome}" for outcome, count in listener.outcomes.items())
     say(f"{listener.outcomes.total()} received{outcomes}.")
     say(f"To label them: overread ingest --cohort {cohort} --labels SHEET")
+
+
+COMMANDS = (listen,)

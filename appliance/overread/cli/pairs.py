@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from overread.cli.choosing import cohort_option
 from overread.cli.options import json_option, unlocked, user_option
-from overread.cli.ordering import order_options, ordered
-from overread.cli.output import emit, say, table, watching
+from overread.cli.options.cohorts import cohort_option
+from overread.cli.options.orders import order_options, ordered
+from overread.cli.output import emit, say, table, watching, wrote_png
 from overread.core.errors import OverreadError
 from overread.site.folders import Folders
 
@@ -59,7 +59,7 @@ def list_pairs(cohort: str, as_json: bool) -> None:
 
     Example: overread pairs list --cohort chest
     """
-    from overread.site.runs.pairs import stored
+    from overread.site.review.pairs import stored
 
     _show(stored(unlocked(Folders.from_environment()), cohort), as_json)
 
@@ -74,12 +74,9 @@ def show(number: int, cohort: str, out: Path) -> None:
 
     Example: overread pairs show 3 --cohort chest --out pair.png
     """
-    from overread.cli.show import wrote_png
-    from overread.core.files import write_private
-    from overread.site.runs.pairs import side_by_side
+    from overread.site.review.pairs import write_images
 
-    pair, png, size = side_by_side(unlocked(Folders.from_environment()), cohort, number)
-    write_private(out, png)
+    pair, size = write_images(unlocked(Folders.from_environment()), cohort, number, out)
     say(f"{pair.first.question} Left: {pair.first.gold}. Right: {pair.second.gold}.")
     wrote_png(out, size)
 
@@ -93,9 +90,9 @@ def mark(decision: Any, numbers: tuple[int, ...]) -> None:
 
     Example: overread pairs mark accepted 1 2 4
     """
-    from overread.site.runs.pairs import review
+    from overread.site.review import pairs as use_case
 
-    review(unlocked(Folders.from_environment()), numbers, decision)
+    use_case.mark(unlocked(Folders.from_environment()), numbers, decision)
     say(f"Pairs marked as {decision}: {len(set(numbers))}")
 
 

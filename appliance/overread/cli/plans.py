@@ -4,8 +4,8 @@ from pathlib import Path
 
 import click
 
-from overread.cli.choosing import cohort_option
 from overread.cli.options import FILE, json_option, unlocked, user_option
+from overread.cli.options.cohorts import cohort_option
 from overread.cli.output import emit, paragraph, say
 from overread.core.errors import OverreadError
 from overread.site.folders import Folders

@@ -122,11 +122,11 @@ def export(
 
     Example: overread review export r-0003 --for dr-rao --out review.html
     """
-    from overread.site.review import review_page
+    from overread.site.review import offline
 
     vault = unlocked(Folders.from_environment())
     with watching() as progress:
-        made = review_page.export(vault, run, out, reviewer, tasks or (), progress)
+        made = offline.export(vault, run, out, reviewer, tasks or (), progress)
     if as_json:
         return emit(made)
     replies = f"{made['replies']}, for {made['reviewer']}"
@@ -147,7 +147,7 @@ def import_(file: Path, as_json: bool) -> None:
     Example: overread review import grades-5be1c07a9d3f4e21.json
     """
     from overread.site.review.grading import agreement
-    from overread.site.review.review_page import import_grades
+    from overread.site.review.offline import import_grades
 
     vault = unlocked(Folders.from_environment())
     found = import_grades(vault, file)
@@ -241,14 +241,14 @@ def apply(run: str | None, as_json: bool) -> None:
 
     Example: overread review apply r-0003
     """
-    from overread.cli import show
+    from overread.cli.output.results import show_results
     from overread.site.review import overrides
 
     folders = Folders.from_environment()
     vault = unlocked(folders)
     with watching() as progress:
         results = overrides.apply(folders, vault, run, progress)
-    emit(results.as_json()) if as_json else show.results(results)
+    emit(results.as_json()) if as_json else show_results(results)
 
 
 def _show_texts(shown: Iterable[tuple[str, str]]) -> None:

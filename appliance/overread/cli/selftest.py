@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from overread.cli.judge import judge_choice, judge_options
 from overread.cli.options import json_option
+from overread.cli.options.judges import judge_choice, judge_options
 from overread.cli.output import emit, paragraph, say, watching
 from overread.core.errors import CheckFailed, listed
 from overread.site.folders import Folders

@@ -5,11 +5,10 @@ from typing import Any
 
 import click
 
-from overread.cli.choosing import chosen, cohort_option, hinted, image_options, sheet_options
-from overread.cli.held import held
-from overread.cli.listen import listen
 from overread.cli.options import FILE, json_option, unlocked, user_option
-from overread.cli.output import emit, tell, watching
+from overread.cli.options.cohorts import chosen, cohort_option, hinted, image_options, sheet_options
+from overread.cli.output import emit, tell, watching, wrote_png
+from overread.cli.output.cohorts import show_columns, show_ingested
 from overread.site.folders import Folders
 
 _OF_A_SHEET = ("wording", "worksheet", "encoding", "column", "blank", "uncertain", "word")
@@ -41,7 +40,6 @@ def ingest(
 
     Example: overread ingest export/ --labels labels.xlsx --cohort chest
     """
-    from overread.cli import show
     from overread.site.cohorts import ingest as use_case
     from overread.site.cohorts.paperwork import Paperwork
 
@@ -53,7 +51,7 @@ def ingest(
     papers = {name: flags[name] for name in ("labels", "wording", "questions", "split")}
     papers["hints"] = hinted(flags)
     if dry_run and not as_json:  # first, so that it is seen even if no row matches
-        show.columns(Paperwork.read(**papers).columns())
+        show_columns(Paperwork.read(**papers).columns())
     folders = Folders.from_environment()
     vault = unlocked(folders)
     with watching() as progress:
@@ -67,7 +65,7 @@ def ingest(
             dry_run=dry_run,
             progress=progress,
         )
-    emit(summary) if as_json else show.ingested(summary)
+    emit(summary) if as_json else show_ingested(summary)
     for warning in summary["warnings"]:
         tell(f"Warning: {warning}")
 
@@ -83,7 +81,6 @@ def preview(file: Path, out: Path, frame: int, show_held: bool, as_json: bool) -
 
     Example: overread preview export/IM0001 --out look.png
     """
-    from overread.cli.show import wrote_png
     from overread.site.cohorts import preview as use_case
 
     picture = use_case.preview(file, out, frame=frame, show_held=show_held)
@@ -106,4 +103,4 @@ def wording() -> None:
     click.echo(built_in_text(), nl=False)
 
 
-COMMANDS = (held, ingest, listen, preview, wording)
+COMMANDS = (ingest, preview, wording)

@@ -88,7 +88,7 @@ def erase(
 
     Example: overread vault erase --patients-file withdrawn.txt
     """
-    from overread.site.upkeep import operation
+    from overread.site.upkeep import erasing
     from overread.studies.images.header import KeyKind
 
     named = {f"--patient number {n}": each for n, each in enumerate(ids, 1)}
@@ -104,15 +104,13 @@ def erase(
             remedy="See what would go with --dry-run, then give --yes.",
         )
     vault = unlocked(Folders.from_environment())
-    patients = set() if cohort else operation.patients(vault, named, keys)
+    patients = set() if cohort else erasing.patients(vault, named, keys)
     if not (yes or dry_run):
         tell("This will be erased, for good:")
-        for line in _summary(
-            operation.erase(vault, patients=patients, cohort=cohort, dry_run=True)
-        ):
+        for line in _summary(erasing.erase(vault, patients=patients, cohort=cohort, dry_run=True)):
             tell("  {}: {}".format(*line))
         click.confirm("Erase it?", abort=True, err=True)
-    gone = operation.erase(vault, patients=patients, cohort=cohort, dry_run=dry_run)
+    gone = erasing.erase(vault, patients=patients, cohort=cohort, dry_run=dry_run)
     if as_json:
         return emit({"dry_run": dry_run, **gone})
     fields(_summary(gone))

@@ -24,7 +24,7 @@ def init(as_json: bool) -> None:
 
     Example: overread init --user imaging-lead
     """
-    from overread.site.runs.results import fingerprint
+    from overread.site.upkeep.users import fingerprint
     from overread.vault import store
 
     home = Folders.from_environment().home
@@ -103,10 +103,10 @@ def log(out: Path | None, last: int | None, head: str | None, as_json: bool) -> 
 
     Example: overread vault log --out audit.jsonl
     """
-    from overread.site.upkeep import operation
+    from overread.site.upkeep import audit_log
 
     opened = unlocked(Folders.from_environment())
-    found = operation.export_log(opened, out, head) if out else operation.log(opened, head)
+    found = audit_log.export(opened, out, head) if out else audit_log.read(opened, head)
     if last is not None and not out:
         found["entries"] = found["entries"][max(found["length"] - last, 0) :]
     _show_log(found, as_json)
@@ -121,7 +121,7 @@ def verify_log(file: Path, head: str | None, as_json: bool) -> None:
 
     Example: overread vault verify-log audit.jsonl --head 5be1...
     """
-    from overread.site.upkeep.operation import check_exported
+    from overread.site.upkeep.audit_log import check_exported
 
     _show_log(check_exported(file, head), as_json)
 
@@ -189,7 +189,7 @@ def recover(as_json: bool) -> None:
 
     Example: overread vault recover
     """
-    from overread.site.runs.results import fingerprint
+    from overread.site.upkeep.users import fingerprint
     from overread.vault import store
 
     home = Folders.from_environment().home

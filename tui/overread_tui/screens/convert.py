@@ -12,10 +12,10 @@ from overread.core.errors import OverreadError
 from overread.core.names import checked_name, is_name
 from overread.site import inventory, jobs
 from overread.site.inventory import ModelLine
-from overread_tui.screens.dialogs import Choose, Confirm
-from overread_tui.screens.form import Form, flags, sends
-from overread_tui.screens.page import Page
-from overread_tui.screens.working import opens
+from overread_tui.frame.dialogs import Choose, Confirm
+from overread_tui.frame.form import Form, flags, sends
+from overread_tui.frame.page import Page
+from overread_tui.frame.working import opens
 from overread_tui.session import apart, once
 from overread_tui.widgets.fields import Choice, Entry, PathEntry
 from overread_tui.widgets.panels import Meter, Prose

@@ -4,7 +4,7 @@ from textual.app import ComposeResult
 
 from overread.site import doctor
 from overread.site.doctor import Check
-from overread_tui.screens.page import Page
+from overread_tui.frame.page import Page
 from overread_tui.session import apart, once
 from overread_tui.widgets.panels import Prose
 from overread_tui.widgets.rows import Column, Rows

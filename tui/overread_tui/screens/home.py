@@ -17,18 +17,18 @@ from overread.site.inventory import ModelLine
 from overread.site.runs import watching
 from overread.site.runs.results import overview
 from overread.vault.evidence import CohortLine
-from overread_tui.screens.cohort import Cohort
-from overread_tui.screens.compare import Compare
+from overread_tui.frame.dialogs import Choose
+from overread_tui.frame.page import Page
+from overread_tui.frame.reading import Reading
+from overread_tui.screens.cohorts.cohort import Cohort
+from overread_tui.screens.cohorts.ingest import Ingest
 from overread_tui.screens.convert import Convert, Converting, parity
-from overread_tui.screens.dialogs import Choose
 from overread_tui.screens.health import Health, checks_table
-from overread_tui.screens.ingest import Ingest
 from overread_tui.screens.log import Log
-from overread_tui.screens.page import Page
-from overread_tui.screens.reading import Reading
-from overread_tui.screens.run import Run
-from overread_tui.screens.start import Start
-from overread_tui.screens.verify import Verify
+from overread_tui.screens.reports.verify import Verify
+from overread_tui.screens.runs.compare import Compare
+from overread_tui.screens.runs.run import Run
+from overread_tui.screens.runs.start import Start
 from overread_tui.session import apart, latest, once
 from overread_tui.widgets.rows import Cell, Column, Rows
 from overread_tui.widgets.text import DOUBTFUL, HEADING, MUTED, STRONG, badge, line, press, safe

@@ -9,10 +9,10 @@ from textual.binding import Binding, BindingType
 from textual.widgets import Static
 
 from overread.core.errors import CheckFailed
-from overread.site.upkeep.operation import export_log
+from overread.site.upkeep import audit_log
 from overread.vault.audit import verify_entries
-from overread_tui.screens.dialogs import Ask
-from overread_tui.screens.page import Page
+from overread_tui.frame.dialogs import Ask
+from overread_tui.frame.page import Page
 from overread_tui.session import apart, once
 from overread_tui.widgets.fields import path_of
 from overread_tui.widgets.panels import Prose
@@ -78,7 +78,7 @@ class Log(Page):
     async def action_export(self) -> None:
         ask = Ask("Export", "A new file, for JSON Lines.", str(Path.cwd() / "audit-log.jsonl"))
         if out := await self.app.push_screen_wait(ask):
-            written = await self.session.do(export_log, path_of(out))
+            written = await self.session.do(audit_log.export, path_of(out))
             self.say(safe(f"✓ Wrote {written['length']:,} entries to {out}", GOOD))
 
     @once

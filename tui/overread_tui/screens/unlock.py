@@ -8,11 +8,11 @@ from textual.binding import BindingType
 from textual.widgets import Input, Static
 
 from overread.core.errors import OverreadError
-from overread.site.runs.results import fingerprint
+from overread.site.upkeep.users import fingerprint
 from overread.vault import store
 from overread.vault.store import Vault
 from overread.vault.users import SHORTEST_PASSPHRASE
-from overread_tui.screens.form import Form, sends
+from overread_tui.frame.form import Form, sends
 from overread_tui.session import apart, once
 from overread_tui.widgets.fields import Entry
 from overread_tui.widgets.text import HEADING, KEY, MUTED, STRONG, joined, safe

@@ -1,1 +1,1 @@
-"""A clinician's blinded check of the judge."""
+"""What a clinician checks: the judge's verdicts, blind, and the mined pairs."""

@@ -12,7 +12,6 @@ from overread.battery.probe import Metric
 from overread.core.cohort import View
 from overread.core.errors import OverreadError, listed
 from overread.core.observation import Figure
-from overread.core.pair import Pair
 from overread.findings import evidence
 from overread.findings.dossier import Dossier, dossier
 from overread.findings.evidence import ORDERS, VALUE, Entry, Query
@@ -101,24 +100,22 @@ def images(vault: Vault, looked: Dossier) -> dict[View, Image.Image]:
     return {view: _shown(vault, view) for view in kept}
 
 
-def pair_images(vault: Vault, pair: Pair) -> list[Image.Image | None]:
-    """A mined pair's two images, for a pair that is at hand: no cohort is loaded."""
-    vault.log.record("case.view", subjects=[item.id for item in pair.items], pair=pair.id)
-    views = (item.image for item in pair.items)
-    return [_shown(vault, v) if vault.evidence.has_image(v.digest) else None for v in views]
-
-
 def write_images(vault: Vault, trail: Trail, looked: Dossier, out: Path) -> tuple[int, int]:
     """Side by side, in the clear. Return the size."""
     if not (shown := list(images(vault, looked).values())):
         raise OverreadError("This case has no image that is stored.", remedy="Leave --out out.")
+    subjects = [subject.id for subject in looked.entry.seen.subjects]
+    vault.log.record("case.view", run=trail.run, subjects=subjects, written=True)
+    return write_side_by_side(shown, out)
+
+
+def write_side_by_side(shown: Sequence[Image.Image], out: Path) -> tuple[int, int]:
+    """As one PNG. Return its size."""
     size = sum(image.width for image in shown), max(image.height for image in shown)
     sheet, left = Image.new("RGB", size), 0
     for image in shown:
         sheet.paste(image, (left, 0))
         left += image.width
-    subjects = [subject.id for subject in looked.entry.seen.subjects]
-    vault.log.record("case.view", run=trail.run, subjects=subjects, written=True)
     write_png(Picture(sheet), out)
     return size
 

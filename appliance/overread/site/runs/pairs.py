@@ -1,12 +1,9 @@
-"""Mining confusing pairs from a site's own studies, and a clinician's review of them."""
+"""Mining confusing pairs from a site's own studies."""
 
-import io
 from collections.abc import Collection, Iterable
 from contextlib import closing
 from dataclasses import dataclass
 from itertools import islice
-
-from PIL import Image
 
 from overread.battery import mining
 from overread.battery.probe import Setup
@@ -14,12 +11,11 @@ from overread.battery.probes.pairs import PROBE, most_pairs, published
 from overread.core.cohort import View
 from overread.core.exchange import Embed, Participant, Request
 from overread.core.hashing import digest
-from overread.core.pair import Pair, Review
+from overread.core.pair import Pair
 from overread.core.plan import Plan
 from overread.core.progress import Progress, tracked, unwatched
 from overread.site.folders import Folders
 from overread.site.models.encoders import image_encoder
-from overread.vault.pairs import no_such_pair
 from overread.vault.store import Vault
 
 _STORED_TOGETHER = 4
@@ -84,32 +80,6 @@ def mined(
         if p.review != "rejected"
     ]
     return kept if not all(pair.easy for pair in kept) else []
-
-
-def stored(vault: Vault, cohort: str) -> list[Pair]:
-    """Every pair that has been mined on a cohort, and whose labels still stand."""
-    pairs = vault.pairs.among(vault.cohorts.load(cohort))
-    vault.log.record("pairs.view", cohort=cohort)
-    return pairs
-
-
-def side_by_side(vault: Vault, cohort: str, number: int) -> tuple[Pair, bytes, tuple[int, int]]:
-    """A pair, with its images as one PNG, and the size of that."""
-    found = (p for p in vault.pairs.among(vault.cohorts.load(cohort)) if p.id == number)
-    if (pair := next(found, None)) is None:
-        raise no_such_pair(number)
-    vault.log.record("case.view", cases=[item.case.id for item in pair.items])
-    left, right = (vault.cohorts.image(item.image) for item in pair.items)
-    both = Image.new("RGB", (left.width + right.width, max(left.height, right.height)))
-    both.paste(left)
-    both.paste(right, (left.width, 0))
-    both.save(png := io.BytesIO(), "PNG")
-    return pair, png.getvalue(), both.size
-
-
-def review(vault: Vault, numbers: Collection[int], decision: Review) -> None:
-    """It holds for later runs. A finished run keeps the pairs that it had."""
-    vault.pairs.review(numbers, decision)
 
 
 def unembedded(vault: Vault, encoder: Participant, images: Iterable[str]) -> list[str]:

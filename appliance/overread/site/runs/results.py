@@ -1,10 +1,7 @@
-"""Looking at runs, and signing one."""
+"""Looking at one run, and listing them all."""
 
-from collections.abc import Sequence
-from pathlib import Path
 from typing import Any
 
-from overread.core import signer
 from overread.findings.agreement import agreement_of
 from overread.findings.results import Results, results_of
 from overread.vault.store import Vault
@@ -31,25 +28,3 @@ def overview(vault: Vault) -> list[dict[str, Any]]:
         }
         for run in vault.runs.all()
     ]
-
-
-def fingerprint(vault: Vault) -> str:
-    return signer.fingerprint(vault.signing_key().public_key())
-
-
-def write_report(
-    vault: Vault,
-    run: str | None,
-    out: Path,
-    meaning: str,
-    *,
-    conditions: Sequence[str] = (),
-    review_date: str | None = None,
-    certificates: Sequence[Path] = (),
-    compare_with: str | None = None,
-) -> dict[str, Any]:
-    """Write and sign a run's report, whole or not at all, and return it."""
-    from overread.site.reports import signatures  # Typst and pyHanko take a second to load
-
-    signing = signatures.Signing(meaning, conditions, review_date, certificates)
-    return signatures.write(vault, run, out, signing, compare_with)

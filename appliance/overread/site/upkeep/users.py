@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import asdict
 from typing import Any
 
-from overread.vault.roles import ROLES as ROLES
+from overread.core import signer
 from overread.vault.roles import checked_roles
 from overread.vault.store import Vault
 
@@ -12,6 +12,11 @@ from overread.vault.store import Vault
 def everyone(vault: Vault) -> list[dict[str, Any]]:
     """`name`, `roles`, `fingerprint`, `added` and `removed`, for each user past or present."""
     return list(map(asdict, vault.users.all()))
+
+
+def fingerprint(vault: Vault) -> str:
+    """Of the user's own signing key."""
+    return signer.fingerprint(vault.signing_key().public_key())
 
 
 def check_new(vault: Vault, name: str, roles: Iterable[str]) -> None:

@@ -1,0 +1,76 @@
+"""The flags that say which model to audit, on what, and to which plan."""
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from overread.cli.options import FILE, names, together, weights_options
+from overread.cli.options.judges import judge_choice
+
+if TYPE_CHECKING:
+    from overread.site.runs.audit import Order
+
+_COUNT = click.IntRange(min=1)
+
+order_options: Callable[[Callable[..., None]], Callable[..., None]] = together(
+    click.option("--model", help="A converted model, a weights folder, or a local server's URL."),
+    click.option("--cohort", help="The name of an ingested cohort."),
+    click.option("--plan", "plan_file", type=FILE, help="Default: all probes, and example limits."),
+    click.option("--findings", callback=names, metavar="A,B", help="Default: all in the cohort."),
+    click.option("--limit", type=_COUNT, help="Use a seeded sample of this many images."),
+    click.option("--sample", type=_COUNT, help="Of those, the images for a costly probe: 60."),
+    click.option("--seed", type=click.IntRange(min=0), help="For samples, noise and intervals."),
+    click.option("--pair-encoder", metavar="SOURCE", help="Mine pairs with this neutral encoder."),
+    click.option(
+        "--device", type=click.Choice(["cpu", "cuda"]), help="It never falls back to the CPU."
+    ),
+    weights_options,
+)
+
+
+def _gpus(context: click.Context, option: click.Parameter, text: str | None) -> list[int] | None:
+    given = names(context, option, None if text == "all" else text)
+    if given and not all(each.isascii() and each.isdigit() and len(each) < 5 for each in given):
+        raise click.BadParameter("give `all`, or numbers from 0 with commas between")
+    return sorted(set(map(int, given))) if given else None
+
+
+worker_options: Callable[[Callable[..., None]], Callable[..., None]] = together(
+    click.option("--gpus", callback=_gpus, metavar="0,1", help="Default: all that are visible."),
+    click.option("--workers", type=click.IntRange(1, 256), help="On CPUs: the processes to use."),
+    click.option("--cluster", metavar="ADDRESS", help="Run the workers on this Ray cluster."),
+)
+
+server_options: Callable[[Callable[..., None]], Callable[..., None]] = together(
+    click.option("--served-model", metavar="ID", help="The model to ask a server for."),
+    click.option(
+        "--api-key-file",
+        type=click.Path(exists=True, dir_okay=False, resolve_path=True),
+        help="A file that holds the server's key.",
+    ),
+    click.option(
+        "--concurrency", type=click.IntRange(1, 256), help="A server's requests at once: 4."
+    ),
+    click.option(
+        "--timeout", type=click.FloatRange(0.1, 86400), help="Seconds to wait for a server: 120."
+    ),
+)
+
+
+def ordered(flags: dict[str, Any]) -> "Order":
+    """Whatever flags say nothing of the plan or the judge are about the model."""
+    from overread.site.runs.audit import Order
+
+    flags = dict(flags)
+    judge = judge_choice(flags) if "judge" in flags else {}
+    given = {name: value for name, value in flags.items() if value is not None}
+    named = ("probes", "findings", "limit", "seed", "out_of_scope", "amendment")
+    settings: dict[str, Any] = {name: given.pop(name, None) for name in named}
+    settings["samples"] = {"default": given.pop("sample", None)}
+    union = given.pop("pairs") == "union" if "pairs" in given else None
+    settings["pairs"] = {"encoder": given.pop("pair_encoder", None), "union": union}
+    cohort, plan, resume, reports = (
+        given.pop(name, None) for name in ("cohort", "plan_file", "resume", "reports")
+    )
+    return Order(cohort, plan, settings, given, resume, judge, reports)

@@ -1,0 +1,111 @@
+"""Printing. Results go to standard output; progress and warnings go to standard error."""
+
+import json
+import os
+import sys
+import time
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from datetime import timedelta
+from pathlib import Path
+
+import click
+from rich import box, progress
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from overread.core.progress import Progress
+from overread.core.text import printable
+
+# The terminal UI follows a job by its log, and asks for more lines.
+_SECONDS_BETWEEN_LINES = 1 if os.environ.get("OVERREAD_FOLLOWED") else 15
+
+
+def emit(document: object) -> None:
+    click.echo(json.dumps(document, indent=1, allow_nan=False))
+
+
+def say(text: str = "") -> None:
+    """One line, never wrapped, so that a command or a key in it can be copied."""
+    click.echo(printable(text))
+
+
+def tell(text: str) -> None:
+    click.echo(printable(text), err=True)
+
+
+def paragraph(text: str, style: str = "") -> None:
+    console = Console()
+    for line in Text(printable(text), style).wrap(console, min(console.width, 100)):
+        line.rstrip()
+        console.print(line)
+
+
+def fields(pairs: Iterable[tuple[str, object]]) -> None:
+    pairs = list(pairs)
+    width = max(len(name) for name, _ in pairs)
+    for name, value in pairs:
+        say(f"{name:{width}}  {value}")
+
+
+def table(headings: Sequence[str], rows: Iterable[Sequence[object]], *, left: int = 1) -> None:
+    """The first `left` columns are aligned left. Cells are text, never markup."""
+    grid = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
+    for column, heading in enumerate(headings):
+        grid.add_column(
+            Text(heading), justify="left" if column < left else "right", overflow="fold"
+        )
+    for row in rows:
+        grid.add_row(*(Text(printable(str(cell))) for cell in row))
+    Console(width=None if sys.stdout.isatty() else 100).print(grid)
+
+
+def wrote_png(out: Path, size: tuple[int, int]) -> None:
+    width, height = size
+    say(f"Wrote {out}, {width} x {height}. It is not encrypted: delete it when you have looked.")
+
+
+@contextmanager
+def watching() -> Iterator[Progress]:
+    """A bar with the time left on a terminal, and a line now and then in a log."""
+    console = Console(stderr=True)
+    if not console.is_terminal:
+        yield _Lines()
+        return
+    with progress.Progress(
+        progress.TextColumn("{task.description}"),
+        progress.BarColumn(),
+        progress.MofNCompleteColumn(),
+        progress.TimeElapsedColumn(),
+        progress.TextColumn("left"),
+        progress.TimeRemainingColumn(),
+        console=console,
+        speed_estimate_period=180,
+        refresh_per_second=2,
+        redirect_stdout=False,
+    ) as bars:
+        tasks: dict[str, progress.TaskID] = {}
+
+        def update(stage: str, done: int, total: int) -> None:
+            if stage not in tasks:
+                tasks[stage] = bars.add_task(stage, total=total)
+            bars.update(tasks[stage], completed=done, total=total)
+
+        yield update
+
+
+class _Lines:
+    def __init__(self) -> None:
+        self._stage = ""
+        self._started = self._printed = 0.0
+
+    def __call__(self, stage: str, done: int, total: int) -> None:
+        now = time.monotonic()
+        if stage != self._stage:
+            self._stage, self._started, self._printed = stage, now, now
+            tell(f"{stage}: {done}/{total}")
+        elif done and (done == total or now - self._printed >= _SECONDS_BETWEEN_LINES):
+            self._printed = now
+            left = timedelta(seconds=round((now - self._started) * (total - done) / done))
+            tell(f"{stage}: {done}/{total}, {left} left")

@@ -1,0 +1,1 @@
+"""What every screen is built on: pages, forms, dialogs and help. None knows a use case."""

@@ -1,0 +1,113 @@
+"""What all pages share: a title bar, a footer of keys, help, and the roles that they need."""
+
+from collections.abc import Iterator, Mapping
+from typing import ClassVar
+
+from textual import events
+from textual.app import ComposeResult
+from textual.binding import Binding, BindingType
+from textual.containers import Horizontal, Vertical
+from textual.content import Content
+from textual.widgets import Static
+
+from overread.vault.store import Vault
+from overread_tui.frame.dialogs import Confirm
+from overread_tui.frame.working import Working
+from overread_tui.session import Session, once
+from overread_tui.widgets.keys import Keys
+from overread_tui.widgets.panels import Drawing
+from overread_tui.widgets.text import HEADING, MUTED, STRONG, joined, safe
+
+
+class Page(Working[None]):
+    """`ABOUT` and `COMMAND` are shown by `?`, with the keys and their tooltips.
+
+    `NEEDS` gives, for an action of the page, the action in the vault that a role must allow.
+    """
+
+    ABOUT = ""
+    COMMAND = ""
+    NEEDS: ClassVar[Mapping[str, str]] = {}
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("escape", "back", "Back", tooltip="Go back one screen."),
+    ]
+
+    @property
+    def session(self) -> Session:
+        assert self.shell.session
+        return self.shell.session
+
+    @property
+    def at_stake(self) -> str:
+        """What leaving now would lose, if anything."""
+        return ""
+
+    def body(self) -> ComposeResult:
+        raise NotImplementedError
+
+    def compose(self) -> ComposeResult:
+        with Horizontal(id="bar"):
+            yield Drawing(id="trail")
+            yield Static(id="who")
+        with Vertical(id="body"):
+            yield from self.body()
+        yield Static(id="notice")
+        yield Keys()
+
+    def on_screen_resume(self) -> None:
+        self.retitle(self.title or "")
+
+    def retitle(self, title: str) -> None:
+        self.title, session = title, self.shell.session
+        inside = self.shell.inside
+        steps = list(self._steps()) if inside else [title]
+        self.query_one("#trail", Drawing).show(lambda width: _trail(steps, width))
+        self.query_one("#who", Static).update(safe(session.user if session and inside else ""))
+
+    def go(self, page: "Page", *, instead: bool = False) -> None:
+        """Open a page, unless the user has moved on while it was being fetched."""
+        if self.is_active:
+            self.say()
+            self.app.switch_screen(page) if instead else self.app.push_screen(page)
+
+    def offers(self, action: str) -> bool:
+        """Whether the action makes sense just now."""
+        return True
+
+    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool | None:
+        return self.offers(action) and (None if self._barred(action) else True)
+
+    def on_key(self, event: events.Key) -> None:
+        """The key of an action that the user's roles bar says why."""
+        if (active := self.active_bindings.get(event.key)) and self._barred(active.binding.action):
+            self._refuse(self.NEEDS[active.binding.action])
+
+    def _barred(self, action: str) -> bool:
+        return action in self.NEEDS and not self.session.may(self.NEEDS[action])
+
+    @once
+    async def _refuse(self, action: str) -> None:
+        await self.session.do(Vault.require, action)
+
+    def action_back(self) -> None:
+        def leave(sure: bool | None = True) -> None:
+            if sure:
+                self.dismiss()
+
+        if self.is_active:
+            self.app.push_screen(
+                Confirm("Leave?", self.at_stake), leave
+            ) if self.at_stake else leave()
+
+    def _steps(self) -> Iterator[str]:
+        for screen in self.app.screen_stack:
+            if isinstance(screen, Page) and screen.title:
+                yield screen.title
+
+
+def _trail(steps: list[str], width: int) -> Content:
+    *before, last = steps or [""]
+    while before and len(" ▸ ".join(["overread", *before, last])) > width:
+        before = before[1:]
+    parts = [safe("overread", HEADING), *(safe(step, MUTED) for step in before), safe(last, STRONG)]
+    return joined(parts, " ▸ ").truncate(width, ellipsis=True)

@@ -1,0 +1,1 @@
+"""Taking studies in, and deciding about held images and mined pairs."""

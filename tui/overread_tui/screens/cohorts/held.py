@@ -1,0 +1,132 @@
+"""Deciding about images that may show identifiers."""
+
+import re
+from collections.abc import Mapping, Sequence
+from typing import Any, ClassVar
+
+from PIL import Image, ImageDraw
+from textual.app import ComposeResult
+from textual.binding import Binding, BindingType
+from textual.containers import Horizontal, Vertical
+
+from overread.core.errors import OverreadError
+from overread.site.cohorts import held
+from overread.studies.burned_in.lettering import Box
+from overread_tui.frame.dialogs import Ask, Confirm
+from overread_tui.frame.page import Page
+from overread_tui.frame.working import opens
+from overread_tui.frame.zoom import Zoom
+from overread_tui.session import apart, latest, once
+from overread_tui.widgets.panels import Prose
+from overread_tui.widgets.picture import Picture
+from overread_tui.widgets.rows import Column, Rows
+from overread_tui.widgets.text import MUTED, counted, joined, safe
+
+_BOX = re.compile(r"(\d{1,6}),(\d{1,6}),(\d{1,6}),(\d{1,6})")
+
+
+class Held(Page):
+    TITLE = "Held images"
+    ABOUT = (
+        "These images may show a patient's name, so no model sees them. Writing that was found is "
+        "outlined. Zoom in to read it before you release an image. Each look is logged."
+    )
+    COMMAND = "overread held list|show|release|mask|discard --cohort NAME"
+    NEEDS: ClassVar = {name: f"image.{name}" for name in ("release", "mask", "discard")}
+    BINDINGS: ClassVar[list[BindingType]] = [
+        opens("Zoom", "Look closely."),
+        Binding("r", "release", "Release", tooltip="Make it a case as it is."),
+        Binding("m", "mask", "Mask", tooltip="Black out its writing, and make it a case."),
+        Binding("d", "discard", "Discard", tooltip="Erase it, for good."),
+    ]
+
+    def __init__(self, cohort: str) -> None:
+        super().__init__()
+        self._cohort = cohort
+        self._shown: tuple[str, Image.Image, Sequence[Box]] | None = None
+        self._picture = Picture()
+        self._waiting = Rows[Mapping[str, Any]](
+            "Waiting",
+            (Column("Image", 8), Column("Kind", 4), Column("Held for", 8, grow=1)),
+            lambda line: (line["id"], line["modality"], line["hold"].replace("_", " ")),
+        )
+
+    def body(self) -> ComposeResult:
+        with Horizontal():
+            with Vertical(id="side"):
+                yield self._waiting
+                yield Prose("Why", id="detail")
+            yield self._picture
+
+    @latest
+    async def on_mount(self) -> None:
+        await self._load()
+
+    async def _load(self) -> None:
+        self._waiting.show(await self.session.do(held.waiting, self._cohort), "No image is held.")
+
+    def on_rows_highlighted(self) -> None:
+        self._look()
+
+    @latest
+    async def _look(self) -> None:
+        line, self._shown = self._waiting.current, None
+        self._picture.show(None, "Loading…" * bool(line))
+        self.query_one(Prose).show(safe(""))
+        if line:
+            image, boxes = await self.session.do(held.look, self._cohort, line["id"])
+            self._picture.show(await apart(_outlined, image, boxes))
+            self._shown = line["id"], image, boxes
+            found = safe(f"Found: {counted(len(boxes), 'line')} of writing.", MUTED)
+            self.query_one(Prose).show(joined([f"{line['why'].capitalize()}.", found]))
+
+    def action_open(self) -> None:
+        if self._shown and self._picture.image:
+            self.go(Zoom((self._picture.image, self._shown[0])))
+
+    @once
+    async def action_release(self) -> None:
+        if (shown := self._shown) and await self._sure(
+            "Release", "I have seen that it names no one."
+        ):
+            await self.session.do(held.release, self._cohort, [shown[0]])
+            await self._load()
+
+    @once
+    async def action_discard(self) -> None:
+        if (shown := self._shown) and await self._sure(
+            "Discard", "Its pixels are erased for good."
+        ):
+            await self.session.do(held.discard, self._cohort, [shown[0]])
+            await self._load()
+
+    @once
+    async def action_mask(self) -> None:
+        if not self._shown:
+            return
+        name, image, found = self._shown
+        size = f"{image.width} x {image.height}"
+        how = f"Boxes as LEFT,TOP,RIGHT,BOTTOM, with spaces between. The image is {size}."
+        ask = Ask("Mask", how, " ".join(",".join(map(str, box)) for box in found))
+        if (typed := await self.app.push_screen_wait(ask)) is None:
+            return
+        edges = [_BOX.fullmatch(word) for word in typed.split()]
+        if not all(edges):
+            raise OverreadError("That is not a list of boxes.", remedy=how)
+        boxes = [Box(*map(int, box.groups())) for box in edges if box]
+        self._picture.show((await apart(held.masked, image, boxes)).image)
+        if await self._sure("Mask", "What the boxes hide is erased for good."):
+            await self.session.do(held.mask, self._cohort, name, boxes)
+        await self._load()
+
+    async def _sure(self, doing: str, text: str) -> bool:
+        confirm = Confirm(f"{doing} this image?", text)
+        confirm.add_class("-aside")
+        return bool(await self.app.push_screen_wait(confirm))
+
+
+def _outlined(image: Image.Image, boxes: Sequence[Box]) -> Image.Image:
+    marked = image.convert("RGB")
+    for box in boxes:
+        ImageDraw.Draw(marked).rectangle(box, outline="orange", width=max(image.width // 200, 1))
+    return marked

@@ -1,0 +1,119 @@
+"""Signing a run's report, and countersigning one."""
+
+from collections.abc import Mapping
+from contextlib import closing
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, ClassVar
+
+from textual.app import ComposeResult
+from textual.binding import BindingType
+from textual.widgets import Static
+
+from overread.findings.results import Results
+from overread.report.attestation import MEANINGS
+from overread.vault import store
+from overread_tui.frame.form import Form, sends
+from overread_tui.screens.reports.signed import Signed
+from overread_tui.session import apart, once
+from overread_tui.widgets.fields import Choice, Entry, PathEntry
+from overread_tui.widgets.text import MUTED, badge, line, safe
+
+if TYPE_CHECKING:
+    from overread.site.reports.signatures import Signing
+
+
+class _Signature(Form):
+    BUTTON = "Sign"
+    ABOUT = (
+        "A report holds aggregates only, and never replaces a folder. Your name, the time, what "
+        "you mean and the audit log's head are bound into it. You give your passphrase again "
+        "because a signature is a personal act."
+    )
+    BINDINGS: ClassVar[list[BindingType]] = [sends("Sign", "Write the report, and sign it.")]
+
+    def __init__(self, out: Path) -> None:
+        super().__init__()
+        self._meaning = Choice("I have", "What your signature means. Enter lists them.", MEANINGS)
+        self._conditions = Entry("Conditions", "Put a semicolon between two.", blank="none")
+        self._date = Entry("Review by", "When to look at it again: YYYY-MM-DD.", blank="no date")
+        self._certificate = PathEntry(
+            "Certificate", "Yours from the site's authority, with its chain.", blank="self-signed"
+        )
+        self._out = PathEntry("Into folder", "A new or empty folder.", str(out), folders=True)
+        self._secret = Entry("Passphrase", "Yours, once more, to sign.", secret=True)
+
+    def statement(self) -> ComposeResult:
+        yield from (self._meaning, self._conditions, self._date, self._certificate)
+        yield from (self._out, self._secret)
+
+    def write(self, vault: store.Vault, out: Path, stated: "Signing") -> Mapping[str, Any]:
+        raise NotImplementedError
+
+    @once
+    async def action_submit(self) -> None:
+        self._out.required()
+        out, certificate = Path(self._out.path or ""), self._certificate.existing()
+        stated = self._meaning.text, self._conditions.text.split(";"), self._date.text or None
+        self._secret.required()
+        passphrase, user = self._secret.take(), self.session.user
+
+        def sign() -> Mapping[str, Any]:
+            from overread.site.reports.signatures import (
+                Signing,
+            )  # Typst and pyHanko take a second to load
+
+            with closing(store.unlock(self.folders.home, user, passphrase)) as vault:
+                return self.write(
+                    vault, out, Signing(*stated, [certificate] if certificate else [])
+                )
+
+        self.say(safe("Typesetting and signing…", MUTED))
+        self._secret.control.focus()
+        signed = await apart(sign)
+        await self.session.unlocked()
+        self.go(Signed(signed, out, checked=False), instead=True)
+
+
+class Sign(_Signature):
+    TITLE = "Sign the report"
+    COMMAND = "overread report RUN --out DIR --meaning approved"
+
+    def __init__(self, results: Results) -> None:
+        super().__init__(Path.cwd() / f"report-{results.run.id}")
+        self._results = results
+        self._earlier = Entry(
+            "Compare with", "An earlier run's id, to add a comparison.", blank="no run"
+        )
+
+    def fields(self) -> ComposeResult:
+        run = self._results.run
+        about = f"Run {run.id}: {run.terms.model['name']} on {run.terms.cohort['name']}.  "
+        state = "" if self._results.complete else line("  ", badge("incomplete"))
+        yield Static(line(about, badge(self._results.verdict), state), classes="intro")
+        *first, out, secret = self.statement()
+        yield from (*first, self._earlier, out, secret)
+
+    def write(self, vault: store.Vault, out: Path, stated: "Signing") -> Mapping[str, Any]:
+        from overread.site.reports import signatures
+
+        return signatures.write(
+            vault, self._results.run.id, out, stated, self._earlier.text or None
+        )
+
+
+class Countersign(_Signature):
+    TITLE = "Countersign"
+    COMMAND = "overread countersign DIR --out DIR --meaning approved"
+
+    def __init__(self, folder: Path, trusted: list[str]) -> None:
+        super().__init__(folder.resolve().with_name(f"{folder.resolve().name}-countersigned"))
+        self._folder, self._trusted = folder, trusted
+
+    def fields(self) -> ComposeResult:
+        yield Static(safe(f"The report in {self._folder} stays as it is."), classes="intro")
+        yield from self.statement()
+
+    def write(self, vault: store.Vault, out: Path, stated: "Signing") -> Mapping[str, Any]:
+        from overread.site.reports import signatures
+
+        return signatures.countersign(vault, self._folder, out, stated, self._trusted)

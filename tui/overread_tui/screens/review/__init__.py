@@ -1,0 +1,1 @@
+"""A clinician's blind review of the judge."""

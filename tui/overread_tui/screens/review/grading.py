@@ -1,0 +1,112 @@
+"""Grading one reply after another, blind."""
+
+from functools import partial
+from typing import ClassVar
+
+from textual import events
+from textual.app import ComposeResult
+from textual.binding import Binding, BindingType
+from textual.containers import Horizontal, Vertical
+from textual.content import Content
+from textual.style import Style
+
+from overread.findings.rubric import UNSURE
+from overread.site.review import grading
+from overread.site.review.grading import Item
+from overread_tui.frame.page import Page
+from overread_tui.frame.zoom import Zoom
+from overread_tui.session import once
+from overread_tui.widgets.panels import Drawing, Prose
+from overread_tui.widgets.picture import Picture
+from overread_tui.widgets.text import (
+    HEADING,
+    KEY,
+    STRONG,
+    flowed,
+    joined,
+    line,
+    safe,
+)
+
+
+class Grading(Page):
+    ABOUT = (
+        "You see neither the model's name nor the judge's verdict. Each grade is stored at once, "
+        "so you can stop at any time. Grade what the reply says: the image is there for context."
+    )
+    COMMAND = "overread review grade RUN"
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("backspace", "undo", "Regrade last", tooltip="Go back to the reply before."),
+        Binding("z", "zoom", "Zoom", tooltip="Look closely at the image."),
+    ]
+
+    def __init__(self, run: str, task: str) -> None:
+        super().__init__()
+        self.title, self._run, self._kind = task, run, task
+        self._item: Item | None = None
+        self._graded: list[Item] = []
+
+    def body(self) -> ComposeResult:
+        with Horizontal(classes="beside"):
+            yield Picture()
+            yield Prose()
+        with Vertical(id="answers", classes="panel"):
+            yield Drawing(id="choices")
+
+    def on_mount(self) -> None:
+        self.query_one("#choices").auto_links = False
+        self._advance()
+
+    def on_key(self, event: events.Key) -> None:
+        if self._item and (answer := _keys(self._item).get(event.key)):
+            event.stop()
+            self._advance(answer)
+
+    def action_undo(self) -> None:
+        if self._graded:
+            self._advance(back=True)
+
+    def action_zoom(self) -> None:
+        if image := self.query_one(Picture).image:
+            self.go(Zoom((image, "")))
+
+    @once
+    async def _advance(self, answer: str | None = None, *, back: bool = False) -> None:
+        """A key that is pressed before the next reply is on the screen grades nothing."""
+        self.say()
+        if answer and self._item:
+            await self.session.do(grading.grade, self._item.id, answer)
+            self._graded.append(self._item)
+        self._item, tasks = None, [self._kind]
+        item = (
+            self._graded.pop()
+            if back
+            else await self.session.do(grading.next_item, self._run, tasks)
+        )
+        if item is None:
+            return self.action_back()
+        image = await self.session.do(grading.image_of, item)
+        left = len(await self.session.do(grading.waiting, self._run, tasks=tasks))
+        self.query_one(Picture).show(image, "It was shown no image.")
+        parts = (joined([safe(heading, HEADING), text]) for heading, text in item.shown)
+        self.query_one(Prose).show(joined(parts, "\n\n"), f"{left:,} left")
+        self.query_one("#choices", Drawing).show(partial(_choices, item))
+        self._item = item
+
+
+def _keys(item: Item) -> dict[str, str]:
+    """Y and N, or else numbers; 0 is a mark of ten. U is for unsure."""
+    answers = [answer for answer in item.answers if answer != UNSURE]
+    keys = "yn" if answers == ["yes", "no"] else "1234567890abcdefghijklmnopqr"
+    return {**dict(zip(keys, answers, strict=False)), "u": UNSURE}
+
+
+def _choices(item: Item, width: int) -> Content:
+    def choice(key: str, answer: str) -> Content:
+        told = item.answers[answer]
+        told = f"{answer}: {told}" if answer.isdecimal() and told else told
+        text = line(safe(key, KEY), f" {told}".rstrip())
+        return text.stylize(Style.from_meta({"@click": f"app.simulate_key({key!r})"}))
+
+    offered = (choice(*both) for both in _keys(item).items())
+    return joined([safe(item.ask, STRONG), flowed(offered, width)])

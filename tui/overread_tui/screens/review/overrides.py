@@ -1,0 +1,88 @@
+"""Where a reviewer and the judge differ, and overriding the judge there."""
+
+from collections.abc import Mapping
+from typing import Any, ClassVar
+
+from textual.app import ComposeResult
+from textual.binding import Binding, BindingType
+
+from overread.site import jobs
+from overread.site.review.overrides import disagreements, history, override
+from overread_tui.frame.dialogs import Ask
+from overread_tui.frame.form import flags
+from overread_tui.frame.page import Page
+from overread_tui.frame.working import opens
+from overread_tui.session import apart, once
+from overread_tui.widgets.panels import Meter, Prose
+from overread_tui.widgets.rows import Column, Rows
+from overread_tui.widgets.text import GOOD, HEADING, MUTED, joined, safe
+
+
+class Overrides(Page):
+    TITLE = "Disagreements"
+    ABOUT = (
+        "An override keeps its author, its reason and the judge's own verdict. It changes no run: "
+        "applying the overrides scores the same replies again, as a new run."
+    )
+    COMMAND = (
+        "overread review disagreements RUN\noverread review override\noverread review apply RUN"
+    )
+    NEEDS: ClassVar = {"open": "review.override", "apply": "run.start"}
+    BINDINGS: ClassVar[list[BindingType]] = [
+        opens("Override", "Put your answer in the place of the judge's."),
+        Binding("a", "apply", "Apply", tooltip="Score the run again with the overrides."),
+    ]
+
+    def __init__(self, run: str) -> None:
+        super().__init__()
+        self._run = run
+        self._standing: dict[int, str] = {}
+        columns = [Column(name, 10) for name in ("Task", "Judge", "You", "Overridden")]
+        self._rows = Rows[Mapping[str, Any]](
+            "Replies that you graded otherwise",
+            (*columns, Column("Cases", 5, right=True), Column("Reply", 10, grow=1)),
+            lambda each: (
+                *(each[key] for key in ("task", "judge", "reviewer")),
+                safe(self._standing.get(each["id"], ""), GOOD),
+                str(each["cases"]),
+                dict(each["shown"])["Reply"],
+            ),
+        )
+
+    @property
+    def at_stake(self) -> str:
+        return "The new run would be left incomplete." * self.busy("action_apply")
+
+    def body(self) -> ComposeResult:
+        yield self._rows
+        yield Prose()
+        yield Meter()
+
+    @once
+    async def on_mount(self) -> None:
+        found = await self.session.do(disagreements, self._run)
+        made = await self.session.do(history, self._run)
+        self._standing = {each["exchange"]: each["answer"] for each in made}
+        self._rows.show(found, "You and the judge agree on all that you have graded.")
+
+    def on_rows_highlighted(self) -> None:
+        if each := self._rows.current:
+            parts = (joined([safe(heading, HEADING), text]) for heading, text in each["shown"])
+            self.query_one(Prose).show(joined([safe(each["ask"], MUTED), *parts]), each["task"])
+
+    @once
+    async def action_open(self) -> None:
+        if each := self._rows.current:
+            ask = Ask("Override", f"Why is it “{each['reviewer']}”, and not “{each['judge']}”?")
+            if (reason := await self.app.push_screen_wait(ask)) is not None:
+                await self.session.do(override, self._run, each["id"], each["reviewer"], reason)
+                self._standing[each["id"]] = each["reviewer"]
+                self._rows.refresh()
+
+    @once
+    async def action_apply(self) -> None:
+        _, passphrase = await self.session.unlocked()
+        arguments = ["review", "apply", self._run, *flags(user=self.session.user)]
+        with self.query_one(Meter).watching("Scoring the replies again") as progress:
+            made = await apart(jobs.ask, self.folders, arguments, passphrase, progress)
+        self.say(safe(f"✓ Run {made['run']} has the overrides. It is on the home screen.", GOOD))

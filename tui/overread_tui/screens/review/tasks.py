@@ -1,0 +1,164 @@
+"""A clinician's blind review of the judge, and how far the two agree."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any, ClassVar
+
+from textual.app import ComposeResult
+from textual.binding import Binding, BindingType
+from textual.content import Content
+
+from overread.findings.rubric import RUBRICS
+from overread.site.review import grading, offline
+from overread.vault.store import Vault
+from overread_tui.frame.dialogs import Ask, Confirm
+from overread_tui.frame.page import Page
+from overread_tui.frame.picker import Picker
+from overread_tui.frame.reading import Reading
+from overread_tui.frame.working import opens
+from overread_tui.screens.review.grading import Grading
+from overread_tui.screens.review.overrides import Overrides
+from overread_tui.session import latest, once
+from overread_tui.widgets.charts import interval
+from overread_tui.widgets.fields import path_of
+from overread_tui.widgets.panels import Meter, Prose
+from overread_tui.widgets.rows import Cell, Column, Rows
+from overread_tui.widgets.text import (
+    DOUBTFUL,
+    GOOD,
+    KEY,
+    MUTED,
+    STRONG,
+    facts,
+    joined,
+    safe,
+)
+
+Line = Mapping[str, Any]
+
+
+class Review(Page):
+    TITLE = "Review"
+    ABOUT = (
+        "A local judge reads the replies that rules cannot. Until a clinician here has graded a "
+        "random sample and agreed with it, no figure that rests on it can pass."
+    )
+    COMMAND = "overread review draw|grade|export|import|agreement"
+    NEEDS: ClassVar = {
+        "open": "review.grade",
+        "differences": "review.unblind",
+        "export": "review.export",
+        "import": "review.import",
+    }
+    BINDINGS: ClassVar[list[BindingType]] = [
+        opens("Grade", "Grade this task's replies. The first time, a sample is drawn."),
+        Binding("e", "export", "Export", tooltip="Write the sample as a page for a browser."),
+        Binding("i", "import", "Import", tooltip="Store the grades that such a page saved."),
+        Binding("d", "differences", "Disagreements", tooltip="See them, and override the judge."),
+    ]
+
+    def __init__(self, run: str) -> None:
+        super().__init__()
+        self._run = run
+        columns = (
+            Column("Task", 10),
+            Column("Judge", 11),
+            Column("Drawn", 5, right=True),
+            Column("Left", 5, right=True),
+            Column("Agreement", 9, right=True),
+            Column("", 12, grow=1, most=60),
+        )
+        self._tasks = Rows[Line]("The judge's tasks in this run", columns, _cells)
+
+    def body(self) -> ComposeResult:
+        yield self._tasks
+        yield Prose()
+        yield Meter()
+
+    @latest
+    async def on_screen_resume(self) -> None:
+        lines = await self.session.do(_standing, self._run)
+        self._tasks.show(
+            lines, "The judge read nothing in this run, so there is nothing to review."
+        )
+
+    def on_rows_highlighted(self) -> None:
+        if task := self._tasks.current:
+            self.query_one(Prose).show(_described(task), task["task"])
+
+    @once
+    async def action_open(self) -> None:
+        if task := self._tasks.current:
+            self.say(safe("Drawing the sample…", MUTED))
+            await self.session.do(grading.ensure_drawn, self._run, [task["task"]])
+            self.go(Grading(self._run, task["task"]))
+
+    @once
+    async def action_differences(self) -> None:
+        confirm = Confirm("See the judge's verdicts?", "Your grades so far then become final.")
+        if await self.app.push_screen_wait(confirm):
+            self.go(Overrides(self._run))
+
+    @once
+    async def action_export(self) -> None:
+        wait, first = self.app.push_screen_wait, str(Path.cwd() / f"review-{self._run}.html")
+        if not (reviewer := await wait(Ask("Export", "Who will grade it?", self.session.user))):
+            return
+        if not (out := await wait(Ask("Export", "A new file, for the encrypted page.", first))):
+            return
+        with self.query_one(Meter).watching("Drawing the sample") as progress:
+            made = await self.session.do(
+                offline.export, self._run, path_of(out), reviewer, progress=progress
+            )
+        about = [("Page", made["out"]), ("Replies", f"{made['replies']}, for {reviewer}")]
+        told: list[Content | str] = [
+            facts([*about, ("Passphrase", safe(made["passphrase"], KEY))]),
+            "The passphrase is shown only now. Hand it over apart from the page, which holds "
+            "images. The page saves a grades file, to import here.",
+            *[f"{made['left_out']} more did not fit: export again later."] * bool(made["left_out"]),
+        ]
+        self.go(Reading("Exported", joined(told, "\n\n"), "overread review export RUN --out FILE"))
+
+    @once
+    async def action_import(self) -> None:
+        if file := await self.app.push_screen_wait(Picker("Grades file", None, folders=False)):
+            got = await self.session.do(offline.import_grades, file)
+            self.on_screen_resume()
+            self.say(f"{got['reviewer']} graded {got['graded']} replies; {got['new']} are new.")
+
+
+def _standing(vault: Vault, run: str) -> list[Line]:
+    found = vault.runs.get(run)
+    used = {task for figure in found.figures or () for task in figure.judged}
+    sampled = {each["task"]: each for each in grading.status(vault, run)}
+    agreed = grading.agreement(vault, run)
+    tasks = sorted(used | sampled.keys())
+    return [{"task": t, **sampled.get(t, {}), **agreed.get(t, {})} for t in tasks]
+
+
+def _cells(task: Line) -> Sequence[Cell]:
+    state = safe("✓ checked", GOOD) if task.get("checked") else safe("? unchecked", DOUBTFUL)
+    value, low, high = (task.get("agreement", {}).get(k) for k in ("value", "low", "high"))
+    return (
+        safe(task["task"], STRONG),
+        state,
+        *(str(task.get(count, "-")) for count in ("drawn", "left")),
+        "-" if value is None else f"{value:.0%}",
+        lambda width: interval((value, low, high), (0, 1), width),
+    )
+
+
+def _described(task: Line) -> Content:
+    def bounded(figure: Mapping[str, float], form: str) -> str:
+        if figure["value"] is None or figure["low"] is None:
+            return "-" if figure["value"] is None else f"{figure['value']:{form}}"
+        return f"{figure['value']:{form}} ({figure['low']:{form}} to {figure['high']:{form}})"
+
+    forms = {"agreement": ".0%", "sensitivity": ".0%", "specificity": ".0%", "kappa": ".2f"}
+    figures = [(n.capitalize(), bounded(task[n], form)) for n, form in forms.items() if n in task]
+    if between := task.get("between_reviewers"):
+        figures.append(
+            ("Two reviewers", f"{bounded(between['agreement'], '.0%')} of {between['n']}")
+        )
+    summary = task.get("summary", "Nobody here has graded this task yet. Enter begins.")
+    return joined([safe(RUBRICS[task["task"]].ask, MUTED), summary, facts(figures)])

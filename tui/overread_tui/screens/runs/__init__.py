@@ -1,0 +1,1 @@
+"""Starting an audit, and following its figures down to their cases."""

@@ -1,0 +1,236 @@
+"""Two runs on one cohort: whether the second is no worse, what differs, and which cases changed."""
+
+from collections.abc import Sequence
+from functools import partial
+from typing import ClassVar
+
+from textual.app import ComposeResult
+from textual.binding import Binding, BindingType
+from textual.content import Content
+from textual.widgets import Static
+
+from overread.battery.probe import Metric, Probe
+from overread.core.errors import OverreadError
+from overread.findings.comparison import sentences as words
+from overread.findings.comparison.differences import Difference
+from overread.findings.comparison.paired import ChangedCase, Comparison
+from overread.findings.evidence import SHORT, Query
+from overread.site.runs import evidence
+from overread.site.runs.compare import compare
+from overread_tui.frame.dialogs import Ask
+from overread_tui.frame.page import Page
+from overread_tui.frame.reading import Reading
+from overread_tui.frame.working import opens
+from overread_tui.screens.runs.cases import Cases
+from overread_tui.session import latest, once
+from overread_tui.widgets.charts import INK, interval
+from overread_tui.widgets.figures import WORST_FIRST
+from overread_tui.widgets.panels import Meter, Prose
+from overread_tui.widgets.rows import Cell, Column, Rows
+from overread_tui.widgets.text import (
+    DOUBTFUL,
+    KEY,
+    MUTED,
+    STRONG,
+    colour,
+    counted,
+    facts,
+    joined,
+    line,
+    mark,
+    safe,
+)
+
+_COMMAND = "overread compare FIRST SECOND --margin 0.05 --all"
+
+Row = tuple[Probe, Metric, Difference]
+
+
+class Compare(Page):
+    ABOUT = (
+        "Change is the second run less the first, in points, over the cases that both answered. "
+        "The second is non-inferior if each deciding interval stays within the margin ┃; ┆ is no "
+        "change. p is adjusted within its probe."
+    )
+    COMMAND = _COMMAND
+    NEEDS: ClassVar = {"open": "case.view", "changed": "case.view"}
+    BINDINGS: ClassVar[list[BindingType]] = [
+        opens("Cases", "See the cases behind this figure in the second run."),
+        Binding("c", "changed", "Changed", tooltip="List the cases that were read differently."),
+        Binding("n", "notes", "Notes", tooltip="Warnings, and what was not compared."),
+        Binding("m", "margin", "Margin", tooltip="Try a margin other than the plan's."),
+        Binding("w", "swap", "Swap", tooltip="Make the other run the reference."),
+        Binding("a", "slices", "All slices", tooltip="Show every slice, or the main ones."),
+    ]
+
+    def __init__(self, first: str, second: str) -> None:
+        super().__init__()
+        self._runs, self._every_slice = (first, second), False
+        self._margin: float | None = None
+        self._found: Comparison | None = None
+        columns = (
+            Column("Figure", 32, grow=1, most=64),
+            *(Column(heading, 6, right=True) for heading in words.COLUMNS[:3]),
+            Column(words.COLUMNS[3], 16, right=True, needs=104),
+            *(Column(heading, 8, right=True, needs=130) for heading in words.COLUMNS[4:]),
+            Column("", 15, grow=1, most=51),
+        )
+        self._rows = Rows[Row]("Differences, the deciding ones first", columns, self._cells)
+
+    def body(self) -> ComposeResult:
+        yield Static(id="heading", classes="lead")
+        yield Meter()
+        yield self._rows
+        yield Prose(id="detail")
+
+    def on_mount(self) -> None:
+        self._compare()
+
+    def offers(self, action: str) -> bool:
+        return action in ("back", "margin") or self._found is not None
+
+    @latest
+    async def _compare(self) -> None:
+        self._found = None
+        self.say()
+        self.retitle(" against ".join(reversed(self._runs)))
+        self.query_one("#heading", Static).update("")
+        self._rows.show(())
+        with self.query_one(Meter).watching("Pairing the cases"):
+            self._found = found = await self.session.do(compare, *self._runs, self._margin)
+        heading: dict[str, object] = dict(words.heading(found))
+        heading["Result"] = safe(heading["Result"], f"bold {colour(found.result)}")
+        said = [facts(heading.items())]
+        if notes := len([*found.callouts, *words.notes(found)]):
+            lead = "".join(f"{callout.partition('. ')[0]}. " for callout in found.callouts)
+            said.append(line(safe(f"! {lead}{counted(notes, 'note')}: ", DOUBTFUL), safe("n", KEY)))
+        self.query_one("#heading", Static).update(joined(said))
+        self._list()
+        self.refresh_bindings()
+
+    def _list(self) -> None:
+        assert self._found
+        rank = {id(c.difference): WORST_FIRST.index(c.result) for c in self._found.checks}
+        rows = [
+            (probe, metric, each)
+            for probe, differences in words.sections(self._found)
+            for metric, each in differences
+            if self._every_slice
+            or id(each) in rank
+            or (
+                metric.better
+                and each.value is not None
+                and tuple(each.by) in ((), metric.leads_with)
+            )
+        ]
+        self._rows.show(sorted(rows, key=lambda row: rank.get(id(row[2]), len(WORST_FIRST))))
+
+    def _cells(self, row: Row) -> Sequence[Cell]:
+        assert self._found
+        (probe, metric, each), margin = row, self._found.margin
+        check = next((c for c in self._found.checks if c.difference is each), None)
+        limit = -margin.value if check and margin else None
+        first, second, change, *rest = words.cells(metric, each)
+        most = 9 if metric.unit == "grade" else 1
+        drawn = partial(
+            interval,
+            (each.value, each.low, each.high),
+            (-most, most),
+            limit=limit,
+            style=colour(check.result) if check else INK,
+        )
+        sign, title = mark(check.result) if check else " ", words.row_name(metric, each)
+
+        def name(width: int) -> Content:
+            """A deciding figure is plain enough without its probe, if there is no room."""
+            spare = not check or len(f"  {probe.id}: {title}") <= width
+            return line(sign, " ", safe(f"{probe.id}: " * spare, MUTED), title)
+
+        return name, first, second, safe(change, STRONG), *(safe(c, MUTED) for c in rest), drawn
+
+    def on_rows_highlighted(self) -> None:
+        if not (self._found and self._rows.current):
+            return self.query_one(Prose).show(Content(), "")
+        probe, metric, each = self._rows.current
+        *_, change, bounds, p, patients = words.cells(metric, each)
+        said = [
+            line(
+                safe(words.OUTCOMES[c.result], f"bold {colour(c.result)}"),
+                f": {words.check_line(c)}",
+            )
+            for c in self._found.checks
+            if c.difference is each
+        ]
+        basis = f"{change} ({bounds}) over {patients} patients{f'; p {p}' * bool(p)}."
+        better = f" {metric.better.capitalize()} is better." if metric.better else ""
+        text = joined([*said, f"{metric.meaning}{better}", safe(basis, MUTED)])
+        self.query_one(Prose).show(text, f"{probe.title}: {words.row_name(metric, each)}")
+
+    @once
+    async def action_open(self) -> None:
+        if row := self._rows.current:
+            self.go(
+                Cases(await self.session.do(evidence.trail, self._runs[1], row[2].id, row[2].by))
+            )
+
+    @once
+    async def action_margin(self) -> None:
+        ask = Ask(
+            "Margin", "A fraction, such as 0.05. Blank is the plan's.", str(self._margin or "")
+        )
+        if (typed := await self.app.push_screen_wait(ask)) is not None:
+            try:
+                self._margin = float(typed) if typed.strip() else None
+            except ValueError:
+                raise OverreadError(
+                    "That is no number.", remedy="Write 5 points as 0.05."
+                ) from None
+            self._compare()
+
+    def action_swap(self) -> None:
+        self._runs = self._runs[1], self._runs[0]
+        self._compare()
+
+    def action_slices(self) -> None:
+        self._every_slice = not self._every_slice
+        self._list()
+
+    def action_changed(self) -> None:
+        assert self._found
+        self.go(Changed(self._found))
+
+    def action_notes(self) -> None:
+        assert self._found
+        notes = [*self._found.callouts, words.readings_line(self._found), *words.notes(self._found)]
+        self.go(Reading("Notes", joined(notes, "\n\n"), _COMMAND))
+
+
+class Changed(Page):
+    TITLE = "Changed cases"
+    ABOUT = "The plain questions that the two runs read differently, the worse ones first."
+    COMMAND = _COMMAND
+    BINDINGS: ClassVar[list[BindingType]] = [
+        opens("In the second run", "See this case in the second run."),
+        Binding("f", "open(0)", "In the first", tooltip="See this case in the first run."),
+    ]
+
+    def __init__(self, found: Comparison) -> None:
+        super().__init__()
+        self._found = found
+        widths = (8, 8, 12, 5, 7, 7, 11)
+        columns = [Column(h, w, 1, w + 12) for h, w in zip(words.CASE_COLUMNS, widths, strict=True)]
+        self._rows = Rows[ChangedCase]("Changed cases", columns, words.case_cells)
+
+    def body(self) -> ComposeResult:
+        yield Static(safe(words.readings_line(self._found)), classes="lead")
+        yield self._rows
+
+    def on_mount(self) -> None:
+        self._rows.show(self._found.cases or (), "No reading changed.")
+
+    @once
+    async def action_open(self, which: int = 1) -> None:
+        if (case := self._rows.current) and (read := self._found.readings):
+            run = (self._found.first, self._found.second)[which].run.id
+            trail = await self.session.do(evidence.trail, run, f"{read.probe}.accuracy", {})
+            self.go(Cases(trail, Query(search=case.item[:SHORT])))

@@ -1,0 +1,77 @@
+"""Writing a plan, and checking it against a cohort."""
+
+from pathlib import Path
+from typing import ClassVar
+
+from textual.app import ComposeResult
+from textual.binding import Binding, BindingType
+from textual.containers import Container
+from textual.widgets import TextArea
+
+from overread.core.errors import PlanError
+from overread.core.text import printable
+from overread.site.runs import plans
+from overread.vault.store import Vault
+from overread_tui.frame.page import Page
+from overread_tui.session import apart, once
+from overread_tui.widgets.panels import Prose
+from overread_tui.widgets.text import DOUBTFUL, GOOD, MUTED, joined, safe
+
+
+class PlanEditor(Page):
+    TITLE = "Plan"
+    ABOUT = (
+        "A new plan begins as a commented starter. Set each limit to your site's own, and delete "
+        "its `example = true`: example limits can never give a pass."
+    )
+    COMMAND = "overread plan new FILE --cohort NAME\noverread plan check FILE --cohort NAME"
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("ctrl+s", "save", "Save and check", tooltip="Write the file, and check it."),
+    ]
+
+    def __init__(self, file: Path, cohort: str) -> None:
+        super().__init__()
+        self._file, self._cohort = file, cohort
+        self._saved: str | None = None
+        self._editor = TextArea(show_line_numbers=True, read_only=True, classes="panel")
+        self._editor.border_title = safe(file)
+
+    @property
+    def at_stake(self) -> str:
+        changed = not self._editor.read_only and self._editor.text != self._saved
+        return "The plan has changes that are not saved." * changed
+
+    def body(self) -> ComposeResult:
+        with Container(classes="split"):
+            yield self._editor
+            yield Prose(f"Against cohort {self._cohort}", id="warnings")
+
+    @once
+    async def on_mount(self) -> None:
+        text, stored = await self.session.do(self._read)
+        self._editor.text, self._editor.read_only = printable(text), False
+        self._saved = self._editor.text if stored else None
+        self.query_one(Prose).show(safe("Ctrl-S saves it, and checks it.", MUTED))
+
+    def _read(self, vault: Vault) -> tuple[str, bool]:
+        if not self._file.exists():
+            return plans.starter(vault.cohorts.load(self._cohort)), False
+        if not self._file.is_file() or self._file.stat().st_size > 1_000_000:
+            raise PlanError("That is not a plan.", remedy="Name a TOML file, or a new one.")
+        try:
+            return self._file.read_text("utf-8-sig"), True
+        except UnicodeError:
+            raise PlanError("The plan is not in UTF-8.", remedy="Save it as that.") from None
+
+    @once
+    async def action_save(self) -> None:
+        if self._editor.read_only:
+            return
+        await apart(self._file.write_text, text := self._editor.text, "utf-8")
+        self._saved = text
+        self.say()
+        self.query_one(Prose).show(safe("Saved.", MUTED))
+        plan = await apart(plans.read_plan, self._file, {})
+        warnings = await self.session.do(plans.check, self._cohort, plan)
+        said = (safe(f"! {warning}", DOUBTFUL) for warning in warnings)
+        self.query_one(Prose).show(joined([safe("✓ Saved, and valid.", GOOD), *said]))

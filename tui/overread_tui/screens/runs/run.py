@@ -1,0 +1,275 @@
+"""One run: its verdict and criteria, then each probe. While it is under way, they are live."""
+
+import time
+from collections import Counter
+from typing import ClassVar
+
+from textual import events
+from textual.app import ComposeResult
+from textual.binding import Binding, BindingType
+from textual.content import Content
+
+from overread.battery.catalogue import metrics, probes
+from overread.findings import words
+from overread.findings.results import Results
+from overread.site import jobs
+from overread.site.runs import watching
+from overread.site.runs.evidence import Trail
+from overread.site.runs.results import view
+from overread_tui.frame.dialogs import Confirm
+from overread_tui.frame.form import flags
+from overread_tui.frame.page import Page
+from overread_tui.frame.reading import Reading
+from overread_tui.frame.working import opens
+from overread_tui.screens.reports.export import Export
+from overread_tui.screens.reports.sign import Sign
+from overread_tui.screens.review.tasks import Review
+from overread_tui.screens.runs.cases import Cases
+from overread_tui.screens.runs.dimension import Dimension
+from overread_tui.session import apart, once
+from overread_tui.widgets.figures import WORST_FIRST, Criteria, explained, full_name, why
+from overread_tui.widgets.panels import Drawing, Meter, Prose
+from overread_tui.widgets.probes import Probes
+from overread_tui.widgets.rows import Rows
+from overread_tui.widgets.text import (
+    DOUBTFUL,
+    HEADING,
+    KEY,
+    MUTED,
+    STRONG,
+    badge,
+    chip,
+    colour,
+    counted,
+    facts,
+    joined,
+    line,
+    safe,
+    spread,
+)
+
+_SECONDS_BETWEEN_LOOKS = 1
+_IDLE_SHARE = 5
+"""Live figures wait this many times as long as they took, to leave the processor to the run."""
+_LONGEST_REST = 180
+
+
+class Run(Page):
+    ABOUT = (
+        "A criterion passes only if its whole 95% interval meets the limit, and fails only if none "
+        "of it does. In each drawing ● is the value, ━━━ the interval and ┃ the limit. An audit "
+        "is a process of its own: it goes on if you leave, lock or close the terminal."
+    )
+    COMMAND = "overread results RUN\noverread audit --resume RUN"
+    NEEDS: ClassVar = {"stop": "run.resume", "resume": "run.resume", "sign": "report.sign"}
+    BINDINGS: ClassVar[list[BindingType]] = [
+        opens("Open", "See a criterion's cases, or a probe's figures."),
+        Binding("x", "stop", "Stop", tooltip="Stop the audit. Every stored reply is kept."),
+        Binding("r", "resume", "Resume", tooltip="Go on with the run, and retry failed requests."),
+        Binding("s", "sign", "Sign", tooltip="Write this run's report, and sign it."),
+        Binding("b", "review", "Review", tooltip="Review the judge blind, and see its agreement."),
+        Binding("e", "export", "Export", tooltip="Write the figures as CSV, or example failures."),
+        Binding("n", "notes", "Notes", tooltip="Cautions, the locked plan and earlier attempts."),
+    ]
+
+    def __init__(self, run: str | None = None) -> None:
+        """With no id, it waits for the run that has just been launched."""
+        super().__init__()
+        self.title, self._id = run or "Starting", run
+        self._results: Results | None = None
+        self._state: watching.State | None = None
+        self._stale, self._not_before = True, 0.0
+        self._criteria = Criteria()
+        self._probes = Probes()
+
+    def body(self) -> ComposeResult:
+        yield Drawing(id="verdict")
+        yield Meter()
+        yield self._criteria
+        yield self._probes
+        yield Prose(id="detail")
+
+    def on_mount(self) -> None:
+        self.set_interval(_SECONDS_BETWEEN_LOOKS, lambda: self.is_active and self._look())
+
+    def on_screen_resume(self) -> None:
+        """A review of the judge can change the verdict of a finished run."""
+        self._stale |= bool(self._results and self._results.complete)
+        self._look()
+
+    def offers(self, action: str) -> bool:
+        state, results = self._state, self._results
+        running = bool(state and state.job and state.job.pid)
+        if action == "stop":
+            return running
+        if action == "resume":
+            run = state and state.run
+            return bool(run and not running and (not run.finished or run.tally.causes))
+        if action in ("sign", "review", "export"):  # only of what is on the screen
+            return bool(state and results and results.run == state.run and not running)
+        return action == "back" or results is not None
+
+    @once
+    async def _look(self) -> None:
+        before, meter = self._state, self.query_one(Meter)
+        self._state = state = await self.session.do(watching.state, self.folders, self._id)
+        if state.run and not self._id:
+            self._id = state.run.id
+            self.retitle(self._id)
+        if state.job and state.job.pid:
+            meter.start("")
+            meter(*state.job.progress or ("Starting" if state.job.arguments else "Under way", 0, 0))
+        else:
+            meter.stop()
+        if state != before:
+            self._stale |= state.run != (before and before.run)
+            self._show_verdict()
+            self.refresh_bindings()
+            if state.job and (failure := state.job.failure):
+                self.failed(failure)
+        ended = not (state.job and state.job.pid)
+        if state.run and self._stale and (ended or time.monotonic() >= self._not_before):
+            self._compute()
+
+    @once
+    async def _compute(self) -> None:
+        """Only the first is logged as a look."""
+        began, self._stale = time.monotonic(), False
+        assert self._id
+        if not self._results:
+            for rows in (self._criteria, self._probes):
+                rows.show((), "Working out the figures…")
+        self._results = await self.session.do(watching.results if self._results else view, self._id)
+        rest = min(_IDLE_SHARE * (time.monotonic() - began), _LONGEST_REST)
+        self._not_before = time.monotonic() + rest
+        self._criteria.of(self._results)
+        self._probes.of(self._results)
+        if not self._results.decisions:
+            self._probes.focus()
+        self._show_verdict()
+        self.refresh_bindings()
+
+    def _show_verdict(self) -> None:
+        state, results = self._state, self._results
+        running = bool(state and state.job and state.job.pid)
+        if not (state and state.run):
+            waiting = "Loading the model and checking the plan." if running else "No run began."
+            for rows in (self._criteria, self._probes):
+                rows.show((), "Figures appear as the replies come in." * running)
+            return self.query_one("#verdict", Drawing).show(safe(waiting, MUTED))
+        run, cohort = state.run, state.run.terms.cohort
+        first: list[Content | str] = []
+        if running or not run.finished:
+            first += [
+                badge("running" if running else "incomplete"),
+                f"{run.tally.total:,} requests answered",
+            ]
+        elif results and results.complete:
+            first += [chip(results.verdict), _tally(results)]
+        size = f"{counted(cohort['images'], 'image')} of {counted(cohort['patients'], 'patient')}"
+        model = safe(run.terms.model["name"], STRONG)
+        second = line(model, f" on {cohort['name']}", safe(f", {size}", MUTED))
+        count = len(words.notes(results)) if results else 0
+        notes = (
+            line(safe(f"! {counted(count, 'note')}: ", DOUBTFUL), safe("n", KEY))
+            if count
+            else line()
+        )
+        self.query_one("#verdict", Drawing).show(
+            lambda width: joined([joined(first, "  "), spread(second, notes, width)])
+        )
+
+    def on_rows_highlighted(self) -> None:
+        self._explain()
+
+    def on_descendant_focus(self, event: events.DescendantFocus) -> None:
+        self._explain()
+
+    def on_rows_edge(self, event: Rows.Edge) -> None:
+        (self._probes if event.step > 0 else self._criteria).focus()
+
+    def _explain(self) -> None:
+        detail, results = self.query_one(Prose), self._results
+        if results and self.focused is self._criteria and (decision := self._criteria.current):
+            criterion = decision.criterion
+            meaning = explained(results, metrics()[criterion.metric], decision.figure)
+            figure = full_name(criterion.metric, criterion.by)
+            title = f"{probes()[criterion.probe].title}: {figure}"
+            detail.show(joined([why(decision), meaning]), title)
+        elif results and self.focused is self._probes and (name := self._probes.current):
+            detail.show(self._probes.described(name), probes()[name].title)
+
+    @once
+    async def action_open(self) -> None:
+        assert self._results
+        run, decision, name = self._results.run, self._criteria.current, self._probes.current
+        if self.focused is self._criteria and decision and decision.figure:
+            await self.session.do(lambda vault: vault.require("case.view"))
+            self.go(Cases(Trail(run.id, decision.figure)))
+        elif self.focused is self._probes and name and name in run.terms.probes:
+            self.go(Dimension(self._results, name))
+
+    @once
+    async def action_stop(self) -> None:
+        confirm = Confirm(
+            "Stop the audit?", "Only the requests in flight are lost, and it can be resumed."
+        )
+        if await self.app.push_screen_wait(confirm):
+            self.say(safe("Stopping…", MUTED))
+            await self.session.do(watching.stop, self.folders)
+            self.say()
+
+    @once
+    async def action_resume(self) -> None:
+        self.say()
+        await self.session.do(lambda vault: vault.require("run.resume"))
+        _, passphrase = await self.session.unlocked()
+        arguments = flags(resume=self._id, user=self.session.user)
+        await apart(jobs.launch, self.folders, "audit", arguments, passphrase)
+        self._look()
+
+    @once
+    async def action_sign(self) -> None:
+        """With the verdict as it is now. An incomplete run's is slow to find, and no pass."""
+        results = self._results
+        assert self._id
+        assert results
+        if results.complete:
+            results = await self.session.do(watching.results, self._id)
+        self.go(Sign(results))
+
+    def action_export(self) -> None:
+        assert self._id
+        self.go(Export(self._id))
+
+    def action_review(self) -> None:
+        assert self._id
+        self.go(Review(self._id))
+
+    def action_notes(self) -> None:
+        assert self._results
+        self.go(Reading("Notes", _notes(self._results), self.COMMAND))
+
+
+def _tally(results: Results) -> Content:
+    counts = Counter(decision.result for decision in results.decisions)
+    said = (
+        safe(f"{counts[r]} {words.result(r).lower()}", colour(r)) for r in WORST_FIRST if counts[r]
+    )
+    examples = safe(" (example limits)" * results.has_examples, MUTED)
+    return line(joined(said, ", "), examples) or safe("The plan sets no limits.")
+
+
+def _notes(results: Results) -> Content:
+    plan = results.run.terms.plan
+    stated = {"scope": plan.scope, **plan.declared}
+    sections = {
+        "Before you rely on it": joined(f"• {note}" for note in words.notes(results)),
+        "The run": facts(words.heading(results)),
+        "Stated in the plan": facts(
+            (n.replace("_", " ").capitalize(), v) for n, v in stated.items() if v
+        ),
+    }
+    return joined(
+        (joined([safe(h, HEADING), text]) for h, text in sections.items() if text), "\n\n"
+    )

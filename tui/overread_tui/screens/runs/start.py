@@ -1,0 +1,238 @@
+"""Starting an audit: the order, then its warnings and its estimate, before anything is locked."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import ClassVar
+
+from textual.app import ComposeResult
+from textual.binding import Binding, BindingType
+from textual.content import Content
+from textual.widgets import Static
+
+from overread.battery.catalogue import planned, probes
+from overread.core.errors import OverreadError
+from overread.core.plan import DEFAULT_SAMPLE, Plan
+from overread.site import inventory, jobs
+from overread.site.runs import plans
+from overread.site.runs.forecast import Forecast
+from overread.vault.store import Vault
+from overread_tui.frame.form import Form, flags, sends
+from overread_tui.frame.page import Page
+from overread_tui.frame.working import opens
+from overread_tui.screens.runs.plan import PlanEditor
+from overread_tui.screens.runs.run import Run
+from overread_tui.session import apart, once
+from overread_tui.widgets.fields import Choice, Entry, PathEntry
+from overread_tui.widgets.panels import Meter, Prose
+from overread_tui.widgets.text import DOUBTFUL, HEADING, STRONG, facts, joined, press, safe
+
+_COMMAND = "overread audit --model MODEL --cohort NAME --plan FILE [--dry-run]"
+_WEIGHTS, _SERVER, _REPORTS = "a weights folder…", "a local server…", "a sheet of drafted reports…"
+_DRAWN, _AUTOMATIC = "drawn images", "as the model was converted"
+
+
+class Start(Form):
+    TITLE = "New audit"
+    BUTTON = "Estimate"
+    ABOUT = (
+        "The plan says what to ask and which limits decide, and is locked when the run starts. "
+        "Without one, every probe runs against example limits, which can never give a pass."
+    )
+    COMMAND = _COMMAND
+    BINDINGS: ClassVar[list[BindingType]] = [
+        sends("Estimate", "Check the plan, and estimate the time."),
+        Binding("ctrl+n", "plan", "Edit plan", tooltip="Write a plan, or edit the one named."),
+    ]
+
+    def __init__(self, model: str | None, cohort: str | None) -> None:
+        super().__init__()
+        self._first = model, cohort
+        self._model = Choice("Model", "Enter lists the converted models, and other kinds.")
+        self._weights = PathEntry("Weights", "A folder, or a fetched model's name.", folders=True)
+        self._server = Entry("Server", "Its base URL, such as http://127.0.0.1:8000/v1.")
+        self._served = Entry("Served model", "The id to ask the server for.")
+        self._api_key = PathEntry("Key file", "A file that holds the server's key.", blank="none")
+        self._reports = PathEntry("Reports", "A sheet with a key column and the model's drafts.")
+        self._cohort = Choice("Cohort", "Enter lists them.")
+        self._plan = PathEntry(
+            "Plan", "A TOML file. Ctrl-N writes one, or edits this.", blank="example limits"
+        )
+        self._limit = Entry("Images", "A seeded sample that favours rare labels.", blank="all")
+        self._probes = Entry("Probes", f"From: {', '.join(probes())}.", blank="the plan's")
+        self._findings = Entry("Findings", "With commas between.", blank="the plan's")
+        self._sample = Entry(
+            "Costly probes", f"Images for each; usually {DEFAULT_SAMPLE}.", blank="the plan's"
+        )
+        self._seed = Entry("Seed", "For samples, noise and intervals.", blank="the plan's")
+        self._outside = Choice("Out of scope", "Images that the model should decline.")
+        self._pairs = Choice(
+            "Pairs",
+            "`union` adds those mined for other models, for a comparison.",
+            ("own", "union"),
+        )
+        self._amendment = Entry("Amendment", "Why the plan differs from the last attempt's.")
+        self._device = Choice("Device", "It never falls back.", (_AUTOMATIC, "cpu", "cuda"))
+        self._judge = Entry("Judge", "An instruct model's name or folder.", blank="the compact one")
+        self._only_for: dict[str, list[Entry]] = {
+            _WEIGHTS: [self._weights],
+            _SERVER: [self._server, self._served, self._api_key],
+            _REPORTS: [self._reports],
+        }
+
+    def fields(self) -> ComposeResult:
+        yield self._model
+        yield from (field for own in self._only_for.values() for field in own)
+        yield from (self._cohort, self._plan, self._limit)
+
+    def extras(self) -> ComposeResult:
+        yield from (self._probes, self._findings, self._sample, self._seed, self._outside)
+        yield from (self._pairs, self._amendment, self._device, self._judge)
+
+    @once
+    async def on_mount(self) -> None:
+        self.on_select_changed()
+        models = [model.name for model in await apart(inventory.models, self.folders)]
+        cohorts = [cohort.name for cohort in await self.session.do(inventory.cohorts)]
+        self._model.offer([*models, *self._only_for], self._first[0])
+        self._cohort.offer(cohorts, self._first[1])
+        self._outside.offer([_DRAWN, *cohorts])
+        if not cohorts:
+            raise OverreadError("There is no cohort yet.", remedy="Go back, and press i to ingest.")
+
+    def on_select_changed(self) -> None:
+        for kind, own in self._only_for.items():
+            for field in own:
+                field.display = kind == self._model.text
+
+    @once
+    async def action_plan(self) -> None:
+        cohort = self._cohort.required()
+        if not self._plan.text:
+            self._plan.control.value = str(Path.cwd() / f"plan-{cohort}.toml")
+        self.go(PlanEditor(Path(self._plan.path or ""), cohort))
+
+    @once
+    async def action_submit(self) -> None:
+        cohort, file = self._cohort.required(), self._plan.existing()
+        outside = None if self._outside.text == _DRAWN else self._outside.text
+        settings = {"limit": self._limit.number(), "seed": self._seed.number(0)}
+        lists = {"probes": self._probes.names or None, "findings": self._findings.names or None}
+        sample = self._sample.number()
+        plan = await apart(
+            plans.read_plan,
+            file,
+            {**settings, **lists, "out_of_scope": outside, "samples": {"default": sample}},
+        )
+        arguments = flags(
+            **self._candidate(),
+            **settings,
+            **{name: ",".join(names or ()) for name, names in lists.items()},
+            cohort=cohort,
+            plan=file,
+            sample=sample,
+            out_of_scope=outside,
+            pairs=self._pairs.text.removeprefix("own"),
+            amendment=self._amendment.text,
+            device=self._device.text.removeprefix(_AUTOMATIC),
+            judge=self._judge.text,
+            user=self.session.user,
+        )
+        self.go(Estimate(arguments, cohort, plan, examples=file is None))
+
+    def _candidate(self) -> dict[str, object]:
+        kind = self._model.text
+        if kind == _SERVER:
+            served = {"served_model": self._served.required()}
+            return {
+                "model": self._server.required(),
+                **served,
+                "api_key_file": self._api_key.existing(),
+            }
+        if kind == _REPORTS:
+            return {"reports": self._reports.required() and self._reports.existing()}
+        return {
+            "model": self._weights.required() and self._weights.path if kind == _WEIGHTS else kind
+        }
+
+
+class Estimate(Page):
+    TITLE = "Estimate"
+    ABOUT = (
+        "Nothing is locked yet. The requests are counted, and the model is timed on a drawing. "
+        "You need not wait for that."
+    )
+    COMMAND = _COMMAND
+    BINDINGS: ClassVar[list[BindingType]] = [
+        opens("Start", "Lock the plan, and start the audit."),
+        Binding("ctrl+s", "open", show=False),
+    ]
+
+    def __init__(
+        self, arguments: Sequence[str], cohort: str, plan: Plan, *, examples: bool
+    ) -> None:
+        super().__init__()
+        self._arguments, self._cohort, self._plan, self._examples = (
+            arguments,
+            cohort,
+            plan,
+            examples,
+        )
+        self._sound = False
+
+    def body(self) -> ComposeResult:
+        yield Static(id="estimate", classes="lead")
+        yield Meter()
+        yield Prose("The order")
+
+    def on_mount(self) -> None:
+        self._estimate()
+
+    def offers(self, action: str) -> bool:
+        return action != "open" or self._sound
+
+    @once
+    async def _estimate(self) -> None:
+        with self.query_one(Meter).watching("Loading the model, and timing it") as progress:
+            plan, warnings = await self.session.do(self._checked)
+            self.query_one(Prose).show(self._described(plan, warnings))
+            self._allow(True)
+            _, passphrase = await self.session.unlocked()
+            dry_run = ["audit", *self._arguments, "--dry-run"]
+            try:
+                found = await apart(jobs.ask, self.folders, dry_run, passphrase, progress)
+            except OverreadError:
+                self._allow(False)
+                raise
+        told = joined([safe(Forecast(**found), STRONG), press("enter", "lock the plan and start.")])
+        self.query_one("#estimate", Static).update(told)
+
+    def _allow(self, sound: bool) -> None:
+        self._sound = sound
+        self.refresh_bindings()
+
+    def _checked(self, vault: Vault) -> tuple[Plan, list[str]]:
+        plan = self._plan
+        if self._examples:
+            whole = vault.cohorts.load(self._cohort)
+            plan = plans.with_examples(plan, plans.setup_of(vault, whole, plan, frozenset()).cohort)
+        return plan, plans.check(vault, self._cohort, plan)
+
+    def _described(self, plan: Plan, warnings: Sequence[str]) -> Content:
+        given = (word.removeprefix("--").partition("=") for word in self._arguments)
+        order = [(name.replace("-", " ").capitalize(), value) for name, _, value in given]
+        order = [(n.replace("Limit", "Images"), v) for n, v in order if n not in ("User", "Probes")]
+        order += [
+            ("Probes", f"{len(planned(plan))} of {len(probes())}"),
+            ("Criteria", str(len(plan.criteria))),
+        ]
+        heading = safe("Before you start" * bool(warnings), HEADING)
+        return joined([facts(order), "", heading, *(safe(f"! {w}", DOUBTFUL) for w in warnings)])
+
+    @once
+    async def action_open(self) -> None:
+        await self.session.do(Vault.require, "run.start")
+        self.workers.cancel_group(self, "_estimate")
+        _, passphrase = await self.session.unlocked()
+        await apart(jobs.launch, self.folders, "audit", self._arguments, passphrase)
+        await self.session.unlocked()
+        self.shell.go_home(Run())
