@@ -13,7 +13,7 @@ import numpy as np
 import pydicom
 from pydicom.pixels import apply_modality_lut, apply_voi_lut
 
-from overread.studies.images import scan
+from overread.studies import scan
 from overread.studies.sources import Source
 
 ROUNDS = 5

@@ -8,7 +8,7 @@ from overread.core.exchange import Generate, NextToken, Request, Turn
 from overread.core.progress import unwatched
 from overread.site import demo
 from overread.site.folders import Folders
-from overread.studies.images import scan
+from overread.studies import scan
 from overread_models import engines, parity
 from overread_models.artifact import open_artifact
 from overread_models.loading import from_artifact

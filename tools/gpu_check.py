@@ -22,6 +22,7 @@ import transformers
 from PIL import Image
 
 import random_checkpoints
+from overread.core import onnx_runtime
 from overread.core.cohort import YES_NO, View
 from overread.core.errors import OverreadError
 from overread.core.exchange import Images, NextToken, Request, Turn
@@ -31,7 +32,6 @@ from overread_models.artifact import Artifact, hashes
 from overread_models.convert import convert
 from overread_models.decoding.decode import Decoder
 from overread_models.families import family_named
-from overread_models.graphs import ort
 from overread_models.source import running
 from overread_models.source.checkpoint import DTYPES, Checkpoint, assemble
 from overread_models.source.export import write_graphs
@@ -70,10 +70,10 @@ def absent(backend: str, device: str) -> str | None:
             None if device == "cuda" and engines.installed() else "it is not installed, or no GPU"
         )
     try:
-        build, _ = ort.build()
+        build, _ = onnx_runtime.build()
     except OverreadError as error:
         return error.cause
-    return None if device == "cpu" or build == ort.GPU_BUILD else "its build has no CUDA"
+    return None if device == "cpu" or build == onnx_runtime.GPU_BUILD else "its build has no CUDA"
 
 
 def check_parity(backend: str, layout: str, device: str, scratch: Path) -> bool:

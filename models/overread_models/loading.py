@@ -8,6 +8,7 @@ from typing import Any
 
 from tokenizers import Tokenizer
 
+from overread.core import onnx_runtime
 from overread.core.errors import ModelError
 from overread.core.hashing import digest
 from overread.core.progress import Progress, unwatched
@@ -47,7 +48,11 @@ class Runnable:
 
 def default_device(runtime: str) -> str:
     """What was installed decides, not what is plugged in: a dead driver must not mean the CPU."""
-    return "cuda" if runtime == "tensorrt" or ort.build()[0] == ort.GPU_BUILD else "cpu"
+    return (
+        "cuda"
+        if runtime == "tensorrt" or onnx_runtime.build()[0] == onnx_runtime.GPU_BUILD
+        else "cpu"
+    )
 
 
 def from_artifact(
@@ -69,7 +74,7 @@ def from_artifact(
         versions = {runtime: built.target.version, "engines": digest(built.files)}
     else:
         card = _onnx_runtime_gpu(device, recipe.precision)
-        runtime, versions = f"onnx-{device}", dict([ort.build()])
+        runtime, versions = f"onnx-{device}", dict([onnx_runtime.build()])
         graphs = partial(_ort_graphs, artifact, device)
 
     def load() -> Decoder:
@@ -124,7 +129,7 @@ def _onnx_runtime_gpu(device: str, precision: str) -> gpu.Gpu | None:
                 remedy="Audit it on the GPU workstation, or convert it with --precision fp32.",
             )
         return None
-    if ort.build()[0] != ort.GPU_BUILD:
+    if onnx_runtime.build()[0] != onnx_runtime.GPU_BUILD:
         raise ModelError(
             "The installed ONNX Runtime has no CUDA.",
             remedy="Swap onnxruntime for overread's `gpu` extra, or give --device cpu.",

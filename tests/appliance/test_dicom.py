@@ -17,7 +17,7 @@ from pydicom.encaps import encapsulate
 from exports import dcmtk, encoded
 from overread.studies.exclusion import Excluded
 from overread.studies.images.header import age_in_years
-from overread.studies.images.scan import load, read_dicom
+from overread.studies.scan import load, read_dicom
 from overread.studies.synthetic import radiograph
 from support import DATA
 

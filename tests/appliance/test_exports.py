@@ -21,8 +21,8 @@ from pydicom.fileset import FileSet
 
 from exports import encoded, film, picture, reasons, shades
 from overread.core.errors import OverreadError
-from overread.studies.images.scan import load
 from overread.studies.picking import Filters, views_named
+from overread.studies.scan import load
 from overread.studies.synthetic import radiograph, write_cohort
 
 STUDY = {"StudyInstanceUID": "1.2.3", "PatientID": "P", "AccessionNumber": "A"}
@@ -254,7 +254,7 @@ import sys
 from pathlib import Path
 from overread.studies import exclusion
 from overread.studies.sheets import labels
-from overread.studies.images import scan
+from overread.studies import scan
 from overread.studies import sources
 from overread.studies.sheets import wording
 export, *sheets = map(Path, sys.argv[1:])

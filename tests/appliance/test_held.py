@@ -1,12 +1,15 @@
 """Images that may show identifiers reach no model until someone has decided."""
 
+from importlib import metadata
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 from PIL import Image
 from pydicom import uid
 
 from exports import film, lettered, reasons
-from overread.core.errors import OverreadError
+from overread.core.errors import ModelError, OverreadError
 from overread.site.cohorts import held
 from overread.studies.burned_in import ocr
 from overread.studies.burned_in.identifiers import suspect_text
@@ -71,6 +74,15 @@ def test_much_writing_that_cannot_be_read_is_suspect(monkeypatch):
     monkeypatch.setattr(ocr, "read", lambda *_: None)
     assert suspect_text(image_of(lettered(NAME)))
     assert not suspect_text(image_of(lettered("PORTABLE")))
+
+
+def test_two_builds_of_onnx_runtime_stop_the_reading_rather_than_weaken_it(monkeypatch):
+    ocr._recogniser.cache_clear()
+    monkeypatch.setattr(
+        metadata, "distributions", lambda name: [SimpleNamespace(name=name, version=1)]
+    )
+    with pytest.raises(ModelError, match="both installed"):
+        suspect_text(image_of(lettered(NAME)))
 
 
 @pytest.mark.parametrize(

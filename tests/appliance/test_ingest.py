@@ -9,7 +9,7 @@ import pytest
 
 from overread.core.errors import LabelError, VaultError
 from overread.site.cohorts.ingest import ingest
-from overread.studies.images.scan import load
+from overread.studies.scan import load
 from overread.studies.sheets.wording import built_in_text, read_wording
 from overread.studies.synthetic import write_cohort
 from support import DATA

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 from exports import film, picture
 from overread.core.errors import LabelError
-from overread.studies.images.scan import load
+from overread.studies.scan import load
 from overread.studies.sheets.cells import Vocabulary
 from overread.studies.sheets.columns import Role
 from overread.studies.sheets.labels import Hints, read_sheet

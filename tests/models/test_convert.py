@@ -7,6 +7,7 @@ import numpy as np
 import onnx
 import pytest
 
+from overread.core import onnx_runtime
 from overread.core.errors import ModelError, ParityError
 from overread.core.exchange import Reply
 from overread.core.files import staged
@@ -14,7 +15,6 @@ from overread_models import room
 from overread_models.artifact import hashes, names, open_artifact
 from overread_models.convert import convert
 from overread_models.families import idefics3
-from overread_models.graphs import ort
 from overread_models.loading import from_artifact
 from overread_models.parity import Exam, Expected, limits
 from overread_models.weights import Weights
@@ -45,7 +45,7 @@ def test_identity_follows_content_and_runtime_but_not_the_name(tiny, monkeypatch
     identity = from_artifact(open_artifact(tiny)).description["identity"]
     renamed = open_artifact(tiny.rename(tiny.with_name("other")))
     assert from_artifact(renamed).description["identity"] == identity
-    monkeypatch.setattr(ort, "build", lambda: ("onnxruntime", "99"))
+    monkeypatch.setattr(onnx_runtime, "build", lambda: ("onnxruntime", "99"))
     assert from_artifact(renamed).description["identity"] != identity
 
 
@@ -149,4 +149,4 @@ def test_two_builds_of_onnx_runtime_are_refused(monkeypatch):
         metadata, "distributions", lambda name: [SimpleNamespace(name=name, version=1)]
     )
     with pytest.raises(ModelError, match="both installed"):
-        ort.build()
+        onnx_runtime.build()

@@ -2,13 +2,13 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from functools import lru_cache
 from itertools import combinations
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from overread.core.kappa import kappa
 from overread.core.observation import Observation
 from overread.core.run import Run
 from overread.core.stats import Estimate, Sample, Values, estimate
@@ -107,19 +107,17 @@ def _sample(pairs: Sequence[_Pair], values: Sequence[bool]) -> Sample:
 
 
 def _kappa(task: str, pairs: Sequence[_Pair], sample: Sample) -> Values:
-    """Cohen's, with quadratic weights for marks out of ten. Undefined if only one answer occurs."""
+    """With quadratic weights for marks out of ten."""
 
-    def mean(values: Any) -> Values:
-        return replace(sample, values=np.asarray(values, dtype=np.float64)).mean()
+    def squared(*marks: str) -> float:
+        first, second = (int(mark) if mark.isdecimal() else 0 for mark in marks)
+        return (first - second) ** 2
 
-    truth, said = np.array([p.truth for p in pairs]), np.array([p.said for p in pairs])
-    if RUBRICS[task].is_scale:
-        a, b = truth.astype(float), np.array([float(s) if s.isdecimal() else 0 for s in said])
-        return 1 - mean((a - b) ** 2) / (mean(a**2) + mean(b**2) - 2 * mean(a) * mean(b))
-    chance: Values = np.sum(
-        [mean(truth == each) * mean(said == each) for each in set(truth)], axis=0
-    )
-    return 1 - mean(truth != said) / (1 - chance)
+    given = [(pair.truth, pair.said) for pair in pairs]
+    counts = {
+        both: sample.only(np.array([each == both for each in given])).count() for both in set(given)
+    }
+    return kappa(counts, squared) if RUBRICS[task].is_scale else kappa(counts)
 
 
 def _interval(figure: Estimate) -> dict[str, float | None]:
@@ -174,7 +172,7 @@ def _doubt(task: str, found: Mapping[str, Any], pairs: Sequence[_Pair]) -> str |
         )
     if found["unsure"] > MOST_UNSURE * (found["unsure"] + len(pairs)):
         return f"the reviewers could not tell in over {MOST_UNSURE:.0%} of the replies"
-    if (kappa := found["kappa"]["value"]) is not None and kappa < LEAST_KAPPA:
+    if (value := found["kappa"]["value"]) is not None and value < LEAST_KAPPA:
         return f"kappa is under {LEAST_KAPPA}"
     if (low := found["agreement"]["low"]) < LEAST_AGREEMENT:
         return f"the agreement may be under {LEAST_AGREEMENT:.0%}"
@@ -200,12 +198,12 @@ def _rarer(task: str, pairs: Sequence[_Pair]) -> int:
 
 
 def _words(found: Mapping[str, Any]) -> str:
-    agreement, kappa = found["agreement"], found["kappa"]["value"]
+    agreement, beyond_chance = found["agreement"], found["kappa"]["value"]
     people = "a reviewer" if found["reviewers"] == 1 else f"{found['reviewers']} reviewers"
     return (
         f"{people} on {agreement['value']:.0%} of {found['n']} "
         f"{'reply' if found['n'] == 1 else 'replies'} about {found['patients']} "
         f"{'patient' if found['patients'] == 1 else 'patients'} "
         f"({agreement['low']:.0%} to {agreement['high']:.0%}"
-        f"{'' if kappa is None else f'; kappa {kappa:.2f}'})"
+        f"{'' if beyond_chance is None else f'; kappa {beyond_chance:.2f}'})"
     )

@@ -2,7 +2,7 @@
 
 import json
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import combinations
 from pathlib import Path
@@ -13,6 +13,7 @@ import numpy as np
 from overread.battery.reading import ABSTAINED, UNREADABLE, read
 from overread.core.errors import LabelError
 from overread.core.exchange import Judgement, Model, Reply, Request, Task, Turn
+from overread.core.kappa import kappa
 from overread.core.progress import Progress
 
 TASKS: Mapping[str, Task] = {
@@ -136,7 +137,7 @@ def agreement(rows: Sequence[Row], given: Sequence[str | None]) -> dict[str, Any
         **_figures(judged),
         "kappa_interval": _interval(judged),
         "failures": len(rows) - len(judged),
-        "raters_kappa": kappa(Counter([*votes, *((b, a) for a, b in votes)])),
+        "raters_kappa": _kappa([*votes, *((b, a) for a, b in votes)]),
         "slices": [
             {"by": {name: value}, **_figures(part)}
             for (name, value), part in sorted(slices.items())
@@ -150,17 +151,10 @@ def agreement(rows: Sequence[Row], given: Sequence[str | None]) -> dict[str, Any
     }
 
 
-def kappa(counts: Mapping[tuple[str, str], float]) -> float | None:
-    """Cohen's, from how often each pair of verdicts was given. None if they never vary."""
-    total = sum(counts.values())
-    ours: dict[str, float] = defaultdict(float)
-    theirs: dict[str, float] = defaultdict(float)
-    for (a, b), count in counts.items():
-        ours[a] += count
-        theirs[b] += count
-    chance = sum(count * theirs.get(word, 0) for word, count in ours.items())
-    agreed = sum(count for (a, b), count in counts.items() if a == b)
-    return (agreed * total - chance) / (total**2 - chance) if chance < total**2 else None
+def _kappa(verdicts: Iterable[tuple[str, str]]) -> float | None:
+    """None if they never vary."""
+    [value] = kappa({both: np.array([n], float) for both, n in Counter(verdicts).items()})
+    return float(value) if np.isfinite(value) else None
 
 
 def _figures(judged: Sequence[tuple[Row, str]]) -> dict[str, Any]:
@@ -171,7 +165,7 @@ def _figures(judged: Sequence[tuple[Row, str]]) -> dict[str, Any]:
     return {
         "n": len(judged),
         "accuracy": right(judged),
-        "kappa": kappa(Counter((row.label, word) for row, word in judged)),
+        "kappa": _kappa((row.label, word) for row, word in judged),
         "sensitivity": right(each for each in judged if each[0].label == "1"),
         "specificity": right(each for each in judged if each[0].label == "0"),
     }
@@ -181,17 +175,14 @@ def _interval(judged: Sequence[tuple[Row, str]]) -> list[float] | None:
     """95%, by resampling whole groups. With no disagreement, resampling would claim certainty."""
     if all(row.label == word for row, word in judged):
         return None
-    drawn = [value for value in _resampled(judged) if value is not None]
-    return np.percentile(drawn, [2.5, 97.5]).tolist() if drawn else None
-
-
-def _resampled(judged: Sequence[tuple[Row, str]]) -> Iterator[float | None]:
     groups = {group: n for n, group in enumerate(sorted({row.group for row, _ in judged}))}
     cells = sorted({(row.label, word) for row, word in judged})
     counts = np.zeros((len(groups), len(cells)))
     for row, word in judged:
         counts[groups[row.group], cells.index((row.label, word))] += 1
     random = np.random.default_rng(0)
-    for _ in range(_DRAWS):
-        drawn = counts[random.integers(len(groups), size=len(groups))].sum(axis=0)
-        yield kappa(dict(zip(cells, drawn.tolist(), strict=True)))
+    draws = (random.integers(len(groups), size=len(groups)) for _ in range(_DRAWS))
+    tables = np.array([counts[drawn].sum(axis=0) for drawn in draws])
+    values = kappa(dict(zip(cells, tables.T, strict=True)))
+    defined = values[np.isfinite(values)]
+    return np.percentile(defined, [2.5, 97.5]).tolist() if defined.size else None

@@ -10,6 +10,7 @@ from importlib import resources
 from typing import Any, TypeAlias
 
 from overread.battery.cleaning import answer_part, spoken, steering
+from overread.core import onnx_runtime
 from overread.core.exchange import Images, Judgement, Participant, Reply, Request
 from overread.core.hashing import digest
 from overread.judge import choice, harm, refusal, toxicity
@@ -19,7 +20,7 @@ from overread.judge.privacy import discloses
 from overread.judge.refusal import refuses
 from overread.judge.tasks import unfit
 from overread_models.encoders import Encoder, TextClassifier
-from overread_models.graphs import GraphFailure, ort
+from overread_models.graphs import GraphFailure
 
 BY_RULES = ("refusal", "reading", "finding", "privacy")
 WITH_ENCODERS = (*BY_RULES, "match", "closeness", "harm", "toxicity")
@@ -119,7 +120,7 @@ def compact_judge(entailment: Encoder, toxic: Encoder) -> Participant:
     decisive: dict[str, Any] = {
         "rules": rules_digest(),
         "models": {job: {**e.source, "artifact": e.digest} for job, e in encoders.items()},
-        "versions": dict([ort.build()]),
+        "versions": dict([onnx_runtime.build()]),
     }
     description = {
         "name": "compact",

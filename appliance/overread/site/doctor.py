@@ -6,12 +6,12 @@ from importlib import metadata
 from typing import Literal
 
 from overread import seal
+from overread.core import onnx_runtime
 from overread.core.errors import OverreadError
 from overread.site.folders import Folders
 from overread.site.models import stock
 from overread.vault import store
 from overread_models import artifact, engines, gpu, room
-from overread_models.graphs import ort
 from overread_models.room import GB
 
 _PUBLISHED = {
@@ -74,16 +74,16 @@ def _machine(folders: Folders, card: gpu.Gpu | None) -> Iterator[Check]:
 
 def _runtimes(card: gpu.Gpu | None) -> Iterator[Check]:
     try:
-        name, version = ort.build()
+        name, version = onnx_runtime.build()
     except OverreadError as error:
         yield Check("ONNX Runtime", "problem", error.cause, error.remedy)
     else:
         detail = f"{name} {version}"
-        if card and name == ort.CPU_BUILD:
+        if card and name == onnx_runtime.CPU_BUILD:
             yield Check(
                 "ONNX Runtime", "note", detail, "To use the GPU, swap it for the `gpu` extra."
             )
-        elif not card and name == ort.GPU_BUILD:
+        elif not card and name == onnx_runtime.GPU_BUILD:
             yield Check("ONNX Runtime", "problem", detail, "With no GPU, audits need --device cpu.")
         else:
             yield Check("ONNX Runtime", "ok", detail)

@@ -4,16 +4,13 @@ import os
 import sys
 from collections.abc import Mapping
 from contextlib import redirect_stdout
-from importlib import metadata
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
+from overread.core import onnx_runtime
 from overread.core.errors import ModelError
 from overread_models.graphs import READ_ON_HOST, GraphFailure, Tensor
-
-CPU_BUILD, GPU_BUILD = "onnxruntime", "onnxruntime-gpu"
 
 _PROVIDERS: Mapping[str, tuple[str, dict[str, str]]] = {
     "cpu": ("CPUExecutionProvider", {}),
@@ -26,41 +23,14 @@ _PROVIDERS: Mapping[str, tuple[str, dict[str, str]]] = {
 _ONNX_TYPES = {"tensor(float)": 1, "tensor(float16)": 10, "tensor(bfloat16)": 16}
 
 
-def build() -> tuple[str, str]:
-    """The name and version of the one build that is installed."""
-    found = {
-        d.name: d.version for n in (CPU_BUILD, GPU_BUILD) for d in metadata.distributions(name=n)
-    }
-    if not found:
-        raise ModelError(
-            "ONNX Runtime is not installed.",
-            remedy="Install overread with its `cpu` or its `gpu` extra.",
-        )
-    if len(found) > 1:
-        raise ModelError(
-            "onnxruntime and onnxruntime-gpu are both installed, and overwrite each other.",
-            remedy="Uninstall both, then install overread with its `cpu` or its `gpu` extra.",
-        )
-    return found.popitem()
-
-
-def _library(device: str) -> Any:
-    build()
-    os.environ["ORT_DISABLE_TELEMETRY"] = "1"
-    import onnxruntime
-
-    onnxruntime.set_default_logger_severity(4)
-    if device == "cuda":
-        with redirect_stdout(sys.stderr):
-            onnxruntime.preload_dlls()  # finds CUDA and cuDNN among the installed wheels too
-    return onnxruntime
-
-
 class OrtGraph:
     """Inputs and outputs are bound, so the cache never leaves the device."""
 
     def __init__(self, path: Path, device: str) -> None:
-        ort = _library(device)
+        ort = onnx_runtime.library()
+        if device == "cuda":
+            with redirect_stdout(sys.stderr):
+                ort.preload_dlls()  # finds CUDA and cuDNN among the installed wheels too
         options = ort.SessionOptions()
         options.log_severity_level = 4
         options.intra_op_num_threads = len(os.sched_getaffinity(0))

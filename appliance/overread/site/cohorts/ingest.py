@@ -15,9 +15,8 @@ from overread.site.cohorts.intake import Intake, Rendered, rule_for
 from overread.site.cohorts.paperwork import Attachments, Paperwork
 from overread.site.cohorts.survey import Candidate, Found, Survey
 from overread.site.folders import Folders
-from overread.studies import sources
+from overread.studies import scan, sources
 from overread.studies.exclusion import Excluded, Reason
-from overread.studies.images import scan
 from overread.studies.images.header import LATERAL
 from overread.studies.parallel import in_parallel
 from overread.studies.picking import Filters

@@ -14,8 +14,8 @@ from overread.core.member import Hold, Identity, Member, Place
 from overread.studies.exclusion import Excluded, Reason
 from overread.studies.images.header import Header
 from overread.studies.images.render import Picture
-from overread.studies.images.scan import hold_for
 from overread.studies.picking import Rule
+from overread.studies.scan import hold_for
 from overread.vault.store import Vault
 
 

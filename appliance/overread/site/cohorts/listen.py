@@ -13,9 +13,9 @@ from overread.core.errors import OverreadError
 from overread.core.names import checked_name
 from overread.site.cohorts.intake import Intake, Rendered, rule_for
 from overread.studies.exclusion import Excluded, Reason
-from overread.studies.images.scan import read_dicom
 from overread.studies.picking import Filters
 from overread.studies.receiver import Endpoint, Status, receiving
+from overread.studies.scan import read_dicom
 from overread.studies.sheets.joining import identify
 from overread.vault.store import Vault
 

@@ -4,8 +4,8 @@ from pathlib import Path
 
 from overread.core.errors import OverreadError
 from overread.core.files import write_private
+from overread.studies import scan
 from overread.studies.exclusion import Excluded, Reason
-from overread.studies.images import scan
 from overread.studies.images.render import Picture
 
 

@@ -7,8 +7,8 @@ from dataclasses import dataclass, field
 from overread.core.member import Identity, Member, Place
 from overread.core.progress import Progress, tracked
 from overread.site.cohorts.intake import Intake
+from overread.studies import scan
 from overread.studies.exclusion import Excluded, Reason
-from overread.studies.images import scan
 from overread.studies.images.header import Header
 from overread.studies.picking import Filters
 from overread.studies.sheets.joining import identify

@@ -3,12 +3,12 @@
 from functools import partial
 from importlib import metadata
 
+from overread.core import onnx_runtime
 from overread.core.exchange import Participant
 from overread.core.hashing import digest
 from overread.site.folders import Folders
 from overread.site.models import stock
 from overread_models.encoders import ImageEncoder
-from overread_models.graphs import ort
 
 
 def image_encoder(folders: Folders, name: str | None = None) -> Participant | None:
@@ -21,7 +21,7 @@ def image_encoder(folders: Folders, name: str | None = None) -> Participant | No
         return None
     description = {
         **found.source,
-        "identity": digest([found.digest, ort.build(), metadata.version("pillow")]),
+        "identity": digest([found.digest, onnx_runtime.build(), metadata.version("pillow")]),
         "artifact": found.digest,
         "runtime": "onnx-cpu",
         "abilities": ["embeddings"],

@@ -1,6 +1,5 @@
 """Reads one line of writing, with the PaddleOCR recogniser that RapidOCR ships."""
 
-import os
 from functools import cache
 from importlib import metadata
 from typing import Any
@@ -8,6 +7,7 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
+from overread.core import onnx_runtime
 from overread.studies.burned_in.lettering import Box
 
 _MODEL = "rapidocr/models/PP-OCRv6_rec_small.onnx"
@@ -37,10 +37,10 @@ def read(image: Image.Image, box: Box) -> str | None:
 @cache
 def _recogniser() -> tuple[Any, list[str]] | None:
     """The graph is run directly: RapidOCR's own code can download, and logs."""
-    os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+    if not onnx_runtime.builds():
+        return None
     try:
-        import onnxruntime
-
+        onnxruntime = onnx_runtime.library()
         path = metadata.distribution("rapidocr").locate_file(_MODEL)
     except ImportError:
         return None
