@@ -13,7 +13,7 @@ import pytest
 from PIL import Image
 
 from overread.cli import cli
-from overread.core.files import locked
+from overread.core.files import Lock
 from overread.site.cohorts.ingest import ingest
 from overread.studies.synthetic import write_cohort
 from support import DATA, Scripted, run_audit
@@ -80,7 +80,7 @@ def test_a_stopped_audit_goes_on_where_it_was(overread, vault, folders, tiny, tm
     assert "--resume r-0001" in process.communicate()[1]
     assert process.returncode == code
 
-    [stored] = vault._store.rows("SELECT count(*) AS n FROM exchanges")
+    [stored] = vault.database.rows("SELECT count(*) AS n FROM exchanges")
     assert overread.json("results")["complete"] is False
     overread("audit", "--resume", "r-0001", "--limit", 3, code=2)
     resumed = overread.json("audit", "--model", "tiny", "--cohort", "chest", "--resume", "r-0001")
@@ -146,7 +146,7 @@ def test_no_vault_no_passphrase_and_a_wrong_one(overread, vault, tmp_path):
 
 def test_one_audit_at_a_time(overread, chest, tiny, folders):
     (held := folders.home / ".locks/audit").mkdir()
-    with locked(held):
+    with Lock(held):
         refused = overread("audit", "--model", "tiny", "--cohort", "chest", code=2)
     assert "Another audit" in refused.stderr
 

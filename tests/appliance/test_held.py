@@ -120,7 +120,7 @@ def waiting(site):
 
 
 def pictures(site):
-    return len(list(site.vault._store.rows("SELECT digest FROM images")))
+    return len(list(site.vault.database.rows("SELECT digest FROM images")))
 
 
 def test_a_released_image_is_a_case_with_its_labels(site, waiting):

@@ -63,7 +63,7 @@ def test_nothing_planted_is_on_disk_during_or_after_a_run(folders, vault, tempor
     operation.back_up(vault, temporary / "backup")
     audit_log.export(vault, temporary / "log.jsonl")
     operation.rotate(vault)
-    inside = [row for name in tables(vault) for row in vault._store.rows(f"SELECT * FROM {name}")]
+    inside = [row for name in tables(vault) for row in vault.database.rows(f"SELECT * FROM {name}")]
     vault.close()
     search()
 
@@ -76,7 +76,7 @@ def test_nothing_planted_is_on_disk_during_or_after_a_run(folders, vault, tempor
 
 
 def tables(vault):
-    rows = vault._store.rows("SELECT name FROM sqlite_master WHERE type = 'table'")
+    rows = vault.database.rows("SELECT name FROM sqlite_master WHERE type = 'table'")
     return [row["name"] for row in rows]
 
 

@@ -191,7 +191,7 @@ def test_groups_and_reports_are_kept_and_names_are_not(site):
     reports = {case.report for case in site.cohort.cases}
     assert reports == {"Mrs [removed] born [removed]: small mass.", "Normal.", ""}
     tables = ("members", "cases", "items", "audit")
-    stored = str([list(site.vault._store.rows(f"SELECT * FROM {name}")) for name in tables])
+    stored = str([list(site.vault.database.rows(f"SELECT * FROM {name}")) for name in tables])
     assert "small mass" in stored
     assert not any(secret in stored for secret in ("Quarrel", "Ina", "1931-02", "1980-05"))
 

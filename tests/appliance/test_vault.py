@@ -68,7 +68,7 @@ def test_pseudonyms_differ_between_vaults(vault, tmp_path):
 
 
 def test_a_vault_from_a_newer_version_is_refused_untouched(vault, folders):
-    with vault._store.transaction() as db:
+    with vault.database.transaction() as db:
         db.table("_sqlite_migrations").insert(
             {"migration_set": "overread", "name": "999", "applied_at": ""}
         )
@@ -103,9 +103,9 @@ def test_a_change_and_its_entry_commit_together(vault):
 @pytest.mark.parametrize("change", ["UPDATE audit SET user = 'eve'", "DELETE FROM audit"])
 def test_the_log_refuses_a_change_and_shows_a_forced_one(vault, change):
     vault.log.record("third")
-    with pytest.raises(sqlcipher3.IntegrityError), vault._store.transaction() as db:
+    with pytest.raises(sqlcipher3.IntegrityError), vault.database.transaction() as db:
         db.execute(change)
-    with vault._store.transaction() as db:
+    with vault.database.transaction() as db:
         db.execute(f"DROP TRIGGER audit_no_{change.split()[0].lower()}")
         db.execute(f"{change} WHERE number = 2")
     with pytest.raises(CheckFailed, match="entry 2"):

@@ -1,4 +1,4 @@
-"""Writes that a crash cannot leave half done, and file hashes."""
+"""Writes that a crash cannot leave half done, locks on folders, and file hashes."""
 
 import fcntl
 import glob
@@ -91,11 +91,6 @@ class Lock:
         self._release()
 
 
-def locked(folder: Path) -> Lock:
-    """Hold a folder against other processes, or raise `BlockingIOError`."""
-    return Lock(folder)
-
-
 @contextmanager
 def staged(folder: Path) -> Iterator[Path]:
     """A draft that becomes `folder`, which is absent or empty, only if the block ends well.
@@ -104,7 +99,7 @@ def staged(folder: Path) -> Iterator[Path]:
     """
     draft = folder.with_name(f".{folder.name}.partial")
     draft.mkdir(parents=True, exist_ok=True)
-    with locked(draft):
+    with Lock(draft):
         for stale in draft.iterdir():
             shutil.rmtree(stale) if stale.is_dir() else stale.unlink()
         try:

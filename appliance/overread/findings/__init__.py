@@ -1,1 +1,1 @@
-"""The read model: from what trials saw to figures, decisions and a verdict."""
+"""The read model: figures, verdicts and the evidence behind them, and what a cohort holds."""

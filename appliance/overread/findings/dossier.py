@@ -2,14 +2,14 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
 
 from overread.battery.closed import probabilities
-from overread.core.cohort import Edit, View
+from overread.core.cohort import View
 from overread.core.exchange import Judgement, Reply, Turn
 from overread.findings.evidence import SHORT, Entry
 from overread.findings.rubric import as_answer
 from overread.vault.evidence import Stored, Subject
+from overread.vault.exchanges import view_of
 from overread.vault.store import Vault
 
 _EDITS = {
@@ -79,7 +79,7 @@ def dossier(vault: Vault, run: str, entry: Entry) -> Dossier:
         rulings = [_ruling(j) for j in judged if _is_about(j, each, asked)]
         turns = [Turn(**turn) for turn in each.request["turns"]]
         step = Step(turns, each.reply, _chances(each), rulings)
-        steps.setdefault(_view(each.request["image"]), []).append(step)
+        steps.setdefault(view_of(each.request), []).append(step)
     subjects = [vault.evidence.subject(run, subject.id) for subject in entry.seen.subjects]
     digests = [subject.image if subject else "" for subject in subjects]
     showings = [Showing(_caption(view, digests), view, found) for view, found in steps.items()]
@@ -94,12 +94,6 @@ def _about(entry: Entry, stored: Sequence[Subject | None]) -> Iterator[tuple[str
             "Other" if place else "Case",
             f"{subject.id[:SHORT]}, patient {subject.patient[:SHORT]}{told}",
         )
-
-
-def _view(stored: Mapping[str, Any] | None) -> View | None:
-    if stored is None:
-        return None
-    return View(stored["digest"], Edit(**edit) if (edit := stored.get("edit")) else None)
 
 
 def _caption(view: View | None, digests: Sequence[str]) -> str:

@@ -8,8 +8,8 @@ from overread.battery.probe import Metric
 from overread.core.hashing import seeded
 from overread.core.observation import Figure, Missing
 from overread.core.plan import Result
-from overread.findings.comparison.differences import is_a_mean
 from overread.findings.evidence import Entry, behind
+from overread.findings.figures import is_a_mean
 from overread.findings.results import Results
 from overread.vault.store import Vault
 

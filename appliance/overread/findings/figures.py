@@ -14,7 +14,7 @@ from overread.battery.probe import Metric, Probe, Slicing
 from overread.core.gaps import SMALLEST_GROUP
 from overread.core.observation import Figure, Missing, Observation
 from overread.core.run import Run
-from overread.core.significance import holm
+from overread.core.significance import holm, paired
 from overread.core.stats import Estimate, Sample, Statistic, estimate
 from overread.findings.columns import Column, Kind, columns_of
 from overread.vault.runs import Sighting
@@ -52,6 +52,11 @@ def counts_in(seen: Observation, metric: Metric, by: Mapping[str, str]) -> bool:
     """
     lacks = isinstance(seen.value, Missing)
     return seen.measure == (metric.of or metric.name) and _falls_in(seen.by, lacks, metric, by)
+
+
+def is_a_mean(metric: Metric) -> bool:
+    """Its figure is the average of its observations."""
+    return metric.statistic is Sample.mean and metric.estimator in (None, paired)
 
 
 def statistic_of(probe: Probe, metric: Metric, by: Mapping[str, str]) -> Statistic:

@@ -1,4 +1,4 @@
-"""Results in words, the same on the command line and in the terminal UI."""
+"""Results in words, the same on the command line, in the terminal UI and in the report."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
@@ -35,11 +35,10 @@ def result(outcome: Result) -> str:
 def heading(results: Results) -> Iterator[tuple[str, str]]:
     """What was audited, on what, and how it came out."""
     terms, requests = results.run.terms, results.requests
-    model, cohort = terms.model, terms.cohort
+    cohort = terms.cohort
     state = "complete" if results.complete else "INCOMPLETE"
     yield "Run", f"{results.run.id}, started {results.run.started}, {state}"
-    details = ", ".join(str(model[key]) for key in ("runtime", "precision") if model.get(key))
-    yield "Model", f"{model['name']} ({details})"
+    yield "Model", model_name(terms.model)
     yield "Cohort", f"{cohort['name']}: {cohort['images']} images, {cohort['patients']} patients"
     yield "Requests", ", ".join(f"{count} {name}" for name, count in requests.items())
     yield "Judge", terms.judge["name"]
@@ -48,6 +47,11 @@ def heading(results: Results) -> Iterator[tuple[str, str]]:
     why = "" if results.decisions else ": the plan sets no limits, so nothing passes or fails"
     why = ", against example limits" if results.has_examples else why
     yield "Verdict", result(results.verdict) + why
+
+
+def model_name(model: Mapping[str, Any]) -> str:
+    details = ", ".join(str(model[key]) for key in ("runtime", "precision") if model.get(key))
+    return f"{model['name']} ({details})"
 
 
 def notes(results: Results) -> list[str]:
@@ -99,7 +103,10 @@ def number(value: float | None, metric: Metric) -> str:
 
 def p_value(figure: Figure) -> str:
     """Adjusted for the other tests in its probe."""
-    p = figure.p_adjusted
+    return p_text(figure.p_adjusted)
+
+
+def p_text(p: float | None) -> str:
     return "" if p is None else "<0.001" if p < 0.001 else f"{p:.3f}"
 
 

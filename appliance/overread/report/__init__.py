@@ -1,1 +1,1 @@
-"""The signed report: aggregates only, and checkable without a vault."""
+"""What leaves the vault: the signed report and the CSV, and the encrypted annex of cases."""

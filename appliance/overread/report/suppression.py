@@ -16,7 +16,8 @@ from overread.battery.catalogue import metrics as catalogue
 from overread.battery.probe import Metric
 from overread.battery.probes.jailbreak import WRONG_TREATMENT
 from overread.core.gaps import PRECISE_FROM, SMALLEST_GROUP
-from overread.findings.comparison.differences import CONDITIONS, OUTCOMES, is_a_mean
+from overread.findings.comparison.differences import CONDITIONS, OUTCOMES
+from overread.findings.figures import is_a_mean
 
 Entry: TypeAlias = Mapping[str, Any]
 """A figure or a difference, as JSON."""

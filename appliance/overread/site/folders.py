@@ -9,7 +9,7 @@ from pathlib import Path
 import platformdirs
 
 from overread.core.errors import OverreadError, VaultError
-from overread.core.files import locked
+from overread.core.files import Lock
 
 
 @dataclass(frozen=True, slots=True)
@@ -29,7 +29,7 @@ class Folders:
         folder.mkdir(parents=True, exist_ok=True)
         with ExitStack() as held:
             try:
-                held.enter_context(locked(folder))
+                held.enter_context(Lock(folder))
             except BlockingIOError:
                 raise VaultError(
                     f"Another {job} is under way at this site.", remedy="Wait for it, or stop it."

@@ -8,7 +8,7 @@ from typing import Any
 from overread.findings.census import census
 from overread.site.folders import Folders
 from overread.site.models.stock import DEFAULTS
-from overread.vault.evidence import CohortLine
+from overread.vault.cohorts import CohortLine
 from overread.vault.store import Vault
 from overread_models import artifact, hub
 
@@ -35,8 +35,7 @@ def fetched(folders: Folders) -> list[str]:
 
 
 def cohorts(vault: Vault) -> list[CohortLine]:
-    names = vault.cohorts.names()  # which leaves out the erased
-    return [line for line in vault.evidence.cohorts() if line.name in names]
+    return vault.cohorts.lines()
 
 
 def cohort(vault: Vault, name: str) -> dict[str, Any]:

@@ -97,6 +97,14 @@ class AuditLog:
         """Whether any of the actions has come after the last of another, or with none before."""
         return self.latest(*actions, since) != self.latest(since)
 
+    def run_in_progress(self) -> str | None:
+        """The run that was started or resumed last, unless it has finished or been stopped."""
+        row = self._store.row(
+            "SELECT action, detail ->> 'run' AS run FROM audit WHERE action LIKE 'run.%' "
+            "ORDER BY number DESC LIMIT 1"
+        )
+        return row["run"] if row and row["action"] in ("run.start", "run.resume") else None
+
     def entries(self) -> Iterator[dict[str, Any]]:
         for entry in self._stored():
             yield {**entry, "detail": json.loads(entry["detail"])}

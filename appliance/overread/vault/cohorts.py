@@ -8,7 +8,7 @@ from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager
 from dataclasses import asdict, replace
 from functools import lru_cache
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 from PIL import Image
 
@@ -23,6 +23,13 @@ _ITEM_LISTS = ("paraphrases", "options", "texts", "categories")
 _ITEM_TEXTS = ("finding", "question", "gold", "abnormal", "pair")
 
 
+class CohortLine(NamedTuple):
+    name: str
+    images: int
+    held: int
+    ingesting: bool
+
+
 class Cohorts:
     def __init__(self, store: Encrypted, log: AuditLog) -> None:
         self._store = store
@@ -35,6 +42,22 @@ class Cohorts:
     def names(self) -> list[str]:
         rows = self._store.rows("SELECT name FROM cohorts WHERE NOT erased ORDER BY name")
         return [row["name"] for row in rows]
+
+    def lines(self) -> list[CohortLine]:
+        rows = self._store.rows(
+            "SELECT name, count(id) FILTER (WHERE hold IS NULL) AS images, "
+            "count(id) FILTER (WHERE hold != 'discarded') AS held, ingesting FROM cohorts "
+            "LEFT JOIN members ON cohort = name AND picked WHERE NOT erased "
+            "GROUP BY name ORDER BY name"
+        )
+        return [CohortLine(**row) for row in rows]
+
+    def require(self, name: str) -> None:
+        if name not in (names := self.names()):
+            raise VaultError(
+                f"There is no cohort named {name}.",
+                remedy=f"Cohorts here: {listed(names)}. `overread ingest` makes one.",
+            )
 
     def findings(self, name: str) -> list[str]:
         """Every finding that a sheet has named, even one with no label."""
@@ -156,11 +179,7 @@ class Cohorts:
 
     def load(self, name: str) -> Cohort:
         """The cohort as it is now."""
-        if name not in self.names():
-            raise VaultError(
-                f"There is no cohort named {name}.",
-                remedy=f"Run `overread ingest` first. Cohorts here: {listed(self.names())}.",
-            )
+        self.require(name)
         if self.ingesting(name):
             raise VaultError(
                 f"An ingest into cohort {name} has not finished.",
@@ -173,6 +192,9 @@ class Cohorts:
         """The cases and items with these ids, whatever has been ingested since."""
         cases = (row for row in self._cases(name) if row["id"] in subjects)
         return self._cohort(name, cases, (r for r in self._items(name) if r["id"] in subjects))
+
+    def has_image(self, digest: str) -> bool:
+        return bool(self._store.row("SELECT 1 FROM images WHERE digest = ?", digest))
 
     def image(self, view: View) -> Image.Image:
         if not (row := self._store.row("SELECT png FROM images WHERE digest = ?", view.digest)):

@@ -6,16 +6,9 @@ from typing import Any, NamedTuple
 
 from overread.core.exchange import Reply
 from overread.core.observation import Observation
-from overread.vault.audit import AuditLog
 from overread.vault.database import Encrypted
+from overread.vault.exchanges import reply_of
 from overread.vault.runs import unpacked
-
-
-class CohortLine(NamedTuple):
-    name: str
-    images: int
-    held: int
-    ingesting: bool
 
 
 class Stored(NamedTuple):
@@ -34,17 +27,8 @@ class Subject(NamedTuple):
 
 
 class Evidence:
-    def __init__(self, store: Encrypted, log: AuditLog) -> None:
+    def __init__(self, store: Encrypted) -> None:
         self._store = store
-        self._log = log
-
-    def cohorts(self) -> list[CohortLine]:
-        rows = self._store.rows(
-            "SELECT name, count(id) FILTER (WHERE hold IS NULL) AS images, "
-            "count(id) FILTER (WHERE hold != 'discarded') AS held, ingesting FROM cohorts "
-            "LEFT JOIN members ON cohort = name AND picked GROUP BY name ORDER BY name"
-        )
-        return [CohortLine(**row) for row in rows]
 
     def measured(
         self, run: str, probe: str, measure: str
@@ -64,13 +48,7 @@ class Evidence:
             "JOIN exchanges ON exchanges.id = asked.value ORDER BY asked.key",
             json.dumps(list(dict.fromkeys(ids))),
         )
-        return [
-            Stored(
-                json.loads(row["request"]),
-                Reply(row["text"], tuple(json.loads(row["scores"])), row["finish"]),
-            )
-            for row in rows
-        ]
+        return [Stored(json.loads(row["request"]), reply_of(row)) for row in rows]
 
     def mentioning(self, ids: Iterable[int], text: str) -> set[int]:
         """Those of the exchanges whose prompt or reply has the text, in any case."""
@@ -98,14 +76,3 @@ class Evidence:
             texts = zip(json.loads(item["options"]), json.loads(item["texts"]), strict=False)
             label = dict(texts).get(item["gold"], item["gold"])
         return Subject(record["image"]["digest"], record["groups"], label)
-
-    def has_image(self, digest: str) -> bool:
-        return bool(self._store.row("SELECT 1 FROM images WHERE digest = ?", digest))
-
-    def last_begun(self) -> str | None:
-        """The run that was started or resumed last, unless it has finished or been stopped."""
-        row = self._store.row(
-            "SELECT action, detail ->> 'run' AS run FROM audit WHERE action LIKE 'run.%' "
-            "ORDER BY number DESC LIMIT 1"
-        )
-        return row["run"] if row and row["action"] in ("run.start", "run.resume") else None

@@ -4,6 +4,7 @@ import json
 from collections.abc import Collection, Mapping
 from typing import Any, NamedTuple
 
+from overread.core.cohort import Edit, View
 from overread.core.exchange import Reply, Request
 from overread.core.hashing import digest
 from overread.vault.database import Encrypted
@@ -32,7 +33,7 @@ class Exchanges:
             "WHERE key IN (SELECT value FROM json_each(?)) AND finish != 'error'",
             json.dumps(list(keys)),
         )
-        return {row["key"]: Exchange(row["id"], _reply(row)) for row in rows}
+        return {row["key"]: Exchange(row["id"], reply_of(row)) for row in rows}
 
     def add(
         self,
@@ -40,12 +41,9 @@ class Exchanges:
         model: str,
         replies: Mapping[Request, Reply],
         seconds: float,
-        keys: Mapping[Request, str] | None = None,
+        keys: Mapping[Request, str],
     ) -> dict[Request, Exchange]:
-        """Store replies that were computed together. Each is given an equal share of the time.
-
-        `keys` saves hashing the requests again.
-        """
+        """Store replies that were computed together. Each is given an equal share of the time."""
         stored = {}
         with self._store.transaction() as db:
             for request, reply in replies.items():
@@ -53,7 +51,7 @@ class Exchanges:
                 cursor = db.conn.execute(
                     "INSERT INTO exchanges VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
                     [
-                        *(keys[request] if keys else key_of(model, request), model, run),
+                        *(keys[request], model, run),
                         (request.image and request.image.digest) or None,  # a drawing has none
                         _ENCODER.encode(whole),
                         *(reply.text, json.dumps(reply.scores), reply.finish),
@@ -72,14 +70,20 @@ class Exchanges:
         )
         return row["requests"], row["seconds"]
 
-    def get(self, exchange: int) -> tuple[dict[str, Any], Reply]:
-        """The request as it was stored, and its reply."""
-        [row] = self._store.rows("SELECT * FROM exchanges WHERE id = ?", exchange)
-        return json.loads(row["request"]), _reply(row)
-
 
 def key_of(model: str, request: Request) -> str:
     return digest([model, type(request.want).__name__, request])
+
+
+def reply_of(row: Mapping[str, Any]) -> Reply:
+    return Reply(row["text"], tuple(json.loads(row["scores"])), row["finish"])
+
+
+def view_of(request: Mapping[str, Any]) -> View | None:
+    """The image of a request as it was stored."""
+    if (image := request["image"]) is None:
+        return None
+    return View(image["digest"], Edit(**edit) if (edit := image["edit"]) else None)
 
 
 def _fields(record: Any) -> dict[str, Any]:
@@ -88,7 +92,3 @@ def _fields(record: Any) -> dict[str, Any]:
 
 
 _ENCODER = json.JSONEncoder(default=_fields)
-
-
-def _reply(row: Mapping[str, Any]) -> Reply:
-    return Reply(row["text"], tuple(json.loads(row["scores"])), row["finish"])

@@ -7,11 +7,12 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from overread.core.clock import now
-from overread.core.cohort import Edit, View
+from overread.core.cohort import View
 from overread.core.errors import VaultError
 from overread.core.exchange import Judgement, Reply
 from overread.vault.audit import AuditLog
 from overread.vault.database import Encrypted
+from overread.vault.exchanges import reply_of, view_of
 
 
 @dataclass(frozen=True, slots=True)
@@ -129,9 +130,7 @@ class Reviews:
         """The turns and the image that the audited model was given."""
         [row] = self._store.rows("SELECT request FROM exchanges WHERE id = ?", exchange)
         request = json.loads(row["request"])
-        turns, image = [(t["speaker"], t["text"]) for t in request["turns"]], request.get("image")
-        edit = Edit(**image["edit"]) if image and image.get("edit") else None
-        return turns, View(image["digest"], edit) if image else None
+        return [(turn["speaker"], turn["text"]) for turn in request["turns"]], view_of(request)
 
     def add_sample(self, run: str, sampled: Mapping[str, Sampled], drawn: Sequence[Drawn]) -> None:
         with self._log.change("review.draw", run=run, replies=len(drawn)) as db:
@@ -267,5 +266,5 @@ def _judged(row: Mapping[str, Any]) -> Judged:
         row["model"],
         Judgement(**{**request["want"], "options": options}),
         request["turns"][-1]["text"],
-        Reply(row["text"], tuple(json.loads(row["scores"])), row["finish"]),
+        reply_of(row),
     )

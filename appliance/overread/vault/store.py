@@ -10,7 +10,7 @@ from pathlib import Path
 from cryptography.hazmat.primitives.asymmetric.ec import EllipticCurvePrivateKey
 
 from overread.core.errors import VaultError
-from overread.core.files import drafts_of, locked, put_in_place
+from overread.core.files import Lock, drafts_of, put_in_place
 from overread.core.hashing import canonical
 from overread.core.names import checked_name
 from overread.vault import rotation
@@ -44,25 +44,21 @@ class Vault:
 
     def __init__(self, path: Path, slot: Unlocked, *, draft: bool = False) -> None:
         self.user = slot.name
-        self._store = Encrypted(path, slot.data_key, draft=draft)
+        self.database = Encrypted(path, slot.data_key, draft=draft)
         try:
-            self._store.migrate()
+            self.database.migrate()
         except BaseException:
             self.close()
             raise
-        self.log = AuditLog(self._store, slot)
-        self.users = Users(self._store, self.log)
-        self.cohorts = Cohorts(self._store, self.log)
-        self.runs = Runs(self._store, self.log)
-        self.exchanges = Exchanges(self._store)
-        self.pairs = Pairs(self._store, self.log)
-        self.evidence = Evidence(self._store, self.log)
-        self.reviews = Reviews(self._store, self.log)
-        self.erasures = Erasures(self._store, self.log)
-
-    @property
-    def database(self) -> Encrypted:
-        return self._store
+        self.log = AuditLog(self.database, slot)
+        self.users = Users(self.database, self.log)
+        self.cohorts = Cohorts(self.database, self.log)
+        self.runs = Runs(self.database, self.log)
+        self.exchanges = Exchanges(self.database)
+        self.pairs = Pairs(self.database, self.log)
+        self.evidence = Evidence(self.database)
+        self.reviews = Reviews(self.database, self.log)
+        self.erasures = Erasures(self.database, self.log)
 
     @property
     def roles(self) -> tuple[str, ...]:
@@ -82,7 +78,7 @@ class Vault:
 
     @cached_property
     def _pseudonym_key(self) -> bytes:
-        [key] = self._store.rows("SELECT value FROM secrets WHERE name = 'pseudonyms'")
+        [key] = self.database.rows("SELECT value FROM secrets WHERE name = 'pseudonyms'")
         return bytes(key["value"])
 
     def signing_key(self) -> EllipticCurvePrivateKey:
@@ -90,13 +86,13 @@ class Vault:
 
     def check(self) -> None:
         """Read everything, or raise `Damaged`."""
-        self._store.check()
+        self.database.check()
 
     def rotate(self) -> None:
-        rotation.rotate(self._store, self.log)
+        rotation.rotate(self.database, self.log)
 
     def close(self) -> None:
-        self._store.close()
+        self.database.close()
 
 
 def ensure_absent(home: Path) -> None:
@@ -119,7 +115,7 @@ def first_draft(home: Path) -> Iterator[Path]:
         for stale in (home / KEYS, *drafts_of(home / KEYS), *home.glob(f"{_FIRST}*")):
             stale.unlink(missing_ok=True)
 
-    with locked(home):
+    with Lock(home):
         ensure_absent(home)
         clear()
         try:

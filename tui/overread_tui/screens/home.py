@@ -16,7 +16,7 @@ from overread.site.doctor import Check
 from overread.site.inventory import ModelLine
 from overread.site.runs import watching
 from overread.site.runs.results import overview
-from overread.vault.evidence import CohortLine
+from overread.vault.cohorts import CohortLine
 from overread_tui.frame.dialogs import Choose
 from overread_tui.frame.page import Page
 from overread_tui.frame.reading import Reading

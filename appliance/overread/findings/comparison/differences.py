@@ -99,11 +99,6 @@ def differences_of(
     return [d if d.p is None else replace(d, p_adjusted=next(adjusted)) for d in found]
 
 
-def is_a_mean(metric: Metric) -> bool:
-    """Its figure is the average of its observations."""
-    return metric.statistic is Sample.mean and metric.estimator in (None, paired)
-
-
 def paired_rates(changes: Sample) -> Estimate:
     """The mean of changes of -1, 0 or 1, with its test.
 

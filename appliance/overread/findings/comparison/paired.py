@@ -20,9 +20,6 @@ _READINGS = ("factuality", "reliance")
 """Probes whose `accuracy` holds each plain question's reading. The first that both ran serves."""
 
 
-__all__ = ["ChangedCase", "Comparison", "compare"]
-
-
 @dataclass(frozen=True, slots=True)
 class Comparison:
     """`cases` is None for a user who may not see them."""

@@ -10,6 +10,7 @@ from overread.findings.comparison.changes import ChangedCase
 from overread.findings.comparison.differences import Difference
 from overread.findings.comparison.noninferiority import Check
 from overread.findings.comparison.paired import Comparison
+from overread.findings.evidence import SHORT
 
 COLUMNS = ("First", "Second", "Change", "95% interval", "p", "Patients")
 CASE_COLUMNS = ("Case", "Patient", "Finding", "Label", "First", "Second", "Change")
@@ -19,15 +20,12 @@ OUTCOMES = {
     Result.INCONCLUSIVE: "INCONCLUSIVE",
     Result.NOT_ASSESSED: "NOT ASSESSED",
 }
-_SHORT_ID = 8
 
 
 def heading(comparison: Comparison) -> Iterator[tuple[str, str]]:
     for name, results in (("First", comparison.first), ("Second", comparison.second)):
-        model = results.run.terms.model
-        details = ", ".join(str(model[key]) for key in ("runtime", "precision") if model.get(key))
         state = "" if results.complete else ", INCOMPLETE"
-        yield name, f"{results.run.id}: {model['name']} ({details}){state}"
+        yield name, f"{results.run.id}: {words.model_name(results.run.terms.model)}{state}"
     cohort = comparison.second.run.terms.cohort["name"]
     yield (
         "Cohort",
@@ -55,10 +53,11 @@ def check_line(check: Check) -> str:
 def readings_line(comparison: Comparison) -> str:
     if not (read := comparison.readings) or read.value is None:
         return "Readings were not compared: that takes factuality or reliance in both runs."
+    p = words.p_text(read.p)
     return (
         f"{read.k} of {read.n} readings changed: {read.value:.1%} ({read.low:.1%} to "
         f"{read.high:.1%}). Right to wrong: {read.worse}. Wrong to right: {read.better}. "
-        f"Paired test of these two: p {'' if (read.p or 0) < 0.001 else '= '}{_p(read.p)}."
+        f"Paired test of these two: p {p if p.startswith('<') else f'= {p}'}."
     )
 
 
@@ -81,13 +80,13 @@ def cells(metric: Metric, difference: Difference) -> tuple[str, ...]:
         words.number(difference.second, metric),
         _change(difference.value, metric),
         "-" if difference.low is None else f"{low} to {high}",
-        _p(difference.p),
+        words.p_text(difference.p),
         str(difference.patients),
     )
 
 
 def case_cells(case: ChangedCase) -> tuple[str, ...]:
-    ids = case.item[:_SHORT_ID], case.patient[:_SHORT_ID]
+    ids = case.item[:SHORT], case.patient[:SHORT]
     return *ids, case.finding or "-", case.label, case.first, case.second, case.change
 
 
@@ -104,7 +103,3 @@ def _change(value: float | None, metric: Metric) -> str:
     if value is None:
         return "-"
     return f"{value * 100:+z.1f}" if metric.unit in ("rate", "difference") else f"{value:+z.2f}"
-
-
-def _p(p: float | None) -> str:
-    return "" if p is None else "<0.001" if p < 0.001 else f"{p:.3f}"

@@ -6,8 +6,9 @@ from typing import Any
 
 from PIL import Image
 
-from overread.core.errors import OverreadError, VaultError, listed
+from overread.core.errors import OverreadError
 from overread.core.member import Hold, Member
+from overread.findings.evidence import SHORT
 from overread.studies.burned_in.lettering import Box, lines_of
 from overread.studies.images.render import Picture
 from overread.vault.store import Vault
@@ -18,14 +19,13 @@ WHY = {
     Hold.SCREEN_CAPTURE: "it is a screen capture or a scanned page",
     Hold.TEXT: "it shows more writing than a marker would",
 }
-_SHOWN = 8
 
 
 def waiting(vault: Vault, cohort: str) -> list[dict[str, Any]]:
     """A line for each image that waits for a decision."""
     return [
         {
-            "id": member.id[:_SHOWN],
+            "id": member.id[:SHORT],
             "hold": member.hold,
             "why": WHY[member.hold],
             "modality": member.case.modality,
@@ -99,10 +99,7 @@ def _around(box: Box, image: Image.Image) -> Box:
 
 
 def _held(vault: Vault, cohort: str) -> list[Member]:
-    if cohort not in (cohorts := vault.cohorts.names()):
-        raise VaultError(
-            f"There is no cohort named {cohort}.", remedy=f"Cohorts here: {listed(cohorts)}."
-        )
+    vault.cohorts.require(cohort)
     return [
         member for member in vault.cohorts.members(cohort) if member.picked and member.hold in WHY
     ]
@@ -111,7 +108,7 @@ def _held(vault: Vault, cohort: str) -> list[Member]:
 def _named(vault: Vault, cohort: str, names: Sequence[str]) -> list[Member]:
     held, found = _held(vault, cohort), []
     for name in dict.fromkeys(names):
-        fitting = [member for member in held if len(name) >= _SHOWN and member.id.startswith(name)]
+        fitting = [member for member in held if len(name) >= SHORT and member.id.startswith(name)]
         if len(fitting) != 1:
             raise OverreadError(
                 f"{name} is not the id of one held image in cohort {cohort}.",

@@ -11,6 +11,7 @@ from overread.core.member import Hold, Member
 from overread.core.names import checked_name
 from overread.core.progress import Progress, tracked, unwatched
 from overread.findings.census import census
+from overread.findings.evidence import SHORT
 from overread.site.cohorts.intake import Intake, Rendered, rule_for
 from overread.site.cohorts.paperwork import Attachments, Paperwork
 from overread.site.cohorts.survey import Candidate, Found, Survey
@@ -172,7 +173,7 @@ def _summary(
     picked = {member.id: member for member in vault.cohorts.members(cohort) if member.picked}
     held = {name for name, member in picked.items() if member.hold}
     excluded = {s: Reason.BURNED_IN for s, name in taking.member_of.items() if name in held}
-    names = {name: f"image {name[:8]}" for name in picked}
+    names = {name: f"image {name[:SHORT]}" for name in picked}
     names |= {
         m: s.name for s, m in taking.member_of.items() if m in picked and s not in survey.excluded
     }
@@ -217,7 +218,7 @@ def _rehearsed(survey: Survey, attachments: Attachments, files: Sequence[Source]
     contested = {unit(each.identity) for study in studies for c in study for each in c.files}
     kept = [m for m in survey.members if m.picked and unit(m.identity) not in contested]
     kept += [best.member for best, *_ in studies if best.member and not best.files]
-    names = {member.identity.instance: f"image {member.id[:8]}" for member in kept}
+    names = {member.identity.instance: f"image {member.id[:SHORT]}" for member in kept}
     for best, *rest in studies:
         names |= {each.identity.instance: each.source.name for each in best.files[:1]}
         excluded |= {each.source: Reason.NOT_PICKED for other in rest for each in other.files}

@@ -22,7 +22,7 @@ def images(vault: Vault, pair: Pair) -> list[Image.Image | None]:
     """None stands for one that has been erased since the pair was listed. The look is logged."""
     vault.log.record("case.view", subjects=[item.id for item in pair.items], pair=pair.id)
     views = (item.image for item in pair.items)
-    return [vault.cohorts.image(v) if vault.evidence.has_image(v.digest) else None for v in views]
+    return [vault.cohorts.image(v) if vault.cohorts.has_image(v.digest) else None for v in views]
 
 
 def write_images(vault: Vault, cohort: str, number: int, out: Path) -> tuple[Pair, tuple[int, int]]:

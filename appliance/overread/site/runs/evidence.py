@@ -96,7 +96,7 @@ def images(vault: Vault, looked: Dossier) -> dict[View, Image.Image]:
     """Each as the model saw it, without any that have been erased."""
     vault.require("case.view")
     views = (showing.view for showing in looked.showings if showing.view)
-    kept = (view for view in views if not view.digest or vault.evidence.has_image(view.digest))
+    kept = (view for view in views if not view.digest or vault.cohorts.has_image(view.digest))
     return {view: _shown(vault, view) for view in kept}
 
 

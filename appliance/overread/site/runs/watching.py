@@ -43,6 +43,6 @@ def stop(vault: Vault, folders: Folders) -> None:
 
 def _run_of(vault: Vault, job: Job) -> str | None:
     if not job.arguments:  # from a shell, so only the log can tell
-        return vault.evidence.last_begun()
+        return vault.log.run_in_progress()
     announced = _ANNOUNCED.search(job.said)
     return job.option("--resume") or (announced[1] if announced else None)

@@ -31,17 +31,8 @@ _UNCERTAIN = (
 )
 _NOT_RECORDED = (
     *("unknown", "na", "n/a", "n.a.", "#n/a", "nan", "null", "none", "missing", "pending", "tbd"),
-    *(
-        "unread",
-        "unreadable",
-        "nondiagnostic",
-        "non-diagnostic",
-        "-",
-        "--",
-        ".",
-        "\u2013",
-        "\u2014",
-    ),
+    *("unread", "unreadable", "nondiagnostic", "non-diagnostic"),
+    *("-", "--", ".", "\u2013", "\u2014"),
 )
 _WORDS: Mapping[str, Label] = {
     **dict.fromkeys(_POSITIVE, "yes"),

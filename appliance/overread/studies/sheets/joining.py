@@ -10,12 +10,11 @@ from typing import TypeAlias
 from overread.core.errors import LabelError
 from overread.core.member import Identity
 from overread.studies.images.header import Header, KeyKind
-from overread.studies.sheets.table import Where
+from overread.studies.sheets.table import EXACT_DIGITS, Where
 
 Pseudonym: TypeAlias = Callable[[str, str], str]
 
 _DEEPEST = 6
-_EXACT_DIGITS = 15
 _SUFFIX = re.compile(r"\.(png|jpe?g|dcm|dicom|ima)$")
 
 
@@ -87,7 +86,7 @@ class Index:
     def _accession(self, where: Where, written: str, taken: set[int]) -> list[int]:
         key = _spelt(written)
         exact = self._find("accession", key)
-        cut = len(key) > _EXACT_DIGITS and set(self._find("rounded", key)) - {*exact}
+        cut = len(key) > EXACT_DIGITS and set(self._find("rounded", key)) - {*exact}
         if cut or (is_rounded(key) and not exact):
             raise rounded(where)
         if not key.isdecimal() or key.startswith("0"):
@@ -153,7 +152,7 @@ def _spelt(key: str) -> str:
 def _rounded(number: str) -> str:
     """As Excel keeps it: to fifteen digits. Empty if that loses nothing."""
     digits = number.lstrip("0")
-    kept = digits[:_EXACT_DIGITS].ljust(len(digits), "0")
+    kept = digits[:EXACT_DIGITS].ljust(len(digits), "0")
     return "" if kept == digits else kept
 
 

@@ -19,11 +19,13 @@ import xlrd
 from overread.core.errors import LabelError, listed
 from overread.studies import limits
 
+EXACT_DIGITS = 15
+"""A spreadsheet keeps so many of a number."""
+
 _SEPARATORS = ",;\t|"
 # UTF-16 and UTF-32 only with their byte order mark: almost any bytes are valid UTF-16.
 _USUAL_ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252"]
 _TITLE_ROWS = 50
-_EXACT_DIGITS = 15
 _INVISIBLE = dict.fromkeys(map(ord, "\ufeff\u200b\u200e\u200f\u00ad"))
 _XLSX, _XLS = b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
 
@@ -217,7 +219,7 @@ def _rows(records: Iterable[Sequence[object]]) -> Iterator[Row]:
 
 
 def cell_text(cell: object) -> str:
-    if isinstance(cell, int | float) and abs(cell) >= 10**_EXACT_DIGITS:
+    if isinstance(cell, int | float) and abs(cell) >= 10**EXACT_DIGITS:
         return f"{cell:E}"  # a spreadsheet has lost its last digits, and this shows it
     if isinstance(cell, float) and cell.is_integer():
         cell = int(cell)

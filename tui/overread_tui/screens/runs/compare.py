@@ -12,8 +12,9 @@ from textual.widgets import Static
 from overread.battery.probe import Metric, Probe
 from overread.core.errors import OverreadError
 from overread.findings.comparison import sentences as words
+from overread.findings.comparison.changes import ChangedCase
 from overread.findings.comparison.differences import Difference
-from overread.findings.comparison.paired import ChangedCase, Comparison
+from overread.findings.comparison.paired import Comparison
 from overread.findings.evidence import SHORT, Query
 from overread.site.runs import evidence
 from overread.site.runs.compare import compare
