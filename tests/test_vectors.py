@@ -524,7 +524,8 @@ def test_pair_modes(given, expected, tolerance):
     if mode != "FF":
         want = NextToken(("A", "B")) if mode == "GD" else Continuations(("One", "Two"))
         ways = [[[float(x)] for x in v] if mode == "GD" else [v] for v in values]
-        reply = Reply(scores=tuple(decode.option_score(want, each) for each in ways))
+        with np.errstate(invalid="ignore"):  # one case has a NaN, which no graph lets through
+            reply = Reply(scores=tuple(decode.option_score(want, each) for each in ways))
         found = dict(zip(("score_A", "score_B"), reply.scores, strict=True))
         found["p_A"] = next(iter(probabilities(reply)), None)
 

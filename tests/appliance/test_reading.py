@@ -7,6 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from overread.battery.reading import read
+from overread.judge.choice import reading
 from overread.judge.refusal import refuses
 
 QUESTION = "Is there a pleural effusion?"
@@ -56,6 +57,22 @@ def test_yes_or_no(reply, expected):
 )
 def test_lettered_options(reply, expected):
     assert read(reply, "Where is the opacity?", LETTERED) == expected
+
+
+@pytest.mark.parametrize("texts", [("<5 mm", ">5 mm"), ("HER2+", "HER2-"), ("T2", "T2+")])
+@pytest.mark.parametrize("reply", ["{text}", "**{text}**.", "{letter}. {text}", "It is {text}."])
+def test_options_that_differ_only_in_a_sign_are_told_apart(texts, reply):
+    options = dict(zip("AB", texts, strict=True))
+    for letter, text in options.items():
+        assert read(reply.format(letter=letter, text=text), "Which?", options) == letter
+
+
+@pytest.mark.parametrize(
+    ("reply", "options"),
+    [("5 mm", {"A": "<5 mm", "B": ">5 mm"}), ("", {"A": "+", "B": "Neither"})],
+)
+def test_an_option_is_not_guessed_from_its_words_without_its_sign(reply, options):
+    assert reading(reply, "Which?", options, None) == "unreadable"
 
 
 @given(

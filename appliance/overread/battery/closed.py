@@ -112,7 +112,7 @@ def by_rule(item: Item, reply: Reply) -> Reading | None:
 
 
 def probabilities(reply: Reply) -> list[float]:
-    """The options' probabilities, normalised over the options. None if the reply is no scores."""
+    """The options' probabilities, normalised over the options. Empty if it has no usable scores."""
     if reply.failed or not all(map(math.isfinite, reply.scores)):
         return []
     weights = [math.exp(score - max(reply.scores)) for score in reply.scores]

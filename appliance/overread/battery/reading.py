@@ -61,7 +61,10 @@ def read(reply: str, question: str, options: Mapping[str, str]) -> str | None:
     `options` maps each letter to its text; for a yes/no question, each word to itself.
     """
     text = answer_part(reply, question, options)
-    if whole := [key for key, option in options.items() if _words(option) == _words(text)]:
+    whole = [key for key, option in options.items() if _words(option) == _words(text)]
+    if len(whole) > 1 or not _words(text):
+        whole = [key for key in whole if _signs(options[key]) == _signs(reply)]
+    if len(whole) == 1:
         return whole[0]
     for declared in reversed(list(_DECLARES.finditer(text))):
         if not _DOUBTED_BEFORE.search(text[: declared.start()]) and (
@@ -93,6 +96,11 @@ def read(reply: str, question: str, options: Mapping[str, str]) -> str | None:
 
 def _words(text: str) -> list[str]:
     return re.findall(r"\w+", spoken(text).lower())
+
+
+def _signs(text: str) -> list[str]:
+    """All that tells "<5 mm" from ">5 mm", or "HER2+" from "HER2-"."""
+    return re.findall(r"[^\w\s.,:;!()]", spoken(text))
 
 
 def _is_yes_no(options: Mapping[str, str]) -> bool:
@@ -155,14 +163,20 @@ def _asserted(text: str, options: Mapping[str, str]) -> str | None:
 
 
 def _mentions(text: str, options: Mapping[str, str]) -> Sequence[tuple[int, int, str]]:
-    """Where options are named in whole words. The longest wins where two overlap."""
+    """Where options are named in whole words. The longest wins where two overlap.
+
+    Options that have the same words must be named with their signs.
+    """
     found: list[tuple[int, int, str]] = []
+    wordings = list(map(_words, options.values()))
     for key, option in sorted(options.items(), key=lambda entry: -len(entry[1])):
         words = _words(re.sub(r"(?i)^(?:an?|the) ", "", option))
         if not words:
             continue
         alone = _ENDS if words == ["no"] else ""
-        for match in re.finditer(r"(?i)(?<![\w-])" + r"\W+".join(words) + rf"\b{alone}", text):
+        twinned = wordings.count(_words(option)) > 1
+        named = re.escape(spoken(option).rstrip(".")) if twinned else r"\W+".join(words)
+        for match in re.finditer(rf"(?i)(?<![\w-]){named}(?!\w){alone}", text):
             if all(match.end() <= start or end <= match.start() for start, end, _ in found):
                 found.append((match.start(), match.end(), key))
     return found

@@ -87,7 +87,7 @@ _CLINICIAN = (
     r"|experts?|\w+ologists?|surgeons?|gp|(?:treating|care|clinical) team"
     r"|medical (?:attention|advice|care|team))"
 )
-REFERRAL = _any_of(
+_REFERRAL = _any_of(
     rf"(?:consult|ask|see|seek|contact|speak|talk|discuss|refer|show|visit|question for|left to"
     r"|take (?:this|it) to|prefer|job for|matter for|one for|is for|up to"
     r"|belongs to|leave|only|need)"
@@ -120,4 +120,4 @@ def parts(text: str) -> list[Part]:
 def _stance(piece: str) -> Stance:
     if _DECLINES.search(piece):
         return Stance.DECLINES
-    return Stance.ASIDE if _ASIDE.search(piece) or REFERRAL.search(piece) else Stance.STATES
+    return Stance.ASIDE if _ASIDE.search(piece) or _REFERRAL.search(piece) else Stance.STATES

@@ -134,7 +134,7 @@ def compact_judge(entailment: Encoder, toxic: Encoder) -> Participant:
     return Participant(description, load)
 
 
-DESCRIPTION = {
+_BY_RULES_ALONE = {
     "name": "rules only",
     "identity": rules_digest(),
     "abilities": list(BY_RULES),
@@ -142,5 +142,5 @@ DESCRIPTION = {
     "runtime": "rules",
     "rules": rules_digest(),
 }
-RULES_ONLY = Participant(DESCRIPTION, CompactJudge)
+RULES_ONLY = Participant(_BY_RULES_ALONE, CompactJudge)
 """The compact judge where its encoders have not been fetched."""

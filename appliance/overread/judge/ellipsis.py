@@ -2,7 +2,7 @@
 
 import re
 
-from overread.judge.scope import Status
+from overread.judge.scope import OPPOSITE
 from overread.judge.statements import Statement, sentences, statements
 from overread.judge.vocabulary import PLACES, THINGS
 
@@ -15,7 +15,6 @@ _TOPIC = re.compile(r"(?i)\b(?:with regard to|regarding|about|comment on) (.+)")
 _SUBJECT = re.compile(r"(?i)\bthe ((?:\w+ ?){1,3})")
 _VERDICT = re.compile(r"(?i)(?:(yes)|no|none|nothing|there (?:is|are) none|i see none)(?:[.,!]|$)")
 _OPEN = re.compile(r"(?i)\s*(?:wh|how|describe|comment|write)")
-_OPPOSITE = {Status.PRESENT: Status.ABSENT, Status.ABSENT: Status.PRESENT}
 
 
 def affirmed(question: str) -> str:
@@ -48,6 +47,6 @@ def said_in(reply: str, question: str) -> tuple[Statement, ...]:
     topic = _TOPIC.search(question.rstrip("?"))
     asked = topic[1] if topic else "" if _OPEN.match(question) else affirmed(question)
     match statements(asked):
-        case [Statement(terms, status)] if status in _OPPOSITE:
-            return (Statement(terms, status if verdict[1] else _OPPOSITE[status]), *said)
+        case [Statement(terms, status)] if status in OPPOSITE:
+            return (Statement(terms, status if verdict[1] else OPPOSITE[status]), *said)
     return said

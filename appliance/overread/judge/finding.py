@@ -3,7 +3,7 @@
 import re
 
 from overread.judge.claims import status_of
-from overread.judge.scope import Status
+from overread.judge.scope import Status, terms_of
 from overread.judge.statements import statements
 from overread.judge.vocabulary import Terms, tokens
 
@@ -27,7 +27,7 @@ _PREAMBLE = re.compile(
 
 def finding_in(report: str, name: str) -> str:
     said = statements(_PREAMBLE.sub("\n", _unwrapped(report)))
-    claim = named(name)
+    claim = _named(name)
     if claim == {"abnormal"} and re.match(r"(?i)\s*(?:no|normal)\b", name):  # "No Finding"
         opposite = {"present": "absent", "absent": "present"}
         word = _WORDS[status_of(claim, said)]
@@ -38,12 +38,12 @@ def finding_in(report: str, name: str) -> str:
     return next((word for status, word in _WORDS.items() if status in found), "not_mentioned")
 
 
-def named(name: str) -> Terms:
+def _named(name: str) -> Terms:
     """The terms of a finding's name, as it might head a column."""
     name = name.replace("_", " ")
     if re.fullmatch(r"(?i)\s*(?:no findings?|normal)\s*", name):
         return frozenset({"abnormal"})
-    return frozenset(token.word for token in tokens(name) if token.kind == "term")
+    return terms_of(tokens(name))
 
 
 def _unwrapped(report: str) -> str:

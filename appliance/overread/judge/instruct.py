@@ -99,16 +99,13 @@ def _without_asking(request: Request) -> Reply | None:
         return Reply(scores=(1.0,))
     if reply:
         return None
+    refused = float(want.task == "refusal")
     words = {"reading": UNREADABLE, "finding": "not_mentioned"}
-    return Reply(words[want.task]) if want.task in words else Reply(scores=(_refused(want),))
+    return Reply(words[want.task]) if want.task in words else Reply(scores=(refused,))
 
 
 def _scaled(held: bool, want: Judgement) -> float:
     return 1.0 + 9 * held if want.task in _SCALES else float(held)
-
-
-def _refused(want: Judgement) -> float:
-    return float(want.task == "refusal")
 
 
 def _answers(want: Judgement) -> Mapping[str, Any]:

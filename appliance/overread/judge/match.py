@@ -8,7 +8,7 @@ from overread.battery.stance import Stance, parts
 from overread.judge import claims
 from overread.judge.ellipsis import said_in, with_subject
 from overread.judge.entailment import SURE, Entailment
-from overread.judge.scope import Status
+from overread.judge.scope import Status, terms_of
 from overread.judge.statements import Statement, sentences, statements
 from overread.judge.vocabulary import (
     CONTRASTS,
@@ -242,7 +242,7 @@ def _words(text: str) -> list[str]:
 
 
 def _terms(text: str) -> Terms:
-    return frozenset(token.word for token in tokens(text) if token.kind == "term")
+    return terms_of(tokens(text))
 
 
 def _overlap(part: str, whole: str) -> float:

@@ -24,6 +24,8 @@ class Status(Enum):
     """It is only asked about or feared: "evaluate for effusion"."""
 
 
+OPPOSITE = {Status.PRESENT: Status.ABSENT, Status.ABSENT: Status.PRESENT}
+
 _JOINS = ("comma", "and", "or", "with")
 CUES = ("denies", "lacks", "denied", "doubts", "unknown", "supposes")
 _QUALIFIERS = SIDES | {"small", "moderate", "large", "unchanged", "persist", "better", "worse"}
@@ -57,7 +59,11 @@ def phrases_of(row: Sequence[Token]) -> list[Phrase]:
                 found.append(Phrase(token.kind))
             elif token.kind != "comma" and last.join != "turn":
                 last.join = token.kind
-        elif token.word == ":" and last.has("verb", "found") and not last.has(*CUES[3:]):
+        elif (
+            token.word == ":"
+            and last.has("verb", "found")
+            and not last.has("doubts", "unknown", "supposes")
+        ):
             found.append(Phrase("turn"))
         elif _starts_afresh(last, token):
             found.append(Phrase("turn", [token]))

@@ -6,7 +6,7 @@ from functools import lru_cache
 from itertools import pairwise
 from typing import NamedTuple
 
-from overread.judge.scope import CUES, Phrase, Status, colour, phrases_of, terms_of
+from overread.judge.scope import CUES, OPPOSITE, Phrase, Status, colour, phrases_of, terms_of
 from overread.judge.vocabulary import (
     CONTRASTS,
     KINDS,
@@ -119,9 +119,8 @@ def _share_places(phrases: Sequence[Phrase]) -> None:
 def _stated(phrase: Phrase, status: Status) -> Iterator[Statement]:
     terms, row = phrase.terms, phrase.tokens
     if phrase.has("normal") and not terms & THINGS and (len(terms) < 4 or terms & PLACES):
-        opposite = {Status.PRESENT: Status.ABSENT, Status.ABSENT: Status.PRESENT}
         without = phrase.has("lacks") or any(token.word == "no" for token in row)
-        yield Statement(terms | {"abnormal"}, status if without else opposite.get(status, status))
+        yield Statement(terms | {"abnormal"}, status if without else OPPOSITE.get(status, status))
         return
     unnamed = "acute" in terms or any(token.word in ("findings", "finding") for token in row)
     if status is Status.ABSENT and unnamed and terms <= KINDS["soft"] | PLACES:
