@@ -33,8 +33,9 @@ from overread_models.convert import convert
 from overread_models.decoding.decode import Decoder
 from overread_models.families import family_named
 from overread_models.source import running
-from overread_models.source.checkpoint import DTYPES, Checkpoint, assemble
+from overread_models.source.checkpoint import Checkpoint, assemble
 from overread_models.source.export import write_graphs
+from overread_models.source.published import DTYPES, hush
 from overread_models.source.reference import Reference
 from overread_models.weights import Weights
 
@@ -183,8 +184,7 @@ def main() -> int:
     parser.add_argument("--device", choices=("cuda", "cpu"), default="cuda")
     parser.add_argument("--tiny", action="store_true", help="time a tiny model, to try this script")
     options = parser.parse_args()
-    transformers.logging.set_verbosity_error()
-    transformers.logging.disable_progress_bar()
+    hush()
     try:
         where = running.require_cuda().name if options.device == "cuda" else "CPU"
     except OverreadError as error:

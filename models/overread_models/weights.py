@@ -59,18 +59,25 @@ class Weights:
             )
         return asked or (family.precisions[0] if on_gpu else "fp32")
 
+    def tower(self) -> Path | None:
+        """The folder of LLaVA-Med's vision tower, if it has one apart."""
+        named = self.folder / str(self.config().get("mm_vision_tower", ""))
+        return named if named != self.folder and (named / "config.json").is_file() else None
+
     def parameters(self) -> int:
         """Counted in safetensors' headers. Pickles are taken to hold half precision."""
         if shards := list(self.folder.glob("*.safetensors")):
-            return sum(math.prod(shape) for shard in shards for shape in shapes(shard).values())
+            return sum(math.prod(shape) for shard in shards for shape in _shapes(shard).values())
         return sum(path.stat().st_size for path in self.folder.glob("pytorch_model*.bin")) // 2
 
     def provenance(self) -> dict[str, Any]:
         described = _described(self.folder)
+        if tower := self.tower():
+            described["files"] |= {f"tower/{name}": h for name, h in _hashes(tower).items()}
         return {**described, "adapter": self.adapter and _described(self.adapter)}
 
 
-def shapes(shard: Path) -> Mapping[str, list[int]]:
+def _shapes(shard: Path) -> Mapping[str, list[int]]:
     with shard.open("rb") as stream:
         size = int.from_bytes(stream.read(8), "little")
         try:
@@ -96,5 +103,8 @@ def unreadable(folder: Path, why: str) -> ModelError:
 
 
 def _described(folder: Path) -> dict[str, Any]:
-    files = sorted(path for path in folder.iterdir() if path.is_file())
-    return {**hub.origin(folder), "files": {path.name: file_digest(path) for path in files}}
+    return {**hub.origin(folder), "files": _hashes(folder)}
+
+
+def _hashes(folder: Path) -> dict[str, str]:
+    return {path.name: file_digest(path) for path in sorted(folder.iterdir()) if path.is_file()}

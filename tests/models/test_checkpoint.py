@@ -121,6 +121,21 @@ def test_llava_meds_tensors_land_where_they_belong(published):
         assert torch.equal(theirs[name], ours.weight)
 
 
+def test_a_vision_tower_in_a_folder_of_its_own_is_part_of_the_identity(copy_of):
+    folder = copy_of("llava_mistral")
+    tower = load_checkpoint(Weights(folder), "fp32").model.model.vision_tower
+    (folder / "model-00002-of-00003.safetensors").unlink()
+    configure(folder, mm_vision_tower="clip")
+    identities = set()
+    for _ in range(2):
+        tower.embeddings.class_embedding += 1
+        tower.save_pretrained(folder / "clip")
+        loaded = load_checkpoint(Weights(folder), "fp32").model.model.vision_tower
+        assert torch.equal(loaded.embeddings.class_embedding, tower.embeddings.class_embedding)
+        identities.add(from_weights(Weights(folder), device="cpu").description["identity"])
+    assert len(identities) == 2
+
+
 def fine_tune(base, folder, **options):
     """Save an adapter, and return the answers of PEFT's own model with it, not merged."""
     checkpoint = load_checkpoint(Weights(base), "fp32")

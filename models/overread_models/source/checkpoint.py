@@ -1,31 +1,25 @@
-"""Loads published weights with their processor. Code shipped beside them never runs."""
+"""Loads published weights with their processor, and reads the recipe from them."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import torch
 import transformers
 from tokenizers import Tokenizer
 from transformers.models import idefics3
 from transformers.models.idefics3.image_processing_pil_idefics3 import Idefics3ImageProcessorPil
 
-from overread.core.errors import OverreadError
 from overread_models.families import Family
 from overread_models.recipe import Recipe
 from overread_models.source import llava_med
+from overread_models.source.published import DTYPES, LOCAL, reading, require_every_tensor
 from overread_models.weights import LLAVA_MED, Weights, unreadable
 
-DTYPES = {"fp32": torch.float32, "fp16": torch.float16, "bf16": torch.bfloat16}
 PACK = 512
 """Attention over a pack is quadratic, so more tokens in a pass gain nothing."""
 
 CONTEXT = 16_384
 """Engines must state their longest cache. This holds the largest image and a long reply."""
-
-_LOCAL = {"local_files_only": True, "trust_remote_code": False}
 
 # transformers 5.17 misreads a docstring, and hides this class unless torchvision is installed.
 idefics3.Idefics3ImageProcessorPil = Idefics3ImageProcessorPil
@@ -43,34 +37,30 @@ class Checkpoint:
 
 
 def load_checkpoint(weights: Weights, precision: str, device: str = "cpu") -> Checkpoint:
-    transformers.logging.set_verbosity_error()
-    transformers.logging.disable_progress_bar()
     family, folder = weights.family(), weights.folder
     options = {
         "dtype": DTYPES[precision],
         "attn_implementation": "eager",
         "output_loading_info": True,
     }
-    with _reading(folder):
+    with reading(folder):
         if weights.config()["model_type"] == LLAVA_MED:
             model, report, processor = llava_med.load(weights, options)
         else:
             processor = _processor(folder)
             model, report = transformers.AutoModelForImageTextToText.from_pretrained(
-                folder, weights_only=True, **options, **_LOCAL
+                folder, weights_only=True, **options, **LOCAL
             )
-    if report["missing_keys"]:
-        # transformers would fill them with random numbers, and parity would not notice.
-        raise unreadable(folder, f"{len(report['missing_keys'])} tensors are missing")
+    require_every_tensor(folder, report)
     if weights.adapter:
         from overread_models.source.adapter import merge
 
-        with _reading(weights.adapter):
+        with reading(weights.adapter):
             model = merge(model, weights.adapter)
     processor.chat_template = processor.chat_template or processor.tokenizer.chat_template
     if not isinstance(processor.chat_template, str):
         raise unreadable(folder, "it has no chat template")
-    with _reading(folder):
+    with reading(folder):
         return assemble(family, model.to(device), processor, precision, weights.max_pixels)
 
 
@@ -114,23 +104,12 @@ def without_video(processor_class: Any) -> Any:
 
 
 def _processor(folder: Path) -> Any:
-    config = transformers.AutoConfig.from_pretrained(folder, **_LOCAL)
+    config = transformers.AutoConfig.from_pretrained(folder, **LOCAL)
     stock = transformers.PROCESSOR_MAPPING[type(config)]
-    processor = without_video(stock).from_pretrained(folder, backend="pil", **_LOCAL)
+    processor = without_video(stock).from_pretrained(folder, backend="pil", **LOCAL)
     # Older LLaVA checkpoints keep these in the model's config alone.
     if getattr(processor, "patch_size", 0) is None:
         processor.patch_size = config.vision_config.patch_size
         processor.vision_feature_select_strategy = config.vision_feature_select_strategy
         processor.num_additional_image_tokens = int("clip" in config.vision_config.model_type)
     return processor
-
-
-@contextmanager
-def _reading(folder: Path) -> Iterator[None]:
-    try:
-        yield
-    except OverreadError:
-        raise
-    except Exception as error:  # each file format's reader has errors of its own
-        why = f"{type(error).__name__}: {error}".strip().splitlines()[0][:200]
-        raise unreadable(folder, why.rstrip(".")) from error

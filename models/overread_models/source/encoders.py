@@ -28,6 +28,7 @@ from overread_models import artifact, hub, pixels
 from overread_models.encoders import GRAPH, Encoder, ImageEncoder, TextClassifier
 from overread_models.graphs import Floats
 from overread_models.source.export import export
+from overread_models.source.published import LOCAL, hush, in_brief
 from overread_models.source.stages import Stage
 
 LONGEST = 256
@@ -36,7 +37,6 @@ LONGEST = 256
 TOLERANCE = 2e-3
 """The largest difference from the stock model, as a share of its largest output."""
 
-_LOCAL = {"local_files_only": True, "trust_remote_code": False}
 _SENTENCES = (
     ("There is a small effusion at the left base, and no pneumothorax.", "The lungs are clear."),
     ("No.", None),
@@ -48,8 +48,7 @@ Prepared = tuple[Stage, dict[str, Any], Callable[[Encoder], Compared]]
 
 def export_encoder(weights: Path, folder: Path, kind: str) -> Encoder:
     """Write the encoder to `folder`, whole or not at all."""
-    transformers.logging.set_verbosity_error()
-    transformers.logging.disable_progress_bar()
+    hush()
     with staged(folder) as draft, torch.no_grad():
         try:
             stage, settings, compare = _text(weights, draft) if kind == "text" else _image(weights)
@@ -59,11 +58,9 @@ def export_encoder(weights: Path, folder: Path, kind: str) -> Encoder:
                 float(np.abs(ours - stock.numpy()).max() / stock.abs().max())
                 for ours, stock in compare(made)
             )
-        except (OverreadError, OSError) as error:
-            if isinstance(error, OverreadError) or error.errno:  # a full disk is not the model's
-                raise
-            raise _unfit(weights, kind, error) from error
         except Exception as error:  # transformers and the exporter each have errors of their own
+            if isinstance(error, OverreadError) or getattr(error, "errno", None):
+                raise  # a full disk is not the model's fault
             raise _unfit(weights, kind, error) from error
         if not shift <= TOLERANCE:
             raise ParityError(
@@ -76,10 +73,9 @@ def export_encoder(weights: Path, folder: Path, kind: str) -> Encoder:
 
 
 def _unfit(weights: Path, kind: str, error: Exception) -> ModelError:
-    why = f"{type(error).__name__}: {error}".strip().splitlines()[0][:200].rstrip(".")
     what = "an image encoder" if kind == "image" else "a text classifier"
     return ModelError(
-        f"{weights} cannot be exported as {what} ({why}).",
+        f"{weights} cannot be exported as {what} ({in_brief(error)}).",
         remedy="Give a whole transformers checkpoint, with its processor or tokenizer. Image "
         "encoders that work include DINOv2, ViT, ResNet, CLIP and SigLIP.",
     )
@@ -94,7 +90,7 @@ def _load(weights: Path, task: str) -> tuple[Any, set[str]]:
         attn_implementation="eager",
         weights_only=True,
         output_loading_info=True,
-        **_LOCAL,
+        **LOCAL,
     )
     return model.eval().requires_grad_(False), set(report["missing_keys"])
 
@@ -111,7 +107,7 @@ def _text(weights: Path, draft: Path) -> Prepared:
     if missing:  # transformers would fill them with random numbers
         raise ValueError(f"{len(missing)} tensors are missing")
     config = model.config
-    tokenizer = transformers.AutoTokenizer.from_pretrained(weights, **_LOCAL)
+    tokenizer = transformers.AutoTokenizer.from_pretrained(weights, **LOCAL)
     tokenizer.backend_tokenizer.save(str(draft / artifact.TOKENIZER), pretty=False)
     examples = DummyTextInputGenerator(
         "text-classification", _normalised(config, NormalizedTextConfig), batch_size=1
@@ -179,7 +175,7 @@ def _image(weights: Path) -> Prepared:
 def _image_processor(weights: Path) -> Any:
     from transformers.models.auto.image_processing_auto import AutoImageProcessor
 
-    return AutoImageProcessor.from_pretrained(weights, backend="pil", **_LOCAL)
+    return AutoImageProcessor.from_pretrained(weights, backend="pil", **LOCAL)
 
 
 def _picture() -> Image.Image:

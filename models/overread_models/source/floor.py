@@ -19,7 +19,8 @@ from overread_models.decoding.tree import Tree
 from overread_models.graphs import Floats
 from overread_models.graphs.eager import EagerGraph
 from overread_models.graphs.ort import OrtGraph
-from overread_models.source.checkpoint import DTYPES, Checkpoint, sliding_layers
+from overread_models.source.checkpoint import Checkpoint, sliding_layers
+from overread_models.source.published import DTYPES
 from overread_models.source.stages import stages
 
 _TRIES = 12

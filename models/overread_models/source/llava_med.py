@@ -6,7 +6,6 @@ in CLIP's mean colour, and text tokenised afresh on each side of the image.
 
 import math
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Any
 
 import torch
@@ -14,6 +13,7 @@ import transformers
 
 from overread_models.families import unsupported
 from overread_models.source import tensors
+from overread_models.source.published import LOCAL
 from overread_models.weights import Weights, unreadable
 
 TEMPLATE = (
@@ -43,14 +43,10 @@ def load(weights: Weights, options: Mapping[str, Any]) -> tuple[Any, Any, Any]:
     if layout not in ("pad", "square") or any(flat.get(k, v) != v for k, v in _PUBLISHED.items()):
         raise unsupported("A llava_mistral model with settings other than LLaVA-Med's")
     state = {tensors.renamed(n, _NAMES): t for n, t in tensors.read(weights.folder).items()}
-    tower = _tower(weights.folder / flat.get("mm_vision_tower", ""), state, weights.folder)
+    tower = _tower(weights, state)
 
-    words = transformers.AutoTokenizer.from_pretrained(
-        weights.folder,
-        config=(text := transformers.MistralConfig(**_language_settings(flat))),
-        local_files_only=True,
-        trust_remote_code=False,
-    )
+    text = transformers.MistralConfig(**_language_settings(flat))
+    words = transformers.AutoTokenizer.from_pretrained(weights.folder, config=text, **LOCAL)
     words.add_tokens(["<image>"], special_tokens=True)
     if hasattr(splitter := words.backend_tokenizer.pre_tokenizer, "prepend_scheme"):
         splitter.prepend_scheme = "always"
@@ -86,15 +82,15 @@ def _language_settings(flat: Mapping[str, Any]) -> dict[str, Any]:
     return {key: value for key, value in flat.items() if key not in others}
 
 
-def _tower(named: Path, state: dict[str, torch.Tensor], folder: Path) -> Any:
+def _tower(weights: Weights, state: dict[str, torch.Tensor]) -> Any:
     """CLIP's config, which the checkpoint only names. With no copy, its tensors tell it."""
-    if named != folder and (named / "config.json").is_file():
+    if named := weights.tower():
         if not any(name.startswith(_TOWER) for name in state):
             rule = [(r"(?:vision_model\.)?", _TOWER)]
             state.update({tensors.renamed(n, rule): t for n, t in tensors.read(named).items()})
         return transformers.CLIPVisionConfig.from_pretrained(named, local_files_only=True)
     if f"{_TOWER}embeddings.patch_embedding.weight" not in state:
-        raise unreadable(folder, "its vision tower is neither in it nor at mm_vision_tower")
+        raise unreadable(weights.folder, "its vision tower is neither in it nor at mm_vision_tower")
     width, _, patch, _ = state[f"{_TOWER}embeddings.patch_embedding.weight"].shape
     places = len(state[f"{_TOWER}embeddings.position_embedding.weight"]) - 1
     return transformers.CLIPVisionConfig(

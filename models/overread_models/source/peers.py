@@ -17,8 +17,7 @@ class Stock:
 
     def __init__(self, checkpoint: Checkpoint) -> None:
         torch.set_num_threads(len(os.sched_getaffinity(0)))
-        self._model = checkpoint.model
-        self._model.set_attn_implementation("sdpa")
+        checkpoint.model.set_attn_implementation("sdpa")
         self._reference = Reference(checkpoint)
         self._stops = list(checkpoint.recipe.stop_tokens)
 
@@ -29,16 +28,7 @@ class Stock:
         """
         inputs = self._reference.inputs(batch, images)
         lengths = [r.want.max_tokens if isinstance(r.want, Generate) else 1 for r in batch]
-        output = self._model.generate(
-            **inputs,
-            max_new_tokens=max(lengths),
-            eos_token_id=self._stops,
-            do_sample=False,
-            num_beams=1,
-            repetition_penalty=1.0,
-            output_logits=True,
-            return_dict_in_generate=True,
-        )
+        output = self._reference.greedy(inputs, max(lengths))
         written = output.sequences[:, inputs["input_ids"].shape[1] :].tolist()
         return [
             self._text(tokens, request.want.max_tokens)

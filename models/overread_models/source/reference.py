@@ -108,9 +108,9 @@ class Reference:
             scores.append(torch.stack(each).logsumexp(0).item())
         return parity.Expected(request, Reply(scores=tuple(scores)))
 
-    def _generate(self, inputs: Any, tokens: int, **more: Any) -> tuple[list[int], list[Any]]:
-        """The greedy tokens, and the log-probabilities at each step."""
-        output = self._model.generate(
+    def greedy(self, inputs: Any, tokens: int, **more: Any) -> Any:
+        """What `generate` returns, whatever sampling the checkpoint asks for."""
+        return self._model.generate(
             **inputs,
             max_new_tokens=tokens,
             eos_token_id=self._stops,
@@ -121,6 +121,10 @@ class Reference:
             return_dict_in_generate=True,
             **more,
         )
+
+    def _generate(self, inputs: Any, tokens: int, **more: Any) -> tuple[list[int], list[Any]]:
+        """The greedy tokens, and the log-probabilities at each step."""
+        output = self.greedy(inputs, tokens, **more)
         if not all(step.isfinite().all() for step in output.logits):
             raise ParityError(
                 f"The source model's own logits are not finite in {self._recipe.precision}.",

@@ -9,17 +9,15 @@ import transformers
 
 from overread.core.exchange import Images, NextToken, Reply, Request
 from overread_models.chat import messages, spellings
-from overread_models.source.checkpoint import _LOCAL, DTYPES, _reading
+from overread_models.source.published import DTYPES, LOCAL, reading, require_every_tensor
 from overread_models.weights import unreadable
 
 
 def require_chat_model(folder: Path) -> Any:
     """Its tokenizer, or `ModelError`."""
-    transformers.logging.set_verbosity_error()
-    transformers.logging.disable_progress_bar()
-    with _reading(folder):
-        config = transformers.AutoConfig.from_pretrained(folder, **_LOCAL)
-        tokenizer = transformers.AutoTokenizer.from_pretrained(folder, **_LOCAL)
+    with reading(folder):
+        config = transformers.AutoConfig.from_pretrained(folder, **LOCAL)
+        tokenizer = transformers.AutoTokenizer.from_pretrained(folder, **LOCAL)
     if type(config) not in transformers.MODEL_FOR_CAUSAL_LM_MAPPING or not tokenizer.chat_template:
         raise unreadable(folder, "it is not a chat model with a chat template")
     return tokenizer
@@ -30,16 +28,15 @@ class TextChat:
 
     def __init__(self, folder: Path, precision: str, device: str) -> None:
         self._tokenizer = require_chat_model(folder)
-        with _reading(folder):
+        with reading(folder):
             model, report = transformers.AutoModelForCausalLM.from_pretrained(
                 folder,
                 dtype=DTYPES[precision],
                 weights_only=True,
                 output_loading_info=True,
-                **_LOCAL,
+                **LOCAL,
             )
-        if report["missing_keys"]:
-            raise unreadable(folder, f"{len(report['missing_keys'])} tensors are missing")
+        require_every_tensor(folder, report)
         self._model = model.to(device).eval()
         added = self._tokenizer.added_tokens_decoder.values()
         self._controls = [token.content for token in added if token.special]

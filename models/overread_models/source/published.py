@@ -1,0 +1,42 @@
+"""How every published file is opened: from this disk, quietly, and with none of its code run."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import torch
+import transformers
+
+from overread.core.errors import OverreadError
+from overread_models.weights import unreadable
+
+DTYPES = {"fp32": torch.float32, "fp16": torch.float16, "bf16": torch.bfloat16}
+LOCAL = {"local_files_only": True, "trust_remote_code": False}
+
+
+def hush() -> None:
+    transformers.logging.set_verbosity_error()
+    transformers.logging.disable_progress_bar()
+
+
+@contextmanager
+def reading(folder: Path) -> Iterator[None]:
+    """Whatever goes wrong in the block is a fault of this folder."""
+    hush()
+    try:
+        yield
+    except OverreadError:
+        raise
+    except Exception as error:  # each file format's reader has errors of its own
+        raise unreadable(folder, in_brief(error)) from error
+
+
+def require_every_tensor(folder: Path, report: Mapping[str, Any]) -> None:
+    """transformers fills the missing ones with random numbers, and parity would not notice."""
+    if missing := report["missing_keys"]:
+        raise unreadable(folder, f"{len(missing)} tensors are missing")
+
+
+def in_brief(error: Exception) -> str:
+    return f"{type(error).__name__}: {error}".strip().splitlines()[0][:200].rstrip(".")
