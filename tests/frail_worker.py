@@ -26,5 +26,7 @@ class Frail:
 
 
 if __name__ == "__main__":
+    if os.environ["FAULT"] == "stuck":
+        signal.pause()
     worker._loaded = lambda identity: ({"identity": identity}, Frail())
     child.serve(worker.Worker())

@@ -16,6 +16,7 @@ from overread.core.exchange import Generate, Request, Turn
 from overread.core.progress import unwatched
 from overread.site.models import workers
 from overread_models import loading
+from overread_models.workers import pool as pools
 from overread_models.workers import worker
 from overread_models.workers.pool import FATAL, Pool, Seat
 from overread_models.workers.worker import Job
@@ -69,6 +70,23 @@ def test_a_killed_worker_is_replaced_and_loses_nothing(pool):
     [before] = ask(model, "a")
     os.kill(before.scores[0], signal.SIGKILL)
     assert texts(ask(model, "b", "c")) == ["b", "c"]
+
+
+def test_a_worker_that_hangs_is_replaced_and_loses_nothing(pool, monkeypatch):
+    model = pool("")
+    [before] = ask(model, "a")
+    os.kill(before.scores[0], signal.SIGSTOP)
+    monkeypatch.setattr(pools, "PATIENCE", 2)
+    monkeypatch.setattr(pools, "PATIENCE_EACH", 0)
+    assert texts(ask(model, "b", "c")) == ["b", "c"]
+    assert not is_running(before.scores[0])
+
+
+def test_a_worker_that_hangs_while_it_starts_is_given_up(monkeypatch):
+    monkeypatch.setattr(pools, "PATIENCE_AT_START", 0.1)
+    model = Pool([frail("stuck")], {"frail"})
+    with closing(model), pytest.raises(ModelError, match=r"No worker is left.*starting"):
+        ask(model, "a")
 
 
 def test_work_that_exhausts_memory_is_done_in_smaller_packs(pool):

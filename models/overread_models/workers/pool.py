@@ -1,9 +1,9 @@
 """Several workers as one `Model`, which may be called from as many threads."""
 
 import threading
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -15,6 +15,13 @@ from overread_models.workers.child import Child, Died
 
 TRIES = 3
 """How often a request is sent alone, to different workers if possible, before it has failed."""
+
+PATIENCE, PATIENCE_EACH, PATIENCE_AT_START = 3600.0, 60.0, 6 * 3600.0
+"""Seconds until a silent worker counts as hung: for a call, more for each request, and to start.
+
+By calculation, a 7B model on one core needs a quarter of a call's. One that needs more loses only
+time, since its requests are sent again in halves.
+"""
 
 FATAL = Reply("A request ended every worker that it was sent to.", finish="error")
 
@@ -30,7 +37,7 @@ class Seat:
 
 
 class Pool:
-    """A worker that dies is replaced, while the others take its work.
+    """A worker that dies or hangs is replaced, while the others take its work.
 
     Seats are known by their places. One is given up if no worker can be started there, or if the
     new one is not among the admitted `identities`.
@@ -85,7 +92,8 @@ class Pool:
         images = {r.image: images[r.image] for r in requests if r.image}
         seat = self._take(set(images), tried)
         try:
-            answers = self._children[seat].ask((list(requests), images))
+            with _ended_after(PATIENCE + PATIENCE_EACH * len(requests), self._children[seat]):
+                answers = self._children[seat].ask((list(requests), images))
         except (Died, OverreadError):
             self._replace(seat)
             if len(requests) > 1:  # it may have been too much at once
@@ -151,7 +159,8 @@ class Pool:
                 if place in self._children:
                     self._children[place].close()
                 child = self._children[place] = Child(seat.module, seat.environment)
-            about: Mapping[str, Any] = [child.ask(each) for each in seat.greetings][-1]
+            with _ended_after(PATIENCE_AT_START, child):
+                about: Mapping[str, Any] = [child.ask(each) for each in seat.greetings][-1]
         except OverreadError as error:
             raise type(error)(f"{seat.name}: {error.cause}", remedy=error.remedy) from None
         except Died as death:
@@ -160,3 +169,15 @@ class Pool:
                 remedy="Each worker holds the whole model: try fewer, with --workers or --gpus.",
             ) from None
         return about
+
+
+@contextmanager
+def _ended_after(seconds: float, child: Child) -> Iterator[None]:
+    """If the block takes longer, the child is killed, and so the block ends with `Died`."""
+    timer = threading.Timer(seconds, child.close)
+    timer.daemon = True
+    timer.start()
+    try:
+        yield
+    finally:
+        timer.cancel()
