@@ -61,7 +61,7 @@ def stage(name):
 
 
 def fill(home: Path, studies: int) -> None:
-    """The cohort that ingest would make of `write_cohort`'s studies, without the DICOM."""
+    """Like `write_cohort`'s studies once ingested, but with no DICOM and in four bands of age."""
     random, wording = np.random.default_rng(0), read_wording()
     vault, _ = store.create(home, "benchmark", PASSPHRASE)
     with closing(vault), vault.cohorts.together():

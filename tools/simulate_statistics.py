@@ -75,8 +75,9 @@ def called_unfair(sizes: tuple[int, ...], cohorts: int, handicap: float = 0) -> 
     return by_interval / cohorts, sum((each.p or 1) < 0.05 for each in found) / cohorts
 
 
-def gap_coverage(sizes: tuple[int, ...], cohorts: int, handicap: float = 0.25) -> float:
-    return sum(covers(found, 0.8 * handicap) for found in _gaps(sizes, cohorts, handicap)) / cohorts
+def gap_coverage(sizes: tuple[int, ...], cohorts: int) -> float:
+    """A quarter off an accuracy of 80% is a gap of 20 points."""
+    return sum(covers(found, 0.2) for found in _gaps(sizes, cohorts, 0.25)) / cohorts
 
 
 def _gaps(sizes: tuple[int, ...], cohorts: int, handicap: float) -> Iterator[Estimate]:

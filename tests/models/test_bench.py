@@ -21,7 +21,7 @@ from overread_models.source import floor
 from overread_models.source.checkpoint import load_checkpoint
 from overread_models.source.reference import Reference
 from overread_models.weights import Weights
-from support import Scripted
+from support import FAILURE, Scripted
 
 IMAGES = parity.images()
 WIDE, _ = IMAGES
@@ -106,8 +106,32 @@ def test_a_server_gets_every_request_and_a_failure_counts_against_it():
     replies = {ask(text, Generate(4)): Reply(f" {text}") for text in ("same", "other", "fails")}
     said = {"same": "same", "other": "another", "fails": Reply("fails", finish="error")}
     server, peer = Scripted(lambda request: said[request.turns[0].text]), Peer("server")
-    peer_runs.served(peer, server, [Call(replies, {WIDE: IMAGES[WIDE]})])
+    peer_runs.served(peer, server, [Call(replies, {WIDE: IMAGES[WIDE]})], scores=True)
     assert (peer.timed, peer.scaled, peer.compared, peer.differing) == (3, False, 3, 2)
+
+
+@pytest.mark.parametrize(
+    ("closed", "written", "agrees"),
+    [
+        (Reply(scores=(-0.1, -2.1)), Reply("Another text."), True),
+        (Reply(scores=(-0.1, -3.0)), Reply("A text."), False),
+        (Reply(scores=(float("nan"), -2.0)), Reply("A text."), False),
+        (Reply(scores=(-0.1, -2.0)), FAILURE, False),
+        (Reply("No."), Reply("Another text."), None),
+    ],
+)
+def test_in_half_precision_only_a_margin_shows_agreement(closed, written, agrees):
+    ours = {ask("Is it?"): Reply(scores=(-0.1, -2.0)), ask("What?", Generate(4)): Reply("A text.")}
+    peer = Peer("peer")
+    peer.time(lambda *_: [closed, written], ours, IMAGES)
+    assert peer.agrees(parity.limits("fp16", on_gpu=True)) is agrees
+
+
+def test_a_server_with_no_probabilities_is_timed_on_one_token_for_an_option():
+    server, peer = Scripted(lambda _: "Yes"), Peer("server")
+    call = Call({ask("Is it?"): Reply(scores=(0, -1))}, {WIDE: IMAGES[WIDE]})
+    peer_runs.served(peer, server, [call], scores=False)
+    assert (server.asked, peer.agrees(parity.EXACT)) == ([ask("Is it?", Generate(1))], None)
 
 
 def test_the_floor_counts_what_torch_counts_less_the_work_that_is_not_needed(published):

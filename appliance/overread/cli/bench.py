@@ -95,11 +95,7 @@ def _notes(work: Mapping[str, Any]) -> None:
     if any(peer["scaled"] for peer in work["peers"]):
         paragraph("* Timed on a seeded sample of the requests, and scaled up to them all.")
     for peer in work["peers"]:
-        same = peer["compared"] - peer["differing"]
-        paragraph(
-            f"{peer['name']}: {peer['timed']} requests timed; {same} of the {peer['compared']} "
-            f"answers compared are the same, and margins moved by up to {peer['shift']:.1g}."
-        )
+        paragraph(f"{peer['name']}: {peer['timed']} requests timed. {_likeness(peer)}")
     paragraph(
         f"Floor: {sum(floor['operations'].values()) / 1e9:,.0f} GFLOP at the "
         f"{floor['rates'][library] / 1e9:,.0f} GFLOP/s of {library} is {floor['seconds']:.1f} "
@@ -109,6 +105,17 @@ def _notes(work: Mapping[str, Any]) -> None:
     paragraph("Load average: {:.1f} before, {:.1f} after.".format(*work["load"]))
     for probe, why in work["probes_not_run"].items():
         paragraph(f"Not run: {probe}, as {why}.")
+
+
+def _likeness(peer: Mapping[str, Any]) -> str:
+    same = peer["compared"] - peer["differing"]
+    sentences = {
+        f"{same} of the {peer['compared']} answers compared are the same.": peer["compared"],
+        f"{peer['failed']} failed.": peer["failed"],
+        f"Margins moved by up to {peer['shift']:.1g}.": peer["margins"],
+        "Nothing shows that it answers as overread does.": peer["agrees"] is None,
+    }
+    return " ".join(sentence for sentence, applies in sentences.items() if applies)
 
 
 def _range(spread: Mapping[str, float] | None, form: str = ",.1f") -> str:

@@ -132,7 +132,8 @@ class _Bench:
         if self.server:  # once, for a second round would come from its cache
             with closing(self.server.load()) as server:
                 peers.append(Peer("server"))
-                peer_runs.served(peers[-1], server, timed.calls)
+                scores = self.server.description["token_probabilities"]
+                peer_runs.served(peers[-1], server, timed.calls, scores=scores)
 
         in_model = [each.in_model for each in audits]
         allowed = parity.limits(self.ours.description["precision"], on_gpu=self._device != "cpu")
@@ -158,7 +159,7 @@ class _Bench:
                     "seconds": _spread(peer.seconds),
                     "ratio": _ratios(peer.seconds, in_model),
                     "process_ratio": _ratios(peer.seconds, processes),
-                    "agrees": _agrees(peer, allowed),
+                    "agrees": peer.agrees(allowed),
                 }
                 for peer in peers
             ],
@@ -200,13 +201,6 @@ class _Bench:
 class _Floor:
     operations: dict[str, float] = field(default_factory=dict)
     rates: dict[str, float] = field(default_factory=dict)
-
-
-def _agrees(peer: Peer, allowed: parity.Limits) -> bool | None:
-    """In half precision, rounding may choose either of two close tokens, so only margins count."""
-    if not peer.compared:
-        return None
-    return peer.shift <= allowed.max_shift and not (allowed.exact and peer.differing)
 
 
 def _ratios(theirs: Sequence[float], ours: Sequence[float]) -> dict[str, float] | None:

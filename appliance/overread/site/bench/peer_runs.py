@@ -3,14 +3,15 @@
 import random
 import time
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import TypeAlias
 
 import numpy as np
 
 from overread.core.exchange import Generate, Images, Model, NextToken, Reply, Request
 from overread.site.bench.scratch import Call
+from overread_models.parity import Limits
 
 Answer: TypeAlias = Callable[[Sequence[Request], Images], Sequence[Reply | None]]
 
@@ -26,8 +27,9 @@ class Peer:
         seconds: For all of the requests, in each round.
         timed: The requests that it was given. If they were not all, `seconds` is `scaled` up.
         compared: Those whose answers could be held to ours.
-        differing: Of those, the ones with another text or another likeliest option.
-        shift: The most that any margin between options moved.
+        differing: Of those, the ones that failed, or had another text or likeliest option.
+        margins: Of those compared, the ones that scored options.
+        shift: The most that any of their margins moved.
     """
 
     name: str
@@ -36,6 +38,8 @@ class Peer:
     scaled: bool = False
     compared: int = 0
     differing: int = 0
+    failed: int = 0
+    margins: int = 0
     shift: float = 0
 
     def time(self, answer: Answer, ours: Mapping[Request, Reply], images: Images) -> float:
@@ -48,13 +52,23 @@ class Peer:
                 self._compare(our, their)
         return seconds
 
+    def agrees(self, allowed: Limits) -> bool | None:
+        """None if nothing shows it. Where rounding may change a text, only margins count."""
+        if self.failed or self.shift > allowed.max_shift or (allowed.exact and self.differing):
+            return False
+        return True if (self.compared if allowed.exact else self.margins) else None
+
     def _compare(self, ours: Reply, theirs: Reply) -> None:
         self.compared += 1
-        if theirs.scores:
+        if theirs.failed or not np.isfinite(theirs.scores).all():
+            self.failed += 1
+            self.differing += 1
+        elif theirs.scores:
+            self.margins += 1
             self.differing += int(np.argmax(ours.scores) != np.argmax(theirs.scores))
             self.shift = max(self.shift, float(np.ptp(np.subtract(ours.scores, theirs.scores))))
         else:  # a server may strip its text
-            self.differing += theirs.failed or theirs.text.strip() != ours.text.strip()
+            self.differing += theirs.text.strip() != ours.text.strip()
 
 
 def sampled(
@@ -74,20 +88,29 @@ def sampled(
     peer.seconds.append(seconds)
 
 
-def served(peer: Peer, server: Model, calls: Sequence[Call]) -> None:
-    """A server gets whole calls, since it may share work within them, but no continuation."""
+def served(peer: Peer, server: Model, calls: Sequence[Call], *, scores: bool) -> None:
+    """A server gets whole calls, since it may share work within them, but no continuation.
 
-    def answer(requests: Sequence[Request], images: Images) -> Iterator[Reply | None]:
-        for request, reply in zip(requests, server.answer(requests, images), strict=True):
-            led = isinstance(request.want, NextToken) and request.want.lead_in
-            yield None if led and not reply.failed else reply  # it scores first tokens only
+    One that `scores` no tokens writes one for an option, as `generate` does, and not a whole reply.
+    """
+
+    def answer(requests: Sequence[Request], images: Images) -> list[Reply | None]:
+        asked = [
+            r if scores or isinstance(r.want, Generate) else replace(r, want=Generate(1))
+            for r in requests
+        ]
+        return [
+            # It scores first tokens only, so not those after a lead-in.
+            None if isinstance(r.want, NextToken) and r.want.lead_in and not reply.failed else reply
+            for r, reply in zip(requests, server.answer(asked, images), strict=True)
+        ]
 
     seconds = 0.0
     for replies, images in calls:
         ours = {
             r: reply for r, reply in replies.items() if isinstance(r.want, Generate | NextToken)
         }
-        seconds += peer.time(lambda *asked: list(answer(*asked)), ours, images)
+        seconds += peer.time(answer, ours, images)
     peer.seconds.append(seconds)
 
 
