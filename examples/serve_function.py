@@ -11,7 +11,8 @@ Then:
     python serve_function.py my_model:answer --port 8000
     overread audit --model http://127.0.0.1:8000/v1 --served-model my-model-1.0 --cohort chest
 
-The images are patients': the function must not write them to disk, or log them.
+The images are patients': the function must not write them to disk, or log them. It cannot say that
+a reply reached `max_tokens`, so `factuality.cut_off` is always 0.
 """
 
 from __future__ import annotations
