@@ -112,6 +112,13 @@ def test_blank_and_uncertain_mean_what_the_user_says(read):
     assert [row["mass"] for row in said(sheet)] == ["no", "yes", "yes", ""]
 
 
+def test_a_key_with_a_space_and_no_tick_is_no_note(read):
+    text = "Accession,Mass\nCR 101,1\nCR 102,\nChecked by the night shift,\n"
+    sheet = read(text, vocabulary=Vocabulary(blank="no"))
+    assert said(sheet) == [{"mass": "yes"}, {"mass": "no"}]
+    assert [where.number for where in sheet.skipped] == [4]
+
+
 def test_a_dash_is_negative_only_beside_a_plus(read):
     sheet = read("Accession,Mass,Edema\nA,+,1\nB,-,-\n")
     assert said(sheet)[1] == {"mass": "no", "edema": ""}
@@ -148,6 +155,7 @@ def test_one_column_can_list_the_findings(read):
         ("A,Mass\nB,Mass\nC,Mass is not seen", "Row 4"),
         ("A,Mass|No Finding", "Row 2"),
         ("A,Mass\n,Effusion", "Row 3"),
+        ("A,Mass\n,Pleural effusion\nB,Pleural effusion", "Row 3"),
         ("A,Mass,Effusion", "Row 2"),
         ('A,Mass\nB,"Mass\nC,Mass', "After row 2"),
     ],

@@ -3,14 +3,14 @@
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from overread.core.cohort import UNKNOWN
 from overread.core.errors import LabelError, listed
 from overread.studies.images.header import VIEWS, age_group, sex_group, stated_age
-from overread.studies.sheets.cells import Label, Vocabulary, is_recorded, read_lists, word
+from overread.studies.sheets.cells import Label, Vocabulary, is_list, is_recorded, read_lists, word
 from overread.studies.sheets.columns import (
     KEY_KINDS,
     Column,
@@ -87,8 +87,11 @@ def read_sheet(path: Path, wording: Wording, hints: Hints | None = None) -> Shee
     hints = hints or Hints()
     stated = {squashed(heading): role for heading, role in hints.roles.items()}
 
+    def role_of(heading: str) -> Role | None:
+        return stated.get(squashed(heading)) or role_by_heading(heading)
+
     def is_key(heading: str) -> bool:
-        return (stated.get(squashed(heading)) or role_by_heading(heading)) in KEY_KINDS
+        return role_of(heading) in KEY_KINDS
 
     tables = [t for t in read_tables(path, is_key, hints.worksheet, hints.encoding) if t.rows]
     if not tables:
@@ -111,7 +114,7 @@ def read_sheet(path: Path, wording: Wording, hints: Hints | None = None) -> Shee
     meanings = hints.vocabulary.meanings()
     for table in tables:
         name = table.worksheet if tables[1:] else ""
-        asides = {row.number for row in table.rows if _is_aside(row, table)}
+        asides = _asides(table, role_of)
         rows = [row for row in table.rows if row.number not in asides]
         skipped += [Where(name, number) for number in sorted(asides)]
         columns[name] = found = _columns(table.header, rows, stated, meanings, wording)
@@ -160,10 +163,26 @@ def _having(columns: Sequence[Column], *roles: Role) -> list[Column]:
     return [column for column in columns if column.role in roles]
 
 
-def _is_aside(row: Row, table: Table) -> bool:
-    first, *rest = filter(None, row.cells)
-    is_note = not rest and " " in first and not re.search(r"\.\w{3,4}$", first)
-    return is_note or bool(_TOTAL.fullmatch(first)) or row.cells == table.header.cells
+def _asides(table: Table, role_of: Callable[[str], Role | None]) -> set[int]:
+    """The numbers of totals, of repeats of the header, and of notes: words alone in their row.
+
+    A key or a list of findings can be that too, and to skip its row would change a label.
+    """
+    roles = dict(enumerate(map(role_of, table.header.cells)))
+    keys = [n for n, role in roles.items() if role in KEY_KINDS]
+    full = (row for row in table.rows if row.filled > 1 and row.cells != table.header.cells)
+    spacings = {(n, row[n].count(" ")) for row in full for n in keys}
+
+    def is_aside(row: Row) -> bool:
+        n, first = next((n, cell) for n, cell in enumerate(row.cells) if cell)
+        if _TOTAL.fullmatch(first) or row.cells == table.header.cells:
+            return True
+        if row.filled > 1 or " " not in first or re.search(r"\.\w{3,4}$", first):
+            return False
+        lists_findings = roles.get(n) is Role.LIST and is_list(first)
+        return not lists_findings and (n, first.count(" ")) not in spacings
+
+    return {row.number for row in table.rows if is_aside(row)}
 
 
 def _columns(

@@ -53,6 +53,10 @@ class Row:
     def __getitem__(self, column: int) -> str:
         return self.cells[column] if column < len(self.cells) else ""
 
+    @property
+    def filled(self) -> int:
+        return sum(map(bool, self.cells))
+
 
 @dataclass(frozen=True, slots=True)
 class Table:
@@ -103,7 +107,7 @@ def decoded(content: bytes, encoding: str | None = None) -> str:
     ) is None:
         raise LabelError(
             f"The file is not text in {encoding or 'Unicode or Windows-1252'}.",
-            remedy="Save it as UTF-8 or XLSX, or name a label sheet's code page with --encoding.",
+            remedy="Save it as UTF-8 or XLSX, or name its code page with --encoding.",
         )
     return str(best)
 
@@ -177,7 +181,7 @@ def _delimited(text: str, is_heading: Callable[[str], bool]) -> list[Table]:
             top = list(islice(_rows(records(separator, False)), _TITLE_ROWS))
         except csv.Error:
             return 0
-        return _filled(header) if (header := _header(top, is_heading)) else 0
+        return header.filled if (header := _header(top, is_heading)) else 0
 
     if not width(separator := max(_SEPARATORS, key=width)):
         return []
@@ -197,11 +201,7 @@ def _delimited(text: str, is_heading: Callable[[str], bool]) -> list[Table]:
 def _header(rows: Sequence[Row], is_heading: Callable[[str], bool]) -> Row | None:
     """The fullest candidate: a title may happen to name a column too."""
     candidates = (row for row in rows[:_TITLE_ROWS] if any(map(is_heading, row.cells)))
-    return max(candidates, key=_filled, default=None)
-
-
-def _filled(row: Row) -> int:
-    return sum(map(bool, row.cells))
+    return max(candidates, key=lambda row: row.filled, default=None)
 
 
 def _rows(records: Iterable[Sequence[object]]) -> Iterator[Row]:
