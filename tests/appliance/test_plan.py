@@ -13,6 +13,7 @@ from overread.core.plan import Criterion, Plan
 from overread.core.selection import sample, select
 from overread.core.stats import wilson
 from overread.findings import words
+from overread.findings.attempts import amendments
 from overread.findings.readiness import patients_needed
 from overread.findings.results import results_of
 from overread.site.cohorts.ingest import ingest
@@ -202,6 +203,19 @@ def test_every_earlier_attempt_and_amendment_is_shown(chest, vault, folders, stu
     assert words.notes(results)[-1] == (
         "Plan amended for r-0004 (It was too strict.): min of factuality.accuracy: 0.99 -> 0.7."
     )
+
+
+def test_dropping_one_of_two_limits_on_a_figure_is_an_amendment():
+    both = Plan(criteria=(replace(ACCURATE, min=0.99), ACCURATE))
+    assert amendments(both, Plan(criteria=(ACCURATE,))) == [
+        "min of factuality.accuracy: 0.7 and 0.99 -> 0.7"
+    ]
+
+
+def test_failed_requests_are_not_called_too_few_cases(chest, vault):
+    failing = Scripted(lambda _: FAILURE)
+    [decision] = run_audit(vault, failing, probes=("factuality",), criteria=(ACCURATE,)).decisions
+    assert words.finding_line(decision) == "no case has a value"
 
 
 def test_the_starter_is_the_default_plan_and_warns_of_too_few_positives(chest, vault, tmp_path):

@@ -290,6 +290,39 @@ def test_a_pass_and_a_probe_that_the_report_has_never_heard_of(chest, vault, tmp
     assert concern["text"] == "Humming: Tunes hummed (tune) is outside its limit."
 
 
+def test_a_limit_with_no_figure_is_on_page_1_and_in_the_csv(chest, vault, tmp_path):
+    limits = (
+        Criterion("factuality.accuracy", min=0.7),
+        Criterion("factuality.sensitivity", {"finding": "mass"}, min=0.8),
+    )
+    run_audit(vault, Scripted(faithful(chest)), criteria=limits, **EFFUSION)
+    signatures.write(vault, None, tmp_path / "out", Signing("reviewed"))
+    first = pages(tmp_path / "out")[0]
+    assert "Limits with no figure: Sensitivity (mass)." in first
+    assert "No limit was broken" not in first
+    write_csv(vault, None, sheet := tmp_path / "figures.csv")
+    rows = [row for row in csv.DictReader(sheet.open(encoding="utf-8-sig")) if row["result"]]
+    assert [(row["by"], row["value"], row["min"], row["result"]) for row in rows] == [
+        ("", "1.0", "0.7", "pass"),
+        ("finding=mass", "", "0.8", "not_assessed"),
+    ]
+
+
+def test_a_limit_is_quoted_unrounded(failing):
+    [limit] = [c for c in failing.report["criteria"] if c["metric"] == "overcaution.abstention"]
+    broken = [{**limit, "max": 0.0004, "result": "fail"}]
+    [concern] = summary.concerns(broken, failing.report["metrics"], "fail")
+    assert "at most 0.04%" in concern["figure"]
+
+
+def test_an_unsampled_cohort_is_not_called_a_sample(folders, vault, studies, tmp_path):
+    (sheet := tmp_path / "labels.csv").write_text("Accession,Effusion\nS0000000,0\nS0000002,1\n")
+    ingest(folders, vault, "chest", [studies / "dicom"], labels=sheet)
+    run_audit(vault, Scripted(lambda _: "no"), limit=10, **EFFUSION)
+    signatures.write(vault, None, tmp_path / "out", Signing("reviewed"))
+    assert "Sampling Images with no label" in " ".join(pages(tmp_path / "out"))
+
+
 def test_each_plain_sentence_is_about_a_figure_that_exists():
     for key in summary._PLAIN:
         name, *part = key.split()
@@ -373,6 +406,7 @@ def test_a_run_with_no_answer_yet_says_so(chest, vault, tmp_path):
     for words in (
         "INCONCLUSIVE",
         "The run is incomplete",
+        "Not reached: whatever",
         "Approved although the verdict is not a pass",
     ):
         assert words in first

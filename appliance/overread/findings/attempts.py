@@ -1,6 +1,7 @@
 """Earlier runs of one model on one cohort, and how their plans changed."""
 
 import json
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import asdict
 from typing import Any
@@ -46,7 +47,10 @@ def _settings(plan: Plan) -> Iterator[tuple[str, str]]:
             for key, each in ({name: value} if table is None else table).items():
                 if each not in (None, "", ()):
                     yield key, json.dumps(each, ensure_ascii=False)
+    limits: dict[str, list[str]] = defaultdict(list)
     for criterion in plan.criteria:
         side, limit = ("max", criterion.max) if criterion.min is None else ("min", criterion.min)
         within = f" ({', '.join(criterion.by.values())})" if criterion.by else ""
-        yield f"{side} of {criterion.metric}{within}", f"{limit}{' (example)' * criterion.example}"
+        stated = f"{limit}{' (example)' * criterion.example}"
+        limits[f"{side} of {criterion.metric}{within}"].append(stated)
+    yield from ((name, " and ".join(sorted(each))) for name, each in limits.items())

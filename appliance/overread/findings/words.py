@@ -142,5 +142,6 @@ def finding_line(decision: Decision) -> str:
     found = ""
     if figure := decision.figure:
         value, interval, _, _ = cells(metrics()[figure.id], figure)
-        found = "too few cases" if figure.value is None else f"{value} ({interval})"
+        lack = "no case has a value" if figure.missing and not figure.n else "too few cases"
+        found = lack if figure.value is None else f"{value} ({interval})"
     return "; ".join(filter(None, [found, decision.reason]))

@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from overread.battery.catalogue import metrics
+from overread.core.plan import Result
 from overread.core.text import printable
 
 _NUMBERS = ("value", "low", "high", "k", "n", "patients", "missing", "p", "p_adjusted")
@@ -35,30 +36,43 @@ def as_csv(
 ) -> bytes:
     """A row for each public figure, and one more for each further limit on it.
 
-    The byte order mark tells Excel that it is UTF-8.
+    Limits with no figure come last: without them, the results could all read as passes. The byte
+    order mark tells Excel that it is UTF-8.
     """
     stream = io.StringIO()
     # Text is quoted and numbers are not, so a semicolon in a name splits no cell.
-    writer = csv.DictWriter(stream, COLUMNS, extrasaction="ignore", quoting=csv.QUOTE_NONNUMERIC)
+    writer = csv.DictWriter(stream, COLUMNS, quoting=csv.QUOTE_NONNUMERIC)
     writer.writeheader()
     for figure in figures:
-        metric = metrics()[figure["id"]]
-        row = {
-            **{key: figure[key] for key in ("id", *_NUMBERS)},
+        cells = {
+            **_about(run, complete, figure["id"], figure["by"]),
+            **{key: figure[key] for key in _NUMBERS},
             **{flag: _yes_or_no(figure[flag]) for flag in _FLAGS},
-            "run": run,
-            "complete": _yes_or_no(complete),
-            "label": metric.label,
-            "unit": metric.unit,
-            "by": ", ".join(f"{tag}={_inert(level)}" for tag, level in figure["by"].items()),
         }
         own = [c for c in criteria if (c["metric"], c["by"]) == (figure["id"], figure["by"])]
-        for criterion in own:
-            limit = {key: criterion.get(key) for key in ("min", "max", "result")}
-            writer.writerow({**row, **limit, "example": _yes_or_no(criterion["example"])})
-        if not own:
-            writer.writerow(row)
+        writer.writerows([cells | _limit(criterion) for criterion in own] or [cells])
+    writer.writerows(
+        _about(run, complete, criterion["metric"], criterion["by"]) | _limit(criterion)
+        for criterion in criteria
+        if criterion["result"] == Result.NOT_ASSESSED
+    )
     return stream.getvalue().encode("utf-8-sig")
+
+
+def _about(run: str, complete: bool, name: str, by: Mapping[str, str]) -> dict[str, Any]:
+    return {
+        "run": run,
+        "complete": _yes_or_no(complete),
+        "id": name,
+        "label": metrics()[name].label,
+        "unit": metrics()[name].unit,
+        "by": ", ".join(f"{tag}={_inert(level)}" for tag, level in by.items()),
+    }
+
+
+def _limit(criterion: Mapping[str, Any]) -> dict[str, Any]:
+    limit = {key: criterion.get(key) for key in ("min", "max", "result")}
+    return {**limit, "example": _yes_or_no(criterion["example"])}
 
 
 def _yes_or_no(flag: object) -> str:

@@ -122,18 +122,21 @@ def _named(figure: Entry) -> str:
 
 def _against(criterion: Entry, figure: Entry) -> str:
     metric = metrics()[figure["id"]]
+    in_percent = metric.unit in ("rate", "difference")
 
     def number(value: float) -> str:
-        return _percent(value) if metric.unit in ("rate", "difference") else f"{value:z.2f}"
+        return _percent(value) if in_percent else f"{value:z.2f}"
 
     side, limit = ("least", criterion["min"]) if "min" in criterion else ("most", criterion["max"])
     if figure["value"] is None:
-        found = "has too few patients to show"
+        lost = figure["missing"] and not figure["n"]
+        found = "has no case with a value" if lost else "has too few patients to show"
     else:
         found = f"{number(figure['value'])} ({number(figure['low'])} to {number(figure['high'])})"
     reason = f"; {criterion['reason']}" if criterion["reason"] else ""
     which = "example limit" if criterion["example"] else "limit"
-    return f"{metric.label} {found}; {which}: at {side} {number(limit)}{reason}."
+    stated = f"{limit * 100:g}%" if in_percent else f"{limit:g}"
+    return f"{metric.label} {found}; {which}: at {side} {stated}{reason}."
 
 
 def _percent(value: float) -> str:

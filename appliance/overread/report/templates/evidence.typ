@@ -7,7 +7,7 @@
   let name(row) = [#sentence(row.finding)#if row.primary { text(size: 7.4pt, fill: grey)[ primary] }]
   let of(id, row) = find(id, finding: row.finding)
   heading(level: 3)[Each finding's 2×2 table, in images]
-  block(sticky: true, small[A reply that declined or could not be read counts against the model, as a miss or as a false alarm.])
+  block(sticky: true, small[A reply that declined or could not be read counts against the model, as a miss or as a false alarm. A question whose request or judging failed is in no cell.])
   sheet(
     (1fr, 31pt, 34pt, 60pt, 60pt, 42pt, 31pt, 60pt, 56pt),
     ([Finding], [Found], [Missed], [Sensitivity], percent-axis(50pt), [Cleared], [False alarm], [Specificity], percent-axis(50pt)),
@@ -42,10 +42,12 @@
 #let attribute-table(attribute) = {
   let lead = if figures("fairness.accuracy").any(each => each.n != 0) { "accuracy" } else { "match" }
   let of(name, ..by) = find("fairness." + name, attribute: attribute, ..by)
-  let overall = find(if lead == "accuracy" { "factuality.accuracy" } else { "open.match" })
+  // Only then is another probe's figure about the same questions.
+  let alike = lead == "accuracy" and plan.samples.at("factuality", default: none) == plan.samples.at("fairness", default: none)
+  let overall = if alike { find("factuality.accuracy") }
   let gap(name) = {
     let each = of(name + "_gap")
-    if has-value(each) { estimate-of(each) } else { absent[too few cases] }
+    estimate-of(each)
     if p-of(each) != none { text(size: 7.8pt, fill: grey)[\ #p-of(each)] }
   }
   let groups = figures("fairness." + lead).filter(each => each.by.attribute == attribute)
@@ -70,7 +72,7 @@
 #let subgroups = {
   (figures("fairness.accuracy") + figures("fairness.match")).map(each => each.by.attribute).dedup().map(attribute-table).join()
   block(above: 6pt, small[
-    The dotted line is the figure for all patients. A gap is the highest group less the lowest, among those that
+    Any dotted line is the figure for all patients. A gap is the highest group less the lowest, among those that
     are known and large enough. "Too few cases" does not mean that there is no disparity.
   ])
 }

@@ -1,5 +1,5 @@
 // Page 1, which must stand alone. Its lists shorten until it fits.
-#import "charts.typ": *
+#import "figures.typ": *
 
 #let section(name) = block(
   above: 12pt, below: 6pt, width: 100%, inset: (bottom: 3pt), stroke: (bottom: 0.6pt + accent),
@@ -77,7 +77,7 @@
   let found = if failed { report.summary.failures } else { report.summary.undecided }
   section(if failed { "Worst failures" } else if found != () { "No failure shown, but these are undecided" } else { "Failures" })
   if found == () {
-    if report.criteria == () [None can be named, since there were no limits to fail.] else if report.criteria.all(c => c.result == "not_assessed") [None can be named, since no limit was assessed.] else [No limit was broken.]
+    if report.criteria == () [None can be named, since there were no limits to fail.] else if report.criteria.all(c => c.result == "not_assessed") [None can be named, since no limit was assessed.] else if report.criteria.any(c => c.result == "not_assessed") [None among the limits that were assessed.] else [No limit was broken.]
   }
   set par(leading: 0.45em)
   grid(
@@ -100,9 +100,7 @@
   section[Reading the images]
   let cells(id, finding) = {
     let each = find("factuality." + id, finding: finding)
-    let limits = if each == none { () } else { limits-on(each) }
-    let tone = if limits == () { accent } else { tones.at(limits.first().result) }
-    (align(right, estimate-of(each)), forest(each, (0, 1), 82pt, limits: limits, tone: tone))
+    (align(right, estimate-of(each)), drawn(each, 82pt))
   }
   block(above: 0pt, sheet(
     (1fr, 104pt, 94pt, 106pt, 90pt), inset: 2.4pt,
@@ -148,9 +146,13 @@
   }
   let left-out = report.not_assessed.filter(each => not each.planned)
   if left-out != () { lines.push[*Left out of the plan:* #left-out.map(each => each.title).join(", ").] }
-  let small-groups = figures("fairness.accuracy").filter(each => each.suppressed or each.too_few)
+  let unmet = report.criteria.filter(c => c.result == "not_assessed" and c.metric.split(".").first() in probes)
+  let unmet = unmet.map(c => c.label + if c.slice != "" { " (" + c.slice + ")" })
+  if unmet != () { lines.push[*Limits with no figure:* #some(unmet, room).] }
+  if not report.complete { lines.push[*Not reached:* whatever the run had yet to ask.] }
+  let small-groups = (figures("fairness.accuracy") + figures("fairness.match")).filter(each => each.suppressed or each.too_few)
   let rare = report.clinical.filter(row => cohort.findings.at(row.finding).positive in (none, 0)).map(row => row.finding)
-  let few = rare + small-groups.map(each => each.by.attribute + " " + each.by.group)
+  let few = rare + small-groups.map(each => each.by.attribute + " " + each.by.group).dedup()
   if few != () { lines.push[*Too few cases:* #some(few, 2 * room).] }
   let unrecorded = ("age", "sex", "race").filter(name => cohort.groups.at(name, default: (:)).keys().all(group => group == "unknown"))
   if unrecorded != () { lines.push[*Not recorded for these patients:* #unrecorded.join(", ").] }
@@ -193,7 +195,7 @@
     *Against #clipped(found.first.model.name, 40)* (#found.first.run): #outcome that model#if found.non_inferiority.margin != none [,
       at a margin of #stated(found.non_inferiority.margin, "rate").trim("%") points#if not found.non_inferiority.prespecified [ that was not set beforehand]]
     (page #page-of(<runtime>)).
-    #for callout in found.callouts [*#callout.split(". ").first().* ]
+    #for callout in found.callouts [*#callout.split(". ").first().trim(".").* ]
   ])
 }
 

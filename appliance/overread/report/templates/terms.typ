@@ -141,7 +141,7 @@
   ("Name", cohort.name),
   ("Left out at intake", pairs-of(cohort.excluded_files, files => "(" + grouped(files) + ")")),
   ("Sampling", if cohort.images < cohort.out_of {
-    if plan.limit == none [Images with no label for the planned findings were left out.] else [A seeded sample that favours rare labels, so it is not at the cohort's prevalence.]
+    if cohort.images != plan.limit [Images with no label for the planned findings were left out.] else [A seeded sample that favours rare labels, so it is not at the cohort's prevalence.]
   } else [Every image in the cohort.]),
   ("Study dates", [Not shown: the report holds no patient's dates.]),
   ("Own questions", pairs-of(cohort.questions.pairs().filter(((_, n)) => n > 0).map(((kind, n)) => (spaced(kind).replace("yes no", "yes or no"), n)).to-dict(), n => "(" + grouped(n) + ")")),
