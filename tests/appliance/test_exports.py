@@ -252,11 +252,8 @@ def test_what_is_past_a_limit_is_refused_within_a_gibibyte(tmp_path):
     program = """
 import sys
 from pathlib import Path
-from overread.studies import exclusion
-from overread.studies.sheets import labels
-from overread.studies import scan
-from overread.studies import sources
-from overread.studies.sheets import wording
+from overread.studies import exclusion, scan, sources
+from overread.studies.sheets import labels, wording
 export, *sheets = map(Path, sys.argv[1:])
 for source in sources.find([export]):
     try:
