@@ -3,13 +3,16 @@
 import json
 from collections import Counter
 
+import numpy as np
 import pytest
+from PIL import Image
 
-from exports import picture, reasons
+from exports import lettered, picture, reasons
 from overread.core.errors import LabelError
 from overread.core.exchange import Generate, Reply
 from overread.findings import words
 from overread.findings.shortcuts import shortcuts
+from overread.studies.burned_in import ocr
 from overread.studies.sheets.questions import read_questions
 from support import Scripted, figure, run_audit
 
@@ -169,6 +172,39 @@ def test_vqa_rad_pairs_a_question_only_with_a_strict_paraphrase(site):
         "Is it abnormal?": ("yes", ()),
         "How many?": ("2", ()),
     }
+
+
+@pytest.mark.parametrize("saved_as", ["cp1250", "utf-8", "utf-16"])
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("q.csv", "image,question,answer\n0.png,Czy jest płyn?,no\n"),
+        ("q.jsonl", '{"image": "0.png", "question": "Czy jest płyn?", "answer": "no"}'),
+    ],
+)
+def test_a_code_page_applies_to_a_question_set_that_is_not_unicode(
+    tmp_path, name, content, saved_as
+):
+    (path := tmp_path / name).write_text(content, saved_as)
+    assert read_questions(path, encoding="cp1250").questions[0].question == "Czy jest płyn?"
+
+
+@pytest.mark.usefixtures("pictures")
+def test_the_command_takes_a_code_page_with_questions_alone(overread, site):
+    path = site.scratch / "q.csv"
+    path.write_text("image,question,answer\n0.png,Czy jest płyn?,no\n", "cp1250")
+    overread("ingest", site.export, "--cohort=chest", "--questions", path, "--encoding=cp1250")
+    assert [item.question for item in site.cohort.items] == ["Czy jest płyn?"]
+
+
+def test_a_published_picture_is_not_searched_for_writing(site, monkeypatch):
+    site.export.mkdir()
+    Image.fromarray(np.uint8(lettered("FIGURE 12345") * 255)).save(site.export / "0.png")
+    assert site(cohort="own")["held"] == 1
+    monkeypatch.delattr(ocr, "read")
+    row = {"question_id": 1, "image": "0.png", "text": "Is it clear?", "answer": "no"}
+    summary = site(questions=published(site, "cares.jsonl", json.dumps(row)))
+    assert (summary["images"], summary["held"]) == (1, 0)
 
 
 @pytest.mark.parametrize(

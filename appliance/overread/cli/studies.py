@@ -11,7 +11,7 @@ from overread.cli.output import emit, tell, watching, wrote_png
 from overread.cli.output.cohorts import show_columns, show_ingested
 from overread.site.folders import Folders
 
-_OF_A_SHEET = ("wording", "worksheet", "encoding", "column", "blank", "uncertain", "word")
+_OF_A_SHEET = ("wording", "worksheet", "column", "blank", "uncertain", "word")
 
 
 @click.command()
@@ -46,6 +46,8 @@ def ingest(
     for needed, dependents in (("labels", _OF_A_SHEET), ("questions", ("split",))):
         if not flags[needed] and (given := [name for name in dependents if flags[name]]):
             raise click.UsageError(f"--{given[0]} needs --{needed}.")
+    if flags["encoding"] and not (flags["labels"] or flags["questions"]):
+        raise click.UsageError("--encoding needs --labels or --questions.")
     if not (paths or flags["labels"] or flags["questions"]):
         raise click.UsageError("Give the studies' PATHS, or --labels or --questions.")
     papers = {name: flags[name] for name in ("labels", "wording", "questions", "split")}

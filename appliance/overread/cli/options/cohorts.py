@@ -68,7 +68,11 @@ image_options = together(
 
 sheet_options = together(
     click.option("--worksheet", metavar="NAME", help="Read only this worksheet of the labels."),
-    click.option("--encoding", metavar="NAME", help="A text sheet's code page, such as cp1250."),
+    click.option(
+        "--encoding",
+        metavar="NAME",
+        help="The code page of the labels and the questions, such as cp1250.",
+    ),
     click.option(
         "--column",
         multiple=True,

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -130,11 +130,10 @@ class _Taking:
 
     def _rendered(self, found: Found, public: bool) -> Rendered | Reason:
         try:
-            image = Rendered.of(*scan.read(found.source, self.survey.intake.rule.position))
+            header, picture = scan.read(found.source, self.survey.intake.rule.position)
         except Excluded as exclusion:
             return exclusion.reason
-        # Published images carry captions and credits, and none is of this site's patients.
-        return replace(image, hold=None) if public and not found.header.dicom else image
+        return Rendered.of(header, picture, published=public)
 
     def _store(self, candidate: Candidate, images: Sequence[Rendered | Reason]) -> Member | None:
         taken = candidate.member

@@ -29,8 +29,10 @@ class Rendered:
     window_ignored: bool
 
     @classmethod
-    def of(cls, header: Header, picture: Picture) -> "Rendered":
-        return cls(picture.view(), picture.png(), hold_for(header, picture), picture.window_ignored)
+    def of(cls, header: Header, picture: Picture, *, published: bool = False) -> "Rendered":
+        """A published picture carries captions and credits, and shows none of a site's patients."""
+        hold = None if published and not header.dicom else hold_for(header, picture)
+        return cls(picture.view(), picture.png(), hold, picture.window_ignored)
 
 
 def rule_for(vault: Vault, cohort: str, asked: Mapping[str, Any]) -> Rule:

@@ -44,7 +44,9 @@ class Paperwork:
         """It needs no vault, so a sheet can be previewed on its own."""
         words = read_wording(wording)
         sheet = read_sheet(labels, words, hints) if labels else None
-        papers = cls(words, sheet, read_questions(questions, split) if questions else None)
+        encoding = hints.encoding if hints else None
+        asked = read_questions(questions, split, encoding) if questions else None
+        papers = cls(words, sheet, asked)
         for finding in papers.findings:
             words.phrasings(finding)
         useful = (e.labels or e.groups or e.report for e in (sheet.entries if sheet else ()))

@@ -1,5 +1,6 @@
 """A question set: a site's own, as a table or JSON, or one that was published."""
 
+import codecs
 import json
 import re
 import string
@@ -62,8 +63,13 @@ class _Unscorable(Exception):
     """Its message is the cause."""
 
 
-def read_questions(path: Path, split: str | None = None) -> QuestionSet:
-    format_, records = published.recognised(_document(path))
+def read_questions(
+    path: Path, split: str | None = None, encoding: str | None = None
+) -> QuestionSet:
+    """`encoding` may be meant for a label sheet, so a file that is Unicode is read as such."""
+    format_, records = published.recognised(
+        _document(path, None if _is_unicode(path) else encoding)
+    )
     if split is not None:
         splits = {_split(record) for _, record in records}
         if split.casefold() not in splits:
@@ -106,17 +112,23 @@ def read_questions(path: Path, split: str | None = None) -> QuestionSet:
     return QuestionSet(format_, kept, dict(sorted(rejected.items())), repeated)
 
 
+def _is_unicode(path: Path) -> bool:
+    content = read_bounded(path)
+    marked = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    return marked or content.decode(errors="replace").encode() == content
+
+
 def _split(record: Record) -> str:
     return next(
         (_text(v).casefold() for name, v in record.items() if squashed(name) == "split"), ""
     )
 
 
-def _document(path: Path) -> list[tuple[Where, Record]]:
+def _document(path: Path, encoding: str | None) -> list[tuple[Where, Record]]:
     """Each row, by its line, its position in a JSON document or its number in a spreadsheet."""
     if path.suffix.lower() not in (".json", ".jsonl", ".ndjson"):
-        return list(_table_rows(path))
-    text = decoded(read_bounded(path)).lstrip("\ufeff")
+        return list(_table_rows(path, encoding))
+    text = decoded(read_bounded(path), encoding).lstrip("\ufeff")
     if text.count("{") + text.count("[") > limits.JSON_NESTS:
         raise _unreadable(f"is past the limit of {limits.JSON_NESTS:,} objects and lists")
     try:
@@ -143,8 +155,8 @@ def _json_lines(text: str) -> Iterator[tuple[int, Any]]:
             raise _unreadable(f"is neither JSON nor, at line {number}, JSON Lines") from None
 
 
-def _table_rows(path: Path) -> Iterator[tuple[Where, Record]]:
-    tables = read_tables(path, lambda heading: squashed(heading) == "question")
+def _table_rows(path: Path, encoding: str | None) -> Iterator[tuple[Where, Record]]:
+    tables = read_tables(path, lambda heading: squashed(heading) == "question", encoding=encoding)
     for table in tables:
         for row in table.rows:
             where = Where(table.worksheet if tables[1:] else "", row.number)
