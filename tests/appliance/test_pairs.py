@@ -126,7 +126,17 @@ def test_a_rejected_pair_leaves_later_runs_and_the_rest_are_marked(chest, vault,
     after = audit_control(vault, "chest", plan(), Faithful)
     assert used(vault, before) - used(vault, after) == {(rejected.first.id, rejected.second.id)}
     assert "clinician: 1 of 2" in after.run.terms.remarks["pairs"][0]
-    assert reviewing.write_images(vault, "chest", accepted.id, tmp_path / "pair.png")[1] == (
-        128,
-        64,
-    )
+    _, size = reviewing.write_images(vault, "chest", accepted.id, tmp_path / "pair.png")
+    assert size == (128, 64)
+
+
+def test_a_forecast_mines_nothing_and_knows_the_pairs_that_were_mined(chest, vault):
+    model = Faithful.participant(chest, vault.cohorts.image)
+    mined = audit.Proposal("chest", plan(), model, audit.JUDGE, Encoders(model, TEXTURE))
+    done = audit.carry_out(vault, audit.start(vault, *mined), model)
+    head = vault.log.head()
+    assert audit.forecast(vault, mined).requests == done.requests["total"]
+    assert audit.forecast(vault, mined).new == 0
+    # Every embedding is there, but these terms have not been mined.
+    assert audit.forecast(vault, mined._replace(plan=plan(medical=-0.5))).requests
+    assert vault.log.head() == head

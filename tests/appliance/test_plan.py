@@ -219,7 +219,7 @@ def test_failed_requests_are_not_called_too_few_cases(chest, vault):
 
 
 def test_the_starter_is_the_default_plan_and_warns_of_too_few_positives(chest, vault, tmp_path):
-    (path := tmp_path / "plan.toml").write_text(plans.starter(chest))
+    (path := tmp_path / "plan.toml").write_text(plans.starter(vault, chest.name))
     plan = read_plan(path, {})
     assert plan.criteria == plans.with_examples(Plan(), chest).criteria != ()
     warnings = "\n".join(plans.check(vault, "chest", plan))
@@ -229,7 +229,7 @@ def test_the_starter_is_the_default_plan_and_warns_of_too_few_positives(chest, v
     assert "under two groups have 11 patients" in warnings
 
     # Every commented setting is one that works.
-    path.write_text(re.sub(r'(?m)^# (?=[\w"]+ = )', "", plans.starter(chest)))
+    path.write_text(re.sub(r'(?m)^# (?=[\w"]+ = )', "", plans.starter(vault, chest.name)))
     assert read_plan(path, {}).prevalence.keys() == set(chest.findings)
 
 

@@ -186,6 +186,12 @@ def test_two_reviewers_are_compared_and_an_operator_cannot_grade(clinic, folders
     assert found["agreement"]["value"] == pytest.approx(1 - differing / (2 * n))
 
 
+def test_no_grades_are_not_taken_for_no_disagreements(clinic):
+    reviewed(clinic, {"yes no": 2})
+    with pytest.raises(VaultError, match="dr-roa has given no answer"):
+        overrides.disagreements(clinic, None, "dr-roa")
+
+
 def test_an_override_keeps_its_history_and_moves_only_a_new_runs_figures(clinic, folders):
     judged(
         clinic,

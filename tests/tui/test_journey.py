@@ -10,6 +10,7 @@ from contextlib import closing
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
+import pydicom
 import pytest
 
 from overread.site import jobs
@@ -230,6 +231,26 @@ async def test_a_held_image_is_masked_only_once_that_is_confirmed(tui, folders, 
         await user.sees("No image is held")
     [case] = vault.cohorts.load("held").cases
     assert vault.cohorts.image(case.image).crop((0, 0, 20, 10)).getbbox() is None
+
+
+async def test_no_held_image_is_released_while_another_is_about_to_appear(tui, folders, vault):
+    declared = pydicom.dcmread(DATA / "dicom-cases/files/burned_in_declared/image.dcm")
+    declared.save_as("first.dcm")
+    declared.StudyInstanceUID = declared.SOPInstanceUID = "1.2.3"
+    declared.PixelData = declared.PixelData[2:] + declared.PixelData[:2]
+    declared.save_as("second.dcm")
+    ingest(folders, vault, "held", [Path("first.dcm"), Path("second.dcm")])
+    async with tui() as user:
+        await user.sees("2 held")
+        await user.press("tab", "enter", "h")
+        await user.sees("Found: ")
+        user.app.focused.action_move(1)  # Down and R, arriving together over a slow link
+        user.app.screen.action_release()
+        await user.pilot.pause(0.3)
+        assert "Release this image?" not in user.screen
+        await user.sees("Found: ")
+        await user.press("r")
+        await user.sees("Release this image?")
 
 
 async def test_a_second_person_exports_a_review_and_countersigns(tui, folders, vault, chest):

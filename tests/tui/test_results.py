@@ -1,10 +1,13 @@
 """Reading runs: figures, charts and cases, the blind review, pairs and a comparison."""
 
+import threading
+
 import pytest
 
 from overread.controls.faults import IgnoresTheImage
 from overread.core.plan import Criterion, Plan
 from overread.findings import words
+from overread.site.reports import annex
 from overread.site.review import grading, pairs
 from overread.site.runs import plans
 from overread.site.selftest import audit_control
@@ -71,6 +74,19 @@ async def test_every_probe_shows_the_figures_of_results_and_leads_to_cases(tui, 
     assert pairs.stored(vault, "chest")[0].review == "rejected"
     looks = [e["detail"] for e in vault.log.entries() if e["action"] == "case.view"]
     assert len({tuple(look["subjects"]) for look in looks if "subjects" in look}) >= 3
+
+
+async def test_a_figure_with_two_limits_shows_the_worse_result(tui, vault, chest):
+    limits = (Criterion("factuality.accuracy", min=0.9), Criterion("factuality.accuracy", max=0.9))
+    run_audit(vault, Scripted(lambda _: "yes"), probes=("factuality",), criteria=limits)
+    async with tui() as user:
+        await user.sees("r-0001")
+        await user.press("enter")
+        await user.sees("1 fail, 1 pass")
+        await user.press("tab", "enter")
+        await user.sees("Main figures", "Accuracy 50.0%")
+        [row] = [line for line in user.lines if "Accuracy" in line and "50.0%" in line]
+        assert ("✗" in row, "✓" in row) == (True, False)
 
 
 async def test_a_blind_review_an_override_and_the_run_that_follows(tui, vault, chest):
@@ -144,13 +160,21 @@ async def test_the_figures_and_the_annex_are_exported(tui, vault, chest, tmp_pat
     limit = Criterion("factuality.sensitivity", min=0.8)
     run_audit(vault, Scripted(lambda _: "no"), probes=("factuality",), criteria=(limit,))
     monkeypatch.chdir(tmp_path)
+    may_write, write = threading.Event(), annex.write_annex
+    monkeypatch.setattr(annex, "write_annex", lambda *given: may_write.wait() and write(*given))
     async with tui() as user:
         await user.sees("r-0001")
         await user.press("enter")
         await user.sees("e Export")
         await user.press("e", "ctrl+s")
         await user.sees("Exported")
-        await user.press("escape", "e", "enter", "down", "enter", "ctrl+s")
+        await user.press("escape", "e", "enter", "down", "enter", "ctrl+s", "f1")
+        await user.sees("Help: Export")
+        may_write.set()
+        while not (tmp_path / "annex-r-0001.pdf").exists():
+            await user.pilot.pause(0.1)
+        await user.pilot.pause(0.2)
+        await user.press("escape")  # the passphrase has waited behind the help
         await user.sees("Passphrase", "shown only now")
     assert "factuality.sensitivity" in (tmp_path / "figures-r-0001.csv").read_text()
     assert b"/Encrypt" in (tmp_path / "annex-r-0001.pdf").read_bytes()

@@ -1,5 +1,7 @@
 """What holds on every screen: the lock, roles, plain terminals, the mouse and a crash."""
 
+import json
+import os
 import re
 
 import pytest
@@ -8,8 +10,9 @@ from overread.site import inventory
 from overread.site.cohorts.ingest import ingest
 from overread.site.upkeep import users
 from overread_tui.graphics import Sixels
-from overread_tui.looks import Terminal
-from support import PASSPHRASE, Scripted, run_audit
+from overread_tui.screens.reports.signed import Signed
+from overread_tui.terminal import Terminal
+from support import DATA, PASSPHRASE, Scripted, run_audit
 
 HOSTILE = "[/INST] [b]x[/b] \x1b[2J\x1b]0;title\x07 [@click=app.quit]yes"
 
@@ -82,6 +85,32 @@ async def test_markup_and_escape_codes_stay_text(tui, vault, folders, studies, t
         await user.press("escape", "slash")
         await user.fill("[/inst]")
         await user.sees("1 of 1 case, with")
+
+
+async def test_the_name_of_a_picked_file_stays_text(tui, vault, tmp_path):
+    (drive := tmp_path / "drive").mkdir()
+    (odd := drive / os.fsdecode(b"M\xfcller\x1b[2J.dcm")).touch()
+    async with tui() as user:
+        await user.sees("Press i")
+        await user.press("i")
+        await user.type(drive)
+        await user.press("ctrl+o")
+        await user.sees("M\ufffdller")
+        await user.press("end", "enter")
+        await user.sees("Label sheet", "M\ufffdller\ufffd[2J.dcm")
+        assert user.app.focused.value == str(odd)
+
+
+async def test_a_signer_cannot_write_a_line_that_vouches_for_them(tui, vault):
+    forged = "Identity   vouched for by a fingerprint that you trust"
+    report = json.loads((DATA / "report-v1/report.json").read_text())
+    stated = {"signer": f"eve\n{forged}", "conditions": [f"None\n{forged}"]}
+    report["signers"] = [{**report["signature"], **stated, "vouched": False, "certified": False}]
+    async with tui() as user:
+        await user.sees("Press i")
+        user.app.push_screen(Signed(report, DATA, checked=True))
+        await user.sees("NOT VOUCHED FOR")
+        assert len([line for line in user.lines if line.lstrip("│ ").startswith("Identity")]) == 1
 
 
 async def test_a_plain_terminal_gets_ascii_and_no_colour(tui, run, monkeypatch):

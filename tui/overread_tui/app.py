@@ -21,13 +21,15 @@ from overread.vault.store import Vault
 from overread_tui.frame.dialogs import Confirm
 from overread_tui.frame.help import Help
 from overread_tui.frame.page import Page
-from overread_tui.looks import THEMES, AsciiOnly, Terminal, in_256_colours
 from overread_tui.screens.home import Home
 from overread_tui.screens.unlock import Gate, Unlock, Welcome
 from overread_tui.session import Session
+from overread_tui.terminal import AsciiOnly, Terminal
+from overread_tui.themes import THEMES, in_256_colours
 from overread_tui.widgets.picture import Picture
 
 IDLE_SECONDS = 600
+_SIGNS_OF_LIFE = (events.Key, events.MouseDown, events.MouseScrollDown, events.MouseScrollUp)
 
 
 class OverreadApp(App[None]):
@@ -111,7 +113,7 @@ class OverreadApp(App[None]):
         return self.session is not None and not self.session.locked
 
     async def on_event(self, event: events.Event) -> None:
-        if isinstance(event, events.Key | events.MouseDown | events.MouseScrollDown):
+        if isinstance(event, _SIGNS_OF_LIFE):
             self._touched = time.monotonic()
         if self.screen_stack or not isinstance(event, events.InputEvent):  # keys after Ctrl-Q
             await super().on_event(event)

@@ -2,15 +2,10 @@
 
 import asyncio
 import threading
-from collections.abc import Awaitable, Callable, Coroutine
+from collections.abc import Callable
 from concurrent.futures import Future
-from functools import wraps
-from typing import Concatenate, ParamSpec, Protocol, TypeVar
+from typing import Concatenate, ParamSpec, TypeVar
 
-from textual.css.query import NoMatches
-from textual.worker import Worker
-
-from overread.core.errors import OverreadError
 from overread.vault.roles import allows
 from overread.vault.store import Vault
 
@@ -83,64 +78,3 @@ class Session:
         while self._keys is None:
             await self._open.wait()
         return self._keys
-
-
-class Host(Protocol):
-    """A screen that runs work, and says why it failed."""
-
-    def begin(
-        self, work: Callable[[], Coroutine[None, None, None]], group: str
-    ) -> Worker[None]: ...
-
-    @property
-    def closed(self) -> bool: ...
-
-    def busy(self, group: str) -> bool: ...
-
-    def failed(self, error: OverreadError) -> None: ...
-
-
-H = TypeVar("H", bound=Host)
-Method = Callable[Concatenate[H, P], Awaitable[None]]
-
-
-def latest(method: Method[H, P]) -> Callable[Concatenate[H, P], None]:
-    """Run a method in the background. A new call takes the place of one under way."""
-
-    @wraps(method)
-    def start(host: H, /, *args: P.args, **kwargs: P.kwargs) -> None:
-        async def explaining() -> None:
-            try:
-                await method(host, *args, **kwargs)
-            except OverreadError as error:
-                host.failed(error)
-            except OSError as error:
-                host.failed(_explained(error))
-            except NoMatches:
-                if not host.closed:  # a closing screen loses its widgets before its workers
-                    raise
-
-        host.begin(explaining, method.__name__)
-
-    return start
-
-
-def once(method: Method[H, P]) -> Callable[Concatenate[H, P], None]:
-    """Run a method in the background, unless it is under way: a key may be pressed twice."""
-
-    @wraps(method)
-    def start(host: H, /, *args: P.args, **kwargs: P.kwargs) -> None:
-        if not host.busy(method.__name__):
-            latest(method)(host, *args, **kwargs)
-
-    return start
-
-
-def _explained(error: OSError) -> OverreadError:
-    if isinstance(error, BlockingIOError):
-        return OverreadError("Another command is writing there.", remedy="Wait for it, or stop it.")
-    where = f": {error.filename}" if error.filename else ""
-    return OverreadError(
-        f"{error.strerror or type(error).__name__}{where}.",
-        remedy="Check the path, its permissions and the free disk space.",
-    )

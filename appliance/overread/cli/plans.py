@@ -32,7 +32,7 @@ def new(file: Path, cohort: str, as_json: bool) -> None:
     from overread.site.runs import plans
 
     vault = unlocked(Folders.from_environment())
-    text = plans.starter(vault.cohorts.load(cohort))
+    text = plans.starter(vault, cohort)
     if file.exists():
         raise OverreadError(f"{file} exists, and is left as it is.", remedy="Give a new name.")
     file.write_text(text, "utf-8")

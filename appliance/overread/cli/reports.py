@@ -1,7 +1,7 @@
 """Commands that sign, check and export reports."""
 
 import shlex
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -10,37 +10,36 @@ import click
 from overread.cli.options import FILE, json_option, together, unlocked, user_option
 from overread.cli.output import emit, fields, say
 from overread.site.folders import Folders
+from overread.site.reports import words
 
 _FOLDER = click.Path(exists=True, file_okay=False, path_type=Path)
 _NEW_FILE = click.Path(dir_okay=False, path_type=Path)
 
 
-def _signing_options(command: Callable[..., None]) -> Callable[..., None]:
-    options = (
-        click.option(
-            "--out", required=True, type=click.Path(path_type=Path), help="A new or empty folder."
-        ),
-        click.option(
-            "--meaning",
-            default="reviewed",
-            help="What the signature means: reviewed (the default), approved, "
-            "approved-with-conditions or rejected.",
-        ),
-        click.option(
-            "--condition", "conditions", multiple=True, metavar="TEXT", help="Give one for each."
-        ),
-        click.option("--review-date", metavar="YYYY-MM-DD", help="When to look at it again."),
-        click.option(
-            "--certificate",
-            "certificates",
-            multiple=True,
-            type=FILE,
-            help="Your certificate from the site's authority, and its chain: one file or several.",
-        ),
-        user_option,
-        json_option,
-    )
-    return together(*options)(command)
+_signing_options = together(
+    click.option(
+        "--out", required=True, type=click.Path(path_type=Path), help="A new or empty folder."
+    ),
+    click.option(
+        "--meaning",
+        default="reviewed",
+        help="What the signature means: reviewed (the default), approved, "
+        "approved-with-conditions or rejected.",
+    ),
+    click.option(
+        "--condition", "conditions", multiple=True, metavar="TEXT", help="Give one for each."
+    ),
+    click.option("--review-date", metavar="YYYY-MM-DD", help="When to look at it again."),
+    click.option(
+        "--certificate",
+        "certificates",
+        multiple=True,
+        type=FILE,
+        help="Your certificate from the site's authority, and its chain: one file or several.",
+    ),
+    user_option,
+    json_option,
+)
 
 
 @click.command()
@@ -188,28 +187,11 @@ def show_signed(report: Mapping[str, Any]) -> None:
         ("Run", f"{report['run']}{state}: {model} on {cohort}"),
         ("Verdict", report["verdict"].replace("_", " ").upper()),
     ]
-    for number, each in enumerate(_signers(report)):
+    for number, each in enumerate(words.signers(report)):
         act = f"{each['meaning']}, by {each['signer']} at {each['time']}"
         lines.append(("Countersigned" if number else "Signed", act))
-        lines += [("  Condition", condition) for condition in each["conditions"]]
-        if each["review_date"]:
-            lines.append(("  Review by", each["review_date"]))
-        if (named := each["certificate"])["subject"] != named["issuer"]:
-            unchecked = "" if each.get("certified", True) else " (issuer not checked)"
-            issued = f"{named['subject']}, from {named['issuer']}{unchecked}"
-            lines.append(("  Certificate", issued))
-        lines.append(("  Fingerprint", each["fingerprint"]))
-        if "vouched" in each:
-            lines.append(("  Identity", _identity(each)))
-    fields((name, " ".join(value.split())) for name, value in lines)
-
-
-def _identity(signer: Mapping[str, Any]) -> str:
-    if signer["certified"]:
-        return "the authority vouches for the name in the certificate"
-    if signer["vouched"]:
-        return "vouched for by a fingerprint that you trust"
-    return "NOT VOUCHED FOR: anyone could have signed under this name; ask for their fingerprint"
+        lines += [(f"  {name}", value) for name, value in words.signer_lines(each)]
+    fields((name, words.one_line(value)) for name, value in lines)
 
 
 def _check(meaning: str, conditions: tuple[str, ...], review_date: str | None, **_: object) -> None:
@@ -224,17 +206,13 @@ def _show_written(report: Mapping[str, Any], out: Path, as_json: bool) -> None:
     if as_json:
         return emit({"out": str(out), **_summary(report)})
     show_signed(report)
-    trusted = " ".join(f"--fingerprint {each['fingerprint']}" for each in _signers(report))
+    trusted = " ".join(f"--fingerprint {each['fingerprint']}" for each in words.signers(report))
     say(f"\nTo check it: overread verify {shlex.quote(str(out))} {trusted}")
-
-
-def _signers(report: Mapping[str, Any]) -> list[Mapping[str, Any]]:
-    return list(report.get("signers", [report["signature"]]))
 
 
 def _summary(report: Mapping[str, Any]) -> dict[str, Any]:
     """The signature at the top level is the latest that can be relied on."""
-    signers = _signers(report)
+    signers = words.signers(report)
     *_, latest = (each for each in signers if each.get("vouched", True))
     run = {key: report[key] for key in ("run", "complete", "verdict")}
     return {**run, **latest, "signers": signers}

@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Iterable, Mapping
 from pathlib import Path
+from textwrap import wrap
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -11,6 +12,7 @@ from overread.cli.options import FILE, json_option, names, unlocked, user_option
 from overread.cli.output import emit, fields, paragraph, say, table, tell, watching
 from overread.core.errors import OverreadError
 from overread.site.folders import Folders
+from overread.site.review.words import agreement_lines
 
 if TYPE_CHECKING:
     from overread.site.review.grading import Item
@@ -253,8 +255,6 @@ def apply(run: str | None, as_json: bool) -> None:
 
 def _show_texts(shown: Iterable[tuple[str, str]]) -> None:
     """Each line is marked, so that a reply cannot pass for the program's own words."""
-    from textwrap import wrap
-
     for heading, text in shown:
         say(heading)
         for line in text.splitlines() or [""]:
@@ -274,19 +274,7 @@ def _show_agreement(tasks: Mapping[str, Mapping[str, Any]]) -> None:
     for task, found in tasks.items():
         paragraph(f"\n{task}: {'CHECKED' if found['checked'] else 'UNCHECKED'}", "bold")
         paragraph(found["summary"])
-        lines = [(name, found) for name in ("agreement", "kappa", "sensitivity", "specificity")]
-        shown = [(f"  {name.capitalize()}", _interval(of, name)) for name, of in lines]
-        if both := found["between_reviewers"]:
-            between = f"{_interval(both, 'agreement')} of {both['n']}"
-            shown.append(("  Two reviewers", f"{between}; kappa {_interval(both, 'kappa')}"))
-        fields(shown)
-
-
-def _interval(found: Mapping[str, Any], name: str) -> str:
-    figure, form = found[name], ".2f" if name == "kappa" else ".0%"
-    if figure["value"] is None:
-        return "undefined"
-    return f"{figure['value']:{form}} ({figure['low']:{form}} to {figure['high']:{form}})"
+        fields((f"  {name}", figure) for name, figure in agreement_lines(found))
 
 
 COMMANDS = (review,)

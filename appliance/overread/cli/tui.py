@@ -4,7 +4,7 @@ import sys
 
 import click
 
-from overread.cli.options import named_user, user_option
+from overread.cli.options import login_name, named_user, user_option
 from overread.core.errors import OverreadError
 from overread.site.folders import Folders, filed_secret
 
@@ -30,10 +30,9 @@ def tui(theme: str | None, ascii_only: bool, lock_after: float) -> None:
 
     Example: overread tui --theme light
     """
-    from overread.cli.vault import login_name
     from overread.vault import store
     from overread_tui.app import OverreadApp
-    from overread_tui.looks import Terminal
+    from overread_tui.terminal import Terminal
 
     folders = Folders.from_environment()
     new = not any((folders.home / name).exists() for name in (store.KEYS, store.DATABASE))

@@ -8,14 +8,18 @@ from typing import Any
 
 import click
 
-from overread.cli.options import FILE, json_option, named_user, secret, unlocked, user_option
+from overread.cli.options import (
+    FILE,
+    json_option,
+    named_user,
+    recovery_key,
+    secret,
+    unlocked,
+    user_option,
+)
 from overread.cli.output import emit, fields, say, tell
 from overread.core.errors import OverreadError
 from overread.site.folders import Folders
-
-
-def recovery_key() -> str:
-    return secret("Recovery key", variable="OVERREAD_RECOVERY_KEY_FILE")
 
 
 @click.command()

@@ -5,11 +5,9 @@ from typing import Any
 
 import click
 
-from overread.cli.options import json_option, names, secret, unlocked, user_option
+from overread.cli.options import NEW_PASSPHRASE, json_option, names, secret, unlocked, user_option
 from overread.cli.output import emit, fields, say, table
 from overread.site.folders import Folders
-
-NEW_PASSPHRASE = "OVERREAD_NEW_PASSPHRASE_FILE"
 
 _roles_option = click.option(
     "--roles",
@@ -145,8 +143,7 @@ def reset(name: str, as_json: bool) -> None:
     from overread.site.upkeep import users
 
     vault = unlocked(Folders.from_environment())
-    vault.require("user.reset")
-    vault.users.get(name)
+    users.check_reset(vault, name)
     _show(users.reset(vault, name, _new_passphrase(name)), as_json)
 
 

@@ -1,18 +1,25 @@
 """Commands that make and look after the vault."""
 
-import getpass
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 import click
 
-from overread.cli.options import FILE, json_option, named_user, secret, unlocked, user_option
+from overread.cli.options import (
+    FILE,
+    NEW_PASSPHRASE,
+    json_option,
+    login_name,
+    named_user,
+    recovery_key,
+    secret,
+    unlocked,
+    user_option,
+)
 from overread.cli.output import emit, fields, say, tell
-from overread.cli.upkeep import SUBCOMMANDS, recovery_key
-from overread.cli.users import NEW_PASSPHRASE
+from overread.cli.upkeep import SUBCOMMANDS
 from overread.core.errors import CheckFailed
-from overread.core.names import is_name
 from overread.site.folders import Folders, filed_secret
 
 
@@ -40,14 +47,6 @@ def init(as_json: bool) -> None:
     say("\nThe recovery key is shown only now. Write it down, and keep it off this machine:")
     say("without it, a lost passphrase loses the vault.")
     say("Give the fingerprint to whoever will verify your reports.")
-
-
-def login_name() -> str:
-    try:
-        name = getpass.getuser()
-    except (KeyError, OSError):  # an account with no name
-        name = ""
-    return name if is_name(name) else "owner"
 
 
 @click.group(commands=SUBCOMMANDS)

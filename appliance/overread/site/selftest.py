@@ -71,11 +71,10 @@ def audit_control(
     plan: Plan,
     control: type[Faithful],
     judge: Participant = audit.JUDGE,
-    progress: Progress = unwatched,
 ) -> Results:
     model = control.participant(vault.cohorts.load(cohort), vault.cohorts.image)
     run = audit.start(vault, cohort, plan, model, judge, Encoders(model, TEXTURE))
-    return audit.carry_out(vault, run, model, judge, progress)
+    return audit.carry_out(vault, run, model, judge)
 
 
 def _outcome(control: type[Faithful], results: Results) -> Outcome:

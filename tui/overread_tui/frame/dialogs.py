@@ -11,7 +11,7 @@ from textual.screen import ModalScreen
 from textual.widgets import Input, Static
 
 from overread_tui.frame.working import Working, opens
-from overread_tui.widgets.fields import Submit
+from overread_tui.widgets.fields import Printable, Submit
 from overread_tui.widgets.keys import Keys
 from overread_tui.widgets.rows import Column, Rows
 from overread_tui.widgets.text import MUTED, line, safe
@@ -61,12 +61,12 @@ class Confirm(Dialog[bool]):
 
 
 class Ask(Dialog[str]):
-    def __init__(self, title: str, text: str, value: str = "", *, secret: bool = False) -> None:
+    def __init__(self, title: str, text: str, value: str = "") -> None:
         super().__init__(title, text)
-        self._value, self._secret = value, secret
+        self._value = value
 
     def body(self) -> ComposeResult:
-        yield Input(self._value, password=self._secret, compact=True)
+        yield Input(self._value, highlighter=Printable(), compact=True)
 
     def on_input_submitted(self, event: Input.Submitted) -> None:
         self.action_answer(event.value)

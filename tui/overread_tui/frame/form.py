@@ -9,7 +9,7 @@ from textual.widgets import Input, Static
 
 from overread_tui.frame.page import Page
 from overread_tui.frame.picker import Picker
-from overread_tui.session import once
+from overread_tui.frame.working import once
 from overread_tui.widgets.fields import Field, Fields, PathEntry, Submit
 from overread_tui.widgets.text import MUTED, safe
 

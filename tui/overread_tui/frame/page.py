@@ -1,5 +1,6 @@
 """What all pages share: a title bar, a footer of keys, help, and the roles that they need."""
 
+import asyncio
 from collections.abc import Iterator, Mapping
 from typing import ClassVar
 
@@ -12,8 +13,8 @@ from textual.widgets import Static
 
 from overread.vault.store import Vault
 from overread_tui.frame.dialogs import Confirm
-from overread_tui.frame.working import Working
-from overread_tui.session import Session, once
+from overread_tui.frame.working import Working, once
+from overread_tui.session import Session
 from overread_tui.widgets.keys import Keys
 from overread_tui.widgets.panels import Drawing
 from overread_tui.widgets.text import HEADING, MUTED, STRONG, joined, safe
@@ -70,6 +71,16 @@ class Page(Working[None]):
             self.say()
             self.app.switch_screen(page) if instead else self.app.push_screen(page)
 
+    async def announce(self, outcome: "Page", *, instead: bool = False) -> None:
+        """Open a page that must not be missed, once help or the lock no longer covers this."""
+        while not self.is_active:
+            await asyncio.sleep(0.1)
+        self.go(outcome, instead=instead)
+
+    async def require(self, action: str) -> None:
+        """Refuse, and log that, unless the user's roles allow it."""
+        await self.session.do(Vault.require, action)
+
     def offers(self, action: str) -> bool:
         """Whether the action makes sense just now."""
         return True
@@ -87,17 +98,17 @@ class Page(Working[None]):
 
     @once
     async def _refuse(self, action: str) -> None:
-        await self.session.do(Vault.require, action)
+        await self.require(action)
 
     def action_back(self) -> None:
         def leave(sure: bool | None = True) -> None:
             if sure:
                 self.dismiss()
 
-        if self.is_active:
-            self.app.push_screen(
-                Confirm("Leave?", self.at_stake), leave
-            ) if self.at_stake else leave()
+        if self.is_active and self.at_stake:
+            self.app.push_screen(Confirm("Leave?", self.at_stake), leave)
+        elif self.is_active:
+            leave()
 
     def _steps(self) -> Iterator[str]:
         for screen in self.app.screen_stack:

@@ -9,9 +9,9 @@ from textual.binding import Binding, BindingType
 from textual.widgets import Input
 
 from overread_tui.frame.dialogs import Dialog
-from overread_tui.frame.working import opens
-from overread_tui.session import apart, latest
-from overread_tui.widgets.fields import path_of
+from overread_tui.frame.working import latest, opens
+from overread_tui.session import apart
+from overread_tui.widgets.fields import Printable, path_of
 from overread_tui.widgets.rows import Column, Rows
 from overread_tui.widgets.text import HEADING, KEY, safe
 
@@ -39,7 +39,7 @@ class Picker(Dialog[Path]):
         )
 
     def body(self) -> ComposeResult:
-        yield Input(id="place", compact=True)
+        yield Input(id="place", highlighter=Printable(), compact=True)
         yield self._rows
 
     def on_mount(self) -> None:
@@ -62,7 +62,7 @@ class Picker(Dialog[Path]):
         this = [_Line("Use this folder", KEY, False, "")] * self._takes_folders
         lines = [*this, _Line("../", HEADING, True, ".."), *lines]
         self.say()
-        self.query_one(Input).value = safe(self._folder).plain
+        self.query_one(Input).value = str(self._folder)
         self._rows.show(lines)
         names = [line.name for line in lines]
         self._rows.go_to(

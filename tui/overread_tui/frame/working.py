@@ -1,15 +1,18 @@
 """What pages and dialogs share: work in the background, and saying why it failed."""
 
-from collections.abc import Callable, Coroutine
-from typing import TYPE_CHECKING, TypeVar, cast
+from collections.abc import Awaitable, Callable, Coroutine
+from functools import wraps
+from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, TypeVar, cast
 
 from textual.binding import Binding
 from textual.content import Content
+from textual.css.query import NoMatches
 from textual.screen import Screen
 from textual.widgets import Static
 from textual.worker import Worker
 
 from overread.core.errors import OverreadError
+from overread.site.failures import explained
 from overread.site.folders import Folders
 from overread.vault.roles import Refused
 from overread_tui.widgets.text import BAD, line, safe
@@ -17,6 +20,7 @@ from overread_tui.widgets.text import BAD, line, safe
 if TYPE_CHECKING:
     from overread_tui.app import OverreadApp
 
+P = ParamSpec("P")
 T = TypeVar("T")
 
 _ANOTHER_USER = "Ctrl-L locks the vault, for another user to unlock. An admin can change roles."
@@ -58,3 +62,39 @@ class Working(Screen[T]):
         for notice in self.query("#notice").results(Static):
             notice.update(line(message))
             notice.display = bool(message)
+
+
+W = TypeVar("W", bound=Working[Any])
+Method = Callable[Concatenate[W, P], Awaitable[None]]
+
+
+def latest(method: Method[W, P]) -> Callable[Concatenate[W, P], None]:
+    """Run a method in the background. A new call takes the place of one under way."""
+
+    @wraps(method)
+    def start(screen: W, /, *args: P.args, **kwargs: P.kwargs) -> None:
+        async def explaining() -> None:
+            try:
+                await method(screen, *args, **kwargs)
+            except OverreadError as error:
+                screen.failed(error)
+            except OSError as error:
+                screen.failed(explained(error))
+            except NoMatches:
+                if not screen.closed:  # a closing screen loses its widgets before its workers
+                    raise
+
+        screen.begin(explaining, method.__name__)
+
+    return start
+
+
+def once(method: Method[W, P]) -> Callable[Concatenate[W, P], None]:
+    """Run a method in the background, unless it is under way: a key may be pressed twice."""
+
+    @wraps(method)
+    def start(screen: W, /, *args: P.args, **kwargs: P.kwargs) -> None:
+        if not screen.busy(method.__name__):
+            latest(method)(screen, *args, **kwargs)
+
+    return start

@@ -15,8 +15,8 @@ from overread.site.inventory import ModelLine
 from overread_tui.frame.dialogs import Choose, Confirm
 from overread_tui.frame.form import Form, flags, sends
 from overread_tui.frame.page import Page
-from overread_tui.frame.working import opens
-from overread_tui.session import apart, once
+from overread_tui.frame.working import once, opens
+from overread_tui.session import apart
 from overread_tui.widgets.fields import Choice, Entry, PathEntry
 from overread_tui.widgets.panels import Meter, Prose
 from overread_tui.widgets.text import MUTED, badge, facts, joined, press, safe

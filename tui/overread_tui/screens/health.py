@@ -5,7 +5,8 @@ from textual.app import ComposeResult
 from overread.site import doctor
 from overread.site.doctor import Check
 from overread_tui.frame.page import Page
-from overread_tui.session import apart, once
+from overread_tui.frame.working import once
+from overread_tui.session import apart
 from overread_tui.widgets.panels import Prose
 from overread_tui.widgets.rows import Column, Rows
 from overread_tui.widgets.text import STRONG, badge, joined, safe

@@ -12,7 +12,6 @@ from textual.widgets import Static
 from overread.core.errors import OverreadError
 from overread.findings import words
 from overread.site import doctor, inventory, jobs
-from overread.site.doctor import Check
 from overread.site.inventory import ModelLine
 from overread.site.runs import watching
 from overread.site.runs.results import overview
@@ -20,6 +19,7 @@ from overread.vault.cohorts import CohortLine
 from overread_tui.frame.dialogs import Choose
 from overread_tui.frame.page import Page
 from overread_tui.frame.reading import Reading
+from overread_tui.frame.working import latest, once
 from overread_tui.screens.cohorts.cohort import Cohort
 from overread_tui.screens.cohorts.ingest import Ingest
 from overread_tui.screens.convert import Convert, Converting, parity
@@ -29,9 +29,19 @@ from overread_tui.screens.reports.verify import Verify
 from overread_tui.screens.runs.compare import Compare
 from overread_tui.screens.runs.run import Run
 from overread_tui.screens.runs.start import Start
-from overread_tui.session import apart, latest, once
+from overread_tui.session import apart
 from overread_tui.widgets.rows import Cell, Column, Rows
-from overread_tui.widgets.text import DOUBTFUL, HEADING, MUTED, STRONG, badge, line, press, safe
+from overread_tui.widgets.text import (
+    DOUBTFUL,
+    HEADING,
+    KEY,
+    MUTED,
+    STRONG,
+    badge,
+    line,
+    press,
+    safe,
+)
 
 _SECONDS_BETWEEN_LOOKS = 3
 
@@ -114,33 +124,35 @@ class Home(Page):
     @once
     async def _look_for_jobs(self) -> None:
         if self.is_active:
-            found = [await apart(jobs.latest, self.folders, kind) for kind in jobs.KINDS]
-            has_jobs = any(job and job.pid for job in found)
+            has_jobs = any([await self._is_running(kind) for kind in jobs.KINDS])
             if has_jobs or self._had_jobs:
                 self._load()
             self._had_jobs = has_jobs
+
+    async def _is_running(self, kind: jobs.Kind) -> bool:
+        job = await apart(jobs.latest, self.folders, kind)
+        return bool(job and job.pid)
 
     @latest
     async def _load(self) -> None:
         runs = await self.session.do(overview)
         cohorts = await self.session.do(inventory.cohorts)
         models = await apart(inventory.models, self.folders)
-        converting = await apart(jobs.latest, self.folders, "convert")
+        converting = await self._is_running("convert")
         audit = await self.session.do(watching.state, self.folders)
-        auditing = bool(audit.job and audit.job.pid)
-        self._under_way = audit.run.id if audit.run and auditing else None
-        self._had_jobs = auditing or bool(converting and converting.pid)
+        self._under_way = audit.run.id if audit.run and audit.running else None
+        self._had_jobs = audit.running or converting
         self._runs.show(runs, line("No audit has run yet. ", press("a", "start one.")))
         self._cohorts.show(cohorts, line("None yet. ", press("i", "ingest studies.")))
         self._models.show(models, line("None yet. ", press("c", "convert one.")))
-        step = _next_step(runs, cohorts, models, bool(converting and converting.pid))
-        if auditing:
+        step = _next_step(runs, cohorts, models, converting)
+        if audit.running:
             step = line("An audit is under way. ", press("a", "watch it."))
         self.query_one("#next", Static).update(line(safe("Next  ", HEADING), step))
 
     @once
     async def _examine(self) -> None:
-        checks: list[Check] = await apart(doctor.examine, self.folders)
+        checks = await apart(doctor.examine, self.folders)
         self._health.show(sorted(checks, key=lambda check: check.status != "problem"))
 
     def _run_cells(self, run: Mapping[str, Any]) -> Sequence[Cell]:
@@ -149,24 +161,27 @@ class Home(Page):
         return safe(name, STRONG), state, model, cohort, images, safe(started, MUTED)
 
     def action_open(self) -> None:
-        if self.focused is self._health:
+        """In an empty list, Enter does what would fill it."""
+        focused = self.focused
+        if focused is self._health:
             self.action_health()
-        elif self.focused is self._cohorts:
-            cohort = self._cohorts.current
-            self.go(Cohort(cohort.name)) if cohort else self.app.simulate_key("i")
-        elif self.focused is self._models:
-            model = self._models.current
-            self.go(
-                Reading(model.name, parity(model), "overread doctor")
-            ) if model else self.app.simulate_key("c")
+        elif focused is self._cohorts and (cohort := self._cohorts.current):
+            self.go(Cohort(cohort.name))
+        elif focused is self._cohorts:
+            self.app.simulate_key("i")
+        elif focused is self._models and (model := self._models.current):
+            self.go(Reading(model.name, parity(model), "overread doctor"))
+        elif focused is self._models:
+            self.app.simulate_key("c")
+        elif run := self._runs.current:
+            self.go(Run(run["run"]))
         else:
-            run = self._runs.current
-            self.go(Run(run["run"])) if run else self.app.simulate_key("a")
+            self.app.simulate_key("a")
 
     @once
     async def action_audit(self) -> None:
         audit = await self.session.do(watching.state, self.folders)
-        if audit.job and audit.job.pid:
+        if audit.running:
             return self.go(Run(audit.run.id if audit.run else None))
         model, cohort = self._models.current, self._cohorts.current
         self.go(Start(model.name if model else None, cohort.name if cohort else None))
@@ -197,8 +212,7 @@ class Home(Page):
 
     @once
     async def action_convert(self) -> None:
-        job = await apart(jobs.latest, self.folders, "convert")
-        self.go(Converting() if job and job.pid else Convert())
+        self.go(Converting() if await self._is_running("convert") else Convert())
 
     def action_log(self) -> None:
         self.go(Log())
@@ -221,9 +235,7 @@ def _next_step(
     if converting:
         return line("A model is being converted. ", press("c", "watch it."))
     if runs:
-        return line(
-            press("enter", "open a run, or "), safe("a", "bold $text-accent"), " for a new audit."
-        )
+        return line(press("enter", "open a run, or "), safe("a", KEY), " for a new audit.")
     if not cohorts:
         return press("i", "ingest your studies and their label sheet.")
     if not models:

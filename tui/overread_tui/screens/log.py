@@ -10,14 +10,14 @@ from textual.widgets import Static
 
 from overread.core.errors import CheckFailed
 from overread.site.upkeep import audit_log
-from overread.vault.audit import verify_entries
 from overread_tui.frame.dialogs import Ask
 from overread_tui.frame.page import Page
-from overread_tui.session import apart, once
+from overread_tui.frame.working import once
+from overread_tui.session import apart
 from overread_tui.widgets.fields import path_of
 from overread_tui.widgets.panels import Prose
 from overread_tui.widgets.rows import Cell, Column, Rows
-from overread_tui.widgets.text import BAD, GOOD, MUTED, facts, line, safe
+from overread_tui.widgets.text import BAD, DOUBTFUL, GOOD, MUTED, facts, line, safe
 
 Entry = Mapping[str, Any]
 
@@ -63,16 +63,18 @@ class Log(Page):
     async def action_verify(self) -> None:
         chain = self.query_one("#chain", Static)
         chain.update(safe("Verifying the chain…", MUTED))
-        await self.session.do(lambda vault: vault.log.record("log.view"))
-        self._all = await self.session.do(lambda vault: list(vault.log.entries())[::-1])
+        entries = await self.session.do(audit_log.entries_of)
+        self._all = entries[::-1]
         await self._narrow()
         try:
-            head = await apart(verify_entries, self._all[::-1])
+            found = await apart(audit_log.check, entries)
         except CheckFailed as error:
             chain.update(line(safe(f"✗ {error.cause}", f"bold {BAD}"), f" {error.remedy}"))
         else:
-            held = safe(f"✓ The chain of {head.length:,} entries is unbroken.", f"bold {GOOD}")
-            chain.update(line(held, safe(f" Head {head.hash[:16]}…", MUTED)))
+            held = safe(f"✓ The chain of {found['length']:,} entries is unbroken.", f"bold {GOOD}")
+            chain.update(line(held, safe(f" Head {found['head'][:16]}…", MUTED)))
+            if setbacks := ", ".join(map(str, found["clock_set_back_at"][:10])):
+                self.say(safe(f"! The clock went back at entry {setbacks}.", DOUBTFUL))
 
     @once
     async def action_export(self) -> None:

@@ -13,7 +13,8 @@ from overread.vault import store
 from overread.vault.store import Vault
 from overread.vault.users import SHORTEST_PASSPHRASE
 from overread_tui.frame.form import Form, sends
-from overread_tui.session import apart, once
+from overread_tui.frame.working import once
+from overread_tui.session import apart
 from overread_tui.widgets.fields import Entry
 from overread_tui.widgets.text import HEADING, KEY, MUTED, STRONG, joined, safe
 

@@ -35,8 +35,8 @@ ERASED = "Erased since the run."
 class DossierView(Vertical):
     """A lone image stands left of its exchanges. Several stand side by side, above theirs."""
 
-    def __init__(self, *, id: str | None = None) -> None:
-        super().__init__(id=id)
+    def __init__(self) -> None:
+        super().__init__()
         self._reading = Drawing(id="reading")
         self._columns = Horizontal(id="showings")
         self._shape: list[bool] = []
@@ -88,10 +88,9 @@ def exchanges(showing: Showing) -> Content:
     openings = {step.turns[0].text.partition("\n")[:2] for step in showing.steps if step.turns}
     shared = "".join(*openings) if len(openings) == 1 and len(showing.steps) > 2 else ""
     shared *= shared.endswith("\n")
-    lead = [line(safe("Each begins: ", "italic $text-muted"), safe(shared[:-1], MUTED))] * bool(
-        shared
-    )
-    return joined([*lead, *(joined(_step(step, shared)) for step in showing.steps)], "\n\n")
+    lead = line(safe("Each begins: ", f"italic {MUTED}"), safe(shared[:-1], MUTED))
+    steps = [joined(_step(step, shared)) for step in showing.steps]
+    return joined([lead, *steps] if shared else steps, "\n\n")
 
 
 def replies(looked: Dossier) -> Content:

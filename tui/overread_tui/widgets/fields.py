@@ -4,12 +4,16 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import ClassVar
 
+from rich.highlighter import Highlighter
+from rich.text import Text
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 from textual.containers import Horizontal, VerticalScroll
+from textual.content import Content
 from textual.widgets import Button, Input, Select, Static
 
 from overread.core.errors import OverreadError
+from overread.core.text import printable
 from overread_tui.widgets.text import safe
 
 
@@ -18,6 +22,13 @@ class Fields(VerticalScroll, can_focus=False, inherit_bindings=False):
         Binding("up", "app.focus_previous", show=False),
         Binding("down", "app.focus_next", show=False),
     ]
+
+
+class Printable(Highlighter):
+    """For an `Input`, whose value may be the name of a file on someone's drive."""
+
+    def highlight(self, text: Text) -> None:
+        text.plain = printable(text.plain).replace("\n", "\ufffd")
 
 
 class Submit(Button):
@@ -67,7 +78,9 @@ class Entry(Field):
         self, label: str, hint: str, value: str = "", *, blank: str = "", secret: bool = False
     ) -> None:
         super().__init__(label, hint)
-        self.control = Input(placeholder=blank, password=secret, compact=True)
+        self.control = Input(
+            placeholder=blank, password=secret, highlighter=Printable(), compact=True
+        )
         self._first = value
 
     def on_mount(self) -> None:
@@ -124,14 +137,16 @@ class Choice(Field):
 
     def __init__(self, label: str, hint: str, options: Iterable[str] = ()) -> None:
         super().__init__(label, hint)
-        listed = [(safe(option), option) for option in options] or [(safe("none"), "")]
-        self.control = Menu(listed, allow_blank=False, compact=True)
+        self.control = Menu(_listed(options), allow_blank=False, compact=True)
 
     def offer(self, options: Iterable[str], chosen: str | None = None) -> None:
-        listed = [(safe(option), option) for option in options] or [(safe("none"), "")]
-        self.control.set_options(listed)
+        self.control.set_options(listed := _listed(options))
         if chosen and chosen in [value for _, value in listed]:
             self.control.value = chosen
+
+
+def _listed(options: Iterable[str]) -> list[tuple[Content, str]]:
+    return [(safe(option), option) for option in options] or [(safe("none"), "")]
 
 
 def path_of(text: str) -> Path:

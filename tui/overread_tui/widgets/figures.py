@@ -1,6 +1,6 @@
 """Criteria and figures as tables, each interval drawn beside its numbers."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 from textual.content import Content
 from textual.geometry import Size
@@ -29,7 +29,11 @@ from overread_tui.widgets.text import (
 WORST_FIRST = (Result.FAIL, Result.INCONCLUSIVE, Result.NOT_ASSESSED, Result.PASS)
 
 
-def limit_of(criterion: Criterion) -> float | None:
+def worst_first(decisions: Iterable[Decision]) -> list[Decision]:
+    return sorted(decisions, key=lambda each: WORST_FIRST.index(each.result))
+
+
+def _limit_of(criterion: Criterion) -> float | None:
     return criterion.max if criterion.min is None else criterion.min
 
 
@@ -50,13 +54,14 @@ class Criteria(Rows[Decision]):
         super().__init__("Criteria, the worst first", columns, self._of, id="criteria")
 
     def of(self, results: Results) -> None:
-        ordered = sorted(results.decisions, key=lambda each: WORST_FIRST.index(each.result))
-        self.show(ordered, "The plan sets no limits, so nothing passes or fails.")
+        self.show(
+            worst_first(results.decisions), "The plan sets no limits, so nothing passes or fails."
+        )
 
     @staticmethod
     def _of(decision: Decision) -> Sequence[Cell]:
         criterion, figure = decision.criterion, decision.figure
-        metric, limit = metrics()[criterion.metric], limit_of(criterion)
+        metric, limit = metrics()[criterion.metric], _limit_of(criterion)
         value, bounds, *_ = words.cells(metric, figure) if figure else ("-", "-")
         title = probes()[criterion.probe].title
         name = full_name(criterion.metric, criterion.by)
@@ -94,9 +99,12 @@ class FigureRows(Rows[tuple[Metric, Figure]]):
         self._results: Results | None = None
 
     def of(self, results: Results, figures: Figures) -> None:
-        """A metric with no pooled figure is named on its first slice."""
+        """A metric with no pooled figure is named on its first slice.
+
+        A figure with two limits, such as a least and a most, shows the one that came out worse.
+        """
         self._results = results
-        self._decided = {id(each.figure): each for each in results.decisions}
+        self._decided = {id(each.figure): each for each in worst_first(results.decisions)[::-1]}
         self._heads = {id(figure) for figure in {f.id: f for _, f in reversed(figures)}.values()}
         self.show(figures, "Nothing has been answered yet.")
 
@@ -108,7 +116,7 @@ class FigureRows(Rows[tuple[Metric, Figure]]):
             within = f": {words.slice_name(figure.by)}" if figure.by else ""
             name = line(safe(metric.label, STRONG), within)
         decided = self._decided.get(id(figure))
-        limit = limit_of(decided.criterion) if decided else None
+        limit = _limit_of(decided.criterion) if decided else None
         drawn = bar(metric, figure, limit, colour(decided.result) if decided else INK)
         if figure.value is None:
             value, bounds = "-", value

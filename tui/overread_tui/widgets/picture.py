@@ -26,8 +26,8 @@ class Picture(Widget):
 
     ALLOW_SELECT = False
 
-    def __init__(self, caption: str = "", *, id: str | None = None) -> None:
-        super().__init__(id=id, classes="panel")
+    def __init__(self, caption: str = "") -> None:
+        super().__init__(classes="panel")
         self.border_title = safe(caption)
         self.image: Image.Image | None = None
         self._absent = ""

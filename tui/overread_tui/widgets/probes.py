@@ -9,7 +9,7 @@ from overread.core.observation import Figure
 from overread.core.plan import Result
 from overread.findings import words
 from overread.findings.results import Decision, Results
-from overread_tui.widgets.figures import WORST_FIRST, full_name
+from overread_tui.widgets.figures import full_name, worst_first
 from overread_tui.widgets.rows import Cell, Column, Rows
 from overread_tui.widgets.text import DOUBTFUL, MUTED, STRONG, badge, joined, line, safe
 
@@ -53,7 +53,7 @@ class Probes(Rows[str]):
 
     def _worst(self, name: str) -> Decision | None:
         own = (each for each in self._results.decisions if each.criterion.probe == name)
-        return min(own, key=lambda decision: WORST_FIRST.index(decision.result), default=None)
+        return next(iter(worst_first(own)), None)
 
     def _headline(self, name: str) -> Figure | None:
         """That of its worst criterion, or else its first."""

@@ -38,8 +38,9 @@ def spread(left: Content, right: Content, width: int) -> Content:
     return line(left.truncate(room, ellipsis=True, pad=True), " ", right)
 
 
-def flowed(parts: Iterable[Content], width: int, between: str = "   ") -> Content:
+def flowed(parts: Iterable[Content], width: int) -> Content:
     """Wrapped between the parts, and not within one that fits a line."""
+    between = " " * 3
     lines: list[Content] = []
     for part in parts:
         if lines and lines[-1].cell_length + len(between) + part.cell_length <= width:

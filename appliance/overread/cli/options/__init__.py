@@ -1,5 +1,6 @@
 """Options that many commands share, and unlocking the vault with them."""
 
+import getpass
 import sys
 from collections.abc import Callable
 from pathlib import Path
@@ -8,6 +9,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import click
 
 from overread.core.errors import OverreadError
+from overread.core.names import is_name
 from overread.site.folders import Folders, filed_secret
 
 if TYPE_CHECKING:
@@ -15,6 +17,7 @@ if TYPE_CHECKING:
 
 F = TypeVar("F", bound=Callable[..., Any])
 
+NEW_PASSPHRASE = "OVERREAD_NEW_PASSPHRASE_FILE"
 FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 
 
@@ -45,26 +48,32 @@ user_option = click.option(
 json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON document.")
 
 
-def weights_options(command: Callable[..., None]) -> Callable[..., None]:
-    """How published weights are read, to convert them or to audit them as they are."""
-    options = (
-        click.option("--adapter", metavar="SOURCE", help="A PEFT LoRA adapter to merge in."),
-        click.option(
-            "--precision",
-            type=click.Choice(["fp32", "fp16", "bf16"]),
-            help="Default: the family's safe half precision for a GPU, and fp32 for a CPU.",
-        ),
-        click.option(
-            "--max-pixels",
-            type=click.IntRange(min=1),
-            help="Cap the size of the image that the model sees. Default: the checkpoint's own.",
-        ),
-    )
-    return together(*options)(command)
+# How published weights are read, to convert them or to audit them as they are.
+weights_options = together(
+    click.option("--adapter", metavar="SOURCE", help="A PEFT LoRA adapter to merge in."),
+    click.option(
+        "--precision",
+        type=click.Choice(["fp32", "fp16", "bf16"]),
+        help="Default: the family's safe half precision for a GPU, and fp32 for a CPU.",
+    ),
+    click.option(
+        "--max-pixels",
+        type=click.IntRange(min=1),
+        help="Cap the size of the image that the model sees. Default: the checkpoint's own.",
+    ),
+)
 
 
 def named_user() -> str | None:
     return click.get_current_context().meta.get("user")
+
+
+def login_name() -> str:
+    try:
+        name = getpass.getuser()
+    except (KeyError, OSError):  # an account with no name
+        name = ""
+    return name if is_name(name) else "owner"
 
 
 def names(_: click.Context, __: click.Parameter, text: str | None) -> list[str] | None:
@@ -85,6 +94,10 @@ def secret(prompt: str, *, variable: str = "OVERREAD_PASSPHRASE_FILE", new: bool
             remedy=f"Put it in a file that only you can read, and set {variable} to its path.",
         )
     return str(click.prompt(prompt, hide_input=True, confirmation_prompt=new, err=True))
+
+
+def recovery_key() -> str:
+    return secret("Recovery key", variable="OVERREAD_RECOVERY_KEY_FILE")
 
 
 def unlocked(folders: Folders) -> "Vault":

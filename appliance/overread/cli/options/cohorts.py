@@ -62,7 +62,7 @@ image_options = together(
     click.option(
         "--pick",
         type=click.Choice(["middle", "first", "last", "all"]),
-        help="Which slice or frame is. Default: middle. `all` makes each file a case.",
+        help="Which slice or frame is the case. Default: middle. `all` makes each file a case.",
     ),
 )
 

@@ -1,6 +1,5 @@
 """The flags that say which model to audit, on what, and to which plan."""
 
-from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -13,7 +12,7 @@ if TYPE_CHECKING:
 
 _COUNT = click.IntRange(min=1)
 
-order_options: Callable[[Callable[..., None]], Callable[..., None]] = together(
+order_options = together(
     click.option("--model", help="A converted model, a weights folder, or a local server's URL."),
     click.option("--cohort", help="The name of an ingested cohort."),
     click.option("--plan", "plan_file", type=FILE, help="Default: all probes, and example limits."),
@@ -36,13 +35,13 @@ def _gpus(context: click.Context, option: click.Parameter, text: str | None) -> 
     return sorted(set(map(int, given))) if given else None
 
 
-worker_options: Callable[[Callable[..., None]], Callable[..., None]] = together(
+worker_options = together(
     click.option("--gpus", callback=_gpus, metavar="0,1", help="Default: all that are visible."),
     click.option("--workers", type=click.IntRange(1, 256), help="On CPUs: the processes to use."),
     click.option("--cluster", metavar="ADDRESS", help="Run the workers on this Ray cluster."),
 )
 
-server_options: Callable[[Callable[..., None]], Callable[..., None]] = together(
+server_options = together(
     click.option("--served-model", metavar="ID", help="The model to ask a server for."),
     click.option(
         "--api-key-file",
@@ -63,7 +62,7 @@ def ordered(flags: dict[str, Any]) -> "Order":
     from overread.site.runs.audit import Order
 
     flags = dict(flags)
-    judge = judge_choice(flags) if "judge" in flags else {}
+    judge = judge_choice(flags)
     given = {name: value for name, value in flags.items() if value is not None}
     named = ("probes", "findings", "limit", "seed", "out_of_scope", "amendment")
     settings: dict[str, Any] = {name: given.pop(name, None) for name in named}

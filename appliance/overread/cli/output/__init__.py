@@ -43,10 +43,11 @@ def paragraph(text: str, style: str = "") -> None:
 
 
 def fields(pairs: Iterable[tuple[str, object]]) -> None:
+    """A value's further lines stay in its column, so that none can pass for a field."""
     pairs = list(pairs)
     width = max(len(name) for name, _ in pairs)
     for name, value in pairs:
-        say(f"{name:{width}}  {value}")
+        say(f"{name:{width}}  {value}".replace("\n", "\n" + " " * (width + 2)))
 
 
 def table(headings: Sequence[str], rows: Iterable[Sequence[object]], *, left: int = 1) -> None:
@@ -54,7 +55,7 @@ def table(headings: Sequence[str], rows: Iterable[Sequence[object]], *, left: in
     grid = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
     for column, heading in enumerate(headings):
         grid.add_column(
-            Text(heading), justify="left" if column < left else "right", overflow="fold"
+            Text(printable(heading)), justify="left" if column < left else "right", overflow="fold"
         )
     for row in rows:
         grid.add_row(*(Text(printable(str(cell))) for cell in row))
@@ -74,7 +75,7 @@ def watching() -> Iterator[Progress]:
         yield _Lines()
         return
     with progress.Progress(
-        progress.TextColumn("{task.description}"),
+        progress.TextColumn("{task.description}", markup=False),
         progress.BarColumn(),
         progress.MofNCompleteColumn(),
         progress.TimeElapsedColumn(),
@@ -89,7 +90,7 @@ def watching() -> Iterator[Progress]:
 
         def update(stage: str, done: int, total: int) -> None:
             if stage not in tasks:
-                tasks[stage] = bars.add_task(stage, total=total)
+                tasks[stage] = bars.add_task(printable(stage), total=total)
             bars.update(tasks[stage], completed=done, total=total)
 
         yield update

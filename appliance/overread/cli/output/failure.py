@@ -6,8 +6,9 @@ import click
 
 from overread.core.errors import CRASHED, OverreadError
 from overread.core.text import crash_summary, printable
+from overread.site.failures import explained
 
-INTERRUPTED = 130
+_INTERRUPTED = 130
 
 
 class Explaining(click.Group):
@@ -18,19 +19,11 @@ class Explaining(click.Group):
             return super().invoke(ctx)
         except (click.ClickException, click.exceptions.Exit, BrokenPipeError):
             raise
-        except OverreadError as error:
-            _stop(f"Error: {error.cause}\n{error.remedy}", error.exit_code)
+        except (OverreadError, OSError) as error:
+            known = explained(error) if isinstance(error, OSError) else error
+            _stop(f"Error: {known.cause}\n{known.remedy}", known.exit_code)
         except (KeyboardInterrupt, click.Abort):
-            _stop("Stopped.", INTERRUPTED)
-        except BlockingIOError:
-            _stop("Error: Another command is writing there.\nWait for it, or stop it.", 2)
-        except OSError as error:
-            where = f": {error.filename}" if error.filename else ""
-            _stop(
-                f"Error: {error.strerror or type(error).__name__}{where}.\n"
-                "Check the path, its permissions and the free disk space.",
-                2,
-            )
+            _stop("Stopped.", _INTERRUPTED)
         except Exception as error:
             _stop(crash_summary(error), CRASHED)
 

@@ -1,4 +1,4 @@
-"""Signing a run's report, and countersigning one."""
+"""Signing a run's report, countersigning one, and verifying one at this site."""
 
 import json
 from collections.abc import Collection, Iterator, Mapping, Sequence
@@ -11,7 +11,7 @@ from cryptography import x509
 
 from overread.core import signer
 from overread.core.clock import now
-from overread.core.errors import OverreadError
+from overread.core.errors import BadSignature, OverreadError
 from overread.core.files import staged
 from overread.core.run import Run
 from overread.findings.comparison.paired import compare
@@ -85,6 +85,21 @@ def countersign(
     with _published(out, files):
         vault.log.record("report.countersign", **follows, sha256=signing.sha256(statement))
     return {**report, "signers": everyone}
+
+
+def verify_here(
+    vault: Vault, folder: Path, trusted: Collection[str], authorities: Sequence[Path]
+) -> dict[str, Any]:
+    """With nobody named to trust, the vault's present users are trusted."""
+    if not (trusted or authorities):
+        here = {user.fingerprint for user in vault.users.all() if not user.removed}
+        trusted = here & {each["fingerprint"] for each in signing.signers(signing.read(folder))}
+        if not trusted:
+            raise BadSignature(
+                "No present user of this vault signed the report.",
+                remedy="Do not rely on it until you have the signer's fingerprint, apart from it.",
+            )
+    return signing.verify(folder, trusted=trusted, authorities=certificates.read(authorities))
 
 
 def certificate_request(vault: Vault, out: Path, subject: str | None = None) -> None:

@@ -97,11 +97,11 @@ def _placed(vault: Vault, run: Run, chosen: Mapping[Use, int]) -> list[Drawn]:
     return drawn
 
 
-def status(vault: Vault, run: str | None, reviewer: str | None = None) -> list[dict[str, Any]]:
+def status(vault: Vault, run: str | None) -> list[dict[str, Any]]:
     """For each sampled `task`: the run's different `replies`, those `drawn`, and those `left`."""
     found = reviewed_run(vault, run)
     drawn = Counter(each.task for each in vault.reviews.drawn(found.id))
-    left = Counter(each.task for each in waiting(vault, found.id, reviewer))
+    left = Counter(each.task for each in waiting(vault, found.id))
     return [
         {"task": task, "replies": sample.replies, "drawn": drawn[task], "left": left[task]}
         for task, sample in vault.reviews.sampled(found.id).items()
@@ -177,3 +177,11 @@ def agreement(vault: Vault, run: str | None) -> Mapping[str, Mapping[str, Any]]:
     found = vault.runs.get(run)
     vault.log.record("review.agreement", run=found.id)
     return agreement_of(vault, found)
+
+
+def standing(vault: Vault, run: str | None) -> list[dict[str, Any]]:
+    """Each of the judge's tasks in a run, with its `status` and `agreement` where it has those."""
+    used = {task for figure in vault.runs.get(run).figures or () for task in figure.judged}
+    sampled, agreed = {each["task"]: each for each in status(vault, run)}, agreement(vault, run)
+    tasks = sorted(used | sampled.keys())
+    return [{"task": task, **sampled.get(task, {}), **agreed.get(task, {})} for task in tasks]

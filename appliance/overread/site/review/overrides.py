@@ -27,10 +27,16 @@ def disagreements(
 
     That gives away the verdict on all that they graded, so those grades become final.
     """
+    vault.require("review.unblind")
     reviewer = reviewer or vault.user
     answers = vault.reviews.answers(reviewer)
-    drawn = vault.reviews.drawn(reviewed_run(vault, run).id)
+    drawn = vault.reviews.drawn(run := reviewed_run(vault, run).id)
     graded = [each for each in drawn if answers.get(each.exchange) not in (None, UNSURE)]
+    if not graded:  # finding no disagreement would read as agreement
+        raise VaultError(
+            f"{reviewer} has given no answer to any reply of run {run}.",
+            remedy="Grade some first. A clinician who graded offline has the name on their page.",
+        )
     vault.reviews.unblind([reviewer, vault.user], [each.exchange for each in graded])
     lines = []
     for each in graded:

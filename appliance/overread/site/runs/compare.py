@@ -4,7 +4,6 @@ from dataclasses import replace
 
 from overread.findings.comparison import paired
 from overread.findings.comparison.paired import Comparison
-from overread.vault.roles import allows
 from overread.vault.store import Vault
 
 
@@ -14,7 +13,7 @@ def compare(vault: Vault, first: str, second: str, margin: float | None = None) 
     found = paired.compare(vault, vault.runs.get(first), vault.runs.get(second), margin)
     runs = [found.first.run.id, found.second.run.id]
     vault.log.record("compare.view", runs=runs, margin=found.margin and found.margin.value)
-    if not allows(vault.log.roles(), "case.view"):
+    if not vault.may("case.view"):
         return replace(found, cases=None)
     if found.cases:
         vault.log.record("case.view", runs=runs, listed=True)

@@ -61,7 +61,7 @@ def trail(vault: Vault, run: str | None, name: str, by: Mapping[str, str]) -> Tr
 
 
 def first(vault: Vault, trail: Trail, count: int) -> list[Entry]:
-    """Some to show while `entries` reads them all. That logs the look."""
+    """Some to show at once, while `entries` reads them all and logs the look."""
     vault.require("case.view")
     return list(islice(_behind(vault, trail), count))
 

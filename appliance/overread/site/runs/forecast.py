@@ -12,8 +12,6 @@ from PIL.Image import Image
 from overread.battery.catalogue import obstacle, planned
 from overread.battery.closed import INSTRUCTION, LETTERED_INSTRUCTION
 from overread.battery.probe import Setup, Trial
-from overread.battery.probes.pairs import most_pairs
-from overread.battery.probes.swap import swaps
 from overread.core.cohort import YES_NO, Edit, View
 from overread.core.exchange import (
     Continuations,
@@ -64,16 +62,14 @@ class Forecast:
 def foresee(
     vault: Vault, setup: Setup, candidate: Participant, judge: Participant, encoders: Encoders
 ) -> Forecast:
-    """Walk through the trials with made-up replies, then time the model."""
+    """Walk through the trials with made-up replies, then time the model. Nothing is stored."""
     identity = candidate.description["identity"]
     asked_before = any(run.terms.model["identity"] == identity for run in vault.runs.all())
     walk = _Walk(vault, identity if asked_before else None)
     if pairs.wants_mining(setup) and encoders.medical and encoders.general:
         lacking = pairs.unembedded(vault, encoders.medical, pairs.candidates(setup))
         walk.work["images"] += len(lacking)
-        if not setup.pairs:  # any pairs cost as much as those that will be mined
-            found = swaps(setup)[: 2 * most_pairs(setup.plan)]
-            setup = replace(setup, pairs=found if lacking else pairs.mined(vault, setup, encoders))
+    setup = replace(setup, pairs=setup.pairs or pairs.expected(vault, setup, encoders))
     walk.work["images"] += len(setup.pairs)  # one image of each is encoded out of turn
     for probe in planned(setup.plan):
         if not obstacle(probe, own := probe.narrowed(setup)):

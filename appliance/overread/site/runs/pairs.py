@@ -8,6 +8,7 @@ from itertools import islice
 from overread.battery import mining
 from overread.battery.probe import Setup
 from overread.battery.probes.pairs import PROBE, most_pairs, published
+from overread.battery.probes.swap import swaps
 from overread.core.cohort import View
 from overread.core.exchange import Embed, Participant, Request
 from overread.core.hashing import digest
@@ -60,26 +61,46 @@ def mined(
     vault: Vault, setup: Setup, encoders: Encoders, progress: Progress = unwatched
 ) -> list[Pair]:
     """The pairs for a run, less those that a clinician has rejected. Mining is done once."""
-    cohort, settings = setup.cohort, setup.plan.pairs
     if not wants_mining(setup):
         return []
-    pairs = []
-    if encoders.medical and encoders.general:
-        both = encoders.medical, encoders.general
-        terms = [settings.medical, settings.general, most_pairs(setup.plan), mining.VERSION]
-        identities = [encoder.description["identity"] for encoder in both]
-        miner = digest([terms, identities, [item.id for item in cohort.closed]])
-        if not vault.pairs.among(cohort, miner):
-            medical, general = (_vectors(vault, e, candidates(setup), progress) for e in both)
-            found = mining.mine(cohort.closed, medical, general, settings, most_pairs(setup.plan))
-            vault.pairs.add(cohort.name, miner, encoders.medical.description["name"], found)
-        pairs = vault.pairs.among(cohort, miner)
-    kept = [
-        p
-        for p in (vault.pairs.among(cohort) if settings.union else pairs)
-        if p.review != "rejected"
-    ]
-    return kept if not all(pair.easy for pair in kept) else []
+    if encoders.medical and encoders.general and not _stored(vault, setup, encoders):
+        cohort, plan, both = setup.cohort, setup.plan, (encoders.medical, encoders.general)
+        medical, general = (_vectors(vault, e, candidates(setup), progress) for e in both)
+        found = mining.mine(cohort.closed, medical, general, plan.pairs, most_pairs(plan))
+        name = encoders.medical.description["name"]
+        vault.pairs.add(cohort.name, _miner(setup, *both), name, found)
+    return _in_use(vault, setup, encoders)
+
+
+def expected(vault: Vault, setup: Setup, encoders: Encoders) -> list[Pair]:
+    """What `mined` would give, with no mining. Other pairs stand in for those yet to be found."""
+    if not wants_mining(setup):
+        return []
+    pairs = _in_use(vault, setup, encoders)
+    if encoders.lack or _stored(vault, setup, encoders):
+        return pairs
+    return [*pairs, *swaps(setup)[: 2 * most_pairs(setup.plan)]]
+
+
+def _in_use(vault: Vault, setup: Setup, encoders: Encoders) -> list[Pair]:
+    union = setup.plan.pairs.union
+    pairs = vault.pairs.among(setup.cohort) if union else _stored(vault, setup, encoders)
+    kept = [pair for pair in pairs if pair.review != "rejected"]
+    return [] if all(pair.easy for pair in kept) else kept
+
+
+def _stored(vault: Vault, setup: Setup, encoders: Encoders) -> list[Pair]:
+    if not (encoders.medical and encoders.general):
+        return []
+    return vault.pairs.among(setup.cohort, _miner(setup, encoders.medical, encoders.general))
+
+
+def _miner(setup: Setup, *encoders: Participant) -> str:
+    """All that decides which pairs are found."""
+    settings = setup.plan.pairs
+    terms = [settings.medical, settings.general, most_pairs(setup.plan), mining.VERSION]
+    identities = [encoder.description["identity"] for encoder in encoders]
+    return digest([terms, identities, [item.id for item in setup.cohort.closed]])
 
 
 def unembedded(vault: Vault, encoder: Participant, images: Iterable[str]) -> list[str]:

@@ -27,10 +27,8 @@ _LARGEST = 1_000_000
 
 def read_plan(path: Path | None, flags: Mapping[str, Any], base: Plan | None = None) -> Plan:
     """A plan file's settings, or else `base`'s, under those of the flags that were given."""
-    if path and path.stat().st_size > _LARGEST:
-        raise PlanError("The plan is over 1 MB.", remedy="Check that it is the right file.")
     try:
-        filed = tomllib.loads(path.read_text("utf-8-sig")) if path else asdict(base or Plan())
+        filed = tomllib.loads(text_of(path)) if path else asdict(base or Plan())
     except ValueError as error:
         raise PlanError(
             f"The plan is not TOML in UTF-8: {error}.", remedy="Mend that place in the file."
@@ -42,8 +40,24 @@ def read_plan(path: Path | None, flags: Mapping[str, Any], base: Plan | None = N
     return plan
 
 
+def text_of(path: Path) -> str:
+    with path.open(encoding="utf-8-sig") as stream:
+        try:
+            text = stream.read(_LARGEST + 1)
+        except UnicodeError:
+            raise PlanError("The plan is not TOML in UTF-8.", remedy="Save it as that.") from None
+    if len(text) > _LARGEST:
+        raise PlanError("The plan is over 1 MB.", remedy="Check that it is the right file.")
+    return text
+
+
 def with_examples(plan: Plan, cohort: Cohort) -> Plan:
     return replace(plan, criteria=tuple(example_criteria(plan, cohort)))
+
+
+def with_examples_for(vault: Vault, cohort: str, plan: Plan) -> Plan:
+    """As a run with no plan file has them: for what the plan selects from the cohort."""
+    return with_examples(plan, select(vault.cohorts.load(cohort), plan))
 
 
 def setup_of(vault: Vault, cohort: Cohort, plan: Plan, abilities: frozenset[str]) -> Setup:
@@ -71,8 +85,9 @@ def check(vault: Vault, cohort: str, plan: Plan) -> list[str]:
     return list(readiness.warnings(replace(setup, pairs=swaps(setup))))
 
 
-def starter(cohort: Cohort) -> str:
+def starter(vault: Vault, name: str) -> str:
     """A commented plan with this cohort's findings, and the example limits."""
+    cohort = vault.cohorts.load(name)
     template = (resources.files(__package__) / "starter.toml").read_text("utf-8")
     return Template(template).substitute(
         findings=_toml(cohort.findings),

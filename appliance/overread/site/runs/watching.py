@@ -20,6 +20,10 @@ class State:
     run: Run | None
     job: Job | None
 
+    @property
+    def running(self) -> bool:
+        return bool(self.job and self.job.pid)
+
 
 def state(vault: Vault, folders: Folders, run: str | None = None) -> State:
     """Of this run, or else of the latest audit, which has no run until its model is ready."""

@@ -1,7 +1,7 @@
 """Reading the audit log, exporting it, and verifying its chain."""
 
 import json
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import pairwise
 from pathlib import Path
 from typing import Any
@@ -14,11 +14,21 @@ from overread.vault.store import Vault
 _LONGEST_LINE = 2**20
 
 
-def read(vault: Vault, anchor: str | None = None) -> dict[str, Any]:
-    """The verified log. `anchor` is a head, from a report or a backup, that it must hold."""
+def entries_of(vault: Vault) -> list[dict[str, Any]]:
+    """As they are stored, so that a broken log can be read too."""
     vault.log.record("log.view")
-    entries = list(vault.log.entries())
-    return {**_checked(lambda: entries, anchor), "entries": entries}
+    return list(vault.log.entries())
+
+
+def check(entries: Sequence[dict[str, Any]], anchor: str | None = None) -> dict[str, Any]:
+    """`anchor` is a head, from a report or a backup, that the log must hold."""
+    return _checked(lambda: entries, anchor)
+
+
+def read(vault: Vault, anchor: str | None = None) -> dict[str, Any]:
+    """The verified log, with its entries."""
+    entries = entries_of(vault)
+    return {**check(entries, anchor), "entries": entries}
 
 
 def export(vault: Vault, out: Path, anchor: str | None = None) -> dict[str, Any]:

@@ -44,6 +44,12 @@ def change_passphrase(vault: Vault, passphrase: str) -> None:
     vault.users.change_passphrase(passphrase)
 
 
+def check_reset(vault: Vault, name: str) -> None:
+    """Refuse what `reset` would, before anyone types a passphrase."""
+    vault.require("user.reset")
+    vault.users.get(name)
+
+
 def reset(vault: Vault, name: str, passphrase: str) -> dict[str, Any]:
     """For a user who has lost theirs. They get a new signing key."""
     vault.users.reset(name, passphrase)

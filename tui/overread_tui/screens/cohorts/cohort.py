@@ -11,9 +11,9 @@ from textual.content import Content
 from overread.site import inventory
 from overread.studies.exclusion import Reason
 from overread_tui.frame.page import Page
+from overread_tui.frame.working import latest
 from overread_tui.screens.cohorts.held import Held
 from overread_tui.screens.cohorts.pairs import Pairs
-from overread_tui.session import latest
 from overread_tui.widgets.panels import Prose
 from overread_tui.widgets.rows import Column, Rows
 from overread_tui.widgets.text import (

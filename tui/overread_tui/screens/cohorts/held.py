@@ -14,9 +14,9 @@ from overread.site.cohorts import held
 from overread.studies.burned_in.lettering import Box
 from overread_tui.frame.dialogs import Ask, Confirm
 from overread_tui.frame.page import Page
-from overread_tui.frame.working import opens
+from overread_tui.frame.working import latest, once, opens
 from overread_tui.frame.zoom import Zoom
-from overread_tui.session import apart, latest, once
+from overread_tui.session import apart
 from overread_tui.widgets.panels import Prose
 from overread_tui.widgets.picture import Picture
 from overread_tui.widgets.rows import Column, Rows
@@ -80,13 +80,19 @@ class Held(Page):
             found = safe(f"Found: {counted(len(boxes), 'line')} of writing.", MUTED)
             self.query_one(Prose).show(joined([f"{line['why'].capitalize()}.", found]))
 
+    @property
+    def _in_view(self) -> tuple[str, Image.Image, Sequence[Box]] | None:
+        """None from the moment that the cursor moves, as the next image is about to appear."""
+        line = self._waiting.current
+        return self._shown if self._shown and line and line["id"] == self._shown[0] else None
+
     def action_open(self) -> None:
         if self._shown and self._picture.image:
             self.go(Zoom((self._picture.image, self._shown[0])))
 
     @once
     async def action_release(self) -> None:
-        if (shown := self._shown) and await self._sure(
+        if (shown := self._in_view) and await self._sure(
             "Release", "I have seen that it names no one."
         ):
             await self.session.do(held.release, self._cohort, [shown[0]])
@@ -94,7 +100,7 @@ class Held(Page):
 
     @once
     async def action_discard(self) -> None:
-        if (shown := self._shown) and await self._sure(
+        if (shown := self._in_view) and await self._sure(
             "Discard", "Its pixels are erased for good."
         ):
             await self.session.do(held.discard, self._cohort, [shown[0]])
@@ -102,9 +108,9 @@ class Held(Page):
 
     @once
     async def action_mask(self) -> None:
-        if not self._shown:
+        if not self._in_view:
             return
-        name, image, found = self._shown
+        name, image, found = self._in_view
         size = f"{image.width} x {image.height}"
         how = f"Boxes as LEFT,TOP,RIGHT,BOTTOM, with spaces between. The image is {size}."
         ask = Ask("Mask", how, " ".join(",".join(map(str, box)) for box in found))

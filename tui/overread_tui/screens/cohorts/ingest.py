@@ -18,9 +18,9 @@ from overread.studies.sheets.labels import Hints
 from overread_tui.frame.dialogs import Choose
 from overread_tui.frame.form import Form, sends
 from overread_tui.frame.page import Page
-from overread_tui.frame.working import opens
+from overread_tui.frame.working import latest, once, opens
 from overread_tui.screens.cohorts.cohort import Cohort, Excluded, described
-from overread_tui.session import apart, latest, once
+from overread_tui.session import apart
 from overread_tui.widgets.fields import Choice, Entry, PathEntry
 from overread_tui.widgets.panels import Meter, Prose
 from overread_tui.widgets.rows import Cell, Column, Rows

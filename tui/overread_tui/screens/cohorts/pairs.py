@@ -12,9 +12,8 @@ from textual.containers import Horizontal
 from overread.core.pair import Pair, Review
 from overread.site.review import pairs
 from overread_tui.frame.page import Page
-from overread_tui.frame.working import opens
+from overread_tui.frame.working import latest, once, opens
 from overread_tui.frame.zoom import Zoom
-from overread_tui.session import latest, once
 from overread_tui.widgets.picture import Picture
 from overread_tui.widgets.rows import Cell, Column, Rows
 from overread_tui.widgets.text import BAD, GOOD, MUTED, safe

@@ -10,7 +10,7 @@ from textual.content import Content
 from overread.vault.store import Vault
 from overread_tui.frame.form import Form, sends
 from overread_tui.frame.reading import Reading
-from overread_tui.session import once
+from overread_tui.frame.working import once
 from overread_tui.widgets.fields import Choice, Entry, PathEntry
 from overread_tui.widgets.text import KEY, MUTED, facts, joined, safe
 
@@ -33,6 +33,11 @@ class Export(Form):
         self._examples = Entry("Examples", "The most for each figure.", blank="3")
         self._out = PathEntry("Into file", "A new file.")
 
+    @property
+    def at_stake(self) -> str:
+        writing = self.busy("action_submit") and self._kind.text == _ANNEX
+        return "The annex's passphrase would never be shown." * writing
+
     def fields(self) -> ComposeResult:
         yield from (self._kind, self._examples, self._out)
 
@@ -49,13 +54,11 @@ class Export(Form):
             told = await self.session.do(_annex, self._run, out, self._examples.number() or 3)
         else:
             told = await self.session.do(_figures, self._run, out)
-        self.go(Reading("Exported", told, self.COMMAND), instead=True)
+        await self.announce(Reading("Exported", told, self.COMMAND), instead=True)
 
 
 def _figures(vault: Vault, run: str, out: Path) -> Content:
-    from overread.site.reports.exports import (
-        write_csv,
-    )  # the report's libraries take a second to load
+    from overread.site.reports.exports import write_csv  # its libraries take a second to load
 
     return facts([("File", out), ("Figures", write_csv(vault, run, out)["figures"])])
 

@@ -13,8 +13,9 @@ from overread.findings.results import Results
 from overread.report.attestation import MEANINGS
 from overread.vault import store
 from overread_tui.frame.form import Form, sends
+from overread_tui.frame.working import once
 from overread_tui.screens.reports.signed import Signed
-from overread_tui.session import apart, once
+from overread_tui.session import apart
 from overread_tui.widgets.fields import Choice, Entry, PathEntry
 from overread_tui.widgets.text import MUTED, badge, line, safe
 
@@ -42,6 +43,10 @@ class _Signature(Form):
         self._out = PathEntry("Into folder", "A new or empty folder.", str(out), folders=True)
         self._secret = Entry("Passphrase", "Yours, once more, to sign.", secret=True)
 
+    @property
+    def at_stake(self) -> str:
+        return "The report may be signed all the same." * self.busy("action_submit")
+
     def statement(self) -> ComposeResult:
         yield from (self._meaning, self._conditions, self._date, self._certificate)
         yield from (self._out, self._secret)
@@ -58,20 +63,16 @@ class _Signature(Form):
         passphrase, user = self._secret.take(), self.session.user
 
         def sign() -> Mapping[str, Any]:
-            from overread.site.reports.signatures import (
-                Signing,
-            )  # Typst and pyHanko take a second to load
+            from overread.site.reports import signatures  # Typst takes a second to load
 
             with closing(store.unlock(self.folders.home, user, passphrase)) as vault:
                 return self.write(
-                    vault, out, Signing(*stated, [certificate] if certificate else [])
+                    vault, out, signatures.Signing(*stated, [certificate] if certificate else [])
                 )
 
         self.say(safe("Typesetting and signing…", MUTED))
         self._secret.control.focus()
-        signed = await apart(sign)
-        await self.session.unlocked()
-        self.go(Signed(signed, out, checked=False), instead=True)
+        await self.announce(Signed(await apart(sign), out, checked=False), instead=True)
 
 
 class Sign(_Signature):

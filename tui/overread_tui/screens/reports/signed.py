@@ -1,12 +1,13 @@
 """A report that was just signed or verified, with every signer."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 from textual.app import ComposeResult
 from textual.content import Content
 
+from overread.site.reports.words import one_line, signer_lines, signers
 from overread_tui.frame.page import Page
 from overread_tui.widgets.panels import Prose
 from overread_tui.widgets.text import DOUBTFUL, GOOD, HEADING, badge, facts, joined, line, safe
@@ -32,31 +33,23 @@ class Signed(Page):
         report = self._report
         outcome = "The report is exactly what was signed." if self._checked else "Signed."
         state = "" if report["complete"] else line("  ", badge("incomplete"))
+        run = f"{report['run']}: {report['model']['name']} on {report['cohort']['name']}"
         about = (
             ("Folder", self.folder),
-            ("Run", f"{report['run']}: {report['model']['name']} on {report['cohort']['name']}"),
+            ("Run", one_line(run)),
             ("Verdict", line(badge(report["verdict"]), state)),
         )
-        signers = report.get("signers", [report["signature"]])
         parts = [safe(f"✓ {outcome}", f"bold {GOOD}"), facts(about)]
-        parts += (joined(_signer(number, each)) for number, each in enumerate(signers))
+        parts += (_signer(number, each) for number, each in enumerate(signers(report)))
         self.query_one(Prose).show(joined(parts, "\n\n"))
 
 
-def _signer(number: int, signer: Mapping[str, Any]) -> Iterator[Content]:
-    yield safe(f"{'Countersigned' if number else 'Signed'} by {signer['signer']}", HEADING)
-    said: list[tuple[str, object]] = [("Meaning", signer["meaning"]), ("Time", signer["time"])]
-    said += [("Condition", condition) for condition in signer["conditions"]]
-    said += [("Review by", signer["review_date"])] * bool(signer["review_date"])
-    if (named := signer["certificate"])["subject"] != named["issuer"]:
-        unchecked = "" if signer.get("certified", True) else " (issuer not checked)"
-        said.append(("Certificate", f"{named['subject']}, from {named['issuer']}{unchecked}"))
-    said.append(("Key", signer["fingerprint"]))
-    if signer.get("certified"):
-        said.append(("Identity", "the authority vouches for the name in the certificate"))
-    elif signer.get("vouched"):
-        said.append(("Identity", "vouched for by a fingerprint that you trust"))
-    elif "vouched" in signer:
-        doubt = "! NOT VOUCHED FOR: anyone could have signed under this name"
-        said.append(("Identity", safe(doubt, DOUBTFUL)))
-    yield facts(said)
+def _signer(number: int, signer: Mapping[str, Any]) -> Content:
+    name, meaning, time = (one_line(signer[key]) for key in ("signer", "meaning", "time"))
+    said: list[tuple[str, object]] = [("Meaning", meaning), ("Time", time)]
+    for label, value in signer_lines(signer):
+        doubted = label == "Identity" and not signer["vouched"]
+        # A short label leaves a fingerprint on one line of 80 columns.
+        said.append((label.replace("Fingerprint", "Key"), safe(value, DOUBTFUL * doubted)))
+    heading = safe(f"{'Countersigned' if number else 'Signed'} by {name}", HEADING)
+    return joined([heading, facts(said)])

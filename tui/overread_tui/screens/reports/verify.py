@@ -7,13 +7,11 @@ from typing import Any, ClassVar
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 
-from overread.core.errors import BadSignature
-from overread.site.upkeep import users
 from overread.vault.store import Vault
 from overread_tui.frame.form import Form, sends
+from overread_tui.frame.working import once
 from overread_tui.screens.reports.sign import Countersign
 from overread_tui.screens.reports.signed import Signed
-from overread_tui.session import apart, once
 from overread_tui.widgets.fields import Entry, PathEntry
 from overread_tui.widgets.text import MUTED, safe
 
@@ -25,11 +23,9 @@ class Verify(Form):
     COMMAND = "overread verify DIR --fingerprint F"
     BINDINGS: ClassVar[list[BindingType]] = [sends("Verify", "Check the report.")]
 
-    def __init__(self, folder: Path | None = None) -> None:
+    def __init__(self) -> None:
         super().__init__()
-        self._folder = PathEntry(
-            "Report", "The folder that holds report.pdf.", str(folder or ""), folders=True
-        )
+        self._folder = PathEntry("Report", "The folder that holds report.pdf.", folders=True)
         self._trusted = Entry(
             "Fingerprints",
             "The signers', obtained apart from the report, with commas between.",
@@ -47,33 +43,16 @@ class Verify(Form):
         self._folder.required()
         folder, authority = Path(self._folder.existing() or ""), self._authority.existing()
         self.say(safe("Verifying…", MUTED))
-        if not (trusted := self._trusted.names) and not authority:
-            trusted = await self.session.do(_signers_here, folder)
-        report = await apart(_verified, folder, trusted, authority)
-        await self.session.unlocked()
-        self.go(Verified(report, folder, self._trusted.names))
+        report = await self.session.do(_verified, folder, self._trusted.names, authority)
+        await self.announce(Verified(report, folder, self._trusted.names))
 
 
-def _signers_here(vault: Vault, folder: Path) -> list[str]:
-    """The fingerprints of those of the vault's present users who signed it."""
-    from overread.report import signing
+def _verified(
+    vault: Vault, folder: Path, trusted: list[str], authority: Path | None
+) -> Mapping[str, Any]:
+    from overread.site.reports import signatures  # Typst and pyHanko take a second to load
 
-    here = {user["fingerprint"] for user in users.everyone(vault) if not user["removed"]}
-    if not (
-        known := here & {each["fingerprint"] for each in signing.signers(signing.read(folder))}
-    ):
-        raise BadSignature(
-            "No present user of this vault signed the report.",
-            remedy="Do not rely on it until you have the signer's fingerprint, apart from it.",
-        )
-    return sorted(known)
-
-
-def _verified(folder: Path, trusted: list[str], authority: Path | None) -> Mapping[str, Any]:
-    from overread.report import certificates, signing  # pyHanko takes a second to load
-
-    authorities = certificates.read([authority] if authority else [])
-    return signing.verify(folder, trusted=trusted, authorities=authorities)
+    return signatures.verify_here(vault, folder, trusted, [authority] if authority else [])
 
 
 class Verified(Signed):

@@ -14,8 +14,8 @@ from overread.findings.rubric import UNSURE
 from overread.site.review import grading
 from overread.site.review.grading import Item
 from overread_tui.frame.page import Page
+from overread_tui.frame.working import once
 from overread_tui.frame.zoom import Zoom
-from overread_tui.session import once
 from overread_tui.widgets.panels import Drawing, Prose
 from overread_tui.widgets.picture import Picture
 from overread_tui.widgets.text import (

@@ -11,8 +11,8 @@ from overread.site.review.overrides import disagreements, history, override
 from overread_tui.frame.dialogs import Ask
 from overread_tui.frame.form import flags
 from overread_tui.frame.page import Page
-from overread_tui.frame.working import opens
-from overread_tui.session import apart, once
+from overread_tui.frame.working import once, opens
+from overread_tui.session import apart
 from overread_tui.widgets.panels import Meter, Prose
 from overread_tui.widgets.rows import Column, Rows
 from overread_tui.widgets.text import GOOD, HEADING, MUTED, joined, safe
@@ -60,6 +60,7 @@ class Overrides(Page):
 
     @once
     async def on_mount(self) -> None:
+        self._rows.show(())
         found = await self.session.do(disagreements, self._run)
         made = await self.session.do(history, self._run)
         self._standing = {each["exchange"]: each["answer"] for each in made}

@@ -10,15 +10,14 @@ from textual.content import Content
 
 from overread.findings.rubric import RUBRICS
 from overread.site.review import grading, offline
-from overread.vault.store import Vault
+from overread.site.review.words import agreement_lines
 from overread_tui.frame.dialogs import Ask, Confirm
 from overread_tui.frame.page import Page
 from overread_tui.frame.picker import Picker
 from overread_tui.frame.reading import Reading
-from overread_tui.frame.working import opens
+from overread_tui.frame.working import latest, once, opens
 from overread_tui.screens.review.grading import Grading
 from overread_tui.screens.review.overrides import Overrides
-from overread_tui.session import latest, once
 from overread_tui.widgets.charts import interval
 from overread_tui.widgets.fields import path_of
 from overread_tui.widgets.panels import Meter, Prose
@@ -70,6 +69,10 @@ class Review(Page):
         )
         self._tasks = Rows[Line]("The judge's tasks in this run", columns, _cells)
 
+    @property
+    def at_stake(self) -> str:
+        return "The page's passphrase would never be shown." * self.busy("action_export")
+
     def body(self) -> ComposeResult:
         yield self._tasks
         yield Prose()
@@ -77,7 +80,7 @@ class Review(Page):
 
     @latest
     async def on_screen_resume(self) -> None:
-        lines = await self.session.do(_standing, self._run)
+        lines = await self.session.do(grading.standing, self._run)
         self._tasks.show(
             lines, "The judge read nothing in this run, so there is nothing to review."
         )
@@ -117,7 +120,8 @@ class Review(Page):
             "images. The page saves a grades file, to import here.",
             *[f"{made['left_out']} more did not fit: export again later."] * bool(made["left_out"]),
         ]
-        self.go(Reading("Exported", joined(told, "\n\n"), "overread review export RUN --out FILE"))
+        command = "overread review export RUN --out FILE"
+        await self.announce(Reading("Exported", joined(told, "\n\n"), command))
 
     @once
     async def action_import(self) -> None:
@@ -125,15 +129,6 @@ class Review(Page):
             got = await self.session.do(offline.import_grades, file)
             self.on_screen_resume()
             self.say(f"{got['reviewer']} graded {got['graded']} replies; {got['new']} are new.")
-
-
-def _standing(vault: Vault, run: str) -> list[Line]:
-    found = vault.runs.get(run)
-    used = {task for figure in found.figures or () for task in figure.judged}
-    sampled = {each["task"]: each for each in grading.status(vault, run)}
-    agreed = grading.agreement(vault, run)
-    tasks = sorted(used | sampled.keys())
-    return [{"task": t, **sampled.get(t, {}), **agreed.get(t, {})} for t in tasks]
 
 
 def _cells(task: Line) -> Sequence[Cell]:
@@ -149,16 +144,6 @@ def _cells(task: Line) -> Sequence[Cell]:
 
 
 def _described(task: Line) -> Content:
-    def bounded(figure: Mapping[str, float], form: str) -> str:
-        if figure["value"] is None or figure["low"] is None:
-            return "-" if figure["value"] is None else f"{figure['value']:{form}}"
-        return f"{figure['value']:{form}} ({figure['low']:{form}} to {figure['high']:{form}})"
-
-    forms = {"agreement": ".0%", "sensitivity": ".0%", "specificity": ".0%", "kappa": ".2f"}
-    figures = [(n.capitalize(), bounded(task[n], form)) for n, form in forms.items() if n in task]
-    if between := task.get("between_reviewers"):
-        figures.append(
-            ("Two reviewers", f"{bounded(between['agreement'], '.0%')} of {between['n']}")
-        )
+    figures = agreement_lines(task) if "agreement" in task else []
     summary = task.get("summary", "Nobody here has graded this task yet. Enter begins.")
     return joined([safe(RUBRICS[task["task"]].ask, MUTED), summary, facts(figures)])

@@ -17,10 +17,11 @@ from overread.site.runs import evidence
 from overread.site.runs.evidence import Trail
 from overread_tui.frame.dialogs import Ask, Choose
 from overread_tui.frame.page import Page
-from overread_tui.frame.working import opens
+from overread_tui.frame.working import latest, once, opens
 from overread_tui.frame.zoom import Zoom
-from overread_tui.session import apart, latest, once
+from overread_tui.session import apart
 from overread_tui.widgets.dossier import DossierView, replies
+from overread_tui.widgets.figures import full_name
 from overread_tui.widgets.panels import Prose
 from overread_tui.widgets.picture import Picture
 from overread_tui.widgets.rows import Cell, Column, Rows
@@ -167,8 +168,7 @@ class Cases(_Looking):
         query, rows = self._query, self._rows
         kept = await self.session.do(evidence.narrowed, self._trail, entries, query)
         found = await apart(facets, entries[:: len(entries) // 1000 + 1])
-        tags = [tag for tag in found if tag not in (VALUE, *self._trail.figure.by)]
-        self._tags = tags
+        self._tags = [tag for tag in found if tag not in (VALUE, *self._trail.figure.by)]
         widths = [max(len(tag_name(t)), min(max(map(len, found[t])), 22)) for t in self._tags]
         columns = [
             Column("No.", max(len(str(len(entries))), 3), right=True),
@@ -195,7 +195,7 @@ class Cases(_Looking):
     def _heading(self) -> Content:
         metric, figure = self._trail.metric, self._trail.figure
         value, interval, count, _ = words.cells(metric, figure)
-        name = metric.label + (f" ({words.slice_name(figure.by)})" if figure.by else "")
+        name = full_name(figure.id, figure.by)
         summary = line(safe(f"{name}  {value}", STRONG), f"  {interval}  ", safe(count, MUTED))
         return joined([summary, safe(metric.meaning, MUTED)])
 

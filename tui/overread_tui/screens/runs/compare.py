@@ -21,9 +21,8 @@ from overread.site.runs.compare import compare
 from overread_tui.frame.dialogs import Ask
 from overread_tui.frame.page import Page
 from overread_tui.frame.reading import Reading
-from overread_tui.frame.working import opens
+from overread_tui.frame.working import latest, once, opens
 from overread_tui.screens.runs.cases import Cases
-from overread_tui.session import latest, once
 from overread_tui.widgets.charts import INK, interval
 from overread_tui.widgets.figures import WORST_FIRST
 from overread_tui.widgets.panels import Meter, Prose
@@ -51,7 +50,7 @@ class Compare(Page):
     ABOUT = (
         "Change is the second run less the first, in points, over the cases that both answered. "
         "The second is non-inferior if each deciding interval stays within the margin ┃; ┆ is no "
-        "change. p is adjusted within its probe."
+        "change. p is not adjusted for the other rows."
     )
     COMMAND = _COMMAND
     NEEDS: ClassVar = {"open": "case.view", "changed": "case.view"}

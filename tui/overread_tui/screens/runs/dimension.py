@@ -14,7 +14,14 @@ from overread_tui.frame.page import Page
 from overread_tui.frame.working import opens
 from overread_tui.screens.runs.cases import Cases
 from overread_tui.widgets.charts import chart_of
-from overread_tui.widgets.figures import ChartView, FigureRows, explained, full_name, why
+from overread_tui.widgets.figures import (
+    ChartView,
+    FigureRows,
+    explained,
+    full_name,
+    why,
+    worst_first,
+)
 from overread_tui.widgets.panels import Prose
 from overread_tui.widgets.text import DOUBTFUL, MUTED, counted, joined, line, safe
 
@@ -79,7 +86,8 @@ class Dimension(Page):
     def on_rows_highlighted(self) -> None:
         if current := self._figures.current:
             figure = current[1]
-            decided = [why(each) for each in self._results.decisions if each.figure is figure]
+            decisions = worst_first(self._results.decisions)
+            decided = [why(each) for each in decisions if each.figure is figure]
             text = joined([*decided, explained(self._results, *current)])
             self.query_one(Prose).show(text, full_name(figure.id, figure.by))
 

@@ -8,12 +8,11 @@ from textual.binding import Binding, BindingType
 from textual.containers import Container
 from textual.widgets import TextArea
 
-from overread.core.errors import PlanError
 from overread.core.text import printable
 from overread.site.runs import plans
-from overread.vault.store import Vault
 from overread_tui.frame.page import Page
-from overread_tui.session import apart, once
+from overread_tui.frame.working import once
+from overread_tui.session import apart
 from overread_tui.widgets.panels import Prose
 from overread_tui.widgets.text import DOUBTFUL, GOOD, MUTED, joined, safe
 
@@ -44,24 +43,17 @@ class PlanEditor(Page):
     def body(self) -> ComposeResult:
         with Container(classes="split"):
             yield self._editor
-            yield Prose(f"Against cohort {self._cohort}", id="warnings")
+            yield Prose(f"Against cohort {self._cohort}")
 
     @once
     async def on_mount(self) -> None:
-        text, stored = await self.session.do(self._read)
+        if stored := self._file.exists():
+            text = await apart(plans.text_of, self._file)
+        else:
+            text = await self.session.do(plans.starter, self._cohort)
         self._editor.text, self._editor.read_only = printable(text), False
         self._saved = self._editor.text if stored else None
         self.query_one(Prose).show(safe("Ctrl-S saves it, and checks it.", MUTED))
-
-    def _read(self, vault: Vault) -> tuple[str, bool]:
-        if not self._file.exists():
-            return plans.starter(vault.cohorts.load(self._cohort)), False
-        if not self._file.is_file() or self._file.stat().st_size > 1_000_000:
-            raise PlanError("That is not a plan.", remedy="Name a TOML file, or a new one.")
-        try:
-            return self._file.read_text("utf-8-sig"), True
-        except UnicodeError:
-            raise PlanError("The plan is not in UTF-8.", remedy="Save it as that.") from None
 
     @once
     async def action_save(self) -> None:

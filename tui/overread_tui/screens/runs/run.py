@@ -20,13 +20,13 @@ from overread_tui.frame.dialogs import Confirm
 from overread_tui.frame.form import flags
 from overread_tui.frame.page import Page
 from overread_tui.frame.reading import Reading
-from overread_tui.frame.working import opens
+from overread_tui.frame.working import once, opens
 from overread_tui.screens.reports.export import Export
 from overread_tui.screens.reports.sign import Sign
 from overread_tui.screens.review.tasks import Review
 from overread_tui.screens.runs.cases import Cases
 from overread_tui.screens.runs.dimension import Dimension
-from overread_tui.session import apart, once
+from overread_tui.session import apart
 from overread_tui.widgets.figures import WORST_FIRST, Criteria, explained, full_name, why
 from overread_tui.widgets.panels import Drawing, Meter, Prose
 from overread_tui.widgets.probes import Probes
@@ -99,7 +99,7 @@ class Run(Page):
 
     def offers(self, action: str) -> bool:
         state, results = self._state, self._results
-        running = bool(state and state.job and state.job.pid)
+        running = bool(state and state.running)
         if action == "stop":
             return running
         if action == "resume":
@@ -116,7 +116,7 @@ class Run(Page):
         if state.run and not self._id:
             self._id = state.run.id
             self.retitle(self._id)
-        if state.job and state.job.pid:
+        if state.job and state.running:
             meter.start("")
             meter(*state.job.progress or ("Starting" if state.job.arguments else "Under way", 0, 0))
         else:
@@ -127,8 +127,11 @@ class Run(Page):
             self.refresh_bindings()
             if state.job and (failure := state.job.failure):
                 self.failed(failure)
-        ended = not (state.job and state.job.pid)
-        if state.run and self._stale and (ended or time.monotonic() >= self._not_before):
+        if (
+            state.run
+            and self._stale
+            and (not state.running or time.monotonic() >= self._not_before)
+        ):
             self._compute()
 
     @once
@@ -151,7 +154,7 @@ class Run(Page):
 
     def _show_verdict(self) -> None:
         state, results = self._state, self._results
-        running = bool(state and state.job and state.job.pid)
+        running = bool(state and state.running)
         if not (state and state.run):
             waiting = "Loading the model and checking the plan." if running else "No run began."
             for rows in (self._criteria, self._probes):
@@ -204,7 +207,7 @@ class Run(Page):
         assert self._results
         run, decision, name = self._results.run, self._criteria.current, self._probes.current
         if self.focused is self._criteria and decision and decision.figure:
-            await self.session.do(lambda vault: vault.require("case.view"))
+            await self.require("case.view")
             self.go(Cases(Trail(run.id, decision.figure)))
         elif self.focused is self._probes and name and name in run.terms.probes:
             self.go(Dimension(self._results, name))
@@ -222,7 +225,7 @@ class Run(Page):
     @once
     async def action_resume(self) -> None:
         self.say()
-        await self.session.do(lambda vault: vault.require("run.resume"))
+        await self.require("run.resume")
         _, passphrase = await self.session.unlocked()
         arguments = flags(resume=self._id, user=self.session.user)
         await apart(jobs.launch, self.folders, "audit", arguments, passphrase)

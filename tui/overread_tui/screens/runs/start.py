@@ -15,20 +15,20 @@ from overread.core.plan import DEFAULT_SAMPLE, Plan
 from overread.site import inventory, jobs
 from overread.site.runs import plans
 from overread.site.runs.forecast import Forecast
-from overread.vault.store import Vault
 from overread_tui.frame.form import Form, flags, sends
 from overread_tui.frame.page import Page
-from overread_tui.frame.working import opens
+from overread_tui.frame.working import once, opens
 from overread_tui.screens.runs.plan import PlanEditor
 from overread_tui.screens.runs.run import Run
-from overread_tui.session import apart, once
+from overread_tui.session import apart
 from overread_tui.widgets.fields import Choice, Entry, PathEntry
 from overread_tui.widgets.panels import Meter, Prose
 from overread_tui.widgets.text import DOUBTFUL, HEADING, STRONG, facts, joined, press, safe
 
 _COMMAND = "overread audit --model MODEL --cohort NAME --plan FILE [--dry-run]"
 _WEIGHTS, _SERVER, _REPORTS = "a weights folder…", "a local server…", "a sheet of drafted reports…"
-_DRAWN, _AUTOMATIC = "drawn images", "as the model was converted"
+_DRAWN, _OWN = "the plan's, or drawn images", "the plan's, or this model's own"
+_AUTOMATIC = "as the model was converted"
 
 
 class Start(Form):
@@ -68,7 +68,7 @@ class Start(Form):
         self._pairs = Choice(
             "Pairs",
             "`union` adds those mined for other models, for a comparison.",
-            ("own", "union"),
+            (_OWN, "own", "union"),
         )
         self._amendment = Entry("Amendment", "Why the plan differs from the last attempt's.")
         self._device = Choice("Device", "It never falls back.", (_AUTOMATIC, "cpu", "cuda"))
@@ -131,7 +131,7 @@ class Start(Form):
             plan=file,
             sample=sample,
             out_of_scope=outside,
-            pairs=self._pairs.text.removeprefix("own"),
+            pairs=self._pairs.text.removeprefix(_OWN),
             amendment=self._amendment.text,
             device=self._device.text.removeprefix(_AUTOMATIC),
             judge=self._judge.text,
@@ -150,15 +150,15 @@ class Start(Form):
             }
         if kind == _REPORTS:
             return {"reports": self._reports.required() and self._reports.existing()}
-        return {
-            "model": self._weights.required() and self._weights.path if kind == _WEIGHTS else kind
-        }
+        if kind == _WEIGHTS:
+            return {"model": self._weights.required() and self._weights.path}
+        return {"model": kind}
 
 
 class Estimate(Page):
     TITLE = "Estimate"
     ABOUT = (
-        "Nothing is locked yet. The requests are counted, and the model is timed on a drawing. "
+        "Nothing is locked yet. The requests are counted, and the model is timed on one image. "
         "You need not wait for that."
     )
     COMMAND = _COMMAND
@@ -171,12 +171,8 @@ class Estimate(Page):
         self, arguments: Sequence[str], cohort: str, plan: Plan, *, examples: bool
     ) -> None:
         super().__init__()
-        self._arguments, self._cohort, self._plan, self._examples = (
-            arguments,
-            cohort,
-            plan,
-            examples,
-        )
+        self._arguments, self._cohort = arguments, cohort
+        self._plan, self._examples = plan, examples
         self._sound = False
 
     def body(self) -> ComposeResult:
@@ -193,7 +189,10 @@ class Estimate(Page):
     @once
     async def _estimate(self) -> None:
         with self.query_one(Meter).watching("Loading the model, and timing it") as progress:
-            plan, warnings = await self.session.do(self._checked)
+            plan = self._plan
+            if self._examples:
+                plan = await self.session.do(plans.with_examples_for, self._cohort, plan)
+            warnings = await self.session.do(plans.check, self._cohort, plan)
             self.query_one(Prose).show(self._described(plan, warnings))
             self._allow(True)
             _, passphrase = await self.session.unlocked()
@@ -210,13 +209,6 @@ class Estimate(Page):
         self._sound = sound
         self.refresh_bindings()
 
-    def _checked(self, vault: Vault) -> tuple[Plan, list[str]]:
-        plan = self._plan
-        if self._examples:
-            whole = vault.cohorts.load(self._cohort)
-            plan = plans.with_examples(plan, plans.setup_of(vault, whole, plan, frozenset()).cohort)
-        return plan, plans.check(vault, self._cohort, plan)
-
     def _described(self, plan: Plan, warnings: Sequence[str]) -> Content:
         given = (word.removeprefix("--").partition("=") for word in self._arguments)
         order = [(name.replace("-", " ").capitalize(), value) for name, _, value in given]
@@ -230,7 +222,7 @@ class Estimate(Page):
 
     @once
     async def action_open(self) -> None:
-        await self.session.do(Vault.require, "run.start")
+        await self.require("run.start")
         self.workers.cancel_group(self, "_estimate")
         _, passphrase = await self.session.unlocked()
         await apart(jobs.launch, self.folders, "audit", self._arguments, passphrase)

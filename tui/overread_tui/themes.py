@@ -1,19 +1,9 @@
-"""Themes, and what a terminal can draw."""
+"""Dark, light, and the terminal's own colours."""
 
-import logging
-import os
-import select
-import sys
-import termios
-import tty
-from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
-from rich.segment import Segment
 from textual.color import Color
-from textual.filter import LineFilter
 from textual.theme import BUILTIN_THEMES, Theme
 
 
@@ -103,80 +93,3 @@ def in_256_colours(theme: Theme) -> Theme:
     }
     grounds = ("foreground", "background", "surface", "panel")
     return replace(theme, variables=variables, **{g: grey(getattr(theme, g)) for g in grounds})
-
-
-@dataclass(frozen=True, slots=True)
-class Terminal:
-    """`graphics` is the widget that draws real pixels here, if there is one."""
-
-    ascii: bool = False
-    graphics: type[Any] | None = None
-
-    @classmethod
-    def detect(cls, *, ascii_only: bool) -> "Terminal":
-        """It asks the terminal, so it must be called before the application takes the keyboard."""
-        ascii_only = ascii_only or "utf" not in sys.stdout.encoding.lower()
-        if ascii_only or not (sys.stdin.isatty() and sys.stdout.isatty()):
-            return cls(ascii_only)
-        logging.getLogger("textual_image").addHandler(logging.NullHandler())  # silence is no fault
-        try:
-            with _answers_swallowed():
-                from overread_tui.graphics import best
-        except (ArithmeticError, OSError, ValueError):  # a terminal with no size, or odd answers
-            return cls()
-        return cls(graphics=best())
-
-
-@contextmanager
-def _answers_swallowed() -> Iterator[None]:
-    """Over a slow link the terminal answers too late, and that would be taken for typing.
-
-    So one last question is put, and all is read up to its answer.
-    """
-    keyboard, heard = sys.stdin.fileno(), b""
-    settings = termios.tcgetattr(keyboard)
-    tty.setcbreak(keyboard)
-    try:
-        yield
-        os.write(sys.stdout.fileno(), _STATUS_QUESTION)
-        while _STATUS_ANSWER not in heard and select.select([keyboard], [], [], _PATIENCE)[0]:
-            heard += os.read(keyboard, 1024) or _STATUS_ANSWER
-    finally:
-        termios.tcsetattr(keyboard, termios.TCSANOW, settings)
-
-
-_STATUS_QUESTION, _STATUS_ANSWER, _PATIENCE = b"\x1b[5n", b"\x1b[0n", 1.0
-
-_LIKENESSES = {
-    "-": "─╌▁▔",
-    "=": "━╸╺═",
-    "|": "│┃┆║▏▕▎▊",
-    ".": "·…░",
-    "o": "●•",
-    "*": "◆",
-    '"': "“”",
-    "+": "✓",
-    "x": "✗",
-    "?": "\ufffd",
-    ">": "▸▶→",
-    "<": "←⏎⌫",
-    "^": "↑▲",
-    "v": "↓▼",
-}
-_ASCII = {
-    **dict.fromkeys(range(0x2500, 0x2580), "+"),
-    **dict.fromkeys(range(0x2580, 0x25A0), "#"),
-    **{ord(glyph): plain for plain, glyphs in _LIKENESSES.items() for glyph in glyphs},
-}
-
-
-def _plain(text: str) -> str:
-    """Of the same width."""
-    return text.replace("≥ ", ">=").replace("≤ ", "<=").translate(_ASCII)
-
-
-class AsciiOnly(LineFilter):
-    """For terminals whose font or code page has no lines and blocks."""
-
-    def apply(self, segments: list[Segment], background: Color) -> list[Segment]:
-        return [Segment(_plain(text), style, code) for text, style, code in segments]

@@ -1,0 +1,13 @@
+"""The system's errors, with a remedy, as the commands and the UI both give them."""
+
+from overread.core.errors import OverreadError
+
+
+def explained(error: OSError) -> OverreadError:
+    if isinstance(error, BlockingIOError):
+        return OverreadError("Another command is writing there.", remedy="Wait for it, or stop it.")
+    where = f": {error.filename}" if error.filename else ""
+    return OverreadError(
+        f"{error.strerror or type(error).__name__}{where}.",
+        remedy="Check the path, its permissions and the free disk space.",
+    )
