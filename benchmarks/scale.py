@@ -27,7 +27,7 @@ from overread.core.cohort import Case, View
 from overread.core.hashing import digest
 from overread.core.member import Identity, Member, Place
 from overread.core.plan import Plan
-from overread.site.runs import audit
+from overread.site.runs import audit, resuming
 from overread.site.runs.pairs import Encoders
 from overread.site.runs.plans import with_examples
 from overread.studies.sheets.wording import read_wording
@@ -94,7 +94,7 @@ def measure(home: Path) -> None:
     with stage("mining"):
         run = audit.start(vault, *proposal)
     with stage("forecast"):
-        audit.remaining(vault, run, model, audit.JUDGE)
+        resuming.remaining(vault, run, model, audit.JUDGE)
     asked_until = 0.0
 
     def note(*_):

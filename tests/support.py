@@ -12,7 +12,7 @@ from typing import get_args
 
 from overread.core.exchange import NextToken, Participant, Reply, Task
 from overread.core.plan import Plan
-from overread.site.runs import audit
+from overread.site.runs import audit, resuming
 
 PASSPHRASE = "correct horse battery"
 DATA = Path(__file__).parent / "data"
@@ -103,7 +103,7 @@ def run_audit(vault, model, judge=audit.JUDGE, **plan):
 
 def resume(vault, model, run=None):
     found = vault.runs.get(run)
-    audit.reopen(vault, found, model.participant)
+    resuming.reopen(vault, found, model.participant)
     return audit.carry_out(vault, found, model.participant)
 
 
@@ -111,7 +111,7 @@ def audit_as_ordered(folders, vault, resume=None, settings=(), **choice):
     """What `overread audit` does, in this process."""
     order = audit.Order("chest", None, dict(settings), choice, resume)
     if resume:
-        return audit.carry_out(vault, *audit.resumed(folders, vault, order))
+        return audit.carry_out(vault, *resuming.resumed(folders, vault, order))
     order = replace(order, settings={"probes": FEW_PROBES, **order.settings})
     proposal = audit.propose(folders, vault, order)
     return audit.carry_out(vault, audit.start(vault, *proposal), proposal.candidate, proposal.judge)
@@ -175,16 +175,20 @@ class Command:
         hiding=(),
         python=sys.executable,
         terminal=None,
+        under=(),
         **environment,
     ):
-        """`hiding` names packages to behave as if they were not installed."""
+        """`hiding` names packages to behave as if they were not installed.
+
+        `under` is a command to run it under, such as `unshare`.
+        """
         program = (
             f"import sys; sys.modules.update(dict.fromkeys({list(hiding)}));"
             "from overread.main import main; main()"
         )
         prefix = [] if online else without_network()
         return subprocess.Popen(
-            [*prefix, python, "-c", program, *map(str, arguments)],
+            [*prefix, *under, python, "-c", program, *map(str, arguments)],
             env={**self.environment, **{name: str(v) for name, v in environment.items()}},
             cwd=self.scratch,
             stdin=terminal or subprocess.DEVNULL,

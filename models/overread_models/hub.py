@@ -30,6 +30,11 @@ def fetched_folder(models: Path, name: str) -> Path:
     return models / "_fetched" / name
 
 
+def fetched_names(models: Path) -> list[str]:
+    found = (models / "_fetched").glob("*/[!.]*")
+    return [f"{path.parent.name}/{path.name}" for path in found if path.is_dir()]
+
+
 def fetch(name: str, folder: Path) -> None:
     """Download one revision of a model, whole or not at all."""
     import huggingface_hub

@@ -21,22 +21,16 @@ LOOPBACK_UP = (
 
 
 class Receiver:
-    def __init__(self, overread, *flags):
-        self.process = overread.start("listen", "--cohort", "chest", "--port", 0, "--json", *flags)
+    def __init__(self, overread, inside, *flags):
+        self.inside = inside
+        self.process = overread.start(
+            *("listen", "--cohort", "chest", "--port", 0, "--json", *flags),
+            online=True,
+            under=inside,
+        )
         line = self.process.stderr.readline()
         assert "Listening" in line, line
         self.port = re.search(r"port (\d+)", line)[1]
-        self.inside = []
-        if without_network():
-            self.inside = [
-                "nsenter",
-                "-t",
-                str(self.process.pid),
-                "-U",
-                "-n",
-                "--preserve-credentials",
-            ]
-            subprocess.run([*self.inside, sys.executable, "-c", LOOPBACK_UP], check=True)
 
     def send(self, *arguments, tool="storescu", caller="PACS", called="OVERREAD"):
         command = [dcmtk(tool), "-aet", caller, "-aec", called, "127.0.0.1", self.port, *arguments]
@@ -50,11 +44,24 @@ class Receiver:
 
 
 @pytest.fixture
-def listen(overread, vault):
+def inside():
+    """The prefix that runs a command on a host with only loopback."""
+    if not without_network():
+        yield []
+        return
+    keep = [*without_network(), sys.executable, "-c", LOOPBACK_UP + "; input('up')"]
+    with subprocess.Popen(keep, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as keeper:
+        assert keeper.stdout.read(2) == b"up"
+        yield ["nsenter", f"--target={keeper.pid}", "--user", "--net", "--preserve-credentials"]
+        keeper.kill()
+
+
+@pytest.fixture
+def listen(overread, vault, inside):
     started = []
 
     def start(*flags):
-        started.append(Receiver(overread, *flags))
+        started.append(Receiver(overread, inside, *flags))
         return started[-1]
 
     yield start

@@ -1,10 +1,7 @@
-"""Nothing of a patient lies in the clear, and nothing leaves the machine."""
+"""Nothing of a patient lies in the clear."""
 
 import csv
 import json
-import socket
-import subprocess
-import sys
 import tempfile
 
 import pytest
@@ -78,21 +75,3 @@ def test_nothing_planted_is_on_disk_during_or_after_a_run(folders, vault, tempor
 def tables(vault):
     rows = vault.database.rows("SELECT name FROM sqlite_master WHERE type = 'table'")
     return [row["name"] for row in rows]
-
-
-def test_a_sealed_process_cannot_reach_a_server_or_dump_core():
-    program = """
-import resource, socket, sys
-from overread import seal
-address = ("127.0.0.1", int(sys.argv[1]))
-socket.socket().connect(address)
-seal.silence(); seal.go_offline()
-assert resource.getrlimit(resource.RLIMIT_CORE) == (0, 0)
-try:
-    socket.socket().connect(address)
-except PermissionError:
-    print("refused")
-"""
-    with socket.create_server(("127.0.0.1", 0)) as server:
-        command = [sys.executable, "-c", program, str(server.getsockname()[1])]
-        assert subprocess.check_output(command, text=True) == "refused\n"

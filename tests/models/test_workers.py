@@ -191,6 +191,7 @@ def on(name, shift=0.0, **versions):
         "versions": {"tensorrt": "11", "engines": name, **versions},
         "gpu": {"name": name, "memory": len(name)},
         "parity": {"max_margin_shift": shift},
+        "seal": "namespace",
     }
 
 

@@ -16,6 +16,7 @@ from overread.cli.options.judges import judge_options
 from overread.cli.options.orders import order_options, ordered, server_options, worker_options
 from overread.cli.output import emit, paragraph, say, table, tell, watching
 from overread.core.errors import CheckFailed, ModelError
+from overread.seal import doors
 from overread.site.folders import Folders
 
 if TYPE_CHECKING:
@@ -86,14 +87,17 @@ def audit(
 
 def _run(folders: Folders, vault: "Vault", order: "Order") -> "Results":
     from overread.site.runs import audit as use_case
+    from overread.site.runs import resuming
 
     if order.resume:
         with watching() as progress:
-            run, model, judge = use_case.resumed(folders, vault, order, progress)
-        tell(str(use_case.remaining(vault, run, model, judge)))
+            run, model, judge = resuming.resumed(folders, vault, order, progress)
+        doors.shut()
+        tell(str(resuming.remaining(vault, run, model, judge)))
     else:
         with watching() as progress:
             proposal = use_case.propose(folders, vault, order, progress)
+        doors.shut()
         tell(str(use_case.forecast(vault, proposal)))
         with watching() as progress:
             run = use_case.start(vault, *proposal, progress=progress)
@@ -106,12 +110,14 @@ def _run(folders: Folders, vault: "Vault", order: "Order") -> "Results":
 
 
 def _rescore(folders: Folders, vault: "Vault", run: str, order: "Order") -> "Results":
-    from overread.site.runs import audit as use_case
+    from overread.site.models.judges import JudgeChoice
+    from overread.site.runs import rescoring
 
     with watching() as progress:
         found = vault.runs.get(run)
-        judge = use_case.judge_for(folders, order, found.terms.model, progress)
-        return use_case.rescore(vault, found, judge, progress)
+        judge = rescoring.judge_for(folders, found, JudgeChoice(**order.judge), progress)
+        doors.shut()
+        return rescoring.rescore(vault, found, judge, progress)
 
 
 def _foresee(folders: Folders, vault: "Vault", order: "Order", as_json: bool) -> None:

@@ -13,6 +13,8 @@ from overread.cli.models import show_converted
 from overread.cli.output import paragraph, say, tell, watching
 from overread.cli.output.cohorts import show_ingested
 from overread.cli.reports import show_signed
+from overread.site import demo as demo_site
+from overread.site.folders import Folders
 
 _MOST_IMAGES = 32
 """That the real model is asked about, to keep the demo short."""
@@ -62,10 +64,23 @@ def demo(home: Path, studies: int, sample: int) -> None:
 
     Example: overread demo
     """
+    paragraph(
+        "This demo uses SYNTHETIC studies: drawings with planted findings, of no real patient. "
+        "The model is real, small and not a medical one, so expect it to do badly."
+    )
+    _step(1, "Fetch the judge and the model, unless they are here, and give up the network")
+    folders = demo_site.claim(home)
+    if code := demo_site.fetch(folders):
+        raise click.exceptions.Exit(code)
+    seal.enter(cuda=True, warn=tell)
+    say(f"The site folder is {home}, and the network seal's level is {seal.reached().level}.")
+    _offline(folders, studies, sample)
+
+
+def _offline(folders: Folders, studies: int, sample: int) -> None:
     from overread.cli.output.results import show_side_by_side
     from overread.controls.reader import Faithful
     from overread.report.signing import verify
-    from overread.site import demo
     from overread.site.cohorts import ingest
     from overread.site.models import stock
     from overread.site.reports import signatures
@@ -75,35 +90,25 @@ def demo(home: Path, studies: int, sample: int) -> None:
     from overread.studies import synthetic
     from overread_models.artifact import open_artifact
 
-    paragraph(
-        "This demo uses SYNTHETIC studies: drawings with planted findings, of no real patient. "
-        "The model is real, small and not a medical one, so expect it to do badly."
-    )
-    _step(1, "Make an encrypted vault")
-    folders, vault = demo.fresh_site(home)
+    _step(2, "Make an encrypted vault, convert the model, and check it against the original")
+    vault = demo_site.fresh_vault(home := folders.home)
     click.get_current_context().call_on_close(vault.close)
-    say(f"The site folder is {home}")
-
-    _step(2, "Fetch the judge and the model, convert it, and check it against the original")
-    with watching() as progress:
-        stock.fetch_defaults(folders, announce=tell, progress=progress)
-    converted = folders.models / demo.MODEL
-    if not converted.exists():
-        stock.fetch(folders, demo.SOURCE, announce=tell)
-    seal.go_offline()
+    converted = folders.models / demo_site.MODEL
     if not converted.exists():
         with watching() as progress:
-            weights = stock.find_weights(folders, demo.SOURCE, max_pixels=demo.ONE_TILE)
-            stock.convert_model(folders, weights, demo.MODEL, precision="fp32", progress=progress)
+            weights = stock.find_weights(folders, demo_site.SOURCE, max_pixels=demo_site.ONE_TILE)
+            stock.convert_model(
+                folders, weights, demo_site.MODEL, precision="fp32", progress=progress
+            )
     show_converted(open_artifact(converted))
 
     _step(3, f"Draw {studies} synthetic chest radiographs as DICOM, and ingest them")
-    sheet = synthetic.write_cohort(home / demo.EXPORT, studies)
+    sheet = synthetic.write_cohort(home / demo_site.EXPORT, studies)
     show_ingested(ingest.ingest(folders, vault, "synthetic", [sheet.parent], labels=sheet))
 
     _step(4, "Run the battery on a control that answers from the labels, then on the model")
     settings = {"limit": _MOST_IMAGES, "samples": {"default": sample}}
-    order = audit.Order("synthetic", None, settings, {"model": demo.MODEL, "device": "cpu"})
+    order = audit.Order("synthetic", None, settings, {"model": demo_site.MODEL, "device": "cpu"})
     with watching() as progress:
         proposal = audit.propose(folders, vault, order, progress)
         roomy = replace(proposal.plan, limit=None, samples={})  # the control costs next to nothing
@@ -113,9 +118,9 @@ def demo(home: Path, studies: int, sample: int) -> None:
         run = audit.start(vault, *proposal, progress=progress)
         found = audit.carry_out(vault, run, proposal.candidate, proposal.judge, progress)
 
-    _step(5, f"Sign a report in {home / demo.REPORT}, and verify it")
-    signatures.write(vault, run.id, home / demo.REPORT, signatures.Signing("reviewed"))
-    show_signed(verify(home / demo.REPORT, trusted=users.fingerprint(vault)))
+    _step(5, f"Sign a report in {home / demo_site.REPORT}, and verify it")
+    signatures.write(vault, run.id, home / demo_site.REPORT, signatures.Signing("reviewed"))
+    show_signed(verify(home / demo_site.REPORT, trusted=users.fingerprint(vault)))
 
     _step(6, "The result, on synthetic studies")
     show_side_by_side(control, found)
@@ -126,9 +131,9 @@ def demo(home: Path, studies: int, sample: int) -> None:
     say(
         _NEXT.format(
             home=shlex.quote(str(home)),
-            passphrase=shlex.quote(str(home / demo.PASSPHRASE)),
+            passphrase=shlex.quote(str(home / demo_site.PASSPHRASE)),
             overread=_how_invoked(),
-            source=demo.SOURCE,
+            source=demo_site.SOURCE,
         )
     )
 

@@ -11,6 +11,7 @@ import click
 from overread.cli.options import FILE, json_option, unlocked, user_option
 from overread.cli.options.cohorts import chosen, cohort_option, image_options
 from overread.cli.output import emit, say, tell
+from overread.seal import doors
 from overread.site.folders import Folders
 
 
@@ -63,6 +64,7 @@ def listen(
         listening(vault, cohort, endpoint, tell=tell, **chosen(flags)) as listener,
         suppress(KeyboardInterrupt),
     ):
+        doors.shut()
         how = "with TLS" if tls_cert else "without TLS, so images cross the network in the clear"
         tell(f"Listening as {title} on {bind}, port {listener.port}, {how}. Ctrl-C stops.")
         stopped.wait()

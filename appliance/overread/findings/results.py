@@ -119,6 +119,8 @@ class Results:
                 notes.append(f"The images and questions left this machine, for {server}.")
         if "cluster" in terms.model:
             notes.append("The images and questions left this machine, for a Ray cluster.")
+        if terms.environment["seal"] == "python":
+            notes.append("The network seal bound Python code only: native code was not stopped.")
         if self.erased:
             notes.append("Images have been erased since the run. A finished run keeps its figures.")
         if terms.rescores:
@@ -144,6 +146,7 @@ class Results:
             "judge": terms.judge,
             "cohort": terms.cohort,
             "plan": asdict(terms.plan),
+            "environment": terms.environment,
             "requests": self.requests,
             "criteria": [
                 {

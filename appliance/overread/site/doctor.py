@@ -68,8 +68,18 @@ def _machine(folders: Folders, card: gpu.Gpu | None) -> Iterator[Check]:
             yield Check(topic, "ok", detail)
         else:
             yield Check(topic, "note", detail, "Free some: a converted 4B model takes 10 to 20 GB.")
-    remedy = "Native code is not stopped, so keep this machine off the network."
-    yield Check("Network seal", "note", f"level: {seal.level()}", remedy)
+    yield _seal(seal.reached())
+
+
+def _seal(reached: seal.Seal) -> Check:
+    detail = " ".join([f"level: {reached.level}.", *reached.shortfalls]).removesuffix(".")
+    if reached.binds_native_code:
+        return Check("Network seal", "ok", detail)
+    remedy = (
+        "Native code is not stopped. Allow user namespaces or install libseccomp, "
+        "or else keep this machine off the network."
+    )
+    return Check("Network seal", "note", detail, remedy)
 
 
 def _runtimes(card: gpu.Gpu | None) -> Iterator[Check]:
@@ -126,11 +136,11 @@ def _encoders(folders: Folders) -> Iterator[Check]:
 
 
 def _models(folders: Folders, card: gpu.Gpu | None) -> Iterator[Check]:
-    if not (names := artifact.names(folders.models)):
+    if not (converted := stock.converted(folders)):
         yield Check("Models", "note", "none is converted", "Run `overread convert`.")
-    for name in names:
+    for name, folder in converted.items():
         try:
-            found = artifact.open_artifact(folders.models / name)
+            found = artifact.open_artifact(folder)
         except OverreadError as error:
             yield Check(f"Model {name}", "problem", error.cause, error.remedy)
             continue

@@ -1,6 +1,8 @@
 """Where a site keeps things, and where its passphrase may come from."""
 
 import os
+import re
+import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
@@ -10,6 +12,8 @@ import platformdirs
 
 from overread.core.errors import OverreadError, VaultError
 from overread.core.files import Lock
+
+_HOLDER = "pid"
 
 
 @dataclass(frozen=True, slots=True)
@@ -21,6 +25,11 @@ class Folders:
     def from_environment(cls, home: Path | None = None) -> "Folders":
         home = home or _setting("OVERREAD_HOME") or platformdirs.user_data_path("overread")
         return cls(home, _setting("OVERREAD_MODELS") or home / "models")
+
+    @property
+    def shelves(self) -> tuple[Path, Path]:
+        """Where models are looked for: the models folder, then among a bundle's own."""
+        return self.models, Path(sys.prefix, "share", "overread", "models")
 
     @contextmanager
     def only_one(self, job: str) -> Iterator[None]:
@@ -34,7 +43,18 @@ class Folders:
                 raise VaultError(
                     f"Another {job} is under way at this site.", remedy="Wait for it, or stop it."
                 ) from None
+            (folder / _HOLDER).write_text(str(os.getpid()))
             yield
+
+    def holder(self, job: str) -> int | None:
+        """The process that has `only_one`. Trying the lock could turn a starting job away."""
+        folder = self.home / ".locks" / job
+        try:
+            pid, inode = int((folder / _HOLDER).read_text()), folder.stat().st_ino
+            held = Path("/proc/locks").read_text()
+        except (OSError, ValueError):
+            return None
+        return pid if re.search(rf"FLOCK +ADVISORY +WRITE +{pid} +\w+:\w+:{inode} ", held) else None
 
 
 def filed_secret(variable: str = "OVERREAD_PASSPHRASE_FILE") -> str | None:

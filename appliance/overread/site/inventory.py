@@ -7,10 +7,10 @@ from typing import Any
 
 from overread.findings.census import census
 from overread.site.folders import Folders
-from overread.site.models.stock import DEFAULTS
+from overread.site.models import stock
 from overread.vault.cohorts import CohortLine
 from overread.vault.store import Vault
-from overread_models import artifact, hub
+from overread_models import artifact
 
 
 @dataclass(frozen=True, slots=True)
@@ -27,13 +27,6 @@ def models(folders: Folders) -> list[ModelLine]:
     return list(_converted(folders))
 
 
-def fetched(folders: Folders) -> list[str]:
-    """The hub names of the weights that are here, but for the judge's and the pair encoder's."""
-    root = hub.fetched_folder(folders.models, "any/model").parents[1]
-    found = {f"{path.parent.name}/{path.name}" for path in root.glob("*/[!.]*") if path.is_dir()}
-    return sorted(found - DEFAULTS.keys())
-
-
 def cohorts(vault: Vault) -> list[CohortLine]:
     return vault.cohorts.lines()
 
@@ -46,9 +39,9 @@ def cohort(vault: Vault, name: str) -> dict[str, Any]:
 
 
 def _converted(folders: Folders) -> Iterator[ModelLine]:
-    for name in artifact.names(folders.models):
+    for name, folder in stock.converted(folders).items():
         try:
-            manifest = json.loads((folders.models / name / artifact.MANIFEST).read_bytes())
+            manifest = json.loads((folder / artifact.MANIFEST).read_bytes())
             parity = {"result": manifest["parity"]["result"], **manifest["parity"]}
             yield ModelLine(name, manifest["runtime"], manifest["recipe"]["precision"], parity)
         except (OSError, ValueError, KeyError, TypeError):

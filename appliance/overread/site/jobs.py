@@ -24,6 +24,7 @@ from typing import IO, Any, Literal, TypeAlias
 from overread.core.errors import OverreadError
 from overread.core.files import write_private
 from overread.core.progress import Progress
+from overread.seal import doors
 from overread.site.folders import Folders
 
 Kind: TypeAlias = Literal["audit", "convert"]
@@ -115,7 +116,7 @@ def ask(folders: Folders, arguments: Sequence[str], passphrase: str, progress: P
 def latest(folders: Folders, kind: Kind) -> Job | None:
     """The job that is under way, however it was started, or else the last that was launched."""
     job = _launched(*_files(folders, kind))
-    if not (job and job.pid) and (pid := _holder(folders.home / ".locks" / kind)):
+    if not (job and job.pid) and (pid := folders.holder(kind)):
         return Job(pid)
     return job
 
@@ -138,7 +139,7 @@ def _spawned(
 ) -> "subprocess.Popen[bytes]":
     if len(secret := passphrase.encode()) > _LONGEST_PASSPHRASE:
         raise OverreadError("The passphrase is too long.", remedy="Run the command from a shell.")
-    reader, writer = os.pipe()
+    (reader, writer), (variables, descriptors) = os.pipe(), doors.handed_down()
     try:
         with os.fdopen(writer, "wb") as pipe:
             pipe.write(secret)
@@ -146,6 +147,7 @@ def _spawned(
             [sys.executable, "-P", "-m", "overread", *arguments],
             env={
                 **os.environ,
+                **variables,
                 "OVERREAD_HOME": str(folders.home),
                 "OVERREAD_MODELS": str(folders.models),
                 "OVERREAD_PASSPHRASE_FILE": f"/dev/fd/{reader}",
@@ -155,7 +157,7 @@ def _spawned(
             stdin=subprocess.DEVNULL,
             stdout=out,
             stderr=err,
-            pass_fds=[reader],
+            pass_fds=[reader, *descriptors],
             start_new_session=True,
         )
     finally:
@@ -180,18 +182,3 @@ def _launched(record: Path, output: Path) -> Job | None:
             return Job(pid, facts["arguments"], said.read())
     except (FileNotFoundError, ValueError, KeyError, TypeError):
         return None
-
-
-def _holder(lock: Path) -> int | None:
-    """Asked of the kernel, since trying the lock could turn away a job that is starting."""
-    try:
-        inode, table = lock.stat().st_ino, Path("/proc/locks").read_text()
-    except OSError:
-        return None
-    for pid in re.findall(rf"FLOCK +ADVISORY +WRITE +([1-9]\d*) +\w+:\w+:{inode} ", table):
-        # Another file system may have an inode of the same number.
-        for handle in Path(f"/proc/{pid}/fd").glob("*"):
-            with suppress(OSError):
-                if handle.samefile(lock):
-                    return int(pid)
-    return None

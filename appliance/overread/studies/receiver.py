@@ -3,7 +3,10 @@
 import ipaddress
 import logging
 import re
+import socket
+import socketserver
 import ssl
+import threading
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -14,8 +17,10 @@ from typing import Any
 
 from pynetdicom import AE, ALL_TRANSFER_SYNTAXES, AllStoragePresentationContexts, evt
 from pynetdicom.sop_class import Verification  # type: ignore[attr-defined]
+from pynetdicom.transport import ThreadedAssociationServer
 
 from overread.core.errors import OverreadError
+from overread.seal import doors
 from overread.studies import limits
 from overread.studies.images.codecs import can_decode
 
@@ -111,18 +116,38 @@ def receiving(
     ]
     # A second lock on the door: pynetdicom goes on with an association whose handler has failed.
     entity.require_calling_aet = [caller.title for caller in endpoint.callers]
+    tls = _tls(endpoint)
     try:
         address = str(ipaddress.ip_address(endpoint.address)), endpoint.port
-        server = entity.start_server(address, False, _tls(endpoint), handlers)
+        server = entity.make_server(address, None, None, tls, handlers, _ThroughTheSeal)
     except (OSError, ValueError) as error:
         raise OverreadError(
             f"Cannot listen on {endpoint.address}, port {endpoint.port}: {error}.",
             remedy="Give --bind an IP address of this machine, and --port a free port over 1023.",
         ) from None
+    threading.Thread(target=server.serve_forever, daemon=True).start()
     try:
-        yield server.server_address[1] if server else 0
+        yield server.server_address[1]
     finally:
+        server.shutdown()
         entity.shutdown()
+
+
+class _ThroughTheSeal(ThreadedAssociationServer):
+    """A sealed process cannot make the listening socket, so it swaps a local one for it."""
+
+    address_family = property(lambda _: socket.AF_UNIX, lambda *_: None)
+
+    def server_bind(self) -> None:
+        listening = doors.listen(*self.server_address[:2])
+        self.server_close()
+        self.socket, self.server_address = listening, listening.getsockname()
+        self.socket.settimeout(_SECONDS_IDLE)
+
+    def shutdown(self) -> None:
+        """pynetdicom's own expects a server that it has started itself."""
+        socketserver.BaseServer.shutdown(self)
+        self.server_close()
 
 
 def _title(written: str) -> str:

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from functools import cached_property
 from typing import Any, NamedTuple, TypeAlias, cast
 
@@ -87,9 +87,14 @@ class Runs:
                 )
         return self.get(run)
 
-    def reopen(self, run: str) -> None:
-        with self._log.change("run.resume", run=run) as db:
-            db.execute("UPDATE runs SET finished = NULL, figures = NULL WHERE id = ?", [run])
+    def reopen(self, run: Run, environment: Mapping[str, str]) -> None:
+        """Of its terms, only the record of where it ran can change."""
+        stored = asdict(replace(run.terms, environment=environment))
+        with self._log.change("run.resume", run=run.id, terms=digest(stored)) as db:
+            db.execute(
+                "UPDATE runs SET finished = NULL, figures = NULL, terms = ? WHERE id = ?",
+                [json.dumps(stored), run.id],
+            )
 
     def save(self, run: str, trials: Iterable[TrialRecord], tally: Tally) -> None:
         with self._store.transaction() as db:

@@ -10,13 +10,15 @@ import pickle
 import subprocess
 import sys
 import threading
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import ExitStack
 from multiprocessing.connection import Connection, Pipe
 from typing import Any, NoReturn
 
 from overread import seal
 from overread.core.errors import ModelError, OverreadError, ParityError
 from overread.core.text import crash_summary
+from overread.seal import doors
 
 
 class Died(Exception):
@@ -24,12 +26,23 @@ class Died(Exception):
 
 
 class Child:
-    def __init__(self, module: str, environment: Mapping[str, str]) -> None:
-        inherited = {k: v for k, v in os.environ.items() if not k.startswith("OVERREAD_")}
+    def __init__(
+        self, module: str, environment: Mapping[str, str], reaches: Sequence[str] = ()
+    ) -> None:
+        """One that `reaches` other machines starts outside the seal, and is fenced in to them."""
+        self._ending, self._closing = ExitStack(), threading.Lock()
+        if reaches:
+            channel, lifeline = doors.relay(module, reaches)
+            self._pipe = Connection(channel)
+            self._ending.callback(os.close, lifeline)
+            return
+        inherited = {
+            k: v for k, v in os.environ.items() if k == seal.CAP or not k.startswith("OVERREAD_")
+        }
         self._pipe, theirs = Pipe()
         with theirs:
             # What a library prints could quote a prompt. In its own session, Ctrl-C is ours alone.
-            self._process = subprocess.Popen(
+            process = subprocess.Popen(
                 [sys.executable, "-P", "-m", module, str(theirs.fileno())],
                 env=inherited | dict(environment),
                 stdin=subprocess.PIPE,
@@ -38,6 +51,8 @@ class Child:
                 pass_fds=[theirs.fileno()],
                 start_new_session=True,
             )
+        self._ending.enter_context(process)
+        self._ending.callback(process.kill)
 
     def exchange(self, message: bytes) -> bytes:
         try:
@@ -59,10 +74,8 @@ class Child:
 
     def close(self) -> None:
         """Any thread may call it. An exchange that is under way ends with `Died`."""
-        self._process.kill()
-        self._process.wait()
-        if self._process.stdin:
-            self._process.stdin.close()
+        with self._closing:
+            self._ending.close()
 
 
 def answered(answer: object) -> bytes:
@@ -80,9 +93,9 @@ def failed(error: BaseException) -> bytes:
 
 
 def serve(respond: Callable[[bytes], bytes]) -> NoReturn:
-    """A child's whole life. It is sealed as the parent is, and ends at its first error."""
+    """A child's whole life. It seals itself, and ends at its first error."""
     seal.silence()
-    seal.go_offline()
+    seal.enter(cuda=True)
     threading.Thread(target=_outlive_nobody, daemon=True).start()
     pipe = Connection(int(sys.argv[1]))
     try:

@@ -1,14 +1,12 @@
 """Workers on the machines of a Ray cluster.
 
 The process that holds the vault's key never loads Ray, and stays sealed. Each worker is reached
-through a relay, a child process that joins the cluster, and an actor, which starts an ordinary
-worker on its machine. Both only pass bytes on.
+through a relay, a process that joins the cluster and can connect nowhere else, and an actor, which
+starts an ordinary worker on its machine. Both only pass bytes on.
 """
 
-import ipaddress
 import os
 import pickle
-import socket
 from collections.abc import Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass
@@ -20,6 +18,7 @@ from urllib.parse import urlsplit
 
 from overread import seal
 from overread.core.errors import ModelError, listed
+from overread.seal import doors
 from overread_models.workers import child, worker
 
 MODULE = "overread_models.workers.cluster"
@@ -43,11 +42,24 @@ class Node(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class Placement:
-    """A relay's first message. With no `node`, it only says which nodes there are."""
+    """A relay's first message. With no `node`, it only says which nodes there are.
+
+    Attributes:
+        address: As the user named the cluster.
+        head: The same, by number.
+        own: This machine's address as the head sees it. Left to itself, Ray would find that by the
+            route to a public name server.
+    """
 
     address: str
-    node: str = ""
+    head: str
+    own: str
+    node: Node | None = None
     gpus: int = 0
+
+    @property
+    def reaches(self) -> list[str]:
+        return [self.head, self.own, *([self.node.address] if self.node else [])]
 
 
 def checked(address: str) -> str:
@@ -84,16 +96,30 @@ def checked(address: str) -> str:
         raise ModelError(
             "Ray is not installed.", remedy="Install overread with its `cluster` extra."
         )
-    return f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
+    return _joined(host, port)
 
 
-def nodes(address: str) -> list[Node]:
+def located(address: str) -> Placement:
+    host, _, port = address.rpartition(":")
+    try:
+        route = doors.route(host.strip("[]"), int(port))
+    except OSError:
+        raise _unreachable(address) from None
+    if route is None:
+        raise ModelError(
+            f"{address} is a public address, and patients' images never leave the site.",
+            remedy="Start the cluster on the site's private network.",
+        )
+    return Placement(address, *route)
+
+
+def nodes(cluster: Placement) -> list[Node]:
     """Those that are alive and offer a processor or a GPU."""
-    with closing(child.Child(MODULE, {})) as relay:
+    with closing(child.Child(MODULE, {}, cluster.reaches)) as relay:
         try:
-            return [Node(*found) for found in relay.ask(Placement(address))]
+            return [Node(*found) for found in relay.ask(cluster)]
         except child.Died:
-            raise _unreachable(address) from None
+            raise _unreachable(cluster.address) from None
 
 
 class Actor:
@@ -146,7 +172,8 @@ class Relay:
             Actor,
         )  # by this name, a node imports its own copy
 
-        (head, own), ray = _route(placement.address), _ray()
+        ray, port = _ray(), placement.address.rpartition(":")[2]
+        head, own = _joined(placement.head, port), placement.own
         try:
             ray.init(head, log_to_driver=False, logging_level="ERROR", _node_ip_address=own)
         except Exception:  # a refusal comes as any of several kinds
@@ -157,7 +184,9 @@ class Relay:
                 for node in ray.nodes()
                 if node["Alive"] and {"CPU", "GPU"} & (offers := node["Resources"]).keys()
             )
-        there = ray.util.scheduling_strategies.NodeAffinitySchedulingStrategy(placement.node, False)
+        there = ray.util.scheduling_strategies.NodeAffinitySchedulingStrategy(
+            placement.node.id, False
+        )
         wish = ray.remote(Actor).options(
             num_cpus=0, num_gpus=placement.gpus, scheduling_strategy=there, enable_task_events=False
         )
@@ -182,27 +211,8 @@ def _pieces(message: bytes) -> Iterator[bytes]:
     return (message[start : start + PIECE] for start in range(0, len(message), PIECE))
 
 
-def _route(address: str) -> tuple[str, str]:
-    """The head by number, and this machine as the head sees it.
-
-    Left to itself, Ray would find the second by the route to a public name server.
-    """
-    host, _, port = address.rpartition(":")
-    try:
-        seal.allow(host := host.strip("[]"), int(port))
-        family, *_, head = socket.getaddrinfo(host, int(port), type=socket.SOCK_STREAM)[0]
-        if ipaddress.ip_address(head[0]).is_global:
-            raise ModelError(
-                f"{address} is a public address, and patients' images never leave the site.",
-                remedy="Start the cluster on the site's private network.",
-            )
-        with socket.socket(family) as probe:
-            probe.settimeout(10)
-            probe.connect(head)
-            by_number = f"[{head[0]}]" if family == socket.AF_INET6 else head[0]
-            return f"{by_number}:{port}", probe.getsockname()[0]
-    except OSError:
-        raise _unreachable(address) from None
+def _joined(host: str, port: int | str) -> str:
+    return f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
 
 
 def _unreachable(address: str) -> ModelError:

@@ -34,6 +34,7 @@ class Seat:
     module: str
     greetings: Sequence[object]
     environment: Mapping[str, str] = field(default_factory=dict)
+    reaches: Sequence[str] = ()
 
 
 class Pool:
@@ -158,7 +159,7 @@ class Pool:
                     raise Died("It was closed.")
                 if place in self._children:
                     self._children[place].close()
-                child = self._children[place] = Child(seat.module, seat.environment)
+                child = self._children[place] = Child(seat.module, seat.environment, seat.reaches)
             with _ended_after(PATIENCE_AT_START, child):
                 about: Mapping[str, Any] = [child.ask(each) for each in seat.greetings][-1]
         except OverreadError as error:

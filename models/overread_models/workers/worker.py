@@ -7,7 +7,7 @@ from dataclasses import astuple, dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from overread import __version__
+from overread import __version__, seal
 from overread.core.errors import ModelError
 from overread.core.exchange import Generate, Images, Model, Reply, Request, Turn
 from overread_models.workers import child
@@ -83,7 +83,7 @@ def _loaded(job: Job) -> tuple[Mapping[str, Any], Model]:
     else:
         runnable = loading.from_weights(job.source, job.precision, job.device)
     model = kept.examined(runnable, job.passes)
-    return model.description, model.load()
+    return {**model.description, "seal": seal.reached().level}, model.load()
 
 
 if __name__ == "__main__":

@@ -12,6 +12,7 @@ from overread.core.errors import OverreadError
 from overread.core.names import checked_name, is_name
 from overread.site import inventory, jobs
 from overread.site.inventory import ModelLine
+from overread.site.models import stock
 from overread_tui.frame.dialogs import Choose, Confirm
 from overread_tui.frame.form import Form, flags, sends
 from overread_tui.frame.page import Page
@@ -76,7 +77,7 @@ class Convert(Form):
 
     @once
     async def action_fetched(self) -> None:
-        names = dict.fromkeys(await apart(inventory.fetched, self.folders), "")
+        names = dict.fromkeys(await apart(stock.fetched, self.folders), "")
         if name := await self.app.push_screen_wait(Choose("Fetched models", names)):
             self._source.control.value = name
 

@@ -186,13 +186,30 @@ pdfsig -no-ocsp report.pdf")
 
 == Settings and versions
 #let listed(table) = if table != (:) { table.pairs().map(((name, value)) => [#name #value]).join(", ") }
+#let network = {
+  let held = report.environment
+  [Level: #held.seal. ]
+  (
+    namespace: [The kernel gave the program no network. ],
+    seccomp: [The kernel refused the program every network socket. ],
+    python: [The program refused the network to its Python code. Native code was not stopped. ],
+    "none": [The program did not cut itself off. ],
+  ).at(held.seal)
+  if "seal_note" in held [#held.seal_note ]
+  if "on_this_machine" in model [Connections were opened for it to the model's server. ]
+  if "on_this_machine" in report.judge [Connections were opened for it to the judge's server. ]
+  if "opened" in held [
+    The run left this machine, for a Ray cluster, over TLS.
+    #if held.at("relays", default: none) == "fenced" [Its relays could connect only to the cluster's machines.] else [Its relays could connect anywhere.]
+  ]
+}
 #facts(
   ("Decoding", if was-asked [Greedy. Up to #plan.closed_tokens tokens for a closed question, and #plan.open_tokens for an open one.]),
   ("Intervals", [Wilson's for a share in which each patient counts once, and for most others #grouped(report.method.draws) resamples of whole patients. Seed~#plan.seed.]),
   ("Sample sizes, in images", listed(plan.samples)),
   ("Software", [overread #report.environment.overread, Python #report.environment.python, #report.environment.machine]),
   ("Runtime libraries", listed(model.at("versions", default: (:)))),
-  ("Network", if report.environment.seal == "none" [The program did not cut itself off.] else if "opened" in report.environment [The run left this machine, for a Ray cluster, over TLS.] else [The program refused itself the network#if "on_this_machine" in model [, but for the model's server].]),
+  ("Network seal", network),
   ("Judge", [#report.judge.name#for each in report.judge.at("models", default: (:)).values() [, #each.at("name", default: "")] \ #mono(report.judge.identity)]),
 )
 

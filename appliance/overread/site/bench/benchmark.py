@@ -18,10 +18,10 @@ from overread.site.bench import peer_runs
 from overread.site.bench.peer_runs import Peer
 from overread.site.bench.scratch import Scratch, Timed
 from overread.site.folders import Folders
-from overread.site.models import workers
+from overread.site.models import stock, workers
 from overread.site.models.candidate import Choice, admitted
 from overread.site.models.stock import find_weights
-from overread_models import artifact, hub, kept, loading, parity
+from overread_models import artifact, kept, loading, parity
 from overread_models.server import address
 from overread_models.weights import Weights, require_torch
 
@@ -49,7 +49,7 @@ class Order:
 
 def measure(folders: Folders, order: Order, progress: Progress = unwatched) -> dict[str, Any]:
     """It works in a vault of its own, which is thrown away."""
-    converted = artifact.names(folders.models)
+    converted = stock.converted(folders)
     if order.model not in converted:
         raise ModelError(
             f"{order.model} is not a converted model.",
@@ -80,7 +80,7 @@ def measure(folders: Folders, order: Order, progress: Progress = unwatched) -> d
 
 def _in_this_process(folders: Folders, order: Order, progress: Progress) -> Participant:
     """On one GPU at most, as the peers are. Each load is afresh, and remembers no image."""
-    found = artifact.open_artifact(folders.models / order.model)
+    found = artifact.open_artifact(stock.converted(folders)[order.model])
     runnable = loading.from_artifact(found, order.device, progress)
     kept.release(passed := kept.examined(runnable, [found.parity], progress))
     together = {"images_per_call": workers.IMAGES_ON_A_GPU} if passed.description["gpu"] else {}
@@ -91,7 +91,7 @@ def _source(folders: Folders, order: Order, ours: Participant) -> Weights:
     """The weights that the model was converted from, and no others."""
     about, source = ours.description, ours.description["source"]
     remedy = f"Give the weights of {source['name']} by --weights, and any adapter by --adapter."
-    if not order.weights and not hub.has_weights(folders.models, source["name"]):
+    if not order.weights and not stock.has_weights(folders, source["name"]):
         raise ModelError("`generate` needs the model's published weights.", remedy=remedy)
     named = order.weights or source["name"]
     weights = find_weights(folders, named, order.adapter, about["max_pixels"])
@@ -117,7 +117,7 @@ class _Bench:
         """Each round times all sides in turn, so that a change of load falls on them all."""
         order, load_before = self.order, os.getloadavg()[0]
         plan = Plan(probes=WORKS[work][0], limit=images, seed=order.seed)
-        stock = {1: Peer("generate"), order.batch: Peer(f"generate, batches of {order.batch}")}
+        by_batch = {1: Peer("generate"), order.batch: Peer(f"generate, batches of {order.batch}")}
         audits, processes, floor = [], [], _Floor()
         for number in range(order.rounds):
             self.progress(f"Round {number + 1} of {order.rounds}: {work}", 0, 1)
@@ -126,9 +126,9 @@ class _Bench:
             if plan.probes:  # the whole battery's process would include a judge
                 self.progress("Timing the audit command", 0, 1)
                 processes.append(self.site.audit_process(self._flags(plan), requests))
-            self._stock_round(stock, timed, floor, order.seed + number)
+            self._stock_round(by_batch, timed, floor, order.seed + number)
             gc.collect()  # a GPU may have room for only one copy of the model
-        peers = list(stock.values())
+        peers = list(by_batch.values())
         if self.server:  # once, for a second round would come from its cache
             with closing(self.server.load()) as server:
                 peers.append(Peer("server"))

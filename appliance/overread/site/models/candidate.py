@@ -2,26 +2,23 @@
 
 import math
 import secrets
-import socket
 import tomllib
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
 
-from overread import seal
 from overread.core.errors import ModelError, OverreadError, listed
 from overread.core.exchange import Participant
 from overread.core.hashing import digest
 from overread.core.progress import Progress, unwatched
 from overread.core.run import Run
 from overread.site.folders import Folders
-from overread.site.models import workers
+from overread.site.models import stock, workers
 from overread.site.models.stock import find_weights
 from overread.vault.store import Vault
-from overread_models import artifact, hub, kept, loading
+from overread_models import artifact, kept, loading
 from overread_models.server import address
 from overread_models.server.endpoint import Endpoint
 from overread_models.server.transport import Manners
@@ -83,14 +80,14 @@ def admitted(
         )
     earlier = [run.terms.model for run in vault.runs.all() if "cluster" not in run.terms.model]
     passes = [each.get("parity", {}) for about in earlier for each in about.get("workers", [about])]
-    converted = artifact.names(folders.models)
+    converted = stock.converted(folders)
     if choice.model in converted:
         choice.only("A converted model", *_PLACING, "cluster")
-        found = artifact.open_artifact(folders.models / choice.model)
+        found = artifact.open_artifact(converted[choice.model])
         device = choice.device or loading.default_device(found.runtime)
         job = Job(found.folder.absolute(), device, None, found.digest, [*passes, found.parity])
         runnable = partial(loading.from_artifact, found, choice.device, progress)
-    elif hub.has_weights(folders.models, choice.model):
+    elif stock.has_weights(folders, choice.model):
         choice.only("A weights folder", *_PLACING, "precision", "max_pixels", "adapter")
         weights = find_weights(folders, choice.model, choice.adapter, choice.max_pixels)
         device = choice.device or ("cuda" if workers.visible_gpus() else "cpu")
@@ -119,10 +116,10 @@ def _seats(choice: Choice, job: Job) -> list[Seat]:
     if not choice.cluster:
         return workers.seats_here(job, choice.gpus, choice.workers)
     choice.only("A cluster", "cluster", "device", "workers")
-    nodes = cluster.nodes(choice.cluster)
+    nodes = cluster.nodes(head := cluster.located(choice.cluster))
     if not choice.device and any(node.gpus for node in nodes):
         job = replace(job, device="cuda")
-    return workers.seats_on(choice.cluster, nodes, job, choice.workers)
+    return workers.seats_on(head, nodes, job, choice.workers)
 
 
 def _served(folders: Folders, choice: Choice, resuming: Run | None) -> Participant:
@@ -130,9 +127,6 @@ def _served(folders: Folders, choice: Choice, resuming: Run | None) -> Participa
     where = address.permitted(choice.model, allowed_servers(folders))
     if not (served_model := choice.served_model):
         raise ModelError("A server needs --served-model.", remedy="Give the id that it serves.")
-    if where.scheme != "unix":
-        with suppress(socket.gaierror):  # the greeting will fail, and say so
-            seal.allow(where.host, where.port)
     options: Mapping[str, Any] = {
         "api_key": choice.api_key_file and api_key_in(Path(choice.api_key_file)),
         "concurrency": choice.concurrency,

@@ -1,15 +1,13 @@
 """From what a user names as the judge to one that may judge, and checking it."""
 
 import secrets
-import socket
 from collections.abc import Mapping
-from contextlib import closing, suppress
+from contextlib import closing
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
-from overread import seal
 from overread.core.errors import ModelError, listed
 from overread.core.exchange import Participant
 from overread.core.hashing import digest
@@ -70,8 +68,8 @@ def chosen_judge(
         choice.only("A judge on this machine", "device")
         name = str(choice.model)
         judge = instruct_judge(_local(folders, name, choice.device, audited, progress))
-        if name not in artifact.names(folders.models):
-            folder = hub.find_weights(folders.models, name)
+        if name not in stock.converted(folders):
+            folder = stock.weights_folder(folders, name)
             choice = replace(choice, model=str(folder.resolve()))
     return Participant({**judge.description, "choice": asdict(choice)}, judge.load)
 
@@ -105,12 +103,12 @@ def _compact(folders: Folders) -> Participant:
 def _local(
     folders: Folders, name: str, device: str | None, audited: Mapping[str, Any], progress: Progress
 ) -> Participant:
-    converted, parity = artifact.names(folders.models), {}
+    converted, parity = stock.converted(folders), {}
     if name in converted:
-        found = artifact.open_artifact(folders.models / name)
+        found = artifact.open_artifact(converted[name])
         _refuse_the_audited({"source": found.source}, audited)
         runnable, parity = loading.from_artifact(found, device, progress), dict(found.parity)
-    elif hub.has_weights(folders.models, name):
+    elif stock.has_weights(folders, name):
         weights = stock.find_weights(folders, name)
         if text_only.is_text_only(weights):
             model = text_only.from_weights(weights, device)
@@ -139,9 +137,6 @@ def _served(folders: Folders, choice: JudgeChoice, audited: Mapping[str, Any]) -
         "on_this_machine": where.is_local,
     }
     _refuse_the_audited(description, audited)
-    if where.scheme != "unix":
-        with suppress(socket.gaierror):  # the greeting will fail, and say so
-            seal.allow(where.host, where.port)
     manners = Manners(api_key_in(Path(choice.api_key_file)) if choice.api_key_file else None)
     with closing(text_only.TextEndpoint(where, served_model, manners)) as greeted:
         description["token_probabilities"] = greeted.gives_probabilities

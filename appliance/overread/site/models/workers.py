@@ -62,7 +62,7 @@ def seats_here(job: Job, gpus: Sequence[int] | None, workers: int | None) -> lis
 
 
 def seats_on(
-    address: str, nodes: Sequence[cluster.Node], job: Job, workers: int | None
+    head: cluster.Placement, nodes: Sequence[cluster.Node], job: Job, workers: int | None
 ) -> list[Seat]:
     """One for each GPU, or on CPUs one for each node. All sit the exam: machines differ."""
     on_gpus = job.device == "cuda"
@@ -73,18 +73,15 @@ def seats_on(
         places = list(islice(cycle(nodes), workers or len(nodes)))
     if not places:
         raise ModelError(
-            f"The cluster at {address} offers no {'GPU' if on_gpus else 'processor'}.",
+            f"The cluster at {head.address} offers no {'GPU' if on_gpus else 'processor'}.",
             remedy="`ray status` lists what its nodes offer. "
             "overread never falls back to the CPU unless you give --device cpu.",
         )
-    return [
-        Seat(
-            f"Node {node.address}",
-            cluster.MODULE,
-            [cluster.Placement(address, node.id, int(on_gpus)), replace(job, passes=())],
-        )
-        for node in places
-    ]
+    job, seats = replace(job, passes=()), []
+    for node in places:
+        there = replace(head, node=node, gpus=int(on_gpus))
+        seats.append(Seat(f"Node {node.address}", cluster.MODULE, [there, job], {}, there.reaches))
+    return seats
 
 
 def pooled(seats: Sequence[Seat], progress: Progress) -> Participant:
@@ -112,11 +109,11 @@ def described(names: Sequence[str], members: Sequence[Mapping[str, Any]]) -> dic
     identities = sorted({member["identity"] for member in members})
     worst = max(members, key=lambda member: member["parity"]["max_margin_shift"])
     return {
-        **worst,
+        **{key: value for key, value in worst.items() if key != "seal"},
         "identity": digest(identities) if len(identities) > 1 else identities[0],
         "gpu": worst["gpu"] and _as_one([member["gpu"] for member in members]),
         "workers": [
-            {"name": name, **{key: member[key] for key in ("identity", "gpu", "parity")}}
+            {"name": name, **{key: member[key] for key in ("identity", "gpu", "parity", "seal")}}
             for name, member in zip(names, members, strict=True)
         ],
         "calls_at_once": len(members),

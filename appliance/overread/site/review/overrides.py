@@ -14,7 +14,7 @@ from overread.findings.rubric import UNSURE, agree, as_answer, as_verdict
 from overread.site.folders import Folders
 from overread.site.models.judges import JudgeChoice, chosen_judge
 from overread.site.review.grading import check_answer, item_of, reviewed_run
-from overread.site.runs import audit
+from overread.site.runs import rescoring
 from overread.vault.store import Vault
 
 LONGEST_REASON = 2000
@@ -125,7 +125,7 @@ def apply(
 
     overridden = Participant(description, lambda: _Overridden(vault, base, standing, judge))
     with folders.only_one("audit"):
-        return audit.rescore(vault, found, overridden, progress=progress)
+        return rescoring.rescore(vault, found, overridden, progress=progress)
 
 
 class _Overridden:
