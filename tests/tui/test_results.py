@@ -156,6 +156,35 @@ async def test_two_runs_are_compared_down_to_a_changed_case(tui, vault, chest):
         await user.sees("1 of 48 cases", "With the image: yes")
 
 
+async def test_a_comparison_lists_the_deciding_figure_that_one_run_lacks(tui, vault, chest):
+    plan = {"probes": ("factuality",), "margin": 0.9}
+    run_audit(vault, Scripted(faithful(chest), "base"), findings=("effusion",), **plan)
+    run_audit(vault, Scripted(faithful(chest), "tuned"), **plan)
+    async with tui() as user:
+        await user.sees("r-0002")
+        await user.press("d", "enter")
+        await user.sees("INCONCLUSIVE", "Sensitivity, cardiomegaly - -", "is not in both runs")
+
+
+async def test_an_exported_review_has_the_tasks_that_nobody_has_begun(
+    tui, vault, chest, tmp_path, monkeypatch
+):
+    run_audit(vault, Scripted(lambda _: "Hm."), probes=("factuality", "overcaution"), limit=2)
+    [begun] = grading.draw(vault, None, tasks=["refusal"])
+    monkeypatch.chdir(tmp_path)
+    async with tui() as user:
+        await user.sees("r-0001")
+        await user.press("enter")
+        await user.sees("b Review")
+        await user.press("b")
+        await user.sees("reading ? unchecked", "refusal ? unchecked")
+        await user.press("e", "enter", "enter")
+        await user.sees("shown only now")
+        drawn = sum(task["drawn"] for task in grading.status(vault, None))
+        await user.sees(f"{drawn}, for ada")
+    assert drawn > begun["drawn"]
+
+
 async def test_the_figures_and_the_annex_are_exported(tui, vault, chest, tmp_path, monkeypatch):
     limit = Criterion("factuality.sensitivity", min=0.8)
     run_audit(vault, Scripted(lambda _: "no"), probes=("factuality",), criteria=(limit,))

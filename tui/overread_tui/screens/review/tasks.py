@@ -109,9 +109,10 @@ class Review(Page):
             return
         if not (out := await wait(Ask("Export", "A new file, for the encrypted page.", first))):
             return
+        tasks = [task["task"] for task in self._tasks.items]  # and not only those begun here
         with self.query_one(Meter).watching("Drawing the sample") as progress:
             made = await self.session.do(
-                offline.export, self._run, path_of(out), reviewer, progress=progress
+                offline.export, self._run, path_of(out), reviewer, tasks, progress
             )
         about = [("Page", made["out"]), ("Replies", f"{made['replies']}, for {reviewer}")]
         told: list[Content | str] = [

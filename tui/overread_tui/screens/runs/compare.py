@@ -9,6 +9,7 @@ from textual.binding import Binding, BindingType
 from textual.content import Content
 from textual.widgets import Static
 
+from overread.battery.catalogue import metrics, probes
 from overread.battery.probe import Metric, Probe
 from overread.core.errors import OverreadError
 from overread.findings.comparison import sentences as words
@@ -123,6 +124,9 @@ class Compare(Page):
                 and tuple(each.by) in ((), metric.leads_with)
             )
         ]
+        # A deciding figure that one run lacks is the reason for the result, so it is listed too.
+        lacking = (check.difference for check in self._found.checks if not check.difference.n)
+        rows += [(probes()[d.id.partition(".")[0]], metrics()[d.id], d) for d in lacking]
         self._rows.show(sorted(rows, key=lambda row: rank.get(id(row[2]), len(WORST_FIRST))))
 
     def _cells(self, row: Row) -> Sequence[Cell]:
