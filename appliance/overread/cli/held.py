@@ -53,6 +53,8 @@ def list_(cohort: str, as_json: bool) -> None:
         return say(f"No image of cohort {cohort} is held.")
     rows = ((line["id"], line["modality"], line["why"]) for line in lines)
     table(("Image", "Modality", "Held because"), rows, left=3)
+    say(f"\nTo look at one: overread held show IMAGE --cohort {cohort} --out look.png")
+    say("Then `overread held release`, `mask` or `discard` it.")
 
 
 @held.command()

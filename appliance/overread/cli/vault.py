@@ -109,6 +109,8 @@ def log(out: Path | None, last: int | None, head: str | None, as_json: bool) -> 
     if last is not None and not out:
         found["entries"] = found["entries"][max(found["length"] - last, 0) :]
     _show_log(found, as_json)
+    if out and not as_json:
+        say(f"Wrote {out}.")
 
 
 @vault.command(name="verify-log")

@@ -56,7 +56,7 @@ def _too_few(criterion: Criterion, setup: Setup) -> str | None:
     if criterion.probe == "fairness":
         return _too_few_groups(cohort, by)
     if "finding" in by and by["finding"] not in cohort.findings:
-        return "the cohort has no labels for that finding"
+        return "the cohort has no labels for that finding, or `findings` leaves it out"
     if metric.unit != "rate" or metric.estimator:
         return None
     limit = 1 - (criterion.max or 0) if criterion.min is None else criterion.min

@@ -104,6 +104,6 @@ def unlocked(folders: Folders) -> "Vault":
     from overread.vault import store
 
     user = store.key_ring(folders.home).user(named_user())
-    vault = store.unlock(folders.home, user, secret("Passphrase"))
+    vault = store.unlock(folders.home, user, secret(f"Passphrase for {user}"))
     click.get_current_context().call_on_close(vault.close)
     return vault

@@ -18,7 +18,7 @@ order_options = together(
     click.option("--plan", "plan_file", type=FILE, help="Default: all probes, and example limits."),
     click.option("--findings", callback=names, metavar="A,B", help="Default: all in the cohort."),
     click.option("--limit", type=_COUNT, help="Use a seeded sample of this many images."),
-    click.option("--sample", type=_COUNT, help="Of those, the images for a costly probe: 60."),
+    click.option("--sample", type=_COUNT, help="The images for each costly probe. Default: 60."),
     click.option("--seed", type=click.IntRange(min=0), help="For samples, noise and intervals."),
     click.option("--pair-encoder", metavar="SOURCE", help="Mine pairs with this neutral encoder."),
     click.option(

@@ -35,7 +35,7 @@ def show_ingested(summary: Mapping[str, Any]) -> None:
     say()
     for reason in Counter(entry["reason"] for entry in summary["excluded"]):
         files = [entry["file"] for entry in summary["excluded"] if entry["reason"] is reason]
-        _some(f"Files left out as {reason.meaning} ({reason})", files, "\n  ")
+        _some(f"Files left out ({reason}: {reason.meaning})", files, "\n  ")
     if summary.get("key"):
         say(f"Rows were matched by their {summary['key']} key.")
     _some("Rows that match no case", summary.get("unmatched_row_numbers", ()))
