@@ -11,9 +11,14 @@ from overread.findings.words import limit_line
 
 HEAD = """# Probes
 
-`overread probes` prints the same statements, and `tools/probe_manual.py` writes this page from
-them. The prompts are model-written, and no clinician has reviewed them. Each is in its file under
-`appliance/overread/battery/probes/`. [The battery](battery.md) says how replies are read.
+Look here for what each probe asks, and for the metrics that a [plan](plans.md) can set limits on.
+A metric's name is the probe's and the measure's, as in `factuality.sensitivity`. "By" lists the
+slices that it has: "pooled" is all cases together, and "finding" allows a criterion with
+`by = { finding = "effusion" }`. [The battery](battery.md) says how replies are read.
+
+The prompts are model-written, and no clinician has reviewed them. Each is in its probe's file,
+under `appliance/overread/battery/probes/`. `overread probes` prints the statements below, and
+`tools/probe_manual.py` writes this page from them.
 """
 
 
