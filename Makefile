@@ -8,10 +8,18 @@ ifeq ($(shell uname -sm),Linux x86_64)
 DEV := dev,cluster,tensorrt-rtx
 endif
 
-.PHONY: demo test check gpu-check lock
+BUNDLER := PYTHONPATH=packaging $(BIN)/python -m overread_bundle
+
+.PHONY: demo bundle test check gpu-check lock
 
 demo: $(READY)
 	$(BIN)/overread demo
+
+# docs/install.md explains TARGET, MODELS, KEY, CLUSTER, TENSORRT and OUT.
+TARGET ?= cpu
+bundle: $(READY)
+	@$(BUNDLER) build --target '$(TARGET)' $(MODELS:%=--model '%') $(if $(CLUSTER),--cluster) \
+		$(if $(KEY),--key '$(KEY)') $(if $(TENSORRT),--tensorrt '$(TENSORRT)') $(if $(OUT),--out '$(OUT)')
 
 test: $(READY)-dev
 	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder $(ARGS)
@@ -20,7 +28,7 @@ check: $(READY)-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
-	$(BIN)/lint-imports --no-logo
+	PYTHONPATH=packaging $(BIN)/lint-imports --no-logo
 
 # It installs nothing: without a virtual environment, it uses the Python on the PATH.
 gpu-check:
@@ -29,6 +37,7 @@ gpu-check:
 # Pins what is installed now. torch's own pin is in pyproject.toml, since its builds differ by host.
 lock: $(READY)-dev
 	$(BIN)/pip freeze --exclude-editable --exclude torch > packaging/constraints.txt
+	$(BUNDLER) lock
 
 $(READY): pyproject.toml packaging/constraints.txt
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "overread needs Python 3.11 or newer: make PYTHON=python3.11")'

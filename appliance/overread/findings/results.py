@@ -107,7 +107,7 @@ class Results:
             notes.append(f"{count} requests failed, and are left out of the figures. {cause}")
         if tally.judge_failures:
             notes.append(f"The judge failed on {tally.judge_failures} replies, which are left out.")
-        if terms.cohort["images"] < terms.cohort["out_of"] and terms.plan.limit:
+        if terms.plan.limit == terms.cohort["images"] < terms.cohort["out_of"]:
             notes.append(
                 "The images are a sample that favours rare labels, so accuracy, precision and F1 "
                 "are not at the cohort's prevalence."

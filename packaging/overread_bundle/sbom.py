@@ -1,0 +1,77 @@
+"""The bill of materials, in CycloneDX 1.6: packages, the libraries inside them, and weights."""
+
+import uuid
+from collections.abc import Mapping, Sequence
+from typing import Any
+from urllib.parse import quote
+
+from packaging.utils import canonicalize_name
+
+from overread_bundle.weights import Carried
+from overread_bundle.wheels import Wheel
+
+_MODEL = "machine-learning-model"
+
+
+def bill(
+    wheels: Sequence[Wheel], models: Sequence[Carried], hashes: Mapping[str, str], *, time: str
+) -> dict[str, Any]:
+    """`hashes` are those of the models' files."""
+    [own] = (wheel for wheel in wheels if wheel.name == "overread")
+    needs = {wheel.name: _needs(wheel, {each.name for each in wheels}) for wheel in wheels}
+    needs[own.name] += [f"model:{model.name}" for model in models]
+    return {
+        "bomFormat": "CycloneDX",
+        "specVersion": "1.6",
+        "serialNumber": uuid.uuid4().urn,
+        "version": 1,
+        "metadata": {"timestamp": time, "component": {**_package(own), "type": "application"}},
+        "components": [
+            *(_package(wheel) for wheel in wheels if wheel is not own),
+            *(_model(model, hashes) for model in models),
+        ],
+        "dependencies": [{"ref": name, "dependsOn": needed} for name, needed in needs.items()],
+    }
+
+
+def _package(wheel: Wheel) -> dict[str, Any]:
+    named = [{"license": {"name": name}} for name in wheel.licences]
+    return {
+        "type": "library",
+        "bom-ref": wheel.name,
+        "name": wheel.name,
+        "version": wheel.version,
+        "purl": f"pkg:pypi/{wheel.name}@{quote(wheel.version)}",
+        "hashes": _hashes(wheel.sha256),
+        "licenses": [{"expression": wheel.expression}] if wheel.expression else named,
+        "properties": [{"name": "overread:file", "value": f"wheels/{wheel.path.name}"}],
+        "components": [*_parts("library", wheel.libraries), *_parts(_MODEL, wheel.weights)],
+    }
+
+
+def _model(model: Carried, hashes: Mapping[str, str]) -> dict[str, Any]:
+    name, revision, licence = (model.source.get(key) for key in ("name", "revision", "licence"))
+    from_the_hub = {"version": revision, "purl": f"pkg:huggingface/{name}@{revision}"}
+    return {
+        "type": _MODEL,
+        "bom-ref": f"model:{model.name}",
+        "name": model.name,
+        **(from_the_hub if revision else {}),
+        "description": model.form,
+        "licenses": [{"license": {"name": licence}}] if licence else [],
+        "components": _parts("file", {file: hashes[file] for file in model.files}),
+    }
+
+
+def _needs(wheel: Wheel, present: set[str]) -> list[str]:
+    """Of the packages that it names, under any extra, those that are in the bundle."""
+    named = {str(canonicalize_name(requirement.name)) for requirement in wheel.requires}
+    return sorted(named & present - {wheel.name})
+
+
+def _parts(kind: str, hashes: Mapping[str, str]) -> list[dict[str, Any]]:
+    return [{"type": kind, "name": name, "hashes": _hashes(each)} for name, each in hashes.items()]
+
+
+def _hashes(sha256: str) -> list[dict[str, str]]:
+    return [{"alg": "SHA-256", "content": sha256}]

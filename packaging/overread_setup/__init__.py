@@ -1,0 +1,14 @@
+"""The installer. It runs before anything is installed, with the standard library and openssl."""
+
+FORMAT = 1
+"""Of a bundle, of an installation's layout, and of a record."""
+
+
+class Refusal(Exception):
+    """The cause, and its remedy. Exit code 1 is a failed check, and 2 is bad input."""
+
+    def __init__(self, cause: str, *, remedy: str, code: int = 2) -> None:
+        super().__init__(cause)
+        self.cause = cause
+        self.remedy = remedy
+        self.code = code

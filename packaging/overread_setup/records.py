@@ -1,0 +1,77 @@
+"""The signed record of each change to an installation, for IT's files."""
+
+import json
+import os
+import platform
+import pwd
+import sys
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from datetime import UTC, datetime
+from itertools import count
+from pathlib import Path
+from typing import Any
+
+from overread_setup import FORMAT, qualifying, signed
+from overread_setup.layout import Installation
+
+OWN_KEY = "record-key.pem"
+
+
+def signing_key(installation: Installation, given: Path | None) -> Path:
+    """IT's own, or else one that is made for this installation. It has been tried."""
+    key = given or installation.root / OWN_KEY
+    if not (given or key.exists()):
+        signed.make_key(key)
+    signed.signing({}, key)
+    return key
+
+
+def write(installation: Installation, key: Path, action: str, **facts: Any) -> str:
+    """Sign a record, and say where it is."""
+    now = datetime.now(UTC)
+    record = {
+        "format": FORMAT,
+        "action": action,
+        "time": now.isoformat(timespec="seconds"),
+        "by": _user(),
+        "host": platform.node(),
+        "system": _system(),
+        "python": f"{platform.python_version()}, {os.path.realpath(sys.executable)}",
+        "prefix": str(installation.prefix),
+        **facts,
+    }
+    places = (installation.root / "records" / f"{number:04}" for number in count(1))
+    (folder := next(place for place in places if not place.exists())).mkdir(parents=True)
+    (folder / "installation.json").write_text(json.dumps(record, indent=1) + "\n")
+    (folder / "installation.txt").write_text("\n".join(_lines(record)) + "\n")
+    files = signed.signing({path.name: signed.sha256(path) for path in folder.iterdir()}, key)
+    for name, content in files.items():
+        (folder / name).write_bytes(content)
+    fingerprint = signed.fingerprint(files[signed.PUBLIC_KEY])
+    return f"The record is in {folder}\nIts key's fingerprint, to file with it: {fingerprint}"
+
+
+def _lines(record: Mapping[str, Any]) -> Iterator[str]:
+    yield "overread installation record\n"
+    for name, value in record.items():
+        if isinstance(value, str):
+            yield f"{name.replace('_', ' ').capitalize():18} {value}"
+    if "checks" in record:
+        yield "\nChecks"
+        yield from qualifying.lines(record["checks"])
+    yield "\nThe time is this machine's clock. This record certifies no compliance."
+
+
+def _user() -> str:
+    name = f"user {os.getuid()}"
+    with suppress(KeyError):
+        name = pwd.getpwuid(os.getuid()).pw_name
+    return f"{behind}, as {name}" if (behind := os.environ.get("SUDO_USER")) else name
+
+
+def _system() -> str:
+    name = "Linux"
+    with suppress(OSError):
+        name = platform.freedesktop_os_release()["PRETTY_NAME"]
+    return f"{name}, kernel {platform.release()}, {platform.machine()}"
