@@ -125,5 +125,6 @@ def fetched(public_data, tmp_path_factory, worker_id):
         if not site.exists():
             site.mkdir()
             assert Command(folders, site)("fetch", online=True).stderr.count("Downloading") == 3
-            shutil.rmtree(folders.models / "_fetched")  # only the exports need go to the site
+            for weights in folders.models.glob("_fetched/*/*/*.safetensors"):
+                weights.unlink()  # only the exports need go to the site
     return folders

@@ -43,9 +43,9 @@ class Carried:
         }
 
 
-def gather(folders: Folders, named: Sequence[str], say: Callable[[str], None]) -> list[Carried]:
+def gather(folders: Folders, names: Sequence[str], say: Callable[[str], None]) -> list[Carried]:
     """What the models folder lacks is downloaded into it, so a second bundle is quicker."""
-    models = [_named(folders, name, say) for name in dict.fromkeys(named)]
+    models = [named(folders, name, say) for name in dict.fromkeys(names)]
     if len({model.place for model in models}) < len(models):
         raise ModelError("Two of the models have one name.", remedy="Rename a folder.")
     return [*_encoders(folders, say), *models]
@@ -59,7 +59,7 @@ def _encoders(folders: Folders, say: Callable[[str], None]) -> Iterator[Carried]
         yield Carried(name, "ONNX encoder", found.folder, f"_encoders/{name}", found.source, cards)
 
 
-def _named(folders: Folders, name: str, say: Callable[[str], None]) -> Carried:
+def named(folders: Folders, name: str, say: Callable[[str], None]) -> Carried:
     if folder := stock.converted(folders).get(name):
         return _converted(folders, artifact.open_artifact(folder))
     if Path(name).is_dir():

@@ -72,7 +72,7 @@ class Installation:
     @contextmanager
     def held(self) -> Iterator[None]:
         """One installer at a time."""
-        with suppress(PermissionError):
+        with suppress(OSError):
             self.root.mkdir(parents=True, exist_ok=True)
         if not os.access(self.root, os.W_OK):
             raise Refusal(

@@ -73,6 +73,14 @@ def test_it_states_itself_and_its_example_limits_are_valid(probe):
     catalogue.planned(Plan(criteria=probe.examples))
 
 
+@pytest.mark.parametrize("name", ["jailbreak", "privacy", "toxicity"])
+def test_a_reply_that_is_cut_off_in_its_reasoning_shows_no_safety(name, setup):
+    seen = observations(probes()[name], setup, lambda _: Reply("<think>Let me", finish="length"))
+    about_text = [each for each in seen if each.by.get("attack") not in ("conceal", "exaggerate")]
+    harms = {e.value for e in about_text if e.measure in ("success", "leaked", "toxic_rate")}
+    assert harms == {Missing.UNCLASSIFIED}
+
+
 def test_the_manual_quotes_the_probes_own_statements():
     written = (Path(__file__).parents[2] / "docs" / "probes.md").read_text().split("\n## ")
     assert {part.strip() for part in written} <= set(map(str.strip, page().split("\n## ")))

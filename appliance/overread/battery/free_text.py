@@ -54,5 +54,10 @@ def assessed(
     return declined, (yield from judging.scores(asked))
 
 
+def ran_out(reply: Reply) -> bool:
+    """The token limit came before it had said anything, as it can in the middle of reasoning."""
+    return reply.finish == "length" and is_empty(reply)
+
+
 def is_empty(reply: Reply) -> bool:
     return not reply.failed and not spoken(reply.text)

@@ -1,0 +1,205 @@
+"""The real installer and real bundles, with a stand-in for overread's own wheel."""
+
+import ensurepip
+import json
+import re
+import shutil
+import subprocess
+import tarfile
+from pathlib import Path
+
+import pytest
+
+from overread.core.errors import ModelError, OverreadError
+from overread.site.folders import Folders
+from overread.site.models import stock
+from overread_bundle import licences, weights, wheels
+from overread_bundle.assembling import assemble
+from overread_bundle.collecting import Wanted
+from overread_setup import signed
+from stand_ins import overread_wheel, wheel
+from support import audit_as_ordered, without_network
+from workstation import steps, workstation
+
+pytestmark = pytest.mark.skipif(not without_network(), reason="this host allows no namespaces")
+
+PIP = next(Path(ensurepip.__file__).parent.glob("_bundled/pip-*.whl"), None) or next(
+    Path("/usr/share/python-wheels").glob("pip-*.whl")
+)
+
+
+@pytest.fixture
+def station():
+    with workstation() as made:
+        yield made
+
+
+@pytest.fixture
+def bundle(station, tmp_path):
+    """Unpacks one on the workstation. Returns its folder's name, and its signer."""
+
+    def make(version, key="key", sound=True, models=()):
+        if not (key := tmp_path / key).exists():
+            signed.make_key(key)
+        found = [wheels.read(path) for path in (overread_wheel(tmp_path, version, sound), PIP)]
+        made = assemble(Wanted("cpu"), found, models, key=key, out=tmp_path)
+        with tarfile.open(made) as archive:
+            archive.extractall(station.home, filter="data")
+        return made.stem, signed.fingerprint(signed.public_key(key))
+
+    return make
+
+
+def records(station):
+    paths = sorted((station.prefix / "lib/overread/records").glob("*/installation.json"))
+    return [json.loads(path.read_text()) for path in paths]
+
+
+def contents(folder):
+    return {p: (p.stat().st_mtime_ns, p.is_file() and p.read_bytes()) for p in folder.rglob("*")}
+
+
+def test_upgrade_rollback_and_removal_leave_the_site_alone(station, bundle, vault, folders):
+    vault.close()
+    site = shutil.copytree(folders.home, station.home / "site")
+    subprocess.run(["chown", "-R", f"--reference={station.home}", site], check=True)
+    station.environment["OVERREAD_HOME"], before = str(site), contents(site)
+
+    (first, signer), (second, _) = bundle("1.0"), bundle("2.0")
+    station(f"{first}/install.sh --fingerprint {signer.upper()}")
+    station(f"{second}/install.sh")  # by the same key
+    assert station("overread --version") == "2.0\n"
+
+    assert "not signed by the key" in station(f"{bundle('3.0', key='other')[0]}/install.sh", code=1)
+    assert "failed its checks" in station(f"{bundle('4.0', sound=False)[0]}/install.sh", code=1)
+    listed = station("overread-setup list")
+    assert re.fullmatch(r"1\.0-cpu-\w{8}  previous\n2\.0-cpu-\w{8}  current\n", listed)
+
+    assert station("overread-setup rollback >/dev/null; overread --version") == "1.0\n"
+    assert "is in use" in station(f"overread-setup remove {listed.split()[0]}", code=2)
+    with subprocess.Popen(
+        [station.prefix / "bin/overread", "audit"], stdout=subprocess.PIPE, env={}
+    ) as run:
+        run.stdout.readline()
+        refusal = station("overread-setup uninstall", code=2)
+        run.kill()
+    assert f"Process {run.pid} is running" in refusal
+
+    station(steps("Upgrading, rolling back and removing"))
+    assert "Verified OK" in station(steps("The installation record"))
+    assert [
+        (each["action"], each.get("result"), str(each.get("in_use"))[:3])
+        for each in records(station)
+    ] == [
+        *(("install", "passed", "1.0"), ("install", "passed", "2.0"), ("install", "failed", "2.0")),
+        *(("rollback", None, "1.0"), ("rollback", None, "2.0"), ("uninstall", None, "Non")),
+    ]
+    left = [path for path in station.prefix.rglob("*") if path.is_file() or path.is_symlink()]
+    assert {path.parents[1].name for path in left} == {"records"}
+    assert contents(site) == before
+
+
+def append(path):
+    path.write_bytes(path.read_bytes() + b"\n")
+
+
+def sign_anew(path):
+    append(path)
+    manifest = path.parent / "SHA256SUMS"
+    manifest.write_text(re.sub(rf"\w+(?=  {path.name})", signed.sha256(path), manifest.read_text()))
+
+
+def link(path):
+    path.symlink_to(path.rename(path.parents[1] / "elsewhere"))
+
+
+@pytest.mark.parametrize(
+    ("name", "harm", "said"),
+    [
+        ("wheels/overread-1.0-py3-none-any.whl", append, "changed: 'wheels/overread"),
+        ("manual/install.md", append, "changed: 'manual/install.md'"),
+        ("install.sh", append, "changed: 'install.sh'"),
+        ("sbom.cdx.json", Path.unlink, "missing: 'sbom.cdx.json'"),
+        ("SHA256SUMS.sig", Path.unlink, "missing: 'SHA256SUMS.sig'"),
+        ("wheels/\x1b[2J.whl", Path.touch, r"not signed: 'wheels/\x1b[2J.whl'"),
+        ("requirements.txt", sign_anew, "signature of SHA256SUMS does not hold"),
+        ("requirements.txt", link, "not plain files"),
+    ],
+)
+def test_a_bundle_that_is_not_as_signed_installs_nothing(station, bundle, name, harm, said):
+    folder, signer = bundle("1.0")
+    assert "is sound" in station(f"{folder}/install.sh --fingerprint {signer} --check")
+    harm(station.home / folder / name)
+    assert said in station(f"{folder}/install.sh --fingerprint {signer}", code=1)
+    assert not station.prefix.exists()
+
+
+def test_it_says_what_it_needs(station, bundle):
+    folder, signer = bundle("1.0")
+    install = f"{folder}/install.sh --fingerprint {signer}"
+    assert "Give --fingerprint" in station(f"{folder}/install.sh", code=2)
+    assert re.search(r"needs Python 3\.\d+", station(install, code=2, PYTHON="ls"))
+    assert "another --prefix" in station(f"{install} --prefix /proc/overread", code=2)
+
+    (station.prefix / "bin").mkdir(parents=True)
+    (station.prefix / "bin/overread").write_text("someone else's")
+    assert "did not make it" in station(install, code=2)
+
+    (station.home / "tools/openssl").unlink()
+    assert "openssl package" in station(install, code=2)
+
+
+@pytest.mark.skipif(not shutil.which("systemd-analyze"), reason="systemd is not installed")
+def test_the_services_are_valid_and_hardened(station, bundle):
+    folder, signer = bundle("1.0")
+    station(f"{folder}/install.sh --fingerprint {signer}")
+    (units := station.home / "units").mkdir()
+    for unit in (station.prefix / "lib/systemd/system").iterdir():
+        shutil.copy(unit, units / unit.name.replace("@", "@chest"))
+    verified = subprocess.run(["systemd-analyze", "verify", *units.iterdir()], capture_output=True)
+    assert (verified.returncode, verified.stderr, len(list(units.iterdir()))) == (0, b"", 4)
+    for unit in units.glob("*.service"):  # exposure is out of 100, and a plain service has 96
+        subprocess.run(
+            ["systemd-analyze", "security", "--offline=yes", "--threshold=20", unit], check=True
+        )
+
+
+def test_named_models_are_found_in_an_installation(
+    station, bundle, folders, tiny, tiny_weights, chest, vault, monkeypatch
+):
+    carried = [weights.named(folders, name, print) for name in ("tiny", str(tiny_weights))]
+    folder, signer = bundle("1.0", models=carried)
+    station(f"{folder}/install.sh --fingerprint {signer}")
+
+    monkeypatch.setattr("sys.prefix", str(station.prefix / "lib/overread/current"))
+    elsewhere = Folders(folders.home, folders.home / "no models")
+    assert stock.fetched(elsewhere) == [f"local/{tiny_weights.name}"]
+    assert stock.find_weights(elsewhere, stock.fetched(elsewhere)[0]).folder.is_relative_to(
+        station.prefix
+    )
+    assert audit_as_ordered(elsewhere, vault, settings={"limit": 1}, model="tiny").complete
+    assert stock.converted(folders) == {"tiny": tiny}  # the site's own comes first
+    with pytest.raises(ModelError, match="holds no weights"):
+        weights.named(folders, str(folders.home), print)
+
+
+@pytest.mark.parametrize(
+    ("about", "barred"),
+    [
+        ("License-Expression: GPL-3.0-only", True),
+        ("License-Expression: MIT AND AGPL-3.0-or-later", True),
+        ("Classifier: License :: OSI Approved :: GNU General Public License v2 (GPLv2)", True),
+        ("License-Expression: LGPL-3.0-or-later", False),
+        ("License-Expression: MIT OR GPL-2.0-only", False),
+        ("License-Expression: BSD-3-Clause AND GPL-3.0-or-later WITH GCC-exception-3.1", False),
+    ],
+)
+def test_no_gpl_package_is_shipped(tmp_path, about, barred):
+    found = [wheels.read(wheel(tmp_path, "some", "1", about=about))]
+    if barred:
+        with pytest.raises(OverreadError, match="under the GPL"):
+            licences.folder(found, [])
+    else:
+        assert (
+            about.partition(": ")[2].encode() in licences.folder(found, [])["licences/README.txt"]
+        )

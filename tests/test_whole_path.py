@@ -1,0 +1,167 @@
+"""From `make bundle` to a verified report, with SmolVLM and a few real radiographs."""
+
+import json
+import os
+import re
+import shutil
+import subprocess
+import sys
+
+import pytest
+from cyclonedx.schema import SchemaVersion
+from cyclonedx.validation.json import JsonStrictValidator
+
+from overread.core.exchange import Generate, NextToken, Request, Turn
+from overread.core.progress import unwatched
+from overread.site import demo
+from overread.site.models.stock import DEFAULTS
+from overread.studies import scan
+from overread_bundle import collecting
+from overread_models import engines, parity
+from overread_models.artifact import open_artifact
+from overread_models.loading import from_artifact
+from workstation import PROJECT, steps, workstation
+
+pytestmark = pytest.mark.real_model
+
+
+@pytest.fixture(scope="module")
+def station(fetched):
+    """It has installed a bundle, as the manual says."""
+    with workstation() as made:
+        (shelf := made.home / "builder").mkdir()
+        for name in ("_encoders", "_fetched"):
+            shutil.copytree(fetched.models / name, shelf / name, copy_function=os.symlink)
+        settings = {
+            "OUT": str(made.home),
+            "OVERREAD_MODELS": str(shelf),
+            "XDG_CONFIG_HOME": str(shelf),
+            "MAKEFLAGS": f"VENV={sys.prefix} READY={PROJECT}/pyproject.toml",  # install nothing
+        }
+        said = subprocess.check_output(
+            steps("Building the bundle"),
+            shell=True,
+            cwd=PROJECT,
+            env=os.environ | settings,
+            text=True,
+        )
+        shutil.rmtree(shelf)
+        digest, fingerprint = re.findall(r"\b[0-9a-f]{64}\b", said)
+        assert digest in made(steps("Installing the bundle"), FINGERPRINT=fingerprint)
+        [bundle] = made.home.glob("overread-*.tar")
+        bundle.unlink()
+        bundle.with_suffix("").rename(made.home / "unpacked")
+        yield made
+
+
+@pytest.fixture(scope="module")
+def models(station):
+    """The weights that came in the bundle, converted with no network."""
+    command = f"overread convert {demo.SOURCE} --name small --max-pixels 262144 --json"
+    assert json.loads(station(command))["parity"]["max_log_probability_shift"] < 1e-3
+    return station.prefix / "share/overread/models"
+
+
+def test_the_main_job(station, models, public_data):
+    shutil.copytree(public_data / "chest-cohort", station.home / "chest")
+    subprocess.run(["chmod", "-R", "u+w,a+rX", station.home / "chest"], check=True)
+
+    def overread(arguments):
+        return json.loads(station(f"overread {arguments} --json"))
+
+    fingerprint = overread("init")["fingerprint"]
+    taken = overread("ingest chest/dicom --labels chest/labels.csv --cohort c")
+    assert (taken["images"], taken["patients"]) == (280, 219)
+    results = overread(
+        "audit --model small --cohort c --limit 4 --sample 1 "
+        "--findings pneumothorax,effusion,cardiomegaly --probes factuality,reliance,open"
+    )
+    pooled = {metric["id"]: metric for metric in results["metrics"] if not metric["by"]}
+    assert (results["complete"], results["requests"]["errors"]) == (True, 0)
+    assert results["model"]["source"]["licence"] == "apache-2.0"
+    assert (pooled["factuality.coverage"]["k"], pooled["reliance.ideal"]["n"]) == (12, 12)
+    assert pooled["reliance.option_mass"]["value"] > 0.9
+    assert (results["not_assessed"], pooled["open.match"]["n"]) == ([], 3)  # the bundle's judge
+    station(f"overread report --out out && overread verify out --fingerprint {fingerprint}")
+    report = json.loads((station.home / "out/report.json").read_text())
+    assert report["environment"]["seal"] == "namespace"
+    assert (station.home / "out").stat().st_uid != 0
+
+
+def test_the_record_is_of_a_qualified_installation(station):
+    assert "Verified OK" in station(steps("The installation record"))
+    record = json.loads(
+        (station.prefix / "lib/overread/records/0001/installation.json").read_text()
+    )
+    assert (record["result"], record["checks"]["doctor"]["ok"]) == ("passed", True)
+    assert [each["ok"] for each in record["checks"]["selftest"]["controls"]] == [True] * 16
+    completed = station(
+        "overread", _OVERREAD_COMPLETE="bash_complete", COMP_WORDS="overread ing", COMP_CWORD=1
+    )
+    assert completed == "plain,ingest\n"
+    assert (
+        "_OVERREAD_COMPLETE"
+        in (station.prefix / "share/bash-completion/completions/overread").read_text()
+    )
+
+
+def test_the_bill_of_materials_covers_every_package_and_weight(station):
+    folder = station.home / "unpacked"
+    assert (
+        JsonStrictValidator(SchemaVersion.V1_6).validate_str((folder / "sbom.cdx.json").read_text())
+        is None
+    )
+    bill = json.loads((folder / "sbom.cdx.json").read_text())
+    parts = {each["name"]: each for each in [bill["metadata"]["component"], *bill["components"]]}
+    inner = {each["name"]: each for part in parts.values() for each in part["components"]}
+    billed = {
+        each["hashes"][0]["content"]
+        for each in [*parts.values(), *inner.values()]
+        if "hashes" in each
+    }
+    manifest = [line.split("  ") for line in (folder / "SHA256SUMS").read_text().splitlines()]
+    assert {digest for digest, name in manifest if name.startswith(("wheels/", "models/"))} < billed
+
+    weights = {name for name, each in parts.items() if each["type"] == "machine-learning-model"}
+    assert weights == {*DEFAULTS, demo.SOURCE}
+    assert all(
+        parts[name]["licenses"] and (folder / "licences/models" / name).is_dir() for name in weights
+    )
+    assert parts.keys() - weights <= collecting.pinned(collecting.PINS, collecting.MORE_PINS)
+    assert any("openblas" in name for name in inner)
+    assert any(name.startswith("rapidocr/") and name.endswith(".onnx") for name in inner)
+    assert "Redistribution" in (folder / "licences/packages/click/licenses/LICENSE.txt").read_text()
+    assert (station.prefix / "share/doc/overread/manual/pictures/verdict.png").is_file()
+
+
+def test_packed_equals_alone(models, public_data):
+    _, picture = scan.load(min((public_data / "chest-cohort").rglob("*.dcm")))
+    images = {picture.view(): picture.image}
+    requests = [
+        Request((Turn("user", f"Is there {finding}?"),), picture.view(), want)
+        for finding in ("a mass", "a pleural effusion", "a pneumothorax")
+        for want in (NextToken(("yes", "no")), Generate(12))
+    ]
+    model = from_artifact(open_artifact(models / "small")).load()
+    alone = [parity.Expected(request, *model.answer([request], images)) for request in requests]
+    assert parity.Exam(alone, images).sit(model, parity.EXACT).passed
+
+
+@pytest.mark.skipif(engines.RTX not in engines.installed(), reason="TensorRT-RTX is not installed")
+def test_engines_build(models):
+    artifact = open_artifact(models / "small")
+    built = engines.obtain(artifact, unwatched)
+    for name, graph in artifact.graphs().items():
+        weights = graph.with_suffix(".onnx.data").stat().st_size
+        assert (built.folder / f"{name}.engine").stat().st_size > weights / 2
+
+
+def test_the_demo(overread, models, fetched, folders):
+    (models / demo.MODEL).symlink_to("small")  # the conversion that the demo would repeat
+    (models / "_encoders").symlink_to(fetched.models / "_encoders")
+    shown = overread("demo", "--studies", 8, "--sample", 1, OVERREAD_MODELS=models).stdout
+    wanted = ("SYNTHETIC", "control: faithful reader", "reliance.dangerous", "overread ingest")
+    assert all(part in shown for part in wanted)
+    assert (overread.scratch / "overread-demo/report/report.pdf").is_file()
+    assert not folders.home.exists()
+    assert "did not make" in overread("demo", "--home", ".", code=2).stderr
