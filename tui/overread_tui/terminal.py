@@ -91,3 +91,9 @@ class AsciiOnly(LineFilter):
 
     def apply(self, segments: list[Segment], background: Color) -> list[Segment]:
         return [Segment(_plain(text), style, code) for text, style, code in segments]
+
+
+def terminal_of(app: object) -> Terminal:
+    """For a widget, which knows nothing else of the app that shows it."""
+    found: Terminal = vars(app)["terminal"]
+    return found

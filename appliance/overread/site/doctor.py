@@ -91,21 +91,24 @@ def _runtimes(card: gpu.Gpu | None) -> Iterator[Check]:
         detail = f"{name} {version}"
         if card and name == onnx_runtime.CPU_BUILD:
             yield Check(
-                "ONNX Runtime", "note", detail, "To use the GPU, swap it for the `gpu` extra."
+                "ONNX Runtime",
+                "note",
+                detail,
+                "To use the GPU, swap it for the `gpu` bundle or extra.",
             )
         elif not card and name == onnx_runtime.GPU_BUILD:
             yield Check("ONNX Runtime", "problem", detail, "With no GPU, audits need --device cpu.")
         else:
             yield Check("ONNX Runtime", "ok", detail)
     torch = {found.name: found.version for found in metadata.distributions(name="torch")}
-    for topic, found_here, extra in (
-        ("TensorRT", engines.installed(), "tensorrt-rtx"),
-        ("Conversion", torch, "convert"),
+    for topic, found_here, where in (
+        ("TensorRT", engines.installed(), "the `gpu` bundle, or the `tensorrt-rtx` extra"),
+        ("Conversion", torch, "a bundle, or the `convert` extra"),
     ):
         if found_here:
             yield Check(topic, "ok", ", ".join(" ".join(each) for each in found_here.items()))
         else:
-            yield Check(topic, "note", "not installed", f"Install overread's `{extra}` extra.")
+            yield Check(topic, "note", "not installed", f"It comes with {where}.")
 
 
 def _site(folders: Folders) -> Iterator[Check]:

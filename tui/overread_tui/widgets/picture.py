@@ -1,6 +1,6 @@
 """An image: in the terminal's own graphics, else in half cells, else in characters."""
 
-from typing import TYPE_CHECKING, Any, cast
+from typing import Any
 
 import numpy as np
 from PIL import Image
@@ -11,10 +11,8 @@ from textual.app import ComposeResult
 from textual.strip import Strip
 from textual.widget import Widget
 
+from overread_tui.terminal import terminal_of
 from overread_tui.widgets.text import safe
-
-if TYPE_CHECKING:
-    from overread_tui.app import OverreadApp
 
 _SHADES = " .:-=+*#%@"
 _MOST_ZOOM = 32
@@ -36,7 +34,7 @@ class Picture(Widget):
         self._pixels: Any = None
 
     def compose(self) -> ComposeResult:
-        if graphics := cast("OverreadApp", self.app).terminal.graphics:
+        if graphics := terminal_of(self.app).graphics:
             self._pixels = graphics(classes="pixels")
             yield self._pixels
 
@@ -109,10 +107,10 @@ class Picture(Widget):
         return self.image.resize(size, Image.Resampling.BILINEAR, box, reducing_gap=2)
 
     def _strips(self) -> list[Strip]:
-        (width, height), app = self.size, cast("OverreadApp", self.app)
+        width, height = self.size
         if self.image is None or self._pixels or not (width and height):
             return [Strip([Segment(self._absent * (self.image is None), self.rich_style)])]
-        if app.terminal.ascii or app.native_ansi_color:
+        if terminal_of(self.app).ascii or self.app.native_ansi_color:
             grey = np.asarray(self._part(width, 2 * height, 0.5).convert("L"), dtype=int)
             shades = _SHADES if app.current_theme.dark else _SHADES[::-1]
             rows = ("".join(shades[v] for v in row) for row in grey * len(shades) // 256)
