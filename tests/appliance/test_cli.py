@@ -6,13 +6,10 @@ import select
 import signal
 import time
 from contextlib import suppress
-from pathlib import Path
 
-import click
 import pytest
 from PIL import Image
 
-from overread.cli import cli
 from overread.core.files import Lock
 from overread.site.cohorts.ingest import ingest
 from overread.studies.synthetic import write_cohort
@@ -202,18 +199,3 @@ def test_doctor_gives_a_remedy_for_each_problem(overread, tiny):
 def test_wording_and_probes_can_be_printed(overread):
     assert "[findings.pneumothorax]" in overread("wording").stdout
     assert "reliance.dangerous" in overread("probes").stdout
-
-
-def commands(group=cli, prefix="overread"):
-    for name, command in group.commands.items():
-        yield f"{prefix} {name}", command
-        if isinstance(command, click.Group):
-            yield from commands(command, f"{prefix} {name}")
-
-
-def test_every_command_has_an_example_and_every_flag_is_in_the_manual():
-    manual = "".join(page.read_text() for page in Path(__file__).parents[2].glob("docs/*.md"))
-    for name, command in commands():
-        assert f"Example: {name}" in command.help
-        flags = [flag for option in command.params for flag in option.opts if flag[0] == "-"]
-        assert [word for word in (name, *flags) if word not in manual] == []

@@ -1,0 +1,221 @@
+"""README.md and the manual, held to the product: their commands are run, and their links followed.
+
+The manual's front page is followed on a newly installed machine, and so is README.md. Every other
+page starts from a copy of the site that the front page leaves, as it tells its reader.
+"""
+
+import itertools
+import json
+import re
+import shlex
+import shutil
+
+import click
+import pytest
+
+import tiny_encoders
+from manual_hospital import PRINTED, lay_out
+from manual_pages import FRONT, MANUAL, PAGES, README, Page
+from manual_reader import Reader
+from overread.cli import cli
+from overread.site.folders import Folders
+from overread.site.models import stock
+from overread.site.models.candidate import allowed_servers
+from overread.site.runs.plans import read_plan
+from overread_models.source.encoders import export_encoder
+
+EXCUSES = {
+    "make demo": "It installs and downloads. test_real_model.py runs the demo.",
+    "make test": "It is these tests.",
+    "make gpu-check": "It needs a GPU.",
+    "overread fetch": "It downloads. The `fetched` fixture and test_real_model.py run it.",
+    "convert HuggingFaceTB/": "It needs that download. test_real_model.py runs this very command.",
+    "overread selftest": "It needs the downloaded judge. test_real_judge.py runs it with that.",
+    "medgemma": "It needs a GPU: these examples build TensorRT engines, and audit with them.",
+    "ray start": "It needs a cluster. tests/models/test_cluster.py makes one.",
+    "overread bench": "It is a long benchmark. tests/models/test_bench.py runs a short one.",
+    "benchmarks/scale.py": "It is a long benchmark.",
+    "tools/real_size.py": "It makes 4 billion weights for a half-hour benchmark.",
+    "--name real-size": "It is that half-hour benchmark.",
+}
+"""A command with these words is not run, and why. The rest of its block is."""
+
+TYPED = [page for page in PAGES if page.commands and page.path.name != "install.md"]
+"""test_bundle.py runs the commands of install.md, on a real bundle."""
+
+every_page = pytest.mark.parametrize("page", PAGES, ids=str)
+
+
+def excused(command):
+    return [words for words in EXCUSES if words in command.partition(" # ")[0]]
+
+
+def installed(scratch, weights):
+    """A machine with the hospital's files, and no vault."""
+    lay_out(scratch, weights)
+    return Folders(scratch / "site", scratch / "site" / "models")
+
+
+@pytest.fixture(scope="module")
+def first_audit(tiny_weights, tmp_path_factory):
+    """The reader who has followed the front page, with a tiny encoder in DINOv2's place."""
+    folders = installed(scratch := tmp_path_factory.mktemp("front"), tiny_weights)
+    encoder = tiny_encoders.image_model(tmp_path_factory.mktemp("encoder"), "vit")
+    export_encoder(encoder, folders.models / "_encoders" / stock.GENERAL_ENCODER, "image")
+    with Reader(folders, scratch) as reader:
+        reader.follow(FRONT, excused)
+    return reader
+
+
+def test_the_front_page_leads_to_a_verified_report(first_audit):
+    assert "chest: 4 images" in first_audit.seen
+    assert "The report is exactly what was signed." in first_audit.seen
+
+
+def test_the_readme(first_audit, tiny_weights, tmp_path):
+    folders = installed(tmp_path, tiny_weights)
+    shutil.copytree(first_audit.folders.models / "small", folders.models / "small")
+    with Reader(folders, tmp_path) as reader:
+        reader.follow(README, excused)
+
+
+@pytest.mark.parametrize("page", [page for page in TYPED if page not in (README, FRONT)], ids=str)
+def test_each_page_carries_on_from_the_front_page(page, first_audit, tiny_weights, tmp_path):
+    folders = installed(tmp_path, tiny_weights)
+    shutil.copytree(first_audit.folders.home, folders.home)
+    shutil.copy(first_audit.folder / "plan.toml", tmp_path)
+    with Reader(folders, tmp_path, first_audit.seen) as reader:
+        reader.follow(page, excused)
+    if page.path.name == "signatures.md":  # these tools exit 0 whatever they find
+        assert f"{reader.find(PRINTED['CMO_FINGERPRINT'])}  -" in reader.seen
+        assert reader.seen.count("Signature is Valid") == 2
+
+
+def test_no_excuse_is_stale():
+    used = {words for page in TYPED for command in page.commands for words in excused(command)}
+    assert used == set(EXCUSES)
+
+
+@every_page
+def test_no_block_escapes_by_another_name_for_the_shell(page):
+    assert {block.language for block in page.blocks} <= {
+        *("sh", "toml", "json", "csv", "python", "ini", "mermaid", "text")
+    }
+
+
+def invocations(line):
+    """The arguments of each `overread` in a line of shell."""
+    lexer = shlex.shlex(line, posix=True, punctuation_chars=True)
+    lexer.whitespace_split = True
+    for _, group in itertools.groupby(lexer, lambda word: word[:1] in tuple(";&|<>()")):
+        words = list(itertools.dropwhile(lambda word: re.match(r"[A-Z_]+=", word), group))
+        if words[:1] == ["overread"]:
+            yield words[1:]
+
+
+def parse(arguments, command=cli):
+    """As Click would, up to the point of running the command."""
+    context = click.Context(command)
+    rest = command.make_parser(context).parse_args(list(arguments))[1]
+    command.parse_args(context, list(arguments))
+    if isinstance(command, click.Group) and rest:
+        _, inner, rest = command.resolve_command(context, rest)
+        parse(rest, inner)
+
+
+def commands(group=cli, prefix="overread"):
+    for name, command in group.commands.items():
+        yield f"{prefix} {name}", command
+        if isinstance(command, click.Group):
+            yield from commands(command, f"{prefix} {name}")
+
+
+def flags(command):
+    return {flag for option in command.params for flag in option.opts if flag[0] == "-"}
+
+
+@pytest.fixture
+def any_path(monkeypatch):
+    monkeypatch.setattr(click.Path, "convert", lambda self, value, *_: value)
+
+
+def test_the_commands_that_are_not_run_still_parse(any_path):
+    lines = [command for page in TYPED for command in page.commands if excused(command)]
+    lines += [re.search("Example: (.+)", command.help)[1] for _, command in commands()]
+    for line in lines:
+        for arguments in invocations(line):
+            try:
+                parse(arguments)
+            except click.UsageError as error:
+                pytest.fail(f"{line}\n{error.format_message()}")
+
+
+def unknown_in(span):
+    """The subcommands and flags that do not exist, in a mention like `overread runs [--json]`."""
+    words, command = span.removeprefix("overread").split(), cli
+    while isinstance(command, click.Group) and words and re.fullmatch("[a-z][a-z-]*", words[0]):
+        if (command := command.commands.get(name := words.pop(0))) is None:
+            return [name]
+    named = re.findall(r"(?<![\w-])--[\w-]+", " ".join(words))
+    return [flag for flag in named if flag not in {"--help", *flags(command)}]
+
+
+@every_page
+def test_commands_in_the_text_are_real(page):
+    starts = rf"overread( |$)|({'|'.join(cli.commands)}) .*--"
+    mentions = [span for span in page.spans if re.match(starts, span)]
+    assert {span: unknown_in(span) for span in mentions if unknown_in(span)} == {}
+
+
+def test_a_wrong_command_would_be_noticed(any_path):
+    assert unknown_in("overread vault shred NAME") == ["shred"]
+    assert unknown_in("audit [--resume RUN] [--modle M]") == ["--modle"]
+    for line in (
+        "overread audit --modle m",
+        "A=1 overread convert w/ | tee",
+        "overread vault shred",
+    ):
+        with pytest.raises(click.UsageError):
+            parse(*invocations(line))
+
+
+def test_every_command_has_an_example_and_every_flag_is_in_the_manual():
+    manual = "".join(page.text for page in MANUAL)
+    for name, command in commands():
+        assert f"Example: {name}" in command.help
+        words = (name, *flags(command))
+        assert [word for word in words if not re.search(rf"{word}(?![\w-])", manual)] == []
+
+
+@every_page
+def test_the_real_readers_take_its_examples(page, folders):
+    folders.home.mkdir()
+    for block in page.blocks:
+        if block.language == "toml" and "allowed_servers" in block.text:
+            (folders.home / "settings.toml").write_text(block.text)
+            assert allowed_servers(folders)
+        elif block.language == "toml":
+            (plan := folders.home / "plan.toml").write_text(block.text)
+            assert read_plan(plan, {}).criteria
+        elif block.language == "json" and not block.title:
+            assert json.loads(block.text)
+
+
+@every_page
+def test_every_link_leads_somewhere(page):
+    """The manual travels without the repository, so its links stay within it."""
+    broken = []
+    for link in page.links:
+        name, _, anchor = link.partition("#")
+        target = (page.path.parent / name).resolve() if name else page.path
+        if not (
+            target.exists()
+            and target.is_relative_to(page.path.parent.resolve())
+            and (not anchor or anchor in Page(target).anchors)
+        ):
+            broken.append(link)
+    assert broken == []
+
+
+def test_the_front_page_lists_every_page():
+    assert {page.path.name for page in MANUAL if page != FRONT} <= set(FRONT.links)
