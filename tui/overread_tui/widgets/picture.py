@@ -112,7 +112,7 @@ class Picture(Widget):
             return [Strip([Segment(self._absent * (self.image is None), self.rich_style)])]
         if terminal_of(self.app).ascii or self.app.native_ansi_color:
             grey = np.asarray(self._part(width, 2 * height, 0.5).convert("L"), dtype=int)
-            shades = _SHADES if app.current_theme.dark else _SHADES[::-1]
+            shades = _SHADES if self.app.current_theme.dark else _SHADES[::-1]
             rows = ("".join(shades[v] for v in row) for row in grey * len(shades) // 256)
             return [Strip([Segment(row, self.rich_style)]) for row in rows]
         pixels = np.asarray(self._part(width, 2 * height).convert("RGB")).tolist()
