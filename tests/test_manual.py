@@ -28,9 +28,6 @@ EXCUSES = {
     "make demo": "It installs and downloads. test_real_model.py runs the demo.",
     "make test": "It is these tests.",
     "make gpu-check": "It needs a GPU.",
-    "overread fetch": "It downloads. The `fetched` fixture and test_real_model.py run it.",
-    "convert HuggingFaceTB/": "It needs that download. test_real_model.py runs this very command.",
-    "overread selftest": "It needs the downloaded judge. test_real_judge.py runs it with that.",
     "medgemma": "It needs a GPU: these examples build TensorRT engines, and audit with them.",
     "ray start": "It needs a cluster. tests/models/test_cluster.py makes one.",
     "overread bench": "It is a long benchmark. tests/models/test_bench.py runs a short one.",
@@ -46,8 +43,12 @@ TYPED = [page for page in PAGES if page.commands and page.path.name != "install.
 every_page = pytest.mark.parametrize("page", PAGES, ids=str)
 
 
+def uncommented(command):
+    return command.partition(" # ")[0].strip()
+
+
 def excused(command):
-    return [words for words in EXCUSES if words in command.partition(" # ")[0]]
+    return [words for words in EXCUSES if words in uncommented(command)]
 
 
 def installed(scratch, weights):
@@ -73,10 +74,13 @@ def test_the_front_page_leads_to_a_verified_report(first_audit):
 
 
 def test_the_readme(first_audit, tiny_weights, tmp_path):
+    """Converting is slow, so where its command is the front page's own, that model is used."""
     folders = installed(tmp_path, tiny_weights)
-    shutil.copytree(first_audit.folders.models / "small", folders.models / "small")
+    done = [uncommented(command) for command in FRONT.commands if "overread convert" in command]
+    if set(done) & set(map(uncommented, README.commands)):
+        shutil.copytree(first_audit.folders.models / "small", folders.models / "small")
     with Reader(folders, tmp_path) as reader:
-        reader.follow(README, excused)
+        reader.follow(README, lambda command: excused(command) or uncommented(command) in done)
 
 
 @pytest.mark.parametrize("page", [page for page in TYPED if page not in (README, FRONT)], ids=str)
@@ -97,10 +101,10 @@ def test_no_excuse_is_stale():
 
 
 @every_page
-def test_no_block_escapes_by_another_name_for_the_shell(page):
-    assert {block.language for block in page.blocks} <= {
-        *("sh", "toml", "json", "csv", "python", "ini", "mermaid", "text")
-    }
+def test_commands_stand_only_in_sh_blocks(page):
+    for block in page.blocks:
+        assert block.language not in ("bash", "shell", "console")
+        assert block.language == "sh" or not re.search(r"(?m)^(\$|overread|make) ", block.text)
 
 
 def invocations(line):
