@@ -25,7 +25,7 @@ from overread.site.runs.plans import read_plan
 from overread_models.source.encoders import export_encoder
 
 EXCUSES = {
-    "make demo": "It installs and downloads. test_real_model.py runs the demo.",
+    "make demo": "It installs and downloads. test_whole_path.py runs the demo.",
     "make test": "It is these tests.",
     "make gpu-check": "It needs a GPU.",
     "medgemma": "It needs a GPU: these examples build TensorRT engines, and audit with them.",
@@ -38,7 +38,7 @@ EXCUSES = {
 """A command with these words is not run, and why. The rest of its block is."""
 
 TYPED = [page for page in PAGES if page.commands and page.path.name != "install.md"]
-"""test_bundle.py runs the commands of install.md, on a real bundle."""
+"""test_whole_path.py and test_setup.py run the commands of install.md."""
 
 every_page = pytest.mark.parametrize("page", PAGES, ids=str)
 

@@ -47,7 +47,7 @@ def station(fetched):
         )
         shutil.rmtree(shelf)
         digest, fingerprint = re.findall(r"\b[0-9a-f]{64}\b", said)
-        assert digest in made(steps("Installing the bundle"), FINGERPRINT=fingerprint)
+        assert digest in made(steps("Installing the bundle"), BUNDLE_FINGERPRINT=fingerprint)
         [bundle] = made.home.glob("overread-*.tar")
         bundle.unlink()
         bundle.with_suffix("").rename(made.home / "unpacked")

@@ -39,7 +39,7 @@ MAX_TOGETHER = 256
 MAX_FAILURES = 100
 """After this many failed requests in a row, the model is broken rather than the requests."""
 
-_STAGES = {"candidate": "Asking the model", "judge": "Judging replies"}
+_STAGES = {"candidate": "Running trials", "judge": "Judging replies"}
 
 
 @dataclass(slots=True)

@@ -40,6 +40,7 @@ def assemble(
         "sbom.cdx.json": _json(sbom.bill(wheels, models, hashes, time=about["built"])),
         **licences.folder(wheels, models),
         **_under("manual", PROJECT / "docs", "**/*.*"),
+        **_under("examples", PROJECT / "examples", "*.py"),
         **_installer(about),
     }
     files: Files = {

@@ -17,6 +17,7 @@ _PLACES = {
     "models": f"{SHARE}/models",
     "setup": f"{SHARE}/setup",
     "manual": "share/doc/overread/manual",
+    "examples": "share/doc/overread/examples",
     "licences": "share/doc/overread/licences",
     "sbom.cdx.json": "share/doc/overread/sbom.cdx.json",
     "systemd": UNITS,

@@ -115,7 +115,7 @@ def test_missing_evidence_is_never_a_pass(chest, vault):
     assert (decision.figure.value, decision.result) == (1, "inconclusive")
 
     run = run_audit(vault, Scripted(script), criteria=(ACCURATE,)).run
-    vault.runs.reopen(run.id)
+    vault.runs.reopen(run, run.terms.environment)
     assert results_of(vault, vault.runs.get(run.id)).verdict == "inconclusive"
 
 
@@ -216,6 +216,15 @@ def test_failed_requests_are_not_called_too_few_cases(chest, vault):
     failing = Scripted(lambda _: FAILURE)
     [decision] = run_audit(vault, failing, probes=("factuality",), criteria=(ACCURATE,)).decisions
     assert words.finding_line(decision) == "no case has a value"
+
+
+def test_a_starter_sets_limits_only_on_the_findings_that_are_named(chest, vault, tmp_path):
+    (path := tmp_path / "plan.toml").write_text(plans.starter(vault, "chest", ["Effusion"]))
+    plan = plans.read_plan(path, {})
+    limited = {each.by["finding"] for each in plan.criteria if "finding" in each.by}
+    assert (plan.primary_findings, limited, plan.findings) == (("effusion",), {"effusion"}, ())
+    with pytest.raises(PlanError, match="hernia"):
+        plans.starter(vault, "chest", ["hernia"])
 
 
 def test_the_starter_is_the_default_plan_and_warns_of_too_few_positives(chest, vault, tmp_path):

@@ -79,7 +79,9 @@ def test_a_run_that_loses_a_node_has_the_figures_of_a_local_run(
         f"Node {HEAD}",
         f"Node {OTHER}",
     }
-    assert vault.runs.get(None).terms.environment["opened"] == f"Ray at {ADDRESS}"
+    sealed = {"seal": "namespace", "opened": f"Ray at {ADDRESS}", "relays": "fenced"}
+    assert sealed.items() < spread["environment"].items()
+    assert {each["seal"] for each in spread["model"]["workers"]} == {"namespace"}
 
     assert "cluster.join" in [entry["action"] for entry in vault.log.entries()]
 

@@ -183,7 +183,7 @@ async def test_an_audit_outlives_the_ui_and_is_stopped_and_resumed(
 
 async def test_an_audit_from_a_shell_is_found_and_a_stale_record_is_not(tui, folders, vault):
     (folders.home / ".jobs").mkdir()
-    (folders.home / ".jobs/audit.log").write_text("Asking the model: 1/9\n")
+    (folders.home / ".jobs/audit.log").write_text("Running trials: 1/9\n")
     record = {"format": 1, "pid": os.getpid(), "arguments": ["--cohort=chest"]}
     (folders.home / ".jobs/audit.json").write_text(json.dumps(record))
     assert jobs.latest(folders, "audit").pid is None

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import click
 
-from overread.cli.options import FILE, json_option, unlocked, user_option
+from overread.cli.options import FILE, json_option, names, unlocked, user_option
 from overread.cli.options.cohorts import cohort_option
 from overread.cli.output import emit, paragraph, say
 from overread.core.errors import OverreadError
@@ -22,17 +22,20 @@ def plan() -> None:
 @plan.command()
 @click.argument("file", type=click.Path(dir_okay=False, path_type=Path))
 @cohort_option
+@click.option(
+    "--findings", callback=names, metavar="A,B", help="Those that will decide. Default: all."
+)
 @user_option
 @json_option
-def new(file: Path, cohort: str, as_json: bool) -> None:
+def new(file: Path, cohort: str, findings: list[str] | None, as_json: bool) -> None:
     """Write a commented starter for a cohort, and check it.
 
-    Example: overread plan new plan.toml --cohort chest
+    Example: overread plan new plan.toml --cohort chest --findings pneumothorax,effusion
     """
     from overread.site.runs import plans
 
     vault = unlocked(Folders.from_environment())
-    text = plans.starter(vault, cohort)
+    text = plans.starter(vault, cohort, findings or ())
     if file.exists():
         raise OverreadError(f"{file} exists, and is left as it is.", remedy="Give a new name.")
     file.write_text(text, "utf-8")

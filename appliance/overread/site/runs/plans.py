@@ -2,7 +2,7 @@
 
 import json
 import tomllib
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, replace
 from importlib import resources
 from itertools import groupby
@@ -85,17 +85,20 @@ def check(vault: Vault, cohort: str, plan: Plan) -> list[str]:
     return list(readiness.warnings(replace(setup, pairs=swaps(setup))))
 
 
-def starter(vault: Vault, name: str) -> str:
-    """A commented plan with this cohort's findings, and the example limits."""
+def starter(vault: Vault, name: str, primary: Sequence[str] = ()) -> str:
+    """A commented plan with the example limits, for the primary findings or else for all."""
     cohort = vault.cohorts.load(name)
+    plan = parse_plan({"primary_findings": list(primary or cohort.findings)})
+    select(cohort, plan)  # refuses a finding that it lacks
     template = (resources.files(__package__) / "starter.toml").read_text("utf-8")
     return Template(template).substitute(
         findings=_toml(cohort.findings),
+        primary=_toml(plan.primary_findings),
         probes=_toml(list(probes())),
         sample=DEFAULT_SAMPLE,
         prevalence="\n".join(f"# {_toml(finding)} = 0.05" for finding in cohort.findings),
         declared="\n".join(f'{name} = ""  # {what}' for name, what in DECLARATIONS.items()),
-        criteria="\n".join(_criteria(with_examples(Plan(), cohort))),
+        criteria="\n".join(_criteria(with_examples(plan, cohort))),
     )
 
 
