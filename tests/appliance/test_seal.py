@@ -142,6 +142,7 @@ def test_a_server_alone_is_opened_and_the_weakest_sitting_is_recorded(
         assert (again["environment"]["seal"], again["complete"]) == ("seccomp", True)
         assert (intruded()["native"], intruded()["door"]) == (False, False)
 
+    assert overread.json("audit", "--rescore", first["run"])["environment"]["seal"] == "seccomp"
     overread("report", "--out", "out")
     out = overread.scratch / "out"
     assert json.loads((out / "report.json").read_text())["environment"]["seal"] == "seccomp"

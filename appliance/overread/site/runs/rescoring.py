@@ -27,7 +27,7 @@ def rescore(vault: Vault, run: Run, judge: Participant, progress: Progress = unw
     # A grade needs no further reply, but any other new ability would put new questions.
     able = (model.abilities | judge.abilities) & {*terms.abilities, "grade"}
     setup = replace(setup, abilities=able)
-    again = locked(vault, setup, terms.cohort, terms.model, judge, terms.not_assessed, run.id)
+    again = locked(vault, setup, terms.cohort, terms.model, judge, terms.not_assessed, run)
     return carry_out(vault, again, model, judge, progress)
 
 

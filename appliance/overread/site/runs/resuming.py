@@ -3,7 +3,6 @@
 from dataclasses import replace
 from pathlib import Path
 
-from overread import seal
 from overread.core.errors import PlanError
 from overread.core.exchange import Participant
 from overread.core.progress import Progress, unwatched
@@ -14,7 +13,7 @@ from overread.site.runs.audit import JUDGE, Order, drafted, judge_beside
 from overread.site.runs.forecast import Forecast, foresee
 from overread.site.runs.pairs import Encoders
 from overread.site.runs.plans import read_plan
-from overread.site.runs.terms import require_unchanged, setup_of_run
+from overread.site.runs.terms import least_sealed, require_unchanged, setup_of_run
 from overread.vault.store import Vault
 
 
@@ -54,11 +53,7 @@ def reopen(vault: Vault, run: Run, candidate: Participant, judge: Participant = 
             "judge": judge.description["identity"] == terms.judge["identity"],
         },
     )
-    # The run is only as sealed as its least sealed sitting.
-    now, environment = seal.reached(), dict(terms.environment)
-    if seal.LEVELS.index(now.level) > seal.LEVELS.index(environment["seal"]):
-        environment |= now.as_recorded()
-    vault.runs.reopen(run, environment)
+    vault.runs.reopen(run, least_sealed(run))
 
 
 def remaining(vault: Vault, run: Run, candidate: Participant, judge: Participant) -> Forecast:

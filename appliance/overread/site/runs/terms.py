@@ -21,7 +21,7 @@ def locked(
     model: Mapping[str, Any],
     judge: Participant,
     obstacles: Mapping[str, str],
-    rescores: str | None = None,
+    rescores: Run | None = None,
 ) -> Run:
     """Start a run. `obstacles` are those that are known already."""
     versions, not_assessed, remarks = {}, {}, {}
@@ -31,15 +31,12 @@ def locked(
             not_assessed[probe.id] = why
         else:
             versions[probe.id], remarks[probe.id] = probe.version, _remarks(probe, own, setup)
-    environment = {
+    network = least_sealed(rescores) if rescores else _network(model)
+    software = {
         "overread": __version__,
         "python": platform.python_version(),
         "machine": platform.machine(),
-        **seal.reached().as_recorded(),
     }
-    if "cluster" in model:
-        relays = "fenced" if kernel.can_ask() else "unfenced"
-        environment |= {"opened": f"Ray at {model['cluster']}", "relays": relays}
     terms = Terms(
         plan=setup.plan,
         cohort=cohort,
@@ -47,12 +44,27 @@ def locked(
         judge=judge.description,
         probes=versions,
         not_assessed=not_assessed,
-        environment=environment,
+        environment=network | software,
         abilities=sorted(setup.abilities),
         remarks={name: said for name, said in remarks.items() if said},
-        rescores=rescores,
+        rescores=rescores.id if rescores else None,
     )
     return vault.runs.start(terms, setup.cohort, setup.pairs, setup.outside)
+
+
+def least_sealed(run: Run) -> dict[str, str]:
+    """The run's environment, with this process's seal if that is the weaker."""
+    now, recorded = seal.reached(), dict(run.terms.environment)
+    weaker = seal.LEVELS.index(now.level) > seal.LEVELS.index(recorded["seal"])
+    return recorded | now.as_recorded() if weaker else recorded
+
+
+def _network(model: Mapping[str, Any]) -> dict[str, str]:
+    recorded = seal.reached().as_recorded()
+    if "cluster" in model:
+        relays = "fenced" if kernel.can_ask() else "unfenced"
+        recorded |= {"opened": f"Ray at {model['cluster']}", "relays": relays}
+    return recorded
 
 
 def _remarks(probe: Probe, own: Setup, whole: Setup) -> list[str]:
