@@ -33,7 +33,7 @@ def repository(tmp_path):
 
 @pytest.mark.parametrize("source", ["wheel", "git"])
 def test_an_audit_runs_from(source, repository, overread, vault, studies, tiny, tmp_path):
-    wanted = f"overread[cpu] @ git+{repository.as_uri()}"
+    wanted = f"overread[cpu] @ git+file://localhost{repository}"
     if source == "wheel":
         run(sys.executable, "-m", "pip", "wheel", "--no-deps", "--wheel-dir", tmp_path, repository)
         wanted = f"{next(tmp_path.glob('overread-*.whl'))}[cpu]"

@@ -156,12 +156,12 @@ def test_engines_build(models):
         assert (built.folder / f"{name}.engine").stat().st_size > weights / 2
 
 
-def test_the_demo(overread, models, fetched, folders):
+def test_the_demo_needs_no_network_if_the_bundle_has_its_model(station, models):
     (models / demo.MODEL).symlink_to("small")  # the conversion that the demo would repeat
-    (models / "_encoders").symlink_to(fetched.models / "_encoders")
-    shown = overread("demo", "--studies", 8, "--sample", 1, OVERREAD_MODELS=models).stdout
+    elsewhere = {"OVERREAD_HOME": "untouched", "OVERREAD_MODELS": models}
+    shown = station("overread demo --studies 8 --sample 1", **elsewhere)
     wanted = ("SYNTHETIC", "control: faithful reader", "reliance.dangerous", "overread ingest")
-    assert all(part in shown for part in wanted)
-    assert (overread.scratch / "overread-demo/report/report.pdf").is_file()
-    assert not folders.home.exists()
-    assert "did not make" in overread("demo", "--home", ".", code=2).stderr
+    assert all(part in shown for part in (*wanted, "seal's level is namespace"))
+    assert (station.home / "overread-demo/report/report.pdf").is_file()
+    assert not (station.home / "untouched").exists()
+    assert "did not make" in station("overread demo --home .", code=2)
