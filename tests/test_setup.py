@@ -16,7 +16,7 @@ from overread.site.models import stock
 from overread_bundle import licences, weights, wheels
 from overread_bundle.assembling import assemble
 from overread_bundle.collecting import Wanted
-from overread_setup import signed
+from overread_setup import Refusal, actions, layout, signed
 from stand_ins import overread_wheel, wheel
 from support import audit_as_ordered, without_network
 from workstation import steps, workstation
@@ -162,6 +162,35 @@ def test_the_services_are_valid_and_hardened(station, bundle):
         subprocess.run(
             ["systemd-analyze", "security", "--offline=yes", "--threshold=20", unit], check=True
         )
+
+
+def test_an_enabled_unit_follows_the_version_in_use_and_is_never_left_dangling(
+    tmp_path, monkeypatch
+):
+    installation = layout.Installation(tmp_path / "usr")
+    for version, names in (
+        ("1", ["overread-a.timer", "overread-b.timer"]),
+        ("2", ["overread-a.timer"]),
+    ):
+        (units := installation.folder(version) / layout.UNITS).mkdir(parents=True)
+        (installation.folder(version) / "bundle.json").touch()
+        for name in names:
+            (units / name).write_text(version)
+    installation.switch_to("1")
+    (units := installation.prefix / layout.UNITS).joinpath("overread-theirs.service").touch()
+    monkeypatch.setattr(layout, "ENABLED", tmp_path / "etc")
+    (enabled := layout.ENABLED / "timers.target.wants/overread-a.timer").parent.mkdir(parents=True)
+    enabled.symlink_to((units / enabled.name).resolve())  # as `systemctl enable` does
+
+    installation.switch_to("2")
+    installation.remove("1")
+    assert enabled.read_text() == "2"
+    with pytest.raises(Refusal) as refused:
+        actions.uninstall(installation, None)
+    assert refused.value.remedy.endswith("systemctl disable --now overread-a.timer")
+    enabled.unlink()
+    actions.uninstall(installation, None)
+    assert [unit.name for unit in units.iterdir()] == ["overread-theirs.service"]
 
 
 def test_named_models_are_found_in_an_installation(

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from overread_setup import Refusal, qualifying, records, signed
 from overread_setup.bundle import Bundle
-from overread_setup.layout import CURRENT, PREVIOUS, UNITS, Installation
+from overread_setup.layout import CURRENT, PREVIOUS, Installation
 from overread_setup.unpacking import unpack
 
 
@@ -79,6 +79,7 @@ def roll_back(installation: Installation, version: str | None, record_key: Path 
         installation.switch_to(version)
         print(records.write(installation, key, "rollback", in_use_before=before, in_use=version))
     print(f"overread {version} is in use.")
+    _hint_for_services("systemctl daemon-reload, and restart the receiver.")
 
 
 def remove(installation: Installation, version: str, record_key: Path | None) -> None:
@@ -99,6 +100,7 @@ def uninstall(installation: Installation, record_key: Path | None) -> None:
     if not (versions := installation.versions()):
         raise Refusal(f"Nothing is installed in {installation.prefix}.", remedy="Check --prefix.")
     with installation.held():
+        installation.require_no_unit_enabled()
         for version in versions:
             installation.require_idle(version)
         key = records.signing_key(installation, record_key)
@@ -106,6 +108,7 @@ def uninstall(installation: Installation, record_key: Path | None) -> None:
         print(records.write(installation, key, "uninstall", version=", ".join(versions)))
         (installation.root / records.OWN_KEY).unlink(missing_ok=True)
     print("overread is removed. Its records are kept, and so is every vault and models folder.")
+    _hint_for_services("systemctl daemon-reload, and delete /etc/overread with its passphrase.")
 
 
 def show(installation: Installation) -> None:
@@ -127,7 +130,11 @@ def _hints(installation: Installation, *, upgraded: bool) -> None:
         print(f'Put it first on your PATH: export PATH="{commands}:$PATH"')
     if upgraded:
         print("To go back: overread-setup rollback")
+        _hint_for_services("systemctl daemon-reload, and restart the receiver.")
     else:
         print(f"Next: overread init. The manual is in {installation.prefix}/share/doc/overread")
-    if upgraded and os.geteuid() == 0 and (installation.prefix / UNITS).is_dir():
-        print("If you use the services: systemctl daemon-reload, and restart the receiver.")
+
+
+def _hint_for_services(steps: str) -> None:
+    if os.geteuid() == 0:
+        print(f"If you use the services: {steps}")

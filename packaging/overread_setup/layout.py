@@ -3,7 +3,8 @@
     PREFIX/lib/overread/versions/NAME    a virtual environment, with a bundle's models and papers
     PREFIX/lib/overread/current          the version in use, and `previous` the one before
     PREFIX/lib/overread/records          what was done, signed
-    PREFIX/bin, share and lib/systemd    links through `current`, so one rename switches them all
+    PREFIX/bin and share                 links through `current`, so one rename switches them all
+    PREFIX/lib/systemd/system            copies of the units of the version in use
 
 No site folder is ever in here.
 """
@@ -28,6 +29,7 @@ COMPLETIONS = {
     "zsh": "share/zsh/site-functions/_overread",
 }
 UNITS = "lib/systemd/system"
+ENABLED = Path("/etc/systemd/system")
 
 _LINKED = ("bin/overread", "bin/overread-setup", "share/doc/overread", *COMPLETIONS.values())
 _STATE = "setup.json"
@@ -101,12 +103,24 @@ class Installation:
         if (current := self.pointed_at(CURRENT)) not in (None, version):
             self._point(PREVIOUS, current)
         self._point(CURRENT, version)
-        self._unlink(only_broken=True)
-        units = (f"{UNITS}/{unit.name}" for unit in (self.folder(version) / UNITS).iterdir())
-        for name in (*_LINKED, *units):
+        for name in _LINKED:
             if not os.path.lexists(link := self.prefix / name):
                 link.parent.mkdir(parents=True, exist_ok=True)
                 link.symlink_to(self.root / CURRENT / name)
+        # `systemctl enable` follows links to their end, which would tie a unit to one version.
+        self._remove_units()
+        (self.prefix / UNITS).mkdir(parents=True, exist_ok=True)
+        for unit in (self.folder(version) / UNITS).iterdir():
+            shutil.copyfile(unit, self.prefix / UNITS / unit.name)
+
+    def require_no_unit_enabled(self) -> None:
+        ours = {unit.resolve() for unit in self._units()}
+        links = (link for link in ENABLED.glob("*/overread-*") if link.resolve() in ours)
+        if names := " ".join(sorted({link.name for link in links})):
+            raise Refusal(
+                "systemd would still try to start overread.",
+                remedy=f"First run: systemctl disable --now {names}",
+            )
 
     def require_idle(self, version: str) -> None:
         folder = os.fsencode(self.folder(version)) + b"/"
@@ -126,7 +140,10 @@ class Installation:
 
     def remove_all(self) -> None:
         """All but the records."""
-        self._unlink(only_broken=False)
+        self._remove_units()
+        for name in _LINKED:
+            if self._is_ours(link := self.prefix / name):
+                link.unlink()
         for name in (CURRENT, PREVIOUS, _STATE):
             (self.root / name).unlink(missing_ok=True)
         shutil.rmtree(self.root / "versions")
@@ -137,10 +154,13 @@ class Installation:
         draft.symlink_to(f"versions/{version}")
         draft.replace(self.root / link)
 
-    def _unlink(self, *, only_broken: bool) -> None:
-        for link in (*(self.prefix / name for name in _LINKED), *(self.prefix / UNITS).glob("*")):
-            if self._is_ours(link) and not (only_broken and link.exists()):
-                link.unlink()
+    def _units(self) -> set[Path]:
+        """Where the units of any version go."""
+        return {self.prefix / UNITS / unit.name for unit in self.root.glob(f"versions/*/{UNITS}/*")}
+
+    def _remove_units(self) -> None:
+        for unit in self._units():
+            unit.unlink(missing_ok=True)
 
     def _is_ours(self, link: Path) -> bool:
         return link.is_symlink() and link.readlink().is_relative_to(self.root / CURRENT)
