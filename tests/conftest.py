@@ -1,6 +1,7 @@
 import fcntl
 import os
 import shutil
+import signal
 from functools import cache
 from pathlib import Path
 
@@ -18,6 +19,9 @@ from overread_models import gpu
 from overread_models.convert import convert
 from overread_models.weights import Weights
 from support import PASSPHRASE, Command
+
+# A shell's background job ignores Ctrl-C, and so would every command that a test starts.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 settings.register_profile("quick", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("quick")
