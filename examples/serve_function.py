@@ -25,6 +25,8 @@ import json
 import sys
 from collections.abc import Callable
 from http.server import BaseHTTPRequestHandler, HTTPServer
+from pathlib import Path
+from socketserver import UnixStreamServer
 from typing import Any
 
 from PIL import Image
@@ -43,7 +45,7 @@ def conversation(messages: list[Any]) -> tuple[list[tuple[str, str]], Image.Imag
     return turns, image
 
 
-def serve(function: Callable[..., str], port: int) -> None:
+def serve(function: Callable[..., str], port: int, socket: Path | None) -> None:
     class Handler(BaseHTTPRequestHandler):
         def do_POST(self) -> None:
             asked = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
@@ -61,9 +63,20 @@ def serve(function: Callable[..., str], port: int) -> None:
         def log_request(self, *_: Any) -> None:
             """Only errors are logged."""
 
+        def address_string(self) -> str:
+            return "overread"  # a Unix socket's caller has no address
+
     # One request at a time, since few models can be called from two threads.
-    with HTTPServer(("127.0.0.1", port), Handler) as server:
-        print(f"http://127.0.0.1:{server.server_port}/v1", flush=True)
+    if socket:
+        if socket.is_socket():  # the last one's
+            socket.unlink()
+        server, url = UnixStreamServer(str(socket), Handler), f"unix://{socket.absolute()}"
+        socket.chmod(0o660)
+    else:
+        server = HTTPServer(("127.0.0.1", port), Handler)
+        url = f"http://127.0.0.1:{server.server_port}/v1"
+    with server:
+        print(url, flush=True)
         server.serve_forever()
 
 
@@ -71,7 +84,8 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description="Serve a function for overread to audit.")
     parser.add_argument("function", help="MODULE:NAME, importable from the current folder")
     parser.add_argument("--port", type=int, default=8000)
+    parser.add_argument("--socket", type=Path, help="a Unix socket to serve on, in place of a port")
     arguments = parser.parse_args()
     module, _, name = arguments.function.partition(":")
     sys.path.insert(0, "")
-    serve(getattr(importlib.import_module(module), name), arguments.port)
+    serve(getattr(importlib.import_module(module), name), arguments.port, arguments.socket)

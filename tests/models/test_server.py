@@ -239,14 +239,15 @@ def test_a_servers_replies_serve_only_the_run_that_asked(serve, chest, vault, fo
     assert any("declares" in caution for caution in first.cautions)
 
 
-def test_the_example_serves_any_function(overread, chest, vault, tmp_path):
+@pytest.mark.parametrize("where", ["--port=0", "--socket=s"])
+def test_the_example_serves_any_function(overread, chest, vault, tmp_path, where):
     (tmp_path / "sighted.py").write_text(
         "def answer(turns, image, max_tokens):\n"
         "    assert turns[0][0] == 'user' and max_tokens\n"
         "    return 'Yes.' if image and image.size == (64, 64) else 'No.'\n"
     )
     example = Path(__file__).parents[2] / "examples/serve_function.py"
-    command = [sys.executable, example, "sighted:answer", "--port", "0"]
+    command = [sys.executable, example, "sighted:answer", where]
     with subprocess.Popen(command, cwd=tmp_path, stdout=subprocess.PIPE, text=True) as server:
         try:
             url = server.stdout.readline().strip()

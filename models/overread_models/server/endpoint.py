@@ -40,6 +40,8 @@ class Endpoint:
             self.gives_probabilities = self._offers_probabilities(greeting)
         except Failure as failure:
             usual = "Check that it is running, serves that model and takes images."
+            if address.scheme == "unix":
+                usual += " You must be able to reach its socket, and to write to it."
             raise ModelError(
                 f"{address.origin} cannot be audited. {failure}",
                 remedy=_REMEDIES.get(failure.status or 0, f"{usual} Redirects are not followed."),
