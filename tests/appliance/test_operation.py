@@ -13,7 +13,7 @@ from overread.report import signing
 from overread.site.reports import signatures
 from overread.site.reports.signatures import Signing
 from overread.site.review import grading, offline, overrides
-from overread.site.runs.audit import rescore
+from overread.site.runs.rescoring import rescore
 from overread.site.runs.results import view
 from overread.site.upkeep import audit_log, erasing, operation, users
 from overread.site.upkeep.users import fingerprint
