@@ -210,6 +210,8 @@ def test_named_models_are_found_in_an_installation(
     assert stock.converted(folders) == {"tiny": tiny}  # the site's own comes first
     with pytest.raises(ModelError, match="holds no weights"):
         weights.named(folders, str(folders.home), print)
+    with pytest.raises(ModelError, match="no model or folder"):
+        weights.named(folders, "/nowhere", print)
 
 
 @pytest.mark.parametrize(

@@ -86,4 +86,4 @@ def _signing_key(given: Path | None) -> tuple[Path, str]:
         raise OverreadError(refusal.cause, remedy=refusal.remedy) from None
 
 
-cli(prog_name="make bundle")
+cli()

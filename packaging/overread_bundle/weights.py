@@ -11,6 +11,7 @@ from overread.site.models import stock
 from overread_models import artifact, hub
 
 _CARDS = ("README.md", "LICENSE", "LICENCE", "NOTICE")
+_KINDS = "Give a weights folder, a hub name, or the name of a converted model."
 
 
 @dataclass(frozen=True, slots=True)
@@ -65,13 +66,12 @@ def named(folders: Folders, name: str, say: Callable[[str], None]) -> Carried:
     if Path(name).is_dir():
         folder = Path(name).resolve()
         name = f"local/{folder.name}"
-    else:
+    elif hub.is_hub_name(name):
         folder = stock.fetch(folders, name, announce=say)
+    else:
+        raise ModelError(f"There is no model or folder {name}.", remedy=_KINDS)
     if not any((folder / each).is_file() for each in ("config.json", "adapter_config.json")):
-        raise ModelError(
-            f"{folder} has no config.json, so it holds no weights.",
-            remedy="Give a weights folder, a hub name, or the name of a converted model.",
-        )
+        raise ModelError(f"{folder} has no config.json, so it holds no weights.", remedy=_KINDS)
     place = hub.fetched_folder(Path(), name).as_posix()
     return Carried(name, "published weights", folder, place, hub.origin(folder), _cards(folder))
 
