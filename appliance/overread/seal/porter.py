@@ -68,7 +68,8 @@ def start() -> socket.socket:
                 _live(theirs)
         finally:
             os._exit(0)
-    os.waitpid(between, 0)
+    with suppress(ChildProcessError):  # where SIGCHLD is ignored, the kernel has reaped it
+        os.waitpid(between, 0)
     theirs.close()
     return ours
 
@@ -95,7 +96,6 @@ def _live(channel: socket.socket) -> NoReturn:
     nowhere = os.open(os.devnull, os.O_RDWR)
     for standard in range(3):
         os.dup2(nowhere, standard)
-
     for descriptor in map(int, os.listdir("/proc/self/fd")):  # noqa: PTH208
         if descriptor > 2 and descriptor != channel.fileno():
             with suppress(OSError):
