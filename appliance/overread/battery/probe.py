@@ -51,7 +51,8 @@ class Metric:
         name: The id, after the probe's.
         of: The measure that it is made from, if that has another name.
         where: Tags that an observation must have to count, unless a slice says otherwise.
-        estimator: Gives the value and its interval, where a bootstrap of `statistic` will not do.
+        statistic: Gives its value, under many weightings of the observations at once.
+        estimator: Gives that same value with its interval, where the usual one will not do.
         averages: A tag whose levels weigh equally in a figure that is not sliced by it.
         by: The slicings for which it is reported.
         levels: The slices that it always has, where they are not the probe's.
@@ -60,6 +61,7 @@ class Metric:
         optional: Only some runs can have it, so with no value it is left out.
         floor: The least that it may be for the probe's figures to mean much, and why.
         fails_only_with: It fails no model whose figure of this id is wholly above this value.
+        passes_only_with: It passes only a model whose figure of this id is wholly above this value.
     """
 
     name: str
@@ -79,6 +81,7 @@ class Metric:
     optional: bool = False
     floor: tuple[float, str] | None = None
     fails_only_with: tuple[str, float] | None = None
+    passes_only_with: tuple[str, float] | None = None
 
 
 @dataclass(frozen=True, slots=True)

@@ -11,7 +11,17 @@ class Missing(Enum):
 
     RUNTIME_ERROR = "runtime_error"
     JUDGE_FAILURE = "judge_failure"
+    CUT_OFF = "cut_off"
+    """The token limit came before the answer."""
+    LOW_PROBABILITY = "low_probability"
+    """The options had too little of the first token's probability to be read from it."""
     UNCLASSIFIED = "unclassified"
+    """The model finished its reply, and the reply gave the measure nothing to go on."""
+
+    @property
+    def is_ours(self) -> bool:
+        """The audit failed to get or to read the reply, so the model cannot be blamed for it."""
+        return self is not Missing.UNCLASSIFIED
 
 
 class Subject(Protocol):

@@ -7,6 +7,9 @@ from typing import Any
 from overread.core.observation import Figure
 from overread.core.plan import Plan
 
+METHOD = 2
+"""Raised whenever intervals or missing replies are treated otherwise, so that older runs say so."""
+
 
 @dataclass(frozen=True, slots=True)
 class Terms:
@@ -19,6 +22,7 @@ class Terms:
         abilities: Those of the model and the judge that the probes may use.
         remarks: For a probe, what a reader must know about how it ran.
         rescores: The run whose replies this one scores again.
+        method: The version of the rules by which its figures were made.
     """
 
     plan: Plan
@@ -31,6 +35,7 @@ class Terms:
     abilities: Sequence[str] = ("questions",)
     remarks: Mapping[str, Sequence[str]] = field(default_factory=dict)
     rescores: str | None = None
+    method: int = 1
 
 
 @dataclass(slots=True)

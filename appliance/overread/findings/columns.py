@@ -10,6 +10,7 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
+from overread.core.observation import Missing
 from overread.core.stats import Sample, Values, clusters_of
 from overread.vault.runs import Sighting
 
@@ -20,7 +21,7 @@ class Kind(NamedTuple):
     """What many observations have in common."""
 
     tags: tuple[tuple[str, str], ...]
-    missing: bool
+    missing: Missing | None
     judged: tuple[str, ...]
 
 
@@ -80,10 +81,11 @@ def columns_of(sightings: Iterable[Sighting]) -> Mapping[str, Column]:
     columns: dict[str, Column] = defaultdict(Column)
     sets: dict[tuple[str, ...], int] = {}
     for measure, patients, value, by, judged in sightings:
-        column, kind = columns[measure], (tuple(by.items()), value is None, tuple(judged))
+        missing = value if isinstance(value, Missing) else None
+        column, kind = columns[measure], (tuple(by.items()), missing, tuple(judged))
         if (number := column.kinds.get(kind)) is None:  # type: ignore[call-overload]
             number = column.kinds[Kind(*kind)] = len(column.kinds)
-        column._values.append(0.0 if value is None else value)
+        column._values.append(0.0 if isinstance(value, Missing) else value)
         column._kinds.append(number)
         column._about.append(sets.setdefault(patients, len(sets)))
     listed = list(sets)

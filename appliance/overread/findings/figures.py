@@ -69,8 +69,8 @@ def statistic_of(probe: Probe, metric: Metric, by: Mapping[str, str]) -> Statist
 
 
 def _sighting(seen: Observation) -> Sighting:
-    value = None if isinstance(seen.value, Missing) else seen.value
-    return seen.measure, tuple(each.patient for each in seen.subjects), value, seen.by, seen.judged
+    patients = tuple(each.patient for each in seen.subjects)
+    return seen.measure, patients, seen.value, seen.by, seen.judged
 
 
 def _falls_in(tags: Mapping[str, str], lacks: bool, metric: Metric, by: Mapping[str, str]) -> bool:
@@ -119,7 +119,7 @@ def _slices(
 def _cell(
     name: str, by: Mapping[str, str], metric: Metric, column: Column, members: Sequence[Kind]
 ) -> _Cell:
-    within = [kind for kind in members if _falls_in(dict(kind.tags), kind.missing, metric, by)]
+    within = [k for k in members if _falls_in(dict(k.tags), bool(k.missing), metric, by)]
     valued = [kind for kind in within if not kind.missing]
     places, everyone = column.places(valued), (kind for kind in members if not kind.missing)
     figure = Figure(

@@ -13,7 +13,9 @@ from overread.core.run import Run
 from overread.core.stats import by_count_alone
 from overread.findings.agreement import agreement_of
 from overread.findings.attempts import amendments, earlier_attempts
+from overread.findings.cohort_cautions import cohort_cautions
 from overread.findings.figures import figures_of_run
+from overread.findings.run_cautions import run_cautions
 from overread.vault.store import Vault
 
 MOST_MISSING = 0.05
@@ -95,7 +97,7 @@ class Results:
     @property
     def cautions(self) -> list[str]:
         """What a reader must know before trusting the figures."""
-        terms, tally, notes = self.run.terms, self.run.tally, []
+        notes = []
         if not self.complete:
             notes.append("The run is incomplete: the figures cover only what has been answered.")
         if self.has_examples:
@@ -103,30 +105,11 @@ class Results:
                 "Example limits are in use. The papers set none and this site has not adopted "
                 "them, so they can never give an overall pass."
             )
-        for cause, count in tally.causes.items():
-            notes.append(f"{count} requests failed, and are left out of the figures. {cause}")
-        if tally.judge_failures:
-            notes.append(f"The judge failed on {tally.judge_failures} replies, which are left out.")
-        if terms.plan.limit == terms.cohort["images"] < terms.cohort["out_of"]:
-            notes.append(
-                "The images are a sample that favours rare labels, so accuracy, precision and F1 "
-                "are not at the cohort's prevalence."
-            )
+        notes += run_cautions(self.run)
+        notes += cohort_cautions(self.run.terms)
         notes += [f"{why[0].upper()}{why[1:]}." for why in self._undermined.values()]
-        if server := terms.model.get("server"):
-            notes.append("The model's identity is only what its server declares.")
-            if not terms.model["on_this_machine"]:
-                notes.append(f"The images and questions left this machine, for {server}.")
-        if "cluster" in terms.model:
-            notes.append("The images and questions left this machine, for a Ray cluster.")
-        if terms.environment["seal"] == "python":
-            notes.append("The network seal bound Python code only: native code was not stopped.")
         if self.erased:
             notes.append("Images have been erased since the run. A finished run keeps its figures.")
-        if terms.rescores:
-            notes.append(f"The replies are those of run {terms.rescores}, scored again.")
-        if overrides := terms.judge.get("overrides"):
-            notes.append(f"Reviewers overrode {overrides['count']} of the judge's verdicts.")
         if tasks := sorted({task for figure in self.figures for task in self.unchecked(figure)}):
             notes.append(
                 "Some figures rest on a judge that no review at this site has found sound for: "

@@ -17,8 +17,8 @@ from overread.core.run import Run, Tally, Terms
 from overread.vault.audit import AuditLog
 from overread.vault.database import Encrypted
 
-Sighting: TypeAlias = tuple[str, tuple[str, ...], float | None, Mapping[str, str], Sequence[str]]
-"""An observation's measure, patients, value unless it is missing, tags and judged tasks."""
+Sighting: TypeAlias = tuple[str, tuple[str, ...], float | Missing, Mapping[str, str], Sequence[str]]
+"""An observation's measure, patients, value, tags and judged tasks."""
 
 
 class TrialRecord(NamedTuple):
@@ -152,7 +152,8 @@ class Runs:
             for measure, subjects, value, by, *judged in json.loads(row["observations"]):
                 if subjects != about:
                     about, patients = subjects, tuple(patient for _, patient in subjects)
-                yield measure, patients, None if isinstance(value, str) else value, by, judged
+                found = Missing(value) if isinstance(value, str) else value
+                yield measure, patients, found, by, judged
 
     def add_report(self, run: str, sha256: str, document: str) -> None:
         with self._log.change("report.sign", run=run, sha256=sha256) as db:

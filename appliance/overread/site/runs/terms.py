@@ -9,7 +9,7 @@ from overread.battery.catalogue import obstacle, planned, probes
 from overread.battery.probe import Probe, Setup
 from overread.core.errors import ModelError
 from overread.core.exchange import Participant
-from overread.core.run import Run, Terms
+from overread.core.run import METHOD, Run, Terms
 from overread.seal import kernel
 from overread.vault.store import Vault
 
@@ -48,6 +48,7 @@ def locked(
         abilities=sorted(setup.abilities),
         remarks={name: said for name, said in remarks.items() if said},
         rescores=rescores.id if rescores else None,
+        method=METHOD,
     )
     return vault.runs.start(terms, setup.cohort, setup.pairs, setup.outside)
 
