@@ -2,16 +2,18 @@
 
 import json
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import asdict
 from typing import Any
 
 from overread.core.plan import Plan
 from overread.core.run import Run
+from overread.vault.store import Vault
 
 
-def earlier_attempts(run: Run, runs: Iterable[Run]) -> list[Run]:
+def earlier_attempts(vault: Vault, run: Run) -> list[Run]:
     """The first comes first. A new name for the model or the cohort hides none."""
+    runs = vault.runs.all()
     same = (other for other in runs if other.number < run.number and _alike(run, other))
     return sorted(same, key=lambda other: other.number)
 
