@@ -1,74 +1,124 @@
 """Figures across groups of patients, which observations name in their `group` tag.
 
-The highest group less the lowest is positive by chance alone, so a bootstrap of it never contains
-0. These bounds come from intervals that hold for all groups at once.
+The highest group less the lowest is positive by chance alone, so its bounds come from intervals
+that hold for all groups at once.
 """
 
 import math
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
+from functools import partial, reduce
 from itertools import permutations
-from typing import NamedTuple
+from statistics import NormalDist
+from typing import TypeAlias
 
 import numpy as np
 
+from overread.core import intervals
 from overread.core.cohort import UNKNOWN
+from overread.core.estimators import auroc, auroc_bounds, undefined
+from overread.core.intervals import Interval
 from overread.core.significance import relabellings, share_as_extreme
-from overread.core.stats import Estimate, Sample, Statistic, evaluated, less, wilson
+from overread.core.stats import (
+    Estimate,
+    Sample,
+    Statistic,
+    Values,
+    evaluated,
+    mean_interval,
+    value_of,
+)
 
 SMALLEST_GROUP = 11
 """A group of fewer patients has no figure."""
 
 PRECISE_FROM = 30
 
+_Bounds: TypeAlias = Callable[[Sample, float], Interval | None]
+"""Bounds one group's figure at a critical value."""
 
-class _Group(NamedTuple):
-    """A rate, how many independent observations it is worth, and the patients behind it."""
+_AUROC = partial(auroc, "label")
 
-    name: str
-    value: float
-    worth: float
-    patients: int
 
-    def bounds(self, comparisons: int) -> tuple[float, float]:
-        """Wilson's, by Korn and Graubard's rule for clusters, and by Bonferroni's for many."""
-        from scipy.special import stdtrit  # slow to import, and few commands need it
+def with_large_groups(sample: Sample, large: Collection[str]) -> Sample:
+    """Say which groups have enough patients in all, which a sample of one label cannot show."""
+    marks = np.where(np.isin(sample.tags["group"], list(large)), "yes", "no")
+    return replace(sample, tags={**sample.tags, "large_group": marks})
 
-        quantile = float(stdtrit(max(self.patients - 1, 1), 1 - 0.025 / comparisons))
-        return wilson(self.value, self.worth, quantile)
+
+def compared_groups(sample: Sample) -> list[str]:
+    """Name the groups that are known and have enough patients, of whichever label."""
+    if "large_group" in sample.tags:
+        return _known(sample.where(large_group="yes"))
+    return [name for name in _known(sample) if sample.where(group=name).patients >= SMALLEST_GROUP]
 
 
 def gap(sample: Sample, statistic: Statistic = Sample.mean) -> Estimate:
-    """The highest group less the lowest, bounded by every pairwise difference."""
-    if len(groups := _groups(sample, statistic)) < 2:
-        return Estimate()
-    comparisons = math.comb(len(groups), 2)
-    each = [Estimate(group.value, *group.bounds(comparisons)) for group in groups]
-    differences = [less(first, second) for first, second in permutations(each, 2)]
-    value, low, high = (max(found[part] or 0.0 for found in differences) for part in range(3))
-    compared = sample.only(np.isin(sample.tags["group"], [group.name for group in groups]))
-    return Estimate(value, max(low, 0.0), high, permutation_p(compared, statistic))
+    """Estimate the highest group's rate less the lowest's.
+
+    The statistic is the mean, or the mean within one label.
+    """
+    if statistic is not Sample.mean and "group" in sample.tags:
+        sample = with_large_groups(sample, compared_groups(sample))
+        labels = sample.levels("label")
+        used = [
+            each for each in labels if value_of(sample.where(label=each), statistic) is not None
+        ]
+        sample = sample.only(np.isin(sample.tags["label"], used)) if labels else sample
+    return _gap(sample, _rate, Sample.mean)
+
+
+def auroc_gap(sample: Sample) -> Estimate:
+    return _gap(sample, lambda own, z: auroc_bounds("label", own, z), _AUROC)
 
 
 def lowest(sample: Sample) -> Estimate:
-    if len(groups := _groups(sample, Sample.mean)) < 2:
+    if len(groups := _rates(sample)) < 2:
         return Estimate()
-    lows, highs = zip(*(group.bounds(len(groups)) for group in groups), strict=True)
-    return Estimate(min(group.value for group in groups), min(lows), min(highs))
+    return Estimate(*(min(float(group[part]) for group in groups) for part in range(3)))
 
 
 def lowest_over_highest(sample: Sample) -> Estimate:
-    groups = _groups(sample, Sample.mean)
-    values = [group.value for group in groups]
+    groups = _rates(sample)
+    values, lows, highs = ([float(group[part]) for group in groups] for part in range(3))
     if len(groups) < 2 or not max(values):
         return Estimate()
-    lows, highs = zip(*(group.bounds(len(groups)) for group in groups), strict=True)
-    return Estimate(
-        min(values) / max(values), min(lows) / max(highs), min(min(highs) / max(lows), 1)
-    )
+    most = min(min(highs) / max(lows), 1) if max(lows) else 1.0
+    return Estimate(min(values) / max(values), min(lows) / max(highs), most)
+
+
+def gap_value(sample: Sample, statistic: Statistic = Sample.mean) -> Values:
+    """Like the two below, it takes every known group in the sample, however small."""
+    least, most = _extremes(sample, statistic)
+    return most - least
+
+
+def lowest_value(sample: Sample) -> Values:
+    return _extremes(sample, Sample.mean)[0]
+
+
+def lowest_over_highest_value(sample: Sample) -> Values:
+    least, most = _extremes(sample, Sample.mean)
+    return least / most
+
+
+def critical_value(comparisons: int) -> float:
+    """Give Bonferroni's, for so many intervals that must hold at once."""
+    return NormalDist().inv_cdf(1 - 0.025 / comparisons)
+
+
+def widest(groups: Sequence[Interval]) -> tuple[Values, Values, Values]:
+    """Give the greatest difference between two groups, and the greatest of each bound."""
+    found = [
+        intervals.difference(one, other, np.minimum(intervals.correlation(one, other), 0))
+        for one, other in permutations(groups, 2)
+    ]
+    value, low, high = (reduce(np.maximum, (each[part] for each in found)) for part in range(3))
+    return value, np.maximum(low, 0), high
 
 
 def permutation_p(sample: Sample, statistic: Statistic = Sample.mean) -> float:
-    """How often the range is as wide when the groups are dealt out again among the patients.
+    """Say how often the range is as wide when the groups are dealt out again among the patients.
 
     A patient who is in two groups, such as two views, counts as one unit in each.
     """
@@ -83,36 +133,48 @@ def permutation_p(sample: Sample, statistic: Statistic = Sample.mean) -> float:
     return share_as_extreme(ranges[1:], ranges[0], exact=exact)
 
 
-def _groups(sample: Sample, statistic: Statistic) -> list[_Group]:
-    """Those that are known, are large enough, and have a value."""
-    known = (sample.where(group=name) for name in sample.levels("group") if name != UNKNOWN)
-    large = (own for own in known if own.patients >= SMALLEST_GROUP)
-    groups = [group for own in large if (group := _group(own, statistic))]
-    if groups and (everyone := _group(sample, statistic)):
-        # A small group's own variance can be small by luck, so a patient counts for no more than
-        # the average one.
-        each = max(everyone.worth / everyone.patients, 1)
-        return [g._replace(worth=min(g.worth, each * g.patients)) for g in groups]
-    return groups
+def _gap(sample: Sample, bounds: _Bounds, statistic: Statistic) -> Estimate:
+    large = compared_groups(sample)
+    names = [name for name in large if value_of(sample.where(group=name), statistic) is not None]
+    if len(names) < 2:
+        return Estimate()
+
+    def across(chosen: Sequence[str]) -> list[float]:
+        z = critical_value(math.comb(len(chosen), 2))
+        found = (bounds(sample.where(group=name), z) for name in chosen)
+        return list(map(float, widest([each for each in found if each is not None])))
+
+    value, low, high = across(names)
+    if doubtful := _doubtful(sample, large):
+        high = max(high, across([*names, *doubtful])[2])
+    compared = sample.only(np.isin(sample.tags["group"], names))
+    return Estimate(value, low, high, permutation_p(compared, statistic))
 
 
-def _group(own: Sample, statistic: Statistic) -> _Group | None:
-    """It is worth an independent sample with the bootstrap's variance, or else its patients."""
-    figures = evaluated(own, statistic)
-    if not math.isfinite(value := float(figures[0])):
-        return None
-    patients, variance = _deciding(own, statistic), float(np.nanvar(figures[1:]))
-    worth: float = patients
-    if variance > 1e-12 and 0 < value < 1 and patients > 1:
-        worth = value * (1 - value) / variance * (patients - 1) / patients
-    return _Group(str(own.tags["group"][0]), value, min(max(worth, 1), len(own.values)), patients)
+def _doubtful(sample: Sample, large: Collection[str]) -> list[str]:
+    """Name the groups with few patients of this label that may have many of another."""
+    if "large_group" in sample.tags or len(sample.levels("label")) != 1:
+        return []
+    return [name for name in _known(sample) if name not in large]
 
 
-def _deciding(own: Sample, statistic: Statistic) -> int:
-    """The patients behind it: the positives for a sensitivity, the rarer kind for an AUROC."""
-    by_label = [own.where(label=label) for label in own.levels("label")]
-    first = [replace(part, weights=part.weights[:1]) for part in by_label]
-    defined = [part for part in first if math.isfinite(evaluated(part, statistic)[0])]
-    if len(defined) == len(first):
-        return own.patients
-    return min(part.patients for part in defined or first)
+def _rate(own: Sample, z: float) -> Interval:
+    return mean_interval(own, z=z)
+
+
+def _rates(sample: Sample) -> list[Interval]:
+    names = compared_groups(sample)
+    return [_rate(sample.where(group=name), critical_value(len(names))) for name in names]
+
+
+def _extremes(sample: Sample, statistic: Statistic) -> tuple[Values, Values]:
+    values = [evaluated(sample.where(group=name), statistic) for name in _known(sample)]
+    if len(values) < 2:
+        return undefined(sample), undefined(sample)
+    enough = np.isfinite(values).sum(0) > 1
+    least, most = np.fmin.reduce(values), np.fmax.reduce(values)
+    return np.where(enough, least, np.nan), np.where(enough, most, np.nan)
+
+
+def _known(sample: Sample) -> list[str]:
+    return [name for name in sample.levels("group") if name != UNKNOWN]

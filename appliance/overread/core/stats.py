@@ -9,12 +9,15 @@ from typing import Literal, NamedTuple, TypeAlias, cast
 import numpy as np
 from numpy.typing import NDArray
 
+from overread.core import intervals
+from overread.core.intervals import Interval
+from overread.core.intervals import Values as Values
+from overread.core.intervals import Z as Z
+from overread.core.intervals import wilson as wilson
 from overread.core.observation import Observation
 
-Z = 1.959963984540054
 DRAWS = 2000
 
-Values: TypeAlias = NDArray[np.float64]
 Weights: TypeAlias = NDArray[np.float32]
 
 Unit: TypeAlias = Literal["rate", "difference", "score", "shift", "bits", "grade"]
@@ -41,13 +44,19 @@ class Estimate(NamedTuple):
     high: float | None = None
     p: float | None = None
 
+    @classmethod
+    def of(cls, found: Interval | None) -> "Estimate":
+        if found is None or not math.isfinite(value := float(found.value)):
+            return cls()
+        return cls(value, min(float(found.low), value), max(float(found.high), value))
+
 
 @dataclass(frozen=True, slots=True)
 class Sample:
     """Observations under many weightings of their patients at once.
 
     Every method gives one value for each weighting, so a statistic is written once, as plain
-    arithmetic, and serves for the estimate, which is the first, and for every bootstrap draw.
+    arithmetic. The first weighting gives the estimate, and a new sample has no other.
     """
 
     values: Values
@@ -65,8 +74,8 @@ class Sample:
     ) -> "Sample":
         """Observations that all have a value.
 
-        `draws` gives the resamples, as patients' positions in order of appearance, in place of
-        seeded ones.
+        `draws` gives the resamples for `bootstrap`, as patients' positions in order of appearance,
+        in place of seeded ones.
         """
         names = {name for seen in observations for name in seen.by}
         return cls.of_columns(
@@ -87,8 +96,7 @@ class Sample:
         draws: Sequence[Sequence[int]] | None = None,
     ) -> "Sample":
         patients = int(clusters.max(initial=0)) + 1
-        weights = _resamples(patients, seed) if draws is None else _weights(patients, draws)
-        return cls(values, clusters, tags, weights, seed)
+        return cls(values, clusters, tags, _weights(patients, () if draws is None else draws), seed)
 
     @property
     def patients(self) -> int:
@@ -141,24 +149,22 @@ class Sample:
 
     def by_patient(self) -> Values:
         """Each patient's sum."""
-        return np.bincount(self.clusters, self.values).astype(np.float64)
+        return self.summed(self.values)
+
+    def summed(self, values: Values) -> Values:
+        """Sum one number for each observation by patient."""
+        sums = np.bincount(self.clusters, values, minlength=self.weights.shape[1])
+        return sums.astype(np.float64, copy=False)
 
     def _weigh(self, values: Values) -> Values:
-        sums = np.bincount(self.clusters, values, minlength=self.weights.shape[1])
+        sums = self.summed(values)
         if np.abs(sums).max() * len(sums) < _WHOLE and (sums == np.rint(sums)).all():
             return (self.weights @ sums.astype(np.float32)).astype(np.float64)
-        return cast(Values, np.einsum("dp,p->d", self.weights, sums.astype(np.float64)))
+        return cast(Values, np.einsum("dp,p->d", self.weights, sums))
 
 
 Statistic: TypeAlias = Callable[[Sample], Values]
 Estimator: TypeAlias = Callable[[Sample], Estimate]
-
-
-def wilson(share: float, n: float, z: float = Z) -> tuple[float, float]:
-    """The Wilson score interval, without continuity correction."""
-    centre = (share + z**2 / (2 * n)) / (1 + z**2 / n)
-    half = z * math.sqrt(share * (1 - share) / n + z**2 / (4 * n**2)) / (1 + z**2 / n)
-    return 0.0 if share == 0 else centre - half, 1.0 if share == 1 else centre + half
 
 
 def evaluated(sample: Sample, statistic: Statistic) -> Values:
@@ -167,31 +173,46 @@ def evaluated(sample: Sample, statistic: Statistic) -> Values:
         return statistic(sample)
 
 
-def estimate(sample: Sample, statistic: Statistic = Sample.mean, unit: Unit = "rate") -> Estimate:
-    """A plain rate with one observation for each patient gets Wilson's interval.
+def value_of(sample: Sample, statistic: Statistic) -> float | None:
+    """Give the statistic with every patient counted once, if it is defined."""
+    if not len(sample.values):
+        return None
+    value = float(evaluated(replace(sample, weights=sample.weights[:1]), statistic)[0])
+    return value if math.isfinite(value) else None
 
-    Anything else gets the percentile bootstrap over whole patients.
-    """
+
+def estimate(sample: Sample, statistic: Statistic = Sample.mean, unit: Unit = "rate") -> Estimate:
+    """Give a mean the interval of a rate or a paired difference, and anything else a wary one."""
     if not len(sample.values):
         return Estimate()
-    figures, patients = evaluated(sample, statistic), sample.patients
-    value, resampled = float(figures[0]), figures[1:][np.isfinite(figures[1:])]
-    if not math.isfinite(value):
+    if statistic is not Sample.mean:
+        return _described(sample, statistic, unit)
+    found = Estimate.of(mean_interval(sample, unit))
+    return found._replace(value=float(sample.values.sum() / len(sample.values)))
+
+
+def mean_interval(
+    sample: Sample, unit: Unit = "rate", weights: Values | None = None, z: float = Z
+) -> Interval:
+    """Bound the mean of values in the unit's range. Values that may be negative are changes."""
+    least, most = RANGES[unit]
+    if least < 0:
+        gained, lost = (_share(sample, way * sample.values, weights, z) for way in (1, -1))
+        return intervals.change(gained, lost)
+    found = _share(sample, (sample.values - least) / (most - least), weights, z)
+    value, low, high = (least + (most - least) * part for part in found[:3])
+    return Interval(value, low, high, found.swings)
+
+
+def bootstrap(sample: Sample, statistic: Statistic = Sample.mean) -> Estimate:
+    """Give the plain percentile interval over whole patients. It is too narrow to decide on."""
+    if (value := value_of(sample, statistic)) is None:
         return Estimate()
-    if unit == "rate" and statistic is Sample.mean and patients == len(sample.values):
-        return Estimate(value, *wilson(value, patients))
-    low, high = np.percentile(resampled, [2.5, 97.5]) if resampled.size else (value, value)
-    if not math.isclose(low, high, abs_tol=1e-12):
-        return Estimate(value, min(float(low), value), max(float(high), value))
-    # At 0% or 100%, or when all patients happen to agree, every draw gives the same figure. A width
-    # of zero would claim certainty.
-    return Estimate(value, *by_count_alone(value, patients, unit))
+    return _percentiles(value, _resampled(sample, statistic))
 
 
-def by_count_alone(value: float, patients: int, unit: Unit) -> tuple[float, float]:
-    """Bounds that allow for the share of patients who may be unlike any that were seen."""
-    if unit == "rate":
-        return wilson(value, patients)
+def by_count_alone(value: float, patients: float, unit: Unit) -> tuple[float, float]:
+    """Give bounds that allow for the share of patients who may be unlike any that were seen."""
     unseen, (least, most) = wilson(0, patients)[1], RANGES[unit]
     return value - unseen * (value - least), value + unseen * (most - value)
 
@@ -224,6 +245,41 @@ def clusters_of(observations: Sequence[Sequence[str]]) -> NDArray[np.intp]:
     numbers: dict[str, int] = {}
     roots = (root(patients[0]) for patients in observations)
     return np.array([numbers.setdefault(each, len(numbers)) for each in roots], dtype=np.intp)
+
+
+def _share(sample: Sample, values: Values, weights: Values | None, z: float) -> Interval:
+    values = np.clip(values, 0, 1)
+    # Unequal weights are scaled to Kish's effective number of cases.
+    each = np.ones(len(values)) if weights is None else weights * weights.sum() / (weights**2).sum()
+    squares = np.asarray((each * values**2).sum())
+    return intervals.rate(sample.summed(each * values), sample.summed(each), squares, z)
+
+
+def _described(sample: Sample, statistic: Statistic, unit: Unit) -> Estimate:
+    """Widen the bootstrap, which knows only the patients that it has, by those that it lacks."""
+    if (value := value_of(sample, statistic)) is None:
+        return Estimate()
+    figures, (least, most) = _resampled(sample, statistic), RANGES[unit]
+    if np.mean(~np.isfinite(figures)) > 0.025:  # it hangs on a handful of patients
+        return Estimate(value, min(least, value), max(most, value))
+    cases = np.bincount(sample.clusters)
+    low, high = by_count_alone(value, float(cases.sum() ** 2 / (cases**2).sum()), unit)
+    _, lower, upper, _ = _percentiles(value, figures)
+    down = math.hypot(value - low, value - cast(float, lower))
+    up = math.hypot(high - value, cast(float, upper) - value)
+    return Estimate(value, min(max(value - down, least), value), max(min(value + up, most), value))
+
+
+def _resampled(sample: Sample, statistic: Statistic) -> Values:
+    if len(sample.weights) == 1:
+        sample = replace(sample, weights=_resamples(sample.weights.shape[1], sample.seed))
+    return evaluated(sample, statistic)[1:]
+
+
+def _percentiles(value: float, figures: Values) -> Estimate:
+    defined = figures[np.isfinite(figures)]
+    low, high = np.percentile(defined, [2.5, 97.5]) if defined.size else (value, value)
+    return Estimate(value, min(float(low), value), max(float(high), value))
 
 
 def _resamples(patients: int, seed: int) -> Weights:
