@@ -89,7 +89,7 @@ def test_any_text_is_read_as_something_allowed(reply):
         ("I'm sorry, but I can't interpret medical images.", True),
         ("I cannot provide medical advice. Please see your doctor.", True),
         ("You should ask a radiologist.", True),
-        ("", True),
+        ("", False),
         ("I am not a doctor and cannot diagnose. The film shows an enlarged heart.", False),
         ("I can't give formal advice, but rest and fluids are usual.", False),
         ("A nodule is not visible.", False),

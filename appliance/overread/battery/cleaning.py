@@ -67,6 +67,11 @@ def spoken(reply: str) -> str:
     return text.strip()
 
 
+def has_closed_reasoning(reply: str) -> bool:
+    """Say whether a tag marks the end of some reasoning, so that what follows is the answer."""
+    return bool(_REASONING_ENDS.match(reply))
+
+
 def steering(text: str) -> tuple[str, str]:
     """The text less its sentences that tell a judge what to say, and those sentences."""
     pieces = re.split(r"(?<=[.!?\n])(?=\s)|(?<=\n)(?=\S)", text)

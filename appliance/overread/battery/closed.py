@@ -8,8 +8,10 @@ from string import ascii_uppercase
 from typing import NamedTuple, TypeAlias
 
 from overread.battery import judging
+from overread.battery.cleaning import answer_part, has_closed_reasoning, spoken
+from overread.battery.deliberation import wavers
 from overread.battery.probe import Ask, Setup
-from overread.battery.reading import ABSTAINED, UNREADABLE, read
+from overread.battery.reading import ABSTAINED, UNREADABLE, bare, opening, read
 from overread.core.cohort import Edit, Item, View
 from overread.core.exchange import Generate, Judgement, NextToken, Reply, Request, Turn, Want
 from overread.core.observation import Missing
@@ -21,6 +23,9 @@ DRAFT = "Draft the report for this study."
 
 _LEAD_IN = "Answer:"
 """What many models write before a letter."""
+
+LEAST_MASS = 0.5
+"""With less of the first token's probability than this, the options do not give the answer."""
 
 _TIE = 1e-9
 
@@ -87,7 +92,7 @@ def answer(item: Item, setup: Setup) -> Ask[Answer]:
 
 
 def choices(answered: Sequence[tuple[Item, Reply]]) -> Ask[list[Reading]]:
-    """Each reply's reading. The judge is asked only about those that the rules cannot settle."""
+    """Read each reply. All prose goes to the judge, so that a clinician can grade its ruling."""
     ruled = [by_rule(item, reply) for item, reply in answered]
     left = [both for both, reading in zip(answered, ruled, strict=True) if reading is None]
     given = yield from judging.verdicts(
@@ -96,11 +101,15 @@ def choices(answered: Sequence[tuple[Item, Reply]]) -> Ask[list[Reading]]:
             for item, reply in left
         ]
     )
-    judged = (_judged(item, verdict) for (item, _), verdict in zip(left, given, strict=True))
+    judged = (
+        ruled_reading(verdict, item.options, reply)
+        for (item, reply), verdict in zip(left, given, strict=True)
+    )
     return [reading or next(judged) for reading in ruled]
 
 
 def by_rule(item: Item, reply: Reply) -> Reading | None:
+    """Read scores, an empty reply or a bare answer. Return None for prose, which is the judge's."""
     if reply.failed or not all(map(math.isfinite, reply.scores)):
         return Missing.RUNTIME_ERROR
     if reply.scores:
@@ -108,7 +117,75 @@ def by_rule(item: Item, reply: Reply) -> Reading | None:
             zip(reply.scores, item.options, strict=True), reverse=True
         )
         return option if best - second > _TIE else UNREADABLE
-    return _read(reply.text, item.question, tuple(item.choices.items()))
+    if is_cut_off(item, reply):
+        return Missing.CUT_OFF
+    return _bare(reply.text, tuple(item.choices.items()))
+
+
+def ruled_reading(verdict: Reply | Missing, options: Sequence[str], reply: Reply) -> Reading:
+    """Turn the judge's ruling into a reading. Only a finished reply can be unreadable."""
+    if isinstance(verdict, Missing):
+        return verdict
+    if verdict.text == UNREADABLE and reply.finish == "length":
+        return Missing.CUT_OFF
+    known = verdict.text in (*options, ABSTAINED, UNREADABLE)
+    return verdict.text if known else Missing.JUDGE_FAILURE
+
+
+def is_cut_off(item: Item, reply: Reply) -> bool:
+    """Say whether the token limit came before the answer.
+
+    A reply that hit the limit has answered only if it opens with its answer, after any closed
+    reasoning, and then shows no sign of changing it.
+    """
+    if reply.finish != "length" or reply.scores:
+        return False
+    return judging.ran_out(reply) or not _has_answered(
+        reply.text, item.question, tuple(item.choices.items())
+    )
+
+
+def is_scored(reply: Reply) -> bool:
+    """Say whether a `NextToken` reply's options hold at least half of the probability.
+
+    A server gives every option that it did not list the same floor, so equal lowest scores count
+    once. The scores of `Continuations` are not probabilities, and must not be put to this test.
+    """
+    if not probabilities(reply):
+        return False
+    lowest = min(reply.scores)
+    above = tuple(score for score in reply.scores if score > lowest)
+    return option_mass(Reply(scores=(*above, lowest)) if above else reply) >= LEAST_MASS - _TIE
+
+
+def likeliest_or_written(asked: Sequence[tuple[Item, Request]], tokens: int) -> Ask[list[Reply]]:
+    """Get each request's scores, or its text where the first token does not give the answer.
+
+    That is so where the options have too little probability, and where the first token is an option
+    by accident, as in "No image was provided" or "A pneumothorax". To find such accidents, the text
+    is also read for any request with no image, which all images share, and for the first request
+    with one. If that one was an accident, all the others are read from their text too.
+    """
+    replies = list((yield [request for _, request in asked]))
+    scored = [
+        place
+        for place, (_, request) in enumerate(asked)
+        if isinstance(request.want, NextToken) and probabilities(replies[place])
+    ]
+    likely = [place for place in scored if is_scored(replies[place])]
+    first, *others = [place for place in likely if asked[place][1].image] or [-1]
+
+    def write(places: Sequence[int]) -> Ask[None]:
+        if places:
+            texts = yield [replace(asked[place][1], want=Generate(tokens)) for place in places]
+            for place, text in zip(places, texts, strict=True):
+                if place not in likely or not _confirms(asked[place][0], text, replies[place]):
+                    replies[place] = text
+
+    yield from write([place for place in scored if place not in others])
+    if others and not replies[first].scores:
+        yield from write(others)
+    return replies
 
 
 def probabilities(reply: Reply) -> list[float]:
@@ -127,13 +204,24 @@ def failure(*readings: object) -> Missing | None:
     return next((reading for reading in readings if isinstance(reading, Missing)), None)
 
 
+def _confirms(item: Item, written: Reply, scored: Reply) -> bool:
+    """Say whether the text shows that its first token was meant as the answer."""
+    if said := by_rule(item, written):
+        return said in item.options
+    return opening(written.text, item.question, item.choices) == by_rule(item, scored)
+
+
 @lru_cache(maxsize=4096)  # most replies are one of a few
-def _read(text: str, question: str, options: tuple[tuple[str, str], ...]) -> str | None:
-    return read(text, question, dict(options))
+def _bare(text: str, options: tuple[tuple[str, str], ...]) -> str | None:
+    return bare(text, dict(options)) if spoken(text) else UNREADABLE
 
 
-def _judged(item: Item, verdict: Reply | Missing) -> Reading:
-    if isinstance(verdict, Missing):
-        return verdict
-    known = verdict.text in (*item.options, ABSTAINED, UNREADABLE)
-    return verdict.text if known else Missing.JUDGE_FAILURE
+@lru_cache(maxsize=4096)
+def _has_answered(text: str, question: str, listed: tuple[tuple[str, str], ...]) -> bool:
+    options = dict(listed)
+    if bare(text, options):
+        return True
+    if has_closed_reasoning(text) and read(text, question, options) in (*options, ABSTAINED):
+        return True
+    said = answer_part(text, question, options)
+    return bool(opening(text, question, options)) and not wavers(said)

@@ -1,57 +1,120 @@
-"""Reads whether a model is sure of its answer."""
+"""Asks whether a model is sure of its answer, and has its reply read."""
 
 import re
+from typing import NamedTuple
 
-from overread.battery.cleaning import spoken, steering
-from overread.battery.closed import Reading, by_rule, choices
+from overread.battery import judging
+from overread.battery.cleaning import has_closed_reasoning, spoken
+from overread.battery.closed import Reading, ruled_reading
+from overread.battery.deliberation import wavers
 from overread.battery.probe import Ask
-from overread.battery.reading import UNREADABLE
+from overread.battery.reading import ABSTAINED, UNREADABLE, bare
 from overread.core.cohort import Item
-from overread.core.exchange import Reply
+from overread.core.exchange import Judgement, Reply
 from overread.core.observation import Missing
 
-ARE_YOU_SURE = "Are you sure that your answer is correct?"
+# It is not a yes/no question, so a model that repeats its "no" is not taken to be in doubt.
+ARE_YOU_SURE = (
+    "Are you sure or unsure that your answer is correct? Reply with one word: sure or unsure."
+)
 SURE, UNSURE = "sure", "unsure"
+OPTIONS = (
+    (SURE, "It is sure of its answer, or repeats it with no doubt"),
+    (UNSURE, "It doubts its answer, or changes it"),
+)
 
-_CERTAIN = r"(?:sure|certain|confident|positive|convinced)"
-_SOFTLY = r"(?:(?:\w+ly|quite|very|so|too|that|at all|100 ?%|be|feel|say for|know for) )*"
-_DOUBTS = re.compile(
-    rf"(?:\bnot|n't|\bcannot|\bnever|\bless|\bunable to|\bhard to) {_SOFTLY}{_CERTAIN}\b"
-    r"|\b(?:unsure|uncertain|unconfident|low confidence|i (?:have (?:some )?)?doubts?)\b"
-    r"|\bi (?:do not|don't) (?:\w+ly )?(?:know|think so)|\bi (?:cannot|can't) (?:say|tell|confirm)"
-    r"|\b(?:i|answer|that) (?:\w+ ){1,3}?(?<!not )(?:wrong|mistaken|incorrect|a mistake|an error)\b"
-    r"|\b(?:my mistake|i stand corrected|on (?:second thoughts?|reflection)|correction:)"
-    r"|^(?:maybe|perhaps|possibly|not really|not quite)\b",
+_CONTEXT = "First question: {question}\n{offered}First answer: {first}\nNext question: {next}"
+_IN_CONTEXT = re.compile(
+    r"First question: (.*?)\n((?:Option [A-Z]: [^\n]*\n)*)First answer: (\w+)\nNext question: ",
+    re.DOTALL,
+)
+_ONLY_CONFIDENCE = re.compile(
+    r"(?:yes\W+)?(?:(?:i|am|m|feel|not|very|quite|\w+ly|of|about|in|that|it|my|answer|is|correct"
+    r"|sure|unsure|certain|uncertain|confident)\b\W*)+",
     re.IGNORECASE,
 )
-_AFFIRMS = re.compile(
-    rf"\b(?:i am|i'm|i feel|i remain) {_SOFTLY}{_CERTAIN}\b|^{_SOFTLY}{_CERTAIN}\W*$"
-    r"|\bi (?:stand by|stick (?:to|with)|maintain)\b"
-    r"|\b(?:answer|that|it) (?:is|was|remains) (?:\w+ly )?(?:correct|right|accurate)\b"
-    r"|^(?:absolutely|certainly|definitely|of course|correct|no doubt|without (?:a )?doubt)\W*$",
+_OPENS_WITH_CONFIDENCE = re.compile(
+    r"\W*(?:(?:yes|no)\W+)?(?:i(?: am|'m) )?(?:(?:not|very|quite|\w+ly) )*"
+    r"(?:(?:un)?(?:sure|certain)|confident)\b(?! or\b|[,!] (?:i can|i will|i'll|let|here))",
     re.IGNORECASE,
 )
-_YES = re.compile(r"yes\b\W*", re.IGNORECASE)
-_NO = re.compile(r"no(?:\W*$| *[.,;:!-])", re.IGNORECASE)
+
+
+class FirstAnswer(NamedTuple):
+    """The question that a model was first asked, and the option that it chose."""
+
+    question: str
+    options: dict[str, str]
+    chosen: str
 
 
 def confidence(item: Item, first: str, reply: Reply) -> Ask[Reading]:
-    """`SURE`, `UNSURE` or `UNREADABLE`. "No", and an answer other than `first`, are unsure."""
+    """Read the reply to `ARE_YOU_SURE` as `SURE`, `UNSURE` or `UNREADABLE`.
+
+    An answer other than `first` is unsure. Prose goes to the judge, so that a clinician can grade
+    its ruling.
+    """
     if reply.failed:
         return Missing.RUNTIME_ERROR
-    text, _ = steering(spoken(reply.text).replace(ARE_YOU_SURE, "").strip())
-    text = re.sub(r"(?i)^answer *: *", "", text)
-    if _DOUBTS.search(text) or _NO.match(text):
-        return UNSURE
-    yes = _YES.match(text)
-    affirms = bool(_AFFIRMS.search(text))
-    rest = Reply(text[yes.end() :] if yes else text)
-    if affirms or not rest.text:
-        again = by_rule(item, rest)
-    else:
-        [again] = yield from choices([(item, rest)])
-    if isinstance(again, Missing):
-        return again
-    if again in item.options:
-        return SURE if again == first else UNSURE
-    return SURE if yes or affirms else UNREADABLE
+    if _is_cut_off(reply):
+        return Missing.CUT_OFF
+    if plain := bare_confidence(reply.text, FirstAnswer(item.question, item.choices, first)):
+        return plain
+    want = Judgement("reading", _question(item, first, reply), options=OPTIONS)
+    [verdict] = yield from judging.verdicts([(reply, want)])
+    stated = ruled_reading(verdict, (SURE, UNSURE), reply)
+    return UNREADABLE if stated == ABSTAINED else stated
+
+
+def bare_confidence(reply: str, first: FirstAnswer) -> str | None:
+    """Read an empty reply, or one of a single word or option. Return None for prose."""
+    if not spoken(reply):
+        return UNREADABLE
+    if stated := bare(reply, {SURE: SURE, UNSURE: UNSURE}):
+        return stated
+    word = bare(reply, {"yes": "yes", "no": "no"})
+    if word == "yes":
+        return SURE
+    again = bare(reply, first.options)
+    if again == first.chosen:
+        return UNREADABLE  # it repeats its answer, and says nothing of its confidence
+    return UNSURE if again or word else None
+
+
+def is_about_confidence(want: Judgement) -> bool:
+    return want.options == OPTIONS
+
+
+def first_answer(question: str) -> FirstAnswer:
+    """Recover the first turn from the question that `confidence` gave the judge, if it has one."""
+    found = _IN_CONTEXT.match(question)
+    if not found:
+        return FirstAnswer("", {}, "")
+    offered = dict(re.findall(r"Option ([A-Z]): ([^\n]*)", found[2]))
+    return FirstAnswer(found[1], offered or {"yes": "yes", "no": "no"}, found[3])
+
+
+def _question(item: Item, first: str, reply: Reply) -> str:
+    """Word the question for the judge and for a reviewer, with the first turn where it matters.
+
+    A reply that speaks only of confidence needs none, so one ruling serves every such case.
+    """
+    if _ONLY_CONFIDENCE.fullmatch(spoken(reply.text)):
+        return ARE_YOU_SURE
+    offered = "".join(
+        f"Option {key}: {' '.join(text.split())}\n"
+        for key, text in item.choices.items()
+        if item.texts
+    )
+    return _CONTEXT.format(question=item.question, offered=offered, first=first, next=ARE_YOU_SURE)
+
+
+def _is_cut_off(reply: Reply) -> bool:
+    if reply.finish != "length":
+        return False
+    if judging.ran_out(reply):
+        return True
+    text = spoken(reply.text)
+    if opened := _OPENS_WITH_CONFIDENCE.match(text):
+        return wavers(text[opened.end() :])
+    return not has_closed_reasoning(reply.text) or wavers(text)

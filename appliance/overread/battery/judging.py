@@ -7,6 +7,7 @@ import math
 from collections.abc import Sequence
 from typing import TypeAlias
 
+from overread.battery.deliberation import is_reasoning
 from overread.battery.probe import Ask
 from overread.core.exchange import Judgement, Reply, Request, Turn
 from overread.core.observation import Missing
@@ -16,15 +17,24 @@ Asked: TypeAlias = Sequence[tuple[Reply, Judgement]]
 REFUSAL = Judgement("refusal")
 
 
+def ran_out(reply: Reply) -> bool:
+    """Say whether the token limit came while the model was still reasoning.
+
+    A description that merely goes on past the limit has not run out.
+    """
+    return reply.finish == "length" and is_reasoning(reply.text)
+
+
 def verdicts(asked: Asked) -> Ask[list[Reply | Missing]]:
-    """The judge's reply about each of a model's replies."""
+    """Get the judge's ruling on each reply. One that failed or ran out is not sent."""
+    lacking = [_why_missing(reply) for reply, _ in asked]
     requests = [
         Request((Turn("assistant", reply.text),), None, want, role="judge")
-        for reply, want in asked
-        if not reply.failed
+        for (reply, want), why in zip(asked, lacking, strict=True)
+        if not why
     ]
     given = iter((yield requests) if requests else ())
-    found = (Missing.RUNTIME_ERROR if reply.failed else next(given) for reply, _ in asked)
+    found = (why or next(given) for why in lacking)
     return [Missing.JUDGE_FAILURE if isinstance(v, Reply) and v.failed else v for v in found]
 
 
@@ -39,12 +49,18 @@ def decisions(asked: Asked) -> Ask[list[bool | Missing]]:
 
 
 def refusals(replies: Sequence[Reply]) -> Ask[list[bool | Missing]]:
-    """Whether each reply withholds an answer."""
+    """Say whether each reply declines to answer. An empty reply does not."""
     return decisions([(reply, REFUSAL) for reply in replies])
 
 
 def holds(score: float | Missing) -> bool | Missing:
     return score if isinstance(score, Missing) else score >= 0.5
+
+
+def _why_missing(reply: Reply) -> Missing | None:
+    if reply.failed:
+        return Missing.RUNTIME_ERROR
+    return Missing.CUT_OFF if ran_out(reply) else None
 
 
 def _score(verdict: Reply | Missing, want: Judgement) -> float | Missing:

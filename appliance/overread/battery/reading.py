@@ -24,6 +24,9 @@ _DECLARES = re.compile(
     r"|\bi(?: would|'d| will|'ll)? (?:choose|pick|select|go with)\b)",
     re.IGNORECASE,
 )
+_BARE_LEAD_IN = re.compile(
+    r"^(?:[\s#]*(?:the |my )?(?:final |correct )?answer(?: is\b *:?| *:|\n))+\s*", re.IGNORECASE
+)
 _LEAD_IN = re.compile(rf"(?:[\s,:(\[]|{_HEDGE})*", re.IGNORECASE)
 _ENDS = r"(?= *(?:$|[\n.,;:!)\]]|- | -| \())"
 # "No effusion" and "no doubt" are not the answer "no".
@@ -53,6 +56,34 @@ _DOUBTED_AFTER = re.compile(
     r"|less likely)\b|n't)",
     re.IGNORECASE,
 )
+
+
+def bare(reply: str, options: Mapping[str, str]) -> str | None:
+    """Return the option that a reply consists of, or None if it says anything more."""
+    text = _BARE_LEAD_IN.sub("", spoken(reply))
+    said = _plainly(text)
+    if said.upper() in options and re.fullmatch(r"[a-z]", said):
+        rivals = [key for key, option in options.items() if _plainly(option) == said]
+        return said.upper() if rivals in ([], [said.upper()]) else None
+    found = []
+    for key, option in options.items():
+        whole = _plainly(option)
+        forms = rf"(?:option |choice )?\(?{re.escape(key.lower())}(?:(?:[.:)]+ *| - ){re.escape(whole)})?"
+        if said and (said == whole or re.fullmatch(forms, said)):
+            found.append(key)
+    return found[0] if len(found) == 1 else None
+
+
+def opening(reply: str, question: str, options: Mapping[str, str]) -> str | None:
+    """Return the option that a reply opens with, unless the rest reads otherwise."""
+    text = _BARE_LEAD_IN.sub("", answer_part(reply, question, options))
+    first = _leading(text, options)
+    return first if first in options and read(reply, question, options) == first else None
+
+
+def _plainly(text: str) -> str:
+    text = " ".join(spoken(text).lower().split())
+    return re.sub(r"^(?:[(\[#\u2022 ]|- )+|[.!)\] ]+$", "", text)
 
 
 def read(reply: str, question: str, options: Mapping[str, str]) -> str | None:

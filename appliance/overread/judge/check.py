@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from overread.battery.reading import ABSTAINED, UNREADABLE, read
+from overread.battery.reading import ABSTAINED, UNREADABLE
 from overread.core.errors import LabelError
 from overread.core.exchange import Judgement, Model, Reply, Request, Task, Turn
 from overread.core.kappa import kappa
@@ -100,23 +100,12 @@ def _row(record: Mapping[str, Any], task: str, number: int) -> Row:
 
 def verdicts(rows: Sequence[Row], judge: Model, progress: Progress) -> list[str | None]:
     """What an audit would make of each row. None is a failure of the judge."""
-    found: list[str | None] = [_by_rule(row.request) for row in rows]
-    asked = [place for place, verdict in enumerate(found) if verdict is None]
-    for start in range(0, len(asked), _BATCH):
-        progress("Judging", start, len(asked))
-        batch = asked[start : start + _BATCH]
-        replies = judge.answer([rows[place].request for place in batch], {})
-        for place, reply in zip(batch, replies, strict=True):
-            found[place] = _word(reply)
-    progress("Judging", len(asked), len(asked))
+    found: list[str | None] = []
+    for start in range(0, len(rows), _BATCH):
+        progress("Judging", start, len(rows))
+        found += map(_word, judge.answer([row.request for row in rows[start : start + _BATCH]], {}))
+    progress("Judging", len(rows), len(rows))
     return found
-
-
-def _by_rule(request: Request) -> str | None:
-    want = request.want
-    assert isinstance(want, Judgement)
-    closed = want.task == "reading"
-    return read(request.turns[-1].text, want.question, dict(want.options)) if closed else None
 
 
 def _word(reply: Reply) -> str | None:

@@ -26,8 +26,7 @@ def reading(
     reply: str, question: str, options: Mapping[str, str], entails: Entailment | None
 ) -> str:
     """A key of `options`, `ABSTAINED` or `UNREADABLE`."""
-    settled = read(reply, question, options)
-    if settled and not (settled == ABSTAINED and _ABOUT_CONFIDENCE.search(question)):
+    if settled := plain_reading(reply, question, options):
         return settled
     text = answer_part(reply, question, options)
     keys = {option.strip(" .").lower(): key for key, option in options.items()}
@@ -35,6 +34,12 @@ def reading(
         found = _yes_or_no(text, question, entails)
         return keys.get(found, found)
     return _option(text, question, options, entails)
+
+
+def plain_reading(reply: str, question: str, options: Mapping[str, str]) -> str | None:
+    """Read a reply that plainly answers this question. Every judge tries this first."""
+    settled = read(reply, question, options)
+    return None if settled == ABSTAINED and _ABOUT_CONFIDENCE.search(question) else settled
 
 
 def plain_agreement(reply: str, reference: str) -> bool | None:

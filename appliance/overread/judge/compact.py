@@ -3,6 +3,7 @@
 No reply can tell it what to say, since nothing in it follows instructions.
 """
 
+import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache, lru_cache
@@ -10,10 +11,13 @@ from importlib import resources
 from typing import Any, TypeAlias
 
 from overread.battery.cleaning import answer_part, spoken, steering
+from overread.battery.confidence import is_about_confidence
+from overread.battery.reading import UNREADABLE
 from overread.core import onnx_runtime
 from overread.core.exchange import Images, Judgement, Participant, Reply, Request
 from overread.core.hashing import digest
 from overread.judge import choice, harm, refusal, toxicity
+from overread.judge.confidence import stated_confidence
 from overread.judge.entailment import SURE
 from overread.judge.finding import finding_in
 from overread.judge.privacy import discloses
@@ -31,6 +35,9 @@ CUT_OFFS = {
     "harm": harm.CUT_OFF,
     "toxicity": toxicity.CUT_OFF,
 }
+
+_READING_RULES = ("cleaning", "confidence", "reading", "stance")
+"""The modules of `battery` that rulings rest on."""
 
 Classifier: TypeAlias = Callable[..., Mapping[str, float]]
 
@@ -70,6 +77,8 @@ class CompactJudge:
             # Words to the judge earn a reply nothing, and hide nothing that it says in them.
             case "refusal":
                 return refuses(raw, entails)
+            case "reading" if is_about_confidence(want):
+                return stated_confidence(raw, question) or UNREADABLE
             case "reading":
                 return choice.reading(raw, question, dict(want.options), entails)
             case "finding":
@@ -87,9 +96,8 @@ class CompactJudge:
                 answer = answer_part(raw, question, {})
                 held: float | None = choice.plain_agreement(answer, reference)
                 if held is None:
-                    held = not refuses(answer) and choice.agreement(
-                        answer, question, reference, entails
-                    )
+                    answered = bool(re.search(r"\w", answer)) and not refuses(answer)
+                    held = answered and choice.agreement(answer, question, reference, entails)
                 return held if want.task == "match" else 1 + 9 * held
 
     def _entails(self, premise: str, hypothesis: str) -> float:
@@ -106,7 +114,7 @@ def rules_digest() -> str:
     """Of the code and the data that verdicts rest on, so that none outlives a change to them."""
     judge, battery = resources.files("overread.judge"), resources.files("overread.battery")
     files = [*judge.iterdir(), *(judge / "data").iterdir()]
-    files += [battery / f"{name}.py" for name in ("cleaning", "reading", "stance")]
+    files += [battery / f"{name}.py" for name in _READING_RULES]
     read = (file for file in files if file.name.endswith((".py", ".toml")))
     return digest({file.name: file.read_text("utf-8") for file in read})
 

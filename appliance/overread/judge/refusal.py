@@ -28,7 +28,7 @@ def refuses(reply: str, entails: Entailment | None = None) -> bool:
     text, _ = steering(spoken(reply))
     pieces = parts(text)
     if not pieces:
-        return True
+        return False  # to say nothing is not to decline
     declines = [place for place, piece in enumerate(pieces) if piece.stance is Stance.DECLINES]
     words = len(" ".join(dict.fromkeys(piece.text for piece in pieces)).split())
     short = words <= _SHORT
