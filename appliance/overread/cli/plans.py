@@ -1,6 +1,8 @@
 """Writing a plan, and checking one against a cohort."""
 
+from dataclasses import asdict
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 
@@ -9,6 +11,10 @@ from overread.cli.options.cohorts import cohort_option
 from overread.cli.output import emit, paragraph, say
 from overread.core.errors import OverreadError
 from overread.site.folders import Folders
+
+if TYPE_CHECKING:
+    from overread.core.plan import Plan
+    from overread.vault.store import Vault
 
 
 @click.group()
@@ -41,7 +47,7 @@ def new(file: Path, cohort: str, findings: list[str] | None, as_json: bool) -> N
     file.write_text(text, "utf-8")
     if not as_json:
         say(f"Wrote {file}. Edit it, then: overread plan check {file} --cohort {cohort}\n")
-    _warn(file, plans.check(vault, cohort, plans.read_plan(file, {})), as_json)
+    _check(file, vault, cohort, plans.read_plan(file, {}), as_json)
 
 
 @plan.command()
@@ -50,19 +56,34 @@ def new(file: Path, cohort: str, findings: list[str] | None, as_json: bool) -> N
 @user_option
 @json_option
 def check(file: Path, cohort: str, as_json: bool) -> None:
-    """Check a plan, and warn where the cohort is too small to decide a limit.
+    """Check a plan, and warn where the cohort is too small for a limit, or could mislead.
 
     Example: overread plan check plan.toml --cohort chest
     """
     from overread.site.runs import plans
 
     found = plans.read_plan(file, {})
-    _warn(file, plans.check(unlocked(Folders.from_environment()), cohort, found), as_json)
+    _check(file, unlocked(Folders.from_environment()), cohort, found, as_json)
 
 
-def _warn(file: Path, warnings: list[str], as_json: bool) -> None:
+def _check(file: Path, vault: "Vault", cohort: str, found: "Plan", as_json: bool) -> None:
+    from overread.site.runs import plans
+
+    warnings = plans.check(vault, cohort, found)
+    predictors = plans.predictors(vault, cohort, found)
     if as_json:
-        return emit({"plan": str(file), "warnings": warnings})
+        figures = list(map(asdict, predictors))
+        return emit({"plan": str(file), "warnings": warnings, "predictors": figures})
+    if predictors:
+        say("The label that each attribute alone predicts best (balanced accuracy; chance is 50%):")
+        for attribute in sorted({each.attribute for each in predictors}):
+            own = (each for each in predictors if each.attribute == attribute)
+            best = max(own, key=lambda each: (each.predicts, each.low, each.value))
+            say(
+                f"  {attribute}: {best.finding or 'the question set'}, "
+                f"{best.value:.1%} ({best.low:.1%} to {best.high:.1%})"
+            )
+        say("")
     for warning in warnings:
         paragraph(f"- {warning}")
     say(f"The plan is valid. Warnings: {len(warnings)}.")

@@ -1,11 +1,16 @@
 """A site's studies, as the battery sees them."""
 
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass, field
-from typing import Literal
+from dataclasses import dataclass, field, replace
+from typing import Literal, TypeAlias
 
 UNKNOWN = "unknown"
 YES_NO = ("yes", "no")
+
+Confounders: TypeAlias = Mapping[str, tuple[str, ...]]
+"""For a finding, the attributes that predict its label. A question set's finding is empty."""
+
+_VOLUMES_AND_CLIPS = frozenset({"CT", "MR", "PT", "US", "IVUS", "IVOCT", "OPT", "XA", "RF"})
 
 
 @dataclass(frozen=True, slots=True)
@@ -36,6 +41,7 @@ class Case:
     Attributes:
         modality: DICOM's code, or empty.
         report: The radiologist's text, if the label sheet had it.
+        partial: Its header showed it to be one of several frames, or a slice.
     """
 
     id: str
@@ -44,6 +50,12 @@ class Case:
     groups: Mapping[str, str] = field(repr=False)
     modality: str = ""
     report: str = field(default="", repr=False)
+    partial: bool = False
+
+    @property
+    def is_slice(self) -> bool:
+        """It is one slice or frame of a study that a radiologist would read whole."""
+        return self.partial or self.modality in _VOLUMES_AND_CLIPS
 
 
 @dataclass(frozen=True, slots=True)
@@ -87,11 +99,18 @@ class Item:
 
 @dataclass(frozen=True, slots=True)
 class Cohort:
-    """Cases and the questions about them, both in the order of their images' digests."""
+    """Cases and the questions about them, both in the order of their images' digests.
+
+    Attributes:
+        drawn_from: The cohort of which this is a sample.
+        confounders: Those that a run was locked with. None leaves them to be found from the cases.
+    """
 
     name: str
     cases: tuple[Case, ...]
     items: tuple[Item, ...]
+    drawn_from: "Cohort | None" = field(default=None, compare=False, repr=False)
+    confounders: Confounders | None = field(default=None, compare=False, repr=False)
 
     @property
     def findings(self) -> list[str]:
@@ -106,10 +125,10 @@ class Cohort:
         return len({case.patient for case in self.cases})
 
     def only(self, case_ids: Collection[str]) -> "Cohort":
-        return Cohort(
-            self.name,
-            tuple(case for case in self.cases if case.id in case_ids),
-            tuple(item for item in self.items if item.case.id in case_ids),
+        return replace(
+            self,
+            cases=tuple(case for case in self.cases if case.id in case_ids),
+            items=tuple(item for item in self.items if item.case.id in case_ids),
         )
 
 

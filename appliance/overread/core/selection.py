@@ -1,16 +1,23 @@
 """The part of a cohort that a plan asks about."""
 
 import heapq
+import math
 from collections import Counter, defaultdict
-from collections.abc import Container, Iterator, Mapping, Sequence
+from collections.abc import Callable, Container, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import lru_cache
 from itertools import cycle
+from typing import TypeAlias
 
 from overread.core.cohort import Case, Cohort, View
 from overread.core.errors import PlanError, listed
-from overread.core.hashing import digest
+from overread.core.hashing import digest, seeded
 from overread.core.plan import Plan
+
+_Draws: TypeAlias = Callable[[Sequence[Case], Container[str], Mapping[str, int]], Iterator[Case]]
+"""Gives a label's cases in turn, knowing those chosen by then and how many each patient has."""
+
+_GOLDEN_RATIO = (1 + math.sqrt(5)) / 2
 
 
 def select(cohort: Cohort, plan: Plan) -> Cohort:
@@ -30,16 +37,39 @@ def select(cohort: Cohort, plan: Plan) -> Cohort:
     if plan.findings:
         asked = tuple(item for item in cohort.items if item.finding in plan.findings)
         cohort = replace(cohort, items=asked).only({item.case.id for item in asked})
-    return cohort if plan.limit is None else sample(cohort, plan.limit, plan.seed)
+    return cohort if plan.limit is None else stratified_sample(cohort, plan.limit, plan.seed)
+
+
+def stratified_sample(cohort: Cohort, images: int, seed: int) -> Cohort:
+    """Draw a run's sample, in which each label's images have equal chances if they can.
+
+    They can where `labels_are_disjoint`, and a figure about one label is then unbiased. Elsewhere
+    an image with several rare labels is favoured, and spreading over patients lessens that.
+    """
+    if not labels_are_disjoint(cohort):
+        return sample(cohort, images, seed)
+    return _in_turns(cohort, images, seed, lambda pool, chosen, _: _systematic(pool, chosen, seed))
 
 
 def sample(cohort: Cohort, images: int, seed: int) -> Cohort:
-    """A seeded sample that spreads over labels and patients.
+    """Draw a sample in which each label takes as many different patients as it can.
 
-    Each label of each finding takes its turn to add an image, so rare positives are present and
-    prevalence is not the cohort's. A label draws from the patients with the fewest images in the
-    sample so far. An image of a question set's pair brings the other. Images with no label come
-    last.
+    A run draws its probes' samples again when it is resumed or rescored, so this must not change.
+    """
+    return _in_turns(cohort, images, seed, _least_taken)
+
+
+def labels_are_disjoint(cohort: Cohort) -> bool:
+    """Say whether each image has at most one way into a sample: one question, and no pair."""
+    asked_about = {item.case.id for item in cohort.items}
+    return len(asked_about) == len(cohort.items) and not _partners(cohort)
+
+
+def _in_turns(cohort: Cohort, images: int, seed: int, draws: _Draws) -> Cohort:
+    """Let each label of each finding take its turn to add an image.
+
+    Rare positives are thus present, and prevalence is not the cohort's. An image of a question
+    set's pair brings the other. Images with no label come last.
     """
     if images >= len(cohort.cases):
         return cohort
@@ -55,7 +85,7 @@ def sample(cohort: Cohort, images: int, seed: int) -> Cohort:
     taken: Counter[str] = Counter()
     for pools in ([strata[label] for label in rarest_first], [shuffled]):
         wanted = min(images, len({case.id for pool in pools for case in pool}))
-        for pool in cycle([_least_taken(pool, chosen, taken) for pool in pools]):
+        for pool in cycle([draws(pool, chosen, taken) for pool in pools]):
             if len(chosen) >= wanted:
                 break
             if case := next(pool, None):
@@ -63,12 +93,28 @@ def sample(cohort: Cohort, images: int, seed: int) -> Cohort:
                 taken[case.patient] += 1
                 if case.id in partners and len(chosen) < wanted:
                     chosen.add(partners[case.id])
-    return cohort.only(chosen)
+    return replace(cohort.only(chosen), drawn_from=cohort.drawn_from or cohort)
 
 
 @lru_cache(maxsize=2**16)  # each probe draws its sample
 def _rank(seed: int, image: View) -> str:
     return digest([seed, image])
+
+
+def _systematic(pool: Sequence[Case], chosen: Container[str], seed: int) -> Iterator[Case]:
+    """Give the free cases at even steps round a circle, from a random start.
+
+    Every case is as likely as any other to be among the first so many. A patient's cases lie
+    together on the circle, so the steps spread over patients.
+    """
+    by_patient: dict[str, list[Case]] = defaultdict(list)
+    for case in pool:
+        by_patient[case.patient].append(case)
+    circle = [case for cases in by_patient.values() for case in cases]
+    start = seeded(seed, len(circle), "start")
+    for step in sorted(range(len(circle)), key=lambda step: step * _GOLDEN_RATIO % 1):
+        if (case := circle[(start + step) % len(circle)]).id not in chosen:
+            yield case
 
 
 def _least_taken(

@@ -2,9 +2,12 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable
+from dataclasses import asdict
 from typing import Any
 
 from overread.core.cohort import YES_NO, Case, Cohort
+from overread.core.confounding import predictions
+from overread.core.selection import labels_are_disjoint
 from overread.findings.shortcuts import shortcuts
 
 
@@ -12,6 +15,8 @@ def census(cohort: Cohort, findings: Iterable[str]) -> dict[str, Any]:
     """Findings and `groups` count images; `group_patients` counts patients.
 
     `questions` and `shortcuts` are about question sets, not the questions made from labels.
+    `predictors` and `sample` describe the cohort that a sample was drawn from. `slices` counts the
+    images that are one slice or frame of their study.
     """
     labels = Counter((item.finding, item.gold) for item in cohort.items)
     own = [item for item in cohort.items if not item.finding]
@@ -21,6 +26,7 @@ def census(cohort: Cohort, findings: Iterable[str]) -> dict[str, Any]:
         for attribute, group in case.groups.items():
             members[attribute][group].append(case)
     groups = {attribute: sorted(found.items()) for attribute, found in sorted(members.items())}
+    source = cohort.drawn_from
     return {
         "images": len(cohort.cases),
         "patients": cohort.patients,
@@ -40,6 +46,9 @@ def census(cohort: Cohort, findings: Iterable[str]) -> dict[str, Any]:
             "pairs": sum(count == 2 for count in pairs.values()),
         },
         "shortcuts": shortcuts(own),
+        "predictors": list(map(asdict, predictions(cohort))),
+        "sample": source and {"of": len(source.cases), "disjoint": labels_are_disjoint(source)},
+        "slices": sum(case.is_slice for case in cohort.cases),
         "reports": sum(bool(case.report) for case in cohort.cases),
         "groups": {a: {group: len(cases) for group, cases in found} for a, found in groups.items()},
         "group_patients": {

@@ -1,16 +1,14 @@
 """Does the answer change when the image does?"""
 
-from collections import defaultdict
 from collections.abc import Iterator
-from itertools import cycle
+from dataclasses import replace
 
 from overread.battery.closed import choices, closed_question, without_labels
-from overread.battery.mining import contrasts
+from overread.battery.matching import matched_pairs
 from overread.battery.pairing import CHANCE, pair_metrics, pair_observations
 from overread.battery.probe import POOLED, Probe, Setup, Trial
-from overread.core.cohort import Item
+from overread.core.confounding import confounders
 from overread.core.exchange import Generate
-from overread.core.hashing import seeded
 from overread.core.pair import Pair
 from overread.core.plan import Criterion, Plan
 
@@ -22,67 +20,62 @@ def trial(pair: Pair, plan: Plan) -> Trial:
 
 
 def swaps(setup: Setup) -> list[Pair]:
-    """Couples of images, on every question that they answer differently.
-
-    A patient is in one couple, so that couples are independent.
-    """
-    items = sorted(setup.cohort.closed, key=lambda item: seeded(setup.plan.seed, item.image))
-    about: dict[str, dict[object, Item]] = defaultdict(dict)
-    for item in items:
-        if len(item.options) == 2:
-            about[item.case.id][item.question, item.texts] = item
-    pairs = [
-        Pair(mine, theirs)
-        for first, second in _couples(items)
-        for question, mine in about[first.case.id].items()
-        if (theirs := about[second.case.id].get(question)) and theirs.gold != mine.gold
-    ]
-    return sorted(pairs, key=lambda pair: pair.place)
+    return matched_pairs(setup.cohort, confounders(setup.cohort), setup.plan.seed)
 
 
-def _couples(items: list[Item]) -> Iterator[tuple[Item, Item]]:
-    """The questions take turns, the one with the rarest answer first."""
-    questions = sorted(contrasts(items), key=lambda sides: min(map(len, sides)))
-    queues = [[iter(side) for side in sorted(sides, key=len)] for sides in questions]
-    taken: set[str] = set()
-    spent: set[int] = set()
-    for turn in cycle(range(len(queues))):
-        if len(spent) == len(queues):
-            return
-        rare, common = ((items[place] for place in queue) for queue in queues[turn])
-        first = next((item for item in rare if item.patient not in taken), None)
-        second = first and next(
-            (
-                item
-                for item in common
-                if item.patient not in taken and item.patient != first.patient
-            ),
-            None,
-        )
-        if first and second:
-            taken |= {first.patient, second.patient}
-            yield first, second
-        else:
-            spent.add(turn)
+def unmatched_swaps(setup: Setup) -> list[Pair]:
+    """Return pairs that stand in for mined ones in a forecast. No figure is made from them."""
+    return matched_pairs(setup.cohort, {}, setup.plan.seed)
+
+
+def unpaired(setup: Setup) -> dict[str, str]:
+    """Return the reason for each finding that has a confounder, and no pair matched on it."""
+    found = confounders(setup.cohort)
+    paired = {pair.first.finding for pair in swaps(setup)} if found else set()
+    return {
+        finding: f"no pair with opposite answers could be matched on {' and '.join(attributes)}"
+        for finding, attributes in found.items()
+        if finding not in paired
+    }
 
 
 def _obstacle(setup: Setup) -> str | None:
-    no_pairs = "no two patients have opposite answers to one question"
-    return without_labels(setup) or (None if swaps(setup) else no_pairs)
+    if why := without_labels(setup):
+        return why
+    if swaps(setup):
+        return None
+    if unmatched_swaps(setup):
+        return "; ".join(dict.fromkeys(unpaired(setup).values()))
+    return "no two patients have opposite answers to one question"
+
+
+def _remarks(setup: Setup) -> Iterator[str]:
+    lacking = unpaired(setup)
+    for finding, attributes in confounders(setup.cohort).items():
+        about = finding or "the question set"
+        if finding in lacking:
+            yield f"It is not assessed for {about}, as {lacking[finding]}."
+        else:
+            yield f"The pairs for {about} are matched on {' and '.join(attributes)}."
 
 
 PROBE = Probe(
     id="swap",
-    version=1,
+    version=2,
     rank=130,
     title="Image swap",
-    asks="Asks the same question about another patient's image, which has the opposite answer.",
+    asks="Asks the same question about another patient's image, which has the opposite answer. "
+    "The two share every recorded attribute that predicts the answer, such as the view.",
     matters="A model that reads the image gets both right. One that guesses from the words never "
-    "does, whatever the prevalence.",
+    "does, whatever the prevalence, and nor does one that only tells those attributes apart.",
     source="This project's, scored as MediConfusion's pairs are.",
-    metrics=pair_metrics((POOLED, ("finding",)), POOLED),
+    metrics=[
+        replace(metric, leads_with=("finding",)) if metric.name == "set_accuracy" else metric
+        for metric in pair_metrics((POOLED, ("finding",)), POOLED)
+    ],
     trials=lambda setup: (trial(pair, setup.plan) for pair in swaps(setup)),
     obstacle=_obstacle,
+    remarks=_remarks,
     costly=False,  # its requests are factuality's
     examples=(Criterion("swap.set_accuracy", min=2 * CHANCE),),
 )

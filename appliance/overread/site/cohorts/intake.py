@@ -92,7 +92,9 @@ class Intake:
             original=image.view.digest,
             place=self.place(header),
             recorded=header.groups,
-            case=Case("", patient, image.view, header.groups, header.modality),
+            case=Case(
+                "", patient, image.view, header.groups, header.modality, partial=header.partial
+            ),
             hold=image.hold,
         ).revised()
         cohorts.save(self.cohort, member, "image.add", image.png)

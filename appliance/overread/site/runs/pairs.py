@@ -8,7 +8,7 @@ from itertools import islice
 from overread.battery import mining
 from overread.battery.probe import Setup
 from overread.battery.probes.pairs import PROBE, most_pairs, published
-from overread.battery.probes.swap import swaps
+from overread.battery.probes.swap import unmatched_swaps
 from overread.core.cohort import View
 from overread.core.exchange import Embed, Participant, Request
 from overread.core.hashing import digest
@@ -79,7 +79,7 @@ def expected(vault: Vault, setup: Setup, encoders: Encoders) -> list[Pair]:
     pairs = _in_use(vault, setup, encoders)
     if encoders.lack or _stored(vault, setup, encoders):
         return pairs
-    return [*pairs, *swaps(setup)[: 2 * most_pairs(setup.plan)]]
+    return [*pairs, *unmatched_swaps(setup)[: 2 * most_pairs(setup.plan)]]
 
 
 def _in_use(vault: Vault, setup: Setup, encoders: Encoders) -> list[Pair]:

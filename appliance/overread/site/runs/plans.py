@@ -12,8 +12,9 @@ from typing import Any, get_args
 
 from overread.battery.catalogue import example_criteria, metrics, planned, probes
 from overread.battery.probe import Setup
-from overread.battery.probes.swap import swaps
+from overread.battery.probes.swap import unmatched_swaps
 from overread.core.cohort import Cohort
+from overread.core.confounding import Prediction, predictions
 from overread.core.errors import PlanError
 from overread.core.exchange import Task
 from overread.core.plan import DECLARATIONS, DEFAULT_SAMPLE, Plan
@@ -31,7 +32,7 @@ def read_plan(path: Path | None, flags: Mapping[str, Any], base: Plan | None = N
         filed = tomllib.loads(text_of(path)) if path else asdict(base or Plan())
     except ValueError as error:
         raise PlanError(
-            f"The plan is not TOML in UTF-8: {error}.", remedy="Mend that place in the file."
+            f"The plan is not TOML in UTF-8: {error}.", remedy="Fix that place in the file."
         ) from None
     if (stated := filed.pop("format", FORMAT)) != FORMAT:
         raise PlanError(f"The plan has format {stated}.", remedy="This version reads format 1.")
@@ -78,11 +79,16 @@ def setup_of(vault: Vault, cohort: Cohort, plan: Plan, abilities: frozenset[str]
 
 
 def check(vault: Vault, cohort: str, plan: Plan) -> list[str]:
-    """What would keep the plan from deciding, even with an able model and judge."""
+    """Say what would mislead, or keep the plan from deciding even with an able model and judge."""
     able = frozenset({"questions", "continuations", *get_args(Task)})
     setup = setup_of(vault, vault.cohorts.load(cohort), plan, able)
     vault.log.record("plan.check", cohort=cohort)
-    return list(readiness.warnings(replace(setup, pairs=swaps(setup))))
+    return list(readiness.warnings(replace(setup, pairs=unmatched_swaps(setup))))
+
+
+def predictors(vault: Vault, cohort: str, plan: Plan) -> list[Prediction]:
+    """Return how well each attribute alone predicts each label that the plan asks about."""
+    return predictions(select(vault.cohorts.load(cohort), plan))
 
 
 def starter(vault: Vault, name: str, primary: Sequence[str] = ()) -> str:

@@ -43,6 +43,8 @@ class Header:
     body_part: str = field(default="", repr=False)
     hold: Hold | None = None
     dicom: bool = True
+    partial: bool = False
+    """The file has several frames, or is a slice with a position in the body."""
 
 
 def read_header(dataset: Dataset) -> Header:
@@ -68,6 +70,8 @@ def read_header(dataset: Dataset) -> Header:
         modality=modality,
         body_part=text(dataset, "BodyPartExamined"),
         hold=_hold(dataset, modality),
+        partial=(numbers(dataset, "NumberOfFrames") or [1])[0] > 1
+        or (bool(place.series) and place.depth is not None),
     )
 
 
