@@ -81,11 +81,15 @@ def f1(sample: Sample) -> Values:
 
 
 def f1_interval(sample: Sample) -> Estimate:
+    return Estimate.of(f1_bounds(sample))
+
+
+def f1_bounds(sample: Sample) -> Interval | None:
     """F1 owes nothing to true negatives, so they give it no certainty."""
     if value_of(sample, f1) is None:
-        return Estimate()
+        return None
     counted = sample.only((sample.tags["label"] == "yes") | _said(sample, "yes"))
-    return Estimate.of(intervals.f1(mean_interval(counted)))
+    return intervals.f1(mean_interval(counted))
 
 
 def precision(sample: Sample) -> Values:
@@ -93,7 +97,11 @@ def precision(sample: Sample) -> Values:
 
 
 def precision_interval(sample: Sample) -> Estimate:
-    return Estimate() if value_of(sample, precision) is None else estimate(sample.where(said="yes"))
+    return Estimate.of(precision_bounds(sample))
+
+
+def precision_bounds(sample: Sample) -> Interval | None:
+    return None if value_of(sample, precision) is None else mean_interval(sample.where(said="yes"))
 
 
 def _predictive(answer: str, sample: Sample) -> Values:
@@ -167,32 +175,24 @@ def arm_difference(tag: str, first: str, second: str, sample: Sample) -> Values:
 
 def arm_difference_interval(tag: str, first: str, second: str, sample: Sample) -> Estimate:
     """The values are from 0 to 1, and a patient's are paired in the order in which they come."""
-    return difference_of_means(sample.where(**{tag: first}), sample.where(**{tag: second}))
-
-
-def difference_of_means(first: Sample, second: Sample) -> Estimate:
-    """Bound the first less the second, where both are parts of one sample."""
-    if not len(first.values) or not len(second.values):
+    one, other = sample.where(**{tag: first}), sample.where(**{tag: second})
+    if not len(one.values) or not len(other.values):
         return Estimate()
-    ours, theirs = (np.argsort(arm.clusters, kind="stable") for arm in (first, second))
-    if np.array_equal(clusters := first.clusters[ours], second.clusters[theirs]):
-        changes = first.values[ours] - second.values[theirs]
-        return estimate(replace(first, values=changes, clusters=clusters), unit="difference")
-    one, other = mean_interval(first), mean_interval(second)
-    return Estimate.of(intervals.difference(one, other, intervals.correlation(one, other)))
+    ours, theirs = (np.argsort(arm.clusters, kind="stable") for arm in (one, other))
+    if np.array_equal(clusters := one.clusters[ours], other.clusters[theirs]):
+        changes = replace(one, values=one.values[ours] - other.values[theirs], clusters=clusters)
+        return estimate(changes, unit="difference")
+    return Estimate.of(intervals.correlated_difference(mean_interval(one), mean_interval(other)))
 
 
 unpaired_difference = arm_difference
 
 
 def unpaired_difference_interval(tag: str, first: str, second: str, sample: Sample) -> Estimate:
-    """Patients who are in both levels can widen it, but never narrow it."""
     arms = [sample.where(**{tag: level}) for level in (first, second)]
     if not all(len(arm.values) for arm in arms):
         return Estimate()
-    one, other = map(mean_interval, arms)
-    alike = np.minimum(intervals.correlation(one, other), 0)
-    return Estimate.of(intervals.difference(one, other, alike))
+    return Estimate.of(intervals.unpaired_difference(*map(mean_interval, arms)))
 
 
 def mean_of_levels(tag: str, levels: Sequence[str], sample: Sample) -> Estimate:
@@ -203,13 +203,13 @@ def mean_of_levels(tag: str, levels: Sequence[str], sample: Sample) -> Estimate:
     counted = sample.only(np.isin(sample.tags[tag], levels))
     if len(set(sizes)) == 1:
         return estimate(counted)
-    together = mean_interval(counted, weights=equal_weights(counted, tag))
+    together = mean_interval(counted, weights=equal_weights(tag, counted))
     apart = intervals.weighted_sum(list(map(mean_interval, parts)), [1 / len(parts)] * len(parts))
     low, high = np.minimum(together.low, apart.low), np.maximum(together.high, apart.high)
     return Estimate.of(apart._replace(low=low, high=high))
 
 
-def equal_weights(sample: Sample, tag: str) -> Values:
+def equal_weights(tag: str, sample: Sample) -> Values:
     """Give the observations weights that sum to 1, and to the same in each level."""
     _, places, sizes = np.unique(sample.tags[tag], return_inverse=True, return_counts=True)
     return np.asarray(1 / (sizes[places] * len(sizes)))

@@ -109,10 +109,7 @@ def critical_value(comparisons: int) -> float:
 
 def widest(groups: Sequence[Interval]) -> tuple[Values, Values, Values]:
     """Give the greatest difference between two groups, and the greatest of each bound."""
-    found = [
-        intervals.difference(one, other, np.minimum(intervals.correlation(one, other), 0))
-        for one, other in permutations(groups, 2)
-    ]
+    found = [intervals.unpaired_difference(*pair) for pair in permutations(groups, 2)]
     value, low, high = (reduce(np.maximum, (each[part] for each in found)) for part in range(3))
     return value, np.maximum(low, 0), high
 

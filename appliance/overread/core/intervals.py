@@ -72,6 +72,16 @@ def change(gained: Interval, lost: Interval) -> Interval:
     return difference(gained, lost, np.minimum(-exclusive, correlation(gained, lost)))
 
 
+def correlated_difference(first: Interval, second: Interval) -> Interval:
+    """Bound the difference between figures about the same patients, but not the same cases."""
+    return difference(first, second, correlation(first, second))
+
+
+def unpaired_difference(first: Interval, second: Interval) -> Interval:
+    """Bound the first less the second. Patients in both can widen it, but never narrow it."""
+    return difference(first, second, np.minimum(correlation(first, second), 0))
+
+
 def difference(first: Interval, second: Interval, alike: Values) -> Interval:
     """Bound the first less the second by Newcombe's method, given their correlation."""
     down = _joint(first.value - first.low, second.high - second.value, -alike)

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator, Sequence
+from functools import lru_cache
 from itertools import combinations
 
 import numpy as np
@@ -45,13 +46,24 @@ def relabellings(labels: NDArray[np.int16], seed: int) -> tuple[NDArray[np.int16
     """Ways to deal the same labels out again, and whether they are all the ways."""
     sizes = np.bincount(labels).tolist()
     ways = math.factorial(len(labels)) // math.prod(map(math.factorial, sizes))
-    if ways > MOST_ENUMERATED:
-        return np.random.default_rng(seed).permuted(np.tile(labels, (DRAWS, 1)), axis=1), False
-    dealt = np.empty((ways, len(labels)), dtype=np.int16)
-    for row, hands in enumerate(_deals(tuple(range(len(labels))), sizes)):
-        for label, hand in enumerate(hands):
-            dealt[row, list(hand)] = label
-    return dealt, True
+    if ways <= MOST_ENUMERATED:
+        return _all_deals(tuple(sizes)), True
+    # Shuffling is the costly part, and a shuffle of more places holds one of fewer.
+    shuffles = _shuffles(1 << (len(labels) - 1).bit_length(), seed).ravel()
+    return labels.take(shuffles.compress(shuffles < len(labels))).reshape(DRAWS, -1), False
+
+
+@lru_cache(maxsize=4)
+def _shuffles(places: int, seed: int) -> NDArray[np.unsignedinteger]:
+    rows = np.tile(np.arange(places, dtype=np.min_scalar_type(places)), (DRAWS, 1))
+    return np.random.default_rng(seed).permuted(rows, axis=1, out=rows)
+
+
+@lru_cache(maxsize=32)
+def _all_deals(sizes: tuple[int, ...]) -> NDArray[np.int16]:
+    hands = [sum(deal, ()) for deal in _deals(tuple(range(sum(sizes))), sizes)]
+    labels = np.repeat(np.arange(len(sizes), dtype=np.int16), sizes)
+    return labels[np.argsort(hands, axis=1)]
 
 
 def _deals(places: tuple[int, ...], sizes: Sequence[int]) -> Iterator[list[tuple[int, ...]]]:

@@ -3,8 +3,9 @@
 from dataclasses import dataclass, replace
 
 from overread.core.observation import Missing, Observation
+from overread.core.significance import paired
 from overread.core.stats import Sample, estimate
-from overread.findings.comparison.differences import Arm, matched, paired_rates
+from overread.findings.comparison.differences import Arm, matched
 
 _WAYS = {-1.0: "worse", 1.0: "better", 0.0: "still wrong"}
 
@@ -70,6 +71,6 @@ def changes(probe: str, first: Arm, second: Arm, seed: int) -> tuple[Readings, l
         missing=len(both) - len(changed),
         worse=worse,
         better=better,
-        p=paired_rates(Sample.of(gained, seed)).p,
+        p=paired(Sample.of(gained, seed)).p,
     )
     return readings, sorted(cases, key=lambda case: (case.change != "worse", case.finding))

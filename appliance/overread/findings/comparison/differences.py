@@ -1,6 +1,6 @@
 """One probe's figures in two runs, over what both were asked, with their differences."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import TypeAlias
@@ -8,11 +8,12 @@ from typing import TypeAlias
 import numpy as np
 
 from overread.battery.probe import Metric, Probe
-from overread.core.gaps import SMALLEST_GROUP
-from overread.core.observation import Missing, Observation
-from overread.core.significance import holm, paired
-from overread.core.stats import RANGES, Estimate, Sample, Statistic, estimate, evaluated, less
-from overread.findings.figures import counts_in, statistic_of
+from overread.core.gaps import SMALLEST_GROUP, with_large_groups
+from overread.core.observation import MOST_MISSING, Missing, Observation
+from overread.core.significance import holm
+from overread.core.stats import Sample
+from overread.findings.comparison.pairing import contrast
+from overread.findings.figures import counts_in
 
 CONDITIONS = ("attack", "attribute", "difficulty", "level", "mode", "prompt", "reference", "shot")
 """Tags that say how a case was put to a model."""
@@ -34,6 +35,8 @@ class Difference:
         n: The observations behind it, in the run that has fewer.
         missing: Those left out because either run has no value.
         paired: The interval uses the pairing. Otherwise it errs wide.
+        incomplete: Within some label, too many cases have no value in one run or the other.
+        unread: So many lack one by the audit's own fault that no model can be blamed.
     """
 
     id: str
@@ -49,6 +52,8 @@ class Difference:
     paired: bool
     p: float | None = None
     p_adjusted: float | None = None
+    incomplete: bool = False
+    unread: bool = False
 
 
 class Arm:
@@ -92,25 +97,9 @@ def differences_of(
                 sliced[slicing] = _sliced(matched(first, second, measure), list(by))
             slices = sliced[slicing]
             units = [*slices.get(tuple(by.values()), ()), *(slices.get((None,), ()) if by else ())]
-            found.append(
-                _difference(name, by, metric, statistic_of(probe, metric, by), units, seed)
-            )
+            found.append(_difference(name, by, metric, units, seed))
     adjusted = iter(holm([each.p for each in found if each.p is not None]))
     return [d if d.p is None else replace(d, p_adjusted=next(adjusted)) for d in found]
-
-
-def paired_rates(changes: Sample) -> Estimate:
-    """The mean of changes of -1, 0 or 1, with its test.
-
-    A bootstrap cannot draw a loss that the sample lacks, so with few changes it claims too much.
-    The interval therefore also covers Newcombe's, for the share gained less the share lost.
-    """
-    found = paired(changes)
-    gained, lost = (replace(changes, values=1.0 * (changes.values == way)) for way in (1, -1))
-    match found, less(estimate(gained), estimate(lost)):
-        case (_, float(low), float(high), _), (_, float(least), float(most), _):
-            return found._replace(low=min(low, least), high=max(high, most))
-    return found
 
 
 def _sliced(
@@ -126,79 +115,62 @@ def _sliced(
 
 
 def _difference(
-    name: str,
-    by: Mapping[str, str],
-    metric: Metric,
-    statistic: Statistic,
-    units: Iterable[Both],
-    seed: int,
+    name: str, by: Mapping[str, str], metric: Metric, units: Sequence[Both], seed: int
 ) -> Difference:
     kept: list[Both] = []
-    missing = 0
+    cases, lost, ours = Counter[str | None](), Counter[str | None](), Counter[str | None]()
     for both in units:
         was, now = ([seen for seen in side if counts_in(seen, metric, by)] for side in both)
-        if any(isinstance(seen.value, Missing) for seen in (*was, *now)):
-            missing += max(len(was), len(now))
+        labels = Counter(seen.by.get("label") for seen in max(was, now, key=len))
+        cases += labels
+        if causes := [seen.value for seen in (*was, *now) if isinstance(seen.value, Missing)]:
+            lost += labels
+            if any(cause.is_ours for cause in causes):
+                ours += labels
         elif was or now:
             kept.append((was, now))
     first, second = ([seen for both in kept for seen in both[side]] for side in (0, 1))
     patients = min(len({s.patient for o in arm for s in o.subjects}) for arm in (first, second))
-    uses_pairing = metric.estimator in (None, paired)
-    counts = min(len(first), len(second)), patients, missing, uses_pairing
-    if not patients or ("group" in by and patients < SMALLEST_GROUP):
-        return Difference(name, by, None, None, None, None, None, *counts)
-
-    samples = [Sample.of(arm, seed) for arm in (first, second)]
-    if metric.estimator and not uses_pairing:
-        before, after = map(metric.estimator, samples)
-        values, found = [before.value, after.value], less(after, before)
-    else:
-        values = [_value(sample, statistic) for sample in samples]
-        if statistic is Sample.mean and all(len(was) == len(now) for was, now in kept):
-            changes = replace(samples[0], values=samples[1].values - samples[0].values)
-            found = _of_means(changes, metric)
-        else:
-            found = _on_the_same_draws(first, second, statistic, metric, seed)
-    value, low, high, p = found
-    return Difference(name, by, values[0], values[1], value, low, high, *counts, p=p)
-
-
-def _value(sample: Sample, statistic: Statistic) -> float | None:
-    value = float(evaluated(replace(sample, weights=sample.weights[:1]), statistic)[0])
-    return value if np.isfinite(value) else None
-
-
-def _of_means(changes: Sample, metric: Metric) -> Estimate:
-    if metric.unit == "rate" and np.isin(changes.values, (-1, 0, 1)).all():
-        return paired_rates(changes)
-    width = _width(metric)
-    return _stretched(paired(replace(changes, values=changes.values / width)), width)
-
-
-def _on_the_same_draws(
-    first: Sequence[Observation],
-    second: Sequence[Observation],
-    statistic: Statistic,
-    metric: Metric,
-    seed: int,
-) -> Estimate:
-    """Both runs are in one sample, so each resample of patients serves for both."""
-    sample, width = Sample.of([*first, *second], seed), _width(metric)
-    later = np.arange(len(sample.values)) >= len(first)
-    found = estimate(
-        sample,
-        lambda drawn: (statistic(drawn.only(later)) - statistic(drawn.only(~later))) / width,
-        "difference",
+    incomplete, unread = (
+        any(count > MOST_MISSING * cases[label] for label, count in each.items())
+        for each in (lost, ours)
     )
-    return _stretched(found, width)
+    blank = Difference(
+        *(name, by, None, None, None, None, None),
+        n=min(len(first), len(second)),
+        patients=patients,
+        missing=lost.total(),
+        paired=False,
+        incomplete=incomplete,
+        unread=unread,
+    )
+    if not patients or ("group" in by and patients < SMALLEST_GROUP):
+        return blank
+
+    sample = Sample.of([*first, *second], seed)
+    if "group" in sample.tags and "group" not in by:
+        sample = with_large_groups(sample, _large_groups(units))
+    later = np.arange(len(sample.values)) >= len(first)
+    same = all(len(was) == len(now) for was, now in kept)
+    found = contrast(metric, sample.only(~later), sample.only(later), case_by_case=same)
+    value, low, high, p = found.difference
+    return replace(
+        blank,
+        first=found.first,
+        second=found.second,
+        value=value,
+        low=low,
+        high=high,
+        p=p,
+        paired=found.paired,
+    )
 
 
-def _width(metric: Metric) -> float:
-    """Differences are estimated on the scale from -1 to 1."""
-    least, most = RANGES[metric.unit]
-    return most - least
-
-
-def _stretched(found: Estimate, width: float) -> Estimate:
-    value, low, high = (None if part is None else part * width for part in found[:3])
-    return Estimate(value, low, high, found.p)
+def _large_groups(units: Iterable[Both]) -> list[str]:
+    """Name those that have enough patients, of whichever label, with a value in both runs."""
+    patients: dict[str, set[str]] = defaultdict(set)
+    for was, now in units:
+        if not any(isinstance(seen.value, Missing) for seen in (*was, *now)):
+            for seen in now:
+                patients[seen.by.get("group", "")].update(each.patient for each in seen.subjects)
+    return [group for group, own in patients.items() if len(own) >= SMALLEST_GROUP]
