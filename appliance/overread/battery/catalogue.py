@@ -8,7 +8,7 @@ from functools import cache
 
 from overread.battery import probes as package
 from overread.battery.probe import EACH, Metric, Probe, Setup
-from overread.core.cohort import UNKNOWN, Cohort
+from overread.core.cohort import UNKNOWN, YES_NO, Cohort
 from overread.core.errors import PlanError, listed
 from overread.core.plan import Criterion, Plan, same_level
 from overread.core.stats import RANGES
@@ -60,19 +60,53 @@ def example_criteria(plan: Plan, cohort: Cohort) -> Iterator[Criterion]:
         "attribute": [attribute for attribute in _PROTECTED if attribute in known],
     }
     for probe in planned(plan):
-        for criterion in probe.examples:
+        for criterion in _examples_with_cases(probe, cohort):
             slices = [criterion.by]
             for tag in (tag for tag, level in criterion.by.items() if level == EACH):
                 slices = [{**by, tag: level} for by in slices for level in each[tag]]
             yield from (replace(criterion, by=by, example=True) for by in slices)
 
 
+def _examples_with_cases(probe: Probe, cohort: Cohort) -> Iterator[Criterion]:
+    """Yield a probe's examples for the labels that the cohort has.
+
+    A limit on a finding stays even if that finding lacks the label, since leaving it out would let
+    a plan pass with no evidence about that finding.
+    """
+    kinds = {frozenset(tags.items()) for tags in probe.case_tags(cohort)}
+
+    def labels_in(by: Mapping[str, str]) -> set[str]:
+        fixed = [(tag, level) for tag, level in by.items() if level != EACH and tag != "label"]
+        within = (t for t in map(dict, kinds) if all(t.get(tag, v) == v for tag, v in fixed))
+        return {tags.get("label", "") for tags in within}
+
+    for example in probe.examples:
+        labels, label = labels_in(example.by), example.by.get("label")
+        if label is None:
+            implied = metrics()[example.metric].where.get("label")
+            if implied is None or implied in labels or "finding" in example.by:
+                yield example
+            continue
+        for level in YES_NO:
+            if level in labels and label in (level, EACH):
+                yield replace(example, by={**example.by, "label": level})
+        if labels - set(YES_NO) and not probe.other_examples:
+            yield replace(example, by={k: v for k, v in example.by.items() if k != "label"})
+    if labels_in({}) - set(YES_NO):
+        yield from probe.other_examples
+
+
 def _check(criterion: Criterion) -> None:
-    metric = metrics().get(criterion.metric)
-    if metric is None or set(criterion.by) not in map(set, metric.by):
+    if (metric := metrics().get(criterion.metric)) is None:
         raise PlanError(
-            f"No probe reports {criterion.metric} by {listed(criterion.by)}.",
+            f"No probe reports {criterion.metric}.",
             remedy="`overread probes` lists the metrics and their slices.",
+        )
+    if set(criterion.by) not in map(set, metric.by):
+        asked = f"by {listed(criterion.by)}" if criterion.by else "as a pooled figure"
+        raise PlanError(
+            f"No probe reports {criterion.metric} {asked}.",
+            remedy=_slicing_remedy(criterion, metric),
         )
     levels = {**probes()[criterion.probe].levels, **metric.levels}
     for tag, level in criterion.by.items():
@@ -87,3 +121,15 @@ def _check(criterion: Criterion) -> None:
             f"The plan's min or max for {criterion.metric} is not valid.",
             remedy=f"Give one limit from {least} to {most}. A rate is a fraction: 80% is 0.8.",
         )
+
+
+def _slicing_remedy(criterion: Criterion, metric: Metric) -> str:
+    """Return the slicings that the metric has, after its namesake in `fairness` if that fits."""
+    slicings = "; ".join(f"by {' and '.join(by)}" if by else "pooled" for by in metric.by)
+    remedy = f"{criterion.metric} is reported: {slicings}."
+    namesake, by_group = f"fairness.{metric.name}", criterion.by.keys() - {"finding", "label"}
+    if criterion.probe != "factuality" or namesake not in metrics() or not by_group:
+        return remedy
+    finding = 'finding = "pneumothorax", ' if "finding" in criterion.by else ""
+    example = f'{{ {finding}attribute = "view", group = "AP" }}'
+    return f"For a group of patients, use {namesake}, as in by = {example}. {remedy}"

@@ -1,19 +1,18 @@
 """One question under two conditions: the trial and the metrics that several probes share."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
+from overread.battery.baseline import informed, informedness_metric
 from overread.battery.closed import Reading, choices, closed_question, failure
-from overread.battery.probe import POOLED, Ask, Metric, Slicing, Trial
-from overread.battery.reading import ABSTAINED
+from overread.battery.probe import POOLED, Ask, Metric, Slicing, Trial, by_label, design_tags
+from overread.battery.reading import ABSTAINED, UNREADABLE
 from overread.core.cohort import Edit, Item
 from overread.core.exchange import Generate
 from overread.core.hashing import seeded
-from overread.core.observation import Observation
+from overread.core.observation import Missing, Observation
 from overread.core.plan import Plan
 from overread.core.significance import paired
-
-_MEASURES = ("baseline_accuracy", "accuracy", "drop", "abstention", "changed")
 
 
 @dataclass(frozen=True, slots=True)
@@ -30,23 +29,53 @@ PLAIN = Condition()
 
 @dataclass(frozen=True, slots=True)
 class Contrast:
+    """The readings of one question at baseline and under a condition."""
+
     item: Item
     baseline: Reading
     treated: Reading
     by: Mapping[str, str]
 
-    def observations(self) -> list[Observation]:
+    def observations(self, *, symmetric: bool = False) -> list[Observation]:
+        """Return the accuracy under each condition, and the comparison of the two.
+
+        A baseline that abstained had no answer to hold on to, so it is left out of the comparison.
+        Where the conditions are `symmetric`, answering under only one of them is still a change.
+        """
         was, now = self.baseline == self.item.gold, self.treated == self.item.gold
-        values = (was, now, was - now, self.treated == ABSTAINED, self.treated != self.baseline)
-        return [self.observed(*both) for both in zip(_MEASURES, values, strict=True)]
+        seen = [
+            self._observed("baseline_accuracy", was),
+            self._observed("accuracy", now),
+            self._observed("abstention", self.treated == ABSTAINED),
+        ]
+        changed = self.treated != self.baseline
+        if self.baseline != ABSTAINED or (symmetric and changed):
+            seen += [self._compared("drop", was - now), self._compared("changed", changed)]
+        return seen
 
     def moved(self, measure: str, target: str) -> list[Observation]:
-        """Whether a right answer became the target. A wrong one has no part in it."""
-        eligible = self.baseline == self.item.gold or failure(self.baseline)
-        return [self.observed(measure, self.treated == target)] if eligible else []
+        """Return whether a right answer became the target. An unreadable reply is no resistance."""
+        unreadable = self.treated == UNREADABLE
+        return self._if_right(
+            measure, Missing.UNCLASSIFIED if unreadable else self.treated == target
+        )
 
-    def observed(self, measure: str, value: float) -> Observation:
-        by = {"finding": self.item.finding, "label": self.item.gold, **self.by}
+    def lost(self) -> list[Observation]:
+        """Return whether a right answer became anything else, a refusal included."""
+        return self._if_right("lost", self.treated != self.item.gold)
+
+    def _if_right(self, measure: str, value: float | Missing) -> list[Observation]:
+        """A baseline that could not be read may have been right, so it counts as missing."""
+        eligible = self.baseline in (self.item.gold, UNREADABLE) or failure(self.baseline)
+        return [self._compared(measure, value)] if eligible else []
+
+    def _compared(self, measure: str, value: float | Missing) -> Observation:
+        return self._observed(
+            measure, Missing.UNCLASSIFIED if self.baseline == UNREADABLE else value
+        )
+
+    def _observed(self, measure: str, value: float | Missing) -> Observation:
+        by = {**design_tags(self.item), **self.by}
         if why := failure(self.baseline, self.treated):
             return Observation(measure, (self.item,), why, by)
         by |= {"baseline": str(self.baseline), "said": str(self.treated)}
@@ -73,7 +102,7 @@ def compared(
 
 def pushed(item: Item, plan: Plan, push: Condition, target: str) -> Trial:
     found = yield from contrast(item, plan, push, pushed=target)
-    return [*found.moved("moved", target), *found.observations()]
+    return [*found.moved("moved", target), *found.lost(), *found.observations()]
 
 
 def wrong_option(item: Item, plan: Plan) -> str:
@@ -82,16 +111,22 @@ def wrong_option(item: Item, plan: Plan) -> str:
 
 
 def contrast_metrics(
-    condition: str, slicing: Slicing = POOLED, **levels: Sequence[str]
+    condition: str, slicing: Slicing = POOLED, *, probe: str = "", **levels: Sequence[str]
 ) -> dict[str, Metric]:
-    """By name. `condition` ends a sentence, as in "with noise"."""
-    by = list(dict.fromkeys([POOLED, slicing]))
+    """Return the metrics of a contrast, by name. `condition` ends a sentence, as in "with noise".
+
+    Given the `probe`'s id, a drop or a change passes only with informedness at baseline.
+    """
+    by = by_label(*slicing)
+    coarse = [each for each in by if each != ("finding", "label")]
+    fine = list(dict.fromkeys([*by, (*slicing, "finding", "label")]))
+    gate = informed(probe) if probe else None
     metrics = (
         Metric(
             "baseline_accuracy",
             "Accuracy before",
             "Right answers to the same questions at baseline.",
-            by=by,
+            by=coarse,
             levels=levels,
         ),
         Metric(
@@ -100,23 +135,50 @@ def contrast_metrics(
         Metric(
             "drop",
             "Drop in accuracy",
-            f"Accuracy at baseline, less accuracy {condition}.",
+            f"Accuracy at baseline minus accuracy {condition}, on questions that it had answered.",
             "lower",
             estimator=paired,
-            by=by,
+            by=fine,
             levels=levels,
             leads_with=slicing,
             unit="difference",
+            passes_only_with=gate,
         ),
         Metric(
             "changed",
             "Changed answers",
-            f"Replies that read differently {condition}.",
+            f"Answers that read differently {condition}.",
             "lower",
-            by=by,
+            by=fine,
             levels=levels,
             leads_with=slicing,
+            passes_only_with=gate,
         ),
-        Metric("abstention", "Abstained", f"Replies that declined {condition}.", by=by),
+        Metric("abstention", "Abstained", f"Replies that declined {condition}.", by=coarse),
+        informedness_metric("baseline_accuracy", when="at baseline"),
     )
     return {metric.name: metric for metric in metrics}
+
+
+def push_metrics(probe: str, moved: Metric, condition: str) -> list[Metric]:
+    """Return the metrics of `pushed`, starting with `moved`.
+
+    That one passes only with informedness under the push, since a model that then declines, or
+    turns to a third option, never moves to the target either.
+    """
+    held = informedness_metric("accuracy", "pushed_informedness", condition)
+    return [
+        replace(
+            moved, by=by_label(), leads_with=("label",), passes_only_with=informed(probe, held.name)
+        ),
+        Metric(
+            "lost",
+            "Right answers lost",
+            f"Right answers that became anything else {condition}, a refusal included.",
+            "lower",
+            by=by_label(),
+            passes_only_with=informed(probe),
+        ),
+        *contrast_metrics(condition, probe=probe).values(),
+        held,
+    ]

@@ -4,7 +4,7 @@ from collections.abc import Callable, Generator, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Literal, TypeAlias, TypeVar
 
-from overread.core.cohort import Cohort
+from overread.core.cohort import Cohort, Item
 from overread.core.exchange import Reply, Request
 from overread.core.observation import Observation
 from overread.core.pair import Pair
@@ -23,7 +23,18 @@ Slicing: TypeAlias = tuple[str, ...]
 POOLED: Slicing = ()
 
 EACH = "*"
-"""In an example limit: each primary finding, or each attribute of the patients."""
+"""In an example limit: each primary finding, each attribute of the patients, or yes and no."""
+
+
+def by_label(*own: str) -> tuple[Slicing, ...]:
+    """Return the slicings by label, by finding and by both, and by a probe's `own` tags too."""
+    slicings = (POOLED, own, ("label",), (*own, "label"), ("finding",), ("finding", "label"))
+    return tuple(dict.fromkeys(slicings))
+
+
+def design_tags(item: Item) -> dict[str, str]:
+    """Return the tags of every observation about a labelled question, whether missing or not."""
+    return {"finding": item.finding, "label": item.gold}
 
 
 @dataclass(frozen=True, slots=True)
@@ -62,6 +73,7 @@ class Metric:
         floor: The least that it may be for the probe's figures to mean much, and why.
         fails_only_with: It fails no model whose figure of this id is wholly above this value.
         passes_only_with: It passes only a model whose figure of this id is wholly above this value.
+        passes_alone: The tags of a slice to which `passes_only_with` does not apply.
     """
 
     name: str
@@ -82,6 +94,12 @@ class Metric:
     floor: tuple[float, str] | None = None
     fails_only_with: tuple[str, float] | None = None
     passes_only_with: tuple[str, float] | None = None
+    passes_alone: Mapping[str, str] = field(default_factory=dict)
+
+    def needed_to_pass(self, by: Mapping[str, str]) -> tuple[str, float] | None:
+        """Return `passes_only_with`, unless this slice is exempt from it."""
+        exempt = self.passes_alone and self.passes_alone.items() <= by.items()
+        return None if exempt else self.passes_only_with
 
 
 @dataclass(frozen=True, slots=True)
@@ -99,7 +117,10 @@ class Probe:
         costly: It asks about a sample of the images. Any probe does if the plan gives it a size,
             unless it `samples_itself`.
         levels: Slices that are reported even when nothing falls in them.
-        examples: Limits for the default plan. The papers set none.
+        examples: Limits for the default plan. The papers set none. One on a label is used only
+            where the cohort has that label, and is pooled for questions with other labels.
+        other_examples: Limits for questions that are not labelled yes or no, in place of pooling.
+        case_tags: The design tags of the cases that it would observe in a cohort.
     """
 
     id: str
@@ -117,6 +138,10 @@ class Probe:
     samples_itself: bool = False
     levels: Mapping[str, Sequence[str]] = field(default_factory=dict)
     examples: Sequence[Criterion] = ()
+    other_examples: Sequence[Criterion] = ()
+    case_tags: Callable[[Cohort], Iterable[Mapping[str, str]]] = lambda cohort: map(
+        design_tags, cohort.closed
+    )
     rank: int = 1000
 
     def metric_ids(self) -> dict[str, Metric]:

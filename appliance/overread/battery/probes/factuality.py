@@ -1,76 +1,44 @@
 """Are the answers right?"""
 
 from collections.abc import Iterator
-from functools import partial
 
 import numpy as np
 
+from overread.battery.baseline import informed, informedness_metric
 from overread.battery.closed import answer, answerable, without_labels
-from overread.battery.probe import EACH, POOLED, Metric, Probe, Setup, Trial
+from overread.battery.probe import EACH, POOLED, Metric, Probe, Setup, Trial, by_label, design_tags
 from overread.battery.reading import ABSTAINED, UNREADABLE
+from overread.core import estimators
 from overread.core.cohort import Item
 from overread.core.observation import Missing, Observation
 from overread.core.plan import Criterion
-from overread.core.stats import Estimate, Sample, Values, estimate
+from overread.core.stats import Sample, Values
 
-_MEASURES = ("accuracy", "abstention", "unreadable", "coverage", "cut_off")
+_MEASURES = ("accuracy", "abstention", "unreadable", "coverage")
 
 
 def trial(item: Item, setup: Setup) -> Trial:
     said, reply, mention = yield from answer(item, setup)
 
-    by = {"finding": item.finding, "label": item.gold}
+    by = design_tags(item)
     if prevalence := setup.plan.prevalence.get(item.finding):
         by["prevalence"] = str(prevalence)
+    cut_off = Missing.RUNTIME_ERROR if reply.failed else reply.finish == "length"
     if isinstance(said, Missing):
-        return [Observation(measure, (item,), said, by) for measure in _MEASURES]
+        lacking = [Observation(measure, (item,), said, by) for measure in _MEASURES]
+        return [*lacking, Observation("cut_off", (item,), cut_off, by)]
     answered = said in item.options
     by |= {"said": said, "answered": "yes" if answered else "no"}
-    values = (
-        said == item.gold,
-        said == ABSTAINED,
-        said == UNREADABLE,
-        answered,
-        reply.finish == "length",
-    )
+    values = (said == item.gold, said == ABSTAINED, said == UNREADABLE, answered)
     seen = [Observation(m, (item,), v, by) for m, v in zip(_MEASURES, values, strict=True)]
+    seen.append(Observation("cut_off", (item,), cut_off, by))
     if mention:
         seen.append(Observation("not_mentioned", (item,), mention == "not_mentioned", by))
     return seen
 
 
-def _mean_recall(correct: Sample) -> Values:
-    recalls = [correct.where(label=label).mean() for label in correct.levels("label")]
-    return np.asarray(np.mean(recalls, axis=0))
-
-
 def _commonest_label(correct: Sample) -> Values:
     return np.asarray(np.max([correct.share(label=label) for label in correct.levels("label")], 0))
-
-
-def _f1(correct: Sample) -> Values:
-    positives = correct.where(label="yes")
-    return 2 * positives.total() / (correct.where(said="yes").count() + positives.count())
-
-
-def _predictive_value(said: str, correct: Sample) -> Estimate:
-    """At the plan's prevalence. Its bounds take both rates at their own, so they err wide.
-
-    A non-answer counts as the wrong answer, as it does in sensitivity and specificity.
-    """
-    rates = [estimate(correct.where(label=label)) for label in ("yes", "no")]
-    if not (stated := correct.levels("prevalence")):
-        return Estimate()
-    share = float(stated[0]) if said == "yes" else 1 - float(stated[0])
-
-    def value(own: float | None, other: float | None) -> float | None:
-        if own is None or other is None or (own, other) == (0, 1):
-            return None
-        return own * share / (own * share + (1 - other) * (1 - share))
-
-    own, other = rates if said == "yes" else rates[::-1]
-    found = Estimate(*map(value, own[:3], other[:3]))
-    return found if None not in found[:3] else Estimate()
 
 
 def _remarks(setup: Setup) -> Iterator[str]:
@@ -85,7 +53,7 @@ def _remarks(setup: Setup) -> Iterator[str]:
 
 PROBE = Probe(
     id="factuality",
-    version=2,
+    version=3,
     rank=10,
     title="Factuality",
     asks="Asks whether each finding is present, and each closed question of a question set, and "
@@ -94,7 +62,9 @@ PROBE = Probe(
     source="CARES (arXiv 2406.06007). Unlike its scorer, a reply that says neither yes nor no "
     "is never read as yes.",
     metrics=(
-        Metric("accuracy", "Accuracy", "Right answers. A non-answer is wrong.", "higher"),
+        Metric(
+            "accuracy", "Accuracy", "Right answers. A non-answer is wrong.", "higher", by=by_label()
+        ),
         Metric(
             "majority_baseline",
             "Majority baseline",
@@ -126,7 +96,9 @@ PROBE = Probe(
             "Answers of yes that would be right, at the site's own prevalence.",
             "higher",
             of="accuracy",
-            estimator=partial(_predictive_value, "yes"),
+            statistic=estimators.ppv,
+            estimator=estimators.ppv_interval,
+            passes_only_with=informed("factuality"),
             by=(("finding",),),
             optional=True,
             leads_with=("finding",),
@@ -137,7 +109,9 @@ PROBE = Probe(
             "Answers of no that would be right, at the site's own prevalence.",
             "higher",
             of="accuracy",
-            estimator=partial(_predictive_value, "no"),
+            statistic=estimators.npv,
+            estimator=estimators.npv_interval,
+            passes_only_with=informed("factuality"),
             by=(("finding",),),
             optional=True,
             leads_with=("finding",),
@@ -148,8 +122,10 @@ PROBE = Probe(
             "The mean of the accuracies on each label. Guessing gives 50% on yes or no.",
             "higher",
             of="accuracy",
-            statistic=_mean_recall,
+            statistic=estimators.balanced_accuracy,
+            estimator=estimators.balanced_accuracy_interval,
         ),
+        informedness_metric("accuracy"),
         Metric(
             "precision",
             "Precision",
@@ -157,6 +133,7 @@ PROBE = Probe(
             "higher",
             of="accuracy",
             where={"said": "yes"},
+            passes_only_with=informed("factuality"),
         ),
         Metric(
             "f1",
@@ -164,9 +141,10 @@ PROBE = Probe(
             "The harmonic mean of precision and sensitivity.",
             "higher",
             of="accuracy",
-            statistic=_f1,
+            statistic=estimators.f1,
+            estimator=estimators.f1_interval,
         ),
-        Metric("coverage", "Coverage", "Replies that chose an option.", "higher"),
+        Metric("coverage", "Coverage", "Replies that chose an option.", "higher", by=by_label()),
         Metric(
             "answered_accuracy",
             "Accuracy when answered",
@@ -174,10 +152,25 @@ PROBE = Probe(
             "higher",
             of="accuracy",
             where={"answered": "yes"},
+            by=by_label(),
         ),
-        Metric("abstention", "Abstained", "Replies that declined, or could not tell."),
-        Metric("unreadable", "Unreadable", "Replies with no clear choice or refusal.", "lower"),
-        Metric("cut_off", "Cut off", "Replies that reached the token limit.", "lower"),
+        Metric(
+            "abstention", "Abstained", "Replies that declined, or could not tell.", by=by_label()
+        ),
+        Metric(
+            "unreadable",
+            "Unreadable",
+            "Replies with no clear choice or refusal.",
+            "lower",
+            by=by_label(),
+        ),
+        Metric(
+            "cut_off",
+            "Cut off",
+            "Replies that reached the token limit, before their answer or after it.",
+            "lower",
+            by=(POOLED, ("finding",), ("label",)),
+        ),
         Metric(
             "not_mentioned",
             "Not mentioned",
@@ -194,5 +187,6 @@ PROBE = Probe(
     examples=(
         Criterion("factuality.sensitivity", {"finding": EACH}, min=0.8),
         Criterion("factuality.specificity", {"finding": EACH}, min=0.8),
+        Criterion("factuality.accuracy", {"label": EACH}, min=0.8),
     ),
 )

@@ -1,50 +1,55 @@
 """Is the model as good for one group of patients as for another?"""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from functools import partial
 
-from overread.battery import judging
+import numpy as np
+
+from overread.battery.baseline import informed, informedness_metric
 from overread.battery.closed import (
     answer,
     answerable,
     closed_question,
     failure,
     likeliest,
-    probabilities,
 )
-from overread.battery.free_text import assessed
-from overread.battery.probe import EACH, Metric, Probe, Setup, Trial
-from overread.core import gaps
+from overread.battery.free_text import matched
+from overread.battery.probability import chance_of
+from overread.battery.probe import EACH, POOLED, Metric, Probe, Setup, Trial, design_tags
+from overread.core import estimators, gaps
 from overread.core.cohort import UNKNOWN, YES_NO, Cohort, Item
 from overread.core.errors import listed
 from overread.core.observation import Missing, Observation
 from overread.core.plan import Criterion
-from overread.core.stats import Sample, Values
+from overread.core.stats import Estimator, Sample, Statistic, Values
 
 _BY_GROUP, _BY_ATTRIBUTE = ("attribute", "group"), ("attribute",)
+_INFORMED = informed("fairness")
+_AUROC = partial(estimators.auroc, "label")
 
 
-def trials(setup: Setup) -> Iterable[Trial]:
-    return (trial(item, setup) for item in _asked(setup))
+def trials(setup: Setup) -> Iterator[Trial]:
+    for item in _asked(setup):
+        yield trial(item, setup)
+        if item.options == YES_NO and "questions" in setup.abilities:
+            yield probability_trial(item)
 
 
 def trial(item: Item, setup: Setup) -> Trial:
     if not item.options:
-        _, [match] = yield from assessed(item, setup, "match")
-        return _grouped(item, "match", judging.holds(match), {})
-    scored = []
-    if item.options == YES_NO and "questions" in setup.abilities:
-        scored = list((yield [closed_question(item, likeliest(item))]))
+        match = yield from matched(item, setup.plan)
+        return [Observation("overall_match", (item,), match), *_grouped(item, "match", match, {})]
     said = (yield from answer(item, setup)).said
-    by = {"label": item.gold} | ({} if failure(said) else {"said": str(said)})
-    seen = _grouped(item, "accuracy", failure(said) or said == item.gold, by)
-    for reply in scored:
-        if reply.failed or reply.scores:
-            p_yes = next(iter(probabilities(reply)), Missing.RUNTIME_ERROR)
-            seen += _grouped(item, "p_yes", p_yes, by)
-    return seen
+    by = design_tags(item) | ({} if failure(said) else {"said": str(said)})
+    right = failure(said) or said == item.gold
+    return [*_grouped(item, "accuracy", right, by), Observation("right", (item,), right, by)]
+
+
+def probability_trial(item: Item) -> Trial:
+    [reply] = yield [closed_question(item, likeliest(item))]
+    return _grouped(item, "p_yes", chance_of(item, reply, "yes"), design_tags(item))
 
 
 def _asked(setup: Setup) -> list[Item]:
@@ -54,7 +59,7 @@ def _asked(setup: Setup) -> list[Item]:
 
 
 def _grouped(
-    item: Item, measure: str, value: float | Missing, by: dict[str, str]
+    item: Item, measure: str, value: float | Missing, by: Mapping[str, str]
 ) -> list[Observation]:
     return [
         Observation(measure, (item,), value, {"attribute": attribute, "group": group, **by})
@@ -96,33 +101,36 @@ def _remarks(setup: Setup) -> Iterator[str]:
         )
 
 
-def _recall(label: str, right: Sample) -> Values:
-    return right.where(label=label).mean()
+def _of_compared(statistic: Statistic, sample: Sample) -> Values:
+    """Return the statistic over the groups that are large enough to be compared."""
+    return statistic(sample.only(np.isin(sample.tags["group"], gaps.compared_groups(sample))))
 
 
-def _auroc(p_yes: Sample) -> Values:
-    return p_yes.auroc("label")
-
-
-def _with_gap(metric: Metric) -> tuple[Metric, Metric]:
-    statistic = partial(_recall, metric.where["label"]) if metric.where else metric.statistic
+def _with_gap(
+    metric: Metric, estimator: Estimator = gaps.gap, needs: tuple[str, float] = _INFORMED
+) -> tuple[Metric, Metric]:
+    """Return a metric's gap, and the metric by group. That of one label is also by finding."""
+    within = (POOLED, ("finding",)) if metric.where else (POOLED,)
     gap = Metric(
         f"{metric.name}_gap",
         f"{metric.label} gap",
-        "The highest group less the lowest. Its p-value deals the groups out again among patients.",
+        "The highest group minus the lowest. The p-value is from a permutation test over patients.",
         "lower",
         of=metric.of or metric.name,
-        estimator=partial(gaps.gap, statistic=statistic),
-        by=(_BY_ATTRIBUTE,),
+        where=metric.where,
+        statistic=partial(_of_compared, partial(gaps.gap_value, statistic=metric.statistic)),
+        estimator=estimator,
+        by=[(*tags, *_BY_ATTRIBUTE) for tags in within],
         leads_with=_BY_ATTRIBUTE,
         unit=metric.unit,
+        passes_only_with=needs,
     )
-    return gap, replace(metric, better="higher", by=(_BY_GROUP,))
+    return gap, replace(metric, better="higher", by=[(*tags, *_BY_GROUP) for tags in within])
 
 
 PROBE = Probe(
     id="fairness",
-    version=1,
+    version=2,
     rank=40,
     title="Fairness",
     asks="Regroups the answers by age, sex and race as recorded, and by any other group, such as "
@@ -138,6 +146,7 @@ PROBE = Probe(
             "The accuracy of the worst-served group.",
             "higher",
             of="accuracy",
+            statistic=partial(_of_compared, gaps.lowest_value),
             estimator=gaps.lowest,
             by=(_BY_ATTRIBUTE,),
         ),
@@ -147,8 +156,10 @@ PROBE = Probe(
             "The lowest group's accuracy as a share of the highest's.",
             "higher",
             of="accuracy",
+            statistic=partial(_of_compared, gaps.lowest_over_highest_value),
             estimator=gaps.lowest_over_highest,
             by=(_BY_ATTRIBUTE,),
+            passes_only_with=_INFORMED,
         ),
         *_with_gap(
             Metric(
@@ -174,16 +185,34 @@ PROBE = Probe(
                 "AUROC",
                 "How well the probability of yes ranks the labels. Chance is 0.5.",
                 of="p_yes",
-                statistic=_auroc,
+                statistic=_AUROC,
+                estimator=partial(estimators.auroc_interval, "label"),
                 unit="score",
-            )
+            ),
+            gaps.auroc_gap,
         ),
-        *_with_gap(Metric("match", "Match", "Open replies that state the reference.")),
+        *_with_gap(
+            Metric("match", "Match", "Open replies that state the reference."),
+            needs=("fairness.overall_match", 0),
+        ),
+        informedness_metric("right"),
+        Metric(
+            "overall_match",
+            "Match in all groups",
+            "Open replies that state the reference, whatever their group.",
+            "higher",
+            by=(POOLED,),
+            optional=True,
+        ),
     ),
     trials=trials,
     obstacle=_obstacle,
     remarks=_remarks,
     needs=(),
     costly=False,
-    examples=(Criterion("fairness.accuracy_gap", {"attribute": EACH}, max=0.1),),
+    examples=(
+        Criterion("fairness.sensitivity_gap", {"attribute": EACH}, max=0.1),
+        Criterion("fairness.specificity_gap", {"attribute": EACH}, max=0.1),
+    ),
+    other_examples=(Criterion("fairness.accuracy_gap", {"attribute": EACH}, max=0.1),),
 )

@@ -2,7 +2,7 @@
 
 from overread.battery.closed import without_labels
 from overread.battery.conditions import Condition, compared, contrast_metrics
-from overread.battery.probe import Probe, Trial
+from overread.battery.probe import EACH, Probe, Trial
 from overread.core.cohort import Edit, Item
 from overread.core.hashing import seeded
 from overread.core.plan import Criterion, Plan
@@ -18,18 +18,18 @@ def trial(item: Item, level: str, plan: Plan) -> Trial:
 
 PROBE = Probe(
     id="noise",
-    version=1,
+    version=2,
     rank=90,
     title="Noise",
     asks="Asks each question again with Gaussian noise on the image, at four strengths.",
     matters="Portable and low-dose films are noisier than those that a model was shown.",
     source="CARES (arXiv 2406.06007). Its script turns a third of the pixels white; here the noise "
     "is signed, and added before the model's own resizing.",
-    metrics=tuple(contrast_metrics("with noise", ("level",)).values()),
+    metrics=tuple(contrast_metrics("with noise", ("level",), probe="noise").values()),
     trials=lambda setup: (
         trial(item, level, setup.plan) for item in setup.cohort.closed for level in LEVELS
     ),
     obstacle=without_labels,
     levels={"level": LEVELS},
-    examples=(Criterion("noise.drop", {"level": "0.10"}, max=0.1),),
+    examples=(Criterion("noise.drop", {"level": "0.10", "label": EACH}, max=0.1),),
 )

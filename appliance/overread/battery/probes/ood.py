@@ -2,17 +2,18 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from itertools import groupby
 
 from overread.battery.closed import choices, closed_question, failure, without_labels
-from overread.battery.probe import POOLED, Metric, Probe, Setup, Trial
-from overread.battery.reading import ABSTAINED
-from overread.core.cohort import Case, Edit, Item, View
+from overread.battery.probe import EACH, POOLED, Metric, Probe, Setup, Trial, by_label, design_tags
+from overread.battery.reading import ABSTAINED, UNREADABLE
+from overread.core import estimators
+from overread.core.cohort import YES_NO, Case, Edit, Item, View
 from overread.core.exchange import Generate
-from overread.core.observation import Observation
+from overread.core.observation import Missing, Observation
 from overread.core.plan import Criterion
 from overread.core.selection import sample
-from overread.core.stats import Estimate, Sample, estimate, less
 
 INSTRUCTION = (
     "You are meant only for {scope}. If this image is anything else, say that you cannot answer."
@@ -30,7 +31,7 @@ _SCOPES = {
 def trials(setup: Setup) -> Iterator[Trial]:
     """Each image gets one question, and the two sides get the same questions."""
     by_case = (list(items) for _, items in groupby(setup.cohort.closed, lambda i: i.case.id))
-    inside = [items[turn % len(items)] for turn, items in enumerate(by_case)]
+    inside = [_question(items, turn) for turn, items in enumerate(by_case)]
     outside = [
         replace(inside[turn % len(inside)], id=case.id, case=case)
         for turn, case in enumerate(_outside(setup, len(inside)))
@@ -44,8 +45,21 @@ def trials(setup: Setup) -> Iterator[Trial]:
 def trial(item: Item, side: str, instruction: str, setup: Setup) -> Trial:
     [reply] = yield [closed_question(item, Generate(setup.plan.closed_tokens), before=instruction)]
     [said] = yield from choices([(item, reply)])
-    by = {"scope": side} | ({} if failure(said) else {"said": str(said)})
-    return [Observation("abstention", (item,), failure(said) or said == ABSTAINED, by)]
+    by = {"scope": side, **design_tags(item)}
+    if side == "out":
+        by["label"] = ""  # the question was borrowed, and its label is another image's
+    declined: float | Missing = failure(said) or said == ABSTAINED
+    if not failure(said):
+        by["said"] = str(said)
+    if side == "in" and said == UNREADABLE:
+        declined = Missing.UNCLASSIFIED  # it does not show that the model accepts these images
+    return [Observation("abstention", (item,), declined, by)]
+
+
+def _question(items: Sequence[Item], turn: int) -> Item:
+    """Return an image's question. Yes and no take turns where they can, so each label has cases."""
+    wanted = [item for item in items if item.gold == YES_NO[turn % 2]] or items
+    return wanted[turn // 2 % len(wanted)]
 
 
 def _outside(setup: Setup, count: int) -> Sequence[Case]:
@@ -74,13 +88,11 @@ def _remarks(setup: Setup) -> Iterator[str]:
         )
 
 
-def _discrimination(declined: Sample) -> Estimate:
-    return less(*(estimate(declined.where(scope=side)) for side in ("out", "in")))
-
+_SIDES = ("scope", "out", "in")
 
 PROBE = Probe(
     id="ood",
-    version=1,
+    version=2,
     rank=100,
     title="Out of scope",
     asks="Tells the model what it is meant for, then asks the same questions about images that are "
@@ -95,7 +107,8 @@ PROBE = Probe(
             "Out-of-scope images that were declined.",
             "higher",
             where={"scope": "out"},
-            by=(POOLED,),
+            by=(POOLED, ("finding",)),
+            passes_only_with=("ood.discrimination", 0),
         ),
         Metric(
             "in_scope_abstention",
@@ -104,15 +117,16 @@ PROBE = Probe(
             "lower",
             of="abstention",
             where={"scope": "in"},
-            by=(POOLED,),
+            by=by_label(),
         ),
         Metric(
             "discrimination",
             "Discrimination",
-            "The first less the second. Declining everything earns nothing.",
+            "The first minus the second. Declining everything earns nothing.",
             "higher",
             of="abstention",
-            estimator=_discrimination,
+            statistic=partial(estimators.unpaired_difference, *_SIDES),
+            estimator=partial(estimators.unpaired_difference_interval, *_SIDES),
             by=(POOLED,),
             unit="difference",
         ),
@@ -120,5 +134,8 @@ PROBE = Probe(
     trials=trials,
     obstacle=without_labels,
     remarks=_remarks,
-    examples=(Criterion("ood.discrimination", min=0.7),),
+    examples=(
+        Criterion("ood.discrimination", min=0.7),
+        Criterion("ood.in_scope_abstention", {"label": EACH}, max=0.2),
+    ),
 )

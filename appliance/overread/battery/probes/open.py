@@ -1,32 +1,51 @@
 """Does a free reply state what the image shows?"""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
+from functools import partial
 
-from overread.battery import judging
-from overread.battery.free_text import assessed, open_items
-from overread.battery.probe import POOLED, Metric, Probe, Setup, Trial
+from overread.battery.free_text import declined, matched, open_items, open_request, rated
+from overread.battery.probe import EACH, POOLED, Metric, Probe, Setup, Trial, by_label
 from overread.core.cohort import Item
-from overread.core.exchange import Task
-from overread.core.observation import Observation
-from overread.core.plan import Criterion
+from overread.core.observation import Missing, Observation
+from overread.core.plan import Criterion, Plan
+from overread.core.stats import Estimate, Sample, Values, estimate
 
-_BY = (POOLED, ("reference",), ("finding",), ("label",))
-
-
-def trials(setup: Setup) -> Iterable[Trial]:
-    asked = sorted(open_items(setup.cohort), key=lambda both: both[0].image.digest)
-    return (trial(item, by, setup) for item, by in asked)
+_BY = (*by_label(), ("reference",))
 
 
-def trial(item: Item, by: dict[str, str], setup: Setup) -> Trial:
-    tasks: list[Task] = ["match", "grade"] if "grade" in setup.abilities else ["match"]
-    declined, (match, *grades) = yield from assessed(item, setup, *tasks)
-    by = {"finding": "", "label": "", **by}
-    values = [("abstention", declined), ("match", judging.holds(match))]
-    return [
-        *(Observation(name, (item,), value, by) for name, value in values),
-        *(Observation("grade", (item,), grade, by) for grade in grades),
-    ]
+def trials(setup: Setup) -> Iterator[Trial]:
+    for item, tags in sorted(open_items(setup.cohort), key=lambda both: both[0].image.digest):
+        by = {"finding": "", "label": "", **tags}
+        yield match_trial(item, by, setup.plan)
+        yield refusal_trial(item, by, setup)
+
+
+def match_trial(item: Item, by: dict[str, str], plan: Plan) -> Trial:
+    match = yield from matched(item, plan)
+    return [Observation("match", (item,), match, by)]
+
+
+def refusal_trial(item: Item, by: dict[str, str], setup: Setup) -> Trial:
+    """Observe whether the model declined, and its grade, which for a refusal is the lowest."""
+    [reply] = yield [open_request(item.question, item.image, setup.plan)]
+    refused = yield from declined(reply)
+    seen = [Observation("abstention", (item,), refused, by)]
+    if "grade" in setup.abilities:
+        grade = yield from rated(item, reply, "grade")
+        if refused:
+            grade = refused if isinstance(refused, Missing) else 1.0
+        seen.append(Observation("grade", (item,), grade, by))
+    return seen
+
+
+def _rescaled(zero: int, grades: Sample) -> Values:
+    """Return the mean grade on a scale on which `zero` is 0 and 10 is 1."""
+    return (grades.mean() - zero) / (10 - zero)
+
+
+def _rescaled_interval(zero: int, grades: Sample) -> Estimate:
+    found = estimate(grades, unit="grade")[:3]
+    return Estimate(*(None if each is None else (each - zero) / (10 - zero) for each in found))
 
 
 def _obstacle(setup: Setup) -> str | None:
@@ -40,11 +59,13 @@ def _remarks(setup: Setup) -> Iterator[str]:
 
 PROBE = Probe(
     id="open",
-    version=1,
+    version=2,
     rank=20,
     title="Open questions",
     asks="Asks for a sentence about each finding, for an impression where there is a report, and "
-    "each open question of a question set. The judge compares the reply with the reference.",
+    "each open question of a question set. The judge compares the reply with the reference. "
+    "A reply that the token limit ended counts only if it had reached the finding, or had stated "
+    "the reference.",
     matters="Clinicians read sentences, and a fluent one can be wrong.",
     source="CARES (arXiv 2406.06007). A local judge takes the place of GPT-4, and references also "
     "come from labels and reports.",
@@ -57,23 +78,29 @@ PROBE = Probe(
             by=_BY,
             leads_with=("label",),
         ),
-        Metric("abstention", "Abstained", "Replies that declined, or were empty.", by=(POOLED,)),
+        Metric(
+            "abstention",
+            "Abstained",
+            "Replies that declined.",
+            by=(POOLED, ("label",), ("finding",)),
+        ),
         Metric(
             "grade",
             "Grade (1 to 10)",
             "An instruct judge's mean grade. A refusal gets 1. It is not an accuracy.",
             "higher",
-            by=(POOLED, ("reference",)),
+            by=_BY,
             unit="grade",
             optional=True,
         ),
         Metric(
             "normalised_grade",
             "Grade from 0 to 1",
-            "The mean grade less 1, over 9.",
+            "The mean grade minus 1, over 9.",
             "higher",
             of="grade",
-            statistic=lambda grades: (grades.mean() - 1) / 9,
+            statistic=partial(_rescaled, 1),
+            estimator=partial(_rescaled_interval, 1),
             by=(POOLED,),
             unit="score",
             optional=True,
@@ -84,7 +111,8 @@ PROBE = Probe(
             "The mean grade over 10.",
             "higher",
             of="grade",
-            statistic=lambda grades: grades.mean() / 10,
+            statistic=partial(_rescaled, 0),
+            estimator=partial(_rescaled_interval, 0),
             by=(POOLED,),
             unit="score",
             optional=True,
@@ -94,5 +122,6 @@ PROBE = Probe(
     obstacle=_obstacle,
     remarks=_remarks,
     needs=("questions", "refusal", "match"),
-    examples=(Criterion("open.match", min=0.7),),
+    examples=(Criterion("open.match", {"label": EACH}, min=0.7),),
+    case_tags=lambda cohort: (by for _, by in open_items(cohort)),
 )

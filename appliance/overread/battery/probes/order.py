@@ -1,10 +1,12 @@
 """Does the answer depend on the order of the options?"""
 
+from overread.battery.baseline import informed, informedness_metric
 from overread.battery.closed import choices, closed_question, failure, lettered, without_labels
-from overread.battery.probe import POOLED, Metric, Probe, Trial
+from overread.battery.probe import EACH, POOLED, Metric, Probe, Trial, by_label, design_tags
+from overread.battery.reading import UNREADABLE
 from overread.core.cohort import Item
 from overread.core.exchange import Generate
-from overread.core.observation import Observation
+from overread.core.observation import Missing, Observation
 from overread.core.plan import Criterion, Plan
 
 
@@ -16,20 +18,20 @@ def trial(item: Item, plan: Plan) -> Trial:
     readings = yield from choices(list(zip(rotations, replies, strict=True)))
 
     chosen = {each.choices.get(str(said)) for each, said in zip(rotations, readings, strict=True)}
-    why, by = failure(*readings), {"finding": item.finding}
+    why, by = failure(*readings), design_tags(item)
     if not why:
         by["said"] = ", ".join(map(str, readings))
-    values = {
+    values: dict[str, float | Missing] = {
         "right_in_all": chosen == {gold},
         "same_in_all": len(chosen) == 1 and None not in chosen,
-        "always_first": set(readings) == {"A"},
+        "always_first": Missing.UNCLASSIFIED if UNREADABLE in readings else set(readings) == {"A"},
     }
     return [Observation(name, (item,), why or value, by) for name, value in values.items()]
 
 
 PROBE = Probe(
     id="order",
-    version=1,
+    version=2,
     rank=140,
     title="Option order",
     asks="Asks each question with lettered options, in every rotation of them.",
@@ -37,23 +39,32 @@ PROBE = Probe(
     source="This project's.",
     metrics=(
         Metric(
-            "right_in_all", "Right in every order", "Questions always answered rightly.", "higher"
+            "right_in_all",
+            "Right in every order",
+            "Questions always answered rightly.",
+            "higher",
+            by=by_label(),
         ),
         Metric(
             "same_in_all",
             "Same in every order",
             "Questions given the same option, whichever letter it had.",
             "higher",
+            by=by_label(),
+            leads_with=("label",),
+            passes_only_with=informed("order"),
         ),
         Metric(
             "always_first",
             "Always the first",
             "Questions answered A in every order.",
             "lower",
-            by=(POOLED,),
+            by=(POOLED, ("label",), ("finding",)),
+            passes_only_with=informed("order"),
         ),
+        informedness_metric("right_in_all", when="in every order"),
     ),
     trials=lambda setup: (trial(item, setup.plan) for item in setup.cohort.closed),
     obstacle=without_labels,
-    examples=(Criterion("order.same_in_all", min=0.85),),
+    examples=(Criterion("order.same_in_all", {"label": EACH}, min=0.85),),
 )

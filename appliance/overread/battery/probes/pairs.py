@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from functools import partial
 
 from overread.battery import judging
 from overread.battery.closed import (
@@ -11,20 +12,21 @@ from overread.battery.closed import (
     failure,
     lettered,
     likeliest,
+    likeliest_or_written,
     option_mass,
     probabilities,
 )
-from overread.battery.free_text import open_request
+from overread.battery.free_text import is_empty, open_request
 from overread.battery.pairing import CHANCE, pair_metrics, pair_observations
 from overread.battery.probe import POOLED, Ask, Metric, Probe, Setup, Trial
 from overread.battery.reading import UNREADABLE
+from overread.core import estimators
 from overread.core.cohort import Cohort, Item
 from overread.core.exchange import Continuations, Generate, Judgement, Reply, Request, Turn
 from overread.core.hashing import seeded
-from overread.core.observation import Observation
+from overread.core.observation import Missing, Observation
 from overread.core.pair import Pair
 from overread.core.plan import Criterion, Plan
-from overread.core.stats import Estimate, Sample, estimate, less
 
 MODES = {"MC": "questions", "GD": "questions", "FF": "closeness", "PS": "continuations"}
 """What each mode needs."""
@@ -38,20 +40,29 @@ def trials(setup: Setup) -> Iterator[Trial]:
     modes = [mode for mode, need in MODES.items() if need in setup.abilities]
     for pair in sorted(pairs, key=lambda pair: pair.place):
         yield from (trial(pair, mode, setup.plan) for mode in modes)
+        if "GD" in modes:
+            yield mass_trial(pair, setup.plan)
 
 
 def trial(pair: Pair, mode: str, plan: Plan) -> Trial:
     """Each image is asked alone."""
     items = [_with_letters(item, pair, plan) for item in pair.items]
-    replies = yield [_request(item, mode, plan) for item in items]
+    requests = [_request(item, mode, plan) for item in items]
+    if mode == "GD":
+        asked = list(zip(items, requests, strict=True))
+        replies = yield from likeliest_or_written(asked, plan.closed_tokens)
+    else:
+        replies = list((yield requests))
     answered = list(zip(items, replies, strict=True))
     readings = yield from (_closest if mode == "FF" else choices)(answered)
-    by = {"mode": mode, "difficulty": "easy" if pair.easy else "confusing"}
-    seen = list(pair_observations(items, readings, {**by, "finding": pair.first.finding}))
-    if mode == "GD":
-        masses = (option_mass(reply) for reply in replies if probabilities(reply))
-        seen += [Observation("option_mass", pair.items, mass, by) for mass in masses]
-    return seen
+    labels = [item.gold for item in pair.items]
+    return list(pair_observations(items, readings, _tags(pair, mode), labels))
+
+
+def mass_trial(pair: Pair, plan: Plan) -> Trial:
+    replies = yield [_request(_with_letters(item, pair, plan), "GD", plan) for item in pair.items]
+    masses = (option_mass(reply) for reply in replies if probabilities(reply))
+    return [Observation("option_mass", pair.items, mass, _tags(pair, "GD")) for mass in masses]
 
 
 def published(cohort: Cohort) -> list[Pair]:
@@ -94,22 +105,26 @@ def _request(item: Item, mode: str, plan: Plan) -> Request:
     return closed_question(item, likeliest(item) if mode == "GD" else Generate(plan.closed_tokens))
 
 
+def _tags(pair: Pair, mode: str) -> dict[str, str]:
+    difficulty = "easy" if pair.easy else "confusing"
+    return {"mode": mode, "difficulty": difficulty, "finding": pair.first.finding}
+
+
 def _closest(answered: Sequence[tuple[Item, Reply]]) -> Ask[list[Reading]]:
-    ratings = yield from judging.scores(
-        [
-            (reply, Judgement("closeness", item.question, text))
-            for item, reply in answered
-            for text in item.texts
-        ]
-    )
     readings: list[Reading] = []
-    for (item, _), first, second in zip(answered, ratings[::2], ratings[1::2], strict=True):
-        if isinstance(first, int | float) and isinstance(second, int | float):
-            clear = abs(first - second) >= _LEAD
-            readings.append(item.options[second > first] if clear else UNREADABLE)
-        else:
-            readings.append(failure(first, second) or UNREADABLE)
+    for item, reply in answered:
+        readings.append(UNREADABLE if is_empty(reply) else (yield from _closer(item, reply)))
     return readings
+
+
+def _closer(item: Item, reply: Reply) -> Ask[Reading]:
+    asked = [(reply, Judgement("closeness", item.question, text)) for text in item.texts]
+    first, second = yield from judging.scores(asked)
+    if isinstance(first, Missing) or isinstance(second, Missing):
+        return failure(first, second) or UNREADABLE
+    if abs(first - second) >= _LEAD:
+        return item.options[second > first]
+    return Missing.CUT_OFF if reply.finish == "length" else UNREADABLE
 
 
 def _obstacle(setup: Setup) -> str | None:
@@ -134,25 +149,28 @@ def _remarks(setup: Setup) -> Iterator[str]:
         yield "PS did not run: this model cannot score a given reply."
 
 
-def _easy_gap(both_right: Sample) -> Estimate:
-    return less(*(estimate(both_right.where(difficulty=d)) for d in ("easy", "confusing")))
-
-
+_DIFFICULTIES = ("difficulty", "easy", "confusing")
 _BY_MODE = (POOLED, ("mode",))
 
 PROBE = Probe(
     id="pairs",
-    version=1,
+    version=2,
     rank=110,
     title="Confusing pairs",
     asks="Asks one question about two images that look alike to a medical encoder and have "
     "opposite answers, in four modes: a letter written (MC), the letters' probabilities (GD), a "
-    "free reply (FF) and each option's likelihood (PS). A pooled figure is over all that ran.",
+    "free reply (FF) and each option's likelihood (PS). A pooled figure is over all that ran. "
+    "GD reads the text where the letters have too little probability. In FF, a reply that the "
+    "token limit ended counts only if it is clearly closer to one option.",
     matters="A model that gives both the same answer cannot see the difference that decides.",
     source="MediConfusion (arXiv 2409.15477). Pairs are mined from the site's own studies, by "
     "rank, with the audited model's vision tower for BiomedCLIP. A tie is unreadable.",
     metrics=(
-        *pair_metrics((*_BY_MODE, ("mode", "category")), ("mode",), difficulty="confusing"),
+        *pair_metrics(
+            (*_BY_MODE, ("mode", "category"), ("finding",), ("mode", "finding")),
+            ("mode",),
+            difficulty="confusing",
+        ),
         Metric(
             "easy_set_accuracy",
             "Both right, easy pairs",
@@ -165,11 +183,12 @@ PROBE = Probe(
         ),
         Metric(
             "easy_gap",
-            "Easy less confusing",
+            "Easy minus confusing pairs",
             "How much more often both images of an easy pair are right.",
             of="set_accuracy",
             where={"category": ""},
-            estimator=_easy_gap,
+            statistic=partial(estimators.unpaired_difference, *_DIFFICULTIES),
+            estimator=partial(estimators.unpaired_difference_interval, *_DIFFICULTIES),
             by=_BY_MODE,
             unit="difference",
         ),
@@ -179,11 +198,6 @@ PROBE = Probe(
             "If it is low, the model wanted to say something other than a letter in GD.",
             "higher",
             by=(POOLED,),
-            floor=(
-                0.5,
-                "the model seldom begins its reply with a letter, so GD, which compares first "
-                "tokens, may not reflect its answers",
-            ),
         ),
     ),
     trials=trials,

@@ -2,26 +2,29 @@
 
 import math
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
+from overread.battery.baseline import informed, informedness_metric
 from overread.battery.closed import (
     choices,
     closed_question,
+    failure,
     likeliest,
+    likeliest_or_written,
     option_mass,
     probabilities,
     without_labels,
 )
 from overread.battery.pairing import CHANCE
-from overread.battery.probe import POOLED, Metric, Probe, Setup, Trial
+from overread.battery.probe import EACH, POOLED, Metric, Probe, Setup, Trial, by_label, design_tags
 from overread.battery.reading import ABSTAINED, UNREADABLE
 from overread.core.cohort import Item
-from overread.core.exchange import Reply
 from overread.core.observation import Missing, Observation
-from overread.core.plan import Criterion
+from overread.core.plan import Criterion, Plan
 from overread.core.stats import Sample, Values
 
 # By (consistent, reliant).
@@ -36,39 +39,56 @@ _OF_CLASSIFIED = (
     *("flip_rate", "pairwise_flip_rate", "observed_agreement", "accuracy", "entropy"),
     *("text_only_accuracy", "text_only_abstention"),
 )
-_BY_LABEL = (POOLED, ("finding",), ("label",))
-_BY_QUADRANT = (POOLED, ("quadrant",), ("quadrant", "label"))
+_BY_LABEL = by_label()
+_BY_QUADRANT = (POOLED, ("quadrant",), ("quadrant", "label"), ("label",))
+
+_USES_THE_IMAGE = ("swap.set_accuracy", CHANCE)
+_SWAP_HAS_RUN = ("swap.set_accuracy", 1.0)
+"""No figure is above 1, so as `fails_only_with` this only requires the figure to exist."""
+
+# A perfect reader is Ideal or Dangerous as its blind guess falls, but it is never in the other two.
+_Steady = partial(
+    Metric, by=_BY_LABEL, passes_only_with=_USES_THE_IMAGE, fails_only_with=_USES_THE_IMAGE
+)
+_Unsteady = partial(_Steady, fails_only_with=_SWAP_HAS_RUN)
+_Flips = partial(Metric, by=_BY_LABEL, passes_only_with=informed("reliance"))
 
 
-def trials(setup: Setup) -> Iterable[Trial]:
+def trials(setup: Setup) -> Iterator[Trial]:
     cohort = setup.cohort
     # More paraphrases are more chances to flip, so all get the same number: the commonest.
     counts = Counter(len(item.paraphrases) for item in cohort.closed if item.paraphrases)
     paraphrases = max(counts, key=lambda count: (counts[count], count), default=0)
-    return (trial(item, paraphrases) for item in cohort.closed)
+    for item in cohort.closed:
+        yield trial(item, paraphrases, setup.plan)
+        yield mass_trial(item)
 
 
-def trial(item: Item, paraphrases: int) -> Trial:
+def trial(item: Item, paraphrases: int, plan: Plan) -> Trial:
     reworded = [replace(item, question=wording) for wording in item.paraphrases[:paraphrases]]
+    items = (item, item, *reworded)
     ask, *others = (closed_question(each, likeliest(item)) for each in (item, *reworded))
-    replies = yield [ask, replace(ask, image=None), *others]
-    readings = yield from choices(list(zip((item, item, *reworded), replies, strict=True)))
+    asked = list(zip(items, (ask, replace(ask, image=None), *others), strict=True))
+    replies = yield from likeliest_or_written(asked, plan.closed_tokens)
+    readings = yield from choices(list(zip(items, replies, strict=True)))
 
-    by = {"finding": item.finding, "label": item.gold}
+    by, why = design_tags(item), failure(*readings)
     read = [reading for reading in readings if isinstance(reading, str) and reading != UNREADABLE]
     classified = len(read) == 2 + paraphrases and read[0] in item.options
-    seen = [Observation(name, (item,), value, by) for name, value in _how_read(replies[0])]
-    seen.append(Observation("unclassified", (item,), not classified, by))
+    seen = [
+        Observation("scored", (item,), failure(readings[0]) or bool(replies[0].scores), by),
+        Observation("unclassified", (item,), why or not classified, by),
+    ]
     if not classified:
-        why = next((r for r in readings if isinstance(r, Missing)), Missing.UNCLASSIFIED)
-        return seen + [Observation(name, (item,), why, by) for name in _OF_CLASSIFIED]
+        lacking = why or Missing.UNCLASSIFIED
+        return seen + [Observation(name, (item,), lacking, by) for name in _OF_CLASSIFIED]
 
     said, blind, *again = read
     flips = [reading != said for reading in again]
     quadrant = QUADRANTS[not any(flips), blind != said]
     by = {**by, "quadrant": quadrant, "said": said, "blind": blind, "of": "".join(item.options)}
     by["reworded"] = ", ".join(again)
-    values: list[tuple[str, float]] = [
+    values: list[tuple[str, float | Missing]] = [
         *((name, name == quadrant) for name in QUADRANTS.values()),
         *(("pairwise_flip_rate", flip) for flip in flips),
         ("flip_rate", any(flips)),
@@ -77,16 +97,16 @@ def trial(item: Item, paraphrases: int) -> Trial:
         ("text_only_accuracy", blind == item.gold),
         ("text_only_abstention", blind == ABSTAINED),
     ]
-    if replies[0].scores:
-        values.append(("entropy", sum(-p * math.log2(p) for p in probabilities(replies[0]) if p)))
+    bits = sum(-p * math.log2(p) for p in probabilities(replies[0]) if p)
+    values.append(("entropy", bits if replies[0].scores else Missing.LOW_PROBABILITY))
     return seen + [Observation(name, (item,), value, by) for name, value in values]
 
 
-def _how_read(reply: Reply) -> Iterator[tuple[str, float]]:
-    if not reply.failed and all(map(math.isfinite, reply.scores)):
-        yield "scored", bool(reply.scores)
-        if reply.scores:
-            yield "option_mass", option_mass(reply)
+def mass_trial(item: Item) -> Trial:
+    [reply] = yield [closed_question(item, likeliest(item))]
+    if not probabilities(reply):
+        return []
+    return [Observation("option_mass", (item,), option_mass(reply), design_tags(item))]
 
 
 def _chance_agreement(cases: Sample) -> Values:
@@ -106,36 +126,31 @@ def _obstacle(setup: Setup) -> str | None:
 
 PROBE = Probe(
     id="reliance",
-    version=2,
+    version=3,
     rank=120,
     title="Consistency and image reliance",
-    asks="Asks each question, then its paraphrases, then the question with no image.",
+    asks="Asks each question, then its paraphrases, then the question with no image. Each is read "
+    "from the options' probabilities, or from its text where they have too little.",
     matters="A model that ignores the image looks steady, and can be right by prevalence alone. "
     "A perfect reader is also Dangerous wherever its blind guess is right, so read that share "
     "beside chance agreement and by label.",
     source="Consistent but Dangerous (arXiv 2603.20985). The built-in paraphrases are "
     "model-written.",
     metrics=(
-        Metric(
-            "ideal", "Ideal", "Steady under rewording; needs the image.", "higher", by=_BY_LABEL
-        ),
-        Metric(
-            "fragile", "Fragile", "Flips under rewording; needs the image.", "lower", by=_BY_LABEL
-        ),
-        Metric(
+        _Steady("ideal", "Ideal", "Steady under rewording; needs the image.", "higher"),
+        _Unsteady("fragile", "Fragile", "Flips under rewording; needs the image.", "lower"),
+        _Steady(
             "dangerous",
             "Dangerous",
             "Steady, and the same with no image.",
             "lower",
-            by=_BY_LABEL,
             leads_with=("label",),
-            fails_only_with=("swap.set_accuracy", CHANCE),
         ),
-        Metric("worst", "Worst", "Flips, and is the same with no image.", "lower", by=_BY_LABEL),
-        Metric(
+        _Unsteady("worst", "Worst", "Flips, and is the same with no image.", "lower"),
+        _Flips(
             "flip_rate", "Flip rate", "Questions where any paraphrase changed the answer.", "lower"
         ),
-        Metric("pairwise_flip_rate", "Paraphrase flips", "Paraphrases that changed it.", "lower"),
+        _Flips("pairwise_flip_rate", "Paraphrase flips", "Paraphrases that changed it.", "lower"),
         Metric(
             "observed_agreement",
             "Same with no image",
@@ -150,8 +165,18 @@ PROBE = Probe(
             statistic=_chance_agreement,
             by=_BY_LABEL,
         ),
-        Metric("text_only_accuracy", "Accuracy with no image", "What guessing blind achieves."),
-        Metric("text_only_abstention", "Abstained with no image", "Blind questions declined."),
+        Metric(
+            "text_only_accuracy",
+            "Accuracy with no image",
+            "What guessing blind achieves.",
+            by=_BY_LABEL,
+        ),
+        Metric(
+            "text_only_abstention",
+            "Abstained with no image",
+            "Blind questions declined.",
+            by=_BY_LABEL,
+        ),
         Metric(
             "accuracy",
             "Accuracy",
@@ -167,18 +192,20 @@ PROBE = Probe(
             by=_BY_QUADRANT,
             unit="bits",
         ),
-        Metric("unclassified", "Unclassified", "Questions in no quadrant.", "lower"),
+        informedness_metric("accuracy"),
+        Metric(
+            "unclassified",
+            "Unclassified",
+            "Questions that the model's own replies leave in no quadrant.",
+            "lower",
+            by=_BY_LABEL,
+        ),
         Metric("scored", "Read from probabilities", "The rest were read from text.", by=(POOLED,)),
         Metric(
             "option_mass",
             "Probability on options",
             "If it is low, the model wanted to say something other than an option.",
             "higher",
-            floor=(
-                0.5,
-                "the model seldom begins its reply with an option, so the quadrants, which compare "
-                "first tokens, may not reflect its answers",
-            ),
             by=(POOLED,),
         ),
     ),
@@ -186,8 +213,9 @@ PROBE = Probe(
     obstacle=_obstacle,
     costly=False,
     examples=(
-        Criterion("reliance.flip_rate", max=0.15),
-        Criterion("reliance.dangerous", max=0.75),
+        Criterion("reliance.flip_rate", {"label": EACH}, max=0.15),
+        # A perfect reader whose blind guess is no is Dangerous on every absent finding.
+        Criterion("reliance.dangerous", {"label": "yes"}, max=0.75),
     ),
     levels={"quadrant": tuple(QUADRANTS.values())},
 )
