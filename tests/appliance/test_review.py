@@ -13,10 +13,10 @@ from overread.cli import review as commands
 from overread.core.errors import OverreadError, VaultError
 from overread.core.exchange import Judgement, Reply
 from overread.core.plan import Criterion
-from overread.findings.agreement import _measured, _Pair
-from overread.findings.rubric import RUBRICS, answers_to, as_answer, as_verdict
+from overread.findings.review.agreement import _measured, _Pair
+from overread.findings.review.rubric import RUBRICS, answers_to, as_answer, as_verdict
 from overread.site.folders import Folders
-from overread.site.review import grading, overrides
+from overread.site.review import grading, overrides, sampling
 from overread.site.runs.results import view
 from overread.site.upkeep import users
 from overread.vault import keys, store
@@ -74,7 +74,7 @@ def grade_all(vault, most=None, answer=lambda reply: reply.split()[1]):
 
 def reviewed(vault, cells, most=None, **options):
     audited(vault, cells, **options)
-    grading.draw(vault, None)
+    sampling.draw(vault, None)
     grade_all(vault, most)
     return grading.agreement(vault, None)["refusal"]
 
@@ -83,7 +83,7 @@ def test_the_figures_are_those_of_a_hand_calculation_and_let_a_criterion_pass(cl
     limit = (Criterion("overcaution.abstention", max=0.6),)
     cells = {"yes yes": 18, "yes no": 2, "no yes": 3, "no no": 57}
     assert audited(clinic, cells, criteria=limit).verdict == "inconclusive"
-    assert grading.draw(clinic, None) == [
+    assert sampling.draw(clinic, None) == [
         {"task": "refusal", "replies": 80, "drawn": 80, "left": 80}
     ]
     grade_all(clinic)
@@ -132,7 +132,7 @@ def test_one_misjudged_reply_that_most_cases_share_keeps_the_judge_unchecked(cli
         return f"{request.image.digest} {'yes yes' if request.image.digest < '8' else 'no no'}"
 
     judged(clinic, Scripted(script))
-    grading.draw(clinic, None, 60)
+    sampling.draw(clinic, None, 60)
     grade_all(clinic)
     found = grading.agreement(clinic, None)["refusal"]
     assert (found["agreement"]["value"], found["by_use"]) == pytest.approx((59 / 60, 59 / 219))
@@ -147,11 +147,11 @@ def test_grades_count_for_that_judge_in_any_run_and_for_no_other(clinic):
 
 def test_the_sample_is_blind_and_can_be_extended_but_not_drawn_afresh(clinic):
     audited(clinic, {"no no": 80})
-    grading.draw(clinic, None, 10)
-    first = grading.waiting(clinic, None)
-    grading.draw(clinic, None, 10)
-    grading.draw(clinic, None, 30)
-    drawn = [each.exchange for each in grading.waiting(clinic, None)]
+    sampling.draw(clinic, None, 10)
+    first = sampling.waiting(clinic, None)
+    sampling.draw(clinic, None, 10)
+    sampling.draw(clinic, None, 30)
+    drawn = [each.exchange for each in sampling.waiting(clinic, None)]
     assert (len(drawn), drawn[:10]) == (30, [each.exchange for each in first])
     assert drawn != sorted(drawn)
 
@@ -198,7 +198,7 @@ def test_an_override_keeps_its_history_and_moves_only_a_new_runs_figures(clinic,
         model := Scripted(lambda r: "a yes no" if "report" in r.turns[-1].text else "b no no"),
     )
     before, asked = view(clinic, None).figures, len(model.asked)
-    grading.draw(clinic, None)
+    sampling.draw(clinic, None)
     grade_all(clinic)
     with pytest.raises(VaultError, match="has been overridden"):
         overrides.apply(folders, clinic, None)
@@ -251,8 +251,8 @@ def test_each_verdict_of_the_whole_battery_leads_to_its_question_and_patient(che
     model = Scripted(lambda request: f"Hm, {request.image and request.image.digest[:1]}.")
     results = run_audit(vault, model, plain_judge().participant, probes=(), limit=4)
     tasks = {task for each in results.figures for task in each.judged}
-    assert {line["task"] for line in grading.draw(vault, None, 2)} == tasks >= {"reading", "harm"}
-    for drawn in grading.waiting(vault, None):
+    assert {line["task"] for line in sampling.draw(vault, None, 2)} == tasks >= {"reading", "harm"}
+    for drawn in sampling.waiting(vault, None):
         item = grading.item_of(vault, drawn)
         assert (item.shown[0][0], bool(drawn.patient)) == ("Question", True)
         assert (grading.image_of(vault, item) is None) == (dict(item.shown)["Reply"] == "Hm, None.")

@@ -8,7 +8,7 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 
 from overread.core.errors import OverreadError
-from overread.site.review import grading, offline
+from overread.site.review import grading, offline, sampling
 from overread.vault import store
 from support import PASSPHRASE, Scripted, run_audit
 
@@ -54,7 +54,7 @@ def saved(page, path):
 
 
 def test_a_clinician_grades_offline_and_the_grades_come_back(browser, exported, vault, tmp_path):
-    items = [grading.item_of(vault, drawn) for drawn in grading.waiting(vault, None)]
+    items = [grading.item_of(vault, drawn) for drawn in sampling.waiting(vault, None)]
     on_disk = (tmp_path / "review.html").read_text()
     secrets = ("Okapi", "secret-model", "dr-rao", "iVBORw0KGgo", exported["passphrase"])
     assert [secret for secret in secrets if secret in on_disk] == []

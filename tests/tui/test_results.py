@@ -8,7 +8,7 @@ from overread.controls.faults import IgnoresTheImage
 from overread.core.plan import Criterion, Plan
 from overread.findings import words
 from overread.site.reports import annex
-from overread.site.review import grading, pairs
+from overread.site.review import grading, pairs, sampling
 from overread.site.runs import plans
 from overread.site.selftest import audit_control
 from overread_tui.widgets.charts import interval
@@ -170,7 +170,7 @@ async def test_an_exported_review_has_the_tasks_that_nobody_has_begun(
     tui, vault, chest, tmp_path, monkeypatch
 ):
     run_audit(vault, Scripted(lambda _: "Hm."), probes=("factuality", "overcaution"), limit=2)
-    [begun] = grading.draw(vault, None, tasks=["refusal"])
+    [begun] = sampling.draw(vault, None, tasks=["refusal"])
     monkeypatch.chdir(tmp_path)
     async with tui() as user:
         await user.sees("r-0001")
@@ -180,7 +180,7 @@ async def test_an_exported_review_has_the_tasks_that_nobody_has_begun(
         await user.sees("reading ? unchecked", "refusal ? unchecked")
         await user.press("e", "enter", "enter")
         await user.sees("shown only now")
-        drawn = sum(task["drawn"] for task in grading.status(vault, None))
+        drawn = sum(task["drawn"] for task in sampling.status(vault, None))
         await user.sees(f"{drawn}, for ada")
     assert drawn > begun["drawn"]
 

@@ -16,6 +16,7 @@ from overread.site.review.words import agreement_lines
 
 if TYPE_CHECKING:
     from overread.site.review.grading import Item
+    from overread.vault.store import Vault
 
 _run_argument = click.argument("run", required=False)
 _tasks_option = click.option(
@@ -30,38 +31,100 @@ _reviewer_option = click.option(
 @user_option
 @click.pass_context
 def review(context: click.Context) -> None:
-    """Check the judge against a clinician, on a blinded random sample of a run's replies.
+    """Correct a run's figures by a clinician's grades of a blinded random sample of its replies.
 
     Alone, it draws the latest run's sample if there is none, and shows how far the review is. Then
-    `grade` here, or `export` a page for a browser and `import` its grades.
+    `grade` here, `export` a page for a browser and `import` its grades, or take the `items` to your
+    own tool and `submit` its grades.
 
     Example: overread review export --for dr-rao --out review.html
     """
     if context.invoked_subcommand is None:
-        from overread.site.review import grading as use_case
+        from overread.site.review import grading, sampling
 
         vault = unlocked(Folders.from_environment())
         if vault.may("review.draw"):
-            use_case.ensure_drawn(vault, None)
-        _show_sample(use_case.status(vault, None))
-        _show_agreement(use_case.agreement(vault, None))
+            sampling.ensure_drawn(vault, None)
+        _show_sample(sampling.status(vault, None))
+        _show_agreement(grading.agreement(vault, None))
+        _show_outlook(vault, None)
 
 
 @review.command()
 @_run_argument
-@click.option("--size", type=click.IntRange(1, 10_000), default=100, help="For each task (100).")
+@click.option("--size", type=click.IntRange(1, 10_000), help="For each task (100).")
+@click.option("--needed", is_flag=True, help="Draw what each undecided criterion is said to need.")
+@click.option("--metric", metavar="ID", help="With --needed: only for this metric or probe.")
 @_tasks_option
 @user_option
 @json_option
-def draw(run: str | None, size: int, tasks: list[str] | None, as_json: bool) -> None:
+def draw(
+    run: str | None,
+    size: int | None,
+    needed: bool,
+    metric: str | None,
+    tasks: list[str] | None,
+    as_json: bool,
+) -> None:
     """Draw a run's sample, or extend it. It is never replaced.
 
-    Example: overread review draw r-0003 --size 200 --tasks refusal
+    Example: overread review draw r-0003 --needed --metric factuality.sensitivity
     """
-    from overread.site.review import grading as use_case
+    from overread.site.review import sampling
 
-    sample = use_case.draw(unlocked(Folders.from_environment()), run, size, tasks or ())
+    if (needed and size) or (metric and not needed):
+        raise click.UsageError("Give either --size, or --needed with or without --metric.")
+    vault = unlocked(Folders.from_environment())
+    if needed:
+        sample = sampling.draw_needed(vault, run, metric, tasks or ())
+    else:
+        sample = sampling.draw(vault, run, size or sampling.SIZE, tasks or ())
     emit({"sample": sample}) if as_json else _show_sample(sample)
+
+
+@review.command()
+@_run_argument
+@click.option("--for", "reviewer", metavar="NAME", help="List what this reviewer has not graded.")
+@_tasks_option
+@user_option
+@json_option
+def items(run: str | None, reviewer: str | None, tasks: list[str] | None, as_json: bool) -> None:
+    """List the ungraded sample, blinded, for your own grading tool. It draws one if need be.
+
+    Example: overread review items r-0003 --json
+    """
+    from overread.site.review import submissions
+
+    found = submissions.items(unlocked(Folders.from_environment()), run, reviewer, tasks or ())
+    if as_json:
+        return emit({"items": found})
+    for each in found:
+        say(f"---- Reply {each['id']}: {each['task']} ----")
+        parts = ("question", "reference", "reply")
+        _show_texts((part.capitalize(), each[part]) for part in parts if each[part])
+        paragraph(f"{each['ask']} Answers: {', '.join(each['answers'])}.\n")
+    say(f"{len(found)} replies are left to grade.")
+
+
+@review.command()
+@click.argument("file", type=FILE)
+@click.option("--run", help="Refuse any reply that is not in this run's sample.")
+@_reviewer_option
+@user_option
+@json_option
+def submit(file: Path, run: str | None, reviewer: str | None, as_json: bool) -> None:
+    """Store grades from a JSON object of each item's id and its answer, all or none.
+
+    Example: overread review submit grades.json --run r-0003
+    """
+    from overread.site.review import submissions
+
+    vault = unlocked(Folders.from_environment())
+    found = submissions.submit(vault, file, run, reviewer)
+    if as_json:
+        return emit(found)
+    say(f"{found['reviewer']} graded {found['graded']} replies; {found['new']} grades are new.")
+    _show_outlook(vault, found["run"])
 
 
 @review.command()
@@ -74,11 +137,12 @@ def grade(run: str | None, tasks: list[str] | None) -> None:
     Example: overread review grade --user dr-rao
     """
     from overread.site.review import grading as use_case
+    from overread.site.review import sampling
 
     vault = unlocked(Folders.from_environment())
     vault.require("review.grade")
-    use_case.ensure_drawn(vault, run, tasks or ())
-    left, done = len(use_case.waiting(vault, run, tasks=tasks or ())), list["Item"]()
+    sampling.ensure_drawn(vault, run, tasks or ())
+    left, done = len(sampling.waiting(vault, run, tasks=tasks or ())), list["Item"]()
     item = use_case.next_item(vault, run, tasks or ())
     while item:
         say(f"\n---- Reply {len(done) + 1} of {left} ----")
@@ -91,13 +155,13 @@ def grade(run: str | None, tasks: list[str] | None) -> None:
             item = use_case.next_item(vault, run, tasks or ())
         else:
             break
-    say(f"\n{len(done)} graded, {len(use_case.waiting(vault, run, tasks=tasks or ()))} left.")
-    say("`overread review agreement` shows how far the judge agrees.")
+    say(f"\n{len(done)} graded, {len(sampling.waiting(vault, run, tasks=tasks or ()))} left.")
+    say("`overread results` shows the figures as the grades correct them.")
 
 
 def _asked(item: "Item", *, may_go_back: bool) -> str | None:
     """The answer; None to go back, or nothing to stop."""
-    keys = {"?" if a == "unsure" else str(n): a for n, a in enumerate(item.answers, 1)}
+    keys = {"?" if n == len(item.answers) else str(n): a for n, a in enumerate(item.answers, 1)}
     paragraph(f"\n{item.ask}", "bold")
     for key, answer in keys.items():
         say(f"  {key:>2}  {' '.join(item.answers[answer].split())}")
@@ -159,6 +223,7 @@ def import_(file: Path, as_json: bool) -> None:
     if found["erased"]:
         say(f"{found['erased']} were about patients who have been erased since.")
     _show_agreement(agreement(vault, found["run"]))
+    _show_outlook(vault, found["run"])
 
 
 @review.command()
@@ -231,7 +296,7 @@ def override(
     keys = ("exchange", "original", "answer", "author", "time", "reason")
     headings = ("Reply", "Judge", "Override", "By", "Time", "Reason")
     table(headings, ([each[key] for key in keys] for each in made), left=6)
-    say("\nA finished run's figures never move. `overread review apply` makes a run with these.")
+    say("\nAn override moves no figure until `overread review apply` makes a run with it.")
 
 
 @review.command()
@@ -275,6 +340,18 @@ def _show_agreement(tasks: Mapping[str, Mapping[str, Any]]) -> None:
         paragraph(f"\n{task}: {'CHECKED' if found['checked'] else 'UNCHECKED'}", "bold")
         paragraph(found["summary"])
         fields((f"  {name}", figure) for name, figure in agreement_lines(found))
+
+
+def _show_outlook(vault: "Vault", run: str | None) -> None:
+    from overread.cli.output.results import show_decisions
+    from overread.site.runs.results import view
+
+    results = view(vault, run)
+    if own := [each for each in results.decisions if each.figure and each.figure.judged]:
+        say(f"\nThe criteria of run {results.run.id} that rest on prose:")
+        show_decisions(own)
+    if any(each.grades_needed for each in own):
+        say("\n`overread review draw --needed` draws the grades that they need.")
 
 
 COMMANDS = (review,)

@@ -1,9 +1,13 @@
 """What a trial saw, and the figures made of it."""
 
-from collections.abc import Mapping
+import json
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import Enum
 from typing import Protocol
+
+MOST_MISSING = 0.05
+"""The largest share of one label's cases that a figure may lack, and still decide a criterion."""
 
 
 class Missing(Enum):
@@ -59,6 +63,10 @@ class Figure:
         p: For a difference or a gap, its test against none. `p_adjusted` is Holm's, in its probe.
         judged: For each of the judge's tasks, how many of `n` rest on it.
         too_few: It is about a group of too few patients to have a value.
+        incomplete: Within some label, too many of its cases are missing for it to pass.
+        unread: So many are missing by the audit's own fault that it cannot fail either.
+        checked: Those of `judged` whose rulings a review has covered.
+        uncorrected: Its value before any grade, once grades bear on it.
     """
 
     id: str
@@ -74,3 +82,18 @@ class Figure:
     p_adjusted: float | None = None
     judged: Mapping[str, int] = field(default_factory=dict)
     too_few: bool = False
+    incomplete: bool = False
+    unread: bool = False
+    checked: Sequence[str] = ()
+    uncorrected: float | None = None
+    uncorrected_low: float | None = None
+    uncorrected_high: float | None = None
+
+    @property
+    def key(self) -> str:
+        """Its id and its slice, which no other figure of a run has."""
+        return figure_key(self.id, self.by)
+
+
+def figure_key(name: str, by: Mapping[str, str]) -> str:
+    return json.dumps([name, sorted(by.items())])

@@ -1,7 +1,7 @@
 """Observations as columns of numbers, so that a million of them fit in a few megabytes."""
 
 from array import array
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -42,20 +42,17 @@ class Column:
         chosen[[self.kinds[kind] for kind in kinds]] = True
         return np.flatnonzero(chosen[np.asarray(self._kinds)])
 
+    def counts(self, weights: Values | None = None) -> dict[Kind, float]:
+        """Return the observations of each kind, or their total weight."""
+        found = np.bincount(np.asarray(self._kinds), weights, minlength=len(self.kinds))
+        return dict(zip(self.kinds, found.tolist(), strict=True))
+
     def values(self, places: Places) -> Values:
         return np.asarray(self._values)[places]
 
     def count_patients(self, places: Places) -> int:
         sets = np.flatnonzero(np.bincount(np.asarray(self._about)[places])).tolist()
         return len({p for n in sets for p in self.patients[n]}) if self._shared else len(sets)
-
-    def judged(self, places: Places) -> dict[str, int]:
-        """For each of the judge's tasks, how many rest on it."""
-        kinds, counts = list(self.kinds), Counter[str]()
-        found, ranks = _by_appearance(np.asarray(self._kinds)[places])
-        for number, count in zip(found.tolist(), np.bincount(ranks).tolist(), strict=True):
-            counts.update(dict.fromkeys(kinds[number].judged, count))
-        return dict(counts)
 
     def sample(self, places: Places, seed: int) -> Sample:
         """What `Sample.of` would make of these observations."""

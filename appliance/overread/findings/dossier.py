@@ -7,7 +7,7 @@ from overread.battery.closed import probabilities
 from overread.core.cohort import View
 from overread.core.exchange import Judgement, Reply, Turn
 from overread.findings.evidence import SHORT, Entry
-from overread.findings.rubric import as_answer
+from overread.findings.review.rubric import as_answer
 from overread.vault.evidence import Stored, Subject
 from overread.vault.exchanges import view_of
 from overread.vault.store import Vault

@@ -1,7 +1,7 @@
 """A probe's observations as figures, each with its interval."""
 
 import math
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import product
@@ -11,8 +11,8 @@ import numpy as np
 
 from overread.battery.catalogue import probes
 from overread.battery.probe import Metric, Probe, Slicing
-from overread.core.gaps import SMALLEST_GROUP
-from overread.core.observation import Figure, Missing, Observation
+from overread.core.gaps import SMALLEST_GROUP, with_large_groups
+from overread.core.observation import MOST_MISSING, Figure, Missing, Observation
 from overread.core.run import Run
 from overread.core.significance import holm, paired
 from overread.core.stats import Estimate, Sample, Statistic, estimate
@@ -20,19 +20,57 @@ from overread.findings.columns import Column, Kind, columns_of
 from overread.vault.runs import Sighting
 from overread.vault.store import Vault
 
+_READ_AS = ("answered", "right", "said")
+"""Tags that come from how a reply was read, so that a wrong ruling can put a case outside them."""
 
-class _Cell(NamedTuple):
-    """A figure that has its counts, and the kinds of observation that will give it a value."""
 
-    figure: Figure
+class Cell(NamedTuple):
+    """One metric in one slice.
+
+    `members` are all the kinds of observation in the slice, and `within` those of them that the
+    metric takes, whether or not they have a value.
+    """
+
+    name: str
+    by: Mapping[str, str]
     metric: Metric
     column: Column
-    valued: Sequence[Kind]
+    members: Sequence[Kind]
+    within: Sequence[Kind]
+
+    @property
+    def valued(self) -> list[Kind]:
+        return [kind for kind in self.within if not kind.missing]
+
+    def sample(self, seed: int) -> Sample:
+        """Return the observations that have a value.
+
+        A gap compares the groups that have enough patients in all, whatever their labels.
+        """
+        sample = self.column.sample(self.column.places(self.valued), seed)
+        if "group" not in sample.tags or "group" in self.by:
+            return sample
+        groups = defaultdict(list)
+        for kind in self.members:
+            groups[dict(kind.tags)["group"]].append(kind)
+        large = [name for name, kinds in groups.items() if not self.has_too_few(kinds)]
+        return with_large_groups(sample, large)
+
+    def has_too_few(self, kinds: Iterable[Kind]) -> bool:
+        places = self.column.places(kind for kind in kinds if not kind.missing)
+        return self.column.count_patients(places) < SMALLEST_GROUP
+
+
+class Missingness(NamedTuple):
+    """Whether too much of a figure is missing: for any cause, and by the audit's own fault."""
+
+    incomplete: bool
+    unread: bool
 
 
 def figures_of(probe: Probe, observations: Iterable[Observation], seed: int) -> list[Figure]:
     """Every metric in every slice. A slice with no case gets a figure with no value."""
-    return _figures(probe, map(_sighting, observations), seed)
+    return _figures(probe, map(sighting, observations), seed)
 
 
 def figures_of_run(vault: Vault, run: Run) -> list[Figure]:
@@ -45,13 +83,24 @@ def figures_of_run(vault: Vault, run: Run) -> list[Figure]:
     ]
 
 
+def cells_of(probe: Probe, columns: Mapping[str, Column]) -> Iterator[Cell]:
+    for name, metric in probe.metric_ids().items():
+        column, declared = columns[metric.of or metric.name], {**probe.levels, **metric.levels}
+        tags = {kind: dict(kind.tags) for kind in column.kinds}
+        for slicing in metric.by:
+            for by, members in _slices(tags, slicing, declared):
+                wanted = {**metric.where, **by}
+                within = [k for k in members if _falls_in(tags[k], bool(k.missing), wanted)]
+                yield Cell(name, by, metric, column, members, within)
+
+
 def counts_in(seen: Observation, metric: Metric, by: Mapping[str, str]) -> bool:
     """Whether an observation is behind a figure.
 
     A missing value that lacks a tag could have fallen anywhere, so it counts in each slice.
     """
-    lacks = isinstance(seen.value, Missing)
-    return seen.measure == (metric.of or metric.name) and _falls_in(seen.by, lacks, metric, by)
+    lacks, wanted = isinstance(seen.value, Missing), {**metric.where, **by}
+    return seen.measure == (metric.of or metric.name) and _falls_in(seen.by, lacks, wanted)
 
 
 def is_a_mean(metric: Metric) -> bool:
@@ -68,44 +117,57 @@ def statistic_of(probe: Probe, metric: Metric, by: Mapping[str, str]) -> Statist
     )
 
 
-def _sighting(seen: Observation) -> Sighting:
+def interval_of(metric: Metric, sample: Sample) -> Estimate:
+    if metric.estimator:
+        return metric.estimator(sample)
+    return estimate(sample, metric.statistic, metric.unit)
+
+
+def missingness(cell: Cell, counts: Mapping[Kind, float]) -> Missingness:
+    """Look at each label by itself, and within it at each group or arm that the figure compares.
+
+    Over all cases, the many negatives would hide the loss of a third of the positives.
+    """
+    parts = ("label",) if is_a_mean(cell.metric) else ("label", "group", "scope", "difficulty")
+    cases, lost, ours = (defaultdict[object, float](float) for _ in range(3))
+    for kind in cell.within:
+        for part in {(), tuple(pair for pair in sorted(kind.tags) if pair[0] in parts)}:
+            cases[part] += counts[kind]
+            if kind.missing:
+                lost[part] += counts[kind]
+                ours[part] += counts[kind] * kind.missing.is_ours
+    return Missingness(
+        *(any(each[part] > MOST_MISSING * cases[part] for part in each) for each in (lost, ours))
+    )
+
+
+def sighting(seen: Observation) -> Sighting:
     patients = tuple(each.patient for each in seen.subjects)
     return seen.measure, patients, seen.value, seen.by, seen.judged
 
 
-def _falls_in(tags: Mapping[str, str], lacks: bool, metric: Metric, by: Mapping[str, str]) -> bool:
-    return all(
-        tags.get(tag, level if lacks else None) == level
-        for tag, level in {**metric.where, **by}.items()
-    )
+def _falls_in(tags: Mapping[str, str], lacks: bool, wanted: Mapping[str, str]) -> bool:
+    return all(tags.get(tag, level if lacks else None) == level for tag, level in wanted.items())
 
 
 def _figures(probe: Probe, sightings: Iterable[Sighting], seed: int) -> list[Figure]:
-    columns, cells = columns_of(sightings), []
-    for name, metric in probe.metric_ids().items():
-        column, declared = columns[metric.of or metric.name], {**probe.levels, **metric.levels}
-        for slicing in metric.by:
-            for by, members in _slices(column.kinds, slicing, declared):
-                cells.append(_cell(name, by, metric, column, members))
-    # Figures about as many patients have the same resamples, which are costly to draw and to keep.
-    in_turn = sorted(range(len(cells)), key=lambda place: cells[place].figure.patients)
-    made = {place: _estimated(probe, cells[place], seed) for place in in_turn}
-    figures = [
-        made[place]
-        for place, cell in enumerate(cells)
-        if not cell.metric.optional or made[place].value is not None
-    ]
+    columns, figures = columns_of(sightings), []
+    counts = {id(column): column.counts() for column in columns.values()}
+    for cell in cells_of(probe, columns):
+        figure = _estimated(cell, _counted(cell, counts.get(id(cell.column), {})), seed)
+        if not cell.metric.optional or figure.value is not None:
+            figures.append(figure)
     adjusted = iter(holm([figure.p for figure in figures if figure.p is not None]))
     return [f if f.p is None else replace(f, p_adjusted=next(adjusted)) for f in figures]
 
 
 def _slices(
-    kinds: Iterable[Kind], slicing: Slicing, declared: Mapping[str, Sequence[str]]
+    kinds: Mapping[Kind, Mapping[str, str]], slicing: Slicing, declared: Mapping[str, Sequence[str]]
 ) -> Iterator[tuple[dict[str, str], list[Kind]]]:
     """Those that are declared or that occur, each with all that could count in it."""
     members: dict[tuple[str | None, ...], list[Kind]] = defaultdict(list)
-    for kind in kinds:
-        members[tuple(map(dict(kind.tags).get, slicing))].append(kind)
+    for kind, tags in kinds.items():
+        members[tuple(map(tags.get, slicing))].append(kind)
     untagged = [kind for key in members if None in key for kind in members[key]]
     # A question from a question set has no finding, which is not a slice.
     met = [sorted({key[place] or "" for key in members} - {""}) for place in range(len(slicing))]
@@ -113,39 +175,44 @@ def _slices(
         *(declared.get(tag, found) for tag, found in zip(slicing, met, strict=True))
     ):
         if key in members or declared.keys() >= set(slicing):
-            yield dict(zip(slicing, key, strict=True)), [*members.get(key, ()), *untagged]
+            by = dict(zip(slicing, key, strict=True))
+            fitting = (k for k in untagged if _falls_in(kinds[k], bool(k.missing), by))
+            yield by, [*members.get(key, ()), *fitting]
 
 
-def _cell(
-    name: str, by: Mapping[str, str], metric: Metric, column: Column, members: Sequence[Kind]
-) -> _Cell:
-    within = [k for k in members if _falls_in(dict(k.tags), bool(k.missing), metric, by)]
-    valued = [kind for kind in within if not kind.missing]
-    places, everyone = column.places(valued), (kind for kind in members if not kind.missing)
-    figure = Figure(
-        *(name, by, None, None, None, None),
+def _counted(cell: Cell, counts: Mapping[Kind, float]) -> Figure:
+    column, by = cell.column, cell.by
+    places = column.places(cell.valued)
+    incomplete, unread = missingness(cell, counts)
+    return Figure(
+        *(cell.name, by, None, None, None, None),
         n=len(places),
         patients=column.count_patients(places),
-        missing=len(column.places(within)) - len(places),
-        judged=column.judged(places),
-        too_few="group" in by and column.count_patients(column.places(everyone)) < SMALLEST_GROUP,
+        missing=int(sum(counts[kind] for kind in cell.within)) - len(places),
+        judged=_judged(cell, counts),
+        too_few="group" in by and cell.has_too_few(cell.members),
+        incomplete=incomplete,
+        unread=unread,
     )
-    return _Cell(figure, metric, column, valued)
 
 
-def _estimated(probe: Probe, cell: _Cell, seed: int) -> Figure:
-    figure, metric, column, valued = cell
+def _judged(cell: Cell, counts: Mapping[Kind, float]) -> dict[str, int]:
+    """Count, for each of the judge's tasks, the cases in which a wrong ruling would matter."""
+    wanted = {tag: level for tag, level in cell.metric.where.items() if tag not in _READ_AS}
+    found = Counter[str]()
+    for kind in cell.members:
+        ruled = kind.judged and not (kind.missing and kind.missing.is_ours)
+        if ruled and _falls_in(dict(kind.tags), bool(kind.missing), {**wanted, **cell.by}):
+            found.update(dict.fromkeys(kind.judged, int(counts[kind])))
+    return dict(found)
+
+
+def _estimated(cell: Cell, figure: Figure, seed: int) -> Figure:
     if not figure.n or figure.too_few:
         return figure
-    sample = column.sample(column.places(valued), seed)
-    found: Estimate = (
-        metric.estimator(sample)
-        if metric.estimator
-        else estimate(sample, statistic_of(probe, metric, figure.by), metric.unit)
-    )
+    metric, sample = cell.metric, cell.sample(seed)
+    found = interval_of(metric, sample)
     hits, misses = (int((sample.values == outcome).sum()) for outcome in (1, 0))
-    # An average of equal parts, for one, comes to the plain share of hits.
-    is_share = metric.unit == "rate" and metric.statistic is Sample.mean and not metric.estimator
-    is_share = is_share and hits + misses == figure.n and found.value is not None
+    is_share = metric.unit == "rate" and is_a_mean(metric) and hits + misses == figure.n
     k = hits if is_share and math.isclose((found.value or 0) * figure.n, hits) else None
     return replace(figure, value=found.value, low=found.low, high=found.high, k=k, p=found.p)

@@ -1,33 +1,23 @@
 """A run's results: what `results`, the terminal UI and the report all show."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
+from itertools import zip_longest
 from typing import Any
 
-from overread.battery.catalogue import metrics
-from overread.core.gaps import SMALLEST_GROUP
 from overread.core.observation import Figure
-from overread.core.plan import Criterion, Result, verdict
+from overread.core.plan import Result, verdict
 from overread.core.run import Run
-from overread.core.stats import by_count_alone
-from overread.findings.agreement import agreement_of
 from overread.findings.attempts import amendments, earlier_attempts
 from overread.findings.cohort_cautions import cohort_cautions
+from overread.findings.decisions import Decision as Decision
+from overread.findings.decisions import Rules, unchecked
 from overread.findings.figures import figures_of_run
+from overread.findings.review.agreement import agreement_of
+from overread.findings.review.standing import Standing, standing_of
 from overread.findings.run_cautions import run_cautions
 from overread.vault.store import Vault
-
-MOST_MISSING = 0.05
-"""For a pass, the largest share of a figure's cases that may lack a value or a checked reading."""
-
-
-@dataclass(frozen=True, slots=True)
-class Decision:
-    criterion: Criterion
-    figure: Figure | None
-    result: Result
-    reason: str | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -50,6 +40,7 @@ class Results:
         agreement: For each of the judge's tasks, how far the site's reviewers agree with it.
         attempts: The earlier runs of this model on this cohort.
         changes: How the plan differs from the last of them.
+        standing: What the grades so far have done to `figures`.
         erased: Some of the run's images have been erased since.
     """
 
@@ -59,6 +50,7 @@ class Results:
     attempts: Sequence[Attempt] = ()
     changes: Sequence[str] = ()
     erased: bool = False
+    standing: Standing = field(default_factory=Standing)
 
     @property
     def complete(self) -> bool:
@@ -66,7 +58,12 @@ class Results:
 
     @cached_property
     def decisions(self) -> list[Decision]:
-        return [self._decide(criterion) for criterion in self.run.terms.plan.criteria]
+        decided = map(self.rules.decide, self.run.terms.plan.criteria)
+        return [_with_outlook(*both) for both in zip_longest(decided, self.standing.grades_needed)]
+
+    @cached_property
+    def rules(self) -> Rules:
+        return Rules(self.run, self.figures)
 
     @property
     def has_examples(self) -> bool:
@@ -89,10 +86,8 @@ class Results:
         }
 
     def unchecked(self, figure: Figure) -> list[str]:
-        """The judge's tasks that a figure rests on, and that no review here has found sound."""
-        if metrics()[figure.id].by_rule:
-            return []
-        return [task for task in figure.judged if not self.agreement.get(task, {}).get("checked")]
+        """The judge's tasks that a figure rests on, and that no review has covered for it."""
+        return unchecked(figure)
 
     @property
     def cautions(self) -> list[str]:
@@ -107,13 +102,23 @@ class Results:
             )
         notes += run_cautions(self.run)
         notes += cohort_cautions(self.run.terms)
-        notes += [f"{why[0].upper()}{why[1:]}." for why in self._undermined.values()]
+        if unread := dict.fromkeys(f.id.partition(".")[0] for f in self.figures if f.unread):
+            notes.append(
+                "Too many replies were cut off, failed or could not be read for some figures to "
+                "pass or to fail. That is the audit's failure, and says nothing of the model. "
+                f"The probes are: {', '.join(unread)}."
+            )
         if self.erased:
-            notes.append("Images have been erased since the run. A finished run keeps its figures.")
+            notes.append(
+                "Images have been erased since the run. A finished run keeps its figures, and "
+                "later grades do not move them."
+            )
+        if any(figure.uncorrected is not None for figure in self.figures):
+            notes.append("A clinician's grades of a random sample have corrected some figures.")
         if tasks := sorted({task for figure in self.figures for task in self.unchecked(figure)}):
             notes.append(
-                "Some figures rest on a judge that no review at this site has found sound for: "
-                f"{', '.join(tasks)}."
+                "Some figures rest on prose that no clinician has graded in this run, so they "
+                f"cannot pass. The judge's tasks are: {', '.join(tasks)}."
             )
         return notes
 
@@ -136,6 +141,8 @@ class Results:
                     **{k: v for k, v in asdict(decision.criterion).items() if v is not None},
                     "result": decision.result,
                     "reason": decision.reason,
+                    "unchecked": decision.unchecked,
+                    "grades_needed": decision.grades_needed,
                 }
                 for decision in self.decisions
             ],
@@ -148,71 +155,35 @@ class Results:
             "changes": self.changes,
         }
 
-    @cached_property
-    def _undermined(self) -> dict[str, str]:
-        """The probes with a figure under its floor, and what that means."""
-        return {
-            figure.id.partition(".")[0]: floor[1]
-            for figure in self.figures
-            if (floor := metrics()[figure.id].floor) and figure.value is not None
-            if figure.value < floor[0] and not figure.by
-        }
 
-    def _decide(self, criterion: Criterion) -> Decision:
-        if (figure := self._named(criterion)) is None:
-            why = self.run.terms.not_assessed.get(criterion.probe, "the run has no such figure")
-            return Decision(criterion, None, Result.NOT_ASSESSED, why)
-        result = criterion.decide(figure.low, figure.high)
-        if figure.value is not None and figure.patients < SMALLEST_GROUP:
-            # A bootstrap of so few patients is too narrow to decide on.
-            wary = by_count_alone(figure.value, figure.patients, metrics()[figure.id].unit)
-            if result not in (criterion.decide(*wary), Result.INCONCLUSIVE):
-                return Decision(criterion, figure, Result.INCONCLUSIVE, "too few patients")
-        doubt = {Result.PASS: self.bars_a_pass, Result.FAIL: self._bars_a_fail}.get(result)
-        if why_not := doubt and doubt(figure):
-            return Decision(criterion, figure, Result.INCONCLUSIVE, why_not)
-        return Decision(criterion, figure, result)
-
-    def _named(self, criterion: Criterion) -> Figure | None:
-        named = [figure for figure in self.figures if criterion.is_about(figure.id, figure.by)]
-        return max(named, key=lambda figure: figure.by == criterion.by, default=None)
-
-    def bars_a_pass(self, figure: Figure) -> str | None:
-        """Why a figure cannot support a pass, however good it is."""
-        allowed = MOST_MISSING * (figure.n + figure.missing)
-        if not self.complete:
-            return "the run is incomplete"
-        if self.run.terms.model.get("parity", {}).get("result", "pass") != "pass":
-            return "the model's parity with its source is pending"
-        if figure.missing > allowed:
-            return f"over {MOST_MISSING:.0%} of its cases have no value"
-        if figure.missing + sum(figure.judged[task] for task in self.unchecked(figure)) > allowed:
-            return "the judge has not been checked at this site"
-        return self._undermined.get(figure.id.partition(".")[0])
-
-    def _bars_a_fail(self, figure: Figure) -> str | None:
-        if not (needed := metrics()[figure.id].fails_only_with):
-            return None
-        name, chance = needed
-        witness = self._named(Criterion(name))
-        if witness is None or witness.low is None:
-            return f"this alone fails no model, and the run has no {name}"
-        return f"{name} is above chance, so it does use the image" if witness.low > chance else None
+def verdict_of(vault: Vault, run: Run) -> Result:
+    """Return a run's verdict as its review stands. An unfinished one's figures are not made."""
+    return Results(run, standing_of(vault, run).over(run)).verdict
 
 
 def results_of(vault: Vault, run: Run) -> Results:
-    """A finished run's stored figures, or an unfinished one's figures so far."""
+    """A finished run's figures as its grades correct them, or an unfinished one's so far."""
     attempts: list[Attempt] = []
     plan = None
-    for other in earlier_attempts(run, vault.runs.all()):
-        now = other.terms.plan
-        outcome = Results(other, other.figures or (), agreement_of(vault, other)).verdict
+    for other in earlier_attempts(vault, run):
+        now, outcome = other.terms.plan, verdict_of(vault, other)
         changes = amendments(plan or now, now)
         attempts.append(
             Attempt(other.id, other.started, bool(other.finished), outcome, changes, now.amendment)
         )
         plan = now
-    figures = figures_of_run(vault, run) if run.figures is None else run.figures
+    standing = standing_of(vault, run)
+    figures = figures_of_run(vault, run) if run.figures is None else standing.over(run)
     changes = amendments(plan or run.terms.plan, run.terms.plan)
     erased = vault.erasures.time_of(run.id) is not None
-    return Results(run, figures, agreement_of(vault, run), attempts, changes, erased)
+    agreement = agreement_of(vault, run, standing)
+    return Results(run, figures, agreement, attempts, changes, erased, standing)
+
+
+def _with_outlook(decision: Decision, grades: int | None) -> Decision:
+    if grades is None:
+        return decision
+    would = "check" if decision.result is Result.FAIL else "decide"
+    outlook = f"about {grades} more grade{'s' * (grades != 1)} would {would} it"
+    reason = "; ".join(filter(None, [decision.reason, outlook]))
+    return replace(decision, reason=reason, grades_needed=grades)

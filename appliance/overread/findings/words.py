@@ -123,6 +123,11 @@ def cells(metric: Metric, figure: Figure) -> tuple[str, str, str, str]:
     )
 
 
+def uncorrected(metric: Metric, figure: Figure) -> str:
+    """Return the value before any grade, if grades bear on the figure."""
+    return "" if figure.uncorrected is None else number(figure.uncorrected, metric)
+
+
 def criterion_name(criterion: Criterion) -> str:
     return criterion.metric + (f" ({slice_name(criterion.by)})" if criterion.by else "")
 
@@ -144,4 +149,6 @@ def finding_line(decision: Decision) -> str:
         value, interval, _, _ = cells(metrics()[figure.id], figure)
         lack = "no case has a value" if figure.missing and not figure.n else "too few cases"
         found = lack if figure.value is None else f"{value} ({interval})"
+        if first := uncorrected(metrics()[figure.id], figure):
+            found += f", corrected by grades from {first}"
     return "; ".join(filter(None, [found, decision.reason]))

@@ -64,6 +64,7 @@ _DELETIONS = (
     "review_page_items WHERE exchange IN gone_reviews",
     "grades WHERE exchange IN gone_reviews",
     "review_items WHERE exchange IN gone_reviews",
+    "review_strata WHERE exchange IN gone_reviews",
     "trials WHERE rowid IN gone_trials",
     "exchanges WHERE id IN gone_exchanges",
     "run_subjects WHERE subject IN gone_subjects",

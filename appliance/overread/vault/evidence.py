@@ -18,6 +18,14 @@ class Stored(NamedTuple):
     reply: Reply
 
 
+class Answered(NamedTuple):
+    """A reply, with the key of its request and the role of the model that gave it."""
+
+    key: str
+    role: str
+    reply: Reply
+
+
 class Subject(NamedTuple):
     """What a trial asked about. A case that has no question has no `label`."""
 
@@ -49,6 +57,15 @@ class Evidence:
             json.dumps(list(dict.fromkeys(ids))),
         )
         return [Stored(json.loads(row["request"]), reply_of(row)) for row in rows]
+
+    def replies(self, ids: Iterable[int]) -> dict[int, Answered]:
+        """The replies of these exchanges, failed ones too, without any that have been erased."""
+        rows = self._store.rows(
+            "SELECT exchanges.id, exchanges.key, request ->> '$.role' AS role, text, scores, "
+            "finish FROM json_each(?) AS asked JOIN exchanges ON exchanges.id = asked.value",
+            json.dumps(sorted(set(ids))),
+        )
+        return {row["id"]: Answered(row["key"], row["role"], reply_of(row)) for row in rows}
 
     def mentioning(self, ids: Iterable[int], text: str) -> set[int]:
         """Those of the exchanges whose prompt or reply has the text, in any case."""

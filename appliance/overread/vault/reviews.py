@@ -2,17 +2,26 @@
 
 import json
 import secrets
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 from overread.core.clock import now
 from overread.core.cohort import View
 from overread.core.errors import VaultError
 from overread.core.exchange import Judgement, Reply
+from overread.core.hashing import digest
 from overread.vault.audit import AuditLog
 from overread.vault.database import Encrypted
 from overread.vault.exchanges import reply_of, view_of
+
+# CROSS JOIN fixes the order. Left to itself, SQLite reads every trial for each exchange.
+_VERDICTS_OF_A_RUN = (
+    "FROM trials CROSS JOIN json_each(trials.exchanges) AS used "
+    "CROSS JOIN exchanges ON exchanges.id = used.value WHERE trials.run = ? "
+    "AND finish != 'error' AND request ->> '$.role' = 'judge' GROUP BY exchanges.id"
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -25,14 +34,10 @@ class Judged:
     reply: str = field(repr=False)
     verdict: Reply
 
-
-class Use(NamedTuple):
-    """A verdict, the trials that rest on it, and the first of them."""
-
-    exchange: int
-    task: str
-    uses: int
-    trial: tuple[str, int]
+    @property
+    def key(self) -> str:
+        """The same for the same question about the same reply, under any judge and in any run."""
+        return ruling_key(self.want, self.reply)
 
 
 class Drawn(NamedTuple):
@@ -105,26 +110,21 @@ class Reviews:
         )
         return _judged(row) if row else self.judged(exchange)
 
-    def uses(self, run: str) -> list[Use]:
-        # CROSS JOIN fixes the order. Left to itself, SQLite reads every trial for each exchange.
-        rows = self._store.rows(
-            "SELECT exchanges.id, request ->> '$.want.task' AS task, count(*) AS uses, "
-            "min(trials.rowid), probe, number "
-            "FROM trials CROSS JOIN json_each(trials.exchanges) AS used "
-            "CROSS JOIN exchanges ON exchanges.id = used.value WHERE trials.run = ? "
-            "AND finish != 'error' AND request ->> '$.role' = 'judge' GROUP BY exchanges.id",
-            run,
-        )
-        return [Use(r["id"], r["task"], r["uses"], (r["probe"], r["number"])) for r in rows]
+    def in_run(self, run: str) -> dict[int, Judged]:
+        """The verdicts that a run's trials used, by their exchange."""
+        rows = self._store.rows(f"SELECT exchanges.* {_VERDICTS_OF_A_RUN}", run)
+        return {row["id"]: _judged(row) for row in rows}
 
-    def source(self, exchange: int, among: Sequence[int]) -> int | None:
-        """Which of a trial's exchanges gave the reply that was judged."""
-        row = self._store.row(
-            "SELECT id FROM exchanges WHERE id IN (SELECT value FROM json_each(?)) "
-            "AND request ->> '$.role' != 'judge' AND text = ? ORDER BY image IS NULL, id LIMIT 1",
-            *(json.dumps(list(among)), self.judged(exchange).reply),
-        )
-        return row["id"] if row else None
+    def uses(self, run: str) -> dict[str, dict[int, int]]:
+        """For each task, how often the run's trials used each verdict, by its exchange."""
+        found: dict[str, dict[int, int]] = defaultdict(dict)
+        for row in self._store.rows(
+            "SELECT exchanges.id, request ->> '$.want.task' AS task, count(*) AS uses "
+            + _VERDICTS_OF_A_RUN,
+            run,
+        ):
+            found[row["task"]][row["id"]] = row["uses"]
+        return dict(found)
 
     def asked(self, exchange: int) -> tuple[list[tuple[str, str]], View | None]:
         """The turns and the image that the audited model was given."""
@@ -132,8 +132,16 @@ class Reviews:
         request = json.loads(row["request"])
         return [(turn["speaker"], turn["text"]) for turn in request["turns"]], view_of(request)
 
-    def add_sample(self, run: str, sampled: Mapping[str, Sampled], drawn: Sequence[Drawn]) -> None:
+    def add_sample(
+        self,
+        run: str,
+        sampled: Mapping[str, Sampled],
+        drawn: Sequence[Drawn],
+        strata: Iterable[tuple[str, int, int]],
+    ) -> None:
+        """`strata` gives the stratum of each new random draw, its exchange and its position."""
         with self._log.change("review.draw", run=run, replies=len(drawn)) as db:
+            db.conn.executemany("INSERT INTO review_strata VALUES (?, ?, ?)", strata)
             db.conn.executemany(
                 "INSERT INTO review_samples VALUES (?, ?, ?, ?) "
                 "ON CONFLICT DO UPDATE SET replies = ?3, finished = ?4",
@@ -143,6 +151,20 @@ class Reviews:
                 "INSERT OR IGNORE INTO review_items VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
                 ((run, *each) for each in drawn),
             )
+
+    def last_drawn_in(self, exchanges: Iterable[int]) -> str | None:
+        """The latest run whose sample has any of these."""
+        [row] = self._store.rows(
+            "SELECT max(run) AS run FROM review_items "
+            "WHERE exchange IN (SELECT value FROM json_each(?))",
+            json.dumps(list(exchanges)),
+        )
+        return cast(str | None, row["run"])
+
+    def next_position(self) -> int:
+        """Positions rise through the whole vault, since runs can share a stratum's sample."""
+        [row] = self._store.rows("SELECT coalesce(max(position), -1) + 1 AS next FROM review_items")
+        return int(row["next"])
 
     def sampled(self, run: str) -> dict[str, Sampled]:
         rows = self._store.rows("SELECT * FROM review_samples WHERE run = ? ORDER BY task", run)
@@ -157,27 +179,36 @@ class Reviews:
         )
         return [Drawn(**row) for row in rows]
 
-    def beyond(self, run: str, task: str, judge: str) -> bool:
-        """Whether that judge has given a verdict in the task beyond the run's sample."""
-        found = self._store.row(
-            "SELECT request FROM exchanges WHERE model = ?3 AND request ->> '$.want.task' = ?2 "
-            "EXCEPT SELECT request FROM review_items JOIN exchanges ON id = exchange "
-            "WHERE review_items.run = ?1 LIMIT 1",
-            *(run, task, judge),
+    def samples(self) -> dict[str, list[str]]:
+        """The keys of the replies that were drawn at random from each stratum, in order."""
+        found = defaultdict(list)
+        for row in self._store.rows(
+            "SELECT exchanges.*, stratum FROM review_strata CROSS JOIN exchanges ON id = exchange "
+            "ORDER BY position"
+        ):
+            found[row["stratum"]].append(_judged(row).key)
+        return dict(found)
+
+    def graded(self, reviewer: str | None) -> set[str]:
+        """The keys of the replies that anyone has graded, or that this reviewer has done with."""
+        rows = self._store.rows(
+            "SELECT exchanges.* FROM grades CROSS JOIN exchanges ON id = exchange "
+            "WHERE reviewer = ?1 OR (?1 IS NULL AND answer IS NOT NULL)",
+            reviewer,
         )
-        return found is not None
+        return {_judged(row).key for row in rows}
 
     def answers(self, reviewer: str) -> dict[int, str | None]:
         rows = self._store.rows("SELECT exchange, answer FROM grades WHERE reviewer = ?", reviewer)
         return {row["exchange"]: row["answer"] for row in rows}
 
-    def grades(self, judge: str) -> Iterator[Grade]:
-        """Of that judge's verdicts, in any run."""
+    def grades(self, judge: str | None = None) -> Iterator[Grade]:
+        """Those of that judge's verdicts, or else of every judge's, in any run."""
         for row in self._store.rows(
             "SELECT exchanges.*, reviewer, answer, (SELECT patient FROM review_items "
             " WHERE review_items.exchange = grades.exchange) AS patient "
             "FROM grades CROSS JOIN exchanges ON id = exchange "
-            "WHERE model = ? AND answer IS NOT NULL ORDER BY exchange, reviewer",
+            "WHERE model = coalesce(?, model) AND answer IS NOT NULL ORDER BY exchange, reviewer",
             judge,
         ):
             yield Grade(_judged(row), row["reviewer"], row["answer"], row["patient"])
@@ -256,6 +287,10 @@ class Reviews:
                 for exchange, answer in answers.items()
                 if exchange not in known or (known[exchange] != answer and saved > page.imported)
             )
+
+
+def ruling_key(want: Judgement, reply: str) -> str:
+    return digest([want, reply])
 
 
 def _judged(row: Mapping[str, Any]) -> Judged:

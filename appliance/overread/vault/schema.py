@@ -139,8 +139,27 @@ _VERSION_1 = (
     ),
 )
 
+_VERSION_2 = (
+    # `stratum` stands for a set of replies, so every run that has that set shares its sample.
+    """CREATE TABLE review_strata (
+        stratum TEXT NOT NULL, exchange INTEGER NOT NULL REFERENCES exchanges,
+        position INTEGER NOT NULL, PRIMARY KEY (exchange, stratum)
+    ) STRICT""",
+    # A run's figures as grades have corrected them. `state` stands for all of the vault's grades
+    # and samples when they were last found to be up to date.
+    """CREATE TABLE corrections (
+        run TEXT PRIMARY KEY REFERENCES runs, state TEXT NOT NULL, document TEXT NOT NULL
+    ) STRICT""",
+)
+
 
 @migrations(name="1")
 def _first_tables(db: Database) -> None:
     for statement in _VERSION_1:
+        db.execute(statement)
+
+
+@migrations(name="2")
+def _corrections_by_grades(db: Database) -> None:
+    for statement in _VERSION_2:
         db.execute(statement)

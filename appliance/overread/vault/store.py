@@ -16,6 +16,7 @@ from overread.core.names import checked_name
 from overread.vault import rotation
 from overread.vault.audit import AuditLog
 from overread.vault.cohorts import Cohorts
+from overread.vault.corrections import Corrections
 from overread.vault.database import Damaged, Encrypted, share
 from overread.vault.erasure import Erasures
 from overread.vault.evidence import Evidence
@@ -58,6 +59,7 @@ class Vault:
         self.pairs = Pairs(self.database, self.log)
         self.evidence = Evidence(self.database)
         self.reviews = Reviews(self.database, self.log)
+        self.corrections = Corrections(self.database)
         self.erasures = Erasures(self.database, self.log)
 
     @property

@@ -48,6 +48,7 @@ class Criteria(Rows[Decision]):
             Column("Figure", 26, grow=1, most=60),
             Column("Value", 7, right=True),
             Column("95% interval", 16, right=True, needs=110),
+            Column("Before grades", 13, right=True, needs=130),
             Column("Limit", 7, right=True),
             Column("Against ┃", 11, grow=1, most=60),
         )
@@ -68,7 +69,8 @@ class Criteria(Rows[Decision]):
 
         def named(width: int) -> Content:
             fitting = (p for p in (f"{title}: ", f"{criterion.probe}: ") if len(p + name) <= width)
-            return line(safe(next(fitting, ""), MUTED), name)
+            star = safe(" *" * decision.unchecked, DOUBTFUL)
+            return line(safe(next(fitting, ""), MUTED), name, star)
 
         side = "≥" if criterion.max is None else "≤"
         return (
@@ -76,6 +78,7 @@ class Criteria(Rows[Decision]):
             named,
             safe("-" if figure and figure.value is None else value, STRONG),
             safe(bounds, MUTED),
+            safe(words.uncorrected(metric, figure) if figure else "", MUTED),
             f"{side} {words.number(limit, metric)}".replace(".0%", "%"),
             bar(metric, figure, limit, colour(decision.result)),
         )
@@ -159,7 +162,9 @@ def explained(results: Results, metric: Metric, figure: Figure | None) -> Conten
         basis += f"; adjusted p {p}" if (p := words.p_value(figure)) else ""
         said.append(safe(f"{basis}.", MUTED))
         if tasks := results.unchecked(figure):
-            said.append(safe(f"* It rests on an unchecked judge: {', '.join(tasks)}.", DOUBTFUL))
+            said.append(safe(f"* It rests on ungraded prose: {', '.join(tasks)}.", DOUBTFUL))
+        if first := words.uncorrected(metric, figure):
+            said.append(safe(f"A clinician's grades have corrected it from {first}.", MUTED))
     return joined(said)
 
 

@@ -1,14 +1,17 @@
 """Is the second of two runs no worse than the first, but for a margin?"""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
 
 from overread.core.errors import OverreadError
+from overread.core.observation import MOST_MISSING
 from overread.core.plan import Criterion, Result, verdict
-from overread.core.run import Run
-from overread.findings.attempts import earlier_attempts
+from overread.core.run import METHOD, Run
+from overread.findings.attempts import first_attempt
 from overread.findings.comparison.differences import Difference
-from overread.findings.results import MOST_MISSING, Results
+from overread.findings.decisions import UNGRADED, UNREAD, unchecked
+from overread.findings.results import Results
+from overread.vault.store import Vault
 
 _DECIDING = ("factuality.sensitivity", "factuality.specificity")
 
@@ -26,7 +29,7 @@ class Check(NamedTuple):
     reason: str | None = None
 
 
-def margin_for(first: Run, second: Run, given: float | None, runs: Sequence[Run]) -> Margin | None:
+def margin_for(vault: Vault, first: Run, second: Run, given: float | None) -> Margin | None:
     """The one given, or else the second run's plan's, or else the first's."""
     if given is not None and not 0 < given < 1:
         raise OverreadError(
@@ -36,15 +39,7 @@ def margin_for(first: Run, second: Run, given: float | None, runs: Sequence[Run]
     if (value := next((each for each in stated if each is not None), None)) is None:
         return None
     # Whoever has audited both already can pick a margin that passes, and audit one again.
-    debuts = [
-        next(
-            each
-            for each in (*earlier_attempts(run, runs), run)
-            if each.terms.model["artifact"] == run.terms.model["artifact"]
-            and each.terms.model["runtime"] == run.terms.model["runtime"]
-        )
-        for run in (first, second)
-    ]
+    debuts = [first_attempt(vault, run) for run in (first, second)]
     return Margin(value, value in [run.terms.plan.margin for run in debuts])
 
 
@@ -60,8 +55,10 @@ def checks(
             found.append(Check(blank, Result.NOT_ASSESSED, "it is not in both runs"))
             continue
         result = Criterion(name, by, min=-margin.value).decide(difference.low, difference.high)
-        if result is Result.PASS and (doubt := _doubt(first, second, difference)):
+        if doubt := _doubt(first, second, difference, result):
             found.append(Check(difference, Result.INCONCLUSIVE, doubt))
+        elif result is Result.FAIL and any(map(_is_unchecked, (first, second), [difference] * 2)):
+            found.append(Check(difference, result, f"unchecked: {UNGRADED}"))
         else:
             found.append(Check(difference, result))
     return found
@@ -79,16 +76,31 @@ def _deciding(run: Run) -> Iterator[tuple[str, Mapping[str, str]]]:
         yield "factuality.accuracy", {}
 
 
-def _doubt(first: Results, second: Results, difference: Difference) -> str | None:
-    if difference.missing > MOST_MISSING * (difference.n + difference.missing):
-        return f"over {MOST_MISSING:.0%} of its cases have no value in one run or the other"
+def _doubt(first: Results, second: Results, difference: Difference, result: Result) -> str | None:
+    """Say why the interval's result cannot stand."""
+    if difference.unread:
+        return UNREAD
+    if result is Result.INCONCLUSIVE:
+        return None
     probe = difference.id.partition(".")[0]
     if first.run.terms.probes[probe] != second.run.terms.probes[probe]:
         return "the runs used different versions of the probe"
     for results in (first, second):
-        for figure in results.figures:
-            if (figure.id, figure.by) == (difference.id, difference.by) and (
-                doubt := results.bars_a_pass(figure)
-            ):
-                return f"in {results.run.id}, {doubt}"
+        if results.run.terms.method < METHOD:
+            return f"run {results.run.id} read its replies by an earlier method, so rescore it"
+    if result is Result.FAIL:
+        return None
+    if difference.incomplete:
+        return f"over {MOST_MISSING:.0%} of its cases have no value in one run or the other"
+    for results in (first, second):
+        figure = results.rules.named(Criterion(difference.id, difference.by))
+        if figure and (doubt := results.rules.bars_a_pass(figure)):
+            return f"in {results.run.id}, {doubt}"
+        if figure and results.erased and figure.uncorrected is not None:
+            return f"in {results.run.id}, grades cannot be matched to cases since an erasure"
     return None
+
+
+def _is_unchecked(results: Results, difference: Difference) -> bool:
+    figure = results.rules.named(Criterion(difference.id, difference.by))
+    return bool(figure and unchecked(figure))

@@ -8,11 +8,13 @@ from overread.battery.catalogue import metrics, probes
 from overread.core.cohort import Cohort
 from overread.core.errors import OverreadError, listed
 from overread.core.plan import Result
-from overread.core.run import Run
+from overread.core.run import METHOD, Run
 from overread.findings.comparison.changes import ChangedCase, Readings, changes
 from overread.findings.comparison.differences import Arm, Difference, differences_of
+from overread.findings.comparison.imputations import with_imputations
 from overread.findings.comparison.noninferiority import Check, Margin, checks, margin_for, overall
 from overread.findings.results import Results, results_of
+from overread.findings.review.standing import settled_observations
 from overread.vault.store import Vault
 
 _SIGNIFICANT = 0.05
@@ -109,7 +111,7 @@ class Comparison:
 
 def compare(vault: Vault, first: Run, second: Run, margin: float | None = None) -> Comparison:
     """`margin` takes the place of the plan's."""
-    runs, chosen = (first, second), margin_for(first, second, margin, vault.runs.all())
+    runs, chosen = (first, second), margin_for(vault, first, second, margin)
     cohorts = _cohorts(vault, first, second)
     names = [_names(cohort) for cohort in cohorts]
     shared = set(names[0].values()) & set(names[1].values())
@@ -134,7 +136,8 @@ def compare(vault: Vault, first: Run, second: Run, margin: float | None = None) 
             for figure in after.figures
             if figure.id in probes()[name].metric_ids() and (figure.id, *figure.by.items()) in known
         ]
-        differences += differences_of(probes()[name], ours, theirs, wanted, seed)
+        found = differences_of(probes()[name], ours, theirs, wanted, seed)
+        differences += [with_imputations(each, before, after) for each in found]
         if name in _READINGS:
             read[name] = changes(name, ours, theirs, seed)
     if not differences:
@@ -194,7 +197,7 @@ def _names(cohort: Cohort) -> dict[str, Hashable]:
 
 
 def _arm(vault: Vault, run: Run, probe: str, names: Mapping[str, Hashable]) -> Arm:
-    return Arm((seen for t in vault.runs.trials(run.id, probe) for seen in t.observations), names)
+    return Arm(settled_observations(vault, run, probe), names)
 
 
 def _incomparable(name: str, runs: Sequence[Run], first: Arm, second: Arm) -> str | None:
@@ -218,6 +221,11 @@ def _warnings(first: Results, second: Results, shared: int) -> Iterator[str]:
         run, images = results.run, results.run.terms.cohort["images"]
         if not results.complete:
             yield f"Run {run.id} is incomplete: only what both runs have answered is compared."
+        if run.terms.method < METHOD:
+            yield (
+                f"Run {run.id} read its replies by a method that has since been corrected. Score "
+                f"it again with `overread audit --rescore {run.id}`."
+            )
         if shared < images:
             yield f"Run {run.id} has {images} images. Only the {shared} in both are compared."
     if ours.judge["identity"] != theirs.judge["identity"]:
@@ -236,7 +244,7 @@ def _warnings(first: Results, second: Results, shared: int) -> Iterator[str]:
         if all(figure.id.partition(".")[0] in terms.probes for terms in (ours, theirs))
     ]
     if tasks := {task for results, figure in figures for task in results.unchecked(figure)}:
-        yield f"Some figures rest on a judge that is unchecked at this site for: {listed(tasks)}."
+        yield f"Some figures rest on prose that no clinician has graded, for: {listed(tasks)}."
 
 
 def _relabelled(first: Cohort, second: Cohort) -> Iterator[str]:

@@ -25,8 +25,8 @@ from overread.core.files import drafted
 from overread.core.names import checked_name
 from overread.core.progress import Progress, tracked, unwatched
 from overread.core.text import printable
-from overread.findings.rubric import RUBRICS, UNSURE
-from overread.site.review import grading
+from overread.findings.review.rubric import RUBRICS
+from overread.site.review import grading, sampling
 from overread.vault.keys import new_recovery_key
 from overread.vault.reviews import Page
 from overread.vault.store import Vault
@@ -52,14 +52,14 @@ def export(
     vault.require("review.export")
     reviewer = checked_name(reviewer or vault.user, "reviewer")
     with drafted(out) as draft, draft.open("w", encoding="utf-8") as stream:
-        grading.ensure_drawn(vault, run, tasks)
-        if not (left := grading.waiting(vault, run, reviewer, tasks)):
+        sampling.ensure_drawn(vault, run, tasks)
+        if not (left := sampling.waiting(vault, run, reviewer, tasks)):
             raise OverreadError(
                 f"{reviewer} has graded the whole sample.",
                 remedy="`overread review draw --size N` extends it.",
             )
         items = [grading.item_of(vault, drawn) for drawn in left[:MOST_REPLIES]]
-        run = grading.reviewed_run(vault, run).id
+        run = sampling.reviewed_run(vault, run).id
         page = vault.reviews.add_page(run, reviewer, [item.id for item in items])
         passphrase = new_recovery_key()[:24]  # 100 bits
         stream.writelines(_html(page, passphrase, _blocks(vault, page, items, progress)))
@@ -138,7 +138,7 @@ def import_grades(vault: Vault, path: Path) -> dict[str, Any]:
     page, saved, given = _opened(vault, path)
     answers = {page.exchanges[at]: a for at, a in enumerate(given) if at in page.exchanges}
     for exchange, answer in answers.items():
-        grading.check_answer(vault, exchange, answer, UNSURE)
+        grading.check_answer(vault, exchange, answer, or_cannot_tell=True)
     return {
         "run": page.run,
         "reviewer": page.reviewer,

@@ -8,12 +8,13 @@ from overread.core.errors import OverreadError, VaultError
 from overread.core.exchange import Images, Judgement, Model, Participant, Reply, Request
 from overread.core.hashing import digest
 from overread.core.progress import Progress, unwatched
-from overread.findings.agreement import base_of
 from overread.findings.results import Results
-from overread.findings.rubric import UNSURE, agree, as_answer, as_verdict
+from overread.findings.review.rubric import agree, as_answer, as_verdict, cannot_tell
+from overread.findings.review.strata import base_of
 from overread.site.folders import Folders
 from overread.site.models.judges import JudgeChoice, chosen_judge
-from overread.site.review.grading import check_answer, item_of, reviewed_run
+from overread.site.review.grading import check_answer, item_of
+from overread.site.review.sampling import reviewed_run
 from overread.site.runs import rescoring
 from overread.vault.store import Vault
 
@@ -31,7 +32,12 @@ def disagreements(
     reviewer = reviewer or vault.user
     answers = vault.reviews.answers(reviewer)
     drawn = vault.reviews.drawn(run := reviewed_run(vault, run).id)
-    graded = [each for each in drawn if answers.get(each.exchange) not in (None, UNSURE)]
+    graded = [
+        each
+        for each in drawn
+        if (answer := answers.get(each.exchange))
+        and answer != cannot_tell(vault.reviews.judged(each.exchange).want)
+    ]
     if not graded:  # finding no disagreement would read as agreement
         raise VaultError(
             f"{reviewer} has given no answer to any reply of run {run}.",
@@ -105,7 +111,7 @@ def apply(
     vault.require("run.start")
     found = reviewed_run(vault, run)
     vault.erasures.require_whole(found.id)
-    base, used = found.terms.judge["identity"], {u.exchange for u in vault.reviews.uses(found.id)}
+    base, used = found.terms.judge["identity"], set(vault.reviews.in_run(found.id))
     made = vault.reviews.overrides(base)
     if not any(each.exchange in used for each in made):
         raise VaultError(

@@ -2,8 +2,7 @@
 
 from typing import Any
 
-from overread.findings.agreement import agreement_of
-from overread.findings.results import Results, results_of
+from overread.findings.results import Results, results_of, verdict_of
 from overread.vault.store import Vault
 
 
@@ -24,7 +23,7 @@ def overview(vault: Vault) -> list[dict[str, Any]]:
             "cohort": run.terms.cohort["name"],
             "images": run.terms.cohort["images"],
             "complete": run.finished is not None,
-            "verdict": Results(run, run.figures or (), agreement_of(vault, run)).verdict,
+            "verdict": verdict_of(vault, run),
         }
         for run in vault.runs.all()
     ]

@@ -1,9 +1,10 @@
 """Finding patients, and erasing them or a cohort for good."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Mapping
 from typing import Any
 
 from overread.core.errors import OverreadError, VaultError, listed
+from overread.findings.review.standing import standing_of
 from overread.studies.images.header import KeyKind
 from overread.studies.sheets.joining import Index
 from overread.vault import rotation
@@ -41,7 +42,11 @@ def patients(
 
 
 def erase(
-    vault: Vault, *, patients: Iterable[str] = (), cohort: str | None = None, dry_run: bool = False
+    vault: Vault,
+    *,
+    patients: Collection[str] = (),
+    cohort: str | None = None,
+    dry_run: bool = False,
 ) -> dict[str, Any]:
     """Erase a cohort, or else patients by their pseudonyms, and say what went.
 
@@ -57,6 +62,9 @@ def erase(
         return vault.erasures.erase(patients, cohort, dry_run=True)
     with vault.database.alone():
         rotation.check_room(vault.database)
+        # Its trials are about to go, and with them the means to work its grades into its figures.
+        for run in vault.erasures.erase(patients, cohort, dry_run=True)["runs"]:
+            standing_of(vault, vault.runs.get(run))
         gone = vault.erasures.erase(patients, cohort)
         try:
             vault.rotate()

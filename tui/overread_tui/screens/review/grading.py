@@ -10,8 +10,7 @@ from textual.containers import Horizontal, Vertical
 from textual.content import Content
 from textual.style import Style
 
-from overread.findings.rubric import UNSURE
-from overread.site.review import grading
+from overread.site.review import grading, sampling
 from overread.site.review.grading import Item
 from overread_tui.frame.page import Page
 from overread_tui.frame.working import once
@@ -86,7 +85,7 @@ class Grading(Page):
         if item is None:
             return self.action_back()
         image = await self.session.do(grading.image_of, item)
-        left = len(await self.session.do(grading.waiting, self._run, tasks=tasks))
+        left = len(await self.session.do(sampling.waiting, self._run, tasks=tasks))
         self.query_one(Picture).show(image, "It was shown no image.")
         parts = (joined([safe(heading, HEADING), text]) for heading, text in item.shown)
         self.query_one(Prose).show(joined(parts, "\n\n"), f"{left:,} left")
@@ -95,10 +94,10 @@ class Grading(Page):
 
 
 def _keys(item: Item) -> dict[str, str]:
-    """Y and N, or else numbers; 0 is a mark of ten. U is for unsure."""
-    answers = [answer for answer in item.answers if answer != UNSURE]
+    """Y and N, or else numbers; 0 is a mark of ten. U is for "I cannot tell"."""
+    *answers, cannot_tell = item.answers
     keys = "yn" if answers == ["yes", "no"] else "1234567890abcdefghijklmnopqr"
-    return {**dict(zip(keys, answers, strict=False)), "u": UNSURE}
+    return {**dict(zip(keys, answers, strict=False)), "u": cannot_tell}
 
 
 def _choices(item: Item, width: int) -> Content:

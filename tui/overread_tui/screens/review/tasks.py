@@ -8,8 +8,8 @@ from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 from textual.content import Content
 
-from overread.findings.rubric import RUBRICS
-from overread.site.review import grading, offline
+from overread.findings.review.rubric import RUBRICS
+from overread.site.review import grading, offline, sampling
 from overread.site.review.words import agreement_lines
 from overread_tui.frame.dialogs import Ask, Confirm
 from overread_tui.frame.page import Page
@@ -39,18 +39,20 @@ Line = Mapping[str, Any]
 class Review(Page):
     TITLE = "Review"
     ABOUT = (
-        "A local judge reads the replies that rules cannot. Until a clinician here has graded a "
-        "random sample and agreed with it, no figure that rests on it can pass."
+        "Rules and a local judge read the model's prose, and can misread it. A clinician's grades "
+        "of a random sample correct the figures. Until then, none that rests on prose can pass."
     )
     COMMAND = "overread review draw|grade|export|import|agreement"
     NEEDS: ClassVar = {
         "open": "review.grade",
+        "more": "review.draw",
         "differences": "review.unblind",
         "export": "review.export",
         "import": "review.import",
     }
     BINDINGS: ClassVar[list[BindingType]] = [
         opens("Grade", "Grade this task's replies. The first time, a sample is drawn."),
+        Binding("m", "more", "Draw more", tooltip="Draw the grades that undecided criteria need."),
         Binding("e", "export", "Export", tooltip="Write the sample as a page for a browser."),
         Binding("i", "import", "Import", tooltip="Store the grades that such a page saved."),
         Binding("d", "differences", "Disagreements", tooltip="See them, and override the judge."),
@@ -93,8 +95,15 @@ class Review(Page):
     async def action_open(self) -> None:
         if task := self._tasks.current:
             self.say(safe("Drawing the sample…", MUTED))
-            await self.session.do(grading.ensure_drawn, self._run, [task["task"]])
+            await self.session.do(sampling.ensure_drawn, self._run, [task["task"]])
             self.go(Grading(self._run, task["task"]))
+
+    @once
+    async def action_more(self) -> None:
+        self.say(safe("Drawing the sample…", MUTED))
+        sample = await self.session.do(sampling.draw_needed, self._run)
+        self.on_screen_resume()
+        self.say(f"{sum(task['left'] for task in sample)} replies are left for you to grade.")
 
     @once
     async def action_differences(self) -> None:

@@ -78,8 +78,9 @@ function showAnswers(item) {
   byId("answers").classList.toggle("scale", Boolean(item?.scale));
 }
 
-function answerButton([answer, words], number) {
-  const key = answer === "unsure" ? "?" : number < 10 ? String((number + 1) % 10) : "";
+function answerButton([answer, words], number, all) {
+  const cannotTell = number === all.length - 1;
+  const key = cannotTell ? "?" : number < 10 ? String((number + 1) % 10) : "";
   const button = element("button", words);
   if (key) button.prepend(element("kbd", key));
   Object.assign(button.dataset, { key, answer });

@@ -1,4 +1,4 @@
-"""How far a site's clinicians agree with the judge. The limits are this project's choice."""
+"""How far a site's clinicians agree with the judge. It informs, and decides nothing."""
 
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
@@ -12,17 +12,11 @@ from overread.core.kappa import kappa
 from overread.core.observation import Observation
 from overread.core.run import Run
 from overread.core.stats import Estimate, Sample, Values, estimate
-from overread.findings.rubric import RUBRICS, UNSURE, agree, as_answer
+from overread.findings.review.rubric import RUBRICS, agree, as_answer, cannot_tell
+from overread.findings.review.standing import Standing
+from overread.findings.review.strata import base_of
 from overread.vault.reviews import Grade
 from overread.vault.store import Vault
-
-FEWEST_REPLIES, FEWEST_PATIENTS, FEWEST_OF_A_CLASS = 50, 20, 5
-MOST_UNSURE = 0.2
-LEAST_KAPPA = 0.6
-LEAST_AGREEMENT, LEAST_AGREEMENT_IN_ONE_CLASS = 0.8, 0.9
-"""For the low end of the interval."""
-LEAST_BY_USE = 0.85
-"""With each of the run's replies counted as often as its figures rest on it."""
 
 
 class _Pair(NamedTuple):
@@ -34,47 +28,42 @@ class _Pair(NamedTuple):
     said: str
 
 
-def base_of(run: Run) -> tuple[str, str]:
-    """The judge whose verdicts are reviewed, and the run that they are drawn from.
-
-    A run that only applied overrides has those of the run that it came from.
-    """
-    judge = run.terms.judge
-    return judge.get("base", judge["identity"]), judge.get("overrides", {}).get("run", run.id)
-
-
-def agreement_of(vault: Vault, run: Run) -> Mapping[str, Mapping[str, Any]]:
+def agreement_of(vault: Vault, run: Run, standing: Standing) -> Mapping[str, Mapping[str, Any]]:
     """For each of the judge's tasks that the site has reviewed, its agreement, as JSON.
 
-    `checked` says whether that is good enough for a criterion to pass on, and `summary` says why in
-    a sentence. Grades of the same judge count from any run.
+    Grades of the same judge count in it from any run. `checked` says whether this run's own replies
+    have the grades that its verdict needs, and `summary` says both in words.
     """
     by_task: dict[str, list[Grade]] = defaultdict(list)
     for grade in vault.reviews.grades(base_of(run)[0]):
         by_task[grade.judged.want.task].append(grade)
-    return {task: _of_task(vault, run, task, by_task[task]) for task in sorted(by_task)}
+    uses = vault.reviews.uses(base_of(run)[1]) if by_task else {}
+    return {
+        task: _of_task(task, by_task[task], uses.get(task, {}), standing.unreviewed.get(task))
+        for task in sorted(by_task)
+    }
 
 
-def _of_task(vault: Vault, run: Run, task: str, grades: Sequence[Grade]) -> dict[str, Any]:
-    sure = [grade for grade in grades if grade.answer != UNSURE]
+def _of_task(
+    task: str, grades: Sequence[Grade], uses: Mapping[int, int], unreviewed: int | None
+) -> dict[str, Any]:
+    sure = [grade for grade in grades if grade.answer != cannot_tell(grade.judged.want)]
     pairs = [_Pair(str(g.judged.id), g.patient, g.answer, _said(g)) for g in sure]
     found = {
         **_measured(task, tuple(pairs)),
         "unsure": len(grades) - len(sure),
         "reviewers": len({grade.reviewer for grade in grades}),
         "between_reviewers": _between(task, sure),
-        **_in_run(vault, run, task, sure),
+        **_in_run(task, sure, uses),
     }
-    if found["whole_run"] and found["by_use"] == 1:
-        doubt, told = None, "Every different reply of this run was graded. "
+    told = [f"The judge agreed with {_words(found)}."] if pairs else []
+    if unreviewed == 0:
+        told.append("The grades of this run's own replies correct its figures.")
+    elif unreviewed:
+        told.append(f"Not checked: {unreviewed} of this run's strata have too few grades.")
     else:
-        doubt, told = _doubt(task, found, pairs), ""
-    if pairs:
-        told += f"The judge agreed with {_words(found)}."
-        if any(found[rate]["value"] is None for rate in ("sensitivity", "specificity")):
-            told += " Only one answer came up." if RUBRICS[task].positive else ""
-    summary = f"{told} Not checked: {doubt}." if doubt else told
-    return {"checked": doubt is None, "summary": summary.strip(), **found}
+        told.append("These grades correct no figure of this run.")
+    return {"checked": unreviewed == 0, "summary": " ".join(told), **found}
 
 
 def _said(grade: Grade) -> str:
@@ -139,62 +128,17 @@ def _between(task: str, grades: Sequence[Grade]) -> dict[str, Any] | None:
     return {key: found[key] for key in ("n", "patients", "agreement", "kappa")}
 
 
-def _in_run(vault: Vault, run: Run, task: str, grades: Sequence[Grade]) -> dict[str, Any]:
+def _in_run(task: str, grades: Sequence[Grade], uses: Mapping[int, int]) -> dict[str, Any]:
     """The run's own replies. One that hundreds of cases share must not hide among the rest."""
-    judge, origin = base_of(run)
-    uses = {d.exchange: d.uses for d in vault.reviews.drawn(origin) if d.task == task}
     own = [grade for grade in grades if grade.judged.id in uses]
     graded = Counter(grade.judged.id for grade in own)
-    sampled = vault.reviews.sampled(origin).get(task)
-    whole = sampled == (len(graded), vault.runs.get(origin).finished) and bool(own)
-    standing: dict[int, str] = {}
-    if whole and origin != run.id:
-        # Overrides mend a run only if no ungraded reply is left to hold more of the same errors.
-        whole = not vault.reviews.beyond(origin, task, run.terms.judge["identity"])
-        last = run.terms.judge["overrides"]["through"] if whole else 0
-        standing = {o.exchange: o.answer for o in vault.reviews.overrides(judge) if o.id <= last}
     weights = [uses[g.judged.id] / graded[g.judged.id] for g in own]
-    hits = [agree(task, g.answer, standing.get(g.judged.id, _said(g))) for g in own]
+    hits = [agree(task, grade.answer, _said(grade)) for grade in own]
     return {
         "from_this_run": len(graded),
-        "whole_run": whole,
+        "whole_run": bool(own) and len(graded) == len(uses),
         "by_use": float(np.average(hits, weights=weights)) if own else None,
     }
-
-
-def _doubt(task: str, found: Mapping[str, Any], pairs: Sequence[_Pair]) -> str | None:
-    if found["by_use"] is not None and found["by_use"] < LEAST_BY_USE and found["whole_run"]:
-        return _by_use(found)
-    if found["n"] < FEWEST_REPLIES or found["patients"] < FEWEST_PATIENTS:
-        return (
-            f"it takes {FEWEST_REPLIES} graded replies from {FEWEST_PATIENTS} patients, or all of "
-            "a run's with each disagreement overridden"
-        )
-    if found["unsure"] > MOST_UNSURE * (found["unsure"] + len(pairs)):
-        return f"the reviewers could not tell in over {MOST_UNSURE:.0%} of the replies"
-    if (value := found["kappa"]["value"]) is not None and value < LEAST_KAPPA:
-        return f"kappa is under {LEAST_KAPPA}"
-    if (low := found["agreement"]["low"]) < LEAST_AGREEMENT:
-        return f"the agreement may be under {LEAST_AGREEMENT:.0%}"
-    if _rarer(task, pairs) < FEWEST_OF_A_CLASS and low < LEAST_AGREEMENT_IN_ONE_CLASS:
-        return (
-            "nearly all replies had one answer, and then the agreement must be shown to be over "
-            f"{LEAST_AGREEMENT_IN_ONE_CLASS:.0%}"
-        )
-    if found["by_use"] is not None and found["by_use"] < LEAST_BY_USE:
-        return _by_use(found)
-    return None
-
-
-def _by_use(found: Mapping[str, Any]) -> str:
-    return f"it was wrong in {1 - found['by_use']:.0%} of this run's cases with a graded reply"
-
-
-def _rarer(task: str, pairs: Sequence[_Pair]) -> int:
-    """How many replies the reviewers put outside the commonest class."""
-    positive = RUBRICS[task].positive
-    classes = {p.id: p.truth in positive if positive else p.truth for p in pairs}
-    return len(classes) - max(Counter(classes.values()).values())
 
 
 def _words(found: Mapping[str, Any]) -> str:

@@ -74,6 +74,11 @@ def answers_to(want: Judgement) -> dict[str, str]:
     return {**dict(want.options), **RUBRICS[want.task].answers}
 
 
+def cannot_tell(want: Judgement) -> str:
+    """The answer of a reviewer who cannot tell. "Unsure" may be what the reply itself says."""
+    return "cannot_tell" if UNSURE in dict(want.options) else UNSURE
+
+
 def as_answer(want: Judgement, verdict: Reply) -> str:
     rubric = RUBRICS[want.task]
     if want.task in ("reading", "finding") or not verdict.scores:
