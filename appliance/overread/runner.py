@@ -11,7 +11,7 @@ each from a thread of its own. Everything else happens in the thread that drives
 import heapq
 import time
 from collections import deque
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, field, replace
@@ -38,6 +38,9 @@ MAX_TOGETHER = 256
 
 MAX_FAILURES = 100
 """After this many failed requests in a row, the model is broken rather than the requests."""
+
+_UNASKED = Exchange(0, Reply("The model was never asked this.", finish="error"))
+"""What a trial is given for a reply that is not stored and cannot be asked for."""
 
 _STAGES = {"candidate": "Running trials", "judge": "Judging replies"}
 
@@ -86,6 +89,14 @@ class _Call(NamedTuple):
 
 @dataclass(slots=True)
 class Runner:
+    """Takes a run's trials to their ends.
+
+    Attributes:
+        failed: The errors that stand, by key: this sitting's, which are tried again in the next.
+        stored_only: The audited model is never asked, so only its stored replies serve.
+        watch: It is shown each of that model's replies once, with its probe and its request.
+    """
+
     vault: Vault
     run: str
     probes: Sequence[tuple[Probe, Setup]]
@@ -93,7 +104,8 @@ class Runner:
     progress: Progress
     tally: Tally = field(default_factory=Tally)
     failed: dict[str, Exchange] = field(default_factory=dict)
-    """This sitting's errors, by key. They are tried again in the next."""
+    stored_only: bool = False
+    watch: Callable[[str, Request, Reply], None] | None = None
     _counted: dict[str, list[int | None]] = field(default_factory=dict)
     """For each trial of each probe, how many of its requests have been counted, until it ends."""
     _ended: list[TrialRecord] = field(default_factory=list)
@@ -118,7 +130,7 @@ class Runner:
                 live.judged.add(request.want.task)
             if len(live.exchanges) > (counted[live.number] or 0):  # not a replay
                 counted[live.number] = len(live.exchanges)
-                self._count(request, exchange.reply)
+                self._count(live.probe, request, exchange)
         live.send([exchange.reply for exchange in exchanges])
         self._keep_if_ended(live)
 
@@ -138,16 +150,23 @@ class Runner:
 
     def _keep_if_ended(self, live: _Live) -> None:
         if (seen := live.observations) is not None:
-            self._ended.append(TrialRecord(live.probe, live.number, live.exchanges, seen))
+            stored = [number for number in live.exchanges if number != _UNASKED.id]
+            self._ended.append(TrialRecord(live.probe, live.number, stored, seen))
             self._counted[live.probe][live.number] = None
 
-    def _count(self, request: Request, reply: Reply) -> None:
+    def _count(self, probe: str, request: Request, exchange: Exchange) -> None:
+        reply = exchange.reply
+        if exchange is _UNASKED:
+            self.tally.unasked += 1
+            return
         if request.role == "judge":
             self.tally.judge_failures += reply.failed
             return
         self.tally.total += 1
         if reply.failed:
             self.tally.causes[reply.text] = self.tally.causes.get(reply.text, 0) + 1
+        elif self.watch:
+            self.watch(probe, request, reply)
 
 
 class _Sweep:
@@ -259,6 +278,8 @@ class _Sweep:
                 key = batch.keys[request] = key_of(identity, request)
             keys[key] = request
         found = self._vault.exchanges.with_keys(keys) | {k: failed[k] for k in keys if k in failed}
+        if self._runner.stored_only:
+            found = {k: _UNASKED for k in keys if keys[k].role == "candidate"} | found
         return {keys[key]: exchange for key, exchange in found.items()}
 
     def _store(self, call: _Call, replies: Sequence[Reply], seconds: float) -> _Batch:
@@ -279,7 +300,8 @@ class _Sweep:
         if self._failures_in_a_row >= MAX_FAILURES:
             raise ModelError(
                 f"{self._failures_in_a_row} requests in a row failed. {replies[-1].text}",
-                remedy=f"Mend that, then run `overread audit --resume {self._runner.run}`.",
+                remedy="Fix the cause above, then run "
+                f"`overread audit --resume {self._runner.run}`.",
             )
         return batch
 

@@ -8,6 +8,7 @@ from overread.core.errors import ModelError
 from overread.core.exchange import Participant
 from overread.core.hashing import digest
 from overread_models.server.address import Address
+from overread_models.server.declaration import Declaration, ModelChanged
 from overread_models.server.endpoint import Endpoint
 from overread_models.server.transport import Manners
 from overread_models.weights import Weights, require_torch
@@ -16,9 +17,17 @@ from overread_models.weights import Weights, require_torch
 class TextEndpoint(Endpoint):
     """A server that is never sent a picture, not even in greeting."""
 
-    def __init__(self, address: Address, served_model: str, manners: Manners) -> None:
+    def __init__(
+        self,
+        address: Address,
+        served_model: str,
+        manners: Manners,
+        declaration: Declaration | None = None,
+    ) -> None:
         try:
-            super().__init__(address, served_model, manners)
+            super().__init__(address, served_model, manners, declaration)
+        except ModelChanged:
+            raise
         except ModelError as error:
             raise ModelError(
                 error.cause.replace("cannot be audited", "cannot be the judge"),
@@ -26,7 +35,7 @@ class TextEndpoint(Endpoint):
                 "--judge-api-key-file.",
             ) from None
 
-    def _complete(self, messages: list[Any], **more: Any) -> Any:
+    def _complete(self, messages: list[Any], **more: Any) -> tuple[Any, Any]:
         def words(content: Any) -> str:
             return content if isinstance(content, str) else str(content[-1]["text"])
 

@@ -1,6 +1,6 @@
 """Commands that run the battery and show what it found."""
 
-from dataclasses import asdict, replace
+from dataclasses import asdict
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -13,13 +13,21 @@ from overread.cli.options import (
     user_option,
 )
 from overread.cli.options.judges import judge_options
-from overread.cli.options.orders import order_options, ordered, server_options, worker_options
+from overread.cli.options.orders import (
+    audit_options,
+    order_options,
+    ordered,
+    server_options,
+    worker_options,
+)
 from overread.cli.output import emit, paragraph, say, table, tell, watching
 from overread.core.errors import CheckFailed, ModelError
 from overread.seal import doors
 from overread.site.folders import Folders
 
 if TYPE_CHECKING:
+    from overread.core.exchange import Participant
+    from overread.core.run import Run
     from overread.findings.results import Results
     from overread.site.runs.audit import Order
     from overread.vault.store import Vault
@@ -45,10 +53,19 @@ fail_on_option = click.option(
 @click.option("--amendment", metavar="WHY", help="Why the plan differs from the last attempt's.")
 @click.option("--reports", type=FILE, help="In place of a model: a sheet of its drafted reports.")
 @click.option("--dry-run", is_flag=True, help="Only count the requests and estimate the time.")
-@click.option("--resume", metavar="RUN", help="Go on with a run, and retry its failed requests.")
-@click.option("--rescore", metavar="RUN", help="Score a run's stored replies with another judge.")
+@click.option(
+    "--resume",
+    metavar="RUN",
+    help="Go on with a run. A finished one's failures are retried in a new run.",
+)
+@click.option(
+    "--rescore",
+    metavar="RUN",
+    help="Score a run's stored replies again, as a new run: with an amended plan or another judge.",
+)
 @worker_options
 @server_options
+@audit_options
 @judge_options
 @fail_on_option
 @user_option
@@ -61,8 +78,10 @@ def audit(
     Example: overread audit --model small --cohort chest --findings effusion --limit 60
     """
     order = ordered(flags)
-    if rescore and (dry_run or replace(order, judge={}) != ordered({})):
-        raise click.UsageError("--rescore takes only the judge's options.")
+    if rescore and (dry_run or order.model or order.reports or order.resume):
+        raise click.UsageError(
+            "--rescore asks no model, so it takes only the plan's and the judge's options."
+        )
     if order.reports and order.model:
         raise click.UsageError("--reports takes the place of a model and its options.")
     if not (rescore or order.resume or (order.cohort and (flags["model"] or order.reports))):
@@ -77,10 +96,10 @@ def audit(
         found = _rescore(folders, vault, rescore, order) if rescore else _run(folders, vault, order)
     for cause, count in found.run.tally.causes.items():
         tell(f"Warning: {count} requests failed. {cause}")
-    if found.requests["errors"] == found.requests["total"] > 0:
+    if found.requests["errors"] == found.requests["total"] > 0 and not rescore:
         raise ModelError(
             "Every request failed.",
-            remedy=f"Mend that, then run `overread audit --resume {found.run.id}`.",
+            remedy=f"Fix the cause above, then run `overread audit --resume {found.run.id}`.",
         )
     _conclude(found, fail_on, as_json)
 
@@ -88,12 +107,22 @@ def audit(
 def _run(folders: Folders, vault: "Vault", order: "Order") -> "Results":
     from overread.site.runs import audit as use_case
     from overread.site.runs import resuming
+    from overread.site.runs.results import view
 
     if order.resume:
         with watching() as progress:
             run, model, judge = resuming.resumed(folders, vault, order, progress)
         doors.shut()
-        tell(str(resuming.remaining(vault, run, model, judge)))
+        if run.finished:
+            tell(f"Run {run.id} is complete, and no request failed. Nothing has changed.")
+            return view(vault, run.id)
+        if run.id != order.resume:
+            tell(
+                f"Run {order.resume} stays as it is. A new run, {run.id}, reuses its replies and "
+                "asks for the rest, and is listed as another attempt."
+            )
+        if not run.terms.rescores:
+            tell(str(resuming.remaining(vault, run, model, judge)))
     else:
         with watching() as progress:
             proposal = use_case.propose(folders, vault, order, progress)
@@ -102,22 +131,33 @@ def _run(folders: Folders, vault: "Vault", order: "Order") -> "Results":
         with watching() as progress:
             run = use_case.start(vault, *proposal, progress=progress)
         model, judge = proposal.candidate, proposal.judge
+    return _carry_out(vault, run, model, judge)
+
+
+def _rescore(folders: Folders, vault: "Vault", run: str, order: "Order") -> "Results":
+    from overread.site.runs import rescoring
+    from overread.site.runs.amending import amended_plan
+
+    source = vault.runs.get(run)
+    rescoring.require_rescorable(vault, source)
+    if order.cohort not in (None, source.terms.cohort["name"]):
+        raise click.UsageError(f"Run {source.id} is of another cohort. Leave out --cohort.")
+    plan = amended_plan(source, order.plan_file, order.settings)
+    with watching() as progress:
+        judge = rescoring.judge_for(folders, source, order, progress)
+    doors.shut()
+    again = rescoring.start(vault, source, judge, plan)
+    return _carry_out(vault, again, rescoring.absent_model(source), judge)
+
+
+def _carry_out(vault: "Vault", run: "Run", model: "Participant", judge: "Participant") -> "Results":
+    from overread.site.runs.audit import carry_out
+
     for probe, why in run.terms.not_assessed.items():
         tell(f"Not assessed: {probe}, as {why}.")
     tell(f"Run {run.id}. If it stops, go on with: overread audit --resume {run.id}")
     with watching() as progress:
-        return use_case.carry_out(vault, run, model, judge, progress)
-
-
-def _rescore(folders: Folders, vault: "Vault", run: str, order: "Order") -> "Results":
-    from overread.site.models.judges import JudgeChoice
-    from overread.site.runs import rescoring
-
-    with watching() as progress:
-        found = vault.runs.get(run)
-        judge = rescoring.judge_for(folders, found, JudgeChoice(**order.judge), progress)
-        doors.shut()
-        return rescoring.rescore(vault, found, judge, progress)
+        return carry_out(vault, run, model, judge, progress, lambda text: tell(f"Warning: {text}"))
 
 
 def _foresee(folders: Folders, vault: "Vault", order: "Order", as_json: bool) -> None:
@@ -125,7 +165,9 @@ def _foresee(folders: Folders, vault: "Vault", order: "Order", as_json: bool) ->
 
     with watching() as progress:
         proposal = use_case.propose(folders, vault, order, progress)
-    found = use_case.forecast(vault, proposal)
+    found = use_case.forecast(vault, proposal, rehearsing=True)
+    for warning in found.warnings:
+        tell(f"Warning: {warning}")
     return emit(asdict(found)) if as_json else say(str(found))
 
 

@@ -23,6 +23,8 @@ class Terms:
         remarks: For a probe, what a reader must know about how it ran.
         rescores: The run whose replies this one scores again.
         method: The version of the rules by which its figures were made.
+        resumes: The run that this one takes further, since that could not itself go on.
+        amended_after: A run whose replies were already known when this plan was fixed.
     """
 
     plan: Plan
@@ -36,6 +38,8 @@ class Terms:
     remarks: Mapping[str, Sequence[str]] = field(default_factory=dict)
     rescores: str | None = None
     method: int = 1
+    resumes: str | None = None
+    amended_after: str | None = None
 
 
 @dataclass(slots=True)
@@ -46,6 +50,8 @@ class Tally:
         total: The audited model's requests so far.
         causes: Those that failed, by their cause.
         stage: What the runner is doing, with `done` of its `steps` behind it.
+        unasked: Requests that a rescored run has no reply to. They are not in `total`.
+        warnings: What the first replies showed, while there was still time to stop the run.
     """
 
     total: int = 0
@@ -55,6 +61,8 @@ class Tally:
     stage: str = ""
     done: int = 0
     steps: int = 0
+    unasked: int = 0
+    warnings: list[str] = field(default_factory=list)
 
 
 @dataclass(frozen=True, slots=True)
@@ -71,3 +79,9 @@ class Run:
     @property
     def number(self) -> int:
         return int(self.id.removeprefix("r-"))
+
+    @property
+    def can_be_resumed(self) -> bool:
+        """Whether it is unfinished, or lacks replies that asking again might give."""
+        tally = self.tally
+        return not self.finished or bool(tally.causes or tally.judge_failures or tally.unasked)

@@ -1,4 +1,4 @@
-"""Earlier runs of one model on one cohort, and how their plans changed."""
+"""Earlier runs of one model on the same images, and how their plans changed."""
 
 import json
 from collections import defaultdict
@@ -12,10 +12,46 @@ from overread.vault.store import Vault
 
 
 def earlier_attempts(vault: Vault, run: Run) -> list[Run]:
-    """The first comes first. A new name for the model or the cohort hides none."""
-    runs = vault.runs.all()
-    same = (other for other in runs if other.number < run.number and _alike(run, other))
-    return sorted(same, key=lambda other: other.number)
+    """Return the earlier runs of this model on a cohort that overlaps this one, oldest first.
+
+    Cohorts are compared whole, so another sample of one hides no attempt. Where all of a run's
+    images have been erased, an overlap cannot be ruled out, and it counts.
+    """
+    model, cohort = run.terms.model, run.terms.cohort
+    earlier = (other for other in reversed(vault.runs.all()) if other.number < run.number)
+    same = [other for other in earlier if same_model(model, other.terms.model)]
+    if all(other.terms.cohort["name"] == cohort["name"] for other in same):
+        return same
+    if not vault.runs.has_subjects(run.id):
+        return same
+    overlapping = vault.runs.overlapping_cohorts(run)
+    return [
+        other
+        for other in same
+        if other.terms.cohort["name"] in overlapping
+        or other.terms.cohort["content"] == cohort["content"]
+        or not vault.runs.has_subjects(other.id)
+    ]
+
+
+def first_attempt(vault: Vault, run: Run) -> Run:
+    """Return the run whose plan was the last to be fixed before this model's answers were known.
+
+    Weights that were converted otherwise may answer otherwise, so they start afresh. A server
+    at another address, or an edited sheet of drafts, does not.
+    """
+    model = run.terms.model
+    decisive = ("runtime", "artifact") if "source" in model else ("runtime",)
+    return next(
+        each
+        for each in (*earlier_attempts(vault, run), run)
+        if all(each.terms.model[key] == model[key] for key in decisive)
+    )
+
+
+def same_model(first: Mapping[str, Any], second: Mapping[str, Any]) -> bool:
+    """Whether two descriptions are of one model, wherever it ran and however it was converted."""
+    return _weights(first) == _weights(second) or _names(first, second) or _names(second, first)
 
 
 def amendments(before: Plan, after: Plan) -> list[str]:
@@ -28,16 +64,20 @@ def amendments(before: Plan, after: Plan) -> list[str]:
     ]
 
 
-def _alike(run: Run, other: Run) -> bool:
-    ours, theirs = run.terms, other.terms
-    same_cohort = any(ours.cohort[key] == theirs.cohort[key] for key in ("name", "content"))
-    return same_cohort and _weights(ours.model) == _weights(theirs.model)
-
-
 def _weights(model: Mapping[str, Any]) -> object:
     """The same before and after conversion."""
     source = model.get("source")
     return (source["files"], source.get("adapter")) if source else model["artifact"]
+
+
+def _names(model: Mapping[str, Any], other: Mapping[str, Any]) -> bool:
+    """Whether a server's id, or the name of a sheet of drafts, is the other's too."""
+    if model["runtime"] not in ("server", "reports"):
+        return False
+    if model["runtime"] == other["runtime"]:
+        return bool(model["name"] == other["name"])
+    # A server's id is often the hub name of its weights.
+    return "/" in model["name"] and model["name"] == (other.get("source") or {}).get("name")
 
 
 def _settings(plan: Plan) -> Iterator[tuple[str, str]]:

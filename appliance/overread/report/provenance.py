@@ -12,6 +12,7 @@ from overread.findings.results import Results
 _PUBLIC = (
     *("name", "family", "runtime", "precision", "max_pixels", "identity", "artifact", "versions"),
     *("gpu", "source", "parity", "abilities", "on_this_machine", "token_probabilities", "models"),
+    "declared",
 )
 _QUOTED_PATH = re.compile(r'"(?:~|\.{0,2})/(?:[^"]*/)?([^"/]+)/?"')
 _PATH = re.compile(r"""(?<![^\s"'(=])(?:~|\.{0,2})/(?:[^\s"'/]+/)*([^\s"'/]+)/?""")
@@ -47,10 +48,13 @@ def public_plan(plan: Plan) -> dict[str, Any]:
 
 def public_cautions(results: Results) -> Iterator[str]:
     """An error's cause is a runtime's or a server's own words, which could hold anything."""
-    causes, server = results.run.tally.causes, results.run.terms.model.get("server")
+    causes, terms = results.run.tally.causes, results.run.terms
+    servers = [about["server"] for about in (terms.model, terms.judge) if "server" in about]
     for caution in results.cautions:
         if not any(caution.endswith(cause) and "requests failed" in caution for cause in causes):
-            yield without_places(caution.replace(server, "a server") if server else caution)
+            for server in sorted(servers, key=len, reverse=True):
+                caution = caution.replace(server, "a server")
+            yield without_places(caution)
     if failed := sum(causes.values()):
         yield f"{failed} requests failed, and are left out of the figures."
 

@@ -35,6 +35,16 @@ class Exchanges:
         )
         return {row["key"]: Exchange(row["id"], reply_of(row)) for row in rows}
 
+    def failures(self, run: str) -> dict[str, Exchange]:
+        """Return, by key, the failed requests that the run's trials ended with."""
+        rows = self._store.rows(
+            "SELECT key, id, text, scores, finish FROM exchanges WHERE finish = 'error' "
+            "AND id IN (SELECT value FROM trials, json_each(trials.exchanges) "
+            "WHERE trials.run = ?)",
+            run,
+        )
+        return {row["key"]: Exchange(row["id"], reply_of(row)) for row in rows}
+
     def add(
         self,
         run: str,

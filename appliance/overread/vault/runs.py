@@ -88,16 +88,15 @@ class Runs:
         return self.get(run)
 
     def reopen(self, run: Run, environment: Mapping[str, str]) -> None:
-        """Of its terms, only the record of where it ran can change."""
+        """Let an unfinished run go on. Of its terms, only the record of its seal can change."""
         stored = asdict(replace(run.terms, environment=environment))
         with self._log.change("run.resume", run=run.id, terms=digest(stored)) as db:
-            db.execute(
-                "UPDATE runs SET finished = NULL, figures = NULL, terms = ? WHERE id = ?",
-                [json.dumps(stored), run.id],
-            )
+            self._require_unfinished(run.id)
+            db.execute("UPDATE runs SET terms = ? WHERE id = ?", [json.dumps(stored), run.id])
 
     def save(self, run: str, trials: Iterable[TrialRecord], tally: Tally) -> None:
         with self._store.transaction() as db:
+            self._require_unfinished(run)
             db.conn.executemany(
                 "INSERT OR REPLACE INTO trials VALUES (?, ?, ?, ?, ?)",
                 (
@@ -109,6 +108,7 @@ class Runs:
 
     def finish(self, run: str, figures: Sequence[Figure]) -> None:
         with self._log.change("run.finish", run=run, figures=digest(figures)) as db:
+            self._require_unfinished(run)
             db.execute(
                 "UPDATE runs SET finished = ?, figures = ? WHERE id = ?",
                 [now(), canonical(figures), run],
@@ -135,6 +135,19 @@ class Runs:
         rows = self._store.rows("SELECT subject FROM run_subjects WHERE run = ?", run)
         return {row["subject"] for row in rows}
 
+    def has_subjects(self, run: str) -> bool:
+        """Whether any of the run's cases has outlasted the erasures."""
+        return bool(self._store.row("SELECT 1 FROM run_subjects WHERE run = ? LIMIT 1", run))
+
+    def overlapping_cohorts(self, run: Run) -> set[str]:
+        """Return the cohorts that share an image with the run's, however either has masked it."""
+        rows = self._store.rows(
+            "SELECT DISTINCT cohort FROM members "
+            "WHERE original IN (SELECT original FROM members WHERE cohort = ?)",
+            run.terms.cohort["name"],
+        )
+        return {row["cohort"] for row in rows}
+
     def trials(self, run: str, probe: str) -> Iterator[TrialRecord]:
         for row in self._store.rows(
             "SELECT * FROM trials WHERE run = ? AND probe = ? ORDER BY number", run, probe
@@ -158,6 +171,13 @@ class Runs:
     def add_report(self, run: str, sha256: str, document: str) -> None:
         with self._log.change("report.sign", run=run, sha256=sha256) as db:
             db.table("reports").insert({"run": run, "sha256": sha256, "document": document})
+
+    def _require_unfinished(self, run: str) -> None:
+        if self._store.row("SELECT 1 FROM runs WHERE id = ? AND finished IS NOT NULL", run):
+            raise VaultError(
+                f"Run {run} has finished, and a finished run never changes.",
+                remedy=f"`overread audit --resume {run}` retries its failures in a new run.",
+            )
 
 
 def _figures(stored: str) -> list[Figure]:

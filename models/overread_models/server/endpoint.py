@@ -14,11 +14,15 @@ from overread.core.errors import ModelError
 from overread.core.exchange import Generate, Images, NextToken, Reply, Request, Turn
 from overread_models.chat import spellings
 from overread_models.server.address import Address
+from overread_models.server.declaration import Declaration
 from overread_models.server.transport import Failure, Manners, Transport
 
 _LIKELIEST = {"logprobs": True, "top_logprobs": 20}
 _TOKENS_FOR_AN_OPTION = 256
-"""Where an option must be read from text, which may begin with some reasoning."""
+"""The least for an option that must be read from text, which may begin with some reasoning."""
+
+_RAN_OUT = ("length", "max_tokens", "max_output_tokens", "model_length")
+_ENDED = ("stop", "eos", "eos_token", "end_turn", "stop_sequence")
 
 _REMEDIES = {
     401: "Give its key by --api-key-file.",
@@ -28,10 +32,22 @@ _REMEDIES = {
 
 
 class Endpoint:
-    """A `Model`. It greets the server with a blank picture, so a wrong setting costs no run."""
+    """A `Model`. It greets the server with a blank picture, so a wrong setting costs no run.
 
-    def __init__(self, address: Address, served_model: str, manners: Manners) -> None:
+    Every response, from the first on, is held to `declaration`. `closed_tokens` is the plan's.
+    """
+
+    def __init__(
+        self,
+        address: Address,
+        served_model: str,
+        manners: Manners,
+        declaration: Declaration | None = None,
+        closed_tokens: int = 0,
+    ) -> None:
         self._served_model = served_model
+        self._declaration = declaration or Declaration()
+        self._option_tokens = max(closed_tokens, _TOKENS_FOR_AN_OPTION)
         self._transport = Transport(address, manners)
         self._pool = ThreadPoolExecutor(manners.concurrency)
         greeting = _messages([Turn("user", "Say yes.")], _data_url(Image.new("RGB", (64, 64))))
@@ -72,24 +88,33 @@ class Endpoint:
             likeliest = self._likeliest(messages) if self.gives_probabilities else []
             if scores := _option_scores(likeliest, request.want.options):
                 return Reply(scores=scores)
-            return self._written(messages, _TOKENS_FOR_AN_OPTION)
+            return self._written(messages, self._option_tokens)
         except Failure as failure:
             return Reply(str(failure), finish="error")
 
     def _written(self, messages: list[Any], tokens: int) -> Reply:
-        match self._complete(messages, max_tokens=tokens):
+        choice, usage = self._complete(messages, max_tokens=tokens)
+        match choice:
             case {"finish_reason": "error" | "abort"}:
                 raise Failure("The server gave up on a reply.")
-            case {"message": dict(message)} as choice:
-                text = message.get("content") or message.get("refusal") or ""
-                if isinstance(text, str):
-                    finish = choice.get("finish_reason")
-                    text = text.encode(errors="replace").decode()  # JSON allows half a character
-                    return Reply(text, finish="length" if finish == "length" else "stop")
+            case {"message": dict(message)}:
+                reason = choice.get("finish_reason")
+                if reason == "content_filter" and not message.get("refusal"):
+                    raise Failure("The server's content filter withheld a reply, or part of one.")
+                text = _text_of(message)
+                used = usage.get("completion_tokens") if isinstance(usage, dict) else None
+                at_limit = isinstance(used, int) and used >= tokens
+                reasoning = message.get("reasoning_content") or message.get("reasoning")
+                only_reasoned = bool(reasoning) and not text.strip()
+                if reason in _ENDED:
+                    ran_out = at_limit and only_reasoned
+                else:
+                    ran_out = reason in _RAN_OUT or at_limit or only_reasoned
+                return Reply(text, finish="length" if ran_out else "stop")
         raise Failure("The server's answer holds no text.")
 
     def _likeliest(self, messages: list[Any]) -> list[tuple[str, float]]:
-        match self._complete(messages, max_tokens=1, **_LIKELIEST):
+        match self._complete(messages, max_tokens=1, **_LIKELIEST)[0]:
             case {"logprobs": {"content": [{"top_logprobs": list(top)}, *_]}}:
                 try:
                     found = [(str(entry["token"]), float(entry["logprob"])) for entry in top]
@@ -100,17 +125,27 @@ class Endpoint:
                 return [(token, score) for token, score in found if np.isfinite(score)]
         return []
 
-    def _complete(self, messages: list[Any], **more: Any) -> Any:
+    def _complete(self, messages: list[Any], **more: Any) -> tuple[Any, Any]:
+        """Return the first choice, and the count of tokens used, if the server gives one."""
         body = {
             "model": self._served_model,
             "messages": messages,
             "temperature": 0,
             "stream": False,
         }
-        match self._transport.post("/chat/completions", body | more):
+        response = self._transport.post("/chat/completions", body | more)
+        self._declaration.check(response)
+        match response:
             case {"choices": [choice, *_]}:
-                return choice
+                return choice, response.get("usage")
         raise Failure("The server's answer is not a chat completion.")
+
+
+def _text_of(message: Mapping[str, Any]) -> str:
+    text = message.get("content") or message.get("refusal") or ""
+    if not isinstance(text, str):
+        raise Failure("The server's answer holds no text.")
+    return text.encode(errors="replace").decode()  # JSON allows half a character
 
 
 def _option_scores(

@@ -12,6 +12,7 @@ _FLAGS = {
     "judge_served_model": "served_model",
     "judge_api_key_file": "api_key_file",
     "judge_device": "device",
+    "judge_ignore_fingerprint": "ignore_fingerprint",
 }
 
 
@@ -26,6 +27,12 @@ judge_options = together(
     click.option("--judge-api-key-file", type=FILE, help="A file with that server's key."),
     click.option(
         "--judge-device", type=click.Choice(["cpu", "cuda"]), help="Where that judge runs."
+    ),
+    click.option(
+        "--judge-ignore-fingerprint",
+        is_flag=True,
+        default=None,
+        help="Go on though that server's system_fingerprint varies.",
     ),
 )
 

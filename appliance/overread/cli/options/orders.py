@@ -56,6 +56,19 @@ server_options = together(
     ),
 )
 
+audit_options = together(
+    click.option(
+        "--closed-tokens", type=_COUNT, help="The longest reply to a closed question: 64."
+    ),
+    click.option("--open-tokens", type=_COUNT, help="The longest free reply: 96."),
+    click.option(
+        "--ignore-fingerprint",
+        is_flag=True,
+        default=None,
+        help="Go on though a server's system_fingerprint varies.",
+    ),
+)
+
 
 def ordered(flags: dict[str, Any]) -> "Order":
     """Whatever flags say nothing of the plan or the judge are about the model."""
@@ -64,7 +77,10 @@ def ordered(flags: dict[str, Any]) -> "Order":
     flags = dict(flags)
     judge = judge_choice(flags)
     given = {name: value for name, value in flags.items() if value is not None}
-    named = ("probes", "findings", "limit", "seed", "out_of_scope", "amendment")
+    named = (
+        *("probes", "findings", "limit", "seed", "out_of_scope", "amendment"),
+        *("closed_tokens", "open_tokens"),
+    )
     settings: dict[str, Any] = {name: given.pop(name, None) for name in named}
     settings["samples"] = {"default": given.pop("sample", None)}
     union = given.pop("pairs") == "union" if "pairs" in given else None

@@ -20,6 +20,7 @@ from overread.site.models.stock import find_weights
 from overread.vault.store import Vault
 from overread_models import artifact, kept, loading
 from overread_models.server import address
+from overread_models.server.declaration import Declaration
 from overread_models.server.endpoint import Endpoint
 from overread_models.server.transport import Manners
 from overread_models.workers import cluster
@@ -48,6 +49,7 @@ class Choice:
     gpus: Sequence[int] | None = None
     workers: int | None = None
     cluster: str | None = None
+    ignore_fingerprint: bool | None = None
 
     def only(self, kind: str, *options: str) -> None:
         given = {name for name, value in asdict(self).items() if value is not None}
@@ -62,14 +64,15 @@ def admitted(
     choice: Choice,
     *,
     resuming: Run | None = None,
+    closed_tokens: int = 0,
     progress: Progress = unwatched,
 ) -> Participant:
     """The chosen model, which has passed parity where it runs, unless it is a server.
 
-    Once it is loaded, it stays so until `kept.release`.
+    Once it is loaded, it stays so until `kept.release`. `closed_tokens` is the plan's.
     """
     if address.is_url(choice.model):
-        return _served(folders, choice, resuming)
+        return _served(folders, choice, resuming, closed_tokens)
     if choice.cluster is not None:
         choice = replace(choice, cluster=cluster.checked(choice.cluster))
     if resuming and choice.cluster != resuming.terms.model.get("cluster"):
@@ -122,8 +125,12 @@ def _seats(choice: Choice, job: Job) -> list[Seat]:
     return workers.seats_on(head, nodes, job, choice.workers)
 
 
-def _served(folders: Folders, choice: Choice, resuming: Run | None) -> Participant:
-    choice.only("A server", "served_model", "api_key_file", "concurrency", "timeout")
+def _served(
+    folders: Folders, choice: Choice, resuming: Run | None, closed_tokens: int
+) -> Participant:
+    choice.only(
+        "A server", "served_model", "api_key_file", "concurrency", "timeout", "ignore_fingerprint"
+    )
     where = address.permitted(choice.model, allowed_servers(folders))
     if not (served_model := choice.served_model):
         raise ModelError("A server needs --served-model.", remedy="Give the id that it serves.")
@@ -133,16 +140,21 @@ def _served(folders: Folders, choice: Choice, resuming: Run | None) -> Participa
         "timeout": choice.timeout,
     }
     manners = Manners(**{name: value for name, value in options.items() if value})
-    greeted = Endpoint(where, served_model, manners)
+    declaration = declaration_of(
+        choice.ignore_fingerprint, resuming.terms.model if resuming else {}
+    )
+    connect = partial(Endpoint, where, served_model, manners, declaration, closed_tokens)
+    greeted = connect()
     greeted.close()
     # A server only declares what it runs, so its replies serve no run but the one that asked.
     sitting = resuming.terms.model.get("sitting") if resuming else secrets.token_hex(8)
-    declared = digest([where, served_model])
+    served = digest([where, served_model])
     description = {
         "name": served_model,
         "runtime": "server",
-        "identity": digest([declared, sitting, greeted.gives_probabilities]),
-        "artifact": declared,
+        "identity": digest([served, sitting, greeted.gives_probabilities]),
+        "artifact": served,
+        "declared": dict(declaration.known),
         "sitting": sitting,
         "server": where.origin,
         "on_this_machine": where.is_local,
@@ -153,7 +165,23 @@ def _served(folders: Folders, choice: Choice, resuming: Run | None) -> Participa
         "calls_at_once": min(manners.concurrency, 2),
         "images_per_call": math.ceil(manners.concurrency / 2),
     }
-    return Participant(description, lambda: Endpoint(where, served_model, manners))
+    return Participant(description, connect)
+
+
+def declaration_of(
+    ignore_fingerprint: bool | None,
+    locked: Mapping[str, Any],
+    whose: str = "model",
+    flag: str = "--ignore-fingerprint",
+) -> Declaration:
+    """Return what a server is held to. `locked` describes it in the run that is resumed, if any."""
+    known = locked.get("declared", {})
+    if ignore_fingerprint and locked and not locked["choice"].get("ignore_fingerprint"):
+        raise ModelError(
+            "A run that has begun cannot start to ignore its server's fingerprint.",
+            remedy=f"Leave out {flag}, or start a new audit.",
+        )
+    return Declaration(known, ignore_fingerprint=bool(ignore_fingerprint), whose=whose, flag=flag)
 
 
 def allowed_servers(folders: Folders) -> list[str]:

@@ -4,6 +4,7 @@ import secrets
 from collections.abc import Mapping
 from contextlib import closing
 from dataclasses import asdict, dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
@@ -16,7 +17,7 @@ from overread.judge import check, compact
 from overread.judge.instruct import instruct_judge
 from overread.site.folders import Folders
 from overread.site.models import stock
-from overread.site.models.candidate import allowed_servers, api_key_in
+from overread.site.models.candidate import allowed_servers, api_key_in, declaration_of
 from overread_models import artifact, hub, loading, text_only
 from overread_models.server import address
 from overread_models.server.transport import Manners
@@ -40,6 +41,7 @@ class JudgeChoice:
     api_key_file: str | None = None
     device: str | None = None
     sitting: str | None = None
+    ignore_fingerprint: bool | None = None
 
     def only(self, kind: str, *options: str) -> None:
         given = {name for name, value in asdict(self).items() if value is not None}
@@ -53,17 +55,22 @@ def chosen_judge(
     choice: JudgeChoice = JudgeChoice(),
     *,
     candidate: Participant | None = None,
+    locked: Mapping[str, Any] | None = None,
     progress: Progress = unwatched,
 ) -> Participant:
-    """The judge, not yet loaded. It is never `candidate`, the audited model."""
+    """The judge, not yet loaded. It is never `candidate`, the audited model.
+
+    `locked` describes the judge of a run that is taken further, whose server must not have changed.
+    """
     audited = candidate.description if candidate else {}
     if choice.model is None or choice.model == COMPACT:
         choice.only("The compact judge")
         judge = _compact(folders)
     elif address.is_url(choice.model):
-        choice.only("A server", "served_model", "api_key_file", "sitting")
+        choice.only("A server", "served_model", "api_key_file", "sitting", "ignore_fingerprint")
+        same = locked if locked and choice.sitting else {}
         choice = replace(choice, sitting=choice.sitting or secrets.token_hex(8))
-        judge = instruct_judge(_served(folders, choice, audited))
+        judge = instruct_judge(_served(folders, choice, audited, same))
     else:
         choice.only("A judge on this machine", "device")
         name = str(choice.model)
@@ -126,11 +133,13 @@ def _local(
     return Participant({**runnable.description, "parity": parity}, runnable.load)
 
 
-def _served(folders: Folders, choice: JudgeChoice, audited: Mapping[str, Any]) -> Participant:
+def _served(
+    folders: Folders, choice: JudgeChoice, audited: Mapping[str, Any], locked: Mapping[str, Any]
+) -> Participant:
     where = address.permitted(str(choice.model), allowed_servers(folders))
     if not (served_model := choice.served_model):
         raise ModelError("A server needs --judge-served-model.", remedy="Give the id it serves.")
-    description = {
+    description: dict[str, Any] = {
         "name": served_model,
         "runtime": "server",
         "server": where.origin,
@@ -138,10 +147,13 @@ def _served(folders: Folders, choice: JudgeChoice, audited: Mapping[str, Any]) -
     }
     _refuse_the_audited(description, audited)
     manners = Manners(api_key_in(Path(choice.api_key_file)) if choice.api_key_file else None)
-    with closing(text_only.TextEndpoint(where, served_model, manners)) as greeted:
+    flag = "--judge-ignore-fingerprint"
+    declaration = declaration_of(choice.ignore_fingerprint, locked, "judge", flag)
+    connect = partial(text_only.TextEndpoint, where, served_model, manners, declaration)
+    with closing(connect()) as greeted:
         description["token_probabilities"] = greeted.gives_probabilities
     description["identity"] = digest([description, choice.sitting])
-    return Participant(description, lambda: text_only.TextEndpoint(where, served_model, manners))
+    return Participant({**description, "declared": dict(declaration.known)}, connect)
 
 
 def _refuse_the_audited(judge: Mapping[str, Any], audited: Mapping[str, Any]) -> None:

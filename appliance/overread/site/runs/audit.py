@@ -1,6 +1,6 @@
 """Starting a run, and taking one to its end."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -13,7 +13,7 @@ from overread.core.exchange import Model, Participant, Role
 from overread.core.hashing import digest
 from overread.core.plan import Plan
 from overread.core.progress import Progress, unwatched
-from overread.core.run import Run
+from overread.core.run import Run, Tally
 from overread.findings.census import census
 from overread.findings.figures import figures_of_run
 from overread.findings.results import Results, results_of
@@ -24,6 +24,7 @@ from overread.site.models.candidate import Choice, admitted
 from overread.site.models.drafts import drafts
 from overread.site.models.judges import COMPACT, JudgeChoice, chosen_judge
 from overread.site.runs import pairs
+from overread.site.runs.cut_offs import CutOffWatch
 from overread.site.runs.forecast import Forecast, foresee
 from overread.site.runs.pairs import Encoders, encoders_for
 from overread.site.runs.plans import read_plan, setup_of, with_examples
@@ -76,24 +77,44 @@ def propose(
     if order.reports:
         candidate = drafted(vault, cohort.name, order.reports)
     else:
-        candidate = admitted(folders, vault, Choice(**order.model), progress=progress)
+        choice, tokens = Choice(**order.model), plan.closed_tokens
+        candidate = admitted(folders, vault, choice, closed_tokens=tokens, progress=progress)
     judge = judge_beside(folders, order, candidate, progress)
     return Proposal(cohort.name, plan, candidate, judge, encoders_for(folders, plan, candidate))
 
 
 def judge_beside(
-    folders: Folders, order: Order, candidate: Participant, progress: Progress
+    folders: Folders,
+    order: Order,
+    candidate: Participant,
+    progress: Progress,
+    locked: Mapping[str, Any] | None = None,
 ) -> Participant:
     """The judge that was ordered, unless it is the audited model."""
     if order.judge.get("model") not in (None, COMPACT):
         release(candidate)  # the judge may be loaded now, for its own parity
-    return chosen_judge(folders, JudgeChoice(**order.judge), candidate=candidate, progress=progress)
+    choice = JudgeChoice(**order.judge)
+    return chosen_judge(folders, choice, candidate=candidate, locked=locked, progress=progress)
 
 
-def forecast(vault: Vault, proposal: Proposal) -> Forecast:
+def judge_of(
+    folders: Folders, run: Run, order: Order, candidate: Participant, progress: Progress
+) -> Participant:
+    """Return the run's judge as this version has it, unless the order names another."""
+    was = run.terms.judge
+    if not order.judge and was["runtime"] == JUDGE.description["runtime"]:
+        return JUDGE
+    stored = was.get("choice", {})
+    if order.judge.get("model") not in (None, stored.get("model")):
+        return judge_beside(folders, order, candidate, progress)
+    chosen = replace(order, judge={**stored, **order.judge})
+    return judge_beside(folders, chosen, candidate, progress, was)
+
+
+def forecast(vault: Vault, proposal: Proposal, *, rehearsing: bool = False) -> Forecast:
     cohort, plan, candidate, judge, encoders = proposal
     setup = setup_of(vault, vault.cohorts.load(cohort), plan, candidate.abilities | judge.abilities)
-    return foresee(vault, setup, candidate, judge, encoders)
+    return foresee(vault, setup, candidate, judge, encoders, rehearsing=rehearsing)
 
 
 def setup_for(vault: Vault, proposal: Proposal, progress: Progress = unwatched) -> Setup:
@@ -138,19 +159,36 @@ def carry_out(
     candidate: Participant,
     judge: Participant = JUDGE,
     progress: Progress = unwatched,
+    warn: Callable[[str], None] | None = None,
 ) -> Results:
-    """Drive a started or reopened run to its end, and store its figures."""
-    setup = setup_of_run(vault, run)
+    """Drive a started or reopened run to its end, and store its figures.
+
+    A finished run is left as it is. One that rescores another never loads the audited model, and
+    keeps the other's failures.
+    """
+    if run.finished:
+        return results_of(vault, run)
+    setup, tally, source = setup_of_run(vault, run), Tally(), run.terms.rescores
     running = [(probes()[name], probes()[name].narrowed(setup)) for name in run.terms.probes]
 
     def load_judge() -> Model:
         release(candidate)
         return judge.load()
 
+    def note(warning: str) -> None:
+        tally.warnings.append(warning)
+        if warn:
+            warn(f"{warning} This run goes on.")
+
     cast: dict[Role, Participant] = {"candidate": candidate}
     cast["judge"] = replace(judge, load=load_judge)
+    runner = Runner(vault, run.id, running, cast, progress, tally)
+    if source:
+        runner.failed, runner.stored_only = vault.exchanges.failures(source), True
+    else:
+        runner.watch = CutOffWatch(setup, note)
     try:
-        Runner(vault, run.id, running, cast, progress).drive()
+        runner.drive()
     finally:
         release(candidate)
     vault.runs.finish(run.id, figures_of_run(vault, run))

@@ -26,6 +26,7 @@ from overread.core.exchange import (
     Want,
 )
 from overread.site.runs import pairs
+from overread.site.runs.cut_offs import rehearse
 from overread.site.runs.pairs import Encoders
 from overread.studies.images.edits import shown
 from overread.vault.store import Vault
@@ -44,11 +45,13 @@ class Forecast:
         requests: In all, as `results` counts them. It depends a little on the replies.
         new: Those that are neither stored nor repeated.
         seconds: With mining and judging, or None if the model failed to be timed.
+        warnings: What a rehearsal showed about replies that do not finish.
     """
 
     requests: int
     new: int
     seconds: float | None
+    warnings: Sequence[str] = ()
 
     def __str__(self) -> str:
         counts = f"About {self.requests:,} requests, of which {self.new:,} are to be computed"
@@ -60,9 +63,18 @@ class Forecast:
 
 
 def foresee(
-    vault: Vault, setup: Setup, candidate: Participant, judge: Participant, encoders: Encoders
+    vault: Vault,
+    setup: Setup,
+    candidate: Participant,
+    judge: Participant,
+    encoders: Encoders,
+    *,
+    rehearsing: bool = False,
 ) -> Forecast:
-    """Walk through the trials with made-up replies, then time the model. Nothing is stored."""
+    """Walk through the trials with made-up replies, then time the model. Nothing is stored.
+
+    With `rehearsing`, a few real questions also show whether the model's replies finish.
+    """
     identity = candidate.description["identity"]
     asked_before = any(run.terms.model["identity"] == identity for run in vault.runs.all())
     walk = _Walk(vault, identity if asked_before else None)
@@ -77,17 +89,20 @@ def foresee(
                 walk.through(trial)
 
     seconds = walk.judged * judge.description.get("seconds_each", 0)
+    warnings: Sequence[str] = ()
     if walk.new and "questions" in setup.abilities:
         # The run's first image, which a model here then need not encode again. No image is sent
         # elsewhere before the run is locked.
         elsewhere = candidate.description.keys() & {"server", "cluster"}
         view = View("", Edit("drawing", seed=1)) if elsewhere else setup.cohort.cases[0].image
         with closing(candidate.load()) as model:
-            pace = _pace(model, view, shown(view, vault.cohorts.image), walk.work)
+            pace = _pace(model, view, image := shown(view, vault.cohorts.image), walk.work)
+            if pace and rehearsing:
+                warnings = rehearse(setup, model, view, {view: image})
         workers = len(candidate.description.get("workers", ())) or 1
         work = sum(pace[kind] * n for kind, n in walk.work.items()) / workers if pace else None
         seconds = None if work is None else seconds + work
-    return Forecast(walk.requests, len(walk.new), seconds)
+    return Forecast(walk.requests, len(walk.new), seconds, warnings)
 
 
 @dataclass(slots=True)

@@ -1,49 +1,98 @@
-"""Scoring a finished run's replies again, with another judge."""
+"""Scoring a finished run's replies again: with another judge, plan or version's method."""
 
-from collections.abc import Sequence
 from dataclasses import replace
+from typing import NoReturn
 
-from overread.core.errors import PlanError
-from overread.core.exchange import Images, Participant, Reply, Request
+from overread.core.confounding import with_recorded_confounders
+from overread.core.errors import ModelError, PlanError
+from overread.core.exchange import Model, Participant
+from overread.core.plan import Plan
 from overread.core.progress import Progress, unwatched
 from overread.core.run import Run
 from overread.findings.results import Results
 from overread.site.folders import Folders
-from overread.site.models.judges import JudgeChoice, chosen_judge
-from overread.site.runs.audit import carry_out
-from overread.site.runs.terms import locked, require_unchanged, setup_of_run
+from overread.site.runs.amending import amended_cohort, unanswerable
+from overread.site.runs.audit import Order, carry_out, judge_beside, judge_of
+from overread.site.runs.terms import (
+    abilities_again,
+    census_again,
+    is_outdated,
+    locked,
+    require_unchanged,
+    setup_of_run,
+)
 from overread.vault.store import Vault
 
 
-def rescore(vault: Vault, run: Run, judge: Participant, progress: Progress = unwatched) -> Results:
-    """A new run with another judge, over a finished run's replies. The model is not asked."""
+def rescore(
+    vault: Vault,
+    run: Run,
+    judge: Participant,
+    progress: Progress = unwatched,
+    plan: Plan | None = None,
+) -> Results:
+    """Make a new run from a finished run's replies, and carry it out. The model is not asked."""
+    return carry_out(vault, start(vault, run, judge, plan), absent_model(run), judge, progress)
+
+
+def require_rescorable(vault: Vault, run: Run) -> None:
+    vault.require("run.start")
+    vault.erasures.require_whole(run.id)
     if not run.finished:
         raise PlanError(
             f"Run {run.id} is incomplete.", remedy=f"First run `overread audit --resume {run.id}`."
         )
-    require_unchanged(run, {})
-    terms, setup = run.terms, setup_of_run(vault, run)
-    model = Participant(terms.model, _Silent)
-    # A grade needs no further reply, but any other new ability would put new questions.
-    able = (model.abilities | judge.abilities) & {*terms.abilities, "grade"}
-    setup = replace(setup, abilities=able)
-    again = locked(vault, setup, terms.cohort, terms.model, judge, terms.not_assessed, run)
-    return carry_out(vault, again, model, judge, progress)
+
+
+def start(vault: Vault, run: Run, judge: Participant, plan: Plan | None = None) -> Run:
+    """Lock a run that scores this one's replies again, under its plan or an amended one."""
+    require_rescorable(vault, run)
+    terms, stored = run.terms, setup_of_run(vault, run)
+    about = census_again(vault, run, stored.cohort)
+    cohort = with_recorded_confounders(stored.cohort, about)
+    setup = replace(stored, cohort=cohort, abilities=abilities_again(run, judge))
+    obstacles = dict(terms.not_assessed)
+    if plan and plan != terms.plan:
+        cohort = amended_cohort(vault, run, cohort, plan)
+        amended = replace(setup, cohort=cohort, plan=plan, pairs=vault.pairs.of_run(run.id, cohort))
+        obstacles |= unanswerable(vault, run, setup, amended)
+        about, setup = census_again(vault, run, cohort), amended
+    return locked(vault, setup, about, terms.model, judge, obstacles, rescores=run)
 
 
 def judge_for(
-    folders: Folders, run: Run, choice: JudgeChoice, progress: Progress = unwatched
+    folders: Folders, run: Run, order: Order, progress: Progress = unwatched
 ) -> Participant:
-    """The chosen judge, unless it is the model that the run audited."""
-    candidate = Participant(run.terms.model, _Silent)
-    return chosen_judge(folders, choice, candidate=candidate, progress=progress)
+    """Return the judge that the order names, or else the run's.
+
+    The run's own is looked for only if a ruling is lacking, so its server too may be gone.
+    """
+    model, was = absent_model(run), run.terms.judge
+    if order.judge.get("model") and run.finished:
+        return judge_beside(folders, order, model, progress)
+
+    def found() -> Participant:
+        try:
+            return judge_of(folders, run, order, model, progress)
+        except ModelError as error:
+            raise ModelError(
+                f"The judge of run {run.id} is needed again. {error.cause}",
+                remedy=f"{error.remedy} Or rescore with another, such as `--judge compact`.",
+            ) from None
+
+    def load() -> Model:
+        require_unchanged(run, "judge", was, judge := found())
+        return judge.load()
+
+    if order.judge or is_outdated(run) or not run.finished:
+        return found()
+    return Participant(was, load)
 
 
-class _Silent:
-    """Stands for the audited model when only its stored replies may be used."""
+def absent_model(run: Run) -> Participant:
+    """Return the run's model as it was described, for a run that uses only its stored replies."""
 
-    def answer(self, requests: Sequence[Request], images: Images) -> Sequence[Reply]:
-        return [Reply("The first run has no reply to it.", finish="error")] * len(requests)
+    def load() -> NoReturn:
+        raise AssertionError("a rescored run never loads the audited model")
 
-    def close(self) -> None:
-        """It holds nothing."""
+    return Participant(run.terms.model, load)

@@ -2,14 +2,20 @@
 
 import platform
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 from overread import __version__, seal
 from overread.battery.catalogue import obstacle, planned, probes
 from overread.battery.probe import Probe, Setup
+from overread.core.cohort import Cohort
+from overread.core.confounding import with_recorded_confounders
 from overread.core.errors import ModelError
 from overread.core.exchange import Participant
+from overread.core.plan import Plan
 from overread.core.run import METHOD, Run, Terms
+from overread.findings.census import census
+from overread.judge.compact import rules_digest
 from overread.seal import kernel
 from overread.vault.store import Vault
 
@@ -21,9 +27,12 @@ def locked(
     model: Mapping[str, Any],
     judge: Participant,
     obstacles: Mapping[str, str],
+    *,
     rescores: Run | None = None,
+    resumes: Run | None = None,
 ) -> Run:
     """Start a run. `obstacles` are those that are known already."""
+    source = rescores or resumes
     versions, not_assessed, remarks = {}, {}, {}
     for probe in planned(setup.plan):
         own = probe.narrowed(setup)
@@ -31,7 +40,7 @@ def locked(
             not_assessed[probe.id] = why
         else:
             versions[probe.id], remarks[probe.id] = probe.version, _remarks(probe, own, setup)
-    network = least_sealed(rescores) if rescores else _network(model)
+    network = least_sealed(source) if source else _network(model)
     software = {
         "overread": __version__,
         "python": platform.python_version(),
@@ -49,8 +58,49 @@ def locked(
         remarks={name: said for name, said in remarks.items() if said},
         rescores=rescores.id if rescores else None,
         method=METHOD,
+        resumes=resumes.id if resumes else None,
+        amended_after=_amended_after(source, setup.plan) if source else None,
     )
     return vault.runs.start(terms, setup.cohort, setup.pairs, setup.outside)
+
+
+def _amended_after(source: Run, plan: Plan) -> str | None:
+    """Return the run after which the limits were set. What the site only declares sets none."""
+    was = source.terms.plan
+    same = was == replace(plan, amendment=was.amendment, declared=was.declared)
+    return source.terms.amended_after if same else source.id
+
+
+def census_again(vault: Vault, run: Run, cohort: Cohort) -> dict[str, Any]:
+    """Summarise a run's cases, or part of them, for a new run that takes them over."""
+    was = run.terms.cohort
+    if "predictors" in was:
+        kept = [each for each in was["predictors"] if each["finding"] in ("", *cohort.findings)]
+        return {
+            **was,
+            **census(cohort, cohort.findings),
+            "predictors": kept,
+            "sample": was["sample"],
+        }
+    limit = run.terms.plan.limit
+    if limit is None or limit >= was["out_of"]:
+        return {**was, **census(cohort, cohort.findings)}
+    # The first release recorded nothing of the whole cohort, and drew samples unevenly.
+    whole = vault.cohorts.load(was["name"])
+    asked = tuple(item for item in whole.items if item.finding in ("", *cohort.findings))
+    sampled = replace(cohort, drawn_from=replace(whole, items=asked))
+    uneven = {"of": was["out_of"], "disjoint": False}
+    return {**was, **census(sampled, cohort.findings), "sample": uneven}
+
+
+def abilities_again(run: Run, judge: Participant) -> frozenset[str]:
+    """Return what the probes may use in a new run that takes over this one's replies."""
+    terms = run.terms
+    able = judge.abilities | set(terms.model.get("abilities", ["questions"]))
+    # A grade needs no further reply, but any other new ability would put new questions. A task
+    # that a later version has given to the same judge is needed by that version's probes.
+    same_judge = judge.description["name"] == terms.judge["name"]
+    return able if same_judge and is_outdated(run) else able & {*terms.abilities, "grade"}
 
 
 def least_sealed(run: Run) -> dict[str, str]:
@@ -80,7 +130,7 @@ def setup_of_run(vault: Vault, run: Run) -> Setup:
     cohort = vault.cohorts.load_part(terms.cohort["name"], subjects)
     outside = terms.plan.out_of_scope
     return Setup(
-        cohort,
+        with_recorded_confounders(cohort, terms.cohort),
         terms.plan,
         frozenset(terms.abilities),
         vault.pairs.of_run(run.id, cohort),
@@ -88,11 +138,20 @@ def setup_of_run(vault: Vault, run: Run) -> Setup:
     )
 
 
-def require_unchanged(run: Run, same: Mapping[str, bool]) -> None:
-    versions = all(probes()[name].version == v for name, v in run.terms.probes.items())
-    for what, holds in {**same, "version of a probe": versions}.items():
-        if not holds:
-            raise ModelError(
-                f"The {what} has changed since run {run.id} started.",
-                remedy="Start a new run. It uses again every stored reply that still applies.",
-            )
+def is_outdated(run: Run) -> bool:
+    """Whether this version would ask, read or score otherwise than the one that locked the run."""
+    terms, known = run.terms, probes()
+    same = all(name in known and known[name].version == v for name, v in terms.probes.items())
+    return not same or terms.method != METHOD or not has_current_rules(terms.judge)
+
+
+def has_current_rules(judge: Mapping[str, Any]) -> bool:
+    return judge.get("rules") in (None, rules_digest())
+
+
+def require_unchanged(run: Run, what: str, was: Mapping[str, Any], now: Participant) -> None:
+    if now.description["identity"] != was["identity"]:
+        raise ModelError(
+            f"The {what} has changed since run {run.id} started.",
+            remedy="Start a new run. It uses again every stored reply that still applies.",
+        )

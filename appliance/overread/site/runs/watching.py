@@ -8,9 +8,10 @@ from overread.findings.results import Results, results_of
 from overread.site import jobs
 from overread.site.folders import Folders
 from overread.site.jobs import Job
+from overread.site.runs.resuming import goes_on_in_place
 from overread.vault.store import Vault
 
-_ANNOUNCED = re.compile(r"--resume (r-\d+)")
+_ANNOUNCED = re.compile(r"^Run (r-\d+)\. If it stops", re.MULTILINE)
 
 
 @dataclass(frozen=True, slots=True)
@@ -48,5 +49,7 @@ def stop(vault: Vault, folders: Folders) -> None:
 def _run_of(vault: Vault, job: Job) -> str | None:
     if not job.arguments:  # from a shell, so only the log can tell
         return vault.log.run_in_progress()
-    announced = _ANNOUNCED.search(job.said)
-    return job.option("--resume") or (announced[1] if announced else None)
+    if announced := _ANNOUNCED.search(job.said):
+        return announced[1]
+    named = job.option("--resume")
+    return named if named and goes_on_in_place(vault.runs.get(named)) else None

@@ -16,6 +16,7 @@ from overread.site import jobs
 from overread.site.runs import watching
 from overread.site.runs.evidence import Trail
 from overread.site.runs.results import view
+from overread.site.runs.resuming import goes_on_in_place
 from overread_tui.frame.dialogs import Confirm
 from overread_tui.frame.form import flags
 from overread_tui.frame.page import Page
@@ -26,6 +27,7 @@ from overread_tui.screens.reports.sign import Sign
 from overread_tui.screens.review.tasks import Review
 from overread_tui.screens.runs.cases import Cases
 from overread_tui.screens.runs.dimension import Dimension
+from overread_tui.screens.runs.rescore import Rescore
 from overread_tui.session import apart
 from overread_tui.widgets.figures import WORST_FIRST, Criteria, explained, full_name, why
 from overread_tui.widgets.panels import Drawing, Meter, Prose
@@ -61,7 +63,12 @@ class Run(Page):
         "is a process of its own: it goes on if you leave, lock or close the terminal."
     )
     COMMAND = "overread results RUN\noverread audit --resume RUN"
-    NEEDS: ClassVar = {"stop": "run.resume", "resume": "run.resume", "sign": "report.sign"}
+    NEEDS: ClassVar = {
+        "stop": "run.resume",
+        "resume": "run.resume",
+        "sign": "report.sign",
+        "rescore": "run.start",
+    }
     BINDINGS: ClassVar[list[BindingType]] = [
         opens("Open", "See a criterion's cases, or a probe's figures."),
         Binding("x", "stop", "Stop", tooltip="Stop the audit. Every stored reply is kept."),
@@ -70,6 +77,7 @@ class Run(Page):
         Binding("b", "review", "Review", tooltip="Review the judge blind, and see its agreement."),
         Binding("e", "export", "Export", tooltip="Write the figures as CSV, or example failures."),
         Binding("n", "notes", "Notes", tooltip="Cautions, the locked plan and earlier attempts."),
+        Binding("a", "rescore", "Amend", tooltip="Rescore the replies, under an amended plan."),
     ]
 
     def __init__(self, run: str | None = None) -> None:
@@ -104,7 +112,9 @@ class Run(Page):
             return running
         if action == "resume":
             run = state and state.run
-            return bool(run and not running and (not run.finished or run.tally.causes))
+            return bool(run and not running and run.can_be_resumed)
+        if action == "rescore":
+            return bool(state and state.run and state.run.finished and not running)
         if action in ("sign", "review", "export"):  # only of what is on the screen
             return bool(state and results and results.run == state.run and not running)
         return action == "back" or results is not None
@@ -127,6 +137,8 @@ class Run(Page):
             self.refresh_bindings()
             if state.job and (failure := state.job.failure):
                 self.failed(failure)
+            elif state.run and (warnings := state.run.tally.warnings):
+                self.say(joined(safe(f"! {warning}", DOUBTFUL) for warning in warnings))
         if (
             state.run
             and self._stale
@@ -229,7 +241,10 @@ class Run(Page):
         _, passphrase = await self.session.unlocked()
         arguments = flags(resume=self._id, user=self.session.user)
         await apart(jobs.launch, self.folders, "audit", arguments, passphrase)
-        self._look()
+        if self._state and self._state.run and goes_on_in_place(self._state.run):
+            self._look()
+        else:
+            self.shell.go_home(Run())  # it waits for the new run that resumes this one
 
     @once
     async def action_sign(self) -> None:
@@ -240,6 +255,10 @@ class Run(Page):
         if results.complete:
             results = await self.session.do(watching.results, self._id)
         self.go(Sign(results))
+
+    def action_rescore(self) -> None:
+        assert self._id
+        self.go(Rescore(self._id, Run))
 
     def action_export(self) -> None:
         assert self._id

@@ -64,6 +64,10 @@ class Start(Form):
             "Costly probes", f"Images for each; usually {DEFAULT_SAMPLE}.", blank="the plan's"
         )
         self._seed = Entry("Seed", "For samples, noise and intervals.", blank="the plan's")
+        self._closed_tokens = Entry(
+            "Closed tokens", "The longest closed reply.", blank="the plan's"
+        )
+        self._open_tokens = Entry("Open tokens", "The longest free reply.", blank="the plan's")
         self._outside = Choice("Out of scope", "Images that the model should decline.")
         self._pairs = Choice(
             "Pairs",
@@ -87,6 +91,7 @@ class Start(Form):
     def extras(self) -> ComposeResult:
         yield from (self._probes, self._findings, self._sample, self._seed, self._outside)
         yield from (self._pairs, self._amendment, self._device, self._judge)
+        yield from (self._closed_tokens, self._open_tokens)
 
     @once
     async def on_mount(self) -> None:
@@ -116,6 +121,8 @@ class Start(Form):
         cohort, file = self._cohort.required(), self._plan.existing()
         outside = None if self._outside.text == _DRAWN else self._outside.text
         settings = {"limit": self._limit.number(), "seed": self._seed.number(0)}
+        settings["closed_tokens"] = self._closed_tokens.number()
+        settings["open_tokens"] = self._open_tokens.number()
         lists = {"probes": self._probes.names or None, "findings": self._findings.names or None}
         sample = self._sample.number()
         plan = await apart(
@@ -202,7 +209,9 @@ class Estimate(Page):
             except OverreadError:
                 self._allow(False)
                 raise
-        told = joined([safe(Forecast(**found), STRONG), press("enter", "lock the plan and start.")])
+        forecast = Forecast(**found)
+        self.query_one(Prose).show(self._described(plan, [*forecast.warnings, *warnings]))
+        told = joined([safe(forecast, STRONG), press("enter", "lock the plan and start.")])
         self.query_one("#estimate", Static).update(told)
 
     def _allow(self, sound: bool) -> None:

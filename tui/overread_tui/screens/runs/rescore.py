@@ -1,0 +1,52 @@
+"""Deciding an amended plan on a finished run's stored replies."""
+
+from collections.abc import Callable
+from typing import ClassVar
+
+from textual.app import ComposeResult
+from textual.binding import BindingType
+
+from overread.site import jobs
+from overread_tui.frame.form import Form, flags, sends
+from overread_tui.frame.page import Page
+from overread_tui.frame.working import once
+from overread_tui.session import apart
+from overread_tui.widgets.fields import Entry, PathEntry
+
+
+class Rescore(Form):
+    TITLE = "Rescore"
+    BUTTON = "Rescore"
+    ABOUT = (
+        "A new run scores this one's stored replies again, and the model is not asked. It is "
+        "listed as another attempt. With an amended plan, it says that its limits were set after "
+        "the replies were known."
+    )
+    COMMAND = "overread audit --rescore RUN [--plan FILE] [--amendment WHY]"
+    BINDINGS: ClassVar[list[BindingType]] = [sends("Rescore", "Start the new run.")]
+
+    def __init__(self, run: str, follow: Callable[[], Page]) -> None:
+        """`follow` makes the page that waits for the new run."""
+        super().__init__()
+        self._run, self._follow = run, follow
+        self._plan = PathEntry("Plan", "An amended plan, as a TOML file.", blank="the run's")
+        self._amendment = Entry("Amendment", "Why the plan differs from this run's.")
+        self._judge = Entry("Judge", "A model's name or folder, or `compact`.", blank="the run's")
+
+    def fields(self) -> ComposeResult:
+        yield from (self._plan, self._amendment, self._judge)
+
+    @once
+    async def action_submit(self) -> None:
+        arguments = flags(
+            rescore=self._run,
+            plan=self._plan.existing(),
+            amendment=self._amendment.text,
+            judge=self._judge.text,
+            user=self.session.user,
+        )
+        await self.require("run.start")
+        _, passphrase = await self.session.unlocked()
+        await apart(jobs.launch, self.folders, "audit", arguments, passphrase)
+        await self.session.unlocked()
+        self.shell.go_home(self._follow())
