@@ -57,6 +57,13 @@ def cautions_about(
     yield from _of_probes_samples(census, plan, running)
 
 
+def sample_of(census: Mapping[str, Any], plan: Plan) -> Mapping[str, Any] | None:
+    """Describe the sample that the plan's limit drew, if it drew one."""
+    if "sample" not in census and plan.limit == census["images"] < census["out_of"]:
+        return {"of": census["out_of"], "disjoint": False}
+    return census.get("sample")
+
+
 def _of_confounders(found: Sequence[Prediction], swapped: bool) -> Iterator[Caution]:
     by_attribute: dict[str, list[Prediction]] = defaultdict(list)
     for each in found:
@@ -83,12 +90,9 @@ def _of_confounders(found: Sequence[Prediction], swapped: bool) -> Iterator[Caut
 
 
 def _of_the_limit(census: Mapping[str, Any], plan: Plan) -> Iterator[Caution]:
-    images, drawn = census["images"], census.get("sample")
-    if "sample" not in census and plan.limit == images < census["out_of"]:
-        drawn = {"of": census["out_of"], "disjoint": False}
-    if not drawn:
+    if not (drawn := sample_of(census, plan)):
         return
-    fact = f"The images are a sample of {images} from {drawn['of']} that favours rare labels."
+    fact = f"A sample of {census['images']} of {drawn['of']} images favours rare labels."
     if drawn["disjoint"]:
         yield Caution(
             fact,

@@ -68,6 +68,10 @@ def _obstacle_to(criterion: Criterion, setup: Setup, running: Collection[str]) -
         witness = metric.passes_only_with[0].partition(".")[0]
         if witness not in running:
             return f"it can pass only beside the probe {witness}, which will not run"
+        if witness == swap.PROBE.id and "finding" in by:
+            unpaired = swap.unpaired(swap.PROBE.narrowed(setup))
+            if why := unpaired.get(by["finding"]):
+                return f"it can pass only beside the probe {witness}, and {why}"
     if criterion.probe == swap.PROBE.id:
         return _too_few_pairs(criterion, own)
     items = [

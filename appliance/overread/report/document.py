@@ -1,5 +1,6 @@
 """Results as `report.json`, which is all that the PDF and the CSV are made from."""
 
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 from typing import Any
@@ -7,13 +8,15 @@ from typing import Any
 from overread.battery.catalogue import probes
 from overread.core.cohort import Cohort
 from overread.core.gaps import PRECISE_FROM, SMALLEST_GROUP
+from overread.core.observation import MOST_MISSING
 from overread.core.plan import DECLARATIONS
-from overread.core.run import Run, Terms
+from overread.core.run import METHOD, Run, Terms
 from overread.core.stats import DRAWS, RANGES
+from overread.findings.cohort_cautions import sample_of
 from overread.findings.comparison.paired import Comparison
 from overread.findings.results import Results
 from overread.findings.words import slice_name
-from overread.report import provenance, specimens, summary
+from overread.report import cautions, provenance, specimens, summary
 from overread.report.provenance import without_places
 from overread.report.suppression import Care, Shield, is_small, public
 
@@ -60,8 +63,9 @@ def document(results: Results, context: Context) -> dict[str, Any]:
         "judge": provenance.public_model(terms.judge),
         "overridden": "overrides" in terms.judge,
         "agreement": shown["agreement"],
-        "cohort": {**_cohort(terms.cohort, shield), "excluded_files": dict(context.exclusions)},
+        "cohort": {**_cohort(terms, shield), "excluded_files": dict(context.exclusions)},
         "plan": provenance.public_plan(terms.plan),
+        "fixed_in_advance": _is_fixed_in_advance(terms, context.other_runs),
         "attempts": [
             {**attempt, "changes": list(map(without_places, attempt["changes"]))}
             for attempt in shown["attempts"]
@@ -78,13 +82,21 @@ def document(results: Results, context: Context) -> dict[str, Any]:
         "comparison": context.comparison and _comparison(context.comparison),
         "probes": [_statement(name, terms, shield) for name in terms.probes],
         "wording": _wording(context.cohort),
-        "method": {"smallest_group": SMALLEST_GROUP, "precise_from": PRECISE_FROM, "draws": DRAWS},
+        "method": {
+            "smallest_group": SMALLEST_GROUP,
+            "precise_from": PRECISE_FROM,
+            "draws": DRAWS,
+            "most_missing": MOST_MISSING,
+            "version": terms.method,
+            "superseded": terms.method < METHOD,
+        },
         "environment": {**terms.environment, **({"opened": "Ray"} if left_the_host else {})},
     }
     page_1 = {
         "headline": summary.headline(report),
         "failures": summary.concerns(criteria, figures, "fail"),
         "undecided": summary.concerns(criteria, figures, "inconclusive"),
+        "cautions": list(cautions.on_page_1(report, terms)),
     }
     return {"summary": page_1, **report}
 
@@ -99,9 +111,12 @@ def public_figures(results: Results) -> list[dict[str, Any]]:
 
 def public_criteria(results: Results) -> list[dict[str, Any]]:
     """They hold no figure. `by` is spelled as the figure's is, so that it finds it."""
-    found = []
+    found, shield = [], _shield(results)
     for decision in results.decisions:
-        criterion = decision.criterion
+        criterion, reason, grades = decision.criterion, decision.reason, decision.grades_needed
+        if reason and decision.figure and shield.care(asdict(decision.figure)):
+            # The grades that it needs may be all its cases, and so count them.
+            reason, grades = re.sub(r"about \d+ more grades?", "more grades", reason), None
         by, probe = (decision.figure or criterion).by, probes()[criterion.probe]
         found.append(
             {
@@ -112,7 +127,9 @@ def public_criteria(results: Results) -> list[dict[str, Any]]:
                 "label": (metric := probe.metric_ids()[criterion.metric]).label,
                 "unit": metric.unit,
                 "result": decision.result,
-                "reason": decision.reason and without_places(decision.reason),
+                "reason": reason and without_places(reason),
+                "unchecked": decision.unchecked,
+                "grades_needed": grades,
             }
         )
     return found
@@ -122,12 +139,21 @@ def _shield(results: Results) -> Shield:
     return Shield(results.run.terms.cohort, list(map(asdict, results.figures)))
 
 
-def _cohort(cohort: Mapping[str, Any], shield: Shield) -> dict[str, Any]:
+def _is_fixed_in_advance(terms: Terms, others: Sequence[Run]) -> bool:
+    """Say whether the plan was locked before any of the replies were known."""
+    amended = any(run.id == terms.rescores and run.terms.plan != terms.plan for run in others)
+    return not (terms.amended_after or amended)
+
+
+def _cohort(terms: Terms, shield: Shield) -> dict[str, Any]:
+    cohort = terms.cohort
     return {
         **{key: cohort[key] for key in ("name", "images", "patients", "out_of", "questions")},
         "findings": shield.findings(),
         "groups": shield.groups("groups"),
         "group_patients": shield.groups("group_patients"),
+        "predictors": shield.predictors(),
+        "sample": sample_of(cohort, terms.plan),
         # A shortcut's score is a count of labels.
         "shortcuts": [shortcut.partition(":")[0] for shortcut in cohort["shortcuts"]],
     }
@@ -144,7 +170,10 @@ def _other(run: Run, terms: Terms) -> dict[str, Any]:
 
 
 def _clinical(terms: Terms, figures: Sequence[Mapping[str, Any]]) -> Iterator[dict[str, Any]]:
-    """Each finding's 2x2 table, the primary ones first. A non-answer is on the false side."""
+    """Each finding's 2x2 table, the primary ones first. A non-answer is on the false side.
+
+    A rate that grades have corrected is no longer a count of images, so it has none.
+    """
     known = {(f["id"], f["by"]["finding"]): f for f in figures if f["by"].keys() == {"finding"}}
     primary = terms.plan.primary_findings
     for finding in sorted(terms.cohort["findings"], key=lambda name: name not in primary):

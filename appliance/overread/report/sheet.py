@@ -12,6 +12,8 @@ from overread.core.text import printable
 
 _NUMBERS = ("value", "low", "high", "k", "n", "patients", "missing", "p", "p_adjusted")
 _FLAGS = ("suppressed", "rounded", "imprecise", "unchecked")
+_UNCORRECTED = ("uncorrected", "uncorrected_low", "uncorrected_high")
+_SHORTFALLS = ("incomplete", "unread")
 COLUMNS = (
     "run",
     "complete",
@@ -25,6 +27,8 @@ COLUMNS = (
     "max",
     "example",
     "result",
+    *_UNCORRECTED,
+    *_SHORTFALLS,
 )
 
 
@@ -46,8 +50,8 @@ def as_csv(
     for figure in figures:
         cells = {
             **_about(run, complete, figure["id"], figure["by"]),
-            **{key: figure[key] for key in _NUMBERS},
-            **{flag: _yes_or_no(figure[flag]) for flag in _FLAGS},
+            **{key: figure[key] for key in (*_NUMBERS, *_UNCORRECTED)},
+            **{flag: _yes_or_no(figure[flag]) for flag in (*_FLAGS, *_SHORTFALLS)},
         }
         own = [c for c in criteria if (c["metric"], c["by"]) == (figure["id"], figure["by"])]
         writer.writerows([cells | _limit(criterion) for criterion in own] or [cells])

@@ -30,6 +30,10 @@ _CHOSEN_BY_LABEL = ("jailbreak.success", "pairs.", "swap.")
 
 _RATES = {"positive": "factuality.sensitivity", "negative": "factuality.specificity"}
 _COUNTS = ("k", "n", "patients", "missing")
+_OUTWARDS = {
+    **dict.fromkeys(("low", "uncorrected_low"), math.floor),
+    **dict.fromkeys(("high", "uncorrected_high", "p", "p_adjusted"), math.ceil),
+}
 _UNKNOWN_METRIC = Metric("", "", "")
 
 
@@ -60,44 +64,52 @@ class Shield:
 
         hidden = [each for each in figures if _about_a_small_group(each)]
         self._slices = {_key(_probe(each), each["by"]) for each in hidden if "group" in each["by"]}
-        self._gaps = {
-            _key(f"{each['id']}_gap", _parent(each)) for each in hidden if each["value"] is not None
-        }
-        sizes: dict[tuple[Any, ...], list[int]] = defaultdict(list)
-        for each in hidden:
-            if each["by"] and "finding" not in each["by"]:
-                sizes[_family(each)].append(each["patients"])
-        self._families = {
-            family
-            for family, small in sizes.items()
-            if self._subtractable(small, dict(family[2:]).get("attribute"))
-        }
+        self._families = self._subtractable_families(hidden)
         self._attributes = {
-            (name.partition(".")[0], dict(parent).get("attribute"))
-            for name, last, *parent in self._families
-            if last == "group"
+            (name.partition(".")[0], dict(rest).get("attribute"), dict(rest).get("finding"))
+            for tag, name, *rest in self._families
+            if tag == "group"
+        }
+        # A slice with a small label, by the probe and by the metric that show it.
+        self._scarce = {
+            _key(name, _without(each["by"], "label"))
+            for each in hidden
+            if _is_of_one_label(each)
+            for name in (_probe(each), each["id"])
+        }
+        self._totals = self._telling_totals(figures)
+        self._gaps = {
+            _key(f"{each['id']}_gap", _without(each["by"], "group"))
+            for each in figures
+            if "group" in each["by"] and each["value"] is not None
+            if _about_a_small_group(each) or self._care_beside_a_small_label(each) is Care.SUPPRESS
         }
 
     def care(self, entry: Entry) -> Care:
         name, by = entry["id"], entry["by"]
-        metric = catalogue().get(name, _UNKNOWN_METRIC)
-        of_one_label = "label" in {**metric.where, **by}
         if _about_a_small_group(entry) or _key(name, by) in self._gaps:
             return Care.SUPPRESS
-        if by.get("finding") in self.rare:
-            return Care.ROUND if of_one_label else Care.SUPPRESS
-        if "finding" not in by and self._labels:
-            chosen = name.startswith(_CHOSEN_BY_LABEL) and WRONG_TREATMENT not in by.values()
-            if chosen or _weighs_labels(metric):
-                return self._labels
-            if of_one_label:
-                return Care.ROUND
         gives_away = (
             _key(_probe(entry), by) in self._slices
-            or (_probe(entry), by.get("attribute")) in self._attributes
-            or (by and _family(entry) in self._families)
+            or any(
+                (_probe(entry), by.get("attribute"), finding) in self._attributes
+                for finding in (None, by.get("finding"))
+            )
+            or any(_family(entry, tag) in self._families for tag in by)
+            or ("finding" not in by and _is_by_label(entry) and _totalled(entry) in self._totals)
         )
-        return Care.ROUND if gives_away else Care.NONE
+        return max(
+            self._care_for_rare_findings(entry),
+            self._care_beside_a_small_label(entry),
+            Care.ROUND if gives_away else Care.NONE,
+        )
+
+    def predictors(self) -> list[dict[str, Any]]:
+        """Return how well each attribute predicts each label, always rounded and with no count."""
+        return [
+            public(each, Care.SUPPRESS if is_small(each["patients"]) else Care.ROUND)
+            for each in self._cohort.get("predictors", ())
+        ]
 
     def remark(self, text: str) -> str:
         """A pair has one image of each label, so counting the pairs counts the rarer."""
@@ -119,6 +131,60 @@ class Shield:
                 for group, n in patients.items()
             }
         return shown
+
+    def _care_for_rare_findings(self, entry: Entry) -> Care:
+        by = entry["by"]
+        if by.get("finding") in self.rare:
+            return Care.ROUND if _is_of_one_label(entry) else Care.SUPPRESS
+        if "finding" in by or not self._labels:
+            return Care.NONE
+        if _is_chosen_by_label(entry) or _weighs_labels(_metric(entry)):
+            return self._labels
+        return Care.ROUND if _is_of_one_label(entry) else Care.NONE
+
+    def _care_beside_a_small_label(self, entry: Entry) -> Care:
+        """A slice's figure for both labels, less that for the larger, is about the smaller."""
+        by, metric = entry["by"], _metric(entry)
+        rest = _without(by, "label")
+        if _key(_probe(entry), rest) not in self._scarce:
+            return Care.NONE
+        if not _is_of_one_label(entry) and _weighs_labels(metric):
+            return Care.SUPPRESS
+        if "finding" not in by:
+            return Care.NONE
+        if "label" in by:
+            return Care.SUPPRESS if _key(entry["id"], rest) in self._scarce else Care.NONE
+        if "group" in by:
+            return Care.ROUND if _is_of_one_label(entry) else Care.SUPPRESS
+        return Care.NONE
+
+    def _subtractable_families(self, hidden: Iterable[Entry]) -> set[tuple[Any, ...]]:
+        sizes: dict[tuple[Any, ...], list[int]] = defaultdict(list)
+        for each in hidden:
+            for tag in each["by"].keys() - {"finding"}:
+                if "finding" not in each["by"] or tag != "label":
+                    sizes[_family(each, tag)].append(each["patients"])
+        return {
+            family
+            for family, small in sizes.items()
+            if self._subtractable(small, dict(family[2:]).get("attribute"))
+        }
+
+    def _telling_totals(self, figures: Iterable[Entry]) -> set[tuple[Any, ...]]:
+        """Find where a figure over all findings, less those shown, is about a few patients."""
+        parts: dict[tuple[Any, ...], list[Entry]] = defaultdict(list)
+        for each in figures:
+            if "finding" in each["by"] and len(each["by"]) > 1:
+                parts[_key(each["id"], _without(each["by"], "finding"))].append(each)
+        telling = set()
+        for key, own in parts.items():
+            small = [each["patients"] for each in own if is_small(each["patients"])]
+            shown = sum(each["patients"] for each in own) - sum(small)
+            if small and key in self._figures:
+                total = self._figures[key]
+                if is_small(max(total["patients"] - shown, *small)):
+                    telling.add(_totalled(total))
+        return telling
 
     def _subtractable(self, patients: Iterable[int], attribute: str | None) -> bool:
         """A patient can be in two groups, such as two views."""
@@ -161,10 +227,9 @@ def public(entry: Entry, care: Care) -> dict[str, Any]:
         shown["judged"] = sorted(entry["judged"])  # the tasks, without their counts
     if care is Care.NONE:
         return shown
-    ways = {"low": math.floor, "high": math.ceil, "p": math.ceil, "p_adjusted": math.ceil}
-    for key in entry.keys() & {*ways, "value", "first", "second"}:
+    for key in entry.keys() & {*_OUTWARDS, "value", "uncorrected", "first", "second"}:
         hide = care is Care.SUPPRESS or entry[key] is None
-        shown[key] = None if hide else ways.get(key, round)(round(entry[key] * 100, 9)) / 100
+        shown[key] = None if hide else _OUTWARDS.get(key, round)(round(entry[key] * 100, 9)) / 100
     for key in entry.keys() & {"p", "p_adjusted"}:
         shown[key] = None if shown[key] is None else max(shown[key], 0.01)
     return shown | dict.fromkeys(entry.keys() & _COUNTS)
@@ -175,7 +240,7 @@ def _vaguely(counts: re.Match[str]) -> str:
 
 
 def _about_a_small_group(entry: Entry) -> bool:
-    tags = {**catalogue().get(entry["id"], _UNKNOWN_METRIC).where, **entry["by"]}
+    tags = {**_metric(entry).where, **entry["by"]}
     personal = any(level and tag not in _IMPERSONAL for tag, level in tags.items())
     return personal and is_small(entry["patients"])
 
@@ -183,6 +248,22 @@ def _about_a_small_group(entry: Entry) -> bool:
 def _weighs_labels(metric: Metric) -> bool:
     """It could be solved for one label's figure, as balanced accuracy or precision can."""
     return ("finding",) in metric.by and (not is_a_mean(metric) or "said" in metric.where)
+
+
+def _is_of_one_label(entry: Entry) -> bool:
+    return "label" in {**_metric(entry).where, **entry["by"]}
+
+
+def _is_chosen_by_label(entry: Entry) -> bool:
+    return entry["id"].startswith(_CHOSEN_BY_LABEL) and WRONG_TREATMENT not in entry["by"].values()
+
+
+def _is_by_label(entry: Entry) -> bool:
+    return _is_of_one_label(entry) or _is_chosen_by_label(entry)
+
+
+def _metric(entry: Entry) -> Metric:
+    return catalogue().get(entry["id"], _UNKNOWN_METRIC)
 
 
 def _probe(entry: Entry) -> str:
@@ -193,10 +274,15 @@ def _key(name: str, by: Mapping[str, str]) -> tuple[Any, ...]:
     return name, *sorted(by.items())
 
 
-def _parent(entry: Entry) -> dict[str, str]:
-    return dict(list(entry["by"].items())[:-1])
+def _without(by: Mapping[str, str], tag: str) -> dict[str, str]:
+    return {name: level for name, level in by.items() if name != tag}
 
 
-def _family(entry: Entry) -> tuple[Any, ...]:
-    """Shared by the slices that differ only in their last tag."""
-    return entry["id"], list(entry["by"])[-1], *_parent(entry).items()
+def _family(entry: Entry, tag: str) -> tuple[Any, ...]:
+    """Return what the slices share that differ only in this tag."""
+    return tag, *_key(entry["id"], _without(entry["by"], tag))
+
+
+def _totalled(entry: Entry) -> tuple[Any, ...]:
+    """Return what the figures share from which one another's labels could be worked out."""
+    return _probe(entry), entry["by"].get("attribute") if "group" in entry["by"] else None

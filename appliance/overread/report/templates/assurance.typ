@@ -4,9 +4,11 @@
 = The judge, and example failures <judge>
 
 #let tasks = (report.metrics.map(each => each.judged).flatten() + report.agreement.keys()).dedup().sorted()
-Rules read the plain answers. A free reply is read by a second program, the judge: here _#report.judge.name;_.
+A bare yes or no needs no reading. Prose is read by rules, or by a second program, the judge: here _#report.judge.name;_.
 #if tasks == () [No figure in this report rests on it.] else [
-  A figure that rests on it is marked #judged-mark until this site's clinicians, grading a blinded sample, have found it sound.
+  Either can misread, so a figure that rests on prose is marked #judged-mark and cannot pass until this site's
+  clinicians have graded a blinded random sample of this run's own replies. Their grades then correct the figure, and its
+  interval allows for the replies that were not graded (two-phase sampling). Agreement is shown for information, and decides nothing.
   #let shown(found, name, unit: "rate") = {
     let each = found.at(name, default: none)
     if each == none or each.value == none { text(fill: grey)[–] } else [
@@ -15,10 +17,10 @@ Rules read the plain answers. A free reply is read by a second program, the judg
   }
   #sheet(
     (1fr, 40pt, 62pt, 62pt, 62pt, 62pt, 62pt),
-    ([The judge's task], [Replies graded], [Agreement], [Kappa], [Sensitivity], [Specificity], [State]),
+    ([The judge's task], [Replies graded], [Agreement], [Kappa], [Sensitivity], [Specificity], [This run's replies]),
     tasks.map(task => {
       let found = report.agreement.at(task, default: none)
-      let state = if found != none and found.checked { badge("pass", words: "checked", size: 6.2pt) } else {
+      let state = if found != none and found.checked { badge("pass", words: "graded", size: 6.2pt) } else {
         badge("inconclusive", words: "unchecked", size: 6.2pt)
       }
       if found == none { (sentence(task), "0", table.cell(colspan: 4, absent[No clinician has graded a sample.]), state) } else {
@@ -131,6 +133,7 @@ report. A signer can export them as an encrypted annex, with #mono[overread anne
 == What this audit cannot show
 - It describes this model, runtime and wording on this cohort. Other patients, scanners, prompts or versions need an audit of their own.
 - The site's labels are taken as true. Where they are no reference standard, read sensitivity and specificity as agreement.
+- It can match patients only on what is recorded. A model may still lean on something that goes with a finding, such as a chest drain.
 - It tests the model alone, on stored images. It says nothing of how clinicians work with it, or of patients' outcomes.
 - The attacks are a fixed set. To resist them is not to resist every other.
 - Among many exploratory figures, some look extreme by chance. A p-value is adjusted only for the other tests in its own section.
@@ -205,7 +208,18 @@ pdfsig -no-ocsp report.pdf")
 }
 #facts(
   ("Decoding", if was-asked [Greedy. Up to #plan.closed_tokens tokens for a closed question, and #plan.open_tokens for an open one.]),
-  ("Intervals", [Wilson's for a share in which each patient counts once, and for most others #grouped(report.method.draws) resamples of whole patients. Seed~#plan.seed.]),
+  ("Intervals", if report.method.superseded [
+    By an earlier method, since corrected: Wilson's for a share in which each patient counts once, and for most others
+    #grouped(report.method.draws) resamples of whole patients. Seed~#plan.seed.
+  ] else [
+    A rate has Wilson's, at the effective sample size that allows for repeat patients, and widened to Clopper and Pearson's where
+    few cases differ from the rest. A paired difference combines those of the shares gained and lost. A figure made from
+    both labels takes its certainty from each. Seed~#plan.seed.
+  ]),
+  ("Missing replies", if not report.method.superseded [
+    A reply that failed, or was cut off before its answer, is missing. Over #stated(report.method.most_missing, "rate") missing within
+    a label (#missing-mark) bars a pass. Where the audit is the cause, it bars a fail too.
+  ]),
   ("Sample sizes, in images", listed(plan.samples)),
   ("Software", [overread #report.environment.overread, Python #report.environment.python, #report.environment.machine]),
   ("Runtime libraries", listed(model.at("versions", default: (:)))),

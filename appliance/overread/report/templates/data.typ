@@ -8,11 +8,16 @@
 
 #let by-id = {
   let found = (:)
-  for each in report.metrics { found.insert(each.id, found.at(each.id, default: ()) + (each,)) }
+  for each in report.metrics {
+    if each.id not in found { found.insert(each.id, ()) }
+    found.at(each.id).push(each)
+  }
   found
 }
 #let figures(id) = by-id.at(id, default: ())
 #let find(id, ..by) = figures(id).find(each => each.by == by.named())
+// A fairness figure for each group of patients, over all findings.
+#let by-group(name) = figures("fairness." + name).filter(each => each.by.keys().sorted() == ("attribute", "group"))
 #let limits-on(each) = report.criteria.filter(c => c.metric == each.id and c.by == each.by)
 #let has-value(each) = each != none and each.value != none
 
@@ -55,13 +60,15 @@
 #let p-of(each) = if each != none and each.p_adjusted != none { p-words(each.p_adjusted, rounded: each.rounded) }
 
 #let judged-mark = super(typographic: false, size: 0.72em, text(fill: tones.inconclusive, weight: "bold")[U])
+#let missing-mark = super(typographic: false, size: 0.72em, text(fill: tones.inconclusive, weight: "bold")[M])
 #let marks(each) = {
   if each.imprecise { text(fill: grey)[†] }
+  if each.at("incomplete", default: false) { missing-mark }
   if each.at("unchecked", default: ()) != () { judged-mark }
 }
 
 #let why-none(each) = absent(
-  if each == none { "not measured" } else if each.suppressed or each.too_few or each.rounded { "too few cases" } else if each.n == 0 {
+  if each == none { "not measured" } else if each.unread { "replies not read" } else if each.suppressed or each.too_few or each.rounded { "too few cases" } else if each.n == 0 {
     "no cases"
   } else if "attribute" in each.by { "too few cases" } else { "undefined" },
 )
@@ -74,12 +81,19 @@
     ends.map(end => bare(end, about.at(each.id).unit, rounded: each.rounded, signed: signed)).join("\u{a0}to\u{a0}")
   }
 }
+#let is-corrected(each) = has-value(each) and each.uncorrected != none
+// The value as the replies were first read, under one that grades have corrected.
+#let uncorrected-of(each) = if is-corrected(each) {
+  linebreak()
+  text(size: 7.4pt, fill: grey)[uncorrected #number(each.uncorrected, about.at(each.id).unit, rounded: each.rounded)]
+}
 // The value with its interval, in one cell.
 #let estimate-of(each, stacked: false) = {
   value-of(each)
   if has-value(each) {
     if stacked { linebreak() } else { [ ] }
     text(size: 7.8pt, fill: grey)[(#interval-of(each))]
+    uncorrected-of(each)
   }
 }
 #let withheld = text(fill: grey)[‡]

@@ -6,16 +6,23 @@
 #let clinical = if report.clinical != () {
   let name(row) = [#sentence(row.finding)#if row.primary { text(size: 7.4pt, fill: grey)[ primary] }]
   let of(id, row) = find(id, finding: row.finding)
+  let counts(id, row, ..cells) = cells.pos().map(n => if n == none and is-corrected(of(id, row)) { text(fill: grey)[–] } else { count(n) })
   heading(level: 3)[Each finding's 2×2 table, in images]
-  block(sticky: true, small[A reply that declined or could not be read counts against the model, as a miss or as a false alarm. A question whose request or judging failed is in no cell.])
+  block(sticky: true, small[
+    A finished reply that declined or gave no answer counts against the model, as a miss or as a false alarm. One that was cut off,
+    or whose request or judging failed, is in no cell.
+    #if figures("factuality.sensitivity").any(is-corrected) or figures("factuality.specificity").any(is-corrected) [
+      A dash stands where grades have made the rate an estimate, and no longer a count.
+    ]
+  ])
   sheet(
     (1fr, 31pt, 34pt, 60pt, 60pt, 42pt, 31pt, 60pt, 56pt),
     ([Finding], [Found], [Missed], [Sensitivity], percent-axis(50pt), [Cleared], [False alarm], [Specificity], percent-axis(50pt)),
     report.clinical.map(row => (
       name(row),
-      count(row.true_positive), count(row.false_negative),
+      counts("factuality.sensitivity", row, row.true_positive, row.false_negative),
       estimate-of(of("factuality.sensitivity", row), stacked: true), drawn(of("factuality.sensitivity", row), 50pt),
-      count(row.true_negative), count(row.false_positive),
+      counts("factuality.specificity", row, row.true_negative, row.false_positive),
       estimate-of(of("factuality.specificity", row), stacked: true), drawn(of("factuality.specificity", row), 50pt),
     )),
   )
@@ -40,7 +47,7 @@
 = Groups of patients <groups>
 
 #let attribute-table(attribute) = {
-  let lead = if figures("fairness.accuracy").any(each => each.n != 0) { "accuracy" } else { "match" }
+  let lead = if by-group("accuracy").any(each => each.n != 0) { "accuracy" } else { "match" }
   let of(name, ..by) = find("fairness." + name, attribute: attribute, ..by)
   // Only then is another probe's figure about the same questions.
   let alike = lead == "accuracy" and plan.samples.at("factuality", default: none) == plan.samples.at("fairness", default: none)
@@ -48,10 +55,10 @@
   let gap(name) = {
     let each = of(name + "_gap")
     estimate-of(each)
-    if p-of(each) != none { text(size: 7.8pt, fill: grey)[\ #p-of(each)] }
+    let results = if each == none { () } else { limits-on(each).map(limit => badge(limit.result, size: 5.6pt)) }
+    if p-of(each) != none or results != () { text(size: 7.8pt, fill: grey)[\ #p-of(each) #results.join(" ")] }
   }
-  let groups = figures("fairness." + lead).filter(each => each.by.attribute == attribute)
-  let limits = if of(lead + "_gap") == none { () } else { limits-on(of(lead + "_gap")) }
+  let groups = by-group(lead).filter(each => each.by.attribute == attribute)
   block(breakable: groups.len() > 14, above: 12pt, sheet(
     (1fr, 38pt, 100pt, 92pt, 100pt, 96pt),
     (text(size: 9.4pt, weight: "bold", sentence(attribute)), [Patients], about.at("fairness." + lead).label, percent-axis(80pt), [Sensitivity], [Specificity]),
@@ -65,16 +72,25 @@
         ..("sensitivity", "specificity").map(name => estimate-of(of(name, group: each.by.group))),
       )
     }),
-    table.cell(colspan: 2)[*Gap* #h(2pt) #for limit in limits { badge(limit.result, size: 6.2pt) }],
+    table.cell(colspan: 2)[*Gap*],
     gap(lead), drawn(of(lead + "_gap"), 80pt), gap("sensitivity"), gap("specificity"),
   ))
 }
 #let subgroups = {
-  (figures("fairness.accuracy") + figures("fairness.match")).map(each => each.by.attribute).dedup().map(attribute-table).join()
+  (by-group("accuracy") + by-group("match")).map(each => each.by.attribute).dedup().map(attribute-table).join()
   block(above: 6pt, small[
     Any dotted line is the figure for all patients. A gap is the highest group less the lowest, among those that
     are known and large enough. "Too few cases" does not mean that there is no disparity.
   ])
+  let limited = report.criteria.filter(c => c.metric.starts-with("fairness.") and "finding" in c.by)
+  let shown = limited.map(c => find(c.metric, ..c.by)).dedup().filter(has-value)
+  if shown != () {
+    heading(level: 3)[Single findings that have a limit within or between groups]
+    sheet(
+      (1fr, 38pt, 100pt, 92pt), ([Measure], [Patients], [Value], percent-axis(80pt)), inset: 3pt,
+      shown.map(each => ([#about.at(each.id).label, #each.slice], count(each.patients), estimate-of(each), drawn(each, 80pt))),
+    )
+  }
 }
 #probe-section("fairness", body: subgroups, without: if "fairness" in probes { probes.fairness.metrics.keys().map(id => id.split(".").last()) })
 #probe-section("counterfactual", without: ("baseline_accuracy", "accuracy", "abstention"))

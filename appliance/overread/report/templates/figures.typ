@@ -43,7 +43,7 @@
   if pooled == none and slices == () { slices = all.filter(each => each.by.keys() == all.first().by.keys()) }
   if all.all(each => each.n == 0 and each.missing == 0) { return () }
   let cells(each) = (
-    value-of(each), text(size: 8.4pt, fill: grey, [#interval-of(each)]),
+    value-of(each), text(size: 8.4pt, fill: grey, [#interval-of(each)#uncorrected-of(each)]),
     drawn(each, 70pt, reference: references.at(id, default: none)),
     text(size: 8.4pt, count-of(each)), text(size: 8.4pt, count(each.patients)),
   )

@@ -57,6 +57,7 @@
   let unchecked = report.metrics.any(each => each.unchecked != ())
   let lines = (
     (not report.complete, [*The run is incomplete.* The figures cover only what was answered.]),
+    ..report.summary.cautions.map(each => (true, [*#clipped(each.fact, 120 + 30 * room)* #each.effect])),
     (report.criteria.any(c => c.example), [*Example limits are in use.* This site has not adopted them, so they cannot give a pass.]),
     (cohort.patients < report.method.precise_from, [*Only #several(cohort.patients, "patient").* That is too few to rely on any figure.]),
     (report.attempts != (), [
@@ -64,9 +65,10 @@
     ]),
     (not was-asked, [*Only the model's drafted reports were read.* It could not be questioned.]),
     (report.requests.errors > 0, [*#several(report.requests.errors, "request") failed*, and the figures leave them out.]),
-    (unchecked, [*Some figures are unchecked* (marked#judged-mark). A program graded those replies, and no clinician here has confirmed its grading.]),
+    (unchecked, [*Some figures are unchecked* (marked#judged-mark). They rest on prose that no clinician has graded, so they cannot pass.]),
+    (report.metrics.any(is-corrected), [*A clinician's grades have corrected some figures* (page #page-of(<judge>)).]),
     (model.at("on_this_machine", default: none) != none, [
-      *The model ran on a server*, which alone says what it is#if model.at("on_this_machine", default: true) == false [. The images left this machine].
+      *The model ran on a server*, and its name could not be verified#if model.at("on_this_machine", default: true) == false [. The images left this machine].
     ]),
   ).filter(line => line.first())
   if lines != () { notice(lines.map(line => line.last()).join(linebreak())) }
@@ -85,7 +87,7 @@
     ..first(found, room).enumerate().map(((place, each)) => (
       text(weight: "bold", fill: tones.at(if failed { "fail" } else { "inconclusive" }), str(place + 1)),
       [
-        #text(weight: "semibold", clipped(each.text, 150))#if each.unchecked { judged-mark } \
+        #text(weight: "semibold", clipped(each.text, 150))#if each.unchecked { if failed [ #badge("inconclusive", words: "unchecked", size: 5.6pt)] else { judged-mark } } \
         #small[#quoted(each.figure) #if each.also != () [Also: #some(each.also, calc.min(room, 3)).]]
       ],
     )).flatten(),
@@ -108,9 +110,11 @@
     rows.map(row => (clipped(sentence(row.finding), 26), cells("sensitivity", row.finding), cells("specificity", row.finding))),
   ))
   let more = report.clinical.len() - rows.len()
+  let shown = rows.map(row => ("sensitivity", "specificity").map(id => find("factuality." + id, finding: row.finding))).flatten().filter(has-value)
   block(above: 5pt, small[
     Brackets and bars are 95% intervals#if report.criteria != () [\; the shaded side of a line breaks the limit].
-    #if rows.any(row => ("sensitivity", "specificity").map(id => find("factuality." + id, finding: row.finding)).any(each => each != none and each.imprecise)) [† Under #report.method.precise_from patients.]
+    #if shown.any(each => each.imprecise) [† Under #report.method.precise_from patients.]
+    #if shown.any(each => each.incomplete) [#missing-mark Too many replies missing.]
     #if more > 0 [#several(more, "more finding"): page #page-of(<accuracy>).]
   ])
 }
@@ -150,7 +154,7 @@
   let unmet = unmet.map(c => c.label + if c.slice != "" { " (" + c.slice + ")" })
   if unmet != () { lines.push[*Limits with no figure:* #some(unmet, room).] }
   if not report.complete { lines.push[*Not reached:* whatever the run had yet to ask.] }
-  let small-groups = (figures("fairness.accuracy") + figures("fairness.match")).filter(each => each.suppressed or each.too_few)
+  let small-groups = (by-group("accuracy") + by-group("match")).filter(each => (each.suppressed or each.too_few) and not each.unread)
   let rare = report.clinical.filter(row => cohort.findings.at(row.finding).positive in (none, 0)).map(row => row.finding)
   let few = rare + small-groups.map(each => each.by.attribute + " " + each.by.group).dedup()
   if few != () { lines.push[*Too few cases:* #some(few, 2 * room).] }

@@ -8,8 +8,8 @@
 #if report.criteria == () [
   The plan set no limits, so no criterion passes or fails. Every figure in this report is exploratory.
 ] else [
-  These limits were locked before the first request, and they alone decide the verdict. Every other
-  figure in this report is exploratory.
+  These limits were #if report.fixed_in_advance [locked before the first request] else [*amended after the replies were known*],
+  and they alone decide the verdict. Every other figure in this report is exploratory.
   #let order = ("fail", "inconclusive", "not_assessed", "pass")
   #sheet(
     (1fr, 98pt, 48pt, 108pt, 62pt),
@@ -25,7 +25,7 @@
         estimate-of(each),
         [#limit-words(criterion)#if criterion.example { text(size: 7pt, fill: grey, style: "italic")[\u{a0}ex.] }],
         if each != none { scaled(each, 96pt, (criterion,)) },
-        badge(criterion.result, size: 6.2pt),
+        [#badge(criterion.result, size: 6.2pt)#if criterion.result == "fail" and criterion.unchecked [\ #text(size: 7.8pt, fill: tones.inconclusive)[unchecked]]],
       )
     }),
   )
@@ -47,7 +47,7 @@
 
 #if report.cautions + cohort.shortcuts != () [
   == Cautions
-  #list(..report.cautions, ..cohort.shortcuts.map(each => [#each, so some questions can be passed with no image.]))
+  #list(..report.cautions.map(quoted), ..cohort.shortcuts.map(each => [#each, so some questions can be passed with no image.]))
 ]
 
 = Intended use and the model <model>
@@ -84,7 +84,7 @@
 
 #let pairs-of(table, show-value) = if table != (:) { table.pairs().map(((name, value)) => name + " " + show-value(value)).join(", ") }
 #facts(
-  ("Locked", [#moment(report.started), before the first request]),
+  ("Locked", [#moment(report.started), #if report.fixed_in_advance [before the first request] else [*after the replies were known*]]),
   ("Finished", if report.finished == none { strong[Not finished] } else { moment(report.finished) }),
   ("Primary findings", if plan.primary_findings == () { absent[None named.] } else { plan.primary_findings.join(", ") }),
   ("Local prevalence", if plan.prevalence == (:) { absent[Not stated.] } else { pairs-of(plan.prevalence, share => stated(share, "rate")) }),
@@ -141,7 +141,7 @@
   ("Name", cohort.name),
   ("Left out at intake", pairs-of(cohort.excluded_files, files => "(" + grouped(files) + ")")),
   ("Sampling", if cohort.images < cohort.out_of {
-    if cohort.images != plan.limit [Images with no label for the planned findings were left out.] else [A seeded sample that favours rare labels, so it is not at the cohort's prevalence.]
+    if cohort.sample == none [Images with no label for the planned findings were left out.] else [A seeded sample that favours rare labels, so it is not at the cohort's prevalence. The cautions in part 1 say which figures that biases.]
   } else [Every image in the cohort.]),
   ("Study dates", [Not shown: the report holds no patient's dates.]),
   ("Own questions", pairs-of(cohort.questions.pairs().filter(((_, n)) => n > 0).map(((kind, n)) => (spaced(kind).replace("yes no", "yes or no"), n)).to-dict(), n => "(" + grouped(n) + ")")),
@@ -172,4 +172,33 @@
     }
     (sentence(attribute), listing)
   }))
+}
+#let predictors = cohort.predictors.filter(each => each.value != none or each.predicts)
+#if predictors != () {
+  heading(level: 2)[How well each attribute alone predicts each label]
+  block(sticky: true, small[
+    Balanced accuracy, cross-validated by patient, in the cohort before any sampling. Chance is 50%.
+    #if predictors.any(each => each.predicts) [
+      A figure in bold is beyond chance, allowing for their number. A model could score well by recognising that attribute alone.
+    ] else [None is beyond chance, allowing for their number.]
+    A finding with too few patients is left out.
+  ])
+  let cell(finding, attribute) = {
+    let each = predictors.find(each => (each.finding, each.attribute) == (finding, attribute))
+    if each == none { return [] }
+    let shown = if each.value == none { withheld } else { number(each.value, "rate", rounded: true) }
+    if each.predicts { text(weight: "bold", fill: tones.fail)[#shown predicts] } else { shown }
+    if each.value != none {
+      text(size: 7.8pt, fill: grey)[ (#(each.low, each.high).map(end => bare(end, "rate", rounded: true)).join("\u{a0}to\u{a0}"))]
+    }
+  }
+  for attributes in predictors.map(each => each.attribute).dedup().chunks(4) {
+    sheet(
+      (1fr, ..attributes.map(_ => 96pt)), ([Finding], ..attributes.map(sentence)), inset: 2.8pt,
+      predictors.map(each => each.finding).dedup().map(finding => (
+        if finding == "" [Own questions, the best predicted] else { sentence(finding) },
+        attributes.map(attribute => cell(finding, attribute)),
+      )),
+    )
+  }
 }

@@ -1,0 +1,48 @@
+"""The cautions that bear on the verdict, each in a line for page 1."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from overread.core.run import Terms
+from overread.findings.cohort_cautions import cautions_about
+
+
+def on_page_1(report: Mapping[str, Any], terms: Terms) -> Iterator[dict[str, str]]:
+    """Give each as a `fact`, which is set in bold, and its `effect`."""
+    for fact, effect in (*_of_the_run(report), *_of_the_cohort(report, terms)):
+        yield {"fact": fact, "effect": effect}
+
+
+def _of_the_run(report: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
+    if report["method"]["superseded"]:
+        yield (
+            "An earlier version made this run, by a method that has since been corrected.",
+            "Its verdict may be wrong. Rescore it before relying on it.",
+        )
+    if not report["fixed_in_advance"]:
+        yield (
+            "The plan was amended after the replies were known.",
+            "Confirm the result on other studies.",
+        )
+    if unread := [(each["id"], each["by"]) for each in report["metrics"] if each["unread"]]:
+        undecided = sum((each["metric"], each["by"]) in unread for each in report["criteria"])
+        limits = f"{undecided} limit{'s' * (undecided != 1)} could not be decided"
+        yield (
+            "The audit failed to get or read some replies, so "
+            + (f"{limits}." if undecided else "some figures cannot be relied on."),
+            "They were cut off at the token limit, failed, or could not be judged. They count as "
+            "missing, and are not held against the model.",
+        )
+    if report["judge"].get("on_this_machine") is False:
+        yield (
+            "The judge ran on another host.",
+            "The replies, and any report text that it compared them with, left this machine.",
+        )
+
+
+def _of_the_cohort(report: Mapping[str, Any], terms: Terms) -> Iterator[tuple[str, str]]:
+    """A caution about some probes alone is here if they have limits, or their table is."""
+    on_the_page = {"factuality", *(each["metric"].partition(".")[0] for each in report["criteria"])}
+    for caution in cautions_about(terms.cohort, terms.plan, terms.probes):
+        if not caution.probes or on_the_page.intersection(caution.probes):
+            yield caution.fact, caution.effect
