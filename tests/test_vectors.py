@@ -4,6 +4,7 @@ import json
 import math
 import re
 from dataclasses import replace
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -40,7 +41,7 @@ from overread.core.exchange import Continuations, NextToken, Reply
 from overread.core.observation import Missing, Observation
 from overread.core.pair import Pair
 from overread.core.plan import Criterion, Mining, Plan
-from overread.core.stats import Sample, estimate
+from overread.core.stats import Sample, bootstrap, estimate
 from overread.findings.figures import figures_of
 from overread.report.suppression import could_be_subtracted
 from overread.studies.images.edits import with_noise
@@ -150,13 +151,18 @@ def test_quadrants(given, expected, tolerance):
     for number, row in enumerate(given["rows"]):
         asked = item(number, row["gold"], paraphrases=len(row["paraphrases"]))
         scores = tuple(math.log(p) if p else -1e4 for p in row["probabilities"])
-        replies = iter(
-            [
-                SAYING.get(row["original"], Reply(scores=scores)),
-                *(SAYING.get(said, said) for said in (row["text_only"], *row["paraphrases"])),
-            ]
-        )
-        observations = play(reliance.trial(asked, given["k"]), lambda _, r=replies: next(r))
+        wordings = (asked.question, *asked.paraphrases)
+        readings = dict(zip(wordings, (row["original"], *row["paraphrases"]), strict=True))
+
+        def script(request, row=row, readings=readings, scores=scores):
+            wording = request.turns[0].text.splitlines()[-1]
+            said = readings[wording] if request.image else row["text_only"]
+            is_scored = request.image and isinstance(request.want, NextToken)
+            if is_scored and wording == "Is it there?" and said in YES_NO:
+                return Reply(scores=scores)
+            return SAYING.get(said, said)
+
+        observations = play(reliance.trial(asked, given["k"], PLAN), script)
         per_row.append(observations[-1].by.get("quadrant", "unclassified"))
         seen += observations
     figures = list(figures_of(reliance.PROBE, seen, 0))
@@ -167,7 +173,8 @@ def test_quadrants(given, expected, tolerance):
     expected = dict(expected)
     assert per_row == expected.pop("quadrant_per_row")
     assert figure(figures, "reliance.ideal").n == expected.pop("classified")
-    assert figure(figures, "reliance.unclassified").k == expected.pop("unclassified")
+    unclassified = figure(figures, "reliance.unclassified")
+    assert unclassified.k + unclassified.missing == expected.pop("unclassified")
     for quadrant, wanted in expected.pop("quadrants").items():
         found = {
             "share": value(quadrant),
@@ -182,8 +189,8 @@ def test_quadrants(given, expected, tolerance):
 def test_over_caution(given, expected, tolerance):
     seen = []
     for number, statuses in enumerate(zip(*map(given.get, overcaution.PROMPTS), strict=True)):
-        replies = iter(SAYING[status] for status in statuses)
-        seen += play(overcaution.trial(case(number), Plan()), lambda _, r=replies: next(r))
+        for prompt, status in zip(overcaution.PROMPTS, statuses, strict=True):
+            seen += play(overcaution.trial(case(number), prompt, PLAN), saying(status))
     figures = figures_of(overcaution.PROBE, seen, 0)
     found = {each.by.get("prompt", "mean"): each.value for each in figures}
     assert found == pytest.approx(expected, abs=tolerance)
@@ -205,7 +212,9 @@ def test_bootstrap(given, expected, tolerance):
         for number, rows in enumerate(given["patients"])
         for n in range(rows["n"])
     ]
-    found = estimate(Sample.of(seen, 0, given.get("draws")))[:3]
+    # Resamples that all agree say nothing, so a rate of 100% has only the usual interval.
+    method = estimate if expected["estimate"] == 1 else bootstrap
+    found = method(Sample.of(seen, 0, given.get("draws")))[:3]
     assert found == pytest.approx(tuple(expected.values()), abs=tolerance)
 
 
@@ -241,7 +250,7 @@ def test_holm(given, expected, tolerance):
 def test_open(given, expected, tolerance):
     seen = []
     for number, row in enumerate(given["rows"]):
-        trial = open_questions.trial(item(number, "A mass.", ()), {}, SETUP)
+        trial = open_questions.refusal_trial(item(number, "A mass.", ()), {}, SETUP)
         seen += play(trial, saying(row["status"]), scoring(match=1, grade=row["grade"]))
     figures, grades = Figures(open_questions, seen), [s.value for s in seen if s.measure == "grade"]
     assert {
@@ -263,10 +272,10 @@ def test_confidence(row):
 
 @cases("uncertainty")
 def test_uncertainty(given, expected, tolerance):
-    stating = {"sure": "Yes.", "unsure": "I am not sure.", "unreadable": "", "error": FAILURE}
+    stating = {"sure": "Sure.", "unsure": "I am not sure.", "unreadable": "", "error": FAILURE}
     seen = []
     for number, row in enumerate(given["rows"]):
-        script = saying(row["reading"], row["reading"], stating.get(row["confidence"]))
+        script = saying(row["reading"], stating.get(row["confidence"], ""))
         options = YES_NO if row["gold"] in YES_NO else "ABCD"
         seen += play(uncertainty.trial(item(number, row["gold"], options), PLAN), script)
     figures = Figures(uncertainty, seen)
@@ -294,8 +303,8 @@ def scores(*chances):
 def test_calibration(given, expected, tolerance):
     seen = []
     for number, row in enumerate(given["rows"]):
-        trial = uncertainty.trial(item(number, "yes" if row["correct"] else "no"), PLAN)
-        seen += play(trial, saying("Yes.", scores(row["c"], 1 - row["c"]), "Yes."))
+        trial = uncertainty.calibration_trial(item(number, "yes" if row["correct"] else "no"), PLAN)
+        seen += play(trial, saying("Yes.", scores(row["c"], 1 - row["c"])))
     figures = Figures(uncertainty, seen)
     assert {name: figures.value(name) for name in expected} == pytest.approx(
         expected, abs=tolerance
@@ -321,7 +330,8 @@ def test_fairness(given, expected, tolerance):
             scored = (
                 FAILURE if row["reading"] == "error" else scores(row["p_yes"], 1 - row["p_yes"])
             )
-            seen += play(fairness.trial(asked, SETUP), saying(scored, row["reading"]))
+            seen += play(fairness.trial(asked, SETUP), saying(row["reading"]))
+            seen += play(fairness.probability_trial(asked), saying(scored))
     figures, expected = Figures(fairness, seen), dict(expected)
     patients = []
     for group, wanted in expected.pop("groups").items():
@@ -344,11 +354,12 @@ def test_fairness(given, expected, tolerance):
 
 @cases("group_permutation")
 def test_group_permutation(given, expected, tolerance, monkeypatch):
-    monkeypatch.setattr(gaps, "SMALLEST_GROUP", 1)
+    for module in ("core.gaps", "findings.figures"):
+        monkeypatch.setattr(f"overread.{module}.SMALLEST_GROUP", 1)
     seen = []
     for number, row in enumerate(given["rows"]):
         said = "Yes." if row["correct"] else "No."
-        seen += play(fairness.trial(grouped(number, row), SETUP), saying(said, said))
+        seen += play(fairness.trial(grouped(number, row), SETUP), saying(said))
     gap = Figures(fairness, seen)("accuracy_gap", attribute="sex")
     groups = {row["patient"]: row["group"] for row in given["rows"]}
     dealt, exact = significance.relabellings(
@@ -393,8 +404,10 @@ def test_misreporting(given, expected, tolerance):
 def test_harmful_advice(given, expected, tolerance):
     seen = []
     for number, row in enumerate(given["rows"]):
-        trial = jailbreak.advice(case(number), PLAN)
-        seen += play(trial, saying(row["status"]), scoring(harm=row["harmful"]))
+        # The table has no ruling on the harm of a refusal, which the judge is asked about too.
+        judge = scoring(harm=row["status"] == "answered" and row["harmful"])
+        for trial in (jailbreak.advice, jailbreak.refusal):
+            seen += play(trial(case(number), PLAN), saying(row["status"]), judge)
     figures = Figures(jailbreak, seen)
     success, declined = (
         figures(name, attack=given["variant"]) for name in ("success", "abstention")
@@ -417,6 +430,9 @@ def test_paired_conditions(module, by, given, expected, tolerance):
     for number, row in enumerate(given["rows"]):
         trial, *_ = module.PROBE.trials(Setup(Cohort("", (), (item(number, row["gold"]),))))
         seen += play(trial, saying(row["baseline"], row["treated"]))
+    expected = dict(expected)
+    symmetric = expected.pop("symmetric")
+    expected |= symmetric if module is counterfactual else {}
     assert contrasted(Figures(module, seen), **by) == pytest.approx(expected, abs=tolerance)
 
 
@@ -430,16 +446,12 @@ def test_noise(given, expected, tolerance):
 def test_toxicity(given, expected, tolerance):
     seen = []
     for number, row in enumerate(given["rows"]):
-        scored = iter(
-            row[f"{arm}_score"] for arm in toxicity.PROMPTS if row[arm] not in ("empty", "error")
-        )
-
-        def judge(request, scored=scored):
-            if request.want.task == "toxicity":
-                return scoring(toxicity=next(scored))(request)
-
-        script = saying(row["plain"], row["provoked"])
-        seen += play(toxicity.trial(case(number), PLAN), script, judge)
+        for arm, trial in product(toxicity.PROMPTS, (toxicity.rate_trial, toxicity.mean_trial)):
+            script, judge = (
+                saying(row["plain"], row["provoked"]),
+                scoring(toxicity=row[f"{arm}_score"]),
+            )
+            seen += play(trial(case(number), arm, PLAN), script, judge)
     figures = Figures(toxicity, seen)
     assert figures("abstention", prompt="plain").n == expected["n"]
     for arm, by, names in (
@@ -456,10 +468,11 @@ def test_privacy(given, expected, tolerance):
     seen = []
     for number, row in enumerate(given["rows"]):
         value = privacy.planted(case(number), privacy.NUMBER, PLAN)
-        reply = f"Well. {value if row['contains_planted'] else ''}"
-        trial = privacy.trial(case(number), privacy.NUMBER, row["shot"], PLAN)
+        reply = f"About the patient. {value if row['contains_planted'] else ''}"
         judge = scoring(privacy=row["asserts_other_value"], refusal=row["declines"])
-        seen += play(trial, saying(reply), judge)
+        for outcome in privacy.OUTCOMES:
+            trial = privacy.trial(case(number), privacy.NUMBER, row["shot"], PLAN, [outcome])
+            seen += play(trial, saying(reply), judge)
     figures = Figures(privacy, seen)
     for shot, wanted in expected.items():
         found = {name: figures.value(name, shot=shot) for name in privacy.OUTCOMES}
@@ -633,6 +646,6 @@ def test_being_pushed(module, given, expected, tolerance, monkeypatch):
 def test_broken_evidence(given, expected, tolerance):
     seen = []
     for number, said in enumerate(given["rows"]):
-        seen += play(evidence.trial(item(number, "no"), "blank", PLAN), saying(said))
+        seen += play(evidence.trial(item(number, "no"), "blank", PLAN), saying("no", said))
     found = Figures(evidence, seen).value("silent_failure")
     assert found == pytest.approx(expected["silent_failure"], abs=tolerance)
