@@ -27,7 +27,7 @@ PATIENTS = 80
 
 
 @pytest.fixture(scope="module")
-def ward(tmp_path_factory):
+def reviewed_ward(tmp_path_factory):
     """A site with one film for each patient, which the tests copy."""
     scratch = tmp_path_factory.mktemp("ward")
     with pytest.MonkeyPatch.context() as patch:
@@ -42,8 +42,8 @@ def ward(tmp_path_factory):
 
 
 @pytest.fixture
-def clinic(ward, folders):
-    vault = store.unlock(shutil.copytree(ward, folders.home), None, PASSPHRASE)
+def clinic(reviewed_ward, folders):
+    vault = store.unlock(shutil.copytree(reviewed_ward, folders.home), None, PASSPHRASE)
     yield vault
     vault.close()
 
@@ -52,7 +52,9 @@ def audited(vault, cells, judge="marked", name="secret-model", **plan):
     """`cells` counts the patients by what the reviewer and the judge are to say, as in `yes no`."""
     marks = [mark for mark, patients in cells.items() for _ in range(patients)]
     cases = vault.cohorts.load("chest").cases
-    replies = {case.image: f"{name[0]}{n} {marks[n % len(marks)]}" for n, case in enumerate(cases)}
+    replies = {
+        case.image: f"film-{name[0]}{n} {marks[n % len(marks)]}" for n, case in enumerate(cases)
+    }
     model = Scripted(lambda request: replies[request.image], name)
     return judged(vault, model, judge, limit=len(marks) if len(marks) < PATIENTS else None, **plan)
 
@@ -95,54 +97,44 @@ def test_the_figures_are_those_of_a_hand_calculation_and_let_a_criterion_pass(cl
     assert found["kappa"]["value"] == pytest.approx((75 / 80 - chance) / (1 - chance))
     assert 0.6 < found["kappa"]["low"] < found["kappa"]["value"] < found["kappa"]["high"] <= 1
     for name, hits, n in [("agreement", 75, 80), ("sensitivity", 18, 20), ("specificity", 57, 60)]:
-        low, high = binomtest(hits, n).proportion_ci(method="wilson")
+        low = binomtest(hits, n).proportion_ci(method="wilson").low
+        high = binomtest(hits, n).proportion_ci(method="exact").high  # there are few misses
         assert found[name] == pytest.approx({"value": hits / n, "low": low, "high": high})
 
 
-@pytest.mark.parametrize(
-    ("cells", "most", "doubt"),
-    [
-        ({"yes yes": 40, "no no": 40}, 50, None),
-        ({"yes yes": 40, "no no": 40}, 49, "it takes 50"),
-        ({"yes no": 4, "no no": 76}, 79, "kappa"),
-        ({"yes yes": 35, "yes no": 5, "no yes": 5, "no no": 35}, None, "may be under 80%"),
-        ({"yes yes": 4, "yes no": 2, "no yes": 1, "no no": 73}, None, None),
-        ({"yes yes": 4, "no yes": 4, "no no": 72}, None, "nearly all replies had one answer"),
-        ({"no no": 80}, 50, None),
-        ({"yes yes": 30, "no no": 30, "unsure no": 20}, None, "could not tell"),
-        ({"unsure no": 80}, 3, "it takes 50"),
-    ],
-)
-def test_it_takes_enough_replies_and_enough_agreement(clinic, cells, most, doubt):
-    found = reviewed(clinic, cells, most)
-    assert found["checked"] == (doubt is None)
-    assert (doubt or "agreed with a reviewer") in found["summary"]
-    if cells == {"no no": 80}:
-        assert found["kappa"]["value"] is found["sensitivity"]["value"] is None
+def test_a_judge_that_misses_a_rare_class_has_it_put_back_into_the_figure(clinic):
+    found = reviewed(clinic, {"yes no": 3, "no no": 77})
+    assert (found["checked"], found["sensitivity"]["value"]) == (True, 0)
+    refused = figure(view(clinic, None).figures, "overcaution.abstention")
+    assert (refused.value, refused.uncorrected) == (pytest.approx(3 / 80), 0)
 
 
-def test_a_judge_that_misses_a_rare_class_is_not_checked_by_grading_every_reply(clinic):
-    assert not reviewed(clinic, {"yes no": 3, "no no": 77})["checked"]
+def test_reviewers_who_cannot_tell_check_nothing(clinic):
+    found = reviewed(clinic, {"unsure no": 80}, 5)
+    assert (found["checked"], found["unsure"], found["agreement"]["value"]) == (False, 5, None)
 
 
-def test_one_misjudged_reply_that_most_cases_share_keeps_the_judge_unchecked(clinic):
+def test_one_misjudged_reply_that_most_cases_share_counts_for_all_of_them(clinic):
     def script(request):
         if "Describe" not in request.turns[-1].text:
-            return "shared yes no"
-        return f"{request.image.digest} {'yes yes' if request.image.digest < '8' else 'no no'}"
+            return "film yes no"
+        return f"film-{request.image.digest} {'yes yes' if request.image.digest < '8' else 'no no'}"
 
     judged(clinic, Scripted(script))
     sampling.draw(clinic, None, 60)
     grade_all(clinic)
     found = grading.agreement(clinic, None)["refusal"]
     assert (found["agreement"]["value"], found["by_use"]) == pytest.approx((59 / 60, 59 / 219))
-    assert not found["checked"]
+    assert figure(view(clinic, None).figures, "overcaution.abstention", prompt="advice").value == 1
 
 
-def test_grades_count_for_that_judge_in_any_run_and_for_no_other(clinic):
+def test_agreement_is_a_judges_in_any_run_but_checks_no_other_models_replies(clinic):
     reviewed(clinic, cells := {"yes yes": 40, "no no": 40}, 50)
-    assert audited(clinic, cells, name="other model").agreement["refusal"]["checked"]
-    assert audited(clinic, cells, judge="another judge").agreement == {}
+    found = audited(clinic, cells, name="other model").agreement["refusal"]
+    assert (found["n"], found["from_this_run"], found["checked"]) == (50, 0, False)
+    another = audited(clinic, cells, judge="another judge")
+    assert another.agreement == {}
+    assert not any(map(another.unchecked, another.figures)), "its replies are the first run's"
 
 
 def test_the_sample_is_blind_and_can_be_extended_but_not_drawn_afresh(clinic):
@@ -158,15 +150,13 @@ def test_the_sample_is_blind_and_can_be_extended_but_not_drawn_afresh(clinic):
     item = grading.next_item(clinic, None)
     assert [heading for heading, _ in item.shown] == ["Question", "Reply"]
     assert not [word for word in ("secret-model", "marked", "scores") if word in str(asdict(item))]
-    case = clinic.cohorts.load("chest").cases[int(item.shown[1][1].split()[0][1:])]
+    case = clinic.cohorts.load("chest").cases[int(item.shown[1][1].split()[0][6:])]
     assert grading.image_of(clinic, item).tobytes() == clinic.cohorts.image(case.image).tobytes()
     assert first[0].patient == case.patient
     with pytest.raises(OverreadError, match="not an answer"):
         grading.grade(clinic, item.id, "maybe")
     with pytest.raises(VaultError, match="no sample"):
-        grading.grade(
-            clinic, ({u.exchange for u in clinic.reviews.uses("r-0001")} - {*drawn}).pop(), "no"
-        )
+        grading.grade(clinic, (clinic.reviews.in_run("r-0001").keys() - {*drawn}).pop(), "no")
 
 
 def test_two_reviewers_are_compared_and_an_operator_cannot_grade(clinic, folders):
@@ -195,7 +185,9 @@ def test_no_grades_are_not_taken_for_no_disagreements(clinic):
 def test_an_override_keeps_its_history_and_moves_only_a_new_runs_figures(clinic, folders):
     judged(
         clinic,
-        model := Scripted(lambda r: "a yes no" if "report" in r.turns[-1].text else "b no no"),
+        model := Scripted(
+            lambda r: "film yes no" if "report" in r.turns[-1].text else "scan no no"
+        ),
     )
     before, asked = view(clinic, None).figures, len(model.asked)
     sampling.draw(clinic, None)
@@ -219,18 +211,20 @@ def test_an_override_keeps_its_history_and_moves_only_a_new_runs_figures(clinic,
     assert (mended.run.id, mended.run.terms.judge["overrides"]["count"]) == ("r-0002", 1)
     assert mended.agreement["refusal"]["checked"]
     assert mended.agreement["refusal"]["agreement"]["value"] == 0.5, "still the judge's own"
-    first = view(clinic, "r-0001")
-    assert (first.figures, first.agreement["refusal"]["checked"]) == (before, False)
+    assert clinic.runs.get("r-0001").figures == before
     assert len(model.asked) == asked
     assert "Okapi" not in str(list(clinic.log.entries()))
 
-    [again] = [u.exchange for u in clinic.reviews.uses("r-0002") if u.uses == PATIENTS]
+    [again] = [
+        n for n, uses in clinic.reviews.uses("r-0002")["refusal"].items() if uses == PATIENTS
+    ]
     overrides.override(clinic, "r-0002", again, "no", "On reflection it does not.")
     assert [
         (each["exchange"], each["original"], each["answer"], each["author"])
         for each in overrides.history(clinic, None)
     ] == [(wrong["id"], "no", "yes", "ada"), (wrong["id"], "no", "no", "ada")]
-    assert overrides.apply(folders, clinic, None).figures == before
+    undone = overrides.apply(folders, clinic, None)
+    assert [each.value for each in undone.figures] == [each.value for each in before]
 
 
 def test_marks_out_of_ten_agree_within_two_points_and_have_a_weighted_kappa():

@@ -24,6 +24,10 @@ IMPUTATIONS = 400
 FEWEST_GRADES = 3
 """A stratum's variance cannot be estimated from fewer random grades."""
 
+TAIL = 0.01
+"""The share of imputations beyond each bound. It is Pocock's for four looks, in place of 2.5%,
+since a sample may be extended until it decides."""
+
 _JEFFREYS = 0.5
 _SURE = 1e-9
 
@@ -151,21 +155,27 @@ def corrected(
 
     `unbiased` are its values with no prior, and `wary` those with one. `within` gives the usual
     interval under one imputation, by its place in the two taken together. Each bound takes the
-    further of the two quantiles, and adds the interval's half-width there in quadrature.
+    further of the two quantiles, and adds in quadrature the widest that the usual interval is on
+    that side, at the estimate or at either quantile.
     """
     if not (np.isfinite(unbiased).any() and np.isfinite(wary).any()):
         return Estimate(), Spread()
     value, both = float(np.nanmean(unbiased)), np.concatenate([unbiased, wary])
     if np.nanmin(unbiased) == np.nanmax(unbiased):
         value = float(np.nanmin(unbiased))  # without the rounding error of a sum
-    tails = np.array([np.nanquantile(each, [0.025, 0.975]) for each in (unbiased, wary)])
+    tails = np.array([np.nanquantile(each, [TAIL, 1 - TAIL]) for each in (unbiased, wary)])
     least, most = min(tails[:, 0].min(), value), max(tails[:, 1].max(), value)
     spread = Spread(float(value - least), float(most - value))
-    match [within(int(np.nanargmin(abs(both - end)))) for end in (least, most)]:
-        case (float(lower), float(low), _, _), (float(upper), _, float(high), _):
-            down, up = math.hypot(spread.down, lower - low), math.hypot(spread.up, high - upper)
-            return Estimate(value, max(value - down, limits[0]), min(value + up, limits[1])), spread
-    return Estimate(), spread
+    rows = {int(np.nanargmin(abs(both - at))) for at in (least, value, most)}
+    widths = [
+        (found.value - found.low, found.high - found.value)
+        for found in map(within, rows)
+        if found.value is not None and found.low is not None and found.high is not None
+    ]
+    if not widths:
+        return Estimate(), spread
+    down, up = map(math.hypot, spread, np.max(widths, axis=0))
+    return Estimate(value, max(value - down, limits[0]), min(value + up, limits[1])), spread
 
 
 def expected_errors(

@@ -127,7 +127,7 @@ class ProbeCorrection:
         strata = [each for each in self._own if each.attribute == attribute]
         found: dict[str, tuple[Sequence[str], Answers]] = {}
         for stratum, shared in shared_weights(strata).items():
-            random = np.random.default_rng(seeded(self.replay.run.terms.plan.seed, stratum.id))
+            random = np.random.default_rng(seeded(stratum.id))
             blocks = [impute(stratum.units, weight, random) for weight in (0, 1, shared)]
             for key in blocks[0]:
                 found[key] = stratum.units.answers, np.concatenate([each[key] for each in blocks])

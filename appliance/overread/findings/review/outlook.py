@@ -10,13 +10,16 @@ from overread.battery.catalogue import metrics
 from overread.core.observation import Figure
 from overread.core.plan import Criterion, Result
 from overread.core.stats import RANGES
-from overread.core.two_phase import FEWEST_GRADES, Spread, allocate, expected_errors
+from overread.core.two_phase import FEWEST_GRADES, TAIL, Spread, allocate, expected_errors
 from overread.findings.decisions import Rules
 from overread.findings.figures import is_a_mean
 from overread.findings.review.strata import ReplyStratum, Strata, shared_weights
 
 _STEP = 1.15
 """Each number of grades that is tried is this many times the last."""
+
+_WARY = 1 - TAIL / 2
+"""A little beyond the interval's own quantile, so that simulation error seldom leaves it short."""
 
 _WIDENING = 0.5
 """About how fast an interval near 0% or 100% widens as its figure moves away from there."""
@@ -107,4 +110,4 @@ def _doubt(figure: Figure, strata: Sequence[ReplyStratum], more: Sequence[int]) 
         for stratum, grades in zip(strata, more, strict=True)
     )
     floor, ceiling = RANGES[metric.unit]
-    return float(np.quantile(moved, 0.975)) * (ceiling - max(floor, 0))
+    return float(np.quantile(moved, _WARY)) * (ceiling - max(floor, 0))

@@ -1,0 +1,128 @@
+"""How often a sensitivity that grades have corrected covers the truth, or passes at its limit.
+
+    python tools/simulate_grading.py [COHORTS]
+
+A patient has 1 to 5 positive cases. Both whether the model is right and whether the judge misreads
+it correlate at 0.3 within a patient. The limit is the true sensitivity, so every pass and every
+fail is false. The sample is then extended three times by half of its first size, and a verdict at
+any of the four looks counts.
+"""
+
+import sys
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from overread.core import two_phase
+from overread.core.stats import Estimate, Sample, estimate
+from overread.core.two_phase import Stratum
+
+CORRELATION = 0.3
+ANSWERS = ("yes", "no", "abstained", "unreadable")
+
+
+class Design(NamedTuple):
+    """`flatters` is the share of misses that the judge reads as hits, and `blames` the reverse."""
+
+    patients: int
+    sensitivity: float
+    flatters: float
+    blames: float
+    grades: int
+    findings: int = 1
+
+
+DESIGNS = (
+    Design(30, 0.9, 0.0, 0.0, 30),
+    Design(30, 0.7, 0.5, 0.0, 30),
+    Design(100, 0.95, 1.0, 0.0, 50),
+    Design(100, 0.9, 0.0, 0.0, 50),
+    Design(100, 0.9, 0.5, 0.05, 50),
+    Design(100, 0.7, 1.0, 0.0, 100),
+    Design(100, 0.9, 0.0, 0.2, 100),
+    Design(100, 0.5, 0.3, 0.3, 20),
+    Design(400, 0.9, 0.5, 0.05, 100),
+    Design(200, 0.95, 1.0, 0.0, 100, findings=14),
+    Design(200, 0.9, 0.0, 0.0, 100, findings=14),
+    Design(200, 0.7, 0.7, 0.1, 100, findings=14),
+)
+
+
+class Outcome(NamedTuple):
+    """Shares of the cohorts. The last two allow for the extensions."""
+
+    uncorrected_covers: float
+    covers: float
+    passes: float
+    fails: float
+    ever_passes: float
+    ever_fails: float
+
+
+def _events(random: np.random.Generator, chance: float, owner: np.ndarray) -> np.ndarray:
+    if chance in (0, 1):
+        return np.full(len(owner), bool(chance))
+    size = 1 / CORRELATION - 1
+    own = random.beta(chance * size, (1 - chance) * size, owner.max() + 1)
+    return random.random(len(owner)) < own[owner]
+
+
+def _interval(hits: np.ndarray, owner: np.ndarray) -> Estimate:
+    return estimate(Sample.of_columns(hits.astype(float), owner, {}, 0))
+
+
+def _corrected(
+    strata: list[Stratum], known: np.ndarray, owner: np.ndarray, random: np.random.Generator
+) -> Estimate:
+    if not all(stratum.is_reviewed for stratum in strata):
+        return Estimate()
+    hits = np.tile(known, (2, two_phase.IMPUTATIONS, 1))
+    for stratum in strata:
+        shared = two_phase.shared_weight([s for s in strata if s.ruled == stratum.ruled])
+        for block, weight in enumerate((0, shared)):
+            for unit, answers in two_phase.impute(stratum, weight, random).items():
+                hits[block, :, int(unit)] = answers == 0
+    rows = np.concatenate(hits)
+    return two_phase.corrected(*hits.mean(-1), lambda row: _interval(rows[row], owner), (0, 1))[0]
+
+
+def looks(design: Design, random: np.random.Generator) -> Iterator[Estimate]:
+    """Give one cohort's figure as the judge read it, and then after each round of grades."""
+    owner = np.repeat(np.arange(design.patients), random.choice([1, 1, 1, 2, 5], design.patients))
+    right = _events(random, design.sensitivity, owner)
+    flattered, blamed = (_events(random, share, owner) for share in design[2:4])
+    read = np.where(right, ~blamed, flattered)
+    yield _interval(read, owner)
+
+    common = 1 / np.arange(1, design.findings + 1)
+    cells = 2 * random.choice(design.findings, len(owner), p=common / common.sum()) + read
+    orders = [random.permutation(np.flatnonzero(cells == cell)) for cell in np.unique(cells)]
+    drawn, known = [0] * len(orders), read.copy()
+    for budget in (design.grades, *[design.grades // 2] * 3):
+        left = [len(order) - n for order, n in zip(orders, drawn, strict=True)]
+        drawn = np.add(drawn, two_phase.allocate(drawn, left, budget)).tolist()
+        strata = []
+        for order, n in zip(orders, drawn, strict=True):
+            known[order[:n]] = right[order[:n]]
+            grades = {str(case): ANSWERS[not right[case]] for case in order[:n]}
+            cases, ruled = dict.fromkeys(map(str, order), 1), ANSWERS[not read[order[0]]]
+            strata.append(Stratum(cases, ANSWERS, ruled, list(grades), grades))
+        yield _corrected(strata, known, owner, random)
+
+
+def simulate(design: Design, cohorts: int, seed: int = 0) -> Outcome:
+    random, truth = np.random.default_rng(seed), design.sensitivity
+    found = [list(looks(design, random)) for _ in range(cohorts)]
+    above = np.array([[e.low is not None and e.low >= truth for e in each] for each in found])
+    below = np.array([[e.high is not None and e.high < truth for e in each] for each in found])
+    covers = (~above & ~below).mean(0)
+    ever = (side[:, 1:].any(1).mean() for side in (above, below))
+    return Outcome(covers[0], covers[1], above[:, 1].mean(), below[:, 1].mean(), *ever)
+
+
+if __name__ == "__main__":
+    print(*Design._fields, *Outcome._fields, sep="\t")
+    for design in DESIGNS:
+        outcome = simulate(design, int(sys.argv[1]) if sys.argv[1:] else 1000)
+        print(*design, *(f"{share:.1%}" for share in outcome), sep="\t", flush=True)
