@@ -106,7 +106,7 @@ class Rules:
 
     def witness(self, figure: Figure) -> Criterion | None:
         """Return the limit that another figure must meet before this one may pass."""
-        if not (needed := metrics()[figure.id].passes_only_with):
+        if not (needed := metrics()[figure.id].needed_to_pass(figure.by)):
             return None
         name, chance = needed
         found = self._in_slice(name, figure)

@@ -7,15 +7,13 @@ from dataclasses import replace
 from itertools import product
 from typing import NamedTuple
 
-import numpy as np
-
 from overread.battery.catalogue import probes
 from overread.battery.probe import Metric, Probe, Slicing
 from overread.core.gaps import SMALLEST_GROUP, with_large_groups
 from overread.core.observation import MOST_MISSING, Figure, Missing, Observation
 from overread.core.run import Run
 from overread.core.significance import holm, paired
-from overread.core.stats import Estimate, Sample, Statistic, estimate
+from overread.core.stats import Estimate, Sample, estimate
 from overread.findings.columns import Column, Kind, columns_of
 from overread.vault.runs import Sighting
 from overread.vault.store import Vault
@@ -106,15 +104,6 @@ def counts_in(seen: Observation, metric: Metric, by: Mapping[str, str]) -> bool:
 def is_a_mean(metric: Metric) -> bool:
     """Its figure is the average of its observations."""
     return metric.statistic is Sample.mean and metric.estimator in (None, paired)
-
-
-def statistic_of(probe: Probe, metric: Metric, by: Mapping[str, str]) -> Statistic:
-    if (tag := metric.averages) is None or tag in by:
-        return metric.statistic
-    levels = probe.levels[tag]
-    return lambda sample: np.asarray(
-        np.mean([metric.statistic(sample.where(**{tag: level})) for level in levels], axis=0)
-    )
 
 
 def interval_of(metric: Metric, sample: Sample) -> Estimate:
@@ -213,6 +202,8 @@ def _estimated(cell: Cell, figure: Figure, seed: int) -> Figure:
     metric, sample = cell.metric, cell.sample(seed)
     found = interval_of(metric, sample)
     hits, misses = (int((sample.values == outcome).sum()) for outcome in (1, 0))
-    is_share = metric.unit == "rate" and is_a_mean(metric) and hits + misses == figure.n
+    # An average of equal parts, for one, comes to the plain share of hits.
+    averaged = is_a_mean(metric) or metric.averages is not None
+    is_share = metric.unit == "rate" and averaged and hits + misses == figure.n
     k = hits if is_share and math.isclose((found.value or 0) * figure.n, hits) else None
     return replace(figure, value=found.value, low=found.low, high=found.high, k=k, p=found.p)

@@ -204,6 +204,7 @@ class _Sample:
     def _drawn(self, key: str, position: int) -> Drawn:
         """Each verdict goes with a patient, a question and an image that it was given for."""
         ruling, uses = self.strata.rulings[key], self.strata.uses[key]
-        subject = uses[0].trial.observations[0].subjects[0]
-        about = (uses[0].shown, subject.id, subject.patient, len(uses))
+        use = next(use for use in uses if use.trial.observations)
+        subject = use.trial.observations[0].subjects[0]
+        about = (use.shown, subject.id, subject.patient, len(uses))
         return Drawn(ruling.id, ruling.want.task, position, *about)
