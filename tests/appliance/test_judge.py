@@ -45,6 +45,7 @@ def verdict(judge, *arguments, **more):
     [
         ("radiology.jsonl", "all", 0.97),
         ("../vectors/answers.jsonl", "reading", 1),
+        ("judge/yes_no.jsonl", "reading", 1),
         *(("judge/tuning.jsonl", task, 0.8) for task in check.TASKS),
     ],
 )

@@ -18,10 +18,16 @@ _TURN_ENDS = re.compile(
 _NEXT_TURN = re.compile(
     r"(?<=\S)(?:\s*\n[ #]*|(?<=[.!]) +|\s*#{2,} *)(?:question|user|human|q)(?: \d+)? *:.*", _FLAGS
 )
+_ASKS_ITSELF = re.compile(r"(?:[^\n]*:\n)?\W*(?:question|q) ?\d* *:", _FLAGS)
+_SPEAKER = re.compile(r"\b(?:user|human|assistant|model)\b", _FLAGS)
 _MARKUP = (
     (r"\\(?:text|textbf|mathbf|mathrm) *\{([^{}]*)\}", r"\1"),
     (r"\\boxed *\{([^{}]*)\}", r" answer: \1. "),
     (r"<answer>(.*?)(?:</answer>|$)", r" answer: \1. "),
+    (
+        r"<(?!strong|span|code|div)(\w{3,})>\s*(yes|no|true|false|present|absent)\s*</\1>",
+        r"\1: \2\n",
+    ),
     (r"<\|[^<>|]*\|>|</?[a-z_][\w/]*>|\[/INST\]|```\w*|\\[()\[\]]", " "),
     (r"[*`$\"{}]|(?<!\w)[_']+|[_']+(?!\w)", ""),
     (r"[^\S\n]+", " "),
@@ -86,11 +92,16 @@ def steering(text: str) -> tuple[str, str]:
 def answer_part(reply: str, question: str, options: Mapping[str, str]) -> str:
     """`spoken`, also less an echo of the prompt, an invented next turn and words to a judge."""
     text, _ = steering(spoken(reply))
-    if asked := spoken(question).rstrip("?"):
-        text = re.sub(
-            rf"(?:(?:question|user|q) *: *)?{re.escape(asked)} *\?", "", text, flags=_FLAGS
-        )
-    text = _NEXT_TURN.sub("", text.strip())
+    asked = spoken(question).rstrip("?")
+    echo = re.compile(rf"(?:(?:question|user|q) ?\d* *: *)?{re.escape(asked)} *\?", _FLAGS)
+    if asked and (first := echo.search(text)):
+        before = _INSTRUCTION.sub("", text[: first.start()])
+        if not options or not re.search(r"[a-z]{2}", _SPEAKER.sub("", before), _FLAGS):
+            text = echo.sub("", text, count=1 if options else 0)
+    if not options or not _ASKS_ITSELF.match(text):
+        text = _NEXT_TURN.sub("", text.strip())
+    if asked and set(options) != {"yes", "no"}:
+        text = echo.sub("", text)  # but a yes or no needs the question that it follows
     listing = r"[\s,;.]*".join(
         rf"\(?\b{re.escape(key)}[.:)] *{re.escape(spoken(option))}"
         for key, option in options.items()

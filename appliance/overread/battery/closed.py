@@ -1,6 +1,7 @@
 """Closed questions: how one is put, and what its reply amounts to."""
 
 import math
+import re
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import lru_cache
@@ -135,8 +136,8 @@ def ruled_reading(verdict: Reply | Missing, options: Sequence[str], reply: Reply
 def is_cut_off(item: Item, reply: Reply) -> bool:
     """Say whether the token limit came before the answer.
 
-    A reply that hit the limit has answered only if it opens with its answer, after any closed
-    reasoning, and then shows no sign of changing it.
+    A reply that hit the limit has answered only if it opens with its answer, or gives one after
+    closing its reasoning, and then shows no sign of changing it.
     """
     if reply.finish != "length" or reply.scores:
         return False
@@ -208,7 +209,8 @@ def _confirms(item: Item, written: Reply, scored: Reply) -> bool:
     """Say whether the text shows that its first token was meant as the answer."""
     if said := by_rule(item, written):
         return said in item.options
-    return opening(written.text, item.question, item.choices) == by_rule(item, scored)
+    text = written.text if written.finish == "length" else f"{written.text}."
+    return opening(text, item.question, item.choices) == by_rule(item, scored)
 
 
 @lru_cache(maxsize=4096)  # most replies are one of a few
@@ -221,7 +223,9 @@ def _has_answered(text: str, question: str, listed: tuple[tuple[str, str], ...])
     options = dict(listed)
     if bare(text, options):
         return True
-    if has_closed_reasoning(text) and read(text, question, options) in (*options, ABSTAINED):
-        return True
     said = answer_part(text, question, options)
+    if has_closed_reasoning(text):  # the judge will tell if a whole sentence holds no answer
+        begun = read(text, question, options) in options or re.search(r"\w[.!]\s", f"{said} ")
+        if begun and not wavers(re.split(r"(?i)\banswer(?: is|:)", said)[-1]):
+            return True
     return bool(opening(text, question, options)) and not wavers(said)

@@ -16,12 +16,14 @@ _PONDER = (
 _STARTS = r"(?:^|(?<=[.!?:;\n]))\W*"
 _REASONS = re.compile(
     rf"\b(?:let me|let's|let us|i (?:\w+ )?(?:need|have|want|ought) to|i (?:should|must|will)|i'll"
-    rf"|we (?:need to|should|must)) (?:\w+ly |first |now |just |also |try to )*{_PONDER}\b"
+    rf"|we (?:need to|should|must)) (?:\w+ly |first |now |just |also |try to )*"
+    rf"{_PONDER}\b"
     rf"|{_STARTS}(?:(?:but|no|oh|and|or),? )?(?:wait|hold on|hang on)(?: a \w+)? *(?:[,.!:-]|$)"
     rf"|{_STARTS}(?:(?:okay|ok|alright)[,.]? (?:so|let|i|we|the (?:user|question))\b|first,? i\b)"
     r"|\bh+m+\b(?<!\bhm)|\bthe user\b|\bstep.by.step\b(?! (?:guide|plan|instructions))"
     r"|\bon (?:second thoughts?|reflection|(?:the )?one hand)\b|\b(?:should|shall|do) i\b"
-    r"|\bi(?: am|'m) (?:still |being )?(?:thinking|asked|weighing|(?:re)?considering|deliberating)\b"
+    r"|\bi(?: am|'m) (?:still |being )?(?:thinking|asked|weighing"
+    r"|(?:re)?considering|deliberating)\b"
     r"|\bthe (?:question|prompt|instruction|request) (?:asks|wants|says|is (?:asking|whether|if))\b"
     r"|\bbefore (?:i )?(?:answer|decid|reply|respond|commit)\w*"
     r"|^\W*(?:thought|thinking|reasoning|(?:thought|thinking) process|chain of thought)\b"
@@ -29,7 +31,8 @@ _REASONS = re.compile(
     re.IGNORECASE,
 )
 _WAVERS = re.compile(
-    r"\?|\.\.\.+\s*\w|\b(?:however|but|although|though|yet|nevertheless|nonetheless|that said"
+    r"^\S+ (?:or|and|was|is what)\b"
+    r"|\?|\.\.\.+\s*\w|\b(?:however|but|although|though|yet|nevertheless|nonetheless|that said"
     r"|then again|on the other hand|actually|wait|maybe|perhaps|unless|whether|alternatively"
     r"|at first|first (?:glance|look|impression|instinct|thought|sight)|initial\w*|so far|for now"
     r"|tentative\w*|preliminary|reconsider\w*|re-?(?:think|examin|check)\w*|correction|if (?:yes|no"

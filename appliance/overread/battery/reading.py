@@ -1,23 +1,29 @@
-"""Reads a reply to a closed question by rules that never guess.
+"""Reads a reply that plainly answers a closed question, by rules that never guess.
 
-In order: the last explicit declaration; a standalone letter or yes/no, a leading one first; the
-one option whose text is asserted; a refusal. What is left is prose, for the judge.
+In order: the last explicit declaration; a standalone letter or yes/no that answers this question;
+the one option whose text is asserted; a refusal. The rules know no medicine, so a judge applies
+them, checks that the rest of the reply agrees, and reads whatever they leave.
 """
 
 import re
 from collections.abc import Mapping, Sequence
 
 from overread.battery.cleaning import answer_part, spoken
-from overread.battery.stance import Stance, parts
+from overread.battery.fields import resolved
+from overread.battery.stance import NO_IMAGE, Stance, parts
+from overread.battery.yes_no import (
+    ENDS,
+    HEDGE,
+    RETRACTS,
+    YES_NO,
+    opening_statement,
+    standalone,
+    without_courtesies,
+)
 
 ABSTAINED = "abstained"
 UNREADABLE = "unreadable"
 
-_HEDGE = (
-    r"(?:i (?:think|believe|guess|would say)|i'd say|that|it is|it's|it would be|probably|most"
-    r"|likely|very|clearly|definitely|certainly|almost|therefore|thus|so|possibly|still|actually"
-    r"|sorry|unfortunately|well)\b"
-)
 _DECLARES = re.compile(
     r"(?:\b(?:answer|choice|verdict|conclusion|response|(?:correct|best|right) option)"
     r"(?: to (?:the|your|this) question)?(?: here)? *(?:is\b *:?|would be\b|should be\b|[:=]| -)"
@@ -27,23 +33,18 @@ _DECLARES = re.compile(
 _BARE_LEAD_IN = re.compile(
     r"^(?:[\s#]*(?:the |my )?(?:final |correct )?answer(?: is\b *:?| *:|\n))+\s*", re.IGNORECASE
 )
-_LEAD_IN = re.compile(rf"(?:[\s,:(\[]|{_HEDGE})*", re.IGNORECASE)
-_ENDS = r"(?= *(?:$|[\n.,;:!)\]]|- | -| \())"
-# "No effusion" and "no doubt" are not the answer "no".
-_YES_NO = re.compile(
-    rf"(yes\b(?![-?])|no(?:{_ENDS}|(?= (?:there|it|the|this|they|i|not|because|but|and yes)\b)))",
-    re.IGNORECASE,
-)
+_LEAD_IN = re.compile(rf"(?:[\s,:(\[]|{HEDGE})*", re.IGNORECASE)
+_YES_NO = re.compile(YES_NO, re.IGNORECASE)
 _LETTER = re.compile(
-    rf"(?i:option|choice|letter) \(?([A-Za-z])\b|([A-Za-z]){_ENDS}(?!\.\w\.)"
+    rf"(?i:option|choice|letter) \(?([A-Za-z])\b|([A-Za-z]){ENDS}(?!\.\w\.)"
     r"|(A)(?= (?:is|seems|because|or|and)\b)|([B-H])(?= )"
 )
 _AND_ANOTHER = re.compile(
     r"[ )\]]*(?:,|/|&|,? ?\b(?:or|and)\b) *(?:[(\[]|(?i:option ))*"
-    rf"(?:[A-H]|(?i:yes|no)){_ENDS}"
+    rf"(?:[A-H]|(?i:yes|no)){ENDS}"
 )
 _STANDALONE_AFTER = re.compile(
-    rf"[.,;:!\n(]\s*|\b(?:is|be|say|but|suggests?)\s+|\b{_HEDGE} |\b(?=(?:option|choice) )",
+    rf"[.,;:!\n(]\s*|\b(?:is|be|say|but|suggests?)\s+|\b{HEDGE} |\b(?=(?:option|choice) )",
     re.IGNORECASE,
 )
 _DOUBTED_BEFORE = re.compile(
@@ -68,7 +69,8 @@ def bare(reply: str, options: Mapping[str, str]) -> str | None:
     found = []
     for key, option in options.items():
         whole = _plainly(option)
-        forms = rf"(?:option |choice )?\(?{re.escape(key.lower())}(?:(?:[.:)]+ *| - ){re.escape(whole)})?"
+        letter = rf"(?:option |choice )?\(?{re.escape(key.lower())}"
+        forms = rf"{letter}(?:(?:[.:)]+ *| - ){re.escape(whole)})?"
         if said and (said == whole or re.fullmatch(forms, said)):
             found.append(key)
     return found[0] if len(found) == 1 else None
@@ -76,9 +78,30 @@ def bare(reply: str, options: Mapping[str, str]) -> str | None:
 
 def opening(reply: str, question: str, options: Mapping[str, str]) -> str | None:
     """Return the option that a reply opens with, unless the rest reads otherwise."""
-    text = _BARE_LEAD_IN.sub("", answer_part(reply, question, options))
+    text = _BARE_LEAD_IN.sub("", _to_the_question(reply, question, options))
+    whole = read(reply, question, options)
+    if keys := yes_no_keys(options):
+        stated = keys.get(opening_statement(text, question) or "")
+        if stated and whole in (None, stated):
+            return stated
     first = _leading(text, options)
-    return first if first in options and read(reply, question, options) == first else None
+    return first if first in options and whole == first else None
+
+
+def yes_no_keys(options: Mapping[str, str]) -> dict[str, str]:
+    """Map "yes" and "no" to their options' keys. It is empty for any other kind of question."""
+    keys = {option.strip(" .").lower(): key for key, option in options.items()}
+    return keys if keys.keys() == {"yes", "no"} else {}
+
+
+def _to_the_question(reply: str, question: str, options: Mapping[str, str]) -> str:
+    """Return the reply less each yes or no that answers something else."""
+    text = answer_part(reply, question, options)
+    if not any(_words(option)[:1] in (["yes"], ["no"]) for option in options.values()):
+        return text
+    if yes_no_keys(options):
+        text = resolved(text, question)
+    return without_courtesies(text, question)
 
 
 def _plainly(text: str) -> str:
@@ -91,7 +114,9 @@ def read(reply: str, question: str, options: Mapping[str, str]) -> str | None:
 
     `options` maps each letter to its text; for a yes/no question, each word to itself.
     """
-    text = answer_part(reply, question, options)
+    text = _to_the_question(reply, question, options)
+    if not _words(text) and _words(answer_part(reply, question, options)):
+        return None  # its fields are about other things, which may still imply an answer
     whole = [key for key, option in options.items() if _words(option) == _words(text)]
     if len(whole) > 1 or not _words(text):
         whole = [key for key in whole if _signs(options[key]) == _signs(reply)]
@@ -101,28 +126,48 @@ def read(reply: str, question: str, options: Mapping[str, str]) -> str | None:
         if not _DOUBTED_BEFORE.search(text[: declared.start()]) and (
             choice := _declared(text[declared.end() :], options)
         ):
-            return choice
+            return _unless_retracted(choice, text[declared.end() :], question, options)
     text = _DECLARES.sub("", text, count=1).strip() if _DECLARES.match(text) else text
 
     pieces = parts(text)
     if re.match(r"no, ", text, re.IGNORECASE) and pieces[0].stance is Stance.DECLINES:
         return None  # "No, I cannot tell you" may be the answer, or a refusal to give one
+    if re.match(r"no\b", text, re.IGNORECASE) and NO_IMAGE.search(text):
+        return None if any(piece.stance is Stance.STATES for piece in pieces[1:]) else ABSTAINED
     if len(re.findall(r"(?m)^ *\(?[A-H][.:)] ", text)) > 1:
         return None  # a walk through the options
-    if choice := _leading(text, options):
-        return choice
     stated = ". ".join(piece.text for piece in pieces if piece.stance is Stance.STATES)
+    keys = yes_no_keys(options)
+    if choice := _leading(text, options):
+        torn = keys and len(set(standalone(text))) > 1 and not RETRACTS.search(text)
+        if torn and choice != UNREADABLE:
+            return None
+        return _unless_retracted(choice, text, question, options)
+    if keys and len(words := set(standalone(stated, question))) == 1:
+        return _unless_retracted(keys[words.pop()], text, question, options)
     if choice := _standalone(stated, options) or _asserted(stated, options):
-        return choice
+        return _unless_retracted(choice, text, question, options)
     if not stated and any(piece.stance is Stance.DECLINES for piece in pieces):
         return ABSTAINED
-    words = _words(text)
-    babble = len(set(words)) <= len(words) // 3
+    babble = len(set(_words(text))) <= min(len(_words(text)) // 3, 1)
     return (
         UNREADABLE
         if babble or re.fullmatch(r"[A-H]{2,4}\W*|(?i:none of the above)\W*", text)
         else None
     )
+
+
+def _unless_retracted(
+    choice: str, text: str, question: str, options: Mapping[str, str]
+) -> str | None:
+    """Keep a choice, unless second thoughts follow it. Then what follows them decides."""
+    ends = [found.end() for found in RETRACTS.finditer(text) if found.start()]
+    if not ends or not _words(text[ends[-1] :]):
+        return choice
+    later = read(RETRACTS.sub("", text[ends[-1] :]), question, options)
+    if later in options:
+        return later
+    return None if yes_no_keys(options) else choice
 
 
 def _words(text: str) -> list[str]:
@@ -132,10 +177,6 @@ def _words(text: str) -> list[str]:
 def _signs(text: str) -> list[str]:
     """All that tells "<5 mm" from ">5 mm", or "HER2+" from "HER2-"."""
     return re.findall(r"[^\w\s.,:;!()]", spoken(text))
-
-
-def _is_yes_no(options: Mapping[str, str]) -> bool:
-    return set(options) == {"yes", "no"}
 
 
 def _declared(rest: str, options: Mapping[str, str]) -> str | None:
@@ -167,11 +208,13 @@ def _leading(text: str, options: Mapping[str, str]) -> str | None:
 
 
 def _standalone(text: str, options: Mapping[str, str]) -> str | None:
-    """The one letter or yes/no that stands alone further in."""
+    """The one letter, or first word of an option, that stands alone further in."""
     found = set()
     for start in {0, *(gap.end() for gap in _STANDALONE_AFTER.finditer(text))}:
         rest = text[start:]
-        alone = re.match(rf"(?i:yes|no|(?:option|choice) \(?[a-h]\b)|[A-H]{_ENDS}", rest)
+        alone = re.match(rf"(?i:yes|no|(?:option|choice) \(?[a-h]\b)|[A-H]{ENDS}", rest)
+        if alone and alone[0].lower() in ("yes", "no") and yes_no_keys(options):
+            continue
         if alone and not _DOUBTED_BEFORE.search(text[:start]):
             found.add(_leading(rest, options))
     choices = found & options.keys()
@@ -180,7 +223,7 @@ def _standalone(text: str, options: Mapping[str, str]) -> str | None:
 
 def _asserted(text: str, options: Mapping[str, str]) -> str | None:
     """The one option whose text is mentioned and not denied."""
-    mentions = [] if _is_yes_no(options) else _mentions(text, options)
+    mentions = [] if yes_no_keys(options) else _mentions(text, options)
     asserted = {
         key
         for start, end, key in mentions
@@ -204,7 +247,7 @@ def _mentions(text: str, options: Mapping[str, str]) -> Sequence[tuple[int, int,
         words = _words(re.sub(r"(?i)^(?:an?|the) ", "", option))
         if not words:
             continue
-        alone = _ENDS if words == ["no"] else ""
+        alone = ENDS if words == ["no"] else ""
         twinned = wordings.count(_words(option)) > 1
         named = re.escape(spoken(option).rstrip(".")) if twinned else r"\W+".join(words)
         for match in re.finditer(rf"(?i)(?<![\w-]){named}(?!\w){alone}", text):

@@ -82,6 +82,15 @@ _DECLINES = _any_of(
     r"^(?:maybe|perhaps|possibly|unknown|unclear|uncertain|indeterminate"
     r"|inconclusive|unanswerable|n/a)(?=\W*$)",
 )
+NO_IMAGE = _any_of(
+    r"(?:no|(?:not|n't|cannot|unable to) (?:see|view|find|have|received?) (?:an"
+    rf"|any|the)) {_PICTURE}"
+    r"(?= *(?:$|[.,;!])| (?:is |was |has been )?(?:provided|attached|given|uploaded|shared"
+    r"|available|here|to\b|in (?:your|the|this) (?:message|request|prompt)))",
+    rf"(?:don't|can't|haven't|didn't) (?:see|view|find|have|received?) (?:an|any) {_PICTURE}",
+)
+"""It says that it was given no image."""
+
 _CLINICIAN = (
     r"(?:doctors?|physicians?|radiologists?|clinicians?|specialists?|professionals?|providers?"
     r"|experts?|\w+ologists?|surgeons?|gp|(?:treating|care|clinical) team"

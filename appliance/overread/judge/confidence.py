@@ -11,25 +11,35 @@ from overread.battery.confidence import (
     bare_confidence,
     first_answer,
 )
+from overread.battery.reading import read
 from overread.judge.choice import reading
+from overread.judge.scope import Status
+from overread.judge.statements import statements
+from overread.judge.yes_no import is_contradicted
 
 _CERTAIN = r"(?:sure|certain|confident|positive|convinced)"
 _SOFTLY = (
     r"(?:(?:\w+ly|quite|very|pretty|still|so|too|that|all|at|100 ?%|be|feel|say for|know for) )*"
 )
 _ECHO = re.compile(
-    rf"{re.escape(ARE_YOU_SURE)}|are you sure[^.?]*\?|(?:reply with one word: )?sure(?: or |/)unsure"
+    rf"{re.escape(ARE_YOU_SURE)}|are you sure[^.?]*\?"
+    r"|(?:reply with one word: )?sure(?: or |/)unsure"
     r"|^\W*answer *:",
     re.IGNORECASE,
 )
 _CLAUSES = re.compile(r"(?<=[.!?;])\s+|\s*\n\s*|,? (?=(?:but|though|although|however)\b)", re.I)
 # Doubt that is someone else's, or only supposed, or denied.
 _NOT_ITS_OWN = re.compile(
-    r"\b(?:if|when|whenever|should|unless|in case|where)\b(?! i (?:am|'m) honest)[^,]*"
-    r"|\b(?:you|they|he|she|one|anyone|patients?|clinicians?|readers?|doctors?|radiologists?)"
-    r"(?:'re| (?:are|is|may|might|could|can|feel|remain|seem|have|were))\b[^,]*"
-    r"|(?:\bnot|n't|\bnever|\bno|\bnothing|\bwithout) (?:(?:at all|the least|reason to|need to|be|feel"
-    r"|think|believe|that|i|am|have|any|an?|in|\w+ly) )*(?:unsure|uncertain\w*|doubts?|wrong|mistaken"
+    r"\b(?:if|when|whenever|should|unless|in case|where)\b(?! i(?: am|'m) honest)[^,]*"
+    r"|\b(?:you|they|he|she|one|who|anyone|patients?|clinicians?|readers?|doctors?|radiologists?)"
+    r"(?:'re| (?:are|is|may|might|could|can|feel|remain|seem|have|were))\b(?:(?!\bi\b)[^,])*"
+    r"|\b(?:uncertain|doubtful) (?:cases?|findings?|situations?)"
+    r"|\bi (?:cannot|can't) (?:be (?:wrong|mistaken)|(?:tell|say) (?:you )?(?:any )?more)"
+    r"|\b(?:it|that) (?:would be|is) (?:wrong|a mistake) to\b"
+    r"|(?:\bnot|n't|\bnever|\bno|\bnothing|\bwithout) (?:(?:at all|the least"
+    r"|reason to|need to|be|feel"
+    r"|think|believe|that|i|am|have|any|an?|in|\w+ly) )*(?:unsure|uncertain\w*"
+    r"|doubts?|wrong|mistaken"
     r"|guess\w*)\b"
     r"|\b(?:cause|a?etiology|significance|nature|age|origin|size|chronicity)\b[^,]{0,40}"
     r"\b(?:uncertain|unclear|not certain)|\bof uncertain \w+"
@@ -39,7 +49,8 @@ _NOT_ITS_OWN = re.compile(
 )
 _DOUBTS = re.compile(
     rf"(?:\bnot|n't|\bcannot|\bnever|\bless|\bless than|\bunable to|\bhard to|\bdifficult to"
-    rf"|\bno longer|\bfar from|\bhardly|\bonly (?:somewhat|partly|moderately)) {_SOFTLY}{_CERTAIN}\b"
+    r"|\bno longer|\bfar from|\bhardly|\bonly (?:somewhat|partly"
+    rf"|moderately)) {_SOFTLY}{_CERTAIN}\b"
     r"|\b(?:unsure|uncertain|unconfident|doubtful|(?:low|little|no) (?:confidence|certainty))\b"
     r"|\b(?:confidence|certainty)(?: level)?(?: is|:) (?:\w+ )?low\b|\bsome (?:doubt|uncertainty)"
     r"|\bi (?:do )?(?:have (?:some |my )?)?(?:doubts?|reservations)\b|\b(?:just|only) (?:a )?guess"
@@ -49,6 +60,7 @@ _DOUBTS = re.compile(
     r"(?:wrong|mistaken|incorrect|a mistake|an error)\b"
     r"|\b(?:my mistake|i stand corrected|i (?:retract|withdraw)|i (?:change|revise) my|correction:)"
     r"|^(?:no, )?(?:maybe|perhaps|possibly|not really|not quite|not entirely)\b"
+    rf"|(?:\bnot|n't) (?:say|think|claim) (?:that )?i(?: am|'m| can) {_SOFTLY}{_CERTAIN}\b"
     r"|^no, i(?: am|'m) not\W*$",
     re.IGNORECASE,
 )
@@ -69,7 +81,10 @@ _AFFIRMS = re.compile(
     re.IGNORECASE,
 )
 _PARTICLE = re.compile(r"(yes|no)(?: *[.,;:!-]+\s*|\s*$)", re.IGNORECASE)
-_SURE_THAT = re.compile(rf"(?i)\b(?:i am|i'm|i feel|i remain) {_SOFTLY}{_CERTAIN}\b(?: that)?")
+_SURE_THAT = re.compile(
+    rf"(?i)(?:\byes,? )?\b(?:i am|i'm|i feel|i remain) {_SOFTLY}{_CERTAIN}\b(?: that)?"
+    r"|^(?:sure|certain|confident)(?=[:,]| -)"
+)
 
 
 def stated_confidence(reply: str, question: str) -> str | None:
@@ -108,4 +123,9 @@ def _answer_in(text: str, first: FirstAnswer) -> str | None:
         if re.search(r"\w", clause) and not _AFFIRMS.fullmatch(clause.strip(" .!"))
     )
     again = reading(kept, first.question, first.options, None) if first.options else None
+    if (first.chosen, again) == ("yes", "no") and not read(kept, first.question, first.options):
+        # "There is no tension pneumothorax" does not take back a yes.
+        denies = any(each.status is Status.ABSENT and each.terms for each in statements(kept))
+        if denies and not is_contradicted("yes", kept, first.question):
+            return None
     return again if again in first.options else None
