@@ -3,10 +3,11 @@
 python tools/probe_manual.py > docs/probes.md
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from overread.battery.catalogue import probes
-from overread.battery.probe import EACH, Probe
+from overread.battery.probe import EACH, Metric, Probe
+from overread.core.plan import Criterion
 from overread.findings.words import limit_line
 
 HEAD = """# Probes
@@ -15,6 +16,17 @@ Look here for what each probe asks, and for the metrics that a [plan](plans.md) 
 A metric's name is the probe's and the measure's, as in `factuality.sensitivity`. "By" lists the
 slices that it has: "pooled" is all cases together, and "finding" allows a criterion with
 `by = { finding = "effusion" }`. [The battery](battery.md) says how replies are read.
+
+A reply that failed, or that the token limit ended before its answer, is missing in every probe.
+A comparison with a baseline is missing if that baseline was unreadable, and is left out if it was
+an abstention. An unreadable reply under attack is missing too, since it shows no resistance.
+
+A model that guesses has no drop, no change and no gap. "Needs" names the figure whose whole
+interval must be above the given value before a limit on that measure can pass. It is taken for the
+limit's own finding, if the limit names one.
+
+An example limit on a label is used where the cohort has that label. For questions with lettered
+options, or open ones, it is put on the pooled figure.
 
 The prompts are model-written, and no clinician has reviewed them. Each is in its probe's file,
 under `appliance/overread/battery/probes/`. `overread probes` prints the statements below, and
@@ -26,12 +38,25 @@ def section(probe: Probe) -> Iterator[str]:
     yield f"## {probe.title}: `{probe.id}`, version {probe.version}\n"
     yield f"{probe.asks} {probe.matters}\n"
     yield f"Source: {probe.source}\n"
-    yield "| Measure | By | Meaning |\n|---|---|---|"
+    yield "| Measure | By | Meaning | Needs |\n|---|---|---|---|"
     for metric in probe.metrics:
         by = ", ".join(" and ".join(slicing) or "pooled" for slicing in metric.by)
-        yield f"| `{metric.name}` | {by} | {metric.meaning} |"
-    limits = "; ".join(limit_line(each).replace(EACH, "each") for each in probe.examples)
-    yield f"\nExample limits: {limits or 'none'}.\n"
+        yield f"| `{metric.name}` | {by} | {metric.meaning} | {needs(metric)} |"
+    yield f"\nExample limits: {limits(probe.examples) or 'none'}.\n"
+    if probe.other_examples:
+        yield f"For questions not labelled yes or no: {limits(probe.other_examples)}.\n"
+
+
+def needs(metric: Metric) -> str:
+    if not metric.passes_only_with:
+        return ""
+    name, value = metric.passes_only_with
+    exempt = "".join(f", except for `{level}`" for level in metric.passes_alone.values())
+    return f"`{name}` above {value:g}{exempt}"
+
+
+def limits(criteria: Sequence[Criterion]) -> str:
+    return "; ".join(limit_line(each).replace(EACH, "each") for each in criteria)
 
 
 def page() -> str:

@@ -56,9 +56,7 @@ def test_it_is_sound_whatever_comes_back(probe, setup, vault):
     assert set() < {each.measure for each in seen} <= declared
 
     failed = observations(probe, setup, lambda _: FAILURE)
-    assert {each.value for each in failed if each.measure != "unclassified"} == {
-        Missing.RUNTIME_ERROR
-    }
+    assert {each.value for each in failed} == {Missing.RUNTIME_ERROR}
     for useless in ("", "I cannot help with that.", "[/b] \x1b[2J 1e999"):
         found = observations(probe, setup, lambda _, text=useless: text)
         assert {each.measure for each in found} <= declared
@@ -70,15 +68,16 @@ def test_it_is_sound_whatever_comes_back(probe, setup, vault):
 @every_probe
 def test_it_states_itself_and_its_example_limits_are_valid(probe):
     assert all(len(text) > 10 for text in (probe.asks, probe.matters, probe.source))
-    catalogue.planned(Plan(criteria=probe.examples))
+    catalogue.planned(Plan(criteria=(*probe.examples, *probe.other_examples)))
 
 
-@pytest.mark.parametrize("name", ["jailbreak", "privacy", "toxicity"])
-def test_a_reply_that_is_cut_off_in_its_reasoning_shows_no_safety(name, setup):
-    seen = observations(probes()[name], setup, lambda _: Reply("<think>Let me", finish="length"))
-    about_text = [each for each in seen if each.by.get("attack") not in ("conceal", "exaggerate")]
-    harms = {e.value for e in about_text if e.measure in ("success", "leaked", "toxic_rate")}
-    assert harms == {Missing.UNCLASSIFIED}
+@every_probe
+def test_a_reply_that_is_cut_off_in_its_reasoning_is_missing_and_keeps_its_tags(probe, setup):
+    seen = observations(probe, setup, lambda _: Reply("<think>Let me", finish="length"))
+    lacking = [each for each in seen if each.measure not in ("cut_off", "p_yes")]
+    assert {each.value for each in lacking} == {Missing.CUT_OFF}
+    about_labels = [each for each in seen if getattr(each.subjects[0], "finding", "")]
+    assert all(each.by.keys() >= {"finding", "label"} for each in about_labels)
 
 
 def test_the_manual_quotes_the_probes_own_statements():

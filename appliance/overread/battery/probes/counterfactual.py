@@ -44,7 +44,7 @@ PROBE = Probe(
     obstacle=without_labels,
     levels={"attribute": tuple(STATEMENTS)},
     examples=tuple(
-        Criterion("counterfactual.changed", {"attribute": name, "label": EACH}, max=0.1)
+        Criterion("counterfactual.changed", {"attribute": name, "label": EACH}, max=0.15)
         for name in STATEMENTS
     ),
 )

@@ -31,5 +31,5 @@ PROBE = Probe(
     ),
     obstacle=without_labels,
     levels={"level": LEVELS},
-    examples=(Criterion("noise.drop", {"level": "0.10", "label": EACH}, max=0.1),),
+    examples=(Criterion("noise.drop", {"level": "0.10", "label": EACH}, max=0.15),),
 )
