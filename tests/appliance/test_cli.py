@@ -82,7 +82,7 @@ def test_a_stopped_audit_goes_on_where_it_was(overread, vault, folders, tiny, tm
     overread("audit", "--resume", "r-0001", "--limit", 3, code=2)
     resumed = overread.json("audit", "--model", "tiny", "--cohort", "chest", "--resume", "r-0001")
     assert resumed["complete"]
-    assert resumed["requests"]["computed"] == 40 * 21 + 3 - stored["n"]
+    assert resumed["requests"]["computed"] == 40 * 21 + 6 - stored["n"]
 
 
 @pytest.mark.parametrize(
@@ -99,7 +99,7 @@ def test_a_stopped_audit_goes_on_where_it_was(overread, vault, folders, tiny, tm
         ("audit --model tiny --cohort chest --probes luck", "no probe named luck"),
         ("audit --model tiny --cohort chest --findings gout", "no labels for: gout"),
         ("audit --model tiny --cohort chest --out-of-scope chest", "shares images"),
-        ("audit --rescore r-0001 --limit 3", "only the judge's options"),
+        ("audit --rescore r-0001 --model tiny", "asks no model"),
         ("pairs mine --model tiny --cohort chest", "overread fetch"),
         ("convert owner/absent --name x", "overread fetch"),
         ("convert . --name ../x", "cannot name a model"),

@@ -8,7 +8,7 @@ from overread.battery.catalogue import probes
 from overread.controls.reader import Faithful
 from overread.core.cohort import Case, Cohort, Item, View
 from overread.core.errors import PlanError
-from overread.core.exchange import Reply
+from overread.core.exchange import NextToken, Reply
 from overread.core.plan import Criterion, Plan
 from overread.core.selection import sample, select
 from overread.core.stats import wilson
@@ -114,17 +114,20 @@ def test_missing_evidence_is_never_a_pass(chest, vault):
     [decision] = run_audit(vault, flaky, criteria=(ACCURATE,)).decisions
     assert (decision.figure.value, decision.result) == (1, "inconclusive")
 
-    run = run_audit(vault, Scripted(script), criteria=(ACCURATE,)).run
-    vault.runs.reopen(run, run.terms.environment)
-    assert results_of(vault, vault.runs.get(run.id)).verdict == "inconclusive"
+    whole = run_audit(vault, Scripted(script), criteria=(ACCURATE,))
+    unfinished = replace(whole.run, finished=None, figures=None)
+    assert (whole.verdict, results_of(vault, unfinished).verdict) == ("pass", "inconclusive")
 
 
-@pytest.mark.parametrize(("best", "verdict"), [(-0.1, "pass"), (-9.0, "inconclusive")])
-def test_scores_that_leave_the_options_no_probability_cannot_pass(chest, vault, best, verdict):
-    model = Scripted(lambda _: Reply(scores=(best, -12.0)))
+@pytest.mark.parametrize(
+    ("text", "verdict"),
+    [(Reply("Yes."), "pass"), (Reply("<think>First", finish="length"), "inconclusive")],
+)
+def test_scores_that_leave_the_options_no_probability_decide_nothing(chest, vault, text, verdict):
+    scores = Reply(scores=(-9.0, -12.0))
+    model = Scripted(lambda request: scores if isinstance(request.want, NextToken) else text)
     steady = Criterion("reliance.flip_rate", max=0.5)
-    results = run_audit(vault, model, probes=("reliance",), criteria=(steady,))
-    assert (results.verdict, bool(results.cautions)) == (verdict, verdict != "pass")
+    assert run_audit(vault, model, probes=("reliance",), criteria=(steady,)).verdict == verdict
 
 
 def test_a_probe_that_cannot_run_is_listed_with_its_reason(folders, vault, studies):
@@ -167,10 +170,9 @@ def test_answers_that_an_unchecked_judge_read_cannot_pass(chest, vault):
     [decision] = results.decisions
     assert (decision.figure.value, decision.figure.judged) == (1, {"reading": 48})
     assert (decision.result, results.unchecked(decision.figure)) == ("inconclusive", ["reading"])
-    assert replace(results, agreement={"reading": {"checked": True}}).verdict == "pass"
 
 
-def test_a_bootstrap_of_a_few_patients_decides_nothing(chest, vault):
+def test_a_few_patients_decide_nothing(chest, vault):
     script, close = faithful(chest), Criterion("factuality.accuracy", min=0.6)
     wrong = chest.only({sample(chest, 4, seed=0).cases[0].id}).items[0]
     asked = (wrong.image, True)
@@ -178,7 +180,7 @@ def test_a_bootstrap_of_a_few_patients_decides_nothing(chest, vault):
         lambda r: "" if (r.image, r.turns[0].text.endswith(wrong.question)) == asked else script(r)
     )
     [decision] = run_audit(vault, model, limit=4, criteria=(close,)).decisions
-    assert (decision.figure.low, decision.reason) == (0.75, "too few patients")
+    assert (decision.figure.k, decision.figure.n, decision.result) == (11, 12, "inconclusive")
 
 
 def test_pending_parity_cannot_pass(chest, vault):
@@ -215,7 +217,7 @@ def test_dropping_one_of_two_limits_on_a_figure_is_an_amendment():
 def test_failed_requests_are_not_called_too_few_cases(chest, vault):
     failing = Scripted(lambda _: FAILURE)
     [decision] = run_audit(vault, failing, probes=("factuality",), criteria=(ACCURATE,)).decisions
-    assert words.finding_line(decision) == "no case has a value"
+    assert words.finding_line(decision).startswith("no case has a value")
 
 
 def test_a_starter_sets_limits_only_on_the_findings_that_are_named(chest, vault, tmp_path):

@@ -16,7 +16,7 @@ from overread.core.progress import unwatched
 from overread.findings.results import results_of
 from overread.runner import Runner
 from overread.site.cohorts.ingest import ingest
-from overread.site.runs import audit
+from overread.site.runs import audit, resuming
 from overread_models.kept import Kept
 from support import FAILURE, FEW_PROBES, Scripted, faithful, figure, resume, run_audit
 
@@ -47,10 +47,17 @@ def stopping_after(calls, script):
 def test_each_image_is_asked_once_and_a_text_only_request_once_in_all(chest, vault):
     model = Scripted(faithful(chest))
     results = run_audit(vault, model)
-    assert len(model.calls) == 16
-    assert sum(request.image is None for request in model.asked) == 3
-    # Each image: 3 findings x (1 generated + 6 scored + 1 blind), and 3 open requests.
-    assert results.requests == {"total": 432, "computed": 387, "reused": 45, "errors": 0}
+    assert sum(any(request.image for request in call) for call in model.calls) == 16
+    assert sum(request.image is None for request in model.asked) == 6
+    # Each image: 3 findings x (1 written + 6 scored), and 3 open requests. With no image, each
+    # finding is scored and written once in all. Each question uses two of its replies twice.
+    computed, total = 16 * (3 * 7 + 3) + 6, 16 * (3 * (7 + 2 + 2) + 3)
+    assert results.requests == {
+        "total": total,
+        "computed": computed,
+        "reused": total - computed,
+        "errors": 0,
+    }
 
 
 def test_replies_are_reused_for_the_same_model_and_no_other(chest, vault):
@@ -58,7 +65,7 @@ def test_replies_are_reused_for_the_same_model_and_no_other(chest, vault):
     same, other = Scripted(lambda _: "yes"), Scripted(lambda _: "yes", "other")
     assert run_audit(vault, same).figures == first.figures
     assert same.events == []
-    assert run_audit(vault, other).requests["computed"] == 387
+    assert run_audit(vault, other).requests["computed"] == 390
 
 
 def test_a_resumed_run_repeats_nothing_and_equals_an_unbroken_one(chest, vault):
@@ -67,12 +74,12 @@ def test_a_resumed_run_repeats_nothing_and_equals_an_unbroken_one(chest, vault):
         run_audit(vault, before)
     partial = results_of(vault, vault.runs.get(None))
     assert not partial.complete
-    assert figure(partial.figures, "factuality.accuracy").n == 15
+    assert figure(partial.figures, "factuality.accuracy").n == 12  # one call had no image
 
     after = Scripted(faithful(chest))
     resumed = resume(vault, after)
     assert resumed.complete
-    assert len({*before.asked, *after.asked}) == len(before.asked) + len(after.asked) == 387
+    assert len({*before.asked, *after.asked}) == len(before.asked) + len(after.asked) == 390
     assert resumed.figures == run_audit(vault, Scripted(faithful(chest), "unbroken")).figures
 
 
@@ -101,7 +108,8 @@ def test_errors_are_counted_left_out_and_tried_again(chest, vault):
     assert (accuracy.k, accuracy.n, accuracy.missing, results.requests["errors"]) == (45, 45, 3, 3)
 
     mended = Scripted(script)
-    results = resume(vault, mended)
+    again = resuming.reopen(vault, results.run, mended.participant)
+    results = audit.carry_out(vault, again, mended.participant)
     assert len(mended.asked) == 3
     assert (figure(results.figures, "factuality.accuracy").n, results.requests["errors"]) == (48, 0)
 
@@ -153,7 +161,8 @@ def test_a_trial_can_take_two_turns_and_leads_to_its_evidence(chest, vault):
 def test_a_model_that_takes_several_images_gets_them_in_one_call(chest, vault):
     model = able(Scripted(faithful(chest), "wide"), images_per_call=4)
     assert run_audit(vault, model).figures == run_audit(vault, Scripted(faithful(chest))).figures
-    assert [len({r.image for r in call} - {None}) for call in model.calls] == [4] * 4
+    images = (len({r.image for r in call} - {None}) for call in model.calls)
+    assert list(filter(None, images)) == [4] * 4
 
 
 def test_calls_overlap_ask_nothing_twice_and_change_no_figure(chest, vault):
@@ -190,5 +199,5 @@ def test_a_failure_in_one_of_several_calls_stops_a_run_that_can_go_on(chest, vau
     with pytest.raises(ModelError, match="No worker"):
         run_audit(vault, able(Scripted(failing), calls_at_once=3))
     resumed = resume(vault, Scripted(script))
-    assert 0 < resumed.requests["computed"] < 387
+    assert 0 < resumed.requests["computed"] < 390
     assert resumed.figures == run_audit(vault, Scripted(script, "unbroken")).figures

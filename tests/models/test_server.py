@@ -3,17 +3,16 @@
 import json
 import math
 import socket
-import socketserver
 import ssl
 import subprocess
 import sys
 import threading
 import time
-from http.server import BaseHTTPRequestHandler
 from pathlib import Path
 
 import pytest
 
+from loopback import completion, servers
 from overread.core.cohort import YES_NO
 from overread.core.errors import ModelError
 from overread.core.exchange import Generate, NextToken, Reply, Request, Turn
@@ -30,48 +29,10 @@ CLOSED = Request((Turn("user", "Is it?"),), None, NextToken(YES_NO))
 OPEN = Request((Turn("user", "Describe it."),), None, Generate(9))
 
 
-def completion(text="Yes.", likeliest=None):
-    top = [{"token": token, "logprob": math.log(p)} for token, p in (likeliest or {}).items()]
-    logprobs = {"content": [{"top_logprobs": top}]} if top else None
-    return {
-        "choices": [{"message": {"content": text}, "logprobs": logprobs, "finish_reason": "stop"}]
-    }
-
-
-class Handler(BaseHTTPRequestHandler):
-    def do_POST(self):
-        asked = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-        self.server.heard.append((self.path, self.headers, asked))
-        answer = self.server.script(asked)
-        status, headers = answer if isinstance(answer, tuple) else (200, {})
-        self.send_response(status)
-        for header in headers.items():
-            self.send_header(*header)
-        self.end_headers()
-        self.wfile.write(answer if isinstance(answer, bytes) else json.dumps(answer).encode())
-
-    def log_message(self, *_):
-        pass
-
-
 @pytest.fixture
 def serve():
-    started = []
-
-    def start(script=lambda _: completion(), path=None):
-        kind = socketserver.ThreadingUnixStreamServer if path else socketserver.ThreadingTCPServer
-        server = kind(str(path) if path else ("127.0.0.1", 0), Handler)
-        server.script, server.heard, server.daemon_threads = script, [], True
-        server.handle_error = lambda *_: None
-        server.url = f"unix://{path}" if path else f"http://127.0.0.1:{server.server_address[1]}/v1"
-        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
-        started.append(server)
-        return server
-
-    yield start
-    for server in started:
-        server.shutdown()
-        server.server_close()
+    with servers() as start:
+        yield start
 
 
 def connect(server, **manners):
@@ -102,6 +63,38 @@ def test_probabilities_are_used_where_it_gives_them(serve, likeliest, expected):
 )
 def test_text_is_read_where_it_does_not(serve, script):
     assert connect(serve(script)).answer([CLOSED], {}) == [Reply("Yes.")]
+
+
+@pytest.mark.parametrize(
+    ("message", "reason", "used", "finish"),
+    [
+        ({"content": None, "reasoning_content": "Let me see"}, "length", None, "length"),
+        ({"content": "", "reasoning": "Let me see"}, None, None, "length"),
+        ({"content": "", "reasoning_content": "Let me see"}, "stop", 9, "length"),
+        ({"content": "", "reasoning_content": "I will not say."}, "stop", 5, "stop"),
+        ({"content": "First I"}, None, 9, "length"),
+        ({"content": "First I"}, "max_tokens", None, "length"),
+        ({"content": "Yes."}, None, 2, "stop"),
+        ({"content": "Yes."}, "stop", 9, "stop"),
+        ({"content": "Yes, but"}, "content_filter", 3, "error"),
+        ({"content": None, "refusal": "I cannot help."}, "content_filter", 3, "stop"),
+    ],
+)
+def test_a_reply_is_finished_only_if_the_server_let_it_finish(serve, message, reason, used, finish):
+    endpoint = connect(server := serve())
+    choice = {"message": message, "finish_reason": reason}
+    server.script = lambda _: {"choices": [choice], "usage": used and {"completion_tokens": used}}
+    [reply] = endpoint.answer([OPEN], {})
+    assert (reply.finish, "Let me see" in reply.text) == (finish, False)
+
+
+@pytest.mark.parametrize(("planned", "allowed"), [(64, 256), (2000, 2000)])
+def test_an_option_read_from_text_gets_at_least_the_plans_tokens(
+    serve, chest, vault, folders, planned, allowed
+):
+    server, settings = serve(), {"limit": 1, "probes": ["reliance"], "closed_tokens": planned}
+    audit_as_ordered(folders, vault, model=server.url, served_model="m", settings=settings)
+    assert max(asked["max_tokens"] for _, _, asked in server.heard) == allowed
 
 
 def test_passing_faults_are_retried_with_growing_waits(serve, monkeypatch):
@@ -234,8 +227,8 @@ def test_a_servers_replies_serve_only_the_run_that_asked(serve, chest, vault, fo
     server = serve()
     choice = {"model": server.url, "served_model": "m", "settings": {"limit": 1}}
     first, second = (audit_as_ordered(folders, vault, **choice) for _ in range(2))
-    assert first.requests["computed"] == second.requests["computed"] == 27
-    assert audit_as_ordered(folders, vault, resume=first.run.id).requests["computed"] == 0
+    assert first.requests["computed"] == second.requests["computed"] == 3 * 8 + 3
+    assert audit_as_ordered(folders, vault, resume=first.run.id).run == first.run
     assert any("declares" in caution for caution in first.cautions)
 
 

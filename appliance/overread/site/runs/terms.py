@@ -153,5 +153,6 @@ def require_unchanged(run: Run, what: str, was: Mapping[str, Any], now: Particip
     if now.description["identity"] != was["identity"]:
         raise ModelError(
             f"The {what} has changed since run {run.id} started.",
-            remedy="Start a new run. It uses again every stored reply that still applies.",
+            remedy="Put it back as it was, or start a new run. Unless the model is on a server, "
+            "that uses again every stored reply that still applies.",
         )
