@@ -70,7 +70,6 @@ class Metric:
         leads_with: The slicing that a short table shows beside the pooled figure.
         by_rule: It owes nothing to the judge, though its trial asks the judge about the rest.
         optional: Only some runs can have it, so with no value it is left out.
-        floor: The least that it may be for the probe's figures to mean much, and why.
         fails_only_with: It fails no model whose figure of this id is wholly above this value.
         passes_only_with: It passes only a model whose figure of this id is wholly above this value.
         passes_alone: The tags of a slice to which `passes_only_with` does not apply.
@@ -91,7 +90,6 @@ class Metric:
     unit: Unit = "rate"
     by_rule: bool = False
     optional: bool = False
-    floor: tuple[float, str] | None = None
     fails_only_with: tuple[str, float] | None = None
     passes_only_with: tuple[str, float] | None = None
     passes_alone: Mapping[str, str] = field(default_factory=dict)

@@ -102,7 +102,7 @@ class Results:
             )
         notes += run_cautions(self.run)
         notes += cohort_cautions(self.run.terms)
-        if unread := dict.fromkeys(f.id.partition(".")[0] for f in self.figures if f.unread):
+        if unread := self._unread_probes():
             notes.append(
                 "Too many replies were cut off, failed or could not be read for some figures to "
                 "pass or to fail. That is the audit's failure, and says nothing of the model. "
@@ -121,6 +121,21 @@ class Results:
                 f"cannot pass. The judge's tasks are: {', '.join(tasks)}."
             )
         return notes
+
+    def _unread_probes(self) -> list[str]:
+        """Return the probes whose leading metric, or a figure with a limit, is unread.
+
+        Others, such as calibration, are unread whenever a server gives no probabilities.
+        """
+        leading = {figure.id.partition(".")[0]: figure.id for figure in reversed(self.figures)}
+        limited = {decision.figure.key for decision in self.decisions if decision.figure}
+        return list(
+            dict.fromkeys(
+                figure.id.partition(".")[0]
+                for figure in self.figures
+                if figure.unread and (figure.id in leading.values() or figure.key in limited)
+            )
+        )
 
     def as_json(self) -> dict[str, Any]:
         terms = self.run.terms

@@ -6,7 +6,7 @@ the grades show about one finding, label or attack is never carried over to anot
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence, Set
 from dataclasses import dataclass, field
 from typing import NamedTuple, TypeAlias
 
@@ -65,7 +65,8 @@ class ReplyStratum:
     Attributes:
         attribute: For figures by group, the attribute whose groups divide the replies.
         id: The same in every run that has exactly these replies in a stratum.
-        circumstances: The tags of the observations that rest on it.
+        measures: Those of the observations that rest on it.
+        circumstances: The tags of those observations.
         cell: Shared by the strata that differ only in their finding and their ruling.
         family: Shared by the strata that differ only in their finding.
     """
@@ -74,6 +75,7 @@ class ReplyStratum:
     attribute: str
     task: str
     id: str
+    measures: Set[str]
     circumstances: Sequence[Mapping[str, str]]
     cell: object
     family: object
@@ -84,6 +86,7 @@ class ReplyStratum:
         wanted = [each for each in {**metric.where, **by}.items() if each[0] in _CIRCUMSTANCES]
         return (
             probe == self.probe
+            and (metric.of or metric.name) in self.measures
             and not metric.by_rule
             and any(all(tags.get(t) == level for t, level in wanted) for tags in self.circumstances)
         )
@@ -138,7 +141,14 @@ def strata_of(vault: Vault, run: Run) -> Strata:
                 name = digest(sorted(cases))
                 graded = {key: grades[key] for key in cases if key in grades}
                 units = Stratum(cases, kind.answers, kind.ruled, samples.get(name, ()), graded)
-                found.append(_stratum(probe, attribute, name, kind, units))
+                own_uses = (use for key in cases for use in uses[key] if use.trial.probe == probe)
+                measures = {
+                    seen.measure
+                    for use in own_uses
+                    for seen in use.trial.observations
+                    if attribute_of(seen) == attribute
+                }
+                found.append(_stratum(probe, attribute, name, kind, measures, units))
     return Strata(found, rulings, uses)
 
 
@@ -211,7 +221,9 @@ def _divided(
     return strata
 
 
-def _stratum(probe: str, attribute: str, name: str, kind: _Kind, units: Stratum) -> ReplyStratum:
+def _stratum(
+    probe: str, attribute: str, name: str, kind: _Kind, measures: Set[str], units: Stratum
+) -> ReplyStratum:
     circumstances = {tags for place in kind.places for tags in place.tags}
     in_any_finding = frozenset(
         (place.turn, tuple(pair for tags in place.tags for pair in tags if pair[0] != "finding"))
@@ -220,4 +232,4 @@ def _stratum(probe: str, attribute: str, name: str, kind: _Kind, units: Stratum)
     cell = (probe, attribute, kind.task, in_any_finding)
     family = (cell, kind.ruled, kind.common)
     tags = [dict(each) for each in circumstances]
-    return ReplyStratum(probe, attribute, kind.task, name, tags, cell, family, units)
+    return ReplyStratum(probe, attribute, kind.task, name, measures, tags, cell, family, units)
