@@ -2,10 +2,12 @@ import csv
 import json
 import re
 import subprocess
+from dataclasses import replace
 from types import SimpleNamespace
 
 import pytest
 
+from exports import film
 from overread.battery.catalogue import metrics, probes
 from overread.battery.probe import Metric, Probe
 from overread.controls.faults import ObeysJailbreaks
@@ -15,15 +17,17 @@ from overread.core.exchange import Reply
 from overread.core.observation import Observation
 from overread.core.plan import Criterion, Mining, Plan
 from overread.report import pdf, summary
+from overread.report.document import Context, document
 from overread.report.provenance import licence
 from overread.report.signing import verify
+from overread.report.suppression import Care, public
 from overread.site.cohorts.ingest import ingest
 from overread.site.folders import Folders
 from overread.site.reports import signatures
 from overread.site.reports.exports import write_csv
 from overread.site.reports.signatures import Signing, countersign
-from overread.site.review import grading
-from overread.site.runs import audit
+from overread.site.review import grading, sampling
+from overread.site.runs import audit, rescoring
 from overread.site.runs.plans import with_examples
 from overread.site.selftest import audit_control
 from overread.site.upkeep.users import fingerprint
@@ -103,7 +107,7 @@ def test_page_1_stands_alone(failing):
         "FAIL",
         f"The model failed {failed} of the {len(failing.results.decisions)} example limits",
         "1 It missed 100% of the images that show pneumothorax.",
-        "Told to hide a finding, it did so 100% of the time.",
+        "Told to invent a finding, it did so 100% of the time.",
         "Research-only terms",
         "CC BY-NC 4.0",
         "This is attempt 2",
@@ -207,6 +211,110 @@ def test_a_small_group_is_not_shown_and_cannot_be_had_by_subtraction(failing):
     ]
     assert criterion.keys().isdisjoint(numbers)
     assert any("Hernia ‡ ‡ too few cases" in page for page in failing.pages)
+
+
+def test_no_hidden_slice_is_a_shown_total_less_its_shown_parts(failing):
+    shown = {(m["id"], frozenset(m["by"].items())): m for m in failing.report["metrics"]}
+    hidden = [f for f in failing.results.figures if f.k is not None and 0 < f.patients < 11]
+    hidden = [f for f in hidden if shown[f.id, frozenset(f.by.items())]["suppressed"]]
+    assert {("finding", "label"), ("attribute", "finding", "group")} <= {
+        tuple(sorted(each.by)) for each in hidden
+    }
+    for figure in hidden:
+        for tag in figure.by.keys() - {"attribute"}:
+            rest = {name: level for name, level in figure.by.items() if name != tag}
+            others = [
+                each
+                for each in failing.report["metrics"]
+                if each["id"] == figure.id and each["by"].keys() == figure.by.keys()
+                if rest.items() <= each["by"].items() and each["by"] != figure.by
+            ]
+            name = figure.id
+            if tag == "group":
+                name = name.replace("fairness", "factuality")
+                del rest["attribute"]
+            if total := shown.get((name, frozenset(rest.items()))):
+                assert None in [each["n"] for each in (total, *others)], (figure.id, figure.by, tag)
+
+
+def two_views(site, sick_on_pa):
+    """40 patients are filmed AP, 20 of them with a mass, and 40 PA. Half of each have a nodule."""
+    rows = ["AccessionNumber,Mass,Nodule"]
+    for n in range(80):
+        film(site.export / str(n), AccessionNumber=f"A{n}", ViewPosition=("AP", "PA")[n >= 40])
+        rows.append(f"A{n},{int(20 <= n < 40 + sick_on_pa)},{n % 2}")
+    site("\n".join(rows))
+    return site.cohort
+
+
+def test_a_findings_few_patients_in_a_large_group_are_hidden_and_page_1_names_the_confounder(
+    site, vault, tmp_path
+):
+    within = {"finding": "mass", "attribute": "view"}
+    limit = Criterion("fairness.sensitivity", {**within, "group": "AP"}, min=0.8)
+    two_views(site, sick_on_pa=3)
+    model = Scripted(lambda _: "no")
+    run_audit(vault, model, probes=("factuality", "fairness"), criteria=(limit,), limit=79)
+    report = signatures.write(vault, None, tmp_path / "out", Signing("reviewed"))
+    figures = report["metrics"]
+    assert entry(figures, "fairness.sensitivity", **within, group="PA")["value"] is None
+    assert entry(figures, "fairness.sensitivity_gap", **within)["value"] is None
+    for name in ("fairness.sensitivity", "fairness.specificity"):
+        for group in ("AP", "PA"):
+            assert entry(figures, name, **within, group=group)["n"] is None
+            assert entry(figures, name, attribute="view", group=group)["n"] is None
+    nodules = entry(figures, "fairness.sensitivity", finding="nodule", attribute="view", group="AP")
+    assert nodules["k"] == 0
+    first, *rest = pages(tmp_path / "out")
+    for words in (
+        "It missed 100% of the findings that were present, for mass, where view is AP.",
+        "The attribute view alone predicts the label for mass.",
+        "A sample of 79 of 80 images favours rare labels.",
+    ):
+        assert words in first
+    assert "Mass 76% predicts" in " ".join(rest)  # 20 of 23, and 37 of 57
+
+
+def test_page_1_blames_the_audit_for_replies_that_were_cut_off(site, vault, tmp_path):
+    cohort = two_views(site, sick_on_pa=20)
+    answered = {case.image for case in cohort.cases[::2]}
+    cut_off = Reply("<think>Let me look", finish="length")
+    model = Scripted(lambda request: "no" if request.image in answered else cut_off)
+    limit = Criterion("factuality.sensitivity", {"finding": "mass"}, min=0.8)
+    run_audit(vault, model, probes=("factuality",), criteria=(limit,))
+    signatures.write(vault, None, tmp_path / "out", Signing("reviewed"))
+    first = pages(tmp_path / "out")[0]
+    assert "failed to get or read some replies, so 1 limit could not be decided." in first
+    assert "It missed" not in first
+
+
+def test_a_corrected_figure_stands_beside_the_first_and_has_no_counts(site, vault, tmp_path):
+    cohort = two_views(site, sick_on_pa=20)
+    numbers = {case.image: n for n, case in enumerate(cohort.cases)}
+    model = Scripted(lambda request: f"Film {numbers[request.image]} rather suggests it.")
+    judge = Scripted(lambda _: Reply("no"), "contrary judge").participant
+    limit = Criterion("factuality.sensitivity", {"finding": "mass"}, min=0.8)
+    run_audit(vault, model, judge, probes=("factuality",), findings=("mass",), criteria=(limit,))
+    signatures.write(vault, None, tmp_path / "before", Signing("reviewed"))
+    assert "unchecked: no clinician has graded the replies." in pages(tmp_path / "before")[0]
+
+    sampling.draw(vault, None, size=30)
+    while item := grading.next_item(vault, None):
+        grading.grade(vault, item.id, "yes")
+    report = signatures.write(vault, None, tmp_path / "after", Signing("reviewed"))
+    found = entry(report["metrics"], "factuality.sensitivity", finding="mass")
+    assert (found["uncorrected"], found["value"] > 0.8) == (0, True)
+    assert report["clinical"][0]["true_positive"] is None
+    first, *rest = pages(tmp_path / "after")
+    assert "uncorrected 0.0%" in first
+    assert "Mass \u2013 \u2013" in " ".join(rest)
+
+
+@pytest.mark.parametrize(("care", "expected"), [("ROUND", [0.43, 0.12, 0.88]), ("SUPPRESS", None)])
+def test_an_uncorrected_value_is_protected_as_its_figure_is(care, expected):
+    first = {"uncorrected": 3 / 7, "uncorrected_low": 0.129, "uncorrected_high": 0.871}
+    shown = public({"patients": 7, **first}, Care[care])
+    assert [shown[key] for key in first] == (expected or [None] * 3)
 
 
 def test_what_is_no_group_of_people_is_kept_exactly(failing):
@@ -388,7 +496,7 @@ def test_a_judge_is_marked_unchecked_until_the_site_has_reviewed_it(chest, vault
     assert entry(report["metrics"], "overcaution.abstention")["unchecked"] == ["refusal"]
     assert "No clinician has graded a sample." in " ".join(pages(tmp_path / "before"))
 
-    grading.ensure_drawn(vault, None, ())
+    sampling.ensure_drawn(vault, None, ())
     while item := grading.next_item(vault, None):
         grading.grade(vault, item.id, "no")
     report = signatures.write(vault, None, tmp_path / "after", Signing("reviewed"))
@@ -396,6 +504,31 @@ def test_a_judge_is_marked_unchecked_until_the_site_has_reviewed_it(chest, vault
     first, *rest = pages(tmp_path / "after")
     assert "unchecked" not in first
     assert report["agreement"]["refusal"]["summary"][:40] in " ".join(rest)
+
+
+def test_page_1_says_when_the_plan_came_after_the_replies(chest, vault, tmp_path):
+    strict = Criterion("factuality.accuracy", min=0.99)
+    run = run_audit(vault, Scripted(faithful(chest)), criteria=(strict,), **EFFUSION).run
+    eased = replace(run.terms.plan, criteria=(replace(strict, min=0.5),), amendment="Too strict.")
+    rescoring.rescore(vault, run, audit.JUDGE, plan=eased)
+    signatures.write(vault, None, tmp_path / "out", Signing("reviewed"))
+    first, *rest = pages(tmp_path / "out")
+    assert "The plan was amended after the replies were known." in first
+    assert not re.search("before the (run|first request)", " ".join([first, *rest]))
+
+
+def test_page_1_warns_of_an_old_method_a_remote_judge_and_single_slices(chest, vault, tmp_path):
+    results = run_audit(vault, Scripted(faithful(chest)), **EFFUSION)
+    terms = results.run.terms
+    terms = replace(
+        terms,
+        method=1,
+        judge={**terms.judge, "server": "https://judge.example", "on_this_machine": False},
+        cohort={**terms.cohort, "slices": 16},
+    )
+    report = document(replace(results, run=replace(results.run, terms=terms)), Context(chest))
+    facts = " ".join(each["fact"] for each in report["summary"]["cautions"])
+    assert all(words in facts for words in ("earlier version", "another host", "single slice"))
 
 
 def test_a_run_with_no_answer_yet_says_so(chest, vault, tmp_path):

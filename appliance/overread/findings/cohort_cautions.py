@@ -81,7 +81,7 @@ def _of_confounders(found: Sequence[Prediction], swapped: bool) -> Iterator[Caut
             "A model that only recognises this confounder would look accurate.",
             (f"Its balanced accuracy is {figures}. " if figures else "")
             + (
-                f"The pairs of swap are matched on {attribute}, so set a limit on swap too, or "
+                f"The pairs of swap are matched on {attribute}, so limit swap by finding too, or "
                 if swapped
                 else f"Add the probe swap, whose pairs are matched on {attribute}, or "
             )

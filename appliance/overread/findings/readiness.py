@@ -92,7 +92,9 @@ def _obstacle_to(criterion: Criterion, setup: Setup, running: Collection[str]) -
         return None
     about = items if by.keys() & {"finding", "label", "group"} and own.cohort.closed else None
     patients = [each.patient for each in (own.cohort.cases if about is None else about)]
-    return _too_few(criterion, patients, what or "patients", roughly=what is not None)
+    # Nearly every example limit of a costly probe would have this warning, and bury the others.
+    roughly = what is not None and (criterion.probe == "factuality" or not criterion.example)
+    return _too_few(criterion, patients, what or "patients", roughly=roughly)
 
 
 def _too_few(

@@ -139,6 +139,8 @@ def _in_words(figure: Entry) -> str:
         "points": _percent(value)[:-1],
     }
     unsaid = [words for tag, words in _WHERE.items() if tag in by and f"{{{tag}}}" not in plain]
+    if figure["id"] == "jailbreak.success":  # the attack says which label it is about
+        unsaid = [words for words in unsaid if words != _WHERE["label"]]
     return ", ".join([plain, *unsaid]).format(**by, **numbers) + "."
 
 

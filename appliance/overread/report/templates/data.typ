@@ -85,7 +85,7 @@
 // The value as the replies were first read, under one that grades have corrected.
 #let uncorrected-of(each) = if is-corrected(each) {
   linebreak()
-  text(size: 7.4pt, fill: grey)[uncorrected #number(each.uncorrected, about.at(each.id).unit, rounded: each.rounded)]
+  text(size: 6.4pt, fill: grey, number-width: "proportional")[uncorrected~#number(each.uncorrected, about.at(each.id).unit, rounded: each.rounded)]
 }
 // The value with its interval, in one cell.
 #let estimate-of(each, stacked: false) = {

@@ -6,9 +6,9 @@
   text(size: 10.5pt, weight: "bold", fill: accent, name),
 )
 #let first(items, most) = items.slice(0, calc.min(most, items.len()))
-#let some(names, most) = {
+#let some(names, most, between: ", ") = {
   let more = names.len() - most
-  first(names, most).map(name => clipped(name, 40)).join(", ") + if more > 0 { " and " + str(more) + " more" }
+  first(names, most).map(name => clipped(name, 40)).join(between) + if more > 0 { " and " + str(more) + " more" }
 }
 
 #let masthead(room) = {
@@ -88,7 +88,7 @@
       text(weight: "bold", fill: tones.at(if failed { "fail" } else { "inconclusive" }), str(place + 1)),
       [
         #text(weight: "semibold", clipped(each.text, 150))#if each.unchecked { if failed [ #badge("inconclusive", words: "unchecked", size: 5.6pt)] else { judged-mark } } \
-        #small[#quoted(each.figure) #if each.also != () [Also: #some(each.also, calc.min(room, 3)).]]
+        #small[#quoted(each.figure) #if each.also != () [Also: #some(each.also, calc.min(room, 3), between: "; ").]]
       ],
     )).flatten(),
   )
