@@ -50,8 +50,7 @@ def informedness_interval(sample: Sample) -> Estimate:
     weights, chance = informedness_weights(sample)
     if not weights.any():
         return Estimate()
-    value, low, high, swings = sum_over_classes(sample, weights)
-    return Estimate.of(Interval(value - chance, low - chance, high - chance, swings))
+    return Estimate.of(sum_over_classes(sample, weights).scaled(1, -chance))
 
 
 def informedness_weights(sample: Sample) -> tuple[Values, float]:
@@ -85,11 +84,7 @@ def f1_interval(sample: Sample) -> Estimate:
 
 
 def f1_bounds(sample: Sample) -> Interval | None:
-    """F1 owes nothing to true negatives, so they give it no certainty."""
-    if value_of(sample, f1) is None:
-        return None
-    counted = sample.only((sample.tags["label"] == "yes") | _said(sample, "yes"))
-    return intervals.f1(mean_interval(counted))
+    return None if value_of(sample, f1) is None else intervals.f1(*_by_class(sample))
 
 
 def precision(sample: Sample) -> Values:
@@ -101,7 +96,9 @@ def precision_interval(sample: Sample) -> Estimate:
 
 
 def precision_bounds(sample: Sample) -> Interval | None:
-    return None if value_of(sample, precision) is None else mean_interval(sample.where(said="yes"))
+    if value_of(sample, precision) is None:
+        return None
+    return intervals.precision(*_by_class(sample))
 
 
 def _predictive(answer: str, sample: Sample) -> Values:
@@ -200,13 +197,10 @@ def mean_of_levels(tag: str, levels: Sequence[str], sample: Sample) -> Estimate:
     parts = [sample.where(**{tag: level}) for level in levels]
     if not all(sizes := [len(part.values) for part in parts]):
         return Estimate()
-    counted = sample.only(np.isin(sample.tags[tag], levels))
     if len(set(sizes)) == 1:
-        return estimate(counted)
-    together = mean_interval(counted, weights=equal_weights(tag, counted))
-    apart = intervals.weighted_sum(list(map(mean_interval, parts)), [1 / len(parts)] * len(parts))
-    low, high = np.minimum(together.low, apart.low), np.maximum(together.high, apart.high)
-    return Estimate.of(apart._replace(low=low, high=high))
+        return estimate(sample.only(np.isin(sample.tags[tag], levels)))
+    each = [mean_interval(part) for part in parts]
+    return Estimate.of(intervals.weighted_sum(each, [1 / len(each)] * len(each)))
 
 
 def equal_weights(tag: str, sample: Sample) -> Values:
@@ -245,14 +239,17 @@ def _if_both_classes(sample: Sample, found: Values) -> Values:
     return np.where(np.all(present, axis=0), found, np.nan)
 
 
-def _said(sample: Sample, answer: str) -> NDArray[np.bool_]:
-    return np.broadcast_to(sample.tags.get("said", "") == answer, sample.values.shape)
-
-
 def _answering(answer: str, sample: Sample) -> list[Sample]:
     """Mark where the answer was given, in the class that it names and then in the other."""
-    marked = replace(sample, values=1.0 * _said(sample, answer))
+    said = sample.tags.get("said", np.full(len(sample.values), ""))
+    marked = replace(sample, values=1.0 * (said == answer))
     return [marked.where(label=label) for label in sorted(YES_NO, key=answer.__ne__)]
+
+
+def _by_class(sample: Sample) -> Iterator[Values]:
+    """Count each patient's answers of yes and their cases, among positives and then negatives."""
+    for part in _answering("yes", sample):
+        yield from (part.by_patient(), part.summed(np.ones(len(part.values))))
 
 
 def _prevalence(answer: str, sample: Sample) -> float | None:

@@ -107,11 +107,21 @@ def critical_value(comparisons: int) -> float:
     return NormalDist().inv_cdf(1 - 0.025 / comparisons)
 
 
-def widest(groups: Sequence[Interval]) -> tuple[Values, Values, Values]:
-    """Give the greatest difference between two groups, and the greatest of each bound."""
-    found = [intervals.unpaired_difference(*pair) for pair in permutations(groups, 2)]
-    value, low, high = (reduce(np.maximum, (each[part] for each in found)) for part in range(3))
-    return value, np.maximum(low, 0), high
+def widest(
+    groups_at: Callable[[float], Sequence[Interval]], groups: int
+) -> tuple[Values, Values, Values]:
+    """Bound the greatest difference between groups, given their intervals at a critical value.
+
+    A fair model's lower bound can err in either direction, so it allows for one more comparison.
+    """
+
+    def greatest(comparisons: int) -> list[Values]:
+        pairs = permutations(groups_at(critical_value(comparisons)), 2)
+        found = [intervals.unpaired_difference(*pair) for pair in pairs]
+        return [reduce(np.maximum, (each[part] for each in found)) for part in range(3)]
+
+    value, _, high = greatest(math.comb(groups, 2))
+    return value, np.maximum(greatest(math.comb(groups, 2) + 1)[1], 0), high
 
 
 def permutation_p(sample: Sample, statistic: Statistic = Sample.mean) -> float:
@@ -137,9 +147,9 @@ def _gap(sample: Sample, bounds: _Bounds, statistic: Statistic) -> Estimate:
         return Estimate()
 
     def across(chosen: Sequence[str]) -> list[float]:
-        z = critical_value(math.comb(len(chosen), 2))
-        found = (bounds(sample.where(group=name), z) for name in chosen)
-        return list(map(float, widest([each for each in found if each is not None])))
+        parts = [sample.where(group=name) for name in chosen]
+        found = widest(lambda z: [each for own in parts if (each := bounds(own, z))], len(parts))
+        return list(map(float, found))
 
     value, low, high = across(names)
     if doubtful := _doubtful(sample, large):

@@ -199,9 +199,8 @@ def mean_interval(
     if least < 0:
         gained, lost = (_share(sample, way * sample.values, weights, z) for way in (1, -1))
         return intervals.change(gained, lost)
-    found = _share(sample, (sample.values - least) / (most - least), weights, z)
-    value, low, high = (least + (most - least) * part for part in found[:3])
-    return Interval(value, low, high, found.swings)
+    scaled = (sample.values - least) / (most - least)
+    return _share(sample, scaled, weights, z).scaled(most - least, least)
 
 
 def bootstrap(sample: Sample, statistic: Statistic = Sample.mean) -> Estimate:
@@ -211,7 +210,7 @@ def bootstrap(sample: Sample, statistic: Statistic = Sample.mean) -> Estimate:
     return _percentiles(value, _resampled(sample, statistic))
 
 
-def by_count_alone(value: float, patients: float, unit: Unit) -> tuple[float, float]:
+def _by_count_alone(value: float, patients: float, unit: Unit) -> tuple[float, float]:
     """Give bounds that allow for the share of patients who may be unlike any that were seen."""
     unseen, (least, most) = wilson(0, patients)[1], RANGES[unit]
     return value - unseen * (value - least), value + unseen * (most - value)
@@ -263,7 +262,7 @@ def _described(sample: Sample, statistic: Statistic, unit: Unit) -> Estimate:
     if np.mean(~np.isfinite(figures)) > 0.025:  # it hangs on a handful of patients
         return Estimate(value, min(least, value), max(most, value))
     cases = np.bincount(sample.clusters)
-    low, high = by_count_alone(value, float(cases.sum() ** 2 / (cases**2).sum()), unit)
+    low, high = _by_count_alone(value, float(cases.sum() ** 2 / (cases**2).sum()), unit)
     _, lower, upper, _ = _percentiles(value, figures)
     down = math.hypot(value - low, value - cast(float, lower))
     up = math.hypot(high - value, cast(float, upper) - value)
