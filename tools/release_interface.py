@@ -92,7 +92,7 @@ def shape_of(document: Any) -> Shape:
         if isinstance(value, list):
             for element in value:
                 visit(f"{path}[]", element)
-        elif isinstance(value, dict) and path.rpartition(".")[2] in _KEYED_BY_DATA - _fixed(value):
+        elif isinstance(value, dict) and _is_keyed_by_data(path, value):
             for element in value.values():
                 visit(f"{path}.*", element)
         elif isinstance(value, dict):
@@ -107,9 +107,10 @@ def shape_of(document: Any) -> Shape:
     return {path: sorted(found) for path, found in sorted(types.items())}
 
 
-def _fixed(value: Mapping[str, Any]) -> set[str]:
-    """A task's `agreement` is an estimate with fixed keys, unlike the run's, which is by task."""
-    return {"agreement"} if "value" in value else set()
+def _is_keyed_by_data(path: str, value: Mapping[str, Any]) -> bool:
+    """A run's `agreement` is keyed by task, but a task's is an estimate, with fixed keys."""
+    name = path.rpartition(".")[2]
+    return name in _KEYED_BY_DATA and not (name == "agreement" and "value" in value)
 
 
 def lost_keys(released: Shape, now: Shape) -> Iterator[str]:
