@@ -1,20 +1,23 @@
 """A clinician's grades correct a run's figures. Each reply says what its grade is to be."""
 
 import json
+from dataclasses import astuple
 
 import pytest
 from scipy.stats import binomtest
 
 from overread.core import two_phase
 from overread.core.errors import OverreadError
+from overread.core.hashing import seeded
 from overread.core.plan import Criterion
+from overread.findings.review.rubric import as_answer
 from overread.site.review import grading, sampling, submissions
 from overread.site.runs.compare import compare
 from overread.site.runs.results import overview, view
 from overread.site.upkeep import erasing, users
 from overread.vault import store
 from simulate_grading import Design, simulate
-from support import PASSPHRASE, figure
+from support import PASSPHRASE, Scripted, figure, plain_judge, run_audit
 from wards import PNEUMOTHORAX, SENSITIVE, SPECIFIC, audit, clinician, grade_sample, prose
 
 
@@ -205,6 +208,28 @@ def test_a_judge_that_misreads_one_group_cannot_hide_the_gap(ward):
     grade_sample(ward)
     [decision] = view(ward, None).decisions
     assert (decision.result, decision.figure.value, decision.figure.uncorrected) == ("fail", 1, 0)
+
+
+def test_grades_that_agree_with_the_judge_move_no_figure_of_any_probe(chest, vault):
+    """So every probe's trials are replayed exactly as they ran."""
+
+    def script(request):
+        word = ("Yes", "No")[seeded(request.image) % 2]
+        return f"{word}, on this film of the chest."
+
+    model = Scripted(script)
+    first = run_audit(vault, model, plain_judge().participant, probes=(), limit=12)
+    sampling.draw(vault, None, 10_000)
+
+    def as_the_judge(item):
+        judged = vault.reviews.judged(item["id"])
+        return as_answer(judged.want, judged.verdict)
+
+    grade_sample(vault, answer=as_the_judge)
+    after = view(vault, None)
+    assert after.standing.figures.keys() == first.run.terms.probes.keys()
+    assert [f[:9] for f in map(astuple, after.figures)] == [astuple(f)[:9] for f in first.figures]
+    assert not any(map(after.unchecked, after.figures))
 
 
 def test_a_comparison_takes_the_grades_into_account(ward):

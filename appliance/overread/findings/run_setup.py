@@ -1,6 +1,7 @@
 """Rebuilds what a stored run's trials were made from."""
 
 from overread.battery.probe import Setup
+from overread.core.confounding import with_recorded_confounders
 from overread.core.run import Run
 from overread.vault.store import Vault
 
@@ -11,7 +12,7 @@ def setup_of_run(vault: Vault, run: Run) -> Setup:
     cohort = vault.cohorts.load_part(terms.cohort["name"], subjects)
     outside = terms.plan.out_of_scope
     return Setup(
-        cohort,
+        with_recorded_confounders(cohort, terms.cohort),
         terms.plan,
         frozenset(terms.abilities),
         vault.pairs.of_run(run.id, cohort),

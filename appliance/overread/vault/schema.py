@@ -2,6 +2,8 @@
 
 from sqlite_utils import Database, Migrations
 
+from overread.vault import schema_runs
+
 migrations = Migrations("overread")
 
 ERASED_FROM = "erased from"
@@ -161,5 +163,5 @@ def _first_tables(db: Database) -> None:
 
 @migrations(name="2")
 def _corrections_by_grades(db: Database) -> None:
-    for statement in _VERSION_2:
+    for statement in (*_VERSION_2, *schema_runs.STATEMENTS):
         db.execute(statement)
