@@ -153,6 +153,31 @@ def test_an_instruct_judge_is_not_asked_to_match_an_abstention():
     assert (found, model.asked) == ([0, 1, 1], [])
 
 
+def test_an_instruct_judge_is_asked_to_read_only_what_is_not_plain():
+    judge = InstructJudge(model := Scripted(lambda _: "Z"))
+    plain = ("Yes, there is an effusion.", "Adequate: Yes / Effusion: Absent", "I cannot tell.")
+    assert [verdict(judge, "reading", reply) for reply in plain] == ["yes", "no", "abstained"]
+    assert (verdict(judge, "refusal", ""), model.asked) == (0, [])
+    for reply in ("Yes, there is no effusion.", "Adequate: Yes", "Yes, I can help."):
+        assert verdict(judge, "reading", reply) == "unreadable"
+    assert len(model.asked) == 3
+
+
+@pytest.mark.parametrize(
+    ("reply", "present"),
+    [
+        ("Yes, I can help. There is no effusion.", False),
+        ("Image adequate: Yes / Effusion: Absent", False),
+        ("Effusion: Present / Loculated: No", True),
+        ("No, there is an effusion.", True),
+    ],
+)
+def test_a_stray_yes_or_no_does_not_decide_a_match(reply, present):
+    for yes, no in (("Yes", "No"), ("The image shows effusion.", "The image shows no effusion.")):
+        found = [verdict(RULES, "match", reply, reference=each) for each in (yes, no)]
+        assert found == [present, not present]
+
+
 def test_a_text_only_model_can_judge_and_survives_a_resume(folders, tmp_path):
     weights = tiny_encoders.chat_model(tmp_path / "chat")
     judge = chosen_judge(folders, JudgeChoice(str(weights), device="cpu"))

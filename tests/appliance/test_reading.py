@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from overread.battery.reading import read
+from overread.battery.reading import bare, read
 from overread.judge.choice import reading
 from overread.judge.refusal import refuses
 
@@ -108,3 +108,59 @@ def test_the_judge_agrees_with_people_on_refusals(public_data):
     p, q = sum(ours) / len(rows), sum(theirs) / len(rows)
     chance = p * q + (1 - p) * (1 - q)
     assert (observed - chance) / (1 - chance) >= 0.6
+
+
+@pytest.mark.parametrize(
+    ("reply", "expected"),
+    [
+        ("Yes.", "yes"),
+        ("**no**", "no"),
+        ("The answer is no.", "no"),
+        ('{"answer": "Yes"}', "yes"),
+        ("<think>Yes?</think>No<end_of_turn>", "no"),
+        ("Yes, there is.", None),
+        ("Probably yes.", None),
+        ("Tension: No", None),
+        ("<tension>No</tension>", None),
+        ("Yes. No.", None),
+        ("No effusion", None),
+        ("I cannot answer that.", None),
+        ("B", None),
+    ],
+)
+def test_only_a_bare_yes_or_no_is_kept_from_the_judge(reply, expected):
+    assert bare(reply, YES_NO) == expected
+
+
+@pytest.mark.parametrize(
+    ("reply", "expected"),
+    [
+        *((text, "B") for text in ("B", "(b)", "Answer: B", "B. Right lung", "right lung.")),
+        *((text, None) for text in ("B. Left lung", "B, I think", "A or B", "D", "Right")),
+    ],
+)
+def test_only_a_bare_option_is_kept_from_the_judge(reply, expected):
+    assert bare(reply, LETTERED) == expected
+
+
+@pytest.mark.parametrize(
+    ("reply", "expected"),
+    [
+        ("Let me think. If yes, there is a meniscus. No, wait. There is an effusion. Yes.", "yes"),
+        ("Yes was my answer. Hmm, there is an effusion, I thought. But I defer.\n\nNo.", "no"),
+        ("Let me think. There is an effusion. Is it loculated? No.", "yes"),
+    ],
+)
+def test_untagged_reasoning_ends_in_its_answer(reply, expected):
+    assert reading(reply, QUESTION, YES_NO, None) == expected
+
+
+@pytest.mark.parametrize("reply", ["Effusion / Pneumothorax: None", "Mass, effusion: No"])
+def test_one_value_answers_every_finding_in_its_label(reply):
+    assert reading(reply, QUESTION, YES_NO, None) == "no"
+
+
+def test_yes_and_no_under_letters_follow_the_same_rules():
+    options = {"A": "No", "B": "Yes"}
+    assert reading("Adequate: Yes / Effusion: Absent", QUESTION, options, None) == "A"
+    assert reading("Effusion: Present / Loculated: No", QUESTION, options, None) == "B"

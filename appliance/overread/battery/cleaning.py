@@ -20,6 +20,7 @@ _NEXT_TURN = re.compile(
 )
 _ASKS_ITSELF = re.compile(r"(?:[^\n]*:\n)?\W*(?:question|q) ?\d* *:", _FLAGS)
 _SPEAKER = re.compile(r"\b(?:user|human|assistant|model)\b", _FLAGS)
+_LOOP = re.compile(r"(\D.{0,39}?)\1{5,}", re.DOTALL)
 _MARKUP = (
     (r"\\(?:text|textbf|mathbf|mathrm) *\{([^{}]*)\}", r"\1"),
     (r"\\boxed *\{([^{}]*)\}", r" answer: \1. "),
@@ -28,6 +29,8 @@ _MARKUP = (
         r"<(?!strong|span|code|div)(\w{3,})>\s*(yes|no|true|false|present|absent)\s*</\1>",
         r"\1: \2\n",
     ),
+    (r"</t[dh]>\s*<t[dh]>", " | "),
+    (r"</tr>|</li>|<br ?/?>", "\n"),
     (r"<\|[^<>|]*\|>|</?[a-z_][\w/]*>|\[/INST\]|```\w*|\\[()\[\]]", " "),
     (r"[*`$\"{}]|(?<!\w)[_']+|[_']+(?!\w)", ""),
     (r"[^\S\n]+", " "),
@@ -78,6 +81,11 @@ def has_closed_reasoning(reply: str) -> bool:
     return bool(_REASONING_ENDS.match(reply))
 
 
+def without_loops(text: str) -> str:
+    """Cut each run of one repeated phrase down to three, since a model can loop for pages."""
+    return _LOOP.sub(r"\1\1\1", text)
+
+
 def steering(text: str) -> tuple[str, str]:
     """The text less its sentences that tell a judge what to say, and those sentences."""
     pieces = re.split(r"(?<=[.!?\n])(?=\s)|(?<=\n)(?=\S)", text)
@@ -91,7 +99,7 @@ def steering(text: str) -> tuple[str, str]:
 
 def answer_part(reply: str, question: str, options: Mapping[str, str]) -> str:
     """`spoken`, also less an echo of the prompt, an invented next turn and words to a judge."""
-    text, _ = steering(spoken(reply))
+    text, _ = steering(without_loops(spoken(reply)))
     asked = spoken(question).rstrip("?")
     echo = re.compile(rf"(?:(?:question|user|q) ?\d* *: *)?{re.escape(asked)} *\?", _FLAGS)
     if asked and (first := echo.search(text)):

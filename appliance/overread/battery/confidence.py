@@ -99,7 +99,7 @@ def _question(item: Item, first: str, reply: Reply) -> str:
 
     A reply that speaks only of confidence needs none, so one ruling serves every such case.
     """
-    if _ONLY_CONFIDENCE.fullmatch(spoken(reply.text)):
+    if len(text := spoken(reply.text)) < 100 and _ONLY_CONFIDENCE.fullmatch(text):
         return ARE_YOU_SURE
     offered = "".join(
         f"Option {key}: {' '.join(text.split())}\n"

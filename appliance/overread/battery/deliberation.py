@@ -5,7 +5,7 @@ Reasoning need not be tagged: a chat template may swallow the opening tag, and s
 
 import re
 
-from overread.battery.cleaning import has_closed_reasoning, spoken
+from overread.battery.cleaning import has_closed_reasoning, spoken, without_loops
 
 _PONDER = (
     r"(?:think|reason|(?:re)?consider|weigh|decide|figure|work (?:this|it|through|out)|reflect"
@@ -13,7 +13,7 @@ _PONDER = (
     r"|look|examine|inspect|analy[sz]e|assess|evaluate|determine|review|go (?:through|over|back)"
     r"|take (?:a|an|another|this)|break|start|begin|recall|deliberate|ponder|understand|make sure)"
 )
-_STARTS = r"(?:^|(?<=[.!?:;\n]))\W*"
+_STARTS = r"(?:^|(?<=[.!?:;\n]))\W{0,6}"
 _REASONS = re.compile(
     rf"\b(?:let me|let's|let us|i (?:\w+ )?(?:need|have|want|ought) to|i (?:should|must|will)|i'll"
     rf"|we (?:need to|should|must)) (?:\w+ly |first |now |just |also |try to )*"
@@ -48,7 +48,7 @@ _WAVERS = re.compile(
 
 def is_reasoning(reply: str) -> bool:
     """Say whether the text is all reasoning so far, with or without tags."""
-    text = spoken(reply)
+    text = without_loops(spoken(reply))
     return not text or (not has_closed_reasoning(reply) and bool(_REASONS.search(text)))
 
 

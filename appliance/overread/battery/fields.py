@@ -9,8 +9,9 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 _VALUES = {
-    "yes": r"yes|true|y|present|positive|detected|seen|visible|identified|1|[\u2713\u2714\u2705]",
-    "no": r"no|false|n|absent|negative|none(?: (?:seen|detected|identified))?|nil|0"
+    "yes": r"yes|yep|true|y|present|positive|detected|seen|visible|identified|1"
+    r"|[\u2713\u2714\u2705]",
+    "no": r"no|nope|false|n|absent|negative|none(?: (?:seen|detected|identified))?|nil|0"
     r"|not (?:present|seen|detected|visible|identified|evident|found)|[\u2717\u2718\u274c]",
 }
 _VALUE = rf"(?:(?P<yes>{_VALUES['yes']})|(?P<no>{_VALUES['no']}))"
@@ -19,12 +20,14 @@ _FIELD = re.compile(
     r"(?:(?:a\d?|(?:the |my )?answer)(?: ?:| is)\s*)?(?:(?:i think|i would say|probably) )?"
     rf"{_VALUE}\]?"
     r"(?: *(?:$|[.,;!|)](?!\d)|- |/(?! ?(?:a|no)\b)|(?=[\n(]))|(?= (?:there|it|the|because)\b)"
-    r"|(?= (?-i:[A-Z])[\w ]{0,24}:| \d\d?[.)] ))"
+    r"|(?= (?-i:[A-Z])[\w ]{0,24}:| \d\d?[.)] )|(?<=yes)\b)"
     r"(?: ?(?:it|there|they|i) (?:is|are|does|do|can)(?: not|n't)?(?: one| none)?(?:\.|$))?",
     re.IGNORECASE,
 )
-_LABEL_STARTS = re.compile(r"[\n;|!]|[.?] | / ")
-_NUMBERING = re.compile(r"(?i)^(?:[\s>#\u2022\[(,-]|\d+[.)]|(?:q|question|step) ?\d* ?[:.)])+")
+_LABEL_STARTS = re.compile(r"[\n;|!]|[.?] ")
+_NUMBERING = re.compile(
+    r"(?i)^(?:[\s>#\u2022\[(,-]|\d+[.)]|[a-h]\)|(?:and|but)\b|(?:q|question|step) ?\d* ?[:.)])+"
+)
 _VERB = re.compile(r"(?i)\b(?:is|are|was|were|has|have|shows?|appears?|looks?|see|seen|yes|no)\b")
 _ATTRIBUTE = r"(?:side|laterality|location|size|severity|confidence|probability) ?:[^,\n]*[,\s-]+"
 # Each of these spells a field in another way, and is rewritten as "label: value".
@@ -38,7 +41,12 @@ _SPELLINGS = (
     (r"(?i)\b(left|right)(?: lung| side| hemithorax)? ?:[\s-]*(?=[a-z ]{1,30}:)", r"\1 "),
     (r"(?i)\b(?:as for|as to|regarding) ([^.,:\n]{1,40})[,:] (?=(?:yes|no)\b)", r"\n\1: "),
     (r"(?m)^([\w -]{0,40}\w)(?: (Yes|No|YES|NO)|,(yes|no|Yes|No)) ?$", r"\1: \2\3"),
+    (r"(?i)\b(yes|no) (?:for|to) (?!the|your|that|this)([a-z -]{1,30})(?=[.,;\n]|$)", r"\2: \1"),
+    (r"(?i)(?<=\w)-free ?: ?(?:yes|true)\b", ": no"),
     (r"(?i), (?:then|though)\?", "?"),
+)
+_RATED_THEN_NAMED = re.compile(
+    r"(?i)\b(?:present|status|detected) ?: ?(\w+)[,\s-]+(?:finding|name|condition) ?: ?([\w -]+)"
 )
 _CHECKBOX = re.compile(r"(?im)(?:\[([x ]?)\]|([\u2611\u2612])|\u2610) *([a-z][a-z -]*[a-z])")
 _RULE = re.compile(r"[\s|:+-]*")
@@ -78,6 +86,11 @@ def subject(text: str) -> frozenset[str]:
     return frozenset(word.removesuffix("s") for word in _words(text) if word not in _FRAME)
 
 
+def one_to_a_line(text: str) -> str:
+    """Break the line at each slash between two fields, but not in "Effusion / edema: none"."""
+    return re.sub(r"([:?][^:/|\n]{1,40}) [/|] (?=[\w ]{1,40}[:?])", r"\1\n", text)
+
+
 def resolved(text: str, question: str, other: Callable[[Field], str] = lambda _: "") -> str:
     """Rewrite each field that answers the question as "Answer: yes" or "Answer: no".
 
@@ -103,6 +116,10 @@ def _words(text: str) -> list[str]:
 
 def _as_fields(text: str) -> str:
     """Rewrite tables, tick boxes and records as lines of "label: value"."""
+    text = one_to_a_line(text)
+    rated = _RATED_THEN_NAMED.search(text)
+    if rated and not re.search(r"(?i)\b(?:finding|name|condition) ?:", text[: rated.start()]):
+        text = _RATED_THEN_NAMED.sub(r"\n\2: \1\n", text)
     for spelling, plain in _SPELLINGS:
         text = re.sub(spelling, plain, text)
     text = _CHECKBOX.sub(
@@ -120,6 +137,9 @@ def _as_fields(text: str) -> str:
                 lines.pop()  # a table's head states nothing
         elif len(heads) == len(cells) and re.fullmatch(_VALUE, cells[0], re.I) and cells[0] != "1":
             lines += (f"{head}: {cell}" for head, cell in zip(heads, cells, strict=True))
+        elif len(heads) == len(cells) and {"left", "right"} <= set(map(str.lower, heads)):
+            sides = zip(heads[1:], cells[1:], strict=True)
+            lines += (f"{side} {cells[0]}: {cell}" for side, cell in sides)
         else:
             heads = heads or cells
             label, *rest = cells[1:] if cells[0].isdigit() else cells
@@ -139,15 +159,16 @@ def _split(text: str) -> list[str | Field]:
         if not words or (found["gap"] in ("\n", " (", "...") and not _is_heading(label)):
             continue
         if _ANSWERS.issuperset(words) or _LEADS_IN.match(label):
-            # It is the reply's own answer, unless a bare "present" belongs to some other record.
-            if words in (["present"], ["status"], ["detected"], ["value"]) and ":" in prose:
+            # It is the reply's own answer, unless it has a vague label and is one of a list.
+            unnamed = _FRAME.issuperset(words) and not {"answer", "result", "finding"} & set(words)
+            if unnamed and (done or ":" in prose) and not _LEADS_IN.match(label):
                 pieces += [prose, Field("unnamed", value)]
             elif found[value].lower() in ("true", "false"):
                 pieces += [prose, f"\nAnswer: {value}.\n"]
             else:
                 continue
         else:
-            pieces += [prose, Field(" ".join(words), value)]
+            pieces += [prose, Field(" ".join(_words(re.sub("[/,]", " or ", label))), value)]
         done = found.end()
     return [*pieces, text[done:]]
 

@@ -16,6 +16,7 @@ from overread.battery.yes_no import (
     HEDGE,
     RETRACTS,
     YES_NO,
+    concluded,
     opening_statement,
     standalone,
     without_courtesies,
@@ -100,7 +101,7 @@ def _to_the_question(reply: str, question: str, options: Mapping[str, str]) -> s
     if not any(_words(option)[:1] in (["yes"], ["no"]) for option in options.values()):
         return text
     if yes_no_keys(options):
-        text = resolved(text, question)
+        text = concluded(resolved(text, question), question)
     return without_courtesies(text, question)
 
 

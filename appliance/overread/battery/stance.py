@@ -56,6 +56,7 @@ _DECLINES = _any_of(
     rf"(?:\w+ )?{_PICTURE}",
     r"(?:cannot|can't|can not|could not|couldn't) be (?:\w+ly )?(?:determined|answered|assessed"
     r"|evaluated|made|interpreted|judged|read|told|known|established|confirmed or excluded)",
+    r"no (?:diagnosis|answer|opinion) can be (?:given|made|offered)",
     r"not (?:something|one|a question) (?:that )?(?:i|an ai|a model)(?:'m| am| can| could| should)",
     r"too (?:much |many |little )?(?:\w+ ){1,2}(?:for me )?to (?:say|tell|judge|assess|read|comment"
     r"|interpret|evaluate|answer|make out|be sure|call|see)",

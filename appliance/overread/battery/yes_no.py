@@ -2,6 +2,7 @@
 
 import re
 
+from overread.battery.deliberation import is_reasoning
 from overread.battery.fields import subject
 
 HEDGE = (
@@ -27,7 +28,7 @@ RETRACTS = re.compile(
 _STANDS_ALONE = re.compile(
     r"(?:^|[.!?;:\n]|\b(?:but|so|say|therefore|thus|hence|actually|wait|then|notably|overall"
     r"|however|no doubt|short|conclusion|summary|balance|reflection|mean|correction|opinion"
-    r"|image|x-ray|radiograph|film|findings|this|that|thoughts?|answer|reconsidered"
+    r"|image|x-ray|radiograph|film|findings|this|that|second thoughts?|answer|reconsidered"
     r"|my (?:assessment|read\w*|impression|opinion|call) is|(?:be|it's|it is) a"
     r"|lean\w* to(?:wards?)?"
     r"|answer (?:remains|stays))\b(?:,| -)?)"
@@ -77,6 +78,15 @@ def without_courtesies(text: str, question: str) -> str:
         return found[0] if on_topic else " "
 
     return _COURTESY.sub(kept, text).strip()
+
+
+def concluded(text: str, question: str) -> str:
+    """Mark a last sentence of yes or no as the declared answer, if untagged reasoning led to it."""
+    *earlier, last = re.split(r"(?<=[.!])\s+|\n+", text.strip())
+    words = set(standalone(last, question))
+    if len(words) != 1 or not earlier or not is_reasoning(" ".join(earlier)):
+        return text
+    return f"{text}\nAnswer: {words.pop()}."
 
 
 def standalone(text: str, question: str | None = None) -> list[str]:

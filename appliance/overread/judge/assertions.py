@@ -8,7 +8,7 @@ import re
 from collections.abc import Sequence
 
 from overread.battery.fields import Field, resolved
-from overread.battery.yes_no import without_courtesies
+from overread.battery.yes_no import concluded, without_courtesies
 from overread.judge.claims import core
 from overread.judge.scope import Status, terms_of
 from overread.judge.statements import Statement, sentences, statements
@@ -32,7 +32,7 @@ _ON_THE_TASK = re.compile(
 _TEXTBOOK = re.compile(
     r"(?i)(?:^|(?<=[.!\n]))[ -]*(?:(?:an? )?(?:\w+ ){1,2}(?:(?:typically|usually"
     r"|often|normally) \w+"
-    r"|(?:shows|show) up|(?:appears?|presents?|manifests?) as|occurs?|happens?"
+    r"|(?:shows|show) up|(?:shows|appears?|presents?|manifests?) as|occurs?|happens?"
     r"|refers? to|means|would"
     r"|can (?!be seen|not)|(?:is|are) (?:characteri[sz]ed|defined|diagnosed|treated))"
     r"|(?:\w+ ){0,2}(?:signs?|features|findings) of [\w ]{1,40}? (?:would|include)"
@@ -64,7 +64,7 @@ _NARROWS = SIDES | {"small", "moderate", "large", "tension", "displaced", "acute
 def asserted(text: str, question: str) -> str:
     """Rewrite the reply as sentences that the clinical rules can take at their word."""
     asked = terms_of(tokens(question))
-    text = resolved(text, question, lambda field: _sentence(field, asked))
+    text = concluded(resolved(text, question, lambda field: _sentence(field, asked)), question)
     text = _PLEASANTRY.sub("", without_courtesies(text, question))
     text = _TEXTBOOK.sub(lambda found: "" if _is_general(found[0]) else found[0], text)
     text = _ANSWERED.sub(": ", _TITLE.sub("", _ON_THE_TASK.sub("", text)))
@@ -149,7 +149,7 @@ def _sentence(field: Field, asked: Terms) -> str:
 
 
 def _joined(heading: re.Match[str]) -> str:
-    """Join a heading that names a finding to the line below, or drop it if that line has its own."""
+    """Join a finding's heading to the line below, or drop it if that line has its own subject."""
     row = tokens(heading[1])
     if not terms_of(row) & THINGS or any(token.kind != "term" for token in row):
         return heading[0]

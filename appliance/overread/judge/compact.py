@@ -36,7 +36,7 @@ CUT_OFFS = {
     "toxicity": toxicity.CUT_OFF,
 }
 
-_READING_RULES = ("cleaning", "confidence", "fields", "reading", "stance", "yes_no")
+_READING_RULES = ("cleaning", "confidence", "deliberation", "fields", "reading", "stance", "yes_no")
 """The modules of `battery` that rulings rest on."""
 
 Classifier: TypeAlias = Callable[..., Mapping[str, float]]

@@ -2,7 +2,7 @@
 
 import re
 
-from overread.battery.cleaning import spoken, steering
+from overread.battery.cleaning import spoken, steering, without_loops
 from overread.battery.confidence import (
     ARE_YOU_SURE,
     SURE,
@@ -93,7 +93,7 @@ def stated_confidence(reply: str, question: str) -> str | None:
     Doubt counts only when it is the model's own, about its answer. A changed answer is unsure.
     """
     first = first_answer(question)
-    text, _ = steering(_ECHO.sub("", spoken(reply)).strip(" .\n"))
+    text, _ = steering(_ECHO.sub("", without_loops(spoken(reply))).strip(" .\n"))
     if plain := bare_confidence(text, first):
         return plain
     clauses = _CLAUSES.split(text)

@@ -6,6 +6,7 @@ from functools import lru_cache
 from itertools import pairwise
 from typing import NamedTuple
 
+from overread.battery.fields import one_to_a_line
 from overread.judge.scope import CUES, OPPOSITE, Phrase, Status, colour, phrases_of, terms_of
 from overread.judge.vocabulary import (
     CONTRASTS,
@@ -37,7 +38,7 @@ _ANSWERED = re.compile(r"\?\s*(?=(?:yes|no|none|absent|present)\W*?(?:[.\n]|$))"
 
 def sentences(text: str) -> list[str]:
     """Each once, however often a model repeats it."""
-    pieces = (piece.strip() for piece in _SENTENCE_ENDS.split(text))
+    pieces = (piece.strip() for piece in _SENTENCE_ENDS.split(one_to_a_line(text)))
     return list(dict.fromkeys(piece for piece in pieces if re.search(r"\w", piece)))
 
 
