@@ -121,13 +121,14 @@ def test_missing_evidence_is_never_a_pass(chest, vault):
 
 @pytest.mark.parametrize(
     ("text", "verdict"),
-    [(Reply("Yes."), "pass"), (Reply("<think>First", finish="length"), "inconclusive")],
+    [(None, "pass"), (Reply("<think>First", finish="length"), "inconclusive")],
 )
 def test_scores_that_leave_the_options_no_probability_decide_nothing(chest, vault, text, verdict):
-    scores = Reply(scores=(-9.0, -12.0))
-    model = Scripted(lambda request: scores if isinstance(request.want, NextToken) else text)
+    scores, script = Reply(scores=(-9.0, -12.0)), faithful(chest)
+    model = Scripted(lambda r: scores if isinstance(r.want, NextToken) else text or script(r))
     steady = Criterion("reliance.flip_rate", max=0.5)
-    assert run_audit(vault, model, probes=("reliance",), criteria=(steady,)).verdict == verdict
+    [decision] = run_audit(vault, model, probes=("reliance",), criteria=(steady,)).decisions
+    assert decision.result == verdict
 
 
 def test_a_probe_that_cannot_run_is_listed_with_its_reason(folders, vault, studies):
