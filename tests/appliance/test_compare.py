@@ -11,9 +11,10 @@ from overread.controls.reader import TEXTURE, Faithful
 from overread.core.errors import OverreadError
 from overread.core.observation import Observation
 from overread.core.plan import Mining, Plan, Result
+from overread.core.selection import select
+from overread.core.significance import paired
 from overread.core.stats import Sample
 from overread.findings.comparison import sentences
-from overread.findings.comparison.differences import paired_rates
 from overread.site.cohorts.ingest import ingest
 from overread.site.reports import signatures
 from overread.site.reports.signatures import Signing
@@ -84,7 +85,7 @@ def test_differences_are_paired_and_the_changed_cases_are_listed(large, vault):
     }
     assert [entry["action"] for entry in vault.log.entries()][-2:] == ["compare.view", "case.view"]
 
-    # Any other statistic is resampled by patient, with each draw serving both runs.
+    # F1 uses the pairing too: it covers a bootstrap whose draws serve both runs.
     patients = sorted({item.patient for item in large.items})
     sums = np.zeros((len(patients), 3))
     for item in effusions(large, "yes"):
@@ -96,9 +97,9 @@ def test_differences_are_paired_and_the_changed_cases_are_listed(large, vault):
     drawn = sums[np.random.default_rng(5).integers(72, size=(20_000, 72))].sum(axis=1)
     f1 = [2 * drawn[:, arm] / (drawn[:, arm] + drawn[:, 0]) for arm in (1, 2)]
     ours = figure(found.differences, "factuality.f1", finding="effusion")
-    assert (ours.low, ours.high) == pytest.approx(
-        np.percentile(f1[1] - f1[0], [2.5, 97.5]), abs=0.01
-    )
+    low, high = np.percentile(f1[1] - f1[0], [2.5, 97.5])
+    assert ours.paired
+    assert ours.low < low < high < ours.high < 0
 
 
 def test_shared_errors_cancel_and_a_margin_from_a_flag_is_marked(large, vault, overread):
@@ -131,7 +132,31 @@ def test_errors_leave_both_runs_and_bar_a_pass(large, vault):
     change = sensitivity.difference
     assert (change.first, change.second, change.n, change.missing) == (1, 1, 42, 6)
     assert (sensitivity.result, specificity.result) == (Result.INCONCLUSIVE, Result.PASS)
-    assert "no value" in sensitivity.reason
+    assert (change.incomplete, change.unread) == (True, True)
+    assert sensitivity.reason
+
+
+def test_missing_cases_are_counted_within_each_label(large, vault):
+    run_audit(vault, erring(large, "old"), **EFFUSION)
+    run_audit(vault, erring(large, "new", broken=effusions(large, "yes")[:3]), **EFFUSION)
+    found = compare(vault, "r-0001", "r-0002").differences
+    accuracy, specificity = (figure(found, f"factuality.{n}") for n in ("accuracy", "specificity"))
+    assert (accuracy.missing, accuracy.n) == (3, 93)
+    assert (accuracy.incomplete, accuracy.unread, specificity.incomplete) == (True, True, False)
+
+
+def test_two_runs_that_agree_leave_room_in_every_difference(large, vault):
+    wrong = [*effusions(large, "yes")[:10], *effusions(large, "no")[:10]]
+    for name in ("source", "engine"):
+        run_audit(vault, erring(large, name, wrong), **EFFUSION)
+    comparison = compare(vault, "r-0001", "r-0002")
+    found = comparison.differences
+    assert all(each.low < -0.02 < 0.02 < each.high for each in found if each.value is not None)
+    for name in ("balanced_accuracy", "informedness", "f1", "precision"):
+        change = figure(found, f"factuality.{name}")
+        assert change.paired
+        own = figure(comparison.first.figures, change.id)
+        assert change.high < np.hypot(own.value - own.low, own.high - own.value)  # as if unpaired
 
 
 def test_a_model_at_the_margin_is_seldom_called_non_inferior():
@@ -142,7 +167,7 @@ def test_a_model_at_the_margin_is_seldom_called_non_inferior():
             Observation("", (SimpleNamespace(id=n, patient=n),), -float(lost))
             for n, lost in enumerate(random.random(50) < 0.1)
         ]
-        passes += paired_rates(Sample.of(changes, 0)).low >= -0.1
+        passes += paired(Sample.of(changes, 0)).low >= -0.1
     assert passes / 300 <= 0.025
 
 
@@ -153,9 +178,9 @@ def test_it_calls_out_a_model_that_is_steadier_because_it_is_blind(chest, vault,
         said = script(request)
         return OPPOSITE[said] if request.turns[-1].text.endswith(tuple(reworded)) else said
 
-    probes = ("factuality", "reliance")
-    run_audit(vault, Scripted(fragile, "base"), probes=probes)
-    run_audit(vault, Scripted(lambda _: "no", "tuned"), probes=probes)
+    plan = {**EFFUSION, "probes": ("factuality", "reliance")}
+    run_audit(vault, Scripted(fragile, "base"), **plan)
+    run_audit(vault, Scripted(lambda _: "no", "tuned"), **plan)
     steadier, worse = compare(vault, "r-0001", "r-0002", 0.05).callouts
     assert (
         "fell from 100.0% to 0.0%, while the Dangerous share rose from 0.0% to 100.0%" in steadier
@@ -222,7 +247,8 @@ def test_what_cannot_be_compared(chest, vault, folders, studies):
     run_audit(vault, model, probes=("factuality",), findings=("cardiomegaly",))
     ingest(folders, vault, "other", [studies / "dicom"], labels=studies / "labels.csv")
     audit.start(vault, "other", Plan(**EFFUSION), model.participant)
-    for seed in (0, 1):
+    drawn = {select(chest, Plan(limit=1, seed=n, **EFFUSION)).cases[0].id: n for n in range(20)}
+    for seed in list(drawn.values())[:2]:
         run_audit(vault, model, limit=1, seed=seed, **EFFUSION)
     for runs, cause in (
         (("r-0001", "r-0001"), "twice"),
