@@ -81,4 +81,4 @@ def main(cohorts: int, names: Iterable[str]) -> None:
 
 
 if __name__ == "__main__":
-    main(int(sys.argv[1]) if sys.argv[1:] else 1000, sys.argv[2:] or SCENARIOS)
+    main(int(sys.argv[1]) if sys.argv[1:] else 400, sys.argv[2:] or SCENARIOS)

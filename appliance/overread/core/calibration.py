@@ -29,7 +29,7 @@ def bounded(errors: Values, bins: NDArray[np.intp], clusters: NDArray[np.intp]) 
     found = change(*(rate(by_patient(side), cases, (side**2).sum(-1)) for side in sides))
 
     # A bin whose answers happen to be all right shows less noise than a calibrated model has.
-    effect = design_effect(by_patient(1.0 * (errors < 0)), cases)
+    effect = design_effect(by_patient((errors < 0).astype(np.float64)), cases)
     if_calibrated = effect[..., None] * _summed(sizes * (1 - sizes), bins, count)
     variances = np.maximum((cells**2).sum(-1), if_calibrated)
     # The noise adds at most one half-normal for each bin.

@@ -75,12 +75,12 @@ def auroc_gap(sample: Sample) -> Estimate:
 def lowest(sample: Sample) -> Estimate:
     if len(groups := _rates(sample)) < 2:
         return Estimate()
-    return Estimate(*(min(float(group[part]) for group in groups) for part in range(3)))
+    return Estimate(*(min(float(group[:3][part]) for group in groups) for part in range(3)))
 
 
 def lowest_over_highest(sample: Sample) -> Estimate:
     groups = _rates(sample)
-    values, lows, highs = ([float(group[part]) for group in groups] for part in range(3))
+    values, lows, highs = ([float(group[:3][part]) for group in groups] for part in range(3))
     if len(groups) < 2 or not max(values):
         return Estimate()
     most = min(min(highs) / max(lows), 1) if max(lows) else 1.0
@@ -118,7 +118,7 @@ def widest(
     def greatest(comparisons: int) -> list[Values]:
         pairs = permutations(groups_at(critical_value(comparisons)), 2)
         found = [intervals.unpaired_difference(*pair) for pair in pairs]
-        return [reduce(np.maximum, (each[part] for each in found)) for part in range(3)]
+        return [reduce(np.maximum, (each[:3][part] for each in found)) for part in range(3)]
 
     value, _, high = greatest(math.comb(groups, 2))
     return value, np.maximum(greatest(math.comb(groups, 2) + 1)[1], 0), high
