@@ -46,6 +46,11 @@ class Site:
         assert process.returncode in allowed, f"`{line}` exited {process.returncode}: {err}"
         return json.loads(out) if "--json" in line else out
 
+    def grade(self, line):
+        """Run `review grade`, and type the first and the second answer in turn."""
+        (self.scratch / "typed").write_text("1\n2\n" * 100)
+        self.run(line, under=("sh", "-c", 'exec "$@" < typed', "sh"))
+
     def document(self, step):
         """Return the document of a recorded step: a command's output, or a file that one wrote."""
         if step.endswith(".json") and " " not in step:

@@ -103,9 +103,7 @@ def review(site: Site) -> dict[str, Any]:
     A third reviewer's page and grades file are left for a later version to import.
     """
     site.run("review draw r-0001 --size 6")
-    typed = site.scratch / "typed"
-    typed.write_text("1\n2\n" * 100)
-    site.run("review grade r-0001 --user bo", under=("sh", "-c", 'exec "$@" < typed', "sh"))
+    site.grade("review grade r-0001 --user bo")
     grade_page(site, "dr-rao", "first.html", "first.json")
     site.run("review import first.json")
     page = grade_page(site, "dr-lee", "review.html", "grades.json")

@@ -116,11 +116,13 @@ def _is_keyed_by_data(path: str, value: Mapping[str, Any]) -> bool:
 def lost_keys(released: Shape, now: Shape) -> Iterator[str]:
     """Yield each released key that is gone, is now sometimes absent, or holds another type.
 
-    Any value may be null, and a list of plain values, such as warnings, may be empty.
+    Any value may be null. A list of plain values, such as warnings, may be empty, and so may an
+    object whose keys are data, such as the agreement of a run that nobody has graded.
     """
     for path, before in released.items():
         if path not in now:
-            if not path.endswith(("[]", "*")):
+            keyed, star, _ = path.partition("*")
+            if not (path.endswith(("[]", "*")) or (star and keyed + star not in now)):
                 yield f"{path} is gone"
             continue
         other = set(now[path]) - {*before, "null"}

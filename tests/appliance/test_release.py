@@ -147,6 +147,7 @@ def test_the_old_pairs_and_held_images_are_kept(printed):
 
 def test_the_old_grades_and_overrides_are_kept(printed):
     tasks = printed("stored", "review agreement")["tasks"]
+    assert printed("stored", "results r-0001")["agreement"].keys() == STORED["agreement"].keys()
     for task, released in STORED["agreement"].items():
         counts = {key: released[key] for key in ("n", "patients", "unsure", "reviewers")}
         assert_kept(tasks[task], counts | {"agreement": {"value": released["agreement"]["value"]}})
@@ -182,6 +183,26 @@ def test_each_criterion_of_an_old_plan_finds_its_figure_in_a_new_run(printed, mo
     written = (OLD / model.split()[2]).read_text().splitlines().count("[[criteria]]")
     assert len(found["criteria"]) == written
     assert [each for each in found["criteria"] if each["result"] == "not_assessed"] == []
+
+
+def test_a_new_run_that_is_graded_has_the_released_keys_of_agreement(printed):
+    printed("new", "review draw")
+    site = printed.site("new")
+    for reviewer in ("ada", "bo"):
+        site.grade(f"review grade r-0008 --tasks refusal --user {reviewer}")
+    for line in ("review agreement {} --json", "results {} --json"):
+        found, released = (
+            site.run(line.format("r-0008")),
+            INTERFACE["stored"][line.format("r-0001")],
+        )
+        [tasks] = (found[key] for key in ("tasks", "agreement") if key in found)
+        assert tasks["refusal"]["reviewers"] == 2
+        about_grades = {
+            path: types
+            for path, types in released["shape"].items()
+            if path.startswith((".tasks", ".agreement"))
+        }
+        assert list(lost_keys(about_grades, shape_of(found))) == []
 
 
 def test_the_old_converted_model_is_audited(printed):
