@@ -32,6 +32,11 @@ def by_label(*own: str) -> tuple[Slicing, ...]:
     return tuple(dict.fromkeys(slicings))
 
 
+def not_assessed_for(finding: str) -> str:
+    """Return the opening of a remark that gives the reason why a finding has no figure."""
+    return f"It is not assessed for {finding}, as "
+
+
 def design_tags(item: Item) -> dict[str, str]:
     """Return the tags of every observation about a labelled question, whether missing or not."""
     return {"finding": item.finding, "label": item.gold}

@@ -5,7 +5,6 @@ predicted by a table made from all the other patients, so neither many small gro
 patients inflate it. Whether it is more than chance is decided by a permutation test over patients.
 """
 
-import math
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -14,8 +13,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from overread.core import intervals
 from overread.core.cohort import UNKNOWN, Cohort, Confounders, Item
-from overread.core.stats import wilson
+from overread.core.intervals import Interval, Values
 
 CHANCE = 0.5
 
@@ -116,8 +116,8 @@ def _predicted(items: Sequence[Item], attributes: Sequence[str], level: float) -
         if sum(right[side].mean() for side in sides) < 2 * CHANCE:
             # Holding a patient out tips an even table against them. Guessing does better.
             right = np.full(len(items), CHANCE)
-        recalls = [_recall(right[side], patients[side]) for side in sides]
-        value, low, high = _balanced(recalls)
+        recalls = [_recall(right, patients, side) for side in sides]
+        value, low, high = map(float, intervals.weighted_sum(recalls, [0.5, 0.5])[:3])
         p = _p_value(labels, groups, patients) if value > CHANCE else 1.0
         if p > 0.025:
             # Held-out scores depend on one another, so by themselves they beat chance too often.
@@ -158,21 +158,9 @@ def _p_value(
     return float(np.mean(ratios >= np.asarray(ratios)[0] - 1e-9))
 
 
-def _recall(right: NDArray[np.float64], patients: NDArray[np.intp]) -> tuple[float, float]:
-    """Return one label's share of right cases, and its effective sample size (Kish).
-
-    A patient's attributes seldom change, so their cases are taken to agree.
-    """
-    sizes = np.bincount(patients)
-    return float(right.mean()), float(sizes.sum() ** 2 / (sizes**2).sum())
-
-
-def _balanced(recalls: Sequence[tuple[float, float]]) -> tuple[float, float, float]:
-    """Return the mean of two recalls, with Wilson's bounds combined by Newcombe's method."""
-    shares = [share for share, _ in recalls]
-    lows, highs = zip(*(wilson(share, size) for share, size in recalls), strict=True)
-    value = sum(shares) / 2
-    return value, value - math.dist(shares, lows) / 2, value + math.dist(shares, highs) / 2
+def _recall(right: Values, patients: NDArray[np.intp], side: NDArray[np.bool_]) -> Interval:
+    """Bound the share of one label's cases that the table gets right."""
+    return intervals.rate(np.bincount(patients, right * side), np.bincount(patients, 1.0 * side))
 
 
 def _numbered(names: Iterable[str]) -> NDArray[np.intp]:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from overread.battery.catalogue import metrics
+from overread.battery.probe import not_assessed_for
 from overread.core.observation import MOST_MISSING, Figure
 from overread.core.plan import Criterion, Result
 from overread.core.run import METHOD, Run
@@ -49,8 +50,7 @@ class Rules:
 
     def decide(self, criterion: Criterion) -> Decision:
         if (figure := self.named(criterion)) is None:
-            why = self.run.terms.not_assessed.get(criterion.probe, "the run has no such figure")
-            return Decision(criterion, None, Result.NOT_ASSESSED, why)
+            return Decision(criterion, None, Result.NOT_ASSESSED, self._why_absent(criterion))
         result, ungraded = criterion.decide(figure.low, figure.high), bool(unchecked(figure))
         doubt = {Result.PASS: self.bars_a_pass, Result.FAIL: self.bars_a_fail}.get(result)
         if why_not := UNREAD if figure.unread else doubt and doubt(figure):
@@ -111,6 +111,13 @@ class Rules:
         name, chance = needed
         found = self._in_slice(name, figure)
         return Criterion(name, found.by if found else {}, min=chance)
+
+    def _why_absent(self, criterion: Criterion) -> str:
+        terms, opening = self.run.terms, not_assessed_for(criterion.by.get("finding", ""))
+        for remark in terms.remarks.get(criterion.probe, ()):
+            if remark.startswith(opening):
+                return remark.removeprefix(opening).removesuffix(".")
+        return terms.not_assessed.get(criterion.probe, "the run has no such figure")
 
     def _in_slice(self, name: str, figure: Figure) -> Figure | None:
         """Return that metric for the figure's own finding if it has one, and else pooled."""

@@ -6,7 +6,7 @@ from dataclasses import replace
 from overread.battery.closed import choices, closed_question, without_labels
 from overread.battery.matching import matched_pairs
 from overread.battery.pairing import CHANCE, pair_metrics, pair_observations
-from overread.battery.probe import POOLED, Probe, Setup, Trial
+from overread.battery.probe import POOLED, Probe, Setup, Trial, not_assessed_for
 from overread.core.confounding import confounders
 from overread.core.exchange import Generate
 from overread.core.pair import Pair
@@ -54,7 +54,7 @@ def _remarks(setup: Setup) -> Iterator[str]:
     for finding, attributes in confounders(setup.cohort).items():
         about = finding or "the question set"
         if finding in lacking:
-            yield f"It is not assessed for {about}, as {lacking[finding]}."
+            yield f"{not_assessed_for(about)}{lacking[finding]}."
         else:
             yield f"The pairs for {about} are matched on {' and '.join(attributes)}."
 
