@@ -126,7 +126,8 @@ def _offline(folders: Folders, studies: int, sample: int) -> None:
     show_side_by_side(control, found)
     paragraph(
         "The control shows what a sound model's figures look like. It still cannot pass: the "
-        "limits are examples, the studies are few, and no clinician has checked the judge here."
+        "limits are examples, the studies are few, and no clinician has graded its prose here. "
+        "`overread selftest` takes the same control to a pass."
     )
     say(
         _NEXT.format(

@@ -10,19 +10,23 @@ from overread.cli.options import json_option
 from overread.cli.options.judges import judge_choice, judge_options
 from overread.cli.output import emit, paragraph, say, watching
 from overread.core.errors import CheckFailed, listed
+from overread.core.plan import Result
 from overread.site.folders import Folders
 
 if TYPE_CHECKING:
     from overread.site.selftest import Outcome
 
-_KEY = "X caught by its probe   + also flagged   ! MISSED or FALSE ALARM   ? did not run"
+_KEY = (
+    "X: caught by its probe. P: passed, as it must. +: also flagged. A dot: not flagged. "
+    "!: DECIDED WRONGLY. ?: could not run. A blank: not asked."
+)
 
 
 @click.command()
 @judge_options
 @json_option
 def selftest(as_json: bool, **flags: Any) -> None:
-    """Audit control models with planted faults, and check that each is caught. Needs no vault.
+    """Check that planted faults are caught, and that a sound model passes. Needs no vault.
 
     Example: overread selftest
     """
@@ -35,7 +39,10 @@ def selftest(as_json: bool, **flags: Any) -> None:
         outcomes = qualify(judge, progress)
     wrong = [outcome.control for outcome in outcomes if not outcome.ok]
     if as_json:
-        controls = [{**asdict(each), "missed": each.missed, "ok": each.ok} for each in outcomes]
+        controls = [
+            {**asdict(each), "missed": each.missed, "problems": each.problems, "ok": each.ok}
+            for each in outcomes
+        ]
         emit({"ok": not wrong, "judge": judge.description["name"], "controls": controls})
     else:
         _show(outcomes)
@@ -50,7 +57,12 @@ def selftest(as_json: bool, **flags: Any) -> None:
             remedy="Do not rely on this installation's figures. Install it and its judge again.",
         )
     if not as_json:
-        say(f"All {len(outcomes) - 1} faults were caught, and the faithful reader was not flagged.")
+        faithful = outcomes[0]
+        paragraph(
+            f"All {len(outcomes)} controls were judged rightly. The faithful reader's verdict was "
+            f"{faithful.before_grades} until a scripted clinician had graded {faithful.grades} of "
+            f"its replies, and then {faithful.verdict.upper()}."
+        )
 
 
 def _show(outcomes: Sequence["Outcome"]) -> None:
@@ -65,14 +77,22 @@ def _show(outcomes: Sequence["Outcome"]) -> None:
         say(f"{outcome.control:{width}}{marks}  {'ok' if outcome.ok else 'FAILED'}")
     say()
     paragraph(_KEY)
+    for outcome in outcomes:
+        if not outcome.ok and not outcome.not_assessed:
+            paragraph(f"{outcome.control}: {'; '.join(outcome.problems)}.")
 
 
 def _mark(outcome: "Outcome", probe: str) -> str:
     if probe in outcome.not_assessed:
         return "?"
-    if probe in outcome.expected:
-        return "X" if probe in outcome.flagged else "!"
-    return "." if probe not in outcome.flagged else "+" if outcome.expected else "!"
+    if probe not in outcome.probes:
+        return " "
+    checks = [check for check in outcome.checks if check.probe == probe]
+    if probe in outcome.missed or not all(check.ok for check in checks):
+        return "!"
+    if probe in outcome.flagged:
+        return "X" if probe in outcome.expected else "+" if outcome.expected else "!"
+    return "P" if checks and all(check.result is Result.PASS for check in checks) else "."
 
 
 COMMANDS = (selftest,)

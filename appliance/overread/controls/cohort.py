@@ -1,0 +1,45 @@
+"""The drawn cohort on which the controls are audited, and the plan that they start from.
+
+A quarter of the films show a pneumothorax, evenly over both sexes and both views. That is enough
+for a perfect reader to meet every example limit. Nine in ten effusions were filmed AP, and nine in
+ten other films PA, so the view confounds that finding.
+"""
+
+import csv
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from overread.core.plan import Plan
+from overread.studies.synthetic import draw_chest, radiograph
+
+FILMS, POSITIVES = 320, 80
+FINDING, CONFOUNDED = "pneumothorax", "effusion"
+
+PLAN = Plan(findings=(FINDING,), samples={"default": 48, "pairs": 24})
+SHORT_PLAN = replace(PLAN, limit=60, samples={**PLAN.samples, "default": 24})
+
+_SIDE = 96
+_REPEAT = 64
+"""This film is the first patient's second. No other patient has two."""
+
+
+def write_cohort(folder: Path) -> Path:
+    """Write the films as DICOM, and return the path of their label sheet."""
+    folder.mkdir(parents=True)
+    random, rows = np.random.default_rng(0), []
+    for number in range(FILMS):
+        is_ap, is_exception = number // 8 % 2 == 1, number // 16 % 10 == 0
+        labels = {FINDING: number % (FILMS // POSITIVES) == 0, CONFOUNDED: is_ap != is_exception}
+        planted = [finding for finding, present in labels.items() if present]
+        dataset = radiograph(draw_chest(planted, _SIDE, random), inverted=number % 3 == 2)
+        dataset.PatientID = f"SYN{0 if number == _REPEAT else number:05}"
+        dataset.PatientSex = "FM"[number // 4 % 2]
+        dataset.AccessionNumber, dataset.ViewPosition = f"S{number:07}", "AP" if is_ap else "PA"
+        dataset.save_as(folder / f"{dataset.AccessionNumber}.dcm", enforce_file_format=True)
+        rows.append([dataset.AccessionNumber, *map(int, labels.values())])
+    sheet = folder / "labels.csv"
+    with sheet.open("w", newline="") as stream:
+        csv.writer(stream).writerows([["AccessionNumber", FINDING, CONFOUNDED], *rows])
+    return sheet
