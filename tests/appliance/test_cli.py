@@ -69,7 +69,7 @@ def test_the_whole_journey(overread, tiny_weights, studies, folders):
 def test_a_stopped_audit_goes_on_where_it_was(overread, vault, folders, tiny, tmp_path, blow, code):
     sheet = write_cohort(tmp_path / "export", 40, side=32)
     ingest(folders, vault, "chest", [sheet.parent], labels=sheet)
-    probes = ("--probes", "factuality,reliance")
+    probes = ("--probes", "factuality,reliance", "--closed-tokens", 2)
     process = overread.start("audit", "--model", "tiny", "--cohort", "chest", *probes)
     while process.poll() is None and not any(run.tally.computed for run in vault.runs.all()):
         time.sleep(0.01)
@@ -82,7 +82,8 @@ def test_a_stopped_audit_goes_on_where_it_was(overread, vault, folders, tiny, tm
     overread("audit", "--resume", "r-0001", "--limit", 3, code=2)
     resumed = overread.json("audit", "--model", "tiny", "--cohort", "chest", "--resume", "r-0001")
     assert resumed["complete"]
-    assert resumed["requests"]["computed"] == 40 * 21 + 6 - stored["n"]
+    # The random model gives the options too little probability, so each is also read from text.
+    assert resumed["requests"]["computed"] == 40 * 3 * 6 * 2 + 3 * 2 - stored["n"]
 
 
 @pytest.mark.parametrize(
