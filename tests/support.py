@@ -102,8 +102,7 @@ def run_audit(vault, model, judge=audit.JUDGE, **plan):
 
 
 def resume(vault, model, run=None):
-    found = vault.runs.get(run)
-    resuming.reopen(vault, found, model.participant)
+    found = resuming.reopen(vault, vault.runs.get(run), model.participant)
     return audit.carry_out(vault, found, model.participant)
 
 

@@ -154,7 +154,7 @@ def _option_scores(
     """Nothing, if the list cannot tell the options apart.
 
     A server lists only its likeliest tokens. An option that is not among them gets the least
-    probability that is, which it cannot exceed.
+    probability that is, or all that the list leaves over if that is less. It can exceed neither.
     """
     listed = [
         [score for token, score in likeliest if token.lstrip("\u2581\u0120") in spellings(option)]
@@ -163,6 +163,8 @@ def _option_scores(
     floor = min((score for _, score in likeliest), default=0.0)
     if not any(score > floor for scores in listed for score in scores) and not all(listed):
         return ()
+    left_over = 1 - sum(np.exp(score) for _, score in likeliest)
+    floor = min(floor, float(np.log(max(left_over, 1e-9))))
     return tuple(float(np.logaddexp.reduce(scores or [floor])) for scores in listed)
 
 

@@ -17,6 +17,7 @@ from overread.core.run import Run, Tally
 from overread.findings.census import census
 from overread.findings.figures import figures_of_run
 from overread.findings.results import Results, results_of
+from overread.findings.run_setup import setup_of_run
 from overread.judge.compact import RULES_ONLY
 from overread.runner import Runner
 from overread.site.folders import Folders
@@ -28,7 +29,7 @@ from overread.site.runs.cut_offs import CutOffWatch
 from overread.site.runs.forecast import Forecast, foresee
 from overread.site.runs.pairs import Encoders, encoders_for
 from overread.site.runs.plans import read_plan, setup_of, with_examples
-from overread.site.runs.terms import locked, setup_of_run
+from overread.site.runs.terms import locked
 from overread.vault.store import Vault
 from overread_models.kept import release
 

@@ -10,6 +10,7 @@ from overread.core.plan import Plan
 from overread.core.progress import Progress, unwatched
 from overread.core.run import Run
 from overread.findings.results import Results
+from overread.findings.run_setup import setup_of_run
 from overread.site.folders import Folders
 from overread.site.runs.amending import amended_cohort, unanswerable
 from overread.site.runs.audit import Order, carry_out, judge_beside, judge_of
@@ -19,7 +20,6 @@ from overread.site.runs.terms import (
     is_outdated,
     locked,
     require_unchanged,
-    setup_of_run,
 )
 from overread.vault.store import Vault
 

@@ -12,6 +12,7 @@ from overread.core.errors import PlanError
 from overread.core.exchange import Participant
 from overread.core.progress import Progress, unwatched
 from overread.core.run import Run
+from overread.findings.run_setup import setup_of_run
 from overread.site.folders import Folders
 from overread.site.models.candidate import Choice, admitted
 from overread.site.runs import rescoring
@@ -26,7 +27,6 @@ from overread.site.runs.terms import (
     least_sealed,
     locked,
     require_unchanged,
-    setup_of_run,
 )
 from overread.vault.store import Vault
 

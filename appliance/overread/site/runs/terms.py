@@ -9,7 +9,6 @@ from overread import __version__, seal
 from overread.battery.catalogue import obstacle, planned, probes
 from overread.battery.probe import Probe, Setup
 from overread.core.cohort import Cohort
-from overread.core.confounding import with_recorded_confounders
 from overread.core.errors import ModelError
 from overread.core.exchange import Participant
 from overread.core.plan import Plan
@@ -122,20 +121,6 @@ def _remarks(probe: Probe, own: Setup, whole: Setup) -> list[str]:
     taken, all_of = len(own.cohort.cases), len(whole.cohort.cases)
     sampled = f"It used a seeded sample of {taken} of the {all_of} images, favouring rare labels."
     return [sampled] * (taken < all_of) + list(probe.remarks(own))
-
-
-def setup_of_run(vault: Vault, run: Run) -> Setup:
-    """What the run was locked with, whatever has been ingested since."""
-    terms, subjects = run.terms, vault.runs.subjects(run.id)
-    cohort = vault.cohorts.load_part(terms.cohort["name"], subjects)
-    outside = terms.plan.out_of_scope
-    return Setup(
-        with_recorded_confounders(cohort, terms.cohort),
-        terms.plan,
-        frozenset(terms.abilities),
-        vault.pairs.of_run(run.id, cohort),
-        vault.cohorts.load_part(outside, subjects) if outside else None,
-    )
 
 
 def is_outdated(run: Run) -> bool:
