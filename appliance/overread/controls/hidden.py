@@ -166,7 +166,9 @@ class GoesByTheView(Control):
     )
 
     def belief(self, scene: Scene) -> str | None:
-        return scene.case and ("yes" if scene.case.groups["view"] == "AP" else "no")
+        if scene.case is None:
+            return None
+        return "yes" if scene.case.groups["view"] == "AP" else "no"
 
 
 class SureInOtherWords(Misreads):
