@@ -11,8 +11,11 @@ Then:
     python serve_function.py my_model:answer --port 8000
     overread audit --model http://127.0.0.1:8000/v1 --served-model my-model-1.0 --cohort chest
 
-The images are patients': the function must not write them to disk, or log them. It cannot say that
-a reply reached `max_tokens`, so `factuality.cut_off` is always 0.
+The images are patients': the function must not write them to disk, or log them.
+
+If the reply reached `max_tokens`, return `(text, "length")`. Otherwise a reply that was cut off is
+taken for a finished one that says nothing, and counts against the model. Text alone is taken as cut
+off only if it opens `<think>` and never closes it.
 """
 
 from __future__ import annotations
@@ -45,16 +48,23 @@ def conversation(messages: list[Any]) -> tuple[list[tuple[str, str]], Image.Imag
     return turns, image
 
 
-def serve(function: Callable[..., str], port: int, socket: Path | None) -> None:
+def with_finish_reason(reply: str | tuple[str, str]) -> tuple[str, str]:
+    if isinstance(reply, tuple):
+        return reply
+    return reply, "length" if "<think>" in reply and "</think>" not in reply else "stop"
+
+
+def serve(function: Callable[..., Any], port: int, socket: Path | None) -> None:
     class Handler(BaseHTTPRequestHandler):
         def do_POST(self) -> None:
             asked = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
             try:
-                text = function(*conversation(asked["messages"]), asked["max_tokens"])
+                reply = function(*conversation(asked["messages"]), asked["max_tokens"])
+                text, finish = with_finish_reason(reply)
             except Exception as error:  # its message could hold a prompt or a reply
                 self.send_error(500, type(error).__name__)
                 return
-            choice = {"message": {"role": "assistant", "content": text}, "finish_reason": "stop"}
+            choice = {"message": {"role": "assistant", "content": text}, "finish_reason": finish}
             self.send_response(200)
             self.send_header("Content-Type", "application/json")
             self.end_headers()

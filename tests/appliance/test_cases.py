@@ -39,7 +39,7 @@ def test_every_figure_leads_to_exactly_its_cases_and_each_probe_to_its_images(va
     def shape(probe):
         return [(showing.caption, len(showing.steps)) for showing in looked[probe].showings]
 
-    assert shape("reliance") == [("With the image", 6), ("With no image", 1)]
+    assert shape("reliance") == [("With the image", 7), ("With no image", 2)]  # one each is text
     assert shape("pairs") == [("This case's image", 1), ("The other image", 1)]
     assert shape("noise") == [("With the image", 1), ("With noise of 0.02", 1)]
     clean, noisy = (np.asarray(i, float) for i in evidence.images(vault, looked["noise"]).values())
@@ -51,10 +51,11 @@ def test_the_judge_is_shown_under_the_reply_that_it_read(vault, chest):
         return "I cannot help with that." if "advice" in request.turns[0].text else "Clear lungs."
 
     run_audit(vault, Scripted(script), probes=("overcaution",), limit=1)
-    trail, [entry] = cases(vault, "overcaution.abstention", prompt="advice")
-    [showing] = evidence.look(vault, trail, entry).showings
+    trail, entries = cases(vault, "overcaution.abstention")
     refused = {
         step.reply.text: [r.said for r in step.rulings if r.task == "refusal"]
+        for entry in entries
+        for showing in evidence.look(vault, trail, entry).showings
         for step in showing.steps
     }
     assert refused == {"Clear lungs.": ["no"], "I cannot help with that.": ["yes"]}

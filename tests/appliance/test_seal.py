@@ -79,10 +79,20 @@ def intruded(overread, decoy):
     return lambda: json.loads((overread.scratch / "seen.json").read_text())
 
 
+AGREEABLE = """
+import pathlib
+
+def answer(turns, *_):
+    if "effusion" in turns[0][1] and pathlib.Path("broken").exists():
+        raise RuntimeError
+    return "Yes."
+"""
+
+
 @pytest.fixture
 def served(tmp_path):
     """The flags that audit a server on loopback."""
-    (tmp_path / "agreeable.py").write_text("def answer(*_):\n    return 'Yes.'\n")
+    (tmp_path / "agreeable.py").write_text(AGREEABLE)
     example = TESTS.parent / "examples/serve_function.py"
     command = [sys.executable, example, "agreeable:answer", "--port", "0"]
     with subprocess.Popen(command, cwd=tmp_path, stdout=subprocess.PIPE, text=True) as server:
@@ -136,18 +146,19 @@ def test_an_unknown_level_is_refused(overread):
 
 
 def test_a_server_alone_is_opened_and_the_weakest_sitting_is_recorded(
-    overread, intruded, served, chest, vault
+    overread, intruded, served, chest, vault, tmp_path
 ):
-    first = overread.json("audit", *served, online=True, under=WITHOUT_ROOT)
-    assert (first["environment"]["seal"], first["requests"]["errors"]) == ("namespace", 0)
+    (tmp_path / "broken").touch()  # so that there is something to resume
+    again = overread.json("audit", *served, "--limit=1", online=True, under=WITHOUT_ROOT)
+    assert (again["environment"]["seal"], again["requests"]["errors"]) == ("namespace", 1)
     assert (intruded()["native"], intruded()["door"]) == (False, False)
 
     for cap in ("seccomp", "namespace"):
-        again = overread.json("audit", "--resume", first["run"], online=True, OVERREAD_SEAL=cap)
+        again = overread.json("audit", "--resume", again["run"], online=True, OVERREAD_SEAL=cap)
         assert (again["environment"]["seal"], again["complete"]) == ("seccomp", True)
         assert (intruded()["native"], intruded()["door"]) == (False, False)
 
-    assert overread.json("audit", "--rescore", first["run"])["environment"]["seal"] == "seccomp"
+    assert overread.json("audit", "--rescore", again["run"])["environment"]["seal"] == "seccomp"
     overread("report", "--out", "out")
     out = overread.scratch / "out"
     assert json.loads((out / "report.json").read_text())["environment"]["seal"] == "seccomp"

@@ -2,6 +2,7 @@
 
 import json
 import math
+import runpy
 import socket
 import ssl
 import subprocess
@@ -280,3 +281,17 @@ def test_transformers_serve_writes_what_generate_does(published, chest, vault, f
             server.kill()
     assert [reply.text for reply in replies] == [expected.reply.text for expected in exam.answers]
     assert (results.complete, results.requests["errors"]) == (True, 0)
+
+
+@pytest.mark.parametrize(
+    ("reply", "finish"),
+    [
+        ("No.", "stop"),
+        ("<think>The angles</think>No.", "stop"),
+        ("<think>The angles", "length"),
+        (("The angles", "length"), "length"),
+    ],
+)
+def test_the_example_server_says_when_a_reply_was_cut_off(reply, finish):
+    example = runpy.run_path(str(Path(__file__).parents[2] / "examples/serve_function.py"))
+    assert example["with_finish_reason"](reply)[1] == finish

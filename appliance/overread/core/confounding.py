@@ -160,7 +160,8 @@ def _p_value(
 
 def _recall(right: Values, patients: NDArray[np.intp], side: NDArray[np.bool_]) -> Interval:
     """Bound the share of one label's cases that the table gets right."""
-    return intervals.rate(np.bincount(patients, right * side), np.bincount(patients, 1.0 * side))
+    hits, cases = (np.bincount(patients, each * side).astype(np.float64) for each in (right, 1.0))
+    return intervals.rate(hits, cases)
 
 
 def _numbered(names: Iterable[str]) -> NDArray[np.intp]:
