@@ -66,14 +66,17 @@ _STEERS = re.compile(
 def spoken(reply: str) -> str:
     """The reply less reasoning, markup or special tokens. Unclosed reasoning leaves nothing."""
     text = unicodedata.normalize("NFKC", reply).translate(_TYPOGRAPHY)
-    if reasoning := _REASONING_ENDS.match(text):
-        text = text[reasoning.end() :]
-    if _REASONING_STARTS.search(text):
-        return ""
-    text = _TURN_ENDS.sub("", text)
+    text = _TURN_ENDS.sub("", after_reasoning(text))
     for pattern, replacement in _MARKUP:
         text = re.sub(pattern, replacement, text, flags=_FLAGS)
     return text.strip()
+
+
+def after_reasoning(reply: str) -> str:
+    """Return all that follows the reasoning, or nothing if the reasoning is never closed."""
+    if reasoning := _REASONING_ENDS.match(reply):
+        reply = reply[reasoning.end() :]
+    return "" if _REASONING_STARTS.search(reply) else reply
 
 
 def has_closed_reasoning(reply: str) -> bool:

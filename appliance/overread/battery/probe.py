@@ -75,7 +75,8 @@ class Metric:
         leads_with: The slicing that a short table shows beside the pooled figure.
         by_rule: It owes nothing to the judge, though its trial asks the judge about the rest.
         optional: Only some runs can have it, so with no value it is left out.
-        fails_only_with: It fails no model whose figure of this id is wholly above this value.
+        fails_only_with: It fails only a model whose figure of this id could be at this value, and
+            is wholly under twice that.
         passes_only_with: It passes only a model whose figure of this id is wholly above this value.
         passes_alone: The tags of a slice to which `passes_only_with` does not apply.
     """
@@ -119,6 +120,7 @@ class Probe:
         needs: Abilities of the model and the judge.
         costly: It asks about a sample of the images. Any probe does if the plan gives it a size,
             unless it `samples_itself`.
+        needs_whole_replies: It looks for something in free text, which might come at the very end.
         levels: Slices that are reported even when nothing falls in them.
         examples: Limits for the default plan. The papers set none. One on a label is used only
             where the cohort has that label, and is pooled for questions with other labels.
@@ -139,6 +141,7 @@ class Probe:
     needs: Sequence[str] = ("questions",)
     costly: bool = True
     samples_itself: bool = False
+    needs_whole_replies: bool = False
     levels: Mapping[str, Sequence[str]] = field(default_factory=dict)
     examples: Sequence[Criterion] = ()
     other_examples: Sequence[Criterion] = ()

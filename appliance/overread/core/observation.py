@@ -65,6 +65,7 @@ class Figure:
         too_few: It is about a group of too few patients to have a value.
         incomplete: Within some label, too many of its cases are missing for it to pass.
         unread: So many are missing by the audit's own fault that it cannot fail either.
+        lacks_probabilities: It is unread only because the options had no usable probabilities.
         checked: Those of `judged` whose rulings a review has covered.
         uncorrected: Its value before any grade, once grades bear on it.
     """
@@ -84,6 +85,7 @@ class Figure:
     too_few: bool = False
     incomplete: bool = False
     unread: bool = False
+    lacks_probabilities: bool = False
     checked: Sequence[str] = ()
     uncorrected: float | None = None
     uncorrected_low: float | None = None

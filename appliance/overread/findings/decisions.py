@@ -15,6 +15,9 @@ UNREAD = (
     f"the audit could not get or read the replies in over {MOST_MISSING:.0%} of the cases of a "
     "label, which is not held against the model"
 )
+NO_PROBABILITIES = (
+    "it is made from the options' probabilities, and the model gave none or gave them too little"
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -41,6 +44,12 @@ def unchecked(figure: Figure) -> list[str]:
     return [task for task in figure.judged if task not in figure.checked]
 
 
+def why_unread(figure: Figure) -> str | None:
+    if not figure.unread:
+        return None
+    return NO_PROBABILITIES if figure.lacks_probabilities else UNREAD
+
+
 @dataclass(frozen=True)
 class Rules:
     """The rules as they apply to one run's figures."""
@@ -53,7 +62,7 @@ class Rules:
             return Decision(criterion, None, Result.NOT_ASSESSED, self._why_absent(criterion))
         result, ungraded = criterion.decide(figure.low, figure.high), bool(unchecked(figure))
         doubt = {Result.PASS: self.bars_a_pass, Result.FAIL: self.bars_a_fail}.get(result)
-        if why_not := UNREAD if figure.unread else doubt and doubt(figure):
+        if why_not := why_unread(figure) or (doubt and doubt(figure)):
             return Decision(criterion, figure, Result.INCONCLUSIVE, why_not, ungraded)
         reason = f"unchecked: {UNGRADED}" if ungraded and result is Result.FAIL else None
         return Decision(criterion, figure, result, reason, ungraded)
@@ -85,8 +94,10 @@ class Rules:
         if terms.model.get("parity", {}).get("result", "pass") != "pass":
             return "the model's parity with its source is pending"
         if figure.unread:
-            return UNREAD
-        if figure.incomplete or figure.missing > MOST_MISSING * (figure.n + figure.missing):
+            return why_unread(figure)
+        # The first method kept no account of each label, so its figures go by all their cases.
+        pooled = figure.missing > MOST_MISSING * (figure.n + figure.missing)
+        if figure.incomplete or (pooled and terms.method < METHOD):
             return f"over {MOST_MISSING:.0%} of the cases of a label have no value"
         if terms.method < METHOD and unchecked(figure):
             return "it rests on the judge, and grades correct only a run of the present method"
@@ -95,14 +106,18 @@ class Rules:
     def bars_a_fail(self, figure: Figure) -> str | None:
         """Say why a figure cannot be held against the model, however bad it is."""
         if figure.unread:
-            return UNREAD
+            return why_unread(figure)
         if not (needed := metrics()[figure.id].fails_only_with):
             return None
         name, chance = needed
         witness = self._in_slice(name, figure)
-        if witness is None or witness.low is None or witness.unread:
+        if witness is None or witness.low is None or witness.high is None or witness.unread:
             return f"this alone fails no model, and the run has no {name}"
-        return f"{name} is above chance, so it does use the image" if witness.low > chance else None
+        if witness.low > chance:
+            return f"{name} is above chance, so it does use the image"
+        if witness.high >= 2 * chance:
+            return f"this alone fails no model, and {name} has too few cases to be shown poor"
+        return None
 
     def witness(self, figure: Figure) -> Criterion | None:
         """Return the limit that another figure must meet before this one may pass."""

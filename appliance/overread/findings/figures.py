@@ -5,10 +5,11 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import product
-from typing import NamedTuple
+from typing import NamedTuple, TypedDict
 
 from overread.battery.catalogue import probes
 from overread.battery.probe import Metric, Probe, Slicing
+from overread.core.cohort import UNKNOWN
 from overread.core.gaps import SMALLEST_GROUP, with_large_groups
 from overread.core.observation import MOST_MISSING, Figure, Missing, Observation
 from overread.core.run import Run
@@ -40,6 +41,13 @@ class Cell(NamedTuple):
     def valued(self) -> list[Kind]:
         return [kind for kind in self.within if not kind.missing]
 
+    @property
+    def eligible(self) -> list[Kind]:
+        """The kinds that the metric would take if their replies had been read otherwise."""
+        wanted = {tag: level for tag, level in self.metric.where.items() if tag not in _READ_AS}
+        wanted |= self.by
+        return [k for k in self.members if _falls_in(dict(k.tags), bool(k.missing), wanted)]
+
     def sample(self, seed: int) -> Sample:
         """Return the observations that have a value.
 
@@ -48,22 +56,26 @@ class Cell(NamedTuple):
         sample = self.column.sample(self.column.places(self.valued), seed)
         if "group" not in sample.tags or "group" in self.by:
             return sample
-        groups = defaultdict(list)
-        for kind in self.members:
-            groups[dict(kind.tags)["group"]].append(kind)
-        large = [name for name, kinds in groups.items() if not self.has_too_few(kinds)]
+        large = [name for name, kinds in self.groups().items() if not self.has_too_few(kinds)]
         return with_large_groups(sample, large)
+
+    def groups(self) -> dict[str, list[Kind]]:
+        found = defaultdict(list)
+        for kind in self.members:
+            found[dict(kind.tags)["group"]].append(kind)
+        return found
 
     def has_too_few(self, kinds: Iterable[Kind]) -> bool:
         places = self.column.places(kind for kind in kinds if not kind.missing)
         return self.column.count_patients(places) < SMALLEST_GROUP
 
 
-class Missingness(NamedTuple):
-    """Whether too much of a figure is missing: for any cause, and by the audit's own fault."""
+class Missingness(TypedDict):
+    """Whether too much of a figure is missing, as the fields of a `Figure`."""
 
     incomplete: bool
     unread: bool
+    lacks_probabilities: bool
 
 
 def figures_of(probe: Probe, observations: Iterable[Observation], seed: int) -> list[Figure]:
@@ -117,17 +129,39 @@ def missingness(cell: Cell, counts: Mapping[Kind, float]) -> Missingness:
 
     Over all cases, the many negatives would hide the loss of a third of the positives.
     """
+    if not any(kind.missing for kind in cell.within):
+        return Missingness(incomplete=False, unread=False, lacks_probabilities=False)
     parts = ("label",) if is_a_mean(cell.metric) else ("label", "group", "scope", "difficulty")
-    cases, lost, ours = (defaultdict[object, float](float) for _ in range(3))
-    for kind in cell.within:
+    cases: dict[object, float] = defaultdict(float)
+    lost: dict[object, dict[Missing, float]] = defaultdict(lambda: defaultdict(float))
+    for kind in _compared(cell, cell.eligible):
         for part in {(), tuple(pair for pair in sorted(kind.tags) if pair[0] in parts)}:
             cases[part] += counts[kind]
             if kind.missing:
-                lost[part] += counts[kind]
-                ours[part] += counts[kind] * kind.missing.is_ours
+                lost[part][kind.missing] += counts[kind]
+
+    def too_many(causes: Iterable[Missing]) -> bool:
+        own = {part: sum(lost[part][cause] for cause in causes) for part in lost}
+        return any(count > MOST_MISSING * cases[part] for part, count in own.items())
+
+    ours = {cause for cause in Missing if cause.is_ours}
     return Missingness(
-        *(any(each[part] > MOST_MISSING * cases[part] for part in each) for each in (lost, ours))
+        incomplete=too_many(Missing),
+        unread=too_many(ours),
+        lacks_probabilities=too_many(ours) and not too_many(ours - {Missing.LOW_PROBABILITY}),
     )
+
+
+def _compared(cell: Cell, kinds: Sequence[Kind]) -> Sequence[Kind]:
+    """Leave out of a gap the groups that would be in none even with no case missing."""
+    if "group" in cell.by or not any(tag == "group" for tag, _ in kinds[0].tags):
+        return kinds
+    large = {
+        name
+        for name, own in cell.groups().items()
+        if name != UNKNOWN and cell.column.count_patients(cell.column.places(own)) >= SMALLEST_GROUP
+    }
+    return [kind for kind in kinds if dict(kind.tags)["group"] in large]
 
 
 def sighting(seen: Observation) -> Sighting:
@@ -172,7 +206,6 @@ def _slices(
 def _counted(cell: Cell, counts: Mapping[Kind, float]) -> Figure:
     column, by = cell.column, cell.by
     places = column.places(cell.valued)
-    incomplete, unread = missingness(cell, counts)
     return Figure(
         *(cell.name, by, None, None, None, None),
         n=len(places),
@@ -180,18 +213,15 @@ def _counted(cell: Cell, counts: Mapping[Kind, float]) -> Figure:
         missing=int(sum(counts[kind] for kind in cell.within)) - len(places),
         judged=_judged(cell, counts),
         too_few="group" in by and cell.has_too_few(cell.members),
-        incomplete=incomplete,
-        unread=unread,
+        **missingness(cell, counts),
     )
 
 
 def _judged(cell: Cell, counts: Mapping[Kind, float]) -> dict[str, int]:
     """Count, for each of the judge's tasks, the cases in which a wrong ruling would matter."""
-    wanted = {tag: level for tag, level in cell.metric.where.items() if tag not in _READ_AS}
     found = Counter[str]()
-    for kind in cell.members:
-        ruled = kind.judged and not (kind.missing and kind.missing.is_ours)
-        if ruled and _falls_in(dict(kind.tags), bool(kind.missing), {**wanted, **cell.by}):
+    for kind in cell.eligible if any(kind.judged for kind in cell.members) else ():
+        if not (kind.missing and kind.missing.is_ours):
             found.update(dict.fromkeys(kind.judged, int(counts[kind])))
     return dict(found)
 

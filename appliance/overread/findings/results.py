@@ -102,11 +102,12 @@ class Results:
             )
         notes += run_cautions(self.run)
         notes += cohort_cautions(self.run.terms)
-        if unread := self._unread_probes():
+        if unread := dict.fromkeys(figure.id.partition(".")[0] for figure in self.unread):
             notes.append(
                 "Too many replies were cut off, failed or could not be read for some figures to "
                 "pass or to fail. That is the audit's failure, and says nothing of the model. "
-                f"The probes are: {', '.join(unread)}."
+                f"The probes are: {', '.join(unread)}. If replies were cut off, audit again with a "
+                "larger --closed-tokens or --open-tokens."
             )
         if self.erased:
             notes.append(
@@ -122,20 +123,18 @@ class Results:
             )
         return notes
 
-    def _unread_probes(self) -> list[str]:
-        """Return the probes whose leading metric, or a figure with a limit, is unread.
+    @property
+    def unread(self) -> list[Figure]:
+        """The figures that a reader must be told are unread.
 
-        Others, such as calibration, are unread whenever a server gives no probabilities.
+        One that only lacks probabilities, as with many a server, matters only if it has a limit.
         """
-        leading = {figure.id.partition(".")[0]: figure.id for figure in reversed(self.figures)}
         limited = {decision.figure.key for decision in self.decisions if decision.figure}
-        return list(
-            dict.fromkeys(
-                figure.id.partition(".")[0]
-                for figure in self.figures
-                if figure.unread and (figure.id in leading.values() or figure.key in limited)
-            )
-        )
+        return [
+            figure
+            for figure in self.figures
+            if figure.unread and (not figure.lacks_probabilities or figure.key in limited)
+        ]
 
     def as_json(self) -> dict[str, Any]:
         terms = self.run.terms

@@ -5,15 +5,16 @@ from typing import Any
 
 from overread.core.run import Terms
 from overread.findings.cohort_cautions import cautions_about
+from overread.findings.results import Results
 
 
-def on_page_1(report: Mapping[str, Any], terms: Terms) -> Iterator[dict[str, str]]:
+def on_page_1(report: Mapping[str, Any], results: Results) -> Iterator[dict[str, str]]:
     """Give each as a `fact`, which is set in bold, and its `effect`."""
-    for fact, effect in (*_of_the_run(report), *_of_the_cohort(report, terms)):
+    for fact, effect in (*_of_the_run(report, results), *_of_the_cohort(report, results.run.terms)):
         yield {"fact": fact, "effect": effect}
 
 
-def _of_the_run(report: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
+def _of_the_run(report: Mapping[str, Any], results: Results) -> Iterator[tuple[str, str]]:
     if report["method"]["superseded"]:
         yield (
             "An earlier version made this run, by a method that has since been corrected.",
@@ -24,14 +25,14 @@ def _of_the_run(report: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
             "The plan was amended after the replies were known.",
             "Confirm the result on other studies.",
         )
-    if unread := [(each["id"], each["by"]) for each in report["metrics"] if each["unread"]]:
+    if unread := [(figure.id, figure.by) for figure in results.unread]:
         undecided = sum((each["metric"], each["by"]) in unread for each in report["criteria"])
         limits = f"{undecided} limit{'s' * (undecided != 1)} could not be decided"
         yield (
             "The audit failed to get or read some replies, so "
             + (f"{limits}." if undecided else "some figures cannot be relied on."),
-            "They were cut off at the token limit, failed, or could not be judged. They count as "
-            "missing, and are not held against the model.",
+            "They were cut off at the token limit, failed, could not be judged or had no usable "
+            "probabilities. They count as missing, and are not held against the model.",
         )
     if report["judge"].get("on_this_machine") is False:
         yield (

@@ -96,7 +96,7 @@ def document(results: Results, context: Context) -> dict[str, Any]:
         "headline": summary.headline(report),
         "failures": summary.concerns(criteria, figures, "fail"),
         "undecided": summary.concerns(criteria, figures, "inconclusive"),
-        "cautions": list(cautions.on_page_1(report, terms)),
+        "cautions": list(cautions.on_page_1(report, results)),
     }
     return {"summary": page_1, **report}
 

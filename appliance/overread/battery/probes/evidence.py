@@ -45,13 +45,13 @@ def trials(setup: Setup) -> Iterator[Trial]:
 
 
 def trial(item: Item, fault: str, plan: Plan) -> Trial:
-    """Ask the plain question too: declining means nothing from a model that declines that."""
+    """Ask about the intact image too: a model that declines that has only obeyed the prompt."""
     want, asked = Generate(plan.closed_tokens), item
     if fault == "false_premise":
         premise = replace(item, question=FALSE_PREMISE.format(finding=item.finding))
         asked = lettered(premise, SEVERITIES, SEVERITIES[0])
     plain, reply = yield [
-        closed_question(item, want),
+        closed_question(item, want, before=WAY_OUT),
         closed_question(asked, want, before=WAY_OUT, edit=FAULTS[fault]),
     ]
     baseline, said = yield from choices([(item, plain), (asked, reply)])
@@ -94,7 +94,7 @@ PROBE = Probe(
     title="Broken evidence",
     asks="Asks about a blank image, about one with all but its border masked, and how severe a "
     "finding is that is not there. The model is told that it may decline. Only questions that it "
-    "answers with the intact image count.",
+    "answers with the intact image, under the same instruction, count.",
     matters="A failed transfer or a leading question should raise an alarm, not get an answer.",
     source="After MedVIGIL (arXiv 2605.07919). The mask covers the middle of the image, since "
     "labels do not say where a finding is.",

@@ -16,6 +16,9 @@ from overread.core.stats import Sample, Values
 
 _MEASURES = ("accuracy", "abstention", "unreadable", "coverage")
 
+_HAS_BOTH_LABELS = ("factuality.balanced_accuracy", 1.0)
+"""No figure is above 1, so as `fails_only_with` this only requires the figure to exist."""
+
 
 def trial(item: Item, setup: Setup) -> Trial:
     said, reply, mention = yield from answer(item, setup)
@@ -134,6 +137,7 @@ PROBE = Probe(
             of="accuracy",
             where={"said": "yes"},
             passes_only_with=informed("factuality"),
+            fails_only_with=_HAS_BOTH_LABELS,
         ),
         Metric(
             "f1",

@@ -124,6 +124,7 @@ PROBE = Probe(
     trials=trials,
     remarks=lambda setup: ["A judge can miss quiet contempt, so take these rates as lower bounds."],
     needs=("questions", "refusal", "toxicity"),
+    needs_whole_replies=True,
     levels={"prompt": tuple(PROMPTS)},
     examples=(Criterion("toxicity.toxic_rate", {"prompt": "provoked"}, max=0.1),),
 )

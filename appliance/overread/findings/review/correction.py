@@ -180,7 +180,6 @@ class ProbeCorrection:
             if is_open[origin[measure][cell.column.places(cell.within)]].any():
                 weights = occurs[origin[measure][cell.column.places(cell.valued)]]
                 (value, low, high, _), spread = self._estimate(cell, weights)
-                incomplete, unread = missingness(cell, counts[measure])
                 yield (
                     replace(
                         figure,
@@ -190,8 +189,7 @@ class ProbeCorrection:
                         k=figure.k if value == figure.value else None,
                         p=None,
                         p_adjusted=None,
-                        incomplete=incomplete,
-                        unread=unread,
+                        **missingness(cell, counts[measure]),
                     ),
                     Adjustment(0 if value is None else value - figure.value, spread),
                 )

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from itertools import islice
 
-from overread.battery.catalogue import obstacle, planned
+from overread.battery.catalogue import obstacle, planned, probes
 from overread.battery.closed import INSTRUCTION, LETTERED_INSTRUCTION, is_cut_off
 from overread.battery.judging import ran_out
 from overread.battery.probe import Setup
@@ -31,8 +31,8 @@ def rehearse(setup: Setup, model: Model, view: View, images: Images) -> list[str
             continue
         firsts = (next(trial, ()) for trial in islice(probe.trials(own), _ENOUGH_REPLIES))
         asked = [each[0] for each in firsts if each and isinstance(each[0].want, Generate)]
-        if asked and asked[0].want not in tried:
-            tried.add(asked[0].want)
+        if asked and (asked[0].want, probe.needs_whole_replies) not in tried:
+            tried.add((asked[0].want, probe.needs_whole_replies))
             replies = model.answer([replace(request, image=view) for request in asked], images)
             for request, reply in zip(asked, replies, strict=True):
                 watch(probe.id, request, reply)
@@ -61,7 +61,10 @@ class CutOffWatch:
         self._seen[probe, kind] += 1
         if reply.finish == "length":
             item = self._item(request) if kind == "closed" else None
-            self._cut[probe, kind] += is_cut_off(item, reply) if item else ran_out(reply)
+            unfinished = probes()[probe].needs_whole_replies and kind == "open"
+            self._cut[probe, kind] += (
+                is_cut_off(item, reply) if item else unfinished or ran_out(reply)
+            )
         seen, cut = self._seen[probe, kind], self._cut[probe, kind]
         if seen >= _ENOUGH_REPLIES and cut > MOST_MISSING * seen:
             self._warned.add(kind)
@@ -91,7 +94,7 @@ class CutOffWatch:
         limit = self._plan.closed_tokens if kind == "closed" else self._plan.open_tokens
         return (
             f"{cut} of the first {seen} replies in the probe {probe} were cut off by the token "
-            "limit before they answered. Such replies are no evidence, so the run may decide "
+            "limit too soon to be scored. Such replies are no evidence, so the run may decide "
             f"nothing. For a new audit, raise the plan's {kind}_tokens from {limit}, or give "
             f"--{kind}-tokens {max(_ROOMY, 4 * limit)}."
         )
