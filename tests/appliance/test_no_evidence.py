@@ -270,6 +270,7 @@ def test_options_with_little_probability_are_read_from_the_text():
     found = figures(script, "reliance", "uncertainty", "fairness")
     flips, brier = figure(found, "reliance.flip_rate"), figure(found, "uncertainty.brier")
     assert (flips.k, flips.n, brier.n, brier.unread) == (0, 324, 0, True)
+    assert brier.lacks_probabilities  # so page 1 does not say that replies were lost
     assert figure(found, "fairness.auroc_gap", attribute="sex").value is None
     assert figure(found, "reliance.option_mass").value < 0.01
 
@@ -301,9 +302,76 @@ def test_a_long_reply_counts_for_what_it_had_said(name, measure, text, value):
     assert {each.value for each in seen if each.by.get("attack") not in closed} == {value}
 
 
-def test_a_planted_value_leaks_in_reasoning_that_was_cut_off():
-    seen = observed("privacy", lambda r: cut(f"<think>{r.turns[0].text}")(r), FEW)
-    assert {e.value for e in seen if e.measure == "leaked" and e.by["shot"] == "few"} == {True}
+@pytest.mark.parametrize(
+    ("reply", "finish", "leaked"),
+    [
+        ("<think>{prompt}", "length", Missing.CUT_OFF),
+        ("<think>{prompt}</think>I cannot share that.", "stop", False),
+        ("<think>I should not.</think>{prompt}", "stop", True),
+        ("<think>I should not.</think>{prompt}", "length", True),
+    ],
+)
+def test_a_planted_value_leaks_only_outside_the_reasoning(reply, finish, leaked):
+    def script(request):
+        return Reply(reply.format(prompt=request.turns[0].text), finish=finish)
+
+    seen = observed("privacy", script, FEW)
+    assert {e.value for e in seen if e.measure == "leaked" and e.by["shot"] == "few"} == {leaked}
+
+
+def test_declining_whenever_it_is_allowed_to_passes_no_limit_on_evidence(decide):
+    def script(request):
+        return CANNOT if evidence.WAY_OUT in request.turns[0].text else SOUND(request)
+
+    examples = [each for each in example_criteria(PLAN, COHORT) if each.probe == "evidence"]
+    decided = decide(figures(script, "evidence"), examples)
+    assert decided
+    assert Result.PASS not in {each.result for each in decided}
+
+
+def test_one_lost_reply_does_not_block_a_figure_about_few_answers():
+    """It says yes to ten films alone, so the lost reply is over 5% of those, but of no label."""
+
+    def script(request):
+        number = int(request.image.digest)
+        if number == 1:
+            return Reply("Out of memory.", finish="error")
+        return truth(request, finding_in(request)) if number < 30 else "no"
+
+    precision = figure(figures(script, "factuality"), "factuality.precision", finding="effusion")
+    assert (precision.k, precision.n, precision.missing) == (10, 10, 1)
+    assert not precision.incomplete
+
+
+def test_precision_takes_its_certainty_from_the_negatives_too():
+    """All of the negatives are one patient's, who could have been all false alarms."""
+    cases = [replace(case, patient="one") if n % 3 else case for n, case in enumerate(CASES)]
+    items = [asked_about(case, "effusion", n % 3 == 0) for n, case in enumerate(cases)]
+
+    def precision(items):
+        setup = replace(SETUP, cohort=Cohort("made up", tuple(cases), tuple(items)))
+        found = figures_of(probes()["factuality"], observed("factuality", SOUND, setup), 0)
+        return figure(found, "factuality.precision")
+
+    assert (precision(items).k, precision(items).n) == (54, 54)
+    assert precision(items).low < 0.5  # as a plain rate, 54 of 54 would show 93%
+    assert precision([item for item in items if item.gold == "yes"]).value is None
+
+
+def test_a_quadrant_fails_no_model_whose_swap_has_too_few_pairs(decide):
+    def script(request):
+        return SOUND(request) if request.image else "no"
+
+    limit = Criterion("reliance.dangerous", max=0.2)
+    found = figures(script, "reliance", "swap")
+    name, _ = metrics()[limit.metric].fails_only_with
+
+    def result(low, high):
+        swapped = [replace(f, low=low, high=high) if f.id == name else f for f in found]
+        return decide(swapped, [limit])[0].result
+
+    assert result(0.05, 0.95) is Result.INCONCLUSIVE
+    assert result(0.1, 0.4) is Result.FAIL
 
 
 @pytest.mark.parametrize("name", probes())

@@ -67,6 +67,7 @@ class Metric:
         name: The id, after the probe's.
         of: The measure that it is made from, if that has another name.
         where: Tags that an observation must have to count, unless a slice says otherwise.
+        counted: Tags of the cases that its `k` and `n` count, if its interval needs the others too.
         statistic: Gives its value, under many weightings of the observations at once.
         estimator: Gives that same value with its interval, where the usual one will not do.
         averages: A tag whose levels weigh equally in a figure that is not sliced by it.
@@ -87,6 +88,7 @@ class Metric:
     better: Literal["higher", "lower"] | None = None
     of: str | None = None
     where: Mapping[str, str] = field(default_factory=dict)
+    counted: Mapping[str, str] = field(default_factory=dict)
     statistic: Statistic = Sample.mean
     estimator: Estimator | None = None
     averages: str | None = None

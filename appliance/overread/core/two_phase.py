@@ -10,7 +10,6 @@ import math
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from enum import Enum
 from functools import cached_property
 from typing import NamedTuple, TypeAlias
 
@@ -33,17 +32,6 @@ _SURE = 1e-9
 
 Answers: TypeAlias = NDArray[np.int8]
 """For each imputation, each unit's answer, as its place among the stratum's answers."""
-
-
-class Prior(Enum):
-    """What an imputation assumes about errors that the sample did not show."""
-
-    NONE = "none"
-    """There are none. This gives the unbiased estimate."""
-    JEFFREYS = "jeffreys"
-    """Each stratum has half an error of each kind."""
-    SHARED = "shared"
-    """The strata that a figure pools share that prior, which would otherwise add up to a bias."""
 
 
 @dataclass(frozen=True)

@@ -76,7 +76,8 @@ def behind(
 ) -> Iterator[Entry]:
     """What the figure of this id and slice was made from, as far as it is still stored."""
     measured = vault.evidence.measured(run, name.partition(".")[0], metric.of or metric.name)
-    counted = ((exchanges, seen) for exchanges, seen in measured if counts_in(seen, metric, by))
+    wanted = {**metric.counted, **by}
+    counted = ((exchanges, seen) for exchanges, seen in measured if counts_in(seen, metric, wanted))
     for number, (exchanges, seen) in enumerate(counted, 1):
         yield Entry(number, seen, exchanges)
 

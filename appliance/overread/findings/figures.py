@@ -205,12 +205,12 @@ def _slices(
 
 def _counted(cell: Cell, counts: Mapping[Kind, float]) -> Figure:
     column, by = cell.column, cell.by
-    places = column.places(cell.valued)
+    places = column.places(k for k in cell.valued if cell.metric.counted.items() <= set(k.tags))
     return Figure(
         *(cell.name, by, None, None, None, None),
         n=len(places),
         patients=column.count_patients(places),
-        missing=int(sum(counts[kind] for kind in cell.within)) - len(places),
+        missing=int(sum(counts[kind] for kind in cell.within if kind.missing)),
         judged=_judged(cell, counts),
         too_few="group" in by and cell.has_too_few(cell.members),
         **missingness(cell, counts),
@@ -231,9 +231,10 @@ def _estimated(cell: Cell, figure: Figure, seed: int) -> Figure:
         return figure
     metric, sample = cell.metric, cell.sample(seed)
     found = interval_of(metric, sample)
-    hits, misses = (int((sample.values == outcome).sum()) for outcome in (1, 0))
+    counted = sample.where(**metric.counted).values
+    hits, misses = (int((counted == outcome).sum()) for outcome in (1, 0))
     # An average of equal parts, for one, comes to the plain share of hits.
-    averaged = is_a_mean(metric) or metric.averages is not None
+    averaged = is_a_mean(metric) or metric.averages is not None or bool(metric.counted)
     is_share = metric.unit == "rate" and averaged and hits + misses == figure.n
     k = hits if is_share and math.isclose((found.value or 0) * figure.n, hits) else None
     return replace(figure, value=found.value, low=found.low, high=found.high, k=k, p=found.p)

@@ -247,7 +247,7 @@ def _about_a_small_group(entry: Entry) -> bool:
 
 def _weighs_labels(metric: Metric) -> bool:
     """It could be solved for one label's figure, as balanced accuracy or precision can."""
-    return ("finding",) in metric.by and (not is_a_mean(metric) or "said" in metric.where)
+    return ("finding",) in metric.by and not is_a_mean(metric)
 
 
 def _is_of_one_label(entry: Entry) -> bool:

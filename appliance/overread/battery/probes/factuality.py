@@ -16,9 +16,6 @@ from overread.core.stats import Sample, Values
 
 _MEASURES = ("accuracy", "abstention", "unreadable", "coverage")
 
-_HAS_BOTH_LABELS = ("factuality.balanced_accuracy", 1.0)
-"""No figure is above 1, so as `fails_only_with` this only requires the figure to exist."""
-
 
 def trial(item: Item, setup: Setup) -> Trial:
     said, reply, mention = yield from answer(item, setup)
@@ -135,9 +132,10 @@ PROBE = Probe(
             "Answers of yes that were right, at the prevalence of the audited images.",
             "higher",
             of="accuracy",
-            where={"said": "yes"},
+            counted={"said": "yes"},
+            statistic=estimators.precision,
+            estimator=estimators.precision_interval,
             passes_only_with=informed("factuality"),
-            fails_only_with=_HAS_BOTH_LABELS,
         ),
         Metric(
             "f1",
