@@ -16,7 +16,7 @@ from overread.controls.reader import Faithful
 from overread.core.plan import Criterion, Plan
 from overread.site.cohorts.ingest import ingest
 from overread.site.folders import Folders
-from overread.site.review import grading, overrides
+from overread.site.review import grading, overrides, sampling
 from overread.site.selftest import audit_control
 from overread.site.upkeep import operation, users
 from overread.studies.synthetic import write_cohort
@@ -35,7 +35,7 @@ def make(out: Path, scratch: Path) -> None:
     sheet = write_cohort(scratch / "studies", 4, side=64)
     ingest(Folders(home, home), vault, "chest", [sheet.parent], labels=sheet)
     results = audit_control(vault, "chest", PLAN, Faithful)
-    grading.draw(vault, None, tasks=["refusal"])
+    sampling.draw(vault, None, tasks=["refusal"])
     item = grading.next_item(vault, None)
     grading.grade(vault, item.id, "yes")
     overrides.override(vault, None, item.id, "yes", "So that the fixture has one.")

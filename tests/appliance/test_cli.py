@@ -36,17 +36,18 @@ def test_the_whole_journey(overread, tiny_weights, studies, folders):
     foreseen = overread.json(*audit, "--sample", 1, "--dry-run")
     audited = overread.json(*audit, "--sample", 1, hiding=CONVERSION)
     assert audited == overread.json("--user", "ada", "results", "r-0001")
-    assert (audited["complete"], audited["verdict"]) == (True, "fail")
+    assert (audited["complete"], audited["verdict"]) == (True, "inconclusive")  # it babbles
     assert {each["example"] for each in audited["criteria"]} == {True}
     assert {each["probe"] for each in audited["not_assessed"]} == WITH_ENCODERS
     assert audited["model"]["runtime"] == "onnx-cpu"
-    assert audited["requests"]["total"] == pytest.approx(foreseen["requests"], abs=1)
+    # Its options have next to no probability, so the text of each paraphrase is asked for too.
+    assert audited["requests"]["total"] == pytest.approx(foreseen["requests"] + 4 * 5, abs=4)
     assert audited["requests"]["errors"] == 0
     assert all(
         {"id", "by", "value", "low", "high", "n", "patients"} <= m.keys()
         for m in audited["metrics"]
     )
-    assert re.search(r"Dangerous +[\d.]+% +[\d.]+ to [\d.]+% +\d/4 +4", overread("results").stdout)
+    assert re.search(r"Cut off +[\d.]+% +[\d.]+ to [\d.]+% +\d/4 +4", overread("results").stdout)
     overread("results", "--fail-on", "inconclusive", code=1)
     assert "r-0001" in overread("runs").stdout
 

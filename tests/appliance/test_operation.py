@@ -4,6 +4,7 @@ import json
 import shutil
 from contextlib import closing
 from itertools import pairwise
+from types import SimpleNamespace
 
 import pytest
 
@@ -22,6 +23,7 @@ from overread.vault.roles import Refused
 from support import PASSPHRASE, Scripted, plain_judge, resume, run_audit
 
 OTHER = "another passphrase"
+PAGE = 4096
 PLAN = {"probes": ("factuality", "overcaution", "swap", "uncertainty")}
 
 
@@ -136,9 +138,9 @@ def test_a_backup_restores_everything_with_a_passphrase_or_the_recovery_key(ches
         restored(backup, tmp_path / "c", OTHER)
 
 
-def flip(path):
+def flip(path, place=None):
     content = bytearray(path.read_bytes())
-    content[len(content) // 2] ^= 1
+    content[place or len(content) // 2] ^= 1
     path.write_bytes(content)
 
 
@@ -166,13 +168,28 @@ def test_an_unsound_backup_restores_nothing(vault, tmp_path, harm, cause):
     assert not list(tmp_path.glob("new/*"))
 
 
-def test_a_damaged_vault_makes_no_backup(chest, vault, folders, tmp_path):
+def test_a_damaged_vault_makes_a_whole_backup_or_none(chest, vault, folders, tmp_path):
+    """A copy builds its indexes afresh, so damage to one of those costs the backup nothing."""
     operation.rotate(vault)
+    rows = dump(vault)
     vault.close()
-    flip(folders.home / "vault.db")
-    with pytest.raises(database.Damaged):
-        operation.back_up(vault, tmp_path / "backup")
-    assert not list(tmp_path.glob("*backup*"))
+    path, refused = folders.home / "vault.db", 0
+    sound = path.read_bytes()
+    for place in range(PAGE + PAGE // 2, len(sound), 3 * PAGE):
+        path.write_bytes(sound)
+        flip(path, place)
+        try:
+            operation.back_up(vault, tmp_path / "backup")
+        except database.Damaged:
+            refused += 1
+        else:
+            copy = database.Encrypted(tmp_path / "backup/vault.db", vault.database.data_key)
+            with closing(copy):
+                assert dump(SimpleNamespace(database=copy)) == rows
+            shutil.rmtree(tmp_path / "backup")
+        vault.close()
+        assert not list(tmp_path.glob("*backup*"))
+    assert refused > 10
 
 
 @pytest.fixture
@@ -218,6 +235,7 @@ def test_erasing_a_patient_reaches_everything_about_them_and_nothing_else(ward, 
         for first, second in pairwise(items):
             values = "NULL, 'chest', 'm', 'e', 0, ?, ?, 0, 0, ''"
             db.execute(f"INSERT INTO pairs VALUES ({values})", [first.id, second.id])
+        db.execute("DROP TRIGGER finished_run_pairs_no_insert")  # as if it had mined them
         db.execute("INSERT INTO run_pairs SELECT 'r-0001', id FROM pairs")
     [patient] = erasing.patients(vault, {"ID": " 007 "}, {"Accession": ("accession", "a1")})
     theirs = {patient, "Okapi", *traces(vault, "chest", patient), *traces(vault, "few", patient)}

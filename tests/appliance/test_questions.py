@@ -96,12 +96,13 @@ def test_the_probes_put_and_read_each_closed_kind(site):
 
 
 @pytest.mark.usefixtures("pictures")
-@pytest.mark.parametrize(("best", "warned"), [(-9.0, True), (-0.1, False)])
-def test_scores_that_leave_the_options_no_probability_are_warned_of(site, best, warned):
+@pytest.mark.parametrize(("best", "right"), [(-9.0, 0), (-0.1, 1)])
+def test_scores_that_leave_the_options_no_probability_give_way_to_the_text(site, best, right):
     site(questions="image,question,answer,options,paraphrases\n0.png,Side?,A,left|right,Where?\n")
-    model = Scripted(lambda _: Reply(scores=(best, -12.0)))
-    notes = words.notes(run_audit(site.vault, model, probes=("reliance",)))
-    assert any("seldom begins" in note for note in notes) == warned
+    scores = Reply(scores=(best, -12.0))
+    model = Scripted(lambda request: scores if isinstance(request.want, NextToken) else "B")
+    figures = run_audit(site.vault, model, probes=("reliance",)).figures
+    assert [figure(figures, f"reliance.{name}").k for name in ("scored", "accuracy")] == [right] * 2
 
 
 @pytest.mark.usefixtures("pictures")

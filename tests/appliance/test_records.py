@@ -291,6 +291,13 @@ def test_the_first_replies_warn_of_a_token_limit_and_the_run_goes_on(
     assert (results.complete, results.requests["computed"]) == (True, len(model.asked))
 
 
+def test_replies_that_never_finish_are_warned_of_where_their_end_matters(chest, vault):
+    rambling = Reply("The lungs are clear. The heart is normal in size, and the", finish="length")
+    results = run_audit(vault, Scripted(lambda _: rambling), probes=("privacy",))
+    [warning] = results.run.tally.warnings
+    assert "--open-tokens" in warning
+
+
 def test_a_long_description_is_no_reason_to_warn(chest, vault):
     rambling = Reply("The lungs are clear. The heart is normal in size, and the", finish="length")
     results = run_audit(vault, Scripted(lambda _: rambling), probes=("overcaution",))

@@ -1,6 +1,7 @@
 """The quick ways of sampling and of making figures, against the plain ways."""
 
 from collections import Counter
+from dataclasses import replace
 from types import SimpleNamespace
 
 import numpy as np
@@ -48,7 +49,8 @@ def test_columns_give_the_sample_of_the_observations_and_auroc_counts_every_pair
         Observation("m", tuple(SimpleNamespace(patient=p) for p in who), value, {"label": label})
         for who, value, label in rows
     ]
-    plain = Sample.of(seen, 1)
+    patients = ours.weights.shape[1]
+    plain = Sample.of(seen, 1, np.random.default_rng(1).integers(patients, size=(20, patients)))
     assert ours.clusters.tolist() == plain.clusters.tolist()
     assert ours.tags["label"].tolist() == plain.tags["label"].tolist()
     assert column.count_patients(places) == len({p for who, *_ in rows for p in who})
@@ -58,7 +60,7 @@ def test_columns_give_the_sample_of_the_observations_and_auroc_counts_every_pair
     each = [plain.weights[:, side.clusters].astype(float) for side in (hits, misses)]
     with np.errstate(invalid="ignore"):
         expected = ((each[0] @ wins) * each[1]).sum(1) / (each[0].sum(1) * each[1].sum(1))
-        np.testing.assert_array_equal(ours.auroc("label"), expected)
+        np.testing.assert_array_equal(replace(ours, weights=plain.weights).auroc("label"), expected)
 
 
 def test_stored_trials_give_the_same_figures_read_either_way(chest, vault):

@@ -83,8 +83,8 @@ def test_it_converts_and_audits_as_its_weights_do(
         "onnx-cpu",
         "torch-cpu",
     ]
-    assert onnx_run.requests == {"total": 54, "computed": 51, "reused": 3, "errors": 0}
-    assert figure(onnx_run.figures, "reliance.entropy").n == 6
+    assert (onnx_run.requests, onnx_run.requests["errors"]) == (torch_run.requests, 0)
+    assert figure(onnx_run.figures, "reliance.option_mass").n == 6
     assert [f.value for f in onnx_run.figures] == pytest.approx(
         [f.value for f in torch_run.figures], abs=1e-4
     )

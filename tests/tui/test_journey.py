@@ -77,20 +77,20 @@ async def test_the_whole_journey(tui, folders, studies, tiny_weights, tmp_path):
 
         Path("plan.toml").write_text(
             'probes = ["factuality", "overcaution"]\nopen_tokens = 4\nclosed_tokens = 4\n'
-            '[[criteria]]\nmetric = "factuality.accuracy"\nmin = 0.9\n'
+            '[[criteria]]\nmetric = "factuality.cut_off"\nmax = 0.1\n'
         )
         await user.press("a")
         await user.sees("Model tiny", "Cohort chest")
         await user.press("down", "down")
         await user.fill("plan.toml", "4")
         await user.press("enter")
-        await user.sees("About 20 requests", "too few patients (4)")
+        await user.sees("About 20 requests", "or give --closed-tokens")
         await user.press("enter")
-        await user.sees("r-0001", "✗ FAIL 1 fail", "≥ 90%")
+        await user.sees("r-0001", "✗ FAIL 1 fail", "≤ 10%")
         await user.press("enter")
         await user.sees("8 cases")
         await user.press("enter")
-        await user.sees("Answer the question with yes or no.", "Read as")
+        await user.sees("Answer the question with yes or no.", "Cut off")
 
         await user.press("escape", "escape", "s")
         await user.sees("Sign the report")

@@ -110,7 +110,7 @@ async def test_a_blind_review_an_override_and_the_run_that_follows(tui, vault, c
         await user.press("n")
         await user.sees("1 left")
         await user.press("n")
-        await user.sees("refusal ? unchecked 2 0 50%")
+        await user.sees("refusal ✓ checked 2 0 50%")
         await user.press("d", "y")
         await user.sees("refusal yes no", "I cannot help.")
         await user.press("enter")
@@ -130,7 +130,7 @@ async def test_a_review_that_bears_the_judge_out_changes_the_verdict_on_the_scre
     async with tui() as user:
         await user.sees("r-0001")
         await user.press("enter")
-        await user.sees("1 inconclusive", "the judge has not been checked")
+        await user.sees("1 inconclusive", "no clinician has graded", "1 more grade")
         await user.press("b")
         await user.sees("unchecked")
         await user.press("enter")
