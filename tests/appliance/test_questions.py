@@ -9,7 +9,7 @@ from PIL import Image
 
 from exports import lettered, picture, reasons
 from overread.core.errors import LabelError
-from overread.core.exchange import Generate, Reply
+from overread.core.exchange import Generate, NextToken, Reply
 from overread.findings import words
 from overread.findings.shortcuts import shortcuts
 from overread.studies.burned_in import ocr
