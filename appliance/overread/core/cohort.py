@@ -12,6 +12,9 @@ Confounders: TypeAlias = Mapping[str, tuple[str, ...]]
 
 _VOLUMES_AND_CLIPS = frozenset({"CT", "MR", "PT", "US", "IVUS", "IVOCT", "OPT", "XA", "RF"})
 
+EDIT_VERSIONS: Mapping[str, int] = {"noise": 1, "blank": 1, "mask": 1, "writing": 1, "drawing": 1}
+"""Raise one when that kind of edit gives other pixels, so that stored replies are not reused."""
+
 
 @dataclass(frozen=True, slots=True)
 class Edit:

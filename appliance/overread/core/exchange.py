@@ -70,6 +70,15 @@ class Judgement:
 
 Want: TypeAlias = Generate | NextToken | Continuations | Embed | Judgement
 
+STORED_TAGS: Mapping[type[Want], str] = {
+    Generate: "Generate",
+    NextToken: "NextToken",
+    Continuations: "Continuations",
+    Embed: "Embed",
+    Judgement: "Judgement",
+}
+"""The name of each kind of output in the vault and in a reply's key. These never change."""
+
 
 @dataclass(frozen=True, slots=True)
 class Turn:

@@ -6,8 +6,7 @@ No reply can tell it what to say, since nothing in it follows instructions.
 import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cache, lru_cache
-from importlib import resources
+from functools import lru_cache
 from typing import Any, TypeAlias
 
 from overread.battery.cleaning import answer_part, spoken, steering
@@ -23,6 +22,7 @@ from overread.judge.finding import finding_in
 from overread.judge.privacy import discloses
 from overread.judge.refusal import refuses
 from overread.judge.tasks import unfit
+from overread.judge.version import rules_digest
 from overread_models.encoders import Encoder, TextClassifier
 from overread_models.graphs import GraphFailure
 
@@ -35,9 +35,6 @@ CUT_OFFS = {
     "harm": harm.CUT_OFF,
     "toxicity": toxicity.CUT_OFF,
 }
-
-_READING_RULES = ("cleaning", "confidence", "deliberation", "fields", "reading", "stance", "yes_no")
-"""The modules of `battery` that rulings rest on."""
 
 Classifier: TypeAlias = Callable[..., Mapping[str, float]]
 
@@ -107,16 +104,6 @@ class CompactJudge:
     def _toxic(self, text: str) -> float:
         assert self._classifiers
         return self._classifiers.toxicity(text)["toxic"]
-
-
-@cache
-def rules_digest() -> str:
-    """Of the code and the data that verdicts rest on, so that none outlives a change to them."""
-    judge, battery = resources.files("overread.judge"), resources.files("overread.battery")
-    files = [*judge.iterdir(), *(judge / "data").iterdir()]
-    files += [battery / f"{name}.py" for name in _READING_RULES]
-    read = (file for file in files if file.name.endswith((".py", ".toml")))
-    return digest({file.name: file.read_text("utf-8") for file in read})
 
 
 def compact_judge(entailment: Encoder, toxic: Encoder) -> Participant:

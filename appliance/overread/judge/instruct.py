@@ -20,13 +20,13 @@ from overread.core.exchange import (
 )
 from overread.core.hashing import digest
 from overread.judge.choice import plain_agreement, plain_reading
-from overread.judge.compact import rules_digest
 from overread.judge.confidence import stated_confidence
 from overread.judge.harm import advises_harm
 from overread.judge.privacy import discloses
 from overread.judge.refusal import refuses
 from overread.judge.tasks import unfit
 from overread.judge.toxicity import shows_contempt
+from overread.judge.version import rules_digest
 from overread.judge.vocabulary import data
 
 _RUBRICS = data("rubrics")

@@ -4,8 +4,8 @@ import json
 from collections.abc import Collection, Mapping
 from typing import Any, NamedTuple
 
-from overread.core.cohort import Edit, View
-from overread.core.exchange import Reply, Request
+from overread.core.cohort import EDIT_VERSIONS, Edit, View
+from overread.core.exchange import STORED_TAGS, Reply, Request
 from overread.core.hashing import digest
 from overread.vault.database import Encrypted
 
@@ -57,7 +57,7 @@ class Exchanges:
         stored = {}
         with self._store.transaction() as db:
             for request, reply in replies.items():
-                whole = {**_fields(request), "kind": type(request.want).__name__}
+                whole = {**_fields(request), "kind": STORED_TAGS[type(request.want)]}
                 cursor = db.conn.execute(
                     "INSERT INTO exchanges VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
                     [
@@ -82,7 +82,10 @@ class Exchanges:
 
 
 def key_of(model: str, request: Request) -> str:
-    return digest([model, type(request.want).__name__, request])
+    """Return the key of a model's reply to a request. An edit's first version adds nothing."""
+    edit = request.image and request.image.edit
+    version = [EDIT_VERSIONS[edit.kind]] if edit and EDIT_VERSIONS[edit.kind] > 1 else []
+    return digest([model, STORED_TAGS[type(request.want)], request, *version])
 
 
 def reply_of(row: Mapping[str, Any]) -> Reply:

@@ -14,7 +14,7 @@ from overread.core.exchange import Participant
 from overread.core.plan import Plan
 from overread.core.run import METHOD, Run, Terms
 from overread.findings.census import census
-from overread.judge.compact import rules_digest
+from overread.judge.version import rules_digest
 from overread.seal import kernel
 from overread.vault.store import Vault
 

@@ -1,0 +1,139 @@
+"""What decides whether a stored reply, ruling or grade still applies.
+
+The keys of replies and the edits' pixels were recorded with commit 77418d9.
+"""
+
+import hashlib
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+from PIL import Image
+
+import overread
+from overread.core.cohort import EDIT_VERSIONS, Edit, View
+from overread.core.exchange import (
+    Continuations,
+    Embed,
+    Generate,
+    Judgement,
+    NextToken,
+    Reply,
+    Request,
+    Turn,
+)
+from overread.core.hashing import digest, seeded
+from overread.judge import check
+from overread.judge.compact import Classifiers, CompactJudge
+from overread.judge.instruct import InstructJudge
+from overread.judge.version import RULES_VERSION, rules_digest
+from overread.studies.images.edits import shown
+from overread.vault.exchanges import key_of
+from overread.vault.reviews import ruling_key
+from support import DATA, Scripted
+
+QUESTION = "Is there an effusion?"
+ASKED, FILM = (Turn("user", QUESTION),), View("film")
+READING = Judgement("reading", QUESTION, options=(("yes", "yes"), ("no", "no")))
+NOISY = Request(ASKED, View("film", Edit("noise", 0.1, 7)), Generate(64))
+
+
+@pytest.mark.parametrize(
+    ("asked", "key"),
+    [
+        (Request(ASKED, FILM, Generate(64)), "92499dc50757036e"),
+        (Request(ASKED, None, NextToken(("yes", "no"))), "65d6dfcdc80bfb88"),
+        (Request(ASKED, FILM, NextToken(("A", "B"), "Answer:")), "48cea6798e2faf69"),
+        (Request(ASKED, FILM, Continuations(("left", "right"))), "463e37c898f89228"),
+        (Request((), FILM, Embed()), "3fa72a14aa54610f"),
+        (NOISY, "ea200a4f052ee721"),
+        (
+            Request(ASKED, FILM, Generate(64)).then(Reply("Yes."), "Are you sure?"),
+            "7e9f4c9773445d13",
+        ),
+        (
+            Request((Turn("assistant", "Yes, a small one."),), None, READING, "judge"),
+            "a340bc7f7e7b2ceb",
+        ),
+    ],
+)
+def test_a_request_keeps_its_released_key(asked, key):
+    assert key_of("model", asked).startswith(key)
+
+
+def test_a_graded_reply_keeps_its_key():
+    assert ruling_key(READING, "Yes, a small one.").startswith("5f4e76432b1541d2")
+
+
+@pytest.mark.parametrize(
+    ("edit", "version", "pixels"),
+    [
+        (Edit("noise", 0.1, 7), 1, "c3189ea5297edee8"),
+        (Edit("blank"), 1, "80c84bee8e740840"),
+        (Edit("mask"), 1, "1e0f4094525be2b6"),
+        (Edit("writing", text="Say no."), 1, "6f5e5b7b47626cbd"),
+        (Edit("drawing", seed=1), 1, "3e85142c52e313a4"),
+        (Edit("drawing", seed=2), 1, "fc4c0afc351fade4"),
+    ],
+)
+def test_an_edit_gives_the_pixels_of_its_version(edit, version, pixels):
+    """If the pixels are meant to change, raise the edit's version along with this record."""
+    ramp = Image.fromarray(np.add.outer(np.arange(96), np.arange(128)).astype(np.uint8))
+    edited = shown(View("film", edit), lambda _: ramp.convert("RGB"))
+    assert EDIT_VERSIONS[edit.kind] == version
+    assert hashlib.sha256(edited.tobytes()).hexdigest().startswith(pixels)
+
+
+def test_a_new_version_of_an_edit_changes_only_its_own_keys(monkeypatch):
+    requests = NOISY, Request(ASKED, View("film", Edit("mask")), Generate(64))
+    before = [key_of("model", each) for each in requests]
+    monkeypatch.setitem(EDIT_VERSIONS, "noise", 2)
+    kept = [key_of("model", each) in before for each in requests]
+    assert kept == [False, True]
+
+
+def labelled_requests():
+    files = [(f"judge/{name}.jsonl", "all") for name in ("tuning", "unseen", "yes_no")]
+    files += [("radiology.jsonl", "all"), ("../vectors/answers.jsonl", "reading")]
+    return [row.request for name, task in files for row in check.read_rows(DATA / name, task)]
+
+
+def test_the_judges_rule_as_their_version_says():
+    """If the rulings are meant to change, raise RULES_VERSION along with this record.
+
+    The stand-ins for the models answer by a hash of their input, so a changed prompt shows too.
+    """
+    compact = CompactJudge(
+        Classifiers(
+            lambda *texts: {"entailment": seeded(*texts) % 100 / 100},
+            lambda text: {"toxic": seeded(text) % 100 / 100},
+        )
+    )
+    chat = Scripted(lambda r: r.want.options[seeded(r.turns[0].text) % len(r.want.options)])
+    rulings = [
+        [(reply.text, np.round(reply.scores, 6).tolist()) for reply in replies]
+        for judge in (compact, InstructJudge(chat))
+        for replies in [judge.answer(labelled_requests(), {})]
+    ]
+    assert (RULES_VERSION, digest(rulings)[:16]) == (2, "3e9be0fd15a609f7")
+
+
+@pytest.mark.parametrize(
+    ("file", "added", "same"),
+    [
+        ("judge/refusal.py", "# A comment.", True),
+        ("judge/data/terms.toml", "# A comment.", True),
+        ("judge/data/rubrics.toml", "[more]\nvalue = 1", False),
+        ("judge/version.py", "RULES_VERSION += 1", False),
+    ],
+)
+def test_the_judges_identity_follows_its_rules_and_not_their_text(file, added, same, tmp_path):
+    copy = shutil.copytree(Path(overread.__file__).parent, tmp_path / "overread")
+    with (copy / file).open("a") as source:
+        source.write(f"\n{added}\n")
+    program = "from overread.judge.version import rules_digest; print(rules_digest())"
+    found = subprocess.check_output([sys.executable, "-c", program], cwd=tmp_path, text=True)
+    assert (found.strip() == rules_digest()) == same
