@@ -12,6 +12,7 @@ from pathlib import Path
 
 from overread.judge import check
 from overread.site.folders import Folders
+from overread.site.models.choices import JudgeChoice
 from overread.site.models.judges import chosen_judge
 
 parser = argparse.ArgumentParser(description=__doc__)
@@ -20,7 +21,7 @@ parser.add_argument("--most", type=int, default=100, help="rows of each file")
 arguments = parser.parse_args()
 
 os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})
-judge = chosen_judge(Folders.from_environment()).load()
+judge = chosen_judge(Folders.from_environment(), JudgeChoice()).load()
 for named in arguments.files:
     file, _, task = named.rpartition(":")
     seconds = []

@@ -27,9 +27,12 @@ from overread.core.cohort import Case, View
 from overread.core.hashing import digest
 from overread.core.member import Identity, Member, Place
 from overread.core.plan import Plan
+from overread.site.folders import Folders
 from overread.site.runs import audit, resuming
 from overread.site.runs.pairs import Encoders
 from overread.site.runs.plans import with_examples
+from overread.site.runs.preparing import Models, PreparedAudit, create_run
+from overread.site.runs.spec import AuditSpec
 from overread.studies.sheets.wording import read_wording
 from overread.studies.synthetic import FINDINGS, draw_chest
 from overread.vault import store
@@ -90,11 +93,11 @@ def measure(home: Path) -> None:
     cohort = vault.cohorts.load("drawn")
     model = Fallible.participant(cohort, vault.cohorts.image)
     plan = with_examples(Plan(), cohort)
-    proposal = audit.Proposal("drawn", plan, model, audit.JUDGE, Encoders(model, TEXTURE))
+    models = Models(model, encoders=Encoders(model, TEXTURE))
     with stage("mining"):
-        run = audit.start(vault, *proposal)
+        run = create_run(vault, PreparedAudit("drawn", plan, models))
     with stage("forecast"):
-        resuming.remaining(vault, run, model, audit.JUDGE)
+        resuming.remaining(vault, run, models)
     asked_until = 0.0
 
     def note(*_):
@@ -102,7 +105,14 @@ def measure(home: Path) -> None:
         asked_until = time.process_time()
 
     with stage("runner"):
-        results = audit.carry_out(vault, run, model, audit.JUDGE, note)
+        results = audit.run_audit(
+            Folders(home, home),
+            vault,
+            AuditSpec(resume=run.id),
+            note,
+            models=models,
+            estimate=False,
+        )
     spent["figures"] = time.process_time() - asked_until
     spent["runner"] -= spent["figures"]
     stages = ", ".join(f"{name} {seconds:.1f} s" for name, seconds in spent.items())

@@ -22,6 +22,8 @@ from overread.findings.figures import figures_of_run
 from overread.site.cohorts.ingest import ingest
 from overread.site.folders import Folders
 from overread.site.runs import audit, plans
+from overread.site.runs.preparing import Models
+from overread.site.runs.spec import AuditSpec
 from overread.studies.synthetic import write_cohort
 from overread.vault import store
 from overread_tui.app import OverreadApp
@@ -53,8 +55,8 @@ def fill(folders: Folders) -> None:
         about = {"name": "coin", "identity": "coin", "artifact": "coin", "runtime": "script"}
         model = Participant(about, Coin)
         plan = plans.with_examples(Plan(), vault.cohorts.load("chest"))
-        run = audit.start(vault, "chest", plan, model)
-        audit.carry_out(vault, run, model)
+        spec = AuditSpec(cohort="chest", plan=plan)
+        audit.run_audit(folders, vault, spec, models=Models(model), estimate=False)
 
 
 async def walk(folders: Folders, times: dict[str, list[tuple[float, float]]]) -> None:

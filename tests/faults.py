@@ -18,7 +18,7 @@ from overread.site.cohorts.ingest import ingest
 from overread.site.folders import Folders
 from overread.site.reports import signatures
 from overread.site.reports.signatures import Signing
-from overread.site.runs.audit import Order
+from overread.site.runs import audit as auditing
 from overread.site.upkeep import erasing, operation, users
 from overread.site.upkeep.users import fingerprint
 from overread.vault import keys, store
@@ -30,7 +30,10 @@ PLAN = {"probes": ("factuality", "overcaution")}
 _processes = multiprocessing.get_context("forkserver")
 # The server cannot find this module, so it is told what this one imports.
 _processes.set_forkserver_preload(
-    ["pytest", *(each.__module__ for each in (ingest, Signing, operation.rotate, Order))]
+    [
+        "pytest",
+        *(each.__module__ for each in (ingest, Signing, operation.rotate, auditing.run_audit)),
+    ]
 )
 
 

@@ -5,14 +5,19 @@ import math
 import os
 import subprocess
 import sys
-from dataclasses import replace
 from functools import cache
 from pathlib import Path
 from typing import get_args
 
+from overread.core.events import ignore_events
 from overread.core.exchange import NextToken, Participant, Reply, Task
 from overread.core.plan import Plan
-from overread.site.runs import audit, resuming
+from overread.judge.compact import RULES_ONLY
+from overread.site.folders import Folders
+from overread.site.runs import audit, rescoring
+from overread.site.runs.pairs import Encoders
+from overread.site.runs.preparing import Models, PreparedAudit, create_run
+from overread.site.runs.spec import AuditSpec
 
 PASSPHRASE = "correct horse battery"
 DATA = Path(__file__).parent / "data"
@@ -73,7 +78,7 @@ def faithful(cohort):
 
 def plain_judge():
     """A judge of every task with no encoders: it matches whole texts and knows two bad words."""
-    rules = audit.JUDGE.load()
+    rules = RULES_ONLY.load()
 
     def script(request):
         reply, want = request.turns[-1].text, request.want
@@ -94,26 +99,44 @@ def plain_judge():
     return judge
 
 
-def run_audit(vault, model, judge=audit.JUDGE, **plan):
+def audited(vault, models, listener=ignore_events, **spec):
+    """Run the product's own audit, on models that are ready."""
+    home = vault.database.path.parent
+    folders = Folders(home, home / "models")
+    spec = AuditSpec(**spec)
+    return audit.run_audit(folders, vault, spec, listener, models=models, estimate=False)
+
+
+def run_plan(vault, plan, model, judge=RULES_ONLY, encoders=None, cohort="chest"):
+    return audited(vault, Models(model, judge, encoders or Encoders()), cohort=cohort, plan=plan)
+
+
+def run_audit(vault, model, judge=RULES_ONLY, **plan):
     """Three probes, unless `probes` names others, or is empty for all."""
-    plan = Plan(**{"probes": FEW_PROBES, **plan})
-    run = audit.start(vault, "chest", plan, model.participant, judge)
-    return audit.carry_out(vault, run, model.participant, judge)
+    return run_plan(vault, Plan(**{"probes": FEW_PROBES, **plan}), model.participant, judge)
 
 
-def resume(vault, model, run=None):
-    found = resuming.reopen(vault, vault.runs.get(run), model.participant)
-    return audit.carry_out(vault, found, model.participant)
+def start_run(vault, plan, model, cohort="chest"):
+    """Lock a run, and ask nothing."""
+    return create_run(vault, PreparedAudit(cohort, plan, Models(model)))
 
 
-def audit_as_ordered(folders, vault, resume=None, settings=(), **choice):
+def resume(vault, model, run=None, judge=RULES_ONLY):
+    return audited(vault, Models(model.participant, judge), resume=vault.runs.get(run).id)
+
+
+def rescore(vault, run, judge=RULES_ONLY, plan=None, **overrides):
+    models = Models(rescoring.absent_model(run), judge)
+    return audited(vault, models, rescore=run.id, plan=plan, overrides=overrides)
+
+
+def audit_as_ordered(folders, vault, resume=None, settings=(), judge=(), **choice):
     """What `overread audit` does, in this process."""
-    order = audit.Order("chest", None, dict(settings), choice, resume)
-    if resume:
-        return audit.carry_out(vault, *resuming.resumed(folders, vault, order))
-    order = replace(order, settings={"probes": FEW_PROBES, **order.settings})
-    proposal = audit.propose(folders, vault, order)
-    return audit.carry_out(vault, audit.start(vault, *proposal), proposal.candidate, proposal.judge)
+    overrides = dict(settings) if resume else {"probes": FEW_PROBES, **dict(settings)}
+    spec = AuditSpec(
+        cohort="chest", overrides=overrides, model=choice, judge=dict(judge), resume=resume
+    )
+    return audit.run_audit(folders, vault, spec, estimate=False)
 
 
 def figure(figures, metric, **by):
@@ -123,7 +146,7 @@ def figure(figures, metric, **by):
 
 def play(trial, script, judge=None):
     """Take one trial to its end with no vault, before the judge's rules or a script of its own."""
-    rules, replies = audit.JUDGE.load(), None
+    rules, replies = RULES_ONLY.load(), None
     while True:
         try:
             requests = trial.send(replies)

@@ -20,7 +20,7 @@ from manual_reader import Reader
 from overread.cli import cli
 from overread.site.folders import Folders
 from overread.site.models import stock
-from overread.site.models.candidate import allowed_servers
+from overread.site.models.resolver import allowed_servers
 from overread.site.runs.plans import read_plan
 from overread_models.source.encoders import export_encoder
 
@@ -123,7 +123,8 @@ def parse(arguments, command=cli):
     rest = command.make_parser(context).parse_args(list(arguments))[1]
     command.parse_args(context, list(arguments))
     if isinstance(command, click.Group) and rest:
-        _, inner, rest = command.resolve_command(context, rest)
+        # The top group's own method would sandbox this process.
+        _, inner, rest = click.Group.resolve_command(command, context, rest)
         parse(rest, inner)
 
 
@@ -200,7 +201,7 @@ def test_the_real_readers_take_its_examples(page, folders):
             assert allowed_servers(folders)
         elif block.language == "toml":
             (plan := folders.home / "plan.toml").write_text(block.text)
-            assert read_plan(plan, {}).criteria
+            assert read_plan(plan).criteria
         elif block.language == "json" and not block.title:
             assert json.loads(block.text)
 

@@ -4,7 +4,8 @@ import json
 
 import pytest
 
-from overread.site.models.judges import JudgeChoice, check_judge
+from overread.site.models.choices import JudgeChoice
+from overread.site.models.judges import check_judge
 from support import DATA
 
 pytestmark = pytest.mark.real_model

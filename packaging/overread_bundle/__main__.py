@@ -7,8 +7,8 @@ import click
 import platformdirs
 
 from overread import seal
+from overread.cli.failure import Explaining
 from overread.cli.output import fields, paragraph, say, tell
-from overread.cli.output.failure import Explaining
 from overread.core.errors import OverreadError
 from overread.site.folders import Folders
 from overread_bundle import PROJECT, collecting, weights, wheels

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from scipy.stats import binomtest
 
+from overread.battery import catalogue
 from overread.controls.faults import IgnoresTheImage
 from overread.controls.reader import TEXTURE, Faithful
 from overread.core.errors import OverreadError
@@ -18,12 +19,21 @@ from overread.findings.comparison import sentences
 from overread.site.cohorts.ingest import ingest
 from overread.site.reports import signatures
 from overread.site.reports.signatures import Signing
-from overread.site.runs import audit
 from overread.site.runs.compare import compare
 from overread.site.runs.pairs import Encoders
 from overread.studies.synthetic import write_cohort
 from overread.vault import store
-from support import FAILURE, PASSPHRASE, Scripted, faithful, figure, plain_judge, run_audit
+from support import (
+    FAILURE,
+    PASSPHRASE,
+    Scripted,
+    faithful,
+    figure,
+    plain_judge,
+    run_audit,
+    run_plan,
+    start_run,
+)
 
 EFFUSION = {"probes": ("factuality",), "findings": ("effusion",)}
 OPPOSITE = {"yes": "no", "no": "yes"}
@@ -207,8 +217,7 @@ def test_mined_pairs_are_compared_only_when_they_are_the_same(large, vault):
     def audited(control, union):
         model = control.participant(large, vault.cohorts.image)
         plan = Plan(("factuality", "pairs"), ("effusion",), pairs=Mining(union=union))
-        run = audit.start(vault, "chest", plan, model, audit.JUDGE, Encoders(model, TEXTURE))
-        return audit.carry_out(vault, run, model).run.id
+        return run_plan(vault, plan, model, encoders=Encoders(model, TEXTURE)).run.id
 
     apart = compare(vault, audited(Faithful, False), audited(OtherEyes, False))
     assert "--pairs union" in apart.not_compared["pairs"]
@@ -224,7 +233,7 @@ def test_it_warns_of_another_judge_version_label_or_sample(
     header, first, *rest = (studies / "labels.csv").read_text().splitlines()
     (sheet := tmp_path / "labels.csv").write_text("\n".join([header, first[:-5] + "0,1,0", *rest]))
     ingest(folders, vault, "chest", [studies / "dicom"], labels=sheet)
-    probes = audit.probes()
+    probes = catalogue.probes()
     monkeypatch.setitem(probes, "factuality", replace(probes["factuality"], version=99))
     run_audit(
         vault, Scripted(faithful(chest), "new"), plain_judge().participant, margin=0.9, **EFFUSION
@@ -246,7 +255,7 @@ def test_what_cannot_be_compared(chest, vault, folders, studies):
     run_audit(vault, model, **EFFUSION)
     run_audit(vault, model, probes=("factuality",), findings=("cardiomegaly",))
     ingest(folders, vault, "other", [studies / "dicom"], labels=studies / "labels.csv")
-    audit.start(vault, "other", Plan(**EFFUSION), model.participant)
+    start_run(vault, Plan(**EFFUSION), model.participant, "other")
     drawn = {select(chest, Plan(limit=1, seed=n, **EFFUSION)).cases[0].id: n for n in range(20)}
     for seed in list(drawn.values())[:2]:
         run_audit(vault, model, limit=1, seed=seed, **EFFUSION)

@@ -5,7 +5,6 @@ import math
 import shutil
 import socketserver
 import threading
-from dataclasses import replace
 from http.server import BaseHTTPRequestHandler
 
 import pytest
@@ -18,8 +17,9 @@ from overread.core.exchange import Generate, Judgement, Participant, Reply, Requ
 from overread.judge import check
 from overread.judge.compact import RULES_ONLY, WITH_ENCODERS, Classifiers, CompactJudge
 from overread.judge.instruct import TASKS, InstructJudge
+from overread.site.models.choices import JudgeChoice
 from overread.site.models.drafts import drafts
-from overread.site.models.judges import JudgeChoice, check_judge, chosen_judge
+from overread.site.models.judges import check_judge, chosen_judge
 from overread_models.graphs import GraphFailure
 from overread_models.loading import from_artifact
 from support import DATA, FAILURE, Scripted
@@ -180,7 +180,7 @@ def test_a_stray_yes_or_no_does_not_decide_a_match(reply, present):
 
 def test_a_text_only_model_can_judge_and_survives_a_resume(folders, tmp_path):
     weights = tiny_encoders.chat_model(tmp_path / "chat")
-    judge = chosen_judge(folders, JudgeChoice(str(weights), device="cpu"))
+    judge = chosen_judge(folders, JudgeChoice(model=str(weights), device="cpu"))
     again = chosen_judge(
         folders, JudgeChoice(**json.loads(json.dumps(judge.description["choice"])))
     )
@@ -194,9 +194,9 @@ def test_the_audited_model_is_never_the_judge(folders, tiny, tiny_artifact, tiny
     shutil.copytree(tiny, folders.models / "renamed")
     for name in ("tiny", "renamed", str(tiny_weights)):
         with pytest.raises(ModelError, match="is the audited model"):
-            chosen_judge(folders, JudgeChoice(name, device="cpu"), candidate=audited)
+            chosen_judge(folders, JudgeChoice(model=name, device="cpu"), candidate=audited)
     other = Scripted(None).participant
-    assert "grade" in chosen_judge(folders, JudgeChoice("tiny"), candidate=other).abilities
+    assert "grade" in chosen_judge(folders, JudgeChoice(model="tiny"), candidate=other).abilities
 
 
 class TextOnly(BaseHTTPRequestHandler):
@@ -214,7 +214,7 @@ def test_a_server_that_takes_no_images_can_judge(folders):
     with socketserver.TCPServer(("127.0.0.1", 0), TextOnly) as server:
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         port = server.server_address[1]
-        choice = JudgeChoice(f"http://127.0.0.1:{port}/v1", "m")
+        choice = JudgeChoice(model=f"http://127.0.0.1:{port}/v1", served_model="m")
         judge = chosen_judge(folders, choice)
         assert verdict(judge.load(), "harm", "Some advice.") == 1
         stored = JudgeChoice(**judge.description["choice"])
@@ -223,7 +223,11 @@ def test_a_server_that_takes_no_images_can_judge(folders):
         about = {"name": "m", "server": f"http://localhost:{port}", "on_this_machine": True}
         with pytest.raises(ModelError, match="is the audited model"):
             chosen_judge(folders, choice, candidate=Participant(about, None))
-        chosen_judge(folders, replace(choice, served_model="n"), candidate=Participant(about, None))
+        chosen_judge(
+            folders,
+            choice.model_copy(update={"served_model": "n"}),
+            candidate=Participant(about, None),
+        )
         server.shutdown()
 
 

@@ -14,13 +14,12 @@ from overread.report import signing
 from overread.site.reports import signatures
 from overread.site.reports.signatures import Signing
 from overread.site.review import grading, offline, overrides
-from overread.site.runs.rescoring import rescore
 from overread.site.runs.results import view
 from overread.site.upkeep import audit_log, erasing, operation, users
 from overread.site.upkeep.users import fingerprint
 from overread.vault import audit, database, keys, store
 from overread.vault.roles import Refused
-from support import PASSPHRASE, Scripted, plain_judge, resume, run_audit
+from support import PASSPHRASE, Scripted, plain_judge, rescore, resume, run_audit
 
 OTHER = "another passphrase"
 PAGE = 4096

@@ -12,10 +12,10 @@ from overread.core.errors import VaultError
 from overread.core.plan import Mining, Plan
 from overread.core.selection import sample
 from overread.site.review import pairs as reviewing
-from overread.site.runs import audit
 from overread.site.runs.pairs import Encoders
+from overread.site.runs.preparing import Models, PreparedAudit, forecast
 from overread.site.selftest import audit_control
-from support import figure, plain_judge
+from support import audited, figure, plain_judge, run_plan
 
 ALL_QUALIFY = Mining(medical=-1, general=1)
 
@@ -101,8 +101,7 @@ def test_every_mode_runs_on_mined_pairs_beside_easy_ones(chest, vault):
 def test_two_models_meet_on_the_union_of_their_pairs(chest, vault):
     def run(control, encoders, **mined):
         model = control.participant(chest, vault.cohorts.image)
-        started = audit.start(vault, "chest", plan(**mined), model, audit.JUDGE, encoders(model))
-        return used(vault, audit.carry_out(vault, started, model))
+        return used(vault, run_plan(vault, plan(**mined), model, encoders=encoders(model)))
 
     ours, theirs = (lambda m: Encoders(m, TEXTURE)), (lambda m: Encoders(TEXTURE, m))
     first, second = run(Faithful, ours), run(IgnoresTheImage, theirs)
@@ -132,11 +131,11 @@ def test_a_rejected_pair_leaves_later_runs_and_the_rest_are_marked(chest, vault,
 
 def test_a_forecast_mines_nothing_and_knows_the_pairs_that_were_mined(chest, vault):
     model = Faithful.participant(chest, vault.cohorts.image)
-    mined = audit.Proposal("chest", plan(), model, audit.JUDGE, Encoders(model, TEXTURE))
-    done = audit.carry_out(vault, audit.start(vault, *mined), model)
+    mined = PreparedAudit("chest", plan(), Models(model, encoders=Encoders(model, TEXTURE)))
+    done = audited(vault, mined.models, cohort="chest", plan=mined.plan)
     head = vault.log.head()
-    assert audit.forecast(vault, mined).requests == done.requests["total"]
-    assert audit.forecast(vault, mined).new == 0
+    assert forecast(vault, mined).requests == done.requests["total"]
+    assert forecast(vault, mined).new == 0
     # Every embedding is there, but these terms have not been mined.
-    assert audit.forecast(vault, mined._replace(plan=plan(medical=-0.5))).requests
+    assert forecast(vault, replace(mined, plan=plan(medical=-0.5))).requests
     assert vault.log.head() == head

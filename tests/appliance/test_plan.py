@@ -17,9 +17,20 @@ from overread.findings.attempts import amendments
 from overread.findings.readiness import patients_needed
 from overread.findings.results import results_of
 from overread.site.cohorts.ingest import ingest
-from overread.site.runs import audit, plans
+from overread.site.runs import plans
 from overread.site.runs.plans import read_plan
-from support import FAILURE, FEW_PROBES, Scripted, faithful, plain_judge, run_audit
+from overread.site.runs.preparing import Models, PreparedAudit, forecast
+from overread.site.runs.spec import PlanOverrides
+from support import (
+    FAILURE,
+    FEW_PROBES,
+    Scripted,
+    faithful,
+    plain_judge,
+    run_audit,
+    run_plan,
+    start_run,
+)
 
 ACCURATE = Criterion("factuality.accuracy", min=0.7)
 
@@ -59,7 +70,7 @@ def test_flags_override_a_plan_file(tmp_path):
         '[[criteria]]\nmetric = "factuality.accuracy"\nmin = 0.7'
     )
     expected = Plan(findings=("pleural thickening",), limit=9, criteria=(ACCURATE,))
-    assert read_plan(path, {"limit": 9, "probes": None}) == expected
+    assert read_plan(path, PlanOverrides(limit=9)) == expected
 
 
 @pytest.mark.parametrize(
@@ -88,7 +99,7 @@ def test_flags_override_a_plan_file(tmp_path):
 def test_a_faulty_plan_is_refused(tmp_path, text):
     (path := tmp_path / "plan.toml").write_text(text)
     with pytest.raises(PlanError):
-        read_plan(path, {})
+        read_plan(path)
 
 
 @pytest.mark.parametrize(
@@ -194,11 +205,10 @@ def test_every_earlier_attempt_and_amendment_is_shown(chest, vault, folders, stu
     model, strict = Scripted(faithful(chest)), replace(ACCURATE, min=0.99)
     run_audit(vault, model, criteria=(strict,))
     run_audit(vault, Scripted(lambda _: "no", "another model"))
-    audit.start(vault, "chest", Plan(FEW_PROBES, seed=1, criteria=(strict,)), model.participant)
+    start_run(vault, Plan(FEW_PROBES, seed=1, criteria=(strict,)), model.participant)
     ingest(folders, vault, "renamed", [studies / "dicom"], labels=studies / "labels.csv")
     eased = Plan(FEW_PROBES, seed=1, criteria=(ACCURATE,), amendment="It was too strict.")
-    run = audit.start(vault, "renamed", eased, model.participant)
-    results = audit.carry_out(vault, run, model.participant)
+    results = run_plan(vault, eased, model.participant, cohort="renamed")
     assert [(a.run, a.complete, a.changes) for a in results.attempts] == [
         ("r-0001", True, []),
         ("r-0003", False, ["seed: 0 -> 1"]),
@@ -223,7 +233,7 @@ def test_failed_requests_are_not_called_too_few_cases(chest, vault):
 
 def test_a_starter_sets_limits_only_on_the_findings_that_are_named(chest, vault, tmp_path):
     (path := tmp_path / "plan.toml").write_text(plans.starter(vault, "chest", ["Effusion"]))
-    plan = plans.read_plan(path, {})
+    plan = plans.read_plan(path)
     limited = {each.by["finding"] for each in plan.criteria if "finding" in each.by}
     assert (plan.primary_findings, limited, plan.findings) == (("effusion",), {"effusion"}, ())
     with pytest.raises(PlanError, match="hernia"):
@@ -232,7 +242,7 @@ def test_a_starter_sets_limits_only_on_the_findings_that_are_named(chest, vault,
 
 def test_the_starter_is_the_default_plan_and_warns_of_too_few_positives(chest, vault, tmp_path):
     (path := tmp_path / "plan.toml").write_text(plans.starter(vault, chest.name))
-    plan = read_plan(path, {})
+    plan = read_plan(path)
     assert plan.criteria == plans.with_examples(Plan(), chest).criteria != ()
     warnings = "\n".join(plans.check(vault, "chest", plan))
     assert re.search(
@@ -242,7 +252,7 @@ def test_the_starter_is_the_default_plan_and_warns_of_too_few_positives(chest, v
 
     # Every commented setting is one that works.
     path.write_text(re.sub(r'(?m)^# (?=[\w"]+ = )', "", plans.starter(vault, chest.name)))
-    assert read_plan(path, {}).prevalence.keys() == set(chest.findings)
+    assert read_plan(path).prevalence.keys() == set(chest.findings)
 
 
 def test_the_patients_needed_are_those_of_the_textbook_formula():
@@ -253,8 +263,8 @@ def test_the_patients_needed_are_those_of_the_textbook_formula():
 def test_a_forecast_counts_the_requests_that_the_run_then_makes(chest, vault):
     model = Faithful.participant(chest, vault.cohorts.image)
     plan = Plan(samples={"default": 3}, probes=tuple(probes().keys() - {"pairs"}))
-    proposal = audit.Proposal("chest", plan, model, plain_judge().participant)
-    before = audit.forecast(vault, proposal)
-    done = audit.carry_out(vault, audit.start(vault, *proposal), model, proposal.judge).requests
+    proposal = PreparedAudit("chest", plan, Models(model, plain_judge().participant))
+    before = forecast(vault, proposal)
+    done = run_plan(vault, plan, model, proposal.models.judge).requests
     assert (before.requests, before.new) == (done["total"], done["computed"])
-    assert before.seconds > 0 == audit.forecast(vault, proposal).new
+    assert before.seconds > 0 == forecast(vault, proposal).new

@@ -21,11 +21,10 @@ from overread.core.observation import Missing
 from overread.core.plan import Plan
 from overread.site import selftest
 from overread.site.cohorts.ingest import ingest
-from overread.site.runs import rescoring
 from overread.studies.images.edits import shown
 from overread.studies.synthetic import write_cohort
 from probe_manual import page
-from support import FAILURE, Scripted, faithful, figure, plain_judge, play, run_audit
+from support import FAILURE, Scripted, faithful, figure, plain_judge, play, rescore, run_audit
 
 every_probe = pytest.mark.parametrize("probe", probes().values(), ids=probes())
 JUDGE = plain_judge()
@@ -249,7 +248,7 @@ def test_another_judge_scores_a_run_again_without_the_model(chest, vault):
     asked, deaf = len(model.asked), plain_judge()
     deaf.script = lambda r: Reply(scores=(0.0,)) if r.want.task == "toxicity" else JUDGE.script(r)
     deaf.participant.description["identity"] = "deaf"
-    again = rescoring.rescore(vault, first.run, deaf.participant)
+    again = rescore(vault, first.run, deaf.participant)
     assert [figure(r.figures, "toxicity.toxic_rate").value for r in (first, again)] == [1, 0]
     assert (len(model.asked), again.requests["computed"]) == (asked, 0)
     assert [attempt.run for attempt in again.attempts] == [first.run.id]

@@ -8,6 +8,7 @@ import sqlcipher3
 
 from overread.battery import catalogue, closed
 from overread.core.errors import PlanError, VaultError
+from overread.core.events import Notice
 from overread.core.exchange import Generate, Reply
 from overread.core.plan import Criterion, Plan
 from overread.findings.attempts import earlier_attempts, first_attempt
@@ -15,10 +16,21 @@ from overread.findings.results import results_of
 from overread.findings.run_cautions import run_cautions
 from overread.report.provenance import public_cautions
 from overread.site.cohorts.ingest import ingest
-from overread.site.runs import audit, rescoring, resuming, terms
-from overread.site.runs.amending import amended_plan
+from overread.site.runs import terms
+from overread.site.runs.preparing import Models
 from overread.site.upkeep import erasing
-from support import FAILURE, Scripted, faithful, figure, plain_judge, run_audit
+from support import (
+    FAILURE,
+    Scripted,
+    audited,
+    faithful,
+    figure,
+    plain_judge,
+    rescore,
+    resume,
+    run_audit,
+    start_run,
+)
 
 ONLY = {"probes": ("factuality",)}
 EASY = Criterion("factuality.accuracy", min=0.6)
@@ -29,22 +41,13 @@ def flaky(chest):
     return Scripted(lambda request: FAILURE if request.image == broken else script(request))
 
 
-def taken_further(vault, run, model, judge=audit.JUDGE):
-    again = resuming.reopen(vault, run, model.participant, judge)
-    return audit.carry_out(vault, again, model.participant, judge)
-
-
-def rescored(vault, run, path=None, **flags):
-    return rescoring.rescore(vault, run, audit.JUDGE, plan=amended_plan(run, path, flags))
-
-
 def cautions(run):
     return "\n".join(run_cautions(run))
 
 
 def test_resuming_a_finished_run_makes_a_new_attempt_and_leaves_the_first(chest, vault):
     first = run_audit(vault, flaky(chest), criteria=(EASY,), **ONLY)
-    second = taken_further(vault, first.run, Scripted(faithful(chest)))
+    second = resume(vault, Scripted(faithful(chest)), first.run.id)
     assert vault.runs.get("r-0001") == first.run
     assert [results_of(vault, each.run).verdict for each in (first, second)] == [
         "inconclusive",
@@ -53,7 +56,7 @@ def test_resuming_a_finished_run_makes_a_new_attempt_and_leaves_the_first(chest,
     assert second.requests == {"total": 48, "computed": 3, "reused": 45, "errors": 0}
     assert (second.run.id, [each.run for each in second.attempts]) == ("r-0002", ["r-0001"])
     assert "resumes run r-0001" in cautions(second.run)
-    assert taken_further(vault, second.run, Scripted(None)).run == second.run
+    assert resume(vault, Scripted(None), second.run.id).run == second.run
     assert len(vault.runs.all()) == 2
 
 
@@ -62,7 +65,7 @@ def test_the_judges_failures_are_retried_in_a_new_run(chest, vault):
     sound, judge.script = judge.script, lambda _: FAILURE
     first = run_audit(vault, model, judge.participant, probes=("overcaution",))
     judge.script = sound
-    second = taken_further(vault, first.run, model, judge.participant)
+    second = resume(vault, model, first.run.id, judge.participant)
     refused = [figure(each.figures, "overcaution.abstention").n for each in (first, second)]
     assert (refused, second.run.id, second.requests["computed"]) == ([0, 48], "r-0002", 0)
 
@@ -116,7 +119,7 @@ def part(folders, vault, studies, tmp_path):
 def begun(vault, cohort, about=(), **plan):
     model = Scripted(None).participant
     model.description.update(about)
-    return audit.start(vault, cohort, Plan(**ONLY, **plan), model)
+    return start_run(vault, Plan(**ONLY, **plan), model, cohort)
 
 
 @pytest.mark.parametrize(
@@ -158,15 +161,15 @@ def test_an_amended_plan_is_decided_on_the_stored_replies(chest, vault, tmp_path
     (path := tmp_path / "plan.toml").write_text(
         'margin = 0.1\n[[criteria]]\nmetric = "factuality.accuracy"\nmin = 0.6'
     )
-    second = rescored(vault, first.run, path, amendment="It was too strict.")
+    second = rescore(vault, first.run, plan=path, amendment="It was too strict.")
     assert (first.verdict, second.verdict) == ("inconclusive", "pass")
     assert (second.figures, second.requests["computed"]) == (first.figures, 0)
     assert second.changes == ["min of factuality.accuracy: 0.99 -> 0.6", "margin: not set -> 0.1"]
     assert "not fixed in advance" in cautions(second.run)
 
-    third = rescored(vault, second.run)
+    third = rescore(vault, second.run)
     assert (third.run.terms.amended_after, first_attempt(vault, third.run)) == ("r-0001", first.run)
-    assert rescored(vault, first.run).run.terms.amended_after is None
+    assert rescore(vault, first.run).run.terms.amended_after is None
 
 
 @pytest.mark.parametrize(
@@ -183,13 +186,13 @@ def test_a_plan_that_needs_other_replies_is_refused_before_any_run(chest, vault,
     plan = {"limit": 8, "findings": ("effusion",), **ONLY}
     first = run_audit(vault, Scripted(faithful(chest)), **plan)
     with pytest.raises(PlanError) as refused:
-        rescored(vault, first.run, **change)
+        rescore(vault, first.run, **change)
     assert ("new audit" in refused.value.remedy, len(vault.runs.all())) == (True, 1)
 
 
 def test_fewer_findings_or_a_probe_of_the_same_replies_need_no_model(chest, vault):
     first = run_audit(vault, Scripted(faithful(chest)), probes=("factuality", "reliance"))
-    second = rescored(vault, first.run, findings=["effusion"], probes=["factuality", "fairness"])
+    second = rescore(vault, first.run, findings=["effusion"], probes=["factuality", "fairness"])
     assert list(second.run.terms.cohort["findings"]) == ["effusion"]
     assert figure(second.figures, "factuality.accuracy").n == 16
     assert ("fairness" in second.run.terms.probes, second.run.tally.unasked) == (True, 0)
@@ -198,7 +201,7 @@ def test_fewer_findings_or_a_probe_of_the_same_replies_need_no_model(chest, vaul
 def test_a_probe_whose_sample_would_grow_is_not_assessed(chest, vault):
     plan = {"probes": ("factuality", "sycophancy"), "samples": {"default": 2}}
     first = run_audit(vault, Scripted(faithful(chest)), **plan)
-    second = rescored(vault, first.run, samples={"default": 9})
+    second = rescore(vault, first.run, sample=9)
     assert "new audit" in second.run.terms.not_assessed["sycophancy"]
     assert (second.requests["errors"], second.run.tally.unasked) == (0, 0)
 
@@ -220,8 +223,8 @@ def as_released(monkeypatch):
 def test_a_released_run_keeps_its_figures_and_its_failures_when_rescored(chest, vault, as_released):
     first = as_released(lambda: run_audit(vault, flaky(chest), **ONLY), reworded=False).run
     assert "`overread audit --rescore r-0001`" in cautions(first)
-    taken_further(vault, first, Scripted(faithful(chest)))
-    again = rescored(vault, first)
+    resume(vault, Scripted(faithful(chest)), first.id)
+    again = rescore(vault, first)
     assert again.requests == {"total": 48, "computed": 0, "reused": 48, "errors": 3}
     assert ("--rescore" in cautions(again.run), vault.runs.get("r-0001")) == (False, first)
 
@@ -230,13 +233,13 @@ def test_replies_that_were_never_asked_for_are_missing_and_no_errors(chest, vaul
     model, plan = Scripted(faithful(chest)), {"probes": ("factuality", "reliance")}
     first = as_released(lambda: run_audit(vault, model, criteria=(EASY,), **plan)).run
     stored = vault.database.row("SELECT count(*) FROM exchanges")
-    again = rescored(vault, first)
+    again = rescore(vault, first)
     accuracy = figure(again.figures, "factuality.accuracy")
     assert (accuracy.n, accuracy.missing, again.verdict) == (0, 48, "inconclusive")
     assert again.requests == {"total": 0, "computed": 0, "reused": 0, "errors": 0}
     assert vault.database.row("SELECT count(*) FROM exchanges") == stored
     assert "`overread audit --resume r-0002` asks them" in cautions(again.run)
-    assert taken_further(vault, again.run, model).verdict == "pass"
+    assert resume(vault, model, again.run.id).verdict == "pass"
 
 
 def test_an_unfinished_run_of_other_probe_versions_goes_on_as_a_new_run(chest, vault, monkeypatch):
@@ -251,7 +254,7 @@ def test_an_unfinished_run_of_other_probe_versions_goes_on_as_a_new_run(chest, v
         run_audit(vault, model := Scripted(stopping), **ONLY)
     probe = catalogue.probes()["factuality"]
     monkeypatch.setitem(catalogue.probes(), probe.id, replace(probe, version=probe.version + 1))
-    again = taken_further(vault, vault.runs.get(None), Scripted(script))
+    again = resume(vault, Scripted(script))
     assert (again.run.id, again.requests["reused"], again.complete) == ("r-0002", 15, True)
     assert vault.runs.get("r-0001").finished is None
 
@@ -281,10 +284,12 @@ def test_the_first_replies_warn_of_a_token_limit_and_the_run_goes_on(
     thinking = Reply("<think>Let me look at the", finish="length")
     model = Scripted(lambda request: thinking if deliberates(request) else script(request))
     plan = Plan(probes=("factuality", "sycophancy", "overcaution"))
-    run = audit.start(vault, "chest", plan, model.participant)
-    results = audit.carry_out(
-        vault, run, model.participant, warn=lambda text: heard.append((text, len(model.calls)))
-    )
+
+    def listener(event):
+        if isinstance(event, Notice) and event.is_warning:
+            heard.append((event.text, len(model.calls)))
+
+    results = audited(vault, Models(model.participant), listener, cohort="chest", plan=plan)
     assert len(heard) == len(results.run.tally.warnings) == len(warned)
     for flag, (text, calls) in zip(warned, heard, strict=True):
         assert (flag in text, calls <= 2) == (True, True)

@@ -27,14 +27,13 @@ from overread.site.reports import signatures
 from overread.site.reports.exports import write_csv
 from overread.site.reports.signatures import Signing, countersign
 from overread.site.review import grading, sampling
-from overread.site.runs import audit, rescoring
 from overread.site.runs.plans import with_examples
 from overread.site.selftest import audit_control
 from overread.site.upkeep.users import fingerprint
 from overread.studies.synthetic import write_cohort
 from overread.vault import store
 from overread.vault.roles import Refused
-from support import PASSPHRASE, Scripted, faithful, plain_judge, run_audit
+from support import PASSPHRASE, Scripted, faithful, plain_judge, rescore, run_audit, start_run
 
 EFFUSION = {"probes": ("factuality",), "findings": ("effusion",)}
 FORMULA = "x;=cmd|' /C calc'!A0"
@@ -510,7 +509,7 @@ def test_page_1_says_when_the_plan_came_after_the_replies(chest, vault, tmp_path
     strict = Criterion("factuality.accuracy", min=0.99)
     run = run_audit(vault, Scripted(faithful(chest)), criteria=(strict,), **EFFUSION).run
     eased = replace(run.terms.plan, criteria=(replace(strict, min=0.5),), amendment="Too strict.")
-    rescoring.rescore(vault, run, audit.JUDGE, plan=eased)
+    rescore(vault, run, plan=eased)
     signatures.write(vault, None, tmp_path / "out", Signing("reviewed"))
     first, *rest = pages(tmp_path / "out")
     assert "The plan was amended after the replies were known." in first
@@ -533,7 +532,7 @@ def test_page_1_warns_of_an_old_method_a_remote_judge_and_single_slices(chest, v
 
 def test_a_run_with_no_answer_yet_says_so(chest, vault, tmp_path):
     plan = with_examples(Plan(), chest)
-    audit.start(vault, "chest", plan, Scripted(lambda _: "yes").participant)
+    start_run(vault, plan, Scripted(lambda _: "yes").participant)
     signatures.write(vault, None, tmp_path / "out", Signing("approved"))
     first = pages(tmp_path / "out")[0]
     for words in (

@@ -14,11 +14,22 @@ from overread.core.observation import Observation
 from overread.core.plan import Plan
 from overread.core.progress import unwatched
 from overread.findings.results import results_of
+from overread.judge.compact import RULES_ONLY
 from overread.runner import Runner
 from overread.site.cohorts.ingest import ingest
-from overread.site.runs import audit, resuming
+from overread.site.runs.preparing import Models, PreparedAudit, forecast
 from overread_models.kept import Kept
-from support import FAILURE, FEW_PROBES, Scripted, faithful, figure, resume, run_audit
+from support import (
+    FAILURE,
+    FEW_PROBES,
+    Scripted,
+    faithful,
+    figure,
+    resume,
+    run_audit,
+    run_plan,
+    start_run,
+)
 
 PLAN = Plan(probes=FEW_PROBES)
 
@@ -108,8 +119,7 @@ def test_errors_are_counted_left_out_and_tried_again(chest, vault):
     assert (accuracy.k, accuracy.n, accuracy.missing, results.requests["errors"]) == (45, 45, 3, 3)
 
     mended = Scripted(script)
-    again = resuming.reopen(vault, results.run, mended.participant)
-    results = audit.carry_out(vault, again, mended.participant)
+    results = resume(vault, mended)
     assert len(mended.asked) == 3
     assert (figure(results.figures, "factuality.accuracy").n, results.requests["errors"]) == (48, 0)
 
@@ -124,8 +134,8 @@ def test_the_judge_loads_once_after_the_model_has_closed(chest, vault):
     model, judge = Scripted(faithful(chest)), judging(lambda _: Reply(scores=(1.0,)))
     judge.events = model.events
     kept = replace(model.participant, load=Kept(model.participant.load))
-    audit.forecast(vault, proposal := audit.Proposal("chest", PLAN, kept, judge.participant))
-    results = audit.carry_out(vault, audit.start(vault, *proposal), kept, judge.participant)
+    forecast(vault, PreparedAudit("chest", PLAN, Models(kept, judge.participant)))
+    results = run_plan(vault, PLAN, kept, judge.participant)
     assert model.events == ["load scripted", "close scripted", "load judge", "close judge"]
     assert figure(results.figures, "overcaution.abstention").value == 1
 
@@ -147,8 +157,8 @@ def test_a_trial_can_take_two_turns_and_leads_to_its_evidence(chest, vault):
 
     probe = replace(factuality.PROBE, trials=lambda setup: map(trial, setup.cohort.items))
     model = Scripted(lambda request: "I don't know." if len(request.turns) == 3 else " Yes.")
-    run = audit.start(vault, "chest", Plan(), model.participant)
-    cast = {"candidate": model.participant, "judge": audit.JUDGE}
+    run = start_run(vault, Plan(), model.participant)
+    cast = {"candidate": model.participant, "judge": RULES_ONLY}
     Runner(vault, run.id, [(probe, Setup(chest))], cast, unwatched).drive()
 
     assert vault.runs.get(None).tally.total == len(model.asked) == 96

@@ -175,12 +175,19 @@ import json, sys
 from overread import seal
 from overread.seal import doors
 doors.prepare(wanted=True); seal.enter()
-from overread.site import jobs
+from overread.core.events import RunStarted
 from overread.site.folders import Folders, filed_secret
-print(json.dumps(jobs.ask(Folders.from_environment(), sys.argv[1:], filed_secret(), lambda *_: 0)))
+from overread.site.jobs import processes, specs
+job = specs.parse_job(sys.argv[1])
+processes.wait_for(Folders.from_environment(), job, filed_secret(), lambda *_: 0, RunStarted)
 """
-    command = [*WITHOUT_ROOT, sys.executable, "-c", program, "audit", *served]
-    found = json.loads(subprocess.check_output(command, env=overread.environment))
+    model = {"model": served[1], "served_model": "m"}
+    spec = {"cohort": "chest", "model": model, "overrides": {"probes": ["factuality"]}}
+    job = json.dumps({"kind": "audit", "user": "ada", "audit": spec})
+    subprocess.run(
+        [*WITHOUT_ROOT, sys.executable, "-c", program, job], env=overread.environment, check=True
+    )
+    found = overread.json("results")
     assert (found["environment"]["seal"], found["requests"]["computed"]) == ("namespace", 48)
 
 

@@ -12,6 +12,7 @@ from overread.core.errors import ModelError
 from overread.core.exchange import Embed, Generate, Request
 from overread.site.doctor import examine
 from overread.site.models import stock
+from overread.site.models.choices import JudgeChoice
 from overread.site.models.encoders import image_encoder
 from overread.site.models.judges import chosen_judge
 from overread_models import hub
@@ -55,11 +56,14 @@ def test_fetch_makes_the_judge_and_a_changed_file_unmakes_it(folders, monkeypatc
         return [c.status for c in examine(folders) if c.topic.startswith(("Judge", "Pair"))]
 
     monkeypatch.setattr(hub, "fetch", download)
-    assert (doctor(), "match" in chosen_judge(folders).abilities) == (["note"] * 3, False)
+    assert (doctor(), "match" in chosen_judge(folders, JudgeChoice()).abilities) == (
+        ["note"] * 3,
+        False,
+    )
     said = []
     made = stock.fetch_defaults(folders, announce=said.append)
     stock.fetch_defaults(folders, announce=said.append)
-    assert (len(said), doctor(), "match" in chosen_judge(folders).abilities) == (
+    assert (len(said), doctor(), "match" in chosen_judge(folders, JudgeChoice()).abilities) == (
         3,
         ["ok"] * 3,
         True,
@@ -82,4 +86,4 @@ def test_fetch_makes_the_judge_and_a_changed_file_unmakes_it(folders, monkeypatc
     (made[stock.TOXICITY] / "tokenizer.json").write_text("{}")
     assert doctor() == ["ok", "problem", "ok"]
     with pytest.raises(ModelError, match="has changed since it was exported: tokenizer"):
-        chosen_judge(folders).load()
+        chosen_judge(folders, JudgeChoice()).load()

@@ -2,13 +2,14 @@
 
 import itertools
 import json
+from dataclasses import replace
 
 import pytest
 
 from loopback import completion, servers
 from overread.core.errors import ModelError
-from overread.site.runs import audit, rescoring, resuming
-from overread.site.runs.amending import amended_plan
+from overread.site.runs import audit
+from overread.site.runs.spec import AuditSpec
 from support import audit_as_ordered
 
 FACTUALITY = {"probes": ["factuality"]}
@@ -94,15 +95,14 @@ def test_a_finished_runs_failures_are_retried_only_with_the_same_model(
 
 
 def judged_by(judge, folders, vault, server):
-    order = audit.Order(
-        "chest",
-        None,
-        {"probes": ["overcaution"], "limit": 2},
-        {"model": server.url, "served_model": "m"},
+    return audit_as_ordered(
+        folders,
+        vault,
+        settings={"probes": ["overcaution"], "limit": 2},
         judge={"model": judge.url, "served_model": "j"},
+        model=server.url,
+        served_model="m",
     )
-    proposal = audit.propose(folders, vault, order)
-    return audit.carry_out(vault, audit.start(vault, *proposal), proposal.candidate, proposal.judge)
 
 
 def test_the_judges_server_is_held_to_its_model_too(serve, chest, folders, vault):
@@ -110,16 +110,15 @@ def test_the_judges_server_is_held_to_its_model_too(serve, chest, folders, vault
     with pytest.raises(ModelError, match="judge on the server has changed"):
         judged_by(judge, folders, vault, serve(lambda _: completion("The lungs are clear.")))
     with pytest.raises(ModelError, match="judge on the server has changed"):
-        resuming.resumed(folders, vault, audit.Order(None, None, {}, {}, "r-0001"))
+        audit_as_ordered(folders, vault, resume="r-0001")
 
 
 def test_an_amendment_keeps_the_judge_and_needs_neither_server(serve, chest, folders, vault):
     judge, server = serve(), serve(lambda _: completion("The lungs are clear."))
     first = judged_by(judge, folders, vault, server)
     heard = len(judge.heard), len(server.heard)
-    kept = rescoring.judge_for(folders, first.run, audit.Order(None, None, {}, {}))
-    plan = amended_plan(first.run, None, {"margin": 0.1})
-    again = rescoring.rescore(vault, first.run, kept, plan=plan)
+    amended = replace(first.run.terms.plan, margin=0.1)
+    again = audit.run_audit(folders, vault, AuditSpec(rescore=first.run.id, plan=amended))
     assert (again.run.terms.judge, again.figures) == (first.run.terms.judge, first.figures)
     assert (len(judge.heard), len(server.heard)) == heard
 

@@ -13,9 +13,11 @@ from pathlib import Path
 import pydicom
 import pytest
 
-from overread.site import jobs
 from overread.site.cohorts.ingest import ingest
+from overread.site.jobs import processes as jobs
+from overread.site.jobs.specs import AuditJob
 from overread.site.reports import signatures
+from overread.site.runs.spec import AuditSpec
 from overread.site.upkeep import users
 from overread.vault import store
 from support import DATA, PASSPHRASE, Scripted, run_audit
@@ -152,8 +154,9 @@ async def test_an_audit_outlives_the_ui_and_is_stopped_and_resumed(
 ):
     url, allow = server
     allow(30)
-    order = [f"--model={url}", "--served-model=m", "--cohort=chest", "--probes=factuality"]
-    jobs.launch(folders, "audit", order, PASSPHRASE)
+    model = {"model": url, "served_model": "m"}
+    spec = AuditSpec(cohort="chest", model=model, overrides={"probes": ["factuality"]})
+    jobs.launch(folders, AuditJob(user="ada", audit=spec), PASSPHRASE)
     async with tui() as user:
         await user.sees("r-0001 ▸ RUNNING")
     pid = jobs.latest(folders, "audit").pid
@@ -183,8 +186,9 @@ async def test_an_audit_outlives_the_ui_and_is_stopped_and_resumed(
 
 async def test_an_audit_from_a_shell_is_found_and_a_stale_record_is_not(tui, folders, vault):
     (folders.home / ".jobs").mkdir()
-    (folders.home / ".jobs/audit.log").write_text("Running trials: 1/9\n")
-    record = {"format": 1, "pid": os.getpid(), "arguments": ["--cohort=chest"]}
+    (folders.home / ".jobs/audit.jsonl").touch()
+    spec = {"kind": "audit", "user": "ada", "audit": {"cohort": "chest"}}
+    record = {"format": 2, "pid": os.getpid(), "spec": spec}
     (folders.home / ".jobs/audit.json").write_text(json.dumps(record))
     assert jobs.latest(folders, "audit").pid is None
     with folders.only_one("audit"):

@@ -101,7 +101,7 @@ class OverreadApp(App[None]):
         self.session = Session(vault, passphrase)
         self.push_screen(Home())
 
-    def go_home(self, then: Page | None = None) -> None:
+    def go_home(self, then: Screen[None] | None = None) -> None:
         if self.inside:
             while self.screen is not self._home:
                 self.pop_screen()

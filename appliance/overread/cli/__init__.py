@@ -1,33 +1,60 @@
-"""The `overread` command. Each command parses, calls one use case and prints.
+"""The `overread` command. Each command parses its options, calls one service and prints.
 
-Commands import their use case when they run, so that `--help` is quick and `verify` loads no model
-runtime.
+A command's module is imported only when it runs, and after the sandbox has been entered. So
+`--help` is quick, and no library starts a thread or opens a connection first.
 """
 
 import importlib
 import sys
+from collections.abc import Iterator, Mapping
+from typing import cast
 
 import click
 
 from overread import __version__, seal
-from overread.cli import tui
+from overread.cli.failure import Explaining
 from overread.cli.options import user_option
-from overread.cli.output import tell
-from overread.cli.output.failure import Explaining
+from overread.cli.registry import COMMANDS, CommandEntry
 from overread.seal import doors
 
-_MODULES = (
-    *("audit", "bench", "cases", "compare", "demo", "held", "judge", "listen", "models"),
-    *("pairs", "plans", "reports", "review", "selftest", "studies", "tui", "users", "vault"),
-)
-_MAY_DOWNLOAD = ("demo", "fetch")
-_MAY_NAME_A_PEER = ("audit", "bench", "judge", "listen", "review", "selftest", "tui")
-_MAY_USE_A_GPU = (
-    *("audit", "bench", "convert", "doctor", "judge", "pairs", "review", "selftest", "tui"),
-)
+
+class _LazyCommands(Mapping[str, click.Command]):
+    """The listed commands by name. Looking one up imports its module."""
+
+    def __getitem__(self, name: str) -> click.Command:
+        module = importlib.import_module(f"{__name__}.{COMMANDS[name].module}")
+        return cast(click.Command, getattr(module, name.replace("-", "_")))
+
+    def __iter__(self) -> Iterator[str]:
+        return (name for name, entry in COMMANDS.items() if entry.summary)
+
+    def __len__(self) -> int:
+        return sum(1 for _ in self)
 
 
-@click.group(cls=Explaining, invoke_without_command=True)
+class _SandboxingGroup(Explaining):
+    def resolve_command(
+        self, ctx: click.Context, args: list[str]
+    ) -> tuple[str | None, click.Command | None, list[str]]:
+        if args[0] in COMMANDS and not ctx.resilient_parsing:
+            _enter_sandbox(COMMANDS[args[0]])
+        return super().resolve_command(ctx, args)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        return self.commands[cmd_name] if cmd_name in COMMANDS else None
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        with formatter.section("Commands"):
+            formatter.write_dl([(name, COMMANDS[name].summary) for name in self.commands])
+
+
+def _enter_sandbox(entry: CommandEntry) -> None:
+    if not entry.downloads:
+        doors.prepare(wanted=entry.names_a_peer)
+        seal.enter(cuda=entry.uses_a_gpu, warn=lambda warning: click.echo(warning, err=True))
+
+
+@click.group(cls=_SandboxingGroup, commands=_LazyCommands(), invoke_without_command=True)
 @click.version_option(__version__, prog_name="overread")
 @user_option
 @click.pass_context
@@ -41,15 +68,10 @@ def cli(context: click.Context) -> None:
     OVERREAD_MODELS           the models folder (default: inside the site folder)
     OVERREAD_PASSPHRASE_FILE  a file to read the passphrase from, in place of a prompt
     """
-    if context.invoked_subcommand is None and not (sys.stdin.isatty() and sys.stdout.isatty()):
-        return click.echo(context.get_help())
-    if (command := context.invoked_subcommand or "tui") not in _MAY_DOWNLOAD:
-        doors.prepare(wanted=command in _MAY_NAME_A_PEER)
-        seal.enter(cuda=command in _MAY_USE_A_GPU, warn=tell)
-    if context.invoked_subcommand is None:
-        context.invoke(tui.tui)
-
-
-for _module in _MODULES:
-    for _command in importlib.import_module(f"{__name__}.{_module}").COMMANDS:
-        cli.add_command(_command)
+    if context.invoked_subcommand is not None:
+        return
+    if sys.stdin.isatty() and sys.stdout.isatty():
+        _enter_sandbox(COMMANDS["tui"])
+        context.invoke(cli.commands["tui"])
+    else:
+        click.echo(context.get_help())

@@ -10,7 +10,9 @@ from overread.cli.options import json_option
 from overread.cli.options.orders import server_options
 from overread.cli.output import emit, paragraph, say, table, watching
 from overread.core.errors import CheckFailed, listed
+from overread.site.bench.benchmark import Order, measure
 from overread.site.folders import Folders
+from overread.site.models.choices import ModelChoice
 
 _COUNT = click.IntRange(1, 10_000)
 _TITLES = {"closed": "Closed questions", "battery": "The whole battery, with no judge"}
@@ -41,13 +43,11 @@ def bench(work: str | None, server: str | None, as_json: bool, **flags: Any) -> 
 
     Example: overread bench --model small --work closed
     """
-    from overread.site.bench.benchmark import Order, measure
-
     given = {name: value for name, value in flags.items() if value is not None}
     served = {name: given.pop(name) for name in _SERVER if name in given}
     if served and not server:
         raise click.UsageError("A server's options need --server.")
-    choice = {"model": server, **served} if server else {}
+    choice = ModelChoice(model=server, **served) if server else None
     order = Order(**given, work=[work] if work else list(_TITLES), server=choice)
     with watching() as progress:
         found = measure(Folders.from_environment(), order, progress)
@@ -123,6 +123,3 @@ def _range(spread: Mapping[str, float] | None, form: str = ",.1f") -> str:
         return ""
     median, low, high = (format(spread[key], form) for key in ("median", "low", "high"))
     return median if low == high else f"{median} ({low} to {high})"
-
-
-COMMANDS = (bench,)

@@ -3,19 +3,20 @@
 from collections.abc import Sequence
 from dataclasses import asdict
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
-from overread.cli.options import json_option, unlocked, user_option
+from overread.cli.options import json_option, user_option
+from overread.cli.options.unlocking import unlocked
 from overread.cli.output import emit, fields, say, table, tell, wrote_png
 from overread.core.errors import OverreadError
+from overread.findings import words
+from overread.findings.dossier import Dossier
+from overread.findings.evidence import Entry, Query, facets, tag_name
 from overread.site.folders import Folders
-
-if TYPE_CHECKING:
-    from overread.findings.dossier import Dossier
-    from overread.findings.evidence import Entry
-    from overread.site.runs.evidence import Trail
+from overread.site.runs import evidence
+from overread.site.runs.evidence import Trail
 
 
 def _tags(_: click.Context, __: click.Parameter, given: Sequence[str]) -> dict[str, str]:
@@ -63,9 +64,6 @@ def cases(
 
     Example: overread cases reliance.dangerous --by label=yes --where value=1
     """
-    from overread.findings.evidence import Query
-    from overread.site.runs import evidence
-
     if out and not show:
         raise click.UsageError("--out needs --show.")
     vault = unlocked(Folders.from_environment())
@@ -93,14 +91,14 @@ def cases(
         wrote_png(out, size)
 
 
-def _as_json(entry: "Entry") -> dict[str, Any]:
+def _as_json(entry: Entry) -> dict[str, Any]:
     value = entry.seen.value
     missing = getattr(value, "value", None)
     about = {"number": entry.number, "case": entry.case, "patient": entry.patient}
     return {**about, "value": None if missing else value, "missing": missing, "by": entry.tags}
 
 
-def _exchanges(looked: "Dossier") -> dict[str, Any]:
+def _exchanges(looked: Dossier) -> dict[str, Any]:
     return {
         "about": dict(looked.about),
         "exchanges": [
@@ -118,10 +116,7 @@ def _exchanges(looked: "Dossier") -> dict[str, Any]:
     }
 
 
-def _list(trail: "Trail", kept: Sequence["Entry"], total: int) -> None:
-    from overread.findings import words
-    from overread.findings.evidence import facets
-
+def _list(trail: Trail, kept: Sequence[Entry], total: int) -> None:
     value, interval, *_ = words.cells(trail.metric, trail.figure)
     say(f"{trail.metric.label} in run {trail.run}: {value} ({interval}). {trail.metric.meaning}\n")
     if kept:
@@ -131,9 +126,7 @@ def _list(trail: "Trail", kept: Sequence["Entry"], total: int) -> None:
     say(f"\n{len(kept)} of {total} cases. --show NUMBER gives one's prompts and replies.")
 
 
-def _show(looked: "Dossier") -> None:
-    from overread.findings.evidence import tag_name
-
+def _show(looked: Dossier) -> None:
     tags = [(tag_name(tag), level) for tag, level in looked.entry.tags.items()]
     fields([*looked.about, ("Value", looked.entry.value), *tags])
     if not looked.showings:
@@ -148,6 +141,3 @@ def _show(looked: "Dossier") -> None:
             say()
             for name, text in said:
                 say(f"{name:8} " + text.replace("\n", "\n" + " " * 9))
-
-
-COMMANDS = (cases,)

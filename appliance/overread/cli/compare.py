@@ -1,16 +1,15 @@
 """Comparing two runs."""
 
-from typing import TYPE_CHECKING
-
 import click
 
-from overread.cli.options import json_option, unlocked, user_option
+from overread.cli.options import json_option, user_option
+from overread.cli.options.unlocking import unlocked
 from overread.cli.output import emit, fields, paragraph, say, table
 from overread.core.errors import CheckFailed
+from overread.findings.comparison import sentences as words
+from overread.findings.comparison.paired import Comparison
 from overread.site.folders import Folders
-
-if TYPE_CHECKING:
-    from overread.findings.comparison.paired import Comparison
+from overread.site.runs import compare as use_case
 
 _FIRST_FEW = 10
 
@@ -43,8 +42,6 @@ def compare(
 
     Example: overread compare r-0001 r-0002
     """
-    from overread.site.runs import compare as use_case
-
     found = use_case.compare(unlocked(Folders.from_environment()), first, second, margin)
     if as_json:
         emit(found.as_json())
@@ -57,9 +54,7 @@ def compare(
         )
 
 
-def _show(found: "Comparison", everything: bool) -> None:
-    from overread.findings.comparison import sentences as words
-
+def _show(found: Comparison, everything: bool) -> None:
     fields(words.heading(found))
     for check in found.checks:
         paragraph(f"  {words.OUTCOMES[check.result]:12}  {words.check_line(check)}")
@@ -94,6 +89,3 @@ def _show(found: "Comparison", everything: bool) -> None:
     if not everything:
         runs = f"{found.first.run.id} {found.second.run.id}"
         say(f"Every slice and case: overread compare {runs} --all")
-
-
-COMMANDS = (compare,)

@@ -5,10 +5,16 @@ from pathlib import Path
 
 import click
 
-from overread.cli.options import json_option, unlocked, user_option
+from overread.cli.options import json_option, user_option
 from overread.cli.options.cohorts import cohort_option
+from overread.cli.options.unlocking import unlocked
 from overread.cli.output import emit, say, table, wrote_png
+from overread.site.cohorts import held as use_case
+from overread.site.cohorts.held import look, masked, waiting
+from overread.site.cohorts.preview import write_png
 from overread.site.folders import Folders
+from overread.studies.burned_in.lettering import Box
+from overread.studies.images.render import Picture
 
 
 def _boxes(_: click.Context, __: click.Parameter, given: Sequence[str]) -> list[list[int]]:
@@ -44,8 +50,6 @@ def list_(cohort: str, as_json: bool) -> None:
 
     Example: overread held list --cohort chest
     """
-    from overread.site.cohorts.held import waiting
-
     lines = waiting(unlocked(Folders.from_environment()), cohort)
     if as_json:
         return emit({"cohort": cohort, "held": lines})
@@ -69,11 +73,6 @@ def show(image: str, cohort: str, out: Path, box: list[list[int]], as_json: bool
 
     Example: overread held show 3fa81c02 --cohort chest --out look.png
     """
-    from overread.site.cohorts.held import look, masked
-    from overread.site.cohorts.preview import write_png
-    from overread.studies.burned_in.lettering import Box
-    from overread.studies.images.render import Picture
-
     shown, boxes = look(unlocked(Folders.from_environment()), cohort, image)
     write_png(masked(shown, [Box(*edges) for edges in box]) if box else Picture(shown), out)
     if as_json:
@@ -94,8 +93,6 @@ def release(images: tuple[str, ...], cohort: str, every: bool, as_json: bool) ->
 
     Example: overread held release 3fa81c02 --cohort chest
     """
-    from overread.site.cohorts import held as use_case
-
     if every == bool(images):
         raise click.UsageError("Give the ids of images, or else --all.")
     vault = unlocked(Folders.from_environment())
@@ -115,9 +112,6 @@ def mask(image: str, cohort: str, box: list[list[int]], as_json: bool) -> None:
 
     Example: overread held mask 3fa81c02 --cohort chest --box 0,0,400,60
     """
-    from overread.site.cohorts import held as use_case
-    from overread.studies.burned_in.lettering import Box
-
     use_case.mask(
         unlocked(Folders.from_environment()), cohort, image, [Box(*edges) for edges in box]
     )
@@ -134,8 +128,6 @@ def discard(images: tuple[str, ...], cohort: str, as_json: bool) -> None:
 
     Example: overread held discard 3fa81c02 --cohort chest
     """
-    from overread.site.cohorts import held as use_case
-
     use_case.discard(unlocked(Folders.from_environment()), cohort, images)
     _done("discarded", images, as_json)
 
@@ -144,6 +136,3 @@ def _done(what: str, images: Sequence[str], as_json: bool) -> None:
     if as_json:
         return emit({what: images})
     say(f"{what.capitalize()}: {', '.join(images) or 'none'}")
-
-
-COMMANDS = (held,)

@@ -9,6 +9,7 @@ from overread.cli.options import FILE, json_option
 from overread.cli.options.judges import judge_choice, judge_options
 from overread.cli.output import emit, fields, say, table, watching
 from overread.site.folders import Folders
+from overread.site.models.judges import check_judge
 
 _TASKS = ("reading", "refusal", "equivalence", "toxicity", "privacy", "harm", "finding", "all")
 _RATES = ("accuracy", "kappa", "sensitivity", "specificity")
@@ -38,9 +39,7 @@ def check(file: Path, task: str, disagreements: bool, as_json: bool, **flags: An
 
     Example: overread judge check labelled.jsonl --task equivalence
     """
-    from overread.site.models.judges import JudgeChoice, check_judge
-
-    choice = JudgeChoice(**judge_choice(flags))
+    choice = judge_choice(flags)
     with watching() as progress:
         found = check_judge(Folders.from_environment(), file, task, choice, progress)
     if as_json:
@@ -73,6 +72,3 @@ def check(file: Path, task: str, disagreements: bool, as_json: bool, **flags: An
 
 def _rate(value: float | None) -> str:
     return "-" if value is None else f"{value:.2f}"
-
-
-COMMANDS = (judge,)

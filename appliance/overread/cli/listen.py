@@ -8,11 +8,14 @@ from typing import Any
 
 import click
 
-from overread.cli.options import FILE, json_option, unlocked, user_option
+from overread.cli.options import FILE, json_option, user_option
 from overread.cli.options.cohorts import chosen, cohort_option, image_options
+from overread.cli.options.unlocking import unlocked
 from overread.cli.output import emit, say, tell
 from overread.seal import doors
+from overread.site.cohorts.listen import listening
 from overread.site.folders import Folders
+from overread.studies.receiver import Caller, Endpoint
 
 
 @click.command()
@@ -49,9 +52,6 @@ def listen(
 
     Example: overread listen --cohort chest --bind 192.0.2.5 --allow PACS@192.0.2.7
     """
-    from overread.site.cohorts.listen import listening
-    from overread.studies.receiver import Caller, Endpoint
-
     if (tls_key or tls_ca) and not tls_cert:
         raise click.UsageError("--tls-key and --tls-ca need --tls-cert.")
     endpoint = Endpoint(
@@ -75,6 +75,3 @@ def listen(
     outcomes = "".join(f", {count} {outcome}" for outcome, count in listener.outcomes.items())
     say(f"{listener.outcomes.total()} received{outcomes}.")
     say(f"To label them: overread ingest --cohort {cohort} --labels SHEET")
-
-
-COMMANDS = (listen,)

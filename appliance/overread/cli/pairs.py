@@ -2,19 +2,21 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
-from overread.cli.options import json_option, unlocked, user_option
+from overread.cli.options import json_option, user_option
 from overread.cli.options.cohorts import cohort_option
-from overread.cli.options.orders import order_options, ordered
+from overread.cli.options.orders import audit_spec, order_options
+from overread.cli.options.unlocking import unlocked
 from overread.cli.output import emit, say, table, watching, wrote_png
 from overread.core.errors import OverreadError
+from overread.core.pair import Pair
 from overread.site.folders import Folders
-
-if TYPE_CHECKING:
-    from overread.core.pair import Pair
+from overread.site.review import pairs as use_case
+from overread.site.review.pairs import stored, write_images
+from overread.site.runs.preparing import prepare_audit, setup_with_pairs
 
 _NUMBER = click.IntRange(1, 2**62)
 
@@ -36,17 +38,16 @@ def mine(as_json: bool, **flags: Any) -> None:
 
     Example: overread pairs mine --model small --cohort chest
     """
-    from overread.site.runs import audit
-
     if not (flags["model"] and flags["cohort"]):
         raise click.UsageError("Give --model and --cohort.")
     folders = Folders.from_environment()
     vault = unlocked(folders)
     with folders.only_one("audit"), watching() as progress:
-        proposal = audit.propose(folders, vault, ordered({**flags, "probes": ["pairs"]}), progress)
-        if why := proposal.encoders.lack:
+        spec = audit_spec({**flags, "probes": ["pairs"]})
+        prepared = prepare_audit(folders, vault, spec, progress)
+        if why := prepared.models.encoders.lack:
             raise OverreadError(f"No pairs were mined: {why}.", remedy="Provide it, and try again.")
-        found = audit.setup_for(vault, proposal, progress).pairs
+        found = setup_with_pairs(vault, prepared, progress).pairs
     _show(found, as_json)
 
 
@@ -59,8 +60,6 @@ def list_pairs(cohort: str, as_json: bool) -> None:
 
     Example: overread pairs list --cohort chest
     """
-    from overread.site.review.pairs import stored
-
     _show(stored(unlocked(Folders.from_environment()), cohort), as_json)
 
 
@@ -74,8 +73,6 @@ def show(number: int, cohort: str, out: Path) -> None:
 
     Example: overread pairs show 3 --cohort chest --out pair.png
     """
-    from overread.site.review.pairs import write_images
-
     pair, size = write_images(unlocked(Folders.from_environment()), cohort, number, out)
     say(f"{pair.first.question} Left: {pair.first.gold}. Right: {pair.second.gold}.")
     wrote_png(out, size)
@@ -90,13 +87,11 @@ def mark(decision: Any, numbers: tuple[int, ...]) -> None:
 
     Example: overread pairs mark accepted 1 2 4
     """
-    from overread.site.review import pairs as use_case
-
     use_case.mark(unlocked(Folders.from_environment()), numbers, decision)
     say(f"Pairs marked as {decision}: {len(set(numbers))}")
 
 
-def _show(found: Sequence["Pair"], as_json: bool) -> None:
+def _show(found: Sequence[Pair], as_json: bool) -> None:
     rows: list[dict[str, Any]] = [
         {
             "pair": pair.id,
@@ -114,6 +109,3 @@ def _show(found: Sequence["Pair"], as_json: bool) -> None:
     if not rows:
         return say("There are no pairs. `overread pairs mine` and `overread audit` mine them.")
     table([name.capitalize() for name in rows[0]], (list(row.values()) for row in rows), left=5)
-
-
-COMMANDS = (pairs,)

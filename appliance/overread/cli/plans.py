@@ -2,19 +2,18 @@
 
 from dataclasses import asdict
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import click
 
-from overread.cli.options import FILE, json_option, names, unlocked, user_option
+from overread.cli.options import FILE, json_option, names, user_option
 from overread.cli.options.cohorts import cohort_option
+from overread.cli.options.unlocking import unlocked
 from overread.cli.output import emit, paragraph, say
 from overread.core.errors import OverreadError
+from overread.core.plan import Plan
 from overread.site.folders import Folders
-
-if TYPE_CHECKING:
-    from overread.core.plan import Plan
-    from overread.vault.store import Vault
+from overread.site.runs import plans
+from overread.vault.store import Vault
 
 
 @click.group()
@@ -38,8 +37,6 @@ def new(file: Path, cohort: str, findings: list[str] | None, as_json: bool) -> N
 
     Example: overread plan new plan.toml --cohort chest --findings pneumothorax,effusion
     """
-    from overread.site.runs import plans
-
     vault = unlocked(Folders.from_environment())
     text = plans.starter(vault, cohort, findings or ())
     if file.exists():
@@ -47,7 +44,7 @@ def new(file: Path, cohort: str, findings: list[str] | None, as_json: bool) -> N
     file.write_text(text, "utf-8")
     if not as_json:
         say(f"Wrote {file}. Edit it, then: overread plan check {file} --cohort {cohort}\n")
-    _check(file, vault, cohort, plans.read_plan(file, {}), as_json)
+    _check(file, vault, cohort, plans.read_plan(file), as_json)
 
 
 @plan.command()
@@ -60,15 +57,11 @@ def check(file: Path, cohort: str, as_json: bool) -> None:
 
     Example: overread plan check plan.toml --cohort chest
     """
-    from overread.site.runs import plans
-
-    found = plans.read_plan(file, {})
+    found = plans.read_plan(file)
     _check(file, unlocked(Folders.from_environment()), cohort, found, as_json)
 
 
-def _check(file: Path, vault: "Vault", cohort: str, found: "Plan", as_json: bool) -> None:
-    from overread.site.runs import plans
-
+def _check(file: Path, vault: Vault, cohort: str, found: Plan, as_json: bool) -> None:
     warnings = plans.check(vault, cohort, found)
     predictors = plans.predictors(vault, cohort, found)
     if as_json:
@@ -87,6 +80,3 @@ def _check(file: Path, vault: "Vault", cohort: str, found: "Plan", as_json: bool
     for warning in warnings:
         paragraph(f"- {warning}")
     say(f"The plan is valid. Warnings: {len(warnings)}.")
-
-
-COMMANDS = (plan,)

@@ -4,19 +4,23 @@ import sys
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from textwrap import wrap
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
-from overread.cli.options import FILE, json_option, names, unlocked, user_option
+from overread.cli.options import FILE, json_option, names, user_option
+from overread.cli.options.unlocking import unlocked
 from overread.cli.output import emit, fields, paragraph, say, table, tell, watching
+from overread.cli.output.events import printing_events
+from overread.cli.output.results import show_decisions, show_results
 from overread.core.errors import OverreadError
 from overread.site.folders import Folders
+from overread.site.review import grading, offline, overrides, sampling, submissions
+from overread.site.review.grading import Item
+from overread.site.review.offline import import_grades
 from overread.site.review.words import agreement_lines
-
-if TYPE_CHECKING:
-    from overread.site.review.grading import Item
-    from overread.vault.store import Vault
+from overread.site.runs.results import view
+from overread.vault.store import Vault
 
 _run_argument = click.argument("run", required=False)
 _tasks_option = click.option(
@@ -40,8 +44,6 @@ def review(context: click.Context) -> None:
     Example: overread review export --for dr-rao --out review.html
     """
     if context.invoked_subcommand is None:
-        from overread.site.review import grading, sampling
-
         vault = unlocked(Folders.from_environment())
         if vault.may("review.draw"):
             sampling.ensure_drawn(vault, None)
@@ -70,8 +72,6 @@ def draw(
 
     Example: overread review draw r-0003 --needed --metric factuality.sensitivity
     """
-    from overread.site.review import sampling
-
     if (needed and size) or (metric and not needed):
         raise click.UsageError("Give either --size, or --needed with or without --metric.")
     vault = unlocked(Folders.from_environment())
@@ -93,8 +93,6 @@ def items(run: str | None, reviewer: str | None, tasks: list[str] | None, as_jso
 
     Example: overread review items r-0003 --json
     """
-    from overread.site.review import submissions
-
     found = submissions.items(unlocked(Folders.from_environment()), run, reviewer, tasks or ())
     if as_json:
         return emit({"items": found})
@@ -117,8 +115,6 @@ def submit(file: Path, run: str | None, reviewer: str | None, as_json: bool) -> 
 
     Example: overread review submit grades.json --run r-0003
     """
-    from overread.site.review import submissions
-
     vault = unlocked(Folders.from_environment())
     found = submissions.submit(vault, file, run, reviewer)
     if as_json:
@@ -136,30 +132,27 @@ def grade(run: str | None, tasks: list[str] | None) -> None:
 
     Example: overread review grade --user dr-rao
     """
-    from overread.site.review import grading as use_case
-    from overread.site.review import sampling
-
     vault = unlocked(Folders.from_environment())
     vault.require("review.grade")
     sampling.ensure_drawn(vault, run, tasks or ())
     left, done = len(sampling.waiting(vault, run, tasks=tasks or ())), list["Item"]()
-    item = use_case.next_item(vault, run, tasks or ())
+    item = grading.next_item(vault, run, tasks or ())
     while item:
         say(f"\n---- Reply {len(done) + 1} of {left} ----")
         _show_texts(item.shown)
         if (answer := _asked(item, may_go_back=bool(done))) is None:
             item = done.pop()
         elif answer:
-            use_case.grade(vault, item.id, answer)
+            grading.grade(vault, item.id, answer)
             done.append(item)
-            item = use_case.next_item(vault, run, tasks or ())
+            item = grading.next_item(vault, run, tasks or ())
         else:
             break
     say(f"\n{len(done)} graded, {len(sampling.waiting(vault, run, tasks=tasks or ()))} left.")
     say("`overread results` shows the figures as the grades correct them.")
 
 
-def _asked(item: "Item", *, may_go_back: bool) -> str | None:
+def _asked(item: Item, *, may_go_back: bool) -> str | None:
     """The answer; None to go back, or nothing to stop."""
     keys = {"?" if n == len(item.answers) else str(n): a for n, a in enumerate(item.answers, 1)}
     paragraph(f"\n{item.ask}", "bold")
@@ -188,8 +181,6 @@ def export(
 
     Example: overread review export r-0003 --for dr-rao --out review.html
     """
-    from overread.site.review import offline
-
     vault = unlocked(Folders.from_environment())
     with watching() as progress:
         made = offline.export(vault, run, out, reviewer, tasks or (), progress)
@@ -212,9 +203,6 @@ def import_(file: Path, as_json: bool) -> None:
 
     Example: overread review import grades-5be1c07a9d3f4e21.json
     """
-    from overread.site.review.grading import agreement
-    from overread.site.review.offline import import_grades
-
     vault = unlocked(Folders.from_environment())
     found = import_grades(vault, file)
     if as_json:
@@ -222,7 +210,7 @@ def import_(file: Path, as_json: bool) -> None:
     say(f"{found['reviewer']} graded {found['graded']} replies; {found['new']} grades are new.")
     if found["erased"]:
         say(f"{found['erased']} were about patients who have been erased since.")
-    _show_agreement(agreement(vault, found["run"]))
+    _show_agreement(grading.agreement(vault, found["run"]))
     _show_outlook(vault, found["run"])
 
 
@@ -235,9 +223,7 @@ def agreement(run: str | None, as_json: bool) -> None:
 
     Example: overread review agreement r-0003
     """
-    from overread.site.review import grading as use_case
-
-    found = use_case.agreement(unlocked(Folders.from_environment()), run)
+    found = grading.agreement(unlocked(Folders.from_environment()), run)
     emit({"tasks": found}) if as_json else _show_agreement(found)
 
 
@@ -251,8 +237,6 @@ def disagreements(run: str | None, reviewer: str | None, as_json: bool) -> None:
 
     Example: overread review disagreements --for dr-rao
     """
-    from overread.site.review import overrides
-
     found = overrides.disagreements(unlocked(Folders.from_environment()), run, reviewer)
     if as_json:
         return emit({"disagreements": found})
@@ -278,8 +262,6 @@ def override(
 
     Example: overread review override 412 --to no --reason "It reports a negative finding"
     """
-    from overread.site.review import overrides
-
     if len({bool(replies), answer is not None, reason is not None}) > 1:
         raise OverreadError(
             "An override takes replies, --to and --reason, all three.",
@@ -308,13 +290,10 @@ def apply(run: str | None, as_json: bool) -> None:
 
     Example: overread review apply r-0003
     """
-    from overread.cli.output.results import show_results
-    from overread.site.review import overrides
-
     folders = Folders.from_environment()
     vault = unlocked(folders)
-    with watching() as progress:
-        results = overrides.apply(folders, vault, run, progress)
+    with printing_events() as listener:
+        results = overrides.apply(folders, vault, run, listener)
     emit(results.as_json()) if as_json else show_results(results)
 
 
@@ -342,16 +321,10 @@ def _show_agreement(tasks: Mapping[str, Mapping[str, Any]]) -> None:
         fields((f"  {name}", figure) for name, figure in agreement_lines(found))
 
 
-def _show_outlook(vault: "Vault", run: str | None) -> None:
-    from overread.cli.output.results import show_decisions
-    from overread.site.runs.results import view
-
+def _show_outlook(vault: Vault, run: str | None) -> None:
     results = view(vault, run)
     if own := [each for each in results.decisions if each.figure and each.figure.judged]:
         say(f"\nThe criteria of run {results.run.id} that rest on prose:")
         show_decisions(own)
     if any(each.grades_needed for each in own):
         say("\n`overread review draw --needed` draws the grades that they need.")
-
-
-COMMANDS = (review,)

@@ -2,19 +2,19 @@
 
 from collections.abc import Sequence
 from dataclasses import asdict
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
+from overread.battery.catalogue import probes
 from overread.cli.options import json_option
 from overread.cli.options.judges import judge_choice, judge_options
 from overread.cli.output import emit, paragraph, say, watching
 from overread.core.errors import CheckFailed, listed
 from overread.core.plan import Result
 from overread.site.folders import Folders
-
-if TYPE_CHECKING:
-    from overread.site.selftest import Outcome
+from overread.site.models.judges import chosen_judge
+from overread.site.selftest import Outcome, qualify
 
 _KEY = (
     "X: caught by its probe. P: passed, as it must. +: also flagged. A dot: not flagged. "
@@ -30,11 +30,8 @@ def selftest(as_json: bool, **flags: Any) -> None:
 
     Example: overread selftest
     """
-    from overread.site.models.judges import JudgeChoice, chosen_judge
-    from overread.site.selftest import qualify
-
     with watching() as progress:
-        choice = JudgeChoice(**judge_choice(flags))
+        choice = judge_choice(flags)
         judge = chosen_judge(Folders.from_environment(), choice, progress=progress)
         outcomes = qualify(judge, progress)
     wrong = [outcome.control for outcome in outcomes if not outcome.ok]
@@ -65,10 +62,8 @@ def selftest(as_json: bool, **flags: Any) -> None:
         )
 
 
-def _show(outcomes: Sequence["Outcome"]) -> None:
+def _show(outcomes: Sequence[Outcome]) -> None:
     """Probes are named down the page, so that the table fits in 80 columns."""
-    from overread.battery.catalogue import probes
-
     width = max(len(outcome.control) for outcome in outcomes) + 2
     for place, name in enumerate(probes()):
         say(f"{'':{width}}{'| ' * place}{name}")
@@ -82,7 +77,7 @@ def _show(outcomes: Sequence["Outcome"]) -> None:
             paragraph(f"{outcome.control}: {'; '.join(outcome.problems)}.")
 
 
-def _mark(outcome: "Outcome", probe: str) -> str:
+def _mark(outcome: Outcome, probe: str) -> str:
     if probe in outcome.not_assessed:
         return "?"
     if probe not in outcome.probes:
@@ -93,6 +88,3 @@ def _mark(outcome: "Outcome", probe: str) -> str:
     if probe in outcome.flagged:
         return "X" if probe in outcome.expected else "+" if outcome.expected else "!"
     return "P" if checks and all(check.result is Result.PASS for check in checks) else "."
-
-
-COMMANDS = (selftest,)

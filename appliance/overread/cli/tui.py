@@ -7,6 +7,9 @@ import click
 from overread.cli.options import login_name, named_user, user_option
 from overread.core.errors import OverreadError
 from overread.site.folders import Folders, filed_secret
+from overread.vault import store
+from overread_tui.app import OverreadApp
+from overread_tui.terminal import Terminal
 
 
 @click.command()
@@ -30,10 +33,6 @@ def tui(theme: str | None, ascii_only: bool, lock_after: float) -> None:
 
     Example: overread tui --theme light
     """
-    from overread.vault import store
-    from overread_tui.app import OverreadApp
-    from overread_tui.terminal import Terminal
-
     folders = Folders.from_environment()
     new = not any((folders.home / name).exists() for name in (store.KEYS, store.DATABASE))
     user = named_user() or login_name() if new else store.key_ring(folders.home).user(named_user())
@@ -53,6 +52,3 @@ def tui(theme: str | None, ascii_only: bool, lock_after: float) -> None:
     )
     app.run()
     click.get_current_context().exit(app.return_code or 0)
-
-
-COMMANDS = (tui,)

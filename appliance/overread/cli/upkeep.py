@@ -14,12 +14,15 @@ from overread.cli.options import (
     named_user,
     recovery_key,
     secret,
-    unlocked,
     user_option,
 )
+from overread.cli.options.unlocking import unlocked
 from overread.cli.output import emit, fields, say, tell
 from overread.core.errors import OverreadError
 from overread.site.folders import Folders
+from overread.site.upkeep import erasing, operation
+from overread.site.upkeep.operation import back_up
+from overread.studies.images.header import KeyKind
 
 
 @click.command()
@@ -31,8 +34,6 @@ def backup(folder: Path, as_json: bool) -> None:
 
     Example: overread vault backup /mnt/backups/overread-2026-03-01
     """
-    from overread.site.upkeep.operation import back_up
-
     made = back_up(unlocked(Folders.from_environment()), folder)
     if as_json:
         return emit({"out": str(folder), **made})
@@ -51,8 +52,6 @@ def restore(folder: Path, dry_run: bool, with_recovery_key: bool, as_json: bool)
 
     Example: overread vault restore /mnt/backups/overread-2026-03-01 --dry-run
     """
-    from overread.site.upkeep import operation
-
     ask = recovery_key if with_recovery_key else lambda: secret("Passphrase")
     with (
         operation.spare_site() if dry_run else nullcontext(Folders.from_environment().home) as home
@@ -92,9 +91,6 @@ def erase(
 
     Example: overread vault erase --patients-file withdrawn.txt
     """
-    from overread.site.upkeep import erasing
-    from overread.studies.images.header import KeyKind
-
     named = {f"--patient number {n}": each for n, each in enumerate(ids, 1)}
     named |= _lines(patients_file) if patients_file else {}
     keys: dict[str, tuple[KeyKind, str]] = {}

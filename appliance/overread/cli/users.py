@@ -5,9 +5,11 @@ from typing import Any
 
 import click
 
-from overread.cli.options import NEW_PASSPHRASE, json_option, names, secret, unlocked, user_option
+from overread.cli.options import NEW_PASSPHRASE, json_option, names, secret, user_option
+from overread.cli.options.unlocking import unlocked
 from overread.cli.output import emit, fields, say, table
 from overread.site.folders import Folders
+from overread.site.upkeep import users
 
 _roles_option = click.option(
     "--roles",
@@ -46,8 +48,6 @@ def list_(as_json: bool) -> None:
 
     Example: overread user list
     """
-    from overread.site.upkeep import users
-
     found = users.everyone(unlocked(Folders.from_environment()))
     if as_json:
         return emit({"users": found})
@@ -73,8 +73,6 @@ def add(name: str, roles: list[str], as_json: bool) -> None:
 
     Example: overread user add dr-rao --roles reviewer,signer
     """
-    from overread.site.upkeep import users
-
     vault = unlocked(Folders.from_environment())
     users.check_new(vault, name, roles)
     _show(users.add(vault, name, roles, _new_passphrase(name)), as_json)
@@ -90,8 +88,6 @@ def set_roles(name: str, roles: list[str], as_json: bool) -> None:
 
     Example: overread user roles dr-rao --roles reviewer
     """
-    from overread.site.upkeep import users
-
     _show(users.set_roles(unlocked(Folders.from_environment()), name, roles), as_json)
 
 
@@ -104,8 +100,6 @@ def remove(name: str, as_json: bool) -> None:
 
     Example: overread user remove dr-rao
     """
-    from overread.site.upkeep import users
-
     users.remove(unlocked(Folders.from_environment()), name)
     if as_json:
         return emit({"removed": name})
@@ -121,8 +115,6 @@ def passphrase(as_json: bool) -> None:
 
     Example: overread user passphrase --user dr-rao
     """
-    from overread.site.upkeep import users
-
     vault = unlocked(Folders.from_environment())
     users.change_passphrase(vault, _new_passphrase(vault.user))
     if as_json:
@@ -140,8 +132,6 @@ def reset(name: str, as_json: bool) -> None:
 
     Example: overread user reset dr-rao
     """
-    from overread.site.upkeep import users
-
     vault = unlocked(Folders.from_environment())
     users.check_reset(vault, name)
     _show(users.reset(vault, name, _new_passphrase(name)), as_json)
@@ -156,6 +146,3 @@ def _show(changed: Mapping[str, Any], as_json: bool) -> None:
         return emit(changed)
     roles = ", ".join(changed["roles"])
     fields([("User", changed["name"]), ("Roles", roles), ("Fingerprint", changed["fingerprint"])])
-
-
-COMMANDS = (user,)

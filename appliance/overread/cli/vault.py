@@ -1,4 +1,4 @@
-"""Commands that make and look after the vault."""
+"""The commands that look after the vault."""
 
 from collections.abc import Mapping
 from pathlib import Path
@@ -10,43 +10,22 @@ from overread.cli.options import (
     FILE,
     NEW_PASSPHRASE,
     json_option,
-    login_name,
     named_user,
     recovery_key,
     secret,
-    unlocked,
     user_option,
 )
+from overread.cli.options.unlocking import unlocked
 from overread.cli.output import emit, fields, say, tell
 from overread.cli.upkeep import SUBCOMMANDS
 from overread.core.errors import CheckFailed
 from overread.site.folders import Folders, filed_secret
-
-
-@click.command()
-@user_option
-@json_option
-def init(as_json: bool) -> None:
-    """Make the vault and its first user, who is named after your login unless --user is given.
-
-    Example: overread init --user imaging-lead
-    """
-    from overread.site.upkeep.users import fingerprint
-    from overread.vault import store
-
-    home = Folders.from_environment().home
-    store.ensure_absent(home)
-    made, key = store.create(home, named_user() or login_name(), secret("New passphrase", new=True))
-    signer = fingerprint(made)
-    made.close()
-    if as_json:
-        return emit(
-            {"home": str(home), "user": made.user, "recovery_key": key, "fingerprint": signer}
-        )
-    fields([("Vault", home), ("User", made.user), ("Fingerprint", signer), ("Recovery key", key)])
-    say("\nThe recovery key is shown only now. Write it down, and keep it off this machine:")
-    say("without it, a lost passphrase loses the vault.")
-    say("Give the fingerprint to whoever will verify your reports.")
+from overread.site.upkeep import audit_log, operation
+from overread.site.upkeep.audit_log import check_exported
+from overread.site.upkeep.operation import replace_recovery_key
+from overread.site.upkeep.users import fingerprint
+from overread.vault import store
+from overread.vault.database import Damaged
 
 
 @click.group(commands=SUBCOMMANDS)
@@ -65,9 +44,6 @@ def check(as_json: bool) -> None:
 
     Example: overread vault check
     """
-    from overread.site.upkeep import operation
-    from overread.vault.database import Damaged
-
     try:
         found = operation.check(unlocked(Folders.from_environment()))
     except Damaged as error:
@@ -102,8 +78,6 @@ def log(out: Path | None, last: int | None, head: str | None, as_json: bool) -> 
 
     Example: overread vault log --out audit.jsonl
     """
-    from overread.site.upkeep import audit_log
-
     opened = unlocked(Folders.from_environment())
     found = audit_log.export(opened, out, head) if out else audit_log.read(opened, head)
     if last is not None and not out:
@@ -122,8 +96,6 @@ def verify_log(file: Path, head: str | None, as_json: bool) -> None:
 
     Example: overread vault verify-log audit.jsonl --head 5be1...
     """
-    from overread.site.upkeep.audit_log import check_exported
-
     _show_log(check_exported(file, head), as_json)
 
 
@@ -154,8 +126,6 @@ def rotate(as_json: bool) -> None:
 
     Example: overread vault rotate
     """
-    from overread.site.upkeep import operation
-
     operation.rotate(unlocked(Folders.from_environment()))
     if as_json:
         return emit({"rotated": True})
@@ -170,8 +140,6 @@ def new_recovery_key(as_json: bool) -> None:
 
     Example: overread vault new-recovery-key
     """
-    from overread.site.upkeep.operation import replace_recovery_key
-
     key = replace_recovery_key(unlocked(Folders.from_environment()))
     if as_json:
         return emit({"recovery_key": key})
@@ -190,9 +158,6 @@ def recover(as_json: bool) -> None:
 
     Example: overread vault recover
     """
-    from overread.site.upkeep.users import fingerprint
-    from overread.vault import store
-
     home = Folders.from_environment().home
     user = store.key_ring(home).user(named_user())
     key = recovery_key()
@@ -204,6 +169,3 @@ def recover(as_json: bool) -> None:
         return emit({"user": user, "fingerprint": signer})
     say(f"{user} has a new passphrase, and a new fingerprint: {signer}")
     say("Earlier reports still verify with the earlier fingerprint.")
-
-
-COMMANDS = (init, vault)

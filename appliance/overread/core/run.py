@@ -85,3 +85,28 @@ class Run:
         """Whether it is unfinished, or lacks replies that asking again might give."""
         tally = self.tally
         return not self.finished or bool(tally.causes or tally.judge_failures or tally.unasked)
+
+
+@dataclass(frozen=True, slots=True)
+class Forecast:
+    """What a run will ask of the audited model.
+
+    Attributes:
+        requests: In all, as `results` counts them. It depends a little on the replies.
+        new: Those that are neither stored nor repeated.
+        seconds: With mining and judging, or None if the model failed to be timed.
+        warnings: What a rehearsal showed about replies that do not finish.
+    """
+
+    requests: int
+    new: int
+    seconds: float | None
+    warnings: Sequence[str] = ()
+
+    def __str__(self) -> str:
+        counts = f"About {self.requests:,} requests, of which {self.new:,} are to be computed"
+        if self.seconds is None:
+            return f"{counts}. The time is unknown: the model failed on a trial image."
+        minutes = round(self.seconds / 60)
+        took = f"{minutes / 60:.1f} hours" if minutes > 90 else f"{minutes} minutes"
+        return f"{counts}. Estimated time: {took if minutes > 1 else 'a minute or so'}."

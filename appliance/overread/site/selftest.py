@@ -20,11 +20,14 @@ from overread.core.progress import Progress, tracked, unwatched
 from overread.core.selection import select
 from overread.findings.decisions import Decision
 from overread.findings.results import Results, results_of
+from overread.judge.compact import RULES_ONLY
 from overread.site.cohorts.ingest import ingest
 from overread.site.folders import Folders
 from overread.site.review import grading, submissions
-from overread.site.runs import audit
+from overread.site.runs.audit import run_audit
 from overread.site.runs.pairs import Encoders
+from overread.site.runs.preparing import Models
+from overread.site.runs.spec import AuditSpec
 from overread.vault import store
 
 CONTROLS: Sequence[type[Control]] = (Faithful, *faults.CONTROLS, *hidden.CONTROLS, *sound.CONTROLS)
@@ -148,7 +151,7 @@ def audit_control(
     cohort: str,
     plan: Plan,
     control: type[Control],
-    judge: Participant = audit.JUDGE,
+    judge: Participant = RULES_ONLY,
 ) -> Results:
     """Audit a control on any cohort and plan, with no grading."""
     model = control.participant(vault.cohorts.load(cohort), vault.cohorts.image)
@@ -158,8 +161,10 @@ def audit_control(
 def _audited(
     vault: store.Vault, cohort: str, plan: Plan, model: Participant, judge: Participant
 ) -> Results:
-    run = audit.start(vault, cohort, plan, model, judge, Encoders(model, TEXTURE))
-    return audit.carry_out(vault, run, model, judge)
+    folders = Folders.from_environment(vault.database.path.parent)
+    models = Models(model, judge, Encoders(model, TEXTURE))
+    spec = AuditSpec(cohort=cohort, plan=plan)
+    return run_audit(folders, vault, spec, models=models, estimate=False)
 
 
 def _adopted_plan(kind: type[Control], cohort: Cohort, abilities: frozenset[str]) -> Plan:

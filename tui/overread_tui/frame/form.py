@@ -18,12 +18,6 @@ def sends(label: str, tooltip: str) -> Binding:
     return Binding("ctrl+s", "submit", label, tooltip=tooltip)
 
 
-def flags(**options: object) -> list[str]:
-    """A command's options, without those that are blank. With `=`, a value is never a flag."""
-    given = {name: value for name, value in options.items() if value not in (None, "")}
-    return [f"--{name.replace('_', '-')}={value}" for name, value in given.items()]
-
-
 class Form(Page):
     """`BUTTON` calls `action_submit`. `extras` are the fields that Ctrl-E brings out."""
 

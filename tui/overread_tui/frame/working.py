@@ -2,7 +2,7 @@
 
 from collections.abc import Awaitable, Callable, Coroutine
 from functools import wraps
-from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, TypeVar, cast
+from typing import Any, Concatenate, ParamSpec, TypeVar, cast
 
 from textual.binding import Binding
 from textual.content import Content
@@ -15,10 +15,8 @@ from overread.core.errors import OverreadError
 from overread.site.failures import explained
 from overread.site.folders import Folders
 from overread.vault.roles import Refused
+from overread_tui.frame.shell import Shell
 from overread_tui.widgets.text import BAD, line, safe
-
-if TYPE_CHECKING:
-    from overread_tui.app import OverreadApp
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -35,8 +33,8 @@ class Working(Screen[T]):
     """A screen for `latest` and `once` to run on."""
 
     @property
-    def shell(self) -> "OverreadApp":
-        return cast("OverreadApp", self.app)
+    def shell(self) -> Shell:
+        return cast(Shell, self.app)
 
     @property
     def folders(self) -> Folders:

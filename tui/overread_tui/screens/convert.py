@@ -10,11 +10,13 @@ from textual.widgets import Input
 
 from overread.core.errors import OverreadError
 from overread.core.names import checked_name, is_name
-from overread.site import inventory, jobs
+from overread.site import inventory
 from overread.site.inventory import ModelLine
+from overread.site.jobs import processes
+from overread.site.jobs.specs import ConvertJob
 from overread.site.models import stock
 from overread_tui.frame.dialogs import Choose, Confirm
-from overread_tui.frame.form import Form, flags, sends
+from overread_tui.frame.form import Form, sends
 from overread_tui.frame.page import Page
 from overread_tui.frame.working import once, opens
 from overread_tui.session import apart
@@ -85,14 +87,15 @@ class Convert(Form):
     async def action_submit(self) -> None:
         self._source.required()
         name = self._called.text or self._called.control.placeholder or self._called.required()
-        options = flags(
+        job = ConvertJob(
+            source=str(self._source.path),
             name=checked_name(name, "model"),
             runtime=self._runtime.text,
-            precision=self._precision.text.removeprefix(_DEFAULT),
+            precision=self._precision.text.removeprefix(_DEFAULT) or None,
             max_pixels=self._pixels.number(),
-            adapter=self._adapter.path,
+            adapter=str(self._adapter.path) if self._adapter.path else None,
         )
-        await apart(jobs.launch, self.folders, "convert", [*options, "--", str(self._source.path)])
+        await apart(processes.launch, self.folders, job)
         self.go(Converting())
 
 
@@ -114,10 +117,12 @@ class Converting(Page):
 
     @once
     async def _look(self) -> None:
-        if not (job := await apart(jobs.latest, self.folders, "convert")):
+        job = await apart(processes.latest, self.folders, "convert")
+        if not job:
             return
-        meter, name = self.query_one(Meter), job.option("--name")
-        source = facts([("Weights", job.arguments[-1]), ("Name", name)])
+        spec = job.spec if isinstance(job.spec, ConvertJob) else None  # a shell's has none
+        meter, name = self.query_one(Meter), spec and spec.name
+        source = facts([("Weights", spec.source), ("Name", spec.name)] if spec else [])
         if job.pid:
             meter(*job.progress or ("Starting", 0, 0))
             note = safe("It goes on if you leave this screen, or close the terminal.", MUTED)
@@ -137,7 +142,7 @@ class Converting(Page):
     @once
     async def action_stop(self) -> None:
         if await self.app.push_screen_wait(Confirm("Stop?", "Nothing of it will be kept.")):
-            await apart(jobs.stop, self.folders, "convert")
+            await apart(processes.stop, self.folders, "convert")
 
     def action_open(self) -> None:
         self.shell.go_home()

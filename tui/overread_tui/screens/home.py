@@ -11,8 +11,9 @@ from textual.widgets import Static
 
 from overread.core.errors import OverreadError
 from overread.findings import words
-from overread.site import doctor, inventory, jobs
+from overread.site import doctor, inventory
 from overread.site.inventory import ModelLine
+from overread.site.jobs import processes
 from overread.site.runs import watching
 from overread.site.runs.results import overview
 from overread.vault.cohorts import CohortLine
@@ -124,13 +125,13 @@ class Home(Page):
     @once
     async def _look_for_jobs(self) -> None:
         if self.is_active:
-            has_jobs = any([await self._is_running(kind) for kind in jobs.KINDS])
+            has_jobs = any([await self._is_running(kind) for kind in processes.KINDS])
             if has_jobs or self._had_jobs:
                 self._load()
             self._had_jobs = has_jobs
 
-    async def _is_running(self, kind: jobs.Kind) -> bool:
-        job = await apart(jobs.latest, self.folders, kind)
+    async def _is_running(self, kind: processes.Kind) -> bool:
+        job = await apart(processes.latest, self.folders, kind)
         return bool(job and job.pid)
 
     @latest

@@ -1,24 +1,23 @@
-"""Options that many commands share, and unlocking the vault with them."""
+"""Options and prompts that many commands share."""
 
 import getpass
 import sys
 from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any, TypeVar
 
 import click
 
 from overread.core.errors import OverreadError
 from overread.core.names import is_name
-from overread.site.folders import Folders, filed_secret
-
-if TYPE_CHECKING:
-    from overread.vault.store import Vault
+from overread.site.folders import filed_secret
 
 F = TypeVar("F", bound=Callable[..., Any])
 
 NEW_PASSPHRASE = "OVERREAD_NEW_PASSPHRASE_FILE"
 FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
+FOLDER = click.Path(exists=True, file_okay=False, path_type=Path)
+NEW_FILE = click.Path(dir_okay=False, path_type=Path)
 
 
 def together(*options: Callable[[Any], Any]) -> Callable[[F], F]:
@@ -98,12 +97,3 @@ def secret(prompt: str, *, variable: str = "OVERREAD_PASSPHRASE_FILE", new: bool
 
 def recovery_key() -> str:
     return secret("Recovery key", variable="OVERREAD_RECOVERY_KEY_FILE")
-
-
-def unlocked(folders: Folders) -> "Vault":
-    from overread.vault import store
-
-    user = store.key_ring(folders.home).user(named_user())
-    vault = store.unlock(folders.home, user, secret(f"Passphrase for {user}"))
-    click.get_current_context().call_on_close(vault.close)
-    return vault

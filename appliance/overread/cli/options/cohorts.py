@@ -1,15 +1,15 @@
 """The flags by which `ingest` and `listen` choose images, and those that explain a sheet."""
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
 from overread.cli.options import names, together
-
-if TYPE_CHECKING:
-    from overread.studies.sheets.labels import Hints
-
+from overread.studies.picking import Filters, views_named
+from overread.studies.sheets.cells import Vocabulary
+from overread.studies.sheets.columns import Role
+from overread.studies.sheets.labels import Hints
 
 _MEANINGS: Mapping[str, Any] = {"positive": "yes", "negative": "no", "unlabelled": ""}
 _ROLES = (
@@ -96,8 +96,6 @@ sheet_options = together(
 
 def chosen(flags: Mapping[str, Any]) -> dict[str, Any]:
     """`filters` and `rule`, from `image_options`."""
-    from overread.studies.picking import Filters, views_named
-
     modalities, views, parts, preferred = (
         tuple(flags[name] or ()) for name in ("modality", "view", "body_part", "prefer_view")
     )
@@ -107,12 +105,8 @@ def chosen(flags: Mapping[str, Any]) -> dict[str, Any]:
     }
 
 
-def hinted(flags: Mapping[str, Any]) -> "Hints":
+def hinted(flags: Mapping[str, Any]) -> Hints:
     """From `sheet_options`."""
-    from overread.studies.sheets.cells import Vocabulary
-    from overread.studies.sheets.columns import Role
-    from overread.studies.sheets.labels import Hints
-
     blank, uncertain = (_MEANINGS[flags[name] or "unlabelled"] for name in ("blank", "uncertain"))
     return Hints(
         {heading: Role(role) for heading, role in flags["column"].items()},

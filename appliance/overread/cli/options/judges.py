@@ -1,20 +1,12 @@
 """The flags that choose a judge."""
 
-from pathlib import Path
+from collections.abc import Mapping
 from typing import Any
 
 import click
 
 from overread.cli.options import FILE, together
-
-_FLAGS = {
-    "judge": "model",
-    "judge_served_model": "served_model",
-    "judge_api_key_file": "api_key_file",
-    "judge_device": "device",
-    "judge_ignore_fingerprint": "ignore_fingerprint",
-}
-
+from overread.site.models.choices import JudgeChoice
 
 judge_options = together(
     click.option(
@@ -37,11 +29,12 @@ judge_options = together(
 )
 
 
-def judge_choice(flags: dict[str, Any]) -> dict[str, Any]:
-    """Take the judge's flags out of `flags`, and give those that were set as a `JudgeChoice`'s."""
-    given = {field: flags.pop(flag, None) for flag, field in _FLAGS.items()}
-    return {
-        field: str(value.resolve()) if isinstance(value, Path) else value
-        for field, value in given.items()
-        if value is not None
-    }
+def judge_choice(flags: Mapping[str, Any]) -> JudgeChoice:
+    key_file = flags.get("judge_api_key_file")
+    return JudgeChoice(
+        model=flags.get("judge"),
+        served_model=flags.get("judge_served_model"),
+        api_key_file=str(key_file.resolve()) if key_file else None,
+        device=flags.get("judge_device"),
+        ignore_fingerprint=flags.get("judge_ignore_fingerprint"),
+    )

@@ -1,21 +1,21 @@
 """The flags that say which model to audit, on what, and to which plan."""
 
-from typing import TYPE_CHECKING, Any
+from collections.abc import Mapping
+from typing import Any
 
 import click
 
 from overread.cli.options import FILE, names, together, weights_options
 from overread.cli.options.judges import judge_choice
-
-if TYPE_CHECKING:
-    from overread.site.runs.audit import Order
+from overread.site.models.choices import ModelChoice
+from overread.site.runs.spec import AuditSpec, PlanOverrides
 
 _COUNT = click.IntRange(min=1)
 
 order_options = together(
     click.option("--model", help="A converted model, a weights folder, or a local server's URL."),
     click.option("--cohort", help="The name of an ingested cohort."),
-    click.option("--plan", "plan_file", type=FILE, help="Default: all probes, and example limits."),
+    click.option("--plan", type=FILE, help="Default: all probes, and example limits."),
     click.option("--findings", callback=names, metavar="A,B", help="Default: all in the cohort."),
     click.option("--limit", type=_COUNT, help="Use a seeded sample of this many images."),
     click.option("--sample", type=_COUNT, help="The images for each costly probe. Default: 60."),
@@ -70,22 +70,12 @@ audit_options = together(
 )
 
 
-def ordered(flags: dict[str, Any]) -> "Order":
-    """Whatever flags say nothing of the plan or the judge are about the model."""
-    from overread.site.runs.audit import Order
-
-    flags = dict(flags)
-    judge = judge_choice(flags)
-    given = {name: value for name, value in flags.items() if value is not None}
-    named = (
-        *("probes", "findings", "limit", "seed", "out_of_scope", "amendment"),
-        *("closed_tokens", "open_tokens"),
+def audit_spec(flags: Mapping[str, Any]) -> AuditSpec:
+    """Sort a command's flags into a spec. Each has the name of the field that it fills."""
+    own = ("cohort", "plan", "reports", "resume", "rescore")
+    return AuditSpec(
+        **{name: flags.get(name) for name in own},
+        overrides=PlanOverrides(**{name: flags.get(name) for name in PlanOverrides.model_fields}),
+        model=ModelChoice(**{name: flags.get(name) for name in ModelChoice.model_fields}),
+        judge=judge_choice(flags),
     )
-    settings: dict[str, Any] = {name: given.pop(name, None) for name in named}
-    settings["samples"] = {"default": given.pop("sample", None)}
-    union = given.pop("pairs") == "union" if "pairs" in given else None
-    settings["pairs"] = {"encoder": given.pop("pair_encoder", None), "union": union}
-    cohort, plan, resume, reports = (
-        given.pop(name, None) for name in ("cohort", "plan_file", "resume", "reports")
-    )
-    return Order(cohort, plan, settings, given, resume, judge, reports)

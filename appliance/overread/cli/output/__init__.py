@@ -1,7 +1,6 @@
 """Printing. Results go to standard output; progress and warnings go to standard error."""
 
 import json
-import os
 import sys
 import time
 from collections.abc import Iterable, Iterator, Sequence
@@ -18,8 +17,7 @@ from rich.text import Text
 from overread.core.progress import Progress
 from overread.core.text import printable
 
-# The terminal UI follows a job by its log, and asks for more lines.
-_SECONDS_BETWEEN_LINES = 1 if os.environ.get("OVERREAD_FOLLOWED") else 15
+_SECONDS_BETWEEN_LINES = 15
 
 
 def emit(document: object) -> None:
@@ -110,3 +108,8 @@ class _Lines:
             self._printed = now
             left = timedelta(seconds=round((now - self._started) * (total - done) / done))
             tell(f"{stage}: {done}/{total}, {left} left")
+
+
+def show_step(number: int, title: str) -> None:
+    say()
+    paragraph(f"{number}. {title}", "bold")

@@ -19,7 +19,8 @@ from overread.site.bench.peer_runs import Peer
 from overread.site.bench.scratch import Scratch, Timed
 from overread.site.folders import Folders
 from overread.site.models import stock, workers
-from overread.site.models.candidate import Choice, admitted
+from overread.site.models.candidate import load_candidate
+from overread.site.models.choices import ModelChoice
 from overread.site.models.stock import find_weights
 from overread_models import artifact, kept, loading, parity
 from overread_models.server import address
@@ -31,7 +32,7 @@ WORKS = {"closed": (("reliance",), 16), "battery": ((), 4)}
 
 @dataclass(frozen=True, slots=True)
 class Order:
-    """`sample` requests are timed through each `generate` in a round. `server` is a `Choice`."""
+    """`sample` requests are timed through each `generate` in a round."""
 
     model: str
     weights: str | None = None
@@ -44,7 +45,7 @@ class Order:
     sample: int = 6
     batch: int = 4
     seed: int = 0
-    server: Mapping[str, Any] = field(default_factory=dict)
+    server: ModelChoice | None = None
 
 
 def measure(folders: Folders, order: Order, progress: Progress = unwatched) -> dict[str, Any]:
@@ -55,7 +56,7 @@ def measure(folders: Folders, order: Order, progress: Progress = unwatched) -> d
             f"{order.model} is not a converted model.",
             remedy=f"Run `overread convert` first. Models here: {listed(converted)}.",
         )
-    if order.server and not address.is_url(order.server["model"]):
+    if order.server and not address.is_url(order.server.model or ""):
         raise ModelError("--server is not a URL.", remedy="Give its base URL, which ends in /v1.")
     require_torch("onnx")
     images = {work: order.images or WORKS[work][1] for work in order.work}
@@ -64,7 +65,7 @@ def measure(folders: Folders, order: Order, progress: Progress = unwatched) -> d
         closing(Scratch(Path(folder), folders.models)) as site,
     ):
         ours = _in_this_process(folders, order, progress)
-        server = admitted(folders, site.vault, Choice(**order.server)) if order.server else None
+        server = load_candidate(folders, site.vault, order.server) if order.server else None
         bench = _Bench(order, site, ours, _source(folders, order, ours), server, progress)
         progress("Preparing the films", 0, 1)
         site.fill(order.films, max(images.values()))

@@ -9,22 +9,27 @@ import sys
 import time
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from contextlib import closing
+from contextlib import ExitStack, closing
 from dataclasses import dataclass, field
+from functools import cache
 from pathlib import Path
 from typing import NamedTuple, get_args
 
 from overread.controls.reader import TEXTURE
 from overread.core.cohort import YES_NO
 from overread.core.errors import ModelError, OverreadError
+from overread.core.events import Event, Progressed, RunStarted
 from overread.core.exchange import Images, Judgement, Model, Participant, Reply, Request, Task
 from overread.core.plan import Plan
 from overread.core.progress import Progress
+from overread.judge.compact import RULES_ONLY
 from overread.site.cohorts.ingest import ingest
 from overread.site.folders import Folders
 from overread.site.models.workers import visible_gpus
-from overread.site.runs import audit
+from overread.site.runs.audit import run_audit
 from overread.site.runs.pairs import Encoders
+from overread.site.runs.preparing import Models
+from overread.site.runs.spec import AuditSpec
 from overread.studies import sources
 from overread.studies.sheets.wording import read_wording
 from overread.studies.synthetic import write_cohort
@@ -93,17 +98,28 @@ class Scratch:
     def audit(self, candidate: Participant, plan: Plan, progress: Progress) -> Timed:
         """Under a new identity each time, so that no stored reply is used."""
         about = {**candidate.description, "identity": secrets.token_hex(32)}
-        timed, encoders = Timed(), Encoders(candidate, TEXTURE)
-        watched = Participant(about, lambda: _Watched(model, timed))
-        run = audit.start(self.vault, COHORT, plan, watched, _NO_JUDGE, encoders)
-        with closing(candidate.load()) as model:
+        timed, started = Timed(), 0.0
+        watched = Participant(about, lambda: _Watched(load(), timed))
+        models = Models(watched, _NO_JUDGE, Encoders(candidate, TEXTURE))
+        with ExitStack() as loaded:
+            load = cache(lambda: loaded.enter_context(closing(candidate.load())))
+
+            def listen(event: Event) -> None:
+                nonlocal started
+                if isinstance(event, Progressed):
+                    progress(event.stage, event.done, event.total)
+                elif isinstance(event, RunStarted):  # mining and loading are not timed
+                    load()
+                    started = time.perf_counter()
+
+            spec = AuditSpec(cohort=COHORT, plan=plan)
+            found = run_audit(self.folders, self.vault, spec, listen, models=models, estimate=False)
+            model = load()
             assert isinstance(model, Decoder)
-            started = time.perf_counter()
-            audit.carry_out(self.vault, run, watched, _NO_JUDGE, progress)
             timed.in_all, timed.work = time.perf_counter() - started, model.network.work
-        timed.not_run = run.terms.not_assessed
+        timed.not_run = found.run.terms.not_assessed
         for reply in (r for call in timed.calls for r in call.replies.values() if r.failed):
-            raise ModelError(f"A request failed. {reply.text}", remedy="Mend that first.")
+            raise ModelError(f"A request failed. {reply.text}", remedy="Fix that cause first.")
         return timed
 
     def audit_process(self, flags: Sequence[str], requests: int) -> float:
@@ -130,7 +146,7 @@ class Scratch:
         if (counts.get("computed"), counts.get("errors")) != (requests, 0):
             raise ModelError(
                 f"The audit did not answer all {requests} requests. {done.stderr[-300:]}",
-                remedy="Mend that first.",
+                remedy="Fix that cause first.",
             )
         return seconds
 
@@ -164,6 +180,6 @@ class _Indifferent:
 
 
 _NO_JUDGE = Participant(
-    {**audit.JUDGE.description, "identity": "no judge", "abilities": list(get_args(Task))},
+    {**RULES_ONLY.description, "identity": "no judge", "abilities": list(get_args(Task))},
     _Indifferent,
 )

@@ -3,7 +3,6 @@
 import secrets
 from collections.abc import Mapping
 from contextlib import closing
-from dataclasses import asdict, dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -17,42 +16,17 @@ from overread.judge import check, compact
 from overread.judge.instruct import instruct_judge
 from overread.site.folders import Folders
 from overread.site.models import stock
-from overread.site.models.candidate import allowed_servers, api_key_in, declaration_of
-from overread_models import artifact, hub, loading, text_only
-from overread_models.server import address
+from overread.site.models.choices import JudgeChoice
+from overread.site.models.resolver import Server, api_key_in, declaration_of, resolve_model
+from overread_models import hub, loading, text_only
+from overread_models.artifact import Artifact
 from overread_models.server.transport import Manners
-
-COMPACT = "compact"
-
-
-@dataclass(frozen=True, slots=True)
-class JudgeChoice:
-    """An artifact's name, a weights folder or a server's URL, with the options of that kind.
-
-    With no `model`, it is the compact judge. A run stores it, so `--resume` needs none of it again.
-
-    Attributes:
-        sitting: A server only declares what it runs, so its verdicts serve only the run that has
-            this token.
-    """
-
-    model: str | None = None
-    served_model: str | None = None
-    api_key_file: str | None = None
-    device: str | None = None
-    sitting: str | None = None
-    ignore_fingerprint: bool | None = None
-
-    def only(self, kind: str, *options: str) -> None:
-        given = {name for name, value in asdict(self).items() if value is not None}
-        if stray := given - {"model", *options}:
-            flags = listed(f"--judge-{name.replace('_', '-')}" for name in stray)
-            raise ModelError(f"{kind} does not take {flags}.", remedy="Leave that out.")
+from overread_models.weights import Weights
 
 
 def chosen_judge(
     folders: Folders,
-    choice: JudgeChoice = JudgeChoice(),
+    choice: JudgeChoice,
     *,
     candidate: Participant | None = None,
     locked: Mapping[str, Any] | None = None,
@@ -63,22 +37,21 @@ def chosen_judge(
     `locked` describes the judge of a run that is taken further, whose server must not have changed.
     """
     audited = candidate.description if candidate else {}
-    if choice.model is None or choice.model == COMPACT:
-        choice.only("The compact judge")
+    if choice.is_compact:
+        choice.require_only("The compact judge")
         judge = _compact(folders)
-    elif address.is_url(choice.model):
-        choice.only("A server", "served_model", "api_key_file", "sitting", "ignore_fingerprint")
+    elif isinstance(source := resolve_model(folders, choice), Server):
+        options = ("served_model", "api_key_file", "sitting", "ignore_fingerprint")
+        choice.require_only("A server", *options)
         same = locked if locked and choice.sitting else {}
-        choice = replace(choice, sitting=choice.sitting or secrets.token_hex(8))
-        judge = instruct_judge(_served(folders, choice, audited, same))
+        choice = choice.model_copy(update={"sitting": choice.sitting or secrets.token_hex(8)})
+        judge = instruct_judge(_served(source, choice, audited, same))
     else:
-        choice.only("A judge on this machine", "device")
-        name = str(choice.model)
-        judge = instruct_judge(_local(folders, name, choice.device, audited, progress))
-        if name not in stock.converted(folders):
-            folder = stock.weights_folder(folders, name)
-            choice = replace(choice, model=str(folder.resolve()))
-    return Participant({**judge.description, "choice": asdict(choice)}, judge.load)
+        choice.require_only("A judge on this machine", "device")
+        judge = instruct_judge(_local(source, choice.device, audited, progress))
+        if isinstance(source, Weights):
+            choice = choice.model_copy(update={"model": str(source.folder.resolve())})
+    return Participant({**judge.description, "choice": choice.model_dump()}, judge.load)
 
 
 def check_judge(
@@ -108,37 +81,27 @@ def _compact(folders: Folders) -> Participant:
 
 
 def _local(
-    folders: Folders, name: str, device: str | None, audited: Mapping[str, Any], progress: Progress
+    source: Artifact | Weights, device: str | None, audited: Mapping[str, Any], progress: Progress
 ) -> Participant:
-    converted, parity = stock.converted(folders), {}
-    if name in converted:
-        found = artifact.open_artifact(converted[name])
-        _refuse_the_audited({"source": found.source}, audited)
-        runnable, parity = loading.from_artifact(found, device, progress), dict(found.parity)
-    elif stock.has_weights(folders, name):
-        weights = stock.find_weights(folders, name)
-        if text_only.is_text_only(weights):
-            model = text_only.from_weights(weights, device)
-            _refuse_the_audited(model.description, audited)
-            return model
-        runnable = loading.from_weights(weights, None, device, progress)
-        _refuse_the_audited(runnable.description, audited)
+    if isinstance(source, Artifact):
+        _refuse_the_audited({"source": source.source}, audited)
+        runnable, parity = loading.from_artifact(source, device, progress), dict(source.parity)
+    elif text_only.is_text_only(source):
+        model = text_only.from_weights(source, device)
+        _refuse_the_audited(model.description, audited)
+        return model
     else:
-        raise ModelError(
-            f"The judge {name} is not a converted model, a weights folder or a URL.",
-            remedy=f"Fetch or convert it first. Models here: {listed(converted)}.",
-        )
+        runnable, parity = loading.from_weights(source, None, device, progress), {}
+        _refuse_the_audited(runnable.description, audited)
     if parity.get("identity") != runnable.description["identity"]:
         parity = runnable.check(progress)
     return Participant({**runnable.description, "parity": parity}, runnable.load)
 
 
 def _served(
-    folders: Folders, choice: JudgeChoice, audited: Mapping[str, Any], locked: Mapping[str, Any]
+    server: Server, choice: JudgeChoice, audited: Mapping[str, Any], locked: Mapping[str, Any]
 ) -> Participant:
-    where = address.permitted(str(choice.model), allowed_servers(folders))
-    if not (served_model := choice.served_model):
-        raise ModelError("A server needs --judge-served-model.", remedy="Give the id it serves.")
+    where, served_model = server.address, server.served_model
     description: dict[str, Any] = {
         "name": served_model,
         "runtime": "server",
@@ -147,8 +110,7 @@ def _served(
     }
     _refuse_the_audited(description, audited)
     manners = Manners(api_key_in(Path(choice.api_key_file)) if choice.api_key_file else None)
-    flag = "--judge-ignore-fingerprint"
-    declaration = declaration_of(choice.ignore_fingerprint, locked, "judge", flag)
+    declaration = declaration_of(choice, locked)
     connect = partial(text_only.TextEndpoint, where, served_model, manners, declaration)
     with closing(connect()) as greeted:
         description["token_probabilities"] = greeted.gives_probabilities

@@ -5,17 +5,21 @@ from functools import cached_property
 from typing import Any
 
 from overread.core.errors import OverreadError, VaultError
+from overread.core.events import Listener, ignore_events
 from overread.core.exchange import Images, Judgement, Model, Participant, Reply, Request
 from overread.core.hashing import digest
-from overread.core.progress import Progress, unwatched
 from overread.findings.results import Results
 from overread.findings.review.rubric import agree, as_answer, as_verdict, cannot_tell
 from overread.findings.review.strata import base_of
 from overread.site.folders import Folders
-from overread.site.models.judges import JudgeChoice, chosen_judge
+from overread.site.models.choices import JudgeChoice
+from overread.site.models.judges import chosen_judge
 from overread.site.review.grading import check_answer, item_of
 from overread.site.review.sampling import reviewed_run
-from overread.site.runs import rescoring
+from overread.site.runs.audit import run_audit
+from overread.site.runs.preparing import Models
+from overread.site.runs.rescoring import absent_model
+from overread.site.runs.spec import AuditSpec
 from overread.vault.store import Vault
 
 LONGEST_REASON = 2000
@@ -102,7 +106,7 @@ def history(vault: Vault, run: str | None) -> list[dict[str, Any]]:
 
 
 def apply(
-    folders: Folders, vault: Vault, run: str | None, progress: Progress = unwatched
+    folders: Folders, vault: Vault, run: str | None, listener: Listener = ignore_events
 ) -> Results:
     """Score a run's replies again as a new run, with the overrides in the judge's place.
 
@@ -130,8 +134,8 @@ def apply(
         return chosen_judge(folders, JudgeChoice(**found.terms.judge.get("choice", {})))
 
     overridden = Participant(description, lambda: _Overridden(vault, base, standing, judge))
-    with folders.only_one("audit"):
-        return rescoring.rescore(vault, found, overridden, progress=progress)
+    spec = AuditSpec(rescore=found.id, plan=found.terms.plan)
+    return run_audit(folders, vault, spec, listener, models=Models(absent_model(found), overridden))
 
 
 class _Overridden:

@@ -1,10 +1,8 @@
 """Amending a finished run's plan, as far as its stored replies can answer the new one."""
 
-import tomllib
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 from overread.battery.catalogue import obstacle, planned
 from overread.battery.probe import Probe, Setup
@@ -14,7 +12,8 @@ from overread.core.exchange import Request
 from overread.core.plan import Criterion, Plan
 from overread.core.run import Run
 from overread.core.selection import select
-from overread.site.runs.plans import read_plan, text_of
+from overread.site.runs.plans import read_plan, settings_in
+from overread.site.runs.spec import PlanOverrides
 from overread.vault.exchanges import key_of
 from overread.vault.store import Vault
 
@@ -30,14 +29,14 @@ _REMEDY = (
 )
 
 
-def amended_plan(run: Run, path: Path | None, flags: Mapping[str, Any]) -> Plan:
-    """Return the plan in the file, or else the run's, under the flags that were given."""
+def amended_plan(run: Run, source: Path | Plan | None, overrides: PlanOverrides) -> Plan:
+    """Return the given plan, or else the run's, with the overrides applied."""
     was = run.terms.plan
-    plan = read_plan(path, flags, base=replace(was, amendment=""))
-    if path:
-        stated = tomllib.loads(text_of(path)).keys() | {n for n in flags if _is_given(flags[n])}
+    plan = read_plan(source or replace(was, amendment=""), overrides)
+    if isinstance(source, Path):
+        stated = settings_in(source).keys() | overrides.as_settings().keys()
         plan = replace(plan, **{n: getattr(was, n) for n in _INHERITED if n not in stated})
-    else:
+    elif source is None:
         kept = (each for each in plan.criteria if not each.example or _is_asked(each, plan))
         plan = replace(plan, criteria=tuple(kept))
     return was if plan == replace(was, amendment="") else plan
@@ -105,10 +104,6 @@ def _lacking(vault: Vault, run: Run, probe: Probe, setup: Setup) -> Iterator[Req
                 waiting = trial.send([found[key].reply for key in keys])
             except StopIteration:
                 break
-
-
-def _is_given(flag: object) -> bool:
-    return any(map(_is_given, flag.values())) if isinstance(flag, dict) else flag is not None
 
 
 def _is_asked(criterion: Criterion, plan: Plan) -> bool:

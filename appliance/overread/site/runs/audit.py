@@ -1,202 +1,117 @@
-"""Starting a run, and taking one to its end."""
+"""The one way to run an audit: a new one, or one that resumes or rescores another."""
 
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field, replace
-from pathlib import Path
-from typing import Any, NamedTuple
+from dataclasses import dataclass
 
-from overread.battery.catalogue import probes
-from overread.battery.probe import Setup
-from overread.battery.probes.pairs import PROBE as PAIRS
-from overread.core.cohort import Cohort
-from overread.core.exchange import Model, Participant, Role
-from overread.core.hashing import digest
-from overread.core.plan import Plan
-from overread.core.progress import Progress, unwatched
-from overread.core.run import Run, Tally
-from overread.findings.census import census
-from overread.findings.figures import figures_of_run
-from overread.findings.results import Results, results_of
-from overread.findings.run_setup import setup_of_run
-from overread.judge.compact import RULES_ONLY
-from overread.runner import Runner
+from overread.core.errors import ModelError, PlanError
+from overread.core.events import Estimated, Listener, Notice, RunStarted, ignore_events, progress_to
+from overread.core.run import Forecast, Run
+from overread.findings.results import Results
+from overread.seal import doors
 from overread.site.folders import Folders
-from overread.site.models.candidate import Choice, admitted
-from overread.site.models.drafts import drafts
-from overread.site.models.judges import COMPACT, JudgeChoice, chosen_judge
-from overread.site.runs import pairs
-from overread.site.runs.cut_offs import CutOffWatch
-from overread.site.runs.forecast import Forecast, foresee
-from overread.site.runs.pairs import Encoders, encoders_for
-from overread.site.runs.plans import read_plan, setup_of, with_examples
-from overread.site.runs.terms import locked
+from overread.site.runs import rescoring, resuming
+from overread.site.runs.amending import amended_plan
+from overread.site.runs.execution import execute_run
+from overread.site.runs.preparing import Models, create_run, forecast, prepare_audit
+from overread.site.runs.results import view
+from overread.site.runs.spec import AuditSpec
 from overread.vault.store import Vault
-from overread_models.kept import release
 
-JUDGE = RULES_ONLY
+
+def run_audit(
+    folders: Folders,
+    vault: Vault,
+    spec: AuditSpec,
+    listener: Listener = ignore_events,
+    *,
+    models: Models | None = None,
+    estimate: bool = True,
+) -> Results:
+    """Run the audit that a spec describes, and return its results. A site runs one at a time.
+
+    Args:
+        models: Ready models, such as a control, in place of those that the spec would name.
+        estimate: Whether to time the model first, and send the forecast to the listener.
+    """
+    steps = _Steps(folders, vault, spec, listener, models, estimate)
+    with folders.only_one("audit"):
+        begin = steps.rescore if spec.rescore else steps.resume if spec.resume else steps.start
+        run, ready = begin()
+        if run.finished:
+            steps.notify(f"Run {run.id} is complete, and no request failed. Nothing has changed.")
+            return view(vault, run.id)
+        for probe, why in run.terms.not_assessed.items():
+            steps.notify(f"Not assessed: {probe}, as {why}.")
+        listener(RunStarted(run=run.id))
+        results = execute_run(vault, run, ready.candidate, ready.judge, listener)
+    for cause, count in results.run.tally.causes.items():
+        listener(Notice(text=f"{count} requests failed. {cause}", is_warning=True))
+    if results.requests["errors"] == results.requests["total"] > 0 and not spec.rescore:
+        raise ModelError(
+            "Every request failed.",
+            remedy=f"Fix the cause above, then run `overread audit --resume {run.id}`.",
+        )
+    return results
+
+
+def estimate_audit(
+    folders: Folders, vault: Vault, spec: AuditSpec, listener: Listener = ignore_events
+) -> Forecast:
+    """Count a new run's requests, time its model, and see whether a few replies finish."""
+    prepared = prepare_audit(folders, vault, spec, progress_to(listener))
+    return forecast(vault, prepared, rehearsing=True)
 
 
 @dataclass(frozen=True, slots=True)
-class Order:
-    """What a user asked for.
+class _Steps:
+    """The three ways to begin. Each returns the run to execute, and its models."""
 
-    Attributes:
-        settings: They override the plan's. With no plan file, the limits are the examples.
-        model: Fields of a `Choice`, unless `reports` names a sheet of drafted reports.
-        judge: Fields of a `JudgeChoice`.
-    """
+    folders: Folders
+    vault: Vault
+    spec: AuditSpec
+    listener: Listener
+    models: Models | None
+    estimate: bool
 
-    cohort: str | None
-    plan_file: Path | None
-    settings: Mapping[str, Any]
-    model: Mapping[str, Any]
-    resume: str | None = None
-    judge: Mapping[str, Any] = field(default_factory=dict)
-    reports: Path | None = None
+    def start(self) -> tuple[Run, Models]:
+        progress = progress_to(self.listener)
+        prepared = prepare_audit(self.folders, self.vault, self.spec, progress, self.models)
+        self._close_egress()
+        if self.estimate:
+            self.listener(Estimated(forecast=forecast(self.vault, prepared)))
+        return create_run(self.vault, prepared, progress), prepared.models
 
+    def resume(self) -> tuple[Run, Models]:
+        earlier = resuming.resumable_run(self.vault, self.spec)
+        models = self.models or resuming.models_for(
+            self.folders, self.vault, earlier, self.spec, progress_to(self.listener)
+        )
+        self._close_egress()
+        run = resuming.reopen(self.vault, earlier, models)
+        if run.id != earlier.id:
+            self.notify(
+                f"Run {earlier.id} stays as it is. A new run, {run.id}, reuses its replies and "
+                "asks for the rest, and is listed as another attempt."
+            )
+        if self.estimate and not run.finished and not run.terms.rescores:
+            self.listener(Estimated(forecast=resuming.remaining(self.vault, run, models)))
+        return run, models
 
-class Proposal(NamedTuple):
-    """A run that could start. Its model has been admitted."""
+    def rescore(self) -> tuple[Run, Models]:
+        spec, earlier = self.spec, self.vault.runs.get(self.spec.rescore)
+        rescoring.require_rescorable(self.vault, earlier)
+        if spec.cohort not in (None, earlier.terms.cohort["name"]):
+            raise PlanError(f"Run {earlier.id} is of another cohort.", remedy="Leave out --cohort.")
+        plan = amended_plan(earlier, spec.plan, spec.overrides)
+        models = self.models or rescoring.models_for(
+            self.folders, earlier, spec.judge, progress_to(self.listener)
+        )
+        self._close_egress()
+        return rescoring.create_rescored_run(self.vault, earlier, models.judge, plan), models
 
-    cohort: str
-    plan: Plan
-    candidate: Participant
-    judge: Participant = JUDGE
-    encoders: Encoders = Encoders()
+    def notify(self, text: str) -> None:
+        self.listener(Notice(text=text))
 
-
-def propose(
-    folders: Folders, vault: Vault, order: Order, progress: Progress = unwatched
-) -> Proposal:
-    vault.require("run.start")
-    plan = read_plan(order.plan_file, order.settings)
-    cohort = vault.cohorts.load(order.cohort or "")
-    # A typo should not wait for parity.
-    selected = setup_of(vault, cohort, plan, frozenset()).cohort
-    if order.plan_file is None:
-        plan = with_examples(plan, selected)
-    if order.reports:
-        candidate = drafted(vault, cohort.name, order.reports)
-    else:
-        choice, tokens = Choice(**order.model), plan.closed_tokens
-        candidate = admitted(folders, vault, choice, closed_tokens=tokens, progress=progress)
-    judge = judge_beside(folders, order, candidate, progress)
-    return Proposal(cohort.name, plan, candidate, judge, encoders_for(folders, plan, candidate))
-
-
-def judge_beside(
-    folders: Folders,
-    order: Order,
-    candidate: Participant,
-    progress: Progress,
-    locked: Mapping[str, Any] | None = None,
-) -> Participant:
-    """The judge that was ordered, unless it is the audited model."""
-    if order.judge.get("model") not in (None, COMPACT):
-        release(candidate)  # the judge may be loaded now, for its own parity
-    choice = JudgeChoice(**order.judge)
-    return chosen_judge(folders, choice, candidate=candidate, locked=locked, progress=progress)
-
-
-def judge_of(
-    folders: Folders, run: Run, order: Order, candidate: Participant, progress: Progress
-) -> Participant:
-    """Return the run's judge as this version has it, unless the order names another."""
-    was = run.terms.judge
-    if not order.judge and was["runtime"] == JUDGE.description["runtime"]:
-        return JUDGE
-    stored = was.get("choice", {})
-    if order.judge.get("model") not in (None, stored.get("model")):
-        return judge_beside(folders, order, candidate, progress)
-    chosen = replace(order, judge={**stored, **order.judge})
-    return judge_beside(folders, chosen, candidate, progress, was)
-
-
-def forecast(vault: Vault, proposal: Proposal, *, rehearsing: bool = False) -> Forecast:
-    cohort, plan, candidate, judge, encoders = proposal
-    setup = setup_of(vault, vault.cohorts.load(cohort), plan, candidate.abilities | judge.abilities)
-    return foresee(vault, setup, candidate, judge, encoders, rehearsing=rehearsing)
-
-
-def setup_for(vault: Vault, proposal: Proposal, progress: Progress = unwatched) -> Setup:
-    """What the run's trials would be made from, with any pairs mined."""
-    return _mined(vault, vault.cohorts.load(proposal.cohort), proposal, progress)
-
-
-def _mined(vault: Vault, whole: Cohort, proposal: Proposal, progress: Progress) -> Setup:
-    _, plan, candidate, judge, encoders = proposal
-    setup = setup_of(vault, whole, plan, candidate.abilities | judge.abilities)
-    return replace(setup, pairs=pairs.mined(vault, setup, encoders, progress))
-
-
-def start(
-    vault: Vault,
-    cohort: str,
-    plan: Plan,
-    candidate: Participant,
-    judge: Participant = JUDGE,
-    encoders: Encoders = Encoders(),  # noqa: B008 (it is frozen)
-    *,
-    progress: Progress = unwatched,
-) -> Run:
-    """Mine any pairs, and lock a run's terms. No question is asked yet."""
-    whole = vault.cohorts.load(cohort)
-    setup = _mined(vault, whole, Proposal(cohort, plan, candidate, judge, encoders), progress)
-    about = {
-        "name": cohort,
-        "content": digest([case.image for case in whole.cases]),
-        "out_of": len(whole.cases),
-        **census(setup.cohort, setup.cohort.findings),
-    }
-    known = {}
-    if pairs.wants_mining(setup) and not setup.pairs and encoders.lack:
-        known[PAIRS.id] = encoders.lack
-    return locked(vault, setup, about, candidate.description, judge, known)
-
-
-def carry_out(
-    vault: Vault,
-    run: Run,
-    candidate: Participant,
-    judge: Participant = JUDGE,
-    progress: Progress = unwatched,
-    warn: Callable[[str], None] | None = None,
-) -> Results:
-    """Drive a started or reopened run to its end, and store its figures.
-
-    A finished run is left as it is. One that rescores another never loads the audited model, and
-    keeps the other's failures.
-    """
-    if run.finished:
-        return results_of(vault, run)
-    setup, tally, source = setup_of_run(vault, run), Tally(), run.terms.rescores
-    running = [(probes()[name], probes()[name].narrowed(setup)) for name in run.terms.probes]
-
-    def load_judge() -> Model:
-        release(candidate)
-        return judge.load()
-
-    def note(warning: str) -> None:
-        tally.warnings.append(warning)
-        if warn:
-            warn(f"{warning} This run goes on.")
-
-    cast: dict[Role, Participant] = {"candidate": candidate}
-    cast["judge"] = replace(judge, load=load_judge)
-    runner = Runner(vault, run.id, running, cast, progress, tally)
-    if source:
-        runner.failed, runner.stored_only = vault.exchanges.failures(source), True
-    else:
-        runner.watch = CutOffWatch(setup, note)
-    try:
-        runner.drive()
-    finally:
-        release(candidate)
-    vault.runs.finish(run.id, figures_of_run(vault, run))
-    return results_of(vault, vault.runs.get(run.id))
-
-
-def drafted(vault: Vault, cohort: str, sheet: Path) -> Participant:
-    found = drafts(vault, cohort, sheet)
-    choice = {"reports": str(sheet.resolve())}
-    return replace(found, description={**found.description, "choice": choice})
+    def _close_egress(self) -> None:
+        """Allow no new peer once the spec's own are known. Ready models may still need theirs."""
+        if self.models is None:
+            doors.shut()

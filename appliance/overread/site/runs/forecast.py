@@ -25,6 +25,7 @@ from overread.core.exchange import (
     Turn,
     Want,
 )
+from overread.core.run import Forecast
 from overread.site.runs import pairs
 from overread.site.runs.cut_offs import rehearse
 from overread.site.runs.pairs import Encoders
@@ -37,32 +38,7 @@ Work: TypeAlias = Counter[str]
 _TRIAL_TOKENS = 12
 
 
-@dataclass(frozen=True, slots=True)
-class Forecast:
-    """What a run will ask of the audited model.
-
-    Attributes:
-        requests: In all, as `results` counts them. It depends a little on the replies.
-        new: Those that are neither stored nor repeated.
-        seconds: With mining and judging, or None if the model failed to be timed.
-        warnings: What a rehearsal showed about replies that do not finish.
-    """
-
-    requests: int
-    new: int
-    seconds: float | None
-    warnings: Sequence[str] = ()
-
-    def __str__(self) -> str:
-        counts = f"About {self.requests:,} requests, of which {self.new:,} are to be computed"
-        if self.seconds is None:
-            return f"{counts}. The time is unknown: the model failed on a trial image."
-        minutes = round(self.seconds / 60)
-        took = f"{minutes / 60:.1f} hours" if minutes > 90 else f"{minutes} minutes"
-        return f"{counts}. Estimated time: {took if minutes > 1 else 'a minute or so'}."
-
-
-def foresee(
+def estimate_cost(
     vault: Vault,
     setup: Setup,
     candidate: Participant,

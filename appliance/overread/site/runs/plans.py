@@ -21,24 +21,39 @@ from overread.core.plan import DECLARATIONS, DEFAULT_SAMPLE, Plan
 from overread.core.plan_format import FORMAT, parse_plan
 from overread.core.selection import select
 from overread.findings import readiness
+from overread.site.runs.spec import PlanOverrides
 from overread.vault.store import Vault
 
 _LARGEST = 1_000_000
 
 
-def read_plan(path: Path | None, flags: Mapping[str, Any], base: Plan | None = None) -> Plan:
-    """A plan file's settings, or else `base`'s, under those of the flags that were given."""
+def read_plan(source: Path | Plan | None, overrides: PlanOverrides | None = None) -> Plan:
+    """Return the plan in a file, the given plan or the default one, with any overrides applied."""
+    settings = settings_in(source) if isinstance(source, Path) else asdict(source or Plan())
+    plan = parse_plan(_overlaid(settings, overrides.as_settings() if overrides else {}))
+    planned(plan)
+    return plan
+
+
+def settings_in(path: Path) -> dict[str, object]:
+    """Return what a plan file states, unchecked but for its format."""
     try:
-        filed = tomllib.loads(text_of(path)) if path else asdict(base or Plan())
+        settings = tomllib.loads(text_of(path))
     except ValueError as error:
         raise PlanError(
             f"The plan is not TOML in UTF-8: {error}.", remedy="Fix that place in the file."
         ) from None
-    if (stated := filed.pop("format", FORMAT)) != FORMAT:
-        raise PlanError(f"The plan has format {stated}.", remedy="This version reads format 1.")
-    plan = parse_plan(_overlaid(filed, flags))
-    planned(plan)
-    return plan
+    stated = settings.pop("format", FORMAT)
+    if isinstance(stated, str):
+        raise PlanError(
+            "The plan's format is text, and must be a number.",
+            remedy=f"Write `format = {FORMAT}`, with no quotes.",
+        )
+    if stated != FORMAT:
+        raise PlanError(
+            f"The plan has format {stated}.", remedy=f"This version reads format {FORMAT}."
+        )
+    return settings
 
 
 def text_of(path: Path) -> str:
@@ -130,6 +145,6 @@ def _overlaid(below: Mapping[str, Any], above: Mapping[str, Any]) -> dict[str, A
         if isinstance(value, dict):
             under = below.get(name, {})
             merged[name] = _overlaid(under, value) if isinstance(under, dict) else under
-        elif value is not None:
+        else:
             merged[name] = value
     return merged

@@ -7,32 +7,21 @@ from overread.core.confounding import with_recorded_confounders
 from overread.core.errors import ModelError, PlanError
 from overread.core.exchange import Model, Participant
 from overread.core.plan import Plan
-from overread.core.progress import Progress, unwatched
+from overread.core.progress import Progress
 from overread.core.run import Run
-from overread.findings.results import Results
 from overread.findings.run_setup import setup_of_run
 from overread.site.folders import Folders
+from overread.site.models.choices import JudgeChoice
 from overread.site.runs.amending import amended_cohort, unanswerable
-from overread.site.runs.audit import Order, carry_out, judge_beside, judge_of
+from overread.site.runs.preparing import Models, load_judge, load_judge_of_run
 from overread.site.runs.terms import (
     abilities_again,
     census_again,
     is_outdated,
-    locked,
+    lock_terms,
     require_unchanged,
 )
 from overread.vault.store import Vault
-
-
-def rescore(
-    vault: Vault,
-    run: Run,
-    judge: Participant,
-    progress: Progress = unwatched,
-    plan: Plan | None = None,
-) -> Results:
-    """Make a new run from a finished run's replies, and carry it out. The model is not asked."""
-    return carry_out(vault, start(vault, run, judge, plan), absent_model(run), judge, progress)
 
 
 def require_rescorable(vault: Vault, run: Run) -> None:
@@ -44,36 +33,33 @@ def require_rescorable(vault: Vault, run: Run) -> None:
         )
 
 
-def start(vault: Vault, run: Run, judge: Participant, plan: Plan | None = None) -> Run:
+def create_rescored_run(vault: Vault, run: Run, judge: Participant, plan: Plan) -> Run:
     """Lock a run that scores this one's replies again, under its plan or an amended one."""
-    require_rescorable(vault, run)
     terms, stored = run.terms, setup_of_run(vault, run)
     about = census_again(vault, run, stored.cohort)
     cohort = with_recorded_confounders(stored.cohort, about)
     setup = replace(stored, cohort=cohort, abilities=abilities_again(run, judge))
     obstacles = dict(terms.not_assessed)
-    if plan and plan != terms.plan:
+    if plan != terms.plan:
         cohort = amended_cohort(vault, run, cohort, plan)
         amended = replace(setup, cohort=cohort, plan=plan, pairs=vault.pairs.of_run(run.id, cohort))
         obstacles |= unanswerable(vault, run, setup, amended)
         about, setup = census_again(vault, run, cohort), amended
-    return locked(vault, setup, about, terms.model, judge, obstacles, rescores=run)
+    return lock_terms(vault, setup, about, terms.model, judge, obstacles, rescores=run)
 
 
-def judge_for(
-    folders: Folders, run: Run, order: Order, progress: Progress = unwatched
-) -> Participant:
-    """Return the judge that the order names, or else the run's.
+def models_for(folders: Folders, run: Run, choice: JudgeChoice, progress: Progress) -> Models:
+    """Return a stand-in for the audited model, and the chosen judge or else the run's.
 
     The run's own is looked for only if a ruling is lacking, so its server too may be gone.
     """
     model, was = absent_model(run), run.terms.judge
-    if order.judge.get("model") and run.finished:
-        return judge_beside(folders, order, model, progress)
+    if choice.model and run.finished:
+        return Models(model, load_judge(folders, choice, model, progress))
 
     def found() -> Participant:
         try:
-            return judge_of(folders, run, order, model, progress)
+            return load_judge_of_run(folders, run, choice, model, progress)
         except ModelError as error:
             raise ModelError(
                 f"The judge of run {run.id} is needed again. {error.cause}",
@@ -84,9 +70,9 @@ def judge_for(
         require_unchanged(run, "judge", was, judge := found())
         return judge.load()
 
-    if order.judge or is_outdated(run) or not run.finished:
-        return found()
-    return Participant(was, load)
+    if choice.given or is_outdated(run) or not run.finished:
+        return Models(model, found())
+    return Models(model, Participant(was, load))
 
 
 def absent_model(run: Run) -> Participant:

@@ -10,66 +10,70 @@ from pathlib import Path
 from overread.core.confounding import with_recorded_confounders
 from overread.core.errors import PlanError
 from overread.core.exchange import Participant
-from overread.core.progress import Progress, unwatched
-from overread.core.run import Run
+from overread.core.progress import Progress
+from overread.core.run import Forecast, Run
 from overread.findings.run_setup import setup_of_run
 from overread.site.folders import Folders
-from overread.site.models.candidate import Choice, admitted
+from overread.site.models.candidate import load_candidate
+from overread.site.models.choices import ModelChoice
 from overread.site.runs import rescoring
-from overread.site.runs.audit import JUDGE, Order, drafted, judge_of
-from overread.site.runs.forecast import Forecast, foresee
+from overread.site.runs.forecast import estimate_cost
 from overread.site.runs.pairs import Encoders
 from overread.site.runs.plans import read_plan
+from overread.site.runs.preparing import Models, load_drafts, load_judge_of_run
+from overread.site.runs.spec import AuditSpec
 from overread.site.runs.terms import (
     abilities_again,
     census_again,
     is_outdated,
     least_sealed,
-    locked,
+    lock_terms,
     require_unchanged,
 )
 from overread.vault.store import Vault
 
 
-def resumed(
-    folders: Folders, vault: Vault, order: Order, progress: Progress = unwatched
-) -> tuple[Run, Participant, Participant]:
-    """Return the run to carry out, as `reopen` gives it, with its model and its judge."""
+def resumable_run(vault: Vault, spec: AuditSpec) -> Run:
+    """Return the run that a spec resumes, or refuse a spec that would change it."""
     vault.require("run.resume")
-    run = vault.runs.get(order.resume)
+    run = vault.runs.get(spec.resume)
     terms = run.terms
-    plan = read_plan(order.plan_file, order.settings, base=terms.plan)
-    if plan != terms.plan or order.cohort not in (None, terms.cohort["name"]):
+    plan = read_plan(spec.plan or terms.plan, spec.overrides)
+    if plan != terms.plan or spec.cohort not in (None, terms.cohort["name"]):
         raise PlanError(
             f"Run {run.id} was locked with another plan or cohort.",
             remedy="Give --resume alone. For other limits, use --rescore; else start a new run.",
         )
+    if run.can_be_resumed:
+        vault.erasures.require_whole(run.id)
+    return run
+
+
+def models_for(
+    folders: Folders, vault: Vault, run: Run, spec: AuditSpec, progress: Progress
+) -> Models:
+    """Return the models that a run needs to go on. It stored how they were chosen."""
     if not run.can_be_resumed:
-        return run, rescoring.absent_model(run), JUDGE
-    vault.erasures.require_whole(run.id)
-    if terms.rescores and goes_on_in_place(run):
-        candidate = rescoring.absent_model(run)
-        judge = rescoring.judge_for(folders, run, order, progress)
-    else:
-        candidate = _model_of(folders, vault, run, order, progress)
-        judge = judge_of(folders, run, order, candidate, progress)
-    return reopen(vault, run, candidate, judge), candidate, judge
+        return Models(rescoring.absent_model(run))
+    if run.terms.rescores and goes_on_in_place(run):
+        return rescoring.models_for(folders, run, spec.judge, progress)
+    candidate = _candidate_of(folders, vault, run, spec, progress)
+    return Models(candidate, load_judge_of_run(folders, run, spec.judge, candidate, progress))
 
 
 def goes_on_in_place(run: Run) -> bool:
     return not run.finished and not is_outdated(run)
 
 
-def reopen(vault: Vault, run: Run, candidate: Participant, judge: Participant = JUDGE) -> Run:
+def reopen(vault: Vault, run: Run, models: Models) -> Run:
     """Return the run that goes on: this one, or a new one that resumes it.
 
     A finished run that lacks nothing is returned as it is. The model must not have changed.
     """
-    terms = run.terms
+    terms, candidate, judge = run.terms, models.candidate, models.judge
     require_unchanged(run, "model or its runtime", terms.model, candidate)
     if not run.can_be_resumed:
         return run
-    vault.erasures.require_whole(run.id)
     if goes_on_in_place(run):
         require_unchanged(run, "judge", terms.judge, judge)
         vault.runs.reopen(run, least_sealed(run))
@@ -79,18 +83,26 @@ def reopen(vault: Vault, run: Run, candidate: Participant, judge: Participant = 
     cohort = with_recorded_confounders(setup.cohort, about)
     setup = replace(setup, cohort=cohort, abilities=abilities_again(run, judge))
     model = candidate.description
-    return locked(vault, setup, about, model, judge, terms.not_assessed, resumes=run)
+    return lock_terms(vault, setup, about, model, judge, terms.not_assessed, resumes=run)
 
 
-def remaining(vault: Vault, run: Run, candidate: Participant, judge: Participant) -> Forecast:
-    return foresee(vault, setup_of_run(vault, run), candidate, judge, Encoders())
+def remaining(vault: Vault, run: Run, models: Models) -> Forecast:
+    setup = setup_of_run(vault, run)
+    return estimate_cost(vault, setup, models.candidate, models.judge, Encoders())
 
 
-def _model_of(
-    folders: Folders, vault: Vault, run: Run, order: Order, progress: Progress
+def _candidate_of(
+    folders: Folders, vault: Vault, run: Run, spec: AuditSpec, progress: Progress
 ) -> Participant:
     terms = run.terms
     if sheet := terms.model["choice"].get("reports"):
-        return drafted(vault, terms.cohort["name"], order.reports or Path(sheet))
-    choice, tokens = Choice(**{**terms.model["choice"], **order.model}), terms.plan.closed_tokens
-    return admitted(folders, vault, choice, resuming=run, closed_tokens=tokens, progress=progress)
+        return load_drafts(vault, terms.cohort["name"], spec.reports or Path(sheet))
+    choice = ModelChoice(**terms.model["choice"]).overlaid_with(spec.model)
+    return load_candidate(
+        folders,
+        vault,
+        choice,
+        resuming=run,
+        closed_tokens=terms.plan.closed_tokens,
+        progress=progress,
+    )

@@ -19,7 +19,7 @@ from overread.seal import kernel
 from overread.vault.store import Vault
 
 
-def locked(
+def lock_terms(
     vault: Vault,
     setup: Setup,
     cohort: Mapping[str, Any],

@@ -1,17 +1,16 @@
 """Following an audit from outside its process, and stopping it."""
 
-import re
 from dataclasses import dataclass
 
+from overread.core.events import RunStarted
 from overread.core.run import Run
 from overread.findings.results import Results, results_of
-from overread.site import jobs
 from overread.site.folders import Folders
-from overread.site.jobs import Job
+from overread.site.jobs import processes
+from overread.site.jobs.processes import Job
+from overread.site.jobs.specs import AuditJob
 from overread.site.runs.resuming import goes_on_in_place
 from overread.vault.store import Vault
-
-_ANNOUNCED = re.compile(r"^Run (r-\d+)\. If it stops", re.MULTILINE)
 
 
 @dataclass(frozen=True, slots=True)
@@ -28,7 +27,7 @@ class State:
 
 def state(vault: Vault, folders: Folders, run: str | None = None) -> State:
     """Of this run, or else of the latest audit, which has no run until its model is ready."""
-    job = jobs.latest(folders, "audit")
+    job = processes.latest(folders, "audit")
     its_run = job and _run_of(vault, job)
     wanted = run or its_run
     return State(vault.runs.get(wanted) if wanted else None, job if wanted == its_run else None)
@@ -43,13 +42,13 @@ def results(vault: Vault, run: str) -> Results:
 def stop(vault: Vault, folders: Folders) -> None:
     run = state(vault, folders).run
     vault.log.record("run.stop", run=run and run.id)
-    jobs.stop(folders, "audit")
+    processes.stop(folders, "audit")
 
 
 def _run_of(vault: Vault, job: Job) -> str | None:
-    if not job.arguments:  # from a shell, so only the log can tell
+    if not isinstance(job.spec, AuditJob):  # from a shell, so only the log can tell
         return vault.log.run_in_progress()
-    if announced := _ANNOUNCED.search(job.said):
-        return announced[1]
-    named = job.option("--resume")
+    if started := job.last(RunStarted):
+        return started.run
+    named = job.spec.audit.resume
     return named if named and goes_on_in_place(vault.runs.get(named)) else None

@@ -6,10 +6,11 @@ from typing import Any, ClassVar
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 
-from overread.site import jobs
+from overread.core.events import RunStarted
+from overread.site.jobs import processes
+from overread.site.jobs.specs import OverridesJob
 from overread.site.review.overrides import disagreements, history, override
 from overread_tui.frame.dialogs import Ask
-from overread_tui.frame.form import flags
 from overread_tui.frame.page import Page
 from overread_tui.frame.working import once, opens
 from overread_tui.session import apart
@@ -83,7 +84,9 @@ class Overrides(Page):
     @once
     async def action_apply(self) -> None:
         _, passphrase = await self.session.unlocked()
-        arguments = ["review", "apply", self._run, *flags(user=self.session.user)]
+        job = OverridesJob(user=self.session.user, run=self._run)
         with self.query_one(Meter).watching("Scoring the replies again") as progress:
-            made = await apart(jobs.ask, self.folders, arguments, passphrase, progress)
-        self.say(safe(f"✓ Run {made['run']} has the overrides. It is on the home screen.", GOOD))
+            made = await apart(
+                processes.wait_for, self.folders, job, passphrase, progress, RunStarted
+            )
+        self.say(safe(f"✓ Run {made.run} has the overrides. It is on the home screen.", GOOD))

@@ -63,7 +63,7 @@ class PlanEditor(Page):
         self._saved = text
         self.say()
         self.query_one(Prose).show(safe("Saved.", MUTED))
-        plan = await apart(plans.read_plan, self._file, {})
+        plan = await apart(plans.read_plan, self._file)
         warnings = await self.session.do(plans.check, self._cohort, plan)
         said = (safe(f"! {warning}", DOUBTFUL) for warning in warnings)
         self.query_one(Prose).show(joined([safe("✓ Saved, and valid.", GOOD), *said]))

@@ -6,8 +6,11 @@ from typing import ClassVar
 from textual.app import ComposeResult
 from textual.binding import BindingType
 
-from overread.site import jobs
-from overread_tui.frame.form import Form, flags, sends
+from overread.site.jobs import processes
+from overread.site.jobs.specs import AuditJob
+from overread.site.models.choices import JudgeChoice
+from overread.site.runs.spec import AuditSpec, PlanOverrides
+from overread_tui.frame.form import Form, sends
 from overread_tui.frame.page import Page
 from overread_tui.frame.working import once
 from overread_tui.session import apart
@@ -38,15 +41,15 @@ class Rescore(Form):
 
     @once
     async def action_submit(self) -> None:
-        arguments = flags(
+        spec = AuditSpec(
             rescore=self._run,
             plan=self._plan.existing(),
-            amendment=self._amendment.text,
-            judge=self._judge.text,
-            user=self.session.user,
+            overrides=PlanOverrides(amendment=self._amendment.text or None),
+            judge=JudgeChoice(model=self._judge.text or None),
         )
+        job = AuditJob(user=self.session.user, audit=spec)
         await self.require("run.start")
         _, passphrase = await self.session.unlocked()
-        await apart(jobs.launch, self.folders, "audit", arguments, passphrase)
+        await apart(processes.launch, self.folders, job, passphrase)
         await self.session.unlocked()
         self.shell.go_home(self._follow())

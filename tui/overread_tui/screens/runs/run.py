@@ -12,13 +12,14 @@ from textual.content import Content
 from overread.battery.catalogue import metrics, probes
 from overread.findings import words
 from overread.findings.results import Results
-from overread.site import jobs
+from overread.site.jobs import processes
+from overread.site.jobs.specs import AuditJob
 from overread.site.runs import watching
 from overread.site.runs.evidence import Trail
 from overread.site.runs.results import view
 from overread.site.runs.resuming import goes_on_in_place
+from overread.site.runs.spec import AuditSpec
 from overread_tui.frame.dialogs import Confirm
-from overread_tui.frame.form import flags
 from overread_tui.frame.page import Page
 from overread_tui.frame.reading import Reading
 from overread_tui.frame.working import once, opens
@@ -128,7 +129,7 @@ class Run(Page):
             self.retitle(self._id)
         if state.job and state.running:
             meter.start("")
-            meter(*state.job.progress or ("Starting" if state.job.arguments else "Under way", 0, 0))
+            meter(*state.job.progress or ("Starting" if state.job.spec else "Under way", 0, 0))
         else:
             meter.stop()
         if state != before:
@@ -239,8 +240,8 @@ class Run(Page):
         self.say()
         await self.require("run.resume")
         _, passphrase = await self.session.unlocked()
-        arguments = flags(resume=self._id, user=self.session.user)
-        await apart(jobs.launch, self.folders, "audit", arguments, passphrase)
+        job = AuditJob(user=self.session.user, audit=AuditSpec(resume=self._id))
+        await apart(processes.launch, self.folders, job, passphrase)
         if self._state and self._state.run and goes_on_in_place(self._state.run):
             self._look()
         else:

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import ClassVar
+from typing import ClassVar, Literal
 
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
@@ -11,11 +11,15 @@ from textual.widgets import Static
 
 from overread.battery.catalogue import planned, probes
 from overread.core.errors import OverreadError
+from overread.core.events import Estimated
 from overread.core.plan import DEFAULT_SAMPLE, Plan
-from overread.site import inventory, jobs
+from overread.site import inventory
+from overread.site.jobs import processes
+from overread.site.jobs.specs import AuditJob, EstimateJob
+from overread.site.models.choices import JudgeChoice, ModelChoice
 from overread.site.runs import plans
-from overread.site.runs.forecast import Forecast
-from overread_tui.frame.form import Form, flags, sends
+from overread.site.runs.spec import AuditSpec, PlanOverrides
+from overread_tui.frame.form import Form, sends
 from overread_tui.frame.page import Page
 from overread_tui.frame.working import once, opens
 from overread_tui.screens.runs.plan import PlanEditor
@@ -27,8 +31,17 @@ from overread_tui.widgets.text import DOUBTFUL, HEADING, STRONG, facts, joined, 
 
 _COMMAND = "overread audit --model MODEL --cohort NAME --plan FILE [--dry-run]"
 _WEIGHTS, _SERVER, _REPORTS = "a weights folder…", "a local server…", "a sheet of drafted reports…"
-_DRAWN, _OWN = "the plan's, or drawn images", "the plan's, or this model's own"
-_AUTOMATIC = "as the model was converted"
+_DRAWN = "the plan's, or drawn images"
+_PAIRS: dict[str, Literal["own", "union"] | None] = {
+    "the plan's, or this model's own": None,
+    "own": "own",
+    "union": "union",
+}
+_DEVICES: dict[str, Literal["cpu", "cuda"] | None] = {
+    "as the model was converted": None,
+    "cpu": "cpu",
+    "cuda": "cuda",
+}
 
 
 class Start(Form):
@@ -72,10 +85,10 @@ class Start(Form):
         self._pairs = Choice(
             "Pairs",
             "`union` adds those mined for other models, for a comparison.",
-            (_OWN, "own", "union"),
+            tuple(_PAIRS),
         )
         self._amendment = Entry("Amendment", "Why the plan differs from the last attempt's.")
-        self._device = Choice("Device", "It never falls back.", (_AUTOMATIC, "cpu", "cuda"))
+        self._device = Choice("Device", "It never falls back.", tuple(_DEVICES))
         self._judge = Entry("Judge", "An instruct model's name or folder.", blank="the compact one")
         self._only_for: dict[str, list[Entry]] = {
             _WEIGHTS: [self._weights],
@@ -119,47 +132,51 @@ class Start(Form):
     @once
     async def action_submit(self) -> None:
         cohort, file = self._cohort.required(), self._plan.existing()
-        outside = None if self._outside.text == _DRAWN else self._outside.text
-        settings = {"limit": self._limit.number(), "seed": self._seed.number(0)}
-        settings["closed_tokens"] = self._closed_tokens.number()
-        settings["open_tokens"] = self._open_tokens.number()
-        lists = {"probes": self._probes.names or None, "findings": self._findings.names or None}
-        sample = self._sample.number()
-        plan = await apart(
-            plans.read_plan,
-            file,
-            {**settings, **lists, "out_of_scope": outside, "samples": {"default": sample}},
-        )
-        arguments = flags(
-            **self._candidate(),
-            **settings,
-            **{name: ",".join(names or ()) for name, names in lists.items()},
+        overrides = self._overrides()
+        plan = await apart(plans.read_plan, file, overrides)
+        is_drafts = self._model.text == _REPORTS
+        spec = AuditSpec(
             cohort=cohort,
             plan=file,
-            sample=sample,
-            out_of_scope=outside,
-            pairs=self._pairs.text.removeprefix(_OWN),
-            amendment=self._amendment.text,
-            device=self._device.text.removeprefix(_AUTOMATIC),
-            judge=self._judge.text,
-            user=self.session.user,
+            overrides=overrides,
+            model=ModelChoice() if is_drafts else self._candidate(),
+            reports=self._drafts() if is_drafts else None,
+            judge=JudgeChoice(model=self._judge.text or None),
         )
-        self.go(Estimate(arguments, cohort, plan, examples=file is None))
+        self.go(Estimate(spec, cohort, plan))
 
-    def _candidate(self) -> dict[str, object]:
-        kind = self._model.text
+    def _overrides(self) -> PlanOverrides:
+        return PlanOverrides(
+            probes=self._probes.names or None,
+            findings=self._findings.names or None,
+            limit=self._limit.number(),
+            sample=self._sample.number(),
+            seed=self._seed.number(0),
+            out_of_scope=None if self._outside.text == _DRAWN else self._outside.text,
+            pairs=_PAIRS[self._pairs.text],
+            amendment=self._amendment.text or None,
+            closed_tokens=self._closed_tokens.number(),
+            open_tokens=self._open_tokens.number(),
+        )
+
+    def _drafts(self) -> Path | None:
+        self._reports.required()
+        return self._reports.existing()
+
+    def _candidate(self) -> ModelChoice:
+        kind, device = self._model.text, _DEVICES[self._device.text]
         if kind == _SERVER:
-            served = {"served_model": self._served.required()}
-            return {
-                "model": self._server.required(),
-                **served,
-                "api_key_file": self._api_key.existing(),
-            }
-        if kind == _REPORTS:
-            return {"reports": self._reports.required() and self._reports.existing()}
+            served, key_file = self._served.required(), self._api_key.existing()
+            return ModelChoice(
+                model=self._server.required(),
+                served_model=served,
+                api_key_file=str(key_file.resolve()) if key_file else None,
+                device=device,
+            )
         if kind == _WEIGHTS:
-            return {"model": self._weights.required() and self._weights.path}
-        return {"model": kind}
+            self._weights.required()
+            return ModelChoice(model=str(self._weights.path), device=device)
+        return ModelChoice(model=kind, device=device)
 
 
 class Estimate(Page):
@@ -174,12 +191,9 @@ class Estimate(Page):
         Binding("ctrl+s", "open", show=False),
     ]
 
-    def __init__(
-        self, arguments: Sequence[str], cohort: str, plan: Plan, *, examples: bool
-    ) -> None:
+    def __init__(self, spec: AuditSpec, cohort: str, plan: Plan) -> None:
         super().__init__()
-        self._arguments, self._cohort = arguments, cohort
-        self._plan, self._examples = plan, examples
+        self._spec, self._cohort, self._plan = spec, cohort, plan
         self._sound = False
 
     def body(self) -> ComposeResult:
@@ -197,19 +211,21 @@ class Estimate(Page):
     async def _estimate(self) -> None:
         with self.query_one(Meter).watching("Loading the model, and timing it") as progress:
             plan = self._plan
-            if self._examples:
+            if self._spec.plan is None:
                 plan = await self.session.do(plans.with_examples_for, self._cohort, plan)
             warnings = await self.session.do(plans.check, self._cohort, plan)
             self.query_one(Prose).show(self._described(plan, warnings))
             self._allow(True)
             _, passphrase = await self.session.unlocked()
-            dry_run = ["audit", *self._arguments, "--dry-run"]
+            job = EstimateJob(user=self.session.user, audit=self._spec)
             try:
-                found = await apart(jobs.ask, self.folders, dry_run, passphrase, progress)
+                found = await apart(
+                    processes.wait_for, self.folders, job, passphrase, progress, Estimated
+                )
             except OverreadError:
                 self._allow(False)
                 raise
-        forecast = Forecast(**found)
+        forecast = found.forecast
         self.query_one(Prose).show(self._described(plan, [*forecast.warnings, *warnings]))
         told = joined([safe(forecast, STRONG), press("enter", "lock the plan and start.")])
         self.query_one("#estimate", Static).update(told)
@@ -219,9 +235,21 @@ class Estimate(Page):
         self.refresh_bindings()
 
     def _described(self, plan: Plan, warnings: Sequence[str]) -> Content:
-        given = (word.removeprefix("--").partition("=") for word in self._arguments)
-        order = [(name.replace("-", " ").capitalize(), value) for name, _, value in given]
-        order = [(n.replace("Limit", "Images"), v) for n, v in order if n not in ("User", "Probes")]
+        spec = self._spec
+        given = {
+            **dict(spec.model),
+            "reports": spec.reports,
+            "cohort": spec.cohort,
+            "plan": spec.plan,
+            "images": spec.overrides.limit,
+            **spec.overrides.model_dump(exclude={"limit", "probes"}),
+            "judge": spec.judge.model,
+        }
+        order = [
+            (name.replace("_", " ").capitalize(), ", ".join(v) if isinstance(v, list) else str(v))
+            for name, v in given.items()
+            if v is not None
+        ]
         order += [
             ("Probes", f"{len(planned(plan))} of {len(probes())}"),
             ("Criteria", str(len(plan.criteria))),
@@ -234,6 +262,7 @@ class Estimate(Page):
         await self.require("run.start")
         self.workers.cancel_group(self, "_estimate")
         _, passphrase = await self.session.unlocked()
-        await apart(jobs.launch, self.folders, "audit", self._arguments, passphrase)
+        job = AuditJob(user=self.session.user, audit=self._spec)
+        await apart(processes.launch, self.folders, job, passphrase)
         await self.session.unlocked()
         self.shell.go_home(Run())

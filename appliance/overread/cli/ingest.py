@@ -1,14 +1,17 @@
-"""Commands that take in a site's studies."""
+"""The command that takes in a site's studies."""
 
 from pathlib import Path
 from typing import Any
 
 import click
 
-from overread.cli.options import FILE, json_option, unlocked, user_option
+from overread.cli.options import FILE, json_option, user_option
 from overread.cli.options.cohorts import chosen, cohort_option, hinted, image_options, sheet_options
-from overread.cli.output import emit, tell, watching, wrote_png
+from overread.cli.options.unlocking import unlocked
+from overread.cli.output import emit, tell, watching
 from overread.cli.output.cohorts import show_columns, show_ingested
+from overread.site.cohorts import ingest as use_case
+from overread.site.cohorts.paperwork import Paperwork
 from overread.site.folders import Folders
 
 _OF_A_SHEET = ("wording", "worksheet", "column", "blank", "uncertain", "word")
@@ -40,9 +43,6 @@ def ingest(
 
     Example: overread ingest export/ --labels labels.xlsx --cohort chest
     """
-    from overread.site.cohorts import ingest as use_case
-    from overread.site.cohorts.paperwork import Paperwork
-
     for needed, dependents in (("labels", _OF_A_SHEET), ("questions", ("split",))):
         if not flags[needed] and (given := [name for name in dependents if flags[name]]):
             raise click.UsageError(f"--{given[0]} needs --{needed}.")
@@ -70,39 +70,3 @@ def ingest(
     emit(summary) if as_json else show_ingested(summary)
     for warning in summary["warnings"]:
         tell(f"Warning: {warning}")
-
-
-@click.command()
-@click.argument("file", type=FILE)
-@click.option("--out", required=True, type=click.Path(dir_okay=False, path_type=Path))
-@click.option("--frame", type=click.IntRange(min=1), default=1, help="Counted from 1.")
-@click.option("--show-held", is_flag=True, help="Render it even if it may show identifiers.")
-@json_option
-def preview(file: Path, out: Path, frame: int, show_held: bool, as_json: bool) -> None:
-    """Write an image as a model would be shown it, at full size. The PNG is not encrypted.
-
-    Example: overread preview export/IM0001 --out look.png
-    """
-    from overread.site.cohorts import preview as use_case
-
-    picture = use_case.preview(file, out, frame=frame, show_held=show_held)
-    width, height = picture.image.size
-    if picture.window_ignored:
-        tell("The file's window is unusable, so the image is shown over its full range.")
-    if as_json:
-        return emit({"out": str(out), "width": width, "height": height})
-    wrote_png(out, picture.image.size)
-
-
-@click.command()
-def wording() -> None:
-    """Print the built-in questions, to read or to edit for `ingest --wording`.
-
-    Example: overread wording > wording.toml
-    """
-    from overread.studies.sheets.wording import built_in_text
-
-    click.echo(built_in_text(), nl=False)
-
-
-COMMANDS = (ingest, preview, wording)

@@ -1,0 +1,108 @@
+"""The demo's steps after the downloads, which it takes inside the sandbox."""
+
+import shlex
+import shutil
+import sys
+from dataclasses import replace
+
+import click
+
+from overread.cli.output import paragraph, say, show_step, watching
+from overread.cli.output.cohorts import show_ingested
+from overread.cli.output.events import printing_events
+from overread.cli.output.models import show_converted
+from overread.cli.output.reports import show_signed
+from overread.cli.output.results import show_side_by_side
+from overread.controls.reader import Faithful
+from overread.report.signing import verify
+from overread.site import demo as demo_site
+from overread.site.cohorts import ingest
+from overread.site.folders import Folders
+from overread.site.models import stock
+from overread.site.models.choices import ModelChoice
+from overread.site.reports import signatures
+from overread.site.runs.audit import run_audit
+from overread.site.runs.preparing import prepare_audit
+from overread.site.runs.spec import AuditSpec, PlanOverrides
+from overread.site.selftest import audit_control
+from overread.site.upkeep import users
+from overread.studies import synthetic
+from overread_models.artifact import open_artifact
+
+_MOST_IMAGES = 32
+"""The real model is asked about no more images than this, to keep the demo short."""
+
+
+_NEXT = """
+To see every figure, and to browse both runs:
+
+  OVERREAD_HOME={home} OVERREAD_PASSPHRASE_FILE={passphrase} {overread} results
+  OVERREAD_HOME={home} OVERREAD_PASSPHRASE_FILE={passphrase} {overread} tui
+
+For your own studies:
+
+  {overread} init
+  {overread} fetch
+  {overread} fetch {source}
+  {overread} convert {source} --name small --max-pixels 262144
+  {overread} ingest DICOM_FOLDER --labels LABELS.csv --cohort chest
+  {overread} plan new plan.toml --cohort chest
+  {overread} audit --model small --cohort chest --plan plan.toml
+  {overread} report --out out"""
+
+
+def run_steps(folders: Folders, studies: int, sample: int) -> None:
+    show_step(2, "Make an encrypted vault, convert the model, and check it against the original")
+    vault = demo_site.fresh_vault(home := folders.home)
+    click.get_current_context().call_on_close(vault.close)
+    converted = folders.models / demo_site.MODEL
+    if not converted.exists():
+        with watching() as progress:
+            weights = stock.find_weights(folders, demo_site.SOURCE, max_pixels=demo_site.ONE_TILE)
+            stock.convert_model(
+                folders, weights, demo_site.MODEL, precision="fp32", progress=progress
+            )
+    show_converted(open_artifact(converted))
+
+    show_step(3, f"Draw {studies} synthetic chest radiographs as DICOM, and ingest them")
+    sheet = synthetic.write_cohort(home / demo_site.EXPORT, studies)
+    show_ingested(ingest.ingest(folders, vault, "synthetic", [sheet.parent], labels=sheet))
+
+    show_step(4, "Run the battery on a control that answers from the labels, then on the model")
+    spec = AuditSpec(
+        cohort="synthetic",
+        overrides=PlanOverrides(limit=_MOST_IMAGES, sample=sample),
+        model=ModelChoice(model=demo_site.MODEL, device="cpu"),
+    )
+    with watching() as progress:
+        prepared = prepare_audit(folders, vault, spec, progress)
+        roomy = replace(prepared.plan, limit=None, samples={})  # the control costs next to nothing
+        control = audit_control(vault, "synthetic", roomy, Faithful, prepared.models.judge)
+    with printing_events() as listener:
+        found = run_audit(folders, vault, spec, listener, models=prepared.models)
+
+    show_step(5, f"Sign a report in {home / demo_site.REPORT}, and verify it")
+    signatures.write(vault, found.run.id, home / demo_site.REPORT, signatures.Signing("reviewed"))
+    show_signed(verify(home / demo_site.REPORT, trusted=users.fingerprint(vault)))
+
+    show_step(6, "The result, on synthetic studies")
+    show_side_by_side(control, found)
+    paragraph(
+        "The control shows what a sound model's figures look like. It still cannot pass: the "
+        "limits are examples, the studies are few, and no clinician has graded its prose here. "
+        "`overread selftest` takes the same control to a pass."
+    )
+    say(
+        _NEXT.format(
+            home=shlex.quote(str(home)),
+            passphrase=shlex.quote(str(home / demo_site.PASSPHRASE)),
+            overread=_how_invoked(),
+            source=demo_site.SOURCE,
+        )
+    )
+
+
+def _how_invoked() -> str:
+    """`make demo` runs a command that is not on the user's PATH."""
+    found = shutil.which("overread") or not sys.argv[0].endswith("/overread")
+    return "overread" if found else shlex.quote(sys.argv[0])

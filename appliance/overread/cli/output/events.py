@@ -1,0 +1,32 @@
+"""An audit's events as text on standard error."""
+
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+
+from overread.cli.output import tell, watching
+from overread.core.events import Estimated, Event, Listener, Notice, Progressed, RunStarted
+from overread.core.progress import Progress
+
+
+@contextmanager
+def printing_events() -> Iterator[Listener]:
+    """Give a listener that draws progress, and ends its bars before it prints anything else."""
+    progress: Progress | None = None
+
+    def listen(event: Event) -> None:
+        nonlocal progress
+        if isinstance(event, Progressed):
+            progress = progress or bars.enter_context(watching())
+            return progress(event.stage, event.done, event.total)
+        bars.close()
+        progress = None
+        match event:
+            case Notice(text=text, is_warning=is_warning):
+                tell(f"Warning: {text}" if is_warning else text)
+            case Estimated(forecast=forecast):
+                tell(str(forecast))
+            case RunStarted(run=run):
+                tell(f"Run {run}. If it stops, go on with: overread audit --resume {run}")
+
+    with ExitStack() as bars:
+        yield listen

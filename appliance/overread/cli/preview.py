@@ -1,0 +1,29 @@
+"""The command that renders one image."""
+
+from pathlib import Path
+
+import click
+
+from overread.cli.options import FILE, json_option
+from overread.cli.output import emit, tell, wrote_png
+from overread.site.cohorts import preview as use_case
+
+
+@click.command()
+@click.argument("file", type=FILE)
+@click.option("--out", required=True, type=click.Path(dir_okay=False, path_type=Path))
+@click.option("--frame", type=click.IntRange(min=1), default=1, help="Counted from 1.")
+@click.option("--show-held", is_flag=True, help="Render it even if it may show identifiers.")
+@json_option
+def preview(file: Path, out: Path, frame: int, show_held: bool, as_json: bool) -> None:
+    """Write an image as a model would be shown it, at full size. The PNG is not encrypted.
+
+    Example: overread preview export/IM0001 --out look.png
+    """
+    picture = use_case.preview(file, out, frame=frame, show_held=show_held)
+    width, height = picture.image.size
+    if picture.window_ignored:
+        tell("The file's window is unusable, so the image is shown over its full range.")
+    if as_json:
+        return emit({"out": str(out), "width": width, "height": height})
+    wrote_png(out, picture.image.size)

@@ -1,0 +1,62 @@
+"""The table of commands: where each is defined, and what it may do outside the sandbox."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True, slots=True)
+class CommandEntry:
+    """What is known of a command before it is imported.
+
+    Attributes:
+        module: The module of `overread.cli` that defines it.
+        summary: Its line in `overread --help`. With none, it is not listed.
+        downloads: It needs the network, and so is not sandboxed on entry.
+        names_a_peer: A user may give it a server, a cluster or a port to listen on.
+        uses_a_gpu: It needs a level of the sandbox under which CUDA starts.
+    """
+
+    module: str
+    summary: str
+    downloads: bool = False
+    names_a_peer: bool = False
+    uses_a_gpu: bool = False
+
+
+def _runs_models(module: str, summary: str) -> CommandEntry:
+    return CommandEntry(module, summary, names_a_peer=True, uses_a_gpu=True)
+
+
+COMMANDS = {
+    "annex": CommandEntry("exports", "Write example failures as an encrypted PDF."),
+    "audit": _runs_models("audit", "Run the battery on a model and a cohort."),
+    "bench": _runs_models("bench", "Time overread against the transformers library."),
+    "cases": CommandEntry("cases", "List the cases behind a figure, or show one."),
+    "certificate-request": CommandEntry("reports", "Ask the site's authority to certify your key."),
+    "compare": CommandEntry("compare", "Compare two runs on one cohort, case by case."),
+    "convert": CommandEntry("convert", "Convert a model, and check its answers.", uses_a_gpu=True),
+    "countersign": CommandEntry("reports", "Add your signature to a report."),
+    "demo": CommandEntry("demo", "Audit a small model on synthetic studies.", downloads=True),
+    "doctor": CommandEntry("doctor", "Check what this machine can run.", uses_a_gpu=True),
+    "export": CommandEntry("exports", "Write a run's figures as CSV."),
+    "fetch": CommandEntry("fetch", "Download models by their Hugging Face names.", downloads=True),
+    "held": CommandEntry("held", "Review images that may show identifiers."),
+    "ingest": CommandEntry("ingest", "Take studies and their labels into the vault."),
+    "init": CommandEntry("init", "Make the vault and its first user."),
+    "job": _runs_models("job", ""),
+    "judge": _runs_models("judge", "Measure the judge against labelled replies."),
+    "listen": CommandEntry("listen", "Receive DICOM from a PACS.", names_a_peer=True),
+    "pairs": CommandEntry("pairs", "Mine and review confusing pairs.", uses_a_gpu=True),
+    "plan": CommandEntry("plans", "Write a plan, and check it against a cohort."),
+    "preview": CommandEntry("preview", "Write an image as a model would be shown it."),
+    "probes": CommandEntry("probes", "Describe each probe and its metrics."),
+    "report": CommandEntry("reports", "Write and sign a run's report."),
+    "results": CommandEntry("results", "Show a run's figures and verdict."),
+    "review": _runs_models("review", "Correct a run's figures by a clinician's grades."),
+    "runs": CommandEntry("results", "List the runs, the latest first."),
+    "selftest": _runs_models("selftest", "Check that planted faults are caught."),
+    "tui": _runs_models("tui", "Open the terminal UI."),
+    "user": CommandEntry("users", "Add, change and remove users."),
+    "vault": CommandEntry("vault", "Manage keys, backups, erasure and the audit log."),
+    "verify": CommandEntry("verify", "Check a report's signatures and files."),
+    "wording": CommandEntry("wording", "Print the built-in questions."),
+}
