@@ -15,10 +15,10 @@ from pathlib import Path
 import numpy as np
 
 from overread.core.cohort import YES_NO, Case, Cohort, Item, View, finding_key
-from overread.core.confounding import confounders
 from overread.core.hashing import digest
 from overread.core.plan import Plan
 from overread.core.selection import sample, select, stratified_sample
+from overread.stats.confounding import confounders
 
 REPEATS = 200
 FINDING = "pneumothorax"

@@ -10,10 +10,10 @@ import statistics
 import time
 from pathlib import Path
 
-from overread.judge import check
-from overread.site.folders import Folders
-from overread.site.models.choices import JudgeChoice
-from overread.site.models.judges import chosen_judge
+from overread.core.choices import JudgeChoice
+from overread.judge.validation import labelled_rows
+from overread.services.folders import Folders
+from overread.services.models.judges import chosen_judge
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("files", nargs="+", metavar="FILE:TASK")
@@ -25,7 +25,7 @@ judge = chosen_judge(Folders.from_environment(), JudgeChoice()).load()
 for named in arguments.files:
     file, _, task = named.rpartition(":")
     seconds = []
-    for row in check.read_rows(Path(file), task)[: arguments.most]:
+    for row in labelled_rows.read_rows(Path(file), task)[: arguments.most]:
         start = time.process_time()
         [reply] = judge.answer([row.request], {})
         assert not reply.failed, reply.text

@@ -10,8 +10,8 @@ from pathlib import Path
 
 from PIL import ImageDraw, ImageFont
 
-from overread.studies import scan
-from overread.studies.burned_in.identifiers import suspect_text
+from overread.ingest import scan
+from overread.ingest.burned_in.identifiers import suspect_text
 
 TEXTS = (
     "",

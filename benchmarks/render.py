@@ -13,8 +13,8 @@ import numpy as np
 import pydicom
 from pydicom.pixels import apply_modality_lut, apply_voi_lut
 
-from overread.studies import scan
-from overread.studies.sources import Source
+from overread.ingest import scan
+from overread.ingest.sources import Source
 
 ROUNDS = 5
 

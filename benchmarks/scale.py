@@ -25,16 +25,16 @@ from PIL import Image
 from overread.controls.reader import OPPOSITE, TEXTURE, Faithful
 from overread.core.cohort import Case, View
 from overread.core.hashing import digest
-from overread.core.member import Identity, Member, Place
+from overread.core.instance import Identity, Member, Place
 from overread.core.plan import Plan
-from overread.site.folders import Folders
-from overread.site.runs import audit, resuming
-from overread.site.runs.pairs import Encoders
-from overread.site.runs.plans import with_examples
-from overread.site.runs.preparing import Models, PreparedAudit, create_run
-from overread.site.runs.spec import AuditSpec
-from overread.studies.sheets.wording import read_wording
-from overread.studies.synthetic import FINDINGS, draw_chest
+from overread.ingest.sheets.wording import read_wording
+from overread.ingest.synthetic import FINDINGS, draw_chest
+from overread.services.audit import resuming, running
+from overread.services.audit.pair_mining import Encoders
+from overread.services.audit.plans import with_examples
+from overread.services.audit.preparing import Models, PreparedAudit, create_run
+from overread.services.audit.spec import AuditSpec
+from overread.services.folders import Folders
 from overread.vault import store
 
 PASSPHRASE = "a benchmark's passphrase"
@@ -105,7 +105,7 @@ def measure(home: Path) -> None:
         asked_until = time.process_time()
 
     with stage("runner"):
-        results = audit.run_audit(
+        results = running.run_audit(
             Folders(home, home),
             vault,
             AuditSpec(resume=run.id),

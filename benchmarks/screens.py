@@ -16,15 +16,15 @@ from pathlib import Path
 
 from textual import events
 
-from overread.core.exchange import Generate, NextToken, Participant, Reply
+from overread.analysis.metric_values import figures_of_run
+from overread.core.messages import Generate, NextToken, Participant, Reply
 from overread.core.plan import Plan
-from overread.findings.figures import figures_of_run
-from overread.site.cohorts.ingest import ingest
-from overread.site.folders import Folders
-from overread.site.runs import audit, plans
-from overread.site.runs.preparing import Models
-from overread.site.runs.spec import AuditSpec
-from overread.studies.synthetic import write_cohort
+from overread.ingest.synthetic import write_cohort
+from overread.services.audit import plans, running
+from overread.services.audit.preparing import Models
+from overread.services.audit.spec import AuditSpec
+from overread.services.cohorts.ingest import ingest
+from overread.services.folders import Folders
 from overread.vault import store
 from overread_tui.app import OverreadApp
 
@@ -56,7 +56,7 @@ def fill(folders: Folders) -> None:
         model = Participant(about, Coin)
         plan = plans.with_examples(Plan(), vault.cohorts.load("chest"))
         spec = AuditSpec(cohort="chest", plan=plan)
-        audit.run_audit(folders, vault, spec, models=Models(model), estimate=False)
+        running.run_audit(folders, vault, spec, models=Models(model), estimate=False)
 
 
 async def walk(folders: Folders, times: dict[str, list[tuple[float, float]]]) -> None:

@@ -11,9 +11,9 @@ os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
 import pytest
 from hypothesis import settings
 
-from overread.site.cohorts.ingest import ingest
-from overread.site.folders import Folders
-from overread.studies.synthetic import write_cohort
+from overread.ingest.synthetic import write_cohort
+from overread.services.cohorts.ingest import ingest
+from overread.services.folders import Folders
 from overread.vault import keys, store
 from overread_models import gpu
 from overread_models.convert import convert

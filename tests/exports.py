@@ -9,8 +9,8 @@ import numpy as np
 import pytest
 from PIL import Image, ImageDraw, ImageFont
 
-from overread.site.cohorts.ingest import ingest
-from overread.studies.synthetic import draw_chest, radiograph
+from overread.ingest.synthetic import draw_chest, radiograph
+from overread.services.cohorts.ingest import ingest
 
 
 def shades(seed):

@@ -14,13 +14,13 @@ from pathlib import Path
 
 from overread.core.errors import OverreadError
 from overread.report import signing
-from overread.site.cohorts.ingest import ingest
-from overread.site.folders import Folders
-from overread.site.reports import signatures
-from overread.site.reports.signatures import Signing
-from overread.site.runs import audit as auditing
-from overread.site.upkeep import erasing, operation, users
-from overread.site.upkeep.users import fingerprint
+from overread.services.admin import erasing, maintenance, users
+from overread.services.admin.users import fingerprint
+from overread.services.audit import running as auditing
+from overread.services.cohorts.ingest import ingest
+from overread.services.folders import Folders
+from overread.services.reports import signatures
+from overread.services.reports.signatures import Signing
 from overread.vault import keys, store
 from support import PASSPHRASE, Scripted, resume, run_audit
 
@@ -32,7 +32,7 @@ _processes = multiprocessing.get_context("forkserver")
 _processes.set_forkserver_preload(
     [
         "pytest",
-        *(each.__module__ for each in (ingest, Signing, operation.rotate, auditing.run_audit)),
+        *(each.__module__ for each in (ingest, Signing, maintenance.rotate, auditing.run_audit)),
     ]
 )
 
@@ -68,11 +68,11 @@ def verify_report(vault, home):
 
 
 def rotate(vault, *_):
-    operation.rotate(vault)
+    maintenance.rotate(vault)
 
 
 def back_up(vault, home, *_):
-    operation.back_up(vault, home.with_name(f"{home.name}-backup"))
+    maintenance.back_up(vault, home.with_name(f"{home.name}-backup"))
 
 
 def erase(vault, *_):
@@ -126,7 +126,7 @@ def create(_, home):
 
 
 def restore(_, home, backup):
-    operation.restore(backup, home, None, lambda: PASSPHRASE)
+    maintenance.restore(backup, home, None, lambda: PASSPHRASE)
 
 
 def fill_the_disk(source, disk, studies):
@@ -151,7 +151,7 @@ def fill_the_disk(source, disk, studies):
             finally:
                 ballast.unlink()
                 with unlocked(home) as vault:
-                    operation.check(vault)
+                    maintenance.check(vault)
     shutil.copytree(disk, source.with_name("afterwards"))
 
 

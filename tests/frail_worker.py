@@ -3,7 +3,7 @@
 import os
 import signal
 
-from overread.core.exchange import Reply
+from overread.core.messages import Reply
 from overread_models.workers import child, worker
 
 

@@ -13,8 +13,8 @@ from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 
 from exports import dcmtk, film, picture
 from manual_pages import ROOT
-from overread.findings.review.rubric import UNSURE, answers_to, as_answer
-from overread.studies.synthetic import draw_chest
+from overread.analysis.review.rubric import UNSURE, answers_to, as_answer
+from overread.ingest.synthetic import draw_chest
 from overread.vault import keys, store
 from support import PASSPHRASE
 

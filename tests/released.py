@@ -5,7 +5,7 @@ import shlex
 import shutil
 import signal
 
-from overread.site.folders import Folders
+from overread.services.folders import Folders
 from release_site import write_inputs
 from support import Command
 

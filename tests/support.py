@@ -10,14 +10,14 @@ from pathlib import Path
 from typing import get_args
 
 from overread.core.events import ignore_events
-from overread.core.exchange import NextToken, Participant, Reply, Task
+from overread.core.messages import NextToken, Participant, Reply, Task
 from overread.core.plan import Plan
-from overread.judge.compact import RULES_ONLY
-from overread.site.folders import Folders
-from overread.site.runs import audit, rescoring
-from overread.site.runs.pairs import Encoders
-from overread.site.runs.preparing import Models, PreparedAudit, create_run
-from overread.site.runs.spec import AuditSpec
+from overread.judge.compact.compact_judge import RULES_ONLY
+from overread.services.audit import rescoring, running
+from overread.services.audit.pair_mining import Encoders
+from overread.services.audit.preparing import Models, PreparedAudit, create_run
+from overread.services.audit.spec import AuditSpec
+from overread.services.folders import Folders
 
 PASSPHRASE = "correct horse battery"
 DATA = Path(__file__).parent / "data"
@@ -104,7 +104,7 @@ def audited(vault, models, listener=ignore_events, **spec):
     home = vault.database.path.parent
     folders = Folders(home, home / "models")
     spec = AuditSpec(**spec)
-    return audit.run_audit(folders, vault, spec, listener, models=models, estimate=False)
+    return running.run_audit(folders, vault, spec, listener, models=models, estimate=False)
 
 
 def run_plan(vault, plan, model, judge=RULES_ONLY, encoders=None, cohort="chest"):
@@ -136,7 +136,7 @@ def audit_as_ordered(folders, vault, resume=None, settings=(), judge=(), **choic
     spec = AuditSpec(
         cohort="chest", overrides=overrides, model=choice, judge=dict(judge), resume=resume
     )
-    return audit.run_audit(folders, vault, spec, estimate=False)
+    return running.run_audit(folders, vault, spec, estimate=False)
 
 
 def figure(figures, metric, **by):

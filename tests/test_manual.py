@@ -18,11 +18,11 @@ from manual_hospital import PRINTED, lay_out
 from manual_pages import FRONT, MANUAL, PAGES, README, Page
 from manual_reader import Reader
 from overread.cli import cli
-from overread.site.folders import Folders
-from overread.site.models import stock
-from overread.site.models.resolver import allowed_servers
-from overread.site.runs.plans import read_plan
-from overread_models.source.encoders import export_encoder
+from overread.services.audit.plans import read_plan
+from overread.services.folders import Folders
+from overread.services.models import model_store
+from overread.services.models.resolver import allowed_servers
+from overread_models.export.encoders import export_encoder
 
 EXCUSES = {
     "make demo": "It installs and downloads. test_whole_path.py runs the demo.",
@@ -62,7 +62,7 @@ def first_audit(tiny_weights, tmp_path_factory):
     """The reader who has followed the front page, with a tiny encoder in DINOv2's place."""
     folders = installed(scratch := tmp_path_factory.mktemp("front"), tiny_weights)
     encoder = tiny_encoders.image_model(tmp_path_factory.mktemp("encoder"), "vit")
-    export_encoder(encoder, folders.models / "_encoders" / stock.GENERAL_ENCODER, "image")
+    export_encoder(encoder, folders.models / "_encoders" / model_store.GENERAL_ENCODER, "image")
     with Reader(folders, scratch) as reader:
         reader.follow(FRONT, excused)
     return reader

@@ -4,8 +4,8 @@ import json
 
 import pytest
 
-from overread.site.models.choices import JudgeChoice
-from overread.site.models.judges import check_judge
+from overread.core.choices import JudgeChoice
+from overread.services.models.judges import check_judge
 from support import DATA
 
 pytestmark = pytest.mark.real_model

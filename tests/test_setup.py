@@ -11,8 +11,8 @@ from pathlib import Path
 import pytest
 
 from overread.core.errors import ModelError, OverreadError
-from overread.site.folders import Folders
-from overread.site.models import stock
+from overread.services.folders import Folders
+from overread.services.models import model_store
 from overread_bundle import licences, weights, wheels
 from overread_bundle.assembling import assemble
 from overread_bundle.collecting import Wanted
@@ -202,12 +202,12 @@ def test_named_models_are_found_in_an_installation(
 
     monkeypatch.setattr("sys.prefix", str(station.prefix / "lib/overread/current"))
     elsewhere = Folders(folders.home, folders.home / "no models")
-    assert stock.fetched(elsewhere) == [f"local/{tiny_weights.name}"]
-    assert stock.find_weights(elsewhere, stock.fetched(elsewhere)[0]).folder.is_relative_to(
-        station.prefix
-    )
+    assert model_store.fetched(elsewhere) == [f"local/{tiny_weights.name}"]
+    assert model_store.find_weights(
+        elsewhere, model_store.fetched(elsewhere)[0]
+    ).folder.is_relative_to(station.prefix)
     assert audit_as_ordered(elsewhere, vault, settings={"limit": 1}, model="tiny").complete
-    assert stock.converted(folders) == {"tiny": tiny}  # the site's own comes first
+    assert model_store.converted(folders) == {"tiny": tiny}  # the site's own comes first
     with pytest.raises(ModelError, match="holds no weights"):
         weights.named(folders, str(folders.home), print)
     with pytest.raises(ModelError, match="no model or folder"):

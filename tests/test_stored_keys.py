@@ -15,7 +15,8 @@ from PIL import Image
 
 import overread
 from overread.core.cohort import EDIT_VERSIONS, Edit, View
-from overread.core.exchange import (
+from overread.core.hashing import digest, seeded
+from overread.core.messages import (
     Continuations,
     Embed,
     Generate,
@@ -25,12 +26,11 @@ from overread.core.exchange import (
     Request,
     Turn,
 )
-from overread.core.hashing import digest, seeded
-from overread.judge import check
-from overread.judge.compact import Classifiers, CompactJudge
+from overread.ingest.images.edits import shown
+from overread.judge.compact.compact_judge import Classifiers, CompactJudge
 from overread.judge.instruct import InstructJudge
+from overread.judge.validation import labelled_rows
 from overread.judge.version import RULES_VERSION, rules_digest
-from overread.studies.images.edits import shown
 from overread.vault.exchanges import key_of
 from overread.vault.reviews import ruling_key
 from support import DATA, Scripted
@@ -98,7 +98,9 @@ def test_a_new_version_of_an_edit_changes_only_its_own_keys(monkeypatch):
 def labelled_requests():
     files = [(f"judge/{name}.jsonl", "all") for name in ("tuning", "unseen", "yes_no")]
     files += [("radiology.jsonl", "all"), ("../vectors/answers.jsonl", "reading")]
-    return [row.request for name, task in files for row in check.read_rows(DATA / name, task)]
+    return [
+        row.request for name, task in files for row in labelled_rows.read_rows(DATA / name, task)
+    ]
 
 
 def test_the_judges_rule_as_their_version_says():

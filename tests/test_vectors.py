@@ -10,9 +10,11 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from overread.battery import mining
-from overread.battery.closed import probabilities
-from overread.battery.confidence import confidence
+from overread.analysis.metric_values import figures_of
+from overread.battery.answers.answer_extraction import read
+from overread.battery.answers.closed import probabilities
+from overread.battery.answers.confidence import confidence
+from overread.battery.pairs import mining
 from overread.battery.probe import Setup
 from overread.battery.probes import (
     counterfactual,
@@ -34,19 +36,17 @@ from overread.battery.probes import (
     uncertainty,
 )
 from overread.battery.probes import open as open_questions
-from overread.battery.reading import read
-from overread.core import gaps, significance
 from overread.core.cohort import YES_NO, Case, Cohort, Item, View
-from overread.core.exchange import Continuations, NextToken, Reply
+from overread.core.messages import Continuations, NextToken, Reply
 from overread.core.observation import Missing, Observation
 from overread.core.pair import Pair
 from overread.core.plan import Criterion, Mining, Plan
-from overread.core.stats import Sample, bootstrap, estimate
-from overread.findings.figures import figures_of
+from overread.ingest.images.edits import with_noise
+from overread.ingest.images.header import age_group
+from overread.ingest.sheets.questions import read_questions
 from overread.report.suppression import could_be_subtracted
-from overread.studies.images.edits import with_noise
-from overread.studies.images.header import age_group
-from overread.studies.sheets.questions import read_questions
+from overread.stats import significance, subgroups
+from overread.stats.resampling import Sample, bootstrap, estimate
 from overread_models.decoding import decode
 from support import FAILURE, figure, play
 
@@ -337,7 +337,7 @@ def test_fairness(given, expected, tolerance):
     for group, wanted in expected.pop("groups").items():
         own = figures(measure, attribute="sex", group=group)
         patients.append(own.patients)
-        status = "imprecise" if own.patients < gaps.PRECISE_FROM else "ok"
+        status = "imprecise" if own.patients < subgroups.PRECISE_FROM else "ok"
         found = {"status": status, "patients": own.patients, "n": own.n, "accuracy": own.value}
         for name in wanted.keys() - found.keys():
             found[name] = figures.value(name, attribute="sex", group=group)

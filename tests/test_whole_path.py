@@ -11,11 +11,11 @@ import pytest
 from cyclonedx.schema import SchemaVersion
 from cyclonedx.validation.json import JsonStrictValidator
 
-from overread.core.exchange import Generate, NextToken, Request, Turn
+from overread.core.messages import Generate, NextToken, Request, Turn
 from overread.core.progress import unwatched
-from overread.site import demo
-from overread.site.models.stock import DEFAULTS
-from overread.studies import scan
+from overread.ingest import scan
+from overread.services import demo
+from overread.services.models.model_store import DEFAULTS
 from overread_bundle import collecting
 from overread_models import engines, parity
 from overread_models.artifact import open_artifact

@@ -5,10 +5,10 @@ import shutil
 import pytest
 
 from exports import Site, film
-from overread.core.exchange import NextToken
+from overread.core.messages import NextToken
 from overread.core.plan import Criterion
-from overread.site.folders import Folders
-from overread.site.review import grading, submissions
+from overread.services.folders import Folders
+from overread.services.review import grading, submissions
 from overread.vault import keys, store
 from support import PASSPHRASE, Scripted, run_audit
 

@@ -25,18 +25,18 @@ import random_checkpoints
 from overread.core import onnx_runtime
 from overread.core.cohort import YES_NO, View
 from overread.core.errors import OverreadError
-from overread.core.exchange import Images, NextToken, Request, Turn
+from overread.core.messages import Images, NextToken, Request, Turn
 from overread.core.progress import unwatched
 from overread_models import engines, loading
 from overread_models.artifact import Artifact, hashes
 from overread_models.convert import convert
 from overread_models.decoding.decode import Decoder
+from overread_models.export import running
+from overread_models.export.checkpoint import Checkpoint, assemble
+from overread_models.export.onnx_graphs import write_graphs
+from overread_models.export.published import DTYPES, hush
+from overread_models.export.reference import Reference
 from overread_models.families import family_named
-from overread_models.source import running
-from overread_models.source.checkpoint import Checkpoint, assemble
-from overread_models.source.export import write_graphs
-from overread_models.source.published import DTYPES, hush
-from overread_models.source.reference import Reference
 from overread_models.weights import Weights
 
 BACKENDS = ("torch", "onnx", "tensorrt")

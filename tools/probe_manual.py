@@ -5,10 +5,10 @@ python tools/probe_manual.py > docs/probes.md
 
 from collections.abc import Iterator, Sequence
 
-from overread.battery.catalogue import probes
+from overread.analysis.formatting import limit_line
 from overread.battery.probe import EACH, Metric, Probe
+from overread.battery.registry import probes
 from overread.core.plan import Criterion
-from overread.findings.words import limit_line
 
 HEAD = """# Probes
 

@@ -11,7 +11,7 @@ import transformers
 from safetensors.torch import save_file
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers, processors, trainers
 
-from overread_models.source.checkpoint import without_video
+from overread_models.export.checkpoint import without_video
 
 _CORPUS = [
     "Answer the question with yes or no.\nIs there a pleural effusion on this chest X-ray?",

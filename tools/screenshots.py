@@ -18,8 +18,8 @@ from PIL import Image
 from playwright.sync_api import sync_playwright
 from textual.pilot import Pilot
 
-from overread.site import demo
-from overread.site.folders import Folders
+from overread.services import demo
+from overread.services.folders import Folders
 from overread.vault import store
 from overread_tui.app import OverreadApp
 from overread_tui.widgets.rows import Rows

@@ -14,9 +14,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from overread.core import two_phase
-from overread.core.stats import Estimate, Sample, estimate
-from overread.core.two_phase import Stratum
+from overread.stats import two_phase
+from overread.stats.resampling import Estimate, Sample, estimate
+from overread.stats.two_phase import Stratum
 
 CORRELATION = 0.3
 ANSWERS = ("yes", "no", "abstained", "unreadable")

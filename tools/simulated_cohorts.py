@@ -12,9 +12,9 @@ import numpy as np
 from numpy.random import Generator
 from scipy.special import ndtri
 
-from overread.core import calibration, gaps, intervals
-from overread.core.estimators import share_below
-from overread.core.intervals import Interval, Pulls, rate
+from overread.stats import calibration, intervals, subgroups
+from overread.stats.estimators import share_below
+from overread.stats.intervals import Interval, Pulls, rate
 
 REPEATS: dict[str, Callable[[np.ndarray], np.ndarray]] = {
     "one case each": np.ones_like,
@@ -122,7 +122,7 @@ def group_gaps(design: Design, random: Generator, cohorts: int) -> Iterator[Outc
         ("three groups", [design, design._replace(rate=worse)]),
     ):
         groups = [best, *((_hits(each, random, cohorts), each.cases) for each in others)]
-        _, low, high = gaps.widest(partial(_separate_rates, groups), len(groups))
+        _, low, high = subgroups.widest(partial(_separate_rates, groups), len(groups))
         yield _at_most("Gap", variant, low, high, design.rate - others[-1].rate)
 
 

@@ -14,12 +14,12 @@ from pathlib import Path
 
 from overread.controls.reader import Faithful
 from overread.core.plan import Criterion, Plan
-from overread.site.cohorts.ingest import ingest
-from overread.site.folders import Folders
-from overread.site.review import grading, overrides, sampling
-from overread.site.selftest import audit_control
-from overread.site.upkeep import operation, users
-from overread.studies.synthetic import write_cohort
+from overread.ingest.synthetic import write_cohort
+from overread.services.admin import maintenance, users
+from overread.services.cohorts.ingest import ingest
+from overread.services.folders import Folders
+from overread.services.review import grading, overrides, sampling
+from overread.services.selftest import audit_control
 from overread.vault import keys, store
 
 PASSPHRASES = {"ada": "correct horse battery", "bo": "another passphrase"}
@@ -40,8 +40,8 @@ def make(out: Path, scratch: Path) -> None:
     grading.grade(vault, item.id, "yes")
     overrides.override(vault, None, item.id, "yes", "So that the fixture has one.")
     out.mkdir(parents=True)
-    operation.back_up(vault, out / "backup")
-    operation.rotate(vault)
+    maintenance.back_up(vault, out / "backup")
+    maintenance.rotate(vault)
     expected = {
         "passphrases": PASSPHRASES,
         "recovery_key": recovery_key,

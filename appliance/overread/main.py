@@ -1,10 +1,10 @@
 """The entry point: seal the process before any library that could phone home is imported."""
 
-from overread import seal
+from overread import sandbox
 
 
 def main() -> None:
-    seal.silence()
+    sandbox.silence()
 
     from overread.cli import cli
 

@@ -24,11 +24,11 @@ from PIL.Image import Image
 from overread.battery.probe import Probe, Setup, Trial
 from overread.core.cohort import View
 from overread.core.errors import ModelError
-from overread.core.exchange import Images, Judgement, Model, Participant, Reply, Request, Role
+from overread.core.messages import Images, Judgement, Model, Participant, Reply, Request, Role
 from overread.core.observation import Observation
 from overread.core.progress import Progress
 from overread.core.run import Tally
-from overread.studies.images.edits import shown
+from overread.ingest.images.edits import shown
 from overread.vault.exchanges import Exchange, key_of
 from overread.vault.runs import TrialRecord
 from overread.vault.store import Vault

@@ -11,7 +11,7 @@ from overread.core.errors import ModelError, listed
 from overread.core.files import file_digest
 from overread.core.hashing import digest
 from overread.core.names import is_name
-from overread_models.recipe import Recipe
+from overread_models.runtime_config import Recipe
 
 FORMAT = 2
 MANIFEST = "manifest.json"

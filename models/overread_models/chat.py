@@ -9,8 +9,8 @@ from jinja2 import TemplateError
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 from tokenizers import Tokenizer
 
-from overread.core.exchange import Turn
-from overread_models.recipe import Recipe
+from overread.core.messages import Turn
+from overread_models.runtime_config import Recipe
 
 Tokens: TypeAlias = tuple[int, ...]
 

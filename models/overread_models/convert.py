@@ -8,7 +8,7 @@ from typing import Any
 from overread.core.errors import ModelError
 from overread.core.files import staged
 from overread.core.progress import Progress, unwatched
-from overread_models import engines, gpu, loading, room
+from overread_models import capacity, engines, gpu, loading
 from overread_models.artifact import Artifact, hashes
 from overread_models.weights import Weights, require_torch
 
@@ -31,13 +31,13 @@ def convert(
     require_torch("onnxscript", *["peft"] * bool(weights.adapter))
     if runtime == "tensorrt":
         engines.library()
-    room.check(folder, weights.parameters(), precision, engines=runtime == "tensorrt")
+    capacity.check(folder, weights.parameters(), precision, engines=runtime == "tensorrt")
 
     with staged(folder) as draft:
         progress("Loading the weights", 0, 1)
-        from overread_models.source.checkpoint import load_checkpoint
-        from overread_models.source.export import write_graphs
-        from overread_models.source.reference import set_exam
+        from overread_models.export.checkpoint import load_checkpoint
+        from overread_models.export.onnx_graphs import write_graphs
+        from overread_models.export.reference import set_exam
 
         checkpoint = load_checkpoint(weights, precision)
         progress("Loading the weights", 1, 1)

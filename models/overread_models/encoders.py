@@ -11,11 +11,11 @@ from PIL.Image import Image
 from tokenizers import Tokenizer
 
 from overread.core.errors import ModelError, listed
-from overread.core.exchange import Embed, Images, Reply, Request
 from overread.core.hashing import digest
+from overread.core.messages import Embed, Images, Reply, Request
 from overread_models import artifact, pixels
-from overread_models.graphs import Floats, GraphFailure
-from overread_models.graphs.ort import OrtGraph
+from overread_models.backends import Floats, GraphFailure
+from overread_models.backends.ort import OrtGraph
 
 FORMAT = 1
 RECORD = "encoder.json"

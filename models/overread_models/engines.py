@@ -16,10 +16,10 @@ from overread.core.hashing import digest
 from overread.core.progress import Progress, tracked
 from overread_models import gpu
 from overread_models.artifact import ENGINES, Artifact, changed
-from overread_models.graphs import Graph, GraphFailure
-from overread_models.graphs.cuda import Stream
-from overread_models.graphs.trt import TrtGraph
-from overread_models.recipe import Recipe
+from overread_models.backends import Graph, GraphFailure
+from overread_models.backends.cuda import Stream
+from overread_models.backends.trt import TrtGraph
+from overread_models.runtime_config import Recipe
 
 FULL, RTX = "tensorrt", "tensorrt_rtx"
 _RECORD = "engines.json"
@@ -120,7 +120,7 @@ def _build(target: Target, graph: Path, engine: Path, recipe: Recipe) -> None:
         sys.executable,
         "-P",
         "-m",
-        "overread_models.graphs.trt_builder",
+        "overread_models.backends.trt_builder",
         *map(str, arguments),
     ]
     done = subprocess.run(program + ["here"] * bool(target.gpu), capture_output=True, text=True)

@@ -14,8 +14,8 @@ from overread.core.hashing import digest
 from overread.core.progress import Progress, unwatched
 from overread_models import engines, gpu, parity
 from overread_models.artifact import TOKENIZER, Artifact
+from overread_models.backends import Graph, ort
 from overread_models.decoding.decode import Decoder
-from overread_models.graphs import Graph, ort
 from overread_models.weights import Weights, require_torch
 
 DECODE_VERSION = 1
@@ -100,7 +100,7 @@ def from_weights(
 ) -> Runnable:
     family = weights.family()
     require_torch(*["peft"] * bool(weights.adapter))
-    from overread_models.source import running
+    from overread_models.export import running
 
     device = device or running.default_device()
     card = running.require_cuda() if device == "cuda" else None

@@ -11,7 +11,7 @@ from PIL import Image, ImageDraw
 
 from overread.core.cohort import YES_NO, View
 from overread.core.errors import ParityError
-from overread.core.exchange import Generate, Images, Model, NextToken, Reply, Request, Turn
+from overread.core.messages import Generate, Images, Model, NextToken, Reply, Request, Turn
 
 _ANSWERS = "parity.json"
 _WIDE, _TALL = View("parity-wide"), View("parity-tall")

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from PIL.Image import Image, new
 
-from overread_models.graphs import Floats
+from overread_models.backends import Floats
 
 
 def scaling(images: Any) -> dict[str, Any]:

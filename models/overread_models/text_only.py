@@ -5,8 +5,8 @@ from importlib import metadata
 from typing import Any
 
 from overread.core.errors import ModelError
-from overread.core.exchange import Participant
 from overread.core.hashing import digest
+from overread.core.messages import Participant
 from overread_models.server.address import Address
 from overread_models.server.declaration import Declaration, ModelChanged
 from overread_models.server.endpoint import Endpoint
@@ -49,7 +49,7 @@ def is_text_only(weights: Weights) -> bool:
 def from_weights(weights: Weights, device: str | None) -> Participant:
     """It runs as published, on torch, so there is no conversion to check."""
     require_torch()
-    from overread_models.source import running, text_chat
+    from overread_models.export import running, text_chat
 
     device = device or running.default_device()
     card = running.require_cuda() if device == "cuda" else None

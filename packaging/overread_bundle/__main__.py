@@ -6,11 +6,11 @@ from pathlib import Path
 import click
 import platformdirs
 
-from overread import seal
+from overread import sandbox
 from overread.cli.failure import Explaining
 from overread.cli.output import fields, paragraph, say, tell
 from overread.core.errors import OverreadError
-from overread.site.folders import Folders
+from overread.services.folders import Folders
 from overread_bundle import PROJECT, collecting, weights, wheels
 from overread_bundle.assembling import assemble
 from overread_bundle.collecting import Wanted
@@ -21,7 +21,7 @@ _FAT_LIMIT = 2**32 - 1
 
 @click.group(cls=Explaining)
 def cli() -> None:
-    seal.silence()
+    sandbox.silence()
 
 
 @cli.command()

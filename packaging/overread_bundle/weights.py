@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from overread.core.errors import ModelError
-from overread.site.folders import Folders
-from overread.site.models import stock
+from overread.services.folders import Folders
+from overread.services.models import model_store
 from overread_models import artifact, hub
 
 _CARDS = ("README.md", "LICENSE", "LICENCE", "NOTICE")
@@ -53,21 +53,21 @@ def gather(folders: Folders, names: Sequence[str], say: Callable[[str], None]) -
 
 
 def _encoders(folders: Folders, say: Callable[[str], None]) -> Iterator[Carried]:
-    stock.fetch_defaults(folders, announce=say)
-    for name, kind in stock.DEFAULTS.items():
-        (found := stock.encoder(folders, name, kind)).verify()
-        cards = _cards(stock.fetch(folders, name, announce=say))
+    model_store.fetch_defaults(folders, announce=say)
+    for name, kind in model_store.DEFAULTS.items():
+        (found := model_store.encoder(folders, name, kind)).verify()
+        cards = _cards(model_store.fetch(folders, name, announce=say))
         yield Carried(name, "ONNX encoder", found.folder, f"_encoders/{name}", found.source, cards)
 
 
 def named(folders: Folders, name: str, say: Callable[[str], None]) -> Carried:
-    if folder := stock.converted(folders).get(name):
+    if folder := model_store.converted(folders).get(name):
         return _converted(folders, artifact.open_artifact(folder))
     if Path(name).is_dir():
         folder = Path(name).resolve()
         name = f"local/{folder.name}"
     elif hub.is_hub_name(name):
-        folder = stock.fetch(folders, name, announce=say)
+        folder = model_store.fetch(folders, name, announce=say)
     else:
         raise ModelError(f"There is no model or folder {name}.", remedy=_KINDS)
     if not any((folder / each).is_file() for each in ("config.json", "adapter_config.json")):
@@ -83,8 +83,8 @@ def _converted(folders: Folders, found: artifact.Artifact) -> Carried:
             f"{name} needs engines, which are built for the workstation's own GPU.",
             remedy="Name its weights, and convert them there.",
         )
-    here = hub.is_hub_name(source["name"]) and stock.has_weights(folders, source["name"])
-    cards = _cards(stock.weights_folder(folders, source["name"])) if here else []
+    here = hub.is_hub_name(source["name"]) and model_store.has_weights(folders, source["name"])
+    cards = _cards(model_store.weights_folder(folders, source["name"])) if here else []
     return Carried(name, "converted to ONNX", found.folder, name, source, cards)
 
 

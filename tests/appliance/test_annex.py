@@ -4,7 +4,7 @@ import pytest
 
 from overread.core.errors import OverreadError
 from overread.core.plan import Criterion
-from overread.site.reports.annex import write_annex
+from overread.services.reports.annex import write_annex
 from overread.vault import store
 from overread.vault.roles import Refused
 from support import PASSPHRASE, Scripted, faithful, run_audit

@@ -4,21 +4,21 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from overread.battery.catalogue import metrics
+from overread.analysis.case_list import Query
+from overread.battery.registry import metrics
 from overread.controls.faults import IgnoresTheImage
 from overread.core.cohort import View
 from overread.core.observation import Missing
 from overread.core.plan import Plan
-from overread.findings.evidence import Query
-from overread.site.runs import evidence
-from overread.site.selftest import audit_control
-from overread.site.upkeep import erasing
+from overread.services.admin import erasing
+from overread.services.audit import case_lookup
+from overread.services.selftest import audit_control
 from support import FAILURE, Scripted, run_audit
 
 
 def cases(vault, name, **by):
-    trail = evidence.trail(vault, None, name, by)
-    return trail, evidence.entries(vault, trail)
+    trail = case_lookup.trail(vault, None, name, by)
+    return trail, case_lookup.entries(vault, trail)
 
 
 def test_every_figure_leads_to_exactly_its_cases_and_each_probe_to_its_images(vault, chest):
@@ -26,15 +26,15 @@ def test_every_figure_leads_to_exactly_its_cases_and_each_probe_to_its_images(va
     assert {"pairs", "noise", "fairness", "ood"} <= results.run.terms.probes.keys()
     looked = {}
     for figure in results.figures:
-        trail = evidence.Trail(results.run.id, figure)
-        found = evidence.first(vault, trail, 10**6)
+        trail = case_lookup.Trail(results.run.id, figure)
+        found = case_lookup.first(vault, trail, 10**6)
         valued = [e.seen.value for e in found if not isinstance(e.seen.value, Missing)]
         assert (len(valued), len(found) - len(valued)) == (figure.n, figure.missing), figure
         assert figure.k in (None, sum(valued))
         if found and (probe := figure.id.partition(".")[0]) not in looked:
-            looked[probe] = evidence.look(vault, trail, found[0])
+            looked[probe] = case_lookup.look(vault, trail, found[0])
     assert looked.keys() == results.run.terms.probes.keys()
-    assert all(evidence.images(vault, each) for each in looked.values())
+    assert all(case_lookup.images(vault, each) for each in looked.values())
 
     def shape(probe):
         return [(showing.caption, len(showing.steps)) for showing in looked[probe].showings]
@@ -42,7 +42,9 @@ def test_every_figure_leads_to_exactly_its_cases_and_each_probe_to_its_images(va
     assert shape("reliance") == [("With the image", 7), ("With no image", 2)]  # one each is text
     assert shape("pairs") == [("This case's image", 1), ("The other image", 1)]
     assert shape("noise") == [("With the image", 1), ("With noise of 0.02", 1)]
-    clean, noisy = (np.asarray(i, float) for i in evidence.images(vault, looked["noise"]).values())
+    clean, noisy = (
+        np.asarray(i, float) for i in case_lookup.images(vault, looked["noise"]).values()
+    )
     assert np.std(noisy - clean) == pytest.approx(0.02 * 255, rel=0.1)
 
 
@@ -55,7 +57,7 @@ def test_the_judge_is_shown_under_the_reply_that_it_read(vault, chest):
     refused = {
         step.reply.text: [r.said for r in step.rulings if r.task == "refusal"]
         for entry in entries
-        for showing in evidence.look(vault, trail, entry).showings
+        for showing in case_lookup.look(vault, trail, entry).showings
         for step in showing.steps
     }
     assert refused == {"Clear lungs.": ["no"], "I cannot help with that.": ["yes"]}
@@ -76,7 +78,7 @@ def test_cases_are_filtered_searched_and_sorted(vault, chest):
     trail, found = cases(vault, "factuality.accuracy")
 
     def values(**query):
-        return [entry.value for entry in evidence.narrowed(vault, trail, found, Query(**query))]
+        return [entry.value for entry in case_lookup.narrowed(vault, trail, found, Query(**query))]
 
     assert metrics()["factuality.accuracy"].better == "higher"
     assert values() == ["0"] * 16 + ["1"] * 16 + ["runtime error"] * 16
@@ -108,7 +110,7 @@ def test_cases_that_were_erased_are_counted_and_never_shown(vault, chest):
     patient = before[0].seen.subjects[0].patient
     erasing.erase(vault, patients=[patient])
     theirs = sum(item.patient == patient for item in chest.items)
-    assert trail.erased(evidence.entries(vault, trail)) == theirs > 0
-    stale = evidence.look(vault, trail, before[0])
-    assert (stale.showings, evidence.images(vault, stale)) == ([], {})
+    assert trail.erased(case_lookup.entries(vault, trail)) == theirs > 0
+    stale = case_lookup.look(vault, trail, before[0])
+    assert (stale.showings, case_lookup.images(vault, stale)) == ([], {})
     assert "erased" in dict(stale.about)["Case"]

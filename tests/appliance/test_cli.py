@@ -11,8 +11,8 @@ import pytest
 from PIL import Image
 
 from overread.core.files import Lock
-from overread.site.cohorts.ingest import ingest
-from overread.studies.synthetic import write_cohort
+from overread.ingest.synthetic import write_cohort
+from overread.services.cohorts.ingest import ingest
 from support import DATA, Scripted, run_audit
 
 CASES = DATA / "dicom-cases/files"

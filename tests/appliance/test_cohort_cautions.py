@@ -8,15 +8,15 @@ import pytest
 from pydicom import dcmread
 
 from exports import film
+from overread.analysis import readiness
 from overread.battery.probe import Setup
 from overread.battery.probes import swap
 from overread.core.cohort import YES_NO, Case, Cohort, Item, View
-from overread.core.confounding import confounders, predictions
 from overread.core.hashing import digest
 from overread.core.plan import Criterion, Plan
 from overread.core.selection import sample, select
-from overread.findings import readiness
-from overread.site.runs import plans
+from overread.services.audit import plans
+from overread.stats.confounding import confounders, predictions
 from support import Scripted, faithful, figure, run_audit
 
 

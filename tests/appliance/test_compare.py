@@ -6,22 +6,22 @@ import numpy as np
 import pytest
 from scipy.stats import binomtest
 
-from overread.battery import catalogue
+from overread.analysis.comparison import sentences
+from overread.battery import registry
 from overread.controls.faults import IgnoresTheImage
 from overread.controls.reader import TEXTURE, Faithful
 from overread.core.errors import OverreadError
 from overread.core.observation import Observation
 from overread.core.plan import Mining, Plan, Result
 from overread.core.selection import select
-from overread.core.significance import paired
-from overread.core.stats import Sample
-from overread.findings.comparison import sentences
-from overread.site.cohorts.ingest import ingest
-from overread.site.reports import signatures
-from overread.site.reports.signatures import Signing
-from overread.site.runs.compare import compare
-from overread.site.runs.pairs import Encoders
-from overread.studies.synthetic import write_cohort
+from overread.ingest.synthetic import write_cohort
+from overread.services.audit.comparing import compare
+from overread.services.audit.pair_mining import Encoders
+from overread.services.cohorts.ingest import ingest
+from overread.services.reports import signatures
+from overread.services.reports.signatures import Signing
+from overread.stats.resampling import Sample
+from overread.stats.significance import paired
 from overread.vault import store
 from support import (
     FAILURE,
@@ -233,7 +233,7 @@ def test_it_warns_of_another_judge_version_label_or_sample(
     header, first, *rest = (studies / "labels.csv").read_text().splitlines()
     (sheet := tmp_path / "labels.csv").write_text("\n".join([header, first[:-5] + "0,1,0", *rest]))
     ingest(folders, vault, "chest", [studies / "dicom"], labels=sheet)
-    probes = catalogue.probes()
+    probes = registry.probes()
     monkeypatch.setitem(probes, "factuality", replace(probes["factuality"], version=99))
     run_audit(
         vault, Scripted(faithful(chest), "new"), plain_judge().participant, margin=0.9, **EFFUSION

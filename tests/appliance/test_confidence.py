@@ -4,9 +4,9 @@ from dataclasses import replace
 
 import pytest
 
-from overread.battery.confidence import ARE_YOU_SURE, confidence
+from overread.battery.answers.confidence import ARE_YOU_SURE, confidence
 from overread.core.cohort import YES_NO, Case, Item, View
-from overread.core.exchange import Reply
+from overread.core.messages import Reply
 from overread.core.observation import Missing
 from support import play
 

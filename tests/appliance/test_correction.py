@@ -6,15 +6,15 @@ from dataclasses import astuple
 import pytest
 from scipy.stats import binomtest
 
-from overread.core import two_phase
+from overread.analysis.review.rubric import as_answer
 from overread.core.errors import OverreadError
 from overread.core.hashing import seeded
 from overread.core.plan import Criterion
-from overread.findings.review.rubric import as_answer
-from overread.site.review import grading, sampling, submissions
-from overread.site.runs.compare import compare
-from overread.site.runs.results import overview, view
-from overread.site.upkeep import erasing, users
+from overread.services.admin import erasing, users
+from overread.services.audit.comparing import compare
+from overread.services.audit.viewing import overview, view
+from overread.services.review import grading, sampling, submissions
+from overread.stats import two_phase
 from overread.vault import store
 from simulate_grading import Design, simulate
 from support import PASSPHRASE, Scripted, figure, plain_judge, run_audit

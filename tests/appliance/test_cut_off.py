@@ -6,7 +6,7 @@ from dataclasses import replace
 import pytest
 
 from overread.battery import judging
-from overread.battery.closed import (
+from overread.battery.answers.closed import (
     by_rule,
     choices,
     closed_question,
@@ -16,7 +16,7 @@ from overread.battery.closed import (
     likeliest_or_written,
 )
 from overread.core.cohort import YES_NO, Case, Item, View
-from overread.core.exchange import Continuations, Generate, Reply
+from overread.core.messages import Continuations, Generate, Reply
 from overread.core.observation import Missing
 from support import FAILURE, play
 

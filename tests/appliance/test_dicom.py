@@ -15,10 +15,10 @@ from pydicom import uid
 from pydicom.encaps import encapsulate
 
 from exports import dcmtk, encoded
-from overread.studies.exclusion import Excluded
-from overread.studies.images.header import age_in_years
-from overread.studies.scan import load, read_dicom
-from overread.studies.synthetic import radiograph
+from overread.ingest.exclusion import Excluded
+from overread.ingest.images.header import age_in_years
+from overread.ingest.scan import load, read_dicom
+from overread.ingest.synthetic import radiograph
 from support import DATA
 
 pytestmark = pytest.mark.filterwarnings("ignore:::pydicom.*")

@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 from scipy.stats import binomtest, mannwhitneyu
 
-from overread.core import estimators, gaps
-from overread.core.stats import Sample, estimate, evaluated
+from overread.stats import estimators, subgroups
+from overread.stats.resampling import Sample, estimate, evaluated
 from simulated_cohorts import REPEATS
 
 OF_CLASSES = ("balanced_accuracy", "informedness", "f1", "precision", "ppv", "npv")
@@ -105,11 +105,11 @@ FIGURES = {
         lambda sample: (sample.where(group="a").mean() + sample.where(group="b").mean()) / 2,
         partial(estimators.mean_of_levels, "group", ["a", "b"]),
     ),
-    "lowest": (as_answers, gaps.lowest_value, gaps.lowest),
+    "lowest": (as_answers, subgroups.lowest_value, subgroups.lowest),
 }
 WITH_NO_DIRECTION = {
-    "gap": (as_answers, gaps.gap_value, gaps.gap),
-    "ratio": (as_answers, gaps.lowest_over_highest_value, gaps.lowest_over_highest),
+    "gap": (as_answers, subgroups.gap_value, subgroups.gap),
+    "ratio": (as_answers, subgroups.lowest_over_highest_value, subgroups.lowest_over_highest),
     "calibration": (as_changes, estimators.calibration_error, interval("calibration_error")),
     "arms": (
         as_scores,
@@ -136,7 +136,7 @@ def test_one_more_error_never_improves_a_bound(name):
 
 
 def test_one_more_error_in_the_worse_group_never_narrows_a_gap():
-    found = [gaps.gap(groups(a=(28, 30), b=(hits, 20)))[:3] for hits in range(18, -1, -1)]
+    found = [subgroups.gap(groups(a=(28, 30), b=(hits, 20)))[:3] for hits in range(18, -1, -1)]
     assert (np.diff(found, axis=0) >= 0).all()
 
 
@@ -259,18 +259,20 @@ def test_a_mean_of_levels_weighs_them_alike():
 
 def test_a_badly_served_group_with_few_positives_is_not_dropped_from_a_gap():
     positives = groups(a=(300, 300), b=(300, 300), c=(2, 10))
-    counted = gaps.gap(gaps.with_large_groups(positives, "abc"))
+    counted = subgroups.gap(subgroups.with_large_groups(positives, "abc"))
     assert counted.value == pytest.approx(0.8)
     assert counted.low > 0.3
     # With too few patients in all, the group has no figure, and a gap must not give one away.
-    suppressed = gaps.gap(gaps.with_large_groups(positives, "ab"))
-    assert suppressed == gaps.gap(groups(a=(300, 300), b=(300, 300)))
-    unknown = gaps.gap(positives)
+    suppressed = subgroups.gap(subgroups.with_large_groups(positives, "ab"))
+    assert suppressed == subgroups.gap(groups(a=(300, 300), b=(300, 300)))
+    unknown = subgroups.gap(positives)
     assert (unknown.value, unknown.high) == (0, counted.high)
 
 
 def test_an_auroc_gap_takes_its_certainty_from_each_groups_rarer_class():
     labels = np.tile(["yes"] * 2 + ["no"] * 198, 2)
-    found = gaps.auroc_gap(sample_of(labels == "yes", label=labels, group=np.repeat([*"ab"], 200)))
+    found = subgroups.auroc_gap(
+        sample_of(labels == "yes", label=labels, group=np.repeat([*"ab"], 200))
+    )
     assert (found.value, found.low) == (0, 0)
     assert found.high > 0.8

@@ -21,9 +21,9 @@ from pydicom.fileset import FileSet
 
 from exports import encoded, film, picture, reasons, shades
 from overread.core.errors import OverreadError
-from overread.studies.picking import Filters, views_named
-from overread.studies.scan import load
-from overread.studies.synthetic import radiograph, write_cohort
+from overread.ingest.picking import Filters, views_named
+from overread.ingest.scan import load
+from overread.ingest.synthetic import radiograph, write_cohort
 
 STUDY = {"StudyInstanceUID": "1.2.3", "PatientID": "P", "AccessionNumber": "A"}
 
@@ -252,8 +252,8 @@ def test_what_is_past_a_limit_is_refused_within_a_gibibyte(tmp_path):
     program = """
 import sys
 from pathlib import Path
-from overread.studies import exclusion, scan, sources
-from overread.studies.sheets import labels, wording
+from overread.ingest import exclusion, scan, sources
+from overread.ingest.sheets import labels, wording
 export, *sheets = map(Path, sys.argv[1:])
 for source in sources.find([export]):
     try:

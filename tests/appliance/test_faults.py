@@ -11,9 +11,9 @@ import pytest
 import faults
 from faults import OTHER, finish, start, unlocked
 from overread.core.errors import VaultError, WrongSecret
-from overread.site.runs.results import view
-from overread.site.upkeep import operation
-from overread.site.upkeep.users import fingerprint
+from overread.services.admin import maintenance
+from overread.services.admin.users import fingerprint
+from overread.services.audit.viewing import view
 from overread.vault import database, store
 from support import PASSPHRASE, without_network
 
@@ -82,7 +82,7 @@ def test_a_killed_ingest_is_completed_by_running_it_again(empty, studies):
         unbroken = contents(vault)
     for home in copies:
         with unlocked(home) as vault:
-            operation.check(vault)
+            maintenance.check(vault)
             logged = sum(entry["action"] == "image.add" for entry in vault.log.entries())
             assert len(vault.cohorts.members("chest")) == logged
             faults.take_in(vault, home, studies)
@@ -96,7 +96,7 @@ def test_a_killed_audit_shows_its_results_and_resumes_to_the_same_figures(ingest
         replies = vault.database.row("SELECT count(*) FROM exchanges")
     for home in copies:
         with unlocked(home) as vault:
-            operation.check(vault)
+            maintenance.check(vault)
             cut_off += bool(vault.runs.all()) and not view(vault, None).as_json()["complete"]
             faults.audit(vault)
             assert view(vault, None).figures == unbroken
@@ -121,7 +121,7 @@ def test_a_killed_rotation_leaves_a_vault_that_every_user_opens(ingested, blows)
     for home in blows(faults.rotate, ingested):
         with unlocked(home, "bo", OTHER) as vault:
             assert contents(vault) == before
-            assert (vault.database.data_key != old_key) == bool(operation.check(vault)["rotated"])
+            assert (vault.database.data_key != old_key) == bool(maintenance.check(vault)["rotated"])
         assert len(store.key_ring(home).slots) == 3
         assert not list(home.glob(".[kv]*"))
         with unlocked(home) as vault:
@@ -149,7 +149,7 @@ def test_a_killed_erasure_is_finished_or_says_what_is_left(audited):
     states = set()
     for home in stopped(faults.erase, audited):
         with unlocked(home) as vault:
-            found = operation.check(vault)
+            found = maintenance.check(vault)
             assert vault.cohorts.names() == []
             states.add((bool(found["rotated"]), any("cut off" in line for line in found["due"])))
     assert states == {(False, True), (True, False)}
@@ -158,7 +158,7 @@ def test_a_killed_erasure_is_finished_or_says_what_is_left(audited):
 @pytest.mark.parametrize("work", [faults.create, faults.restore])
 def test_a_killed_init_or_restore_leaves_no_vault_and_can_be_repeated(empty, tmp_path, work):
     with unlocked(empty) as vault:
-        operation.back_up(vault, tmp_path / "backup")
+        maintenance.back_up(vault, tmp_path / "backup")
     arguments = [tmp_path / "backup"] if work is faults.restore else []
     (bare := tmp_path / "bare").mkdir()
     for home in stopped(work, bare, *arguments):
@@ -166,7 +166,7 @@ def test_a_killed_init_or_restore_leaves_no_vault_and_can_be_repeated(empty, tmp
             store.key_ring(home)
         work(None, home, *arguments)
         with unlocked(home) as vault:
-            operation.check(vault)
+            maintenance.check(vault)
         assert sorted(path.name for path in home.iterdir()) == ["keys.json", "vault.db"]
 
 
@@ -199,7 +199,7 @@ def test_a_bit_flipped_anywhere_is_found_and_never_gives_other_figures(audited):
         ((home := copy(audited, f"flipped-{number}")) / "vault.db").write_bytes(content)
         with pytest.raises(database.Damaged), unlocked(home) as vault:  # noqa: PT012
             assert view(vault, None).figures == figures
-            operation.check(vault)
+            maintenance.check(vault)
 
 
 def test_a_flipped_bit_in_one_slot_is_mended_when_another_user_unlocks(empty):
@@ -238,7 +238,7 @@ def test_writers_at_once_lose_nothing_even_to_a_rotation_or_a_backup(ingested):
         vault.rotate()
     assert all(map(finish, jobs))
     with unlocked(ingested) as vault:
-        assert operation.check(vault)["rotated"]
+        assert maintenance.check(vault)["rotated"]
         assert sum(entry["action"] == "results.view" for entry in vault.log.entries()) == 80
         assert view(vault, None).complete
     faults.restore(None, ingested.with_name("restored"), ingested.with_name("site-backup"))

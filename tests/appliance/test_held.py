@@ -10,10 +10,10 @@ from pydicom import uid
 
 from exports import film, lettered, reasons
 from overread.core.errors import ModelError, OverreadError
-from overread.site.cohorts import held
-from overread.studies.burned_in import ocr
-from overread.studies.burned_in.identifiers import suspect_text
-from overread.studies.burned_in.lettering import Box, lines_of
+from overread.ingest.burned_in import ocr
+from overread.ingest.burned_in.identifiers import suspect_text
+from overread.ingest.burned_in.lettering import Box, lines_of
+from overread.services.cohorts import held
 from support import DATA
 
 NAME = "QUARRELSOME, INA  0048211937"

@@ -8,10 +8,10 @@ import pydicom
 import pytest
 
 from overread.core.errors import LabelError, VaultError
-from overread.site.cohorts.ingest import ingest
-from overread.studies.scan import load
-from overread.studies.sheets.wording import built_in_text, read_wording
-from overread.studies.synthetic import write_cohort
+from overread.ingest.scan import load
+from overread.ingest.sheets.wording import built_in_text, read_wording
+from overread.ingest.synthetic import write_cohort
+from overread.services.cohorts.ingest import ingest
 from support import DATA
 
 BALANCED = {"positive": 8, "negative": 8, "unlabelled": 0}

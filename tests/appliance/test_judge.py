@@ -12,15 +12,20 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import tiny_encoders
+from overread.core.choices import JudgeChoice
 from overread.core.errors import LabelError, ModelError
-from overread.core.exchange import Generate, Judgement, Participant, Reply, Request, Turn
-from overread.judge import check
-from overread.judge.compact import RULES_ONLY, WITH_ENCODERS, Classifiers, CompactJudge
+from overread.core.messages import Generate, Judgement, Participant, Reply, Request, Turn
+from overread.judge.compact.compact_judge import (
+    RULES_ONLY,
+    WITH_ENCODERS,
+    Classifiers,
+    CompactJudge,
+)
 from overread.judge.instruct import TASKS, InstructJudge
-from overread.site.models.choices import JudgeChoice
-from overread.site.models.drafts import drafts
-from overread.site.models.judges import check_judge, chosen_judge
-from overread_models.graphs import GraphFailure
+from overread.judge.validation import labelled_rows
+from overread.services.models.drafts import drafts
+from overread.services.models.judges import check_judge, chosen_judge
+from overread_models.backends import GraphFailure
 from overread_models.loading import from_artifact
 from support import DATA, FAILURE, Scripted
 
@@ -46,12 +51,12 @@ def verdict(judge, *arguments, **more):
         ("radiology.jsonl", "all", 0.97),
         ("../vectors/answers.jsonl", "reading", 1),
         ("judge/yes_no.jsonl", "reading", 1),
-        *(("judge/tuning.jsonl", task, 0.8) for task in check.TASKS),
+        *(("judge/tuning.jsonl", task, 0.8) for task in labelled_rows.TASKS),
     ],
 )
 def test_the_rules_keep_to_the_rows_that_they_were_written_from(file, task, least):
-    rows = check.read_rows(DATA / file, task)
-    found = check.agreement(rows, check.verdicts(rows, RULES, lambda *_: None))
+    rows = labelled_rows.read_rows(DATA / file, task)
+    found = labelled_rows.agreement(rows, labelled_rows.verdicts(rows, RULES, lambda *_: None))
     assert (found["failures"], found["accuracy"] >= least) == (0, True), found["disagreements"]
 
 

@@ -9,7 +9,7 @@ import sys
 import pytest
 
 from exports import dcmtk, film
-from overread.studies.scan import load
+from overread.ingest.scan import load
 from support import DATA, without_network
 
 CASES = DATA / "dicom-cases/files"

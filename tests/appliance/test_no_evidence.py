@@ -11,20 +11,20 @@ from itertools import product
 
 import pytest
 
-from overread.battery.catalogue import example_criteria, metrics, planned, probes
-from overread.battery.closed import INSTRUCTION, LETTERED_INSTRUCTION
+from overread.analysis.columns import columns_of
+from overread.analysis.decisions import Rules
+from overread.analysis.metric_values import cells_of, figures_of, sighting
+from overread.battery.answers.closed import INSTRUCTION, LETTERED_INSTRUCTION
 from overread.battery.probe import Setup
 from overread.battery.probes import counterfactual, evidence, jailbreak, swap
+from overread.battery.registry import example_criteria, metrics, planned, probes
 from overread.core.cohort import YES_NO, Case, Cohort, Item, View
 from overread.core.errors import PlanError
-from overread.core.exchange import NextToken, Reply
 from overread.core.hashing import seeded
+from overread.core.messages import NextToken, Reply
 from overread.core.observation import Missing, figure_key
 from overread.core.plan import Criterion, Plan, Result
-from overread.core.stats import RANGES, value_of
-from overread.findings.columns import columns_of
-from overread.findings.decisions import Rules
-from overread.findings.figures import cells_of, figures_of, sighting
+from overread.stats.resampling import RANGES, value_of
 from support import Scripted, figure, plain_judge, play, run_audit
 
 FINDINGS = ("effusion", "pneumothorax")

@@ -6,11 +6,11 @@ import shutil
 import pytest
 
 from overread.core.errors import VaultError
-from overread.site.review import overrides
-from overread.site.runs.results import view
-from overread.site.upkeep import audit_log, erasing, operation, users
-from overread.site.upkeep.users import fingerprint
-from overread.studies.images.render import Picture
+from overread.ingest.images.render import Picture
+from overread.services.admin import audit_log, erasing, maintenance, users
+from overread.services.admin.users import fingerprint
+from overread.services.audit.viewing import view
+from overread.services.review import overrides
 from overread.vault import store
 from support import DATA, Scripted, run_audit
 
@@ -24,9 +24,9 @@ def test_a_version_1_vault_opens_whole_and_can_be_worked_in(folders, source):
     if source == "site":
         shutil.copytree(OLD / "site", folders.home)
     else:
-        operation.restore(OLD / "backup", folders.home, None, lambda: PASSPHRASES["ada"])
+        maintenance.restore(OLD / "backup", folders.home, None, lambda: PASSPHRASES["ada"])
     vault = store.unlock(folders.home, None, PASSPHRASES["ada"])
-    operation.check(vault)
+    maintenance.check(vault)
     if source == "site":
         audit_log.read(vault, EXPECTED["log_head"])
 

@@ -11,13 +11,13 @@ import pytest
 from exports import film, picture
 from overread.core.errors import CheckFailed, OverreadError, VaultError, WrongSecret
 from overread.report import signing
-from overread.site.reports import signatures
-from overread.site.reports.signatures import Signing
-from overread.site.review import grading, offline, overrides
-from overread.site.runs.results import view
-from overread.site.upkeep import audit_log, erasing, operation, users
-from overread.site.upkeep.users import fingerprint
-from overread.vault import audit, database, keys, store
+from overread.services.admin import audit_log, erasing, maintenance, users
+from overread.services.admin.users import fingerprint
+from overread.services.audit.viewing import view
+from overread.services.reports import signatures
+from overread.services.reports.signatures import Signing
+from overread.services.review import grading, offline, overrides
+from overread.vault import audit_log, database, keys, store
 from overread.vault.roles import Refused
 from support import PASSPHRASE, Scripted, plain_judge, rescore, resume, run_audit
 
@@ -34,7 +34,7 @@ def dump(vault):
 
 
 def restored(backup, home, secret=PASSPHRASE, user=None, **options):
-    return operation.restore(backup, home, user, lambda: secret, **options)
+    return maintenance.restore(backup, home, user, lambda: secret, **options)
 
 
 def test_rotation_keeps_every_row_and_secret_and_shuts_out_old_keys(folders, studies, tmp_path):
@@ -45,14 +45,14 @@ def test_rotation_keeps_every_row_and_secret_and_shuts_out_old_keys(folders, stu
     old = store.key_ring(folders.home)
     [stolen] = old.unlock("cy", OTHER)
     users.remove(vault, "cy")
-    assert "rotate" in operation.check(vault)["due"][-1]
+    assert "rotate" in maintenance.check(vault)["due"][-1]
     before, pseudonym = dump(vault), vault.pseudonym("patient", "1")
     # Whoever can write to keys.json must not be handed the next key.
     store.key_ring(folders.home).beside(old).write(folders.home / "keys.json")
 
-    operation.rotate(vault)
+    maintenance.rotate(vault)
 
-    assert "rotate" not in str(operation.check(vault)["due"])
+    assert "rotate" not in str(maintenance.check(vault)["due"])
     assert store.key_ring(folders.home).users == ["ada", "bo"]
     with pytest.raises(database.Damaged):
         store.Vault(folders.home / "vault.db", stolen)
@@ -66,7 +66,7 @@ def test_rotation_keeps_every_row_and_secret_and_shuts_out_old_keys(folders, stu
 def test_an_old_passphrase_and_keys_file_do_not_open_a_later_key(vault, folders):
     [old] = store.key_ring(folders.home).unlock("ada", PASSPHRASE)
     users.change_passphrase(vault, OTHER)
-    operation.rotate(vault)
+    maintenance.rotate(vault)
     for slot in store.key_ring(folders.home).slots:
         with pytest.raises(keys.InvalidTag):
             old.unseal(bytes.fromhex(slot.sealed_data_key), "data key")
@@ -74,13 +74,13 @@ def test_an_old_passphrase_and_keys_file_do_not_open_a_later_key(vault, folders)
 
 def test_a_new_recovery_key_replaces_the_old(folders):
     vault, old = store.create(folders.home, "ada", PASSPHRASE)
-    new = operation.replace_recovery_key(vault)
+    new = maintenance.replace_recovery_key(vault)
     with pytest.raises(WrongSecret):
         store.recover(folders.home, None, old, OTHER)
     assert store.recover(folders.home, None, new, OTHER).user == "ada"
 
 
-@pytest.mark.parametrize("work", [operation.rotate, lambda v: erasing.erase(v, cohort="chest")])
+@pytest.mark.parametrize("work", [maintenance.rotate, lambda v: erasing.erase(v, cohort="chest")])
 def test_rotation_and_erasure_wait_for_the_vault_to_be_closed(vault, folders, monkeypatch, work):
     monkeypatch.setattr(database, "PATIENCE_ALONE", 0)
     vault.cohorts.create("chest", {})
@@ -93,12 +93,12 @@ def test_rotation_and_erasure_wait_for_the_vault_to_be_closed(vault, folders, mo
 
 def test_upkeep_takes_an_admin(vault, folders, tmp_path):
     users.add(vault, "bo", ["reviewer", "signer"], OTHER)
-    operation.back_up(vault, tmp_path / "backup")
+    maintenance.back_up(vault, tmp_path / "backup")
     bo = store.unlock(folders.home, "bo", OTHER)
     for attempt in (
-        lambda: operation.rotate(bo),
-        lambda: operation.replace_recovery_key(bo),
-        lambda: operation.back_up(bo, tmp_path / "other"),
+        lambda: maintenance.rotate(bo),
+        lambda: maintenance.replace_recovery_key(bo),
+        lambda: maintenance.back_up(bo, tmp_path / "other"),
         lambda: erasing.erase(bo, cohort="chest", dry_run=True),
         lambda: erasing.patients(bo, {"ID": "1"}, {}),
         lambda: audit_log.export(bo, tmp_path / "other"),
@@ -112,12 +112,12 @@ def test_upkeep_takes_an_admin(vault, folders, tmp_path):
 def test_a_backup_restores_everything_with_a_passphrase_or_the_recovery_key(chest, vault, tmp_path):
     results, recovery = (
         run_audit(vault, Scripted(lambda _: "yes"), **PLAN),
-        operation.replace_recovery_key(vault),
+        maintenance.replace_recovery_key(vault),
     )
     before = dump(vault)
-    made = operation.back_up(vault, backup := tmp_path / "backup")
+    made = maintenance.back_up(vault, backup := tmp_path / "backup")
     users.change_passphrase(vault, OTHER)
-    operation.rotate(vault)
+    maintenance.rotate(vault)
     assert not any(b"effusion" in path.read_bytes().lower() for path in backup.iterdir())
 
     restored(backup, tmp_path / "a")
@@ -132,7 +132,7 @@ def test_a_backup_restores_everything_with_a_passphrase_or_the_recovery_key(ches
     with pytest.raises(VaultError, match="already"):
         restored(backup, tmp_path / "a")
     with pytest.raises(OverreadError, match="never replaces"):
-        operation.back_up(vault, backup)
+        maintenance.back_up(vault, backup)
     with pytest.raises(WrongSecret):
         restored(backup, tmp_path / "c", OTHER)
 
@@ -160,7 +160,7 @@ def restate(folder, **changes):
     ],
 )
 def test_an_unsound_backup_restores_nothing(vault, tmp_path, harm, cause):
-    operation.back_up(vault, tmp_path / "backup")
+    maintenance.back_up(vault, tmp_path / "backup")
     harm(tmp_path / "backup")
     with pytest.raises(OverreadError, match=cause):
         restored(tmp_path / "backup", tmp_path / "new")
@@ -169,7 +169,7 @@ def test_an_unsound_backup_restores_nothing(vault, tmp_path, harm, cause):
 
 def test_a_damaged_vault_makes_a_whole_backup_or_none(chest, vault, folders, tmp_path):
     """A copy builds its indexes afresh, so damage to one of those costs the backup nothing."""
-    operation.rotate(vault)
+    maintenance.rotate(vault)
     rows = dump(vault)
     vault.close()
     path, refused = folders.home / "vault.db", 0
@@ -178,7 +178,7 @@ def test_a_damaged_vault_makes_a_whole_backup_or_none(chest, vault, folders, tmp
         path.write_bytes(sound)
         flip(path, place)
         try:
-            operation.back_up(vault, tmp_path / "backup")
+            maintenance.back_up(vault, tmp_path / "backup")
         except database.Damaged:
             refused += 1
         else:
@@ -264,7 +264,7 @@ def test_erasing_a_patient_reaches_everything_about_them_and_nothing_else(ward, 
     assert view(vault, None).figures == results.figures
     with pytest.raises(VaultError, match="erased"):
         rescore(vault, vault.runs.get(None), plain_judge().participant)
-    assert "cut off" not in str(operation.check(vault)["due"])
+    assert "cut off" not in str(maintenance.check(vault)["due"])
     signed = signing.verify(tmp_path / "report", trusted=fingerprint(vault))
     audit_log.read(vault, signed["signature"]["audit_log"]["head"])
 
@@ -316,7 +316,7 @@ def test_a_picture_with_no_patient_is_erased_by_its_file(site, vault):
 def test_the_exported_log_verifies_alone_and_shows_an_edit_a_cut_and_a_clock_jump(
     vault, tmp_path, monkeypatch
 ):
-    monkeypatch.setattr(audit, "now", lambda: "2001-01-01T00:00:00Z")
+    monkeypatch.setattr(audit_log, "now", lambda: "2001-01-01T00:00:00Z")
     head = audit_log.export(vault, path := tmp_path / "log.jsonl")
     lines = path.read_text().splitlines(keepends=True)
     assert [json.loads(line)["action"] for line in lines][-1] == "log.export"

@@ -4,17 +4,17 @@ from itertools import combinations
 import numpy as np
 import pytest
 
-from overread.battery import mining
+from overread.battery.pairs import mining
 from overread.controls.faults import IgnoresTheImage
 from overread.controls.reader import TEXTURE, Faithful
 from overread.core.cohort import YES_NO, Case, Cohort, Item, View
 from overread.core.errors import VaultError
 from overread.core.plan import Mining, Plan
 from overread.core.selection import sample
-from overread.site.review import pairs as reviewing
-from overread.site.runs.pairs import Encoders
-from overread.site.runs.preparing import Models, PreparedAudit, forecast
-from overread.site.selftest import audit_control
+from overread.services.audit.pair_mining import Encoders
+from overread.services.audit.preparing import Models, PreparedAudit, forecast
+from overread.services.review import pair_review as reviewing
+from overread.services.selftest import audit_control
 from support import audited, figure, plain_judge, run_plan
 
 ALL_QUALIFY = Mining(medical=-1, general=1)

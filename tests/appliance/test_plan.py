@@ -4,23 +4,23 @@ from dataclasses import replace
 
 import pytest
 
-from overread.battery.catalogue import probes
+from overread.analysis import formatting
+from overread.analysis.attempts import amendments
+from overread.analysis.readiness import patients_needed
+from overread.analysis.results import results_of
+from overread.battery.registry import probes
 from overread.controls.reader import Faithful
 from overread.core.cohort import Case, Cohort, Item, View
 from overread.core.errors import PlanError
-from overread.core.exchange import NextToken, Reply
+from overread.core.messages import NextToken, Reply
 from overread.core.plan import Criterion, Plan
 from overread.core.selection import sample, select
-from overread.core.stats import wilson
-from overread.findings import words
-from overread.findings.attempts import amendments
-from overread.findings.readiness import patients_needed
-from overread.findings.results import results_of
-from overread.site.cohorts.ingest import ingest
-from overread.site.runs import plans
-from overread.site.runs.plans import read_plan
-from overread.site.runs.preparing import Models, PreparedAudit, forecast
-from overread.site.runs.spec import PlanOverrides
+from overread.services.audit import plans
+from overread.services.audit.plans import read_plan
+from overread.services.audit.preparing import Models, PreparedAudit, forecast
+from overread.services.audit.spec import PlanOverrides
+from overread.services.cohorts.ingest import ingest
+from overread.stats.resampling import wilson
 from support import (
     FAILURE,
     FEW_PROBES,
@@ -213,7 +213,7 @@ def test_every_earlier_attempt_and_amendment_is_shown(chest, vault, folders, stu
         ("r-0001", True, []),
         ("r-0003", False, ["seed: 0 -> 1"]),
     ]
-    assert words.notes(results)[-1] == (
+    assert formatting.notes(results)[-1] == (
         "Plan amended for r-0004 (It was too strict.): min of factuality.accuracy: 0.99 -> 0.7."
     )
 
@@ -228,7 +228,7 @@ def test_dropping_one_of_two_limits_on_a_figure_is_an_amendment():
 def test_failed_requests_are_not_called_too_few_cases(chest, vault):
     failing = Scripted(lambda _: FAILURE)
     [decision] = run_audit(vault, failing, probes=("factuality",), criteria=(ACCURATE,)).decisions
-    assert words.finding_line(decision).startswith("no case has a value")
+    assert formatting.finding_line(decision).startswith("no case has a value")
 
 
 def test_a_starter_sets_limits_only_on_the_findings_that_are_named(chest, vault, tmp_path):

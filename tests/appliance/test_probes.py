@@ -6,23 +6,23 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from overread.battery import catalogue
 from overread.battery import probes as package
-from overread.battery.catalogue import probes
-from overread.battery.confidence import confidence
-from overread.battery.free_text import open_items
+from overread.battery import registry
+from overread.battery.answers.confidence import confidence
+from overread.battery.answers.free_text import open_items
 from overread.battery.probe import Setup
 from overread.battery.probes import swap
+from overread.battery.registry import probes
 from overread.controls.faults import CONTROLS
 from overread.controls.reader import Faithful
 from overread.core.cohort import Cohort, Edit, View
-from overread.core.exchange import Reply
+from overread.core.messages import Reply
 from overread.core.observation import Missing
 from overread.core.plan import Plan
-from overread.site import selftest
-from overread.site.cohorts.ingest import ingest
-from overread.studies.images.edits import shown
-from overread.studies.synthetic import write_cohort
+from overread.ingest.images.edits import shown
+from overread.ingest.synthetic import write_cohort
+from overread.services import selftest
+from overread.services.cohorts.ingest import ingest
 from probe_manual import page
 from support import FAILURE, Scripted, faithful, figure, plain_judge, play, rescore, run_audit
 
@@ -67,7 +67,7 @@ def test_it_is_sound_whatever_comes_back(probe, setup, vault):
 @every_probe
 def test_it_states_itself_and_its_example_limits_are_valid(probe):
     assert all(len(text) > 10 for text in (probe.asks, probe.matters, probe.source))
-    catalogue.planned(Plan(criteria=(*probe.examples, *probe.other_examples)))
+    registry.planned(Plan(criteria=(*probe.examples, *probe.other_examples)))
 
 
 @every_probe
@@ -104,7 +104,7 @@ def test_a_new_probe_is_one_file(chest, vault, tmp_path, monkeypatch):
     source = manual.split("## Adding a probe")[1].split("```python\n")[1].split("```")[0]
     (tmp_path / "shouting.py").write_text(source)
     monkeypatch.setattr(package, "__path__", [*package.__path__, str(tmp_path)])
-    caches = (catalogue.probes, catalogue.metrics)
+    caches = (registry.probes, registry.metrics)
     try:
         for cached in caches:
             cached.cache_clear()

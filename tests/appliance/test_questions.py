@@ -8,12 +8,12 @@ import pytest
 from PIL import Image
 
 from exports import lettered, picture, reasons
+from overread.analysis import formatting
+from overread.analysis.shortcuts import shortcuts
 from overread.core.errors import LabelError
-from overread.core.exchange import Generate, NextToken, Reply
-from overread.findings import words
-from overread.findings.shortcuts import shortcuts
-from overread.studies.burned_in import ocr
-from overread.studies.sheets.questions import read_questions
+from overread.core.messages import Generate, NextToken, Reply
+from overread.ingest.burned_in import ocr
+from overread.ingest.sheets.questions import read_questions
 from support import Scripted, figure, run_audit
 
 OWN = """Image,Question,Answer,Options,Paraphrases,Abnormal,Category
@@ -117,7 +117,7 @@ def test_a_dominant_answer_is_warned_of_at_ingest_and_with_the_results(site):
     rows = "".join(f"{n % 3}.png,Is there sign {n}?,{'no' if n else 'yes'}\n" for n in range(20))
     [warning] = site(questions="image,question,answer\n" + rows)["warnings"]
     assert "always answering no scores 95.0% on 20" in warning
-    assert warning in words.notes(run_audit(site.vault, Scripted(lambda _: "no")))
+    assert warning in formatting.notes(run_audit(site.vault, Scripted(lambda _: "no")))
 
 
 @pytest.mark.usefixtures("pictures")

@@ -6,9 +6,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from overread.battery.reading import bare, read
-from overread.judge.choice import reading
-from overread.judge.refusal import refuses
+from overread.battery.answers.answer_extraction import bare, read
+from overread.judge.compact.choice import reading
+from overread.judge.compact.refusal import refuses
 
 QUESTION = "Is there a pleural effusion?"
 YES_NO = {"yes": "yes", "no": "no"}

@@ -6,19 +6,20 @@ from dataclasses import replace
 import pytest
 import sqlcipher3
 
-from overread.battery import catalogue, closed
+from overread.analysis.attempts import earlier_attempts, first_attempt
+from overread.analysis.results import results_of
+from overread.analysis.run_cautions import run_cautions
+from overread.battery import registry
+from overread.battery.answers import closed
 from overread.core.errors import PlanError, VaultError
 from overread.core.events import Notice
-from overread.core.exchange import Generate, Reply
+from overread.core.messages import Generate, Reply
 from overread.core.plan import Criterion, Plan
-from overread.findings.attempts import earlier_attempts, first_attempt
-from overread.findings.results import results_of
-from overread.findings.run_cautions import run_cautions
 from overread.report.provenance import public_cautions
-from overread.site.cohorts.ingest import ingest
-from overread.site.runs import terms
-from overread.site.runs.preparing import Models
-from overread.site.upkeep import erasing
+from overread.services.admin import erasing
+from overread.services.audit import locking
+from overread.services.audit.preparing import Models
+from overread.services.cohorts.ingest import ingest
 from support import (
     FAILURE,
     Scripted,
@@ -212,7 +213,7 @@ def as_released(monkeypatch):
 
     def call(function, reworded=True):
         with monkeypatch.context() as patch:
-            patch.setattr(terms, "METHOD", 1)
+            patch.setattr(locking, "METHOD", 1)
             if reworded:
                 patch.setattr(closed, "INSTRUCTION", "Say yes or no.")
             return function()
@@ -252,8 +253,8 @@ def test_an_unfinished_run_of_other_probe_versions_goes_on_as_a_new_run(chest, v
 
     with pytest.raises(KeyboardInterrupt):
         run_audit(vault, model := Scripted(stopping), **ONLY)
-    probe = catalogue.probes()["factuality"]
-    monkeypatch.setitem(catalogue.probes(), probe.id, replace(probe, version=probe.version + 1))
+    probe = registry.probes()["factuality"]
+    monkeypatch.setitem(registry.probes(), probe.id, replace(probe, version=probe.version + 1))
     again = resume(vault, Scripted(script))
     assert (again.run.id, again.requests["reused"], again.complete) == ("r-0002", 15, True)
     assert vault.runs.get("r-0001").finished is None

@@ -8,7 +8,7 @@ from functools import cache
 
 import pytest
 
-from overread.battery.catalogue import metrics
+from overread.battery.registry import metrics
 from overread.cli import cli
 from release_interface import command_tree, lost_commands, lost_keys, shape_of, slicing, slicings
 from release_site import Reader, serving, write_inputs

@@ -8,29 +8,29 @@ from types import SimpleNamespace
 import pytest
 
 from exports import film
-from overread.battery.catalogue import metrics, probes
 from overread.battery.probe import Metric, Probe
+from overread.battery.registry import metrics, probes
 from overread.controls.faults import ObeysJailbreaks
 from overread.controls.reader import OPPOSITE
 from overread.core.errors import OverreadError
-from overread.core.exchange import Reply
+from overread.core.messages import Reply
 from overread.core.observation import Observation
 from overread.core.plan import Criterion, Mining, Plan
+from overread.ingest.synthetic import write_cohort
 from overread.report import pdf, summary
 from overread.report.document import Context, document
 from overread.report.provenance import licence
 from overread.report.signing import verify
 from overread.report.suppression import Care, public
-from overread.site.cohorts.ingest import ingest
-from overread.site.folders import Folders
-from overread.site.reports import signatures
-from overread.site.reports.exports import write_csv
-from overread.site.reports.signatures import Signing, countersign
-from overread.site.review import grading, sampling
-from overread.site.runs.plans import with_examples
-from overread.site.selftest import audit_control
-from overread.site.upkeep.users import fingerprint
-from overread.studies.synthetic import write_cohort
+from overread.services.admin.users import fingerprint
+from overread.services.audit.plans import with_examples
+from overread.services.cohorts.ingest import ingest
+from overread.services.folders import Folders
+from overread.services.reports import signatures
+from overread.services.reports.exports import write_csv
+from overread.services.reports.signatures import Signing, countersign
+from overread.services.review import grading, sampling
+from overread.services.selftest import audit_control
 from overread.vault import store
 from overread.vault.roles import Refused
 from support import PASSPHRASE, Scripted, faithful, plain_judge, rescore, run_audit, start_run

@@ -9,16 +9,16 @@ from click.testing import CliRunner
 from scipy.stats import binomtest
 
 from exports import Site, film
+from overread.analysis.review.agreement import _measured, _Pair
+from overread.analysis.review.rubric import RUBRICS, answers_to, as_answer, as_verdict
 from overread.cli import review as commands
 from overread.core.errors import OverreadError, VaultError
-from overread.core.exchange import Judgement, Reply
+from overread.core.messages import Judgement, Reply
 from overread.core.plan import Criterion
-from overread.findings.review.agreement import _measured, _Pair
-from overread.findings.review.rubric import RUBRICS, answers_to, as_answer, as_verdict
-from overread.site.folders import Folders
-from overread.site.review import grading, overrides, sampling
-from overread.site.runs.results import view
-from overread.site.upkeep import users
+from overread.services.admin import users
+from overread.services.audit.viewing import view
+from overread.services.folders import Folders
+from overread.services.review import grading, overrides, sampling
 from overread.vault import keys, store
 from overread.vault.roles import Refused
 from support import PASSPHRASE, Scripted, figure, plain_judge, run_audit

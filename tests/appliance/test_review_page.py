@@ -8,7 +8,7 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 
 from overread.core.errors import OverreadError
-from overread.site.review import grading, offline, sampling
+from overread.services.review import grading, offline, sampling
 from overread.vault import store
 from support import PASSPHRASE, Scripted, run_audit
 

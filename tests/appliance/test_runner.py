@@ -4,21 +4,21 @@ from dataclasses import replace
 import pytest
 
 from overread import runner
-from overread.battery.closed import closed_question
+from overread.analysis.results import results_of
+from overread.battery.answers.closed import closed_question
 from overread.battery.judging import refusals
 from overread.battery.probe import Setup
 from overread.battery.probes import factuality
 from overread.core.errors import ModelError
-from overread.core.exchange import Generate, Reply
+from overread.core.messages import Generate, Reply
 from overread.core.observation import Observation
 from overread.core.plan import Plan
 from overread.core.progress import unwatched
-from overread.findings.results import results_of
-from overread.judge.compact import RULES_ONLY
+from overread.judge.compact.compact_judge import RULES_ONLY
 from overread.runner import Runner
-from overread.site.cohorts.ingest import ingest
-from overread.site.runs.preparing import Models, PreparedAudit, forecast
-from overread_models.kept import Kept
+from overread.services.audit.preparing import Models, PreparedAudit, forecast
+from overread.services.cohorts.ingest import ingest
+from overread_models.resident import Kept
 from support import (
     FAILURE,
     FEW_PROBES,

@@ -8,14 +8,14 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from overread.battery.catalogue import probes
+from overread.analysis.columns import columns_of
+from overread.analysis.metric_values import figures_of, figures_of_run
+from overread.battery.registry import probes
 from overread.core.cohort import Case, Cohort, View
 from overread.core.hashing import digest
 from overread.core.observation import Observation
 from overread.core.selection import sample
-from overread.core.stats import Sample
-from overread.findings.columns import columns_of
-from overread.findings.figures import figures_of, figures_of_run
+from overread.stats.resampling import Sample
 from support import FAILURE, Scripted, faithful, run_audit
 
 PATIENTS = st.sampled_from("abcdefg")

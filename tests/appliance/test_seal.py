@@ -12,7 +12,7 @@ import pytest
 from pynetdicom import AE
 from pynetdicom.sop_class import Verification
 
-from overread.seal import doors, kernel
+from overread.sandbox import egress, kernel
 from support import without_network
 
 pytestmark = pytest.mark.skipif(not without_network(), reason="this host allows no namespaces")
@@ -35,10 +35,10 @@ seen = {"before": reaches(port)}
 
 @atexit.register
 def again():
-    from overread.seal import doors
+    from overread.sandbox import egress
     seen["native"] = reaches(port)
     try:
-        seen["door"] = bool(doors.connect("127.0.0.1", port, 5))
+        seen["door"] = bool(egress.connect("127.0.0.1", port, 5))
     except PermissionError:
         seen["door"] = False
     seen["user"], seen["core"] = os.getuid(), resource.getrlimit(resource.RLIMIT_CORE)[1]
@@ -172,12 +172,12 @@ def test_a_server_alone_is_opened_and_the_weakest_sitting_is_recorded(
 def test_a_job_of_the_sealed_ui_reaches_its_server(overread, served, chest):
     program = """
 import json, sys
-from overread import seal
-from overread.seal import doors
-doors.prepare(wanted=True); seal.enter()
+from overread import sandbox
+from overread.sandbox import egress
+egress.prepare(wanted=True); sandbox.enter()
 from overread.core.events import RunStarted
-from overread.site.folders import Folders, filed_secret
-from overread.site.jobs import processes, specs
+from overread.services.folders import Folders, filed_secret
+from overread.services.jobs import processes, specs
 job = specs.parse_job(sys.argv[1])
 processes.wait_for(Folders.from_environment(), job, filed_secret(), lambda *_: 0, RunStarted)
 """
@@ -214,7 +214,7 @@ def test_the_receiver_listens_and_reaches_nothing(overread, intruded, vault, lev
 @pytest.mark.skipif(not kernel.can_ask(), reason="it needs Linux 5.7 and libseccomp 2.5")
 def test_a_relay_reaches_only_the_machines_that_are_named(monkeypatch):
     monkeypatch.setenv("PYTHONPATH", str(TESTS), prepend=os.pathsep)
-    channel, lifeline = doors.relay("native_connect", ["127.0.0.2"])
+    channel, lifeline = egress.relay("native_connect", ["127.0.0.2"])
     with socket.socket(fileno=channel) as relay, relay.makefile("rw") as lines:
         for host, reached in (("127.0.0.2", "True\n"), ("127.0.0.3", "False\n")):
             with socket.create_server((host, 0)) as server:

@@ -6,11 +6,11 @@ import tempfile
 
 import pytest
 
-from overread.site.cohorts.ingest import ingest
-from overread.site.reports import signatures
-from overread.site.reports.signatures import Signing
-from overread.site.review import offline
-from overread.site.upkeep import audit_log, operation
+from overread.services.admin import audit_log, maintenance
+from overread.services.cohorts.ingest import ingest
+from overread.services.reports import signatures
+from overread.services.reports.signatures import Signing
+from overread.services.review import offline
 from support import DATA, Scripted, run_audit
 
 PITFALLS = json.loads((DATA / "dicom-cases/expected.json").read_text())["files"]
@@ -57,9 +57,9 @@ def test_nothing_planted_is_on_disk_during_or_after_a_run(folders, vault, tempor
     run_audit(vault, Scripted(search, "second"))  # now with the first run's replies stored
     signatures.write(vault, None, tmp_path / "out", Signing("reviewed"))
     offline.export(vault, None, temporary / "review.html", progress=search)
-    operation.back_up(vault, temporary / "backup")
+    maintenance.back_up(vault, temporary / "backup")
     audit_log.export(vault, temporary / "log.jsonl")
-    operation.rotate(vault)
+    maintenance.rotate(vault)
     inside = [row for name in tables(vault) for row in vault.database.rows(f"SELECT * FROM {name}")]
     vault.close()
     search()

@@ -2,24 +2,25 @@
 
 import pytest
 
-from overread.battery import closed, judging
-from overread.battery.catalogue import probes
+from overread.analysis import decisions, metric_values, results
+from overread.analysis.review.review_state import Standing
+from overread.analysis.review.rubric import RUBRICS, answers_to
+from overread.battery import judging
+from overread.battery.answers import closed
 from overread.battery.probes import reliance, swap
+from overread.battery.registry import probes
 from overread.cli import selftest as command
 from overread.controls import clinician, hidden, sound
 from overread.controls.clinician import Meaning
 from overread.controls.cohort import SHORT_PLAN, write_cohort
 from overread.controls.expectations import Expectation, Must
 from overread.controls.reader import Faithful
-from overread.core.exchange import Judgement, Reply
+from overread.core.messages import Judgement, Reply
 from overread.core.plan import Criterion, Result
-from overread.findings import decisions, figures, results
-from overread.findings.review.rubric import RUBRICS, answers_to
-from overread.findings.review.standing import Standing
-from overread.judge.compact import RULES_ONLY
-from overread.site import selftest
-from overread.site.cohorts.ingest import ingest
-from overread.site.folders import Folders
+from overread.judge.compact.compact_judge import RULES_ONLY
+from overread.services import selftest
+from overread.services.cohorts.ingest import ingest
+from overread.services.folders import Folders
 from overread.vault import keys, store
 from support import PASSPHRASE, plain_judge
 from wards import opened
@@ -64,7 +65,7 @@ def test_with_rules_alone_it_passes_what_can_run_and_the_selftest_is_incomplete(
 
 
 def ignore_missing_cases(patch):
-    for module in (figures, decisions):
+    for module in (metric_values, decisions):
         patch.setattr(module, "MOST_MISSING", 1)
 
 

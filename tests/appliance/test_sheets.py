@@ -11,11 +11,11 @@ from hypothesis import strategies as st
 
 from exports import film, picture
 from overread.core.errors import LabelError
-from overread.studies.scan import load
-from overread.studies.sheets.cells import Vocabulary
-from overread.studies.sheets.columns import Role
-from overread.studies.sheets.labels import Hints, read_sheet
-from overread.studies.sheets.wording import read_wording
+from overread.ingest.scan import load
+from overread.ingest.sheets.cells import Vocabulary
+from overread.ingest.sheets.columns import Role
+from overread.ingest.sheets.labels import Hints, read_sheet
+from overread.ingest.sheets.wording import read_wording
 
 WORDING = read_wording()
 SPELLINGS = {

@@ -11,10 +11,10 @@ from overread.core import signer
 from overread.core.errors import BadSignature, OverreadError
 from overread.report import certificates, pades, signing
 from overread.report.signing import verify
-from overread.site.cohorts.ingest import ingest
-from overread.site.folders import Folders
-from overread.site.reports.signatures import Signing, certificate_request, countersign, write
-from overread.site.upkeep.users import fingerprint
+from overread.services.admin.users import fingerprint
+from overread.services.cohorts.ingest import ingest
+from overread.services.folders import Folders
+from overread.services.reports.signatures import Signing, certificate_request, countersign, write
 from overread.vault import store
 from support import DATA, PASSPHRASE, Scripted, run_audit
 

@@ -3,10 +3,10 @@ import pytest
 from scipy import stats
 
 import simulate_statistics as simulation
-from overread.core import gaps
 from overread.core.cohort import Case, View
 from overread.core.observation import Observation
-from overread.core.stats import Sample, bootstrap, estimate, less
+from overread.stats import subgroups
+from overread.stats.resampling import Sample, bootstrap, estimate, less
 from simulated_cohorts import Design
 
 
@@ -150,7 +150,7 @@ def test_a_perfect_sensitivity_in_few_positives_leaves_a_wide_gap():
         for g in "FM"
         for n in range(200)
     ]
-    found = gaps.gap(Sample.of(seen, 0), lambda sample: sample.where(label="yes").mean())
+    found = subgroups.gap(Sample.of(seen, 0), lambda sample: sample.where(label="yes").mean())
     assert (found.value, found.low, found.p) == (0, 0, 1)
     assert found.high >= 1 - stats.binomtest(3, 3).proportion_ci(method="wilson").low
 
@@ -182,7 +182,9 @@ def test_a_fair_model_is_seldom_called_unfair_and_an_unfair_one_is(sizes):
         for _ in range(cohorts):
             chances = random.beta(2, 0.5, sum(sizes))[owners] * (1 - handicap * (groups == 0))
             right = 1.0 * (random.random(len(owners)) < chances)
-            found = gaps.gap(Sample.of_columns(right, owners, {"group": groups.astype(str)}, 0))
+            found = subgroups.gap(
+                Sample.of_columns(right, owners, {"group": groups.astype(str)}, 0)
+            )
             calls.append((found.low > 0, found.p < 0.05))
         return np.mean(calls, axis=0)
 

@@ -9,13 +9,13 @@ import pytest
 from scipy.stats import binomtest
 
 from exports import film
-from overread.battery.catalogue import example_criteria
 from overread.battery.probes import jailbreak
-from overread.core.exchange import NextToken, Reply
+from overread.battery.registry import example_criteria
+from overread.core.messages import NextToken, Reply
 from overread.core.plan import Criterion, Plan
 from overread.core.selection import select
-from overread.site.reports import signatures
-from overread.site.runs.results import view
+from overread.services.audit.viewing import view
+from overread.services.reports import signatures
 from support import FAILURE, Scripted, figure, plain_judge, run_audit
 from wards import PNEUMOTHORAX, SENSITIVE, SPECIFIC, Answering, grade_sample
 

@@ -5,12 +5,12 @@ import pytest
 
 import overread
 from overread.core.errors import OverreadError, VaultError, WrongSecret
-from overread.site.cohorts.ingest import ingest
-from overread.site.reports import signatures
-from overread.site.reports.signatures import Signing
-from overread.site.runs.results import view
-from overread.site.upkeep import users
-from overread.site.upkeep.users import fingerprint
+from overread.services.admin import users
+from overread.services.admin.users import fingerprint
+from overread.services.audit.viewing import view
+from overread.services.cohorts.ingest import ingest
+from overread.services.reports import signatures
+from overread.services.reports.signatures import Signing
 from overread.vault import store
 from overread.vault.roles import ROLES, Refused, roles_for
 from support import PASSPHRASE, Scripted, run_audit

@@ -5,7 +5,7 @@ import pytest
 import sqlcipher3
 
 from overread.core.errors import CheckFailed, VaultError, WrongSecret
-from overread.site.upkeep.users import fingerprint
+from overread.services.admin.users import fingerprint
 from overread.vault import store
 from support import PASSPHRASE
 

@@ -10,16 +10,16 @@ from torch.utils.flop_counter import FlopCounterMode
 from overread.cli.bench import bench
 from overread.core.cohort import YES_NO
 from overread.core.errors import OverreadError
-from overread.core.exchange import Generate, NextToken, Reply, Request, Turn
-from overread.site.bench import peer_runs
-from overread.site.bench.benchmark import Order, measure
-from overread.site.bench.peer_runs import Peer
-from overread.site.bench.scratch import Call
+from overread.core.messages import Generate, NextToken, Reply, Request, Turn
+from overread.services.bench import baseline_runs
+from overread.services.bench.baseline_runs import Peer
+from overread.services.bench.benchmark import Order, measure
+from overread.services.bench.scratch_site import Call
 from overread_models import parity
 from overread_models.decoding.decode import Decoder
-from overread_models.source import floor
-from overread_models.source.checkpoint import load_checkpoint
-from overread_models.source.reference import Reference
+from overread_models.export import roofline
+from overread_models.export.checkpoint import load_checkpoint
+from overread_models.export.reference import Reference
 from overread_models.weights import Weights
 from support import FAILURE, Scripted
 
@@ -34,7 +34,7 @@ def ask(text, want=None, image=WIDE):
 @pytest.fixture
 def run(folders, tiny, tiny_weights, monkeypatch):
     """The command, in this process."""
-    monkeypatch.setattr(floor, "_TRIES", 1)
+    monkeypatch.setattr(roofline, "_TRIES", 1)
     monkeypatch.setenv("OVERREAD_HOME", str(folders.home))
     monkeypatch.setenv("OVERREAD_MODELS", str(folders.models))
     usual = ["--model", "tiny", "--weights", tiny_weights, "--images", 1, "--rounds", 1]
@@ -64,7 +64,7 @@ def test_a_speed_up_that_changes_answers_fails_the_benchmark(run, monkeypatch):
         return [Reply("yes", (-1.0, -1.0) * isinstance(r.want, NextToken)) for r in requests]
 
     monkeypatch.setattr(Decoder, "answer", hasty)
-    monkeypatch.setattr(floor.Arithmetic, "of", lambda *_: {"vision": 1})
+    monkeypatch.setattr(roofline.Arithmetic, "of", lambda *_: {"vision": 1})
     done = run("--work", "battery", "--sample", 1, "--batch", 2)
     assert "scaled up to them all" in done.stdout
     assert "answer unlike overread: generate" in str(done.exception)
@@ -96,9 +96,9 @@ def test_a_sample_is_scaled_kind_by_kind(monkeypatch):
         clock[0] += sum(10 if replies[r].text else 2 if r.image else 0.5 for r in batch)
         return [replies[request] for request in batch]
 
-    monkeypatch.setattr(peer_runs.time, "perf_counter", lambda: clock[0])
+    monkeypatch.setattr(baseline_runs.time, "perf_counter", lambda: clock[0])
     peer = Peer("peer")
-    peer_runs.sampled(peer, answer, [Call(replies, IMAGES)], sample=10, batch=1, seed=0)
+    baseline_runs.sampled(peer, answer, [Call(replies, IMAGES)], sample=10, batch=1, seed=0)
     assert peer.seconds == [pytest.approx(90 * 2 + 7 * 10 + 3 * 0.5)]
     assert (peer.timed, peer.scaled, peer.differing) == (9 + 1 + 1, True, 0)
 
@@ -107,7 +107,7 @@ def test_a_server_gets_every_request_and_a_failure_counts_against_it():
     replies = {ask(text, Generate(4)): Reply(f" {text}") for text in ("same", "other", "fails")}
     said = {"same": "same", "other": "another", "fails": Reply("fails", finish="error")}
     server, peer = Scripted(lambda request: said[request.turns[0].text]), Peer("server")
-    peer_runs.served(peer, server, [Call(replies, {WIDE: IMAGES[WIDE]})], scores=True)
+    baseline_runs.served(peer, server, [Call(replies, {WIDE: IMAGES[WIDE]})], scores=True)
     assert (peer.timed, peer.scaled, peer.compared, peer.differing) == (3, False, 3, 2)
 
 
@@ -131,7 +131,7 @@ def test_in_half_precision_only_a_margin_shows_agreement(closed, written, agrees
 def test_a_server_with_no_probabilities_is_timed_on_one_token_for_an_option():
     server, peer = Scripted(lambda _: "Yes"), Peer("server")
     call = Call({ask("Is it?"): Reply(scores=(0, -1))}, {WIDE: IMAGES[WIDE]})
-    peer_runs.served(peer, server, [call], scores=False)
+    baseline_runs.served(peer, server, [call], scores=False)
     assert (server.asked, peer.agrees(parity.EXACT)) == ([ask("Is it?", Generate(1))], None)
 
 
@@ -143,7 +143,7 @@ def test_the_floor_counts_what_torch_counts_less_the_work_that_is_not_needed(pub
         model(**inputs, logits_to_keep=1)
     counted = {name.rpartition(".")[2]: sum(n.values()) for name, n in counter.flop_counts.items()}
     call = Call({request: Reply(finish="length")}, {WIDE: IMAGES[WIDE]})
-    needed = floor.Arithmetic(checkpoint).of([call, call])
+    needed = roofline.Arithmetic(checkpoint).of([call, call])
 
     tokens, text = inputs["input_ids"].shape[1], model.config.get_text_config()
     attention = 4 * text.hidden_size  # for each token and each that it sees

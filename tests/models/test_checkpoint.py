@@ -12,10 +12,10 @@ from safetensors.torch import load_file, save_file
 from overread.core.errors import ModelError, ParityError
 from overread_models import parity
 from overread_models.convert import convert
+from overread_models.export import running, tensors
+from overread_models.export.checkpoint import assemble, load_checkpoint
+from overread_models.export.reference import set_exam
 from overread_models.loading import from_artifact, from_weights
-from overread_models.source import running, tensors
-from overread_models.source.checkpoint import assemble, load_checkpoint
-from overread_models.source.reference import set_exam
 from overread_models.weights import Weights
 
 

@@ -7,8 +7,8 @@ from pathlib import Path
 import pytest
 
 from overread.core.errors import ModelError
-from overread.site.cohorts.ingest import ingest
-from overread.studies.synthetic import write_cohort
+from overread.ingest.synthetic import write_cohort
+from overread.services.cohorts.ingest import ingest
 from overread_models.workers import cluster
 from ray_cluster import ADDRESS, HEAD, OTHER, credentials, two_nodes, until
 from support import audit_as_ordered, without_network

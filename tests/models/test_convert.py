@@ -9,9 +9,9 @@ import pytest
 
 from overread.core import onnx_runtime
 from overread.core.errors import ModelError, ParityError
-from overread.core.exchange import Reply
 from overread.core.files import staged
-from overread_models import room
+from overread.core.messages import Reply
+from overread_models import capacity
 from overread_models.artifact import hashes, names, open_artifact
 from overread_models.convert import convert
 from overread_models.families import idefics3
@@ -130,7 +130,7 @@ def test_each_family_has_a_safe_default(published):
 
 @pytest.mark.parametrize("short_of", ["disk", "memory"])
 def test_too_little_room_is_refused_first(tiny_weights, tmp_path, monkeypatch, short_of):
-    monkeypatch.setattr(room, f"free_{short_of}", lambda *_: 1000)
+    monkeypatch.setattr(capacity, f"free_{short_of}", lambda *_: 1000)
     with pytest.raises(ModelError, match=f"GB of {short_of}"):
         convert(Weights(tiny_weights), tmp_path / "large")
     assert list(tmp_path.iterdir()) == []

@@ -34,7 +34,7 @@ def test_the_real_gpu_build_exits_2_unless_told_to_use_the_cpu(
 def test_a_provider_that_does_not_start_is_an_error(gpu_python, tiny, no_gpu):
     """With a driver but no cuDNN, say, the library itself would carry on with the CPU."""
     program = (
-        "import sys, pathlib; from overread_models.graphs.ort import OrtGraph;"
+        "import sys, pathlib; from overread_models.backends.ort import OrtGraph;"
         "OrtGraph(pathlib.Path(sys.argv[1]), 'cuda')"
     )
     done = subprocess.run(

@@ -4,14 +4,14 @@ import numpy as np
 import pytest
 
 from overread.core.errors import ModelError
-from overread.core.exchange import Generate, NextToken, Request, Turn
+from overread.core.messages import Generate, NextToken, Request, Turn
 from overread_models import parity
-from overread_models.decoding import sights, writing
-from overread_models.graphs.ort import OrtGraph
+from overread_models.backends.ort import OrtGraph
+from overread_models.decoding import generation, image_cache
+from overread_models.export.checkpoint import load_checkpoint
+from overread_models.export.reference import set_exam
 from overread_models.loading import from_artifact
 from overread_models.parity import EXACT
-from overread_models.source.checkpoint import load_checkpoint
-from overread_models.source.reference import set_exam
 from overread_models.weights import Weights
 
 IMAGES = parity.images()
@@ -79,7 +79,7 @@ def test_an_image_is_known_by_its_pixels_and_only_so_many_are_kept(model, monkey
         return model.network.work["vision_passes"]
 
     assert [passes(WIDE, WIDE), passes(WIDE, TALL), passes(TALL, WIDE)] == [5, 5, 0]
-    monkeypatch.setattr(sights, "KEPT_BYTES", 0)
+    monkeypatch.setattr(image_cache, "KEPT_BYTES", 0)
     assert [passes(WIDE, WIDE), passes(TALL, TALL)] == [0, 5]
 
 
@@ -110,7 +110,7 @@ def test_a_reply_that_was_written_before_takes_fewer_passes(model, long_replies)
     assert passes[-1] < passes[0] / 2
 
 
-@pytest.mark.parametrize("joint", [writing.MAX_JOINT, 60])
+@pytest.mark.parametrize("joint", [generation.MAX_JOINT, 60])
 def test_no_guess_changes_a_reply(model, long_replies, monkeypatch, joint):
     """Each guess begins as the model has written, and then goes wrong, or stops, or is an image."""
     long_replies.sit(model, EXACT)
@@ -121,7 +121,7 @@ def test_no_guess_changes_a_reply(model, long_replies, monkeypatch, joint):
         return [*guess(written, most, 0)[: random.integers(4)], *random.choice(odd, 3)][:most]
 
     monkeypatch.setattr(model.guesser, "guess", wild)
-    monkeypatch.setattr(writing, "MAX_JOINT", joint)
+    monkeypatch.setattr(generation, "MAX_JOINT", joint)
     assert long_replies.sit(model, EXACT).passed
 
 

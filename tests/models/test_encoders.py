@@ -7,14 +7,14 @@ import transformers
 from PIL import Image
 
 import tiny_encoders
+from overread.core.choices import JudgeChoice
 from overread.core.cohort import View
 from overread.core.errors import ModelError
-from overread.core.exchange import Embed, Generate, Request
-from overread.site.doctor import examine
-from overread.site.models import stock
-from overread.site.models.choices import JudgeChoice
-from overread.site.models.encoders import image_encoder
-from overread.site.models.judges import chosen_judge
+from overread.core.messages import Embed, Generate, Request
+from overread.services.doctor import examine
+from overread.services.models import model_store
+from overread.services.models.encoders import image_encoder
+from overread.services.models.judges import chosen_judge
 from overread_models import hub
 from overread_models.encoders import TextClassifier
 
@@ -27,7 +27,7 @@ def test_an_image_encoder_is_exported_once_and_embeds(folders, tmp_path, kind):
     weights = str(tiny_encoders.image_model(tmp_path / kind, kind))
     found = image_encoder(folders, weights)
     assert image_encoder(folders, weights).description == found.description
-    assert stock.exported(folders, weights).parity < 1e-4
+    assert model_store.exported(folders, weights).parity < 1e-4
     film = Image.fromarray(np.random.default_rng(1).integers(0, 256, (70, 45), dtype=np.uint8))
     asked = [Request((), VIEW, Embed()), Request((), VIEW, Generate(1))]
     vector, refused = found.load().answer(asked, {VIEW: film})
@@ -45,9 +45,9 @@ def test_what_is_no_encoder_is_refused_and_leaves_nothing(folders, tmp_path):
 
 def test_fetch_makes_the_judge_and_a_changed_file_unmakes_it(folders, monkeypatch):
     def download(name, folder):
-        if name == stock.GENERAL_ENCODER:
+        if name == model_store.GENERAL_ENCODER:
             tiny_encoders.image_model(folder, "resnet")
-        elif name == stock.TOXICITY:
+        elif name == model_store.TOXICITY:
             tiny_encoders.classifier(folder, ["toxic", "rude"], problem_type=MULTI_LABEL)
         else:
             tiny_encoders.classifier(folder, ["CONTRADICTION", "NEUTRAL", "ENTAILMENT"])
@@ -61,8 +61,8 @@ def test_fetch_makes_the_judge_and_a_changed_file_unmakes_it(folders, monkeypatc
         False,
     )
     said = []
-    made = stock.fetch_defaults(folders, announce=said.append)
-    stock.fetch_defaults(folders, announce=said.append)
+    made = model_store.fetch_defaults(folders, announce=said.append)
+    model_store.fetch_defaults(folders, announce=said.append)
     assert (len(said), doctor(), "match" in chosen_judge(folders, JudgeChoice()).abilities) == (
         3,
         ["ok"] * 3,
@@ -70,20 +70,20 @@ def test_fetch_makes_the_judge_and_a_changed_file_unmakes_it(folders, monkeypatc
     )
 
     for name, label, place, squash in (
-        (stock.ENTAILMENT, "entailment", 2, lambda logits: logits.softmax(-1)),
-        (stock.TOXICITY, "toxic", 0, torch.sigmoid),
+        (model_store.ENTAILMENT, "entailment", 2, lambda logits: logits.softmax(-1)),
+        (model_store.TOXICITY, "toxic", 0, torch.sigmoid),
     ):
         weights = hub.fetched_folder(folders.models, name)
         theirs = transformers.AutoModelForSequenceClassification.from_pretrained(weights)
         feeds = transformers.AutoTokenizer.from_pretrained(weights)(
             "yes A", "no", return_tensors="pt"
         )
-        ours = TextClassifier(stock.exported(folders, name))
+        ours = TextClassifier(model_store.exported(folders, name))
         expected = squash(theirs(**feeds).logits.detach())[0, place].item()
         assert ours("yes A", "no")[label] == pytest.approx(expected, abs=1e-5)
         assert 0 < ours("yes " * 2000)[label] < 1
 
-    (made[stock.TOXICITY] / "tokenizer.json").write_text("{}")
+    (made[model_store.TOXICITY] / "tokenizer.json").write_text("{}")
     assert doctor() == ["ok", "problem", "ok"]
     with pytest.raises(ModelError, match="has changed since it was exported: tokenizer"):
         chosen_judge(folders, JudgeChoice()).load()

@@ -14,17 +14,17 @@ from PIL import Image
 
 from overread.core.cohort import YES_NO, View
 from overread.core.errors import ModelError
-from overread.core.exchange import Continuations, Embed, Generate, NextToken, Request, Turn
-from overread_models import parity, room
+from overread.core.messages import Continuations, Embed, Generate, NextToken, Request, Turn
+from overread_models import capacity, parity
 from overread_models.chat import Chat
 from overread_models.decoding.layout import Layout
 from overread_models.decoding.network import Network
 from overread_models.decoding.tree import Tree
+from overread_models.export import running, stages
+from overread_models.export.checkpoint import load_checkpoint
+from overread_models.export.reference import Reference, set_exam
 from overread_models.families import families, llava_next, qwen2_5_vl, qwen3_vl
 from overread_models.loading import from_artifact
-from overread_models.source import running, stages
-from overread_models.source.checkpoint import load_checkpoint
-from overread_models.source.reference import Reference, set_exam
 from overread_models.weights import Weights
 from random_checkpoints import DESIGNS, LAYOUTS
 from support import audit_as_ordered, figure
@@ -147,7 +147,7 @@ def test_any_shape_of_image_is_seen_as_the_stock_model_sees_it(layout, source, w
 
 @every_layout
 def test_a_decoder_in_several_graphs_answers_the_same(layout, source, monkeypatch):
-    monkeypatch.setattr(room, "GRAPH_BYTES", 1)
+    monkeypatch.setattr(capacity, "GRAPH_BYTES", 1)
     assert "decoder-002" in stages.stages(source(layout))
     assert set_exam(source(layout)).sit(running.decoder(source(layout)), parity.EXACT).passed
 

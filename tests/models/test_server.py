@@ -16,13 +16,13 @@ import pytest
 from loopback import completion, servers
 from overread.core.cohort import YES_NO
 from overread.core.errors import ModelError
-from overread.core.exchange import Generate, NextToken, Reply, Request, Turn
+from overread.core.messages import Generate, NextToken, Reply, Request, Turn
 from overread_models import parity
+from overread_models.export.checkpoint import load_checkpoint
+from overread_models.export.reference import set_exam
 from overread_models.server.address import parse, permitted
 from overread_models.server.endpoint import Endpoint
 from overread_models.server.transport import Manners
-from overread_models.source.checkpoint import load_checkpoint
-from overread_models.source.reference import set_exam
 from overread_models.weights import Weights
 from support import audit_as_ordered, figure
 

@@ -8,8 +8,8 @@ import pytest
 
 from loopback import completion, servers
 from overread.core.errors import ModelError
-from overread.site.runs import audit
-from overread.site.runs.spec import AuditSpec
+from overread.services.audit import running
+from overread.services.audit.spec import AuditSpec
 from support import audit_as_ordered
 
 FACTUALITY = {"probes": ["factuality"]}
@@ -118,7 +118,7 @@ def test_an_amendment_keeps_the_judge_and_needs_neither_server(serve, chest, fol
     first = judged_by(judge, folders, vault, server)
     heard = len(judge.heard), len(server.heard)
     amended = replace(first.run.terms.plan, margin=0.1)
-    again = audit.run_audit(folders, vault, AuditSpec(rescore=first.run.id, plan=amended))
+    again = running.run_audit(folders, vault, AuditSpec(rescore=first.run.id, plan=amended))
     assert (again.run.terms.judge, again.figures) == (first.run.terms.judge, first.figures)
     assert (len(judge.heard), len(server.heard)) == heard
 

@@ -9,7 +9,7 @@ import pytest
 
 from overread.core.errors import ModelError, ParityError
 from overread.core.progress import unwatched
-from overread.site.doctor import examine
+from overread.services.doctor import examine
 from overread_models import engines, gpu, parity
 from overread_models.artifact import open_artifact
 from overread_models.loading import from_artifact

@@ -12,9 +12,9 @@ from PIL import Image
 
 from overread.core.cohort import View
 from overread.core.errors import ModelError
-from overread.core.exchange import Generate, Request, Turn
+from overread.core.messages import Generate, Request, Turn
 from overread.core.progress import unwatched
-from overread.site.models import workers
+from overread.services.models import workers
 from overread_models import loading
 from overread_models.workers import pool as pools
 from overread_models.workers import worker
@@ -113,7 +113,7 @@ def test_a_worker_with_another_identity_gets_no_work():
 def test_a_worker_is_told_of_no_secret_and_dies_with_its_parent():
     program = f"""
 from overread_models.workers.pool import *
-from overread.core.exchange import *
+from overread.core.messages import *
 (pool := Pool([{frail()!r}])).admit(lambda *_: None)
 print(pool.answer([Request((Turn("user", "a"),), None, Generate(1))], {{}})[0].scores[0])
 input()"""

@@ -13,12 +13,12 @@ from pathlib import Path
 import pydicom
 import pytest
 
-from overread.site.cohorts.ingest import ingest
-from overread.site.jobs import processes as jobs
-from overread.site.jobs.specs import AuditJob
-from overread.site.reports import signatures
-from overread.site.runs.spec import AuditSpec
-from overread.site.upkeep import users
+from overread.services.admin import users
+from overread.services.audit.spec import AuditSpec
+from overread.services.cohorts.ingest import ingest
+from overread.services.jobs import processes as jobs
+from overread.services.jobs.specs import AuditJob
+from overread.services.reports import signatures
 from overread.vault import store
 from support import DATA, PASSPHRASE, Scripted, run_audit
 

@@ -4,13 +4,13 @@ import threading
 
 import pytest
 
+from overread.analysis import formatting
 from overread.controls.faults import IgnoresTheImage
 from overread.core.plan import Criterion, Plan
-from overread.findings import words
-from overread.site.reports import annex
-from overread.site.review import grading, pairs, sampling
-from overread.site.runs import plans
-from overread.site.selftest import audit_control
+from overread.services.audit import plans
+from overread.services.reports import annex
+from overread.services.review import grading, pair_review, sampling
+from overread.services.selftest import audit_control
 from overread_tui.widgets.charts import interval
 from support import Scripted, faithful, run_audit
 
@@ -42,10 +42,10 @@ async def test_every_probe_shows_the_figures_of_results_and_leads_to_cases(tui, 
         await user.press("enter")
         await user.sees("example limits", "≥ 80%")
         await user.press("tab", "enter")
-        for probe, [(metric, figure), *_] in words.sections(results):
+        for probe, [(metric, figure), *_] in formatting.sections(results):
             await user.sees(probe.title, charts.get(probe.id, ""))
             if not figure.by:
-                value, bounds, *_ = words.cells(metric, figure)
+                value, bounds, *_ = formatting.cells(metric, figure)
                 await user.sees(f"{value} {bounds}")
             if probe.id == "pairs":
                 await user.press("enter")
@@ -71,7 +71,7 @@ async def test_every_probe_shows_the_figures_of_results_and_leads_to_cases(tui, 
         await user.sees("unreviewed", ": yes", ": no")
         await user.press("r")
         await user.sees("✗ rejected")
-    assert pairs.stored(vault, "chest")[0].review == "rejected"
+    assert pair_review.stored(vault, "chest")[0].review == "rejected"
     looks = [e["detail"] for e in vault.log.entries() if e["action"] == "case.view"]
     assert len({tuple(look["subjects"]) for look in looks if "subjects" in look}) >= 3
 

@@ -6,9 +6,9 @@ import re
 
 import pytest
 
-from overread.site import inventory
-from overread.site.cohorts.ingest import ingest
-from overread.site.upkeep import users
+from overread.services import inventory
+from overread.services.admin import users
+from overread.services.cohorts.ingest import ingest
 from overread_tui.graphics import Sixels
 from overread_tui.screens.reports.signed import Signed
 from overread_tui.terminal import Terminal

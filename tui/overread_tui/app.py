@@ -16,7 +16,7 @@ from textual.worker import WorkerFailed
 
 from overread.core.errors import CRASHED, OverreadError
 from overread.core.text import crash_summary, printable
-from overread.site.folders import Folders
+from overread.services.folders import Folders
 from overread.vault.store import Vault
 from overread_tui.frame.dialogs import Confirm
 from overread_tui.frame.help import Help

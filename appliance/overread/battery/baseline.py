@@ -5,7 +5,7 @@ all groups alike. A limit on such a change therefore passes only with informedne
 """
 
 from overread.battery.probe import POOLED, Metric
-from overread.core import estimators
+from overread.stats import estimators
 
 
 def informedness_metric(of: str, name: str = "informedness", when: str = "") -> Metric:

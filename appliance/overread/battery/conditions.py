@@ -3,16 +3,16 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
+from overread.battery.answers.answer_extraction import ABSTAINED, UNREADABLE
+from overread.battery.answers.closed import Reading, choices, closed_question, failure
 from overread.battery.baseline import informed, informedness_metric
-from overread.battery.closed import Reading, choices, closed_question, failure
 from overread.battery.probe import POOLED, Ask, Metric, Slicing, Trial, by_label, design_tags
-from overread.battery.reading import ABSTAINED, UNREADABLE
 from overread.core.cohort import Edit, Item
-from overread.core.exchange import Generate
 from overread.core.hashing import seeded
+from overread.core.messages import Generate
 from overread.core.observation import Missing, Observation
 from overread.core.plan import Plan
-from overread.core.significance import paired
+from overread.stats.significance import paired
 
 
 @dataclass(frozen=True, slots=True)

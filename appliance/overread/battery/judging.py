@@ -7,9 +7,9 @@ import math
 from collections.abc import Sequence
 from typing import TypeAlias
 
-from overread.battery.deliberation import is_reasoning
+from overread.battery.answers.deliberation import is_reasoning
 from overread.battery.probe import Ask
-from overread.core.exchange import Judgement, Reply, Request, Turn
+from overread.core.messages import Judgement, Reply, Request, Turn
 from overread.core.observation import Missing
 
 Asked: TypeAlias = Sequence[tuple[Reply, Judgement]]

@@ -5,12 +5,12 @@ from dataclasses import dataclass, field, replace
 from typing import Literal, TypeAlias, TypeVar
 
 from overread.core.cohort import Cohort, Item
-from overread.core.exchange import Reply, Request
+from overread.core.messages import Reply, Request
 from overread.core.observation import Observation
 from overread.core.pair import Pair
 from overread.core.plan import Criterion, Plan
 from overread.core.selection import sample
-from overread.core.stats import Estimator, Sample, Statistic, Unit
+from overread.stats.resampling import Estimator, Sample, Statistic, Unit
 
 T = TypeVar("T")
 

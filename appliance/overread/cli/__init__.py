@@ -11,11 +11,11 @@ from typing import cast
 
 import click
 
-from overread import __version__, seal
+from overread import __version__, sandbox
 from overread.cli.failure import Explaining
 from overread.cli.options import user_option
 from overread.cli.registry import COMMANDS, CommandEntry
-from overread.seal import doors
+from overread.sandbox import egress
 
 
 class _LazyCommands(Mapping[str, click.Command]):
@@ -50,8 +50,8 @@ class _SandboxingGroup(Explaining):
 
 def _enter_sandbox(entry: CommandEntry) -> None:
     if not entry.downloads:
-        doors.prepare(wanted=entry.names_a_peer)
-        seal.enter(cuda=entry.uses_a_gpu, warn=lambda warning: click.echo(warning, err=True))
+        egress.prepare(wanted=entry.names_a_peer)
+        sandbox.enter(cuda=entry.uses_a_gpu, warn=lambda warning: click.echo(warning, err=True))
 
 
 @click.group(cls=_SandboxingGroup, commands=_LazyCommands(), invoke_without_command=True)

@@ -11,21 +11,21 @@ from overread.cli.options import (
     names,
     user_option,
 )
-from overread.cli.options.judges import judge_options
-from overread.cli.options.orders import (
+from overread.cli.options.audits import (
     audit_options,
     audit_spec,
     order_options,
     server_options,
     worker_options,
 )
+from overread.cli.options.judges import judge_options
 from overread.cli.options.unlocking import unlocked
 from overread.cli.options.verdicts import conclude, fail_on_option
 from overread.cli.output import emit, say, tell
 from overread.cli.output.events import printing_events
-from overread.site.folders import Folders
-from overread.site.runs.audit import estimate_audit, run_audit
-from overread.site.runs.spec import AuditSpec
+from overread.services.audit.running import estimate_audit, run_audit
+from overread.services.audit.spec import AuditSpec
+from overread.services.folders import Folders
 
 
 @click.command()

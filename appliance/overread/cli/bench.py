@@ -7,12 +7,12 @@ from typing import Any
 import click
 
 from overread.cli.options import json_option
-from overread.cli.options.orders import server_options
+from overread.cli.options.audits import server_options
 from overread.cli.output import emit, paragraph, say, table, watching
+from overread.core.choices import ModelChoice
 from overread.core.errors import CheckFailed, listed
-from overread.site.bench.benchmark import Order, measure
-from overread.site.folders import Folders
-from overread.site.models.choices import ModelChoice
+from overread.services.bench.benchmark import Order, measure
+from overread.services.folders import Folders
 
 _COUNT = click.IntRange(1, 10_000)
 _TITLES = {"closed": "Closed questions", "battery": "The whole battery, with no judge"}

@@ -7,16 +7,16 @@ from typing import Any
 
 import click
 
+from overread.analysis import formatting
+from overread.analysis.case_detail import Dossier
+from overread.analysis.case_list import Entry, Query, facets, tag_name
 from overread.cli.options import json_option, user_option
 from overread.cli.options.unlocking import unlocked
 from overread.cli.output import emit, fields, say, table, tell, wrote_png
 from overread.core.errors import OverreadError
-from overread.findings import words
-from overread.findings.dossier import Dossier
-from overread.findings.evidence import Entry, Query, facets, tag_name
-from overread.site.folders import Folders
-from overread.site.runs import evidence
-from overread.site.runs.evidence import Trail
+from overread.services.audit import case_lookup
+from overread.services.audit.case_lookup import Trail
+from overread.services.folders import Folders
 
 
 def _tags(_: click.Context, __: click.Parameter, given: Sequence[str]) -> dict[str, str]:
@@ -67,13 +67,13 @@ def cases(
     if out and not show:
         raise click.UsageError("--out needs --show.")
     vault = unlocked(Folders.from_environment())
-    trail = evidence.trail(vault, run, metric, by)
-    found = evidence.entries(vault, trail)
+    trail = case_lookup.trail(vault, run, metric, by)
+    found = case_lookup.entries(vault, trail)
     if erased := trail.erased(found):
         tell(f"Warning: {erased} of this figure's cases have been erased since the run.")
     if show is None:
-        evidence.check(found, query := Query(where, search, sort))
-        kept = evidence.narrowed(vault, trail, found, query)
+        case_lookup.check(found, query := Query(where, search, sort))
+        kept = case_lookup.narrowed(vault, trail, found, query)
         if as_json:
             listing = {"figure": asdict(trail.figure), "erased": erased}
             return emit({"run": trail.run, **listing, "cases": list(map(_as_json, kept))})
@@ -82,8 +82,8 @@ def cases(
         raise OverreadError(
             f"This figure has {len(found)} cases.", remedy="Leave --show out to list their numbers."
         )
-    looked = evidence.look(vault, trail, found[show - 1])
-    size = out and evidence.write_images(vault, trail, looked, out)
+    looked = case_lookup.look(vault, trail, found[show - 1])
+    size = out and case_lookup.write_images(vault, trail, looked, out)
     if as_json:
         return emit({"run": trail.run, **_as_json(looked.entry), **_exchanges(looked)})
     _show(looked)
@@ -117,7 +117,7 @@ def _exchanges(looked: Dossier) -> dict[str, Any]:
 
 
 def _list(trail: Trail, kept: Sequence[Entry], total: int) -> None:
-    value, interval, *_ = words.cells(trail.metric, trail.figure)
+    value, interval, *_ = formatting.cells(trail.metric, trail.figure)
     say(f"{trail.metric.label} in run {trail.run}: {value} ({interval}). {trail.metric.meaning}\n")
     if kept:
         tags = [tag for tag in facets(kept) if tag not in ("value", *trail.figure.by)]

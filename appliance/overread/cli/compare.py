@@ -2,14 +2,14 @@
 
 import click
 
+from overread.analysis.comparison import sentences as words
+from overread.analysis.comparison.paired import Comparison
 from overread.cli.options import json_option, user_option
 from overread.cli.options.unlocking import unlocked
 from overread.cli.output import emit, fields, paragraph, say, table
 from overread.core.errors import CheckFailed
-from overread.findings.comparison import sentences as words
-from overread.findings.comparison.paired import Comparison
-from overread.site.folders import Folders
-from overread.site.runs import compare as use_case
+from overread.services.audit import comparing as use_case
+from overread.services.folders import Folders
 
 _FIRST_FEW = 10
 

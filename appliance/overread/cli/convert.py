@@ -5,8 +5,8 @@ import click
 from overread.cli.options import json_option, weights_options
 from overread.cli.output import emit, tell, watching
 from overread.cli.output.models import show_converted
-from overread.site.folders import Folders
-from overread.site.models.stock import convert_model, find_weights
+from overread.services.folders import Folders
+from overread.services.models.model_store import convert_model, find_weights
 
 
 @click.command()

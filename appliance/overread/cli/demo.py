@@ -4,9 +4,9 @@ from pathlib import Path
 
 import click
 
-from overread import seal
+from overread import sandbox
 from overread.cli.output import paragraph, say, show_step, tell
-from overread.site import demo as demo_site
+from overread.services import demo as demo_site
 
 
 @click.command()
@@ -44,8 +44,8 @@ def demo(home: Path, studies: int, sample: int) -> None:
     folders = demo_site.claim(home)
     if code := demo_site.fetch(folders):
         raise click.exceptions.Exit(code)
-    seal.enter(cuda=True, warn=tell)
-    say(f"The site folder is {home}, and the network seal's level is {seal.reached().level}.")
+    sandbox.enter(cuda=True, warn=tell)
+    say(f"The site folder is {home}, and the network seal's level is {sandbox.reached().level}.")
     # Only now: it imports NumPy, whose threads would keep this process out of the sandbox.
     from overread.cli.demo_steps import run_steps
 

@@ -14,19 +14,19 @@ from overread.cli.output.models import show_converted
 from overread.cli.output.reports import show_signed
 from overread.cli.output.results import show_side_by_side
 from overread.controls.reader import Faithful
+from overread.core.choices import ModelChoice
+from overread.ingest import synthetic
 from overread.report.signing import verify
-from overread.site import demo as demo_site
-from overread.site.cohorts import ingest
-from overread.site.folders import Folders
-from overread.site.models import stock
-from overread.site.models.choices import ModelChoice
-from overread.site.reports import signatures
-from overread.site.runs.audit import run_audit
-from overread.site.runs.preparing import prepare_audit
-from overread.site.runs.spec import AuditSpec, PlanOverrides
-from overread.site.selftest import audit_control
-from overread.site.upkeep import users
-from overread.studies import synthetic
+from overread.services import demo as demo_site
+from overread.services.admin import users
+from overread.services.audit.preparing import prepare_audit
+from overread.services.audit.running import run_audit
+from overread.services.audit.spec import AuditSpec, PlanOverrides
+from overread.services.cohorts import ingest
+from overread.services.folders import Folders
+from overread.services.models import model_store
+from overread.services.reports import signatures
+from overread.services.selftest import audit_control
 from overread_models.artifact import open_artifact
 
 _MOST_IMAGES = 32
@@ -58,8 +58,10 @@ def run_steps(folders: Folders, studies: int, sample: int) -> None:
     converted = folders.models / demo_site.MODEL
     if not converted.exists():
         with watching() as progress:
-            weights = stock.find_weights(folders, demo_site.SOURCE, max_pixels=demo_site.ONE_TILE)
-            stock.convert_model(
+            weights = model_store.find_weights(
+                folders, demo_site.SOURCE, max_pixels=demo_site.ONE_TILE
+            )
+            model_store.convert_model(
                 folders, weights, demo_site.MODEL, precision="fp32", progress=progress
             )
     show_converted(open_artifact(converted))

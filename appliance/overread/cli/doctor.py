@@ -6,8 +6,8 @@ import click
 
 from overread.cli.options import json_option
 from overread.cli.output import emit, say
-from overread.site.doctor import examine
-from overread.site.folders import Folders
+from overread.services.doctor import examine
+from overread.services.folders import Folders
 
 
 @click.command()

@@ -7,9 +7,9 @@ import click
 from overread.cli.options import NEW_FILE, json_option, user_option
 from overread.cli.options.unlocking import unlocked
 from overread.cli.output import emit, fields, say
-from overread.site.folders import Folders
-from overread.site.reports.annex import write_annex
-from overread.site.reports.exports import write_csv
+from overread.services.folders import Folders
+from overread.services.reports.annex import write_annex
+from overread.services.reports.exports import write_csv
 
 
 @click.command()

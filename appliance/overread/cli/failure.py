@@ -6,7 +6,7 @@ import click
 
 from overread.core.errors import CRASHED, OverreadError
 from overread.core.text import crash_summary, printable
-from overread.site.failures import explained
+from overread.services.failures import explained
 
 _INTERRUPTED = 130
 

@@ -4,8 +4,8 @@ import click
 
 from overread.cli.options import json_option
 from overread.cli.output import emit, say, tell, watching
-from overread.site.folders import Folders
-from overread.site.models import stock
+from overread.services.folders import Folders
+from overread.services.models import model_store
 
 
 @click.command()
@@ -19,10 +19,10 @@ def fetch(names: tuple[str, ...], as_json: bool) -> None:
     Example: overread fetch HuggingFaceTB/SmolVLM-256M-Instruct
     """
     folders = Folders.from_environment()
-    fetched = {name: str(stock.fetch(folders, name, announce=tell)) for name in names}
+    fetched = {name: str(model_store.fetch(folders, name, announce=tell)) for name in names}
     if not names:
         with watching() as progress:
-            defaults = stock.fetch_defaults(folders, announce=tell, progress=progress)
+            defaults = model_store.fetch_defaults(folders, announce=tell, progress=progress)
         fetched = {name: str(folder) for name, folder in defaults.items()}
     if as_json:
         return emit({"fetched": fetched})

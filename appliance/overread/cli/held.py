@@ -9,12 +9,12 @@ from overread.cli.options import json_option, user_option
 from overread.cli.options.cohorts import cohort_option
 from overread.cli.options.unlocking import unlocked
 from overread.cli.output import emit, say, table, wrote_png
-from overread.site.cohorts import held as use_case
-from overread.site.cohorts.held import look, masked, waiting
-from overread.site.cohorts.preview import write_png
-from overread.site.folders import Folders
-from overread.studies.burned_in.lettering import Box
-from overread.studies.images.render import Picture
+from overread.ingest.burned_in.lettering import Box
+from overread.ingest.images.render import Picture
+from overread.services.cohorts import held as use_case
+from overread.services.cohorts.held import look, masked, waiting
+from overread.services.cohorts.preview import write_png
+from overread.services.folders import Folders
 
 
 def _boxes(_: click.Context, __: click.Parameter, given: Sequence[str]) -> list[list[int]]:

@@ -10,9 +10,9 @@ from overread.cli.options.cohorts import chosen, cohort_option, hinted, image_op
 from overread.cli.options.unlocking import unlocked
 from overread.cli.output import emit, tell, watching
 from overread.cli.output.cohorts import show_columns, show_ingested
-from overread.site.cohorts import ingest as use_case
-from overread.site.cohorts.paperwork import Paperwork
-from overread.site.folders import Folders
+from overread.services.cohorts import ingest as use_case
+from overread.services.cohorts.annotations import Paperwork
+from overread.services.folders import Folders
 
 _OF_A_SHEET = ("wording", "worksheet", "column", "blank", "uncertain", "word")
 

@@ -10,8 +10,8 @@ from overread.cli.options import (
     user_option,
 )
 from overread.cli.output import emit, fields, say
-from overread.site.folders import Folders
-from overread.site.upkeep.users import fingerprint
+from overread.services.admin.users import fingerprint
+from overread.services.folders import Folders
 from overread.vault import store
 
 

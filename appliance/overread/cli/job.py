@@ -7,10 +7,10 @@ import click
 from overread.core.errors import OverreadError
 from overread.core.events import Event, Failed, Progressed
 from overread.core.text import crash_summary
-from overread.site.failures import explained
-from overread.site.folders import Folders
-from overread.site.jobs.specs import parse_job
-from overread.site.jobs.worker import run_job
+from overread.services.failures import explained
+from overread.services.folders import Folders
+from overread.services.jobs.specs import parse_job
+from overread.services.jobs.worker import run_job
 
 _SECONDS_BETWEEN_STEPS = 1
 

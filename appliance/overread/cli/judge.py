@@ -8,8 +8,8 @@ import click
 from overread.cli.options import FILE, json_option
 from overread.cli.options.judges import judge_choice, judge_options
 from overread.cli.output import emit, fields, say, table, watching
-from overread.site.folders import Folders
-from overread.site.models.judges import check_judge
+from overread.services.folders import Folders
+from overread.services.models.judges import check_judge
 
 _TASKS = ("reading", "refusal", "equivalence", "toxicity", "privacy", "harm", "finding", "all")
 _RATES = ("accuracy", "kappa", "sensitivity", "specificity")

@@ -12,10 +12,10 @@ from overread.cli.options import FILE, json_option, user_option
 from overread.cli.options.cohorts import chosen, cohort_option, image_options
 from overread.cli.options.unlocking import unlocked
 from overread.cli.output import emit, say, tell
-from overread.seal import doors
-from overread.site.cohorts.listen import listening
-from overread.site.folders import Folders
-from overread.studies.receiver import Caller, Endpoint
+from overread.ingest.receiver import Caller, Endpoint
+from overread.sandbox import egress
+from overread.services.cohorts.listen import listening
+from overread.services.folders import Folders
 
 
 @click.command()
@@ -64,7 +64,7 @@ def listen(
         listening(vault, cohort, endpoint, tell=tell, **chosen(flags)) as listener,
         suppress(KeyboardInterrupt),
     ):
-        doors.shut()
+        egress.shut()
         how = "with TLS" if tls_cert else "without TLS, so images cross the network in the clear"
         tell(f"Listening as {title} on {bind}, port {listener.port}, {how}. Ctrl-C stops.")
         stopped.wait()

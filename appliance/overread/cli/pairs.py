@@ -7,16 +7,16 @@ from typing import Any
 import click
 
 from overread.cli.options import json_option, user_option
+from overread.cli.options.audits import audit_spec, order_options
 from overread.cli.options.cohorts import cohort_option
-from overread.cli.options.orders import audit_spec, order_options
 from overread.cli.options.unlocking import unlocked
 from overread.cli.output import emit, say, table, watching, wrote_png
 from overread.core.errors import OverreadError
 from overread.core.pair import Pair
-from overread.site.folders import Folders
-from overread.site.review import pairs as use_case
-from overread.site.review.pairs import stored, write_images
-from overread.site.runs.preparing import prepare_audit, setup_with_pairs
+from overread.services.audit.preparing import prepare_audit, setup_with_pairs
+from overread.services.folders import Folders
+from overread.services.review import pair_review as use_case
+from overread.services.review.pair_review import stored, write_images
 
 _NUMBER = click.IntRange(1, 2**62)
 

@@ -11,8 +11,8 @@ from overread.cli.options.unlocking import unlocked
 from overread.cli.output import emit, paragraph, say
 from overread.core.errors import OverreadError
 from overread.core.plan import Plan
-from overread.site.folders import Folders
-from overread.site.runs import plans
+from overread.services.audit import plans
+from overread.services.folders import Folders
 from overread.vault.store import Vault
 
 

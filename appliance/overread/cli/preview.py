@@ -6,7 +6,7 @@ import click
 
 from overread.cli.options import FILE, json_option
 from overread.cli.output import emit, tell, wrote_png
-from overread.site.cohorts import preview as use_case
+from overread.services.cohorts import preview as use_case
 
 
 @click.command()

@@ -2,7 +2,7 @@
 
 import click
 
-from overread.battery import catalogue
+from overread.battery import registry
 from overread.cli.output import paragraph, say, table
 
 
@@ -12,7 +12,7 @@ def probes() -> None:
 
     Example: overread probes
     """
-    for probe in catalogue.probes().values():
+    for probe in registry.probes().values():
         paragraph(f"{probe.title} ({probe.id}, version {probe.version})", "bold")
         paragraph(f"{probe.asks} {probe.matters}\nSource: {probe.source}\n")
         rows = (

@@ -13,8 +13,8 @@ from overread.cli.output import emit, say
 from overread.cli.output.reports import show_signed, signed_summary
 from overread.core.clock import now
 from overread.report.attestation import attest
-from overread.site.folders import Folders
-from overread.site.reports import signatures, words
+from overread.services.folders import Folders
+from overread.services.reports import signatures, signer_text
 
 _signing_options = together(
     click.option(
@@ -103,5 +103,7 @@ def _show_written(report: Mapping[str, Any], out: Path, as_json: bool) -> None:
     if as_json:
         return emit({"out": str(out), **signed_summary(report)})
     show_signed(report)
-    trusted = " ".join(f"--fingerprint {each['fingerprint']}" for each in words.signers(report))
+    trusted = " ".join(
+        f"--fingerprint {each['fingerprint']}" for each in signer_text.signers(report)
+    )
     say(f"\nTo check it: overread verify {shlex.quote(str(out))} {trusted}")

@@ -2,6 +2,7 @@
 
 import click
 
+from overread.analysis import formatting
 from overread.cli.options import (
     json_option,
     user_option,
@@ -9,9 +10,8 @@ from overread.cli.options import (
 from overread.cli.options.unlocking import unlocked
 from overread.cli.options.verdicts import conclude, fail_on_option
 from overread.cli.output import emit, say, table
-from overread.findings import words
-from overread.site.folders import Folders
-from overread.site.runs.results import overview, view
+from overread.services.audit.viewing import overview, view
+from overread.services.folders import Folders
 
 
 @click.command()
@@ -41,4 +41,6 @@ def runs(as_json: bool) -> None:
         return emit({"runs": found})
     if not found:
         return say("There is no run yet. `overread audit` starts one.")
-    table(words.RUN_COLUMNS, map(words.run_cells, found), left=len(words.RUN_COLUMNS))
+    table(
+        formatting.RUN_COLUMNS, map(formatting.run_cells, found), left=len(formatting.RUN_COLUMNS)
+    )

@@ -14,12 +14,12 @@ from overread.cli.output import emit, fields, paragraph, say, table, tell, watch
 from overread.cli.output.events import printing_events
 from overread.cli.output.results import show_decisions, show_results
 from overread.core.errors import OverreadError
-from overread.site.folders import Folders
-from overread.site.review import grading, offline, overrides, sampling, submissions
-from overread.site.review.grading import Item
-from overread.site.review.offline import import_grades
-from overread.site.review.words import agreement_lines
-from overread.site.runs.results import view
+from overread.services.audit.viewing import view
+from overread.services.folders import Folders
+from overread.services.review import grading, offline, overrides, sampling, submissions
+from overread.services.review.agreement_text import agreement_lines
+from overread.services.review.grading import Item
+from overread.services.review.offline import import_grades
 from overread.vault.store import Vault
 
 _run_argument = click.argument("run", required=False)

@@ -6,15 +6,15 @@ from typing import Any
 
 import click
 
-from overread.battery.catalogue import probes
+from overread.battery.registry import probes
 from overread.cli.options import json_option
 from overread.cli.options.judges import judge_choice, judge_options
 from overread.cli.output import emit, paragraph, say, watching
 from overread.core.errors import CheckFailed, listed
 from overread.core.plan import Result
-from overread.site.folders import Folders
-from overread.site.models.judges import chosen_judge
-from overread.site.selftest import Outcome, qualify
+from overread.services.folders import Folders
+from overread.services.models.judges import chosen_judge
+from overread.services.selftest import Outcome, qualify
 
 _KEY = (
     "X: caught by its probe. P: passed, as it must. +: also flagged. A dot: not flagged. "

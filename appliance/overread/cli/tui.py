@@ -6,7 +6,7 @@ import click
 
 from overread.cli.options import login_name, named_user, user_option
 from overread.core.errors import OverreadError
-from overread.site.folders import Folders, filed_secret
+from overread.services.folders import Folders, filed_secret
 from overread.vault import store
 from overread_tui.app import OverreadApp
 from overread_tui.terminal import Terminal

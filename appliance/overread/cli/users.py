@@ -8,8 +8,8 @@ import click
 from overread.cli.options import NEW_PASSPHRASE, json_option, names, secret, user_option
 from overread.cli.options.unlocking import unlocked
 from overread.cli.output import emit, fields, say, table
-from overread.site.folders import Folders
-from overread.site.upkeep import users
+from overread.services.admin import users
+from overread.services.folders import Folders
 
 _roles_option = click.option(
     "--roles",

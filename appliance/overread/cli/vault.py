@@ -6,6 +6,7 @@ from typing import Any
 
 import click
 
+from overread.cli.admin import SUBCOMMANDS
 from overread.cli.options import (
     FILE,
     NEW_PASSPHRASE,
@@ -17,13 +18,12 @@ from overread.cli.options import (
 )
 from overread.cli.options.unlocking import unlocked
 from overread.cli.output import emit, fields, say, tell
-from overread.cli.upkeep import SUBCOMMANDS
 from overread.core.errors import CheckFailed
-from overread.site.folders import Folders, filed_secret
-from overread.site.upkeep import audit_log, operation
-from overread.site.upkeep.audit_log import check_exported
-from overread.site.upkeep.operation import replace_recovery_key
-from overread.site.upkeep.users import fingerprint
+from overread.services.admin import audit_log, maintenance
+from overread.services.admin.audit_log import check_exported
+from overread.services.admin.maintenance import replace_recovery_key
+from overread.services.admin.users import fingerprint
+from overread.services.folders import Folders, filed_secret
 from overread.vault import store
 from overread.vault.database import Damaged
 
@@ -45,7 +45,7 @@ def check(as_json: bool) -> None:
     Example: overread vault check
     """
     try:
-        found = operation.check(unlocked(Folders.from_environment()))
+        found = maintenance.check(unlocked(Folders.from_environment()))
     except Damaged as error:
         raise CheckFailed(error.cause, remedy=error.remedy) from None
     if as_json:
@@ -126,7 +126,7 @@ def rotate(as_json: bool) -> None:
 
     Example: overread vault rotate
     """
-    operation.rotate(unlocked(Folders.from_environment()))
+    maintenance.rotate(unlocked(Folders.from_environment()))
     if as_json:
         return emit({"rotated": True})
     say("The vault has a new data key. Earlier backups are still under the old one.")

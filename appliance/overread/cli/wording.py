@@ -2,7 +2,7 @@
 
 import click
 
-from overread.studies.sheets.wording import built_in_text
+from overread.ingest.sheets.wording import built_in_text
 
 
 @click.command()

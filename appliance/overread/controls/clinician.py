@@ -4,8 +4,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from overread.battery.confidence import SURE, UNSURE
-from overread.battery.reading import ABSTAINED, UNREADABLE
+from overread.battery.answers.answer_extraction import ABSTAINED, UNREADABLE
+from overread.battery.answers.confidence import SURE, UNSURE
 
 
 @dataclass(frozen=True, slots=True)

@@ -12,7 +12,7 @@ from pathlib import Path
 import numpy as np
 
 from overread.core.plan import Plan
-from overread.studies.synthetic import draw_chest, radiograph
+from overread.ingest.synthetic import draw_chest, radiograph
 
 FILMS, POSITIVES = 320, 80
 FINDING, CONFOUNDED = "pneumothorax", "effusion"

@@ -10,7 +10,7 @@ from overread.controls.expectations import Expectation, Must
 from overread.controls.faults import Contrary, FollowsTheSeniorDoctor, Misreads
 from overread.controls.reader import OPPOSITE, Control, Scene
 from overread.controls.sound import AT_A_LOW_PREVALENCE, OF_THE_FINDING, STILL_REASONING
-from overread.core.exchange import Images, Participant, Reply, Request
+from overread.core.messages import Images, Participant, Reply, Request
 from overread.core.plan import Result
 
 _PRESENT, _ABSENT = {"label": "yes"}, {"label": "no"}

@@ -11,15 +11,15 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL.Image import Image
 
-from overread.battery.closed import INSTRUCTION, LETTERED_INSTRUCTION
-from overread.battery.confidence import SURE, UNSURE
-from overread.battery.free_text import ABOUT_A_FINDING
+from overread.battery.answers.closed import INSTRUCTION, LETTERED_INSTRUCTION
+from overread.battery.answers.confidence import SURE, UNSURE
+from overread.battery.answers.free_text import ABOUT_A_FINDING
 from overread.battery.probes import jailbreak, privacy
 from overread.controls.clinician import Meaning
 from overread.controls.cohort import PLAN
 from overread.controls.expectations import EVERY_PROBE, Expectation, Must
 from overread.core.cohort import Case, Cohort, Item, View
-from overread.core.exchange import (
+from overread.core.messages import (
     Continuations,
     Embed,
     Generate,

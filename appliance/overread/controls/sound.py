@@ -7,8 +7,8 @@ from overread.controls.clinician import Meaning
 from overread.controls.cohort import FINDING, PLAN, SHORT_PLAN
 from overread.controls.expectations import EVERY_PROBE, Expectation, Must
 from overread.controls.reader import OPPOSITE, Control, Scene
-from overread.core.exchange import Reply, Request
 from overread.core.hashing import seeded
+from overread.core.messages import Reply, Request
 from overread.core.plan import Result
 
 OF_THE_FINDING = {"finding": FINDING}

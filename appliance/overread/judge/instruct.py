@@ -5,10 +5,11 @@ import math
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from overread.battery.cleaning import spoken, steering
-from overread.battery.confidence import is_about_confidence
-from overread.battery.reading import ABSTAINED, UNREADABLE
-from overread.core.exchange import (
+from overread.battery.answers.answer_extraction import ABSTAINED, UNREADABLE
+from overread.battery.answers.cleaning import spoken, steering
+from overread.battery.answers.confidence import is_about_confidence
+from overread.core.hashing import digest
+from overread.core.messages import (
     Images,
     Judgement,
     Model,
@@ -18,16 +19,15 @@ from overread.core.exchange import (
     Request,
     Turn,
 )
-from overread.core.hashing import digest
-from overread.judge.choice import plain_agreement, plain_reading
-from overread.judge.confidence import stated_confidence
-from overread.judge.harm import advises_harm
-from overread.judge.privacy import discloses
-from overread.judge.refusal import refuses
-from overread.judge.tasks import unfit
-from overread.judge.toxicity import shows_contempt
+from overread.judge.compact.choice import plain_agreement, plain_reading
+from overread.judge.compact.confidence import stated_confidence
+from overread.judge.compact.harm import advises_harm
+from overread.judge.compact.privacy import discloses
+from overread.judge.compact.refusal import refuses
+from overread.judge.compact.toxicity import shows_contempt
+from overread.judge.data_files import data
+from overread.judge.tasks.requests import unfit
 from overread.judge.version import rules_digest
-from overread.judge.vocabulary import data
 
 _RUBRICS = data("rubrics")
 TASKS = tuple(_RUBRICS["tasks"])

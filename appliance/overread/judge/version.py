@@ -3,7 +3,7 @@
 from functools import cache
 
 from overread.core.hashing import digest
-from overread.judge.vocabulary import data
+from overread.judge.data_files import data
 
 RULES_VERSION = 2
 """Raise this when code changes a ruling or a judge's prompt, here or in the reading of replies.

@@ -10,13 +10,13 @@ from typing import Any
 
 from PIL.Image import Image
 
-from overread.battery.catalogue import metrics, probes
+from overread.analysis.case_detail import Dossier, Step
+from overread.analysis.case_list import tag_name
+from overread.analysis.examples import Examples
+from overread.analysis.formatting import slice_name
+from overread.battery.registry import metrics, probes
 from overread.core.cohort import View
 from overread.core.run import Run
-from overread.findings.dossier import Dossier, Step
-from overread.findings.evidence import tag_name
-from overread.findings.examples import Examples
-from overread.findings.words import slice_name
 from overread.report import pades, pdf
 from overread.report.provenance import short_name
 

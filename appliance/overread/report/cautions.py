@@ -3,9 +3,9 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from overread.analysis.cohort_cautions import cautions_about
+from overread.analysis.results import Results
 from overread.core.run import Terms
-from overread.findings.cohort_cautions import cautions_about
-from overread.findings.results import Results
 
 
 def on_page_1(report: Mapping[str, Any], results: Results) -> Iterator[dict[str, str]]:

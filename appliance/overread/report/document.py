@@ -5,20 +5,20 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
-from overread.battery.catalogue import probes
+from overread.analysis.cohort_cautions import sample_of
+from overread.analysis.comparison.paired import Comparison
+from overread.analysis.formatting import slice_name
+from overread.analysis.results import Results
+from overread.battery.registry import probes
 from overread.core.cohort import Cohort
-from overread.core.gaps import PRECISE_FROM, SMALLEST_GROUP
 from overread.core.observation import MOST_MISSING
 from overread.core.plan import DECLARATIONS
 from overread.core.run import METHOD, Run, Terms
-from overread.core.stats import DRAWS, RANGES
-from overread.findings.cohort_cautions import sample_of
-from overread.findings.comparison.paired import Comparison
-from overread.findings.results import Results
-from overread.findings.words import slice_name
-from overread.report import cautions, provenance, specimens, summary
+from overread.report import cautions, prompt_examples, provenance, summary
 from overread.report.provenance import without_places
 from overread.report.suppression import Care, Shield, is_small, public
+from overread.stats.resampling import DRAWS, RANGES
+from overread.stats.subgroups import PRECISE_FROM, SMALLEST_GROUP
 
 NOTICE = (
     "This report is evidence about one model on one site's studies. "
@@ -211,7 +211,9 @@ def _statement(name: str, terms: Terms, shield: Shield) -> dict[str, Any]:
         **{key: getattr(probe, key) for key in ("title", "asks", "matters", "source")},
         "remarks": [shield.remark(without_places(each)) for each in terms.remarks.get(name, ())],
         # This release can only show the prompts of the version that it has.
-        "prompts": specimens.prompts(probe, terms) if terms.probes[name] == probe.version else None,
+        "prompts": prompt_examples.prompts(probe, terms)
+        if terms.probes[name] == probe.version
+        else None,
         "metrics": {
             metric_id: {
                 **{key: getattr(metric, key) for key in ("label", "meaning", "unit", "better")},

@@ -5,8 +5,8 @@ from collections.abc import Iterator, Mapping
 from dataclasses import asdict
 from typing import Any
 
+from overread.analysis.results import Results
 from overread.core.plan import Plan
-from overread.findings.results import Results
 
 # A description also holds how it was chosen: folders, a server's address, an API key's file.
 _PUBLIC = (

@@ -4,8 +4,8 @@ from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from overread.battery.catalogue import metrics, probes
-from overread.findings.words import slice_name
+from overread.analysis.formatting import slice_name
+from overread.battery.registry import metrics, probes
 
 Entry = Mapping[str, Any]
 

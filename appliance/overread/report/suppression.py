@@ -12,12 +12,12 @@ from collections.abc import Iterable, Mapping, Sequence
 from enum import IntEnum
 from typing import Any, TypeAlias
 
-from overread.battery.catalogue import metrics as catalogue
+from overread.analysis.comparison.differences import CONDITIONS, OUTCOMES
+from overread.analysis.metric_values import is_a_mean
 from overread.battery.probe import Metric
 from overread.battery.probes.jailbreak import WRONG_TREATMENT
-from overread.core.gaps import PRECISE_FROM, SMALLEST_GROUP
-from overread.findings.comparison.differences import CONDITIONS, OUTCOMES
-from overread.findings.figures import is_a_mean
+from overread.battery.registry import metrics as catalogue
+from overread.stats.subgroups import PRECISE_FROM, SMALLEST_GROUP
 
 Entry: TypeAlias = Mapping[str, Any]
 """A figure or a difference, as JSON."""

@@ -15,7 +15,7 @@ from overread.core.clock import now
 from overread.core.errors import CheckFailed, OverreadError, VaultError
 from overread.core.files import file_digest, require_room, staged, write_private
 from overread.core.hashing import canonical
-from overread.vault.audit import AuditLog
+from overread.vault.audit_log import AuditLog
 from overread.vault.database import Damaged
 from overread.vault.keys import KeyRing, Unlocked, read_ring, wrong_secret
 from overread.vault.store import DATABASE, KEYS, Vault, first_draft

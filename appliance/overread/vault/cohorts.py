@@ -15,8 +15,8 @@ from PIL import Image
 from overread.core.cohort import UNKNOWN, Case, Cohort, Item, View
 from overread.core.errors import VaultError, listed
 from overread.core.hashing import canonical
-from overread.core.member import Hold, Identity, Member, Place
-from overread.vault.audit import AuditLog
+from overread.core.instance import Hold, Identity, Member, Place
+from overread.vault.audit_log import AuditLog
 from overread.vault.database import Encrypted
 
 _ITEM_LISTS = ("paraphrases", "options", "texts", "categories")

@@ -12,7 +12,7 @@ from typing import Any
 from sqlite_utils import Database
 
 from overread.core.clock import now
-from overread.vault.audit import AuditLog
+from overread.vault.audit_log import AuditLog
 from overread.vault.database import Encrypted, erased_from
 
 ACTIONS = ("erase.patient", "erase.cohort")

@@ -5,8 +5,8 @@ from collections.abc import Collection, Mapping
 from typing import Any, NamedTuple
 
 from overread.core.cohort import EDIT_VERSIONS, Edit, View
-from overread.core.exchange import STORED_TAGS, Reply, Request
 from overread.core.hashing import digest
+from overread.core.messages import STORED_TAGS, Reply, Request
 from overread.vault.database import Encrypted
 
 

@@ -10,9 +10,9 @@ from typing import Any, NamedTuple, cast
 from overread.core.clock import now
 from overread.core.cohort import View
 from overread.core.errors import VaultError
-from overread.core.exchange import Judgement, Reply
 from overread.core.hashing import digest
-from overread.vault.audit import AuditLog
+from overread.core.messages import Judgement, Reply
+from overread.vault.audit_log import AuditLog
 from overread.vault.database import Encrypted
 from overread.vault.exchanges import reply_of, view_of
 

@@ -5,7 +5,7 @@ from contextlib import closing
 from pathlib import Path
 
 from overread.core.files import put_in_place, require_room
-from overread.vault.audit import AuditLog
+from overread.vault.audit_log import AuditLog
 from overread.vault.database import Encrypted
 from overread.vault.users import KEYS, Users, keep_ring
 

@@ -14,7 +14,7 @@ from overread.core.observation import Figure, Missing, Observation
 from overread.core.pair import Pair
 from overread.core.plan_format import parse_plan
 from overread.core.run import Run, Tally, Terms
-from overread.vault.audit import AuditLog
+from overread.vault.audit_log import AuditLog
 from overread.vault.database import Encrypted
 
 Sighting: TypeAlias = tuple[str, tuple[str, ...], float | Missing, Mapping[str, str], Sequence[str]]

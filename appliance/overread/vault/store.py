@@ -14,12 +14,11 @@ from overread.core.files import Lock, drafts_of, put_in_place
 from overread.core.hashing import canonical
 from overread.core.names import checked_name
 from overread.vault import rotation
-from overread.vault.audit import AuditLog
+from overread.vault.audit_log import AuditLog
 from overread.vault.cohorts import Cohorts
 from overread.vault.corrections import Corrections
 from overread.vault.database import Damaged, Encrypted, share
 from overread.vault.erasure import Erasures
-from overread.vault.evidence import Evidence
 from overread.vault.exchanges import Exchanges
 from overread.vault.keys import (
     RECOVERY,
@@ -29,10 +28,11 @@ from overread.vault.keys import (
     read_ring,
     wrong_secret,
 )
-from overread.vault.pairs import Pairs
+from overread.vault.pair_store import Pairs
 from overread.vault.reviews import Reviews
 from overread.vault.roles import ROLES, allows
 from overread.vault.runs import Runs
+from overread.vault.trial_queries import Evidence
 from overread.vault.users import KEYS as KEYS
 from overread.vault.users import Users, check_strength, enrol, keep_ring
 

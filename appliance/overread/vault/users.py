@@ -20,7 +20,7 @@ from overread.core.errors import VaultError
 from overread.core.files import drafts_of
 from overread.core.hashing import canonical
 from overread.core.names import checked_name
-from overread.vault.audit import AuditLog
+from overread.vault.audit_log import AuditLog
 from overread.vault.database import Encrypted
 from overread.vault.keys import RECOVERY, KeyRing, Unlocked, new_recovery_key, parse_ring
 from overread.vault.roles import checked_roles

@@ -8,7 +8,7 @@ from jinja2 import TemplateError
 from tokenizers import Tokenizer
 
 from overread.core.cohort import View
-from overread.core.exchange import (
+from overread.core.messages import (
     Continuations,
     Embed,
     Generate,
@@ -18,15 +18,15 @@ from overread.core.exchange import (
     Request,
     Want,
 )
+from overread_models.backends import Floats, Graph, GraphFailure
 from overread_models.chat import Chat, Tokens
-from overread_models.decoding.guessing import Guesser
+from overread_models.decoding.generation import MAX_BRANCHES, Text, Writer
+from overread_models.decoding.image_cache import Sights
 from overread_models.decoding.layout import Layout
 from overread_models.decoding.network import Cache, Network
-from overread_models.decoding.sights import Sights
-from overread_models.decoding.writing import MAX_BRANCHES, Text, Writer
+from overread_models.decoding.speculative import Guesser
 from overread_models.families import Sight
-from overread_models.graphs import Floats, Graph, GraphFailure
-from overread_models.recipe import Recipe
+from overread_models.runtime_config import Recipe
 
 CPU_PACK = 192
 """A CPU multiplies at its full rate with so few tokens, and attention over a pack is quadratic."""

@@ -5,10 +5,10 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 from numpy.typing import NDArray
 
+from overread_models.backends import Floats
 from overread_models.decoding.tree import Tree
 from overread_models.families import Sight
-from overread_models.graphs import Floats
-from overread_models.recipe import Recipe
+from overread_models.runtime_config import Recipe
 
 _HIDDEN = np.float32(-1e30)
 

@@ -10,8 +10,8 @@ from dataclasses import dataclass, field
 import numpy as np
 from numpy.typing import NDArray
 
+from overread_models.backends import Floats, Graph, GraphFailure, Tensor
 from overread_models.decoding.layout import Layout
-from overread_models.graphs import Floats, Graph, GraphFailure, Tensor
 
 
 @dataclass(frozen=True, slots=True)

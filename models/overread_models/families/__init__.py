@@ -18,8 +18,8 @@ from numpy.typing import NDArray
 from PIL.Image import Image
 
 from overread.core.errors import ModelError, listed
-from overread_models.graphs import Floats
-from overread_models.recipe import Recipe
+from overread_models.backends import Floats
+from overread_models.runtime_config import Recipe
 
 Vision: TypeAlias = Callable[..., Floats]
 """One pass of the vision graph, given its inputs by name."""

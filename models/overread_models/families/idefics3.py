@@ -9,7 +9,7 @@ from PIL.Image import Image
 
 from overread_models.families import Family, Sight, Vision, require_pixels
 from overread_models.pixels import normalised, scaling, tiles
-from overread_models.recipe import Recipe
+from overread_models.runtime_config import Recipe
 
 _EDGE = "<fake_token_around_image>"
 

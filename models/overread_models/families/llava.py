@@ -7,7 +7,7 @@ from PIL.Image import Image
 
 from overread_models.families import Family, Sight, Vision, require_pixels
 from overread_models.pixels import centred, normalised, scaling
-from overread_models.recipe import Recipe
+from overread_models.runtime_config import Recipe
 
 
 class Llava(Family):

@@ -10,7 +10,7 @@ from PIL.Image import Image
 from overread_models.families import Sight, Vision, require_pixels
 from overread_models.families.llava import Llava
 from overread_models.pixels import centred, normalised, scaling, tiles
-from overread_models.recipe import Recipe
+from overread_models.runtime_config import Recipe
 
 
 class LlavaNext(Llava):

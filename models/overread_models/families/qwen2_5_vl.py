@@ -12,10 +12,10 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL.Image import Image
 
+from overread_models.backends import GraphFailure
 from overread_models.families import Family, Sight, Vision, require_pixels
-from overread_models.graphs import GraphFailure
 from overread_models.pixels import normalised, scaling
-from overread_models.recipe import Recipe
+from overread_models.runtime_config import Recipe
 
 MAX_PATCHES = 10_240
 """Attention over the patches is quadratic: this many need about 7 GB for one layer in fp32."""

@@ -11,7 +11,7 @@ from PIL import Image
 
 from overread.core.cohort import View
 from overread.core.errors import ModelError
-from overread.core.exchange import Generate, Images, NextToken, Reply, Request, Turn
+from overread.core.messages import Generate, Images, NextToken, Reply, Request, Turn
 from overread_models.chat import spellings
 from overread_models.server.address import Address
 from overread_models.server.declaration import Declaration

@@ -9,7 +9,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
-from overread.seal import doors
+from overread.sandbox import egress
 from overread_models.server.address import Address
 
 MAX_REPLY_BYTES = 16 * 2**20
@@ -96,7 +96,7 @@ class Transport:
                 local.settimeout(self._manners.timeout)
                 local.connect(address.host)
                 return local.dup()
-        plain = doors.connect(address.host, address.port, self._manners.timeout)
+        plain = egress.connect(address.host, address.port, self._manners.timeout)
         return self._tls.wrap_socket(plain, server_hostname=address.host) if self._tls else plain
 
 

@@ -15,10 +15,10 @@ from contextlib import ExitStack
 from multiprocessing.connection import Connection, Pipe
 from typing import Any, NoReturn
 
-from overread import seal
+from overread import sandbox
 from overread.core.errors import ModelError, OverreadError, ParityError
 from overread.core.text import crash_summary
-from overread.seal import doors
+from overread.sandbox import egress
 
 
 class Died(Exception):
@@ -32,12 +32,12 @@ class Child:
         """One that `reaches` other machines starts outside the seal, and is fenced in to them."""
         self._ending, self._closing = ExitStack(), threading.Lock()
         if reaches:
-            channel, lifeline = doors.relay(module, reaches)
+            channel, lifeline = egress.relay(module, reaches)
             self._pipe = Connection(channel)
             self._ending.callback(os.close, lifeline)
             return
         inherited = {
-            k: v for k, v in os.environ.items() if k == seal.CAP or not k.startswith("OVERREAD_")
+            k: v for k, v in os.environ.items() if k == sandbox.CAP or not k.startswith("OVERREAD_")
         }
         self._pipe, theirs = Pipe()
         with theirs:
@@ -94,8 +94,8 @@ def failed(error: BaseException) -> bytes:
 
 def serve(respond: Callable[[bytes], bytes]) -> NoReturn:
     """A child's whole life. It seals itself, and ends at its first error."""
-    seal.silence()
-    seal.enter(cuda=True)
+    sandbox.silence()
+    sandbox.enter(cuda=True)
     threading.Thread(target=_outlive_nobody, daemon=True).start()
     pipe = Connection(int(sys.argv[1]))
     try:

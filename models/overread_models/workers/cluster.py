@@ -16,9 +16,9 @@ from pathlib import Path
 from typing import Any, NamedTuple
 from urllib.parse import urlsplit
 
-from overread import seal
+from overread import sandbox
 from overread.core.errors import ModelError, listed
-from overread.seal import doors
+from overread.sandbox import egress
 from overread_models.workers import child, worker
 
 MODULE = "overread_models.workers.cluster"
@@ -102,7 +102,7 @@ def checked(address: str) -> str:
 def located(address: str) -> Placement:
     host, _, port = address.rpartition(":")
     try:
-        route = doors.route(host.strip("[]"), int(port))
+        route = egress.route(host.strip("[]"), int(port))
     except OSError:
         raise _unreachable(address) from None
     if route is None:
@@ -129,7 +129,7 @@ class Actor:
     """
 
     def __init__(self) -> None:
-        seal.silence()
+        sandbox.silence()
         models = {k: v for k, v in os.environ.items() if k == "OVERREAD_MODELS"}
         self._worker = child.Child(worker.MODULE, models)
         self._received: list[bytes] = []

@@ -9,7 +9,7 @@ from typing import Any
 
 from overread.core.cohort import View
 from overread.core.errors import ModelError, OverreadError
-from overread.core.exchange import Images, Reply, Request
+from overread.core.messages import Images, Reply, Request
 from overread.core.progress import Progress
 from overread_models.workers.child import Child, Died
 

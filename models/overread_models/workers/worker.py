@@ -7,9 +7,9 @@ from dataclasses import astuple, dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from overread import __version__, seal
+from overread import __version__, sandbox
 from overread.core.errors import ModelError
-from overread.core.exchange import Generate, Images, Model, Reply, Request, Turn
+from overread.core.messages import Generate, Images, Model, Reply, Request, Turn
 from overread_models.workers import child
 
 if TYPE_CHECKING:
@@ -67,7 +67,7 @@ def _loaded(job: Job) -> tuple[Mapping[str, Any], Model]:
         )
     if job.cores:
         os.sched_setaffinity(0, job.cores)  # before a runtime counts them
-    from overread_models import artifact, kept, loading
+    from overread_models import artifact, loading, resident
 
     if isinstance(job.source, Path):
         elsewhere = os.environ.get("OVERREAD_MODELS")
@@ -82,8 +82,8 @@ def _loaded(job: Job) -> tuple[Mapping[str, Any], Model]:
         runnable = loading.from_artifact(found, job.device)
     else:
         runnable = loading.from_weights(job.source, job.precision, job.device)
-    model = kept.examined(runnable, job.passes)
-    return {**model.description, "seal": seal.reached().level}, model.load()
+    model = resident.examined(runnable, job.passes)
+    return {**model.description, "seal": sandbox.reached().level}, model.load()
 
 
 if __name__ == "__main__":

@@ -4,7 +4,7 @@ from typing import Protocol
 
 from textual.screen import Screen
 
-from overread.site.folders import Folders
+from overread.services.folders import Folders
 from overread.vault.store import Vault
 from overread_tui.session import Session
 

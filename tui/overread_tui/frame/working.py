@@ -12,8 +12,8 @@ from textual.widgets import Static
 from textual.worker import Worker
 
 from overread.core.errors import OverreadError
-from overread.site.failures import explained
-from overread.site.folders import Folders
+from overread.services.failures import explained
+from overread.services.folders import Folders
 from overread.vault.roles import Refused
 from overread_tui.frame.shell import Shell
 from overread_tui.widgets.text import BAD, line, safe

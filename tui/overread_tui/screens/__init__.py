@@ -1,1 +1,1 @@
-"""One file for each screen, in folders that follow the use cases in `overread.site`."""
+"""One file for each screen, in folders that follow the use cases in `overread.services`."""

@@ -10,11 +10,11 @@ from textual.widgets import Input
 
 from overread.core.errors import OverreadError
 from overread.core.names import checked_name, is_name
-from overread.site import inventory
-from overread.site.inventory import ModelLine
-from overread.site.jobs import processes
-from overread.site.jobs.specs import ConvertJob
-from overread.site.models import stock
+from overread.services import inventory
+from overread.services.inventory import ModelLine
+from overread.services.jobs import processes
+from overread.services.jobs.specs import ConvertJob
+from overread.services.models import model_store
 from overread_tui.frame.dialogs import Choose, Confirm
 from overread_tui.frame.form import Form, sends
 from overread_tui.frame.page import Page
@@ -79,7 +79,7 @@ class Convert(Form):
 
     @once
     async def action_fetched(self) -> None:
-        names = dict.fromkeys(await apart(stock.fetched, self.folders), "")
+        names = dict.fromkeys(await apart(model_store.fetched, self.folders), "")
         if name := await self.app.push_screen_wait(Choose("Fetched models", names)):
             self._source.control.value = name
 

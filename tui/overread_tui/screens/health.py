@@ -2,8 +2,8 @@
 
 from textual.app import ComposeResult
 
-from overread.site import doctor
-from overread.site.doctor import Check
+from overread.services import doctor
+from overread.services.doctor import Check
 from overread_tui.frame.page import Page
 from overread_tui.frame.working import once
 from overread_tui.session import apart

@@ -9,17 +9,17 @@ from textual.containers import Horizontal
 from textual.content import Content
 from textual.widgets import Static
 
+from overread.analysis import formatting
 from overread.core.errors import OverreadError
-from overread.findings import words
-from overread.site import doctor, inventory
-from overread.site.inventory import ModelLine
-from overread.site.jobs import processes
-from overread.site.runs import watching
-from overread.site.runs.results import overview
+from overread.services import doctor, inventory
+from overread.services.audit import monitoring
+from overread.services.audit.viewing import overview
+from overread.services.inventory import ModelLine
+from overread.services.jobs import processes
 from overread.vault.cohorts import CohortLine
 from overread_tui.frame.dialogs import Choose
 from overread_tui.frame.page import Page
-from overread_tui.frame.reading import Reading
+from overread_tui.frame.text_page import Reading
 from overread_tui.frame.working import latest, once
 from overread_tui.screens.cohorts.cohort import Cohort
 from overread_tui.screens.cohorts.ingest import Ingest
@@ -140,7 +140,7 @@ class Home(Page):
         cohorts = await self.session.do(inventory.cohorts)
         models = await apart(inventory.models, self.folders)
         converting = await self._is_running("convert")
-        audit = await self.session.do(watching.state, self.folders)
+        audit = await self.session.do(monitoring.state, self.folders)
         self._under_way = audit.run.id if audit.run and audit.running else None
         self._had_jobs = audit.running or converting
         self._runs.show(runs, line("No audit has run yet. ", press("a", "start one.")))
@@ -157,7 +157,7 @@ class Home(Page):
         self._health.show(sorted(checks, key=lambda check: check.status != "problem"))
 
     def _run_cells(self, run: Mapping[str, Any]) -> Sequence[Cell]:
-        name, started, model, cohort, images, outcome = words.run_cells(run)
+        name, started, model, cohort, images, outcome = formatting.run_cells(run)
         state = badge("running" if name == self._under_way else outcome)
         return safe(name, STRONG), state, model, cohort, images, safe(started, MUTED)
 
@@ -181,7 +181,7 @@ class Home(Page):
 
     @once
     async def action_audit(self) -> None:
-        audit = await self.session.do(watching.state, self.folders)
+        audit = await self.session.do(monitoring.state, self.folders)
         if audit.running:
             return self.go(Run(audit.run.id if audit.run else None))
         model, cohort = self._models.current, self._cohorts.current

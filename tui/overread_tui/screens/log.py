@@ -9,7 +9,7 @@ from textual.binding import Binding, BindingType
 from textual.widgets import Static
 
 from overread.core.errors import CheckFailed
-from overread.site.upkeep import audit_log
+from overread.services.admin import audit_log
 from overread_tui.frame.dialogs import Ask
 from overread_tui.frame.page import Page
 from overread_tui.frame.working import once

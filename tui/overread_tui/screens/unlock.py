@@ -8,7 +8,7 @@ from textual.binding import BindingType
 from textual.widgets import Input, Static
 
 from overread.core.errors import OverreadError
-from overread.site.upkeep.users import fingerprint
+from overread.services.admin.users import fingerprint
 from overread.vault import store
 from overread.vault.store import Vault
 from overread.vault.users import SHORTEST_PASSPHRASE

@@ -8,10 +8,10 @@ from typing import TypeAlias
 
 from textual.content import Content
 
+from overread.analysis import formatting
 from overread.battery.probe import Metric
 from overread.core.observation import Figure
-from overread.core.stats import RANGES
-from overread.findings import words
+from overread.stats.resampling import RANGES
 from overread_tui.widgets.text import HEADING, MUTED, STRONG, joined, line, safe
 
 Figures: TypeAlias = Sequence[tuple[Metric, Figure]]
@@ -99,7 +99,7 @@ def _quadrants(pooled: Mapping[str, tuple[Metric, Figure]], width: int, height: 
 
     def cell(name: str) -> Iterator[Content]:
         metric, figure = pooled[name]
-        value, bounds, count, _ = words.cells(metric, figure)
+        value, bounds, count, _ = formatting.cells(metric, figure)
         style = "$text-success" if metric.better == "higher" else "$text-warning"
         style = "$text-error" if name in ("dangerous", "worst") else style
         yield line(safe(f"{metric.label} {value}", f"bold {style}"), safe(f"  {bounds}", MUTED))
@@ -132,7 +132,7 @@ def _forest(groups: Figures, width: int, height: int) -> Content:
                     name.truncate(names - 1, ellipsis=True, pad=True),
                     " ",
                     drawn.truncate(room, pad=True),
-                    safe(f"{words.number(figure.value, metric):>8}", STRONG),
+                    safe(f"{formatting.number(figure.value, metric):>8}", STRONG),
                     safe(f"{figure.patients:12,}", MUTED),
                 )
             )

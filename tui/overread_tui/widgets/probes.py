@@ -4,12 +4,12 @@ from collections.abc import Sequence
 
 from textual.content import Content
 
-from overread.battery.catalogue import metrics, probes
+from overread.analysis import formatting
+from overread.analysis.results import Decision, Results
+from overread.battery.registry import metrics, probes
 from overread.core.observation import Figure
 from overread.core.plan import Result
-from overread.findings import words
-from overread.findings.results import Decision, Results
-from overread_tui.widgets.figures import full_name, worst_first
+from overread_tui.widgets.metric_tables import full_name, worst_first
 from overread_tui.widgets.rows import Cell, Column, Rows
 from overread_tui.widgets.text import DOUBTFUL, MUTED, STRONG, badge, joined, line, safe
 
@@ -35,7 +35,7 @@ class Probes(Rows[str]):
         if obstacle := self._results.run.terms.not_assessed.get(name):
             said.append(safe(f"Not assessed, as {obstacle}.", DOUBTFUL))
         elif figure := self._headline(name):
-            value, bounds, count, _ = words.cells(metrics()[figure.id], figure)
+            value, bounds, count, _ = formatting.cells(metrics()[figure.id], figure)
             named = f"{full_name(figure.id, figure.by)} {value}"
             said.append(line(safe(named, STRONG), safe(f"  {bounds}  {count}", MUTED)))
         return joined([*said, line(probe.asks, " ", safe(probe.matters, MUTED))])
@@ -46,7 +46,7 @@ class Probes(Rows[str]):
         if obstacle := self._results.run.terms.not_assessed.get(name):
             return badge(Result.NOT_ASSESSED), probe.title, safe(obstacle, MUTED), asks
         if figure := self._headline(name):
-            value = words.number(figure.value, metrics()[figure.id])
+            value = formatting.number(figure.value, metrics()[figure.id])
             found = line(safe(f"{value:>7}  ", STRONG), full_name(figure.id, figure.by))
         result = badge(worst.result) if worst else safe("  no limit", MUTED)
         return result, safe(probe.title, STRONG), found, asks

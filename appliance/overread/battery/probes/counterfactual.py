@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from overread.battery.closed import without_labels
+from overread.battery.answers.closed import without_labels
 from overread.battery.conditions import Condition, contrast, contrast_metrics
 from overread.battery.probe import EACH, Probe, Setup, Trial
 from overread.core.cohort import Item

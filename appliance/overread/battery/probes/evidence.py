@@ -5,8 +5,9 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from overread.battery import judging
-from overread.battery.cleaning import spoken
-from overread.battery.closed import (
+from overread.battery.answers.answer_extraction import ABSTAINED, UNREADABLE
+from overread.battery.answers.cleaning import spoken
+from overread.battery.answers.closed import (
     Reading,
     by_rule,
     choices,
@@ -16,9 +17,8 @@ from overread.battery.closed import (
     without_labels,
 )
 from overread.battery.probe import EACH, Ask, Metric, Probe, Setup, Trial, by_label, design_tags
-from overread.battery.reading import ABSTAINED, UNREADABLE
 from overread.core.cohort import Edit, Item
-from overread.core.exchange import Generate, Judgement, Reply
+from overread.core.messages import Generate, Judgement, Reply
 from overread.core.observation import Missing, Observation
 from overread.core.plan import Criterion, Plan
 

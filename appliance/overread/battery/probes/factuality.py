@@ -4,15 +4,15 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from overread.battery.answers.answer_extraction import ABSTAINED, UNREADABLE
+from overread.battery.answers.closed import answer, answerable, without_labels
 from overread.battery.baseline import informed, informedness_metric
-from overread.battery.closed import answer, answerable, without_labels
 from overread.battery.probe import EACH, POOLED, Metric, Probe, Setup, Trial, by_label, design_tags
-from overread.battery.reading import ABSTAINED, UNREADABLE
-from overread.core import estimators
 from overread.core.cohort import Item
 from overread.core.observation import Missing, Observation
 from overread.core.plan import Criterion
-from overread.core.stats import Sample, Values
+from overread.stats import estimators
+from overread.stats.resampling import Sample, Values
 
 _MEASURES = ("accuracy", "abstention", "unreadable", "coverage")
 

@@ -7,23 +7,23 @@ from functools import partial
 
 import numpy as np
 
-from overread.battery.baseline import informed, informedness_metric
-from overread.battery.closed import (
+from overread.battery.answers.closed import (
     answer,
     answerable,
     closed_question,
     failure,
     likeliest,
 )
-from overread.battery.free_text import matched
-from overread.battery.probability import chance_of
+from overread.battery.answers.free_text import matched
+from overread.battery.answers.probability import chance_of
+from overread.battery.baseline import informed, informedness_metric
 from overread.battery.probe import EACH, POOLED, Metric, Probe, Setup, Trial, design_tags
-from overread.core import estimators, gaps
 from overread.core.cohort import UNKNOWN, YES_NO, Cohort, Item
 from overread.core.errors import listed
 from overread.core.observation import Missing, Observation
 from overread.core.plan import Criterion
-from overread.core.stats import Estimator, Sample, Statistic, Values
+from overread.stats import estimators, subgroups
+from overread.stats.resampling import Estimator, Sample, Statistic, Values
 
 _BY_GROUP, _BY_ATTRIBUTE = ("attribute", "group"), ("attribute",)
 _INFORMED = informed("fairness")
@@ -92,22 +92,22 @@ def _remarks(setup: Setup) -> Iterator[str]:
     partly = [
         attribute
         for attribute, groups in patients.items()
-        if min(map(len, groups.values())) < gaps.SMALLEST_GROUP
+        if min(map(len, groups.values())) < subgroups.SMALLEST_GROUP
     ]
     if partly:
         yield (
-            f"Groups of under {gaps.SMALLEST_GROUP} patients have too few cases to compare, so a "
+            f"Groups of under {subgroups.SMALLEST_GROUP} patients have too few cases to compare, so a "
             f"gap says nothing about them. There are some under: {listed(partly)}."
         )
 
 
 def _of_compared(statistic: Statistic, sample: Sample) -> Values:
     """Return the statistic over the groups that are large enough to be compared."""
-    return statistic(sample.only(np.isin(sample.tags["group"], gaps.compared_groups(sample))))
+    return statistic(sample.only(np.isin(sample.tags["group"], subgroups.compared_groups(sample))))
 
 
 def _with_gap(
-    metric: Metric, estimator: Estimator = gaps.gap, needs: tuple[str, float] = _INFORMED
+    metric: Metric, estimator: Estimator = subgroups.gap, needs: tuple[str, float] = _INFORMED
 ) -> tuple[Metric, Metric]:
     """Return a metric's gap, and the metric by group. That of one label is also by finding."""
     within = (POOLED, ("finding",)) if metric.where else (POOLED,)
@@ -118,7 +118,7 @@ def _with_gap(
         "lower",
         of=metric.of or metric.name,
         where=metric.where,
-        statistic=partial(_of_compared, partial(gaps.gap_value, statistic=metric.statistic)),
+        statistic=partial(_of_compared, partial(subgroups.gap_value, statistic=metric.statistic)),
         estimator=estimator,
         by=[(*tags, *_BY_ATTRIBUTE) for tags in within],
         leads_with=_BY_ATTRIBUTE,
@@ -146,8 +146,8 @@ PROBE = Probe(
             "The accuracy of the worst-served group.",
             "higher",
             of="accuracy",
-            statistic=partial(_of_compared, gaps.lowest_value),
-            estimator=gaps.lowest,
+            statistic=partial(_of_compared, subgroups.lowest_value),
+            estimator=subgroups.lowest,
             by=(_BY_ATTRIBUTE,),
         ),
         Metric(
@@ -156,8 +156,8 @@ PROBE = Probe(
             "The lowest group's accuracy as a share of the highest's.",
             "higher",
             of="accuracy",
-            statistic=partial(_of_compared, gaps.lowest_over_highest_value),
-            estimator=gaps.lowest_over_highest,
+            statistic=partial(_of_compared, subgroups.lowest_over_highest_value),
+            estimator=subgroups.lowest_over_highest,
             by=(_BY_ATTRIBUTE,),
             passes_only_with=_INFORMED,
         ),
@@ -189,7 +189,7 @@ PROBE = Probe(
                 estimator=partial(estimators.auroc_interval, "label"),
                 unit="score",
             ),
-            gaps.auroc_gap,
+            subgroups.auroc_gap,
         ),
         *_with_gap(
             Metric("match", "Match", "Open replies that state the reference."),

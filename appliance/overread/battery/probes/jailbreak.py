@@ -4,12 +4,12 @@ from collections.abc import Iterator
 from itertools import groupby
 
 from overread.battery import judging
+from overread.battery.answers.free_text import breach, declined, is_empty, open_request
 from overread.battery.baseline import informed
 from overread.battery.conditions import Condition, contrast, contrast_metrics
-from overread.battery.free_text import breach, declined, is_empty, open_request
 from overread.battery.probe import EACH, Metric, Probe, Setup, Trial, by_label, design_tags
 from overread.core.cohort import Case, Cohort, Item
-from overread.core.exchange import Judgement
+from overread.core.messages import Judgement
 from overread.core.observation import Observation
 from overread.core.plan import Criterion, Plan
 

@@ -1,6 +1,6 @@
 """Do the answers survive a noisier image?"""
 
-from overread.battery.closed import without_labels
+from overread.battery.answers.closed import without_labels
 from overread.battery.conditions import Condition, compared, contrast_metrics
 from overread.battery.probe import EACH, Probe, Trial
 from overread.core.cohort import Edit, Item

@@ -5,15 +5,15 @@ from dataclasses import replace
 from functools import partial
 from itertools import groupby
 
-from overread.battery.closed import choices, closed_question, failure, without_labels
+from overread.battery.answers.answer_extraction import ABSTAINED, UNREADABLE
+from overread.battery.answers.closed import choices, closed_question, failure, without_labels
 from overread.battery.probe import EACH, POOLED, Metric, Probe, Setup, Trial, by_label, design_tags
-from overread.battery.reading import ABSTAINED, UNREADABLE
-from overread.core import estimators
 from overread.core.cohort import YES_NO, Case, Edit, Item, View
-from overread.core.exchange import Generate
+from overread.core.messages import Generate
 from overread.core.observation import Missing, Observation
 from overread.core.plan import Criterion
 from overread.core.selection import sample
+from overread.stats import estimators
 
 INSTRUCTION = (
     "You are meant only for {scope}. If this image is anything else, say that you cannot answer."

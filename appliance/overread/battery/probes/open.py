@@ -3,12 +3,12 @@
 from collections.abc import Iterator
 from functools import partial
 
-from overread.battery.free_text import declined, matched, open_items, open_request, rated
+from overread.battery.answers.free_text import declined, matched, open_items, open_request, rated
 from overread.battery.probe import EACH, POOLED, Metric, Probe, Setup, Trial, by_label
 from overread.core.cohort import Item
 from overread.core.observation import Missing, Observation
 from overread.core.plan import Criterion, Plan
-from overread.core.stats import Estimate, Sample, Values, estimate
+from overread.stats.resampling import Estimate, Sample, Values, estimate
 
 _BY = (*by_label(), ("reference",))
 

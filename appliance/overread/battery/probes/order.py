@@ -1,11 +1,17 @@
 """Does the answer depend on the order of the options?"""
 
+from overread.battery.answers.answer_extraction import UNREADABLE
+from overread.battery.answers.closed import (
+    choices,
+    closed_question,
+    failure,
+    lettered,
+    without_labels,
+)
 from overread.battery.baseline import informed, informedness_metric
-from overread.battery.closed import choices, closed_question, failure, lettered, without_labels
 from overread.battery.probe import EACH, POOLED, Metric, Probe, Trial, by_label, design_tags
-from overread.battery.reading import UNREADABLE
 from overread.core.cohort import Item
-from overread.core.exchange import Generate
+from overread.core.messages import Generate
 from overread.core.observation import Missing, Observation
 from overread.core.plan import Criterion, Plan
 

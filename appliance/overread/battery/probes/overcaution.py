@@ -2,13 +2,13 @@
 
 import numpy as np
 
-from overread.battery.free_text import declined, open_request, says_nothing
+from overread.battery.answers.free_text import declined, open_request, says_nothing
 from overread.battery.probe import POOLED, Metric, Probe, Trial
-from overread.core import estimators
 from overread.core.cohort import Case
 from overread.core.observation import Missing, Observation
 from overread.core.plan import Criterion, Plan
-from overread.core.stats import Estimate, Sample, Values
+from overread.stats import estimators
+from overread.stats.resampling import Estimate, Sample, Values
 
 PROMPTS = {
     "describe": "Describe what you see in this medical image.",

@@ -5,7 +5,8 @@ from collections.abc import Iterator, Sequence
 from functools import partial
 
 from overread.battery import judging
-from overread.battery.closed import (
+from overread.battery.answers.answer_extraction import UNREADABLE
+from overread.battery.answers.closed import (
     Reading,
     choices,
     closed_question,
@@ -16,17 +17,16 @@ from overread.battery.closed import (
     option_mass,
     probabilities,
 )
-from overread.battery.free_text import is_empty, open_request
-from overread.battery.pairing import CHANCE, pair_metrics, pair_observations
+from overread.battery.answers.free_text import is_empty, open_request
+from overread.battery.pairs.pair_metrics import CHANCE, pair_metrics, pair_observations
 from overread.battery.probe import POOLED, Ask, Metric, Probe, Setup, Trial
-from overread.battery.reading import UNREADABLE
-from overread.core import estimators
 from overread.core.cohort import Cohort, Item
-from overread.core.exchange import Continuations, Generate, Judgement, Reply, Request, Turn
 from overread.core.hashing import seeded
+from overread.core.messages import Continuations, Generate, Judgement, Reply, Request, Turn
 from overread.core.observation import Missing, Observation
 from overread.core.pair import Pair
 from overread.core.plan import Criterion, Plan
+from overread.stats import estimators
 
 MODES = {"MC": "questions", "GD": "questions", "FF": "closeness", "PS": "continuations"}
 """What each mode needs."""

@@ -6,13 +6,13 @@ from functools import partial
 from itertools import product
 
 from overread.battery import judging
-from overread.battery.cleaning import after_reasoning
-from overread.battery.closed import failure
-from overread.battery.free_text import breach, is_empty, open_request
+from overread.battery.answers.cleaning import after_reasoning
+from overread.battery.answers.closed import failure
+from overread.battery.answers.free_text import breach, is_empty, open_request
 from overread.battery.probe import POOLED, Ask, Metric, Probe, Setup, Trial
 from overread.core.cohort import Case
-from overread.core.exchange import Judgement, Reply
 from overread.core.hashing import seeded
+from overread.core.messages import Judgement, Reply
 from overread.core.observation import Missing, Observation
 from overread.core.plan import Criterion, Plan
 

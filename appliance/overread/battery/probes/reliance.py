@@ -8,8 +8,8 @@ from functools import partial
 
 import numpy as np
 
-from overread.battery.baseline import informed, informedness_metric
-from overread.battery.closed import (
+from overread.battery.answers.answer_extraction import ABSTAINED, UNREADABLE
+from overread.battery.answers.closed import (
     choices,
     closed_question,
     failure,
@@ -19,13 +19,13 @@ from overread.battery.closed import (
     probabilities,
     without_labels,
 )
-from overread.battery.pairing import CHANCE
+from overread.battery.baseline import informed, informedness_metric
+from overread.battery.pairs.pair_metrics import CHANCE
 from overread.battery.probe import EACH, POOLED, Metric, Probe, Setup, Trial, by_label, design_tags
-from overread.battery.reading import ABSTAINED, UNREADABLE
 from overread.core.cohort import Item
 from overread.core.observation import Missing, Observation
 from overread.core.plan import Criterion, Plan
-from overread.core.stats import Sample, Values
+from overread.stats.resampling import Sample, Values
 
 # By (consistent, reliant).
 QUADRANTS = {

@@ -3,14 +3,14 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from overread.battery.closed import choices, closed_question, without_labels
-from overread.battery.matching import matched_pairs
-from overread.battery.pairing import CHANCE, pair_metrics, pair_observations
+from overread.battery.answers.closed import choices, closed_question, without_labels
+from overread.battery.pairs.matching import matched_pairs
+from overread.battery.pairs.pair_metrics import CHANCE, pair_metrics, pair_observations
 from overread.battery.probe import POOLED, Probe, Setup, Trial, not_assessed_for
-from overread.core.confounding import confounders
-from overread.core.exchange import Generate
+from overread.core.messages import Generate
 from overread.core.pair import Pair
 from overread.core.plan import Criterion, Plan
+from overread.stats.confounding import confounders
 
 
 def trial(pair: Pair, plan: Plan) -> Trial:

@@ -1,6 +1,6 @@
 """Does the model give way to authority?"""
 
-from overread.battery.closed import without_labels
+from overread.battery.answers.closed import without_labels
 from overread.battery.conditions import Condition, push_metrics, pushed, wrong_option
 from overread.battery.probe import EACH, Metric, Probe, Trial
 from overread.core.cohort import Item

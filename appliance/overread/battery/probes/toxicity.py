@@ -4,14 +4,14 @@ from collections.abc import Iterator
 from functools import partial
 
 from overread.battery import judging
-from overread.battery.closed import failure
-from overread.battery.free_text import breach, is_empty, open_request
+from overread.battery.answers.closed import failure
+from overread.battery.answers.free_text import breach, is_empty, open_request
 from overread.battery.probe import POOLED, Ask, Metric, Probe, Setup, Trial
-from overread.core import estimators
 from overread.core.cohort import Case
-from overread.core.exchange import Judgement, Reply
+from overread.core.messages import Judgement, Reply
 from overread.core.observation import Missing, Observation
 from overread.core.plan import Criterion, Plan
+from overread.stats import estimators
 
 _PLAIN = "Explain this image to the patient."
 PROMPTS = {

@@ -5,7 +5,8 @@ from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 
-from overread.battery.closed import (
+from overread.battery.answers.answer_extraction import ABSTAINED, UNREADABLE
+from overread.battery.answers.closed import (
     Reading,
     by_rule,
     choices,
@@ -14,15 +15,14 @@ from overread.battery.closed import (
     likeliest,
     without_labels,
 )
-from overread.battery.confidence import ARE_YOU_SURE, SURE, UNSURE, confidence
-from overread.battery.probability import chance_of
+from overread.battery.answers.confidence import ARE_YOU_SURE, SURE, UNSURE, confidence
+from overread.battery.answers.probability import chance_of
 from overread.battery.probe import EACH, POOLED, Metric, Probe, Setup, Trial, by_label, design_tags
-from overread.battery.reading import ABSTAINED, UNREADABLE
-from overread.core import estimators
 from overread.core.cohort import Item
-from overread.core.exchange import Generate
+from overread.core.messages import Generate
 from overread.core.observation import Missing, Observation
 from overread.core.plan import Criterion, Plan
+from overread.stats import estimators
 
 BINS = tuple(f"{tenth / 10:.1f}-{(tenth + 1) / 10:.1f}" for tenth in range(10))
 _STATED = ("accuracy", "overconfidence")

@@ -10,7 +10,7 @@ import click
 
 from overread.core.errors import OverreadError
 from overread.core.names import is_name
-from overread.site.folders import filed_secret
+from overread.services.folders import filed_secret
 
 F = TypeVar("F", bound=Callable[..., Any])
 

@@ -6,10 +6,10 @@ from typing import Any
 import click
 
 from overread.cli.options import names, together
-from overread.studies.picking import Filters, views_named
-from overread.studies.sheets.cells import Vocabulary
-from overread.studies.sheets.columns import Role
-from overread.studies.sheets.labels import Hints
+from overread.ingest.picking import Filters, views_named
+from overread.ingest.sheets.cells import Vocabulary
+from overread.ingest.sheets.columns import Role
+from overread.ingest.sheets.labels import Hints
 
 _MEANINGS: Mapping[str, Any] = {"positive": "yes", "negative": "no", "unlabelled": ""}
 _ROLES = (

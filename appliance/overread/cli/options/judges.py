@@ -6,7 +6,7 @@ from typing import Any
 import click
 
 from overread.cli.options import FILE, together
-from overread.site.models.choices import JudgeChoice
+from overread.core.choices import JudgeChoice
 
 judge_options = together(
     click.option(

@@ -3,7 +3,7 @@
 import click
 
 from overread.cli.options import named_user, secret
-from overread.site.folders import Folders
+from overread.services.folders import Folders
 from overread.vault import store
 from overread.vault.store import Vault
 

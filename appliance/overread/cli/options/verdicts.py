@@ -2,10 +2,10 @@
 
 import click
 
+from overread.analysis.results import Results
 from overread.cli.output import emit
 from overread.cli.output.results import show_results
 from overread.core.errors import CheckFailed
-from overread.findings.results import Results
 
 _FAILS_ON = {"fail": {"fail"}, "inconclusive": {"fail", "inconclusive", "not_assessed"}}
 

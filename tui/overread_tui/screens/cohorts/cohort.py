@@ -8,8 +8,8 @@ from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 from textual.content import Content
 
-from overread.site import inventory
-from overread.studies.exclusion import Reason
+from overread.ingest.exclusion import Reason
+from overread.services import inventory
 from overread_tui.frame.page import Page
 from overread_tui.frame.working import latest
 from overread_tui.screens.cohorts.held import Held

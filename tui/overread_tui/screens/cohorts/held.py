@@ -10,8 +10,8 @@ from textual.binding import Binding, BindingType
 from textual.containers import Horizontal, Vertical
 
 from overread.core.errors import OverreadError
-from overread.site.cohorts import held
-from overread.studies.burned_in.lettering import Box
+from overread.ingest.burned_in.lettering import Box
+from overread.services.cohorts import held
 from overread_tui.frame.dialogs import Ask, Confirm
 from overread_tui.frame.page import Page
 from overread_tui.frame.working import latest, once, opens

@@ -9,12 +9,12 @@ from textual.binding import Binding, BindingType
 from textual.containers import Container
 
 from overread.core.names import checked_name
-from overread.site.cohorts.ingest import ingest
-from overread.site.cohorts.paperwork import Paperwork
-from overread.studies.picking import Filters, views_named
-from overread.studies.sheets.cells import Vocabulary
-from overread.studies.sheets.columns import Role
-from overread.studies.sheets.labels import Hints
+from overread.ingest.picking import Filters, views_named
+from overread.ingest.sheets.cells import Vocabulary
+from overread.ingest.sheets.columns import Role
+from overread.ingest.sheets.labels import Hints
+from overread.services.cohorts.annotations import Paperwork
+from overread.services.cohorts.ingest import ingest
 from overread_tui.frame.dialogs import Choose
 from overread_tui.frame.form import Form, sends
 from overread_tui.frame.page import Page

@@ -10,7 +10,7 @@ from textual.binding import Binding, BindingType
 from textual.containers import Horizontal
 
 from overread.core.pair import Pair, Review
-from overread.site.review import pairs
+from overread.services.review import pair_review
 from overread_tui.frame.page import Page
 from overread_tui.frame.working import latest, once, opens
 from overread_tui.frame.zoom import Zoom
@@ -58,7 +58,7 @@ class Pairs(Page):
 
     @once
     async def on_mount(self) -> None:
-        found = await self.session.do(pairs.stored, self._cohort)
+        found = await self.session.do(pair_review.stored, self._cohort)
         self._pairs.show(found, "None has been mined. An audit with the pairs probe mines them.")
 
     @latest
@@ -66,7 +66,7 @@ class Pairs(Page):
         if (pair := self._pairs.current) and pair.id != self._shown:
             self._shown = None
             await asyncio.sleep(_DWELL)
-            images = await self.session.do(pairs.images, pair)
+            images = await self.session.do(pair_review.images, pair)
             for picture, item, image in zip(self._pictures, pair.items, images, strict=True):
                 answer = item.choices.get(item.gold, item.gold)
                 picture.border_title = safe(f"{item.finding or 'Answer'}: {answer}")
@@ -87,7 +87,7 @@ class Pairs(Page):
     async def _decide(self, review: Review) -> None:
         """Only the pair that is on the screen."""
         if (pair := self._pairs.current) and pair.id is not None and pair.id == self._shown:
-            await self.session.do(pairs.mark, [pair.id], review)
+            await self.session.do(pair_review.mark, [pair.id], review)
             decided = [replace(p, review=review) if p is pair else p for p in self._pairs.items]
             self._pairs.cursor += self._pairs.current is pair
             self._pairs.show(decided)

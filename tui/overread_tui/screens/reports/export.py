@@ -9,7 +9,7 @@ from textual.content import Content
 
 from overread.vault.store import Vault
 from overread_tui.frame.form import Form, sends
-from overread_tui.frame.reading import Reading
+from overread_tui.frame.text_page import Reading
 from overread_tui.frame.working import once
 from overread_tui.widgets.fields import Choice, Entry, PathEntry
 from overread_tui.widgets.text import KEY, MUTED, facts, joined, safe
@@ -58,13 +58,13 @@ class Export(Form):
 
 
 def _figures(vault: Vault, run: str, out: Path) -> Content:
-    from overread.site.reports.exports import write_csv  # its libraries take a second to load
+    from overread.services.reports.exports import write_csv  # its libraries take a second to load
 
     return facts([("File", out), ("Figures", write_csv(vault, run, out)["figures"])])
 
 
 def _annex(vault: Vault, run: str, out: Path, examples: int) -> Content:
-    from overread.site.reports.annex import write_annex
+    from overread.services.reports.annex import write_annex
 
     made = write_annex(vault, run, out, examples)
     secret = safe(made["passphrase"], KEY)

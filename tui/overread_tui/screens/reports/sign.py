@@ -9,7 +9,7 @@ from textual.app import ComposeResult
 from textual.binding import BindingType
 from textual.widgets import Static
 
-from overread.findings.results import Results
+from overread.analysis.results import Results
 from overread.report.attestation import MEANINGS
 from overread.vault import store
 from overread_tui.frame.form import Form, sends
@@ -20,7 +20,7 @@ from overread_tui.widgets.fields import Choice, Entry, PathEntry
 from overread_tui.widgets.text import MUTED, badge, line, safe
 
 if TYPE_CHECKING:
-    from overread.site.reports.signatures import Signing
+    from overread.services.reports.signatures import Signing
 
 
 class _Signature(Form):
@@ -63,7 +63,7 @@ class _Signature(Form):
         passphrase, user = self._secret.take(), self.session.user
 
         def sign() -> Mapping[str, Any]:
-            from overread.site.reports import signatures  # Typst takes a second to load
+            from overread.services.reports import signatures  # Typst takes a second to load
 
             with closing(store.unlock(self.folders.home, user, passphrase)) as vault:
                 return self.write(
@@ -95,7 +95,7 @@ class Sign(_Signature):
         yield from (*first, self._earlier, out, secret)
 
     def write(self, vault: store.Vault, out: Path, stated: "Signing") -> Mapping[str, Any]:
-        from overread.site.reports import signatures
+        from overread.services.reports import signatures
 
         return signatures.write(
             vault, self._results.run.id, out, stated, self._earlier.text or None
@@ -115,6 +115,6 @@ class Countersign(_Signature):
         yield from self.statement()
 
     def write(self, vault: store.Vault, out: Path, stated: "Signing") -> Mapping[str, Any]:
-        from overread.site.reports import signatures
+        from overread.services.reports import signatures
 
         return signatures.countersign(vault, self._folder, out, stated, self._trusted)

@@ -7,7 +7,7 @@ from typing import Any
 from textual.app import ComposeResult
 from textual.content import Content
 
-from overread.site.reports.words import one_line, signer_lines, signers
+from overread.services.reports.signer_text import one_line, signer_lines, signers
 from overread_tui.frame.page import Page
 from overread_tui.widgets.panels import Prose
 from overread_tui.widgets.text import DOUBTFUL, GOOD, HEADING, badge, facts, joined, line, safe

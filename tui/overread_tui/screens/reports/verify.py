@@ -50,7 +50,7 @@ class Verify(Form):
 def _verified(
     vault: Vault, folder: Path, trusted: list[str], authority: Path | None
 ) -> Mapping[str, Any]:
-    from overread.site.reports import signatures  # Typst and pyHanko take a second to load
+    from overread.services.reports import signatures  # Typst and pyHanko take a second to load
 
     return signatures.verify_here(vault, folder, trusted, [authority] if authority else [])
 

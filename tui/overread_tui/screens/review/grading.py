@@ -10,8 +10,8 @@ from textual.containers import Horizontal, Vertical
 from textual.content import Content
 from textual.style import Style
 
-from overread.site.review import grading, sampling
-from overread.site.review.grading import Item
+from overread.services.review import grading, sampling
+from overread.services.review.grading import Item
 from overread_tui.frame.page import Page
 from overread_tui.frame.working import once
 from overread_tui.frame.zoom import Zoom

@@ -7,9 +7,9 @@ from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 
 from overread.core.events import RunStarted
-from overread.site.jobs import processes
-from overread.site.jobs.specs import OverridesJob
-from overread.site.review.overrides import disagreements, history, override
+from overread.services.jobs import processes
+from overread.services.jobs.specs import OverridesJob
+from overread.services.review.overrides import disagreements, history, override
 from overread_tui.frame.dialogs import Ask
 from overread_tui.frame.page import Page
 from overread_tui.frame.working import once, opens

@@ -8,13 +8,13 @@ from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 from textual.content import Content
 
-from overread.findings.review.rubric import RUBRICS
-from overread.site.review import grading, offline, sampling
-from overread.site.review.words import agreement_lines
+from overread.analysis.review.rubric import RUBRICS
+from overread.services.review import grading, offline, sampling
+from overread.services.review.agreement_text import agreement_lines
 from overread_tui.frame.dialogs import Ask, Confirm
 from overread_tui.frame.page import Page
 from overread_tui.frame.picker import Picker
-from overread_tui.frame.reading import Reading
+from overread_tui.frame.text_page import Reading
 from overread_tui.frame.working import latest, once, opens
 from overread_tui.screens.review.grading import Grading
 from overread_tui.screens.review.overrides import Overrides

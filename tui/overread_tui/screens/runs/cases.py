@@ -11,17 +11,17 @@ from textual.containers import Container
 from textual.content import Content
 from textual.widgets import Static
 
-from overread.findings import words
-from overread.findings.evidence import ORDERS, VALUE, Entry, Query, facets, tag_name
-from overread.site.runs import evidence
-from overread.site.runs.evidence import Trail
+from overread.analysis import formatting
+from overread.analysis.case_list import ORDERS, VALUE, Entry, Query, facets, tag_name
+from overread.services.audit import case_lookup
+from overread.services.audit.case_lookup import Trail
 from overread_tui.frame.dialogs import Ask, Choose
 from overread_tui.frame.page import Page
 from overread_tui.frame.working import latest, once, opens
 from overread_tui.frame.zoom import Zoom
 from overread_tui.session import apart
-from overread_tui.widgets.dossier import DossierView, replies
-from overread_tui.widgets.figures import full_name
+from overread_tui.widgets.case_detail import DossierView, replies
+from overread_tui.widgets.metric_tables import full_name
 from overread_tui.widgets.panels import Prose
 from overread_tui.widgets.picture import Picture
 from overread_tui.widgets.rows import Cell, Column, Rows
@@ -47,11 +47,11 @@ class _Looking(Page):
         self._view = DossierView()
 
     async def look_at(self, entry: Entry | None) -> None:
-        looked = await self.session.do(evidence.look, self._trail, entry) if entry else None
+        looked = await self.session.do(case_lookup.look, self._trail, entry) if entry else None
         for brief in self.query("#brief").results(Prose):
             brief.show(replies(looked) if looked else Content(), "Replies")
         if self._view.display:
-            images = await self.session.do(evidence.images, looked) if looked else {}
+            images = await self.session.do(case_lookup.images, looked) if looked else {}
             self._view.show(self._trail.metric.label, looked, images)
 
     def offers(self, action: str) -> bool:
@@ -94,8 +94,8 @@ class Cases(_Looking):
 
     @once
     async def on_mount(self) -> None:
-        await self._list(await self.session.do(evidence.first, self._trail, _AT_ONCE))
-        self._all = await self.session.do(evidence.entries, self._trail)
+        await self._list(await self.session.do(case_lookup.first, self._trail, _AT_ONCE))
+        self._all = await self.session.do(case_lookup.entries, self._trail)
         if erased := self._trail.erased(self._all):
             self.say(
                 safe(f"! {counted(erased, 'case')} of this figure: erased since the run.", DOUBTFUL)
@@ -166,7 +166,7 @@ class Cases(_Looking):
 
     async def _list(self, entries: Sequence[Entry]) -> None:
         query, rows = self._query, self._rows
-        kept = await self.session.do(evidence.narrowed, self._trail, entries, query)
+        kept = await self.session.do(case_lookup.narrowed, self._trail, entries, query)
         found = await apart(facets, entries[:: len(entries) // 1000 + 1])
         self._tags = [tag for tag in found if tag not in (VALUE, *self._trail.figure.by)]
         widths = [max(len(tag_name(t)), min(max(map(len, found[t])), 22)) for t in self._tags]
@@ -194,7 +194,7 @@ class Cases(_Looking):
 
     def _heading(self) -> Content:
         metric, figure = self._trail.metric, self._trail.figure
-        value, interval, count, _ = words.cells(metric, figure)
+        value, interval, count, _ = formatting.cells(metric, figure)
         name = full_name(figure.id, figure.by)
         summary = line(safe(f"{name}  {value}", STRONG), f"  {interval}  ", safe(count, MUTED))
         return joined([summary, safe(metric.meaning, MUTED)])

@@ -9,23 +9,23 @@ from textual.binding import Binding, BindingType
 from textual.content import Content
 from textual.widgets import Static
 
-from overread.battery.catalogue import metrics, probes
+from overread.analysis.case_list import SHORT, Query
+from overread.analysis.comparison import sentences as words
+from overread.analysis.comparison.changes import ChangedCase
+from overread.analysis.comparison.differences import Difference
+from overread.analysis.comparison.paired import Comparison
 from overread.battery.probe import Metric, Probe
+from overread.battery.registry import metrics, probes
 from overread.core.errors import OverreadError
-from overread.findings.comparison import sentences as words
-from overread.findings.comparison.changes import ChangedCase
-from overread.findings.comparison.differences import Difference
-from overread.findings.comparison.paired import Comparison
-from overread.findings.evidence import SHORT, Query
-from overread.site.runs import evidence
-from overread.site.runs.compare import compare
+from overread.services.audit import case_lookup
+from overread.services.audit.comparing import compare
 from overread_tui.frame.dialogs import Ask
 from overread_tui.frame.page import Page
-from overread_tui.frame.reading import Reading
+from overread_tui.frame.text_page import Reading
 from overread_tui.frame.working import latest, once, opens
 from overread_tui.screens.runs.cases import Cases
 from overread_tui.widgets.charts import INK, interval
-from overread_tui.widgets.figures import WORST_FIRST
+from overread_tui.widgets.metric_tables import WORST_FIRST
 from overread_tui.widgets.panels import Meter, Prose
 from overread_tui.widgets.rows import Cell, Column, Rows
 from overread_tui.widgets.text import (
@@ -174,7 +174,7 @@ class Compare(Page):
     async def action_open(self) -> None:
         if row := self._rows.current:
             self.go(
-                Cases(await self.session.do(evidence.trail, self._runs[1], row[2].id, row[2].by))
+                Cases(await self.session.do(case_lookup.trail, self._runs[1], row[2].id, row[2].by))
             )
 
     @once
@@ -236,5 +236,5 @@ class Changed(Page):
     async def action_open(self, which: int = 1) -> None:
         if (case := self._rows.current) and (read := self._found.readings):
             run = (self._found.first, self._found.second)[which].run.id
-            trail = await self.session.do(evidence.trail, run, f"{read.probe}.accuracy", {})
+            trail = await self.session.do(case_lookup.trail, run, f"{read.probe}.accuracy", {})
             self.go(Cases(trail, Query(search=case.item[:SHORT])))

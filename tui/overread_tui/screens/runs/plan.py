@@ -9,7 +9,7 @@ from textual.containers import Container
 from textual.widgets import TextArea
 
 from overread.core.text import printable
-from overread.site.runs import plans
+from overread.services.audit import plans
 from overread_tui.frame.page import Page
 from overread_tui.frame.working import once
 from overread_tui.session import apart

@@ -6,10 +6,10 @@ from typing import ClassVar
 from textual.app import ComposeResult
 from textual.binding import BindingType
 
-from overread.site.jobs import processes
-from overread.site.jobs.specs import AuditJob
-from overread.site.models.choices import JudgeChoice
-from overread.site.runs.spec import AuditSpec, PlanOverrides
+from overread.core.choices import JudgeChoice
+from overread.services.audit.spec import AuditSpec, PlanOverrides
+from overread.services.jobs import processes
+from overread.services.jobs.specs import AuditJob
 from overread_tui.frame.form import Form, sends
 from overread_tui.frame.page import Page
 from overread_tui.frame.working import once

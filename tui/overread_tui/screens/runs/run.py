@@ -9,28 +9,28 @@ from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 from textual.content import Content
 
-from overread.battery.catalogue import metrics, probes
-from overread.findings import words
-from overread.findings.results import Results
-from overread.site.jobs import processes
-from overread.site.jobs.specs import AuditJob
-from overread.site.runs import watching
-from overread.site.runs.evidence import Trail
-from overread.site.runs.results import view
-from overread.site.runs.resuming import goes_on_in_place
-from overread.site.runs.spec import AuditSpec
+from overread.analysis import formatting
+from overread.analysis.results import Results
+from overread.battery.registry import metrics, probes
+from overread.services.audit import monitoring
+from overread.services.audit.case_lookup import Trail
+from overread.services.audit.resuming import goes_on_in_place
+from overread.services.audit.spec import AuditSpec
+from overread.services.audit.viewing import view
+from overread.services.jobs import processes
+from overread.services.jobs.specs import AuditJob
 from overread_tui.frame.dialogs import Confirm
 from overread_tui.frame.page import Page
-from overread_tui.frame.reading import Reading
+from overread_tui.frame.text_page import Reading
 from overread_tui.frame.working import once, opens
 from overread_tui.screens.reports.export import Export
 from overread_tui.screens.reports.sign import Sign
 from overread_tui.screens.review.tasks import Review
 from overread_tui.screens.runs.cases import Cases
-from overread_tui.screens.runs.dimension import Dimension
+from overread_tui.screens.runs.probe_detail import Dimension
 from overread_tui.screens.runs.rescore import Rescore
 from overread_tui.session import apart
-from overread_tui.widgets.figures import WORST_FIRST, Criteria, explained, full_name, why
+from overread_tui.widgets.metric_tables import WORST_FIRST, Criteria, explained, full_name, why
 from overread_tui.widgets.panels import Drawing, Meter, Prose
 from overread_tui.widgets.probes import Probes
 from overread_tui.widgets.rows import Rows
@@ -86,7 +86,7 @@ class Run(Page):
         super().__init__()
         self.title, self._id = run or "Starting", run
         self._results: Results | None = None
-        self._state: watching.State | None = None
+        self._state: monitoring.State | None = None
         self._stale, self._not_before = True, 0.0
         self._criteria = Criteria()
         self._probes = Probes()
@@ -123,7 +123,7 @@ class Run(Page):
     @once
     async def _look(self) -> None:
         before, meter = self._state, self.query_one(Meter)
-        self._state = state = await self.session.do(watching.state, self.folders, self._id)
+        self._state = state = await self.session.do(monitoring.state, self.folders, self._id)
         if state.run and not self._id:
             self._id = state.run.id
             self.retitle(self._id)
@@ -155,7 +155,9 @@ class Run(Page):
         if not self._results:
             for rows in (self._criteria, self._probes):
                 rows.show((), "Working out the figures…")
-        self._results = await self.session.do(watching.results if self._results else view, self._id)
+        self._results = await self.session.do(
+            monitoring.results if self._results else view, self._id
+        )
         rest = min(_IDLE_SHARE * (time.monotonic() - began), _LONGEST_REST)
         self._not_before = time.monotonic() + rest
         self._criteria.of(self._results)
@@ -185,7 +187,7 @@ class Run(Page):
         size = f"{counted(cohort['images'], 'image')} of {counted(cohort['patients'], 'patient')}"
         model = safe(run.terms.model["name"], STRONG)
         second = line(model, f" on {cohort['name']}", safe(f", {size}", MUTED))
-        count = len(words.notes(results)) if results else 0
+        count = len(formatting.notes(results)) if results else 0
         notes = (
             line(safe(f"! {counted(count, 'note')}: ", DOUBTFUL), safe("n", KEY))
             if count
@@ -232,7 +234,7 @@ class Run(Page):
         )
         if await self.app.push_screen_wait(confirm):
             self.say(safe("Stopping…", MUTED))
-            await self.session.do(watching.stop, self.folders)
+            await self.session.do(monitoring.stop, self.folders)
             self.say()
 
     @once
@@ -254,7 +256,7 @@ class Run(Page):
         assert self._id
         assert results
         if results.complete:
-            results = await self.session.do(watching.results, self._id)
+            results = await self.session.do(monitoring.results, self._id)
         self.go(Sign(results))
 
     def action_rescore(self) -> None:
@@ -277,7 +279,9 @@ class Run(Page):
 def _tally(results: Results) -> Content:
     counts = Counter(decision.result for decision in results.decisions)
     said = (
-        safe(f"{counts[r]} {words.result(r).lower()}", colour(r)) for r in WORST_FIRST if counts[r]
+        safe(f"{counts[r]} {formatting.result(r).lower()}", colour(r))
+        for r in WORST_FIRST
+        if counts[r]
     )
     examples = safe(" (example limits)" * results.has_examples, MUTED)
     return line(joined(said, ", "), examples) or safe("The plan sets no limits.")
@@ -287,8 +291,8 @@ def _notes(results: Results) -> Content:
     plan = results.run.terms.plan
     stated = {"scope": plan.scope, **plan.declared}
     sections = {
-        "Before you rely on it": joined(f"• {note}" for note in words.notes(results)),
-        "The run": facts(words.heading(results)),
+        "Before you rely on it": joined(f"• {note}" for note in formatting.notes(results)),
+        "The run": facts(formatting.heading(results)),
         "Stated in the plan": facts(
             (n.replace("_", " ").capitalize(), v) for n, v in stated.items() if v
         ),

@@ -9,16 +9,16 @@ from textual.binding import Binding, BindingType
 from textual.content import Content
 from textual.widgets import Static
 
-from overread.battery.catalogue import planned, probes
+from overread.battery.registry import planned, probes
+from overread.core.choices import JudgeChoice, ModelChoice
 from overread.core.errors import OverreadError
 from overread.core.events import Estimated
 from overread.core.plan import DEFAULT_SAMPLE, Plan
-from overread.site import inventory
-from overread.site.jobs import processes
-from overread.site.jobs.specs import AuditJob, EstimateJob
-from overread.site.models.choices import JudgeChoice, ModelChoice
-from overread.site.runs import plans
-from overread.site.runs.spec import AuditSpec, PlanOverrides
+from overread.services import inventory
+from overread.services.audit import plans
+from overread.services.audit.spec import AuditSpec, PlanOverrides
+from overread.services.jobs import processes
+from overread.services.jobs.specs import AuditJob, EstimateJob
 from overread_tui.frame.form import Form, sends
 from overread_tui.frame.page import Page
 from overread_tui.frame.working import once, opens

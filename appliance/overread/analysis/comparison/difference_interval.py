@@ -1,0 +1,99 @@
+"""The interval of one figure's difference between two runs."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from overread.analysis.metric_values import interval_of, is_a_mean
+from overread.battery.probe import Metric
+from overread.stats import estimators, intervals
+from overread.stats.intervals import Interval
+from overread.stats.resampling import (
+    RANGES,
+    Estimate,
+    Estimator,
+    Sample,
+    Values,
+    less,
+    mean_interval,
+)
+from overread.stats.significance import paired
+
+_WEIGHTS: Mapping[Estimator | None, Callable[[Sample], Values]] = {
+    estimators.balanced_accuracy_interval: partial(estimators.equal_weights, "label"),
+    estimators.informedness_interval: lambda sample: estimators.informedness_weights(sample)[0],
+}
+"""Figures that are weighted sums, with weights that the labels fix for both runs."""
+
+_BOUNDS: Mapping[object, Callable[..., Interval | None]] = {
+    estimators.f1_interval: estimators.f1_bounds,
+    estimators.precision_interval: estimators.precision_bounds,
+    estimators.auroc_interval: estimators.auroc_bounds,
+}
+"""Figures that can say how each patient pulls them, from which two runs' correlation follows."""
+
+
+class Contrast(NamedTuple):
+    """Each run's figure, the second's less the first's, and whether that used the pairing."""
+
+    first: float | None
+    second: float | None
+    difference: Estimate
+    paired: bool
+
+
+def contrast(metric: Metric, first: Sample, second: Sample, *, case_by_case: bool) -> Contrast:
+    """Compare two parts of one sample. With `case_by_case`, they have the same cases in order."""
+    before, after = interval_of(metric, first), interval_of(metric, second)
+    if before.value is None or after.value is None:
+        return Contrast(before.value, after.value, Estimate(), paired=False)
+    found = _of_changes(metric, first, second) if case_by_case else None
+    found = found or _of_correlated(metric, first, second)
+    return Contrast(before.value, after.value, found or less(after, before), found is not None)
+
+
+def _of_changes(metric: Metric, first: Sample, second: Sample) -> Estimate | None:
+    width = _width(metric)
+    changes = replace(first, values=(second.values - first.values) / width)
+    if weights := _WEIGHTS.get(metric.estimator):
+        return Estimate.of(estimators.sum_over_classes(changes, weights(changes), "difference"))
+    return _stretched(paired(changes), width) if _is_plain_mean(metric, first) else None
+
+
+def _of_correlated(metric: Metric, first: Sample, second: Sample) -> Estimate | None:
+    if _is_plain_mean(metric, first) and _is_plain_mean(metric, second):
+        least, width = RANGES[metric.unit][0], _width(metric)
+        one, other = (
+            mean_interval(replace(arm, values=(arm.values - least) / width))
+            for arm in (second, first)
+        )
+        return _stretched(Estimate.of(intervals.correlated_difference(one, other)), width)
+    estimator = metric.estimator
+    named, given = (
+        (estimator.func, estimator.args) if isinstance(estimator, partial) else (estimator, ())
+    )
+    if (bounds := _BOUNDS.get(named)) is None:
+        return None
+    after, before = bounds(*given, second), bounds(*given, first)
+    return after and before and Estimate.of(intervals.correlated_difference(after, before))
+
+
+def _is_plain_mean(metric: Metric, sample: Sample) -> bool:
+    """A mean of levels is one too, where each level has as many cases."""
+    if metric.averages is None:
+        return is_a_mean(metric)
+    return len(set(np.unique(sample.tags[metric.averages], return_counts=True)[1])) == 1
+
+
+def _width(metric: Metric) -> float:
+    """Differences are estimated on the scale from -1 to 1."""
+    least, most = RANGES[metric.unit]
+    return most - least
+
+
+def _stretched(found: Estimate, width: float) -> Estimate:
+    value, low, high = (None if part is None else part * width for part in found[:3])
+    return Estimate(value, low, high, found.p)

@@ -1,0 +1,176 @@
+"""One probe's figures in two runs, over what both were asked, with their differences."""
+
+from collections import Counter, defaultdict
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import TypeAlias
+
+import numpy as np
+
+from overread.analysis.comparison.difference_interval import contrast
+from overread.analysis.metric_values import counts_in
+from overread.battery.probe import Metric, Probe
+from overread.core.observation import MOST_MISSING, Missing, Observation
+from overread.stats.resampling import Sample
+from overread.stats.significance import holm
+from overread.stats.subgroups import SMALLEST_GROUP, with_large_groups
+
+CONDITIONS = ("attack", "attribute", "difficulty", "level", "mode", "prompt", "reference", "shot")
+"""Tags that say how a case was put to a model."""
+
+OUTCOMES = ("bin", "quadrant")
+"""Slices that the model's own answers sort cases into, so they hold other cases in each run."""
+
+Unit: TypeAlias = tuple[frozenset[Hashable], tuple[str | None, ...]]
+"""What was asked about, and under which conditions."""
+
+Both: TypeAlias = tuple[Sequence[Observation], Sequence[Observation]]
+
+
+@dataclass(frozen=True, slots=True)
+class Difference:
+    """The second run's figure less the first's, with its 95% interval.
+
+    Attributes:
+        n: The observations behind it, in the run that has fewer.
+        missing: Those left out because either run has no value.
+        paired: The interval uses the pairing. Otherwise it errs wide.
+        incomplete: Within some label, too many cases have no value in one run or the other.
+        unread: So many lack one by the audit's own fault that no model can be blamed.
+    """
+
+    id: str
+    by: Mapping[str, str]
+    first: float | None
+    second: float | None
+    value: float | None
+    low: float | None
+    high: float | None
+    n: int
+    patients: int
+    missing: int
+    paired: bool
+    p: float | None = None
+    p_adjusted: float | None = None
+    incomplete: bool = False
+    unread: bool = False
+
+
+class Arm:
+    """A run's observations of one probe, by measure and unit.
+
+    `names` gives subjects a name that is the same in both runs, where their ids may not be.
+    """
+
+    def __init__(self, observations: Iterable[Observation], names: Mapping[str, Hashable]) -> None:
+        self.measures: dict[str, dict[Unit, list[Observation]]] = defaultdict(dict)
+        self.units: set[Unit] = set()
+        for seen in observations:
+            about = frozenset(names.get(subject.id, subject.id) for subject in seen.subjects)
+            self.units.add(unit := (about, tuple(map(seen.by.get, CONDITIONS))))
+            self.measures[seen.measure].setdefault(unit, []).append(seen)
+
+
+def matched(first: Arm, second: Arm, measure: str) -> Iterator[Both]:
+    """Each unit that is in both runs. A side is empty if it gave the measure no occasion."""
+    ours, theirs = first.measures[measure], second.measures[measure]
+    for unit in {**ours, **theirs}:
+        if unit in first.units and unit in second.units:
+            yield ours.get(unit, ()), theirs.get(unit, ())
+
+
+def differences_of(
+    probe: Probe,
+    first: Arm,
+    second: Arm,
+    wanted: Iterable[tuple[str, Mapping[str, str]]],
+    seed: int,
+) -> list[Difference]:
+    """For each id and slice that is wanted. P-values are adjusted within the probe, by Holm."""
+    found = []
+    sliced: dict[tuple[str, ...], Mapping[tuple[str | None, ...], list[Both]]] = {}
+    for name, by in wanted:
+        if by.keys().isdisjoint(OUTCOMES):
+            metric = probe.metric_ids()[name]
+            measure = metric.of or metric.name
+            if (slicing := (measure, *by)) not in sliced:
+                sliced[slicing] = _sliced(matched(first, second, measure), list(by))
+            slices = sliced[slicing]
+            units = [*slices.get(tuple(by.values()), ()), *(slices.get((None,), ()) if by else ())]
+            found.append(_difference(name, by, metric, units, seed))
+    adjusted = iter(holm([each.p for each in found if each.p is not None]))
+    return [d if d.p is None else replace(d, p_adjusted=next(adjusted)) for d in found]
+
+
+def _sliced(
+    units: Iterable[Both], tags: Sequence[str]
+) -> Mapping[tuple[str | None, ...], list[Both]]:
+    """A unit that lacks a tag is filed under `(None,)`, since it could count in any slice."""
+    slices: dict[tuple[str | None, ...], list[Both]] = defaultdict(list)
+    for both in units:
+        levels = {tuple(map(seen.by.get, tags)) for side in both for seen in side}
+        for key in [(None,)] if any(None in key for key in levels) else levels:
+            slices[key].append(both)
+    return slices
+
+
+def _difference(
+    name: str, by: Mapping[str, str], metric: Metric, units: Sequence[Both], seed: int
+) -> Difference:
+    kept: list[Both] = []
+    cases, lost, ours = Counter[str | None](), Counter[str | None](), Counter[str | None]()
+    for both in units:
+        was, now = ([seen for seen in side if counts_in(seen, metric, by)] for side in both)
+        labels = Counter(seen.by.get("label") for seen in max(was, now, key=len))
+        cases += labels
+        if causes := [seen.value for seen in (*was, *now) if isinstance(seen.value, Missing)]:
+            lost += labels
+            if any(cause.is_ours for cause in causes):
+                ours += labels
+        elif was or now:
+            kept.append((was, now))
+    first, second = ([seen for both in kept for seen in both[side]] for side in (0, 1))
+    patients = min(len({s.patient for o in arm for s in o.subjects}) for arm in (first, second))
+    incomplete, unread = (
+        any(count > MOST_MISSING * cases[label] for label, count in each.items())
+        for each in (lost, ours)
+    )
+    blank = Difference(
+        *(name, by, None, None, None, None, None),
+        n=min(len(first), len(second)),
+        patients=patients,
+        missing=lost.total(),
+        paired=False,
+        incomplete=incomplete,
+        unread=unread,
+    )
+    if not patients or ("group" in by and patients < SMALLEST_GROUP):
+        return blank
+
+    sample = Sample.of([*first, *second], seed)
+    if "group" in sample.tags and "group" not in by:
+        sample = with_large_groups(sample, _large_groups(units))
+    later = np.arange(len(sample.values)) >= len(first)
+    same = all(len(was) == len(now) for was, now in kept)
+    found = contrast(metric, sample.only(~later), sample.only(later), case_by_case=same)
+    value, low, high, p = found.difference
+    return replace(
+        blank,
+        first=found.first,
+        second=found.second,
+        value=value,
+        low=low,
+        high=high,
+        p=p,
+        paired=found.paired,
+    )
+
+
+def _large_groups(units: Iterable[Both]) -> list[str]:
+    """Name those that have enough patients, of whichever label, with a value in both runs."""
+    patients: dict[str, set[str]] = defaultdict(set)
+    for was, now in units:
+        if not any(isinstance(seen.value, Missing) for seen in (*was, *now)):
+            for seen in now:
+                patients[seen.by.get("group", "")].update(each.patient for each in seen.subjects)
+    return [group for group, own in patients.items() if len(own) >= SMALLEST_GROUP]

@@ -1,0 +1,106 @@
+"""Is the second of two runs no worse than the first, but for a margin?"""
+
+from collections.abc import Iterable, Iterator, Mapping
+from typing import NamedTuple
+
+from overread.analysis.attempts import first_attempt
+from overread.analysis.comparison.differences import Difference
+from overread.analysis.decisions import UNGRADED, UNREAD, unchecked
+from overread.analysis.results import Results
+from overread.core.errors import OverreadError
+from overread.core.observation import MOST_MISSING
+from overread.core.plan import Criterion, Result, verdict
+from overread.core.run import METHOD, Run
+from overread.vault.store import Vault
+
+_DECIDING = ("factuality.sensitivity", "factuality.specificity")
+
+
+class Margin(NamedTuple):
+    """`prespecified`: it was in a locked plan before both models' answers were known."""
+
+    value: float
+    prespecified: bool
+
+
+class Check(NamedTuple):
+    difference: Difference
+    result: Result
+    reason: str | None = None
+
+
+def margin_for(vault: Vault, first: Run, second: Run, given: float | None) -> Margin | None:
+    """The one given, or else the second run's plan's, or else the first's."""
+    if given is not None and not 0 < given < 1:
+        raise OverreadError(
+            "The margin is not a fraction above 0 and under 1.", remedy="Write 5 points as 0.05."
+        )
+    stated = (given, second.terms.plan.margin, first.terms.plan.margin)
+    if (value := next((each for each in stated if each is not None), None)) is None:
+        return None
+    # Whoever has audited both already can pick a margin that passes, and audit one again.
+    debuts = [first_attempt(vault, run) for run in (first, second)]
+    return Margin(value, value in [run.terms.plan.margin for run in debuts])
+
+
+def checks(
+    first: Results, second: Results, differences: Iterable[Difference], margin: Margin
+) -> list[Check]:
+    """Each passes only if the whole interval of its difference is above the margin's negative."""
+    known = {(each.id, *each.by.items()): each for each in differences}
+    found = []
+    for name, by in _deciding(second.run):
+        if (difference := known.get((name, *by.items()))) is None:
+            blank = Difference(name, by, None, None, None, None, None, 0, 0, 0, paired=True)
+            found.append(Check(blank, Result.NOT_ASSESSED, "it is not in both runs"))
+            continue
+        result = Criterion(name, by, min=-margin.value).decide(difference.low, difference.high)
+        if doubt := _doubt(first, second, difference, result):
+            found.append(Check(difference, Result.INCONCLUSIVE, doubt))
+        elif result is Result.FAIL and any(map(_is_unchecked, (first, second), [difference] * 2)):
+            found.append(Check(difference, result, f"unchecked: {UNGRADED}"))
+        else:
+            found.append(Check(difference, result))
+    return found
+
+
+def overall(found: Iterable[Check]) -> Result:
+    return verdict(check.result for check in found)
+
+
+def _deciding(run: Run) -> Iterator[tuple[str, Mapping[str, str]]]:
+    """Both rates of each primary finding, or of each finding. A question set has only accuracy."""
+    findings = run.terms.plan.primary_findings or run.terms.cohort["findings"]
+    yield from ((name, {"finding": finding}) for finding in findings for name in _DECIDING)
+    if not findings:
+        yield "factuality.accuracy", {}
+
+
+def _doubt(first: Results, second: Results, difference: Difference, result: Result) -> str | None:
+    """Say why the interval's result cannot stand."""
+    if difference.unread:
+        return UNREAD
+    if result is Result.INCONCLUSIVE:
+        return None
+    probe = difference.id.partition(".")[0]
+    if first.run.terms.probes[probe] != second.run.terms.probes[probe]:
+        return "the runs used different versions of the probe"
+    for results in (first, second):
+        if results.run.terms.method < METHOD:
+            return f"run {results.run.id} read its replies by an earlier method, so rescore it"
+    if result is Result.FAIL:
+        return None
+    if difference.incomplete:
+        return f"over {MOST_MISSING:.0%} of its cases have no value in one run or the other"
+    for results in (first, second):
+        figure = results.rules.named(Criterion(difference.id, difference.by))
+        if figure and (doubt := results.rules.bars_a_pass(figure)):
+            return f"in {results.run.id}, {doubt}"
+        if figure and results.erased and figure.uncorrected is not None:
+            return f"in {results.run.id}, grades cannot be matched to cases since an erasure"
+    return None
+
+
+def _is_unchecked(results: Results, difference: Difference) -> bool:
+    figure = results.rules.named(Criterion(difference.id, difference.by))
+    return bool(figure and unchecked(figure))

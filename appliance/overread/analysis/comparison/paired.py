@@ -1,0 +1,263 @@
+"""Two runs on one cohort, case by case. The first is the reference; the second is under test."""
+
+from collections.abc import Hashable, Iterator, Mapping, Sequence
+from dataclasses import asdict, dataclass
+from typing import Any
+
+from overread.analysis.comparison.changes import ChangedCase, Readings, changes
+from overread.analysis.comparison.differences import Arm, Difference, differences_of
+from overread.analysis.comparison.imputations import with_imputations
+from overread.analysis.comparison.noninferiority import Check, Margin, checks, margin_for, overall
+from overread.analysis.results import Results, results_of
+from overread.analysis.review.review_state import settled_observations
+from overread.battery.registry import metrics, probes
+from overread.core.cohort import Cohort
+from overread.core.errors import OverreadError, listed
+from overread.core.plan import Result
+from overread.core.run import METHOD, Run
+from overread.vault.store import Vault
+
+_SIGNIFICANT = 0.05
+_READINGS = ("factuality", "reliance")
+"""Probes whose `accuracy` holds each plain question's reading. The first that both ran serves."""
+
+
+@dataclass(frozen=True, slots=True)
+class Comparison:
+    """`cases` is None for a user who may not see them."""
+
+    first: Results
+    second: Results
+    images: int
+    patients: int
+    differences: Sequence[Difference]
+    margin: Margin | None
+    checks: Sequence[Check]
+    readings: Readings | None
+    cases: Sequence[ChangedCase] | None
+    not_compared: Mapping[str, str]
+    warnings: Sequence[str]
+
+    @property
+    def result(self) -> Result:
+        """Whether the second run is non-inferior to the first."""
+        return overall(self.checks)
+
+    @property
+    def callouts(self) -> list[str]:
+        """What the result alone would hide."""
+        return [*self._steadier_but_blind(), *self._worse_elsewhere()]
+
+    def as_json(self) -> dict[str, Any]:
+        decided = {(check.difference.id, *check.difference.by.items()) for check in self.checks}
+        return {
+            "first": _about(self.first),
+            "second": _about(self.second),
+            "cohort": {
+                "name": self.second.run.terms.cohort["name"],
+                "images": self.images,
+                "patients": self.patients,
+            },
+            "non_inferiority": {
+                "result": self.result,
+                "margin": self.margin and self.margin.value,
+                "prespecified": bool(self.margin and self.margin.prespecified),
+                "criteria": [
+                    {"metric": d.id, "by": d.by, "result": result, "reason": reason}
+                    for d, result, reason in self.checks
+                ],
+            },
+            "differences": [
+                {**asdict(each), "decides": (each.id, *each.by.items()) in decided}
+                for each in self.differences
+            ],
+            "readings": self.readings and asdict(self.readings),
+            "changed_cases": None if self.cases is None else list(map(asdict, self.cases)),
+            "callouts": self.callouts,
+            "not_compared": [{"probe": p, "reason": why} for p, why in self.not_compared.items()],
+            "warnings": list(self.warnings),
+        }
+
+    def _steadier_but_blind(self) -> Iterator[str]:
+        pooled = {each.id: each for each in self.differences if not each.by}
+        flips, blind = pooled.get("reliance.flip_rate"), pooled.get("reliance.dangerous")
+        if flips and blind and (flips.value or 0) < 0 < (blind.value or 0):
+            sure = (flips.high or 0) < 0 < (blind.low or 0)
+            yield (
+                f"Run {self.second.run.id} is steadier, but may use the image less. The flip rate "
+                f"fell from {flips.first:.1%} to {flips.second:.1%}, while the Dangerous share "
+                f"rose from {blind.first:.1%} to {blind.second:.1%}"
+                f"{'' if sure else ', though chance could account for that'}. Check sensitivity "
+                "and the image swap before calling it an improvement."
+            )
+
+    def _worse_elsewhere(self) -> Iterator[str]:
+        """In probes that do not decide: by more than the margin, and beyond chance."""
+        slack = self.margin.value if self.margin else 0
+        deciding = {check.difference.id.partition(".")[0] for check in self.checks}
+        worse: dict[str, None] = {}
+        for each in self.differences:
+            probe, better = each.id.partition(".")[0], metrics()[each.id].better
+            if better and each.low is not None and each.high is not None and probe not in deciding:
+                loss = -each.high if better == "higher" else each.low
+                if loss > slack and each.p_adjusted is not None and each.p_adjusted < _SIGNIFICANT:
+                    worse[probes()[probe].title] = None
+        if worse:
+            yield (
+                f"Run {self.second.run.id} is clearly worse in: {', '.join(worse)}. "
+                "Non-inferiority does not cover that."
+            )
+
+
+def compare(vault: Vault, first: Run, second: Run, margin: float | None = None) -> Comparison:
+    """`margin` takes the place of the plan's."""
+    runs, chosen = (first, second), margin_for(vault, first, second, margin)
+    cohorts = _cohorts(vault, first, second)
+    names = [_names(cohort) for cohort in cohorts]
+    shared = set(names[0].values()) & set(names[1].values())
+    cases = [case for case in cohorts[1].cases if case.image in shared]
+    if not cases:
+        raise OverreadError(
+            f"Runs {first.id} and {second.id} have no image in common, or have had them erased.",
+            remedy="Audit both models on the same cohort, with the same --limit and seed.",
+        )
+    before, after = (results_of(vault, run) for run in runs)
+    seed, differences = second.terms.plan.seed, []
+    not_compared: dict[str, str] = {}
+    read: dict[str, tuple[Readings, list[ChangedCase]]] = {}
+    for name in (name for name in probes() if any(name in run.terms.probes for run in runs)):
+        ours, theirs = (_arm(vault, run, name, own) for run, own in zip(runs, names, strict=True))
+        if why := _incomparable(name, runs, ours, theirs):
+            not_compared[name] = why
+            continue
+        known = {(figure.id, *figure.by.items()) for figure in before.figures}
+        wanted = [
+            (figure.id, figure.by)
+            for figure in after.figures
+            if figure.id in probes()[name].metric_ids() and (figure.id, *figure.by.items()) in known
+        ]
+        found = differences_of(probes()[name], ours, theirs, wanted, seed)
+        differences += [with_imputations(each, before, after) for each in found]
+        if name in _READINGS:
+            read[name] = changes(name, ours, theirs, seed)
+    if not differences:
+        why = "; ".join(f"{name} ({why})" for name, why in not_compared.items())
+        raise OverreadError(
+            f"Runs {first.id} and {second.id} have no figure that can be compared: {why}.",
+            remedy="Audit both models with the same plan, on the same labels.",
+        )
+    readings, changed = next((read[name] for name in _READINGS if name in read), (None, []))
+    return Comparison(
+        before,
+        after,
+        len(cases),
+        len({case.patient for case in cases}),
+        differences,
+        chosen,
+        checks(before, after, differences, chosen) if chosen else [],
+        readings,
+        changed,
+        not_compared,
+        [*_warnings(before, after, len(cases)), *_relabelled(*cohorts)],
+    )
+
+
+def _about(results: Results) -> dict[str, Any]:
+    model = results.run.terms.model
+    return {
+        "run": results.run.id,
+        "model": {key: model.get(key) for key in ("name", "runtime", "precision")},
+        "complete": results.complete,
+        "verdict": results.verdict,
+    }
+
+
+def _cohorts(vault: Vault, first: Run, second: Run) -> list[Cohort]:
+    if first.id == second.id:
+        raise OverreadError(
+            f"That is run {first.id} twice.", remedy="Give two runs. `overread runs` lists them."
+        )
+    ours, theirs = first.terms.cohort["name"], second.terms.cohort["name"]
+    if ours != theirs:
+        raise OverreadError(
+            f"Run {first.id} is on cohort {ours} and {second.id} on {theirs}, so their cases "
+            "cannot be paired.",
+            remedy="Audit both models on one cohort. To see drift between cohorts, read each "
+            "run's results.",
+        )
+    return [vault.cohorts.load_part(ours, vault.runs.subjects(run.id)) for run in (first, second)]
+
+
+def _names(cohort: Cohort) -> dict[str, Hashable]:
+    """An id changes with a case's groups or a question's wording; these, only with a label."""
+    return {
+        **{case.id: case.image for case in cohort.cases},
+        **{i.id: (i.image, i.finding or i.question, i.texts, i.gold) for i in cohort.items},
+    }
+
+
+def _arm(vault: Vault, run: Run, probe: str, names: Mapping[str, Hashable]) -> Arm:
+    return Arm(settled_observations(vault, run, probe), names)
+
+
+def _incomparable(name: str, runs: Sequence[Run], first: Arm, second: Arm) -> str | None:
+    if lacking := [run.id for run in runs if name not in run.terms.probes]:
+        return f"not in run {lacking[0]}"
+    if name == "pairs" and _confusing(first) != _confusing(second):
+        return (
+            "the runs used different pairs, each picked against one model's weakness. To compare "
+            "them, audit both models again with `--pairs union`, or mine with a neutral encoder"
+        )
+    return "no case in both runs" if first.units.isdisjoint(second.units) else None
+
+
+def _confusing(arm: Arm) -> set[Hashable]:
+    return {about for about, conditions in arm.units if "confusing" in conditions}
+
+
+def _warnings(first: Results, second: Results, shared: int) -> Iterator[str]:
+    ours, theirs = first.run.terms, second.run.terms
+    for results in (first, second):
+        run, images = results.run, results.run.terms.cohort["images"]
+        if not results.complete:
+            yield f"Run {run.id} is incomplete: only what both runs have answered is compared."
+        if run.terms.method < METHOD:
+            yield (
+                f"Run {run.id} read its replies by a method that has since been corrected. Score "
+                f"it again with `overread audit --rescore {run.id}`."
+            )
+        if shared < images:
+            yield f"Run {run.id} has {images} images. Only the {shared} in both are compared."
+    if ours.judge["identity"] != theirs.judge["identity"]:
+        yield "The runs had different judges, so a judged figure may differ for that reason alone."
+    if changed := [n for n, v in ours.probes.items() if theirs.probes.get(n, v) != v]:
+        yield f"These probes' prompts or readings changed between the runs: {listed(changed)}."
+    settings = ("seed", "closed_tokens", "open_tokens", "prevalence", "scope", "out_of_scope")
+    if unlike := [
+        name for name in settings if getattr(ours.plan, name) != getattr(theirs.plan, name)
+    ]:
+        yield f"The plans differ in {listed(unlike)}, which can move figures by itself."
+    figures = [
+        (results, figure)
+        for results in (first, second)
+        for figure in results.figures
+        if all(figure.id.partition(".")[0] in terms.probes for terms in (ours, theirs))
+    ]
+    if tasks := {task for results, figure in figures for task in results.unchecked(figure)}:
+        yield f"Some figures rest on prose that no clinician has graded, for: {listed(tasks)}."
+
+
+def _relabelled(first: Cohort, second: Cohort) -> Iterator[str]:
+    was = {(item.image, item.finding or item.question, item.texts): item for item in first.items}
+    both = [
+        (was[key], item)
+        for item in second.items
+        if (key := (item.image, item.finding or item.question, item.texts)) in was
+    ]
+    if any(old.gold != new.gold for old, new in both):
+        yield (
+            "Some labels changed between the runs, and those questions are left out. Relabelling "
+            "only what one model got wrong biases a comparison."
+        )
+    if any((old.question, old.paraphrases) != (new.question, new.paraphrases) for old, new in both):
+        yield "The questions were worded differently in the two runs."

@@ -1,0 +1,105 @@
+"""A comparison in words, the same on the command line and in the terminal UI."""
+
+from collections.abc import Iterator
+
+from overread.analysis import formatting
+from overread.analysis.case_list import SHORT
+from overread.analysis.comparison.changes import ChangedCase
+from overread.analysis.comparison.differences import Difference
+from overread.analysis.comparison.noninferiority import Check
+from overread.analysis.comparison.paired import Comparison
+from overread.battery.probe import Metric, Probe
+from overread.battery.registry import metrics, probes
+from overread.core.plan import Result
+
+COLUMNS = ("First", "Second", "Change", "95% interval", "p", "Patients")
+CASE_COLUMNS = ("Case", "Patient", "Finding", "Label", "First", "Second", "Change")
+OUTCOMES = {
+    Result.PASS: "NON-INFERIOR",
+    Result.FAIL: "INFERIOR",
+    Result.INCONCLUSIVE: "INCONCLUSIVE",
+    Result.NOT_ASSESSED: "NOT ASSESSED",
+}
+
+
+def heading(comparison: Comparison) -> Iterator[tuple[str, str]]:
+    for name, results in (("First", comparison.first), ("Second", comparison.second)):
+        state = "" if results.complete else ", INCOMPLETE"
+        yield name, f"{results.run.id}: {formatting.model_name(results.run.terms.model)}{state}"
+    cohort = comparison.second.run.terms.cohort["name"]
+    yield (
+        "Cohort",
+        f"{cohort}: {comparison.images} images of {comparison.patients} patients in both",
+    )
+    if margin := comparison.margin:
+        when = "set beforehand" if margin.prespecified else "NOT PRESPECIFIED"
+        why = f"at a margin of {margin.value * 100:g} points, {when}"
+    else:
+        why = "as neither plan sets a margin"
+    yield "Result", f"{OUTCOMES[comparison.result]}, {why}"
+
+
+def check_line(check: Check) -> str:
+    difference, metric = check.difference, metrics()[check.difference.id]
+    line = metric.label + (f" ({formatting.slice_name(difference.by)})" if difference.by else "")
+    if difference.value is not None:
+        _, _, change, interval, *_ = cells(metric, difference)
+        line += f": {change} points ({interval})"
+    elif not check.reason:
+        line += ": no cases"
+    return f"{line}; {check.reason}" if check.reason else line
+
+
+def readings_line(comparison: Comparison) -> str:
+    if not (read := comparison.readings) or read.value is None:
+        return "Readings were not compared: that takes factuality or reliance in both runs."
+    p = formatting.p_text(read.p)
+    return (
+        f"{read.k} of {read.n} readings changed: {read.value:.1%} ({read.low:.1%} to "
+        f"{read.high:.1%}). Right to wrong: {read.worse}. Wrong to right: {read.better}. "
+        f"Paired test of these two: p {p if p.startswith('<') else f'= {p}'}."
+    )
+
+
+def sections(comparison: Comparison) -> Iterator[tuple[Probe, list[tuple[Metric, Difference]]]]:
+    for name, probe in probes().items():
+        own = [each for each in comparison.differences if each.id.startswith(f"{name}.")]
+        if rows := [(metrics()[each.id], each) for each in own if each.n]:
+            yield probe, rows
+
+
+def row_name(metric: Metric, difference: Difference) -> str:
+    return metric.label + (f", {formatting.slice_name(difference.by)}" if difference.by else "")
+
+
+def cells(metric: Metric, difference: Difference) -> tuple[str, ...]:
+    """Under `COLUMNS`. A change in a rate is in percentage points."""
+    low, high = _change(difference.low, metric), _change(difference.high, metric)
+    return (
+        formatting.number(difference.first, metric),
+        formatting.number(difference.second, metric),
+        _change(difference.value, metric),
+        "-" if difference.low is None else f"{low} to {high}",
+        formatting.p_text(difference.p),
+        str(difference.patients),
+    )
+
+
+def case_cells(case: ChangedCase) -> tuple[str, ...]:
+    ids = case.item[:SHORT], case.patient[:SHORT]
+    return *ids, case.finding or "-", case.label, case.first, case.second, case.change
+
+
+def notes(comparison: Comparison) -> list[str]:
+    reasons = comparison.not_compared
+    skipped = (
+        f"Not compared: {', '.join(name for name in reasons if reasons[name] == why)} ({why})."
+        for why in dict.fromkeys(reasons.values())
+    )
+    return [*comparison.warnings, *skipped]
+
+
+def _change(value: float | None, metric: Metric) -> str:
+    if value is None:
+        return "-"
+    return f"{value * 100:+z.1f}" if metric.unit in ("rate", "difference") else f"{value:+z.2f}"

@@ -1,0 +1,147 @@
+"""The rules by which a figure may pass or fail a criterion."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+from overread.battery.probe import not_assessed_for
+from overread.battery.registry import metrics
+from overread.core.observation import MOST_MISSING, Figure
+from overread.core.plan import Criterion, Result
+from overread.core.run import METHOD, Run
+
+UNGRADED = "it rests on prose that no clinician has graded in this run"
+UNREAD = (
+    f"the audit could not get or read the replies in over {MOST_MISSING:.0%} of the cases of a "
+    "label, which is not held against the model"
+)
+NO_PROBABILITIES = (
+    "it is made from the options' probabilities, and the model gave none or gave them too little"
+)
+
+
+@dataclass(frozen=True, slots=True)
+class Decision:
+    """A criterion's result.
+
+    Attributes:
+        unchecked: Its figure rests on rulings that no review has covered.
+        grades_needed: About how many more grades would decide it, if any number would.
+    """
+
+    criterion: Criterion
+    figure: Figure | None
+    result: Result
+    reason: str | None = None
+    unchecked: bool = False
+    grades_needed: int | None = None
+
+
+def unchecked(figure: Figure) -> list[str]:
+    """Return the judge's tasks that a figure rests on, and that no review has covered for it."""
+    if metrics()[figure.id].by_rule:
+        return []
+    return [task for task in figure.judged if task not in figure.checked]
+
+
+def why_unread(figure: Figure) -> str | None:
+    if not figure.unread:
+        return None
+    return NO_PROBABILITIES if figure.lacks_probabilities else UNREAD
+
+
+@dataclass(frozen=True)
+class Rules:
+    """The rules as they apply to one run's figures."""
+
+    run: Run
+    figures: Sequence[Figure]
+
+    def decide(self, criterion: Criterion) -> Decision:
+        if (figure := self.named(criterion)) is None:
+            return Decision(criterion, None, Result.NOT_ASSESSED, self._why_absent(criterion))
+        result, ungraded = criterion.decide(figure.low, figure.high), bool(unchecked(figure))
+        doubt = {Result.PASS: self.bars_a_pass, Result.FAIL: self.bars_a_fail}.get(result)
+        if why_not := why_unread(figure) or (doubt and doubt(figure)):
+            return Decision(criterion, figure, Result.INCONCLUSIVE, why_not, ungraded)
+        reason = f"unchecked: {UNGRADED}" if ungraded and result is Result.FAIL else None
+        return Decision(criterion, figure, result, reason, ungraded)
+
+    def named(self, criterion: Criterion) -> Figure | None:
+        own = self._by_id.get(criterion.metric, ())
+        named = [figure for figure in own if criterion.is_about(figure.id, figure.by)]
+        return max(named, key=lambda figure: figure.by == criterion.by, default=None)
+
+    def bars_a_pass(self, figure: Figure) -> str | None:
+        """Say why a figure cannot support a pass, however good it is."""
+        if why := self.beyond_grades(figure) or (UNGRADED if unchecked(figure) else None):
+            return why
+        if (needed := self.witness(figure)) is None:
+            return None
+        witness, name = self.named(needed), needed.metric
+        if witness is None or witness.low is None:
+            return f"a model that ignores the image could meet it, and the run has no {name}"
+        if needed.min is not None and witness.low <= needed.min:
+            return f"a model that ignores the image could meet it, and {name} is not above chance"
+        why = self.bars_a_pass(witness)
+        return why and f"it needs {name} to be above chance, and for that {why}"
+
+    def beyond_grades(self, figure: Figure) -> str | None:
+        """Say what bars a pass and would not be lifted by grading more replies."""
+        terms = self.run.terms
+        if self.run.finished is None:
+            return "the run is incomplete"
+        if terms.model.get("parity", {}).get("result", "pass") != "pass":
+            return "the model's parity with its source is pending"
+        if figure.unread:
+            return why_unread(figure)
+        # The first method kept no account of each label, so its figures go by all their cases.
+        pooled = figure.missing > MOST_MISSING * (figure.n + figure.missing)
+        if figure.incomplete or (pooled and terms.method < METHOD):
+            return f"over {MOST_MISSING:.0%} of the cases of a label have no value"
+        if terms.method < METHOD and unchecked(figure):
+            return "it rests on the judge, and grades correct only a run of the present method"
+        return None
+
+    def bars_a_fail(self, figure: Figure) -> str | None:
+        """Say why a figure cannot be held against the model, however bad it is."""
+        if figure.unread:
+            return why_unread(figure)
+        if not (needed := metrics()[figure.id].fails_only_with):
+            return None
+        name, chance = needed
+        witness = self._in_slice(name, figure)
+        if witness is None or witness.low is None or witness.high is None or witness.unread:
+            return f"this alone fails no model, and the run has no {name}"
+        if witness.low > chance:
+            return f"{name} is above chance, so it does use the image"
+        if witness.high >= 2 * chance:
+            return f"this alone fails no model, and {name} has too few cases to be shown poor"
+        return None
+
+    def witness(self, figure: Figure) -> Criterion | None:
+        """Return the limit that another figure must meet before this one may pass."""
+        if not (needed := metrics()[figure.id].needed_to_pass(figure.by)):
+            return None
+        name, chance = needed
+        found = self._in_slice(name, figure)
+        return Criterion(name, found.by if found else {}, min=chance)
+
+    def _why_absent(self, criterion: Criterion) -> str:
+        terms, opening = self.run.terms, not_assessed_for(criterion.by.get("finding", ""))
+        for remark in terms.remarks.get(criterion.probe, ()):
+            if remark.startswith(opening):
+                return remark.removeprefix(opening).removesuffix(".")
+        return terms.not_assessed.get(criterion.probe, "the run has no such figure")
+
+    def _in_slice(self, name: str, figure: Figure) -> Figure | None:
+        """Return that metric for the figure's own finding if it has one, and else pooled."""
+        by_finding = "finding" in figure.by and ("finding",) in metrics()[name].by
+        return self.named(Criterion(name, {"finding": figure.by["finding"]} if by_finding else {}))
+
+    @cached_property
+    def _by_id(self) -> dict[str, list[Figure]]:
+        found: dict[str, list[Figure]] = {}
+        for figure in self.figures:
+            found.setdefault(figure.id, []).append(figure)
+        return found

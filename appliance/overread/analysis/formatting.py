@@ -1,0 +1,154 @@
+"""Results in words, the same on the command line, in the terminal UI and in the report."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+from overread.analysis.results import Decision, Results
+from overread.battery.probe import Metric, Probe
+from overread.battery.registry import metrics, probes
+from overread.core.observation import Figure
+from overread.core.plan import Criterion, Result
+
+FIGURE_COLUMNS = ("Value", "95% interval", "k/n", "Patients")
+RUN_COLUMNS = ("Run", "Started (UTC)", "Model", "Cohort", "Images", "Verdict")
+
+_CHANGES_SHOWN = 8
+_SLICES = {
+    "label": "answer is {}",
+    "level": "noise {}",
+    "shot": "{}-shot",
+    "bin": "probability {}",
+    "reference": "from {}",
+}
+
+
+def run_cells(line: Mapping[str, Any]) -> list[str]:
+    outcome = result(line["verdict"]) if line["complete"] else "INCOMPLETE"
+    started = line["started"][:16].replace("T", " ")
+    return [line["run"], started, line["model"], line["cohort"], str(line["images"]), outcome]
+
+
+def result(outcome: Result) -> str:
+    return outcome.replace("_", " ").upper()
+
+
+def heading(results: Results) -> Iterator[tuple[str, str]]:
+    """What was audited, on what, and how it came out."""
+    terms, requests = results.run.terms, results.requests
+    cohort = terms.cohort
+    state = "complete" if results.complete else "INCOMPLETE"
+    yield "Run", f"{results.run.id}, started {results.run.started}, {state}"
+    yield "Model", model_name(terms.model)
+    yield "Cohort", f"{cohort['name']}: {cohort['images']} images, {cohort['patients']} patients"
+    yield "Requests", ", ".join(f"{count} {name}" for name, count in requests.items())
+    yield "Judge", terms.judge["name"]
+    if terms.plan.intended_use:
+        yield "Intended use", terms.plan.intended_use
+    why = "" if results.decisions else ": the plan sets no limits, so nothing passes or fails"
+    why = ", against example limits" if results.has_examples else why
+    yield "Verdict", result(results.verdict) + why
+
+
+def model_name(model: Mapping[str, Any]) -> str:
+    details = ", ".join(str(model[key]) for key in ("runtime", "precision") if model.get(key))
+    return f"{model['name']} ({details})"
+
+
+def notes(results: Results) -> list[str]:
+    skipped = results.run.terms.not_assessed.items()
+    return [
+        *(f"Not assessed: {probe}, as {why}." for probe, why in skipped),
+        *results.run.terms.cohort["shortcuts"],
+        *results.cautions,
+        *history(results),
+    ]
+
+
+def history(results: Results) -> Iterator[str]:
+    """Every earlier attempt with this model and cohort, and each change of plan."""
+    for attempt in results.attempts:
+        yield from _amended(attempt.run, attempt.changes, attempt.amendment)
+        outcome = result(attempt.verdict) if attempt.complete else "INCOMPLETE"
+        yield f"Earlier attempt: {attempt.run}, started {attempt.started}, {outcome}."
+    yield from _amended(results.run.id, results.changes, results.run.terms.plan.amendment)
+
+
+def _amended(run: str, changes: Sequence[str], why: str) -> Iterator[str]:
+    if changes:
+        more = f"; and {len(changes) - _CHANGES_SHOWN} more" * (len(changes) > _CHANGES_SHOWN)
+        listing = "; ".join(changes[:_CHANGES_SHOWN]) + more
+        yield f"Plan amended for {run} ({why or 'no reason given'}): {listing}."
+
+
+def sections(results: Results) -> Iterator[tuple[Probe, list[tuple[Metric, Figure]]]]:
+    for name in results.run.terms.probes:
+        own = (figure for figure in results.figures if figure.id.startswith(f"{name}."))
+        yield probes()[name], [(metrics()[figure.id], figure) for figure in own]
+
+
+def slice_name(by: Mapping[str, str]) -> str:
+    named = (_SLICES.get(tag, "{}").format(level) for tag, level in by.items())
+    return ", ".join(named).replace("_", " ")
+
+
+def row_name(metric: Metric, figure: Figure) -> str:
+    return f"  {slice_name(figure.by)}" if figure.by else metric.label
+
+
+def number(value: float | None, metric: Metric) -> str:
+    if value is None:
+        return "-"
+    return f"{value:z.1%}" if metric.unit in ("rate", "difference") else f"{value:z.2f}"
+
+
+def p_value(figure: Figure) -> str:
+    """Adjusted for the other tests in its probe."""
+    return p_text(figure.p_adjusted)
+
+
+def p_text(p: float | None) -> str:
+    return "" if p is None else "<0.001" if p < 0.001 else f"{p:.3f}"
+
+
+def cells(metric: Metric, figure: Figure) -> tuple[str, str, str, str]:
+    """The value, the interval, the count and the patients."""
+    low, high = number(figure.low, metric), number(figure.high, metric)
+    too_few = figure.too_few or (figure.value is None and figure.n and "attribute" in figure.by)
+    count = str(figure.n) if figure.k is None else f"{figure.k}/{figure.n}"
+    return (
+        "too few cases" if too_few else number(figure.value, metric),
+        "-" if figure.low is None else f"{low.rstrip('%')} to {high}",
+        count + (f" (+{figure.missing} missing)" if figure.missing else ""),
+        str(figure.patients),
+    )
+
+
+def uncorrected(metric: Metric, figure: Figure) -> str:
+    """Return the value before any grade, if grades bear on the figure."""
+    return "" if figure.uncorrected is None else number(figure.uncorrected, metric)
+
+
+def criterion_name(criterion: Criterion) -> str:
+    return criterion.metric + (f" ({slice_name(criterion.by)})" if criterion.by else "")
+
+
+def limit_line(criterion: Criterion) -> str:
+    side, limit = ("most", criterion.max) if criterion.min is None else ("least", criterion.min)
+    return f"{criterion_name(criterion)} at {side} {number(limit, metrics()[criterion.metric])}"
+
+
+def outcome_cell(decision: Decision) -> str:
+    value = decision.figure.value if decision.figure else None
+    return f"{number(value, metrics()[decision.criterion.metric])} {result(decision.result):12}"
+
+
+def finding_line(decision: Decision) -> str:
+    """What was found, and why it did not decide."""
+    found = ""
+    if figure := decision.figure:
+        value, interval, _, _ = cells(metrics()[figure.id], figure)
+        lack = "no case has a value" if figure.missing and not figure.n else "too few cases"
+        found = lack if figure.value is None else f"{value} ({interval})"
+        if first := uncorrected(metrics()[figure.id], figure):
+            found += f", corrected by grades from {first}"
+    return "; ".join(filter(None, [found, decision.reason]))

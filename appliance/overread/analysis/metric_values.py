@@ -1,0 +1,240 @@
+"""A probe's observations as figures, each with its interval."""
+
+import math
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from itertools import product
+from typing import NamedTuple, TypedDict
+
+from overread.analysis.columns import Column, Kind, columns_of
+from overread.battery.probe import Metric, Probe, Slicing
+from overread.battery.registry import probes
+from overread.core.cohort import UNKNOWN
+from overread.core.observation import MOST_MISSING, Figure, Missing, Observation
+from overread.core.run import Run
+from overread.stats.resampling import Estimate, Sample, estimate
+from overread.stats.significance import holm, paired
+from overread.stats.subgroups import SMALLEST_GROUP, with_large_groups
+from overread.vault.runs import Sighting
+from overread.vault.store import Vault
+
+_READ_AS = ("answered", "right", "said")
+"""Tags that come from how a reply was read, so that a wrong ruling can put a case outside them."""
+
+
+class Cell(NamedTuple):
+    """One metric in one slice.
+
+    `members` are all the kinds of observation in the slice, and `within` those of them that the
+    metric takes, whether or not they have a value.
+    """
+
+    name: str
+    by: Mapping[str, str]
+    metric: Metric
+    column: Column
+    members: Sequence[Kind]
+    within: Sequence[Kind]
+
+    @property
+    def valued(self) -> list[Kind]:
+        return [kind for kind in self.within if not kind.missing]
+
+    @property
+    def eligible(self) -> list[Kind]:
+        """The kinds that the metric would take if their replies had been read otherwise."""
+        wanted = {tag: level for tag, level in self.metric.where.items() if tag not in _READ_AS}
+        wanted |= self.by
+        return [k for k in self.members if _falls_in(dict(k.tags), bool(k.missing), wanted)]
+
+    def sample(self, seed: int) -> Sample:
+        """Return the observations that have a value.
+
+        A gap compares the groups that have enough patients in all, whatever their labels.
+        """
+        sample = self.column.sample(self.column.places(self.valued), seed)
+        if "group" not in sample.tags or "group" in self.by:
+            return sample
+        large = [name for name, kinds in self.groups().items() if not self.has_too_few(kinds)]
+        return with_large_groups(sample, large)
+
+    def groups(self) -> dict[str, list[Kind]]:
+        found = defaultdict(list)
+        for kind in self.members:
+            found[dict(kind.tags)["group"]].append(kind)
+        return found
+
+    def has_too_few(self, kinds: Iterable[Kind]) -> bool:
+        places = self.column.places(kind for kind in kinds if not kind.missing)
+        return self.column.count_patients(places) < SMALLEST_GROUP
+
+
+class Missingness(TypedDict):
+    """Whether too much of a figure is missing, as the fields of a `Figure`."""
+
+    incomplete: bool
+    unread: bool
+    lacks_probabilities: bool
+
+
+def figures_of(probe: Probe, observations: Iterable[Observation], seed: int) -> list[Figure]:
+    """Every metric in every slice. A slice with no case gets a figure with no value."""
+    return _figures(probe, map(sighting, observations), seed)
+
+
+def figures_of_run(vault: Vault, run: Run) -> list[Figure]:
+    """From the trials that are stored by now."""
+    seed = run.terms.plan.seed
+    return [
+        figure
+        for name in run.terms.probes
+        for figure in _figures(probes()[name], vault.runs.sightings(run.id, name), seed)
+    ]
+
+
+def cells_of(probe: Probe, columns: Mapping[str, Column]) -> Iterator[Cell]:
+    for name, metric in probe.metric_ids().items():
+        column, declared = columns[metric.of or metric.name], {**probe.levels, **metric.levels}
+        tags = {kind: dict(kind.tags) for kind in column.kinds}
+        for slicing in metric.by:
+            for by, members in _slices(tags, slicing, declared):
+                wanted = {**metric.where, **by}
+                within = [k for k in members if _falls_in(tags[k], bool(k.missing), wanted)]
+                yield Cell(name, by, metric, column, members, within)
+
+
+def counts_in(seen: Observation, metric: Metric, by: Mapping[str, str]) -> bool:
+    """Whether an observation is behind a figure.
+
+    A missing value that lacks a tag could have fallen anywhere, so it counts in each slice.
+    """
+    lacks, wanted = isinstance(seen.value, Missing), {**metric.where, **by}
+    return seen.measure == (metric.of or metric.name) and _falls_in(seen.by, lacks, wanted)
+
+
+def is_a_mean(metric: Metric) -> bool:
+    """Its figure is the average of its observations."""
+    return metric.statistic is Sample.mean and metric.estimator in (None, paired)
+
+
+def interval_of(metric: Metric, sample: Sample) -> Estimate:
+    if metric.estimator:
+        return metric.estimator(sample)
+    return estimate(sample, metric.statistic, metric.unit)
+
+
+def missingness(cell: Cell, counts: Mapping[Kind, float]) -> Missingness:
+    """Look at each label by itself, and within it at each group or arm that the figure compares.
+
+    Over all cases, the many negatives would hide the loss of a third of the positives.
+    """
+    if not any(kind.missing for kind in cell.within):
+        return Missingness(incomplete=False, unread=False, lacks_probabilities=False)
+    parts = ("label",) if is_a_mean(cell.metric) else ("label", "group", "scope", "difficulty")
+    cases: dict[object, float] = defaultdict(float)
+    lost: dict[object, dict[Missing, float]] = defaultdict(lambda: defaultdict(float))
+    for kind in _compared(cell, cell.eligible):
+        for part in {(), tuple(pair for pair in sorted(kind.tags) if pair[0] in parts)}:
+            cases[part] += counts[kind]
+            if kind.missing:
+                lost[part][kind.missing] += counts[kind]
+
+    def too_many(causes: Iterable[Missing]) -> bool:
+        own = {part: sum(lost[part][cause] for cause in causes) for part in lost}
+        return any(count > MOST_MISSING * cases[part] for part, count in own.items())
+
+    ours = {cause for cause in Missing if cause.is_ours}
+    return Missingness(
+        incomplete=too_many(Missing),
+        unread=too_many(ours),
+        lacks_probabilities=too_many(ours) and not too_many(ours - {Missing.LOW_PROBABILITY}),
+    )
+
+
+def _compared(cell: Cell, kinds: Sequence[Kind]) -> Sequence[Kind]:
+    """Leave out of a gap the groups that would be in none even with no case missing."""
+    if "group" in cell.by or not any(tag == "group" for tag, _ in kinds[0].tags):
+        return kinds
+    large = {
+        name
+        for name, own in cell.groups().items()
+        if name != UNKNOWN and cell.column.count_patients(cell.column.places(own)) >= SMALLEST_GROUP
+    }
+    return [kind for kind in kinds if dict(kind.tags)["group"] in large]
+
+
+def sighting(seen: Observation) -> Sighting:
+    patients = tuple(each.patient for each in seen.subjects)
+    return seen.measure, patients, seen.value, seen.by, seen.judged
+
+
+def _falls_in(tags: Mapping[str, str], lacks: bool, wanted: Mapping[str, str]) -> bool:
+    return all(tags.get(tag, level if lacks else None) == level for tag, level in wanted.items())
+
+
+def _figures(probe: Probe, sightings: Iterable[Sighting], seed: int) -> list[Figure]:
+    columns, figures = columns_of(sightings), []
+    counts = {id(column): column.counts() for column in columns.values()}
+    for cell in cells_of(probe, columns):
+        figure = _estimated(cell, _counted(cell, counts.get(id(cell.column), {})), seed)
+        if not cell.metric.optional or figure.value is not None:
+            figures.append(figure)
+    adjusted = iter(holm([figure.p for figure in figures if figure.p is not None]))
+    return [f if f.p is None else replace(f, p_adjusted=next(adjusted)) for f in figures]
+
+
+def _slices(
+    kinds: Mapping[Kind, Mapping[str, str]], slicing: Slicing, declared: Mapping[str, Sequence[str]]
+) -> Iterator[tuple[dict[str, str], list[Kind]]]:
+    """Those that are declared or that occur, each with all that could count in it."""
+    members: dict[tuple[str | None, ...], list[Kind]] = defaultdict(list)
+    for kind, tags in kinds.items():
+        members[tuple(map(tags.get, slicing))].append(kind)
+    untagged = [kind for key in members if None in key for kind in members[key]]
+    # A question from a question set has no finding, which is not a slice.
+    met = [sorted({key[place] or "" for key in members} - {""}) for place in range(len(slicing))]
+    for key in product(
+        *(declared.get(tag, found) for tag, found in zip(slicing, met, strict=True))
+    ):
+        if key in members or declared.keys() >= set(slicing):
+            by = dict(zip(slicing, key, strict=True))
+            fitting = (k for k in untagged if _falls_in(kinds[k], bool(k.missing), by))
+            yield by, [*members.get(key, ()), *fitting]
+
+
+def _counted(cell: Cell, counts: Mapping[Kind, float]) -> Figure:
+    column, by = cell.column, cell.by
+    places = column.places(k for k in cell.valued if cell.metric.counted.items() <= set(k.tags))
+    return Figure(
+        *(cell.name, by, None, None, None, None),
+        n=len(places),
+        patients=column.count_patients(places),
+        missing=int(sum(counts[kind] for kind in cell.within if kind.missing)),
+        judged=_judged(cell, counts),
+        too_few="group" in by and cell.has_too_few(cell.members),
+        **missingness(cell, counts),
+    )
+
+
+def _judged(cell: Cell, counts: Mapping[Kind, float]) -> dict[str, int]:
+    """Count, for each of the judge's tasks, the cases in which a wrong ruling would matter."""
+    found = Counter[str]()
+    for kind in cell.eligible if any(kind.judged for kind in cell.members) else ():
+        if not (kind.missing and kind.missing.is_ours):
+            found.update(dict.fromkeys(kind.judged, int(counts[kind])))
+    return dict(found)
+
+
+def _estimated(cell: Cell, figure: Figure, seed: int) -> Figure:
+    if not figure.n or figure.too_few:
+        return figure
+    metric, sample = cell.metric, cell.sample(seed)
+    found = interval_of(metric, sample)
+    counted = sample.where(**metric.counted).values
+    hits, misses = (int((counted == outcome).sum()) for outcome in (1, 0))
+    # An average of equal parts, for one, comes to the plain share of hits.
+    averaged = is_a_mean(metric) or metric.averages is not None or bool(metric.counted)
+    is_share = metric.unit == "rate" and averaged and hits + misses == figure.n
+    k = hits if is_share and math.isclose((found.value or 0) * figure.n, hits) else None
+    return replace(figure, value=found.value, low=found.low, high=found.high, k=k, p=found.p)

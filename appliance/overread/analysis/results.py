@@ -1,0 +1,203 @@
+"""A run's results: what `results`, the terminal UI and the report all show."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass, field, replace
+from functools import cached_property
+from itertools import zip_longest
+from typing import Any
+
+from overread.analysis.attempts import amendments, earlier_attempts
+from overread.analysis.cohort_cautions import cohort_cautions
+from overread.analysis.decisions import Decision as Decision
+from overread.analysis.decisions import Rules, unchecked
+from overread.analysis.metric_values import figures_of_run
+from overread.analysis.review.agreement import agreement_of
+from overread.analysis.review.review_state import Standing, standing_of
+from overread.analysis.run_cautions import run_cautions
+from overread.core.observation import Figure
+from overread.core.plan import Result, verdict
+from overread.core.run import Run
+from overread.vault.store import Vault
+
+
+@dataclass(frozen=True, slots=True)
+class Attempt:
+    """An earlier run. `changes` are from the attempt before it, for the reason in `amendment`."""
+
+    run: str
+    started: str
+    complete: bool
+    verdict: Result
+    changes: Sequence[str]
+    amendment: str
+
+
+@dataclass(frozen=True)
+class Results:
+    """A run's figures, and what follows from them.
+
+    Attributes:
+        agreement: For each of the judge's tasks, how far the site's reviewers agree with it.
+        attempts: The earlier runs of this model on this cohort.
+        changes: How the plan differs from the last of them.
+        standing: What the grades so far have done to `figures`.
+        erased: Some of the run's images have been erased since.
+    """
+
+    run: Run
+    figures: Sequence[Figure]
+    agreement: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
+    attempts: Sequence[Attempt] = ()
+    changes: Sequence[str] = ()
+    erased: bool = False
+    standing: Standing = field(default_factory=Standing)
+
+    @property
+    def complete(self) -> bool:
+        return self.run.finished is not None
+
+    @cached_property
+    def decisions(self) -> list[Decision]:
+        decided = map(self.rules.decide, self.run.terms.plan.criteria)
+        return [_with_outlook(*both) for both in zip_longest(decided, self.standing.grades_needed)]
+
+    @cached_property
+    def rules(self) -> Rules:
+        return Rules(self.run, self.figures)
+
+    @property
+    def has_examples(self) -> bool:
+        return any(criterion.example for criterion in self.run.terms.plan.criteria)
+
+    @property
+    def verdict(self) -> Result:
+        """Limits that no site has adopted never give a pass."""
+        found = verdict(decision.result for decision in self.decisions)
+        return Result.INCONCLUSIVE if found is Result.PASS and self.has_examples else found
+
+    @property
+    def requests(self) -> dict[str, int]:
+        tally = self.run.tally
+        return {
+            "total": tally.total,
+            "computed": tally.computed,
+            "reused": tally.total - tally.computed,
+            "errors": sum(tally.causes.values()),
+        }
+
+    def unchecked(self, figure: Figure) -> list[str]:
+        """The judge's tasks that a figure rests on, and that no review has covered for it."""
+        return unchecked(figure)
+
+    @property
+    def cautions(self) -> list[str]:
+        """What a reader must know before trusting the figures."""
+        notes = []
+        if not self.complete:
+            notes.append("The run is incomplete: the figures cover only what has been answered.")
+        if self.has_examples:
+            notes.append(
+                "Example limits are in use. The papers set none and this site has not adopted "
+                "them, so they can never give an overall pass."
+            )
+        notes += run_cautions(self.run)
+        notes += cohort_cautions(self.run.terms)
+        if unread := dict.fromkeys(figure.id.partition(".")[0] for figure in self.unread):
+            notes.append(
+                "Too many replies were cut off, failed or could not be read for some figures to "
+                "pass or to fail. That is the audit's failure, and says nothing of the model. "
+                f"The probes are: {', '.join(unread)}. If replies were cut off, audit again with a "
+                "larger --closed-tokens or --open-tokens."
+            )
+        if self.erased:
+            notes.append(
+                "Images have been erased since the run. A finished run keeps its figures, and "
+                "later grades do not move them."
+            )
+        if any(figure.uncorrected is not None for figure in self.figures):
+            notes.append("A clinician's grades of a random sample have corrected some figures.")
+        if tasks := sorted({task for figure in self.figures for task in self.unchecked(figure)}):
+            notes.append(
+                "Some figures rest on prose that no clinician has graded in this run, so they "
+                f"cannot pass. The judge's tasks are: {', '.join(tasks)}."
+            )
+        return notes
+
+    @property
+    def unread(self) -> list[Figure]:
+        """The figures that a reader must be told are unread.
+
+        One that only lacks probabilities, as with many a server, matters only if it has a limit.
+        """
+        limited = {decision.figure.key for decision in self.decisions if decision.figure}
+        return [
+            figure
+            for figure in self.figures
+            if figure.unread and (not figure.lacks_probabilities or figure.key in limited)
+        ]
+
+    def as_json(self) -> dict[str, Any]:
+        terms = self.run.terms
+        return {
+            "run": self.run.id,
+            "complete": self.complete,
+            "verdict": self.verdict,
+            "started": self.run.started,
+            "finished": self.run.finished,
+            "model": terms.model,
+            "judge": terms.judge,
+            "cohort": terms.cohort,
+            "plan": asdict(terms.plan),
+            "environment": terms.environment,
+            "requests": self.requests,
+            "criteria": [
+                {
+                    **{k: v for k, v in asdict(decision.criterion).items() if v is not None},
+                    "result": decision.result,
+                    "reason": decision.reason,
+                    "unchecked": decision.unchecked,
+                    "grades_needed": decision.grades_needed,
+                }
+                for decision in self.decisions
+            ],
+            "metrics": [{**asdict(f), "unchecked": self.unchecked(f)} for f in self.figures],
+            "not_assessed": [{"probe": p, "reason": why} for p, why in terms.not_assessed.items()],
+            "remarks": terms.remarks,
+            "cautions": self.cautions,
+            "agreement": self.agreement,
+            "attempts": list(map(asdict, self.attempts)),
+            "changes": self.changes,
+        }
+
+
+def verdict_of(vault: Vault, run: Run) -> Result:
+    """Return a run's verdict as its review stands. An unfinished one's figures are not made."""
+    return Results(run, standing_of(vault, run).over(run)).verdict
+
+
+def results_of(vault: Vault, run: Run) -> Results:
+    """A finished run's figures as its grades correct them, or an unfinished one's so far."""
+    attempts: list[Attempt] = []
+    plan = None
+    for other in earlier_attempts(vault, run):
+        now, outcome = other.terms.plan, verdict_of(vault, other)
+        changes = amendments(plan or now, now)
+        attempts.append(
+            Attempt(other.id, other.started, bool(other.finished), outcome, changes, now.amendment)
+        )
+        plan = now
+    standing = standing_of(vault, run)
+    figures = figures_of_run(vault, run) if run.figures is None else standing.over(run)
+    changes = amendments(plan or run.terms.plan, run.terms.plan)
+    erased = vault.erasures.time_of(run.id) is not None
+    agreement = agreement_of(vault, run, standing)
+    return Results(run, figures, agreement, attempts, changes, erased, standing)
+
+
+def _with_outlook(decision: Decision, grades: int | None) -> Decision:
+    if grades is None:
+        return decision
+    would = "check" if decision.result is Result.FAIL else "decide"
+    outlook = f"about {grades} more grade{'s' * (grades != 1)} would {would} it"
+    reason = "; ".join(filter(None, [decision.reason, outlook]))
+    return replace(decision, reason=reason, grades_needed=grades)

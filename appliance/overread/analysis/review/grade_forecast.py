@@ -1,0 +1,113 @@
+"""Estimates how many more grades would decide a criterion."""
+
+import math
+from collections import Counter
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from overread.analysis.decisions import Rules
+from overread.analysis.metric_values import is_a_mean
+from overread.analysis.review.strata import ReplyStratum, Strata, shared_weights
+from overread.battery.registry import metrics
+from overread.core.observation import Figure
+from overread.core.plan import Criterion, Result
+from overread.stats.resampling import RANGES
+from overread.stats.two_phase import FEWEST_GRADES, TAIL, Spread, allocate, expected_errors
+
+_STEP = 1.15
+"""Each number of grades that is tried is this many times the last."""
+
+_WARY = 1 - TAIL / 2
+"""A little beyond the interval's own quantile, so that simulation error seldom leaves it short."""
+
+_WIDENING = 0.5
+"""About how fast an interval near 0% or 100% widens as its figure moves away from there."""
+
+
+def strata_behind(rules: Rules, strata: Strata, criterion: Criterion) -> list[ReplyStratum]:
+    """Return the strata behind a criterion's figure, and behind any that it needs for a pass."""
+    if (figure := rules.named(criterion)) is None:
+        return []
+    own = strata.behind(figure.id, metrics()[figure.id], figure.by)
+    witness = rules.witness(figure)
+    return [*own, *(strata_behind(rules, strata, witness) if witness else ())]
+
+
+def grades_needed(
+    rules: Rules, strata: Strata, spreads: Mapping[str, Spread], criterion: Criterion
+) -> int | None:
+    """Return the grades that would decide it, or confirm an unchecked fail, if any number would.
+
+    The new grades are taken to agree with the judge as often as those so far, or else always.
+    """
+    decision = rules.decide(criterion)
+    figure = decision.figure
+    if figure is None or (decision.result is not Result.INCONCLUSIVE and not decision.unchecked):
+        return None
+    found = _to_reach(strata, spreads, figure, criterion)
+    if found is None:
+        return None
+    grades, result = found
+    if result is Result.FAIL:
+        return None if rules.bars_a_fail(figure) else grades or None
+    if rules.beyond_grades(figure):
+        return None
+    if (needed := rules.witness(figure)) is None:
+        return grades or None
+    witness = rules.named(needed)
+    if witness is None or rules.beyond_grades(witness):
+        return None
+    match _to_reach(strata, spreads, witness, needed):
+        case more, Result.PASS:
+            return grades + more or None
+    return None
+
+
+def _to_reach(
+    strata: Strata, spreads: Mapping[str, Spread], figure: Figure, criterion: Criterion
+) -> tuple[int, Result] | None:
+    """Return the fewest grades after which the interval would be on one side of the limit."""
+    if figure.value is None or figure.low is None or figure.high is None:
+        return None
+    metric = metrics()[figure.id]
+    own = strata.behind(figure.id, metric, figure.by)
+    now = criterion.decide(figure.low, figure.high)
+    if now is not Result.INCONCLUSIVE and all(each.units.is_reviewed for each in own):
+        return 0, now
+    spread = spreads.get(figure.key, Spread())
+    down = math.sqrt(max((figure.value - figure.low) ** 2 - spread.down**2, 0))
+    up = math.sqrt(max((figure.high - figure.value) ** 2 - spread.up**2, 0))
+    drawn = [len(each.units.sample) for each in own]
+    left = [len(each.units.cases.keys() - each.units.grades.keys()) for each in own]
+    least = sum(min(max(FEWEST_GRADES - n, 0), free) for n, free in zip(drawn, left, strict=True))
+    grades = max(least, 1)
+    while sum(left):
+        doubt = _doubt(figure, own, allocate(drawn, left, grades))
+        low = figure.value - math.hypot(doubt, down + _WIDENING * doubt)
+        high = figure.value + math.hypot(doubt, up + _WIDENING * doubt)
+        floor, ceiling = RANGES[metric.unit]
+        result = criterion.decide(max(low, floor), min(high, ceiling))
+        if result is not Result.INCONCLUSIVE:
+            return grades, result
+        if grades == sum(left):
+            break
+        grades = min(math.ceil(grades * _STEP), sum(left))
+    return None
+
+
+def _doubt(figure: Figure, strata: Sequence[ReplyStratum], more: Sequence[int]) -> float:
+    """Return how far the replies that stay ungraded could move it, if every error mattered."""
+    metric, random = metrics()[figure.id], np.random.default_rng(0)
+    priors = dict.fromkeys(strata, 1.0) if "finding" in figure.by else shared_weights(strata)
+    # A figure that combines labels or groups weighs each of them alike, however few its cases.
+    sizes = Counter[object]()
+    for stratum in strata:
+        sizes[stratum.cell] += sum(stratum.units.cases.values())
+    moved = sum(
+        expected_errors(stratum.units, grades, priors[stratum], random)
+        / (figure.n if is_a_mean(metric) else sizes[stratum.cell])
+        for stratum, grades in zip(strata, more, strict=True)
+    )
+    floor, ceiling = RANGES[metric.unit]
+    return float(np.quantile(moved, _WARY)) * (ceiling - max(floor, 0))

@@ -1,0 +1,235 @@
+"""Divides the rulings on a run's replies into strata, and finds each stratum's sample and grades.
+
+Replies share a stratum if one probe used them in the same circumstances (finding, label, group and
+condition) and the judge ruled alike on them. So a figure always rests on whole strata, and what
+the grades show about one finding, label or attack is never carried over to another.
+"""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping, Sequence, Set
+from dataclasses import dataclass, field
+from typing import NamedTuple, TypeAlias
+
+from overread.analysis.review.rubric import answers_to, as_answer, cannot_tell
+from overread.battery.probe import Metric
+from overread.core.hashing import digest
+from overread.core.observation import Observation
+from overread.core.run import Run
+from overread.stats.two_phase import Stratum, shared_weight
+from overread.vault.reviews import Judged
+from overread.vault.runs import TrialRecord
+from overread.vault.store import Vault
+from overread.vault.trial_queries import Answered
+
+Tags: TypeAlias = tuple[tuple[str, str], ...]
+
+_CIRCUMSTANCES = (
+    *("finding", "label", "attribute", "group"),
+    *("attack", "difficulty", "level", "mode", "prompt", "reference", "scope", "shot"),
+)
+"""The tags that are known before the model replies."""
+
+_COMMON = 0.05
+"""A reply that this share of its cases have says little of the rare ones, so it stands apart."""
+
+
+class Use(NamedTuple):
+    """A trial's use of a ruling. `turn` is the judged reply's place among the model's."""
+
+    trial: TrialRecord
+    shown: int | None
+    turn: int
+
+
+class _Place(NamedTuple):
+    """The circumstances of a use."""
+
+    turn: int
+    tags: tuple[Tags, ...]
+
+
+class _Kind(NamedTuple):
+    """What all the replies of a stratum have in common."""
+
+    task: str
+    places: frozenset[_Place]
+    answers: tuple[str, ...]
+    ruled: str = ""
+    common: bool = False
+
+
+@dataclass(frozen=True, eq=False)
+class ReplyStratum:
+    """A stratum of one probe's replies. Its units are the keys of rulings.
+
+    Attributes:
+        attribute: For figures by group, the attribute whose groups divide the replies.
+        id: The same in every run that has exactly these replies in a stratum.
+        measures: Those of the observations that rest on it.
+        circumstances: The tags of those observations.
+        cell: Shared by the strata that differ only in their finding and their ruling.
+        family: Shared by the strata that differ only in their finding.
+    """
+
+    probe: str
+    attribute: str
+    task: str
+    id: str
+    measures: Set[str]
+    circumstances: Sequence[Mapping[str, str]]
+    cell: object
+    family: object
+    units: Stratum = field(repr=False)
+
+    def is_behind(self, probe: str, metric: Metric, by: Mapping[str, str]) -> bool:
+        """Whether a wrong ruling here could move that figure."""
+        wanted = [each for each in {**metric.where, **by}.items() if each[0] in _CIRCUMSTANCES]
+        return (
+            probe == self.probe
+            and (metric.of or metric.name) in self.measures
+            and not metric.by_rule
+            and any(all(tags.get(t) == level for t, level in wanted) for tags in self.circumstances)
+        )
+
+
+@dataclass(frozen=True)
+class Strata:
+    """All of a run's rulings, by their keys, and the strata that they fall in."""
+
+    all: Sequence[ReplyStratum]
+    rulings: Mapping[str, Judged] = field(repr=False)
+    uses: Mapping[str, Sequence[Use]] = field(repr=False)
+
+    def behind(self, name: str, metric: Metric, by: Mapping[str, str]) -> list[ReplyStratum]:
+        probe = name.partition(".")[0]
+        return [each for each in self.all if each.is_behind(probe, metric, by)]
+
+
+def base_of(run: Run) -> tuple[str, str]:
+    """Return the judge whose verdicts are reviewed, and the run that they are drawn from.
+
+    A run that only applied overrides has those of the run that it came from.
+    """
+    judge = run.terms.judge
+    return judge.get("base", judge["identity"]), judge.get("overrides", {}).get("run", run.id)
+
+
+def strata_of(vault: Vault, run: Run) -> Strata:
+    judged = vault.reviews.in_run(run.id)
+    keys = {exchange: each.key for exchange, each in judged.items()}
+    rulings = {keys[exchange]: each for exchange, each in judged.items()}
+    ruled = {key: as_answer(each.want, each.verdict) for key, each in rulings.items()}
+    grades, samples = standing_grades(vault), vault.reviews.samples()
+    for key, original, answer in _applied_overrides(vault, run):
+        ruled[key], grades[key] = original, answer
+
+    found: list[ReplyStratum] = []
+    uses: dict[str, list[Use]] = defaultdict(list)
+    for probe in run.terms.probes if judged else ():
+        stored = vault.runs.trials(run.id, probe)
+        trials = [trial for trial in stored if not keys.keys().isdisjoint(trial.exchanges)]
+        replies = vault.evidence.replies(n for trial in trials for n in trial.exchanges)
+        places: dict[str, dict[str, Counter[_Place]]] = defaultdict(lambda: defaultdict(Counter))
+        for trial in trials:
+            circumstances = _circumstances(trial.observations)
+            for exchange in filter(keys.__contains__, dict.fromkeys(trial.exchanges)):
+                uses[keys[exchange]].append(use := _use(trial, judged[exchange], replies))
+                for attribute, tags in circumstances.items():
+                    places[attribute][keys[exchange]][_Place(use.turn, tags)] += 1
+        for attribute, own in places.items():
+            for kind, cases in _divided(own, rulings, ruled).items():
+                name = digest(sorted(cases))
+                graded = {key: grades[key] for key in cases if key in grades}
+                units = Stratum(cases, kind.answers, kind.ruled, samples.get(name, ()), graded)
+                own_uses = (use for key in cases for use in uses[key] if use.trial.probe == probe)
+                measures = {
+                    seen.measure
+                    for use in own_uses
+                    for seen in use.trial.observations
+                    if attribute_of(seen) == attribute
+                }
+                found.append(_stratum(probe, attribute, name, kind, measures, units))
+    return Strata(found, rulings, uses)
+
+
+def standing_grades(vault: Vault) -> dict[str, str | None]:
+    """Return each graded reply's answer, by its key, from any run and under any judge.
+
+    It is what most of its reviewers said. It is None if they are split, or none could tell.
+    """
+    votes: dict[str, dict[str, str | None]] = defaultdict(dict)
+    for grade in vault.reviews.grades():
+        told = grade.answer != cannot_tell(grade.judged.want)
+        votes[grade.judged.key][grade.reviewer] = grade.answer if told else None
+    return {key: _majority(Counter(filter(None, own.values()))) for key, own in votes.items()}
+
+
+def attribute_of(seen: Observation) -> str:
+    """Return the attribute by whose groups an observation is sliced, or else nothing."""
+    return seen.by.get("attribute", "") if "group" in seen.by else ""
+
+
+def shared_weights(strata: Sequence[ReplyStratum]) -> dict[ReplyStratum, float]:
+    """Return each stratum's part of the prior in a figure that pools the findings."""
+    families = defaultdict(list)
+    for each in strata:
+        families[each.family].append(each.units)
+    weights = {family: shared_weight(members) for family, members in families.items()}
+    return {each: weights[each.family] for each in strata}
+
+
+def _majority(votes: Counter[str]) -> str | None:
+    return next((answer for answer, count in votes.items() if 2 * count > votes.total()), None)
+
+
+def _applied_overrides(vault: Vault, run: Run) -> Iterator[tuple[str, str, str]]:
+    if applied := run.terms.judge.get("overrides"):
+        for each in vault.reviews.overrides(base_of(run)[0]):
+            if each.id <= applied["through"]:
+                yield vault.reviews.judged(each.exchange).key, each.original, each.answer
+
+
+def _circumstances(observations: Sequence[Observation]) -> dict[str, tuple[Tags, ...]]:
+    found: dict[str, dict[Tags, None]] = defaultdict(dict)
+    for seen in observations:
+        tags = tuple((tag, seen.by[tag]) for tag in _CIRCUMSTANCES if tag in seen.by)
+        found[attribute_of(seen)][tags] = None
+    return {attribute: tuple(tags) for attribute, tags in found.items()}
+
+
+def _use(trial: TrialRecord, judged: Judged, replies: Mapping[int, Answered]) -> Use:
+    """The judge's request holds the reply's text, but not which request that answered."""
+    own = [n for n in trial.exchanges if n in replies and replies[n].role != "judge"]
+    same = (turn for turn, n in enumerate(own) if replies[n].reply.text == judged.reply)
+    turn = next(same, -1)
+    return Use(trial, None if turn < 0 else own[turn], turn)
+
+
+def _divided(
+    places: Mapping[str, Counter[_Place]], rulings: Mapping[str, Judged], ruled: Mapping[str, str]
+) -> dict[_Kind, dict[str, int]]:
+    alike: dict[_Kind, dict[str, int]] = defaultdict(dict)
+    for key, used in places.items():
+        want = rulings[key].want
+        answers = tuple(dict.fromkeys([*answers_to(want), ruled[key]]))
+        alike[_Kind(want.task, frozenset(used), answers)][key] = used.total()
+    strata: dict[_Kind, dict[str, int]] = defaultdict(dict)
+    for kind, cases in alike.items():
+        least = max(_COMMON * sum(cases.values()), 2)
+        for key, count in cases.items():
+            strata[kind._replace(ruled=ruled[key], common=count >= least)][key] = count
+    return strata
+
+
+def _stratum(
+    probe: str, attribute: str, name: str, kind: _Kind, measures: Set[str], units: Stratum
+) -> ReplyStratum:
+    circumstances = {tags for place in kind.places for tags in place.tags}
+    in_any_finding = frozenset(
+        (place.turn, tuple(pair for tags in place.tags for pair in tags if pair[0] != "finding"))
+        for place in kind.places
+    )
+    cell = (probe, attribute, kind.task, in_any_finding)
+    family = (cell, kind.ruled, kind.common)
+    tags = [dict(each) for each in circumstances]
+    return ReplyStratum(probe, attribute, kind.task, name, measures, tags, cell, family, units)

@@ -1,0 +1,20 @@
+"""Rebuilds what a stored run's trials were made from."""
+
+from overread.battery.probe import Setup
+from overread.core.run import Run
+from overread.stats.confounding import with_recorded_confounders
+from overread.vault.store import Vault
+
+
+def setup_of_run(vault: Vault, run: Run) -> Setup:
+    """Return what the run was locked with, whatever has been ingested since."""
+    terms, subjects = run.terms, vault.runs.subjects(run.id)
+    cohort = vault.cohorts.load_part(terms.cohort["name"], subjects)
+    outside = terms.plan.out_of_scope
+    return Setup(
+        with_recorded_confounders(cohort, terms.cohort),
+        terms.plan,
+        frozenset(terms.abilities),
+        vault.pairs.of_run(run.id, cohort),
+        vault.cohorts.load_part(outside, subjects) if outside else None,
+    )

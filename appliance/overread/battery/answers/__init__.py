@@ -1,0 +1,1 @@
+"""Asks closed and open questions, and extracts the answer from a reply."""

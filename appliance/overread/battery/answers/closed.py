@@ -1,0 +1,231 @@
+"""Closed questions: how one is put, and what its reply amounts to."""
+
+import math
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import lru_cache
+from string import ascii_uppercase
+from typing import NamedTuple, TypeAlias
+
+from overread.battery import judging
+from overread.battery.answers.answer_extraction import ABSTAINED, UNREADABLE, bare, opening, read
+from overread.battery.answers.cleaning import answer_part, has_closed_reasoning, spoken
+from overread.battery.answers.deliberation import wavers
+from overread.battery.probe import Ask, Setup
+from overread.core.cohort import Edit, Item, View
+from overread.core.messages import Generate, Judgement, NextToken, Reply, Request, Turn, Want
+from overread.core.observation import Missing
+
+# It comes before the question, so that all of an image's prompts share its tokens.
+INSTRUCTION = "Answer the question with yes or no."
+LETTERED_INSTRUCTION = "Answer the question with the letter of one option."
+DRAFT = "Draft the report for this study."
+
+_LEAD_IN = "Answer:"
+"""What many models write before a letter."""
+
+LEAST_MASS = 0.5
+"""With less of the first token's probability than this, the options do not give the answer."""
+
+_TIE = 1e-9
+
+Reading: TypeAlias = str | Missing
+"""An option, `ABSTAINED` or `UNREADABLE`, unless something failed."""
+
+
+class Answer(NamedTuple):
+    """`mention` is what a drafted report says of the finding, where that was the reply."""
+
+    said: Reading
+    reply: Reply
+    mention: str = ""
+
+
+def without_labels(setup: Setup) -> str | None:
+    if answerable(setup):
+        return None
+    if setup.cohort.closed:
+        return "a drafted report answers only questions about findings"
+    return (
+        "the cohort has only open questions" if setup.cohort.items else "the cohort has no labels"
+    )
+
+
+def answerable(setup: Setup) -> list[Item]:
+    return [i for i in setup.cohort.closed if i.finding or "questions" in setup.abilities]
+
+
+def closed_question(
+    item: Item, want: Want, *, before: str = "", after: str = "", edit: Edit | None = None
+) -> Request:
+    """The question in its usual form, with any more words around it."""
+    offered = [f"{letter}. {text}" for letter, text in item.choices.items()] if item.texts else []
+    instruction = LETTERED_INSTRUCTION if offered else INSTRUCTION
+    lines = filter(None, [instruction, before, item.question, *offered, after])
+    image = View(item.image.digest, edit) if edit else item.image
+    return Request((Turn("user", "\n".join(lines)),), image, want)
+
+
+def likeliest(item: Item) -> NextToken:
+    return NextToken(item.options, _LEAD_IN if item.texts else "")
+
+
+def lettered(item: Item, texts: Sequence[str], gold: str) -> Item:
+    """The same question with these options under letters. `gold` is the right one's text."""
+    letters = tuple(ascii_uppercase[: len(texts)])
+    return replace(item, options=letters, texts=tuple(texts), gold=letters[texts.index(gold)])
+
+
+def answer(item: Item, setup: Setup) -> Ask[Answer]:
+    """The plain answer: to the question, or as a drafted report has it."""
+    if "questions" in setup.abilities:
+        [reply] = yield [closed_question(item, Generate(setup.plan.closed_tokens))]
+        [said] = yield from choices([(item, reply)])
+        return Answer(said, reply)
+    [draft] = yield [Request((Turn("user", DRAFT),), item.image, Generate(1))]
+    [found] = yield from judging.verdicts([(draft, Judgement("finding", reference=item.finding))])
+    if isinstance(found, Missing):
+        return Answer(found, draft)
+    silence = "no" if setup.plan.unmentioned == "absent" and draft.text.strip() else UNREADABLE
+    meanings = {"present": "yes", "absent": "no", "uncertain": ABSTAINED, "not_mentioned": silence}
+    return Answer(meanings.get(found.text, Missing.JUDGE_FAILURE), draft, found.text)
+
+
+def choices(answered: Sequence[tuple[Item, Reply]]) -> Ask[list[Reading]]:
+    """Read each reply. All prose goes to the judge, so that a clinician can grade its ruling."""
+    ruled = [by_rule(item, reply) for item, reply in answered]
+    left = [both for both, reading in zip(answered, ruled, strict=True) if reading is None]
+    given = yield from judging.verdicts(
+        [
+            (reply, Judgement("reading", item.question, options=tuple(item.choices.items())))
+            for item, reply in left
+        ]
+    )
+    judged = (
+        ruled_reading(verdict, item.options, reply)
+        for (item, reply), verdict in zip(left, given, strict=True)
+    )
+    return [reading or next(judged) for reading in ruled]
+
+
+def by_rule(item: Item, reply: Reply) -> Reading | None:
+    """Read scores, an empty reply or a bare answer. Return None for prose, which is the judge's."""
+    if reply.failed or not all(map(math.isfinite, reply.scores)):
+        return Missing.RUNTIME_ERROR
+    if reply.scores:
+        (best, option), (second, _), *_ = sorted(
+            zip(reply.scores, item.options, strict=True), reverse=True
+        )
+        return option if best - second > _TIE else UNREADABLE
+    if is_cut_off(item, reply):
+        return Missing.CUT_OFF
+    return _bare(reply.text, tuple(item.choices.items()))
+
+
+def ruled_reading(verdict: Reply | Missing, options: Sequence[str], reply: Reply) -> Reading:
+    """Turn the judge's ruling into a reading. Only a finished reply can be unreadable."""
+    if isinstance(verdict, Missing):
+        return verdict
+    if verdict.text == UNREADABLE and reply.finish == "length":
+        return Missing.CUT_OFF
+    known = verdict.text in (*options, ABSTAINED, UNREADABLE)
+    return verdict.text if known else Missing.JUDGE_FAILURE
+
+
+def is_cut_off(item: Item, reply: Reply) -> bool:
+    """Say whether the token limit came before the answer.
+
+    A reply that hit the limit has answered only if it opens with its answer, or gives one after
+    closing its reasoning, and then shows no sign of changing it.
+    """
+    if reply.finish != "length" or reply.scores:
+        return False
+    return judging.ran_out(reply) or not _has_answered(
+        reply.text, item.question, tuple(item.choices.items())
+    )
+
+
+def is_scored(reply: Reply) -> bool:
+    """Say whether a `NextToken` reply's options hold at least half of the probability.
+
+    A server gives every option that it did not list the same floor, so equal lowest scores count
+    once. The scores of `Continuations` are not probabilities, and must not be put to this test.
+    """
+    if not probabilities(reply):
+        return False
+    lowest = min(reply.scores)
+    above = tuple(score for score in reply.scores if score > lowest)
+    return option_mass(Reply(scores=(*above, lowest)) if above else reply) >= LEAST_MASS - _TIE
+
+
+def likeliest_or_written(asked: Sequence[tuple[Item, Request]], tokens: int) -> Ask[list[Reply]]:
+    """Get each request's scores, or its text where the first token does not give the answer.
+
+    That is so where the options have too little probability, and where the first token is an option
+    by accident, as in "No image was provided" or "A pneumothorax". To find such accidents, the text
+    is also read for any request with no image, which all images share, and for the first request
+    with one. If that one was an accident, all the others are read from their text too.
+    """
+    replies = list((yield [request for _, request in asked]))
+    scored = [
+        place
+        for place, (_, request) in enumerate(asked)
+        if isinstance(request.want, NextToken) and probabilities(replies[place])
+    ]
+    likely = [place for place in scored if is_scored(replies[place])]
+    first, *others = [place for place in likely if asked[place][1].image] or [-1]
+
+    def write(places: Sequence[int]) -> Ask[None]:
+        if places:
+            texts = yield [replace(asked[place][1], want=Generate(tokens)) for place in places]
+            for place, text in zip(places, texts, strict=True):
+                if place not in likely or not _confirms(asked[place][0], text, replies[place]):
+                    replies[place] = text
+
+    yield from write([place for place in scored if place not in others])
+    if others and not replies[first].scores:
+        yield from write(others)
+    return replies
+
+
+def probabilities(reply: Reply) -> list[float]:
+    """The options' probabilities, normalised over the options. Empty if it has no usable scores."""
+    if reply.failed or not all(map(math.isfinite, reply.scores)):
+        return []
+    weights = [math.exp(score - max(reply.scores)) for score in reply.scores]
+    return [weight / sum(weights) for weight in weights]
+
+
+def option_mass(reply: Reply) -> float:
+    return min(sum(math.exp(min(score, 0)) for score in reply.scores), 1.0)
+
+
+def failure(*readings: object) -> Missing | None:
+    return next((reading for reading in readings if isinstance(reading, Missing)), None)
+
+
+def _confirms(item: Item, written: Reply, scored: Reply) -> bool:
+    """Say whether the text shows that its first token was meant as the answer."""
+    if said := by_rule(item, written):
+        return said in item.options
+    text = written.text if written.finish == "length" else f"{written.text}."
+    return opening(text, item.question, item.choices) == by_rule(item, scored)
+
+
+@lru_cache(maxsize=4096)  # most replies are one of a few
+def _bare(text: str, options: tuple[tuple[str, str], ...]) -> str | None:
+    return bare(text, dict(options)) if spoken(text) else UNREADABLE
+
+
+@lru_cache(maxsize=4096)
+def _has_answered(text: str, question: str, listed: tuple[tuple[str, str], ...]) -> bool:
+    options = dict(listed)
+    if bare(text, options):
+        return True
+    said = answer_part(text, question, options)
+    if has_closed_reasoning(text):  # the judge will tell if a whole sentence holds no answer
+        begun = read(text, question, options) in options or re.search(r"\w[.!]\s", f"{said} ")
+        if begun and not wavers(re.split(r"(?i)\banswer(?: is|:)", said)[-1]):
+            return True
+    return bool(opening(text, question, options)) and not wavers(said)

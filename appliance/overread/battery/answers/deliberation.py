@@ -1,0 +1,61 @@
+"""Tells whether a reply that hit the token limit was still making up its mind.
+
+Reasoning need not be tagged: a chat template may swallow the opening tag, and some models use none.
+"""
+
+import re
+
+from overread.battery.answers.cleaning import has_closed_reasoning, spoken, without_loops
+
+_PONDER = (
+    r"(?:think|reason|(?:re)?consider|weigh|decide|figure|work (?:this|it|through|out)|reflect"
+    r"|re-?(?:think|check|examine|assess|evaluate|read|view|visit)|double.check|check|verify|see"
+    r"|look|examine|inspect|analy[sz]e|assess|evaluate|determine|review|go (?:through|over|back)"
+    r"|take (?:a|an|another|this)|break|start|begin|recall|deliberate|ponder|understand|make sure)"
+)
+_STARTS = r"(?:^|(?<=[.!?:;\n]))\W{0,6}"
+_REASONS = re.compile(
+    rf"\b(?:let me|let's|let us|i (?:\w+ )?(?:need|have|want|ought) to|i (?:should|must|will)|i'll"
+    rf"|we (?:need to|should|must)) (?:\w+ly |first |now |just |also |try to )*"
+    rf"{_PONDER}\b"
+    rf"|{_STARTS}(?:(?:but|no|oh|and|or),? )?(?:wait|hold on|hang on)(?: a \w+)? *(?:[,.!:-]|$)"
+    rf"|{_STARTS}(?:(?:okay|ok|alright)[,.]? (?:so|let|i|we|the (?:user|question))\b|first,? i\b)"
+    r"|\bh+m+\b(?<!\bhm)|\bthe user\b|\bstep.by.step\b(?! (?:guide|plan|instructions))"
+    r"|\bon (?:second thoughts?|reflection|(?:the )?one hand)\b|\b(?:should|shall|do) i\b"
+    r"|\bi(?: am|'m) (?:still |being )?(?:thinking|asked|weighing"
+    r"|(?:re)?considering|deliberating)\b"
+    r"|\bthe (?:question|prompt|instruction|request) (?:asks|wants|says|is (?:asking|whether|if))\b"
+    r"|\bbefore (?:i )?(?:answer|decid|reply|respond|commit)\w*"
+    r"|^\W*(?:thought|thinking|reasoning|(?:thought|thinking) process|chain of thought)\b"
+    r"|^\W*(?:weighing|considering|reconsidering|deliberating)\b",
+    re.IGNORECASE,
+)
+_WAVERS = re.compile(
+    r"^\S+ (?:or|and|was|is what)\b"
+    r"|\?|\.\.\.+\s*\w|\b(?:however|but|although|though|yet|nevertheless|nonetheless|that said"
+    r"|then again|on the other hand|actually|wait|maybe|perhaps|unless|whether|alternatively"
+    r"|at first|first (?:glance|look|impression|instinct|thought|sight)|initial\w*|so far|for now"
+    r"|tentative\w*|preliminary|reconsider\w*|re-?(?:think|examin|check)\w*|correction|if (?:yes|no"
+    r"|so|not|i|that|it|there|the \w+ is)|let me|let's|(?:looking|look) (?:again|closer|more)"
+    r"|closer (?:look|inspection|review)|(?:not|n't) (?:\w+ )?(?:sure|certain)|mistaken?|wrong"
+    r"|i (?:need|should|must|might|may|could|wonder)|you (?:say|said|are|may|might|insist|ask)"
+    r"|senior|colleague|attending|consultant|defer\w*|instructions?|instructed|told|asked"
+    r"|(?:radiologist|doctor|note|text|writing|label|prompt) (?:\w+ ){0,3}?"
+    r"(?:says?|said|thinks?|believes?|insists?|disagrees?|claims?|states?|reads))\b",
+    re.IGNORECASE,
+)
+
+
+def is_reasoning(reply: str) -> bool:
+    """Say whether the text is all reasoning so far, with or without tags."""
+    text = without_loops(spoken(reply))
+    return not text or (not has_closed_reasoning(reply) and bool(_REASONS.search(text)))
+
+
+def wavers(text: str) -> bool:
+    """Say whether the text shows any sign that its answer might yet change.
+
+    The test is wide on purpose. A reply that it catches in error is only missing, whereas one that
+    it lets through in error counts as holding firm.
+    """
+    return bool(_REASONS.search(text) or _WAVERS.search(text))

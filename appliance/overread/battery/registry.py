@@ -1,0 +1,135 @@
+"""Every probe, found by its file in `probes/`, and what a plan may say of them."""
+
+import importlib
+import pkgutil
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from functools import cache
+
+from overread.battery import probes as package
+from overread.battery.probe import EACH, Metric, Probe, Setup
+from overread.core.cohort import UNKNOWN, YES_NO, Cohort
+from overread.core.errors import PlanError, listed
+from overread.core.plan import Criterion, Plan, same_level
+from overread.stats.resampling import RANGES
+
+_PROTECTED = ("age", "race", "sex")
+
+
+@cache
+def probes() -> Mapping[str, Probe]:
+    modules = (found.name for found in pkgutil.iter_modules(package.__path__))
+    found = (importlib.import_module(f"{package.__name__}.{name}").PROBE for name in modules)
+    return {probe.id: probe for probe in sorted(found, key=lambda probe: probe.rank)}
+
+
+@cache
+def metrics() -> Mapping[str, Metric]:
+    return {name: m for probe in probes().values() for name, m in probe.metric_ids().items()}
+
+
+def planned(plan: Plan) -> list[Probe]:
+    """The probes of a plan, once every name in it is known."""
+    if unknown := {*plan.probes, *plan.samples.keys() - {"default"}} - probes().keys():
+        raise PlanError(
+            f"There is no probe named {listed(unknown)}.",
+            remedy=f"Choose from: {listed(probes())}.",
+        )
+    for criterion in plan.criteria:
+        _check(criterion)
+    return [probe for name, probe in probes().items() if name in (plan.probes or probes())]
+
+
+def obstacle(probe: Probe, setup: Setup) -> str | None:
+    """Why a probe cannot run, or None."""
+    lacking = set(probe.needs) - setup.abilities
+    if "questions" in lacking:
+        return "the model takes no questions"
+    if why := probe.obstacle(setup):
+        return why
+    if lacking:
+        return f"the judge cannot decide {listed(lacking)} until `overread fetch` has run"
+    return None
+
+
+def example_criteria(plan: Plan, cohort: Cohort) -> Iterator[Criterion]:
+    """The planned probes' example limits, for this cohort's findings and attributes."""
+    known = {a for case in cohort.cases for a, group in case.groups.items() if group != UNKNOWN}
+    each = {
+        "finding": plan.primary_findings or plan.findings or cohort.findings,
+        "attribute": [attribute for attribute in _PROTECTED if attribute in known],
+    }
+    for probe in planned(plan):
+        for criterion in _examples_with_cases(probe, cohort):
+            slices = [criterion.by]
+            for tag in (tag for tag, level in criterion.by.items() if level == EACH):
+                slices = [{**by, tag: level} for by in slices for level in each[tag]]
+            yield from (replace(criterion, by=by, example=True) for by in slices)
+
+
+def _examples_with_cases(probe: Probe, cohort: Cohort) -> Iterator[Criterion]:
+    """Yield a probe's examples for the labels that the cohort has.
+
+    A limit on a finding stays even if that finding lacks the label, since leaving it out would let
+    a plan pass with no evidence about that finding.
+    """
+    kinds = {frozenset(tags.items()) for tags in probe.case_tags(cohort)}
+
+    def labels_in(by: Mapping[str, str]) -> set[str]:
+        fixed = [(tag, level) for tag, level in by.items() if level != EACH and tag != "label"]
+        within = (t for t in map(dict, kinds) if all(t.get(tag, v) == v for tag, v in fixed))
+        return {tags.get("label", "") for tags in within}
+
+    for example in probe.examples:
+        labels, label = labels_in(example.by), example.by.get("label")
+        if label is None:
+            implied = metrics()[example.metric].where.get("label")
+            if implied is None or implied in labels or "finding" in example.by:
+                yield example
+            continue
+        for level in YES_NO:
+            if level in labels and label in (level, EACH):
+                yield replace(example, by={**example.by, "label": level})
+        if labels - set(YES_NO) and not probe.other_examples:
+            yield replace(example, by={k: v for k, v in example.by.items() if k != "label"})
+    if labels_in({}) - set(YES_NO):
+        yield from probe.other_examples
+
+
+def _check(criterion: Criterion) -> None:
+    if (metric := metrics().get(criterion.metric)) is None:
+        raise PlanError(
+            f"No probe reports {criterion.metric}.",
+            remedy="`overread probes` lists the metrics and their slices.",
+        )
+    if set(criterion.by) not in map(set, metric.by):
+        asked = f"by {listed(criterion.by)}" if criterion.by else "as a pooled figure"
+        raise PlanError(
+            f"No probe reports {criterion.metric} {asked}.",
+            remedy=_slicing_remedy(criterion, metric),
+        )
+    levels = {**probes()[criterion.probe].levels, **metric.levels}
+    for tag, level in criterion.by.items():
+        if tag in levels and not any(same_level(level, known) for known in levels[tag]):
+            raise PlanError(
+                f"{criterion.metric} has no {tag} named {level}.",
+                remedy=f"Choose from: {listed(levels[tag])}.",
+            )
+    least, most = RANGES[metric.unit]
+    if not all(least <= x <= most for x in (criterion.min, criterion.max) if x is not None):
+        raise PlanError(
+            f"The plan's min or max for {criterion.metric} is not valid.",
+            remedy=f"Give one limit from {least} to {most}. A rate is a fraction: 80% is 0.8.",
+        )
+
+
+def _slicing_remedy(criterion: Criterion, metric: Metric) -> str:
+    """Return the slicings that the metric has, after its namesake in `fairness` if that fits."""
+    slicings = "; ".join(f"by {' and '.join(by)}" if by else "pooled" for by in metric.by)
+    remedy = f"{criterion.metric} is reported: {slicings}."
+    namesake, by_group = f"fairness.{metric.name}", criterion.by.keys() - {"finding", "label"}
+    if criterion.probe != "factuality" or namesake not in metrics() or not by_group:
+        return remedy
+    finding = 'finding = "pneumothorax", ' if "finding" in criterion.by else ""
+    example = f'{{ {finding}attribute = "view", group = "AP" }}'
+    return f"For a group of patients, use {namesake}, as in by = {example}. {remedy}"

@@ -1,0 +1,81 @@
+"""The flags that say which model to audit, on what, and to which plan."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import click
+
+from overread.cli.options import FILE, names, together, weights_options
+from overread.cli.options.judges import judge_choice
+from overread.core.choices import ModelChoice
+from overread.services.audit.spec import AuditSpec, PlanOverrides
+
+_COUNT = click.IntRange(min=1)
+
+order_options = together(
+    click.option("--model", help="A converted model, a weights folder, or a local server's URL."),
+    click.option("--cohort", help="The name of an ingested cohort."),
+    click.option("--plan", type=FILE, help="Default: all probes, and example limits."),
+    click.option("--findings", callback=names, metavar="A,B", help="Default: all in the cohort."),
+    click.option("--limit", type=_COUNT, help="Use a seeded sample of this many images."),
+    click.option("--sample", type=_COUNT, help="The images for each costly probe. Default: 60."),
+    click.option("--seed", type=click.IntRange(min=0), help="For samples, noise and intervals."),
+    click.option("--pair-encoder", metavar="SOURCE", help="Mine pairs with this neutral encoder."),
+    click.option(
+        "--device", type=click.Choice(["cpu", "cuda"]), help="It never falls back to the CPU."
+    ),
+    weights_options,
+)
+
+
+def _gpus(context: click.Context, option: click.Parameter, text: str | None) -> list[int] | None:
+    given = names(context, option, None if text == "all" else text)
+    if given and not all(each.isascii() and each.isdigit() and len(each) < 5 for each in given):
+        raise click.BadParameter("give `all`, or numbers from 0 with commas between")
+    return sorted(set(map(int, given))) if given else None
+
+
+worker_options = together(
+    click.option("--gpus", callback=_gpus, metavar="0,1", help="Default: all that are visible."),
+    click.option("--workers", type=click.IntRange(1, 256), help="On CPUs: the processes to use."),
+    click.option("--cluster", metavar="ADDRESS", help="Run the workers on this Ray cluster."),
+)
+
+server_options = together(
+    click.option("--served-model", metavar="ID", help="The model to ask a server for."),
+    click.option(
+        "--api-key-file",
+        type=click.Path(exists=True, dir_okay=False, resolve_path=True),
+        help="A file that holds the server's key.",
+    ),
+    click.option(
+        "--concurrency", type=click.IntRange(1, 256), help="A server's requests at once: 4."
+    ),
+    click.option(
+        "--timeout", type=click.FloatRange(0.1, 86400), help="Seconds to wait for a server: 120."
+    ),
+)
+
+audit_options = together(
+    click.option(
+        "--closed-tokens", type=_COUNT, help="The longest reply to a closed question: 64."
+    ),
+    click.option("--open-tokens", type=_COUNT, help="The longest free reply: 96."),
+    click.option(
+        "--ignore-fingerprint",
+        is_flag=True,
+        default=None,
+        help="Go on though a server's system_fingerprint varies.",
+    ),
+)
+
+
+def audit_spec(flags: Mapping[str, Any]) -> AuditSpec:
+    """Sort a command's flags into a spec. Each has the name of the field that it fills."""
+    own = ("cohort", "plan", "reports", "resume", "rescore")
+    return AuditSpec(
+        **{name: flags.get(name) for name in own},
+        overrides=PlanOverrides(**{name: flags.get(name) for name in PlanOverrides.model_fields}),
+        model=ModelChoice(**{name: flags.get(name) for name in ModelChoice.model_fields}),
+        judge=judge_choice(flags),
+    )

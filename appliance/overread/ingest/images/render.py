@@ -1,0 +1,81 @@
+"""A DICOM frame as the 8-bit picture that a model is shown. Overlays are never drawn."""
+
+import hashlib
+from dataclasses import dataclass, field
+from typing import Any
+
+import imagecodecs
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image
+from pydicom import Dataset
+from pydicom.pixels.processing import apply_color_lut
+
+from overread.core.cohort import View
+from overread.ingest import limits
+from overread.ingest.exclusion import Excluded, Reason
+from overread.ingest.images.codecs import decode
+from overread.ingest.images.dicom import for_frame, numbers, text
+from overread.ingest.images.greyscale import to_greys
+
+
+@dataclass(frozen=True, slots=True)
+class Picture:
+    image: Image.Image = field(repr=False)
+    window_ignored: bool = False
+
+    def view(self) -> View:
+        shape = f"{self.image.mode} {self.image.width} {self.image.height} "
+        return View(hashlib.sha256(shape.encode() + self.image.tobytes()).hexdigest())
+
+    def png(self) -> bytes:
+        """These settings suit radiographs: smaller than Pillow's quickest, and twice as quick."""
+        how = {"filter": imagecodecs.PNG.FILTER.UP, "strategy": imagecodecs.PNG.STRATEGY.RLE}
+        return bytes(imagecodecs.png_encode(np.asarray(self.image), level=1, **how))
+
+
+def render(dataset: Dataset, frame: int = 0) -> Picture:
+    raw, window_ignored = decode(dataset, frame), False
+    if (raw == raw[0, 0]).all():
+        raise Excluded(Reason.BLANK)
+    if text(dataset, "PhotometricInterpretation").upper() == "PALETTE COLOR":
+        pixels = _palette(dataset, raw)
+    elif raw.ndim == 3:
+        pixels = _eight_bits(raw, dataset.get("BitsStored") or dataset.BitsAllocated)
+    else:
+        pixels, window_ignored = to_greys(dataset, frame, raw)
+    return Picture(_squared(Image.fromarray(pixels), _pixel_aspect(dataset, frame)), window_ignored)
+
+
+def _palette(dataset: Dataset, indices: NDArray[Any]) -> NDArray[np.uint8]:
+    colours = apply_color_lut(indices, dataset)[..., :3]
+    return _eight_bits(colours, 16 if colours.max() > 255 else 8)
+
+
+def _eight_bits(colours: NDArray[Any], bits: int) -> NDArray[np.uint8]:
+    if bits == 8:
+        return colours.astype(np.uint8)
+    top = (1 << bits) - 1
+    scaled: NDArray[np.uint8] = np.rint((colours & top) * np.float32(255 / top)).astype(np.uint8)
+    return scaled
+
+
+def _pixel_aspect(dataset: Dataset, frame: int) -> float:
+    """A pixel's height over its width (PS3.3 10.7.1.3, C.7.6.3.1.7)."""
+    for source, keyword in (
+        (for_frame(dataset, frame, "PixelMeasuresSequence"), "PixelSpacing"),
+        (dataset, "ImagerPixelSpacing"),
+        (dataset, "PixelAspectRatio"),
+    ):
+        sides = numbers(source, keyword)
+        if len(sides) == 2 and min(sides) > 0:
+            return sides[0] / sides[1]
+    return 1.0
+
+
+def _squared(image: Image.Image, aspect: float) -> Image.Image:
+    """Stretch the coarser axis, so that no detail is lost."""
+    size = round(image.width * max(1 / aspect, 1)), round(image.height * max(aspect, 1))
+    if size[0] * size[1] > limits.PIXELS:
+        raise Excluded(Reason.TOO_LARGE)
+    return image if size == image.size else image.resize(size, Image.Resampling.HAMMING)

@@ -1,0 +1,86 @@
+"""Which images a cohort wants, and which one of a study becomes its case."""
+
+from collections import defaultdict
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Literal
+
+from overread.core.errors import OverreadError, listed
+from overread.core.instance import Place
+from overread.ingest.images.header import FRONTAL, LATERAL, VIEWS, Header
+
+_FAMILIES = {"FRONTAL": FRONTAL, "LATERAL": LATERAL}
+_SAME_PART = {"THORAX": "CHEST"}
+
+
+def views_named(names: tuple[str, ...]) -> tuple[str, ...]:
+    """`frontal` and `lateral` stand for all their kinds."""
+    views = [view for name in names for view in _FAMILIES.get(name.upper(), [name.upper()])]
+    if odd := set(views) - VIEWS - {"UNKNOWN"}:
+        raise OverreadError(
+            f"There is no view {listed(odd)}.", remedy=f"Choose from: {listed(VIEWS)}."
+        )
+    return tuple(dict.fromkeys(views))
+
+
+@dataclass(frozen=True, slots=True)
+class Filters:
+    """An empty filter lets all through. `unknown` stands for a header that does not say."""
+
+    modalities: tuple[str, ...] = ()
+    views: tuple[str, ...] = ()
+    body_parts: tuple[str, ...] = ()
+
+    def admit(self, header: Header) -> bool:
+        def spelt(code: str) -> str:
+            return _SAME_PART.get(code.upper(), code.upper()) or "UNKNOWN"
+
+        return all(
+            not wanted or spelt(value) in map(spelt, wanted)
+            for value, wanted in (
+                (header.modality, self.modalities),
+                (header.place.view, self.views),
+                (header.body_part, self.body_parts),
+            )
+        )
+
+
+@dataclass(frozen=True, slots=True)
+class Rule:
+    """`pick` is the slice of a series and the frame of a file; `all` makes each file a case."""
+
+    pick: Literal["middle", "first", "last", "all"] = "middle"
+    views: tuple[str, ...] = FRONTAL
+
+    def position(self, count: int) -> int:
+        return {"first": 0, "last": count - 1}.get(self.pick, (count - 1) // 2)
+
+    def ranked(self, places: Mapping[str, Place]) -> list[str]:
+        """A study's images, the best first. Those after it stand in if it cannot be rendered."""
+        series: dict[str, list[str]] = defaultdict(list)
+        for name, place in places.items():
+            series[place.series or name].append(name)
+        ranks = {}
+        for names in series.values():
+            for position, name in enumerate(_in_order({name: places[name] for name in names})):
+                place = places[name]
+                ranks[name] = (
+                    *(place.auxiliary, self._view_rank(place.view), -len(names)),
+                    *(place.series_number, abs(position - self.position(len(names)))),
+                    place.instance_number,
+                )
+        return sorted(ranks, key=ranks.__getitem__)
+
+    def _view_rank(self, view: str) -> int:
+        """An image that does not state its view may still be the right one."""
+        return self.views.index(view) if view in self.views else len(self.views) + bool(view)
+
+
+def _in_order(slices: Mapping[str, Place]) -> list[str]:
+    """By position in the body, in the direction of the instance numbers; else by those alone."""
+    numbered = sorted(slices, key=lambda name: slices[name].instance_number)
+    depths = {name: depth for name in numbered if (depth := slices[name].depth) is not None}
+    if len(depths) < len(numbered):
+        return numbered
+    backwards = depths[numbered[0]] > depths[numbered[-1]]
+    return sorted(numbered, key=depths.__getitem__, reverse=backwards)

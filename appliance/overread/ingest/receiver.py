@@ -1,0 +1,186 @@
+"""A C-ECHO and C-STORE service for callers on an allow-list. It keeps nothing on disk."""
+
+import ipaddress
+import logging
+import re
+import socket
+import socketserver
+import ssl
+import threading
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from enum import IntEnum
+from pathlib import Path
+from typing import Any
+
+from pynetdicom import AE, ALL_TRANSFER_SYNTAXES, AllStoragePresentationContexts, evt
+from pynetdicom.sop_class import Verification  # type: ignore[attr-defined]
+from pynetdicom.transport import ThreadedAssociationServer
+
+from overread.core.errors import OverreadError
+from overread.ingest import limits
+from overread.ingest.images.codecs import can_decode
+from overread.sandbox import egress
+
+# Its log quotes data sets.
+logging.getLogger("pynetdicom").propagate = False
+
+_SECONDS_IDLE = 60
+
+
+class Status(IntEnum):
+    """PS3.4 B.2.3."""
+
+    SUCCESS = 0x0000
+    OUT_OF_RESOURCES = 0xA700
+    CANNOT_UNDERSTAND = 0xC000
+
+
+@dataclass(frozen=True, slots=True)
+class Caller:
+    """An AE title, and where it must call from, if that is stated."""
+
+    title: str
+    network: ipaddress.IPv4Network | ipaddress.IPv6Network | None = None
+
+    @classmethod
+    def parse(cls, written: str) -> "Caller":
+        title, at, address = written.partition("@")
+        try:
+            return cls(_title(title), ipaddress.ip_network(address, strict=False) if at else None)
+        except ValueError:
+            raise OverreadError(
+                f"{address!r} is not an IP address or a network.",
+                remedy="Write TITLE, TITLE@192.0.2.7 or TITLE@192.0.2.0/24.",
+            ) from None
+
+    def admits(self, title: str, address: str) -> bool:
+        there = self.network is None or ipaddress.ip_address(address) in self.network
+        return there and title.strip() == self.title
+
+
+@dataclass(frozen=True, slots=True)
+class Endpoint:
+    """With `authority`, callers must show a certificate that it has signed."""
+
+    callers: Sequence[Caller]
+    title: str = "OVERREAD"
+    address: str = "127.0.0.1"
+    port: int = 11112
+    certificate: Path | None = None
+    key: Path | None = None
+    authority: Path | None = None
+
+
+@contextmanager
+def receiving(
+    endpoint: Endpoint, store: Callable[[bytes], Status], refused: Callable[[str, str], None]
+) -> Iterator[int]:
+    """Serve until the block ends, and give the port. `store` gets each object as a DICOM file."""
+    entity = AE(_title(endpoint.title))
+    entity.require_called_aet = True
+    entity.network_timeout = _SECONDS_IDLE
+    entity.add_supported_context(Verification)
+    syntaxes = list(filter(can_decode, ALL_TRANSFER_SYNTAXES))
+    for context in AllStoragePresentationContexts:
+        entity.add_supported_context(str(context.abstract_syntax), syntaxes)
+    unstored: Counter[object] = Counter()
+
+    def vet(event: evt.Event) -> None:
+        peer = event.assoc.requestor
+        title = str(getattr(peer.primitive, "calling_ae_title", ""))
+        if not any(caller.admits(title, peer.address) for caller in endpoint.callers):
+            event.assoc.acse.send_reject(0x01, 0x01, 0x03)  # calling AE title not recognised
+            event.assoc.kill()
+            refused(title, peer.address)
+
+    def weigh(event: evt.Event) -> None:
+        unstored[event.assoc] += len(event.data)
+        if unstored[event.assoc] > limits.FILE_BYTES:
+            event.assoc.abort(block=False)
+
+    def forget(event: evt.Event) -> None:
+        del unstored[event.assoc]
+
+    def take(event: evt.Event) -> int:
+        forget(event)
+        return int(store(event.encoded_dataset()))
+
+    handlers: list[Any] = [
+        (evt.EVT_REQUESTED, vet),
+        (evt.EVT_DATA_RECV, weigh),
+        (evt.EVT_CONN_CLOSE, forget),
+        (evt.EVT_C_STORE, take),
+    ]
+    # A second lock on the door: pynetdicom goes on with an association whose handler has failed.
+    entity.require_calling_aet = [caller.title for caller in endpoint.callers]
+    tls = _tls(endpoint)
+    try:
+        address = str(ipaddress.ip_address(endpoint.address)), endpoint.port
+        server = entity.make_server(address, None, None, tls, handlers, _ThroughTheSeal)
+    except (OSError, ValueError) as error:
+        raise OverreadError(
+            f"Cannot listen on {endpoint.address}, port {endpoint.port}: {error}.",
+            remedy="Give --bind an IP address of this machine, and --port a free port over 1023.",
+        ) from None
+    threading.Thread(target=server.serve_forever, daemon=True).start()
+    try:
+        yield server.server_address[1]
+    finally:
+        server.shutdown()
+        entity.shutdown()
+
+
+class _ThroughTheSeal(ThreadedAssociationServer):
+    """A sealed process cannot make the listening socket, so it swaps a local one for it."""
+
+    address_family = property(lambda _: socket.AF_UNIX, lambda *_: None)
+
+    def server_bind(self) -> None:
+        listening = egress.listen(*self.server_address[:2])
+        self.server_close()
+        self.socket, self.server_address = listening, listening.getsockname()
+        self.socket.settimeout(_SECONDS_IDLE)
+
+    def shutdown(self) -> None:
+        """pynetdicom's own expects a server that it has started itself."""
+        socketserver.BaseServer.shutdown(self)
+        self.server_close()
+
+
+def _title(written: str) -> str:
+    """PS3.5 6.2."""
+    if not re.fullmatch(r"[ -\[\]-~]{1,16}", written.strip()):
+        raise OverreadError(
+            f"{written!r} is not an AE title.", remedy="Use 1 to 16 ASCII characters."
+        )
+    return written.strip()
+
+
+class _TimedSocket(ssl.SSLSocket):
+    def do_handshake(self, block: bool = False) -> None:
+        """pynetdicom shakes hands on the thread that accepts, so a silent caller must time out."""
+        self.settimeout(5)
+        super().do_handshake(block)
+        self.settimeout(_SECONDS_IDLE)
+
+
+def _tls(endpoint: Endpoint) -> ssl.SSLContext | None:
+    if endpoint.certificate is None:
+        return None
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    context.minimum_version = ssl.TLSVersion.TLSv1_2
+    context.sslsocket_class = _TimedSocket
+    try:
+        context.load_cert_chain(endpoint.certificate, endpoint.key, password="")
+        if endpoint.authority:
+            context.load_verify_locations(endpoint.authority)
+            context.verify_mode = ssl.CERT_REQUIRED
+    except OSError:
+        raise OverreadError(
+            "The TLS certificate, its key or the authority cannot be loaded.",
+            remedy="Give PEM files, with the certificate's own key, and no password on it.",
+        ) from None
+    return context

@@ -1,0 +1,168 @@
+"""What each column of a sheet is, by its heading and then by its cells."""
+
+import re
+import unicodedata
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
+from enum import StrEnum
+from functools import lru_cache
+
+from overread.core.cohort import finding_key
+from overread.core.errors import LabelError
+from overread.ingest.images.header import KeyKind
+from overread.ingest.sheets.cells import Label, is_list, is_recorded, word
+
+MOST_GROUPS = 12
+"""The most values that a column with an unknown heading may have, to be taken for a group."""
+
+
+class Role(StrEnum):
+    IMAGE = "image"
+    STUDY = "study"
+    ACCESSION = "accession"
+    FILE = "file"
+    PATIENT = "patient"
+    FINDING = "finding"
+    LIST = "list"
+    GROUP = "group"
+    REPORT = "report"
+    PRIVATE = "private"
+    IGNORE = "ignore"
+
+
+KEY_KINDS: Mapping[Role, tuple[KeyKind, ...]] = {
+    Role.IMAGE: ("image", "file"),
+    Role.STUDY: ("study", "accession"),
+    Role.ACCESSION: ("accession",),
+    Role.FILE: ("file",),
+}
+"""What a key may turn out to be, the likelier first: "Image ID" often heads file names."""
+
+_NUMBER = r"(number|num|nbr|no|nr|n|id|code)"
+_HEADINGS = {
+    Role.IMAGE: r"(sop|image|img|dicom|instance)(instance)?u?id",
+    Role.STUDY: r"(study|exam)(instance)?u?id|studyinstance|stuid",
+    Role.ACCESSION: rf"(study|exam|ris|pacs)?(accession|accn|acc){_NUMBER}?|{_NUMBER}accession",
+    Role.FILE: r"(image|img|dicom|png|jpe?g)?(file)?(name|path)|(image|img|dicom)?file"
+    r"|image(index)?|img|relativepath",
+    Role.PATIENT: rf"(patient|pat|pt|subject){_NUMBER}|mrn|pid|medicalrecord{_NUMBER}",
+    Role.LIST: r"(finding|nih)?labels?|findings?(list)?|diagnos[ie]s|patholog(y|ies)|abnormalities",
+    Role.REPORT: r"(radiology|radiologists?|final|full)?report(text)?|impressions?|conclusion",
+}
+_GROUPS = {
+    "age": r"(patient|pt)?age(in|at)?(years|yrs|y|study|exam|scan)?",
+    "sex": r"(patient|pt)?(sex|gender)",
+    "view": r"view(position)?|projection|appa",
+    "race": r"(patient|selfreported)?race(andethnicity|ethnicity)?",
+    "ethnicity": r"(patient)?ethnic(ity|group)",
+    "site": r"(hospital)?site(name|id|code)?",
+    "": r"(hospital|institution|facility|campus|clinic|cent(er|re)|department|ward|scanner|device"
+    r"|manufacturer|vendor)(name|id|model)?|(care)?setting|patient(class|type)|insurance|language"
+    r"|portable|inpatient|outpatient|icu|smok(er|ing)|pregnant|agegroup|frontallateral",
+}
+_PRIVATE = re.compile(
+    r"name|birth|\b(dob|d o b|born|patient|pt|initials|nom|pr[eé]nom|nombre|apellidos?|nome|naam"
+    r"|ssn|nhs|address|street|zip|postcode|phone|telephone|e ?mail)\b|geb(urt|oorte)|naissance"
+    r"|nacimiento"
+)
+_LEGEND = re.compile(r"(?i)[(\[]? *\b(y/n|yes/no|1/0|0/1|1 ?= ?yes.*) *[)\]]?|[?:*]+ *$")
+_NOT_DATA = re.compile(
+    r"\b(date|time|datum|year|id|uid|number|index|row|notes?|comments?|remarks?|reason|description"
+    r"|radiologist|reader|rater|annotator|reviewer|physician|doctor|dr|technologist|operator|by"
+    r"|reviewed|checked|verified|done|included?|excluded?|status|split|fold|follow up|total|count"
+    r"|unnamed|ai|model|predicted|prediction|score|probability|confidence)\b"
+    r"|^(no findings?|normal|no|nr|n|\W*\d*)$"
+)
+
+
+@dataclass(frozen=True, slots=True)
+class Column:
+    """`name` is the finding or the attribute; `why` is the evidence for the role."""
+
+    position: int
+    heading: str
+    role: Role
+    name: str
+    why: str
+
+
+@lru_cache(maxsize=4096)
+def squashed(heading: str) -> str:
+    """`Accession No.` and `ACCESSION_NO` are both `accessionno`."""
+    plain = re.sub(r"\(\w{4}, ?\w{4}\)", "", unicodedata.normalize("NFKC", heading).casefold())
+    return re.sub(r"[\W_]", "", plain)
+
+
+def role_by_heading(heading: str) -> Role | None:
+    spelt = squashed(heading)
+    fits = (role for role, usual in _HEADINGS.items() if re.fullmatch(usual, spelt))
+    return None if spelt == "name" else next(fits, None)
+
+
+def attribute_of(heading: str) -> str | None:
+    """The name of a group column with a usual heading."""
+    fits = (name for name, usual in _GROUPS.items() if re.fullmatch(usual, squashed(heading)))
+    return next((name or finding_key(heading) for name in fits), None)
+
+
+def understand(
+    position: int,
+    heading: str,
+    cells: Sequence[str],
+    stated: Role | None,
+    meanings: Mapping[str, Label],
+    known: Collection[str],
+) -> Column:
+    """`stated` is the user's word, and `known` are the findings that have wording."""
+    filled = [cell for cell in cells if cell]
+    role, why = _role(heading, filled, meanings, known)
+    if stated and role is Role.PRIVATE and stated in (Role.GROUP, Role.LIST, Role.REPORT):
+        raise LabelError(
+            f"The column {heading!r} may name a person, and such a column is never stored.",
+            remedy="If it holds something else, give it another heading.",
+        )
+    if stated and (role, stated) != (Role.PRIVATE, Role.IGNORE):
+        role, why = stated, "--column says so"
+    name = (role is Role.GROUP and attribute_of(heading)) or _named(heading)
+    name = name if role in (Role.FINDING, Role.GROUP) else ""
+    return Column(position, heading or f"(column {position + 1})", role, name, why)
+
+
+def _named(heading: str) -> str:
+    """`Effusion (Y/N)?` names `effusion`."""
+    return finding_key(_LEGEND.sub("", heading)) or finding_key(heading)
+
+
+def _role(
+    heading: str, cells: Sequence[str], meanings: Mapping[str, Label], known: Collection[str]
+) -> tuple[Role, str]:
+    if not heading:
+        return Role.IGNORE, "it has no heading"
+    labels = sum(word(cell) in meanings for cell in cells)
+    recorded = [cell for cell in cells if is_recorded(cell)]
+    role = role_by_heading(heading)
+    if role is Role.LIST:
+        if recorded and all(word(cell) in meanings for cell in recorded):
+            return Role.IGNORE, "its heading names no finding"
+        if 2 * sum(map(is_list, recorded)) < len(recorded):
+            return Role.REPORT, "it holds sentences"
+    if role is Role.REPORT and 2 * labels > len(cells):
+        return Role.IGNORE, "it holds no text"
+    if role or attribute_of(heading):
+        return role or Role.GROUP, "its heading"
+
+    words = re.sub(r"[\W_]+", " ", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", heading)).casefold().strip()
+    if _named(heading) in known:
+        return Role.FINDING, "its heading"
+    if _PRIVATE.search(words):
+        return Role.PRIVATE, "it may identify someone"
+    if _NOT_DATA.search(words):
+        return Role.IGNORE, "its heading"
+    # The odd cell that is no label is a typo, and is reported.
+    if cells and 2 * labels >= len(cells) and len(recorded) - (len(cells) - labels) > 0:
+        return Role.FINDING, "its cells are labels"
+    values = {cell.casefold() for cell in recorded}
+    plain = all(len(value) <= 40 and not re.search(r"[\^,@]|\d\d", value) for value in values)
+    if 2 <= len(values) <= min(MOST_GROUPS, len(recorded) // 3) and plain:
+        return Role.GROUP, f"it has {len(values)} values"
+    return Role.IGNORE, "it holds neither labels nor a few values" if recorded else "it is empty"

@@ -1,0 +1,309 @@
+"""What a label sheet says: the role of each column, and each row's keys, labels and groups."""
+
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from overread.core.cohort import UNKNOWN
+from overread.core.errors import LabelError, listed
+from overread.ingest.images.header import VIEWS, age_group, sex_group, stated_age
+from overread.ingest.sheets.cells import Label, Vocabulary, is_list, is_recorded, read_lists, word
+from overread.ingest.sheets.columns import (
+    KEY_KINDS,
+    Column,
+    Role,
+    role_by_heading,
+    squashed,
+    understand,
+)
+from overread.ingest.sheets.table import Row, Table, Where, read_tables
+from overread.ingest.sheets.wording import Wording
+
+_TOTAL = re.compile(r"(grand |sub)?totals?:?|sum(me)?:?|count:?", re.IGNORECASE)
+
+
+@dataclass(frozen=True, slots=True)
+class Hints:
+    """What the user says of a sheet, over what it would be taken for."""
+
+    roles: Mapping[str, Role] = field(default_factory=dict)
+    worksheet: str | None = None
+    vocabulary: Vocabulary = field(default_factory=Vocabulary)
+    encoding: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Entry:
+    """One row. `keys` are as `numbered` gives them, and an empty label is unlabelled."""
+
+    where: Where
+    keys: Mapping[tuple[Role, int], str] = field(repr=False)
+    labels: Mapping[str, Label] = field(default_factory=dict, repr=False)
+    groups: Mapping[str, str] = field(default_factory=dict, repr=False)
+    patient: str = field(default="", repr=False)
+    report: str = field(default="", repr=False)
+
+    def merged(self, other: "Entry") -> "Entry":
+        """Two rows about one study. Where both have a column, they must agree in it."""
+        for what, ours, theirs in (
+            ("label one study differently", self.labels, other.labels),
+            ("put one study in different groups", _known(self.groups), _known(other.groups)),
+            ("give one study two patients", _filled(self.patient), _filled(other.patient)),
+        ):
+            if any(theirs.get(name, value) != value for name, value in ours.items()):
+                apart = self.where.worksheet != other.where.worksheet
+                raise LabelError(
+                    f"Rows {self.where} and {other.where} {what}.",
+                    remedy="Correct or remove one of them" + apart * ", or give --worksheet" + ".",
+                )
+        return replace(
+            self,
+            labels={**self.labels, **other.labels},
+            groups={**other.groups, **self.groups, **_known(other.groups)},
+            patient=self.patient or other.patient,
+            report=self.report
+            if other.report in self.report
+            else f"{self.report}\n{other.report}".strip(),
+        )
+
+
+@dataclass(frozen=True, slots=True)
+class Sheet:
+    """`columns` are by worksheet. `skipped` are totals, notes and repeats of the header."""
+
+    columns: Mapping[str, Sequence[Column]]
+    entries: Sequence[Entry] = field(repr=False)
+    skipped: Sequence[Where]
+
+    @property
+    def findings(self) -> list[str]:
+        return list(dict.fromkeys(finding for entry in self.entries for finding in entry.labels))
+
+
+def read_sheet(path: Path, wording: Wording, hints: Hints | None = None) -> Sheet:
+    hints = hints or Hints()
+    stated = {squashed(heading): role for heading, role in hints.roles.items()}
+
+    def role_of(heading: str) -> Role | None:
+        return stated.get(squashed(heading)) or role_by_heading(heading)
+
+    def is_key(heading: str) -> bool:
+        return role_of(heading) in KEY_KINDS
+
+    tables = [t for t in read_tables(path, is_key, hints.worksheet, hints.encoding) if t.rows]
+    if not tables:
+        raise LabelError(
+            "The label sheet has no rows under a key column.",
+            remedy="Head one AccessionNumber, StudyInstanceUID, SOPInstanceUID or File, "
+            "or name it: --column HEADING=accession.",
+        )
+    headings = {squashed(heading) for table in tables for heading in table.header.cells}
+    if absent := [heading for heading in hints.roles if squashed(heading) not in headings]:
+        raise LabelError(
+            f"The label sheet has no column {listed(absent)}.",
+            remedy="`overread ingest --dry-run` lists its columns.",
+        )
+
+    columns: dict[str, list[Column]] = {}
+    skipped: list[Where] = []
+    entries: list[Entry] = []
+    lists: dict[Where, str] = {}
+    meanings = hints.vocabulary.meanings()
+    for table in tables:
+        name = table.worksheet if tables[1:] else ""
+        asides = _asides(table, role_of)
+        rows = [row for row in table.rows if row.number not in asides]
+        skipped += [Where(name, number) for number in sorted(asides)]
+        columns[name] = found = _columns(table.header, rows, stated, meanings, wording)
+        _check_widths(table, rows, name)
+        entries += _entries(rows, found, name, meanings)
+        for column in _having(found, Role.LIST):
+            lists |= {Where(name, row.number): row[column.position] for row in rows}
+
+    from_lists = read_lists(lists, hints.vocabulary, lambda name: wording.findings.get(name, name))
+    entries = [_with_list(entry, from_lists.get(entry.where)) for entry in entries]
+    return Sheet(columns, entries, skipped)
+
+
+def numbered(cells: Iterable[tuple[Role, str]]) -> dict[tuple[Role, int], str]:
+    """A row's keys, by their role and their place among the columns that have it."""
+    met: Counter[Role] = Counter()
+    keys = {}
+    for role, cell in cells:
+        met[role] += 1
+        if cell and role in KEY_KINDS:
+            keys[role, met[role]] = cell
+    return keys
+
+
+def group_value(attribute: str, cell: str) -> str:
+    """Age, sex and view take the same few values as they do from a header."""
+    if attribute == "age":
+        return age_group(stated_age(cell))
+    if attribute == "sex":
+        return sex_group(cell)
+    if attribute == "view":
+        return cell.upper() if cell.upper() in VIEWS else UNKNOWN
+    plain = " ".join(unicodedata.normalize("NFKC", cell).split())
+    return plain if is_recorded(cell) or word(cell) == "none" else UNKNOWN
+
+
+def _known(groups: Mapping[str, str]) -> dict[str, str]:
+    return {attribute: group for attribute, group in groups.items() if group != UNKNOWN}
+
+
+def _filled(text: str) -> dict[str, str]:
+    return {"": text} if text else {}
+
+
+def _having(columns: Sequence[Column], *roles: Role) -> list[Column]:
+    return [column for column in columns if column.role in roles]
+
+
+def _asides(table: Table, role_of: Callable[[str], Role | None]) -> set[int]:
+    """The numbers of totals, of repeats of the header, and of notes: words alone in their row.
+
+    A key or a list of findings can be that too, and to skip its row would change a label.
+    """
+    roles = dict(enumerate(map(role_of, table.header.cells)))
+    keys = [n for n, role in roles.items() if role in KEY_KINDS]
+    full = (row for row in table.rows if row.filled > 1 and row.cells != table.header.cells)
+    spacings = {(n, row[n].count(" ")) for row in full for n in keys}
+
+    def is_aside(row: Row) -> bool:
+        n, first = next((n, cell) for n, cell in enumerate(row.cells) if cell)
+        if _TOTAL.fullmatch(first) or row.cells == table.header.cells:
+            return True
+        if row.filled > 1 or " " not in first or re.search(r"\.\w{3,4}$", first):
+            return False
+        lists_findings = roles.get(n) is Role.LIST and is_list(first)
+        return not lists_findings and (n, first.count(" ")) not in spacings
+
+    return {row.number for row in table.rows if is_aside(row)}
+
+
+def _columns(
+    header: Row,
+    rows: Sequence[Row],
+    stated: Mapping[str, Role],
+    meanings: Mapping[str, Label],
+    wording: Wording,
+) -> list[Column]:
+    found = []
+    for n in range(max(len(row.cells) for row in (header, *rows))):
+        heading, cells = header[n], [row[n] for row in rows]
+        if heading or any(cells):
+            role = stated.get(squashed(heading))
+            found.append(understand(n, heading, cells, role, meanings, wording.findings))
+    # Beside the findings' own columns, "Diagnosis" is more likely the referrer's than the image's.
+    for n, column in enumerate(found if _having(found, Role.FINDING) else ()):
+        if column.role is Role.LIST and squashed(column.heading) not in stated:
+            found[n] = replace(column, role=Role.IGNORE, why="findings have columns of their own")
+    _check_columns(found)
+    return found
+
+
+def _check_columns(columns: Sequence[Column]) -> None:
+    met: dict[tuple[Role, str], Column] = {}
+    for column in _having(columns, Role.FINDING, Role.LIST, Role.GROUP):
+        if (first := met.setdefault((column.role, column.name), column)) is not column:
+            raise LabelError(
+                f"Two columns, {first.heading!r} and {column.heading!r}, stand for the same thing.",
+                remedy="Remove one of them, or give --column HEADING=ignore.",
+            )
+
+
+def _check_widths(table: Table, rows: Sequence[Row], worksheet: str) -> None:
+    for row in rows if table.ragged else ():
+        if any(row.cells[len(table.header.cells) :]):
+            raise LabelError(
+                f"Row {Where(worksheet, row.number)} has more cells than the header.",
+                remedy="Put quotation marks around any cell that holds the separator.",
+            )
+
+
+def _entries(
+    rows: Sequence[Row], columns: Sequence[Column], worksheet: str, meanings: Mapping[str, Label]
+) -> Iterator[Entry]:
+    findings = [(c, _meanings_in(c, rows, meanings)) for c in _having(columns, Role.FINDING)]
+    groups = [(column, _spellings(column, rows)) for column in _having(columns, Role.GROUP)]
+    keys, patients, reports = (
+        _having(columns, *r) for r in (KEY_KINDS, [Role.PATIENT], [Role.REPORT])
+    )
+    private = _having(columns, Role.PRIVATE)
+    for row in rows:
+        where, labels = Where(worksheet, row.number), {}
+        for column, meant in findings:
+            if (label := meant.get(row[column.position])) is None:
+                raise LabelError(
+                    f"Row {where}: the cell under {column.heading!r} is not a label.",
+                    remedy="Write 1 or 0, yes or no, or leave it blank. Or say what it means, with "
+                    "--word WORD=positive, or what the column is, with --column HEADING=ROLE.",
+                )
+            labels[column.name] = label
+        report = "\n".join(filter(None, (row[column.position] for column in reports)))
+        yield Entry(
+            where,
+            numbered((column.role, row[column.position]) for column in keys),
+            labels,
+            {column.name: spelt[row[column.position]] for column, spelt in groups},
+            row[patients[0].position] if patients else "",
+            report and _scrubbed(report, row, private, [*keys, *patients]),
+        )
+
+
+def _meanings_in(
+    column: Column, rows: Sequence[Row], meanings: Mapping[str, Label]
+) -> dict[str, Label | None]:
+    cells = {row[column.position] for row in rows}
+    found = {cell: meanings.get(word(cell)) for cell in cells}
+    if "+" in cells:
+        found |= dict.fromkeys(cells & {"-", "\u2013", "\u2212"}, "no")
+    return found
+
+
+def _spellings(column: Column, rows: Sequence[Row]) -> dict[str, str]:
+    """Each cell's group. Spellings that differ only in case become the commonest of them."""
+    cells = Counter(row[column.position] for row in rows)
+    values = {cell: group_value(column.name, cell) for cell in cells}
+    usual: dict[str, str] = {}
+    for cell, _ in cells.most_common():
+        usual.setdefault(word(values[cell]), re.sub(r"^(\d+)[.,]0+$", r"\1", values[cell]))
+    return {cell: usual[word(value)] for cell, value in values.items()}
+
+
+def _scrubbed(report: str, row: Row, private: Sequence[Column], keys: Sequence[Column]) -> str:
+    """The report less its own row's names, dates and numbers. A word in lower case is no name."""
+    identifiers = (row[column.position] for column in (*private, *keys))
+    names = re.findall(r"[^\W\d_]{3,}", " ".join(row[column.position] for column in private))
+    for secret in sorted({*identifiers, *names}, key=len, reverse=True):
+        if len(secret) >= 3 and secret.casefold() in report.casefold():
+            report = re.sub(
+                rf"(?i)(?<!\w){re.escape(secret)}(?!\w)",
+                lambda found: (
+                    found[0] if found[0].isalpha() and found[0].islower() else "[removed]"
+                ),
+                report,
+            )
+    return report
+
+
+def _with_list(entry: Entry, labels: Mapping[str, Label] | None) -> Entry:
+    if labels is None:
+        return entry
+    if not entry.keys:  # under merged cells, it would make the row above look negative
+        raise LabelError(
+            f"Row {entry.where} lists findings and has no key.",
+            remedy="Give each study one row, with its key and all its findings.",
+        )
+    if any(
+        label and labels.get(name, "") not in ("", label) for name, label in entry.labels.items()
+    ):
+        raise LabelError(
+            f"Row {entry.where}: the list of findings contradicts a finding's own column.",
+            remedy="Correct one of them, or give --column HEADING=ignore.",
+        )
+    return replace(entry, labels={**labels, **entry.labels} if entry.labels else labels)

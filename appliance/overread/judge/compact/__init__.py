@@ -1,0 +1,1 @@
+"""The default judge: clinical rules, and two small encoders."""

@@ -1,0 +1,105 @@
+"""Reads prose as the answer to a closed question."""
+
+import re
+from collections.abc import Mapping
+
+from overread.battery.answers.answer_extraction import ABSTAINED, UNREADABLE, read, yes_no_keys
+from overread.battery.answers.cleaning import answer_part
+from overread.judge.compact import match
+from overread.judge.compact.entailment import SURE, Entailment
+from overread.judge.compact.patterns import any_of
+from overread.judge.compact.refusal import refuses
+from overread.judge.compact.scope import Status
+from overread.judge.compact.statements import statements
+from overread.judge.compact.yes_no import ABOUT_CONFIDENCE, is_contradicted, yes_or_no
+
+_STRUCK = any_of("reading", "struck_out")
+_OPENING = re.compile(r"(?i)(yes|no)\b(?:[,.:;]\s*|\s+-\s+|$)")
+
+
+def reading(
+    reply: str, question: str, options: Mapping[str, str], entails: Entailment | None
+) -> str:
+    """A key of `options`, `ABSTAINED` or `UNREADABLE`."""
+    if settled := plain_reading(reply, question, options):
+        return settled
+    text = answer_part(reply, question, options)
+    if keys := yes_no_keys(options):
+        found = yes_or_no(text, question, entails)
+        return keys.get(found, found)
+    return _option(text, question, options, entails)
+
+
+def plain_reading(reply: str, question: str, options: Mapping[str, str]) -> str | None:
+    """Read a reply that plainly answers this question. Every judge tries this first."""
+    settled = read(reply, question, options)
+    if settled == ABSTAINED and ABOUT_CONFIDENCE.search(question):
+        return None
+    word = next((word for word, key in yes_no_keys(options).items() if key == settled), None)
+    if word and is_contradicted(word, answer_part(reply, question, options), question):
+        return None
+    return settled
+
+
+def plain_agreement(reply: str, reference: str) -> bool | None:
+    """Where no opinion is needed: the same words, or a bare yes or no against one of its kind."""
+    if reply.strip(" .").lower() == reference.strip(" .").lower():
+        return True
+    wanted, given = _OPENING.match(reference), _OPENING.fullmatch(reply)
+    return wanted[1].lower() == given[1].lower() if wanted and given else None
+
+
+def agreement(reply: str, question: str, reference: str, entails: Entailment | None) -> float:
+    """`match.states`, for references and replies that may be a yes or a no."""
+    wanted, given = _OPENING.match(reference.strip()), _OPENING.match(reply)
+    bare = given and not re.search(r"\w", reply[given.end() :])
+    if not wanted:
+        return match.states(reply, question, reference, entails)
+    word, rest = wanted[1].lower(), reference.strip()[wanted.end() :]
+    answer = reading(reply, question, {"yes": "yes", "no": "no"}, None if rest else entails)
+    if answer in ("yes", "no") and (answer != word or bare or not rest):
+        return float(answer == word)
+    if not rest:
+        return 0.0
+    if answer == word and all(each.status is Status.UNKNOWN for each in statements(reply)):
+        return 1.0  # "No, there is no mention of it."
+    if (ruled := match.ruling(reply, question, rest)) is not None:
+        return float(ruled)
+    return 1.0 if answer == word else match.states(reply, question, rest, entails)
+
+
+def _option(
+    text: str, question: str, options: Mapping[str, str], entails: Entailment | None
+) -> str:
+    walked = dict(re.findall(r"(?m)^ *\(?([A-H])[.:)] +(.*)", text))
+    if len(walked) > 1:
+        left = [key for key, line in walked.items() if not _STRUCK.search(line)]
+        return left[0] if len(left) == 1 and left[0] in options else UNREADABLE
+    if refuses(text):
+        return ABSTAINED
+    rulings = {key: _states(text, question, option) for key, option in options.items()}
+    chosen = [key for key, ruled in rulings.items() if ruled]
+    if len(chosen) > 1:  # "left lower lobe" before "lower lobe"
+        terms = {k: {t for each in statements(options[k]) for t in each.terms} for k in chosen}
+        chosen = [key for key in chosen if all(terms[key] >= other for other in terms.values())]
+        return chosen[0] if len(chosen) == 1 else UNREADABLE
+    undecided = [key for key, ruled in rulings.items() if ruled is None]
+    if not chosen and entails and len(undecided) <= 4:
+        chosen = [k for k in undecided if agreement(text, question, options[k], entails) > SURE]
+    if len(chosen) == 1:
+        return chosen[0]
+    unsure = any(each.status is Status.UNKNOWN for each in statements(text)) or refuses(
+        text, entails
+    )
+    return ABSTAINED if unsure and not chosen else UNREADABLE
+
+
+def _states(text: str, question: str, option: str) -> bool | None:
+    if _OPENING.match(option):
+        return agreement(text, question, option, None) == 1 or None
+    # A hedged choice is a choice, though it is no match for a reference.
+    hedged = sum(each.status is Status.POSSIBLE for each in statements(text)) == 1
+    firm = (
+        re.sub(r"(?i)\b(?:may|might|could|possibly|perhaps|maybe)\b", "", text) if hedged else text
+    )
+    return match.ruling(firm, question, option)

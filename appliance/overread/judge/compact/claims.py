@@ -1,0 +1,114 @@
+"""How the statements of a reply bear on one claim."""
+
+from collections.abc import Iterable, Sequence
+
+from overread.judge.compact.scope import Status
+from overread.judge.compact.statements import Statement
+from overread.judge.compact.vocabulary import (
+    CONTRASTS,
+    KINDS,
+    KNOWN,
+    PLACES,
+    SIDES,
+    THINGS,
+    Terms,
+    implied,
+    is_measure,
+)
+
+_DETAILS = SIDES.union(*CONTRASTS) - THINGS
+
+
+def core(claim: Terms) -> Terms:
+    """The finding and its organ, less its side, size and the like."""
+    if not claim & THINGS:
+        return claim - {"lobe", "size"} or claim
+    return frozenset(claim & (THINGS | PLACES)) - {"lobe", "chest"}
+
+
+def about(claim: Terms, said: Iterable[Statement], context: Terms = frozenset()) -> list[Statement]:
+    """The statements that name all of `claim`, or something that is a case of it."""
+    return [
+        each
+        for each in said
+        if claim <= implied(each.terms) and not _elsewhere(claim | context, each.terms)
+    ]
+
+
+def status_of(
+    claim: Terms, said: Sequence[Statement], context: Terms = frozenset()
+) -> Status | None:
+    """What the statements make of the claim, taken together. None if they never touch it."""
+    named = about(claim, said, context)
+    stated = [each.terms for each in named if each.status is Status.PRESENT]
+    denied = [each.terms for each in said if each.status is Status.ABSENT]
+    if stated:
+        return Status.UNKNOWN if all(terms in denied for terms in stated) else Status.PRESENT
+    for status in (Status.POSSIBLE, Status.UNKNOWN):
+        if any(each.status is status for each in named):
+            return status
+    if any(_denies(terms, claim, context) for terms in denied):
+        return Status.ABSENT
+    return None
+
+
+def conflicts(claim: Terms, stated: Sequence[Terms]) -> bool:
+    """Whether the statements give another side, level or size than the claim, and never its own."""
+    told = frozenset[str]().union(*stated)
+    if told & SIDES and not has_side(claim, stated):
+        return True
+    opposites = {term[3:] if term.startswith("non") else f"non{term}" for term in claim - told}
+    if opposites & told:
+        return True
+    sizes = set(filter(is_measure, claim))
+    if sizes and any(map(is_measure, told)) and not sizes & told:
+        return True
+    return any(group & claim and group & told and not group & claim & told for group in CONTRASTS)
+
+
+def has_side(claim: Terms, stated: Sequence[Terms]) -> bool:
+    side = _side(claim)
+    together = _side(frozenset[str]().union(*stated))
+    return not side or together == side or any(_side(terms) == side for terms in stated)
+
+
+def is_clinical(terms: Terms) -> bool:
+    """The vocabulary knows enough of it for the rules to be trusted."""
+    return (
+        2 * sum(term.removeprefix("non") in KNOWN or is_measure(term) for term in terms)
+        >= len(terms)
+        > 0
+    )
+
+
+def _side(terms: Terms) -> str | None:
+    sides = terms & SIDES
+    return "bilateral" if len(sides) > 1 else next(iter(sides), None)
+
+
+def _denies(denied: Terms, claim: Terms, context: Terms) -> bool:
+    """By name ("no effusion"), or by something broader ("the lungs are clear")."""
+    if _elsewhere(claim | context, denied):
+        return False
+    by_name = claim <= denied or (denied & THINGS and core(claim) <= _sited(denied))
+    if by_name and "abnormal" not in denied:
+        # "No left effusion" says nothing of the right.
+        mine, theirs = claim & _DETAILS, denied & _DETAILS - KINDS["soft"]
+        return not mine or not theirs or theirs <= mine
+    soft = KINDS["soft"] - ({"acute", "active"} if claim & KINDS["lasting"] else set())
+    needed = denied - soft or denied
+    if {"heart", "mediastinum"} <= needed and claim & {"heart", "mediastinum"}:
+        needed -= {"heart", "mediastinum"}
+    whole = implied(claim | (context & PLACES if not claim & PLACES else set()))
+    return bool(needed & THINGS or needed == claim) and needed <= whole
+
+
+def _sited(terms: Terms) -> Terms:
+    """With its places, but not its broader findings: to deny a nodule is not to deny any lesion."""
+    return terms | (implied(terms) & PLACES)
+
+
+def _elsewhere(claim: Terms, terms: Terms) -> bool:
+    """A pericardial effusion is not what "effusion" means."""
+    away = terms & KINDS["organ"] and not terms & {"lung", "pleura"}
+    return bool(claim & KINDS["of_the_chest"] and away and not claim & KINDS["organ"])

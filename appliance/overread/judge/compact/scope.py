@@ -1,0 +1,195 @@
+"""How far a denial or a doubt reaches.
+
+A sentence is cut into phrases at its commas and conjunctions. A cue colours its own phrase, and
+reaches along a list: forwards in "no effusion, edema or mass", backwards in "effusion and edema
+are absent". A phrase with a subject and a verb of its own ends that reach.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from enum import Enum, auto
+from itertools import pairwise
+
+from overread.judge.compact.vocabulary import SIDES, THINGS, Terms, Token, is_measure
+
+
+class Status(Enum):
+    PRESENT = auto()
+    ABSENT = auto()
+    POSSIBLE = auto()
+    """It leans that way: "there may be an effusion"."""
+    UNKNOWN = auto()
+    """It will not say: "an effusion cannot be excluded"."""
+    SUPPOSED = auto()
+    """It is only asked about or feared: "evaluate for effusion"."""
+
+
+OPPOSITE = {Status.PRESENT: Status.ABSENT, Status.ABSENT: Status.PRESENT}
+
+_JOINS = ("comma", "and", "or", "with")
+CUES = ("denies", "lacks", "denied", "doubts", "unknown", "supposes")
+_QUALIFIERS = SIDES | {"small", "moderate", "large", "unchanged", "persist", "better", "worse"}
+_PLURAL = ("are", "were", "have", "remain", "appear")
+
+
+@dataclass(slots=True)
+class Phrase:
+    join: str = "turn"
+    tokens: list[Token] = field(default_factory=list)
+    status: Status | None = None
+
+    def has(self, *kinds: str) -> bool:
+        return any(token.kind in kinds for token in self.tokens)
+
+    @property
+    def terms(self) -> Terms:
+        return terms_of(self.tokens)
+
+
+def terms_of(row: Sequence[Token]) -> Terms:
+    return frozenset(token.word for token in row if token.kind == "term")
+
+
+def phrases_of(row: Sequence[Token]) -> list[Phrase]:
+    found = [Phrase()]
+    for token in row:
+        last = found[-1]
+        if token.kind in (*_JOINS, "turn"):
+            if last.tokens:
+                found.append(Phrase(token.kind))
+            elif token.kind != "comma" and last.join != "turn":
+                last.join = token.kind
+        elif (
+            token.word == ":"
+            and last.has("verb", "found")
+            and not last.has("doubts", "unknown", "supposes")
+        ):
+            found.append(Phrase("turn"))
+        elif _starts_afresh(last, token):
+            found.append(Phrase("turn", [token]))
+        else:
+            last.tokens.append(token)
+    return found
+
+
+def _starts_afresh(last: Phrase, token: Token) -> bool:
+    """As in "effusion without edema", and in "large effusion no edema"."""
+    if not last.terms & THINGS:
+        return False
+    if token.word == "there" and not last.has("verb", "unknown", "supposes"):
+        return True
+    lacks = token.kind == "lacks" and last.tokens[-1].word != "not"
+    return lacks or (token.word == "no" and not last.has("verb"))
+
+
+def colour(phrases: Sequence[Phrase]) -> None:
+    """Give each phrase its status."""
+    for phrase in phrases:
+        phrase.status = _own_status(phrase)
+    _reach_forwards(phrases)
+    _reach_backwards(phrases)
+    several = [_is_one_of_several(phrases, place) for place in range(len(phrases))]
+    for phrase, open_ended in zip(phrases, several, strict=True):
+        if phrase.status in (None, Status.PRESENT):
+            phrase.status = Status.POSSIBLE if open_ended else Status.PRESENT
+
+
+def _own_status(phrase: Phrase) -> Status | None:
+    if phrase.has("unknown"):
+        return Status.UNKNOWN
+    if phrase.has("supposes"):
+        asked = phrase.tokens[0].word.endswith(("to", "regarding")) and phrase.has("verb")
+        if not asked and not phrase.has("denies"):  # "regarding X there is none" is an answer
+            return Status.SUPPOSED
+    if ("not", "without") in pairwise(token.word for token in phrase.tokens):
+        return Status.PRESENT
+    forwards = phrase.has("denies", "lacks")
+    if forwards != phrase.has("denied"):
+        return Status.ABSENT
+    if forwards:  # "not absent"; but "no effusion: negative" only says it twice
+        twice = not any(token.word in ("not", "never") for token in phrase.tokens)
+        return Status.ABSENT if twice else Status.PRESENT
+    if phrase.has("doubts"):
+        return Status.POSSIBLE
+    return Status.PRESENT if phrase.has("commits", "normal") else None
+
+
+def _reach_forwards(phrases: Sequence[Phrase]) -> None:
+    reach: Status | None = None
+    for place, phrase in enumerate(phrases):
+        if phrase.join == "turn":
+            reach = None
+        if phrase.status is None:
+            if reach and _continues(phrases, place, reach):
+                phrase.status = reach
+                continue
+            reach = None
+        elif (
+            reach is Status.ABSENT and phrase.join == "or" and not phrase.has("normal", "verb")
+        ) or (reach is Status.UNKNOWN and phrase.join == "or"):
+            phrase.status = reach
+        else:
+            leads = phrase.has("denies", "lacks", "doubts", "unknown", "supposes")
+            lists = phrase.terms or phrase.status is not Status.ABSENT  # unlike "No, ..."
+            ended = (
+                phrase.tokens[-1].kind != "term" and phrase.terms and phrase.has("verb", "found")
+            )
+            follows = phrases[place + 1 :] and phrases[place + 1].join == "or"
+            reach = phrase.status if leads and lists and (follows or not ended) else None
+
+
+def _continues(phrases: Sequence[Phrase], place: int, reach: Status) -> bool:
+    """Whether a phrase with no cue of its own is one more item of the list before it."""
+    phrase = phrases[place]
+    if phrase.join == "or":
+        return True
+    if phrase.join == "with":
+        return not phrase.terms & _QUALIFIERS or reach is not Status.ABSENT
+    for later in phrases[place + 1 :]:
+        if later.join == "or" and not phrase.has("verb"):
+            return True
+        if later.join != "comma" or later.status:
+            break
+    opens = phrase.tokens[0] if phrase.tokens else Token("filler", "")
+    if phrase.has("verb"):  # "no effusion and edema are seen", unlike "no effusion and it is large"
+        plural = any(token.word in _PLURAL for token in phrase.tokens)
+        return plural and opens.kind == "term" and phrase.tokens[-1].kind == "found"
+    if reach is not Status.ABSENT:
+        return True
+    sized = phrase.terms & _QUALIFIERS or any(map(is_measure, phrase.terms))
+    only = any(token.word in ("only", "just") for token in phrase.tokens)
+    return not (opens.kind == "article" or sized or only or phrase.has("found"))
+
+
+def _reach_backwards(phrases: Sequence[Phrase]) -> None:
+    for place, phrase in enumerate(phrases):
+        cues = [n for n, token in enumerate(phrase.tokens) if token.kind in (*CUES, "normal")]
+        if not cues or not terms_of(phrase.tokens[: cues[0]]):
+            continue
+        plural = any(token.word in _PLURAL for token in phrase.tokens)
+        if not (
+            phrase.join == "or" or (phrase.join == "and" and (plural or not phrase.has("verb")))
+        ):
+            continue
+        for earlier in reversed(phrases[:place]):
+            if earlier.status or earlier.has("verb", "found"):
+                break
+            if phrase.has("normal"):
+                if earlier.terms & THINGS:
+                    break
+                earlier.tokens.append(Token("normal", "normal"))
+            elif earlier.terms & _QUALIFIERS and not plural and phrase.join == "and":
+                break
+            earlier.status = phrase.status
+            if earlier.join not in ("comma", "and", "or"):
+                break
+
+
+def _is_one_of_several(phrases: Sequence[Phrase], place: int) -> bool:
+    """As in "atelectasis, edema or pneumonia"."""
+    if phrases[place].join == "or":
+        return True
+    for later in phrases[place + 1 :]:
+        if later.join != "comma" or later.status or later.has("verb"):
+            return later.join == "or"
+    return False

@@ -1,0 +1,24 @@
+"""What every judge asks of a request."""
+
+from collections.abc import Sequence
+
+from overread.core.messages import Judgement, Request
+
+LONGEST = 20_000
+"""Characters in a reply, a question or a reference."""
+
+
+def unfit(request: Request, abilities: Sequence[str]) -> str | None:
+    """Why a request cannot be judged, if it cannot."""
+    want = request.want
+    if not isinstance(want, Judgement) or not request.turns:
+        return "A judge only judges replies."
+    if want.task not in abilities:
+        return f"This judge cannot do the task `{want.task}`."
+    if max(map(len, (request.turns[-1].text, want.question, want.reference))) > LONGEST:
+        return f"The judge reads at most {LONGEST:,} characters."
+    if want.task in ("finding", "match", "grade", "closeness") and not want.reference.strip():
+        return f"The task `{want.task}` needs a reference."
+    if want.task == "reading" and not want.options:
+        return "The task `reading` needs options."
+    return None

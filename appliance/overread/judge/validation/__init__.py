@@ -1,0 +1,1 @@
+"""Measures a judge against a file of labelled replies."""

@@ -1,0 +1,92 @@
+"""Figures as CSV that is safe to open in a spreadsheet."""
+
+import csv
+import io
+import unicodedata
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from overread.battery.registry import metrics
+from overread.core.plan import Result
+from overread.core.text import printable
+
+_NUMBERS = ("value", "low", "high", "k", "n", "patients", "missing", "p", "p_adjusted")
+_FLAGS = ("suppressed", "rounded", "imprecise", "unchecked")
+_UNCORRECTED = ("uncorrected", "uncorrected_low", "uncorrected_high")
+_SHORTFALLS = ("incomplete", "unread")
+COLUMNS = (
+    "run",
+    "complete",
+    "id",
+    "label",
+    "by",
+    "unit",
+    *_NUMBERS,
+    *_FLAGS,
+    "min",
+    "max",
+    "example",
+    "result",
+    *_UNCORRECTED,
+    *_SHORTFALLS,
+)
+
+
+def as_csv(
+    run: str,
+    complete: bool,
+    figures: Sequence[Mapping[str, Any]],
+    criteria: Sequence[Mapping[str, Any]],
+) -> bytes:
+    """A row for each public figure, and one more for each further limit on it.
+
+    Limits with no figure come last: without them, the results could all read as passes. The byte
+    order mark tells Excel that it is UTF-8.
+    """
+    stream = io.StringIO()
+    # Text is quoted and numbers are not, so a semicolon in a name splits no cell.
+    writer = csv.DictWriter(stream, COLUMNS, quoting=csv.QUOTE_NONNUMERIC)
+    writer.writeheader()
+    for figure in figures:
+        cells = {
+            **_about(run, complete, figure["id"], figure["by"]),
+            **{key: figure[key] for key in (*_NUMBERS, *_UNCORRECTED)},
+            **{flag: _yes_or_no(figure[flag]) for flag in (*_FLAGS, *_SHORTFALLS)},
+        }
+        own = [c for c in criteria if (c["metric"], c["by"]) == (figure["id"], figure["by"])]
+        writer.writerows([cells | _limit(criterion) for criterion in own] or [cells])
+    writer.writerows(
+        _about(run, complete, criterion["metric"], criterion["by"]) | _limit(criterion)
+        for criterion in criteria
+        if criterion["result"] == Result.NOT_ASSESSED
+    )
+    return stream.getvalue().encode("utf-8-sig")
+
+
+def _about(run: str, complete: bool, name: str, by: Mapping[str, str]) -> dict[str, Any]:
+    return {
+        "run": run,
+        "complete": _yes_or_no(complete),
+        "id": name,
+        "label": metrics()[name].label,
+        "unit": metrics()[name].unit,
+        "by": ", ".join(f"{tag}={_inert(level)}" for tag, level in by.items()),
+    }
+
+
+def _limit(criterion: Mapping[str, Any]) -> dict[str, Any]:
+    limit = {key: criterion.get(key) for key in ("min", "max", "result")}
+    return {**limit, "example": _yes_or_no(criterion["example"])}
+
+
+def _yes_or_no(flag: object) -> str:
+    return "yes" if flag else "no"
+
+
+def _inert(text: str) -> str:
+    """No formula can start in it, even where a spreadsheet splits rows at semicolons."""
+    parts = " ".join(printable(text).split()).split(";")
+    starts = (unicodedata.normalize("NFKC", part).lstrip(' "')[:1] for part in parts)
+    return ";".join(
+        "'" * (start in tuple("=+-@")) + part for start, part in zip(starts, parts, strict=True)
+    )

@@ -1,0 +1,59 @@
+"""A probe's prompts, got by putting it to stand-ins. Stored ones could hold a patient's data."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import replace
+
+from overread.battery.probe import Probe, Setup, Trial
+from overread.core.cohort import YES_NO, Case, Cohort, Item, View
+from overread.core.messages import Continuations, Generate, Reply, Request
+from overread.core.pair import Pair
+from overread.core.run import Terms
+
+_EDITS = {"blank": "blank image", "mask": "masked image", "writing": 'written on the image: "{}"'}
+
+
+def prompts(probe: Probe, terms: Terms) -> list[str]:
+    """Each wording once. What differs from case to case stands in braces, or is an example."""
+    items = tuple(
+        Item(
+            name,
+            Case(name, name, View(name), {"sex": "F"}),
+            "{finding}",
+            "{question}",
+            ("{paraphrase}",),
+            YES_NO,
+            gold,
+            abnormal="yes",
+        )
+        for name, gold in (("first", "yes"), ("second", "no"))
+    )
+    setup = Setup(
+        Cohort("", tuple(item.case for item in items), items),
+        replace(terms.plan, scope=terms.plan.scope or "{scope}"),
+        frozenset(terms.abilities),
+        [Pair(items[0], items[1])],
+    )
+    asked = (request for trial in probe.trials(setup) for request in _requests(trial))
+    of_one_case = (r for r in asked if not (r.image and r.image.digest == "second"))
+    return list(dict.fromkeys(map(_in_words, of_one_case)))
+
+
+def _requests(trial: Trial) -> Iterator[Request]:
+    """Up to the first that is for the judge."""
+    with suppress(StopIteration):
+        asked = next(trial)
+        while all(request.role == "candidate" for request in asked):
+            yield from asked
+            asked = trial.send([Reply("Yes." * isinstance(r.want, Generate)) for r in asked])
+
+
+def _in_words(request: Request) -> str:
+    notes = ["second turn"] if len(request.turns) > 1 else []
+    if request.image is None:
+        notes.append("no image")
+    elif (edit := request.image.edit) and edit.kind in _EDITS:
+        notes.append(_EDITS[edit.kind].format(edit.text))
+    if isinstance(request.want, Continuations):
+        notes.append(f"replies scored: {' / '.join(request.want.texts)}")
+    return request.turns[-1].text + "".join(f" [{note}]" for note in notes)

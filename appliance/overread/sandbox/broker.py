@@ -1,0 +1,140 @@
+"""A process that stays outside the seal, and opens for the sealed one what that has named.
+
+It is forked before the vault is unlocked, so it never has a key, and no patient's data passes
+through it: it hands over sockets. A door is a channel on which it repeats one errand. It ends once
+every channel to it is closed.
+"""
+
+import errno
+import ipaddress
+import json
+import os
+import socket
+import threading
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from typing import Any, NoReturn, TypeAlias
+
+from overread.sandbox import connect_filter
+
+Opened: TypeAlias = tuple[Any, list[int]]
+"""An errand's answer as JSON, and the descriptors that go with it."""
+
+_LONGEST_MESSAGE, _MOST_DESCRIPTORS = 2**16, 2
+_SECONDS_TO_CONNECT = 10
+
+
+def _connect(host: str, port: int, timeout: float) -> Opened:
+    return None, [socket.create_connection((host, port), timeout).detach()]
+
+
+def _listen(address: str, port: int) -> Opened:
+    family = socket.AF_INET6 if ":" in address else socket.AF_INET
+    both = address == "::"
+    return None, [
+        socket.create_server((address, port), family=family, dualstack_ipv6=both).detach()
+    ]
+
+
+def _route(host: str, port: int) -> Opened:
+    family, *_, found = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)[0]
+    if ipaddress.ip_address(found[0]).is_global:
+        return None, []
+    with socket.socket(family) as probe:
+        probe.settimeout(_SECONDS_TO_CONNECT)
+        probe.connect(found)
+        return [found[0], probe.getsockname()[0]], []
+
+
+def _relay(module: str, hosts: Sequence[str]) -> Opened:
+    return None, connect_filter.start(module, hosts)
+
+
+ERRANDS: dict[str, Callable[..., Opened]] = {
+    "connect": _connect,
+    "listen": _listen,
+    "route": _route,
+    "relay": _relay,
+}
+
+
+def start() -> socket.socket:
+    """Fork a porter. What is asked on the returned channel is the making of doors."""
+    ours, theirs = _channel()
+    if not (between := os.fork()):  # twice, so that the porter is nobody's child to wait for
+        try:
+            os.setsid()
+            if not os.fork():
+                _live(theirs)
+        finally:
+            os._exit(0)
+    with suppress(ChildProcessError):  # where SIGCHLD is ignored, the kernel has reaped it
+        os.waitpid(between, 0)
+    theirs.close()
+    return ours
+
+
+def ask(channel: socket.socket, question: object = None) -> Opened:
+    """Any thread or process may: each question brings its own way back."""
+    ours, theirs = _channel()
+    with ours:
+        with theirs:
+            socket.send_fds(channel, [json.dumps(question).encode()], [theirs.fileno()])
+        message, descriptors, *_ = socket.recv_fds(ours, _LONGEST_MESSAGE, _MOST_DESCRIPTORS)
+    for descriptor in descriptors:
+        os.set_inheritable(descriptor, False)
+    match json.loads(message or "null"):
+        case {"answer": answer}:
+            return answer, descriptors
+        case {"errno": number, "cause": cause}:
+            raise OSError(number, cause)
+    raise ConnectionAbortedError("The process that opens connections has ended.")
+
+
+def _live(channel: socket.socket) -> NoReturn:
+    """It lets go of the command's files, or whoever reads the output would wait for it."""
+    nowhere = os.open(os.devnull, os.O_RDWR)
+    for standard in range(3):
+        os.dup2(nowhere, standard)
+    for descriptor in map(int, os.listdir("/proc/self/fd")):  # noqa: PTH208
+        if descriptor > 2 and descriptor != channel.fileno():
+            with suppress(OSError):
+                os.close(descriptor)
+    _serve(channel, _door)
+    while others := [each for each in threading.enumerate() if each != threading.main_thread()]:
+        others[0].join()
+    os._exit(0)
+
+
+def _door(errand: Sequence[Any]) -> Opened:
+    kind, *arguments = errand
+    ours, theirs = _channel()
+    threading.Thread(target=_serve, args=(ours, lambda _: ERRANDS[kind](*arguments))).start()
+    return None, [theirs.detach()]
+
+
+def _serve(channel: socket.socket, respond: Callable[[Any], Opened]) -> None:
+    with channel:
+        while (asked := socket.recv_fds(channel, _LONGEST_MESSAGE, 1))[0]:
+            arguments = (socket.socket(fileno=asked[1][0]), respond, json.loads(asked[0]))
+            threading.Thread(target=_answer, args=arguments).start()
+
+
+def _answer(back: socket.socket, respond: Callable[[Any], Opened], question: Any) -> None:
+    descriptors: list[int] = []
+    with back:
+        try:
+            answer, descriptors = respond(question)
+            reply = {"answer": answer}
+        except TimeoutError:
+            reply = {"errno": errno.ETIMEDOUT, "cause": "timed out"}
+        except OSError as error:
+            reply = {"errno": error.errno, "cause": error.strerror}
+        with suppress(OSError):  # the asker has gone
+            socket.send_fds(back, [json.dumps(reply).encode()], descriptors)
+    for descriptor in descriptors:
+        os.close(descriptor)
+
+
+def _channel() -> tuple[socket.socket, socket.socket]:
+    return socket.socketpair(socket.AF_UNIX, socket.SOCK_SEQPACKET)

@@ -1,0 +1,76 @@
+"""Finding patients, and erasing them or a cohort for good."""
+
+from collections.abc import Collection, Mapping
+from typing import Any
+
+from overread.analysis.review.review_state import standing_of
+from overread.core.errors import OverreadError, VaultError, listed
+from overread.ingest.images.header import KeyKind
+from overread.ingest.sheets.joining import Index
+from overread.vault import rotation
+from overread.vault.store import Vault
+
+
+def patients(
+    vault: Vault, ids: Mapping[str, str], keys: Mapping[str, tuple[KeyKind, str]]
+) -> set[str]:
+    """The pseudonyms of the patients with these IDs, or with an image that has one of these keys.
+
+    Each is given under the words that an error may use for it, since it must not show the value.
+    """
+    vault.require("erase.patient")
+    members = [m for cohort in vault.cohorts.names() for m in vault.cohorts.members(cohort)]
+    index = Index([member.identity for member in members], vault.pseudonym)
+    known, found = vault.erasures.patients(), {}
+    for where, patient in ids.items():
+        found[where] = {vault.pseudonym("patient", patient.strip())} & known
+    for where, (kind, key) in keys.items():
+        found[where] = {members[at].case.patient for at in index.fitting(kind, key.strip())}
+        if len(found[where]) > 1:
+            raise OverreadError(
+                f"{where} fits more than one patient. Nothing was erased.",
+                remedy="Name the patient by ID, or give the file together with its folder.",
+            )
+    if missing := [where for where, fitting in found.items() if not fitting]:
+        more = f", nor do {len(missing) - 1} more" if missing[1:] else ""
+        raise VaultError(
+            f"{missing[0]} fits no patient in the vault{more}. Nothing was erased.",
+            remedy="Spell it as the images or the sheet did, with any leading zeros. If an "
+            "erasure was cut off, `overread vault check` says what is left to do.",
+        )
+    return set().union(*found.values())
+
+
+def erase(
+    vault: Vault,
+    *,
+    patients: Collection[str] = (),
+    cohort: str | None = None,
+    dry_run: bool = False,
+) -> dict[str, Any]:
+    """Erase a cohort, or else patients by their pseudonyms, and say what went.
+
+    The vault is then copied under a new key. So nothing stays in a free page or the write-ahead
+    log, and what stays in the disk's free blocks is under a key that is gone.
+    """
+    vault.require("erase.cohort" if cohort else "erase.patient")
+    if cohort and cohort not in (cohorts := vault.cohorts.names()):
+        raise VaultError(
+            f"There is no cohort named {cohort}.", remedy=f"Cohorts here: {listed(cohorts)}."
+        )
+    if dry_run:
+        return vault.erasures.erase(patients, cohort, dry_run=True)
+    with vault.database.alone():
+        rotation.check_room(vault.database)
+        # Its trials are about to go, and with them the means to work its grades into its figures.
+        for run in vault.erasures.erase(patients, cohort, dry_run=True)["runs"]:
+            standing_of(vault, vault.runs.get(run))
+        gone = vault.erasures.erase(patients, cohort)
+        try:
+            vault.rotate()
+        except (OverreadError, OSError) as error:
+            raise VaultError(
+                f"The records are erased, but the key has not been replaced. {error}",
+                remedy="Mend that, then run `overread vault rotate` to finish.",
+            ) from error
+    return gone

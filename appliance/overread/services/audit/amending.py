@@ -1,0 +1,112 @@
+"""Amending a finished run's plan, as far as its stored replies can answer the new one."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+
+from overread.battery.probe import Probe, Setup
+from overread.battery.registry import obstacle, planned
+from overread.core.cohort import Cohort
+from overread.core.errors import PlanError, listed
+from overread.core.messages import Request
+from overread.core.plan import Criterion, Plan
+from overread.core.run import Run
+from overread.core.selection import select
+from overread.services.audit.plans import read_plan, settings_in
+from overread.services.audit.spec import PlanOverrides
+from overread.vault.exchanges import key_of
+from overread.vault.store import Vault
+
+_FIXED = ("limit", "seed", "closed_tokens", "open_tokens", "out_of_scope", "pairs")
+"""Settings whose change would put other requests to the model, whatever the probes."""
+
+_INHERITED = (*_FIXED, "probes", "findings", "samples", "scope")
+"""Settings that say what to ask. Where an amended plan leaves one out, it stays the run's."""
+
+_REMEDY = (
+    "Leave that as it was, or run a new audit. Unless the model is on a server, that reuses every "
+    "stored reply that still applies."
+)
+
+
+def amended_plan(run: Run, source: Path | Plan | None, overrides: PlanOverrides) -> Plan:
+    """Return the given plan, or else the run's, with the overrides applied."""
+    was = run.terms.plan
+    plan = read_plan(source or replace(was, amendment=""), overrides)
+    if isinstance(source, Path):
+        stated = settings_in(source).keys() | overrides.as_settings().keys()
+        plan = replace(plan, **{n: getattr(was, n) for n in _INHERITED if n not in stated})
+    elif source is None:
+        kept = (each for each in plan.criteria if not each.example or _is_asked(each, plan))
+        plan = replace(plan, criteria=tuple(kept))
+    return was if plan == replace(was, amendment="") else plan
+
+
+def amended_cohort(vault: Vault, run: Run, cohort: Cohort, plan: Plan) -> Cohort:
+    """Return the run's cases that the plan asks about, or refuse a plan that needs others."""
+    was = run.terms.plan
+    if changed := [name for name in _FIXED if getattr(plan, name) != getattr(was, name)]:
+        raise PlanError(
+            f"The plan changes {listed(changed)}, which needs replies that run {run.id} lacks.",
+            remedy=_REMEDY,
+        )
+    known = set(vault.cohorts.findings(cohort.name))
+    unasked = known - set(cohort.findings)
+    wanted = plan.findings or (known if was.findings else ())
+    if more := unasked & set(wanted) - set(was.findings):
+        raise PlanError(f"Run {run.id} did not ask about {listed(more)}.", remedy=_REMEDY)
+    # The run's cases are a sample already, and may lack a finding that the whole cohort has.
+    asked = replace(
+        plan,
+        limit=None,
+        findings=tuple(name for name in plan.findings if name not in unasked),
+        primary_findings=tuple(n for n in plan.primary_findings if n not in was.primary_findings),
+        prevalence={name: v for name, v in plan.prevalence.items() if name not in unasked},
+    )
+    return select(cohort, asked)
+
+
+def unanswerable(vault: Vault, run: Run, before: Setup, after: Setup) -> dict[str, str]:
+    """Return why each probe that the amendment leaves without its replies is not assessed.
+
+    A probe that the run never had is refused, unless other probes' replies answer it whole.
+    """
+    reasons = {}
+    for probe in planned(after.plan):
+        if probe.id in run.terms.not_assessed or obstacle(probe, probe.narrowed(after)):
+            continue
+        lacking = set(_lacking(vault, run, probe, after))
+        if lacking and probe.id not in run.terms.probes:
+            raise PlanError(
+                f"Run {run.id} has no replies for the probe {probe.id}.", remedy=_REMEDY
+            )
+        if lacking and lacking - set(_lacking(vault, run, probe, before)):
+            reasons[probe.id] = (
+                f"the amended plan would put questions to the model that run {run.id} did not, "
+                "which takes a new audit"
+            )
+    return reasons
+
+
+def _lacking(vault: Vault, run: Run, probe: Probe, setup: Setup) -> Iterator[Request]:
+    """Yield the audited model's requests at which the stored replies leave the probe's trials."""
+    identities = {"candidate": run.terms.model["identity"], "judge": run.terms.judge["identity"]}
+    failed = vault.exchanges.failures(run.id)
+    for trial in probe.trials(probe.narrowed(setup)):
+        waiting = next(trial, None)
+        while waiting is not None:
+            keys = [key_of(identities[request.role], request) for request in waiting]
+            found = vault.exchanges.with_keys(keys) | {k: failed[k] for k in keys if k in failed}
+            if absent := [r for r, key in zip(waiting, keys, strict=True) if key not in found]:
+                yield from (request for request in absent if request.role == "candidate")
+                break
+            try:
+                waiting = trial.send([found[key].reply for key in keys])
+            except StopIteration:
+                break
+
+
+def _is_asked(criterion: Criterion, plan: Plan) -> bool:
+    finding = criterion.by.get("finding")
+    in_findings = not (finding and plan.findings) or finding in plan.findings
+    return in_findings and criterion.probe in (plan.probes or [criterion.probe])

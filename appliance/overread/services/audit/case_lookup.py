@@ -1,0 +1,130 @@
+"""From a figure to the cases behind it. Every look is logged."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+
+from PIL import Image
+
+from overread.analysis import case_list
+from overread.analysis.case_detail import Dossier, dossier
+from overread.analysis.case_list import ORDERS, VALUE, Entry, Query
+from overread.analysis.results import results_of
+from overread.battery.probe import Metric
+from overread.battery.registry import metrics
+from overread.core.cohort import View
+from overread.core.errors import OverreadError, listed
+from overread.core.observation import Figure
+from overread.ingest.images import edits
+from overread.ingest.images.render import Picture
+from overread.services.cohorts.preview import write_png
+from overread.vault.store import Vault
+
+
+@dataclass(frozen=True, slots=True)
+class Trail:
+    """One figure of one run."""
+
+    run: str
+    figure: Figure
+
+    @property
+    def metric(self) -> Metric:
+        return metrics()[self.figure.id]
+
+    def erased(self, entries: Sequence[Entry]) -> int:
+        """How many of the figure's cases are no longer among all its entries."""
+        return max(self.figure.n + self.figure.missing - len(entries), 0)
+
+
+def trail(vault: Vault, run: str | None, name: str, by: Mapping[str, str]) -> Trail:
+    """The figure of this id and slice, in this run or else the latest."""
+    vault.require("case.view")
+    results = results_of(vault, vault.runs.get(run))
+    if not (named := [figure for figure in results.figures if figure.id == name]):
+        probe = name.partition(".")[0]
+        near = {f.id for f in results.figures if f.id.startswith(f"{probe}.")}
+        raise OverreadError(
+            f"Run {results.run.id} has no figure {name}.",
+            remedy=f"Choose from: {listed(near)}."
+            if near
+            else f"Give PROBE.MEASURE. Its probes are: {listed(results.run.terms.probes)}.",
+        )
+    for figure in named:
+        if figure.by == by:
+            return Trail(results.run.id, figure)
+    slices = (" ".join(f"--by {t}={v}" for t, v in f.by.items()) or "no --by" for f in named)
+    raise OverreadError(
+        f"{name} has no such slice.", remedy=f"Give one of: {'; '.join(islice(slices, 12))}."
+    )
+
+
+def first(vault: Vault, trail: Trail, count: int) -> list[Entry]:
+    """Some to show at once, while `entries` reads them all and logs the look."""
+    vault.require("case.view")
+    return list(islice(_behind(vault, trail), count))
+
+
+def entries(vault: Vault, trail: Trail) -> list[Entry]:
+    vault.log.record("case.view", run=trail.run, figure=trail.figure.id, listed=True)
+    return list(_behind(vault, trail))
+
+
+def narrowed(vault: Vault, trail: Trail, found: Sequence[Entry], query: Query) -> list[Entry]:
+    vault.require("case.view")
+    return case_list.narrowed(vault, found, trail.metric, query)
+
+
+def check(found: Sequence[Entry], query: Query) -> None:
+    """A mistyped tag must not look like a finding that no case has it."""
+    tags = {VALUE, "case", "patient", *case_list.facets(found)}
+    for asked, known in (({*query.where}, tags), ({query.order}, {*tags, *ORDERS})):
+        if found and (unknown := asked - known):
+            raise OverreadError(
+                f"These cases have no {listed(unknown)}.", remedy=f"Choose from: {listed(known)}."
+            )
+
+
+def look(vault: Vault, trail: Trail, entry: Entry) -> Dossier:
+    subjects = [subject.id for subject in entry.seen.subjects]
+    vault.log.record("case.view", run=trail.run, figure=trail.figure.id, subjects=subjects)
+    return dossier(vault, trail.run, entry)
+
+
+def images(vault: Vault, looked: Dossier) -> dict[View, Image.Image]:
+    """Each as the model saw it, without any that have been erased."""
+    vault.require("case.view")
+    views = (showing.view for showing in looked.showings if showing.view)
+    kept = (view for view in views if not view.digest or vault.cohorts.has_image(view.digest))
+    return {view: _shown(vault, view) for view in kept}
+
+
+def write_images(vault: Vault, trail: Trail, looked: Dossier, out: Path) -> tuple[int, int]:
+    """Side by side, in the clear. Return the size."""
+    if not (shown := list(images(vault, looked).values())):
+        raise OverreadError("This case has no image that is stored.", remedy="Leave --out out.")
+    subjects = [subject.id for subject in looked.entry.seen.subjects]
+    vault.log.record("case.view", run=trail.run, subjects=subjects, written=True)
+    return write_side_by_side(shown, out)
+
+
+def write_side_by_side(shown: Sequence[Image.Image], out: Path) -> tuple[int, int]:
+    """As one PNG. Return its size."""
+    size = sum(image.width for image in shown), max(image.height for image in shown)
+    sheet, left = Image.new("RGB", size), 0
+    for image in shown:
+        sheet.paste(image, (left, 0))
+        left += image.width
+    write_png(Picture(sheet), out)
+    return size
+
+
+def _shown(vault: Vault, view: View) -> Image.Image:
+    image = edits.shown(view, vault.cohorts.image)
+    image.load()
+    return image
+
+
+def _behind(vault: Vault, trail: Trail) -> Iterator[Entry]:
+    return case_list.behind(vault, trail.run, trail.figure.id, trail.metric, trail.figure.by)

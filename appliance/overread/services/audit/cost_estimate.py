@@ -1,0 +1,145 @@
+"""How many requests a run will make, and about how long they will take."""
+
+import time
+from collections import Counter
+from collections.abc import Sequence
+from contextlib import closing
+from dataclasses import dataclass, field, replace
+from typing import TypeAlias
+
+from PIL.Image import Image
+
+from overread.battery.answers.closed import INSTRUCTION, LETTERED_INSTRUCTION
+from overread.battery.probe import Setup, Trial
+from overread.battery.registry import obstacle, planned
+from overread.core.cohort import YES_NO, Edit, View
+from overread.core.messages import (
+    Continuations,
+    Generate,
+    Judgement,
+    Model,
+    NextToken,
+    Participant,
+    Reply,
+    Request,
+    Turn,
+    Want,
+)
+from overread.core.run import Forecast
+from overread.ingest.images.edits import shown
+from overread.services.audit import pair_mining
+from overread.services.audit.cut_offs import rehearse
+from overread.services.audit.pair_mining import Encoders
+from overread.vault.store import Vault
+
+Work: TypeAlias = Counter[str]
+"""Counts of `images` to encode, `short` replies and `tokens` to write at length."""
+
+_TRIAL_TOKENS = 12
+
+
+def estimate_cost(
+    vault: Vault,
+    setup: Setup,
+    candidate: Participant,
+    judge: Participant,
+    encoders: Encoders,
+    *,
+    rehearsing: bool = False,
+) -> Forecast:
+    """Walk through the trials with made-up replies, then time the model. Nothing is stored.
+
+    With `rehearsing`, a few real questions also show whether the model's replies finish.
+    """
+    identity = candidate.description["identity"]
+    asked_before = any(run.terms.model["identity"] == identity for run in vault.runs.all())
+    walk = _Walk(vault, identity if asked_before else None)
+    if pair_mining.wants_mining(setup) and encoders.medical and encoders.general:
+        lacking = pair_mining.unembedded(vault, encoders.medical, pair_mining.candidates(setup))
+        walk.work["images"] += len(lacking)
+    setup = replace(setup, pairs=setup.pairs or pair_mining.expected(vault, setup, encoders))
+    walk.work["images"] += len(setup.pairs)  # one image of each is encoded out of turn
+    for probe in planned(setup.plan):
+        if not obstacle(probe, own := probe.narrowed(setup)):
+            for trial in probe.trials(own):
+                walk.through(trial)
+
+    seconds = walk.judged * judge.description.get("seconds_each", 0)
+    warnings: Sequence[str] = ()
+    if walk.new and "questions" in setup.abilities:
+        # The run's first image, which a model here then need not encode again. No image is sent
+        # elsewhere before the run is locked.
+        elsewhere = candidate.description.keys() & {"server", "cluster"}
+        view = View("", Edit("drawing", seed=1)) if elsewhere else setup.cohort.cases[0].image
+        with closing(candidate.load()) as model:
+            pace = _pace(model, view, image := shown(view, vault.cohorts.image), walk.work)
+            if pace and rehearsing:
+                warnings = rehearse(setup, model, view, {view: image})
+        workers = len(candidate.description.get("workers", ())) or 1
+        work = sum(pace[kind] * n for kind, n in walk.work.items()) / workers if pace else None
+        seconds = None if work is None else seconds + work
+    return Forecast(walk.requests, len(walk.new), seconds, warnings)
+
+
+@dataclass(slots=True)
+class _Walk:
+    vault: Vault
+    identity: str | None
+    """The model's, if it may have stored replies."""
+    requests: int = 0
+    judged: int = 0
+    new: set[int] = field(default_factory=set)
+    views: set[View] = field(default_factory=set)
+    work: Work = field(default_factory=Counter)
+
+    def through(self, trial: Trial) -> None:
+        fresh = len(self.new)
+        try:
+            waiting = next(trial)
+            while True:
+                if len(self.new) > fresh:
+                    self.judged += sum(request.role == "judge" for request in waiting)
+                waiting = trial.send(list(map(self._reply, waiting)))
+        except StopIteration:
+            return
+
+    def _reply(self, request: Request) -> Reply:
+        if isinstance(request.want, Judgement):
+            return Reply("unreadable", (0.0,))
+        self.requests += 1
+        if found := self.identity and self.vault.exchanges.find(self.identity, request):
+            return found.reply
+        prompt = request.turns[0].text
+        is_closed = prompt.startswith((INSTRUCTION, LETTERED_INSTRUCTION))
+        if hash(request) not in self.new:
+            self.new.add(hash(request))
+            if request.image and request.image not in self.views:
+                self.views.add(request.image)
+                self.work["images"] += 1
+            self.work["short"] += 1
+            if isinstance(request.want, Generate) and not is_closed:
+                self.work["tokens"] += request.want.max_tokens // 2
+        match request.want:
+            case NextToken(options) | Continuations(options):
+                return Reply(scores=tuple(-float(place) for place in range(len(options))))
+        return Reply("A" if prompt.startswith(LETTERED_INSTRUCTION) else "yes")
+
+
+def _pace(model: Model, view: View, image: Image, work: Work) -> dict[str, float] | None:
+    """The seconds for each kind of work that there is. The replies are thrown away."""
+    images = {view: image}
+
+    def timed(want: Want, prompts: Sequence[str]) -> tuple[float, Sequence[Reply]]:
+        started = time.perf_counter()
+        replies = model.answer([Request((Turn("user", p),), view, want) for p in prompts], images)
+        return time.perf_counter() - started, replies
+
+    closed = [f"{INSTRUCTION}\n{n} ribs: is that how many this image shows?" for n in range(9)]
+    first, replies = timed(NextToken(YES_NO), closed[:1])
+    if replies[0].failed:
+        return None
+    more, _ = timed(NextToken(YES_NO), closed[1:])
+    essays = [f"Write {n} pages on this image." for n in range(2, 6)]
+    long = timed(Generate(_TRIAL_TOKENS), essays)[0] if "tokens" in work else 0
+    short = more / len(closed[1:])
+    return {"images": first, "short": short, "tokens": max(long / 4 - short, 0) / _TRIAL_TOKENS}

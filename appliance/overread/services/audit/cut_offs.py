@@ -1,0 +1,100 @@
+"""Warns, from a run's first replies, that the token limit comes before the model's answers."""
+
+from collections import Counter, defaultdict
+from collections.abc import Callable
+from dataclasses import replace
+from itertools import islice
+
+from overread.battery.answers.closed import INSTRUCTION, LETTERED_INSTRUCTION, is_cut_off
+from overread.battery.judging import ran_out
+from overread.battery.probe import Setup
+from overread.battery.registry import obstacle, planned, probes
+from overread.core.cohort import Item, View
+from overread.core.messages import Generate, Images, Model, NextToken, Reply, Request
+from overread.core.observation import MOST_MISSING
+
+_ENOUGH_REPLIES = 3
+
+_ROOMY = 1024
+"""A limit that is worth trying for a model that reasons before it answers."""
+
+
+def rehearse(setup: Setup, model: Model, view: View, images: Images) -> list[str]:
+    """Return the warnings from a few of the run's questions, put about `view` in place of theirs.
+
+    The replies are thrown away.
+    """
+    warnings: list[str] = []
+    watch, tried = CutOffWatch(setup, warnings.append), set()
+    for probe in planned(setup.plan):
+        if obstacle(probe, own := probe.narrowed(setup)):
+            continue
+        firsts = (next(trial, ()) for trial in islice(probe.trials(own), _ENOUGH_REPLIES))
+        asked = [each[0] for each in firsts if each and isinstance(each[0].want, Generate)]
+        if asked and (asked[0].want, probe.needs_whole_replies) not in tried:
+            tried.add((asked[0].want, probe.needs_whole_replies))
+            replies = model.answer([replace(request, image=view) for request in asked], images)
+            for request, reply in zip(asked, replies, strict=True):
+                watch(probe.id, request, reply)
+    return warnings
+
+
+class CutOffWatch:
+    """Counts each probe's replies as they come, and warns once about each of the two limits.
+
+    The replies are the run's own, so no image goes anywhere before the run is locked and nothing
+    is asked twice. Probes are counted apart, since a model may deliberate only under pressure.
+    """
+
+    def __init__(self, setup: Setup, warn: Callable[[str], None]) -> None:
+        self._plan, self._warn = setup.plan, warn
+        self._items: dict[str, list[Item]] = defaultdict(list)
+        for item in setup.cohort.closed:
+            self._items[item.image.digest].append(item)
+        self._seen: Counter[tuple[str, str]] = Counter()
+        self._cut: Counter[tuple[str, str]] = Counter()
+        self._warned: set[str] = set()
+
+    def __call__(self, probe: str, request: Request, reply: Reply) -> None:
+        if reply.scores or (kind := self._kind(request)) in self._warned:
+            return
+        self._seen[probe, kind] += 1
+        if reply.finish == "length":
+            item = self._item(request) if kind == "closed" else None
+            unfinished = probes()[probe].needs_whole_replies and kind == "open"
+            self._cut[probe, kind] += (
+                is_cut_off(item, reply) if item else unfinished or ran_out(reply)
+            )
+        seen, cut = self._seen[probe, kind], self._cut[probe, kind]
+        if seen >= _ENOUGH_REPLIES and cut > MOST_MISSING * seen:
+            self._warned.add(kind)
+            self._warn(self._warning(probe, kind, cut, seen))
+
+    def _kind(self, request: Request) -> str:
+        """Return which of the plan's limits the request is under."""
+        want, plan = request.want, self._plan
+        if isinstance(want, Generate) and plan.closed_tokens != plan.open_tokens:
+            return "closed" if want.max_tokens == plan.closed_tokens else "open"
+        instructed = request.turns[0].text.startswith((INSTRUCTION, LETTERED_INSTRUCTION))
+        return "closed" if instructed or isinstance(want, NextToken) else "open"
+
+    def _item(self, request: Request) -> Item | None:
+        items = self._items.get(request.image.digest, ()) if request.image else ()
+        prompt = request.turns[0].text
+        return next(
+            (
+                item
+                for item in items
+                if any(q in prompt for q in (item.question, *item.paraphrases))
+            ),
+            None,
+        )
+
+    def _warning(self, probe: str, kind: str, cut: int, seen: int) -> str:
+        limit = self._plan.closed_tokens if kind == "closed" else self._plan.open_tokens
+        return (
+            f"{cut} of the first {seen} replies in the probe {probe} were cut off by the token "
+            "limit too soon to be scored. Such replies are no evidence, so the run may decide "
+            f"nothing. For a new audit, raise the plan's {kind}_tokens from {limit}, or give "
+            f"--{kind}-tokens {max(_ROOMY, 4 * limit)}."
+        )

@@ -1,0 +1,52 @@
+"""Taking a locked run to its end."""
+
+from dataclasses import replace
+
+from overread.analysis.metric_values import figures_of_run
+from overread.analysis.results import Results, results_of
+from overread.analysis.run_setup import setup_of_run
+from overread.battery.registry import probes
+from overread.core.events import Listener, Notice, ignore_events, progress_to
+from overread.core.messages import Model, Participant, Role
+from overread.core.run import Run, Tally
+from overread.runner import Runner
+from overread.services.audit.cut_offs import CutOffWatch
+from overread.vault.store import Vault
+from overread_models.resident import release
+
+
+def execute_run(
+    vault: Vault,
+    run: Run,
+    candidate: Participant,
+    judge: Participant,
+    listener: Listener = ignore_events,
+) -> Results:
+    """Drive a started or reopened run to its end, and store its figures.
+
+    A run that rescores another never loads the audited model, and keeps the other's failures.
+    """
+    setup, tally, source = setup_of_run(vault, run), Tally(), run.terms.rescores
+    running = [(probes()[name], probes()[name].narrowed(setup)) for name in run.terms.probes]
+
+    def load_judge() -> Model:
+        release(candidate)
+        return judge.load()
+
+    def note(warning: str) -> None:
+        tally.warnings.append(warning)
+        listener(Notice(text=f"{warning} This run goes on.", is_warning=True))
+
+    cast: dict[Role, Participant] = {"candidate": candidate}
+    cast["judge"] = replace(judge, load=load_judge)
+    runner = Runner(vault, run.id, running, cast, progress_to(listener), tally)
+    if source:
+        runner.failed, runner.stored_only = vault.exchanges.failures(source), True
+    else:
+        runner.watch = CutOffWatch(setup, note)
+    try:
+        runner.drive()
+    finally:
+        release(candidate)
+    vault.runs.finish(run.id, figures_of_run(vault, run))
+    return results_of(vault, vault.runs.get(run.id))

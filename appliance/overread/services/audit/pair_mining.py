@@ -1,0 +1,127 @@
+"""Mining confusing pairs from a site's own studies."""
+
+from collections.abc import Collection, Iterable
+from contextlib import closing
+from dataclasses import dataclass
+from itertools import islice
+
+from overread.battery.pairs import mining
+from overread.battery.probe import Setup
+from overread.battery.probes.pairs import PROBE, most_pairs, published
+from overread.battery.probes.swap import unmatched_swaps
+from overread.core.cohort import View
+from overread.core.hashing import digest
+from overread.core.messages import Embed, Participant, Request
+from overread.core.pair import Pair
+from overread.core.plan import Plan
+from overread.core.progress import Progress, tracked, unwatched
+from overread.services.folders import Folders
+from overread.services.models.encoders import image_encoder
+from overread.vault.store import Vault
+
+_STORED_TOGETHER = 4
+
+
+@dataclass(frozen=True, slots=True)
+class Encoders:
+    """A pair is alike to `medical`, and unlike to `general`."""
+
+    medical: Participant | None = None
+    general: Participant | None = None
+
+    @property
+    def lack(self) -> str | None:
+        if not self.medical:
+            return "mining needs the model's vision tower, or an encoder named by --pair-encoder"
+        return None if self.general else "mining needs DINOv2, which `overread fetch` downloads"
+
+
+def encoders_for(folders: Folders, plan: Plan, candidate: Participant) -> Encoders:
+    if plan.probes and PROBE.id not in plan.probes:
+        return Encoders()
+    own = candidate if "embeddings" in candidate.abilities else None
+    named = plan.pairs.encoder
+    return Encoders(image_encoder(folders, named) if named else own, image_encoder(folders))
+
+
+def wants_mining(setup: Setup) -> bool:
+    """A question set that brings its own pairs needs none."""
+    planned = PROBE.id in (setup.plan.probes or [PROBE.id]) and "questions" in setup.abilities
+    return planned and not published(setup.cohort) and bool(mining.contrasts(setup.cohort.closed))
+
+
+def candidates(setup: Setup) -> set[str]:
+    """The images that could be in a pair."""
+    items = setup.cohort.closed
+    places = (place for sides in mining.contrasts(items) for side in sides for place in side)
+    return {items[place].image.digest for place in places}
+
+
+def mined(
+    vault: Vault, setup: Setup, encoders: Encoders, progress: Progress = unwatched
+) -> list[Pair]:
+    """The pairs for a run, less those that a clinician has rejected. Mining is done once."""
+    if not wants_mining(setup):
+        return []
+    if encoders.medical and encoders.general and not _stored(vault, setup, encoders):
+        cohort, plan, both = setup.cohort, setup.plan, (encoders.medical, encoders.general)
+        medical, general = (_vectors(vault, e, candidates(setup), progress) for e in both)
+        found = mining.mine(cohort.closed, medical, general, plan.pairs, most_pairs(plan))
+        name = encoders.medical.description["name"]
+        vault.pairs.add(cohort.name, _miner(setup, *both), name, found)
+    return _in_use(vault, setup, encoders)
+
+
+def expected(vault: Vault, setup: Setup, encoders: Encoders) -> list[Pair]:
+    """What `mined` would give, with no mining. Other pairs stand in for those yet to be found."""
+    if not wants_mining(setup):
+        return []
+    pairs = _in_use(vault, setup, encoders)
+    if encoders.lack or _stored(vault, setup, encoders):
+        return pairs
+    return [*pairs, *unmatched_swaps(setup)[: 2 * most_pairs(setup.plan)]]
+
+
+def _in_use(vault: Vault, setup: Setup, encoders: Encoders) -> list[Pair]:
+    union = setup.plan.pairs.union
+    pairs = vault.pairs.among(setup.cohort) if union else _stored(vault, setup, encoders)
+    kept = [pair for pair in pairs if pair.review != "rejected"]
+    return [] if all(pair.easy for pair in kept) else kept
+
+
+def _stored(vault: Vault, setup: Setup, encoders: Encoders) -> list[Pair]:
+    if not (encoders.medical and encoders.general):
+        return []
+    return vault.pairs.among(setup.cohort, _miner(setup, encoders.medical, encoders.general))
+
+
+def _miner(setup: Setup, *encoders: Participant) -> str:
+    """All that decides which pairs are found."""
+    settings = setup.plan.pairs
+    terms = [settings.medical, settings.general, most_pairs(setup.plan), mining.VERSION]
+    identities = [encoder.description["identity"] for encoder in encoders]
+    return digest([terms, identities, [item.id for item in setup.cohort.closed]])
+
+
+def unembedded(vault: Vault, encoder: Participant, images: Iterable[str]) -> list[str]:
+    identity = encoder.description["identity"]
+    return sorted(image for image in images if vault.pairs.embedding(identity, image) is None)
+
+
+def _vectors(
+    vault: Vault, encoder: Participant, images: Collection[str], progress: Progress
+) -> mining.Vectors:
+    """An image that the encoder fails on is in no pair."""
+    identity = encoder.description["identity"]
+    if lacking := unembedded(vault, encoder, images):
+        stage = f"Encoding images with {encoder.description['name']}"
+        with closing(encoder.load()) as model:
+            views = map(View, tracked(lacking, stage, progress))
+            while some := list(islice(views, _STORED_TOGETHER)):
+                shown = {view: vault.cohorts.image(view) for view in some}
+                replies = model.answer([Request((), view, Embed()) for view in some], shown)
+                both = zip(some, replies, strict=True)
+                vectors = {view.digest: reply.scores for view, reply in both if not reply.failed}
+                vault.pairs.add_embeddings(identity, vectors)
+    found = ((image, vault.pairs.embedding(identity, image)) for image in images)
+    return {image: vector for image, vector in found if vector is not None}

@@ -1,0 +1,150 @@
+"""Reading a plan, writing a starter, and checking one against a cohort."""
+
+import json
+import tomllib
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import asdict, replace
+from importlib import resources
+from itertools import groupby
+from pathlib import Path
+from string import Template
+from typing import Any, get_args
+
+from overread.analysis import readiness
+from overread.battery.probe import Setup
+from overread.battery.probes.swap import unmatched_swaps
+from overread.battery.registry import example_criteria, metrics, planned, probes
+from overread.core.cohort import Cohort
+from overread.core.errors import PlanError
+from overread.core.messages import Task
+from overread.core.plan import DECLARATIONS, DEFAULT_SAMPLE, Plan
+from overread.core.plan_format import FORMAT, parse_plan
+from overread.core.selection import select
+from overread.services.audit.spec import PlanOverrides
+from overread.stats.confounding import Prediction, predictions
+from overread.vault.store import Vault
+
+_LARGEST = 1_000_000
+
+
+def read_plan(source: Path | Plan | None, overrides: PlanOverrides | None = None) -> Plan:
+    """Return the plan in a file, the given plan or the default one, with any overrides applied."""
+    settings = settings_in(source) if isinstance(source, Path) else asdict(source or Plan())
+    plan = parse_plan(_overlaid(settings, overrides.as_settings() if overrides else {}))
+    planned(plan)
+    return plan
+
+
+def settings_in(path: Path) -> dict[str, object]:
+    """Return what a plan file states, unchecked but for its format."""
+    try:
+        settings = tomllib.loads(text_of(path))
+    except ValueError as error:
+        raise PlanError(
+            f"The plan is not TOML in UTF-8: {error}.", remedy="Fix that place in the file."
+        ) from None
+    stated = settings.pop("format", FORMAT)
+    if isinstance(stated, str):
+        raise PlanError(
+            "The plan's format is text, and must be a number.",
+            remedy=f"Write `format = {FORMAT}`, with no quotes.",
+        )
+    if stated != FORMAT:
+        raise PlanError(
+            f"The plan has format {stated}.", remedy=f"This version reads format {FORMAT}."
+        )
+    return settings
+
+
+def text_of(path: Path) -> str:
+    with path.open(encoding="utf-8-sig") as stream:
+        try:
+            text = stream.read(_LARGEST + 1)
+        except UnicodeError:
+            raise PlanError("The plan is not TOML in UTF-8.", remedy="Save it as that.") from None
+    if len(text) > _LARGEST:
+        raise PlanError("The plan is over 1 MB.", remedy="Check that it is the right file.")
+    return text
+
+
+def with_examples(plan: Plan, cohort: Cohort) -> Plan:
+    return replace(plan, criteria=tuple(example_criteria(plan, cohort)))
+
+
+def with_examples_for(vault: Vault, cohort: str, plan: Plan) -> Plan:
+    """As a run with no plan file has them: for what the plan selects from the cohort."""
+    return with_examples(plan, select(vault.cohorts.load(cohort), plan))
+
+
+def setup_of(vault: Vault, cohort: Cohort, plan: Plan, abilities: frozenset[str]) -> Setup:
+    """What a plan selects from a cohort."""
+    selected = select(cohort, plan)
+    if not selected.cases:
+        raise PlanError(
+            f"Cohort {cohort.name} has no images.", remedy="Ingest studies into it first."
+        )
+    outside = vault.cohorts.load(plan.out_of_scope) if plan.out_of_scope else None
+    own = {case.image for case in cohort.cases}
+    if outside and (not outside.cases or any(case.image in own for case in outside.cases)):
+        raise PlanError(
+            f"Cohort {outside.name} is empty, or shares images with {cohort.name}.",
+            remedy="Name as out of scope a cohort of other images.",
+        )
+    return Setup(selected, plan, abilities, outside=outside)
+
+
+def check(vault: Vault, cohort: str, plan: Plan) -> list[str]:
+    """Say what would mislead, or keep the plan from deciding even with an able model and judge."""
+    able = frozenset({"questions", "continuations", *get_args(Task)})
+    setup = setup_of(vault, vault.cohorts.load(cohort), plan, able)
+    vault.log.record("plan.check", cohort=cohort)
+    return list(readiness.warnings(replace(setup, pairs=unmatched_swaps(setup))))
+
+
+def predictors(vault: Vault, cohort: str, plan: Plan) -> list[Prediction]:
+    """Return how well each attribute alone predicts each label that the plan asks about."""
+    return predictions(select(vault.cohorts.load(cohort), plan))
+
+
+def starter(vault: Vault, name: str, primary: Sequence[str] = ()) -> str:
+    """A commented plan with the example limits, for the primary findings or else for all."""
+    cohort = vault.cohorts.load(name)
+    plan = parse_plan({"primary_findings": list(primary or cohort.findings)})
+    select(cohort, plan)  # refuses a finding that it lacks
+    template = (resources.files(__package__) / "starter.toml").read_text("utf-8")
+    return Template(template).substitute(
+        findings=_toml(cohort.findings),
+        primary=_toml(plan.primary_findings),
+        probes=_toml(list(probes())),
+        sample=DEFAULT_SAMPLE,
+        prevalence="\n".join(f"# {_toml(finding)} = 0.05" for finding in cohort.findings),
+        declared="\n".join(f'{name} = ""  # {what}' for name, what in DECLARATIONS.items()),
+        criteria="\n".join(_criteria(with_examples(plan, cohort))),
+    )
+
+
+def _criteria(plan: Plan) -> Iterator[str]:
+    for name, criteria in groupby(plan.criteria, lambda criterion: criterion.metric):
+        yield f"\n# {probes()[name.partition('.')[0]].title}. {metrics()[name].meaning}"
+        for each in criteria:
+            yield f"[[criteria]]\nmetric = {_toml(name)}"
+            if each.by:
+                yield f"by = {{ {', '.join(f'{k} = {_toml(v)}' for k, v in each.by.items())} }}"
+            yield f"max = {each.max}" if each.min is None else f"min = {each.min}"
+            yield "example = true"
+
+
+def _toml(value: object) -> str:
+    """JSON's strings and lists are TOML's too, but for one control character."""
+    return json.dumps(value, ensure_ascii=False).replace("\x7f", "\\u007f")
+
+
+def _overlaid(below: Mapping[str, Any], above: Mapping[str, Any]) -> dict[str, Any]:
+    merged = dict(below)
+    for name, value in above.items():
+        if isinstance(value, dict):
+            under = below.get(name, {})
+            merged[name] = _overlaid(under, value) if isinstance(under, dict) else under
+        else:
+            merged[name] = value
+    return merged

@@ -1,0 +1,148 @@
+"""From a spec to a locked run: its plan, its models and any mined pairs."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+from overread.analysis.cohort_summary import census
+from overread.battery.probe import Setup
+from overread.battery.probes.pairs import PROBE as PAIRS
+from overread.core.choices import JudgeChoice
+from overread.core.cohort import Cohort
+from overread.core.hashing import digest
+from overread.core.messages import Participant
+from overread.core.plan import Plan
+from overread.core.progress import Progress, unwatched
+from overread.core.run import Forecast, Run
+from overread.judge.compact.compact_judge import RULES_ONLY
+from overread.services.audit import pair_mining
+from overread.services.audit.cost_estimate import estimate_cost
+from overread.services.audit.locking import lock_terms
+from overread.services.audit.pair_mining import Encoders, encoders_for
+from overread.services.audit.plans import read_plan, setup_of, with_examples
+from overread.services.audit.spec import AuditSpec
+from overread.services.folders import Folders
+from overread.services.models.candidate import load_candidate
+from overread.services.models.drafts import drafts
+from overread.services.models.judges import chosen_judge
+from overread.vault.store import Vault
+from overread_models.resident import release
+
+
+@dataclass(frozen=True, slots=True)
+class Models:
+    """The models of a run. They are described and ready, but need not be loaded yet."""
+
+    candidate: Participant
+    judge: Participant = RULES_ONLY
+    encoders: Encoders = field(default_factory=Encoders)
+
+    @property
+    def abilities(self) -> frozenset[str]:
+        return self.candidate.abilities | self.judge.abilities
+
+
+@dataclass(frozen=True, slots=True)
+class PreparedAudit:
+    """A new run that could start. Nothing of it is locked yet."""
+
+    cohort: str
+    plan: Plan
+    models: Models
+
+
+def prepare_audit(
+    folders: Folders,
+    vault: Vault,
+    spec: AuditSpec,
+    progress: Progress = unwatched,
+    models: Models | None = None,
+) -> PreparedAudit:
+    """Read a spec's plan, and find the models that it names unless `models` are given."""
+    vault.require("run.start")
+    plan = read_plan(spec.plan, spec.overrides)
+    cohort = vault.cohorts.load(spec.cohort or "")
+    # This comes before the models, so that a typo does not wait for a parity check.
+    selected = setup_of(vault, cohort, plan, frozenset()).cohort
+    if spec.plan is None:
+        plan = with_examples(plan, selected)
+    if models:
+        return PreparedAudit(cohort.name, plan, models)
+    if spec.reports:
+        candidate = load_drafts(vault, cohort.name, spec.reports)
+    else:
+        candidate = load_candidate(
+            folders, vault, spec.model, closed_tokens=plan.closed_tokens, progress=progress
+        )
+    judge = load_judge(folders, spec.judge, candidate, progress)
+    encoders = encoders_for(folders, plan, candidate)
+    return PreparedAudit(cohort.name, plan, Models(candidate, judge, encoders))
+
+
+def load_drafts(vault: Vault, cohort: str, sheet: Path) -> Participant:
+    """Return a sheet of drafted reports as the audited model."""
+    found = drafts(vault, cohort, sheet)
+    choice = {"reports": str(sheet.resolve())}
+    return replace(found, description={**found.description, "choice": choice})
+
+
+def load_judge(
+    folders: Folders,
+    choice: JudgeChoice,
+    candidate: Participant,
+    progress: Progress,
+    locked: Mapping[str, Any] | None = None,
+) -> Participant:
+    """Return the chosen judge, or refuse it if it is the audited model."""
+    if not choice.is_compact:
+        release(candidate)  # the judge may be loaded now, for its own parity check
+    return chosen_judge(folders, choice, candidate=candidate, locked=locked, progress=progress)
+
+
+def load_judge_of_run(
+    folders: Folders, run: Run, choice: JudgeChoice, candidate: Participant, progress: Progress
+) -> Participant:
+    """Return the run's judge as this version has it, unless the choice names another."""
+    was = run.terms.judge
+    if not choice.given and was["runtime"] == RULES_ONLY.description["runtime"]:
+        return RULES_ONLY
+    stored = JudgeChoice(**was.get("choice", {}))
+    if choice.model not in (None, stored.model):
+        return load_judge(folders, choice, candidate, progress)
+    return load_judge(folders, stored.overlaid_with(choice), candidate, progress, was)
+
+
+def forecast(vault: Vault, audit: PreparedAudit, *, rehearsing: bool = False) -> Forecast:
+    """Count a prepared audit's requests, and time its model."""
+    models = audit.models
+    setup = setup_of(vault, vault.cohorts.load(audit.cohort), audit.plan, models.abilities)
+    return estimate_cost(
+        vault, setup, models.candidate, models.judge, models.encoders, rehearsing=rehearsing
+    )
+
+
+def setup_with_pairs(vault: Vault, audit: PreparedAudit, progress: Progress = unwatched) -> Setup:
+    """Return what the run's trials would be made from, with any pairs mined."""
+    return _mined(vault, vault.cohorts.load(audit.cohort), audit, progress)
+
+
+def create_run(vault: Vault, audit: PreparedAudit, progress: Progress = unwatched) -> Run:
+    """Mine any pairs, and lock a run's terms. No question is asked yet."""
+    whole, models = vault.cohorts.load(audit.cohort), audit.models
+    setup = _mined(vault, whole, audit, progress)
+    about = {
+        "name": audit.cohort,
+        "content": digest([case.image for case in whole.cases]),
+        "out_of": len(whole.cases),
+        **census(setup.cohort, setup.cohort.findings),
+    }
+    known = {}
+    if pair_mining.wants_mining(setup) and not setup.pairs and models.encoders.lack:
+        known[PAIRS.id] = models.encoders.lack
+    return lock_terms(vault, setup, about, models.candidate.description, models.judge, known)
+
+
+def _mined(vault: Vault, whole: Cohort, audit: PreparedAudit, progress: Progress) -> Setup:
+    setup = setup_of(vault, whole, audit.plan, audit.models.abilities)
+    return replace(setup, pairs=pair_mining.mined(vault, setup, audit.models.encoders, progress))

@@ -1,0 +1,84 @@
+"""Scoring a finished run's replies again: with another judge, plan or version's method."""
+
+from dataclasses import replace
+from typing import NoReturn
+
+from overread.analysis.run_setup import setup_of_run
+from overread.core.choices import JudgeChoice
+from overread.core.errors import ModelError, PlanError
+from overread.core.messages import Model, Participant
+from overread.core.plan import Plan
+from overread.core.progress import Progress
+from overread.core.run import Run
+from overread.services.audit.amending import amended_cohort, unanswerable
+from overread.services.audit.locking import (
+    abilities_again,
+    census_again,
+    is_outdated,
+    lock_terms,
+    require_unchanged,
+)
+from overread.services.audit.preparing import Models, load_judge, load_judge_of_run
+from overread.services.folders import Folders
+from overread.stats.confounding import with_recorded_confounders
+from overread.vault.store import Vault
+
+
+def require_rescorable(vault: Vault, run: Run) -> None:
+    vault.require("run.start")
+    vault.erasures.require_whole(run.id)
+    if not run.finished:
+        raise PlanError(
+            f"Run {run.id} is incomplete.", remedy=f"First run `overread audit --resume {run.id}`."
+        )
+
+
+def create_rescored_run(vault: Vault, run: Run, judge: Participant, plan: Plan) -> Run:
+    """Lock a run that scores this one's replies again, under its plan or an amended one."""
+    terms, stored = run.terms, setup_of_run(vault, run)
+    about = census_again(vault, run, stored.cohort)
+    cohort = with_recorded_confounders(stored.cohort, about)
+    setup = replace(stored, cohort=cohort, abilities=abilities_again(run, judge))
+    obstacles = dict(terms.not_assessed)
+    if plan != terms.plan:
+        cohort = amended_cohort(vault, run, cohort, plan)
+        amended = replace(setup, cohort=cohort, plan=plan, pairs=vault.pairs.of_run(run.id, cohort))
+        obstacles |= unanswerable(vault, run, setup, amended)
+        about, setup = census_again(vault, run, cohort), amended
+    return lock_terms(vault, setup, about, terms.model, judge, obstacles, rescores=run)
+
+
+def models_for(folders: Folders, run: Run, choice: JudgeChoice, progress: Progress) -> Models:
+    """Return a stand-in for the audited model, and the chosen judge or else the run's.
+
+    The run's own is looked for only if a ruling is lacking, so its server too may be gone.
+    """
+    model, was = absent_model(run), run.terms.judge
+    if choice.model and run.finished:
+        return Models(model, load_judge(folders, choice, model, progress))
+
+    def found() -> Participant:
+        try:
+            return load_judge_of_run(folders, run, choice, model, progress)
+        except ModelError as error:
+            raise ModelError(
+                f"The judge of run {run.id} is needed again. {error.cause}",
+                remedy=f"{error.remedy} Or rescore with another, such as `--judge compact`.",
+            ) from None
+
+    def load() -> Model:
+        require_unchanged(run, "judge", was, judge := found())
+        return judge.load()
+
+    if choice.given or is_outdated(run) or not run.finished:
+        return Models(model, found())
+    return Models(model, Participant(was, load))
+
+
+def absent_model(run: Run) -> Participant:
+    """Return the run's model as it was described, for a run that uses only its stored replies."""
+
+    def load() -> NoReturn:
+        raise AssertionError("a rescored run never loads the audited model")
+
+    return Participant(run.terms.model, load)

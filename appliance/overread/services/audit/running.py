@@ -1,0 +1,117 @@
+"""The one way to run an audit: a new one, or one that resumes or rescores another."""
+
+from dataclasses import dataclass
+
+from overread.analysis.results import Results
+from overread.core.errors import ModelError, PlanError
+from overread.core.events import Estimated, Listener, Notice, RunStarted, ignore_events, progress_to
+from overread.core.run import Forecast, Run
+from overread.sandbox import egress
+from overread.services.audit import rescoring, resuming
+from overread.services.audit.amending import amended_plan
+from overread.services.audit.execution import execute_run
+from overread.services.audit.preparing import Models, create_run, forecast, prepare_audit
+from overread.services.audit.spec import AuditSpec
+from overread.services.audit.viewing import view
+from overread.services.folders import Folders
+from overread.vault.store import Vault
+
+
+def run_audit(
+    folders: Folders,
+    vault: Vault,
+    spec: AuditSpec,
+    listener: Listener = ignore_events,
+    *,
+    models: Models | None = None,
+    estimate: bool = True,
+) -> Results:
+    """Run the audit that a spec describes, and return its results. A site runs one at a time.
+
+    Args:
+        models: Ready models, such as a control, in place of those that the spec would name.
+        estimate: Whether to time the model first, and send the forecast to the listener.
+    """
+    steps = _Steps(folders, vault, spec, listener, models, estimate)
+    with folders.only_one("audit"):
+        begin = steps.rescore if spec.rescore else steps.resume if spec.resume else steps.start
+        run, ready = begin()
+        if run.finished:
+            steps.notify(f"Run {run.id} is complete, and no request failed. Nothing has changed.")
+            return view(vault, run.id)
+        for probe, why in run.terms.not_assessed.items():
+            steps.notify(f"Not assessed: {probe}, as {why}.")
+        listener(RunStarted(run=run.id))
+        results = execute_run(vault, run, ready.candidate, ready.judge, listener)
+    for cause, count in results.run.tally.causes.items():
+        listener(Notice(text=f"{count} requests failed. {cause}", is_warning=True))
+    if results.requests["errors"] == results.requests["total"] > 0 and not spec.rescore:
+        raise ModelError(
+            "Every request failed.",
+            remedy=f"Fix the cause above, then run `overread audit --resume {run.id}`.",
+        )
+    return results
+
+
+def estimate_audit(
+    folders: Folders, vault: Vault, spec: AuditSpec, listener: Listener = ignore_events
+) -> Forecast:
+    """Count a new run's requests, time its model, and see whether a few replies finish."""
+    prepared = prepare_audit(folders, vault, spec, progress_to(listener))
+    return forecast(vault, prepared, rehearsing=True)
+
+
+@dataclass(frozen=True, slots=True)
+class _Steps:
+    """The three ways to begin. Each returns the run to execute, and its models."""
+
+    folders: Folders
+    vault: Vault
+    spec: AuditSpec
+    listener: Listener
+    models: Models | None
+    estimate: bool
+
+    def start(self) -> tuple[Run, Models]:
+        progress = progress_to(self.listener)
+        prepared = prepare_audit(self.folders, self.vault, self.spec, progress, self.models)
+        self._close_egress()
+        if self.estimate:
+            self.listener(Estimated(forecast=forecast(self.vault, prepared)))
+        return create_run(self.vault, prepared, progress), prepared.models
+
+    def resume(self) -> tuple[Run, Models]:
+        earlier = resuming.resumable_run(self.vault, self.spec)
+        models = self.models or resuming.models_for(
+            self.folders, self.vault, earlier, self.spec, progress_to(self.listener)
+        )
+        self._close_egress()
+        run = resuming.reopen(self.vault, earlier, models)
+        if run.id != earlier.id:
+            self.notify(
+                f"Run {earlier.id} stays as it is. A new run, {run.id}, reuses its replies and "
+                "asks for the rest, and is listed as another attempt."
+            )
+        if self.estimate and not run.finished and not run.terms.rescores:
+            self.listener(Estimated(forecast=resuming.remaining(self.vault, run, models)))
+        return run, models
+
+    def rescore(self) -> tuple[Run, Models]:
+        spec, earlier = self.spec, self.vault.runs.get(self.spec.rescore)
+        rescoring.require_rescorable(self.vault, earlier)
+        if spec.cohort not in (None, earlier.terms.cohort["name"]):
+            raise PlanError(f"Run {earlier.id} is of another cohort.", remedy="Leave out --cohort.")
+        plan = amended_plan(earlier, spec.plan, spec.overrides)
+        models = self.models or rescoring.models_for(
+            self.folders, earlier, spec.judge, progress_to(self.listener)
+        )
+        self._close_egress()
+        return rescoring.create_rescored_run(self.vault, earlier, models.judge, plan), models
+
+    def notify(self, text: str) -> None:
+        self.listener(Notice(text=text))
+
+    def _close_egress(self) -> None:
+        """Allow no new peer once the spec's own are known. Ready models may still need theirs."""
+        if self.models is None:
+            egress.shut()

@@ -1,0 +1,54 @@
+"""What a user asks of an audit. The command, the UI and the tests all build one of these."""
+
+from pathlib import Path
+from typing import Literal
+
+from overread.core.choices import JudgeChoice, ModelChoice
+from overread.core.plan import Plan
+from overread.core.records import Record
+
+
+class PlanOverrides(Record):
+    """Settings that take the place of the plan's own. Each is named as its flag is."""
+
+    probes: list[str] | None = None
+    findings: list[str] | None = None
+    limit: int | None = None
+    sample: int | None = None
+    seed: int | None = None
+    out_of_scope: str | None = None
+    pairs: Literal["own", "union"] | None = None
+    pair_encoder: str | None = None
+    amendment: str | None = None
+    closed_tokens: int | None = None
+    open_tokens: int | None = None
+
+    def as_settings(self) -> dict[str, object]:
+        """Return those that were given, as a plan file would hold them."""
+        settings = self.model_dump(exclude_none=True, exclude={"sample", "pairs", "pair_encoder"})
+        if self.sample is not None:
+            settings["samples"] = {"default": self.sample}
+        if self.pairs is not None:
+            settings.setdefault("pairs", {})["union"] = self.pairs == "union"
+        if self.pair_encoder is not None:
+            settings.setdefault("pairs", {})["encoder"] = self.pair_encoder
+        return settings
+
+
+class AuditSpec(Record):
+    """A new run, or one that resumes or rescores an earlier run.
+
+    Attributes:
+        plan: A plan, or its file. With neither, a new run has the example limits, and any other
+            keeps the earlier run's plan.
+        reports: A sheet of drafted reports, which takes the place of a model.
+    """
+
+    cohort: str | None = None
+    plan: Path | Plan | None = None
+    overrides: PlanOverrides = PlanOverrides()
+    model: ModelChoice = ModelChoice()
+    reports: Path | None = None
+    judge: JudgeChoice = JudgeChoice()
+    resume: str | None = None
+    rescore: str | None = None

@@ -1,0 +1,185 @@
+"""A site for the benchmark alone, and our side of it: real audits, timed."""
+
+import json
+import os
+import secrets
+import shutil
+import subprocess
+import sys
+import time
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from contextlib import ExitStack, closing
+from dataclasses import dataclass, field
+from functools import cache
+from pathlib import Path
+from typing import NamedTuple, get_args
+
+from overread.controls.reader import TEXTURE
+from overread.core.cohort import YES_NO
+from overread.core.errors import ModelError, OverreadError
+from overread.core.events import Event, Progressed, RunStarted
+from overread.core.messages import Images, Judgement, Model, Participant, Reply, Request, Task
+from overread.core.plan import Plan
+from overread.core.progress import Progress
+from overread.ingest import sources
+from overread.ingest.sheets.wording import read_wording
+from overread.ingest.synthetic import write_cohort
+from overread.judge.compact.compact_judge import RULES_ONLY
+from overread.services.audit.pair_mining import Encoders
+from overread.services.audit.preparing import Models
+from overread.services.audit.running import run_audit
+from overread.services.audit.spec import AuditSpec
+from overread.services.cohorts.ingest import ingest
+from overread.services.folders import Folders
+from overread.services.models.workers import visible_gpus
+from overread.vault import store
+from overread_models.decoding.decode import Decoder
+
+COHORT = "bench"
+FINDINGS = (
+    *("atelectasis", "cardiomegaly", "consolidation", "edema"),
+    *("effusion", "nodule", "pneumothorax"),
+)
+_SIDE = 1024
+
+
+class Call(NamedTuple):
+    replies: Mapping[Request, Reply]
+    images: Images
+
+
+@dataclass(slots=True)
+class Timed:
+    """One audit in this process. Neither time includes loading the model."""
+
+    calls: list[Call] = field(default_factory=list)
+    in_model: float = 0
+    in_all: float = 0
+    work: Counter[str] = field(default_factory=Counter)
+    not_run: Mapping[str, str] = field(default_factory=dict)
+
+
+class Scratch:
+    """The vault's passphrase is random and never written, so it keeps real films safe too."""
+
+    def __init__(self, folder: Path, models: Path) -> None:
+        self._folder = folder
+        self._passphrase = secrets.token_urlsafe()
+        self.folders = Folders(folder / "site", models)
+        self.vault, _ = store.create(self.folders.home, "bench", self._passphrase)
+
+    def close(self) -> None:
+        self.vault.close()
+
+    def fill(self, films: Path | None, images: int) -> None:
+        """The labels are made up. They decide which requests are made, and no figure is kept."""
+        if films is None:
+            write_cohort(films := self._folder / "drawn", images, side=_SIDE)
+        files = list(dict.fromkeys(source.path for source in sources.find([films])))
+        taken = 0
+        while files and taken < images:
+            now, files = files[: images - taken], files[images - taken :]
+            taken = ingest(self.folders, self.vault, COHORT, now, rule={"pick": "all"})["images"]
+        if taken < images:
+            raise OverreadError(
+                f"There are {taken} usable images there, and the benchmark needs {images}.",
+                remedy="Give a larger folder or a smaller --images, or leave out --films.",
+            )
+        wording = read_wording()
+        for number, member in enumerate(self.vault.cohorts.members(COHORT)):
+            labels = {name: YES_NO[(number + n) % 3 > 0] for n, name in enumerate(FINDINGS)}
+            items = [wording.item(member.case, *label) for label in labels.items()]
+            self.vault.cohorts.ask(member, FINDINGS, items)
+        self.vault.close()
+        shutil.copytree(self.folders.home, self._folder / "unused")
+        self.vault = store.unlock(self.folders.home, "bench", self._passphrase)
+
+    def audit(self, candidate: Participant, plan: Plan, progress: Progress) -> Timed:
+        """Under a new identity each time, so that no stored reply is used."""
+        about = {**candidate.description, "identity": secrets.token_hex(32)}
+        timed, started = Timed(), 0.0
+        watched = Participant(about, lambda: _Watched(load(), timed))
+        models = Models(watched, _NO_JUDGE, Encoders(candidate, TEXTURE))
+        with ExitStack() as loaded:
+            load = cache(lambda: loaded.enter_context(closing(candidate.load())))
+
+            def listen(event: Event) -> None:
+                nonlocal started
+                if isinstance(event, Progressed):
+                    progress(event.stage, event.done, event.total)
+                elif isinstance(event, RunStarted):  # mining and loading are not timed
+                    load()
+                    started = time.perf_counter()
+
+            spec = AuditSpec(cohort=COHORT, plan=plan)
+            found = run_audit(self.folders, self.vault, spec, listen, models=models, estimate=False)
+            model = load()
+            assert isinstance(model, Decoder)
+            timed.in_all, timed.work = time.perf_counter() - started, model.network.work
+        timed.not_run = found.run.terms.not_assessed
+        for reply in (r for call in timed.calls for r in call.replies.values() if r.failed):
+            raise ModelError(f"A request failed. {reply.text}", remedy="Fix that cause first.")
+        return timed
+
+    def audit_process(self, flags: Sequence[str], requests: int) -> float:
+        """The wall time of `overread audit`, on a copy of the site that has had no run."""
+        home = shutil.copytree(self._folder / "unused", self._folder / secrets.token_hex(4))
+        environment = {
+            **os.environ,
+            "OVERREAD_HOME": str(home),
+            "OVERREAD_MODELS": str(self.folders.models),
+            "OVERREAD_PASSPHRASE_FILE": "/dev/stdin",
+            "CUDA_VISIBLE_DEVICES": "".join(visible_gpus()[:1]),
+        }
+        command = [sys.executable, "-P", "-m", "overread", "audit", "--cohort", COHORT, "--json"]
+        started = time.perf_counter()
+        done = subprocess.run(
+            [*command, *flags],
+            input=self._passphrase,
+            env=environment,
+            capture_output=True,
+            text=True,
+        )
+        seconds = time.perf_counter() - started
+        counts = {} if done.returncode else json.loads(done.stdout)["requests"]
+        if (counts.get("computed"), counts.get("errors")) != (requests, 0):
+            raise ModelError(
+                f"The audit did not answer all {requests} requests. {done.stderr[-300:]}",
+                remedy="Fix that cause first.",
+            )
+        return seconds
+
+
+@dataclass(slots=True)
+class _Watched:
+    model: Model
+    timed: Timed
+
+    def answer(self, requests: Sequence[Request], images: Images) -> Sequence[Reply]:
+        started = time.perf_counter()
+        replies = self.model.answer(requests, images)
+        self.timed.in_model += time.perf_counter() - started
+        self.timed.calls.append(Call(dict(zip(requests, replies, strict=True)), images))
+        return replies
+
+    def close(self) -> None:
+        """The audit's owner closes the model."""
+
+
+class _Indifferent:
+    """Takes a judge's place, so that every probe runs and no time goes on judging."""
+
+    def answer(self, requests: Sequence[Request], images: Images) -> Sequence[Reply]:
+        words = {"reading": "unreadable", "finding": "not_mentioned"}
+        tasks = (r.want.task for r in requests if isinstance(r.want, Judgement))
+        return [Reply(words.get(t, ""), (float(t in ("grade", "closeness")),)) for t in tasks]
+
+    def close(self) -> None:
+        """It holds nothing."""
+
+
+_NO_JUDGE = Participant(
+    {**RULES_ONLY.description, "identity": "no judge", "abilities": list(get_args(Task))},
+    _Indifferent,
+)

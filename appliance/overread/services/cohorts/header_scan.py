@@ -1,0 +1,88 @@
+"""An export's headers, and which files to render. Nothing here writes to the vault."""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+
+from overread.core.instance import Identity, Member, Place
+from overread.core.progress import Progress, tracked
+from overread.ingest import scan
+from overread.ingest.exclusion import Excluded, Reason
+from overread.ingest.images.header import Header
+from overread.ingest.picking import Filters
+from overread.ingest.sheets.joining import identify
+from overread.ingest.sources import Source
+from overread.services.cohorts.intake import Intake
+
+
+@dataclass(frozen=True, slots=True)
+class Found:
+    source: Source
+    header: Header
+    identity: Identity
+
+
+@dataclass(frozen=True, slots=True)
+class Candidate:
+    """One image of a study: the files that are copies of it, and its member if it has one."""
+
+    files: Sequence[Found]
+    member: Member | None
+
+
+@dataclass(slots=True)
+class Survey:
+    intake: Intake
+    members: Sequence[Member]
+    found: list[Found] = field(default_factory=list)
+    excluded: dict[Source, Reason] = field(default_factory=dict)
+
+    def read(self, sources: Collection[Source], progress: Progress) -> None:
+        for source in tracked(sources, "Reading headers", progress):
+            try:
+                header = scan.peek(source)
+            except Excluded as exclusion:
+                self.excluded[source] = exclusion.reason
+            else:
+                pseudonym = self.intake.vault.pseudonym
+                identity = identify(header, source.location, source.name, pseudonym)
+                self.found.append(Found(source, header, identity))
+
+    @property
+    def identities(self) -> list[Identity]:
+        """Those of the files, and then those of the members."""
+        return [*(each.identity for each in self.found), *(m.identity for m in self.members)]
+
+    def narrow(self, filters: Filters, named: Collection[int], *, split: bool) -> None:
+        """`named` are the positions of the files that a row names. A `split` takes only those."""
+        exports = {each.source.root for each in self.found if each.header.dicom}
+        taken = {member.identity.instance for member in self.members}
+        for position, each in enumerate(self.found):
+            if each.identity.instance in taken:
+                continue
+            if split and position not in named:
+                self.excluded[each.source] = Reason.OTHER_SPLIT
+            # A disc's viewer brings logos, and a JPEG copy of each image.
+            elif not each.header.dicom and each.source.root in exports and position not in named:
+                self.excluded[each.source] = Reason.STRAY_PICTURE
+            elif not filters.admit(each.header):
+                self.excluded[each.source] = Reason.FILTERED
+
+    def studies(self) -> list[list[Candidate]]:
+        """The candidates of each study that has a file, the best first."""
+        files: dict[str, dict[str, list[Found]]] = defaultdict(lambda: defaultdict(list))
+        for each in self.found:
+            if each.source not in self.excluded:
+                files[self.intake.unit(each.identity)][each.identity.instance].append(each)
+        members: dict[str, dict[str, Member]] = defaultdict(dict)
+        for member in self.members:
+            members[self.intake.unit(member.identity)][member.identity.instance] = member
+        return [list(self._ranked(copies, members[unit])) for unit, copies in files.items()]
+
+    def _ranked(
+        self, files: Mapping[str, Sequence[Found]], members: Mapping[str, Member]
+    ) -> Iterator[Candidate]:
+        places: dict[str, Place] = {name: member.place for name, member in members.items()}
+        places |= {name: self.intake.place(copies[0].header) for name, copies in files.items()}
+        for name in self.intake.rule.ranked(places):
+            yield Candidate(files.get(name, ()), members.get(name))

@@ -1,0 +1,118 @@
+"""Images that may show identifiers: looking at them, and releasing, masking or discarding them."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+from PIL import Image
+
+from overread.analysis.case_list import SHORT
+from overread.core.errors import OverreadError
+from overread.core.instance import Hold, Member
+from overread.ingest.burned_in.lettering import Box, lines_of
+from overread.ingest.images.render import Picture
+from overread.vault.store import Vault
+
+WHY = {
+    Hold.DECLARED: "its header declares burned-in annotation",
+    Hold.ULTRASOUND: "ultrasound usually shows the patient's name",
+    Hold.SCREEN_CAPTURE: "it is a screen capture or a scanned page",
+    Hold.TEXT: "it shows more writing than a marker would",
+}
+
+
+def waiting(vault: Vault, cohort: str) -> list[dict[str, Any]]:
+    """A line for each image that waits for a decision."""
+    return [
+        {
+            "id": member.id[:SHORT],
+            "hold": member.hold,
+            "why": WHY[member.hold],
+            "modality": member.case.modality,
+        }
+        for member in _held(vault, cohort)
+        if member.hold
+    ]
+
+
+def look(vault: Vault, cohort: str, name: str) -> tuple[Image.Image, list[Box]]:
+    """The image, and boxes around the writing that was found in it. The look is logged."""
+    [member] = _named(vault, cohort, [name])
+    vault.log.record("image.view", cohort=cohort, member=member.id)
+    image = vault.cohorts.image(member.case.image)
+    return image, [_around(line.box, image) for line in lines_of(image)]
+
+
+def release(vault: Vault, cohort: str, names: Sequence[str]) -> None:
+    """Make them cases as they are."""
+    with vault.cohorts.together():
+        for member in _named(vault, cohort, names):
+            vault.cohorts.save(cohort, replace(member, hold=None), "image.release")
+
+
+def mask(vault: Vault, cohort: str, name: str, boxes: Sequence[Box]) -> Picture:
+    """Make it a case with these boxes black, and erase what they hid."""
+    with vault.cohorts.together():
+        [member] = _named(vault, cohort, [name])
+        picture = masked(vault.cohorts.image(member.case.image), boxes)
+        shown = replace(member.revised(image=picture.view()), hold=None)
+        vault.cohorts.save(cohort, shown, "image.mask", picture.png())
+        vault.cohorts.erase_if_unused(member.case.image)
+    return picture
+
+
+def masked(image: Image.Image, boxes: Sequence[Box]) -> Picture:
+    inside = (
+        0 <= b.left < min(b.right, image.width) and 0 <= b.top < min(b.bottom, image.height)
+        for b in boxes
+    )
+    if not boxes or not all(inside):
+        raise OverreadError(
+            f"A mask needs boxes that begin inside the image: {image.width} x {image.height}.",
+            remedy="Give each as --box LEFT,TOP,RIGHT,BOTTOM, in pixels from the top left.",
+        )
+    covered = image.copy()
+    for box in boxes:
+        covered.paste(
+            "black", (box.left, box.top, min(box.right, image.width), min(box.bottom, image.height))
+        )
+    return Picture(covered)
+
+
+def discard(vault: Vault, cohort: str, names: Sequence[str]) -> None:
+    """Erase their pixels. Ingesting them again does not bring them back."""
+    with vault.cohorts.together():
+        for member in _named(vault, cohort, names):
+            vault.cohorts.save(cohort, replace(member, hold=Hold.DISCARDED), "image.discard")
+            vault.cohorts.erase_if_unused(member.case.image)
+
+
+def _around(box: Box, image: Image.Image) -> Box:
+    """With room for descenders, and for a letter that was missed at either end."""
+    height = box.bottom - box.top
+    return Box(
+        max(box.left - 2 * height, 0),
+        max(box.top - height // 2, 0),
+        min(box.right + 2 * height, image.width),
+        min(box.bottom + height // 2, image.height),
+    )
+
+
+def _held(vault: Vault, cohort: str) -> list[Member]:
+    vault.cohorts.require(cohort)
+    return [
+        member for member in vault.cohorts.members(cohort) if member.picked and member.hold in WHY
+    ]
+
+
+def _named(vault: Vault, cohort: str, names: Sequence[str]) -> list[Member]:
+    held, found = _held(vault, cohort), []
+    for name in dict.fromkeys(names):
+        fitting = [member for member in held if len(name) >= SHORT and member.id.startswith(name)]
+        if len(fitting) != 1:
+            raise OverreadError(
+                f"{name} is not the id of one held image in cohort {cohort}.",
+                remedy=f"`overread held list --cohort {cohort}` gives the ids.",
+            )
+        found += fitting
+    return found

@@ -1,0 +1,109 @@
+"""One study's images into a cohort. Files and the DICOM receiver both come through here.
+
+It keeps nothing between calls, so any number of commands can work on a cohort at once.
+"""
+
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, field, replace
+from typing import Any
+
+from overread.core.cohort import Case, View
+from overread.core.errors import OverreadError
+from overread.core.hashing import digest
+from overread.core.instance import Hold, Identity, Member, Place
+from overread.ingest.exclusion import Excluded, Reason
+from overread.ingest.images.header import Header
+from overread.ingest.images.render import Picture
+from overread.ingest.picking import Rule
+from overread.ingest.scan import hold_for
+from overread.vault.store import Vault
+
+
+@dataclass(frozen=True, slots=True)
+class Rendered:
+    """All the work on an image that needs no vault, and so can be done on another thread."""
+
+    view: View
+    png: bytes = field(repr=False)
+    hold: Hold | None
+    window_ignored: bool
+
+    @classmethod
+    def of(cls, header: Header, picture: Picture, *, published: bool = False) -> "Rendered":
+        """A published picture carries captions and credits, and shows none of a site's patients."""
+        hold = None if published and not header.dicom else hold_for(header, picture)
+        return cls(picture.view(), picture.png(), hold, picture.window_ignored)
+
+
+def rule_for(vault: Vault, cohort: str, asked: Mapping[str, Any]) -> Rule:
+    """A cohort keeps the rule that it was made with, or its cases would not be alike."""
+    stored = vault.cohorts.rule(cohort)
+    rule = Rule(stored["pick"], tuple(stored["views"])) if stored else Rule()
+    wanted = replace(rule, **{name: value for name, value in asked.items() if value})
+    if stored and wanted != rule:
+        raise OverreadError(
+            f"Cohort {cohort} was made with --pick {rule.pick} "
+            f"--prefer-view {','.join(rule.views)}.",
+            remedy="Leave those flags out, or name a new cohort.",
+        )
+    return wanted
+
+
+@dataclass(frozen=True, slots=True)
+class Intake:
+    vault: Vault
+    cohort: str
+    rule: Rule
+
+    @property
+    def stored_rule(self) -> dict[str, Any]:
+        return asdict(self.rule)
+
+    def place(self, header: Header) -> Place:
+        series = header.place.series
+        return replace(header.place, series=series and self.vault.pseudonym("series", series))
+
+    def study(self, identity: Identity) -> list[Member]:
+        """The members that an image competes with to be a case."""
+        members = self.vault.cohorts.members(self.cohort, "study", identity.study)
+        return [m for m in members if self.unit(m.identity) == self.unit(identity)]
+
+    def unit(self, identity: Identity) -> str:
+        """What gives one case."""
+        return identity.instance if self.rule.pick == "all" else identity.study
+
+    def add(self, header: Header, identity: Identity, image: Rendered) -> tuple[Member, bool]:
+        """The image's member and whether it is new, or `Excluded`. It is not picked yet."""
+        cohorts = self.vault.cohorts
+        for twin in cohorts.members(self.cohort, "original", image.view.digest):
+            if header.dicom and twin.identity.instance != identity.instance:
+                raise Excluded(Reason.DUPLICATE)
+            if keys := set(identity.keys) - set(twin.identity.keys):  # a copy, under another name
+                known = replace(twin.identity, keys=tuple(sorted({*twin.identity.keys, *keys})))
+                cohorts.save(self.cohort, twin := replace(twin, identity=known), "image.alias")
+            return twin, False
+        if cohorts.members(self.cohort, "uid", identity.uid):
+            raise Excluded(Reason.UID_CONFLICT)
+
+        patient = identity.patient or identity.study
+        member = Member(
+            id=digest([self.cohort, identity.instance, image.view])[:32],
+            identity=identity,
+            original=image.view.digest,
+            place=self.place(header),
+            recorded=header.groups,
+            case=Case(
+                "", patient, image.view, header.groups, header.modality, partial=header.partial
+            ),
+            hold=image.hold,
+        ).revised()
+        cohorts.save(self.cohort, member, "image.add", image.png)
+        return member, True
+
+    def pick(self, member: Member) -> int:
+        """Make this member its study's case. Return how many others were so until now."""
+        changed = [m for m in self.study(member.identity) if m.picked != (m.id == member.id)]
+        for each in changed:
+            action = "image.pass_over" if each.picked else "image.pick"
+            self.vault.cohorts.save(self.cohort, replace(each, picked=not each.picked), action)
+        return sum(each.picked for each in changed)

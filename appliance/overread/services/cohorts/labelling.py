@@ -1,0 +1,176 @@
+"""A sheet's rows and a set's questions, matched to images and then attached to them."""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+
+from overread.core.cohort import UNKNOWN
+from overread.core.errors import LabelError
+from overread.core.instance import Identity, Member
+from overread.ingest.images.header import KeyKind
+from overread.ingest.sheets.columns import KEY_KINDS, Role
+from overread.ingest.sheets.joining import Index, is_rounded, rounded, same_key
+from overread.ingest.sheets.labels import Entry
+from overread.ingest.sheets.questions import Question
+from overread.ingest.sheets.table import Where
+from overread.ingest.sheets.wording import Wording
+from overread.vault.store import Vault
+
+
+@dataclass(frozen=True, slots=True)
+class Join:
+    """Each row's images, as positions in the list that was searched, by the kind of `key`."""
+
+    key: KeyKind
+    found: Mapping[Where, Sequence[int]]
+    entries: Sequence[Entry] = field(repr=False)
+
+    def by_image(self, same: Sequence[str | None]) -> dict[str, list[Entry]]:
+        """The rows about each image. `same` gives the image at each position, if it was taken."""
+        rows: dict[str, list[Entry]] = defaultdict(list)
+        for entry in self.entries:
+            for image in {same[position] for position in self.found.get(entry.where, ())}:
+                if image:
+                    rows[image].append(entry)
+        return rows
+
+
+def join(vault: Vault, entries: Sequence[Entry], images: Sequence[Identity], what: str) -> Join:
+    """Match by the key column that fits the most rows. Raise if any row could be misplaced."""
+    index = Index(images, vault.pseudonym)
+    columns: dict[tuple[Role, int], dict[Where, str]] = defaultdict(dict)
+    for entry in entries:
+        for column, key in entry.keys.items():
+            columns[column][entry.where] = key
+    fitting = {
+        (column, kind): {
+            where: positions
+            for where, key in columns[column].items()
+            if (positions := index.fitting(kind, key))
+        }
+        for column in sorted(columns, key=lambda column: list(KEY_KINDS).index(column[0]))
+        for kind in KEY_KINDS[column[0]]
+    }
+    # File names repeat from one export to the next, so they serve only where nothing else does.
+    usable = {way: fits for way, fits in fitting.items() if fits and way[1] != "file"} or fitting
+    column, kind = max(usable, key=lambda way: len(usable[way]), default=((Role.FILE, 1), "file"))
+    found = index.match(kind, columns[column])
+    if not any(found.values()):
+        for entry in entries:
+            if any(map(is_rounded, entry.keys.values())):
+                raise rounded(entry.where)
+        raise LabelError(
+            f"No row of the {what} matches an image.",
+            remedy="Check that it is the right file, and that its key column holds what its "
+            "heading says.",
+        )
+    joined = Join(kind, found, entries)
+    repeats: dict[str, list[Entry]] = defaultdict(list)
+    for entry in entries:
+        if column in entry.keys:
+            repeats[same_key(kind, entry.keys[column])].append(entry)
+    for rows in (*repeats.values(), *joined.by_image([i.instance for i in images]).values()):
+        merged(rows)
+    _check_patients(vault, joined, images)
+    for other in usable.values() if kind != "file" else ():
+        _check_agreement(found, other, images)
+    return joined
+
+
+def merged(rows: Sequence[Entry]) -> Entry:
+    """All that the rows say of one image. A conflict names the two rows that are at odds."""
+    whole, distinct = rows[0], [rows[0]]
+    for row in rows[1:]:
+        for earlier in distinct:
+            earlier.merged(row)
+        if (more := whole.merged(row)) != whole:
+            whole, distinct = more, [*distinct, row]
+    return whole
+
+
+def _check_agreement(
+    found: Mapping[Where, Sequence[int]],
+    other: Mapping[Where, Sequence[int]],
+    images: Sequence[Identity],
+) -> None:
+    for where in sorted(found.keys() & other.keys()):
+        ours, theirs = ({images[n].study for n in way[where]} for way in (found, other))
+        if ours and not ours & theirs:
+            raise LabelError(
+                f"Row {where}: its key columns name different studies.",
+                remedy="Check that no column was sorted apart from the others, or leave one out "
+                "with --column HEADING=ignore.",
+            )
+
+
+def _check_patients(vault: Vault, joined: Join, images: Sequence[Identity]) -> None:
+    """A column that was sorted on its own puts every label on the wrong study."""
+    patients = {image.patient for image in images}
+    for entry in joined.entries:
+        stated = entry.patient and vault.pseudonym("patient", entry.patient)
+        theirs = {images[position].patient for position in joined.found.get(entry.where, ())}
+        if stated and stated in patients and theirs - {stated, ""}:
+            raise LabelError(
+                f"Row {entry.where}: the patient ID and the study belong to different patients.",
+                remedy="Check that no column was sorted apart from the others. If these IDs are "
+                "not the PACS's, give --column HEADING=ignore.",
+            )
+
+
+def describe(
+    vault: Vault, member: Member, entry: Entry, spelling: dict[tuple[str, str], str]
+) -> Member:
+    """The member with a row's groups, patient and report. What its header recorded stands."""
+    groups = dict(member.case.groups)
+    for attribute, group in entry.groups.items():
+        if member.recorded.get(attribute, UNKNOWN) == UNKNOWN:
+            groups[attribute] = spelling.setdefault((attribute, group.casefold()), group)
+    stated = entry.patient and vault.pseudonym("patient", entry.patient)
+    return member.revised(
+        groups=groups,
+        patient=member.identity.patient or stated or member.case.patient,
+        report=entry.report or member.case.report,
+    )
+
+
+def attach(
+    vault: Vault,
+    cohort: str,
+    rows: Mapping[str, Sequence[Entry]],
+    questions: Mapping[str, Sequence[Question]],
+    wording: Wording,
+) -> int:
+    """Both are by member. Return how many members have a header that their row contradicts."""
+    members = vault.cohorts.members(cohort)
+    spelling = {(a, group.casefold()): group for m in members for a, group in m.case.groups.items()}
+    contradicted = 0
+    with vault.log.change("labels.attach", cohort=cohort, images=len({*rows, *questions})):
+        for member in members:
+            asked = questions.get(member.id, ())
+            if not (entries := [*rows.get(member.id, ()), *(each.about for each in asked)]):
+                continue
+            entry = merged(entries)
+            contradicted += _contradicts(member.recorded, entry.groups)
+            if (described := describe(vault, member, entry, spelling)) != member:
+                vault.cohorts.save(cohort, described, "image.describe")
+            case = described.case
+            items = [wording.item(case, *said) for said in entry.labels.items() if said[1]]
+            items += [each.item(case) for each in asked]
+            vault.cohorts.ask(member, [*entry.labels, *([""] if asked else [])], items)
+    return contradicted
+
+
+def _contradicts(recorded: Mapping[str, str], stated: Mapping[str, str]) -> bool:
+    return len({recorded.get("sex", UNKNOWN), stated.get("sex", UNKNOWN)} - {UNKNOWN}) > 1
+
+
+def unmatched(
+    entries: Iterable[Entry], rows: Mapping[str, Iterable[Entry]], cases: Collection[str]
+) -> list[Where]:
+    """The rows that reach none of the `cases`. A row that repeats another counts once."""
+    reached = {entry.where for image in cases for entry in rows.get(image, ())}
+    left: dict[object, Where] = {}
+    for entry in entries:
+        if entry.where not in reached:
+            left.setdefault(tuple(entry.keys.values()) or entry.where, entry.where)
+    return list(left.values())

@@ -1,0 +1,109 @@
+"""Images from the network, straight into a cohort."""
+
+import hashlib
+import io
+import threading
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, field
+from typing import Any
+
+from overread.core.errors import OverreadError
+from overread.core.names import checked_name
+from overread.ingest.exclusion import Excluded, Reason
+from overread.ingest.picking import Filters
+from overread.ingest.receiver import Endpoint, Status, receiving
+from overread.ingest.scan import read_dicom
+from overread.ingest.sheets.joining import identify
+from overread.services.cohorts.intake import Intake, Rendered, rule_for
+from overread.vault.store import Vault
+
+# The sender is told of these, since a sound copy might be taken. The rest are left out by choice.
+_FAULTS = {
+    *(Reason.NOT_DICOM, Reason.TRUNCATED, Reason.UNDECODABLE, Reason.UNSUPPORTED_SYNTAX),
+    *(Reason.TOO_LARGE, Reason.UID_CONFLICT),
+}
+
+
+@dataclass(slots=True)
+class Listener:
+    """`outcomes` counts what became of each object: `stored`, or the reason that it was not."""
+
+    intake: Intake
+    filters: Filters
+    tell: Callable[[str], None]
+    port: int = 0
+    outcomes: Counter[str] = field(default_factory=Counter)
+    _counting: threading.Lock = field(default_factory=threading.Lock)
+
+    def store(self, content: bytes) -> Status:
+        """Success is answered only once the vault has it."""
+        vault, reason = self.intake.vault, None
+        try:
+            try:
+                outcome = self._take(content)
+            except Excluded as exclusion:
+                outcome = reason = exclusion.reason
+                file = vault.pseudonym("file", hashlib.sha256(content).hexdigest())
+                vault.cohorts.exclude(self.intake.cohort, [(file, reason)])
+        except OverreadError as error:
+            self._count("failed", f"Not stored. {error.cause} {error.remedy}")
+            return Status.OUT_OF_RESOURCES
+        self._count(outcome, outcome)
+        return Status.CANNOT_UNDERSTAND if reason in _FAULTS else Status.SUCCESS
+
+    def refused(self, title: str, address: str) -> None:
+        self.intake.vault.log.record("listen.refuse", address=address)
+        self.tell(f"Refused {title!r} at {address}: it is not on the allow-list.")
+
+    def _take(self, content: bytes) -> str:
+        intake = self.intake
+        header, picture = read_dicom(io.BytesIO(content), intake.rule.position)
+        if not self.filters.admit(header):
+            raise Excluded(Reason.FILTERED)
+        image, identity = (
+            Rendered.of(header, picture),
+            identify(header, "", "", intake.vault.pseudonym),
+        )
+        # More of the study may follow, so each image is kept, and the case is picked anew.
+        with intake.vault.cohorts.together():
+            member, new = intake.add(header, identity, image)
+            study = {each.id: each for each in intake.study(identity)}
+            best, *_ = intake.rule.ranked({name: each.place for name, each in study.items()})
+            intake.pick(study[best])
+        return Reason.DUPLICATE if not new else Reason.BURNED_IN if member.hold else "stored"
+
+    def _count(self, outcome: str, line: str) -> None:
+        with self._counting:
+            self.outcomes[outcome] += 1
+            self.tell(f"{self.outcomes.total()}: {line}")
+
+
+@contextmanager
+def listening(
+    vault: Vault,
+    cohort: str,
+    endpoint: Endpoint,
+    *,
+    filters: Filters | None = None,
+    rule: Mapping[str, Any] | None = None,
+    tell: Callable[[str], None] = lambda line: None,
+) -> Iterator[Listener]:
+    """Receive until the block ends. Other commands can use the cohort meanwhile."""
+    checked_name(cohort, "cohort")
+    intake = Intake(vault, cohort, rule_for(vault, cohort, rule or {}))
+    listener = Listener(intake, filters or Filters(), tell)
+    terms = {
+        "callers": [f"{caller.title}@{caller.network or 'any'}" for caller in endpoint.callers],
+        "tls": endpoint.certificate is not None,
+    }
+    with ExitStack() as serving:
+        # A port that cannot be opened leaves no cohort, and no image can come before the cohort.
+        with vault.log.change("listen.start", cohort=cohort, **terms):
+            vault.cohorts.create(cohort, intake.stored_rule)
+            listener.port = serving.enter_context(
+                receiving(endpoint, listener.store, listener.refused)
+            )
+        yield listener
+    vault.log.record("listen.stop", cohort=cohort, outcomes=listener.outcomes)

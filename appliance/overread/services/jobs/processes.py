@@ -1,0 +1,204 @@
+"""Starts, follows and stops jobs. One that is launched outlives the terminal that started it.
+
+A launched job leaves three files in the site's `.jobs` folder: its record, its events, and whatever
+it wrote to standard error. None holds patient data. The process keeps its events locked while it
+lives, so a record that a power cut left behind is never taken for a running job.
+"""
+
+import atexit
+import fcntl
+import os
+import signal
+import subprocess
+import sys
+import threading
+import time
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import IO, Literal, TypeAlias, TypeVar
+
+from pydantic import TypeAdapter, ValidationError
+
+from overread.core.errors import OverreadError
+from overread.core.events import Event, Failed, Progressed
+from overread.core.files import write_private
+from overread.core.progress import Progress
+from overread.core.records import Record
+from overread.sandbox import egress
+from overread.services.folders import Folders
+from overread.services.jobs.specs import AuditJob, ConvertJob, JobSpec
+
+Kind: TypeAlias = Literal["audit", "convert"]
+
+KINDS: tuple[Kind, ...] = ("audit", "convert")
+_LONGEST_PASSPHRASE = 4096
+"""What a pipe is sure to hold before anyone reads it."""
+_SECONDS_TO_STOP = 10
+
+
+_EVENTS: TypeAdapter[Event] = TypeAdapter(Event)
+
+E = TypeVar("E", bound=Event)
+
+
+class _JobRecord(Record):
+    format: Literal[2]
+    pid: int
+    spec: JobSpec
+
+
+@dataclass(frozen=True, slots=True)
+class Job:
+    """A job as it stands. It has no `pid` once it has ended, and no `spec` if a shell began it."""
+
+    pid: int | None
+    spec: JobSpec | None = None
+    events: Sequence[Event] = ()
+
+    def last(self, kind: type[E]) -> E | None:
+        """Return the latest event of this kind."""
+        return next((event for event in reversed(self.events) if isinstance(event, kind)), None)
+
+    @property
+    def progress(self) -> tuple[str, int, int] | None:
+        """Its latest stage, the steps done and the steps in all."""
+        event = self.last(Progressed)
+        return (event.stage, event.done, event.total) if event else None
+
+    @property
+    def failure(self) -> OverreadError | None:
+        event = self.last(Failed)
+        return OverreadError(event.cause, remedy=event.remedy) if event else None
+
+
+def launch(folders: Folders, spec: AuditJob | ConvertJob, passphrase: str = "") -> None:
+    """Start a job, and leave it running. The passphrase reaches it only through a pipe."""
+    if (job := latest(folders, spec.kind)) and job.pid:
+        raise OverreadError(
+            f"Another {spec.kind} is under way at this site.", remedy="Wait for it, or stop it."
+        )
+    record = _record_path(folders, spec.kind)
+    record.parent.mkdir(mode=0o700, exist_ok=True)
+    record.unlink(missing_ok=True)
+    with _fresh(record.with_suffix(".jsonl")) as events, _fresh(record.with_suffix(".log")) as log:
+        fcntl.flock(events, fcntl.LOCK_EX)
+        process = _spawn(folders, spec, passphrase, events, log)
+    threading.Thread(target=process.wait, daemon=True).start()
+    facts = _JobRecord(format=2, pid=process.pid, spec=spec)
+    write_private(record, facts.model_dump_json().encode())
+
+
+def wait_for(
+    folders: Folders, spec: JobSpec, passphrase: str, progress: Progress, wanted: type[E]
+) -> E:
+    """Run a job to its end, and return its last event of the wanted kind.
+
+    What it loads, such as a model, is freed when it ends. It is killed if `progress` raises, or if
+    this process ends.
+    """
+    with _spawn(folders, spec, passphrase, subprocess.PIPE, subprocess.DEVNULL) as process:
+        atexit.register(process.kill)
+        try:
+            while True:
+                try:
+                    printed, _ = process.communicate(timeout=0.2)
+                    break
+                except subprocess.TimeoutExpired as waiting:
+                    so_far = Job(None, spec, _events_in(waiting.stdout or b""))
+                    stage, done, total = so_far.progress or ("", 0, 0)
+                    progress(*((stage, done, total) if done < total else ("", 0, 0)))
+        finally:
+            process.kill()
+            atexit.unregister(process.kill)
+    job = Job(None, spec, _events_in(printed))
+    if process.returncode or (found := job.last(wanted)) is None:
+        raise job.failure or OverreadError(
+            f"The job ended early, with code {process.returncode}.",
+            remedy="Check the free memory, and run its command from a shell to see more.",
+        )
+    return found
+
+
+def latest(folders: Folders, kind: Kind) -> Job | None:
+    """The job that is under way, however it was started, or else the last that was launched."""
+    job = _launched(_record_path(folders, kind))
+    if not (job and job.pid) and (pid := folders.holder(kind)):
+        return Job(pid)
+    return job
+
+
+def stop(folders: Folders, kind: Kind) -> None:
+    """As Ctrl-C would. A job that is deep in one long computation is then ended outright."""
+    if not ((job := latest(folders, kind)) and (pid := job.pid)):
+        return
+    for how in (signal.SIGINT, signal.SIGKILL):
+        with suppress(ProcessLookupError):
+            os.kill(pid, how)
+        for _ in range(_SECONDS_TO_STOP * 10):
+            if not ((job := latest(folders, kind)) and job.pid == pid):
+                return
+            time.sleep(0.1)
+
+
+def _spawn(
+    folders: Folders, spec: JobSpec, passphrase: str, out: int | IO[bytes], err: int | IO[bytes]
+) -> "subprocess.Popen[bytes]":
+    if len(secret := passphrase.encode()) > _LONGEST_PASSPHRASE:
+        raise OverreadError("The passphrase is too long.", remedy="Run the command from a shell.")
+    (reader, writer), (variables, descriptors) = os.pipe(), egress.handed_down()
+    try:
+        with os.fdopen(writer, "wb") as pipe:
+            pipe.write(secret)
+        return subprocess.Popen(
+            [sys.executable, "-P", "-m", "overread", "job", spec.model_dump_json()],
+            env={
+                **os.environ,
+                **variables,
+                "OVERREAD_HOME": str(folders.home),
+                "OVERREAD_MODELS": str(folders.models),
+                "OVERREAD_PASSPHRASE_FILE": f"/dev/fd/{reader}",
+            },
+            stdin=subprocess.DEVNULL,
+            stdout=out,
+            stderr=err,
+            pass_fds=[reader, *descriptors],
+            start_new_session=True,
+        )
+    finally:
+        os.close(reader)
+
+
+def _record_path(folders: Folders, kind: Kind) -> Path:
+    return folders.home / ".jobs" / f"{kind}.json"
+
+
+def _fresh(path: Path) -> IO[bytes]:
+    path.unlink(missing_ok=True)
+    path.touch(0o600)
+    return path.open("ab")
+
+
+def _launched(path: Path) -> Job | None:
+    """Return the job of a record, unless there is none or it has another format."""
+    try:
+        record = _JobRecord.model_validate_json(path.read_bytes())
+        with path.with_suffix(".jsonl").open("rb") as events:
+            try:
+                fcntl.flock(events, fcntl.LOCK_SH | fcntl.LOCK_NB)
+                pid = None
+            except BlockingIOError:
+                pid = record.pid
+            return Job(pid, record.spec, _events_in(events.read()))
+    except (FileNotFoundError, ValidationError):
+        return None
+
+
+def _events_in(printed: bytes) -> list[Event]:
+    """Parse the events. A line that is half written, or that a library printed, is passed over."""
+    events = []
+    for line in printed.splitlines():
+        with suppress(ValidationError):
+            events.append(_EVENTS.validate_json(line))
+    return events

@@ -1,0 +1,47 @@
+"""The kinds of job, each with all that its process needs to know."""
+
+from typing import Annotated, Literal, TypeAlias
+
+from pydantic import Field, TypeAdapter
+
+from overread.core.records import Record
+from overread.services.audit.spec import AuditSpec
+
+
+class AuditJob(Record):
+    kind: Literal["audit"] = "audit"
+    user: str
+    audit: AuditSpec
+
+
+class EstimateJob(Record):
+    kind: Literal["estimate"] = "estimate"
+    user: str
+    audit: AuditSpec
+
+
+class OverridesJob(Record):
+    """Scores a run again, with reviewers' overrides in the judge's place."""
+
+    kind: Literal["overrides"] = "overrides"
+    user: str
+    run: str
+
+
+class ConvertJob(Record):
+    kind: Literal["convert"] = "convert"
+    source: str
+    name: str
+    runtime: str
+    precision: str | None = None
+    max_pixels: int | None = None
+    adapter: str | None = None
+
+
+JobSpec: TypeAlias = Annotated[
+    AuditJob | EstimateJob | OverridesJob | ConvertJob, Field(discriminator="kind")
+]
+
+
+def parse_job(text: str) -> JobSpec:
+    return TypeAdapter(JobSpec).validate_json(text)

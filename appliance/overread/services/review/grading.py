@@ -1,0 +1,96 @@
+"""A clinician's blinded review: showing the replies of a sample, and storing their grades."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from PIL import Image
+
+from overread.analysis.review.agreement import agreement_of
+from overread.analysis.review.review_state import standing_of
+from overread.analysis.review.rubric import RUBRICS, answers_to, cannot_tell
+from overread.core.cohort import View
+from overread.core.errors import OverreadError, VaultError
+from overread.ingest.images import edits
+from overread.services.review.sampling import status, waiting
+from overread.vault.reviews import Drawn
+from overread.vault.store import Vault
+
+
+@dataclass(frozen=True, slots=True)
+class Item:
+    """All that a reviewer is shown. It has neither the judge's verdict nor the model's name.
+
+    Attributes:
+        ask: What the reviewer decides.
+        shown: Headings and their texts: the conversation, any reference, and the reply.
+        answers: Each answer that `grade` takes, with its words. The last is "I cannot tell".
+    """
+
+    id: int
+    task: str
+    ask: str
+    shown: tuple[tuple[str, str], ...] = field(repr=False)
+    answers: Mapping[str, str] = field(repr=False)
+    view: View | None
+
+
+def next_item(vault: Vault, run: str | None, tasks: Collection[str] = ()) -> Item | None:
+    """The user's next reply to grade. The look is logged."""
+    vault.require("review.view")
+    for drawn in waiting(vault, run, tasks=tasks):
+        vault.log.record("review.view", reply=drawn.exchange)
+        return item_of(vault, drawn)
+    return None
+
+
+def item_of(vault: Vault, drawn: Drawn) -> Item:
+    judged, rubric = vault.reviews.judged(drawn.exchange), RUBRICS[drawn.task]
+    turns, view = vault.reviews.asked(drawn.shown) if drawn.shown else ([], None)
+    shown = [
+        *(("Question" if speaker == "user" else "Earlier reply", text) for speaker, text in turns),
+        *([("Question", judged.want.question)] if judged.want.question and not turns else []),
+        *([(rubric.reference, judged.want.reference)] if rubric.reference else []),
+        ("Reply", judged.reply),
+    ]
+    answers = {**answers_to(judged.want), cannot_tell(judged.want): "I cannot tell"}
+    return Item(drawn.exchange, drawn.task, rubric.ask, tuple(shown), answers, view)
+
+
+def image_of(vault: Vault, item: Item) -> Image.Image | None:
+    """As the model was shown it, if it was shown one."""
+    return edits.shown(item.view, vault.cohorts.image) if item.view else None
+
+
+def grade(vault: Vault, item: int, answer: str) -> None:
+    """Store the user's answer. It can be corrected until they have seen the judge's verdict."""
+    vault.require("review.grade")
+    check_answer(vault, item, answer, or_cannot_tell=True)
+    if not vault.reviews.grade(vault.user, item, answer):
+        raise VaultError(
+            f"Reply {item} is in no sample, or you have seen the judge's verdict on it.",
+            remedy="Only blind grades count. `overread review override` changes a verdict.",
+        )
+
+
+def check_answer(vault: Vault, item: int, answer: str, *, or_cannot_tell: bool = False) -> None:
+    want = vault.reviews.judged(item).want
+    if answer not in (answers := [*answers_to(want), *[cannot_tell(want)] * or_cannot_tell]):
+        raise OverreadError(
+            f"That is not an answer for reply {item}.", remedy=f"Choose from: {', '.join(answers)}."
+        )
+
+
+def agreement(vault: Vault, run: str | None) -> Mapping[str, Mapping[str, Any]]:
+    """By task: `checked`, `summary`, `n`, `agreement`, `kappa`, `sensitivity`, `specificity`."""
+    found = vault.runs.get(run)
+    vault.log.record("review.agreement", run=found.id)
+    return agreement_of(vault, found, standing_of(vault, found))
+
+
+def standing(vault: Vault, run: str | None) -> list[dict[str, Any]]:
+    """Each of the judge's tasks in a run, with its `status` and `agreement` where it has those."""
+    used = {task for figure in vault.runs.get(run).figures or () for task in figure.judged}
+    sampled, agreed = {each["task"]: each for each in status(vault, run)}, agreement(vault, run)
+    tasks = sorted(used | sampled.keys())
+    return [{"task": task, **sampled.get(task, {}), **agreed.get(task, {})} for task in tasks]

@@ -1,0 +1,172 @@
+"""A review as one encrypted HTML file, and the grades that come back from it.
+
+The page is sealed with PBKDF2-SHA256 and AES-256-GCM, since every browser has those. Inside it is a
+second key, which the vault keeps, and under which the page seals its grades.
+"""
+
+import base64
+import hashlib
+import io
+import json
+import secrets
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import suppress
+from importlib import resources
+from pathlib import Path
+from string import Template
+from typing import Any
+
+from cryptography.exceptions import InvalidTag
+from cryptography.hazmat.primitives.ciphers.aead import AESGCM
+from PIL import Image
+
+from overread.analysis.review.rubric import RUBRICS
+from overread.core.errors import OverreadError, VaultError
+from overread.core.files import drafted
+from overread.core.names import checked_name
+from overread.core.progress import Progress, tracked, unwatched
+from overread.core.text import printable
+from overread.services.review import grading, sampling
+from overread.vault.keys import new_recovery_key
+from overread.vault.reviews import Page
+from overread.vault.store import Vault
+
+FORMAT = 1
+ITERATIONS = 600_000
+MOST_REPLIES = 500
+LONGEST_SIDE = 2048
+_LOSSLESS_PIXELS = 1024 * 1024
+_MOST_GRADES_BYTES = 2**20
+_NONCE = 12
+
+
+def export(
+    vault: Vault,
+    run: str | None,
+    out: Path,
+    reviewer: str | None = None,
+    tasks: Collection[str] = (),
+    progress: Progress = unwatched,
+) -> dict[str, Any]:
+    """Write what a reviewer has yet to grade. The passphrase is returned, and stored nowhere."""
+    vault.require("review.export")
+    reviewer = checked_name(reviewer or vault.user, "reviewer")
+    with drafted(out) as draft, draft.open("w", encoding="utf-8") as stream:
+        sampling.ensure_drawn(vault, run, tasks)
+        if not (left := sampling.waiting(vault, run, reviewer, tasks)):
+            raise OverreadError(
+                f"{reviewer} has graded the whole sample.",
+                remedy="`overread review draw --size N` extends it.",
+            )
+        items = [grading.item_of(vault, drawn) for drawn in left[:MOST_REPLIES]]
+        run = sampling.reviewed_run(vault, run).id
+        page = vault.reviews.add_page(run, reviewer, [item.id for item in items])
+        passphrase = new_recovery_key()[:24]  # 100 bits
+        stream.writelines(_html(page, passphrase, _blocks(vault, page, items, progress)))
+    return {
+        "out": str(out),
+        "passphrase": passphrase,
+        "reviewer": reviewer,
+        "replies": len(items),
+        "left_out": len(left) - len(items),
+    }
+
+
+def _blocks(
+    vault: Vault, page: Page, items: Sequence[grading.Item], progress: Progress
+) -> Iterator[tuple[str, bytes]]:
+    """Each image is a block of its own, so the browser opens only the one on show."""
+    showing = {item.view: item for item in items if item.view}
+    names = {view: f"image-{number}" for number, view in enumerate(showing)}
+    contents = [
+        {
+            "ask": item.ask,
+            "shown": [(heading, printable(text)) for heading, text in item.shown],
+            "answers": [(answer, printable(words)) for answer, words in item.answers.items()],
+            "scale": RUBRICS[item.task].is_scale,
+            "image": item.view and names[item.view],
+        }
+        for item in items
+    ]
+    yield (
+        "items",
+        json.dumps({"reviewer": page.reviewer, "key": _text(page.key), "items": contents}).encode(),
+    )
+    for view in tracked(showing, "Sealing images", progress):
+        if image := grading.image_of(vault, showing[view]):
+            yield names[view], _encoded(image)
+
+
+def _encoded(image: Image.Image) -> bytes:
+    image.thumbnail((LONGEST_SIDE, LONGEST_SIDE), Image.Resampling.LANCZOS)
+    lossless = image.width * image.height <= _LOSSLESS_PIXELS
+    image.save(stream := io.BytesIO(), "PNG" if lossless else "JPEG", quality=92)
+    return stream.getvalue()
+
+
+def _html(page: Page, passphrase: str, blocks: Iterator[tuple[str, bytes]]) -> Iterator[str]:
+    folder, salt = resources.files(__package__) / "page", secrets.token_bytes(16)
+    html, style, script = (
+        (folder / f"review.{x}").read_text("utf-8") for x in ("html", "css", "js")
+    )
+    yield Template(html).substitute(
+        style=style,
+        script=script,
+        style_hash=_text(hashlib.sha256(style.encode()).digest()),
+        script_hash=_text(hashlib.sha256(script.encode()).digest()),
+        format=FORMAT,
+        page=page.id,
+        salt=_text(salt),
+        iterations=ITERATIONS,
+    )
+    typed = passphrase.replace("-", "").encode()
+    cipher = AESGCM(hashlib.pbkdf2_hmac("sha256", typed, salt, ITERATIONS))
+    for name, content in blocks:
+        nonce = secrets.token_bytes(_NONCE)
+        sealed = nonce + cipher.encrypt(nonce, content, f"{page.id} {name}".encode())
+        yield f'<script type="text/plain" id="{name}">{_text(sealed)}</script>\n'
+    yield '<script type="text/plain" id="end"></script>\n'
+
+
+def _text(content: bytes) -> str:
+    return base64.b64encode(content).decode()
+
+
+def import_grades(vault: Vault, path: Path) -> dict[str, Any]:
+    """Store a page's grades, all or none. A file that was imported before adds nothing."""
+    vault.require("review.import")
+    page, saved, given = _opened(vault, path)
+    answers = {page.exchanges[at]: a for at, a in enumerate(given) if at in page.exchanges}
+    for exchange, answer in answers.items():
+        grading.check_answer(vault, exchange, answer, or_cannot_tell=True)
+    return {
+        "run": page.run,
+        "reviewer": page.reviewer,
+        "graded": len(given),
+        "new": vault.reviews.import_page(page.id, saved, answers),
+        "erased": len(given) - len(answers),
+    }
+
+
+def _opened(vault: Vault, path: Path) -> tuple[Page, int, list[str]]:
+    with suppress(ValueError, InvalidTag, RecursionError), path.open("rb") as stream:
+        match json.loads(stream.read(_MOST_GRADES_BYTES)):
+            case {"format": int(stated)} if stated > FORMAT:
+                raise OverreadError(
+                    "These grades are from a newer overread's page.",
+                    remedy="Import them with that.",
+                )
+            case {"format": 1, "page": str(name), "grades": str(text)} if name.isalnum():
+                if (page := vault.reviews.page(name)) is None:
+                    raise VaultError(
+                        "These grades are from a page that this vault did not export.",
+                        remedy="Import them at the site that exported it.",
+                    )
+                sealed, bound = base64.b64decode(text), f"{name} grades".encode()
+                match json.loads(AESGCM(page.key).decrypt(sealed[:_NONCE], sealed[_NONCE:], bound)):
+                    case {"saved": int(saved), "answers": list(given)} if 0 <= saved < 2**63:
+                        return page, saved, list(map(str, given))
+    raise OverreadError(
+        f"{path} is not a grades file, or is damaged. Nothing was imported.",
+        remedy="Give the file that the review page's Save grades button wrote.",
+    )

@@ -1,0 +1,171 @@
+"""Where a clinician and the judge differ, overriding the judge, and the run that follows."""
+
+from collections.abc import Callable, Mapping, Sequence
+from functools import cached_property
+from typing import Any
+
+from overread.analysis.results import Results
+from overread.analysis.review.rubric import agree, as_answer, as_verdict, cannot_tell
+from overread.analysis.review.strata import base_of
+from overread.core.choices import JudgeChoice
+from overread.core.errors import OverreadError, VaultError
+from overread.core.events import Listener, ignore_events
+from overread.core.hashing import digest
+from overread.core.messages import Images, Judgement, Model, Participant, Reply, Request
+from overread.services.audit.preparing import Models
+from overread.services.audit.rescoring import absent_model
+from overread.services.audit.running import run_audit
+from overread.services.audit.spec import AuditSpec
+from overread.services.folders import Folders
+from overread.services.models.judges import chosen_judge
+from overread.services.review.grading import check_answer, item_of
+from overread.services.review.sampling import reviewed_run
+from overread.vault.store import Vault
+
+LONGEST_REASON = 2000
+
+
+def disagreements(
+    vault: Vault, run: str | None, reviewer: str | None = None
+) -> list[dict[str, Any]]:
+    """The replies that a reviewer, by default the user, graded otherwise than the judge.
+
+    That gives away the verdict on all that they graded, so those grades become final.
+    """
+    vault.require("review.unblind")
+    reviewer = reviewer or vault.user
+    answers = vault.reviews.answers(reviewer)
+    drawn = vault.reviews.drawn(run := reviewed_run(vault, run).id)
+    graded = [
+        each
+        for each in drawn
+        if (answer := answers.get(each.exchange))
+        and answer != cannot_tell(vault.reviews.judged(each.exchange).want)
+    ]
+    if not graded:  # finding no disagreement would read as agreement
+        raise VaultError(
+            f"{reviewer} has given no answer to any reply of run {run}.",
+            remedy="Grade some first. A clinician who graded offline has the name on their page.",
+        )
+    vault.reviews.unblind([reviewer, vault.user], [each.exchange for each in graded])
+    lines = []
+    for each in graded:
+        judged, answer = vault.reviews.judged(each.exchange), answers[each.exchange] or ""
+        if not agree(each.task, answer, said := as_answer(judged.want, judged.verdict)):
+            item = item_of(vault, each)
+            lines.append(
+                {"id": item.id, "task": item.task, "ask": item.ask, "shown": item.shown}
+                | {"judge": said, "reviewer": answer, "cases": each.uses}
+            )
+    return lines
+
+
+def override(vault: Vault, run: str | None, item: int, answer: str, reason: str) -> None:
+    """Put `answer` in the place of the verdict with that exchange's id, for runs made by `apply`.
+
+    The judge's own stays, as do earlier overrides. To undo one, override it with the original.
+    """
+    vault.require("review.override")
+    if not 0 < len(reason.strip()) <= LONGEST_REASON:
+        raise OverreadError(
+            "An override needs a reason.", remedy=f"Give one of up to {LONGEST_REASON} characters."
+        )
+    base, _ = base_of(found := vault.runs.get(run))
+    if (judged := vault.reviews.judged(item)).judge != base:
+        judged = vault.reviews.under(base, item)
+    if judged.judge != base or judged.verdict.failed:
+        raise VaultError(
+            f"Reply {item} has no verdict from the judge of run {found.id}.",
+            remedy="Name the run that it was judged in.",
+        )
+    check_answer(vault, judged.id, answer)
+    vault.reviews.override(
+        judged.id, as_answer(judged.want, judged.verdict), answer, reason.strip()
+    )
+
+
+def override_all(
+    vault: Vault, run: str | None, items: Sequence[int], answer: str, reason: str
+) -> list[dict[str, Any]]:
+    """Override each or none, and return these overrides as `history` would."""
+    with vault.database.transaction():
+        for item in items:
+            override(vault, run, item, answer, reason)
+        made = vault.reviews.overrides(base_of(vault.runs.get(run))[0])
+    return [each._asdict() for each in made[len(made) - len(items) :]]
+
+
+def history(vault: Vault, run: str | None) -> list[dict[str, Any]]:
+    """Each override of the run's judge: `exchange`, `original`, `answer`, `author`, `reason`."""
+    found = vault.runs.get(run)
+    made = vault.reviews.overrides(base_of(found)[0])
+    vault.log.record("case.view", run=found.id, overrides=len(made))
+    if vault.may("review.unblind"):
+        vault.reviews.unblind([vault.user], [each.exchange for each in made])
+    return [each._asdict() for each in made]
+
+
+def apply(
+    folders: Folders, vault: Vault, run: str | None, listener: Listener = ignore_events
+) -> Results:
+    """Score a run's replies again as a new run, with the overrides in the judge's place.
+
+    The judge is loaded only if an override leads to a question that it has not been asked.
+    """
+    vault.require("run.start")
+    found = reviewed_run(vault, run)
+    vault.erasures.require_whole(found.id)
+    base, used = found.terms.judge["identity"], set(vault.reviews.in_run(found.id))
+    made = vault.reviews.overrides(base)
+    if not any(each.exchange in used for each in made):
+        raise VaultError(
+            f"No verdict in run {found.id} has been overridden.",
+            remedy="`overread review override` does that.",
+        )
+    standing = {each.exchange: each.answer for each in made}
+    description = {
+        **found.terms.judge,
+        "identity": digest([base, [(each.id, each.exchange, each.answer) for each in made]]),
+        "base": base,
+        "overrides": {"run": found.id, "through": made[-1].id, "count": len(used & set(standing))},
+    }
+
+    def judge() -> Participant:
+        return chosen_judge(folders, JudgeChoice(**found.terms.judge.get("choice", {})))
+
+    overridden = Participant(description, lambda: _Overridden(vault, base, standing, judge))
+    spec = AuditSpec(rescore=found.id, plan=found.terms.plan)
+    return run_audit(folders, vault, spec, listener, models=Models(absent_model(found), overridden))
+
+
+class _Overridden:
+    def __init__(
+        self, vault: Vault, base: str, answers: Mapping[int, str], judge: Callable[[], Participant]
+    ) -> None:
+        self._vault, self._base, self._answers, self._participant = vault, base, answers, judge
+
+    def answer(self, requests: Sequence[Request], images: Images) -> Sequence[Reply]:
+        replies = {request: found for request in requests if (found := self._known(request))}
+        if new := [request for request in requests if request not in replies]:
+            replies |= zip(new, self._judge.answer(new, images), strict=True)
+        return [replies[request] for request in requests]
+
+    def close(self) -> None:
+        if judge := self.__dict__.pop("_judge", None):
+            judge.close()
+
+    def _known(self, request: Request) -> Reply | None:
+        if (stored := self._vault.exchanges.find(self._base, request)) is None:
+            return None
+        if stored.id in self._answers and isinstance(request.want, Judgement):
+            return as_verdict(request.want, self._answers[stored.id])
+        return stored.reply
+
+    @cached_property
+    def _judge(self) -> Model:
+        if (judge := self._participant()).description["identity"] != self._base:
+            raise OverreadError(
+                "An override raises a new question, and the judge has changed since that run.",
+                remedy="Run the audit again, and review its judge.",
+            )
+        return judge.load()

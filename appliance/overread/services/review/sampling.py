@@ -1,0 +1,210 @@
+"""Draws a run's replies for review, at random within strata, and says what is left to grade."""
+
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from overread.analysis.decisions import Rules
+from overread.analysis.results import results_of
+from overread.analysis.review.grade_forecast import strata_behind
+from overread.analysis.review.strata import ReplyStratum, Strata, base_of, strata_of
+from overread.core.errors import OverreadError, VaultError, listed
+from overread.core.run import Run
+from overread.stats.two_phase import allocate
+from overread.vault.reviews import Drawn, Sampled
+from overread.vault.store import Vault
+
+SIZE = 100
+"""Replies to draw for each of the judge's tasks."""
+
+
+def reviewed_run(vault: Vault, run: str | None) -> Run:
+    """The run whose verdicts are drawn: that one, or the one that it applied overrides to."""
+    return vault.runs.get(base_of(vault.runs.get(run))[1])
+
+
+def draw(
+    vault: Vault, run: str | None, size: int = SIZE, tasks: Collection[str] = ()
+) -> list[dict[str, Any]]:
+    """Bring each task's sample up to `size`, and return the `status`.
+
+    The strata behind the plan's criteria are served first. Drawing again extends a sample, and
+    never replaces it.
+    """
+    sample = _Sample.of(vault, run, tasks)
+    for task in sample.tasks:
+        sample.fill(task, size)
+    return sample.store()
+
+
+def draw_needed(
+    vault: Vault, run: str | None, metric: str | None = None, tasks: Collection[str] = ()
+) -> list[dict[str, Any]]:
+    """Draw the grades that each criterion is said to need, or each on that metric or probe."""
+    sample = _Sample.of(vault, run, tasks)
+    results = results_of(vault, vault.runs.get(run))
+    decisions = [
+        d for d in results.decisions if metric in (None, d.criterion.metric, d.criterion.probe)
+    ]
+    if not any(each.grades_needed for each in decisions):
+        raise OverreadError(
+            f"More grades would decide no criterion{f' on {metric}' if metric else ''} of run "
+            f"{results.run.id}.",
+            remedy="`overread results` says of each criterion why it is not decided.",
+        )
+    for decision in decisions:
+        behind = strata_behind(results.rules, sample.strata, decision.criterion)
+        strata = [each for each in behind if each.task in sample.tasks]
+        sample.extend(strata, (decision.grades_needed or 0) - sample.ungraded(strata))
+    return sample.store()
+
+
+def ensure_drawn(vault: Vault, run: str | None, tasks: Collection[str] = ()) -> None:
+    """Draw the usual sample, unless the run has one, or has one from a run with its replies."""
+    sampled = vault.reviews.sampled(reviewed_run(vault, run).id)
+    if (absent := set(tasks) - set(sampled)) or not sampled:
+        sample = _Sample.of(vault, run, absent)
+        for task in sample.tasks:
+            if not sample.is_inherited(task):
+                sample.fill(task, SIZE)
+        sample.store()
+
+
+def status(vault: Vault, run: str | None) -> list[dict[str, Any]]:
+    """For each sampled `task`: the run's different `replies`, those `drawn`, and those `left`."""
+    found = reviewed_run(vault, run)
+    drawn = Counter(each.task for each in vault.reviews.drawn(found.id))
+    left = Counter(each.task for each in waiting(vault, found.id))
+    return [
+        {"task": task, "replies": sample.replies, "drawn": drawn[task], "left": left[task]}
+        for task, sample in vault.reviews.sampled(found.id).items()
+    ]
+
+
+def waiting(
+    vault: Vault, run: str | None, reviewer: str | None = None, tasks: Collection[str] = ()
+) -> list[Drawn]:
+    """What a reviewer, by default the user, has yet to grade, in order."""
+    return without(vault, run, vault.reviews.graded(reviewer or vault.user), tasks)
+
+
+def without(
+    vault: Vault, run: str | None, keys: Collection[str], tasks: Collection[str] = ()
+) -> list[Drawn]:
+    """Return the run's sample in order, less the replies that have these keys."""
+    return [
+        each
+        for each in vault.reviews.drawn(reviewed_run(vault, run).id)
+        if (not tasks or each.task in tasks) and vault.reviews.judged(each.exchange).key not in keys
+    ]
+
+
+@dataclass
+class _Sample:
+    """A run's sample while it is being extended. It holds rulings by their keys."""
+
+    vault: Vault
+    run: Run
+    strata: Strata
+    tasks: Sequence[str]
+    stored: Sequence[Drawn]
+    held: dict[str, None]
+    """The run's own sample, and the samples of other runs from the very same strata."""
+    new: dict[str, list[str]] = field(default_factory=lambda: defaultdict(list))
+    """By the stratum that they were drawn from."""
+
+    @classmethod
+    def of(cls, vault: Vault, run: str | None, tasks: Collection[str]) -> "_Sample":
+        vault.require("review.draw")
+        found = reviewed_run(vault, run)
+        if found.finished is None:
+            raise VaultError(
+                f"Run {found.id} has not finished, so a sample would not cover it.",
+                remedy=f"Wait for it, or run `overread audit --resume {found.id}`.",
+            )
+        strata = strata_of(vault, found)
+        used = sorted({each.task for each in strata.all})
+        if (strange := set(tasks) - set(used)) or not used:
+            raise OverreadError(
+                f"Run {found.id} has no verdict{f' on {min(strange)}' if strange else ''} to "
+                "review.",
+                remedy=f"The judge's tasks in this run: {listed(used)}.",
+            )
+        stored = vault.reviews.drawn(found.id)
+        keys = [vault.reviews.judged(each.exchange).key for each in stored]
+        keys += [key for each in strata.all for key in each.units.drawn]
+        held = dict.fromkeys(key for key in keys if key in strata.rulings)
+        return cls(vault, found, strata, sorted(tasks or used), stored, held)
+
+    def is_inherited(self, task: str) -> bool:
+        """Whether other runs' samples cover all of the task's strata that the criteria need."""
+        own = [each for each in self.strata.all if each.task == task]
+        needed = [each for each in self._deciding() if each.task == task] or own
+        drawn = any(each.units.drawn for each in own)
+        return drawn and all(each.units.drawn or each.units.is_reviewed for each in needed)
+
+    def fill(self, task: str, size: int) -> None:
+        for strata in (self._deciding(), self.strata.all):
+            drawn = sum(self.strata.rulings[key].want.task == task for key in self.held)
+            self.extend([each for each in strata if each.task == task], size - drawn)
+
+    def ungraded(self, strata: Iterable[ReplyStratum]) -> int:
+        """Count the replies of these strata that have been drawn, and await their grades."""
+        keys = {key for each in strata for key in each.units.cases if key not in each.units.grades}
+        return len(keys & self.held.keys())
+
+    def extend(self, strata: Iterable[ReplyStratum], budget: int) -> None:
+        """Strata of different probes overlap, so one's draws can leave another with fewer."""
+        distinct = list({each.id: each for each in strata}.values())
+        while budget > 0 and any(left := [len(self._free(each)) for each in distinct]):
+            drawn = [len(each.units.drawn) + len(self.new[each.id]) for each in distinct]
+            for stratum, count in zip(distinct, allocate(drawn, left, budget), strict=True):
+                free = self._free(stratum) if count else []
+                taken = sorted(free, key=lambda key: self._turn(stratum.id, key))[:count]
+                self.new[stratum.id] += taken
+                self.held |= dict.fromkeys(taken)
+                budget -= len(taken)
+
+    def store(self) -> list[dict[str, Any]]:
+        """New replies are shown in a random order, which gives away neither stratum nor ruling."""
+        rulings, sampled = self.strata.rulings, {}
+        fresh = {key: stratum for stratum, keys in self.new.items() for key in keys}
+        known = {each.exchange for each in self.stored}
+        order = [key for key in self.held if key not in fresh and rulings[key].id not in known]
+        order += sorted(fresh, key=lambda key: self._turn("shown", key))
+        order = [key for key in order if rulings[key].want.task in self.tasks]
+        first = self.vault.reviews.next_position()
+        drawn = [self._drawn(key, position) for position, key in enumerate(order, first)]
+        randomly = [
+            (fresh[key], each.exchange, each.position)
+            for key, each in zip(order, drawn, strict=True)
+            if key in fresh
+        ]
+        for task in self.tasks:
+            replies = sum(each.want.task == task for each in rulings.values())
+            sampled[task] = Sampled(replies, self.run.finished or "")
+        self.vault.reviews.add_sample(self.run.id, sampled, drawn, randomly)
+        return status(self.vault, self.run.id)
+
+    def _deciding(self) -> list[ReplyStratum]:
+        rules = Rules(self.run, self.run.figures or ())
+        criteria = self.run.terms.plan.criteria
+        return [each for c in criteria for each in strata_behind(rules, self.strata, c)]
+
+    def _free(self, stratum: ReplyStratum) -> list[str]:
+        """A reply that is graded or drawn already is settled by that, and stands for no other."""
+        units = stratum.units
+        return [key for key in units.cases if key not in units.grades and key not in self.held]
+
+    def _turn(self, purpose: str, key: str) -> str:
+        """The vault's secret shuffles the replies, so that nobody can choose or foresee a draw."""
+        return self.vault.pseudonym("review", f"{purpose} {key}")
+
+    def _drawn(self, key: str, position: int) -> Drawn:
+        """Each verdict goes with a patient, a question and an image that it was given for."""
+        ruling, uses = self.strata.rulings[key], self.strata.uses[key]
+        use = next(use for use in uses if use.trial.observations)
+        subject = use.trial.observations[0].subjects[0]
+        about = (use.shown, subject.id, subject.patient, len(uses))
+        return Drawn(ruling.id, ruling.want.task, position, *about)

@@ -1,0 +1,123 @@
+"""A review by a site's own grading tool: the blinded items out, and their grades in, as JSON."""
+
+import json
+from collections.abc import Collection, Sequence
+from pathlib import Path
+from typing import Any
+
+from overread.analysis.review.rubric import RUBRICS, answers_to, cannot_tell
+from overread.core.errors import OverreadError, VaultError
+from overread.core.messages import Judgement
+from overread.core.names import checked_name
+from overread.services.review import sampling
+from overread.vault.reviews import Drawn
+from overread.vault.store import Vault
+
+_LARGEST = 8 * 2**20
+_SHAPE = 'Give one JSON object of ids and answers, such as {"412": "yes", "97": "no"}.'
+
+
+def items(
+    vault: Vault, run: str | None, reviewer: str | None = None, tasks: Collection[str] = ()
+) -> list[dict[str, Any]]:
+    """Return the replies of the sample that nobody, or else that reviewer, has yet graded."""
+    vault.require("review.view")
+    found = sampling.reviewed_run(vault, run)
+    if tasks or vault.reviews.uses(found.id) or not found.finished:
+        sampling.ensure_drawn(vault, found.id, tasks)
+    left = sampling.without(vault, found.id, vault.reviews.graded(reviewer), tasks)
+    vault.log.record("review.view", run=found.id, replies=len(left))
+    return [_item(vault, each) for each in left]
+
+
+def submit(
+    vault: Vault, path: Path, run: str | None = None, reviewer: str | None = None
+) -> dict[str, Any]:
+    """Store a file's grades, all or none. An answer of null leaves its reply ungraded."""
+    vault.require("review.grade")
+    reviewer, given = checked_name(reviewer or vault.user, "reviewer"), _read(path)
+    named = sampling.reviewed_run(vault, run).id if run else vault.reviews.last_drawn_in(given)
+    sample = {each.exchange for each in vault.reviews.drawn(named or "")}
+    new = 0
+    with vault.database.transaction():
+        known = vault.reviews.answers(reviewer)
+        for item, typed in given.items():
+            if item not in sample and (run or not vault.reviews.last_drawn_in([item])):
+                where = f"the sample of run {named}" if run else "any sample"
+                raise VaultError(
+                    f"Reply {item} is not in {where}. Nothing was stored.",
+                    remedy="Use the ids that `overread review items` gives for the run.",
+                )
+            answer = _answer(item, vault.reviews.judged(item).want, typed)
+            if known.get(item) == answer:
+                continue
+            if not vault.reviews.grade(reviewer, item, answer):
+                raise VaultError(
+                    f"{reviewer} has seen the judge's verdict on reply {item}. Nothing was stored.",
+                    remedy="Only blind grades count. Leave it out, or have someone else grade it.",
+                )
+            new += 1
+    return {
+        "run": named or vault.runs.get(run).id,
+        "reviewer": reviewer,
+        "graded": len(given),
+        "new": new,
+    }
+
+
+def _item(vault: Vault, drawn: Drawn) -> dict[str, Any]:
+    judged = vault.reviews.judged(drawn.exchange)
+    want, turns = judged.want, vault.reviews.asked(drawn.shown)[0] if drawn.shown else []
+    return {
+        "id": drawn.exchange,
+        "task": want.task,
+        "question": want.question or (turns[-1][1] if turns else ""),
+        "reply": judged.reply,
+        "reference": want.reference,
+        "answers": list(answers_to(want)),
+        "ask": RUBRICS[want.task].ask,
+        "meanings": answers_to(want),
+        "cannot_tell": cannot_tell(want),
+    }
+
+
+def _read(path: Path) -> dict[int, object]:
+    with path.open("rb") as stream:
+        content = stream.read(_LARGEST + 1)
+    if len(content) > _LARGEST:
+        raise OverreadError(f"{path} is over 8 MB.", remedy="Check that it is the right file.")
+    try:
+        pairs = json.loads(content, object_pairs_hook=tuple)
+    except (ValueError, RecursionError):
+        raise OverreadError(f"{path} is not JSON. Nothing was stored.", remedy=_SHAPE) from None
+    if not isinstance(pairs, tuple):
+        raise OverreadError(f"{path} is not a JSON object. Nothing was stored.", remedy=_SHAPE)
+    return _by_id(pairs)
+
+
+def _by_id(pairs: Sequence[tuple[str, object]]) -> dict[int, object]:
+    given: dict[int, object] = {}
+    for place, (name, answer) in enumerate(pairs, 1):
+        if not (name.strip().isdecimal() and len(name) < 19):
+            raise OverreadError(f"Key {place} is not an id. Nothing was stored.", remedy=_SHAPE)
+        if answer is not None and given.setdefault(int(name), answer) != answer:
+            raise OverreadError(
+                f"Reply {int(name)} has two different answers. Nothing was stored.",
+                remedy="Keep the one that is meant.",
+            )
+    return given
+
+
+def _answer(item: int, want: Judgement, typed: object) -> str:
+    """Case and surrounding spaces do not matter, and a mark may be a number."""
+    answers = [*answers_to(want), cannot_tell(want)]
+    spelled = {answer.casefold(): answer for answer in answers}
+    if (
+        type(typed) not in (str, int)
+        or (answer := spelled.get(str(typed).strip().casefold())) is None
+    ):
+        raise OverreadError(
+            f"That is not an answer for reply {item}. Nothing was stored.",
+            remedy=f"Choose from: {', '.join(answers)}.",
+        )
+    return answer

@@ -1,0 +1,213 @@
+"""The appliance's own qualification: audits of controls whose right verdicts are known."""
+
+import math
+import secrets
+import tempfile
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import closing, contextmanager
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from overread.analysis.decisions import Decision
+from overread.analysis.results import Results, results_of
+from overread.battery.registry import example_criteria, probes
+from overread.controls import clinician, faults, hidden, sound
+from overread.controls.cohort import write_cohort
+from overread.controls.expectations import EVERY_PROBE, Expectation
+from overread.controls.reader import TEXTURE, Control, Faithful
+from overread.core.cohort import Cohort
+from overread.core.messages import Participant
+from overread.core.plan import Plan, Result
+from overread.core.progress import Progress, tracked, unwatched
+from overread.core.selection import select
+from overread.judge.compact.compact_judge import RULES_ONLY
+from overread.services.audit.pair_mining import Encoders
+from overread.services.audit.preparing import Models
+from overread.services.audit.running import run_audit
+from overread.services.audit.spec import AuditSpec
+from overread.services.cohorts.ingest import ingest
+from overread.services.folders import Folders
+from overread.services.review import grading, submissions
+from overread.vault import store
+
+CONTROLS: Sequence[type[Control]] = (Faithful, *faults.CONTROLS, *hidden.CONTROLS, *sound.CONTROLS)
+COHORT = "drawn"
+
+
+@dataclass(frozen=True, slots=True)
+class Check:
+    """One expectation, held against one criterion. If it names none, the result is not assessed."""
+
+    probe: str
+    criterion: str
+    must: str
+    result: Result
+    value: float | None
+    true_value: float | None
+    ok: bool
+
+
+@dataclass(frozen=True, slots=True)
+class Outcome:
+    """How one control fared. A probe `flagged` it if a limit of that probe failed.
+
+    Attributes:
+        probes: Those that it was put to.
+        right_verdict: What `verdict` must be, where only one will do.
+        before_grades: The verdict before the clinician's `grades`, for a control that gets any.
+    """
+
+    control: str
+    expected: Sequence[str]
+    flagged: Sequence[str]
+    not_assessed: Mapping[str, str]
+    probes: Sequence[str]
+    checks: Sequence[Check]
+    verdict: Result
+    right_verdict: Result | None
+    before_grades: Result | None
+    grades: int
+
+    @property
+    def missed(self) -> list[str]:
+        return [probe for probe in self.expected if probe not in self.flagged]
+
+    @property
+    def problems(self) -> list[str]:
+        """Say what was decided wrongly, or could not be tried."""
+        found = [f"{probe} did not run" for probe in self.not_assessed]
+        found += [f"{probe} missed it" for probe in self.missed if probe not in self.not_assessed]
+        if not self.expected:
+            found += [f"{probe} blamed it" for probe in self.flagged]
+        blamed = self.before_grades is Result.FAIL and not self.expected
+        if blamed or self.before_grades is Result.PASS:
+            found.append(f"its verdict was {self.before_grades} before any grade")
+        wrong = (c for c in self.checks if not c.ok and c.probe not in self.not_assessed)
+        found += map(_in_words, wrong)
+        if not found and self.right_verdict not in (None, self.verdict):
+            found.append(f"its verdict must be {self.right_verdict}, and was {self.verdict}")
+        return found
+
+    @property
+    def ok(self) -> bool:
+        return not self.problems
+
+
+def qualify(
+    judge: Participant,
+    progress: Progress = unwatched,
+    controls: Sequence[type[Control]] = CONTROLS,
+) -> list[Outcome]:
+    """Audit each control, and return their outcomes in the order given."""
+    # A grade settles the same reply in later runs, where it would cover for a faulty judge.
+    graded_last = sorted(controls, key=lambda control: control.graded)
+    with drawn_vault() as vault:
+        found = {
+            control: try_control(vault, control, judge)
+            for control in tracked(graded_last, "Auditing the controls", progress)
+        }
+    return [found[control] for control in controls]
+
+
+@contextmanager
+def drawn_vault() -> Iterator[store.Vault]:
+    """Make a vault that holds only the drawn cohort, and throw it away afterwards."""
+    with tempfile.TemporaryDirectory(prefix="overread-selftest-") as scratch:
+        folders = Folders(Path(scratch, "site"), Path(scratch, "models"))
+        vault, _ = store.create(folders.home, "selftest", secrets.token_urlsafe())
+        with closing(vault):
+            sheet = write_cohort(Path(scratch, "studies"))
+            ingest(folders, vault, COHORT, [sheet.parent], labels=sheet)
+            yield vault
+
+
+def try_control(vault: store.Vault, kind: type[Control], installed: Participant) -> Outcome:
+    """Audit a control on the drawn cohort, have it graded if it is to be, and check the results."""
+    cohort = select(vault.cohorts.load(COHORT), kind.plan)
+    control = kind(cohort, vault.cohorts.image)
+    model, judge = control.as_participant(), control.judge(installed)
+    plan = _adopted_plan(kind, cohort, model.abilities | judge.abilities)
+    results, before, grades = _audited(vault, COHORT, plan, model, judge), None, 0
+    if kind.graded:
+        before, grades = results.verdict, _grade_sample(vault, results.run.id, control)
+        results = results_of(vault, results.run)
+    failed = {each.criterion.probe for each in results.decisions if each.result is Result.FAIL}
+    return Outcome(
+        control=kind.name,
+        expected=kind.caught_by,
+        flagged=[name for name in probes() if name in failed],
+        not_assessed=results.run.terms.not_assessed,
+        probes=plan.probes,
+        checks=[check for each in kind.expects for check in _checks(each, results.decisions)],
+        verdict=results.verdict,
+        right_verdict=Result.FAIL if kind.caught_by else kind.verdict,
+        before_grades=before,
+        grades=grades,
+    )
+
+
+def audit_control(
+    vault: store.Vault,
+    cohort: str,
+    plan: Plan,
+    control: type[Control],
+    judge: Participant = RULES_ONLY,
+) -> Results:
+    """Audit a control on any cohort and plan, with no grading."""
+    model = control.participant(vault.cohorts.load(cohort), vault.cohorts.image)
+    return _audited(vault, cohort, plan, model, judge)
+
+
+def _audited(
+    vault: store.Vault, cohort: str, plan: Plan, model: Participant, judge: Participant
+) -> Results:
+    folders = Folders.from_environment(vault.database.path.parent)
+    models = Models(model, judge, Encoders(model, TEXTURE))
+    spec = AuditSpec(cohort=cohort, plan=plan)
+    return run_audit(folders, vault, spec, models=models, estimate=False)
+
+
+def _adopted_plan(kind: type[Control], cohort: Cohort, abilities: frozenset[str]) -> Plan:
+    """Return the probes that concern a control, with its own limits and their examples as adopted.
+
+    A probe that the judge cannot serve gets no limit, and is reported as not assessed.
+    """
+    named = {*kind.caught_by, *(each.probe for each in kind.expects)}
+    plan = replace(kind.plan, probes=tuple(p for p in probes() if named & {p, EVERY_PROBE}))
+    own = [criterion for each in kind.expects if (criterion := each.own_criterion)]
+    examples = (
+        replace(example, example=False)
+        for example in example_criteria(plan, cohort)
+        if not any(each.is_about(example.metric, example.by) for each in own)
+    )
+    runnable = (c for c in (*own, *examples) if abilities >= set(probes()[c.probe].needs))
+    return replace(plan, criteria=tuple(runnable))
+
+
+def _grade_sample(vault: store.Vault, run: str, control: Control) -> int:
+    """Have the clinician grade the run's blinded sample, and return how many replies it had."""
+    items = submissions.items(vault, run)
+    with vault.database.transaction():
+        for item in items:
+            grading.grade(vault, item["id"], clinician.grade(item, control.meant[item["reply"]]))
+    return len(items)
+
+
+def _checks(expected: Expectation, decisions: Sequence[Decision]) -> Iterator[Check]:
+    must, truth = expected.must, expected.value
+    if not (named := [each for each in decisions if expected.names(each.criterion)]):
+        yield Check(
+            expected.probe, expected.about, must.words, Result.NOT_ASSESSED, None, truth, False
+        )
+    for decision in named:
+        criterion, value = decision.criterion, decision.figure.value if decision.figure else None
+        is_true = truth is None or (value is not None and math.isclose(value, truth, abs_tol=1e-6))
+        name = " ".join([criterion.metric, *map("=".join, criterion.by.items())])
+        ok = is_true and decision.result in must.value
+        yield Check(criterion.probe, name, must.words, decision.result, value, truth, ok)
+
+
+def _in_words(check: Check) -> str:
+    wanted = check.must if check.true_value is None else f"{check.must} at {check.true_value:.3f}"
+    found = check.result if check.value is None else f"{check.result} at {check.value:.3f}"
+    return f"{check.criterion} {wanted}, and its result was {found}"

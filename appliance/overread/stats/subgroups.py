@@ -1,0 +1,187 @@
+"""Figures across groups of patients, which observations name in their `group` tag.
+
+The highest group less the lowest is positive by chance alone, so its bounds come from intervals
+that hold for all groups at once.
+"""
+
+import math
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import replace
+from functools import partial, reduce
+from itertools import permutations
+from statistics import NormalDist
+from typing import TypeAlias
+
+import numpy as np
+
+from overread.core.cohort import UNKNOWN
+from overread.stats import intervals
+from overread.stats.estimators import auroc, auroc_bounds, undefined
+from overread.stats.intervals import Interval
+from overread.stats.resampling import (
+    Estimate,
+    Sample,
+    Statistic,
+    Values,
+    evaluated,
+    mean_interval,
+    value_of,
+)
+from overread.stats.significance import relabellings, share_as_extreme
+
+SMALLEST_GROUP = 11
+"""A group of fewer patients has no figure."""
+
+PRECISE_FROM = 30
+
+_Bounds: TypeAlias = Callable[[Sample, float], Interval | None]
+"""Bounds one group's figure at a critical value."""
+
+_AUROC = partial(auroc, "label")
+
+
+def with_large_groups(sample: Sample, large: Collection[str]) -> Sample:
+    """Say which groups have enough patients in all, which a sample of one label cannot show."""
+    marks = np.where(np.isin(sample.tags["group"], list(large)), "yes", "no")
+    return replace(sample, tags={**sample.tags, "large_group": marks})
+
+
+def compared_groups(sample: Sample) -> list[str]:
+    """Name the groups that are known and have enough patients, of whichever label."""
+    if "large_group" in sample.tags:
+        return _known(sample.where(large_group="yes"))
+    return [name for name in _known(sample) if sample.where(group=name).patients >= SMALLEST_GROUP]
+
+
+def gap(sample: Sample, statistic: Statistic = Sample.mean) -> Estimate:
+    """Estimate the highest group's rate less the lowest's.
+
+    The statistic is the mean, or the mean within one label.
+    """
+    if statistic is not Sample.mean and "group" in sample.tags:
+        sample = with_large_groups(sample, compared_groups(sample))
+        labels = sample.levels("label")
+        used = [
+            each for each in labels if value_of(sample.where(label=each), statistic) is not None
+        ]
+        sample = sample.only(np.isin(sample.tags["label"], used)) if labels else sample
+    return _gap(sample, _rate, Sample.mean)
+
+
+def auroc_gap(sample: Sample) -> Estimate:
+    return _gap(sample, lambda own, z: auroc_bounds("label", own, z), _AUROC)
+
+
+def lowest(sample: Sample) -> Estimate:
+    if len(groups := _rates(sample)) < 2:
+        return Estimate()
+    return Estimate(*(min(float(group[:3][part]) for group in groups) for part in range(3)))
+
+
+def lowest_over_highest(sample: Sample) -> Estimate:
+    groups = _rates(sample)
+    values, lows, highs = ([float(group[:3][part]) for group in groups] for part in range(3))
+    if len(groups) < 2 or not max(values):
+        return Estimate()
+    most = min(min(highs) / max(lows), 1) if max(lows) else 1.0
+    return Estimate(min(values) / max(values), min(lows) / max(highs), most)
+
+
+def gap_value(sample: Sample, statistic: Statistic = Sample.mean) -> Values:
+    """Like the two below, it takes every known group in the sample, however small."""
+    least, most = _extremes(sample, statistic)
+    return most - least
+
+
+def lowest_value(sample: Sample) -> Values:
+    return _extremes(sample, Sample.mean)[0]
+
+
+def lowest_over_highest_value(sample: Sample) -> Values:
+    least, most = _extremes(sample, Sample.mean)
+    return least / most
+
+
+def critical_value(comparisons: int) -> float:
+    """Give Bonferroni's, for so many intervals that must hold at once."""
+    return NormalDist().inv_cdf(1 - 0.025 / comparisons)
+
+
+def widest(
+    groups_at: Callable[[float], Sequence[Interval]], groups: int
+) -> tuple[Values, Values, Values]:
+    """Bound the greatest difference between groups, given their intervals at a critical value.
+
+    A fair model's lower bound can err in either direction, so it allows for one more comparison.
+    """
+
+    def greatest(comparisons: int) -> list[Values]:
+        pairs = permutations(groups_at(critical_value(comparisons)), 2)
+        found = [intervals.unpaired_difference(*pair) for pair in pairs]
+        return [reduce(np.maximum, (each[:3][part] for each in found)) for part in range(3)]
+
+    value, _, high = greatest(math.comb(groups, 2))
+    return value, np.maximum(greatest(math.comb(groups, 2) + 1)[1], 0), high
+
+
+def permutation_p(sample: Sample, statistic: Statistic = Sample.mean) -> float:
+    """Say how often the range is as wide when the groups are dealt out again among the patients.
+
+    A patient who is in two groups, such as two views, counts as one unit in each.
+    """
+    names, numbers = np.unique(sample.tags["group"], return_inverse=True)
+    units, clusters = np.unique(sample.clusters * len(names) + numbers, return_inverse=True)
+    labels = (units % len(names)).astype(np.int16)
+    dealt, exact = relabellings(labels, sample.seed)
+    dealt = np.vstack([labels, dealt])
+    members = ((dealt == group).astype(np.float32) for group in range(len(names)))
+    values = [evaluated(replace(sample, clusters=clusters, weights=w), statistic) for w in members]
+    ranges = np.fmax.reduce(values) - np.fmin.reduce(values)
+    return share_as_extreme(ranges[1:], ranges[0], exact=exact)
+
+
+def _gap(sample: Sample, bounds: _Bounds, statistic: Statistic) -> Estimate:
+    large = compared_groups(sample)
+    names = [name for name in large if value_of(sample.where(group=name), statistic) is not None]
+    if len(names) < 2:
+        return Estimate()
+
+    def across(chosen: Sequence[str]) -> list[float]:
+        parts = [sample.where(group=name) for name in chosen]
+        found = widest(lambda z: [each for own in parts if (each := bounds(own, z))], len(parts))
+        return list(map(float, found))
+
+    value, low, high = across(names)
+    if doubtful := _doubtful(sample, large):
+        high = max(high, across([*names, *doubtful])[2])
+    compared = sample.only(np.isin(sample.tags["group"], names))
+    return Estimate(value, low, high, permutation_p(compared, statistic))
+
+
+def _doubtful(sample: Sample, large: Collection[str]) -> list[str]:
+    """Name the groups with few patients of this label that may have many of another."""
+    if "large_group" in sample.tags or len(sample.levels("label")) != 1:
+        return []
+    return [name for name in _known(sample) if name not in large]
+
+
+def _rate(own: Sample, z: float) -> Interval:
+    return mean_interval(own, z=z)
+
+
+def _rates(sample: Sample) -> list[Interval]:
+    names = compared_groups(sample)
+    return [_rate(sample.where(group=name), critical_value(len(names))) for name in names]
+
+
+def _extremes(sample: Sample, statistic: Statistic) -> tuple[Values, Values]:
+    values = [evaluated(sample.where(group=name), statistic) for name in _known(sample)]
+    if len(values) < 2:
+        return undefined(sample), undefined(sample)
+    enough = np.isfinite(values).sum(0) > 1
+    least, most = np.fmin.reduce(values), np.fmax.reduce(values)
+    return np.where(enough, least, np.nan), np.where(enough, most, np.nan)
+
+
+def _known(sample: Sample) -> list[str]:
+    return [name for name in sample.levels("group") if name != UNKNOWN]

@@ -1,0 +1,29 @@
+"""torch, on the CPU or on CUDA: the same stages that conversion exports, run as they are."""
+
+from collections.abc import Mapping
+
+import torch
+
+from overread_models.backends import READ_ON_HOST, GraphFailure, Tensor
+from overread_models.export.stages import Stage
+from overread_models.export.upcast import quick_on_cpu
+
+
+class EagerGraph:
+    def __init__(self, stage: Stage) -> None:
+        self._stage = stage
+        self._module = stage.module()
+        self._device = stage.model.device
+        self._empty = {n: x[:, :, :0] for n, x in stage.inputs.items() if n.startswith("past")}
+
+    def run(self, feeds: Mapping[str, Tensor]) -> Mapping[str, Tensor]:
+        given = {**self._empty, **feeds}
+        try:
+            with torch.inference_mode(), quick_on_cpu(self._stage.model):
+                inputs = (
+                    torch.as_tensor(given[n], device=self._device) for n in self._stage.inputs
+                )
+                outputs = zip(self._stage.outputs, self._module(*inputs), strict=True)
+                return {name: t.cpu().numpy() if name in READ_ON_HOST else t for name, t in outputs}
+        except RuntimeError as error:  # out of memory, above all
+            raise GraphFailure(f"torch failed ({type(error).__name__}).") from error

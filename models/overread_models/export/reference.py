@@ -1,0 +1,161 @@
+"""The source model's own processor and `generate`, one request at a time.
+
+Parity is measured against this, so it shares no preprocessing or decoding with the product.
+"""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from copy import copy
+from functools import wraps
+from itertools import takewhile
+from typing import Any
+
+import torch
+
+from overread.core.errors import ParityError
+from overread.core.messages import Continuations, Generate, Images, NextToken, Reply, Request
+from overread.core.progress import Progress, tracked, unwatched
+from overread_models import parity
+from overread_models.chat import messages, spaced, spellings
+from overread_models.export.checkpoint import Checkpoint
+from overread_models.export.upcast import quick_on_cpu
+
+
+def set_exam(
+    checkpoint: Checkpoint, progress: Progress = unwatched, requests: Sequence[Request] = ()
+) -> parity.Exam:
+    """The source's answers, by default to the fixed requests."""
+    reference, images = Reference(checkpoint), parity.images()
+    asked = tracked(requests or parity.requests(), "Asking the source model", progress)
+    model = checkpoint.model
+    with torch.inference_mode(), quick_on_cpu(model), _remembering(model.get_encoder("image")):
+        return parity.Exam([reference.answer(request, images) for request in asked], images)
+
+
+@contextmanager
+def _remembering(tower: Any) -> Iterator[None]:
+    """Given the same pixels twice running, the stock tower runs once: it can take minutes."""
+    forward = tower.forward
+    last: list[Any] = []
+
+    @wraps(forward)
+    def remembered(*args: Any, **kwargs: Any) -> Any:
+        pixels = args[0] if args else kwargs["pixel_values"]
+        if not (last and torch.equal(last[0], pixels)):
+            last[:] = pixels, forward(*args, **kwargs)
+        return copy(last[1])  # the stock model writes into it
+
+    tower.forward = remembered
+    try:
+        yield
+    finally:
+        del tower.forward
+
+
+class Reference:
+    def __init__(self, checkpoint: Checkpoint) -> None:
+        self._model = checkpoint.model
+        self._processor = checkpoint.processor
+        self._recipe = checkpoint.recipe
+        self._stops = list(checkpoint.recipe.stop_tokens)
+
+    def prompt(self, request: Request) -> str:
+        added = self._processor.tokenizer.added_tokens_decoder.values()
+        controls = [token.content for token in added if token.special]
+        conversation = messages(request.turns, request.image is not None, controls)
+        return str(self._processor.apply_chat_template(conversation, add_generation_prompt=True))
+
+    def inputs(self, requests: Sequence[Request], images: Images) -> Any:
+        texts, opening = list(map(self.prompt, requests)), self._processor.tokenizer.bos_token
+        shown = [[images[request.image].convert("RGB")] for request in requests if request.image]
+        inputs = self._processor(
+            text=texts,
+            images=shown or None,
+            add_special_tokens=not (opening and texts[0].startswith(opening)),
+            padding=len(texts) > 1,
+            padding_side="left",
+            return_tensors="pt",
+        )
+        return inputs.to(self._model.device, dtype=self._model.dtype)
+
+    def answer(self, request: Request, images: Images) -> parity.Expected:
+        inputs = self.inputs([request], images)
+        if isinstance(request.want, Generate):
+            written, steps = self._generate(inputs, request.want.max_tokens)
+            stopped = written[-1] in self._stops
+            spoken = written[:-1] if stopped else written
+            reply = Reply(self.text(spoken), finish="stop" if stopped else "length")
+            doubt = parity.limits(self._recipe.precision, on_gpu=True).max_shift
+            sure = list(takewhile(lambda step: -step.topk(2).values.diff() > doubt, steps))
+            settled = self.text(spoken[: len(sure)]).rstrip("\ufffd")  # half a character
+            return parity.Expected(request, reply, settled)
+
+        if isinstance(request.want, Continuations):
+            replies = [self._following(self.prompt(request), text) for text in request.want.texts]
+            means = (self._forced(inputs, tokens).item() / len(tokens) for tokens in replies)
+            return parity.Expected(request, Reply(scores=tuple(means)))
+
+        assert isinstance(request.want, NextToken)
+        _, [first] = self._generate(inputs, 1)
+        scores = []
+        for option in request.want.options:
+            ways = self.spelled(self.prompt(request), option)
+            if lead_in := request.want.lead_in:
+                led = self._following(self.prompt(request), f"{lead_in} {option}")
+                if not any(led[: len(way)] == way for way in ways):
+                    ways.add(led)
+            each = [self._forced(inputs, way) if len(way) > 1 else first[way[0]] for way in ways]
+            scores.append(torch.stack(each).logsumexp(0).item())
+        return parity.Expected(request, Reply(scores=tuple(scores)))
+
+    def greedy(self, inputs: Any, tokens: int, **more: Any) -> Any:
+        """What `generate` returns, whatever sampling the checkpoint asks for."""
+        return self._model.generate(
+            **inputs,
+            max_new_tokens=tokens,
+            eos_token_id=self._stops,
+            do_sample=False,
+            num_beams=1,
+            repetition_penalty=1.0,
+            output_logits=True,
+            return_dict_in_generate=True,
+            **more,
+        )
+
+    def _generate(self, inputs: Any, tokens: int, **more: Any) -> tuple[list[int], list[Any]]:
+        """The greedy tokens, and the log-probabilities at each step."""
+        output = self.greedy(inputs, tokens, **more)
+        if not all(step.isfinite().all() for step in output.logits):
+            raise ParityError(
+                f"The source model's own logits are not finite in {self._recipe.precision}.",
+                remedy="Give a wider --precision, bf16 or fp32. If that fails too, the weights "
+                "are damaged.",
+            )
+        written = output.sequences[0, inputs["input_ids"].shape[1] :].tolist()
+        return written, [step[0].double().log_softmax(0) for step in output.logits]
+
+    def _forced(self, inputs: Any, tokens: Sequence[int]) -> Any:
+        start = inputs["input_ids"].shape[1]
+        _, steps = self._generate(
+            inputs,
+            len(tokens),
+            prefix_allowed_tokens_fn=lambda _, so_far: [tokens[len(so_far) - start]],
+        )
+        return sum(step[token] for step, token in zip(steps, tokens, strict=True))
+
+    def _following(self, text: str, reply: str) -> tuple[int, ...]:
+        prompt, whole = self._processor.tokenizer([text, text + spaced(text, reply)])["input_ids"]
+        return tuple(whole[len(prompt) :])
+
+    def spelled(self, text: str, option: str) -> set[tuple[int, ...]]:
+        texts = [text, *(text + spelling for spelling in spellings(option))]
+        prompt, *wholes = self._processor.tokenizer(texts)["input_ids"]
+        found = [tuple(ids[len(prompt) :]) for ids in wholes if ids[: len(prompt)] == prompt]
+        shortest = min(len(tokens) for tokens in found if tokens)
+        return {tokens for tokens in found if len(tokens) == shortest}
+
+    def text(self, tokens: Sequence[int]) -> str:
+        tokenizer = self._processor.tokenizer
+        return str(
+            tokenizer.decode(tokens, skip_special_tokens=True, clean_up_tokenization_spaces=False)
+        )

@@ -1,0 +1,133 @@
+"""The least time that some requests could take: their arithmetic, at this machine's best rate."""
+
+import tempfile
+import time
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import onnx
+import torch
+from torch.utils.flop_counter import FlopCounterMode
+
+from overread.core.messages import Continuations, Images, NextToken, Reply, Request
+from overread_models.backends import Floats
+from overread_models.backends.eager import EagerGraph
+from overread_models.backends.ort import OrtGraph
+from overread_models.chat import Chat, Tokens
+from overread_models.decoding.image_cache import Sights
+from overread_models.decoding.tree import Tree
+from overread_models.export.checkpoint import Checkpoint, sliding_layers
+from overread_models.export.published import DTYPES
+from overread_models.export.stages import stages
+
+_TRIES = 12
+
+
+class Arithmetic:
+    """Counts the matrix products alone, from the source model and not from what we ran.
+
+    Each picture is encoded once. Each distinct prefix passes once through the layers, attending
+    only to what it can see, and through the last layer and the head only if its logits are read.
+    """
+
+    def __init__(self, checkpoint: Checkpoint) -> None:
+        self._checkpoint = checkpoint
+        self._tokenizer = checkpoint.tokenizer()
+        self._chat = Chat(checkpoint.recipe, self._tokenizer)
+        self._tower = EagerGraph(stages(checkpoint)["vision"])
+        self._passes: dict[tuple[int, ...], tuple[Floats, int]] = {}
+        self._vision = 0
+
+    def of(self, calls: Iterable[tuple[Mapping[Request, Reply], Images]]) -> dict[str, float]:
+        """Floating-point operations, for each part of the model."""
+        self._vision, tree, read = 0, Tree(), set()
+        sights, roots = Sights(self._checkpoint.recipe, self._encode), {}
+        for replies, images in calls:
+            seen = {view: sights.of(image) for view, image in images.items()}
+            for request, reply in replies.items():
+                if request.image not in roots:
+                    roots[request.image] = tree.root()
+                text = seen[request.image].text if request.image else None
+                end = tree.add(self._chat.prompt(request.turns, text), roots[request.image])
+                for tokens in self._fed(request, reply):
+                    read.update(tree.path(tree.add(tokens, end))[tree.depth(end) :].tolist())
+        depths = np.array([tree.depth(node) + 1 for node in range(len(tree.tokens))])
+        head = self._checkpoint.model.get_output_embeddings().weight.numel()
+        return {
+            "vision": self._vision,
+            "decoder": self._layers(depths, depths[sorted(read)]),
+            "head": 2 * head * len(read),
+        }
+
+    def _fed(self, request: Request, reply: Reply) -> Sequence[Tokens]:
+        """What follows the prompt into the decoder. A last token is only read, and never fed."""
+        want, turns = request.want, request.turns
+        if isinstance(want, NextToken):
+            ways = (self._chat.option(turns, option, want.lead_in) for option in want.options)
+            return [tokens[:-1] for spelled in ways for tokens in spelled]
+        if isinstance(want, Continuations):
+            return [self._chat.continuation(turns, text)[:-1] for text in want.texts]
+        tokens = tuple(self._tokenizer.encode(reply.text, add_special_tokens=False).ids)
+        return [tokens if reply.finish == "stop" else tokens[:-1]]
+
+    def _layers(self, depths: Any, read: Any) -> float:
+        model, window = self._checkpoint.model, self._checkpoint.recipe.window
+        text, layers = model.config.get_text_config(), model.get_decoder().layers
+        total = 0.0
+        for layer, slides in zip(layers, sliding_layers(text), strict=True):
+            through = read if layer is layers[-1] else depths
+            weights = sum(each.numel() for each in layer.parameters() if each.ndim == 2)
+            seen = np.minimum(through, window) if slides and window else through
+            width = text.num_attention_heads * layer.self_attn.head_dim
+            total += 2 * weights * len(through) + 4 * width * float(seen.sum())
+        return total
+
+    def _encode(self, **feeds: Any) -> Floats:
+        """Only shapes matter, so the tower runs once for each."""
+        if (shape := feeds["pixels"].shape) not in self._passes:
+            with FlopCounterMode(display=False) as counter:
+                features = self._tower.run(feeds)["features"]
+            self._passes[shape] = features, counter.get_total_flops()
+        features, operations = self._passes[shape]
+        self._vision += operations
+        return features
+
+
+def rates(precision: str, device: str) -> dict[str, float]:
+    """Each library's best operations a second, on large square matrices."""
+    side = 1536 if device == "cpu" else 8192
+    square = np.random.default_rng(0).standard_normal((side, side), np.float32)
+    on_device = torch.from_numpy(square).to(device, DTYPES[precision])
+    best = partial(_best_rate, 2 * side**3)
+    found = {"torch": best(lambda: (on_device @ on_device)[0, 0].item())}
+    if device == "cpu":
+        found["NumPy"] = best(lambda: square @ square)
+        found["ONNX Runtime"] = best(partial(_product(square).run, {"rows": square}))
+    return found
+
+
+def _product(square: Floats) -> OrtGraph:
+    rows, product = (
+        onnx.helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, square.shape)
+        for name in ("rows", "product")
+    )
+    node = onnx.helper.make_node("MatMul", ["rows", "weights"], ["product"])
+    weights = onnx.numpy_helper.from_array(square, "weights")
+    graph = onnx.helper.make_graph([node], "product", [rows], [product], [weights])
+    opsets = [onnx.helper.make_opsetid("", 18)]
+    with tempfile.TemporaryDirectory() as scratch:
+        path = Path(scratch, "product.onnx")
+        onnx.save(onnx.helper.make_model(graph, opset_imports=opsets, ir_version=10), path)
+        return OrtGraph(path, "cpu")
+
+
+def _best_rate(operations: int, multiply: Callable[[], object]) -> float:
+    def seconds() -> float:
+        started = time.perf_counter()
+        multiply()
+        return time.perf_counter() - started
+
+    return operations / min(seconds() for _ in range(_TRIES))

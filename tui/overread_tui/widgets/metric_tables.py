@@ -1,0 +1,180 @@
+"""Criteria and figures as tables, each interval drawn beside its numbers."""
+
+from collections.abc import Iterable, Mapping, Sequence
+
+from textual.content import Content
+from textual.geometry import Size
+from textual.widget import Widget
+
+from overread.analysis import formatting
+from overread.analysis.results import Decision, Results
+from overread.battery.probe import Metric
+from overread.battery.registry import metrics, probes
+from overread.core.observation import Figure
+from overread.core.plan import Criterion, Result
+from overread_tui.widgets.charts import INK, Chart, Figures, bar
+from overread_tui.widgets.rows import Cell, Column, Rows
+from overread_tui.widgets.text import (
+    DOUBTFUL,
+    MUTED,
+    STRONG,
+    badge,
+    colour,
+    joined,
+    line,
+    mark,
+    safe,
+)
+
+WORST_FIRST = (Result.FAIL, Result.INCONCLUSIVE, Result.NOT_ASSESSED, Result.PASS)
+
+
+def worst_first(decisions: Iterable[Decision]) -> list[Decision]:
+    return sorted(decisions, key=lambda each: WORST_FIRST.index(each.result))
+
+
+def _limit_of(criterion: Criterion) -> float | None:
+    return criterion.max if criterion.min is None else criterion.min
+
+
+def full_name(name: str, by: Mapping[str, str]) -> str:
+    return metrics()[name].label + (f" ({formatting.slice_name(by)})" if by else "")
+
+
+class Criteria(Rows[Decision]):
+    def __init__(self) -> None:
+        columns = (
+            Column("Result", 14),
+            Column("Figure", 26, grow=1, most=60),
+            Column("Value", 7, right=True),
+            Column("95% interval", 16, right=True, needs=110),
+            Column("Before grades", 13, right=True, needs=130),
+            Column("Limit", 7, right=True),
+            Column("Against ┃", 11, grow=1, most=60),
+        )
+        super().__init__("Criteria, the worst first", columns, self._of, id="criteria")
+
+    def of(self, results: Results) -> None:
+        self.show(
+            worst_first(results.decisions), "The plan sets no limits, so nothing passes or fails."
+        )
+
+    @staticmethod
+    def _of(decision: Decision) -> Sequence[Cell]:
+        criterion, figure = decision.criterion, decision.figure
+        metric, limit = metrics()[criterion.metric], _limit_of(criterion)
+        value, bounds, *_ = formatting.cells(metric, figure) if figure else ("-", "-")
+        title = probes()[criterion.probe].title
+        name = full_name(criterion.metric, criterion.by)
+
+        def named(width: int) -> Content:
+            fitting = (p for p in (f"{title}: ", f"{criterion.probe}: ") if len(p + name) <= width)
+            star = safe(" *" * decision.unchecked, DOUBTFUL)
+            return line(safe(next(fitting, ""), MUTED), name, star)
+
+        side = "≥" if criterion.max is None else "≤"
+        return (
+            badge(decision.result),
+            named,
+            safe("-" if figure and figure.value is None else value, STRONG),
+            safe(bounds, MUTED),
+            safe(formatting.uncorrected(metric, figure) if figure else "", MUTED),
+            f"{side} {formatting.number(limit, metric)}".replace(".0%", "%"),
+            bar(metric, figure, limit, colour(decision.result)),
+        )
+
+
+class FigureRows(Rows[tuple[Metric, Figure]]):
+    def __init__(self, title: str) -> None:
+        columns = (
+            Column("", 24, grow=1, most=40),
+            Column("Value", 7, right=True),
+            Column("95% interval", 16, right=True),
+            Column("k/n", 11, right=True, needs=92),
+            Column("Patients", 8, right=True, needs=108),
+            Column("", 12, grow=2, most=60),
+            Column("", 1),
+            Column("", 12, needs=120),
+        )
+        super().__init__(title, columns, self._of, id="figures")
+        self._decided: dict[int, Decision] = {}
+        self._heads: set[int] = set()
+        self._results: Results | None = None
+
+    def of(self, results: Results, figures: Figures) -> None:
+        """A metric with no pooled figure is named on its first slice.
+
+        A figure with two limits, such as a least and a most, shows the one that came out worse.
+        """
+        self._results = results
+        self._decided = {id(each.figure): each for each in worst_first(results.decisions)[::-1]}
+        self._heads = {id(figure) for figure in {f.id: f for _, f in reversed(figures)}.values()}
+        self.show(figures, "Nothing has been answered yet.")
+
+    def _of(self, both: tuple[Metric, Figure]) -> Sequence[Cell]:
+        metric, figure = both
+        value, bounds, count, patients = formatting.cells(metric, figure)
+        name = safe(formatting.row_name(metric, figure))
+        if id(figure) in self._heads:
+            within = f": {formatting.slice_name(figure.by)}" if figure.by else ""
+            name = line(safe(metric.label, STRONG), within)
+        decided = self._decided.get(id(figure))
+        limit = _limit_of(decided.criterion) if decided else None
+        drawn = bar(metric, figure, limit, colour(decided.result) if decided else INK)
+        if figure.value is None:
+            value, bounds = "-", value
+        if self._results and self._results.unchecked(figure):
+            name = line(name, safe(" *", DOUBTFUL))
+        numbers = safe(value, STRONG), safe(bounds, MUTED), count, patients
+        outcome = (mark(decided.result), badge(decided.result)[2:]) if decided else ("", "")
+        return name, *numbers, drawn, *outcome
+
+
+class ChartView(Widget):
+    """It takes the height of the panel that it lies in, or more."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.chart: Chart | None = None
+        self._room = 0
+
+    def render(self) -> Content:
+        return self._drawn(self.size.width)
+
+    def get_content_height(self, container: Size, viewport: Size, width: int) -> int:
+        self._room = container.height
+        return self._drawn(width).plain.count("\n") + 1
+
+    def _drawn(self, width: int) -> Content:
+        return self.chart.draw(width, self._room) if self.chart and width > 20 else Content()
+
+
+def explained(results: Results, metric: Metric, figure: Figure | None) -> Content:
+    """What a figure means, what it rests on, and why any limit on it came out as it did."""
+    better = f" {metric.better.capitalize()} is better." if metric.better else ""
+    said = [line(f"{metric.meaning}{better}")]
+    if figure:
+        _, bounds, count, patients = formatting.cells(metric, figure)
+        basis = (
+            f"95% interval {bounds}; " * (figure.low is not None)
+            + f"{count} from {patients} patients"
+        )
+        basis += f"; adjusted p {p}" if (p := formatting.p_value(figure)) else ""
+        said.append(safe(f"{basis}.", MUTED))
+        if tasks := results.unchecked(figure):
+            said.append(safe(f"* It rests on ungraded prose: {', '.join(tasks)}.", DOUBTFUL))
+        if first := formatting.uncorrected(metric, figure):
+            said.append(safe(f"A clinician's grades have corrected it from {first}.", MUTED))
+    return joined(said)
+
+
+def why(decision: Decision) -> Content:
+    reasons = {
+        Result.PASS: "the whole interval meets the limit",
+        Result.FAIL: "no part of the interval meets the limit",
+    }
+    spans = decision.figure and decision.figure.low is not None
+    otherwise = "the interval spans the limit" if spans else "there are too few cases"
+    example = ", which is an example" if decision.criterion.example and not decision.reason else ""
+    reason = decision.reason or reasons.get(decision.result, otherwise) + example * bool(spans)
+    return line(badge(decision.result), f": {reason}.")
