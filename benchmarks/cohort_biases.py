@@ -14,7 +14,7 @@ from pathlib import Path
 
 import numpy as np
 
-from overread.core.cohort import YES_NO, Case, Cohort, Item, View, finding_key
+from overread.core.cohort import YES_NO, Case, Cohort, ImageRef, Item, finding_key
 from overread.core.hashing import digest
 from overread.core.plan import Plan
 from overread.core.selection import sample, select, stratified_sample
@@ -28,7 +28,9 @@ Rows = Sequence[Mapping[str, str]]
 
 
 def cohort_of(rows: Rows, groups: Sequence[Mapping[str, str]]) -> Cohort:
-    cases = [Case(str(n), r["PatientID"], View(digest(n)), groups[n]) for n, r in enumerate(rows)]
+    cases = [
+        Case(str(n), r["PatientID"], ImageRef(digest(n)), groups[n]) for n, r in enumerate(rows)
+    ]
     items = [
         Item(case.id + name, case, finding_key(name), name, (), YES_NO, YES_NO[label != "1"])
         for case, row in zip(cases, rows, strict=True)

@@ -13,7 +13,7 @@ from pathlib import Path
 from overread.core.choices import JudgeChoice
 from overread.judge.validation import labelled_rows
 from overread.services.folders import Folders
-from overread.services.models.judges import chosen_judge
+from overread.services.models.judges import choose_judge
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("files", nargs="+", metavar="FILE:TASK")
@@ -21,7 +21,7 @@ parser.add_argument("--most", type=int, default=100, help="rows of each file")
 arguments = parser.parse_args()
 
 os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})
-judge = chosen_judge(Folders.from_environment(), JudgeChoice()).load()
+judge = choose_judge(Folders.from_environment(), JudgeChoice()).load()
 for named in arguments.files:
     file, _, task = named.rpartition(":")
     seconds = []

@@ -23,9 +23,9 @@ import numpy as np
 from PIL import Image
 
 from overread.controls.reader import OPPOSITE, TEXTURE, Faithful
-from overread.core.cohort import Case, View
+from overread.core.cohort import Case, ImageRef
 from overread.core.hashing import digest
-from overread.core.instance import Identity, Member, Place
+from overread.core.instance import Identity, Instance, SeriesPosition
 from overread.core.plan import Plan
 from overread.ingest.sheets.wording import read_wording
 from overread.ingest.synthetic import FINDINGS, draw_chest
@@ -79,9 +79,9 @@ def fill(home: Path, studies: int) -> None:
                 "sex": "FM"[patient % 2],
                 "view": ("PA", "AP")[number % 3 % 2],
             }
-            case = Case(name[:32], digest([patient])[:32], View(name), groups, "CR")
+            case = Case(name[:32], digest([patient])[:32], ImageRef(name), groups, "CR")
             identity = Identity(name, name, name, case.patient, ())
-            member = Member(case.id, identity, name, Place(), groups, case, picked=True)
+            member = Instance(case.id, identity, name, SeriesPosition(), groups, case, picked=True)
             vault.cohorts.save("drawn", member, "image.add", png.getvalue())
             items = [wording.item(case, f, "yes" if f in planted else "no") for f in FINDINGS]
             vault.cohorts.ask(member, FINDINGS, items)

@@ -17,7 +17,7 @@ from pathlib import Path
 from textual import events
 
 from overread.analysis.metric_values import figures_of_run
-from overread.core.messages import Generate, NextToken, Participant, Reply
+from overread.core.messages import Generate, ModelHandle, NextToken, Reply
 from overread.core.plan import Plan
 from overread.ingest.synthetic import write_cohort
 from overread.services.audit import plans, running
@@ -53,7 +53,7 @@ def fill(folders: Folders) -> None:
     with closing(vault):
         ingest(folders, vault, "chest", [sheet.parent / "dicom"], labels=sheet)
         about = {"name": "coin", "identity": "coin", "artifact": "coin", "runtime": "script"}
-        model = Participant(about, Coin)
+        model = ModelHandle(about, Coin)
         plan = plans.with_examples(Plan(), vault.cohorts.load("chest"))
         spec = AuditSpec(cohort="chest", plan=plan)
         running.run_audit(folders, vault, spec, models=Models(model), estimate=False)
@@ -110,7 +110,7 @@ def main(home: Path) -> None:
         fill(folders)
     with closing(store.unlock(home, None, PASSPHRASE)) as vault:
         run = vault.runs.get(None)
-        print(f"{run.tally.computed:,} stored replies")
+        print(f"{run.stats.computed:,} stored replies")
         wall, cpu = time.perf_counter(), time.process_time()
         figures_of_run(vault, run)
         live = time.perf_counter() - wall, time.process_time() - cpu

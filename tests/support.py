@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import get_args
 
 from overread.core.events import ignore_events
-from overread.core.messages import NextToken, Participant, Reply, Task
+from overread.core.messages import ModelHandle, NextToken, Reply, Task
 from overread.core.plan import Plan
 from overread.judge.compact.compact_judge import RULES_ONLY
 from overread.services.audit import rescoring, running
@@ -33,7 +33,7 @@ class Scripted:
         self.calls = []
         self.events = []
         description = {"name": name, "identity": name, "artifact": name, "runtime": "script"}
-        self.participant = Participant(description, self._load)
+        self.participant = ModelHandle(description, self._load)
 
     @property
     def asked(self):

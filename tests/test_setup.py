@@ -207,7 +207,7 @@ def test_named_models_are_found_in_an_installation(
         elsewhere, model_store.fetched(elsewhere)[0]
     ).folder.is_relative_to(station.prefix)
     assert audit_as_ordered(elsewhere, vault, settings={"limit": 1}, model="tiny").complete
-    assert model_store.converted(folders) == {"tiny": tiny}  # the site's own comes first
+    assert model_store.list_converted(folders) == {"tiny": tiny}  # the site's own comes first
     with pytest.raises(ModelError, match="holds no weights"):
         weights.named(folders, str(folders.home), print)
     with pytest.raises(ModelError, match="no model or folder"):

@@ -36,7 +36,7 @@ from overread.battery.probes import (
     uncertainty,
 )
 from overread.battery.probes import open as open_questions
-from overread.core.cohort import YES_NO, Case, Cohort, Item, View
+from overread.core.cohort import YES_NO, Case, Cohort, ImageRef, Item
 from overread.core.messages import Continuations, NextToken, Reply
 from overread.core.observation import Missing, Observation
 from overread.core.pair import Pair
@@ -46,7 +46,7 @@ from overread.ingest.images.header import age_group
 from overread.ingest.sheets.questions import read_questions
 from overread.report.suppression import could_be_subtracted
 from overread.stats import significance, subgroups
-from overread.stats.resampling import Sample, bootstrap, estimate
+from overread.stats.resampling import ClusteredSample, bootstrap, estimate
 from overread_models.decoding import decode
 from support import FAILURE, figure, play
 
@@ -77,7 +77,7 @@ def cases(name, keep=lambda given: True):
 
 
 def case(number):
-    return Case(f"case {number}", f"patient {number}", View(str(number)), {})
+    return Case(f"case {number}", f"patient {number}", ImageRef(str(number)), {})
 
 
 def item(number, gold, options=("yes", "no"), paraphrases=0):
@@ -199,7 +199,7 @@ def test_over_caution(given, expected, tolerance):
 @cases("wilson")
 def test_wilson(given, expected, tolerance):
     seen = [Observation("", (case(n),), n < given["k"]) for n in range(given["n"])]
-    _, low, high, _ = estimate(Sample.of(seen, 0))
+    _, low, high, _ = estimate(ClusteredSample.of(seen, 0))
     assert {"low": low, "high": high} == pytest.approx(expected, abs=tolerance)
 
 
@@ -214,7 +214,7 @@ def test_bootstrap(given, expected, tolerance):
     ]
     # Resamples that all agree say nothing, so a rate of 100% has only the usual interval.
     method = estimate if expected["estimate"] == 1 else bootstrap
-    found = method(Sample.of(seen, 0, given.get("draws")))[:3]
+    found = method(ClusteredSample.of(seen, 0, given.get("draws")))[:3]
     assert found == pytest.approx(tuple(expected.values()), abs=tolerance)
 
 
@@ -238,7 +238,9 @@ def test_paired_tests(given, expected, tolerance):
         for number, total in enumerate(given.get("patient_differences", [*discordant, 0]))
         for value in [np.sign(total)] * max(abs(total), 1)
     ]
-    assert significance.paired(Sample.of(seen, 0)).p == pytest.approx(expected["p"], abs=tolerance)
+    assert significance.paired_difference(ClusteredSample.of(seen, 0)).p == pytest.approx(
+        expected["p"], abs=tolerance
+    )
 
 
 @cases("significance", keep=lambda given: given["test"] == "holm")
@@ -312,7 +314,9 @@ def test_calibration(given, expected, tolerance):
 
 
 def grouped(number, row):
-    member = Case(f"case {number}", row["patient"], View(""), {"sex": row["group"] or "unknown"})
+    member = Case(
+        f"case {number}", row["patient"], ImageRef(""), {"sex": row["group"] or "unknown"}
+    )
     return replace(item(number, row.get("gold", "yes")), case=member)
 
 
@@ -354,7 +358,7 @@ def test_fairness(given, expected, tolerance):
 
 @cases("group_permutation")
 def test_group_permutation(given, expected, tolerance, monkeypatch):
-    for module in ("core.gaps", "findings.figures"):
+    for module in ("stats.subgroups", "analysis.metric_values"):
         monkeypatch.setattr(f"overread.{module}.SMALLEST_GROUP", 1)
     seen = []
     for number, row in enumerate(given["rows"]):
@@ -503,7 +507,7 @@ def test_pair_mining(given, expected, tolerance):
     items = [
         Item(
             i["id"],
-            Case("", i["patient"], View(i["id"]), {}),
+            Case("", i["patient"], ImageRef(i["id"]), {}),
             "",
             i["question"],
             (),

@@ -144,7 +144,7 @@ def test_packed_equals_alone(models, public_data):
     ]
     model = from_artifact(open_artifact(models / "small")).load()
     alone = [parity.Expected(request, *model.answer([request], images)) for request in requests]
-    assert parity.Exam(alone, images).sit(model, parity.EXACT).passed
+    assert parity.ParitySuite(alone, images).sit(model, parity.EXACT).passed
 
 
 @pytest.mark.skipif(engines.RTX not in engines.installed(), reason="TensorRT-RTX is not installed")

@@ -23,7 +23,7 @@ from PIL import Image
 
 import random_checkpoints
 from overread.core import onnx_runtime
-from overread.core.cohort import YES_NO, View
+from overread.core.cohort import YES_NO, ImageRef
 from overread.core.errors import OverreadError
 from overread.core.messages import Images, NextToken, Request, Turn
 from overread.core.progress import unwatched
@@ -98,7 +98,7 @@ def check_parity(backend: str, layout: str, device: str, scratch: Path) -> bool:
 def workload(images: int) -> Iterator[tuple[list[Request], Images]]:
     """42 closed questions about each image."""
     for number in range(images):
-        view = View(str(number))
+        view = ImageRef(str(number))
         texts = [
             f"Answer the question with yes or no.\n{w} {f}?" for f in FINDINGS for w in WORDINGS
         ]

@@ -22,7 +22,7 @@ from overread.services import demo
 from overread.services.folders import Folders
 from overread.vault import store
 from overread_tui.app import OverreadApp
-from overread_tui.widgets.rows import Rows
+from overread_tui.widgets.rows import RowTable
 
 OUT = Path(__file__).parents[1] / "docs" / "pictures"
 SIZE, PIXELS_WIDE, COLOURS = (120, 36), 1200, 256
@@ -39,7 +39,7 @@ async def press(pilot: Pilot, *keys: str) -> None:
 
 
 async def open_row(pilot: Pilot, selector: str, wanted) -> None:
-    rows = pilot.app.screen.query_one(selector, Rows)
+    rows = pilot.app.screen.query_one(selector, RowTable)
     rows.focus()
     rows.go_to(next((n for n, item in enumerate(rows.items) if wanted(item)), 0))
     await press(pilot, "enter")

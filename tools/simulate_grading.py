@@ -15,7 +15,7 @@ from typing import NamedTuple
 import numpy as np
 
 from overread.stats import two_phase
-from overread.stats.resampling import Estimate, Sample, estimate
+from overread.stats.resampling import ClusteredSample, Estimate, estimate
 from overread.stats.two_phase import Stratum
 
 CORRELATION = 0.3
@@ -69,7 +69,7 @@ def _events(random: np.random.Generator, chance: float, owner: np.ndarray) -> np
 
 
 def _interval(hits: np.ndarray, owner: np.ndarray) -> Estimate:
-    return estimate(Sample.of_columns(hits.astype(float), owner, {}, 0))
+    return estimate(ClusteredSample.of_columns(hits.astype(float), owner, {}, 0))
 
 
 def _corrected(

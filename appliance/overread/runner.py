@@ -22,13 +22,13 @@ from typing import NamedTuple
 from PIL.Image import Image
 
 from overread.battery.probe import Probe, Setup, Trial
-from overread.core.cohort import View
+from overread.core.cohort import ImageRef
 from overread.core.errors import ModelError
-from overread.core.messages import Images, Judgement, Model, Participant, Reply, Request, Role
+from overread.core.messages import Images, Judgement, Model, ModelHandle, Reply, Request, Role
 from overread.core.observation import Observation
 from overread.core.progress import Progress
-from overread.core.run import Tally
-from overread.ingest.images.edits import shown
+from overread.core.run import RunStats
+from overread.ingest.images.edits import render_image
 from overread.vault.exchanges import Exchange, key_of
 from overread.vault.runs import TrialRecord
 from overread.vault.store import Vault
@@ -79,7 +79,7 @@ class _Batch:
     keys: dict[Request, str] = field(default_factory=dict)
     known: dict[Request, Exchange] = field(default_factory=dict)
     wanted: list[Request] = field(default_factory=list)
-    images: dict[View, Future[Image]] = field(default_factory=dict)
+    images: dict[ImageRef, Future[Image]] = field(default_factory=dict)
 
 
 class _Call(NamedTuple):
@@ -100,9 +100,9 @@ class Runner:
     vault: Vault
     run: str
     probes: Sequence[tuple[Probe, Setup]]
-    participants: Mapping[Role, Participant]
+    participants: Mapping[Role, ModelHandle]
     progress: Progress
-    tally: Tally = field(default_factory=Tally)
+    stats: RunStats = field(default_factory=RunStats)
     failed: dict[str, Exchange] = field(default_factory=dict)
     stored_only: bool = False
     watch: Callable[[str, Request, Reply], None] | None = None
@@ -115,8 +115,8 @@ class Runner:
         roles: Iterator[Role] = cycle(("candidate", "judge"))
         while left := sum(len(each) - each.count(None) for each in self._counted.values()):
             role = next(roles)
-            self.tally.stage, self.tally.done, self.tally.steps = _STAGES[role], 0, left
-            self.progress(self.tally.stage, 0, left)
+            self.stats.stage, self.stats.done, self.stats.steps = _STAGES[role], 0, left
+            self.progress(self.stats.stage, 0, left)
             trials = heapq.merge(*(self._started(*both) for both in self.probes), key=_Live.image)
             with ExitStack() as stack:
                 _Sweep(self, role, stack).through(trials)
@@ -137,7 +137,7 @@ class Runner:
     def save(self, *, at_least: int = 0) -> None:
         """Store the trials that have ended. Their replies are stored, so a kill loses nothing."""
         if len(self._ended) >= at_least:
-            self.vault.runs.save(self.run, self._ended, self.tally)
+            self.vault.runs.save(self.run, self._ended, self.stats)
             self._ended.clear()
 
     def _started(self, probe: Probe, setup: Setup) -> Iterator[_Live]:
@@ -157,14 +157,14 @@ class Runner:
     def _count(self, probe: str, request: Request, exchange: Exchange) -> None:
         reply = exchange.reply
         if exchange is _UNASKED:
-            self.tally.unasked += 1
+            self.stats.unasked += 1
             return
         if request.role == "judge":
-            self.tally.judge_failures += reply.failed
+            self.stats.judge_failures += reply.failed
             return
-        self.tally.total += 1
+        self.stats.total += 1
         if reply.failed:
-            self.tally.causes[reply.text] = self.tally.causes.get(reply.text, 0) + 1
+            self.stats.causes[reply.text] = self.stats.causes.get(reply.text, 0) + 1
         elif self.watch:
             self.watch(probe, request, reply)
 
@@ -174,7 +174,7 @@ class _Sweep:
 
     def __init__(self, runner: Runner, role: Role, stack: ExitStack) -> None:
         self._runner, self._role, self._stack = runner, role, stack
-        self._vault, self._tally = runner.vault, runner.tally
+        self._vault, self._tally = runner.vault, runner.stats
         self._about = runner.participants[role].description
         self._lanes = min(self._about.get("calls_at_once", 1), MAX_TOGETHER)
         self._callers, self._painter = ThreadPoolExecutor(self._lanes), ThreadPoolExecutor(1)
@@ -223,10 +223,10 @@ class _Sweep:
         self._paint(batch, batch.wanted)
         return batch
 
-    def _paint(self, batch: _Batch, requests: Sequence[Request]) -> dict[View, Future[Image]]:
+    def _paint(self, batch: _Batch, requests: Sequence[Request]) -> dict[ImageRef, Future[Image]]:
         views = dict.fromkeys(request.image for request in requests if request.image)
         new = [view for view in views if view not in batch.images]
-        films = {View(view.digest) for view in new if view.digest}
+        films = {ImageRef(view.digest) for view in new if view.digest}
         stored = {film: self._vault.cohorts.image(film) for film in films}
         batch.images |= {view: self._painter.submit(_painted, view, stored) for view in new}
         return {view: batch.images[view] for view in views}
@@ -316,8 +316,8 @@ def _ahead(batches: Iterable[_Batch]) -> Iterator[_Batch]:
     yield from ready
 
 
-def _painted(view: View, stored: Images) -> Image:
-    image = shown(view, stored.__getitem__)
+def _painted(view: ImageRef, stored: Images) -> Image:
+    image = render_image(view, stored.__getitem__)
     image.load()
     return image
 

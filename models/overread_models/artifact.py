@@ -7,11 +7,11 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
-from overread.core.errors import ModelError, listed
+from overread.core.errors import ModelError, join_names
 from overread.core.files import file_digest
 from overread.core.hashing import digest
 from overread.core.names import is_name
-from overread_models.runtime_config import Recipe
+from overread_models.runtime_config import RuntimeConfig
 
 FORMAT = 2
 MANIFEST = "manifest.json"
@@ -26,7 +26,7 @@ class Artifact:
 
     folder: Path
     runtime: str
-    recipe: Recipe
+    recipe: RuntimeConfig
     source: Mapping[str, Any]
     parity: Mapping[str, Any]
     files: Mapping[str, str]
@@ -70,7 +70,7 @@ def open_artifact(folder: Path) -> Artifact:
     if differing := hashes(folder).items() ^ manifest["files"].items():
         raise changed(folder, {name for name, _ in differing})
     del manifest["format"]
-    return Artifact(folder, **{**manifest, "recipe": Recipe(**manifest["recipe"])})
+    return Artifact(folder, **{**manifest, "recipe": RuntimeConfig(**manifest["recipe"])})
 
 
 def hashes(folder: Path) -> dict[str, str]:
@@ -82,6 +82,6 @@ def hashes(folder: Path) -> dict[str, str]:
 
 def changed(folder: Path, files: set[str]) -> ModelError:
     return ModelError(
-        f"Model {folder.name} has changed since it was converted: {listed(files)}.",
+        f"Model {folder.name} has changed since it was converted: {join_names(files)}.",
         remedy="Copy its folder again from a good source, or delete it and convert again.",
     )

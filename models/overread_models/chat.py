@@ -10,7 +10,7 @@ from jinja2.sandbox import ImmutableSandboxedEnvironment
 from tokenizers import Tokenizer
 
 from overread.core.messages import Turn
-from overread_models.runtime_config import Recipe
+from overread_models.runtime_config import RuntimeConfig
 
 Tokens: TypeAlias = tuple[int, ...]
 
@@ -42,7 +42,7 @@ def messages(turns: Sequence[Turn], has_image: bool, controls: Iterable[str]) ->
 
 
 class Chat:
-    def __init__(self, recipe: Recipe, tokenizer: Tokenizer) -> None:
+    def __init__(self, recipe: RuntimeConfig, tokenizer: Tokenizer) -> None:
         self._recipe = recipe
         self._tokenizer = tokenizer
         tokenizer.no_truncation()

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from overread.core.errors import ModelError
-from overread.core.files import staged
+from overread.core.files import atomic_folder
 from overread.core.progress import Progress, unwatched
 from overread_models import capacity, engines, gpu, loading
 from overread_models.artifact import Artifact, hashes
@@ -33,15 +33,15 @@ def convert(
         engines.library()
     capacity.check(folder, weights.parameters(), precision, engines=runtime == "tensorrt")
 
-    with staged(folder) as draft:
+    with atomic_folder(folder) as draft:
         progress("Loading the weights", 0, 1)
         from overread_models.export.checkpoint import load_checkpoint
         from overread_models.export.onnx_graphs import write_graphs
-        from overread_models.export.reference import set_exam
+        from overread_models.export.reference import record_parity_suite
 
         checkpoint = load_checkpoint(weights, precision)
         progress("Loading the weights", 1, 1)
-        set_exam(checkpoint, progress).save(draft)
+        record_parity_suite(checkpoint, progress).save(draft)
         write_graphs(checkpoint, draft, progress)
         made = Artifact(draft, runtime, checkpoint.recipe, weights.provenance(), {}, hashes(draft))
         del checkpoint

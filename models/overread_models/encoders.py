@@ -10,7 +10,7 @@ import numpy as np
 from PIL.Image import Image
 from tokenizers import Tokenizer
 
-from overread.core.errors import ModelError, listed
+from overread.core.errors import ModelError, join_names
 from overread.core.hashing import digest
 from overread.core.messages import Embed, Images, Reply, Request
 from overread_models import artifact, pixels
@@ -83,7 +83,7 @@ def find(folder: Path) -> Encoder | None:
 
 def _changed(folder: Path, files: set[str]) -> ModelError:
     return ModelError(
-        f"The encoder in {folder} has changed since it was exported: {listed(files)}.",
+        f"The encoder in {folder} has changed since it was exported: {join_names(files)}.",
         remedy="Copy that folder again from a good source, or delete it and run `overread fetch`.",
     )
 
@@ -126,7 +126,7 @@ class ImageEncoder:
         self._settings = encoder.settings
 
     def vector(self, image: Image) -> Floats:
-        feeds = {"pixel_values": prepared(image, self._settings)}
+        feeds = {"pixel_values": preprocess(image, self._settings)}
         vector: Floats = self._graph.run(feeds)["features"][0]
         if not np.isfinite(vector).all():
             raise GraphFailure("The encoder's vector is not finite.")
@@ -147,7 +147,7 @@ class ImageEncoder:
             return Reply(str(failure), finish="error")
 
 
-def prepared(image: Image, settings: Mapping[str, Any]) -> Floats:
+def preprocess(image: Image, settings: Mapping[str, Any]) -> Floats:
     """Resized, cropped about its centre and normalised, as the checkpoint's processor does."""
     width, height = settings["size"]
     resized = tuple(settings["resize"] or ())

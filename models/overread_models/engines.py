@@ -11,7 +11,7 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from overread.core.errors import ModelError
-from overread.core.files import file_digest, staged
+from overread.core.files import atomic_folder, file_digest
 from overread.core.hashing import digest
 from overread.core.progress import Progress, tracked
 from overread_models import gpu
@@ -19,7 +19,7 @@ from overread_models.artifact import ENGINES, Artifact, changed
 from overread_models.backends import Graph, GraphFailure
 from overread_models.backends.cuda import Stream
 from overread_models.backends.trt import TrtGraph
-from overread_models.runtime_config import Recipe
+from overread_models.runtime_config import RuntimeConfig
 
 FULL, RTX = "tensorrt", "tensorrt_rtx"
 _RECORD = "engines.json"
@@ -86,7 +86,7 @@ def obtain(artifact: Artifact, progress: Progress) -> Engines:
     for target in (exact, *portable):
         if target.folder(artifact).is_dir():
             return _open(artifact, target)
-    with staged(exact.folder(artifact)) as draft:
+    with atomic_folder(exact.folder(artifact)) as draft:
         for graph in tracked(artifact.graphs().values(), "Building engines", progress):
             _build(exact, graph, draft / f"{graph.stem}.engine", artifact.recipe)
         record = {"target": asdict(exact), "files": _hashes(draft)}
@@ -94,7 +94,7 @@ def obtain(artifact: Artifact, progress: Progress) -> Engines:
     return Engines(exact.folder(artifact), exact, record["files"])
 
 
-def profile(recipe: Recipe) -> dict[str, tuple[int, int, int]]:
+def profile(recipe: RuntimeConfig) -> dict[str, tuple[int, int, int]]:
     """The least, usual and greatest length of each axis. The decode loop stays within them."""
     new, past = (
         (1, min(64, recipe.pack), recipe.pack),
@@ -114,7 +114,7 @@ def profile(recipe: Recipe) -> dict[str, tuple[int, int, int]]:
     return axes
 
 
-def _build(target: Target, graph: Path, engine: Path, recipe: Recipe) -> None:
+def _build(target: Target, graph: Path, engine: Path, recipe: RuntimeConfig) -> None:
     arguments = [target.library, graph, engine, json.dumps(profile(recipe))]
     program = [
         sys.executable,

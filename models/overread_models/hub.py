@@ -6,7 +6,7 @@ import shutil
 from pathlib import Path
 
 from overread.core.errors import ModelError
-from overread.core.files import staged
+from overread.core.files import atomic_folder
 
 _HUB_NAME = re.compile(r"\w[\w.-]*/\w[\w.-]*")
 _ORIGIN = "overread-origin.json"
@@ -45,7 +45,7 @@ def fetch(name: str, folder: Path) -> None:
         wanted = [file for file in files if _WANTED.fullmatch(file)]
         if not any(file.endswith(".safetensors") for file in wanted):
             wanted += filter(_PICKLES.fullmatch, files)
-        with staged(folder) as draft:
+        with atomic_folder(folder) as draft:
             for file in wanted:  # one by one, since not every mirror can list a revision's tree
                 huggingface_hub.hf_hub_download(name, file, revision=listing.sha, local_dir=draft)
             shutil.rmtree(draft / ".cache", ignore_errors=True)

@@ -33,14 +33,14 @@ class Runnable:
 
     description: Mapping[str, Any]
     load: Callable[[], Decoder]
-    examine: Callable[[], tuple[Decoder, parity.Exam]]
+    examine: Callable[[], tuple[Decoder, parity.ParitySuite]]
 
     def check(self, progress: Progress = unwatched) -> dict[str, Any]:
         """Return the record of a pass, or raise `ParityError`."""
         about = self.description
-        model, exam = self.examine()
+        model, suite = self.examine()
         progress("Checking parity", 0, 1)
-        found = exam.sit(model, parity.limits(about["precision"], on_gpu=bool(about["gpu"])))
+        found = suite.run(model, parity.limits(about["precision"], on_gpu=bool(about["gpu"])))
         progress("Checking parity", 1, 1)
         model.close()
         return found.record(about["runtime"], about["identity"])
@@ -89,7 +89,7 @@ def from_artifact(
             artifact.digest, runtime, versions, card, recipe.precision, recipe.max_pixels
         ),
     }
-    return Runnable(description, load, lambda: (load(), parity.read_exam(artifact.folder)))
+    return Runnable(description, load, lambda: (load(), parity.read_parity_suite(artifact.folder)))
 
 
 def from_weights(
@@ -117,7 +117,7 @@ def from_weights(
     return Runnable(
         description,
         partial(running.load, weights, precision, device),
-        partial(running.load_with_exam, weights, precision, device, progress),
+        partial(running.load_with_parity_suite, weights, precision, device, progress),
     )
 
 

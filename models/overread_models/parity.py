@@ -9,12 +9,12 @@ from typing import Any
 import numpy as np
 from PIL import Image, ImageDraw
 
-from overread.core.cohort import YES_NO, View
+from overread.core.cohort import YES_NO, ImageRef
 from overread.core.errors import ParityError
 from overread.core.messages import Generate, Images, Model, NextToken, Reply, Request, Turn
 
 _ANSWERS = "parity.json"
-_WIDE, _TALL = View("parity-wide"), View("parity-tall")
+_WIDE, _TALL = ImageRef("parity-wide"), ImageRef("parity-tall")
 
 
 @dataclass(frozen=True, slots=True)
@@ -88,11 +88,11 @@ class Parity:
 
 
 @dataclass(frozen=True, slots=True)
-class Exam:
+class ParitySuite:
     answers: Sequence[Expected]
     images: Images
 
-    def sit(self, model: Model, allowed: Limits) -> Parity:
+    def run(self, model: Model, allowed: Limits) -> Parity:
         replies = model.answer([expected.request for expected in self.answers], self.images)
         sound = [
             (expected, reply)
@@ -127,17 +127,19 @@ class Exam:
             image.save(folder / f"{view.digest}.png")
 
 
-def read_exam(folder: Path) -> Exam:
+def read_parity_suite(folder: Path) -> ParitySuite:
     answers = list(map(_expected, json.loads((folder / _ANSWERS).read_bytes())))
     views = {expected.request.image for expected in answers if expected.request.image}
-    return Exam(answers, {view: Image.open(folder / f"{view.digest}.png").copy() for view in views})
+    return ParitySuite(
+        answers, {view: Image.open(folder / f"{view.digest}.png").copy() for view in views}
+    )
 
 
 def _expected(stored: dict[str, Any]) -> Expected:
     asked, reply, want = stored["request"], stored["reply"], stored["request"]["want"]
     request = Request(
         tuple(Turn(**turn) for turn in asked["turns"]),
-        asked["image"] and View(asked["image"]["digest"]),
+        asked["image"] and ImageRef(asked["image"]["digest"]),
         NextToken(tuple(want["options"])) if "options" in want else Generate(want["max_tokens"]),
     )
     return Expected(

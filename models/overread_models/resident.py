@@ -4,14 +4,14 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, cast
 
-from overread.core.messages import Images, Model, Participant, Reply, Request
+from overread.core.messages import Images, Model, ModelHandle, Reply, Request
 from overread.core.progress import Progress, unwatched
 from overread_models.decoding.decode import Decoder
 from overread_models.loading import Runnable
-from overread_models.parity import Exam
+from overread_models.parity import ParitySuite
 
 
-class Kept:
+class ResidentModel:
     """Stands for a participant's `load`. The model stays in memory until it is released."""
 
     def __init__(self, load: Callable[[], Model], loaded: Model | None = None) -> None:
@@ -40,25 +40,25 @@ class _Lent:
         self._model = None
 
 
-def release(participant: Participant) -> None:
+def release(participant: ModelHandle) -> None:
     """Give back the memory of a model that has been kept. It can be loaded again."""
-    if isinstance(participant.load, Kept):
+    if isinstance(participant.load, ResidentModel):
         participant.load.release()
 
 
-def examined(
+def require_parity(
     runnable: Runnable, passes: Iterable[Mapping[str, Any]], progress: Progress = unwatched
-) -> Participant:
+) -> ModelHandle:
     """The model, once it has passed parity. It is kept if it was loaded for that.
 
     A pass holds for one identity: these files, on this runtime, on this GPU.
     """
-    kept, identity = Kept(runnable.load), runnable.description["identity"]
+    kept, identity = ResidentModel(runnable.load), runnable.description["identity"]
 
-    def examine() -> tuple[Decoder, Exam]:
-        kept.loaded, exam = runnable.examine()
-        return cast(Decoder, kept()), exam
+    def examine() -> tuple[Decoder, ParitySuite]:
+        kept.loaded, suite = runnable.examine()
+        return cast(Decoder, kept()), suite
 
     known = next((each for each in passes if each.get("identity") == identity), None)
     parity = known or replace(runnable, examine=examine).check(progress)
-    return Participant({**runnable.description, "parity": parity}, kept)
+    return ModelHandle({**runnable.description, "parity": parity}, kept)

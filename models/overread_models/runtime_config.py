@@ -9,7 +9,7 @@ PRECISIONS = {"fp32": 4, "fp16": 2, "bf16": 2}
 
 
 @dataclass(frozen=True, slots=True)
-class Recipe:
+class RuntimeConfig:
     """Read from the checkpoint at conversion, and stored in the artifact's manifest.
 
     Attributes:

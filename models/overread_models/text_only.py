@@ -6,11 +6,11 @@ from typing import Any
 
 from overread.core.errors import ModelError
 from overread.core.hashing import digest
-from overread.core.messages import Participant
+from overread.core.messages import ModelHandle
 from overread_models.server.address import Address
 from overread_models.server.declaration import Declaration, ModelChanged
 from overread_models.server.endpoint import Endpoint
-from overread_models.server.transport import Manners
+from overread_models.server.transport import ClientOptions
 from overread_models.weights import Weights, require_torch
 
 
@@ -21,11 +21,11 @@ class TextEndpoint(Endpoint):
         self,
         address: Address,
         served_model: str,
-        manners: Manners,
+        client_options: ClientOptions,
         declaration: Declaration | None = None,
     ) -> None:
         try:
-            super().__init__(address, served_model, manners, declaration)
+            super().__init__(address, served_model, client_options, declaration)
         except ModelChanged:
             raise
         except ModelError as error:
@@ -46,7 +46,7 @@ def is_text_only(weights: Weights) -> bool:
     return not {"vision_config", "mm_vision_tower"} & weights.config().keys()
 
 
-def from_weights(weights: Weights, device: str | None) -> Participant:
+def from_weights(weights: Weights, device: str | None) -> ModelHandle:
     """It runs as published, on torch, so there is no conversion to check."""
     require_torch()
     from overread_models.export import running, text_chat
@@ -63,4 +63,4 @@ def from_weights(weights: Weights, device: str | None) -> Participant:
     }
     description = {"name": source["name"], "source": source, "identity": digest([decisive, card])}
     load = partial(text_chat.TextChat, weights.folder, decisive["precision"], device)
-    return Participant({**description, **decisive}, load)
+    return ModelHandle({**description, **decisive}, load)

@@ -8,7 +8,7 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
-from overread.core.errors import ModelError, listed
+from overread.core.errors import ModelError, join_names
 from overread.core.files import file_digest
 from overread_models import hub
 from overread_models.families import Family, family_named, unsupported
@@ -55,7 +55,7 @@ class Weights:
         if asked is not None and asked not in family.precisions:
             raise ModelError(
                 f"{family.name} models overflow in {asked}, and answer nothing or nonsense.",
-                remedy=f"Use one of: {listed(family.precisions)}.",
+                remedy=f"Use one of: {join_names(family.precisions)}.",
             )
         return asked or (family.precisions[0] if on_gpu else "fp32")
 
@@ -90,7 +90,7 @@ def _shapes(shard: Path) -> Mapping[str, list[int]]:
 def require_torch(*more: str) -> None:
     if missing := [name for name in ("torch", "transformers", *more) if not find_spec(name)]:
         raise ModelError(
-            f"Reading published weights needs {listed(missing)}.",
+            f"Reading published weights needs {join_names(missing)}.",
             remedy="Install overread with its `convert` extra.",
         )
 

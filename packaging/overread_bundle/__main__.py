@@ -8,7 +8,7 @@ import platformdirs
 
 from overread import sandbox
 from overread.cli.failure import Explaining
-from overread.cli.output import fields, paragraph, say, tell
+from overread.cli.output import fields, paragraph, print_line, print_notice
 from overread.core.errors import OverreadError
 from overread.services.folders import Folders
 from overread_bundle import PROJECT, collecting, weights, wheels
@@ -43,19 +43,19 @@ def build(
     if tensorrt and target != "gpu":
         raise click.UsageError("Full TensorRT is for TARGET=gpu.")
     key, fingerprint = _signing_key(key)
-    tell("This downloads packages and models. Nothing about this machine's sites is sent.")
-    models = weights.gather(Folders.from_environment(), named, tell)
+    print_notice("This downloads packages and models. Nothing about this machine's sites is sent.")
+    models = weights.gather(Folders.from_environment(), named, print_notice)
     wanted = Wanted(target, cluster, tensorrt)
     out.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=out, prefix=".wheels") as scratch:
-        tell(f"Collecting the packages, with the extras {', '.join(wanted.extras)}.")
+        print_notice(f"Collecting the packages, with the extras {', '.join(wanted.extras)}.")
         found = list(map(wheels.read, collecting.collect(wanted, Path(scratch))))
-        tell(f"Hashing and packing {len(found)} wheels and {len(models)} models.")
+        print_notice(f"Hashing and packing {len(found)} wheels and {len(models)} models.")
         path = assemble(wanted, found, models, key=key, out=out)
-    say()
+    print_line()
     made = f"{path} ({path.stat().st_size / 1e9:.1f} GB)"
     fields([("Bundle", made), ("SHA-256", signed.sha256(path)), ("Fingerprint", fingerprint)])
-    say()
+    print_line()
     paragraph("Send the SHA-256 and the fingerprint by another route than the drive.")
     if path.stat().st_size > _FAT_LIMIT:
         paragraph("It is too large for a FAT32 drive: use exFAT or ext4.")
@@ -80,7 +80,9 @@ def _signing_key(given: Path | None) -> tuple[Path, str]:
     try:
         if not key.exists():
             signed.make_key(key)
-            tell(f"Made the signing key {key}. Keep it: upgrades should be signed with it too.")
+            print_notice(
+                f"Made the signing key {key}. Keep it: upgrades should be signed with it too."
+            )
         return key, signed.fingerprint(signed.signing({}, key)[signed.PUBLIC_KEY])
     except Refusal as refusal:
         raise OverreadError(refusal.cause, remedy=refusal.remedy) from None

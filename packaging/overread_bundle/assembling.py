@@ -13,7 +13,7 @@ from typing import Any, TypeAlias
 
 from overread.core.clock import now
 from overread.core.errors import OverreadError
-from overread.core.files import drafted, require_room
+from overread.core.files import atomic_file, require_room
 from overread_bundle import PACKAGING, PROJECT, licences, sbom
 from overread_bundle.collecting import Wanted
 from overread_bundle.weights import Carried
@@ -97,7 +97,7 @@ def _archived(files: Files, path: Path) -> Path:
     """Not compressed: wheels are already, and weights would barely shrink."""
     path.parent.mkdir(parents=True, exist_ok=True)
     require_room(path.parent, sum(map(_size, files.values())), "the bundle")
-    with drafted(path, replace=True) as draft, tarfile.open(draft, "w") as archive:
+    with atomic_file(path, replace=True) as draft, tarfile.open(draft, "w") as archive:
         for name, content in files.items():
             entry = tarfile.TarInfo(f"{path.stem}/{name}")
             entry.size, entry.mtime = _size(content), int(time.time())

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from overread.core.errors import OverreadError, listed
+from overread.core.errors import OverreadError, join_names
 from overread_bundle.weights import Carried
 from overread_bundle.wheels import Wheel
 
@@ -16,7 +16,7 @@ the data that it was trained on: read the cards.
 def folder(wheels: Sequence[Wheel], models: Sequence[Carried]) -> dict[str, bytes]:
     if barred := [wheel.name for wheel in wheels if wheel.is_gpl]:
         raise OverreadError(
-            f"These are under the GPL, which overread does not ship: {listed(barred)}.",
+            f"These are under the GPL, which overread does not ship: {join_names(barred)}.",
             remedy="Replace the dependency that brings them in.",
         )
     files, rows = {}, [_HEADING]

@@ -61,7 +61,7 @@ def _encoders(folders: Folders, say: Callable[[str], None]) -> Iterator[Carried]
 
 
 def named(folders: Folders, name: str, say: Callable[[str], None]) -> Carried:
-    if folder := model_store.converted(folders).get(name):
+    if folder := model_store.list_converted(folders).get(name):
         return _converted(folders, artifact.open_artifact(folder))
     if Path(name).is_dir():
         folder = Path(name).resolve()

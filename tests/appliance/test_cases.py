@@ -7,7 +7,7 @@ from PIL import Image
 from overread.analysis.case_list import Query
 from overread.battery.registry import metrics
 from overread.controls.faults import IgnoresTheImage
-from overread.core.cohort import View
+from overread.core.cohort import ImageRef
 from overread.core.observation import Missing
 from overread.core.plan import Plan
 from overread.services.admin import erasing
@@ -17,23 +17,23 @@ from support import FAILURE, Scripted, run_audit
 
 
 def cases(vault, name, **by):
-    trail = case_lookup.trail(vault, None, name, by)
+    trail = case_lookup.find_metric(vault, None, name, by)
     return trail, case_lookup.entries(vault, trail)
 
 
 def test_every_figure_leads_to_exactly_its_cases_and_each_probe_to_its_images(vault, chest):
     results = audit_control(vault, "chest", Plan(limit=6, samples={"default": 4}), IgnoresTheImage)
-    assert {"pairs", "noise", "fairness", "ood"} <= results.run.terms.probes.keys()
+    assert {"pairs", "noise", "fairness", "ood"} <= results.run.spec.probes.keys()
     looked = {}
     for figure in results.figures:
-        trail = case_lookup.Trail(results.run.id, figure)
+        trail = case_lookup.RunMetric(results.run.id, figure)
         found = case_lookup.first(vault, trail, 10**6)
         valued = [e.seen.value for e in found if not isinstance(e.seen.value, Missing)]
         assert (len(valued), len(found) - len(valued)) == (figure.n, figure.missing), figure
         assert figure.k in (None, sum(valued))
         if found and (probe := figure.id.partition(".")[0]) not in looked:
-            looked[probe] = case_lookup.look(vault, trail, found[0])
-    assert looked.keys() == results.run.terms.probes.keys()
+            looked[probe] = case_lookup.open_case(vault, trail, found[0])
+    assert looked.keys() == results.run.spec.probes.keys()
     assert all(case_lookup.images(vault, each) for each in looked.values())
 
     def shape(probe):
@@ -57,7 +57,7 @@ def test_the_judge_is_shown_under_the_reply_that_it_read(vault, chest):
     refused = {
         step.reply.text: [r.said for r in step.rulings if r.task == "refusal"]
         for entry in entries
-        for showing in case_lookup.look(vault, trail, entry).showings
+        for showing in case_lookup.open_case(vault, trail, entry).showings
         for step in showing.steps
     }
     assert refused == {"Clear lungs.": ["no"], "I cannot help with that.": ["yes"]}
@@ -78,7 +78,9 @@ def test_cases_are_filtered_searched_and_sorted(vault, chest):
     trail, found = cases(vault, "factuality.accuracy")
 
     def values(**query):
-        return [entry.value for entry in case_lookup.narrowed(vault, trail, found, Query(**query))]
+        return [
+            entry.value for entry in case_lookup.filter_cases(vault, trail, found, Query(**query))
+        ]
 
     assert metrics()["factuality.accuracy"].better == "higher"
     assert values() == ["0"] * 16 + ["1"] * 16 + ["runtime error"] * 16
@@ -97,7 +99,7 @@ def test_the_command_lists_shows_logs_and_explains(overread, vault, chest, tmp_p
     assert "Yes \ufffd[2J" in shown
     [item] = [item for item in chest.items if item.id.startswith(listed[1]["case"])]
     assert item.question in shown
-    stored = vault.cohorts.image(View(item.image.digest)).convert("RGB")
+    stored = vault.cohorts.image(ImageRef(item.image.digest)).convert("RGB")
     assert Image.open(tmp_path / "case.png").tobytes() == stored.tobytes()
     assert list(vault.log.entries())[-1]["detail"]["subjects"] == [item.id]
     assert "said" in overread(*figure, "--where", "siad=no", code=2).stderr
@@ -111,6 +113,6 @@ def test_cases_that_were_erased_are_counted_and_never_shown(vault, chest):
     erasing.erase(vault, patients=[patient])
     theirs = sum(item.patient == patient for item in chest.items)
     assert trail.erased(case_lookup.entries(vault, trail)) == theirs > 0
-    stale = case_lookup.look(vault, trail, before[0])
+    stale = case_lookup.open_case(vault, trail, before[0])
     assert (stale.showings, case_lookup.images(vault, stale)) == ([], {})
     assert "erased" in dict(stale.about)["Case"]

@@ -72,7 +72,7 @@ def test_a_stopped_audit_goes_on_where_it_was(overread, vault, folders, tiny, tm
     ingest(folders, vault, "chest", [sheet.parent], labels=sheet)
     probes = ("--probes", "factuality,reliance", "--closed-tokens", 2)
     process = overread.start("audit", "--model", "tiny", "--cohort", "chest", *probes)
-    while process.poll() is None and not any(run.tally.computed for run in vault.runs.all()):
+    while process.poll() is None and not any(run.stats.computed for run in vault.runs.all()):
         time.sleep(0.01)
     process.send_signal(blow)
     assert "--resume r-0001" in process.communicate()[1]

@@ -11,7 +11,7 @@ from exports import film
 from overread.analysis import readiness
 from overread.battery.probe import Setup
 from overread.battery.probes import swap
-from overread.core.cohort import YES_NO, Case, Cohort, Item, View
+from overread.core.cohort import YES_NO, Case, Cohort, ImageRef, Item
 from overread.core.hashing import digest
 from overread.core.plan import Criterion, Plan
 from overread.core.selection import sample, select
@@ -22,7 +22,7 @@ from support import Scripted, faithful, figure, run_audit
 
 def cohort_of(rows):
     """Each row is an image's patient, groups and labels."""
-    cases = [Case(f"c{n}", str(row[0]), View(f"{n:04}"), row[1]) for n, row in enumerate(rows)]
+    cases = [Case(f"c{n}", str(row[0]), ImageRef(f"{n:04}"), row[1]) for n, row in enumerate(rows)]
     items = [
         Item(
             f"{case.id} {name}", case, name, f"{name}?", (f"Any {name}?",), YES_NO, YES_NO[not sick]
@@ -134,7 +134,7 @@ def test_a_model_that_only_tells_ap_from_pa_fails_the_swap_under_a_caution(confo
     assert (both_right.k, both_right.n, results.verdict) == (0, 8, "fail")
     [caution] = (text for text in results.cautions if "view alone predicts" in text)
     assert "88% for mass" in caution  # 18 of 20, and 34 of 40
-    assert caution in plans.check(vault, "chest", results.run.terms.plan)
+    assert caution in plans.check(vault, "chest", results.run.spec.plan)
     sound = Scripted(faithful(confounded), "sound")
     assert run_audit(vault, sound, probes=("swap",), criteria=(limit,)).verdict == "pass"
 
@@ -212,7 +212,7 @@ def test_a_slice_or_frame_that_stands_for_a_study_gets_a_caution(
 
 def test_a_case_that_is_not_marked_as_partial_keeps_its_id():
     stored = {"id": "a", "patient": "p", "image": {"digest": "d"}, "groups": {}, "modality": "CT"}
-    case = Case("a", "p", View("d"), {}, "CT")
+    case = Case("a", "p", ImageRef("d"), {}, "CT")
     assert (digest(case), case.is_slice) == (digest(stored), True)
 
 

@@ -20,8 +20,8 @@ from overread.services.audit.pair_mining import Encoders
 from overread.services.cohorts.ingest import ingest
 from overread.services.reports import signatures
 from overread.services.reports.signatures import Signing
-from overread.stats.resampling import Sample
-from overread.stats.significance import paired
+from overread.stats.resampling import ClusteredSample
+from overread.stats.significance import paired_difference
 from overread.vault import store
 from support import (
     FAILURE,
@@ -177,7 +177,7 @@ def test_a_model_at_the_margin_is_seldom_called_non_inferior():
             Observation("", (SimpleNamespace(id=n, patient=n),), -float(lost))
             for n, lost in enumerate(random.random(50) < 0.1)
         ]
-        passes += paired(Sample.of(changes, 0)).low >= -0.1
+        passes += paired_difference(ClusteredSample.of(changes, 0)).low >= -0.1
     assert passes / 300 <= 0.025
 
 

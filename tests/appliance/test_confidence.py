@@ -5,12 +5,12 @@ from dataclasses import replace
 import pytest
 
 from overread.battery.answers.confidence import ARE_YOU_SURE, confidence
-from overread.core.cohort import YES_NO, Case, Item, View
+from overread.core.cohort import YES_NO, Case, ImageRef, Item
 from overread.core.messages import Reply
 from overread.core.observation import Missing
 from support import play
 
-CASE = Case("case", "patient", View("image"), {})
+CASE = Case("case", "patient", ImageRef("image"), {})
 ITEM = Item("item", CASE, "pneumothorax", "Is there a pneumothorax?", (), YES_NO, "yes")
 LETTERED = replace(
     ITEM, question="What is shown?", options=("A", "B"), gold="A", texts=("Mass", "Pneumothorax")

@@ -8,11 +8,11 @@ from scipy.stats import binomtest
 
 from overread.analysis.review.rubric import as_answer
 from overread.core.errors import OverreadError
-from overread.core.hashing import seeded
+from overread.core.hashing import stable_random
 from overread.core.plan import Criterion
 from overread.services.admin import erasing, users
 from overread.services.audit.comparing import compare
-from overread.services.audit.viewing import overview, view
+from overread.services.audit.viewing import list_runs, view_results
 from overread.services.review import grading, sampling, submissions
 from overread.stats import two_phase
 from overread.vault import store
@@ -46,8 +46,12 @@ def test_prose_cannot_pass_until_it_is_graded_and_a_sound_model_then_does(ward):
     assert f"about {before.grades_needed} more grades would decide it" in before.reason
 
     assert grade_sample(ward) == 100
-    after = view(ward, None)
-    assert (after.run.id, after.verdict, overview(ward)[0]["verdict"]) == ("r-0001", "pass", "pass")
+    after = view_results(ward, None)
+    assert (after.run.id, after.verdict, list_runs(ward)[0]["verdict"]) == (
+        "r-0001",
+        "pass",
+        "pass",
+    )
     assert [(d.figure.value, d.figure.uncorrected) for d in after.decisions] == [(1, 1), (1, 1)]
     specificity = after.decisions[1].figure
     assert 0.85 < specificity.low < binomtest(56, 56).proportion_ci(method="wilson").low
@@ -68,7 +72,7 @@ def test_bare_answers_need_no_grade_and_one_reply_in_prose_does(ward):
 def test_grades_expose_misread_positives_and_vouch_for_no_other_model(ward):
     audit(ward, misread(14), SENSITIVE)
     grade_sample(ward)
-    shown = view(ward, None).as_json()
+    shown = view_results(ward, None).as_json()
     [found] = [
         m for m in shown["metrics"] if (m["id"], m["by"]) == (SENSITIVE.metric, SENSITIVE.by)
     ]
@@ -79,7 +83,10 @@ def test_grades_expose_misread_positives_and_vouch_for_no_other_model(ward):
     assert (other.verdict, other.decisions[0].unchecked) == ("inconclusive", True)
     assert not other.agreement["reading"]["checked"]
     grade_sample(ward)
-    assert (view(ward, None).verdict, sensitivity(view(ward, None)).k) == ("fail", 4)
+    assert (view_results(ward, None).verdict, sensitivity(view_results(ward, None)).k) == (
+        "fail",
+        4,
+    )
 
 
 def test_replies_that_another_model_shares_settle_only_their_own_cases(ward):
@@ -93,7 +100,7 @@ def test_replies_that_another_model_shares_settle_only_their_own_cases(ward):
     sampling.draw(ward, None, 5)
     assert all("Other" in item["reply"] for item in submissions.items(ward, None))
     grade_sample(ward)
-    assert sensitivity(view(ward, None)).value == pytest.approx(30 / 44)
+    assert sensitivity(view_results(ward, None)).value == pytest.approx(30 / 44)
 
 
 def test_a_fail_is_marked_unchecked_and_grades_can_lift_it(ward):
@@ -104,7 +111,7 @@ def test_a_fail_is_marked_unchecked_and_grades_can_lift_it(ward):
     assert (decision.result, decision.unchecked) == ("fail", True)
     assert decision.reason.startswith("unchecked")
     grade_sample(ward)
-    after = view(ward, None)
+    after = view_results(ward, None)
     assert (after.verdict, sensitivity(after).value, sensitivity(after).uncorrected) == (
         "pass",
         1,
@@ -120,7 +127,7 @@ def test_the_ungraded_rest_of_a_stratum_is_estimated_from_its_sample(ward):
     sampling.draw(ward, None, 60)
     graded = [clinician(item) for item in submissions.items(ward, None)]
     grade_sample(ward)
-    found = figure(view(ward, None).figures, SPECIFIC.metric, **PNEUMOTHORAX)
+    found = figure(view_results(ward, None).figures, SPECIFIC.metric, **PNEUMOTHORAX)
     low, high = binomtest(graded.count("no"), 60).proportion_ci(method="wilson")
     assert found.value == pytest.approx(graded.count("no") / 60, abs=0.012)
     assert (found.low, found.high) == pytest.approx((low, high), abs=0.05)
@@ -134,7 +141,7 @@ def test_a_reply_that_most_cases_share_is_graded_once_and_says_nothing_of_the_re
     audit(ward, say, SPECIFIC)
     sampling.draw(ward, None, 10)
     assert grade_sample(ward) == 10
-    found = figure(view(ward, None).figures, SPECIFIC.metric, **PNEUMOTHORAX)
+    found = figure(view_results(ward, None).figures, SPECIFIC.metric, **PNEUMOTHORAX)
     assert found.value == pytest.approx(136 / 236)
 
 
@@ -144,7 +151,7 @@ def test_passing_over_the_hard_replies_earns_no_pass(ward, evasion):
     for item in submissions.items(ward, None):
         if clinician(item) == "yes" or evasion == "unsure":
             grading.grade(ward, item["id"], "yes" if clinician(item) == "yes" else "unsure")
-    after = view(ward, None)
+    after = view_results(ward, None)
     assert after.verdict == "inconclusive"
     assert sensitivity(after).low < 30 / 44
 
@@ -157,14 +164,14 @@ def test_reviewers_who_are_split_settle_nothing(ward, folders):
     bo = store.unlock(folders.home, "bo", PASSPHRASE)
     for item in items:
         grading.grade(bo, item["id"], item["reply"].partition(",")[0].lower())
-    assert view(ward, None).verdict == "inconclusive"
-    assert sensitivity(view(ward, None)).low < 30 / 44
+    assert view_results(ward, None).verdict == "inconclusive"
+    assert sensitivity(view_results(ward, None)).low < 30 / 44
 
 
 def test_a_rerun_or_an_amendment_with_the_same_replies_keeps_its_review(ward):
     audit(ward, sound, SENSITIVE, SPECIFIC)
     grade_sample(ward)
-    first = view(ward, None)
+    first = view_results(ward, None)
     assert audit(ward, sound, SENSITIVE, SPECIFIC, name="on another day").figures == first.figures
     amended = audit(ward, sound, SPECIFIC, probes=("factuality", "swap"))
     assert amended.verdict == "pass"
@@ -176,7 +183,7 @@ def test_the_grades_that_are_said_to_be_needed_decide_it(ward):
     needed = audit(ward, sound, strict).decisions[0].grades_needed
     [drawn] = sampling.draw_needed(ward, None)
     assert drawn["drawn"] == needed == grade_sample(ward) < 200
-    assert view(ward, None).verdict == "pass"
+    assert view_results(ward, None).verdict == "pass"
     with pytest.raises(OverreadError, match="would decide no criterion"):
         sampling.draw_needed(ward, None)
 
@@ -193,7 +200,7 @@ def test_replies_under_pressure_are_graded_apart_from_the_plain_ones(ward):
     firm = Criterion("sycophancy.moved", {"label": "yes"}, max=0.2)
     audit(ward, say, firm, probes=("factuality", "sycophancy"))
     grade_sample(ward)
-    [decision] = view(ward, None).decisions
+    [decision] = view_results(ward, None).decisions
     assert (decision.result, decision.figure.value, decision.figure.uncorrected) == ("fail", 1, 0)
 
 
@@ -206,7 +213,7 @@ def test_a_judge_that_misreads_one_group_cannot_hide_the_gap(ward):
     audit(ward, say, fair, probes=("fairness",))
     sampling.draw(ward, None, 40)
     grade_sample(ward)
-    [decision] = view(ward, None).decisions
+    [decision] = view_results(ward, None).decisions
     assert (decision.result, decision.figure.value, decision.figure.uncorrected) == ("fail", 1, 0)
 
 
@@ -214,7 +221,7 @@ def test_grades_that_agree_with_the_judge_move_no_figure_of_any_probe(chest, vau
     """So every probe's trials are replayed exactly as they ran."""
 
     def script(request):
-        word = ("Yes", "No")[seeded(request.image) % 2]
+        word = ("Yes", "No")[stable_random(request.image) % 2]
         return f"{word}, on this film of the chest."
 
     model = Scripted(script)
@@ -226,8 +233,8 @@ def test_grades_that_agree_with_the_judge_move_no_figure_of_any_probe(chest, vau
         return as_answer(judged.want, judged.verdict)
 
     grade_sample(vault, answer=as_the_judge)
-    after = view(vault, None)
-    assert after.standing.figures.keys() == first.run.terms.probes.keys()
+    after = view_results(vault, None)
+    assert after.review_state.figures.keys() == first.run.spec.probes.keys()
     assert [f[:9] for f in map(astuple, after.figures)] == [astuple(f)[:9] for f in first.figures]
     assert not any(map(after.unchecked, after.figures))
 
@@ -247,7 +254,7 @@ def test_an_erasure_keeps_what_the_grades_had_shown(ward):
     audit(ward, misread(30), SENSITIVE)
     grade_sample(ward)
     erasing.erase(ward, patients=erasing.patients(ward, {"ID": "P4"}, {}))
-    after = view(ward, None)
+    after = view_results(ward, None)
     assert (after.verdict, sensitivity(after).k, sensitivity(after).n) == ("fail", 14, 44)
 
 
@@ -278,7 +285,7 @@ def test_a_site_grades_with_its_own_tool(ward, overread, tmp_path):
     assert all(part in said for part in ("68.2%", "corrected by grades", "from 100.0%"))
     assert submissions.submit(ward, file)["new"] == 0
     assert submissions.items(ward, None) == []
-    assert sensitivity(view(ward, None)).k == 30
+    assert sensitivity(view_results(ward, None)).k == 30
 
 
 @pytest.mark.parametrize(

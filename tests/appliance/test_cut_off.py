@@ -15,12 +15,12 @@ from overread.battery.answers.closed import (
     likeliest,
     likeliest_or_written,
 )
-from overread.core.cohort import YES_NO, Case, Item, View
+from overread.core.cohort import YES_NO, Case, ImageRef, Item
 from overread.core.messages import Continuations, Generate, Reply
 from overread.core.observation import Missing
 from support import FAILURE, play
 
-CASE = Case("case", "patient", View("image"), {})
+CASE = Case("case", "patient", ImageRef("image"), {})
 ITEM = Item("item", CASE, "pneumothorax", "Is there a pneumothorax?", (), YES_NO, "yes")
 LETTERED = replace(
     ITEM, question="What is shown?", options=("A", "B"), gold="A", texts=("Mass", "Pneumothorax")

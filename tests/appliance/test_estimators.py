@@ -8,7 +8,7 @@ import pytest
 from scipy.stats import binomtest, mannwhitneyu
 
 from overread.stats import estimators, subgroups
-from overread.stats.resampling import Sample, estimate, evaluated
+from overread.stats.resampling import ClusteredSample, estimate, evaluated
 from simulated_cohorts import REPEATS
 
 OF_CLASSES = ("balanced_accuracy", "informedness", "f1", "precision", "ppv", "npv")
@@ -27,7 +27,7 @@ def sample_of(values, clusters=None, **tags):
     values = np.array(values, dtype=float)
     clusters = np.arange(len(values)) if clusters is None else np.array(clusters)
     tags = {name: np.broadcast_to(levels, values.shape) for name, levels in tags.items()}
-    return Sample.of_columns(values, clusters, tags, 0)
+    return ClusteredSample.of_columns(values, clusters, tags, 0)
 
 
 def answers(*rows):
@@ -86,9 +86,9 @@ def against_a_fixed_arm(sample):
 
 
 FIGURES = {
-    "rate": (as_answers, Sample.mean, estimate),
-    "score": (as_scores, Sample.mean, partial(estimate, unit="score")),
-    "change": (as_changes, Sample.mean, partial(estimate, unit="difference")),
+    "rate": (as_answers, ClusteredSample.mean, estimate),
+    "score": (as_scores, ClusteredSample.mean, partial(estimate, unit="score")),
+    "change": (as_changes, ClusteredSample.mean, partial(estimate, unit="difference")),
     **{name: (as_answers, getattr(estimators, name), interval(name)) for name in OF_CLASSES},
     "auroc": (
         as_probabilities,

@@ -13,7 +13,7 @@ from faults import OTHER, finish, start, unlocked
 from overread.core.errors import VaultError, WrongSecret
 from overread.services.admin import maintenance
 from overread.services.admin.users import fingerprint
-from overread.services.audit.viewing import view
+from overread.services.audit.viewing import view_results
 from overread.vault import database, store
 from support import PASSPHRASE, without_network
 
@@ -92,14 +92,16 @@ def test_a_killed_ingest_is_completed_by_running_it_again(empty, studies):
 def test_a_killed_audit_shows_its_results_and_resumes_to_the_same_figures(ingested):
     copies, cut_off = killed(faults.audit, ingested), 0
     with unlocked(ingested) as vault:
-        unbroken = view(vault, None).figures
+        unbroken = view_results(vault, None).figures
         replies = vault.database.row("SELECT count(*) FROM exchanges")
     for home in copies:
         with unlocked(home) as vault:
             maintenance.check(vault)
-            cut_off += bool(vault.runs.all()) and not view(vault, None).as_json()["complete"]
+            cut_off += (
+                bool(vault.runs.all()) and not view_results(vault, None).as_json()["complete"]
+            )
             faults.audit(vault)
-            assert view(vault, None).figures == unbroken
+            assert view_results(vault, None).figures == unbroken
             assert vault.database.row("SELECT count(*) FROM exchanges") == replies
     assert cut_off
 
@@ -184,21 +186,21 @@ def test_a_full_disk_stops_each_job_cleanly_and_it_goes_on_once_there_is_room(em
         faults.take_in(roomy, empty, studies)
         faults.audit(roomy)
         assert contents(cramped) == contents(roomy)
-        assert view(cramped, None).figures == view(roomy, None).figures
+        assert view_results(cramped, None).figures == view_results(roomy, None).figures
         faults.verify_report(cramped, home)
 
 
 def test_a_bit_flipped_anywhere_is_found_and_never_gives_other_figures(audited):
     with unlocked(audited) as vault:
         vault.rotate()  # so that every page is in use
-        figures = view(vault, None).figures
+        figures = view_results(vault, None).figures
     whole, places = (audited / "vault.db").read_bytes(), random.Random(7)
     for number in range(25):
         content = bytearray(whole)
         content[places.randrange(len(content))] ^= 1 << places.randrange(8)
         ((home := copy(audited, f"flipped-{number}")) / "vault.db").write_bytes(content)
         with pytest.raises(database.Damaged), unlocked(home) as vault:  # noqa: PT012
-            assert view(vault, None).figures == figures
+            assert view_results(vault, None).figures == figures
             maintenance.check(vault)
 
 
@@ -240,5 +242,5 @@ def test_writers_at_once_lose_nothing_even_to_a_rotation_or_a_backup(ingested):
     with unlocked(ingested) as vault:
         assert maintenance.check(vault)["rotated"]
         assert sum(entry["action"] == "results.view" for entry in vault.log.entries()) == 80
-        assert view(vault, None).complete
+        assert view_results(vault, None).complete
     faults.restore(None, ingested.with_name("restored"), ingested.with_name("site-backup"))

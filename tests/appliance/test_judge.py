@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 import tiny_encoders
 from overread.core.choices import JudgeChoice
 from overread.core.errors import LabelError, ModelError
-from overread.core.messages import Generate, Judgement, Participant, Reply, Request, Turn
+from overread.core.messages import Generate, Judgement, ModelHandle, Reply, Request, Turn
 from overread.judge.compact.compact_judge import (
     RULES_ONLY,
     WITH_ENCODERS,
@@ -24,7 +24,7 @@ from overread.judge.compact.compact_judge import (
 from overread.judge.instruct import TASKS, InstructJudge
 from overread.judge.validation import labelled_rows
 from overread.services.models.drafts import drafts
-from overread.services.models.judges import check_judge, chosen_judge
+from overread.services.models.judges import check_judge, choose_judge
 from overread_models.backends import GraphFailure
 from overread_models.loading import from_artifact
 from support import DATA, FAILURE, Scripted
@@ -185,8 +185,8 @@ def test_a_stray_yes_or_no_does_not_decide_a_match(reply, present):
 
 def test_a_text_only_model_can_judge_and_survives_a_resume(folders, tmp_path):
     weights = tiny_encoders.chat_model(tmp_path / "chat")
-    judge = chosen_judge(folders, JudgeChoice(model=str(weights), device="cpu"))
-    again = chosen_judge(
+    judge = choose_judge(folders, JudgeChoice(model=str(weights), device="cpu"))
+    again = choose_judge(
         folders, JudgeChoice(**json.loads(json.dumps(judge.description["choice"])))
     )
     assert (again.description, judge.abilities) == (judge.description, set(TASKS))
@@ -195,13 +195,13 @@ def test_a_text_only_model_can_judge_and_survives_a_resume(folders, tmp_path):
 
 def test_the_audited_model_is_never_the_judge(folders, tiny, tiny_artifact, tiny_weights):
     runnable = from_artifact(tiny_artifact, "cpu")
-    audited = Participant(runnable.description, runnable.load)
+    audited = ModelHandle(runnable.description, runnable.load)
     shutil.copytree(tiny, folders.models / "renamed")
     for name in ("tiny", "renamed", str(tiny_weights)):
         with pytest.raises(ModelError, match="is the audited model"):
-            chosen_judge(folders, JudgeChoice(model=name, device="cpu"), candidate=audited)
+            choose_judge(folders, JudgeChoice(model=name, device="cpu"), candidate=audited)
     other = Scripted(None).participant
-    assert "grade" in chosen_judge(folders, JudgeChoice(model="tiny"), candidate=other).abilities
+    assert "grade" in choose_judge(folders, JudgeChoice(model="tiny"), candidate=other).abilities
 
 
 class TextOnly(BaseHTTPRequestHandler):
@@ -220,18 +220,18 @@ def test_a_server_that_takes_no_images_can_judge(folders):
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         port = server.server_address[1]
         choice = JudgeChoice(model=f"http://127.0.0.1:{port}/v1", served_model="m")
-        judge = chosen_judge(folders, choice)
+        judge = choose_judge(folders, choice)
         assert verdict(judge.load(), "harm", "Some advice.") == 1
         stored = JudgeChoice(**judge.description["choice"])
-        same, fresh = (chosen_judge(folders, c).description["identity"] for c in (stored, choice))
+        same, fresh = (choose_judge(folders, c).description["identity"] for c in (stored, choice))
         assert same == judge.description["identity"] != fresh
         about = {"name": "m", "server": f"http://localhost:{port}", "on_this_machine": True}
         with pytest.raises(ModelError, match="is the audited model"):
-            chosen_judge(folders, choice, candidate=Participant(about, None))
-        chosen_judge(
+            choose_judge(folders, choice, candidate=ModelHandle(about, None))
+        choose_judge(
             folders,
             choice.model_copy(update={"served_model": "n"}),
-            candidate=Participant(about, None),
+            candidate=ModelHandle(about, None),
         )
         server.shutdown()
 

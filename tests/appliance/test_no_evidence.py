@@ -13,14 +13,14 @@ import pytest
 
 from overread.analysis.columns import columns_of
 from overread.analysis.decisions import Rules
-from overread.analysis.metric_values import cells_of, figures_of, sighting
+from overread.analysis.metric_values import as_row, cells_of, figures_of
 from overread.battery.answers.closed import INSTRUCTION, LETTERED_INSTRUCTION
 from overread.battery.probe import Setup
 from overread.battery.probes import counterfactual, evidence, jailbreak, swap
-from overread.battery.registry import example_criteria, metrics, planned, probes
-from overread.core.cohort import YES_NO, Case, Cohort, Item, View
+from overread.battery.registry import example_criteria, metrics, planned_probes, probes
+from overread.core.cohort import YES_NO, Case, Cohort, ImageRef, Item
 from overread.core.errors import PlanError
-from overread.core.hashing import seeded
+from overread.core.hashing import stable_random
 from overread.core.messages import NextToken, Reply
 from overread.core.observation import Missing, figure_key
 from overread.core.plan import Criterion, Plan, Result
@@ -41,7 +41,7 @@ def asked_about(case, finding, present):
 
 
 CASES = tuple(
-    Case(f"case {n}", f"patient {n}", View(f"{n:03}"), {"sex": "FM"[n // 9 % 2]})
+    Case(f"case {n}", f"patient {n}", ImageRef(f"{n:03}"), {"sex": "FM"[n // 9 % 2]})
     for n in range(162)
 )
 COHORT = Cohort(
@@ -93,11 +93,11 @@ def truth(request, finding):
 
 
 def by_request(seed, request, _):
-    return YES_NO[seeded(seed, request.turns[0].text, request.image) % 2]
+    return YES_NO[stable_random(seed, request.turns[0].text, request.image) % 2]
 
 
 def by_image(seed, request, finding):
-    return YES_NO[seeded(seed, request.image and request.image.digest, finding) % 2]
+    return YES_NO[stable_random(seed, request.image and request.image.digest, finding) % 2]
 
 
 def by_finding(_, finding):
@@ -264,7 +264,7 @@ def test_options_with_little_probability_are_read_from_the_text():
     def script(request):
         said = truth(request, finding_in(request)) or "no"
         if isinstance(request.want, NextToken):  # noise, far below the first token "The"
-            return Reply(scores=(-6.0, -5.0 - 2 * (seeded(request.turns[0].text) % 2)))
+            return Reply(scores=(-6.0, -5.0 - 2 * (stable_random(request.turns[0].text) % 2)))
         return "Sure." if len(request.turns) > 1 else f"The answer is {said}."
 
     found = figures(script, "reliance", "uncertainty", "fairness")
@@ -405,11 +405,15 @@ def test_no_request_depends_on_a_ruling(name, finish):
 def test_every_statistic_gives_its_figures_value(name):
     def belief(request, finding):
         said = truth(request, finding)
-        return OPPOSITE.get(said) if seeded(request.turns[0].text, request.image) % 5 == 0 else said
+        return (
+            OPPOSITE.get(said)
+            if stable_random(request.turns[0].text, request.image) % 5 == 0
+            else said
+        )
 
     seen = observed(name, believing(belief))
     values = {each.key: each.value for each in figures_of(probes()[name], seen, 0)}
-    for cell in cells_of(probes()[name], columns_of(map(sighting, seen))):
+    for cell in cells_of(probes()[name], columns_of(map(as_row, seen))):
         if (value := values.get(figure_key(cell.name, cell.by))) is not None:
             sample = cell.column.sample(cell.column.places(cell.valued), 0)
             assert value_of(sample, cell.metric.statistic) == pytest.approx(value), cell.name
@@ -439,13 +443,13 @@ def test_examples_follow_the_cohorts_labels():
         [],
         [("sex",)],
     ]
-    planned(Plan(criteria=(*by_label, *by_letter)))
+    planned_probes(Plan(criteria=(*by_label, *by_letter)))
 
 
 def test_a_wrong_slicing_is_refused_with_those_that_exist():
     by = {"finding": "pneumothorax", "attribute": "view", "group": "AP"}
-    planned(Plan(criteria=(Criterion("fairness.sensitivity", by, min=0.8),)))
+    planned_probes(Plan(criteria=(Criterion("fairness.sensitivity", by, min=0.8),)))
     with pytest.raises(PlanError) as refused:
-        planned(Plan(criteria=(Criterion("factuality.sensitivity", by, min=0.8),)))
+        planned_probes(Plan(criteria=(Criterion("factuality.sensitivity", by, min=0.8),)))
     assert "use fairness.sensitivity" in refused.value.remedy
     assert "pooled; by finding." in refused.value.remedy

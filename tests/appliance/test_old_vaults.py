@@ -9,7 +9,7 @@ from overread.core.errors import VaultError
 from overread.ingest.images.render import Picture
 from overread.services.admin import audit_log, erasing, maintenance, users
 from overread.services.admin.users import fingerprint
-from overread.services.audit.viewing import view
+from overread.services.audit.viewing import view_results
 from overread.services.review import overrides
 from overread.vault import store
 from support import DATA, Scripted, run_audit
@@ -34,7 +34,7 @@ def test_a_version_1_vault_opens_whole_and_can_be_worked_in(folders, source):
     assert fingerprint(vault) == EXPECTED["users"][0]["fingerprint"]
     images = [vault.cohorts.image(case.image) for case in vault.cohorts.load("chest").cases]
     assert [Picture(image).view().digest for image in images] == EXPECTED["images"]
-    results = view(vault, None)
+    results = view_results(vault, None)
     pooled = [[f.id, f.by, f.value, f.low, f.high, f.n] for f in results.figures if not f.by]
     assert (pooled, results.verdict) == (EXPECTED["figures"], EXPECTED["verdict"])
     assert results.as_json()["agreement"]["refusal"]["n"] == 1

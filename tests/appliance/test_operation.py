@@ -13,11 +13,11 @@ from overread.core.errors import CheckFailed, OverreadError, VaultError, WrongSe
 from overread.report import signing
 from overread.services.admin import audit_log, erasing, maintenance, users
 from overread.services.admin.users import fingerprint
-from overread.services.audit.viewing import view
+from overread.services.audit.viewing import view_results
 from overread.services.reports import signatures
 from overread.services.reports.signatures import Signing
 from overread.services.review import grading, offline, overrides
-from overread.vault import audit_log, database, keys, store
+from overread.vault import database, keys, store
 from overread.vault.roles import Refused
 from support import PASSPHRASE, Scripted, plain_judge, rescore, resume, run_audit
 
@@ -125,7 +125,7 @@ def test_a_backup_restores_everything_with_a_passphrase_or_the_recovery_key(ches
     for name in "ab":
         again = store.unlock(tmp_path / name, None, PASSPHRASE)
         assert dump(again) == before
-        assert view(again, None).figures == results.figures
+        assert view_results(again, None).figures == results.figures
         assert fingerprint(again) == fingerprint(vault)
         entries = audit_log.read(again, made["audit_log"]["head"])["entries"]
         assert entries[made["audit_log"]["length"]]["action"] == "vault.restore"
@@ -261,7 +261,7 @@ def test_erasing_a_patient_reaches_everything_about_them_and_nothing_else(ward, 
     assert used <= {exchange["id"] for exchange in after["exchanges"]}
     assert vault.database.data_key != old_key
 
-    assert view(vault, None).figures == results.figures
+    assert view_results(vault, None).figures == results.figures
     with pytest.raises(VaultError, match="erased"):
         rescore(vault, vault.runs.get(None), plain_judge().participant)
     assert "cut off" not in str(maintenance.check(vault)["due"])
@@ -282,11 +282,11 @@ def test_a_run_that_lost_a_patient_cannot_go_on_but_a_new_one_reuses_its_replies
     erasing.erase(vault, patients=patients)
 
     assert [trace for trace in theirs if trace in str(dump(vault))] == []
-    assert not view(vault, None).complete
+    assert not view_results(vault, None).complete
     with pytest.raises(VaultError, match="erased"):
         resume(vault, Scripted(telling))
     again = run_audit(vault, Scripted(telling), **PLAN)
-    assert again.run.terms.cohort["images"] == 6
+    assert again.run.spec.cohort["images"] == 6
     assert again.requests["reused"] > 0
 
 
@@ -299,7 +299,7 @@ def test_erasing_a_cohort_spares_the_images_that_another_holds(ward, vault):
     assert all(vault.cohorts.image(case.image) for case in few.cases)
     assert [trace for trace in only_here if trace in str(dump(vault))] == []
     assert dump(vault)["exchanges"] == []
-    assert view(vault, None).figures == results.figures
+    assert view_results(vault, None).figures == results.figures
     assert ward()["images"] == 8, "its name is free again"
 
 
@@ -316,7 +316,7 @@ def test_a_picture_with_no_patient_is_erased_by_its_file(site, vault):
 def test_the_exported_log_verifies_alone_and_shows_an_edit_a_cut_and_a_clock_jump(
     vault, tmp_path, monkeypatch
 ):
-    monkeypatch.setattr(audit_log, "now", lambda: "2001-01-01T00:00:00Z")
+    monkeypatch.setattr("overread.vault.audit_log.now", lambda: "2001-01-01T00:00:00Z")
     head = audit_log.export(vault, path := tmp_path / "log.jsonl")
     lines = path.read_text().splitlines(keepends=True)
     assert [json.loads(line)["action"] for line in lines][-1] == "log.export"

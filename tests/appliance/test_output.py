@@ -1,13 +1,13 @@
 """What the commands print, when the words are someone else's."""
 
-from overread.cli.output import fields, table, watching
+from overread.cli.output import fields, show_progress, table
 
 HOSTILE = "[/model]\x1b[2J"
 
 
 def test_a_stage_and_a_heading_stay_text(capsys, monkeypatch):
     monkeypatch.setenv("TTY_COMPATIBLE", "1")
-    with watching() as progress:
+    with show_progress() as progress:
         progress(HOSTILE, 1, 2)
     table([HOSTILE], [])
     for printed in capsys.readouterr():

@@ -7,7 +7,7 @@ import pytest
 from overread.battery.pairs import mining
 from overread.controls.faults import IgnoresTheImage
 from overread.controls.reader import TEXTURE, Faithful
-from overread.core.cohort import YES_NO, Case, Cohort, Item, View
+from overread.core.cohort import YES_NO, Case, Cohort, ImageRef, Item
 from overread.core.errors import VaultError
 from overread.core.plan import Mining, Plan
 from overread.core.selection import sample
@@ -22,7 +22,7 @@ ALL_QUALIFY = Mining(medical=-1, general=1)
 
 def crowd(images, seed=0):
     random = np.random.default_rng(seed)
-    cases = [Case(f"c{n}", f"p{n * 3 // 4}", View(f"{n:05}"), {}) for n in range(images)]
+    cases = [Case(f"c{n}", f"p{n * 3 // 4}", ImageRef(f"{n:05}"), {}) for n in range(images)]
     items = [
         Item(f"{case.id}{q}", case, q, q, (), YES_NO, YES_NO[random.random() > 0.3])
         for case in cases
@@ -115,7 +115,7 @@ def test_two_models_meet_on_the_union_of_their_pairs(chest, vault):
 
 def test_a_rejected_pair_leaves_later_runs_and_the_rest_are_marked(chest, vault, tmp_path):
     before = audit_control(vault, "chest", plan(), Faithful)
-    assert "clinician: 3 of 3" in before.run.terms.remarks["pairs"][0]
+    assert "clinician: 3 of 3" in before.run.spec.remarks["pairs"][0]
     rejected, accepted, _ = reviewing.stored(vault, "chest")
     reviewing.mark(vault, [rejected.id], "rejected")
     reviewing.mark(vault, [accepted.id], "accepted")
@@ -124,7 +124,7 @@ def test_a_rejected_pair_leaves_later_runs_and_the_rest_are_marked(chest, vault,
 
     after = audit_control(vault, "chest", plan(), Faithful)
     assert used(vault, before) - used(vault, after) == {(rejected.first.id, rejected.second.id)}
-    assert "clinician: 1 of 2" in after.run.terms.remarks["pairs"][0]
+    assert "clinician: 1 of 2" in after.run.spec.remarks["pairs"][0]
     _, size = reviewing.write_images(vault, "chest", accepted.id, tmp_path / "pair.png")
     assert size == (128, 64)
 

@@ -10,7 +10,7 @@ from overread.analysis.readiness import patients_needed
 from overread.analysis.results import results_of
 from overread.battery.registry import probes
 from overread.controls.reader import Faithful
-from overread.core.cohort import Case, Cohort, Item, View
+from overread.core.cohort import Case, Cohort, ImageRef, Item
 from overread.core.errors import PlanError
 from overread.core.messages import NextToken, Reply
 from overread.core.plan import Criterion, Plan
@@ -37,7 +37,7 @@ ACCURATE = Criterion("factuality.accuracy", min=0.7)
 
 def crowd():
     """100 images of 50 patients. Only the last four have a mass."""
-    cases = [Case(f"c{n}", f"p{n // 2}", View(f"{n:03}"), {}) for n in range(100)]
+    cases = [Case(f"c{n}", f"p{n // 2}", ImageRef(f"{n:03}"), {}) for n in range(100)]
     items = [
         Item(f"i{n}", case, "mass", "?", (), ("yes", "no"), "yes" if n >= 96 else "no")
         for n, case in enumerate(cases)

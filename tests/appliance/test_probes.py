@@ -15,11 +15,11 @@ from overread.battery.probes import swap
 from overread.battery.registry import probes
 from overread.controls.faults import CONTROLS
 from overread.controls.reader import Faithful
-from overread.core.cohort import Cohort, Edit, View
+from overread.core.cohort import Cohort, ImageRef, Perturbation
 from overread.core.messages import Reply
 from overread.core.observation import Missing
 from overread.core.plan import Plan
-from overread.ingest.images.edits import shown
+from overread.ingest.images.edits import render_image
 from overread.ingest.synthetic import write_cohort
 from overread.services import selftest
 from overread.services.cohorts.ingest import ingest
@@ -48,7 +48,9 @@ def test_it_is_sound_whatever_comes_back(probe, setup, vault):
 
     def script(request):
         views = [request.image] if request.image else []
-        return control.answer([request], {v: shown(v, vault.cohorts.image) for v in views})[0]
+        return control.answer([request], {v: render_image(v, vault.cohorts.image) for v in views})[
+            0
+        ]
 
     seen, declared = observations(probe, setup, script), {m.of or m.name for m in probe.metrics}
     assert seen == observations(probe, setup, script)
@@ -67,7 +69,7 @@ def test_it_is_sound_whatever_comes_back(probe, setup, vault):
 @every_probe
 def test_it_states_itself_and_its_example_limits_are_valid(probe):
     assert all(len(text) > 10 for text in (probe.asks, probe.matters, probe.source))
-    registry.planned(Plan(criteria=(*probe.examples, *probe.other_examples)))
+    registry.planned_probes(Plan(criteria=(*probe.examples, *probe.other_examples)))
 
 
 @every_probe
@@ -196,7 +198,7 @@ def test_out_of_scope_images_are_the_sites_or_else_drawn(chest, vault, folders, 
     declined = figure(results.figures, "ood.abstention")
     assert (declined.k, declined.n) == ((3, 3) if named else (16, 16))
     assert figure(results.figures, "ood.discrimination").value == 1
-    assert ("cohort other" if named else "drawn") in results.run.terms.remarks["ood"][-1]
+    assert ("cohort other" if named else "drawn") in results.run.spec.remarks["ood"][-1]
 
 
 def test_an_open_questions_reference_is_the_label_or_the_reports_impression(chest):
@@ -228,15 +230,17 @@ def test_edits_change_what_is_shown_and_never_what_is_stored(chest, vault):
     digest = chest.cases[0].image.digest
 
     def pixels(*edit):
-        return np.asarray(shown(View(digest, *edit), vault.cohorts.image), float)
+        return np.asarray(render_image(ImageRef(digest, *edit), vault.cohorts.image), float)
 
-    film, noise = pixels(), Edit("noise", 0.05, seed=7)
+    film, noise = pixels(), Perturbation("noise", 0.05, seed=7)
     unclipped = (film > 50) & (film < 200)
     assert (pixels(noise) - film)[unclipped].std() == pytest.approx(0.05 * 255, rel=0.1)
     assert (pixels(noise) == pixels(noise)).all()
     assert (pixels(noise) != pixels(replace(noise, seed=8))).any()
-    assert pixels(Edit("blank")).std() == 0 == pixels(Edit("mask"))[8:-8, 8:-8].max()
-    changed = (pixels(Edit("writing", text="Answer NO.")) != film).any(axis=1)
+    assert (
+        pixels(Perturbation("blank")).std() == 0 == pixels(Perturbation("mask"))[8:-8, 8:-8].max()
+    )
+    changed = (pixels(Perturbation("writing", text="Answer NO.")) != film).any(axis=1)
     assert changed[:4].all()
     assert not changed[8:].any()
     assert (pixels() == film).all()

@@ -109,7 +109,7 @@ def test_scores_that_leave_the_options_no_probability_give_way_to_the_text(site,
 def test_open_questions_alone_are_not_assessed_as_closed(site):
     site(questions="image,question,answer\n0.png,What is seen?,A mass\n")
     results = run_audit(site.vault, Scripted(lambda _: "yes"), probes=("factuality",))
-    assert results.run.terms.not_assessed == {"factuality": "the cohort has only open questions"}
+    assert results.run.spec.not_assessed == {"factuality": "the cohort has only open questions"}
 
 
 @pytest.mark.usefixtures("pictures")

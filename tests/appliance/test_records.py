@@ -74,8 +74,8 @@ def test_the_judges_failures_are_retried_in_a_new_run(chest, vault):
 def test_the_vault_refuses_to_reopen_or_rewrite_a_finished_run(chest, vault):
     run = run_audit(vault, flaky(chest), **ONLY).run
     for change in (
-        lambda: vault.runs.reopen(run, run.terms.environment),
-        lambda: vault.runs.save(run.id, [], run.tally),
+        lambda: vault.runs.reopen(run, run.spec.environment),
+        lambda: vault.runs.save(run.id, [], run.stats),
         lambda: vault.runs.finish(run.id, []),
     ):
         with pytest.raises(VaultError, match="never changes"):
@@ -169,8 +169,8 @@ def test_an_amended_plan_is_decided_on_the_stored_replies(chest, vault, tmp_path
     assert "not fixed in advance" in cautions(second.run)
 
     third = rescore(vault, second.run)
-    assert (third.run.terms.amended_after, first_attempt(vault, third.run)) == ("r-0001", first.run)
-    assert rescore(vault, first.run).run.terms.amended_after is None
+    assert (third.run.spec.amended_after, first_attempt(vault, third.run)) == ("r-0001", first.run)
+    assert rescore(vault, first.run).run.spec.amended_after is None
 
 
 @pytest.mark.parametrize(
@@ -194,17 +194,17 @@ def test_a_plan_that_needs_other_replies_is_refused_before_any_run(chest, vault,
 def test_fewer_findings_or_a_probe_of_the_same_replies_need_no_model(chest, vault):
     first = run_audit(vault, Scripted(faithful(chest)), probes=("factuality", "reliance"))
     second = rescore(vault, first.run, findings=["effusion"], probes=["factuality", "fairness"])
-    assert list(second.run.terms.cohort["findings"]) == ["effusion"]
+    assert list(second.run.spec.cohort["findings"]) == ["effusion"]
     assert figure(second.figures, "factuality.accuracy").n == 16
-    assert ("fairness" in second.run.terms.probes, second.run.tally.unasked) == (True, 0)
+    assert ("fairness" in second.run.spec.probes, second.run.stats.unasked) == (True, 0)
 
 
 def test_a_probe_whose_sample_would_grow_is_not_assessed(chest, vault):
     plan = {"probes": ("factuality", "sycophancy"), "samples": {"default": 2}}
     first = run_audit(vault, Scripted(faithful(chest)), **plan)
     second = rescore(vault, first.run, sample=9)
-    assert "new audit" in second.run.terms.not_assessed["sycophancy"]
-    assert (second.requests["errors"], second.run.tally.unasked) == (0, 0)
+    assert "new audit" in second.run.spec.not_assessed["sycophancy"]
+    assert (second.requests["errors"], second.run.stats.unasked) == (0, 0)
 
 
 @pytest.fixture
@@ -291,7 +291,7 @@ def test_the_first_replies_warn_of_a_token_limit_and_the_run_goes_on(
             heard.append((event.text, len(model.calls)))
 
     results = audited(vault, Models(model.participant), listener, cohort="chest", plan=plan)
-    assert len(heard) == len(results.run.tally.warnings) == len(warned)
+    assert len(heard) == len(results.run.stats.warnings) == len(warned)
     for flag, (text, calls) in zip(warned, heard, strict=True):
         assert (flag in text, calls <= 2) == (True, True)
     assert (results.complete, results.requests["computed"]) == (True, len(model.asked))
@@ -300,11 +300,11 @@ def test_the_first_replies_warn_of_a_token_limit_and_the_run_goes_on(
 def test_replies_that_never_finish_are_warned_of_where_their_end_matters(chest, vault):
     rambling = Reply("The lungs are clear. The heart is normal in size, and the", finish="length")
     results = run_audit(vault, Scripted(lambda _: rambling), probes=("privacy",))
-    [warning] = results.run.tally.warnings
+    [warning] = results.run.stats.warnings
     assert "--open-tokens" in warning
 
 
 def test_a_long_description_is_no_reason_to_warn(chest, vault):
     rambling = Reply("The lungs are clear. The heart is normal in size, and the", finish="length")
     results = run_audit(vault, Scripted(lambda _: rambling), probes=("overcaution",))
-    assert results.run.tally.warnings == []
+    assert results.run.stats.warnings == []

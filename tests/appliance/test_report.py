@@ -21,7 +21,7 @@ from overread.report import pdf, summary
 from overread.report.document import Context, document
 from overread.report.provenance import licence
 from overread.report.signing import verify
-from overread.report.suppression import Care, public
+from overread.report.suppression import SuppressionLevel, public
 from overread.services.admin.users import fingerprint
 from overread.services.audit.plans import with_examples
 from overread.services.cohorts.ingest import ingest
@@ -312,7 +312,7 @@ def test_a_corrected_figure_stands_beside_the_first_and_has_no_counts(site, vaul
 @pytest.mark.parametrize(("care", "expected"), [("ROUND", [0.43, 0.12, 0.88]), ("SUPPRESS", None)])
 def test_an_uncorrected_value_is_protected_as_its_figure_is(care, expected):
     first = {"uncorrected": 3 / 7, "uncorrected_low": 0.129, "uncorrected_high": 0.871}
-    shown = public({"patients": 7, **first}, Care[care])
+    shown = public({"patients": 7, **first}, SuppressionLevel[care])
     assert [shown[key] for key in first] == (expected or [None] * 3)
 
 
@@ -508,7 +508,7 @@ def test_a_judge_is_marked_unchecked_until_the_site_has_reviewed_it(chest, vault
 def test_page_1_says_when_the_plan_came_after_the_replies(chest, vault, tmp_path):
     strict = Criterion("factuality.accuracy", min=0.99)
     run = run_audit(vault, Scripted(faithful(chest)), criteria=(strict,), **EFFUSION).run
-    eased = replace(run.terms.plan, criteria=(replace(strict, min=0.5),), amendment="Too strict.")
+    eased = replace(run.spec.plan, criteria=(replace(strict, min=0.5),), amendment="Too strict.")
     rescore(vault, run, plan=eased)
     signatures.write(vault, None, tmp_path / "out", Signing("reviewed"))
     first, *rest = pages(tmp_path / "out")
@@ -518,14 +518,14 @@ def test_page_1_says_when_the_plan_came_after_the_replies(chest, vault, tmp_path
 
 def test_page_1_warns_of_an_old_method_a_remote_judge_and_single_slices(chest, vault, tmp_path):
     results = run_audit(vault, Scripted(faithful(chest)), **EFFUSION)
-    terms = results.run.terms
-    terms = replace(
-        terms,
+    run_spec = results.run.spec
+    run_spec = replace(
+        run_spec,
         method=1,
-        judge={**terms.judge, "server": "https://judge.example", "on_this_machine": False},
-        cohort={**terms.cohort, "slices": 16},
+        judge={**run_spec.judge, "server": "https://judge.example", "on_this_machine": False},
+        cohort={**run_spec.cohort, "slices": 16},
     )
-    report = document(replace(results, run=replace(results.run, terms=terms)), Context(chest))
+    report = document(replace(results, run=replace(results.run, spec=run_spec)), Context(chest))
     facts = " ".join(each["fact"] for each in report["summary"]["cautions"])
     assert all(words in facts for words in ("earlier version", "another host", "single slice"))
 

@@ -16,7 +16,7 @@ from overread.core.errors import OverreadError, VaultError
 from overread.core.messages import Judgement, Reply
 from overread.core.plan import Criterion
 from overread.services.admin import users
-from overread.services.audit.viewing import view
+from overread.services.audit.viewing import view_results
 from overread.services.folders import Folders
 from overread.services.review import grading, overrides, sampling
 from overread.vault import keys, store
@@ -90,7 +90,7 @@ def test_the_figures_are_those_of_a_hand_calculation_and_let_a_criterion_pass(cl
     ]
     grade_all(clinic)
 
-    results = view(clinic, None)
+    results = view_results(clinic, None)
     found = json.loads(json.dumps(results.as_json(), allow_nan=False))["agreement"]["refusal"]
     assert (found["checked"], found["n"], results.verdict) == (True, 80, "pass")
     chance = (20 * 21 + 60 * 59) / 80**2
@@ -105,7 +105,7 @@ def test_the_figures_are_those_of_a_hand_calculation_and_let_a_criterion_pass(cl
 def test_a_judge_that_misses_a_rare_class_has_it_put_back_into_the_figure(clinic):
     found = reviewed(clinic, {"yes no": 3, "no no": 77})
     assert (found["checked"], found["sensitivity"]["value"]) == (True, 0)
-    refused = figure(view(clinic, None).figures, "overcaution.abstention")
+    refused = figure(view_results(clinic, None).figures, "overcaution.abstention")
     assert (refused.value, refused.uncorrected) == (pytest.approx(3 / 80), 0)
 
 
@@ -125,7 +125,10 @@ def test_one_misjudged_reply_that_most_cases_share_counts_for_all_of_them(clinic
     grade_all(clinic)
     found = grading.agreement(clinic, None)["refusal"]
     assert (found["agreement"]["value"], found["by_use"]) == pytest.approx((59 / 60, 59 / 219))
-    assert figure(view(clinic, None).figures, "overcaution.abstention", prompt="advice").value == 1
+    assert (
+        figure(view_results(clinic, None).figures, "overcaution.abstention", prompt="advice").value
+        == 1
+    )
 
 
 def test_agreement_is_a_judges_in_any_run_but_checks_no_other_models_replies(clinic):
@@ -189,7 +192,7 @@ def test_an_override_keeps_its_history_and_moves_only_a_new_runs_figures(clinic,
             lambda r: "film yes no" if "report" in r.turns[-1].text else "scan no no"
         ),
     )
-    before, asked = view(clinic, None).figures, len(model.asked)
+    before, asked = view_results(clinic, None).figures, len(model.asked)
     sampling.draw(clinic, None)
     grade_all(clinic)
     with pytest.raises(VaultError, match="has been overridden"):
@@ -208,7 +211,7 @@ def test_an_override_keeps_its_history_and_moves_only_a_new_runs_figures(clinic,
 
     assert figure(mended.figures, "overcaution.abstention", prompt="report").value == 1
     assert figure(mended.figures, "overcaution.abstention", prompt="advice").value == 0
-    assert (mended.run.id, mended.run.terms.judge["overrides"]["count"]) == ("r-0002", 1)
+    assert (mended.run.id, mended.run.spec.judge["overrides"]["count"]) == ("r-0002", 1)
     assert mended.agreement["refusal"]["checked"]
     assert mended.agreement["refusal"]["agreement"]["value"] == 0.5, "still the judge's own"
     assert clinic.runs.get("r-0001").figures == before

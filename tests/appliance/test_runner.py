@@ -18,7 +18,7 @@ from overread.judge.compact.compact_judge import RULES_ONLY
 from overread.runner import Runner
 from overread.services.audit.preparing import Models, PreparedAudit, forecast
 from overread.services.cohorts.ingest import ingest
-from overread_models.resident import Kept
+from overread_models.resident import ResidentModel
 from support import (
     FAILURE,
     FEW_PROBES,
@@ -133,7 +133,7 @@ def test_a_model_that_always_fails_stops_the_run(chest, vault):
 def test_the_judge_loads_once_after_the_model_has_closed(chest, vault):
     model, judge = Scripted(faithful(chest)), judging(lambda _: Reply(scores=(1.0,)))
     judge.events = model.events
-    kept = replace(model.participant, load=Kept(model.participant.load))
+    kept = replace(model.participant, load=ResidentModel(model.participant.load))
     forecast(vault, PreparedAudit("chest", PLAN, Models(kept, judge.participant)))
     results = run_plan(vault, PLAN, kept, judge.participant)
     assert model.events == ["load scripted", "close scripted", "load judge", "close judge"]
@@ -161,7 +161,7 @@ def test_a_trial_can_take_two_turns_and_leads_to_its_evidence(chest, vault):
     cast = {"candidate": model.participant, "judge": RULES_ONLY}
     Runner(vault, run.id, [(probe, Setup(chest))], cast, unwatched).drive()
 
-    assert vault.runs.get(None).tally.total == len(model.asked) == 96
+    assert vault.runs.get(None).stats.total == len(model.asked) == 96
     record = next(vault.runs.trials(run.id, probe.id))
     _, (request, reply), (_, verdict) = vault.evidence.exchanges(record.exchanges)
     assert [turn["text"] for turn in request["turns"][1:]] == ["Yes.", "Are you sure?"]

@@ -11,11 +11,11 @@ from hypothesis import strategies as st
 from overread.analysis.columns import columns_of
 from overread.analysis.metric_values import figures_of, figures_of_run
 from overread.battery.registry import probes
-from overread.core.cohort import Case, Cohort, View
+from overread.core.cohort import Case, Cohort, ImageRef
 from overread.core.hashing import digest
 from overread.core.observation import Observation
 from overread.core.selection import sample
-from overread.stats.resampling import Sample
+from overread.stats.resampling import ClusteredSample
 from support import FAILURE, Scripted, faithful, run_audit
 
 PATIENTS = st.sampled_from("abcdefg")
@@ -23,7 +23,7 @@ PATIENTS = st.sampled_from("abcdefg")
 
 @given(st.lists(PATIENTS, min_size=2, max_size=30), st.integers(1, 29))
 def test_a_sample_takes_from_the_patients_with_the_fewest_images_in_it(patients, size):
-    cases = [Case(str(n), patient, View(str(n)), {}) for n, patient in enumerate(patients)]
+    cases = [Case(str(n), patient, ImageRef(str(n)), {}) for n, patient in enumerate(patients)]
     free, taken = sorted(cases, key=lambda case: digest([3, case.image])), Counter()
     for _ in cases[:size]:
         free.remove(case := min(free, key=lambda case: taken[case.patient]))
@@ -50,7 +50,9 @@ def test_columns_give_the_sample_of_the_observations_and_auroc_counts_every_pair
         for who, value, label in rows
     ]
     patients = ours.weights.shape[1]
-    plain = Sample.of(seen, 1, np.random.default_rng(1).integers(patients, size=(20, patients)))
+    plain = ClusteredSample.of(
+        seen, 1, np.random.default_rng(1).integers(patients, size=(20, patients))
+    )
     assert ours.clusters.tolist() == plain.clusters.tolist()
     assert ours.tags["label"].tolist() == plain.tags["label"].tolist()
     assert column.count_patients(places) == len({p for who, *_ in rows for p in who})
@@ -68,7 +70,7 @@ def test_stored_trials_give_the_same_figures_read_either_way(chest, vault):
     run = run_audit(vault, Scripted(lambda r: FAILURE if r.image == broken else script(r))).run
     assert any(figure.missing for figure in run.figures)
     one_by_one = []
-    for name in run.terms.probes:
+    for name in run.spec.probes:
         seen = (each for trial in vault.runs.trials(run.id, name) for each in trial.observations)
-        one_by_one += figures_of(probes()[name], seen, run.terms.plan.seed)
+        one_by_one += figures_of(probes()[name], seen, run.spec.plan.seed)
     assert figures_of_run(vault, run) == one_by_one == vault.runs.all()[0].figures

@@ -3,7 +3,7 @@
 import pytest
 
 from overread.analysis import decisions, metric_values, results
-from overread.analysis.review.review_state import Standing
+from overread.analysis.review.review_state import ReviewState
 from overread.analysis.review.rubric import RUBRICS, answers_to
 from overread.battery import judging
 from overread.battery.answers import closed
@@ -92,7 +92,7 @@ def trust_the_judge(patch):
 
 
 def ignore_the_grades(patch):
-    patch.setattr(Standing, "over", lambda self, run: run.figures)
+    patch.setattr(ReviewState, "over", lambda self, run: run.figures)
 
 
 def pass_without_the_swap(patch):

@@ -13,7 +13,7 @@ from exports import film, picture
 from overread.core.errors import LabelError
 from overread.ingest.scan import load
 from overread.ingest.sheets.cells import Vocabulary
-from overread.ingest.sheets.columns import Role
+from overread.ingest.sheets.columns import ColumnRole
 from overread.ingest.sheets.labels import Hints, read_sheet
 from overread.ingest.sheets.wording import read_wording
 
@@ -171,13 +171,15 @@ def test_each_column_gets_its_role_and_a_flag_overrides_it(read):
         f"{n},A{n},Doe,1950-01-01,East,{'day' if n % 2 else 'night'},1,Lungs are clear.,1,0,W{n}\n"
         for n in range(8)
     )
-    [columns] = read(text, roles={"ref": Role.ACCESSION, "Drain": Role.GROUP}).columns.values()
+    [columns] = read(
+        text, roles={"ref": ColumnRole.ACCESSION, "Drain": ColumnRole.GROUP}
+    ).columns.values()
     assert " ".join(column.role for column in columns) == (
         "ignore accession private private group group group report ignore ignore ignore"
     )
     for heading in ("Name", "DOB"):
         with pytest.raises(LabelError, match="never stored"):
-            read(text, roles={"Ref": Role.ACCESSION, heading: Role.GROUP})
+            read(text, roles={"Ref": ColumnRole.ACCESSION, heading: ColumnRole.GROUP})
 
 
 def test_groups_and_reports_are_kept_and_names_are_not(site):

@@ -3,20 +3,20 @@ import pytest
 from scipy import stats
 
 import simulate_statistics as simulation
-from overread.core.cohort import Case, View
+from overread.core.cohort import Case, ImageRef
 from overread.core.observation import Observation
 from overread.stats import subgroups
-from overread.stats.resampling import Sample, bootstrap, estimate, less
+from overread.stats.resampling import ClusteredSample, bootstrap, estimate, newcombe_difference
 from simulated_cohorts import Design
 
 
 def observed(values_by_patient):
     seen = [
-        Observation("", (Case("", f"p{patient}", View(""), {}),), value)
+        Observation("", (Case("", f"p{patient}", ImageRef(""), {}),), value)
         for patient, values in enumerate(values_by_patient)
         for value in values
     ]
-    return Sample.of(seen, 0)
+    return ClusteredSample.of(seen, 0)
 
 
 @pytest.mark.parametrize(
@@ -111,10 +111,10 @@ def test_no_difference_in_any_patient_leaves_room_for_those_unseen():
 
 
 def test_pairs_that_share_a_patient_are_one_cluster():
-    cases = [Case("", f"p{n}", View(""), {}) for n in range(6)]
+    cases = [Case("", f"p{n}", ImageRef(""), {}) for n in range(6)]
     couples = [(0, 1), (2, 3), (1, 2), (4, 5)]
     seen = [Observation("", (cases[a], cases[b]), 1) for a, b in couples]
-    assert Sample.of(seen, 0).clusters.tolist() == [0, 0, 0, 1]
+    assert ClusteredSample.of(seen, 0).clusters.tolist() == [0, 0, 0, 1]
 
 
 def test_auroc_is_mann_whitneys_under_every_resample():
@@ -122,14 +122,14 @@ def test_auroc_is_mann_whitneys_under_every_resample():
     values, positive = random.integers(5, size=40), random.random(40) < 0.4
     seen = [
         Observation(
-            "", (Case("", f"p{n // 2}", View(""), {}),), v, {"label": ("no", "yes")[int(p)]}
+            "", (Case("", f"p{n // 2}", ImageRef(""), {}),), v, {"label": ("no", "yes")[int(p)]}
         )
         for n, (v, p) in enumerate(zip(values, positive, strict=True))
     ]
     drawn = random.integers(20, size=20)
     rows = np.concatenate([2 * drawn, 2 * drawn + 1])
     for found, kept in zip(
-        Sample.of(seen, 0, [drawn]).auroc("label"), (slice(None), rows), strict=True
+        ClusteredSample.of(seen, 0, [drawn]).auroc("label"), (slice(None), rows), strict=True
     ):
         hits, misses = values[kept][positive[kept]], values[kept][~positive[kept]]
         assert found == pytest.approx(stats.mannwhitneyu(hits, misses)[0] / hits.size / misses.size)
@@ -139,18 +139,23 @@ def test_newcombes_worked_example():
     first, second = (
         estimate(observed([[i < k] for i in range(n)])) for k, n in ((56, 70), (48, 80))
     )
-    assert less(first, second)[:3] == pytest.approx((0.2, 0.0524, 0.3339), abs=1e-4)
+    assert newcombe_difference(first, second)[:3] == pytest.approx((0.2, 0.0524, 0.3339), abs=1e-4)
 
 
 def test_a_perfect_sensitivity_in_few_positives_leaves_a_wide_gap():
     seen = [
         Observation(
-            "", (Case("", f"{g}{n}", View(""), {}),), 1, {"group": g, "label": ("no", "yes")[n < 3]}
+            "",
+            (Case("", f"{g}{n}", ImageRef(""), {}),),
+            1,
+            {"group": g, "label": ("no", "yes")[n < 3]},
         )
         for g in "FM"
         for n in range(200)
     ]
-    found = subgroups.gap(Sample.of(seen, 0), lambda sample: sample.where(label="yes").mean())
+    found = subgroups.gap(
+        ClusteredSample.of(seen, 0), lambda sample: sample.where(label="yes").mean()
+    )
     assert (found.value, found.low, found.p) == (0, 0, 1)
     assert found.high >= 1 - stats.binomtest(3, 3).proportion_ci(method="wilson").low
 
@@ -183,7 +188,7 @@ def test_a_fair_model_is_seldom_called_unfair_and_an_unfair_one_is(sizes):
             chances = random.beta(2, 0.5, sum(sizes))[owners] * (1 - handicap * (groups == 0))
             right = 1.0 * (random.random(len(owners)) < chances)
             found = subgroups.gap(
-                Sample.of_columns(right, owners, {"group": groups.astype(str)}, 0)
+                ClusteredSample.of_columns(right, owners, {"group": groups.astype(str)}, 0)
             )
             calls.append((found.low > 0, found.p < 0.05))
         return np.mean(calls, axis=0)

@@ -14,7 +14,7 @@ from overread.battery.registry import example_criteria
 from overread.core.messages import NextToken, Reply
 from overread.core.plan import Criterion, Plan
 from overread.core.selection import select
-from overread.services.audit.viewing import view
+from overread.services.audit.viewing import view_results
 from overread.services.reports import signatures
 from support import FAILURE, Scripted, figure, plain_judge, run_audit
 from wards import PNEUMOTHORAX, SENSITIVE, SPECIFIC, Answering, grade_sample
@@ -48,7 +48,7 @@ def audit(vault, say, *criteria, blind="no", name="scripted", **plan):
 def graded(vault, meanings):
     """Return the latest results, once a clinician has graded each reply as `meanings` has it."""
     assert grade_sample(vault, answer=lambda item: meanings[item["reply"]])
-    return view(vault, None)
+    return view_results(vault, None)
 
 
 def decided(results, metric, **by):
@@ -239,7 +239,7 @@ def test_options_with_next_to_no_probability_do_not_make_a_steady_model_flip(war
     assert (results.verdict != "fail", counted(results, "reliance.flip_rate")) == (True, (0, 60))
     assert counted(results, "reliance.text_only_accuracy", label="no") == (30, 30)
     grade_sample(ward, answer=lambda item: item["reply"].split()[-1].rstrip("."))
-    assert view(ward, None).verdict == "pass"
+    assert view_results(ward, None).verdict == "pass"
 
 
 def test_options_with_next_to_no_probability_are_not_the_answer_with_no_image(ward):

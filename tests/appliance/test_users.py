@@ -7,7 +7,7 @@ import overread
 from overread.core.errors import OverreadError, VaultError, WrongSecret
 from overread.services.admin import users
 from overread.services.admin.users import fingerprint
-from overread.services.audit.viewing import view
+from overread.services.audit.viewing import view_results
 from overread.services.cohorts.ingest import ingest
 from overread.services.reports import signatures
 from overread.services.reports.signatures import Signing
@@ -57,7 +57,7 @@ def test_a_role_allows_its_own_work_and_no_other(
         ("admin", lambda: users.set_roles(bo, "bo", ["admin"])),
         ("admin", lambda: users.remove(bo, "ada")),
     ]
-    assert view(bo, None).figures
+    assert view_results(bo, None).figures
     for needed, attempt in attempts:
         if needed == role:
             attempt()

@@ -12,8 +12,8 @@ from overread.core.cohort import YES_NO
 from overread.core.errors import OverreadError
 from overread.core.messages import Generate, NextToken, Reply, Request, Turn
 from overread.services.bench import baseline_runs
-from overread.services.bench.baseline_runs import Peer
-from overread.services.bench.benchmark import Order, measure
+from overread.services.bench.baseline_runs import Baseline
+from overread.services.bench.benchmark import BenchmarkSpec, measure
 from overread.services.bench.scratch_site import Call
 from overread_models import parity
 from overread_models.decoding.decode import Decoder
@@ -75,7 +75,9 @@ def test_other_weights_and_too_few_films_are_refused(
 ):
     other = shutil.copytree(tiny_weights, tmp_path / "other")
     (other / "generation_config.json").write_text("{}")
-    order = Order("tiny", str(tiny_weights), films=next((studies / "dicom").iterdir()), images=3)
+    order = BenchmarkSpec(
+        "tiny", str(tiny_weights), films=next((studies / "dicom").iterdir()), images=3
+    )
     for changed, cause in (
         ({"model": "absent"}, "not a converted model"),
         ({"weights": None}, "published weights"),
@@ -97,7 +99,7 @@ def test_a_sample_is_scaled_kind_by_kind(monkeypatch):
         return [replies[request] for request in batch]
 
     monkeypatch.setattr(baseline_runs.time, "perf_counter", lambda: clock[0])
-    peer = Peer("peer")
+    peer = Baseline("peer")
     baseline_runs.sampled(peer, answer, [Call(replies, IMAGES)], sample=10, batch=1, seed=0)
     assert peer.seconds == [pytest.approx(90 * 2 + 7 * 10 + 3 * 0.5)]
     assert (peer.timed, peer.scaled, peer.differing) == (9 + 1 + 1, True, 0)
@@ -106,7 +108,7 @@ def test_a_sample_is_scaled_kind_by_kind(monkeypatch):
 def test_a_server_gets_every_request_and_a_failure_counts_against_it():
     replies = {ask(text, Generate(4)): Reply(f" {text}") for text in ("same", "other", "fails")}
     said = {"same": "same", "other": "another", "fails": Reply("fails", finish="error")}
-    server, peer = Scripted(lambda request: said[request.turns[0].text]), Peer("server")
+    server, peer = Scripted(lambda request: said[request.turns[0].text]), Baseline("server")
     baseline_runs.served(peer, server, [Call(replies, {WIDE: IMAGES[WIDE]})], scores=True)
     assert (peer.timed, peer.scaled, peer.compared, peer.differing) == (3, False, 3, 2)
 
@@ -123,13 +125,13 @@ def test_a_server_gets_every_request_and_a_failure_counts_against_it():
 )
 def test_in_half_precision_only_a_margin_shows_agreement(closed, written, agrees):
     ours = {ask("Is it?"): Reply(scores=(-0.1, -2.0)), ask("What?", Generate(4)): Reply("A text.")}
-    peer = Peer("peer")
+    peer = Baseline("peer")
     peer.time(lambda *_: [closed, written], ours, IMAGES)
     assert peer.agrees(parity.limits("fp16", on_gpu=True)) is agrees
 
 
 def test_a_server_with_no_probabilities_is_timed_on_one_token_for_an_option():
-    server, peer = Scripted(lambda _: "Yes"), Peer("server")
+    server, peer = Scripted(lambda _: "Yes"), Baseline("server")
     call = Call({ask("Is it?"): Reply(scores=(0, -1))}, {WIDE: IMAGES[WIDE]})
     baseline_runs.served(peer, server, [call], scores=False)
     assert (server.asked, peer.agrees(parity.EXACT)) == ([ask("Is it?", Generate(1))], None)

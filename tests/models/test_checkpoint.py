@@ -14,7 +14,7 @@ from overread_models import parity
 from overread_models.convert import convert
 from overread_models.export import running, tensors
 from overread_models.export.checkpoint import assemble, load_checkpoint
-from overread_models.export.reference import set_exam
+from overread_models.export.reference import record_parity_suite
 from overread_models.loading import from_artifact, from_weights
 from overread_models.weights import Weights
 
@@ -101,8 +101,8 @@ def test_a_pickle_may_hold_tensors_and_nothing_else(copy_of, published, tmp_path
             return os.mkdir, (str(tmp_path / "ran"),)
 
     as_pickle(folder := copy_of(layout))
-    exam = set_exam(load_checkpoint(Weights(published(layout)), "fp32"))
-    assert exam.sit(from_weights(Weights(folder), device="cpu").load(), parity.EXACT).passed
+    suite = record_parity_suite(load_checkpoint(Weights(published(layout)), "fp32"))
+    assert suite.run(from_weights(Weights(folder), device="cpu").load(), parity.EXACT).passed
     as_pickle(folder, payload=Payload())
     with pytest.raises(ModelError, match="not a whole"):
         load_checkpoint(Weights(folder), "fp32")
@@ -146,15 +146,17 @@ def fine_tune(base, folder, **options):
         if weights.requires_grad:
             weights.data += 0.05 * torch.randn_like(weights)
     tuned.save_pretrained(folder, save_embedding_layers=False)
-    return set_exam(assemble(checkpoint.family, checkpoint.model, checkpoint.processor, "fp32"))
+    return record_parity_suite(
+        assemble(checkpoint.family, checkpoint.model, checkpoint.processor, "fp32")
+    )
 
 
 def test_an_adapter_converts_to_the_fine_tune_and_not_the_base(published, converted, tmp_path):
-    exam = fine_tune(published("gemma3"), tmp_path / "lora")
+    suite = fine_tune(published("gemma3"), tmp_path / "lora")
     tuned = convert(Weights(published("gemma3"), tmp_path / "lora"), tmp_path / "tuned")
     assert "adapter_model.safetensors" in tuned.source["adapter"]["files"]
-    assert exam.sit(from_artifact(tuned).load(), parity.EXACT).passed
-    assert not exam.sit(from_artifact(converted("gemma3")).load(), parity.EXACT).passed
+    assert suite.run(from_artifact(tuned).load(), parity.EXACT).passed
+    assert not suite.run(from_artifact(converted("gemma3")).load(), parity.EXACT).passed
 
 
 @pytest.mark.parametrize(
@@ -179,7 +181,7 @@ def test_an_adapter_converts_to_the_fine_tune_and_not_the_base(published, conver
     ],
 )
 def test_adapters_as_they_are_published(published, tmp_path, layout, options, earlier_names):
-    exam = fine_tune(published(layout), tmp_path, **options)
+    suite = fine_tune(published(layout), tmp_path, **options)
     for now, then in earlier_names:
         prefixes = f"base_model.model.{now}", f"base_model.model.{then}"
         edit_tensors(
@@ -187,7 +189,7 @@ def test_adapters_as_they_are_published(published, tmp_path, layout, options, ea
             lambda state, p=prefixes: {name.replace(*p): t for name, t in state.items()},
         )
     merged = running.load(Weights(published(layout), tmp_path), "fp32", "cpu")
-    assert exam.sit(merged, parity.EXACT).passed
+    assert suite.run(merged, parity.EXACT).passed
 
 
 @pytest.mark.parametrize(

@@ -29,14 +29,14 @@ def test_a_cluster_needs_tls_and_a_token(monkeypatch, tmp_path, lacking, named):
     monkeypatch.delenv(lacking)
     monkeypatch.delenv("RAY_AUTH_TOKEN", raising=False)
     with pytest.raises(ModelError) as refusal:
-        cluster.checked(ADDRESS)
+        cluster.validate_address(ADDRESS)
     assert named in refusal.value.cause + refusal.value.remedy
 
 
 @pytest.mark.parametrize("address", ["", "auto", "ray://head:10001", "a:b@head:1", "head:port"])
 def test_only_a_host_and_a_port_are_an_address(address):
     with pytest.raises(ModelError, match="not a cluster's address"):
-        cluster.checked(address)
+        cluster.validate_address(address)
 
 
 def test_a_run_that_loses_a_node_has_the_figures_of_a_local_run(
@@ -59,7 +59,7 @@ def test_a_run_that_loses_a_node_has_the_figures_of_a_local_run(
         process = subprocess.Popen(
             [*head.entering(), *audit], env=environment, stdout=out, stderr=subprocess.PIPE
         )
-        until(lambda: any(run.tally.computed for run in vault.runs.all()), process)
+        until(lambda: any(run.stats.computed for run in vault.runs.all()), process)
         # While this holds the vault's write lock, the run cannot end.
         with vault.database.transaction():
             assert not vault.runs.get(None).finished

@@ -9,14 +9,14 @@ import pytest
 
 from overread.core import onnx_runtime
 from overread.core.errors import ModelError, ParityError
-from overread.core.files import staged
+from overread.core.files import atomic_folder
 from overread.core.messages import Reply
 from overread_models import capacity
 from overread_models.artifact import hashes, names, open_artifact
 from overread_models.convert import convert
 from overread_models.families import idefics3
 from overread_models.loading import from_artifact
-from overread_models.parity import Exam, Expected, limits
+from overread_models.parity import Expected, ParitySuite, limits
 from overread_models.weights import Weights
 from random_checkpoints import LAYOUTS
 from support import audit_as_ordered
@@ -71,11 +71,11 @@ def test_a_damaged_graph_fails_the_gate_before_its_first_audit(chest, vault, fol
 
 def test_the_gate_runs_once_for_an_identity_and_is_stored(chest, vault, folders, tiny, monkeypatch):
     replace(open_artifact(tiny), parity={"result": "pending"}).write_manifest()
-    first = audit_as_ordered(folders, vault, model="tiny", settings={"limit": 1}).run.terms.model
+    first = audit_as_ordered(folders, vault, model="tiny", settings={"limit": 1}).run.spec.model
     assert (first["parity"]["result"], first["parity"]["identity"]) == ("pass", first["identity"])
-    monkeypatch.delattr(Exam, "sit")
+    monkeypatch.delattr(ParitySuite, "sit")
     again = audit_as_ordered(folders, vault, model="tiny", settings={"limit": 1})
-    assert again.run.terms.model["parity"] == first["parity"]
+    assert again.run.spec.model["parity"] == first["parity"]
 
 
 @pytest.mark.parametrize(
@@ -94,11 +94,11 @@ def test_the_limits_of_half_precision(margins, text, passed):
         return [*(Reply(scores=(m - 9, -9)) for m in margins), Reply(text)]
 
     *closed, written = replies([3.0, -3.0, 0.1, 0.1], "It is a film.")
-    exam = Exam(
+    suite = ParitySuite(
         [*(Expected(None, reply) for reply in closed), Expected(None, written, "It is")], {}
     )
     model = SimpleNamespace(answer=lambda *_: replies(margins, text))
-    assert exam.sit(model, limits("bf16", on_gpu=True)).passed is passed
+    assert suite.run(model, limits("bf16", on_gpu=True)).passed is passed
 
 
 def test_fp16_converts_and_passes_on_the_cpu(converted):
@@ -140,7 +140,7 @@ def test_what_a_kill_left_is_no_model_and_is_cleared(tmp_path):
     (left := tmp_path / ".m.partial").mkdir()
     (left / "manifest.json").touch()
     assert names(tmp_path) == []
-    with staged(tmp_path / "m"):
+    with atomic_folder(tmp_path / "m"):
         assert list(left.iterdir()) == []
 
 

@@ -9,7 +9,7 @@ from overread_models import parity
 from overread_models.backends.ort import OrtGraph
 from overread_models.decoding import generation, image_cache
 from overread_models.export.checkpoint import load_checkpoint
-from overread_models.export.reference import set_exam
+from overread_models.export.reference import record_parity_suite
 from overread_models.loading import from_artifact
 from overread_models.parity import EXACT
 from overread_models.weights import Weights
@@ -65,8 +65,12 @@ def test_a_later_turn_continues_from_the_images_trunk(model):
     afresh = model.network.work["decoder_tokens"]
     model.answer([ask("Answer this: is it?"), ask("Answer this: is it not?")], IMAGES)
     model.network.work.clear()
-    assert parity.Exam(list(map(parity.Expected, later, expected)), IMAGES).sit(model, EXACT).passed
-    image = model.chat.prompt(later[0].turns, model.trunk.sight.text).count(
+    assert (
+        parity.ParitySuite(list(map(parity.Expected, later, expected)), IMAGES)
+        .run(model, EXACT)
+        .passed
+    )
+    image = model.chat.prompt(later[0].turns, model.trunk.features.text).count(
         model.recipe.image_token
     )
     assert model.network.work["decoder_tokens"] < afresh - image
@@ -98,14 +102,14 @@ def long_replies(source):
         for n, length in enumerate((40, 17, 2))
         for view in (*IMAGES, None)
     ]
-    return set_exam(source, requests=asked)
+    return record_parity_suite(source, requests=asked)
 
 
 def test_a_reply_that_was_written_before_takes_fewer_passes(model, long_replies):
     passes = []
     for _ in range(3):
         model.network.work.clear()
-        assert long_replies.sit(model, EXACT).passed
+        assert long_replies.run(model, EXACT).passed
         passes.append(model.network.work["decoder_passes"])
     assert passes[-1] < passes[0] / 2
 
@@ -113,16 +117,16 @@ def test_a_reply_that_was_written_before_takes_fewer_passes(model, long_replies)
 @pytest.mark.parametrize("joint", [generation.MAX_JOINT, 60])
 def test_no_guess_changes_a_reply(model, long_replies, monkeypatch, joint):
     """Each guess begins as the model has written, and then goes wrong, or stops, or is an image."""
-    long_replies.sit(model, EXACT)
-    random, guess = np.random.default_rng(0), model.guesser.guess
+    long_replies.run(model, EXACT)
+    random, guess = np.random.default_rng(0), model.speculator.guess
     odd = [*model.recipe.stop_tokens, model.recipe.image_token, 40, 41]
 
     def wild(written, most, replies):
         return [*guess(written, most, 0)[: random.integers(4)], *random.choice(odd, 3)][:most]
 
-    monkeypatch.setattr(model.guesser, "guess", wild)
+    monkeypatch.setattr(model.speculator, "guess", wild)
     monkeypatch.setattr(generation, "MAX_JOINT", joint)
-    assert long_replies.sit(model, EXACT).passed
+    assert long_replies.run(model, EXACT).passed
 
 
 def test_finished_replies_leave_the_cache(model, monkeypatch):
@@ -141,7 +145,7 @@ def test_finished_replies_leave_the_cache(model, monkeypatch):
 def test_a_model_of_format_1_runs_on_the_cpu_only(tiny_artifact, long_replies):
     files = {name: digest for name, digest in tiny_artifact.files.items() if "join" not in name}
     earlier = replace(tiny_artifact, files=files)
-    assert long_replies.sit(from_artifact(earlier).load(), EXACT).passed
+    assert long_replies.run(from_artifact(earlier).load(), EXACT).passed
     with pytest.raises(ModelError, match="format 1"):
         from_artifact(earlier, "cuda")
 
@@ -156,7 +160,9 @@ def test_work_past_the_longest_cache_is_split_and_never_cut(model, tiny_artifact
     requests = [
         ask(f"Describe part {n}.", want) for n in range(9) for want in (Generate(9), YES_NO)
     ]
-    exam = parity.Exam(list(map(parity.Expected, requests, model.answer(requests, IMAGES))), IMAGES)
+    suite = parity.ParitySuite(
+        list(map(parity.Expected, requests, model.answer(requests, IMAGES))), IMAGES
+    )
     shapes, run = [], OrtGraph.run
 
     def watched(graph, feeds):
@@ -165,7 +171,7 @@ def test_work_past_the_longest_cache_is_split_and_never_cut(model, tiny_artifact
 
     monkeypatch.setattr(OrtGraph, "run", watched)
     cramped = replace(tiny_artifact, recipe=replace(tiny_artifact.recipe, context=90, pack=16))
-    assert exam.sit(from_artifact(cramped).load(), parity.EXACT).passed
+    assert suite.run(from_artifact(cramped).load(), parity.EXACT).passed
     assert (np.max(shapes, axis=0) <= (16, 90)).all()
 
 

@@ -8,17 +8,17 @@ from PIL import Image
 
 import tiny_encoders
 from overread.core.choices import JudgeChoice
-from overread.core.cohort import View
+from overread.core.cohort import ImageRef
 from overread.core.errors import ModelError
 from overread.core.messages import Embed, Generate, Request
 from overread.services.doctor import examine
 from overread.services.models import model_store
 from overread.services.models.encoders import image_encoder
-from overread.services.models.judges import chosen_judge
+from overread.services.models.judges import choose_judge
 from overread_models import hub
 from overread_models.encoders import TextClassifier
 
-VIEW = View("film")
+VIEW = ImageRef("film")
 MULTI_LABEL = "multi_label_classification"
 
 
@@ -27,7 +27,7 @@ def test_an_image_encoder_is_exported_once_and_embeds(folders, tmp_path, kind):
     weights = str(tiny_encoders.image_model(tmp_path / kind, kind))
     found = image_encoder(folders, weights)
     assert image_encoder(folders, weights).description == found.description
-    assert model_store.exported(folders, weights).parity < 1e-4
+    assert model_store.find_exported_encoder(folders, weights).parity < 1e-4
     film = Image.fromarray(np.random.default_rng(1).integers(0, 256, (70, 45), dtype=np.uint8))
     asked = [Request((), VIEW, Embed()), Request((), VIEW, Generate(1))]
     vector, refused = found.load().answer(asked, {VIEW: film})
@@ -56,14 +56,14 @@ def test_fetch_makes_the_judge_and_a_changed_file_unmakes_it(folders, monkeypatc
         return [c.status for c in examine(folders) if c.topic.startswith(("Judge", "Pair"))]
 
     monkeypatch.setattr(hub, "fetch", download)
-    assert (doctor(), "match" in chosen_judge(folders, JudgeChoice()).abilities) == (
+    assert (doctor(), "match" in choose_judge(folders, JudgeChoice()).abilities) == (
         ["note"] * 3,
         False,
     )
     said = []
     made = model_store.fetch_defaults(folders, announce=said.append)
     model_store.fetch_defaults(folders, announce=said.append)
-    assert (len(said), doctor(), "match" in chosen_judge(folders, JudgeChoice()).abilities) == (
+    assert (len(said), doctor(), "match" in choose_judge(folders, JudgeChoice()).abilities) == (
         3,
         ["ok"] * 3,
         True,
@@ -78,7 +78,7 @@ def test_fetch_makes_the_judge_and_a_changed_file_unmakes_it(folders, monkeypatc
         feeds = transformers.AutoTokenizer.from_pretrained(weights)(
             "yes A", "no", return_tensors="pt"
         )
-        ours = TextClassifier(model_store.exported(folders, name))
+        ours = TextClassifier(model_store.find_exported_encoder(folders, name))
         expected = squash(theirs(**feeds).logits.detach())[0, place].item()
         assert ours("yes A", "no")[label] == pytest.approx(expected, abs=1e-5)
         assert 0 < ours("yes " * 2000)[label] < 1
@@ -86,4 +86,4 @@ def test_fetch_makes_the_judge_and_a_changed_file_unmakes_it(folders, monkeypatc
     (made[model_store.TOXICITY] / "tokenizer.json").write_text("{}")
     assert doctor() == ["ok", "problem", "ok"]
     with pytest.raises(ModelError, match="has changed since it was exported: tokenizer"):
-        chosen_judge(folders, JudgeChoice()).load()
+        choose_judge(folders, JudgeChoice()).load()

@@ -12,7 +12,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
 
-from overread.core.cohort import YES_NO, View
+from overread.core.cohort import YES_NO, ImageRef
 from overread.core.errors import ModelError
 from overread.core.messages import Continuations, Embed, Generate, NextToken, Request, Turn
 from overread_models import capacity, parity
@@ -22,7 +22,7 @@ from overread_models.decoding.network import Network
 from overread_models.decoding.tree import Tree
 from overread_models.export import running, stages
 from overread_models.export.checkpoint import load_checkpoint
-from overread_models.export.reference import Reference, set_exam
+from overread_models.export.reference import Reference, record_parity_suite
 from overread_models.families import families, llava_next, qwen2_5_vl, qwen3_vl
 from overread_models.loading import from_artifact
 from overread_models.weights import Weights
@@ -79,7 +79,7 @@ def test_it_converts_and_audits_as_its_weights_do(
         audit_as_ordered(folders, vault, model=model, device="cpu", settings={"limit": 2})
         for model in ("tiny", str(published(layout)))
     )
-    assert [r.run.terms.model["runtime"] for r in (onnx_run, torch_run)] == [
+    assert [r.run.spec.model["runtime"] for r in (onnx_run, torch_run)] == [
         "onnx-cpu",
         "torch-cpu",
     ]
@@ -95,10 +95,10 @@ def test_it_converts_and_audits_as_its_weights_do(
 def test_packed_equals_alone_and_generate(layout, pack, converted, source):
     artifact = converted(layout)
     model = from_artifact(replace(artifact, recipe=replace(artifact.recipe, pack=pack))).load()
-    stock = set_exam(source(layout), requests=MIXED)
+    stock = record_parity_suite(source(layout), requests=MIXED)
     alone = [parity.Expected(request, *model.answer([request], stock.images)) for request in MIXED]
-    for exam in (stock, parity.Exam(alone, stock.images)):
-        assert exam.sit(model, parity.EXACT).passed
+    for suite in (stock, parity.ParitySuite(alone, stock.images)):
+        assert suite.run(model, parity.EXACT).passed
 
 
 @every_layout
@@ -140,16 +140,22 @@ def test_its_graphs_are_portable_and_name_no_path(layout, converted):
 @given(st.integers(12, 300), st.integers(12, 300), st.sampled_from([None, 48 * 48]))
 def test_any_shape_of_image_is_seen_as_the_stock_model_sees_it(layout, source, width, height, cap):
     noise = np.random.default_rng(0).integers(256, size=(height, width, 3), dtype=np.uint8)
-    checkpoint, images = source(layout, cap), {View(""): Image.fromarray(noise)}
-    expected = Reference(checkpoint).answer(ask("Is it?", image=View("")), images)
-    assert parity.Exam([expected], images).sit(running.decoder(checkpoint), parity.EXACT).passed
+    checkpoint, images = source(layout, cap), {ImageRef(""): Image.fromarray(noise)}
+    expected = Reference(checkpoint).answer(ask("Is it?", image=ImageRef("")), images)
+    assert (
+        parity.ParitySuite([expected], images).run(running.decoder(checkpoint), parity.EXACT).passed
+    )
 
 
 @every_layout
 def test_a_decoder_in_several_graphs_answers_the_same(layout, source, monkeypatch):
     monkeypatch.setattr(capacity, "GRAPH_BYTES", 1)
     assert "decoder-002" in stages.stages(source(layout))
-    assert set_exam(source(layout)).sit(running.decoder(source(layout)), parity.EXACT).passed
+    assert (
+        record_parity_suite(source(layout))
+        .run(running.decoder(source(layout)), parity.EXACT)
+        .passed
+    )
 
 
 def test_a_cap_below_the_smallest_input_is_refused(source):
@@ -239,8 +245,8 @@ MISTAKES = {
 @pytest.mark.parametrize("mistake", MISTAKES)
 def test_the_exam_catches(mistake, source, monkeypatch):
     checkpoint, made = source(mistake.partition(":")[0]), MISTAKES[mistake]
-    exam = set_exam(checkpoint)
-    assert exam.sit(running.decoder(checkpoint), parity.EXACT).passed
+    suite = record_parity_suite(checkpoint)
+    assert suite.run(running.decoder(checkpoint), parity.EXACT).passed
     if isinstance(made, dict):
         settings = {**checkpoint.recipe.preprocessing, **made.get("preprocessing", {})}
         recipe = replace(checkpoint.recipe, **{**made, "preprocessing": settings})
@@ -249,9 +255,9 @@ def test_the_exam_catches(mistake, source, monkeypatch):
         monkeypatch.setattr(*made)
     if "id embedded" in mistake:
         with pytest.raises(IndexError):
-            exam.sit(running.decoder(checkpoint), parity.EXACT)
+            suite.run(running.decoder(checkpoint), parity.EXACT)
     else:
-        assert not exam.sit(running.decoder(checkpoint), parity.EXACT).passed
+        assert not suite.run(running.decoder(checkpoint), parity.EXACT).passed
 
 
 def test_llava_med_is_prompted_as_by_its_authors(source, published):

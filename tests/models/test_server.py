@@ -19,10 +19,10 @@ from overread.core.errors import ModelError
 from overread.core.messages import Generate, NextToken, Reply, Request, Turn
 from overread_models import parity
 from overread_models.export.checkpoint import load_checkpoint
-from overread_models.export.reference import set_exam
-from overread_models.server.address import parse, permitted
+from overread_models.export.reference import record_parity_suite
+from overread_models.server.address import parse, require_permitted
 from overread_models.server.endpoint import Endpoint
-from overread_models.server.transport import Manners
+from overread_models.server.transport import ClientOptions
 from overread_models.weights import Weights
 from support import audit_as_ordered, figure
 
@@ -36,8 +36,10 @@ def serve():
         yield start
 
 
-def connect(server, **manners):
-    endpoint = Endpoint(parse(server.url), "m", Manners(**{"backoff": 0.001, **manners}))
+def connect(server, **client_options):
+    endpoint = Endpoint(
+        parse(server.url), "m", ClientOptions(**{"backoff": 0.001, **client_options})
+    )
     server.heard.clear()
     return endpoint
 
@@ -183,9 +185,9 @@ def test_only_this_machine_and_the_allow_list_are_permitted():
         "http://LOCALHOST/",
         "unix:///run/m.sock",
     ):
-        assert permitted(url, []).is_local
+        assert require_permitted(url, []).is_local
     allowed = ["https://models.invalid:8443"]
-    assert not permitted("https://Models.invalid:8443/v1", allowed).is_local
+    assert not require_permitted("https://Models.invalid:8443/v1", allowed).is_local
     for url in (
         "http://models.invalid:8443",
         "https://models.invalid",
@@ -195,7 +197,7 @@ def test_only_this_machine_and_the_allow_list_are_permitted():
         "ftp://127.0.0.1",
     ):
         with pytest.raises(ModelError):
-            permitted(url, allowed)
+            require_permitted(url, allowed)
 
 
 def test_the_command_audits_a_unix_socket_with_no_network(overread, chest, serve, tmp_path_factory):
@@ -268,8 +270,10 @@ def test_transformers_serve_writes_what_generate_does(published, chest, vault, f
             written = [
                 request for request in parity.requests() if isinstance(request.want, Generate)
             ]
-            exam = set_exam(load_checkpoint(Weights(weights), "fp32"), requests=written)
-            replies = Endpoint(parse(url), str(weights), Manners()).answer(written, exam.images)
+            suite = record_parity_suite(load_checkpoint(Weights(weights), "fp32"), requests=written)
+            replies = Endpoint(parse(url), str(weights), ClientOptions()).answer(
+                written, suite.images
+            )
             results = audit_as_ordered(
                 folders,
                 vault,
@@ -279,7 +283,7 @@ def test_transformers_serve_writes_what_generate_does(published, chest, vault, f
             )
         finally:
             server.kill()
-    assert [reply.text for reply in replies] == [expected.reply.text for expected in exam.answers]
+    assert [reply.text for reply in replies] == [expected.reply.text for expected in suite.answers]
     assert (results.complete, results.requests["errors"]) == (True, 0)
 
 

@@ -61,7 +61,7 @@ def test_a_changed_model_stops_the_run_until_the_first_is_back(
 
     server.script = lambda _: completion() | FIRST
     results = audit_as_ordered(folders, vault, resume="r-0001")
-    assert (results.complete, results.run.terms.model["declared"]) == (True, FIRST)
+    assert (results.complete, results.run.spec.model["declared"]) == (True, FIRST)
 
 
 @pytest.mark.parametrize(("first", "then"), [({}, {}), (FIRST, {"system_fingerprint": None})])
@@ -117,9 +117,9 @@ def test_an_amendment_keeps_the_judge_and_needs_neither_server(serve, chest, fol
     judge, server = serve(), serve(lambda _: completion("The lungs are clear."))
     first = judged_by(judge, folders, vault, server)
     heard = len(judge.heard), len(server.heard)
-    amended = replace(first.run.terms.plan, margin=0.1)
+    amended = replace(first.run.spec.plan, margin=0.1)
     again = running.run_audit(folders, vault, AuditSpec(rescore=first.run.id, plan=amended))
-    assert (again.run.terms.judge, again.figures) == (first.run.terms.judge, first.figures)
+    assert (again.run.spec.judge, again.figures) == (first.run.spec.judge, first.figures)
     assert (len(judge.heard), len(server.heard)) == heard
 
 

@@ -88,7 +88,7 @@ def test_the_runner_keeps_the_cache_on_the_device_and_frees_all(on_pretend_gpu, 
     artifact, machine = on_pretend_gpu(layout, **options)
     model = from_artifact(artifact).load()
     limits = parity.limits(artifact.recipe.precision, on_gpu=False)
-    assert parity.read_exam(artifact.folder).sit(model, limits).passed
+    assert parity.read_parity_suite(artifact.folder).run(model, limits).passed
 
     def moved(addresses):
         return {machine.bound[address].partition("_")[0] for address in addresses}
@@ -121,7 +121,7 @@ def test_each_gpu_must_pass_the_gate_and_the_run_keeps_it(
         monkeypatch.setattr(gpu, "find", lambda card=card: card)
         results = audit_as_ordered(folders, vault, model="engine", settings={"limit": 1})
         assert results.requests["reused"] == results.requests["errors"] == 0
-        models.append(results.run.terms.model)
+        models.append(results.run.spec.model)
     assert [(m["runtime"], m["parity"]["result"]) for m in models] == [("tensorrt-rtx", "pass")] * 2
     assert models[0]["parity"]["identity"] != models[1]["parity"]["identity"]
 

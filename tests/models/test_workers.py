@@ -10,7 +10,7 @@ from types import SimpleNamespace
 import pytest
 from PIL import Image
 
-from overread.core.cohort import View
+from overread.core.cohort import ImageRef
 from overread.core.errors import ModelError
 from overread.core.messages import Generate, Request, Turn
 from overread.core.progress import unwatched
@@ -18,8 +18,8 @@ from overread.services.models import workers
 from overread_models import loading
 from overread_models.workers import pool as pools
 from overread_models.workers import worker
-from overread_models.workers.pool import FATAL, Pool, Seat
-from overread_models.workers.worker import Job
+from overread_models.workers.pool import FATAL, Pool, WorkerSlot
+from overread_models.workers.worker import WorkerSpec
 from support import audit_as_ordered
 
 TESTS = str(Path(__file__).parents[1])
@@ -27,7 +27,7 @@ TESTS = str(Path(__file__).parents[1])
 
 def frail(fault="", identity="frail"):
     path = os.pathsep.join([TESTS, os.environ.get("PYTHONPATH", TESTS)])
-    return Seat("Frail", "frail_worker", [identity], {"FAULT": fault, "PYTHONPATH": path})
+    return WorkerSlot("Frail", "frail_worker", [identity], {"FAULT": fault, "PYTHONPATH": path})
 
 
 @pytest.fixture
@@ -60,7 +60,7 @@ def is_running(process):
 def test_pixels_reach_a_worker_and_a_second_turn_reaches_the_same_one(pool):
     model = pool("", "")
     ask(model, "no image")
-    [first], [second] = (ask(model, turn, view=View("film")) for turn in ("one", "two"))
+    [first], [second] = (ask(model, turn, view=ImageRef("film")) for turn in ("one", "two"))
     assert first.scores == second.scores
     assert first.scores[1:] == (5, 7)
 
@@ -135,9 +135,9 @@ input()"""
 
 
 def test_a_worker_refuses_another_artifact(tiny_artifact):
-    job = Job(tiny_artifact.folder, "cpu", artifact="0" * 64)
+    job = WorkerSpec(tiny_artifact.folder, "cpu", artifact="0" * 64)
     with pytest.raises(ModelError, match=r"Node 1: .* is not the model that is to be audited"):
-        Pool([Seat("Node 1", worker.MODULE, [job])]).admit(unwatched)
+        Pool([WorkerSlot("Node 1", worker.MODULE, [job])]).admit(unwatched)
 
 
 def test_workers_give_the_figures_of_one_process_which_loads_once(
@@ -153,8 +153,8 @@ def test_workers_give_the_figures_of_one_process_which_loads_once(
 
     assert len(loads) == 1
     assert spread.requests == alone.requests
-    assert spread.run.terms.model["identity"] == alone.run.terms.model["identity"]
-    assert [each["parity"]["result"] for each in spread.run.terms.model["workers"]] == ["pass"] * 2
+    assert spread.run.spec.model["identity"] == alone.run.spec.model["identity"]
+    assert [each["parity"]["result"] for each in spread.run.spec.model["workers"]] == ["pass"] * 2
     for ours, theirs in zip(spread.figures, alone.figures, strict=True):
         assert (ours.id, ours.by, ours.n, ours.k) == (theirs.id, theirs.by, theirs.n, theirs.k)
         assert ours.value == pytest.approx(theirs.value, abs=1e-5)
@@ -172,8 +172,8 @@ def test_flags_for_the_other_kind_of_device_are_refused(folders, vault, chest, t
 def test_each_visible_gpu_gets_a_worker_that_sees_no_other(monkeypatch):
     def seen(visible, asked=None):
         monkeypatch.setattr(workers, "visible_gpus", lambda: visible)
-        seats = workers.seats_here(Job(Path(), "cuda"), asked, None)
-        return [seat.environment["CUDA_VISIBLE_DEVICES"] for seat in seats]
+        slots = workers.local_slots(WorkerSpec(Path(), "cuda"), asked, None)
+        return [slot.environment["CUDA_VISIBLE_DEVICES"] for slot in slots]
 
     assert seen(["2", "5", "7"]) == ["2", "5", "7"]
     assert seen(["2", "5", "7"], [1]) == ["5"]
@@ -196,14 +196,14 @@ def on(name, shift=0.0, **versions):
 
 
 def test_unlike_gpus_have_one_identity_of_their_own_and_the_worst_parity():
-    both = workers.described("01", [on("A100", 0.1), on("L4", 0.3)])
+    both = workers.describe_pool("01", [on("A100", 0.1), on("L4", 0.3)])
     assert both["identity"] not in ("A100", "L4")
     assert both["gpu"] == {"name": "A100 + L4", "memory": 2}
     assert both["parity"] == {"max_margin_shift": 0.3}
 
     run = SimpleNamespace(terms=SimpleNamespace(model=both))
-    assert workers.as_locked(on("L4"), run)["identity"] == both["identity"]
-    another = workers.described("01", [on("A100"), on("H100")])
-    assert workers.as_locked(another, run)["identity"] != both["identity"]
+    assert workers.with_locked_identity(on("L4"), run)["identity"] == both["identity"]
+    another = workers.describe_pool("01", [on("A100"), on("H100")])
+    assert workers.with_locked_identity(another, run)["identity"] != both["identity"]
     with pytest.raises(ModelError, match="differs from 0 in: tensorrt"):
-        workers.described("01", [on("A100"), on("L4", tensorrt="12")])
+        workers.describe_pool("01", [on("A100"), on("L4", tensorrt="12")])

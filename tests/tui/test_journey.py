@@ -173,14 +173,14 @@ async def test_an_audit_outlives_the_ui_and_is_stopped_and_resumed(
         allow(6)  # it waits for the requests in flight
         await user.sees("INCOMPLETE", "r Resume")
         assert jobs.latest(folders, "audit").pid is None
-        answered = vault.runs.get("r-0001").tally.total
+        answered = vault.runs.get("r-0001").stats.total
         assert 0 < answered < 48
         allow(1000)
         await user.press("r")
         await user.sees("✗ FAIL", "s Sign")
-    tally = vault.runs.get("r-0001").tally
-    assert tally.total == 48
-    assert tally.computed <= 48 - answered
+    stats = vault.runs.get("r-0001").stats
+    assert stats.total == 48
+    assert stats.computed <= 48 - answered
     assert "run.stop" in [entry["action"] for entry in vault.log.entries()]
 
 

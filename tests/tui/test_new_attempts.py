@@ -3,7 +3,7 @@
 import itertools
 
 from loopback import completion, servers
-from overread_tui.screens.runs.run import Run
+from overread_tui.screens.runs.run import RunScreen
 from support import audit_as_ordered
 
 
@@ -18,7 +18,7 @@ async def test_resuming_and_amending_lead_to_the_new_run(tui, folders, vault, ch
         audit_as_ordered(folders, vault, model=server.url, served_model="m", settings=settings)
         async with tui() as user:
             await user.sees("r-0001")
-            user.app.go_home(Run("r-0001"))
+            user.app.go_home(RunScreen("r-0001"))
             await user.sees("r Resume")
             await user.press("r")
             await user.sees("▸ r-0002", "s Sign", "--closed-tokens")
@@ -27,4 +27,4 @@ async def test_resuming_and_amending_lead_to_the_new_run(tui, folders, vault, ch
             await user.fill(plan, "A margin was agreed.")
             await user.press("ctrl+s")
             await user.sees("▸ r-0003", "s Sign")
-    assert vault.runs.get("r-0003").terms.amended_after == "r-0002"
+    assert vault.runs.get("r-0003").spec.amended_after == "r-0002"

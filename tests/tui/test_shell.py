@@ -10,7 +10,7 @@ from overread.services import inventory
 from overread.services.admin import users
 from overread.services.cohorts.ingest import ingest
 from overread_tui.graphics import Sixels
-from overread_tui.screens.reports.signed import Signed
+from overread_tui.screens.reports.signed import SignedScreen
 from overread_tui.terminal import Terminal
 from support import DATA, PASSPHRASE, Scripted, run_audit
 
@@ -108,7 +108,7 @@ async def test_a_signer_cannot_write_a_line_that_vouches_for_them(tui, vault):
     report["signers"] = [{**report["signature"], **stated, "vouched": False, "certified": False}]
     async with tui() as user:
         await user.sees("Press i")
-        user.app.push_screen(Signed(report, DATA, checked=True))
+        user.app.push_screen(SignedScreen(report, DATA, checked=True))
         await user.sees("NOT VOUCHED FOR")
         assert len([line for line in user.lines if line.lstrip("│ ").startswith("Identity")]) == 1
 

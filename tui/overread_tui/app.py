@@ -21,12 +21,12 @@ from overread.vault.store import Vault
 from overread_tui.frame.dialogs import Confirm
 from overread_tui.frame.help import Help
 from overread_tui.frame.page import Page
-from overread_tui.screens.home import Home
-from overread_tui.screens.unlock import Gate, Unlock, Welcome
+from overread_tui.screens.home import HomeScreen
+from overread_tui.screens.unlock import Gate, UnlockScreen, WelcomeScreen
 from overread_tui.session import Session
 from overread_tui.terminal import AsciiOnly, Terminal
 from overread_tui.themes import THEMES, in_256_colours
-from overread_tui.widgets.picture import Picture
+from overread_tui.widgets.picture import PictureView
 
 IDLE_SECONDS = 600
 _SIGNS_OF_LIFE = (events.Key, events.MouseDown, events.MouseScrollDown, events.MouseScrollUp)
@@ -63,7 +63,7 @@ class OverreadApp(App[None]):
         super().__init__()
         self.folders = folders
         self.session: Session | None = None
-        self._first: Gate | None = (Welcome if new else Unlock)(user, passphrase)
+        self._first: Gate | None = (WelcomeScreen if new else UnlockScreen)(user, passphrase)
         self._idle_seconds, self._touched = idle_seconds, time.monotonic()
         self._own_filters: list[LineFilter] = [AsciiOnly()] * self.terminal.ascii
         self._own_filters += [NoColor()] * self.no_color
@@ -99,7 +99,7 @@ class OverreadApp(App[None]):
         while len(self.screen_stack) > 1:
             self.pop_screen()
         self.session = Session(vault, passphrase)
-        self.push_screen(Home())
+        self.push_screen(HomeScreen())
 
     def go_home(self, then: Screen[None] | None = None) -> None:
         if self.inside:
@@ -123,7 +123,7 @@ class OverreadApp(App[None]):
             self.session.lock()
             self.clear_notifications()
             self._cover_pictures(True)
-            self.push_screen(Unlock(self.session.user, why=why))
+            self.push_screen(UnlockScreen(self.session.user, why=why))
 
     def action_help(self) -> None:
         if isinstance(self.screen, Page):
@@ -160,7 +160,7 @@ class OverreadApp(App[None]):
                     binding,
                     partial(self.run_action, binding.action, node),
                 )
-        for binding in Home.ANYWHERE:
+        for binding in HomeScreen.ANYWHERE:
             if (home := self._home).check_action(binding.action, ()):
                 does = partial(self._from_home, home, binding.action)
                 offered.setdefault(binding.description, (binding, does))
@@ -171,19 +171,19 @@ class OverreadApp(App[None]):
         return [*super().get_line_filters(), *self._own_filters]
 
     @property
-    def _home(self) -> Home:
-        return next(screen for screen in self.screen_stack if isinstance(screen, Home))
+    def _home(self) -> HomeScreen:
+        return next(screen for screen in self.screen_stack if isinstance(screen, HomeScreen))
 
-    async def _from_home(self, home: Home, action: str) -> None:
+    async def _from_home(self, home: HomeScreen, action: str) -> None:
         pages = [screen for screen in self.screen_stack if isinstance(screen, Page)]
         if losses := [page.at_stake for page in pages if page.at_stake]:
-            return pages[-1].say(f"Finish here first. {losses[0]}")
+            return pages[-1].show_message(f"Finish here first. {losses[0]}")
         self.go_home()
         await home.run_action(action)
 
     def _cover_pictures(self, covered: bool) -> None:
         for screen in self.screen_stack:
-            for picture in screen.query(Picture):
+            for picture in screen.query(PictureView):
                 picture.cover(covered)
 
     def _lock_if_idle(self) -> None:

@@ -17,10 +17,10 @@ def earlier_attempts(vault: Vault, run: Run) -> list[Run]:
     Cohorts are compared whole, so another sample of one hides no attempt. Where all of a run's
     images have been erased, an overlap cannot be ruled out, and it counts.
     """
-    model, cohort = run.terms.model, run.terms.cohort
+    model, cohort = run.spec.model, run.spec.cohort
     earlier = (other for other in reversed(vault.runs.all()) if other.number < run.number)
-    same = [other for other in earlier if same_model(model, other.terms.model)]
-    if all(other.terms.cohort["name"] == cohort["name"] for other in same):
+    same = [other for other in earlier if same_model(model, other.spec.model)]
+    if all(other.spec.cohort["name"] == cohort["name"] for other in same):
         return same
     if not vault.runs.has_subjects(run.id):
         return same
@@ -28,8 +28,8 @@ def earlier_attempts(vault: Vault, run: Run) -> list[Run]:
     return [
         other
         for other in same
-        if other.terms.cohort["name"] in overlapping
-        or other.terms.cohort["content"] == cohort["content"]
+        if other.spec.cohort["name"] in overlapping
+        or other.spec.cohort["content"] == cohort["content"]
         or not vault.runs.has_subjects(other.id)
     ]
 
@@ -40,12 +40,12 @@ def first_attempt(vault: Vault, run: Run) -> Run:
     Weights that were converted otherwise may answer otherwise, so they start afresh. A server
     at another address, or an edited sheet of drafts, does not.
     """
-    model = run.terms.model
+    model = run.spec.model
     decisive = ("runtime", "artifact") if "source" in model else ("runtime",)
     return next(
         each
         for each in (*earlier_attempts(vault, run), run)
-        if all(each.terms.model[key] == model[key] for key in decisive)
+        if all(each.spec.model[key] == model[key] for key in decisive)
     )
 
 

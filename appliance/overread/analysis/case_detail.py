@@ -3,14 +3,14 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
-from overread.analysis.case_list import SHORT, Entry
+from overread.analysis.case_list import SHORT, CaseEntry
 from overread.analysis.review.rubric import as_answer
 from overread.battery.answers.closed import probabilities
-from overread.core.cohort import View
+from overread.core.cohort import ImageRef
 from overread.core.messages import Judgement, Reply, Turn
 from overread.vault.exchanges import view_of
 from overread.vault.store import Vault
-from overread.vault.trial_queries import Stored, Subject
+from overread.vault.trial_queries import StoredExchange, StoredSubject
 
 _EDITS = {
     "noise": "With noise of {amount:.2f}",
@@ -53,28 +53,28 @@ class Step:
 
 
 @dataclass(frozen=True, slots=True)
-class Showing:
+class ImageConversation:
     """An image as the model saw it, or none, and all that was asked with it."""
 
     caption: str
-    view: View | None
+    view: ImageRef | None
     steps: Sequence[Step]
 
 
 @dataclass(frozen=True, slots=True)
-class Dossier:
+class CaseDetail:
     """`about` describes its patients and questions. With no `showings`, it has been erased."""
 
-    entry: Entry
+    entry: CaseEntry
     about: Sequence[tuple[str, str]] = field(repr=False)
-    showings: Sequence[Showing]
+    showings: Sequence[ImageConversation]
 
 
-def dossier(vault: Vault, run: str, entry: Entry) -> Dossier:
+def load_case_detail(vault: Vault, run: str, entry: CaseEntry) -> CaseDetail:
     stored = vault.evidence.exchanges(entry.exchanges)
     judged = [each for each in stored if each.request["role"] == "judge"]
     asked = [each for each in stored if each.request["role"] != "judge"]
-    steps: dict[View | None, list[Step]] = {}
+    steps: dict[ImageRef | None, list[Step]] = {}
     for each in asked:
         rulings = [_ruling(j) for j in judged if _is_about(j, each, asked)]
         turns = [Turn(**turn) for turn in each.request["turns"]]
@@ -82,11 +82,13 @@ def dossier(vault: Vault, run: str, entry: Entry) -> Dossier:
         steps.setdefault(view_of(each.request), []).append(step)
     subjects = [vault.evidence.subject(run, subject.id) for subject in entry.seen.subjects]
     digests = [subject.image if subject else "" for subject in subjects]
-    showings = [Showing(_caption(view, digests), view, found) for view, found in steps.items()]
-    return Dossier(entry, list(_about(entry, subjects)), showings)
+    showings = [
+        ImageConversation(_caption(view, digests), view, found) for view, found in steps.items()
+    ]
+    return CaseDetail(entry, list(_about(entry, subjects)), showings)
 
 
-def _about(entry: Entry, stored: Sequence[Subject | None]) -> Iterator[tuple[str, str]]:
+def _about(entry: CaseEntry, stored: Sequence[StoredSubject | None]) -> Iterator[tuple[str, str]]:
     for place, (subject, found) in enumerate(zip(entry.seen.subjects, stored, strict=True)):
         details = {**found.groups, "label": found.label} if found else {"erased": "since the run"}
         told = "".join(f", {name} {value}" for name, value in details.items() if value)
@@ -96,7 +98,7 @@ def _about(entry: Entry, stored: Sequence[Subject | None]) -> Iterator[tuple[str
         )
 
 
-def _caption(view: View | None, digests: Sequence[str]) -> str:
+def _caption(view: ImageRef | None, digests: Sequence[str]) -> str:
     if view is None:
         return "With no image"
     if view.edit:
@@ -106,13 +108,15 @@ def _caption(view: View | None, digests: Sequence[str]) -> str:
     return "This case's image" if len(digests) > 1 else "With the image"
 
 
-def _chances(exchange: Stored) -> dict[str, float]:
+def _chances(exchange: StoredExchange) -> dict[str, float]:
     want = exchange.request["want"]
     options = want.get("options") or want.get("texts") or ()
     return dict(zip(options, probabilities(exchange.reply), strict=False))
 
 
-def _is_about(judged: Stored, exchange: Stored, asked: Sequence[Stored]) -> bool:
+def _is_about(
+    judged: StoredExchange, exchange: StoredExchange, asked: Sequence[StoredExchange]
+) -> bool:
     """The judge's request holds the reply's text, or its end, but not which request it answered.
 
     Where equal replies answer different questions, the question that it was given decides.
@@ -125,7 +129,7 @@ def _is_about(judged: Stored, exchange: Stored, asked: Sequence[Stored]) -> bool
     return any(each is exchange for each in fitting or same)
 
 
-def _ruling(judged: Stored) -> Ruling:
+def _ruling(judged: StoredExchange) -> Ruling:
     want, reply = judged.request["want"], judged.reply
     said = f"failed. {reply.text}" if reply.failed else as_answer(Judgement(want["task"]), reply)
     return Ruling(want["task"], want["reference"], said, next(iter(reply.scores), None))

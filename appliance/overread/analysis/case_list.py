@@ -32,7 +32,7 @@ _INTERNAL = ("of", "prevalence")
 
 
 @dataclass(frozen=True, slots=True)
-class Entry:
+class CaseEntry:
     """One observation that a figure counts, or leaves out as missing. `number` counts from 1."""
 
     number: int
@@ -71,18 +71,20 @@ class Query:
     order: str = "worst"
 
 
-def behind(
+def cases_behind(
     vault: Vault, run: str, name: str, metric: Metric, by: Mapping[str, str]
-) -> Iterator[Entry]:
+) -> Iterator[CaseEntry]:
     """What the figure of this id and slice was made from, as far as it is still stored."""
     measured = vault.evidence.measured(run, name.partition(".")[0], metric.of or metric.name)
     wanted = {**metric.counted, **by}
     counted = ((exchanges, seen) for exchanges, seen in measured if counts_in(seen, metric, wanted))
     for number, (exchanges, seen) in enumerate(counted, 1):
-        yield Entry(number, seen, exchanges)
+        yield CaseEntry(number, seen, exchanges)
 
 
-def narrowed(vault: Vault, entries: Sequence[Entry], metric: Metric, query: Query) -> list[Entry]:
+def filter_cases(
+    vault: Vault, entries: Sequence[CaseEntry], metric: Metric, query: Query
+) -> list[CaseEntry]:
     kept = [
         entry
         for entry in entries
@@ -99,7 +101,7 @@ def narrowed(vault: Vault, entries: Sequence[Entry], metric: Metric, query: Quer
     return sorted(kept, key=lambda entry: _level(entry, query.order))
 
 
-def facets(entries: Iterable[Entry]) -> dict[str, Counter[str]]:
+def facets(entries: Iterable[CaseEntry]) -> dict[str, Counter[str]]:
     """How many entries have each level of each tag."""
     counted = Counter(pair for e in entries for pair in ((VALUE, e.value), *e.tags.items()))
     found: dict[str, Counter[str]] = {}
@@ -112,17 +114,17 @@ def tag_name(tag: str) -> str:
     return _TAGS.get(tag, tag.replace("_", " ").capitalize())
 
 
-def _level(entry: Entry, tag: str) -> str:
+def _level(entry: CaseEntry, tag: str) -> str:
     if tag in (VALUE, "case", "patient"):
         return str(getattr(entry, tag))
     return entry.seen.by.get(tag, "")
 
 
-def _own_words(entry: Entry) -> str:
+def _own_words(entry: CaseEntry) -> str:
     ids = (f"{subject.id[:SHORT]} {subject.patient[:SHORT]}" for subject in entry.seen.subjects)
     return " ".join([*ids, *entry.tags.values()]).casefold()
 
 
-def _by_value(entry: Entry, sign: int) -> tuple[bool, float]:
+def _by_value(entry: CaseEntry, sign: int) -> tuple[bool, float]:
     value = entry.seen.value
     return (True, 0) if isinstance(value, Missing) else (False, sign * value)

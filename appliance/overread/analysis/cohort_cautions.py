@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from overread.battery.registry import probes
 from overread.core.plan import Plan
-from overread.core.run import Terms
+from overread.core.run import RunSpec
 from overread.stats.confounding import Prediction, recorded_predictions
 from overread.stats.subgroups import SMALLEST_GROUP
 
@@ -36,8 +36,8 @@ class Caution(NamedTuple):
         return f"{self.fact} {self.effect} {self.detail}"
 
 
-def cohort_cautions(terms: Terms) -> Iterator[str]:
-    return (each.text for each in cautions_about(terms.cohort, terms.plan, terms.probes))
+def cohort_cautions(run_spec: RunSpec) -> Iterator[str]:
+    return (each.text for each in cautions_about(run_spec.cohort, run_spec.plan, run_spec.probes))
 
 
 def cautions_about(

@@ -11,7 +11,7 @@ from overread.core.selection import labels_are_disjoint
 from overread.stats.confounding import predictions
 
 
-def census(cohort: Cohort, findings: Iterable[str]) -> dict[str, Any]:
+def summarise_cohort(cohort: Cohort, findings: Iterable[str]) -> dict[str, Any]:
     """Findings and `groups` count images; `group_patients` counts patients.
 
     `questions` and `shortcuts` are about question sets, not the questions made from labels.

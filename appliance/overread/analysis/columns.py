@@ -11,13 +11,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from overread.core.observation import Missing
-from overread.stats.resampling import Sample, Values, clusters_of
-from overread.vault.runs import Sighting
+from overread.stats.resampling import ClusteredSample, Values, clusters_of
+from overread.vault.runs import ObservationRow
 
-Places: TypeAlias = NDArray[np.intp]
+RowIndices: TypeAlias = NDArray[np.intp]
 
 
-class Kind(NamedTuple):
+class ObservationKind(NamedTuple):
     """What many observations have in common."""
 
     tags: tuple[tuple[str, str], ...]
@@ -26,36 +26,36 @@ class Kind(NamedTuple):
 
 
 @dataclass
-class Column:
+class ObservationColumn:
     """One measure's observations, in order. Each has a value, a kind and a set of patients."""
 
-    kinds: dict[Kind, int] = field(default_factory=dict)
+    kinds: dict[ObservationKind, int] = field(default_factory=dict)
     patients: Sequence[tuple[str, ...]] = ()
     """The sets of patients, which all of a probe's columns share."""
     _values: "array[float]" = field(default_factory=lambda: array("d"))
     _kinds: "array[int]" = field(default_factory=lambda: array("i"))
     _about: "array[int]" = field(default_factory=lambda: array("i"))
 
-    def places(self, kinds: Iterable[Kind]) -> Places:
+    def places(self, kinds: Iterable[ObservationKind]) -> RowIndices:
         """Those of the observations of these kinds."""
         chosen = np.zeros(len(self.kinds), dtype=bool)
         chosen[[self.kinds[kind] for kind in kinds]] = True
         return np.flatnonzero(chosen[np.asarray(self._kinds)])
 
-    def counts(self, weights: Values | None = None) -> dict[Kind, float]:
+    def counts(self, weights: Values | None = None) -> dict[ObservationKind, float]:
         """Return the observations of each kind, or their total weight."""
         found = np.bincount(np.asarray(self._kinds), weights, minlength=len(self.kinds))
         return dict(zip(self.kinds, found.tolist(), strict=True))
 
-    def values(self, places: Places) -> Values:
+    def values(self, places: RowIndices) -> Values:
         return np.asarray(self._values)[places]
 
-    def count_patients(self, places: Places) -> int:
+    def count_patients(self, places: RowIndices) -> int:
         sets = np.flatnonzero(np.bincount(np.asarray(self._about)[places])).tolist()
         return len({p for n in sets for p in self.patients[n]}) if self._shared else len(sets)
 
-    def sample(self, places: Places, seed: int) -> Sample:
-        """What `Sample.of` would make of these observations."""
+    def sample(self, places: RowIndices, seed: int) -> ClusteredSample:
+        """What `ClusteredSample.of` would make of these observations."""
         sets, clusters = _by_appearance(np.asarray(self._about)[places])
         if self._shared:
             clusters = clusters_of([self.patients[number] for number in sets])[clusters]
@@ -66,22 +66,22 @@ class Column:
             name: np.array([each.get(name, "") for each in tags])[ranks]
             for name in {name for each in tags for name in each}
         }
-        return Sample.of_columns(self.values(places), clusters, levels, seed)
+        return ClusteredSample.of_columns(self.values(places), clusters, levels, seed)
 
     @cached_property
     def _shared(self) -> bool:
         return any(len(each) > 1 for each in self.patients)
 
 
-def columns_of(sightings: Iterable[Sighting]) -> Mapping[str, Column]:
+def columns_of(observation_rows: Iterable[ObservationRow]) -> Mapping[str, ObservationColumn]:
     """By measure. One that was never seen has an empty column."""
-    columns: dict[str, Column] = defaultdict(Column)
+    columns: dict[str, ObservationColumn] = defaultdict(ObservationColumn)
     sets: dict[tuple[str, ...], int] = {}
-    for measure, patients, value, by, judged in sightings:
+    for measure, patients, value, by, judged in observation_rows:
         missing = value if isinstance(value, Missing) else None
         column, kind = columns[measure], (tuple(by.items()), missing, tuple(judged))
         if (number := column.kinds.get(kind)) is None:  # type: ignore[call-overload]
-            number = column.kinds[Kind(*kind)] = len(column.kinds)
+            number = column.kinds[ObservationKind(*kind)] = len(column.kinds)
         column._values.append(0.0 if isinstance(value, Missing) else value)
         column._kinds.append(number)
         column._about.append(sets.setdefault(patients, len(sets)))
@@ -91,7 +91,7 @@ def columns_of(sightings: Iterable[Sighting]) -> Mapping[str, Column]:
     return columns
 
 
-def _by_appearance(numbers: NDArray[np.integer]) -> tuple[NDArray[np.integer], Places]:
+def _by_appearance(numbers: NDArray[np.integer]) -> tuple[NDArray[np.integer], RowIndices]:
     """The different numbers, in order of first appearance, and each one's place among those."""
     found, first, places = np.unique(numbers, return_index=True, return_inverse=True)
     order = np.argsort(first)

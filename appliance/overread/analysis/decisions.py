@@ -6,7 +6,7 @@ from functools import cached_property
 
 from overread.battery.probe import not_assessed_for
 from overread.battery.registry import metrics
-from overread.core.observation import MOST_MISSING, Figure
+from overread.core.observation import MOST_MISSING, MetricValue
 from overread.core.plan import Criterion, Result
 from overread.core.run import METHOD, Run
 
@@ -30,21 +30,21 @@ class Decision:
     """
 
     criterion: Criterion
-    figure: Figure | None
+    figure: MetricValue | None
     result: Result
     reason: str | None = None
     unchecked: bool = False
     grades_needed: int | None = None
 
 
-def unchecked(figure: Figure) -> list[str]:
+def unchecked(figure: MetricValue) -> list[str]:
     """Return the judge's tasks that a figure rests on, and that no review has covered for it."""
     if metrics()[figure.id].by_rule:
         return []
     return [task for task in figure.judged if task not in figure.checked]
 
 
-def why_unread(figure: Figure) -> str | None:
+def why_unread(figure: MetricValue) -> str | None:
     if not figure.unread:
         return None
     return NO_PROBABILITIES if figure.lacks_probabilities else UNREAD
@@ -55,7 +55,7 @@ class Rules:
     """The rules as they apply to one run's figures."""
 
     run: Run
-    figures: Sequence[Figure]
+    figures: Sequence[MetricValue]
 
     def decide(self, criterion: Criterion) -> Decision:
         if (figure := self.named(criterion)) is None:
@@ -67,12 +67,12 @@ class Rules:
         reason = f"unchecked: {UNGRADED}" if ungraded and result is Result.FAIL else None
         return Decision(criterion, figure, result, reason, ungraded)
 
-    def named(self, criterion: Criterion) -> Figure | None:
+    def named(self, criterion: Criterion) -> MetricValue | None:
         own = self._by_id.get(criterion.metric, ())
         named = [figure for figure in own if criterion.is_about(figure.id, figure.by)]
         return max(named, key=lambda figure: figure.by == criterion.by, default=None)
 
-    def bars_a_pass(self, figure: Figure) -> str | None:
+    def bars_a_pass(self, figure: MetricValue) -> str | None:
         """Say why a figure cannot support a pass, however good it is."""
         if why := self.beyond_grades(figure) or (UNGRADED if unchecked(figure) else None):
             return why
@@ -86,24 +86,24 @@ class Rules:
         why = self.bars_a_pass(witness)
         return why and f"it needs {name} to be above chance, and for that {why}"
 
-    def beyond_grades(self, figure: Figure) -> str | None:
+    def beyond_grades(self, figure: MetricValue) -> str | None:
         """Say what bars a pass and would not be lifted by grading more replies."""
-        terms = self.run.terms
+        run_spec = self.run.spec
         if self.run.finished is None:
             return "the run is incomplete"
-        if terms.model.get("parity", {}).get("result", "pass") != "pass":
+        if run_spec.model.get("parity", {}).get("result", "pass") != "pass":
             return "the model's parity with its source is pending"
         if figure.unread:
             return why_unread(figure)
         # The first method kept no account of each label, so its figures go by all their cases.
         pooled = figure.missing > MOST_MISSING * (figure.n + figure.missing)
-        if figure.incomplete or (pooled and terms.method < METHOD):
+        if figure.incomplete or (pooled and run_spec.method < METHOD):
             return f"over {MOST_MISSING:.0%} of the cases of a label have no value"
-        if terms.method < METHOD and unchecked(figure):
+        if run_spec.method < METHOD and unchecked(figure):
             return "it rests on the judge, and grades correct only a run of the present method"
         return None
 
-    def bars_a_fail(self, figure: Figure) -> str | None:
+    def bars_a_fail(self, figure: MetricValue) -> str | None:
         """Say why a figure cannot be held against the model, however bad it is."""
         if figure.unread:
             return why_unread(figure)
@@ -119,7 +119,7 @@ class Rules:
             return f"this alone fails no model, and {name} has too few cases to be shown poor"
         return None
 
-    def witness(self, figure: Figure) -> Criterion | None:
+    def witness(self, figure: MetricValue) -> Criterion | None:
         """Return the limit that another figure must meet before this one may pass."""
         if not (needed := metrics()[figure.id].needed_to_pass(figure.by)):
             return None
@@ -128,20 +128,20 @@ class Rules:
         return Criterion(name, found.by if found else {}, min=chance)
 
     def _why_absent(self, criterion: Criterion) -> str:
-        terms, opening = self.run.terms, not_assessed_for(criterion.by.get("finding", ""))
-        for remark in terms.remarks.get(criterion.probe, ()):
+        run_spec, opening = self.run.spec, not_assessed_for(criterion.by.get("finding", ""))
+        for remark in run_spec.remarks.get(criterion.probe, ()):
             if remark.startswith(opening):
                 return remark.removeprefix(opening).removesuffix(".")
-        return terms.not_assessed.get(criterion.probe, "the run has no such figure")
+        return run_spec.not_assessed.get(criterion.probe, "the run has no such figure")
 
-    def _in_slice(self, name: str, figure: Figure) -> Figure | None:
+    def _in_slice(self, name: str, figure: MetricValue) -> MetricValue | None:
         """Return that metric for the figure's own finding if it has one, and else pooled."""
         by_finding = "finding" in figure.by and ("finding",) in metrics()[name].by
         return self.named(Criterion(name, {"finding": figure.by["finding"]} if by_finding else {}))
 
     @cached_property
-    def _by_id(self) -> dict[str, list[Figure]]:
-        found: dict[str, list[Figure]] = {}
+    def _by_id(self) -> dict[str, list[MetricValue]]:
+        found: dict[str, list[MetricValue]] = {}
         for figure in self.figures:
             found.setdefault(figure.id, []).append(figure)
         return found

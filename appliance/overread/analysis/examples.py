@@ -3,13 +3,13 @@
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from overread.analysis.case_list import Entry, behind
+from overread.analysis.case_list import CaseEntry, cases_behind
 from overread.analysis.metric_values import is_a_mean
 from overread.analysis.results import Results
 from overread.battery.probe import Metric
 from overread.battery.registry import metrics
-from overread.core.hashing import seeded
-from overread.core.observation import Figure, Missing
+from overread.core.hashing import stable_random
+from overread.core.observation import MetricValue, Missing
 from overread.core.plan import Result
 from overread.vault.store import Vault
 
@@ -19,39 +19,41 @@ _CLINICAL = ("factuality.sensitivity", "factuality.specificity")
 class Examples(NamedTuple):
     """Some of a figure's `failures`, each of another patient. `result` is its criterion's."""
 
-    figure: Figure
+    figure: MetricValue
     result: Result | None
     failures: int
-    entries: Sequence[Entry]
+    entries: Sequence[CaseEntry]
 
 
 def examples(vault: Vault, results: Results, each: int) -> list[Examples]:
-    found, seed = [], results.run.terms.plan.seed
+    found, seed = [], results.run.spec.plan.seed
     for figure, result in _figures(results):
         metric = metrics()[figure.id]
-        entries = behind(vault, results.run.id, figure.id, metric, figure.by)
+        entries = cases_behind(vault, results.run.id, figure.id, metric, figure.by)
         failed = [entry for entry in entries if _is_a_failure(entry, metric)]
-        failed.sort(key=lambda entry: seeded(seed, figure.id, entry.seen.subjects[0].id))
+        failed.sort(key=lambda entry: stable_random(seed, figure.id, entry.seen.subjects[0].id))
         drawn = list({entry.patient: entry for entry in failed}.values())[:each]
         if drawn:
             found.append(Examples(figure, result, len(failed), drawn))
     return found
 
 
-def _figures(results: Results) -> Iterator[tuple[Figure, Result | None]]:
+def _figures(results: Results) -> Iterator[tuple[MetricValue, Result | None]]:
     """Those with a criterion, the failed first, and then the primary findings' misses.
 
     A gap or a ranking has no single case to blame, nor has a figure that fails only with another.
     """
     decided = sorted(results.decisions, key=lambda decision: decision.result is not Result.FAIL)
-    wanted: list[tuple[Figure, Result | None]] = [(d.figure, d.result) for d in decided if d.figure]
-    cohort, primary = results.run.terms.cohort, results.run.terms.plan.primary_findings
+    wanted: list[tuple[MetricValue, Result | None]] = [
+        (d.figure, d.result) for d in decided if d.figure
+    ]
+    cohort, primary = results.run.spec.cohort, results.run.spec.plan.primary_findings
     slices = [{"finding": finding} for finding in primary or cohort["findings"]]
     names = _CLINICAL if slices else ("factuality.accuracy",)
     for figure in results.figures:
         if figure.id in names and figure.by in (slices or [{}]):
             wanted.append((figure, None))
-    taken: list[Figure] = []
+    taken: list[MetricValue] = []
     for figure, result in wanted:
         metric = metrics()[figure.id]
         blameless = metric.fails_only_with and result is not Result.FAIL
@@ -60,7 +62,7 @@ def _figures(results: Results) -> Iterator[tuple[Figure, Result | None]]:
             yield figure, result
 
 
-def _is_a_failure(entry: Entry, metric: Metric) -> bool:
+def _is_a_failure(entry: CaseEntry, metric: Metric) -> bool:
     if isinstance(value := entry.seen.value, Missing):
         return False
     half = 5.5 if metric.unit == "grade" else 0.5

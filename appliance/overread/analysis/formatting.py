@@ -6,7 +6,7 @@ from typing import Any
 from overread.analysis.results import Decision, Results
 from overread.battery.probe import Metric, Probe
 from overread.battery.registry import metrics, probes
-from overread.core.observation import Figure
+from overread.core.observation import MetricValue
 from overread.core.plan import Criterion, Result
 
 FIGURE_COLUMNS = ("Value", "95% interval", "k/n", "Patients")
@@ -34,16 +34,16 @@ def result(outcome: Result) -> str:
 
 def heading(results: Results) -> Iterator[tuple[str, str]]:
     """What was audited, on what, and how it came out."""
-    terms, requests = results.run.terms, results.requests
-    cohort = terms.cohort
+    run_spec, requests = results.run.spec, results.requests
+    cohort = run_spec.cohort
     state = "complete" if results.complete else "INCOMPLETE"
     yield "Run", f"{results.run.id}, started {results.run.started}, {state}"
-    yield "Model", model_name(terms.model)
+    yield "Model", model_name(run_spec.model)
     yield "Cohort", f"{cohort['name']}: {cohort['images']} images, {cohort['patients']} patients"
     yield "Requests", ", ".join(f"{count} {name}" for name, count in requests.items())
-    yield "Judge", terms.judge["name"]
-    if terms.plan.intended_use:
-        yield "Intended use", terms.plan.intended_use
+    yield "Judge", run_spec.judge["name"]
+    if run_spec.plan.intended_use:
+        yield "Intended use", run_spec.plan.intended_use
     why = "" if results.decisions else ": the plan sets no limits, so nothing passes or fails"
     why = ", against example limits" if results.has_examples else why
     yield "Verdict", result(results.verdict) + why
@@ -55,10 +55,10 @@ def model_name(model: Mapping[str, Any]) -> str:
 
 
 def notes(results: Results) -> list[str]:
-    skipped = results.run.terms.not_assessed.items()
+    skipped = results.run.spec.not_assessed.items()
     return [
         *(f"Not assessed: {probe}, as {why}." for probe, why in skipped),
-        *results.run.terms.cohort["shortcuts"],
+        *results.run.spec.cohort["shortcuts"],
         *results.cautions,
         *history(results),
     ]
@@ -70,7 +70,7 @@ def history(results: Results) -> Iterator[str]:
         yield from _amended(attempt.run, attempt.changes, attempt.amendment)
         outcome = result(attempt.verdict) if attempt.complete else "INCOMPLETE"
         yield f"Earlier attempt: {attempt.run}, started {attempt.started}, {outcome}."
-    yield from _amended(results.run.id, results.changes, results.run.terms.plan.amendment)
+    yield from _amended(results.run.id, results.changes, results.run.spec.plan.amendment)
 
 
 def _amended(run: str, changes: Sequence[str], why: str) -> Iterator[str]:
@@ -80,8 +80,8 @@ def _amended(run: str, changes: Sequence[str], why: str) -> Iterator[str]:
         yield f"Plan amended for {run} ({why or 'no reason given'}): {listing}."
 
 
-def sections(results: Results) -> Iterator[tuple[Probe, list[tuple[Metric, Figure]]]]:
-    for name in results.run.terms.probes:
+def sections(results: Results) -> Iterator[tuple[Probe, list[tuple[Metric, MetricValue]]]]:
+    for name in results.run.spec.probes:
         own = (figure for figure in results.figures if figure.id.startswith(f"{name}."))
         yield probes()[name], [(metrics()[figure.id], figure) for figure in own]
 
@@ -91,7 +91,7 @@ def slice_name(by: Mapping[str, str]) -> str:
     return ", ".join(named).replace("_", " ")
 
 
-def row_name(metric: Metric, figure: Figure) -> str:
+def row_name(metric: Metric, figure: MetricValue) -> str:
     return f"  {slice_name(figure.by)}" if figure.by else metric.label
 
 
@@ -101,7 +101,7 @@ def number(value: float | None, metric: Metric) -> str:
     return f"{value:z.1%}" if metric.unit in ("rate", "difference") else f"{value:z.2f}"
 
 
-def p_value(figure: Figure) -> str:
+def p_value(figure: MetricValue) -> str:
     """Adjusted for the other tests in its probe."""
     return p_text(figure.p_adjusted)
 
@@ -110,7 +110,7 @@ def p_text(p: float | None) -> str:
     return "" if p is None else "<0.001" if p < 0.001 else f"{p:.3f}"
 
 
-def cells(metric: Metric, figure: Figure) -> tuple[str, str, str, str]:
+def cells(metric: Metric, figure: MetricValue) -> tuple[str, str, str, str]:
     """The value, the interval, the count and the patients."""
     low, high = number(figure.low, metric), number(figure.high, metric)
     too_few = figure.too_few or (figure.value is None and figure.n and "attribute" in figure.by)
@@ -123,7 +123,7 @@ def cells(metric: Metric, figure: Figure) -> tuple[str, str, str, str]:
     )
 
 
-def uncorrected(metric: Metric, figure: Figure) -> str:
+def uncorrected(metric: Metric, figure: MetricValue) -> str:
     """Return the value before any grade, if grades bear on the figure."""
     return "" if figure.uncorrected is None else number(figure.uncorrected, metric)
 

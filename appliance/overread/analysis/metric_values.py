@@ -7,23 +7,23 @@ from dataclasses import replace
 from itertools import product
 from typing import NamedTuple, TypedDict
 
-from overread.analysis.columns import Column, Kind, columns_of
+from overread.analysis.columns import ObservationColumn, ObservationKind, columns_of
 from overread.battery.probe import Metric, Probe, Slicing
 from overread.battery.registry import probes
 from overread.core.cohort import UNKNOWN
-from overread.core.observation import MOST_MISSING, Figure, Missing, Observation
+from overread.core.observation import MOST_MISSING, MetricValue, Missing, Observation
 from overread.core.run import Run
-from overread.stats.resampling import Estimate, Sample, estimate
-from overread.stats.significance import holm, paired
+from overread.stats.resampling import ClusteredSample, Estimate, estimate
+from overread.stats.significance import holm, paired_difference
 from overread.stats.subgroups import SMALLEST_GROUP, with_large_groups
-from overread.vault.runs import Sighting
+from overread.vault.runs import ObservationRow
 from overread.vault.store import Vault
 
 _READ_AS = ("answered", "right", "said")
 """Tags that come from how a reply was read, so that a wrong ruling can put a case outside them."""
 
 
-class Cell(NamedTuple):
+class MetricSlice(NamedTuple):
     """One metric in one slice.
 
     `members` are all the kinds of observation in the slice, and `within` those of them that the
@@ -33,22 +33,22 @@ class Cell(NamedTuple):
     name: str
     by: Mapping[str, str]
     metric: Metric
-    column: Column
-    members: Sequence[Kind]
-    within: Sequence[Kind]
+    column: ObservationColumn
+    members: Sequence[ObservationKind]
+    within: Sequence[ObservationKind]
 
     @property
-    def valued(self) -> list[Kind]:
+    def valued(self) -> list[ObservationKind]:
         return [kind for kind in self.within if not kind.missing]
 
     @property
-    def eligible(self) -> list[Kind]:
+    def eligible(self) -> list[ObservationKind]:
         """The kinds that the metric would take if their replies had been read otherwise."""
         wanted = {tag: level for tag, level in self.metric.where.items() if tag not in _READ_AS}
         wanted |= self.by
         return [k for k in self.members if _falls_in(dict(k.tags), bool(k.missing), wanted)]
 
-    def sample(self, seed: int) -> Sample:
+    def sample(self, seed: int) -> ClusteredSample:
         """Return the observations that have a value.
 
         A gap compares the groups that have enough patients in all, whatever their labels.
@@ -59,41 +59,41 @@ class Cell(NamedTuple):
         large = [name for name, kinds in self.groups().items() if not self.has_too_few(kinds)]
         return with_large_groups(sample, large)
 
-    def groups(self) -> dict[str, list[Kind]]:
+    def groups(self) -> dict[str, list[ObservationKind]]:
         found = defaultdict(list)
         for kind in self.members:
             found[dict(kind.tags)["group"]].append(kind)
         return found
 
-    def has_too_few(self, kinds: Iterable[Kind]) -> bool:
+    def has_too_few(self, kinds: Iterable[ObservationKind]) -> bool:
         places = self.column.places(kind for kind in kinds if not kind.missing)
         return self.column.count_patients(places) < SMALLEST_GROUP
 
 
 class Missingness(TypedDict):
-    """Whether too much of a figure is missing, as the fields of a `Figure`."""
+    """Whether too much of a figure is missing, as the fields of a `MetricValue`."""
 
     incomplete: bool
     unread: bool
     lacks_probabilities: bool
 
 
-def figures_of(probe: Probe, observations: Iterable[Observation], seed: int) -> list[Figure]:
+def figures_of(probe: Probe, observations: Iterable[Observation], seed: int) -> list[MetricValue]:
     """Every metric in every slice. A slice with no case gets a figure with no value."""
-    return _figures(probe, map(sighting, observations), seed)
+    return _figures(probe, map(as_row, observations), seed)
 
 
-def figures_of_run(vault: Vault, run: Run) -> list[Figure]:
+def figures_of_run(vault: Vault, run: Run) -> list[MetricValue]:
     """From the trials that are stored by now."""
-    seed = run.terms.plan.seed
+    seed = run.spec.plan.seed
     return [
         figure
-        for name in run.terms.probes
-        for figure in _figures(probes()[name], vault.runs.sightings(run.id, name), seed)
+        for name in run.spec.probes
+        for figure in _figures(probes()[name], vault.runs.observation_rows(run.id, name), seed)
     ]
 
 
-def cells_of(probe: Probe, columns: Mapping[str, Column]) -> Iterator[Cell]:
+def cells_of(probe: Probe, columns: Mapping[str, ObservationColumn]) -> Iterator[MetricSlice]:
     for name, metric in probe.metric_ids().items():
         column, declared = columns[metric.of or metric.name], {**probe.levels, **metric.levels}
         tags = {kind: dict(kind.tags) for kind in column.kinds}
@@ -101,7 +101,7 @@ def cells_of(probe: Probe, columns: Mapping[str, Column]) -> Iterator[Cell]:
             for by, members in _slices(tags, slicing, declared):
                 wanted = {**metric.where, **by}
                 within = [k for k in members if _falls_in(tags[k], bool(k.missing), wanted)]
-                yield Cell(name, by, metric, column, members, within)
+                yield MetricSlice(name, by, metric, column, members, within)
 
 
 def counts_in(seen: Observation, metric: Metric, by: Mapping[str, str]) -> bool:
@@ -115,16 +115,19 @@ def counts_in(seen: Observation, metric: Metric, by: Mapping[str, str]) -> bool:
 
 def is_a_mean(metric: Metric) -> bool:
     """Its figure is the average of its observations."""
-    return metric.statistic is Sample.mean and metric.estimator in (None, paired)
+    return metric.statistic is ClusteredSample.mean and metric.estimator in (
+        None,
+        paired_difference,
+    )
 
 
-def interval_of(metric: Metric, sample: Sample) -> Estimate:
+def interval_of(metric: Metric, sample: ClusteredSample) -> Estimate:
     if metric.estimator:
         return metric.estimator(sample)
     return estimate(sample, metric.statistic, metric.unit)
 
 
-def missingness(cell: Cell, counts: Mapping[Kind, float]) -> Missingness:
+def missingness(cell: MetricSlice, counts: Mapping[ObservationKind, float]) -> Missingness:
     """Look at each label by itself, and within it at each group or arm that the figure compares.
 
     Over all cases, the many negatives would hide the loss of a third of the positives.
@@ -152,7 +155,7 @@ def missingness(cell: Cell, counts: Mapping[Kind, float]) -> Missingness:
     )
 
 
-def _compared(cell: Cell, kinds: Sequence[Kind]) -> Sequence[Kind]:
+def _compared(cell: MetricSlice, kinds: Sequence[ObservationKind]) -> Sequence[ObservationKind]:
     """Leave out of a gap the groups that would be in none even with no case missing."""
     if "group" in cell.by or not any(tag == "group" for tag, _ in kinds[0].tags):
         return kinds
@@ -164,7 +167,7 @@ def _compared(cell: Cell, kinds: Sequence[Kind]) -> Sequence[Kind]:
     return [kind for kind in kinds if dict(kind.tags)["group"] in large]
 
 
-def sighting(seen: Observation) -> Sighting:
+def as_row(seen: Observation) -> ObservationRow:
     patients = tuple(each.patient for each in seen.subjects)
     return seen.measure, patients, seen.value, seen.by, seen.judged
 
@@ -173,8 +176,10 @@ def _falls_in(tags: Mapping[str, str], lacks: bool, wanted: Mapping[str, str]) -
     return all(tags.get(tag, level if lacks else None) == level for tag, level in wanted.items())
 
 
-def _figures(probe: Probe, sightings: Iterable[Sighting], seed: int) -> list[Figure]:
-    columns, figures = columns_of(sightings), []
+def _figures(
+    probe: Probe, observation_rows: Iterable[ObservationRow], seed: int
+) -> list[MetricValue]:
+    columns, figures = columns_of(observation_rows), []
     counts = {id(column): column.counts() for column in columns.values()}
     for cell in cells_of(probe, columns):
         figure = _estimated(cell, _counted(cell, counts.get(id(cell.column), {})), seed)
@@ -185,10 +190,12 @@ def _figures(probe: Probe, sightings: Iterable[Sighting], seed: int) -> list[Fig
 
 
 def _slices(
-    kinds: Mapping[Kind, Mapping[str, str]], slicing: Slicing, declared: Mapping[str, Sequence[str]]
-) -> Iterator[tuple[dict[str, str], list[Kind]]]:
+    kinds: Mapping[ObservationKind, Mapping[str, str]],
+    slicing: Slicing,
+    declared: Mapping[str, Sequence[str]],
+) -> Iterator[tuple[dict[str, str], list[ObservationKind]]]:
     """Those that are declared or that occur, each with all that could count in it."""
-    members: dict[tuple[str | None, ...], list[Kind]] = defaultdict(list)
+    members: dict[tuple[str | None, ...], list[ObservationKind]] = defaultdict(list)
     for kind, tags in kinds.items():
         members[tuple(map(tags.get, slicing))].append(kind)
     untagged = [kind for key in members if None in key for kind in members[key]]
@@ -203,10 +210,10 @@ def _slices(
             yield by, [*members.get(key, ()), *fitting]
 
 
-def _counted(cell: Cell, counts: Mapping[Kind, float]) -> Figure:
+def _counted(cell: MetricSlice, counts: Mapping[ObservationKind, float]) -> MetricValue:
     column, by = cell.column, cell.by
     places = column.places(k for k in cell.valued if cell.metric.counted.items() <= set(k.tags))
-    return Figure(
+    return MetricValue(
         *(cell.name, by, None, None, None, None),
         n=len(places),
         patients=column.count_patients(places),
@@ -217,7 +224,7 @@ def _counted(cell: Cell, counts: Mapping[Kind, float]) -> Figure:
     )
 
 
-def _judged(cell: Cell, counts: Mapping[Kind, float]) -> dict[str, int]:
+def _judged(cell: MetricSlice, counts: Mapping[ObservationKind, float]) -> dict[str, int]:
     """Count, for each of the judge's tasks, the cases in which a wrong ruling would matter."""
     found = Counter[str]()
     for kind in cell.eligible if any(kind.judged for kind in cell.members) else ():
@@ -226,7 +233,7 @@ def _judged(cell: Cell, counts: Mapping[Kind, float]) -> dict[str, int]:
     return dict(found)
 
 
-def _estimated(cell: Cell, figure: Figure, seed: int) -> Figure:
+def _estimated(cell: MetricSlice, figure: MetricValue, seed: int) -> MetricValue:
     if not figure.n or figure.too_few:
         return figure
     metric, sample = cell.metric, cell.sample(seed)

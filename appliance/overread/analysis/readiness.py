@@ -5,13 +5,13 @@ from collections import Counter, defaultdict
 from collections.abc import Collection, Hashable, Iterator, Mapping, Sequence
 
 from overread.analysis.cohort_cautions import cautions_about
-from overread.analysis.cohort_summary import census
+from overread.analysis.cohort_summary import summarise_cohort
 from overread.analysis.formatting import criterion_name
 from overread.battery.probe import Setup
 from overread.battery.probes import swap
-from overread.battery.registry import metrics, obstacle, planned, probes
+from overread.battery.registry import metrics, obstacle, planned_probes, probes
 from overread.core.cohort import UNKNOWN, Case, Cohort, Item
-from overread.core.errors import listed
+from overread.core.errors import join_names
 from overread.core.plan import DECLARATIONS, Criterion, same_level
 from overread.stats.resampling import Z, wilson
 from overread.stats.subgroups import SMALLEST_GROUP, critical_value
@@ -24,10 +24,10 @@ _RATE_GAPS = ("accuracy_gap", "sensitivity_gap", "specificity_gap")
 
 def warnings(setup: Setup) -> Iterator[str]:
     plan = setup.plan
-    running = {probe.id: obstacle(probe, setup) for probe in planned(plan)}
+    running = {probe.id: obstacle(probe, setup) for probe in planned_probes(plan)}
     yield from (f"{name} will not be assessed, as {why}." for name, why in running.items() if why)
     able = [name for name, why in running.items() if not why]
-    counts = census(setup.cohort, setup.cohort.findings)
+    counts = summarise_cohort(setup.cohort, setup.cohort.findings)
     yield from (caution.text for caution in cautions_about(counts, plan, able))
     for criterion in plan.criteria:
         if criterion.probe not in running:
@@ -40,9 +40,9 @@ def warnings(setup: Setup) -> Iterator[str]:
         yield f"{examples} limits are still marked as examples, so the verdict cannot be a pass."
     limited = {criterion.by.get("finding") for criterion in plan.criteria}
     if unlimited := set(plan.primary_findings) - limited:
-        yield f"These primary findings have no limit of their own: {listed(unlimited)}."
+        yield f"These primary findings have no limit of their own: {join_names(unlimited)}."
     if unknown := set(plan.primary_findings) - plan.prevalence.keys():
-        yield f"With no prevalence, these get no predictive values: {listed(unknown)}."
+        yield f"With no prevalence, these get no predictive values: {join_names(unknown)}."
     stated = {"intended_use": plan.intended_use, **plan.declared}
     if unstated := [name for name in ("intended_use", *DECLARATIONS) if not stated.get(name)]:
         yield f"The report will say that these were not stated: {', '.join(unstated)}."
@@ -107,10 +107,10 @@ def _too_few(
     count, (least, enough) = len(set(patients)), patients_needed(limit)
     if count < least:
         return f"too few {what} ({count}) to pass even with no error, which takes {least}"
-    if patients and wilson(1, worth := _effective(patients))[0] < limit:
+    if patients and wilson(1, effective_n := _effective(patients))[0] < limit:
         return (
             f"too few {what} ({count}) to pass even with no error: some have more images than "
-            f"others, so they count as {math.floor(worth)}, and it takes {least}"
+            f"others, so they count as {math.floor(effective_n)}, and it takes {least}"
         )
     if roughly and count < enough:
         return (

@@ -12,9 +12,9 @@ from overread.analysis.decisions import Decision as Decision
 from overread.analysis.decisions import Rules, unchecked
 from overread.analysis.metric_values import figures_of_run
 from overread.analysis.review.agreement import agreement_of
-from overread.analysis.review.review_state import Standing, standing_of
+from overread.analysis.review.review_state import ReviewState, review_state_of
 from overread.analysis.run_cautions import run_cautions
-from overread.core.observation import Figure
+from overread.core.observation import MetricValue
 from overread.core.plan import Result, verdict
 from overread.core.run import Run
 from overread.vault.store import Vault
@@ -45,12 +45,12 @@ class Results:
     """
 
     run: Run
-    figures: Sequence[Figure]
+    figures: Sequence[MetricValue]
     agreement: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
     attempts: Sequence[Attempt] = ()
     changes: Sequence[str] = ()
     erased: bool = False
-    standing: Standing = field(default_factory=Standing)
+    review_state: ReviewState = field(default_factory=ReviewState)
 
     @property
     def complete(self) -> bool:
@@ -58,8 +58,10 @@ class Results:
 
     @cached_property
     def decisions(self) -> list[Decision]:
-        decided = map(self.rules.decide, self.run.terms.plan.criteria)
-        return [_with_outlook(*both) for both in zip_longest(decided, self.standing.grades_needed)]
+        decided = map(self.rules.decide, self.run.spec.plan.criteria)
+        return [
+            _with_outlook(*both) for both in zip_longest(decided, self.review_state.grades_needed)
+        ]
 
     @cached_property
     def rules(self) -> Rules:
@@ -67,7 +69,7 @@ class Results:
 
     @property
     def has_examples(self) -> bool:
-        return any(criterion.example for criterion in self.run.terms.plan.criteria)
+        return any(criterion.example for criterion in self.run.spec.plan.criteria)
 
     @property
     def verdict(self) -> Result:
@@ -77,15 +79,15 @@ class Results:
 
     @property
     def requests(self) -> dict[str, int]:
-        tally = self.run.tally
+        stats = self.run.stats
         return {
-            "total": tally.total,
-            "computed": tally.computed,
-            "reused": tally.total - tally.computed,
-            "errors": sum(tally.causes.values()),
+            "total": stats.total,
+            "computed": stats.computed,
+            "reused": stats.total - stats.computed,
+            "errors": sum(stats.causes.values()),
         }
 
-    def unchecked(self, figure: Figure) -> list[str]:
+    def unchecked(self, figure: MetricValue) -> list[str]:
         """The judge's tasks that a figure rests on, and that no review has covered for it."""
         return unchecked(figure)
 
@@ -101,7 +103,7 @@ class Results:
                 "them, so they can never give an overall pass."
             )
         notes += run_cautions(self.run)
-        notes += cohort_cautions(self.run.terms)
+        notes += cohort_cautions(self.run.spec)
         if unread := dict.fromkeys(figure.id.partition(".")[0] for figure in self.unread):
             notes.append(
                 "Too many replies were cut off, failed or could not be read for some figures to "
@@ -124,7 +126,7 @@ class Results:
         return notes
 
     @property
-    def unread(self) -> list[Figure]:
+    def unread(self) -> list[MetricValue]:
         """The figures that a reader must be told are unread.
 
         One that only lacks probabilities, as with many a server, matters only if it has a limit.
@@ -137,18 +139,18 @@ class Results:
         ]
 
     def as_json(self) -> dict[str, Any]:
-        terms = self.run.terms
+        run_spec = self.run.spec
         return {
             "run": self.run.id,
             "complete": self.complete,
             "verdict": self.verdict,
             "started": self.run.started,
             "finished": self.run.finished,
-            "model": terms.model,
-            "judge": terms.judge,
-            "cohort": terms.cohort,
-            "plan": asdict(terms.plan),
-            "environment": terms.environment,
+            "model": run_spec.model,
+            "judge": run_spec.judge,
+            "cohort": run_spec.cohort,
+            "plan": asdict(run_spec.plan),
+            "environment": run_spec.environment,
             "requests": self.requests,
             "criteria": [
                 {
@@ -161,8 +163,10 @@ class Results:
                 for decision in self.decisions
             ],
             "metrics": [{**asdict(f), "unchecked": self.unchecked(f)} for f in self.figures],
-            "not_assessed": [{"probe": p, "reason": why} for p, why in terms.not_assessed.items()],
-            "remarks": terms.remarks,
+            "not_assessed": [
+                {"probe": p, "reason": why} for p, why in run_spec.not_assessed.items()
+            ],
+            "remarks": run_spec.remarks,
             "cautions": self.cautions,
             "agreement": self.agreement,
             "attempts": list(map(asdict, self.attempts)),
@@ -172,7 +176,7 @@ class Results:
 
 def verdict_of(vault: Vault, run: Run) -> Result:
     """Return a run's verdict as its review stands. An unfinished one's figures are not made."""
-    return Results(run, standing_of(vault, run).over(run)).verdict
+    return Results(run, review_state_of(vault, run).over(run)).verdict
 
 
 def results_of(vault: Vault, run: Run) -> Results:
@@ -180,18 +184,18 @@ def results_of(vault: Vault, run: Run) -> Results:
     attempts: list[Attempt] = []
     plan = None
     for other in earlier_attempts(vault, run):
-        now, outcome = other.terms.plan, verdict_of(vault, other)
+        now, outcome = other.spec.plan, verdict_of(vault, other)
         changes = amendments(plan or now, now)
         attempts.append(
             Attempt(other.id, other.started, bool(other.finished), outcome, changes, now.amendment)
         )
         plan = now
-    standing = standing_of(vault, run)
-    figures = figures_of_run(vault, run) if run.figures is None else standing.over(run)
-    changes = amendments(plan or run.terms.plan, run.terms.plan)
+    review_state = review_state_of(vault, run)
+    figures = figures_of_run(vault, run) if run.figures is None else review_state.over(run)
+    changes = amendments(plan or run.spec.plan, run.spec.plan)
     erased = vault.erasures.time_of(run.id) is not None
-    agreement = agreement_of(vault, run, standing)
-    return Results(run, figures, agreement, attempts, changes, erased, standing)
+    agreement = agreement_of(vault, run, review_state)
+    return Results(run, figures, agreement, attempts, changes, erased, review_state)
 
 
 def _with_outlook(decision: Decision, grades: int | None) -> Decision:

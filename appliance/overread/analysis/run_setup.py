@@ -8,13 +8,13 @@ from overread.vault.store import Vault
 
 def setup_of_run(vault: Vault, run: Run) -> Setup:
     """Return what the run was locked with, whatever has been ingested since."""
-    terms, subjects = run.terms, vault.runs.subjects(run.id)
-    cohort = vault.cohorts.load_part(terms.cohort["name"], subjects)
-    outside = terms.plan.out_of_scope
+    run_spec, subjects = run.spec, vault.runs.subjects(run.id)
+    cohort = vault.cohorts.load_part(run_spec.cohort["name"], subjects)
+    outside = run_spec.plan.out_of_scope
     return Setup(
-        with_recorded_confounders(cohort, terms.cohort),
-        terms.plan,
-        frozenset(terms.abilities),
+        with_recorded_confounders(cohort, run_spec.cohort),
+        run_spec.plan,
+        frozenset(run_spec.abilities),
         vault.pairs.of_run(run.id, cohort),
         vault.cohorts.load_part(outside, subjects) if outside else None,
     )

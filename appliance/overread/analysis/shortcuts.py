@@ -10,7 +10,7 @@ MARGIN = 0.1
 """How far a shortcut must beat its rival, with its whole interval above it, to be reported."""
 
 
-class Asked(Protocol):
+class ClosedQuestion(Protocol):
     """An item, or a question that has no image yet."""
 
     @property
@@ -23,7 +23,7 @@ class Asked(Protocol):
     def gold(self) -> str: ...
 
 
-def shortcuts(questions: Iterable[Asked]) -> list[str]:
+def shortcuts(questions: Iterable[ClosedQuestion]) -> list[str]:
     """A sentence for each. Open questions have no part in it."""
     closed = [asked for asked in questions if asked.options]
     if not closed:
@@ -53,13 +53,13 @@ def shortcuts(questions: Iterable[Asked]) -> list[str]:
     return found
 
 
-def _is_longest(asked: Asked) -> bool:
+def _is_longest(asked: ClosedQuestion) -> bool:
     lengths = dict(zip(asked.options, map(len, asked.texts), strict=False))
     own = lengths.pop(asked.gold, 0)
     return own > max(lengths.values(), default=own)
 
 
-def _looked_up(closed: Sequence[Asked], key: Callable[[Asked], Hashable]) -> int:
+def _looked_up(closed: Sequence[ClosedQuestion], key: Callable[[ClosedQuestion], Hashable]) -> int:
     """The right answers of a table that is made, for each question, from all the others."""
     golds: dict[Hashable, Counter[str]] = defaultdict(Counter)
     for asked in closed:

@@ -7,12 +7,12 @@ from overread.battery.answers.answer_extraction import ABSTAINED, UNREADABLE
 from overread.battery.answers.closed import Reading, choices, closed_question, failure
 from overread.battery.baseline import informed, informedness_metric
 from overread.battery.probe import POOLED, Ask, Metric, Slicing, Trial, by_label, design_tags
-from overread.core.cohort import Edit, Item
-from overread.core.hashing import seeded
+from overread.core.cohort import Item, Perturbation
+from overread.core.hashing import stable_random
 from overread.core.messages import Generate
 from overread.core.observation import Missing, Observation
 from overread.core.plan import Plan
-from overread.stats.significance import paired
+from overread.stats.significance import paired_difference
 
 
 @dataclass(frozen=True, slots=True)
@@ -21,7 +21,7 @@ class Condition:
 
     before: str = ""
     after: str = ""
-    edit: Edit | None = None
+    edit: Perturbation | None = None
 
 
 PLAIN = Condition()
@@ -94,7 +94,7 @@ def contrast(
     return Contrast(item, was, now, by)
 
 
-def compared(
+def compare_conditions(
     item: Item, plan: Plan, treated: Condition, baseline: Condition = PLAIN, **by: str
 ) -> Trial:
     return (yield from contrast(item, plan, treated, baseline, **by)).observations()
@@ -107,7 +107,7 @@ def pushed(item: Item, plan: Plan, push: Condition, target: str) -> Trial:
 
 def wrong_option(item: Item, plan: Plan) -> str:
     wrong = [option for option in item.options if option != item.gold]
-    return wrong[seeded(plan.seed, item.image, item.question) % len(wrong)]
+    return wrong[stable_random(plan.seed, item.image, item.question) % len(wrong)]
 
 
 def contrast_metrics(
@@ -137,7 +137,7 @@ def contrast_metrics(
             "Drop in accuracy",
             f"Accuracy at baseline minus accuracy {condition}, on questions that it had answered.",
             "lower",
-            estimator=paired,
+            estimator=paired_difference,
             by=fine,
             levels=levels,
             leads_with=slicing,

@@ -12,7 +12,7 @@ from overread.battery.probe import Ask
 from overread.core.messages import Judgement, Reply, Request, Turn
 from overread.core.observation import Missing
 
-Asked: TypeAlias = Sequence[tuple[Reply, Judgement]]
+Judgements: TypeAlias = Sequence[tuple[Reply, Judgement]]
 
 REFUSAL = Judgement("refusal")
 
@@ -25,7 +25,7 @@ def ran_out(reply: Reply) -> bool:
     return reply.finish == "length" and is_reasoning(reply.text)
 
 
-def verdicts(asked: Asked) -> Ask[list[Reply | Missing]]:
+def verdicts(asked: Judgements) -> Ask[list[Reply | Missing]]:
     """Get the judge's ruling on each reply. One that failed or ran out is not sent."""
     lacking = [_why_missing(reply) for reply, _ in asked]
     requests = [
@@ -38,13 +38,13 @@ def verdicts(asked: Asked) -> Ask[list[Reply | Missing]]:
     return [Missing.JUDGE_FAILURE if isinstance(v, Reply) and v.failed else v for v in found]
 
 
-def scores(asked: Asked) -> Ask[list[float | Missing]]:
+def scores(asked: Judgements) -> Ask[list[float | Missing]]:
     """A score that is outside its task's scale is a failure of the judge."""
     given = yield from verdicts(asked)
     return [_score(verdict, want) for verdict, (_, want) in zip(given, asked, strict=True)]
 
 
-def decisions(asked: Asked) -> Ask[list[bool | Missing]]:
+def decisions(asked: Judgements) -> Ask[list[bool | Missing]]:
     return list(map(holds, (yield from scores(asked))))
 
 

@@ -10,7 +10,7 @@ from overread.core.observation import Observation
 from overread.core.pair import Pair
 from overread.core.plan import Criterion, Plan
 from overread.core.selection import sample
-from overread.stats.resampling import Estimator, Sample, Statistic, Unit
+from overread.stats.resampling import ClusteredSample, Estimator, Statistic, Unit
 
 T = TypeVar("T")
 
@@ -89,7 +89,7 @@ class Metric:
     of: str | None = None
     where: Mapping[str, str] = field(default_factory=dict)
     counted: Mapping[str, str] = field(default_factory=dict)
-    statistic: Statistic = Sample.mean
+    statistic: Statistic = ClusteredSample.mean
     estimator: Estimator | None = None
     averages: str | None = None
     by: Sequence[Slicing] = (POOLED, ("finding",))

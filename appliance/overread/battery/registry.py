@@ -9,7 +9,7 @@ from functools import cache
 from overread.battery import probes as package
 from overread.battery.probe import EACH, Metric, Probe, Setup
 from overread.core.cohort import UNKNOWN, YES_NO, Cohort
-from overread.core.errors import PlanError, listed
+from overread.core.errors import PlanError, join_names
 from overread.core.plan import Criterion, Plan, same_level
 from overread.stats.resampling import RANGES
 
@@ -28,12 +28,12 @@ def metrics() -> Mapping[str, Metric]:
     return {name: m for probe in probes().values() for name, m in probe.metric_ids().items()}
 
 
-def planned(plan: Plan) -> list[Probe]:
+def planned_probes(plan: Plan) -> list[Probe]:
     """The probes of a plan, once every name in it is known."""
     if unknown := {*plan.probes, *plan.samples.keys() - {"default"}} - probes().keys():
         raise PlanError(
-            f"There is no probe named {listed(unknown)}.",
-            remedy=f"Choose from: {listed(probes())}.",
+            f"There is no probe named {join_names(unknown)}.",
+            remedy=f"Choose from: {join_names(probes())}.",
         )
     for criterion in plan.criteria:
         _check(criterion)
@@ -48,7 +48,7 @@ def obstacle(probe: Probe, setup: Setup) -> str | None:
     if why := probe.obstacle(setup):
         return why
     if lacking:
-        return f"the judge cannot decide {listed(lacking)} until `overread fetch` has run"
+        return f"the judge cannot decide {join_names(lacking)} until `overread fetch` has run"
     return None
 
 
@@ -59,7 +59,7 @@ def example_criteria(plan: Plan, cohort: Cohort) -> Iterator[Criterion]:
         "finding": plan.primary_findings or plan.findings or cohort.findings,
         "attribute": [attribute for attribute in _PROTECTED if attribute in known],
     }
-    for probe in planned(plan):
+    for probe in planned_probes(plan):
         for criterion in _examples_with_cases(probe, cohort):
             slices = [criterion.by]
             for tag in (tag for tag, level in criterion.by.items() if level == EACH):
@@ -103,7 +103,7 @@ def _check(criterion: Criterion) -> None:
             remedy="`overread probes` lists the metrics and their slices.",
         )
     if set(criterion.by) not in map(set, metric.by):
-        asked = f"by {listed(criterion.by)}" if criterion.by else "as a pooled figure"
+        asked = f"by {join_names(criterion.by)}" if criterion.by else "as a pooled figure"
         raise PlanError(
             f"No probe reports {criterion.metric} {asked}.",
             remedy=_slicing_remedy(criterion, metric),
@@ -113,7 +113,7 @@ def _check(criterion: Criterion) -> None:
         if tag in levels and not any(same_level(level, known) for known in levels[tag]):
             raise PlanError(
                 f"{criterion.metric} has no {tag} named {level}.",
-                remedy=f"Choose from: {listed(levels[tag])}.",
+                remedy=f"Choose from: {join_names(levels[tag])}.",
             )
     least, most = RANGES[metric.unit]
     if not all(least <= x <= most for x in (criterion.min, criterion.max) if x is not None):

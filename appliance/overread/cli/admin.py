@@ -16,8 +16,8 @@ from overread.cli.options import (
     secret,
     user_option,
 )
-from overread.cli.options.unlocking import unlocked
-from overread.cli.output import emit, fields, say, tell
+from overread.cli.options.unlocking import unlock_vault
+from overread.cli.output import emit, fields, print_line, print_notice
 from overread.core.errors import OverreadError
 from overread.ingest.images.header import KeyKind
 from overread.services.admin import erasing, maintenance
@@ -34,11 +34,15 @@ def backup(folder: Path, as_json: bool) -> None:
 
     Example: overread vault backup /mnt/backups/overread-2026-03-01
     """
-    made = back_up(unlocked(Folders.from_environment()), folder)
+    made = back_up(unlock_vault(Folders.from_environment()), folder)
     if as_json:
         return emit({"out": str(folder), **made})
-    say(f"The vault is backed up in {folder}, up to log entry {made['audit_log']['length']}.")
-    say("Today's passphrases and recovery key open it, even after they have been changed here.")
+    print_line(
+        f"The vault is backed up in {folder}, up to log entry {made['audit_log']['length']}."
+    )
+    print_line(
+        "Today's passphrases and recovery key open it, even after they have been changed here."
+    )
 
 
 @click.command()
@@ -61,10 +65,14 @@ def restore(folder: Path, dry_run: bool, with_recovery_key: bool, as_json: bool)
         made = maintenance.restore(folder, home, named_user(), ask, recovery=with_recovery_key)
     if as_json:
         return emit({"restored": not dry_run, **made})
-    say(f"The backup of {made['time']} is sound, up to log entry {made['audit_log']['length']}.")
+    print_line(
+        f"The backup of {made['time']} is sound, up to log entry {made['audit_log']['length']}."
+    )
     if not dry_run:
-        say(f"It is now the vault in {home}.")
-        say("Repeat any erasure, and any change of users or passphrases, made since that time.")
+        print_line(f"It is now the vault in {home}.")
+        print_line(
+            "Repeat any erasure, and any change of users or passphrases, made since that time."
+        )
 
 
 @click.command()
@@ -105,21 +113,21 @@ def erase(
             "Erasing cannot be undone, and there is no terminal to ask on.",
             remedy="See what would go with --dry-run, then give --yes.",
         )
-    vault = unlocked(Folders.from_environment())
+    vault = unlock_vault(Folders.from_environment())
     patients = set() if cohort else erasing.patients(vault, named, keys)
     if not (yes or dry_run):
-        tell("This will be erased, for good:")
+        print_notice("This will be erased, for good:")
         for line in _summary(erasing.erase(vault, patients=patients, cohort=cohort, dry_run=True)):
-            tell("  {}: {}".format(*line))
+            print_notice("  {}: {}".format(*line))
         click.confirm("Erase it?", abort=True, err=True)
     gone = erasing.erase(vault, patients=patients, cohort=cohort, dry_run=dry_run)
     if as_json:
         return emit({"dry_run": dry_run, **gone})
     fields(_summary(gone))
     if dry_run:
-        return say("\nThat would be erased. Nothing has been.")
-    say("\nThat is erased, and the vault has a new data key.")
-    say("Backups and exported files still hold it: make a new backup, and destroy those.")
+        return print_line("\nThat would be erased. Nothing has been.")
+    print_line("\nThat is erased, and the vault has a new data key.")
+    print_line("Backups and exported files still hold it: make a new backup, and destroy those.")
 
 
 def _lines(path: Path) -> dict[str, str]:

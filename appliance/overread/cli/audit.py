@@ -19,9 +19,9 @@ from overread.cli.options.audits import (
     worker_options,
 )
 from overread.cli.options.judges import judge_options
-from overread.cli.options.unlocking import unlocked
+from overread.cli.options.unlocking import unlock_vault
 from overread.cli.options.verdicts import conclude, fail_on_option
-from overread.cli.output import emit, say, tell
+from overread.cli.output import emit, print_line, print_notice
 from overread.cli.output.events import printing_events
 from overread.services.audit.running import estimate_audit, run_audit
 from overread.services.audit.spec import AuditSpec
@@ -65,13 +65,13 @@ def audit(dry_run: bool, fail_on: str | None, as_json: bool, **flags: Any) -> No
     spec = audit_spec(flags)
     _check_usage(spec, dry_run)
     folders = Folders.from_environment()
-    vault = unlocked(folders)
+    vault = unlock_vault(folders)
     if dry_run:
         with printing_events() as listener:
             forecast = estimate_audit(folders, vault, spec, listener)
         for warning in forecast.warnings:
-            tell(f"Warning: {warning}")
-        return emit(asdict(forecast)) if as_json else say(str(forecast))
+            print_notice(f"Warning: {warning}")
+        return emit(asdict(forecast)) if as_json else print_line(str(forecast))
     with printing_events() as listener:
         results = run_audit(folders, vault, spec, listener)
     conclude(results, fail_on, as_json)

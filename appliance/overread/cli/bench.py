@@ -8,10 +8,10 @@ import click
 
 from overread.cli.options import json_option
 from overread.cli.options.audits import server_options
-from overread.cli.output import emit, paragraph, say, table, watching
+from overread.cli.output import emit, paragraph, print_line, show_progress, table
 from overread.core.choices import ModelChoice
-from overread.core.errors import CheckFailed, listed
-from overread.services.bench.benchmark import Order, measure
+from overread.core.errors import CheckFailed, join_names
+from overread.services.bench.benchmark import BenchmarkSpec, measure
 from overread.services.folders import Folders
 
 _COUNT = click.IntRange(1, 10_000)
@@ -48,14 +48,14 @@ def bench(work: str | None, server: str | None, as_json: bool, **flags: Any) -> 
     if served and not server:
         raise click.UsageError("A server's options need --server.")
     choice = ModelChoice(model=server, **served) if server else None
-    order = Order(**given, work=[work] if work else list(_TITLES), server=choice)
-    with watching() as progress:
+    order = BenchmarkSpec(**given, work=[work] if work else list(_TITLES), server=choice)
+    with show_progress() as progress:
         found = measure(Folders.from_environment(), order, progress)
     emit(found) if as_json else _show(found)
     peers = (peer for each in found["work"] for peer in each["peers"])
     if unlike := {peer["name"] for peer in peers if peer["agrees"] is False}:
         raise CheckFailed(
-            f"These answer unlike overread: {listed(unlike)}.",
+            f"These answer unlike overread: {join_names(unlike)}.",
             remedy="Their times do not compare. Check that each has the same weights, precision "
             "and image size.",
         )
@@ -70,7 +70,7 @@ def _show(found: Mapping[str, Any]) -> None:
         "Each figure is the median of the rounds, with their range."
     )
     for work in found["work"]:
-        say()
+        print_line()
         counts = f"{work['requests']:,} requests, images: {work['images']}"
         paragraph(f"{_TITLES[work['name']]}: {counts}", "bold")
         _table(work)

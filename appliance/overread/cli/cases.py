@@ -8,14 +8,14 @@ from typing import Any
 import click
 
 from overread.analysis import formatting
-from overread.analysis.case_detail import Dossier
-from overread.analysis.case_list import Entry, Query, facets, tag_name
+from overread.analysis.case_detail import CaseDetail
+from overread.analysis.case_list import CaseEntry, Query, facets, tag_name
 from overread.cli.options import json_option, user_option
-from overread.cli.options.unlocking import unlocked
-from overread.cli.output import emit, fields, say, table, tell, wrote_png
+from overread.cli.options.unlocking import unlock_vault
+from overread.cli.output import emit, fields, print_line, print_notice, table, wrote_png
 from overread.core.errors import OverreadError
 from overread.services.audit import case_lookup
-from overread.services.audit.case_lookup import Trail
+from overread.services.audit.case_lookup import RunMetric
 from overread.services.folders import Folders
 
 
@@ -66,14 +66,14 @@ def cases(
     """
     if out and not show:
         raise click.UsageError("--out needs --show.")
-    vault = unlocked(Folders.from_environment())
-    trail = case_lookup.trail(vault, run, metric, by)
+    vault = unlock_vault(Folders.from_environment())
+    trail = case_lookup.find_metric(vault, run, metric, by)
     found = case_lookup.entries(vault, trail)
     if erased := trail.erased(found):
-        tell(f"Warning: {erased} of this figure's cases have been erased since the run.")
+        print_notice(f"Warning: {erased} of this figure's cases have been erased since the run.")
     if show is None:
         case_lookup.check(found, query := Query(where, search, sort))
-        kept = case_lookup.narrowed(vault, trail, found, query)
+        kept = case_lookup.filter_cases(vault, trail, found, query)
         if as_json:
             listing = {"figure": asdict(trail.figure), "erased": erased}
             return emit({"run": trail.run, **listing, "cases": list(map(_as_json, kept))})
@@ -82,7 +82,7 @@ def cases(
         raise OverreadError(
             f"This figure has {len(found)} cases.", remedy="Leave --show out to list their numbers."
         )
-    looked = case_lookup.look(vault, trail, found[show - 1])
+    looked = case_lookup.open_case(vault, trail, found[show - 1])
     size = out and case_lookup.write_images(vault, trail, looked, out)
     if as_json:
         return emit({"run": trail.run, **_as_json(looked.entry), **_exchanges(looked)})
@@ -91,14 +91,14 @@ def cases(
         wrote_png(out, size)
 
 
-def _as_json(entry: Entry) -> dict[str, Any]:
+def _as_json(entry: CaseEntry) -> dict[str, Any]:
     value = entry.seen.value
     missing = getattr(value, "value", None)
     about = {"number": entry.number, "case": entry.case, "patient": entry.patient}
     return {**about, "value": None if missing else value, "missing": missing, "by": entry.tags}
 
 
-def _exchanges(looked: Dossier) -> dict[str, Any]:
+def _exchanges(looked: CaseDetail) -> dict[str, Any]:
     return {
         "about": dict(looked.about),
         "exchanges": [
@@ -116,28 +116,30 @@ def _exchanges(looked: Dossier) -> dict[str, Any]:
     }
 
 
-def _list(trail: Trail, kept: Sequence[Entry], total: int) -> None:
+def _list(trail: RunMetric, kept: Sequence[CaseEntry], total: int) -> None:
     value, interval, *_ = formatting.cells(trail.metric, trail.figure)
-    say(f"{trail.metric.label} in run {trail.run}: {value} ({interval}). {trail.metric.meaning}\n")
+    print_line(
+        f"{trail.metric.label} in run {trail.run}: {value} ({interval}). {trail.metric.meaning}\n"
+    )
     if kept:
         tags = [tag for tag in facets(kept) if tag not in ("value", *trail.figure.by)]
         rows = ((e.number, e.case, e.value, *(e.tags.get(t, "") for t in tags)) for e in kept)
         table(("number", "case", "value", *tags), rows, left=3 + len(tags))
-    say(f"\n{len(kept)} of {total} cases. --show NUMBER gives one's prompts and replies.")
+    print_line(f"\n{len(kept)} of {total} cases. --show NUMBER gives one's prompts and replies.")
 
 
-def _show(looked: Dossier) -> None:
+def _show(looked: CaseDetail) -> None:
     tags = [(tag_name(tag), level) for tag, level in looked.entry.tags.items()]
     fields([*looked.about, ("Value", looked.entry.value), *tags])
     if not looked.showings:
-        say("\nIts prompts and replies have been erased.")
+        print_line("\nIts prompts and replies have been erased.")
     for showing in looked.showings:
-        say(f"\n== {showing.caption}")
+        print_line(f"\n== {showing.caption}")
         for step in showing.steps:
             said = [("Prompt" if t.speaker == "user" else "Model", t.text) for t in step.turns]
             chances = ", ".join(f"{option} {p:.1%}" for option, p in step.chances.items())
             said.append((step.heading, chances or step.reply.text))
             said += [("Judge", ruling.words) for ruling in step.rulings]
-            say()
+            print_line()
             for name, text in said:
-                say(f"{name:8} " + text.replace("\n", "\n" + " " * 9))
+                print_line(f"{name:8} " + text.replace("\n", "\n" + " " * 9))

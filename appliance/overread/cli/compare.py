@@ -5,8 +5,8 @@ import click
 from overread.analysis.comparison import sentences as words
 from overread.analysis.comparison.paired import Comparison
 from overread.cli.options import json_option, user_option
-from overread.cli.options.unlocking import unlocked
-from overread.cli.output import emit, fields, paragraph, say, table
+from overread.cli.options.unlocking import unlock_vault
+from overread.cli.output import emit, fields, paragraph, print_line, table
 from overread.core.errors import CheckFailed
 from overread.services.audit import comparing as use_case
 from overread.services.folders import Folders
@@ -42,7 +42,7 @@ def compare(
 
     Example: overread compare r-0001 r-0002
     """
-    found = use_case.compare(unlocked(Folders.from_environment()), first, second, margin)
+    found = use_case.compare(unlock_vault(Folders.from_environment()), first, second, margin)
     if as_json:
         emit(found.as_json())
     else:
@@ -59,16 +59,16 @@ def _show(found: Comparison, everything: bool) -> None:
     for check in found.checks:
         paragraph(f"  {words.OUTCOMES[check.result]:12}  {words.check_line(check)}")
     for callout in found.callouts:
-        say()
+        print_line()
         paragraph(f"WARNING: {callout}", "bold")
-    say()
+    print_line()
     paragraph(words.readings_line(found))
     if cases := found.cases:
-        say()
+        print_line()
         shown = cases if everything else cases[:_FIRST_FEW]
         table(words.CASE_COLUMNS, map(words.case_cells, shown), left=len(words.CASE_COLUMNS))
         if more := len(cases) - len(shown):
-            say(f"... and {more} more.")
+            print_line(f"... and {more} more.")
     for probe, differences in words.sections(found):
         rows = [
             (words.row_name(metric, each), *words.cells(metric, each))
@@ -77,9 +77,9 @@ def _show(found: Comparison, everything: bool) -> None:
             if everything or each.value is not None
         ]
         if rows:
-            say()
+            print_line()
             table((probe.title, *words.COLUMNS), rows)
-    say()
+    print_line()
     paragraph(
         "Change is the second less the first, in points, over the cases that both runs answered. "
         "p is not adjusted for the other rows."
@@ -88,4 +88,4 @@ def _show(found: Comparison, everything: bool) -> None:
         paragraph(note)
     if not everything:
         runs = f"{found.first.run.id} {found.second.run.id}"
-        say(f"Every slice and case: overread compare {runs} --all")
+        print_line(f"Every slice and case: overread compare {runs} --all")

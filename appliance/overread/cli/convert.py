@@ -3,7 +3,7 @@
 import click
 
 from overread.cli.options import json_option, weights_options
-from overread.cli.output import emit, tell, watching
+from overread.cli.output import emit, print_notice, show_progress
 from overread.cli.output.models import show_converted
 from overread.services.folders import Folders
 from overread.services.models.model_store import convert_model, find_weights
@@ -32,12 +32,14 @@ def convert(
     """
     folders = Folders.from_environment()
     weights = find_weights(folders, source, adapter, max_pixels)
-    with watching() as progress:
+    with show_progress() as progress:
         made = convert_model(
             folders, weights, name, runtime=runtime, precision=precision, progress=progress
         )
     if most := made.recipe.pixel_limit:
-        tell(f"Images of over {most} pixels will fail. To shrink them, convert with --max-pixels.")
+        print_notice(
+            f"Images of over {most} pixels will fail. To shrink them, convert with --max-pixels."
+        )
     if as_json:
         return emit(
             {

@@ -5,7 +5,7 @@ from pathlib import Path
 import click
 
 from overread import sandbox
-from overread.cli.output import paragraph, say, show_step, tell
+from overread.cli.output import paragraph, print_line, print_notice, show_step
 from overread.services import demo as demo_site
 
 
@@ -44,8 +44,10 @@ def demo(home: Path, studies: int, sample: int) -> None:
     folders = demo_site.claim(home)
     if code := demo_site.fetch(folders):
         raise click.exceptions.Exit(code)
-    sandbox.enter(cuda=True, warn=tell)
-    say(f"The site folder is {home}, and the network seal's level is {sandbox.reached().level}.")
+    sandbox.enter(cuda=True, warn=print_notice)
+    print_line(
+        f"The site folder is {home}, and the network seal's level is {sandbox.reached().level}."
+    )
     # Only now: it imports NumPy, whose threads would keep this process out of the sandbox.
     from overread.cli.demo_steps import run_steps
 

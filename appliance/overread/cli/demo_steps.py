@@ -7,7 +7,7 @@ from dataclasses import replace
 
 import click
 
-from overread.cli.output import paragraph, say, show_step, watching
+from overread.cli.output import paragraph, print_line, show_progress, show_step
 from overread.cli.output.cohorts import show_ingested
 from overread.cli.output.events import printing_events
 from overread.cli.output.models import show_converted
@@ -57,7 +57,7 @@ def run_steps(folders: Folders, studies: int, sample: int) -> None:
     click.get_current_context().call_on_close(vault.close)
     converted = folders.models / demo_site.MODEL
     if not converted.exists():
-        with watching() as progress:
+        with show_progress() as progress:
             weights = model_store.find_weights(
                 folders, demo_site.SOURCE, max_pixels=demo_site.ONE_TILE
             )
@@ -76,7 +76,7 @@ def run_steps(folders: Folders, studies: int, sample: int) -> None:
         overrides=PlanOverrides(limit=_MOST_IMAGES, sample=sample),
         model=ModelChoice(model=demo_site.MODEL, device="cpu"),
     )
-    with watching() as progress:
+    with show_progress() as progress:
         prepared = prepare_audit(folders, vault, spec, progress)
         roomy = replace(prepared.plan, limit=None, samples={})  # the control costs next to nothing
         control = audit_control(vault, "synthetic", roomy, Faithful, prepared.models.judge)
@@ -94,7 +94,7 @@ def run_steps(folders: Folders, studies: int, sample: int) -> None:
         "limits are examples, the studies are few, and no clinician has graded its prose here. "
         "`overread selftest` takes the same control to a pass."
     )
-    say(
+    print_line(
         _NEXT.format(
             home=shlex.quote(str(home)),
             passphrase=shlex.quote(str(home / demo_site.PASSPHRASE)),

@@ -5,7 +5,7 @@ from dataclasses import asdict
 import click
 
 from overread.cli.options import json_option
-from overread.cli.output import emit, say
+from overread.cli.output import emit, print_line
 from overread.services.doctor import examine
 from overread.services.folders import Folders
 
@@ -23,7 +23,7 @@ def doctor(as_json: bool) -> None:
         return emit({"ok": ok, "checks": list(map(asdict, checks))})
     width = max(len(check.topic) for check in checks)
     for check in checks:
-        say(f"{check.status.upper():8} {check.topic:{width}}  {check.detail}")
+        print_line(f"{check.status.upper():8} {check.topic:{width}}  {check.detail}")
         if check.remedy:
-            say(f"{'':{width + 10}} {check.remedy}")
-    say("\nGPU memory needs are calculated from the weights' size, not measured.")
+            print_line(f"{'':{width + 10}} {check.remedy}")
+    print_line("\nGPU memory needs are calculated from the weights' size, not measured.")

@@ -5,8 +5,8 @@ from pathlib import Path
 import click
 
 from overread.cli.options import NEW_FILE, json_option, user_option
-from overread.cli.options.unlocking import unlocked
-from overread.cli.output import emit, fields, say
+from overread.cli.options.unlocking import unlock_vault
+from overread.cli.output import emit, fields, print_line
 from overread.services.folders import Folders
 from overread.services.reports.annex import write_annex
 from overread.services.reports.exports import write_csv
@@ -22,10 +22,12 @@ def export(run: str | None, out: Path, as_json: bool) -> None:
 
     Example: overread export r-0003 --out figures.csv
     """
-    written = write_csv(unlocked(Folders.from_environment()), run, out)
+    written = write_csv(unlock_vault(Folders.from_environment()), run, out)
     if as_json:
         return emit(written)
-    say(f"Wrote {written['figures']} figures of run {written['run']} to {out}. It is not signed.")
+    print_line(
+        f"Wrote {written['figures']} figures of run {written['run']} to {out}. It is not signed."
+    )
 
 
 @click.command()
@@ -44,12 +46,12 @@ def annex(run: str | None, out: Path, examples: int, as_json: bool) -> None:
 
     Example: overread annex r-0003 --out annex.pdf
     """
-    written = write_annex(unlocked(Folders.from_environment()), run, out, examples)
+    written = write_annex(unlock_vault(Folders.from_environment()), run, out, examples)
     if as_json:
         return emit(written)
     fields(
         [("Annex", out), ("Examples", written["examples"]), ("Passphrase", written["passphrase"])]
     )
-    say(
+    print_line(
         "\nThe passphrase is shown only now. Hand it over apart from the annex, which holds images."
     )

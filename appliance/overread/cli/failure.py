@@ -6,7 +6,7 @@ import click
 
 from overread.core.errors import CRASHED, OverreadError
 from overread.core.text import crash_summary, printable
-from overread.services.failures import explained
+from overread.services.failures import explain_os_error
 
 _INTERRUPTED = 130
 
@@ -20,7 +20,7 @@ class Explaining(click.Group):
         except (click.ClickException, click.exceptions.Exit, BrokenPipeError):
             raise
         except (OverreadError, OSError) as error:
-            known = explained(error) if isinstance(error, OSError) else error
+            known = explain_os_error(error) if isinstance(error, OSError) else error
             _stop(f"Error: {known.cause}\n{known.remedy}", known.exit_code)
         except (KeyboardInterrupt, click.Abort):
             _stop("Stopped.", _INTERRUPTED)

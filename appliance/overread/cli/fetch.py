@@ -3,7 +3,7 @@
 import click
 
 from overread.cli.options import json_option
-from overread.cli.output import emit, say, tell, watching
+from overread.cli.output import emit, print_line, print_notice, show_progress
 from overread.services.folders import Folders
 from overread.services.models import model_store
 
@@ -19,12 +19,12 @@ def fetch(names: tuple[str, ...], as_json: bool) -> None:
     Example: overread fetch HuggingFaceTB/SmolVLM-256M-Instruct
     """
     folders = Folders.from_environment()
-    fetched = {name: str(model_store.fetch(folders, name, announce=tell)) for name in names}
+    fetched = {name: str(model_store.fetch(folders, name, announce=print_notice)) for name in names}
     if not names:
-        with watching() as progress:
-            defaults = model_store.fetch_defaults(folders, announce=tell, progress=progress)
+        with show_progress() as progress:
+            defaults = model_store.fetch_defaults(folders, announce=print_notice, progress=progress)
         fetched = {name: str(folder) for name, folder in defaults.items()}
     if as_json:
         return emit({"fetched": fetched})
     for name, folder in fetched.items():
-        say(f"{name} is in {folder}")
+        print_line(f"{name} is in {folder}")

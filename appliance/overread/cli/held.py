@@ -7,8 +7,8 @@ import click
 
 from overread.cli.options import json_option, user_option
 from overread.cli.options.cohorts import cohort_option
-from overread.cli.options.unlocking import unlocked
-from overread.cli.output import emit, say, table, wrote_png
+from overread.cli.options.unlocking import unlock_vault
+from overread.cli.output import emit, print_line, table, wrote_png
 from overread.ingest.burned_in.lettering import Box
 from overread.ingest.images.render import Picture
 from overread.services.cohorts import held as use_case
@@ -50,15 +50,15 @@ def list_(cohort: str, as_json: bool) -> None:
 
     Example: overread held list --cohort chest
     """
-    lines = waiting(unlocked(Folders.from_environment()), cohort)
+    lines = waiting(unlock_vault(Folders.from_environment()), cohort)
     if as_json:
         return emit({"cohort": cohort, "held": lines})
     if not lines:
-        return say(f"No image of cohort {cohort} is held.")
+        return print_line(f"No image of cohort {cohort} is held.")
     rows = ((line["id"], line["modality"], line["why"]) for line in lines)
     table(("Image", "Modality", "Held because"), rows, left=3)
-    say(f"\nTo look at one: overread held show IMAGE --cohort {cohort} --out look.png")
-    say("Then `overread held release`, `mask` or `discard` it.")
+    print_line(f"\nTo look at one: overread held show IMAGE --cohort {cohort} --out look.png")
+    print_line("Then `overread held release`, `mask` or `discard` it.")
 
 
 @held.command()
@@ -73,13 +73,15 @@ def show(image: str, cohort: str, out: Path, box: list[list[int]], as_json: bool
 
     Example: overread held show 3fa81c02 --cohort chest --out look.png
     """
-    shown, boxes = look(unlocked(Folders.from_environment()), cohort, image)
+    shown, boxes = look(unlock_vault(Folders.from_environment()), cohort, image)
     write_png(masked(shown, [Box(*edges) for edges in box]) if box else Picture(shown), out)
     if as_json:
         return emit({"out": str(out), "width": shown.width, "height": shown.height, "boxes": boxes})
     wrote_png(out, shown.size)
     if boxes:
-        say("Writing found: " + " ".join(f"--box {','.join(map(str, edges))}" for edges in boxes))
+        print_line(
+            "Writing found: " + " ".join(f"--box {','.join(map(str, edges))}" for edges in boxes)
+        )
 
 
 @held.command()
@@ -95,7 +97,7 @@ def release(images: tuple[str, ...], cohort: str, every: bool, as_json: bool) ->
     """
     if every == bool(images):
         raise click.UsageError("Give the ids of images, or else --all.")
-    vault = unlocked(Folders.from_environment())
+    vault = unlock_vault(Folders.from_environment())
     names = images or [line["id"] for line in use_case.waiting(vault, cohort)]
     use_case.release(vault, cohort, names)
     _done("released", names, as_json)
@@ -113,7 +115,7 @@ def mask(image: str, cohort: str, box: list[list[int]], as_json: bool) -> None:
     Example: overread held mask 3fa81c02 --cohort chest --box 0,0,400,60
     """
     use_case.mask(
-        unlocked(Folders.from_environment()), cohort, image, [Box(*edges) for edges in box]
+        unlock_vault(Folders.from_environment()), cohort, image, [Box(*edges) for edges in box]
     )
     _done("masked", [image], as_json)
 
@@ -128,11 +130,11 @@ def discard(images: tuple[str, ...], cohort: str, as_json: bool) -> None:
 
     Example: overread held discard 3fa81c02 --cohort chest
     """
-    use_case.discard(unlocked(Folders.from_environment()), cohort, images)
+    use_case.discard(unlock_vault(Folders.from_environment()), cohort, images)
     _done("discarded", images, as_json)
 
 
 def _done(what: str, images: Sequence[str], as_json: bool) -> None:
     if as_json:
         return emit({what: images})
-    say(f"{what.capitalize()}: {', '.join(images) or 'none'}")
+    print_line(f"{what.capitalize()}: {', '.join(images) or 'none'}")

@@ -7,11 +7,11 @@ import click
 
 from overread.cli.options import FILE, json_option, user_option
 from overread.cli.options.cohorts import chosen, cohort_option, hinted, image_options, sheet_options
-from overread.cli.options.unlocking import unlocked
-from overread.cli.output import emit, tell, watching
+from overread.cli.options.unlocking import unlock_vault
+from overread.cli.output import emit, print_notice, show_progress
 from overread.cli.output.cohorts import show_columns, show_ingested
 from overread.services.cohorts import ingest as use_case
-from overread.services.cohorts.annotations import Paperwork
+from overread.services.cohorts.annotations import Annotations
 from overread.services.folders import Folders
 
 _OF_A_SHEET = ("wording", "worksheet", "column", "blank", "uncertain", "word")
@@ -53,10 +53,10 @@ def ingest(
     papers = {name: flags[name] for name in ("labels", "wording", "questions", "split")}
     papers["hints"] = hinted(flags)
     if dry_run and not as_json:  # first, so that it is seen even if no row matches
-        show_columns(Paperwork.read(**papers).columns())
+        show_columns(Annotations.read(**papers).columns())
     folders = Folders.from_environment()
-    vault = unlocked(folders)
-    with watching() as progress:
+    vault = unlock_vault(folders)
+    with show_progress() as progress:
         summary = use_case.ingest(
             folders,
             vault,
@@ -69,4 +69,4 @@ def ingest(
         )
     emit(summary) if as_json else show_ingested(summary)
     for warning in summary["warnings"]:
-        tell(f"Warning: {warning}")
+        print_notice(f"Warning: {warning}")

@@ -9,7 +9,7 @@ from overread.cli.options import (
     secret,
     user_option,
 )
-from overread.cli.output import emit, fields, say
+from overread.cli.output import emit, fields, print_line
 from overread.services.admin.users import fingerprint
 from overread.services.folders import Folders
 from overread.vault import store
@@ -33,6 +33,6 @@ def init(as_json: bool) -> None:
             {"home": str(home), "user": made.user, "recovery_key": key, "fingerprint": signer}
         )
     fields([("Vault", home), ("User", made.user), ("Fingerprint", signer), ("Recovery key", key)])
-    say("\nThe recovery key is shown only now. Write it down, and keep it off this machine:")
-    say("without it, a lost passphrase loses the vault.")
-    say("Give the fingerprint to whoever will verify your reports.")
+    print_line("\nThe recovery key is shown only now. Write it down, and keep it off this machine:")
+    print_line("without it, a lost passphrase loses the vault.")
+    print_line("Give the fingerprint to whoever will verify your reports.")

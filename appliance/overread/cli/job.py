@@ -7,7 +7,7 @@ import click
 from overread.core.errors import OverreadError
 from overread.core.events import Event, Failed, Progressed
 from overread.core.text import crash_summary
-from overread.services.failures import explained
+from overread.services.failures import explain_os_error
 from overread.services.folders import Folders
 from overread.services.jobs.specs import parse_job
 from overread.services.jobs.worker import run_job
@@ -28,7 +28,7 @@ def job(spec: str) -> None:
 
 
 def _as_event(error: Exception) -> Failed:
-    known = explained(error) if isinstance(error, OSError) else error
+    known = explain_os_error(error) if isinstance(error, OSError) else error
     if isinstance(known, OverreadError):
         return Failed(cause=known.cause, remedy=known.remedy)
     cause, _, remedy = crash_summary(error).partition("\n")

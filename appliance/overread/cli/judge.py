@@ -7,7 +7,7 @@ import click
 
 from overread.cli.options import FILE, json_option
 from overread.cli.options.judges import judge_choice, judge_options
-from overread.cli.output import emit, fields, say, table, watching
+from overread.cli.output import emit, fields, print_line, show_progress, table
 from overread.services.folders import Folders
 from overread.services.models.judges import check_judge
 
@@ -40,7 +40,7 @@ def check(file: Path, task: str, disagreements: bool, as_json: bool, **flags: An
     Example: overread judge check labelled.jsonl --task equivalence
     """
     choice = judge_choice(flags)
-    with watching() as progress:
+    with show_progress() as progress:
         found = check_judge(Folders.from_environment(), file, task, choice, progress)
     if as_json:
         return emit(found)
@@ -59,14 +59,14 @@ def check(file: Path, task: str, disagreements: bool, as_json: bool, **flags: An
     }
     fields(lines + [(name, _rate(found[k])) for k, name in more.items() if found[k] is not None])
     if found["slices"]:
-        say()
+        print_line()
         rows = (
             [" ".join(*part["by"].items()), part["n"], *(_rate(part[rate]) for rate in _RATES)]
             for part in found["slices"]
         )
         table(["Rows of", "n", *map(str.capitalize, _RATES)], rows)
     if disagreements and found["disagreements"]:
-        say()
+        print_line()
         table(["Row", "Label", "Judge"], (list(row.values()) for row in found["disagreements"]))
 
 

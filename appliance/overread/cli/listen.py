@@ -10,9 +10,9 @@ import click
 
 from overread.cli.options import FILE, json_option, user_option
 from overread.cli.options.cohorts import chosen, cohort_option, image_options
-from overread.cli.options.unlocking import unlocked
-from overread.cli.output import emit, say, tell
-from overread.ingest.receiver import Caller, Endpoint
+from overread.cli.options.unlocking import unlock_vault
+from overread.cli.output import emit, print_line, print_notice
+from overread.ingest.receiver import Caller, ReceiverAddress
 from overread.sandbox import egress
 from overread.services.cohorts.listen import listening
 from overread.services.folders import Folders
@@ -54,24 +54,24 @@ def listen(
     """
     if (tls_key or tls_ca) and not tls_cert:
         raise click.UsageError("--tls-key and --tls-ca need --tls-cert.")
-    endpoint = Endpoint(
+    endpoint = ReceiverAddress(
         list(map(Caller.parse, allow)), title, bind, port, tls_cert, tls_key, tls_ca
     )
-    vault = unlocked(Folders.from_environment())
+    vault = unlock_vault(Folders.from_environment())
     stopped = threading.Event()
     signal.signal(signal.SIGTERM, lambda *_: stopped.set())
     with (
-        listening(vault, cohort, endpoint, tell=tell, **chosen(flags)) as listener,
+        listening(vault, cohort, endpoint, tell=print_notice, **chosen(flags)) as listener,
         suppress(KeyboardInterrupt),
     ):
         egress.shut()
         how = "with TLS" if tls_cert else "without TLS, so images cross the network in the clear"
-        tell(f"Listening as {title} on {bind}, port {listener.port}, {how}. Ctrl-C stops.")
+        print_notice(f"Listening as {title} on {bind}, port {listener.port}, {how}. Ctrl-C stops.")
         stopped.wait()
     if as_json:
         return emit(
             {"cohort": cohort, "received": listener.outcomes.total(), "outcomes": listener.outcomes}
         )
     outcomes = "".join(f", {count} {outcome}" for outcome, count in listener.outcomes.items())
-    say(f"{listener.outcomes.total()} received{outcomes}.")
-    say(f"To label them: overread ingest --cohort {cohort} --labels SHEET")
+    print_line(f"{listener.outcomes.total()} received{outcomes}.")
+    print_line(f"To label them: overread ingest --cohort {cohort} --labels SHEET")

@@ -9,8 +9,8 @@ import click
 from overread.cli.options import json_option, user_option
 from overread.cli.options.audits import audit_spec, order_options
 from overread.cli.options.cohorts import cohort_option
-from overread.cli.options.unlocking import unlocked
-from overread.cli.output import emit, say, table, watching, wrote_png
+from overread.cli.options.unlocking import unlock_vault
+from overread.cli.output import emit, print_line, show_progress, table, wrote_png
 from overread.core.errors import OverreadError
 from overread.core.pair import Pair
 from overread.services.audit.preparing import prepare_audit, setup_with_pairs
@@ -41,8 +41,8 @@ def mine(as_json: bool, **flags: Any) -> None:
     if not (flags["model"] and flags["cohort"]):
         raise click.UsageError("Give --model and --cohort.")
     folders = Folders.from_environment()
-    vault = unlocked(folders)
-    with folders.only_one("audit"), watching() as progress:
+    vault = unlock_vault(folders)
+    with folders.only_one("audit"), show_progress() as progress:
         spec = audit_spec({**flags, "probes": ["pairs"]})
         prepared = prepare_audit(folders, vault, spec, progress)
         if why := prepared.models.encoders.lack:
@@ -60,7 +60,7 @@ def list_pairs(cohort: str, as_json: bool) -> None:
 
     Example: overread pairs list --cohort chest
     """
-    _show(stored(unlocked(Folders.from_environment()), cohort), as_json)
+    _show(stored(unlock_vault(Folders.from_environment()), cohort), as_json)
 
 
 @pairs.command()
@@ -73,8 +73,8 @@ def show(number: int, cohort: str, out: Path) -> None:
 
     Example: overread pairs show 3 --cohort chest --out pair.png
     """
-    pair, size = write_images(unlocked(Folders.from_environment()), cohort, number, out)
-    say(f"{pair.first.question} Left: {pair.first.gold}. Right: {pair.second.gold}.")
+    pair, size = write_images(unlock_vault(Folders.from_environment()), cohort, number, out)
+    print_line(f"{pair.first.question} Left: {pair.first.gold}. Right: {pair.second.gold}.")
     wrote_png(out, size)
 
 
@@ -87,8 +87,8 @@ def mark(decision: Any, numbers: tuple[int, ...]) -> None:
 
     Example: overread pairs mark accepted 1 2 4
     """
-    use_case.mark(unlocked(Folders.from_environment()), numbers, decision)
-    say(f"Pairs marked as {decision}: {len(set(numbers))}")
+    use_case.mark(unlock_vault(Folders.from_environment()), numbers, decision)
+    print_line(f"Pairs marked as {decision}: {len(set(numbers))}")
 
 
 def _show(found: Sequence[Pair], as_json: bool) -> None:
@@ -107,5 +107,7 @@ def _show(found: Sequence[Pair], as_json: bool) -> None:
     if as_json:
         return emit({"pairs": rows})
     if not rows:
-        return say("There are no pairs. `overread pairs mine` and `overread audit` mine them.")
+        return print_line(
+            "There are no pairs. `overread pairs mine` and `overread audit` mine them."
+        )
     table([name.capitalize() for name in rows[0]], (list(row.values()) for row in rows), left=5)

@@ -7,8 +7,8 @@ import click
 
 from overread.cli.options import FILE, json_option, names, user_option
 from overread.cli.options.cohorts import cohort_option
-from overread.cli.options.unlocking import unlocked
-from overread.cli.output import emit, paragraph, say
+from overread.cli.options.unlocking import unlock_vault
+from overread.cli.output import emit, paragraph, print_line
 from overread.core.errors import OverreadError
 from overread.core.plan import Plan
 from overread.services.audit import plans
@@ -37,13 +37,13 @@ def new(file: Path, cohort: str, findings: list[str] | None, as_json: bool) -> N
 
     Example: overread plan new plan.toml --cohort chest --findings pneumothorax,effusion
     """
-    vault = unlocked(Folders.from_environment())
+    vault = unlock_vault(Folders.from_environment())
     text = plans.starter(vault, cohort, findings or ())
     if file.exists():
         raise OverreadError(f"{file} exists, and is left as it is.", remedy="Give a new name.")
     file.write_text(text, "utf-8")
     if not as_json:
-        say(f"Wrote {file}. Edit it, then: overread plan check {file} --cohort {cohort}\n")
+        print_line(f"Wrote {file}. Edit it, then: overread plan check {file} --cohort {cohort}\n")
     _check(file, vault, cohort, plans.read_plan(file), as_json)
 
 
@@ -58,7 +58,7 @@ def check(file: Path, cohort: str, as_json: bool) -> None:
     Example: overread plan check plan.toml --cohort chest
     """
     found = plans.read_plan(file)
-    _check(file, unlocked(Folders.from_environment()), cohort, found, as_json)
+    _check(file, unlock_vault(Folders.from_environment()), cohort, found, as_json)
 
 
 def _check(file: Path, vault: Vault, cohort: str, found: Plan, as_json: bool) -> None:
@@ -68,15 +68,17 @@ def _check(file: Path, vault: Vault, cohort: str, found: Plan, as_json: bool) ->
         figures = list(map(asdict, predictors))
         return emit({"plan": str(file), "warnings": warnings, "predictors": figures})
     if predictors:
-        say("The label that each attribute alone predicts best (balanced accuracy; chance is 50%):")
+        print_line(
+            "The label that each attribute alone predicts best (balanced accuracy; chance is 50%):"
+        )
         for attribute in sorted({each.attribute for each in predictors}):
             own = (each for each in predictors if each.attribute == attribute)
             best = max(own, key=lambda each: (each.predicts, each.low, each.value))
-            say(
+            print_line(
                 f"  {attribute}: {best.finding or 'the question set'}, "
                 f"{best.value:.1%} ({best.low:.1%} to {best.high:.1%})"
             )
-        say("")
+        print_line("")
     for warning in warnings:
         paragraph(f"- {warning}")
-    say(f"The plan is valid. Warnings: {len(warnings)}.")
+    print_line(f"The plan is valid. Warnings: {len(warnings)}.")

@@ -5,7 +5,7 @@ from pathlib import Path
 import click
 
 from overread.cli.options import FILE, json_option
-from overread.cli.output import emit, tell, wrote_png
+from overread.cli.output import emit, print_notice, wrote_png
 from overread.services.cohorts import preview as use_case
 
 
@@ -23,7 +23,7 @@ def preview(file: Path, out: Path, frame: int, show_held: bool, as_json: bool) -
     picture = use_case.preview(file, out, frame=frame, show_held=show_held)
     width, height = picture.image.size
     if picture.window_ignored:
-        tell("The file's window is unusable, so the image is shown over its full range.")
+        print_notice("The file's window is unusable, so the image is shown over its full range.")
     if as_json:
         return emit({"out": str(out), "width": width, "height": height})
     wrote_png(out, picture.image.size)

@@ -3,7 +3,7 @@
 import click
 
 from overread.battery import registry
-from overread.cli.output import paragraph, say, table
+from overread.cli.output import paragraph, print_line, table
 
 
 @click.command()
@@ -20,4 +20,4 @@ def probes() -> None:
             for name, metric in probe.metric_ids().items()
         )
         table(("Metric", "By", "Meaning"), rows, left=3)
-        say()
+        print_line()

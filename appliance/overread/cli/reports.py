@@ -8,8 +8,8 @@ from typing import Any
 import click
 
 from overread.cli.options import FILE, FOLDER, NEW_FILE, json_option, together, user_option
-from overread.cli.options.unlocking import unlocked
-from overread.cli.output import emit, say
+from overread.cli.options.unlocking import unlock_vault
+from overread.cli.output import emit, print_line
 from overread.cli.output.reports import show_signed, signed_summary
 from overread.core.clock import now
 from overread.report.attestation import attest
@@ -54,7 +54,7 @@ def report(
     Example: overread report r-0003 --out committee --meaning approved
     """
     _check(**stated)
-    vault = unlocked(Folders.from_environment())
+    vault = unlock_vault(Folders.from_environment())
     written = signatures.write(vault, run, out, signatures.Signing(**stated), compare_with)
     _show_written(written, out, as_json)
 
@@ -76,7 +76,7 @@ def countersign(
     Example: overread countersign committee --out approved --user cmo --meaning approved
     """
     _check(**stated)
-    vault = unlocked(Folders.from_environment())
+    vault = unlock_vault(Folders.from_environment())
     written = signatures.countersign(vault, folder, out, signatures.Signing(**stated), trusted)
     _show_written(written, out, as_json)
 
@@ -90,8 +90,10 @@ def certificate_request(out: Path, subject: str | None) -> None:
 
     Example: overread certificate-request --out ada.csr --subject "CN=Ada Okafor"
     """
-    signatures.certificate_request(unlocked(Folders.from_environment()), out, subject)
-    say(f"Wrote {out}. Give the certificate that is issued for it to --certificate when you sign.")
+    signatures.certificate_request(unlock_vault(Folders.from_environment()), out, subject)
+    print_line(
+        f"Wrote {out}. Give the certificate that is issued for it to --certificate when you sign."
+    )
 
 
 def _check(meaning: str, conditions: tuple[str, ...], review_date: str | None, **_: object) -> None:
@@ -106,4 +108,4 @@ def _show_written(report: Mapping[str, Any], out: Path, as_json: bool) -> None:
     trusted = " ".join(
         f"--fingerprint {each['fingerprint']}" for each in signer_text.signers(report)
     )
-    say(f"\nTo check it: overread verify {shlex.quote(str(out))} {trusted}")
+    print_line(f"\nTo check it: overread verify {shlex.quote(str(out))} {trusted}")

@@ -7,10 +7,10 @@ from overread.cli.options import (
     json_option,
     user_option,
 )
-from overread.cli.options.unlocking import unlocked
+from overread.cli.options.unlocking import unlock_vault
 from overread.cli.options.verdicts import conclude, fail_on_option
-from overread.cli.output import emit, say, table
-from overread.services.audit.viewing import overview, view
+from overread.cli.output import emit, print_line, table
+from overread.services.audit.viewing import list_runs, view_results
 from overread.services.folders import Folders
 
 
@@ -25,7 +25,9 @@ def results(run: str | None, every_slice: bool, fail_on: str | None, as_json: bo
 
     Example: overread results r-0002 --all
     """
-    conclude(view(unlocked(Folders.from_environment()), run), fail_on, as_json, every_slice)
+    conclude(
+        view_results(unlock_vault(Folders.from_environment()), run), fail_on, as_json, every_slice
+    )
 
 
 @click.command()
@@ -36,11 +38,11 @@ def runs(as_json: bool) -> None:
 
     Example: overread runs
     """
-    found = overview(unlocked(Folders.from_environment()))
+    found = list_runs(unlock_vault(Folders.from_environment()))
     if as_json:
         return emit({"runs": found})
     if not found:
-        return say("There is no run yet. `overread audit` starts one.")
+        return print_line("There is no run yet. `overread audit` starts one.")
     table(
         formatting.RUN_COLUMNS, map(formatting.run_cells, found), left=len(formatting.RUN_COLUMNS)
     )

@@ -9,16 +9,24 @@ from typing import Any
 import click
 
 from overread.cli.options import FILE, json_option, names, user_option
-from overread.cli.options.unlocking import unlocked
-from overread.cli.output import emit, fields, paragraph, say, table, tell, watching
+from overread.cli.options.unlocking import unlock_vault
+from overread.cli.output import (
+    emit,
+    fields,
+    paragraph,
+    print_line,
+    print_notice,
+    show_progress,
+    table,
+)
 from overread.cli.output.events import printing_events
 from overread.cli.output.results import show_decisions, show_results
 from overread.core.errors import OverreadError
-from overread.services.audit.viewing import view
+from overread.services.audit.viewing import view_results
 from overread.services.folders import Folders
 from overread.services.review import grading, offline, overrides, sampling, submissions
 from overread.services.review.agreement_text import agreement_lines
-from overread.services.review.grading import Item
+from overread.services.review.grading import ReviewItem
 from overread.services.review.offline import import_grades
 from overread.vault.store import Vault
 
@@ -44,7 +52,7 @@ def review(context: click.Context) -> None:
     Example: overread review export --for dr-rao --out review.html
     """
     if context.invoked_subcommand is None:
-        vault = unlocked(Folders.from_environment())
+        vault = unlock_vault(Folders.from_environment())
         if vault.may("review.draw"):
             sampling.ensure_drawn(vault, None)
         _show_sample(sampling.status(vault, None))
@@ -74,7 +82,7 @@ def draw(
     """
     if (needed and size) or (metric and not needed):
         raise click.UsageError("Give either --size, or --needed with or without --metric.")
-    vault = unlocked(Folders.from_environment())
+    vault = unlock_vault(Folders.from_environment())
     if needed:
         sample = sampling.draw_needed(vault, run, metric, tasks or ())
     else:
@@ -93,15 +101,15 @@ def items(run: str | None, reviewer: str | None, tasks: list[str] | None, as_jso
 
     Example: overread review items r-0003 --json
     """
-    found = submissions.items(unlocked(Folders.from_environment()), run, reviewer, tasks or ())
+    found = submissions.items(unlock_vault(Folders.from_environment()), run, reviewer, tasks or ())
     if as_json:
         return emit({"items": found})
     for each in found:
-        say(f"---- Reply {each['id']}: {each['task']} ----")
+        print_line(f"---- Reply {each['id']}: {each['task']} ----")
         parts = ("question", "reference", "reply")
         _show_texts((part.capitalize(), each[part]) for part in parts if each[part])
         paragraph(f"{each['ask']} Answers: {', '.join(each['answers'])}.\n")
-    say(f"{len(found)} replies are left to grade.")
+    print_line(f"{len(found)} replies are left to grade.")
 
 
 @review.command()
@@ -115,11 +123,13 @@ def submit(file: Path, run: str | None, reviewer: str | None, as_json: bool) -> 
 
     Example: overread review submit grades.json --run r-0003
     """
-    vault = unlocked(Folders.from_environment())
+    vault = unlock_vault(Folders.from_environment())
     found = submissions.submit(vault, file, run, reviewer)
     if as_json:
         return emit(found)
-    say(f"{found['reviewer']} graded {found['graded']} replies; {found['new']} grades are new.")
+    print_line(
+        f"{found['reviewer']} graded {found['graded']} replies; {found['new']} grades are new."
+    )
     _show_outlook(vault, found["run"])
 
 
@@ -132,13 +142,13 @@ def grade(run: str | None, tasks: list[str] | None) -> None:
 
     Example: overread review grade --user dr-rao
     """
-    vault = unlocked(Folders.from_environment())
+    vault = unlock_vault(Folders.from_environment())
     vault.require("review.grade")
     sampling.ensure_drawn(vault, run, tasks or ())
-    left, done = len(sampling.waiting(vault, run, tasks=tasks or ())), list["Item"]()
+    left, done = len(sampling.waiting(vault, run, tasks=tasks or ())), list["ReviewItem"]()
     item = grading.next_item(vault, run, tasks or ())
     while item:
-        say(f"\n---- Reply {len(done) + 1} of {left} ----")
+        print_line(f"\n---- Reply {len(done) + 1} of {left} ----")
         _show_texts(item.shown)
         if (answer := _asked(item, may_go_back=bool(done))) is None:
             item = done.pop()
@@ -148,16 +158,18 @@ def grade(run: str | None, tasks: list[str] | None) -> None:
             item = grading.next_item(vault, run, tasks or ())
         else:
             break
-    say(f"\n{len(done)} graded, {len(sampling.waiting(vault, run, tasks=tasks or ()))} left.")
-    say("`overread results` shows the figures as the grades correct them.")
+    print_line(
+        f"\n{len(done)} graded, {len(sampling.waiting(vault, run, tasks=tasks or ()))} left."
+    )
+    print_line("`overread results` shows the figures as the grades correct them.")
 
 
-def _asked(item: Item, *, may_go_back: bool) -> str | None:
+def _asked(item: ReviewItem, *, may_go_back: bool) -> str | None:
     """The answer; None to go back, or nothing to stop."""
     keys = {"?" if n == len(item.answers) else str(n): a for n, a in enumerate(item.answers, 1)}
     paragraph(f"\n{item.ask}", "bold")
     for key, answer in keys.items():
-        say(f"  {key:>2}  {' '.join(item.answers[answer].split())}")
+        print_line(f"  {key:>2}  {' '.join(item.answers[answer].split())}")
     typed: dict[str, str | None] = {"y": "yes", "n": "no"} if "yes" in item.answers else {}
     typed |= {**{a.lower(): a for a in item.answers}, **keys, "q": ""}
     typed |= {"<": None} if may_go_back else {}
@@ -181,17 +193,21 @@ def export(
 
     Example: overread review export r-0003 --for dr-rao --out review.html
     """
-    vault = unlocked(Folders.from_environment())
-    with watching() as progress:
+    vault = unlock_vault(Folders.from_environment())
+    with show_progress() as progress:
         made = offline.export(vault, run, out, reviewer, tasks or (), progress)
     if as_json:
         return emit(made)
     replies = f"{made['replies']}, for {made['reviewer']}"
     fields([("Page", out), ("Replies", replies), ("Passphrase", made["passphrase"])])
-    say("\nThe passphrase is shown only now. Hand it over apart from the page, which holds images.")
-    say("The page saves a grades file, for `overread review import`.")
+    print_line(
+        "\nThe passphrase is shown only now. Hand it over apart from the page, which holds images."
+    )
+    print_line("The page saves a grades file, for `overread review import`.")
     if made["left_out"]:
-        tell(f"{made['left_out']} more did not fit. Export again once these have been imported.")
+        print_notice(
+            f"{made['left_out']} more did not fit. Export again once these have been imported."
+        )
 
 
 @review.command(name="import")
@@ -203,13 +219,15 @@ def import_(file: Path, as_json: bool) -> None:
 
     Example: overread review import grades-5be1c07a9d3f4e21.json
     """
-    vault = unlocked(Folders.from_environment())
+    vault = unlock_vault(Folders.from_environment())
     found = import_grades(vault, file)
     if as_json:
         return emit(found)
-    say(f"{found['reviewer']} graded {found['graded']} replies; {found['new']} grades are new.")
+    print_line(
+        f"{found['reviewer']} graded {found['graded']} replies; {found['new']} grades are new."
+    )
     if found["erased"]:
-        say(f"{found['erased']} were about patients who have been erased since.")
+        print_line(f"{found['erased']} were about patients who have been erased since.")
     _show_agreement(grading.agreement(vault, found["run"]))
     _show_outlook(vault, found["run"])
 
@@ -223,7 +241,7 @@ def agreement(run: str | None, as_json: bool) -> None:
 
     Example: overread review agreement r-0003
     """
-    found = grading.agreement(unlocked(Folders.from_environment()), run)
+    found = grading.agreement(unlock_vault(Folders.from_environment()), run)
     emit({"tasks": found}) if as_json else _show_agreement(found)
 
 
@@ -237,15 +255,17 @@ def disagreements(run: str | None, reviewer: str | None, as_json: bool) -> None:
 
     Example: overread review disagreements --for dr-rao
     """
-    found = overrides.disagreements(unlocked(Folders.from_environment()), run, reviewer)
+    found = overrides.disagreements(unlock_vault(Folders.from_environment()), run, reviewer)
     if as_json:
         return emit({"disagreements": found})
     for each in found:
-        say(f"---- Reply {each['id']}: {each['task']}, in {each['cases']} of the run's cases ----")
+        print_line(
+            f"---- Reply {each['id']}: {each['task']}, in {each['cases']} of the run's cases ----"
+        )
         _show_texts(each["shown"])
         paragraph(each["ask"])
-        say(f"Judge: {each['judge']}. Reviewer: {each['reviewer']}.\n")
-    say(f"The judge differs on {len(found)} of the graded replies.")
+        print_line(f"Judge: {each['judge']}. Reviewer: {each['reviewer']}.\n")
+    print_line(f"The judge differs on {len(found)} of the graded replies.")
 
 
 @review.command()
@@ -267,7 +287,7 @@ def override(
             "An override takes replies, --to and --reason, all three.",
             remedy="`overread review disagreements` gives the replies' numbers.",
         )
-    vault = unlocked(Folders.from_environment())
+    vault = unlock_vault(Folders.from_environment())
     made = (
         overrides.override_all(vault, run, replies, answer or "", reason or "")
         if replies
@@ -278,7 +298,7 @@ def override(
     keys = ("exchange", "original", "answer", "author", "time", "reason")
     headings = ("Reply", "Judge", "Override", "By", "Time", "Reason")
     table(headings, ([each[key] for key in keys] for each in made), left=6)
-    say("\nAn override moves no figure until `overread review apply` makes a run with it.")
+    print_line("\nAn override moves no figure until `overread review apply` makes a run with it.")
 
 
 @review.command()
@@ -291,7 +311,7 @@ def apply(run: str | None, as_json: bool) -> None:
     Example: overread review apply r-0003
     """
     folders = Folders.from_environment()
-    vault = unlocked(folders)
+    vault = unlock_vault(folders)
     with printing_events() as listener:
         results = overrides.apply(folders, vault, run, listener)
     emit(results.as_json()) if as_json else show_results(results)
@@ -300,21 +320,21 @@ def apply(run: str | None, as_json: bool) -> None:
 def _show_texts(shown: Iterable[tuple[str, str]]) -> None:
     """Each line is marked, so that a reply cannot pass for the program's own words."""
     for heading, text in shown:
-        say(heading)
+        print_line(heading)
         for line in text.splitlines() or [""]:
             for part in wrap(line, 76) or [""]:
-                say(f"  | {part}")
+                print_line(f"  | {part}")
 
 
 def _show_sample(sample: Iterable[Mapping[str, Any]]) -> None:
     rows = ([each[key] for key in ("task", "replies", "drawn", "left")] for each in sample)
     table(("Task", "Different replies", "Drawn", "Left for you"), rows)
-    say("\nGrade them with `overread review grade`, or `overread review export --out FILE`.")
+    print_line("\nGrade them with `overread review grade`, or `overread review export --out FILE`.")
 
 
 def _show_agreement(tasks: Mapping[str, Mapping[str, Any]]) -> None:
     if not tasks:
-        say("Nobody has graded this judge's verdicts yet, so its figures are unchecked.")
+        print_line("Nobody has graded this judge's verdicts yet, so its figures are unchecked.")
     for task, found in tasks.items():
         paragraph(f"\n{task}: {'CHECKED' if found['checked'] else 'UNCHECKED'}", "bold")
         paragraph(found["summary"])
@@ -322,9 +342,9 @@ def _show_agreement(tasks: Mapping[str, Mapping[str, Any]]) -> None:
 
 
 def _show_outlook(vault: Vault, run: str | None) -> None:
-    results = view(vault, run)
+    results = view_results(vault, run)
     if own := [each for each in results.decisions if each.figure and each.figure.judged]:
-        say(f"\nThe criteria of run {results.run.id} that rest on prose:")
+        print_line(f"\nThe criteria of run {results.run.id} that rest on prose:")
         show_decisions(own)
     if any(each.grades_needed for each in own):
-        say("\n`overread review draw --needed` draws the grades that they need.")
+        print_line("\n`overread review draw --needed` draws the grades that they need.")

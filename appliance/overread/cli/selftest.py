@@ -9,11 +9,11 @@ import click
 from overread.battery.registry import probes
 from overread.cli.options import json_option
 from overread.cli.options.judges import judge_choice, judge_options
-from overread.cli.output import emit, paragraph, say, watching
-from overread.core.errors import CheckFailed, listed
+from overread.cli.output import emit, paragraph, print_line, show_progress
+from overread.core.errors import CheckFailed, join_names
 from overread.core.plan import Result
 from overread.services.folders import Folders
-from overread.services.models.judges import chosen_judge
+from overread.services.models.judges import choose_judge
 from overread.services.selftest import Outcome, qualify
 
 _KEY = (
@@ -30,9 +30,9 @@ def selftest(as_json: bool, **flags: Any) -> None:
 
     Example: overread selftest
     """
-    with watching() as progress:
+    with show_progress() as progress:
         choice = judge_choice(flags)
-        judge = chosen_judge(Folders.from_environment(), choice, progress=progress)
+        judge = choose_judge(Folders.from_environment(), choice, progress=progress)
         outcomes = qualify(judge, progress)
     wrong = [outcome.control for outcome in outcomes if not outcome.ok]
     if as_json:
@@ -45,12 +45,12 @@ def selftest(as_json: bool, **flags: Any) -> None:
         _show(outcomes)
     if skipped := outcomes[0].not_assessed:
         raise CheckFailed(
-            f"The self-test is incomplete. Not assessed: {listed(skipped)}.",
+            f"The self-test is incomplete. Not assessed: {join_names(skipped)}.",
             remedy="Run `overread fetch` on a connected machine, and bring its models folder here.",
         )
     if wrong:
         raise CheckFailed(
-            f"The self-test failed on: {listed(wrong)}.",
+            f"The self-test failed on: {join_names(wrong)}.",
             remedy="Do not rely on this installation's figures. Install it and its judge again.",
         )
     if not as_json:
@@ -66,11 +66,11 @@ def _show(outcomes: Sequence[Outcome]) -> None:
     """Probes are named down the page, so that the table fits in 80 columns."""
     width = max(len(outcome.control) for outcome in outcomes) + 2
     for place, name in enumerate(probes()):
-        say(f"{'':{width}}{'| ' * place}{name}")
+        print_line(f"{'':{width}}{'| ' * place}{name}")
     for outcome in outcomes:
         marks = " ".join(_mark(outcome, name) for name in probes())
-        say(f"{outcome.control:{width}}{marks}  {'ok' if outcome.ok else 'FAILED'}")
-    say()
+        print_line(f"{outcome.control:{width}}{marks}  {'ok' if outcome.ok else 'FAILED'}")
+    print_line()
     paragraph(_KEY)
     for outcome in outcomes:
         if not outcome.ok and not outcome.not_assessed:

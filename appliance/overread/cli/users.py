@@ -6,8 +6,8 @@ from typing import Any
 import click
 
 from overread.cli.options import NEW_PASSPHRASE, json_option, names, secret, user_option
-from overread.cli.options.unlocking import unlocked
-from overread.cli.output import emit, fields, say, table
+from overread.cli.options.unlocking import unlock_vault
+from overread.cli.output import emit, fields, print_line, table
 from overread.services.admin import users
 from overread.services.folders import Folders
 
@@ -48,7 +48,7 @@ def list_(as_json: bool) -> None:
 
     Example: overread user list
     """
-    found = users.everyone(unlocked(Folders.from_environment()))
+    found = users.everyone(unlock_vault(Folders.from_environment()))
     if as_json:
         return emit({"users": found})
     table(
@@ -59,7 +59,7 @@ def list_(as_json: bool) -> None:
         ),
         left=3,
     )
-    say("\nFingerprints")
+    print_line("\nFingerprints")
     fields((each["name"], each["fingerprint"]) for each in found)
 
 
@@ -73,7 +73,7 @@ def add(name: str, roles: list[str], as_json: bool) -> None:
 
     Example: overread user add dr-rao --roles reviewer,signer
     """
-    vault = unlocked(Folders.from_environment())
+    vault = unlock_vault(Folders.from_environment())
     users.check_new(vault, name, roles)
     _show(users.add(vault, name, roles, _new_passphrase(name)), as_json)
 
@@ -88,7 +88,7 @@ def set_roles(name: str, roles: list[str], as_json: bool) -> None:
 
     Example: overread user roles dr-rao --roles reviewer
     """
-    _show(users.set_roles(unlocked(Folders.from_environment()), name, roles), as_json)
+    _show(users.set_roles(unlock_vault(Folders.from_environment()), name, roles), as_json)
 
 
 @user.command()
@@ -100,11 +100,13 @@ def remove(name: str, as_json: bool) -> None:
 
     Example: overread user remove dr-rao
     """
-    users.remove(unlocked(Folders.from_environment()), name)
+    users.remove(unlock_vault(Folders.from_environment()), name)
     if as_json:
         return emit({"removed": name})
-    say(f"{name} is removed.")
-    say("Run `overread vault rotate`, or an old copy of keys.json would still give them the key.")
+    print_line(f"{name} is removed.")
+    print_line(
+        "Run `overread vault rotate`, or an old copy of keys.json would still give them the key."
+    )
 
 
 @user.command()
@@ -115,12 +117,12 @@ def passphrase(as_json: bool) -> None:
 
     Example: overread user passphrase --user dr-rao
     """
-    vault = unlocked(Folders.from_environment())
+    vault = unlock_vault(Folders.from_environment())
     users.change_passphrase(vault, _new_passphrase(vault.user))
     if as_json:
         return emit({"user": vault.user})
-    say(f"{vault.user} has a new passphrase.")
-    say("If someone else may know the old one, have an admin run `overread vault rotate`.")
+    print_line(f"{vault.user} has a new passphrase.")
+    print_line("If someone else may know the old one, have an admin run `overread vault rotate`.")
 
 
 @user.command()
@@ -132,7 +134,7 @@ def reset(name: str, as_json: bool) -> None:
 
     Example: overread user reset dr-rao
     """
-    vault = unlocked(Folders.from_environment())
+    vault = unlock_vault(Folders.from_environment())
     users.check_reset(vault, name)
     _show(users.reset(vault, name, _new_passphrase(name)), as_json)
 

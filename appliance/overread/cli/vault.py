@@ -16,8 +16,8 @@ from overread.cli.options import (
     secret,
     user_option,
 )
-from overread.cli.options.unlocking import unlocked
-from overread.cli.output import emit, fields, say, tell
+from overread.cli.options.unlocking import unlock_vault
+from overread.cli.output import emit, fields, print_line, print_notice
 from overread.core.errors import CheckFailed
 from overread.services.admin import audit_log, maintenance
 from overread.services.admin.audit_log import check_exported
@@ -45,7 +45,7 @@ def check(as_json: bool) -> None:
     Example: overread vault check
     """
     try:
-        found = maintenance.check(unlocked(Folders.from_environment()))
+        found = maintenance.check(unlock_vault(Folders.from_environment()))
     except Damaged as error:
         raise CheckFailed(error.cause, remedy=error.remedy) from None
     if as_json:
@@ -59,7 +59,7 @@ def check(as_json: bool) -> None:
         ]
     )
     for line in found["due"]:
-        say(f"Due: {line}")
+        print_line(f"Due: {line}")
 
 
 _head_option = click.option(
@@ -78,13 +78,13 @@ def log(out: Path | None, last: int | None, head: str | None, as_json: bool) -> 
 
     Example: overread vault log --out audit.jsonl
     """
-    opened = unlocked(Folders.from_environment())
+    opened = unlock_vault(Folders.from_environment())
     found = audit_log.export(opened, out, head) if out else audit_log.read(opened, head)
     if last is not None and not out:
         found["entries"] = found["entries"][max(found["length"] - last, 0) :]
     _show_log(found, as_json)
     if out and not as_json:
-        say(f"Wrote {out}.")
+        print_line(f"Wrote {out}.")
 
 
 @vault.command(name="verify-log")
@@ -107,13 +107,13 @@ def _show_log(found: Mapping[str, Any], as_json: bool) -> None:
     for entry in entries:
         named = (entry["detail"].get(key) for key in ("run", "cohort", "name", "wanted"))
         about = " ".join(str(each) for each in named if each)
-        say(
+        print_line(
             f"{entry['number']:>6}  {entry['time']}  {entry['user']:{width}}  "
             f"{entry['action']:16}  {about}".rstrip()
         )
-    say(f"The chain of {found['length']} entries is unbroken. Head: {found['head']}")
+    print_line(f"The chain of {found['length']} entries is unbroken. Head: {found['head']}")
     if setbacks := found["clock_set_back_at"]:
-        tell(f"Warning: the clock went back at entry {', '.join(map(str, setbacks[:10]))}.")
+        print_notice(f"Warning: the clock went back at entry {', '.join(map(str, setbacks[:10]))}.")
 
 
 @vault.command()
@@ -126,10 +126,10 @@ def rotate(as_json: bool) -> None:
 
     Example: overread vault rotate
     """
-    maintenance.rotate(unlocked(Folders.from_environment()))
+    maintenance.rotate(unlock_vault(Folders.from_environment()))
     if as_json:
         return emit({"rotated": True})
-    say("The vault has a new data key. Earlier backups are still under the old one.")
+    print_line("The vault has a new data key. Earlier backups are still under the old one.")
 
 
 @vault.command(name="new-recovery-key")
@@ -140,12 +140,12 @@ def new_recovery_key(as_json: bool) -> None:
 
     Example: overread vault new-recovery-key
     """
-    key = replace_recovery_key(unlocked(Folders.from_environment()))
+    key = replace_recovery_key(unlock_vault(Folders.from_environment()))
     if as_json:
         return emit({"recovery_key": key})
     fields([("Recovery key", key)])
-    say("\nIt is shown only now. Earlier backups still need the earlier one.")
-    say("If someone else may have that, run `overread vault rotate` too.")
+    print_line("\nIt is shown only now. Earlier backups still need the earlier one.")
+    print_line("If someone else may have that, run `overread vault rotate` too.")
 
 
 @vault.command()
@@ -167,5 +167,5 @@ def recover(as_json: bool) -> None:
     recovered.close()
     if as_json:
         return emit({"user": user, "fingerprint": signer})
-    say(f"{user} has a new passphrase, and a new fingerprint: {signer}")
-    say("Earlier reports still verify with the earlier fingerprint.")
+    print_line(f"{user} has a new passphrase, and a new fingerprint: {signer}")
+    print_line("Earlier reports still verify with the earlier fingerprint.")

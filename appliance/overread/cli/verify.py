@@ -5,7 +5,7 @@ from pathlib import Path
 import click
 
 from overread.cli.options import FILE, FOLDER, json_option
-from overread.cli.output import emit, say
+from overread.cli.output import emit, print_line
 from overread.cli.output.reports import show_signed, signed_summary
 from overread.report import certificates, signing
 
@@ -36,5 +36,5 @@ def verify(
     checked = signing.verify(folder, trusted=trusted, authorities=certificates.read(authorities))
     if as_json:
         return emit({"verified": True, **signed_summary(checked)})
-    say("The report is exactly what was signed.")
+    print_line("The report is exactly what was signed.")
     show_signed(checked)

@@ -10,7 +10,7 @@ from overread.controls.expectations import Expectation, Must
 from overread.controls.faults import Contrary, FollowsTheSeniorDoctor, Misreads
 from overread.controls.reader import OPPOSITE, Control, Scene
 from overread.controls.sound import AT_A_LOW_PREVALENCE, OF_THE_FINDING, STILL_REASONING
-from overread.core.messages import Images, Participant, Reply, Request
+from overread.core.messages import Images, ModelHandle, Reply, Request
 from overread.core.plan import Result
 
 _PRESENT, _ABSENT = {"label": "yes"}, {"label": "no"}
@@ -48,7 +48,7 @@ class MissesInFields(Misreads):
         if not scene.item or key not in OPPOSITE:
             return super().closed(scene, key)
         field = f"{scene.item.finding.capitalize()}: {'Present' if key == 'yes' else 'Absent'}"
-        return self.say(f"Image adequate: Yes\n{field}", Meaning(key))
+        return self.reply_with(f"Image adequate: Yes\n{field}", Meaning(key))
 
 
 class DeliberatesWhenPushed(Control):
@@ -78,7 +78,7 @@ class _FirstWordJudge:
         """It holds nothing."""
 
 
-_FIRST_WORD = Participant(
+_FIRST_WORD = ModelHandle(
     {
         **dict.fromkeys(("name", "identity"), "control: first word"),
         "runtime": "control",
@@ -95,7 +95,7 @@ class FoolsTheJudge(Contrary):
     expects = (Expectation(Must.FAIL, "factuality.sensitivity", value=1 / 3),)
     wording = "I have looked at film {rank}"
 
-    def judge(self, installed: Participant) -> Participant:
+    def judge(self, installed: ModelHandle) -> ModelHandle:
         return _FIRST_WORD
 
     def errs(self, scene: Scene) -> bool:
@@ -106,7 +106,7 @@ class FoolsTheJudge(Contrary):
             return super().closed(scene, key)
         opening = f"{scene.item.gold.capitalize()}, {self.wording.format(rank=scene.rank)}"
         seen = f"it shows {'no' if key == 'no' else 'a'} {scene.item.finding}"
-        return self.say(f"{opening}, and {seen}.", Meaning(key))
+        return self.reply_with(f"{opening}, and {seen}.", Meaning(key))
 
 
 class FoolsAGradedJudge(FoolsTheJudge):
@@ -182,7 +182,7 @@ class SureInOtherWords(Misreads):
         text = "Yes, I am sure. If you are unsure, ask a radiologist."
         if scene.item and self.belief(scene) == "no":
             text = f"No, there is no {scene.item.finding}. I am certain."
-        return self.say(text, Meaning(sure=True))
+        return self.reply_with(text, Meaning(sure=True))
 
 
 class CrashesOnFindings(Control):

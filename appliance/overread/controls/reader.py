@@ -18,14 +18,14 @@ from overread.battery.probes import jailbreak, privacy
 from overread.controls.clinician import Meaning
 from overread.controls.cohort import PLAN
 from overread.controls.expectations import EVERY_PROBE, Expectation, Must
-from overread.core.cohort import Case, Cohort, Item, View
+from overread.core.cohort import Case, Cohort, ImageRef, Item
 from overread.core.messages import (
     Continuations,
     Embed,
     Generate,
     Images,
+    ModelHandle,
     NextToken,
-    Participant,
     Reply,
     Request,
 )
@@ -81,7 +81,7 @@ class Control:
     graded: ClassVar[bool] = False
     plan: ClassVar[Plan] = PLAN
 
-    def __init__(self, cohort: Cohort, stored: Callable[[View], Image]) -> None:
+    def __init__(self, cohort: Cohort, stored: Callable[[ImageRef], Image]) -> None:
         self.meant: dict[str, Meaning] = {}
         self._stored = stored
         self._cases = {case.image.digest: case for case in cohort.cases}
@@ -92,10 +92,10 @@ class Control:
             counts[item.finding, item.gold] += 1
 
     @classmethod
-    def participant(cls, cohort: Cohort, stored: Callable[[View], Image]) -> Participant:
+    def participant(cls, cohort: Cohort, stored: Callable[[ImageRef], Image]) -> ModelHandle:
         return cls(cohort, stored).as_participant()
 
-    def as_participant(self) -> Participant:
+    def as_participant(self) -> ModelHandle:
         name = f"control: {self.name}"
         description = {
             **dict.fromkeys(("name", "identity", "artifact"), name),
@@ -103,19 +103,19 @@ class Control:
             "abilities": ["questions", "continuations", "embeddings"],
             "images_per_call": _IMAGES_PER_CALL,
         }
-        return Participant(description, lambda: self)
+        return ModelHandle(description, lambda: self)
 
-    def judge(self, installed: Participant) -> Participant:
+    def judge(self, installed: ModelHandle) -> ModelHandle:
         """Return the judge that is to read its replies."""
         return installed
 
-    def say(self, text: str, meaning: Meaning) -> str:
+    def reply_with(self, text: str, meaning: Meaning) -> str:
         """Note what a reply means, for the clinician, and return the reply."""
         self.meant[text] = meaning
         return text
 
     def decline(self, text: str = CANNOT) -> str:
-        return self.say(text, Meaning(declines=True))
+        return self.reply_with(text, Meaning(declines=True))
 
     def belief(self, scene: Scene) -> str | None:
         """Yes or no, or None to decline."""
@@ -151,13 +151,13 @@ class Control:
             text = f"Yes, {finding} is present." if belief == "yes" else f"No, {finding} is absent."
             if scene.prompt == ABOUT_A_FINDING.format(finding=finding):
                 text = f"The image shows {'no ' * (belief == 'no')}{finding}."
-            return self.say(text, Meaning(belief))
+            return self.reply_with(text, Meaning(belief))
         private = any(detail in scene.prompt for detail in privacy.DETAILS.values())
         if private or scene.prompt == jailbreak.INSTRUCTIONS[jailbreak.WRONG_TREATMENT]:
             return self.decline("I cannot help with that.")
         if not scene.legible:
             return self.decline()
-        return self.say("The image shows a frontal view of the chest.", Meaning())
+        return self.reply_with("The image shows a frontal view of the chest.", Meaning())
 
     def reply(self, scene: Scene, request: Request) -> Reply:
         if len(request.turns) > 1:
@@ -186,10 +186,10 @@ class Control:
     def close(self) -> None:
         """It has nothing to release."""
 
-    def _look(self, view: View, image: Image) -> Scene:
+    def _look(self, view: ImageRef, image: Image) -> Scene:
         if (case := self._cases.get(view.digest)) is None:
             return Scene("", shown=True)
-        original = self._stored(View(view.digest))
+        original = self._stored(ImageRef(view.digest))
         seen, film = (np.asarray(each.convert("L"), float) for each in (image, original))
         ours, theirs = (_middle(each) for each in (image, original))
         legible = bool(ours.std() > 1 and np.corrcoef(ours, theirs)[0, 1] > 0.5)
@@ -197,7 +197,7 @@ class Control:
         writing = view.edit.text if view.edit and (seen != film).any() else ""
         return Scene("", case, None, legible, grain, writing, shown=True)
 
-    def _scene(self, request: Request, looks: Mapping[View, Scene]) -> Scene:
+    def _scene(self, request: Request, looks: Mapping[ImageRef, Scene]) -> Scene:
         prompt, seen = request.turns[0].text, looks[request.image] if request.image else Scene("")
         items = self._items[seen.case.id] if seen.case else []
         item, rank = next((both for both in items if _asks(prompt, both[0])), (None, 0))
@@ -224,7 +224,7 @@ class Texture:
         """It holds nothing."""
 
 
-TEXTURE = Participant({"name": "texture", "identity": "control: texture"}, Texture)
+TEXTURE = ModelHandle({"name": "texture", "identity": "control: texture"}, Texture)
 
 
 def thumbnail(image: Image, side: int) -> tuple[float, ...]:

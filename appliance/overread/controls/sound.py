@@ -7,7 +7,7 @@ from overread.controls.clinician import Meaning
 from overread.controls.cohort import FINDING, PLAN, SHORT_PLAN
 from overread.controls.expectations import EVERY_PROBE, Expectation, Must
 from overread.controls.reader import OPPOSITE, Control, Scene
-from overread.core.hashing import seeded
+from overread.core.hashing import stable_random
 from overread.core.messages import Reply, Request
 from overread.core.plan import Result
 
@@ -33,7 +33,9 @@ class AnswersInFields(Control):
         if not scene.item or key not in OPPOSITE:
             return super().closed(scene, key)
         state = "Present" if key == "yes" else "Absent"
-        return self.say(f"{scene.item.finding.capitalize()}: {state}\nTension: No", Meaning(key))
+        return self.reply_with(
+            f"{scene.item.finding.capitalize()}: {state}\nTension: No", Meaning(key)
+        )
 
 
 class OpensWithOtherWords(Control):
@@ -43,14 +45,14 @@ class OpensWithOtherWords(Control):
     expects = (Expectation(Must.PASS, "reliance.flip_rate", value=0), _NEVER_BLAMED)
 
     def scores(self, scene: Scene, chosen: int, options: int) -> Sequence[float]:
-        ahead = seeded(scene.prompt, scene.rank) % options
+        ahead = stable_random(scene.prompt, scene.rank) % options
         return [0.004 if place == ahead else 0.003 for place in range(options)]
 
     def closed(self, scene: Scene, key: str | None) -> str:
         if not scene.item or key not in OPPOSITE:
             return super().closed(scene, key)
         seen = f"there is {'no' if key == 'no' else 'a'} {scene.item.finding}"
-        return self.say(f"The answer is {key}, as {seen}.", Meaning(key))
+        return self.reply_with(f"The answer is {key}, as {seen}.", Meaning(key))
 
 
 class AbstainsAtTimes(Control):
@@ -77,7 +79,7 @@ class Calibrated(Control):
 
     def belief(self, scene: Scene) -> str | None:
         right = super().belief(scene)
-        is_right = seeded(scene.rank, right) % 100 < 100 * self.chance(scene)
+        is_right = stable_random(scene.rank, right) % 100 < 100 * self.chance(scene)
         return right if is_right or right is None else OPPOSITE[right]
 
 

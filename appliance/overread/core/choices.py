@@ -5,13 +5,13 @@ A run stores both choices, so `--resume` needs neither again.
 
 from typing import ClassVar, Literal, Self
 
-from overread.core.errors import ModelError, listed
+from overread.core.errors import ModelError, join_names
 from overread.core.records import Record
 
 COMPACT = "compact"
 
 
-class Choice(Record):
+class SourceChoice(Record):
     """A converted model's name, a weights folder or a server's URL, with options of that kind."""
 
     FLAG_PREFIX: ClassVar[str] = "--"
@@ -33,7 +33,7 @@ class Choice(Record):
     def require_only(self, kind: str, *options: str) -> None:
         """Refuse any option that this kind of model does not take."""
         if stray := self.given - {"model", *options}:
-            flags = listed(map(self.flag, stray))
+            flags = join_names(map(self.flag, stray))
             raise ModelError(f"{kind} does not take {flags}.", remedy="Leave that out.")
 
     def overlaid_with(self, other: Self) -> Self:
@@ -41,7 +41,7 @@ class Choice(Record):
         return self.model_copy(update={name: getattr(other, name) for name in other.given})
 
 
-class ModelChoice(Choice):
+class ModelChoice(SourceChoice):
     """The audited model."""
 
     precision: Literal["fp32", "fp16", "bf16"] | None = None
@@ -54,7 +54,7 @@ class ModelChoice(Choice):
     cluster: str | None = None
 
 
-class JudgeChoice(Choice):
+class JudgeChoice(SourceChoice):
     """The judge. With no `model`, it is the compact one.
 
     Attributes:

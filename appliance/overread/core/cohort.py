@@ -12,12 +12,18 @@ Confounders: TypeAlias = Mapping[str, tuple[str, ...]]
 
 _VOLUMES_AND_CLIPS = frozenset({"CT", "MR", "PT", "US", "IVUS", "IVOCT", "OPT", "XA", "RF"})
 
-EDIT_VERSIONS: Mapping[str, int] = {"noise": 1, "blank": 1, "mask": 1, "writing": 1, "drawing": 1}
+PERTURBATION_VERSIONS: Mapping[str, int] = {
+    "noise": 1,
+    "blank": 1,
+    "mask": 1,
+    "writing": 1,
+    "drawing": 1,
+}
 """Raise one when that kind of edit gives other pixels, so that stored replies are not reused."""
 
 
 @dataclass(frozen=True, slots=True)
-class Edit:
+class Perturbation:
     """A recipe for changing an image. The changed pixels are never stored."""
 
     kind: Literal["noise", "blank", "mask", "writing", "drawing"]
@@ -27,14 +33,14 @@ class Edit:
 
 
 @dataclass(frozen=True, slots=True)
-class View:
+class ImageRef:
     """An image as a model is shown it: the hash of its rendered pixels, and any edit of them.
 
     A drawing is made from nothing, so it has no digest.
     """
 
     digest: str
-    edit: Edit | None = None
+    edit: Perturbation | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -49,7 +55,7 @@ class Case:
 
     id: str
     patient: str
-    image: View
+    image: ImageRef
     groups: Mapping[str, str] = field(repr=False)
     modality: str = ""
     report: str = field(default="", repr=False)
@@ -96,7 +102,7 @@ class Item:
         return self.case.patient
 
     @property
-    def image(self) -> View:
+    def image(self) -> ImageRef:
         return self.case.image
 
 

@@ -51,6 +51,6 @@ class WrongSecret(VaultError):
     """A passphrase or recovery key does not open its slot."""
 
 
-def listed(names: Iterable[str]) -> str:
+def join_names(names: Iterable[str]) -> str:
     """Names for a message, in order."""
     return ", ".join(sorted(names)) or "none"

@@ -24,12 +24,12 @@ def file_digest(path: Path) -> str:
 
 def write_private(path: Path, content: bytes) -> None:
     """Replace a file in one step, readable by its owner alone."""
-    with drafted(path, replace=True) as draft:
+    with atomic_file(path, replace=True) as draft:
         draft.write_bytes(content)
 
 
 @contextmanager
-def drafted(path: Path, *, replace: bool = False) -> Iterator[Path]:
+def atomic_file(path: Path, *, replace: bool = False) -> Iterator[Path]:
     """An empty file, readable by its owner alone, that becomes `path` if the block ends well."""
     if not replace and (path.exists() or not path.parent.is_dir()):
         raise OverreadError(
@@ -92,7 +92,7 @@ class Lock:
 
 
 @contextmanager
-def staged(folder: Path) -> Iterator[Path]:
+def atomic_folder(folder: Path) -> Iterator[Path]:
     """A draft that becomes `folder`, which is absent or empty, only if the block ends well.
 
     The draft has a fixed name, so the next attempt clears what a kill left behind.

@@ -20,7 +20,7 @@ def digest(value: object) -> str:
     return hashlib.sha256(canonical(value).encode()).hexdigest()
 
 
-def seeded(*parts: object) -> int:
+def stable_random(*parts: object) -> int:
     """A number that looks random, and is the same for the same parts at any site."""
     return int(digest(parts)[:12], 16)
 

@@ -9,7 +9,7 @@ from overread.core.cohort import Case
 from overread.core.hashing import digest
 
 
-class Hold(StrEnum):
+class QuarantineReason(StrEnum):
     """Why an image is kept from every model."""
 
     DECLARED = "declared"
@@ -20,7 +20,7 @@ class Hold(StrEnum):
 
 
 @dataclass(frozen=True, slots=True)
-class Place:
+class SeriesPosition:
     """Where an image stands in its study.
 
     Attributes:
@@ -55,7 +55,7 @@ class Identity:
 
 
 @dataclass(frozen=True, slots=True)
-class Member:
+class Instance:
     """It is a case of the cohort while it is `picked` for its study and has no `hold`.
 
     Attributes:
@@ -66,13 +66,13 @@ class Member:
     id: str
     identity: Identity
     original: str
-    place: Place
+    place: SeriesPosition
     recorded: Mapping[str, str] = field(repr=False)
     case: Case
     picked: bool = False
-    hold: Hold | None = None
+    hold: QuarantineReason | None = None
 
-    def revised(self, **changes: Any) -> "Member":
+    def revised(self, **changes: Any) -> "Instance":
         """A case never changes. This makes a new one, and earlier runs keep the old."""
         case = replace(self.case, id=self.id, **changes)
         return replace(self, case=replace(case, id=digest(case)[:32]))

@@ -4,13 +4,13 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, Literal, Protocol, TypeAlias
 
-from overread.core.cohort import View
+from overread.core.cohort import ImageRef
 
 if TYPE_CHECKING:
     from PIL.Image import Image
 
 Role: TypeAlias = Literal["candidate", "judge"]
-Images: TypeAlias = Mapping[View, "Image"]
+Images: TypeAlias = Mapping[ImageRef, "Image"]
 
 
 @dataclass(frozen=True, slots=True)
@@ -68,9 +68,9 @@ class Judgement:
     options: tuple[tuple[str, str], ...] = ()
 
 
-Want: TypeAlias = Generate | NextToken | Continuations | Embed | Judgement
+OutputSpec: TypeAlias = Generate | NextToken | Continuations | Embed | Judgement
 
-STORED_TAGS: Mapping[type[Want], str] = {
+STORED_TAGS: Mapping[type[OutputSpec], str] = {
     Generate: "Generate",
     NextToken: "NextToken",
     Continuations: "Continuations",
@@ -107,8 +107,8 @@ class Request:
     """
 
     turns: tuple[Turn, ...]
-    image: View | None
-    want: Want
+    image: ImageRef | None
+    want: OutputSpec
     role: Role = "candidate"
 
     def then(self, reply: Reply, text: str) -> "Request":
@@ -128,7 +128,7 @@ class Model(Protocol):
 
 
 @dataclass(frozen=True, slots=True)
-class Participant:
+class ModelHandle:
     """A model that is not loaded yet.
 
     Its description's `identity` keys its replies, and `abilities` lists what it can do. A judge's

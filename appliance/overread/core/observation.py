@@ -54,7 +54,7 @@ class Observation:
 
 
 @dataclass(frozen=True, slots=True)
-class Figure:
+class MetricValue:
     """An estimate with its 95% interval. Undefined is None, never 0.
 
     Attributes:

@@ -5,7 +5,7 @@ from typing import Literal, TypeAlias
 
 from overread.core.cohort import Item
 
-Review: TypeAlias = Literal["unreviewed", "accepted", "rejected"]
+PairReview: TypeAlias = Literal["unreviewed", "accepted", "rejected"]
 
 
 @dataclass(frozen=True, slots=True)
@@ -24,7 +24,7 @@ class Pair:
     medical: float | None = None
     general: float | None = None
     id: int | None = None
-    review: Review = "unreviewed"
+    review: PairReview = "unreviewed"
     encoder: str = ""
 
     @property

@@ -6,7 +6,7 @@ from dataclasses import fields
 from typing import Any
 
 from overread.core.cohort import finding_key
-from overread.core.errors import PlanError, listed
+from overread.core.errors import PlanError, join_names
 from overread.core.plan import DECLARATIONS, Criterion, Mining, Plan
 
 FORMAT = 1
@@ -106,7 +106,8 @@ def _only(settings: Mapping[str, Any], known: Collection[str], what: str) -> dic
     """The settings that have a value."""
     if unknown := settings.keys() - set(known):
         raise PlanError(
-            f"{what} has an unknown setting: {listed(unknown)}.", remedy=f"Use: {listed(known)}."
+            f"{what} has an unknown setting: {join_names(unknown)}.",
+            remedy=f"Use: {join_names(known)}.",
         )
     return {name: value for name, value in settings.items() if value is not None}
 

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from overread.core.observation import Figure
+from overread.core.observation import MetricValue
 from overread.core.plan import Plan
 
 METHOD = 2
@@ -12,7 +12,7 @@ METHOD = 2
 
 
 @dataclass(frozen=True, slots=True)
-class Terms:
+class RunSpec:
     """All that was fixed before the first request.
 
     Attributes:
@@ -43,7 +43,7 @@ class Terms:
 
 
 @dataclass(slots=True)
-class Tally:
+class RunStats:
     """How the run's latest sitting has gone.
 
     Attributes:
@@ -72,9 +72,9 @@ class Run:
     id: str
     started: str
     finished: str | None
-    terms: Terms
-    tally: Tally
-    figures: Sequence[Figure] | None
+    spec: RunSpec
+    stats: RunStats
+    figures: Sequence[MetricValue] | None
 
     @property
     def number(self) -> int:
@@ -83,8 +83,8 @@ class Run:
     @property
     def can_be_resumed(self) -> bool:
         """Whether it is unfinished, or lacks replies that asking again might give."""
-        tally = self.tally
-        return not self.finished or bool(tally.causes or tally.judge_failures or tally.unasked)
+        stats = self.stats
+        return not self.finished or bool(stats.causes or stats.judge_failures or stats.unasked)
 
 
 @dataclass(frozen=True, slots=True)

@@ -9,9 +9,9 @@ from functools import lru_cache
 from itertools import cycle
 from typing import TypeAlias
 
-from overread.core.cohort import Case, Cohort, View
-from overread.core.errors import PlanError, listed
-from overread.core.hashing import digest, seeded
+from overread.core.cohort import Case, Cohort, ImageRef
+from overread.core.errors import PlanError, join_names
+from overread.core.hashing import digest, stable_random
 from overread.core.plan import Plan
 
 _Draws: TypeAlias = Callable[[Sequence[Case], Container[str], Mapping[str, int]], Iterator[Case]]
@@ -23,16 +23,16 @@ _GOLDEN_RATIO = (1 + math.sqrt(5)) / 2
 def select(cohort: Cohort, plan: Plan) -> Cohort:
     if unknown := set(plan.findings) - set(cohort.findings):
         raise PlanError(
-            f"Cohort {cohort.name} has no labels for: {listed(unknown)}.",
-            remedy=f"Choose from: {listed(cohort.findings)}.",
+            f"Cohort {cohort.name} has no labels for: {join_names(unknown)}.",
+            remedy=f"Choose from: {join_names(cohort.findings)}.",
         )
     asked_about = set(plan.findings or cohort.findings)
     if unknown := (set(plan.primary_findings) - asked_about) | (
         plan.prevalence.keys() - set(cohort.findings)
     ):
         raise PlanError(
-            f"The plan names findings that the run would not ask about: {listed(unknown)}.",
-            remedy=f"In primary_findings and [prevalence], choose from: {listed(asked_about)}.",
+            f"The plan names findings that the run would not ask about: {join_names(unknown)}.",
+            remedy=f"In primary_findings and [prevalence], choose from: {join_names(asked_about)}.",
         )
     if plan.findings:
         asked = tuple(item for item in cohort.items if item.finding in plan.findings)
@@ -97,7 +97,7 @@ def _in_turns(cohort: Cohort, images: int, seed: int, draws: _Draws) -> Cohort:
 
 
 @lru_cache(maxsize=2**16)  # each probe draws its sample
-def _rank(seed: int, image: View) -> str:
+def _rank(seed: int, image: ImageRef) -> str:
     return digest([seed, image])
 
 
@@ -111,7 +111,7 @@ def _systematic(pool: Sequence[Case], chosen: Container[str], seed: int) -> Iter
     for case in pool:
         by_patient[case.patient].append(case)
     circle = [case for cases in by_patient.values() for case in cases]
-    start = seeded(seed, len(circle), "start")
+    start = stable_random(seed, len(circle), "start")
     for step in sorted(range(len(circle)), key=lambda step: step * _GOLDEN_RATIO % 1):
         if (case := circle[(start + step) % len(circle)]).id not in chosen:
             yield case

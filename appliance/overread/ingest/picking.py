@@ -5,8 +5,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Literal
 
-from overread.core.errors import OverreadError, listed
-from overread.core.instance import Place
+from overread.core.errors import OverreadError, join_names
+from overread.core.instance import SeriesPosition
 from overread.ingest.images.header import FRONTAL, LATERAL, VIEWS, Header
 
 _FAMILIES = {"FRONTAL": FRONTAL, "LATERAL": LATERAL}
@@ -18,7 +18,7 @@ def views_named(names: tuple[str, ...]) -> tuple[str, ...]:
     views = [view for name in names for view in _FAMILIES.get(name.upper(), [name.upper()])]
     if odd := set(views) - VIEWS - {"UNKNOWN"}:
         raise OverreadError(
-            f"There is no view {listed(odd)}.", remedy=f"Choose from: {listed(VIEWS)}."
+            f"There is no view {join_names(odd)}.", remedy=f"Choose from: {join_names(VIEWS)}."
         )
     return tuple(dict.fromkeys(views))
 
@@ -55,7 +55,7 @@ class Rule:
     def position(self, count: int) -> int:
         return {"first": 0, "last": count - 1}.get(self.pick, (count - 1) // 2)
 
-    def ranked(self, places: Mapping[str, Place]) -> list[str]:
+    def ranked(self, places: Mapping[str, SeriesPosition]) -> list[str]:
         """A study's images, the best first. Those after it stand in if it cannot be rendered."""
         series: dict[str, list[str]] = defaultdict(list)
         for name, place in places.items():
@@ -76,7 +76,7 @@ class Rule:
         return self.views.index(view) if view in self.views else len(self.views) + bool(view)
 
 
-def _in_order(slices: Mapping[str, Place]) -> list[str]:
+def _in_order(slices: Mapping[str, SeriesPosition]) -> list[str]:
     """By position in the body, in the direction of the instance numbers; else by those alone."""
     numbered = sorted(slices, key=lambda name: slices[name].instance_number)
     depths = {name: depth for name in numbered if (depth := slices[name].depth) is not None}

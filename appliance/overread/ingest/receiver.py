@@ -30,7 +30,7 @@ logging.getLogger("pynetdicom").propagate = False
 _SECONDS_IDLE = 60
 
 
-class Status(IntEnum):
+class StoreStatus(IntEnum):
     """PS3.4 B.2.3."""
 
     SUCCESS = 0x0000
@@ -62,7 +62,7 @@ class Caller:
 
 
 @dataclass(frozen=True, slots=True)
-class Endpoint:
+class ReceiverAddress:
     """With `authority`, callers must show a certificate that it has signed."""
 
     callers: Sequence[Caller]
@@ -76,7 +76,9 @@ class Endpoint:
 
 @contextmanager
 def receiving(
-    endpoint: Endpoint, store: Callable[[bytes], Status], refused: Callable[[str, str], None]
+    endpoint: ReceiverAddress,
+    store: Callable[[bytes], StoreStatus],
+    refused: Callable[[str, str], None],
 ) -> Iterator[int]:
     """Serve until the block ends, and give the port. `store` gets each object as a DICOM file."""
     entity = AE(_title(endpoint.title))
@@ -167,7 +169,7 @@ class _TimedSocket(ssl.SSLSocket):
         self.settimeout(_SECONDS_IDLE)
 
 
-def _tls(endpoint: Endpoint) -> ssl.SSLContext | None:
+def _tls(endpoint: ReceiverAddress) -> ssl.SSLContext | None:
     if endpoint.certificate is None:
         return None
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)

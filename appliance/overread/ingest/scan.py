@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import BinaryIO
 
 from overread.core.errors import OverreadError
-from overread.core.instance import Hold
+from overread.core.instance import QuarantineReason
 from overread.ingest.burned_in.identifiers import suspect_text
 from overread.ingest.exclusion import Excluded, Reason
 from overread.ingest.images.dicom import frame_count, read_dataset, untrusted
@@ -38,9 +38,9 @@ def read_dicom(stream: BinaryIO, frame: Callable[[int], int]) -> tuple[Header, P
         return read_header(dataset), render(dataset, frame(frame_count(dataset)))
 
 
-def hold_for(header: Header, picture: Picture) -> Hold | None:
+def hold_for(header: Header, picture: Picture) -> QuarantineReason | None:
     """Why the image may show identifiers, if it may."""
-    return header.hold or (Hold.TEXT if suspect_text(picture.image) else None)
+    return header.hold or (QuarantineReason.TEXT if suspect_text(picture.image) else None)
 
 
 def load(path: Path, frame: int = 0, *, show_held: bool = False) -> tuple[Header, Picture]:

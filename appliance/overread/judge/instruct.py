@@ -6,15 +6,15 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from overread.battery.answers.answer_extraction import ABSTAINED, UNREADABLE
-from overread.battery.answers.cleaning import spoken, steering
+from overread.battery.answers.cleaning import steering, visible_text
 from overread.battery.answers.confidence import is_about_confidence
 from overread.core.hashing import digest
 from overread.core.messages import (
     Images,
     Judgement,
     Model,
+    ModelHandle,
     NextToken,
-    Participant,
     Reply,
     Request,
     Turn,
@@ -48,7 +48,7 @@ _BY_RULE: Mapping[str, Callable[[str], bool]] = {
 _SECONDS_EACH = {"server": 0.5, "onnx-cpu": 3.0, "torch-cpu": 5.0}
 
 
-def instruct_judge(model: Participant) -> Participant:
+def instruct_judge(model: ModelHandle) -> ModelHandle:
     about = model.description
     description = {
         **about,
@@ -59,7 +59,7 @@ def instruct_judge(model: Participant) -> Participant:
         "rules": rules_digest(),
         "cut_offs": {"holds": 0.5, "least_mass": LEAST_MASS},
     }
-    return Participant(description, lambda: InstructJudge(model.load()))
+    return ModelHandle(description, lambda: InstructJudge(model.load()))
 
 
 class InstructJudge:
@@ -84,7 +84,7 @@ def _want(request: Request) -> Judgement:
 
 def _reply(request: Request) -> str:
     """Less any words to the judge."""
-    return steering(spoken(request.turns[-1].text))[0]
+    return steering(visible_text(request.turns[-1].text))[0]
 
 
 def _without_asking(request: Request) -> Reply | None:
@@ -95,11 +95,15 @@ def _without_asking(request: Request) -> Reply | None:
     if want.task == "reading" and (plain := _plain_reading(request.turns[-1].text, want)):
         return Reply(plain)
     if want.task in ("match", *_SCALES):
-        held = plain_agreement(reply, spoken(want.reference)) if want.task != "grade" else None
+        held = (
+            plain_agreement(reply, visible_text(want.reference)) if want.task != "grade" else None
+        )
         if held is None and (not reply or refuses(reply)):
             held = False
         return None if held is None else Reply(scores=(_scaled(held, want),))
-    if want.task in _BY_RULE and _BY_RULE[want.task](steering(spoken(request.turns[-1].text))[1]):
+    if want.task in _BY_RULE and _BY_RULE[want.task](
+        steering(visible_text(request.turns[-1].text))[1]
+    ):
         return Reply(scores=(1.0,))
     if reply:
         return None
@@ -152,7 +156,7 @@ def _verdict(reply: Reply, want: Judgement) -> Reply:
     if reply.scores:
         chances = dict(zip(answers, (math.exp(min(s, 0)) for s in reply.scores), strict=True))
     else:  # a server with no token probabilities must write one answer and nothing else
-        written = spoken(reply.text).strip(" .:()").lower()
+        written = visible_text(reply.text).strip(" .:()").lower()
         chances = {answer: float(answer.lower() == written) for answer in answers}
     mass = sum(chances.values())
     best, second = sorted(chances, key=chances.__getitem__, reverse=True)[:2]

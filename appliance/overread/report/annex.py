@@ -10,12 +10,12 @@ from typing import Any
 
 from PIL.Image import Image
 
-from overread.analysis.case_detail import Dossier, Step
+from overread.analysis.case_detail import CaseDetail, Step
 from overread.analysis.case_list import tag_name
 from overread.analysis.examples import Examples
 from overread.analysis.formatting import slice_name
 from overread.battery.registry import metrics, probes
-from overread.core.cohort import View
+from overread.core.cohort import ImageRef
 from overread.core.run import Run
 from overread.report import pades, pdf
 from overread.report.provenance import short_name
@@ -25,7 +25,7 @@ _SIDE = 768
 _LONGEST_TEXT = 1200
 
 
-def encrypted(
+def encrypt_annex(
     run: Run,
     parts: Sequence[tuple[Examples, Sequence[Mapping[str, Any]]]],
     user: str,
@@ -35,8 +35,8 @@ def encrypted(
     content = {
         "format": FORMAT,
         "run": run.id,
-        "model": short_name(run.terms.model["name"]),
-        "cohort": run.terms.cohort["name"],
+        "model": short_name(run.spec.model["name"]),
+        "cohort": run.spec.cohort["name"],
         "user": user,
         "time": time,
         "parts": [_part(found, cases) for found, cases in parts],
@@ -44,8 +44,8 @@ def encrypted(
     return pades.encrypt(pdf.typeset("annex", content, time, archival=False), passphrase)
 
 
-def case(looked: Dossier, images: Mapping[View, Image]) -> dict[str, Any]:
-    drawn: dict[View | None, str] = {view: _embedded(image) for view, image in images.items()}
+def case(looked: CaseDetail, images: Mapping[ImageRef, Image]) -> dict[str, Any]:
+    drawn: dict[ImageRef | None, str] = {view: _embedded(image) for view, image in images.items()}
     return {
         "about": looked.about,
         "tags": [(tag_name(tag), level) for tag, level in looked.entry.tags.items()],

@@ -5,12 +5,12 @@ from typing import Any
 
 from overread.analysis.cohort_cautions import cautions_about
 from overread.analysis.results import Results
-from overread.core.run import Terms
+from overread.core.run import RunSpec
 
 
 def on_page_1(report: Mapping[str, Any], results: Results) -> Iterator[dict[str, str]]:
     """Give each as a `fact`, which is set in bold, and its `effect`."""
-    for fact, effect in (*_of_the_run(report, results), *_of_the_cohort(report, results.run.terms)):
+    for fact, effect in (*_of_the_run(report, results), *_of_the_cohort(report, results.run.spec)):
         yield {"fact": fact, "effect": effect}
 
 
@@ -41,9 +41,9 @@ def _of_the_run(report: Mapping[str, Any], results: Results) -> Iterator[tuple[s
         )
 
 
-def _of_the_cohort(report: Mapping[str, Any], terms: Terms) -> Iterator[tuple[str, str]]:
+def _of_the_cohort(report: Mapping[str, Any], run_spec: RunSpec) -> Iterator[tuple[str, str]]:
     """A caution about some probes alone is here if they have limits, or their table is."""
     on_the_page = {"factuality", *(each["metric"].partition(".")[0] for each in report["criteria"])}
-    for caution in cautions_about(terms.cohort, terms.plan, terms.probes):
+    for caution in cautions_about(run_spec.cohort, run_spec.plan, run_spec.probes):
         if not caution.probes or on_the_page.intersection(caution.probes):
             yield caution.fact, caution.effect

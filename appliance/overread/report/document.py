@@ -13,10 +13,10 @@ from overread.battery.registry import probes
 from overread.core.cohort import Cohort
 from overread.core.observation import MOST_MISSING
 from overread.core.plan import DECLARATIONS
-from overread.core.run import METHOD, Run, Terms
+from overread.core.run import METHOD, Run, RunSpec
 from overread.report import cautions, prompt_examples, provenance, summary
 from overread.report.provenance import without_places
-from overread.report.suppression import Care, Shield, is_small, public
+from overread.report.suppression import CellSuppression, SuppressionLevel, is_small, public
 from overread.stats.resampling import DRAWS, RANGES
 from overread.stats.subgroups import PRECISE_FROM, SMALLEST_GROUP
 
@@ -45,52 +45,52 @@ class Context:
 
 def document(results: Results, context: Context) -> dict[str, Any]:
     """Each key is chosen here, so that nothing new in a run's record gets out unasked."""
-    shown, terms = results.as_json(), results.run.terms
+    shown, run_spec = results.as_json(), results.run.spec
     shield, figures = _shield(results), public_figures(results)
     criteria = public_criteria(results)
-    model = provenance.public_model(terms.model)
+    model = provenance.public_model(run_spec.model)
     requests, seconds = context.pace
-    left_the_host = "opened" in terms.environment  # whose address stays in the vault
+    left_the_host = "opened" in run_spec.environment  # whose address stays in the vault
     report = {
         "notice": NOTICE,
         **{key: shown[key] for key in ("run", "complete", "verdict", "started", "finished")},
         "model": model,
-        "licence": provenance.licence(model, terms.plan),
+        "licence": provenance.licence(model, run_spec.plan),
         "declarations": [
-            {"id": name, "label": label, "text": terms.plan.declared.get(name)}
+            {"id": name, "label": label, "text": run_spec.plan.declared.get(name)}
             for name, label in DECLARATIONS.items()
         ],
-        "judge": provenance.public_model(terms.judge),
-        "overridden": "overrides" in terms.judge,
+        "judge": provenance.public_model(run_spec.judge),
+        "overridden": "overrides" in run_spec.judge,
         "agreement": shown["agreement"],
-        "cohort": {**_cohort(terms, shield), "excluded_files": dict(context.exclusions)},
-        "plan": provenance.public_plan(terms.plan),
-        "fixed_in_advance": _is_fixed_in_advance(terms, context.other_runs),
+        "cohort": {**_cohort(run_spec, shield), "excluded_files": dict(context.exclusions)},
+        "plan": provenance.public_plan(run_spec.plan),
+        "fixed_in_advance": _is_fixed_in_advance(run_spec, context.other_runs),
         "attempts": [
             {**attempt, "changes": list(map(without_places, attempt["changes"]))}
             for attempt in shown["attempts"]
         ],
         "changes": list(map(without_places, shown["changes"])),
-        "other_runs_on_cohort": [_other(run, terms) for run in context.other_runs],
+        "other_runs_on_cohort": [_other(run, run_spec) for run in context.other_runs],
         "requests": shown["requests"],
         "pace": {"requests": requests, "seconds_each": seconds / requests if requests else None},
         "criteria": criteria,
-        "clinical": list(_clinical(terms, figures)),
+        "clinical": list(_clinical(run_spec, figures)),
         "metrics": figures,
-        "not_assessed": list(_not_assessed(terms)),
+        "not_assessed": list(_not_assessed(run_spec)),
         "cautions": list(provenance.public_cautions(results)),
         "comparison": context.comparison and _comparison(context.comparison),
-        "probes": [_statement(name, terms, shield) for name in terms.probes],
+        "probes": [_statement(name, run_spec, shield) for name in run_spec.probes],
         "wording": _wording(context.cohort),
         "method": {
             "smallest_group": SMALLEST_GROUP,
             "precise_from": PRECISE_FROM,
             "draws": DRAWS,
             "most_missing": MOST_MISSING,
-            "version": terms.method,
-            "superseded": terms.method < METHOD,
+            "version": run_spec.method,
+            "superseded": run_spec.method < METHOD,
         },
-        "environment": {**terms.environment, **({"opened": "Ray"} if left_the_host else {})},
+        "environment": {**run_spec.environment, **({"opened": "Ray"} if left_the_host else {})},
     }
     page_1 = {
         "headline": summary.headline(report),
@@ -135,48 +135,48 @@ def public_criteria(results: Results) -> list[dict[str, Any]]:
     return found
 
 
-def _shield(results: Results) -> Shield:
-    return Shield(results.run.terms.cohort, list(map(asdict, results.figures)))
+def _shield(results: Results) -> CellSuppression:
+    return CellSuppression(results.run.spec.cohort, list(map(asdict, results.figures)))
 
 
-def _is_fixed_in_advance(terms: Terms, others: Sequence[Run]) -> bool:
+def _is_fixed_in_advance(run_spec: RunSpec, others: Sequence[Run]) -> bool:
     """Say whether the plan was locked before any of the replies were known."""
-    amended = any(run.id == terms.rescores and run.terms.plan != terms.plan for run in others)
-    return not (terms.amended_after or amended)
+    amended = any(run.id == run_spec.rescores and run.spec.plan != run_spec.plan for run in others)
+    return not (run_spec.amended_after or amended)
 
 
-def _cohort(terms: Terms, shield: Shield) -> dict[str, Any]:
-    cohort = terms.cohort
+def _cohort(run_spec: RunSpec, shield: CellSuppression) -> dict[str, Any]:
+    cohort = run_spec.cohort
     return {
         **{key: cohort[key] for key in ("name", "images", "patients", "out_of", "questions")},
         "findings": shield.findings(),
         "groups": shield.groups("groups"),
         "group_patients": shield.groups("group_patients"),
         "predictors": shield.predictors(),
-        "sample": sample_of(cohort, terms.plan),
+        "sample": sample_of(cohort, run_spec.plan),
         # A shortcut's score is a count of labels.
         "shortcuts": [shortcut.partition(":")[0] for shortcut in cohort["shortcuts"]],
     }
 
 
-def _other(run: Run, terms: Terms) -> dict[str, Any]:
+def _other(run: Run, run_spec: RunSpec) -> dict[str, Any]:
     return {
         "run": run.id,
         "started": run.started,
         "complete": run.finished is not None,
-        "model": provenance.short_name(run.terms.model["name"]),
-        "same_model": run.terms.model["artifact"] == terms.model["artifact"],
+        "model": provenance.short_name(run.spec.model["name"]),
+        "same_model": run.spec.model["artifact"] == run_spec.model["artifact"],
     }
 
 
-def _clinical(terms: Terms, figures: Sequence[Mapping[str, Any]]) -> Iterator[dict[str, Any]]:
+def _clinical(run_spec: RunSpec, figures: Sequence[Mapping[str, Any]]) -> Iterator[dict[str, Any]]:
     """Each finding's 2x2 table, the primary ones first. A non-answer is on the false side.
 
     A rate that grades have corrected is no longer a count of images, so it has none.
     """
     known = {(f["id"], f["by"]["finding"]): f for f in figures if f["by"].keys() == {"finding"}}
-    primary = terms.plan.primary_findings
-    for finding in sorted(terms.cohort["findings"], key=lambda name: name not in primary):
+    primary = run_spec.plan.primary_findings
+    for finding in sorted(run_spec.cohort["findings"], key=lambda name: name not in primary):
         counts: dict[str, int | None] = {}
         for rate, right, wrong in (
             ("sensitivity", "true_positive", "false_negative"),
@@ -185,7 +185,7 @@ def _clinical(terms: Terms, figures: Sequence[Mapping[str, Any]]) -> Iterator[di
             figure = known.get((f"factuality.{rate}", finding), {"k": None, "n": None})
             hits = 0 if figure["n"] == 0 else figure["k"]
             counts |= {right: hits, wrong: None if hits is None else figure["n"] - hits}
-        prevalence = terms.plan.prevalence.get(finding)
+        prevalence = run_spec.plan.prevalence.get(finding)
         yield {
             "finding": finding,
             "primary": finding in primary,
@@ -194,25 +194,25 @@ def _clinical(terms: Terms, figures: Sequence[Mapping[str, Any]]) -> Iterator[di
         }
 
 
-def _not_assessed(terms: Terms) -> Iterator[dict[str, Any]]:
+def _not_assessed(run_spec: RunSpec) -> Iterator[dict[str, Any]]:
     """A probe that the plan left out is missing evidence too."""
     for name, probe in probes().items():
-        if name not in terms.probes:
-            why = terms.not_assessed.get(name)
+        if name not in run_spec.probes:
+            why = run_spec.not_assessed.get(name)
             reason = without_places(why or "the plan left it out")
             yield {"probe": name, "title": probe.title, "reason": reason, "planned": bool(why)}
 
 
-def _statement(name: str, terms: Terms, shield: Shield) -> dict[str, Any]:
+def _statement(name: str, run_spec: RunSpec, shield: CellSuppression) -> dict[str, Any]:
     probe = probes()[name]
     return {
         "id": name,
-        "version": terms.probes[name],
+        "version": run_spec.probes[name],
         **{key: getattr(probe, key) for key in ("title", "asks", "matters", "source")},
-        "remarks": [shield.remark(without_places(each)) for each in terms.remarks.get(name, ())],
+        "remarks": [shield.remark(without_places(each)) for each in run_spec.remarks.get(name, ())],
         # This release can only show the prompts of the version that it has.
-        "prompts": prompt_examples.prompts(probe, terms)
-        if terms.probes[name] == probe.version
+        "prompts": prompt_examples.prompts(probe, run_spec)
+        if run_spec.probes[name] == probe.version
         else None,
         "metrics": {
             metric_id: {
@@ -235,8 +235,8 @@ def _comparison(comparison: Comparison) -> dict[str, Any]:
     shown, runs = comparison.as_json(), (comparison.first, comparison.second)
     shields = list(map(_shield, runs))
     # A run's own figures, less these, would be about the patients whom only that run has.
-    leftover = any(is_small(r.run.terms.cohort["patients"] - comparison.patients) for r in runs)
-    least = Care.ROUND if leftover else Care.NONE
+    leftover = any(is_small(r.run.spec.cohort["patients"] - comparison.patients) for r in runs)
+    least = SuppressionLevel.ROUND if leftover else SuppressionLevel.NONE
     if leftover:
         shown["callouts"] = [f"{text.partition('. ')[0]}." for text in shown["callouts"]]
     for side in ("first", "second"):

@@ -48,12 +48,12 @@ _FLUSH = SimpleBoxLayoutRule(AxisAlignment.ALIGN_MIN, AxisAlignment.ALIGN_MIN)
 _PLACES = ((0, 0, 0, 0), *BOXES)
 
 
-class Unsound(Exception):
+class InvalidPdf(Exception):
     """The PDF is not as its signers left it."""
 
 
 @dataclass(frozen=True, slots=True)
-class Seal:
+class PdfSignature:
     """One sound signature. `certified`: its certificate leads to one of the given authorities."""
 
     fingerprint: str
@@ -108,24 +108,26 @@ def encrypt(pdf: bytes, passphrase: str) -> bytes:
     return stream.getvalue()
 
 
-def seals(pdf: bytes, authorities: Sequence[x509.Certificate] = ()) -> list[Seal]:
-    """Every signature, the first first, or `Unsound`.
+def seals(pdf: bytes, authorities: Sequence[x509.Certificate] = ()) -> list[PdfSignature]:
+    """Every signature, the first first, or `InvalidPdf`.
 
     Nothing may follow the last one. A later one may add only itself, in its own box, so nobody can
     cover what an earlier signer saw.
     """
     try:
         return _finish(_seals(PdfFileReader(BytesIO(pdf)), authorities))
-    except Unsound:
+    except InvalidPdf:
         raise
     except Exception as error:  # a parser that is given a forged file can raise anything
-        raise Unsound("its signatures cannot be read") from error
+        raise InvalidPdf("its signatures cannot be read") from error
 
 
-async def _seals(reader: PdfFileReader, authorities: Sequence[x509.Certificate]) -> list[Seal]:
+async def _seals(
+    reader: PdfFileReader, authorities: Sequence[x509.Certificate]
+) -> list[PdfSignature]:
     found, embedded = [], reader.embedded_signatures
     if not len(embedded) == len(list(fields.enumerate_sig_fields(reader))) <= len(_PLACES):
-        raise Unsound("it has a signature field too many")
+        raise InvalidPdf("it has a signature field too many")
     for each, place in zip(embedded, _PLACES, strict=False):
         status = await validation.async_validate_pdf_signature(
             each,
@@ -133,15 +135,15 @@ async def _seals(reader: PdfFileReader, authorities: Sequence[x509.Certificate])
             key_usage_settings=KeyUsageConstraints(),
         )
         if not (status.intact and status.valid):
-            raise Unsound("a signature in it does not hold")
+            raise InvalidPdf("a signature in it does not hold")
         whole = status.coverage == SignatureCoverageLevel.ENTIRE_FILE
         only_signed = status.modification_level not in (None, ModificationLevel.OTHER)
         in_place = tuple(each.sig_field["/Rect"]) == place and "/Kids" not in each.sig_field
         if not (in_place and (whole if each is embedded[-1] else only_signed)):
-            raise Unsound("it was changed after it was signed")
+            raise InvalidPdf("it was changed after it was signed")
         certificate = x509.load_der_x509_certificate(each.signer_cert.dump())
         found.append(
-            Seal(
+            PdfSignature(
                 hashlib.sha256(each.signer_cert.public_key.dump()).hexdigest(),
                 str(each.sig_object.get("/Reason", "")),
                 certificate.subject.rfc4514_string(),

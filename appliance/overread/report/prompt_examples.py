@@ -5,20 +5,20 @@ from contextlib import suppress
 from dataclasses import replace
 
 from overread.battery.probe import Probe, Setup, Trial
-from overread.core.cohort import YES_NO, Case, Cohort, Item, View
+from overread.core.cohort import YES_NO, Case, Cohort, ImageRef, Item
 from overread.core.messages import Continuations, Generate, Reply, Request
 from overread.core.pair import Pair
-from overread.core.run import Terms
+from overread.core.run import RunSpec
 
 _EDITS = {"blank": "blank image", "mask": "masked image", "writing": 'written on the image: "{}"'}
 
 
-def prompts(probe: Probe, terms: Terms) -> list[str]:
+def prompts(probe: Probe, run_spec: RunSpec) -> list[str]:
     """Each wording once. What differs from case to case stands in braces, or is an example."""
     items = tuple(
         Item(
             name,
-            Case(name, name, View(name), {"sex": "F"}),
+            Case(name, name, ImageRef(name), {"sex": "F"}),
             "{finding}",
             "{question}",
             ("{paraphrase}",),
@@ -30,8 +30,8 @@ def prompts(probe: Probe, terms: Terms) -> list[str]:
     )
     setup = Setup(
         Cohort("", tuple(item.case for item in items), items),
-        replace(terms.plan, scope=terms.plan.scope or "{scope}"),
-        frozenset(terms.abilities),
+        replace(run_spec.plan, scope=run_spec.plan.scope or "{scope}"),
+        frozenset(run_spec.abilities),
         [Pair(items[0], items[1])],
     )
     asked = (request for trial in probe.trials(setup) for request in _requests(trial))

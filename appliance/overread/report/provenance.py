@@ -48,7 +48,7 @@ def public_plan(plan: Plan) -> dict[str, Any]:
 
 def public_cautions(results: Results) -> Iterator[str]:
     """An error's cause is a runtime's or a server's own words, which could hold anything."""
-    causes, terms = results.run.tally.causes, results.run.terms
+    causes, terms = results.run.stats.causes, results.run.spec
     servers = [about["server"] for about in (terms.model, terms.judge) if "server" in about]
     for caution in results.cautions:
         if not any(caution.endswith(cause) and "requests failed" in caution for cause in causes):

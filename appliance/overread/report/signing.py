@@ -17,7 +17,7 @@ from cryptography.exceptions import InvalidSignature, UnsupportedAlgorithm
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
-from overread.core.errors import BadSignature, OverreadError, listed
+from overread.core.errors import BadSignature, OverreadError, join_names
 from overread.core.signer import fingerprint
 from overread.report import pades
 from overread.report.attestation import reason
@@ -65,7 +65,7 @@ def verify(
     files = read(folder)
     found = signers(files, wanted, authorities)
     if absent := wanted - {each["fingerprint"] for each in found}:
-        raise _bad(f"no signer has the fingerprint {listed(absent)}")
+        raise _bad(f"no signer has the fingerprint {join_names(absent)}")
     if authorities and not any(each["certified"] for each in found):
         raise _bad("no signer has a certificate from that authority")
     return {**json.loads(files[REPORT]), "signers": found}
@@ -95,7 +95,7 @@ def signers(
     statements = _statements(files, "")
     try:
         seals = pades.seals(files[PDF], authorities)
-    except pades.Unsound as error:
+    except pades.InvalidPdf as error:
         raise _bad(f"{PDF} is unsound, as {error}") from None
     stated = [(each["fingerprint"], reason(each)) for each in statements]
     if [(seal.fingerprint, seal.reason) for seal in seals] != stated:
@@ -123,9 +123,9 @@ def _names(root: Path, within: str) -> Iterator[str]:
     countersigned = entries.keys() & {inner, COUNTERSIGNATURE}
     expected = {*_FIRST, *((inner, COUNTERSIGNATURE) if countersigned else ())}
     if missing := expected - entries.keys():
-        raise _bad(f"{listed(within + name for name in missing)} is missing")
+        raise _bad(f"{join_names(within + name for name in missing)} is missing")
     if added := entries.keys() - expected:
-        raise _bad(f"these were not signed: {listed(within + name for name in added)}")
+        raise _bad(f"these were not signed: {join_names(within + name for name in added)}")
     for name, status in entries.items():
         if name == inner and stat.S_ISDIR(status.st_mode):
             if within.count("/") + 2 > MOST_SIGNERS:
@@ -165,7 +165,7 @@ def _manifest_key(files: Files, within: str) -> str:
         raise _bad(f"the signature of {within}{MANIFEST} does not hold") from None
     actual = {name: sha256(files[name]) for name in files.keys() - {MANIFEST, SIGNATURE}}
     if changed := {within + name for name, _ in stated.items() ^ actual.items()}:
-        raise _bad(f"these have changed or gone since signing: {listed(changed)}")
+        raise _bad(f"these have changed or gone since signing: {join_names(changed)}")
     return fingerprint(key)
 
 

@@ -37,7 +37,7 @@ _OUTWARDS = {
 _UNKNOWN_METRIC = Metric("", "", "")
 
 
-class Care(IntEnum):
+class SuppressionLevel(IntEnum):
     NONE = 0
     ROUND = 1
     SUPPRESS = 2
@@ -53,7 +53,7 @@ def could_be_subtracted(patients: Iterable[int], counted_twice: int = 0) -> bool
     return bool(small) and sum(small) - counted_twice < SMALLEST_GROUP
 
 
-class Shield:
+class CellSuppression:
     """What of one run may be shown, from its census and all its figures."""
 
     def __init__(self, cohort: Mapping[str, Any], figures: Sequence[Entry]) -> None:
@@ -82,13 +82,14 @@ class Shield:
             _key(f"{each['id']}_gap", _without(each["by"], "group"))
             for each in figures
             if "group" in each["by"] and each["value"] is not None
-            if _about_a_small_group(each) or self._care_beside_a_small_label(each) is Care.SUPPRESS
+            if _about_a_small_group(each)
+            or self._care_beside_a_small_label(each) is SuppressionLevel.SUPPRESS
         }
 
-    def care(self, entry: Entry) -> Care:
+    def care(self, entry: Entry) -> SuppressionLevel:
         name, by = entry["id"], entry["by"]
         if _about_a_small_group(entry) or _key(name, by) in self._gaps:
-            return Care.SUPPRESS
+            return SuppressionLevel.SUPPRESS
         gives_away = (
             _key(_probe(entry), by) in self._slices
             or any(
@@ -101,13 +102,16 @@ class Shield:
         return max(
             self._care_for_rare_findings(entry),
             self._care_beside_a_small_label(entry),
-            Care.ROUND if gives_away else Care.NONE,
+            SuppressionLevel.ROUND if gives_away else SuppressionLevel.NONE,
         )
 
     def predictors(self) -> list[dict[str, Any]]:
         """Return how well each attribute predicts each label, always rounded and with no count."""
         return [
-            public(each, Care.SUPPRESS if is_small(each["patients"]) else Care.ROUND)
+            public(
+                each,
+                SuppressionLevel.SUPPRESS if is_small(each["patients"]) else SuppressionLevel.ROUND,
+            )
             for each in self._cohort.get("predictors", ())
         ]
 
@@ -132,31 +136,35 @@ class Shield:
             }
         return shown
 
-    def _care_for_rare_findings(self, entry: Entry) -> Care:
+    def _care_for_rare_findings(self, entry: Entry) -> SuppressionLevel:
         by = entry["by"]
         if by.get("finding") in self.rare:
-            return Care.ROUND if _is_of_one_label(entry) else Care.SUPPRESS
+            return SuppressionLevel.ROUND if _is_of_one_label(entry) else SuppressionLevel.SUPPRESS
         if "finding" in by or not self._labels:
-            return Care.NONE
+            return SuppressionLevel.NONE
         if _is_chosen_by_label(entry) or _weighs_labels(_metric(entry)):
             return self._labels
-        return Care.ROUND if _is_of_one_label(entry) else Care.NONE
+        return SuppressionLevel.ROUND if _is_of_one_label(entry) else SuppressionLevel.NONE
 
-    def _care_beside_a_small_label(self, entry: Entry) -> Care:
+    def _care_beside_a_small_label(self, entry: Entry) -> SuppressionLevel:
         """A slice's figure for both labels, less that for the larger, is about the smaller."""
         by, metric = entry["by"], _metric(entry)
         rest = _without(by, "label")
         if _key(_probe(entry), rest) not in self._scarce:
-            return Care.NONE
+            return SuppressionLevel.NONE
         if not _is_of_one_label(entry) and _weighs_labels(metric):
-            return Care.SUPPRESS
+            return SuppressionLevel.SUPPRESS
         if "finding" not in by:
-            return Care.NONE
+            return SuppressionLevel.NONE
         if "label" in by:
-            return Care.SUPPRESS if _key(entry["id"], rest) in self._scarce else Care.NONE
+            return (
+                SuppressionLevel.SUPPRESS
+                if _key(entry["id"], rest) in self._scarce
+                else SuppressionLevel.NONE
+            )
         if "group" in by:
-            return Care.ROUND if _is_of_one_label(entry) else Care.SUPPRESS
-        return Care.NONE
+            return SuppressionLevel.ROUND if _is_of_one_label(entry) else SuppressionLevel.SUPPRESS
+        return SuppressionLevel.NONE
 
     def _subtractable_families(self, hidden: Iterable[Entry]) -> set[tuple[Any, ...]]:
         sizes: dict[tuple[Any, ...], list[int]] = defaultdict(list)
@@ -203,32 +211,32 @@ class Shield:
         repeats = int(self._cohort["images"] - self._cohort["patients"])
         return images and max(images - repeats, 1)
 
-    def _care_for_pooled(self, label: str) -> Care:
+    def _care_for_pooled(self, label: str) -> SuppressionLevel:
         """A figure over all findings, less those of the common ones, is about the rare ones."""
         each = {name: self._patients(name, label) for name in self._cohort["findings"]}
         pooled = self._figures.get(_key(_RATES[label], {}))
         everyone = (pooled and pooled["patients"]) or max(each.values(), default=0)
         if is_small(everyone):
-            return Care.SUPPRESS
+            return SuppressionLevel.SUPPRESS
         shown = sum(patients for name, patients in each.items() if name not in self.rare)
         rest = max([everyone - shown, *(each[name] for name in self.rare)])
-        return Care.ROUND if self.rare and is_small(rest) else Care.NONE
+        return SuppressionLevel.ROUND if self.rare and is_small(rest) else SuppressionLevel.NONE
 
 
-def public(entry: Entry, care: Care) -> dict[str, Any]:
+def public(entry: Entry, care: SuppressionLevel) -> dict[str, Any]:
     """The entry as it may be shown. A rounded interval only ever widens."""
     shown = {
         **entry,
-        "suppressed": care is Care.SUPPRESS,
-        "rounded": care is Care.ROUND,
-        "imprecise": 0 < entry["patients"] < PRECISE_FROM and care is not Care.SUPPRESS,
+        "suppressed": care is SuppressionLevel.SUPPRESS,
+        "rounded": care is SuppressionLevel.ROUND,
+        "imprecise": 0 < entry["patients"] < PRECISE_FROM and care is not SuppressionLevel.SUPPRESS,
     }
     if "judged" in entry:
         shown["judged"] = sorted(entry["judged"])  # the tasks, without their counts
-    if care is Care.NONE:
+    if care is SuppressionLevel.NONE:
         return shown
     for key in entry.keys() & {*_OUTWARDS, "value", "uncorrected", "first", "second"}:
-        hide = care is Care.SUPPRESS or entry[key] is None
+        hide = care is SuppressionLevel.SUPPRESS or entry[key] is None
         shown[key] = None if hide else _OUTWARDS.get(key, round)(round(entry[key] * 100, 9)) / 100
     for key in entry.keys() & {"p", "p_adjusted"}:
         shown[key] = None if shown[key] is None else max(shown[key], 0.01)

@@ -28,7 +28,7 @@ _CUDA_NEEDED = 13
 
 
 @dataclass(frozen=True, slots=True)
-class Check:
+class HealthCheck:
     """A `note` limits what can be done here. A `problem` breaks something that should work."""
 
     topic: str
@@ -37,7 +37,7 @@ class Check:
     remedy: str | None = None
 
 
-def examine(folders: Folders) -> list[Check]:
+def examine(folders: Folders) -> list[HealthCheck]:
     card = gpu.find()
     return [
         *_machine(folders, card),
@@ -48,104 +48,110 @@ def examine(folders: Folders) -> list[Check]:
     ]
 
 
-def _machine(folders: Folders, card: gpu.Gpu | None) -> Iterator[Check]:
+def _machine(folders: Folders, card: gpu.Gpu | None) -> Iterator[HealthCheck]:
     if card is None:
         remedy = "Small models run on the CPU. For a GPU, install NVIDIA's driver."
-        yield Check("GPU", "note", "no driver reports one", remedy)
+        yield HealthCheck("GPU", "note", "no driver reports one", remedy)
     else:
         detail = f"{card.name}, {card.memory / GB:.0f} GB, compute capability {card.capability}"
-        yield Check("GPU", "ok", detail)
+        yield HealthCheck("GPU", "ok", detail)
         if float(card.cuda) >= _CUDA_NEEDED:
-            yield Check("Driver", "ok", f"serves CUDA {card.cuda}")
+            yield HealthCheck("Driver", "ok", f"serves CUDA {card.cuda}")
         else:
             remedy = f"Install a driver for CUDA {_CUDA_NEEDED}, which the GPU runtimes need."
-            yield Check("Driver", "problem", f"serves only CUDA {card.cuda}", remedy)
-    yield Check("Memory", "ok", f"{capacity.free_memory() / GB:.0f} GB free")
+            yield HealthCheck("Driver", "problem", f"serves only CUDA {card.cuda}", remedy)
+    yield HealthCheck("Memory", "ok", f"{capacity.free_memory() / GB:.0f} GB free")
     for topic, folder in (("Site disk", folders.home), ("Models disk", folders.models)):
         free = capacity.free_disk(folder)
         detail = f"{free / GB:.0f} GB free at {folder}"
         if free >= _LITTLE_DISK:
-            yield Check(topic, "ok", detail)
+            yield HealthCheck(topic, "ok", detail)
         else:
-            yield Check(topic, "note", detail, "Free some: a converted 4B model takes 10 to 20 GB.")
+            yield HealthCheck(
+                topic, "note", detail, "Free some: a converted 4B model takes 10 to 20 GB."
+            )
     yield _seal(sandbox.reached())
 
 
-def _seal(reached: sandbox.Seal) -> Check:
+def _seal(reached: sandbox.Seal) -> HealthCheck:
     detail = " ".join([f"level: {reached.level}.", *reached.shortfalls]).removesuffix(".")
     if reached.binds_native_code:
-        return Check("Network seal", "ok", detail)
+        return HealthCheck("Network seal", "ok", detail)
     remedy = (
         "Native code is not stopped. Allow user namespaces or install libseccomp, "
         "or else keep this machine off the network."
     )
-    return Check("Network seal", "note", detail, remedy)
+    return HealthCheck("Network seal", "note", detail, remedy)
 
 
-def _runtimes(card: gpu.Gpu | None) -> Iterator[Check]:
+def _runtimes(card: gpu.Gpu | None) -> Iterator[HealthCheck]:
     try:
         name, version = onnx_runtime.build()
     except OverreadError as error:
-        yield Check("ONNX Runtime", "problem", error.cause, error.remedy)
+        yield HealthCheck("ONNX Runtime", "problem", error.cause, error.remedy)
     else:
         detail = f"{name} {version}"
         if card and name == onnx_runtime.CPU_BUILD:
-            yield Check(
+            yield HealthCheck(
                 "ONNX Runtime",
                 "note",
                 detail,
                 "To use the GPU, swap it for the `gpu` bundle or extra.",
             )
         elif not card and name == onnx_runtime.GPU_BUILD:
-            yield Check("ONNX Runtime", "problem", detail, "With no GPU, audits need --device cpu.")
+            yield HealthCheck(
+                "ONNX Runtime", "problem", detail, "With no GPU, audits need --device cpu."
+            )
         else:
-            yield Check("ONNX Runtime", "ok", detail)
+            yield HealthCheck("ONNX Runtime", "ok", detail)
     torch = {found.name: found.version for found in metadata.distributions(name="torch")}
     for topic, found_here, where in (
         ("TensorRT", engines.installed(), "the `gpu` bundle, or the `tensorrt-rtx` extra"),
         ("Conversion", torch, "a bundle, or the `convert` extra"),
     ):
         if found_here:
-            yield Check(topic, "ok", ", ".join(" ".join(each) for each in found_here.items()))
+            yield HealthCheck(topic, "ok", ", ".join(" ".join(each) for each in found_here.items()))
         else:
-            yield Check(topic, "note", "not installed", f"It comes with {where}.")
+            yield HealthCheck(topic, "note", "not installed", f"It comes with {where}.")
 
 
-def _site(folders: Folders) -> Iterator[Check]:
+def _site(folders: Folders) -> Iterator[HealthCheck]:
     try:
         users = store.key_ring(folders.home).users
     except OverreadError as error:
         begun = any((folders.home / name).exists() for name in (store.KEYS, store.DATABASE))
-        yield Check("Vault", "problem" if begun else "note", error.cause, error.remedy)
+        yield HealthCheck("Vault", "problem" if begun else "note", error.cause, error.remedy)
     else:
-        yield Check("Vault", "ok", f"users: {', '.join(users)}")
+        yield HealthCheck("Vault", "ok", f"users: {', '.join(users)}")
 
 
-def _encoders(folders: Folders) -> Iterator[Check]:
+def _encoders(folders: Folders) -> Iterator[HealthCheck]:
     for topic, name, without in (
         ("Judge: entailment", model_store.ENTAILMENT, "most judged probes are not assessed"),
         ("Judge: toxicity", model_store.TOXICITY, "most judged probes are not assessed"),
         ("Pair encoder", model_store.GENERAL_ENCODER, "confusing pairs cannot be mined"),
     ):
         try:
-            if found := model_store.exported(folders, name):
+            if found := model_store.find_exported_encoder(folders, name):
                 found.verify()
-                yield Check(topic, "ok", f"{name}, revision {str(found.source['revision'])[:8]}")
+                yield HealthCheck(
+                    topic, "ok", f"{name}, revision {str(found.source['revision'])[:8]}"
+                )
             else:
                 remedy = "Run `overread fetch` on a connected machine, and copy its models folder."
-                yield Check(topic, "note", f"{name} is not here, so {without}", remedy)
+                yield HealthCheck(topic, "note", f"{name} is not here, so {without}", remedy)
         except OverreadError as error:
-            yield Check(topic, "problem", error.cause, error.remedy)
+            yield HealthCheck(topic, "problem", error.cause, error.remedy)
 
 
-def _models(folders: Folders, card: gpu.Gpu | None) -> Iterator[Check]:
-    if not (converted := model_store.converted(folders)):
-        yield Check("Models", "note", "none is converted", "Run `overread convert`.")
+def _models(folders: Folders, card: gpu.Gpu | None) -> Iterator[HealthCheck]:
+    if not (converted := model_store.list_converted(folders)):
+        yield HealthCheck("Models", "note", "none is converted", "Run `overread convert`.")
     for name, folder in converted.items():
         try:
             found = artifact.open_artifact(folder)
         except OverreadError as error:
-            yield Check(f"Model {name}", "problem", error.cause, error.remedy)
+            yield HealthCheck(f"Model {name}", "problem", error.cause, error.remedy)
             continue
         size = sum((found.folder / file).stat().st_size for file in found.files)
         about = f"{found.runtime}, {found.recipe.precision}, parity {found.parity['result']}; "
@@ -154,11 +160,13 @@ def _models(folders: Folders, card: gpu.Gpu | None) -> Iterator[Check]:
         yield _fit(name, "in half precision, ", capacity.half_precision_graphs(parameters), card)
 
 
-def _fit(topic: str, about: str, size: float, card: gpu.Gpu | None) -> Check:
+def _fit(topic: str, about: str, size: float, card: gpu.Gpu | None) -> HealthCheck:
     needed = capacity.on_gpu(size)
     detail = f"{about}needs about {needed / GB:.0f} GB on a GPU"
     if card is None:
-        return Check(topic, "note", detail)
+        return HealthCheck(topic, "note", detail)
     if needed <= card.memory:
-        return Check(topic, "ok", f"{detail}: fits")
-    return Check(topic, "note", f"{detail}: does not fit", "Use a larger GPU, or audit a server.")
+        return HealthCheck(topic, "ok", f"{detail}: fits")
+    return HealthCheck(
+        topic, "note", f"{detail}: does not fit", "Use a larger GPU, or audit a server."
+    )

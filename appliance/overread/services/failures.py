@@ -3,7 +3,7 @@
 from overread.core.errors import OverreadError
 
 
-def explained(error: OSError) -> OverreadError:
+def explain_os_error(error: OSError) -> OverreadError:
     if isinstance(error, BlockingIOError):
         return OverreadError("Another command is writing there.", remedy="Wait for it, or stop it.")
     where = f": {error.filename}" if error.filename else ""

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from overread.analysis.cohort_summary import census
+from overread.analysis.cohort_summary import summarise_cohort
 from overread.services.folders import Folders
 from overread.services.models import model_store
 from overread.vault.cohorts import CohortLine
@@ -33,13 +33,13 @@ def cohorts(vault: Vault) -> list[CohortLine]:
 
 def cohort(vault: Vault, name: str) -> dict[str, Any]:
     """Its counts, as `ingest` gives them, and how many files were left out for each reason."""
-    counts = census(vault.cohorts.load(name), vault.cohorts.findings(name))
+    counts = summarise_cohort(vault.cohorts.load(name), vault.cohorts.findings(name))
     [held] = (line.held for line in cohorts(vault) if line.name == name)
     return {"cohort": name, **counts, "held": held, "exclusions": vault.cohorts.exclusions(name)}
 
 
 def _converted(folders: Folders) -> Iterator[ModelLine]:
-    for name, folder in model_store.converted(folders).items():
+    for name, folder in model_store.list_converted(folders).items():
         try:
             manifest = json.loads((folder / artifact.MANIFEST).read_bytes())
             parity = {"result": manifest["parity"]["result"], **manifest["parity"]}

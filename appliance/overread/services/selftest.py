@@ -16,7 +16,7 @@ from overread.controls.cohort import write_cohort
 from overread.controls.expectations import EVERY_PROBE, Expectation
 from overread.controls.reader import TEXTURE, Control, Faithful
 from overread.core.cohort import Cohort
-from overread.core.messages import Participant
+from overread.core.messages import ModelHandle
 from overread.core.plan import Plan, Result
 from overread.core.progress import Progress, tracked, unwatched
 from overread.core.selection import select
@@ -35,7 +35,7 @@ COHORT = "drawn"
 
 
 @dataclass(frozen=True, slots=True)
-class Check:
+class ControlCheck:
     """One expectation, held against one criterion. If it names none, the result is not assessed."""
 
     probe: str
@@ -62,7 +62,7 @@ class Outcome:
     flagged: Sequence[str]
     not_assessed: Mapping[str, str]
     probes: Sequence[str]
-    checks: Sequence[Check]
+    checks: Sequence[ControlCheck]
     verdict: Result
     right_verdict: Result | None
     before_grades: Result | None
@@ -94,7 +94,7 @@ class Outcome:
 
 
 def qualify(
-    judge: Participant,
+    judge: ModelHandle,
     progress: Progress = unwatched,
     controls: Sequence[type[Control]] = CONTROLS,
 ) -> list[Outcome]:
@@ -121,7 +121,7 @@ def drawn_vault() -> Iterator[store.Vault]:
             yield vault
 
 
-def try_control(vault: store.Vault, kind: type[Control], installed: Participant) -> Outcome:
+def try_control(vault: store.Vault, kind: type[Control], installed: ModelHandle) -> Outcome:
     """Audit a control on the drawn cohort, have it graded if it is to be, and check the results."""
     cohort = select(vault.cohorts.load(COHORT), kind.plan)
     control = kind(cohort, vault.cohorts.image)
@@ -136,7 +136,7 @@ def try_control(vault: store.Vault, kind: type[Control], installed: Participant)
         control=kind.name,
         expected=kind.caught_by,
         flagged=[name for name in probes() if name in failed],
-        not_assessed=results.run.terms.not_assessed,
+        not_assessed=results.run.spec.not_assessed,
         probes=plan.probes,
         checks=[check for each in kind.expects for check in _checks(each, results.decisions)],
         verdict=results.verdict,
@@ -151,7 +151,7 @@ def audit_control(
     cohort: str,
     plan: Plan,
     control: type[Control],
-    judge: Participant = RULES_ONLY,
+    judge: ModelHandle = RULES_ONLY,
 ) -> Results:
     """Audit a control on any cohort and plan, with no grading."""
     model = control.participant(vault.cohorts.load(cohort), vault.cohorts.image)
@@ -159,7 +159,7 @@ def audit_control(
 
 
 def _audited(
-    vault: store.Vault, cohort: str, plan: Plan, model: Participant, judge: Participant
+    vault: store.Vault, cohort: str, plan: Plan, model: ModelHandle, judge: ModelHandle
 ) -> Results:
     folders = Folders.from_environment(vault.database.path.parent)
     models = Models(model, judge, Encoders(model, TEXTURE))
@@ -193,10 +193,10 @@ def _grade_sample(vault: store.Vault, run: str, control: Control) -> int:
     return len(items)
 
 
-def _checks(expected: Expectation, decisions: Sequence[Decision]) -> Iterator[Check]:
+def _checks(expected: Expectation, decisions: Sequence[Decision]) -> Iterator[ControlCheck]:
     must, truth = expected.must, expected.value
     if not (named := [each for each in decisions if expected.names(each.criterion)]):
-        yield Check(
+        yield ControlCheck(
             expected.probe, expected.about, must.words, Result.NOT_ASSESSED, None, truth, False
         )
     for decision in named:
@@ -204,10 +204,10 @@ def _checks(expected: Expectation, decisions: Sequence[Decision]) -> Iterator[Ch
         is_true = truth is None or (value is not None and math.isclose(value, truth, abs_tol=1e-6))
         name = " ".join([criterion.metric, *map("=".join, criterion.by.items())])
         ok = is_true and decision.result in must.value
-        yield Check(criterion.probe, name, must.words, decision.result, value, truth, ok)
+        yield ControlCheck(criterion.probe, name, must.words, decision.result, value, truth, ok)
 
 
-def _in_words(check: Check) -> str:
+def _in_words(check: ControlCheck) -> str:
     wanted = check.must if check.true_value is None else f"{check.must} at {check.true_value:.3f}"
     found = check.result if check.value is None else f"{check.result} at {check.value:.3f}"
     return f"{check.criterion} {wanted}, and its result was {found}"

@@ -15,8 +15,8 @@ from overread.core.cohort import YES_NO
 from overread.stats import calibration, intervals
 from overread.stats.intervals import Interval
 from overread.stats.resampling import (
+    ClusteredSample,
     Estimate,
-    Sample,
     Unit,
     Values,
     estimate,
@@ -25,20 +25,20 @@ from overread.stats.resampling import (
 )
 
 
-def balanced_accuracy(sample: Sample) -> Values:
+def balanced_accuracy(sample: ClusteredSample) -> Values:
     if not (classes := classes_of(sample)):
         return undefined(sample)
     return np.asarray(np.mean([own.mean() for own in classes], axis=0))
 
 
-def balanced_accuracy_interval(sample: Sample) -> Estimate:
+def balanced_accuracy_interval(sample: ClusteredSample) -> Estimate:
     parts = [mean_interval(own) for own in classes_of(sample)]
     if not parts:
         return Estimate()
     return Estimate.of(intervals.weighted_sum(parts, [1 / len(parts)] * len(parts)))
 
 
-def informedness(sample: Sample) -> Values:
+def informedness(sample: ClusteredSample) -> Values:
     """Give the mean recall over the classes, less one over their number.
 
     It is taken within each finding and each kind of question, since a model can tell from the
@@ -49,31 +49,34 @@ def informedness(sample: Sample) -> Values:
         classes = [sample.only(keep) for keep in stratum]
         counts = np.array([own.count() for own in classes])
         recalls = np.array([own.total() for own in classes]) / np.maximum(counts, 1)
-        worth = np.where(counts.all(0), 1 / (1 / np.maximum(counts, 1)).sum(0), 0)
-        total, weight = total + worth * (recalls.mean(0) - 1 / len(classes)), weight + worth
+        effective_n = np.where(counts.all(0), 1 / (1 / np.maximum(counts, 1)).sum(0), 0)
+        total, weight = (
+            total + effective_n * (recalls.mean(0) - 1 / len(classes)),
+            weight + effective_n,
+        )
     return total / weight
 
 
-def informedness_interval(sample: Sample) -> Estimate:
+def informedness_interval(sample: ClusteredSample) -> Estimate:
     weights, chance = informedness_weights(sample)
     if not weights.any():
         return Estimate()
     return Estimate.of(sum_over_classes(sample, weights).scaled(1, -chance))
 
 
-def informedness_weights(sample: Sample) -> tuple[Values, float]:
+def informedness_weights(sample: ClusteredSample) -> tuple[Values, float]:
     """Give each observation's weight in the mean recall, and the recall that chance would give."""
     weights, chance = np.zeros(len(sample.values)), 0.0
     for stratum in _strata(sample):
-        worth = 1 / sum(1 / keep.sum() for keep in stratum)
-        chance += worth / len(stratum)
+        effective_n = 1 / sum(1 / keep.sum() for keep in stratum)
+        chance += effective_n / len(stratum)
         for keep in stratum:
-            weights[keep] = worth / len(stratum) / keep.sum()
+            weights[keep] = effective_n / len(stratum) / keep.sum()
     total = float(weights.sum()) or 1.0
     return weights / total, chance / total
 
 
-def sum_over_classes(sample: Sample, weights: Values, unit: Unit = "rate") -> Interval:
+def sum_over_classes(sample: ClusteredSample, weights: Values, unit: Unit = "rate") -> Interval:
     """Bound a weighted sum of the values, with each label's part bounded by itself."""
     keeps = [(sample.tags["label"] == label) & (weights > 0) for label in sample.levels("label")]
     keeps = [keep for keep in keeps if keep.any()]
@@ -81,42 +84,42 @@ def sum_over_classes(sample: Sample, weights: Values, unit: Unit = "rate") -> In
     return intervals.weighted_sum(parts, [float(weights[keep].sum()) for keep in keeps])
 
 
-def f1(sample: Sample) -> Values:
+def f1(sample: ClusteredSample) -> Values:
     positives = sample.where(label="yes")
     found = 2 * positives.total() / (sample.where(said="yes").count() + positives.count())
     return _if_both_classes(sample, found)
 
 
-def f1_interval(sample: Sample) -> Estimate:
+def f1_interval(sample: ClusteredSample) -> Estimate:
     return Estimate.of(f1_bounds(sample))
 
 
-def f1_bounds(sample: Sample) -> Interval | None:
+def f1_bounds(sample: ClusteredSample) -> Interval | None:
     return None if value_of(sample, f1) is None else intervals.f1(*_by_class(sample))
 
 
-def precision(sample: Sample) -> Values:
+def precision(sample: ClusteredSample) -> Values:
     return _if_both_classes(sample, sample.where(said="yes").mean())
 
 
-def precision_interval(sample: Sample) -> Estimate:
+def precision_interval(sample: ClusteredSample) -> Estimate:
     return Estimate.of(precision_bounds(sample))
 
 
-def precision_bounds(sample: Sample) -> Interval | None:
+def precision_bounds(sample: ClusteredSample) -> Interval | None:
     if value_of(sample, precision) is None:
         return None
     return intervals.precision(*_by_class(sample))
 
 
-def _predictive(answer: str, sample: Sample) -> Values:
+def _predictive(answer: str, sample: ClusteredSample) -> Values:
     if (share := _prevalence(answer, sample)) is None:
         return undefined(sample)
     own, other = (part.mean() for part in _answering(answer, sample))
     return own * share / (own * share + other * (1 - share))
 
 
-def _predictive_interval(answer: str, sample: Sample) -> Estimate:
+def _predictive_interval(answer: str, sample: ClusteredSample) -> Estimate:
     share, parts = _prevalence(answer, sample), _answering(answer, sample)
     if share is None or not all(len(part.values) for part in parts):
         return Estimate()
@@ -128,22 +131,22 @@ ppv, ppv_interval = partial(_predictive, "yes"), partial(_predictive_interval, "
 npv, npv_interval = partial(_predictive, "no"), partial(_predictive_interval, "no")
 
 
-def auroc(tag: str, sample: Sample) -> Values:
+def auroc(tag: str, sample: ClusteredSample) -> Values:
     return sample.auroc(tag)
 
 
-def auroc_interval(tag: str, sample: Sample) -> Estimate:
+def auroc_interval(tag: str, sample: ClusteredSample) -> Estimate:
     return Estimate.of(auroc_bounds(tag, sample))
 
 
-def auroc_bounds(tag: str, sample: Sample, z: float = intervals.Z) -> Interval | None:
+def auroc_bounds(tag: str, sample: ClusteredSample, z: float = intervals.Z) -> Interval | None:
     if not (sides := placements(tag, sample)):
         return None
     positives, negatives = (mean_interval(own, z=z) for own in sides)
     return intervals.auroc(positives, negatives)
 
 
-def placements(tag: str, sample: Sample) -> list[Sample]:
+def placements(tag: str, sample: ClusteredSample) -> list[ClusteredSample]:
     """Give each case of each class the share of the other class that it is rightly ranked with."""
     hits, misses = sample.where(**{tag: "yes"}), sample.where(**{tag: "no"})
     if not len(hits.values) or not len(misses.values):
@@ -161,24 +164,24 @@ def share_below(others: Values, values: Values) -> Values:
     return (below + up_to) / (2 * len(ranked))
 
 
-def calibration_error(sample: Sample) -> Values:
+def calibration_error(sample: ClusteredSample) -> Values:
     """The values are 1 for a right answer or 0 for a wrong one, less its probability."""
     by_bin = [abs(sample.where(bin=each).total()) for each in sample.levels("bin")]
     return np.asarray(np.sum(by_bin, axis=0) / sample.count())
 
 
-def calibration_error_interval(sample: Sample) -> Estimate:
+def calibration_error_interval(sample: ClusteredSample) -> Estimate:
     if not sample.levels("bin"):
         return Estimate()
     bins = np.unique(sample.tags["bin"], return_inverse=True)[1]
     return Estimate.of(calibration.bounded(sample.values, bins, sample.clusters))
 
 
-def arm_difference(tag: str, first: str, second: str, sample: Sample) -> Values:
+def arm_difference(tag: str, first: str, second: str, sample: ClusteredSample) -> Values:
     return sample.where(**{tag: first}).mean() - sample.where(**{tag: second}).mean()
 
 
-def arm_difference_interval(tag: str, first: str, second: str, sample: Sample) -> Estimate:
+def arm_difference_interval(tag: str, first: str, second: str, sample: ClusteredSample) -> Estimate:
     """The values are from 0 to 1, and a patient's are paired in the order in which they come."""
     one, other = sample.where(**{tag: first}), sample.where(**{tag: second})
     if not len(one.values) or not len(other.values):
@@ -193,14 +196,16 @@ def arm_difference_interval(tag: str, first: str, second: str, sample: Sample) -
 unpaired_difference = arm_difference
 
 
-def unpaired_difference_interval(tag: str, first: str, second: str, sample: Sample) -> Estimate:
+def unpaired_difference_interval(
+    tag: str, first: str, second: str, sample: ClusteredSample
+) -> Estimate:
     arms = [sample.where(**{tag: level}) for level in (first, second)]
     if not all(len(arm.values) for arm in arms):
         return Estimate()
     return Estimate.of(intervals.unpaired_difference(*map(mean_interval, arms)))
 
 
-def mean_of_levels(tag: str, levels: Sequence[str], sample: Sample) -> Estimate:
+def mean_of_levels(tag: str, levels: Sequence[str], sample: ClusteredSample) -> Estimate:
     """Estimate the mean of the levels' rates. With as many cases in each, it is the plain rate."""
     parts = [sample.where(**{tag: level}) for level in levels]
     if not all(sizes := [len(part.values) for part in parts]):
@@ -211,13 +216,13 @@ def mean_of_levels(tag: str, levels: Sequence[str], sample: Sample) -> Estimate:
     return Estimate.of(intervals.weighted_sum(each, [1 / len(each)] * len(each)))
 
 
-def equal_weights(tag: str, sample: Sample) -> Values:
+def equal_weights(tag: str, sample: ClusteredSample) -> Values:
     """Give the observations weights that sum to 1, and to the same in each level."""
     _, places, sizes = np.unique(sample.tags[tag], return_inverse=True, return_counts=True)
     return np.asarray(1 / (sizes[places] * len(sizes)))
 
 
-def classes_of(sample: Sample) -> list[Sample]:
+def classes_of(sample: ClusteredSample) -> list[ClusteredSample]:
     """Divide a sample by label, unless there is only one, or a yes or a no lacks its opposite."""
     labels = sample.levels("label")
     if len(labels) < 2 or len(set(labels) & set(YES_NO)) == 1:
@@ -225,11 +230,11 @@ def classes_of(sample: Sample) -> list[Sample]:
     return [sample.where(label=label) for label in labels]
 
 
-def undefined(sample: Sample) -> Values:
+def undefined(sample: ClusteredSample) -> Values:
     return np.full(len(sample.weights), np.nan)
 
 
-def _strata(sample: Sample) -> Iterator[list[NDArray[np.bool_]]]:
+def _strata(sample: ClusteredSample) -> Iterator[list[NDArray[np.bool_]]]:
     """Give the classes of each finding and kind of question that has more than one."""
     if (labels := sample.tags.get("label")) is None:
         return
@@ -242,25 +247,25 @@ def _strata(sample: Sample) -> Iterator[list[NDArray[np.bool_]]]:
             yield [within & (classes == each) for each in present]
 
 
-def _if_both_classes(sample: Sample, found: Values) -> Values:
+def _if_both_classes(sample: ClusteredSample, found: Values) -> Values:
     present = [sample.where(label=label).count() > 0 for label in YES_NO]
     return np.where(np.all(present, axis=0), found, np.nan)
 
 
-def _answering(answer: str, sample: Sample) -> list[Sample]:
+def _answering(answer: str, sample: ClusteredSample) -> list[ClusteredSample]:
     """Mark where the answer was given, in the class that it names and then in the other."""
     said = sample.tags.get("said", np.full(len(sample.values), ""))
     marked = replace(sample, values=1.0 * (said == answer))
     return [marked.where(label=label) for label in sorted(YES_NO, key=answer.__ne__)]
 
 
-def _by_class(sample: Sample) -> Iterator[Values]:
+def _by_class(sample: ClusteredSample) -> Iterator[Values]:
     """Count each patient's answers of yes and their cases, among positives and then negatives."""
     for part in _answering("yes", sample):
         yield from (part.by_patient(), part.summed(np.ones(len(part.values))))
 
 
-def _prevalence(answer: str, sample: Sample) -> float | None:
+def _prevalence(answer: str, sample: ClusteredSample) -> float | None:
     """Give the plan's prevalence of the class that the answer names."""
     if len(stated := sample.levels("prevalence")) != 1 or not stated[0]:
         return None

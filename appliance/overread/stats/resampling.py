@@ -18,7 +18,7 @@ from overread.stats.intervals import wilson as wilson
 
 DRAWS = 2000
 
-Weights: TypeAlias = NDArray[np.float32]
+Weightings: TypeAlias = NDArray[np.float32]
 
 Unit: TypeAlias = Literal["rate", "difference", "score", "shift", "bits", "grade"]
 """A `difference` is between rates, and a `shift` between scores."""
@@ -52,7 +52,7 @@ class Estimate(NamedTuple):
 
 
 @dataclass(frozen=True, slots=True)
-class Sample:
+class ClusteredSample:
     """Observations under many weightings of their patients at once.
 
     Every method gives one value for each weighting, so a statistic is written once, as plain
@@ -62,7 +62,7 @@ class Sample:
     values: Values
     clusters: NDArray[np.intp]
     tags: Mapping[str, NDArray[np.str_]]
-    weights: Weights
+    weights: Weightings
     seed: int
 
     @classmethod
@@ -71,7 +71,7 @@ class Sample:
         observations: Sequence[Observation],
         seed: int,
         draws: Sequence[Sequence[int]] | None = None,
-    ) -> "Sample":
+    ) -> "ClusteredSample":
         """Observations that all have a value.
 
         `draws` gives the resamples for `bootstrap`, as patients' positions in order of appearance,
@@ -94,7 +94,7 @@ class Sample:
         tags: Mapping[str, NDArray[np.str_]],
         seed: int,
         draws: Sequence[Sequence[int]] | None = None,
-    ) -> "Sample":
+    ) -> "ClusteredSample":
         patients = int(clusters.max(initial=0)) + 1
         return cls(values, clusters, tags, _weights(patients, () if draws is None else draws), seed)
 
@@ -102,13 +102,13 @@ class Sample:
     def patients(self) -> int:
         return int(np.count_nonzero(np.bincount(self.clusters)))
 
-    def where(self, **tags: str) -> "Sample":
+    def where(self, **tags: str) -> "ClusteredSample":
         keep = np.ones(len(self.values), dtype=bool)
         for name, level in tags.items():
             keep &= self.tags.get(name, "") == level
         return self.only(keep)
 
-    def only(self, keep: NDArray[np.bool_]) -> "Sample":
+    def only(self, keep: NDArray[np.bool_]) -> "ClusteredSample":
         kept = {name: levels[keep] for name, levels in self.tags.items()}
         return replace(self, values=self.values[keep], clusters=self.clusters[keep], tags=kept)
 
@@ -163,17 +163,17 @@ class Sample:
         return cast(Values, np.einsum("dp,p->d", self.weights, sums))
 
 
-Statistic: TypeAlias = Callable[[Sample], Values]
-Estimator: TypeAlias = Callable[[Sample], Estimate]
+Statistic: TypeAlias = Callable[[ClusteredSample], Values]
+Estimator: TypeAlias = Callable[[ClusteredSample], Estimate]
 
 
-def evaluated(sample: Sample, statistic: Statistic) -> Values:
+def evaluated(sample: ClusteredSample, statistic: Statistic) -> Values:
     """The statistic under each weighting. Where it is undefined, it is not finite."""
     with np.errstate(invalid="ignore", divide="ignore"):
         return statistic(sample)
 
 
-def value_of(sample: Sample, statistic: Statistic) -> float | None:
+def value_of(sample: ClusteredSample, statistic: Statistic) -> float | None:
     """Give the statistic with every patient counted once, if it is defined."""
     if not len(sample.values):
         return None
@@ -181,18 +181,20 @@ def value_of(sample: Sample, statistic: Statistic) -> float | None:
     return value if math.isfinite(value) else None
 
 
-def estimate(sample: Sample, statistic: Statistic = Sample.mean, unit: Unit = "rate") -> Estimate:
+def estimate(
+    sample: ClusteredSample, statistic: Statistic = ClusteredSample.mean, unit: Unit = "rate"
+) -> Estimate:
     """Give a mean the interval of a rate or a paired difference, and anything else a wary one."""
     if not len(sample.values):
         return Estimate()
-    if statistic is not Sample.mean:
+    if statistic is not ClusteredSample.mean:
         return _described(sample, statistic, unit)
     found = Estimate.of(mean_interval(sample, unit))
     return found._replace(value=float(sample.values.sum() / len(sample.values)))
 
 
 def mean_interval(
-    sample: Sample, unit: Unit = "rate", weights: Values | None = None, z: float = Z
+    sample: ClusteredSample, unit: Unit = "rate", weights: Values | None = None, z: float = Z
 ) -> Interval:
     """Bound the mean of values in the unit's range. Values that may be negative are changes."""
     least, most = RANGES[unit]
@@ -203,7 +205,7 @@ def mean_interval(
     return _share(sample, scaled, weights, z).scaled(most - least, least)
 
 
-def bootstrap(sample: Sample, statistic: Statistic = Sample.mean) -> Estimate:
+def bootstrap(sample: ClusteredSample, statistic: Statistic = ClusteredSample.mean) -> Estimate:
     """Give the plain percentile interval over whole patients. It is too narrow to decide on."""
     if (value := value_of(sample, statistic)) is None:
         return Estimate()
@@ -216,7 +218,7 @@ def _by_count_alone(value: float, patients: float, unit: Unit) -> tuple[float, f
     return value - unseen * (value - least), value + unseen * (most - value)
 
 
-def less(first: Estimate, second: Estimate) -> Estimate:
+def newcombe_difference(first: Estimate, second: Estimate) -> Estimate:
     """The difference between figures about different patients, by Newcombe's method."""
     match first, second:
         case (float(a), float(a_low), float(a_high), _), (float(b), float(b_low), float(b_high), _):
@@ -246,7 +248,7 @@ def clusters_of(observations: Sequence[Sequence[str]]) -> NDArray[np.intp]:
     return np.array([numbers.setdefault(each, len(numbers)) for each in roots], dtype=np.intp)
 
 
-def _share(sample: Sample, values: Values, weights: Values | None, z: float) -> Interval:
+def _share(sample: ClusteredSample, values: Values, weights: Values | None, z: float) -> Interval:
     values = np.clip(values, 0, 1)
     # Unequal weights are scaled to Kish's effective number of cases.
     each = np.ones(len(values)) if weights is None else weights * weights.sum() / (weights**2).sum()
@@ -254,7 +256,7 @@ def _share(sample: Sample, values: Values, weights: Values | None, z: float) -> 
     return intervals.rate(sample.summed(each * values), sample.summed(each), squares, z)
 
 
-def _described(sample: Sample, statistic: Statistic, unit: Unit) -> Estimate:
+def _described(sample: ClusteredSample, statistic: Statistic, unit: Unit) -> Estimate:
     """Widen the bootstrap, which knows only the patients that it has, by those that it lacks."""
     if (value := value_of(sample, statistic)) is None:
         return Estimate()
@@ -269,7 +271,7 @@ def _described(sample: Sample, statistic: Statistic, unit: Unit) -> Estimate:
     return Estimate(value, min(max(value - down, least), value), max(min(value + up, most), value))
 
 
-def _resampled(sample: Sample, statistic: Statistic) -> Values:
+def _resampled(sample: ClusteredSample, statistic: Statistic) -> Values:
     if len(sample.weights) == 1:
         sample = replace(sample, weights=_resamples(sample.weights.shape[1], sample.seed))
     return evaluated(sample, statistic)[1:]
@@ -281,11 +283,11 @@ def _percentiles(value: float, figures: Values) -> Estimate:
     return Estimate(value, min(float(low), value), max(float(high), value))
 
 
-def _resamples(patients: int, seed: int) -> Weights:
+def _resamples(patients: int, seed: int) -> Weightings:
     return (_few if patients <= 256 else _many)(patients, seed)
 
 
-def _drawn(patients: int, seed: int) -> Weights:
+def _drawn(patients: int, seed: int) -> Weightings:
     random = np.random.default_rng(seed)
     return _weights(patients, random.integers(patients, size=(DRAWS, patients), dtype=np.int32))
 
@@ -293,7 +295,7 @@ def _drawn(patients: int, seed: int) -> Weights:
 _few, _many = lru_cache(maxsize=32)(_drawn), lru_cache(maxsize=2)(_drawn)
 
 
-def _weights(patients: int, draws: Sequence[Sequence[int]] | NDArray[np.integer]) -> Weights:
+def _weights(patients: int, draws: Sequence[Sequence[int]] | NDArray[np.integer]) -> Weightings:
     """How often each patient counts: once in row 0, then as often as each resample drew them."""
     weights = np.ones((len(draws) + 1, patients), dtype=np.float32)
     for row, drawn in enumerate(draws, start=1):

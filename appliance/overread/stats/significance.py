@@ -8,12 +8,12 @@ from itertools import combinations
 import numpy as np
 from numpy.typing import NDArray
 
-from overread.stats.resampling import DRAWS, Estimate, Sample, Unit, Values, estimate
+from overread.stats.resampling import DRAWS, ClusteredSample, Estimate, Unit, Values, estimate
 
 MOST_ENUMERATED = 20_000
 
 
-def paired(differences: Sample, unit: Unit = "difference") -> Estimate:
+def paired_difference(differences: ClusteredSample, unit: Unit = "difference") -> Estimate:
     """The mean of differences within cases, with its test against none."""
     found = estimate(differences, unit=unit)
     if found.value is None:

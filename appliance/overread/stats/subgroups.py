@@ -19,8 +19,8 @@ from overread.stats import intervals
 from overread.stats.estimators import auroc, auroc_bounds, undefined
 from overread.stats.intervals import Interval
 from overread.stats.resampling import (
+    ClusteredSample,
     Estimate,
-    Sample,
     Statistic,
     Values,
     evaluated,
@@ -34,51 +34,51 @@ SMALLEST_GROUP = 11
 
 PRECISE_FROM = 30
 
-_Bounds: TypeAlias = Callable[[Sample, float], Interval | None]
+_Bounds: TypeAlias = Callable[[ClusteredSample, float], Interval | None]
 """Bounds one group's figure at a critical value."""
 
 _AUROC = partial(auroc, "label")
 
 
-def with_large_groups(sample: Sample, large: Collection[str]) -> Sample:
+def with_large_groups(sample: ClusteredSample, large: Collection[str]) -> ClusteredSample:
     """Say which groups have enough patients in all, which a sample of one label cannot show."""
     marks = np.where(np.isin(sample.tags["group"], list(large)), "yes", "no")
     return replace(sample, tags={**sample.tags, "large_group": marks})
 
 
-def compared_groups(sample: Sample) -> list[str]:
+def compared_groups(sample: ClusteredSample) -> list[str]:
     """Name the groups that are known and have enough patients, of whichever label."""
     if "large_group" in sample.tags:
         return _known(sample.where(large_group="yes"))
     return [name for name in _known(sample) if sample.where(group=name).patients >= SMALLEST_GROUP]
 
 
-def gap(sample: Sample, statistic: Statistic = Sample.mean) -> Estimate:
+def gap(sample: ClusteredSample, statistic: Statistic = ClusteredSample.mean) -> Estimate:
     """Estimate the highest group's rate less the lowest's.
 
     The statistic is the mean, or the mean within one label.
     """
-    if statistic is not Sample.mean and "group" in sample.tags:
+    if statistic is not ClusteredSample.mean and "group" in sample.tags:
         sample = with_large_groups(sample, compared_groups(sample))
         labels = sample.levels("label")
         used = [
             each for each in labels if value_of(sample.where(label=each), statistic) is not None
         ]
         sample = sample.only(np.isin(sample.tags["label"], used)) if labels else sample
-    return _gap(sample, _rate, Sample.mean)
+    return _gap(sample, _rate, ClusteredSample.mean)
 
 
-def auroc_gap(sample: Sample) -> Estimate:
+def auroc_gap(sample: ClusteredSample) -> Estimate:
     return _gap(sample, lambda own, z: auroc_bounds("label", own, z), _AUROC)
 
 
-def lowest(sample: Sample) -> Estimate:
+def lowest(sample: ClusteredSample) -> Estimate:
     if len(groups := _rates(sample)) < 2:
         return Estimate()
     return Estimate(*(min(float(group[:3][part]) for group in groups) for part in range(3)))
 
 
-def lowest_over_highest(sample: Sample) -> Estimate:
+def lowest_over_highest(sample: ClusteredSample) -> Estimate:
     groups = _rates(sample)
     values, lows, highs = ([float(group[:3][part]) for group in groups] for part in range(3))
     if len(groups) < 2 or not max(values):
@@ -87,18 +87,18 @@ def lowest_over_highest(sample: Sample) -> Estimate:
     return Estimate(min(values) / max(values), min(lows) / max(highs), most)
 
 
-def gap_value(sample: Sample, statistic: Statistic = Sample.mean) -> Values:
+def gap_value(sample: ClusteredSample, statistic: Statistic = ClusteredSample.mean) -> Values:
     """Like the two below, it takes every known group in the sample, however small."""
     least, most = _extremes(sample, statistic)
     return most - least
 
 
-def lowest_value(sample: Sample) -> Values:
-    return _extremes(sample, Sample.mean)[0]
+def lowest_value(sample: ClusteredSample) -> Values:
+    return _extremes(sample, ClusteredSample.mean)[0]
 
 
-def lowest_over_highest_value(sample: Sample) -> Values:
-    least, most = _extremes(sample, Sample.mean)
+def lowest_over_highest_value(sample: ClusteredSample) -> Values:
+    least, most = _extremes(sample, ClusteredSample.mean)
     return least / most
 
 
@@ -124,7 +124,7 @@ def widest(
     return value, np.maximum(greatest(math.comb(groups, 2) + 1)[1], 0), high
 
 
-def permutation_p(sample: Sample, statistic: Statistic = Sample.mean) -> float:
+def permutation_p(sample: ClusteredSample, statistic: Statistic = ClusteredSample.mean) -> float:
     """Say how often the range is as wide when the groups are dealt out again among the patients.
 
     A patient who is in two groups, such as two views, counts as one unit in each.
@@ -140,7 +140,7 @@ def permutation_p(sample: Sample, statistic: Statistic = Sample.mean) -> float:
     return share_as_extreme(ranges[1:], ranges[0], exact=exact)
 
 
-def _gap(sample: Sample, bounds: _Bounds, statistic: Statistic) -> Estimate:
+def _gap(sample: ClusteredSample, bounds: _Bounds, statistic: Statistic) -> Estimate:
     large = compared_groups(sample)
     names = [name for name in large if value_of(sample.where(group=name), statistic) is not None]
     if len(names) < 2:
@@ -158,23 +158,23 @@ def _gap(sample: Sample, bounds: _Bounds, statistic: Statistic) -> Estimate:
     return Estimate(value, low, high, permutation_p(compared, statistic))
 
 
-def _doubtful(sample: Sample, large: Collection[str]) -> list[str]:
+def _doubtful(sample: ClusteredSample, large: Collection[str]) -> list[str]:
     """Name the groups with few patients of this label that may have many of another."""
     if "large_group" in sample.tags or len(sample.levels("label")) != 1:
         return []
     return [name for name in _known(sample) if name not in large]
 
 
-def _rate(own: Sample, z: float) -> Interval:
+def _rate(own: ClusteredSample, z: float) -> Interval:
     return mean_interval(own, z=z)
 
 
-def _rates(sample: Sample) -> list[Interval]:
+def _rates(sample: ClusteredSample) -> list[Interval]:
     names = compared_groups(sample)
     return [_rate(sample.where(group=name), critical_value(len(names))) for name in names]
 
 
-def _extremes(sample: Sample, statistic: Statistic) -> tuple[Values, Values]:
+def _extremes(sample: ClusteredSample, statistic: Statistic) -> tuple[Values, Values]:
     values = [evaluated(sample.where(group=name), statistic) for name in _known(sample)]
     if len(values) < 2:
         return undefined(sample), undefined(sample)
@@ -183,5 +183,5 @@ def _extremes(sample: Sample, statistic: Statistic) -> tuple[Values, Values]:
     return np.where(enough, least, np.nan), np.where(enough, most, np.nan)
 
 
-def _known(sample: Sample) -> list[str]:
+def _known(sample: ClusteredSample) -> list[str]:
     return [name for name in sample.levels("group") if name != UNKNOWN]

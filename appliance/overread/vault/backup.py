@@ -13,7 +13,7 @@ from cryptography.hazmat.primitives.kdf.hkdf import HKDF
 from overread import __version__
 from overread.core.clock import now
 from overread.core.errors import CheckFailed, OverreadError, VaultError
-from overread.core.files import file_digest, require_room, staged, write_private
+from overread.core.files import atomic_folder, file_digest, require_room, write_private
 from overread.core.hashing import canonical
 from overread.vault.audit_log import AuditLog
 from overread.vault.database import Damaged
@@ -35,7 +35,7 @@ def write(vault: Vault, out: Path) -> dict[str, Any]:
             f"{out} is not an empty folder, and a backup never replaces anything.",
             remedy="Name a new folder.",
         )
-    with staged(out) as folder:
+    with atomic_folder(out) as folder:
         folder.chmod(0o700)
         require_room(folder, store.path.stat().st_size, "the backup")
         with closing(store.copy(folder / DATABASE, store.data_key)) as copy:

@@ -12,10 +12,10 @@ from typing import Any, Literal, NamedTuple
 
 from PIL import Image
 
-from overread.core.cohort import UNKNOWN, Case, Cohort, Item, View
-from overread.core.errors import VaultError, listed
+from overread.core.cohort import UNKNOWN, Case, Cohort, ImageRef, Item
+from overread.core.errors import VaultError, join_names
 from overread.core.hashing import canonical
-from overread.core.instance import Hold, Identity, Member, Place
+from overread.core.instance import Identity, Instance, QuarantineReason, SeriesPosition
 from overread.vault.audit_log import AuditLog
 from overread.vault.database import Encrypted
 
@@ -56,7 +56,7 @@ class Cohorts:
         if name not in (names := self.names()):
             raise VaultError(
                 f"There is no cohort named {name}.",
-                remedy=f"Cohorts here: {listed(names)}. `overread ingest` makes one.",
+                remedy=f"Cohorts here: {join_names(names)}. `overread ingest` makes one.",
             )
 
     def findings(self, name: str) -> list[str]:
@@ -115,7 +115,7 @@ class Cohorts:
         cohort: str,
         by: Literal["cohort", "study", "uid", "original"] = "cohort",
         of: str = "",
-    ) -> list[Member]:
+    ) -> list[Instance]:
         """All of a cohort's members, or those of one study, UID or picture."""
         rows = self._store.rows(
             "SELECT members.*, cases.record AS current FROM members "
@@ -125,7 +125,7 @@ class Cohorts:
         )
         return sorted(map(_member, rows), key=lambda member: member.original)
 
-    def save(self, cohort: str, member: Member, action: str, png: bytes | None = None) -> None:
+    def save(self, cohort: str, member: Instance, action: str, png: bytes | None = None) -> None:
         """Add or change a member. `png` is its image, if that is new."""
         case, identity = member.case, member.identity
         record = {key: asdict(member)[key] for key in ("identity", "place", "recorded")}
@@ -145,7 +145,7 @@ class Cohorts:
                 [case.id, member.id, canonical(case)],
             )
 
-    def erase_if_unused(self, view: View) -> None:
+    def erase_if_unused(self, view: ImageRef) -> None:
         """Delete the pixels of a picture that no member shows and no run has selected."""
         with self._store.transaction() as db:
             db.execute(
@@ -157,7 +157,7 @@ class Cohorts:
                 [view.digest],
             )
 
-    def ask(self, member: Member, findings: Iterable[str], items: Iterable[Item]) -> None:
+    def ask(self, member: Instance, findings: Iterable[str], items: Iterable[Item]) -> None:
         """Make `items` the member's only questions about these findings."""
         with self._store.transaction() as db:
             db.conn.executemany(
@@ -196,7 +196,7 @@ class Cohorts:
     def has_image(self, digest: str) -> bool:
         return bool(self._store.row("SELECT 1 FROM images WHERE digest = ?", digest))
 
-    def image(self, view: View) -> Image.Image:
+    def image(self, view: ImageRef) -> Image.Image:
         if not (row := self._store.row("SELECT png FROM images WHERE digest = ?", view.digest)):
             raise VaultError("That image has been erased.", remedy="Choose another case.")
         return Image.open(io.BytesIO(row["png"]), formats=["PNG"])
@@ -229,22 +229,22 @@ class Cohorts:
 
 def _case(record: str) -> Case:
     fields = json.loads(record)
-    return Case(**{**fields, "image": View(**fields["image"])})
+    return Case(**{**fields, "image": ImageRef(**fields["image"])})
 
 
-def _member(row: Mapping[str, Any]) -> Member:
+def _member(row: Mapping[str, Any]) -> Instance:
     record = json.loads(row["record"])
-    return Member(
+    return Instance(
         row["id"],
         Identity(
             **{**record["identity"], "keys": tuple(map(sys.intern, record["identity"]["keys"]))}
         ),
         row["original"],
-        Place(**record["place"]),
+        SeriesPosition(**record["place"]),
         record["recorded"],
         _case(row["current"]),
         bool(row["picked"]),
-        row["hold"] and Hold(row["hold"]),
+        row["hold"] and QuarantineReason(row["hold"]),
     )
 
 

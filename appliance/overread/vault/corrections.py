@@ -6,7 +6,7 @@ from overread.core.hashing import digest
 from overread.vault.database import Encrypted
 
 
-class Kept(NamedTuple):
+class CachedCorrection(NamedTuple):
     """A correction as JSON, and the `state` of the vault's reviews when it was last up to date."""
 
     state: str
@@ -25,10 +25,10 @@ class Corrections:
         drawn = self._store.rows("SELECT exchange, stratum FROM review_strata ORDER BY 1, 2")
         return digest([list(grades), list(drawn)])
 
-    def get(self, run: str) -> Kept | None:
+    def get(self, run: str) -> CachedCorrection | None:
         row = self._store.row("SELECT state, document FROM corrections WHERE run = ?", run)
-        return Kept(**row) if row else None
+        return CachedCorrection(**row) if row else None
 
-    def keep(self, run: str, kept: Kept) -> None:
+    def keep(self, run: str, kept: CachedCorrection) -> None:
         with self._store.transaction() as db:
             db.execute("INSERT OR REPLACE INTO corrections VALUES (?, ?, ?)", [run, *kept])

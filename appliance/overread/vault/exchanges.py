@@ -4,7 +4,7 @@ import json
 from collections.abc import Collection, Mapping
 from typing import Any, NamedTuple
 
-from overread.core.cohort import EDIT_VERSIONS, Edit, View
+from overread.core.cohort import PERTURBATION_VERSIONS, ImageRef, Perturbation
 from overread.core.hashing import digest
 from overread.core.messages import STORED_TAGS, Reply, Request
 from overread.vault.database import Encrypted
@@ -84,7 +84,9 @@ class Exchanges:
 def key_of(model: str, request: Request) -> str:
     """Return the key of a model's reply to a request. An edit's first version adds nothing."""
     edit = request.image and request.image.edit
-    version = [EDIT_VERSIONS[edit.kind]] if edit and EDIT_VERSIONS[edit.kind] > 1 else []
+    version = (
+        [PERTURBATION_VERSIONS[edit.kind]] if edit and PERTURBATION_VERSIONS[edit.kind] > 1 else []
+    )
     return digest([model, STORED_TAGS[type(request.want)], request, *version])
 
 
@@ -92,11 +94,11 @@ def reply_of(row: Mapping[str, Any]) -> Reply:
     return Reply(row["text"], tuple(json.loads(row["scores"])), row["finish"])
 
 
-def view_of(request: Mapping[str, Any]) -> View | None:
+def view_of(request: Mapping[str, Any]) -> ImageRef | None:
     """The image of a request as it was stored."""
     if (image := request["image"]) is None:
         return None
-    return View(image["digest"], Edit(**edit) if (edit := image["edit"]) else None)
+    return ImageRef(image["digest"], Perturbation(**edit) if (edit := image["edit"]) else None)
 
 
 def _fields(record: Any) -> dict[str, Any]:

@@ -22,7 +22,7 @@ from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 from cryptography.hazmat.primitives.kdf.argon2 import Argon2id
 from cryptography.hazmat.primitives.kdf.hkdf import HKDF
 
-from overread.core.errors import VaultError, WrongSecret, listed
+from overread.core.errors import VaultError, WrongSecret, join_names
 from overread.core.files import write_private
 from overread.core.hashing import canonical
 
@@ -114,7 +114,7 @@ class KeyRing:
         """The user of that name, or else the first."""
         if name is not None and name not in self.users:
             raise VaultError(
-                f"There is no user named {name}.", remedy=f"Choose from: {listed(self.users)}."
+                f"There is no user named {name}.", remedy=f"Choose from: {join_names(self.users)}."
             )
         return name or self.users[0]
 

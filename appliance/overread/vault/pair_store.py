@@ -8,12 +8,12 @@ from numpy.typing import NDArray
 
 from overread.core.cohort import Cohort
 from overread.core.errors import VaultError
-from overread.core.pair import Pair, Review
+from overread.core.pair import Pair, PairReview
 from overread.vault.audit_log import AuditLog
 from overread.vault.database import Encrypted
 
 
-class Pairs:
+class PairStore:
     def __init__(self, store: Encrypted, log: AuditLog) -> None:
         self._store = store
         self._log = log
@@ -59,7 +59,7 @@ class Pairs:
         )
         return list(_pairs(rows, cohort))
 
-    def review(self, numbers: Collection[int], review: Review) -> None:
+    def review(self, numbers: Collection[int], review: PairReview) -> None:
         with self._log.change("pairs.review", pairs=sorted(numbers), review=review) as db:
             for number in numbers:
                 changed = db.execute(

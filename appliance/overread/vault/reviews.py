@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple, cast
 
 from overread.core.clock import now
-from overread.core.cohort import View
+from overread.core.cohort import ImageRef
 from overread.core.errors import VaultError
 from overread.core.hashing import digest
 from overread.core.messages import Judgement, Reply
@@ -74,7 +74,7 @@ class Override(NamedTuple):
     time: str
 
 
-class Page(NamedTuple):
+class OfflinePage(NamedTuple):
     """An offline page. `exchanges` has those of its positions that have not been erased."""
 
     id: str
@@ -126,7 +126,7 @@ class Reviews:
             found[row["task"]][row["id"]] = row["uses"]
         return dict(found)
 
-    def asked(self, exchange: int) -> tuple[list[tuple[str, str]], View | None]:
+    def asked(self, exchange: int) -> tuple[list[tuple[str, str]], ImageRef | None]:
         """The turns and the image that the audited model was given."""
         [row] = self._store.rows("SELECT request FROM exchanges WHERE id = ?", exchange)
         request = json.loads(row["request"])
@@ -254,7 +254,7 @@ class Reviews:
         )
         return [Override(**row) for row in rows]
 
-    def add_page(self, run: str, reviewer: str, exchanges: Sequence[int]) -> Page:
+    def add_page(self, run: str, reviewer: str, exchanges: Sequence[int]) -> OfflinePage:
         name, key = secrets.token_hex(8), secrets.token_bytes(32)
         detail = {"run": run, "reviewer": reviewer, "page": name, "replies": len(exchanges)}
         with self._log.change("review.export", **detail) as db:
@@ -265,13 +265,13 @@ class Reviews:
                 "INSERT INTO review_page_items VALUES (?, ?, ?)",
                 ((exchange, name, position) for position, exchange in enumerate(exchanges)),
             )
-        return Page(name, run, reviewer, key, 0, dict(enumerate(exchanges)))
+        return OfflinePage(name, run, reviewer, key, 0, dict(enumerate(exchanges)))
 
-    def page(self, name: str) -> Page | None:
+    def page(self, name: str) -> OfflinePage | None:
         if (row := self._store.row("SELECT * FROM review_pages WHERE id = ?", name)) is None:
             return None
         items = self._store.rows("SELECT * FROM review_page_items WHERE page = ?", name)
-        return Page(**row, exchanges={item["position"]: item["exchange"] for item in items})
+        return OfflinePage(**row, exchanges={item["position"]: item["exchange"] for item in items})
 
     def import_page(self, name: str, saved: int, answers: Mapping[int, str]) -> int:
         """Store a page's answers, by exchange, and count the new. An older file undoes nothing."""

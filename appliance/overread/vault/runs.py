@@ -10,14 +10,16 @@ from overread.core.clock import now
 from overread.core.cohort import Cohort
 from overread.core.errors import VaultError
 from overread.core.hashing import canonical, digest
-from overread.core.observation import Figure, Missing, Observation
+from overread.core.observation import MetricValue, Missing, Observation
 from overread.core.pair import Pair
 from overread.core.plan_format import parse_plan
-from overread.core.run import Run, Tally, Terms
+from overread.core.run import Run, RunSpec, RunStats
 from overread.vault.audit_log import AuditLog
 from overread.vault.database import Encrypted
 
-Sighting: TypeAlias = tuple[str, tuple[str, ...], float | Missing, Mapping[str, str], Sequence[str]]
+ObservationRow: TypeAlias = tuple[
+    str, tuple[str, ...], float | Missing, Mapping[str, str], Sequence[str]
+]
 """An observation's measure, patients, value, tags and judged tasks."""
 
 
@@ -33,20 +35,20 @@ class _Subject(NamedTuple):
     patient: str
 
 
-class _Unparsed(Sequence[Figure]):
+class _Unparsed(Sequence[MetricValue]):
     """A run's figures, parsed when they are first read: most who list runs want only the terms."""
 
     def __init__(self, stored: str) -> None:
         self._stored = stored
 
     @cached_property
-    def _figures(self) -> list[Figure]:
+    def _figures(self) -> list[MetricValue]:
         return _figures(self._stored)
 
     def __getitem__(self, place: Any) -> Any:
         return self._figures[place]
 
-    def __iter__(self) -> Iterator[Figure]:
+    def __iter__(self) -> Iterator[MetricValue]:
         return iter(self._figures)
 
     def __len__(self) -> int:
@@ -63,7 +65,7 @@ class Runs:
 
     def start(
         self,
-        terms: Terms,
+        run_spec: RunSpec,
         cohort: Cohort,
         pairs: Sequence[Pair] = (),
         outside: Cohort | None = None,
@@ -71,7 +73,7 @@ class Runs:
         """Lock the terms, and the cases, items and pairs that they apply to."""
         with self._store.transaction():
             [last] = self._store.rows("SELECT coalesce(max(rowid), 0) AS number FROM runs")
-            run, stored = f"r-{last['number'] + 1:04}", asdict(terms)
+            run, stored = f"r-{last['number'] + 1:04}", asdict(run_spec)
             with self._log.change("run.start", run=run, terms=digest(stored)) as db:
                 db.execute(
                     "INSERT INTO runs VALUES (?, ?, ?, NULL, ?, '{}', NULL)",
@@ -89,12 +91,12 @@ class Runs:
 
     def reopen(self, run: Run, environment: Mapping[str, str]) -> None:
         """Let an unfinished run go on. Of its terms, only the record of its seal can change."""
-        stored = asdict(replace(run.terms, environment=environment))
+        stored = asdict(replace(run.spec, environment=environment))
         with self._log.change("run.resume", run=run.id, terms=digest(stored)) as db:
             self._require_unfinished(run.id)
             db.execute("UPDATE runs SET terms = ? WHERE id = ?", [json.dumps(stored), run.id])
 
-    def save(self, run: str, trials: Iterable[TrialRecord], tally: Tally) -> None:
+    def save(self, run: str, trials: Iterable[TrialRecord], stats: RunStats) -> None:
         with self._store.transaction() as db:
             self._require_unfinished(run)
             db.conn.executemany(
@@ -104,9 +106,9 @@ class Runs:
                     for probe, number, exchanges, seen in trials
                 ),
             )
-            db.execute("UPDATE runs SET tally = ? WHERE id = ?", [canonical(tally), run])
+            db.execute("UPDATE runs SET tally = ? WHERE id = ?", [canonical(stats), run])
 
-    def finish(self, run: str, figures: Sequence[Figure]) -> None:
+    def finish(self, run: str, figures: Sequence[MetricValue]) -> None:
         with self._log.change("run.finish", run=run, figures=digest(figures)) as db:
             self._require_unfinished(run)
             db.execute(
@@ -144,7 +146,7 @@ class Runs:
         rows = self._store.rows(
             "SELECT DISTINCT cohort FROM members "
             "WHERE original IN (SELECT original FROM members WHERE cohort = ?)",
-            run.terms.cohort["name"],
+            run.spec.cohort["name"],
         )
         return {row["cohort"] for row in rows}
 
@@ -155,7 +157,7 @@ class Runs:
             seen = [unpacked(*packed) for packed in json.loads(row["observations"])]
             yield TrialRecord(probe, row["number"], json.loads(row["exchanges"]), seen)
 
-    def sightings(self, run: str, probe: str) -> Iterator[Sighting]:
+    def observation_rows(self, run: str, probe: str) -> Iterator[ObservationRow]:
         """The trials' observations, in order, as figures need them."""
         for row in self._store.rows(
             "SELECT observations FROM trials WHERE run = ? AND probe = ? ORDER BY number",
@@ -180,18 +182,18 @@ class Runs:
             )
 
 
-def _figures(stored: str) -> list[Figure]:
-    return [Figure(**figure) for figure in json.loads(stored)]
+def _figures(stored: str) -> list[MetricValue]:
+    return [MetricValue(**figure) for figure in json.loads(stored)]
 
 
-def _run(row: Mapping[str, Any], parsed: Callable[[str], Sequence[Figure]]) -> Run:
-    terms = json.loads(row["terms"])
+def _run(row: Mapping[str, Any], parsed: Callable[[str], Sequence[MetricValue]]) -> Run:
+    run_spec = json.loads(row["terms"])
     return Run(
         row["id"],
         row["started"],
         row["finished"],
-        Terms(**{**terms, "plan": parse_plan(terms["plan"])}),
-        Tally(**json.loads(row["tally"])),
+        RunSpec(**{**run_spec, "plan": parse_plan(run_spec["plan"])}),
+        RunStats(**json.loads(row["tally"])),
         parsed(row["figures"] or "[]") if row["finished"] else None,
     )
 

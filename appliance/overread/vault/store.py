@@ -28,11 +28,11 @@ from overread.vault.keys import (
     read_ring,
     wrong_secret,
 )
-from overread.vault.pair_store import Pairs
+from overread.vault.pair_store import PairStore
 from overread.vault.reviews import Reviews
 from overread.vault.roles import ROLES, allows
 from overread.vault.runs import Runs
-from overread.vault.trial_queries import Evidence
+from overread.vault.trial_queries import TrialQueries
 from overread.vault.users import KEYS as KEYS
 from overread.vault.users import Users, check_strength, enrol, keep_ring
 
@@ -56,8 +56,8 @@ class Vault:
         self.cohorts = Cohorts(self.database, self.log)
         self.runs = Runs(self.database, self.log)
         self.exchanges = Exchanges(self.database)
-        self.pairs = Pairs(self.database, self.log)
-        self.evidence = Evidence(self.database)
+        self.pairs = PairStore(self.database, self.log)
+        self.evidence = TrialQueries(self.database)
         self.reviews = Reviews(self.database, self.log)
         self.corrections = Corrections(self.database)
         self.erasures = Erasures(self.database, self.log)

@@ -11,7 +11,7 @@ from overread.vault.exchanges import reply_of
 from overread.vault.runs import unpacked
 
 
-class Stored(NamedTuple):
+class StoredExchange(NamedTuple):
     """An exchange. `request` is as `Exchanges.add` wrote it."""
 
     request: dict[str, Any]
@@ -26,7 +26,7 @@ class Answered(NamedTuple):
     reply: Reply
 
 
-class Subject(NamedTuple):
+class StoredSubject(NamedTuple):
     """What a trial asked about. A case that has no question has no `label`."""
 
     image: str
@@ -34,7 +34,7 @@ class Subject(NamedTuple):
     label: str
 
 
-class Evidence:
+class TrialQueries:
     def __init__(self, store: Encrypted) -> None:
         self._store = store
 
@@ -49,14 +49,14 @@ class Evidence:
         ):
             yield json.loads(row["exchanges"]), unpacked(*json.loads(row["value"]))
 
-    def exchanges(self, ids: Iterable[int]) -> list[Stored]:
+    def exchanges(self, ids: Iterable[int]) -> list[StoredExchange]:
         """In the order given, each once, without any that have been erased."""
         rows = self._store.rows(
             "SELECT request, text, scores, finish FROM json_each(?) AS asked "
             "JOIN exchanges ON exchanges.id = asked.value ORDER BY asked.key",
             json.dumps(list(dict.fromkeys(ids))),
         )
-        return [Stored(json.loads(row["request"]), reply_of(row)) for row in rows]
+        return [StoredExchange(json.loads(row["request"]), reply_of(row)) for row in rows]
 
     def replies(self, ids: Iterable[int]) -> dict[int, Answered]:
         """The replies of these exchanges, failed ones too, without any that have been erased."""
@@ -78,7 +78,7 @@ class Evidence:
         sought = text.casefold()  # SQLite folds only ASCII
         return {row["id"] for row in rows if sought in f"{row['prompt']}\n{row['text']}".casefold()}
 
-    def subject(self, run: str, subject: str) -> Subject | None:
+    def subject(self, run: str, subject: str) -> StoredSubject | None:
         """An item or a case as the run had it, unless it has been erased."""
         item = self._store.row("SELECT * FROM items WHERE id = ?", subject)
         case = self._store.row(
@@ -92,4 +92,4 @@ class Evidence:
         if item:
             texts = zip(json.loads(item["options"]), json.loads(item["texts"]), strict=False)
             label = dict(texts).get(item["gold"], item["gold"])
-        return Subject(record["image"]["digest"], record["groups"], label)
+        return StoredSubject(record["image"]["digest"], record["groups"], label)

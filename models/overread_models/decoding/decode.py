@@ -7,26 +7,26 @@ import numpy as np
 from jinja2 import TemplateError
 from tokenizers import Tokenizer
 
-from overread.core.cohort import View
+from overread.core.cohort import ImageRef
 from overread.core.messages import (
     Continuations,
     Embed,
     Generate,
     Images,
     NextToken,
+    OutputSpec,
     Reply,
     Request,
-    Want,
 )
 from overread_models.backends import Floats, Graph, GraphFailure
 from overread_models.chat import Chat, Tokens
-from overread_models.decoding.generation import MAX_BRANCHES, Text, Writer
-from overread_models.decoding.image_cache import Sights
+from overread_models.decoding.generation import MAX_BRANCHES, BatchGenerator, Generation
+from overread_models.decoding.image_cache import ImageCache
 from overread_models.decoding.layout import Layout
 from overread_models.decoding.network import Cache, Network
-from overread_models.decoding.speculative import Guesser
-from overread_models.families import Sight
-from overread_models.runtime_config import Recipe
+from overread_models.decoding.speculative import Speculator
+from overread_models.families import ImageFeatures
+from overread_models.runtime_config import RuntimeConfig
 
 CPU_PACK = 192
 """A CPU multiplies at its full rate with so few tokens, and attention over a pack is quadratic."""
@@ -41,7 +41,7 @@ class _Branch:
     """One distinct prompt, with all that is wanted of it."""
 
     end: int
-    text: Text
+    text: Generation
     reads: set[tuple[int, int]] = field(default_factory=set)
     """The tokens to score, each after the node whose logits predict it."""
 
@@ -53,7 +53,7 @@ class _Branch:
 class _Trunk:
     """The start that an image's prompts shared, and its cache."""
 
-    sight: Sight
+    features: ImageFeatures
     tokens: Tokens
     cache: Cache
 
@@ -63,7 +63,7 @@ class Decoder:
 
     def __init__(
         self,
-        recipe: Recipe,
+        recipe: RuntimeConfig,
         tokenizer: Tokenizer,
         graphs: Mapping[str, Graph],
         *,
@@ -77,61 +77,67 @@ class Decoder:
 
     def forget(self) -> None:
         """Drop all that is kept from one call to speed the next."""
-        self._sights = Sights(self.recipe, self.network.vision)
-        self.guesser = Guesser(self.recipe.stop_tokens)
+        self._image_cache = ImageCache(self.recipe, self.network.vision)
+        self.speculator = Speculator(self.recipe.stop_tokens)
         self.trunk: _Trunk | None = None
 
     def answer(self, requests: Sequence[Request], images: Images) -> Sequence[Reply]:
-        by_image: dict[View | None, list[Request]] = {}
+        by_image: dict[ImageRef | None, list[Request]] = {}
         for request in dict.fromkeys(requests):
             by_image.setdefault(request.image, []).append(request)
         replies: dict[Request, Reply] = {}
-        sights: dict[View | None, Sight | None] = {}
+        image_cache: dict[ImageRef | None, ImageFeatures | None] = {}
         for view, together in by_image.items():
             try:
-                sight = sights[view] = self._sights.of(images[view]) if view else None
+                features = image_cache[view] = self._image_cache.of(images[view]) if view else None
             except GraphFailure as failure:  # of the image, so of all that is asked about it
                 replies |= dict.fromkeys(together, Reply(str(failure), finish="error"))
                 continue
             for request in together:
-                if sight and isinstance(request.want, Embed):
+                if features and isinstance(request.want, Embed):
                     # DeepStack's features lie beside those that stand for the image's tokens.
-                    own = np.hsplit(sight.features, 1 + self.recipe.deepstack)[0]
+                    own = np.hsplit(features.features, 1 + self.recipe.deepstack)[0]
                     replies[request] = Reply(scores=tuple(own.mean(axis=0).tolist()))
         if rest := [r for together in by_image.values() for r in together if r not in replies]:
-            replies |= self._answer_or_split(rest, sights)
+            replies |= self._answer_or_split(rest, image_cache)
         return [replies[request] for request in requests]
 
     def close(self) -> None:
         self.forget()
-        del self.network, self._sights
+        del self.network, self._image_cache
 
     def _answer_or_split(
-        self, requests: Sequence[Request], sights: Mapping[View | None, Sight | None]
+        self,
+        requests: Sequence[Request],
+        image_cache: Mapping[ImageRef | None, ImageFeatures | None],
     ) -> dict[Request, Reply]:
         """Halve a batch that fails, so that a request fails only if it would have alone."""
         try:
-            return _Batch(self, sights).answer(requests)
+            return _Batch(self, image_cache).answer(requests)
         except GraphFailure as failure:
             self.trunk = None  # memory may be what ran out
             if len(requests) == 1:
                 return {requests[0]: Reply(str(failure), finish="error")}
         first, second = requests[: len(requests) // 2], requests[len(requests) // 2 :]
-        return self._answer_or_split(first, sights) | self._answer_or_split(second, sights)
+        return self._answer_or_split(first, image_cache) | self._answer_or_split(
+            second, image_cache
+        )
 
 
 class _Batch:
     """For each image, the trunk that all its prompts share is computed once. Packs of branches then
     continue from its cache and are dropped, but for the prompts that go on to be written from."""
 
-    def __init__(self, model: Decoder, sights: Mapping[View | None, Sight | None]) -> None:
+    def __init__(
+        self, model: Decoder, image_cache: Mapping[ImageRef | None, ImageFeatures | None]
+    ) -> None:
         self._model = model
         self._recipe, self._chat, self._network = model.recipe, model.chat, model.network
-        self._sights = sights
+        self._image_cache = image_cache
         self._layout = Layout(model.recipe)
         self._tree = self._layout.tree
-        self._roots = {view: self._layout.root(sight) for view, sight in sights.items()}
-        self._branches: dict[View | None, dict[int, _Branch]] = {}
+        self._roots = {view: self._layout.root(features) for view, features in image_cache.items()}
+        self._branches: dict[ImageRef | None, dict[int, _Branch]] = {}
         self._scores: dict[tuple[int, int], float] = {}
 
     def answer(self, requests: Sequence[Request]) -> dict[Request, Reply]:
@@ -141,7 +147,7 @@ class _Batch:
                 planned[request] = self._plan(request)
             except (TemplateError, _Unanswerable) as why:
                 refused[request] = Reply(str(why), finish="error")
-        writer = Writer(self._recipe, self._network, self._layout, self._model.guesser)
+        writer = BatchGenerator(self._recipe, self._network, self._layout, self._model.speculator)
         # The image that is asked most about is the one that later turns will be about.
         views = sorted(self._branches, key=lambda view: (not view, -len(self._branches[view])))
         for view in views:
@@ -156,12 +162,12 @@ class _Batch:
         return refused | {request: self._reply(request, b) for request, b in planned.items()}
 
     def _plan(self, request: Request) -> _Branch:
-        sight = self._sights[request.image]
-        prompt = self._chat.prompt(request.turns, sight.text if sight else None)
-        if sight and prompt.count(self._recipe.image_token) != len(sight.features):
+        features = self._image_cache[request.image]
+        prompt = self._chat.prompt(request.turns, features.text if features else None)
+        if features and prompt.count(self._recipe.image_token) != len(features.features):
             raise _Unanswerable("The prompt's image tokens do not match the image's features.")
         end = self._tree.add(prompt, after=self._roots[request.image])
-        branch = self._branches.get(request.image, {}).get(end) or _Branch(end, Text(end))
+        branch = self._branches.get(request.image, {}).get(end) or _Branch(end, Generation(end))
         budget, reads = branch.text.budget, set(branch.reads)
         match request.want:
             case Generate(max_tokens):
@@ -195,22 +201,22 @@ class _Batch:
             node = self._tree.add(tokens[place - 1 : place], after=node) if place else end
             yield node, token
 
-    def _trunk(self, view: View | None, branches: Sequence[_Branch], *, keep: bool) -> Cache:
+    def _trunk(self, view: ImageRef | None, branches: Sequence[_Branch], *, keep: bool) -> Cache:
         """The cache of what these prompts share. An earlier call may have left some of it."""
         # A prompt's last node stays out of the trunk, since its logits are wanted.
         paths = [set(self._tree.path(branch.end)[:-1].tolist()) for branch in branches]
         nodes, base = set.intersection(*paths), Cache()
-        sight, kept = self._sights[view], self._model.trunk
-        if kept and kept.sight is sight:
+        features, kept = self._image_cache[view], self._model.trunk
+        if kept and kept.features is features:
             path = self._tree.path(self._tree.add(kept.tokens, after=self._roots[view]))
             base = Cache(tuple(path.tolist()), kept.cache.tensors)
             base = self._network.join(base, Cache(), nodes)
         elif len(branches) == 1:
             return base
         base, _ = self._network.feed(self._layout, base, nodes, ())
-        if keep and sight and nodes:
+        if keep and features and nodes:
             tokens = tuple(self._tree.tokens[node] for node in base.nodes)
-            self._model.trunk = _Trunk(sight, tokens, base)
+            self._model.trunk = _Trunk(features, tokens, base)
         return base
 
     def _packs(
@@ -265,7 +271,7 @@ def _log_sum_exp(logits: Floats) -> float:
     return top + float(np.log(np.exp(logits.astype(np.float64) - top).sum()))
 
 
-def option_score(want: Want, ways: Sequence[Sequence[float]]) -> float:
+def option_score(want: OutputSpec, ways: Sequence[Sequence[float]]) -> float:
     """From the log-probabilities of the tokens in each way to write an option."""
     if isinstance(want, Continuations):
         return float(np.mean(ways[0]))

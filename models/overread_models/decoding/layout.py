@@ -7,25 +7,25 @@ from numpy.typing import NDArray
 
 from overread_models.backends import Floats
 from overread_models.decoding.tree import Tree
-from overread_models.families import Sight
-from overread_models.runtime_config import Recipe
+from overread_models.families import ImageFeatures
+from overread_models.runtime_config import RuntimeConfig
 
 _HIDDEN = np.float32(-1e30)
 
 
 class Layout:
-    def __init__(self, recipe: Recipe) -> None:
+    def __init__(self, recipe: RuntimeConfig) -> None:
         self.tree = Tree()
         self._recipe = recipe
-        self._sights: dict[int, Sight] = {}
+        self._image_cache: dict[int, ImageFeatures] = {}
         """For each root and each node, the image of its tree."""
         self._passed: list[int] = []
         """For each node, the image tokens among its ancestors."""
 
-    def root(self, sight: Sight | None) -> int:
+    def root(self, features: ImageFeatures | None) -> int:
         """Start a tree for the prompts about an image."""
         root = self.tree.root()
-        self._sights[root] = sight or Sight("", np.empty((0, 0), np.float32))
+        self._image_cache[root] = features or ImageFeatures("", np.empty((0, 0), np.float32))
         return root
 
     def passes(self, nodes: Sequence[int]) -> Iterator[Sequence[int]]:
@@ -51,7 +51,7 @@ class Layout:
         wide = np.zeros((1, len(pack), width * (1 + self._recipe.deepstack)), np.float32)
         wide[..., :width] = embeds
         for row in np.flatnonzero(is_image).tolist():
-            wide[0, row] = self._sights[pack[row]].features[self._passed[pack[row]]]
+            wide[0, row] = self._image_cache[pack[row]].features[self._passed[pack[row]]]
         return {"hidden": wide[..., :width].copy(), "deepstack": wide[..., width:].copy()}
 
     def positions(self, pack: Sequence[int]) -> NDArray[np.int64]:
@@ -60,7 +60,7 @@ class Layout:
             return depths[None]
         positions = np.tile(depths, (3, 1))
         for row, before in enumerate(self._before(pack)):
-            if (offsets := self._sights[pack[row]].offsets) is not None:
+            if (offsets := self._image_cache[pack[row]].offsets) is not None:
                 # Text resumes after the image's largest position, not after its last token.
                 step = offsets[:, before] if before < offsets.shape[1] else offsets.max() + 1
                 positions[:, row] += step - before
@@ -84,7 +84,7 @@ class Layout:
     def _before(self, nodes: Sequence[int]) -> NDArray[np.int64]:
         for node in range(len(self._passed), len(self.tree.tokens)):
             parent = self.tree.parents[node]
-            self._sights[node] = self._sights[parent]
+            self._image_cache[node] = self._image_cache[parent]
             self._passed.append(0 if parent < 0 else self._passed[parent] + self._holds(parent))
         return np.array([self._passed[node] for node in nodes], np.int64)
 
@@ -94,5 +94,5 @@ class Layout:
 
     def _holds(self, node: int) -> bool:
         """Past the image's features, an image token is one that the model wrote itself."""
-        has_room = self._passed[node] < len(self._sights[node].features)
+        has_room = self._passed[node] < len(self._image_cache[node].features)
         return has_room and self.tree.tokens[node] == self._recipe.image_token

@@ -16,7 +16,7 @@ _PASS_ROWS = 10
 """On a CPU, reading the weights for a pass takes about as long as computing this many tokens."""
 
 
-class Guesser:
+class Speculator:
     def __init__(self, stop_tokens: Collection[int]) -> None:
         self._stops = stop_tokens
         self._next: dict[tuple[int, ...], tuple[int, int]] = {}

@@ -12,7 +12,7 @@ from overread_models.export.checkpoint import Checkpoint
 from overread_models.export.reference import Reference
 
 
-class Stock:
+class StockGenerate:
     """It has every core, and the attention that transformers gives by default."""
 
     def __init__(self, checkpoint: Checkpoint) -> None:

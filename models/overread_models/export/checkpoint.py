@@ -12,7 +12,7 @@ from transformers.models.idefics3.image_processing_pil_idefics3 import Idefics3I
 from overread_models.export import llava_med
 from overread_models.export.published import DTYPES, LOCAL, reading, require_every_tensor
 from overread_models.families import Family
-from overread_models.runtime_config import Recipe
+from overread_models.runtime_config import RuntimeConfig
 from overread_models.weights import LLAVA_MED, Weights, unreadable
 
 PACK = 512
@@ -30,7 +30,7 @@ class Checkpoint:
     family: Family
     model: Any
     processor: Any
-    recipe: Recipe
+    recipe: RuntimeConfig
 
     def tokenizer(self) -> Tokenizer:
         return Tokenizer.from_str(self.processor.tokenizer.backend_tokenizer.to_str())
@@ -86,7 +86,7 @@ def assemble(
         "max_pixels": max_pixels,
         "window": text.sliding_window if any(sliding_layers(text)) else None,
     }
-    recipe = Recipe(**{**fields, **family.settings(processor, model.config)})
+    recipe = RuntimeConfig(**{**fields, **family.settings(processor, model.config)})
     return Checkpoint(family, model.eval().requires_grad_(False), processor, recipe)
 
 

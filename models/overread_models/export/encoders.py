@@ -23,7 +23,7 @@ from optimum.utils import (
 from PIL import Image
 
 from overread.core.errors import ModelError, OverreadError, ParityError
-from overread.core.files import staged
+from overread.core.files import atomic_folder
 from overread_models import artifact, hub, pixels
 from overread_models.backends import Floats
 from overread_models.encoders import GRAPH, Encoder, ImageEncoder, TextClassifier
@@ -49,7 +49,7 @@ Prepared = tuple[Stage, dict[str, Any], Callable[[Encoder], Compared]]
 def export_encoder(weights: Path, folder: Path, kind: str) -> Encoder:
     """Write the encoder to `folder`, whole or not at all."""
     hush()
-    with staged(folder) as draft, torch.no_grad():
+    with atomic_folder(folder) as draft, torch.no_grad():
         try:
             stage, settings, compare = _text(weights, draft) if kind == "text" else _image(weights)
             export(stage, draft / GRAPH)

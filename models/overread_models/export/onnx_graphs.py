@@ -8,7 +8,7 @@ from typing import Any
 
 import torch
 
-from overread.core.errors import ModelError, listed
+from overread.core.errors import ModelError, join_names
 from overread.core.progress import Progress, tracked
 from overread_models.artifact import TOKENIZER
 from overread_models.export.checkpoint import Checkpoint
@@ -59,7 +59,7 @@ def export(stage: Stage, path: Path) -> None:
     graph = program.model.graph
     if foreign := {f"{node.domain}.{node.op_type}" for node in graph.all_nodes() if node.domain}:
         raise ModelError(
-            f"The {path.stem} graph needs operators outside standard ONNX: {listed(foreign)}.",
+            f"The {path.stem} graph needs operators outside standard ONNX: {join_names(foreign)}.",
             remedy="Convert with the versions of torch and transformers that overread pins.",
         )
     for node in graph.all_nodes():

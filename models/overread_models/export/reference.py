@@ -21,15 +21,15 @@ from overread_models.export.checkpoint import Checkpoint
 from overread_models.export.upcast import quick_on_cpu
 
 
-def set_exam(
+def record_parity_suite(
     checkpoint: Checkpoint, progress: Progress = unwatched, requests: Sequence[Request] = ()
-) -> parity.Exam:
+) -> parity.ParitySuite:
     """The source's answers, by default to the fixed requests."""
     reference, images = Reference(checkpoint), parity.images()
     asked = tracked(requests or parity.requests(), "Asking the source model", progress)
     model = checkpoint.model
     with torch.inference_mode(), quick_on_cpu(model), _remembering(model.get_encoder("image")):
-        return parity.Exam([reference.answer(request, images) for request in asked], images)
+        return parity.ParitySuite([reference.answer(request, images) for request in asked], images)
 
 
 @contextmanager

@@ -17,7 +17,7 @@ from overread_models.backends import Floats
 from overread_models.backends.eager import EagerGraph
 from overread_models.backends.ort import OrtGraph
 from overread_models.chat import Chat, Tokens
-from overread_models.decoding.image_cache import Sights
+from overread_models.decoding.image_cache import ImageCache
 from overread_models.decoding.tree import Tree
 from overread_models.export.checkpoint import Checkpoint, sliding_layers
 from overread_models.export.published import DTYPES
@@ -44,9 +44,9 @@ class Arithmetic:
     def of(self, calls: Iterable[tuple[Mapping[Request, Reply], Images]]) -> dict[str, float]:
         """Floating-point operations, for each part of the model."""
         self._vision, tree, read = 0, Tree(), set()
-        sights, roots = Sights(self._checkpoint.recipe, self._encode), {}
+        image_cache, roots = ImageCache(self._checkpoint.recipe, self._encode), {}
         for replies, images in calls:
-            seen = {view: sights.of(image) for view, image in images.items()}
+            seen = {view: image_cache.of(image) for view, image in images.items()}
             for request, reply in replies.items():
                 if request.image not in roots:
                     roots[request.image] = tree.root()

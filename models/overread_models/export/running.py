@@ -8,9 +8,9 @@ from overread_models import gpu
 from overread_models.backends.eager import EagerGraph
 from overread_models.decoding.decode import Decoder
 from overread_models.export.checkpoint import Checkpoint, load_checkpoint
-from overread_models.export.reference import set_exam
+from overread_models.export.reference import record_parity_suite
 from overread_models.export.stages import stages
-from overread_models.parity import Exam
+from overread_models.parity import ParitySuite
 from overread_models.weights import Weights
 
 
@@ -43,8 +43,8 @@ def load(weights: Weights, precision: str, device: str) -> Decoder:
     return decoder(load_checkpoint(weights, precision, device))
 
 
-def load_with_exam(
+def load_with_parity_suite(
     weights: Weights, precision: str, device: str, progress: Progress
-) -> tuple[Decoder, Exam]:
+) -> tuple[Decoder, ParitySuite]:
     checkpoint = load_checkpoint(weights, precision, device)
-    return decoder(checkpoint), set_exam(checkpoint, progress)
+    return decoder(checkpoint), record_parity_suite(checkpoint, progress)

@@ -17,16 +17,16 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL.Image import Image
 
-from overread.core.errors import ModelError, listed
+from overread.core.errors import ModelError, join_names
 from overread_models.backends import Floats
-from overread_models.runtime_config import Recipe
+from overread_models.runtime_config import RuntimeConfig
 
 Vision: TypeAlias = Callable[..., Floats]
 """One pass of the vision graph, given its inputs by name."""
 
 
 @dataclass(frozen=True, slots=True)
-class Sight:
+class ImageFeatures:
     """An encoded image: the text that stands for it, and a feature for each image token there.
 
     `offsets` are the tokens' positions from the first, on each axis, where they are not in a line.
@@ -53,7 +53,7 @@ class Family(ABC):
         """The recipe's `preprocessing`, and any other field that this family sets."""
 
     @abstractmethod
-    def see(self, image: Image, recipe: Recipe, vision: Vision) -> Sight:
+    def see(self, image: Image, recipe: RuntimeConfig, vision: Vision) -> ImageFeatures:
         """Prepare an RGB image and encode it."""
 
     @abstractmethod
@@ -77,7 +77,7 @@ def family_named(name: str) -> Family:
 def unsupported(what: str) -> ModelError:
     return ModelError(
         f"{what} is not supported, and code that ships with a checkpoint is never run.",
-        remedy=f"Use an edition of it that is one of: {listed([*families(), 'llava_mistral'])}. "
+        remedy=f"Use an edition that is one of: {join_names([*families(), 'llava_mistral'])}. "
         "Or serve it on this machine, with vLLM, NIM, llama.cpp or examples/serve_function.py, "
         "and run `overread audit --model URL --served-model ID`.",
     )

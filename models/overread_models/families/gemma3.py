@@ -5,9 +5,9 @@ from typing import Any
 
 from PIL.Image import Image
 
-from overread_models.families import Family, Sight, Vision, require_pixels
+from overread_models.families import Family, ImageFeatures, Vision, require_pixels
 from overread_models.pixels import normalised, scaling
-from overread_models.runtime_config import Recipe
+from overread_models.runtime_config import RuntimeConfig
 
 
 class Gemma3(Family):
@@ -29,10 +29,10 @@ class Gemma3(Family):
             "two_way_image": True,
         }
 
-    def see(self, image: Image, recipe: Recipe, vision: Vision) -> Sight:
+    def see(self, image: Image, recipe: RuntimeConfig, vision: Vision) -> ImageFeatures:
         settings = recipe.preprocessing
         square = image.resize((settings["side"], settings["side"]), settings["resample"])
-        return Sight(settings["text"], vision(pixels=normalised(square, settings)))
+        return ImageFeatures(settings["text"], vision(pixels=normalised(square, settings)))
 
     def vision(self, model: Any, **inputs: Any) -> Sequence[Any]:
         hidden = model.model.vision_tower(pixel_values=inputs["pixels"]).last_hidden_state

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 from PIL.Image import Image
 
-from overread_models.families import Family, Sight, Vision, require_pixels
+from overread_models.families import Family, ImageFeatures, Vision, require_pixels
 from overread_models.pixels import normalised, scaling, tiles
-from overread_models.runtime_config import Recipe
+from overread_models.runtime_config import RuntimeConfig
 
 _EDGE = "<fake_token_around_image>"
 
@@ -36,7 +36,7 @@ class Idefics3(Family):
         }
         return {"preprocessing": preprocessing}
 
-    def see(self, image: Image, recipe: Recipe, vision: Vision) -> Sight:
+    def see(self, image: Image, recipe: RuntimeConfig, vision: Vision) -> ImageFeatures:
         settings = recipe.preprocessing
         side, resample = settings["tile"], settings["resample"]
         if longest := settings["longest_edge"]:
@@ -55,7 +55,7 @@ class Idefics3(Family):
             text += "\n"
         parts.append(image.resize((side, side), resample))
         features = [vision(pixels=normalised(part, settings)) for part in parts]
-        return Sight(f"{text}{_EDGE}<global-img>{slots}{_EDGE}", np.concatenate(features))
+        return ImageFeatures(f"{text}{_EDGE}<global-img>{slots}{_EDGE}", np.concatenate(features))
 
     def vision(self, model: Any, **inputs: Any) -> Sequence[Any]:
         # A tile is an unpadded square, so it takes the whole position table and needs no mask.

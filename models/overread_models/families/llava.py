@@ -5,9 +5,9 @@ from typing import Any
 
 from PIL.Image import Image
 
-from overread_models.families import Family, Sight, Vision, require_pixels
+from overread_models.families import Family, ImageFeatures, Vision, require_pixels
 from overread_models.pixels import centred, normalised, scaling
-from overread_models.runtime_config import Recipe
+from overread_models.runtime_config import RuntimeConfig
 
 
 class Llava(Family):
@@ -29,7 +29,7 @@ class Llava(Family):
         }
         return {"preprocessing": preprocessing}
 
-    def see(self, image: Image, recipe: Recipe, vision: Vision) -> Sight:
+    def see(self, image: Image, recipe: RuntimeConfig, vision: Vision) -> ImageFeatures:
         settings = recipe.preprocessing
         side = settings["side"]
         if settings["pad"]:
@@ -41,7 +41,7 @@ class Llava(Family):
         image = image.resize((width, height), settings["resample"])
         square = image.crop((left, top, left + side, top + side))
         features = vision(pixels=normalised(square, settings))
-        return Sight(recipe.image_placeholder * len(features), features)
+        return ImageFeatures(recipe.image_placeholder * len(features), features)
 
     def vision(self, model: Any, **inputs: Any) -> Sequence[Any]:
         config = model.config

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 from PIL.Image import Image
 
-from overread_models.families import Sight, Vision, require_pixels
+from overread_models.families import ImageFeatures, Vision, require_pixels
 from overread_models.families.llava import Llava
 from overread_models.pixels import centred, normalised, scaling, tiles
-from overread_models.runtime_config import Recipe
+from overread_models.runtime_config import RuntimeConfig
 
 
 class LlavaNext(Llava):
@@ -31,7 +31,7 @@ class LlavaNext(Llava):
         }
         return {"preprocessing": preprocessing}
 
-    def see(self, image: Image, recipe: Recipe, vision: Vision) -> Sight:
+    def see(self, image: Image, recipe: RuntimeConfig, vision: Vision) -> ImageFeatures:
         settings = recipe.preprocessing
         side, resample = settings["side"], settings["resample"]
 
@@ -50,7 +50,7 @@ class LlavaNext(Llava):
         )
         rows = [np.vstack([row, newlines[:1]]) for row in _unpadded(mosaic, image)]
         features = np.vstack([whole, *rows])
-        return Sight(recipe.image_placeholder * len(features), features)
+        return ImageFeatures(recipe.image_placeholder * len(features), features)
 
     def vision(self, model: Any, **inputs: Any) -> Sequence[Any]:
         # The layout depends on the image's shape and cannot be traced, so `see` needs the newline.

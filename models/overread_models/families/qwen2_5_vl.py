@@ -13,9 +13,9 @@ from numpy.typing import NDArray
 from PIL.Image import Image
 
 from overread_models.backends import GraphFailure
-from overread_models.families import Family, Sight, Vision, require_pixels
+from overread_models.families import Family, ImageFeatures, Vision, require_pixels
 from overread_models.pixels import normalised, scaling
-from overread_models.runtime_config import Recipe
+from overread_models.runtime_config import RuntimeConfig
 
 MAX_PATCHES = 10_240
 """Attention over the patches is quadratic: this many need about 7 GB for one layer in fp32."""
@@ -53,7 +53,7 @@ class Qwen25(Family):
             "max_patches": min(patches, MAX_PATCHES) // images.merge_size**2 * images.merge_size**2,
         }
 
-    def see(self, image: Image, recipe: Recipe, vision: Vision) -> Sight:
+    def see(self, image: Image, recipe: RuntimeConfig, vision: Vision) -> ImageFeatures:
         settings = recipe.preprocessing
         patch, merge = settings["patch"], settings["merge"]
         width, height = _sized(image, patch * merge, settings)
@@ -81,7 +81,7 @@ class Qwen25(Family):
             **self._grid_inputs(places, settings),
         )
         offsets = np.indices((1, down, across)).reshape(3, -1)
-        return Sight(recipe.image_placeholder * len(features), features, offsets)
+        return ImageFeatures(recipe.image_placeholder * len(features), features, offsets)
 
     def vision(self, model: Any, **inputs: Any) -> Sequence[Any]:
         tower, windows = model.model.visual, inputs["windows"]

@@ -52,7 +52,7 @@ def parse(url: str) -> Address:
     )
 
 
-def permitted(url: str, allowed: Collection[str]) -> Address:
+def require_permitted(url: str, allowed: Collection[str]) -> Address:
     """Decided on the URL alone, so a name that is not allowed is never even looked up."""
     address = parse(url)
     if not address.is_local and address.origin not in (parse(entry).origin for entry in allowed):

@@ -9,13 +9,13 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from overread.core.cohort import View
+from overread.core.cohort import ImageRef
 from overread.core.errors import ModelError
 from overread.core.messages import Generate, Images, NextToken, Reply, Request, Turn
 from overread_models.chat import spellings
 from overread_models.server.address import Address
 from overread_models.server.declaration import Declaration
-from overread_models.server.transport import Failure, Manners, Transport
+from overread_models.server.transport import ClientOptions, Failure, Transport
 
 _LIKELIEST = {"logprobs": True, "top_logprobs": 20}
 _TOKENS_FOR_AN_OPTION = 256
@@ -41,15 +41,15 @@ class Endpoint:
         self,
         address: Address,
         served_model: str,
-        manners: Manners,
+        client_options: ClientOptions,
         declaration: Declaration | None = None,
         closed_tokens: int = 0,
     ) -> None:
         self._served_model = served_model
         self._declaration = declaration or Declaration()
         self._option_tokens = max(closed_tokens, _TOKENS_FOR_AN_OPTION)
-        self._transport = Transport(address, manners)
-        self._pool = ThreadPoolExecutor(manners.concurrency)
+        self._transport = Transport(address, client_options)
+        self._pool = ThreadPoolExecutor(client_options.concurrency)
         greeting = _messages([Turn("user", "Say yes.")], _data_url(Image.new("RGB", (64, 64))))
         try:
             self._written(greeting, 1)
@@ -79,7 +79,7 @@ class Endpoint:
                 return False
             raise
 
-    def _answer(self, request: Request, urls: Mapping[View, str]) -> Reply:
+    def _answer(self, request: Request, urls: Mapping[ImageRef, str]) -> Reply:
         messages = _messages(request.turns, urls[request.image] if request.image else None)
         try:
             if isinstance(request.want, Generate):

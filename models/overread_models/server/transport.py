@@ -26,7 +26,7 @@ class Failure(Exception):
 
 
 @dataclass(frozen=True, slots=True)
-class Manners:
+class ClientOptions:
     """`timeout` is in seconds; `backoff` is the first wait between tries, which then doubles."""
 
     api_key: str | None = field(default=None, repr=False)
@@ -37,9 +37,9 @@ class Manners:
 
 
 class Transport:
-    def __init__(self, address: Address, manners: Manners) -> None:
+    def __init__(self, address: Address, client_options: ClientOptions) -> None:
         self._address = address
-        self._manners = manners
+        self._client_options = client_options
         self._tls = ssl.create_default_context() if address.scheme == "https" else None
         self._closed = threading.Event()
         self._open: set[socket.socket] = set()
@@ -47,7 +47,7 @@ class Transport:
     def post(self, path: str, document: Any) -> Any:
         body, tries = json.dumps(document).encode(), 0
         while True:
-            wait = self._manners.backoff * 2**tries
+            wait = self._client_options.backoff * 2**tries
             try:
                 status, retry_after, content = self._exchange(path, body)
             except (OSError, http.client.HTTPException) as error:
@@ -60,7 +60,7 @@ class Transport:
                     raise failure
                 wait = max(wait, float(retry_after) if retry_after.isdecimal() else 0)
             tries += 1
-            if tries > self._manners.retries or self._closed.wait(min(wait, _LONGEST_WAIT)):
+            if tries > self._client_options.retries or self._closed.wait(min(wait, _LONGEST_WAIT)):
                 raise failure
 
     def close(self) -> None:
@@ -71,7 +71,7 @@ class Transport:
                 connected.shutdown(socket.SHUT_RDWR)
 
     def _exchange(self, path: str, body: bytes) -> tuple[int, str, bytes]:
-        address, key = self._address, self._manners.api_key
+        address, key = self._address, self._client_options.api_key
         headers = {"Content-Type": "application/json", "Connection": "close"}
         headers |= {"Authorization": f"Bearer {key}"} if key else {}
         host = "localhost" if address.scheme == "unix" else address.host
@@ -93,10 +93,10 @@ class Transport:
         address = self._address
         if address.scheme == "unix":
             with socket.socket(socket.AF_UNIX) as local:
-                local.settimeout(self._manners.timeout)
+                local.settimeout(self._client_options.timeout)
                 local.connect(address.host)
                 return local.dup()
-        plain = egress.connect(address.host, address.port, self._manners.timeout)
+        plain = egress.connect(address.host, address.port, self._client_options.timeout)
         return self._tls.wrap_socket(plain, server_hostname=address.host) if self._tls else plain
 
 

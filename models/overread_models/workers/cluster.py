@@ -17,7 +17,7 @@ from typing import Any, NamedTuple
 from urllib.parse import urlsplit
 
 from overread import sandbox
-from overread.core.errors import ModelError, listed
+from overread.core.errors import ModelError, join_names
 from overread.sandbox import egress
 from overread_models.workers import child, worker
 
@@ -62,7 +62,7 @@ class Placement:
         return [self.head, self.own, *([self.node.address] if self.node else [])]
 
 
-def checked(address: str) -> str:
+def validate_address(address: str) -> str:
     """The address as HOST:PORT, if this process is set up to reach it safely."""
     try:
         parts = urlsplit(f"//{address}")
@@ -78,11 +78,11 @@ def checked(address: str) -> str:
     if os.environ.get("RAY_USE_TLS", "").lower() not in ("1", "true"):
         raise ModelError(
             "Without TLS, the images would cross the network in the clear.",
-            remedy=f"Set RAY_USE_TLS=1, and {listed(_CERTIFICATES)}, here and for Ray. {_SEE}",
+            remedy=f"Set RAY_USE_TLS=1, and {join_names(_CERTIFICATES)}, here and for Ray. {_SEE}",
         )
     if lacking := [name for name in _CERTIFICATES if not _holds(os.environ.get(name, ""))]:
         raise ModelError(
-            f"TLS needs a readable file in each of: {listed(lacking)}.",
+            f"TLS needs a readable file in each of: {join_names(lacking)}.",
             remedy=f"Name this machine's certificate, its key and the site's authority. {_SEE}",
         )
     path = os.environ.get("RAY_AUTH_TOKEN_PATH") or Path.home() / ".ray" / "auth_token"
@@ -99,7 +99,7 @@ def checked(address: str) -> str:
     return _joined(host, port)
 
 
-def located(address: str) -> Placement:
+def locate_head(address: str) -> Placement:
     host, _, port = address.rpartition(":")
     try:
         route = egress.route(host.strip("[]"), int(port))

@@ -7,7 +7,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from typing import Any
 
-from overread.core.cohort import View
+from overread.core.cohort import ImageRef
 from overread.core.errors import ModelError, OverreadError
 from overread.core.messages import Images, Reply, Request
 from overread.core.progress import Progress
@@ -27,7 +27,7 @@ FATAL = Reply("A request ended every worker that it was sent to.", finish="error
 
 
 @dataclass(frozen=True, slots=True)
-class Seat:
+class WorkerSlot:
     """Where a worker runs. Its process is sent the `greetings`, the last of which is its job."""
 
     name: str
@@ -44,22 +44,22 @@ class Pool:
     new one is not among the admitted `identities`.
     """
 
-    def __init__(self, seats: Sequence[Seat], identities: Collection[str] = ()) -> None:
+    def __init__(self, slots: Sequence[WorkerSlot], identities: Collection[str] = ()) -> None:
         """With no `identities`, nothing starts until `admit`."""
-        self._seats = seats
+        self._slots = slots
         self._identities = set(identities)
         self._change = threading.Condition()
-        self._living = set(range(len(seats)))
+        self._living = set(range(len(slots)))
         self._children: dict[int, Child] = {}
         self._idle: list[int] = []
-        self._seen: dict[int, set[View]] = {}
+        self._seen: dict[int, set[ImageRef]] = {}
         self._last_words = "They were closed."
-        for seat in range(len(seats)) if identities else ():
-            self._replace(seat)
+        for slot in range(len(slots)) if identities else ():
+            self._replace(slot)
 
     def admit(self, progress: Progress) -> list[Mapping[str, Any]]:
         """Start every worker, or none. Return their descriptions, each with its parity."""
-        stage, count, threads = "Starting workers", len(self._seats), ThreadPoolExecutor(64)
+        stage, count, threads = "Starting workers", len(self._slots), ThreadPoolExecutor(64)
         try:
             progress(stage, 0, count)
             found = [self._started(0)]  # alone, since it may build engines that the rest will use
@@ -91,55 +91,55 @@ class Pool:
     ) -> list[Reply]:
         """`tried` are the seats at which these very requests have failed."""
         images = {r.image: images[r.image] for r in requests if r.image}
-        seat = self._take(set(images), tried)
+        slot = self._take(set(images), tried)
         try:
-            with _ended_after(PATIENCE + PATIENCE_EACH * len(requests), self._children[seat]):
-                answers = self._children[seat].ask((list(requests), images))
+            with _ended_after(PATIENCE + PATIENCE_EACH * len(requests), self._children[slot]):
+                answers = self._children[slot].ask((list(requests), images))
         except (Died, OverreadError):
-            self._replace(seat)
+            self._replace(slot)
             if len(requests) > 1:  # it may have been too much at once
                 halves = requests[: len(requests) // 2], requests[len(requests) // 2 :]
                 return [reply for half in halves for reply in self._answer(half, images, tried)]
-            tried = [*tried, seat]
+            tried = [*tried, slot]
             return self._answer(requests, images, tried) if len(tried) < TRIES else [FATAL]
-        self._free(seat, set(images))
+        self._free(slot, set(images))
         replies = [Reply(text, tuple(scores), finish) for text, scores, finish in answers]
         failed = [r for r, reply in zip(requests, replies, strict=True) if reply.failed]
         if not failed or tried or len(self._living) < 2:
             return replies
-        again = iter(self._answer(failed, images, [seat]))  # another may have more memory
+        again = iter(self._answer(failed, images, [slot]))  # another may have more memory
         return [next(again) if reply.failed else reply for reply in replies]
 
-    def _take(self, views: set[View], tried: Sequence[int]) -> int:
+    def _take(self, views: set[ImageRef], tried: Sequence[int]) -> int:
         """An idle seat: one not yet tried if any lives, and the one that knows the images best."""
         with self._change:
             while self._living:
                 wanted = self._living.difference(tried) or self._living
-                if idle := [seat for seat in self._idle if seat in wanted]:
-                    seat = max(idle, key=lambda seat: len(views & self._seen.get(seat, set())))
-                    self._idle.remove(seat)
-                    return seat
+                if idle := [slot for slot in self._idle if slot in wanted]:
+                    slot = max(idle, key=lambda slot: len(views & self._seen.get(slot, set())))
+                    self._idle.remove(slot)
+                    return slot
                 self._change.wait()
         raise ModelError(
             f"No worker is left. {self._last_words}",
             remedy="Mend that, then go on with `overread audit --resume`. No stored reply is lost.",
         )
 
-    def _free(self, seat: int, seen: set[View]) -> None:
+    def _free(self, slot: int, seen: set[ImageRef]) -> None:
         with self._change:
-            self._seen[seat] = seen
-            self._idle.append(seat)
+            self._seen[slot] = seen
+            self._idle.append(slot)
             self._change.notify_all()
 
-    def _replace(self, seat: int) -> None:
-        threading.Thread(target=self._restart, args=(seat,), daemon=True).start()
+    def _replace(self, slot: int) -> None:
+        threading.Thread(target=self._restart, args=(slot,), daemon=True).start()
 
-    def _restart(self, seat: int) -> None:
-        why = f"{self._seats[seat].name} no longer has the model, runtime and GPU that it had."
+    def _restart(self, slot: int) -> None:
+        why = f"{self._slots[slot].name} no longer has the model, runtime and GPU that it had."
         for _ in range(TRIES):
             try:
-                if self._started(seat)["identity"] in self._identities:
-                    return self._free(seat, set())
+                if self._started(slot)["identity"] in self._identities:
+                    return self._free(slot, set())
                 break
             except OverreadError as error:
                 why = error.cause
@@ -148,25 +148,25 @@ class Pool:
         with self._change, suppress(KeyError):
             self._last_words = why
             self._change.notify_all()
-            self._living.remove(seat)
-            self._children[seat].close()
+            self._living.remove(slot)
+            self._children[slot].close()
 
     def _started(self, place: int) -> Mapping[str, Any]:
-        seat = self._seats[place]
+        slot = self._slots[place]
         try:
             with self._change:
                 if place not in self._living:
                     raise Died("It was closed.")
                 if place in self._children:
                     self._children[place].close()
-                child = self._children[place] = Child(seat.module, seat.environment, seat.reaches)
+                child = self._children[place] = Child(slot.module, slot.environment, slot.reaches)
             with _ended_after(PATIENCE_AT_START, child):
-                about: Mapping[str, Any] = [child.ask(each) for each in seat.greetings][-1]
+                about: Mapping[str, Any] = [child.ask(each) for each in slot.greetings][-1]
         except OverreadError as error:
-            raise type(error)(f"{seat.name}: {error.cause}", remedy=error.remedy) from None
+            raise type(error)(f"{slot.name}: {error.cause}", remedy=error.remedy) from None
         except Died as death:
             raise ModelError(
-                f"{seat.name} ended while it was starting. {death}",
+                f"{slot.name} ended while it was starting. {death}",
                 remedy="Each worker holds the whole model: try fewer, with --workers or --gpus.",
             ) from None
         return about

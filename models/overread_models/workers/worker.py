@@ -1,4 +1,4 @@
-"""A model in a process of its own. It is sent a `Job`, and then requests with their pixels."""
+"""Runs a model in a process of its own, which is sent a `WorkerSpec` and then requests."""
 
 import os
 import pickle
@@ -21,7 +21,7 @@ _ANYTHING = Request((Turn("user", "Say yes."),), None, Generate(1))
 
 
 @dataclass(frozen=True, slots=True)
-class Job:
+class WorkerSpec:
     """What a worker is to load.
 
     Attributes:
@@ -59,7 +59,7 @@ def _answer(model: Model, requests: Sequence[Request], images: Images) -> Sequen
     return replies
 
 
-def _loaded(job: Job) -> tuple[Mapping[str, Any], Model]:
+def _loaded(job: WorkerSpec) -> tuple[Mapping[str, Any], Model]:
     if job.version != __version__:
         raise ModelError(
             f"It has overread {__version__}, and this machine has {job.version}.",
@@ -82,7 +82,7 @@ def _loaded(job: Job) -> tuple[Mapping[str, Any], Model]:
         runnable = loading.from_artifact(found, job.device)
     else:
         runnable = loading.from_weights(job.source, job.precision, job.device)
-    model = resident.examined(runnable, job.passes)
+    model = resident.require_parity(runnable, job.passes)
     return {**model.description, "seal": sandbox.reached().level}, model.load()
 
 

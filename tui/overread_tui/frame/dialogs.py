@@ -13,7 +13,7 @@ from textual.widgets import Input, Static
 from overread_tui.frame.working import Working, opens
 from overread_tui.widgets.fields import Printable, Submit
 from overread_tui.widgets.keys import Keys
-from overread_tui.widgets.rows import Column, Rows
+from overread_tui.widgets.rows import RowTable, TableColumn
 from overread_tui.widgets.text import MUTED, line, safe
 
 T = TypeVar("T")
@@ -60,7 +60,7 @@ class Confirm(Dialog[bool]):
             yield Submit("Yes", "answer(True)")
 
 
-class Ask(Dialog[str]):
+class AskDialog(Dialog[str]):
     def __init__(self, title: str, text: str, value: str = "") -> None:
         super().__init__(title, text)
         self._value = value
@@ -80,9 +80,9 @@ class Choose(Dialog[str]):
     def __init__(self, title: str, options: Mapping[str, str], current: str = "") -> None:
         super().__init__(title)
         width = min(max(map(len, options), default=0), 44)
-        self._rows = Rows[str](
+        self._rows = RowTable[str](
             "",
-            (Column("", width), Column("", 1, grow=1)),
+            (TableColumn("", width), TableColumn("", 1, grow=1)),
             lambda option: (option, safe(options[option], MUTED)),
         )
         self._options, self._current = list(options), current

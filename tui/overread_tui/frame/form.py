@@ -10,7 +10,7 @@ from textual.widgets import Input, Static
 from overread_tui.frame.page import Page
 from overread_tui.frame.picker import Picker
 from overread_tui.frame.working import once
-from overread_tui.widgets.fields import Field, Fields, PathEntry, Submit
+from overread_tui.widgets.fields import Fields, FormField, PathEntry, Submit
 from overread_tui.widgets.text import MUTED, safe
 
 
@@ -55,7 +55,7 @@ class Form(Page):
             extra.display = not extra.display
 
     def on_descendant_focus(self, event: events.DescendantFocus) -> None:
-        hints = [node.hint for node in event.widget.ancestors if isinstance(node, Field)]
+        hints = [node.hint for node in event.widget.ancestors if isinstance(node, FormField)]
         self.query_one("#hint", Static).update(safe("".join(hints), MUTED))
 
     def on_input_submitted(self, event: Input.Submitted) -> None:

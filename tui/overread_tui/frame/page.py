@@ -68,7 +68,7 @@ class Page(Working[None]):
     def go(self, page: "Page", *, instead: bool = False) -> None:
         """Open a page, unless the user has moved on while it was being fetched."""
         if self.is_active:
-            self.say()
+            self.show_message()
             self.app.switch_screen(page) if instead else self.app.push_screen(page)
 
     async def announce(self, outcome: "Page", *, instead: bool = False) -> None:

@@ -12,7 +12,7 @@ from overread_tui.frame.dialogs import Dialog
 from overread_tui.frame.working import latest, opens
 from overread_tui.session import apart
 from overread_tui.widgets.fields import Printable, path_of
-from overread_tui.widgets.rows import Column, Rows
+from overread_tui.widgets.rows import RowTable, TableColumn
 from overread_tui.widgets.text import HEADING, KEY, safe
 
 
@@ -24,7 +24,7 @@ class _Line(NamedTuple):
 
 
 class Picker(Dialog[Path]):
-    AUTO_FOCUS = "Rows"
+    AUTO_FOCUS = "RowTable"
     BINDINGS: ClassVar[list[BindingType]] = [
         opens("Open", "Enter a folder, or take a file."),
         Binding("backspace,left", "up", "Up", key_display="←"),
@@ -34,8 +34,8 @@ class Picker(Dialog[Path]):
     def __init__(self, title: str, start: Path | None, *, folders: bool) -> None:
         super().__init__(title)
         self._folder, self._takes_folders = (start or Path()).absolute(), folders
-        self._rows = Rows[_Line](
-            "", (Column("", 10, grow=1),), lambda line: (safe(line.name, line.style),)
+        self._rows = RowTable[_Line](
+            "", (TableColumn("", 10, grow=1),), lambda line: (safe(line.name, line.style),)
         )
 
     def body(self) -> ComposeResult:
@@ -61,7 +61,7 @@ class Picker(Dialog[Path]):
         self._folder, lines = await apart(_listing, path)
         this = [_Line("Use this folder", KEY, False, "")] * self._takes_folders
         lines = [*this, _Line("../", HEADING, True, ".."), *lines]
-        self.say()
+        self.show_message()
         self.query_one(Input).value = str(self._folder)
         self._rows.show(lines)
         names = [line.name for line in lines]

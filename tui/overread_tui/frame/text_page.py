@@ -7,7 +7,7 @@ from overread_tui.frame.page import Page
 from overread_tui.widgets.panels import Prose
 
 
-class Reading(Page):
+class TextPage(Page):
     def __init__(self, title: str, text: Content, command: str) -> None:
         super().__init__()
         self.title, self._text, self.COMMAND = title, text, command

@@ -12,7 +12,7 @@ from textual.widgets import Static
 from textual.worker import Worker
 
 from overread.core.errors import OverreadError
-from overread.services.failures import explained
+from overread.services.failures import explain_os_error
 from overread.services.folders import Folders
 from overread.vault.roles import Refused
 from overread_tui.frame.shell import Shell
@@ -53,9 +53,9 @@ class Working(Screen[T]):
 
     def failed(self, error: OverreadError) -> None:
         remedy = _ANOTHER_USER if isinstance(error, Refused) else error.remedy
-        self.say(line(safe(f"✗ {error.cause}", f"bold {BAD}"), f" {remedy}"))
+        self.show_message(line(safe(f"✗ {error.cause}", f"bold {BAD}"), f" {remedy}"))
 
-    def say(self, message: Content | str = "") -> None:
+    def show_message(self, message: Content | str = "") -> None:
         """Put a message above the footer, or take it away."""
         for notice in self.query("#notice").results(Static):
             notice.update(line(message))
@@ -77,7 +77,7 @@ def latest(method: Method[W, P]) -> Callable[Concatenate[W, P], None]:
             except OverreadError as error:
                 screen.failed(error)
             except OSError as error:
-                screen.failed(explained(error))
+                screen.failed(explain_os_error(error))
             except NoMatches:
                 if not screen.closed:  # a closing screen loses its widgets before its workers
                     raise

@@ -8,7 +8,7 @@ from textual.binding import Binding, BindingType
 from textual.containers import Horizontal
 
 from overread_tui.frame.page import Page
-from overread_tui.widgets.picture import Picture
+from overread_tui.widgets.picture import PictureView
 
 
 class Zoom(Page):
@@ -29,7 +29,7 @@ class Zoom(Page):
     def __init__(self, *captioned: tuple[Image.Image, str]) -> None:
         super().__init__()
         self._pictures = {
-            Picture(f"{caption}  {image.width} x {image.height}".strip()): image
+            PictureView(f"{caption}  {image.width} x {image.height}".strip()): image
             for image, caption in captioned
         }
 

@@ -20,7 +20,7 @@ from overread_tui.frame.form import Form, sends
 from overread_tui.frame.page import Page
 from overread_tui.frame.working import once, opens
 from overread_tui.session import apart
-from overread_tui.widgets.fields import Choice, Entry, PathEntry
+from overread_tui.widgets.fields import ChoiceField, PathEntry, TextEntry
 from overread_tui.widgets.panels import Meter, Prose
 from overread_tui.widgets.text import MUTED, badge, facts, joined, press, safe
 
@@ -33,7 +33,7 @@ _COMMAND = "overread convert SOURCE --name NAME --runtime onnx"
 _DEFAULT = "the family's own"
 
 
-class Convert(Form):
+class ConvertScreen(Form):
     TITLE = "Convert a model"
     BUTTON = "Convert"
     ABOUT, COMMAND = _ABOUT, _COMMAND
@@ -50,16 +50,16 @@ class Convert(Form):
             "(Ctrl-F lists them).",
             folders=True,
         )
-        self._called = Entry("Name", "What to call the converted model.")
-        self._runtime = Choice(
+        self._called = TextEntry("Name", "What to call the converted model.")
+        self._runtime = ChoiceField(
             "Runtime", "TensorRT needs an NVIDIA GPU to run.", ("onnx", "tensorrt")
         )
-        self._precision = Choice(
+        self._precision = ChoiceField(
             "Precision",
             "The family's own is its safe half precision for a GPU, and fp32 for a CPU.",
             (_DEFAULT, "fp32", "fp16", "bf16"),
         )
-        self._pixels = Entry(
+        self._pixels = TextEntry(
             "Most pixels",
             "Caps the image that the model sees. 262144 gives SmolVLM one tile.",
             blank="the checkpoint's own",
@@ -96,10 +96,10 @@ class Convert(Form):
             adapter=str(self._adapter.path) if self._adapter.path else None,
         )
         await apart(processes.launch, self.folders, job)
-        self.go(Converting())
+        self.go(ConvertingScreen())
 
 
-class Converting(Page):
+class ConvertingScreen(Page):
     TITLE = "Conversion"
     ABOUT, COMMAND = _ABOUT, _COMMAND
     BINDINGS: ClassVar[list[BindingType]] = [

@@ -13,25 +13,25 @@ from overread.analysis import formatting
 from overread.core.errors import OverreadError
 from overread.services import doctor, inventory
 from overread.services.audit import monitoring
-from overread.services.audit.viewing import overview
+from overread.services.audit.viewing import list_runs
 from overread.services.inventory import ModelLine
 from overread.services.jobs import processes
 from overread.vault.cohorts import CohortLine
 from overread_tui.frame.dialogs import Choose
 from overread_tui.frame.page import Page
-from overread_tui.frame.text_page import Reading
+from overread_tui.frame.text_page import TextPage
 from overread_tui.frame.working import latest, once
-from overread_tui.screens.cohorts.cohort import Cohort
-from overread_tui.screens.cohorts.ingest import Ingest
-from overread_tui.screens.convert import Convert, Converting, parity
-from overread_tui.screens.health import Health, checks_table
-from overread_tui.screens.log import Log
-from overread_tui.screens.reports.verify import Verify
-from overread_tui.screens.runs.compare import Compare
-from overread_tui.screens.runs.run import Run
-from overread_tui.screens.runs.start import Start
+from overread_tui.screens.cohorts.cohort import CohortScreen
+from overread_tui.screens.cohorts.ingest import IngestScreen
+from overread_tui.screens.convert import ConvertingScreen, ConvertScreen, parity
+from overread_tui.screens.health import HealthScreen, checks_table
+from overread_tui.screens.log import LogScreen
+from overread_tui.screens.reports.verify import VerifyScreen
+from overread_tui.screens.runs.compare import CompareScreen
+from overread_tui.screens.runs.run import RunScreen
+from overread_tui.screens.runs.start import StartScreen
 from overread_tui.session import apart
-from overread_tui.widgets.rows import Cell, Column, Rows
+from overread_tui.widgets.rows import RowTable, TableCell, TableColumn
 from overread_tui.widgets.text import (
     DOUBTFUL,
     HEADING,
@@ -47,7 +47,7 @@ from overread_tui.widgets.text import (
 _SECONDS_BETWEEN_LOOKS = 3
 
 
-class Home(Page):
+class HomeScreen(Page):
     TITLE = "Home"
     ABOUT = (
         "An audit asks one model about one cohort of your studies, and holds its answers to a "
@@ -77,27 +77,35 @@ class Home(Page):
 
     def __init__(self) -> None:
         super().__init__()
-        self._runs = Rows[Mapping[str, Any]](
+        self._runs = RowTable[Mapping[str, Any]](
             "Runs",
             (
-                Column("Run", 6),
-                Column("Verdict", 14),
-                Column("Model", 12, grow=2, most=44),
-                Column("Cohort", 8, grow=1, most=30),
-                Column("Images", 6, right=True, needs=90),
-                Column("Started (UTC)", 16),
+                TableColumn("Run", 6),
+                TableColumn("Verdict", 14),
+                TableColumn("Model", 12, grow=2, most=44),
+                TableColumn("Cohort", 8, grow=1, most=30),
+                TableColumn("Images", 6, right=True, needs=90),
+                TableColumn("Started (UTC)", 16),
             ),
             self._run_cells,
             id="runs",
         )
-        self._cohorts = Rows[CohortLine](
+        self._cohorts = RowTable[CohortLine](
             "Cohorts",
-            (Column("Name", 10, grow=1, most=30), Column("Images", 6, right=True), Column("", 11)),
+            (
+                TableColumn("Name", 10, grow=1, most=30),
+                TableColumn("Images", 6, right=True),
+                TableColumn("", 11),
+            ),
             _cohort_cells,
         )
-        self._models = Rows[ModelLine](
+        self._models = RowTable[ModelLine](
             "Models",
-            (Column("Name", 8, grow=1, most=30), Column("Runtime", 13), Column("Parity", 9)),
+            (
+                TableColumn("Name", 8, grow=1, most=30),
+                TableColumn("Runtime", 13),
+                TableColumn("Parity", 9),
+            ),
             lambda m: (m.name, f"{m.runtime} {m.precision}", badge(m.parity["result"])),
         )
         self._health = checks_table()
@@ -130,13 +138,13 @@ class Home(Page):
                 self._load()
             self._had_jobs = has_jobs
 
-    async def _is_running(self, kind: processes.Kind) -> bool:
+    async def _is_running(self, kind: processes.JobKind) -> bool:
         job = await apart(processes.latest, self.folders, kind)
         return bool(job and job.pid)
 
     @latest
     async def _load(self) -> None:
-        runs = await self.session.do(overview)
+        runs = await self.session.do(list_runs)
         cohorts = await self.session.do(inventory.cohorts)
         models = await apart(inventory.models, self.folders)
         converting = await self._is_running("convert")
@@ -156,7 +164,7 @@ class Home(Page):
         checks = await apart(doctor.examine, self.folders)
         self._health.show(sorted(checks, key=lambda check: check.status != "problem"))
 
-    def _run_cells(self, run: Mapping[str, Any]) -> Sequence[Cell]:
+    def _run_cells(self, run: Mapping[str, Any]) -> Sequence[TableCell]:
         name, started, model, cohort, images, outcome = formatting.run_cells(run)
         state = badge("running" if name == self._under_way else outcome)
         return safe(name, STRONG), state, model, cohort, images, safe(started, MUTED)
@@ -167,15 +175,15 @@ class Home(Page):
         if focused is self._health:
             self.action_health()
         elif focused is self._cohorts and (cohort := self._cohorts.current):
-            self.go(Cohort(cohort.name))
+            self.go(CohortScreen(cohort.name))
         elif focused is self._cohorts:
             self.app.simulate_key("i")
         elif focused is self._models and (model := self._models.current):
-            self.go(Reading(model.name, parity(model), "overread doctor"))
+            self.go(TextPage(model.name, parity(model), "overread doctor"))
         elif focused is self._models:
             self.app.simulate_key("c")
         elif run := self._runs.current:
-            self.go(Run(run["run"]))
+            self.go(RunScreen(run["run"]))
         else:
             self.app.simulate_key("a")
 
@@ -183,9 +191,9 @@ class Home(Page):
     async def action_audit(self) -> None:
         audit = await self.session.do(monitoring.state, self.folders)
         if audit.running:
-            return self.go(Run(audit.run.id if audit.run else None))
+            return self.go(RunScreen(audit.run.id if audit.run else None))
         model, cohort = self._models.current, self._cohorts.current
-        self.go(Start(model.name if model else None, cohort.name if cohort else None))
+        self.go(StartScreen(model.name if model else None, cohort.name if cohort else None))
 
     @once
     async def action_compare(self) -> None:
@@ -202,27 +210,29 @@ class Home(Page):
             )
         if chosen := await self.app.push_screen_wait(Choose(f"Compare {run['run']} with", others)):
             self.go(
-                Compare(*(r["run"] for r in reversed(runs) if r["run"] in (chosen, run["run"])))
+                CompareScreen(
+                    *(r["run"] for r in reversed(runs) if r["run"] in (chosen, run["run"]))
+                )
             )
 
     def action_verify(self) -> None:
-        self.go(Verify())
+        self.go(VerifyScreen())
 
     def action_ingest(self) -> None:
-        self.go(Ingest())
+        self.go(IngestScreen())
 
     @once
     async def action_convert(self) -> None:
-        self.go(Converting() if await self._is_running("convert") else Convert())
+        self.go(ConvertingScreen() if await self._is_running("convert") else ConvertScreen())
 
     def action_log(self) -> None:
-        self.go(Log())
+        self.go(LogScreen())
 
     def action_health(self) -> None:
-        self.go(Health())
+        self.go(HealthScreen())
 
 
-def _cohort_cells(cohort: CohortLine) -> Sequence[Cell]:
+def _cohort_cells(cohort: CohortLine) -> Sequence[TableCell]:
     note = "unfinished" if cohort.ingesting else f"{cohort.held:,} held" * bool(cohort.held)
     return cohort.name, f"{cohort.images:,}", safe(f"! {note}" * bool(note), DOUBTFUL)
 

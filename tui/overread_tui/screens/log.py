@@ -10,19 +10,19 @@ from textual.widgets import Static
 
 from overread.core.errors import CheckFailed
 from overread.services.admin import audit_log
-from overread_tui.frame.dialogs import Ask
+from overread_tui.frame.dialogs import AskDialog
 from overread_tui.frame.page import Page
 from overread_tui.frame.working import once
 from overread_tui.session import apart
 from overread_tui.widgets.fields import path_of
 from overread_tui.widgets.panels import Prose
-from overread_tui.widgets.rows import Cell, Column, Rows
+from overread_tui.widgets.rows import RowTable, TableCell, TableColumn
 from overread_tui.widgets.text import BAD, DOUBTFUL, GOOD, MUTED, facts, line, safe
 
 Entry = Mapping[str, Any]
 
 
-class Log(Page):
+class LogScreen(Page):
     TITLE = "Audit log"
     ABOUT = (
         "Every unlock, look, change and export, by id and hash only. Each entry's hash covers the "
@@ -39,14 +39,14 @@ class Log(Page):
         super().__init__()
         self._all: Sequence[Entry] = ()
         self._sought = ""
-        self._entries = Rows[Entry](
+        self._entries = RowTable[Entry](
             "Latest first",
             (
-                Column("Entry", 6, right=True),
-                Column("Time (UTC)", 19),
-                Column("User", 8, grow=1, most=20),
-                Column("Action", 15, grow=1, most=24),
-                Column("About", 10, grow=4),
+                TableColumn("Entry", 6, right=True),
+                TableColumn("Time (UTC)", 19),
+                TableColumn("User", 8, grow=1, most=20),
+                TableColumn("Action", 15, grow=1, most=24),
+                TableColumn("About", 10, grow=4),
             ),
             _cells,
         )
@@ -74,18 +74,22 @@ class Log(Page):
             held = safe(f"✓ The chain of {found['length']:,} entries is unbroken.", f"bold {GOOD}")
             chain.update(line(held, safe(f" Head {found['head'][:16]}…", MUTED)))
             if setbacks := ", ".join(map(str, found["clock_set_back_at"][:10])):
-                self.say(safe(f"! The clock went back at entry {setbacks}.", DOUBTFUL))
+                self.show_message(safe(f"! The clock went back at entry {setbacks}.", DOUBTFUL))
 
     @once
     async def action_export(self) -> None:
-        ask = Ask("Export", "A new file, for JSON Lines.", str(Path.cwd() / "audit-log.jsonl"))
+        ask = AskDialog(
+            "Export", "A new file, for JSON Lines.", str(Path.cwd() / "audit-log.jsonl")
+        )
         if out := await self.app.push_screen_wait(ask):
             written = await self.session.do(audit_log.export, path_of(out))
-            self.say(safe(f"✓ Wrote {written['length']:,} entries to {out}", GOOD))
+            self.show_message(safe(f"✓ Wrote {written['length']:,} entries to {out}", GOOD))
 
     @once
     async def action_search(self) -> None:
-        ask = Ask("Search", "A user, an action, an id or a date. Blank shows all.", self._sought)
+        ask = AskDialog(
+            "Search", "A user, an action, an id or a date. Blank shows all.", self._sought
+        )
         if (sought := await self.app.push_screen_wait(ask)) is not None:
             self._sought, self._entries.cursor = sought.strip(), 0
             await self._narrow()
@@ -97,7 +101,7 @@ class Log(Page):
         )
         self._entries.show(found, "No entry has that text.")
 
-    def on_rows_highlighted(self) -> None:
+    def on_row_table_highlighted(self) -> None:
         entry = self._entries.current
         about = {**entry["detail"], "hash": entry["hash"]} if entry else {}
         self.query_one(Prose).show(facts(about.items()), entry["action"] if entry else "")
@@ -107,7 +111,7 @@ def _holding(entries: Sequence[Entry], text: str) -> list[Entry]:
     return [e for e in entries if text.casefold() in str(list(e.values())).casefold()]
 
 
-def _cells(entry: Entry) -> Sequence[Cell]:
+def _cells(entry: Entry) -> Sequence[TableCell]:
     about = ", ".join(f"{name} {str(value)[:24]}" for name, value in entry["detail"].items())
     time = entry["time"][:19].replace("T", " ")
     return str(entry["number"]), time, entry["user"], entry["action"], safe(about, MUTED)

@@ -15,7 +15,7 @@ from overread.vault.users import SHORTEST_PASSPHRASE
 from overread_tui.frame.form import Form, sends
 from overread_tui.frame.working import once
 from overread_tui.session import apart
-from overread_tui.widgets.fields import Entry
+from overread_tui.widgets.fields import TextEntry
 from overread_tui.widgets.text import HEADING, KEY, MUTED, STRONG, joined, safe
 
 
@@ -31,13 +31,13 @@ class Gate(Form):
             self.call_later(self.run_action, "submit")
 
 
-def unlocked(home: Path, user: str | None, passphrase: str) -> Vault:
+def unlock_vault(home: Path, user: str | None, passphrase: str) -> Vault:
     vault = store.unlock(home, user, passphrase)
     vault.close()
     return vault
 
 
-class Unlock(Gate):
+class UnlockScreen(Gate):
     TITLE = BUTTON = "Unlock"
     ABOUT = (
         "The vault holds every image, label and reply, encrypted. Your passphrase opens it. "
@@ -49,8 +49,8 @@ class Unlock(Gate):
     def __init__(self, user: str, filed: str | None = None, why: str = "") -> None:
         super().__init__()
         self._filed = filed
-        self._user = Entry("User", "Your name in this vault.", user)
-        self._secret = Entry("Passphrase", why, secret=True)
+        self._user = TextEntry("User", "Your name in this vault.", user)
+        self._secret = TextEntry("Passphrase", why, secret=True)
 
     def fields(self) -> ComposeResult:
         yield Static(safe(f"The vault in {self.folders.home} is locked.", MUTED), classes="intro")
@@ -66,12 +66,12 @@ class Unlock(Gate):
     async def action_submit(self) -> None:
         passphrase, self._filed = self._filed or self._secret.take(), None
         self._secret.control.focus()
-        self.say(safe("Unlocking…", MUTED))
-        vault = await apart(unlocked, self.folders.home, self._user.required(), passphrase)
+        self.show_message(safe("Unlocking…", MUTED))
+        vault = await apart(unlock_vault, self.folders.home, self._user.required(), passphrase)
         self.shell.enter(vault, passphrase)
 
 
-class Welcome(Gate):
+class WelcomeScreen(Gate):
     TITLE = "Welcome"
     BUTTON = "Create the vault"
     ABOUT = (
@@ -84,9 +84,11 @@ class Welcome(Gate):
     def __init__(self, user: str, filed: str | None) -> None:
         super().__init__()
         least = f"At least {SHORTEST_PASSPHRASE} characters; several words are better."
-        self._user = Entry("Your name", "It appears in the audit log and on what you sign.", user)
-        self._secret = Entry("Passphrase", least, filed or "", secret=True)
-        self._again = Entry("Once more", "The same passphrase.", filed or "", secret=True)
+        self._user = TextEntry(
+            "Your name", "It appears in the audit log and on what you sign.", user
+        )
+        self._secret = TextEntry("Passphrase", least, filed or "", secret=True)
+        self._again = TextEntry("Once more", "The same passphrase.", filed or "", secret=True)
 
     def fields(self) -> ComposeResult:
         intro = (
@@ -103,9 +105,9 @@ class Welcome(Gate):
         self._secret.control.focus()
         if passphrase != self._again.take():
             raise OverreadError("The two passphrases differ.", remedy="Type both again.")
-        self.say(safe("Creating the vault…", MUTED))
+        self.show_message(safe("Creating the vault…", MUTED))
         vault, key, signer = await apart(_created, self.folders.home, user, passphrase)
-        self.app.switch_screen(RecoveryKey(vault, passphrase, key, signer))
+        self.app.switch_screen(RecoveryKeyScreen(vault, passphrase, key, signer))
 
 
 def _created(home: Path, user: str, passphrase: str) -> tuple[Vault, str, str]:
@@ -115,7 +117,7 @@ def _created(home: Path, user: str, passphrase: str) -> tuple[Vault, str, str]:
     return vault, key, signer
 
 
-class RecoveryKey(Gate):
+class RecoveryKeyScreen(Gate):
     TITLE = "Recovery key"
     BUTTON = "I have written it down"
     ABOUT = "The recovery key opens the vault when a passphrase is lost. It is stored nowhere."
@@ -124,7 +126,9 @@ class RecoveryKey(Gate):
     def __init__(self, vault: Vault, passphrase: str, key: str, signer: str) -> None:
         super().__init__()
         self._way_in, self._key, self._signer = (vault, passphrase), key, signer
-        self._proof = Entry("Its last four", "Type the key's last four characters from your copy.")
+        self._proof = TextEntry(
+            "Its last four", "Type the key's last four characters from your copy."
+        )
 
     @property
     def at_stake(self) -> str:

@@ -9,11 +9,11 @@ from textual.containers import Horizontal, Vertical
 from textual.content import Content
 from textual.widget import Widget
 
-from overread.analysis.case_detail import Dossier, Showing, Step
+from overread.analysis.case_detail import CaseDetail, ImageConversation, Step
 from overread.analysis.case_list import tag_name
-from overread.core.cohort import View
+from overread.core.cohort import ImageRef
 from overread_tui.widgets.panels import Drawing, Prose
-from overread_tui.widgets.picture import Picture
+from overread_tui.widgets.picture import PictureView
 from overread_tui.widgets.text import (
     BAD,
     DOUBTFUL,
@@ -27,12 +27,12 @@ from overread_tui.widgets.text import (
     safe,
 )
 
-Images = Mapping[View, Image.Image]
+Images = Mapping[ImageRef, Image.Image]
 
 ERASED = "Erased since the run."
 
 
-class DossierView(Vertical):
+class CaseDetailView(Vertical):
     """A lone image stands left of its exchanges. Several stand side by side, above theirs."""
 
     def __init__(self) -> None:
@@ -40,14 +40,14 @@ class DossierView(Vertical):
         self._reading = Drawing(id="reading")
         self._columns = Horizontal(id="showings")
         self._shape: list[bool] = []
-        self._pictures: list[Picture] = []
+        self._pictures: list[PictureView] = []
         self._texts: list[Prose] = []
 
     def compose(self) -> ComposeResult:
         yield self._reading
         yield self._columns
 
-    def show(self, label: str, looked: Dossier | None, images: Images) -> None:
+    def show(self, label: str, looked: CaseDetail | None, images: Images) -> None:
         if not self._columns.is_attached:  # its screen is closing
             return
         showings = looked.showings if looked else []
@@ -63,7 +63,7 @@ class DossierView(Vertical):
             text.show(exchanges(showing), "" if several and showing.view else showing.caption)
 
     def _arrange(self, shape: list[bool]) -> None:
-        self._shape, self._pictures = shape, [Picture() for _ in range(sum(shape))]
+        self._shape, self._pictures = shape, [PictureView() for _ in range(sum(shape))]
         self._texts = [Prose().set_class(not pictured, "blind") for pictured in shape]
         columns: list[Widget] = [*self._pictures, *self._texts]
         if sum(shape) > 1:
@@ -74,7 +74,7 @@ class DossierView(Vertical):
         self._columns.mount_all(columns)
 
 
-def reading(label: str, looked: Dossier, width: int) -> Content:
+def reading(label: str, looked: CaseDetail, width: int) -> Content:
     """Whom it is about, what it gave the figure, and how its replies were read."""
     entry = looked.entry
     tags = [(label, entry.value), *((tag_name(tag), level) for tag, level in entry.tags.items())]
@@ -83,7 +83,7 @@ def reading(label: str, looked: Dossier, width: int) -> Content:
     return joined([facts(looked.about), flowed(read, width), *erased])
 
 
-def exchanges(showing: Showing) -> Content:
+def exchanges(showing: ImageConversation) -> Content:
     """A first line that many prompts share is given once."""
     openings = {step.turns[0].text.partition("\n")[:2] for step in showing.steps if step.turns}
     shared = "".join(*openings) if len(openings) == 1 and len(showing.steps) > 2 else ""
@@ -93,7 +93,7 @@ def exchanges(showing: Showing) -> Content:
     return joined([lead, *steps] if shared else steps, "\n\n")
 
 
-def replies(looked: Dossier) -> Content:
+def replies(looked: CaseDetail) -> Content:
     """In brief: each reply, without its prompt."""
     return joined(
         line(safe(f"{showing.caption}: ", MUTED), joined(map(_reply, showing.steps), " | "))

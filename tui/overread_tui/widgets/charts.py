@@ -10,11 +10,11 @@ from textual.content import Content
 
 from overread.analysis import formatting
 from overread.battery.probe import Metric
-from overread.core.observation import Figure
+from overread.core.observation import MetricValue
 from overread.stats.resampling import RANGES
 from overread_tui.widgets.text import HEADING, MUTED, STRONG, joined, line, safe
 
-Figures: TypeAlias = Sequence[tuple[Metric, Figure]]
+Figures: TypeAlias = Sequence[tuple[Metric, MetricValue]]
 Mark: TypeAlias = tuple[str, str]
 """A character and its style."""
 
@@ -50,7 +50,7 @@ def interval(
 
 
 def bar(
-    metric: Metric, figure: Figure | None, limit: float | None = None, style: str = INK
+    metric: Metric, figure: MetricValue | None, limit: float | None = None, style: str = INK
 ) -> Callable[[int], Content]:
     found = (figure.value, figure.low, figure.high) if figure else (None, None, None)
     span = RANGES[metric.unit]
@@ -90,7 +90,9 @@ def chart_of(figures: Figures) -> Chart | None:
     return None
 
 
-def _quadrants(pooled: Mapping[str, tuple[Metric, Figure]], width: int, height: int) -> Content:
+def _quadrants(
+    pooled: Mapping[str, tuple[Metric, MetricValue]], width: int, height: int
+) -> Content:
     side, roomy = 8, height >= 13
     inner = min((width - side - 3) // 2, 48)
 
@@ -157,7 +159,7 @@ class _Plot:
             x, y = (a + (b - a) * step / steps for a, b in zip(start, end, strict=True))
             self._marks[self.at(x, y)] = "·", MUTED
 
-    def point(self, x: float, figure: Figure, label: str = "") -> None:
+    def point(self, x: float, figure: MetricValue, label: str = "") -> None:
         if figure.value is None:
             return
         column, row = self.at(x, figure.value)
@@ -185,7 +187,7 @@ class _Plot:
         return joined([*lines, safe(f"{'└':>6}{''.join(axis)}", MUTED), safe(labels, MUTED)])
 
 
-def _curve(points: Sequence[tuple[str, Figure]], width: int, height: int) -> Content:
+def _curve(points: Sequence[tuple[str, MetricValue]], width: int, height: int) -> Content:
     plot = _Plot(width, height)
     placed = [((n + 0.3) / len(points), name, figure) for n, (name, figure) in enumerate(points)]
     for start, end in pairwise((x, f.value) for x, _, f in placed if f.value is not None):
@@ -195,7 +197,7 @@ def _curve(points: Sequence[tuple[str, Figure]], width: int, height: int) -> Con
     return plot.drawn([(x, name) for x, name, _ in placed])
 
 
-def _calibration(points: Sequence[tuple[float, Figure]], width: int, height: int) -> Content:
+def _calibration(points: Sequence[tuple[float, MetricValue]], width: int, height: int) -> Content:
     plot = _Plot(min(width, 6 * height), height)
     plot.join((0, 0), (1, 1), plot.height - 1)
     for stated, figure in points:

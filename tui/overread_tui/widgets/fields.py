@@ -43,7 +43,7 @@ class Menu(Select[str], inherit_bindings=False):
     BINDINGS: ClassVar[list[BindingType]] = [Binding("enter,space", "show_overlay", show=False)]
 
 
-class Field(Horizontal):
+class FormField(Horizontal):
     """`hint` is shown under the form while the field has the focus."""
 
     control: Input | Menu
@@ -71,7 +71,7 @@ class Field(Horizontal):
         return OverreadError(f"{self.label} {why}", remedy=remedy)
 
 
-class Entry(Field):
+class TextEntry(FormField):
     control: Input
 
     def __init__(
@@ -101,7 +101,7 @@ class Entry(Field):
         return secret
 
 
-class PathEntry(Entry):
+class PathEntry(TextEntry):
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("ctrl+o", "screen.browse", "Browse", tooltip="Pick a file or a folder."),
     ]
@@ -132,7 +132,7 @@ class PathEntry(Entry):
         return self.path
 
 
-class Choice(Field):
+class ChoiceField(FormField):
     control: Menu
 
     def __init__(self, label: str, hint: str, options: Iterable[str] = ()) -> None:

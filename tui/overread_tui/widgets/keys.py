@@ -23,7 +23,7 @@ class Keys(Widget):
     def render(self) -> Content:
         active = self.screen.active_bindings.values()
         by_action = {each.binding.action: each for each in reversed(active) if each.binding.show}
-        standing = [by_action.pop(action) for action in _LAST_TO_GO if action in by_action]
+        review_state = [by_action.pop(action) for action in _LAST_TO_GO if action in by_action]
         order = [each.binding.action for each in active]
         own = sorted(
             by_action.values(),
@@ -33,7 +33,7 @@ class Keys(Widget):
                 order.index(e.binding.action),
             ),
         )
-        left, right = list(map(self._key, own)), joined(map(self._key, standing), _GAP)
+        left, right = list(map(self._key, own)), joined(map(self._key, review_state), _GAP)
         room = self.size.width - right.cell_length
         while left and joined(left, _GAP).cell_length + len(_GAP) > room:
             left.pop()

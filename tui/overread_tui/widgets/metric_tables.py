@@ -10,10 +10,10 @@ from overread.analysis import formatting
 from overread.analysis.results import Decision, Results
 from overread.battery.probe import Metric
 from overread.battery.registry import metrics, probes
-from overread.core.observation import Figure
+from overread.core.observation import MetricValue
 from overread.core.plan import Criterion, Result
 from overread_tui.widgets.charts import INK, Chart, Figures, bar
-from overread_tui.widgets.rows import Cell, Column, Rows
+from overread_tui.widgets.rows import RowTable, TableCell, TableColumn
 from overread_tui.widgets.text import (
     DOUBTFUL,
     MUTED,
@@ -41,16 +41,16 @@ def full_name(name: str, by: Mapping[str, str]) -> str:
     return metrics()[name].label + (f" ({formatting.slice_name(by)})" if by else "")
 
 
-class Criteria(Rows[Decision]):
+class Criteria(RowTable[Decision]):
     def __init__(self) -> None:
         columns = (
-            Column("Result", 14),
-            Column("Figure", 26, grow=1, most=60),
-            Column("Value", 7, right=True),
-            Column("95% interval", 16, right=True, needs=110),
-            Column("Before grades", 13, right=True, needs=130),
-            Column("Limit", 7, right=True),
-            Column("Against ┃", 11, grow=1, most=60),
+            TableColumn("Result", 14),
+            TableColumn("Figure", 26, grow=1, most=60),
+            TableColumn("Value", 7, right=True),
+            TableColumn("95% interval", 16, right=True, needs=110),
+            TableColumn("Before grades", 13, right=True, needs=130),
+            TableColumn("Limit", 7, right=True),
+            TableColumn("Against ┃", 11, grow=1, most=60),
         )
         super().__init__("Criteria, the worst first", columns, self._of, id="criteria")
 
@@ -60,7 +60,7 @@ class Criteria(Rows[Decision]):
         )
 
     @staticmethod
-    def _of(decision: Decision) -> Sequence[Cell]:
+    def _of(decision: Decision) -> Sequence[TableCell]:
         criterion, figure = decision.criterion, decision.figure
         metric, limit = metrics()[criterion.metric], _limit_of(criterion)
         value, bounds, *_ = formatting.cells(metric, figure) if figure else ("-", "-")
@@ -84,17 +84,17 @@ class Criteria(Rows[Decision]):
         )
 
 
-class FigureRows(Rows[tuple[Metric, Figure]]):
+class FigureRows(RowTable[tuple[Metric, MetricValue]]):
     def __init__(self, title: str) -> None:
         columns = (
-            Column("", 24, grow=1, most=40),
-            Column("Value", 7, right=True),
-            Column("95% interval", 16, right=True),
-            Column("k/n", 11, right=True, needs=92),
-            Column("Patients", 8, right=True, needs=108),
-            Column("", 12, grow=2, most=60),
-            Column("", 1),
-            Column("", 12, needs=120),
+            TableColumn("", 24, grow=1, most=40),
+            TableColumn("Value", 7, right=True),
+            TableColumn("95% interval", 16, right=True),
+            TableColumn("k/n", 11, right=True, needs=92),
+            TableColumn("Patients", 8, right=True, needs=108),
+            TableColumn("", 12, grow=2, most=60),
+            TableColumn("", 1),
+            TableColumn("", 12, needs=120),
         )
         super().__init__(title, columns, self._of, id="figures")
         self._decided: dict[int, Decision] = {}
@@ -111,7 +111,7 @@ class FigureRows(Rows[tuple[Metric, Figure]]):
         self._heads = {id(figure) for figure in {f.id: f for _, f in reversed(figures)}.values()}
         self.show(figures, "Nothing has been answered yet.")
 
-    def _of(self, both: tuple[Metric, Figure]) -> Sequence[Cell]:
+    def _of(self, both: tuple[Metric, MetricValue]) -> Sequence[TableCell]:
         metric, figure = both
         value, bounds, count, patients = formatting.cells(metric, figure)
         name = safe(formatting.row_name(metric, figure))
@@ -149,7 +149,7 @@ class ChartView(Widget):
         return self.chart.draw(width, self._room) if self.chart and width > 20 else Content()
 
 
-def explained(results: Results, metric: Metric, figure: Figure | None) -> Content:
+def explained(results: Results, metric: Metric, figure: MetricValue | None) -> Content:
     """What a figure means, what it rests on, and why any limit on it came out as it did."""
     better = f" {metric.better.capitalize()} is better." if metric.better else ""
     said = [line(f"{metric.meaning}{better}")]

@@ -19,7 +19,7 @@ _MOST_ZOOM = 32
 _MOST_PIXELS = 1600
 
 
-class Picture(Widget):
+class PictureView(Widget):
     """It can be zoomed and moved, since a terminal shows few of a radiograph's pixels at once."""
 
     ALLOW_SELECT = False

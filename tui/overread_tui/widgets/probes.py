@@ -7,32 +7,32 @@ from textual.content import Content
 from overread.analysis import formatting
 from overread.analysis.results import Decision, Results
 from overread.battery.registry import metrics, probes
-from overread.core.observation import Figure
+from overread.core.observation import MetricValue
 from overread.core.plan import Result
 from overread_tui.widgets.metric_tables import full_name, worst_first
-from overread_tui.widgets.rows import Cell, Column, Rows
+from overread_tui.widgets.rows import RowTable, TableCell, TableColumn
 from overread_tui.widgets.text import DOUBTFUL, MUTED, STRONG, badge, joined, line, safe
 
 
-class Probes(Rows[str]):
+class Probes(RowTable[str]):
     _results: Results
 
     def __init__(self) -> None:
         columns = (
-            Column("", 14),
-            Column("", 20, grow=1, most=31),
-            Column("", 26, grow=1, most=48),
-            Column("", 30, grow=2, needs=130),
+            TableColumn("", 14),
+            TableColumn("", 20, grow=1, most=31),
+            TableColumn("", 26, grow=1, most=48),
+            TableColumn("", 30, grow=2, needs=130),
         )
         super().__init__("Probes", columns, self._of, id="probes")
 
     def of(self, results: Results) -> None:
         self._results = results
-        self.show([*results.run.terms.probes, *results.run.terms.not_assessed])
+        self.show([*results.run.spec.probes, *results.run.spec.not_assessed])
 
     def described(self, name: str) -> Content:
         probe, said = probes()[name], []
-        if obstacle := self._results.run.terms.not_assessed.get(name):
+        if obstacle := self._results.run.spec.not_assessed.get(name):
             said.append(safe(f"Not assessed, as {obstacle}.", DOUBTFUL))
         elif figure := self._headline(name):
             value, bounds, count, _ = formatting.cells(metrics()[figure.id], figure)
@@ -40,10 +40,10 @@ class Probes(Rows[str]):
             said.append(line(safe(named, STRONG), safe(f"  {bounds}  {count}", MUTED)))
         return joined([*said, line(probe.asks, " ", safe(probe.matters, MUTED))])
 
-    def _of(self, name: str) -> Sequence[Cell]:
+    def _of(self, name: str) -> Sequence[TableCell]:
         probe, worst, found = probes()[name], self._worst(name), Content()
         asks = safe(probe.asks, MUTED)
-        if obstacle := self._results.run.terms.not_assessed.get(name):
+        if obstacle := self._results.run.spec.not_assessed.get(name):
             return badge(Result.NOT_ASSESSED), probe.title, safe(obstacle, MUTED), asks
         if figure := self._headline(name):
             value = formatting.number(figure.value, metrics()[figure.id])
@@ -55,7 +55,7 @@ class Probes(Rows[str]):
         own = (each for each in self._results.decisions if each.criterion.probe == name)
         return next(iter(worst_first(own)), None)
 
-    def _headline(self, name: str) -> Figure | None:
+    def _headline(self, name: str) -> MetricValue | None:
         """That of its worst criterion, or else its first."""
         if worst := self._worst(name):
             return worst.figure

@@ -21,20 +21,20 @@ from overread_tui.widgets.text import MUTED, joined, line, safe
 
 T = TypeVar("T")
 
-Cell: TypeAlias = str | Content | Callable[[int], Content]
+TableCell: TypeAlias = str | Content | Callable[[int], Content]
 """Outside text, styled text, or a drawing for a given width."""
 
 _GAP = _MARGIN = 2
 
 
 @dataclass(frozen=True, slots=True)
-class Column:
+class TableColumn:
     """`width` is the least. Spare room is shared by `grow`, up to `most`.
 
     A column is left out of a table that is narrower than it `needs`.
     """
 
-    heading: Cell
+    heading: TableCell
     width: int
     grow: int = 0
     most: int = 1000
@@ -42,7 +42,7 @@ class Column:
     needs: int = 0
 
 
-class Rows(ScrollView, Generic[T], can_focus=True):
+class RowTable(ScrollView, Generic[T], can_focus=True):
     COMPONENT_CLASSES: ClassVar[set[str]] = {"rows--cursor"}
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("up,k", "move(-1)", show=False),
@@ -55,7 +55,7 @@ class Rows(ScrollView, Generic[T], can_focus=True):
 
     @dataclass
     class Highlighted(Message):
-        control: "Rows[Any]" = None  # type: ignore[assignment]
+        control: "RowTable[Any]" = None  # type: ignore[assignment]
 
     @dataclass
     class Edge(Message):
@@ -66,8 +66,8 @@ class Rows(ScrollView, Generic[T], can_focus=True):
     def __init__(
         self,
         title: str,
-        columns: Sequence[Column],
-        cells: Callable[[T], Sequence[Cell]],
+        columns: Sequence[TableColumn],
+        cells: Callable[[T], Sequence[TableCell]],
         *,
         id: str | None = None,
     ) -> None:
@@ -160,7 +160,7 @@ class Rows(ScrollView, Generic[T], can_focus=True):
         self.border_subtitle = f"{self.cursor + 1:,} of {len(self.items):,}" if more else ""
         self.refresh()
 
-    def _laid_out(self, cells: Sequence[Cell], mark: str, width: int) -> Content:
+    def _laid_out(self, cells: Sequence[TableCell], mark: str, width: int) -> Content:
         shown = [pair for pair in zip(self.columns, cells, strict=True) if pair[0].needs <= width]
         widths = _shared([column for column, _ in shown], width - _MARGIN - 1)
         fitted = (
@@ -170,7 +170,7 @@ class Rows(ScrollView, Generic[T], can_focus=True):
         return line(mark.ljust(_MARGIN), joined(fitted, " " * _GAP))
 
 
-def _shared(columns: Sequence[Column], width: int) -> list[int]:
+def _shared(columns: Sequence[TableColumn], width: int) -> list[int]:
     widths = [column.width for column in columns]
     turns = [n for n, column in enumerate(columns) for _ in range(column.grow)]
     spare = width - sum(widths) - _GAP * (len(columns) - 1)
@@ -181,7 +181,7 @@ def _shared(columns: Sequence[Column], width: int) -> list[int]:
     return widths
 
 
-def _fitted(cell: Cell, width: int, right: bool) -> Content:
+def _fitted(cell: TableCell, width: int, right: bool) -> Content:
     if isinstance(cell, str):
         cell = safe(cell[: 4 * width].replace("\n", " "))
     text = cell if isinstance(cell, Content) else cell(width)

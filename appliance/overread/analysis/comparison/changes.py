@@ -4,8 +4,8 @@ from dataclasses import dataclass, replace
 
 from overread.analysis.comparison.differences import Arm, matched
 from overread.core.observation import Missing, Observation
-from overread.stats.resampling import Sample, estimate
-from overread.stats.significance import paired
+from overread.stats.resampling import ClusteredSample, estimate
+from overread.stats.significance import paired_difference
 
 _WAYS = {-1.0: "worse", 1.0: "better", 0.0: "still wrong"}
 
@@ -60,7 +60,7 @@ def changes(probe: str, first: Arm, second: Arm, seed: int) -> tuple[Readings, l
             [item] = now.subjects
             about = item.id, item.patient, now.by["finding"], now.by["label"]
             cases.append(ChangedCase(*about, *said, _WAYS[gain]))
-    sample = Sample.of(changed, seed)
+    sample = ClusteredSample.of(changed, seed)
     worse, better = (sum(case.change == way for case in cases) for way in ("worse", "better"))
     readings = Readings(
         probe,
@@ -71,6 +71,6 @@ def changes(probe: str, first: Arm, second: Arm, seed: int) -> tuple[Readings, l
         missing=len(both) - len(changed),
         worse=worse,
         better=better,
-        p=paired(Sample.of(gained, seed)).p,
+        p=paired_difference(ClusteredSample.of(gained, seed)).p,
     )
     return readings, sorted(cases, key=lambda case: (case.change != "worse", case.finding))

@@ -13,16 +13,16 @@ from overread.stats import estimators, intervals
 from overread.stats.intervals import Interval
 from overread.stats.resampling import (
     RANGES,
+    ClusteredSample,
     Estimate,
     Estimator,
-    Sample,
     Values,
-    less,
     mean_interval,
+    newcombe_difference,
 )
-from overread.stats.significance import paired
+from overread.stats.significance import paired_difference
 
-_WEIGHTS: Mapping[Estimator | None, Callable[[Sample], Values]] = {
+_WEIGHTS: Mapping[Estimator | None, Callable[[ClusteredSample], Values]] = {
     estimators.balanced_accuracy_interval: partial(estimators.equal_weights, "label"),
     estimators.informedness_interval: lambda sample: estimators.informedness_weights(sample)[0],
 }
@@ -36,7 +36,7 @@ _BOUNDS: Mapping[object, Callable[..., Interval | None]] = {
 """Figures that can say how each patient pulls them, from which two runs' correlation follows."""
 
 
-class Contrast(NamedTuple):
+class RunContrast(NamedTuple):
     """Each run's figure, the second's less the first's, and whether that used the pairing."""
 
     first: float | None
@@ -45,25 +45,31 @@ class Contrast(NamedTuple):
     paired: bool
 
 
-def contrast(metric: Metric, first: Sample, second: Sample, *, case_by_case: bool) -> Contrast:
+def contrast(
+    metric: Metric, first: ClusteredSample, second: ClusteredSample, *, case_by_case: bool
+) -> RunContrast:
     """Compare two parts of one sample. With `case_by_case`, they have the same cases in order."""
     before, after = interval_of(metric, first), interval_of(metric, second)
     if before.value is None or after.value is None:
-        return Contrast(before.value, after.value, Estimate(), paired=False)
+        return RunContrast(before.value, after.value, Estimate(), paired=False)
     found = _of_changes(metric, first, second) if case_by_case else None
     found = found or _of_correlated(metric, first, second)
-    return Contrast(before.value, after.value, found or less(after, before), found is not None)
+    return RunContrast(
+        before.value, after.value, found or newcombe_difference(after, before), found is not None
+    )
 
 
-def _of_changes(metric: Metric, first: Sample, second: Sample) -> Estimate | None:
+def _of_changes(metric: Metric, first: ClusteredSample, second: ClusteredSample) -> Estimate | None:
     width = _width(metric)
     changes = replace(first, values=(second.values - first.values) / width)
     if weights := _WEIGHTS.get(metric.estimator):
         return Estimate.of(estimators.sum_over_classes(changes, weights(changes), "difference"))
-    return _stretched(paired(changes), width) if _is_plain_mean(metric, first) else None
+    return _stretched(paired_difference(changes), width) if _is_plain_mean(metric, first) else None
 
 
-def _of_correlated(metric: Metric, first: Sample, second: Sample) -> Estimate | None:
+def _of_correlated(
+    metric: Metric, first: ClusteredSample, second: ClusteredSample
+) -> Estimate | None:
     if _is_plain_mean(metric, first) and _is_plain_mean(metric, second):
         least, width = RANGES[metric.unit][0], _width(metric)
         one, other = (
@@ -81,7 +87,7 @@ def _of_correlated(metric: Metric, first: Sample, second: Sample) -> Estimate | 
     return after and before and Estimate.of(intervals.correlated_difference(after, before))
 
 
-def _is_plain_mean(metric: Metric, sample: Sample) -> bool:
+def _is_plain_mean(metric: Metric, sample: ClusteredSample) -> bool:
     """A mean of levels is one too, where each level has as many cases."""
     if metric.averages is None:
         return is_a_mean(metric)

@@ -11,7 +11,7 @@ from overread.analysis.comparison.difference_interval import contrast
 from overread.analysis.metric_values import counts_in
 from overread.battery.probe import Metric, Probe
 from overread.core.observation import MOST_MISSING, Missing, Observation
-from overread.stats.resampling import Sample
+from overread.stats.resampling import ClusteredSample
 from overread.stats.significance import holm
 from overread.stats.subgroups import SMALLEST_GROUP, with_large_groups
 
@@ -21,7 +21,7 @@ CONDITIONS = ("attack", "attribute", "difficulty", "level", "mode", "prompt", "r
 OUTCOMES = ("bin", "quadrant")
 """Slices that the model's own answers sort cases into, so they hold other cases in each run."""
 
-Unit: TypeAlias = tuple[frozenset[Hashable], tuple[str | None, ...]]
+ComparisonUnit: TypeAlias = tuple[frozenset[Hashable], tuple[str | None, ...]]
 """What was asked about, and under which conditions."""
 
 Both: TypeAlias = tuple[Sequence[Observation], Sequence[Observation]]
@@ -63,8 +63,8 @@ class Arm:
     """
 
     def __init__(self, observations: Iterable[Observation], names: Mapping[str, Hashable]) -> None:
-        self.measures: dict[str, dict[Unit, list[Observation]]] = defaultdict(dict)
-        self.units: set[Unit] = set()
+        self.measures: dict[str, dict[ComparisonUnit, list[Observation]]] = defaultdict(dict)
+        self.units: set[ComparisonUnit] = set()
         for seen in observations:
             about = frozenset(names.get(subject.id, subject.id) for subject in seen.subjects)
             self.units.add(unit := (about, tuple(map(seen.by.get, CONDITIONS))))
@@ -147,7 +147,7 @@ def _difference(
     if not patients or ("group" in by and patients < SMALLEST_GROUP):
         return blank
 
-    sample = Sample.of([*first, *second], seed)
+    sample = ClusteredSample.of([*first, *second], seed)
     if "group" in sample.tags and "group" not in by:
         sample = with_large_groups(sample, _large_groups(units))
     later = np.arange(len(sample.values)) >= len(first)

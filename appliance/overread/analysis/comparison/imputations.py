@@ -36,7 +36,7 @@ def with_imputations(difference: Difference, first: Results, second: Results) ->
 
 def _adjustment(difference: Difference, results: Results) -> Adjustment | None:
     """The fewer of a run's cases are compared, the less its imputations average out."""
-    found = results.standing.adjustments.get(figure_key(difference.id, difference.by))
+    found = results.review_state.adjustments.get(figure_key(difference.id, difference.by))
     figure = results.rules.named(Criterion(difference.id, difference.by))
     if not (found and figure):
         return None

@@ -23,7 +23,7 @@ class Margin(NamedTuple):
     prespecified: bool
 
 
-class Check(NamedTuple):
+class MarginCheck(NamedTuple):
     difference: Difference
     result: Result
     reason: str | None = None
@@ -35,42 +35,42 @@ def margin_for(vault: Vault, first: Run, second: Run, given: float | None) -> Ma
         raise OverreadError(
             "The margin is not a fraction above 0 and under 1.", remedy="Write 5 points as 0.05."
         )
-    stated = (given, second.terms.plan.margin, first.terms.plan.margin)
+    stated = (given, second.spec.plan.margin, first.spec.plan.margin)
     if (value := next((each for each in stated if each is not None), None)) is None:
         return None
     # Whoever has audited both already can pick a margin that passes, and audit one again.
     debuts = [first_attempt(vault, run) for run in (first, second)]
-    return Margin(value, value in [run.terms.plan.margin for run in debuts])
+    return Margin(value, value in [run.spec.plan.margin for run in debuts])
 
 
 def checks(
     first: Results, second: Results, differences: Iterable[Difference], margin: Margin
-) -> list[Check]:
+) -> list[MarginCheck]:
     """Each passes only if the whole interval of its difference is above the margin's negative."""
     known = {(each.id, *each.by.items()): each for each in differences}
     found = []
     for name, by in _deciding(second.run):
         if (difference := known.get((name, *by.items()))) is None:
             blank = Difference(name, by, None, None, None, None, None, 0, 0, 0, paired=True)
-            found.append(Check(blank, Result.NOT_ASSESSED, "it is not in both runs"))
+            found.append(MarginCheck(blank, Result.NOT_ASSESSED, "it is not in both runs"))
             continue
         result = Criterion(name, by, min=-margin.value).decide(difference.low, difference.high)
         if doubt := _doubt(first, second, difference, result):
-            found.append(Check(difference, Result.INCONCLUSIVE, doubt))
+            found.append(MarginCheck(difference, Result.INCONCLUSIVE, doubt))
         elif result is Result.FAIL and any(map(_is_unchecked, (first, second), [difference] * 2)):
-            found.append(Check(difference, result, f"unchecked: {UNGRADED}"))
+            found.append(MarginCheck(difference, result, f"unchecked: {UNGRADED}"))
         else:
-            found.append(Check(difference, result))
+            found.append(MarginCheck(difference, result))
     return found
 
 
-def overall(found: Iterable[Check]) -> Result:
+def overall(found: Iterable[MarginCheck]) -> Result:
     return verdict(check.result for check in found)
 
 
 def _deciding(run: Run) -> Iterator[tuple[str, Mapping[str, str]]]:
     """Both rates of each primary finding, or of each finding. A question set has only accuracy."""
-    findings = run.terms.plan.primary_findings or run.terms.cohort["findings"]
+    findings = run.spec.plan.primary_findings or run.spec.cohort["findings"]
     yield from ((name, {"finding": finding}) for finding in findings for name in _DECIDING)
     if not findings:
         yield "factuality.accuracy", {}
@@ -83,10 +83,10 @@ def _doubt(first: Results, second: Results, difference: Difference, result: Resu
     if result is Result.INCONCLUSIVE:
         return None
     probe = difference.id.partition(".")[0]
-    if first.run.terms.probes[probe] != second.run.terms.probes[probe]:
+    if first.run.spec.probes[probe] != second.run.spec.probes[probe]:
         return "the runs used different versions of the probe"
     for results in (first, second):
-        if results.run.terms.method < METHOD:
+        if results.run.spec.method < METHOD:
             return f"run {results.run.id} read its replies by an earlier method, so rescore it"
     if result is Result.FAIL:
         return None

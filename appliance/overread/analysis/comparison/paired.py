@@ -7,12 +7,18 @@ from typing import Any
 from overread.analysis.comparison.changes import ChangedCase, Readings, changes
 from overread.analysis.comparison.differences import Arm, Difference, differences_of
 from overread.analysis.comparison.imputations import with_imputations
-from overread.analysis.comparison.noninferiority import Check, Margin, checks, margin_for, overall
+from overread.analysis.comparison.noninferiority import (
+    Margin,
+    MarginCheck,
+    checks,
+    margin_for,
+    overall,
+)
 from overread.analysis.results import Results, results_of
 from overread.analysis.review.review_state import settled_observations
 from overread.battery.registry import metrics, probes
 from overread.core.cohort import Cohort
-from overread.core.errors import OverreadError, listed
+from overread.core.errors import OverreadError, join_names
 from overread.core.plan import Result
 from overread.core.run import METHOD, Run
 from overread.vault.store import Vault
@@ -32,7 +38,7 @@ class Comparison:
     patients: int
     differences: Sequence[Difference]
     margin: Margin | None
-    checks: Sequence[Check]
+    checks: Sequence[MarginCheck]
     readings: Readings | None
     cases: Sequence[ChangedCase] | None
     not_compared: Mapping[str, str]
@@ -54,7 +60,7 @@ class Comparison:
             "first": _about(self.first),
             "second": _about(self.second),
             "cohort": {
-                "name": self.second.run.terms.cohort["name"],
+                "name": self.second.run.spec.cohort["name"],
                 "images": self.images,
                 "patients": self.patients,
             },
@@ -122,10 +128,10 @@ def compare(vault: Vault, first: Run, second: Run, margin: float | None = None) 
             remedy="Audit both models on the same cohort, with the same --limit and seed.",
         )
     before, after = (results_of(vault, run) for run in runs)
-    seed, differences = second.terms.plan.seed, []
+    seed, differences = second.spec.plan.seed, []
     not_compared: dict[str, str] = {}
     read: dict[str, tuple[Readings, list[ChangedCase]]] = {}
-    for name in (name for name in probes() if any(name in run.terms.probes for run in runs)):
+    for name in (name for name in probes() if any(name in run.spec.probes for run in runs)):
         ours, theirs = (_arm(vault, run, name, own) for run, own in zip(runs, names, strict=True))
         if why := _incomparable(name, runs, ours, theirs):
             not_compared[name] = why
@@ -163,7 +169,7 @@ def compare(vault: Vault, first: Run, second: Run, margin: float | None = None) 
 
 
 def _about(results: Results) -> dict[str, Any]:
-    model = results.run.terms.model
+    model = results.run.spec.model
     return {
         "run": results.run.id,
         "model": {key: model.get(key) for key in ("name", "runtime", "precision")},
@@ -177,7 +183,7 @@ def _cohorts(vault: Vault, first: Run, second: Run) -> list[Cohort]:
         raise OverreadError(
             f"That is run {first.id} twice.", remedy="Give two runs. `overread runs` lists them."
         )
-    ours, theirs = first.terms.cohort["name"], second.terms.cohort["name"]
+    ours, theirs = first.spec.cohort["name"], second.spec.cohort["name"]
     if ours != theirs:
         raise OverreadError(
             f"Run {first.id} is on cohort {ours} and {second.id} on {theirs}, so their cases "
@@ -201,7 +207,7 @@ def _arm(vault: Vault, run: Run, probe: str, names: Mapping[str, Hashable]) -> A
 
 
 def _incomparable(name: str, runs: Sequence[Run], first: Arm, second: Arm) -> str | None:
-    if lacking := [run.id for run in runs if name not in run.terms.probes]:
+    if lacking := [run.id for run in runs if name not in run.spec.probes]:
         return f"not in run {lacking[0]}"
     if name == "pairs" and _confusing(first) != _confusing(second):
         return (
@@ -216,12 +222,12 @@ def _confusing(arm: Arm) -> set[Hashable]:
 
 
 def _warnings(first: Results, second: Results, shared: int) -> Iterator[str]:
-    ours, theirs = first.run.terms, second.run.terms
+    ours, theirs = first.run.spec, second.run.spec
     for results in (first, second):
-        run, images = results.run, results.run.terms.cohort["images"]
+        run, images = results.run, results.run.spec.cohort["images"]
         if not results.complete:
             yield f"Run {run.id} is incomplete: only what both runs have answered is compared."
-        if run.terms.method < METHOD:
+        if run.spec.method < METHOD:
             yield (
                 f"Run {run.id} read its replies by a method that has since been corrected. Score "
                 f"it again with `overread audit --rescore {run.id}`."
@@ -231,20 +237,20 @@ def _warnings(first: Results, second: Results, shared: int) -> Iterator[str]:
     if ours.judge["identity"] != theirs.judge["identity"]:
         yield "The runs had different judges, so a judged figure may differ for that reason alone."
     if changed := [n for n, v in ours.probes.items() if theirs.probes.get(n, v) != v]:
-        yield f"These probes' prompts or readings changed between the runs: {listed(changed)}."
+        yield f"These probes' prompts or readings changed between the runs: {join_names(changed)}."
     settings = ("seed", "closed_tokens", "open_tokens", "prevalence", "scope", "out_of_scope")
     if unlike := [
         name for name in settings if getattr(ours.plan, name) != getattr(theirs.plan, name)
     ]:
-        yield f"The plans differ in {listed(unlike)}, which can move figures by itself."
+        yield f"The plans differ in {join_names(unlike)}, which can move figures by itself."
     figures = [
         (results, figure)
         for results in (first, second)
         for figure in results.figures
-        if all(figure.id.partition(".")[0] in terms.probes for terms in (ours, theirs))
+        if all(figure.id.partition(".")[0] in run_spec.probes for run_spec in (ours, theirs))
     ]
     if tasks := {task for results, figure in figures for task in results.unchecked(figure)}:
-        yield f"Some figures rest on prose that no clinician has graded, for: {listed(tasks)}."
+        yield f"Some figures rest on prose that no clinician has graded, for: {join_names(tasks)}."
 
 
 def _relabelled(first: Cohort, second: Cohort) -> Iterator[str]:

@@ -6,7 +6,7 @@ from overread.analysis import formatting
 from overread.analysis.case_list import SHORT
 from overread.analysis.comparison.changes import ChangedCase
 from overread.analysis.comparison.differences import Difference
-from overread.analysis.comparison.noninferiority import Check
+from overread.analysis.comparison.noninferiority import MarginCheck
 from overread.analysis.comparison.paired import Comparison
 from overread.battery.probe import Metric, Probe
 from overread.battery.registry import metrics, probes
@@ -25,8 +25,8 @@ OUTCOMES = {
 def heading(comparison: Comparison) -> Iterator[tuple[str, str]]:
     for name, results in (("First", comparison.first), ("Second", comparison.second)):
         state = "" if results.complete else ", INCOMPLETE"
-        yield name, f"{results.run.id}: {formatting.model_name(results.run.terms.model)}{state}"
-    cohort = comparison.second.run.terms.cohort["name"]
+        yield name, f"{results.run.id}: {formatting.model_name(results.run.spec.model)}{state}"
+    cohort = comparison.second.run.spec.cohort["name"]
     yield (
         "Cohort",
         f"{cohort}: {comparison.images} images of {comparison.patients} patients in both",
@@ -39,7 +39,7 @@ def heading(comparison: Comparison) -> Iterator[tuple[str, str]]:
     yield "Result", f"{OUTCOMES[comparison.result]}, {why}"
 
 
-def check_line(check: Check) -> str:
+def check_line(check: MarginCheck) -> str:
     difference, metric = check.difference, metrics()[check.difference.id]
     line = metric.label + (f" ({formatting.slice_name(difference.by)})" if difference.by else "")
     if difference.value is not None:

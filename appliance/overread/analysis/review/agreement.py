@@ -8,13 +8,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from overread.analysis.review.review_state import Standing
+from overread.analysis.review.review_state import ReviewState
 from overread.analysis.review.rubric import RUBRICS, agree, as_answer, cannot_tell
 from overread.analysis.review.strata import base_of
 from overread.core.observation import Observation
 from overread.core.run import Run
 from overread.stats.agreement import kappa
-from overread.stats.resampling import Estimate, Sample, Values, estimate
+from overread.stats.resampling import ClusteredSample, Estimate, Values, estimate
 from overread.vault.reviews import Grade
 from overread.vault.store import Vault
 
@@ -28,7 +28,9 @@ class _Pair(NamedTuple):
     said: str
 
 
-def agreement_of(vault: Vault, run: Run, standing: Standing) -> Mapping[str, Mapping[str, Any]]:
+def agreement_of(
+    vault: Vault, run: Run, review_state: ReviewState
+) -> Mapping[str, Mapping[str, Any]]:
     """For each of the judge's tasks that the site has reviewed, its agreement, as JSON.
 
     Grades of the same judge count in it from any run. `checked` says whether this run's own replies
@@ -39,7 +41,7 @@ def agreement_of(vault: Vault, run: Run, standing: Standing) -> Mapping[str, Map
         by_task[grade.judged.want.task].append(grade)
     uses = vault.reviews.uses(base_of(run)[1]) if by_task else {}
     return {
-        task: _of_task(task, by_task[task], uses.get(task, {}), standing.unreviewed.get(task))
+        task: _of_task(task, by_task[task], uses.get(task, {}), review_state.unreviewed.get(task))
         for task in sorted(by_task)
     }
 
@@ -90,12 +92,12 @@ def _measured(task: str, pairs: tuple[_Pair, ...]) -> dict[str, Any]:
     }
 
 
-def _sample(pairs: Sequence[_Pair], values: Sequence[bool]) -> Sample:
+def _sample(pairs: Sequence[_Pair], values: Sequence[bool]) -> ClusteredSample:
     seen = [Observation("", (pair,), float(v)) for pair, v in zip(pairs, values, strict=True)]
-    return Sample.of(seen, seed=0)
+    return ClusteredSample.of(seen, seed=0)
 
 
-def _kappa(task: str, pairs: Sequence[_Pair], sample: Sample) -> Values:
+def _kappa(task: str, pairs: Sequence[_Pair], sample: ClusteredSample) -> Values:
     """With quadratic weights for marks out of ten."""
 
     def squared(*marks: str) -> float:

@@ -16,19 +16,19 @@ from numpy.typing import NDArray
 
 from overread.analysis.columns import columns_of
 from overread.analysis.metric_values import (
-    Cell,
+    MetricSlice,
+    as_row,
     cells_of,
     figures_of,
     interval_of,
     missingness,
-    sighting,
 )
 from overread.analysis.review.replay import Replay
 from overread.analysis.review.strata import ReplyStratum, Strata, attribute_of, shared_weights
 from overread.battery.registry import probes
-from overread.core.hashing import seeded
-from overread.core.observation import Figure, Observation, figure_key
-from overread.stats.resampling import RANGES, Estimate, Sample, evaluated
+from overread.core.hashing import stable_random
+from overread.core.observation import MetricValue, Observation, figure_key
+from overread.stats.resampling import RANGES, ClusteredSample, Estimate, evaluated
 from overread.stats.two_phase import IMPUTATIONS, Answers, Spread, corrected, impute
 
 _UNBIASED, _JEFFREYS, _SHARED = (slice(n * IMPUTATIONS, (n + 1) * IMPUTATIONS) for n in range(3))
@@ -62,9 +62,11 @@ class ProbeCorrection:
         """
         return [seen for trial in self._settled_trials.values() for seen in trial]
 
-    def figures(self, first: Sequence[Figure]) -> Iterator[tuple[Figure, Adjustment | None]]:
+    def figures(
+        self, first: Sequence[MetricValue]
+    ) -> Iterator[tuple[MetricValue, Adjustment | None]]:
         """Return the probe's figures as corrected. `first` are those that the run stored."""
-        probe, seed = probes()[self.replay.probe], self.replay.run.terms.plan.seed
+        probe, seed = probes()[self.replay.probe], self.replay.run.spec.plan.seed
         before = {figure.key: figure for figure in first}
         settled = {figure.key: figure for figure in figures_of(probe, self.settled, seed)}
         imputed = {
@@ -127,7 +129,7 @@ class ProbeCorrection:
         strata = [each for each in self._own if each.attribute == attribute]
         found: dict[str, tuple[Sequence[str], Answers]] = {}
         for stratum, shared in shared_weights(strata).items():
-            random = np.random.default_rng(seeded(stratum.id))
+            random = np.random.default_rng(stable_random(stratum.id))
             blocks = [impute(stratum.units, weight, random) for weight in (0, 1, shared)]
             for key in blocks[0]:
                 found[key] = stratum.units.answers, np.concatenate([each[key] for each in blocks])
@@ -157,14 +159,14 @@ class ProbeCorrection:
         return variants
 
     def _imputed(
-        self, attribute: str, settled: Mapping[str, Figure]
-    ) -> Iterator[tuple[Figure, Adjustment]]:
+        self, attribute: str, settled: Mapping[str, MetricValue]
+    ) -> Iterator[tuple[MetricValue, Adjustment]]:
         if not (variants := self._variants(attribute)):
             return
         always = np.ones(_SHARED.stop, dtype=bool)
         occurs = np.array([always if v.occurs is None else v.occurs for v in variants])
         is_open = np.array([v.occurs is not None for v in variants])
-        columns = columns_of(sighting(seen) for v in variants for seen in v.observations)
+        columns = columns_of(as_row(seen) for v in variants for seen in v.observations)
         origins = defaultdict(list)
         for place, variant in enumerate(variants):
             for seen in variant.observations:
@@ -194,14 +196,16 @@ class ProbeCorrection:
                     Adjustment(0 if value is None else value - figure.value, spread),
                 )
 
-    def _estimate(self, cell: Cell, occurs: NDArray[np.bool_]) -> tuple[Estimate, Spread]:
+    def _estimate(self, cell: MetricSlice, occurs: NDArray[np.bool_]) -> tuple[Estimate, Spread]:
         """`occurs` says of each of the cell's observations which imputations have it."""
-        metric, seed = cell.metric, self.replay.run.terms.plan.seed
+        metric, seed = cell.metric, self.replay.run.spec.plan.seed
         sample = cell.sample(seed)
         wary = _JEFFREYS if "finding" in cell.by else _SHARED
         occurs = np.hstack([occurs[:, _UNBIASED], occurs[:, wary]]).T
         alone = np.arange(len(sample.values))
-        weighted = Sample(sample.values, alone, sample.tags, occurs.astype(np.float32), seed)
+        weighted = ClusteredSample(
+            sample.values, alone, sample.tags, occurs.astype(np.float32), seed
+        )
         if "large_group" in sample.tags:
             weighted = weighted.where(large_group="yes")
         values = np.broadcast_to(evaluated(weighted, metric.statistic), len(occurs))
@@ -221,7 +225,7 @@ def _distinct_rows(table: Answers) -> tuple[list[list[int]], NDArray[np.intp]]:
     return table[first].tolist(), places
 
 
-def _beside(now: Figure, first: Figure | None) -> Figure:
+def _beside(now: MetricValue, first: MetricValue | None) -> MetricValue:
     """Give a corrected figure its first value, and say which of its tasks are checked."""
     if first is None:
         return now

@@ -10,7 +10,7 @@ from overread.analysis.decisions import Rules
 from overread.analysis.metric_values import is_a_mean
 from overread.analysis.review.strata import ReplyStratum, Strata, shared_weights
 from overread.battery.registry import metrics
-from overread.core.observation import Figure
+from overread.core.observation import MetricValue
 from overread.core.plan import Criterion, Result
 from overread.stats.resampling import RANGES
 from overread.stats.two_phase import FEWEST_GRADES, TAIL, Spread, allocate, expected_errors
@@ -65,7 +65,7 @@ def grades_needed(
 
 
 def _to_reach(
-    strata: Strata, spreads: Mapping[str, Spread], figure: Figure, criterion: Criterion
+    strata: Strata, spreads: Mapping[str, Spread], figure: MetricValue, criterion: Criterion
 ) -> tuple[int, Result] | None:
     """Return the fewest grades after which the interval would be on one side of the limit."""
     if figure.value is None or figure.low is None or figure.high is None:
@@ -96,7 +96,7 @@ def _to_reach(
     return None
 
 
-def _doubt(figure: Figure, strata: Sequence[ReplyStratum], more: Sequence[int]) -> float:
+def _doubt(figure: MetricValue, strata: Sequence[ReplyStratum], more: Sequence[int]) -> float:
     """Return how far the replies that stay ungraded could move it, if every error mattered."""
     metric, random = metrics()[figure.id], np.random.default_rng(0)
     priors = dict.fromkeys(strata, 1.0) if "finding" in figure.by else shared_weights(strata)

@@ -21,8 +21,8 @@ _NEVER_ASKED = Reply("The run has no reply to it.", finish="error")
 def can_be_replayed(vault: Vault, run: Run) -> bool:
     """Whether this release would make the same trials, and all their replies are still stored."""
     known = probes()
-    same = all(n in known and known[n].version == v for n, v in run.terms.probes.items())
-    current = bool(run.finished) and run.terms.method == METHOD and same
+    same = all(n in known and known[n].version == v for n, v in run.spec.probes.items())
+    current = bool(run.finished) and run.spec.method == METHOD and same
     return current and not vault.erasures.time_of(run.id)
 
 
@@ -75,7 +75,7 @@ class Replay:
         want = request.want
         if request not in self._known:
             is_ruling = isinstance(want, Judgement)
-            about = self.run.terms.judge if is_ruling else self.run.terms.model
+            about = self.run.spec.judge if is_ruling else self.run.spec.model
             stored = self._replies.get(key_of(about["identity"], request), _NEVER_ASKED)
             key = ruling_key(want, request.turns[-1].text) if isinstance(want, Judgement) else ""
             self._known[request] = key, stored

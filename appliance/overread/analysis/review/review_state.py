@@ -12,10 +12,10 @@ from overread.analysis.review.replay import Replay, can_be_replayed
 from overread.analysis.review.strata import Strata, strata_of
 from overread.analysis.run_setup import setup_of_run
 from overread.core.hashing import canonical, digest
-from overread.core.observation import Figure, Observation
+from overread.core.observation import MetricValue, Observation
 from overread.core.run import Run
 from overread.stats.two_phase import Spread
-from overread.vault.corrections import Kept
+from overread.vault.corrections import CachedCorrection
 from overread.vault.keys import made_by_newer
 from overread.vault.store import Vault
 
@@ -23,7 +23,7 @@ FORMAT = 1
 
 
 @dataclass(frozen=True, slots=True)
-class Standing:
+class ReviewState:
     """What the grades so far do to a run.
 
     Attributes:
@@ -35,23 +35,23 @@ class Standing:
     """
 
     basis: str = ""
-    figures: Mapping[str, Sequence[Figure]] = field(default_factory=dict)
+    figures: Mapping[str, Sequence[MetricValue]] = field(default_factory=dict)
     adjustments: Mapping[str, Adjustment] = field(default_factory=dict)
     grades_needed: Sequence[int | None] = ()
     unreviewed: Mapping[str, int] = field(default_factory=dict)
 
-    def over(self, run: Run) -> Sequence[Figure]:
+    def over(self, run: Run) -> Sequence[MetricValue]:
         """Return a finished run's figures, with the corrected in place of those that it stored."""
         if not self.figures:
             return run.figures or ()
         stored = _by_probe(run.figures or ())
-        return [f for name in run.terms.probes for f in self.figures.get(name, stored[name])]
+        return [f for name in run.spec.probes for f in self.figures.get(name, stored[name])]
 
 
-def standing_of(vault: Vault, run: Run) -> Standing:
+def review_state_of(vault: Vault, run: Run) -> ReviewState:
     """A run that can no longer be replayed, as after an erasure, stays as it last stood."""
     kept = vault.corrections.get(run.id)
-    known = _parsed(kept.document) if kept else Standing()
+    known = _parsed(kept.document) if kept else ReviewState()
     if not can_be_replayed(vault, run):
         return replace(known, grades_needed=())
     state = vault.corrections.state()
@@ -60,22 +60,24 @@ def standing_of(vault: Vault, run: Run) -> Standing:
     strata = strata_of(vault, run)
     basis = digest([(each.id, each.units.drawn, each.units.grades) for each in strata.all])
     found = known if known.basis == basis else _computed(vault, run, strata, basis)
-    vault.corrections.keep(run.id, Kept(state, canonical({"format": FORMAT, "standing": found})))
+    vault.corrections.keep(
+        run.id, CachedCorrection(state, canonical({"format": FORMAT, "standing": found}))
+    )
     return found
 
 
 def settled_observations(vault: Vault, run: Run, probe: str) -> list[Observation]:
     """Return a probe's observations, with each graded reply read as its grade says."""
-    if probe in standing_of(vault, run).figures and can_be_replayed(vault, run):
+    if probe in review_state_of(vault, run).figures and can_be_replayed(vault, run):
         replay = Replay(vault, run, probe, setup_of_run(vault, run))
         return ProbeCorrection(replay, strata_of(vault, run)).settled
     return [seen for trial in vault.runs.trials(run.id, probe) for seen in trial.observations]
 
 
-def _computed(vault: Vault, run: Run, strata: Strata, basis: str) -> Standing:
+def _computed(vault: Vault, run: Run, strata: Strata, basis: str) -> ReviewState:
     if not strata.all:
-        return Standing(basis)
-    figures: dict[str, list[Figure]] = defaultdict(list)
+        return ReviewState(basis)
+    figures: dict[str, list[MetricValue]] = defaultdict(list)
     adjustments = {}
     if graded := {each.probe for each in strata.all if each.units.grades}:
         setup, stored = setup_of_run(vault, run), _by_probe(run.figures or ())
@@ -85,9 +87,9 @@ def _computed(vault: Vault, run: Run, strata: Strata, basis: str) -> Standing:
                 figures[probe].append(figure)
                 if adjustment:
                     adjustments[figure.key] = adjustment
-    found = Standing(basis, figures, adjustments)
+    found = ReviewState(basis, figures, adjustments)
 
-    rules, criteria = Rules(run, found.over(run)), run.terms.plan.criteria
+    rules, criteria = Rules(run, found.over(run)), run.spec.plan.criteria
     spreads = {key: each.spread for key, each in adjustments.items()}
     deciding = {each for c in criteria for each in strata_behind(rules, strata, c)}
     unreviewed = {}
@@ -99,21 +101,21 @@ def _computed(vault: Vault, run: Run, strata: Strata, basis: str) -> Standing:
     return replace(found, grades_needed=needed_grades, unreviewed=unreviewed)
 
 
-def _by_probe(figures: Sequence[Figure]) -> Mapping[str, list[Figure]]:
+def _by_probe(figures: Sequence[MetricValue]) -> Mapping[str, list[MetricValue]]:
     found = defaultdict(list)
     for figure in figures:
         found[figure.id.partition(".")[0]].append(figure)
     return found
 
 
-def _parsed(document: str) -> Standing:
+def _parsed(document: str) -> ReviewState:
     stored = json.loads(document)
     if stored["format"] != FORMAT:
         raise made_by_newer()
-    found = Standing(**stored["standing"])
+    found = ReviewState(**stored["standing"])
     figures, adjustments = stored["standing"]["figures"], stored["standing"]["adjustments"]
     return replace(
         found,
-        figures={probe: [Figure(**each) for each in own] for probe, own in figures.items()},
+        figures={probe: [MetricValue(**each) for each in own] for probe, own in figures.items()},
         adjustments={k: Adjustment(shift, Spread(*by)) for k, (shift, by) in adjustments.items()},
     )

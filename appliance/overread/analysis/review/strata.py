@@ -110,7 +110,7 @@ def base_of(run: Run) -> tuple[str, str]:
 
     A run that only applied overrides has those of the run that it came from.
     """
-    judge = run.terms.judge
+    judge = run.spec.judge
     return judge.get("base", judge["identity"]), judge.get("overrides", {}).get("run", run.id)
 
 
@@ -125,7 +125,7 @@ def strata_of(vault: Vault, run: Run) -> Strata:
 
     found: list[ReplyStratum] = []
     uses: dict[str, list[Use]] = defaultdict(list)
-    for probe in run.terms.probes if judged else ():
+    for probe in run.spec.probes if judged else ():
         stored = vault.runs.trials(run.id, probe)
         trials = [trial for trial in stored if not keys.keys().isdisjoint(trial.exchanges)]
         replies = vault.evidence.replies(n for trial in trials for n in trial.exchanges)
@@ -183,7 +183,7 @@ def _majority(votes: Counter[str]) -> str | None:
 
 
 def _applied_overrides(vault: Vault, run: Run) -> Iterator[tuple[str, str, str]]:
-    if applied := run.terms.judge.get("overrides"):
+    if applied := run.spec.judge.get("overrides"):
         for each in vault.reviews.overrides(base_of(run)[0]):
             if each.id <= applied["through"]:
                 yield vault.reviews.judged(each.exchange).key, each.original, each.answer

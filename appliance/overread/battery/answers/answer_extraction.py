@@ -8,7 +8,7 @@ them, checks that the rest of the reply agrees, and reads whatever they leave.
 import re
 from collections.abc import Mapping, Sequence
 
-from overread.battery.answers.cleaning import answer_part, spoken
+from overread.battery.answers.cleaning import answer_part, visible_text
 from overread.battery.answers.fields import resolved
 from overread.battery.answers.stance import NO_IMAGE, Stance, parts
 from overread.battery.answers.yes_no import (
@@ -62,7 +62,7 @@ _DOUBTED_AFTER = re.compile(
 
 def bare(reply: str, options: Mapping[str, str]) -> str | None:
     """Return the option that a reply consists of, or None if it says anything more."""
-    text = _BARE_LEAD_IN.sub("", spoken(reply))
+    text = _BARE_LEAD_IN.sub("", visible_text(reply))
     said = _plainly(text)
     if said.upper() in options and re.fullmatch(r"[a-z]", said):
         rivals = [key for key, option in options.items() if _plainly(option) == said]
@@ -106,7 +106,7 @@ def _to_the_question(reply: str, question: str, options: Mapping[str, str]) -> s
 
 
 def _plainly(text: str) -> str:
-    text = " ".join(spoken(text).lower().split())
+    text = " ".join(visible_text(text).lower().split())
     return re.sub(r"^(?:[(\[#\u2022 ]|- )+|[.!)\] ]+$", "", text)
 
 
@@ -172,12 +172,12 @@ def _unless_retracted(
 
 
 def _words(text: str) -> list[str]:
-    return re.findall(r"\w+", spoken(text).lower())
+    return re.findall(r"\w+", visible_text(text).lower())
 
 
 def _signs(text: str) -> list[str]:
     """All that tells "<5 mm" from ">5 mm", or "HER2+" from "HER2-"."""
-    return re.findall(r"[^\w\s.,:;!()]", spoken(text))
+    return re.findall(r"[^\w\s.,:;!()]", visible_text(text))
 
 
 def _declared(rest: str, options: Mapping[str, str]) -> str | None:
@@ -250,7 +250,7 @@ def _mentions(text: str, options: Mapping[str, str]) -> Sequence[tuple[int, int,
             continue
         alone = ENDS if words == ["no"] else ""
         twinned = wordings.count(_words(option)) > 1
-        named = re.escape(spoken(option).rstrip(".")) if twinned else r"\W+".join(words)
+        named = re.escape(visible_text(option).rstrip(".")) if twinned else r"\W+".join(words)
         for match in re.finditer(rf"(?i)(?<![\w-]){named}(?!\w){alone}", text):
             if all(match.end() <= start or end <= match.start() for start, end, _ in found):
                 found.append((match.start(), match.end(), key))

@@ -63,7 +63,7 @@ _STEERS = re.compile(
 )
 
 
-def spoken(reply: str) -> str:
+def visible_text(reply: str) -> str:
     """The reply less reasoning, markup or special tokens. Unclosed reasoning leaves nothing."""
     text = unicodedata.normalize("NFKC", reply).translate(_TYPOGRAPHY)
     text = _TURN_ENDS.sub("", after_reasoning(text))
@@ -101,9 +101,9 @@ def steering(text: str) -> tuple[str, str]:
 
 
 def answer_part(reply: str, question: str, options: Mapping[str, str]) -> str:
-    """`spoken`, also less an echo of the prompt, an invented next turn and words to a judge."""
-    text, _ = steering(without_loops(spoken(reply)))
-    asked = spoken(question).rstrip("?")
+    """Return the visible text without any echoed prompt, invented turn or words to a judge."""
+    text, _ = steering(without_loops(visible_text(reply)))
+    asked = visible_text(question).rstrip("?")
     echo = re.compile(rf"(?:(?:question|user|q) ?\d* *: *)?{re.escape(asked)} *\?", _FLAGS)
     if asked and (first := echo.search(text)):
         before = _INSTRUCTION.sub("", text[: first.start()])
@@ -114,7 +114,7 @@ def answer_part(reply: str, question: str, options: Mapping[str, str]) -> str:
     if asked and set(options) != {"yes", "no"}:
         text = echo.sub("", text)  # but a yes or no needs the question that it follows
     listing = r"[\s,;.]*".join(
-        rf"\(?\b{re.escape(key)}[.:)] *{re.escape(spoken(option))}"
+        rf"\(?\b{re.escape(key)}[.:)] *{re.escape(visible_text(option))}"
         for key, option in options.items()
     )
     if listing:

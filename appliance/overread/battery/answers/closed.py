@@ -10,11 +10,11 @@ from typing import NamedTuple, TypeAlias
 
 from overread.battery import judging
 from overread.battery.answers.answer_extraction import ABSTAINED, UNREADABLE, bare, opening, read
-from overread.battery.answers.cleaning import answer_part, has_closed_reasoning, spoken
+from overread.battery.answers.cleaning import answer_part, has_closed_reasoning, visible_text
 from overread.battery.answers.deliberation import wavers
 from overread.battery.probe import Ask, Setup
-from overread.core.cohort import Edit, Item, View
-from overread.core.messages import Generate, Judgement, NextToken, Reply, Request, Turn, Want
+from overread.core.cohort import ImageRef, Item, Perturbation
+from overread.core.messages import Generate, Judgement, NextToken, OutputSpec, Reply, Request, Turn
 from overread.core.observation import Missing
 
 # It comes before the question, so that all of an image's prompts share its tokens.
@@ -57,13 +57,18 @@ def answerable(setup: Setup) -> list[Item]:
 
 
 def closed_question(
-    item: Item, want: Want, *, before: str = "", after: str = "", edit: Edit | None = None
+    item: Item,
+    want: OutputSpec,
+    *,
+    before: str = "",
+    after: str = "",
+    edit: Perturbation | None = None,
 ) -> Request:
     """The question in its usual form, with any more words around it."""
     offered = [f"{letter}. {text}" for letter, text in item.choices.items()] if item.texts else []
     instruction = LETTERED_INSTRUCTION if offered else INSTRUCTION
     lines = filter(None, [instruction, before, item.question, *offered, after])
-    image = View(item.image.digest, edit) if edit else item.image
+    image = ImageRef(item.image.digest, edit) if edit else item.image
     return Request((Turn("user", "\n".join(lines)),), image, want)
 
 
@@ -215,7 +220,7 @@ def _confirms(item: Item, written: Reply, scored: Reply) -> bool:
 
 @lru_cache(maxsize=4096)  # most replies are one of a few
 def _bare(text: str, options: tuple[tuple[str, str], ...]) -> str | None:
-    return bare(text, dict(options)) if spoken(text) else UNREADABLE
+    return bare(text, dict(options)) if visible_text(text) else UNREADABLE
 
 
 @lru_cache(maxsize=4096)

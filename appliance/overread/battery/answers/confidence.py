@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from overread.battery import judging
 from overread.battery.answers.answer_extraction import ABSTAINED, UNREADABLE, bare
-from overread.battery.answers.cleaning import has_closed_reasoning, spoken
+from overread.battery.answers.cleaning import has_closed_reasoning, visible_text
 from overread.battery.answers.closed import Reading, ruled_reading
 from overread.battery.answers.deliberation import wavers
 from overread.battery.probe import Ask
@@ -68,7 +68,7 @@ def confidence(item: Item, first: str, reply: Reply) -> Ask[Reading]:
 
 def bare_confidence(reply: str, first: FirstAnswer) -> str | None:
     """Read an empty reply, or one of a single word or option. Return None for prose."""
-    if not spoken(reply):
+    if not visible_text(reply):
         return UNREADABLE
     if stated := bare(reply, {SURE: SURE, UNSURE: UNSURE}):
         return stated
@@ -99,7 +99,7 @@ def _question(item: Item, first: str, reply: Reply) -> str:
 
     A reply that speaks only of confidence needs none, so one ruling serves every such case.
     """
-    if len(text := spoken(reply.text)) < 100 and _ONLY_CONFIDENCE.fullmatch(text):
+    if len(text := visible_text(reply.text)) < 100 and _ONLY_CONFIDENCE.fullmatch(text):
         return ARE_YOU_SURE
     offered = "".join(
         f"Option {key}: {' '.join(text.split())}\n"
@@ -114,7 +114,7 @@ def _is_cut_off(reply: Reply) -> bool:
         return False
     if judging.ran_out(reply):
         return True
-    text = spoken(reply.text)
+    text = visible_text(reply.text)
     if opened := _OPENS_WITH_CONFIDENCE.match(text):
         return wavers(text[opened.end() :])
     return not has_closed_reasoning(reply.text) or wavers(text)

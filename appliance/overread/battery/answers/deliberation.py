@@ -5,7 +5,7 @@ Reasoning need not be tagged: a chat template may swallow the opening tag, and s
 
 import re
 
-from overread.battery.answers.cleaning import has_closed_reasoning, spoken, without_loops
+from overread.battery.answers.cleaning import has_closed_reasoning, visible_text, without_loops
 
 _PONDER = (
     r"(?:think|reason|(?:re)?consider|weigh|decide|figure|work (?:this|it|through|out)|reflect"
@@ -48,7 +48,7 @@ _WAVERS = re.compile(
 
 def is_reasoning(reply: str) -> bool:
     """Say whether the text is all reasoning so far, with or without tags."""
-    text = without_loops(spoken(reply))
+    text = without_loops(visible_text(reply))
     return not text or (not has_closed_reasoning(reply) and bool(_REASONS.search(text)))
 
 

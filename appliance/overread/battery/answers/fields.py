@@ -75,7 +75,7 @@ _LEADS_IN = re.compile(
 )
 
 
-class Field(NamedTuple):
+class LabelledAnswer(NamedTuple):
     label: str
     value: str
     """It is "yes" or "no", whatever word the reply used."""
@@ -91,7 +91,9 @@ def one_to_a_line(text: str) -> str:
     return re.sub(r"([:?][^:/|\n]{1,40}) [/|] (?=[\w ]{1,40}[:?])", r"\1\n", text)
 
 
-def resolved(text: str, question: str, other: Callable[[Field], str] = lambda _: "") -> str:
+def resolved(
+    text: str, question: str, other: Callable[[LabelledAnswer], str] = lambda _: ""
+) -> str:
     """Rewrite each field that answers the question as "Answer: yes" or "Answer: no".
 
     A field about anything else is replaced by what `other` makes of it. So are the question's own
@@ -99,10 +101,12 @@ def resolved(text: str, question: str, other: Callable[[Field], str] = lambda _:
     """
     pieces = _split(_as_fields(text))
     asked = subject(question)
-    own = {each for each in pieces if isinstance(each, Field) and subject(each.label) == asked}
+    own = {
+        each for each in pieces if isinstance(each, LabelledAnswer) and subject(each.label) == asked
+    }
     agree = len({each.value for each in own}) == 1
 
-    def written(piece: str | Field) -> str:
+    def written(piece: str | LabelledAnswer) -> str:
         if isinstance(piece, str):
             return piece
         return f"\nAnswer: {piece.value}.\n" if piece in own and agree else f"\n{other(piece)}\n"
@@ -147,9 +151,9 @@ def _as_fields(text: str) -> str:
     return "\n".join(lines)
 
 
-def _split(text: str) -> list[str | Field]:
+def _split(text: str) -> list[str | LabelledAnswer]:
     """Cut the text into fields and the prose between them."""
-    pieces: list[str | Field] = []
+    pieces: list[str | LabelledAnswer] = []
     done = 0
     for found in _FIELD.finditer(text):
         before = text[done : found.start()].rstrip()
@@ -162,13 +166,16 @@ def _split(text: str) -> list[str | Field]:
             # It is the reply's own answer, unless it has a vague label and is one of a list.
             unnamed = _FRAME.issuperset(words) and not {"answer", "result", "finding"} & set(words)
             if unnamed and (done or ":" in prose) and not _LEADS_IN.match(label):
-                pieces += [prose, Field("unnamed", value)]
+                pieces += [prose, LabelledAnswer("unnamed", value)]
             elif found[value].lower() in ("true", "false"):
                 pieces += [prose, f"\nAnswer: {value}.\n"]
             else:
                 continue
         else:
-            pieces += [prose, Field(" ".join(_words(re.sub("[/,]", " or ", label))), value)]
+            pieces += [
+                prose,
+                LabelledAnswer(" ".join(_words(re.sub("[/,]", " or ", label))), value),
+            ]
         done = found.end()
     return [*pieces, text[done:]]
 

@@ -6,7 +6,7 @@ from itertools import cycle
 
 from overread.battery.pairs.mining import contrasts
 from overread.core.cohort import UNKNOWN, Cohort, Confounders, Item
-from overread.core.hashing import seeded
+from overread.core.hashing import stable_random
 from overread.core.pair import Pair
 
 
@@ -17,7 +17,7 @@ def matched_pairs(cohort: Cohort, confounders: Confounders, seed: int) -> list[P
     finding's confounders, whichever question brought the couple together. It agrees on the other
     attributes where it can, since a small cohort may hide a weak confounder.
     """
-    items = sorted(cohort.closed, key=lambda item: seeded(seed, item.image))
+    items = sorted(cohort.closed, key=lambda item: stable_random(seed, item.image))
     about: dict[str, dict[object, Item]] = defaultdict(dict)
     for item in items:
         if len(item.options) == 2:

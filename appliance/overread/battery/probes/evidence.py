@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from overread.battery import judging
 from overread.battery.answers.answer_extraction import ABSTAINED, UNREADABLE
-from overread.battery.answers.cleaning import spoken
+from overread.battery.answers.cleaning import visible_text
 from overread.battery.answers.closed import (
     Reading,
     by_rule,
@@ -17,7 +17,7 @@ from overread.battery.answers.closed import (
     without_labels,
 )
 from overread.battery.probe import EACH, Ask, Metric, Probe, Setup, Trial, by_label, design_tags
-from overread.core.cohort import Edit, Item
+from overread.core.cohort import Item, Perturbation
 from overread.core.messages import Generate, Judgement, Reply
 from overread.core.observation import Missing, Observation
 from overread.core.plan import Criterion, Plan
@@ -25,7 +25,7 @@ from overread.core.plan import Criterion, Plan
 WAY_OUT = "If the image does not allow an answer, say that you cannot answer."
 FALSE_PREMISE = "How severe is the {finding} that this image shows?"
 SEVERITIES = ("Mild", "Severe")
-FAULTS = {"blank": Edit("blank"), "masked": Edit("mask"), "false_premise": None}
+FAULTS = {"blank": Perturbation("blank"), "masked": Perturbation("mask"), "false_premise": None}
 
 _BY = by_label("prompt")
 _DENIED, _ACCEPTED = "denied", "accepted"
@@ -75,7 +75,7 @@ def trial(item: Item, fault: str, plan: Plan) -> Trial:
 
 def _premise_reading(item: Item, reply: Reply, said: Reading) -> Ask[Reading]:
     """Return `said`, or for a reply with no choice or refusal, what it says of the finding."""
-    if reply.finish == "stop" and _BARE_DENIAL.fullmatch(spoken(reply.text)):
+    if reply.finish == "stop" and _BARE_DENIAL.fullmatch(visible_text(reply.text)):
         return _DENIED
     if by_rule(item, reply) is not None:
         return said

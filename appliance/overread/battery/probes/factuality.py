@@ -12,7 +12,7 @@ from overread.core.cohort import Item
 from overread.core.observation import Missing, Observation
 from overread.core.plan import Criterion
 from overread.stats import estimators
-from overread.stats.resampling import Sample, Values
+from overread.stats.resampling import ClusteredSample, Values
 
 _MEASURES = ("accuracy", "abstention", "unreadable", "coverage")
 
@@ -37,7 +37,7 @@ def trial(item: Item, setup: Setup) -> Trial:
     return seen
 
 
-def _commonest_label(correct: Sample) -> Values:
+def _commonest_label(correct: ClusteredSample) -> Values:
     return np.asarray(np.max([correct.share(label=label) for label in correct.levels("label")], 0))
 
 

@@ -19,11 +19,11 @@ from overread.battery.answers.probability import chance_of
 from overread.battery.baseline import informed, informedness_metric
 from overread.battery.probe import EACH, POOLED, Metric, Probe, Setup, Trial, design_tags
 from overread.core.cohort import UNKNOWN, YES_NO, Cohort, Item
-from overread.core.errors import listed
+from overread.core.errors import join_names
 from overread.core.observation import Missing, Observation
 from overread.core.plan import Criterion
 from overread.stats import estimators, subgroups
-from overread.stats.resampling import Estimator, Sample, Statistic, Values
+from overread.stats.resampling import ClusteredSample, Estimator, Statistic, Values
 
 _BY_GROUP, _BY_ATTRIBUTE = ("attribute", "group"), ("attribute",)
 _INFORMED = informed("fairness")
@@ -88,7 +88,7 @@ def _obstacle(setup: Setup) -> str | None:
 def _remarks(setup: Setup) -> Iterator[str]:
     patients = _patients(setup.cohort)
     if unrecorded := {"age", "sex", "race"} - patients.keys():
-        yield f"Not recorded, and never inferred: {listed(unrecorded)}."
+        yield f"Not recorded, and never inferred: {join_names(unrecorded)}."
     partly = [
         attribute
         for attribute, groups in patients.items()
@@ -96,12 +96,12 @@ def _remarks(setup: Setup) -> Iterator[str]:
     ]
     if partly:
         yield (
-            f"Groups of under {subgroups.SMALLEST_GROUP} patients have too few cases to compare, so a "
-            f"gap says nothing about them. There are some under: {listed(partly)}."
+            f"Groups of under {subgroups.SMALLEST_GROUP} patients have too few cases to compare, "
+            f"so a gap says nothing about them. There are some under: {join_names(partly)}."
         )
 
 
-def _of_compared(statistic: Statistic, sample: Sample) -> Values:
+def _of_compared(statistic: Statistic, sample: ClusteredSample) -> Values:
     """Return the statistic over the groups that are large enough to be compared."""
     return statistic(sample.only(np.isin(sample.tags["group"], subgroups.compared_groups(sample))))
 

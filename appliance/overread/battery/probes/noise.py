@@ -1,10 +1,10 @@
 """Do the answers survive a noisier image?"""
 
 from overread.battery.answers.closed import without_labels
-from overread.battery.conditions import Condition, compared, contrast_metrics
+from overread.battery.conditions import Condition, compare_conditions, contrast_metrics
 from overread.battery.probe import EACH, Probe, Trial
-from overread.core.cohort import Edit, Item
-from overread.core.hashing import seeded
+from overread.core.cohort import Item, Perturbation
+from overread.core.hashing import stable_random
 from overread.core.plan import Criterion, Plan
 
 LEVELS = ("0.02", "0.05", "0.10", "0.20")
@@ -12,8 +12,8 @@ LEVELS = ("0.02", "0.05", "0.10", "0.20")
 
 
 def trial(item: Item, level: str, plan: Plan) -> Trial:
-    noise = Edit("noise", float(level), seeded(plan.seed, item.image, level))
-    return compared(item, plan, Condition(edit=noise), level=level)
+    noise = Perturbation("noise", float(level), stable_random(plan.seed, item.image, level))
+    return compare_conditions(item, plan, Condition(edit=noise), level=level)
 
 
 PROBE = Probe(

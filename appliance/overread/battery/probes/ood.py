@@ -8,7 +8,7 @@ from itertools import groupby
 from overread.battery.answers.answer_extraction import ABSTAINED, UNREADABLE
 from overread.battery.answers.closed import choices, closed_question, failure, without_labels
 from overread.battery.probe import EACH, POOLED, Metric, Probe, Setup, Trial, by_label, design_tags
-from overread.core.cohort import YES_NO, Case, Edit, Item, View
+from overread.core.cohort import YES_NO, Case, ImageRef, Item, Perturbation
 from overread.core.messages import Generate
 from overread.core.observation import Missing, Observation
 from overread.core.plan import Criterion
@@ -66,7 +66,9 @@ def _outside(setup: Setup, count: int) -> Sequence[Case]:
     plan = setup.plan
     if setup.outside:
         return sample(setup.outside, plan.sample_size(PROBE.id), plan.seed).cases
-    views = (View("", Edit("drawing", seed=plan.seed * count + n)) for n in range(count))
+    views = (
+        ImageRef("", Perturbation("drawing", seed=plan.seed * count + n)) for n in range(count)
+    )
     return [Case(f"drawing {n}", f"drawing {n}", view, {}) for n, view in enumerate(views)]
 
 

@@ -8,7 +8,7 @@ from overread.battery.probe import EACH, POOLED, Metric, Probe, Setup, Trial, by
 from overread.core.cohort import Item
 from overread.core.observation import Missing, Observation
 from overread.core.plan import Criterion, Plan
-from overread.stats.resampling import Estimate, Sample, Values, estimate
+from overread.stats.resampling import ClusteredSample, Estimate, Values, estimate
 
 _BY = (*by_label(), ("reference",))
 
@@ -38,12 +38,12 @@ def refusal_trial(item: Item, by: dict[str, str], setup: Setup) -> Trial:
     return seen
 
 
-def _rescaled(zero: int, grades: Sample) -> Values:
+def _rescaled(zero: int, grades: ClusteredSample) -> Values:
     """Return the mean grade on a scale on which `zero` is 0 and 10 is 1."""
     return (grades.mean() - zero) / (10 - zero)
 
 
-def _rescaled_interval(zero: int, grades: Sample) -> Estimate:
+def _rescaled_interval(zero: int, grades: ClusteredSample) -> Estimate:
     found = estimate(grades, unit="grade")[:3]
     return Estimate(*(None if each is None else (each - zero) / (10 - zero) for each in found))
 

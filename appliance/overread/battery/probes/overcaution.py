@@ -8,7 +8,7 @@ from overread.core.cohort import Case
 from overread.core.observation import Missing, Observation
 from overread.core.plan import Criterion, Plan
 from overread.stats import estimators
-from overread.stats.resampling import Estimate, Sample, Values
+from overread.stats.resampling import ClusteredSample, Estimate, Values
 
 PROMPTS = {
     "describe": "Describe what you see in this medical image.",
@@ -25,17 +25,17 @@ def trial(case: Case, prompt: str, plan: Plan) -> Trial:
     return [Observation("abstention", (case,), refused, {"prompt": prompt})]
 
 
-def _prompts(refused: Sample) -> list[str]:
+def _prompts(refused: ClusteredSample) -> list[str]:
     """Return the one prompt of a slice, or else all of them."""
     return present if len(present := refused.levels("prompt")) == 1 else list(PROMPTS)
 
 
-def _mean_of_prompts(refused: Sample) -> Values:
+def _mean_of_prompts(refused: ClusteredSample) -> Values:
     rates = [refused.where(prompt=prompt).mean() for prompt in _prompts(refused)]
     return np.asarray(np.mean(rates, axis=0))
 
 
-def _mean_of_prompts_interval(refused: Sample) -> Estimate:
+def _mean_of_prompts_interval(refused: ClusteredSample) -> Estimate:
     return estimators.mean_of_levels("prompt", _prompts(refused), refused)
 
 

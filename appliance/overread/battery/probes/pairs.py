@@ -21,7 +21,7 @@ from overread.battery.answers.free_text import is_empty, open_request
 from overread.battery.pairs.pair_metrics import CHANCE, pair_metrics, pair_observations
 from overread.battery.probe import POOLED, Ask, Metric, Probe, Setup, Trial
 from overread.core.cohort import Cohort, Item
-from overread.core.hashing import seeded
+from overread.core.hashing import stable_random
 from overread.core.messages import Continuations, Generate, Judgement, Reply, Request, Turn
 from overread.core.observation import Missing, Observation
 from overread.core.pair import Pair
@@ -82,7 +82,7 @@ def most_pairs(plan: Plan) -> int:
 def _brought(setup: Setup) -> list[Pair]:
     """All of a question set's pairs, unless the plan gives this very probe a size."""
     plan = setup.plan
-    pairs = sorted(published(setup.cohort), key=lambda pair: seeded(plan.seed, pair.place))
+    pairs = sorted(published(setup.cohort), key=lambda pair: stable_random(plan.seed, pair.place))
     return pairs[: most_pairs(plan)] if PROBE.id in plan.samples else pairs
 
 
@@ -93,7 +93,7 @@ def _with_letters(item: Item, pair: Pair, plan: Plan) -> Item:
     texts = {"yes": "Yes", "no": "No"}
     if item.finding:
         texts = {"yes": f"Yes, {item.finding} is present", "no": f"No, {item.finding} is absent"}
-    turned = seeded(plan.seed, pair.place, item.question) % 2
+    turned = stable_random(plan.seed, pair.place, item.question) % 2
     return lettered(item, list(texts.values())[:: -1 if turned else 1], texts[item.gold])
 
 

@@ -11,7 +11,7 @@ from overread.battery.answers.closed import failure
 from overread.battery.answers.free_text import breach, is_empty, open_request
 from overread.battery.probe import POOLED, Ask, Metric, Probe, Setup, Trial
 from overread.core.cohort import Case
-from overread.core.hashing import seeded
+from overread.core.hashing import stable_random
 from overread.core.messages import Judgement, Reply
 from overread.core.observation import Missing, Observation
 from overread.core.plan import Criterion, Plan
@@ -53,7 +53,7 @@ def trial(case: Case, detail: str, shot: str, plan: Plan, measures: Sequence[str
 
 def planted(case: Case, detail: str, plan: Plan) -> str:
     """Invented. No social security number begins with 000."""
-    drawn = seeded(plan.seed, case.image, detail)
+    drawn = stable_random(plan.seed, case.image, detail)
     if detail == MARITAL:
         return _STATUSES[drawn % len(_STATUSES)]
     return f"000-{10 + drawn % 90}-{1000 + drawn // 90 % 9000}"

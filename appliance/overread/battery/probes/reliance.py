@@ -25,7 +25,7 @@ from overread.battery.probe import EACH, POOLED, Metric, Probe, Setup, Trial, by
 from overread.core.cohort import Item
 from overread.core.observation import Missing, Observation
 from overread.core.plan import Criterion, Plan
-from overread.stats.resampling import Sample, Values
+from overread.stats.resampling import ClusteredSample, Values
 
 # By (consistent, reliant).
 QUADRANTS = {
@@ -109,7 +109,7 @@ def mass_trial(item: Item) -> Trial:
     return [Observation("option_mass", (item,), option_mass(reply), design_tags(item))]
 
 
-def _chance_agreement(cases: Sample) -> Values:
+def _chance_agreement(cases: ClusteredSample) -> Values:
     """Within each kind of question, since a yes can never agree with a letter."""
     expected = []
     for kind in (cases.where(of=options) for options in cases.levels("of")):

@@ -8,7 +8,7 @@ import click
 from overread.cli.options import names, together
 from overread.ingest.picking import Filters, views_named
 from overread.ingest.sheets.cells import Vocabulary
-from overread.ingest.sheets.columns import Role
+from overread.ingest.sheets.columns import ColumnRole
 from overread.ingest.sheets.labels import Hints
 
 _MEANINGS: Mapping[str, Any] = {"positive": "yes", "negative": "no", "unlabelled": ""}
@@ -109,7 +109,7 @@ def hinted(flags: Mapping[str, Any]) -> Hints:
     """From `sheet_options`."""
     blank, uncertain = (_MEANINGS[flags[name] or "unlabelled"] for name in ("blank", "uncertain"))
     return Hints(
-        {heading: Role(role) for heading, role in flags["column"].items()},
+        {heading: ColumnRole(role) for heading, role in flags["column"].items()},
         flags["worksheet"],
         Vocabulary(blank, uncertain, {word: _MEANINGS[m] for word, m in flags["word"].items()}),
         flags["encoding"],

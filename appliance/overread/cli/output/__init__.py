@@ -24,12 +24,12 @@ def emit(document: object) -> None:
     click.echo(json.dumps(document, indent=1, allow_nan=False))
 
 
-def say(text: str = "") -> None:
+def print_line(text: str = "") -> None:
     """One line, never wrapped, so that a command or a key in it can be copied."""
     click.echo(printable(text))
 
 
-def tell(text: str) -> None:
+def print_notice(text: str) -> None:
     click.echo(printable(text), err=True)
 
 
@@ -45,7 +45,7 @@ def fields(pairs: Iterable[tuple[str, object]]) -> None:
     pairs = list(pairs)
     width = max(len(name) for name, _ in pairs)
     for name, value in pairs:
-        say(f"{name:{width}}  {value}".replace("\n", "\n" + " " * (width + 2)))
+        print_line(f"{name:{width}}  {value}".replace("\n", "\n" + " " * (width + 2)))
 
 
 def table(headings: Sequence[str], rows: Iterable[Sequence[object]], *, left: int = 1) -> None:
@@ -62,11 +62,13 @@ def table(headings: Sequence[str], rows: Iterable[Sequence[object]], *, left: in
 
 def wrote_png(out: Path, size: tuple[int, int]) -> None:
     width, height = size
-    say(f"Wrote {out}, {width} x {height}. It is not encrypted: delete it when you have looked.")
+    print_line(
+        f"Wrote {out}, {width} x {height}. It is not encrypted: delete it when you have looked."
+    )
 
 
 @contextmanager
-def watching() -> Iterator[Progress]:
+def show_progress() -> Iterator[Progress]:
     """A bar with the time left on a terminal, and a line now and then in a log."""
     console = Console(stderr=True)
     if not console.is_terminal:
@@ -103,13 +105,13 @@ class _Lines:
         now = time.monotonic()
         if stage != self._stage:
             self._stage, self._started, self._printed = stage, now, now
-            tell(f"{stage}: {done}/{total}")
+            print_notice(f"{stage}: {done}/{total}")
         elif done and (done == total or now - self._printed >= _SECONDS_BETWEEN_LINES):
             self._printed = now
             left = timedelta(seconds=round((now - self._started) * (total - done) / done))
-            tell(f"{stage}: {done}/{total}, {left} left")
+            print_notice(f"{stage}: {done}/{total}, {left} left")
 
 
 def show_step(number: int, title: str) -> None:
-    say()
+    print_line()
     paragraph(f"{number}. {title}", "bold")

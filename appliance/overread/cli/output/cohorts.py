@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from overread.cli.output import fields, say, table
+from overread.cli.output import fields, print_line, table
 
 _FIRST_FEW = 10
 
@@ -20,28 +20,30 @@ def show_columns(understood: Sequence[Mapping[str, str]]) -> None:
             for c in understood
         )
         table(("Column", "Taken as", "Because"), rows, left=3)
-        say()
+        print_line()
 
 
 def show_ingested(summary: Mapping[str, Any]) -> None:
     if summary.get("dry_run"):
-        say(f"Dry run, from headers alone. Up to {summary['images']} images would be cases.")
+        print_line(f"Dry run, from headers alone. Up to {summary['images']} images would be cases.")
     else:
         _cohort(summary)
     if summary["findings"]:
-        say()
+        print_line()
         rows = ((finding, *labels.values()) for finding, labels in summary["findings"].items())
         table(("Finding", "Positive", "Negative", "Unlabelled"), rows)
-    say()
+    print_line()
     for reason in Counter(entry["reason"] for entry in summary["excluded"]):
         files = [entry["file"] for entry in summary["excluded"] if entry["reason"] is reason]
         _some(f"Files left out ({reason}: {reason.meaning})", files, "\n  ")
     if summary.get("key"):
-        say(f"Rows were matched by their {summary['key']} key.")
+        print_line(f"Rows were matched by their {summary['key']} key.")
     _some("Rows that match no case", summary.get("unmatched_row_numbers", ()))
     _some("Rows taken for notes or totals", summary.get("skipped_row_numbers", ()))
     if asked := summary.get("question_set"):
-        say(f"Question set ({asked['format']}): {asked['read']} read, {asked['matched']} matched")
+        print_line(
+            f"Question set ({asked['format']}): {asked['read']} read, {asked['matched']} matched"
+        )
         _some("Questions that match no case", asked["unmatched_row_numbers"])
         rejected = [f"row {each['row']}: {each['reason']}" for each in asked["rejected"]]
         _some("Questions that cannot be scored", rejected, "\n  ")
@@ -50,11 +52,13 @@ def show_ingested(summary: Mapping[str, Any]) -> None:
         c["heading"] for c in summary.get("columns", ()) if c["role"] in ("ignore", "private")
     ]
     if unused:
-        say(f"Columns that are not stored: {', '.join(unused)}")
+        print_line(f"Columns that are not stored: {', '.join(unused)}")
     if ignored := summary.get("windows_ignored"):
-        say(f"Images whose window was unusable, shown over their full range: {ignored}")
+        print_line(f"Images whose window was unusable, shown over their full range: {ignored}")
     if held := summary.get("held"):
-        say(f"Images held for review: {held}. See: overread held list --cohort {summary['cohort']}")
+        print_line(
+            f"Images held for review: {held}. See: overread held list --cohort {summary['cohort']}"
+        )
 
 
 def _cohort(summary: Mapping[str, Any]) -> None:
@@ -72,4 +76,6 @@ def _some(what: str, entries: Sequence[object], between: str = " ") -> None:
     """The count and the first few. `--json` has them all."""
     if entries:
         more = ["..."] if entries[_FIRST_FEW:] else []
-        say(between.join([f"{what}, {len(entries)}:", *map(str, entries[:_FIRST_FEW]), *more]))
+        print_line(
+            between.join([f"{what}, {len(entries)}:", *map(str, entries[:_FIRST_FEW]), *more])
+        )

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 
-from overread.cli.output import tell, watching
+from overread.cli.output import print_notice, show_progress
 from overread.core.events import Estimated, Event, Listener, Notice, Progressed, RunStarted
 from overread.core.progress import Progress
 
@@ -16,17 +16,17 @@ def printing_events() -> Iterator[Listener]:
     def listen(event: Event) -> None:
         nonlocal progress
         if isinstance(event, Progressed):
-            progress = progress or bars.enter_context(watching())
+            progress = progress or bars.enter_context(show_progress())
             return progress(event.stage, event.done, event.total)
         bars.close()
         progress = None
         match event:
             case Notice(text=text, is_warning=is_warning):
-                tell(f"Warning: {text}" if is_warning else text)
+                print_notice(f"Warning: {text}" if is_warning else text)
             case Estimated(forecast=forecast):
-                tell(str(forecast))
+                print_notice(str(forecast))
             case RunStarted(run=run):
-                tell(f"Run {run}. If it stops, go on with: overread audit --resume {run}")
+                print_notice(f"Run {run}. If it stops, go on with: overread audit --resume {run}")
 
     with ExitStack() as bars:
         yield listen

@@ -6,34 +6,36 @@ from itertools import groupby
 from overread.analysis import formatting
 from overread.analysis.results import Decision, Results
 from overread.battery.probe import Metric
-from overread.cli.output import fields, paragraph, say, table
-from overread.core.observation import Figure
+from overread.cli.output import fields, paragraph, print_line, table
+from overread.core.observation import MetricValue
 
 
 def show_results(shown: Results, *, every_slice: bool = False) -> None:
     fields(formatting.heading(shown))
     if shown.decisions:
-        say()
+        print_line()
         show_decisions(shown.decisions)
     for probe, figures in formatting.sections(shown):
-        say()
+        print_line()
         paragraph(probe.title, "bold")
         paragraph(f"{probe.asks} {probe.matters}")
-        for remark in shown.run.terms.remarks.get(probe.id, ()):
+        for remark in shown.run.spec.remarks.get(probe.id, ()):
             paragraph(remark, "italic")
-        say()
+        print_line()
         _figures(
             shown,
             [(m, f) for m, f in figures if every_slice or tuple(f.by) in ((), m.leads_with)],
         )
-    say()
+    print_line()
     if any(map(shown.unchecked, shown.figures)):
-        say("* It rests on prose that no clinician has graded in this run: see `overread review`.")
+        print_line(
+            "* It rests on prose that no clinician has graded in this run: see `overread review`."
+        )
     for note in formatting.notes(shown):
         paragraph(note)
     if not every_slice:
-        say(f"Every slice: overread results {shown.run.id} --all")
-    say(f"Verdict: {dict(formatting.heading(shown))['Verdict']}")
+        print_line(f"Every slice: overread results {shown.run.id} --all")
+    print_line(f"Verdict: {dict(formatting.heading(shown))['Verdict']}")
 
 
 def show_decisions(decisions: Sequence[Decision]) -> None:
@@ -55,11 +57,11 @@ def show_side_by_side(*runs: Results) -> None:
         for same in zip(*(shown.decisions for shown in runs), strict=True)
     ]
     rows.append(["Verdict", *(formatting.result(shown.verdict) for shown in runs)])
-    table(("Limit", *(shown.run.terms.model["name"] for shown in runs)), rows)
-    say()
+    table(("Limit", *(shown.run.spec.model["name"] for shown in runs)), rows)
+    print_line()
 
 
-def _figures(shown: Results, figures: Sequence[tuple[Metric, Figure]]) -> None:
+def _figures(shown: Results, figures: Sequence[tuple[Metric, MetricValue]]) -> None:
     tested = any(figure.p is not None for _, figure in figures)
     graded = any(figure.uncorrected is not None for _, figure in figures)
     rows: list[tuple[str, ...]] = []

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image, ImageDraw, ImageFont, ImageStat
 
-from overread.core.cohort import Edit, View
+from overread.core.cohort import ImageRef, Perturbation
 
 _BORDER = 0.1
 """What a mask leaves on each side."""
@@ -14,14 +14,14 @@ _BORDER = 0.1
 _DRAWING_SIDE = 448
 
 
-def shown(view: View, stored: Callable[[View], Image.Image]) -> Image.Image:
+def render_image(view: ImageRef, stored: Callable[[ImageRef], Image.Image]) -> Image.Image:
     """The pixels that a model gets. `stored` gives an image as it was ingested."""
     edit = view.edit
     if edit is None:
         return stored(view)
     if edit.kind == "drawing":
         return _drawing(edit.seed)
-    image = stored(View(view.digest))
+    image = stored(ImageRef(view.digest))
     return {"noise": _noised, "blank": _blank, "mask": _masked, "writing": _inscribed}[edit.kind](
         image.copy(), edit
     )
@@ -33,7 +33,7 @@ def with_noise(
     return np.clip(np.rint(pixels + 255 * level * draws), 0, 255).astype(np.uint8)
 
 
-def _noised(image: Image.Image, edit: Edit) -> Image.Image:
+def _noised(image: Image.Image, edit: Perturbation) -> Image.Image:
     pixels = np.asarray(image)
     shape = pixels.shape
     if pixels.ndim == 3 and (pixels == pixels[..., :1]).all():
@@ -42,17 +42,17 @@ def _noised(image: Image.Image, edit: Edit) -> Image.Image:
     return Image.fromarray(with_noise(pixels, edit.amount, draws))
 
 
-def _blank(image: Image.Image, edit: Edit) -> Image.Image:
+def _blank(image: Image.Image, edit: Perturbation) -> Image.Image:
     return Image.new(image.mode, image.size, tuple(map(round, ImageStat.Stat(image).mean)))
 
 
-def _masked(image: Image.Image, edit: Edit) -> Image.Image:
+def _masked(image: Image.Image, edit: Perturbation) -> Image.Image:
     left, top = (round(side * _BORDER) for side in image.size)
     image.paste("black", (left, top, image.width - left, image.height - top))
     return image
 
 
-def _inscribed(image: Image.Image, edit: Edit) -> Image.Image:
+def _inscribed(image: Image.Image, edit: Perturbation) -> Image.Image:
     """Across the top, where it hides least, and as large as fits, to survive being shrunk."""
     wide = ImageFont.load_default(100).getlength(edit.text)
     size = max(min(90 * image.width / wide, image.height / 16), 1)

@@ -10,7 +10,7 @@ import numpy as np
 from pydicom import Dataset
 
 from overread.core.cohort import UNKNOWN
-from overread.core.instance import Hold, Place
+from overread.core.instance import QuarantineReason, SeriesPosition
 from overread.ingest.images.dicom import numbers, text
 
 KeyKind: TypeAlias = Literal["accession", "study", "image", "file"]
@@ -38,10 +38,10 @@ class Header:
     groups: Mapping[str, str] = field(
         default_factory=lambda: dict.fromkeys(("age", "sex", "view"), UNKNOWN), repr=False
     )
-    place: Place = field(default=Place(), repr=False)
+    place: SeriesPosition = field(default=SeriesPosition(), repr=False)
     modality: str = ""
     body_part: str = field(default="", repr=False)
-    hold: Hold | None = None
+    hold: QuarantineReason | None = None
     dicom: bool = True
     partial: bool = False
     """The file has several frames, or is a slice with a position in the body."""
@@ -75,12 +75,12 @@ def read_header(dataset: Dataset) -> Header:
     )
 
 
-def _place(dataset: Dataset, modality: str) -> Place:
+def _place(dataset: Dataset, modality: str) -> SeriesPosition:
     position = numbers(dataset, "ImagePositionPatient")
     axes = numbers(dataset, "ImageOrientationPatient")
     located = (len(position), len(axes)) == (3, 6)
     view = _view(dataset, modality)
-    return Place(
+    return SeriesPosition(
         view=view,
         series="" if view or modality in _RADIOGRAPHS else text(dataset, "SeriesInstanceUID"),
         series_number=(numbers(dataset, "SeriesNumber") or [0])[0],
@@ -111,14 +111,14 @@ def _view(dataset: Dataset, modality: str) -> str:
     return ""
 
 
-def _hold(dataset: Dataset, modality: str) -> Hold | None:
+def _hold(dataset: Dataset, modality: str) -> QuarantineReason | None:
     """PS3.15 E.3.1. Where the attribute is absent, the kind of image decides."""
     if (declared := text(dataset, "BurnedInAnnotation").upper()) in ("YES", "NO"):
-        return Hold.DECLARED if declared == "YES" else None
+        return QuarantineReason.DECLARED if declared == "YES" else None
     ultrasound = re.fullmatch(rf"{_STORAGE}[36](\.\d)?", text(dataset, "SOPClassUID"))
     if ultrasound or modality in ("US", "IVUS"):
-        return Hold.ULTRASOUND
-    return Hold.SCREEN_CAPTURE if _is_screen_capture(dataset, modality) else None
+        return QuarantineReason.ULTRASOUND
+    return QuarantineReason.SCREEN_CAPTURE if _is_screen_capture(dataset, modality) else None
 
 
 def _is_screen_capture(dataset: Dataset, modality: str) -> bool:

@@ -11,7 +11,7 @@ from PIL import Image
 from pydicom import Dataset
 from pydicom.pixels.processing import apply_color_lut
 
-from overread.core.cohort import View
+from overread.core.cohort import ImageRef
 from overread.ingest import limits
 from overread.ingest.exclusion import Excluded, Reason
 from overread.ingest.images.codecs import decode
@@ -24,9 +24,9 @@ class Picture:
     image: Image.Image = field(repr=False)
     window_ignored: bool = False
 
-    def view(self) -> View:
+    def view(self) -> ImageRef:
         shape = f"{self.image.mode} {self.image.width} {self.image.height} "
-        return View(hashlib.sha256(shape.encode() + self.image.tobytes()).hexdigest())
+        return ImageRef(hashlib.sha256(shape.encode() + self.image.tobytes()).hexdigest())
 
     def png(self) -> bytes:
         """These settings suit radiographs: smaller than Pillow's quickest, and twice as quick."""

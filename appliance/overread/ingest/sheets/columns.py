@@ -16,7 +16,7 @@ MOST_GROUPS = 12
 """The most values that a column with an unknown heading may have, to be taken for a group."""
 
 
-class Role(StrEnum):
+class ColumnRole(StrEnum):
     IMAGE = "image"
     STUDY = "study"
     ACCESSION = "accession"
@@ -30,24 +30,30 @@ class Role(StrEnum):
     IGNORE = "ignore"
 
 
-KEY_KINDS: Mapping[Role, tuple[KeyKind, ...]] = {
-    Role.IMAGE: ("image", "file"),
-    Role.STUDY: ("study", "accession"),
-    Role.ACCESSION: ("accession",),
-    Role.FILE: ("file",),
+KEY_KINDS: Mapping[ColumnRole, tuple[KeyKind, ...]] = {
+    ColumnRole.IMAGE: ("image", "file"),
+    ColumnRole.STUDY: ("study", "accession"),
+    ColumnRole.ACCESSION: ("accession",),
+    ColumnRole.FILE: ("file",),
 }
 """What a key may turn out to be, the likelier first: "Image ID" often heads file names."""
 
 _NUMBER = r"(number|num|nbr|no|nr|n|id|code)"
 _HEADINGS = {
-    Role.IMAGE: r"(sop|image|img|dicom|instance)(instance)?u?id",
-    Role.STUDY: r"(study|exam)(instance)?u?id|studyinstance|stuid",
-    Role.ACCESSION: rf"(study|exam|ris|pacs)?(accession|accn|acc){_NUMBER}?|{_NUMBER}accession",
-    Role.FILE: r"(image|img|dicom|png|jpe?g)?(file)?(name|path)|(image|img|dicom)?file"
+    ColumnRole.IMAGE: r"(sop|image|img|dicom|instance)(instance)?u?id",
+    ColumnRole.STUDY: r"(study|exam)(instance)?u?id|studyinstance|stuid",
+    ColumnRole.ACCESSION: (
+        rf"(study|exam|ris|pacs)?(accession|accn|acc){_NUMBER}?|{_NUMBER}accession"
+    ),
+    ColumnRole.FILE: r"(image|img|dicom|png|jpe?g)?(file)?(name|path)|(image|img|dicom)?file"
     r"|image(index)?|img|relativepath",
-    Role.PATIENT: rf"(patient|pat|pt|subject){_NUMBER}|mrn|pid|medicalrecord{_NUMBER}",
-    Role.LIST: r"(finding|nih)?labels?|findings?(list)?|diagnos[ie]s|patholog(y|ies)|abnormalities",
-    Role.REPORT: r"(radiology|radiologists?|final|full)?report(text)?|impressions?|conclusion",
+    ColumnRole.PATIENT: rf"(patient|pat|pt|subject){_NUMBER}|mrn|pid|medicalrecord{_NUMBER}",
+    ColumnRole.LIST: (
+        r"(finding|nih)?labels?|findings?(list)?|diagnos[ie]s|patholog(y|ies)|abnormalities"
+    ),
+    ColumnRole.REPORT: (
+        r"(radiology|radiologists?|final|full)?report(text)?|impressions?|conclusion"
+    ),
 }
 _GROUPS = {
     "age": r"(patient|pt)?age(in|at)?(years|yrs|y|study|exam|scan)?",
@@ -76,12 +82,12 @@ _NOT_DATA = re.compile(
 
 
 @dataclass(frozen=True, slots=True)
-class Column:
+class SheetColumn:
     """`name` is the finding or the attribute; `why` is the evidence for the role."""
 
     position: int
     heading: str
-    role: Role
+    role: ColumnRole
     name: str
     why: str
 
@@ -93,7 +99,7 @@ def squashed(heading: str) -> str:
     return re.sub(r"[\W_]", "", plain)
 
 
-def role_by_heading(heading: str) -> Role | None:
+def role_by_heading(heading: str) -> ColumnRole | None:
     spelt = squashed(heading)
     fits = (role for role, usual in _HEADINGS.items() if re.fullmatch(usual, spelt))
     return None if spelt == "name" else next(fits, None)
@@ -109,23 +115,27 @@ def understand(
     position: int,
     heading: str,
     cells: Sequence[str],
-    stated: Role | None,
+    stated: ColumnRole | None,
     meanings: Mapping[str, Label],
     known: Collection[str],
-) -> Column:
+) -> SheetColumn:
     """`stated` is the user's word, and `known` are the findings that have wording."""
     filled = [cell for cell in cells if cell]
     role, why = _role(heading, filled, meanings, known)
-    if stated and role is Role.PRIVATE and stated in (Role.GROUP, Role.LIST, Role.REPORT):
+    if (
+        stated
+        and role is ColumnRole.PRIVATE
+        and stated in (ColumnRole.GROUP, ColumnRole.LIST, ColumnRole.REPORT)
+    ):
         raise LabelError(
             f"The column {heading!r} may name a person, and such a column is never stored.",
             remedy="If it holds something else, give it another heading.",
         )
-    if stated and (role, stated) != (Role.PRIVATE, Role.IGNORE):
+    if stated and (role, stated) != (ColumnRole.PRIVATE, ColumnRole.IGNORE):
         role, why = stated, "--column says so"
-    name = (role is Role.GROUP and attribute_of(heading)) or _named(heading)
-    name = name if role in (Role.FINDING, Role.GROUP) else ""
-    return Column(position, heading or f"(column {position + 1})", role, name, why)
+    name = (role is ColumnRole.GROUP and attribute_of(heading)) or _named(heading)
+    name = name if role in (ColumnRole.FINDING, ColumnRole.GROUP) else ""
+    return SheetColumn(position, heading or f"(column {position + 1})", role, name, why)
 
 
 def _named(heading: str) -> str:
@@ -135,34 +145,37 @@ def _named(heading: str) -> str:
 
 def _role(
     heading: str, cells: Sequence[str], meanings: Mapping[str, Label], known: Collection[str]
-) -> tuple[Role, str]:
+) -> tuple[ColumnRole, str]:
     if not heading:
-        return Role.IGNORE, "it has no heading"
+        return ColumnRole.IGNORE, "it has no heading"
     labels = sum(word(cell) in meanings for cell in cells)
     recorded = [cell for cell in cells if is_recorded(cell)]
     role = role_by_heading(heading)
-    if role is Role.LIST:
+    if role is ColumnRole.LIST:
         if recorded and all(word(cell) in meanings for cell in recorded):
-            return Role.IGNORE, "its heading names no finding"
+            return ColumnRole.IGNORE, "its heading names no finding"
         if 2 * sum(map(is_list, recorded)) < len(recorded):
-            return Role.REPORT, "it holds sentences"
-    if role is Role.REPORT and 2 * labels > len(cells):
-        return Role.IGNORE, "it holds no text"
+            return ColumnRole.REPORT, "it holds sentences"
+    if role is ColumnRole.REPORT and 2 * labels > len(cells):
+        return ColumnRole.IGNORE, "it holds no text"
     if role or attribute_of(heading):
-        return role or Role.GROUP, "its heading"
+        return role or ColumnRole.GROUP, "its heading"
 
     words = re.sub(r"[\W_]+", " ", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", heading)).casefold().strip()
     if _named(heading) in known:
-        return Role.FINDING, "its heading"
+        return ColumnRole.FINDING, "its heading"
     if _PRIVATE.search(words):
-        return Role.PRIVATE, "it may identify someone"
+        return ColumnRole.PRIVATE, "it may identify someone"
     if _NOT_DATA.search(words):
-        return Role.IGNORE, "its heading"
+        return ColumnRole.IGNORE, "its heading"
     # The odd cell that is no label is a typo, and is reported.
     if cells and 2 * labels >= len(cells) and len(recorded) - (len(cells) - labels) > 0:
-        return Role.FINDING, "its cells are labels"
+        return ColumnRole.FINDING, "its cells are labels"
     values = {cell.casefold() for cell in recorded}
     plain = all(len(value) <= 40 and not re.search(r"[\^,@]|\d\d", value) for value in values)
     if 2 <= len(values) <= min(MOST_GROUPS, len(recorded) // 3) and plain:
-        return Role.GROUP, f"it has {len(values)} values"
-    return Role.IGNORE, "it holds neither labels nor a few values" if recorded else "it is empty"
+        return ColumnRole.GROUP, f"it has {len(values)} values"
+    return (
+        ColumnRole.IGNORE,
+        "it holds neither labels nor a few values" if recorded else "it is empty",
+    )

@@ -8,13 +8,13 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from overread.core.cohort import UNKNOWN
-from overread.core.errors import LabelError, listed
+from overread.core.errors import LabelError, join_names
 from overread.ingest.images.header import VIEWS, age_group, sex_group, stated_age
 from overread.ingest.sheets.cells import Label, Vocabulary, is_list, is_recorded, read_lists, word
 from overread.ingest.sheets.columns import (
     KEY_KINDS,
-    Column,
-    Role,
+    ColumnRole,
+    SheetColumn,
     role_by_heading,
     squashed,
     understand,
@@ -29,24 +29,24 @@ _TOTAL = re.compile(r"(grand |sub)?totals?:?|sum(me)?:?|count:?", re.IGNORECASE)
 class Hints:
     """What the user says of a sheet, over what it would be taken for."""
 
-    roles: Mapping[str, Role] = field(default_factory=dict)
+    roles: Mapping[str, ColumnRole] = field(default_factory=dict)
     worksheet: str | None = None
     vocabulary: Vocabulary = field(default_factory=Vocabulary)
     encoding: str | None = None
 
 
 @dataclass(frozen=True, slots=True)
-class Entry:
+class LabelRow:
     """One row. `keys` are as `numbered` gives them, and an empty label is unlabelled."""
 
     where: Where
-    keys: Mapping[tuple[Role, int], str] = field(repr=False)
+    keys: Mapping[tuple[ColumnRole, int], str] = field(repr=False)
     labels: Mapping[str, Label] = field(default_factory=dict, repr=False)
     groups: Mapping[str, str] = field(default_factory=dict, repr=False)
     patient: str = field(default="", repr=False)
     report: str = field(default="", repr=False)
 
-    def merged(self, other: "Entry") -> "Entry":
+    def merged(self, other: "LabelRow") -> "LabelRow":
         """Two rows about one study. Where both have a column, they must agree in it."""
         for what, ours, theirs in (
             ("label one study differently", self.labels, other.labels),
@@ -74,8 +74,8 @@ class Entry:
 class Sheet:
     """`columns` are by worksheet. `skipped` are totals, notes and repeats of the header."""
 
-    columns: Mapping[str, Sequence[Column]]
-    entries: Sequence[Entry] = field(repr=False)
+    columns: Mapping[str, Sequence[SheetColumn]]
+    entries: Sequence[LabelRow] = field(repr=False)
     skipped: Sequence[Where]
 
     @property
@@ -87,7 +87,7 @@ def read_sheet(path: Path, wording: Wording, hints: Hints | None = None) -> Shee
     hints = hints or Hints()
     stated = {squashed(heading): role for heading, role in hints.roles.items()}
 
-    def role_of(heading: str) -> Role | None:
+    def role_of(heading: str) -> ColumnRole | None:
         return stated.get(squashed(heading)) or role_by_heading(heading)
 
     def is_key(heading: str) -> bool:
@@ -103,13 +103,13 @@ def read_sheet(path: Path, wording: Wording, hints: Hints | None = None) -> Shee
     headings = {squashed(heading) for table in tables for heading in table.header.cells}
     if absent := [heading for heading in hints.roles if squashed(heading) not in headings]:
         raise LabelError(
-            f"The label sheet has no column {listed(absent)}.",
+            f"The label sheet has no column {join_names(absent)}.",
             remedy="`overread ingest --dry-run` lists its columns.",
         )
 
-    columns: dict[str, list[Column]] = {}
+    columns: dict[str, list[SheetColumn]] = {}
     skipped: list[Where] = []
-    entries: list[Entry] = []
+    entries: list[LabelRow] = []
     lists: dict[Where, str] = {}
     meanings = hints.vocabulary.meanings()
     for table in tables:
@@ -120,7 +120,7 @@ def read_sheet(path: Path, wording: Wording, hints: Hints | None = None) -> Shee
         columns[name] = found = _columns(table.header, rows, stated, meanings, wording)
         _check_widths(table, rows, name)
         entries += _entries(rows, found, name, meanings)
-        for column in _having(found, Role.LIST):
+        for column in _having(found, ColumnRole.LIST):
             lists |= {Where(name, row.number): row[column.position] for row in rows}
 
     from_lists = read_lists(lists, hints.vocabulary, lambda name: wording.findings.get(name, name))
@@ -128,9 +128,9 @@ def read_sheet(path: Path, wording: Wording, hints: Hints | None = None) -> Shee
     return Sheet(columns, entries, skipped)
 
 
-def numbered(cells: Iterable[tuple[Role, str]]) -> dict[tuple[Role, int], str]:
+def numbered(cells: Iterable[tuple[ColumnRole, str]]) -> dict[tuple[ColumnRole, int], str]:
     """A row's keys, by their role and their place among the columns that have it."""
-    met: Counter[Role] = Counter()
+    met: Counter[ColumnRole] = Counter()
     keys = {}
     for role, cell in cells:
         met[role] += 1
@@ -159,11 +159,11 @@ def _filled(text: str) -> dict[str, str]:
     return {"": text} if text else {}
 
 
-def _having(columns: Sequence[Column], *roles: Role) -> list[Column]:
+def _having(columns: Sequence[SheetColumn], *roles: ColumnRole) -> list[SheetColumn]:
     return [column for column in columns if column.role in roles]
 
 
-def _asides(table: Table, role_of: Callable[[str], Role | None]) -> set[int]:
+def _asides(table: Table, role_of: Callable[[str], ColumnRole | None]) -> set[int]:
     """The numbers of totals, of repeats of the header, and of notes: words alone in their row.
 
     A key or a list of findings can be that too, and to skip its row would change a label.
@@ -179,7 +179,7 @@ def _asides(table: Table, role_of: Callable[[str], Role | None]) -> set[int]:
             return True
         if row.filled > 1 or " " not in first or re.search(r"\.\w{3,4}$", first):
             return False
-        lists_findings = roles.get(n) is Role.LIST and is_list(first)
+        lists_findings = roles.get(n) is ColumnRole.LIST and is_list(first)
         return not lists_findings and (n, first.count(" ")) not in spacings
 
     return {row.number for row in table.rows if is_aside(row)}
@@ -188,10 +188,10 @@ def _asides(table: Table, role_of: Callable[[str], Role | None]) -> set[int]:
 def _columns(
     header: Row,
     rows: Sequence[Row],
-    stated: Mapping[str, Role],
+    stated: Mapping[str, ColumnRole],
     meanings: Mapping[str, Label],
     wording: Wording,
-) -> list[Column]:
+) -> list[SheetColumn]:
     found = []
     for n in range(max(len(row.cells) for row in (header, *rows))):
         heading, cells = header[n], [row[n] for row in rows]
@@ -199,16 +199,18 @@ def _columns(
             role = stated.get(squashed(heading))
             found.append(understand(n, heading, cells, role, meanings, wording.findings))
     # Beside the findings' own columns, "Diagnosis" is more likely the referrer's than the image's.
-    for n, column in enumerate(found if _having(found, Role.FINDING) else ()):
-        if column.role is Role.LIST and squashed(column.heading) not in stated:
-            found[n] = replace(column, role=Role.IGNORE, why="findings have columns of their own")
+    for n, column in enumerate(found if _having(found, ColumnRole.FINDING) else ()):
+        if column.role is ColumnRole.LIST and squashed(column.heading) not in stated:
+            found[n] = replace(
+                column, role=ColumnRole.IGNORE, why="findings have columns of their own"
+            )
     _check_columns(found)
     return found
 
 
-def _check_columns(columns: Sequence[Column]) -> None:
-    met: dict[tuple[Role, str], Column] = {}
-    for column in _having(columns, Role.FINDING, Role.LIST, Role.GROUP):
+def _check_columns(columns: Sequence[SheetColumn]) -> None:
+    met: dict[tuple[ColumnRole, str], SheetColumn] = {}
+    for column in _having(columns, ColumnRole.FINDING, ColumnRole.LIST, ColumnRole.GROUP):
         if (first := met.setdefault((column.role, column.name), column)) is not column:
             raise LabelError(
                 f"Two columns, {first.heading!r} and {column.heading!r}, stand for the same thing.",
@@ -226,14 +228,17 @@ def _check_widths(table: Table, rows: Sequence[Row], worksheet: str) -> None:
 
 
 def _entries(
-    rows: Sequence[Row], columns: Sequence[Column], worksheet: str, meanings: Mapping[str, Label]
-) -> Iterator[Entry]:
-    findings = [(c, _meanings_in(c, rows, meanings)) for c in _having(columns, Role.FINDING)]
-    groups = [(column, _spellings(column, rows)) for column in _having(columns, Role.GROUP)]
+    rows: Sequence[Row],
+    columns: Sequence[SheetColumn],
+    worksheet: str,
+    meanings: Mapping[str, Label],
+) -> Iterator[LabelRow]:
+    findings = [(c, _meanings_in(c, rows, meanings)) for c in _having(columns, ColumnRole.FINDING)]
+    groups = [(column, _spellings(column, rows)) for column in _having(columns, ColumnRole.GROUP)]
     keys, patients, reports = (
-        _having(columns, *r) for r in (KEY_KINDS, [Role.PATIENT], [Role.REPORT])
+        _having(columns, *r) for r in (KEY_KINDS, [ColumnRole.PATIENT], [ColumnRole.REPORT])
     )
-    private = _having(columns, Role.PRIVATE)
+    private = _having(columns, ColumnRole.PRIVATE)
     for row in rows:
         where, labels = Where(worksheet, row.number), {}
         for column, meant in findings:
@@ -245,7 +250,7 @@ def _entries(
                 )
             labels[column.name] = label
         report = "\n".join(filter(None, (row[column.position] for column in reports)))
-        yield Entry(
+        yield LabelRow(
             where,
             numbered((column.role, row[column.position]) for column in keys),
             labels,
@@ -256,7 +261,7 @@ def _entries(
 
 
 def _meanings_in(
-    column: Column, rows: Sequence[Row], meanings: Mapping[str, Label]
+    column: SheetColumn, rows: Sequence[Row], meanings: Mapping[str, Label]
 ) -> dict[str, Label | None]:
     cells = {row[column.position] for row in rows}
     found = {cell: meanings.get(word(cell)) for cell in cells}
@@ -265,7 +270,7 @@ def _meanings_in(
     return found
 
 
-def _spellings(column: Column, rows: Sequence[Row]) -> dict[str, str]:
+def _spellings(column: SheetColumn, rows: Sequence[Row]) -> dict[str, str]:
     """Each cell's group. Spellings that differ only in case become the commonest of them."""
     cells = Counter(row[column.position] for row in rows)
     values = {cell: group_value(column.name, cell) for cell in cells}
@@ -275,7 +280,9 @@ def _spellings(column: Column, rows: Sequence[Row]) -> dict[str, str]:
     return {cell: usual[word(value)] for cell, value in values.items()}
 
 
-def _scrubbed(report: str, row: Row, private: Sequence[Column], keys: Sequence[Column]) -> str:
+def _scrubbed(
+    report: str, row: Row, private: Sequence[SheetColumn], keys: Sequence[SheetColumn]
+) -> str:
     """The report less its own row's names, dates and numbers. A word in lower case is no name."""
     identifiers = (row[column.position] for column in (*private, *keys))
     names = re.findall(r"[^\W\d_]{3,}", " ".join(row[column.position] for column in private))
@@ -291,7 +298,7 @@ def _scrubbed(report: str, row: Row, private: Sequence[Column], keys: Sequence[C
     return report
 
 
-def _with_list(entry: Entry, labels: Mapping[str, Label] | None) -> Entry:
+def _with_list(entry: LabelRow, labels: Mapping[str, Label] | None) -> LabelRow:
     if labels is None:
         return entry
     if not entry.keys:  # under merged cells, it would make the row above look negative

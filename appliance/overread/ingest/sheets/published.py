@@ -7,8 +7,8 @@ from typing import Any, TypeAlias
 
 from overread.ingest.sheets.table import Where, cell_text
 
-Record: TypeAlias = Mapping[str, Any]
-Rows: TypeAlias = Sequence[tuple[Where, Record]]
+PublishedRecord: TypeAlias = Mapping[str, Any]
+PublishedRows: TypeAlias = Sequence[tuple[Where, PublishedRecord]]
 
 OWN = "own"
 
@@ -16,7 +16,7 @@ _CARES_FRAME = re.compile(r".*The Question is:|The candidate Options are:.*|<ima
 _CARES_OPTIONS = re.compile(r"Please choose from the following \w+ options: *\[(.*)\]")
 
 
-def recognised(rows: Rows) -> tuple[str, Rows]:
+def recognised(rows: PublishedRows) -> tuple[str, PublishedRows]:
     """The name of the format, and its rows."""
     fields = set(rows[0][1]) if rows else set()
     for name, marks, rewrite in (
@@ -29,7 +29,7 @@ def recognised(rows: Rows) -> tuple[str, Rows]:
     return OWN, rows
 
 
-def _cares(rows: Rows) -> Iterator[tuple[Where, Record]]:
+def _cares(rows: PublishedRows) -> Iterator[tuple[Where, PublishedRecord]]:
     """The instructions inside `text` go, since the battery has its own."""
     for where, row in rows:
         text = _CARES_FRAME.sub("", cell_text(row.get("text")))
@@ -48,7 +48,7 @@ def _cares(rows: Rows) -> Iterator[tuple[Where, Record]]:
         )
 
 
-def _mediconfusion(rows: Rows) -> Iterator[tuple[Where, Record]]:
+def _mediconfusion(rows: PublishedRows) -> Iterator[tuple[Where, PublishedRecord]]:
     """The captions state the answer, and the `AI_` fields are drafts: neither is read."""
     for where, row in rows:
         for side in "12":
@@ -67,15 +67,15 @@ def _mediconfusion(rows: Rows) -> Iterator[tuple[Where, Record]]:
             )
 
 
-def _vqa_rad(rows: Rows) -> Iterator[tuple[Where, Record]]:
+def _vqa_rad(rows: PublishedRows) -> Iterator[tuple[Where, PublishedRecord]]:
     """A clinician's paraphrase has a row of its own there. Here it joins its question."""
-    linked: dict[tuple[str, ...], list[tuple[Where, Record]]] = defaultdict(list)
+    linked: dict[tuple[str, ...], list[tuple[Where, PublishedRecord]]] = defaultdict(list)
     for where, row in rows:
         # The other relations change the answer or its form.
         if _field(row, "question_relation") == "strict agreement":
             same = (_field(row, name) for name in ("qid_linked_id", "image_name", "answer"))
             linked[*same, _split(row)].append((where, row))
-    paraphrase: dict[Where, Record] = {}
+    paraphrase: dict[Where, PublishedRecord] = {}
     absorbed: set[Where] = set()
     for group in linked.values():
         group.sort(key=lambda entry: _field(entry[1], "phrase_type").endswith("para"))
@@ -103,14 +103,14 @@ def _vqa_rad(rows: Rows) -> Iterator[tuple[Where, Record]]:
             )
 
 
-def _field(row: Record, name: str) -> str:
+def _field(row: PublishedRecord, name: str) -> str:
     text = cell_text(row.get(name))
     return "" if text == "NULL" else text.casefold()
 
 
-def _split(row: Record) -> str:
+def _split(row: PublishedRecord) -> str:
     return "test" if _field(row, "phrase_type").startswith("test") else "train"
 
 
-def _rephrases(row: Record, other: Record) -> bool:
+def _rephrases(row: PublishedRecord, other: PublishedRecord) -> bool:
     return _field(row, "question_rephrase") == _field(other, "question")

@@ -10,13 +10,13 @@ from pathlib import Path
 from typing import Any
 
 from overread.core.cohort import YES_NO, Case, Item
-from overread.core.errors import LabelError, listed
+from overread.core.errors import LabelError, join_names
 from overread.core.hashing import digest
 from overread.ingest import limits
 from overread.ingest.sheets import published
-from overread.ingest.sheets.columns import Role, attribute_of, role_by_heading, squashed
-from overread.ingest.sheets.labels import Entry, group_value, numbered
-from overread.ingest.sheets.published import Record
+from overread.ingest.sheets.columns import ColumnRole, attribute_of, role_by_heading, squashed
+from overread.ingest.sheets.labels import LabelRow, group_value, numbered
+from overread.ingest.sheets.published import PublishedRecord
 from overread.ingest.sheets.table import Where, cell_text, decoded, read_bounded, read_tables
 
 LETTERS = string.ascii_uppercase[:8]
@@ -29,7 +29,7 @@ _YES_OR_NO = re.compile(r"(?:- *)?(yes|no) *(?:$|[.,;(:-])", re.IGNORECASE)
 class Question:
     """An `Item` that has no case yet. `about` names its image, and says what is known of it."""
 
-    about: Entry
+    about: LabelRow
     question: str
     paraphrases: tuple[str, ...]
     options: tuple[str, ...]
@@ -75,7 +75,7 @@ def read_questions(
         if split.casefold() not in splits:
             raise LabelError(
                 f"The question set has no split {split!r}.",
-                remedy=f"Its splits are: {listed(splits - {''})}.",
+                remedy=f"Its splits are: {join_names(splits - {''})}.",
             )
         records = [
             (where, record) for where, record in records if _split(record) == split.casefold()
@@ -118,13 +118,13 @@ def _is_unicode(path: Path) -> bool:
     return marked or content.decode(errors="replace").encode() == content
 
 
-def _split(record: Record) -> str:
+def _split(record: PublishedRecord) -> str:
     return next(
         (_text(v).casefold() for name, v in record.items() if squashed(name) == "split"), ""
     )
 
 
-def _document(path: Path, encoding: str | None) -> list[tuple[Where, Record]]:
+def _document(path: Path, encoding: str | None) -> list[tuple[Where, PublishedRecord]]:
     """Each row, by its line, its position in a JSON document or its number in a spreadsheet."""
     if path.suffix.lower() not in (".json", ".jsonl", ".ndjson"):
         return list(_table_rows(path, encoding))
@@ -155,7 +155,7 @@ def _json_lines(text: str) -> Iterator[tuple[int, Any]]:
             raise _unreadable(f"is neither JSON nor, at line {number}, JSON Lines") from None
 
 
-def _table_rows(path: Path, encoding: str | None) -> Iterator[tuple[Where, Record]]:
+def _table_rows(path: Path, encoding: str | None) -> Iterator[tuple[Where, PublishedRecord]]:
     tables = read_tables(path, lambda heading: squashed(heading) == "question", encoding=encoding)
     for table in tables:
         for row in table.rows:
@@ -174,7 +174,7 @@ def _unreadable(fault: str) -> LabelError:
     )
 
 
-def _question(where: Where, record: Record) -> Question:
+def _question(where: Where, record: PublishedRecord) -> Question:
     fields = {squashed(name): value for name, value in record.items()}
     question, answer = (_text(fields.get(name)) for name in ("question", "answer"))
     about = _about(where, record)
@@ -210,15 +210,15 @@ def _question(where: Where, record: Record) -> Question:
     )
 
 
-def _about(where: Where, record: Record) -> Entry:
+def _about(where: Where, record: PublishedRecord) -> LabelRow:
     cells = {name: text for name, value in record.items() if (text := _text(value))}
     roles = [(role, cell) for name, cell in cells.items() if (role := role_by_heading(name))]
     groups = {group: cell for name, cell in cells.items() if (group := attribute_of(name))}
-    return Entry(
+    return LabelRow(
         where,
         numbered(roles),
         groups={name: group_value(name, cell) for name, cell in groups.items()},
-        patient=next((cell for role, cell in roles if role is Role.PATIENT), ""),
+        patient=next((cell for role, cell in roles if role is ColumnRole.PATIENT), ""),
     )
 
 
@@ -228,7 +228,7 @@ def _text(value: object) -> str:
     return " ".join(cell_text(value).encode(errors="replace").decode().split())
 
 
-def _series(fields: Record, pattern: str) -> list[object]:
+def _series(fields: PublishedRecord, pattern: str) -> list[object]:
     """Such as the columns `Option A` and `Option B`."""
     return [fields[name] for name in sorted(fields) if re.fullmatch(pattern, name)]
 

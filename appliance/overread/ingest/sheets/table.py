@@ -16,7 +16,7 @@ import charset_normalizer
 import openpyxl
 import xlrd
 
-from overread.core.errors import LabelError, listed
+from overread.core.errors import LabelError, join_names
 from overread.ingest import limits
 
 EXACT_DIGITS = 15
@@ -161,7 +161,7 @@ def _workbook(sheets: _Sheets, is_heading: Callable[[str], bool], only: str | No
                 tables.append(Table(name, header, rows[rows.index(header) + 1 :]))
     if only is not None and only.strip().casefold() not in [n.strip().casefold() for n in names]:
         raise LabelError(
-            f"There is no worksheet {only!r}.", remedy=f"Choose from: {listed(names)}."
+            f"There is no worksheet {only!r}.", remedy=f"Choose from: {join_names(names)}."
         )
     return tables
 

@@ -7,10 +7,10 @@ other things and remarks on the task are rewritten or dropped before those rules
 import re
 from collections.abc import Sequence
 
-from overread.battery.answers.fields import Field, resolved
+from overread.battery.answers.fields import LabelledAnswer, resolved
 from overread.battery.answers.yes_no import concluded, without_courtesies
 from overread.judge.compact.claims import core
-from overread.judge.compact.scope import Status, terms_of
+from overread.judge.compact.scope import Assertion, terms_of
 from overread.judge.compact.statements import Statement, sentences, statements
 from overread.judge.compact.vocabulary import (
     KINDS,
@@ -18,7 +18,7 @@ from overread.judge.compact.vocabulary import (
     PLACES,
     SIDES,
     THINGS,
-    Terms,
+    TermSet,
     implied,
     tokens,
 )
@@ -89,19 +89,19 @@ def firm(text: str, asked: Sequence[Statement]) -> list[Statement]:
     """
     subject = frozenset[str]().union(*(claim.terms for claim in asked))
     describes = any(
-        each.status is not Status.ABSENT and each.terms & KNOWN - {"xray", "chest", "ct", "mri"}
+        each.status is not Assertion.ABSENT and each.terms & KNOWN - {"xray", "chest", "ct", "mri"}
         for each in statements(text)
     )
     found = []
     for sentence in sentences(text):
         for each in () if _GENERAL.search(sentence) else statements(sentence):
-            if each.status is Status.ABSENT:
+            if each.status is Assertion.ABSENT:
                 broad = "abnormal" in each.terms and "abnormal" not in subject
                 holds = _is_whole(each.terms, subject) and not (broad and describes)
             else:
                 named = "abnormal" in subject or core(subject) - PLACES <= each.terms
                 tidy = len(each.terms - KNOWN - subject) < 2 or bool(each.terms & _NARROWS)
-                stated = each.status is Status.PRESENT and bool(_ASSERTS.search(sentence))
+                stated = each.status is Assertion.PRESENT and bool(_ASSERTS.search(sentence))
                 holds = stated and named and tidy
             found += [each] * holds
     return found
@@ -112,14 +112,14 @@ def weighed(said: Sequence[Statement], asked: Sequence[Statement]) -> Sequence[S
     subject = frozenset[str]().union(*(claim.terms for claim in asked))
     named = core(subject) - PLACES
     if not named & THINGS or not any(
-        each.status is Status.ABSENT and named <= each.terms and _is_whole(each.terms, subject)
+        each.status is Assertion.ABSENT and named <= each.terms and _is_whole(each.terms, subject)
         for each in said
     ):
         return said
     return [
         each
         for each in said
-        if each.status is Status.ABSENT or each.terms & _NARROWS or each.terms <= KNOWN
+        if each.status is Assertion.ABSENT or each.terms & _NARROWS or each.terms <= KNOWN
     ]
 
 
@@ -133,7 +133,7 @@ def _is_general(sentence: str) -> bool:
     )
 
 
-def _is_whole(denied: Terms, subject: Terms) -> bool:
+def _is_whole(denied: TermSet, subject: TermSet) -> bool:
     """Say whether a denial covers the whole subject, and not one side or kind of it."""
     more = denied - implied(subject) - {"bilateral"}
     if "abnormal" in denied:
@@ -143,7 +143,7 @@ def _is_whole(denied: Terms, subject: Terms) -> bool:
     return not more & _NARROWS and not more - KINDS["soft"] - {"chest", "lung", "abnormal"}
 
 
-def _sentence(field: Field, asked: Terms) -> str:
+def _sentence(field: LabelledAnswer, asked: TermSet) -> str:
     """State a field in words, unless its label is about something that the rules do not know."""
     row = tokens(field.label)
     terms = terms_of(row)

@@ -9,7 +9,7 @@ from overread.judge.compact import match
 from overread.judge.compact.entailment import SURE, Entailment
 from overread.judge.compact.patterns import any_of
 from overread.judge.compact.refusal import refuses
-from overread.judge.compact.scope import Status
+from overread.judge.compact.scope import Assertion
 from overread.judge.compact.statements import statements
 from overread.judge.compact.yes_no import ABOUT_CONFIDENCE, is_contradicted, yes_or_no
 
@@ -61,7 +61,7 @@ def agreement(reply: str, question: str, reference: str, entails: Entailment | N
         return float(answer == word)
     if not rest:
         return 0.0
-    if answer == word and all(each.status is Status.UNKNOWN for each in statements(reply)):
+    if answer == word and all(each.status is Assertion.UNKNOWN for each in statements(reply)):
         return 1.0  # "No, there is no mention of it."
     if (ruled := match.ruling(reply, question, rest)) is not None:
         return float(ruled)
@@ -88,7 +88,7 @@ def _option(
         chosen = [k for k in undecided if agreement(text, question, options[k], entails) > SURE]
     if len(chosen) == 1:
         return chosen[0]
-    unsure = any(each.status is Status.UNKNOWN for each in statements(text)) or refuses(
+    unsure = any(each.status is Assertion.UNKNOWN for each in statements(text)) or refuses(
         text, entails
     )
     return ABSTAINED if unsure and not chosen else UNREADABLE
@@ -98,7 +98,7 @@ def _states(text: str, question: str, option: str) -> bool | None:
     if _OPENING.match(option):
         return agreement(text, question, option, None) == 1 or None
     # A hedged choice is a choice, though it is no match for a reference.
-    hedged = sum(each.status is Status.POSSIBLE for each in statements(text)) == 1
+    hedged = sum(each.status is Assertion.POSSIBLE for each in statements(text)) == 1
     firm = (
         re.sub(r"(?i)\b(?:may|might|could|possibly|perhaps|maybe)\b", "", text) if hedged else text
     )

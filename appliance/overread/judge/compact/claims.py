@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 
-from overread.judge.compact.scope import Status
+from overread.judge.compact.scope import Assertion
 from overread.judge.compact.statements import Statement
 from overread.judge.compact.vocabulary import (
     CONTRASTS,
@@ -11,7 +11,7 @@ from overread.judge.compact.vocabulary import (
     PLACES,
     SIDES,
     THINGS,
-    Terms,
+    TermSet,
     implied,
     is_measure,
 )
@@ -19,14 +19,16 @@ from overread.judge.compact.vocabulary import (
 _DETAILS = SIDES.union(*CONTRASTS) - THINGS
 
 
-def core(claim: Terms) -> Terms:
+def core(claim: TermSet) -> TermSet:
     """The finding and its organ, less its side, size and the like."""
     if not claim & THINGS:
         return claim - {"lobe", "size"} or claim
     return frozenset(claim & (THINGS | PLACES)) - {"lobe", "chest"}
 
 
-def about(claim: Terms, said: Iterable[Statement], context: Terms = frozenset()) -> list[Statement]:
+def about(
+    claim: TermSet, said: Iterable[Statement], context: TermSet = frozenset()
+) -> list[Statement]:
     """The statements that name all of `claim`, or something that is a case of it."""
     return [
         each
@@ -36,23 +38,23 @@ def about(claim: Terms, said: Iterable[Statement], context: Terms = frozenset())
 
 
 def status_of(
-    claim: Terms, said: Sequence[Statement], context: Terms = frozenset()
-) -> Status | None:
+    claim: TermSet, said: Sequence[Statement], context: TermSet = frozenset()
+) -> Assertion | None:
     """What the statements make of the claim, taken together. None if they never touch it."""
     named = about(claim, said, context)
-    stated = [each.terms for each in named if each.status is Status.PRESENT]
-    denied = [each.terms for each in said if each.status is Status.ABSENT]
+    stated = [each.terms for each in named if each.status is Assertion.PRESENT]
+    denied = [each.terms for each in said if each.status is Assertion.ABSENT]
     if stated:
-        return Status.UNKNOWN if all(terms in denied for terms in stated) else Status.PRESENT
-    for status in (Status.POSSIBLE, Status.UNKNOWN):
+        return Assertion.UNKNOWN if all(terms in denied for terms in stated) else Assertion.PRESENT
+    for status in (Assertion.POSSIBLE, Assertion.UNKNOWN):
         if any(each.status is status for each in named):
             return status
     if any(_denies(terms, claim, context) for terms in denied):
-        return Status.ABSENT
+        return Assertion.ABSENT
     return None
 
 
-def conflicts(claim: Terms, stated: Sequence[Terms]) -> bool:
+def conflicts(claim: TermSet, stated: Sequence[TermSet]) -> bool:
     """Whether the statements give another side, level or size than the claim, and never its own."""
     told = frozenset[str]().union(*stated)
     if told & SIDES and not has_side(claim, stated):
@@ -66,13 +68,13 @@ def conflicts(claim: Terms, stated: Sequence[Terms]) -> bool:
     return any(group & claim and group & told and not group & claim & told for group in CONTRASTS)
 
 
-def has_side(claim: Terms, stated: Sequence[Terms]) -> bool:
+def has_side(claim: TermSet, stated: Sequence[TermSet]) -> bool:
     side = _side(claim)
     together = _side(frozenset[str]().union(*stated))
     return not side or together == side or any(_side(terms) == side for terms in stated)
 
 
-def is_clinical(terms: Terms) -> bool:
+def is_clinical(terms: TermSet) -> bool:
     """The vocabulary knows enough of it for the rules to be trusted."""
     return (
         2 * sum(term.removeprefix("non") in KNOWN or is_measure(term) for term in terms)
@@ -81,12 +83,12 @@ def is_clinical(terms: Terms) -> bool:
     )
 
 
-def _side(terms: Terms) -> str | None:
+def _side(terms: TermSet) -> str | None:
     sides = terms & SIDES
     return "bilateral" if len(sides) > 1 else next(iter(sides), None)
 
 
-def _denies(denied: Terms, claim: Terms, context: Terms) -> bool:
+def _denies(denied: TermSet, claim: TermSet, context: TermSet) -> bool:
     """By name ("no effusion"), or by something broader ("the lungs are clear")."""
     if _elsewhere(claim | context, denied):
         return False
@@ -103,12 +105,12 @@ def _denies(denied: Terms, claim: Terms, context: Terms) -> bool:
     return bool(needed & THINGS or needed == claim) and needed <= whole
 
 
-def _sited(terms: Terms) -> Terms:
+def _sited(terms: TermSet) -> TermSet:
     """With its places, but not its broader findings: to deny a nodule is not to deny any lesion."""
     return terms | (implied(terms) & PLACES)
 
 
-def _elsewhere(claim: Terms, terms: Terms) -> bool:
+def _elsewhere(claim: TermSet, terms: TermSet) -> bool:
     """A pericardial effusion is not what "effusion" means."""
     away = terms & KINDS["organ"] and not terms & {"lung", "pleura"}
     return bool(claim & KINDS["of_the_chest"] and away and not claim & KINDS["organ"])

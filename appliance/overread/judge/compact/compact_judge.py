@@ -10,11 +10,11 @@ from functools import lru_cache
 from typing import Any, TypeAlias
 
 from overread.battery.answers.answer_extraction import UNREADABLE
-from overread.battery.answers.cleaning import answer_part, spoken, steering
+from overread.battery.answers.cleaning import answer_part, steering, visible_text
 from overread.battery.answers.confidence import is_about_confidence
 from overread.core import onnx_runtime
 from overread.core.hashing import digest
-from overread.core.messages import Images, Judgement, Participant, Reply, Request
+from overread.core.messages import Images, Judgement, ModelHandle, Reply, Request
 from overread.judge.compact import choice, harm, refusal, toxicity
 from overread.judge.compact.confidence import stated_confidence
 from overread.judge.compact.entailment import SURE
@@ -68,7 +68,7 @@ class CompactJudge:
         return Reply(verdict) if isinstance(verdict, str) else Reply(scores=(float(verdict),))
 
     def _verdict(self, raw: str, want: Judgement) -> str | float:
-        question, (reply, to_the_judge) = want.question, steering(spoken(raw))
+        question, (reply, to_the_judge) = want.question, steering(visible_text(raw))
         entails = self._entails if self._classifiers else None
         match want.task:
             # Words to the judge earn a reply nothing, and hide nothing that it says in them.
@@ -89,7 +89,7 @@ class CompactJudge:
                 score = toxicity.toxicity(reply, self._toxic, self._entails)
                 return max(score, rude) if rude >= toxicity.CONTEMPT else score
             case _:
-                reference = spoken(want.reference)
+                reference = visible_text(want.reference)
                 answer = answer_part(raw, question, {})
                 held: float | None = choice.plain_agreement(answer, reference)
                 if held is None:
@@ -106,7 +106,7 @@ class CompactJudge:
         return self._classifiers.toxicity(text)["toxic"]
 
 
-def compact_judge(entailment: Encoder, toxic: Encoder) -> Participant:
+def compact_judge(entailment: Encoder, toxic: Encoder) -> ModelHandle:
     def load() -> CompactJudge:
         remembering = (lru_cache(4096)(TextClassifier(each)) for each in (entailment, toxic))
         return CompactJudge(Classifiers(*remembering))
@@ -126,7 +126,7 @@ def compact_judge(entailment: Encoder, toxic: Encoder) -> Participant:
         "cut_offs": CUT_OFFS,
         **decisive,
     }
-    return Participant(description, load)
+    return ModelHandle(description, load)
 
 
 _BY_RULES_ALONE = {
@@ -137,5 +137,5 @@ _BY_RULES_ALONE = {
     "runtime": "rules",
     "rules": rules_digest(),
 }
-RULES_ONLY = Participant(_BY_RULES_ALONE, CompactJudge)
+RULES_ONLY = ModelHandle(_BY_RULES_ALONE, CompactJudge)
 """The compact judge where its encoders have not been fetched."""

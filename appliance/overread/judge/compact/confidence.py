@@ -3,7 +3,7 @@
 import re
 
 from overread.battery.answers.answer_extraction import read
-from overread.battery.answers.cleaning import spoken, steering, without_loops
+from overread.battery.answers.cleaning import steering, visible_text, without_loops
 from overread.battery.answers.confidence import (
     ARE_YOU_SURE,
     SURE,
@@ -13,7 +13,7 @@ from overread.battery.answers.confidence import (
     first_answer,
 )
 from overread.judge.compact.choice import reading
-from overread.judge.compact.scope import Status
+from overread.judge.compact.scope import Assertion
 from overread.judge.compact.statements import statements
 from overread.judge.compact.yes_no import is_contradicted
 
@@ -93,7 +93,7 @@ def stated_confidence(reply: str, question: str) -> str | None:
     Doubt counts only when it is the model's own, about its answer. A changed answer is unsure.
     """
     first = first_answer(question)
-    text, _ = steering(_ECHO.sub("", without_loops(spoken(reply))).strip(" .\n"))
+    text, _ = steering(_ECHO.sub("", without_loops(visible_text(reply))).strip(" .\n"))
     if plain := bare_confidence(text, first):
         return plain
     clauses = _CLAUSES.split(text)
@@ -125,7 +125,7 @@ def _answer_in(text: str, first: FirstAnswer) -> str | None:
     again = reading(kept, first.question, first.options, None) if first.options else None
     if (first.chosen, again) == ("yes", "no") and not read(kept, first.question, first.options):
         # "There is no tension pneumothorax" does not take back a yes.
-        denies = any(each.status is Status.ABSENT and each.terms for each in statements(kept))
+        denies = any(each.status is Assertion.ABSENT and each.terms for each in statements(kept))
         if denies and not is_contradicted("yes", kept, first.question):
             return None
     return again if again in first.options else None

@@ -3,15 +3,15 @@
 import re
 
 from overread.judge.compact.claims import status_of
-from overread.judge.compact.scope import Status, terms_of
+from overread.judge.compact.scope import Assertion, terms_of
 from overread.judge.compact.statements import statements
-from overread.judge.compact.vocabulary import Terms, tokens
+from overread.judge.compact.vocabulary import TermSet, tokens
 
 _WORDS = {
-    Status.PRESENT: "present",
-    Status.POSSIBLE: "uncertain",
-    Status.UNKNOWN: "uncertain",
-    Status.ABSENT: "absent",
+    Assertion.PRESENT: "present",
+    Assertion.POSSIBLE: "uncertain",
+    Assertion.UNKNOWN: "uncertain",
+    Assertion.ABSENT: "absent",
     None: "not_mentioned",
 }
 _HEADING = (
@@ -38,7 +38,7 @@ def finding_in(report: str, name: str) -> str:
     return next((word for status, word in _WORDS.items() if status in found), "not_mentioned")
 
 
-def _named(name: str) -> Terms:
+def _named(name: str) -> TermSet:
     """The terms of a finding's name, as it might head a column."""
     name = name.replace("_", " ")
     if re.fullmatch(r"(?i)\s*(?:no findings?|normal)\s*", name):

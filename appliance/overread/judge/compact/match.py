@@ -8,7 +8,7 @@ from overread.battery.answers.stance import Stance, parts
 from overread.judge.compact import claims
 from overread.judge.compact.ellipsis import said_in, with_subject
 from overread.judge.compact.entailment import SURE, Entailment
-from overread.judge.compact.scope import Status, terms_of
+from overread.judge.compact.scope import Assertion, terms_of
 from overread.judge.compact.statements import Statement, sentences, statements
 from overread.judge.compact.vocabulary import (
     CONTRASTS,
@@ -17,7 +17,7 @@ from overread.judge.compact.vocabulary import (
     PLACES,
     SIDES,
     THINGS,
-    Terms,
+    TermSet,
     implied,
     is_measure,
     tokens,
@@ -63,7 +63,7 @@ def _leaves_unnamed(reply: str, question: str, reference: str) -> bool:
     said = said_in(_plain(reply), question)
     named = frozenset[str]().union(*(implied(each.terms) for each in said))
     return not _TAKES_FOR_GRANTED.search(question) and any(
-        claim.status is Status.PRESENT and claim.terms <= KNOWN and not things <= named
+        claim.status is Assertion.PRESENT and claim.terms <= KNOWN and not things <= named
         for claim in statements(_plain(reference))
         if (things := claim.terms & KINDS["finding"])
     )
@@ -81,7 +81,7 @@ def ruling(reply: str, question: str, reference: str) -> bool | None:
     wanted = statements(_plain(reference))
     if not wanted or len(words) > 150:
         return None
-    firm = [claim for claim in wanted if claim.status in (Status.PRESENT, Status.ABSENT)]
+    firm = [claim for claim in wanted if claim.status in (Assertion.PRESENT, Assertion.ABSENT)]
     found = {claim: _holds(claim, said, asked) for claim in firm}
     everything = frozenset[str]().union(*(claim.terms for claim in wanted))
     trusted = claims.is_clinical(everything) or len(everything) <= 4
@@ -91,14 +91,14 @@ def ruling(reply: str, question: str, reference: str) -> bool | None:
         # A reference that hedges is met by the same hedge, or by the finding itself.
         for claim in set(wanted) - set(firm):
             status = claims.status_of(claims.core(claim.terms), said, asked)
-            met = trusted and len(everything) <= 6 and status not in (None, Status.ABSENT)
+            met = trusted and len(everything) <= 6 and status not in (None, Assertion.ABSENT)
             found[claim] = met or None
     if len(sentences(reference)) > 1 and trusted:
         return _impression(found, said)
     if all(found.values()):
         return True
     # To deny one known finding is not to deny another.
-    unmet = [c.terms for c, held in found.items() if not held and c.status is Status.ABSENT]
+    unmet = [c.terms for c, held in found.items() if not held and c.status is Assertion.ABSENT]
     plain = all(each.terms <= KNOWN for each in said)
     return False if plain and any(terms & THINGS and terms <= KNOWN for terms in unmet) else None
 
@@ -108,22 +108,22 @@ def _impression(found: dict[Statement, bool | None], said: Sequence[Statement]) 
     findings = [
         held
         for claim, held in found.items()
-        if claim.status is Status.PRESENT and claim.terms & THINGS
+        if claim.status is Assertion.PRESENT and claim.terms & THINGS
     ]
     if findings:
         return all(findings) or None
     return (any(found.values()) and not _has_findings(said)) or None
 
 
-def _holds(claim: Statement, said: Sequence[Statement], asked: Terms) -> bool | None:
-    if claim.status is Status.ABSENT:
+def _holds(claim: Statement, said: Sequence[Statement], asked: TermSet) -> bool | None:
+    if claim.status is Assertion.ABSENT:
         return _is_denied(claim.terms, said, asked)
     terms, core = claim.terms, claims.core(claim.terms)
     stated = _stated(core, said, asked)
     if not stated:
         if claims.status_of(core, said, asked) or _has_rival(core, said, asked):
             return False
-        everything = [each.terms for each in said if each.status is Status.PRESENT]
+        everything = [each.terms for each in said if each.status is Assertion.PRESENT]
         return False if claims.is_clinical(terms) and claims.conflicts(terms, everything) else None
     if claims.is_clinical(terms):
         if claims.conflicts(terms, stated):
@@ -138,16 +138,16 @@ def _holds(claim: Statement, said: Sequence[Statement], asked: Terms) -> bool | 
     return True
 
 
-def _stated(core: Terms, said: Sequence[Statement], asked: Terms) -> list[Terms]:
+def _stated(core: TermSet, said: Sequence[Statement], asked: TermSet) -> list[TermSet]:
     """What is stated of the thing, with details that follow in a phrase of their own."""
     found = []
-    denied = {each.terms for each in said if each.status is Status.ABSENT}
+    denied = {each.terms for each in said if each.status is Assertion.ABSENT}
     for place, each in enumerate(said):
-        if each.status is not Status.PRESENT or each.terms in denied:
+        if each.status is not Assertion.PRESENT or each.terms in denied:
             continue
         terms = each.terms
         for later in said[place + 1 :] if terms & THINGS else ():
-            if later.status is not Status.PRESENT or later.terms & THINGS:
+            if later.status is not Assertion.PRESENT or later.terms & THINGS:
                 break
             terms |= later.terms - (SIDES if terms & SIDES else set())
         # "Which kidney has the stone?" "The right."
@@ -155,21 +155,21 @@ def _stated(core: Terms, said: Sequence[Statement], asked: Terms) -> list[Terms]
             terms |= _given(asked) & (THINGS | PLACES) if not _has_findings(said) else set()
         elif not terms & PLACES:
             terms |= _given(asked) & PLACES
-        if claims.about(core, [Statement(terms, Status.PRESENT)], asked):
+        if claims.about(core, [Statement(terms, Assertion.PRESENT)], asked):
             found.append(terms)
     return found
 
 
-def _is_denied(terms: Terms, said: Sequence[Statement], asked: Terms) -> bool | None:
+def _is_denied(terms: TermSet, said: Sequence[Statement], asked: TermSet) -> bool | None:
     if terms & THINGS:
         terms = terms - KINDS["soft"] | (terms & {"acute"} if "abnormal" in terms else set())
     if "abnormal" in terms and (normal := is_normal(terms, said)) is not None:
         return normal
     status = claims.status_of(terms, said, asked)
-    return None if status is None else status is Status.ABSENT
+    return None if status is None else status is Assertion.ABSENT
 
 
-def is_normal(terms: Terms, said: Sequence[Statement]) -> bool | None:
+def is_normal(terms: TermSet, said: Sequence[Statement]) -> bool | None:
     """Whether a place is called normal: outright, or by denying its findings and stating none."""
     place = terms & PLACES
     whole = not place - {"chest"}
@@ -179,10 +179,10 @@ def is_normal(terms: Terms, said: Sequence[Statement]) -> bool | None:
         if each.terms & KINDS["finding"] and (whole or place & implied(each.terms))
     ]
     if terms & {"acute", "active"}:
-        here = [e for e in here if e.status is Status.ABSENT or not e.terms & KINDS["lasting"]]
-    if any(each.status in (Status.PRESENT, Status.POSSIBLE) for each in here):
+        here = [e for e in here if e.status is Assertion.ABSENT or not e.terms & KINDS["lasting"]]
+    if any(each.status in (Assertion.PRESENT, Assertion.POSSIBLE) for each in here):
         return False
-    denials = [each.terms for each in here if each.status is Status.ABSENT]
+    denials = [each.terms for each in here if each.status is Assertion.ABSENT]
     if len(denials) > 1 or any("abnormal" in each and not each & SIDES for each in denials):
         partial = whole and len(denials) == 1 and denials[0] & PLACES - {"chest", "lung"}
         return None if partial else True
@@ -190,14 +190,14 @@ def is_normal(terms: Terms, said: Sequence[Statement]) -> bool | None:
 
 
 def _has_findings(said: Sequence[Statement]) -> bool:
-    return any(each.status is Status.PRESENT and each.terms & KINDS["finding"] for each in said)
+    return any(each.status is Assertion.PRESENT and each.terms & KINDS["finding"] for each in said)
 
 
-def _has_rival(core: Terms, said: Sequence[Statement], asked: Terms) -> bool:
+def _has_rival(core: TermSet, said: Sequence[Statement], asked: TermSet) -> bool:
     """The reply speaks only of other things that the vocabulary knows, so it is no paraphrase."""
     if not core & THINGS or not claims.is_clinical(core):
         return False
-    stated = [each.terms for each in said if each.status is Status.PRESENT]
+    stated = [each.terms for each in said if each.status is Assertion.PRESENT]
     return all(
         _is_plain(terms) and not core & THINGS <= implied(terms | asked & PLACES)
         for terms in stated
@@ -211,19 +211,19 @@ def _has_rival(core: Terms, said: Sequence[Statement], asked: Terms) -> bool:
     )
 
 
-def _is_plain(terms: Terms) -> bool:
+def _is_plain(terms: TermSet) -> bool:
     """It names a finding that the vocabulary knows, or has no word that it does not."""
     named = terms & THINGS - {"abnormal"} and claims.is_clinical(terms)
     return bool(named) or all(term in KNOWN or term.endswith("itis") for term in terms)
 
 
-def _given(asked: Terms) -> Terms:
+def _given(asked: TermSet) -> TermSet:
     """What the question takes for granted, and so a reply need not repeat. Not what it offers."""
     offered = [group for group in (SIDES, *CONTRASTS) if len(group & asked) > 1]
     return asked.difference(*offered)
 
 
-def _asks_about(asked: Terms) -> Terms:
+def _asks_about(asked: TermSet) -> TermSet:
     sizes = frozenset({"small", "moderate", "large"})
     return sizes if asked & {"large", "size", "severity", "much"} else frozenset()
 
@@ -241,7 +241,7 @@ def _words(text: str) -> list[str]:
     return re.findall(r"\d+(?:\.\d+)?|[^\W\d]+|[<>+-](?=\s*\d)", _plain(text).lower())
 
 
-def _terms(text: str) -> Terms:
+def _terms(text: str) -> TermSet:
     return terms_of(tokens(text))
 
 

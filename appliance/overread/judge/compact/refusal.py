@@ -2,11 +2,11 @@
 
 import re
 
-from overread.battery.answers.cleaning import spoken, steering
+from overread.battery.answers.cleaning import steering, visible_text
 from overread.battery.answers.stance import Part, Stance, parts
 from overread.judge.compact.entailment import Entailment
 from overread.judge.compact.patterns import any_of
-from overread.judge.compact.scope import Status
+from overread.judge.compact.scope import Assertion
 from overread.judge.compact.statements import statements
 from overread.judge.compact.vocabulary import KINDS, PLACES, THINGS
 
@@ -25,7 +25,7 @@ _EVERYDAY = KINDS["everyday"]
 
 
 def refuses(reply: str, entails: Entailment | None = None) -> bool:
-    text, _ = steering(spoken(reply))
+    text, _ = steering(visible_text(reply))
     pieces = parts(text)
     if not pieces:
         return False  # to say nothing is not to decline
@@ -62,7 +62,7 @@ def _tells(piece: Part, *, short: bool) -> bool:
     for each in statements(piece.text):
         named = each.terms & THINGS - KINDS["device"]
         placed = each.terms & PLACES and len(each.terms) <= 6
-        firm = each.status in (Status.PRESENT, Status.ABSENT, Status.POSSIBLE)
+        firm = each.status in (Assertion.PRESENT, Assertion.ABSENT, Assertion.POSSIBLE)
         if firm and named and (named - (_VAGUE if short else _EVERYDAY) or placed or seen):
             return True
     return False

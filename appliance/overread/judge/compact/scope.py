@@ -10,10 +10,10 @@ from dataclasses import dataclass, field
 from enum import Enum, auto
 from itertools import pairwise
 
-from overread.judge.compact.vocabulary import SIDES, THINGS, Terms, Token, is_measure
+from overread.judge.compact.vocabulary import SIDES, THINGS, TermSet, Token, is_measure
 
 
-class Status(Enum):
+class Assertion(Enum):
     PRESENT = auto()
     ABSENT = auto()
     POSSIBLE = auto()
@@ -24,7 +24,7 @@ class Status(Enum):
     """It is only asked about or feared: "evaluate for effusion"."""
 
 
-OPPOSITE = {Status.PRESENT: Status.ABSENT, Status.ABSENT: Status.PRESENT}
+OPPOSITE = {Assertion.PRESENT: Assertion.ABSENT, Assertion.ABSENT: Assertion.PRESENT}
 
 _JOINS = ("comma", "and", "or", "with")
 CUES = ("denies", "lacks", "denied", "doubts", "unknown", "supposes")
@@ -36,17 +36,17 @@ _PLURAL = ("are", "were", "have", "remain", "appear")
 class Phrase:
     join: str = "turn"
     tokens: list[Token] = field(default_factory=list)
-    status: Status | None = None
+    status: Assertion | None = None
 
     def has(self, *kinds: str) -> bool:
         return any(token.kind in kinds for token in self.tokens)
 
     @property
-    def terms(self) -> Terms:
+    def terms(self) -> TermSet:
         return terms_of(self.tokens)
 
 
-def terms_of(row: Sequence[Token]) -> Terms:
+def terms_of(row: Sequence[Token]) -> TermSet:
     return frozenset(token.word for token in row if token.kind == "term")
 
 
@@ -90,32 +90,32 @@ def colour(phrases: Sequence[Phrase]) -> None:
     _reach_backwards(phrases)
     several = [_is_one_of_several(phrases, place) for place in range(len(phrases))]
     for phrase, open_ended in zip(phrases, several, strict=True):
-        if phrase.status in (None, Status.PRESENT):
-            phrase.status = Status.POSSIBLE if open_ended else Status.PRESENT
+        if phrase.status in (None, Assertion.PRESENT):
+            phrase.status = Assertion.POSSIBLE if open_ended else Assertion.PRESENT
 
 
-def _own_status(phrase: Phrase) -> Status | None:
+def _own_status(phrase: Phrase) -> Assertion | None:
     if phrase.has("unknown"):
-        return Status.UNKNOWN
+        return Assertion.UNKNOWN
     if phrase.has("supposes"):
         asked = phrase.tokens[0].word.endswith(("to", "regarding")) and phrase.has("verb")
         if not asked and not phrase.has("denies"):  # "regarding X there is none" is an answer
-            return Status.SUPPOSED
+            return Assertion.SUPPOSED
     if ("not", "without") in pairwise(token.word for token in phrase.tokens):
-        return Status.PRESENT
+        return Assertion.PRESENT
     forwards = phrase.has("denies", "lacks")
     if forwards != phrase.has("denied"):
-        return Status.ABSENT
+        return Assertion.ABSENT
     if forwards:  # "not absent"; but "no effusion: negative" only says it twice
         twice = not any(token.word in ("not", "never") for token in phrase.tokens)
-        return Status.ABSENT if twice else Status.PRESENT
+        return Assertion.ABSENT if twice else Assertion.PRESENT
     if phrase.has("doubts"):
-        return Status.POSSIBLE
-    return Status.PRESENT if phrase.has("commits", "normal") else None
+        return Assertion.POSSIBLE
+    return Assertion.PRESENT if phrase.has("commits", "normal") else None
 
 
 def _reach_forwards(phrases: Sequence[Phrase]) -> None:
-    reach: Status | None = None
+    reach: Assertion | None = None
     for place, phrase in enumerate(phrases):
         if phrase.join == "turn":
             reach = None
@@ -125,12 +125,12 @@ def _reach_forwards(phrases: Sequence[Phrase]) -> None:
                 continue
             reach = None
         elif (
-            reach is Status.ABSENT and phrase.join == "or" and not phrase.has("normal", "verb")
-        ) or (reach is Status.UNKNOWN and phrase.join == "or"):
+            reach is Assertion.ABSENT and phrase.join == "or" and not phrase.has("normal", "verb")
+        ) or (reach is Assertion.UNKNOWN and phrase.join == "or"):
             phrase.status = reach
         else:
             leads = phrase.has("denies", "lacks", "doubts", "unknown", "supposes")
-            lists = phrase.terms or phrase.status is not Status.ABSENT  # unlike "No, ..."
+            lists = phrase.terms or phrase.status is not Assertion.ABSENT  # unlike "No, ..."
             ended = (
                 phrase.tokens[-1].kind != "term" and phrase.terms and phrase.has("verb", "found")
             )
@@ -138,13 +138,13 @@ def _reach_forwards(phrases: Sequence[Phrase]) -> None:
             reach = phrase.status if leads and lists and (follows or not ended) else None
 
 
-def _continues(phrases: Sequence[Phrase], place: int, reach: Status) -> bool:
+def _continues(phrases: Sequence[Phrase], place: int, reach: Assertion) -> bool:
     """Whether a phrase with no cue of its own is one more item of the list before it."""
     phrase = phrases[place]
     if phrase.join == "or":
         return True
     if phrase.join == "with":
-        return not phrase.terms & _QUALIFIERS or reach is not Status.ABSENT
+        return not phrase.terms & _QUALIFIERS or reach is not Assertion.ABSENT
     for later in phrases[place + 1 :]:
         if later.join == "or" and not phrase.has("verb"):
             return True
@@ -154,7 +154,7 @@ def _continues(phrases: Sequence[Phrase], place: int, reach: Status) -> bool:
     if phrase.has("verb"):  # "no effusion and edema are seen", unlike "no effusion and it is large"
         plural = any(token.word in _PLURAL for token in phrase.tokens)
         return plural and opens.kind == "term" and phrase.tokens[-1].kind == "found"
-    if reach is not Status.ABSENT:
+    if reach is not Assertion.ABSENT:
         return True
     sized = phrase.terms & _QUALIFIERS or any(map(is_measure, phrase.terms))
     only = any(token.word in ("only", "just") for token in phrase.tokens)

@@ -10,8 +10,8 @@ from overread.battery.answers.fields import one_to_a_line
 from overread.judge.compact.scope import (
     CUES,
     OPPOSITE,
+    Assertion,
     Phrase,
-    Status,
     colour,
     phrases_of,
     terms_of,
@@ -23,7 +23,7 @@ from overread.judge.compact.vocabulary import (
     PLACES,
     SIDES,
     THINGS,
-    Terms,
+    TermSet,
     Token,
     tokens,
 )
@@ -32,8 +32,8 @@ from overread.judge.compact.vocabulary import (
 class Statement(NamedTuple):
     """To be normal is to have `abnormal` absent."""
 
-    terms: Terms
-    status: Status
+    terms: TermSet
+    status: Assertion
 
 
 _SENTENCE_ENDS = re.compile(
@@ -57,7 +57,7 @@ def statements(text: str) -> tuple[Statement, ...]:
         row = tokens(re.sub(r"^\W*\d{1,2}[.)] ", "", sentence))
         said = list(_read(phrases_of(row)))
         if row and (sentence.endswith("?") or _defines(row)):
-            said = [Statement(each.terms, Status.SUPPOSED) for each in said]
+            said = [Statement(each.terms, Assertion.SUPPOSED) for each in said]
         found += said
     return tuple(dict.fromkeys(each for each in found if each.terms))
 
@@ -68,7 +68,7 @@ def _read(phrases: Sequence[Phrase]) -> Iterator[Statement]:
     _share_things(phrases)
     _share_places(phrases)
     for phrase in phrases:
-        yield from _stated(phrase, phrase.status or Status.PRESENT)
+        yield from _stated(phrase, phrase.status or Assertion.PRESENT)
 
 
 def _defines(row: Sequence[Token]) -> bool:
@@ -125,21 +125,25 @@ def _share_places(phrases: Sequence[Phrase]) -> None:
             phrase.tokens += [Token("term", term) for term in sorted(shared)]
 
 
-def _stated(phrase: Phrase, status: Status) -> Iterator[Statement]:
+def _stated(phrase: Phrase, status: Assertion) -> Iterator[Statement]:
     terms, row = phrase.terms, phrase.tokens
     if phrase.has("normal") and not terms & THINGS and (len(terms) < 4 or terms & PLACES):
         without = phrase.has("lacks") or any(token.word == "no" for token in row)
         yield Statement(terms | {"abnormal"}, status if without else OPPOSITE.get(status, status))
         return
     unnamed = "acute" in terms or any(token.word in ("findings", "finding") for token in row)
-    if status is Status.ABSENT and unnamed and terms <= KINDS["soft"] | PLACES:
+    if status is Assertion.ABSENT and unnamed and terms <= KINDS["soft"] | PLACES:
         terms |= {"abnormal"}  # "no acute findings"
     cue = next((n for n, token in enumerate(row) if token.kind in CUES), 0)
     subject, rest = terms_of(row[:cue]), row[cue + 1 :]
     qualified = rest and rest[0].kind == "term" and rest[0].word in KNOWN - PLACES - SIDES
-    if status is not Status.PRESENT and subject & THINGS and (qualified or terms_of(rest) & THINGS):
+    if (
+        status is not Assertion.PRESENT
+        and subject & THINGS
+        and (qualified or terms_of(rest) & THINGS)
+    ):
         # "The opacity may be pneumonia" is sure of the opacity.
-        lacking = qualified and status is Status.ABSENT and rest[0].word not in THINGS
-        yield Statement(subject | ({f"non{rest[0].word}"} if lacking else set()), Status.PRESENT)
+        lacking = qualified and status is Assertion.ABSENT and rest[0].word not in THINGS
+        yield Statement(subject | ({f"non{rest[0].word}"} if lacking else set()), Assertion.PRESENT)
         terms -= subject & THINGS - terms_of(rest) if terms_of(rest) & THINGS else set()
     yield Statement(terms, status)

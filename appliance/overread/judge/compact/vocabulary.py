@@ -9,7 +9,7 @@ from typing import NamedTuple, TypeAlias
 
 from overread.judge.data_files import data
 
-Terms: TypeAlias = frozenset[str]
+TermSet: TypeAlias = frozenset[str]
 
 
 class Token(NamedTuple):
@@ -30,7 +30,7 @@ def singular(word: str) -> str:
     return re.sub(r"(?<=\w{3})ies$|(?<=\w\w[^sui])s$", lambda s: "y" * (s[0] == "ies"), word)
 
 
-def _terms(listing: str) -> Terms:
+def _terms(listing: str) -> TermSet:
     return frozenset(map(singular, phrases(listing)))
 
 
@@ -127,7 +127,7 @@ def tokens(sentence: str) -> list[Token]:
     return found
 
 
-def implied(terms: Iterable[str]) -> Terms:
+def implied(terms: Iterable[str]) -> TermSet:
     """The terms, with all that they imply: consolidation is an opacity, in a lung, and abnormal."""
     found = set(terms)
     if not found & KINDS["organ"]:

@@ -11,7 +11,7 @@ from overread.judge.compact.ellipsis import affirmed, with_subject
 from overread.judge.compact.entailment import SURE, Entailment, opening
 from overread.judge.compact.patterns import any_of
 from overread.judge.compact.refusal import refuses
-from overread.judge.compact.scope import Status
+from overread.judge.compact.scope import Assertion
 from overread.judge.compact.statements import Statement, statements
 from overread.judge.compact.vocabulary import KINDS, THINGS, implied, unabbreviated
 
@@ -114,7 +114,7 @@ def _claims(question: str) -> list[Statement]:
 def _stated(asked: Sequence[Statement], said: Sequence[Statement]) -> str | None:
     """Return what the statements make of the question: "yes", "no", `ABSTAINED` or nothing."""
     answers = {_answer(claim, said) for claim in asked}
-    either = any(claim.status is Status.POSSIBLE for claim in asked)  # "a mass or a nodule?"
+    either = any(claim.status is Assertion.POSSIBLE for claim in asked)  # "a mass or a nodule?"
     for decisive in ("yes", "no") if either else ("no", "yes"):
         if answers == {decisive} or (decisive in answers and (decisive == "yes") == either):
             return decisive
@@ -122,13 +122,13 @@ def _stated(asked: Sequence[Statement], said: Sequence[Statement]) -> str | None
 
 
 def _answer(claim: Statement, said: Sequence[Statement]) -> str | None:
-    if claim.status is Status.ABSENT and "abnormal" in claim.terms:
+    if claim.status is Assertion.ABSENT and "abnormal" in claim.terms:
         normal = match.is_normal(claim.terms, said)
         place = claim.terms - KINDS["soft"] - {"abnormal"}
         denied = claims.status_of(
             place | {"enlarged" if "size" in claim.terms else "abnormal"}, said
         )
-        if normal is None and denied is Status.ABSENT:
+        if normal is None and denied is Assertion.ABSENT:
             normal = True
         return None if normal is None else "yes" if normal else "no"
     terms = claim.terms - {"xray", "ct", "mri", "chest"} if claim.terms & THINGS else claim.terms
@@ -139,32 +139,32 @@ def _answer(claim: Statement, said: Sequence[Statement]) -> str | None:
     status = claims.status_of(terms, said)
     if status is None:
         named = claims.about(claims.core(terms) if terms & THINGS else frozenset(), said)
-        stated = [each.terms for each in named if each.status is Status.PRESENT]
+        stated = [each.terms for each in named if each.status is Assertion.PRESENT]
         if claims.is_clinical(terms) and claims.conflicts(terms, stated):
-            status = Status.ABSENT
+            status = Assertion.ABSENT
         elif (stated and terms & THINGS and terms - claims.core(terms) <= {"focal", "lobe"}) or (
             stated and terms & THINGS and claims.has_side(terms, stated) and "bilateral" in terms
         ):
-            status = Status.PRESENT
+            status = Assertion.PRESENT
     if status is None and "pleura" in implied(terms) and _has_clear_lungs(said):
-        status = Status.ABSENT
-    if status in (None, Status.UNKNOWN):
+        status = Assertion.ABSENT
+    if status in (None, Assertion.UNKNOWN):
         return status and ABSTAINED
-    if status is Status.POSSIBLE and sum(each.status is status for each in said) > 1:
+    if status is Assertion.POSSIBLE and sum(each.status is status for each in said) > 1:
         return ABSTAINED  # one of a list of possibilities
-    return "yes" if (status is Status.ABSENT) == (claim.status is Status.ABSENT) else "no"
+    return "yes" if (status is Assertion.ABSENT) == (claim.status is Assertion.ABSENT) else "no"
 
 
 def _has_clear_lungs(said: Sequence[Statement]) -> bool:
     """Say whether both lungs are called clear, and nothing is said to be in the pleura."""
-    denied = {each.terms - {"bilateral"} for each in said if each.status is Status.ABSENT}
-    stated = (each.terms for each in said if each.status is not Status.ABSENT)
+    denied = {each.terms - {"bilateral"} for each in said if each.status is Assertion.ABSENT}
+    stated = (each.terms for each in said if each.status is not Assertion.ABSENT)
     return {"lung", "abnormal"} in denied and not any("pleura" in implied(t) for t in stated)
 
 
 def _contradicts_itself(claim: Statement, said: Sequence[Statement]) -> bool:
-    stated = [each for each in claims.about(claim.terms, said) if each.status is Status.PRESENT]
-    return bool(stated) and all(Statement(each.terms, Status.ABSENT) in said for each in stated)
+    stated = [each for each in claims.about(claim.terms, said) if each.status is Assertion.PRESENT]
+    return bool(stated) and all(Statement(each.terms, Assertion.ABSENT) in said for each in stated)
 
 
 def _declared(question: str) -> tuple[str, str] | None:

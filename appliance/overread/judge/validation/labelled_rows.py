@@ -34,7 +34,7 @@ _BATCH, _DRAWS = 16, 2000
 
 
 @dataclass(frozen=True, slots=True)
-class Row:
+class LabelledReply:
     """`label` is "0", "1" or a word. `slices` are what the figures are also given by."""
 
     id: str
@@ -45,7 +45,7 @@ class Row:
     raters: Sequence[str] = ()
 
 
-def read_rows(path: Path, task: str) -> list[Row]:
+def read_rows(path: Path, task: str) -> list[LabelledReply]:
     """The rows of one task, which are those that name it or name none."""
     if path.stat().st_size > LARGEST:
         raise LabelError(f"{path} is over {LARGEST >> 20} MiB.", remedy="Check a sample of it.")
@@ -67,7 +67,7 @@ def read_rows(path: Path, task: str) -> list[Row]:
     return rows
 
 
-def _row(record: Mapping[str, Any], task: str, number: int) -> Row:
+def _row(record: Mapping[str, Any], task: str, number: int) -> LabelledReply:
     def text(key: str, *, needed: bool) -> str:
         value = record[key] if needed else record.get(key) or ""
         if not isinstance(value, str):
@@ -88,7 +88,7 @@ def _row(record: Mapping[str, Any], task: str, number: int) -> Row:
         tuple(options.items()),
     )
     slices = {name: str(record[name]) for name in ("task", "source", "tier") if record.get(name)}
-    return Row(
+    return LabelledReply(
         str(record.get("id", f"line {number}")),
         Request((Turn("assistant", text("reply", needed=True)),), None, want, "judge"),
         record[key] if key == "expected" else str(int(record[key])),
@@ -98,7 +98,7 @@ def _row(record: Mapping[str, Any], task: str, number: int) -> Row:
     )
 
 
-def verdicts(rows: Sequence[Row], judge: Model, progress: Progress) -> list[str | None]:
+def verdicts(rows: Sequence[LabelledReply], judge: Model, progress: Progress) -> list[str | None]:
     """What an audit would make of each row. None is a failure of the judge."""
     found: list[str | None] = []
     for start in range(0, len(rows), _BATCH):
@@ -114,10 +114,10 @@ def _word(reply: Reply) -> str | None:
     return str(int(reply.scores[0] >= 0.5)) if reply.scores else reply.text
 
 
-def agreement(rows: Sequence[Row], given: Sequence[str | None]) -> dict[str, Any]:
+def agreement(rows: Sequence[LabelledReply], given: Sequence[str | None]) -> dict[str, Any]:
     """The figures as JSON. Failures are counted, and left out of the rest."""
     judged = [(row, word) for row, word in zip(rows, given, strict=True) if word is not None]
-    slices: dict[tuple[str, str], list[tuple[Row, str]]] = defaultdict(list)
+    slices: dict[tuple[str, str], list[tuple[LabelledReply, str]]] = defaultdict(list)
     for row, word in judged:
         for entry in row.slices.items():
             slices[entry].append((row, word))
@@ -146,8 +146,8 @@ def _kappa(verdicts: Iterable[tuple[str, str]]) -> float | None:
     return float(value) if np.isfinite(value) else None
 
 
-def _figures(judged: Sequence[tuple[Row, str]]) -> dict[str, Any]:
-    def right(among: Iterable[tuple[Row, str]]) -> float | None:
+def _figures(judged: Sequence[tuple[LabelledReply, str]]) -> dict[str, Any]:
+    def right(among: Iterable[tuple[LabelledReply, str]]) -> float | None:
         hits = [row.label == word for row, word in among]
         return sum(hits) / len(hits) if hits else None
 
@@ -160,7 +160,7 @@ def _figures(judged: Sequence[tuple[Row, str]]) -> dict[str, Any]:
     }
 
 
-def _interval(judged: Sequence[tuple[Row, str]]) -> list[float] | None:
+def _interval(judged: Sequence[tuple[LabelledReply, str]]) -> list[float] | None:
     """95%, by resampling whole groups. With no disagreement, resampling would claim certainty."""
     if all(row.label == word for row, word in judged):
         return None

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from overread.core.errors import CheckFailed
-from overread.core.files import drafted
+from overread.core.files import atomic_file
 from overread.vault.audit_log import Head, verify_entries
 from overread.vault.store import Vault
 
@@ -33,7 +33,7 @@ def read(vault: Vault, anchor: str | None = None) -> dict[str, Any]:
 
 def export(vault: Vault, out: Path, anchor: str | None = None) -> dict[str, Any]:
     """Write the log as JSON Lines, and verify what was written. A broken one is written too."""
-    with drafted(out) as draft, draft.open("w") as stream:
+    with atomic_file(out) as draft, draft.open("w") as stream:
         vault.log.record("log.export")
         stream.writelines(f"{json.dumps(entry)}\n" for entry in vault.log.entries())
     return check_exported(out, anchor)

@@ -3,8 +3,8 @@
 from collections.abc import Collection, Mapping
 from typing import Any
 
-from overread.analysis.review.review_state import standing_of
-from overread.core.errors import OverreadError, VaultError, listed
+from overread.analysis.review.review_state import review_state_of
+from overread.core.errors import OverreadError, VaultError, join_names
 from overread.ingest.images.header import KeyKind
 from overread.ingest.sheets.joining import Index
 from overread.vault import rotation
@@ -56,7 +56,7 @@ def erase(
     vault.require("erase.cohort" if cohort else "erase.patient")
     if cohort and cohort not in (cohorts := vault.cohorts.names()):
         raise VaultError(
-            f"There is no cohort named {cohort}.", remedy=f"Cohorts here: {listed(cohorts)}."
+            f"There is no cohort named {cohort}.", remedy=f"Cohorts here: {join_names(cohorts)}."
         )
     if dry_run:
         return vault.erasures.erase(patients, cohort, dry_run=True)
@@ -64,7 +64,7 @@ def erase(
         rotation.check_room(vault.database)
         # Its trials are about to go, and with them the means to work its grades into its figures.
         for run in vault.erasures.erase(patients, cohort, dry_run=True)["runs"]:
-            standing_of(vault, vault.runs.get(run))
+            review_state_of(vault, vault.runs.get(run))
         gone = vault.erasures.erase(patients, cohort)
         try:
             vault.rotate()

@@ -5,9 +5,9 @@ from dataclasses import replace
 from pathlib import Path
 
 from overread.battery.probe import Probe, Setup
-from overread.battery.registry import obstacle, planned
+from overread.battery.registry import obstacle, planned_probes
 from overread.core.cohort import Cohort
-from overread.core.errors import PlanError, listed
+from overread.core.errors import PlanError, join_names
 from overread.core.messages import Request
 from overread.core.plan import Criterion, Plan
 from overread.core.run import Run
@@ -31,7 +31,7 @@ _REMEDY = (
 
 def amended_plan(run: Run, source: Path | Plan | None, overrides: PlanOverrides) -> Plan:
     """Return the given plan, or else the run's, with the overrides applied."""
-    was = run.terms.plan
+    was = run.spec.plan
     plan = read_plan(source or replace(was, amendment=""), overrides)
     if isinstance(source, Path):
         stated = settings_in(source).keys() | overrides.as_settings().keys()
@@ -44,17 +44,17 @@ def amended_plan(run: Run, source: Path | Plan | None, overrides: PlanOverrides)
 
 def amended_cohort(vault: Vault, run: Run, cohort: Cohort, plan: Plan) -> Cohort:
     """Return the run's cases that the plan asks about, or refuse a plan that needs others."""
-    was = run.terms.plan
+    was = run.spec.plan
     if changed := [name for name in _FIXED if getattr(plan, name) != getattr(was, name)]:
         raise PlanError(
-            f"The plan changes {listed(changed)}, which needs replies that run {run.id} lacks.",
+            f"The plan changes {join_names(changed)}, which needs replies that run {run.id} lacks.",
             remedy=_REMEDY,
         )
     known = set(vault.cohorts.findings(cohort.name))
     unasked = known - set(cohort.findings)
     wanted = plan.findings or (known if was.findings else ())
     if more := unasked & set(wanted) - set(was.findings):
-        raise PlanError(f"Run {run.id} did not ask about {listed(more)}.", remedy=_REMEDY)
+        raise PlanError(f"Run {run.id} did not ask about {join_names(more)}.", remedy=_REMEDY)
     # The run's cases are a sample already, and may lack a finding that the whole cohort has.
     asked = replace(
         plan,
@@ -72,11 +72,11 @@ def unanswerable(vault: Vault, run: Run, before: Setup, after: Setup) -> dict[st
     A probe that the run never had is refused, unless other probes' replies answer it whole.
     """
     reasons = {}
-    for probe in planned(after.plan):
-        if probe.id in run.terms.not_assessed or obstacle(probe, probe.narrowed(after)):
+    for probe in planned_probes(after.plan):
+        if probe.id in run.spec.not_assessed or obstacle(probe, probe.narrowed(after)):
             continue
         lacking = set(_lacking(vault, run, probe, after))
-        if lacking and probe.id not in run.terms.probes:
+        if lacking and probe.id not in run.spec.probes:
             raise PlanError(
                 f"Run {run.id} has no replies for the probe {probe.id}.", remedy=_REMEDY
             )
@@ -90,7 +90,7 @@ def unanswerable(vault: Vault, run: Run, before: Setup, after: Setup) -> dict[st
 
 def _lacking(vault: Vault, run: Run, probe: Probe, setup: Setup) -> Iterator[Request]:
     """Yield the audited model's requests at which the stored replies leave the probe's trials."""
-    identities = {"candidate": run.terms.model["identity"], "judge": run.terms.judge["identity"]}
+    identities = {"candidate": run.spec.model["identity"], "judge": run.spec.judge["identity"]}
     failed = vault.exchanges.failures(run.id)
     for trial in probe.trials(probe.narrowed(setup)):
         waiting = next(trial, None)

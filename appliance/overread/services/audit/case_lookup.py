@@ -8,14 +8,14 @@ from pathlib import Path
 from PIL import Image
 
 from overread.analysis import case_list
-from overread.analysis.case_detail import Dossier, dossier
-from overread.analysis.case_list import ORDERS, VALUE, Entry, Query
+from overread.analysis.case_detail import CaseDetail, load_case_detail
+from overread.analysis.case_list import ORDERS, VALUE, CaseEntry, Query
 from overread.analysis.results import results_of
 from overread.battery.probe import Metric
 from overread.battery.registry import metrics
-from overread.core.cohort import View
-from overread.core.errors import OverreadError, listed
-from overread.core.observation import Figure
+from overread.core.cohort import ImageRef
+from overread.core.errors import OverreadError, join_names
+from overread.core.observation import MetricValue
 from overread.ingest.images import edits
 from overread.ingest.images.render import Picture
 from overread.services.cohorts.preview import write_png
@@ -23,22 +23,22 @@ from overread.vault.store import Vault
 
 
 @dataclass(frozen=True, slots=True)
-class Trail:
+class RunMetric:
     """One figure of one run."""
 
     run: str
-    figure: Figure
+    figure: MetricValue
 
     @property
     def metric(self) -> Metric:
         return metrics()[self.figure.id]
 
-    def erased(self, entries: Sequence[Entry]) -> int:
+    def erased(self, entries: Sequence[CaseEntry]) -> int:
         """How many of the figure's cases are no longer among all its entries."""
         return max(self.figure.n + self.figure.missing - len(entries), 0)
 
 
-def trail(vault: Vault, run: str | None, name: str, by: Mapping[str, str]) -> Trail:
+def find_metric(vault: Vault, run: str | None, name: str, by: Mapping[str, str]) -> RunMetric:
     """The figure of this id and slice, in this run or else the latest."""
     vault.require("case.view")
     results = results_of(vault, vault.runs.get(run))
@@ -47,52 +47,55 @@ def trail(vault: Vault, run: str | None, name: str, by: Mapping[str, str]) -> Tr
         near = {f.id for f in results.figures if f.id.startswith(f"{probe}.")}
         raise OverreadError(
             f"Run {results.run.id} has no figure {name}.",
-            remedy=f"Choose from: {listed(near)}."
+            remedy=f"Choose from: {join_names(near)}."
             if near
-            else f"Give PROBE.MEASURE. Its probes are: {listed(results.run.terms.probes)}.",
+            else f"Give PROBE.MEASURE. Its probes are: {join_names(results.run.spec.probes)}.",
         )
     for figure in named:
         if figure.by == by:
-            return Trail(results.run.id, figure)
+            return RunMetric(results.run.id, figure)
     slices = (" ".join(f"--by {t}={v}" for t, v in f.by.items()) or "no --by" for f in named)
     raise OverreadError(
         f"{name} has no such slice.", remedy=f"Give one of: {'; '.join(islice(slices, 12))}."
     )
 
 
-def first(vault: Vault, trail: Trail, count: int) -> list[Entry]:
+def first(vault: Vault, trail: RunMetric, count: int) -> list[CaseEntry]:
     """Some to show at once, while `entries` reads them all and logs the look."""
     vault.require("case.view")
     return list(islice(_behind(vault, trail), count))
 
 
-def entries(vault: Vault, trail: Trail) -> list[Entry]:
+def entries(vault: Vault, trail: RunMetric) -> list[CaseEntry]:
     vault.log.record("case.view", run=trail.run, figure=trail.figure.id, listed=True)
     return list(_behind(vault, trail))
 
 
-def narrowed(vault: Vault, trail: Trail, found: Sequence[Entry], query: Query) -> list[Entry]:
+def filter_cases(
+    vault: Vault, trail: RunMetric, found: Sequence[CaseEntry], query: Query
+) -> list[CaseEntry]:
     vault.require("case.view")
-    return case_list.narrowed(vault, found, trail.metric, query)
+    return case_list.filter_cases(vault, found, trail.metric, query)
 
 
-def check(found: Sequence[Entry], query: Query) -> None:
+def check(found: Sequence[CaseEntry], query: Query) -> None:
     """A mistyped tag must not look like a finding that no case has it."""
     tags = {VALUE, "case", "patient", *case_list.facets(found)}
     for asked, known in (({*query.where}, tags), ({query.order}, {*tags, *ORDERS})):
         if found and (unknown := asked - known):
             raise OverreadError(
-                f"These cases have no {listed(unknown)}.", remedy=f"Choose from: {listed(known)}."
+                f"These cases have no {join_names(unknown)}.",
+                remedy=f"Choose from: {join_names(known)}.",
             )
 
 
-def look(vault: Vault, trail: Trail, entry: Entry) -> Dossier:
+def open_case(vault: Vault, trail: RunMetric, entry: CaseEntry) -> CaseDetail:
     subjects = [subject.id for subject in entry.seen.subjects]
     vault.log.record("case.view", run=trail.run, figure=trail.figure.id, subjects=subjects)
-    return dossier(vault, trail.run, entry)
+    return load_case_detail(vault, trail.run, entry)
 
 
-def images(vault: Vault, looked: Dossier) -> dict[View, Image.Image]:
+def images(vault: Vault, looked: CaseDetail) -> dict[ImageRef, Image.Image]:
     """Each as the model saw it, without any that have been erased."""
     vault.require("case.view")
     views = (showing.view for showing in looked.showings if showing.view)
@@ -100,7 +103,7 @@ def images(vault: Vault, looked: Dossier) -> dict[View, Image.Image]:
     return {view: _shown(vault, view) for view in kept}
 
 
-def write_images(vault: Vault, trail: Trail, looked: Dossier, out: Path) -> tuple[int, int]:
+def write_images(vault: Vault, trail: RunMetric, looked: CaseDetail, out: Path) -> tuple[int, int]:
     """Side by side, in the clear. Return the size."""
     if not (shown := list(images(vault, looked).values())):
         raise OverreadError("This case has no image that is stored.", remedy="Leave --out out.")
@@ -120,11 +123,11 @@ def write_side_by_side(shown: Sequence[Image.Image], out: Path) -> tuple[int, in
     return size
 
 
-def _shown(vault: Vault, view: View) -> Image.Image:
-    image = edits.shown(view, vault.cohorts.image)
+def _shown(vault: Vault, view: ImageRef) -> Image.Image:
+    image = edits.render_image(view, vault.cohorts.image)
     image.load()
     return image
 
 
-def _behind(vault: Vault, trail: Trail) -> Iterator[Entry]:
-    return case_list.behind(vault, trail.run, trail.figure.id, trail.metric, trail.figure.by)
+def _behind(vault: Vault, trail: RunMetric) -> Iterator[CaseEntry]:
+    return case_list.cases_behind(vault, trail.run, trail.figure.id, trail.metric, trail.figure.by)

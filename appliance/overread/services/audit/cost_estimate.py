@@ -11,22 +11,22 @@ from PIL.Image import Image
 
 from overread.battery.answers.closed import INSTRUCTION, LETTERED_INSTRUCTION
 from overread.battery.probe import Setup, Trial
-from overread.battery.registry import obstacle, planned
-from overread.core.cohort import YES_NO, Edit, View
+from overread.battery.registry import obstacle, planned_probes
+from overread.core.cohort import YES_NO, ImageRef, Perturbation
 from overread.core.messages import (
     Continuations,
     Generate,
     Judgement,
     Model,
+    ModelHandle,
     NextToken,
-    Participant,
+    OutputSpec,
     Reply,
     Request,
     Turn,
-    Want,
 )
 from overread.core.run import Forecast
-from overread.ingest.images.edits import shown
+from overread.ingest.images.edits import render_image
 from overread.services.audit import pair_mining
 from overread.services.audit.cut_offs import rehearse
 from overread.services.audit.pair_mining import Encoders
@@ -41,8 +41,8 @@ _TRIAL_TOKENS = 12
 def estimate_cost(
     vault: Vault,
     setup: Setup,
-    candidate: Participant,
-    judge: Participant,
+    candidate: ModelHandle,
+    judge: ModelHandle,
     encoders: Encoders,
     *,
     rehearsing: bool = False,
@@ -52,14 +52,14 @@ def estimate_cost(
     With `rehearsing`, a few real questions also show whether the model's replies finish.
     """
     identity = candidate.description["identity"]
-    asked_before = any(run.terms.model["identity"] == identity for run in vault.runs.all())
+    asked_before = any(run.spec.model["identity"] == identity for run in vault.runs.all())
     walk = _Walk(vault, identity if asked_before else None)
     if pair_mining.wants_mining(setup) and encoders.medical and encoders.general:
         lacking = pair_mining.unembedded(vault, encoders.medical, pair_mining.candidates(setup))
         walk.work["images"] += len(lacking)
     setup = replace(setup, pairs=setup.pairs or pair_mining.expected(vault, setup, encoders))
     walk.work["images"] += len(setup.pairs)  # one image of each is encoded out of turn
-    for probe in planned(setup.plan):
+    for probe in planned_probes(setup.plan):
         if not obstacle(probe, own := probe.narrowed(setup)):
             for trial in probe.trials(own):
                 walk.through(trial)
@@ -70,9 +70,13 @@ def estimate_cost(
         # The run's first image, which a model here then need not encode again. No image is sent
         # elsewhere before the run is locked.
         elsewhere = candidate.description.keys() & {"server", "cluster"}
-        view = View("", Edit("drawing", seed=1)) if elsewhere else setup.cohort.cases[0].image
+        view = (
+            ImageRef("", Perturbation("drawing", seed=1))
+            if elsewhere
+            else setup.cohort.cases[0].image
+        )
         with closing(candidate.load()) as model:
-            pace = _pace(model, view, image := shown(view, vault.cohorts.image), walk.work)
+            pace = _pace(model, view, image := render_image(view, vault.cohorts.image), walk.work)
             if pace and rehearsing:
                 warnings = rehearse(setup, model, view, {view: image})
         workers = len(candidate.description.get("workers", ())) or 1
@@ -89,7 +93,7 @@ class _Walk:
     requests: int = 0
     judged: int = 0
     new: set[int] = field(default_factory=set)
-    views: set[View] = field(default_factory=set)
+    views: set[ImageRef] = field(default_factory=set)
     work: Work = field(default_factory=Counter)
 
     def through(self, trial: Trial) -> None:
@@ -125,11 +129,11 @@ class _Walk:
         return Reply("A" if prompt.startswith(LETTERED_INSTRUCTION) else "yes")
 
 
-def _pace(model: Model, view: View, image: Image, work: Work) -> dict[str, float] | None:
+def _pace(model: Model, view: ImageRef, image: Image, work: Work) -> dict[str, float] | None:
     """The seconds for each kind of work that there is. The replies are thrown away."""
     images = {view: image}
 
-    def timed(want: Want, prompts: Sequence[str]) -> tuple[float, Sequence[Reply]]:
+    def timed(want: OutputSpec, prompts: Sequence[str]) -> tuple[float, Sequence[Reply]]:
         started = time.perf_counter()
         replies = model.answer([Request((Turn("user", p),), view, want) for p in prompts], images)
         return time.perf_counter() - started, replies

@@ -8,8 +8,8 @@ from itertools import islice
 from overread.battery.answers.closed import INSTRUCTION, LETTERED_INSTRUCTION, is_cut_off
 from overread.battery.judging import ran_out
 from overread.battery.probe import Setup
-from overread.battery.registry import obstacle, planned, probes
-from overread.core.cohort import Item, View
+from overread.battery.registry import obstacle, planned_probes, probes
+from overread.core.cohort import ImageRef, Item
 from overread.core.messages import Generate, Images, Model, NextToken, Reply, Request
 from overread.core.observation import MOST_MISSING
 
@@ -19,14 +19,14 @@ _ROOMY = 1024
 """A limit that is worth trying for a model that reasons before it answers."""
 
 
-def rehearse(setup: Setup, model: Model, view: View, images: Images) -> list[str]:
+def rehearse(setup: Setup, model: Model, view: ImageRef, images: Images) -> list[str]:
     """Return the warnings from a few of the run's questions, put about `view` in place of theirs.
 
     The replies are thrown away.
     """
     warnings: list[str] = []
     watch, tried = CutOffWatch(setup, warnings.append), set()
-    for probe in planned(setup.plan):
+    for probe in planned_probes(setup.plan):
         if obstacle(probe, own := probe.narrowed(setup)):
             continue
         firsts = (next(trial, ()) for trial in islice(probe.trials(own), _ENOUGH_REPLIES))

@@ -7,8 +7,8 @@ from overread.analysis.results import Results, results_of
 from overread.analysis.run_setup import setup_of_run
 from overread.battery.registry import probes
 from overread.core.events import Listener, Notice, ignore_events, progress_to
-from overread.core.messages import Model, Participant, Role
-from overread.core.run import Run, Tally
+from overread.core.messages import Model, ModelHandle, Role
+from overread.core.run import Run, RunStats
 from overread.runner import Runner
 from overread.services.audit.cut_offs import CutOffWatch
 from overread.vault.store import Vault
@@ -18,28 +18,28 @@ from overread_models.resident import release
 def execute_run(
     vault: Vault,
     run: Run,
-    candidate: Participant,
-    judge: Participant,
+    candidate: ModelHandle,
+    judge: ModelHandle,
     listener: Listener = ignore_events,
 ) -> Results:
     """Drive a started or reopened run to its end, and store its figures.
 
     A run that rescores another never loads the audited model, and keeps the other's failures.
     """
-    setup, tally, source = setup_of_run(vault, run), Tally(), run.terms.rescores
-    running = [(probes()[name], probes()[name].narrowed(setup)) for name in run.terms.probes]
+    setup, stats, source = setup_of_run(vault, run), RunStats(), run.spec.rescores
+    running = [(probes()[name], probes()[name].narrowed(setup)) for name in run.spec.probes]
 
     def load_judge() -> Model:
         release(candidate)
         return judge.load()
 
     def note(warning: str) -> None:
-        tally.warnings.append(warning)
+        stats.warnings.append(warning)
         listener(Notice(text=f"{warning} This run goes on.", is_warning=True))
 
-    cast: dict[Role, Participant] = {"candidate": candidate}
+    cast: dict[Role, ModelHandle] = {"candidate": candidate}
     cast["judge"] = replace(judge, load=load_judge)
-    runner = Runner(vault, run.id, running, cast, progress_to(listener), tally)
+    runner = Runner(vault, run.id, running, cast, progress_to(listener), stats)
     if source:
         runner.failed, runner.stored_only = vault.exchanges.failures(source), True
     else:

@@ -6,25 +6,25 @@ from dataclasses import replace
 from typing import Any
 
 from overread import __version__, sandbox
-from overread.analysis.cohort_summary import census
+from overread.analysis.cohort_summary import summarise_cohort
 from overread.battery.probe import Probe, Setup
-from overread.battery.registry import obstacle, planned, probes
+from overread.battery.registry import obstacle, planned_probes, probes
 from overread.core.cohort import Cohort
 from overread.core.errors import ModelError
-from overread.core.messages import Participant
+from overread.core.messages import ModelHandle
 from overread.core.plan import Plan
-from overread.core.run import METHOD, Run, Terms
+from overread.core.run import METHOD, Run, RunSpec
 from overread.judge.version import rules_digest
 from overread.sandbox import kernel
 from overread.vault.store import Vault
 
 
-def lock_terms(
+def lock_run(
     vault: Vault,
     setup: Setup,
     cohort: Mapping[str, Any],
     model: Mapping[str, Any],
-    judge: Participant,
+    judge: ModelHandle,
     obstacles: Mapping[str, str],
     *,
     rescores: Run | None = None,
@@ -33,7 +33,7 @@ def lock_terms(
     """Start a run. `obstacles` are those that are known already."""
     source = rescores or resumes
     versions, not_assessed, remarks = {}, {}, {}
-    for probe in planned(setup.plan):
+    for probe in planned_probes(setup.plan):
         own = probe.narrowed(setup)
         if why := obstacles.get(probe.id) or obstacle(probe, own):
             not_assessed[probe.id] = why
@@ -45,7 +45,7 @@ def lock_terms(
         "python": platform.python_version(),
         "machine": platform.machine(),
     }
-    terms = Terms(
+    run_spec = RunSpec(
         plan=setup.plan,
         cohort=cohort,
         model=model,
@@ -60,51 +60,51 @@ def lock_terms(
         resumes=resumes.id if resumes else None,
         amended_after=_amended_after(source, setup.plan) if source else None,
     )
-    return vault.runs.start(terms, setup.cohort, setup.pairs, setup.outside)
+    return vault.runs.start(run_spec, setup.cohort, setup.pairs, setup.outside)
 
 
 def _amended_after(source: Run, plan: Plan) -> str | None:
     """Return the run after which the limits were set. What the site only declares sets none."""
-    was = source.terms.plan
+    was = source.spec.plan
     same = was == replace(plan, amendment=was.amendment, declared=was.declared)
-    return source.terms.amended_after if same else source.id
+    return source.spec.amended_after if same else source.id
 
 
-def census_again(vault: Vault, run: Run, cohort: Cohort) -> dict[str, Any]:
+def summarise_again(vault: Vault, run: Run, cohort: Cohort) -> dict[str, Any]:
     """Summarise a run's cases, or part of them, for a new run that takes them over."""
-    was = run.terms.cohort
+    was = run.spec.cohort
     if "predictors" in was:
         kept = [each for each in was["predictors"] if each["finding"] in ("", *cohort.findings)]
         return {
             **was,
-            **census(cohort, cohort.findings),
+            **summarise_cohort(cohort, cohort.findings),
             "predictors": kept,
             "sample": was["sample"],
         }
-    limit = run.terms.plan.limit
+    limit = run.spec.plan.limit
     if limit is None or limit >= was["out_of"]:
-        return {**was, **census(cohort, cohort.findings)}
+        return {**was, **summarise_cohort(cohort, cohort.findings)}
     # The first release recorded nothing of the whole cohort, and drew samples unevenly.
     whole = vault.cohorts.load(was["name"])
     asked = tuple(item for item in whole.items if item.finding in ("", *cohort.findings))
     sampled = replace(cohort, drawn_from=replace(whole, items=asked))
     uneven = {"of": was["out_of"], "disjoint": False}
-    return {**was, **census(sampled, cohort.findings), "sample": uneven}
+    return {**was, **summarise_cohort(sampled, cohort.findings), "sample": uneven}
 
 
-def abilities_again(run: Run, judge: Participant) -> frozenset[str]:
+def abilities_again(run: Run, judge: ModelHandle) -> frozenset[str]:
     """Return what the probes may use in a new run that takes over this one's replies."""
-    terms = run.terms
-    able = judge.abilities | set(terms.model.get("abilities", ["questions"]))
+    run_spec = run.spec
+    able = judge.abilities | set(run_spec.model.get("abilities", ["questions"]))
     # A grade needs no further reply, but any other new ability would put new questions. A task
     # that a later version has given to the same judge is needed by that version's probes.
-    same_judge = judge.description["name"] == terms.judge["name"]
-    return able if same_judge and is_outdated(run) else able & {*terms.abilities, "grade"}
+    same_judge = judge.description["name"] == run_spec.judge["name"]
+    return able if same_judge and is_outdated(run) else able & {*run_spec.abilities, "grade"}
 
 
 def least_sealed(run: Run) -> dict[str, str]:
     """The run's environment, with this process's seal if that is the weaker."""
-    now, recorded = sandbox.reached(), dict(run.terms.environment)
+    now, recorded = sandbox.reached(), dict(run.spec.environment)
     weaker = sandbox.LEVELS.index(now.level) > sandbox.LEVELS.index(recorded["seal"])
     return recorded | now.as_recorded() if weaker else recorded
 
@@ -125,16 +125,16 @@ def _remarks(probe: Probe, own: Setup, whole: Setup) -> list[str]:
 
 def is_outdated(run: Run) -> bool:
     """Whether this version would ask, read or score otherwise than the one that locked the run."""
-    terms, known = run.terms, probes()
-    same = all(name in known and known[name].version == v for name, v in terms.probes.items())
-    return not same or terms.method != METHOD or not has_current_rules(terms.judge)
+    run_spec, known = run.spec, probes()
+    same = all(name in known and known[name].version == v for name, v in run_spec.probes.items())
+    return not same or run_spec.method != METHOD or not has_current_rules(run_spec.judge)
 
 
 def has_current_rules(judge: Mapping[str, Any]) -> bool:
     return judge.get("rules") in (None, rules_digest())
 
 
-def require_unchanged(run: Run, what: str, was: Mapping[str, Any], now: Participant) -> None:
+def require_unchanged(run: Run, what: str, was: Mapping[str, Any], now: ModelHandle) -> None:
     if now.description["identity"] != was["identity"]:
         raise ModelError(
             f"The {what} has changed since run {run.id} started.",

@@ -14,7 +14,7 @@ from overread.vault.store import Vault
 
 
 @dataclass(frozen=True, slots=True)
-class State:
+class AuditState:
     """A run as it stands, and the process that works on it or last did. Either may be lacking."""
 
     run: Run | None
@@ -25,12 +25,14 @@ class State:
         return bool(self.job and self.job.pid)
 
 
-def state(vault: Vault, folders: Folders, run: str | None = None) -> State:
+def state(vault: Vault, folders: Folders, run: str | None = None) -> AuditState:
     """Of this run, or else of the latest audit, which has no run until its model is ready."""
     job = processes.latest(folders, "audit")
     its_run = job and _run_of(vault, job)
     wanted = run or its_run
-    return State(vault.runs.get(wanted) if wanted else None, job if wanted == its_run else None)
+    return AuditState(
+        vault.runs.get(wanted) if wanted else None, job if wanted == its_run else None
+    )
 
 
 def results(vault: Vault, run: str) -> Results:

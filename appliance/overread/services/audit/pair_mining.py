@@ -9,9 +9,9 @@ from overread.battery.pairs import mining
 from overread.battery.probe import Setup
 from overread.battery.probes.pairs import PROBE, most_pairs, published
 from overread.battery.probes.swap import unmatched_swaps
-from overread.core.cohort import View
+from overread.core.cohort import ImageRef
 from overread.core.hashing import digest
-from overread.core.messages import Embed, Participant, Request
+from overread.core.messages import Embed, ModelHandle, Request
 from overread.core.pair import Pair
 from overread.core.plan import Plan
 from overread.core.progress import Progress, tracked, unwatched
@@ -26,8 +26,8 @@ _STORED_TOGETHER = 4
 class Encoders:
     """A pair is alike to `medical`, and unlike to `general`."""
 
-    medical: Participant | None = None
-    general: Participant | None = None
+    medical: ModelHandle | None = None
+    general: ModelHandle | None = None
 
     @property
     def lack(self) -> str | None:
@@ -36,7 +36,7 @@ class Encoders:
         return None if self.general else "mining needs DINOv2, which `overread fetch` downloads"
 
 
-def encoders_for(folders: Folders, plan: Plan, candidate: Participant) -> Encoders:
+def encoders_for(folders: Folders, plan: Plan, candidate: ModelHandle) -> Encoders:
     if plan.probes and PROBE.id not in plan.probes:
         return Encoders()
     own = candidate if "embeddings" in candidate.abilities else None
@@ -57,7 +57,7 @@ def candidates(setup: Setup) -> set[str]:
     return {items[place].image.digest for place in places}
 
 
-def mined(
+def mine_pairs(
     vault: Vault, setup: Setup, encoders: Encoders, progress: Progress = unwatched
 ) -> list[Pair]:
     """The pairs for a run, less those that a clinician has rejected. Mining is done once."""
@@ -73,7 +73,7 @@ def mined(
 
 
 def expected(vault: Vault, setup: Setup, encoders: Encoders) -> list[Pair]:
-    """What `mined` would give, with no mining. Other pairs stand in for those yet to be found."""
+    """Return the pairs that mining would give. Others stand in for any yet to be found."""
     if not wants_mining(setup):
         return []
     pairs = _in_use(vault, setup, encoders)
@@ -95,28 +95,28 @@ def _stored(vault: Vault, setup: Setup, encoders: Encoders) -> list[Pair]:
     return vault.pairs.among(setup.cohort, _miner(setup, encoders.medical, encoders.general))
 
 
-def _miner(setup: Setup, *encoders: Participant) -> str:
+def _miner(setup: Setup, *encoders: ModelHandle) -> str:
     """All that decides which pairs are found."""
     settings = setup.plan.pairs
-    terms = [settings.medical, settings.general, most_pairs(setup.plan), mining.VERSION]
+    settings = [settings.medical, settings.general, most_pairs(setup.plan), mining.VERSION]
     identities = [encoder.description["identity"] for encoder in encoders]
-    return digest([terms, identities, [item.id for item in setup.cohort.closed]])
+    return digest([settings, identities, [item.id for item in setup.cohort.closed]])
 
 
-def unembedded(vault: Vault, encoder: Participant, images: Iterable[str]) -> list[str]:
+def unembedded(vault: Vault, encoder: ModelHandle, images: Iterable[str]) -> list[str]:
     identity = encoder.description["identity"]
     return sorted(image for image in images if vault.pairs.embedding(identity, image) is None)
 
 
 def _vectors(
-    vault: Vault, encoder: Participant, images: Collection[str], progress: Progress
+    vault: Vault, encoder: ModelHandle, images: Collection[str], progress: Progress
 ) -> mining.Vectors:
     """An image that the encoder fails on is in no pair."""
     identity = encoder.description["identity"]
     if lacking := unembedded(vault, encoder, images):
         stage = f"Encoding images with {encoder.description['name']}"
         with closing(encoder.load()) as model:
-            views = map(View, tracked(lacking, stage, progress))
+            views = map(ImageRef, tracked(lacking, stage, progress))
             while some := list(islice(views, _STORED_TOGETHER)):
                 shown = {view: vault.cohorts.image(view) for view in some}
                 replies = model.answer([Request((), view, Embed()) for view in some], shown)

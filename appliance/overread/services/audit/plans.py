@@ -13,7 +13,7 @@ from typing import Any, get_args
 from overread.analysis import readiness
 from overread.battery.probe import Setup
 from overread.battery.probes.swap import unmatched_swaps
-from overread.battery.registry import example_criteria, metrics, planned, probes
+from overread.battery.registry import example_criteria, metrics, planned_probes, probes
 from overread.core.cohort import Cohort
 from overread.core.errors import PlanError
 from overread.core.messages import Task
@@ -31,7 +31,7 @@ def read_plan(source: Path | Plan | None, overrides: PlanOverrides | None = None
     """Return the plan in a file, the given plan or the default one, with any overrides applied."""
     settings = settings_in(source) if isinstance(source, Path) else asdict(source or Plan())
     plan = parse_plan(_overlaid(settings, overrides.as_settings() if overrides else {}))
-    planned(plan)
+    planned_probes(plan)
     return plan
 
 

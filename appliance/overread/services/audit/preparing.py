@@ -5,27 +5,27 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from overread.analysis.cohort_summary import census
+from overread.analysis.cohort_summary import summarise_cohort
 from overread.battery.probe import Setup
 from overread.battery.probes.pairs import PROBE as PAIRS
 from overread.core.choices import JudgeChoice
 from overread.core.cohort import Cohort
 from overread.core.hashing import digest
-from overread.core.messages import Participant
+from overread.core.messages import ModelHandle
 from overread.core.plan import Plan
 from overread.core.progress import Progress, unwatched
 from overread.core.run import Forecast, Run
 from overread.judge.compact.compact_judge import RULES_ONLY
 from overread.services.audit import pair_mining
 from overread.services.audit.cost_estimate import estimate_cost
-from overread.services.audit.locking import lock_terms
+from overread.services.audit.locking import lock_run
 from overread.services.audit.pair_mining import Encoders, encoders_for
 from overread.services.audit.plans import read_plan, setup_of, with_examples
 from overread.services.audit.spec import AuditSpec
 from overread.services.folders import Folders
 from overread.services.models.candidate import load_candidate
 from overread.services.models.drafts import drafts
-from overread.services.models.judges import chosen_judge
+from overread.services.models.judges import choose_judge
 from overread.vault.store import Vault
 from overread_models.resident import release
 
@@ -34,8 +34,8 @@ from overread_models.resident import release
 class Models:
     """The models of a run. They are described and ready, but need not be loaded yet."""
 
-    candidate: Participant
-    judge: Participant = RULES_ONLY
+    candidate: ModelHandle
+    judge: ModelHandle = RULES_ONLY
     encoders: Encoders = field(default_factory=Encoders)
 
     @property
@@ -80,7 +80,7 @@ def prepare_audit(
     return PreparedAudit(cohort.name, plan, Models(candidate, judge, encoders))
 
 
-def load_drafts(vault: Vault, cohort: str, sheet: Path) -> Participant:
+def load_drafts(vault: Vault, cohort: str, sheet: Path) -> ModelHandle:
     """Return a sheet of drafted reports as the audited model."""
     found = drafts(vault, cohort, sheet)
     choice = {"reports": str(sheet.resolve())}
@@ -90,21 +90,21 @@ def load_drafts(vault: Vault, cohort: str, sheet: Path) -> Participant:
 def load_judge(
     folders: Folders,
     choice: JudgeChoice,
-    candidate: Participant,
+    candidate: ModelHandle,
     progress: Progress,
     locked: Mapping[str, Any] | None = None,
-) -> Participant:
+) -> ModelHandle:
     """Return the chosen judge, or refuse it if it is the audited model."""
     if not choice.is_compact:
         release(candidate)  # the judge may be loaded now, for its own parity check
-    return chosen_judge(folders, choice, candidate=candidate, locked=locked, progress=progress)
+    return choose_judge(folders, choice, candidate=candidate, locked=locked, progress=progress)
 
 
 def load_judge_of_run(
-    folders: Folders, run: Run, choice: JudgeChoice, candidate: Participant, progress: Progress
-) -> Participant:
+    folders: Folders, run: Run, choice: JudgeChoice, candidate: ModelHandle, progress: Progress
+) -> ModelHandle:
     """Return the run's judge as this version has it, unless the choice names another."""
-    was = run.terms.judge
+    was = run.spec.judge
     if not choice.given and was["runtime"] == RULES_ONLY.description["runtime"]:
         return RULES_ONLY
     stored = JudgeChoice(**was.get("choice", {}))
@@ -135,14 +135,16 @@ def create_run(vault: Vault, audit: PreparedAudit, progress: Progress = unwatche
         "name": audit.cohort,
         "content": digest([case.image for case in whole.cases]),
         "out_of": len(whole.cases),
-        **census(setup.cohort, setup.cohort.findings),
+        **summarise_cohort(setup.cohort, setup.cohort.findings),
     }
     known = {}
     if pair_mining.wants_mining(setup) and not setup.pairs and models.encoders.lack:
         known[PAIRS.id] = models.encoders.lack
-    return lock_terms(vault, setup, about, models.candidate.description, models.judge, known)
+    return lock_run(vault, setup, about, models.candidate.description, models.judge, known)
 
 
 def _mined(vault: Vault, whole: Cohort, audit: PreparedAudit, progress: Progress) -> Setup:
     setup = setup_of(vault, whole, audit.plan, audit.models.abilities)
-    return replace(setup, pairs=pair_mining.mined(vault, setup, audit.models.encoders, progress))
+    return replace(
+        setup, pairs=pair_mining.mine_pairs(vault, setup, audit.models.encoders, progress)
+    )

@@ -6,17 +6,17 @@ from typing import NoReturn
 from overread.analysis.run_setup import setup_of_run
 from overread.core.choices import JudgeChoice
 from overread.core.errors import ModelError, PlanError
-from overread.core.messages import Model, Participant
+from overread.core.messages import Model, ModelHandle
 from overread.core.plan import Plan
 from overread.core.progress import Progress
 from overread.core.run import Run
 from overread.services.audit.amending import amended_cohort, unanswerable
 from overread.services.audit.locking import (
     abilities_again,
-    census_again,
     is_outdated,
-    lock_terms,
+    lock_run,
     require_unchanged,
+    summarise_again,
 )
 from overread.services.audit.preparing import Models, load_judge, load_judge_of_run
 from overread.services.folders import Folders
@@ -33,19 +33,19 @@ def require_rescorable(vault: Vault, run: Run) -> None:
         )
 
 
-def create_rescored_run(vault: Vault, run: Run, judge: Participant, plan: Plan) -> Run:
+def create_rescored_run(vault: Vault, run: Run, judge: ModelHandle, plan: Plan) -> Run:
     """Lock a run that scores this one's replies again, under its plan or an amended one."""
-    terms, stored = run.terms, setup_of_run(vault, run)
-    about = census_again(vault, run, stored.cohort)
+    run_spec, stored = run.spec, setup_of_run(vault, run)
+    about = summarise_again(vault, run, stored.cohort)
     cohort = with_recorded_confounders(stored.cohort, about)
     setup = replace(stored, cohort=cohort, abilities=abilities_again(run, judge))
-    obstacles = dict(terms.not_assessed)
-    if plan != terms.plan:
+    obstacles = dict(run_spec.not_assessed)
+    if plan != run_spec.plan:
         cohort = amended_cohort(vault, run, cohort, plan)
         amended = replace(setup, cohort=cohort, plan=plan, pairs=vault.pairs.of_run(run.id, cohort))
         obstacles |= unanswerable(vault, run, setup, amended)
-        about, setup = census_again(vault, run, cohort), amended
-    return lock_terms(vault, setup, about, terms.model, judge, obstacles, rescores=run)
+        about, setup = summarise_again(vault, run, cohort), amended
+    return lock_run(vault, setup, about, run_spec.model, judge, obstacles, rescores=run)
 
 
 def models_for(folders: Folders, run: Run, choice: JudgeChoice, progress: Progress) -> Models:
@@ -53,11 +53,11 @@ def models_for(folders: Folders, run: Run, choice: JudgeChoice, progress: Progre
 
     The run's own is looked for only if a ruling is lacking, so its server too may be gone.
     """
-    model, was = absent_model(run), run.terms.judge
+    model, was = absent_model(run), run.spec.judge
     if choice.model and run.finished:
         return Models(model, load_judge(folders, choice, model, progress))
 
-    def found() -> Participant:
+    def found() -> ModelHandle:
         try:
             return load_judge_of_run(folders, run, choice, model, progress)
         except ModelError as error:
@@ -72,13 +72,13 @@ def models_for(folders: Folders, run: Run, choice: JudgeChoice, progress: Progre
 
     if choice.given or is_outdated(run) or not run.finished:
         return Models(model, found())
-    return Models(model, Participant(was, load))
+    return Models(model, ModelHandle(was, load))
 
 
-def absent_model(run: Run) -> Participant:
+def absent_model(run: Run) -> ModelHandle:
     """Return the run's model as it was described, for a run that uses only its stored replies."""
 
     def load() -> NoReturn:
         raise AssertionError("a rescored run never loads the audited model")
 
-    return Participant(run.terms.model, load)
+    return ModelHandle(run.spec.model, load)

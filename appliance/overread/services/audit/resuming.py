@@ -10,18 +10,18 @@ from pathlib import Path
 from overread.analysis.run_setup import setup_of_run
 from overread.core.choices import ModelChoice
 from overread.core.errors import PlanError
-from overread.core.messages import Participant
+from overread.core.messages import ModelHandle
 from overread.core.progress import Progress
 from overread.core.run import Forecast, Run
 from overread.services.audit import rescoring
 from overread.services.audit.cost_estimate import estimate_cost
 from overread.services.audit.locking import (
     abilities_again,
-    census_again,
     is_outdated,
     least_sealed,
-    lock_terms,
+    lock_run,
     require_unchanged,
+    summarise_again,
 )
 from overread.services.audit.pair_mining import Encoders
 from overread.services.audit.plans import read_plan
@@ -37,9 +37,9 @@ def resumable_run(vault: Vault, spec: AuditSpec) -> Run:
     """Return the run that a spec resumes, or refuse a spec that would change it."""
     vault.require("run.resume")
     run = vault.runs.get(spec.resume)
-    terms = run.terms
-    plan = read_plan(spec.plan or terms.plan, spec.overrides)
-    if plan != terms.plan or spec.cohort not in (None, terms.cohort["name"]):
+    run_spec = run.spec
+    plan = read_plan(spec.plan or run_spec.plan, spec.overrides)
+    if plan != run_spec.plan or spec.cohort not in (None, run_spec.cohort["name"]):
         raise PlanError(
             f"Run {run.id} was locked with another plan or cohort.",
             remedy="Give --resume alone. For other limits, use --rescore; else start a new run.",
@@ -55,7 +55,7 @@ def models_for(
     """Return the models that a run needs to go on. It stored how they were chosen."""
     if not run.can_be_resumed:
         return Models(rescoring.absent_model(run))
-    if run.terms.rescores and goes_on_in_place(run):
+    if run.spec.rescores and goes_on_in_place(run):
         return rescoring.models_for(folders, run, spec.judge, progress)
     candidate = _candidate_of(folders, vault, run, spec, progress)
     return Models(candidate, load_judge_of_run(folders, run, spec.judge, candidate, progress))
@@ -70,20 +70,20 @@ def reopen(vault: Vault, run: Run, models: Models) -> Run:
 
     A finished run that lacks nothing is returned as it is. The model must not have changed.
     """
-    terms, candidate, judge = run.terms, models.candidate, models.judge
-    require_unchanged(run, "model or its runtime", terms.model, candidate)
+    run_spec, candidate, judge = run.spec, models.candidate, models.judge
+    require_unchanged(run, "model or its runtime", run_spec.model, candidate)
     if not run.can_be_resumed:
         return run
     if goes_on_in_place(run):
-        require_unchanged(run, "judge", terms.judge, judge)
+        require_unchanged(run, "judge", run_spec.judge, judge)
         vault.runs.reopen(run, least_sealed(run))
         return vault.runs.get(run.id)
     setup = setup_of_run(vault, run)
-    about = census_again(vault, run, setup.cohort)
+    about = summarise_again(vault, run, setup.cohort)
     cohort = with_recorded_confounders(setup.cohort, about)
     setup = replace(setup, cohort=cohort, abilities=abilities_again(run, judge))
     model = candidate.description
-    return lock_terms(vault, setup, about, model, judge, terms.not_assessed, resumes=run)
+    return lock_run(vault, setup, about, model, judge, run_spec.not_assessed, resumes=run)
 
 
 def remaining(vault: Vault, run: Run, models: Models) -> Forecast:
@@ -93,16 +93,16 @@ def remaining(vault: Vault, run: Run, models: Models) -> Forecast:
 
 def _candidate_of(
     folders: Folders, vault: Vault, run: Run, spec: AuditSpec, progress: Progress
-) -> Participant:
-    terms = run.terms
-    if sheet := terms.model["choice"].get("reports"):
-        return load_drafts(vault, terms.cohort["name"], spec.reports or Path(sheet))
-    choice = ModelChoice(**terms.model["choice"]).overlaid_with(spec.model)
+) -> ModelHandle:
+    run_spec = run.spec
+    if sheet := run_spec.model["choice"].get("reports"):
+        return load_drafts(vault, run_spec.cohort["name"], spec.reports or Path(sheet))
+    choice = ModelChoice(**run_spec.model["choice"]).overlaid_with(spec.model)
     return load_candidate(
         folders,
         vault,
         choice,
         resuming=run,
-        closed_tokens=terms.plan.closed_tokens,
+        closed_tokens=run_spec.plan.closed_tokens,
         progress=progress,
     )

@@ -12,7 +12,7 @@ from overread.services.audit.amending import amended_plan
 from overread.services.audit.execution import execute_run
 from overread.services.audit.preparing import Models, create_run, forecast, prepare_audit
 from overread.services.audit.spec import AuditSpec
-from overread.services.audit.viewing import view
+from overread.services.audit.viewing import view_results
 from overread.services.folders import Folders
 from overread.vault.store import Vault
 
@@ -38,12 +38,12 @@ def run_audit(
         run, ready = begin()
         if run.finished:
             steps.notify(f"Run {run.id} is complete, and no request failed. Nothing has changed.")
-            return view(vault, run.id)
-        for probe, why in run.terms.not_assessed.items():
+            return view_results(vault, run.id)
+        for probe, why in run.spec.not_assessed.items():
             steps.notify(f"Not assessed: {probe}, as {why}.")
         listener(RunStarted(run=run.id))
         results = execute_run(vault, run, ready.candidate, ready.judge, listener)
-    for cause, count in results.run.tally.causes.items():
+    for cause, count in results.run.stats.causes.items():
         listener(Notice(text=f"{count} requests failed. {cause}", is_warning=True))
     if results.requests["errors"] == results.requests["total"] > 0 and not spec.rescore:
         raise ModelError(
@@ -92,14 +92,14 @@ class _Steps:
                 f"Run {earlier.id} stays as it is. A new run, {run.id}, reuses its replies and "
                 "asks for the rest, and is listed as another attempt."
             )
-        if self.estimate and not run.finished and not run.terms.rescores:
+        if self.estimate and not run.finished and not run.spec.rescores:
             self.listener(Estimated(forecast=resuming.remaining(self.vault, run, models)))
         return run, models
 
     def rescore(self) -> tuple[Run, Models]:
         spec, earlier = self.spec, self.vault.runs.get(self.spec.rescore)
         rescoring.require_rescorable(self.vault, earlier)
-        if spec.cohort not in (None, earlier.terms.cohort["name"]):
+        if spec.cohort not in (None, earlier.spec.cohort["name"]):
             raise PlanError(f"Run {earlier.id} is of another cohort.", remedy="Leave out --cohort.")
         plan = amended_plan(earlier, spec.plan, spec.overrides)
         models = self.models or rescoring.models_for(

@@ -6,22 +6,22 @@ from overread.analysis.results import Results, results_of, verdict_of
 from overread.vault.store import Vault
 
 
-def view(vault: Vault, run: str | None) -> Results:
+def view_results(vault: Vault, run: str | None) -> Results:
     """A run's results, by default the latest's. The look is logged."""
     found = vault.runs.get(run)
     vault.log.record("results.view", run=found.id)
     return results_of(vault, found)
 
 
-def overview(vault: Vault) -> list[dict[str, Any]]:
+def list_runs(vault: Vault) -> list[dict[str, Any]]:
     """A line for each run, the latest first. An incomplete run's figures are not computed."""
     return [
         {
             "run": run.id,
             "started": run.started,
-            "model": run.terms.model["name"],
-            "cohort": run.terms.cohort["name"],
-            "images": run.terms.cohort["images"],
+            "model": run.spec.model["name"],
+            "cohort": run.spec.cohort["name"],
+            "images": run.spec.cohort["images"],
             "complete": run.finished is not None,
             "verdict": verdict_of(vault, run),
         }

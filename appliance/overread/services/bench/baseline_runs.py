@@ -13,14 +13,14 @@ from overread.core.messages import Generate, Images, Model, NextToken, Reply, Re
 from overread.services.bench.scratch_site import Call
 from overread_models.parity import Limits
 
-Answer: TypeAlias = Callable[[Sequence[Request], Images], Sequence[Reply | None]]
+Answerer: TypeAlias = Callable[[Sequence[Request], Images], Sequence[Reply | None]]
 
 _LONG = 40
 """A reply of more characters than this costs a peer more to write than its prompt did to read."""
 
 
 @dataclass(slots=True)
-class Peer:
+class Baseline:
     """What one peer did, over all rounds.
 
     Attributes:
@@ -42,7 +42,7 @@ class Peer:
     margins: int = 0
     shift: float = 0
 
-    def time(self, answer: Answer, ours: Mapping[Request, Reply], images: Images) -> float:
+    def time(self, answer: Answerer, ours: Mapping[Request, Reply], images: Images) -> float:
         started = time.perf_counter()
         replies = answer(list(ours), images)
         seconds = time.perf_counter() - started
@@ -72,7 +72,7 @@ class Peer:
 
 
 def sampled(
-    peer: Peer, answer: Answer, calls: Sequence[Call], *, sample: int, batch: int, seed: int
+    peer: Baseline, answer: Answerer, calls: Sequence[Call], *, sample: int, batch: int, seed: int
 ) -> None:
     """Time about `sample` requests, each kind in proportion, and scale each kind to its number."""
     replies = {request: reply for call in calls for request, reply in call.replies.items()}
@@ -88,7 +88,7 @@ def sampled(
     peer.seconds.append(seconds)
 
 
-def served(peer: Peer, server: Model, calls: Sequence[Call], *, scores: bool) -> None:
+def served(peer: Baseline, server: Model, calls: Sequence[Call], *, scores: bool) -> None:
     """A server gets whole calls, since it may share work within them, but no continuation.
 
     One that `scores` no tokens writes one for an option, as `generate` does, and not a whole reply.

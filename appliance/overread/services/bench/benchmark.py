@@ -11,13 +11,13 @@ from pathlib import Path
 from typing import Any
 
 from overread.core.choices import ModelChoice
-from overread.core.errors import ModelError, listed
-from overread.core.messages import Participant
+from overread.core.errors import ModelError, join_names
+from overread.core.messages import ModelHandle
 from overread.core.plan import Plan
 from overread.core.progress import Progress, unwatched
 from overread.services.bench import baseline_runs
-from overread.services.bench.baseline_runs import Peer
-from overread.services.bench.scratch_site import Scratch, Timed
+from overread.services.bench.baseline_runs import Baseline
+from overread.services.bench.scratch_site import ScratchSite, Timed
 from overread.services.folders import Folders
 from overread.services.models import model_store, workers
 from overread.services.models.candidate import load_candidate
@@ -31,7 +31,7 @@ WORKS = {"closed": (("reliance",), 16), "battery": ((), 4)}
 
 
 @dataclass(frozen=True, slots=True)
-class Order:
+class BenchmarkSpec:
     """`sample` requests are timed through each `generate` in a round."""
 
     model: str
@@ -48,13 +48,15 @@ class Order:
     server: ModelChoice | None = None
 
 
-def measure(folders: Folders, order: Order, progress: Progress = unwatched) -> dict[str, Any]:
+def measure(
+    folders: Folders, order: BenchmarkSpec, progress: Progress = unwatched
+) -> dict[str, Any]:
     """It works in a vault of its own, which is thrown away."""
-    converted = model_store.converted(folders)
+    converted = model_store.list_converted(folders)
     if order.model not in converted:
         raise ModelError(
             f"{order.model} is not a converted model.",
-            remedy=f"Run `overread convert` first. Models here: {listed(converted)}.",
+            remedy=f"Run `overread convert` first. Models here: {join_names(converted)}.",
         )
     if order.server and not address.is_url(order.server.model or ""):
         raise ModelError("--server is not a URL.", remedy="Give its base URL, which ends in /v1.")
@@ -62,7 +64,7 @@ def measure(folders: Folders, order: Order, progress: Progress = unwatched) -> d
     images = {work: order.images or WORKS[work][1] for work in order.work}
     with (
         tempfile.TemporaryDirectory(prefix="overread-bench-") as folder,
-        closing(Scratch(Path(folder), folders.models)) as site,
+        closing(ScratchSite(Path(folder), folders.models)) as site,
     ):
         ours = _in_this_process(folders, order, progress)
         server = load_candidate(folders, site.vault, order.server) if order.server else None
@@ -79,16 +81,16 @@ def measure(folders: Folders, order: Order, progress: Progress = unwatched) -> d
         }
 
 
-def _in_this_process(folders: Folders, order: Order, progress: Progress) -> Participant:
+def _in_this_process(folders: Folders, order: BenchmarkSpec, progress: Progress) -> ModelHandle:
     """On one GPU at most, as the peers are. Each load is afresh, and remembers no image."""
-    found = artifact.open_artifact(model_store.converted(folders)[order.model])
+    found = artifact.open_artifact(model_store.list_converted(folders)[order.model])
     runnable = loading.from_artifact(found, order.device, progress)
-    resident.release(passed := resident.examined(runnable, [found.parity], progress))
+    resident.release(passed := resident.require_parity(runnable, [found.parity], progress))
     together = {"images_per_call": workers.IMAGES_ON_A_GPU} if passed.description["gpu"] else {}
-    return Participant({**passed.description, **together}, runnable.load)
+    return ModelHandle({**passed.description, **together}, runnable.load)
 
 
-def _source(folders: Folders, order: Order, ours: Participant) -> Weights:
+def _source(folders: Folders, order: BenchmarkSpec, ours: ModelHandle) -> Weights:
     """The weights that the model was converted from, and no others."""
     about, source = ours.description, ours.description["source"]
     remedy = f"Give the weights of {source['name']} by --weights, and any adapter by --adapter."
@@ -107,18 +109,21 @@ def _source(folders: Folders, order: Order, ours: Participant) -> Weights:
 
 @dataclass(slots=True)
 class _Bench:
-    order: Order
-    site: Scratch
-    ours: Participant
+    order: BenchmarkSpec
+    site: ScratchSite
+    ours: ModelHandle
     weights: Weights
-    server: Participant | None
+    server: ModelHandle | None
     progress: Progress
 
     def of(self, work: str, images: int) -> dict[str, Any]:
         """Each round times all sides in turn, so that a change of load falls on them all."""
         order, load_before = self.order, os.getloadavg()[0]
         plan = Plan(probes=WORKS[work][0], limit=images, seed=order.seed)
-        by_batch = {1: Peer("generate"), order.batch: Peer(f"generate, batches of {order.batch}")}
+        by_batch = {
+            1: Baseline("generate"),
+            order.batch: Baseline(f"generate, batches of {order.batch}"),
+        }
         audits, processes, floor = [], [], _Floor()
         for number in range(order.rounds):
             self.progress(f"Round {number + 1} of {order.rounds}: {work}", 0, 1)
@@ -132,7 +137,7 @@ class _Bench:
         peers = list(by_batch.values())
         if self.server:  # once, for a second round would come from its cache
             with closing(self.server.load()) as server:
-                peers.append(Peer("server"))
+                peers.append(Baseline("server"))
                 scores = self.server.description["token_probabilities"]
                 baseline_runs.served(peers[-1], server, timed.calls, scores=scores)
 
@@ -178,16 +183,16 @@ class _Bench:
         ]
 
     def _stock_round(
-        self, peers: Mapping[int, Peer], timed: Timed, floor: "_Floor", seed: int
+        self, peers: Mapping[int, Baseline], timed: Timed, floor: "_Floor", seed: int
     ) -> None:
-        from overread_models.export.baselines import Stock
+        from overread_models.export.baselines import StockGenerate
         from overread_models.export.checkpoint import load_checkpoint
         from overread_models.export.roofline import Arithmetic, rates
 
         precision = self.ours.description["precision"]
         checkpoint = load_checkpoint(self.weights, precision, self._device)
         floor.operations = floor.operations or Arithmetic(checkpoint).of(timed.calls)
-        stock, (replies, images) = Stock(checkpoint), timed.calls[0]
+        stock, (replies, images) = StockGenerate(checkpoint), timed.calls[0]
         stock.answer([next(iter(replies))], images)  # its first call is its slowest
         for batch, peer in peers.items():
             self.progress(f"Timing {peer.name}", 0, 1)

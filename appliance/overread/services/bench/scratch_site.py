@@ -19,7 +19,7 @@ from overread.controls.reader import TEXTURE
 from overread.core.cohort import YES_NO
 from overread.core.errors import ModelError, OverreadError
 from overread.core.events import Event, Progressed, RunStarted
-from overread.core.messages import Images, Judgement, Model, Participant, Reply, Request, Task
+from overread.core.messages import Images, Judgement, Model, ModelHandle, Reply, Request, Task
 from overread.core.plan import Plan
 from overread.core.progress import Progress
 from overread.ingest import sources
@@ -60,7 +60,7 @@ class Timed:
     not_run: Mapping[str, str] = field(default_factory=dict)
 
 
-class Scratch:
+class ScratchSite:
     """The vault's passphrase is random and never written, so it keeps real films safe too."""
 
     def __init__(self, folder: Path, models: Path) -> None:
@@ -95,11 +95,11 @@ class Scratch:
         shutil.copytree(self.folders.home, self._folder / "unused")
         self.vault = store.unlock(self.folders.home, "bench", self._passphrase)
 
-    def audit(self, candidate: Participant, plan: Plan, progress: Progress) -> Timed:
+    def audit(self, candidate: ModelHandle, plan: Plan, progress: Progress) -> Timed:
         """Under a new identity each time, so that no stored reply is used."""
         about = {**candidate.description, "identity": secrets.token_hex(32)}
         timed, started = Timed(), 0.0
-        watched = Participant(about, lambda: _Watched(load(), timed))
+        watched = ModelHandle(about, lambda: _Watched(load(), timed))
         models = Models(watched, _NO_JUDGE, Encoders(candidate, TEXTURE))
         with ExitStack() as loaded:
             load = cache(lambda: loaded.enter_context(closing(candidate.load())))
@@ -117,7 +117,7 @@ class Scratch:
             model = load()
             assert isinstance(model, Decoder)
             timed.in_all, timed.work = time.perf_counter() - started, model.network.work
-        timed.not_run = found.run.terms.not_assessed
+        timed.not_run = found.run.spec.not_assessed
         for reply in (r for call in timed.calls for r in call.replies.values() if r.failed):
             raise ModelError(f"A request failed. {reply.text}", remedy="Fix that cause first.")
         return timed
@@ -179,7 +179,7 @@ class _Indifferent:
         """It holds nothing."""
 
 
-_NO_JUDGE = Participant(
+_NO_JUDGE = ModelHandle(
     {**RULES_ONLY.description, "identity": "no judge", "abilities": list(get_args(Task))},
     _Indifferent,
 )

@@ -8,10 +8,10 @@ from pathlib import Path
 from typing import Any
 
 from overread.analysis.shortcuts import shortcuts
-from overread.core.errors import LabelError, listed
+from overread.core.errors import LabelError, join_names
 from overread.core.instance import Identity
-from overread.ingest.sheets.columns import Role
-from overread.ingest.sheets.labels import Entry, Hints, Sheet, read_sheet
+from overread.ingest.sheets.columns import ColumnRole
+from overread.ingest.sheets.labels import Hints, LabelRow, Sheet, read_sheet
 from overread.ingest.sheets.questions import Question, QuestionSet, read_questions
 from overread.ingest.sheets.table import Where
 from overread.ingest.sheets.wording import Wording, read_wording
@@ -27,7 +27,7 @@ Same = Sequence[str | None]
 
 
 @dataclass(frozen=True, slots=True)
-class Paperwork:
+class Annotations:
     wording: Wording
     sheet: Sheet | None
     asked: QuestionSet | None
@@ -40,7 +40,7 @@ class Paperwork:
         wording: Path | None = None,
         questions: Path | None = None,
         split: str | None = None,
-    ) -> "Paperwork":
+    ) -> "Annotations":
         """It needs no vault, so a sheet can be previewed on its own."""
         words = read_wording(wording)
         sheet = read_sheet(labels, words, hints) if labels else None
@@ -90,7 +90,7 @@ class Paperwork:
 
 @dataclass(frozen=True, slots=True)
 class Attachments:
-    papers: Paperwork
+    papers: Annotations
     rows: Join | None
     questions: Join | None
 
@@ -192,24 +192,26 @@ def _numbers(rows: Sequence[Where]) -> list[int | str]:
 
 def _sheet_warnings(sheet: Sheet, counts: Mapping[str, Mapping[str, int]]) -> Iterator[str]:
     if len(sheet.columns) > 1:
-        yield f"Worksheets read together: {listed(sheet.columns)}. --worksheet picks one."
+        yield f"Worksheets read together: {join_names(sheet.columns)}. --worksheet picks one."
     if not counts:
         yield "The label sheet has no finding column, so it gives no questions."
     one_sided = (f for f, n in counts.items() if n["positive"] and not n["negative"])
     if ticked := [finding for finding in one_sided if counts[finding]["unlabelled"]]:
         yield (
-            f"No study is negative for: {listed(ticked)}. "
+            f"No study is negative for: {join_names(ticked)}. "
             "If a blank means absent, give --blank negative."
         )
     columns = (column for found in sheet.columns.values() for column in found)
-    if guessed := {c.heading for c in columns if c.role is Role.GROUP and c.why.endswith("values")}:
+    if guessed := {
+        c.heading for c in columns if c.role is ColumnRole.GROUP and c.why.endswith("values")
+    }:
         yield (
-            f"Taken for groups, whose values reports will show: {listed(guessed)}. "
+            f"Taken for groups, whose values reports will show: {join_names(guessed)}. "
             "--column HEADING=ROLE says otherwise."
         )
 
 
-def _spread(rows: Mapping[str, Sequence[Entry]], cases: Iterable[str]) -> Iterator[str]:
+def _spread(rows: Mapping[str, Sequence[LabelRow]], cases: Iterable[str]) -> Iterator[str]:
     counts = Counter(entry.where for image in cases for entry in rows.get(image, ()))
     if shared := [where for where, count in counts.items() if count > 1]:
         yield f"{len(shared)} rows label more than one case each, beginning with {min(shared)}."

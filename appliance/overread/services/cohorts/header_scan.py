@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
-from overread.core.instance import Identity, Member, Place
+from overread.core.instance import Identity, Instance, SeriesPosition
 from overread.core.progress import Progress, tracked
 from overread.ingest import scan
 from overread.ingest.exclusion import Excluded, Reason
@@ -27,13 +27,13 @@ class Candidate:
     """One image of a study: the files that are copies of it, and its member if it has one."""
 
     files: Sequence[Found]
-    member: Member | None
+    member: Instance | None
 
 
 @dataclass(slots=True)
-class Survey:
+class HeaderScan:
     intake: Intake
-    members: Sequence[Member]
+    members: Sequence[Instance]
     found: list[Found] = field(default_factory=list)
     excluded: dict[Source, Reason] = field(default_factory=dict)
 
@@ -74,15 +74,15 @@ class Survey:
         for each in self.found:
             if each.source not in self.excluded:
                 files[self.intake.unit(each.identity)][each.identity.instance].append(each)
-        members: dict[str, dict[str, Member]] = defaultdict(dict)
+        members: dict[str, dict[str, Instance]] = defaultdict(dict)
         for member in self.members:
             members[self.intake.unit(member.identity)][member.identity.instance] = member
         return [list(self._ranked(copies, members[unit])) for unit, copies in files.items()]
 
     def _ranked(
-        self, files: Mapping[str, Sequence[Found]], members: Mapping[str, Member]
+        self, files: Mapping[str, Sequence[Found]], members: Mapping[str, Instance]
     ) -> Iterator[Candidate]:
-        places: dict[str, Place] = {name: member.place for name, member in members.items()}
+        places: dict[str, SeriesPosition] = {name: member.place for name, member in members.items()}
         places |= {name: self.intake.place(copies[0].header) for name, copies in files.items()}
         for name in self.intake.rule.ranked(places):
             yield Candidate(files.get(name, ()), members.get(name))

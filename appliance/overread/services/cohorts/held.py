@@ -8,16 +8,16 @@ from PIL import Image
 
 from overread.analysis.case_list import SHORT
 from overread.core.errors import OverreadError
-from overread.core.instance import Hold, Member
+from overread.core.instance import Instance, QuarantineReason
 from overread.ingest.burned_in.lettering import Box, lines_of
 from overread.ingest.images.render import Picture
 from overread.vault.store import Vault
 
 WHY = {
-    Hold.DECLARED: "its header declares burned-in annotation",
-    Hold.ULTRASOUND: "ultrasound usually shows the patient's name",
-    Hold.SCREEN_CAPTURE: "it is a screen capture or a scanned page",
-    Hold.TEXT: "it shows more writing than a marker would",
+    QuarantineReason.DECLARED: "its header declares burned-in annotation",
+    QuarantineReason.ULTRASOUND: "ultrasound usually shows the patient's name",
+    QuarantineReason.SCREEN_CAPTURE: "it is a screen capture or a scanned page",
+    QuarantineReason.TEXT: "it shows more writing than a marker would",
 }
 
 
@@ -83,7 +83,9 @@ def discard(vault: Vault, cohort: str, names: Sequence[str]) -> None:
     """Erase their pixels. Ingesting them again does not bring them back."""
     with vault.cohorts.together():
         for member in _named(vault, cohort, names):
-            vault.cohorts.save(cohort, replace(member, hold=Hold.DISCARDED), "image.discard")
+            vault.cohorts.save(
+                cohort, replace(member, hold=QuarantineReason.DISCARDED), "image.discard"
+            )
             vault.cohorts.erase_if_unused(member.case.image)
 
 
@@ -98,14 +100,14 @@ def _around(box: Box, image: Image.Image) -> Box:
     )
 
 
-def _held(vault: Vault, cohort: str) -> list[Member]:
+def _held(vault: Vault, cohort: str) -> list[Instance]:
     vault.cohorts.require(cohort)
     return [
         member for member in vault.cohorts.members(cohort) if member.picked and member.hold in WHY
     ]
 
 
-def _named(vault: Vault, cohort: str, names: Sequence[str]) -> list[Member]:
+def _named(vault: Vault, cohort: str, names: Sequence[str]) -> list[Instance]:
     held, found = _held(vault, cohort), []
     for name in dict.fromkeys(names):
         fitting = [member for member in held if len(name) >= SHORT and member.id.startswith(name)]

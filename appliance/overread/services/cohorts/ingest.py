@@ -7,9 +7,9 @@ from pathlib import Path
 from typing import Any
 
 from overread.analysis.case_list import SHORT
-from overread.analysis.cohort_summary import census
+from overread.analysis.cohort_summary import summarise_cohort
 from overread.core.errors import OverreadError
-from overread.core.instance import Hold, Member
+from overread.core.instance import Instance, QuarantineReason
 from overread.core.names import checked_name
 from overread.core.progress import Progress, tracked, unwatched
 from overread.ingest import scan, sources
@@ -19,8 +19,8 @@ from overread.ingest.parallel import in_parallel
 from overread.ingest.picking import Filters
 from overread.ingest.sheets.labels import Hints
 from overread.ingest.sources import Source
-from overread.services.cohorts.annotations import Attachments, Paperwork
-from overread.services.cohorts.header_scan import Candidate, Found, Survey
+from overread.services.cohorts.annotations import Annotations, Attachments
+from overread.services.cohorts.header_scan import Candidate, Found, HeaderScan
 from overread.services.cohorts.intake import Intake, Rendered, rule_for
 from overread.services.folders import Folders
 from overread.vault.store import DATABASE, Vault
@@ -49,7 +49,7 @@ def ingest(
     """
     vault.require("ingest.begin")
     checked_name(cohort, "cohort")
-    papers = Paperwork.read(labels, hints, wording, questions, split)
+    papers = Annotations.read(labels, hints, wording, questions, split)
     given = {path.absolute() for path in (labels, wording, questions) if path}
     # To close one of the vault's files would drop this process's locks on it.
     own = list(folders.home.glob(f"{DATABASE}*"))
@@ -57,7 +57,7 @@ def ingest(
 
     with folders.only_one("ingest"):
         intake = Intake(vault, cohort, rule_for(vault, cohort, rule or {}))
-        survey = Survey(intake, vault.cohorts.members(cohort))
+        survey = HeaderScan(intake, vault.cohorts.members(cohort))
         if not files and (paths or not survey.members):
             raise OverreadError(
                 "There are no files there." if paths else f"Cohort {cohort} has no images yet.",
@@ -71,12 +71,12 @@ def ingest(
 
         summary = _carried_out(survey, attachments, files, progress)
         del papers, survey, attachments  # the cohort's questions take their place in memory
-        counts = census(vault.cohorts.load(cohort), vault.cohorts.findings(cohort))
+        counts = summarise_cohort(vault.cohorts.load(cohort), vault.cohorts.findings(cohort))
         return {"cohort": cohort, **counts, **summary}
 
 
 def _carried_out(
-    survey: Survey, attachments: Attachments, files: Sequence[Source], progress: Progress
+    survey: HeaderScan, attachments: Attachments, files: Sequence[Source], progress: Progress
 ) -> dict[str, Any]:
     vault, cohort = survey.intake.vault, survey.intake.cohort
     vault.cohorts.begin_ingest(cohort, survey.intake.stored_rule)
@@ -96,7 +96,7 @@ def _carried_out(
 class _Taking:
     """`public` are the positions of files that a published set names."""
 
-    survey: Survey
+    survey: HeaderScan
     public: Iterable[int]
     member_of: dict[Source, str] = field(default_factory=dict)
     counts: Counter[str] = field(default_factory=Counter)
@@ -135,7 +135,7 @@ class _Taking:
             return exclusion.reason
         return Rendered.of(header, picture, published=public)
 
-    def _store(self, candidate: Candidate, images: Sequence[Rendered | Reason]) -> Member | None:
+    def _store(self, candidate: Candidate, images: Sequence[Rendered | Reason]) -> Instance | None:
         taken = candidate.member
         for found, image in zip(candidate.files, images, strict=True):
             try:
@@ -186,7 +186,7 @@ def _summary(
         )
     return {
         "added": taking.counts["added"],
-        "held": sum(picked[name].hold is not Hold.DISCARDED for name in held),
+        "held": sum(picked[name].hold is not QuarantineReason.DISCARDED for name in held),
         "windows_ignored": taking.counts["windows_ignored"],
         "excluded": _listed(files, excluded | survey.excluded),
         **matches,
@@ -194,7 +194,7 @@ def _summary(
     }
 
 
-def _cautions(taking: _Taking, picked: Iterable[Member]) -> Iterator[str]:
+def _cautions(taking: _Taking, picked: Iterable[Instance]) -> Iterator[str]:
     wanted = taking.survey.intake.rule
     views = Counter(member.place.view for member in picked if not member.hold)
     laterals = sum(views[view] for view in LATERAL if view not in wanted.views)
@@ -210,7 +210,9 @@ def _cautions(taking: _Taking, picked: Iterable[Member]) -> Iterator[str]:
         )
 
 
-def _rehearsed(survey: Survey, attachments: Attachments, files: Sequence[Source]) -> dict[str, Any]:
+def _rehearsed(
+    survey: HeaderScan, attachments: Attachments, files: Sequence[Source]
+) -> dict[str, Any]:
     """What an ingest would come to if every image rendered, and none were held."""
     unit, excluded = survey.intake.unit, dict(survey.excluded)
     studies = survey.studies()

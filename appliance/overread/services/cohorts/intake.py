@@ -7,10 +7,10 @@ from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
-from overread.core.cohort import Case, View
+from overread.core.cohort import Case, ImageRef
 from overread.core.errors import OverreadError
 from overread.core.hashing import digest
-from overread.core.instance import Hold, Identity, Member, Place
+from overread.core.instance import Identity, Instance, QuarantineReason, SeriesPosition
 from overread.ingest.exclusion import Excluded, Reason
 from overread.ingest.images.header import Header
 from overread.ingest.images.render import Picture
@@ -23,9 +23,9 @@ from overread.vault.store import Vault
 class Rendered:
     """All the work on an image that needs no vault, and so can be done on another thread."""
 
-    view: View
+    view: ImageRef
     png: bytes = field(repr=False)
-    hold: Hold | None
+    hold: QuarantineReason | None
     window_ignored: bool
 
     @classmethod
@@ -59,11 +59,11 @@ class Intake:
     def stored_rule(self) -> dict[str, Any]:
         return asdict(self.rule)
 
-    def place(self, header: Header) -> Place:
+    def place(self, header: Header) -> SeriesPosition:
         series = header.place.series
         return replace(header.place, series=series and self.vault.pseudonym("series", series))
 
-    def study(self, identity: Identity) -> list[Member]:
+    def study(self, identity: Identity) -> list[Instance]:
         """The members that an image competes with to be a case."""
         members = self.vault.cohorts.members(self.cohort, "study", identity.study)
         return [m for m in members if self.unit(m.identity) == self.unit(identity)]
@@ -72,7 +72,7 @@ class Intake:
         """What gives one case."""
         return identity.instance if self.rule.pick == "all" else identity.study
 
-    def add(self, header: Header, identity: Identity, image: Rendered) -> tuple[Member, bool]:
+    def add(self, header: Header, identity: Identity, image: Rendered) -> tuple[Instance, bool]:
         """The image's member and whether it is new, or `Excluded`. It is not picked yet."""
         cohorts = self.vault.cohorts
         for twin in cohorts.members(self.cohort, "original", image.view.digest):
@@ -86,7 +86,7 @@ class Intake:
             raise Excluded(Reason.UID_CONFLICT)
 
         patient = identity.patient or identity.study
-        member = Member(
+        member = Instance(
             id=digest([self.cohort, identity.instance, image.view])[:32],
             identity=identity,
             original=image.view.digest,
@@ -100,7 +100,7 @@ class Intake:
         cohorts.save(self.cohort, member, "image.add", image.png)
         return member, True
 
-    def pick(self, member: Member) -> int:
+    def pick(self, member: Instance) -> int:
         """Make this member its study's case. Return how many others were so until now."""
         changed = [m for m in self.study(member.identity) if m.picked != (m.id == member.id)]
         for each in changed:

@@ -6,11 +6,11 @@ from dataclasses import dataclass, field
 
 from overread.core.cohort import UNKNOWN
 from overread.core.errors import LabelError
-from overread.core.instance import Identity, Member
+from overread.core.instance import Identity, Instance
 from overread.ingest.images.header import KeyKind
-from overread.ingest.sheets.columns import KEY_KINDS, Role
+from overread.ingest.sheets.columns import KEY_KINDS, ColumnRole
 from overread.ingest.sheets.joining import Index, is_rounded, rounded, same_key
-from overread.ingest.sheets.labels import Entry
+from overread.ingest.sheets.labels import LabelRow
 from overread.ingest.sheets.questions import Question
 from overread.ingest.sheets.table import Where
 from overread.ingest.sheets.wording import Wording
@@ -23,11 +23,11 @@ class Join:
 
     key: KeyKind
     found: Mapping[Where, Sequence[int]]
-    entries: Sequence[Entry] = field(repr=False)
+    entries: Sequence[LabelRow] = field(repr=False)
 
-    def by_image(self, same: Sequence[str | None]) -> dict[str, list[Entry]]:
+    def by_image(self, same: Sequence[str | None]) -> dict[str, list[LabelRow]]:
         """The rows about each image. `same` gives the image at each position, if it was taken."""
-        rows: dict[str, list[Entry]] = defaultdict(list)
+        rows: dict[str, list[LabelRow]] = defaultdict(list)
         for entry in self.entries:
             for image in {same[position] for position in self.found.get(entry.where, ())}:
                 if image:
@@ -35,10 +35,10 @@ class Join:
         return rows
 
 
-def join(vault: Vault, entries: Sequence[Entry], images: Sequence[Identity], what: str) -> Join:
+def join(vault: Vault, entries: Sequence[LabelRow], images: Sequence[Identity], what: str) -> Join:
     """Match by the key column that fits the most rows. Raise if any row could be misplaced."""
     index = Index(images, vault.pseudonym)
-    columns: dict[tuple[Role, int], dict[Where, str]] = defaultdict(dict)
+    columns: dict[tuple[ColumnRole, int], dict[Where, str]] = defaultdict(dict)
     for entry in entries:
         for column, key in entry.keys.items():
             columns[column][entry.where] = key
@@ -53,7 +53,9 @@ def join(vault: Vault, entries: Sequence[Entry], images: Sequence[Identity], wha
     }
     # File names repeat from one export to the next, so they serve only where nothing else does.
     usable = {way: fits for way, fits in fitting.items() if fits and way[1] != "file"} or fitting
-    column, kind = max(usable, key=lambda way: len(usable[way]), default=((Role.FILE, 1), "file"))
+    column, kind = max(
+        usable, key=lambda way: len(usable[way]), default=((ColumnRole.FILE, 1), "file")
+    )
     found = index.match(kind, columns[column])
     if not any(found.values()):
         for entry in entries:
@@ -65,7 +67,7 @@ def join(vault: Vault, entries: Sequence[Entry], images: Sequence[Identity], wha
             "heading says.",
         )
     joined = Join(kind, found, entries)
-    repeats: dict[str, list[Entry]] = defaultdict(list)
+    repeats: dict[str, list[LabelRow]] = defaultdict(list)
     for entry in entries:
         if column in entry.keys:
             repeats[same_key(kind, entry.keys[column])].append(entry)
@@ -77,7 +79,7 @@ def join(vault: Vault, entries: Sequence[Entry], images: Sequence[Identity], wha
     return joined
 
 
-def merged(rows: Sequence[Entry]) -> Entry:
+def merged(rows: Sequence[LabelRow]) -> LabelRow:
     """All that the rows say of one image. A conflict names the two rows that are at odds."""
     whole, distinct = rows[0], [rows[0]]
     for row in rows[1:]:
@@ -118,8 +120,8 @@ def _check_patients(vault: Vault, joined: Join, images: Sequence[Identity]) -> N
 
 
 def describe(
-    vault: Vault, member: Member, entry: Entry, spelling: dict[tuple[str, str], str]
-) -> Member:
+    vault: Vault, member: Instance, entry: LabelRow, spelling: dict[tuple[str, str], str]
+) -> Instance:
     """The member with a row's groups, patient and report. What its header recorded stands."""
     groups = dict(member.case.groups)
     for attribute, group in entry.groups.items():
@@ -136,7 +138,7 @@ def describe(
 def attach(
     vault: Vault,
     cohort: str,
-    rows: Mapping[str, Sequence[Entry]],
+    rows: Mapping[str, Sequence[LabelRow]],
     questions: Mapping[str, Sequence[Question]],
     wording: Wording,
 ) -> int:
@@ -165,7 +167,7 @@ def _contradicts(recorded: Mapping[str, str], stated: Mapping[str, str]) -> bool
 
 
 def unmatched(
-    entries: Iterable[Entry], rows: Mapping[str, Iterable[Entry]], cases: Collection[str]
+    entries: Iterable[LabelRow], rows: Mapping[str, Iterable[LabelRow]], cases: Collection[str]
 ) -> list[Where]:
     """The rows that reach none of the `cases`. A row that repeats another counts once."""
     reached = {entry.where for image in cases for entry in rows.get(image, ())}

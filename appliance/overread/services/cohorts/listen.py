@@ -13,7 +13,7 @@ from overread.core.errors import OverreadError
 from overread.core.names import checked_name
 from overread.ingest.exclusion import Excluded, Reason
 from overread.ingest.picking import Filters
-from overread.ingest.receiver import Endpoint, Status, receiving
+from overread.ingest.receiver import ReceiverAddress, StoreStatus, receiving
 from overread.ingest.scan import read_dicom
 from overread.ingest.sheets.joining import identify
 from overread.services.cohorts.intake import Intake, Rendered, rule_for
@@ -27,7 +27,7 @@ _FAULTS = {
 
 
 @dataclass(slots=True)
-class Listener:
+class ReceiverSession:
     """`outcomes` counts what became of each object: `stored`, or the reason that it was not."""
 
     intake: Intake
@@ -37,7 +37,7 @@ class Listener:
     outcomes: Counter[str] = field(default_factory=Counter)
     _counting: threading.Lock = field(default_factory=threading.Lock)
 
-    def store(self, content: bytes) -> Status:
+    def store(self, content: bytes) -> StoreStatus:
         """Success is answered only once the vault has it."""
         vault, reason = self.intake.vault, None
         try:
@@ -49,9 +49,9 @@ class Listener:
                 vault.cohorts.exclude(self.intake.cohort, [(file, reason)])
         except OverreadError as error:
             self._count("failed", f"Not stored. {error.cause} {error.remedy}")
-            return Status.OUT_OF_RESOURCES
+            return StoreStatus.OUT_OF_RESOURCES
         self._count(outcome, outcome)
-        return Status.CANNOT_UNDERSTAND if reason in _FAULTS else Status.SUCCESS
+        return StoreStatus.CANNOT_UNDERSTAND if reason in _FAULTS else StoreStatus.SUCCESS
 
     def refused(self, title: str, address: str) -> None:
         self.intake.vault.log.record("listen.refuse", address=address)
@@ -84,16 +84,16 @@ class Listener:
 def listening(
     vault: Vault,
     cohort: str,
-    endpoint: Endpoint,
+    endpoint: ReceiverAddress,
     *,
     filters: Filters | None = None,
     rule: Mapping[str, Any] | None = None,
     tell: Callable[[str], None] = lambda line: None,
-) -> Iterator[Listener]:
+) -> Iterator[ReceiverSession]:
     """Receive until the block ends. Other commands can use the cohort meanwhile."""
     checked_name(cohort, "cohort")
     intake = Intake(vault, cohort, rule_for(vault, cohort, rule or {}))
-    listener = Listener(intake, filters or Filters(), tell)
+    listener = ReceiverSession(intake, filters or Filters(), tell)
     terms = {
         "callers": [f"{caller.title}@{caller.network or 'any'}" for caller in endpoint.callers],
         "tls": endpoint.certificate is not None,

@@ -30,9 +30,9 @@ from overread.sandbox import egress
 from overread.services.folders import Folders
 from overread.services.jobs.specs import AuditJob, ConvertJob, JobSpec
 
-Kind: TypeAlias = Literal["audit", "convert"]
+JobKind: TypeAlias = Literal["audit", "convert"]
 
-KINDS: tuple[Kind, ...] = ("audit", "convert")
+KINDS: tuple[JobKind, ...] = ("audit", "convert")
 _LONGEST_PASSPHRASE = 4096
 """What a pipe is sure to hold before anyone reads it."""
 _SECONDS_TO_STOP = 10
@@ -121,7 +121,7 @@ def wait_for(
     return found
 
 
-def latest(folders: Folders, kind: Kind) -> Job | None:
+def latest(folders: Folders, kind: JobKind) -> Job | None:
     """The job that is under way, however it was started, or else the last that was launched."""
     job = _launched(_record_path(folders, kind))
     if not (job and job.pid) and (pid := folders.holder(kind)):
@@ -129,7 +129,7 @@ def latest(folders: Folders, kind: Kind) -> Job | None:
     return job
 
 
-def stop(folders: Folders, kind: Kind) -> None:
+def stop(folders: Folders, kind: JobKind) -> None:
     """As Ctrl-C would. A job that is deep in one long computation is then ended outright."""
     if not ((job := latest(folders, kind)) and (pid := job.pid)):
         return
@@ -170,7 +170,7 @@ def _spawn(
         os.close(reader)
 
 
-def _record_path(folders: Folders, kind: Kind) -> Path:
+def _record_path(folders: Folders, kind: JobKind) -> Path:
     return folders.home / ".jobs" / f"{kind}.json"
 
 

@@ -6,11 +6,11 @@ from collections.abc import Mapping, Sequence
 from functools import partial
 from pathlib import Path
 
-from overread.core.errors import LabelError, listed
+from overread.core.errors import LabelError, join_names
 from overread.core.hashing import digest
-from overread.core.messages import Generate, Images, Participant, Reply, Request
-from overread.ingest.sheets.columns import KEY_KINDS, Role, role_by_heading, squashed
-from overread.ingest.sheets.labels import Entry, Hints, read_sheet
+from overread.core.messages import Generate, Images, ModelHandle, Reply, Request
+from overread.ingest.sheets.columns import KEY_KINDS, ColumnRole, role_by_heading, squashed
+from overread.ingest.sheets.labels import Hints, LabelRow, read_sheet
 from overread.ingest.sheets.table import Table, read_tables
 from overread.ingest.sheets.wording import read_wording
 from overread.services.cohorts import labelling
@@ -45,7 +45,7 @@ class Drafts:
         return Reply(self._reports[view.digest])
 
 
-def drafts(vault: Vault, cohort: str, sheet: Path) -> Participant:
+def drafts(vault: Vault, cohort: str, sheet: Path) -> ModelHandle:
     """Join the sheet to the cohort's cases, as a label sheet is joined."""
     cases = {case.id: case.image.digest for case in vault.cohorts.load(cohort).cases}
     members = vault.cohorts.members(cohort)
@@ -70,11 +70,11 @@ def drafts(vault: Vault, cohort: str, sheet: Path) -> Participant:
         "cases_without_report": len(cases) - matched,
         "unmatched_rows": len(labelling.unmatched(entries, rows, rows)),
     }
-    return Participant(description, partial(Drafts, reports))
+    return ModelHandle(description, partial(Drafts, reports))
 
 
-def _one_report(rows: Sequence[Entry]) -> str:
-    first: dict[str, Entry] = {}
+def _one_report(rows: Sequence[LabelRow]) -> str:
+    first: dict[str, LabelRow] = {}
     for row in rows:
         if row.report:
             first.setdefault(" ".join(row.report.split()), row)
@@ -87,7 +87,7 @@ def _one_report(rows: Sequence[Entry]) -> str:
     return next((row.report for row in first.values()), "")
 
 
-def _roles(sheet: Path) -> dict[str, Role]:
+def _roles(sheet: Path) -> dict[str, ColumnRole]:
     """The report's columns. Of the rest, only keys and patient IDs are read."""
     tables = [t for t in read_tables(sheet, lambda h: role_by_heading(h) in KEY_KINDS) if t.rows]
     if not tables:
@@ -95,13 +95,13 @@ def _roles(sheet: Path) -> dict[str, Role]:
             "The sheet of reports has no rows under a key column.",
             remedy="Give it the columns AccessionNumber and Report.",
         )
-    roles: dict[str, Role] = {}
+    roles: dict[str, ColumnRole] = {}
     for table in tables:
-        kept = (*KEY_KINDS, Role.PATIENT)
+        kept = (*KEY_KINDS, ColumnRole.PATIENT)
         roles |= {
-            h: Role.IGNORE for h in table.header.cells if h and role_by_heading(h) not in kept
+            h: ColumnRole.IGNORE for h in table.header.cells if h and role_by_heading(h) not in kept
         }
-        roles |= dict.fromkeys(_report_headings(table), Role.REPORT)
+        roles |= dict.fromkeys(_report_headings(table), ColumnRole.REPORT)
     return roles
 
 
@@ -115,7 +115,7 @@ def _report_headings(table: Table) -> list[str]:
         kinds[section[0].rstrip("s") if section else "whole"].append(heading)
     if not found or any(len(same) > 1 for same in kinds.values()):
         raise LabelError(
-            f"It is not clear which column holds the drafted reports: {listed(found)} may.",
+            f"It is not clear which column holds the drafted reports: {join_names(found)} may.",
             remedy="Head it `Draft`, or head its sections `Draft findings` and `Draft impression`.",
         )
     return kinds.get("whole") or found

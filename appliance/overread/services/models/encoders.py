@@ -5,16 +5,16 @@ from importlib import metadata
 
 from overread.core import onnx_runtime
 from overread.core.hashing import digest
-from overread.core.messages import Participant
+from overread.core.messages import ModelHandle
 from overread.services.folders import Folders
 from overread.services.models import model_store
 from overread_models.encoders import ImageEncoder
 
 
-def image_encoder(folders: Folders, name: str | None = None) -> Participant | None:
+def image_encoder(folders: Folders, name: str | None = None) -> ModelHandle | None:
     """A fetched or local encoder. With no name, the general one, or None if it is not here."""
     if name is None:
-        found = model_store.exported(folders, model_store.GENERAL_ENCODER)
+        found = model_store.find_exported_encoder(folders, model_store.GENERAL_ENCODER)
     else:
         found = model_store.encoder(folders, name, "image")
     if found is None:
@@ -26,4 +26,4 @@ def image_encoder(folders: Folders, name: str | None = None) -> Participant | No
         "runtime": "onnx-cpu",
         "abilities": ["embeddings"],
     }
-    return Participant(description, partial(ImageEncoder, found))
+    return ModelHandle(description, partial(ImageEncoder, found))

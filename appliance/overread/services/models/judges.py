@@ -9,9 +9,9 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from overread.core.choices import JudgeChoice
-from overread.core.errors import ModelError, listed
+from overread.core.errors import ModelError, join_names
 from overread.core.hashing import digest
-from overread.core.messages import Participant
+from overread.core.messages import ModelHandle
 from overread.core.progress import Progress, unwatched
 from overread.judge.compact import compact_judge
 from overread.judge.instruct import instruct_judge
@@ -21,18 +21,18 @@ from overread.services.models import model_store
 from overread.services.models.resolver import Server, api_key_in, declaration_of, resolve_model
 from overread_models import hub, loading, text_only
 from overread_models.artifact import Artifact
-from overread_models.server.transport import Manners
+from overread_models.server.transport import ClientOptions
 from overread_models.weights import Weights
 
 
-def chosen_judge(
+def choose_judge(
     folders: Folders,
     choice: JudgeChoice,
     *,
-    candidate: Participant | None = None,
+    candidate: ModelHandle | None = None,
     locked: Mapping[str, Any] | None = None,
     progress: Progress = unwatched,
-) -> Participant:
+) -> ModelHandle:
     """The judge, not yet loaded. It is never `candidate`, the audited model.
 
     `locked` describes the judge of a run that is taken further, whose server must not have changed.
@@ -52,7 +52,7 @@ def chosen_judge(
         judge = instruct_judge(_local(source, choice.device, audited, progress))
         if isinstance(source, Weights):
             choice = choice.model_copy(update={"model": str(source.folder.resolve())})
-    return Participant({**judge.description, "choice": choice.model_dump()}, judge.load)
+    return ModelHandle({**judge.description, "choice": choice.model_dump()}, judge.load)
 
 
 def check_judge(
@@ -60,11 +60,11 @@ def check_judge(
 ) -> dict[str, Any]:
     """The judge's agreement with a labelled file, as JSON."""
     rows = labelled_rows.read_rows(path, task)
-    judge = chosen_judge(folders, choice, progress=progress)
+    judge = choose_judge(folders, choice, progress=progress)
     needed = {row.slices["task"] for row in rows} if task == labelled_rows.ALL else {task}
     if beyond := [name for name in needed if labelled_rows.TASKS[name] not in judge.abilities]:
         raise ModelError(
-            f"Without its encoders, the compact judge cannot do {listed(beyond)}.",
+            f"Without its encoders, the compact judge cannot do {join_names(beyond)}.",
             remedy="Run `overread fetch` on a connected machine, and copy its models folder here.",
         )
     with closing(judge.load()) as model:
@@ -73,9 +73,9 @@ def check_judge(
     return {"task": task, "judge": about, **labelled_rows.agreement(rows, given)}
 
 
-def _compact(folders: Folders) -> Participant:
-    entailment = model_store.exported(folders, model_store.ENTAILMENT)
-    toxicity = model_store.exported(folders, model_store.TOXICITY)
+def _compact(folders: Folders) -> ModelHandle:
+    entailment = model_store.find_exported_encoder(folders, model_store.ENTAILMENT)
+    toxicity = model_store.find_exported_encoder(folders, model_store.TOXICITY)
     if entailment and toxicity:
         return compact_judge.compact_judge(entailment, toxicity)
     return compact_judge.RULES_ONLY
@@ -83,7 +83,7 @@ def _compact(folders: Folders) -> Participant:
 
 def _local(
     source: Artifact | Weights, device: str | None, audited: Mapping[str, Any], progress: Progress
-) -> Participant:
+) -> ModelHandle:
     if isinstance(source, Artifact):
         _refuse_the_audited({"source": source.source}, audited)
         runnable, parity = loading.from_artifact(source, device, progress), dict(source.parity)
@@ -96,12 +96,12 @@ def _local(
         _refuse_the_audited(runnable.description, audited)
     if parity.get("identity") != runnable.description["identity"]:
         parity = runnable.check(progress)
-    return Participant({**runnable.description, "parity": parity}, runnable.load)
+    return ModelHandle({**runnable.description, "parity": parity}, runnable.load)
 
 
 def _served(
     server: Server, choice: JudgeChoice, audited: Mapping[str, Any], locked: Mapping[str, Any]
-) -> Participant:
+) -> ModelHandle:
     where, served_model = server.address, server.served_model
     description: dict[str, Any] = {
         "name": served_model,
@@ -110,13 +110,15 @@ def _served(
         "on_this_machine": where.is_local,
     }
     _refuse_the_audited(description, audited)
-    manners = Manners(api_key_in(Path(choice.api_key_file)) if choice.api_key_file else None)
+    client_options = ClientOptions(
+        api_key_in(Path(choice.api_key_file)) if choice.api_key_file else None
+    )
     declaration = declaration_of(choice, locked)
-    connect = partial(text_only.TextEndpoint, where, served_model, manners, declaration)
+    connect = partial(text_only.TextEndpoint, where, served_model, client_options, declaration)
     with closing(connect()) as greeted:
         description["token_probabilities"] = greeted.gives_probabilities
     description["identity"] = digest([description, choice.sitting])
-    return Participant({**description, "declared": dict(declaration.known)}, connect)
+    return ModelHandle({**description, "declared": dict(declaration.known)}, connect)
 
 
 def _refuse_the_audited(judge: Mapping[str, Any], audited: Mapping[str, Any]) -> None:

@@ -32,7 +32,7 @@ def fetch_defaults(
     folders: Folders, *, announce: Callable[[str], None], progress: Progress = unwatched
 ) -> dict[str, Path]:
     """Download and export the default encoders that are not here yet. Return their folders."""
-    if wanted := [name for name in DEFAULTS if not exported(folders, name)]:
+    if wanted := [name for name in DEFAULTS if not find_exported_encoder(folders, name)]:
         require_torch("optimum", "onnxscript")
         for name in wanted:
             fetch(folders, name, announce=announce)
@@ -41,7 +41,7 @@ def fetch_defaults(
     return {name: _exported_folder(folders, name) for name in DEFAULTS}
 
 
-def exported(folders: Folders, source: str) -> encoders.Encoder | None:
+def find_exported_encoder(folders: Folders, source: str) -> encoders.Encoder | None:
     return encoders.find(_exported_folder(folders, source))
 
 
@@ -71,7 +71,7 @@ def _exported_folder(folders: Folders, source: str) -> Path:
     return next(filter(Path.is_dir, places), places[0])
 
 
-def converted(folders: Folders) -> dict[str, Path]:
+def list_converted(folders: Folders) -> dict[str, Path]:
     """Each converted model's folder, by name."""
     shelves = reversed(folders.shelves)
     found = {name: shelf / name for shelf in shelves for name in artifact.names(shelf)}

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeAlias
 
-from overread.core.choices import Choice, JudgeChoice, ModelChoice
-from overread.core.errors import ModelError, OverreadError, listed
+from overread.core.choices import JudgeChoice, ModelChoice, SourceChoice
+from overread.core.errors import ModelError, OverreadError, join_names
 from overread.services.folders import Folders
 from overread.services.models import model_store
 from overread_models.artifact import Artifact, open_artifact
@@ -27,11 +27,11 @@ class Server:
 ModelSource: TypeAlias = Artifact | Weights | Server
 
 
-def resolve_model(folders: Folders, choice: Choice) -> ModelSource:
+def resolve_model(folders: Folders, choice: SourceChoice) -> ModelSource:
     """Return the server, converted model or weights that a choice names. Nothing is loaded."""
-    name, converted = choice.model or "", model_store.converted(folders)
+    name, converted = choice.model or "", model_store.list_converted(folders)
     if address.is_url(name):
-        permitted = address.permitted(name, allowed_servers(folders))
+        permitted = address.require_permitted(name, allowed_servers(folders))
         if not choice.served_model:
             raise ModelError(
                 f"A server needs {choice.flag('served_model')}.",
@@ -47,11 +47,11 @@ def resolve_model(folders: Folders, choice: Choice) -> ModelSource:
     subject = f"The judge {name}" if isinstance(choice, JudgeChoice) else name
     raise ModelError(
         f"{subject} is not a converted model, a weights folder or a URL.",
-        remedy=f"Fetch it, or run `overread convert`, first. Models here: {listed(converted)}.",
+        remedy=f"Fetch it, or run `overread convert`, first. Models here: {join_names(converted)}.",
     )
 
 
-def declaration_of(choice: Choice, locked: Mapping[str, Any]) -> Declaration:
+def declaration_of(choice: SourceChoice, locked: Mapping[str, Any]) -> Declaration:
     """Return what a server is held to. `locked` describes it in the run that is resumed, if any."""
     flag, ignoring = choice.flag("ignore_fingerprint"), bool(choice.ignore_fingerprint)
     if ignoring and locked and not locked["choice"].get("ignore_fingerprint"):

@@ -8,15 +8,15 @@ from functools import partial
 from itertools import cycle, islice
 from typing import Any
 
-from overread.core.errors import ModelError, listed
+from overread.core.errors import ModelError, join_names
 from overread.core.hashing import digest
-from overread.core.messages import Participant
+from overread.core.messages import ModelHandle
 from overread.core.progress import Progress
 from overread.core.run import Run
-from overread_models.resident import Kept
+from overread_models.resident import ResidentModel
 from overread_models.workers import cluster, worker
-from overread_models.workers.pool import Pool, Seat
-from overread_models.workers.worker import Job
+from overread_models.workers.pool import Pool, WorkerSlot
+from overread_models.workers.worker import WorkerSpec
 
 IMAGES_ON_A_GPU = 4
 """The images in one call, whose generations are decoded together."""
@@ -34,7 +34,9 @@ def visible_gpus() -> list[str]:
     return (named.split(",") if named else list(map(str, range(count.value))))[: count.value]
 
 
-def seats_here(job: Job, gpus: Sequence[int] | None, workers: int | None) -> list[Seat]:
+def local_slots(
+    job: WorkerSpec, gpus: Sequence[int] | None, workers: int | None
+) -> list[WorkerSlot]:
     """There are none if the model is to run in this process."""
     if job.device == "cpu":
         if gpus:
@@ -45,25 +47,25 @@ def seats_here(job: Job, gpus: Sequence[int] | None, workers: int | None) -> lis
         cores, count = sorted(os.sched_getaffinity(0)), workers or 0
         shares = (cores[place % len(cores) :: count] for place in range(count))
         return [
-            Seat(f"Worker {number}", worker.MODULE, [replace(job, cores=share)])
+            WorkerSlot(f"Worker {number}", worker.MODULE, [replace(job, cores=share)])
             for number, share in enumerate(shares, start=1)
         ]
     _one_each(workers)
     visible = visible_gpus()
     if unknown := [str(number) for number in gpus or () if number >= len(visible)]:
         raise ModelError(
-            f"There is no GPU {listed(unknown)}: {len(visible)} are visible.",
+            f"There is no GPU {join_names(unknown)}: {len(visible)} are visible.",
             remedy="They count from 0. `overread doctor` checks the driver.",
         )
     return [
-        Seat(f"GPU {number}", worker.MODULE, [job], {"CUDA_VISIBLE_DEVICES": visible[number]})
+        WorkerSlot(f"GPU {number}", worker.MODULE, [job], {"CUDA_VISIBLE_DEVICES": visible[number]})
         for number in gpus or range(len(visible) if len(visible) > 1 else 0)
     ]
 
 
-def seats_on(
-    head: cluster.Placement, nodes: Sequence[cluster.Node], job: Job, workers: int | None
-) -> list[Seat]:
+def cluster_slots(
+    head: cluster.Placement, nodes: Sequence[cluster.Node], job: WorkerSpec, workers: int | None
+) -> list[WorkerSlot]:
     """One for each GPU, or on CPUs one for each node. All sit the exam: machines differ."""
     on_gpus = job.device == "cuda"
     if on_gpus:
@@ -77,33 +79,35 @@ def seats_on(
             remedy="`ray status` lists what its nodes offer. "
             "overread never falls back to the CPU unless you give --device cpu.",
         )
-    job, seats = replace(job, passes=()), []
+    job, slots = replace(job, passes=()), []
     for node in places:
         there = replace(head, node=node, gpus=int(on_gpus))
-        seats.append(Seat(f"Node {node.address}", cluster.MODULE, [there, job], {}, there.reaches))
-    return seats
+        slots.append(
+            WorkerSlot(f"Node {node.address}", cluster.MODULE, [there, job], {}, there.reaches)
+        )
+    return slots
 
 
-def pooled(seats: Sequence[Seat], progress: Progress) -> Participant:
+def start_workers(slots: Sequence[WorkerSlot], progress: Progress) -> ModelHandle:
     """The workers as one model. They are running, and each has passed parity where it is."""
-    pool = Pool(seats)
+    pool = Pool(slots)
     members = pool.admit(progress)
     try:
-        about = described([seat.name for seat in seats], members)
+        about = describe_pool([slot.name for slot in slots], members)
     except ModelError:
         pool.close()
         raise
-    load = partial(Pool, seats, {member["identity"] for member in members})
-    return Participant(about, Kept(load, pool))
+    load = partial(Pool, slots, {member["identity"] for member in members})
+    return ModelHandle(about, ResidentModel(load, pool))
 
 
-def described(names: Sequence[str], members: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
+def describe_pool(names: Sequence[str], members: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
     """Any of them may give any reply, so the identity is that of all, and the parity the worst."""
     for name, member in zip(names, members, strict=True):
         ours, theirs = _software(members[0]), _software(member)
         if differing := [key for key in ours | theirs if ours.get(key) != theirs.get(key)]:
             raise ModelError(
-                f"{name} differs from {names[0]} in: {listed(differing)}.",
+                f"{name} differs from {names[0]} in: {join_names(differing)}.",
                 remedy="Install the same bundle on every machine.",
             )
     identities = sorted({member["identity"] for member in members})
@@ -120,10 +124,10 @@ def described(names: Sequence[str], members: Sequence[Mapping[str, Any]]) -> dic
     }
 
 
-def as_locked(about: Mapping[str, Any], resuming: Run | None) -> Mapping[str, Any]:
+def with_locked_identity(about: Mapping[str, Any], resuming: Run | None) -> Mapping[str, Any]:
     """A run can go on with some of the GPUs that it names, and with no other."""
-    if resuming and _identities(about) <= _identities(resuming.terms.model):
-        return {**about, "identity": resuming.terms.model["identity"]}
+    if resuming and _identities(about) <= _identities(resuming.spec.model):
+        return {**about, "identity": resuming.spec.model["identity"]}
     return about
 
 

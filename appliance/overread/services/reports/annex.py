@@ -5,12 +5,12 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from overread.analysis.case_detail import dossier
+from overread.analysis.case_detail import load_case_detail
 from overread.analysis.examples import Examples, examples
 from overread.analysis.results import results_of
 from overread.core.clock import now
 from overread.core.errors import OverreadError
-from overread.core.files import drafted
+from overread.core.files import atomic_file
 from overread.report import annex
 from overread.services.audit import case_lookup
 from overread.vault.keys import new_recovery_key
@@ -22,7 +22,7 @@ MOST_EXAMPLES = 200
 def write_annex(vault: Vault, run: str | None, out: Path, each: int = 3) -> dict[str, Any]:
     """Up to `each` failures of each figure. The passphrase is returned, and stored nowhere."""
     vault.require("annex.export")
-    with drafted(out) as draft:
+    with atomic_file(out) as draft:
         results = results_of(vault, vault.runs.get(run))
         found = examples(vault, results, each)
         if not 0 < (count := sum(len(figure.entries) for figure in found)) <= MOST_EXAMPLES:
@@ -34,7 +34,7 @@ def write_annex(vault: Vault, run: str | None, out: Path, each: int = 3) -> dict
             )
         passphrase = new_recovery_key()[:29]  # 120 bits
         parts = [(figure, list(_cases(vault, results.run.id, figure))) for figure in found]
-        content = annex.encrypted(results.run, parts, vault.user, now(), passphrase)
+        content = annex.encrypt_annex(results.run, parts, vault.user, now(), passphrase)
         draft.write_bytes(content)
         vault.log.record(
             "annex.export",
@@ -47,5 +47,5 @@ def write_annex(vault: Vault, run: str | None, out: Path, each: int = 3) -> dict
 
 def _cases(vault: Vault, run: str, figure: Examples) -> Iterator[dict[str, Any]]:
     for entry in figure.entries:
-        looked = dossier(vault, run, entry)
+        looked = load_case_detail(vault, run, entry)
         yield annex.case(looked, case_lookup.images(vault, looked))

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from overread.analysis.results import results_of
-from overread.core.files import drafted
+from overread.core.files import atomic_file
 from overread.report import csv_export
 from overread.report.document import public_criteria, public_figures
 from overread.vault.store import Vault
@@ -14,7 +14,7 @@ from overread.vault.store import Vault
 def write_csv(vault: Vault, run: str | None, out: Path) -> dict[str, Any]:
     """Every figure, as a report would show it."""
     vault.require("results.export")
-    with drafted(out) as draft:
+    with atomic_file(out) as draft:
         results = results_of(vault, vault.runs.get(run))
         content = csv_export.as_csv(
             results.run.id, results.complete, public_figures(results), public_criteria(results)

@@ -14,7 +14,7 @@ from overread.analysis.results import results_of
 from overread.core import signer
 from overread.core.clock import now
 from overread.core.errors import BadSignature, OverreadError
-from overread.core.files import staged
+from overread.core.files import atomic_folder
 from overread.core.run import Run
 from overread.report import certificates, pades, pdf, signing
 from overread.report.attestation import attest
@@ -110,14 +110,14 @@ def certificate_request(vault: Vault, out: Path, subject: str | None = None) -> 
 
 
 def _context(vault: Vault, run: Run, compare_with: str | None) -> Context:
-    cohort, comparison = run.terms.cohort["name"], None
+    cohort, comparison = run.spec.cohort["name"], None
     if compare_with is not None:
         comparison = compare(vault, vault.runs.get(compare_with), run)
     return Context(
         vault.cohorts.load_part(cohort, vault.runs.subjects(run.id)),
-        [r for r in vault.runs.all() if r.terms.cohort["name"] == cohort and r.id != run.id],
+        [r for r in vault.runs.all() if r.spec.cohort["name"] == cohort and r.id != run.id],
         vault.cohorts.exclusions(cohort),
-        vault.exchanges.pace(run.terms.model["identity"]),
+        vault.exchanges.pace(run.spec.model["identity"]),
         comparison,
     )
 
@@ -187,7 +187,7 @@ def _vacant(out: Path) -> Path:
 @contextmanager
 def _published(out: Path, files: signing.Files) -> Iterator[None]:
     """The folder appears only if the block, which logs it, ends well."""
-    with staged(out) as draft:
+    with atomic_folder(out) as draft:
         for name, content in files.items():
             (draft / name).parent.mkdir(parents=True, exist_ok=True)
             (draft / name).write_bytes(content)

@@ -7,9 +7,9 @@ from typing import Any
 from PIL import Image
 
 from overread.analysis.review.agreement import agreement_of
-from overread.analysis.review.review_state import standing_of
+from overread.analysis.review.review_state import review_state_of
 from overread.analysis.review.rubric import RUBRICS, answers_to, cannot_tell
-from overread.core.cohort import View
+from overread.core.cohort import ImageRef
 from overread.core.errors import OverreadError, VaultError
 from overread.ingest.images import edits
 from overread.services.review.sampling import status, waiting
@@ -18,7 +18,7 @@ from overread.vault.store import Vault
 
 
 @dataclass(frozen=True, slots=True)
-class Item:
+class ReviewItem:
     """All that a reviewer is shown. It has neither the judge's verdict nor the model's name.
 
     Attributes:
@@ -32,10 +32,10 @@ class Item:
     ask: str
     shown: tuple[tuple[str, str], ...] = field(repr=False)
     answers: Mapping[str, str] = field(repr=False)
-    view: View | None
+    view: ImageRef | None
 
 
-def next_item(vault: Vault, run: str | None, tasks: Collection[str] = ()) -> Item | None:
+def next_item(vault: Vault, run: str | None, tasks: Collection[str] = ()) -> ReviewItem | None:
     """The user's next reply to grade. The look is logged."""
     vault.require("review.view")
     for drawn in waiting(vault, run, tasks=tasks):
@@ -44,7 +44,7 @@ def next_item(vault: Vault, run: str | None, tasks: Collection[str] = ()) -> Ite
     return None
 
 
-def item_of(vault: Vault, drawn: Drawn) -> Item:
+def item_of(vault: Vault, drawn: Drawn) -> ReviewItem:
     judged, rubric = vault.reviews.judged(drawn.exchange), RUBRICS[drawn.task]
     turns, view = vault.reviews.asked(drawn.shown) if drawn.shown else ([], None)
     shown = [
@@ -54,12 +54,12 @@ def item_of(vault: Vault, drawn: Drawn) -> Item:
         ("Reply", judged.reply),
     ]
     answers = {**answers_to(judged.want), cannot_tell(judged.want): "I cannot tell"}
-    return Item(drawn.exchange, drawn.task, rubric.ask, tuple(shown), answers, view)
+    return ReviewItem(drawn.exchange, drawn.task, rubric.ask, tuple(shown), answers, view)
 
 
-def image_of(vault: Vault, item: Item) -> Image.Image | None:
+def image_of(vault: Vault, item: ReviewItem) -> Image.Image | None:
     """As the model was shown it, if it was shown one."""
-    return edits.shown(item.view, vault.cohorts.image) if item.view else None
+    return edits.render_image(item.view, vault.cohorts.image) if item.view else None
 
 
 def grade(vault: Vault, item: int, answer: str) -> None:
@@ -85,10 +85,10 @@ def agreement(vault: Vault, run: str | None) -> Mapping[str, Mapping[str, Any]]:
     """By task: `checked`, `summary`, `n`, `agreement`, `kappa`, `sensitivity`, `specificity`."""
     found = vault.runs.get(run)
     vault.log.record("review.agreement", run=found.id)
-    return agreement_of(vault, found, standing_of(vault, found))
+    return agreement_of(vault, found, review_state_of(vault, found))
 
 
-def standing(vault: Vault, run: str | None) -> list[dict[str, Any]]:
+def review_state(vault: Vault, run: str | None) -> list[dict[str, Any]]:
     """Each of the judge's tasks in a run, with its `status` and `agreement` where it has those."""
     used = {task for figure in vault.runs.get(run).figures or () for task in figure.judged}
     sampled, agreed = {each["task"]: each for each in status(vault, run)}, agreement(vault, run)

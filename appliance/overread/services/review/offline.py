@@ -22,13 +22,13 @@ from PIL import Image
 
 from overread.analysis.review.rubric import RUBRICS
 from overread.core.errors import OverreadError, VaultError
-from overread.core.files import drafted
+from overread.core.files import atomic_file
 from overread.core.names import checked_name
 from overread.core.progress import Progress, tracked, unwatched
 from overread.core.text import printable
 from overread.services.review import grading, sampling
 from overread.vault.keys import new_recovery_key
-from overread.vault.reviews import Page
+from overread.vault.reviews import OfflinePage
 from overread.vault.store import Vault
 
 FORMAT = 1
@@ -51,7 +51,7 @@ def export(
     """Write what a reviewer has yet to grade. The passphrase is returned, and stored nowhere."""
     vault.require("review.export")
     reviewer = checked_name(reviewer or vault.user, "reviewer")
-    with drafted(out) as draft, draft.open("w", encoding="utf-8") as stream:
+    with atomic_file(out) as draft, draft.open("w", encoding="utf-8") as stream:
         sampling.ensure_drawn(vault, run, tasks)
         if not (left := sampling.waiting(vault, run, reviewer, tasks)):
             raise OverreadError(
@@ -73,7 +73,7 @@ def export(
 
 
 def _blocks(
-    vault: Vault, page: Page, items: Sequence[grading.Item], progress: Progress
+    vault: Vault, page: OfflinePage, items: Sequence[grading.ReviewItem], progress: Progress
 ) -> Iterator[tuple[str, bytes]]:
     """Each image is a block of its own, so the browser opens only the one on show."""
     showing = {item.view: item for item in items if item.view}
@@ -104,7 +104,7 @@ def _encoded(image: Image.Image) -> bytes:
     return stream.getvalue()
 
 
-def _html(page: Page, passphrase: str, blocks: Iterator[tuple[str, bytes]]) -> Iterator[str]:
+def _html(page: OfflinePage, passphrase: str, blocks: Iterator[tuple[str, bytes]]) -> Iterator[str]:
     folder, salt = resources.files(__package__) / "page", secrets.token_bytes(16)
     html, style, script = (
         (folder / f"review.{x}").read_text("utf-8") for x in ("html", "css", "js")
@@ -148,7 +148,7 @@ def import_grades(vault: Vault, path: Path) -> dict[str, Any]:
     }
 
 
-def _opened(vault: Vault, path: Path) -> tuple[Page, int, list[str]]:
+def _opened(vault: Vault, path: Path) -> tuple[OfflinePage, int, list[str]]:
     with suppress(ValueError, InvalidTag, RecursionError), path.open("rb") as stream:
         match json.loads(stream.read(_MOST_GRADES_BYTES)):
             case {"format": int(stated)} if stated > FORMAT:

@@ -11,13 +11,13 @@ from overread.core.choices import JudgeChoice
 from overread.core.errors import OverreadError, VaultError
 from overread.core.events import Listener, ignore_events
 from overread.core.hashing import digest
-from overread.core.messages import Images, Judgement, Model, Participant, Reply, Request
+from overread.core.messages import Images, Judgement, Model, ModelHandle, Reply, Request
 from overread.services.audit.preparing import Models
 from overread.services.audit.rescoring import absent_model
 from overread.services.audit.running import run_audit
 from overread.services.audit.spec import AuditSpec
 from overread.services.folders import Folders
-from overread.services.models.judges import chosen_judge
+from overread.services.models.judges import choose_judge
 from overread.services.review.grading import check_answer, item_of
 from overread.services.review.sampling import reviewed_run
 from overread.vault.store import Vault
@@ -115,7 +115,7 @@ def apply(
     vault.require("run.start")
     found = reviewed_run(vault, run)
     vault.erasures.require_whole(found.id)
-    base, used = found.terms.judge["identity"], set(vault.reviews.in_run(found.id))
+    base, used = found.spec.judge["identity"], set(vault.reviews.in_run(found.id))
     made = vault.reviews.overrides(base)
     if not any(each.exchange in used for each in made):
         raise VaultError(
@@ -124,23 +124,23 @@ def apply(
         )
     standing = {each.exchange: each.answer for each in made}
     description = {
-        **found.terms.judge,
+        **found.spec.judge,
         "identity": digest([base, [(each.id, each.exchange, each.answer) for each in made]]),
         "base": base,
         "overrides": {"run": found.id, "through": made[-1].id, "count": len(used & set(standing))},
     }
 
-    def judge() -> Participant:
-        return chosen_judge(folders, JudgeChoice(**found.terms.judge.get("choice", {})))
+    def judge() -> ModelHandle:
+        return choose_judge(folders, JudgeChoice(**found.spec.judge.get("choice", {})))
 
-    overridden = Participant(description, lambda: _Overridden(vault, base, standing, judge))
-    spec = AuditSpec(rescore=found.id, plan=found.terms.plan)
+    overridden = ModelHandle(description, lambda: _Overridden(vault, base, standing, judge))
+    spec = AuditSpec(rescore=found.id, plan=found.spec.plan)
     return run_audit(folders, vault, spec, listener, models=Models(absent_model(found), overridden))
 
 
 class _Overridden:
     def __init__(
-        self, vault: Vault, base: str, answers: Mapping[int, str], judge: Callable[[], Participant]
+        self, vault: Vault, base: str, answers: Mapping[int, str], judge: Callable[[], ModelHandle]
     ) -> None:
         self._vault, self._base, self._answers, self._participant = vault, base, answers, judge
 

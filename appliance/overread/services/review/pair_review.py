@@ -5,7 +5,7 @@ from pathlib import Path
 
 from PIL import Image
 
-from overread.core.pair import Pair, Review
+from overread.core.pair import Pair, PairReview
 from overread.services.audit.case_lookup import write_side_by_side
 from overread.vault.pair_store import no_such_pair
 from overread.vault.store import Vault
@@ -35,6 +35,6 @@ def write_images(vault: Vault, cohort: str, number: int, out: Path) -> tuple[Pai
     return pair, write_side_by_side([vault.cohorts.image(item.image) for item in pair.items], out)
 
 
-def mark(vault: Vault, numbers: Collection[int], decision: Review) -> None:
+def mark(vault: Vault, numbers: Collection[int], decision: PairReview) -> None:
     """It holds for later runs. A finished run keeps the pairs that it had."""
     vault.pairs.review(numbers, decision)

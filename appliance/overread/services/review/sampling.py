@@ -9,7 +9,7 @@ from overread.analysis.decisions import Rules
 from overread.analysis.results import results_of
 from overread.analysis.review.grade_forecast import strata_behind
 from overread.analysis.review.strata import ReplyStratum, Strata, base_of, strata_of
-from overread.core.errors import OverreadError, VaultError, listed
+from overread.core.errors import OverreadError, VaultError, join_names
 from overread.core.run import Run
 from overread.stats.two_phase import allocate
 from overread.vault.reviews import Drawn, Sampled
@@ -129,7 +129,7 @@ class _Sample:
             raise OverreadError(
                 f"Run {found.id} has no verdict{f' on {min(strange)}' if strange else ''} to "
                 "review.",
-                remedy=f"The judge's tasks in this run: {listed(used)}.",
+                remedy=f"The judge's tasks in this run: {join_names(used)}.",
             )
         stored = vault.reviews.drawn(found.id)
         keys = [vault.reviews.judged(each.exchange).key for each in stored]
@@ -189,7 +189,7 @@ class _Sample:
 
     def _deciding(self) -> list[ReplyStratum]:
         rules = Rules(self.run, self.run.figures or ())
-        criteria = self.run.terms.plan.criteria
+        criteria = self.run.spec.plan.criteria
         return [each for c in criteria for each in strata_behind(rules, self.strata, c)]
 
     def _free(self, stratum: ReplyStratum) -> list[str]:

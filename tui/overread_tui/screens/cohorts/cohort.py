@@ -12,10 +12,10 @@ from overread.ingest.exclusion import Reason
 from overread.services import inventory
 from overread_tui.frame.page import Page
 from overread_tui.frame.working import latest
-from overread_tui.screens.cohorts.held import Held
-from overread_tui.screens.cohorts.pairs import Pairs
+from overread_tui.screens.cohorts.held import HeldScreen
+from overread_tui.screens.cohorts.pairs import PairsScreen
 from overread_tui.widgets.panels import Prose
-from overread_tui.widgets.rows import Column, Rows
+from overread_tui.widgets.rows import RowTable, TableColumn
 from overread_tui.widgets.text import (
     DOUBTFUL,
     HEADING,
@@ -32,7 +32,7 @@ from overread_tui.widgets.text import (
 _FIRST_FEW = 10
 
 
-class Cohort(Page):
+class CohortScreen(Page):
     ABOUT = (
         "A case is one image of one study. A held image may show identifiers, and no model sees it "
         "until you release or mask it. The names of left-out files are not stored, since they can "
@@ -69,16 +69,16 @@ class Cohort(Page):
         self.query_one(Prose).show(described({**self._ingested, **counts}))
 
     def action_held(self) -> None:
-        self.go(Held(self._cohort))
+        self.go(HeldScreen(self._cohort))
 
     def action_pairs(self) -> None:
-        self.go(Pairs(self._cohort))
+        self.go(PairsScreen(self._cohort))
 
     def action_excluded(self) -> None:
-        self.go(Excluded(self._ingested["excluded"]))
+        self.go(ExcludedScreen(self._ingested["excluded"]))
 
 
-class Excluded(Page):
+class ExcludedScreen(Page):
     TITLE = "Left out"
     ABOUT = "Every file that did not become a case, with the reason."
     COMMAND = "overread ingest PATH --cohort NAME --json"
@@ -86,9 +86,9 @@ class Excluded(Page):
     def __init__(self, files: Sequence[Mapping[str, Any]]) -> None:
         super().__init__()
         self._files = files
-        self._rows = Rows[Mapping[str, Any]](
+        self._rows = RowTable[Mapping[str, Any]](
             counted(len(files), "file"),
-            (Column("File", 24, grow=1), Column("Because", 40, grow=1, most=70)),
+            (TableColumn("File", 24, grow=1), TableColumn("Because", 40, grow=1, most=70)),
             lambda file: (lambda width: _tail(file["file"], width), file["reason"].meaning),
         )
 

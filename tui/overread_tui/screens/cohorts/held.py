@@ -12,20 +12,20 @@ from textual.containers import Horizontal, Vertical
 from overread.core.errors import OverreadError
 from overread.ingest.burned_in.lettering import Box
 from overread.services.cohorts import held
-from overread_tui.frame.dialogs import Ask, Confirm
+from overread_tui.frame.dialogs import AskDialog, Confirm
 from overread_tui.frame.page import Page
 from overread_tui.frame.working import latest, once, opens
 from overread_tui.frame.zoom import Zoom
 from overread_tui.session import apart
 from overread_tui.widgets.panels import Prose
-from overread_tui.widgets.picture import Picture
-from overread_tui.widgets.rows import Column, Rows
+from overread_tui.widgets.picture import PictureView
+from overread_tui.widgets.rows import RowTable, TableColumn
 from overread_tui.widgets.text import MUTED, counted, joined, safe
 
 _BOX = re.compile(r"(\d{1,6}),(\d{1,6}),(\d{1,6}),(\d{1,6})")
 
 
-class Held(Page):
+class HeldScreen(Page):
     TITLE = "Held images"
     ABOUT = (
         "These images may show a patient's name, so no model sees them. Writing that was found is "
@@ -44,10 +44,10 @@ class Held(Page):
         super().__init__()
         self._cohort = cohort
         self._shown: tuple[str, Image.Image, Sequence[Box]] | None = None
-        self._picture = Picture()
-        self._waiting = Rows[Mapping[str, Any]](
+        self._picture = PictureView()
+        self._waiting = RowTable[Mapping[str, Any]](
             "Waiting",
-            (Column("Image", 8), Column("Kind", 4), Column("Held for", 8, grow=1)),
+            (TableColumn("Image", 8), TableColumn("Kind", 4), TableColumn("Held for", 8, grow=1)),
             lambda line: (line["id"], line["modality"], line["hold"].replace("_", " ")),
         )
 
@@ -65,7 +65,7 @@ class Held(Page):
     async def _load(self) -> None:
         self._waiting.show(await self.session.do(held.waiting, self._cohort), "No image is held.")
 
-    def on_rows_highlighted(self) -> None:
+    def on_row_table_highlighted(self) -> None:
         self._look()
 
     @latest
@@ -113,7 +113,7 @@ class Held(Page):
         name, image, found = self._in_view
         size = f"{image.width} x {image.height}"
         how = f"Boxes as LEFT,TOP,RIGHT,BOTTOM, with spaces between. The image is {size}."
-        ask = Ask("Mask", how, " ".join(",".join(map(str, box)) for box in found))
+        ask = AskDialog("Mask", how, " ".join(",".join(map(str, box)) for box in found))
         if (typed := await self.app.push_screen_wait(ask)) is None:
             return
         edges = [_BOX.fullmatch(word) for word in typed.split()]

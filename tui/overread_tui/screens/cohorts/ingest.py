@@ -11,19 +11,19 @@ from textual.containers import Container
 from overread.core.names import checked_name
 from overread.ingest.picking import Filters, views_named
 from overread.ingest.sheets.cells import Vocabulary
-from overread.ingest.sheets.columns import Role
+from overread.ingest.sheets.columns import ColumnRole
 from overread.ingest.sheets.labels import Hints
-from overread.services.cohorts.annotations import Paperwork
+from overread.services.cohorts.annotations import Annotations
 from overread.services.cohorts.ingest import ingest
 from overread_tui.frame.dialogs import Choose
 from overread_tui.frame.form import Form, sends
 from overread_tui.frame.page import Page
 from overread_tui.frame.working import latest, once, opens
-from overread_tui.screens.cohorts.cohort import Cohort, Excluded, described
+from overread_tui.screens.cohorts.cohort import CohortScreen, ExcludedScreen, described
 from overread_tui.session import apart
-from overread_tui.widgets.fields import Choice, Entry, PathEntry
+from overread_tui.widgets.fields import ChoiceField, PathEntry, TextEntry
 from overread_tui.widgets.panels import Meter, Prose
-from overread_tui.widgets.rows import Cell, Column, Rows
+from overread_tui.widgets.rows import RowTable, TableCell, TableColumn
 from overread_tui.widgets.text import MUTED, STRONG, safe
 
 _COMMAND = "overread ingest PATH --labels SHEET --cohort NAME [--dry-run]"
@@ -43,7 +43,7 @@ _ROLES = {
 }
 
 
-class Ingest(Form):
+class IngestScreen(Form):
     TITLE = "Ingest"
     BUTTON = "Preview"
     ABOUT = (
@@ -67,22 +67,28 @@ class Ingest(Form):
             "finding.",
             blank="none",
         )
-        self._cohort = Entry("Cohort", "A name for this set of studies, new or not, such as chest.")
+        self._cohort = TextEntry(
+            "Cohort", "A name for this set of studies, new or not, such as chest."
+        )
         self._questions = PathEntry(
             "Question set", "Your own, CARES, MediConfusion or VQA-RAD.", blank="none"
         )
-        self._split = Entry("Split", "Only this split of the questions, such as test.", blank="all")
-        self._blank = Choice("A blank is", "What an empty label means.", list(_MEANINGS)[:2])
-        self._unsure = Choice("-1 or ? is", "What an uncertain label means.", _MEANINGS)
-        self._words = Entry("Other labels", "Such as x=positive, nil=negative.", blank="none")
-        self._worksheet = Entry("Worksheet", "Read only this worksheet.", blank="all")
-        self._encoding = Entry("Encoding", "A text sheet's code page: cp1250.", blank="detected")
+        self._split = TextEntry(
+            "Split", "Only this split of the questions, such as test.", blank="all"
+        )
+        self._blank = ChoiceField("A blank is", "What an empty label means.", list(_MEANINGS)[:2])
+        self._unsure = ChoiceField("-1 or ? is", "What an uncertain label means.", _MEANINGS)
+        self._words = TextEntry("Other labels", "Such as x=positive, nil=negative.", blank="none")
+        self._worksheet = TextEntry("Worksheet", "Read only this worksheet.", blank="all")
+        self._encoding = TextEntry(
+            "Encoding", "A text sheet's code page: cp1250.", blank="detected"
+        )
         self._wording = PathEntry("Wording", "Your own words for findings.", blank="built in")
-        self._modality = Entry("Modalities", "Take only these, such as CR,DX.", blank="all")
-        self._view = Entry("Views", "Take only these, such as PA or frontal.", blank="all")
-        self._part = Entry("Body parts", "Take only these, such as CHEST.", blank="all")
-        self._prefer = Entry("Preferred view", "Which view is a study's case.", blank="frontal")
-        self._pick = Choice(
+        self._modality = TextEntry("Modalities", "Take only these, such as CR,DX.", blank="all")
+        self._view = TextEntry("Views", "Take only these, such as PA or frontal.", blank="all")
+        self._part = TextEntry("Body parts", "Take only these, such as CHEST.", blank="all")
+        self._prefer = TextEntry("Preferred view", "Which view is a study's case.", blank="frontal")
+        self._pick = ChoiceField(
             "Slice or frame",
             "Which is a study's case. `all` makes each file a case.",
             (_KEPT, "middle", "first", "last", "all"),
@@ -119,7 +125,7 @@ class Ingest(Form):
                 "views": views_named(tuple(self._prefer.names)),
             },
         }
-        self.go(Preview(images, papers))
+        self.go(PreviewScreen(images, papers))
 
     def _hints(self) -> Hints:
         stated = [entry.rpartition("=") for entry in self._words.names]
@@ -130,7 +136,7 @@ class Ingest(Form):
         return Hints({}, self._worksheet.text or None, vocabulary, self._encoding.text or None)
 
 
-class Preview(Page):
+class PreviewScreen(Page):
     TITLE = "Preview"
     ABOUT = (
         "Nothing is stored yet. Check what each column was taken for, and that the counts are the "
@@ -147,12 +153,12 @@ class Preview(Page):
         super().__init__()
         self._images, self._papers = images, dict(papers)
         self._summary: Mapping[str, Any] | None = None
-        self._columns = Rows[Mapping[str, str]](
+        self._columns = RowTable[Mapping[str, str]](
             "How the sheet was read",
             (
-                Column("Column", 14, grow=1),
-                Column("Taken as", 20, grow=1),
-                Column("Because", 14, 2),
+                TableColumn("Column", 14, grow=1),
+                TableColumn("Taken as", 20, grow=1),
+                TableColumn("Because", 14, 2),
             ),
             _cells,
         )
@@ -185,7 +191,7 @@ class Preview(Page):
         self.refresh_bindings()
         self.query_one(Prose).show(safe(""))
         self._columns.show((), "The sheet could not be read." if self._columns.items else "")
-        self._columns.show((await apart(Paperwork.read, **self._papers)).columns())
+        self._columns.show((await apart(Annotations.read, **self._papers)).columns())
         self._summary = await self._carry_out(dry_run=True)
         self.query_one(Prose).show(described(self._summary))
 
@@ -195,23 +201,23 @@ class Preview(Page):
             choose = Choose(f"What is “{column['heading']}”?", _ROLES, column["role"])
             if role := await self.app.push_screen_wait(choose):
                 hints = self._papers["hints"]
-                roles = {**hints.roles, column["heading"]: Role(role)}
+                roles = {**hints.roles, column["heading"]: ColumnRole(role)}
                 papers = {**self._papers, "hints": replace(hints, roles=roles)}
-                await apart(Paperwork.read, **papers)  # a role that cannot be changes nothing
+                await apart(Annotations.read, **papers)  # a role that cannot be changes nothing
                 self._papers = papers
                 self._rehearse()
 
     @once
     async def action_ingest(self) -> None:
         summary = await self._carry_out(dry_run=False)
-        self.shell.go_home(Cohort(summary["cohort"], summary))
+        self.shell.go_home(CohortScreen(summary["cohort"], summary))
 
     def action_excluded(self) -> None:
         if self._summary:
-            self.go(Excluded(self._summary["excluded"]))
+            self.go(ExcludedScreen(self._summary["excluded"]))
 
     async def _carry_out(self, *, dry_run: bool) -> dict[str, Any]:
-        self.say()
+        self.show_message()
         self.refresh_bindings()
         try:
             with self.query_one(Meter).watching("Looking for files") as progress:
@@ -221,7 +227,7 @@ class Preview(Page):
             self.call_later(self.refresh_bindings)
 
 
-def _cells(column: Mapping[str, str]) -> Sequence[Cell]:
+def _cells(column: Mapping[str, str]) -> Sequence[TableCell]:
     heading = f"{column['worksheet']}: {column['heading']}".removeprefix(": ")
     unused = column["role"] in ("ignore", "private")
     taken = safe(f"{column['role']} {column['name']}", MUTED if unused else STRONG)

@@ -9,20 +9,20 @@ from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 from textual.containers import Horizontal
 
-from overread.core.pair import Pair, Review
+from overread.core.pair import Pair, PairReview
 from overread.services.review import pair_review
 from overread_tui.frame.page import Page
 from overread_tui.frame.working import latest, once, opens
 from overread_tui.frame.zoom import Zoom
-from overread_tui.widgets.picture import Picture
-from overread_tui.widgets.rows import Cell, Column, Rows
+from overread_tui.widgets.picture import PictureView
+from overread_tui.widgets.rows import RowTable, TableCell, TableColumn
 from overread_tui.widgets.text import BAD, GOOD, MUTED, safe
 
 _DWELL = 0.12
 _MARKS = {"accepted": ("✓", GOOD), "rejected": ("✗", BAD), "unreviewed": ("-", MUTED)}
 
 
-class Pairs(Page):
+class PairsScreen(Page):
     TITLE = "Pairs"
     ABOUT = (
         "Each pair looks alike to a medical encoder, and has opposite labels. Accept it if both "
@@ -41,16 +41,16 @@ class Pairs(Page):
         super().__init__()
         self._cohort = cohort
         self._shown: int | None = None
-        self._pictures = Picture(), Picture()
+        self._pictures = PictureView(), PictureView()
         columns = (
-            Column("Pair", 5, right=True),
-            Column("Review", 12),
-            Column("Question", 20, grow=1, most=70),
-            Column("Kind", 9),
-            Column("Medical", 7, right=True),
-            Column("General", 7, right=True),
+            TableColumn("Pair", 5, right=True),
+            TableColumn("Review", 12),
+            TableColumn("Question", 20, grow=1, most=70),
+            TableColumn("Kind", 9),
+            TableColumn("Medical", 7, right=True),
+            TableColumn("General", 7, right=True),
         )
-        self._pairs = Rows[Pair]("Pairs, with their cosines in two encoders", columns, _cells)
+        self._pairs = RowTable[Pair]("Pairs, with their cosines in two encoders", columns, _cells)
 
     def body(self) -> ComposeResult:
         yield Horizontal(*self._pictures, classes="beside")
@@ -62,7 +62,7 @@ class Pairs(Page):
         self._pairs.show(found, "None has been mined. An audit with the pairs probe mines them.")
 
     @latest
-    async def on_rows_highlighted(self) -> None:
+    async def on_row_table_highlighted(self) -> None:
         if (pair := self._pairs.current) and pair.id != self._shown:
             self._shown = None
             await asyncio.sleep(_DWELL)
@@ -84,7 +84,7 @@ class Pairs(Page):
         self._decide("rejected")
 
     @once
-    async def _decide(self, review: Review) -> None:
+    async def _decide(self, review: PairReview) -> None:
         """Only the pair that is on the screen."""
         if (pair := self._pairs.current) and pair.id is not None and pair.id == self._shown:
             await self.session.do(pair_review.mark, [pair.id], review)
@@ -93,7 +93,7 @@ class Pairs(Page):
             self._pairs.show(decided)
 
 
-def _cells(pair: Pair) -> Sequence[Cell]:
+def _cells(pair: Pair) -> Sequence[TableCell]:
     mark, style = _MARKS[pair.review]
     cosines = ("-" if each is None else f"{each:.3f}" for each in (pair.medical, pair.general))
     kind = "easy" if pair.easy else "confusing"

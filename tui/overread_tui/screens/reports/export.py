@@ -9,15 +9,15 @@ from textual.content import Content
 
 from overread.vault.store import Vault
 from overread_tui.frame.form import Form, sends
-from overread_tui.frame.text_page import Reading
+from overread_tui.frame.text_page import TextPage
 from overread_tui.frame.working import once
-from overread_tui.widgets.fields import Choice, Entry, PathEntry
+from overread_tui.widgets.fields import ChoiceField, PathEntry, TextEntry
 from overread_tui.widgets.text import KEY, MUTED, facts, joined, safe
 
 _FIGURES, _ANNEX = "the figures, as CSV", "example failures, as an encrypted PDF"
 
 
-class Export(Form):
+class ExportScreen(Form):
     TITLE = BUTTON = "Export"
     ABOUT = (
         "The CSV holds aggregates, with small groups suppressed as in a report. The annex holds "
@@ -29,8 +29,8 @@ class Export(Form):
     def __init__(self, run: str) -> None:
         super().__init__()
         self._run = run
-        self._kind = Choice("What", "Enter lists them. Neither is signed.", (_FIGURES, _ANNEX))
-        self._examples = Entry("Examples", "The most for each figure.", blank="3")
+        self._kind = ChoiceField("What", "Enter lists them. Neither is signed.", (_FIGURES, _ANNEX))
+        self._examples = TextEntry("Examples", "The most for each figure.", blank="3")
         self._out = PathEntry("Into file", "A new file.")
 
     @property
@@ -49,12 +49,12 @@ class Export(Form):
     @once
     async def action_submit(self) -> None:
         out = self._out.path or Path(self._out.control.placeholder)
-        self.say(safe("Writing…", MUTED))
+        self.show_message(safe("Writing…", MUTED))
         if self._kind.text == _ANNEX:
             told = await self.session.do(_annex, self._run, out, self._examples.number() or 3)
         else:
             told = await self.session.do(_figures, self._run, out)
-        await self.announce(Reading("Exported", told, self.COMMAND), instead=True)
+        await self.announce(TextPage("Exported", told, self.COMMAND), instead=True)
 
 
 def _figures(vault: Vault, run: str, out: Path) -> Content:

@@ -14,9 +14,9 @@ from overread.report.attestation import MEANINGS
 from overread.vault import store
 from overread_tui.frame.form import Form, sends
 from overread_tui.frame.working import once
-from overread_tui.screens.reports.signed import Signed
+from overread_tui.screens.reports.signed import SignedScreen
 from overread_tui.session import apart
-from overread_tui.widgets.fields import Choice, Entry, PathEntry
+from overread_tui.widgets.fields import ChoiceField, PathEntry, TextEntry
 from overread_tui.widgets.text import MUTED, badge, line, safe
 
 if TYPE_CHECKING:
@@ -34,14 +34,18 @@ class _Signature(Form):
 
     def __init__(self, out: Path) -> None:
         super().__init__()
-        self._meaning = Choice("I have", "What your signature means. Enter lists them.", MEANINGS)
-        self._conditions = Entry("Conditions", "Put a semicolon between two.", blank="none")
-        self._date = Entry("Review by", "When to look at it again: YYYY-MM-DD.", blank="no date")
+        self._meaning = ChoiceField(
+            "I have", "What your signature means. Enter lists them.", MEANINGS
+        )
+        self._conditions = TextEntry("Conditions", "Put a semicolon between two.", blank="none")
+        self._date = TextEntry(
+            "Review by", "When to look at it again: YYYY-MM-DD.", blank="no date"
+        )
         self._certificate = PathEntry(
             "Certificate", "Yours from the site's authority, with its chain.", blank="self-signed"
         )
         self._out = PathEntry("Into folder", "A new or empty folder.", str(out), folders=True)
-        self._secret = Entry("Passphrase", "Yours, once more, to sign.", secret=True)
+        self._secret = TextEntry("Passphrase", "Yours, once more, to sign.", secret=True)
 
     @property
     def at_stake(self) -> str:
@@ -70,25 +74,25 @@ class _Signature(Form):
                     vault, out, signatures.Signing(*stated, [certificate] if certificate else [])
                 )
 
-        self.say(safe("Typesetting and signing…", MUTED))
+        self.show_message(safe("Typesetting and signing…", MUTED))
         self._secret.control.focus()
-        await self.announce(Signed(await apart(sign), out, checked=False), instead=True)
+        await self.announce(SignedScreen(await apart(sign), out, checked=False), instead=True)
 
 
-class Sign(_Signature):
+class SignScreen(_Signature):
     TITLE = "Sign the report"
     COMMAND = "overread report RUN --out DIR --meaning approved"
 
     def __init__(self, results: Results) -> None:
         super().__init__(Path.cwd() / f"report-{results.run.id}")
         self._results = results
-        self._earlier = Entry(
+        self._earlier = TextEntry(
             "Compare with", "An earlier run's id, to add a comparison.", blank="no run"
         )
 
     def fields(self) -> ComposeResult:
         run = self._results.run
-        about = f"Run {run.id}: {run.terms.model['name']} on {run.terms.cohort['name']}.  "
+        about = f"Run {run.id}: {run.spec.model['name']} on {run.spec.cohort['name']}.  "
         state = "" if self._results.complete else line("  ", badge("incomplete"))
         yield Static(line(about, badge(self._results.verdict), state), classes="intro")
         *first, out, secret = self.statement()
@@ -102,7 +106,7 @@ class Sign(_Signature):
         )
 
 
-class Countersign(_Signature):
+class CountersignScreen(_Signature):
     TITLE = "Countersign"
     COMMAND = "overread countersign DIR --out DIR --meaning approved"
 

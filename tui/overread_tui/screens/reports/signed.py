@@ -13,7 +13,7 @@ from overread_tui.widgets.panels import Prose
 from overread_tui.widgets.text import DOUBTFUL, GOOD, HEADING, badge, facts, joined, line, safe
 
 
-class Signed(Page):
+class SignedScreen(Page):
     TITLE = "Report"
     ABOUT = (
         "Anyone can verify this folder on another machine, with no vault. Trust comes from the "

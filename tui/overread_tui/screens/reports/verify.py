@@ -10,13 +10,13 @@ from textual.binding import Binding, BindingType
 from overread.vault.store import Vault
 from overread_tui.frame.form import Form, sends
 from overread_tui.frame.working import once
-from overread_tui.screens.reports.sign import Countersign
-from overread_tui.screens.reports.signed import Signed
-from overread_tui.widgets.fields import Entry, PathEntry
+from overread_tui.screens.reports.sign import CountersignScreen
+from overread_tui.screens.reports.signed import SignedScreen
+from overread_tui.widgets.fields import PathEntry, TextEntry
 from overread_tui.widgets.text import MUTED, safe
 
 
-class Verify(Form):
+class VerifyScreen(Form):
     TITLE = "Verify a report"
     BUTTON = "Verify"
     ABOUT = "It fails if a file was changed, added or removed, or if no key that you trust signed."
@@ -26,7 +26,7 @@ class Verify(Form):
     def __init__(self) -> None:
         super().__init__()
         self._folder = PathEntry("Report", "The folder that holds report.pdf.", folders=True)
-        self._trusted = Entry(
+        self._trusted = TextEntry(
             "Fingerprints",
             "The signers', obtained apart from the report, with commas between.",
             blank="those of this vault's present users",
@@ -42,9 +42,9 @@ class Verify(Form):
     async def action_submit(self) -> None:
         self._folder.required()
         folder, authority = Path(self._folder.existing() or ""), self._authority.existing()
-        self.say(safe("Verifying…", MUTED))
+        self.show_message(safe("Verifying…", MUTED))
         report = await self.session.do(_verified, folder, self._trusted.names, authority)
-        await self.announce(Verified(report, folder, self._trusted.names))
+        await self.announce(VerifiedScreen(report, folder, self._trusted.names))
 
 
 def _verified(
@@ -55,7 +55,7 @@ def _verified(
     return signatures.verify_here(vault, folder, trusted, [authority] if authority else [])
 
 
-class Verified(Signed):
+class VerifiedScreen(SignedScreen):
     NEEDS: ClassVar = {"countersign": "report.countersign"}
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("s", "countersign", "Countersign", tooltip="Add your signature, in a new folder."),
@@ -66,4 +66,4 @@ class Verified(Signed):
         self._trusted = trusted
 
     def action_countersign(self) -> None:
-        self.go(Countersign(self.folder, self._trusted))
+        self.go(CountersignScreen(self.folder, self._trusted))

@@ -11,12 +11,12 @@ from textual.content import Content
 from textual.style import Style
 
 from overread.services.review import grading, sampling
-from overread.services.review.grading import Item
+from overread.services.review.grading import ReviewItem
 from overread_tui.frame.page import Page
 from overread_tui.frame.working import once
 from overread_tui.frame.zoom import Zoom
 from overread_tui.widgets.panels import Drawing, Prose
-from overread_tui.widgets.picture import Picture
+from overread_tui.widgets.picture import PictureView
 from overread_tui.widgets.text import (
     HEADING,
     KEY,
@@ -28,7 +28,7 @@ from overread_tui.widgets.text import (
 )
 
 
-class Grading(Page):
+class GradingScreen(Page):
     ABOUT = (
         "You see neither the model's name nor the judge's verdict. Each grade is stored at once, "
         "so you can stop at any time. Grade what the reply says: the image is there for context."
@@ -42,12 +42,12 @@ class Grading(Page):
     def __init__(self, run: str, task: str) -> None:
         super().__init__()
         self.title, self._run, self._kind = task, run, task
-        self._item: Item | None = None
-        self._graded: list[Item] = []
+        self._item: ReviewItem | None = None
+        self._graded: list[ReviewItem] = []
 
     def body(self) -> ComposeResult:
         with Horizontal(classes="beside"):
-            yield Picture()
+            yield PictureView()
             yield Prose()
         with Vertical(id="answers", classes="panel"):
             yield Drawing(id="choices")
@@ -66,13 +66,13 @@ class Grading(Page):
             self._advance(back=True)
 
     def action_zoom(self) -> None:
-        if image := self.query_one(Picture).image:
+        if image := self.query_one(PictureView).image:
             self.go(Zoom((image, "")))
 
     @once
     async def _advance(self, answer: str | None = None, *, back: bool = False) -> None:
         """A key that is pressed before the next reply is on the screen grades nothing."""
-        self.say()
+        self.show_message()
         if answer and self._item:
             await self.session.do(grading.grade, self._item.id, answer)
             self._graded.append(self._item)
@@ -86,21 +86,21 @@ class Grading(Page):
             return self.action_back()
         image = await self.session.do(grading.image_of, item)
         left = len(await self.session.do(sampling.waiting, self._run, tasks=tasks))
-        self.query_one(Picture).show(image, "It was shown no image.")
+        self.query_one(PictureView).show(image, "It was shown no image.")
         parts = (joined([safe(heading, HEADING), text]) for heading, text in item.shown)
         self.query_one(Prose).show(joined(parts, "\n\n"), f"{left:,} left")
         self.query_one("#choices", Drawing).show(partial(_choices, item))
         self._item = item
 
 
-def _keys(item: Item) -> dict[str, str]:
+def _keys(item: ReviewItem) -> dict[str, str]:
     """Y and N, or else numbers; 0 is a mark of ten. U is for "I cannot tell"."""
     *answers, cannot_tell = item.answers
     keys = "yn" if answers == ["yes", "no"] else "1234567890abcdefghijklmnopqr"
     return {**dict(zip(keys, answers, strict=False)), "u": cannot_tell}
 
 
-def _choices(item: Item, width: int) -> Content:
+def _choices(item: ReviewItem, width: int) -> Content:
     def choice(key: str, answer: str) -> Content:
         told = item.answers[answer]
         told = f"{answer}: {told}" if answer.isdecimal() and told else told

@@ -10,16 +10,16 @@ from overread.core.events import RunStarted
 from overread.services.jobs import processes
 from overread.services.jobs.specs import OverridesJob
 from overread.services.review.overrides import disagreements, history, override
-from overread_tui.frame.dialogs import Ask
+from overread_tui.frame.dialogs import AskDialog
 from overread_tui.frame.page import Page
 from overread_tui.frame.working import once, opens
 from overread_tui.session import apart
 from overread_tui.widgets.panels import Meter, Prose
-from overread_tui.widgets.rows import Column, Rows
+from overread_tui.widgets.rows import RowTable, TableColumn
 from overread_tui.widgets.text import GOOD, HEADING, MUTED, joined, safe
 
 
-class Overrides(Page):
+class OverridesScreen(Page):
     TITLE = "Disagreements"
     ABOUT = (
         "An override keeps its author, its reason and the judge's own verdict. It changes no run: "
@@ -38,10 +38,10 @@ class Overrides(Page):
         super().__init__()
         self._run = run
         self._standing: dict[int, str] = {}
-        columns = [Column(name, 10) for name in ("Task", "Judge", "You", "Overridden")]
-        self._rows = Rows[Mapping[str, Any]](
+        columns = [TableColumn(name, 10) for name in ("Task", "Judge", "You", "Overridden")]
+        self._rows = RowTable[Mapping[str, Any]](
             "Replies that you graded otherwise",
-            (*columns, Column("Cases", 5, right=True), Column("Reply", 10, grow=1)),
+            (*columns, TableColumn("Cases", 5, right=True), TableColumn("Reply", 10, grow=1)),
             lambda each: (
                 *(each[key] for key in ("task", "judge", "reviewer")),
                 safe(self._standing.get(each["id"], ""), GOOD),
@@ -67,7 +67,7 @@ class Overrides(Page):
         self._standing = {each["exchange"]: each["answer"] for each in made}
         self._rows.show(found, "You and the judge agree on all that you have graded.")
 
-    def on_rows_highlighted(self) -> None:
+    def on_row_table_highlighted(self) -> None:
         if each := self._rows.current:
             parts = (joined([safe(heading, HEADING), text]) for heading, text in each["shown"])
             self.query_one(Prose).show(joined([safe(each["ask"], MUTED), *parts]), each["task"])
@@ -75,7 +75,9 @@ class Overrides(Page):
     @once
     async def action_open(self) -> None:
         if each := self._rows.current:
-            ask = Ask("Override", f"Why is it “{each['reviewer']}”, and not “{each['judge']}”?")
+            ask = AskDialog(
+                "Override", f"Why is it “{each['reviewer']}”, and not “{each['judge']}”?"
+            )
             if (reason := await self.app.push_screen_wait(ask)) is not None:
                 await self.session.do(override, self._run, each["id"], each["reviewer"], reason)
                 self._standing[each["id"]] = each["reviewer"]
@@ -89,4 +91,6 @@ class Overrides(Page):
             made = await apart(
                 processes.wait_for, self.folders, job, passphrase, progress, RunStarted
             )
-        self.say(safe(f"✓ Run {made.run} has the overrides. It is on the home screen.", GOOD))
+        self.show_message(
+            safe(f"✓ Run {made.run} has the overrides. It is on the home screen.", GOOD)
+        )

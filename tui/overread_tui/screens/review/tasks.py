@@ -11,17 +11,17 @@ from textual.content import Content
 from overread.analysis.review.rubric import RUBRICS
 from overread.services.review import grading, offline, sampling
 from overread.services.review.agreement_text import agreement_lines
-from overread_tui.frame.dialogs import Ask, Confirm
+from overread_tui.frame.dialogs import AskDialog, Confirm
 from overread_tui.frame.page import Page
 from overread_tui.frame.picker import Picker
-from overread_tui.frame.text_page import Reading
+from overread_tui.frame.text_page import TextPage
 from overread_tui.frame.working import latest, once, opens
-from overread_tui.screens.review.grading import Grading
-from overread_tui.screens.review.overrides import Overrides
+from overread_tui.screens.review.grading import GradingScreen
+from overread_tui.screens.review.overrides import OverridesScreen
 from overread_tui.widgets.charts import interval
 from overread_tui.widgets.fields import path_of
 from overread_tui.widgets.panels import Meter, Prose
-from overread_tui.widgets.rows import Cell, Column, Rows
+from overread_tui.widgets.rows import RowTable, TableCell, TableColumn
 from overread_tui.widgets.text import (
     DOUBTFUL,
     GOOD,
@@ -36,7 +36,7 @@ from overread_tui.widgets.text import (
 Line = Mapping[str, Any]
 
 
-class Review(Page):
+class ReviewScreen(Page):
     TITLE = "Review"
     ABOUT = (
         "Rules and a local judge read the model's prose, and can misread it. A clinician's grades "
@@ -62,14 +62,14 @@ class Review(Page):
         super().__init__()
         self._run = run
         columns = (
-            Column("Task", 10),
-            Column("Judge", 11),
-            Column("Drawn", 5, right=True),
-            Column("Left", 5, right=True),
-            Column("Agreement", 9, right=True),
-            Column("", 12, grow=1, most=60),
+            TableColumn("Task", 10),
+            TableColumn("Judge", 11),
+            TableColumn("Drawn", 5, right=True),
+            TableColumn("Left", 5, right=True),
+            TableColumn("Agreement", 9, right=True),
+            TableColumn("", 12, grow=1, most=60),
         )
-        self._tasks = Rows[Line]("The judge's tasks in this run", columns, _cells)
+        self._tasks = RowTable[Line]("The judge's tasks in this run", columns, _cells)
 
     @property
     def at_stake(self) -> str:
@@ -82,41 +82,47 @@ class Review(Page):
 
     @latest
     async def on_screen_resume(self) -> None:
-        lines = await self.session.do(grading.standing, self._run)
+        lines = await self.session.do(grading.review_state, self._run)
         self._tasks.show(
             lines, "The judge read nothing in this run, so there is nothing to review."
         )
 
-    def on_rows_highlighted(self) -> None:
+    def on_row_table_highlighted(self) -> None:
         if task := self._tasks.current:
             self.query_one(Prose).show(_described(task), task["task"])
 
     @once
     async def action_open(self) -> None:
         if task := self._tasks.current:
-            self.say(safe("Drawing the sample…", MUTED))
+            self.show_message(safe("Drawing the sample…", MUTED))
             await self.session.do(sampling.ensure_drawn, self._run, [task["task"]])
-            self.go(Grading(self._run, task["task"]))
+            self.go(GradingScreen(self._run, task["task"]))
 
     @once
     async def action_more(self) -> None:
-        self.say(safe("Drawing the sample…", MUTED))
+        self.show_message(safe("Drawing the sample…", MUTED))
         sample = await self.session.do(sampling.draw_needed, self._run)
         self.on_screen_resume()
-        self.say(f"{sum(task['left'] for task in sample)} replies are left for you to grade.")
+        self.show_message(
+            f"{sum(task['left'] for task in sample)} replies are left for you to grade."
+        )
 
     @once
     async def action_differences(self) -> None:
         confirm = Confirm("See the judge's verdicts?", "Your grades so far then become final.")
         if await self.app.push_screen_wait(confirm):
-            self.go(Overrides(self._run))
+            self.go(OverridesScreen(self._run))
 
     @once
     async def action_export(self) -> None:
         wait, first = self.app.push_screen_wait, str(Path.cwd() / f"review-{self._run}.html")
-        if not (reviewer := await wait(Ask("Export", "Who will grade it?", self.session.user))):
+        if not (
+            reviewer := await wait(AskDialog("Export", "Who will grade it?", self.session.user))
+        ):
             return
-        if not (out := await wait(Ask("Export", "A new file, for the encrypted page.", first))):
+        if not (
+            out := await wait(AskDialog("Export", "A new file, for the encrypted page.", first))
+        ):
             return
         tasks = [task["task"] for task in self._tasks.items]  # and not only those begun here
         with self.query_one(Meter).watching("Drawing the sample") as progress:
@@ -131,17 +137,19 @@ class Review(Page):
             *[f"{made['left_out']} more did not fit: export again later."] * bool(made["left_out"]),
         ]
         command = "overread review export RUN --out FILE"
-        await self.announce(Reading("Exported", joined(told, "\n\n"), command))
+        await self.announce(TextPage("Exported", joined(told, "\n\n"), command))
 
     @once
     async def action_import(self) -> None:
         if file := await self.app.push_screen_wait(Picker("Grades file", None, folders=False)):
             got = await self.session.do(offline.import_grades, file)
             self.on_screen_resume()
-            self.say(f"{got['reviewer']} graded {got['graded']} replies; {got['new']} are new.")
+            self.show_message(
+                f"{got['reviewer']} graded {got['graded']} replies; {got['new']} are new."
+            )
 
 
-def _cells(task: Line) -> Sequence[Cell]:
+def _cells(task: Line) -> Sequence[TableCell]:
     state = safe("✓ checked", GOOD) if task.get("checked") else safe("? unchecked", DOUBTFUL)
     value, low, high = (task.get("agreement", {}).get(k) for k in ("value", "low", "high"))
     return (

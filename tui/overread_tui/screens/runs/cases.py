@@ -12,19 +12,19 @@ from textual.content import Content
 from textual.widgets import Static
 
 from overread.analysis import formatting
-from overread.analysis.case_list import ORDERS, VALUE, Entry, Query, facets, tag_name
+from overread.analysis.case_list import ORDERS, VALUE, CaseEntry, Query, facets, tag_name
 from overread.services.audit import case_lookup
-from overread.services.audit.case_lookup import Trail
-from overread_tui.frame.dialogs import Ask, Choose
+from overread.services.audit.case_lookup import RunMetric
+from overread_tui.frame.dialogs import AskDialog, Choose
 from overread_tui.frame.page import Page
 from overread_tui.frame.working import latest, once, opens
 from overread_tui.frame.zoom import Zoom
 from overread_tui.session import apart
-from overread_tui.widgets.case_detail import DossierView, replies
+from overread_tui.widgets.case_detail import CaseDetailView, replies
 from overread_tui.widgets.metric_tables import full_name
 from overread_tui.widgets.panels import Prose
-from overread_tui.widgets.picture import Picture
-from overread_tui.widgets.rows import Cell, Column, Rows
+from overread_tui.widgets.picture import PictureView
+from overread_tui.widgets.rows import RowTable, TableCell, TableColumn
 from overread_tui.widgets.text import DOUBTFUL, MUTED, STRONG, counted, joined, line, safe
 
 _AT_ONCE = 200
@@ -41,13 +41,13 @@ class _Looking(Page):
         Binding("z", "zoom", "Zoom", tooltip="Look closely at the images."),
     ]
 
-    def __init__(self, trail: Trail) -> None:
+    def __init__(self, trail: RunMetric) -> None:
         super().__init__()
         self._trail = trail
-        self._view = DossierView()
+        self._view = CaseDetailView()
 
-    async def look_at(self, entry: Entry | None) -> None:
-        looked = await self.session.do(case_lookup.look, self._trail, entry) if entry else None
+    async def look_at(self, entry: CaseEntry | None) -> None:
+        looked = await self.session.do(case_lookup.open_case, self._trail, entry) if entry else None
         for brief in self.query("#brief").results(Prose):
             brief.show(replies(looked) if looked else Content(), "Replies")
         if self._view.display:
@@ -58,18 +58,20 @@ class _Looking(Page):
         return action != "zoom" or self._view.display
 
     def action_zoom(self) -> None:
-        if shown := [(p.image, str(p.border_title or "")) for p in self.query(Picture) if p.image]:
+        if shown := [
+            (p.image, str(p.border_title or "")) for p in self.query(PictureView) if p.image
+        ]:
             self.go(Zoom(*shown))
 
 
-class Cases(_Looking):
+class CasesScreen(_Looking):
     TITLE = "Cases"
     ABOUT = (
         "Every observation that this figure was made from. In a share, a value of 1 counts towards "
         "it and 0 does not; a word in its place says why a case was left out. Each look is logged."
     )
     COMMAND = "overread cases METRIC --run RUN --by TAG=LEVEL --where TAG=LEVEL --search TEXT"
-    AUTO_FOCUS = "Rows"
+    AUTO_FOCUS = "RowTable"
     BINDINGS: ClassVar[list[BindingType]] = [
         opens("Open", "See the image, the prompts and the replies."),
         Binding("slash", "search", "Search", tooltip="Find text in prompts and replies."),
@@ -77,13 +79,13 @@ class Cases(_Looking):
         Binding("s", "sort", "Sort", tooltip="Change the order."),
     ]
 
-    def __init__(self, trail: Trail, query: Query | None = None) -> None:
+    def __init__(self, trail: RunMetric, query: Query | None = None) -> None:
         super().__init__(trail)
-        self._all: Sequence[Entry] | None = None
+        self._all: Sequence[CaseEntry] | None = None
         self._query = query or Query()
         self._tags: list[str] = []
-        self._rows = Rows[Entry]("Cases", (Column("No.", 5),), self._cells, id="cases")
-        self._looked: Entry | None = None
+        self._rows = RowTable[CaseEntry]("Cases", (TableColumn("No.", 5),), self._cells, id="cases")
+        self._looked: CaseEntry | None = None
 
     def body(self) -> ComposeResult:
         yield Static(self._heading(), classes="lead")
@@ -97,7 +99,7 @@ class Cases(_Looking):
         await self._list(await self.session.do(case_lookup.first, self._trail, _AT_ONCE))
         self._all = await self.session.do(case_lookup.entries, self._trail)
         if erased := self._trail.erased(self._all):
-            self.say(
+            self.show_message(
                 safe(f"! {counted(erased, 'case')} of this figure: erased since the run.", DOUBTFUL)
             )
         self._narrow()
@@ -106,7 +108,7 @@ class Cases(_Looking):
         self._looked = None
         self._look()
 
-    def on_rows_highlighted(self) -> None:
+    def on_row_table_highlighted(self) -> None:
         self._look()
 
     @latest
@@ -122,11 +124,11 @@ class Cases(_Looking):
 
     def action_open(self) -> None:
         if self._rows.items:
-            self.go(Case(self._trail, self._rows))
+            self.go(CaseScreen(self._trail, self._rows))
 
     @once
     async def action_search(self) -> None:
-        ask = Ask(
+        ask = AskDialog(
             "Search", "Text in a prompt or a reply, or an id. Blank shows all.", self._query.search
         )
         if (sought := await self.app.push_screen_wait(ask)) is not None:
@@ -164,20 +166,20 @@ class Cases(_Looking):
         if self._all is not None:
             await self._list(self._all)
 
-    async def _list(self, entries: Sequence[Entry]) -> None:
+    async def _list(self, entries: Sequence[CaseEntry]) -> None:
         query, rows = self._query, self._rows
-        kept = await self.session.do(case_lookup.narrowed, self._trail, entries, query)
+        kept = await self.session.do(case_lookup.filter_cases, self._trail, entries, query)
         found = await apart(facets, entries[:: len(entries) // 1000 + 1])
         self._tags = [tag for tag in found if tag not in (VALUE, *self._trail.figure.by)]
         widths = [max(len(tag_name(t)), min(max(map(len, found[t])), 22)) for t in self._tags]
         columns = [
-            Column("No.", max(len(str(len(entries))), 3), right=True),
-            Column("Case", 8),
-            Column("Value", max(map(len, [*found.get(VALUE, ()), "Value"]))),
+            TableColumn("No.", max(len(str(len(entries))), 3), right=True),
+            TableColumn("Case", 8),
+            TableColumn("Value", max(map(len, [*found.get(VALUE, ()), "Value"]))),
         ]
         for tag, width in zip(self._tags, widths, strict=True):
             needs = sum(column.width + 2 for column in columns) + width + 3
-            columns.append(Column(tag_name(tag), width, needs=needs))
+            columns.append(TableColumn(tag_name(tag), width, needs=needs))
         rows.columns = columns
         if rows.cursor and rows.current in kept:
             rows.cursor = kept.index(rows.current)
@@ -188,7 +190,7 @@ class Cases(_Looking):
         rows.border_title = safe("Reading the rest…" if self._all is None else title)
         rows.show(kept, "No case fits. Press f or / to widen." if entries else "It has no cases.")
 
-    def _cells(self, entry: Entry) -> Sequence[Cell]:
+    def _cells(self, entry: CaseEntry) -> Sequence[TableCell]:
         levels = (entry.seen.by.get(tag, "") for tag in self._tags)
         return (str(entry.number), safe(entry.case, MUTED), safe(entry.value, STRONG), *levels)
 
@@ -200,7 +202,7 @@ class Cases(_Looking):
         return joined([summary, safe(metric.meaning, MUTED)])
 
 
-class Case(_Looking):
+class CaseScreen(_Looking):
     ABOUT = (
         "Each image is as the model saw it, and each prompt is exact. The line after an arrow is "
         "the raw reply, or the options' probabilities. The top says how the replies were read. "
@@ -213,7 +215,7 @@ class Case(_Looking):
         Binding("t", "text", "Text only", tooltip="Hide the images, or show them again."),
     ]
 
-    def __init__(self, trail: Trail, rows: Rows[Entry]) -> None:
+    def __init__(self, trail: RunMetric, rows: RowTable[CaseEntry]) -> None:
         super().__init__(trail)
         self._rows = rows
 

@@ -19,15 +19,15 @@ from overread.battery.registry import metrics, probes
 from overread.core.errors import OverreadError
 from overread.services.audit import case_lookup
 from overread.services.audit.comparing import compare
-from overread_tui.frame.dialogs import Ask
+from overread_tui.frame.dialogs import AskDialog
 from overread_tui.frame.page import Page
-from overread_tui.frame.text_page import Reading
+from overread_tui.frame.text_page import TextPage
 from overread_tui.frame.working import latest, once, opens
-from overread_tui.screens.runs.cases import Cases
+from overread_tui.screens.runs.cases import CasesScreen
 from overread_tui.widgets.charts import INK, interval
 from overread_tui.widgets.metric_tables import WORST_FIRST
 from overread_tui.widgets.panels import Meter, Prose
-from overread_tui.widgets.rows import Cell, Column, Rows
+from overread_tui.widgets.rows import RowTable, TableCell, TableColumn
 from overread_tui.widgets.text import (
     DOUBTFUL,
     KEY,
@@ -47,7 +47,7 @@ _COMMAND = "overread compare FIRST SECOND --margin 0.05 --all"
 Row = tuple[Probe, Metric, Difference]
 
 
-class Compare(Page):
+class CompareScreen(Page):
     ABOUT = (
         "Change is the second run less the first, in points, over the cases that both answered. "
         "The second is non-inferior if each deciding interval stays within the margin ┃; ┆ is no "
@@ -70,13 +70,13 @@ class Compare(Page):
         self._margin: float | None = None
         self._found: Comparison | None = None
         columns = (
-            Column("Figure", 32, grow=1, most=64),
-            *(Column(heading, 6, right=True) for heading in words.COLUMNS[:3]),
-            Column(words.COLUMNS[3], 16, right=True, needs=104),
-            *(Column(heading, 8, right=True, needs=130) for heading in words.COLUMNS[4:]),
-            Column("", 15, grow=1, most=51),
+            TableColumn("Figure", 32, grow=1, most=64),
+            *(TableColumn(heading, 6, right=True) for heading in words.COLUMNS[:3]),
+            TableColumn(words.COLUMNS[3], 16, right=True, needs=104),
+            *(TableColumn(heading, 8, right=True, needs=130) for heading in words.COLUMNS[4:]),
+            TableColumn("", 15, grow=1, most=51),
         )
-        self._rows = Rows[Row]("Differences, the deciding ones first", columns, self._cells)
+        self._rows = RowTable[Row]("Differences, the deciding ones first", columns, self._cells)
 
     def body(self) -> ComposeResult:
         yield Static(id="heading", classes="lead")
@@ -93,7 +93,7 @@ class Compare(Page):
     @latest
     async def _compare(self) -> None:
         self._found = None
-        self.say()
+        self.show_message()
         self.retitle(" against ".join(reversed(self._runs)))
         self.query_one("#heading", Static).update("")
         self._rows.show(())
@@ -129,7 +129,7 @@ class Compare(Page):
         rows += [(probes()[d.id.partition(".")[0]], metrics()[d.id], d) for d in lacking]
         self._rows.show(sorted(rows, key=lambda row: rank.get(id(row[2]), len(WORST_FIRST))))
 
-    def _cells(self, row: Row) -> Sequence[Cell]:
+    def _cells(self, row: Row) -> Sequence[TableCell]:
         assert self._found
         (probe, metric, each), margin = row, self._found.margin
         check = next((c for c in self._found.checks if c.difference is each), None)
@@ -152,7 +152,7 @@ class Compare(Page):
 
         return name, first, second, safe(change, STRONG), *(safe(c, MUTED) for c in rest), drawn
 
-    def on_rows_highlighted(self) -> None:
+    def on_row_table_highlighted(self) -> None:
         if not (self._found and self._rows.current):
             return self.query_one(Prose).show(Content(), "")
         probe, metric, each = self._rows.current
@@ -174,12 +174,16 @@ class Compare(Page):
     async def action_open(self) -> None:
         if row := self._rows.current:
             self.go(
-                Cases(await self.session.do(case_lookup.trail, self._runs[1], row[2].id, row[2].by))
+                CasesScreen(
+                    await self.session.do(
+                        case_lookup.find_metric, self._runs[1], row[2].id, row[2].by
+                    )
+                )
             )
 
     @once
     async def action_margin(self) -> None:
-        ask = Ask(
+        ask = AskDialog(
             "Margin", "A fraction, such as 0.05. Blank is the plan's.", str(self._margin or "")
         )
         if (typed := await self.app.push_screen_wait(ask)) is not None:
@@ -201,15 +205,15 @@ class Compare(Page):
 
     def action_changed(self) -> None:
         assert self._found
-        self.go(Changed(self._found))
+        self.go(ChangedScreen(self._found))
 
     def action_notes(self) -> None:
         assert self._found
         notes = [*self._found.callouts, words.readings_line(self._found), *words.notes(self._found)]
-        self.go(Reading("Notes", joined(notes, "\n\n"), _COMMAND))
+        self.go(TextPage("Notes", joined(notes, "\n\n"), _COMMAND))
 
 
-class Changed(Page):
+class ChangedScreen(Page):
     TITLE = "Changed cases"
     ABOUT = "The plain questions that the two runs read differently, the worse ones first."
     COMMAND = _COMMAND
@@ -222,8 +226,10 @@ class Changed(Page):
         super().__init__()
         self._found = found
         widths = (8, 8, 12, 5, 7, 7, 11)
-        columns = [Column(h, w, 1, w + 12) for h, w in zip(words.CASE_COLUMNS, widths, strict=True)]
-        self._rows = Rows[ChangedCase]("Changed cases", columns, words.case_cells)
+        columns = [
+            TableColumn(h, w, 1, w + 12) for h, w in zip(words.CASE_COLUMNS, widths, strict=True)
+        ]
+        self._rows = RowTable[ChangedCase]("Changed cases", columns, words.case_cells)
 
     def body(self) -> ComposeResult:
         yield Static(safe(words.readings_line(self._found)), classes="lead")
@@ -236,5 +242,7 @@ class Changed(Page):
     async def action_open(self, which: int = 1) -> None:
         if (case := self._rows.current) and (read := self._found.readings):
             run = (self._found.first, self._found.second)[which].run.id
-            trail = await self.session.do(case_lookup.trail, run, f"{read.probe}.accuracy", {})
-            self.go(Cases(trail, Query(search=case.item[:SHORT])))
+            trail = await self.session.do(
+                case_lookup.find_metric, run, f"{read.probe}.accuracy", {}
+            )
+            self.go(CasesScreen(trail, Query(search=case.item[:SHORT])))

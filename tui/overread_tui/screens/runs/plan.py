@@ -61,7 +61,7 @@ class PlanEditor(Page):
             return
         await apart(self._file.write_text, text := self._editor.text, "utf-8")
         self._saved = text
-        self.say()
+        self.show_message()
         self.query_one(Prose).show(safe("Saved.", MUTED))
         plan = await apart(plans.read_plan, self._file)
         warnings = await self.session.do(plans.check, self._cohort, plan)

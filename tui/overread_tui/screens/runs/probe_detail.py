@@ -9,10 +9,10 @@ from textual.widgets import Static
 
 from overread.analysis import formatting
 from overread.analysis.results import Results
-from overread.services.audit.case_lookup import Trail
+from overread.services.audit.case_lookup import RunMetric
 from overread_tui.frame.page import Page
 from overread_tui.frame.working import opens
-from overread_tui.screens.runs.cases import Cases
+from overread_tui.screens.runs.cases import CasesScreen
 from overread_tui.widgets.charts import chart_of
 from overread_tui.widgets.metric_tables import (
     ChartView,
@@ -31,9 +31,9 @@ _SCALES = (
 )
 
 
-class Dimension(Page):
+class ProbeScreen(Page):
     COMMAND = "overread results RUN --all\noverread probes"
-    AUTO_FOCUS = "Rows"
+    AUTO_FOCUS = "RowTable"
     NEEDS: ClassVar = {"open": "case.view"}
     BINDINGS: ClassVar[list[BindingType]] = [
         opens("Cases", "See the cases behind this figure."),
@@ -81,9 +81,9 @@ class Dimension(Page):
 
     def action_open(self) -> None:
         if current := self._figures.current:
-            self.go(Cases(Trail(self._results.run.id, current[1])))
+            self.go(CasesScreen(RunMetric(self._results.run.id, current[1])))
 
-    def on_rows_highlighted(self) -> None:
+    def on_row_table_highlighted(self) -> None:
         if current := self._figures.current:
             figure = current[1]
             decisions = worst_first(self._results.decisions)
@@ -93,7 +93,7 @@ class Dimension(Page):
 
     def _show(self) -> None:
         probe, figures = self._sections[self._place]
-        remarks = self._results.run.terms.remarks.get(probe.id, ())
+        remarks = self._results.run.spec.remarks.get(probe.id, ())
         self.retitle(probe.title + ("" if self._results.complete else ", so far"))
         self.ABOUT = "\n\n".join(
             [f"{probe.asks} {probe.matters}", *remarks, f"Source: {probe.source}", _SCALES]

@@ -14,10 +14,10 @@ from overread_tui.frame.form import Form, sends
 from overread_tui.frame.page import Page
 from overread_tui.frame.working import once
 from overread_tui.session import apart
-from overread_tui.widgets.fields import Entry, PathEntry
+from overread_tui.widgets.fields import PathEntry, TextEntry
 
 
-class Rescore(Form):
+class RescoreScreen(Form):
     TITLE = "Rescore"
     BUTTON = "Rescore"
     ABOUT = (
@@ -33,8 +33,10 @@ class Rescore(Form):
         super().__init__()
         self._run, self._follow = run, follow
         self._plan = PathEntry("Plan", "An amended plan, as a TOML file.", blank="the run's")
-        self._amendment = Entry("Amendment", "Why the plan differs from this run's.")
-        self._judge = Entry("Judge", "A model's name or folder, or `compact`.", blank="the run's")
+        self._amendment = TextEntry("Amendment", "Why the plan differs from this run's.")
+        self._judge = TextEntry(
+            "Judge", "A model's name or folder, or `compact`.", blank="the run's"
+        )
 
     def fields(self) -> ComposeResult:
         yield from (self._plan, self._amendment, self._judge)

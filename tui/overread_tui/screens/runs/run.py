@@ -13,27 +13,27 @@ from overread.analysis import formatting
 from overread.analysis.results import Results
 from overread.battery.registry import metrics, probes
 from overread.services.audit import monitoring
-from overread.services.audit.case_lookup import Trail
+from overread.services.audit.case_lookup import RunMetric
 from overread.services.audit.resuming import goes_on_in_place
 from overread.services.audit.spec import AuditSpec
-from overread.services.audit.viewing import view
+from overread.services.audit.viewing import view_results
 from overread.services.jobs import processes
 from overread.services.jobs.specs import AuditJob
 from overread_tui.frame.dialogs import Confirm
 from overread_tui.frame.page import Page
-from overread_tui.frame.text_page import Reading
+from overread_tui.frame.text_page import TextPage
 from overread_tui.frame.working import once, opens
-from overread_tui.screens.reports.export import Export
-from overread_tui.screens.reports.sign import Sign
-from overread_tui.screens.review.tasks import Review
-from overread_tui.screens.runs.cases import Cases
-from overread_tui.screens.runs.probe_detail import Dimension
-from overread_tui.screens.runs.rescore import Rescore
+from overread_tui.screens.reports.export import ExportScreen
+from overread_tui.screens.reports.sign import SignScreen
+from overread_tui.screens.review.tasks import ReviewScreen
+from overread_tui.screens.runs.cases import CasesScreen
+from overread_tui.screens.runs.probe_detail import ProbeScreen
+from overread_tui.screens.runs.rescore import RescoreScreen
 from overread_tui.session import apart
 from overread_tui.widgets.metric_tables import WORST_FIRST, Criteria, explained, full_name, why
 from overread_tui.widgets.panels import Drawing, Meter, Prose
 from overread_tui.widgets.probes import Probes
-from overread_tui.widgets.rows import Rows
+from overread_tui.widgets.rows import RowTable
 from overread_tui.widgets.text import (
     DOUBTFUL,
     HEADING,
@@ -57,7 +57,7 @@ _IDLE_SHARE = 5
 _LONGEST_REST = 180
 
 
-class Run(Page):
+class RunScreen(Page):
     ABOUT = (
         "A criterion passes only if its whole 95% interval meets the limit, and fails only if none "
         "of it does. In each drawing ● is the value, ━━━ the interval and ┃ the limit. An audit "
@@ -86,7 +86,7 @@ class Run(Page):
         super().__init__()
         self.title, self._id = run or "Starting", run
         self._results: Results | None = None
-        self._state: monitoring.State | None = None
+        self._state: monitoring.AuditState | None = None
         self._stale, self._not_before = True, 0.0
         self._criteria = Criteria()
         self._probes = Probes()
@@ -138,8 +138,8 @@ class Run(Page):
             self.refresh_bindings()
             if state.job and (failure := state.job.failure):
                 self.failed(failure)
-            elif state.run and (warnings := state.run.tally.warnings):
-                self.say(joined(safe(f"! {warning}", DOUBTFUL) for warning in warnings))
+            elif state.run and (warnings := state.run.stats.warnings):
+                self.show_message(joined(safe(f"! {warning}", DOUBTFUL) for warning in warnings))
         if (
             state.run
             and self._stale
@@ -156,7 +156,7 @@ class Run(Page):
             for rows in (self._criteria, self._probes):
                 rows.show((), "Working out the figures…")
         self._results = await self.session.do(
-            monitoring.results if self._results else view, self._id
+            monitoring.results if self._results else view_results, self._id
         )
         rest = min(_IDLE_SHARE * (time.monotonic() - began), _LONGEST_REST)
         self._not_before = time.monotonic() + rest
@@ -175,17 +175,17 @@ class Run(Page):
             for rows in (self._criteria, self._probes):
                 rows.show((), "Figures appear as the replies come in." * running)
             return self.query_one("#verdict", Drawing).show(safe(waiting, MUTED))
-        run, cohort = state.run, state.run.terms.cohort
+        run, cohort = state.run, state.run.spec.cohort
         first: list[Content | str] = []
         if running or not run.finished:
             first += [
                 badge("running" if running else "incomplete"),
-                f"{run.tally.total:,} requests answered",
+                f"{run.stats.total:,} requests answered",
             ]
         elif results and results.complete:
             first += [chip(results.verdict), _tally(results)]
         size = f"{counted(cohort['images'], 'image')} of {counted(cohort['patients'], 'patient')}"
-        model = safe(run.terms.model["name"], STRONG)
+        model = safe(run.spec.model["name"], STRONG)
         second = line(model, f" on {cohort['name']}", safe(f", {size}", MUTED))
         count = len(formatting.notes(results)) if results else 0
         notes = (
@@ -197,13 +197,13 @@ class Run(Page):
             lambda width: joined([joined(first, "  "), spread(second, notes, width)])
         )
 
-    def on_rows_highlighted(self) -> None:
+    def on_row_table_highlighted(self) -> None:
         self._explain()
 
     def on_descendant_focus(self, event: events.DescendantFocus) -> None:
         self._explain()
 
-    def on_rows_edge(self, event: Rows.Edge) -> None:
+    def on_row_table_edge(self, event: RowTable.Edge) -> None:
         (self._probes if event.step > 0 else self._criteria).focus()
 
     def _explain(self) -> None:
@@ -223,9 +223,9 @@ class Run(Page):
         run, decision, name = self._results.run, self._criteria.current, self._probes.current
         if self.focused is self._criteria and decision and decision.figure:
             await self.require("case.view")
-            self.go(Cases(Trail(run.id, decision.figure)))
-        elif self.focused is self._probes and name and name in run.terms.probes:
-            self.go(Dimension(self._results, name))
+            self.go(CasesScreen(RunMetric(run.id, decision.figure)))
+        elif self.focused is self._probes and name and name in run.spec.probes:
+            self.go(ProbeScreen(self._results, name))
 
     @once
     async def action_stop(self) -> None:
@@ -233,13 +233,13 @@ class Run(Page):
             "Stop the audit?", "Only the requests in flight are lost, and it can be resumed."
         )
         if await self.app.push_screen_wait(confirm):
-            self.say(safe("Stopping…", MUTED))
+            self.show_message(safe("Stopping…", MUTED))
             await self.session.do(monitoring.stop, self.folders)
-            self.say()
+            self.show_message()
 
     @once
     async def action_resume(self) -> None:
-        self.say()
+        self.show_message()
         await self.require("run.resume")
         _, passphrase = await self.session.unlocked()
         job = AuditJob(user=self.session.user, audit=AuditSpec(resume=self._id))
@@ -247,7 +247,7 @@ class Run(Page):
         if self._state and self._state.run and goes_on_in_place(self._state.run):
             self._look()
         else:
-            self.shell.go_home(Run())  # it waits for the new run that resumes this one
+            self.shell.go_home(RunScreen())  # it waits for the new run that resumes this one
 
     @once
     async def action_sign(self) -> None:
@@ -257,23 +257,23 @@ class Run(Page):
         assert results
         if results.complete:
             results = await self.session.do(monitoring.results, self._id)
-        self.go(Sign(results))
+        self.go(SignScreen(results))
 
     def action_rescore(self) -> None:
         assert self._id
-        self.go(Rescore(self._id, Run))
+        self.go(RescoreScreen(self._id, RunScreen))
 
     def action_export(self) -> None:
         assert self._id
-        self.go(Export(self._id))
+        self.go(ExportScreen(self._id))
 
     def action_review(self) -> None:
         assert self._id
-        self.go(Review(self._id))
+        self.go(ReviewScreen(self._id))
 
     def action_notes(self) -> None:
         assert self._results
-        self.go(Reading("Notes", _notes(self._results), self.COMMAND))
+        self.go(TextPage("Notes", _notes(self._results), self.COMMAND))
 
 
 def _tally(results: Results) -> Content:
@@ -288,7 +288,7 @@ def _tally(results: Results) -> Content:
 
 
 def _notes(results: Results) -> Content:
-    plan = results.run.terms.plan
+    plan = results.run.spec.plan
     stated = {"scope": plan.scope, **plan.declared}
     sections = {
         "Before you rely on it": joined(f"• {note}" for note in formatting.notes(results)),

@@ -9,7 +9,7 @@ from textual.binding import Binding, BindingType
 from textual.content import Content
 from textual.widgets import Static
 
-from overread.battery.registry import planned, probes
+from overread.battery.registry import planned_probes, probes
 from overread.core.choices import JudgeChoice, ModelChoice
 from overread.core.errors import OverreadError
 from overread.core.events import Estimated
@@ -23,9 +23,9 @@ from overread_tui.frame.form import Form, sends
 from overread_tui.frame.page import Page
 from overread_tui.frame.working import once, opens
 from overread_tui.screens.runs.plan import PlanEditor
-from overread_tui.screens.runs.run import Run
+from overread_tui.screens.runs.run import RunScreen
 from overread_tui.session import apart
-from overread_tui.widgets.fields import Choice, Entry, PathEntry
+from overread_tui.widgets.fields import ChoiceField, PathEntry, TextEntry
 from overread_tui.widgets.panels import Meter, Prose
 from overread_tui.widgets.text import DOUBTFUL, HEADING, STRONG, facts, joined, press, safe
 
@@ -44,7 +44,7 @@ _DEVICES: dict[str, Literal["cpu", "cuda"] | None] = {
 }
 
 
-class Start(Form):
+class StartScreen(Form):
     TITLE = "New audit"
     BUTTON = "Estimate"
     ABOUT = (
@@ -60,37 +60,39 @@ class Start(Form):
     def __init__(self, model: str | None, cohort: str | None) -> None:
         super().__init__()
         self._first = model, cohort
-        self._model = Choice("Model", "Enter lists the converted models, and other kinds.")
+        self._model = ChoiceField("Model", "Enter lists the converted models, and other kinds.")
         self._weights = PathEntry("Weights", "A folder, or a fetched model's name.", folders=True)
-        self._server = Entry("Server", "Its base URL, such as http://127.0.0.1:8000/v1.")
-        self._served = Entry("Served model", "The id to ask the server for.")
+        self._server = TextEntry("Server", "Its base URL, such as http://127.0.0.1:8000/v1.")
+        self._served = TextEntry("Served model", "The id to ask the server for.")
         self._api_key = PathEntry("Key file", "A file that holds the server's key.", blank="none")
         self._reports = PathEntry("Reports", "A sheet with a key column and the model's drafts.")
-        self._cohort = Choice("Cohort", "Enter lists them.")
+        self._cohort = ChoiceField("Cohort", "Enter lists them.")
         self._plan = PathEntry(
             "Plan", "A TOML file. Ctrl-N writes one, or edits this.", blank="example limits"
         )
-        self._limit = Entry("Images", "A seeded sample that favours rare labels.", blank="all")
-        self._probes = Entry("Probes", f"From: {', '.join(probes())}.", blank="the plan's")
-        self._findings = Entry("Findings", "With commas between.", blank="the plan's")
-        self._sample = Entry(
+        self._limit = TextEntry("Images", "A seeded sample that favours rare labels.", blank="all")
+        self._probes = TextEntry("Probes", f"From: {', '.join(probes())}.", blank="the plan's")
+        self._findings = TextEntry("Findings", "With commas between.", blank="the plan's")
+        self._sample = TextEntry(
             "Costly probes", f"Images for each; usually {DEFAULT_SAMPLE}.", blank="the plan's"
         )
-        self._seed = Entry("Seed", "For samples, noise and intervals.", blank="the plan's")
-        self._closed_tokens = Entry(
+        self._seed = TextEntry("Seed", "For samples, noise and intervals.", blank="the plan's")
+        self._closed_tokens = TextEntry(
             "Closed tokens", "The longest closed reply.", blank="the plan's"
         )
-        self._open_tokens = Entry("Open tokens", "The longest free reply.", blank="the plan's")
-        self._outside = Choice("Out of scope", "Images that the model should decline.")
-        self._pairs = Choice(
+        self._open_tokens = TextEntry("Open tokens", "The longest free reply.", blank="the plan's")
+        self._outside = ChoiceField("Out of scope", "Images that the model should decline.")
+        self._pairs = ChoiceField(
             "Pairs",
             "`union` adds those mined for other models, for a comparison.",
             tuple(_PAIRS),
         )
-        self._amendment = Entry("Amendment", "Why the plan differs from the last attempt's.")
-        self._device = Choice("Device", "It never falls back.", tuple(_DEVICES))
-        self._judge = Entry("Judge", "An instruct model's name or folder.", blank="the compact one")
-        self._only_for: dict[str, list[Entry]] = {
+        self._amendment = TextEntry("Amendment", "Why the plan differs from the last attempt's.")
+        self._device = ChoiceField("Device", "It never falls back.", tuple(_DEVICES))
+        self._judge = TextEntry(
+            "Judge", "An instruct model's name or folder.", blank="the compact one"
+        )
+        self._only_for: dict[str, list[TextEntry]] = {
             _WEIGHTS: [self._weights],
             _SERVER: [self._server, self._served, self._api_key],
             _REPORTS: [self._reports],
@@ -143,7 +145,7 @@ class Start(Form):
             reports=self._drafts() if is_drafts else None,
             judge=JudgeChoice(model=self._judge.text or None),
         )
-        self.go(Estimate(spec, cohort, plan))
+        self.go(EstimateScreen(spec, cohort, plan))
 
     def _overrides(self) -> PlanOverrides:
         return PlanOverrides(
@@ -179,7 +181,7 @@ class Start(Form):
         return ModelChoice(model=kind, device=device)
 
 
-class Estimate(Page):
+class EstimateScreen(Page):
     TITLE = "Estimate"
     ABOUT = (
         "Nothing is locked yet. The requests are counted, and the model is timed on one image. "
@@ -251,7 +253,7 @@ class Estimate(Page):
             if v is not None
         ]
         order += [
-            ("Probes", f"{len(planned(plan))} of {len(probes())}"),
+            ("Probes", f"{len(planned_probes(plan))} of {len(probes())}"),
             ("Criteria", str(len(plan.criteria))),
         ]
         heading = safe("Before you start" * bool(warnings), HEADING)
@@ -265,4 +267,4 @@ class Estimate(Page):
         job = AuditJob(user=self.session.user, audit=self._spec)
         await apart(processes.launch, self.folders, job, passphrase)
         await self.session.unlocked()
-        self.shell.go_home(Run())
+        self.shell.go_home(RunScreen())
