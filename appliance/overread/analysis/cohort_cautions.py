@@ -5,9 +5,10 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from overread.battery.registry import probes
+from overread.core.cohort_counts import Prediction
 from overread.core.plan import Plan
 from overread.core.run import RunSpec
-from overread.stats.confounding import Prediction, recorded_predictions
+from overread.stats.confounding import recorded_predictions
 from overread.stats.subgroups import SMALLEST_GROUP
 
 _DIRECTION = (

@@ -27,7 +27,7 @@ def warnings(setup: Setup) -> Iterator[str]:
     running = {probe.id: obstacle(probe, setup) for probe in planned_probes(plan)}
     yield from (f"{name} will not be assessed, as {why}." for name, why in running.items() if why)
     able = [name for name, why in running.items() if not why]
-    counts = summarise_cohort(setup.cohort, setup.cohort.findings)
+    counts = summarise_cohort(setup.cohort, setup.cohort.findings).as_json()
     yield from (caution.text for caution in cautions_about(counts, plan, able))
     for criterion in plan.criteria:
         if criterion.probe not in running:

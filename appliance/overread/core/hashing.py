@@ -9,9 +9,9 @@ from typing import Any
 
 
 def canonical(value: object) -> str:
-    """One spelling of a value, made of dataclasses and what JSON can hold.
+    """One spelling of a value, made of records, dataclasses and what JSON can hold.
 
-    A field at its default is left out, so adding one to a record keeps every stored key valid.
+    A dataclass's field at its default is left out, so adding one keeps every stored key valid.
     """
     return _ENCODER.encode(value)
 
@@ -26,6 +26,8 @@ def stable_random(*parts: object) -> int:
 
 
 def _plain(value: Any) -> dict[str, Any]:
+    if isinstance(value, Record):
+        return value.as_json()
     if (defaults := _defaults(value.__class__)) is None:
         return dict(value)
     return {name: held for name, default in defaults if (held := getattr(value, name)) != default}

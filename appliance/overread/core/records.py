@@ -1,6 +1,8 @@
-"""The base of the records that are stored, or that pass between processes."""
+"""The base of the records that are stored, or that pass between processes or layers."""
 
-from pydantic import BaseModel, ConfigDict
+from typing import Any
+
+from pydantic import BaseModel, ConfigDict, SerializerFunctionWrapHandler, model_serializer
 
 
 class Record(BaseModel):
@@ -9,4 +11,23 @@ class Record(BaseModel):
     Its validation errors leave out the input, which could be patient data.
     """
 
-    model_config = ConfigDict(frozen=True, extra="forbid", hide_input_in_errors=True)
+    model_config = ConfigDict(
+        frozen=True, extra="forbid", hide_input_in_errors=True, defer_build=True
+    )
+
+    def as_json(self) -> dict[str, Any]:
+        return self.model_dump(mode="json")
+
+
+class SparseRecord(Record):
+    """A record that is written with exactly the fields that it was given.
+
+    So a record that an earlier release stored is shown as it was, without the fields added since.
+    """
+
+    model_config = ConfigDict(extra="allow")
+
+    @model_serializer(mode="wrap")
+    def _without_unset_fields(self, serialize: SerializerFunctionWrapHandler) -> Any:
+        unset = type(self).model_fields.keys() - self.model_fields_set
+        return {name: value for name, value in serialize(self).items() if name not in unset}

@@ -5,7 +5,6 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from overread.analysis.cohort_summary import summarise_cohort
 from overread.services.folders import Folders
 from overread.services.models import model_store
 from overread.vault.cohorts import CohortLine
@@ -29,13 +28,6 @@ def models(folders: Folders) -> list[ModelLine]:
 
 def cohorts(vault: Vault) -> list[CohortLine]:
     return vault.cohorts.lines()
-
-
-def cohort(vault: Vault, name: str) -> dict[str, Any]:
-    """Its counts, as `ingest` gives them, and how many files were left out for each reason."""
-    counts = summarise_cohort(vault.cohorts.load(name), vault.cohorts.findings(name))
-    [held] = (line.held for line in cohorts(vault) if line.name == name)
-    return {"cohort": name, **counts, "held": held, "exclusions": vault.cohorts.exclusions(name)}
 
 
 def _converted(folders: Folders) -> Iterator[ModelLine]:

@@ -7,7 +7,7 @@ patients inflate it. Whether it is more than chance is decided by a permutation 
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -32,25 +32,6 @@ _PERMUTATIONS = 5000
 
 _FEWEST = 2
 """Patients with each label. With fewer, a table made without one of them lacks that label."""
-
-
-@dataclass(frozen=True, slots=True)
-class Prediction:
-    """The balanced accuracy of one attribute for one finding, with its 95% interval.
-
-    Attributes:
-        finding: Empty for a question set, whose best predicted question stands for it.
-        patients: Those with the rarer label.
-        predicts: The attribute is a confounder of the finding.
-    """
-
-    finding: str
-    attribute: str
-    value: float
-    low: float
-    high: float
-    patients: int
-    predicts: bool
 
 
 def predictions(cohort: Cohort) -> list[Prediction]:

@@ -9,6 +9,7 @@ from datetime import timedelta
 from pathlib import Path
 
 import click
+from pydantic_core import to_jsonable_python
 from rich import box, progress
 from rich.console import Console
 from rich.table import Table
@@ -21,7 +22,8 @@ _SECONDS_BETWEEN_LINES = 15
 
 
 def emit(document: object) -> None:
-    click.echo(json.dumps(document, indent=1, allow_nan=False))
+    """Print JSON values, records and dataclasses as one JSON document."""
+    click.echo(json.dumps(document, indent=1, allow_nan=False, default=to_jsonable_python))
 
 
 def print_line(text: str = "") -> None:

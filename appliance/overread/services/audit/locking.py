@@ -77,19 +77,19 @@ def summarise_again(vault: Vault, run: Run, cohort: Cohort) -> dict[str, Any]:
         kept = [each for each in was["predictors"] if each["finding"] in ("", *cohort.findings)]
         return {
             **was,
-            **summarise_cohort(cohort, cohort.findings),
+            **summarise_cohort(cohort, cohort.findings).as_json(),
             "predictors": kept,
             "sample": was["sample"],
         }
     limit = run.spec.plan.limit
     if limit is None or limit >= was["out_of"]:
-        return {**was, **summarise_cohort(cohort, cohort.findings)}
+        return {**was, **summarise_cohort(cohort, cohort.findings).as_json()}
     # The first release recorded nothing of the whole cohort, and drew samples unevenly.
     whole = vault.cohorts.load(was["name"])
     asked = tuple(item for item in whole.items if item.finding in ("", *cohort.findings))
     sampled = replace(cohort, drawn_from=replace(whole, items=asked))
     uneven = {"of": was["out_of"], "disjoint": False}
-    return {**was, **summarise_cohort(sampled, cohort.findings), "sample": uneven}
+    return {**was, **summarise_cohort(sampled, cohort.findings).as_json(), "sample": uneven}
 
 
 def abilities_again(run: Run, judge: ModelHandle) -> frozenset[str]:

@@ -15,13 +15,14 @@ from overread.battery.probe import Setup
 from overread.battery.probes.swap import unmatched_swaps
 from overread.battery.registry import example_criteria, metrics, planned_probes, probes
 from overread.core.cohort import Cohort
+from overread.core.cohort_counts import Prediction
 from overread.core.errors import PlanError
 from overread.core.messages import Task
 from overread.core.plan import DECLARATIONS, DEFAULT_SAMPLE, Plan
 from overread.core.plan_format import FORMAT, parse_plan
 from overread.core.selection import select
 from overread.services.audit.spec import PlanOverrides
-from overread.stats.confounding import Prediction, predictions
+from overread.stats.confounding import predictions
 from overread.vault.store import Vault
 
 _LARGEST = 1_000_000

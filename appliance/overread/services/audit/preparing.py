@@ -135,7 +135,7 @@ def create_run(vault: Vault, audit: PreparedAudit, progress: Progress = unwatche
         "name": audit.cohort,
         "content": digest([case.image for case in whole.cases]),
         "out_of": len(whole.cases),
-        **summarise_cohort(setup.cohort, setup.cohort.findings),
+        **summarise_cohort(setup.cohort, setup.cohort.findings).as_json(),
     }
     known = {}
     if pair_mining.wants_mining(setup) and not setup.pairs and models.encoders.lack:

@@ -71,7 +71,9 @@ def ingest(
 
         summary = _carried_out(survey, attachments, files, progress)
         del papers, survey, attachments  # the cohort's questions take their place in memory
-        counts = summarise_cohort(vault.cohorts.load(cohort), vault.cohorts.findings(cohort))
+        counts = summarise_cohort(
+            vault.cohorts.load(cohort), vault.cohorts.findings(cohort)
+        ).as_json()
         return {"cohort": cohort, **counts, **summary}
 
 

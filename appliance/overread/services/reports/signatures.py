@@ -9,16 +9,12 @@ from typing import Any
 
 from cryptography import x509
 
-from overread.analysis.comparison.paired import compare
-from overread.analysis.results import results_of
 from overread.core import signer
 from overread.core.clock import now
 from overread.core.errors import BadSignature, OverreadError
 from overread.core.files import atomic_folder
-from overread.core.run import Run
 from overread.report import certificates, pades, pdf, signing
 from overread.report.attestation import attest
-from overread.report.document import Context, document
 from overread.vault.store import Vault
 
 
@@ -40,7 +36,7 @@ def write(
     out = _vacant(out)
     signature, chain = _signature(vault, stated)
     found = vault.runs.get(run)
-    content = document(results_of(vault, found), _context(vault, found, compare_with))
+    content = report_content(vault, found, compare_with)
     text = _as_text({"format": signing.FORMAT, "signature": signature, **content})
     report: dict[str, Any] = json.loads(text)
     typeset, key = pdf.typeset("report", report, signature["time"], text), vault.signing_key()
@@ -107,19 +103,6 @@ def certificate_request(vault: Vault, out: Path, subject: str | None = None) -> 
     if out.exists():
         raise OverreadError(f"{out} exists already.", remedy="Give --out a new file.")
     out.write_bytes(certificates.signing_request(vault.signing_key(), vault.user, subject))
-
-
-def _context(vault: Vault, run: Run, compare_with: str | None) -> Context:
-    cohort, comparison = run.spec.cohort["name"], None
-    if compare_with is not None:
-        comparison = compare(vault, vault.runs.get(compare_with), run)
-    return Context(
-        vault.cohorts.load_part(cohort, vault.runs.subjects(run.id)),
-        [r for r in vault.runs.all() if r.spec.cohort["name"] == cohort and r.id != run.id],
-        vault.cohorts.exclusions(cohort),
-        vault.exchanges.pace(run.spec.model["identity"]),
-        comparison,
-    )
 
 
 def _signature(vault: Vault, stated: Signing) -> tuple[dict[str, Any], list[x509.Certificate]]:

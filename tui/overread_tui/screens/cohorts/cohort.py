@@ -65,7 +65,7 @@ class CohortScreen(Page):
             if each.name == self._cohort:
                 size = safe(counted(each.images, "image"), STRONG)
                 self.query_one(Prose).show(line(size, safe(". Counting the labels…", MUTED)))
-        counts = await self.session.do(inventory.cohort, self._cohort)
+        counts = await self.session.do(describe_cohort, self._cohort)
         self.query_one(Prose).show(described({**self._ingested, **counts}))
 
     def action_held(self) -> None:

@@ -1,0 +1,91 @@
+"""What a cohort holds, in counts. A run stores these for the cases that it selected."""
+
+from dataclasses import dataclass
+
+from overread.core.records import Record, SparseRecord
+
+
+@dataclass(frozen=True, slots=True)
+class Prediction:
+    """The balanced accuracy of one attribute for one finding, with its 95% interval.
+
+    Attributes:
+        finding: Empty for a question set, whose best predicted question stands for it.
+        patients: Those with the rarer label.
+        predicts: The attribute is a confounder of the finding.
+    """
+
+    finding: str
+    attribute: str
+    value: float
+    low: float
+    high: float
+    patients: int
+    predicts: bool
+
+
+class LabelCounts(Record):
+    """The images with each label of one finding."""
+
+    positive: int
+    negative: int
+    unlabelled: int
+
+
+class QuestionCounts(Record):
+    """The questions that came from question sets, and not from labels."""
+
+    yes_no: int
+    multiple_choice: int
+    open: int
+    paraphrased: int
+    pairs: int
+
+
+class SampleSource(Record):
+    """The cohort that a sample was drawn from.
+
+    Attributes:
+        of: Its images.
+        disjoint: No image has two of the labels that the draw favours, so it is random within each.
+    """
+
+    of: int
+    disjoint: bool
+
+
+class CohortCounts(SparseRecord):
+    """The counts of a cohort, or of a sample of one.
+
+    Attributes:
+        shortcuts: Ways to pass its question sets without looking at an image.
+        predictors: How well each attribute predicts each label, in the cohort before any sample
+            was drawn. The first release recorded neither these, `sample` nor `slices`.
+        slices: The images that are one slice or frame of their study.
+        groups: For each attribute, the images in each group. `group_patients` counts patients.
+    """
+
+    images: int
+    patients: int
+    findings: dict[str, LabelCounts]
+    questions: QuestionCounts
+    shortcuts: list[str]
+    predictors: list[Prediction] | None = None
+    sample: SampleSource | None = None
+    slices: int = 0
+    reports: int
+    groups: dict[str, dict[str, int]]
+    group_patients: dict[str, dict[str, int]]
+
+
+class RunCohort(CohortCounts):
+    """The cases of a run.
+
+    Attributes:
+        content: The hash of the whole cohort's images.
+        out_of: The number of those images.
+    """
+
+    name: str
+    content: str
+    out_of: int

@@ -1,0 +1,23 @@
+"""Gathers what a run's report says."""
+
+from overread.analysis.comparison.paired import compare
+from overread.analysis.results import results_of
+from overread.report.document import Context, document
+
+
+def report_content(vault: Vault, run: Run, compare_with: str | None) -> dict[str, Any]:
+    """Return all of `report.json` but its format and its signature."""
+    return document(results_of(vault, run), _context(vault, run, compare_with))
+
+
+def _context(vault: Vault, run: Run, compare_with: str | None) -> Context:
+    cohort, comparison = run.spec.cohort["name"], None
+    if compare_with is not None:
+        comparison = compare(vault, vault.runs.get(compare_with), run)
+    return Context(
+        vault.cohorts.load_part(cohort, vault.runs.subjects(run.id)),
+        [r for r in vault.runs.all() if r.spec.cohort["name"] == cohort and r.id != run.id],
+        vault.cohorts.exclusions(cohort),
+        vault.exchanges.pace(run.spec.model["identity"]),
+        comparison,
+    )
