@@ -7,6 +7,8 @@ from collections.abc import Mapping
 from functools import cache
 from typing import Any
 
+from overread.core.records import Record
+
 
 def canonical(value: object) -> str:
     """One spelling of a value, made of records, dataclasses and what JSON can hold.

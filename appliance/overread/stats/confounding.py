@@ -14,6 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from overread.core.cohort import UNKNOWN, Cohort, Confounders, Item
+from overread.core.cohort_counts import Prediction
 from overread.stats import intervals
 from overread.stats.intervals import Interval, Values
 

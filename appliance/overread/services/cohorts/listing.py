@@ -1,6 +1,9 @@
 """Describes a stored cohort."""
 
+from typing import Any
+
 from overread.analysis.cohort_summary import summarise_cohort
+from overread.vault.store import Vault
 
 
 def describe_cohort(vault: Vault, name: str) -> dict[str, Any]:

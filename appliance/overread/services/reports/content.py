@@ -1,8 +1,12 @@
 """Gathers what a run's report says."""
 
+from typing import Any
+
 from overread.analysis.comparison.paired import compare
 from overread.analysis.results import results_of
+from overread.core.run import Run
 from overread.report.document import Context, document
+from overread.vault.store import Vault
 
 
 def report_content(vault: Vault, run: Run, compare_with: str | None) -> dict[str, Any]:

@@ -15,6 +15,7 @@ from overread.core.errors import BadSignature, OverreadError
 from overread.core.files import atomic_folder
 from overread.report import certificates, pades, pdf, signing
 from overread.report.attestation import attest
+from overread.services.reports.content import report_content
 from overread.vault.store import Vault
 
 

@@ -10,6 +10,7 @@ from textual.content import Content
 
 from overread.ingest.exclusion import Reason
 from overread.services import inventory
+from overread.services.cohorts.listing import describe_cohort
 from overread_tui.frame.page import Page
 from overread_tui.frame.working import latest
 from overread_tui.screens.cohorts.held import HeldScreen
