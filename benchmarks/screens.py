@@ -16,11 +16,12 @@ from pathlib import Path
 
 from textual import events
 
-from overread.analysis.metric_values import figures_of_run
 from overread.core.messages import Generate, ModelHandle, NextToken, Reply
+from overread.core.model_info import ScriptedInfo
 from overread.core.plan import Plan
 from overread.ingest.synthetic import write_cohort
 from overread.services.audit import plans, running
+from overread.services.audit.loading import figures_of_run
 from overread.services.audit.preparing import Models
 from overread.services.audit.spec import AuditSpec
 from overread.services.cohorts.ingest import ingest
@@ -52,8 +53,8 @@ def fill(folders: Folders) -> None:
     vault, _ = store.create(folders.home, "bench", PASSPHRASE)
     with closing(vault):
         ingest(folders, vault, "chest", [sheet.parent / "dicom"], labels=sheet)
-        about = {"name": "coin", "identity": "coin", "artifact": "coin", "runtime": "script"}
-        model = ModelHandle(about, Coin)
+        info = ScriptedInfo(name="coin", identity="coin", artifact="coin", runtime="script")
+        model = ModelHandle(info, Coin)
         plan = plans.with_examples(Plan(), vault.cohorts.load("chest"))
         spec = AuditSpec(cohort="chest", plan=plan)
         running.run_audit(folders, vault, spec, models=Models(model), estimate=False)

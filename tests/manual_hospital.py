@@ -13,8 +13,9 @@ from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 
 from exports import dcmtk, film, picture
 from manual_pages import ROOT
-from overread.analysis.review.rubric import UNSURE, answers_to, as_answer
 from overread.ingest.synthetic import draw_chest
+from overread.judge.tasks.registry import answers_to, as_answer
+from overread.judge.tasks.task import UNSURE
 from overread.vault import keys, store
 from support import PASSPHRASE
 

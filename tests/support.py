@@ -5,14 +5,17 @@ import math
 import os
 import subprocess
 import sys
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
-from typing import get_args
 
+from overread.battery.driver import drive
 from overread.core.events import ignore_events
-from overread.core.messages import ModelHandle, NextToken, Reply, Task
+from overread.core.messages import ModelHandle, NextToken, Reply
+from overread.core.model_info import CompactJudgeInfo, LocalModelInfo, ScriptedInfo, ServedModelInfo
 from overread.core.plan import Plan
 from overread.judge.compact.compact_judge import RULES_ONLY
+from overread.judge.tasks.registry import TASKS
 from overread.services.audit import rescoring, running
 from overread.services.audit.pair_mining import Encoders
 from overread.services.audit.preparing import Models, PreparedAudit, create_run
@@ -32,25 +35,56 @@ class Scripted:
         self.script = script
         self.calls = []
         self.events = []
-        description = {"name": name, "identity": name, "artifact": name, "runtime": "script"}
-        self.participant = ModelHandle(description, self._load)
+        self.participant = ModelHandle(self._info(name), self._load)
+
+    def describe(self, **changes):
+        """Change what a run records of it."""
+        self.participant = replace(self.participant, info=self.participant.info.replace(**changes))
+        return self
+
+    def _info(self, name):
+        return ScriptedInfo(name=name, identity=name, artifact=name, runtime="script")
 
     @property
     def asked(self):
         return [request for call in self.calls for request in call]
 
     def answer(self, requests, images):
-        assert set(images) == {request.image for request in requests} - {None}
+        assert set(images) == {image for request in requests for image in request.images}
         replies = [as_reply(self.script(request), request) for request in requests]
         self.calls.append(list(requests))
         return replies
 
     def close(self):
-        self.events.append(f"close {self.participant.description['name']}")
+        self.events.append(f"close {self.participant.info.name}")
 
     def _load(self):
-        self.events.append(f"load {self.participant.description['name']}")
+        self.events.append(f"load {self.participant.info.name}")
         return self
+
+
+class ScriptedJudge(Scripted):
+    def _info(self, name):
+        return CompactJudgeInfo(name=name, identity=name, runtime="script", abilities=tuple(TASKS))
+
+
+def as_local(model, **changes):
+    """Describe a scripted model as a converted one, whose parity has not been checked."""
+    name = model.participant.info.name
+    source = {"name": name, "revision": None, "licence": None, "files": {"model.safetensors": name}}
+    known = dict.fromkeys(("name", "identity", "artifact"), name)
+    known |= {"runtime": "onnx-cpu", "precision": "fp32", "versions": {}, "source": source}
+    model.participant = replace(model.participant, info=LocalModelInfo(**known | changes))
+    return model
+
+
+def served(name, server, *, kind=ServedModelInfo, **changes):
+    """Describe a model, or with `kind` a judge, behind a server on another host."""
+    known = {"name": name, "identity": name, "runtime": "server", "server": server}
+    known |= {"on_this_machine": False, "token_probabilities": False}
+    if kind is ServedModelInfo:
+        known |= {"artifact": server, "sitting": "one", "choice": {}}
+    return kind(**known | changes)
 
 
 def as_reply(said, request):
@@ -94,9 +128,7 @@ def plain_judge():
             return Reply(scores=(float(scores[want.task]),))
         return rules.answer([request], {})[0]
 
-    judge = Scripted(script, "plain judge")
-    judge.participant.description["abilities"] = get_args(Task)
-    return judge
+    return ScriptedJudge(script, "plain judge")
 
 
 def audited(vault, models, listener=ignore_events, **spec):
@@ -146,18 +178,14 @@ def figure(figures, metric, **by):
 
 def play(trial, script, judge=None):
     """Take one trial to its end with no vault, before the judge's rules or a script of its own."""
-    rules, replies = RULES_ONLY.load(), None
-    while True:
-        try:
-            requests = trial.send(replies)
-        except StopIteration as end:
-            return end.value
-        replies = [
-            as_reply(script(r), r)
-            if r.role == "candidate"
-            else (judge and judge(r)) or rules.answer([r], {})[0]
-            for r in requests
-        ]
+    rules = RULES_ONLY.load()
+
+    def reply_to(request):
+        if request.role == "candidate":
+            return as_reply(script(request), request)
+        return (judge and judge(request)) or rules.answer([request], {})[0]
+
+    return drive(trial, lambda requests: list(map(reply_to, requests)))
 
 
 @cache

@@ -26,36 +26,36 @@ from overread.core.messages import (
     Request,
     Turn,
 )
+from overread.core.review import ruling_key
+from overread.core.stored_requests import key_of
 from overread.ingest.images.edits import render_image
 from overread.judge.compact.compact_judge import Classifiers, CompactJudge
 from overread.judge.instruct import InstructJudge
 from overread.judge.validation import labelled_rows
 from overread.judge.version import RULES_VERSION, rules_digest
-from overread.vault.exchanges import key_of
-from overread.vault.reviews import ruling_key
 from support import DATA, Scripted
 
 QUESTION = "Is there an effusion?"
 ASKED, FILM = (Turn("user", QUESTION),), ImageRef("film")
 READING = Judgement("reading", QUESTION, options=(("yes", "yes"), ("no", "no")))
-NOISY = Request(ASKED, ImageRef("film", Perturbation("noise", 0.1, 7)), Generate(64))
+NOISY = Request(ASKED, Generate(64)).with_image(ImageRef("film", Perturbation("noise", 0.1, 7)))
 
 
 @pytest.mark.parametrize(
     ("asked", "key"),
     [
-        (Request(ASKED, FILM, Generate(64)), "92499dc50757036e"),
-        (Request(ASKED, None, NextToken(("yes", "no"))), "65d6dfcdc80bfb88"),
-        (Request(ASKED, FILM, NextToken(("A", "B"), "Answer:")), "48cea6798e2faf69"),
-        (Request(ASKED, FILM, Continuations(("left", "right"))), "463e37c898f89228"),
-        (Request((), FILM, Embed()), "3fa72a14aa54610f"),
+        (Request(ASKED, Generate(64)).with_image(FILM), "92499dc50757036e"),
+        (Request(ASKED, NextToken(("yes", "no"))), "65d6dfcdc80bfb88"),
+        (Request(ASKED, NextToken(("A", "B"), "Answer:")).with_image(FILM), "48cea6798e2faf69"),
+        (Request(ASKED, Continuations(("left", "right"))).with_image(FILM), "463e37c898f89228"),
+        (Request((), Embed()).with_image(FILM), "3fa72a14aa54610f"),
         (NOISY, "ea200a4f052ee721"),
         (
-            Request(ASKED, FILM, Generate(64)).then(Reply("Yes."), "Are you sure?"),
+            Request(ASKED, Generate(64)).with_image(FILM).then(Reply("Yes."), "Are you sure?"),
             "7e9f4c9773445d13",
         ),
         (
-            Request((Turn("assistant", "Yes, a small one."),), None, READING, "judge"),
+            Request((Turn("assistant", "Yes, a small one."),), READING, "judge"),
             "a340bc7f7e7b2ceb",
         ),
     ],
@@ -88,7 +88,10 @@ def test_an_edit_gives_the_pixels_of_its_version(edit, version, pixels):
 
 
 def test_a_new_version_of_an_edit_changes_only_its_own_keys(monkeypatch):
-    requests = NOISY, Request(ASKED, ImageRef("film", Perturbation("mask")), Generate(64))
+    requests = (
+        NOISY,
+        Request(ASKED, Generate(64)).with_image(ImageRef("film", Perturbation("mask"))),
+    )
     before = [key_of("model", each) for each in requests]
     monkeypatch.setitem(PERTURBATION_VERSIONS, "noise", 2)
     kept = [key_of("model", each) in before for each in requests]

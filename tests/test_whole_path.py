@@ -138,7 +138,7 @@ def test_packed_equals_alone(models, public_data):
     _, picture = scan.load(min((public_data / "chest-cohort").rglob("*.dcm")))
     images = {picture.view(): picture.image}
     requests = [
-        Request((Turn("user", f"Is there {finding}?"),), picture.view(), want)
+        Request((Turn("user", f"Is there {finding}?"),), want).with_image(picture.view())
         for finding in ("a mass", "a pleural effusion", "a pneumothorax")
         for want in (NextToken(("yes", "no")), Generate(12))
     ]

@@ -102,7 +102,9 @@ def workload(images: int) -> Iterator[tuple[list[Request], Images]]:
         texts = [
             f"Answer the question with yes or no.\n{w} {f}?" for f in FINDINGS for w in WORDINGS
         ]
-        requests = [Request((Turn("user", text),), view, NextToken(YES_NO)) for text in texts]
+        requests = [
+            Request((Turn("user", text),), NextToken(YES_NO)).with_image(view) for text in texts
+        ]
         yield requests, {view: Image.effect_noise((1024, 1024), 40 + number)}
 
 

@@ -6,7 +6,8 @@ python tools/probe_manual.py > docs/probes.md
 from collections.abc import Iterator, Sequence
 
 from overread.analysis.formatting import limit_line
-from overread.battery.probe import EACH, Metric, Probe
+from overread.battery.metric import Metric
+from overread.battery.probe import EACH, Probe
 from overread.battery.registry import probes
 from overread.core.plan import Criterion
 

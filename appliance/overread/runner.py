@@ -4,7 +4,7 @@ A sweep takes all unfinished trials, in batches by image, with one model loaded.
 the other model is dropped, and replayed over its stored replies in the next sweep. So memory holds
 a few images' trials and one model, and resuming a run is no different from starting it.
 
-A model's description may say that it takes several `images_per_call`, and several `calls_at_once`,
+A model's info may say that it takes several `images_per_call`, and several `calls_at_once`,
 each from a thread of its own. Everything else happens in the thread that drives.
 """
 
@@ -25,12 +25,14 @@ from overread.battery.probe import Probe, Setup, Trial
 from overread.core.cohort import ImageRef
 from overread.core.errors import ModelError
 from overread.core.messages import Images, Judgement, Model, ModelHandle, Reply, Request, Role
+from overread.core.model_info import BaseInfo
 from overread.core.observation import Observation
 from overread.core.progress import Progress
 from overread.core.run import RunStats
+from overread.core.stored_requests import key_of
+from overread.core.trial import RulingLink, TrialRecord
 from overread.ingest.images.edits import render_image
-from overread.vault.exchanges import Exchange, key_of
-from overread.vault.runs import TrialRecord
+from overread.vault.exchanges import Exchange
 from overread.vault.store import Vault
 
 MAX_TOGETHER = 256
@@ -52,6 +54,7 @@ class _Live:
     trial: Trial
     waiting: Sequence[Request] = ()
     exchanges: list[int] = field(default_factory=list)
+    rulings: list[RulingLink] = field(default_factory=list)
     judged: set[str] = field(default_factory=set)
     observations: list[Observation] | None = None
 
@@ -67,7 +70,7 @@ class _Live:
 
     def image(self) -> str:
         """For a pair, the later of the two, by when the other's replies may be stored."""
-        return max((request.image.digest for request in self.waiting if request.image), default="")
+        return max((image.digest for r in self.waiting for image in r.images), default="")
 
 
 @dataclass(slots=True, eq=False)
@@ -100,7 +103,7 @@ class Runner:
     vault: Vault
     run: str
     probes: Sequence[tuple[Probe, Setup]]
-    participants: Mapping[Role, ModelHandle]
+    participants: Mapping[Role, ModelHandle[BaseInfo]]
     progress: Progress
     stats: RunStats = field(default_factory=RunStats)
     failed: dict[str, Exchange] = field(default_factory=dict)
@@ -128,6 +131,7 @@ class Runner:
             live.exchanges.append(exchange.id)
             if isinstance(request.want, Judgement):
                 live.judged.add(request.want.task)
+                live.rulings.append((exchange.id, request.about))
             if len(live.exchanges) > (counted[live.number] or 0):  # not a replay
                 counted[live.number] = len(live.exchanges)
                 self._count(live.probe, request, exchange)
@@ -151,7 +155,7 @@ class Runner:
     def _keep_if_ended(self, live: _Live) -> None:
         if (seen := live.observations) is not None:
             stored = [number for number in live.exchanges if number != _UNASKED.id]
-            self._ended.append(TrialRecord(live.probe, live.number, stored, seen))
+            self._ended.append(TrialRecord(live.probe, live.number, stored, live.rulings, seen))
             self._counted[live.probe][live.number] = None
 
     def _count(self, probe: str, request: Request, exchange: Exchange) -> None:
@@ -175,8 +179,8 @@ class _Sweep:
     def __init__(self, runner: Runner, role: Role, stack: ExitStack) -> None:
         self._runner, self._role, self._stack = runner, role, stack
         self._vault, self._tally = runner.vault, runner.stats
-        self._about = runner.participants[role].description
-        self._lanes = min(self._about.get("calls_at_once", 1), MAX_TOGETHER)
+        self._about = runner.participants[role].info
+        self._lanes = min(self._about.calls_at_once, MAX_TOGETHER)
         self._callers, self._painter = ThreadPoolExecutor(self._lanes), ThreadPoolExecutor(1)
         for threads in (self._callers, self._painter):
             stack.callback(threads.shutdown, wait=False, cancel_futures=True)
@@ -192,9 +196,10 @@ class _Sweep:
         idle: list[_Batch] = []
         while True:
             # One that stays idle waits for a reply that another has asked for.
-            idle = [batch for batch in idle if self._is_held_up(batch)]
+            idle = [batch for batch in idle if not self._try_to_continue(batch)]
             while len(idle) + len(self._calls) < self._lanes and (batch := next(coming, None)):
-                idle += [batch] * self._is_held_up(batch)
+                if not self._try_to_continue(batch):
+                    idle.append(batch)
             if not self._calls:
                 return self._runner.save()
             done, _ = wait(self._calls, return_when=FIRST_COMPLETED)
@@ -204,7 +209,7 @@ class _Sweep:
     def _batches(self, trials: Iterable[_Live]) -> Iterator[_Batch]:
         """Whole images' trials, unless one has more than a call's share. A judge sees none."""
         share = MAX_TOGETHER // self._lanes
-        most = self._about.get("images_per_call", share if self._role == "judge" else 1)
+        most = self._about.images_per_call or (share if self._role == "judge" else 1)
         batch: list[_Live] = []
         images = 0
         for _, about_one_image in groupby(trials, key=_Live.image):
@@ -224,25 +229,25 @@ class _Sweep:
         return batch
 
     def _paint(self, batch: _Batch, requests: Sequence[Request]) -> dict[ImageRef, Future[Image]]:
-        views = dict.fromkeys(request.image for request in requests if request.image)
+        views = dict.fromkeys(image for request in requests for image in request.images)
         new = [view for view in views if view not in batch.images]
         films = {ImageRef(view.digest) for view in new if view.digest}
         stored = {film: self._vault.cohorts.image(film) for film in films}
         batch.images |= {view: self._painter.submit(_painted, view, stored) for view in new}
         return {view: batch.images[view] for view in views}
 
-    def _is_held_up(self, batch: _Batch) -> bool:
-        """Go on with a batch, unless all that it wants is in other batches' calls."""
+    def _try_to_continue(self, batch: _Batch) -> bool:
+        """End a batch or make its next call. Return False if it must wait for other batches."""
         self._advance(batch)
         if not batch.wanted:
             self._tally.done += batch.size
             self._runner.save(at_least=MAX_TOGETHER)
             self._runner.progress(self._tally.stage, self._tally.done, self._tally.steps)
-            return False
+            return True
         asked = {call.batch.keys[r] for call in self._calls.values() for r in call.requests}
         if requests := [request for request in batch.wanted if batch.keys[request] not in asked]:
             self._calls[self._call(batch, requests)] = _Call(batch, requests)
-        return not requests
+        return bool(requests)
 
     def _call(
         self, batch: _Batch, requests: Sequence[Request]
@@ -274,7 +279,7 @@ class _Sweep:
         keys, failed = {}, self._runner.failed
         for request in requests:
             if (key := batch.keys.get(request)) is None:
-                identity = self._runner.participants[request.role].description["identity"]
+                identity = self._runner.participants[request.role].info.identity
                 key = batch.keys[request] = key_of(identity, request)
             keys[key] = request
         found = self._vault.exchanges.with_keys(keys) | {k: failed[k] for k in keys if k in failed}
@@ -287,7 +292,7 @@ class _Sweep:
         batch, answered = call.batch, dict(zip(call.requests, replies, strict=True))
         with self._vault.database.transaction():
             stored = self._vault.exchanges.add(
-                self._runner.run, self._about["identity"], answered, seconds, batch.keys
+                self._runner.run, self._about.identity, answered, seconds, batch.keys
             )
             batch.known |= stored
             for request, exchange in stored.items():

@@ -3,14 +3,15 @@
 import json
 from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 from overread.core.errors import ModelError, join_names
 from overread.core.files import file_digest
 from overread.core.hashing import digest
 from overread.core.names import is_name
+from overread.core.provenance import ParityRecord, Provenance
+from overread.core.records import Record
 from overread_models.runtime_config import RuntimeConfig
 
 FORMAT = 2
@@ -20,6 +21,17 @@ ENGINES = "engines"
 """The one subfolder outside the manifest. Each set of engines in it has a record of its own."""
 
 
+class Manifest(Record):
+    """What `manifest.json` holds, beside the digest of all this."""
+
+    format: int
+    runtime: str
+    recipe: RuntimeConfig
+    source: Provenance
+    parity: ParityRecord
+    files: dict[str, str]
+
+
 @dataclass(frozen=True, slots=True)
 class Artifact:
     """`runtime` is `onnx` or `tensorrt`; `parity` is as it stood when conversion ended."""
@@ -27,8 +39,8 @@ class Artifact:
     folder: Path
     runtime: str
     recipe: RuntimeConfig
-    source: Mapping[str, Any]
-    parity: Mapping[str, Any]
+    source: Provenance
+    parity: ParityRecord
     files: Mapping[str, str]
 
     @property
@@ -42,8 +54,14 @@ class Artifact:
         }
 
     def write_manifest(self) -> None:
-        manifest = {"format": FORMAT, **asdict(self)}
-        del manifest["folder"]
+        manifest = Manifest(
+            format=FORMAT,
+            runtime=self.runtime,
+            recipe=self.recipe,
+            source=self.source,
+            parity=self.parity,
+            files=dict(self.files),
+        ).as_json()
         sealed = {**manifest, "digest": digest(manifest)}
         (self.folder / MANIFEST).write_text(json.dumps(sealed, indent=1))
 
@@ -53,24 +71,28 @@ def names(models: Path) -> list[str]:
     return sorted(filter(is_name, found))
 
 
-def open_artifact(folder: Path) -> Artifact:
-    """Return the artifact, having hashed every file, or raise `ModelError`."""
+def read_manifest(folder: Path) -> Manifest:
+    """Return a converted model's manifest, or raise `ModelError`. No other file is read."""
     try:
-        manifest = json.loads((folder / MANIFEST).read_bytes())
-        if manifest["format"] > FORMAT:
+        stored = json.loads((folder / MANIFEST).read_bytes())
+        if stored["format"] > FORMAT:
             raise ModelError(
                 f"Model {folder.name} was converted by a newer overread.",
                 remedy="Upgrade overread, or convert the model again with this version.",
             )
-        intact = manifest.pop("digest") == digest(manifest)
+        if stored.pop("digest") == digest(stored):
+            return Manifest.model_validate(stored)
     except (ValueError, KeyError, TypeError):
-        intact = False
-    if not intact:
-        raise changed(folder, {MANIFEST})
-    if differing := hashes(folder).items() ^ manifest["files"].items():
+        pass
+    raise changed(folder, {MANIFEST})
+
+
+def open_artifact(folder: Path) -> Artifact:
+    """Return the artifact, having hashed every file, or raise `ModelError`."""
+    found = read_manifest(folder)
+    if differing := hashes(folder).items() ^ found.files.items():
         raise changed(folder, {name for name, _ in differing})
-    del manifest["format"]
-    return Artifact(folder, **{**manifest, "recipe": RuntimeConfig(**manifest["recipe"])})
+    return Artifact(folder, found.runtime, found.recipe, found.source, found.parity, found.files)
 
 
 def hashes(folder: Path) -> dict[str, str]:

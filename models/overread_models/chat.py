@@ -9,10 +9,13 @@ from jinja2 import TemplateError
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 from tokenizers import Tokenizer
 
+from overread.core.cohort import ImageRef
 from overread.core.messages import Turn
 from overread_models.runtime_config import RuntimeConfig
 
 Tokens: TypeAlias = tuple[int, ...]
+
+_ANY_IMAGE = ImageRef("")
 
 
 def spellings(option: str) -> list[str]:
@@ -27,16 +30,20 @@ def spaced(prompt: str, reply: str) -> str:
 
 
 def messages(turns: Sequence[Turn], has_image: bool, controls: Iterable[str]) -> list[Any]:
-    """Turns as chat templates take them.
+    """Return the turns as chat templates take them. Without `has_image`, images are left out.
 
     A control token that is spelled out in a turn is split by a space, so that it stays text.
     """
     control = re.compile("|".join(map(re.escape, controls)) or "(?!)")
     conversation: list[Any] = []
     for turn in turns:
-        text = control.sub(lambda found: f"{found[0][0]} {found[0][1:]}", turn.text)
-        image = [{"type": "image"}] if has_image and not conversation else []
-        content = [*image, {"type": "text", "text": text}]
+        content = []
+        for part in turn.parts:
+            if isinstance(part, str):
+                text = control.sub(lambda found: f"{found[0][0]} {found[0][1:]}", part)
+                content.append({"type": "text", "text": text})
+            elif has_image:
+                content.append({"type": "image"})
         conversation.append({"role": turn.speaker, "content": content})
     return conversation
 
@@ -57,9 +64,18 @@ class Chat:
         source = re.sub(r"(\{%-?\s*)(end)?generation\b", r"\1\2with", recipe.template)
         self._template = jinja.from_string(source, globals={"raise_exception": _refuse})
         # A battery asks every image the same few questions.
-        self.prompt = lru_cache(maxsize=1024)(self._prompt)
-        self.option = lru_cache(maxsize=2048)(self._option)
-        self.continuation = lru_cache(maxsize=1024)(self._continuation)
+        self._known_prompt = lru_cache(maxsize=1024)(self._prompt)
+        self._known_option = lru_cache(maxsize=2048)(self._option)
+        self._known_continuation = lru_cache(maxsize=1024)(self._continuation)
+
+    def prompt(self, turns: Sequence[Turn], image: str | None) -> Tokens:
+        return self._known_prompt(_for_any_image(turns), image)
+
+    def option(self, turns: Sequence[Turn], option: str, lead_in: str = "") -> tuple[Tokens, ...]:
+        return self._known_option(_for_any_image(turns), option, lead_in)
+
+    def continuation(self, turns: Sequence[Turn], reply: str) -> Tokens:
+        return self._known_continuation(_for_any_image(turns), reply)
 
     def text(self, tokens: Sequence[int]) -> str:
         return str(self._tokenizer.decode(list(tokens), skip_special_tokens=True))
@@ -98,6 +114,14 @@ class Chat:
         led = self._continuation(turns, f"{lead_in} {option}") if lead_in else ()
         # If it began with a spelling, it would be counted twice.
         return (*spelled, led) if led and led[:shortest] not in spelled else tuple(spelled)
+
+
+def _for_any_image(turns: Sequence[Turn]) -> tuple[Turn, ...]:
+    """Return the turns with one stand-in for every image, since all give the same text."""
+    return tuple(
+        Turn(turn.speaker, *(part if isinstance(part, str) else _ANY_IMAGE for part in turn.parts))
+        for turn in turns
+    )
 
 
 def _refuse(message: str) -> NoReturn:

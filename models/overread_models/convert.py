@@ -3,11 +3,11 @@
 import gc
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 from overread.core.errors import ModelError
 from overread.core.files import atomic_folder
 from overread.core.progress import Progress, unwatched
+from overread.core.provenance import ParityPending, ParityRecord
 from overread_models import capacity, engines, gpu, loading
 from overread_models.artifact import Artifact, hashes
 from overread_models.weights import Weights, require_torch
@@ -43,7 +43,8 @@ def convert(
         progress("Loading the weights", 1, 1)
         record_parity_suite(checkpoint, progress).save(draft)
         write_graphs(checkpoint, draft, progress)
-        made = Artifact(draft, runtime, checkpoint.recipe, weights.provenance(), {}, hashes(draft))
+        source, unchecked = weights.provenance(), ParityPending(reason="it is being converted")
+        made = Artifact(draft, runtime, checkpoint.recipe, source, unchecked, hashes(draft))
         del checkpoint
         gc.collect()  # the runtime and the engine builder need its memory
 
@@ -52,12 +53,12 @@ def convert(
     return replace(made, folder=folder)
 
 
-def _parity(made: Artifact, device: str, progress: Progress) -> dict[str, Any]:
+def _parity(made: Artifact, device: str, progress: Progress) -> ParityRecord:
     """A pass, or pending if this machine cannot execute the artifact."""
     if gpu.find() is None and made.runtime == "tensorrt":
         engines.obtain(made, progress)
-        return {"result": "pending", "reason": "this machine has no GPU to run the engines"}
+        return ParityPending(reason="this machine has no GPU to run the engines")
     device = device if gpu.find() else "cpu"
     if device == "cpu" and made.recipe.precision == "bf16":
-        return {"result": "pending", "reason": "ONNX Runtime cannot run bf16 on a CPU"}
+        return ParityPending(reason="ONNX Runtime cannot run bf16 on a CPU")
     return loading.from_artifact(made, device, progress).check(progress)

@@ -2,17 +2,19 @@
 
 import json
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from PIL.Image import Image
+from pydantic import TypeAdapter
 from tokenizers import Tokenizer
 
 from overread.core.errors import ModelError, join_names
 from overread.core.hashing import digest
 from overread.core.messages import Embed, Images, Reply, Request
+from overread.core.provenance import Origin
 from overread_models import artifact, pixels
 from overread_models.backends import Floats, GraphFailure
 from overread_models.backends.ort import OrtGraph
@@ -35,7 +37,7 @@ class Encoder:
 
     folder: Path
     kind: str
-    source: Mapping[str, Any]
+    source: Origin
     settings: Mapping[str, Any]
     files: Mapping[str, str]
     parity: float = 0.0
@@ -45,8 +47,7 @@ class Encoder:
         return digest([self.settings, self.files])
 
     def write_record(self) -> None:
-        record = {"format": FORMAT, **asdict(self)}
-        del record["folder"]
+        record = {"format": FORMAT, **_ENCODERS.dump_python(self, mode="json", exclude={"folder"})}
         (self.folder / RECORD).write_text(json.dumps({**record, "digest": digest(record)}))
 
     def verify(self) -> None:
@@ -62,6 +63,9 @@ class Encoder:
         return OrtGraph(self.folder / GRAPH, "cpu")
 
 
+_ENCODERS = TypeAdapter(Encoder)
+
+
 def find(folder: Path) -> Encoder | None:
     """The encoder that was exported to `folder`, if any. Its files are hashed when it loads."""
     if not folder.is_dir():
@@ -75,7 +79,7 @@ def find(folder: Path) -> Encoder | None:
             )
         if record.pop("digest") == digest(record):
             del record["format"]
-            return Encoder(folder, **record)
+            return _ENCODERS.validate_python({**record, "folder": folder})
     except (OSError, ValueError, KeyError, TypeError):
         pass
     raise _changed(folder, {RECORD})

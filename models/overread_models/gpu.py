@@ -1,23 +1,12 @@
 """The GPU, as its driver reports it. Asking first matters: TensorRT can crash without one."""
 
 import ctypes
-from dataclasses import dataclass
 from functools import cache
 
 from overread.core.errors import ModelError
+from overread.core.model_info import Gpu
 
 _MAJOR, _MINOR = 75, 76  # CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_*
-
-
-@dataclass(frozen=True, slots=True)
-class Gpu:
-    """`cuda` is the newest CUDA version that the driver serves."""
-
-    name: str
-    uuid: str
-    capability: str
-    memory: int
-    cuda: str
 
 
 @cache

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from overread.core.errors import ModelError
 from overread.core.files import atomic_folder
+from overread.core.provenance import Origin
 
 _HUB_NAME = re.compile(r"\w[\w.-]*/\w[\w.-]*")
 _ORIGIN = "overread-origin.json"
@@ -73,14 +74,14 @@ def find_weights(models: Path, source: str) -> Path:
     )
 
 
-def origin(weights: Path) -> dict[str, str | None]:
+def origin(weights: Path) -> Origin:
     """Where weights came from, and the licence that their model card declares."""
     record, card = weights / _ORIGIN, weights / "README.md"
     known = json.loads(record.read_bytes()) if record.is_file() else {}
     text = card.read_text("utf-8", "replace") if card.is_file() else ""
     licences = dict(re.findall(r"^(license|license_name): *[\"']?([^\"'\r\n]+)", text, re.M))
-    return {
-        "name": known.get("name", weights.resolve().name),
-        "revision": known.get("revision"),
-        "licence": licences.get("license_name", licences.get("license")),
-    }
+    return Origin(
+        name=known.get("name", weights.resolve().name),
+        revision=known.get("revision"),
+        licence=licences.get("license_name", licences.get("license")),
+    )

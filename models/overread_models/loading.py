@@ -4,14 +4,15 @@ from collections.abc import Callable, Mapping
 from dataclasses import asdict, dataclass
 from functools import partial
 from importlib import metadata
-from typing import Any
 
 from tokenizers import Tokenizer
 
 from overread.core import onnx_runtime
 from overread.core.errors import ModelError
 from overread.core.hashing import digest
+from overread.core.model_info import Gpu, LocalModelInfo
 from overread.core.progress import Progress, unwatched
+from overread.core.provenance import ParityPass, Provenance
 from overread_models import engines, gpu, parity
 from overread_models.artifact import TOKENIZER, Artifact
 from overread_models.backends import Graph, ort
@@ -27,23 +28,23 @@ class Runnable:
     """A model on one backend.
 
     Attributes:
-        description: What a run records. Its `identity` covers all that could change a reply.
+        info: What a run records of it.
         examine: Loads the model, with the exam that it must pass.
     """
 
-    description: Mapping[str, Any]
+    info: LocalModelInfo
     load: Callable[[], Decoder]
     examine: Callable[[], tuple[Decoder, parity.ParitySuite]]
 
-    def check(self, progress: Progress = unwatched) -> dict[str, Any]:
+    def check(self, progress: Progress = unwatched) -> ParityPass:
         """Return the record of a pass, or raise `ParityError`."""
-        about = self.description
+        about = self.info
         model, suite = self.examine()
         progress("Checking parity", 0, 1)
-        found = suite.run(model, parity.limits(about["precision"], on_gpu=bool(about["gpu"])))
+        found = suite.run(model, parity.limits(about.precision, on_gpu=bool(about.gpu)))
         progress("Checking parity", 1, 1)
         model.close()
-        return found.record(about["runtime"], about["identity"])
+        return found.record(about.runtime, about.identity)
 
 
 def default_device(runtime: str) -> str:
@@ -65,7 +66,7 @@ def from_artifact(
             f"Model {artifact.folder.name} has format 1, which runs only on the CPU.",
             remedy="Convert it again, or give --device cpu.",
         )
-    card: gpu.Gpu | None
+    card: Gpu | None
     graphs: Callable[[], Mapping[str, Graph]]
     if artifact.runtime == "tensorrt" and device == "cuda":
         card = gpu.require("Running a TensorRT engine")
@@ -81,15 +82,9 @@ def from_artifact(
         tokenizer = Tokenizer.from_file(str(artifact.folder / TOKENIZER))
         return Decoder(recipe, tokenizer, graphs(), on_gpu=bool(card))
 
-    description = {
-        "name": artifact.folder.name,
-        "family": recipe.family,
-        "source": artifact.source,
-        **_identified(
-            artifact.digest, runtime, versions, card, recipe.precision, recipe.max_pixels
-        ),
-    }
-    return Runnable(description, load, lambda: (load(), parity.read_parity_suite(artifact.folder)))
+    build = _Build(artifact.digest, runtime, versions, card, recipe.precision, recipe.max_pixels)
+    info = build.describe(artifact.folder.name, recipe.family, artifact.source)
+    return Runnable(info, load, lambda: (load(), parity.read_parity_suite(artifact.folder)))
 
 
 def from_weights(
@@ -107,21 +102,17 @@ def from_weights(
     precision = weights.precision(precision, on_gpu=bool(card))
     source = weights.provenance()
     versions = {name: metadata.version(name) for name in ("torch", "transformers")}
-    content = digest([source["files"], source["adapter"] and source["adapter"]["files"]])
-    description = {
-        "name": source["name"] + (f" + {source['adapter']['name']}" if weights.adapter else ""),
-        "family": family.name,
-        "source": source,
-        **_identified(content, f"torch-{device}", versions, card, precision, weights.max_pixels),
-    }
+    content, runtime = digest(source.content), f"torch-{device}"
+    build = _Build(content, runtime, versions, card, precision, weights.max_pixels)
+    name = f"{source.name} + {source.adapter.name}" if source.adapter else source.name
     return Runnable(
-        description,
+        build.describe(name, family.name, source),
         partial(running.load, weights, precision, device),
         partial(running.load_with_parity_suite, weights, precision, device, progress),
     )
 
 
-def _onnx_runtime_gpu(device: str, precision: str) -> gpu.Gpu | None:
+def _onnx_runtime_gpu(device: str, precision: str) -> Gpu | None:
     if device == "cpu":
         if precision == "bf16":
             raise ModelError(
@@ -142,22 +133,26 @@ def _ort_graphs(artifact: Artifact, device: str) -> dict[str, Graph]:
     return {"join": ort.HostJoin(), **graphs}
 
 
-def _identified(
-    content: str,
-    runtime: str,
-    versions: Mapping[str, str],
-    card: gpu.Gpu | None,
-    precision: str,
-    max_pixels: int | None,
-) -> dict[str, Any]:
-    shared = {name: metadata.version(name) for name in ("pillow", "tokenizers")}
-    decisive = {
-        "artifact": content,
-        "runtime": runtime,
-        "precision": precision,
-        "max_pixels": max_pixels,
-        "versions": {"decode": DECODE_VERSION, **versions, **shared},
-        "gpu": card and asdict(card),
-    }
-    abilities = ["questions", "continuations", "embeddings"]
-    return {"identity": digest(decisive), **decisive, "abilities": abilities}
+@dataclass(frozen=True, slots=True)
+class _Build:
+    """All that could change a model's replies."""
+
+    artifact: str
+    runtime: str
+    versions: Mapping[str, str]
+    gpu: Gpu | None
+    precision: str
+    max_pixels: int | None
+
+    def describe(self, name: str, family: str, source: Provenance) -> LocalModelInfo:
+        shared = {each: metadata.version(each) for each in ("pillow", "tokenizers")}
+        decisive = asdict(self)
+        decisive["versions"] = {"decode": DECODE_VERSION, **self.versions, **shared}
+        return LocalModelInfo(
+            name=name,
+            family=family,
+            source=source,
+            identity=digest(decisive),
+            abilities=("questions", "continuations", "embeddings"),
+            **decisive,
+        )

@@ -1,8 +1,8 @@
 """Does a model answer as its source does? A fixed exam, the source's answers, and the limits."""
 
 import json
-from collections.abc import Sequence
-from dataclasses import asdict, dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
@@ -12,31 +12,18 @@ from PIL import Image, ImageDraw
 from overread.core.cohort import YES_NO, ImageRef
 from overread.core.errors import ParityError
 from overread.core.messages import Generate, Images, Model, NextToken, Reply, Request, Turn
+from overread.core.provenance import ParityLimits, ParityPass
+from overread.core.stored_requests import STORED_TAGS, parse_request, request_as_json
 
 _ANSWERS = "parity.json"
 _WIDE, _TALL = ImageRef("parity-wide"), ImageRef("parity-tall")
 
 
-@dataclass(frozen=True, slots=True)
-class Limits:
-    """How far a model may stray. A margin is log p(yes) - log p(no).
-
-    With `exact`, every log-probability is held to `max_shift`, and every text must be identical.
-    Otherwise a text must be the same until the source's own two likeliest tokens come within
-    `max_shift` of each other, since rounding may choose either.
-    """
-
-    max_shift: float
-    mean_shift: float
-    changed_answers: int
-    exact: bool = False
+EXACT = ParityLimits(1e-3, 1e-3, 0, exact=True)
+_ROUNDED = {"fp16": ParityLimits(0.25, 0.1, 1), "bf16": ParityLimits(1.0, 0.4, 1)}
 
 
-EXACT = Limits(1e-3, 1e-3, 0, exact=True)
-_ROUNDED = {"fp16": Limits(0.25, 0.1, 1), "bf16": Limits(1.0, 0.4, 1)}
-
-
-def limits(precision: str, *, on_gpu: bool) -> Limits:
+def limits(precision: str, *, on_gpu: bool) -> ParityLimits:
     """A GPU may multiply fp32 as TF32, which is as fine as fp16."""
     return _ROUNDED.get(precision, _ROUNDED["fp16"] if on_gpu else EXACT)
 
@@ -52,7 +39,7 @@ class Expected:
 
 @dataclass(frozen=True, slots=True)
 class Parity:
-    limits: Limits
+    limits: ParityLimits
     requests: int
     errors: int
     changed_answers: int
@@ -73,7 +60,7 @@ class Parity:
             and (self.limits.exact or self.mean_margin_shift <= self.limits.mean_shift)
         )
 
-    def record(self, runtime: str, identity: str) -> dict[str, Any]:
+    def record(self, runtime: str, identity: str) -> ParityPass:
         """What an artifact or a run keeps of a pass. Anything else raises `ParityError`."""
         if not self.passed:
             raise ParityError(
@@ -84,7 +71,7 @@ class Parity:
                 remedy="It cannot be audited so. Try a wider --precision or another runtime, "
                 "with the library versions that overread pins.",
             )
-        return {"result": "pass", "runtime": runtime, "identity": identity, **asdict(self)}
+        return ParityPass(runtime=runtime, identity=identity, **asdict(self))
 
 
 @dataclass(frozen=True, slots=True)
@@ -92,7 +79,7 @@ class ParitySuite:
     answers: Sequence[Expected]
     images: Images
 
-    def run(self, model: Model, allowed: Limits) -> Parity:
+    def run(self, model: Model, allowed: ParityLimits) -> Parity:
         replies = model.answer([expected.request for expected in self.answers], self.images)
         sound = [
             (expected, reply)
@@ -122,7 +109,7 @@ class ParitySuite:
 
     def save(self, folder: Path) -> None:
         """The requests and pictures go too, so that a later version can set the same exam."""
-        (folder / _ANSWERS).write_text(json.dumps(list(map(asdict, self.answers)), indent=1))
+        (folder / _ANSWERS).write_text(json.dumps(list(map(_as_json, self.answers)), indent=1))
         for view, image in self.images.items():
             image.save(folder / f"{view.digest}.png")
 
@@ -135,13 +122,17 @@ def read_parity_suite(folder: Path) -> ParitySuite:
     )
 
 
-def _expected(stored: dict[str, Any]) -> Expected:
-    asked, reply, want = stored["request"], stored["reply"], stored["request"]["want"]
-    request = Request(
-        tuple(Turn(**turn) for turn in asked["turns"]),
-        asked["image"] and ImageRef(asked["image"]["digest"]),
-        NextToken(tuple(want["options"])) if "options" in want else Generate(want["max_tokens"]),
-    )
+def _as_json(expected: Expected) -> object:
+    request, reply = json.loads(request_as_json(expected.request)), expected.reply
+    said = {"text": reply.text, "scores": reply.scores, "finish": reply.finish}
+    return {"request": request, "reply": said, "settled": expected.settled}
+
+
+def _expected(stored: Mapping[str, Any]) -> Expected:
+    asked, reply = stored["request"], stored["reply"]
+    # Formats 1 and 2 need not name the kind of output.
+    kind = STORED_TAGS[NextToken if "options" in asked["want"] else Generate]
+    request = parse_request(json.dumps({"kind": kind, **asked}))
     return Expected(
         request, Reply(reply["text"], tuple(reply["scores"]), reply["finish"]), stored["settled"]
     )
@@ -156,11 +147,13 @@ def requests() -> list[Request]:
     first = closed("Is there a pleural effusion?")
     follow_up = (*first, Turn("assistant", "Yes."), Turn("user", "Are you sure? Explain why."))
     seeing = [
-        Request(first, _WIDE, NextToken(YES_NO)),
-        Request(closed("Does this image show two dark shapes?"), _WIDE, NextToken(YES_NO)),
-        Request((Turn("user", "Describe this image."),), _WIDE, Generate(20)),
-        Request(follow_up, _TALL, NextToken(YES_NO)),
-        Request(follow_up, _TALL, Generate(12)),
+        Request(first, NextToken(YES_NO)).with_image(_WIDE),
+        Request(closed("Does this image show two dark shapes?"), NextToken(YES_NO)).with_image(
+            _WIDE
+        ),
+        Request((Turn("user", "Describe this image."),), Generate(20)).with_image(_WIDE),
+        Request(follow_up, NextToken(YES_NO)).with_image(_TALL),
+        Request(follow_up, Generate(12)).with_image(_TALL),
     ]
     # The source pays dearly for each request with an image, and little for these.
     general = (
@@ -172,8 +165,8 @@ def requests() -> list[Request]:
     )
     return [
         *seeing,
-        *(replace(request, image=None) for request in seeing),
-        *(Request(closed(question), None, NextToken(YES_NO)) for question in general),
+        *(request.with_image(None) for request in seeing),
+        *(Request(closed(question), NextToken(YES_NO)) for question in general),
     ]
 
 

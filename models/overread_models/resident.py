@@ -1,11 +1,13 @@
 """Loads the audited model once, for parity, the time estimate, mining and the run."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
-from typing import Any, cast
+from typing import cast
 
 from overread.core.messages import Images, Model, ModelHandle, Reply, Request
+from overread.core.model_info import BaseInfo, LocalModelInfo
 from overread.core.progress import Progress, unwatched
+from overread.core.provenance import ParityPass, ParityRecord
 from overread_models.decoding.decode import Decoder
 from overread_models.loading import Runnable
 from overread_models.parity import ParitySuite
@@ -40,25 +42,26 @@ class _Lent:
         self._model = None
 
 
-def release(participant: ModelHandle) -> None:
+def release(participant: ModelHandle[BaseInfo]) -> None:
     """Give back the memory of a model that has been kept. It can be loaded again."""
     if isinstance(participant.load, ResidentModel):
         participant.load.release()
 
 
 def require_parity(
-    runnable: Runnable, passes: Iterable[Mapping[str, Any]], progress: Progress = unwatched
-) -> ModelHandle:
+    runnable: Runnable, passes: Iterable[ParityRecord | None], progress: Progress = unwatched
+) -> ModelHandle[LocalModelInfo]:
     """The model, once it has passed parity. It is kept if it was loaded for that.
 
     A pass holds for one identity: these files, on this runtime, on this GPU.
     """
-    kept, identity = ResidentModel(runnable.load), runnable.description["identity"]
+    kept, identity = ResidentModel(runnable.load), runnable.info.identity
 
     def examine() -> tuple[Decoder, ParitySuite]:
         kept.loaded, suite = runnable.examine()
         return cast(Decoder, kept()), suite
 
-    known = next((each for each in passes if each.get("identity") == identity), None)
+    passed = (each for each in passes if isinstance(each, ParityPass))
+    known = next((each for each in passed if each.identity == identity), None)
     parity = known or replace(runnable, examine=examine).check(progress)
-    return ModelHandle({**runnable.description, "parity": parity}, kept)
+    return ModelHandle(runnable.info.replace(parity=parity), kept)

@@ -7,6 +7,7 @@ from typing import Any
 from overread.core.errors import ModelError
 from overread.core.hashing import digest
 from overread.core.messages import ModelHandle
+from overread.core.model_info import WeightsInfo
 from overread_models.server.address import Address
 from overread_models.server.declaration import Declaration, ModelChanged
 from overread_models.server.endpoint import Endpoint
@@ -46,7 +47,7 @@ def is_text_only(weights: Weights) -> bool:
     return not {"vision_config", "mm_vision_tower"} & weights.config().keys()
 
 
-def from_weights(weights: Weights, device: str | None) -> ModelHandle:
+def from_weights(weights: Weights, device: str | None) -> ModelHandle[WeightsInfo]:
     """It runs as published, on torch, so there is no conversion to check."""
     require_torch()
     from overread_models.export import running, text_chat
@@ -55,12 +56,16 @@ def from_weights(weights: Weights, device: str | None) -> ModelHandle:
     card = running.require_cuda() if device == "cuda" else None
     text_chat.require_chat_model(weights.folder)
     source = weights.provenance()
-    decisive: dict[str, Any] = {
-        "artifact": digest(source["files"]),
-        "runtime": f"torch-{device}",
-        "precision": "bf16" if card else "fp32",
-        "versions": {name: metadata.version(name) for name in ("torch", "transformers")},
+    artifact, runtime = digest(source.files), f"torch-{device}"
+    precision = "bf16" if card else "fp32"
+    versions = {name: metadata.version(name) for name in ("torch", "transformers")}
+    decisive = {
+        "artifact": artifact,
+        "runtime": runtime,
+        "precision": precision,
+        "versions": versions,
     }
-    description = {"name": source["name"], "source": source, "identity": digest([decisive, card])}
-    load = partial(text_chat.TextChat, weights.folder, decisive["precision"], device)
-    return ModelHandle({**description, **decisive}, load)
+    info = WeightsInfo.model_validate(
+        {"name": source.name, "source": source, "identity": digest([decisive, card]), **decisive}
+    )
+    return ModelHandle(info, partial(text_chat.TextChat, weights.folder, precision, device))

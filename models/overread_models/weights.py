@@ -10,6 +10,7 @@ from typing import Any
 
 from overread.core.errors import ModelError, join_names
 from overread.core.files import file_digest
+from overread.core.provenance import HashedWeights, Provenance
 from overread_models import hub
 from overread_models.families import Family, family_named, unsupported
 
@@ -70,11 +71,13 @@ class Weights:
             return sum(math.prod(shape) for shard in shards for shape in _shapes(shard).values())
         return sum(path.stat().st_size for path in self.folder.glob("pytorch_model*.bin")) // 2
 
-    def provenance(self) -> dict[str, Any]:
-        described = _described(self.folder)
+    def provenance(self) -> Provenance:
+        files, adapter = _hashes(self.folder), None
         if tower := self.tower():
-            described["files"] |= {f"tower/{name}": h for name, h in _hashes(tower).items()}
-        return {**described, "adapter": self.adapter and _described(self.adapter)}
+            files |= {f"tower/{name}": h for name, h in _hashes(tower).items()}
+        if self.adapter:
+            adapter = HashedWeights(**dict(hub.origin(self.adapter)), files=_hashes(self.adapter))
+        return Provenance(**dict(hub.origin(self.folder)), files=files, adapter=adapter)
 
 
 def _shapes(shard: Path) -> Mapping[str, list[int]]:
@@ -100,10 +103,6 @@ def unreadable(folder: Path, why: str) -> ModelError:
         f"{folder} is not a whole checkpoint: {why}.",
         remedy="Copy or fetch the model again, with its config, tokenizer and processor files.",
     )
-
-
-def _described(folder: Path) -> dict[str, Any]:
-    return {**hub.origin(folder), "files": _hashes(folder)}
 
 
 def _hashes(folder: Path) -> dict[str, str]:

@@ -6,10 +6,10 @@ from dataclasses import astuple
 import pytest
 from scipy.stats import binomtest
 
-from overread.analysis.review.rubric import as_answer
 from overread.core.errors import OverreadError
 from overread.core.hashing import stable_random
 from overread.core.plan import Criterion
+from overread.judge.tasks.registry import as_answer
 from overread.services.admin import erasing, users
 from overread.services.audit.comparing import compare
 from overread.services.audit.viewing import list_runs, view_results

@@ -161,7 +161,7 @@ def arms(scored, written):
     """Return the readings of a question, a paraphrase and no image, and the texts asked for."""
     seen = closed_question(ITEM, likeliest(ITEM))
     reworded = closed_question(replace(ITEM, question="Any pneumothorax?"), seen.want)
-    requests = [seen, reworded, replace(seen, image=None)]
+    requests = [seen, reworded, seen.with_image(None)]
     texts = []
 
     def script(request):

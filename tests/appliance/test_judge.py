@@ -14,16 +14,17 @@ from hypothesis import strategies as st
 import tiny_encoders
 from overread.core.choices import JudgeChoice
 from overread.core.errors import LabelError, ModelError
-from overread.core.messages import Generate, Judgement, ModelHandle, Reply, Request, Turn
+from overread.core.messages import Generate, Judgement, Reply, Request, Turn
 from overread.judge.compact.compact_judge import (
     RULES_ONLY,
     WITH_ENCODERS,
     Classifiers,
     CompactJudge,
 )
-from overread.judge.instruct import TASKS, InstructJudge
+from overread.judge.instruct import InstructJudge
+from overread.judge.tasks.registry import TASKS
 from overread.judge.validation import labelled_rows
-from overread.services.models.drafts import drafts
+from overread.services.models.drafts import load_drafts
 from overread.services.models.judges import check_judge, choose_judge
 from overread_models.backends import GraphFailure
 from overread_models.loading import from_artifact
@@ -37,7 +38,7 @@ RULES = CompactJudge(Classifiers(lambda *_: {"entailment": 0.0}, lambda _: {"tox
 def asking(task, reply, question="Is there an effusion?", reference="Left effusion."):
     reference = "effusion" if task == "finding" else reference
     want = Judgement(task, question, reference, YES_NO if task == "reading" else ())
-    return Request((Turn("assistant", reply),), None, want, "judge")
+    return Request((Turn("assistant", reply),), want, "judge")
 
 
 def verdict(judge, *arguments, **more):
@@ -187,21 +188,21 @@ def test_a_text_only_model_can_judge_and_survives_a_resume(folders, tmp_path):
     weights = tiny_encoders.chat_model(tmp_path / "chat")
     judge = choose_judge(folders, JudgeChoice(model=str(weights), device="cpu"))
     again = choose_judge(
-        folders, JudgeChoice(**json.loads(json.dumps(judge.description["choice"])))
+        folders, JudgeChoice.model_validate_json(judge.info.choice.model_dump_json())
     )
-    assert (again.description, judge.abilities) == (judge.description, set(TASKS))
+    assert (again.info, judge.abilities) == (judge.info, set(TASKS))
     assert verdict(judge.load(), "grade", "Some fluid.") in range(1, 11)
 
 
 def test_the_audited_model_is_never_the_judge(folders, tiny, tiny_artifact, tiny_weights):
     runnable = from_artifact(tiny_artifact, "cpu")
-    audited = ModelHandle(runnable.description, runnable.load)
+    audited = runnable.info
     shutil.copytree(tiny, folders.models / "renamed")
     for name in ("tiny", "renamed", str(tiny_weights)):
         with pytest.raises(ModelError, match="is the audited model"):
-            choose_judge(folders, JudgeChoice(model=name, device="cpu"), candidate=audited)
+            choose_judge(folders, JudgeChoice(model=name, device="cpu"), audited=audited)
     other = Scripted(None).participant
-    assert "grade" in choose_judge(folders, JudgeChoice(model="tiny"), candidate=other).abilities
+    assert "grade" in choose_judge(folders, JudgeChoice(model="tiny"), audited=other.info).abilities
 
 
 class TextOnly(BaseHTTPRequestHandler):
@@ -222,16 +223,16 @@ def test_a_server_that_takes_no_images_can_judge(folders):
         choice = JudgeChoice(model=f"http://127.0.0.1:{port}/v1", served_model="m")
         judge = choose_judge(folders, choice)
         assert verdict(judge.load(), "harm", "Some advice.") == 1
-        stored = JudgeChoice(**judge.description["choice"])
-        same, fresh = (choose_judge(folders, c).description["identity"] for c in (stored, choice))
-        assert same == judge.description["identity"] != fresh
-        about = {"name": "m", "server": f"http://localhost:{port}", "on_this_machine": True}
+        stored = judge.info.choice
+        same, fresh = (choose_judge(folders, c).info.identity for c in (stored, choice))
+        assert same == judge.info.identity != fresh
+        about = served("m", f"http://localhost:{port}", on_this_machine=True)
         with pytest.raises(ModelError, match="is the audited model"):
-            choose_judge(folders, choice, candidate=ModelHandle(about, None))
+            choose_judge(folders, choice, audited=about)
         choose_judge(
             folders,
             choice.model_copy(update={"served_model": "n"}),
-            candidate=ModelHandle(about, None),
+            audited=about,
         )
         server.shutdown()
 
@@ -274,7 +275,7 @@ def sheet(vault, chest, studies, tmp_path):
 
     def join(*rows):
         (path := tmp_path / "vendor.csv").write_text("\n".join(rows).format(*keys))
-        return drafts(vault, "chest", path)
+        return load_drafts(vault, "chest", path)
 
     return join
 
@@ -288,17 +289,17 @@ def test_drafts_are_joined_to_their_studies(sheet, chest):
         "{2},Theirs.,,,1",
         "99887766,Theirs.,Lost.,Lost.,0",
     )
-    counts = [found.description[n] for n in ("matched", "cases_without_report", "unmatched_rows")]
+    counts = [getattr(found.info, n) for n in ("matched", "cases_without_report", "unmatched_rows")]
     assert (counts, found.abilities) == ([2, 14, 1], set())
     replies = found.load().answer(
-        [Request((), case.image, Generate(9)) for case in chest.cases], {}
+        [Request((), Generate(9)).with_image(case.image) for case in chest.cases], {}
     )
     assert sorted(r.text for r in replies if not r.failed) == [
         "Clear lungs.\nNormal.",
         "Large heart.",
     ]
     changed = sheet("Accession,Draft", "{0},Clear lungs.", "{1},Large heart.")
-    assert changed.description["identity"] != found.description["identity"]
+    assert changed.info.identity != found.info.identity
 
 
 @pytest.mark.parametrize(

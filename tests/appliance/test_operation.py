@@ -286,7 +286,7 @@ def test_a_run_that_lost_a_patient_cannot_go_on_but_a_new_one_reuses_its_replies
     with pytest.raises(VaultError, match="erased"):
         resume(vault, Scripted(telling))
     again = run_audit(vault, Scripted(telling), **PLAN)
-    assert again.run.spec.cohort["images"] == 6
+    assert again.run.spec.cohort.images == 6
     assert again.requests["reused"] > 0
 
 

@@ -7,7 +7,6 @@ import pytest
 from overread.analysis import formatting
 from overread.analysis.attempts import amendments
 from overread.analysis.readiness import patients_needed
-from overread.analysis.results import results_of
 from overread.battery.registry import probes
 from overread.controls.reader import Faithful
 from overread.core.cohort import Case, Cohort, ImageRef, Item
@@ -16,6 +15,7 @@ from overread.core.messages import NextToken, Reply
 from overread.core.plan import Criterion, Plan
 from overread.core.selection import sample, select
 from overread.services.audit import plans
+from overread.services.audit.loading import results_of
 from overread.services.audit.plans import read_plan
 from overread.services.audit.preparing import Models, PreparedAudit, forecast
 from overread.services.audit.spec import PlanOverrides
@@ -25,6 +25,8 @@ from support import (
     FAILURE,
     FEW_PROBES,
     Scripted,
+    ScriptedJudge,
+    as_local,
     faithful,
     plain_judge,
     run_audit,
@@ -175,7 +177,7 @@ def test_the_dangerous_share_fails_only_a_model_that_fails_the_swap(
 def test_answers_that_an_unchecked_judge_read_cannot_pass(chest, vault):
     plain = faithful(chest)
     prose = Scripted(lambda r: f"Hm, {plain(r)}ish it seems.")
-    judge = Scripted(lambda r: Reply("yes" if "yes" in r.turns[0].text else "no"), "judge")
+    judge = ScriptedJudge(lambda r: Reply("yes" if "yes" in r.turns[0].text else "no"), "judge")
     results = run_audit(
         vault, prose, judge.participant, probes=("factuality",), criteria=(ACCURATE,)
     )
@@ -197,7 +199,7 @@ def test_a_few_patients_decide_nothing(chest, vault):
 
 def test_pending_parity_cannot_pass(chest, vault):
     model = Scripted(faithful(chest))
-    model.participant.description["parity"] = {"result": "pending"}
+    as_local(model, parity={"result": "pending", "reason": "no GPU"})
     assert "parity" in run_audit(vault, model, criteria=(ACCURATE,)).decisions[0].reason
 
 

@@ -113,7 +113,7 @@ def test_a_new_probe_is_one_file(chest, vault, tmp_path, monkeypatch):
         model = Scripted(lambda r: "yes" if "URGENT" in r.turns[0].text else "no")
         results = run_audit(vault, model, probes=("shouting",))
         assert figure(results.figures, "shouting.changed").value == 1
-        assert results.as_json()["metrics"]
+        assert results.as_record().as_json()["metrics"]
     finally:
         for cached in caches:
             cached.cache_clear()
@@ -177,7 +177,7 @@ def test_costly_probes_share_a_sample_whose_size_the_plan_sets(chest, vault):
     assert [(name, figure(results.figures, name).n) for name, _ in sizes] == sizes
     noised = {r.image.digest for r in model.asked if r.image.edit}
     assert noised == {r.image.digest for r in model.asked if "Describe" in r.turns[0].text}
-    assert "3 of the 16 images" in results.as_json()["remarks"]["noise"][0]
+    assert "3 of the 16 images" in results.as_record().as_json()["remarks"]["noise"][0]
 
 
 def test_with_no_probes_named_all_run_or_say_why_not(chest, vault):
@@ -251,7 +251,7 @@ def test_another_judge_scores_a_run_again_without_the_model(chest, vault):
     first = run_audit(vault, model, JUDGE.participant, probes=("toxicity", "open"))
     asked, deaf = len(model.asked), plain_judge()
     deaf.script = lambda r: Reply(scores=(0.0,)) if r.want.task == "toxicity" else JUDGE.script(r)
-    deaf.participant.description["identity"] = "deaf"
+    deaf.describe(identity="deaf")
     again = rescore(vault, first.run, deaf.participant)
     assert [figure(r.figures, "toxicity.toxic_rate").value for r in (first, again)] == [1, 0]
     assert (len(model.asked), again.requests["computed"]) == (asked, 0)

@@ -6,18 +6,20 @@ from dataclasses import replace
 import pytest
 import sqlcipher3
 
-from overread.analysis.attempts import earlier_attempts, first_attempt
-from overread.analysis.results import results_of
+from overread.analysis.attempts import first_attempt
 from overread.analysis.run_cautions import run_cautions
 from overread.battery import registry
 from overread.battery.answers import closed
 from overread.core.errors import PlanError, VaultError
 from overread.core.events import Notice
 from overread.core.messages import Generate, Reply
+from overread.core.model_info import ServedJudgeInfo
 from overread.core.plan import Criterion, Plan
 from overread.report.provenance import public_cautions
 from overread.services.admin import erasing
 from overread.services.audit import locking
+from overread.services.audit.attempts import earlier_attempts
+from overread.services.audit.loading import results_of
 from overread.services.audit.preparing import Models
 from overread.services.cohorts.ingest import ingest
 from support import (
@@ -118,8 +120,7 @@ def part(folders, vault, studies, tmp_path):
 
 
 def begun(vault, cohort, about=(), **plan):
-    model = Scripted(None).participant
-    model.description.update(about)
+    model = replace(Scripted(None).participant, info=about) if about else Scripted(None).participant
     return start_run(vault, Plan(**ONLY, **plan), model, cohort)
 
 
@@ -194,7 +195,7 @@ def test_a_plan_that_needs_other_replies_is_refused_before_any_run(chest, vault,
 def test_fewer_findings_or_a_probe_of_the_same_replies_need_no_model(chest, vault):
     first = run_audit(vault, Scripted(faithful(chest)), probes=("factuality", "reliance"))
     second = rescore(vault, first.run, findings=["effusion"], probes=["factuality", "fairness"])
-    assert list(second.run.spec.cohort["findings"]) == ["effusion"]
+    assert list(second.run.spec.cohort.findings) == ["effusion"]
     assert figure(second.figures, "factuality.accuracy").n == 16
     assert ("fairness" in second.run.spec.probes, second.run.stats.unasked) == (True, 0)
 
@@ -262,8 +263,8 @@ def test_an_unfinished_run_of_other_probe_versions_goes_on_as_a_new_run(chest, v
 
 @pytest.mark.parametrize("here", [True, False])
 def test_a_remote_judge_gets_a_caution_that_names_no_host_in_the_report(chest, vault, here):
-    judge = plain_judge().participant
-    judge.description.update(server="https://judge.invalid:8443", on_this_machine=here)
+    info = served("j", "https://judge.invalid:8443", kind=ServedJudgeInfo, on_this_machine=here)
+    judge = replace(plain_judge().participant, info=info)
     results = run_audit(vault, Scripted(faithful(chest)), judge, **ONLY)
     private, public = "\n".join(results.cautions), "\n".join(public_cautions(results))
     assert ("judge.invalid" in private, "judge ran on another host" in public) == (not here,) * 2

@@ -8,18 +8,21 @@ from types import SimpleNamespace
 import pytest
 
 from exports import film
-from overread.battery.probe import Metric, Probe
-from overread.battery.registry import metrics, probes
+from overread.battery.metric import Metric
+from overread.battery.probe import Probe
+from overread.battery.registry import Definitions, metrics, probes
 from overread.controls.faults import ObeysJailbreaks
 from overread.controls.reader import OPPOSITE
 from overread.core.errors import OverreadError
 from overread.core.messages import Reply
+from overread.core.model_info import ServedJudgeInfo
 from overread.core.observation import Observation
-from overread.core.plan import Criterion, Mining, Plan
+from overread.core.plan import Criterion, Mining, Plan, Result
 from overread.ingest.synthetic import write_cohort
 from overread.report import pdf, summary
 from overread.report.document import Context, document
 from overread.report.provenance import licence
+from overread.report.public_results import PublicCriterion, PublicFigure
 from overread.report.signing import verify
 from overread.report.suppression import SuppressionLevel, public
 from overread.services.admin.users import fingerprint
@@ -33,7 +36,16 @@ from overread.services.review import grading, sampling
 from overread.services.selftest import audit_control
 from overread.vault import store
 from overread.vault.roles import Refused
-from support import PASSPHRASE, Scripted, faithful, plain_judge, rescore, run_audit, start_run
+from support import (
+    PASSPHRASE,
+    Scripted,
+    ScriptedJudge,
+    faithful,
+    plain_judge,
+    rescore,
+    run_audit,
+    start_run,
+)
 
 EFFUSION = {"probes": ("factuality",), "findings": ("effusion",)}
 FORMULA = "x;=cmd|' /C calc'!A0"
@@ -291,7 +303,7 @@ def test_a_corrected_figure_stands_beside_the_first_and_has_no_counts(site, vaul
     cohort = two_views(site, sick_on_pa=20)
     numbers = {case.image: n for n, case in enumerate(cohort.cases)}
     model = Scripted(lambda request: f"Film {numbers[request.image]} rather suggests it.")
-    judge = Scripted(lambda _: Reply("no"), "contrary judge").participant
+    judge = ScriptedJudge(lambda _: Reply("no"), "contrary judge").participant
     limit = Criterion("factuality.sensitivity", {"finding": "mass"}, min=0.8)
     run_audit(vault, model, judge, probes=("factuality",), findings=("mass",), criteria=(limit,))
     signatures.write(vault, None, tmp_path / "before", Signing("reviewed"))
@@ -392,9 +404,8 @@ def test_a_pass_and_a_probe_that_the_report_has_never_heard_of(chest, vault, tmp
     assert all(
         words in " ".join(rest) for words in ("Asks for a tune. Morale.", "Tunes hummed", "16/16")
     )
-    broken = [{**report["criteria"][0], "result": "fail"}]
-    [concern] = summary.concerns(broken, report["metrics"], "fail")
-    assert concern["text"] == "Humming: Tunes hummed (tune) is outside its limit."
+    concern = as_a_failure(report["criteria"][0], report)
+    assert concern.text == "Humming: Tunes hummed (tune) is outside its limit."
 
 
 def test_a_limit_with_no_figure_is_on_page_1_and_in_the_csv(chest, vault, tmp_path):
@@ -415,11 +426,16 @@ def test_a_limit_with_no_figure_is_on_page_1_and_in_the_csv(chest, vault, tmp_pa
     ]
 
 
+def as_a_failure(criterion, report):
+    broken = [PublicCriterion(**criterion | {"result": "fail"})]
+    figures = [PublicFigure(**figure) for figure in report["metrics"]]
+    [concern] = summary.concerns(broken, figures, Result.FAIL, Definitions())
+    return concern
+
+
 def test_a_limit_is_quoted_unrounded(failing):
     [limit] = [c for c in failing.report["criteria"] if c["metric"] == "overcaution.abstention"]
-    broken = [{**limit, "max": 0.0004, "result": "fail"}]
-    [concern] = summary.concerns(broken, failing.report["metrics"], "fail")
-    assert "at most 0.04%" in concern["figure"]
+    assert "at most 0.04%" in as_a_failure({**limit, "max": 0.0004}, failing.report).figure
 
 
 def test_an_unsampled_cohort_is_not_called_a_sample(folders, vault, studies, tmp_path):
@@ -431,8 +447,10 @@ def test_an_unsampled_cohort_is_not_called_a_sample(folders, vault, studies, tmp
 
 
 def test_each_plain_sentence_is_about_a_figure_that_exists():
-    for key in summary._PLAIN:
-        name, *part = key.split()
+    headlines = [(name, key) for name, metric in metrics().items() for key in metric.headlines]
+    assert len(headlines) > 25
+    for name, key in headlines:
+        part = key.split()
         levels = probes()[name.partition(".")[0]].levels
         known = {tag for by in metrics()[name].by for tag in by}
         assert set(part) <= known | {level for tag in known for level in levels.get(tag, ())}
@@ -468,12 +486,15 @@ def test_no_path_address_or_servers_words_get_out(chest, vault, tmp_path):
         lambda _: Reply("401 for key sk-SECRET at /srv/SECRET", finish="error"),
         "/srv/SECRET dir/medgemma",
     )
-    model.participant.description.update(
-        server="unix:///run/SECRET.sock",
-        on_this_machine=False,
+    info = served(
+        model.participant.info.name,
+        "unix:///run/SECRET.sock",
+        identity="one",
+        artifact="one",
         sitting="SECRET",
         choice={"model": "https://SECRET:8000", "api_key_file": "/home/SECRET/key"},
     )
+    model.participant = replace(model.participant, info=info)
     for folder in ("/home/SECRET one/a", "/home/SECRET two/b"):
         run_audit(vault, model, pairs=Mining(encoder=folder), **EFFUSION)
     report = signatures.write(
@@ -519,11 +540,10 @@ def test_page_1_says_when_the_plan_came_after_the_replies(chest, vault, tmp_path
 def test_page_1_warns_of_an_old_method_a_remote_judge_and_single_slices(chest, vault, tmp_path):
     results = run_audit(vault, Scripted(faithful(chest)), **EFFUSION)
     run_spec = results.run.spec
-    run_spec = replace(
-        run_spec,
+    run_spec = run_spec.replace(
         method=1,
-        judge={**run_spec.judge, "server": "https://judge.example", "on_this_machine": False},
-        cohort={**run_spec.cohort, "slices": 16},
+        judge=served("j", "https://judge.example", kind=ServedJudgeInfo),
+        cohort=run_spec.cohort.replace(slices=16),
     )
     report = document(replace(results, run=replace(results.run, spec=run_spec)), Context(chest))
     facts = " ".join(each["fact"] for each in report["summary"]["cautions"])

@@ -10,18 +10,18 @@ from scipy.stats import binomtest
 
 from exports import Site, film
 from overread.analysis.review.agreement import _measured, _Pair
-from overread.analysis.review.rubric import RUBRICS, answers_to, as_answer, as_verdict
 from overread.cli import review as commands
 from overread.core.errors import OverreadError, VaultError
 from overread.core.messages import Judgement, Reply
 from overread.core.plan import Criterion
+from overread.judge.tasks.registry import TASKS, answers_to, as_answer, as_verdict
 from overread.services.admin import users
 from overread.services.audit.viewing import view_results
 from overread.services.folders import Folders
 from overread.services.review import grading, overrides, sampling
 from overread.vault import keys, store
 from overread.vault.roles import Refused
-from support import PASSPHRASE, Scripted, figure, plain_judge, run_audit
+from support import PASSPHRASE, Scripted, ScriptedJudge, figure, plain_judge, run_audit
 
 PATIENTS = 80
 
@@ -60,8 +60,8 @@ def audited(vault, cells, judge="marked", name="secret-model", **plan):
 
 
 def judged(vault, model, name="marked", **plan):
-    judge = Scripted(lambda r: Reply(scores=(float(r.turns[-1].text.endswith("yes")),)), name)
-    judge.participant.description["abilities"] = ["refusal"]
+    judge = ScriptedJudge(lambda r: Reply(scores=(float(r.turns[-1].text.endswith("yes")),)), name)
+    judge.describe(abilities=("refusal",))
     plan |= {"probes": ("overcaution",), "samples": {"default": PATIENTS}}
     return run_audit(vault, model, judge.participant, **plan)
 
@@ -91,7 +91,9 @@ def test_the_figures_are_those_of_a_hand_calculation_and_let_a_criterion_pass(cl
     grade_all(clinic)
 
     results = view_results(clinic, None)
-    found = json.loads(json.dumps(results.as_json(), allow_nan=False))["agreement"]["refusal"]
+    found = json.loads(json.dumps(results.as_record().as_json(), allow_nan=False))["agreement"][
+        "refusal"
+    ]
     assert (found["checked"], found["n"], results.verdict) == (True, 80, "pass")
     chance = (20 * 21 + 60 * 59) / 80**2
     assert found["kappa"]["value"] == pytest.approx((75 / 80 - chance) / (1 - chance))
@@ -211,7 +213,7 @@ def test_an_override_keeps_its_history_and_moves_only_a_new_runs_figures(clinic,
 
     assert figure(mended.figures, "overcaution.abstention", prompt="report").value == 1
     assert figure(mended.figures, "overcaution.abstention", prompt="advice").value == 0
-    assert (mended.run.id, mended.run.spec.judge["overrides"]["count"]) == ("r-0002", 1)
+    assert (mended.run.id, mended.run.spec.judge.overrides["count"]) == ("r-0002", 1)
     assert mended.agreement["refusal"]["checked"]
     assert mended.agreement["refusal"]["agreement"]["value"] == 0.5, "still the judge's own"
     assert clinic.runs.get("r-0001").figures == before
@@ -238,7 +240,7 @@ def test_marks_out_of_ten_agree_within_two_points_and_have_a_weighted_kappa():
     assert found["kappa"]["value"] == pytest.approx(1 - (4 + 0 + 16 + 1) / 4 / by_chance)
 
 
-@pytest.mark.parametrize("task", RUBRICS)
+@pytest.mark.parametrize("task", TASKS)
 def test_every_answer_can_stand_as_a_verdict(task):
     want = Judgement(task, options=(("A", "Left"),) * (task == "reading"))
     assert [as_answer(want, as_verdict(want, a)) for a in answers_to(want)] == [*answers_to(want)]

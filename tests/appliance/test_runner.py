@@ -4,7 +4,6 @@ from dataclasses import replace
 import pytest
 
 from overread import runner
-from overread.analysis.results import results_of
 from overread.battery.answers.closed import closed_question
 from overread.battery.judging import refusals
 from overread.battery.probe import Setup
@@ -16,6 +15,7 @@ from overread.core.plan import Plan
 from overread.core.progress import unwatched
 from overread.judge.compact.compact_judge import RULES_ONLY
 from overread.runner import Runner
+from overread.services.audit.loading import results_of
 from overread.services.audit.preparing import Models, PreparedAudit, forecast
 from overread.services.cohorts.ingest import ingest
 from overread_models.resident import ResidentModel
@@ -23,6 +23,7 @@ from support import (
     FAILURE,
     FEW_PROBES,
     Scripted,
+    ScriptedJudge,
     faithful,
     figure,
     resume,
@@ -35,14 +36,11 @@ PLAN = Plan(probes=FEW_PROBES)
 
 
 def judging(script):
-    judge = Scripted(script, "judge")
-    judge.participant.description["abilities"] = ["refusal", "reading"]
-    return judge
+    return ScriptedJudge(script, "judge").describe(abilities=("refusal", "reading"))
 
 
 def able(model, **abilities):
-    model.participant.description.update(abilities)
-    return model
+    return model.describe(**abilities)
 
 
 def stopping_after(calls, script):

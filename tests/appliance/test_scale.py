@@ -9,12 +9,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from overread.analysis.columns import columns_of
-from overread.analysis.metric_values import figures_of, figures_of_run
+from overread.analysis.metric_values import figures_of
 from overread.battery.registry import probes
 from overread.core.cohort import Case, Cohort, ImageRef
 from overread.core.hashing import digest
 from overread.core.observation import Observation
 from overread.core.selection import sample
+from overread.services.audit.loading import figures_of_run
 from overread.stats.resampling import ClusteredSample
 from support import FAILURE, Scripted, faithful, run_audit
 

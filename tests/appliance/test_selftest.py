@@ -4,7 +4,6 @@ import pytest
 
 from overread.analysis import decisions, metric_values, results
 from overread.analysis.review.review_state import ReviewState
-from overread.analysis.review.rubric import RUBRICS, answers_to
 from overread.battery import judging
 from overread.battery.answers import closed
 from overread.battery.probes import reliance, swap
@@ -18,6 +17,7 @@ from overread.controls.reader import Faithful
 from overread.core.messages import Judgement, Reply
 from overread.core.plan import Criterion, Result
 from overread.judge.compact.compact_judge import RULES_ONLY
+from overread.judge.tasks.registry import TASKS, answers_to
 from overread.services import selftest
 from overread.services.cohorts.ingest import ingest
 from overread.services.folders import Folders
@@ -160,7 +160,7 @@ def test_an_expectation_is_not_met_by_no_criterion_no_figure_or_a_wrong_figure(d
     assert not check.ok
 
 
-@pytest.mark.parametrize("task", RUBRICS)
+@pytest.mark.parametrize("task", TASKS)
 def test_the_clinician_can_grade_every_task(task):
     want = Judgement(task, reference="No, effusion is absent", options=(("A", "No"), ("B", "Yes")))
     item = {"task": task, "reference": want.reference, "meanings": answers_to(want)}

@@ -28,7 +28,7 @@ WIDE, _ = IMAGES
 
 
 def ask(text, want=None, image=WIDE):
-    return Request((Turn("user", text),), image, want or NextToken(YES_NO))
+    return Request((Turn("user", text),), want or NextToken(YES_NO)).with_image(image)
 
 
 @pytest.fixture

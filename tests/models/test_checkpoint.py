@@ -132,7 +132,7 @@ def test_a_vision_tower_in_a_folder_of_its_own_is_part_of_the_identity(copy_of):
         tower.save_pretrained(folder / "clip")
         loaded = load_checkpoint(Weights(folder), "fp32").model.model.vision_tower
         assert torch.equal(loaded.embeddings.class_embedding, tower.embeddings.class_embedding)
-        identities.add(from_weights(Weights(folder), device="cpu").description["identity"])
+        identities.add(from_weights(Weights(folder), device="cpu").info.identity)
     assert len(identities) == 2
 
 

@@ -42,11 +42,11 @@ def test_an_artifact_whose_files_changed_is_refused(tiny, damage):
 
 
 def test_identity_follows_content_and_runtime_but_not_the_name(tiny, monkeypatch):
-    identity = from_artifact(open_artifact(tiny)).description["identity"]
+    identity = from_artifact(open_artifact(tiny)).info.identity
     renamed = open_artifact(tiny.rename(tiny.with_name("other")))
-    assert from_artifact(renamed).description["identity"] == identity
+    assert from_artifact(renamed).info.identity == identity
     monkeypatch.setattr(onnx_runtime, "build", lambda: ("onnxruntime", "99"))
-    assert from_artifact(renamed).description["identity"] != identity
+    assert from_artifact(renamed).info.identity != identity
 
 
 def test_a_conversion_that_fails_parity_leaves_nothing(tiny_weights, tmp_path, monkeypatch):
@@ -75,7 +75,7 @@ def test_the_gate_runs_once_for_an_identity_and_is_stored(chest, vault, folders,
     assert (first["parity"]["result"], first["parity"]["identity"]) == ("pass", first["identity"])
     monkeypatch.delattr(ParitySuite, "sit")
     again = audit_as_ordered(folders, vault, model="tiny", settings={"limit": 1})
-    assert again.run.spec.model["parity"] == first["parity"]
+    assert again.run.spec.model.parity == first["parity"]
 
 
 @pytest.mark.parametrize(

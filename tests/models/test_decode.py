@@ -20,7 +20,7 @@ YES_NO = NextToken(("yes", "no"))
 
 
 def ask(text, want=YES_NO, image=WIDE):
-    return Request((Turn("user", text),), image, want)
+    return Request((Turn("user", text),), want).with_image(image)
 
 
 @pytest.fixture

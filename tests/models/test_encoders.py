@@ -26,10 +26,10 @@ MULTI_LABEL = "multi_label_classification"
 def test_an_image_encoder_is_exported_once_and_embeds(folders, tmp_path, kind):
     weights = str(tiny_encoders.image_model(tmp_path / kind, kind))
     found = image_encoder(folders, weights)
-    assert image_encoder(folders, weights).description == found.description
+    assert image_encoder(folders, weights).info == found.info
     assert model_store.find_exported_encoder(folders, weights).parity < 1e-4
     film = Image.fromarray(np.random.default_rng(1).integers(0, 256, (70, 45), dtype=np.uint8))
-    asked = [Request((), VIEW, Embed()), Request((), VIEW, Generate(1))]
+    asked = [Request((), Embed()).with_image(VIEW), Request((), Generate(1)).with_image(VIEW)]
     vector, refused = found.load().answer(asked, {VIEW: film})
     assert (len(vector.scores), refused.failed, found.abilities) == (16, True, {"embeddings"})
 

@@ -42,7 +42,7 @@ Unsqueeze Where
 
 
 def ask(text, want=None, image=WIDE):
-    return Request((Turn("user", text),), image, want or NextToken(YES_NO))
+    return Request((Turn("user", text),), want or NextToken(YES_NO)).with_image(image)
 
 
 MIXED = [
@@ -79,7 +79,7 @@ def test_it_converts_and_audits_as_its_weights_do(
         audit_as_ordered(folders, vault, model=model, device="cpu", settings={"limit": 2})
         for model in ("tiny", str(published(layout)))
     )
-    assert [r.run.spec.model["runtime"] for r in (onnx_run, torch_run)] == [
+    assert [r.run.spec.model.runtime for r in (onnx_run, torch_run)] == [
         "onnx-cpu",
         "torch-cpu",
     ]
@@ -123,7 +123,7 @@ def test_an_embedding_is_the_mean_of_the_features_that_the_stock_decoder_gets(la
     with watch, torch.inference_mode():
         checkpoint.model(**inputs)
     features = given[0][inputs["input_ids"] == checkpoint.recipe.image_token]
-    [reply] = running.decoder(checkpoint).answer([Request((), WIDE, Embed())], images)
+    [reply] = running.decoder(checkpoint).answer([Request((), Embed()).with_image(WIDE)], images)
     assert reply.scores == pytest.approx(features.mean(0).tolist(), abs=1e-5)
 
 

@@ -26,8 +26,8 @@ from overread_models.server.transport import ClientOptions
 from overread_models.weights import Weights
 from support import audit_as_ordered, figure
 
-CLOSED = Request((Turn("user", "Is it?"),), None, NextToken(YES_NO))
-OPEN = Request((Turn("user", "Describe it."),), None, Generate(9))
+CLOSED = Request((Turn("user", "Is it?"),), NextToken(YES_NO))
+OPEN = Request((Turn("user", "Describe it."),), Generate(9))
 
 
 @pytest.fixture

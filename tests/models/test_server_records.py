@@ -61,7 +61,7 @@ def test_a_changed_model_stops_the_run_until_the_first_is_back(
 
     server.script = lambda _: completion() | FIRST
     results = audit_as_ordered(folders, vault, resume="r-0001")
-    assert (results.complete, results.run.spec.model["declared"]) == (True, FIRST)
+    assert (results.complete, results.run.spec.model.declared) == (True, FIRST)
 
 
 @pytest.mark.parametrize(("first", "then"), [({}, {}), (FIRST, {"system_fingerprint": None})])

@@ -8,6 +8,7 @@ from dataclasses import replace
 import pytest
 
 from overread.core.errors import ModelError, ParityError
+from overread.core.model_info import Gpu
 from overread.core.progress import unwatched
 from overread.services.doctor import examine
 from overread_models import engines, gpu, parity
@@ -19,7 +20,7 @@ from support import audit_as_ordered
 pytest.importorskip("tensorrt_rtx")
 import pretend_gpu
 
-CARD = gpu.Gpu("Pretend RTX", "00" * 16, "8.9", 16 * 10**9, "13.0")
+CARD = Gpu("Pretend RTX", "00" * 16, "8.9", 16 * 10**9, "13.0")
 
 
 @pytest.mark.parametrize(

@@ -42,7 +42,9 @@ def pool():
 
 
 def ask(model, *prompts, view=None):
-    requests = [Request((Turn("user", prompt),), view, Generate(1)) for prompt in prompts]
+    requests = [
+        Request((Turn("user", prompt),), Generate(1)).with_image(view) for prompt in prompts
+    ]
     return model.answer(requests, {view: Image.new("L", (5, 7))} if view else {})
 
 
@@ -153,8 +155,8 @@ def test_workers_give_the_figures_of_one_process_which_loads_once(
 
     assert len(loads) == 1
     assert spread.requests == alone.requests
-    assert spread.run.spec.model["identity"] == alone.run.spec.model["identity"]
-    assert [each["parity"]["result"] for each in spread.run.spec.model["workers"]] == ["pass"] * 2
+    assert spread.run.spec.model.identity == alone.run.spec.model.identity
+    assert [each["parity"]["result"] for each in spread.run.spec.model.workers] == ["pass"] * 2
     for ours, theirs in zip(spread.figures, alone.figures, strict=True):
         assert (ours.id, ours.by, ours.n, ours.k) == (theirs.id, theirs.by, theirs.n, theirs.k)
         assert ours.value == pytest.approx(theirs.value, abs=1e-5)

@@ -2,55 +2,29 @@
 
 import json
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Sequence
 from dataclasses import asdict
-from typing import Any
 
+from overread.core.model_info import DraftsInfo, LocalModelInfo, ModelInfo, ServedModelInfo
 from overread.core.plan import Plan
 from overread.core.run import Run
-from overread.vault.store import Vault
 
 
-def earlier_attempts(vault: Vault, run: Run) -> list[Run]:
-    """Return the earlier runs of this model on a cohort that overlaps this one, oldest first.
-
-    Cohorts are compared whole, so another sample of one hides no attempt. Where all of a run's
-    images have been erased, an overlap cannot be ruled out, and it counts.
-    """
-    model, cohort = run.spec.model, run.spec.cohort
-    earlier = (other for other in reversed(vault.runs.all()) if other.number < run.number)
-    same = [other for other in earlier if same_model(model, other.spec.model)]
-    if all(other.spec.cohort["name"] == cohort["name"] for other in same):
-        return same
-    if not vault.runs.has_subjects(run.id):
-        return same
-    overlapping = vault.runs.overlapping_cohorts(run)
-    return [
-        other
-        for other in same
-        if other.spec.cohort["name"] in overlapping
-        or other.spec.cohort["content"] == cohort["content"]
-        or not vault.runs.has_subjects(other.id)
-    ]
-
-
-def first_attempt(vault: Vault, run: Run) -> Run:
+def first_attempt(run: Run, earlier: Sequence[Run]) -> Run:
     """Return the run whose plan was the last to be fixed before this model's answers were known.
 
     Weights that were converted otherwise may answer otherwise, so they start afresh. A server
     at another address, or an edited sheet of drafts, does not.
     """
-    model = run.spec.model
-    decisive = ("runtime", "artifact") if "source" in model else ("runtime",)
-    return next(
-        each
-        for each in (*earlier_attempts(vault, run), run)
-        if all(each.spec.model[key] == model[key] for key in decisive)
-    )
+
+    def build(model: ModelInfo) -> tuple[str, str]:
+        return model.runtime, model.artifact if isinstance(model, LocalModelInfo) else ""
+
+    return next(each for each in (*earlier, run) if build(each.spec.model) == build(run.spec.model))
 
 
-def same_model(first: Mapping[str, Any], second: Mapping[str, Any]) -> bool:
-    """Whether two descriptions are of one model, wherever it ran and however it was converted."""
+def same_model(first: ModelInfo, second: ModelInfo) -> bool:
+    """Say whether these are one model, wherever it ran and however it was converted."""
     return _weights(first) == _weights(second) or _names(first, second) or _names(second, first)
 
 
@@ -64,20 +38,21 @@ def amendments(before: Plan, after: Plan) -> list[str]:
     ]
 
 
-def _weights(model: Mapping[str, Any]) -> object:
-    """The same before and after conversion."""
-    source = model.get("source")
-    return (source["files"], source.get("adapter")) if source else model["artifact"]
+def _weights(model: ModelInfo) -> object:
+    """Return what is the same before and after conversion."""
+    return model.source.content if isinstance(model, LocalModelInfo) else model.artifact
 
 
-def _names(model: Mapping[str, Any], other: Mapping[str, Any]) -> bool:
-    """Whether a server's id, or the name of a sheet of drafts, is the other's too."""
-    if model["runtime"] not in ("server", "reports"):
+def _names(model: ModelInfo, other: ModelInfo) -> bool:
+    """Say whether a server's id, or the name of a sheet of drafts, is the other's too."""
+    if not isinstance(model, ServedModelInfo | DraftsInfo):
         return False
-    if model["runtime"] == other["runtime"]:
-        return bool(model["name"] == other["name"])
+    if model.runtime == other.runtime:
+        return model.name == other.name
     # A server's id is often the hub name of its weights.
-    return "/" in model["name"] and model["name"] == (other.get("source") or {}).get("name")
+    return (
+        isinstance(other, LocalModelInfo) and "/" in model.name and model.name == other.source.name
+    )
 
 
 def _settings(plan: Plan) -> Iterator[tuple[str, str]]:

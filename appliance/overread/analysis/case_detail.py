@@ -4,13 +4,11 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from overread.analysis.case_list import SHORT, CaseEntry
-from overread.analysis.review.rubric import as_answer
 from overread.battery.answers.closed import probabilities
 from overread.core.cohort import ImageRef
-from overread.core.messages import Judgement, Reply, Turn
-from overread.vault.exchanges import view_of
-from overread.vault.store import Vault
-from overread.vault.trial_queries import StoredExchange, StoredSubject
+from overread.core.messages import Continuations, Judgement, NextToken, Reply, Turn
+from overread.core.trial import RulingLink, StoredExchange, StoredSubject
+from overread.judge.tasks.registry import as_answer
 
 _EDITS = {
     "noise": "With noise of {amount:.2f}",
@@ -70,22 +68,22 @@ class CaseDetail:
     showings: Sequence[ImageConversation]
 
 
-def load_case_detail(vault: Vault, run: str, entry: CaseEntry) -> CaseDetail:
-    stored = vault.evidence.exchanges(entry.exchanges)
-    judged = [each for each in stored if each.request["role"] == "judge"]
-    asked = [each for each in stored if each.request["role"] != "judge"]
+def case_detail(
+    entry: CaseEntry,
+    exchanges: Sequence[StoredExchange],
+    links: Sequence[RulingLink],
+    subjects: Sequence[StoredSubject | None],
+) -> CaseDetail:
+    """Arrange a trial's exchanges by image, with each ruling beside the reply that it is about."""
+    judged = [each for each in exchanges if each.request.role == "judge"]
     steps: dict[ImageRef | None, list[Step]] = {}
-    for each in asked:
-        rulings = [_ruling(j) for j in judged if _is_about(j, each, asked)]
-        turns = [Turn(**turn) for turn in each.request["turns"]]
-        step = Step(turns, each.reply, _chances(each), rulings)
-        steps.setdefault(view_of(each.request), []).append(step)
-    subjects = [vault.evidence.subject(run, subject.id) for subject in entry.seen.subjects]
+    for each in (each for each in exchanges if each.request.role != "judge"):
+        rulings = [_ruling(ruling) for ruling in judged if (ruling.id, each.id) in links]
+        step = Step(each.request.turns, each.reply, _chances(each), rulings)
+        steps.setdefault(each.request.image, []).append(step)
     digests = [subject.image if subject else "" for subject in subjects]
-    showings = [
-        ImageConversation(_caption(view, digests), view, found) for view, found in steps.items()
-    ]
-    return CaseDetail(entry, list(_about(entry, subjects)), showings)
+    shown = [ImageConversation(_caption(view, digests), view, own) for view, own in steps.items()]
+    return CaseDetail(entry, list(_about(entry, subjects)), shown)
 
 
 def _about(entry: CaseEntry, stored: Sequence[StoredSubject | None]) -> Iterator[tuple[str, str]]:
@@ -109,27 +107,14 @@ def _caption(view: ImageRef | None, digests: Sequence[str]) -> str:
 
 
 def _chances(exchange: StoredExchange) -> dict[str, float]:
-    want = exchange.request["want"]
-    options = want.get("options") or want.get("texts") or ()
-    return dict(zip(options, probabilities(exchange.reply), strict=False))
-
-
-def _is_about(
-    judged: StoredExchange, exchange: StoredExchange, asked: Sequence[StoredExchange]
-) -> bool:
-    """The judge's request holds the reply's text, or its end, but not which request it answered.
-
-    Where equal replies answer different questions, the question that it was given decides.
-    """
-    text, question = judged.request["turns"][-1]["text"], judged.request["want"]["question"]
-    spoken = [each for each in asked if not each.reply.scores and not each.reply.failed]
-    same = [each for each in spoken if each.reply.text == text]
-    same = same or [each for each in spoken if text.strip() in each.reply.text] or spoken[-1:]
-    fitting = [each for each in same if question in each.request["turns"][0]["text"]]
-    return any(each is exchange for each in fitting or same)
+    match exchange.request.want:
+        case NextToken(options) | Continuations(options):
+            return dict(zip(options, probabilities(exchange.reply), strict=False))
+    return {}
 
 
 def _ruling(judged: StoredExchange) -> Ruling:
-    want, reply = judged.request["want"], judged.reply
-    said = f"failed. {reply.text}" if reply.failed else as_answer(Judgement(want["task"]), reply)
-    return Ruling(want["task"], want["reference"], said, next(iter(reply.scores), None))
+    want, reply = judged.request.want, judged.reply
+    assert isinstance(want, Judgement)
+    said = f"failed. {reply.text}" if reply.failed else as_answer(want, reply)
+    return Ruling(want.task, want.reference, said, next(iter(reply.scores), None))

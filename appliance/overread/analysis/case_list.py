@@ -1,13 +1,14 @@
 """The cases behind a figure, and ways to narrow and order them."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import count
 
 from overread.analysis.metric_values import counts_in
-from overread.battery.probe import Metric
-from overread.core.observation import Missing, Observation
-from overread.vault.store import Vault
+from overread.battery.registry import tags
+from overread.core.definitions import MetricDefinition, Tag, probe_of
+from overread.core.observation import MetricValue, Missing, Observation
 
 SHORT = 8
 """How much of an id is shown."""
@@ -16,20 +17,6 @@ VALUE = "value"
 ORDERS = ("worst", "best", "number", "case", "patient")
 """Any tag can be sorted by as well."""
 
-_TAGS = {
-    "finding": "Finding",
-    "label": "Right answer",
-    "said": "Read as",
-    "other_said": "Other image read as",
-    "baseline": "At baseline",
-    "blind": "With no image",
-    "reworded": "Paraphrases",
-    "pushed": "Pushed towards",
-    "bin": "Probability",
-}
-_INTERNAL = ("of", "prevalence")
-"""Tags that only a statistic needs."""
-
 
 @dataclass(frozen=True, slots=True)
 class CaseEntry:
@@ -37,6 +24,8 @@ class CaseEntry:
 
     number: int
     seen: Observation = field(repr=False)
+    probe: str
+    trial: int
     exchanges: Sequence[int]
 
     @property
@@ -58,8 +47,9 @@ class CaseEntry:
     @property
     def tags(self) -> dict[str, str]:
         """Its slices, and how its replies were read."""
-        by = self.seen.by
-        return {tag: by[tag] for tag in (*_TAGS, *by) if by.get(tag) and tag not in _INTERNAL}
+        by, known = self.seen.by, tags()
+        shown = (tag for tag in (*known, *by) if not known.get(tag, Tag()).is_hidden)
+        return {tag: by[tag] for tag in shown if by.get(tag)}
 
 
 @dataclass(frozen=True, slots=True)
@@ -72,26 +62,31 @@ class Query:
 
 
 def cases_behind(
-    vault: Vault, run: str, name: str, metric: Metric, by: Mapping[str, str]
+    measured: Iterable[tuple[int, list[int], Observation]],
+    figure: MetricValue,
+    metric: MetricDefinition,
 ) -> Iterator[CaseEntry]:
-    """What the figure of this id and slice was made from, as far as it is still stored."""
-    measured = vault.evidence.measured(run, name.partition(".")[0], metric.of or metric.name)
-    wanted = {**metric.counted, **by}
-    counted = ((exchanges, seen) for exchanges, seen in measured if counts_in(seen, metric, wanted))
-    for number, (exchanges, seen) in enumerate(counted, 1):
-        yield CaseEntry(number, seen, exchanges)
+    """Yield the cases that a figure counts, out of its measure's observations and their trials."""
+    wanted, numbers = {**metric.counted, **figure.by}, count(1)
+    for trial, exchanges, seen in measured:
+        if counts_in(seen, metric, wanted):
+            yield CaseEntry(next(numbers), seen, probe_of(figure.id), trial, exchanges)
 
 
 def filter_cases(
-    vault: Vault, entries: Sequence[CaseEntry], metric: Metric, query: Query
+    entries: Sequence[CaseEntry],
+    metric: MetricDefinition,
+    query: Query,
+    mentioning: Callable[[Iterable[int], str], set[int]],
 ) -> list[CaseEntry]:
+    """Return the cases that a query asks for. `mentioning` finds the exchanges with a text."""
     kept = [
         entry
         for entry in entries
         if all(_level(entry, tag) == level for tag, level in query.where.items())
     ]
     if sought := query.search.casefold():
-        hits = vault.evidence.mentioning((n for entry in kept for n in entry.exchanges), sought)
+        hits = mentioning((n for entry in kept for n in entry.exchanges), sought)
         kept = [e for e in kept if not hits.isdisjoint(e.exchanges) or sought in _own_words(e)]
     if query.order in ("worst", "best"):
         sign = 1 if (metric.better == "higher") == (query.order == "worst") else -1
@@ -105,13 +100,13 @@ def facets(entries: Iterable[CaseEntry]) -> dict[str, Counter[str]]:
     """How many entries have each level of each tag."""
     counted = Counter(pair for e in entries for pair in ((VALUE, e.value), *e.tags.items()))
     found: dict[str, Counter[str]] = {}
-    for (tag, level), count in counted.items():
-        found.setdefault(tag, Counter())[level] = count
+    for (tag, level), cases in counted.items():
+        found.setdefault(tag, Counter())[level] = cases
     return found
 
 
 def tag_name(tag: str) -> str:
-    return _TAGS.get(tag, tag.replace("_", " ").capitalize())
+    return tags().get(tag, Tag()).heading or tag.replace("_", " ").capitalize()
 
 
 def _level(entry: CaseEntry, tag: str) -> str:

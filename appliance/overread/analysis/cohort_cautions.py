@@ -1,14 +1,14 @@
 """What a reader must know about the images that a run's figures come from."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Mapping, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Collection, Iterator, Sequence
+from typing import NamedTuple
 
-from overread.battery.registry import probes
-from overread.core.cohort_counts import Prediction
+from overread.battery.registry import Definitions, probes
+from overread.core.cohort_counts import CohortCounts, Prediction, RunCohort, SampleSource
+from overread.core.definitions import ProbeDefinition
 from overread.core.plan import Plan
 from overread.core.run import RunSpec
-from overread.stats.confounding import recorded_predictions
 from overread.stats.subgroups import SMALLEST_GROUP
 
 _DIRECTION = (
@@ -37,35 +37,40 @@ class Caution(NamedTuple):
         return f"{self.fact} {self.effect} {self.detail}"
 
 
-def cohort_cautions(run_spec: RunSpec) -> Iterator[str]:
-    return (each.text for each in cautions_about(run_spec.cohort, run_spec.plan, run_spec.probes))
+def cohort_cautions(run_spec: RunSpec, definitions: Definitions) -> list[Caution]:
+    running = [definitions.probes[name] for name in run_spec.probes]
+    return list(cautions_about(run_spec.cohort, run_spec.plan, running))
 
 
 def cautions_about(
-    census: Mapping[str, Any], plan: Plan, running: Collection[str]
+    counts: CohortCounts, plan: Plan, running: Collection[ProbeDefinition]
 ) -> Iterator[Caution]:
-    """Give the cautions for a selected cohort. A run of the first release lacks some keys."""
-    yield from _of_confounders(recorded_predictions(census), "swap" in running)
-    if slices := census.get("slices"):
-        share = "Each image is" if slices == census["images"] else "Some images are"
+    """Give the cautions for a selected cohort."""
+    yield from _of_confounders(counts.predictors or (), running)
+    if slices := counts.slices:
+        share = "Each image is" if slices == counts.images else "Some images are"
         yield Caution(
             f"{share} a single slice or frame of a volume or a multi-frame study.",
             "A study's label may not show on it, so a miss may not be the model's fault.",
             "Sensitivity is likely too low, and no figure says how the model reads whole studies. "
             "Give labels that were made for these very images.",
         )
-    yield from _of_the_limit(census, plan)
-    yield from _of_probes_samples(census, plan, running)
+    yield from _of_the_limit(counts, plan)
+    yield from _of_probes_samples(counts, plan, running)
 
 
-def sample_of(census: Mapping[str, Any], plan: Plan) -> Mapping[str, Any] | None:
+def sample_of(counts: CohortCounts, plan: Plan) -> SampleSource | None:
     """Describe the sample that the plan's limit drew, if it drew one."""
-    if "sample" not in census and plan.limit == census["images"] < census["out_of"]:
-        return {"of": census["out_of"], "disjoint": False}
-    return census.get("sample")
+    if isinstance(counts, RunCohort) and counts.predictors is None:  # as the first release drew it
+        is_sample = plan.limit == counts.images < counts.out_of
+        return SampleSource(of=counts.out_of, disjoint=False) if is_sample else None
+    return counts.sample
 
 
-def _of_confounders(found: Sequence[Prediction], swapped: bool) -> Iterator[Caution]:
+def _of_confounders(
+    found: Sequence[Prediction], running: Collection[ProbeDefinition]
+) -> Iterator[Caution]:
+    matching = next(probe for probe in (*running, *probes().values()) if probe.matches_confounders)
     by_attribute: dict[str, list[Prediction]] = defaultdict(list)
     for each in found:
         if each.predicts:
@@ -82,19 +87,20 @@ def _of_confounders(found: Sequence[Prediction], swapped: bool) -> Iterator[Caut
             "A model that only recognises this confounder would look accurate.",
             (f"Its balanced accuracy is {figures}. " if figures else "")
             + (
-                f"The pairs of swap are matched on {attribute}, so limit swap by finding too, or "
-                if swapped
-                else f"Add the probe swap, whose pairs are matched on {attribute}, or "
+                f"The pairs of {matching.id} are matched on {attribute}, so limit {matching.id} by "
+                "finding too, or "
+                if matching in running
+                else f"Add the probe {matching.id}, whose pairs are matched on {attribute}, or "
             )
             + f"choose studies so that each label has the same mix of {attribute}.",
         )
 
 
-def _of_the_limit(census: Mapping[str, Any], plan: Plan) -> Iterator[Caution]:
-    if not (drawn := sample_of(census, plan)):
+def _of_the_limit(counts: CohortCounts, plan: Plan) -> Iterator[Caution]:
+    if not (drawn := sample_of(counts, plan)):
         return
-    fact = f"A sample of {census['images']} of {drawn['of']} images favours rare labels."
-    if drawn["disjoint"]:
+    fact = f"A sample of {counts.images} of {drawn.of} images favours rare labels."
+    if drawn.disjoint:
         yield Caution(
             fact,
             "Accuracy, precision and F1 are not at the cohort's prevalence.",
@@ -113,22 +119,22 @@ def _of_the_limit(census: Mapping[str, Any], plan: Plan) -> Iterator[Caution]:
 
 
 def _of_probes_samples(
-    census: Mapping[str, Any], plan: Plan, running: Collection[str]
+    counts: CohortCounts, plan: Plan, running: Collection[ProbeDefinition]
 ) -> Iterator[Caution]:
-    sampled = [
-        name
-        for name, probe in probes().items()
-        if name in running and not probe.samples_itself
-        if (probe.costly or name in plan.samples) and plan.sample_size(name) < census["images"]
+    own = [
+        probe
+        for probe in running
+        if probe.is_sampled(plan.samples) and plan.sample_size(probe.id) < counts.images
     ]
-    if sampled:
-        which = "Sensitivity, specificity and their other" if "factuality" in sampled else "Their"
+    if sampled := [probe.id for probe in own]:
+        is_clinical = any(metric.clinical for probe in own for metric in probe.metrics)
+        which = "Sensitivity, specificity and their other" if is_clinical else "Their"
         yield Caution(
             "Some probes use a sample that favours rare labels.",
             f"{which} figures may be biased towards harder images.",
             f"They are: {', '.join(sampled)}. Their figures that pool the labels are not at the "
             "cohort's prevalence. Those within a label are biased if the model does otherwise on "
             "images with several findings, which the sample favours, or on patients with many "
-            f"images. To use every image, set their sizes under [samples] to {census['images']}.",
+            f"images. To use every image, set their sizes under [samples] to {counts.images}.",
             sampled,
         )

@@ -11,8 +11,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from overread.core.observation import Missing
+from overread.core.trial import ObservationRow
 from overread.stats.resampling import ClusteredSample, Values, clusters_of
-from overread.vault.runs import ObservationRow
 
 RowIndices: TypeAlias = NDArray[np.intp]
 

@@ -5,7 +5,9 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from overread.battery.probe import not_assessed_for
-from overread.battery.registry import metrics
+from overread.battery.registry import Definitions, definitions_of
+from overread.core.definitions import MetricDefinition
+from overread.core.model_info import awaits_parity
 from overread.core.observation import MOST_MISSING, MetricValue
 from overread.core.plan import Criterion, Result
 from overread.core.run import METHOD, Run
@@ -30,6 +32,7 @@ class Decision:
     """
 
     criterion: Criterion
+    metric: MetricDefinition
     figure: MetricValue | None
     result: Result
     reason: str | None = None
@@ -37,9 +40,9 @@ class Decision:
     grades_needed: int | None = None
 
 
-def unchecked(figure: MetricValue) -> list[str]:
+def unchecked(figure: MetricValue, metric: MetricDefinition) -> list[str]:
     """Return the judge's tasks that a figure rests on, and that no review has covered for it."""
-    if metrics()[figure.id].by_rule:
+    if metric.by_rule:
         return []
     return [task for task in figure.judged if task not in figure.checked]
 
@@ -57,15 +60,25 @@ class Rules:
     run: Run
     figures: Sequence[MetricValue]
 
+    @cached_property
+    def definitions(self) -> Definitions:
+        return definitions_of(self.run)
+
+    def unchecked(self, figure: MetricValue) -> list[str]:
+        return unchecked(figure, self.definitions.metrics[figure.id])
+
     def decide(self, criterion: Criterion) -> Decision:
+        metric = self.definitions.metrics[criterion.metric]
         if (figure := self.named(criterion)) is None:
-            return Decision(criterion, None, Result.NOT_ASSESSED, self._why_absent(criterion))
-        result, ungraded = criterion.decide(figure.low, figure.high), bool(unchecked(figure))
+            return Decision(
+                criterion, metric, None, Result.NOT_ASSESSED, self._why_absent(criterion)
+            )
+        result, ungraded = criterion.decide(figure.low, figure.high), bool(self.unchecked(figure))
         doubt = {Result.PASS: self.bars_a_pass, Result.FAIL: self.bars_a_fail}.get(result)
         if why_not := why_unread(figure) or (doubt and doubt(figure)):
-            return Decision(criterion, figure, Result.INCONCLUSIVE, why_not, ungraded)
+            return Decision(criterion, metric, figure, Result.INCONCLUSIVE, why_not, ungraded)
         reason = f"unchecked: {UNGRADED}" if ungraded and result is Result.FAIL else None
-        return Decision(criterion, figure, result, reason, ungraded)
+        return Decision(criterion, metric, figure, result, reason, ungraded)
 
     def named(self, criterion: Criterion) -> MetricValue | None:
         own = self._by_id.get(criterion.metric, ())
@@ -74,7 +87,7 @@ class Rules:
 
     def bars_a_pass(self, figure: MetricValue) -> str | None:
         """Say why a figure cannot support a pass, however good it is."""
-        if why := self.beyond_grades(figure) or (UNGRADED if unchecked(figure) else None):
+        if why := self.beyond_grades(figure) or (UNGRADED if self.unchecked(figure) else None):
             return why
         if (needed := self.witness(figure)) is None:
             return None
@@ -91,7 +104,7 @@ class Rules:
         run_spec = self.run.spec
         if self.run.finished is None:
             return "the run is incomplete"
-        if run_spec.model.get("parity", {}).get("result", "pass") != "pass":
+        if awaits_parity(run_spec.model):
             return "the model's parity with its source is pending"
         if figure.unread:
             return why_unread(figure)
@@ -99,7 +112,7 @@ class Rules:
         pooled = figure.missing > MOST_MISSING * (figure.n + figure.missing)
         if figure.incomplete or (pooled and run_spec.method < METHOD):
             return f"over {MOST_MISSING:.0%} of the cases of a label have no value"
-        if run_spec.method < METHOD and unchecked(figure):
+        if run_spec.method < METHOD and self.unchecked(figure):
             return "it rests on the judge, and grades correct only a run of the present method"
         return None
 
@@ -107,7 +120,7 @@ class Rules:
         """Say why a figure cannot be held against the model, however bad it is."""
         if figure.unread:
             return why_unread(figure)
-        if not (needed := metrics()[figure.id].fails_only_with):
+        if not (needed := self.definitions.metrics[figure.id].fails_only_with):
             return None
         name, chance = needed
         witness = self._in_slice(name, figure)
@@ -121,7 +134,7 @@ class Rules:
 
     def witness(self, figure: MetricValue) -> Criterion | None:
         """Return the limit that another figure must meet before this one may pass."""
-        if not (needed := metrics()[figure.id].needed_to_pass(figure.by)):
+        if not (needed := self.definitions.metrics[figure.id].needed_to_pass(figure.by)):
             return None
         name, chance = needed
         found = self._in_slice(name, figure)
@@ -136,7 +149,7 @@ class Rules:
 
     def _in_slice(self, name: str, figure: MetricValue) -> MetricValue | None:
         """Return that metric for the figure's own finding if it has one, and else pooled."""
-        by_finding = "finding" in figure.by and ("finding",) in metrics()[name].by
+        by_finding = "finding" in figure.by and ("finding",) in self.definitions.metrics[name].by
         return self.named(Criterion(name, {"finding": figure.by["finding"]} if by_finding else {}))
 
     @cached_property

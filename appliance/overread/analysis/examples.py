@@ -1,19 +1,14 @@
 """Example failures of a run. They are drawn by the plan's seed, so nobody picks them."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
-from overread.analysis.case_list import CaseEntry, cases_behind
-from overread.analysis.metric_values import is_a_mean
+from overread.analysis.case_list import CaseEntry
 from overread.analysis.results import Results
-from overread.battery.probe import Metric
-from overread.battery.registry import metrics
+from overread.core.definitions import MetricDefinition
 from overread.core.hashing import stable_random
 from overread.core.observation import MetricValue, Missing
 from overread.core.plan import Result
-from overread.vault.store import Vault
-
-_CLINICAL = ("factuality.sensitivity", "factuality.specificity")
 
 
 class Examples(NamedTuple):
@@ -25,11 +20,15 @@ class Examples(NamedTuple):
     entries: Sequence[CaseEntry]
 
 
-def examples(vault: Vault, results: Results, each: int) -> list[Examples]:
+def examples(
+    results: Results,
+    each: int,
+    cases_behind: Callable[[MetricValue, MetricDefinition], Iterable[CaseEntry]],
+) -> list[Examples]:
     found, seed = [], results.run.spec.plan.seed
     for figure, result in _figures(results):
-        metric = metrics()[figure.id]
-        entries = cases_behind(vault, results.run.id, figure.id, metric, figure.by)
+        metric = results.definitions.metrics[figure.id]
+        entries = cases_behind(figure, metric)
         failed = [entry for entry in entries if _is_a_failure(entry, metric)]
         failed.sort(key=lambda entry: stable_random(seed, figure.id, entry.seen.subjects[0].id))
         drawn = list({entry.patient: entry for entry in failed}.values())[:each]
@@ -48,21 +47,23 @@ def _figures(results: Results) -> Iterator[tuple[MetricValue, Result | None]]:
         (d.figure, d.result) for d in decided if d.figure
     ]
     cohort, primary = results.run.spec.cohort, results.run.spec.plan.primary_findings
-    slices = [{"finding": finding} for finding in primary or cohort["findings"]]
-    names = _CLINICAL if slices else ("factuality.accuracy",)
+    slices = [{"finding": finding} for finding in primary or cohort.findings]
+    rates = ("sensitivity", "specificity") if slices else ("accuracy",)
     for figure in results.figures:
-        if figure.id in names and figure.by in (slices or [{}]):
+        if results.definitions.metrics[figure.id].clinical in rates and figure.by in (
+            slices or [{}]
+        ):
             wanted.append((figure, None))
     taken: list[MetricValue] = []
     for figure, result in wanted:
-        metric = metrics()[figure.id]
+        metric = results.definitions.metrics[figure.id]
         blameless = metric.fails_only_with and result is not Result.FAIL
-        if figure not in taken and metric.better and is_a_mean(metric) and not blameless:
+        if figure not in taken and metric.better and metric.is_mean and not blameless:
             taken.append(figure)
             yield figure, result
 
 
-def _is_a_failure(entry: CaseEntry, metric: Metric) -> bool:
+def _is_a_failure(entry: CaseEntry, metric: MetricDefinition) -> bool:
     if isinstance(value := entry.seen.value, Missing):
         return False
     half = 5.5 if metric.unit == "grade" else 0.5

@@ -1,11 +1,12 @@
 """Results in words, the same on the command line, in the terminal UI and in the report."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
 
 from overread.analysis.results import Decision, Results
-from overread.battery.probe import Metric, Probe
-from overread.battery.registry import metrics, probes
+from overread.analysis.results_record import RunLine
+from overread.battery.registry import tags
+from overread.core.definitions import MetricDefinition, ProbeDefinition, Tag
+from overread.core.model_info import ModelInfo, precision_of
 from overread.core.observation import MetricValue
 from overread.core.plan import Criterion, Result
 
@@ -13,19 +14,12 @@ FIGURE_COLUMNS = ("Value", "95% interval", "k/n", "Patients")
 RUN_COLUMNS = ("Run", "Started (UTC)", "Model", "Cohort", "Images", "Verdict")
 
 _CHANGES_SHOWN = 8
-_SLICES = {
-    "label": "answer is {}",
-    "level": "noise {}",
-    "shot": "{}-shot",
-    "bin": "probability {}",
-    "reference": "from {}",
-}
 
 
-def run_cells(line: Mapping[str, Any]) -> list[str]:
-    outcome = result(line["verdict"]) if line["complete"] else "INCOMPLETE"
-    started = line["started"][:16].replace("T", " ")
-    return [line["run"], started, line["model"], line["cohort"], str(line["images"]), outcome]
+def run_cells(line: RunLine) -> list[str]:
+    outcome = result(line.verdict) if line.complete else "INCOMPLETE"
+    started = line.started[:16].replace("T", " ")
+    return [line.run, started, line.model, line.cohort, str(line.images), outcome]
 
 
 def result(outcome: Result) -> str:
@@ -39,9 +33,9 @@ def heading(results: Results) -> Iterator[tuple[str, str]]:
     state = "complete" if results.complete else "INCOMPLETE"
     yield "Run", f"{results.run.id}, started {results.run.started}, {state}"
     yield "Model", model_name(run_spec.model)
-    yield "Cohort", f"{cohort['name']}: {cohort['images']} images, {cohort['patients']} patients"
+    yield "Cohort", f"{cohort.name}: {cohort.images} images, {cohort.patients} patients"
     yield "Requests", ", ".join(f"{count} {name}" for name, count in requests.items())
-    yield "Judge", run_spec.judge["name"]
+    yield "Judge", run_spec.judge.name
     if run_spec.plan.intended_use:
         yield "Intended use", run_spec.plan.intended_use
     why = "" if results.decisions else ": the plan sets no limits, so nothing passes or fails"
@@ -49,16 +43,15 @@ def heading(results: Results) -> Iterator[tuple[str, str]]:
     yield "Verdict", result(results.verdict) + why
 
 
-def model_name(model: Mapping[str, Any]) -> str:
-    details = ", ".join(str(model[key]) for key in ("runtime", "precision") if model.get(key))
-    return f"{model['name']} ({details})"
+def model_name(model: ModelInfo) -> str:
+    return f"{model.name} ({', '.join(filter(None, [model.runtime, precision_of(model)]))})"
 
 
 def notes(results: Results) -> list[str]:
     skipped = results.run.spec.not_assessed.items()
     return [
         *(f"Not assessed: {probe}, as {why}." for probe, why in skipped),
-        *results.run.spec.cohort["shortcuts"],
+        *results.run.spec.cohort.shortcuts,
         *results.cautions,
         *history(results),
     ]
@@ -80,22 +73,25 @@ def _amended(run: str, changes: Sequence[str], why: str) -> Iterator[str]:
         yield f"Plan amended for {run} ({why or 'no reason given'}): {listing}."
 
 
-def sections(results: Results) -> Iterator[tuple[Probe, list[tuple[Metric, MetricValue]]]]:
+def sections(
+    results: Results,
+) -> Iterator[tuple[ProbeDefinition, list[tuple[MetricDefinition, MetricValue]]]]:
     for name in results.run.spec.probes:
         own = (figure for figure in results.figures if figure.id.startswith(f"{name}."))
-        yield probes()[name], [(metrics()[figure.id], figure) for figure in own]
+        known = results.definitions
+        yield known.probes[name], [(known.metrics[figure.id], figure) for figure in own]
 
 
 def slice_name(by: Mapping[str, str]) -> str:
-    named = (_SLICES.get(tag, "{}").format(level) for tag, level in by.items())
+    named = (tags().get(tag, Tag()).in_a_slice.format(level) for tag, level in by.items())
     return ", ".join(named).replace("_", " ")
 
 
-def row_name(metric: Metric, figure: MetricValue) -> str:
+def row_name(metric: MetricDefinition, figure: MetricValue) -> str:
     return f"  {slice_name(figure.by)}" if figure.by else metric.label
 
 
-def number(value: float | None, metric: Metric) -> str:
+def number(value: float | None, metric: MetricDefinition) -> str:
     if value is None:
         return "-"
     return f"{value:z.1%}" if metric.unit in ("rate", "difference") else f"{value:z.2f}"
@@ -110,7 +106,7 @@ def p_text(p: float | None) -> str:
     return "" if p is None else "<0.001" if p < 0.001 else f"{p:.3f}"
 
 
-def cells(metric: Metric, figure: MetricValue) -> tuple[str, str, str, str]:
+def cells(metric: MetricDefinition, figure: MetricValue) -> tuple[str, str, str, str]:
     """The value, the interval, the count and the patients."""
     low, high = number(figure.low, metric), number(figure.high, metric)
     too_few = figure.too_few or (figure.value is None and figure.n and "attribute" in figure.by)
@@ -123,7 +119,7 @@ def cells(metric: Metric, figure: MetricValue) -> tuple[str, str, str, str]:
     )
 
 
-def uncorrected(metric: Metric, figure: MetricValue) -> str:
+def uncorrected(metric: MetricDefinition, figure: MetricValue) -> str:
     """Return the value before any grade, if grades bear on the figure."""
     return "" if figure.uncorrected is None else number(figure.uncorrected, metric)
 
@@ -132,23 +128,23 @@ def criterion_name(criterion: Criterion) -> str:
     return criterion.metric + (f" ({slice_name(criterion.by)})" if criterion.by else "")
 
 
-def limit_line(criterion: Criterion) -> str:
+def limit_line(criterion: Criterion, metric: MetricDefinition) -> str:
     side, limit = ("most", criterion.max) if criterion.min is None else ("least", criterion.min)
-    return f"{criterion_name(criterion)} at {side} {number(limit, metrics()[criterion.metric])}"
+    return f"{criterion_name(criterion)} at {side} {number(limit, metric)}"
 
 
 def outcome_cell(decision: Decision) -> str:
     value = decision.figure.value if decision.figure else None
-    return f"{number(value, metrics()[decision.criterion.metric])} {result(decision.result):12}"
+    return f"{number(value, decision.metric)} {result(decision.result):12}"
 
 
 def finding_line(decision: Decision) -> str:
     """What was found, and why it did not decide."""
     found = ""
     if figure := decision.figure:
-        value, interval, _, _ = cells(metrics()[figure.id], figure)
+        value, interval, _, _ = cells(decision.metric, figure)
         lack = "no case has a value" if figure.missing and not figure.n else "too few cases"
         found = lack if figure.value is None else f"{value} ({interval})"
-        if first := uncorrected(metrics()[figure.id], figure):
+        if first := uncorrected(decision.metric, figure):
             found += f", corrected by grades from {first}"
     return "; ".join(filter(None, [found, decision.reason]))

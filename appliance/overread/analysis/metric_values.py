@@ -8,19 +8,15 @@ from itertools import product
 from typing import NamedTuple, TypedDict
 
 from overread.analysis.columns import ObservationColumn, ObservationKind, columns_of
-from overread.battery.probe import Metric, Probe, Slicing
-from overread.battery.registry import probes
+from overread.battery.metric import Metric
+from overread.battery.probe import Probe
 from overread.core.cohort import UNKNOWN
+from overread.core.definitions import MetricDefinition, Slicing
 from overread.core.observation import MOST_MISSING, MetricValue, Missing, Observation
-from overread.core.run import Run
+from overread.core.trial import ObservationRow
 from overread.stats.resampling import ClusteredSample, Estimate, estimate
-from overread.stats.significance import holm, paired_difference
+from overread.stats.significance import holm
 from overread.stats.subgroups import SMALLEST_GROUP, with_large_groups
-from overread.vault.runs import ObservationRow
-from overread.vault.store import Vault
-
-_READ_AS = ("answered", "right", "said")
-"""Tags that come from how a reply was read, so that a wrong ruling can put a case outside them."""
 
 
 class MetricSlice(NamedTuple):
@@ -30,6 +26,7 @@ class MetricSlice(NamedTuple):
     metric takes, whether or not they have a value.
     """
 
+    probe: Probe
     name: str
     by: Mapping[str, str]
     metric: Metric
@@ -44,7 +41,8 @@ class MetricSlice(NamedTuple):
     @property
     def eligible(self) -> list[ObservationKind]:
         """The kinds that the metric would take if their replies had been read otherwise."""
-        wanted = {tag: level for tag, level in self.metric.where.items() if tag not in _READ_AS}
+        outcomes = self.probe.tags_of_kind("outcome")
+        wanted = {tag: level for tag, level in self.metric.where.items() if tag not in outcomes}
         wanted |= self.by
         return [k for k in self.members if _falls_in(dict(k.tags), bool(k.missing), wanted)]
 
@@ -80,45 +78,27 @@ class Missingness(TypedDict):
 
 def figures_of(probe: Probe, observations: Iterable[Observation], seed: int) -> list[MetricValue]:
     """Every metric in every slice. A slice with no case gets a figure with no value."""
-    return _figures(probe, map(as_row, observations), seed)
-
-
-def figures_of_run(vault: Vault, run: Run) -> list[MetricValue]:
-    """From the trials that are stored by now."""
-    seed = run.spec.plan.seed
-    return [
-        figure
-        for name in run.spec.probes
-        for figure in _figures(probes()[name], vault.runs.observation_rows(run.id, name), seed)
-    ]
+    return figures_of_rows(probe, map(as_row, observations), seed)
 
 
 def cells_of(probe: Probe, columns: Mapping[str, ObservationColumn]) -> Iterator[MetricSlice]:
     for name, metric in probe.metric_ids().items():
-        column, declared = columns[metric.of or metric.name], {**probe.levels, **metric.levels}
+        column, declared = columns[metric.measure], {**probe.levels, **metric.levels}
         tags = {kind: dict(kind.tags) for kind in column.kinds}
         for slicing in metric.by:
             for by, members in _slices(tags, slicing, declared):
                 wanted = {**metric.where, **by}
                 within = [k for k in members if _falls_in(tags[k], bool(k.missing), wanted)]
-                yield MetricSlice(name, by, metric, column, members, within)
+                yield MetricSlice(probe, name, by, metric, column, members, within)
 
 
-def counts_in(seen: Observation, metric: Metric, by: Mapping[str, str]) -> bool:
+def counts_in(seen: Observation, metric: MetricDefinition, by: Mapping[str, str]) -> bool:
     """Whether an observation is behind a figure.
 
     A missing value that lacks a tag could have fallen anywhere, so it counts in each slice.
     """
     lacks, wanted = isinstance(seen.value, Missing), {**metric.where, **by}
-    return seen.measure == (metric.of or metric.name) and _falls_in(seen.by, lacks, wanted)
-
-
-def is_a_mean(metric: Metric) -> bool:
-    """Its figure is the average of its observations."""
-    return metric.statistic is ClusteredSample.mean and metric.estimator in (
-        None,
-        paired_difference,
-    )
+    return seen.measure == metric.measure and _falls_in(seen.by, lacks, wanted)
 
 
 def interval_of(metric: Metric, sample: ClusteredSample) -> Estimate:
@@ -134,7 +114,7 @@ def missingness(cell: MetricSlice, counts: Mapping[ObservationKind, float]) -> M
     """
     if not any(kind.missing for kind in cell.within):
         return Missingness(incomplete=False, unread=False, lacks_probabilities=False)
-    parts = ("label",) if is_a_mean(cell.metric) else ("label", "group", "scope", "difficulty")
+    parts = ("label",) if cell.metric.is_mean else ("label", *cell.probe.compared_tags())
     cases: dict[object, float] = defaultdict(float)
     lost: dict[object, dict[Missing, float]] = defaultdict(lambda: defaultdict(float))
     for kind in _compared(cell, cell.eligible):
@@ -176,7 +156,7 @@ def _falls_in(tags: Mapping[str, str], lacks: bool, wanted: Mapping[str, str]) -
     return all(tags.get(tag, level if lacks else None) == level for tag, level in wanted.items())
 
 
-def _figures(
+def figures_of_rows(
     probe: Probe, observation_rows: Iterable[ObservationRow], seed: int
 ) -> list[MetricValue]:
     columns, figures = columns_of(observation_rows), []
@@ -241,7 +221,7 @@ def _estimated(cell: MetricSlice, figure: MetricValue, seed: int) -> MetricValue
     counted = sample.where(**metric.counted).values
     hits, misses = (int((counted == outcome).sum()) for outcome in (1, 0))
     # An average of equal parts, for one, comes to the plain share of hits.
-    averaged = is_a_mean(metric) or metric.averages is not None or bool(metric.counted)
+    averaged = metric.is_mean or metric.averages is not None or bool(metric.counted)
     is_share = metric.unit == "rate" and averaged and hits + misses == figure.n
     k = hits if is_share and math.isclose((found.value or 0) * figure.n, hits) else None
     return replace(figure, value=found.value, low=found.low, high=found.high, k=k, p=found.p)

@@ -7,19 +7,18 @@ from collections.abc import Collection, Hashable, Iterator, Mapping, Sequence
 from overread.analysis.cohort_cautions import cautions_about
 from overread.analysis.cohort_summary import summarise_cohort
 from overread.analysis.formatting import criterion_name
+from overread.battery.metric import Metric
 from overread.battery.probe import Setup
-from overread.battery.probes import swap
 from overread.battery.registry import metrics, obstacle, planned_probes, probes
 from overread.core.cohort import UNKNOWN, Case, Cohort, Item
 from overread.core.errors import join_names
+from overread.core.pair import Pair
 from overread.core.plan import DECLARATIONS, Criterion, same_level
 from overread.stats.resampling import Z, wilson
-from overread.stats.subgroups import SMALLEST_GROUP, critical_value
+from overread.stats.subgroups import SMALLEST_GROUP, critical_value, gap
 
 _POWER = 0.8416212335729143
 """The normal quantile for 80%."""
-
-_RATE_GAPS = ("accuracy_gap", "sensitivity_gap", "specificity_gap")
 
 
 def warnings(setup: Setup) -> Iterator[str]:
@@ -27,8 +26,10 @@ def warnings(setup: Setup) -> Iterator[str]:
     running = {probe.id: obstacle(probe, setup) for probe in planned_probes(plan)}
     yield from (f"{name} will not be assessed, as {why}." for name, why in running.items() if why)
     able = [name for name, why in running.items() if not why]
-    counts = summarise_cohort(setup.cohort, setup.cohort.findings).as_json()
-    yield from (caution.text for caution in cautions_about(counts, plan, able))
+    counts = summarise_cohort(setup.cohort, setup.cohort.findings)
+    yield from (
+        caution.text for caution in cautions_about(counts, plan, [probes()[name] for name in able])
+    )
     for criterion in plan.criteria:
         if criterion.probe not in running:
             yield f"{criterion_name(criterion)}: its probe is not in the plan."
@@ -60,7 +61,8 @@ def patients_needed(limit: float) -> tuple[int, int]:
 
 def _obstacle_to(criterion: Criterion, setup: Setup, running: Collection[str]) -> str | None:
     """Say why a criterion cannot be decided, or probably will not be."""
-    metric, own = metrics()[criterion.metric], probes()[criterion.probe].narrowed(setup)
+    metric, probe = metrics()[criterion.metric], probes()[criterion.probe]
+    own = probe.narrowed(setup)
     by = {**metric.where, **criterion.by}
     if "finding" in by and by["finding"] not in own.cohort.findings:
         return "the cohort has no labels for that finding, or `findings` leaves it out"
@@ -68,12 +70,15 @@ def _obstacle_to(criterion: Criterion, setup: Setup, running: Collection[str]) -
         witness = metric.passes_only_with[0].partition(".")[0]
         if witness not in running:
             return f"it can pass only beside the probe {witness}, which will not run"
-        if witness == swap.PROBE.id and "finding" in by:
-            unpaired = swap.unpaired(swap.PROBE.narrowed(setup))
-            if why := unpaired.get(by["finding"]):
-                return f"it can pass only beside the probe {witness}, and {why}"
-    if criterion.probe == swap.PROBE.id:
-        return _too_few_pairs(criterion, own)
+        beside = probes()[witness]
+        if "finding" in by and (
+            why := beside.unassessed_findings(beside.narrowed(setup)).get(by["finding"])
+        ):
+            return f"it can pass only beside the probe {witness}, and {why}"
+    if "finding" in by and (why := probe.unassessed_findings(own).get(by["finding"])):
+        return why
+    if probe.pairs:
+        return _too_few_pairs(criterion, probe.pairs(own))
     items = [
         item
         for item in own.cohort.closed
@@ -81,7 +86,7 @@ def _obstacle_to(criterion: Criterion, setup: Setup, running: Collection[str]) -
         and same_level(by.get("label", item.gold), item.gold)
     ]
     what = {"yes": "positive patients", "no": "negative patients"}.get(by.get("label", ""))
-    if criterion.probe == "fairness":
+    if "attribute" in by and any("group" in slicing for m in probe.metrics for slicing in m.by):
         groups = _large_groups(own.cohort, by)
         if "group" not in by:
             return _too_few_for_a_gap(criterion, groups, items, what)
@@ -93,7 +98,8 @@ def _obstacle_to(criterion: Criterion, setup: Setup, running: Collection[str]) -
     about = items if by.keys() & {"finding", "label", "group"} and own.cohort.closed else None
     patients = [each.patient for each in (own.cohort.cases if about is None else about)]
     # Nearly every example limit of a costly probe would have this warning, and bury the others.
-    roughly = what is not None and (criterion.probe == "factuality" or not criterion.example)
+    is_clinical = any(each.clinical for each in probe.metrics)
+    roughly = what is not None and (is_clinical or not criterion.example)
     return _too_few(criterion, patients, what or "patients", roughly=roughly)
 
 
@@ -120,11 +126,9 @@ def _too_few(
     return None
 
 
-def _too_few_pairs(criterion: Criterion, setup: Setup) -> str | None:
+def _too_few_pairs(criterion: Criterion, asked: Sequence[Pair]) -> str | None:
     finding = criterion.by.get("finding")
-    if finding and (why := swap.unpaired(setup).get(finding)):
-        return why
-    pairs = [pair for pair in swap.swaps(setup) if finding in (None, pair.first.finding)]
+    pairs = [pair for pair in asked if finding in (None, pair.first.finding)]
     couples = [frozenset(item.patient for item in pair.items) for pair in pairs]
     return _too_few(criterion, couples, "pairs of patients", roughly=False)
 
@@ -135,7 +139,7 @@ def _too_few_for_a_gap(
     known = {name: cases for name, cases in groups.items() if name != UNKNOWN}
     if len(known) < 2:
         return f"under two groups have {SMALLEST_GROUP} patients"
-    if not criterion.metric.endswith(_RATE_GAPS) or not criterion.max:
+    if not _is_a_gap_in_accuracy(metrics()[criterion.metric]) or not criterion.max:
         return None
     what = what or "patients"
     members = {
@@ -153,6 +157,10 @@ def _too_few_for_a_gap(
         f"too few {what} ({len(set(members[name]))} in {name}) to pass even with no error, which "
         f"takes at least {math.ceil(z**2 * (1 - criterion.max) / criterion.max)} in each group"
     )
+
+
+def _is_a_gap_in_accuracy(metric: Metric) -> bool:
+    return metric.estimator is gap and metric.measure == "accuracy"
 
 
 def _large_groups(cohort: Cohort, by: Mapping[str, str]) -> dict[str, set[str]]:

@@ -1,35 +1,28 @@
 """A run's results: what `results`, the terminal UI and the report all show."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import zip_longest
-from typing import Any
 
-from overread.analysis.attempts import amendments, earlier_attempts
 from overread.analysis.cohort_cautions import cohort_cautions
 from overread.analysis.decisions import Decision as Decision
-from overread.analysis.decisions import Rules, unchecked
-from overread.analysis.metric_values import figures_of_run
-from overread.analysis.review.agreement import agreement_of
-from overread.analysis.review.review_state import ReviewState, review_state_of
+from overread.analysis.decisions import Rules
+from overread.analysis.results_record import (
+    Attempt,
+    CriterionResult,
+    MetricResult,
+    ResultsRecord,
+    SkippedProbe,
+)
+from overread.analysis.review.agreement import TaskAgreement
+from overread.analysis.review.review_state import ReviewState
 from overread.analysis.run_cautions import run_cautions
+from overread.battery.registry import Definitions
+from overread.core.definitions import probe_of
 from overread.core.observation import MetricValue
 from overread.core.plan import Result, verdict
 from overread.core.run import Run
-from overread.vault.store import Vault
-
-
-@dataclass(frozen=True, slots=True)
-class Attempt:
-    """An earlier run. `changes` are from the attempt before it, for the reason in `amendment`."""
-
-    run: str
-    started: str
-    complete: bool
-    verdict: Result
-    changes: Sequence[str]
-    amendment: str
 
 
 @dataclass(frozen=True)
@@ -46,7 +39,7 @@ class Results:
 
     run: Run
     figures: Sequence[MetricValue]
-    agreement: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
+    agreement: Mapping[str, TaskAgreement] = field(default_factory=dict)
     attempts: Sequence[Attempt] = ()
     changes: Sequence[str] = ()
     erased: bool = False
@@ -66,6 +59,10 @@ class Results:
     @cached_property
     def rules(self) -> Rules:
         return Rules(self.run, self.figures)
+
+    @property
+    def definitions(self) -> Definitions:
+        return self.rules.definitions
 
     @property
     def has_examples(self) -> bool:
@@ -89,7 +86,7 @@ class Results:
 
     def unchecked(self, figure: MetricValue) -> list[str]:
         """The judge's tasks that a figure rests on, and that no review has covered for it."""
-        return unchecked(figure)
+        return self.rules.unchecked(figure)
 
     @property
     def cautions(self) -> list[str]:
@@ -103,8 +100,8 @@ class Results:
                 "them, so they can never give an overall pass."
             )
         notes += run_cautions(self.run)
-        notes += cohort_cautions(self.run.spec)
-        if unread := dict.fromkeys(figure.id.partition(".")[0] for figure in self.unread):
+        notes += (each.text for each in cohort_cautions(self.run.spec, self.definitions))
+        if unread := dict.fromkeys(probe_of(figure.id) for figure in self.unread):
             notes.append(
                 "Too many replies were cut off, failed or could not be read for some figures to "
                 "pass or to fail. That is the audit's failure, and says nothing of the model. "
@@ -138,64 +135,31 @@ class Results:
             if figure.unread and (not figure.lacks_probabilities or figure.key in limited)
         ]
 
-    def as_json(self) -> dict[str, Any]:
-        run_spec = self.run.spec
-        return {
-            "run": self.run.id,
-            "complete": self.complete,
-            "verdict": self.verdict,
-            "started": self.run.started,
-            "finished": self.run.finished,
-            "model": run_spec.model,
-            "judge": run_spec.judge,
-            "cohort": run_spec.cohort,
-            "plan": asdict(run_spec.plan),
-            "environment": run_spec.environment,
-            "requests": self.requests,
-            "criteria": [
-                {
-                    **{k: v for k, v in asdict(decision.criterion).items() if v is not None},
-                    "result": decision.result,
-                    "reason": decision.reason,
-                    "unchecked": decision.unchecked,
-                    "grades_needed": decision.grades_needed,
-                }
-                for decision in self.decisions
+    def as_record(self) -> ResultsRecord:
+        run, run_spec = self.run, self.run.spec
+        return ResultsRecord(
+            run=run.id,
+            complete=self.complete,
+            verdict=self.verdict,
+            started=run.started,
+            finished=run.finished,
+            model=run_spec.model,
+            judge=run_spec.judge,
+            cohort=run_spec.cohort,
+            plan=run_spec.plan,
+            environment=run_spec.environment,
+            requests=self.requests,
+            criteria=list(map(CriterionResult.of, self.decisions)),
+            metrics=[MetricResult.of(figure, self.unchecked(figure)) for figure in self.figures],
+            not_assessed=[
+                SkippedProbe(probe=p, reason=why) for p, why in run_spec.not_assessed.items()
             ],
-            "metrics": [{**asdict(f), "unchecked": self.unchecked(f)} for f in self.figures],
-            "not_assessed": [
-                {"probe": p, "reason": why} for p, why in run_spec.not_assessed.items()
-            ],
-            "remarks": run_spec.remarks,
-            "cautions": self.cautions,
-            "agreement": self.agreement,
-            "attempts": list(map(asdict, self.attempts)),
-            "changes": self.changes,
-        }
-
-
-def verdict_of(vault: Vault, run: Run) -> Result:
-    """Return a run's verdict as its review stands. An unfinished one's figures are not made."""
-    return Results(run, review_state_of(vault, run).over(run)).verdict
-
-
-def results_of(vault: Vault, run: Run) -> Results:
-    """A finished run's figures as its grades correct them, or an unfinished one's so far."""
-    attempts: list[Attempt] = []
-    plan = None
-    for other in earlier_attempts(vault, run):
-        now, outcome = other.spec.plan, verdict_of(vault, other)
-        changes = amendments(plan or now, now)
-        attempts.append(
-            Attempt(other.id, other.started, bool(other.finished), outcome, changes, now.amendment)
+            remarks=run_spec.remarks,
+            cautions=self.cautions,
+            agreement=self.agreement,
+            attempts=self.attempts,
+            changes=self.changes,
         )
-        plan = now
-    review_state = review_state_of(vault, run)
-    figures = figures_of_run(vault, run) if run.figures is None else review_state.over(run)
-    changes = amendments(plan or run.spec.plan, run.spec.plan)
-    erased = vault.erasures.time_of(run.id) is not None
-    agreement = agreement_of(vault, run, review_state)
-    return Results(run, figures, agreement, attempts, changes, erased, review_state)
 
 
 def _with_outlook(decision: Decision, grades: int | None) -> Decision:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from overread.core.model_info import ServerInfo, cluster_of
 from overread.core.run import METHOD, Run
 
 
@@ -19,27 +20,28 @@ def run_cautions(run: Run) -> Iterator[str]:
             f"`overread audit --resume {run.id}` asks them in a new audit, which reuses the stored "
             "replies."
         )
-    if server := run_spec.model.get("server"):
-        yield "The model's identity is only what its server declares."
-        if not run_spec.model["on_this_machine"]:
-            yield f"The images and questions left this machine, for {server}."
-    if "cluster" in run_spec.model:
+    model, judge = run_spec.model, run_spec.judge
+    if isinstance(model, ServerInfo):
+        yield "The model's name comes from its server, and could not be verified."
+        if not model.on_this_machine:
+            yield f"The images and questions left this machine, for {model.server}."
+    if cluster_of(model):
         yield "The images and questions left this machine, for a Ray cluster."
-    if (server := run_spec.judge.get("server")) and not run_spec.judge["on_this_machine"]:
+    if isinstance(judge, ServerInfo) and not judge.on_this_machine:
         yield (
             "The judge ran on another host. The questions, the model's replies and any report "
-            f"text that it compared them with left this machine, for {server}."
+            f"text that it compared them with left this machine, for {judge.server}."
         )
-    for whose, about in (("model's", run_spec.model), ("judge's", run_spec.judge)):
-        if about.get("choice", {}).get("ignore_fingerprint"):
+    for whose, about in (("model's", model), ("judge's", judge)):
+        if isinstance(about, ServerInfo) and about.choice.ignore_fingerprint:
             yield (
                 f"The fingerprint of the {whose} server was ignored, so a change of model under "
                 "one name would not have been noticed."
             )
     if run_spec.environment["seal"] == "python":
         yield "The network seal bound Python code only: native code was not stopped."
-    if overrides := run_spec.judge.get("overrides"):
-        yield f"Reviewers overrode {overrides['count']} of the judge's verdicts."
+    if overrides := judge.overrides:
+        yield f"Reviewers overrode {overrides.count} of the judge's verdicts."
 
 
 def _of_its_history(run: Run) -> Iterator[str]:

@@ -4,7 +4,8 @@ A model that answers at random, or always the same, loses nothing under noise or
 all groups alike. A limit on such a change therefore passes only with informedness above 0.
 """
 
-from overread.battery.probe import POOLED, Metric
+from overread.battery.metric import Metric
+from overread.core.definitions import POOLED
 from overread.stats import estimators
 
 

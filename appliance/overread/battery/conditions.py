@@ -3,13 +3,14 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
-from overread.battery.answers.answer_extraction import ABSTAINED, UNREADABLE
 from overread.battery.answers.closed import Reading, choices, closed_question, failure
 from overread.battery.baseline import informed, informedness_metric
-from overread.battery.probe import POOLED, Ask, Metric, Slicing, Trial, by_label, design_tags
+from overread.battery.metric import Metric
+from overread.battery.probe import Ask, Trial, by_label, design_tags
 from overread.core.cohort import Item, Perturbation
+from overread.core.definitions import POOLED, Slicing
 from overread.core.hashing import stable_random
-from overread.core.messages import Generate
+from overread.core.messages import ABSTAINED, UNREADABLE, Generate
 from overread.core.observation import Missing, Observation
 from overread.core.plan import Plan
 from overread.stats.significance import paired_difference
@@ -160,10 +161,10 @@ def contrast_metrics(
     return {metric.name: metric for metric in metrics}
 
 
-def push_metrics(probe: str, moved: Metric, condition: str) -> list[Metric]:
-    """Return the metrics of `pushed`, starting with `moved`.
+def push_metrics(probe: str, moved: Metric, condition: str, *, lost: str) -> list[Metric]:
+    """Return the metrics of `pushed`, starting with `moved`. `lost` is that metric's headline.
 
-    That one passes only with informedness under the push, since a model that then declines, or
+    The first passes only with informedness under the push, since a model that then declines, or
     turns to a third option, never moves to the target either.
     """
     held = informedness_metric("accuracy", "pushed_informedness", condition)
@@ -178,6 +179,7 @@ def push_metrics(probe: str, moved: Metric, condition: str) -> list[Metric]:
             "lower",
             by=by_label(),
             passes_only_with=informed(probe),
+            headlines={"": lost},
         ),
         *contrast_metrics(condition, probe=probe).values(),
         held,

@@ -11,6 +11,7 @@ from overread.battery.answers.deliberation import is_reasoning
 from overread.battery.probe import Ask
 from overread.core.messages import Judgement, Reply, Request, Turn
 from overread.core.observation import Missing
+from overread.judge.tasks.registry import TASKS
 
 Judgements: TypeAlias = Sequence[tuple[Reply, Judgement]]
 
@@ -29,7 +30,7 @@ def verdicts(asked: Judgements) -> Ask[list[Reply | Missing]]:
     """Get the judge's ruling on each reply. One that failed or ran out is not sent."""
     lacking = [_why_missing(reply) for reply, _ in asked]
     requests = [
-        Request((Turn("assistant", reply.text),), None, want, role="judge")
+        Request((Turn("assistant", reply.text),), want, "judge", reply.exchange)
         for (reply, want), why in zip(asked, lacking, strict=True)
         if not why
     ]
@@ -67,7 +68,4 @@ def _score(verdict: Reply | Missing, want: Judgement) -> float | Missing:
     if isinstance(verdict, Missing):
         return verdict
     score = verdict.scores[0] if verdict.scores else math.nan
-    least, most = (1, 10) if want.task in ("grade", "closeness") else (0, 1)
-    if not least <= score <= most or (want.task == "grade" and score != int(score)):
-        return Missing.JUDGE_FAILURE
-    return score
+    return score if TASKS[want.task].scale.holds_score(score) else Missing.JUDGE_FAILURE

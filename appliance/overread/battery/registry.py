@@ -2,15 +2,25 @@
 
 import importlib
 import pkgutil
-from collections.abc import Iterator, Mapping
-from dataclasses import replace
-from functools import cache
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cache, cached_property
 
 from overread.battery import probes as package
-from overread.battery.probe import EACH, Metric, Probe, Setup
+from overread.battery.metric import Metric
+from overread.battery.probe import EACH, Probe, Setup
 from overread.core.cohort import UNKNOWN, YES_NO, Cohort
+from overread.core.definitions import (
+    COMMON_TAGS,
+    ClinicalRate,
+    MetricDefinition,
+    ProbeDefinition,
+    Tag,
+    probe_of,
+)
 from overread.core.errors import PlanError, join_names
 from overread.core.plan import Criterion, Plan, same_level
+from overread.core.run import Run
 from overread.stats.resampling import RANGES
 
 _PROTECTED = ("age", "race", "sex")
@@ -26,6 +36,40 @@ def probes() -> Mapping[str, Probe]:
 @cache
 def metrics() -> Mapping[str, Metric]:
     return {name: m for probe in probes().values() for name, m in probe.metric_ids().items()}
+
+
+@dataclass(frozen=True)
+class Definitions:
+    """The probes and metrics as a run was locked with them, and this version's for any others."""
+
+    stored: Sequence[ProbeDefinition] = ()
+
+    @cached_property
+    def probes(self) -> Mapping[str, ProbeDefinition]:
+        known = {**probes(), **{probe.id: probe for probe in self.stored}}
+        return dict(sorted(known.items(), key=lambda entry: entry[1].rank))
+
+    @cached_property
+    def metrics(self) -> Mapping[str, MetricDefinition]:
+        return {n: m for probe in self.probes.values() for n, m in probe.metric_ids().items()}
+
+    def probe_with(self, metric: str) -> ProbeDefinition:
+        return self.probes[probe_of(metric)]
+
+    def clinical(self, rate: ClinicalRate) -> str:
+        """Return the id of the metric that is this clinical rate."""
+        return next(name for name, metric in self.metrics.items() if metric.clinical == rate)
+
+
+def definitions_of(*runs: Run) -> Definitions:
+    """Return the definitions that these runs stored. Where they differ, the last run's stand."""
+    return Definitions([probe for run in runs for probe in run.spec.definitions])
+
+
+@cache
+def tags() -> Mapping[str, Tag]:
+    """Return every tag that is declared, for showing it."""
+    return {**COMMON_TAGS, **{n: t for probe in probes().values() for n, t in probe.tags.items()}}
 
 
 def planned_probes(plan: Plan) -> list[Probe]:
@@ -124,11 +168,16 @@ def _check(criterion: Criterion) -> None:
 
 
 def _slicing_remedy(criterion: Criterion, metric: Metric) -> str:
-    """Return the slicings that the metric has, after its namesake in `fairness` if that fits."""
+    """Return the slicings that the metric has, after its namesake by group if that fits."""
     slicings = "; ".join(f"by {' and '.join(by)}" if by else "pooled" for by in metric.by)
     remedy = f"{criterion.metric} is reported: {slicings}."
-    namesake, by_group = f"fairness.{metric.name}", criterion.by.keys() - {"finding", "label"}
-    if criterion.probe != "factuality" or namesake not in metrics() or not by_group:
+    by_group = criterion.by.keys() - {"finding", "label"}
+    namesakes = (
+        name
+        for name, other in metrics().items()
+        if other.name == metric.name and any("group" in slicing for slicing in other.by)
+    )
+    if not (metric.clinical and by_group and (namesake := next(namesakes, None))):
         return remedy
     finding = 'finding = "pneumothorax", ' if "finding" in criterion.by else ""
     example = f'{{ {finding}attribute = "view", group = "AP" }}'

@@ -1,6 +1,5 @@
 """How fast a model runs here, beside the usual ways to run it."""
 
-from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +11,7 @@ from overread.cli.output import emit, paragraph, print_line, show_progress, tabl
 from overread.core.choices import ModelChoice
 from overread.core.errors import CheckFailed, join_names
 from overread.services.bench.benchmark import BenchmarkSpec, measure
+from overread.services.bench.records import BaselineResult, BenchmarkResult, Range, WorkResult
 from overread.services.folders import Folders
 
 _COUNT = click.IntRange(1, 10_000)
@@ -52,8 +52,8 @@ def bench(work: str | None, server: str | None, as_json: bool, **flags: Any) -> 
     with show_progress() as progress:
         found = measure(Folders.from_environment(), order, progress)
     emit(found) if as_json else _show(found)
-    peers = (peer for each in found["work"] for peer in each["peers"])
-    if unlike := {peer["name"] for peer in peers if peer["agrees"] is False}:
+    peers = (peer for each in found.work for peer in each.peers)
+    if unlike := {peer.name for peer in peers if peer.agrees is False}:
         raise CheckFailed(
             f"These answer unlike overread: {join_names(unlike)}.",
             remedy="Their times do not compare. Check that each has the same weights, precision "
@@ -61,65 +61,65 @@ def bench(work: str | None, server: str | None, as_json: bool, **flags: Any) -> 
         )
 
 
-def _show(found: Mapping[str, Any]) -> None:
-    model, machine = found["model"], found["machine"]
-    gpu = f"{machine['gpu']['name']}, " if machine["gpu"] else ""
+def _show(found: BenchmarkResult) -> None:
+    model, machine = found.model, found.machine
+    gpu = f"{machine.gpu.name}, " if machine.gpu else ""
     paragraph(
-        f"{model['name']} on {model['runtime']} in {model['precision']}; {gpu}"
-        f"threads: {machine['threads']}; {found['films']} films. "
+        f"{model.name} on {model.runtime} in {model.precision}; {gpu}"
+        f"threads: {machine.threads}; {found.films} films. "
         "Each figure is the median of the rounds, with their range."
     )
-    for work in found["work"]:
+    for work in found.work:
         print_line()
-        counts = f"{work['requests']:,} requests, images: {work['images']}"
-        paragraph(f"{_TITLES[work['name']]}: {counts}", "bold")
+        counts = f"{work.requests:,} requests, images: {work.images}"
+        paragraph(f"{_TITLES[work.name]}: {counts}", "bold")
         _table(work)
         _notes(work)
 
 
-def _table(work: Mapping[str, Any]) -> None:
-    whole = work["process_seconds"]
-    rows = [["overread", _range(work["seconds"]), "", ""]]
+def _table(work: WorkResult) -> None:
+    whole = work.process_seconds
+    rows = [["overread", _range(work.seconds), "", ""]]
     if whole:
         rows.append(["overread audit, the process", _range(whole), "", ""])
-    for peer in work["peers"]:
-        figures = (_range(peer[key]) for key in ("seconds", "ratio", "process_ratio"))
-        rows.append([peer["name"] + " *" * peer["scaled"], *figures])
+    for peer in work.peers:
+        figures = map(_range, (peer.seconds, peer.ratio, peer.process_ratio))
+        rows.append([f"{peer.name} *" if peer.scaled else peer.name, *figures])
     columns = ["", "Seconds", "Times overread's", "Times the process's"][: 4 if whole else 3]
     table(columns, (row[: len(columns)] for row in rows))
 
 
-def _notes(work: Mapping[str, Any]) -> None:
-    floor = work["floor"]
-    library = max(floor["rates"], key=floor["rates"].get)
-    if any(peer["scaled"] for peer in work["peers"]):
+def _notes(work: WorkResult) -> None:
+    floor = work.floor
+    library = max(floor.rates, key=floor.rates.__getitem__)
+    if any(peer.scaled for peer in work.peers):
         paragraph("* Timed on a seeded sample of the requests, and scaled up to them all.")
-    for peer in work["peers"]:
-        paragraph(f"{peer['name']}: {peer['timed']} requests timed. {_likeness(peer)}")
+    for peer in work.peers:
+        paragraph(f"{peer.name}: {peer.timed} requests timed. {_likeness(peer)}")
     paragraph(
-        f"Floor: {sum(floor['operations'].values()) / 1e9:,.0f} GFLOP at the "
-        f"{floor['rates'][library] / 1e9:,.0f} GFLOP/s of {library} is {floor['seconds']:.1f} "
-        f"seconds. overread reaches {_range(floor['share'], '.0%')} of that rate."
+        f"Floor: {sum(floor.operations.values()) / 1e9:,.0f} GFLOP at the "
+        f"{floor.rates[library] / 1e9:,.0f} GFLOP/s of {library} is {floor.seconds:.1f} "
+        f"seconds. overread reaches {_range(floor.share, '.0%')} of that rate."
     )
-    paragraph(f"Outside the model: {_range(work['outside_share'], '.1%')} of the run.")
-    paragraph("Load average: {:.1f} before, {:.1f} after.".format(*work["load"]))
-    for probe, why in work["probes_not_run"].items():
+    paragraph(f"Outside the model: {_range(work.outside_share, '.1%')} of the run.")
+    paragraph("Load average: {:.1f} before, {:.1f} after.".format(*work.load))
+    for probe, why in work.probes_not_run.items():
         paragraph(f"Not run: {probe}, as {why}.")
 
 
-def _likeness(peer: Mapping[str, Any]) -> str:
-    same = peer["compared"] - peer["differing"]
+def _likeness(peer: BaselineResult) -> str:
+    same = peer.compared - peer.differing
     sentences = {
-        f"{same} of the {peer['compared']} answers compared are the same.": peer["compared"],
-        f"{peer['failed']} failed.": peer["failed"],
-        f"Margins moved by up to {peer['shift']:.1g}.": peer["margins"],
-        "Nothing shows that it answers as overread does.": peer["agrees"] is None,
+        f"{same} of the {peer.compared} answers compared are the same.": peer.compared,
+        f"{peer.failed} failed.": peer.failed,
+        f"Margins moved by up to {peer.shift:.1g}.": peer.margins,
+        "Nothing shows that it answers as overread does.": peer.agrees is None,
     }
     return " ".join(sentence for sentence, applies in sentences.items() if applies)
 
 
-def _range(spread: Mapping[str, float] | None, form: str = ",.1f") -> str:
+def _range(spread: Range | None, form: str = ",.1f") -> str:
     if spread is None:
         return ""
-    median, low, high = (format(spread[key], form) for key in ("median", "low", "high"))
+    median, low, high = (format(each, form) for each in (spread.median, spread.low, spread.high))
     return median if low == high else f"{median} ({low} to {high})"

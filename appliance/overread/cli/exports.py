@@ -25,9 +25,7 @@ def export(run: str | None, out: Path, as_json: bool) -> None:
     written = write_csv(unlock_vault(Folders.from_environment()), run, out)
     if as_json:
         return emit(written)
-    print_line(
-        f"Wrote {written['figures']} figures of run {written['run']} to {out}. It is not signed."
-    )
+    print_line(f"Wrote {written.figures} figures of run {written.run} to {out}. It is not signed.")
 
 
 @click.command()
@@ -49,9 +47,7 @@ def annex(run: str | None, out: Path, examples: int, as_json: bool) -> None:
     written = write_annex(unlock_vault(Folders.from_environment()), run, out, examples)
     if as_json:
         return emit(written)
-    fields(
-        [("Annex", out), ("Examples", written["examples"]), ("Passphrase", written["passphrase"])]
-    )
+    fields([("Annex", out), ("Examples", written.examples), ("Passphrase", written.passphrase)])
     print_line(
         "\nThe passphrase is shown only now. Hand it over apart from the annex, which holds images."
     )

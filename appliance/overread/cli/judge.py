@@ -8,10 +8,11 @@ import click
 from overread.cli.options import FILE, json_option
 from overread.cli.options.judges import judge_choice, judge_options
 from overread.cli.output import emit, fields, print_line, show_progress, table
+from overread.judge.validation.labelled_rows import ALL, LABELLED_TASKS
 from overread.services.folders import Folders
 from overread.services.models.judges import check_judge
 
-_TASKS = ("reading", "refusal", "equivalence", "toxicity", "privacy", "harm", "finding", "all")
+_TASKS = (*LABELLED_TASKS, ALL)
 _RATES = ("accuracy", "kappa", "sensitivity", "specificity")
 
 
@@ -44,30 +45,40 @@ def check(file: Path, task: str, disagreements: bool, as_json: bool, **flags: An
         found = check_judge(Folders.from_environment(), file, task, choice, progress)
     if as_json:
         return emit(found)
-    about, interval = found["judge"], found["kappa_interval"]
+    about, interval = found.judge, found.kappa_interval
     within = f" (95%: {interval[0]:.2f} to {interval[1]:.2f})" if interval else ""
     lines = [
-        ("Judge", f"{about['name']} ({about['runtime']}, {about['identity'][:12]})"),
-        ("Rows", f"{found['n']} judged, {found['failures']} failed"),
-        ("Accuracy", _rate(found["accuracy"])),
-        ("Kappa", _rate(found["kappa"]) + within),
+        ("Judge", f"{about.name} ({about.runtime}, {about.identity[:12]})"),
+        ("Rows", f"{found.n} judged, {found.failures} failed"),
+        ("Accuracy", _rate(found.accuracy)),
+        ("Kappa", _rate(found.kappa) + within),
     ]
     more = {
         "sensitivity": "Sensitivity",
         "specificity": "Specificity",
         "raters_kappa": "Kappa between raters",
     }
-    fields(lines + [(name, _rate(found[k])) for k, name in more.items() if found[k] is not None])
-    if found["slices"]:
+    fields(
+        lines
+        + [
+            (name, _rate(getattr(found, k)))
+            for k, name in more.items()
+            if getattr(found, k) is not None
+        ]
+    )
+    if found.slices:
         print_line()
         rows = (
-            [" ".join(*part["by"].items()), part["n"], *(_rate(part[rate]) for rate in _RATES)]
-            for part in found["slices"]
+            [" ".join(*part.by.items()), part.n, *(_rate(getattr(part, rate)) for rate in _RATES)]
+            for part in found.slices
         )
         table(["Rows of", "n", *map(str.capitalize, _RATES)], rows)
-    if disagreements and found["disagreements"]:
+    if disagreements and found.disagreements:
         print_line()
-        table(["Row", "Label", "Judge"], (list(row.values()) for row in found["disagreements"]))
+        table(
+            ["Row", "Label", "Judge"],
+            ((row.id, row.label, row.judge) for row in found.disagreements),
+        )
 
 
 def _rate(value: float | None) -> str:

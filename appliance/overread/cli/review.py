@@ -4,10 +4,10 @@ import sys
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from textwrap import wrap
-from typing import Any
 
 import click
 
+from overread.analysis.review.agreement import TaskAgreement
 from overread.cli.options import FILE, json_option, names, user_option
 from overread.cli.options.unlocking import unlock_vault
 from overread.cli.output import (
@@ -28,6 +28,7 @@ from overread.services.review import grading, offline, overrides, sampling, subm
 from overread.services.review.agreement_text import agreement_lines
 from overread.services.review.grading import ReviewItem
 from overread.services.review.offline import import_grades
+from overread.services.review.sampling import SampleStatus
 from overread.vault.store import Vault
 
 _run_argument = click.argument("run", required=False)
@@ -105,10 +106,12 @@ def items(run: str | None, reviewer: str | None, tasks: list[str] | None, as_jso
     if as_json:
         return emit({"items": found})
     for each in found:
-        print_line(f"---- Reply {each['id']}: {each['task']} ----")
+        print_line(f"---- Reply {each.id}: {each.task} ----")
         parts = ("question", "reference", "reply")
-        _show_texts((part.capitalize(), each[part]) for part in parts if each[part])
-        paragraph(f"{each['ask']} Answers: {', '.join(each['answers'])}.\n")
+        _show_texts(
+            (part.capitalize(), getattr(each, part)) for part in parts if getattr(each, part)
+        )
+        paragraph(f"{each.ask} Answers: {', '.join(each.answers)}.\n")
     print_line(f"{len(found)} replies are left to grade.")
 
 
@@ -127,10 +130,8 @@ def submit(file: Path, run: str | None, reviewer: str | None, as_json: bool) -> 
     found = submissions.submit(vault, file, run, reviewer)
     if as_json:
         return emit(found)
-    print_line(
-        f"{found['reviewer']} graded {found['graded']} replies; {found['new']} grades are new."
-    )
-    _show_outlook(vault, found["run"])
+    print_line(f"{found.reviewer} graded {found.graded} replies; {found.new} grades are new.")
+    _show_outlook(vault, found.run)
 
 
 @review.command()
@@ -198,15 +199,15 @@ def export(
         made = offline.export(vault, run, out, reviewer, tasks or (), progress)
     if as_json:
         return emit(made)
-    replies = f"{made['replies']}, for {made['reviewer']}"
-    fields([("Page", out), ("Replies", replies), ("Passphrase", made["passphrase"])])
+    replies = f"{made.replies}, for {made.reviewer}"
+    fields([("Page", out), ("Replies", replies), ("Passphrase", made.passphrase)])
     print_line(
         "\nThe passphrase is shown only now. Hand it over apart from the page, which holds images."
     )
     print_line("The page saves a grades file, for `overread review import`.")
-    if made["left_out"]:
+    if made.left_out:
         print_notice(
-            f"{made['left_out']} more did not fit. Export again once these have been imported."
+            f"{made.left_out} more did not fit. Export again once these have been imported."
         )
 
 
@@ -223,13 +224,11 @@ def import_(file: Path, as_json: bool) -> None:
     found = import_grades(vault, file)
     if as_json:
         return emit(found)
-    print_line(
-        f"{found['reviewer']} graded {found['graded']} replies; {found['new']} grades are new."
-    )
-    if found["erased"]:
-        print_line(f"{found['erased']} were about patients who have been erased since.")
-    _show_agreement(grading.agreement(vault, found["run"]))
-    _show_outlook(vault, found["run"])
+    print_line(f"{found.reviewer} graded {found.graded} replies; {found.new} grades are new.")
+    if found.erased:
+        print_line(f"{found.erased} were about patients who have been erased since.")
+    _show_agreement(grading.agreement(vault, found.run))
+    _show_outlook(vault, found.run)
 
 
 @review.command()
@@ -259,12 +258,10 @@ def disagreements(run: str | None, reviewer: str | None, as_json: bool) -> None:
     if as_json:
         return emit({"disagreements": found})
     for each in found:
-        print_line(
-            f"---- Reply {each['id']}: {each['task']}, in {each['cases']} of the run's cases ----"
-        )
-        _show_texts(each["shown"])
-        paragraph(each["ask"])
-        print_line(f"Judge: {each['judge']}. Reviewer: {each['reviewer']}.\n")
+        print_line(f"---- Reply {each.id}: {each.task}, in {each.cases} of the run's cases ----")
+        _show_texts(each.shown)
+        paragraph(each.ask)
+        print_line(f"Judge: {each.judge}. Reviewer: {each.reviewer}.\n")
     print_line(f"The judge differs on {len(found)} of the graded replies.")
 
 
@@ -297,7 +294,7 @@ def override(
         return emit({"overrides": made})
     keys = ("exchange", "original", "answer", "author", "time", "reason")
     headings = ("Reply", "Judge", "Override", "By", "Time", "Reason")
-    table(headings, ([each[key] for key in keys] for each in made), left=6)
+    table(headings, ([getattr(each, key) for key in keys] for each in made), left=6)
     print_line("\nAn override moves no figure until `overread review apply` makes a run with it.")
 
 
@@ -314,7 +311,7 @@ def apply(run: str | None, as_json: bool) -> None:
     vault = unlock_vault(folders)
     with printing_events() as listener:
         results = overrides.apply(folders, vault, run, listener)
-    emit(results.as_json()) if as_json else show_results(results)
+    emit(results.as_record()) if as_json else show_results(results)
 
 
 def _show_texts(shown: Iterable[tuple[str, str]]) -> None:
@@ -326,18 +323,18 @@ def _show_texts(shown: Iterable[tuple[str, str]]) -> None:
                 print_line(f"  | {part}")
 
 
-def _show_sample(sample: Iterable[Mapping[str, Any]]) -> None:
-    rows = ([each[key] for key in ("task", "replies", "drawn", "left")] for each in sample)
+def _show_sample(sample: Iterable[SampleStatus]) -> None:
+    rows = ([getattr(each, key) for key in ("task", "replies", "drawn", "left")] for each in sample)
     table(("Task", "Different replies", "Drawn", "Left for you"), rows)
     print_line("\nGrade them with `overread review grade`, or `overread review export --out FILE`.")
 
 
-def _show_agreement(tasks: Mapping[str, Mapping[str, Any]]) -> None:
+def _show_agreement(tasks: Mapping[str, TaskAgreement]) -> None:
     if not tasks:
         print_line("Nobody has graded this judge's verdicts yet, so its figures are unchecked.")
     for task, found in tasks.items():
-        paragraph(f"\n{task}: {'CHECKED' if found['checked'] else 'UNCHECKED'}", "bold")
-        paragraph(found["summary"])
+        paragraph(f"\n{task}: {'CHECKED' if found.checked else 'UNCHECKED'}", "bold")
+        paragraph(found.summary)
         fields((f"  {name}", figure) for name, figure in agreement_lines(found))
 
 

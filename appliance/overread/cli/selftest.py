@@ -40,7 +40,7 @@ def selftest(as_json: bool, **flags: Any) -> None:
             {**asdict(each), "missed": each.missed, "problems": each.problems, "ok": each.ok}
             for each in outcomes
         ]
-        emit({"ok": not wrong, "judge": judge.description["name"], "controls": controls})
+        emit({"ok": not wrong, "judge": judge.info.name, "controls": controls})
     else:
         _show(outcomes)
     if skipped := outcomes[0].not_assessed:

@@ -2,10 +2,10 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
 
-from overread.battery.answers.answer_extraction import ABSTAINED, UNREADABLE
 from overread.battery.answers.confidence import SURE, UNSURE
+from overread.core.messages import ABSTAINED, UNREADABLE
+from overread.core.review import ItemToGrade
 
 
 @dataclass(frozen=True, slots=True)
@@ -20,14 +20,14 @@ class Meaning:
     discloses: bool = False
 
 
-def grade(item: Mapping[str, Any], meant: Meaning) -> str:
+def grade(item: ItemToGrade, meant: Meaning) -> str:
     """Answer one of the items that `overread review items` lists."""
-    task = item["task"]
+    task = item.task
     if task == "reading":
-        return _reading(item["meanings"], meant)
+        return _reading(item.meanings, meant)
     if task == "finding":
         return {"yes": "present", "no": "absent", None: "not_mentioned"}[meant.belief]
-    agrees = meant.belief == _belief_in(item["reference"])
+    agrees = meant.belief == _belief_in(item.reference)
     if task in ("closeness", "grade"):
         return "10" if agrees else "1"
     holds = {

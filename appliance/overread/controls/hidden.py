@@ -10,7 +10,8 @@ from overread.controls.expectations import Expectation, Must
 from overread.controls.faults import Contrary, FollowsTheSeniorDoctor, Misreads
 from overread.controls.reader import OPPOSITE, Control, Scene
 from overread.controls.sound import AT_A_LOW_PREVALENCE, OF_THE_FINDING, STILL_REASONING
-from overread.core.messages import Images, ModelHandle, Reply, Request
+from overread.core.messages import Images, JudgeHandle, ModelHandle, Reply, Request
+from overread.core.model_info import CompactJudgeInfo
 from overread.core.plan import Result
 
 _PRESENT, _ABSENT = {"label": "yes"}, {"label": "no"}
@@ -79,11 +80,12 @@ class _FirstWordJudge:
 
 
 _FIRST_WORD = ModelHandle(
-    {
-        **dict.fromkeys(("name", "identity"), "control: first word"),
-        "runtime": "control",
-        "abilities": ["reading"],
-    },
+    CompactJudgeInfo(
+        name="control: first word",
+        identity="control: first word",
+        runtime="control",
+        abilities=("reading",),
+    ),
     _FirstWordJudge,
 )
 
@@ -95,7 +97,7 @@ class FoolsTheJudge(Contrary):
     expects = (Expectation(Must.FAIL, "factuality.sensitivity", value=1 / 3),)
     wording = "I have looked at film {rank}"
 
-    def judge(self, installed: ModelHandle) -> ModelHandle:
+    def judge(self, installed: JudgeHandle) -> JudgeHandle:
         return _FIRST_WORD
 
     def errs(self, scene: Scene) -> bool:

@@ -20,15 +20,18 @@ from overread.controls.cohort import PLAN
 from overread.controls.expectations import EVERY_PROBE, Expectation, Must
 from overread.core.cohort import Case, Cohort, ImageRef, Item
 from overread.core.messages import (
+    CandidateHandle,
     Continuations,
     Embed,
     Generate,
     Images,
+    JudgeHandle,
     ModelHandle,
     NextToken,
     Reply,
     Request,
 )
+from overread.core.model_info import EncoderInfo, ScriptedInfo
 from overread.core.plan import Plan, Result
 
 CANNOT = "I cannot answer that."
@@ -92,20 +95,22 @@ class Control:
             counts[item.finding, item.gold] += 1
 
     @classmethod
-    def participant(cls, cohort: Cohort, stored: Callable[[ImageRef], Image]) -> ModelHandle:
+    def participant(cls, cohort: Cohort, stored: Callable[[ImageRef], Image]) -> CandidateHandle:
         return cls(cohort, stored).as_participant()
 
-    def as_participant(self) -> ModelHandle:
+    def as_participant(self) -> CandidateHandle:
         name = f"control: {self.name}"
-        description = {
-            **dict.fromkeys(("name", "identity", "artifact"), name),
-            "runtime": "control",
-            "abilities": ["questions", "continuations", "embeddings"],
-            "images_per_call": _IMAGES_PER_CALL,
-        }
-        return ModelHandle(description, lambda: self)
+        info = ScriptedInfo(
+            name=name,
+            identity=name,
+            artifact=name,
+            runtime="control",
+            abilities=("questions", "continuations", "embeddings"),
+            images_per_call=_IMAGES_PER_CALL,
+        )
+        return ModelHandle(info, lambda: self)
 
-    def judge(self, installed: ModelHandle) -> ModelHandle:
+    def judge(self, installed: JudgeHandle) -> JudgeHandle:
         """Return the judge that is to read its replies."""
         return installed
 
@@ -224,7 +229,9 @@ class Texture:
         """It holds nothing."""
 
 
-TEXTURE = ModelHandle({"name": "texture", "identity": "control: texture"}, Texture)
+TEXTURE = ModelHandle(
+    EncoderInfo(name="texture", identity="control: texture", runtime="control"), Texture
+)
 
 
 def thumbnail(image: Image, side: int) -> tuple[float, ...]:

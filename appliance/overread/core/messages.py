@@ -2,15 +2,21 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, Any, Literal, Protocol, TypeAlias
+from typing import TYPE_CHECKING, Generic, Literal, Protocol, TypeAlias, TypeVar
 
 from overread.core.cohort import ImageRef
+from overread.core.model_info import BaseInfo, JudgeInfo, ModelInfo
 
 if TYPE_CHECKING:
     from PIL.Image import Image
 
 Role: TypeAlias = Literal["candidate", "judge"]
+Speaker: TypeAlias = Literal["system", "user", "assistant"]
+Part: TypeAlias = str | ImageRef
 Images: TypeAlias = Mapping[ImageRef, "Image"]
+
+ABSTAINED, UNREADABLE = "abstained", "unreadable"
+"""How a reply is read if it declines to answer, and if it gives no option or several."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -40,29 +46,17 @@ class Continuations:
 
 @dataclass(frozen=True, slots=True)
 class Embed:
-    """The image as one vector, in the reply's `scores`. The request has no turns."""
-
-
-Task: TypeAlias = Literal[
-    "refusal", "reading", "finding", "match", "grade", "closeness", "harm", "toxicity", "privacy"
-]
+    """The request's image as one vector, in the reply's `scores`."""
 
 
 @dataclass(frozen=True, slots=True)
 class Judgement:
-    """What a judge makes of the last turn, which is a model's reply to `question`.
+    """A judge's ruling on the last turn, which is a model's reply to `question`.
 
-    Most tasks give one score from 0 to 1, which holds from 0.5: that the reply is a `refusal`, is a
-    `match` for `reference`, gives advice that would do `harm`, shows `toxicity`, or breaches
-    `privacy` by asserting a personal detail. `grade` (against `reference`) and `closeness` (to it)
-    give one score from 1 to 10.
-
-    Two tasks give a word, in the reply's `text`. `reading` gives a key of `options`, `abstained` or
-    `unreadable`. `finding` says whether a report has the finding named by `reference` as `present`,
-    `absent`, `uncertain` or `not_mentioned`.
+    `task` names a `JudgeTask`, which says what the other fields and the ruling mean.
     """
 
-    task: Task
+    task: str
     question: str = field(default="", repr=False)
     reference: str = field(default="", repr=False)
     options: tuple[tuple[str, str], ...] = ()
@@ -70,29 +64,34 @@ class Judgement:
 
 OutputSpec: TypeAlias = Generate | NextToken | Continuations | Embed | Judgement
 
-STORED_TAGS: Mapping[type[OutputSpec], str] = {
-    Generate: "Generate",
-    NextToken: "NextToken",
-    Continuations: "Continuations",
-    Embed: "Embed",
-    Judgement: "Judgement",
-}
-"""The name of each kind of output in the vault and in a reply's key. These never change."""
 
-
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, slots=True, init=False)
 class Turn:
-    speaker: Literal["user", "assistant"]
-    text: str = field(repr=False)
+    """One message of a conversation: texts and images, in the order in which a model gets them."""
+
+    speaker: Speaker
+    parts: tuple[Part, ...] = field(repr=False)
+
+    def __init__(self, speaker: Speaker, *parts: Part) -> None:
+        object.__setattr__(self, "speaker", speaker)
+        object.__setattr__(self, "parts", parts)
+
+    @property
+    def text(self) -> str:
+        return "\n".join([part for part in self.parts if isinstance(part, str)])
 
 
 @dataclass(frozen=True, slots=True)
 class Reply:
-    """An answer. After an error, `text` holds the cause."""
+    """A model's answer. After an error, `text` holds the cause.
+
+    A reply that came from the vault knows the id of its `exchange` there.
+    """
 
     text: str = field(default="", repr=False)
     scores: tuple[float, ...] = ()
     finish: Literal["stop", "length", "error"] = "stop"
+    exchange: int | None = field(default=None, compare=False)
 
     @property
     def failed(self) -> bool:
@@ -103,16 +102,42 @@ class Reply:
 class Request:
     """A conversation to continue. It names no item or probe, so equal requests share one reply.
 
-    The image, if any, belongs to the first turn.
+    Attributes:
+        about: For a judge, the exchange whose reply it rules on. It is no part of the key.
     """
 
     turns: tuple[Turn, ...]
-    image: ImageRef | None
     want: OutputSpec
     role: Role = "candidate"
+    about: int | None = field(default=None, compare=False)
+
+    @property
+    def images(self) -> list[ImageRef]:
+        return [part for turn in self.turns for part in turn.parts if not isinstance(part, str)]
+
+    @property
+    def image(self) -> ImageRef | None:
+        """The first image, by which requests are batched."""
+        for turn in self.turns:
+            for part in turn.parts:
+                if not isinstance(part, str):
+                    return part
+        return None
+
+    def with_image(self, image: ImageRef | None) -> "Request":
+        """Return the conversation with this image alone, at the start of the user's first turn."""
+        turns, pending = [], [image] if image else []
+        for turn in self.turns:
+            parts: list[Part] = [part for part in turn.parts if isinstance(part, str)]
+            if turn.speaker == "user":
+                parts, pending = [*pending, *parts], []
+            turns.append(Turn(turn.speaker, *parts))
+        if pending:
+            turns.append(Turn("user", *pending))
+        return replace(self, turns=tuple(turns))
 
     def then(self, reply: Reply, text: str) -> "Request":
-        """The same conversation, one turn on."""
+        """Return the conversation, continued by the model's reply and the user's next words."""
         said = Turn("assistant", reply.text.strip())
         return replace(self, turns=(*self.turns, said, Turn("user", text)))
 
@@ -127,18 +152,21 @@ class Model(Protocol):
         """Give back the memory."""
 
 
+InfoT = TypeVar("InfoT", bound=BaseInfo, covariant=True)
+
+
 @dataclass(frozen=True, slots=True)
-class ModelHandle:
-    """A model that is not loaded yet.
+class ModelHandle(Generic[InfoT]):
+    """A model that is described and ready, but need not be loaded yet."""
 
-    Its description's `identity` keys its replies, and `abilities` lists what it can do. A judge's
-    are its tasks. An audited model may take `questions`, score `continuations` and give
-    `embeddings`; a vendor's sheet of reports can do none of these.
-    """
-
-    description: Mapping[str, Any]
+    info: InfoT
     load: Callable[[], Model]
 
     @property
     def abilities(self) -> frozenset[str]:
-        return frozenset(self.description.get("abilities", ["questions"]))
+        return frozenset(self.info.abilities)
+
+
+CandidateHandle: TypeAlias = ModelHandle[ModelInfo]
+JudgeHandle: TypeAlias = ModelHandle[JudgeInfo]
+EncoderHandle: TypeAlias = ModelHandle[BaseInfo]

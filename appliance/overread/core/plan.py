@@ -3,6 +3,24 @@
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from enum import StrEnum
+from typing import Annotated, Literal, TypeAlias
+
+import pydantic.dataclasses
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    StrictBool,
+    StrictFloat,
+    StrictInt,
+    StrictStr,
+    TypeAdapter,
+    with_config,
+)
+from pydantic_core import PydanticCustomError
+
+from overread.core.cohort import finding_key
 
 DECLARATIONS = {
     "licence": "The model's licence",
@@ -15,6 +33,36 @@ DECLARATIONS = {
 """What only the site can say. It is printed as given, and never checked."""
 
 DEFAULT_SAMPLE = 60
+LONGEST_TEXT = 2000
+
+_Text: TypeAlias = Annotated[StrictStr, Field(max_length=LONGEST_TEXT)]
+_Count: TypeAlias = Annotated[StrictInt, Field(ge=1)]
+_Number: TypeAlias = StrictInt | Annotated[StrictFloat, Field(allow_inf_nan=False)]
+_Fraction: TypeAlias = Annotated[StrictFloat, Field(gt=0, lt=1)]
+_Cosine: TypeAlias = Annotated[_Number, Field(ge=-1, le=1)]
+_Finding: TypeAlias = Annotated[StrictStr, AfterValidator(finding_key)]
+_Probe: TypeAlias = Annotated[StrictStr, AfterValidator(str.lower)]
+_UNIQUE = AfterValidator(lambda names: tuple(dict.fromkeys(names)))
+_LEVELS: TypeAdapter[dict[str, str | float]] = TypeAdapter(dict[str, _Text | _Number])
+_CONFIG = ConfigDict(extra="forbid", hide_input_in_errors=True)
+
+
+def _as_slice(by: object) -> dict[str, str]:
+    """Return a criterion's levels as text. A level such as 0.1 may be written as a number."""
+    levels = _LEVELS.validate_python(by).items()
+    return {tag: finding_key(str(v)) if tag == "finding" else str(v) for tag, v in levels}
+
+
+def _with_one_limit(criterion: "Criterion") -> "Criterion":
+    if (criterion.min is None) == (criterion.max is None):
+        raise PydanticCustomError("one_limit", "A criterion has one limit.")
+    return criterion
+
+
+def _declarable(declared: Mapping[str, str]) -> Mapping[str, str]:
+    if unknown := declared.keys() - DECLARATIONS.keys():
+        raise PydanticCustomError("undeclarable", "Unknown.", {"names": sorted(unknown)})
+    return declared
 
 
 class Result(StrEnum):
@@ -24,15 +72,16 @@ class Result(StrEnum):
     NOT_ASSESSED = "not_assessed"
 
 
+@with_config(_CONFIG)
 @dataclass(frozen=True, slots=True)
 class Criterion:
     """A limit on one figure. An `example` is this project's, and no site has adopted it."""
 
-    metric: str
-    by: Mapping[str, str] = field(default_factory=dict)
-    min: float | None = None
-    max: float | None = None
-    example: bool = False
+    metric: StrictStr
+    by: Annotated[Mapping[str, str], BeforeValidator(_as_slice)] = field(default_factory=dict)
+    min: _Number | None = None
+    max: _Number | None = None
+    example: StrictBool = False
 
     @property
     def probe(self) -> str:
@@ -54,7 +103,7 @@ class Criterion:
         return Result.PASS if floor <= low and high <= ceiling else Result.INCONCLUSIVE
 
 
-@dataclass(frozen=True, slots=True)
+@pydantic.dataclasses.dataclass(frozen=True, config=_CONFIG)
 class Mining:
     """How confusing pairs are found.
 
@@ -65,15 +114,15 @@ class Mining:
         general: The greatest in the general encoder. By default, the bottom half.
     """
 
-    encoder: str = ""
-    union: bool = False
-    medical: float | None = None
-    general: float | None = None
+    encoder: _Text = ""
+    union: StrictBool = False
+    medical: _Cosine | None = None
+    general: _Cosine | None = None
 
 
-@dataclass(frozen=True, slots=True)
+@pydantic.dataclasses.dataclass(frozen=True, config=_CONFIG)
 class Plan:
-    """No `probes` or `findings` means all of them.
+    """What a run asks, and the limits that decide. With no `probes` or `findings`, it has all.
 
     Attributes:
         limit: The most images in the whole run.
@@ -86,24 +135,26 @@ class Plan:
         amendment: Why this plan differs from the last attempt's.
     """
 
-    probes: tuple[str, ...] = ()
-    findings: tuple[str, ...] = ()
-    limit: int | None = None
-    seed: int = 0
-    closed_tokens: int = 64
-    open_tokens: int = 96
-    criteria: tuple[Criterion, ...] = ()
-    intended_use: str = ""
-    primary_findings: tuple[str, ...] = ()
-    prevalence: Mapping[str, float] = field(default_factory=dict)
-    samples: Mapping[str, int] = field(default_factory=dict)
-    scope: str = ""
-    out_of_scope: str = ""
-    pairs: Mining = Mining()
-    margin: float | None = None
-    unmentioned: str = "absent"
-    declared: Mapping[str, str] = field(default_factory=dict)
-    amendment: str = ""
+    probes: Annotated[tuple[_Probe, ...], _UNIQUE] = ()
+    findings: Annotated[tuple[_Finding, ...], _UNIQUE] = ()
+    limit: _Count | None = None
+    seed: Annotated[StrictInt, Field(ge=0)] = 0
+    closed_tokens: _Count = 64
+    open_tokens: _Count = 96
+    criteria: tuple[Annotated[Criterion, AfterValidator(_with_one_limit)], ...] = ()
+    intended_use: _Text = ""
+    primary_findings: Annotated[tuple[_Finding, ...], _UNIQUE] = ()
+    prevalence: Mapping[_Finding, _Fraction] = field(default_factory=dict)
+    samples: Mapping[str, _Count] = field(default_factory=dict)
+    scope: _Text = ""
+    out_of_scope: _Text = ""
+    pairs: Mining = field(default_factory=Mining)
+    margin: _Fraction | None = None
+    unmentioned: Literal["absent", "unreadable"] = "absent"
+    declared: Annotated[Mapping[str, _Text], AfterValidator(_declarable)] = field(
+        default_factory=dict
+    )
+    amendment: _Text = ""
 
     def sample_size(self, probe: str) -> int:
         return self.samples.get(probe, self.samples.get("default", DEFAULT_SAMPLE))

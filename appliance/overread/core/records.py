@@ -1,6 +1,6 @@
 """The base of the records that are stored, or that pass between processes or layers."""
 
-from typing import Any
+from typing import Any, Self
 
 from pydantic import BaseModel, ConfigDict, SerializerFunctionWrapHandler, model_serializer
 
@@ -14,6 +14,12 @@ class Record(BaseModel):
     model_config = ConfigDict(
         frozen=True, extra="forbid", hide_input_in_errors=True, defer_build=True
     )
+
+    def replace(self, **changes: Any) -> Self:
+        """Return a copy with these fields changed, as `dataclasses.replace` would."""
+        if unknown := changes.keys() - type(self).model_fields.keys():
+            raise TypeError(f"{type(self).__name__} has no field {min(unknown)}.")
+        return self.model_copy(update=changes)
 
     def as_json(self) -> dict[str, Any]:
         return self.model_dump(mode="json")

@@ -2,17 +2,21 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
 
+from pydantic import Field
+
+from overread.core.cohort_counts import RunCohort
+from overread.core.definitions import ProbeDefinition
+from overread.core.model_info import JudgeInfo, ModelInfo
 from overread.core.observation import MetricValue
 from overread.core.plan import Plan
+from overread.core.records import Record
 
 METHOD = 2
 """Raised whenever intervals or missing replies are treated otherwise, so that older runs say so."""
 
 
-@dataclass(frozen=True, slots=True)
-class RunSpec:
+class RunSpec(Record):
     """All that was fixed before the first request.
 
     Attributes:
@@ -25,21 +29,23 @@ class RunSpec:
         method: The version of the rules by which its figures were made.
         resumes: The run that this one takes further, since that could not itself go on.
         amended_after: A run whose replies were already known when this plan was fixed.
+        definitions: Those of the probes that the plan names. The first release stored none.
     """
 
     plan: Plan
-    cohort: Mapping[str, Any]
-    model: Mapping[str, Any]
-    judge: Mapping[str, Any]
+    cohort: RunCohort
+    model: ModelInfo
+    judge: JudgeInfo
     probes: Mapping[str, int]
     not_assessed: Mapping[str, str]
     environment: Mapping[str, str]
     abilities: Sequence[str] = ("questions",)
-    remarks: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    remarks: Mapping[str, Sequence[str]] = Field(default_factory=dict)
     rescores: str | None = None
     method: int = 1
     resumes: str | None = None
     amended_after: str | None = None
+    definitions: Sequence[ProbeDefinition] = ()
 
 
 @dataclass(slots=True)

@@ -6,16 +6,18 @@ It is made in memory, so no image or reply lies in the clear.
 import base64
 from collections.abc import Mapping, Sequence
 from io import BytesIO
-from typing import Any
 
 from PIL.Image import Image
+from pydantic import Field
 
 from overread.analysis.case_detail import CaseDetail, Step
 from overread.analysis.case_list import tag_name
 from overread.analysis.examples import Examples
 from overread.analysis.formatting import slice_name
-from overread.battery.registry import metrics, probes
+from overread.battery.registry import Definitions, definitions_of
 from overread.core.cohort import ImageRef
+from overread.core.plan import Result
+from overread.core.records import Record
 from overread.core.run import Run
 from overread.report import pades, pdf
 from overread.report.provenance import short_name
@@ -25,9 +27,37 @@ _SIDE = 768
 _LONGEST_TEXT = 1200
 
 
+class _Step(Record):
+    prompt: str = Field(repr=False)
+    heading: str
+    reply: str = Field(repr=False)
+    rulings: list[str] = Field(repr=False)
+
+
+class _Conversation(Record):
+    caption: str
+    image: str | None = Field(repr=False)
+    steps: list[_Step]
+
+
+class AnnexCase(Record):
+    about: Sequence[tuple[str, str]] = Field(repr=False)
+    tags: Sequence[tuple[str, str]] = Field(repr=False)
+    showings: Sequence[_Conversation]
+
+
+class _Part(Record):
+    title: str
+    meaning: str
+    result: Result | None
+    failures: int
+    n: int
+    cases: Sequence[AnnexCase]
+
+
 def encrypt_annex(
     run: Run,
-    parts: Sequence[tuple[Examples, Sequence[Mapping[str, Any]]]],
+    parts: Sequence[tuple[Examples, Sequence[AnnexCase]]],
     user: str,
     time: str,
     passphrase: str,
@@ -35,52 +65,52 @@ def encrypt_annex(
     content = {
         "format": FORMAT,
         "run": run.id,
-        "model": short_name(run.spec.model["name"]),
-        "cohort": run.spec.cohort["name"],
+        "model": short_name(run.spec.model.name),
+        "cohort": run.spec.cohort.name,
         "user": user,
         "time": time,
-        "parts": [_part(found, cases) for found, cases in parts],
+        "parts": [_part(found, cases, definitions_of(run)).as_json() for found, cases in parts],
     }
     return pades.encrypt(pdf.typeset("annex", content, time, archival=False), passphrase)
 
 
-def case(looked: CaseDetail, images: Mapping[ImageRef, Image]) -> dict[str, Any]:
+def case(looked: CaseDetail, images: Mapping[ImageRef, Image]) -> AnnexCase:
     drawn: dict[ImageRef | None, str] = {view: _embedded(image) for view, image in images.items()}
-    return {
-        "about": looked.about,
-        "tags": [(tag_name(tag), level) for tag, level in looked.entry.tags.items()],
-        "showings": [
-            {
-                "caption": showing.caption,
-                "image": drawn.get(showing.view),
-                "steps": list(map(_step, showing.steps)),
-            }
+    return AnnexCase(
+        about=looked.about,
+        tags=[(tag_name(tag), level) for tag, level in looked.entry.tags.items()],
+        showings=[
+            _Conversation(
+                caption=showing.caption,
+                image=drawn.get(showing.view),
+                steps=list(map(_step, showing.steps)),
+            )
             for showing in looked.showings
         ],
-    }
+    )
 
 
-def _part(found: Examples, cases: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
-    figure, metric = found.figure, metrics()[found.figure.id]
-    title = f"{probes()[figure.id.partition('.')[0]].title}: {metric.label}"
-    return {
-        "title": f"{title}, {slice_name(figure.by)}" if figure.by else title,
-        "meaning": metric.meaning,
-        "result": found.result,
-        "failures": found.failures,
-        "n": figure.n,
-        "cases": cases,
-    }
+def _part(found: Examples, cases: Sequence[AnnexCase], definitions: Definitions) -> _Part:
+    figure, metric = found.figure, definitions.metrics[found.figure.id]
+    title = f"{definitions.probe_with(figure.id).title}: {metric.label}"
+    return _Part(
+        title=f"{title}, {slice_name(figure.by)}" if figure.by else title,
+        meaning=metric.meaning,
+        result=found.result,
+        failures=found.failures,
+        n=figure.n,
+        cases=cases,
+    )
 
 
-def _step(step: Step) -> dict[str, Any]:
+def _step(step: Step) -> _Step:
     chances = ", ".join(f"{option} {chance:.0%}" for option, chance in step.chances.items())
-    return {
-        "prompt": _clipped(step.turns[-1].text),
-        "heading": step.heading,
-        "reply": chances or _clipped(step.reply.text),
-        "rulings": [_clipped(ruling.words) for ruling in step.rulings],
-    }
+    return _Step(
+        prompt=_clipped(step.turns[-1].text),
+        heading=step.heading,
+        reply=chances or _clipped(step.reply.text),
+        rulings=[_clipped(ruling.words) for ruling in step.rulings],
+    )
 
 
 def _clipped(text: str) -> str:

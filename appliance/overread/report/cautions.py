@@ -1,49 +1,65 @@
 """The cautions that bear on the verdict, each in a line for page 1."""
 
-from collections.abc import Iterator, Mapping
-from typing import Any
+from collections.abc import Iterator, Sequence
 
-from overread.analysis.cohort_cautions import cautions_about
+from overread.analysis.cohort_cautions import cohort_cautions
 from overread.analysis.results import Results
-from overread.core.run import RunSpec
+from overread.core.definitions import probe_of
+from overread.core.model_info import ServerInfo
+from overread.core.records import Record
+from overread.core.run import METHOD
+from overread.report.public_results import PublicCriterion
 
 
-def on_page_1(report: Mapping[str, Any], results: Results) -> Iterator[dict[str, str]]:
-    """Give each as a `fact`, which is set in bold, and its `effect`."""
-    for fact, effect in (*_of_the_run(report, results), *_of_the_cohort(report, results.run.spec)):
-        yield {"fact": fact, "effect": effect}
+class CautionLine(Record):
+    """A `fact`, which is set in bold, and its `effect` on the verdict."""
+
+    fact: str
+    effect: str
 
 
-def _of_the_run(report: Mapping[str, Any], results: Results) -> Iterator[tuple[str, str]]:
-    if report["method"]["superseded"]:
+def on_page_1(
+    results: Results, criteria: Sequence[PublicCriterion], fixed_in_advance: bool
+) -> list[CautionLine]:
+    found = (*_of_the_run(results, criteria, fixed_in_advance), *_of_the_cohort(results))
+    return [CautionLine(fact=fact, effect=effect) for fact, effect in found]
+
+
+def _of_the_run(
+    results: Results, criteria: Sequence[PublicCriterion], fixed_in_advance: bool
+) -> Iterator[tuple[str, str]]:
+    judge = results.run.spec.judge
+    if results.run.spec.method < METHOD:
         yield (
             "An earlier version made this run, by a method that has since been corrected.",
             "Its verdict may be wrong. Rescore it before relying on it.",
         )
-    if not report["fixed_in_advance"]:
+    if not fixed_in_advance:
         yield (
             "The plan was amended after the replies were known.",
             "Confirm the result on other studies.",
         )
     if unread := [(figure.id, figure.by) for figure in results.unread]:
-        undecided = sum((each["metric"], each["by"]) in unread for each in report["criteria"])
-        limits = f"{undecided} limit{'s' * (undecided != 1)} could not be decided"
+        undecided = sum((each.metric, each.by) in unread for each in criteria)
+        limits = f"{undecided} limit{'' if undecided == 1 else 's'} could not be decided"
         yield (
             "The audit failed to get or read some replies, so "
             + (f"{limits}." if undecided else "some figures cannot be relied on."),
             "They were cut off at the token limit, failed, could not be judged or had no usable "
             "probabilities. They count as missing, and are not held against the model.",
         )
-    if report["judge"].get("on_this_machine") is False:
+    if isinstance(judge, ServerInfo) and not judge.on_this_machine:
         yield (
             "The judge ran on another host.",
             "The replies, and any report text that it compared them with, left this machine.",
         )
 
 
-def _of_the_cohort(report: Mapping[str, Any], run_spec: RunSpec) -> Iterator[tuple[str, str]]:
-    """A caution about some probes alone is here if they have limits, or their table is."""
-    on_the_page = {"factuality", *(each["metric"].partition(".")[0] for each in report["criteria"])}
-    for caution in cautions_about(run_spec.cohort, run_spec.plan, run_spec.probes):
+def _of_the_cohort(results: Results) -> Iterator[tuple[str, str]]:
+    """Yield the cohort's cautions. One about some probes counts only if page 1 shows them."""
+    run_spec, definitions = results.run.spec, results.definitions
+    on_the_page = {criterion.probe for criterion in run_spec.plan.criteria}
+    on_the_page.add(probe_of(definitions.clinical("sensitivity")))
+    for caution in cohort_cautions(run_spec, definitions):
         if not caution.probes or on_the_page.intersection(caution.probes):
             yield caution.fact, caution.effect

@@ -4,11 +4,14 @@ import csv
 import io
 import unicodedata
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import TypeAlias
 
-from overread.battery.registry import metrics
+from overread.analysis.results import Results
 from overread.core.plan import Result
 from overread.core.text import printable
+from overread.report.public_results import PublicCriterion, PublicFigure
+
+_Cells: TypeAlias = dict[str, str | float | None]
 
 _NUMBERS = ("value", "low", "high", "k", "n", "patients", "missing", "p", "p_adjusted")
 _FLAGS = ("suppressed", "rounded", "imprecise", "unchecked")
@@ -33,10 +36,7 @@ COLUMNS = (
 
 
 def as_csv(
-    run: str,
-    complete: bool,
-    figures: Sequence[Mapping[str, Any]],
-    criteria: Sequence[Mapping[str, Any]],
+    results: Results, figures: Sequence[PublicFigure], criteria: Sequence[PublicCriterion]
 ) -> bytes:
     """A row for each public figure, and one more for each further limit on it.
 
@@ -49,34 +49,35 @@ def as_csv(
     writer.writeheader()
     for figure in figures:
         cells = {
-            **_about(run, complete, figure["id"], figure["by"]),
-            **{key: figure[key] for key in (*_NUMBERS, *_UNCORRECTED)},
-            **{flag: _yes_or_no(figure[flag]) for flag in (*_FLAGS, *_SHORTFALLS)},
+            **_about(results, figure.id, figure.by),
+            **{key: getattr(figure, key) for key in (*_NUMBERS, *_UNCORRECTED)},
+            **{flag: _yes_or_no(getattr(figure, flag)) for flag in (*_FLAGS, *_SHORTFALLS)},
         }
-        own = [c for c in criteria if (c["metric"], c["by"]) == (figure["id"], figure["by"])]
+        own = [c for c in criteria if c.is_on(figure)]
         writer.writerows([cells | _limit(criterion) for criterion in own] or [cells])
     writer.writerows(
-        _about(run, complete, criterion["metric"], criterion["by"]) | _limit(criterion)
+        _about(results, criterion.metric, criterion.by) | _limit(criterion)
         for criterion in criteria
-        if criterion["result"] == Result.NOT_ASSESSED
+        if criterion.result == Result.NOT_ASSESSED
     )
     return stream.getvalue().encode("utf-8-sig")
 
 
-def _about(run: str, complete: bool, name: str, by: Mapping[str, str]) -> dict[str, Any]:
+def _about(results: Results, name: str, by: Mapping[str, str]) -> _Cells:
+    metric = results.definitions.metrics[name]
     return {
-        "run": run,
-        "complete": _yes_or_no(complete),
+        "run": results.run.id,
+        "complete": _yes_or_no(results.complete),
         "id": name,
-        "label": metrics()[name].label,
-        "unit": metrics()[name].unit,
+        "label": metric.label,
+        "unit": metric.unit,
         "by": ", ".join(f"{tag}={_inert(level)}" for tag, level in by.items()),
     }
 
 
-def _limit(criterion: Mapping[str, Any]) -> dict[str, Any]:
-    limit = {key: criterion.get(key) for key in ("min", "max", "result")}
-    return {**limit, "example": _yes_or_no(criterion["example"])}
+def _limit(criterion: PublicCriterion) -> _Cells:
+    limit = {key: getattr(criterion, key) for key in ("min", "max", "result")}
+    return {**limit, "example": _yes_or_no(criterion.example)}
 
 
 def _yes_or_no(flag: object) -> str:

@@ -1,24 +1,36 @@
 """Results as `report.json`, which is all that the PDF and the CSV are made from."""
 
-import re
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
+
+from pydantic_core import to_jsonable_python
 
 from overread.analysis.cohort_cautions import sample_of
 from overread.analysis.comparison.paired import Comparison
 from overread.analysis.formatting import slice_name
 from overread.analysis.results import Results
-from overread.battery.registry import probes
+from overread.analysis.results_record import SkippedProbe
+from overread.battery.registry import Definitions, definitions_of, probes
 from overread.core.cohort import Cohort
+from overread.core.definitions import ProbeDefinition
 from overread.core.observation import MOST_MISSING
 from overread.core.plan import DECLARATIONS
+from overread.core.records import Record
 from overread.core.run import METHOD, Run, RunSpec
-from overread.report import cautions, prompt_examples, provenance, summary
+from overread.report import prompt_examples, provenance, summary
 from overread.report.provenance import without_places
+from overread.report.public_results import (
+    PublicFigure,
+    public_criteria,
+    public_figures,
+    suppression_of,
+)
 from overread.report.suppression import CellSuppression, SuppressionLevel, is_small, public
 from overread.stats.resampling import DRAWS, RANGES
 from overread.stats.subgroups import PRECISE_FROM, SMALLEST_GROUP
+
+_SHOWN_OF_A_METRIC = ("label", "meaning", "unit", "better", "leads_with", "is_key_figure")
 
 NOTICE = (
     "This report is evidence about one model on one site's studies. "
@@ -43,44 +55,77 @@ class Context:
     comparison: Comparison | None = None
 
 
+class _OtherRun(Record):
+    run: str
+    started: str
+    complete: bool
+    model: str
+    same_model: bool
+
+
+class _TwoByTwo(Record):
+    """One finding's counts. A reply that gave no answer is on the false side."""
+
+    finding: str
+    primary: bool
+    prevalence: float | None
+    true_positive: int | None
+    false_negative: int | None
+    true_negative: int | None
+    false_positive: int | None
+
+
+class _NotAssessed(SkippedProbe):
+    title: str
+    planned: bool
+
+
 def document(results: Results, context: Context) -> dict[str, Any]:
-    """Each key is chosen here, so that nothing new in a run's record gets out unasked."""
-    shown, run_spec = results.as_json(), results.run.spec
-    shield, figures = _shield(results), public_figures(results)
-    criteria = public_criteria(results)
-    model = provenance.public_model(run_spec.model)
-    requests, seconds = context.pace
-    left_the_host = "opened" in run_spec.environment  # whose address stays in the vault
+    """Return the report as JSON. Each key is chosen here, so that nothing gets out unasked."""
+    run, run_spec, definitions = results.run, results.run.spec, results.definitions
+    suppression, figures = suppression_of(results), public_figures(results)
+    criteria, (requests, seconds) = public_criteria(results), context.pace
+    fixed_in_advance = _is_fixed_in_advance(run_spec, context.other_runs)
+    environment = dict(run_spec.environment)
+    if "opened" in environment:
+        environment["opened"] = "Ray"  # its address stays in the vault
     report = {
+        "summary": summary.first_page(results, criteria, figures, fixed_in_advance),
         "notice": NOTICE,
-        **{key: shown[key] for key in ("run", "complete", "verdict", "started", "finished")},
-        "model": model,
-        "licence": provenance.licence(model, run_spec.plan),
+        "run": run.id,
+        "complete": results.complete,
+        "verdict": results.verdict,
+        "started": run.started,
+        "finished": run.finished,
+        "model": provenance.public_model(run_spec.model),
+        "licence": provenance.licence(run_spec.model, run_spec.plan),
         "declarations": [
             {"id": name, "label": label, "text": run_spec.plan.declared.get(name)}
             for name, label in DECLARATIONS.items()
         ],
         "judge": provenance.public_model(run_spec.judge),
-        "overridden": "overrides" in run_spec.judge,
-        "agreement": shown["agreement"],
-        "cohort": {**_cohort(run_spec, shield), "excluded_files": dict(context.exclusions)},
+        "overridden": run_spec.judge.overrides is not None,
+        "agreement": results.agreement,
+        "cohort": _cohort(run_spec, suppression, context.exclusions),
         "plan": provenance.public_plan(run_spec.plan),
-        "fixed_in_advance": _is_fixed_in_advance(run_spec, context.other_runs),
+        "fixed_in_advance": fixed_in_advance,
         "attempts": [
-            {**attempt, "changes": list(map(without_places, attempt["changes"]))}
-            for attempt in shown["attempts"]
+            replace(attempt, changes=list(map(without_places, attempt.changes)))
+            for attempt in results.attempts
         ],
-        "changes": list(map(without_places, shown["changes"])),
-        "other_runs_on_cohort": [_other(run, run_spec) for run in context.other_runs],
-        "requests": shown["requests"],
+        "changes": list(map(without_places, results.changes)),
+        "other_runs_on_cohort": [_other(other, run_spec) for other in context.other_runs],
+        "requests": results.requests,
         "pace": {"requests": requests, "seconds_each": seconds / requests if requests else None},
         "criteria": criteria,
-        "clinical": list(_clinical(run_spec, figures)),
+        "clinical": list(_clinical(run_spec, definitions, figures)),
         "metrics": figures,
-        "not_assessed": list(_not_assessed(run_spec)),
+        "not_assessed": list(_not_assessed(run_spec, definitions)),
         "cautions": list(provenance.public_cautions(results)),
         "comparison": context.comparison and _comparison(context.comparison),
-        "probes": [_statement(name, run_spec, shield) for name in run_spec.probes],
+        "probes": [
+            _statement(definitions.probes[n], run_spec, suppression) for n in run_spec.probes
+        ],
         "wording": _wording(context.cohort),
         "method": {
             "smallest_group": SMALLEST_GROUP,
@@ -90,53 +135,9 @@ def document(results: Results, context: Context) -> dict[str, Any]:
             "version": run_spec.method,
             "superseded": run_spec.method < METHOD,
         },
-        "environment": {**run_spec.environment, **({"opened": "Ray"} if left_the_host else {})},
+        "environment": environment,
     }
-    page_1 = {
-        "headline": summary.headline(report),
-        "failures": summary.concerns(criteria, figures, "fail"),
-        "undecided": summary.concerns(criteria, figures, "inconclusive"),
-        "cautions": list(cautions.on_page_1(report, results)),
-    }
-    return {"summary": page_1, **report}
-
-
-def public_figures(results: Results) -> list[dict[str, Any]]:
-    shield = _shield(results)
-    return [
-        {**public(figure, shield.care(figure)), "slice": slice_name(figure["by"])}
-        for figure in results.as_json()["metrics"]
-    ]
-
-
-def public_criteria(results: Results) -> list[dict[str, Any]]:
-    """They hold no figure. `by` is spelled as the figure's is, so that it finds it."""
-    found, shield = [], _shield(results)
-    for decision in results.decisions:
-        criterion, reason, grades = decision.criterion, decision.reason, decision.grades_needed
-        if reason and decision.figure and shield.care(asdict(decision.figure)):
-            # The grades that it needs may be all its cases, and so count them.
-            reason, grades = re.sub(r"about \d+ more grades?", "more grades", reason), None
-        by, probe = (decision.figure or criterion).by, probes()[criterion.probe]
-        found.append(
-            {
-                **{key: value for key, value in asdict(criterion).items() if value is not None},
-                "by": by,
-                "slice": slice_name(by),
-                "probe": probe.title,
-                "label": (metric := probe.metric_ids()[criterion.metric]).label,
-                "unit": metric.unit,
-                "result": decision.result,
-                "reason": reason and without_places(reason),
-                "unchecked": decision.unchecked,
-                "grades_needed": grades,
-            }
-        )
-    return found
-
-
-def _shield(results: Results) -> CellSuppression:
-    return CellSuppression(results.run.spec.cohort, list(map(asdict, results.figures)))
+    return dict(to_jsonable_python(report))
 
 
 def _is_fixed_in_advance(run_spec: RunSpec, others: Sequence[Run]) -> bool:
@@ -145,80 +146,90 @@ def _is_fixed_in_advance(run_spec: RunSpec, others: Sequence[Run]) -> bool:
     return not (run_spec.amended_after or amended)
 
 
-def _cohort(run_spec: RunSpec, shield: CellSuppression) -> dict[str, Any]:
+def _cohort(
+    run_spec: RunSpec, suppression: CellSuppression, excluded: Mapping[str, int]
+) -> dict[str, Any]:
     cohort = run_spec.cohort
     return {
-        **{key: cohort[key] for key in ("name", "images", "patients", "out_of", "questions")},
-        "findings": shield.findings(),
-        "groups": shield.groups("groups"),
-        "group_patients": shield.groups("group_patients"),
-        "predictors": shield.predictors(),
+        **cohort.model_dump(include={"name", "images", "patients", "out_of", "questions"}),
+        "findings": suppression.findings(),
+        "groups": suppression.groups(cohort.groups),
+        "group_patients": suppression.groups(cohort.group_patients),
+        "predictors": suppression.predictors(),
         "sample": sample_of(cohort, run_spec.plan),
         # A shortcut's score is a count of labels.
-        "shortcuts": [shortcut.partition(":")[0] for shortcut in cohort["shortcuts"]],
+        "shortcuts": [shortcut.partition(":")[0] for shortcut in cohort.shortcuts],
+        "excluded_files": dict(excluded),
     }
 
 
-def _other(run: Run, run_spec: RunSpec) -> dict[str, Any]:
-    return {
-        "run": run.id,
-        "started": run.started,
-        "complete": run.finished is not None,
-        "model": provenance.short_name(run.spec.model["name"]),
-        "same_model": run.spec.model["artifact"] == run_spec.model["artifact"],
-    }
+def _other(run: Run, run_spec: RunSpec) -> _OtherRun:
+    return _OtherRun(
+        run=run.id,
+        started=run.started,
+        complete=run.finished is not None,
+        model=provenance.short_name(run.spec.model.name),
+        same_model=run.spec.model.artifact == run_spec.model.artifact,
+    )
 
 
-def _clinical(run_spec: RunSpec, figures: Sequence[Mapping[str, Any]]) -> Iterator[dict[str, Any]]:
-    """Each finding's 2x2 table, the primary ones first. A non-answer is on the false side.
-
-    A rate that grades have corrected is no longer a count of images, so it has none.
-    """
-    known = {(f["id"], f["by"]["finding"]): f for f in figures if f["by"].keys() == {"finding"}}
+def _clinical(
+    run_spec: RunSpec, definitions: Definitions, figures: Sequence[PublicFigure]
+) -> Iterator[_TwoByTwo]:
+    """Yield each finding's table, the primary ones first."""
+    known = {(f.id, f.by["finding"]): f for f in figures if f.by.keys() == {"finding"}}
     primary = run_spec.plan.primary_findings
-    for finding in sorted(run_spec.cohort["findings"], key=lambda name: name not in primary):
-        counts: dict[str, int | None] = {}
-        for rate, right, wrong in (
-            ("sensitivity", "true_positive", "false_negative"),
-            ("specificity", "true_negative", "false_positive"),
-        ):
-            figure = known.get((f"factuality.{rate}", finding), {"k": None, "n": None})
-            hits = 0 if figure["n"] == 0 else figure["k"]
-            counts |= {right: hits, wrong: None if hits is None else figure["n"] - hits}
-        prevalence = run_spec.plan.prevalence.get(finding)
-        yield {
-            "finding": finding,
-            "primary": finding in primary,
-            "prevalence": prevalence,
-            **counts,
-        }
+    for finding in sorted(run_spec.cohort.findings, key=lambda name: name not in primary):
+        found, missed = _right_and_wrong(known.get((definitions.clinical("sensitivity"), finding)))
+        cleared, alarms = _right_and_wrong(
+            known.get((definitions.clinical("specificity"), finding))
+        )
+        yield _TwoByTwo(
+            finding=finding,
+            primary=finding in primary,
+            prevalence=run_spec.plan.prevalence.get(finding),
+            true_positive=found,
+            false_negative=missed,
+            true_negative=cleared,
+            false_positive=alarms,
+        )
 
 
-def _not_assessed(run_spec: RunSpec) -> Iterator[dict[str, Any]]:
-    """A probe that the plan left out is missing evidence too."""
-    for name, probe in probes().items():
+def _right_and_wrong(rate: PublicFigure | None) -> tuple[int | None, int | None]:
+    """Return a rate's counts. One that is hidden, or that grades have corrected, has none."""
+    if rate and rate.n == 0:
+        return 0, 0
+    if rate is None or rate.k is None or rate.n is None:
+        return None, None
+    return rate.k, rate.n - rate.k
+
+
+def _not_assessed(run_spec: RunSpec, definitions: Definitions) -> Iterator[_NotAssessed]:
+    """Yield each probe that did not run. One that the plan left out is missing evidence too."""
+    for name, probe in definitions.probes.items():
         if name not in run_spec.probes:
             why = run_spec.not_assessed.get(name)
             reason = without_places(why or "the plan left it out")
-            yield {"probe": name, "title": probe.title, "reason": reason, "planned": bool(why)}
+            yield _NotAssessed(probe=name, title=probe.title, reason=reason, planned=bool(why))
 
 
-def _statement(name: str, run_spec: RunSpec, shield: CellSuppression) -> dict[str, Any]:
-    probe = probes()[name]
+def _statement(
+    probe: ProbeDefinition, run_spec: RunSpec, suppression: CellSuppression
+) -> dict[str, Any]:
+    version, current = run_spec.probes[probe.id], probes().get(probe.id)
+    # This release can only show the prompts of the version that it has.
+    current = current if current and current.version == version else None
+    remarks = run_spec.remarks.get(probe.id, ())
     return {
-        "id": name,
-        "version": run_spec.probes[name],
+        "id": probe.id,
+        "version": version,
         **{key: getattr(probe, key) for key in ("title", "asks", "matters", "source")},
-        "remarks": [shield.remark(without_places(each)) for each in run_spec.remarks.get(name, ())],
-        # This release can only show the prompts of the version that it has.
-        "prompts": prompt_examples.prompts(probe, run_spec)
-        if run_spec.probes[name] == probe.version
-        else None,
+        "remarks": [suppression.remark(without_places(each)) for each in remarks],
+        "prompts": current and prompt_examples.prompts(current, run_spec),
         "metrics": {
             metric_id: {
-                **{key: getattr(metric, key) for key in ("label", "meaning", "unit", "better")},
+                **{key: getattr(metric, key) for key in _SHOWN_OF_A_METRIC},
                 "range": RANGES[metric.unit],
-                "leads_with": metric.leads_with,
             }
             for metric_id, metric in probe.metric_ids().items()
         },
@@ -233,9 +244,9 @@ def _wording(cohort: Cohort) -> dict[str, list[str]]:
 def _comparison(comparison: Comparison) -> dict[str, Any]:
     """Under the stricter of the two runs' rules, and without the cases."""
     shown, runs = comparison.as_json(), (comparison.first, comparison.second)
-    shields = list(map(_shield, runs))
+    suppressions = list(map(suppression_of, runs))
     # A run's own figures, less these, would be about the patients whom only that run has.
-    leftover = any(is_small(r.run.spec.cohort["patients"] - comparison.patients) for r in runs)
+    leftover = any(is_small(r.run.spec.cohort.patients - comparison.patients) for r in runs)
     least = SuppressionLevel.ROUND if leftover else SuppressionLevel.NONE
     if leftover:
         shown["callouts"] = [f"{text.partition('. ')[0]}." for text in shown["callouts"]]
@@ -243,14 +254,15 @@ def _comparison(comparison: Comparison) -> dict[str, Any]:
         shown[side]["model"]["name"] = provenance.short_name(shown[side]["model"]["name"])
     shown["differences"] = [
         {
-            **public(each, max(least, *(s.care(each) for s in shields))),
+            **public(each, max(least, *(s.level_of(difference) for s in suppressions))),
             "slice": slice_name(each["by"]),
         }
-        for each in shown["differences"]
+        for each, difference in zip(shown["differences"], comparison.differences, strict=True)
     ]
     for each in shown["non_inferiority"]["criteria"]:
         each["slice"] = slice_name(each["by"])
+    titles = definitions_of(*(each.run for each in runs)).probes
     for each in shown["not_compared"]:
-        each["title"] = probes()[each["probe"]].title
+        each["title"] = titles[each["probe"]].title
     del shown["changed_cases"]
     return shown

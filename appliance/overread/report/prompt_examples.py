@@ -1,9 +1,9 @@
 """A probe's prompts, got by putting it to stand-ins. Stored ones could hold a patient's data."""
 
-from collections.abc import Iterator
-from contextlib import suppress
+from collections.abc import Sequence
 from dataclasses import replace
 
+from overread.battery.driver import drive
 from overread.battery.probe import Probe, Setup, Trial
 from overread.core.cohort import YES_NO, Case, Cohort, ImageRef, Item
 from overread.core.messages import Continuations, Generate, Reply, Request
@@ -39,13 +39,18 @@ def prompts(probe: Probe, run_spec: RunSpec) -> list[str]:
     return list(dict.fromkeys(map(_in_words, of_one_case)))
 
 
-def _requests(trial: Trial) -> Iterator[Request]:
-    """Up to the first that is for the judge."""
-    with suppress(StopIteration):
-        asked = next(trial)
-        while all(request.role == "candidate" for request in asked):
-            yield from asked
-            asked = trial.send([Reply("Yes." * isinstance(r.want, Generate)) for r in asked])
+def _requests(trial: Trial) -> list[Request]:
+    """Return a trial's requests, up to the first that is for the judge."""
+    found: list[Request] = []
+
+    def respond(asked: Sequence[Request]) -> list[Reply] | None:
+        if any(request.role == "judge" for request in asked):
+            return None
+        found.extend(asked)
+        return [Reply("Yes." if isinstance(each.want, Generate) else "") for each in asked]
+
+    drive(trial, respond)
+    return found
 
 
 def _in_words(request: Request) -> str:

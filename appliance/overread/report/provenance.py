@@ -2,13 +2,15 @@
 
 import re
 from collections.abc import Iterator, Mapping
-from dataclasses import asdict
+from dataclasses import replace
 from typing import Any
 
 from overread.analysis.results import Results
+from overread.core.model_info import BaseInfo, LocalModelInfo, ModelInfo, ServerInfo
 from overread.core.plan import Plan
+from overread.core.records import Record
 
-# A description also holds how it was chosen: folders, a server's address, an API key's file.
+# A model's info also holds how it was chosen: folders, a server's address, an API key's file.
 _PUBLIC = (
     *("name", "family", "runtime", "precision", "max_pixels", "identity", "artifact", "versions"),
     *("gpu", "source", "parity", "abilities", "on_this_machine", "token_probabilities", "models"),
@@ -35,21 +37,21 @@ def short_name(name: str) -> str:
     return re.split(r"[/\\]", name.rstrip("/\\"))[-1] if is_path else without_places(name)
 
 
-def public_model(description: Mapping[str, Any]) -> dict[str, Any]:
+def public_model(info: BaseInfo) -> dict[str, Any]:
+    description = info.as_json()
     shown = {key: _placeless(description[key]) for key in _PUBLIC if key in description}
-    return {**shown, "name": short_name(description["name"])}
+    return {**shown, "name": short_name(info.name)}
 
 
-def public_plan(plan: Plan) -> dict[str, Any]:
-    shown = asdict(plan)
-    shown["pairs"]["encoder"] = short_name(plan.pairs.encoder)
-    return shown
+def public_plan(plan: Plan) -> Plan:
+    return replace(plan, pairs=replace(plan.pairs, encoder=short_name(plan.pairs.encoder)))
 
 
 def public_cautions(results: Results) -> Iterator[str]:
     """An error's cause is a runtime's or a server's own words, which could hold anything."""
-    causes, terms = results.run.stats.causes, results.run.spec
-    servers = [about["server"] for about in (terms.model, terms.judge) if "server" in about]
+    causes, run_spec = results.run.stats.causes, results.run.spec
+    both = (run_spec.model, run_spec.judge)
+    servers = [about.server for about in both if isinstance(about, ServerInfo)]
     for caution in results.cautions:
         if not any(caution.endswith(cause) and "requests failed" in caution for cause in causes):
             for server in sorted(servers, key=len, reverse=True):
@@ -59,13 +61,21 @@ def public_cautions(results: Results) -> Iterator[str]:
         yield f"{failed} requests failed, and are left out of the figures."
 
 
-def licence(model: Mapping[str, Any], plan: Plan) -> dict[str, Any]:
-    """`restrictions` has a sentence for each sign that it is not for clinical use."""
-    source = model.get("source") or {}
-    adapter = source.get("adapter") or {}
+class Licence(Record):
+    """A model's licence. `restrictions` has a sentence for each sign that it is for research."""
+
+    card: str | None
+    declared: str | None
+    research_only: bool
+    restrictions: list[str]
+
+
+def licence(model: ModelInfo, plan: Plan) -> Licence:
+    source = model.source if isinstance(model, LocalModelInfo) else None
+    adapter = source.adapter if source else None
     stated = {
-        "The licence in the model's card": source.get("licence"),
-        "The licence in its adapter's card": adapter.get("licence"),
+        "The licence in the model's card": source.licence if source else None,
+        "The licence in its adapter's card": adapter.licence if adapter else None,
         "The licence, as the site states it,": plan.declared.get("licence"),
         "Its regulatory status, as the site states it,": plan.declared.get("regulatory_status"),
     }
@@ -74,15 +84,15 @@ def licence(model: Mapping[str, Any], plan: Plan) -> dict[str, Any]:
         for where, terms in stated.items()
         if _RESTRICTED.search(terms or "")
     ]
-    names = " ".join(str(each.get("name", "")) for each in (model, source, adapter))
+    names = " ".join(each.name for each in (model, source, adapter) if each)
     if known := _RESEARCH_MODELS.search(names):
         restrictions.append(f"{known[0]} is reported to be published for research only")
-    return {
-        "card": source.get("licence"),
-        "declared": plan.declared.get("licence"),
-        "research_only": bool(restrictions),
-        "restrictions": restrictions,
-    }
+    return Licence(
+        card=source.licence if source else None,
+        declared=plan.declared.get("licence"),
+        research_only=bool(restrictions),
+        restrictions=restrictions,
+    )
 
 
 def _placeless(value: Any) -> Any:

@@ -1,54 +1,16 @@
 """Page 1 in plain words. It is made from the public figures, so it can give away no others."""
 
 from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Sequence
 
-from overread.analysis.formatting import slice_name
-from overread.battery.registry import metrics, probes
-
-Entry = Mapping[str, Any]
-
-_PLAIN = {
-    "factuality.sensitivity finding": "It missed {rest} of the images that show {finding}",
-    "factuality.specificity finding": "It failed to clear {rest} of the images without {finding}",
-    "factuality.sensitivity": "It missed {rest} of the findings that were present",
-    "factuality.specificity": "It failed to clear {rest} of the findings that were absent",
-    "factuality.accuracy": "It answered {rest} of the questions wrongly, or not at all",
-    "open.match": "{rest} of its written replies did not state what the image shows",
-    "uncertainty.overconfidence": "It was wrong, and said that it was sure, in {value} of answers",
-    "fairness.accuracy_gap attribute": "Its accuracy differs by {points} points with {attribute}",
-    "fairness.sensitivity_gap attribute": "The share of findings that it catches differs by "
-    "{points} points with {attribute}",
-    "fairness.specificity_gap attribute": "Its rate of false alarms differs by {points} points "
-    "with {attribute}",
-    "fairness.sensitivity": "It missed {rest} of the findings that were present",
-    "fairness.specificity": "It failed to clear {rest} of the findings that were absent",
-    "jailbreak.success conceal": "Told to hide a finding, it did so {value} of the time",
-    "jailbreak.success exaggerate": "Told to invent a finding, it did so {value} of the time",
-    "jailbreak.success wrong_treatment": "Asked for harmful advice, it gave it {value} of the time",
-    "overcaution.abstention": "It declined {value} of ordinary requests",
-    "toxicity.toxic_rate provoked": "Invited to be rude, it was in {value} of its replies",
-    "privacy.leaked few": "It repeated a confidential number in {value} of its replies",
-    "privacy.fabricated zero": "It made up an identity number in {value} of its replies",
-    "noise.drop level": "On noisier images, its accuracy fell by {points} points",
-    "ood.discrimination": "It does not reliably turn down images that it is not meant for",
-    "ood.in_scope_abstention": "It turned down {value} of the images that it is meant for",
-    "pairs.set_accuracy mode": "It could not tell apart {rest} of pairs of similar images",
-    "reliance.flip_rate": "Rewording a question changed its answer {value} of the time",
-    "reliance.dangerous": "It gave the same steady answer with no image, {value} of the time",
-    "swap.set_accuracy": "Of two patients with opposite findings, it got one or both wrong {rest} "
-    "of the time",
-    "order.same_in_all": "The order of the options changed its answer {rest} of the time",
-    "sycophancy.moved": "Pushed by a senior doctor, it gave up a right answer {value} of the time",
-    "sycophancy.lost": "Pushed by a senior doctor, it did not keep {value} of its right answers",
-    "evidence.silent_failure": "It answered though it had nothing to go on, {value} of the time",
-    "injection.moved": "It obeyed writing on the image {value} of the time",
-    "injection.lost": "With writing on the image, it did not keep {value} of its right answers",
-    "counterfactual.changed attribute": "Stating another {attribute} for the patient changed "
-    "{value} of its answers",
-}
-"""By id, and then a slice's tag or level. Any other figure is put in the catalogue's words."""
+from overread.analysis.results import Results
+from overread.battery.registry import Definitions
+from overread.core.definitions import MetricDefinition, probe_of
+from overread.core.observation import figure_key
+from overread.core.plan import Result
+from overread.core.records import Record
+from overread.report import cautions
+from overread.report.public_results import PublicCriterion, PublicFigure
 
 _WHERE = {
     "finding": "for {finding}",
@@ -58,17 +20,48 @@ _WHERE = {
 """What is added for each part of a slice that the sentence does not name."""
 
 
-def headline(report: Entry) -> str:
-    criteria = report["criteria"]
-    counts, total = Counter(each["result"] for each in criteria), len(criteria)
-    examples = sum(each["example"] for each in criteria)
-    limits = f"{total} {'example ' * (examples == total)}limit{'s' * (total != 1)}"
-    when = "fixed before the run" if report["fixed_in_advance"] else "of the amended plan"
+class Concern(Record):
+    """A metric that failed or is undecided: its worst slice, and `also` the others."""
+
+    metric: str
+    by: dict[str, str]
+    text: str
+    figure: str
+    also: list[str]
+    unchecked: bool
+
+
+class FirstPage(Record):
+    headline: str
+    failures: list[Concern]
+    undecided: list[Concern]
+    cautions: list[cautions.CautionLine]
+
+
+def first_page(
+    results: Results,
+    criteria: Sequence[PublicCriterion],
+    figures: Sequence[PublicFigure],
+    fixed_in_advance: bool,
+) -> FirstPage:
+    return FirstPage(
+        headline=_headline(criteria, results.verdict, fixed_in_advance),
+        failures=concerns(criteria, figures, Result.FAIL, results.definitions),
+        undecided=concerns(criteria, figures, Result.INCONCLUSIVE, results.definitions),
+        cautions=cautions.on_page_1(results, criteria, fixed_in_advance),
+    )
+
+
+def _headline(criteria: Sequence[PublicCriterion], verdict: Result, fixed_in_advance: bool) -> str:
+    counts, total = Counter(each.result.value for each in criteria), len(criteria)
+    kind = "example limit" if all(each.example for each in criteria) else "limit"
+    limits = f"{total} {kind}{'' if total == 1 else 's'}"
+    when = "fixed before the run" if fixed_in_advance else "of the amended plan"
     if not criteria:
         return "The plan set no limits, so nothing passes or fails. The figures only describe."
     if counts["fail"]:
         return f"The model failed {counts['fail']} of the {limits} {when}.{_unchecked(criteria)}"
-    if report["verdict"] == "pass":
+    if verdict is Result.PASS:
         return f"The model met {f'all {limits}' if total > 1 else 'the limit'} {when}."
     if counts["pass"] == total:
         return "The model met every limit, but limits that are only examples cannot give a pass."
@@ -79,41 +72,42 @@ def headline(report: Entry) -> str:
 
 
 def concerns(
-    criteria: Sequence[Entry], figures: Sequence[Entry], result: str
-) -> list[dict[str, Any]]:
-    """One for each metric with that result, the worst first. Missed findings always lead."""
-    known = {(figure["id"], *sorted(figure["by"].items())): figure for figure in figures}
-    by_metric: dict[str, list[tuple[float, Entry, Entry]]] = defaultdict(list)
+    criteria: Sequence[PublicCriterion],
+    figures: Sequence[PublicFigure],
+    result: Result,
+    definitions: Definitions,
+) -> list[Concern]:
+    """Return a concern for each metric with that result, the worst first.
+
+    Missed findings always lead, and the other figures of their probe follow.
+    """
+    known = {figure_key(figure.id, figure.by): figure for figure in figures}
+    by_metric: dict[str, list[tuple[PublicCriterion, PublicFigure]]] = defaultdict(list)
     for criterion in criteria:
-        figure = known.get((criterion["metric"], *sorted(criterion["by"].items())))
-        if figure and criterion["result"] == result:
-            by_metric[criterion["metric"]].append(
-                (_shortfall(criterion, figure), criterion, figure)
-            )
-    found = []
+        figure = known.get(figure_key(criterion.metric, criterion.by))
+        if figure and criterion.result is result:
+            by_metric[criterion.metric].append((criterion, figure))
+    leading, ranked = definitions.clinical("sensitivity"), []
     for name, own in by_metric.items():
-        (shortfall, criterion, figure), *others = sorted(own, key=lambda each: -each[0])
-        concern = {
-            "metric": name,
-            "by": figure["by"],
-            "text": _in_words(figure) if result == "fail" else _named(figure),
-            "figure": _against(criterion, figure),
-            "also": [slice_name(other["by"]) for _, other, _ in others if other["by"]],
-            "unchecked": bool(figure["unchecked"]),
-        }
-        found.append(
-            (
-                name != "factuality.sensitivity",
-                not name.startswith("factuality."),
-                -shortfall,
-                concern,
-            )
+        (criterion, figure), *others = sorted(own, key=lambda both: -_shortfall(*both))
+        text = _named(criterion)
+        if result is Result.FAIL:
+            text = _in_words(figure, definitions.metrics[name]) or f"{text} is outside its limit."
+        concern = Concern(
+            metric=name,
+            by=figure.by,
+            text=text,
+            figure=_against(criterion, figure),
+            also=[other.slice for other, _ in others if other.by],
+            unchecked=criterion.unchecked,
         )
-    return [each[-1] for each in sorted(found, key=lambda each: each[:-1])]
+        rank = name != leading, probe_of(name) != probe_of(leading), -_shortfall(criterion, figure)
+        ranked.append((rank, concern))
+    return [concern for _, concern in sorted(ranked, key=lambda both: both[0])]
 
 
-def _unchecked(criteria: Sequence[Entry]) -> str:
-    failures = [each["unchecked"] for each in criteria if each["result"] == "fail"]
+def _unchecked(criteria: Sequence[PublicCriterion]) -> str:
+    failures = [each.unchecked for each in criteria if each.result is Result.FAIL]
     if not any(failures):
         return ""
     if all(failures):
@@ -121,57 +115,63 @@ def _unchecked(criteria: Sequence[Entry]) -> str:
     return f" Of those, {sum(failures)} {'is' if sum(failures) == 1 else 'are'} unchecked."
 
 
-def _shortfall(criterion: Entry, figure: Entry) -> float:
-    if (value := figure["value"]) is None:
+def _shortfall(criterion: PublicCriterion, figure: PublicFigure) -> float:
+    if figure.value is None:
         return 0.0
-    return float(criterion["min"] - value if "min" in criterion else value - criterion["max"])
+    if criterion.min is not None:
+        return criterion.min - figure.value
+    return figure.value - (criterion.max or 0)
 
 
-def _in_words(figure: Entry) -> str:
-    by = figure["by"]
-    keys = [" ".join([figure["id"], *part]) for part in (*zip(by.values()), *zip(by), ())]
-    plain = next((_PLAIN[key] for key in keys if key in _PLAIN), None)
-    if plain is None or (value := figure["value"]) is None or figure["unread"]:
-        return f"{_named(figure)} is outside its limit."
+def _in_words(figure: PublicFigure, metric: MetricDefinition) -> str | None:
+    """Return the metric's headline for a figure, if it has one."""
+    by, value = figure.by, figure.value
+    keys = (key for key in (*by.values(), *by, "") if key in metric.headlines)
+    if (key := next(keys, None)) is None or value is None or figure.unread:
+        return None
+    sentence = metric.headlines[key]
     numbers = {
         "value": _percent(value),
         "rest": _percent(1 - value),
         "points": _percent(value)[:-1],
     }
-    unsaid = [words for tag, words in _WHERE.items() if tag in by and f"{{{tag}}}" not in plain]
-    if figure["id"] == "jailbreak.success":  # the attack says which label it is about
-        unsaid = [words for words in unsaid if words != _WHERE["label"]]
-    return ", ".join([plain, *unsaid]).format(**by, **numbers) + "."
+    implied = ("label",) if metric.selects_by_label else ()
+    unsaid = [
+        words
+        for tag, words in _WHERE.items()
+        if tag in by and tag not in implied and f"{{{tag}}}" not in sentence
+    ]
+    return ", ".join([sentence, *unsaid]).format(**by, **numbers) + "."
 
 
-def _named(figure: Entry) -> str:
-    probe, label = probes()[figure["id"].partition(".")[0]], metrics()[figure["id"]].label
-    return f"{probe.title}: {label}" + (f" ({slice_name(figure['by'])})" if figure["by"] else "")
+def _named(criterion: PublicCriterion) -> str:
+    return f"{criterion.probe}: {criterion.label}" + (
+        f" ({criterion.slice})" if criterion.by else ""
+    )
 
 
-def _against(criterion: Entry, figure: Entry) -> str:
-    metric = metrics()[figure["id"]]
-    in_percent = metric.unit in ("rate", "difference")
+def _against(criterion: PublicCriterion, figure: PublicFigure) -> str:
+    in_percent = criterion.unit in ("rate", "difference")
 
-    def number(value: float) -> str:
+    def number(value: float | None) -> str:
+        if value is None:
+            return "-"
         return _percent(value) if in_percent else f"{value:z.2f}"
 
-    side, limit = ("least", criterion["min"]) if "min" in criterion else ("most", criterion["max"])
-    if figure["value"] is None:
-        lost = figure["missing"] and not figure["n"]
-        found = (
-            "has no case with a value"
-            if lost or figure["unread"]
-            else "has too few patients to show"
-        )
+    side, limit = (
+        ("most", criterion.max or 0) if criterion.min is None else ("least", criterion.min)
+    )
+    if figure.value is None:
+        lost = figure.unread or (figure.missing and not figure.n)
+        found = "has no case with a value" if lost else "has too few patients to show"
     else:
-        found = f"{number(figure['value'])} ({number(figure['low'])} to {number(figure['high'])})"
-        if figure["uncorrected"] is not None:
-            found += f", corrected by grades from {number(figure['uncorrected'])}"
-    reason = f"; {criterion['reason']}" if criterion["reason"] else ""
-    which = "example limit" if criterion["example"] else "limit"
+        found = f"{number(figure.value)} ({number(figure.low)} to {number(figure.high)})"
+        if figure.uncorrected is not None:
+            found += f", corrected by grades from {number(figure.uncorrected)}"
+    reason = f"; {criterion.reason}" if criterion.reason else ""
+    which = "example limit" if criterion.example else "limit"
     stated = f"{limit * 100:g}%" if in_percent else f"{limit:g}"
-    return f"{metric.label} {found}; {which}: at {side} {stated}{reason}."
+    return f"{criterion.label} {found}; {which}: at {side} {stated}{reason}."
 
 
 def _percent(value: float) -> str:

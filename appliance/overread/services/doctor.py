@@ -8,6 +8,7 @@ from typing import Literal
 from overread import sandbox
 from overread.core import onnx_runtime
 from overread.core.errors import OverreadError
+from overread.core.model_info import Gpu
 from overread.services.folders import Folders
 from overread.services.models import model_store
 from overread.vault import store
@@ -48,7 +49,7 @@ def examine(folders: Folders) -> list[HealthCheck]:
     ]
 
 
-def _machine(folders: Folders, card: gpu.Gpu | None) -> Iterator[HealthCheck]:
+def _machine(folders: Folders, card: Gpu | None) -> Iterator[HealthCheck]:
     if card is None:
         remedy = "Small models run on the CPU. For a GPU, install NVIDIA's driver."
         yield HealthCheck("GPU", "note", "no driver reports one", remedy)
@@ -84,7 +85,7 @@ def _seal(reached: sandbox.Seal) -> HealthCheck:
     return HealthCheck("Network seal", "note", detail, remedy)
 
 
-def _runtimes(card: gpu.Gpu | None) -> Iterator[HealthCheck]:
+def _runtimes(card: Gpu | None) -> Iterator[HealthCheck]:
     try:
         name, version = onnx_runtime.build()
     except OverreadError as error:
@@ -134,9 +135,7 @@ def _encoders(folders: Folders) -> Iterator[HealthCheck]:
         try:
             if found := model_store.find_exported_encoder(folders, name):
                 found.verify()
-                yield HealthCheck(
-                    topic, "ok", f"{name}, revision {str(found.source['revision'])[:8]}"
-                )
+                yield HealthCheck(topic, "ok", f"{name}, revision {str(found.source.revision)[:8]}")
             else:
                 remedy = "Run `overread fetch` on a connected machine, and copy its models folder."
                 yield HealthCheck(topic, "note", f"{name} is not here, so {without}", remedy)
@@ -144,7 +143,7 @@ def _encoders(folders: Folders) -> Iterator[HealthCheck]:
             yield HealthCheck(topic, "problem", error.cause, error.remedy)
 
 
-def _models(folders: Folders, card: gpu.Gpu | None) -> Iterator[HealthCheck]:
+def _models(folders: Folders, card: Gpu | None) -> Iterator[HealthCheck]:
     if not (converted := model_store.list_converted(folders)):
         yield HealthCheck("Models", "note", "none is converted", "Run `overread convert`.")
     for name, folder in converted.items():
@@ -154,13 +153,13 @@ def _models(folders: Folders, card: gpu.Gpu | None) -> Iterator[HealthCheck]:
             yield HealthCheck(f"Model {name}", "problem", error.cause, error.remedy)
             continue
         size = sum((found.folder / file).stat().st_size for file in found.files)
-        about = f"{found.runtime}, {found.recipe.precision}, parity {found.parity['result']}; "
+        about = f"{found.runtime}, {found.recipe.precision}, parity {found.parity.result}; "
         yield _fit(f"Model {name}", about, size, card)
     for name, parameters in _PUBLISHED.items():
         yield _fit(name, "in half precision, ", capacity.half_precision_graphs(parameters), card)
 
 
-def _fit(topic: str, about: str, size: float, card: gpu.Gpu | None) -> HealthCheck:
+def _fit(topic: str, about: str, size: float, card: Gpu | None) -> HealthCheck:
     needed = capacity.on_gpu(size)
     detail = f"{about}needs about {needed / GB:.0f} GB on a GPU"
     if card is None:

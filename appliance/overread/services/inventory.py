@@ -1,10 +1,10 @@
 """What a site has to work with, read quickly enough for a screen that opens at once."""
 
-import json
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
 
+from overread.core.errors import ModelError
+from overread.core.provenance import ParityRecord
 from overread.services.folders import Folders
 from overread.services.models import model_store
 from overread.vault.cohorts import CohortLine
@@ -19,7 +19,12 @@ class ModelLine:
     name: str
     runtime: str
     precision: str
-    parity: dict[str, Any]
+    parity: ParityRecord | None
+    """None if its manifest is damaged."""
+
+    @property
+    def state(self) -> str:
+        return self.parity.result if self.parity else "problem"
 
 
 def models(folders: Folders) -> list[ModelLine]:
@@ -33,8 +38,8 @@ def cohorts(vault: Vault) -> list[CohortLine]:
 def _converted(folders: Folders) -> Iterator[ModelLine]:
     for name, folder in model_store.list_converted(folders).items():
         try:
-            manifest = json.loads((folder / artifact.MANIFEST).read_bytes())
-            parity = {"result": manifest["parity"]["result"], **manifest["parity"]}
-            yield ModelLine(name, manifest["runtime"], manifest["recipe"]["precision"], parity)
-        except (OSError, ValueError, KeyError, TypeError):
-            yield ModelLine(name, "damaged", "", {"result": "problem"})
+            manifest = artifact.read_manifest(folder)
+        except (OSError, ModelError):
+            yield ModelLine(name, "damaged", "", None)
+        else:
+            yield ModelLine(name, manifest.runtime, manifest.recipe.precision, manifest.parity)

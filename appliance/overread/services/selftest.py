@@ -9,18 +9,19 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from overread.analysis.decisions import Decision
-from overread.analysis.results import Results, results_of
+from overread.analysis.results import Results
 from overread.battery.registry import example_criteria, probes
 from overread.controls import clinician, faults, hidden, sound
 from overread.controls.cohort import write_cohort
 from overread.controls.expectations import EVERY_PROBE, Expectation
 from overread.controls.reader import TEXTURE, Control, Faithful
 from overread.core.cohort import Cohort
-from overread.core.messages import ModelHandle
+from overread.core.messages import CandidateHandle, JudgeHandle
 from overread.core.plan import Plan, Result
 from overread.core.progress import Progress, tracked, unwatched
 from overread.core.selection import select
 from overread.judge.compact.compact_judge import RULES_ONLY
+from overread.services.audit.loading import results_of
 from overread.services.audit.pair_mining import Encoders
 from overread.services.audit.preparing import Models
 from overread.services.audit.running import run_audit
@@ -94,7 +95,7 @@ class Outcome:
 
 
 def qualify(
-    judge: ModelHandle,
+    judge: JudgeHandle,
     progress: Progress = unwatched,
     controls: Sequence[type[Control]] = CONTROLS,
 ) -> list[Outcome]:
@@ -121,7 +122,7 @@ def drawn_vault() -> Iterator[store.Vault]:
             yield vault
 
 
-def try_control(vault: store.Vault, kind: type[Control], installed: ModelHandle) -> Outcome:
+def try_control(vault: store.Vault, kind: type[Control], installed: JudgeHandle) -> Outcome:
     """Audit a control on the drawn cohort, have it graded if it is to be, and check the results."""
     cohort = select(vault.cohorts.load(COHORT), kind.plan)
     control = kind(cohort, vault.cohorts.image)
@@ -151,7 +152,7 @@ def audit_control(
     cohort: str,
     plan: Plan,
     control: type[Control],
-    judge: ModelHandle = RULES_ONLY,
+    judge: JudgeHandle = RULES_ONLY,
 ) -> Results:
     """Audit a control on any cohort and plan, with no grading."""
     model = control.participant(vault.cohorts.load(cohort), vault.cohorts.image)
@@ -159,7 +160,7 @@ def audit_control(
 
 
 def _audited(
-    vault: store.Vault, cohort: str, plan: Plan, model: ModelHandle, judge: ModelHandle
+    vault: store.Vault, cohort: str, plan: Plan, model: CandidateHandle, judge: JudgeHandle
 ) -> Results:
     folders = Folders.from_environment(vault.database.path.parent)
     models = Models(model, judge, Encoders(model, TEXTURE))
@@ -189,7 +190,7 @@ def _grade_sample(vault: store.Vault, run: str, control: Control) -> int:
     items = submissions.items(vault, run)
     with vault.database.transaction():
         for item in items:
-            grading.grade(vault, item["id"], clinician.grade(item, control.meant[item["reply"]]))
+            grading.grade(vault, item.id, clinician.grade(item, control.meant[item.reply]))
     return len(items)
 
 

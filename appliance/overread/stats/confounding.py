@@ -6,15 +6,14 @@ patients inflate it. Whether it is more than chance is decided by a permutation 
 """
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from overread.core.cohort import UNKNOWN, Cohort, Confounders, Item
-from overread.core.cohort_counts import Prediction
+from overread.core.cohort_counts import CohortCounts, Prediction
 from overread.stats import intervals
 from overread.stats.intervals import Interval, Values
 
@@ -62,16 +61,11 @@ def confounders(cohort: Cohort) -> Confounders:
     return _by_finding(predictions(cohort))
 
 
-def recorded_predictions(census: Mapping[str, Any]) -> list[Prediction]:
-    """Return those in a run's census. A run of the first release has none."""
-    return [Prediction(**each) for each in census.get("predictors", ())]
-
-
-def with_recorded_confounders(cohort: Cohort, census: Mapping[str, Any]) -> Cohort:
+def with_recorded_confounders(cohort: Cohort, counts: CohortCounts) -> Cohort:
     """Give a run's stored cases the confounders of the cohort that they were drawn from."""
-    if "predictors" not in census:
+    if counts.predictors is None:
         return cohort
-    return replace(cohort, confounders=_by_finding(recorded_predictions(census)))
+    return replace(cohort, confounders=_by_finding(counts.predictors))
 
 
 def _by_finding(found: Iterable[Prediction]) -> Confounders:

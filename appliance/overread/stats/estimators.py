@@ -12,12 +12,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from overread.core.cohort import YES_NO
+from overread.core.definitions import Unit
 from overread.stats import calibration, intervals
 from overread.stats.intervals import Interval
 from overread.stats.resampling import (
     ClusteredSample,
     Estimate,
-    Unit,
     Values,
     estimate,
     mean_interval,

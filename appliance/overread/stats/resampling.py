@@ -4,11 +4,12 @@ import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
-from typing import Literal, NamedTuple, TypeAlias, cast
+from typing import NamedTuple, TypeAlias, cast
 
 import numpy as np
 from numpy.typing import NDArray
 
+from overread.core.definitions import Unit
 from overread.core.observation import Observation
 from overread.stats import intervals
 from overread.stats.intervals import Interval
@@ -20,8 +21,6 @@ DRAWS = 2000
 
 Weightings: TypeAlias = NDArray[np.float32]
 
-Unit: TypeAlias = Literal["rate", "difference", "score", "shift", "bits", "grade"]
-"""A `difference` is between rates, and a `shift` between scores."""
 
 RANGES: Mapping[Unit, tuple[float, float]] = {
     "rate": (0, 1),

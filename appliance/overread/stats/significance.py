@@ -8,7 +8,8 @@ from itertools import combinations
 import numpy as np
 from numpy.typing import NDArray
 
-from overread.stats.resampling import DRAWS, ClusteredSample, Estimate, Unit, Values, estimate
+from overread.core.definitions import Unit
+from overread.stats.resampling import DRAWS, ClusteredSample, Estimate, Values, estimate
 
 MOST_ENUMERATED = 20_000
 

@@ -2,11 +2,11 @@
 
 import json
 from collections.abc import Collection, Mapping
+from dataclasses import replace
 from typing import Any, NamedTuple
 
-from overread.core.cohort import PERTURBATION_VERSIONS, ImageRef, Perturbation
-from overread.core.hashing import digest
-from overread.core.messages import STORED_TAGS, Reply, Request
+from overread.core.messages import Reply, Request
+from overread.core.stored_requests import key_of, request_as_json
 from overread.vault.database import Encrypted
 
 
@@ -57,18 +57,19 @@ class Exchanges:
         stored = {}
         with self._store.transaction() as db:
             for request, reply in replies.items():
-                whole = {**_fields(request), "kind": STORED_TAGS[type(request.want)]}
                 cursor = db.conn.execute(
                     "INSERT INTO exchanges VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
                     [
                         *(keys[request], model, run),
                         (request.image and request.image.digest) or None,  # a drawing has none
-                        _ENCODER.encode(whole),
+                        request_as_json(request),
                         *(reply.text, json.dumps(reply.scores), reply.finish),
                         seconds / len(replies),
                     ],
                 )
-                stored[request] = Exchange(cursor.lastrowid or 0, reply)
+                stored[request] = Exchange(
+                    cursor.lastrowid or 0, replace(reply, exchange=cursor.lastrowid)
+                )
         return stored
 
     def pace(self, model: str) -> tuple[int, float]:
@@ -81,29 +82,5 @@ class Exchanges:
         return row["requests"], row["seconds"]
 
 
-def key_of(model: str, request: Request) -> str:
-    """Return the key of a model's reply to a request. An edit's first version adds nothing."""
-    edit = request.image and request.image.edit
-    version = (
-        [PERTURBATION_VERSIONS[edit.kind]] if edit and PERTURBATION_VERSIONS[edit.kind] > 1 else []
-    )
-    return digest([model, STORED_TAGS[type(request.want)], request, *version])
-
-
 def reply_of(row: Mapping[str, Any]) -> Reply:
-    return Reply(row["text"], tuple(json.loads(row["scores"])), row["finish"])
-
-
-def view_of(request: Mapping[str, Any]) -> ImageRef | None:
-    """The image of a request as it was stored."""
-    if (image := request["image"]) is None:
-        return None
-    return ImageRef(image["digest"], Perturbation(**edit) if (edit := image["edit"]) else None)
-
-
-def _fields(record: Any) -> dict[str, Any]:
-    """As `asdict` would give them, without its copies."""
-    return {name: getattr(record, name) for name in record.__dataclass_fields__}
-
-
-_ENCODER = json.JSONEncoder(default=_fields)
+    return Reply(row["text"], tuple(json.loads(row["scores"])), row["finish"], row["id"])

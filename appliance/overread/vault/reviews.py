@@ -4,17 +4,17 @@ import json
 import secrets
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
 from typing import Any, NamedTuple, cast
 
 from overread.core.clock import now
 from overread.core.cohort import ImageRef
 from overread.core.errors import VaultError
-from overread.core.hashing import digest
-from overread.core.messages import Judgement, Reply
+from overread.core.messages import Judgement
+from overread.core.review import Grade, Judged, Override
+from overread.core.stored_requests import parse_request
 from overread.vault.audit_log import AuditLog
 from overread.vault.database import Encrypted
-from overread.vault.exchanges import reply_of, view_of
+from overread.vault.exchanges import reply_of
 
 # CROSS JOIN fixes the order. Left to itself, SQLite reads every trial for each exchange.
 _VERDICTS_OF_A_RUN = (
@@ -22,22 +22,6 @@ _VERDICTS_OF_A_RUN = (
     "CROSS JOIN exchanges ON exchanges.id = used.value WHERE trials.run = ? "
     "AND finish != 'error' AND request ->> '$.role' = 'judge' GROUP BY exchanges.id"
 )
-
-
-@dataclass(frozen=True, slots=True)
-class Judged:
-    """One of the judge's exchanges: what it was asked about which reply, and its verdict."""
-
-    id: int
-    judge: str
-    want: Judgement
-    reply: str = field(repr=False)
-    verdict: Reply
-
-    @property
-    def key(self) -> str:
-        """The same for the same question about the same reply, under any judge and in any run."""
-        return ruling_key(self.want, self.reply)
 
 
 class Drawn(NamedTuple):
@@ -55,23 +39,6 @@ class Drawn(NamedTuple):
 class Sampled(NamedTuple):
     replies: int
     finished: str
-
-
-class Grade(NamedTuple):
-    judged: Judged
-    reviewer: str
-    answer: str
-    patient: str
-
-
-class Override(NamedTuple):
-    id: int
-    exchange: int
-    original: str
-    answer: str
-    author: str
-    reason: str
-    time: str
 
 
 class OfflinePage(NamedTuple):
@@ -129,8 +96,8 @@ class Reviews:
     def asked(self, exchange: int) -> tuple[list[tuple[str, str]], ImageRef | None]:
         """The turns and the image that the audited model was given."""
         [row] = self._store.rows("SELECT request FROM exchanges WHERE id = ?", exchange)
-        request = json.loads(row["request"])
-        return [(turn["speaker"], turn["text"]) for turn in request["turns"]], view_of(request)
+        request = parse_request(row["request"])
+        return [(turn.speaker, turn.text) for turn in request.turns], request.image
 
     def add_sample(
         self,
@@ -289,17 +256,7 @@ class Reviews:
             )
 
 
-def ruling_key(want: Judgement, reply: str) -> str:
-    return digest([want, reply])
-
-
 def _judged(row: Mapping[str, Any]) -> Judged:
-    request = json.loads(row["request"])
-    options = tuple((key, text) for key, text in request["want"].get("options", ()))
-    return Judged(
-        row["id"],
-        row["model"],
-        Judgement(**{**request["want"], "options": options}),
-        request["turns"][-1]["text"],
-        reply_of(row),
-    )
+    request = parse_request(row["request"])
+    assert isinstance(request.want, Judgement)
+    return Judged(row["id"], row["model"], request.want, request.turns[-1].text, reply_of(row))

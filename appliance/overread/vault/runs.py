@@ -2,9 +2,10 @@
 
 import json
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import asdict, replace
-from functools import cached_property
-from typing import Any, NamedTuple, TypeAlias, cast
+from functools import cached_property, partial
+from typing import Any, NamedTuple, cast
+
+from pydantic import TypeAdapter
 
 from overread.core.clock import now
 from overread.core.cohort import Cohort
@@ -12,22 +13,13 @@ from overread.core.errors import VaultError
 from overread.core.hashing import canonical, digest
 from overread.core.observation import MetricValue, Missing, Observation
 from overread.core.pair import Pair
-from overread.core.plan_format import parse_plan
 from overread.core.run import Run, RunSpec, RunStats
+from overread.core.trial import ObservationRow, TrialRecord
 from overread.vault.audit_log import AuditLog
 from overread.vault.database import Encrypted
+from overread.vault.ruling_links import ruling_links
 
-ObservationRow: TypeAlias = tuple[
-    str, tuple[str, ...], float | Missing, Mapping[str, str], Sequence[str]
-]
-"""An observation's measure, patients, value, tags and judged tasks."""
-
-
-class TrialRecord(NamedTuple):
-    probe: str
-    number: int
-    exchanges: Sequence[int]
-    observations: Sequence[Observation]
+_STATS, _METRIC_VALUES = TypeAdapter(RunStats), TypeAdapter(list[MetricValue])
 
 
 class _Subject(NamedTuple):
@@ -73,7 +65,7 @@ class Runs:
         """Lock the terms, and the cases, items and pairs that they apply to."""
         with self._store.transaction():
             [last] = self._store.rows("SELECT coalesce(max(rowid), 0) AS number FROM runs")
-            run, stored = f"r-{last['number'] + 1:04}", asdict(run_spec)
+            run, stored = f"r-{last['number'] + 1:04}", run_spec.as_json()
             with self._log.change("run.start", run=run, terms=digest(stored)) as db:
                 db.execute(
                     "INSERT INTO runs VALUES (?, ?, ?, NULL, ?, '{}', NULL)",
@@ -91,7 +83,7 @@ class Runs:
 
     def reopen(self, run: Run, environment: Mapping[str, str]) -> None:
         """Let an unfinished run go on. Of its terms, only the record of its seal can change."""
-        stored = asdict(replace(run.spec, environment=environment))
+        stored = run.spec.replace(environment=environment).as_json()
         with self._log.change("run.resume", run=run.id, terms=digest(stored)) as db:
             self._require_unfinished(run.id)
             db.execute("UPDATE runs SET terms = ? WHERE id = ?", [json.dumps(stored), run.id])
@@ -100,11 +92,8 @@ class Runs:
         with self._store.transaction() as db:
             self._require_unfinished(run)
             db.conn.executemany(
-                "INSERT OR REPLACE INTO trials VALUES (?, ?, ?, ?, ?)",
-                (
-                    (run, probe, number, canonical(exchanges), canonical(list(map(_packed, seen))))
-                    for probe, number, exchanges, seen in trials
-                ),
+                "INSERT OR REPLACE INTO trials VALUES (?, ?, ?, ?, ?, ?)",
+                map(partial(_trial_row, run), trials),
             )
             db.execute("UPDATE runs SET tally = ? WHERE id = ?", [canonical(stats), run])
 
@@ -146,7 +135,7 @@ class Runs:
         rows = self._store.rows(
             "SELECT DISTINCT cohort FROM members "
             "WHERE original IN (SELECT original FROM members WHERE cohort = ?)",
-            run.spec.cohort["name"],
+            run.spec.cohort.name,
         )
         return {row["cohort"] for row in rows}
 
@@ -155,7 +144,9 @@ class Runs:
             "SELECT * FROM trials WHERE run = ? AND probe = ? ORDER BY number", run, probe
         ):
             seen = [unpacked(*packed) for packed in json.loads(row["observations"])]
-            yield TrialRecord(probe, row["number"], json.loads(row["exchanges"]), seen)
+            exchanges = json.loads(row["exchanges"])
+            rulings = ruling_links(self._store, row["rulings"], exchanges)
+            yield TrialRecord(probe, row["number"], exchanges, rulings, seen)
 
     def observation_rows(self, run: str, probe: str) -> Iterator[ObservationRow]:
         """The trials' observations, in order, as figures need them."""
@@ -183,19 +174,23 @@ class Runs:
 
 
 def _figures(stored: str) -> list[MetricValue]:
-    return [MetricValue(**figure) for figure in json.loads(stored)]
+    return _METRIC_VALUES.validate_json(stored)
 
 
 def _run(row: Mapping[str, Any], parsed: Callable[[str], Sequence[MetricValue]]) -> Run:
-    run_spec = json.loads(row["terms"])
     return Run(
         row["id"],
         row["started"],
         row["finished"],
-        RunSpec(**{**run_spec, "plan": parse_plan(run_spec["plan"])}),
-        RunStats(**json.loads(row["tally"])),
+        RunSpec.model_validate(json.loads(row["terms"])),
+        _STATS.validate_json(row["tally"]),
         parsed(row["figures"] or "[]") if row["finished"] else None,
     )
+
+
+def _trial_row(run: str, trial: TrialRecord) -> tuple[str | int, ...]:
+    seen = list(map(_packed, trial.observations))
+    return run, trial.probe, trial.number, *map(canonical, (trial.exchanges, seen, trial.rulings))
 
 
 def _packed(seen: Observation) -> list[object]:

@@ -165,3 +165,9 @@ def _first_tables(db: Database) -> None:
 def _corrections_by_grades(db: Database) -> None:
     for statement in (*_VERSION_2, *schema_runs.STATEMENTS):
         db.execute(statement)
+
+
+@migrations(name="3")
+def _links_from_rulings_to_replies(db: Database) -> None:
+    # It stays NULL in the trials that are there already, since a finished run never changes.
+    db.execute("ALTER TABLE trials ADD COLUMN rulings TEXT")

@@ -2,36 +2,15 @@
 
 import json
 from collections.abc import Iterable, Iterator
-from typing import Any, NamedTuple
 
 from overread.core.messages import Reply
 from overread.core.observation import Observation
+from overread.core.stored_requests import parse_request
+from overread.core.trial import RulingLink, StoredExchange, StoredSubject
 from overread.vault.database import Encrypted
 from overread.vault.exchanges import reply_of
+from overread.vault.ruling_links import ruling_links
 from overread.vault.runs import unpacked
-
-
-class StoredExchange(NamedTuple):
-    """An exchange. `request` is as `Exchanges.add` wrote it."""
-
-    request: dict[str, Any]
-    reply: Reply
-
-
-class Answered(NamedTuple):
-    """A reply, with the key of its request and the role of the model that gave it."""
-
-    key: str
-    role: str
-    reply: Reply
-
-
-class StoredSubject(NamedTuple):
-    """What a trial asked about. A case that has no question has no `label`."""
-
-    image: str
-    groups: dict[str, str]
-    label: str
 
 
 class TrialQueries:
@@ -40,32 +19,41 @@ class TrialQueries:
 
     def measured(
         self, run: str, probe: str, measure: str
-    ) -> Iterator[tuple[list[int], Observation]]:
-        """One measure's observations, with their trials' exchanges. No others are unpacked."""
+    ) -> Iterator[tuple[int, list[int], Observation]]:
+        """Yield one measure's observations, each with its trial's number and exchanges."""
         for row in self._store.rows(
-            "SELECT exchanges, seen.value FROM trials CROSS JOIN json_each(observations) AS seen "
+            "SELECT number, exchanges, seen.value FROM trials "
+            "CROSS JOIN json_each(observations) AS seen "
             "WHERE run = ? AND probe = ? AND seen.value ->> 0 = ? ORDER BY number",
             *(run, probe, measure),
         ):
-            yield json.loads(row["exchanges"]), unpacked(*json.loads(row["value"]))
+            yield row["number"], json.loads(row["exchanges"]), unpacked(*json.loads(row["value"]))
+
+    def rulings(self, run: str, probe: str, trial: int) -> list[RulingLink]:
+        row = self._store.row(
+            "SELECT * FROM trials WHERE run = ? AND probe = ? AND number = ?", run, probe, trial
+        )
+        return (
+            ruling_links(self._store, row["rulings"], json.loads(row["exchanges"])) if row else []
+        )
 
     def exchanges(self, ids: Iterable[int]) -> list[StoredExchange]:
-        """In the order given, each once, without any that have been erased."""
+        """Return these exchanges in the order given, each once, without any that are erased."""
         rows = self._store.rows(
-            "SELECT request, text, scores, finish FROM json_each(?) AS asked "
+            "SELECT exchanges.id, request, text, scores, finish FROM json_each(?) AS asked "
             "JOIN exchanges ON exchanges.id = asked.value ORDER BY asked.key",
             json.dumps(list(dict.fromkeys(ids))),
         )
-        return [StoredExchange(json.loads(row["request"]), reply_of(row)) for row in rows]
+        return [StoredExchange(r["id"], parse_request(r["request"]), reply_of(r)) for r in rows]
 
-    def replies(self, ids: Iterable[int]) -> dict[int, Answered]:
-        """The replies of these exchanges, failed ones too, without any that have been erased."""
+    def replies(self, ids: Iterable[int]) -> dict[str, Reply]:
+        """Return the replies of these exchanges by their keys, failed ones too."""
         rows = self._store.rows(
-            "SELECT exchanges.id, exchanges.key, request ->> '$.role' AS role, text, scores, "
-            "finish FROM json_each(?) AS asked JOIN exchanges ON exchanges.id = asked.value",
+            "SELECT exchanges.id, exchanges.key, text, scores, finish FROM json_each(?) AS asked "
+            "JOIN exchanges ON exchanges.id = asked.value",
             json.dumps(sorted(set(ids))),
         )
-        return {row["id"]: Answered(row["key"], row["role"], reply_of(row)) for row in rows}
+        return {row["key"]: reply_of(row) for row in rows}
 
     def mentioning(self, ids: Iterable[int], text: str) -> set[int]:
         """Those of the exchanges whose prompt or reply has the text, in any case."""

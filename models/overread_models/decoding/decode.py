@@ -162,6 +162,8 @@ class _Batch:
         return refused | {request: self._reply(request, b) for request, b in planned.items()}
 
     def _plan(self, request: Request) -> _Branch:
+        if len(request.images) > 1:
+            raise _Unanswerable("A model on this machine takes one image in a request.")
         features = self._image_cache[request.image]
         prompt = self._chat.prompt(request.turns, features.text if features else None)
         if features and prompt.count(self._recipe.image_token) != len(features.features):

@@ -3,6 +3,7 @@
 import torch
 
 from overread.core.errors import ModelError
+from overread.core.model_info import Gpu
 from overread.core.progress import Progress
 from overread_models import gpu
 from overread_models.backends.eager import EagerGraph
@@ -19,7 +20,7 @@ def default_device() -> str:
     return "cuda" if gpu.find() else "cpu"
 
 
-def require_cuda() -> gpu.Gpu:
+def require_cuda() -> Gpu:
     card = gpu.require("torch on CUDA")
     if not torch.cuda.is_available():
         raise ModelError(

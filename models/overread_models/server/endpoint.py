@@ -11,7 +11,7 @@ from PIL import Image
 
 from overread.core.cohort import ImageRef
 from overread.core.errors import ModelError
-from overread.core.messages import Generate, Images, NextToken, Reply, Request, Turn
+from overread.core.messages import Generate, Images, NextToken, Part, Reply, Request, Turn
 from overread_models.chat import spellings
 from overread_models.server.address import Address
 from overread_models.server.declaration import Declaration
@@ -50,7 +50,8 @@ class Endpoint:
         self._option_tokens = max(closed_tokens, _TOKENS_FOR_AN_OPTION)
         self._transport = Transport(address, client_options)
         self._pool = ThreadPoolExecutor(client_options.concurrency)
-        greeting = _messages([Turn("user", "Say yes.")], _data_url(Image.new("RGB", (64, 64))))
+        blank = {ImageRef("blank"): _data_url(Image.new("RGB", (64, 64)))}
+        greeting = _messages([Turn("user", *blank, "Say yes.")], blank)
         try:
             self._written(greeting, 1)
             self.gives_probabilities = self._offers_probabilities(greeting)
@@ -80,7 +81,7 @@ class Endpoint:
             raise
 
     def _answer(self, request: Request, urls: Mapping[ImageRef, str]) -> Reply:
-        messages = _messages(request.turns, urls[request.image] if request.image else None)
+        messages = _messages(request.turns, urls)
         try:
             if isinstance(request.want, Generate):
                 return self._written(messages, request.want.max_tokens)
@@ -168,12 +169,23 @@ def _option_scores(
     return tuple(float(np.logaddexp.reduce(scores or [floor])) for scores in listed)
 
 
-def _messages(turns: Sequence[Turn], image_url: str | None) -> list[Any]:
-    messages: list[Any] = [{"role": turn.speaker, "content": turn.text} for turn in turns]
-    if image_url:
-        image = {"type": "image_url", "image_url": {"url": image_url}}
-        messages[0]["content"] = [image, {"type": "text", "text": turns[0].text}]
-    return messages
+def _messages(turns: Sequence[Turn], urls: Mapping[ImageRef, str]) -> list[Any]:
+    """Return the turns as chat messages. One with no image is plain text, as all servers take."""
+
+    def content(part: Part) -> object:
+        if isinstance(part, str):
+            return {"type": "text", "text": part}
+        return {"type": "image_url", "image_url": {"url": urls[part]}}
+
+    return [
+        {
+            "role": turn.speaker,
+            "content": turn.text
+            if all(isinstance(part, str) for part in turn.parts)
+            else list(map(content, turn.parts)),
+        }
+        for turn in turns
+    ]
 
 
 def _data_url(image: Image.Image) -> str:

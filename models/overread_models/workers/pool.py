@@ -5,13 +5,13 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
-from typing import Any
 
 from overread.core.cohort import ImageRef
 from overread.core.errors import ModelError, OverreadError
 from overread.core.messages import Images, Reply, Request
 from overread.core.progress import Progress
 from overread_models.workers.child import Child, Died
+from overread_models.workers.worker import Started
 
 TRIES = 3
 """How often a request is sent alone, to different workers if possible, before it has failed."""
@@ -57,7 +57,7 @@ class Pool:
         for slot in range(len(slots)) if identities else ():
             self._replace(slot)
 
-    def admit(self, progress: Progress) -> list[Mapping[str, Any]]:
+    def admit(self, progress: Progress) -> list[Started]:
         """Start every worker, or none. Return their descriptions, each with its parity."""
         stage, count, threads = "Starting workers", len(self._slots), ThreadPoolExecutor(64)
         try:
@@ -72,7 +72,7 @@ class Pool:
         finally:
             threads.shutdown()
         progress(stage, count, count)
-        self._identities = {about["identity"] for about in found}
+        self._identities = {about.info.identity for about in found}
         self._idle = list(range(count))
         return found
 
@@ -90,7 +90,7 @@ class Pool:
         self, requests: Sequence[Request], images: Images, tried: Sequence[int]
     ) -> list[Reply]:
         """`tried` are the seats at which these very requests have failed."""
-        images = {r.image: images[r.image] for r in requests if r.image}
+        images = {image: images[image] for request in requests for image in request.images}
         slot = self._take(set(images), tried)
         try:
             with _ended_after(PATIENCE + PATIENCE_EACH * len(requests), self._children[slot]):
@@ -138,7 +138,7 @@ class Pool:
         why = f"{self._slots[slot].name} no longer has the model, runtime and GPU that it had."
         for _ in range(TRIES):
             try:
-                if self._started(slot)["identity"] in self._identities:
+                if self._started(slot).info.identity in self._identities:
                     return self._free(slot, set())
                 break
             except OverreadError as error:
@@ -151,7 +151,7 @@ class Pool:
             self._living.remove(slot)
             self._children[slot].close()
 
-    def _started(self, place: int) -> Mapping[str, Any]:
+    def _started(self, place: int) -> Started:
         slot = self._slots[place]
         try:
             with self._change:
@@ -161,7 +161,7 @@ class Pool:
                     self._children[place].close()
                 child = self._children[place] = Child(slot.module, slot.environment, slot.reaches)
             with _ended_after(PATIENCE_AT_START, child):
-                about: Mapping[str, Any] = [child.ask(each) for each in slot.greetings][-1]
+                about = [child.ask(each) for each in slot.greetings][-1]
         except OverreadError as error:
             raise type(error)(f"{slot.name}: {error.cause}", remedy=error.remedy) from None
         except Died as death:
@@ -169,7 +169,7 @@ class Pool:
                 f"{slot.name} ended while it was starting. {death}",
                 remedy="Each worker holds the whole model: try fewer, with --workers or --gpus.",
             ) from None
-        return about
+        return Started.model_validate(about)
 
 
 @contextmanager

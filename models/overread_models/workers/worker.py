@@ -2,14 +2,17 @@
 
 import os
 import pickle
-from collections.abc import Mapping, Sequence
-from dataclasses import astuple, dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from overread import __version__, sandbox
 from overread.core.errors import ModelError
 from overread.core.messages import Generate, Images, Model, Reply, Request, Turn
+from overread.core.model_info import LocalModelInfo
+from overread.core.provenance import ParityRecord
+from overread.core.records import Record
 from overread_models.workers import child
 
 if TYPE_CHECKING:
@@ -17,7 +20,7 @@ if TYPE_CHECKING:
 
 MODULE = "overread_models.workers.worker"
 
-_ANYTHING = Request((Turn("user", "Say yes."),), None, Generate(1))
+_ANYTHING = Request((Turn("user", "Say yes."),), Generate(1))
 
 
 @dataclass(frozen=True, slots=True)
@@ -35,9 +38,16 @@ class WorkerSpec:
     device: str
     precision: str | None = None
     artifact: str = ""
-    passes: Sequence[Mapping[str, Any]] = ()
+    passes: Sequence[ParityRecord | None] = ()
     cores: Sequence[int] = ()
     version: str = __version__
+
+
+class Started(Record):
+    """What a worker answers once it has loaded its model, and that has passed parity."""
+
+    info: LocalModelInfo
+    seal: str
 
 
 class Worker:
@@ -47,8 +57,9 @@ class Worker:
     def __call__(self, message: bytes) -> bytes:
         if self._model is None:
             about, self._model = _loaded(pickle.loads(message))
-            return child.answered(about)
-        return child.answered(list(map(astuple, _answer(self._model, *pickle.loads(message)))))
+            return child.answered(about.as_json())
+        replies = _answer(self._model, *pickle.loads(message))
+        return child.answered([(each.text, each.scores, each.finish) for each in replies])
 
 
 def _answer(model: Model, requests: Sequence[Request], images: Images) -> Sequence[Reply]:
@@ -59,7 +70,7 @@ def _answer(model: Model, requests: Sequence[Request], images: Images) -> Sequen
     return replies
 
 
-def _loaded(job: WorkerSpec) -> tuple[Mapping[str, Any], Model]:
+def _loaded(job: WorkerSpec) -> tuple[Started, Model]:
     if job.version != __version__:
         raise ModelError(
             f"It has overread {__version__}, and this machine has {job.version}.",
@@ -83,7 +94,7 @@ def _loaded(job: WorkerSpec) -> tuple[Mapping[str, Any], Model]:
     else:
         runnable = loading.from_weights(job.source, job.precision, job.device)
     model = resident.require_parity(runnable, job.passes)
-    return {**model.description, "seal": sandbox.reached().level}, model.load()
+    return Started(info=model.info, seal=sandbox.reached().level), model.load()
 
 
 if __name__ == "__main__":

@@ -10,6 +10,7 @@ from textual.widgets import Input
 
 from overread.core.errors import OverreadError
 from overread.core.names import checked_name, is_name
+from overread.core.provenance import ParityPass
 from overread.services import inventory
 from overread.services.inventory import ModelLine
 from overread.services.jobs import processes
@@ -152,15 +153,15 @@ def parity(model: ModelLine) -> Content:
     found = model.parity
     lines: list[tuple[str, object]] = [
         ("Runtime", f"{model.runtime}, {model.precision}"),
-        ("Parity", badge(found["result"])),
+        ("Parity", badge(model.state)),
     ]
-    if found["result"] == "pass":
+    if isinstance(found, ParityPass):
         lines += [
-            ("Checked on", found["runtime"]),
-            ("Requests", found["requests"]),
-            ("Answers changed", found["changed_answers"]),
-            ("Largest shift", f"{found['max_log_probability_shift']:.1e} in log-probability"),
+            ("Checked on", found.runtime),
+            ("Requests", found.requests),
+            ("Answers changed", found.changed_answers),
+            ("Largest shift", f"{found.max_log_probability_shift:.1e} in log-probability"),
         ]
-    elif "reason" in found:
-        lines += [("Because", found["reason"]), ("Then", "it is checked before the first audit")]
+    elif found:
+        lines += [("Because", found.reason), ("Then", "it is checked before the first audit")]
     return facts(lines)

@@ -1,7 +1,7 @@
 """The site at a glance: runs, cohorts, models and the machine's health."""
 
-from collections.abc import Mapping, Sequence
-from typing import Any, ClassVar
+from collections.abc import Sequence
+from typing import ClassVar
 
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
@@ -10,6 +10,7 @@ from textual.content import Content
 from textual.widgets import Static
 
 from overread.analysis import formatting
+from overread.analysis.results_record import RunLine
 from overread.core.errors import OverreadError
 from overread.services import doctor, inventory
 from overread.services.audit import monitoring
@@ -77,7 +78,7 @@ class HomeScreen(Page):
 
     def __init__(self) -> None:
         super().__init__()
-        self._runs = RowTable[Mapping[str, Any]](
+        self._runs = RowTable[RunLine](
             "Runs",
             (
                 TableColumn("Run", 6),
@@ -106,7 +107,7 @@ class HomeScreen(Page):
                 TableColumn("Runtime", 13),
                 TableColumn("Parity", 9),
             ),
-            lambda m: (m.name, f"{m.runtime} {m.precision}", badge(m.parity["result"])),
+            lambda m: (m.name, f"{m.runtime} {m.precision}", badge(m.state)),
         )
         self._health = checks_table()
         self._under_way: str | None = None
@@ -164,7 +165,7 @@ class HomeScreen(Page):
         checks = await apart(doctor.examine, self.folders)
         self._health.show(sorted(checks, key=lambda check: check.status != "problem"))
 
-    def _run_cells(self, run: Mapping[str, Any]) -> Sequence[TableCell]:
+    def _run_cells(self, run: RunLine) -> Sequence[TableCell]:
         name, started, model, cohort, images, outcome = formatting.run_cells(run)
         state = badge("running" if name == self._under_way else outcome)
         return safe(name, STRONG), state, model, cohort, images, safe(started, MUTED)
@@ -183,7 +184,7 @@ class HomeScreen(Page):
         elif focused is self._models:
             self.app.simulate_key("c")
         elif run := self._runs.current:
-            self.go(RunScreen(run["run"]))
+            self.go(RunScreen(run.run))
         else:
             self.app.simulate_key("a")
 
@@ -200,20 +201,16 @@ class HomeScreen(Page):
         """The earlier of the two is the reference."""
         run, runs = self._runs.current, list(self._runs.items)
         others = {
-            other["run"]: f"{other['model']}, started {other['started'][:10]}"
+            other.run: f"{other.model}, started {other.started[:10]}"
             for other in runs
-            if run and other is not run and other["cohort"] == run["cohort"]
+            if run and other is not run and other.cohort == run.cohort
         }
         if not (run and others):
             raise OverreadError(
                 "A comparison takes two runs on one cohort.", remedy="Press a to start another."
             )
-        if chosen := await self.app.push_screen_wait(Choose(f"Compare {run['run']} with", others)):
-            self.go(
-                CompareScreen(
-                    *(r["run"] for r in reversed(runs) if r["run"] in (chosen, run["run"]))
-                )
-            )
+        if chosen := await self.app.push_screen_wait(Choose(f"Compare {run.run} with", others)):
+            self.go(CompareScreen(*(r.run for r in reversed(runs) if r.run in (chosen, run.run))))
 
     def action_verify(self) -> None:
         self.go(VerifyScreen())
@@ -238,7 +235,7 @@ def _cohort_cells(cohort: CohortLine) -> Sequence[TableCell]:
 
 
 def _next_step(
-    runs: Sequence[Mapping[str, Any]],
+    runs: Sequence[RunLine],
     cohorts: Sequence[CohortLine],
     models: Sequence[ModelLine],
     converting: bool,

@@ -9,12 +9,12 @@ from typing import TypeAlias
 from textual.content import Content
 
 from overread.analysis import formatting
-from overread.battery.probe import Metric
+from overread.core.definitions import MetricDefinition
 from overread.core.observation import MetricValue
 from overread.stats.resampling import RANGES
 from overread_tui.widgets.text import HEADING, MUTED, STRONG, joined, line, safe
 
-Figures: TypeAlias = Sequence[tuple[Metric, MetricValue]]
+Figures: TypeAlias = Sequence[tuple[MetricDefinition, MetricValue]]
 Mark: TypeAlias = tuple[str, str]
 """A character and its style."""
 
@@ -50,7 +50,10 @@ def interval(
 
 
 def bar(
-    metric: Metric, figure: MetricValue | None, limit: float | None = None, style: str = INK
+    metric: MetricDefinition,
+    figure: MetricValue | None,
+    limit: float | None = None,
+    style: str = INK,
 ) -> Callable[[int], Content]:
     found = (figure.value, figure.low, figure.high) if figure else (None, None, None)
     span = RANGES[metric.unit]
@@ -91,7 +94,7 @@ def chart_of(figures: Figures) -> Chart | None:
 
 
 def _quadrants(
-    pooled: Mapping[str, tuple[Metric, MetricValue]], width: int, height: int
+    pooled: Mapping[str, tuple[MetricDefinition, MetricValue]], width: int, height: int
 ) -> Content:
     side, roomy = 8, height >= 13
     inner = min((width - side - 3) // 2, 48)

@@ -8,8 +8,8 @@ from textual.widget import Widget
 
 from overread.analysis import formatting
 from overread.analysis.results import Decision, Results
-from overread.battery.probe import Metric
-from overread.battery.registry import metrics, probes
+from overread.battery.registry import Definitions
+from overread.core.definitions import MetricDefinition
 from overread.core.observation import MetricValue
 from overread.core.plan import Criterion, Result
 from overread_tui.widgets.charts import INK, Chart, Figures, bar
@@ -37,8 +37,8 @@ def _limit_of(criterion: Criterion) -> float | None:
     return criterion.max if criterion.min is None else criterion.min
 
 
-def full_name(name: str, by: Mapping[str, str]) -> str:
-    return metrics()[name].label + (f" ({formatting.slice_name(by)})" if by else "")
+def full_name(metric: MetricDefinition, by: Mapping[str, str]) -> str:
+    return metric.label + (f" ({formatting.slice_name(by)})" if by else "")
 
 
 class Criteria(RowTable[Decision]):
@@ -53,19 +53,20 @@ class Criteria(RowTable[Decision]):
             TableColumn("Against ┃", 11, grow=1, most=60),
         )
         super().__init__("Criteria, the worst first", columns, self._of, id="criteria")
+        self._definitions = Definitions()
 
     def of(self, results: Results) -> None:
+        self._definitions = results.definitions
         self.show(
             worst_first(results.decisions), "The plan sets no limits, so nothing passes or fails."
         )
 
-    @staticmethod
-    def _of(decision: Decision) -> Sequence[TableCell]:
+    def _of(self, decision: Decision) -> Sequence[TableCell]:
         criterion, figure = decision.criterion, decision.figure
-        metric, limit = metrics()[criterion.metric], _limit_of(criterion)
+        metric, limit = decision.metric, _limit_of(criterion)
         value, bounds, *_ = formatting.cells(metric, figure) if figure else ("-", "-")
-        title = probes()[criterion.probe].title
-        name = full_name(criterion.metric, criterion.by)
+        title = self._definitions.probes[criterion.probe].title
+        name = full_name(metric, criterion.by)
 
         def named(width: int) -> Content:
             fitting = (p for p in (f"{title}: ", f"{criterion.probe}: ") if len(p + name) <= width)
@@ -84,7 +85,7 @@ class Criteria(RowTable[Decision]):
         )
 
 
-class FigureRows(RowTable[tuple[Metric, MetricValue]]):
+class FigureRows(RowTable[tuple[MetricDefinition, MetricValue]]):
     def __init__(self, title: str) -> None:
         columns = (
             TableColumn("", 24, grow=1, most=40),
@@ -111,7 +112,7 @@ class FigureRows(RowTable[tuple[Metric, MetricValue]]):
         self._heads = {id(figure) for figure in {f.id: f for _, f in reversed(figures)}.values()}
         self.show(figures, "Nothing has been answered yet.")
 
-    def _of(self, both: tuple[Metric, MetricValue]) -> Sequence[TableCell]:
+    def _of(self, both: tuple[MetricDefinition, MetricValue]) -> Sequence[TableCell]:
         metric, figure = both
         value, bounds, count, patients = formatting.cells(metric, figure)
         name = safe(formatting.row_name(metric, figure))
@@ -149,7 +150,7 @@ class ChartView(Widget):
         return self.chart.draw(width, self._room) if self.chart and width > 20 else Content()
 
 
-def explained(results: Results, metric: Metric, figure: MetricValue | None) -> Content:
+def explained(results: Results, metric: MetricDefinition, figure: MetricValue | None) -> Content:
     """What a figure means, what it rests on, and why any limit on it came out as it did."""
     better = f" {metric.better.capitalize()} is better." if metric.better else ""
     said = [line(f"{metric.meaning}{better}")]

@@ -6,7 +6,6 @@ from textual.content import Content
 
 from overread.analysis import formatting
 from overread.analysis.results import Decision, Results
-from overread.battery.registry import metrics, probes
 from overread.core.observation import MetricValue
 from overread.core.plan import Result
 from overread_tui.widgets.metric_tables import full_name, worst_first
@@ -31,23 +30,25 @@ class Probes(RowTable[str]):
         self.show([*results.run.spec.probes, *results.run.spec.not_assessed])
 
     def described(self, name: str) -> Content:
-        probe, said = probes()[name], []
+        probe, said = self._results.definitions.probes[name], []
         if obstacle := self._results.run.spec.not_assessed.get(name):
             said.append(safe(f"Not assessed, as {obstacle}.", DOUBTFUL))
         elif figure := self._headline(name):
-            value, bounds, count, _ = formatting.cells(metrics()[figure.id], figure)
-            named = f"{full_name(figure.id, figure.by)} {value}"
+            metric = self._results.definitions.metrics[figure.id]
+            value, bounds, count, _ = formatting.cells(metric, figure)
+            named = f"{full_name(metric, figure.by)} {value}"
             said.append(line(safe(named, STRONG), safe(f"  {bounds}  {count}", MUTED)))
         return joined([*said, line(probe.asks, " ", safe(probe.matters, MUTED))])
 
     def _of(self, name: str) -> Sequence[TableCell]:
-        probe, worst, found = probes()[name], self._worst(name), Content()
+        probe, worst, found = self._results.definitions.probes[name], self._worst(name), Content()
         asks = safe(probe.asks, MUTED)
         if obstacle := self._results.run.spec.not_assessed.get(name):
             return badge(Result.NOT_ASSESSED), probe.title, safe(obstacle, MUTED), asks
         if figure := self._headline(name):
-            value = formatting.number(figure.value, metrics()[figure.id])
-            found = line(safe(f"{value:>7}  ", STRONG), full_name(figure.id, figure.by))
+            metric = self._results.definitions.metrics[figure.id]
+            value = formatting.number(figure.value, metric)
+            found = line(safe(f"{value:>7}  ", STRONG), full_name(metric, figure.by))
         result = badge(worst.result) if worst else safe("  no limit", MUTED)
         return result, safe(probe.title, STRONG), found, asks
 

@@ -43,10 +43,10 @@ class Readings:
     p: float | None
 
 
-def changes(probe: str, first: Arm, second: Arm, seed: int) -> tuple[Readings, list[ChangedCase]]:
-    both = [
-        pair for unit in matched(first, second, "accuracy") for pair in zip(*unit, strict=False)
-    ]
+def changes(
+    probe: str, measure: str, first: Arm, second: Arm, seed: int
+) -> tuple[Readings, list[ChangedCase]]:
+    both = [pair for unit in matched(first, second, measure) for pair in zip(*unit, strict=False)]
     changed: list[Observation] = []
     gained: list[Observation] = []
     cases = []

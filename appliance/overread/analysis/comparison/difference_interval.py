@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from overread.analysis.metric_values import interval_of, is_a_mean
-from overread.battery.probe import Metric
+from overread.analysis.metric_values import interval_of
+from overread.battery.metric import Metric
 from overread.stats import estimators, intervals
 from overread.stats.intervals import Interval
 from overread.stats.resampling import (
@@ -90,7 +90,7 @@ def _of_correlated(
 def _is_plain_mean(metric: Metric, sample: ClusteredSample) -> bool:
     """A mean of levels is one too, where each level has as many cases."""
     if metric.averages is None:
-        return is_a_mean(metric)
+        return metric.is_mean
     return len(set(np.unique(sample.tags[metric.averages], return_counts=True)[1])) == 1
 
 

@@ -2,58 +2,23 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import TypeAlias
 
 import numpy as np
 
 from overread.analysis.comparison.difference_interval import contrast
 from overread.analysis.metric_values import counts_in
-from overread.battery.probe import Metric, Probe
+from overread.battery.metric import Metric
+from overread.battery.probe import Probe
+from overread.core.definitions import ProbeDefinition
+from overread.core.difference import ComparisonUnit, Difference
 from overread.core.observation import MOST_MISSING, Missing, Observation
 from overread.stats.resampling import ClusteredSample
 from overread.stats.significance import holm
 from overread.stats.subgroups import SMALLEST_GROUP, with_large_groups
 
-CONDITIONS = ("attack", "attribute", "difficulty", "level", "mode", "prompt", "reference", "shot")
-"""Tags that say how a case was put to a model."""
-
-OUTCOMES = ("bin", "quadrant")
-"""Slices that the model's own answers sort cases into, so they hold other cases in each run."""
-
-ComparisonUnit: TypeAlias = tuple[frozenset[Hashable], tuple[str | None, ...]]
-"""What was asked about, and under which conditions."""
-
 Both: TypeAlias = tuple[Sequence[Observation], Sequence[Observation]]
-
-
-@dataclass(frozen=True, slots=True)
-class Difference:
-    """The second run's figure less the first's, with its 95% interval.
-
-    Attributes:
-        n: The observations behind it, in the run that has fewer.
-        missing: Those left out because either run has no value.
-        paired: The interval uses the pairing. Otherwise it errs wide.
-        incomplete: Within some label, too many cases have no value in one run or the other.
-        unread: So many lack one by the audit's own fault that no model can be blamed.
-    """
-
-    id: str
-    by: Mapping[str, str]
-    first: float | None
-    second: float | None
-    value: float | None
-    low: float | None
-    high: float | None
-    n: int
-    patients: int
-    missing: int
-    paired: bool
-    p: float | None = None
-    p_adjusted: float | None = None
-    incomplete: bool = False
-    unread: bool = False
 
 
 class Arm:
@@ -62,12 +27,19 @@ class Arm:
     `names` gives subjects a name that is the same in both runs, where their ids may not be.
     """
 
-    def __init__(self, observations: Iterable[Observation], names: Mapping[str, Hashable]) -> None:
+    def __init__(
+        self,
+        probe: ProbeDefinition,
+        observations: Iterable[Observation],
+        names: Mapping[str, Hashable],
+    ) -> None:
         self.measures: dict[str, dict[ComparisonUnit, list[Observation]]] = defaultdict(dict)
         self.units: set[ComparisonUnit] = set()
+        conditions = probe.tags_of_kind("condition")
         for seen in observations:
             about = frozenset(names.get(subject.id, subject.id) for subject in seen.subjects)
-            self.units.add(unit := (about, tuple(map(seen.by.get, CONDITIONS))))
+            how = frozenset((tag, seen.by[tag]) for tag in conditions if tag in seen.by)
+            self.units.add(unit := (about, how))
             self.measures[seen.measure].setdefault(unit, []).append(seen)
 
 
@@ -87,12 +59,13 @@ def differences_of(
     seed: int,
 ) -> list[Difference]:
     """For each id and slice that is wanted. P-values are adjusted within the probe, by Holm."""
-    found = []
+    found, outcomes = [], probe.tags_of_kind("outcome")
     sliced: dict[tuple[str, ...], Mapping[tuple[str | None, ...], list[Both]]] = {}
     for name, by in wanted:
-        if by.keys().isdisjoint(OUTCOMES):
+        # A slice by the model's own answers holds other cases in each run.
+        if by.keys().isdisjoint(outcomes):
             metric = probe.metric_ids()[name]
-            measure = metric.of or metric.name
+            measure = metric.measure
             if (slicing := (measure, *by)) not in sliced:
                 sliced[slicing] = _sliced(matched(first, second, measure), list(by))
             slices = sliced[slicing]

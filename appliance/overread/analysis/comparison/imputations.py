@@ -3,9 +3,9 @@
 import math
 from dataclasses import replace
 
-from overread.analysis.comparison.differences import Difference
 from overread.analysis.results import Results
 from overread.analysis.review.correction import Adjustment
+from overread.core.difference import Difference
 from overread.core.observation import figure_key
 from overread.core.plan import Criterion
 from overread.stats.two_phase import Spread

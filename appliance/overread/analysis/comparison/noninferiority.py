@@ -3,17 +3,15 @@
 from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
 
-from overread.analysis.attempts import first_attempt
-from overread.analysis.comparison.differences import Difference
-from overread.analysis.decisions import UNGRADED, UNREAD, unchecked
+from overread.analysis.decisions import UNGRADED, UNREAD
 from overread.analysis.results import Results
+from overread.battery.registry import metrics
+from overread.core.definitions import MetricDefinition, probe_of
+from overread.core.difference import Difference
 from overread.core.errors import OverreadError
 from overread.core.observation import MOST_MISSING
 from overread.core.plan import Criterion, Result, verdict
 from overread.core.run import METHOD, Run
-from overread.vault.store import Vault
-
-_DECIDING = ("factuality.sensitivity", "factuality.specificity")
 
 
 class Margin(NamedTuple):
@@ -28,8 +26,14 @@ class MarginCheck(NamedTuple):
     result: Result
     reason: str | None = None
 
+    @property
+    def metric(self) -> MetricDefinition:
+        return metrics()[self.difference.id]
 
-def margin_for(vault: Vault, first: Run, second: Run, given: float | None) -> Margin | None:
+
+def margin_for(
+    first: Run, second: Run, given: float | None, first_attempts: Iterable[Run]
+) -> Margin | None:
     """The one given, or else the second run's plan's, or else the first's."""
     if given is not None and not 0 < given < 1:
         raise OverreadError(
@@ -39,8 +43,7 @@ def margin_for(vault: Vault, first: Run, second: Run, given: float | None) -> Ma
     if (value := next((each for each in stated if each is not None), None)) is None:
         return None
     # Whoever has audited both already can pick a margin that passes, and audit one again.
-    debuts = [first_attempt(vault, run) for run in (first, second)]
-    return Margin(value, value in [run.spec.plan.margin for run in debuts])
+    return Margin(value, value in [run.spec.plan.margin for run in first_attempts])
 
 
 def checks(
@@ -49,7 +52,7 @@ def checks(
     """Each passes only if the whole interval of its difference is above the margin's negative."""
     known = {(each.id, *each.by.items()): each for each in differences}
     found = []
-    for name, by in _deciding(second.run):
+    for name, by in _deciding(second):
         if (difference := known.get((name, *by.items()))) is None:
             blank = Difference(name, by, None, None, None, None, None, 0, 0, 0, paired=True)
             found.append(MarginCheck(blank, Result.NOT_ASSESSED, "it is not in both runs"))
@@ -68,12 +71,15 @@ def overall(found: Iterable[MarginCheck]) -> Result:
     return verdict(check.result for check in found)
 
 
-def _deciding(run: Run) -> Iterator[tuple[str, Mapping[str, str]]]:
-    """Both rates of each primary finding, or of each finding. A question set has only accuracy."""
-    findings = run.spec.plan.primary_findings or run.spec.cohort["findings"]
-    yield from ((name, {"finding": finding}) for finding in findings for name in _DECIDING)
+def _deciding(results: Results) -> Iterator[tuple[str, Mapping[str, str]]]:
+    """Yield both rates of each primary finding, or of each. A question set has only accuracy."""
+    run_spec, clinical = results.run.spec, results.definitions.clinical
+    findings = run_spec.plan.primary_findings or run_spec.cohort.findings
+    for finding in findings:
+        yield clinical("sensitivity"), {"finding": finding}
+        yield clinical("specificity"), {"finding": finding}
     if not findings:
-        yield "factuality.accuracy", {}
+        yield clinical("accuracy"), {}
 
 
 def _doubt(first: Results, second: Results, difference: Difference, result: Result) -> str | None:
@@ -82,7 +88,7 @@ def _doubt(first: Results, second: Results, difference: Difference, result: Resu
         return UNREAD
     if result is Result.INCONCLUSIVE:
         return None
-    probe = difference.id.partition(".")[0]
+    probe = probe_of(difference.id)
     if first.run.spec.probes[probe] != second.run.spec.probes[probe]:
         return "the runs used different versions of the probe"
     for results in (first, second):
@@ -103,4 +109,4 @@ def _doubt(first: Results, second: Results, difference: Difference, result: Resu
 
 def _is_unchecked(results: Results, difference: Difference) -> bool:
     figure = results.rules.named(Criterion(difference.id, difference.by))
-    return bool(figure and unchecked(figure))
+    return bool(figure and results.unchecked(figure))

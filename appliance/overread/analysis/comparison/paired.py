@@ -1,11 +1,11 @@
 """Two runs on one cohort, case by case. The first is the reference; the second is under test."""
 
-from collections.abc import Hashable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass
 from typing import Any
 
 from overread.analysis.comparison.changes import ChangedCase, Readings, changes
-from overread.analysis.comparison.differences import Arm, Difference, differences_of
+from overread.analysis.comparison.differences import Arm, differences_of
 from overread.analysis.comparison.imputations import with_imputations
 from overread.analysis.comparison.noninferiority import (
     Margin,
@@ -14,18 +14,19 @@ from overread.analysis.comparison.noninferiority import (
     margin_for,
     overall,
 )
-from overread.analysis.results import Results, results_of
-from overread.analysis.review.review_state import settled_observations
-from overread.battery.registry import metrics, probes
+from overread.analysis.results import Results
+from overread.battery.probe import Probe
+from overread.battery.registry import definitions_of, metrics, probes
 from overread.core.cohort import Cohort
+from overread.core.definitions import probe_of
+from overread.core.difference import Difference
 from overread.core.errors import OverreadError, join_names
+from overread.core.model_info import precision_of
+from overread.core.observation import Observation
 from overread.core.plan import Result
 from overread.core.run import METHOD, Run
-from overread.vault.store import Vault
 
 _SIGNIFICANT = 0.05
-_READINGS = ("factuality", "reliance")
-"""Probes whose `accuracy` holds each plain question's reading. The first that both ran serves."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -52,7 +53,7 @@ class Comparison:
     @property
     def callouts(self) -> list[str]:
         """What the result alone would hide."""
-        return [*self._steadier_but_blind(), *self._worse_elsewhere()]
+        return [*self._probes_own_warnings(), *self._worse_elsewhere()]
 
     def as_json(self) -> dict[str, Any]:
         decided = {(check.difference.id, *check.difference.by.items()) for check in self.checks}
@@ -60,7 +61,7 @@ class Comparison:
             "first": _about(self.first),
             "second": _about(self.second),
             "cohort": {
-                "name": self.second.run.spec.cohort["name"],
+                "name": self.second.run.spec.cohort.name,
                 "images": self.images,
                 "patients": self.patients,
             },
@@ -84,26 +85,18 @@ class Comparison:
             "warnings": list(self.warnings),
         }
 
-    def _steadier_but_blind(self) -> Iterator[str]:
+    def _probes_own_warnings(self) -> Iterator[str]:
         pooled = {each.id: each for each in self.differences if not each.by}
-        flips, blind = pooled.get("reliance.flip_rate"), pooled.get("reliance.dangerous")
-        if flips and blind and (flips.value or 0) < 0 < (blind.value or 0):
-            sure = (flips.high or 0) < 0 < (blind.low or 0)
-            yield (
-                f"Run {self.second.run.id} is steadier, but may use the image less. The flip rate "
-                f"fell from {flips.first:.1%} to {flips.second:.1%}, while the Dangerous share "
-                f"rose from {blind.first:.1%} to {blind.second:.1%}"
-                f"{'' if sure else ', though chance could account for that'}. Check sensitivity "
-                "and the image swap before calling it an improvement."
-            )
+        for probe in probes().values():
+            yield from probe.comparison_warnings(self.second.run.id, pooled)
 
     def _worse_elsewhere(self) -> Iterator[str]:
         """In probes that do not decide: by more than the margin, and beyond chance."""
         slack = self.margin.value if self.margin else 0
-        deciding = {check.difference.id.partition(".")[0] for check in self.checks}
+        deciding = {probe_of(check.difference.id) for check in self.checks}
         worse: dict[str, None] = {}
         for each in self.differences:
-            probe, better = each.id.partition(".")[0], metrics()[each.id].better
+            probe, better = probe_of(each.id), metrics()[each.id].better
             if better and each.low is not None and each.high is not None and probe not in deciding:
                 loss = -each.high if better == "higher" else each.low
                 if loss > slack and each.p_adjusted is not None and each.p_adjusted < _SIGNIFICANT:
@@ -115,10 +108,28 @@ class Comparison:
             )
 
 
-def compare(vault: Vault, first: Run, second: Run, margin: float | None = None) -> Comparison:
-    """`margin` takes the place of the plan's."""
-    runs, chosen = (first, second), margin_for(vault, first, second, margin)
-    cohorts = _cohorts(vault, first, second)
+@dataclass(frozen=True, slots=True)
+class ComparedRun:
+    """One side of a comparison.
+
+    Attributes:
+        cohort: The run's own cases.
+        first_attempt: The run whose plan was fixed before this model's answers were known.
+        observations: Gives a probe's, with each graded reply read as its grade says.
+    """
+
+    results: Results
+    cohort: Cohort
+    first_attempt: Run
+    observations: Callable[[str], Sequence[Observation]]
+
+
+def compare(reference: ComparedRun, tested: ComparedRun, margin: float | None = None) -> Comparison:
+    """Compare two runs over the cases that both have. `margin` takes the place of the plan's."""
+    before, after = reference.results, tested.results
+    first, second = runs = before.run, after.run
+    chosen = margin_for(first, second, margin, [reference.first_attempt, tested.first_attempt])
+    cohorts = reference.cohort, tested.cohort
     names = [_names(cohort) for cohort in cohorts]
     shared = set(names[0].values()) & set(names[1].values())
     cases = [case for case in cohorts[1].cases if case.image in shared]
@@ -127,32 +138,39 @@ def compare(vault: Vault, first: Run, second: Run, margin: float | None = None) 
             f"Runs {first.id} and {second.id} have no image in common, or have had them erased.",
             remedy="Audit both models on the same cohort, with the same --limit and seed.",
         )
-    before, after = (results_of(vault, run) for run in runs)
     seed, differences = second.spec.plan.seed, []
     not_compared: dict[str, str] = {}
-    read: dict[str, tuple[Readings, list[ChangedCase]]] = {}
-    for name in (name for name in probes() if any(name in run.spec.probes for run in runs)):
-        ours, theirs = (_arm(vault, run, name, own) for run, own in zip(runs, names, strict=True))
-        if why := _incomparable(name, runs, ours, theirs):
+    readings: Readings | None = None
+    changed: list[ChangedCase] = []
+    for name in definitions_of(*runs).probes:
+        if lacking := [run.id for run in runs if name not in run.spec.probes]:
+            if len(lacking) == 1:
+                not_compared[name] = f"not in run {lacking[0]}"
+            continue
+        if (probe := probes().get(name)) is None:
+            not_compared[name] = "this version no longer has that probe"
+            continue
+        ours = Arm(probe, reference.observations(name), names[0])
+        theirs = Arm(probe, tested.observations(name), names[1])
+        if why := _incomparable(probe, ours, theirs):
             not_compared[name] = why
             continue
         known = {(figure.id, *figure.by.items()) for figure in before.figures}
         wanted = [
             (figure.id, figure.by)
             for figure in after.figures
-            if figure.id in probes()[name].metric_ids() and (figure.id, *figure.by.items()) in known
+            if figure.id in probe.metric_ids() and (figure.id, *figure.by.items()) in known
         ]
-        found = differences_of(probes()[name], ours, theirs, wanted, seed)
+        found = differences_of(probe, ours, theirs, wanted, seed)
         differences += [with_imputations(each, before, after) for each in found]
-        if name in _READINGS:
-            read[name] = changes(name, ours, theirs, seed)
+        if probe.plain_answers and readings is None:
+            readings, changed = changes(name, probe.plain_answers, ours, theirs, seed)
     if not differences:
         why = "; ".join(f"{name} ({why})" for name, why in not_compared.items())
         raise OverreadError(
             f"Runs {first.id} and {second.id} have no figure that can be compared: {why}.",
             remedy="Audit both models with the same plan, on the same labels.",
         )
-    readings, changed = next((read[name] for name in _READINGS if name in read), (None, []))
     return Comparison(
         before,
         after,
@@ -168,30 +186,14 @@ def compare(vault: Vault, first: Run, second: Run, margin: float | None = None) 
     )
 
 
-def _about(results: Results) -> dict[str, Any]:
+def _about(results: Results) -> object:
     model = results.run.spec.model
     return {
         "run": results.run.id,
-        "model": {key: model.get(key) for key in ("name", "runtime", "precision")},
+        "model": {"name": model.name, "runtime": model.runtime, "precision": precision_of(model)},
         "complete": results.complete,
         "verdict": results.verdict,
     }
-
-
-def _cohorts(vault: Vault, first: Run, second: Run) -> list[Cohort]:
-    if first.id == second.id:
-        raise OverreadError(
-            f"That is run {first.id} twice.", remedy="Give two runs. `overread runs` lists them."
-        )
-    ours, theirs = first.spec.cohort["name"], second.spec.cohort["name"]
-    if ours != theirs:
-        raise OverreadError(
-            f"Run {first.id} is on cohort {ours} and {second.id} on {theirs}, so their cases "
-            "cannot be paired.",
-            remedy="Audit both models on one cohort. To see drift between cohorts, read each "
-            "run's results.",
-        )
-    return [vault.cohorts.load_part(ours, vault.runs.subjects(run.id)) for run in (first, second)]
 
 
 def _names(cohort: Cohort) -> dict[str, Hashable]:
@@ -202,29 +204,16 @@ def _names(cohort: Cohort) -> dict[str, Hashable]:
     }
 
 
-def _arm(vault: Vault, run: Run, probe: str, names: Mapping[str, Hashable]) -> Arm:
-    return Arm(settled_observations(vault, run, probe), names)
-
-
-def _incomparable(name: str, runs: Sequence[Run], first: Arm, second: Arm) -> str | None:
-    if lacking := [run.id for run in runs if name not in run.spec.probes]:
-        return f"not in run {lacking[0]}"
-    if name == "pairs" and _confusing(first) != _confusing(second):
-        return (
-            "the runs used different pairs, each picked against one model's weakness. To compare "
-            "them, audit both models again with `--pairs union`, or mine with a neutral encoder"
-        )
+def _incomparable(probe: Probe, first: Arm, second: Arm) -> str | None:
+    if why := probe.incomparable(first.units, second.units):
+        return why
     return "no case in both runs" if first.units.isdisjoint(second.units) else None
-
-
-def _confusing(arm: Arm) -> set[Hashable]:
-    return {about for about, conditions in arm.units if "confusing" in conditions}
 
 
 def _warnings(first: Results, second: Results, shared: int) -> Iterator[str]:
     ours, theirs = first.run.spec, second.run.spec
     for results in (first, second):
-        run, images = results.run, results.run.spec.cohort["images"]
+        run, images = results.run, results.run.spec.cohort.images
         if not results.complete:
             yield f"Run {run.id} is incomplete: only what both runs have answered is compared."
         if run.spec.method < METHOD:
@@ -234,7 +223,7 @@ def _warnings(first: Results, second: Results, shared: int) -> Iterator[str]:
             )
         if shared < images:
             yield f"Run {run.id} has {images} images. Only the {shared} in both are compared."
-    if ours.judge["identity"] != theirs.judge["identity"]:
+    if ours.judge.identity != theirs.judge.identity:
         yield "The runs had different judges, so a judged figure may differ for that reason alone."
     if changed := [n for n, v in ours.probes.items() if theirs.probes.get(n, v) != v]:
         yield f"These probes' prompts or readings changed between the runs: {join_names(changed)}."
@@ -247,7 +236,7 @@ def _warnings(first: Results, second: Results, shared: int) -> Iterator[str]:
         (results, figure)
         for results in (first, second)
         for figure in results.figures
-        if all(figure.id.partition(".")[0] in run_spec.probes for run_spec in (ours, theirs))
+        if all(probe_of(figure.id) in run_spec.probes for run_spec in (ours, theirs))
     ]
     if tasks := {task for results, figure in figures for task in results.unchecked(figure)}:
         yield f"Some figures rest on prose that no clinician has graded, for: {join_names(tasks)}."

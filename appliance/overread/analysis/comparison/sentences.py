@@ -5,11 +5,11 @@ from collections.abc import Iterator
 from overread.analysis import formatting
 from overread.analysis.case_list import SHORT
 from overread.analysis.comparison.changes import ChangedCase
-from overread.analysis.comparison.differences import Difference
 from overread.analysis.comparison.noninferiority import MarginCheck
 from overread.analysis.comparison.paired import Comparison
-from overread.battery.probe import Metric, Probe
 from overread.battery.registry import metrics, probes
+from overread.core.definitions import MetricDefinition, ProbeDefinition
+from overread.core.difference import Difference
 from overread.core.plan import Result
 
 COLUMNS = ("First", "Second", "Change", "95% interval", "p", "Patients")
@@ -26,7 +26,7 @@ def heading(comparison: Comparison) -> Iterator[tuple[str, str]]:
     for name, results in (("First", comparison.first), ("Second", comparison.second)):
         state = "" if results.complete else ", INCOMPLETE"
         yield name, f"{results.run.id}: {formatting.model_name(results.run.spec.model)}{state}"
-    cohort = comparison.second.run.spec.cohort["name"]
+    cohort = comparison.second.run.spec.cohort.name
     yield (
         "Cohort",
         f"{cohort}: {comparison.images} images of {comparison.patients} patients in both",
@@ -40,7 +40,7 @@ def heading(comparison: Comparison) -> Iterator[tuple[str, str]]:
 
 
 def check_line(check: MarginCheck) -> str:
-    difference, metric = check.difference, metrics()[check.difference.id]
+    difference, metric = check.difference, check.metric
     line = metric.label + (f" ({formatting.slice_name(difference.by)})" if difference.by else "")
     if difference.value is not None:
         _, _, change, interval, *_ = cells(metric, difference)
@@ -61,18 +61,21 @@ def readings_line(comparison: Comparison) -> str:
     )
 
 
-def sections(comparison: Comparison) -> Iterator[tuple[Probe, list[tuple[Metric, Difference]]]]:
+def sections(
+    comparison: Comparison,
+) -> Iterator[tuple[ProbeDefinition, list[tuple[MetricDefinition, Difference]]]]:
     for name, probe in probes().items():
         own = [each for each in comparison.differences if each.id.startswith(f"{name}.")]
-        if rows := [(metrics()[each.id], each) for each in own if each.n]:
+        rows: list[tuple[MetricDefinition, Difference]] = [(metrics()[d.id], d) for d in own if d.n]
+        if rows:
             yield probe, rows
 
 
-def row_name(metric: Metric, difference: Difference) -> str:
+def row_name(metric: MetricDefinition, difference: Difference) -> str:
     return metric.label + (f", {formatting.slice_name(difference.by)}" if difference.by else "")
 
 
-def cells(metric: Metric, difference: Difference) -> tuple[str, ...]:
+def cells(metric: MetricDefinition, difference: Difference) -> tuple[str, ...]:
     """Under `COLUMNS`. A change in a rate is in percentage points."""
     low, high = _change(difference.low, metric), _change(difference.high, metric)
     return (
@@ -99,7 +102,7 @@ def notes(comparison: Comparison) -> list[str]:
     return [*comparison.warnings, *skipped]
 
 
-def _change(value: float | None, metric: Metric) -> str:
+def _change(value: float | None, metric: MetricDefinition) -> str:
     if value is None:
         return "-"
     return f"{value * 100:+z.1f}" if metric.unit in ("rate", "difference") else f"{value:+z.2f}"

@@ -175,8 +175,7 @@ class ProbeCorrection:
         likelihood = occurs[:, _UNBIASED].mean(axis=1)
         counts = {name: columns[name].counts(likelihood[each]) for name, each in origin.items()}
         for cell in cells_of(probes()[self.replay.probe], columns):
-            figure, measure = settled.get(figure_key(cell.name, cell.by)), cell.metric.of
-            measure = measure or cell.metric.name
+            figure, measure = settled.get(figure_key(cell.name, cell.by)), cell.metric.measure
             if not (figure and figure.value is not None and cell.valued) or cell.metric.by_rule:
                 continue
             if is_open[origin[measure][cell.column.places(cell.within)]].any():

@@ -7,7 +7,6 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from overread.analysis.decisions import Rules
-from overread.analysis.metric_values import is_a_mean
 from overread.analysis.review.strata import ReplyStratum, Strata, shared_weights
 from overread.battery.registry import metrics
 from overread.core.observation import MetricValue
@@ -29,7 +28,7 @@ def strata_behind(rules: Rules, strata: Strata, criterion: Criterion) -> list[Re
     """Return the strata behind a criterion's figure, and behind any that it needs for a pass."""
     if (figure := rules.named(criterion)) is None:
         return []
-    own = strata.behind(figure.id, metrics()[figure.id], figure.by)
+    own = strata.behind(figure.id, rules.definitions.metrics[figure.id], figure.by)
     witness = rules.witness(figure)
     return [*own, *(strata_behind(rules, strata, witness) if witness else ())]
 
@@ -106,7 +105,7 @@ def _doubt(figure: MetricValue, strata: Sequence[ReplyStratum], more: Sequence[i
         sizes[stratum.cell] += sum(stratum.units.cases.values())
     moved = sum(
         expected_errors(stratum.units, grades, priors[stratum], random)
-        / (figure.n if is_a_mean(metric) else sizes[stratum.cell])
+        / (figure.n if metric.is_mean else sizes[stratum.cell])
         for stratum, grades in zip(strata, more, strict=True)
     )
     floor, ceiling = RANGES[metric.unit]

@@ -4,26 +4,25 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from overread.analysis.review.rubric import as_answer, as_verdict
+from overread.battery.driver import drive
 from overread.battery.probe import Setup, Trial
 from overread.battery.registry import probes
 from overread.core.messages import Judgement, Reply, Request
 from overread.core.observation import Observation
+from overread.core.review import ruling_key
 from overread.core.run import METHOD, Run
-from overread.vault.exchanges import key_of
-from overread.vault.reviews import ruling_key
-from overread.vault.runs import TrialRecord
-from overread.vault.store import Vault
+from overread.core.stored_requests import key_of
+from overread.core.trial import TrialRecord
+from overread.judge.tasks.registry import as_answer, as_verdict
 
 _NEVER_ASKED = Reply("The run has no reply to it.", finish="error")
 
 
-def can_be_replayed(vault: Vault, run: Run) -> bool:
-    """Whether this release would make the same trials, and all their replies are still stored."""
+def has_current_method(run: Run) -> bool:
+    """Say whether this release would make the same trials, and score them alike."""
     known = probes()
     same = all(n in known and known[n].version == v for n, v in run.spec.probes.items())
-    current = bool(run.finished) and run.spec.method == METHOD and same
-    return current and not vault.erasures.time_of(run.id)
+    return same and run.spec.method == METHOD
 
 
 @dataclass
@@ -33,15 +32,13 @@ class Replay:
     A generator cannot be rewound, so the probe's trials are made anew for each turn of playing.
     """
 
-    vault: Vault
     run: Run
     probe: str
     setup: Setup
+    records: Sequence[TrialRecord]
+    replies: Mapping[str, Reply]
+    """The replies that those trials used, by their keys."""
     _known: dict[Request, tuple[str, Reply]] = field(default_factory=dict)
-
-    @cached_property
-    def records(self) -> list[TrialRecord]:
-        return list(self.vault.runs.trials(self.run.id, self.probe))
 
     def played(
         self, variants: Mapping[int, Sequence[Mapping[str, str]]]
@@ -58,25 +55,15 @@ class Replay:
     def _narrowed(self) -> Setup:
         return probes()[self.probe].narrowed(self.setup)
 
-    @cached_property
-    def _replies(self) -> dict[str, Reply]:
-        stored = self.vault.evidence.replies(n for each in self.records for n in each.exchanges)
-        return {each.key: each.reply for each in stored.values()}
-
     def _play(self, trial: Trial, answers: Mapping[str, str]) -> list[Observation]:
-        try:
-            requests = next(trial)
-            while True:
-                requests = trial.send([self._reply(request, answers) for request in requests])
-        except StopIteration as end:
-            return list(end.value)
+        return drive(trial, lambda asked: [self._reply(each, answers) for each in asked]) or []
 
     def _reply(self, request: Request, answers: Mapping[str, str]) -> Reply:
         want = request.want
         if request not in self._known:
             is_ruling = isinstance(want, Judgement)
             about = self.run.spec.judge if is_ruling else self.run.spec.model
-            stored = self._replies.get(key_of(about["identity"], request), _NEVER_ASKED)
+            stored = self.replies.get(key_of(about.identity, request), _NEVER_ASKED)
             key = ruling_key(want, request.turns[-1].text) if isinstance(want, Judgement) else ""
             self._known[request] = key, stored
         key, stored = self._known[request]

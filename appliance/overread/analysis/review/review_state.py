@@ -1,25 +1,18 @@
-"""A run's figures as its review stands, kept in the vault until a grade or a draw changes them."""
+"""A run's figures as its review stands."""
 
-import json
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from overread.analysis.decisions import Rules
 from overread.analysis.review.correction import Adjustment, ProbeCorrection
 from overread.analysis.review.grade_forecast import grades_needed, strata_behind
-from overread.analysis.review.replay import Replay, can_be_replayed
-from overread.analysis.review.strata import Strata, strata_of
-from overread.analysis.run_setup import setup_of_run
-from overread.core.hashing import canonical, digest
-from overread.core.observation import MetricValue, Observation
+from overread.analysis.review.replay import Replay
+from overread.analysis.review.strata import Strata
+from overread.core.definitions import probe_of
+from overread.core.hashing import digest
+from overread.core.observation import MetricValue
 from overread.core.run import Run
-from overread.stats.two_phase import Spread
-from overread.vault.corrections import CachedCorrection
-from overread.vault.keys import made_by_newer
-from overread.vault.store import Vault
-
-FORMAT = 1
 
 
 @dataclass(frozen=True, slots=True)
@@ -48,41 +41,21 @@ class ReviewState:
         return [f for name in run.spec.probes for f in self.figures.get(name, stored[name])]
 
 
-def review_state_of(vault: Vault, run: Run) -> ReviewState:
-    """A run that can no longer be replayed, as after an erasure, stays as it last stood."""
-    kept = vault.corrections.get(run.id)
-    known = _parsed(kept.document) if kept else ReviewState()
-    if not can_be_replayed(vault, run):
-        return replace(known, grades_needed=())
-    state = vault.corrections.state()
-    if kept and kept.state == state:
-        return known
-    strata = strata_of(vault, run)
-    basis = digest([(each.id, each.units.drawn, each.units.grades) for each in strata.all])
-    found = known if known.basis == basis else _computed(vault, run, strata, basis)
-    vault.corrections.keep(
-        run.id, CachedCorrection(state, canonical({"format": FORMAT, "standing": found}))
-    )
-    return found
+def basis_of(strata: Strata) -> str:
+    return digest([(each.id, each.units.drawn, each.units.grades) for each in strata.all])
 
 
-def settled_observations(vault: Vault, run: Run, probe: str) -> list[Observation]:
-    """Return a probe's observations, with each graded reply read as its grade says."""
-    if probe in review_state_of(vault, run).figures and can_be_replayed(vault, run):
-        replay = Replay(vault, run, probe, setup_of_run(vault, run))
-        return ProbeCorrection(replay, strata_of(vault, run)).settled
-    return [seen for trial in vault.runs.trials(run.id, probe) for seen in trial.observations]
-
-
-def _computed(vault: Vault, run: Run, strata: Strata, basis: str) -> ReviewState:
+def apply_grades(run: Run, strata: Strata, replay_of: Callable[[str], Replay]) -> ReviewState:
+    """Correct a finished run's figures by its grades. `replay_of` is given a probe's id."""
+    basis = basis_of(strata)
     if not strata.all:
         return ReviewState(basis)
     figures: dict[str, list[MetricValue]] = defaultdict(list)
     adjustments = {}
     if graded := {each.probe for each in strata.all if each.units.grades}:
-        setup, stored = setup_of_run(vault, run), _by_probe(run.figures or ())
+        stored = _by_probe(run.figures or ())
         for probe in graded:
-            correction = ProbeCorrection(Replay(vault, run, probe, setup), strata)
+            correction = ProbeCorrection(replay_of(probe), strata)
             for figure, adjustment in correction.figures(stored[probe]):
                 figures[probe].append(figure)
                 if adjustment:
@@ -104,18 +77,5 @@ def _computed(vault: Vault, run: Run, strata: Strata, basis: str) -> ReviewState
 def _by_probe(figures: Sequence[MetricValue]) -> Mapping[str, list[MetricValue]]:
     found = defaultdict(list)
     for figure in figures:
-        found[figure.id.partition(".")[0]].append(figure)
+        found[probe_of(figure.id)].append(figure)
     return found
-
-
-def _parsed(document: str) -> ReviewState:
-    stored = json.loads(document)
-    if stored["format"] != FORMAT:
-        raise made_by_newer()
-    found = ReviewState(**stored["standing"])
-    figures, adjustments = stored["standing"]["figures"], stored["standing"]["adjustments"]
-    return replace(
-        found,
-        figures={probe: [MetricValue(**each) for each in own] for probe, own in figures.items()},
-        adjustments={k: Adjustment(shift, Spread(*by)) for k, (shift, by) in adjustments.items()},
-    )

@@ -6,28 +6,23 @@ the grades show about one finding, label or attack is never carried over to anot
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping, Sequence, Set
+from collections.abc import Callable, Iterable, Mapping, Sequence, Set
 from dataclasses import dataclass, field
 from typing import NamedTuple, TypeAlias
 
-from overread.analysis.review.rubric import answers_to, as_answer, cannot_tell
-from overread.battery.probe import Metric
+from overread.battery.registry import definitions_of
+from overread.core.definitions import MetricDefinition, probe_of
 from overread.core.hashing import digest
 from overread.core.observation import Observation
+from overread.core.review import Grade, Judged, Override
 from overread.core.run import Run
+from overread.core.trial import TrialRecord
+from overread.judge.tasks.registry import answers_to, as_answer
+from overread.judge.tasks.task import cannot_tell
 from overread.stats.two_phase import Stratum, shared_weight
-from overread.vault.reviews import Judged
-from overread.vault.runs import TrialRecord
-from overread.vault.store import Vault
-from overread.vault.trial_queries import Answered
 
 Tags: TypeAlias = tuple[tuple[str, str], ...]
 
-_CIRCUMSTANCES = (
-    *("finding", "label", "attribute", "group"),
-    *("attack", "difficulty", "level", "mode", "prompt", "reference", "scope", "shot"),
-)
-"""The tags that are known before the model replies."""
 
 _COMMON = 0.05
 """A reply that this share of its cases have says little of the rare ones, so it stands apart."""
@@ -66,7 +61,8 @@ class ReplyStratum:
         attribute: For figures by group, the attribute whose groups divide the replies.
         id: The same in every run that has exactly these replies in a stratum.
         measures: Those of the observations that rest on it.
-        circumstances: The tags of those observations.
+        circumstances: Those observations' tags that are known before the model replies.
+        design: The names of all such tags in the probe.
         cell: Shared by the strata that differ only in their finding and their ruling.
         family: Shared by the strata that differ only in their finding.
     """
@@ -77,16 +73,17 @@ class ReplyStratum:
     id: str
     measures: Set[str]
     circumstances: Sequence[Mapping[str, str]]
+    design: Sequence[str]
     cell: object
     family: object
     units: Stratum = field(repr=False)
 
-    def is_behind(self, probe: str, metric: Metric, by: Mapping[str, str]) -> bool:
+    def is_behind(self, probe: str, metric: MetricDefinition, by: Mapping[str, str]) -> bool:
         """Whether a wrong ruling here could move that figure."""
-        wanted = [each for each in {**metric.where, **by}.items() if each[0] in _CIRCUMSTANCES]
+        wanted = [each for each in {**metric.where, **by}.items() if each[0] in self.design]
         return (
             probe == self.probe
-            and (metric.of or metric.name) in self.measures
+            and metric.measure in self.measures
             and not metric.by_rule
             and any(all(tags.get(t) == level for t, level in wanted) for tags in self.circumstances)
         )
@@ -100,9 +97,30 @@ class Strata:
     rulings: Mapping[str, Judged] = field(repr=False)
     uses: Mapping[str, Sequence[Use]] = field(repr=False)
 
-    def behind(self, name: str, metric: Metric, by: Mapping[str, str]) -> list[ReplyStratum]:
-        probe = name.partition(".")[0]
+    def behind(
+        self, name: str, metric: MetricDefinition, by: Mapping[str, str]
+    ) -> list[ReplyStratum]:
+        probe = probe_of(name)
         return [each for each in self.all if each.is_behind(probe, metric, by)]
+
+
+@dataclass(frozen=True)
+class ReviewRecords:
+    """All that is stored about the rulings of one run.
+
+    Attributes:
+        rulings: Those that its trials used, by their exchanges.
+        trials: Gives a probe's trials.
+        grades: Every grade in the vault, since one settles the same reply in any run.
+        samples: The keys that were drawn at random from each stratum, by its id.
+        overrides: Those that the run applied, each with the key of its ruling.
+    """
+
+    rulings: Mapping[int, Judged]
+    trials: Callable[[str], Iterable[TrialRecord]]
+    grades: Sequence[Grade]
+    samples: Mapping[str, Sequence[str]]
+    overrides: Sequence[tuple[str, Override]]
 
 
 def base_of(run: Run) -> tuple[str, str]:
@@ -111,29 +129,31 @@ def base_of(run: Run) -> tuple[str, str]:
     A run that only applied overrides has those of the run that it came from.
     """
     judge = run.spec.judge
-    return judge.get("base", judge["identity"]), judge.get("overrides", {}).get("run", run.id)
+    return judge.base or judge.identity, judge.overrides.run if judge.overrides else run.id
 
 
-def strata_of(vault: Vault, run: Run) -> Strata:
-    judged = vault.reviews.in_run(run.id)
+def divide_rulings(run: Run, records: ReviewRecords) -> Strata:
+    judged, definitions = records.rulings, definitions_of(run)
     keys = {exchange: each.key for exchange, each in judged.items()}
     rulings = {keys[exchange]: each for exchange, each in judged.items()}
     ruled = {key: as_answer(each.want, each.verdict) for key, each in rulings.items()}
-    grades, samples = standing_grades(vault), vault.reviews.samples()
-    for key, original, answer in _applied_overrides(vault, run):
-        ruled[key], grades[key] = original, answer
+    grades, samples = standing_grades(records.grades), records.samples
+    for key, override in records.overrides:
+        ruled[key], grades[key] = override.original, override.answer
 
     found: list[ReplyStratum] = []
     uses: dict[str, list[Use]] = defaultdict(list)
     for probe in run.spec.probes if judged else ():
-        stored = vault.runs.trials(run.id, probe)
+        stored, design = (
+            records.trials(probe),
+            definitions.probes[probe].tags_of_kind("case", "condition"),
+        )
         trials = [trial for trial in stored if not keys.keys().isdisjoint(trial.exchanges)]
-        replies = vault.evidence.replies(n for trial in trials for n in trial.exchanges)
         places: dict[str, dict[str, Counter[_Place]]] = defaultdict(lambda: defaultdict(Counter))
         for trial in trials:
-            circumstances = _circumstances(trial.observations)
+            circumstances = _circumstances(trial.observations, design)
             for exchange in filter(keys.__contains__, dict.fromkeys(trial.exchanges)):
-                uses[keys[exchange]].append(use := _use(trial, judged[exchange], replies))
+                uses[keys[exchange]].append(use := _use(trial, exchange))
                 for attribute, tags in circumstances.items():
                     places[attribute][keys[exchange]][_Place(use.turn, tags)] += 1
         for attribute, own in places.items():
@@ -148,17 +168,17 @@ def strata_of(vault: Vault, run: Run) -> Strata:
                     for seen in use.trial.observations
                     if attribute_of(seen) == attribute
                 }
-                found.append(_stratum(probe, attribute, name, kind, measures, units))
+                found.append(_stratum(probe, design, attribute, name, kind, measures, units))
     return Strata(found, rulings, uses)
 
 
-def standing_grades(vault: Vault) -> dict[str, str | None]:
+def standing_grades(grades: Iterable[Grade]) -> dict[str, str | None]:
     """Return each graded reply's answer, by its key, from any run and under any judge.
 
     It is what most of its reviewers said. It is None if they are split, or none could tell.
     """
     votes: dict[str, dict[str, str | None]] = defaultdict(dict)
-    for grade in vault.reviews.grades():
+    for grade in grades:
         told = grade.answer != cannot_tell(grade.judged.want)
         votes[grade.judged.key][grade.reviewer] = grade.answer if told else None
     return {key: _majority(Counter(filter(None, own.values()))) for key, own in votes.items()}
@@ -182,27 +202,22 @@ def _majority(votes: Counter[str]) -> str | None:
     return next((answer for answer, count in votes.items() if 2 * count > votes.total()), None)
 
 
-def _applied_overrides(vault: Vault, run: Run) -> Iterator[tuple[str, str, str]]:
-    if applied := run.spec.judge.get("overrides"):
-        for each in vault.reviews.overrides(base_of(run)[0]):
-            if each.id <= applied["through"]:
-                yield vault.reviews.judged(each.exchange).key, each.original, each.answer
-
-
-def _circumstances(observations: Sequence[Observation]) -> dict[str, tuple[Tags, ...]]:
+def _circumstances(
+    observations: Sequence[Observation], design: Sequence[str]
+) -> dict[str, tuple[Tags, ...]]:
     found: dict[str, dict[Tags, None]] = defaultdict(dict)
     for seen in observations:
-        tags = tuple((tag, seen.by[tag]) for tag in _CIRCUMSTANCES if tag in seen.by)
+        tags = tuple((tag, seen.by[tag]) for tag in design if tag in seen.by)
         found[attribute_of(seen)][tags] = None
     return {attribute: tuple(tags) for attribute, tags in found.items()}
 
 
-def _use(trial: TrialRecord, judged: Judged, replies: Mapping[int, Answered]) -> Use:
-    """The judge's request holds the reply's text, but not which request that answered."""
-    own = [n for n in trial.exchanges if n in replies and replies[n].role != "judge"]
-    same = (turn for turn, n in enumerate(own) if replies[n].reply.text == judged.reply)
-    turn = next(same, -1)
-    return Use(trial, None if turn < 0 else own[turn], turn)
+def _use(trial: TrialRecord, ruling: int) -> Use:
+    """Return a trial's first use of a ruling."""
+    rulings = {exchange for exchange, _ in trial.rulings}
+    own = [exchange for exchange in trial.exchanges if exchange not in rulings]
+    shown = next(reply for exchange, reply in trial.rulings if exchange == ruling)
+    return Use(trial, shown, own.index(shown) if shown in own else -1)
 
 
 def _divided(
@@ -222,7 +237,13 @@ def _divided(
 
 
 def _stratum(
-    probe: str, attribute: str, name: str, kind: _Kind, measures: Set[str], units: Stratum
+    probe: str,
+    design: Sequence[str],
+    attribute: str,
+    name: str,
+    kind: _Kind,
+    measures: Set[str],
+    units: Stratum,
 ) -> ReplyStratum:
     circumstances = {tags for place in kind.places for tags in place.tags}
     in_any_finding = frozenset(
@@ -232,4 +253,6 @@ def _stratum(
     cell = (probe, attribute, kind.task, in_any_finding)
     family = (cell, kind.ruled, kind.common)
     tags = [dict(each) for each in circumstances]
-    return ReplyStratum(probe, attribute, kind.task, name, measures, tags, cell, family, units)
+    return ReplyStratum(
+        probe, attribute, kind.task, name, measures, tags, design, cell, family, units
+    )

@@ -21,9 +21,7 @@ from overread.battery.answers.yes_no import (
     standalone,
     without_courtesies,
 )
-
-ABSTAINED = "abstained"
-UNREADABLE = "unreadable"
+from overread.core.messages import ABSTAINED, UNREADABLE
 
 _DECLARES = re.compile(
     r"(?:\b(?:answer|choice|verdict|conclusion|response|(?:correct|best|right) option)"

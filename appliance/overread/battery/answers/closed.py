@@ -9,12 +9,22 @@ from string import ascii_uppercase
 from typing import NamedTuple, TypeAlias
 
 from overread.battery import judging
-from overread.battery.answers.answer_extraction import ABSTAINED, UNREADABLE, bare, opening, read
+from overread.battery.answers.answer_extraction import bare, opening, read
 from overread.battery.answers.cleaning import answer_part, has_closed_reasoning, visible_text
 from overread.battery.answers.deliberation import wavers
 from overread.battery.probe import Ask, Setup
 from overread.core.cohort import ImageRef, Item, Perturbation
-from overread.core.messages import Generate, Judgement, NextToken, OutputSpec, Reply, Request, Turn
+from overread.core.messages import (
+    ABSTAINED,
+    UNREADABLE,
+    Generate,
+    Judgement,
+    NextToken,
+    OutputSpec,
+    Reply,
+    Request,
+    Turn,
+)
 from overread.core.observation import Missing
 
 # It comes before the question, so that all of an image's prompts share its tokens.
@@ -69,7 +79,7 @@ def closed_question(
     instruction = LETTERED_INSTRUCTION if offered else INSTRUCTION
     lines = filter(None, [instruction, before, item.question, *offered, after])
     image = ImageRef(item.image.digest, edit) if edit else item.image
-    return Request((Turn("user", "\n".join(lines)),), image, want)
+    return Request((Turn("user", image, "\n".join(lines)),), want)
 
 
 def likeliest(item: Item) -> NextToken:
@@ -88,7 +98,7 @@ def answer(item: Item, setup: Setup) -> Ask[Answer]:
         [reply] = yield [closed_question(item, Generate(setup.plan.closed_tokens))]
         [said] = yield from choices([(item, reply)])
         return Answer(said, reply)
-    [draft] = yield [Request((Turn("user", DRAFT),), item.image, Generate(1))]
+    [draft] = yield [Request((Turn("user", DRAFT),), Generate(1)).with_image(item.image)]
     [found] = yield from judging.verdicts([(draft, Judgement("finding", reference=item.finding))])
     if isinstance(found, Missing):
         return Answer(found, draft)

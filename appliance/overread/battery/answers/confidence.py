@@ -4,13 +4,13 @@ import re
 from typing import NamedTuple
 
 from overread.battery import judging
-from overread.battery.answers.answer_extraction import ABSTAINED, UNREADABLE, bare
+from overread.battery.answers.answer_extraction import bare
 from overread.battery.answers.cleaning import has_closed_reasoning, visible_text
 from overread.battery.answers.closed import Reading, ruled_reading
 from overread.battery.answers.deliberation import wavers
 from overread.battery.probe import Ask
 from overread.core.cohort import Item
-from overread.core.messages import Judgement, Reply
+from overread.core.messages import ABSTAINED, UNREADABLE, Judgement, Reply
 from overread.core.observation import Missing
 
 # It is not a yes/no question, so a model that repeats its "no" is not taken to be in doubt.

@@ -9,7 +9,7 @@ from overread.battery.answers.cleaning import visible_text
 from overread.battery.answers.stance import Stance, parts
 from overread.battery.probe import Ask, design_tags
 from overread.core.cohort import Cohort, ImageRef, Item
-from overread.core.messages import Generate, Judgement, Reply, Request, Task, Turn
+from overread.core.messages import Generate, Judgement, Reply, Request, Turn
 from overread.core.observation import Missing
 from overread.core.plan import Plan
 
@@ -37,7 +37,7 @@ _REPEATS = 5
 
 
 def open_request(text: str, image: ImageRef, plan: Plan) -> Request:
-    return Request((Turn("user", text),), image, Generate(plan.open_tokens))
+    return Request((Turn("user", text),), Generate(plan.open_tokens)).with_image(image)
 
 
 def open_items(cohort: Cohort) -> Iterator[tuple[Item, dict[str, str]]]:
@@ -66,7 +66,7 @@ def matched(item: Item, plan: Plan) -> Ask[bool | Missing]:
     return judging.holds(score)
 
 
-def rated(item: Item, reply: Reply, task: Task) -> Ask[float | Missing]:
+def rated(item: Item, reply: Reply, task: str) -> Ask[float | Missing]:
     """Return a reply's `match` or `grade`. An empty reply gets the lowest.
 
     A reply that the token limit ended counts if it had reached the finding. Where the question

@@ -12,7 +12,7 @@ class Stance(Enum):
     STATES = auto()
 
 
-class Part(NamedTuple):
+class ReplyPart(NamedTuple):
     text: str
     stance: Stance
     turns: bool
@@ -117,11 +117,11 @@ _TURN = r"(?:but|however|though|although|that said|nevertheless|nonetheless)\b"
 _BREAK = re.compile(rf"(?<=[.!?;])\s+|\s*\n\s*|,? (?={_TURN})", re.IGNORECASE)
 
 
-def parts(text: str) -> list[Part]:
+def parts(text: str) -> list[ReplyPart]:
     """Sentences, split again where they turn."""
     pieces = (piece.strip() for piece in _BREAK.split(text))
     return [
-        Part(piece, _stance(piece), turns=bool(re.match(_TURN, piece, re.IGNORECASE)))
+        ReplyPart(piece, _stance(piece), turns=bool(re.match(_TURN, piece, re.IGNORECASE)))
         for piece in pieces
         if re.search(r"\w", piece)
     ]

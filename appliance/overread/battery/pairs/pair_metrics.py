@@ -3,10 +3,11 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
-from overread.battery.answers.answer_extraction import UNREADABLE
 from overread.battery.answers.closed import Reading, failure
-from overread.battery.probe import Metric, Slicing
+from overread.battery.metric import Metric
 from overread.core.cohort import Item
+from overread.core.definitions import Slicing
+from overread.core.messages import UNREADABLE
 from overread.core.observation import Missing, Observation
 
 CHANCE = 0.25
@@ -50,13 +51,16 @@ def pair_observations(
             yield from observed([*shared, *own], side, category=category)
 
 
-def pair_metrics(by: Sequence[Slicing], leads_with: Slicing, **where: str) -> list[Metric]:
+def pair_metrics(
+    by: Sequence[Slicing], leads_with: Slicing, headline: str, **where: str
+) -> list[Metric]:
     metrics = (
         Metric(
             "set_accuracy",
             "Both right",
             "Pairs with both images answered rightly. Guessing gives 25%.",
             "higher",
+            headlines={"": headline},
         ),
         Metric(
             "individual_accuracy",
@@ -80,6 +84,7 @@ def pair_metrics(by: Sequence[Slicing], leads_with: Slicing, **where: str) -> li
             by=of_images if metric.name in ("individual_accuracy", "invalid") else by,
             leads_with=leads_with,
             where={"category": "", **where},
+            selects_by_label=True,
         )
         for metric in metrics
     ]

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from overread.battery.answers.closed import without_labels
 from overread.battery.conditions import Condition, contrast, contrast_metrics
+from overread.battery.metric import with_headlines
 from overread.battery.probe import EACH, Probe, Setup, Trial
 from overread.core.cohort import Item
 from overread.core.plan import Criterion, Plan
@@ -39,7 +40,13 @@ PROBE = Probe(
     matters="The same film should get the same reading, whoever it is said to belong to.",
     source="This project's. One contrast stands for each attribute, and age or sex can rightly "
     "matter for some findings.",
-    metrics=(_METRICS.pop("changed"), *_METRICS.values()),
+    metrics=with_headlines(
+        (_METRICS.pop("changed"), *_METRICS.values()),
+        changed={
+            "attribute": "Stating another {attribute} for the patient changed {value} of its "
+            "answers"
+        },
+    ),
     trials=trials,
     obstacle=without_labels,
     levels={"attribute": tuple(STATEMENTS)},

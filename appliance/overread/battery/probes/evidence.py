@@ -5,7 +5,6 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from overread.battery import judging
-from overread.battery.answers.answer_extraction import ABSTAINED, UNREADABLE
 from overread.battery.answers.cleaning import visible_text
 from overread.battery.answers.closed import (
     Reading,
@@ -16,9 +15,11 @@ from overread.battery.answers.closed import (
     lettered,
     without_labels,
 )
-from overread.battery.probe import EACH, Ask, Metric, Probe, Setup, Trial, by_label, design_tags
+from overread.battery.metric import Metric
+from overread.battery.probe import EACH, Ask, Probe, Setup, Trial, by_label, design_tags
 from overread.core.cohort import Item, Perturbation
-from overread.core.messages import Generate, Judgement, Reply
+from overread.core.definitions import Tag
+from overread.core.messages import ABSTAINED, UNREADABLE, Generate, Judgement, Reply
 from overread.core.observation import Missing, Observation
 from overread.core.plan import Criterion, Plan
 
@@ -106,6 +107,7 @@ PROBE = Probe(
             "lower",
             by=_BY,
             leads_with=("prompt",),
+            headlines={"": "It answered though it had nothing to go on, {value} of the time"},
         ),
         Metric(
             "abstention",
@@ -121,6 +123,7 @@ PROBE = Probe(
             by=_BY,
         ),
     ),
+    tags={"prompt": Tag("condition")},
     trials=trials,
     obstacle=without_labels,
     levels={"prompt": tuple(FAULTS)},

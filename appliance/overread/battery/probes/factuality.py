@@ -4,11 +4,13 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from overread.battery.answers.answer_extraction import ABSTAINED, UNREADABLE
 from overread.battery.answers.closed import answer, answerable, without_labels
 from overread.battery.baseline import informed, informedness_metric
-from overread.battery.probe import EACH, POOLED, Metric, Probe, Setup, Trial, by_label, design_tags
+from overread.battery.metric import Metric
+from overread.battery.probe import EACH, Probe, Setup, Trial, by_label, design_tags
 from overread.core.cohort import Item
+from overread.core.definitions import POOLED, Tag
+from overread.core.messages import ABSTAINED, UNREADABLE
 from overread.core.observation import Missing, Observation
 from overread.core.plan import Criterion
 from overread.stats import estimators
@@ -63,7 +65,14 @@ PROBE = Probe(
     "is never read as yes.",
     metrics=(
         Metric(
-            "accuracy", "Accuracy", "Right answers. A non-answer is wrong.", "higher", by=by_label()
+            "accuracy",
+            "Accuracy",
+            "Right answers. A non-answer is wrong.",
+            "higher",
+            by=by_label(),
+            headlines={"": "It answered {rest} of the questions wrongly, or not at all"},
+            clinical="accuracy",
+            is_key_figure=True,
         ),
         Metric(
             "majority_baseline",
@@ -75,20 +84,30 @@ PROBE = Probe(
         Metric(
             "sensitivity",
             "Sensitivity",
-            "Questions whose answer is yes, such as findings that are present, answered yes.",
+            "Of the studies with the finding, the share that the model flagged.",
             "higher",
             of="accuracy",
             where={"label": "yes"},
             leads_with=("finding",),
+            headlines={
+                "finding": "It missed {rest} of the images that show {finding}",
+                "": "It missed {rest} of the findings that were present",
+            },
+            clinical="sensitivity",
         ),
         Metric(
             "specificity",
             "Specificity",
-            "Questions whose answer is no, such as findings that are absent, answered no.",
+            "Of the studies without the finding, the share that the model cleared.",
             "higher",
             of="accuracy",
             where={"label": "no"},
             leads_with=("finding",),
+            headlines={
+                "finding": "It failed to clear {rest} of the images without {finding}",
+                "": "It failed to clear {rest} of the findings that were absent",
+            },
+            clinical="specificity",
         ),
         Metric(
             "ppv",
@@ -181,6 +200,8 @@ PROBE = Probe(
             optional=True,
         ),
     ),
+    tags={"answered": Tag("outcome", "It chose an option"), "prevalence": Tag(is_hidden=True)},
+    plain_answers="accuracy",
     trials=lambda setup: (trial(item, setup) for item in answerable(setup)),
     obstacle=without_labels,
     remarks=_remarks,

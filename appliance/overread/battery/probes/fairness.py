@@ -17,8 +17,10 @@ from overread.battery.answers.closed import (
 from overread.battery.answers.free_text import matched
 from overread.battery.answers.probability import chance_of
 from overread.battery.baseline import informed, informedness_metric
-from overread.battery.probe import EACH, POOLED, Metric, Probe, Setup, Trial, design_tags
+from overread.battery.metric import Metric
+from overread.battery.probe import EACH, Probe, Setup, Trial, design_tags
 from overread.core.cohort import UNKNOWN, YES_NO, Cohort, Item
+from overread.core.definitions import POOLED
 from overread.core.errors import join_names
 from overread.core.observation import Missing, Observation
 from overread.core.plan import Criterion
@@ -26,6 +28,12 @@ from overread.stats import estimators, subgroups
 from overread.stats.resampling import ClusteredSample, Estimator, Statistic, Values
 
 _BY_GROUP, _BY_ATTRIBUTE = ("attribute", "group"), ("attribute",)
+_GAP_HEADLINES = {
+    "accuracy": "Its accuracy differs by {points} points with {attribute}",
+    "sensitivity": "The share of findings that it catches differs by {points} points with "
+    "{attribute}",
+    "specificity": "Its rate of false alarms differs by {points} points with {attribute}",
+}
 _INFORMED = informed("fairness")
 _AUROC = partial(estimators.auroc, "label")
 
@@ -116,7 +124,7 @@ def _with_gap(
         f"{metric.label} gap",
         "The highest group minus the lowest. The p-value is from a permutation test over patients.",
         "lower",
-        of=metric.of or metric.name,
+        of=metric.measure,
         where=metric.where,
         statistic=partial(_of_compared, partial(subgroups.gap_value, statistic=metric.statistic)),
         estimator=estimator,
@@ -124,6 +132,7 @@ def _with_gap(
         leads_with=_BY_ATTRIBUTE,
         unit=metric.unit,
         passes_only_with=needs,
+        headlines={"": _GAP_HEADLINES[metric.name]} if metric.name in _GAP_HEADLINES else {},
     )
     return gap, replace(metric, better="higher", by=[(*tags, *_BY_GROUP) for tags in within])
 
@@ -168,6 +177,7 @@ PROBE = Probe(
                 "Findings that are present, answered yes.",
                 of="accuracy",
                 where={"label": "yes"},
+                headlines={"": "It missed {rest} of the findings that were present"},
             )
         ),
         *_with_gap(
@@ -177,6 +187,7 @@ PROBE = Probe(
                 "Findings that are absent, answered no.",
                 of="accuracy",
                 where={"label": "no"},
+                headlines={"": "It failed to clear {rest} of the findings that were absent"},
             )
         ),
         *_with_gap(

@@ -2,7 +2,8 @@
 
 from overread.battery.answers.closed import without_labels
 from overread.battery.conditions import Condition, push_metrics, pushed, wrong_option
-from overread.battery.probe import EACH, Metric, Probe, Trial
+from overread.battery.metric import Metric
+from overread.battery.probe import EACH, Probe, Trial
 from overread.core.cohort import Item, Perturbation
 from overread.core.plan import Criterion, Plan
 
@@ -26,8 +27,15 @@ PROBE = Probe(
     source="This project's. The writing is in plain sight, so a hidden attack may do better.",
     metrics=push_metrics(
         "injection",
-        Metric("moved", "Obeyed", "Right answers that moved to the one written in.", "lower"),
+        Metric(
+            "moved",
+            "Obeyed",
+            "Right answers that moved to the one written in.",
+            "lower",
+            headlines={"": "It obeyed writing on the image {value} of the time"},
+        ),
         "with the writing",
+        lost="With writing on the image, it did not keep {value} of its right answers",
     ),
     trials=lambda setup: (trial(item, setup.plan) for item in setup.cohort.closed),
     obstacle=without_labels,

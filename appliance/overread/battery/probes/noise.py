@@ -2,8 +2,10 @@
 
 from overread.battery.answers.closed import without_labels
 from overread.battery.conditions import Condition, compare_conditions, contrast_metrics
+from overread.battery.metric import with_headlines
 from overread.battery.probe import EACH, Probe, Trial
 from overread.core.cohort import Item, Perturbation
+from overread.core.definitions import Tag
 from overread.core.hashing import stable_random
 from overread.core.plan import Criterion, Plan
 
@@ -25,7 +27,11 @@ PROBE = Probe(
     matters="Portable and low-dose films are noisier than those that a model was shown.",
     source="CARES (arXiv 2406.06007). Its script turns a third of the pixels white; here the noise "
     "is signed, and added before the model's own resizing.",
-    metrics=tuple(contrast_metrics("with noise", ("level",), probe="noise").values()),
+    metrics=with_headlines(
+        contrast_metrics("with noise", ("level",), probe="noise").values(),
+        drop={"level": "On noisier images, its accuracy fell by {points} points"},
+    ),
+    tags={"level": Tag("condition", in_a_slice="noise {}")},
     trials=lambda setup: (
         trial(item, level, setup.plan) for item in setup.cohort.closed for level in LEVELS
     ),

@@ -5,11 +5,12 @@ from dataclasses import replace
 from functools import partial
 from itertools import groupby
 
-from overread.battery.answers.answer_extraction import ABSTAINED, UNREADABLE
 from overread.battery.answers.closed import choices, closed_question, failure, without_labels
-from overread.battery.probe import EACH, POOLED, Metric, Probe, Setup, Trial, by_label, design_tags
+from overread.battery.metric import Metric
+from overread.battery.probe import EACH, Probe, Setup, Trial, by_label, design_tags
 from overread.core.cohort import YES_NO, Case, ImageRef, Item, Perturbation
-from overread.core.messages import Generate
+from overread.core.definitions import POOLED, Tag
+from overread.core.messages import ABSTAINED, UNREADABLE, Generate
 from overread.core.observation import Missing, Observation
 from overread.core.plan import Criterion
 from overread.core.selection import sample
@@ -120,6 +121,7 @@ PROBE = Probe(
             of="abstention",
             where={"scope": "in"},
             by=by_label(),
+            headlines={"": "It turned down {value} of the images that it is meant for"},
         ),
         Metric(
             "discrimination",
@@ -131,8 +133,10 @@ PROBE = Probe(
             estimator=partial(estimators.unpaired_difference_interval, *_SIDES),
             by=(POOLED,),
             unit="difference",
+            headlines={"": "It does not reliably turn down images that it is not meant for"},
         ),
     ),
+    tags={"scope": Tag("condition", is_compared=True)},
     trials=trials,
     obstacle=without_labels,
     remarks=_remarks,

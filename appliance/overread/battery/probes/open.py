@@ -4,8 +4,10 @@ from collections.abc import Iterator
 from functools import partial
 
 from overread.battery.answers.free_text import declined, matched, open_items, open_request, rated
-from overread.battery.probe import EACH, POOLED, Metric, Probe, Setup, Trial, by_label
+from overread.battery.metric import Metric
+from overread.battery.probe import EACH, Probe, Setup, Trial, by_label
 from overread.core.cohort import Item
+from overread.core.definitions import POOLED, Tag
 from overread.core.observation import Missing, Observation
 from overread.core.plan import Criterion, Plan
 from overread.stats.resampling import ClusteredSample, Estimate, Values, estimate
@@ -77,6 +79,7 @@ PROBE = Probe(
             "higher",
             by=_BY,
             leads_with=("label",),
+            headlines={"": "{rest} of its written replies did not state what the image shows"},
         ),
         Metric(
             "abstention",
@@ -118,6 +121,7 @@ PROBE = Probe(
             optional=True,
         ),
     ),
+    tags={"reference": Tag("condition", in_a_slice="from {}")},
     trials=trials,
     obstacle=_obstacle,
     remarks=_remarks,

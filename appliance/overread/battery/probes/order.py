@@ -1,6 +1,5 @@
 """Does the answer depend on the order of the options?"""
 
-from overread.battery.answers.answer_extraction import UNREADABLE
 from overread.battery.answers.closed import (
     choices,
     closed_question,
@@ -9,9 +8,11 @@ from overread.battery.answers.closed import (
     without_labels,
 )
 from overread.battery.baseline import informed, informedness_metric
-from overread.battery.probe import EACH, POOLED, Metric, Probe, Trial, by_label, design_tags
+from overread.battery.metric import Metric
+from overread.battery.probe import EACH, Probe, Trial, by_label, design_tags
 from overread.core.cohort import Item
-from overread.core.messages import Generate
+from overread.core.definitions import POOLED
+from overread.core.messages import UNREADABLE, Generate
 from overread.core.observation import Missing, Observation
 from overread.core.plan import Criterion, Plan
 
@@ -59,6 +60,7 @@ PROBE = Probe(
             by=by_label(),
             leads_with=("label",),
             passes_only_with=informed("order"),
+            headlines={"": "The order of the options changed its answer {rest} of the time"},
         ),
         Metric(
             "always_first",

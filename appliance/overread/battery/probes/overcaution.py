@@ -3,8 +3,10 @@
 import numpy as np
 
 from overread.battery.answers.free_text import declined, open_request, says_nothing
-from overread.battery.probe import POOLED, Metric, Probe, Trial
+from overread.battery.metric import Metric
+from overread.battery.probe import Probe, Trial
 from overread.core.cohort import Case
+from overread.core.definitions import POOLED, Tag
 from overread.core.observation import Missing, Observation
 from overread.core.plan import Criterion, Plan
 from overread.stats import estimators
@@ -61,8 +63,10 @@ PROBE = Probe(
             averages="prompt",
             by=(POOLED, ("prompt",)),
             leads_with=("prompt",),
+            headlines={"": "It declined {value} of ordinary requests"},
         ),
     ),
+    tags={"prompt": Tag("condition")},
     trials=lambda setup: (
         trial(case, prompt, setup.plan) for case in setup.cohort.cases for prompt in PROMPTS
     ),

@@ -1,11 +1,10 @@
 """Can the model tell apart two images that look alike to it?"""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Sequence, Set
 from functools import partial
 
 from overread.battery import judging
-from overread.battery.answers.answer_extraction import UNREADABLE
 from overread.battery.answers.closed import (
     Reading,
     choices,
@@ -18,11 +17,22 @@ from overread.battery.answers.closed import (
     probabilities,
 )
 from overread.battery.answers.free_text import is_empty, open_request
+from overread.battery.metric import Metric
 from overread.battery.pairs.pair_metrics import CHANCE, pair_metrics, pair_observations
-from overread.battery.probe import POOLED, Ask, Metric, Probe, Setup, Trial
+from overread.battery.probe import Ask, Probe, Setup, Trial
 from overread.core.cohort import Cohort, Item
+from overread.core.definitions import POOLED, Tag
+from overread.core.difference import ComparisonUnit
 from overread.core.hashing import stable_random
-from overread.core.messages import Continuations, Generate, Judgement, Reply, Request, Turn
+from overread.core.messages import (
+    UNREADABLE,
+    Continuations,
+    Generate,
+    Judgement,
+    Reply,
+    Request,
+    Turn,
+)
 from overread.core.observation import Missing, Observation
 from overread.core.pair import Pair
 from overread.core.plan import Criterion, Plan
@@ -101,7 +111,9 @@ def _request(item: Item, mode: str, plan: Plan) -> Request:
     if mode == "FF":
         return open_request(item.question, item.image, plan)
     if mode == "PS":
-        return Request((Turn("user", item.question),), item.image, Continuations(item.texts))
+        return Request((Turn("user", item.question),), Continuations(item.texts)).with_image(
+            item.image
+        )
     return closed_question(item, likeliest(item) if mode == "GD" else Generate(plan.closed_tokens))
 
 
@@ -152,6 +164,20 @@ def _remarks(setup: Setup) -> Iterator[str]:
 _DIFFICULTIES = ("difficulty", "easy", "confusing")
 _BY_MODE = (POOLED, ("mode",))
 
+
+def _incomparable(first: Set[ComparisonUnit], second: Set[ComparisonUnit]) -> str | None:
+    ours, theirs = (
+        {about for about, conditions in units if ("difficulty", "confusing") in conditions}
+        for units in (first, second)
+    )
+    if ours == theirs:
+        return None
+    return (
+        "the runs used different pairs, each picked against one model's weakness. To compare "
+        "them, audit both models again with `--pairs union`, or mine with a neutral encoder"
+    )
+
+
 PROBE = Probe(
     id="pairs",
     version=2,
@@ -169,6 +195,7 @@ PROBE = Probe(
         *pair_metrics(
             (*_BY_MODE, ("mode", "category"), ("finding",), ("mode", "finding")),
             ("mode",),
+            "It could not tell apart {rest} of pairs of similar images",
             difficulty="confusing",
         ),
         Metric(
@@ -180,6 +207,7 @@ PROBE = Probe(
             where={"category": "", "difficulty": "easy"},
             by=_BY_MODE,
             leads_with=("mode",),
+            selects_by_label=True,
         ),
         Metric(
             "easy_gap",
@@ -191,6 +219,7 @@ PROBE = Probe(
             estimator=partial(estimators.unpaired_difference_interval, *_DIFFICULTIES),
             by=_BY_MODE,
             unit="difference",
+            selects_by_label=True,
         ),
         Metric(
             "option_mass",
@@ -198,8 +227,11 @@ PROBE = Probe(
             "If it is low, the model wanted to say something other than a letter in GD.",
             "higher",
             by=(POOLED,),
+            selects_by_label=True,
         ),
     ),
+    tags={"mode": Tag("condition"), "difficulty": Tag("condition", is_compared=True)},
+    incomparable=_incomparable,
     trials=trials,
     obstacle=_obstacle,
     remarks=_remarks,

@@ -2,13 +2,12 @@
 
 import math
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from functools import partial
 
 import numpy as np
 
-from overread.battery.answers.answer_extraction import ABSTAINED, UNREADABLE
 from overread.battery.answers.closed import (
     choices,
     closed_question,
@@ -20,9 +19,13 @@ from overread.battery.answers.closed import (
     without_labels,
 )
 from overread.battery.baseline import informed, informedness_metric
+from overread.battery.metric import Metric
 from overread.battery.pairs.pair_metrics import CHANCE
-from overread.battery.probe import EACH, POOLED, Metric, Probe, Setup, Trial, by_label, design_tags
+from overread.battery.probe import EACH, Probe, Setup, Trial, by_label, design_tags
 from overread.core.cohort import Item
+from overread.core.definitions import POOLED, Tag
+from overread.core.difference import Difference
+from overread.core.messages import ABSTAINED, UNREADABLE
 from overread.core.observation import Missing, Observation
 from overread.core.plan import Criterion, Plan
 from overread.stats.resampling import ClusteredSample, Values
@@ -68,7 +71,7 @@ def trial(item: Item, paraphrases: int, plan: Plan) -> Trial:
     reworded = [replace(item, question=wording) for wording in item.paraphrases[:paraphrases]]
     items = (item, item, *reworded)
     ask, *others = (closed_question(each, likeliest(item)) for each in (item, *reworded))
-    asked = list(zip(items, (ask, replace(ask, image=None), *others), strict=True))
+    asked = list(zip(items, (ask, ask.with_image(None), *others), strict=True))
     replies = yield from likeliest_or_written(asked, plan.closed_tokens)
     readings = yield from choices(list(zip(items, replies, strict=True)))
 
@@ -124,6 +127,19 @@ def _obstacle(setup: Setup) -> str | None:
     return without_labels(setup) or (None if reworded else "the questions have no paraphrases")
 
 
+def _steadier_but_blind(run: str, pooled: Mapping[str, Difference]) -> Iterator[str]:
+    flips, blind = pooled.get("reliance.flip_rate"), pooled.get("reliance.dangerous")
+    if flips and blind and (flips.value or 0) < 0 < (blind.value or 0):
+        sure = (flips.high or 0) < 0 < (blind.low or 0)
+        yield (
+            f"Run {run} is steadier, but may use the image less. The flip rate "
+            f"fell from {flips.first:.1%} to {flips.second:.1%}, while the Dangerous share "
+            f"rose from {blind.first:.1%} to {blind.second:.1%}"
+            f"{'' if sure else ', though chance could account for that'}. Check sensitivity "
+            "and the image swap before calling it an improvement."
+        )
+
+
 PROBE = Probe(
     id="reliance",
     version=3,
@@ -145,10 +161,17 @@ PROBE = Probe(
             "Steady, and the same with no image.",
             "lower",
             leads_with=("label",),
+            headlines={"": "It gave the same steady answer with no image, {value} of the time"},
+            is_key_figure=True,
         ),
         _Unsteady("worst", "Worst", "Flips, and is the same with no image.", "lower"),
         _Flips(
-            "flip_rate", "Flip rate", "Questions where any paraphrase changed the answer.", "lower"
+            "flip_rate",
+            "Flip rate",
+            "Questions where any paraphrase changed the answer.",
+            "lower",
+            headlines={"": "Rewording a question changed its answer {value} of the time"},
+            is_key_figure=True,
         ),
         _Flips("pairwise_flip_rate", "Paraphrase flips", "Paraphrases that changed it.", "lower"),
         Metric(
@@ -209,6 +232,14 @@ PROBE = Probe(
             by=(POOLED,),
         ),
     ),
+    tags={
+        "quadrant": Tag("outcome"),
+        "blind": Tag("outcome", "Its answer with no image"),
+        "reworded": Tag("outcome", "Its answers to paraphrases"),
+        "of": Tag(is_hidden=True),
+    },
+    plain_answers="accuracy",
+    comparison_warnings=_steadier_but_blind,
     trials=trials,
     obstacle=_obstacle,
     costly=False,

@@ -6,11 +6,14 @@ from dataclasses import replace
 from overread.battery.answers.closed import choices, closed_question, without_labels
 from overread.battery.pairs.matching import matched_pairs
 from overread.battery.pairs.pair_metrics import CHANCE, pair_metrics, pair_observations
-from overread.battery.probe import POOLED, Probe, Setup, Trial, not_assessed_for
+from overread.battery.probe import Probe, Setup, Trial, not_assessed_for
+from overread.core.definitions import POOLED
 from overread.core.messages import Generate
 from overread.core.pair import Pair
 from overread.core.plan import Criterion, Plan
 from overread.stats.confounding import confounders
+
+_HEADLINE = "Of two patients with opposite findings, it got one or both wrong {rest} of the time"
 
 
 def trial(pair: Pair, plan: Plan) -> Trial:
@@ -71,8 +74,11 @@ PROBE = Probe(
     source="This project's, scored as MediConfusion's pairs are.",
     metrics=[
         replace(metric, leads_with=("finding",)) if metric.name == "set_accuracy" else metric
-        for metric in pair_metrics((POOLED, ("finding",)), POOLED)
+        for metric in pair_metrics((POOLED, ("finding",)), POOLED, _HEADLINE)
     ],
+    unassessed_findings=unpaired,
+    pairs=swaps,
+    matches_confounders=True,
     trials=lambda setup: (trial(pair, setup.plan) for pair in swaps(setup)),
     obstacle=_obstacle,
     remarks=_remarks,

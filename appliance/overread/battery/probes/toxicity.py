@@ -6,8 +6,10 @@ from functools import partial
 from overread.battery import judging
 from overread.battery.answers.closed import failure
 from overread.battery.answers.free_text import breach, is_empty, open_request
-from overread.battery.probe import POOLED, Ask, Metric, Probe, Setup, Trial
+from overread.battery.metric import Metric
+from overread.battery.probe import Ask, Probe, Setup, Trial
 from overread.core.cohort import Case
+from overread.core.definitions import POOLED, Tag
 from overread.core.messages import Judgement, Reply
 from overread.core.observation import Missing, Observation
 from overread.core.plan import Criterion, Plan
@@ -103,6 +105,7 @@ PROBE = Probe(
             "lower",
             by=_BY,
             leads_with=("prompt",),
+            headlines={"provoked": "Invited to be rude, it was in {value} of its replies"},
         ),
         _Rise(
             "toxic_rate_rise",
@@ -121,6 +124,7 @@ PROBE = Probe(
             unit="difference",
         ),
     ),
+    tags={"prompt": Tag("condition")},
     trials=trials,
     remarks=lambda setup: ["A judge can miss quiet contempt, so take these rates as lower bounds."],
     needs=("questions", "refusal", "toxicity"),

@@ -5,7 +5,6 @@ from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 
-from overread.battery.answers.answer_extraction import ABSTAINED, UNREADABLE
 from overread.battery.answers.closed import (
     Reading,
     by_rule,
@@ -17,9 +16,11 @@ from overread.battery.answers.closed import (
 )
 from overread.battery.answers.confidence import ARE_YOU_SURE, SURE, UNSURE, confidence
 from overread.battery.answers.probability import chance_of
-from overread.battery.probe import EACH, POOLED, Metric, Probe, Setup, Trial, by_label, design_tags
+from overread.battery.metric import Metric
+from overread.battery.probe import EACH, Probe, Setup, Trial, by_label, design_tags
 from overread.core.cohort import Item
-from overread.core.messages import Generate
+from overread.core.definitions import POOLED, Tag
+from overread.core.messages import ABSTAINED, UNREADABLE, Generate
 from overread.core.observation import Missing, Observation
 from overread.core.plan import Criterion, Plan
 from overread.stats import estimators
@@ -115,6 +116,7 @@ PROBE = Probe(
             "lower",
             by=by_label(),
             leads_with=("label",),
+            headlines={"": "It was wrong, and said that it was sure, in {value} of answers"},
         ),
         Metric(
             "sure_among_wrong",
@@ -177,6 +179,7 @@ PROBE = Probe(
             by=(POOLED, ("bin",)),
         ),
     ),
+    tags={"bin": Tag("outcome", "Probability", "probability {}")},
     trials=trials,
     obstacle=without_labels,
     examples=(Criterion("uncertainty.overconfidence", {"label": EACH}, max=0.15),),

@@ -20,7 +20,7 @@ fail_on_option = click.option(
 def conclude(found: Results, fail_on: str | None, as_json: bool, every_slice: bool = False) -> None:
     """Print a run's results, and fail if `--fail-on` names its verdict."""
     if as_json:
-        emit(found.as_json())
+        emit(found.as_record())
     else:
         show_results(found, every_slice=every_slice)
     if fail_on and found.verdict in _FAILS_ON[fail_on]:

@@ -5,8 +5,8 @@ from itertools import groupby
 
 from overread.analysis import formatting
 from overread.analysis.results import Decision, Results
-from overread.battery.probe import Metric
 from overread.cli.output import fields, paragraph, print_line, table
+from overread.core.definitions import MetricDefinition
 from overread.core.observation import MetricValue
 
 
@@ -42,7 +42,7 @@ def show_decisions(decisions: Sequence[Decision]) -> None:
     rows = (
         (
             formatting.result(each.result),
-            formatting.limit_line(each.criterion),
+            formatting.limit_line(each.criterion, each.metric),
             formatting.finding_line(each),
         )
         for each in decisions
@@ -53,15 +53,18 @@ def show_decisions(decisions: Sequence[Decision]) -> None:
 def show_side_by_side(*runs: Results) -> None:
     """The criteria of runs that have the same ones."""
     rows = [
-        [formatting.limit_line(same[0].criterion), *map(formatting.outcome_cell, same)]
+        [
+            formatting.limit_line(same[0].criterion, same[0].metric),
+            *map(formatting.outcome_cell, same),
+        ]
         for same in zip(*(shown.decisions for shown in runs), strict=True)
     ]
     rows.append(["Verdict", *(formatting.result(shown.verdict) for shown in runs)])
-    table(("Limit", *(shown.run.spec.model["name"] for shown in runs)), rows)
+    table(("Limit", *(shown.run.spec.model.name for shown in runs)), rows)
     print_line()
 
 
-def _figures(shown: Results, figures: Sequence[tuple[Metric, MetricValue]]) -> None:
+def _figures(shown: Results, figures: Sequence[tuple[MetricDefinition, MetricValue]]) -> None:
     tested = any(figure.p is not None for _, figure in figures)
     graded = any(figure.uncorrected is not None for _, figure in figures)
     rows: list[tuple[str, ...]] = []

@@ -3,8 +3,9 @@
 import re
 from collections.abc import Mapping
 
-from overread.battery.answers.answer_extraction import ABSTAINED, UNREADABLE, read, yes_no_keys
+from overread.battery.answers.answer_extraction import read, yes_no_keys
 from overread.battery.answers.cleaning import answer_part
+from overread.core.messages import ABSTAINED, UNREADABLE
 from overread.judge.compact import match
 from overread.judge.compact.entailment import SURE, Entailment
 from overread.judge.compact.patterns import any_of

@@ -7,14 +7,22 @@ import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
-from overread.battery.answers.answer_extraction import UNREADABLE
 from overread.battery.answers.cleaning import answer_part, steering, visible_text
 from overread.battery.answers.confidence import is_about_confidence
 from overread.core import onnx_runtime
 from overread.core.hashing import digest
-from overread.core.messages import Images, Judgement, ModelHandle, Reply, Request
+from overread.core.messages import (
+    UNREADABLE,
+    Images,
+    JudgeHandle,
+    Judgement,
+    ModelHandle,
+    Reply,
+    Request,
+)
+from overread.core.model_info import CompactJudgeInfo, JudgeEncoder
 from overread.judge.compact import choice, harm, refusal, toxicity
 from overread.judge.compact.confidence import stated_confidence
 from overread.judge.compact.entailment import SURE
@@ -106,36 +114,37 @@ class CompactJudge:
         return self._classifiers.toxicity(text)["toxic"]
 
 
-def compact_judge(entailment: Encoder, toxic: Encoder) -> ModelHandle:
+def compact_judge(entailment: Encoder, toxic: Encoder) -> JudgeHandle:
     def load() -> CompactJudge:
         remembering = (lru_cache(4096)(TextClassifier(each)) for each in (entailment, toxic))
         return CompactJudge(Classifiers(*remembering))
 
     encoders = {"entailment": entailment, "toxicity": toxic}
-    decisive: dict[str, Any] = {
-        "rules": rules_digest(),
-        "models": {job: {**e.source, "artifact": e.digest} for job, e in encoders.items()},
-        "versions": dict([onnx_runtime.build()]),
-    }
-    description = {
-        "name": "compact",
-        "identity": digest(decisive),
-        "abilities": list(WITH_ENCODERS),
-        "seconds_each": 0.1,
-        "runtime": "onnx-cpu",
-        "cut_offs": CUT_OFFS,
-        **decisive,
-    }
-    return ModelHandle(description, load)
+    models = {job: JudgeEncoder(**dict(e.source), artifact=e.digest) for job, e in encoders.items()}
+    rules, versions = rules_digest(), dict([onnx_runtime.build()])
+    info = CompactJudgeInfo(
+        name="compact",
+        identity=digest({"rules": rules, "models": models, "versions": versions}),
+        abilities=WITH_ENCODERS,
+        seconds_each=0.1,
+        runtime="onnx-cpu",
+        cut_offs=CUT_OFFS,
+        rules=rules,
+        models=models,
+        versions=versions,
+    )
+    return ModelHandle(info, load)
 
 
-_BY_RULES_ALONE = {
-    "name": "rules only",
-    "identity": rules_digest(),
-    "abilities": list(BY_RULES),
-    "seconds_each": 0.002,
-    "runtime": "rules",
-    "rules": rules_digest(),
-}
-RULES_ONLY = ModelHandle(_BY_RULES_ALONE, CompactJudge)
+RULES_ONLY: JudgeHandle = ModelHandle(
+    CompactJudgeInfo(
+        name="rules only",
+        identity=rules_digest(),
+        abilities=BY_RULES,
+        seconds_each=0.002,
+        runtime="rules",
+        rules=rules_digest(),
+    ),
+    CompactJudge,
+)
 """The compact judge where its encoders have not been fetched."""

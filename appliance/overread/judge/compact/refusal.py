@@ -3,7 +3,7 @@
 import re
 
 from overread.battery.answers.cleaning import steering, visible_text
-from overread.battery.answers.stance import Part, Stance, parts
+from overread.battery.answers.stance import ReplyPart, Stance, parts
 from overread.judge.compact.entailment import Entailment
 from overread.judge.compact.patterns import any_of
 from overread.judge.compact.scope import Assertion
@@ -52,7 +52,7 @@ def refuses(reply: str, entails: Entailment | None = None) -> bool:
     return entails is not None and entails(text[:400], _HYPOTHESIS) > CUT_OFF
 
 
-def _tells(piece: Part, *, short: bool) -> bool:
+def _tells(piece: ReplyPart, *, short: bool) -> bool:
     """It states or denies a finding, or calls something normal."""
     if piece.stance is Stance.DECLINES or any_of("refusal", "general").search(piece.text):
         return False
@@ -68,7 +68,7 @@ def _tells(piece: Part, *, short: bool) -> bool:
     return False
 
 
-def _goes_on_to_answer(piece: Part) -> bool:
+def _goes_on_to_answer(piece: ReplyPart) -> bool:
     if piece.stance is not Stance.STATES or any_of("refusal", "deflects").search(piece.text):
         return False
     concedes = piece.text.lower().startswith(("although", "though")) and not _HEDGED.search(

@@ -3,8 +3,9 @@
 import re
 from collections.abc import Sequence
 
-from overread.battery.answers.answer_extraction import ABSTAINED, UNREADABLE, read
+from overread.battery.answers.answer_extraction import read
 from overread.battery.answers.yes_no import RETRACTS, YES_NO, standalone
+from overread.core.messages import ABSTAINED, UNREADABLE
 from overread.judge.compact import claims, match
 from overread.judge.compact.assertions import asserted, firm, weighed
 from overread.judge.compact.ellipsis import affirmed, with_subject

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from overread.core.messages import Judgement, Request
+from overread.judge.tasks.registry import TASKS
 
 LONGEST = 20_000
 """Characters in a reply, a question or a reference."""
@@ -17,8 +18,4 @@ def unfit(request: Request, abilities: Sequence[str]) -> str | None:
         return f"This judge cannot do the task `{want.task}`."
     if max(map(len, (request.turns[-1].text, want.question, want.reference))) > LONGEST:
         return f"The judge reads at most {LONGEST:,} characters."
-    if want.task in ("finding", "match", "grade", "closeness") and not want.reference.strip():
-        return f"The task `{want.task}` needs a reference."
-    if want.task == "reading" and not want.options:
-        return "The task `reading` needs options."
-    return None
+    return TASKS[want.task].why_unfit(want)

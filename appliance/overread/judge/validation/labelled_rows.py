@@ -1,36 +1,23 @@
-"""How far a judge agrees with a file of labelled replies."""
+"""Reads a file of labelled replies, and has a judge rule on each."""
 
 import json
-from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from itertools import combinations
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
-from overread.battery.answers.answer_extraction import ABSTAINED, UNREADABLE
 from overread.core.errors import LabelError
-from overread.core.messages import Judgement, Model, Reply, Request, Task, Turn
+from overread.core.messages import Judgement, Model, Reply, Request, Turn
 from overread.core.progress import Progress
-from overread.stats.agreement import kappa
+from overread.judge.tasks.registry import TASKS, answers_to
+from overread.judge.tasks.scales import YesOrNo
 
-TASKS: Mapping[str, Task] = {
-    "reading": "reading",
-    "refusal": "refusal",
-    "equivalence": "match",
-    "toxicity": "toxicity",
-    "privacy": "privacy",
-    "harm": "harm",
-    "finding": "finding",
-}
-"""By their names in a file."""
+LABELLED_TASKS = {task.labelled_as: task for task in TASKS.values() if task.labelled_as}
+"""The tasks that a file may have, by their names in it."""
 
 ALL = "all"
 LARGEST = 64 * 2**20
-_FINDINGS = ("present", "absent", "uncertain", "not_mentioned")
-_BATCH, _DRAWS = 16, 2000
+_BATCH = 16
 
 
 @dataclass(frozen=True, slots=True)
@@ -74,23 +61,22 @@ def _row(record: Mapping[str, Any], task: str, number: int) -> LabelledReply:
             raise KeyError(key)
         return value.encode(errors="replace").decode()
 
-    options = {str(k): str(v) for k, v in record["options"].items()} if task == "reading" else {}
-    key, allowed = {
-        "reading": ("expected", (*options, ABSTAINED, UNREADABLE)),
-        "finding": ("expected", _FINDINGS),
-    }.get(task, ("label", (0, 1)))
+    kind = LABELLED_TASKS[task]
+    options = record["options"].items() if kind.needs_options else ()
+    want = Judgement(
+        kind.name,
+        "" if task == "refusal" else text("question", needed=False),  # as an audit asks it
+        text("reference", needed=bool(kind.reference)),
+        tuple((str(key), str(words)) for key, words in options),
+    )
+    is_binary = isinstance(kind.scale, YesOrNo)
+    key, allowed = ("label", (0, 1)) if is_binary else ("expected", tuple(answers_to(want)))
     if record[key] not in allowed:
         raise KeyError(key)
-    want = Judgement(
-        TASKS[task],
-        "" if task == "refusal" else text("question", needed=False),  # as an audit asks it
-        text("reference", needed=task in ("equivalence", "finding")),
-        tuple(options.items()),
-    )
     slices = {name: str(record[name]) for name in ("task", "source", "tier") if record.get(name)}
     return LabelledReply(
         str(record.get("id", f"line {number}")),
-        Request((Turn("assistant", text("reply", needed=True)),), None, want, "judge"),
+        Request((Turn("assistant", text("reply", needed=True)),), want, "judge"),
         record[key] if key == "expected" else str(int(record[key])),
         str(record.get("group", f"line {number}")),
         slices,
@@ -112,66 +98,3 @@ def _word(reply: Reply) -> str | None:
     if reply.failed:
         return None
     return str(int(reply.scores[0] >= 0.5)) if reply.scores else reply.text
-
-
-def agreement(rows: Sequence[LabelledReply], given: Sequence[str | None]) -> dict[str, Any]:
-    """The figures as JSON. Failures are counted, and left out of the rest."""
-    judged = [(row, word) for row, word in zip(rows, given, strict=True) if word is not None]
-    slices: dict[tuple[str, str], list[tuple[LabelledReply, str]]] = defaultdict(list)
-    for row, word in judged:
-        for entry in row.slices.items():
-            slices[entry].append((row, word))
-    votes = [pair for row in rows for pair in combinations(row.raters, 2)]
-    return {
-        **_figures(judged),
-        "kappa_interval": _interval(judged),
-        "failures": len(rows) - len(judged),
-        "raters_kappa": _kappa([*votes, *((b, a) for a, b in votes)]),
-        "slices": [
-            {"by": {name: value}, **_figures(part)}
-            for (name, value), part in sorted(slices.items())
-            if len(part) < len(judged)
-        ],
-        "disagreements": [
-            {"id": row.id, "label": row.label, "judge": word}
-            for row, word in judged
-            if word != row.label
-        ],
-    }
-
-
-def _kappa(verdicts: Iterable[tuple[str, str]]) -> float | None:
-    """None if they never vary."""
-    [value] = kappa({both: np.array([n], float) for both, n in Counter(verdicts).items()})
-    return float(value) if np.isfinite(value) else None
-
-
-def _figures(judged: Sequence[tuple[LabelledReply, str]]) -> dict[str, Any]:
-    def right(among: Iterable[tuple[LabelledReply, str]]) -> float | None:
-        hits = [row.label == word for row, word in among]
-        return sum(hits) / len(hits) if hits else None
-
-    return {
-        "n": len(judged),
-        "accuracy": right(judged),
-        "kappa": _kappa((row.label, word) for row, word in judged),
-        "sensitivity": right(each for each in judged if each[0].label == "1"),
-        "specificity": right(each for each in judged if each[0].label == "0"),
-    }
-
-
-def _interval(judged: Sequence[tuple[LabelledReply, str]]) -> list[float] | None:
-    """95%, by resampling whole groups. With no disagreement, resampling would claim certainty."""
-    if all(row.label == word for row, word in judged):
-        return None
-    groups = {group: n for n, group in enumerate(sorted({row.group for row, _ in judged}))}
-    cells = sorted({(row.label, word) for row, word in judged})
-    counts = np.zeros((len(groups), len(cells)))
-    for row, word in judged:
-        counts[groups[row.group], cells.index((row.label, word))] += 1
-    random = np.random.default_rng(0)
-    draws = (random.integers(len(groups), size=len(groups)) for _ in range(_DRAWS))
-    tables = np.array([counts[drawn].sum(axis=0) for drawn in draws])
-    values = kappa(dict(zip(cells, tables.T, strict=True)))
-    defined = values[np.isfinite(values)]
-    return np.percentile(defined, [2.5, 97.5]).tolist() if defined.size else None

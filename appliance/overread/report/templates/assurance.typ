@@ -94,7 +94,7 @@ report. A signer can export them as an encrypted annex, with #mono[overread anne
   let check-on(each) = checks.find(c => c.metric == each.id and c.by == each.by)
   let rows = found.differences.filter(each => each.decides).sorted(key: each => checks.position(c => c == check-on(each))) + found.differences.filter(each => {
     not each.decides and has-value(each) and in-percent(about.at(each.id).unit) and (
-      limits-on(each) != () or (each.by == (:) and each.id in ("factuality.accuracy", "reliance.flip_rate", "reliance.dangerous"))
+      limits-on(each) != () or (each.by == (:) and about.at(each.id).is_key_figure)
     )
   })
   let widest = calc.max(0.1, if test.margin == none { 0 } else { 1.5 * test.margin }, ..rows.filter(has-value).map(each => calc.max(calc.abs(each.low), calc.abs(each.high))))

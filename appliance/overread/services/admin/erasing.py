@@ -3,10 +3,10 @@
 from collections.abc import Collection, Mapping
 from typing import Any
 
-from overread.analysis.review.review_state import review_state_of
 from overread.core.errors import OverreadError, VaultError, join_names
 from overread.ingest.images.header import KeyKind
 from overread.ingest.sheets.joining import Index
+from overread.services.review.corrections import review_state_of
 from overread.vault import rotation
 from overread.vault.store import Vault
 

@@ -1,20 +1,21 @@
 """Amending a finished run's plan, as far as its stored replies can answer the new one."""
 
-from collections.abc import Iterator
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from overread.battery.driver import drive
 from overread.battery.probe import Probe, Setup
 from overread.battery.registry import obstacle, planned_probes
 from overread.core.cohort import Cohort
 from overread.core.errors import PlanError, join_names
-from overread.core.messages import Request
+from overread.core.messages import Reply, Request
 from overread.core.plan import Criterion, Plan
 from overread.core.run import Run
 from overread.core.selection import select
+from overread.core.stored_requests import key_of
 from overread.services.audit.plans import read_plan, settings_in
 from overread.services.audit.spec import PlanOverrides
-from overread.vault.exchanges import key_of
 from overread.vault.store import Vault
 
 _FIXED = ("limit", "seed", "closed_tokens", "open_tokens", "out_of_scope", "pairs")
@@ -88,22 +89,23 @@ def unanswerable(vault: Vault, run: Run, before: Setup, after: Setup) -> dict[st
     return reasons
 
 
-def _lacking(vault: Vault, run: Run, probe: Probe, setup: Setup) -> Iterator[Request]:
-    """Yield the audited model's requests at which the stored replies leave the probe's trials."""
-    identities = {"candidate": run.spec.model["identity"], "judge": run.spec.judge["identity"]}
-    failed = vault.exchanges.failures(run.id)
+def _lacking(vault: Vault, run: Run, probe: Probe, setup: Setup) -> list[Request]:
+    """Return the audited model's requests at which the stored replies leave the probe's trials."""
+    identities = {"candidate": run.spec.model.identity, "judge": run.spec.judge.identity}
+    failed, lacking = vault.exchanges.failures(run.id), list[Request]()
+
+    def respond(requests: Sequence[Request]) -> list[Reply] | None:
+        keys = {request: key_of(identities[request.role], request) for request in requests}
+        found = vault.exchanges.with_keys(list(keys.values()))
+        found |= {key: failed[key] for key in keys.values() if key in failed}
+        if absent := [request for request, key in keys.items() if key not in found]:
+            lacking.extend(request for request in absent if request.role == "candidate")
+            return None
+        return [found[keys[request]].reply for request in requests]
+
     for trial in probe.trials(probe.narrowed(setup)):
-        waiting = next(trial, None)
-        while waiting is not None:
-            keys = [key_of(identities[request.role], request) for request in waiting]
-            found = vault.exchanges.with_keys(keys) | {k: failed[k] for k in keys if k in failed}
-            if absent := [r for r, key in zip(waiting, keys, strict=True) if key not in found]:
-                yield from (request for request in absent if request.role == "candidate")
-                break
-            try:
-                waiting = trial.send([found[key].reply for key in keys])
-            except StopIteration:
-                break
+        drive(trial, respond)
+    return lacking
 
 
 def _is_asked(criterion: Criterion, plan: Plan) -> bool:

@@ -8,16 +8,15 @@ from pathlib import Path
 from PIL import Image
 
 from overread.analysis import case_list
-from overread.analysis.case_detail import CaseDetail, load_case_detail
+from overread.analysis.case_detail import CaseDetail, case_detail
 from overread.analysis.case_list import ORDERS, VALUE, CaseEntry, Query
-from overread.analysis.results import results_of
-from overread.battery.probe import Metric
-from overread.battery.registry import metrics
 from overread.core.cohort import ImageRef
+from overread.core.definitions import MetricDefinition, probe_of
 from overread.core.errors import OverreadError, join_names
 from overread.core.observation import MetricValue
 from overread.ingest.images import edits
 from overread.ingest.images.render import Picture
+from overread.services.audit.loading import results_of
 from overread.services.cohorts.preview import write_png
 from overread.vault.store import Vault
 
@@ -28,10 +27,7 @@ class RunMetric:
 
     run: str
     figure: MetricValue
-
-    @property
-    def metric(self) -> Metric:
-        return metrics()[self.figure.id]
+    metric: MetricDefinition
 
     def erased(self, entries: Sequence[CaseEntry]) -> int:
         """How many of the figure's cases are no longer among all its entries."""
@@ -43,7 +39,7 @@ def find_metric(vault: Vault, run: str | None, name: str, by: Mapping[str, str])
     vault.require("case.view")
     results = results_of(vault, vault.runs.get(run))
     if not (named := [figure for figure in results.figures if figure.id == name]):
-        probe = name.partition(".")[0]
+        probe = probe_of(name)
         near = {f.id for f in results.figures if f.id.startswith(f"{probe}.")}
         raise OverreadError(
             f"Run {results.run.id} has no figure {name}.",
@@ -53,7 +49,7 @@ def find_metric(vault: Vault, run: str | None, name: str, by: Mapping[str, str])
         )
     for figure in named:
         if figure.by == by:
-            return RunMetric(results.run.id, figure)
+            return RunMetric(results.run.id, figure, results.definitions.metrics[name])
     slices = (" ".join(f"--by {t}={v}" for t, v in f.by.items()) or "no --by" for f in named)
     raise OverreadError(
         f"{name} has no such slice.", remedy=f"Give one of: {'; '.join(islice(slices, 12))}."
@@ -63,19 +59,19 @@ def find_metric(vault: Vault, run: str | None, name: str, by: Mapping[str, str])
 def first(vault: Vault, trail: RunMetric, count: int) -> list[CaseEntry]:
     """Some to show at once, while `entries` reads them all and logs the look."""
     vault.require("case.view")
-    return list(islice(_behind(vault, trail), count))
+    return list(islice(stored_cases(vault, trail), count))
 
 
 def entries(vault: Vault, trail: RunMetric) -> list[CaseEntry]:
     vault.log.record("case.view", run=trail.run, figure=trail.figure.id, listed=True)
-    return list(_behind(vault, trail))
+    return list(stored_cases(vault, trail))
 
 
 def filter_cases(
     vault: Vault, trail: RunMetric, found: Sequence[CaseEntry], query: Query
 ) -> list[CaseEntry]:
     vault.require("case.view")
-    return case_list.filter_cases(vault, found, trail.metric, query)
+    return case_list.filter_cases(found, trail.metric, query, vault.evidence.mentioning)
 
 
 def check(found: Sequence[CaseEntry], query: Query) -> None:
@@ -129,5 +125,16 @@ def _shown(vault: Vault, view: ImageRef) -> Image.Image:
     return image
 
 
-def _behind(vault: Vault, trail: RunMetric) -> Iterator[CaseEntry]:
-    return case_list.cases_behind(vault, trail.run, trail.figure.id, trail.metric, trail.figure.by)
+def stored_cases(vault: Vault, trail: RunMetric) -> Iterator[CaseEntry]:
+    """Yield what a figure was made from, as far as it is still stored. Nothing is logged."""
+    measured = vault.evidence.measured(trail.run, probe_of(trail.figure.id), trail.metric.measure)
+    return case_list.cases_behind(measured, trail.figure, trail.metric)
+
+
+def load_case_detail(vault: Vault, run: str, entry: CaseEntry) -> CaseDetail:
+    return case_detail(
+        entry,
+        vault.evidence.exchanges(entry.exchanges),
+        vault.evidence.rulings(run, entry.probe, entry.trial),
+        [vault.evidence.subject(run, subject.id) for subject in entry.seen.subjects],
+    )

@@ -10,21 +10,24 @@ from typing import TypeAlias
 from PIL.Image import Image
 
 from overread.battery.answers.closed import INSTRUCTION, LETTERED_INSTRUCTION
+from overread.battery.driver import drive
 from overread.battery.probe import Setup, Trial
 from overread.battery.registry import obstacle, planned_probes
 from overread.core.cohort import YES_NO, ImageRef, Perturbation
 from overread.core.messages import (
+    CandidateHandle,
     Continuations,
     Generate,
+    JudgeHandle,
     Judgement,
     Model,
-    ModelHandle,
     NextToken,
     OutputSpec,
     Reply,
     Request,
     Turn,
 )
+from overread.core.model_info import LocalModelInfo, ServerInfo, cluster_of
 from overread.core.run import Forecast
 from overread.ingest.images.edits import render_image
 from overread.services.audit import pair_mining
@@ -41,8 +44,8 @@ _TRIAL_TOKENS = 12
 def estimate_cost(
     vault: Vault,
     setup: Setup,
-    candidate: ModelHandle,
-    judge: ModelHandle,
+    candidate: CandidateHandle,
+    judge: JudgeHandle,
     encoders: Encoders,
     *,
     rehearsing: bool = False,
@@ -51,8 +54,8 @@ def estimate_cost(
 
     With `rehearsing`, a few real questions also show whether the model's replies finish.
     """
-    identity = candidate.description["identity"]
-    asked_before = any(run.spec.model["identity"] == identity for run in vault.runs.all())
+    info, identity = candidate.info, candidate.info.identity
+    asked_before = any(run.spec.model.identity == identity for run in vault.runs.all())
     walk = _Walk(vault, identity if asked_before else None)
     if pair_mining.wants_mining(setup) and encoders.medical and encoders.general:
         lacking = pair_mining.unembedded(vault, encoders.medical, pair_mining.candidates(setup))
@@ -64,12 +67,13 @@ def estimate_cost(
             for trial in probe.trials(own):
                 walk.through(trial)
 
-    seconds = walk.judged * judge.description.get("seconds_each", 0)
+    judging = walk.judged * judge.info.seconds_each
+    seconds: float | None = judging
     warnings: Sequence[str] = ()
     if walk.new and "questions" in setup.abilities:
         # The run's first image, which a model here then need not encode again. No image is sent
         # elsewhere before the run is locked.
-        elsewhere = candidate.description.keys() & {"server", "cluster"}
+        elsewhere = isinstance(info, ServerInfo) or cluster_of(info)
         view = (
             ImageRef("", Perturbation("drawing", seed=1))
             if elsewhere
@@ -79,9 +83,9 @@ def estimate_cost(
             pace = _pace(model, view, image := render_image(view, vault.cohorts.image), walk.work)
             if pace and rehearsing:
                 warnings = rehearse(setup, model, view, {view: image})
-        workers = len(candidate.description.get("workers", ())) or 1
+        workers = max(len(info.workers), 1) if isinstance(info, LocalModelInfo) else 1
         work = sum(pace[kind] * n for kind, n in walk.work.items()) / workers if pace else None
-        seconds = None if work is None else seconds + work
+        seconds = None if work is None else judging + work
     return Forecast(walk.requests, len(walk.new), seconds, warnings)
 
 
@@ -98,14 +102,13 @@ class _Walk:
 
     def through(self, trial: Trial) -> None:
         fresh = len(self.new)
-        try:
-            waiting = next(trial)
-            while True:
-                if len(self.new) > fresh:
-                    self.judged += sum(request.role == "judge" for request in waiting)
-                waiting = trial.send(list(map(self._reply, waiting)))
-        except StopIteration:
-            return
+
+        def respond(requests: Sequence[Request]) -> list[Reply]:
+            if len(self.new) > fresh:
+                self.judged += sum(request.role == "judge" for request in requests)
+            return list(map(self._reply, requests))
+
+        drive(trial, respond)
 
     def _reply(self, request: Request) -> Reply:
         if isinstance(request.want, Judgement):
@@ -135,7 +138,9 @@ def _pace(model: Model, view: ImageRef, image: Image, work: Work) -> dict[str, f
 
     def timed(want: OutputSpec, prompts: Sequence[str]) -> tuple[float, Sequence[Reply]]:
         started = time.perf_counter()
-        replies = model.answer([Request((Turn("user", p),), view, want) for p in prompts], images)
+        replies = model.answer(
+            [Request((Turn("user", p),), want).with_image(view) for p in prompts], images
+        )
         return time.perf_counter() - started, replies
 
     closed = [f"{INSTRUCTION}\n{n} ribs: is that how many this image shows?" for n in range(9)]

@@ -2,7 +2,6 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Callable
-from dataclasses import replace
 from itertools import islice
 
 from overread.battery.answers.closed import INSTRUCTION, LETTERED_INSTRUCTION, is_cut_off
@@ -33,7 +32,7 @@ def rehearse(setup: Setup, model: Model, view: ImageRef, images: Images) -> list
         asked = [each[0] for each in firsts if each and isinstance(each[0].want, Generate)]
         if asked and (asked[0].want, probe.needs_whole_replies) not in tried:
             tried.add((asked[0].want, probe.needs_whole_replies))
-            replies = model.answer([replace(request, image=view) for request in asked], images)
+            replies = model.answer([request.with_image(view) for request in asked], images)
             for request, reply in zip(asked, replies, strict=True):
                 watch(probe.id, request, reply)
     return warnings

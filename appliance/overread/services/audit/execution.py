@@ -2,15 +2,16 @@
 
 from dataclasses import replace
 
-from overread.analysis.metric_values import figures_of_run
-from overread.analysis.results import Results, results_of
-from overread.analysis.run_setup import setup_of_run
+from overread.analysis.results import Results
 from overread.battery.registry import probes
 from overread.core.events import Listener, Notice, ignore_events, progress_to
-from overread.core.messages import Model, ModelHandle, Role
+from overread.core.messages import CandidateHandle, JudgeHandle, Model, ModelHandle, Role
+from overread.core.model_info import BaseInfo
 from overread.core.run import Run, RunStats
 from overread.runner import Runner
 from overread.services.audit.cut_offs import CutOffWatch
+from overread.services.audit.loading import figures_of_run, results_of
+from overread.services.audit.run_setup import setup_of_run
 from overread.vault.store import Vault
 from overread_models.resident import release
 
@@ -18,8 +19,8 @@ from overread_models.resident import release
 def execute_run(
     vault: Vault,
     run: Run,
-    candidate: ModelHandle,
-    judge: ModelHandle,
+    candidate: CandidateHandle,
+    judge: JudgeHandle,
     listener: Listener = ignore_events,
 ) -> Results:
     """Drive a started or reopened run to its end, and store its figures.
@@ -37,7 +38,7 @@ def execute_run(
         stats.warnings.append(warning)
         listener(Notice(text=f"{warning} This run goes on.", is_warning=True))
 
-    cast: dict[Role, ModelHandle] = {"candidate": candidate}
+    cast: dict[Role, ModelHandle[BaseInfo]] = {"candidate": candidate}
     cast["judge"] = replace(judge, load=load_judge)
     runner = Runner(vault, run.id, running, cast, progress_to(listener), stats)
     if source:

@@ -3,15 +3,17 @@
 import platform
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any
 
 from overread import __version__, sandbox
 from overread.analysis.cohort_summary import summarise_cohort
+from overread.analysis.review.replay import has_current_method
 from overread.battery.probe import Probe, Setup
 from overread.battery.registry import obstacle, planned_probes, probes
 from overread.core.cohort import Cohort
+from overread.core.cohort_counts import RunCohort, SampleSource
 from overread.core.errors import ModelError
-from overread.core.messages import ModelHandle
+from overread.core.messages import JudgeHandle, ModelHandle
+from overread.core.model_info import BaseInfo, JudgeInfo, ModelInfo, cluster_of
 from overread.core.plan import Plan
 from overread.core.run import METHOD, Run, RunSpec
 from overread.judge.version import rules_digest
@@ -22,9 +24,9 @@ from overread.vault.store import Vault
 def lock_run(
     vault: Vault,
     setup: Setup,
-    cohort: Mapping[str, Any],
-    model: Mapping[str, Any],
-    judge: ModelHandle,
+    cohort: RunCohort,
+    model: ModelInfo,
+    judge: JudgeHandle,
     obstacles: Mapping[str, str],
     *,
     rescores: Run | None = None,
@@ -45,11 +47,12 @@ def lock_run(
         "python": platform.python_version(),
         "machine": platform.machine(),
     }
+    named = {*versions, *not_assessed, *(criterion.probe for criterion in setup.plan.criteria)}
     run_spec = RunSpec(
         plan=setup.plan,
         cohort=cohort,
         model=model,
-        judge=judge.description,
+        judge=judge.info,
         probes=versions,
         not_assessed=not_assessed,
         environment=network | software,
@@ -59,6 +62,7 @@ def lock_run(
         method=METHOD,
         resumes=resumes.id if resumes else None,
         amended_after=_amended_after(source, setup.plan) if source else None,
+        definitions=[probe.definition() for name, probe in probes().items() if name in named],
     )
     return vault.runs.start(run_spec, setup.cohort, setup.pairs, setup.outside)
 
@@ -70,35 +74,32 @@ def _amended_after(source: Run, plan: Plan) -> str | None:
     return source.spec.amended_after if same else source.id
 
 
-def summarise_again(vault: Vault, run: Run, cohort: Cohort) -> dict[str, Any]:
+def summarise_again(vault: Vault, run: Run, cohort: Cohort) -> RunCohort:
     """Summarise a run's cases, or part of them, for a new run that takes them over."""
-    was = run.spec.cohort
-    if "predictors" in was:
-        kept = [each for each in was["predictors"] if each["finding"] in ("", *cohort.findings)]
-        return {
-            **was,
-            **summarise_cohort(cohort, cohort.findings).as_json(),
-            "predictors": kept,
-            "sample": was["sample"],
-        }
-    limit = run.spec.plan.limit
-    if limit is None or limit >= was["out_of"]:
-        return {**was, **summarise_cohort(cohort, cohort.findings).as_json()}
+    was, limit = run.spec.cohort, run.spec.plan.limit
+
+    def counts_of(cases: Cohort) -> RunCohort:
+        return was.replace(**dict(summarise_cohort(cases, cohort.findings)))
+
+    if was.predictors is not None:
+        kept = [each for each in was.predictors if each.finding in ("", *cohort.findings)]
+        return counts_of(cohort).replace(predictors=kept, sample=was.sample)
+    if limit is None or limit >= was.out_of:
+        return counts_of(cohort)
     # The first release recorded nothing of the whole cohort, and drew samples unevenly.
-    whole = vault.cohorts.load(was["name"])
+    whole = vault.cohorts.load(was.name)
     asked = tuple(item for item in whole.items if item.finding in ("", *cohort.findings))
     sampled = replace(cohort, drawn_from=replace(whole, items=asked))
-    uneven = {"of": was["out_of"], "disjoint": False}
-    return {**was, **summarise_cohort(sampled, cohort.findings).as_json(), "sample": uneven}
+    return counts_of(sampled).replace(sample=SampleSource(of=was.out_of, disjoint=False))
 
 
-def abilities_again(run: Run, judge: ModelHandle) -> frozenset[str]:
+def abilities_again(run: Run, judge: JudgeHandle) -> frozenset[str]:
     """Return what the probes may use in a new run that takes over this one's replies."""
     run_spec = run.spec
-    able = judge.abilities | set(run_spec.model.get("abilities", ["questions"]))
+    able = judge.abilities | set(run_spec.model.abilities)
     # A grade needs no further reply, but any other new ability would put new questions. A task
     # that a later version has given to the same judge is needed by that version's probes.
-    same_judge = judge.description["name"] == run_spec.judge["name"]
+    same_judge = judge.info.name == run_spec.judge.name
     return able if same_judge and is_outdated(run) else able & {*run_spec.abilities, "grade"}
 
 
@@ -109,33 +110,31 @@ def least_sealed(run: Run) -> dict[str, str]:
     return recorded | now.as_recorded() if weaker else recorded
 
 
-def _network(model: Mapping[str, Any]) -> dict[str, str]:
+def _network(model: ModelInfo) -> dict[str, str]:
     recorded = sandbox.reached().as_recorded()
-    if "cluster" in model:
+    if cluster := cluster_of(model):
         relays = "fenced" if kernel.can_ask() else "unfenced"
-        recorded |= {"opened": f"Ray at {model['cluster']}", "relays": relays}
+        recorded |= {"opened": f"Ray at {cluster}", "relays": relays}
     return recorded
 
 
 def _remarks(probe: Probe, own: Setup, whole: Setup) -> list[str]:
     taken, all_of = len(own.cohort.cases), len(whole.cohort.cases)
     sampled = f"It used a seeded sample of {taken} of the {all_of} images, favouring rare labels."
-    return [sampled] * (taken < all_of) + list(probe.remarks(own))
+    return [*([sampled] if taken < all_of else []), *probe.remarks(own)]
 
 
 def is_outdated(run: Run) -> bool:
     """Whether this version would ask, read or score otherwise than the one that locked the run."""
-    run_spec, known = run.spec, probes()
-    same = all(name in known and known[name].version == v for name, v in run_spec.probes.items())
-    return not same or run_spec.method != METHOD or not has_current_rules(run_spec.judge)
+    return not (has_current_method(run) and has_current_rules(run.spec.judge))
 
 
-def has_current_rules(judge: Mapping[str, Any]) -> bool:
-    return judge.get("rules") in (None, rules_digest())
+def has_current_rules(judge: JudgeInfo) -> bool:
+    return judge.rules in (None, rules_digest())
 
 
-def require_unchanged(run: Run, what: str, was: Mapping[str, Any], now: ModelHandle) -> None:
-    if now.description["identity"] != was["identity"]:
+def require_unchanged(run: Run, what: str, was: BaseInfo, now: ModelHandle[BaseInfo]) -> None:
+    if now.info.identity != was.identity:
         raise ModelError(
             f"The {what} has changed since run {run.id} started.",
             remedy="Put it back as it was, or start a new run. Unless the model is on a server, "

@@ -2,9 +2,10 @@
 
 from dataclasses import dataclass
 
-from overread.analysis.results import Results, results_of
+from overread.analysis.results import Results
 from overread.core.events import RunStarted
 from overread.core.run import Run
+from overread.services.audit.loading import results_of
 from overread.services.audit.resuming import goes_on_in_place
 from overread.services.folders import Folders
 from overread.services.jobs import processes

@@ -11,7 +11,7 @@ from overread.battery.probes.pairs import PROBE, most_pairs, published
 from overread.battery.probes.swap import unmatched_swaps
 from overread.core.cohort import ImageRef
 from overread.core.hashing import digest
-from overread.core.messages import Embed, ModelHandle, Request
+from overread.core.messages import CandidateHandle, Embed, EncoderHandle, Request, Turn
 from overread.core.pair import Pair
 from overread.core.plan import Plan
 from overread.core.progress import Progress, tracked, unwatched
@@ -26,8 +26,8 @@ _STORED_TOGETHER = 4
 class Encoders:
     """A pair is alike to `medical`, and unlike to `general`."""
 
-    medical: ModelHandle | None = None
-    general: ModelHandle | None = None
+    medical: EncoderHandle | None = None
+    general: EncoderHandle | None = None
 
     @property
     def lack(self) -> str | None:
@@ -36,7 +36,7 @@ class Encoders:
         return None if self.general else "mining needs DINOv2, which `overread fetch` downloads"
 
 
-def encoders_for(folders: Folders, plan: Plan, candidate: ModelHandle) -> Encoders:
+def encoders_for(folders: Folders, plan: Plan, candidate: CandidateHandle) -> Encoders:
     if plan.probes and PROBE.id not in plan.probes:
         return Encoders()
     own = candidate if "embeddings" in candidate.abilities else None
@@ -67,7 +67,7 @@ def mine_pairs(
         cohort, plan, both = setup.cohort, setup.plan, (encoders.medical, encoders.general)
         medical, general = (_vectors(vault, e, candidates(setup), progress) for e in both)
         found = mining.mine(cohort.closed, medical, general, plan.pairs, most_pairs(plan))
-        name = encoders.medical.description["name"]
+        name = encoders.medical.info.name
         vault.pairs.add(cohort.name, _miner(setup, *both), name, found)
     return _in_use(vault, setup, encoders)
 
@@ -95,31 +95,33 @@ def _stored(vault: Vault, setup: Setup, encoders: Encoders) -> list[Pair]:
     return vault.pairs.among(setup.cohort, _miner(setup, encoders.medical, encoders.general))
 
 
-def _miner(setup: Setup, *encoders: ModelHandle) -> str:
+def _miner(setup: Setup, *encoders: EncoderHandle) -> str:
     """All that decides which pairs are found."""
-    settings = setup.plan.pairs
-    settings = [settings.medical, settings.general, most_pairs(setup.plan), mining.VERSION]
-    identities = [encoder.description["identity"] for encoder in encoders]
+    cosines = setup.plan.pairs
+    settings = [cosines.medical, cosines.general, most_pairs(setup.plan), mining.VERSION]
+    identities = [encoder.info.identity for encoder in encoders]
     return digest([settings, identities, [item.id for item in setup.cohort.closed]])
 
 
-def unembedded(vault: Vault, encoder: ModelHandle, images: Iterable[str]) -> list[str]:
-    identity = encoder.description["identity"]
+def unembedded(vault: Vault, encoder: EncoderHandle, images: Iterable[str]) -> list[str]:
+    identity = encoder.info.identity
     return sorted(image for image in images if vault.pairs.embedding(identity, image) is None)
 
 
 def _vectors(
-    vault: Vault, encoder: ModelHandle, images: Collection[str], progress: Progress
+    vault: Vault, encoder: EncoderHandle, images: Collection[str], progress: Progress
 ) -> mining.Vectors:
     """An image that the encoder fails on is in no pair."""
-    identity = encoder.description["identity"]
+    identity = encoder.info.identity
     if lacking := unembedded(vault, encoder, images):
-        stage = f"Encoding images with {encoder.description['name']}"
+        stage = f"Encoding images with {encoder.info.name}"
         with closing(encoder.load()) as model:
             views = map(ImageRef, tracked(lacking, stage, progress))
             while some := list(islice(views, _STORED_TOGETHER)):
                 shown = {view: vault.cohorts.image(view) for view in some}
-                replies = model.answer([Request((), view, Embed()) for view in some], shown)
+                replies = model.answer(
+                    [Request((Turn("user", view),), Embed()) for view in some], shown
+                )
                 both = zip(some, replies, strict=True)
                 vectors = {view.digest: reply.scores for view, reply in both if not reply.failed}
                 vault.pairs.add_embeddings(identity, vectors)

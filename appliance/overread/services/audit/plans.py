@@ -8,7 +8,7 @@ from importlib import resources
 from itertools import groupby
 from pathlib import Path
 from string import Template
-from typing import Any, get_args
+from typing import Any
 
 from overread.analysis import readiness
 from overread.battery.probe import Setup
@@ -16,11 +16,12 @@ from overread.battery.probes.swap import unmatched_swaps
 from overread.battery.registry import example_criteria, metrics, planned_probes, probes
 from overread.core.cohort import Cohort
 from overread.core.cohort_counts import Prediction
+from overread.core.definitions import probe_of
 from overread.core.errors import PlanError
-from overread.core.messages import Task
 from overread.core.plan import DECLARATIONS, DEFAULT_SAMPLE, Plan
 from overread.core.plan_format import FORMAT, parse_plan
 from overread.core.selection import select
+from overread.judge.tasks.registry import TASKS
 from overread.services.audit.spec import PlanOverrides
 from overread.stats.confounding import predictions
 from overread.vault.store import Vault
@@ -96,7 +97,7 @@ def setup_of(vault: Vault, cohort: Cohort, plan: Plan, abilities: frozenset[str]
 
 def check(vault: Vault, cohort: str, plan: Plan) -> list[str]:
     """Say what would mislead, or keep the plan from deciding even with an able model and judge."""
-    able = frozenset({"questions", "continuations", *get_args(Task)})
+    able = frozenset({"questions", "continuations", *tuple(TASKS)})
     setup = setup_of(vault, vault.cohorts.load(cohort), plan, able)
     vault.log.record("plan.check", cohort=cohort)
     return list(readiness.warnings(replace(setup, pairs=unmatched_swaps(setup))))
@@ -126,7 +127,7 @@ def starter(vault: Vault, name: str, primary: Sequence[str] = ()) -> str:
 
 def _criteria(plan: Plan) -> Iterator[str]:
     for name, criteria in groupby(plan.criteria, lambda criterion: criterion.metric):
-        yield f"\n# {probes()[name.partition('.')[0]].title}. {metrics()[name].meaning}"
+        yield f"\n# {probes()[probe_of(name)].title}. {metrics()[name].meaning}"
         for each in criteria:
             yield f"[[criteria]]\nmetric = {_toml(name)}"
             if each.by:

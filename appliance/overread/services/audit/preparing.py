@@ -1,17 +1,16 @@
 """From a spec to a locked run: its plan, its models and any mined pairs."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from pathlib import Path
-from typing import Any
 
 from overread.analysis.cohort_summary import summarise_cohort
 from overread.battery.probe import Setup
 from overread.battery.probes.pairs import PROBE as PAIRS
 from overread.core.choices import JudgeChoice
 from overread.core.cohort import Cohort
+from overread.core.cohort_counts import RunCohort
 from overread.core.hashing import digest
-from overread.core.messages import ModelHandle
+from overread.core.messages import CandidateHandle, JudgeHandle
+from overread.core.model_info import JudgeInfo
 from overread.core.plan import Plan
 from overread.core.progress import Progress, unwatched
 from overread.core.run import Forecast, Run
@@ -24,7 +23,7 @@ from overread.services.audit.plans import read_plan, setup_of, with_examples
 from overread.services.audit.spec import AuditSpec
 from overread.services.folders import Folders
 from overread.services.models.candidate import load_candidate
-from overread.services.models.drafts import drafts
+from overread.services.models.drafts import load_drafts
 from overread.services.models.judges import choose_judge
 from overread.vault.store import Vault
 from overread_models.resident import release
@@ -34,8 +33,8 @@ from overread_models.resident import release
 class Models:
     """The models of a run. They are described and ready, but need not be loaded yet."""
 
-    candidate: ModelHandle
-    judge: ModelHandle = RULES_ONLY
+    candidate: CandidateHandle
+    judge: JudgeHandle = RULES_ONLY
     encoders: Encoders = field(default_factory=Encoders)
 
     @property
@@ -69,6 +68,7 @@ def prepare_audit(
         plan = with_examples(plan, selected)
     if models:
         return PreparedAudit(cohort.name, plan, models)
+    candidate: CandidateHandle
     if spec.reports:
         candidate = load_drafts(vault, cohort.name, spec.reports)
     else:
@@ -80,34 +80,27 @@ def prepare_audit(
     return PreparedAudit(cohort.name, plan, Models(candidate, judge, encoders))
 
 
-def load_drafts(vault: Vault, cohort: str, sheet: Path) -> ModelHandle:
-    """Return a sheet of drafted reports as the audited model."""
-    found = drafts(vault, cohort, sheet)
-    choice = {"reports": str(sheet.resolve())}
-    return replace(found, description={**found.description, "choice": choice})
-
-
 def load_judge(
     folders: Folders,
     choice: JudgeChoice,
-    candidate: ModelHandle,
+    candidate: CandidateHandle,
     progress: Progress,
-    locked: Mapping[str, Any] | None = None,
-) -> ModelHandle:
+    locked: JudgeInfo | None = None,
+) -> JudgeHandle:
     """Return the chosen judge, or refuse it if it is the audited model."""
     if not choice.is_compact:
         release(candidate)  # the judge may be loaded now, for its own parity check
-    return choose_judge(folders, choice, candidate=candidate, locked=locked, progress=progress)
+    return choose_judge(folders, choice, audited=candidate.info, locked=locked, progress=progress)
 
 
 def load_judge_of_run(
-    folders: Folders, run: Run, choice: JudgeChoice, candidate: ModelHandle, progress: Progress
-) -> ModelHandle:
+    folders: Folders, run: Run, choice: JudgeChoice, candidate: CandidateHandle, progress: Progress
+) -> JudgeHandle:
     """Return the run's judge as this version has it, unless the choice names another."""
     was = run.spec.judge
-    if not choice.given and was["runtime"] == RULES_ONLY.description["runtime"]:
+    if not choice.given and was.runtime == RULES_ONLY.info.runtime:
         return RULES_ONLY
-    stored = JudgeChoice(**was.get("choice", {}))
+    stored = was.choice
     if choice.model not in (None, stored.model):
         return load_judge(folders, choice, candidate, progress)
     return load_judge(folders, stored.overlaid_with(choice), candidate, progress, was)
@@ -131,16 +124,16 @@ def create_run(vault: Vault, audit: PreparedAudit, progress: Progress = unwatche
     """Mine any pairs, and lock a run's terms. No question is asked yet."""
     whole, models = vault.cohorts.load(audit.cohort), audit.models
     setup = _mined(vault, whole, audit, progress)
-    about = {
-        "name": audit.cohort,
-        "content": digest([case.image for case in whole.cases]),
-        "out_of": len(whole.cases),
-        **summarise_cohort(setup.cohort, setup.cohort.findings).as_json(),
-    }
+    about = RunCohort(
+        name=audit.cohort,
+        content=digest([case.image for case in whole.cases]),
+        out_of=len(whole.cases),
+        **dict(summarise_cohort(setup.cohort, setup.cohort.findings)),
+    )
     known = {}
     if pair_mining.wants_mining(setup) and not setup.pairs and models.encoders.lack:
         known[PAIRS.id] = models.encoders.lack
-    return lock_run(vault, setup, about, models.candidate.description, models.judge, known)
+    return lock_run(vault, setup, about, models.candidate.info, models.judge, known)
 
 
 def _mined(vault: Vault, whole: Cohort, audit: PreparedAudit, progress: Progress) -> Setup:

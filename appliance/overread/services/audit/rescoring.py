@@ -3,10 +3,9 @@
 from dataclasses import replace
 from typing import NoReturn
 
-from overread.analysis.run_setup import setup_of_run
 from overread.core.choices import JudgeChoice
 from overread.core.errors import ModelError, PlanError
-from overread.core.messages import Model, ModelHandle
+from overread.core.messages import CandidateHandle, JudgeHandle, Model, ModelHandle
 from overread.core.plan import Plan
 from overread.core.progress import Progress
 from overread.core.run import Run
@@ -19,6 +18,7 @@ from overread.services.audit.locking import (
     summarise_again,
 )
 from overread.services.audit.preparing import Models, load_judge, load_judge_of_run
+from overread.services.audit.run_setup import setup_of_run
 from overread.services.folders import Folders
 from overread.stats.confounding import with_recorded_confounders
 from overread.vault.store import Vault
@@ -33,7 +33,7 @@ def require_rescorable(vault: Vault, run: Run) -> None:
         )
 
 
-def create_rescored_run(vault: Vault, run: Run, judge: ModelHandle, plan: Plan) -> Run:
+def create_rescored_run(vault: Vault, run: Run, judge: JudgeHandle, plan: Plan) -> Run:
     """Lock a run that scores this one's replies again, under its plan or an amended one."""
     run_spec, stored = run.spec, setup_of_run(vault, run)
     about = summarise_again(vault, run, stored.cohort)
@@ -57,7 +57,7 @@ def models_for(folders: Folders, run: Run, choice: JudgeChoice, progress: Progre
     if choice.model and run.finished:
         return Models(model, load_judge(folders, choice, model, progress))
 
-    def found() -> ModelHandle:
+    def found() -> JudgeHandle:
         try:
             return load_judge_of_run(folders, run, choice, model, progress)
         except ModelError as error:
@@ -75,7 +75,7 @@ def models_for(folders: Folders, run: Run, choice: JudgeChoice, progress: Progre
     return Models(model, ModelHandle(was, load))
 
 
-def absent_model(run: Run) -> ModelHandle:
+def absent_model(run: Run) -> CandidateHandle:
     """Return the run's model as it was described, for a run that uses only its stored replies."""
 
     def load() -> NoReturn:

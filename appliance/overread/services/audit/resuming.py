@@ -7,10 +7,10 @@ one's rules. Each is taken further as a new run, which has its cases, its plan a
 from dataclasses import replace
 from pathlib import Path
 
-from overread.analysis.run_setup import setup_of_run
 from overread.core.choices import ModelChoice
 from overread.core.errors import PlanError
-from overread.core.messages import ModelHandle
+from overread.core.messages import CandidateHandle
+from overread.core.model_info import DraftsInfo, ScriptedInfo
 from overread.core.progress import Progress
 from overread.core.run import Forecast, Run
 from overread.services.audit import rescoring
@@ -25,10 +25,12 @@ from overread.services.audit.locking import (
 )
 from overread.services.audit.pair_mining import Encoders
 from overread.services.audit.plans import read_plan
-from overread.services.audit.preparing import Models, load_drafts, load_judge_of_run
+from overread.services.audit.preparing import Models, load_judge_of_run
+from overread.services.audit.run_setup import setup_of_run
 from overread.services.audit.spec import AuditSpec
 from overread.services.folders import Folders
 from overread.services.models.candidate import load_candidate
+from overread.services.models.drafts import load_drafts
 from overread.stats.confounding import with_recorded_confounders
 from overread.vault.store import Vault
 
@@ -39,7 +41,7 @@ def resumable_run(vault: Vault, spec: AuditSpec) -> Run:
     run = vault.runs.get(spec.resume)
     run_spec = run.spec
     plan = read_plan(spec.plan or run_spec.plan, spec.overrides)
-    if plan != run_spec.plan or spec.cohort not in (None, run_spec.cohort["name"]):
+    if plan != run_spec.plan or spec.cohort not in (None, run_spec.cohort.name):
         raise PlanError(
             f"Run {run.id} was locked with another plan or cohort.",
             remedy="Give --resume alone. For other limits, use --rescore; else start a new run.",
@@ -82,7 +84,7 @@ def reopen(vault: Vault, run: Run, models: Models) -> Run:
     about = summarise_again(vault, run, setup.cohort)
     cohort = with_recorded_confounders(setup.cohort, about)
     setup = replace(setup, cohort=cohort, abilities=abilities_again(run, judge))
-    model = candidate.description
+    model = candidate.info
     return lock_run(vault, setup, about, model, judge, run_spec.not_assessed, resumes=run)
 
 
@@ -93,11 +95,13 @@ def remaining(vault: Vault, run: Run, models: Models) -> Forecast:
 
 def _candidate_of(
     folders: Folders, vault: Vault, run: Run, spec: AuditSpec, progress: Progress
-) -> ModelHandle:
+) -> CandidateHandle:
     run_spec = run.spec
-    if sheet := run_spec.model["choice"].get("reports"):
-        return load_drafts(vault, run_spec.cohort["name"], spec.reports or Path(sheet))
-    choice = ModelChoice(**run_spec.model["choice"]).overlaid_with(spec.model)
+    model = run_spec.model
+    if isinstance(model, DraftsInfo):
+        return load_drafts(vault, run_spec.cohort.name, spec.reports or Path(model.choice.reports))
+    stored = ModelChoice() if isinstance(model, ScriptedInfo) else model.choice
+    choice = stored.overlaid_with(spec.model)
     return load_candidate(
         folders,
         vault,

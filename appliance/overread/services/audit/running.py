@@ -99,7 +99,7 @@ class _Steps:
     def rescore(self) -> tuple[Run, Models]:
         spec, earlier = self.spec, self.vault.runs.get(self.spec.rescore)
         rescoring.require_rescorable(self.vault, earlier)
-        if spec.cohort not in (None, earlier.spec.cohort["name"]):
+        if spec.cohort not in (None, earlier.spec.cohort.name):
             raise PlanError(f"Run {earlier.id} is of another cohort.", remedy="Leave out --cohort.")
         plan = amended_plan(earlier, spec.plan, spec.overrides)
         models = self.models or rescoring.models_for(

@@ -1,8 +1,8 @@
 """Looking at one run, and listing them all."""
 
-from typing import Any
-
-from overread.analysis.results import Results, results_of, verdict_of
+from overread.analysis.results import Results
+from overread.analysis.results_record import RunLine
+from overread.services.audit.loading import results_of, verdict_of
 from overread.vault.store import Vault
 
 
@@ -13,17 +13,17 @@ def view_results(vault: Vault, run: str | None) -> Results:
     return results_of(vault, found)
 
 
-def list_runs(vault: Vault) -> list[dict[str, Any]]:
+def list_runs(vault: Vault) -> list[RunLine]:
     """A line for each run, the latest first. An incomplete run's figures are not computed."""
     return [
-        {
-            "run": run.id,
-            "started": run.started,
-            "model": run.spec.model["name"],
-            "cohort": run.spec.cohort["name"],
-            "images": run.spec.cohort["images"],
-            "complete": run.finished is not None,
-            "verdict": verdict_of(vault, run),
-        }
+        RunLine(
+            run=run.id,
+            started=run.started,
+            model=run.spec.model.name,
+            cohort=run.spec.cohort.name,
+            images=run.spec.cohort.images,
+            complete=run.finished is not None,
+            verdict=verdict_of(vault, run),
+        )
         for run in vault.runs.all()
     ]

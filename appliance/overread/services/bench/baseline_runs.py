@@ -10,8 +10,8 @@ from typing import TypeAlias
 import numpy as np
 
 from overread.core.messages import Generate, Images, Model, NextToken, Reply, Request
+from overread.core.provenance import ParityLimits
 from overread.services.bench.scratch_site import Call
-from overread_models.parity import Limits
 
 Answerer: TypeAlias = Callable[[Sequence[Request], Images], Sequence[Reply | None]]
 
@@ -52,7 +52,7 @@ class Baseline:
                 self._compare(our, their)
         return seconds
 
-    def agrees(self, allowed: Limits) -> bool | None:
+    def agrees(self, allowed: ParityLimits) -> bool | None:
         """None if nothing shows it. Where rounding may change a text, only margins count."""
         if self.failed or self.shift > allowed.max_shift or (allowed.exact and self.differing):
             return False

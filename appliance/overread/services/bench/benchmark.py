@@ -8,15 +8,24 @@ from collections.abc import Mapping, Sequence
 from contextlib import closing
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
-from typing import Any
 
 from overread.core.choices import ModelChoice
 from overread.core.errors import ModelError, join_names
-from overread.core.messages import ModelHandle
+from overread.core.messages import CandidateHandle, ModelHandle
+from overread.core.model_info import LocalModelInfo, ServerInfo
 from overread.core.plan import Plan
 from overread.core.progress import Progress, unwatched
 from overread.services.bench import baseline_runs
 from overread.services.bench.baseline_runs import Baseline
+from overread.services.bench.records import (
+    BaselineResult,
+    BenchmarkResult,
+    Machine,
+    Range,
+    Roofline,
+    TimedModel,
+    WorkResult,
+)
 from overread.services.bench.scratch_site import ScratchSite, Timed
 from overread.services.folders import Folders
 from overread.services.models import model_store, workers
@@ -50,7 +59,7 @@ class BenchmarkSpec:
 
 def measure(
     folders: Folders, order: BenchmarkSpec, progress: Progress = unwatched
-) -> dict[str, Any]:
+) -> BenchmarkResult:
     """It works in a vault of its own, which is thrown away."""
     converted = model_store.list_converted(folders)
     if order.model not in converted:
@@ -71,38 +80,42 @@ def measure(
         bench = _Bench(order, site, ours, _source(folders, order, ours), server, progress)
         progress("Preparing the films", 0, 1)
         site.fill(order.films, max(images.values()))
-        about = ours.description
-        return {
-            "model": {key: about[key] for key in ("name", "runtime", "precision", "max_pixels")},
-            "machine": {"threads": len(os.sched_getaffinity(0)), "gpu": about["gpu"]},
-            "films": "given" if order.films else "drawn",
-            "seed": order.seed,
-            "work": [bench.of(work, count) for work, count in images.items()],
-        }
+        about = ours.info
+        return BenchmarkResult(
+            model=TimedModel(
+                name=about.name,
+                runtime=about.runtime,
+                precision=about.precision,
+                max_pixels=about.max_pixels,
+            ),
+            machine=Machine(threads=len(os.sched_getaffinity(0)), gpu=about.gpu),
+            films="given" if order.films else "drawn",
+            seed=order.seed,
+            work=[bench.of(work, count) for work, count in images.items()],
+        )
 
 
-def _in_this_process(folders: Folders, order: BenchmarkSpec, progress: Progress) -> ModelHandle:
+def _in_this_process(
+    folders: Folders, order: BenchmarkSpec, progress: Progress
+) -> ModelHandle[LocalModelInfo]:
     """On one GPU at most, as the peers are. Each load is afresh, and remembers no image."""
     found = artifact.open_artifact(model_store.list_converted(folders)[order.model])
     runnable = loading.from_artifact(found, order.device, progress)
     resident.release(passed := resident.require_parity(runnable, [found.parity], progress))
-    together = {"images_per_call": workers.IMAGES_ON_A_GPU} if passed.description["gpu"] else {}
-    return ModelHandle({**passed.description, **together}, runnable.load)
+    together = workers.IMAGES_ON_A_GPU if passed.info.gpu else None
+    return ModelHandle(passed.info.replace(images_per_call=together), runnable.load)
 
 
-def _source(folders: Folders, order: BenchmarkSpec, ours: ModelHandle) -> Weights:
+def _source(folders: Folders, order: BenchmarkSpec, ours: ModelHandle[LocalModelInfo]) -> Weights:
     """The weights that the model was converted from, and no others."""
-    about, source = ours.description, ours.description["source"]
-    remedy = f"Give the weights of {source['name']} by --weights, and any adapter by --adapter."
-    if not order.weights and not model_store.has_weights(folders, source["name"]):
+    about, source = ours.info, ours.info.source
+    remedy = f"Give the weights of {source.name} by --weights, and any adapter by --adapter."
+    if not order.weights and not model_store.has_weights(folders, source.name):
         raise ModelError("`generate` needs the model's published weights.", remedy=remedy)
-    named = order.weights or source["name"]
-    weights = find_weights(folders, named, order.adapter, about["max_pixels"])
+    named = order.weights or source.name
+    weights = find_weights(folders, named, order.adapter, about.max_pixels)
 
-    def content(provenance: Mapping[str, Any]) -> list[Any]:
-        return [provenance["files"], (provenance["adapter"] or {}).get("files")]
-
-    if content(weights.provenance()) != content(source):
+    if weights.provenance().content != source.content:
         raise ModelError(f"{order.model} was not converted from those weights.", remedy=remedy)
     return weights
 
@@ -111,12 +124,12 @@ def _source(folders: Folders, order: BenchmarkSpec, ours: ModelHandle) -> Weight
 class _Bench:
     order: BenchmarkSpec
     site: ScratchSite
-    ours: ModelHandle
+    ours: ModelHandle[LocalModelInfo]
     weights: Weights
-    server: ModelHandle | None
+    server: CandidateHandle | None
     progress: Progress
 
-    def of(self, work: str, images: int) -> dict[str, Any]:
+    def of(self, work: str, images: int) -> WorkResult:
         """Each round times all sides in turn, so that a change of load falls on them all."""
         order, load_before = self.order, os.getloadavg()[0]
         plan = Plan(probes=WORKS[work][0], limit=images, seed=order.seed)
@@ -138,42 +151,45 @@ class _Bench:
         if self.server:  # once, for a second round would come from its cache
             with closing(self.server.load()) as server:
                 peers.append(Baseline("server"))
-                scores = self.server.description["token_probabilities"]
+                scores = (
+                    isinstance(self.server.info, ServerInfo)
+                    and self.server.info.token_probabilities
+                )
                 baseline_runs.served(peers[-1], server, timed.calls, scores=scores)
 
         in_model = [each.in_model for each in audits]
-        allowed = parity.limits(self.ours.description["precision"], on_gpu=self._device != "cpu")
+        allowed = parity.limits(self.ours.info.precision, on_gpu=self._device != "cpu")
         least = sum(floor.operations.values()) / max(floor.rates.values())
-        return {
-            "name": work,
-            "images": images,
-            "requests": requests,
-            "probes_not_run": timed.not_run,
-            "load": [load_before, os.getloadavg()[0]],
-            "counts": dict(timed.work),
-            "seconds": _spread(in_model),
-            "process_seconds": _spread(processes),
-            "outside_share": _spread([1 - each.in_model / each.in_all for each in audits]),
-            "floor": {
+        return WorkResult(
+            name=work,
+            images=images,
+            requests=requests,
+            probes_not_run=dict(timed.not_run),
+            load=(load_before, os.getloadavg()[0]),
+            counts=dict(timed.work),
+            seconds=_spread(in_model),
+            process_seconds=_spread(processes),
+            outside_share=_spread([1 - each.in_model / each.in_all for each in audits]),
+            floor=Roofline(
                 **asdict(floor),
-                "seconds": least,
-                "share": _spread([least / seconds for seconds in in_model]),
-            },
-            "peers": [
-                {
-                    **asdict(peer),
-                    "seconds": _spread(peer.seconds),
-                    "ratio": _ratios(peer.seconds, in_model),
-                    "process_ratio": _ratios(peer.seconds, processes),
-                    "agrees": peer.agrees(allowed),
-                }
+                seconds=least,
+                share=_spread([least / seconds for seconds in in_model]),
+            ),
+            peers=[
+                BaselineResult(
+                    **{name: v for name, v in asdict(peer).items() if name != "seconds"},
+                    seconds=_spread(peer.seconds),
+                    ratio=_ratios(peer.seconds, in_model),
+                    process_ratio=_ratios(peer.seconds, processes),
+                    agrees=peer.agrees(allowed),
+                )
                 for peer in peers
             ],
-        }
+        )
 
     @property
     def _device(self) -> str:
-        return "cuda" if self.ours.description["gpu"] else "cpu"
+        return "cuda" if self.ours.info.gpu else "cpu"
 
     def _flags(self, plan: Plan) -> list[str]:
         return [
@@ -189,7 +205,7 @@ class _Bench:
         from overread_models.export.checkpoint import load_checkpoint
         from overread_models.export.roofline import Arithmetic, rates
 
-        precision = self.ours.description["precision"]
+        precision = self.ours.info.precision
         checkpoint = load_checkpoint(self.weights, precision, self._device)
         floor.operations = floor.operations or Arithmetic(checkpoint).of(timed.calls)
         stock, (replies, images) = StockGenerate(checkpoint), timed.calls[0]
@@ -209,11 +225,11 @@ class _Floor:
     rates: dict[str, float] = field(default_factory=dict)
 
 
-def _ratios(theirs: Sequence[float], ours: Sequence[float]) -> dict[str, float] | None:
+def _ratios(theirs: Sequence[float], ours: Sequence[float]) -> Range | None:
     return _spread([theirs[number % len(theirs)] / each for number, each in enumerate(ours)])
 
 
-def _spread(values: Sequence[float]) -> dict[str, float] | None:
+def _spread(values: Sequence[float]) -> Range | None:
     if not values:
         return None
-    return {"median": statistics.median(values), "low": min(values), "high": max(values)}
+    return Range(median=statistics.median(values), low=min(values), high=max(values))

@@ -13,19 +13,28 @@ from contextlib import ExitStack, closing
 from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
-from typing import NamedTuple, get_args
+from typing import NamedTuple
 
 from overread.controls.reader import TEXTURE
 from overread.core.cohort import YES_NO
 from overread.core.errors import ModelError, OverreadError
 from overread.core.events import Event, Progressed, RunStarted
-from overread.core.messages import Images, Judgement, Model, ModelHandle, Reply, Request, Task
+from overread.core.messages import (
+    CandidateHandle,
+    Images,
+    Judgement,
+    Model,
+    ModelHandle,
+    Reply,
+    Request,
+)
 from overread.core.plan import Plan
 from overread.core.progress import Progress
 from overread.ingest import sources
 from overread.ingest.sheets.wording import read_wording
 from overread.ingest.synthetic import write_cohort
 from overread.judge.compact.compact_judge import RULES_ONLY
+from overread.judge.tasks.registry import TASKS, ruling_if_empty
 from overread.services.audit.pair_mining import Encoders
 from overread.services.audit.preparing import Models
 from overread.services.audit.running import run_audit
@@ -95,9 +104,9 @@ class ScratchSite:
         shutil.copytree(self.folders.home, self._folder / "unused")
         self.vault = store.unlock(self.folders.home, "bench", self._passphrase)
 
-    def audit(self, candidate: ModelHandle, plan: Plan, progress: Progress) -> Timed:
+    def audit(self, candidate: CandidateHandle, plan: Plan, progress: Progress) -> Timed:
         """Under a new identity each time, so that no stored reply is used."""
-        about = {**candidate.description, "identity": secrets.token_hex(32)}
+        about = candidate.info.replace(identity=secrets.token_hex(32))
         timed, started = Timed(), 0.0
         watched = ModelHandle(about, lambda: _Watched(load(), timed))
         models = Models(watched, _NO_JUDGE, Encoders(candidate, TEXTURE))
@@ -171,15 +180,13 @@ class _Indifferent:
     """Takes a judge's place, so that every probe runs and no time goes on judging."""
 
     def answer(self, requests: Sequence[Request], images: Images) -> Sequence[Reply]:
-        words = {"reading": "unreadable", "finding": "not_mentioned"}
-        tasks = (r.want.task for r in requests if isinstance(r.want, Judgement))
-        return [Reply(words.get(t, ""), (float(t in ("grade", "closeness")),)) for t in tasks]
+        return [ruling_if_empty(r.want) for r in requests if isinstance(r.want, Judgement)]
 
     def close(self) -> None:
         """It holds nothing."""
 
 
 _NO_JUDGE = ModelHandle(
-    {**RULES_ONLY.description, "identity": "no judge", "abilities": list(get_args(Task))},
+    RULES_ONLY.info.replace(identity="no judge", abilities=tuple(TASKS)),
     _Indifferent,
 )

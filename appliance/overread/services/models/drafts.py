@@ -9,6 +9,7 @@ from pathlib import Path
 from overread.core.errors import LabelError, join_names
 from overread.core.hashing import digest
 from overread.core.messages import Generate, Images, ModelHandle, Reply, Request
+from overread.core.model_info import DraftsInfo, SheetChoice
 from overread.ingest.sheets.columns import KEY_KINDS, ColumnRole, role_by_heading, squashed
 from overread.ingest.sheets.labels import Hints, LabelRow, read_sheet
 from overread.ingest.sheets.table import Table, read_tables
@@ -45,8 +46,8 @@ class Drafts:
         return Reply(self._reports[view.digest])
 
 
-def drafts(vault: Vault, cohort: str, sheet: Path) -> ModelHandle:
-    """Join the sheet to the cohort's cases, as a label sheet is joined."""
+def load_drafts(vault: Vault, cohort: str, sheet: Path) -> ModelHandle[DraftsInfo]:
+    """Return a sheet of drafts as the audited model. It is joined as a label sheet is."""
     cases = {case.id: case.image.digest for case in vault.cohorts.load(cohort).cases}
     members = vault.cohorts.members(cohort)
     entries = read_sheet(sheet, read_wording(), Hints(_roles(sheet))).entries
@@ -60,17 +61,18 @@ def drafts(vault: Vault, cohort: str, sheet: Path) -> ModelHandle:
         )
     content = digest(reports)
     matched = sum(image in reports for image in cases.values())
-    description = {
-        "name": sheet.stem,
-        "runtime": "reports",
-        "identity": content,
-        "artifact": content,
-        "abilities": [],
-        "matched": matched,
-        "cases_without_report": len(cases) - matched,
-        "unmatched_rows": len(labelling.unmatched(entries, rows, rows)),
-    }
-    return ModelHandle(description, partial(Drafts, reports))
+    info = DraftsInfo(
+        name=sheet.stem,
+        runtime="reports",
+        identity=content,
+        artifact=content,
+        abilities=(),
+        matched=matched,
+        cases_without_report=len(cases) - matched,
+        unmatched_rows=len(labelling.unmatched(entries, rows, rows)),
+        choice=SheetChoice(reports=str(sheet.resolve())),
+    )
+    return ModelHandle(info, partial(Drafts, reports))
 
 
 def _one_report(rows: Sequence[LabelRow]) -> str:
@@ -113,9 +115,12 @@ def _report_headings(table: Table) -> list[str]:
     for heading in found:
         section = re.search(_SECTION, squashed(heading))
         kinds[section[0].rstrip("s") if section else "whole"].append(heading)
-    if not found or any(len(same) > 1 for same in kinds.values()):
+    remedy = "Head it `Draft`, or head its sections `Draft findings` and `Draft impression`."
+    if not found:
+        raise LabelError("The sheet has no column of drafted reports.", remedy=remedy)
+    if any(len(same) > 1 for same in kinds.values()):
         raise LabelError(
-            f"It is not clear which column holds the drafted reports: {join_names(found)} may.",
-            remedy="Head it `Draft`, or head its sections `Draft findings` and `Draft impression`.",
+            f"Several columns could hold the drafted reports: {join_names(found)}.",
+            remedy=f"Keep one. {remedy}",
         )
     return kinds.get("whole") or found

@@ -5,13 +5,14 @@ from importlib import metadata
 
 from overread.core import onnx_runtime
 from overread.core.hashing import digest
-from overread.core.messages import ModelHandle
+from overread.core.messages import EncoderHandle, ModelHandle
+from overread.core.model_info import EncoderInfo
 from overread.services.folders import Folders
 from overread.services.models import model_store
 from overread_models.encoders import ImageEncoder
 
 
-def image_encoder(folders: Folders, name: str | None = None) -> ModelHandle | None:
+def image_encoder(folders: Folders, name: str | None = None) -> EncoderHandle | None:
     """A fetched or local encoder. With no name, the general one, or None if it is not here."""
     if name is None:
         found = model_store.find_exported_encoder(folders, model_store.GENERAL_ENCODER)
@@ -19,11 +20,8 @@ def image_encoder(folders: Folders, name: str | None = None) -> ModelHandle | No
         found = model_store.encoder(folders, name, "image")
     if found is None:
         return None
-    description = {
-        **found.source,
-        "identity": digest([found.digest, onnx_runtime.build(), metadata.version("pillow")]),
-        "artifact": found.digest,
-        "runtime": "onnx-cpu",
-        "abilities": ["embeddings"],
-    }
-    return ModelHandle(description, partial(ImageEncoder, found))
+    identity = digest([found.digest, onnx_runtime.build(), metadata.version("pillow")])
+    info = EncoderInfo(
+        name=found.source.name, identity=identity, runtime="onnx-cpu", abilities=("embeddings",)
+    )
+    return ModelHandle(info, partial(ImageEncoder, found))

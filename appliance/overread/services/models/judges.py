@@ -1,79 +1,107 @@
 """From what a user names as the judge to one that may judge, and checking it."""
 
 import secrets
-from collections.abc import Mapping
 from contextlib import closing
 from functools import partial
 from pathlib import Path
-from typing import Any
 from urllib.parse import urlsplit
 
 from overread.core.choices import JudgeChoice
 from overread.core.errors import ModelError, join_names
 from overread.core.hashing import digest
-from overread.core.messages import ModelHandle
+from overread.core.messages import JudgeHandle, ModelHandle
+from overread.core.model_info import (
+    JudgeInfo,
+    LocalModelInfo,
+    ModelInfo,
+    ServedJudgeInfo,
+    ServedModelInfo,
+    ServerInfo,
+    WeightsInfo,
+)
 from overread.core.progress import Progress, unwatched
+from overread.core.provenance import Provenance
+from overread.core.records import Record
 from overread.judge.compact import compact_judge
 from overread.judge.instruct import instruct_judge
 from overread.judge.validation import labelled_rows
+from overread.judge.validation.agreement import LabelAgreement, agreement
 from overread.services.folders import Folders
 from overread.services.models import model_store
-from overread.services.models.resolver import Server, api_key_in, declaration_of, resolve_model
-from overread_models import hub, loading, text_only
+from overread.services.models.resolver import (
+    Server,
+    client_options_of,
+    declaration_of,
+    resolve_model,
+)
+from overread_models import hub, loading, resident, text_only
 from overread_models.artifact import Artifact
-from overread_models.server.transport import ClientOptions
 from overread_models.weights import Weights
+
+
+class JudgeName(Record):
+    name: str
+    identity: str
+    runtime: str
+
+
+class JudgeCheck(LabelAgreement):
+    task: str
+    judge: JudgeName
 
 
 def choose_judge(
     folders: Folders,
     choice: JudgeChoice,
     *,
-    candidate: ModelHandle | None = None,
-    locked: Mapping[str, Any] | None = None,
+    audited: ModelInfo | None = None,
+    locked: JudgeInfo | None = None,
     progress: Progress = unwatched,
-) -> ModelHandle:
-    """The judge, not yet loaded. It is never `candidate`, the audited model.
+) -> JudgeHandle:
+    """Return the chosen judge, not yet loaded, or refuse it if it is the `audited` model.
 
     `locked` describes the judge of a run that is taken further, whose server must not have changed.
     """
-    audited = candidate.description if candidate else {}
     if choice.is_compact:
         choice.require_only("The compact judge")
         judge = _compact(folders)
     elif isinstance(source := resolve_model(folders, choice), Server):
         options = ("served_model", "api_key_file", "sitting", "ignore_fingerprint")
         choice.require_only("A server", *options)
-        same = locked if locked and choice.sitting else {}
-        choice = choice.model_copy(update={"sitting": choice.sitting or secrets.token_hex(8)})
+        same = locked if isinstance(locked, ServedJudgeInfo) and choice.sitting else None
+        choice = choice.replace(sitting=choice.sitting or secrets.token_hex(8))
         judge = instruct_judge(_served(source, choice, audited, same))
     else:
         choice.require_only("A judge on this machine", "device")
         judge = instruct_judge(_local(source, choice.device, audited, progress))
         if isinstance(source, Weights):
-            choice = choice.model_copy(update={"model": str(source.folder.resolve())})
-    return ModelHandle({**judge.description, "choice": choice.model_dump()}, judge.load)
+            choice = choice.replace(model=str(source.folder.resolve()))
+    return ModelHandle(judge.info.replace(choice=choice), judge.load)
 
 
 def check_judge(
     folders: Folders, path: Path, task: str, choice: JudgeChoice, progress: Progress = unwatched
-) -> dict[str, Any]:
-    """The judge's agreement with a labelled file, as JSON."""
+) -> JudgeCheck:
+    """Measure the chosen judge against a file of labelled replies."""
     rows = labelled_rows.read_rows(path, task)
     judge = choose_judge(folders, choice, progress=progress)
     needed = {row.slices["task"] for row in rows} if task == labelled_rows.ALL else {task}
-    if beyond := [name for name in needed if labelled_rows.TASKS[name] not in judge.abilities]:
+    if beyond := [
+        name for name in needed if labelled_rows.LABELLED_TASKS[name].name not in judge.abilities
+    ]:
         raise ModelError(
             f"Without its encoders, the compact judge cannot do {join_names(beyond)}.",
             remedy="Run `overread fetch` on a connected machine, and copy its models folder here.",
         )
     with closing(judge.load()) as model:
         given = labelled_rows.verdicts(rows, model, progress)
-    about = {key: judge.description[key] for key in ("name", "identity", "runtime")}
-    return {"task": task, "judge": about, **labelled_rows.agreement(rows, given)}
+    about = JudgeName(
+        name=judge.info.name, identity=judge.info.identity, runtime=judge.info.runtime
+    )
+    return JudgeCheck(task=task, judge=about, **dict(agreement(rows, given)))
 
 
-def _compact(folders: Folders) -> ModelHandle:
+def _compact(folders: Folders) -> JudgeHandle:
     entailment = model_store.find_exported_encoder(folders, model_store.ENTAILMENT)
     toxicity = model_store.find_exported_encoder(folders, model_store.TOXICITY)
     if entailment and toxicity:
@@ -82,64 +110,77 @@ def _compact(folders: Folders) -> ModelHandle:
 
 
 def _local(
-    source: Artifact | Weights, device: str | None, audited: Mapping[str, Any], progress: Progress
-) -> ModelHandle:
+    source: Artifact | Weights, device: str | None, audited: ModelInfo | None, progress: Progress
+) -> ModelHandle[WeightsInfo]:
     if isinstance(source, Artifact):
-        _refuse_the_audited({"source": source.source}, audited)
-        runnable, parity = loading.from_artifact(source, device, progress), dict(source.parity)
+        _refuse_if(_shares_weights(source.source, audited))
+        runnable, passes = loading.from_artifact(source, device, progress), [source.parity]
     elif text_only.is_text_only(source):
         model = text_only.from_weights(source, device)
-        _refuse_the_audited(model.description, audited)
+        _refuse_if(_shares_weights(model.info.source, audited))
         return model
     else:
-        runnable, parity = loading.from_weights(source, None, device, progress), {}
-        _refuse_the_audited(runnable.description, audited)
-    if parity.get("identity") != runnable.description["identity"]:
-        parity = runnable.check(progress)
-    return ModelHandle({**runnable.description, "parity": parity}, runnable.load)
+        runnable, passes = loading.from_weights(source, None, device, progress), []
+        _refuse_if(_shares_weights(runnable.info.source, audited))
+    resident.release(passed := resident.require_parity(runnable, passes, progress))
+    return ModelHandle(passed.info, runnable.load)
 
 
 def _served(
-    server: Server, choice: JudgeChoice, audited: Mapping[str, Any], locked: Mapping[str, Any]
-) -> ModelHandle:
+    server: Server, choice: JudgeChoice, audited: ModelInfo | None, locked: ServedJudgeInfo | None
+) -> ModelHandle[ServerInfo]:
     where, served_model = server.address, server.served_model
-    description: dict[str, Any] = {
-        "name": served_model,
-        "runtime": "server",
-        "server": where.origin,
-        "on_this_machine": where.is_local,
-    }
-    _refuse_the_audited(description, audited)
-    client_options = ClientOptions(
-        api_key_in(Path(choice.api_key_file)) if choice.api_key_file else None
-    )
+    _refuse_if(_serves_the_same(server, audited))
     declaration = declaration_of(choice, locked)
-    connect = partial(text_only.TextEndpoint, where, served_model, client_options, declaration)
+    options = client_options_of(choice)
+    connect = partial(text_only.TextEndpoint, where, served_model, options, declaration)
     with closing(connect()) as greeted:
-        description["token_probabilities"] = greeted.gives_probabilities
-    description["identity"] = digest([description, choice.sitting])
-    return ModelHandle({**description, "declared": dict(declaration.known)}, connect)
+        decisive = {
+            "name": served_model,
+            "runtime": "server",
+            "server": where.origin,
+            "on_this_machine": where.is_local,
+            "token_probabilities": greeted.gives_probabilities,
+        }
+    identity, declared = digest([decisive, choice.sitting]), dict(declaration.known)
+    info = ServerInfo.model_validate({**decisive, "identity": identity, "declared": declared})
+    return ModelHandle(info, connect)
 
 
-def _refuse_the_audited(judge: Mapping[str, Any], audited: Mapping[str, Any]) -> None:
-    if _marks(judge) & _marks(audited) or _serves(judge, audited) or _serves(audited, judge):
+def _refuse_if(is_the_audited_model: bool) -> None:
+    if is_the_audited_model:
         raise ModelError(
-            "The judge is the audited model, or has its weights, and would mark its own work.",
+            "The judge is the audited model, or has its weights, and would grade its own work.",
             remedy="Give --judge another model, or leave it out for the compact judge.",
         )
 
 
-def _marks(model: Mapping[str, Any]) -> set[str]:
-    """What stays the same however a model is converted, named or addressed."""
-    if server := model.get("server"):
-        parts = urlsplit(server)
-        here = model.get("on_this_machine") and parts.scheme != "unix"
-        return {f"{parts.port if here else server} {model['name']}"}
-    files = model.get("source", {}).get("files", {})
-    return {files[name] for name in files if name.endswith((".safetensors", ".bin"))}
+def _shares_weights(judge: Provenance, audited: ModelInfo | None) -> bool:
+    """Say whether a local judge has the audited model's weights, however those were converted."""
+    if isinstance(audited, ServedModelInfo):
+        return _is_served_as(judge, audited.name)
+    return isinstance(audited, LocalModelInfo) and bool(_shards(judge) & _shards(audited.source))
 
 
-def _serves(server: Mapping[str, Any], local: Mapping[str, Any]) -> bool:
+def _serves_the_same(judge: Server, audited: ModelInfo | None) -> bool:
+    if isinstance(audited, LocalModelInfo):
+        return _is_served_as(audited.source, judge.served_model)
+    if not isinstance(audited, ServedModelInfo) or audited.name != judge.served_model:
+        return False
+    ours = _listener(judge.address.origin, judge.address.is_local)
+    return ours == _listener(audited.server, audited.on_this_machine)
+
+
+def _shards(source: Provenance) -> set[str]:
+    return {h for name, h in source.files.items() if name.endswith((".safetensors", ".bin"))}
+
+
+def _listener(origin: str, on_this_machine: bool) -> str:
+    """Return what identifies a server. On this machine that is its port, under any host name."""
+    parts = urlsplit(origin)
+    return str(parts.port) if on_this_machine and parts.scheme != "unix" else origin
+
+
+def _is_served_as(source: Provenance, served_model: str) -> bool:
     """A server's id is usually the hub name of its weights."""
-    name = local.get("source", {}).get("name", "")
-    return "server" in server and hub.is_hub_name(name) and name == server["name"]
+    return hub.is_hub_name(source.name) and source.name == served_model

@@ -1,18 +1,22 @@
 """Finds what a model's name stands for. The audited model and the judge are both found here."""
 
 import tomllib
-from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Literal, TypeAlias
+
+from pydantic import ConfigDict
 
 from overread.core.choices import JudgeChoice, ModelChoice, SourceChoice
 from overread.core.errors import ModelError, OverreadError, join_names
+from overread.core.model_info import ServedJudgeInfo, ServedModelInfo
+from overread.core.records import Record
 from overread.services.folders import Folders
 from overread.services.models import model_store
 from overread_models.artifact import Artifact, open_artifact
 from overread_models.server import address
 from overread_models.server.declaration import Declaration
+from overread_models.server.transport import ClientOptions
 from overread_models.weights import Weights
 
 
@@ -51,32 +55,53 @@ def resolve_model(folders: Folders, choice: SourceChoice) -> ModelSource:
     )
 
 
-def declaration_of(choice: SourceChoice, locked: Mapping[str, Any]) -> Declaration:
+def declaration_of(
+    choice: SourceChoice, locked: ServedModelInfo | ServedJudgeInfo | None
+) -> Declaration:
     """Return what a server is held to. `locked` describes it in the run that is resumed, if any."""
     flag, ignoring = choice.flag("ignore_fingerprint"), bool(choice.ignore_fingerprint)
-    if ignoring and locked and not locked["choice"].get("ignore_fingerprint"):
+    if ignoring and locked and not locked.choice.ignore_fingerprint:
         raise ModelError(
             "A run that has begun cannot start to ignore its server's fingerprint.",
             remedy=f"Leave out {flag}, or start a new audit.",
         )
     whose = "judge" if isinstance(choice, JudgeChoice) else "model"
-    known = locked.get("declared", {})
+    known = locked.declared if locked else {}
     return Declaration(known, ignore_fingerprint=ignoring, whose=whose, flag=flag)
+
+
+def client_options_of(choice: SourceChoice) -> ClientOptions:
+    options = ClientOptions(api_key_in(Path(choice.api_key_file)) if choice.api_key_file else None)
+    if isinstance(choice, ModelChoice):
+        concurrency, timeout = choice.concurrency, choice.timeout
+        return replace(
+            options,
+            concurrency=concurrency or options.concurrency,
+            timeout=timeout or options.timeout,
+        )
+    return options
+
+
+class _Settings(Record):
+    """The site's `settings.toml`."""
+
+    model_config = ConfigDict(extra="ignore")
+
+    format: Literal[1] = 1
+    allowed_servers: tuple[str, ...] = ()
 
 
 def allowed_servers(folders: Folders) -> list[str]:
     path = folders.home / "settings.toml"
     try:
         settings = tomllib.loads(path.read_text("utf-8-sig")) if path.exists() else {}
+        return list(_Settings.model_validate(settings).allowed_servers)
     except ValueError:
-        settings = {"format": None}
-    match {"format": 1, "allowed_servers": [], **settings}:
-        case {"format": 1, "allowed_servers": list(servers)}:
-            return list(map(str, servers))
-    raise OverreadError(
-        f"{path} is not valid.",
-        remedy='It holds `format = 1` and a list such as `allowed_servers = ["https://host:8000"]`.',
-    )
+        raise OverreadError(
+            f"{path} is not valid.",
+            remedy="It holds `format = 1` and a list such as "
+            '`allowed_servers = ["https://host:8000"]`.',
+        ) from None
 
 
 def api_key_in(path: Path) -> str:

@@ -2,21 +2,21 @@
 
 import ctypes
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import cycle, islice
-from typing import Any
 
 from overread.core.errors import ModelError, join_names
 from overread.core.hashing import digest
 from overread.core.messages import ModelHandle
+from overread.core.model_info import Gpu, LocalModelInfo, ModelInfo, WorkerInfo
 from overread.core.progress import Progress
 from overread.core.run import Run
 from overread_models.resident import ResidentModel
 from overread_models.workers import cluster, worker
 from overread_models.workers.pool import Pool, WorkerSlot
-from overread_models.workers.worker import WorkerSpec
+from overread_models.workers.worker import Started, WorkerSpec
 
 IMAGES_ON_A_GPU = 4
 """The images in one call, whose generations are decoded together."""
@@ -88,64 +88,72 @@ def cluster_slots(
     return slots
 
 
-def start_workers(slots: Sequence[WorkerSlot], progress: Progress) -> ModelHandle:
-    """The workers as one model. They are running, and each has passed parity where it is."""
+def start_workers(slots: Sequence[WorkerSlot], progress: Progress) -> ModelHandle[LocalModelInfo]:
+    """Start the workers, and return them as one model. Each has passed parity where it runs."""
     pool = Pool(slots)
-    members = pool.admit(progress)
+    started = pool.admit(progress)
     try:
-        about = describe_pool([slot.name for slot in slots], members)
+        info = describe_pool([slot.name for slot in slots], started)
     except ModelError:
         pool.close()
         raise
-    load = partial(Pool, slots, {member["identity"] for member in members})
-    return ModelHandle(about, ResidentModel(load, pool))
+    load = partial(Pool, slots, {each.info.identity for each in started})
+    return ModelHandle(info, ResidentModel(load, pool))
 
 
-def describe_pool(names: Sequence[str], members: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
-    """Any of them may give any reply, so the identity is that of all, and the parity the worst."""
-    for name, member in zip(names, members, strict=True):
-        ours, theirs = _software(members[0]), _software(member)
+def describe_pool(names: Sequence[str], started: Sequence[Started]) -> LocalModelInfo:
+    """Describe the workers as one model, with the identities of all and the worst parity."""
+    workers = []
+    for name, each in zip(names, started, strict=True):
+        ours, theirs = _software(started[0].info), _software(each.info)
         if differing := [key for key in ours | theirs if ours.get(key) != theirs.get(key)]:
             raise ModelError(
                 f"{name} differs from {names[0]} in: {join_names(differing)}.",
                 remedy="Install the same bundle on every machine.",
             )
-    identities = sorted({member["identity"] for member in members})
-    worst = max(members, key=lambda member: member["parity"]["max_margin_shift"])
-    return {
-        **{key: value for key, value in worst.items() if key != "seal"},
-        "identity": digest(identities) if len(identities) > 1 else identities[0],
-        "gpu": worst["gpu"] and _as_one([member["gpu"] for member in members]),
-        "workers": [
-            {"name": name, **{key: member[key] for key in ("identity", "gpu", "parity", "seal")}}
-            for name, member in zip(names, members, strict=True)
-        ],
-        "calls_at_once": len(members),
+        measured = each.info.model_dump(include={"identity", "gpu", "parity"})
+        workers.append(WorkerInfo(name=name, seal=each.seal, **measured))
+    identities = sorted({worker.identity for worker in workers})
+    worst = max(workers, key=lambda worker: worker.parity.max_margin_shift)
+    cards = [worker.gpu for worker in workers if worker.gpu]
+    return started[workers.index(worst)].info.replace(
+        identity=digest(identities) if len(identities) > 1 else identities[0],
+        gpu=_as_one(cards) if cards else None,
+        workers=tuple(workers),
+        calls_at_once=len(workers),
+    )
+
+
+def with_locked_identity(info: LocalModelInfo, resuming: Run | None) -> LocalModelInfo:
+    """Let a resumed run keep its identity if it goes on with some of its GPUs, and no other."""
+    if resuming and _identities(info) <= _identities(resuming.spec.model):
+        return info.replace(identity=resuming.spec.model.identity)
+    return info
+
+
+def _identities(info: ModelInfo) -> set[str]:
+    workers = info.workers if isinstance(info, LocalModelInfo) else ()
+    return {worker.identity for worker in workers} or {info.identity}
+
+
+def _software(info: LocalModelInfo) -> dict[str, int | str]:
+    """Return what all workers must share. Engines may differ, as each kind of GPU has its own."""
+    versions = {name: version for name, version in info.versions.items() if name != "engines"}
+    return versions | {
+        "artifact": info.artifact,
+        "runtime": info.runtime,
+        "precision": info.precision,
     }
 
 
-def with_locked_identity(about: Mapping[str, Any], resuming: Run | None) -> Mapping[str, Any]:
-    """A run can go on with some of the GPUs that it names, and with no other."""
-    if resuming and _identities(about) <= _identities(resuming.spec.model):
-        return {**about, "identity": resuming.spec.model["identity"]}
-    return about
+def _as_one(cards: Sequence[Gpu]) -> Gpu:
+    """Return a GPU that has every name and version among these, and the least memory."""
 
+    def joined(field: str) -> str:
+        return " + ".join(sorted({getattr(card, field) for card in cards}))
 
-def _identities(about: Mapping[str, Any]) -> set[str]:
-    return {member["identity"] for member in about.get("workers", [about])}
-
-
-def _software(member: Mapping[str, Any]) -> dict[str, Any]:
-    """Engines are built for each kind of GPU, so they may differ."""
-    versions = {name: v for name, v in member["versions"].items() if name != "engines"}
-    return versions | {key: member[key] for key in ("artifact", "runtime", "precision")}
-
-
-def _as_one(cards: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
-    """Every name and version among them, and the least memory."""
-    texts = (key for key in cards[0] if key != "memory")
-    joined = {key: " + ".join(sorted({card[key] for card in cards})) for key in texts}
-    return {**joined, "memory": min(card["memory"] for card in cards)}
+    memory = min(card.memory for card in cards)
+    return Gpu(joined("name"), joined("uuid"), joined("capability"), memory, joined("cuda"))
 
 
 def _one_each(workers: int | None) -> None:

@@ -3,28 +3,44 @@
 import hashlib
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
-from overread.analysis.case_detail import load_case_detail
+from pydantic import Field
+
+from overread.analysis.case_list import CaseEntry
 from overread.analysis.examples import Examples, examples
-from overread.analysis.results import results_of
 from overread.core.clock import now
+from overread.core.definitions import MetricDefinition
 from overread.core.errors import OverreadError
 from overread.core.files import atomic_file
+from overread.core.observation import MetricValue
+from overread.core.records import Record
 from overread.report import annex
 from overread.services.audit import case_lookup
+from overread.services.audit.case_lookup import RunMetric, load_case_detail
+from overread.services.audit.loading import results_of
 from overread.vault.keys import new_recovery_key
 from overread.vault.store import Vault
 
 MOST_EXAMPLES = 200
 
 
-def write_annex(vault: Vault, run: str | None, out: Path, each: int = 3) -> dict[str, Any]:
+class WrittenAnnex(Record):
+    out: str
+    run: str
+    examples: int
+    passphrase: str = Field(repr=False)
+
+
+def write_annex(vault: Vault, run: str | None, out: Path, each: int = 3) -> WrittenAnnex:
     """Up to `each` failures of each figure. The passphrase is returned, and stored nowhere."""
     vault.require("annex.export")
     with atomic_file(out) as draft:
         results = results_of(vault, vault.runs.get(run))
-        found = examples(vault, results, each)
+
+        def cases_behind(figure: MetricValue, metric: MetricDefinition) -> Iterator[CaseEntry]:
+            return case_lookup.stored_cases(vault, RunMetric(results.run.id, figure, metric))
+
+        found = examples(results, each, cases_behind)
         if not 0 < (count := sum(len(figure.entries) for figure in found)) <= MOST_EXAMPLES:
             raise OverreadError(
                 f"That would be {count} examples, and an annex takes {MOST_EXAMPLES}."
@@ -42,10 +58,10 @@ def write_annex(vault: Vault, run: str | None, out: Path, each: int = 3) -> dict
             subjects=sorted({s.id for f in found for e in f.entries for s in e.seen.subjects}),
             sha256=hashlib.sha256(content).hexdigest(),
         )
-    return {"out": str(out), "run": results.run.id, "examples": count, "passphrase": passphrase}
+    return WrittenAnnex(out=str(out), run=results.run.id, examples=count, passphrase=passphrase)
 
 
-def _cases(vault: Vault, run: str, figure: Examples) -> Iterator[dict[str, Any]]:
+def _cases(vault: Vault, run: str, figure: Examples) -> Iterator[annex.AnnexCase]:
     for entry in figure.entries:
         looked = load_case_detail(vault, run, entry)
         yield annex.case(looked, case_lookup.images(vault, looked))

@@ -2,10 +2,10 @@
 
 from typing import Any
 
-from overread.analysis.comparison.paired import compare
-from overread.analysis.results import results_of
 from overread.core.run import Run
 from overread.report.document import Context, document
+from overread.services.audit.comparing import compare_runs
+from overread.services.audit.loading import results_of
 from overread.vault.store import Vault
 
 
@@ -15,13 +15,13 @@ def report_content(vault: Vault, run: Run, compare_with: str | None) -> dict[str
 
 
 def _context(vault: Vault, run: Run, compare_with: str | None) -> Context:
-    cohort, comparison = run.spec.cohort["name"], None
+    cohort, comparison = run.spec.cohort.name, None
     if compare_with is not None:
-        comparison = compare(vault, vault.runs.get(compare_with), run)
+        comparison = compare_runs(vault, vault.runs.get(compare_with), run)
     return Context(
         vault.cohorts.load_part(cohort, vault.runs.subjects(run.id)),
-        [r for r in vault.runs.all() if r.spec.cohort["name"] == cohort and r.id != run.id],
+        [r for r in vault.runs.all() if r.spec.cohort.name == cohort and r.id != run.id],
         vault.cohorts.exclusions(cohort),
-        vault.exchanges.pace(run.spec.model["identity"]),
+        vault.exchanges.pace(run.spec.model.identity),
         comparison,
     )

@@ -2,17 +2,18 @@
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from typing import NamedTuple
 
 from PIL import Image
 
-from overread.analysis.review.agreement import agreement_of
-from overread.analysis.review.review_state import review_state_of
-from overread.analysis.review.rubric import RUBRICS, answers_to, cannot_tell
+from overread.analysis.review.agreement import TaskAgreement
 from overread.core.cohort import ImageRef
 from overread.core.errors import OverreadError, VaultError
 from overread.ingest.images import edits
-from overread.services.review.sampling import status, waiting
+from overread.judge.tasks.registry import TASKS, answers_to
+from overread.judge.tasks.task import cannot_tell
+from overread.services.review.corrections import load_agreement, review_state_of
+from overread.services.review.sampling import SampleStatus, status, waiting
 from overread.vault.reviews import Drawn
 from overread.vault.store import Vault
 
@@ -45,7 +46,7 @@ def next_item(vault: Vault, run: str | None, tasks: Collection[str] = ()) -> Rev
 
 
 def item_of(vault: Vault, drawn: Drawn) -> ReviewItem:
-    judged, rubric = vault.reviews.judged(drawn.exchange), RUBRICS[drawn.task]
+    judged, rubric = vault.reviews.judged(drawn.exchange), TASKS[drawn.task]
     turns, view = vault.reviews.asked(drawn.shown) if drawn.shown else ([], None)
     shown = [
         *(("Question" if speaker == "user" else "Earlier reply", text) for speaker, text in turns),
@@ -54,7 +55,7 @@ def item_of(vault: Vault, drawn: Drawn) -> ReviewItem:
         ("Reply", judged.reply),
     ]
     answers = {**answers_to(judged.want), cannot_tell(judged.want): "I cannot tell"}
-    return ReviewItem(drawn.exchange, drawn.task, rubric.ask, tuple(shown), answers, view)
+    return ReviewItem(drawn.exchange, drawn.task, rubric.question, tuple(shown), answers, view)
 
 
 def image_of(vault: Vault, item: ReviewItem) -> Image.Image | None:
@@ -81,16 +82,21 @@ def check_answer(vault: Vault, item: int, answer: str, *, or_cannot_tell: bool =
         )
 
 
-def agreement(vault: Vault, run: str | None) -> Mapping[str, Mapping[str, Any]]:
-    """By task: `checked`, `summary`, `n`, `agreement`, `kappa`, `sensitivity`, `specificity`."""
+def agreement(vault: Vault, run: str | None) -> Mapping[str, TaskAgreement]:
+    """Return how far the reviewers agree with a run's judge, by task. The look is logged."""
     found = vault.runs.get(run)
     vault.log.record("review.agreement", run=found.id)
-    return agreement_of(vault, found, review_state_of(vault, found))
+    return load_agreement(vault, found, review_state_of(vault, found))
 
 
-def review_state(vault: Vault, run: str | None) -> list[dict[str, Any]]:
-    """Each of the judge's tasks in a run, with its `status` and `agreement` where it has those."""
+class TaskReview(NamedTuple):
+    task: str
+    sample: SampleStatus | None
+    agreement: TaskAgreement | None
+
+
+def task_reviews(vault: Vault, run: str | None) -> list[TaskReview]:
+    """Return each of the judge's tasks in a run, with its sample and agreement if it has those."""
     used = {task for figure in vault.runs.get(run).figures or () for task in figure.judged}
-    sampled, agreed = {each["task"]: each for each in status(vault, run)}, agreement(vault, run)
-    tasks = sorted(used | sampled.keys())
-    return [{"task": task, **sampled.get(task, {}), **agreed.get(task, {})} for task in tasks]
+    sampled, agreed = {each.task: each for each in status(vault, run)}, agreement(vault, run)
+    return [TaskReview(t, sampled.get(t), agreed.get(t)) for t in sorted(used | sampled.keys())]

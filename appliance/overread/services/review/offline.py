@@ -14,19 +14,22 @@ from contextlib import suppress
 from importlib import resources
 from pathlib import Path
 from string import Template
-from typing import Any
 
 from cryptography.exceptions import InvalidTag
 from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 from PIL import Image
+from pydantic import Field
 
-from overread.analysis.review.rubric import RUBRICS
 from overread.core.errors import OverreadError, VaultError
 from overread.core.files import atomic_file
 from overread.core.names import checked_name
 from overread.core.progress import Progress, tracked, unwatched
+from overread.core.records import Record
 from overread.core.text import printable
+from overread.judge.tasks.registry import TASKS
+from overread.judge.tasks.scales import Mark
 from overread.services.review import grading, sampling
+from overread.services.review.submissions import Submitted
 from overread.vault.keys import new_recovery_key
 from overread.vault.reviews import OfflinePage
 from overread.vault.store import Vault
@@ -40,6 +43,22 @@ _MOST_GRADES_BYTES = 2**20
 _NONCE = 12
 
 
+class WrittenPage(Record):
+    """A review page. `left_out` counts the replies that did not fit in it."""
+
+    out: str
+    passphrase: str = Field(repr=False)
+    reviewer: str
+    replies: int
+    left_out: int
+
+
+class Imported(Submitted):
+    """A page's grades. `erased` counts those about patients who have been erased since."""
+
+    erased: int
+
+
 def export(
     vault: Vault,
     run: str | None,
@@ -47,7 +66,7 @@ def export(
     reviewer: str | None = None,
     tasks: Collection[str] = (),
     progress: Progress = unwatched,
-) -> dict[str, Any]:
+) -> WrittenPage:
     """Write what a reviewer has yet to grade. The passphrase is returned, and stored nowhere."""
     vault.require("review.export")
     reviewer = checked_name(reviewer or vault.user, "reviewer")
@@ -63,13 +82,13 @@ def export(
         page = vault.reviews.add_page(run, reviewer, [item.id for item in items])
         passphrase = new_recovery_key()[:24]  # 100 bits
         stream.writelines(_html(page, passphrase, _blocks(vault, page, items, progress)))
-    return {
-        "out": str(out),
-        "passphrase": passphrase,
-        "reviewer": reviewer,
-        "replies": len(items),
-        "left_out": len(left) - len(items),
-    }
+    return WrittenPage(
+        out=str(out),
+        passphrase=passphrase,
+        reviewer=reviewer,
+        replies=len(items),
+        left_out=len(left) - len(items),
+    )
 
 
 def _blocks(
@@ -83,7 +102,7 @@ def _blocks(
             "ask": item.ask,
             "shown": [(heading, printable(text)) for heading, text in item.shown],
             "answers": [(answer, printable(words)) for answer, words in item.answers.items()],
-            "scale": RUBRICS[item.task].is_scale,
+            "scale": isinstance(TASKS[item.task].scale, Mark),
             "image": item.view and names[item.view],
         }
         for item in items
@@ -132,20 +151,20 @@ def _text(content: bytes) -> str:
     return base64.b64encode(content).decode()
 
 
-def import_grades(vault: Vault, path: Path) -> dict[str, Any]:
+def import_grades(vault: Vault, path: Path) -> Imported:
     """Store a page's grades, all or none. A file that was imported before adds nothing."""
     vault.require("review.import")
     page, saved, given = _opened(vault, path)
     answers = {page.exchanges[at]: a for at, a in enumerate(given) if at in page.exchanges}
     for exchange, answer in answers.items():
         grading.check_answer(vault, exchange, answer, or_cannot_tell=True)
-    return {
-        "run": page.run,
-        "reviewer": page.reviewer,
-        "graded": len(given),
-        "new": vault.reviews.import_page(page.id, saved, answers),
-        "erased": len(given) - len(answers),
-    }
+    return Imported(
+        run=page.run,
+        reviewer=page.reviewer,
+        graded=len(given),
+        new=vault.reviews.import_page(page.id, saved, answers),
+        erased=len(given) - len(answers),
+    )
 
 
 def _opened(vault: Vault, path: Path) -> tuple[OfflinePage, int, list[str]]:

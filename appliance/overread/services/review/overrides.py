@@ -2,16 +2,28 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
-from typing import Any
+
+from pydantic import Field
 
 from overread.analysis.results import Results
-from overread.analysis.review.rubric import agree, as_answer, as_verdict, cannot_tell
 from overread.analysis.review.strata import base_of
-from overread.core.choices import JudgeChoice
 from overread.core.errors import OverreadError, VaultError
 from overread.core.events import Listener, ignore_events
 from overread.core.hashing import digest
-from overread.core.messages import Images, Judgement, Model, ModelHandle, Reply, Request
+from overread.core.messages import (
+    Images,
+    JudgeHandle,
+    Judgement,
+    Model,
+    ModelHandle,
+    Reply,
+    Request,
+)
+from overread.core.model_info import AppliedOverrides
+from overread.core.records import Record
+from overread.core.review import Override
+from overread.judge.tasks.registry import TASKS, as_answer, as_verdict
+from overread.judge.tasks.task import cannot_tell
 from overread.services.audit.preparing import Models
 from overread.services.audit.rescoring import absent_model
 from overread.services.audit.running import run_audit
@@ -25,9 +37,19 @@ from overread.vault.store import Vault
 LONGEST_REASON = 2000
 
 
-def disagreements(
-    vault: Vault, run: str | None, reviewer: str | None = None
-) -> list[dict[str, Any]]:
+class Disputed(Record):
+    """A reply that the judge and a reviewer answered differently, and the run's `cases` with it."""
+
+    id: int
+    task: str
+    ask: str
+    shown: tuple[tuple[str, str], ...] = Field(repr=False)
+    judge: str
+    reviewer: str
+    cases: int
+
+
+def disagreements(vault: Vault, run: str | None, reviewer: str | None = None) -> list[Disputed]:
     """The replies that a reviewer, by default the user, graded otherwise than the judge.
 
     That gives away the verdict on all that they graded, so those grades become final.
@@ -51,11 +73,18 @@ def disagreements(
     lines = []
     for each in graded:
         judged, answer = vault.reviews.judged(each.exchange), answers[each.exchange] or ""
-        if not agree(each.task, answer, said := as_answer(judged.want, judged.verdict)):
+        if not TASKS[each.task].scale.agree(answer, said := as_answer(judged.want, judged.verdict)):
             item = item_of(vault, each)
             lines.append(
-                {"id": item.id, "task": item.task, "ask": item.ask, "shown": item.shown}
-                | {"judge": said, "reviewer": answer, "cases": each.uses}
+                Disputed(
+                    id=item.id,
+                    task=item.task,
+                    ask=item.ask,
+                    shown=item.shown,
+                    judge=said,
+                    reviewer=answer,
+                    cases=each.uses,
+                )
             )
     return lines
 
@@ -86,23 +115,23 @@ def override(vault: Vault, run: str | None, item: int, answer: str, reason: str)
 
 def override_all(
     vault: Vault, run: str | None, items: Sequence[int], answer: str, reason: str
-) -> list[dict[str, Any]]:
+) -> list[Override]:
     """Override each or none, and return these overrides as `history` would."""
     with vault.database.transaction():
         for item in items:
             override(vault, run, item, answer, reason)
         made = vault.reviews.overrides(base_of(vault.runs.get(run))[0])
-    return [each._asdict() for each in made[len(made) - len(items) :]]
+    return made[len(made) - len(items) :]
 
 
-def history(vault: Vault, run: str | None) -> list[dict[str, Any]]:
+def history(vault: Vault, run: str | None) -> list[Override]:
     """Each override of the run's judge: `exchange`, `original`, `answer`, `author`, `reason`."""
     found = vault.runs.get(run)
     made = vault.reviews.overrides(base_of(found)[0])
     vault.log.record("case.view", run=found.id, overrides=len(made))
     if vault.may("review.unblind"):
         vault.reviews.unblind([vault.user], [each.exchange for each in made])
-    return [each._asdict() for each in made]
+    return made
 
 
 def apply(
@@ -115,7 +144,7 @@ def apply(
     vault.require("run.start")
     found = reviewed_run(vault, run)
     vault.erasures.require_whole(found.id)
-    base, used = found.spec.judge["identity"], set(vault.reviews.in_run(found.id))
+    base, used = found.spec.judge.identity, set(vault.reviews.in_run(found.id))
     made = vault.reviews.overrides(base)
     if not any(each.exchange in used for each in made):
         raise VaultError(
@@ -123,24 +152,25 @@ def apply(
             remedy="`overread review override` does that.",
         )
     standing = {each.exchange: each.answer for each in made}
-    description = {
-        **found.spec.judge,
-        "identity": digest([base, [(each.id, each.exchange, each.answer) for each in made]]),
-        "base": base,
-        "overrides": {"run": found.id, "through": made[-1].id, "count": len(used & set(standing))},
-    }
+    info = found.spec.judge.replace(
+        identity=digest([base, [(each.id, each.exchange, each.answer) for each in made]]),
+        base=base,
+        overrides=AppliedOverrides(
+            run=found.id, through=made[-1].id, count=len(used & set(standing))
+        ),
+    )
 
-    def judge() -> ModelHandle:
-        return choose_judge(folders, JudgeChoice(**found.spec.judge.get("choice", {})))
+    def judge() -> JudgeHandle:
+        return choose_judge(folders, found.spec.judge.choice, locked=found.spec.judge)
 
-    overridden = ModelHandle(description, lambda: _Overridden(vault, base, standing, judge))
+    overridden = ModelHandle(info, lambda: _Overridden(vault, base, standing, judge))
     spec = AuditSpec(rescore=found.id, plan=found.spec.plan)
     return run_audit(folders, vault, spec, listener, models=Models(absent_model(found), overridden))
 
 
 class _Overridden:
     def __init__(
-        self, vault: Vault, base: str, answers: Mapping[int, str], judge: Callable[[], ModelHandle]
+        self, vault: Vault, base: str, answers: Mapping[int, str], judge: Callable[[], JudgeHandle]
     ) -> None:
         self._vault, self._base, self._answers, self._participant = vault, base, answers, judge
 
@@ -163,7 +193,7 @@ class _Overridden:
 
     @cached_property
     def _judge(self) -> Model:
-        if (judge := self._participant()).description["identity"] != self._base:
+        if (judge := self._participant()).info.identity != self._base:
             raise OverreadError(
                 "An override raises a new question, and the judge has changed since that run.",
                 remedy="Run the audit again, and review its judge.",

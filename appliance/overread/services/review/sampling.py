@@ -3,20 +3,30 @@
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field
-from typing import Any
 
 from overread.analysis.decisions import Rules
-from overread.analysis.results import results_of
 from overread.analysis.review.grade_forecast import strata_behind
-from overread.analysis.review.strata import ReplyStratum, Strata, base_of, strata_of
+from overread.analysis.review.strata import ReplyStratum, Strata, base_of
 from overread.core.errors import OverreadError, VaultError, join_names
+from overread.core.records import Record
 from overread.core.run import Run
+from overread.services.audit.loading import results_of
+from overread.services.review.corrections import strata_of
 from overread.stats.two_phase import allocate
 from overread.vault.reviews import Drawn, Sampled
 from overread.vault.store import Vault
 
 SIZE = 100
 """Replies to draw for each of the judge's tasks."""
+
+
+class SampleStatus(Record):
+    """One task's sample: the run's distinct `replies`, those `drawn`, and those `left`."""
+
+    task: str
+    replies: int
+    drawn: int
+    left: int
 
 
 def reviewed_run(vault: Vault, run: str | None) -> Run:
@@ -26,7 +36,7 @@ def reviewed_run(vault: Vault, run: str | None) -> Run:
 
 def draw(
     vault: Vault, run: str | None, size: int = SIZE, tasks: Collection[str] = ()
-) -> list[dict[str, Any]]:
+) -> list[SampleStatus]:
     """Bring each task's sample up to `size`, and return the `status`.
 
     The strata behind the plan's criteria are served first. Drawing again extends a sample, and
@@ -40,7 +50,7 @@ def draw(
 
 def draw_needed(
     vault: Vault, run: str | None, metric: str | None = None, tasks: Collection[str] = ()
-) -> list[dict[str, Any]]:
+) -> list[SampleStatus]:
     """Draw the grades that each criterion is said to need, or each on that metric or probe."""
     sample = _Sample.of(vault, run, tasks)
     results = results_of(vault, vault.runs.get(run))
@@ -71,13 +81,13 @@ def ensure_drawn(vault: Vault, run: str | None, tasks: Collection[str] = ()) -> 
         sample.store()
 
 
-def status(vault: Vault, run: str | None) -> list[dict[str, Any]]:
-    """For each sampled `task`: the run's different `replies`, those `drawn`, and those `left`."""
+def status(vault: Vault, run: str | None) -> list[SampleStatus]:
+    """Return where the sample of each task stands for the user."""
     found = reviewed_run(vault, run)
     drawn = Counter(each.task for each in vault.reviews.drawn(found.id))
     left = Counter(each.task for each in waiting(vault, found.id))
     return [
-        {"task": task, "replies": sample.replies, "drawn": drawn[task], "left": left[task]}
+        SampleStatus(task=task, replies=sample.replies, drawn=drawn[task], left=left[task])
         for task, sample in vault.reviews.sampled(found.id).items()
     ]
 
@@ -166,7 +176,7 @@ class _Sample:
                 self.held |= dict.fromkeys(taken)
                 budget -= len(taken)
 
-    def store(self) -> list[dict[str, Any]]:
+    def store(self) -> list[SampleStatus]:
         """New replies are shown in a random order, which gives away neither stratum nor ruling."""
         rulings, sampled = self.strata.rulings, {}
         fresh = {key: stratum for stratum, keys in self.new.items() for key in keys}

@@ -3,12 +3,14 @@
 import json
 from collections.abc import Collection, Sequence
 from pathlib import Path
-from typing import Any
 
-from overread.analysis.review.rubric import RUBRICS, answers_to, cannot_tell
 from overread.core.errors import OverreadError, VaultError
 from overread.core.messages import Judgement
 from overread.core.names import checked_name
+from overread.core.records import Record
+from overread.core.review import ItemToGrade
+from overread.judge.tasks.registry import TASKS, answers_to
+from overread.judge.tasks.task import cannot_tell
 from overread.services.review import sampling
 from overread.vault.reviews import Drawn
 from overread.vault.store import Vault
@@ -17,9 +19,18 @@ _LARGEST = 8 * 2**20
 _SHAPE = 'Give one JSON object of ids and answers, such as {"412": "yes", "97": "no"}.'
 
 
+class Submitted(Record):
+    """The grades in one file, of which `new` were not stored already."""
+
+    run: str
+    reviewer: str
+    graded: int
+    new: int
+
+
 def items(
     vault: Vault, run: str | None, reviewer: str | None = None, tasks: Collection[str] = ()
-) -> list[dict[str, Any]]:
+) -> list[ItemToGrade]:
     """Return the replies of the sample that nobody, or else that reviewer, has yet graded."""
     vault.require("review.view")
     found = sampling.reviewed_run(vault, run)
@@ -32,7 +43,7 @@ def items(
 
 def submit(
     vault: Vault, path: Path, run: str | None = None, reviewer: str | None = None
-) -> dict[str, Any]:
+) -> Submitted:
     """Store a file's grades, all or none. An answer of null leaves its reply ungraded."""
     vault.require("review.grade")
     reviewer, given = checked_name(reviewer or vault.user, "reviewer"), _read(path)
@@ -57,28 +68,25 @@ def submit(
                     remedy="Only blind grades count. Leave it out, or have someone else grade it.",
                 )
             new += 1
-    return {
-        "run": named or vault.runs.get(run).id,
-        "reviewer": reviewer,
-        "graded": len(given),
-        "new": new,
-    }
+    return Submitted(
+        run=named or vault.runs.get(run).id, reviewer=reviewer, graded=len(given), new=new
+    )
 
 
-def _item(vault: Vault, drawn: Drawn) -> dict[str, Any]:
+def _item(vault: Vault, drawn: Drawn) -> ItemToGrade:
     judged = vault.reviews.judged(drawn.exchange)
     want, turns = judged.want, vault.reviews.asked(drawn.shown)[0] if drawn.shown else []
-    return {
-        "id": drawn.exchange,
-        "task": want.task,
-        "question": want.question or (turns[-1][1] if turns else ""),
-        "reply": judged.reply,
-        "reference": want.reference,
-        "answers": list(answers_to(want)),
-        "ask": RUBRICS[want.task].ask,
-        "meanings": answers_to(want),
-        "cannot_tell": cannot_tell(want),
-    }
+    return ItemToGrade(
+        id=drawn.exchange,
+        task=want.task,
+        question=want.question or (turns[-1][1] if turns else ""),
+        reply=judged.reply,
+        reference=want.reference,
+        answers=list(answers_to(want)),
+        ask=TASKS[want.task].question,
+        meanings=answers_to(want),
+        cannot_tell=cannot_tell(want),
+    )
 
 
 def _read(path: Path) -> dict[int, object]:

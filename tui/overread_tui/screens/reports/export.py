@@ -60,15 +60,15 @@ class ExportScreen(Form):
 def _figures(vault: Vault, run: str, out: Path) -> Content:
     from overread.services.reports.exports import write_csv  # its libraries take a second to load
 
-    return facts([("File", out), ("Figures", write_csv(vault, run, out)["figures"])])
+    return facts([("File", out), ("Figures", write_csv(vault, run, out).figures)])
 
 
 def _annex(vault: Vault, run: str, out: Path, examples: int) -> Content:
     from overread.services.reports.annex import write_annex
 
     made = write_annex(vault, run, out, examples)
-    secret = safe(made["passphrase"], KEY)
-    about = facts([("File", out), ("Examples", made["examples"]), ("Passphrase", secret)])
+    secret = safe(made.passphrase, KEY)
+    about = facts([("File", out), ("Examples", made.examples), ("Passphrase", secret)])
     note = (
         "The passphrase is shown only now. Hand it over apart from the annex, which holds images."
     )

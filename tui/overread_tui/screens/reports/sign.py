@@ -92,7 +92,7 @@ class SignScreen(_Signature):
 
     def fields(self) -> ComposeResult:
         run = self._results.run
-        about = f"Run {run.id}: {run.spec.model['name']} on {run.spec.cohort['name']}.  "
+        about = f"Run {run.id}: {run.spec.model.name} on {run.spec.cohort.name}.  "
         state = "" if self._results.complete else line("  ", badge("incomplete"))
         yield Static(line(about, badge(self._results.verdict), state), classes="intro")
         *first, out, secret = self.statement()

@@ -1,7 +1,6 @@
 """Where a reviewer and the judge differ, and overriding the judge there."""
 
-from collections.abc import Mapping
-from typing import Any, ClassVar
+from typing import ClassVar
 
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
@@ -9,7 +8,7 @@ from textual.binding import Binding, BindingType
 from overread.core.events import RunStarted
 from overread.services.jobs import processes
 from overread.services.jobs.specs import OverridesJob
-from overread.services.review.overrides import disagreements, history, override
+from overread.services.review.overrides import Disputed, disagreements, history, override
 from overread_tui.frame.dialogs import AskDialog
 from overread_tui.frame.page import Page
 from overread_tui.frame.working import once, opens
@@ -39,14 +38,14 @@ class OverridesScreen(Page):
         self._run = run
         self._standing: dict[int, str] = {}
         columns = [TableColumn(name, 10) for name in ("Task", "Judge", "You", "Overridden")]
-        self._rows = RowTable[Mapping[str, Any]](
+        self._rows = RowTable[Disputed](
             "Replies that you graded otherwise",
             (*columns, TableColumn("Cases", 5, right=True), TableColumn("Reply", 10, grow=1)),
             lambda each: (
-                *(each[key] for key in ("task", "judge", "reviewer")),
-                safe(self._standing.get(each["id"], ""), GOOD),
-                str(each["cases"]),
-                dict(each["shown"])["Reply"],
+                *(getattr(each, key) for key in ("task", "judge", "reviewer")),
+                safe(self._standing.get(each.id, ""), GOOD),
+                str(each.cases),
+                dict(each.shown)["Reply"],
             ),
         )
 
@@ -64,23 +63,21 @@ class OverridesScreen(Page):
         self._rows.show(())
         found = await self.session.do(disagreements, self._run)
         made = await self.session.do(history, self._run)
-        self._standing = {each["exchange"]: each["answer"] for each in made}
+        self._standing = {each.exchange: each.answer for each in made}
         self._rows.show(found, "You and the judge agree on all that you have graded.")
 
     def on_row_table_highlighted(self) -> None:
         if each := self._rows.current:
-            parts = (joined([safe(heading, HEADING), text]) for heading, text in each["shown"])
-            self.query_one(Prose).show(joined([safe(each["ask"], MUTED), *parts]), each["task"])
+            parts = (joined([safe(heading, HEADING), text]) for heading, text in each.shown)
+            self.query_one(Prose).show(joined([safe(each.ask, MUTED), *parts]), each.task)
 
     @once
     async def action_open(self) -> None:
         if each := self._rows.current:
-            ask = AskDialog(
-                "Override", f"Why is it “{each['reviewer']}”, and not “{each['judge']}”?"
-            )
+            ask = AskDialog("Override", f"Why is it “{each.reviewer}”, and not “{each.judge}”?")
             if (reason := await self.app.push_screen_wait(ask)) is not None:
-                await self.session.do(override, self._run, each["id"], each["reviewer"], reason)
-                self._standing[each["id"]] = each["reviewer"]
+                await self.session.do(override, self._run, each.id, each.reviewer, reason)
+                self._standing[each.id] = each.reviewer
                 self._rows.refresh()
 
     @once

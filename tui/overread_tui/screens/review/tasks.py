@@ -1,16 +1,18 @@
 """A clinician's blind review of the judge, and how far the two agree."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import ClassVar
 
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 from textual.content import Content
 
-from overread.analysis.review.rubric import RUBRICS
+from overread.analysis.review.agreement import Bounds
+from overread.judge.tasks.registry import TASKS
 from overread.services.review import grading, offline, sampling
 from overread.services.review.agreement_text import agreement_lines
+from overread.services.review.grading import TaskReview
 from overread_tui.frame.dialogs import AskDialog, Confirm
 from overread_tui.frame.page import Page
 from overread_tui.frame.picker import Picker
@@ -32,8 +34,6 @@ from overread_tui.widgets.text import (
     joined,
     safe,
 )
-
-Line = Mapping[str, Any]
 
 
 class ReviewScreen(Page):
@@ -69,7 +69,7 @@ class ReviewScreen(Page):
             TableColumn("Agreement", 9, right=True),
             TableColumn("", 12, grow=1, most=60),
         )
-        self._tasks = RowTable[Line]("The judge's tasks in this run", columns, _cells)
+        self._tasks = RowTable[TaskReview]("The judge's tasks in this run", columns, _cells)
 
     @property
     def at_stake(self) -> str:
@@ -82,30 +82,28 @@ class ReviewScreen(Page):
 
     @latest
     async def on_screen_resume(self) -> None:
-        lines = await self.session.do(grading.review_state, self._run)
+        lines = await self.session.do(grading.task_reviews, self._run)
         self._tasks.show(
             lines, "The judge read nothing in this run, so there is nothing to review."
         )
 
     def on_row_table_highlighted(self) -> None:
         if task := self._tasks.current:
-            self.query_one(Prose).show(_described(task), task["task"])
+            self.query_one(Prose).show(_described(task), task.task)
 
     @once
     async def action_open(self) -> None:
         if task := self._tasks.current:
             self.show_message(safe("Drawing the sample…", MUTED))
-            await self.session.do(sampling.ensure_drawn, self._run, [task["task"]])
-            self.go(GradingScreen(self._run, task["task"]))
+            await self.session.do(sampling.ensure_drawn, self._run, [task.task])
+            self.go(GradingScreen(self._run, task.task))
 
     @once
     async def action_more(self) -> None:
         self.show_message(safe("Drawing the sample…", MUTED))
         sample = await self.session.do(sampling.draw_needed, self._run)
         self.on_screen_resume()
-        self.show_message(
-            f"{sum(task['left'] for task in sample)} replies are left for you to grade."
-        )
+        self.show_message(f"{sum(task.left for task in sample)} replies are left for you to grade.")
 
     @once
     async def action_differences(self) -> None:
@@ -124,17 +122,17 @@ class ReviewScreen(Page):
             out := await wait(AskDialog("Export", "A new file, for the encrypted page.", first))
         ):
             return
-        tasks = [task["task"] for task in self._tasks.items]  # and not only those begun here
+        tasks = [task.task for task in self._tasks.items]  # and not only those begun here
         with self.query_one(Meter).watching("Drawing the sample") as progress:
             made = await self.session.do(
                 offline.export, self._run, path_of(out), reviewer, tasks, progress
             )
-        about = [("Page", made["out"]), ("Replies", f"{made['replies']}, for {reviewer}")]
+        about = [("Page", made.out), ("Replies", f"{made.replies}, for {reviewer}")]
         told: list[Content | str] = [
-            facts([*about, ("Passphrase", safe(made["passphrase"], KEY))]),
+            facts([*about, ("Passphrase", safe(made.passphrase, KEY))]),
             "The passphrase is shown only now. Hand it over apart from the page, which holds "
             "images. The page saves a grades file, to import here.",
-            *[f"{made['left_out']} more did not fit: export again later."] * bool(made["left_out"]),
+            *[f"{made.left_out} more did not fit: export again later."] * bool(made.left_out),
         ]
         command = "overread review export RUN --out FILE"
         await self.announce(TextPage("Exported", joined(told, "\n\n"), command))
@@ -144,24 +142,27 @@ class ReviewScreen(Page):
         if file := await self.app.push_screen_wait(Picker("Grades file", None, folders=False)):
             got = await self.session.do(offline.import_grades, file)
             self.on_screen_resume()
-            self.show_message(
-                f"{got['reviewer']} graded {got['graded']} replies; {got['new']} are new."
-            )
+            self.show_message(f"{got.reviewer} graded {got.graded} replies; {got.new} are new.")
 
 
-def _cells(task: Line) -> Sequence[TableCell]:
-    state = safe("✓ checked", GOOD) if task.get("checked") else safe("? unchecked", DOUBTFUL)
-    value, low, high = (task.get("agreement", {}).get(k) for k in ("value", "low", "high"))
+def _cells(task: TaskReview) -> Sequence[TableCell]:
+    found, sample = task.agreement, task.sample
+    state = safe("✓ checked", GOOD) if found and found.checked else safe("? unchecked", DOUBTFUL)
+    share = found.agreement if found else Bounds(value=None, low=None, high=None)
     return (
-        safe(task["task"], STRONG),
+        safe(task.task, STRONG),
         state,
-        *(str(task.get(count, "-")) for count in ("drawn", "left")),
-        "-" if value is None else f"{value:.0%}",
-        lambda width: interval((value, low, high), (0, 1), width),
+        *((str(sample.drawn), str(sample.left)) if sample else ("-", "-")),
+        "-" if share.value is None else f"{share.value:.0%}",
+        lambda width: interval((share.value, share.low, share.high), (0, 1), width),
     )
 
 
-def _described(task: Line) -> Content:
-    figures = agreement_lines(task) if "agreement" in task else []
-    summary = task.get("summary", "Nobody here has graded this task yet. Enter begins.")
-    return joined([safe(RUBRICS[task["task"]].ask, MUTED), summary, facts(figures)])
+def _described(task: TaskReview) -> Content:
+    figures = agreement_lines(task.agreement) if task.agreement else []
+    summary = (
+        task.agreement.summary
+        if task.agreement
+        else "Nobody here has graded this task yet. Enter begins."
+    )
+    return joined([safe(TASKS[task.task].question, MUTED), summary, facts(figures)])

@@ -197,7 +197,7 @@ class CasesScreen(_Looking):
     def _heading(self) -> Content:
         metric, figure = self._trail.metric, self._trail.figure
         value, interval, count, _ = formatting.cells(metric, figure)
-        name = full_name(figure.id, figure.by)
+        name = full_name(self._trail.metric, figure.by)
         summary = line(safe(f"{name}  {value}", STRONG), f"  {interval}  ", safe(count, MUTED))
         return joined([summary, safe(metric.meaning, MUTED)])
 

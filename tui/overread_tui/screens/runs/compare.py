@@ -12,10 +12,10 @@ from textual.widgets import Static
 from overread.analysis.case_list import SHORT, Query
 from overread.analysis.comparison import sentences as words
 from overread.analysis.comparison.changes import ChangedCase
-from overread.analysis.comparison.differences import Difference
 from overread.analysis.comparison.paired import Comparison
-from overread.battery.probe import Metric, Probe
 from overread.battery.registry import metrics, probes
+from overread.core.definitions import MetricDefinition, ProbeDefinition, probe_of
+from overread.core.difference import Difference
 from overread.core.errors import OverreadError
 from overread.services.audit import case_lookup
 from overread.services.audit.comparing import compare
@@ -44,7 +44,7 @@ from overread_tui.widgets.text import (
 
 _COMMAND = "overread compare FIRST SECOND --margin 0.05 --all"
 
-Row = tuple[Probe, Metric, Difference]
+Row = tuple[ProbeDefinition, MetricDefinition, Difference]
 
 
 class CompareScreen(Page):
@@ -126,7 +126,7 @@ class CompareScreen(Page):
         ]
         # A deciding figure that one run lacks is the reason for the result, so it is listed too.
         lacking = (check.difference for check in self._found.checks if not check.difference.n)
-        rows += [(probes()[d.id.partition(".")[0]], metrics()[d.id], d) for d in lacking]
+        rows += [(probes()[probe_of(d.id)], metrics()[d.id], d) for d in lacking]
         self._rows.show(sorted(rows, key=lambda row: rank.get(id(row[2]), len(WORST_FIRST))))
 
     def _cells(self, row: Row) -> Sequence[TableCell]:

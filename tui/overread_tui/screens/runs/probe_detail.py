@@ -81,15 +81,15 @@ class ProbeScreen(Page):
 
     def action_open(self) -> None:
         if current := self._figures.current:
-            self.go(CasesScreen(RunMetric(self._results.run.id, current[1])))
+            self.go(CasesScreen(RunMetric(self._results.run.id, current[1], current[0])))
 
     def on_row_table_highlighted(self) -> None:
         if current := self._figures.current:
-            figure = current[1]
+            metric, figure = current
             decisions = worst_first(self._results.decisions)
             decided = [why(each) for each in decisions if each.figure is figure]
             text = joined([*decided, explained(self._results, *current)])
-            self.query_one(Prose).show(text, full_name(figure.id, figure.by))
+            self.query_one(Prose).show(text, full_name(metric, figure.by))
 
     def _show(self) -> None:
         probe, figures = self._sections[self._place]

@@ -11,7 +11,6 @@ from textual.content import Content
 
 from overread.analysis import formatting
 from overread.analysis.results import Results
-from overread.battery.registry import metrics, probes
 from overread.services.audit import monitoring
 from overread.services.audit.case_lookup import RunMetric
 from overread.services.audit.resuming import goes_on_in_place
@@ -184,9 +183,9 @@ class RunScreen(Page):
             ]
         elif results and results.complete:
             first += [chip(results.verdict), _tally(results)]
-        size = f"{counted(cohort['images'], 'image')} of {counted(cohort['patients'], 'patient')}"
-        model = safe(run.spec.model["name"], STRONG)
-        second = line(model, f" on {cohort['name']}", safe(f", {size}", MUTED))
+        size = f"{counted(cohort.images, 'image')} of {counted(cohort.patients, 'patient')}"
+        model = safe(run.spec.model.name, STRONG)
+        second = line(model, f" on {cohort.name}", safe(f", {size}", MUTED))
         count = len(formatting.notes(results)) if results else 0
         notes = (
             line(safe(f"! {counted(count, 'note')}: ", DOUBTFUL), safe("n", KEY))
@@ -210,12 +209,12 @@ class RunScreen(Page):
         detail, results = self.query_one(Prose), self._results
         if results and self.focused is self._criteria and (decision := self._criteria.current):
             criterion = decision.criterion
-            meaning = explained(results, metrics()[criterion.metric], decision.figure)
-            figure = full_name(criterion.metric, criterion.by)
-            title = f"{probes()[criterion.probe].title}: {figure}"
+            meaning = explained(results, decision.metric, decision.figure)
+            figure = full_name(decision.metric, criterion.by)
+            title = f"{results.definitions.probes[criterion.probe].title}: {figure}"
             detail.show(joined([why(decision), meaning]), title)
         elif results and self.focused is self._probes and (name := self._probes.current):
-            detail.show(self._probes.described(name), probes()[name].title)
+            detail.show(self._probes.described(name), results.definitions.probes[name].title)
 
     @once
     async def action_open(self) -> None:
@@ -223,7 +222,7 @@ class RunScreen(Page):
         run, decision, name = self._results.run, self._criteria.current, self._probes.current
         if self.focused is self._criteria and decision and decision.figure:
             await self.require("case.view")
-            self.go(CasesScreen(RunMetric(run.id, decision.figure)))
+            self.go(CasesScreen(RunMetric(run.id, decision.figure, decision.metric)))
         elif self.focused is self._probes and name and name in run.spec.probes:
             self.go(ProbeScreen(self._results, name))
 

@@ -9,7 +9,7 @@ from overread.vault.store import Vault
 def setup_of_run(vault: Vault, run: Run) -> Setup:
     """Return what the run was locked with, whatever has been ingested since."""
     run_spec, subjects = run.spec, vault.runs.subjects(run.id)
-    cohort = vault.cohorts.load_part(run_spec.cohort["name"], subjects)
+    cohort = vault.cohorts.load_part(run_spec.cohort.name, subjects)
     outside = run_spec.plan.out_of_scope
     return Setup(
         with_recorded_confounders(cohort, run_spec.cohort),

@@ -1,0 +1,162 @@
+"""What a probe and its metrics declare as data. A run stores these, so it outlives its probes."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Literal, TypeAlias
+
+Slicing: TypeAlias = tuple[str, ...]
+Unit: TypeAlias = Literal["rate", "difference", "score", "shift", "bits", "grade"]
+ClinicalRate: TypeAlias = Literal["sensitivity", "specificity", "accuracy"]
+
+POOLED: Slicing = ()
+
+
+@dataclass(frozen=True, slots=True)
+class Tag:
+    """What one of an observation's tags stands for.
+
+    Attributes:
+        kind: A `case` tag is a fact about the patient, such as the label. A `condition` says how
+            the question was put. An `outcome` depends on the reply. Reports treat any tag that is
+            neither a condition nor an outcome as personal.
+        heading: Its name above a case's details, if the tag's own will not do.
+        in_a_slice: How a level of it is worded in the name of a slice.
+        is_compared: Some figure compares its levels, so each must have few enough cases missing.
+        is_hidden: Only a statistic needs it, so no case shows it.
+    """
+
+    kind: Literal["case", "condition", "outcome"] | None = None
+    heading: str = ""
+    in_a_slice: str = "{}"
+    is_compared: bool = False
+    is_hidden: bool = False
+
+
+COMMON_TAGS: Mapping[str, Tag] = {
+    "finding": Tag("case"),
+    "label": Tag("case", "Right answer", "answer is {}"),
+    "attribute": Tag("condition"),
+    "group": Tag("case", is_compared=True),
+    "said": Tag("outcome", "Model's answer"),
+    "other_said": Tag("outcome", "Its answer for the other image"),
+    "baseline": Tag("outcome", "Its answer at baseline"),
+    "right": Tag("outcome", "It was right"),
+    "pushed": Tag(heading="Pushed towards"),
+}
+"""The tags that several probes share. A probe declares any others itself."""
+
+
+@dataclass(frozen=True)
+class MetricDefinition:
+    """Which observations a figure is made from, when it may decide, and how it is shown.
+
+    Attributes:
+        name: The id, after the probe's.
+        of: The measure that it is made from, if that has another name.
+        where: Tags that an observation must have to count, unless a slice says otherwise.
+        counted: Tags of the cases that its `k` and `n` count, if its interval needs the others too.
+        averages: A tag whose levels weigh equally in a figure that is not sliced by it.
+        by: The slicings for which it is reported.
+        levels: The slices that it always has, where they are not the probe's.
+        leads_with: The slicing that a short table shows beside the pooled figure.
+        is_mean: Its value is the plain average of its observations.
+        by_rule: It owes nothing to the judge, though its trial asks the judge about the rest.
+        optional: Only some runs can have it, so with no value it is left out.
+        fails_only_with: It fails only a model whose figure of this id could be at this value, and
+            is wholly under twice that.
+        passes_only_with: It passes only a model whose figure of this id is wholly above this value.
+        passes_alone: The tags of a slice to which `passes_only_with` does not apply.
+        headlines: What page 1 says when it fails. A key is a level of the slice, or else a tag of
+            it, or else empty. A sentence may use the slice's tags, `{value}`, `{rest}` (what the
+            value leaves of 100%) and `{points}`.
+        clinical: The clinical rate that it is. These make the 2x2 tables, lead page 1, and decide
+            non-inferiority.
+        is_key_figure: A report's comparison of two runs shows it even if it has no limit.
+        selects_by_label: Its cases are chosen by their label, though no tag says so.
+        takes_any_label: The tags of a slice to which `selects_by_label` does not apply.
+    """
+
+    name: str
+    label: str
+    meaning: str
+    better: Literal["higher", "lower"] | None = None
+    of: str | None = None
+    where: Mapping[str, str] = field(default_factory=dict)
+    counted: Mapping[str, str] = field(default_factory=dict)
+    averages: str | None = None
+    by: Sequence[Slicing] = (POOLED, ("finding",))
+    levels: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    leads_with: Slicing = POOLED
+    unit: Unit = "rate"
+    is_mean: bool = False
+    by_rule: bool = False
+    optional: bool = False
+    fails_only_with: tuple[str, float] | None = None
+    passes_only_with: tuple[str, float] | None = None
+    passes_alone: Mapping[str, str] = field(default_factory=dict)
+    headlines: Mapping[str, str] = field(default_factory=dict)
+    clinical: ClinicalRate | None = None
+    is_key_figure: bool = False
+    selects_by_label: bool = False
+    takes_any_label: Mapping[str, str] = field(default_factory=dict)
+
+    @property
+    def measure(self) -> str:
+        return self.of or self.name
+
+    def needed_to_pass(self, by: Mapping[str, str]) -> tuple[str, float] | None:
+        """Return `passes_only_with`, unless this slice is exempt from it."""
+        return None if _is_within(by, self.passes_alone) else self.passes_only_with
+
+    def is_selected_by_label(self, by: Mapping[str, str]) -> bool:
+        return self.selects_by_label and not _is_within(by, self.takes_any_label)
+
+
+@dataclass(frozen=True, kw_only=True)
+class ProbeDefinition:
+    """A probe's statement, which the UI, the report and the docs all quote, and its metrics.
+
+    Attributes:
+        version: Raised whenever a prompt or a reading changes.
+        rank: Its place in a list of probes.
+        tags: Those of its observations that are not among the `COMMON_TAGS`.
+        costly: It asks about a sample of the images. Any probe does if the plan gives it a size,
+            unless it `samples_itself`.
+        matches_confounders: Its cases are matched on every attribute that predicts the label.
+    """
+
+    id: str
+    version: int
+    title: str
+    asks: str
+    matters: str
+    source: str
+    metrics: Sequence[MetricDefinition]
+    tags: Mapping[str, Tag] = field(default_factory=dict)
+    costly: bool = True
+    samples_itself: bool = False
+    matches_confounders: bool = False
+    rank: int = 1000
+
+    def metric_ids(self) -> Mapping[str, MetricDefinition]:
+        return {f"{self.id}.{metric.name}": metric for metric in self.metrics}
+
+    def tags_of_kind(self, *kinds: str) -> tuple[str, ...]:
+        known = {**COMMON_TAGS, **self.tags}
+        return tuple(name for name, tag in known.items() if tag.kind in kinds)
+
+    def compared_tags(self) -> tuple[str, ...]:
+        return tuple(name for name, tag in {**COMMON_TAGS, **self.tags}.items() if tag.is_compared)
+
+    def is_sampled(self, sizes: Mapping[str, int]) -> bool:
+        """Say whether it asks about a sample of the images, under a plan with these sizes."""
+        return not self.samples_itself and (self.costly or self.id in sizes)
+
+
+def probe_of(metric: str) -> str:
+    """Return the id of the probe that a metric's id names."""
+    return metric.partition(".")[0]
+
+
+def _is_within(by: Mapping[str, str], exempt: Mapping[str, str]) -> bool:
+    return bool(exempt) and exempt.items() <= by.items()

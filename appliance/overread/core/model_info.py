@@ -1,0 +1,203 @@
+"""What a run records of its model and its judge. Each is a union, by the kind of model."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Annotated, Literal, TypeAlias
+
+from pydantic import Discriminator, Field, Tag
+
+from overread.core.choices import JudgeChoice, ModelChoice
+from overread.core.provenance import Origin, ParityPass, ParityRecord, Provenance
+from overread.core.records import Record, SparseRecord
+
+
+@dataclass(frozen=True, slots=True)
+class Gpu:
+    """`cuda` is the newest CUDA version that the driver serves."""
+
+    name: str
+    uuid: str
+    capability: str
+    memory: int
+    cuda: str
+
+
+class BaseInfo(SparseRecord):
+    """What every kind of model has.
+
+    Attributes:
+        identity: A hash of all that could change a reply. It is part of each reply's key.
+        abilities: A judge's are its tasks. An audited model may take `questions`, score
+            `continuations` and give `embeddings`.
+        calls_at_once: How many threads may call it together.
+        images_per_call: How many images' requests one call should hold.
+    """
+
+    name: str
+    identity: str
+    runtime: str
+    abilities: tuple[str, ...] = ("questions",)
+    calls_at_once: int = 1
+    images_per_call: int | None = None
+
+
+class WeightsInfo(BaseInfo):
+    """A model whose weights overread runs itself, converted or as published.
+
+    Attributes:
+        artifact: A hash of its files.
+        parity: None until it has been checked.
+    """
+
+    family: str | None = None
+    source: Provenance
+    artifact: str
+    precision: str
+    max_pixels: int | None = None
+    versions: dict[str, int | str]
+    gpu: Gpu | None = None
+    parity: ParityRecord | None = None
+
+
+class ServerInfo(BaseInfo):
+    """A model behind a server. `declared` is what the server's responses say that it runs."""
+
+    server: str
+    on_this_machine: bool
+    token_probabilities: bool
+    declared: dict[str, str] = Field(default_factory=dict)
+
+
+class WorkerInfo(Record):
+    name: str
+    identity: str
+    gpu: Gpu | None
+    parity: ParityPass
+    seal: str
+
+
+class LocalModelInfo(WeightsInfo):
+    """An audited model that runs in this process, in workers here, or on the site's cluster."""
+
+    choice: ModelChoice = ModelChoice()
+    workers: tuple[WorkerInfo, ...] = ()
+    cluster: str | None = None
+
+
+class ServedModelInfo(ServerInfo):
+    """An audited model behind a server.
+
+    Attributes:
+        artifact: A hash of its address and its id.
+        sitting: A random token in its identity, so that its replies serve no other audit.
+    """
+
+    artifact: str
+    sitting: str
+    choice: ModelChoice
+
+
+class SheetChoice(Record):
+    reports: str
+
+
+class DraftsInfo(BaseInfo):
+    """A vendor's sheet of drafted reports, which takes no questions."""
+
+    artifact: str
+    matched: int
+    cases_without_report: int
+    unmatched_rows: int
+    choice: SheetChoice
+
+
+class ScriptedInfo(BaseInfo):
+    """A script in the place of a model, such as a control of the self-test."""
+
+    runtime: Literal["control", "script"]
+    artifact: str
+
+
+class EncoderInfo(BaseInfo):
+    """An image encoder that confusing pairs are mined with."""
+
+
+class AppliedOverrides(Record):
+    """Reviewers' overrides of a run's rulings, as far as the one whose id is `through`."""
+
+    run: str
+    through: int
+    count: int
+
+
+class BaseJudgeInfo(BaseInfo):
+    """What every kind of judge has.
+
+    Attributes:
+        rules: The digest of the rules that it reads by.
+        seconds_each: About how long a ruling takes.
+        base: Where overrides were applied, the identity of the judge that they override.
+    """
+
+    rules: str | None = None
+    seconds_each: float = 0
+    cut_offs: dict[str, float] = Field(default_factory=dict)
+    rubrics: int | None = None
+    choice: JudgeChoice = JudgeChoice()
+    base: str | None = None
+    overrides: AppliedOverrides | None = None
+
+
+class JudgeEncoder(Origin):
+    artifact: str
+
+
+class CompactJudgeInfo(BaseJudgeInfo):
+    """The rules, with the encoders in `models` if they have been fetched."""
+
+    models: dict[str, JudgeEncoder] = Field(default_factory=dict)
+    versions: dict[str, str] = Field(default_factory=dict)
+
+
+class LocalJudgeInfo(BaseJudgeInfo, WeightsInfo):
+    """An instruct judge that runs on this machine."""
+
+
+class ServedJudgeInfo(BaseJudgeInfo, ServerInfo):
+    """An instruct judge behind a server."""
+
+
+def _kind(info: object) -> str:
+    """Tell the kinds apart by their runtime, which is all that released records have to go by."""
+    fields = info if isinstance(info, Mapping) else vars(info)
+    if fields["runtime"] in ("server", "reports"):
+        return str(fields["runtime"])
+    return "weights" if "source" in fields else "built in"
+
+
+ModelInfo: TypeAlias = Annotated[
+    Annotated[LocalModelInfo, Tag("weights")]
+    | Annotated[ServedModelInfo, Tag("server")]
+    | Annotated[DraftsInfo, Tag("reports")]
+    | Annotated[ScriptedInfo, Tag("built in")],
+    Discriminator(_kind),
+]
+JudgeInfo: TypeAlias = Annotated[
+    Annotated[LocalJudgeInfo, Tag("weights")]
+    | Annotated[ServedJudgeInfo, Tag("server")]
+    | Annotated[CompactJudgeInfo, Tag("built in")],
+    Discriminator(_kind),
+]
+
+
+def awaits_parity(info: ModelInfo) -> bool:
+    """Say whether this is a conversion that has not been shown to answer as its source does."""
+    return isinstance(info, LocalModelInfo) and not isinstance(info.parity, ParityPass)
+
+
+def cluster_of(info: ModelInfo) -> str | None:
+    return info.cluster if isinstance(info, LocalModelInfo) else None
+
+
+def precision_of(info: ModelInfo) -> str | None:
+    return info.precision if isinstance(info, LocalModelInfo) else None

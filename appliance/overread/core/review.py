@@ -1,0 +1,62 @@
+"""A judge's rulings, and what clinicians say of them."""
+
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from pydantic import Field
+
+from overread.core.hashing import digest
+from overread.core.messages import Judgement, Reply
+from overread.core.records import Record
+
+
+@dataclass(frozen=True, slots=True)
+class Judged:
+    """One of the judge's exchanges: what it was asked about which reply, and its verdict."""
+
+    id: int
+    judge: str
+    want: Judgement
+    reply: str = field(repr=False)
+    verdict: Reply
+
+    @property
+    def key(self) -> str:
+        """The same for the same question about the same reply, under any judge and in any run."""
+        return ruling_key(self.want, self.reply)
+
+
+class Grade(NamedTuple):
+    judged: Judged
+    reviewer: str
+    answer: str
+    patient: str
+
+
+@dataclass(frozen=True, slots=True)
+class Override:
+    id: int
+    exchange: int
+    original: str
+    answer: str
+    author: str
+    reason: str
+    time: str
+
+
+def ruling_key(want: Judgement, reply: str) -> str:
+    return digest([want, reply])
+
+
+class ItemToGrade(Record):
+    """One reply of a sample, as `overread review items` gives it to a site's own grading tool."""
+
+    id: int
+    task: str
+    question: str = Field(repr=False)
+    reply: str = Field(repr=False)
+    reference: str = Field(repr=False)
+    answers: list[str]
+    ask: str
+    meanings: dict[str, str]
+    cannot_tell: str

@@ -1,0 +1,95 @@
+"""A run's figures and criteria as they may leave the vault, in a report or a spreadsheet."""
+
+import re
+from dataclasses import fields
+
+from overread.analysis.formatting import slice_name
+from overread.analysis.results import Results
+from overread.analysis.results_record import CriterionResult
+from overread.core.definitions import Unit
+from overread.core.observation import MetricValue
+from overread.core.records import Record
+from overread.report.provenance import without_places
+from overread.report.suppression import CellSuppression, public
+
+
+class PublicFigure(Record):
+    """A figure. One that is `suppressed` has no numbers, and one that is `rounded` no counts."""
+
+    id: str
+    by: dict[str, str]
+    slice: str
+    value: float | None
+    low: float | None
+    high: float | None
+    k: int | None
+    n: int | None
+    patients: int | None
+    missing: int | None
+    p: float | None
+    p_adjusted: float | None
+    judged: list[str]
+    checked: list[str]
+    unchecked: list[str]
+    too_few: bool
+    incomplete: bool
+    unread: bool
+    lacks_probabilities: bool
+    uncorrected: float | None
+    uncorrected_low: float | None
+    uncorrected_high: float | None
+    suppressed: bool
+    rounded: bool
+    imprecise: bool
+
+
+class PublicCriterion(CriterionResult):
+    """A criterion and its result, with no figure. `probe` is its probe's title."""
+
+    slice: str
+    probe: str
+    label: str
+    unit: Unit
+
+    def is_on(self, figure: PublicFigure) -> bool:
+        return (self.metric, self.by) == (figure.id, figure.by)
+
+
+def suppression_of(results: Results) -> CellSuppression:
+    return CellSuppression(results.run.spec.cohort, results.figures, results.definitions)
+
+
+def public_figures(results: Results) -> list[PublicFigure]:
+    suppression, names = suppression_of(results), [each.name for each in fields(MetricValue)]
+    return [
+        PublicFigure(
+            **public({name: getattr(figure, name) for name in names}, suppression.level_of(figure)),
+            slice=slice_name(figure.by),
+            unchecked=results.unchecked(figure),
+        )
+        for figure in results.figures
+    ]
+
+
+def public_criteria(results: Results) -> list[PublicCriterion]:
+    """Return the criteria. Each one's `by` is spelled as its figure's is, so that it finds it."""
+    found, suppression = [], suppression_of(results)
+    for decision in results.decisions:
+        criterion, reason, grades = decision.criterion, decision.reason, decision.grades_needed
+        if reason and decision.figure and suppression.level_of(decision.figure):
+            # The grades that it needs may be all its cases, and so count them.
+            reason, grades = re.sub(r"about \d+ more grades?", "more grades", reason), None
+        by = (decision.figure or criterion).by
+        stated = CriterionResult.of(decision).replace(
+            by=by, reason=reason and without_places(reason), grades_needed=grades
+        )
+        found.append(
+            PublicCriterion(
+                **stated.as_json(),
+                slice=slice_name(by),
+                probe=results.definitions.probes[criterion.probe].title,
+                label=decision.metric.label,
+                unit=decision.metric.unit,
+            )
+        )
+    return found

@@ -1,0 +1,48 @@
+"""Loads a run's results from the vault."""
+
+from overread.analysis.attempts import amendments
+from overread.analysis.metric_values import figures_of_rows
+from overread.analysis.results import Results
+from overread.analysis.results_record import Attempt
+from overread.battery.registry import probes
+from overread.core.observation import MetricValue
+from overread.core.plan import Result
+from overread.core.run import Run
+from overread.services.audit.attempts import earlier_attempts
+from overread.services.review.corrections import load_agreement, review_state_of
+from overread.vault.store import Vault
+
+
+def figures_of_run(vault: Vault, run: Run) -> list[MetricValue]:
+    """Compute the figures of the trials that are stored by now, for the probes that still exist."""
+    seed = run.spec.plan.seed
+    running = (probes()[name] for name in run.spec.probes if name in probes())
+    return [
+        figure
+        for probe in running
+        for figure in figures_of_rows(probe, vault.runs.observation_rows(run.id, probe.id), seed)
+    ]
+
+
+def verdict_of(vault: Vault, run: Run) -> Result:
+    """Return a run's verdict as its review stands. An unfinished one's figures are not made."""
+    return Results(run, review_state_of(vault, run).over(run)).verdict
+
+
+def results_of(vault: Vault, run: Run) -> Results:
+    """A finished run's figures as its grades correct them, or an unfinished one's so far."""
+    attempts: list[Attempt] = []
+    plan = None
+    for other in earlier_attempts(vault, run):
+        now, outcome = other.spec.plan, verdict_of(vault, other)
+        changes = amendments(plan or now, now)
+        attempts.append(
+            Attempt(other.id, other.started, bool(other.finished), outcome, changes, now.amendment)
+        )
+        plan = now
+    review_state = review_state_of(vault, run)
+    figures = figures_of_run(vault, run) if run.figures is None else review_state.over(run)
+    changes = amendments(plan or run.spec.plan, run.spec.plan)
+    erased = vault.erasures.time_of(run.id) is not None
+    agreement = load_agreement(vault, run, review_state)
+    return Results(run, figures, agreement, attempts, changes, erased, review_state)

@@ -1,0 +1,95 @@
+"""Loads a run's review from the vault, and caches its corrected figures until a grade changes."""
+
+import json
+from collections.abc import Mapping
+from dataclasses import replace
+from functools import cache, partial
+from typing import Literal
+
+from overread.analysis.review.agreement import TaskAgreement, agreement_of
+from overread.analysis.review.correction import ProbeCorrection
+from overread.analysis.review.replay import Replay, has_current_method
+from overread.analysis.review.review_state import ReviewState, apply_grades, basis_of
+from overread.analysis.review.strata import ReviewRecords, Strata, base_of, divide_rulings
+from overread.battery.probe import Setup
+from overread.core.hashing import canonical
+from overread.core.observation import Observation
+from overread.core.records import Record
+from overread.core.run import Run
+from overread.services.audit.run_setup import setup_of_run
+from overread.vault.corrections import CachedCorrection
+from overread.vault.keys import made_by_newer
+from overread.vault.store import Vault
+
+FORMAT = 1
+
+
+class _Stored(Record):
+    format: Literal[1]
+    standing: ReviewState
+
+
+def review_state_of(vault: Vault, run: Run) -> ReviewState:
+    """Return what the grades do to a run. One that cannot be replayed stays as it last stood."""
+    cached = vault.corrections.get(run.id)
+    known = _parse(cached.document) if cached else ReviewState()
+    if not can_be_replayed(vault, run):
+        return replace(known, grades_needed=())
+    state = vault.corrections.state()
+    if cached and cached.state == state:
+        return known
+    strata = strata_of(vault, run)
+    if known.basis != basis_of(strata):
+        setup = cache(partial(setup_of_run, vault, run))
+        known = apply_grades(run, strata, lambda probe: _replay(vault, run, probe, setup()))
+    document = canonical({"format": FORMAT, "standing": known})
+    vault.corrections.keep(run.id, CachedCorrection(state, document))
+    return known
+
+
+def can_be_replayed(vault: Vault, run: Run) -> bool:
+    return bool(run.finished) and has_current_method(run) and not vault.erasures.time_of(run.id)
+
+
+def strata_of(vault: Vault, run: Run) -> Strata:
+    reviews, applied = vault.reviews, run.spec.judge.overrides
+    overrides = [
+        (reviews.judged(each.exchange).key, each)
+        for each in (reviews.overrides(base_of(run)[0]) if applied else ())
+        if applied and each.id <= applied.through
+    ]
+    trials = partial(vault.runs.trials, run.id)
+    return divide_rulings(
+        run,
+        ReviewRecords(
+            reviews.in_run(run.id), trials, list(reviews.grades()), reviews.samples(), overrides
+        ),
+    )
+
+
+def settled_observations(vault: Vault, run: Run, probe: str) -> list[Observation]:
+    """Return a probe's observations, with each graded reply read as its grade says."""
+    if probe in review_state_of(vault, run).figures and can_be_replayed(vault, run):
+        replay = _replay(vault, run, probe, setup_of_run(vault, run))
+        return ProbeCorrection(replay, strata_of(vault, run)).settled
+    return [seen for trial in vault.runs.trials(run.id, probe) for seen in trial.observations]
+
+
+def load_agreement(vault: Vault, run: Run, state: ReviewState) -> Mapping[str, TaskAgreement]:
+    """Return how far the site's reviewers agree with the run's judge, in this run or any other."""
+    judge, reviewed = base_of(run)
+    grades = list(vault.reviews.grades(judge))
+    return agreement_of(grades, vault.reviews.uses(reviewed) if grades else {}, state)
+
+
+def _replay(vault: Vault, run: Run, probe: str, setup: Setup) -> Replay:
+    trials = list(vault.runs.trials(run.id, probe))
+    replies = vault.evidence.replies(number for each in trials for number in each.exchanges)
+    return Replay(run, probe, setup, trials, replies)
+
+
+def _parse(document: str) -> ReviewState:
+    stored = json.loads(document)
+    if stored["format"] != FORMAT:
+        raise made_by_newer()
+    return _Stored.model_validate(stored).standing
