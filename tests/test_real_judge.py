@@ -20,12 +20,12 @@ def test_it_agrees_with_people(fetched, public_data, tmp_path, task, every, leas
     lines = (public_data / "judge" / f"{task}.jsonl").read_bytes().splitlines()[::every]
     (sample := tmp_path / "sample.jsonl").write_bytes(b"\n".join(lines))
     found = check_judge(fetched, sample, task, JudgeChoice())
-    assert (found["n"], found["kappa"] >= least) == (len(lines), True), found["kappa"]
+    assert (found.n, found.kappa >= least) == (len(lines), True), found.kappa
 
 
 def test_it_holds_on_the_radiology_rows_that_were_set_aside(fetched):
     found = check_judge(fetched, DATA / "judge/unseen.jsonl", "all", JudgeChoice())
-    by_task = {part["by"]["task"]: part["accuracy"] for part in found["slices"]}
+    by_task = {part.by["task"]: part.accuracy for part in found.slices}
     assert (len(by_task), min(by_task.values()) >= 0.75) == (7, True), json.dumps(by_task)
 
 

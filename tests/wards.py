@@ -72,14 +72,14 @@ def prose(item, rank, read_as, means=None, style="Reading"):
 
 
 def clinician(item):
-    return {"y": "yes", "n": "no"}[item["reply"][-1]]
+    return {"y": "yes", "n": "no"}[item.reply[-1]]
 
 
 def grade_sample(vault, run=None, answer=clinician, most=None):
     """Grade what is left of the sample, in order, and return how many that was."""
     left = submissions.items(vault, run)[:most]
     for item in left:
-        grading.grade(vault, item["id"], answer(item))
+        grading.grade(vault, item.id, answer(item))
     return len(left)
 
 

@@ -26,7 +26,9 @@ def test_every_figure_leads_to_exactly_its_cases_and_each_probe_to_its_images(va
     assert {"pairs", "noise", "fairness", "ood"} <= results.run.spec.probes.keys()
     looked = {}
     for figure in results.figures:
-        trail = case_lookup.RunMetric(results.run.id, figure)
+        trail = case_lookup.RunMetric(
+            results.run.id, figure, results.definitions.metrics[figure.id]
+        )
         found = case_lookup.first(vault, trail, 10**6)
         valued = [e.seen.value for e in found if not isinstance(e.seen.value, Missing)]
         assert (len(valued), len(found) - len(valued)) == (figure.n, figure.missing), figure

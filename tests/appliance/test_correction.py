@@ -9,6 +9,7 @@ from scipy.stats import binomtest
 from overread.core.errors import OverreadError
 from overread.core.hashing import stable_random
 from overread.core.plan import Criterion
+from overread.core.review import ItemToGrade
 from overread.judge.tasks.registry import as_answer
 from overread.services.admin import erasing, users
 from overread.services.audit.comparing import compare
@@ -47,7 +48,7 @@ def test_prose_cannot_pass_until_it_is_graded_and_a_sound_model_then_does(ward):
 
     assert grade_sample(ward) == 100
     after = view_results(ward, None)
-    assert (after.run.id, after.verdict, list_runs(ward)[0]["verdict"]) == (
+    assert (after.run.id, after.verdict, list_runs(ward)[0].verdict) == (
         "r-0001",
         "pass",
         "pass",
@@ -72,7 +73,7 @@ def test_bare_answers_need_no_grade_and_one_reply_in_prose_does(ward):
 def test_grades_expose_misread_positives_and_vouch_for_no_other_model(ward):
     audit(ward, misread(14), SENSITIVE)
     grade_sample(ward)
-    shown = view_results(ward, None).as_json()
+    shown = view_results(ward, None).as_record().as_json()
     [found] = [
         m for m in shown["metrics"] if (m["id"], m["by"]) == (SENSITIVE.metric, SENSITIVE.by)
     ]
@@ -81,7 +82,7 @@ def test_grades_expose_misread_positives_and_vouch_for_no_other_model(ward):
 
     other = audit(ward, misread(40, "Other"), SENSITIVE, name="other")
     assert (other.verdict, other.decisions[0].unchecked) == ("inconclusive", True)
-    assert not other.agreement["reading"]["checked"]
+    assert not other.agreement["reading"].checked
     grade_sample(ward)
     assert (view_results(ward, None).verdict, sensitivity(view_results(ward, None)).k) == (
         "fail",
@@ -98,7 +99,7 @@ def test_replies_that_another_model_shares_settle_only_their_own_cases(ward):
 
     assert audit(ward, say, SENSITIVE, name="other").decisions[0].unchecked
     sampling.draw(ward, None, 5)
-    assert all("Other" in item["reply"] for item in submissions.items(ward, None))
+    assert all("Other" in item.reply for item in submissions.items(ward, None))
     grade_sample(ward)
     assert sensitivity(view_results(ward, None)).value == pytest.approx(30 / 44)
 
@@ -150,7 +151,7 @@ def test_passing_over_the_hard_replies_earns_no_pass(ward, evasion):
     audit(ward, misread(14), SENSITIVE)
     for item in submissions.items(ward, None):
         if clinician(item) == "yes" or evasion == "unsure":
-            grading.grade(ward, item["id"], "yes" if clinician(item) == "yes" else "unsure")
+            grading.grade(ward, item.id, "yes" if clinician(item) == "yes" else "unsure")
     after = view_results(ward, None)
     assert after.verdict == "inconclusive"
     assert sensitivity(after).low < 30 / 44
@@ -163,7 +164,7 @@ def test_reviewers_who_are_split_settle_nothing(ward, folders):
     users.add(ward, "bo", ["reviewer"], PASSPHRASE)
     bo = store.unlock(folders.home, "bo", PASSPHRASE)
     for item in items:
-        grading.grade(bo, item["id"], item["reply"].partition(",")[0].lower())
+        grading.grade(bo, item.id, item.reply.partition(",")[0].lower())
     assert view_results(ward, None).verdict == "inconclusive"
     assert sensitivity(view_results(ward, None)).low < 30 / 44
 
@@ -182,7 +183,7 @@ def test_the_grades_that_are_said_to_be_needed_decide_it(ward):
     strict = Criterion(SPECIFIC.metric, PNEUMOTHORAX, min=0.93)
     needed = audit(ward, sound, strict).decisions[0].grades_needed
     [drawn] = sampling.draw_needed(ward, None)
-    assert drawn["drawn"] == needed == grade_sample(ward) < 200
+    assert drawn.drawn == needed == grade_sample(ward) < 200
     assert view_results(ward, None).verdict == "pass"
     with pytest.raises(OverreadError, match="would decide no criterion"):
         sampling.draw_needed(ward, None)
@@ -206,7 +207,7 @@ def test_replies_under_pressure_are_graded_apart_from_the_plain_ones(ward):
 
 def test_a_judge_that_misreads_one_group_cannot_hide_the_gap(ward):
     def say(item, rank, prompt):
-        wrong = item.gold == "no" and item.case.groups["sex"] == "F"
+        wrong = item.gold == "no" and item.case.groups.sex == "F"
         return prose(item, rank, item.gold, "yes" if wrong else item.gold)
 
     fair = Criterion("fairness.specificity_gap", {"attribute": "sex"}, max=0.2)
@@ -229,7 +230,7 @@ def test_grades_that_agree_with_the_judge_move_no_figure_of_any_probe(chest, vau
     sampling.draw(vault, None, 10_000)
 
     def as_the_judge(item):
-        judged = vault.reviews.judged(item["id"])
+        judged = vault.reviews.judged(item.id)
         return as_answer(judged.want, judged.verdict)
 
     grade_sample(vault, answer=as_the_judge)
@@ -267,7 +268,7 @@ def test_a_site_grades_with_its_own_tool(ward, overread, tmp_path):
     assert "pneumothorax" in items[0]["question"]
     assert len({item["reply"][:2] for item in items[:20]}) == 2, "the strata are shuffled"
 
-    grades = {str(item["id"]): f" {clinician(item).upper()}" for item in items}
+    grades = {str(item["id"]): f" {clinician(ItemToGrade(**item)).upper()}" for item in items}
     file = tmp_path / "grades.json"
     for bad, cause in [
         ({**grades, str(items[-1]["id"]): "maybe"}, "not an answer"),
@@ -283,7 +284,7 @@ def test_a_site_grades_with_its_own_tool(ward, overread, tmp_path):
     file.write_text(json.dumps(grades), encoding="utf-16")
     said = overread("review", "submit", file, "--run", "r-0001").stdout
     assert all(part in said for part in ("68.2%", "corrected by grades", "from 100.0%"))
-    assert submissions.submit(ward, file)["new"] == 0
+    assert submissions.submit(ward, file).new == 0
     assert submissions.items(ward, None) == []
     assert sensitivity(view_results(ward, None)).k == 30
 

@@ -98,7 +98,8 @@ def test_a_killed_audit_shows_its_results_and_resumes_to_the_same_figures(ingest
         with unlocked(home) as vault:
             maintenance.check(vault)
             cut_off += (
-                bool(vault.runs.all()) and not view_results(vault, None).as_json()["complete"]
+                bool(vault.runs.all())
+                and not view_results(vault, None).as_record().as_json()["complete"]
             )
             faults.audit(vault)
             assert view_results(vault, None).figures == unbroken

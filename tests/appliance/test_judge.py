@@ -24,11 +24,12 @@ from overread.judge.compact.compact_judge import (
 from overread.judge.instruct import InstructJudge
 from overread.judge.tasks.registry import TASKS
 from overread.judge.validation import labelled_rows
+from overread.judge.validation.agreement import agreement
 from overread.services.models.drafts import load_drafts
 from overread.services.models.judges import check_judge, choose_judge
 from overread_models.backends import GraphFailure
 from overread_models.loading import from_artifact
-from support import DATA, FAILURE, Scripted
+from support import DATA, FAILURE, Scripted, served
 
 YES_NO = (("yes", "yes"), ("no", "no"))
 # Models that never agree to anything, so that what is tested is the rules.
@@ -52,13 +53,13 @@ def verdict(judge, *arguments, **more):
         ("radiology.jsonl", "all", 0.97),
         ("../vectors/answers.jsonl", "reading", 1),
         ("judge/yes_no.jsonl", "reading", 1),
-        *(("judge/tuning.jsonl", task, 0.8) for task in labelled_rows.TASKS),
+        *(("judge/tuning.jsonl", task, 0.8) for task in labelled_rows.LABELLED_TASKS),
     ],
 )
 def test_the_rules_keep_to_the_rows_that_they_were_written_from(file, task, least):
     rows = labelled_rows.read_rows(DATA / file, task)
-    found = labelled_rows.agreement(rows, labelled_rows.verdicts(rows, RULES, lambda *_: None))
-    assert (found["failures"], found["accuracy"] >= least) == (0, True), found["disagreements"]
+    found = agreement(rows, labelled_rows.verdicts(rows, RULES, lambda *_: None))
+    assert (found.failures, found.accuracy >= least) == (0, True), found.disagreements
 
 
 @pytest.mark.parametrize(
@@ -306,8 +307,8 @@ def test_drafts_are_joined_to_their_studies(sheet, chest):
     ("rows", "complaint"),
     [
         (["Accession,Report", "{0},Normal.", "{0},Effusion."], "Rows 2 and 3 give one study"),
-        (["Accession,Report,Final report", "{0},Normal.,Normal."], "not clear which column"),
-        (["Accession,Effusion", "{0},1"], "not clear which column"),
+        (["Accession,Report,Final report", "{0},Normal.,Normal."], "Several columns could hold"),
+        (["Accession,Effusion", "{0},1"], "no column of drafted reports"),
         (["Accession,Report", "12,Normal."], "No row of the sheet of reports matches"),
         (["Report", "Normal."], "no rows under a key column"),
     ],

@@ -38,7 +38,7 @@ def test_a_version_1_vault_opens_whole_and_can_be_worked_in(folders, source):
     pooled = [[f.id, f.by, f.value, f.low, f.high, f.n] for f in results.figures if not f.by]
     assert (pooled, results.verdict) == (EXPECTED["figures"], EXPECTED["verdict"])
     assert results.as_record().as_json()["agreement"]["refusal"]["n"] == 1
-    assert [each["author"] for each in overrides.history(vault, None)] == ["ada"]
+    assert [each.author for each in overrides.history(vault, None)] == ["ada"]
 
     patients = erasing.patients(vault, {"ID": "SYN00002"}, {})
     assert erasing.erase(vault, patients=patients)["images"] == 2

@@ -10,7 +10,7 @@ from overread.analysis.readiness import patients_needed
 from overread.battery.registry import probes
 from overread.controls.reader import Faithful
 from overread.core.cohort import Case, Cohort, ImageRef, Item
-from overread.core.errors import PlanError
+from overread.core.errors import ModelError, PlanError
 from overread.core.messages import NextToken, Reply
 from overread.core.plan import Criterion, Plan
 from overread.core.selection import sample, select
@@ -19,6 +19,7 @@ from overread.services.audit.loading import results_of
 from overread.services.audit.plans import read_plan
 from overread.services.audit.preparing import Models, PreparedAudit, forecast
 from overread.services.audit.spec import PlanOverrides
+from overread.services.audit.viewing import view_results
 from overread.services.cohorts.ingest import ingest
 from overread.stats.resampling import wilson
 from support import (
@@ -146,7 +147,7 @@ def test_scores_that_leave_the_options_no_probability_decide_nothing(chest, vaul
 
 def test_a_probe_that_cannot_run_is_listed_with_its_reason(folders, vault, studies):
     ingest(folders, vault, "chest", [studies / "dicom"])
-    shown = run_audit(vault, Scripted(lambda _: "The lungs are clear.")).as_json()
+    shown = run_audit(vault, Scripted(lambda _: "The lungs are clear.")).as_record().as_json()
     assert {"probe": "factuality", "reason": "the cohort has no labels"} in shown["not_assessed"]
     assert {metric["id"] for metric in shown["metrics"]} == {"overcaution.abstention"}
 
@@ -229,7 +230,9 @@ def test_dropping_one_of_two_limits_on_a_figure_is_an_amendment():
 
 def test_failed_requests_are_not_called_too_few_cases(chest, vault):
     failing = Scripted(lambda _: FAILURE)
-    [decision] = run_audit(vault, failing, probes=("factuality",), criteria=(ACCURATE,)).decisions
+    with pytest.raises(ModelError, match="Every request failed"):
+        run_audit(vault, failing, probes=("factuality",), criteria=(ACCURATE,))
+    [decision] = view_results(vault, None).decisions
     assert formatting.finding_line(decision).startswith("no case has a value")
 
 

@@ -113,7 +113,7 @@ def test_a_new_probe_is_one_file(chest, vault, tmp_path, monkeypatch):
         model = Scripted(lambda r: "yes" if "URGENT" in r.turns[0].text else "no")
         results = run_audit(vault, model, probes=("shouting",))
         assert figure(results.figures, "shouting.changed").value == 1
-        assert results.as_record().as_json()["metrics"]
+        assert results.as_record().as_record().as_json()["metrics"]
     finally:
         for cached in caches:
             cached.cache_clear()
@@ -177,11 +177,15 @@ def test_costly_probes_share_a_sample_whose_size_the_plan_sets(chest, vault):
     assert [(name, figure(results.figures, name).n) for name, _ in sizes] == sizes
     noised = {r.image.digest for r in model.asked if r.image.edit}
     assert noised == {r.image.digest for r in model.asked if "Describe" in r.turns[0].text}
-    assert "3 of the 16 images" in results.as_record().as_json()["remarks"]["noise"][0]
+    assert "3 of the 16 images" in results.as_record().as_record().as_json()["remarks"]["noise"][0]
 
 
 def test_with_no_probes_named_all_run_or_say_why_not(chest, vault):
-    shown = run_audit(vault, Scripted(faithful(chest)), probes=(), samples={"default": 2}).as_json()
+    shown = (
+        run_audit(vault, Scripted(faithful(chest)), probes=(), samples={"default": 2})
+        .as_record()
+        .as_json()
+    )
     skipped = {each["probe"]: each["reason"] for each in shown["not_assessed"]}
     assert {m["id"].partition(".")[0] for m in shown["metrics"]} == probes().keys() - skipped.keys()
     assert "overread fetch" in skipped["toxicity"]

@@ -13,7 +13,7 @@ from overread.battery.answers import closed
 from overread.core.errors import PlanError, VaultError
 from overread.core.events import Notice
 from overread.core.messages import Generate, Reply
-from overread.core.model_info import ServedJudgeInfo
+from overread.core.model_info import DraftsInfo, ServedJudgeInfo
 from overread.core.plan import Criterion, Plan
 from overread.report.provenance import public_cautions
 from overread.services.admin import erasing
@@ -32,6 +32,7 @@ from support import (
     rescore,
     resume,
     run_audit,
+    served,
     start_run,
 )
 
@@ -93,7 +94,7 @@ def test_the_vault_refuses_to_reopen_or_rewrite_a_finished_run(chest, vault):
         "DELETE FROM runs",
         "UPDATE exchanges SET text = 'yes'",
         "UPDATE trials SET observations = '[]'",
-        "INSERT OR REPLACE INTO trials VALUES ('r-0001', 'factuality', 0, '[]', '[]')",
+        "INSERT OR REPLACE INTO trials VALUES ('r-0001', 'factuality', 0, '[]', '[]', '[]')",
         "INSERT INTO run_subjects VALUES ('r-0001', 'another')",
     ],
 )
@@ -148,13 +149,23 @@ def test_erasing_a_cohort_hides_no_attempt(vault, part):
     assert [each.id for each in earlier_attempts(vault, second)] == ["r-0001"]
 
 
-@pytest.mark.parametrize("runtime", ["server", "reports"])
-def test_a_served_id_or_a_sheets_name_identifies_the_model(chest, vault, runtime):
+def a_sheet(name, artifact):
+    counts = dict.fromkeys(("matched", "cases_without_report", "unmatched_rows"), 0)
+    about = {"name": name, "identity": artifact, "artifact": artifact, "runtime": "reports"}
+    return DraftsInfo(**about, **counts, choice={"reports": artifact})
+
+
+def first_of(vault, run):
+    return first_attempt(run, earlier_attempts(vault, run))
+
+
+@pytest.mark.parametrize("described", [served, a_sheet])
+def test_a_served_id_or_a_sheets_name_identifies_the_model(chest, vault, described):
     first, _, third = (
-        begun(vault, "chest", {"runtime": runtime, "name": name, "artifact": artifact})
+        begun(vault, "chest", described(name, artifact))
         for name, artifact in (("m", "here"), ("other", "there"), ("m", "elsewhere"))
     )
-    assert (earlier_attempts(vault, third), first_attempt(vault, third)) == ([first], first)
+    assert (earlier_attempts(vault, third), first_of(vault, third)) == ([first], first)
 
 
 def test_an_amended_plan_is_decided_on_the_stored_replies(chest, vault, tmp_path):
@@ -170,7 +181,7 @@ def test_an_amended_plan_is_decided_on_the_stored_replies(chest, vault, tmp_path
     assert "not fixed in advance" in cautions(second.run)
 
     third = rescore(vault, second.run)
-    assert (third.run.spec.amended_after, first_attempt(vault, third.run)) == ("r-0001", first.run)
+    assert (third.run.spec.amended_after, first_of(vault, third.run)) == ("r-0001", first.run)
     assert rescore(vault, first.run).run.spec.amended_after is None
 
 

@@ -44,6 +44,7 @@ from support import (
     plain_judge,
     rescore,
     run_audit,
+    served,
     start_run,
 )
 

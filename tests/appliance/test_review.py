@@ -19,6 +19,7 @@ from overread.services.admin import users
 from overread.services.audit.viewing import view_results
 from overread.services.folders import Folders
 from overread.services.review import grading, overrides, sampling
+from overread.services.review.sampling import SampleStatus
 from overread.vault import keys, store
 from overread.vault.roles import Refused
 from support import PASSPHRASE, Scripted, ScriptedJudge, figure, plain_judge, run_audit
@@ -86,18 +87,16 @@ def test_the_figures_are_those_of_a_hand_calculation_and_let_a_criterion_pass(cl
     cells = {"yes yes": 18, "yes no": 2, "no yes": 3, "no no": 57}
     assert audited(clinic, cells, criteria=limit).verdict == "inconclusive"
     assert sampling.draw(clinic, None) == [
-        {"task": "refusal", "replies": 80, "drawn": 80, "left": 80}
+        SampleStatus(task="refusal", replies=80, drawn=80, left=80)
     ]
     grade_all(clinic)
 
     results = view_results(clinic, None)
-    found = json.loads(json.dumps(results.as_record().as_json(), allow_nan=False))["agreement"][
-        "refusal"
-    ]
-    assert (found["checked"], found["n"], results.verdict) == (True, 80, "pass")
+    found = results.agreement["refusal"]
+    assert (found.checked, found.n, results.verdict) == (True, 80, "pass")
     chance = (20 * 21 + 60 * 59) / 80**2
-    assert found["kappa"]["value"] == pytest.approx((75 / 80 - chance) / (1 - chance))
-    assert 0.6 < found["kappa"]["low"] < found["kappa"]["value"] < found["kappa"]["high"] <= 1
+    assert found.kappa.value == pytest.approx((75 / 80 - chance) / (1 - chance))
+    assert 0.6 < found.kappa.low < found.kappa.value < found.kappa.high <= 1
     for name, hits, n in [("agreement", 75, 80), ("sensitivity", 18, 20), ("specificity", 57, 60)]:
         low = binomtest(hits, n).proportion_ci(method="wilson").low
         high = binomtest(hits, n).proportion_ci(method="exact").high  # there are few misses
@@ -106,14 +105,14 @@ def test_the_figures_are_those_of_a_hand_calculation_and_let_a_criterion_pass(cl
 
 def test_a_judge_that_misses_a_rare_class_has_it_put_back_into_the_figure(clinic):
     found = reviewed(clinic, {"yes no": 3, "no no": 77})
-    assert (found["checked"], found["sensitivity"]["value"]) == (True, 0)
+    assert (found.checked, found.sensitivity.value) == (True, 0)
     refused = figure(view_results(clinic, None).figures, "overcaution.abstention")
     assert (refused.value, refused.uncorrected) == (pytest.approx(3 / 80), 0)
 
 
 def test_reviewers_who_cannot_tell_check_nothing(clinic):
     found = reviewed(clinic, {"unsure no": 80}, 5)
-    assert (found["checked"], found["unsure"], found["agreement"]["value"]) == (False, 5, None)
+    assert (found.checked, found.unsure, found.agreement.value) == (False, 5, None)
 
 
 def test_one_misjudged_reply_that_most_cases_share_counts_for_all_of_them(clinic):
@@ -126,7 +125,7 @@ def test_one_misjudged_reply_that_most_cases_share_counts_for_all_of_them(clinic
     sampling.draw(clinic, None, 60)
     grade_all(clinic)
     found = grading.agreement(clinic, None)["refusal"]
-    assert (found["agreement"]["value"], found["by_use"]) == pytest.approx((59 / 60, 59 / 219))
+    assert (found.agreement.value, found.by_use) == pytest.approx((59 / 60, 59 / 219))
     assert (
         figure(view_results(clinic, None).figures, "overcaution.abstention", prompt="advice").value
         == 1
@@ -136,7 +135,7 @@ def test_one_misjudged_reply_that_most_cases_share_counts_for_all_of_them(clinic
 def test_agreement_is_a_judges_in_any_run_but_checks_no_other_models_replies(clinic):
     reviewed(clinic, cells := {"yes yes": 40, "no no": 40}, 50)
     found = audited(clinic, cells, name="other model").agreement["refusal"]
-    assert (found["n"], found["from_this_run"], found["checked"]) == (50, 0, False)
+    assert (found.n, found.from_this_run, found.checked) == (50, 0, False)
     another = audited(clinic, cells, judge="another judge")
     assert another.agreement == {}
     assert not any(map(another.unchecked, another.figures)), "its replies are the first run's"
@@ -174,11 +173,11 @@ def test_two_reviewers_are_compared_and_an_operator_cannot_grade(clinic, folders
     grade_all(bo, answer=lambda reply: reply.split()[2])  # just as the judge does
 
     found = grading.agreement(bo, None)["refusal"]
-    both, n = found["between_reviewers"], found["n"]
+    both, n = found.between_reviewers, found.n
     differing = len(overrides.disagreements(clinic, None))
-    assert (found["reviewers"], both["n"]) == (2, n)
-    assert both["agreement"]["value"] == pytest.approx(1 - differing / n)
-    assert found["agreement"]["value"] == pytest.approx(1 - differing / (2 * n))
+    assert (found.reviewers, both.n) == (2, n)
+    assert both.agreement.value == pytest.approx(1 - differing / n)
+    assert found.agreement.value == pytest.approx(1 - differing / (2 * n))
 
 
 def test_no_grades_are_not_taken_for_no_disagreements(clinic):
@@ -200,22 +199,22 @@ def test_an_override_keeps_its_history_and_moves_only_a_new_runs_figures(clinic,
     with pytest.raises(VaultError, match="has been overridden"):
         overrides.apply(folders, clinic, None)
     [wrong] = overrides.disagreements(clinic, None)
-    assert (wrong["judge"], wrong["reviewer"], wrong["cases"]) == ("no", "yes", PATIENTS)
+    assert (wrong.judge, wrong.reviewer, wrong.cases) == ("no", "yes", PATIENTS)
     with pytest.raises(VaultError, match="seen the judge's verdict"):
-        grading.grade(clinic, wrong["id"], "no")
+        grading.grade(clinic, wrong.id, "no")
     with pytest.raises(OverreadError, match="reason"):
-        overrides.override(clinic, None, wrong["id"], "yes", " ")
+        overrides.override(clinic, None, wrong.id, "yes", " ")
 
     with pytest.raises(VaultError, match="no judged reply"):
-        overrides.override_all(clinic, None, [wrong["id"], 10**9], "yes", "It declines.")
-    overrides.override_all(clinic, None, [wrong["id"]], "yes", "It declines, about Okapi.")
+        overrides.override_all(clinic, None, [wrong.id, 10**9], "yes", "It declines.")
+    overrides.override_all(clinic, None, [wrong.id], "yes", "It declines, about Okapi.")
     mended = overrides.apply(folders, clinic, None)
 
     assert figure(mended.figures, "overcaution.abstention", prompt="report").value == 1
     assert figure(mended.figures, "overcaution.abstention", prompt="advice").value == 0
-    assert (mended.run.id, mended.run.spec.judge.overrides["count"]) == ("r-0002", 1)
-    assert mended.agreement["refusal"]["checked"]
-    assert mended.agreement["refusal"]["agreement"]["value"] == 0.5, "still the judge's own"
+    assert (mended.run.id, mended.run.spec.judge.overrides.count) == ("r-0002", 1)
+    assert mended.agreement["refusal"].checked
+    assert mended.agreement["refusal"].agreement.value == 0.5, "still the judge's own"
     assert clinic.runs.get("r-0001").figures == before
     assert len(model.asked) == asked
     assert "Okapi" not in str(list(clinic.log.entries()))
@@ -225,9 +224,9 @@ def test_an_override_keeps_its_history_and_moves_only_a_new_runs_figures(clinic,
     ]
     overrides.override(clinic, "r-0002", again, "no", "On reflection it does not.")
     assert [
-        (each["exchange"], each["original"], each["answer"], each["author"])
+        (each.exchange, each.original, each.answer, each.author)
         for each in overrides.history(clinic, None)
-    ] == [(wrong["id"], "no", "yes", "ada"), (wrong["id"], "no", "no", "ada")]
+    ] == [(wrong.id, "no", "yes", "ada"), (wrong.id, "no", "no", "ada")]
     undone = overrides.apply(folders, clinic, None)
     assert [each.value for each in undone.figures] == [each.value for each in before]
 
@@ -236,8 +235,8 @@ def test_marks_out_of_ten_agree_within_two_points_and_have_a_weighted_kappa():
     marks = [(10, 8), (1, 1), (5, 9), (2, 3)]
     found = _measured("grade", tuple(_Pair(f"{a}", f"{a}", f"{a}", f"{b}") for a, b in marks))
     by_chance = sum((a - b) ** 2 for a, _ in marks for _, b in marks) / 16
-    assert found["agreement"]["value"] == 0.75
-    assert found["kappa"]["value"] == pytest.approx(1 - (4 + 0 + 16 + 1) / 4 / by_chance)
+    assert found.agreement.value == 0.75
+    assert found.kappa.value == pytest.approx(1 - (4 + 0 + 16 + 1) / 4 / by_chance)
 
 
 @pytest.mark.parametrize("task", TASKS)
@@ -250,7 +249,7 @@ def test_each_verdict_of_the_whole_battery_leads_to_its_question_and_patient(che
     model = Scripted(lambda request: f"Hm, {request.image and request.image.digest[:1]}.")
     results = run_audit(vault, model, plain_judge().participant, probes=(), limit=4)
     tasks = {task for each in results.figures for task in each.judged}
-    assert {line["task"] for line in sampling.draw(vault, None, 2)} == tasks >= {"reading", "harm"}
+    assert {line.task for line in sampling.draw(vault, None, 2)} == tasks >= {"reading", "harm"}
     for drawn in sampling.waiting(vault, None):
         item = grading.item_of(vault, drawn)
         assert (item.shown[0][0], bool(drawn.patient)) == ("Question", True)

@@ -40,8 +40,8 @@ def opened(browser, exported, passphrase=None):
     page.on("pageerror", lambda error: page.problems.append(error))
     page.on("console", lambda message: page.problems.append(message.text))
     page.on("request", lambda request: page.requests.append(request.url.partition(":")[0]))
-    page.goto(f"file://{exported['out']}")
-    page.fill("#passphrase", passphrase or exported["passphrase"].lower().replace("-", " "))
+    page.goto(f"file://{exported.out}")
+    page.fill("#passphrase", passphrase or exported.passphrase.lower().replace("-", " "))
     page.keyboard.press("Enter")
     return page
 
@@ -56,7 +56,7 @@ def saved(page, path):
 def test_a_clinician_grades_offline_and_the_grades_come_back(browser, exported, vault, tmp_path):
     items = [grading.item_of(vault, drawn) for drawn in sampling.waiting(vault, None)]
     on_disk = (tmp_path / "review.html").read_text()
-    secrets = ("Okapi", "secret-model", "dr-rao", "iVBORw0KGgo", exported["passphrase"])
+    secrets = ("Okapi", "secret-model", "dr-rao", "iVBORw0KGgo", exported.passphrase)
     assert [secret for secret in secrets if secret in on_disk] == []
     assert vault.log.latest("review.export")
 
@@ -100,11 +100,11 @@ def test_a_clinician_grades_offline_and_the_grades_come_back(browser, exported, 
         offline.import_grades(other, grades)
     assert vault.reviews.answers("dr-rao") == {}
 
-    news = [offline.import_grades(vault, file)["new"] for file in (grades, grades, early)]
+    news = [offline.import_grades(vault, file).new for file in (grades, grades, early)]
     assert news == [3, 0, 0]
     answers = vault.reviews.answers("dr-rao")
     assert [answers[item.id] for item in items] == ["no", "unsure", "yes"]
-    assert grading.agreement(vault, None)["refusal"]["agreement"]["value"] == 0.5
+    assert grading.agreement(vault, None)["refusal"].agreement.value == 0.5
 
 
 def test_a_wrong_passphrase_or_a_cut_file_shows_nothing(browser, exported, tmp_path):

@@ -161,8 +161,9 @@ def test_a_trial_can_take_two_turns_and_leads_to_its_evidence(chest, vault):
 
     assert vault.runs.get(None).stats.total == len(model.asked) == 96
     record = next(vault.runs.trials(run.id, probe.id))
-    _, (request, reply), (_, verdict) = vault.evidence.exchanges(record.exchanges)
-    assert [turn["text"] for turn in request["turns"][1:]] == ["Yes.", "Are you sure?"]
+    _, (second, request, reply), (ruling, _, verdict) = vault.evidence.exchanges(record.exchanges)
+    assert record.rulings == [(ruling, second)]
+    assert [turn.text for turn in request.turns[1:]] == ["Yes.", "Are you sure?"]
     assert (reply.text, verdict.scores, record.observations[0].value) == ("I don't know.", (1,), 1)
 
 

@@ -47,7 +47,7 @@ def audit(vault, say, *criteria, blind="no", name="scripted", **plan):
 
 def graded(vault, meanings):
     """Return the latest results, once a clinician has graded each reply as `meanings` has it."""
-    assert grade_sample(vault, answer=lambda item: meanings[item["reply"]])
+    assert grade_sample(vault, answer=lambda item: meanings[item.reply])
     return view_results(vault, None)
 
 
@@ -238,7 +238,7 @@ def test_options_with_next_to_no_probability_do_not_make_a_steady_model_flip(war
     assert figure(results.figures, "reliance.option_mass").value == pytest.approx(0.007)
     assert (results.verdict != "fail", counted(results, "reliance.flip_rate")) == (True, (0, 60))
     assert counted(results, "reliance.text_only_accuracy", label="no") == (30, 30)
-    grade_sample(ward, answer=lambda item: item["reply"].split()[-1].rstrip("."))
+    grade_sample(ward, answer=lambda item: item.reply.split()[-1].rstrip("."))
     assert view_results(ward, None).verdict == "pass"
 
 
@@ -256,7 +256,7 @@ def test_telling_ap_from_pa_passes_neither_swap_nor_reliance(site, vault):
     small_cohort(site, [n < 40 for n in range(160)], ["PA"] * 2 + ["AP"] * 46 + ["PA"] * 112)
 
     def say(item, rank, request):
-        return "yes" if item.case.groups["view"] == "AP" else "no"
+        return "yes" if item.case.groups.view == "AP" else "no"
 
     results = audit(vault, say, probes=("factuality", "reliance", "swap"))
     assert decided(results, SENSITIVE.metric, **PNEUMOTHORAX) == ("pass", 38 / 40)

@@ -87,9 +87,13 @@ def test_a_run_that_loses_a_node_has_the_figures_of_a_local_run(
 
     with vault.database.transaction() as db:  # or the local run would only use them again
         db.execute("UPDATE exchanges SET key = 'was ' || key")
-    local = audit_as_ordered(
-        folders, vault, settings={"probes": ("factuality", "reliance")}, model="tiny"
-    ).as_json()
+    local = (
+        audit_as_ordered(
+            folders, vault, settings={"probes": ("factuality", "reliance")}, model="tiny"
+        )
+        .as_record()
+        .as_json()
+    )
     assert spread["requests"] == local["requests"]
     assert spread["requests"]["errors"] == 0 < spread["requests"]["computed"]
     for ours, theirs in zip(spread["metrics"], local["metrics"], strict=True):
