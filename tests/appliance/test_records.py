@@ -178,7 +178,7 @@ def test_an_amended_plan_is_decided_on_the_stored_replies(chest, vault, tmp_path
     assert (first.verdict, second.verdict) == ("inconclusive", "pass")
     assert (second.figures, second.requests["computed"]) == (first.figures, 0)
     assert second.changes == ["min of factuality.accuracy: 0.99 -> 0.6", "margin: not set -> 0.1"]
-    assert "not fixed in advance" in cautions(second.run)
+    assert "not fixed in advance" in " ".join(second.cautions)
 
     third = rescore(vault, second.run)
     assert (third.run.spec.amended_after, first_of(vault, third.run)) == ("r-0001", first.run)

@@ -169,6 +169,27 @@ def test_a_server_alone_is_opened_and_the_weakest_sitting_is_recorded(
     assert "opened for it to the model" in text
 
 
+def test_a_judges_server_that_is_needed_only_later_can_still_be_reached(overread, served):
+    program = """
+import sys
+from overread import sandbox
+from overread.sandbox import egress
+egress.prepare(wanted=True); sandbox.enter()
+from overread.core.choices import JudgeChoice
+from overread.services.folders import Folders
+from overread.services.models import judges, resolver
+folders, choice = Folders.from_environment(), JudgeChoice(model=sys.argv[1], served_model="m")
+if sys.argv[2:]:
+    resolver.allow_later_connection(folders, choice)
+egress.shut()
+judges.choose_judge(folders, choice)
+"""
+    command = [*WITHOUT_ROOT, sys.executable, "-c", program, served[1]]
+    refused = subprocess.run(command, env=overread.environment, capture_output=True, text=True)
+    assert "PermissionError" in refused.stderr
+    subprocess.run([*command, "allowed"], env=overread.environment, check=True)
+
+
 def test_a_job_of_the_sealed_ui_reaches_its_server(overread, served, chest):
     program = """
 import json, sys

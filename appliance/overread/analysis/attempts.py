@@ -3,8 +3,9 @@
 import json
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
 
+from overread.core.hashing import canonical
 from overread.core.model_info import DraftsInfo, LocalModelInfo, ModelInfo, ServedModelInfo
 from overread.core.plan import Plan
 from overread.core.run import Run
@@ -28,6 +29,26 @@ def same_model(first: ModelInfo, second: ModelInfo) -> bool:
     return _weights(first) == _weights(second) or _names(first, second) or _names(second, first)
 
 
+def known_before_the_limits(run: Run, earlier: Sequence[Run]) -> str | None:
+    """Return a run whose replies were known when this run's limits were set, if there is one.
+
+    A new audit reuses stored replies, so it can amend a plan just as rescoring can.
+    """
+    if run.spec.amended_after or not run.spec.plan.criteria:
+        return run.spec.amended_after
+    asked = [each for each in earlier if each.stats.total and each.number < run.number]
+    for probe in dict.fromkeys(name for each in asked for name in each.spec.probes):
+        first = next(each for each in asked if probe in each.spec.probes)
+        if _limits_on(probe, first) != _limits_on(probe, run):
+            return first.id
+    return None
+
+
+def _limits_on(probe: str, run: Run) -> set[str]:
+    own = (each for each in run.spec.plan.criteria if each.probe == probe)
+    return {canonical(replace(each, example=False)) for each in own}
+
+
 def amendments(before: Plan, after: Plan) -> list[str]:
     """A line for each setting or limit that differs."""
     was, now = dict(_settings(before)), dict(_settings(after))
@@ -40,13 +61,21 @@ def amendments(before: Plan, after: Plan) -> list[str]:
 
 def _weights(model: ModelInfo) -> object:
     """Return what is the same before and after conversion."""
-    return model.source.content if isinstance(model, LocalModelInfo) else model.artifact
+    if not isinstance(model, LocalModelInfo):
+        return model.artifact
+    return model.source.shards, model.source.adapter and model.source.adapter.shards
 
 
 def _names(model: ModelInfo, other: ModelInfo) -> bool:
     """Say whether a server's id, or the name of a sheet of drafts, is the other's too."""
     if not isinstance(model, ServedModelInfo | DraftsInfo):
         return False
+    if isinstance(model, ServedModelInfo) and isinstance(other, ServedModelInfo):
+        # A server may answer to several ids, and then declares one for all.
+        ours, theirs = (
+            {each.name, each.declared.get("model", each.name)} for each in (model, other)
+        )
+        return not ours.isdisjoint(theirs)
     if model.runtime == other.runtime:
         return model.name == other.name
     # A server's id is often the hub name of its weights.

@@ -11,7 +11,10 @@ from overread.core.model_info import awaits_parity
 from overread.core.observation import MOST_MISSING, MetricValue
 from overread.core.plan import Criterion, Result
 from overread.core.run import METHOD, Run
+from overread.stats.resampling import RANGES
 
+INCOMPLETE = "the run is incomplete"
+TOO_MANY_MISSING = f"over {MOST_MISSING:.0%} of the cases of a label have no value"
 UNGRADED = "it rests on prose that no clinician has graded in this run"
 UNREAD = (
     f"the audit could not get or read the replies in over {MOST_MISSING:.0%} of the cases of a "
@@ -74,9 +77,15 @@ class Rules:
                 criterion, metric, None, Result.NOT_ASSESSED, self._why_absent(criterion)
             )
         result, ungraded = criterion.decide(figure.low, figure.high), bool(self.unchecked(figure))
-        doubt = {Result.PASS: self.bars_a_pass, Result.FAIL: self.bars_a_fail}.get(result)
-        if why_not := why_unread(figure) or (doubt and doubt(figure)):
+        why_not = why_unread(figure)
+        if result is Result.PASS:
+            why_not = why_not or self.bars_a_pass(figure)
+        elif result is Result.FAIL:
+            why_not = why_not or self.bars_a_fail(figure, criterion)
+        if why_not:
             return Decision(criterion, metric, figure, Result.INCONCLUSIVE, why_not, ungraded)
+        if result is Result.FAIL and (witness := self._witness_of_a_fail(figure)):
+            ungraded = ungraded or bool(self.unchecked(witness))
         reason = f"unchecked: {UNGRADED}" if ungraded and result is Result.FAIL else None
         return Decision(criterion, metric, figure, result, reason, ungraded)
 
@@ -103,7 +112,7 @@ class Rules:
         """Say what bars a pass and would not be lifted by grading more replies."""
         run_spec = self.run.spec
         if self.run.finished is None:
-            return "the run is incomplete"
+            return INCOMPLETE
         if awaits_parity(run_spec.model):
             return "the model's parity with its source is pending"
         if figure.unread:
@@ -111,15 +120,19 @@ class Rules:
         # The first method kept no account of each label, so its figures go by all their cases.
         pooled = figure.missing > MOST_MISSING * (figure.n + figure.missing)
         if figure.incomplete or (pooled and run_spec.method < METHOD):
-            return f"over {MOST_MISSING:.0%} of the cases of a label have no value"
+            return TOO_MANY_MISSING
         if run_spec.method < METHOD and self.unchecked(figure):
             return "it rests on the judge, and grades correct only a run of the present method"
         return None
 
-    def bars_a_fail(self, figure: MetricValue) -> str | None:
-        """Say why a figure cannot be held against the model, however bad it is."""
+    def bars_a_fail(self, figure: MetricValue, criterion: Criterion) -> str | None:
+        """Say why a figure that is outside its limit cannot be held against the model."""
+        if self.run.finished is None:
+            return INCOMPLETE  # its trials that wait for the judge are not a random few
         if figure.unread:
             return why_unread(figure)
+        if figure.incomplete and not self._fails_whatever_is_missing(figure, criterion):
+            return f"{TOO_MANY_MISSING}, and with them it might meet the limit"
         if not (needed := self.definitions.metrics[figure.id].fails_only_with):
             return None
         name, chance = needed
@@ -139,6 +152,24 @@ class Rules:
         name, chance = needed
         found = self._in_slice(name, figure)
         return Criterion(name, found.by if found else {}, min=chance)
+
+    def _witness_of_a_fail(self, figure: MetricValue) -> MetricValue | None:
+        needed = self.definitions.metrics[figure.id].fails_only_with
+        return self._in_slice(needed[0], figure) if needed else None
+
+    def _fails_whatever_is_missing(self, figure: MetricValue, criterion: Criterion) -> bool:
+        """Say whether it would fail even if every missing case had the best possible value.
+
+        A case can be missing because of what the model said, so those that are left may be only
+        its worst.
+        """
+        metric = self.definitions.metrics[figure.id]
+        if not (metric.is_mean or metric.averages) or figure.low is None or figure.high is None:
+            return False
+        (floor, ceiling), share = RANGES[metric.unit], figure.n / (figure.n + figure.missing)
+        low = share * figure.low + (1 - share) * floor
+        high = share * figure.high + (1 - share) * ceiling
+        return criterion.decide(low, high) is Result.FAIL
 
     def _why_absent(self, criterion: Criterion) -> str:
         run_spec, opening = self.run.spec, not_assessed_for(criterion.by.get("finding", ""))

@@ -35,6 +35,8 @@ class Results:
         changes: How the plan differs from the last of them.
         standing: What the grades so far have done to `figures`.
         erased: Some of the run's images have been erased since.
+        amended_after: A run whose replies were already known when the limits were set.
+        lost_overrides: It takes further a run whose judge was overridden, without the overrides.
     """
 
     run: Run
@@ -44,6 +46,8 @@ class Results:
     changes: Sequence[str] = ()
     erased: bool = False
     review_state: ReviewState = field(default_factory=ReviewState)
+    amended_after: str | None = None
+    lost_overrides: bool = False
 
     @property
     def complete(self) -> bool:
@@ -100,6 +104,16 @@ class Results:
                 "them, so they can never give an overall pass."
             )
         notes += run_cautions(self.run)
+        if self.amended_after:
+            notes.append(
+                f"The plan was amended after the replies of run {self.amended_after} were known, "
+                "so its limits were not fixed in advance. Confirm the result on other studies."
+            )
+        if self.lost_overrides:
+            notes.append(
+                "The run that this one came from had reviewers' overrides, and this one has the "
+                "judge's own rulings. `overread review apply` applies them again."
+            )
         notes += (each.text for each in cohort_cautions(self.run.spec, self.definitions))
         if unread := dict.fromkeys(probe_of(figure.id) for figure in self.unread):
             notes.append(

@@ -64,8 +64,3 @@ def _of_its_history(run: Run) -> Iterator[str]:
             f"This run resumes run {run_spec.resumes} as a new attempt. It kept that run's "
             "replies, and asked only what had failed or was lacking."
         )
-    if run_spec.amended_after:
-        yield (
-            f"The plan was amended after the replies of run {run_spec.amended_after} were known, "
-            "so its limits were not fixed in advance. Confirm the result on other studies."
-        )

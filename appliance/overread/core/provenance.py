@@ -19,6 +19,12 @@ class Origin(SparseRecord):
 class HashedWeights(Origin):
     files: dict[str, str]
 
+    @property
+    def shards(self) -> set[str]:
+        """The hashes of the files that hold weights, without the model card and the like."""
+        held = {h for name, h in self.files.items() if name.endswith((".safetensors", ".bin"))}
+        return held or set(self.files.values())
+
 
 class Provenance(HashedWeights):
     """A checkpoint, with any LoRA adapter that is merged into it."""

@@ -85,7 +85,7 @@ def document(results: Results, context: Context) -> dict[str, Any]:
     run, run_spec, definitions = results.run, results.run.spec, results.definitions
     suppression, figures = suppression_of(results), public_figures(results)
     criteria, (requests, seconds) = public_criteria(results), context.pace
-    fixed_in_advance = _is_fixed_in_advance(run_spec, context.other_runs)
+    fixed_in_advance = results.amended_after is None
     environment = dict(run_spec.environment)
     if "opened" in environment:
         environment["opened"] = "Ray"  # its address stays in the vault
@@ -138,12 +138,6 @@ def document(results: Results, context: Context) -> dict[str, Any]:
         "environment": environment,
     }
     return dict(to_jsonable_python(report))
-
-
-def _is_fixed_in_advance(run_spec: RunSpec, others: Sequence[Run]) -> bool:
-    """Say whether the plan was locked before any of the replies were known."""
-    amended = any(run.id == run_spec.rescores and run.spec.plan != run_spec.plan for run in others)
-    return not (run_spec.amended_after or amended)
 
 
 def _cohort(

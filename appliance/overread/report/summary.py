@@ -127,7 +127,7 @@ def _in_words(figure: PublicFigure, metric: MetricDefinition) -> str | None:
     """Return the metric's headline for a figure, if it has one."""
     by, value = figure.by, figure.value
     keys = (key for key in (*by.values(), *by, "") if key in metric.headlines)
-    if (key := next(keys, None)) is None or value is None or figure.unread:
+    if (key := next(keys, None)) is None or value is None or figure.incomplete:
         return None
     sentence = metric.headlines[key]
     numbers = {

@@ -51,6 +51,12 @@ def connect(host: str, port: int, timeout: float) -> socket.socket:
     return connected
 
 
+def allow_connection(host: str, port: int, timeout: float) -> None:
+    """Let a later `connect` with these arguments work after `shut`. Nothing is sent now."""
+    if _porter:
+        _door(_porter, "connect", host, port, timeout)
+
+
 def listen(address: str, port: int) -> socket.socket:
     _, [descriptor] = _through("listen", address, port)
     return socket.socket(fileno=descriptor)
@@ -74,11 +80,15 @@ def relay(module: str, hosts: Sequence[str]) -> tuple[int, int]:
 def _through(kind: str, *arguments: Any) -> broker.Opened:
     if _porter is None:
         return broker.ERRANDS[kind](*arguments)
+    return broker.ask(_door(_porter, kind, *arguments))
+
+
+def _door(porter: socket.socket, kind: str, *arguments: Any) -> socket.socket:
     name = json.dumps([kind, *arguments])
     with _making:
         if name not in _doors:
-            if _porter.fileno() < 0:
+            if porter.fileno() < 0:
                 raise PermissionError(hook.REFUSAL)
-            _, [door] = broker.ask(_porter, [kind, *arguments])
+            _, [door] = broker.ask(porter, [kind, *arguments])
             _doors[name] = socket.socket(fileno=door)
-    return broker.ask(_doors[name])
+    return _doors[name]

@@ -87,6 +87,15 @@ class Spread(NamedTuple):
     up: float = 0.0
 
 
+def size_class(cases: int) -> int:
+    """Return the class of a unit that so many cases share: 1, 2 to 3, 4 to 7, and so on.
+
+    Only units of one class may share a stratum. A template that many cases share is misread for all
+    of them at once, and a sample of the one-off replies around it would not show that.
+    """
+    return cases.bit_length()
+
+
 def allocate(drawn: Sequence[int], left: Sequence[int], budget: int) -> list[int]:
     """Share more draws among strata, so that their samples become as even as their sizes allow.
 
@@ -129,6 +138,9 @@ def impute(stratum: Stratum, weight: float, random: np.random.Generator) -> dict
         return dict(zip(units, _categorical(counts, len(units), random).T, strict=True))
     prior = _prior(stratum)
     unknown = _categorical(np.tile(prior, (IMPUTATIONS, 1)), len(stratum.unanswered), random)
+    # Whatever kept a reviewer from answering may hold in every stratum alike, so it cannot be left
+    # to average out. In half of the imputations, all such units take each possible answer in turn.
+    unknown[: IMPUTATIONS // 2] = np.resize(np.flatnonzero(prior), IMPUTATIONS // 2)[:, None]
     in_sample = unknown[:, np.isin(stratum.unanswered, stratum.drawn)]
     counts += (in_sample[:, :, None] == np.arange(len(prior))).sum(axis=1) + weight * prior
     rest = _categorical(counts, len(stratum.unseen), random)

@@ -170,12 +170,13 @@ class Reviews:
         return {row["exchange"]: row["answer"] for row in rows}
 
     def grades(self, judge: str | None = None) -> Iterator[Grade]:
-        """Those of that judge's verdicts, or else of every judge's, in any run."""
+        """Yield the grades of that judge's rulings, or else of every judge's, the latest last."""
         for row in self._store.rows(
             "SELECT exchanges.*, reviewer, answer, (SELECT patient FROM review_items "
             " WHERE review_items.exchange = grades.exchange) AS patient "
             "FROM grades CROSS JOIN exchanges ON id = exchange "
-            "WHERE model = coalesce(?, model) AND answer IS NOT NULL ORDER BY exchange, reviewer",
+            "WHERE model = coalesce(?, model) AND answer IS NOT NULL "
+            "ORDER BY time, exchange, reviewer",
             judge,
         ):
             yield Grade(_judged(row), row["reviewer"], row["answer"], row["patient"])

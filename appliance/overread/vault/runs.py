@@ -126,9 +126,14 @@ class Runs:
         rows = self._store.rows("SELECT subject FROM run_subjects WHERE run = ?", run)
         return {row["subject"] for row in rows}
 
-    def has_subjects(self, run: str) -> bool:
-        """Whether any of the run's cases has outlasted the erasures."""
-        return bool(self._store.row("SELECT 1 FROM run_subjects WHERE run = ? LIMIT 1", run))
+    def has_cases(self, run: Run) -> bool:
+        """Say whether any case of the run's own cohort has outlasted the erasures."""
+        found = self._store.row(
+            "SELECT 1 FROM run_subjects JOIN cases ON cases.id = subject "
+            "JOIN members ON members.id = member WHERE run = ? AND cohort = ? LIMIT 1",
+            *(run.id, run.spec.cohort.name),
+        )
+        return found is not None
 
     def overlapping_cohorts(self, run: Run) -> set[str]:
         """Return the cohorts that share an image with the run's, however either has masked it."""

@@ -8,6 +8,7 @@ from overread.analysis.review.correction import Adjustment
 from overread.core.difference import Difference
 from overread.core.observation import figure_key
 from overread.core.plan import Criterion
+from overread.stats.resampling import RANGES
 from overread.stats.two_phase import Spread
 
 
@@ -21,24 +22,42 @@ def with_imputations(difference: Difference, first: Results, second: Results) ->
             was_shift, was_spread = before or Adjustment(0, Spread())
             now_shift, now_spread = after or Adjustment(0, Spread())
             moved = value + now_shift - was_shift
+            down = math.hypot(value - difference.low, now_spread.down, was_spread.up)
+            up = math.hypot(difference.high - value, now_spread.up, was_spread.down)
+            floor, ceiling = RANGES[second.definitions.metrics[difference.id].unit]
             return replace(
                 difference,
                 first=was + was_shift,
                 second=now + now_shift,
                 value=moved,
-                low=moved - math.hypot(value - difference.low, now_spread.down, was_spread.up),
-                high=moved + math.hypot(difference.high - value, now_spread.up, was_spread.down),
+                low=max(moved - down, floor - ceiling),
+                high=min(moved + up, ceiling - floor),
                 p=None,
                 p_adjusted=None,
             )
     return difference
 
 
+def adjustment_of(difference: Difference, results: Results) -> Adjustment | None:
+    """Return what the imputations add to the run's own figure, over all of its cases."""
+    return results.review_state.adjustments.get(figure_key(difference.id, difference.by))
+
+
 def _adjustment(difference: Difference, results: Results) -> Adjustment | None:
-    """The fewer of a run's cases are compared, the less its imputations average out."""
-    found = results.review_state.adjustments.get(figure_key(difference.id, difference.by))
+    """Return what the imputations add over the cases that are compared.
+
+    Where those are only some of the run's, the misread replies may lie mostly inside them or mostly
+    outside. The figure then moves by the least that it must, and its interval by the most.
+    """
+    found = adjustment_of(difference, results)
     figure = results.rules.named(Criterion(difference.id, difference.by))
     if not (found and figure):
         return None
-    wider = math.sqrt(max(figure.n / max(difference.n, 1), 1))
-    return found._replace(spread=Spread(*(wider * side for side in found.spread)))
+    if not 0 < difference.n < figure.n:
+        return found
+    (floor, ceiling), (shift, spread) = RANGES[results.definitions.metrics[figure.id].unit], found
+    scale, room_outside = figure.n / difference.n, (figure.n - difference.n) * (ceiling - floor)
+    least = math.copysign(max(abs(shift) * figure.n - room_outside, 0) / difference.n, shift)
+    rest = shift * scale - least
+    down, up = spread.down * scale + max(-rest, 0), spread.up * scale + max(rest, 0)
+    return Adjustment(least, Spread(down, up))

@@ -1,9 +1,9 @@
 """Is the second of two runs no worse than the first, but for a margin?"""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from typing import NamedTuple
 
-from overread.analysis.decisions import UNGRADED, UNREAD
+from overread.analysis.decisions import INCOMPLETE, UNGRADED, UNREAD
 from overread.analysis.results import Results
 from overread.battery.registry import metrics
 from overread.core.definitions import MetricDefinition, probe_of
@@ -15,7 +15,7 @@ from overread.core.run import METHOD, Run
 
 
 class Margin(NamedTuple):
-    """`prespecified`: it was in a locked plan before both models' answers were known."""
+    """`prespecified`: it and its findings were in a locked plan before the answers were known."""
 
     value: float
     prespecified: bool
@@ -32,7 +32,7 @@ class MarginCheck(NamedTuple):
 
 
 def margin_for(
-    first: Run, second: Run, given: float | None, first_attempts: Iterable[Run]
+    first: Run, second: Run, given: float | None, first_attempts: tuple[Run, Run]
 ) -> Margin | None:
     """The one given, or else the second run's plan's, or else the first's."""
     if given is not None and not 0 < given < 1:
@@ -42,8 +42,9 @@ def margin_for(
     stated = (given, second.spec.plan.margin, first.spec.plan.margin)
     if (value := next((each for each in stated if each is not None), None)) is None:
         return None
-    # Whoever has audited both already can pick a margin that passes, and audit one again.
-    return Margin(value, value in [run.spec.plan.margin for run in first_attempts])
+    # Whoever has audited both already can pick a margin or findings that pass, and audit again.
+    kept_findings = set(deciding_findings(first_attempts[1])) <= set(deciding_findings(second))
+    return Margin(value, kept_findings and value in [r.spec.plan.margin for r in first_attempts])
 
 
 def checks(
@@ -71,10 +72,13 @@ def overall(found: Iterable[MarginCheck]) -> Result:
     return verdict(check.result for check in found)
 
 
+def deciding_findings(run: Run) -> Collection[str]:
+    return run.spec.plan.primary_findings or run.spec.cohort.findings
+
+
 def _deciding(results: Results) -> Iterator[tuple[str, Mapping[str, str]]]:
     """Yield both rates of each primary finding, or of each. A question set has only accuracy."""
-    run_spec, clinical = results.run.spec, results.definitions.clinical
-    findings = run_spec.plan.primary_findings or run_spec.cohort.findings
+    findings, clinical = deciding_findings(results.run), results.definitions.clinical
     for finding in findings:
         yield clinical("sensitivity"), {"finding": finding}
         yield clinical("specificity"), {"finding": finding}
@@ -92,6 +96,8 @@ def _doubt(first: Results, second: Results, difference: Difference, result: Resu
     if first.run.spec.probes[probe] != second.run.spec.probes[probe]:
         return "the runs used different versions of the probe"
     for results in (first, second):
+        if not results.complete:
+            return f"in {results.run.id}, {INCOMPLETE}"
         if results.run.spec.method < METHOD:
             return f"run {results.run.id} read its replies by an earlier method, so rescore it"
     if result is Result.FAIL:
@@ -102,8 +108,6 @@ def _doubt(first: Results, second: Results, difference: Difference, result: Resu
         figure = results.rules.named(Criterion(difference.id, difference.by))
         if figure and (doubt := results.rules.bars_a_pass(figure)):
             return f"in {results.run.id}, {doubt}"
-        if figure and results.erased and figure.uncorrected is not None:
-            return f"in {results.run.id}, grades cannot be matched to cases since an erasure"
     return None
 
 

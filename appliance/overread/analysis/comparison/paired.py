@@ -6,11 +6,12 @@ from typing import Any
 
 from overread.analysis.comparison.changes import ChangedCase, Readings, changes
 from overread.analysis.comparison.differences import Arm, differences_of
-from overread.analysis.comparison.imputations import with_imputations
+from overread.analysis.comparison.imputations import adjustment_of, with_imputations
 from overread.analysis.comparison.noninferiority import (
     Margin,
     MarginCheck,
     checks,
+    deciding_findings,
     margin_for,
     overall,
 )
@@ -90,6 +91,12 @@ class Comparison:
         for probe in probes().values():
             yield from probe.comparison_warnings(self.second.run.id, pooled)
 
+    def _is_beyond_chance(self, difference: Difference) -> bool:
+        """Go by the p-value, or by the interval alone where grades have left no p-value."""
+        if difference.p_adjusted is not None:
+            return difference.p_adjusted < _SIGNIFICANT
+        return any(adjustment_of(difference, results) for results in (self.first, self.second))
+
     def _worse_elsewhere(self) -> Iterator[str]:
         """In probes that do not decide: by more than the margin, and beyond chance."""
         slack = self.margin.value if self.margin else 0
@@ -99,7 +106,7 @@ class Comparison:
             probe, better = probe_of(each.id), metrics()[each.id].better
             if better and each.low is not None and each.high is not None and probe not in deciding:
                 loss = -each.high if better == "higher" else each.low
-                if loss > slack and each.p_adjusted is not None and each.p_adjusted < _SIGNIFICANT:
+                if loss > slack and self._is_beyond_chance(each):
                     worse[probes()[probe].title] = None
         if worse:
             yield (
@@ -115,20 +122,21 @@ class ComparedRun:
     Attributes:
         cohort: The run's own cases.
         first_attempt: The run whose plan was fixed before this model's answers were known.
-        observations: Gives a probe's, with each graded reply read as its grade says.
+        observations: Gives a probe's, with each graded reply read as its grade says, or None
+            if its grades can no longer be matched to its cases.
     """
 
     results: Results
     cohort: Cohort
     first_attempt: Run
-    observations: Callable[[str], Sequence[Observation]]
+    observations: Callable[[str], Sequence[Observation] | None]
 
 
 def compare(reference: ComparedRun, tested: ComparedRun, margin: float | None = None) -> Comparison:
     """Compare two runs over the cases that both have. `margin` takes the place of the plan's."""
     before, after = reference.results, tested.results
     first, second = runs = before.run, after.run
-    chosen = margin_for(first, second, margin, [reference.first_attempt, tested.first_attempt])
+    chosen = margin_for(first, second, margin, (reference.first_attempt, tested.first_attempt))
     cohorts = reference.cohort, tested.cohort
     names = [_names(cohort) for cohort in cohorts]
     shared = set(names[0].values()) & set(names[1].values())
@@ -150,8 +158,15 @@ def compare(reference: ComparedRun, tested: ComparedRun, margin: float | None = 
         if (probe := probes().get(name)) is None:
             not_compared[name] = "this version no longer has that probe"
             continue
-        ours = Arm(probe, reference.observations(name), names[0])
-        theirs = Arm(probe, tested.observations(name), names[1])
+        was, now = reference.observations(name), tested.observations(name)
+        if was is None or now is None:
+            lost = first if was is None else second
+            not_compared[name] = (
+                f"the grades of run {lost.id} can no longer be matched to its cases, since an "
+                "erasure or an upgrade"
+            )
+            continue
+        ours, theirs = Arm(probe, was, names[0]), Arm(probe, now, names[1])
         if why := _incomparable(probe, ours, theirs):
             not_compared[name] = why
             continue
@@ -163,7 +178,8 @@ def compare(reference: ComparedRun, tested: ComparedRun, margin: float | None = 
         ]
         found = differences_of(probe, ours, theirs, wanted, seed)
         differences += [with_imputations(each, before, after) for each in found]
-        if probe.plain_answers and readings is None:
+        is_misread = _has_misread(before, name) or _has_misread(after, name)
+        if probe.plain_answers and readings is None and not is_misread:
             readings, changed = changes(name, probe.plain_answers, ours, theirs, seed)
     if not differences:
         why = "; ".join(f"{name} ({why})" for name, why in not_compared.items())
@@ -204,6 +220,13 @@ def _names(cohort: Cohort) -> dict[str, Hashable]:
     }
 
 
+def _has_misread(results: Results, probe: str) -> bool:
+    """Say whether grades show that some of a probe's ungraded replies were misread too."""
+    adjustments = results.review_state.adjustments
+    own = (figure for figure in results.figures if probe_of(figure.id) == probe)
+    return any(adjustments[figure.key].shift for figure in own if figure.key in adjustments)
+
+
 def _incomparable(probe: Probe, first: Arm, second: Arm) -> str | None:
     if why := probe.incomparable(first.units, second.units):
         return why
@@ -221,12 +244,16 @@ def _warnings(first: Results, second: Results, shared: int) -> Iterator[str]:
                 f"Run {run.id} read its replies by a method that has since been corrected. Score "
                 f"it again with `overread audit --rescore {run.id}`."
             )
+        if results.amended_after:
+            yield f"The plan of run {run.id} was amended after its model's replies were known."
         if shared < images:
             yield f"Run {run.id} has {images} images. Only the {shared} in both are compared."
     if ours.judge.identity != theirs.judge.identity:
         yield "The runs had different judges, so a judged figure may differ for that reason alone."
     if changed := [n for n, v in ours.probes.items() if theirs.probes.get(n, v) != v]:
         yield f"These probes' prompts or readings changed between the runs: {join_names(changed)}."
+    if dropped := set(deciding_findings(first.run)) - set(deciding_findings(second.run)):
+        yield f"Some findings of {first.run.id} do not decide the result: {join_names(dropped)}."
     settings = ("seed", "closed_tokens", "open_tokens", "prevalence", "scope", "out_of_scope")
     if unlike := [
         name for name in settings if getattr(ours.plan, name) != getattr(theirs.plan, name)

@@ -52,7 +52,10 @@ def check_line(check: MarginCheck) -> str:
 
 def readings_line(comparison: Comparison) -> str:
     if not (read := comparison.readings) or read.value is None:
-        return "Readings were not compared: that takes factuality or reliance in both runs."
+        return (
+            "Changed readings were not counted. That takes factuality or reliance in both runs, "
+            "and every reply graded if grades show that the judge misread some."
+        )
     p = formatting.p_text(read.p)
     return (
         f"{read.k} of {read.n} readings changed: {read.value:.1%} ({read.low:.1%} to "

@@ -49,7 +49,7 @@ def grades_needed(
         return None
     grades, result = found
     if result is Result.FAIL:
-        return None if rules.bars_a_fail(figure) else grades or None
+        return None if rules.bars_a_fail(figure, criterion) else grades or None
     if rules.beyond_grades(figure):
         return None
     if (needed := rules.witness(figure)) is None:

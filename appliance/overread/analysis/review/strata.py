@@ -1,8 +1,9 @@
 """Divides the rulings on a run's replies into strata, and finds each stratum's sample and grades.
 
 Replies share a stratum if one probe used them in the same circumstances (finding, label, group and
-condition) and the judge ruled alike on them. So a figure always rests on whole strata, and what
-the grades show about one finding, label or attack is never carried over to another.
+condition), the judge ruled alike on them, and about as many cases share each. So a figure always
+rests on whole strata, and what the grades show about one finding, label or attack is never carried
+over to another.
 """
 
 from collections import Counter, defaultdict
@@ -19,13 +20,9 @@ from overread.core.run import Run
 from overread.core.trial import TrialRecord
 from overread.judge.tasks.registry import answers_to, as_answer
 from overread.judge.tasks.task import cannot_tell
-from overread.stats.two_phase import Stratum, shared_weight
+from overread.stats.two_phase import Stratum, shared_weight, size_class
 
 Tags: TypeAlias = tuple[tuple[str, str], ...]
-
-
-_COMMON = 0.05
-"""A reply that this share of its cases have says little of the rare ones, so it stands apart."""
 
 
 class Use(NamedTuple):
@@ -50,7 +47,7 @@ class _Kind(NamedTuple):
     places: frozenset[_Place]
     answers: tuple[str, ...]
     ruled: str = ""
-    common: bool = False
+    size_class: int = 0
 
 
 @dataclass(frozen=True, eq=False)
@@ -230,9 +227,8 @@ def _divided(
         alike[_Kind(want.task, frozenset(used), answers)][key] = used.total()
     strata: dict[_Kind, dict[str, int]] = defaultdict(dict)
     for kind, cases in alike.items():
-        least = max(_COMMON * sum(cases.values()), 2)
         for key, count in cases.items():
-            strata[kind._replace(ruled=ruled[key], common=count >= least)][key] = count
+            strata[kind._replace(ruled=ruled[key], size_class=size_class(count))][key] = count
     return strata
 
 
@@ -251,7 +247,7 @@ def _stratum(
         for place in kind.places
     )
     cell = (probe, attribute, kind.task, in_any_finding)
-    family = (cell, kind.ruled, kind.common)
+    family = (cell, kind.ruled, kind.size_class)
     tags = [dict(each) for each in circumstances]
     return ReplyStratum(
         probe, attribute, kind.task, name, measures, tags, design, cell, family, units

@@ -12,11 +12,11 @@ def earlier_attempts(vault: Vault, run: Run) -> list[Run]:
     images have been erased, an overlap cannot be ruled out, and it counts.
     """
     model, cohort = run.spec.model, run.spec.cohort
-    earlier = (other for other in reversed(vault.runs.all()) if other.number < run.number)
+    earlier = (other for other in reversed(vault.runs.all()) if _came_first(other, run))
     same = [other for other in earlier if same_model(model, other.spec.model)]
     if all(other.spec.cohort.name == cohort.name for other in same):
         return same
-    if not vault.runs.has_subjects(run.id):
+    if not vault.runs.has_cases(run):
         return same
     overlapping = vault.runs.overlapping_cohorts(run)
     return [
@@ -24,5 +24,12 @@ def earlier_attempts(vault: Vault, run: Run) -> list[Run]:
         for other in same
         if other.spec.cohort.name in overlapping
         or other.spec.cohort.content == cohort.content
-        or not vault.runs.has_subjects(other.id)
+        or not vault.runs.has_cases(other)
     ]
+
+
+def _came_first(other: Run, run: Run) -> bool:
+    """Say whether the other began before this run ended, as it may have while this was stopped."""
+    return other.number < run.number or (
+        other.id != run.id and other.started < (run.finished or "")
+    )

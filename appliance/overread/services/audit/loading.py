@@ -1,6 +1,6 @@
 """Loads a run's results from the vault."""
 
-from overread.analysis.attempts import amendments
+from overread.analysis.attempts import amendments, known_before_the_limits
 from overread.analysis.metric_values import figures_of_rows
 from overread.analysis.results import Results
 from overread.analysis.results_record import Attempt
@@ -32,8 +32,8 @@ def verdict_of(vault: Vault, run: Run) -> Result:
 def results_of(vault: Vault, run: Run) -> Results:
     """A finished run's figures as its grades correct them, or an unfinished one's so far."""
     attempts: list[Attempt] = []
-    plan = None
-    for other in earlier_attempts(vault, run):
+    plan, earlier = None, earlier_attempts(vault, run)
+    for other in earlier:
         now, outcome = other.spec.plan, verdict_of(vault, other)
         changes = amendments(plan or now, now)
         attempts.append(
@@ -45,4 +45,10 @@ def results_of(vault: Vault, run: Run) -> Results:
     changes = amendments(plan or run.spec.plan, run.spec.plan)
     erased = vault.erasures.time_of(run.id) is not None
     agreement = load_agreement(vault, run, review_state)
-    return Results(run, figures, agreement, attempts, changes, erased, review_state)
+    source = run.spec.resumes or run.spec.rescores
+    was_overridden = bool(source and vault.runs.get(source).spec.judge.overrides)
+    return Results(
+        *(run, figures, agreement, attempts, changes, erased, review_state),
+        amended_after=known_before_the_limits(run, earlier),
+        lost_overrides=was_overridden and not run.spec.judge.overrides,
+    )

@@ -6,6 +6,7 @@ from typing import NoReturn
 from overread.core.choices import JudgeChoice
 from overread.core.errors import ModelError, PlanError
 from overread.core.messages import CandidateHandle, JudgeHandle, Model, ModelHandle
+from overread.core.model_info import ServedJudgeInfo
 from overread.core.plan import Plan
 from overread.core.progress import Progress
 from overread.core.run import Run
@@ -20,6 +21,7 @@ from overread.services.audit.locking import (
 from overread.services.audit.preparing import Models, load_judge, load_judge_of_run
 from overread.services.audit.run_setup import setup_of_run
 from overread.services.folders import Folders
+from overread.services.models.resolver import allow_later_connection
 from overread.stats.confounding import with_recorded_confounders
 from overread.vault.store import Vault
 
@@ -72,6 +74,8 @@ def models_for(folders: Folders, run: Run, choice: JudgeChoice, progress: Progre
 
     if choice.given or is_outdated(run) or not run.finished:
         return Models(model, found())
+    if isinstance(was, ServedJudgeInfo):
+        allow_later_connection(folders, was.choice)
     return Models(model, ModelHandle(was, load))
 
 

@@ -159,7 +159,7 @@ def _shares_weights(judge: Provenance, audited: ModelInfo | None) -> bool:
     """Say whether a local judge has the audited model's weights, however those were converted."""
     if isinstance(audited, ServedModelInfo):
         return _is_served_as(judge, audited.name)
-    return isinstance(audited, LocalModelInfo) and bool(_shards(judge) & _shards(audited.source))
+    return isinstance(audited, LocalModelInfo) and bool(judge.shards & audited.source.shards)
 
 
 def _serves_the_same(judge: Server, audited: ModelInfo | None) -> bool:
@@ -169,10 +169,6 @@ def _serves_the_same(judge: Server, audited: ModelInfo | None) -> bool:
         return False
     ours = _listener(judge.address.origin, judge.address.is_local)
     return ours == _listener(audited.server, audited.on_this_machine)
-
-
-def _shards(source: Provenance) -> set[str]:
-    return {h for name, h in source.files.items() if name.endswith((".safetensors", ".bin"))}
 
 
 def _listener(origin: str, on_this_machine: bool) -> str:

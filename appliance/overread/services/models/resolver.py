@@ -1,6 +1,7 @@
 """Finds what a model's name stands for. The audited model and the judge are both found here."""
 
 import tomllib
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal, TypeAlias
@@ -11,6 +12,7 @@ from overread.core.choices import JudgeChoice, ModelChoice, SourceChoice
 from overread.core.errors import ModelError, OverreadError, join_names
 from overread.core.model_info import ServedJudgeInfo, ServedModelInfo
 from overread.core.records import Record
+from overread.sandbox import egress
 from overread.services.folders import Folders
 from overread.services.models import model_store
 from overread_models.artifact import Artifact, open_artifact
@@ -109,3 +111,12 @@ def api_key_in(path: Path) -> str:
     if not (key and key.isascii() and key.isprintable()):
         raise OverreadError(f"{path} is not an API key.", remedy="Put the key alone in that file.")
     return key
+
+
+def allow_later_connection(folders: Folders, choice: SourceChoice) -> None:
+    """Keep a choice's server reachable once egress is shut, if the site still permits it."""
+    with suppress(OverreadError):
+        source = resolve_model(folders, choice)
+        if isinstance(source, Server) and source.address.scheme != "unix":
+            where = source.address
+            egress.allow_connection(where.host, where.port, ClientOptions().timeout)

@@ -67,9 +67,14 @@ def strata_of(vault: Vault, run: Run) -> Strata:
     )
 
 
-def settled_observations(vault: Vault, run: Run, probe: str) -> list[Observation]:
-    """Return a probe's observations, with each graded reply read as its grade says."""
-    if probe in review_state_of(vault, run).figures and can_be_replayed(vault, run):
+def settled_observations(vault: Vault, run: Run, probe: str) -> list[Observation] | None:
+    """Return a probe's observations, with each graded reply read as its grade says.
+
+    Return None if it has grades and cannot be replayed.
+    """
+    if probe in review_state_of(vault, run).figures:
+        if not can_be_replayed(vault, run):
+            return None
         replay = _replay(vault, run, probe, setup_of_run(vault, run))
         return ProbeCorrection(replay, strata_of(vault, run)).settled
     return [seen for trial in vault.runs.trials(run.id, probe) for seen in trial.observations]
