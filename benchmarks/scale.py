@@ -27,6 +27,7 @@ from overread.core.cohort import Case, ImageRef
 from overread.core.hashing import digest
 from overread.core.instance import Identity, Instance, SeriesPosition
 from overread.core.plan import Plan
+from overread.ingest.picking import Rule
 from overread.ingest.sheets.wording import read_wording
 from overread.ingest.synthetic import FINDINGS, draw_chest
 from overread.services.audit import resuming, running
@@ -67,8 +68,8 @@ def fill(home: Path, studies: int) -> None:
     """Like `write_cohort`'s studies once ingested, but with no DICOM and in four bands of age."""
     random, wording = np.random.default_rng(0), read_wording()
     vault, _ = store.create(home, "benchmark", PASSPHRASE)
-    with closing(vault), vault.cohorts.together():
-        vault.cohorts.create("drawn", {})
+    with closing(vault), vault.cohorts.transaction():
+        vault.cohorts.create("drawn", Rule())
         for number in range(studies):
             planted = [finding for bit, finding in enumerate(FINDINGS) if number >> bit & 1]
             pixels = (255 * draw_chest(planted, 32, random)).astype(np.uint8)
@@ -84,7 +85,7 @@ def fill(home: Path, studies: int) -> None:
             member = Instance(case.id, identity, name, SeriesPosition(), groups, case, picked=True)
             vault.cohorts.save("drawn", member, "image.add", png.getvalue())
             items = [wording.item(case, f, "yes" if f in planted else "no") for f in FINDINGS]
-            vault.cohorts.ask(member, FINDINGS, items)
+            vault.cohorts.replace_questions(member, FINDINGS, items)
 
 
 def measure(home: Path) -> None:

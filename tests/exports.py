@@ -57,7 +57,7 @@ def dcmtk(tool):
 
 
 def reasons(summary):
-    return {entry["file"]: entry["reason"] for entry in summary["excluded"]}
+    return {entry.file: entry.reason for entry in summary.excluded}
 
 
 class Site:

@@ -125,7 +125,7 @@ def test_a_converted_model_is_audited_and_its_report_verified_after_installing(
 @downloads
 def test_the_gpu_bundles_packages_resolve_together_and_are_pinned(tmp_path):
     wheel(tmp_path, "tensorrt", "11.0")  # NVIDIA's own index has the real one
-    found = collecting.resolve(collecting.Wanted("gpu", cluster=True, tensorrt=tmp_path))
+    found = collecting.resolve(collecting.BundleSpec("gpu", cluster=True, tensorrt=tmp_path))
     needed = {"onnxruntime-gpu", "tensorrt-rtx-cu13-libs", "nvidia-cudnn-cu13", "tensorrt", "peft"}
     assert needed <= found.keys()
     assert "onnxruntime" not in found

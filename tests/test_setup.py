@@ -15,7 +15,7 @@ from overread.services.folders import Folders
 from overread.services.models import model_store
 from overread_bundle import licences, weights, wheels
 from overread_bundle.assembling import assemble
-from overread_bundle.collecting import Wanted
+from overread_bundle.collecting import BundleSpec
 from overread_setup import Refusal, actions, layout, signed
 from stand_ins import overread_wheel, wheel
 from support import audit_as_ordered, without_network
@@ -42,7 +42,7 @@ def bundle(station, tmp_path):
         if not (key := tmp_path / key).exists():
             signed.make_key(key)
         found = [wheels.read(path) for path in (overread_wheel(tmp_path, version, sound), PIP)]
-        made = assemble(Wanted("cpu"), found, models, key=key, out=tmp_path)
+        made = assemble(BundleSpec("cpu"), found, models, key=key, out=tmp_path)
         with tarfile.open(made) as archive:
             archive.extractall(station.home, filter="data")
         return made.stem, signed.fingerprint(signed.public_key(key))
@@ -196,7 +196,7 @@ def test_an_enabled_unit_follows_the_version_in_use_and_is_never_left_dangling(
 def test_named_models_are_found_in_an_installation(
     station, bundle, folders, tiny, tiny_weights, chest, vault, monkeypatch
 ):
-    carried = [weights.named(folders, name, print) for name in ("tiny", str(tiny_weights))]
+    carried = [weights.find_model(folders, name, print) for name in ("tiny", str(tiny_weights))]
     folder, signer = bundle("1.0", models=carried)
     station(f"{folder}/install.sh --fingerprint {signer}")
 
@@ -209,9 +209,9 @@ def test_named_models_are_found_in_an_installation(
     assert audit_as_ordered(elsewhere, vault, settings={"limit": 1}, model="tiny").complete
     assert model_store.list_converted(folders) == {"tiny": tiny}  # the site's own comes first
     with pytest.raises(ModelError, match="holds no weights"):
-        weights.named(folders, str(folders.home), print)
+        weights.find_model(folders, str(folders.home), print)
     with pytest.raises(ModelError, match="no model or folder"):
-        weights.named(folders, "/nowhere", print)
+        weights.find_model(folders, "/nowhere", print)
 
 
 @pytest.mark.parametrize(

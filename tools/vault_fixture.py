@@ -45,7 +45,7 @@ def make(out: Path, scratch: Path) -> None:
     expected = {
         "passphrases": PASSPHRASES,
         "recovery_key": recovery_key,
-        "users": users.everyone(vault),
+        "users": [user.as_json() for user in users.list_users(vault)],
         "log_head": vault.log.verify().hash,
         "images": [case.image.digest for case in vault.cohorts.load("chest").cases],
         "verdict": results.verdict,

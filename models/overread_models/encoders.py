@@ -4,7 +4,7 @@ import json
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from PIL.Image import Image
@@ -155,4 +155,5 @@ def preprocess(image: Image, settings: Mapping[str, Any]) -> Floats:
         resized = tuple(int(shortest * side / min(image.size)) for side in image.size)
     image = image.convert("RGB").resize(resized, settings["resample"])
     left, top = (image.width - width) // 2, (image.height - height) // 2
-    return pixels.normalised(image.crop((left, top, left + width, top + height)), settings)
+    cropped = image.crop((left, top, left + width, top + height))
+    return pixels.normalised(cropped, cast(pixels.Scaling, settings))

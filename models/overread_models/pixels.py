@@ -1,7 +1,6 @@
 """The steps of image preparation that families share."""
 
-from collections.abc import Mapping
-from typing import Any
+from typing import Any, TypedDict
 
 import numpy as np
 from PIL.Image import Image, new
@@ -9,7 +8,16 @@ from PIL.Image import Image, new
 from overread_models.backends import Floats
 
 
-def scaling(images: Any) -> dict[str, Any]:
+class Scaling(TypedDict):
+    """The settings that every image processor has: how it resamples, and how it scales levels."""
+
+    resample: int
+    rescale: float
+    mean: list[float]
+    std: list[float]
+
+
+def scaling(images: Any) -> Scaling:
     """The settings of a stock image processor that `normalised` needs, and its resampling."""
     return {
         "resample": int(images.resample),
@@ -19,10 +27,10 @@ def scaling(images: Any) -> dict[str, Any]:
     }
 
 
-def normalised(image: Image, settings: Mapping[str, Any]) -> Floats:
+def normalised(image: Image, settings: Scaling) -> Floats:
     """An RGB image as [1, 3, height, width]."""
     levels = (np.arange(256) * settings["rescale"]).astype(np.float32)
-    mean, std = (np.array(settings[key], np.float32)[:, None] for key in ("mean", "std"))
+    mean, std = np.array([settings["mean"], settings["std"]], np.float32)[:, :, None]
     tables = (levels - mean) / std
     bands = [table[np.asarray(band)] for table, band in zip(tables, image.split(), strict=True)]
     return np.stack(bands)[None]

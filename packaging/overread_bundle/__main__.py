@@ -13,7 +13,7 @@ from overread.core.errors import OverreadError
 from overread.services.folders import Folders
 from overread_bundle import PROJECT, collecting, weights, wheels
 from overread_bundle.assembling import assemble
-from overread_bundle.collecting import Wanted
+from overread_bundle.collecting import BundleSpec
 from overread_setup import Refusal, signed
 
 _FAT_LIMIT = 2**32 - 1
@@ -45,13 +45,13 @@ def build(
     key, fingerprint = _signing_key(key)
     print_notice("This downloads packages and models. Nothing about this machine's sites is sent.")
     models = weights.gather(Folders.from_environment(), named, print_notice)
-    wanted = Wanted(target, cluster, tensorrt)
+    spec = BundleSpec(target, cluster, tensorrt)
     out.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=out, prefix=".wheels") as scratch:
-        print_notice(f"Collecting the packages, with the extras {', '.join(wanted.extras)}.")
-        found = list(map(wheels.read, collecting.collect(wanted, Path(scratch))))
+        print_notice(f"Collecting the packages, with the extras {', '.join(spec.extras)}.")
+        found = list(map(wheels.read, collecting.collect(spec, Path(scratch))))
         print_notice(f"Hashing and packing {len(found)} wheels and {len(models)} models.")
-        path = assemble(wanted, found, models, key=key, out=out)
+        path = assemble(spec, found, models, key=key, out=out)
     print_line()
     made = f"{path} ({path.stat().st_size / 1e9:.1f} GB)"
     fields([("Bundle", made), ("SHA-256", signed.sha256(path)), ("Fingerprint", fingerprint)])
@@ -83,7 +83,7 @@ def _signing_key(given: Path | None) -> tuple[Path, str]:
             print_notice(
                 f"Made the signing key {key}. Keep it: upgrades should be signed with it too."
             )
-        return key, signed.fingerprint(signed.signing({}, key)[signed.PUBLIC_KEY])
+        return key, signed.fingerprint(signed.sign({}, key)[signed.PUBLIC_KEY])
     except Refusal as refusal:
         raise OverreadError(refusal.cause, remedy=refusal.remedy) from None
 

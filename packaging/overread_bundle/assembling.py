@@ -9,62 +9,67 @@ import tarfile
 import time
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 from overread.core.clock import now
 from overread.core.errors import OverreadError
 from overread.core.files import atomic_file, require_room
 from overread_bundle import PACKAGING, PROJECT, licences, sbom
-from overread_bundle.collecting import Wanted
-from overread_bundle.weights import Carried
+from overread_bundle.collecting import BundleSpec
+from overread_bundle.weights import BundledModel
 from overread_bundle.wheels import Wheel
 from overread_setup import FORMAT, signed
-from overread_setup.bundle import DESCRIPTION
+from overread_setup.bundle import DESCRIPTION, Description
 
 Files: TypeAlias = dict[str, Path | bytes]
 
 _WITH_BYTECODE = 1.4
-"""How much larger packages are once installed, at most."""
+"""Packages grow by at most this factor when they are installed."""
 
 
 def assemble(
-    wanted: Wanted, wheels: Sequence[Wheel], models: Sequence[Carried], *, key: Path, out: Path
+    spec: BundleSpec,
+    wheels: Sequence[Wheel],
+    models: Sequence[BundledModel],
+    *,
+    key: Path,
+    out: Path,
 ) -> Path:
     weights = {name: path for model in models for name, path in model.files.items()}
-    about = _description(wanted, wheels, models)
+    about = _description(spec, wheels, models)
     hashes = _hashes(weights) | {f"wheels/{wheel.path.name}": wheel.sha256 for wheel in wheels}
     pins = (f"{each.name}=={each.version} --hash=sha256:{each.sha256}\n" for each in wheels)
-    papers: Files = {
+    documents: Files = {
         DESCRIPTION: _json(about),
         "requirements.txt": "".join(pins).encode(),
-        "sbom.cdx.json": _json(sbom.bill(wheels, models, hashes, time=about["built"])),
+        "sbom.cdx.json": _json(sbom.build(wheels, models, hashes, time=about["built"])),
         **licences.folder(wheels, models),
         **_under("manual", PROJECT / "docs", "**/*.*"),
         **_under("examples", PROJECT / "examples", "*.py"),
         **_installer(about),
     }
     files: Files = {
-        **papers,
+        **documents,
         **{f"wheels/{each.path.name}": each.path for each in wheels},
         **weights,
     }
     if odd := [name for name in files if not name.isprintable() or "\\" in name]:
         raise OverreadError(f"A manifest cannot name {odd[0]!a}.", remedy="Rename that file.")
-    files |= signed.signing(hashes | _hashes(papers), key)
+    files |= signed.sign(hashes | _hashes(documents), key)
     python = about["needs"]["python"].replace(".", "")
-    name = f"overread-{about['version']}-{wanted.target}-py{python}-{about['needs']['machine']}"
-    return _archived(files, out / f"{name}.tar")
+    name = f"overread-{about['version']}-{spec.target}-py{python}-{about['needs']['machine']}"
+    return _write_archive(files, out / f"{name}.tar")
 
 
 def _description(
-    wanted: Wanted, wheels: Sequence[Wheel], models: Sequence[Carried]
-) -> dict[str, Any]:
+    spec: BundleSpec, wheels: Sequence[Wheel], models: Sequence[BundledModel]
+) -> Description:
     weights = sum(_size(path) for model in models for path in model.files.values())
     return {
         "format": FORMAT,
         "version": next(wheel.version for wheel in wheels if wheel.name == "overread"),
-        "target": wanted.target,
-        "extras": wanted.extras,
+        "target": spec.target,
+        "extras": spec.extras,
         "built": now(),
         "needs": {
             "python": sysconfig.get_python_version(),
@@ -73,13 +78,13 @@ def _description(
             "bytes": weights + round(_WITH_BYTECODE * sum(wheel.size for wheel in wheels)),
         },
         "models": [
-            {"name": model.name, "form": model.form, "revision": model.source.get("revision")}
+            {"name": model.name, "form": model.form, "revision": model.source.revision}
             for model in models
         ],
     }
 
 
-def _installer(about: Mapping[str, Any]) -> Files:
+def _installer(about: Description) -> Files:
     files = _under("setup/overread_setup", PACKAGING / "overread_setup", "*.py")
     files["setup/__main__.py"] = files.pop("setup/overread_setup/__main__.py")
     for name in ("install.sh", "README.txt"):
@@ -89,11 +94,14 @@ def _installer(about: Mapping[str, Any]) -> Files:
         files[name] = text.encode()
     hardening = (PACKAGING / "systemd" / "hardening.conf").read_bytes()
     for unit in (PACKAGING / "systemd").glob("overread-*"):
-        files[f"systemd/{unit.name}"] = unit.read_bytes() + hardening * (unit.suffix == ".service")
+        content = unit.read_bytes()
+        if unit.suffix == ".service":
+            content += hardening
+        files[f"systemd/{unit.name}"] = content
     return files
 
 
-def _archived(files: Files, path: Path) -> Path:
+def _write_archive(files: Files, path: Path) -> Path:
     """Not compressed: wheels are already, and weights would barely shrink."""
     path.parent.mkdir(parents=True, exist_ok=True)
     require_room(path.parent, sum(map(_size, files.values())), "the bundle")

@@ -15,14 +15,14 @@ from overread_bundle import PACKAGING, PROJECT
 
 PINS = PACKAGING / "constraints.txt"
 MORE_PINS = PACKAGING / "constraints-bundle.txt"
-"""For what only a bundle holds."""
+"""This file pins the packages that only a bundle holds."""
 
 _EXTRAS = {"cpu": ("cpu", "convert"), "gpu": ("gpu", "convert", "tensorrt-rtx")}
 TARGETS = tuple(_EXTRAS)
 
 
 @dataclass(frozen=True, slots=True)
-class Wanted:
+class BundleSpec:
     """`tensorrt` is a folder with full TensorRT's wheels."""
 
     target: str
@@ -32,7 +32,7 @@ class Wanted:
     @property
     def extras(self) -> list[str]:
         more = {"cluster": self.cluster, "tensorrt": self.tensorrt}
-        return [*_EXTRAS[self.target], *(name for name, wanted in more.items() if wanted)]
+        return [*_EXTRAS[self.target], *(name for name, asked in more.items() if asked)]
 
     @property
     def requirements(self) -> list[str]:
@@ -43,16 +43,16 @@ class Wanted:
         return [*found, *(["--find-links", str(self.tensorrt)] if self.tensorrt else [])]
 
 
-def collect(wanted: Wanted, folder: Path) -> list[Path]:
+def collect(spec: BundleSpec, folder: Path) -> list[Path]:
     """Wheels only: what is published as source, as TensorRT is, is built here."""
-    _pip("wheel", "--wheel-dir", str(folder), *wanted.requirements, pins=(PINS, MORE_PINS))
+    _pip("wheel", "--wheel-dir", str(folder), *spec.requirements, pins=(PINS, MORE_PINS))
     return sorted(folder.glob("*.whl"), key=lambda path: path.name.lower())
 
 
-def resolve(wanted: Wanted, pins: Sequence[Path] = (PINS, MORE_PINS)) -> dict[str, str]:
+def resolve(spec: BundleSpec, pins: Sequence[Path] = (PINS, MORE_PINS)) -> dict[str, str]:
     """Each package's version, if they can all be installed together."""
     flags = ("--dry-run", "--ignore-installed", "--report", "-")
-    report = json.loads(_pip("install", *flags, *wanted.requirements, pins=pins))
+    report = json.loads(_pip("install", *flags, *spec.requirements, pins=pins))
     about = (each["metadata"] for each in report["install"])
     return {canonicalize_name(each["name"]): each["version"] for each in about}
 
@@ -64,7 +64,7 @@ def pinned(*files: Path) -> set[str]:
 
 
 def lock() -> None:
-    found, known = resolve(Wanted("gpu", cluster=True), [PINS]), pinned(PINS)
+    found, known = resolve(BundleSpec("gpu", cluster=True), [PINS]), pinned(PINS)
     MORE_PINS.write_text(
         "".join(f"{name}=={found[name]}\n" for name in sorted(found.keys() - known))
     )

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from overread.core.errors import OverreadError, join_names
-from overread_bundle.weights import Carried
+from overread_bundle.weights import BundledModel
 from overread_bundle.wheels import Wheel
 
 _HEADING = """\
@@ -13,7 +13,7 @@ the data that it was trained on: read the cards.
 """
 
 
-def folder(wheels: Sequence[Wheel], models: Sequence[Carried]) -> dict[str, bytes]:
+def folder(wheels: Sequence[Wheel], models: Sequence[BundledModel]) -> dict[str, bytes]:
     if barred := [wheel.name for wheel in wheels if wheel.is_gpl]:
         raise OverreadError(
             f"These are under the GPL, which overread does not ship: {join_names(barred)}.",
@@ -27,9 +27,7 @@ def folder(wheels: Sequence[Wheel], models: Sequence[Carried]) -> dict[str, byte
     for model in models:
         for card in model.cards:
             files[f"licences/models/{model.name}/{card.name}"] = card.read_bytes()
-        rows.append(
-            _row(model.name, model.source.get("licence") or "not stated", bool(model.cards))
-        )
+        rows.append(_row(model.name, model.source.licence or "not stated", bool(model.cards)))
     return {**files, "licences/README.txt": "\n".join([*rows, ""]).encode()}
 
 

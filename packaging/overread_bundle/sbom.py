@@ -2,20 +2,58 @@
 
 import uuid
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import TypedDict
 from urllib.parse import quote
 
 from packaging.utils import canonicalize_name
 
-from overread_bundle.weights import Carried
+from overread_bundle.weights import BundledModel
 from overread_bundle.wheels import Wheel
 
 _MODEL = "machine-learning-model"
 
 
-def bill(
-    wheels: Sequence[Wheel], models: Sequence[Carried], hashes: Mapping[str, str], *, time: str
-) -> dict[str, Any]:
+Component = TypedDict(
+    "Component",
+    {
+        "type": str,
+        "bom-ref": str,
+        "name": str,
+        "version": str,
+        "purl": str,
+        "description": str,
+        "hashes": list[dict[str, str]],
+        "licenses": Sequence[Mapping[str, str | Mapping[str, str]]],
+        "properties": list[dict[str, str]],
+        "components": list["Component"],
+    },
+    total=False,
+)
+
+
+class Metadata(TypedDict):
+    timestamp: str
+    component: Component
+
+
+class Dependency(TypedDict):
+    ref: str
+    dependsOn: list[str]
+
+
+class Bill(TypedDict):
+    bomFormat: str
+    specVersion: str
+    serialNumber: str
+    version: int
+    metadata: Metadata
+    components: list[Component]
+    dependencies: list[Dependency]
+
+
+def build(
+    wheels: Sequence[Wheel], models: Sequence[BundledModel], hashes: Mapping[str, str], *, time: str
+) -> Bill:
     """`hashes` are those of the models' files."""
     [own] = (wheel for wheel in wheels if wheel.name == "overread")
     needs = {wheel.name: _needs(wheel, {each.name for each in wheels}) for wheel in wheels}
@@ -34,7 +72,7 @@ def bill(
     }
 
 
-def _package(wheel: Wheel) -> dict[str, Any]:
+def _package(wheel: Wheel) -> Component:
     named = [{"license": {"name": name}} for name in wheel.licences]
     return {
         "type": "library",
@@ -49,14 +87,16 @@ def _package(wheel: Wheel) -> dict[str, Any]:
     }
 
 
-def _model(model: Carried, hashes: Mapping[str, str]) -> dict[str, Any]:
-    name, revision, licence = (model.source.get(key) for key in ("name", "revision", "licence"))
-    from_the_hub = {"version": revision, "purl": f"pkg:huggingface/{name}@{revision}"}
+def _model(model: BundledModel, hashes: Mapping[str, str]) -> Component:
+    source, licence = model.source, model.source.licence
+    from_the_hub: Component = {}
+    if revision := source.revision:
+        from_the_hub = {"version": revision, "purl": f"pkg:huggingface/{source.name}@{revision}"}
     return {
         "type": _MODEL,
         "bom-ref": f"model:{model.name}",
         "name": model.name,
-        **(from_the_hub if revision else {}),
+        **from_the_hub,
         "description": model.form,
         "licenses": [{"license": {"name": licence}}] if licence else [],
         "components": _parts("file", {file: hashes[file] for file in model.files}),
@@ -69,7 +109,7 @@ def _needs(wheel: Wheel, present: set[str]) -> list[str]:
     return sorted(named & present - {wheel.name})
 
 
-def _parts(kind: str, hashes: Mapping[str, str]) -> list[dict[str, Any]]:
+def _parts(kind: str, hashes: Mapping[str, str]) -> list[Component]:
     return [{"type": kind, "name": name, "hashes": _hashes(each)} for name, each in hashes.items()]
 
 

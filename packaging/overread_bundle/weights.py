@@ -1,11 +1,13 @@
 """The models that a bundle carries: the judge's, the pair encoder, and any that are named."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+
+from pydantic import ConfigDict
 
 from overread.core.errors import ModelError
+from overread.core.records import Record
 from overread.services.folders import Folders
 from overread.services.models import model_store
 from overread_models import artifact, hub
@@ -14,23 +16,33 @@ _CARDS = ("README.md", "LICENSE", "LICENCE", "NOTICE")
 _KINDS = "Give a weights folder, a hub name, or the name of a converted model."
 
 
+class ModelSource(Record):
+    """The name, revision and licence of a model's weights, as far as they are known."""
+
+    model_config = ConfigDict(extra="ignore", from_attributes=True)
+
+    name: str
+    revision: str | None = None
+    licence: str | None = None
+
+
 @dataclass(frozen=True, slots=True)
-class Carried:
+class BundledModel:
     """A model.
 
     Attributes:
         name: What commands call it on the workstation.
-        form: What its files are.
+        form: The kind of files that it has, in words.
         place: Its folder's path within a models folder.
         source: The name, revision and licence of its weights.
-        cards: Its makers' own statements about it.
+        cards: Its model card and licence files.
     """
 
     name: str
     form: str
     folder: Path
     place: str
-    source: Mapping[str, Any]
+    source: ModelSource
     cards: Sequence[Path]
 
     @property
@@ -44,48 +56,52 @@ class Carried:
         }
 
 
-def gather(folders: Folders, names: Sequence[str], say: Callable[[str], None]) -> list[Carried]:
+def gather(
+    folders: Folders, names: Sequence[str], announce: Callable[[str], None]
+) -> list[BundledModel]:
     """What the models folder lacks is downloaded into it, so a second bundle is quicker."""
-    models = [named(folders, name, say) for name in dict.fromkeys(names)]
+    models = [find_model(folders, name, announce) for name in dict.fromkeys(names)]
     if len({model.place for model in models}) < len(models):
         raise ModelError("Two of the models have one name.", remedy="Rename a folder.")
-    return [*_encoders(folders, say), *models]
+    return [*_encoders(folders, announce), *models]
 
 
-def _encoders(folders: Folders, say: Callable[[str], None]) -> Iterator[Carried]:
-    model_store.fetch_defaults(folders, announce=say)
+def _encoders(folders: Folders, announce: Callable[[str], None]) -> Iterator[BundledModel]:
+    model_store.fetch_defaults(folders, announce=announce)
     for name, kind in model_store.DEFAULTS.items():
         (found := model_store.encoder(folders, name, kind)).verify()
-        cards = _cards(model_store.fetch(folders, name, announce=say))
-        yield Carried(name, "ONNX encoder", found.folder, f"_encoders/{name}", found.source, cards)
+        cards = _cards(model_store.fetch(folders, name, announce=announce))
+        source = ModelSource.model_validate(found.source)
+        yield BundledModel(name, "ONNX encoder", found.folder, f"_encoders/{name}", source, cards)
 
 
-def named(folders: Folders, name: str, say: Callable[[str], None]) -> Carried:
+def find_model(folders: Folders, name: str, announce: Callable[[str], None]) -> BundledModel:
     if folder := model_store.list_converted(folders).get(name):
         return _converted(folders, artifact.open_artifact(folder))
     if Path(name).is_dir():
         folder = Path(name).resolve()
         name = f"local/{folder.name}"
     elif hub.is_hub_name(name):
-        folder = model_store.fetch(folders, name, announce=say)
+        folder = model_store.fetch(folders, name, announce=announce)
     else:
         raise ModelError(f"There is no model or folder {name}.", remedy=_KINDS)
     if not any((folder / each).is_file() for each in ("config.json", "adapter_config.json")):
         raise ModelError(f"{folder} has no config.json, so it holds no weights.", remedy=_KINDS)
     place = hub.fetched_folder(Path(), name).as_posix()
-    return Carried(name, "published weights", folder, place, hub.origin(folder), _cards(folder))
+    source = ModelSource.model_validate(hub.origin(folder))
+    return BundledModel(name, "published weights", folder, place, source, _cards(folder))
 
 
-def _converted(folders: Folders, found: artifact.Artifact) -> Carried:
-    name, source = found.folder.name, found.source
+def _converted(folders: Folders, found: artifact.Artifact) -> BundledModel:
+    name, source = found.folder.name, ModelSource.model_validate(found.source)
     if found.runtime != "onnx":
         raise ModelError(
             f"{name} needs engines, which are built for the workstation's own GPU.",
             remedy="Name its weights, and convert them there.",
         )
-    here = hub.is_hub_name(source["name"]) and model_store.has_weights(folders, source["name"])
-    cards = _cards(model_store.weights_folder(folders, source["name"])) if here else []
-    return Carried(name, "converted to ONNX", found.folder, name, source, cards)
+    here = hub.is_hub_name(source.name) and model_store.has_weights(folders, source.name)
+    cards = _cards(model_store.weights_folder(folders, source.name)) if here else []
+    return BundledModel(name, "converted to ONNX", found.folder, name, source, cards)
 
 
 def _cards(folder: Path) -> list[Path]:

@@ -1,7 +1,7 @@
 """The installer. It runs before anything is installed, with the standard library and openssl."""
 
 FORMAT = 1
-"""Of a bundle, of an installation's layout, and of a record."""
+"""This is the format version of a bundle, of an installation's layout, and of a record."""
 
 
 class Refusal(Exception):

@@ -10,9 +10,9 @@ from overread_setup.layout import CURRENT, PREVIOUS, Installation
 from overread_setup.unpacking import unpack
 
 
-def checked(installation: Installation, folder: Path, fingerprint: str | None) -> Bundle:
+def verify_bundle(installation: Installation, folder: Path, fingerprint: str | None) -> Bundle:
     known = installation.trusted
-    if not (trusted := signed.typed_fingerprint(fingerprint) if fingerprint else known):
+    if not (trusted := signed.parse_fingerprint(fingerprint) if fingerprint else known):
         raise Refusal(
             "Anyone can sign a bundle, so the installer must know whom to trust.",
             remedy="Give --fingerprint, as the bundle's builder has sent it by another route.",
@@ -26,12 +26,10 @@ def checked(installation: Installation, folder: Path, fingerprint: str | None) -
 
 def install(installation: Installation, bundle: Bundle, record_key: Path | None) -> None:
     """The version in use changes only once the new one has passed."""
-    installation.require_no_strangers()
-    with installation.held():
-        key, before = (
-            records.signing_key(installation, record_key),
-            installation.pointed_at(CURRENT),
-        )
+    installation.require_no_foreign_files()
+    with installation.lock():
+        key = records.signing_key(installation, record_key)
+        before = installation.pointed_at(CURRENT)
         if fresh := bundle.name not in installation.versions():
             print(f"Installing into {installation.folder(bundle.name)}, which takes a few minutes.")
             unpack(bundle, installation)
@@ -46,7 +44,9 @@ def install(installation: Installation, bundle: Bundle, record_key: Path | None)
         result = "passed" if checks["doctor"]["ok"] else "passed, but doctor found problems"
         print(
             records.write(
-                *(installation, key, "install"),
+                installation,
+                key,
+                "install",
                 result=result if passed else "failed",
                 version=bundle.name,
                 in_use_before=before,
@@ -64,18 +64,16 @@ def install(installation: Installation, bundle: Bundle, record_key: Path | None)
             code=1,
         )
     print(f"\noverread {bundle.name} is in use: it {result}.")
-    _hints(installation, upgraded=before not in (None, bundle.name))
+    _print_next_steps(installation, upgraded=before not in (None, bundle.name))
 
 
 def roll_back(installation: Installation, version: str | None, record_key: Path | None) -> None:
-    with installation.held():
+    with installation.lock():
         if not (version := version or installation.pointed_at(PREVIOUS)):
             raise Refusal("There is no previous version.", remedy="Install the earlier bundle.")
         _require_installed(installation, version)
-        key, before = (
-            records.signing_key(installation, record_key),
-            installation.pointed_at(CURRENT),
-        )
+        key = records.signing_key(installation, record_key)
+        before = installation.pointed_at(CURRENT)
         installation.switch_to(version)
         print(records.write(installation, key, "rollback", in_use_before=before, in_use=version))
     print(f"overread {version} is in use.")
@@ -83,7 +81,7 @@ def roll_back(installation: Installation, version: str | None, record_key: Path 
 
 
 def remove(installation: Installation, version: str, record_key: Path | None) -> None:
-    with installation.held():
+    with installation.lock():
         _require_installed(installation, version)
         if version == installation.pointed_at(CURRENT):
             raise Refusal(
@@ -99,7 +97,7 @@ def remove(installation: Installation, version: str, record_key: Path | None) ->
 def uninstall(installation: Installation, record_key: Path | None) -> None:
     if not (versions := installation.versions()):
         raise Refusal(f"Nothing is installed in {installation.prefix}.", remedy="Check --prefix.")
-    with installation.held():
+    with installation.lock():
         installation.require_no_unit_enabled()
         for version in versions:
             installation.require_idle(version)
@@ -124,7 +122,7 @@ def _require_installed(installation: Installation, version: str) -> None:
         )
 
 
-def _hints(installation: Installation, *, upgraded: bool) -> None:
+def _print_next_steps(installation: Installation, *, upgraded: bool) -> None:
     commands = installation.prefix / "bin"
     if not (found := shutil.which("overread")) or not (commands / "overread").samefile(found):
         print(f'Put it first on your PATH: export PATH="{commands}:$PATH"')

@@ -6,11 +6,38 @@ import sysconfig
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import TypedDict
 
 from overread_setup import FORMAT, Refusal, signed
 
 DESCRIPTION = "bundle.json"
+
+
+class Requirements(TypedDict):
+    """The Python, processor, glibc and free disk space that a bundle needs."""
+
+    python: str
+    machine: str
+    glibc: str
+    bytes: int
+
+
+class ModelEntry(TypedDict):
+    name: str
+    form: str
+    revision: str | None
+
+
+class Description(TypedDict):
+    """The content of `bundle.json`."""
+
+    format: int
+    version: str
+    target: str
+    extras: list[str]
+    built: str
+    needs: Requirements
+    models: list[ModelEntry]
 
 
 @dataclass(frozen=True, slots=True)
@@ -18,7 +45,7 @@ class Bundle:
     folder: Path
     signer: str
     hashes: Mapping[str, str]
-    about: Mapping[str, Any]
+    about: Description
 
     @classmethod
     def verified(cls, folder: Path, *, trusted: str) -> "Bundle":

@@ -16,7 +16,7 @@ def main() -> int:
     try:
         match given.action:
             case "install":
-                bundle = actions.checked(installation, given.bundle, given.fingerprint)
+                bundle = actions.verify_bundle(installation, given.bundle, given.fingerprint)
                 if not given.check:
                     actions.install(installation, bundle, given.record_key)
             case "list":

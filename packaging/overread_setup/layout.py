@@ -1,6 +1,6 @@
 """An installation: versions side by side, and links that lead to the one in use.
 
-    PREFIX/lib/overread/versions/NAME    a virtual environment, with a bundle's models and papers
+    PREFIX/lib/overread/versions/NAME    a virtual environment, with a bundle's models and documents
     PREFIX/lib/overread/current          the version in use, and `previous` the one before
     PREFIX/lib/overread/records          what was done, signed
     PREFIX/bin and share                 links through `current`, so one rename switches them all
@@ -72,7 +72,7 @@ class Installation:
         draft.replace(self.root / _STATE)
 
     @contextmanager
-    def held(self) -> Iterator[None]:
+    def lock(self) -> Iterator[None]:
         """One installer at a time."""
         with suppress(OSError):
             self.root.mkdir(parents=True, exist_ok=True)
@@ -89,7 +89,7 @@ class Installation:
         finally:
             os.close(handle)
 
-    def require_no_strangers(self) -> None:
+    def require_no_foreign_files(self) -> None:
         for name in _LINKED:
             if os.path.lexists(link := self.prefix / name) and not self._is_ours(link):
                 raise Refusal(

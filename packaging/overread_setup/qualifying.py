@@ -3,27 +3,55 @@
 import json
 import os
 import subprocess
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import TypedDict, cast
 
 from overread_setup.unpacking import clean_environment
 
 
-def qualify(version: Path) -> dict[str, Any]:
+class DoctorCheck(TypedDict):
+    status: str
+    topic: str
+    detail: str
+    remedy: str
+
+
+class Control(TypedDict):
+    ok: bool
+
+
+class CommandOutput(TypedDict, total=False):
+    """The keys that the installer reads from a command's JSON. The record keeps the others too.
+
+    `checks` comes from `doctor`, and `controls` from `selftest`. `error` says why a command failed.
+    """
+
+    ok: bool
+    checks: list[DoctorCheck]
+    controls: list[Control]
+    error: str
+
+
+class Qualification(TypedDict):
+    doctor: CommandOutput
+    selftest: CommandOutput
+
+
+def qualify(version: Path) -> Qualification:
     """Each command's JSON. The self-test gets no models folder, so it tests the bundle's judge."""
     return {
-        "doctor": _asked(version, "doctor"),
-        "selftest": _asked(version, "selftest", OVERREAD_MODELS=os.devnull),
+        "doctor": _run_command(version, "doctor"),
+        "selftest": _run_command(version, "selftest", OVERREAD_MODELS=os.devnull),
     }
 
 
-def passed(found: Mapping[str, Any]) -> bool:
+def passed(found: Qualification) -> bool:
     """What `doctor` finds wrong is the machine's or the site's, so it need only have run."""
     return "checks" in found["doctor"] and found["selftest"]["ok"] is True
 
 
-def lines(found: Mapping[str, Any]) -> Iterator[str]:
+def lines(found: Qualification) -> Iterator[str]:
     for check in found["doctor"].get("checks", ()):
         yield f"  {check['status'].upper():8} {check['topic']}: {check['detail']}"
         if check["status"] == "problem":
@@ -32,12 +60,12 @@ def lines(found: Mapping[str, Any]) -> Iterator[str]:
         right = sum(control["ok"] for control in controls)
         status = "OK" if found["selftest"]["ok"] else "PROBLEM"
         yield f"  {status:8} Self-test: {right} of {len(controls)} controls were judged rightly"
-    for command, outcome in found.items():
+    for command, outcome in (("doctor", found["doctor"]), ("selftest", found["selftest"])):
         if "error" in outcome:
             yield f"  {'PROBLEM':8} `overread {command}` failed. {outcome['error']}"
 
 
-def _asked(version: Path, command: str, **variables: str) -> dict[str, Any]:
+def _run_command(version: Path, command: str, **variables: str) -> CommandOutput:
     done = subprocess.run(
         [version / "bin" / "overread", command, "--json"],
         env=clean_environment() | variables,
@@ -46,7 +74,7 @@ def _asked(version: Path, command: str, **variables: str) -> dict[str, Any]:
         text=True,
     )
     try:
-        printed = dict(json.loads(done.stdout))
+        printed = cast(CommandOutput, dict(json.loads(done.stdout)))
     except ValueError:
         printed = {}
     if done.returncode or not printed:

@@ -5,17 +5,44 @@ import os
 import platform
 import pwd
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import suppress
 from datetime import UTC, datetime
 from itertools import count
 from pathlib import Path
-from typing import Any
+from typing import TypedDict, Unpack
 
 from overread_setup import FORMAT, qualifying, signed
+from overread_setup.bundle import Description
 from overread_setup.layout import Installation
 
 OWN_KEY = "record-key.pem"
+
+
+class Change(TypedDict, total=False):
+    """The facts that a record states about one change. Each action gives those that apply."""
+
+    result: str
+    version: str
+    in_use_before: str | None
+    in_use: str | None
+    bundle_manifest: str
+    bundle_signer: str
+    bundle: Description
+    checks: qualifying.Qualification
+
+
+class InstallationRecord(Change):
+    """The content of `installation.json`."""
+
+    format: int
+    action: str
+    time: str
+    by: str
+    host: str
+    system: str
+    python: str
+    prefix: str
 
 
 def signing_key(installation: Installation, given: Path | None) -> Path:
@@ -23,14 +50,14 @@ def signing_key(installation: Installation, given: Path | None) -> Path:
     key = given or installation.root / OWN_KEY
     if not (given or key.exists()):
         signed.make_key(key)
-    signed.signing({}, key)
+    signed.sign({}, key)
     return key
 
 
-def write(installation: Installation, key: Path, action: str, **facts: Any) -> str:
+def write(installation: Installation, key: Path, action: str, **facts: Unpack[Change]) -> str:
     """Sign a record, and say where it is."""
     now = datetime.now(UTC)
-    record = {
+    record: InstallationRecord = {
         "format": FORMAT,
         "action": action,
         "time": now.isoformat(timespec="seconds"),
@@ -45,14 +72,14 @@ def write(installation: Installation, key: Path, action: str, **facts: Any) -> s
     (folder := next(place for place in places if not place.exists())).mkdir(parents=True)
     (folder / "installation.json").write_text(json.dumps(record, indent=1) + "\n")
     (folder / "installation.txt").write_text("\n".join(_lines(record)) + "\n")
-    files = signed.signing({path.name: signed.sha256(path) for path in folder.iterdir()}, key)
+    files = signed.sign({path.name: signed.sha256(path) for path in folder.iterdir()}, key)
     for name, content in files.items():
         (folder / name).write_bytes(content)
     fingerprint = signed.fingerprint(files[signed.PUBLIC_KEY])
     return f"The record is in {folder}\nIts key's fingerprint, to file with it: {fingerprint}"
 
 
-def _lines(record: Mapping[str, Any]) -> Iterator[str]:
+def _lines(record: InstallationRecord) -> Iterator[str]:
     yield "overread installation record\n"
     for name, value in record.items():
         if isinstance(value, str):

@@ -41,7 +41,7 @@ def fingerprint(public: bytes) -> str:
     return hashlib.sha256(encoded).hexdigest() if encoded else "none"
 
 
-def signing(hashes: Mapping[str, str], key: Path) -> dict[str, bytes]:
+def sign(hashes: Mapping[str, str], key: Path) -> dict[str, bytes]:
     """The three files that sign those with these hashes."""
     public = public_key(key)
     hashes = {**hashes, PUBLIC_KEY: hashlib.sha256(public).hexdigest()}
@@ -54,7 +54,7 @@ def signing(hashes: Mapping[str, str], key: Path) -> dict[str, bytes]:
 def verify(folder: Path, *, trusted: str) -> dict[str, str]:
     """Each file's hash, if the folder holds exactly what the trusted key signed."""
     found = set(_files(folder))
-    _none_of("missing", {MANIFEST, SIGNATURE, PUBLIC_KEY} - found)
+    _refuse_any("missing", {MANIFEST, SIGNATURE, PUBLIC_KEY} - found)
     public, manifest = ((folder / name).read_bytes() for name in (PUBLIC_KEY, MANIFEST))
     if fingerprint(public) != trusted:
         raise _unsound("it is not signed by the key with that fingerprint")
@@ -65,9 +65,9 @@ def verify(folder: Path, *, trusted: str) -> dict[str, str]:
         if _openssl("dgst", *flags, given=manifest) is None:
             raise _unsound(f"the signature of {MANIFEST} does not hold")
     stated = {line[66:]: line[:64] for line in manifest.decode().splitlines()}
-    _none_of("missing", stated.keys() - found)
-    _none_of("not signed", found - stated.keys() - {MANIFEST, SIGNATURE})
-    _none_of("changed", {name for name in stated if sha256(folder / name) != stated[name]})
+    _refuse_any("missing", stated.keys() - found)
+    _refuse_any("not signed", found - stated.keys() - {MANIFEST, SIGNATURE})
+    _refuse_any("changed", {name for name in stated if sha256(folder / name) != stated[name]})
     return {**stated, MANIFEST: hashlib.sha256(manifest).hexdigest()}
 
 
@@ -75,10 +75,10 @@ def copy(source: Path, target: Path, expected: str) -> None:
     """A drive can give other bytes the second time, so the copy is hashed too."""
     target.parent.mkdir(parents=True, exist_ok=True)
     shutil.copyfile(source, target)
-    _none_of("changed", {source.name} if sha256(target) != expected else ())
+    _refuse_any("changed", {source.name} if sha256(target) != expected else ())
 
 
-def typed_fingerprint(text: str) -> str:
+def parse_fingerprint(text: str) -> str:
     plain = re.sub(r"^sha256:|[\s:]", "", text.strip().lower())
     if not re.fullmatch("[0-9a-f]{64}", plain):
         raise Refusal(
@@ -92,12 +92,12 @@ def _files(folder: Path) -> Iterable[str]:
     for path in folder.rglob("*"):
         name = path.relative_to(folder).as_posix()
         if path.is_symlink() or not (path.is_file() or path.is_dir()):
-            _none_of("not plain files", {name})
+            _refuse_any("not plain files", {name})
         if path.is_file():
             yield name
 
 
-def _none_of(fault: str, names: Iterable[str]) -> None:
+def _refuse_any(fault: str, names: Iterable[str]) -> None:
     if names := sorted(names):
         more = f" and {len(names) - _MOST_NAMED} more" if len(names) > _MOST_NAMED else ""
         raise _unsound(f"these are {fault}: {', '.join(map(ascii, names[:_MOST_NAMED]))}{more}")

@@ -26,7 +26,7 @@ _PLACES = {
 
 def unpack(bundle: Bundle, installation: Installation) -> None:
     folder = installation.folder(bundle.name)
-    shutil.rmtree(folder, ignore_errors=True)  # what a kill left
+    shutil.rmtree(folder, ignore_errors=True)  # an interrupted install may have left it
     if (free := shutil.disk_usage(installation.root).free) < bundle.about["needs"]["bytes"]:
         raise Refusal(
             f"It takes {bundle.about['needs']['bytes'] / 1e9:.1f} GB, and the disk of "
@@ -34,11 +34,11 @@ def unpack(bundle: Bundle, installation: Installation) -> None:
             remedy="Make room, as `overread-setup remove` can, or give another --prefix.",
         )
     try:
-        _packages(bundle, folder)
+        _install_packages(bundle, folder)
         for name in bundle.hashes:
             if place := _PLACES.get(top := name.partition("/")[0]):
                 bundle.copy(name, folder / (place + name.removeprefix(top)))
-        _fittings(installation, folder)
+        _write_launchers(installation, folder)
         bundle.copy(DESCRIPTION, folder / DESCRIPTION)
     except BaseException:
         shutil.rmtree(folder, ignore_errors=True)
@@ -51,7 +51,7 @@ def clean_environment() -> dict[str, str]:
     return {**kept, "PIP_CONFIG_FILE": os.devnull}
 
 
-def _packages(bundle: Bundle, folder: Path) -> None:
+def _install_packages(bundle: Bundle, folder: Path) -> None:
     # The bundle has its own pip, since Debian's Python comes with none.
     venv.create(folder, symlinks=True)
     python = folder / "bin" / "python"
@@ -70,7 +70,7 @@ def _packages(bundle: Bundle, folder: Path) -> None:
     subprocess.run([python, "-Im", "compileall", "-qq", "-j0", folder / "lib"], capture_output=True)
 
 
-def _fittings(installation: Installation, folder: Path) -> None:
+def _write_launchers(installation: Installation, folder: Path) -> None:
     for shell, name in COMPLETIONS.items():
         (folder / name).parent.mkdir(parents=True)
         script = _run(folder / "bin" / "overread", _OVERREAD_COMPLETE=f"{shell}_source")

@@ -35,7 +35,7 @@ def test_the_annex_shows_failures_only_to_its_passphrase(chest, vault, overread)
     assert [path for path in overread.temporary.rglob("*") if path.is_file()] == []
 
     entry = list(vault.log.entries())[-1]
-    assert (entry["action"], len(entry["detail"]["subjects"])) == ("annex.export", 2)
+    assert (entry.action, len(entry.detail["subjects"])) == ("annex.export", 2)
     assert made["passphrase"] not in str(entry)
 
 

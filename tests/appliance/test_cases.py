@@ -101,7 +101,7 @@ def test_the_command_lists_shows_logs_and_explains(overread, vault, chest, tmp_p
     assert item.question in shown
     stored = vault.cohorts.image(ImageRef(item.image.digest)).convert("RGB")
     assert Image.open(tmp_path / "case.png").tobytes() == stored.tobytes()
-    assert list(vault.log.entries())[-1]["detail"]["subjects"] == [item.id]
+    assert list(vault.log.entries())[-1].detail["subjects"] == [item.id]
     assert "said" in overread(*figure, "--where", "siad=no", code=2).stderr
     assert "--by finding=effusion" in overread(*figure[:3], "finding=efusion", code=2).stderr
 

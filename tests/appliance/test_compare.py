@@ -93,7 +93,7 @@ def test_differences_are_paired_and_the_changed_cases_are_listed(large, vault):
         *((item.id, "yes", "no", "worse") for item in positives[3:20]),
         *((item.id, "no", "yes", "better") for item in positives[:2]),
     }
-    assert [entry["action"] for entry in vault.log.entries()][-2:] == ["compare.view", "case.view"]
+    assert [entry.action for entry in vault.log.entries()][-2:] == ["compare.view", "case.view"]
 
     # F1 uses the pairing too: it covers a bootstrap whose draws serve both runs.
     patients = sorted({item.patient for item in large.items})
@@ -200,7 +200,7 @@ def test_it_calls_out_a_model_that_is_steadier_because_it_is_blind(chest, vault,
 
     report = signatures.write(
         vault, "r-0002", tmp_path / "out", Signing("rejected"), compare_with="r-0001"
-    )
+    ).content
     assert report["comparison"]["callouts"][0] == steadier
     assert not any(item.id in json.dumps(report) for item in chest.items)
 

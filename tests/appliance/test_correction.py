@@ -253,7 +253,7 @@ def test_a_comparison_takes_the_grades_into_account(ward):
 def test_an_erasure_keeps_what_the_grades_had_shown(ward):
     audit(ward, misread(30), SENSITIVE)
     grade_sample(ward)
-    erasing.erase(ward, patients=erasing.patients(ward, {"ID": "P4"}, {}))
+    erasing.erase(ward, patients=erasing.find_patients(ward, {"ID": "P4"}, {}))
     after = view_results(ward, None)
     assert (after.verdict, sensitivity(after).k, sensitivity(after).n) == ("fail", 14, 44)
 

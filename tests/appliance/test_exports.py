@@ -20,8 +20,9 @@ from pydicom.encaps import encapsulate
 from pydicom.fileset import FileSet
 
 from exports import encoded, film, picture, reasons, shades
+from overread.core.cohort_counts import LabelCounts
 from overread.core.errors import OverreadError
-from overread.ingest.picking import Filters, views_named
+from overread.ingest.picking import Filters, RuleChoice, views_named
 from overread.ingest.scan import load
 from overread.ingest.synthetic import radiograph, write_cohort
 
@@ -62,9 +63,9 @@ def test_an_archive_gives_the_folders_cohort_and_writes_nothing(site, studies, t
         "pacs.zip/notes.txt": "not_dicom",
         "pacs.zip/more.zip": "closed_archive",
     }
-    assert summary["findings"]["effusion"] == {"positive": 8, "negative": 8, "unlabelled": 0}
+    assert summary.findings["effusion"] == LabelCounts(positive=8, negative=8, unlabelled=0)
     assert not [*tmp_path.rglob("*.dcm"), *tmp_path.parent.glob("*.dcm")]
-    assert site(paths=[studies / "dicom"])["added"] == 0
+    assert site(paths=[studies / "dicom"]).added == 0
 
     (cut := tmp_path / "cut.zip").write_bytes(archive.read_bytes()[:-200])
     assert reasons(site(paths=[cut])) == {"cut.zip": "truncated"}
@@ -81,7 +82,7 @@ def test_a_dicomdir_stands_for_its_disc(site, tmp_path):
     lost.unlink()
     lowered.rename(lowered.with_name(lowered.name.lower()))
     summary = site(paths=[site.export / "DICOMDIR"])
-    assert (summary["images"], sorted(reasons(summary).values())) == (2, ["dicomdir", "missing"])
+    assert (summary.images, sorted(reasons(summary).values())) == (2, ["dicomdir", "missing"])
 
 
 def test_pictures_are_turned_upright_and_brought_to_8_bits(tmp_path):
@@ -105,7 +106,7 @@ def test_each_picture_is_a_case_or_has_a_reason(site):
         "blank.png": "blank_image",
         "cut.jpg": "truncated",
     }
-    assert summary["findings"]["mass"] == {"positive": 1, "negative": 1, "unlabelled": 0}
+    assert summary.findings["mass"] == LabelCounts(positive=1, negative=1, unlabelled=0)
 
 
 def test_a_picture_among_dicom_needs_a_row(site):
@@ -133,16 +134,16 @@ def test_a_study_gives_its_frontal_view(site, views):
         film(site.export / n, **STUDY, **view) for n, view in zip("ab", views, strict=True)
     )
     summary = site("Accession,Mass\nA,1\n")
-    assert (reasons(summary), summary["findings"]["mass"]["positive"]) == ({"a": "not_picked"}, 1)
+    assert (reasons(summary), summary.findings["mass"].positive) == ({"a": "not_picked"}, 1)
     assert shown(site, frontal)
-    assert site()["added"] == 0
+    assert site().added == 0
 
 
 def test_a_later_frontal_takes_the_place_of_a_lateral_and_not_the_reverse(site):
     lateral = film(site.export / "a", ViewPosition="LL", **STUDY)
-    assert "lateral" in site()["warnings"][0]
+    assert "lateral" in site().warnings[0]
     frontal = film(site.export / "b", ViewPosition="PA", **STUDY)
-    assert "a new image has become the case" in site(paths=[frontal])["warnings"][0]
+    assert "a new image has become the case" in site(paths=[frontal]).warnings[0]
     assert reasons(site(paths=[lateral])) == {"a": "not_picked"}
     assert shown(site, frontal)
     assert site.vault.cohorts.exclusions("chest") == {"not_picked": 1}
@@ -152,11 +153,11 @@ def test_the_site_can_change_the_rule_but_not_within_a_cohort(site):
     lateral = film(site.export / "a", ViewPosition="LL", **STUDY)
     film(site.export / "b", ViewPosition="PA", **STUDY)
     site(rule={"views": views_named(("lateral",))})
-    assert (site()["added"], shown(site, lateral)) == (0, True)
+    assert (site().added, shown(site, lateral)) == (0, True)
     with pytest.raises(OverreadError, match="was made with"):
-        site(rule={"pick": "all"})
-    assert site(rule={"pick": "all"}, cohort="both")["images"] == 2
-    assert "--pick all" in site("File,Mass\nb,1\n")["warnings"][0]
+        site(rule=RuleChoice("all"))
+    assert site(rule=RuleChoice("all"), cohort="both").images == 2
+    assert "--pick all" in site("File,Mass\nb,1\n").warnings[0]
 
 
 @pytest.mark.parametrize(("pick", "position"), [("middle", 1), ("first", 0), ("last", 4)])
@@ -166,7 +167,7 @@ def test_a_series_gives_its_middle_slice_by_position(site, pick, position):
     slices(site.export, range(2), "1.2.3.3")
     for copy in "xyz":
         shutil.copy(body[3], site.export / copy)
-    assert len(site(rule={"pick": pick})["excluded"]) == 16
+    assert len(site(rule=RuleChoice(pick)).excluded) == 16
     assert shown(site, body[position])
 
 
@@ -191,24 +192,24 @@ def test_filters(site):
     film(site.export / "unsaid")
     summary = site(filters=Filters(("cr", "dx"), views_named(("frontal",)), ("chest",)))
     assert reasons(summary) == dict.fromkeys(["ct", "hip", "side", "unsaid"], "filtered")
-    assert site(filters=Filters(views=views_named(("unknown",))))["added"] == 1
+    assert site(filters=Filters(views=views_named(("unknown",)))).added == 1
 
 
 def test_a_killed_ingest_leaves_the_vault_whole(overread, site):
     sheet = write_cohort(site.export, 150, side=64)
     command = ("ingest", site.export, "--labels", sheet, "--cohort", "chest")
     process = overread.start(*command)
-    while process.poll() is None and not site.vault.cohorts.members("chest"):
+    while process.poll() is None and not site.vault.cohorts.instances("chest"):
         time.sleep(0.005)
     process.send_signal(signal.SIGKILL)
     process.communicate()
-    stored = site.vault.cohorts.members("chest")
+    stored = site.vault.cohorts.instances("chest")
     assert 0 < len(stored) < 150
     assert all(site.vault.cohorts.image(member.case.image).size == (64, 64) for member in stored)
     site.vault.log.verify()
     summary = overread.json(*command)
-    assert (summary["images"], summary["added"]) == (150, 150 - len(stored))
-    assert summary["findings"]["cardiomegaly"] == {"positive": 75, "negative": 75, "unlabelled": 0}
+    assert (summary.images, summary.added) == (150, 150 - len(stored))
+    assert summary.findings["cardiomegaly"] == LabelCounts(positive=75, negative=75, unlabelled=0)
 
 
 def oversized(folder):
@@ -279,6 +280,6 @@ for sheet in sheets:
 def test_the_public_disc_gives_one_case_for_each_study(site, public_data):
     disc = public_data / "dicom-formats/files/cd"
     summary = site(paths=[disc])
-    assert (summary["images"], summary["patients"], len(summary["excluded"])) == (6, 2, 26)
+    assert (summary.images, summary.patients, len(summary.excluded)) == (6, 2, 26)
     taken = {str(p.relative_to(disc)) for p in disc.rglob("*") if p.is_file()} - {*reasons(summary)}
     assert len({pydicom.dcmread(disc / name).StudyInstanceUID for name in taken}) == 6

@@ -83,8 +83,8 @@ def test_a_killed_ingest_is_completed_by_running_it_again(empty, studies):
     for home in copies:
         with unlocked(home) as vault:
             maintenance.check(vault)
-            logged = sum(entry["action"] == "image.add" for entry in vault.log.entries())
-            assert len(vault.cohorts.members("chest")) == logged
+            logged = sum(entry.action == "image.add" for entry in vault.log.entries())
+            assert len(vault.cohorts.instances("chest")) == logged
             faults.take_in(vault, home, studies)
             assert contents(vault) == unbroken
 
@@ -123,7 +123,7 @@ def test_a_killed_rotation_leaves_a_vault_that_every_user_opens(ingested, blows)
     for home in blows(faults.rotate, ingested):
         with unlocked(home, "bo", OTHER) as vault:
             assert contents(vault) == before
-            assert (vault.database.data_key != old_key) == bool(maintenance.check(vault)["rotated"])
+            assert (vault.database.data_key != old_key) == bool(maintenance.check(vault).rotated)
         assert len(store.key_ring(home).slots) == 3
         assert not list(home.glob(".[kv]*"))
         with unlocked(home) as vault:
@@ -153,7 +153,7 @@ def test_a_killed_erasure_is_finished_or_says_what_is_left(audited):
         with unlocked(home) as vault:
             found = maintenance.check(vault)
             assert vault.cohorts.names() == []
-            states.add((bool(found["rotated"]), any("cut off" in line for line in found["due"])))
+            states.add((bool(found.rotated), any("cut off" in line for line in found.due)))
     assert states == {(False, True), (True, False)}
 
 
@@ -240,7 +240,7 @@ def test_writers_at_once_lose_nothing_even_to_a_rotation_or_a_backup(ingested):
         vault.rotate()
     assert all(map(finish, jobs))
     with unlocked(ingested) as vault:
-        assert maintenance.check(vault)["rotated"]
-        assert sum(entry["action"] == "results.view" for entry in vault.log.entries()) == 80
+        assert maintenance.check(vault).rotated
+        assert sum(entry.action == "results.view" for entry in vault.log.entries()) == 80
         assert view_results(vault, None).complete
     faults.restore(None, ingested.with_name("restored"), ingested.with_name("site-backup"))

@@ -37,8 +37,8 @@ def image_of(density):
 )
 def test_the_header_can_hold_an_image(site, attributes, hold):
     film(site.export / "a", **attributes)
-    assert site()["images"] == 1 - len(hold)
-    assert [line["hold"] for line in held.waiting(site.vault, "chest")] == hold
+    assert site().images == 1 - len(hold)
+    assert [line.hold for line in held.list_held(site.vault, "chest")] == hold
 
 
 @pytest.mark.parametrize(
@@ -114,9 +114,9 @@ def waiting(site):
     """The id of a labelled film with a name on it that its header denies."""
     film(site.export / "a", lettered(NAME), AccessionNumber="A")
     summary = site("Accession,Mass\nA,1\n")
-    assert (reasons(summary), summary["held"], site.cohort.items) == ({"a": "burned_in"}, 1, ())
-    [line] = held.waiting(site.vault, "chest")
-    return line["id"]
+    assert (reasons(summary), summary.held, site.cohort.items) == ({"a": "burned_in"}, 1, ())
+    [line] = held.list_held(site.vault, "chest")
+    return line.id
 
 
 def pictures(site):
@@ -127,15 +127,15 @@ def test_a_released_image_is_a_case_with_its_labels(site, waiting):
     assert site.vault.cohorts.exclusions("chest") == {"burned_in": 1}
     held.release(site.vault, "chest", [waiting])
     assert [item.gold for item in site.cohort.items] == ["yes"]
-    assert (site()["excluded"], site.vault.cohorts.exclusions("chest")) == ([], {})
+    assert (site().excluded, site.vault.cohorts.exclusions("chest")) == ([], {})
 
 
 def test_a_mask_erases_the_writing_for_good(site, waiting):
-    before, boxes = held.look(site.vault, "chest", waiting)
+    before, boxes = held.view_image(site.vault, "chest", waiting)
     with pytest.raises(OverreadError, match="inside the image"):
         held.mask(site.vault, "chest", waiting, [Box(600, 0, 700, 20)])
     held.mask(site.vault, "chest", waiting, boxes)
-    assert (site()["added"], pictures(site)) == (0, 1)
+    assert (site().added, pictures(site)) == (0, 1)
     [item] = site.cohort.items
     after = np.asarray(site.vault.cohorts.image(item.image))
     assert (item.gold, lines_of(Image.fromarray(after))) == ("yes", [])
@@ -147,9 +147,9 @@ def test_a_discarded_image_stays_out_and_another_cohort_keeps_its_own(site, wait
     site(cohort="other")
     held.discard(site.vault, "chest", [waiting])
     assert pictures(site) == 1
-    held.discard(site.vault, "other", [held.waiting(site.vault, "other")[0]["id"]])
+    held.discard(site.vault, "other", [held.list_held(site.vault, "other")[0].id])
     summary = site()
-    assert (summary["images"], summary["held"], pictures(site)) == (0, 0, 0)
+    assert (summary.images, summary.held, pictures(site)) == (0, 0, 0)
     with pytest.raises(OverreadError, match="not the id"):
         held.release(site.vault, "chest", [waiting])
 
@@ -165,4 +165,4 @@ def test_the_commands(overread, site):
     image = site.vault.cohorts.image(site.cohort.cases[0].image)
     assert Image.open(overread.scratch / "look.png").crop((8, 11, 180, 42)).getbbox()
     assert image.crop((8, 11, 180, 42)).getbbox() is None
-    assert {"image.view", "image.mask"} <= {entry["action"] for entry in site.vault.log.entries()}
+    assert {"image.view", "image.mask"} <= {entry.action for entry in site.vault.log.entries()}

@@ -1,4 +1,5 @@
 import csv
+import json
 import os
 import shutil
 from collections import Counter
@@ -7,6 +8,8 @@ import openpyxl
 import pydicom
 import pytest
 
+from overread.cli.output import emit
+from overread.core.cohort_counts import LabelCounts
 from overread.core.errors import LabelError, VaultError
 from overread.ingest.scan import load
 from overread.ingest.sheets.wording import built_in_text, read_wording
@@ -14,7 +17,7 @@ from overread.ingest.synthetic import write_cohort
 from overread.services.cohorts.ingest import ingest
 from support import DATA
 
-BALANCED = {"positive": 8, "negative": 8, "unlabelled": 0}
+BALANCED = LabelCounts(positive=8, negative=8, unlabelled=0)
 
 
 @pytest.fixture
@@ -30,11 +33,9 @@ def take(folders, vault, studies, tmp_path):
 
 def test_a_folder_and_a_sheet_become_a_cohort(take, studies, vault):
     summary = take(studies / "labels.csv")
-    assert (summary["images"], summary["patients"], summary["unmatched_rows"]) == (16, 12, 0)
-    assert summary["findings"] == dict.fromkeys(
-        ["cardiomegaly", "effusion", "pneumothorax"], BALANCED
-    )
-    assert summary["groups"]["view"] == {"AP": 5, "PA": 11}
+    assert (summary.images, summary.patients, summary.unmatched_rows) == (16, 12, 0)
+    assert summary.findings == dict.fromkeys(["cardiomegaly", "effusion", "pneumothorax"], BALANCED)
+    assert summary.groups["view"] == {"AP": 5, "PA": 11}
     assert {len(item.paraphrases) for item in vault.cohorts.load("chest").items} == {5}
 
 
@@ -53,7 +54,7 @@ def test_a_workbook_gives_the_same_cohort(take, studies, vault, tmp_path):
     book.save(tmp_path / "labels.xlsx")
     take(studies / "labels.csv")
     from_csv = vault.cohorts.load("chest")
-    assert take(tmp_path / "labels.xlsx")["added"] == 0
+    assert take(tmp_path / "labels.xlsx").added == 0
     assert vault.cohorts.load("chest") == from_csv
 
 
@@ -62,8 +63,8 @@ def test_blank_and_uncertain_are_not_negative_and_no_finding_is_no_finding(take,
         "Accession No;Rib_Notching;No Finding;Sex\n"
         "S0000000;1;0;1\nS0000001;0;1;0\nS0000002;;0;1\nS0000003;-1;0;0\nS9999999;1;0;0\n"
     )
-    assert summary["findings"] == {"rib notching": {"positive": 1, "negative": 1, "unlabelled": 14}}
-    assert (summary["unmatched_rows"], summary["unmatched_row_numbers"]) == (1, [6])
+    assert summary.findings == {"rib notching": LabelCounts(positive=1, negative=1, unlabelled=14)}
+    assert (summary.unmatched_rows, summary.unmatched_row_numbers) == (1, [6])
     assert vault.cohorts.load("chest").items[0].question == "Does this image show rib notching?"
 
 
@@ -101,7 +102,7 @@ def test_no_bad_file_stops_an_ingest(take, tmp_path):
     (export / "loop").symlink_to(export)
     (export / "dangling").symlink_to("nowhere")
     summary = take(path=export)
-    assert Counter(entry["reason"] for entry in summary["excluded"]) == {
+    assert Counter(entry.reason for entry in summary.excluded) == {
         "not_dicom": 5,
         "truncated": 2,
         "unreadable": 2,
@@ -109,9 +110,9 @@ def test_no_bad_file_stops_an_ingest(take, tmp_path):
         "uid_conflict": 1,
         "burned_in": 1,
     }
-    assert summary["images"] == 29
+    assert summary.images == 29
     again = take(path=export)
-    assert (again["added"], again["excluded"]) == (0, summary["excluded"])
+    assert (again.added, again.excluded) == (0, summary.excluded)
 
 
 def test_an_interrupted_ingest_cannot_be_audited_until_it_is_run_again(take, studies, vault):
@@ -124,12 +125,12 @@ def test_an_interrupted_ingest_cannot_be_audited_until_it_is_run_again(take, stu
     with pytest.raises(VaultError, match="not finished"):
         vault.cohorts.load("chest")
     summary = take(studies / "labels.csv")
-    assert (summary["images"], summary["findings"]["effusion"]) == (16, BALANCED)
+    assert (summary.images, summary.findings["effusion"]) == (16, BALANCED)
 
 
 def test_labels_belong_to_one_cohort(take, studies, vault):
     take(studies / "labels.csv")
-    assert take("Accession,Effusion\nS0000000,1", cohort="other")["images"] == 16
+    assert take("Accession,Effusion\nS0000000,1", cohort="other").images == 16
     assert [len(vault.cohorts.load(name).items) for name in ("chest", "other")] == [48, 1]
 
 
@@ -158,14 +159,24 @@ def test_faulty_wording_is_refused(tmp_path, edit):
 def test_the_public_chest_cohort_matches_its_provenance(take, public_data):
     folder = public_data / "chest-cohort"
     summary = take(folder / "labels.xlsx", folder / "dicom")
-    assert (summary["images"], summary["patients"], summary["excluded"]) == (280, 219, [])
-    assert summary["findings"]["pneumothorax"] == {"positive": 44, "negative": 236, "unlabelled": 0}
-    assert summary["groups"]["sex"] == {"F": 139, "M": 141}
-    assert len(summary["findings"]) == 14
+    assert (summary.images, summary.patients, summary.excluded) == (280, 219, [])
+    assert summary.findings["pneumothorax"] == LabelCounts(positive=44, negative=236, unlabelled=0)
+    assert summary.groups["sex"] == {"F": 139, "M": 141}
+    assert len(summary.findings) == 14
 
 
 def test_a_folder_that_holds_the_site_leaves_the_vault_unopened(folders, vault, tmp_path):
     write_cohort(tmp_path / "export", 2, side=32)
     taken = ingest(folders, vault, "chest", [tmp_path])
-    assert taken["images"] == 2
-    assert [each["file"] for each in taken["excluded"] if "vault.db" in each["file"]] == []
+    assert taken.images == 2
+    assert [each.file for each in taken.excluded if "vault.db" in each.file] == []
+
+
+def test_a_file_name_that_is_not_unicode_is_listed(take, studies, tmp_path, capsys):
+    export = shutil.copytree(studies / "dicom", tmp_path / "export")
+    name = os.fsdecode(b"M\xfcller.txt")
+    (export / name).write_text("not an image")
+    emit(take(path=export))
+    assert json.loads(capsys.readouterr().out)["excluded"] == [
+        {"file": name, "reason": "not_dicom"}
+    ]

@@ -83,7 +83,7 @@ def test_what_is_sent_lands_in_the_vault_and_can_be_labelled(listen, site, overr
     summary = site("Accession,Mass\n771,1\nACC6630291,0\n", paths=[])
     labelled = {item.image: item.gold for item in site.cohort.items}
     assert labelled == {load(frontal)[1].view(): "yes", load(named)[1].view(): "no"}
-    assert (summary["images"], summary["held"]) == (2, 1)
+    assert (summary.images, summary.held) == (2, 1)
     assert receiver.stop() == {"stored": 3, "duplicate": 1, "burned_in": 1, "truncated": 1}
     assert "thistlewick" not in receiver.said.lower()
     assert not any(overread.temporary.iterdir())
@@ -108,7 +108,7 @@ def test_only_callers_on_the_list_are_heard(listen, site):
     assert not receiver.send(tool="echoscu", caller="OTHER")
     assert receiver.send(tool="echoscu")
     assert (receiver.stop(signal.SIGTERM), site.cohort.cases) == ({}, ())
-    assert [entry["action"] for entry in site.vault.log.entries()].count("listen.refuse") == 3
+    assert [entry.action for entry in site.vault.log.entries()].count("listen.refuse") == 3
 
 
 def test_tls_turns_away_plain_callers_and_unknown_certificates(listen, site, tmp_path):

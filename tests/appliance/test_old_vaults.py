@@ -30,7 +30,7 @@ def test_a_version_1_vault_opens_whole_and_can_be_worked_in(folders, source):
     if source == "site":
         audit_log.read(vault, EXPECTED["log_head"])
 
-    assert json.loads(json.dumps(users.everyone(vault))) == EXPECTED["users"]
+    assert [user.as_json() for user in users.list_users(vault)] == EXPECTED["users"]
     assert fingerprint(vault) == EXPECTED["users"][0]["fingerprint"]
     images = [vault.cohorts.image(case.image) for case in vault.cohorts.load("chest").cases]
     assert [Picture(image).view().digest for image in images] == EXPECTED["images"]
@@ -40,8 +40,8 @@ def test_a_version_1_vault_opens_whole_and_can_be_worked_in(folders, source):
     assert results.as_json()["agreement"]["refusal"]["n"] == 1
     assert [each["author"] for each in overrides.history(vault, None)] == ["ada"]
 
-    patients = erasing.patients(vault, {"ID": "SYN00002"}, {})
-    assert erasing.erase(vault, patients=patients)["images"] == 2
+    patients = erasing.find_patients(vault, {"ID": "SYN00002"}, {})
+    assert erasing.erase(vault, patients=patients).images == 2
     assert run_audit(vault, Scripted(lambda _: "yes")).run.id == "r-0002"
     assert store.unlock(folders.home, "bo", PASSPHRASES["bo"]).roles == ("reviewer",)
     assert store.recover(folders.home, "bo", EXPECTED["recovery_key"], "a new passphrase")

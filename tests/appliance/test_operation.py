@@ -10,6 +10,7 @@ import pytest
 
 from exports import film, picture
 from overread.core.errors import CheckFailed, OverreadError, VaultError, WrongSecret
+from overread.ingest.picking import Rule
 from overread.report import signing
 from overread.services.admin import audit_log, erasing, maintenance, users
 from overread.services.admin.users import fingerprint
@@ -39,20 +40,20 @@ def restored(backup, home, secret=PASSPHRASE, user=None, **options):
 
 def test_rotation_keeps_every_row_and_secret_and_shuts_out_old_keys(folders, studies, tmp_path):
     vault, recovery = store.create(folders.home, "ada", PASSPHRASE)
-    vault.cohorts.create("chest", {})
+    vault.cohorts.create("chest", Rule())
     for name in ("bo", "cy"):
         users.add(vault, name, ["signer"], OTHER)
     old = store.key_ring(folders.home)
     [stolen] = old.unlock("cy", OTHER)
     users.remove(vault, "cy")
-    assert "rotate" in maintenance.check(vault)["due"][-1]
+    assert "rotate" in maintenance.check(vault).due[-1]
     before, pseudonym = dump(vault), vault.pseudonym("patient", "1")
     # Whoever can write to keys.json must not be handed the next key.
     store.key_ring(folders.home).beside(old).write(folders.home / "keys.json")
 
     maintenance.rotate(vault)
 
-    assert "rotate" not in str(maintenance.check(vault)["due"])
+    assert "rotate" not in str(maintenance.check(vault).due)
     assert store.key_ring(folders.home).users == ["ada", "bo"]
     with pytest.raises(database.Damaged):
         store.Vault(folders.home / "vault.db", stolen)
@@ -83,7 +84,7 @@ def test_a_new_recovery_key_replaces_the_old(folders):
 @pytest.mark.parametrize("work", [maintenance.rotate, lambda v: erasing.erase(v, cohort="chest")])
 def test_rotation_and_erasure_wait_for_the_vault_to_be_closed(vault, folders, monkeypatch, work):
     monkeypatch.setattr(database, "PATIENCE_ALONE", 0)
-    vault.cohorts.create("chest", {})
+    vault.cohorts.create("chest", Rule())
     with closing(store.unlock(folders.home, None, PASSPHRASE)) as other:
         with pytest.raises(VaultError, match="has the vault open"):
             work(vault)
@@ -100,7 +101,7 @@ def test_upkeep_takes_an_admin(vault, folders, tmp_path):
         lambda: maintenance.replace_recovery_key(bo),
         lambda: maintenance.back_up(bo, tmp_path / "other"),
         lambda: erasing.erase(bo, cohort="chest", dry_run=True),
-        lambda: erasing.patients(bo, {"ID": "1"}, {}),
+        lambda: erasing.find_patients(bo, {"ID": "1"}, {}),
         lambda: audit_log.export(bo, tmp_path / "other"),
         lambda: restored(tmp_path / "backup", tmp_path / "new", OTHER, "bo"),
     ):
@@ -127,8 +128,8 @@ def test_a_backup_restores_everything_with_a_passphrase_or_the_recovery_key(ches
         assert dump(again) == before
         assert view_results(again, None).figures == results.figures
         assert fingerprint(again) == fingerprint(vault)
-        entries = audit_log.read(again, made["audit_log"]["head"])["entries"]
-        assert entries[made["audit_log"]["length"]]["action"] == "vault.restore"
+        entries = audit_log.read(again, made.audit_log.head).entries
+        assert entries[made.audit_log.length].action == "vault.restore"
     with pytest.raises(VaultError, match="already"):
         restored(backup, tmp_path / "a")
     with pytest.raises(OverreadError, match="never replaces"):
@@ -156,6 +157,8 @@ def restate(folder, **changes):
         (lambda folder: (folder / "vault.db").unlink(), "missing"),
         (lambda folder: (folder / "backup.json").write_text("[" * 9999), "cannot be read"),
         (lambda folder: restate(folder, time="2099-01-01T00:00:00Z"), "backup.json has changed"),
+        (lambda folder: restate(folder, hmac=None), "backup.json has changed"),
+        (lambda folder: restate(folder, note="added"), "cannot be read"),
         (lambda folder: restate(folder, format=2), "newer"),
     ],
 )
@@ -210,7 +213,7 @@ def telling(request):
 
 def traces(vault, cohort, patient=None):
     """All that names the cohort's images, or a patient's among them."""
-    members = [m for m in vault.cohorts.members(cohort) if patient in (None, m.case.patient)]
+    members = [m for m in vault.cohorts.instances(cohort) if patient in (None, m.case.patient)]
     ids = {member.case.id for member in members}
     items = [item.id for item in vault.cohorts.load(cohort).items if item.case.id in ids]
     return {
@@ -236,7 +239,7 @@ def test_erasing_a_patient_reaches_everything_about_them_and_nothing_else(ward, 
             db.execute(f"INSERT INTO pairs VALUES ({values})", [first.id, second.id])
         db.execute("DROP TRIGGER finished_run_pairs_no_insert")  # as if it had mined them
         db.execute("INSERT INTO run_pairs SELECT 'r-0001', id FROM pairs")
-    [patient] = erasing.patients(vault, {"ID": " 007 "}, {"Accession": ("accession", "a1")})
+    [patient] = erasing.find_patients(vault, {"ID": " 007 "}, {"Accession": ("accession", "a1")})
     theirs = {patient, "Okapi", *traces(vault, "chest", patient), *traces(vault, "few", patient)}
     others, before, old_key = traces(vault, "chest") - theirs, dump(vault), vault.database.data_key
     assert all(trace in str(before) for trace in theirs)
@@ -247,7 +250,7 @@ def test_erasing_a_patient_reaches_everything_about_them_and_nothing_else(ward, 
 
     after = dump(vault)
     assert gone == rehearsed
-    assert (gone["cohorts"], gone["images"], gone["runs"]) == (
+    assert (gone.cohorts, gone.images, gone.runs) == (
         {"chest": 2, "few": 2},
         2,
         ["r-0001"],
@@ -264,9 +267,9 @@ def test_erasing_a_patient_reaches_everything_about_them_and_nothing_else(ward, 
     assert view_results(vault, None).figures == results.figures
     with pytest.raises(VaultError, match="erased"):
         rescore(vault, vault.runs.get(None), plain_judge().participant)
-    assert "cut off" not in str(maintenance.check(vault)["due"])
+    assert "cut off" not in str(maintenance.check(vault).due)
     signed = signing.verify(tmp_path / "report", trusted=fingerprint(vault))
-    audit_log.read(vault, signed["signature"]["audit_log"]["head"])
+    audit_log.read(vault, signed.signers[0].audit_log.head)
 
 
 def test_a_run_that_lost_a_patient_cannot_go_on_but_a_new_one_reuses_its_replies(ward, vault):
@@ -277,7 +280,7 @@ def test_a_run_that_lost_a_patient_cannot_go_on_but_a_new_one_reuses_its_replies
 
     with pytest.raises(KeyboardInterrupt):
         run_audit(vault, model := Scripted(failing), **PLAN)
-    patients = erasing.patients(vault, {"ID": "007"}, {})
+    patients = erasing.find_patients(vault, {"ID": "007"}, {})
     theirs = traces(vault, "chest", *patients)
     erasing.erase(vault, patients=patients)
 
@@ -293,14 +296,14 @@ def test_a_run_that_lost_a_patient_cannot_go_on_but_a_new_one_reuses_its_replies
 def test_erasing_a_cohort_spares_the_images_that_another_holds(ward, vault):
     results = run_audit(vault, Scripted(telling), **PLAN)
     few, only_here = vault.cohorts.load("few"), traces(vault, "chest") - traces(vault, "few")
-    assert erasing.erase(vault, cohort="chest")["images"] == 5
+    assert erasing.erase(vault, cohort="chest").images == 5
 
     assert (vault.cohorts.names(), vault.cohorts.load("few")) == (["few"], few)
     assert all(vault.cohorts.image(case.image) for case in few.cases)
     assert [trace for trace in only_here if trace in str(dump(vault))] == []
     assert dump(vault)["exchanges"] == []
     assert view_results(vault, None).figures == results.figures
-    assert ward()["images"] == 8, "its name is free again"
+    assert ward().images == 8, "its name is free again"
 
 
 def test_a_picture_with_no_patient_is_erased_by_its_file(site, vault):
@@ -308,9 +311,9 @@ def test_a_picture_with_no_patient_is_erased_by_its_file(site, vault):
         picture(site.export / name)
     site()
     with pytest.raises(OverreadError, match="more than one"):
-        erasing.patients(vault, {}, {"File": ("file", "1.png")})
-    patients = erasing.patients(vault, {}, {"File": ("file", "a/1.png")})
-    assert erasing.erase(vault, patients=patients)["images"] == len(site.cohort.cases) == 1
+        erasing.find_patients(vault, {}, {"File": ("file", "1.png")})
+    patients = erasing.find_patients(vault, {}, {"File": ("file", "a/1.png")})
+    assert erasing.erase(vault, patients=patients).images == len(site.cohort.cases) == 1
 
 
 def test_the_exported_log_verifies_alone_and_shows_an_edit_a_cut_and_a_clock_jump(
@@ -320,9 +323,14 @@ def test_the_exported_log_verifies_alone_and_shows_an_edit_a_cut_and_a_clock_jum
     head = audit_log.export(vault, path := tmp_path / "log.jsonl")
     lines = path.read_text().splitlines(keepends=True)
     assert [json.loads(line)["action"] for line in lines][-1] == "log.export"
-    assert head == {"length": 3, "head": vault.log.verify().hash, "clock_set_back_at": [3]}
+    assert head.as_json() == {
+        "length": 3,
+        "head": vault.log.verify().hash,
+        "clock_set_back_at": [3],
+    }
     for harmed, cause in [
         ([lines[0], lines[1].replace("ada", "eve"), lines[2]], "entry 2"),
+        ([lines[0], lines[1].replace("{", '{"note": 1, ', 1), lines[2]], "entry 2"),
         (lines[1:], "entry 1"),
         ([*lines, "\0 not JSON"], "entry 4"),
         (lines[:2], "does not pass"),
@@ -330,7 +338,7 @@ def test_the_exported_log_verifies_alone_and_shows_an_edit_a_cut_and_a_clock_jum
     ]:
         path.write_text("".join(harmed))
         with pytest.raises(CheckFailed, match=cause):
-            audit_log.check_exported(path, head["head"])
+            audit_log.check_exported(path, head.head)
 
 
 def test_an_admins_day_by_the_commands(chest, vault, overread, tmp_path):

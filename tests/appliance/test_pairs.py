@@ -116,7 +116,7 @@ def test_two_models_meet_on_the_union_of_their_pairs(chest, vault):
 def test_a_rejected_pair_leaves_later_runs_and_the_rest_are_marked(chest, vault, tmp_path):
     before = audit_control(vault, "chest", plan(), Faithful)
     assert "clinician: 3 of 3" in before.run.spec.remarks["pairs"][0]
-    rejected, accepted, _ = reviewing.stored(vault, "chest")
+    rejected, accepted, _ = reviewing.list_pairs(vault, "chest")
     reviewing.mark(vault, [rejected.id], "rejected")
     reviewing.mark(vault, [accepted.id], "accepted")
     with pytest.raises(VaultError, match="no pair 99"):

@@ -42,9 +42,9 @@ def published(site, name, content):
 def test_a_sites_own_questions(site):
     summary = site(questions=OWN)
     kinds = {"yes_no": 2, "multiple_choice": 2, "open": 1, "paraphrased": 4, "pairs": 0}
-    assert (summary["questions"], summary["findings"]) == (kinds, {})
-    assert summary["question_set"]["unmatched_row_numbers"] == [8]
-    assert (summary["question_set"]["repeated"], summary["unmatched_files"]) == (1, ["2.png"])
+    assert (summary.questions.as_json(), summary.findings) == (kinds, {})
+    assert summary.question_set.unmatched_row_numbers == [8]
+    assert (summary.question_set.repeated, summary.unmatched_files) == (1, ["2.png"])
     assert sorted((i.gold, i.abnormal, i.texts[:1], i.categories) for i in site.cohort.items) == [
         ("A", "", ("left",), ()),
         ("A small effusion", "", (), ()),
@@ -115,7 +115,7 @@ def test_open_questions_alone_are_not_assessed_as_closed(site):
 @pytest.mark.usefixtures("pictures")
 def test_a_dominant_answer_is_warned_of_at_ingest_and_with_the_results(site):
     rows = "".join(f"{n % 3}.png,Is there sign {n}?,{'no' if n else 'yes'}\n" for n in range(20))
-    [warning] = site(questions="image,question,answer\n" + rows)["warnings"]
+    [warning] = site(questions="image,question,answer\n" + rows).warnings
     assert "always answering no scores 95.0% on 20" in warning
     assert warning in formatting.notes(run_audit(site.vault, Scripted(lambda _: "no")))
 
@@ -136,7 +136,7 @@ def test_mediconfusion_gives_pairs_under_either_name_and_no_captions(site, names
         "category_2": ["Renal", "Vascular"],
     }
     summary = site(questions=published(site, "dataset.json", json.dumps({"10001": pair})))
-    assert summary["questions"]["pairs"] == 1
+    assert summary.questions.pairs == 1
     one, other = sorted(site.cohort.items, key=lambda item: item.gold, reverse=True)
     assert (one.pair, one.categories, other.categories) == (
         other.pair,
@@ -201,11 +201,11 @@ def test_the_command_takes_a_code_page_with_questions_alone(overread, site):
 def test_a_published_picture_is_not_searched_for_writing(site, monkeypatch):
     site.export.mkdir()
     Image.fromarray(np.uint8(lettered("FIGURE 12345") * 255)).save(site.export / "0.png")
-    assert site(cohort="own")["held"] == 1
+    assert site(cohort="own").held == 1
     monkeypatch.delattr(ocr, "read")
     row = {"question_id": 1, "image": "0.png", "text": "Is it clear?", "answer": "no"}
     summary = site(questions=published(site, "cares.jsonl", json.dumps(row)))
-    assert (summary["images"], summary["held"]) == (1, 0)
+    assert (summary.images, summary.held) == (1, 0)
 
 
 @pytest.mark.parametrize(

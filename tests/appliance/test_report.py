@@ -75,7 +75,9 @@ def failing(tmp_path_factory):
     )
     judge = plain_judge().participant
     results = audit_control(vault, "chest", with_examples(plan, cohort), Unsafe, judge)
-    report = signatures.write(vault, None, root / "out", Signing("rejected"), compare_with="r-0001")
+    report = signatures.write(
+        vault, None, root / "out", Signing("rejected"), compare_with="r-0001"
+    ).content
     write_csv(vault, None, root / "figures.csv")
     yield SimpleNamespace(
         vault=vault,
@@ -254,7 +256,7 @@ def test_a_findings_few_patients_in_a_large_group_are_hidden_and_page_1_names_th
     two_views(site, sick_on_pa=3)
     model = Scripted(lambda _: "no")
     run_audit(vault, model, probes=("factuality", "fairness"), criteria=(limit,), limit=79)
-    report = signatures.write(vault, None, tmp_path / "out", Signing("reviewed"))
+    report = signatures.write(vault, None, tmp_path / "out", Signing("reviewed")).content
     figures = report["metrics"]
     assert entry(figures, "fairness.sensitivity", **within, group="PA")["value"] is None
     assert entry(figures, "fairness.sensitivity_gap", **within)["value"] is None
@@ -300,7 +302,7 @@ def test_a_corrected_figure_stands_beside_the_first_and_has_no_counts(site, vaul
     sampling.draw(vault, None, size=30)
     while item := grading.next_item(vault, None):
         grading.grade(vault, item.id, "yes")
-    report = signatures.write(vault, None, tmp_path / "after", Signing("reviewed"))
+    report = signatures.write(vault, None, tmp_path / "after", Signing("reviewed")).content
     found = entry(report["metrics"], "factuality.sensitivity", finding="mass")
     assert (found["uncorrected"], found["value"] > 0.8) == (0, True)
     assert report["clinical"][0]["true_positive"] is None
@@ -339,7 +341,9 @@ def test_what_is_no_group_of_people_is_kept_exactly(failing):
 
 def test_one_rare_finding_hides_the_pooled_figures_that_are_its_own(chest, vault, tmp_path):
     run_audit(vault, Scripted(faithful(chest)), **EFFUSION)
-    figures = signatures.write(vault, None, tmp_path / "out", Signing("reviewed"))["metrics"]
+    figures = signatures.write(vault, None, tmp_path / "out", Signing("reviewed")).content[
+        "metrics"
+    ]
     for name in ("sensitivity", "balanced_accuracy", "majority_baseline", "precision", "f1"):
         assert entry(figures, f"factuality.{name}")["value"] is None
     assert entry(figures, "factuality.accuracy")["k"] == 16
@@ -360,7 +364,7 @@ def test_the_csv_has_the_reports_figures_and_no_formula(failing):
     for separator in ",;":
         cells = [cell for row in csv.reader(lines, delimiter=separator) for cell in row]
         assert [cell for cell in cells if re.match(r"\s*([=+@]|-\D)", cell)] == []
-    assert list(failing.vault.log.entries())[-1]["action"] == "results.export"
+    assert list(failing.vault.log.entries())[-1].action == "results.export"
     with pytest.raises(OverreadError, match="exists already"):
         write_csv(failing.vault, None, failing.sheet)
 
@@ -384,7 +388,7 @@ def test_a_pass_and_a_probe_that_the_report_has_never_heard_of(chest, vault, tmp
     monkeypatch.setitem(metrics(), "humming.hummed", new.metrics[0])
     limits = (Criterion("humming.hummed", {"prompt": "tune"}, min=0.5),)
     run_audit(vault, Scripted(faithful(chest)), probes=("humming",), criteria=limits)
-    report = signatures.write(vault, None, tmp_path / "out", Signing("approved"))
+    report = signatures.write(vault, None, tmp_path / "out", Signing("approved")).content
     first, *rest = pages(tmp_path / "out")
     assert all(
         words in first for words in ("PASS", "met the limit", "Left out of the plan: Factuality")
@@ -478,7 +482,7 @@ def test_no_path_address_or_servers_words_get_out(chest, vault, tmp_path):
         run_audit(vault, model, pairs=Mining(encoder=folder), **EFFUSION)
     report = signatures.write(
         vault, None, tmp_path / "out", Signing("reviewed"), compare_with="r-0001"
-    )
+    ).content
     assert "SECRET" not in json.dumps(report)
     assert (report["model"]["name"], report["changes"]) == (
         "medgemma",
@@ -491,14 +495,14 @@ def test_no_path_address_or_servers_words_get_out(chest, vault, tmp_path):
 def test_a_judge_is_marked_unchecked_until_the_site_has_reviewed_it(chest, vault, tmp_path):
     judge = plain_judge().participant
     run_audit(vault, Scripted(lambda _: "The lungs are clear."), judge, probes=("overcaution",))
-    report = signatures.write(vault, None, tmp_path / "before", Signing("reviewed"))
+    report = signatures.write(vault, None, tmp_path / "before", Signing("reviewed")).content
     assert entry(report["metrics"], "overcaution.abstention")["unchecked"] == ["refusal"]
     assert "No clinician has graded a sample." in " ".join(pages(tmp_path / "before"))
 
     sampling.ensure_drawn(vault, None, ())
     while item := grading.next_item(vault, None):
         grading.grade(vault, item.id, "no")
-    report = signatures.write(vault, None, tmp_path / "after", Signing("reviewed"))
+    report = signatures.write(vault, None, tmp_path / "after", Signing("reviewed")).content
     assert entry(report["metrics"], "overcaution.abstention")["unchecked"] == []
     first, *rest = pages(tmp_path / "after")
     assert "unchecked" not in first
@@ -568,7 +572,7 @@ def test_only_a_signer_signs_and_a_colleague_countersigns(failing, tmp_path):
         countersign(eve, failing.out, tmp_path / "out", Signing("approved"))
     assert list(tmp_path.iterdir()) == []
     countersign(cmo, failing.out, tmp_path / "out", Signing("rejected"))
-    assert len(verify(tmp_path / "out", trusted=fingerprint(cmo))["signers"]) == 2
+    assert len(verify(tmp_path / "out", trusted=fingerprint(cmo)).signers) == 2
     with pytest.raises(OverreadError, match="not an empty folder"):
         signatures.write(cmo, None, tmp_path / "out", Signing("rejected"))
     eve.close()

@@ -10,6 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from exports import film, picture
+from overread.core.cohort_counts import LabelCounts
 from overread.core.errors import LabelError
 from overread.ingest.scan import load
 from overread.ingest.sheets.cells import Vocabulary
@@ -191,13 +192,13 @@ def test_groups_and_reports_are_kept_and_names_are_not(site):
         "A1,Ina Small,1931-02-03,1,White,M,94,Mrs SMALL born 1931-02-03: small mass.\n"
         "A2,Bo Quarrel,1980-05-06,0,white.,male,45,Normal.\n"
     )
-    assert summary["groups"] == {
+    assert summary.groups == {
         "age": {"40-49": 1, "90+": 1, "unknown": 1},
         "race": {"White": 2, "unknown": 1},
         "sex": {"F": 1, "M": 1, "unknown": 1},
         "view": {"unknown": 3},
     }
-    assert "not the header's" in summary["warnings"][0]
+    assert "not the header's" in summary.warnings[0]
     reports = {case.report for case in site.cohort.cases}
     assert reports == {"Mrs [removed] born [removed]: small mass.", "Normal.", ""}
     tables = ("members", "cases", "items", "audit")
@@ -210,9 +211,9 @@ def test_repeats_count_once_and_the_unmatched_are_listed(site):
     for name in "abc":
         film(site.export / name, AccessionNumber=name)
     summary = site("Title\n\nAcc,Mass\nA,1\na,yes\nZ,0\nZ,0\nAcc,Mass\nb,0\n,1\nTotal,3\n")
-    assert summary["findings"]["mass"] == {"positive": 1, "negative": 1, "unlabelled": 1}
-    assert (summary["unmatched_rows"], summary["unmatched_row_numbers"]) == (2, [6, 10])
-    assert (summary["skipped_row_numbers"], summary["unmatched_files"]) == ([8, 11], ["c"])
+    assert summary.findings["mass"] == LabelCounts(positive=1, negative=1, unlabelled=1)
+    assert (summary.unmatched_rows, summary.unmatched_row_numbers) == (2, [6, 10])
+    assert (summary.skipped_row_numbers, summary.unmatched_files) == ([8, 11], ["c"])
 
 
 def test_worksheets_are_read_together_unless_they_conflict(site, tmp_path):
@@ -223,7 +224,7 @@ def test_worksheets_are_read_together_unless_they_conflict(site, tmp_path):
         "People": [["Accession", "Race"], ["b", "Asian"]],
     }
     summary = site(saved(tmp_path / "l.xlsx", sheets, "xlsx"))
-    assert (labels_by_file(site), summary["groups"]["race"]["Asian"]) == (
+    assert (labels_by_file(site), summary.groups["race"]["Asian"]) == (
         {"a": "yes", "b": "no"},
         1,
     )
@@ -290,20 +291,21 @@ def test_a_file_name_must_mean_one_file(site):
     with pytest.raises(LabelError, match="more than one image"):
         site("File,Mass\n0.png,1\n")
     summary = site("File,Mass,Patient ID\np2/0.png,1,7\np9/1.jpg,1,8\n1,0,7\n")
-    assert (summary["unmatched_row_numbers"], summary["patients"]) == ([3], 2)
+    assert (summary.unmatched_row_numbers, summary.patients) == ([3], 2)
     assert labels_by_file(site) == {"0.png": "yes", "1.jpg": "no"}
 
 
 def test_the_sheet_tells_patients_apart_where_the_headers_do_not(site):
     for name in "abc":
         film(site.export / name, AccessionNumber=name, PatientID="")
-    assert site("Accession,MRN,Mass\na,1,1\nb,1,0\nc,2,0\n")["patients"] == 2
+    assert site("Accession,MRN,Mass\na,1,1\nb,1,0\nc,2,0\n").patients == 2
 
 
 def test_an_accession_on_two_studies_of_one_patient_is_warned_of(site):
     for name in "ab":
         film(site.export / name, AccessionNumber="A", PatientID="P")
-    assert "more than one case" in site("Accession,Mass\nA,1\n")["warnings"][0]
+    [warning] = site("Accession,Mass\nA,1\n").warnings
+    assert warning == "Rows that label more than one case each: 1. The first is row 2."
 
 
 def test_a_column_that_was_sorted_alone_is_caught_by_the_patient_id(site):

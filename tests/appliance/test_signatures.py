@@ -10,11 +10,17 @@ import pytest
 from overread.core import signer
 from overread.core.errors import BadSignature, OverreadError
 from overread.report import certificates, pades, signing
+from overread.report.signed_report import Signature
 from overread.report.signing import verify
 from overread.services.admin.users import fingerprint
 from overread.services.cohorts.ingest import ingest
 from overread.services.folders import Folders
-from overread.services.reports.signatures import Signing, certificate_request, countersign, write
+from overread.services.reports.signatures import (
+    Signing,
+    countersign,
+    write,
+    write_certificate_request,
+)
 from overread.vault import store
 from support import DATA, PASSPHRASE, Scripted, run_audit
 
@@ -66,13 +72,13 @@ def store_files(folder, files):
 
 def test_a_signature_binds_its_terms_and_the_head_of_the_log(signed):
     assert sorted(path.name for path in signed.once.iterdir()) == FILES
-    [ada] = verify(signed.once, trusted=fingerprint(signed.ada).upper())["signers"]
-    assert (ada["signer"], ada["meaning"]) == ("ada", "approved with conditions")
-    assert TERMS.items() <= ada.items()
-    assert ada["audit_log"] == {"length": len(signed.log) - 1, "head": signed.log[-2]["hash"]}
-    assert signed.log[-1]["action"] == "report.sign"
-    [seal] = pades.seals((signed.once / "report.pdf").read_bytes())
-    for bound in ("Approved with conditions", "確認", "2999-01-31", signed.log[-2]["hash"]):
+    [ada] = verify(signed.once, trusted=fingerprint(signed.ada).upper()).signers
+    assert (ada.signer, ada.meaning) == ("ada", "approved with conditions")
+    assert TERMS.items() <= ada.as_json().items()
+    assert ada.audit_log.as_json() == {"length": len(signed.log) - 1, "head": signed.log[-2].hash}
+    assert signed.log[-1].action == "report.sign"
+    [seal] = pades.verify_signatures((signed.once / "report.pdf").read_bytes())
+    for bound in ("Approved with conditions", "確認", "2999-01-31", signed.log[-2].hash):
         assert bound in seal.reason
 
 
@@ -97,15 +103,15 @@ def test_a_countersignature_keeps_the_original_and_shows_on_page_1(signed):
     assert shell(f"diff -r {signed.once} original", signed.twice) == ""
     assert "grace" not in shell("pdftotext -l 1 report.pdf -", signed.once)
     assert {"Rejected", "grace,"} <= {*shell("pdftotext -l 1 report.pdf -", signed.twice).split()}
-    assert list(signed.grace.log.entries())[-1]["action"] == "report.countersign"
+    assert list(signed.grace.log.entries())[-1].action == "report.countersign"
 
 
 def test_verify_lists_every_signer_and_who_is_vouched_for(signed, overread):
     ada, grace = fingerprint(signed.ada), fingerprint(signed.grace)
     for trusted, vouched in (([ada], [1, 0]), ([grace], [0, 1]), ([grace, ada], [1, 1])):
-        found = verify(signed.twice, trusted=trusted)["signers"]
-        assert [each["signer"] for each in found] == ["ada", "grace"]
-        assert [each["vouched"] for each in found] == vouched
+        found = verify(signed.twice, trusted=trusted).signers
+        assert [each.signer for each in found] == ["ada", "grace"]
+        assert [each.vouched for each in found] == vouched
     with pytest.raises(BadSignature, match="no signer has the fingerprint 0000"):
         verify(signed.twice, trusted=[ada, "0" * 64])
     with pytest.raises(BadSignature, match="no signer has the fingerprint"):
@@ -181,11 +187,11 @@ def test_a_countersigner_cannot_change_what_was_signed(signed, twice, forgery, m
         if forgery == "cover":
             patch.setattr(pades, "_PLACES", [None, (0, 0, 595, 842)])
         chain = [certificates.self_signed(key, "grace")]
-        files["report.pdf"] = pades.sign(pdf, key, chain, signature, stamp)
+        files["report.pdf"] = pades.sign(pdf, key, chain, Signature(**signature), stamp)
     del files["SHA256SUMS"], files["SHA256SUMS.sig"]
     store_files(twice, signing.sign(files, key))
     if forgery == "nothing":
-        assert len(verify(twice, trusted=fingerprint(signed.ada))["signers"]) == 2
+        assert len(verify(twice, trusted=fingerprint(signed.ada)).signers) == 2
     else:
         with pytest.raises(BadSignature):
             verify(twice, trusted=fingerprint(signed.ada))
@@ -223,7 +229,7 @@ def test_what_a_signature_cannot_state(signed, tmp_path, meaning, terms, cause):
 
 
 def test_a_certificate_from_the_sites_own_authority(signed, tmp_path):
-    certificate_request(signed.ada, tmp_path / "ada.csr", "CN=Ada Okafor,O=General")
+    write_certificate_request(signed.ada, tmp_path / "ada.csr", "CN=Ada Okafor,O=General")
     new = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes"
     shell(
         f"""exec 2>/dev/null; set -e
@@ -252,13 +258,13 @@ def test_a_certificate_from_the_sites_own_authority(signed, tmp_path):
     sign_with("ada.p7b")
 
     root, other = (certificates.read([tmp_path / name]) for name in ("root.pem", "other.pem"))
-    [ada] = verify(tmp_path / "out", trusted=[], authorities=root)["signers"]
-    assert ada["certificate"] == {"subject": "CN=Ada Okafor,O=General", "issuer": "CN=Staff"}
-    assert ada["vouched"]
-    assert not verify(tmp_path / "out", trusted=ada["fingerprint"])["signers"][0]["certified"]
+    [ada] = verify(tmp_path / "out", trusted=[], authorities=root).signers
+    assert ada.certificate.as_json() == {"subject": "CN=Ada Okafor,O=General", "issuer": "CN=Staff"}
+    assert ada.vouched
+    assert not verify(tmp_path / "out", trusted=ada.fingerprint).signers[0].certified
     for folder, authority in ((tmp_path / "out", other), (signed.once, root)):
         with pytest.raises(BadSignature, match="from that authority"):
-            verify(folder, trusted=ada["fingerprint"], authorities=authority)
+            verify(folder, trusted=ada.fingerprint, authorities=authority)
     said = shell("pdfsig -no-ocsp out/report.pdf 2>&1", tmp_path)
     assert "Common Name: Ada Okafor" in said
     assert "Signature is Valid" in said
@@ -268,11 +274,22 @@ def test_a_report_of_version_1_still_verifies():
     """Never make this fixture again: it stands for the reports that hospitals hold."""
     trusted = (DATA / "report-v1.fingerprints").read_text().split()
     report = verify(DATA / "report-v1", trusted=trusted)
-    assert (report["format"], report["verdict"]) == (1, "pass")
-    assert [each["meaning"] for each in report["signers"]] == [
+    assert (report.content["format"], report.heading.verdict) == (1, "pass")
+    assert [each.meaning for each in report.signers] == [
         "reviewed",
         "approved with conditions",
     ]
+
+
+def test_a_signer_cannot_state_that_they_are_vouched_for(signed, once):
+    report = json.loads((once / "report.json").read_bytes())
+    report["signature"] |= {"vouched": True, "certified": True}
+    files = {
+        "report.json": json.dumps(report).encode(),
+        "report.pdf": (once / "report.pdf").read_bytes(),
+    }
+    [ada] = signing.verify_signers(signing.sign(files, signed.ada.signing_key()))
+    assert (ada.vouched, ada.certified) == (False, False)
 
 
 def test_a_report_from_a_newer_release_is_refused(signed, once):

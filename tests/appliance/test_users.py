@@ -29,13 +29,13 @@ def joined(vault, folders):
 
 def last_entry(vault):
     *_, entry = vault.log.entries()
-    return entry["user"], entry["action"], entry["detail"]
+    return entry.user, entry.action, entry.detail
 
 
 def test_each_user_has_a_passphrase_and_a_signing_key_of_their_own(vault, folders, joined):
     bo = joined("bo", "signer")
     assert (vault.roles, bo.roles) == (tuple(ROLES), ("signer",))
-    listed = [user["fingerprint"] for user in users.everyone(bo)]
+    listed = [user.fingerprint for user in users.list_users(bo)]
     assert listed == [fingerprint(vault), fingerprint(bo)]
     assert len(set(listed)) == 2
     with pytest.raises(WrongSecret):
@@ -128,7 +128,7 @@ def test_a_new_passphrase_keeps_the_signing_key_and_a_reset_does_not(vault, fold
     with pytest.raises(WrongSecret):
         store.unlock(folders.home, "bo", OTHER)
 
-    after = users.reset(vault, "bo", OTHER)["fingerprint"]
+    after = users.reset(vault, "bo", OTHER).fingerprint
     assert fingerprint(store.unlock(folders.home, "bo", OTHER)) == after != before
 
 
@@ -142,8 +142,8 @@ def test_a_new_passphrase_keeps_the_signing_key_and_a_reset_does_not(vault, fold
     ],
 )
 def test_a_faulty_user_changes_nothing(vault, folders, name, roles, passphrase):
-    before = (folders.home / "keys.json").read_bytes(), vault.log.head(), users.everyone(vault)
+    before = (folders.home / "keys.json").read_bytes(), vault.log.head(), users.list_users(vault)
     with pytest.raises(OverreadError):
         users.add(vault, name, roles, passphrase)
-    after = (folders.home / "keys.json").read_bytes(), vault.log.head(), users.everyone(vault)
+    after = (folders.home / "keys.json").read_bytes(), vault.log.head(), users.list_users(vault)
     assert after == before

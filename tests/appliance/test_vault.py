@@ -32,6 +32,9 @@ def test_only_the_passphrase_opens_it(vault, folders):
         lambda keys: keys["slots"][0].update(public_key=keys["slots"][1]["public_key"]),
         lambda keys: keys["slots"][0].update(sealed_data_key=keys["slots"][1]["sealed_data_key"]),
         lambda keys: keys["slots"][0]["kdf"].update(memory_kib=2**31),
+        lambda keys: keys["slots"][0]["kdf"].update(note="added"),
+        lambda keys: keys["slots"][0]["kdf"].pop("passes"),
+        lambda keys: keys["slots"][0]["kdf"].pop("salt"),
     ],
 )
 def test_an_edited_slot_does_not_open(vault, folders, edit):

@@ -83,7 +83,7 @@ def test_a_run_that_loses_a_node_has_the_figures_of_a_local_run(
     assert sealed.items() < spread["environment"].items()
     assert {each["seal"] for each in spread["model"]["workers"]} == {"namespace"}
 
-    assert "cluster.join" in [entry["action"] for entry in vault.log.entries()]
+    assert "cluster.join" in [entry.action for entry in vault.log.entries()]
 
     with vault.database.transaction() as db:  # or the local run would only use them again
         db.execute("UPDATE exchanges SET key = 'was ' || key")

@@ -181,7 +181,7 @@ async def test_an_audit_outlives_the_ui_and_is_stopped_and_resumed(
     stats = vault.runs.get("r-0001").stats
     assert stats.total == 48
     assert stats.computed <= 48 - answered
-    assert "run.stop" in [entry["action"] for entry in vault.log.entries()]
+    assert "run.stop" in [entry.action for entry in vault.log.entries()]
 
 
 async def test_an_audit_from_a_shell_is_found_and_a_stale_record_is_not(tui, folders, vault):

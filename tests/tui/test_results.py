@@ -71,8 +71,8 @@ async def test_every_probe_shows_the_figures_of_results_and_leads_to_cases(tui, 
         await user.sees("unreviewed", ": yes", ": no")
         await user.press("r")
         await user.sees("✗ rejected")
-    assert pair_review.stored(vault, "chest")[0].review == "rejected"
-    looks = [e["detail"] for e in vault.log.entries() if e["action"] == "case.view"]
+    assert pair_review.list_pairs(vault, "chest")[0].review == "rejected"
+    looks = [e.detail for e in vault.log.entries() if e.action == "case.view"]
     assert len({tuple(look["subjects"]) for look in looks if "subjects" in look}) >= 3
 
 

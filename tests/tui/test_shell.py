@@ -70,7 +70,7 @@ async def test_roles_apply_as_in_the_commands(tui, vault, run):
         await user.sees("Accuracy * 50.0%")
         await user.press("enter")
         await user.sees("bo may not do this (case.view)")
-    refused = [e["detail"]["wanted"] for e in vault.log.entries() if e["action"] == "access.refuse"]
+    refused = [e.detail["wanted"] for e in vault.log.entries() if e.action == "access.refuse"]
     assert refused == ["ingest.begin", "report.sign", "case.view"]
 
 

@@ -1,10 +1,8 @@
 """Commands that back the vault up, restore it, and erase from it."""
 
 import sys
-from collections.abc import Mapping
 from contextlib import nullcontext
 from pathlib import Path
-from typing import Any
 
 import click
 
@@ -23,6 +21,7 @@ from overread.ingest.images.header import KeyKind
 from overread.services.admin import erasing, maintenance
 from overread.services.admin.maintenance import back_up
 from overread.services.folders import Folders
+from overread.vault.erasure import ErasureCounts
 
 
 @click.command()
@@ -34,12 +33,10 @@ def backup(folder: Path, as_json: bool) -> None:
 
     Example: overread vault backup /mnt/backups/overread-2026-03-01
     """
-    made = back_up(unlock_vault(Folders.from_environment()), folder)
+    manifest = back_up(unlock_vault(Folders.from_environment()), folder)
     if as_json:
-        return emit({"out": str(folder), **made})
-    print_line(
-        f"The vault is backed up in {folder}, up to log entry {made['audit_log']['length']}."
-    )
+        return emit({"out": str(folder), **manifest.as_json()})
+    print_line(f"The vault is backed up in {folder}, up to log entry {manifest.audit_log.length}.")
     print_line(
         "Today's passphrases and recovery key open it, even after they have been changed here."
     )
@@ -48,7 +45,7 @@ def backup(folder: Path, as_json: bool) -> None:
 @click.command()
 @click.argument("folder", type=click.Path(exists=True, file_okay=False, path_type=Path))
 @click.option("--dry-run", is_flag=True, help="Restore into a temporary folder, then delete that.")
-@click.option("--with-recovery-key", is_flag=True, help="In place of an admin's passphrase.")
+@click.option("--with-recovery-key", is_flag=True, help="Use it instead of an admin's passphrase.")
 @user_option
 @json_option
 def restore(folder: Path, dry_run: bool, with_recovery_key: bool, as_json: bool) -> None:
@@ -58,15 +55,15 @@ def restore(folder: Path, dry_run: bool, with_recovery_key: bool, as_json: bool)
     """
     ask = recovery_key if with_recovery_key else lambda: secret("Passphrase")
     with (
-        maintenance.spare_site()
+        maintenance.temporary_site()
         if dry_run
         else nullcontext(Folders.from_environment().home) as home
     ):
-        made = maintenance.restore(folder, home, named_user(), ask, recovery=with_recovery_key)
+        manifest = maintenance.restore(folder, home, named_user(), ask, recovery=with_recovery_key)
     if as_json:
-        return emit({"restored": not dry_run, **made})
+        return emit({"restored": not dry_run, **manifest.as_json()})
     print_line(
-        f"The backup of {made['time']} is sound, up to log entry {made['audit_log']['length']}."
+        f"The backup of {manifest.time} is sound, up to log entry {manifest.audit_log.length}."
     )
     if not dry_run:
         print_line(f"It is now the vault in {home}.")
@@ -77,11 +74,15 @@ def restore(folder: Path, dry_run: bool, with_recovery_key: bool, as_json: bool)
 
 @click.command()
 @click.option("--patient", "ids", metavar="ID", multiple=True, help="A patient's ID.")
-@click.option("--patients-file", type=FILE, help="IDs, one a line; no shell history keeps these.")
+@click.option(
+    "--patients-file",
+    type=FILE,
+    help="A file of IDs, one a line. It keeps them out of shell history.",
+)
 @click.option("--accession", "accessions", multiple=True, help="The patient of this study.")
 @click.option("--file", "files", multiple=True, help="The patient of the file with this name.")
 @click.option("--cohort", metavar="NAME", help="A whole cohort, in place of patients.")
-@click.option("--dry-run", is_flag=True, help="Only say what would go.")
+@click.option("--dry-run", is_flag=True, help="Only show what would be erased.")
 @click.option("--yes", is_flag=True, help="Do not ask first.")
 @user_option
 @json_option
@@ -102,7 +103,7 @@ def erase(
     Example: overread vault erase --patients-file withdrawn.txt
     """
     named = {f"--patient number {n}": each for n, each in enumerate(ids, 1)}
-    named |= _lines(patients_file) if patients_file else {}
+    named |= _read_ids(patients_file) if patients_file else {}
     keys: dict[str, tuple[KeyKind, str]] = {}
     keys |= {f"--accession number {n}": ("accession", a) for n, a in enumerate(accessions, 1)}
     keys |= {f"--file number {n}": ("file", name) for n, name in enumerate(files, 1)}
@@ -111,26 +112,26 @@ def erase(
     if not (yes or dry_run or sys.stdin.isatty()):
         raise OverreadError(
             "Erasing cannot be undone, and there is no terminal to ask on.",
-            remedy="See what would go with --dry-run, then give --yes.",
+            remedy="See what would be erased with --dry-run, then give --yes.",
         )
     vault = unlock_vault(Folders.from_environment())
-    patients = set() if cohort else erasing.patients(vault, named, keys)
+    patients = set() if cohort else erasing.find_patients(vault, named, keys)
     if not (yes or dry_run):
         print_notice("This will be erased, for good:")
         for line in _summary(erasing.erase(vault, patients=patients, cohort=cohort, dry_run=True)):
             print_notice("  {}: {}".format(*line))
         click.confirm("Erase it?", abort=True, err=True)
-    gone = erasing.erase(vault, patients=patients, cohort=cohort, dry_run=dry_run)
+    erased = erasing.erase(vault, patients=patients, cohort=cohort, dry_run=dry_run)
     if as_json:
-        return emit({"dry_run": dry_run, **gone})
-    fields(_summary(gone))
+        return emit({"dry_run": dry_run, **erased.as_json()})
+    fields(_summary(erased))
     if dry_run:
         return print_line("\nThat would be erased. Nothing has been.")
     print_line("\nThat is erased, and the vault has a new data key.")
     print_line("Backups and exported files still hold it: make a new backup, and destroy those.")
 
 
-def _lines(path: Path) -> dict[str, str]:
+def _read_ids(path: Path) -> dict[str, str]:
     try:
         lines = path.read_text("utf-8-sig").splitlines()
     except UnicodeError:
@@ -140,14 +141,14 @@ def _lines(path: Path) -> dict[str, str]:
     return {f"Line {n} of {path}": line for n, line in enumerate(lines, 1) if line.strip()}
 
 
-def _summary(gone: Mapping[str, Any]) -> list[tuple[str, object]]:
-    cohorts = ", ".join(f"{count} from {name}" for name, count in gone["cohorts"].items())
-    shared = " (those that another cohort holds stay there)" if "cohort" in gone else ""
+def _summary(erased: ErasureCounts) -> list[tuple[str, object]]:
+    cohorts = ", ".join(f"{count} from {name}" for name, count in erased.cohorts.items())
+    shared = " (those that another cohort holds stay there)" if erased.cohort else ""
     return [
         ("Images, with their labels", cohorts or "none"),
-        ("Stored pictures", f"{gone['images']}{shared}"),
-        ("Replies and verdicts", gone["replies"]),
-        ("Runs that cannot be resumed", ", ".join(gone["runs"]) or "none"),
+        ("Stored pictures", f"{erased.images}{shared}"),
+        ("Replies and verdicts", erased.replies),
+        ("Runs that cannot be resumed", ", ".join(erased.runs) or "none"),
     ]
 
 

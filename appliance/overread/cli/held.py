@@ -12,12 +12,12 @@ from overread.cli.output import emit, print_line, table, wrote_png
 from overread.ingest.burned_in.lettering import Box
 from overread.ingest.images.render import Picture
 from overread.services.cohorts import held as use_case
-from overread.services.cohorts.held import look, masked, waiting
+from overread.services.cohorts.held import apply_mask, list_held, view_image
 from overread.services.cohorts.preview import write_png
 from overread.services.folders import Folders
 
 
-def _boxes(_: click.Context, __: click.Parameter, given: Sequence[str]) -> list[list[int]]:
+def _parse_boxes(_: click.Context, __: click.Parameter, given: Sequence[str]) -> list[list[int]]:
     boxes = [box.replace(" ", "").split(",") for box in given]
     if not all(len(box) == 4 and all(map(str.isdecimal, box)) for box in boxes):
         raise click.BadParameter("give four whole numbers, as LEFT,TOP,RIGHT,BOTTOM")
@@ -27,7 +27,7 @@ def _boxes(_: click.Context, __: click.Parameter, given: Sequence[str]) -> list[
 _box_option = click.option(
     "--box",
     multiple=True,
-    callback=_boxes,
+    callback=_parse_boxes,
     metavar="L,T,R,B",
     help="A box to black out, in pixels.",
 )
@@ -50,12 +50,12 @@ def list_(cohort: str, as_json: bool) -> None:
 
     Example: overread held list --cohort chest
     """
-    lines = waiting(unlock_vault(Folders.from_environment()), cohort)
+    waiting = list_held(unlock_vault(Folders.from_environment()), cohort)
     if as_json:
-        return emit({"cohort": cohort, "held": lines})
-    if not lines:
+        return emit({"cohort": cohort, "held": waiting})
+    if not waiting:
         return print_line(f"No image of cohort {cohort} is held.")
-    rows = ((line["id"], line["modality"], line["why"]) for line in lines)
+    rows = ((image.id, image.modality, image.why) for image in waiting)
     table(("Image", "Modality", "Held because"), rows, left=3)
     print_line(f"\nTo look at one: overread held show IMAGE --cohort {cohort} --out look.png")
     print_line("Then `overread held release`, `mask` or `discard` it.")
@@ -73,8 +73,8 @@ def show(image: str, cohort: str, out: Path, box: list[list[int]], as_json: bool
 
     Example: overread held show 3fa81c02 --cohort chest --out look.png
     """
-    shown, boxes = look(unlock_vault(Folders.from_environment()), cohort, image)
-    write_png(masked(shown, [Box(*edges) for edges in box]) if box else Picture(shown), out)
+    shown, boxes = view_image(unlock_vault(Folders.from_environment()), cohort, image)
+    write_png(apply_mask(shown, [Box(*edges) for edges in box]) if box else Picture(shown), out)
     if as_json:
         return emit({"out": str(out), "width": shown.width, "height": shown.height, "boxes": boxes})
     wrote_png(out, shown.size)
@@ -98,9 +98,9 @@ def release(images: tuple[str, ...], cohort: str, every: bool, as_json: bool) ->
     if every == bool(images):
         raise click.UsageError("Give the ids of images, or else --all.")
     vault = unlock_vault(Folders.from_environment())
-    names = images or [line["id"] for line in use_case.waiting(vault, cohort)]
+    names = images or [image.id for image in use_case.list_held(vault, cohort)]
     use_case.release(vault, cohort, names)
-    _done("released", names, as_json)
+    _show_done("released", names, as_json)
 
 
 @held.command()
@@ -117,7 +117,7 @@ def mask(image: str, cohort: str, box: list[list[int]], as_json: bool) -> None:
     use_case.mask(
         unlock_vault(Folders.from_environment()), cohort, image, [Box(*edges) for edges in box]
     )
-    _done("masked", [image], as_json)
+    _show_done("masked", [image], as_json)
 
 
 @held.command()
@@ -131,10 +131,10 @@ def discard(images: tuple[str, ...], cohort: str, as_json: bool) -> None:
     Example: overread held discard 3fa81c02 --cohort chest
     """
     use_case.discard(unlock_vault(Folders.from_environment()), cohort, images)
-    _done("discarded", images, as_json)
+    _show_done("discarded", images, as_json)
 
 
-def _done(what: str, images: Sequence[str], as_json: bool) -> None:
+def _show_done(what: str, images: Sequence[str], as_json: bool) -> None:
     if as_json:
         return emit({what: images})
     print_line(f"{what.capitalize()}: {', '.join(images) or 'none'}")

@@ -1,12 +1,21 @@
 """The command that takes in a site's studies."""
 
 from pathlib import Path
-from typing import Any
+from typing import Unpack
 
 import click
 
 from overread.cli.options import FILE, json_option, user_option
-from overread.cli.options.cohorts import chosen, cohort_option, hinted, image_options, sheet_options
+from overread.cli.options.cohorts import (
+    ImageFlags,
+    SheetFlags,
+    cohort_option,
+    image_options,
+    parse_filters,
+    parse_hints,
+    parse_rule,
+    sheet_options,
+)
 from overread.cli.options.unlocking import unlock_vault
 from overread.cli.output import emit, print_notice, show_progress
 from overread.cli.output.cohorts import show_columns, show_ingested
@@ -14,7 +23,11 @@ from overread.services.cohorts import ingest as use_case
 from overread.services.cohorts.annotations import Annotations
 from overread.services.folders import Folders
 
-_OF_A_SHEET = ("wording", "worksheet", "column", "blank", "uncertain", "word")
+_NEED_LABELS = ("worksheet", "column", "blank", "uncertain", "word")
+
+
+class _Flags(ImageFlags, SheetFlags):
+    """The values that Click passes for both groups of options."""
 
 
 @click.command()
@@ -26,7 +39,7 @@ _OF_A_SHEET = ("wording", "worksheet", "column", "blank", "uncertain", "word")
 )
 @click.option("--split", metavar="NAME", help="Only this split of the questions, such as test.")
 @click.option(
-    "--dry-run", is_flag=True, help="Show how all would be understood, and store nothing."
+    "--dry-run", is_flag=True, help="Show how the input would be read, and store nothing."
 )
 @image_options
 @sheet_options
@@ -34,7 +47,15 @@ _OF_A_SHEET = ("wording", "worksheet", "column", "blank", "uncertain", "word")
 @user_option
 @json_option
 def ingest(
-    paths: tuple[Path, ...], cohort: str, dry_run: bool, as_json: bool, **flags: Any
+    paths: tuple[Path, ...],
+    cohort: str,
+    labels: Path | None,
+    questions: Path | None,
+    split: str | None,
+    wording: Path | None,
+    dry_run: bool,
+    as_json: bool,
+    **flags: Unpack[_Flags],
 ) -> None:
     """Take studies and their labels into the vault.
 
@@ -43,17 +64,19 @@ def ingest(
 
     Example: overread ingest export/ --labels labels.xlsx --cohort chest
     """
-    for needed, dependents in (("labels", _OF_A_SHEET), ("questions", ("split",))):
-        if not flags[needed] and (given := [name for name in dependents if flags[name]]):
-            raise click.UsageError(f"--{given[0]} needs --{needed}.")
-    if flags["encoding"] and not (flags["labels"] or flags["questions"]):
+    if not labels and wording:
+        raise click.UsageError("--wording needs --labels.")
+    if not labels and (given := [name for name in _NEED_LABELS if flags.get(name)]):
+        raise click.UsageError(f"--{given[0]} needs --labels.")
+    if split and not questions:
+        raise click.UsageError("--split needs --questions.")
+    if flags["encoding"] and not (labels or questions):
         raise click.UsageError("--encoding needs --labels or --questions.")
-    if not (paths or flags["labels"] or flags["questions"]):
+    if not (paths or labels or questions):
         raise click.UsageError("Give the studies' PATHS, or --labels or --questions.")
-    papers = {name: flags[name] for name in ("labels", "wording", "questions", "split")}
-    papers["hints"] = hinted(flags)
+    hints = parse_hints(flags)
     if dry_run and not as_json:  # first, so that it is seen even if no row matches
-        show_columns(Annotations.read(**papers).columns())
+        show_columns(Annotations.read(labels, hints, wording, questions, split).columns())
     folders = Folders.from_environment()
     vault = unlock_vault(folders)
     with show_progress() as progress:
@@ -62,11 +85,19 @@ def ingest(
             vault,
             cohort,
             paths,
-            **papers,
-            **chosen(flags),
+            labels=labels,
+            hints=hints,
+            wording=wording,
+            questions=questions,
+            split=split,
+            filters=parse_filters(flags),
+            rule=parse_rule(flags),
             dry_run=dry_run,
             progress=progress,
         )
-    emit(summary) if as_json else show_ingested(summary)
-    for warning in summary["warnings"]:
+    if as_json:
+        emit(summary)
+    else:
+        show_ingested(summary)
+    for warning in summary.warnings:
         print_notice(f"Warning: {warning}")

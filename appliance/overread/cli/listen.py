@@ -4,12 +4,18 @@ import signal
 import threading
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import Unpack
 
 import click
 
 from overread.cli.options import FILE, json_option, user_option
-from overread.cli.options.cohorts import chosen, cohort_option, image_options
+from overread.cli.options.cohorts import (
+    ImageFlags,
+    cohort_option,
+    image_options,
+    parse_filters,
+    parse_rule,
+)
 from overread.cli.options.unlocking import unlock_vault
 from overread.cli.output import emit, print_line, print_notice
 from overread.ingest.receiver import Caller, ReceiverAddress
@@ -32,7 +38,9 @@ from overread.services.folders import Folders
 @click.option("--port", type=click.IntRange(0, 65535), default=11112, show_default=True)
 @click.option("--tls-cert", type=FILE, help="This receiver's certificate, in PEM. Turns on TLS.")
 @click.option("--tls-key", type=FILE, help="Its private key, if that is in another file.")
-@click.option("--tls-ca", type=FILE, help="Callers must show a certificate that this has signed.")
+@click.option(
+    "--tls-ca", type=FILE, help="Accept only callers with a certificate from this authority."
+)
 @image_options
 @user_option
 @json_option
@@ -46,7 +54,7 @@ def listen(
     tls_key: Path | None,
     tls_ca: Path | None,
     as_json: bool,
-    **flags: Any,
+    **flags: Unpack[ImageFlags],
 ) -> None:
     """Receive DICOM by C-STORE, straight into the vault, until Ctrl-C.
 
@@ -58,10 +66,13 @@ def listen(
         list(map(Caller.parse, allow)), title, bind, port, tls_cert, tls_key, tls_ca
     )
     vault = unlock_vault(Folders.from_environment())
+    filters, rule = parse_filters(flags), parse_rule(flags)
     stopped = threading.Event()
     signal.signal(signal.SIGTERM, lambda *_: stopped.set())
     with (
-        listening(vault, cohort, endpoint, tell=print_notice, **chosen(flags)) as listener,
+        listening(
+            vault, cohort, endpoint, filters=filters, rule=rule, notify=print_notice
+        ) as listener,
         suppress(KeyboardInterrupt),
     ):
         egress.shut()

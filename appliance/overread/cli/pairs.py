@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import click
 
@@ -12,13 +12,26 @@ from overread.cli.options.cohorts import cohort_option
 from overread.cli.options.unlocking import unlock_vault
 from overread.cli.output import emit, print_line, show_progress, table, wrote_png
 from overread.core.errors import OverreadError
-from overread.core.pair import Pair
+from overread.core.pair import Pair, PairReview
+from overread.core.records import Record
 from overread.services.audit.preparing import prepare_audit, setup_with_pairs
 from overread.services.folders import Folders
 from overread.services.review import pair_review as use_case
-from overread.services.review.pair_review import stored, write_images
+from overread.services.review.pair_review import write_images
 
 _NUMBER = click.IntRange(1, 2**62)
+
+
+class _PairLine(Record):
+    """A pair as it is listed. `medical` and `general` are its cosines in the two encoders."""
+
+    pair: int | None
+    kind: Literal["easy", "confusing"]
+    about: str
+    encoder: str
+    review: PairReview
+    medical: int | float
+    general: int | float
 
 
 @click.group()
@@ -60,7 +73,7 @@ def list_pairs(cohort: str, as_json: bool) -> None:
 
     Example: overread pairs list --cohort chest
     """
-    _show(stored(unlock_vault(Folders.from_environment()), cohort), as_json)
+    _show(use_case.list_pairs(unlock_vault(Folders.from_environment()), cohort), as_json)
 
 
 @pairs.command()
@@ -82,7 +95,7 @@ def show(number: int, cohort: str, out: Path) -> None:
 @click.argument("decision", type=click.Choice(["accepted", "rejected", "unreviewed"]))
 @click.argument("numbers", nargs=-1, required=True, type=_NUMBER)
 @user_option
-def mark(decision: Any, numbers: tuple[int, ...]) -> None:
+def mark(decision: PairReview, numbers: tuple[int, ...]) -> None:
     """Record a clinician's decision. Later runs leave out a rejected pair.
 
     Example: overread pairs mark accepted 1 2 4
@@ -92,16 +105,16 @@ def mark(decision: Any, numbers: tuple[int, ...]) -> None:
 
 
 def _show(found: Sequence[Pair], as_json: bool) -> None:
-    rows: list[dict[str, Any]] = [
-        {
-            "pair": pair.id,
-            "kind": "easy" if pair.easy else "confusing",
-            "about": pair.first.finding or pair.first.question,
-            "encoder": pair.encoder,
-            "review": pair.review,
-            "medical": round(pair.medical or 0, 4),
-            "general": round(pair.general or 0, 4),
-        }
+    rows = [
+        _PairLine(
+            pair=pair.id,
+            kind="easy" if pair.easy else "confusing",
+            about=pair.first.finding or pair.first.question,
+            encoder=pair.encoder,
+            review=pair.review,
+            medical=round(pair.medical or 0, 4),
+            general=round(pair.general or 0, 4),
+        )
         for pair in found
     ]
     if as_json:
@@ -110,4 +123,5 @@ def _show(found: Sequence[Pair], as_json: bool) -> None:
         return print_line(
             "There are no pairs. `overread pairs mine` and `overread audit` mine them."
         )
-    table([name.capitalize() for name in rows[0]], (list(row.values()) for row in rows), left=5)
+    headings = [name.capitalize() for name in _PairLine.model_fields]
+    table(headings, (list(dict(row).values()) for row in rows), left=5)

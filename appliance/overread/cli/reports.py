@@ -1,20 +1,30 @@
 """The commands that sign reports."""
 
 import shlex
-from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import TypedDict, Unpack
 
 import click
 
 from overread.cli.options import FILE, FOLDER, NEW_FILE, json_option, together, user_option
 from overread.cli.options.unlocking import unlock_vault
-from overread.cli.output import emit, print_line
-from overread.cli.output.reports import show_signed, signed_summary
+from overread.cli.output import print_line
+from overread.cli.output.reports import emit_signed, show_signed
 from overread.core.clock import now
 from overread.report.attestation import attest
+from overread.report.signed_report import (
+    SignedReport,
+)
 from overread.services.folders import Folders
-from overread.services.reports import signatures, signer_text
+from overread.services.reports import signatures
+
+
+class _SigningFlags(TypedDict):
+    meaning: str
+    conditions: tuple[str, ...]
+    review_date: str | None
+    certificates: tuple[Path, ...]
+
 
 _signing_options = together(
     click.option(
@@ -27,9 +37,13 @@ _signing_options = together(
         "approved-with-conditions or rejected.",
     ),
     click.option(
-        "--condition", "conditions", multiple=True, metavar="TEXT", help="Give one for each."
+        "--condition",
+        "conditions",
+        multiple=True,
+        metavar="TEXT",
+        help="A condition of approval. Repeat it for more.",
     ),
-    click.option("--review-date", metavar="YYYY-MM-DD", help="When to look at it again."),
+    click.option("--review-date", metavar="YYYY-MM-DD", help="When to review the decision again."),
     click.option(
         "--certificate",
         "certificates",
@@ -47,15 +61,19 @@ _signing_options = together(
 @click.option("--compare-with", metavar="RUN", help="Add a comparison with this earlier run.")
 @_signing_options
 def report(
-    run: str | None, out: Path, compare_with: str | None, as_json: bool, **stated: Any
+    run: str | None,
+    out: Path,
+    compare_with: str | None,
+    as_json: bool,
+    **flags: Unpack[_SigningFlags],
 ) -> None:
     """Write and sign a run's report; the latest run's by default.
 
     Example: overread report r-0003 --out committee --meaning approved
     """
-    _check(**stated)
+    stated = _check_statement(signatures.Signing(**flags))
     vault = unlock_vault(Folders.from_environment())
-    written = signatures.write(vault, run, out, signatures.Signing(**stated), compare_with)
+    written = signatures.write(vault, run, out, stated, compare_with)
     _show_written(written, out, as_json)
 
 
@@ -65,19 +83,19 @@ def report(
     "--fingerprint",
     "trusted",
     multiple=True,
-    help="An earlier signer's, if they did not sign at this site.",
+    help="The fingerprint of an earlier signer who did not sign at this site.",
 )
 @_signing_options
 def countersign(
-    folder: Path, out: Path, trusted: tuple[str, ...], as_json: bool, **stated: Any
+    folder: Path, out: Path, trusted: tuple[str, ...], as_json: bool, **flags: Unpack[_SigningFlags]
 ) -> None:
     """Add your signature to a report, in a new folder that keeps the original.
 
     Example: overread countersign committee --out approved --user cmo --meaning approved
     """
-    _check(**stated)
+    stated = _check_statement(signatures.Signing(**flags))
     vault = unlock_vault(Folders.from_environment())
-    written = signatures.countersign(vault, folder, out, signatures.Signing(**stated), trusted)
+    written = signatures.countersign(vault, folder, out, stated, trusted)
     _show_written(written, out, as_json)
 
 
@@ -90,22 +108,21 @@ def certificate_request(out: Path, subject: str | None) -> None:
 
     Example: overread certificate-request --out ada.csr --subject "CN=Ada Okafor"
     """
-    signatures.certificate_request(unlock_vault(Folders.from_environment()), out, subject)
+    signatures.write_certificate_request(unlock_vault(Folders.from_environment()), out, subject)
     print_line(
         f"Wrote {out}. Give the certificate that is issued for it to --certificate when you sign."
     )
 
 
-def _check(meaning: str, conditions: tuple[str, ...], review_date: str | None, **_: object) -> None:
-    """A slip should not wait for the passphrase."""
-    attest(meaning, conditions, review_date, today=now()[:10])
+def _check_statement(stated: signatures.Signing) -> signatures.Signing:
+    """Refuse a mistyped meaning, condition or date before the passphrase is asked for."""
+    attest(stated.meaning, tuple(stated.conditions), stated.review_date, today=now()[:10])
+    return stated
 
 
-def _show_written(report: Mapping[str, Any], out: Path, as_json: bool) -> None:
+def _show_written(report: SignedReport, out: Path, as_json: bool) -> None:
     if as_json:
-        return emit({"out": str(out), **signed_summary(report)})
+        return emit_signed(report, out=str(out))
     show_signed(report)
-    trusted = " ".join(
-        f"--fingerprint {each['fingerprint']}" for each in signer_text.signers(report)
-    )
+    trusted = " ".join(f"--fingerprint {each.fingerprint}" for each in report.signers)
     print_line(f"\nTo check it: overread verify {shlex.quote(str(out))} {trusted}")

@@ -1,8 +1,5 @@
 """Named users and their roles."""
 
-from collections.abc import Mapping
-from typing import Any
-
 import click
 
 from overread.cli.options import NEW_PASSPHRASE, json_option, names, secret, user_option
@@ -10,6 +7,7 @@ from overread.cli.options.unlocking import unlock_vault
 from overread.cli.output import emit, fields, print_line, table
 from overread.services.admin import users
 from overread.services.folders import Folders
+from overread.vault.users import User
 
 _roles_option = click.option(
     "--roles",
@@ -48,19 +46,16 @@ def list_(as_json: bool) -> None:
 
     Example: overread user list
     """
-    found = users.everyone(unlock_vault(Folders.from_environment()))
+    found = users.list_users(unlock_vault(Folders.from_environment()))
     if as_json:
         return emit({"users": found})
     table(
         ("User", "Roles", "Added"),
-        (
-            (u["name"], ", ".join(u["roles"]) or f"removed on {u['removed'][:10]}", u["added"][:10])
-            for u in found
-        ),
+        ((each.name, _describe_roles(each), each.added[:10]) for each in found),
         left=3,
     )
     print_line("\nFingerprints")
-    fields((each["name"], each["fingerprint"]) for each in found)
+    fields((each.name, each.fingerprint) for each in found)
 
 
 @user.command()
@@ -139,12 +134,16 @@ def reset(name: str, as_json: bool) -> None:
     _show(users.reset(vault, name, _new_passphrase(name)), as_json)
 
 
+def _describe_roles(listed: User) -> str:
+    return f"removed on {listed.removed[:10]}" if listed.removed else ", ".join(listed.roles)
+
+
 def _new_passphrase(name: str) -> str:
     return secret(f"New passphrase for {name}", variable=NEW_PASSPHRASE, new=True)
 
 
-def _show(changed: Mapping[str, Any], as_json: bool) -> None:
+def _show(changed: User, as_json: bool) -> None:
     if as_json:
         return emit(changed)
-    roles = ", ".join(changed["roles"])
-    fields([("User", changed["name"]), ("Roles", roles), ("Fingerprint", changed["fingerprint"])])
+    roles = ", ".join(changed.roles)
+    fields([("User", changed.name), ("Roles", roles), ("Fingerprint", changed.fingerprint)])

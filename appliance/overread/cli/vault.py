@@ -1,8 +1,6 @@
 """The commands that look after the vault."""
 
-from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
 
 import click
 
@@ -20,7 +18,7 @@ from overread.cli.options.unlocking import unlock_vault
 from overread.cli.output import emit, fields, print_line, print_notice
 from overread.core.errors import CheckFailed
 from overread.services.admin import audit_log, maintenance
-from overread.services.admin.audit_log import check_exported
+from overread.services.admin.audit_log import VerifiedLog, check_exported
 from overread.services.admin.maintenance import replace_recovery_key
 from overread.services.admin.users import fingerprint
 from overread.services.folders import Folders, filed_secret
@@ -52,24 +50,26 @@ def check(as_json: bool) -> None:
         return emit(found)
     fields(
         [
-            ("Vault", f"sound, {found['bytes'] / 1e6:,.1f} MB"),
-            ("Audit log", f"unbroken, {found['audit_log']['length']} entries"),
-            ("Last backup", found["backed_up"] or "never"),
-            ("Key last rotated", found["rotated"] or "never"),
+            ("Vault", f"sound, {found.bytes / 1e6:,.1f} MB"),
+            ("Audit log", f"unbroken, {found.audit_log.length} entries"),
+            ("Last backup", found.backed_up or "never"),
+            ("Key last rotated", found.rotated or "never"),
         ]
     )
-    for line in found["due"]:
+    for line in found.due:
         print_line(f"Due: {line}")
 
 
 _head_option = click.option(
-    "--head", metavar="HASH", help="From a signed report or a backup. The log must still hold it."
+    "--head",
+    metavar="HASH",
+    help="A head from a signed report or a backup. The log must still contain it.",
 )
 
 
 @vault.command()
 @click.option("--out", type=click.Path(path_type=Path), help="Export to this JSON Lines file.")
-@click.option("--last", type=click.IntRange(min=0), help="Print only so many of the entries.")
+@click.option("--last", type=click.IntRange(min=0), help="Print only the last N entries.")
 @_head_option
 @user_option
 @json_option
@@ -81,7 +81,7 @@ def log(out: Path | None, last: int | None, head: str | None, as_json: bool) -> 
     opened = unlock_vault(Folders.from_environment())
     found = audit_log.export(opened, out, head) if out else audit_log.read(opened, head)
     if last is not None and not out:
-        found["entries"] = found["entries"][max(found["length"] - last, 0) :]
+        found = found.model_copy(update={"entries": found.entries[max(found.length - last, 0) :]})
     _show_log(found, as_json)
     if out and not as_json:
         print_line(f"Wrote {out}.")
@@ -99,20 +99,20 @@ def verify_log(file: Path, head: str | None, as_json: bool) -> None:
     _show_log(check_exported(file, head), as_json)
 
 
-def _show_log(found: Mapping[str, Any], as_json: bool) -> None:
+def _show_log(found: VerifiedLog, as_json: bool) -> None:
     if as_json:
         return emit(found)
-    entries = found.get("entries", ())
-    width = max((len(entry["user"]) for entry in entries), default=0)
+    entries = found.entries
+    width = max((len(entry.user) for entry in entries), default=0)
     for entry in entries:
-        named = (entry["detail"].get(key) for key in ("run", "cohort", "name", "wanted"))
+        named = (entry.detail.get(key) for key in ("run", "cohort", "name", "wanted"))
         about = " ".join(str(each) for each in named if each)
         print_line(
-            f"{entry['number']:>6}  {entry['time']}  {entry['user']:{width}}  "
-            f"{entry['action']:16}  {about}".rstrip()
+            f"{entry.number:>6}  {entry.time}  {entry.user:{width}}  "
+            f"{entry.action:16}  {about}".rstrip()
         )
-    print_line(f"The chain of {found['length']} entries is unbroken. Head: {found['head']}")
-    if setbacks := found["clock_set_back_at"]:
+    print_line(f"The chain of {found.length} entries is unbroken. Head: {found.head}")
+    if setbacks := found.clock_set_back_at:
         print_notice(f"Warning: the clock went back at entry {', '.join(map(str, setbacks[:10]))}.")
 
 

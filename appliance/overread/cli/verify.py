@@ -5,8 +5,8 @@ from pathlib import Path
 import click
 
 from overread.cli.options import FILE, FOLDER, json_option
-from overread.cli.output import emit, print_line
-from overread.cli.output.reports import show_signed, signed_summary
+from overread.cli.output import print_line
+from overread.cli.output.reports import emit_signed, show_signed
 from overread.report import certificates, signing
 
 
@@ -16,7 +16,7 @@ from overread.report import certificates, signing
     "--fingerprint",
     "trusted",
     multiple=True,
-    help="A signer's, obtained apart from the report. Give one for each signer whom you know.",
+    help="A signer's fingerprint, obtained separately from the report. Give one for each signer.",
 )
 @click.option(
     "--authority",
@@ -35,6 +35,6 @@ def verify(
     """
     checked = signing.verify(folder, trusted=trusted, authorities=certificates.read(authorities))
     if as_json:
-        return emit({"verified": True, **signed_summary(checked)})
+        return emit_signed(checked, verified=True)
     print_line("The report is exactly what was signed.")
     show_signed(checked)

@@ -8,7 +8,7 @@ FILE_BYTES = 2048 * MIB
 
 ARCHIVE_FILES = 1_000_000
 EXPANSION = 100
-"""How many times its own size anything may expand to, once that is over `SMALL_BYTES`."""
+"""Compressed data may expand to this many times its size, or to `SMALL_BYTES` if that is more."""
 SMALL_BYTES = 64 * MIB
 
 SHEET_BYTES = 64 * MIB

@@ -3,10 +3,10 @@
 from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Literal
 
 from overread.core.errors import OverreadError, join_names
 from overread.core.instance import SeriesPosition
+from overread.core.pick_rule import PickRule, SlicePick
 from overread.ingest.images.header import FRONTAL, LATERAL, VIEWS, Header
 
 _FAMILIES = {"FRONTAL": FRONTAL, "LATERAL": LATERAL}
@@ -46,10 +46,17 @@ class Filters:
 
 
 @dataclass(frozen=True, slots=True)
-class Rule:
-    """`pick` is the slice of a series and the frame of a file; `all` makes each file a case."""
+class RuleChoice:
+    """The parts of a rule that the user gave. The others are the cohort's own, or the defaults."""
 
-    pick: Literal["middle", "first", "last", "all"] = "middle"
+    pick: SlicePick | None = None
+    views: tuple[str, ...] = ()
+
+
+class Rule(PickRule):
+    """A cohort's rule, which ranks the images of a study."""
+
+    pick: SlicePick = "middle"
     views: tuple[str, ...] = FRONTAL
 
     def position(self, count: int) -> int:
@@ -73,7 +80,9 @@ class Rule:
 
     def _view_rank(self, view: str) -> int:
         """An image that does not state its view may still be the right one."""
-        return self.views.index(view) if view in self.views else len(self.views) + bool(view)
+        if view in self.views:
+            return self.views.index(view)
+        return len(self.views) + (1 if view else 0)
 
 
 def _in_order(slices: Mapping[str, SeriesPosition]) -> list[str]:

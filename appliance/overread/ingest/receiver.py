@@ -78,7 +78,7 @@ class ReceiverAddress:
 def receiving(
     endpoint: ReceiverAddress,
     store: Callable[[bytes], StoreStatus],
-    refused: Callable[[str, str], None],
+    on_refusal: Callable[[str, str], None],
 ) -> Iterator[int]:
     """Serve until the block ends, and give the port. `store` gets each object as a DICOM file."""
     entity = AE(_title(endpoint.title))
@@ -90,38 +90,38 @@ def receiving(
         entity.add_supported_context(str(context.abstract_syntax), syntaxes)
     unstored: Counter[object] = Counter()
 
-    def vet(event: evt.Event) -> None:
+    def check_caller(event: evt.Event) -> None:
         peer = event.assoc.requestor
         title = str(getattr(peer.primitive, "calling_ae_title", ""))
         if not any(caller.admits(title, peer.address) for caller in endpoint.callers):
             event.assoc.acse.send_reject(0x01, 0x01, 0x03)  # calling AE title not recognised
             event.assoc.kill()
-            refused(title, peer.address)
+            on_refusal(title, peer.address)
 
-    def weigh(event: evt.Event) -> None:
+    def count_bytes(event: evt.Event) -> None:
         unstored[event.assoc] += len(event.data)
         if unstored[event.assoc] > limits.FILE_BYTES:
             event.assoc.abort(block=False)
 
-    def forget(event: evt.Event) -> None:
+    def reset_count(event: evt.Event) -> None:
         del unstored[event.assoc]
 
-    def take(event: evt.Event) -> int:
-        forget(event)
+    def store_object(event: evt.Event) -> int:
+        reset_count(event)
         return int(store(event.encoded_dataset()))
 
     handlers: list[Any] = [
-        (evt.EVT_REQUESTED, vet),
-        (evt.EVT_DATA_RECV, weigh),
-        (evt.EVT_CONN_CLOSE, forget),
-        (evt.EVT_C_STORE, take),
+        (evt.EVT_REQUESTED, check_caller),
+        (evt.EVT_DATA_RECV, count_bytes),
+        (evt.EVT_CONN_CLOSE, reset_count),
+        (evt.EVT_C_STORE, store_object),
     ]
-    # A second lock on the door: pynetdicom goes on with an association whose handler has failed.
+    # This repeats `check_caller`, since pynetdicom goes on with an association whose handler fails.
     entity.require_calling_aet = [caller.title for caller in endpoint.callers]
     tls = _tls(endpoint)
     try:
         address = str(ipaddress.ip_address(endpoint.address)), endpoint.port
-        server = entity.make_server(address, None, None, tls, handlers, _ThroughTheSeal)
+        server = entity.make_server(address, None, None, tls, handlers, _SandboxedServer)
     except (OSError, ValueError) as error:
         raise OverreadError(
             f"Cannot listen on {endpoint.address}, port {endpoint.port}: {error}.",
@@ -135,7 +135,7 @@ def receiving(
         entity.shutdown()
 
 
-class _ThroughTheSeal(ThreadedAssociationServer):
+class _SandboxedServer(ThreadedAssociationServer):
     """A sealed process cannot make the listening socket, so it swaps a local one for it."""
 
     address_family = property(lambda _: socket.AF_UNIX, lambda *_: None)

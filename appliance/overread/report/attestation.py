@@ -1,12 +1,13 @@
 """What a person means by signing."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import date
-from typing import Any
 
 from overread.core.errors import OverreadError
 from overread.core.text import printable
+from overread.report.signed_report import (
+    Signature,
+)
 
 CONDITIONAL = "approved with conditions"
 MEANINGS = ("reviewed", "approved", CONDITIONAL, "rejected")
@@ -41,22 +42,23 @@ def attest(
         raise OverreadError(
             "A plain approval has no conditions.", remedy="Give --meaning approved-with-conditions."
         )
-    return Attestation(meaning, conditions, _day(review_date, today) if review_date else None)
+    return Attestation(
+        meaning, conditions, _parse_review_date(review_date, today) if review_date else None
+    )
 
 
-def reason(signature: Mapping[str, Any]) -> str:
-    """A signature's statement as one line, which a PDF reader shows beside it."""
-    log = signature["audit_log"]
-    parts = [
-        signature["meaning"].capitalize(),
-        *(f"Condition: {condition.rstrip('.')}" for condition in signature["conditions"]),
-        *[f"Review by {signature['review_date']}"] * bool(signature["review_date"]),
-        f"Audit log: {log['length']} entries, head {log['head']}",
-    ]
+def reason(signature: Signature) -> str:
+    """Return a signature's statement as one line, which a PDF reader shows beside it."""
+    parts = [signature.meaning.capitalize()]
+    parts += (f"Condition: {condition.rstrip('.')}" for condition in signature.conditions)
+    if signature.review_date:
+        parts.append(f"Review by {signature.review_date}")
+    log = signature.audit_log
+    parts.append(f"Audit log: {log.length} entries, head {log.head}")
     return ". ".join(parts)
 
 
-def _day(text: str, today: str) -> str:
+def _parse_review_date(text: str, today: str) -> str:
     try:
         day = date.fromisoformat(text.strip()).isoformat()
     except ValueError:

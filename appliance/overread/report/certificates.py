@@ -66,7 +66,7 @@ def read(paths: Sequence[Path]) -> list[x509.Certificate]:
     return list(dict.fromkeys(found for path in paths for found in _read(path)))
 
 
-def chain_for(
+def build_chain(
     key: ec.EllipticCurvePublicKey, given: Sequence[x509.Certificate]
 ) -> list[x509.Certificate]:
     """The key's certificate, fit to sign with today, and then its issuers in order."""

@@ -4,7 +4,7 @@ import asyncio
 import hashlib
 import logging
 import warnings
-from collections.abc import Coroutine, Mapping, Sequence
+from collections.abc import Coroutine, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from datetime import datetime
@@ -19,6 +19,9 @@ from cryptography.hazmat.primitives.serialization import Encoding
 
 from overread.core import signer
 from overread.report.attestation import reason
+from overread.report.signed_report import (
+    Signature,
+)
 
 with warnings.catch_warnings():
     warnings.simplefilter("ignore")  # pyHanko imports DSA, which cryptography has deprecated
@@ -35,7 +38,7 @@ with warnings.catch_warnings():
     from pyhanko_certvalidator import ValidationContext
     from pyhanko_certvalidator.registry import SimpleCertificateStore
 
-# Or it prints a traceback for each certificate that no authority has issued.
+# Without a handler, pyHanko prints a traceback for each certificate that no authority has issued.
 for _name in ("pyhanko", "pyhanko_certvalidator"):
     logging.getLogger(_name).addHandler(logging.NullHandler())
 
@@ -43,7 +46,7 @@ T = TypeVar("T")
 
 BOX_WIDTH, BOX_HEIGHT = 159, 54
 BOXES = tuple((left, 52, left + BOX_WIDTH, 52 + BOX_HEIGHT) for left in (51, 218, 385))
-"""Where page 1 leaves room for countersignatures, in points from its bottom left corner."""
+"""Page 1 leaves these boxes for countersignatures, in points from its bottom left corner."""
 _FLUSH = SimpleBoxLayoutRule(AxisAlignment.ALIGN_MIN, AxisAlignment.ALIGN_MIN)
 _PLACES = ((0, 0, 0, 0), *BOXES)
 
@@ -67,7 +70,7 @@ def sign(
     pdf: bytes,
     key: ec.EllipticCurvePrivateKey,
     chain: Sequence[x509.Certificate],
-    signature: Mapping[str, Any],
+    signature: Signature,
     stamp: bytes | None = None,
 ) -> bytes:
     """Append a signature. A countersignature shows `stamp`, a PDF of one box's size, on page 1."""
@@ -80,7 +83,7 @@ def sign(
         signers.PdfSignatureMetadata(
             field_name=name,
             md_algorithm="sha256",
-            name=signature["signer"],
+            name=signature.signer,
             reason=reason(signature),
             subfilter=fields.SigSeedSubFilter.PADES,
         ),
@@ -96,7 +99,7 @@ def sign(
         else None,
         new_field_spec=fields.SigFieldSpec(name, box=_PLACES[earlier] if stamp else None),
     )
-    signed: BytesIO = _finish(signing.async_sign_pdf(writer))
+    signed: BytesIO = _run_in_thread(signing.async_sign_pdf(writer))
     return signed.getvalue()
 
 
@@ -108,26 +111,28 @@ def encrypt(pdf: bytes, passphrase: str) -> bytes:
     return stream.getvalue()
 
 
-def seals(pdf: bytes, authorities: Sequence[x509.Certificate] = ()) -> list[PdfSignature]:
+def verify_signatures(
+    pdf: bytes, authorities: Sequence[x509.Certificate] = ()
+) -> list[PdfSignature]:
     """Every signature, the first first, or `InvalidPdf`.
 
     Nothing may follow the last one. A later one may add only itself, in its own box, so nobody can
     cover what an earlier signer saw.
     """
     try:
-        return _finish(_seals(PdfFileReader(BytesIO(pdf)), authorities))
+        return _run_in_thread(_verify_signatures(PdfFileReader(BytesIO(pdf)), authorities))
     except InvalidPdf:
         raise
     except Exception as error:  # a parser that is given a forged file can raise anything
         raise InvalidPdf("its signatures cannot be read") from error
 
 
-async def _seals(
+async def _verify_signatures(
     reader: PdfFileReader, authorities: Sequence[x509.Certificate]
 ) -> list[PdfSignature]:
     found, embedded = [], reader.embedded_signatures
     if not len(embedded) == len(list(fields.enumerate_sig_fields(reader))) <= len(_PLACES):
-        raise InvalidPdf("it has a signature field too many")
+        raise InvalidPdf("it has too many signature fields")
     for each, place in zip(embedded, _PLACES, strict=False):
         status = await validation.async_validate_pdf_signature(
             each,
@@ -175,7 +180,7 @@ def _asn1(certificate: x509.Certificate) -> Any:
     return asn1_x509.Certificate.load(certificate.public_bytes(Encoding.DER))
 
 
-def _finish(work: Coroutine[Any, Any, T]) -> T:
+def _run_in_thread(work: Coroutine[object, object, T]) -> T:
     """In a thread of its own, since the caller's may be running an event loop."""
     with ThreadPoolExecutor(1) as pool:
         return pool.submit(asyncio.run, work).result()

@@ -19,7 +19,7 @@ _MARK = "\ufffd"
 _UNUSUAL = re.compile("[^\n -~\xa1-\xac\xae-\xff]")
 _ACCENTS = "".join(c for c in map(chr, range(0x300, 0x3100)) if unicodedata.category(c)[0] == "M")
 _CLUSTER = re.compile(f"[^\n][{_ACCENTS}]+|{_UNUSUAL.pattern}")
-"""A character beyond Latin-1, or any with its accents, which must come from one font."""
+"""This matches what must come from one font: a character beyond Latin-1, or one with accents."""
 _LEFT_TO_RIGHT = "\u200e"
 
 
@@ -36,23 +36,23 @@ def typeset(
     PDF/A forbids encryption, so what is to be encrypted must not be `archival`.
     """
 
-    def compiled(shown: Mapping[str, Any]) -> bytes:
+    def compile_with(shown: object) -> bytes:
         boxes = {"width": BOX_WIDTH, "height": BOX_HEIGHT, "corners": BOXES}
         inputs = {"content": json.dumps(shown), "boxes": json.dumps(boxes), "attached": attached}
         return _compile(
             _TEMPLATES / f"{template}.typ", inputs, datetime.fromisoformat(time), archival
         )
 
-    tidy = _respelled(content, _tidy)
-    lacking = _lacking(set(_CLUSTER.findall(json.dumps(tidy, ensure_ascii=False))))
+    tidy = _map_texts(content, _tidy)
+    lacking = _missing_from_fonts(set(_CLUSTER.findall(json.dumps(tidy, ensure_ascii=False))))
     try:
-        return compiled(_marked(tidy, lambda cluster: cluster in lacking))
+        return compile_with(_replace_missing(tidy, lambda cluster: cluster in lacking))
     except typst.TypstError as error:
         if "PDF/A" not in error.message:
             raise
         # What the fonts have letter by letter can still fail in a row, or in bold.
-        return compiled(
-            _marked(tidy, lambda cluster: cluster in lacking or max(cluster) > "\u017f")
+        return compile_with(
+            _replace_missing(tidy, lambda cluster: cluster in lacking or max(cluster) > "\u017f")
         )
 
 
@@ -83,7 +83,7 @@ def _tidy(text: str) -> str:
     return _UNUSUAL.sub(lambda c: _MARK if unicodedata.category(c[0])[0] == "C" else c[0], text)
 
 
-def _lacking(clusters: set[str]) -> set[str]:
+def _missing_from_fonts(clusters: set[str]) -> set[str]:
     """PDF/A refuses what no font has. Typst names the line of each."""
     tried = sorted(clusters)
     escaped = ("".join(f"\\u{{{ord(character):x}}}" for character in each) for each in tried)
@@ -94,7 +94,7 @@ def _lacking(clusters: set[str]) -> set[str]:
     return set()
 
 
-def _marked(content: Any, is_lacking: Callable[[str], bool]) -> Any:
+def _replace_missing(content: object, is_lacking: Callable[[str], bool]) -> object:
     """Right-to-left text is also fenced off, or it would reorder the numbers beside it."""
 
     def change(text: str) -> str:
@@ -102,15 +102,15 @@ def _marked(content: Any, is_lacking: Callable[[str], bool]) -> Any:
         mirrored = not text.isascii() and {"R", "AL"} & set(map(unicodedata.bidirectional, text))
         return f"{_LEFT_TO_RIGHT}{text}{_LEFT_TO_RIGHT}" if mirrored else text
 
-    return _respelled(content, change)
+    return _map_texts(content, change)
 
 
-def _respelled(content: Any, change: Callable[[str], str]) -> Any:
+def _map_texts(content: object, change: Callable[[str], str]) -> object:
     """Every text changed. Two that differed still differ, or two groups would become one."""
     shown: dict[str, str] = {}
-    namesakes: Counter[str] = Counter()
+    uses: Counter[str] = Counter()
 
-    def walk(value: Any) -> Any:
+    def walk(value: object) -> object:
         if isinstance(value, Mapping):
             return {walk(key): walk(inner) for key, inner in value.items()}
         if isinstance(value, list | tuple):
@@ -118,8 +118,8 @@ def _respelled(content: Any, change: Callable[[str], str]) -> Any:
         if not isinstance(value, str):
             return value
         if value not in shown:
-            namesakes[new := change(value)] += 1
-            shown[value] = new if namesakes[new] == 1 else f"{new} ({namesakes[new]})"
+            uses[new := change(value)] += 1
+            shown[value] = new if uses[new] == 1 else f"{new} ({uses[new]})"
         return shown[value]
 
     return walk(content)

@@ -9,18 +9,25 @@ import os
 import re
 import stat
 from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
-from typing import Any
 
 from cryptography import x509
 from cryptography.exceptions import InvalidSignature, UnsupportedAlgorithm
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
+from pydantic import ValidationError
 
 from overread.core.errors import BadSignature, OverreadError, join_names
 from overread.core.signer import fingerprint
 from overread.report import pades
 from overread.report.attestation import reason
+from overread.report.signed_report import (
+    CertificateNames,
+    Signature,
+    SignedReport,
+    VerifiedSignature,
+)
 
 FORMAT = 1
 REPORT, PDF, COUNTERSIGNATURE = "report.json", "report.pdf", "countersignature.json"
@@ -30,7 +37,7 @@ MOST_SIGNERS = 1 + len(pades.BOXES)
 LARGEST_FILE = 256 << 20
 
 Files = Mapping[str, bytes]
-"""A folder's content, by path."""
+"""The content of each file of a folder, by its path."""
 
 _ECDSA = ec.ECDSA(hashes.SHA256())
 _FIRST = (REPORT, PDF, PUBLIC_KEY, MANIFEST, SIGNATURE)
@@ -51,27 +58,27 @@ def verify(
     *,
     trusted: str | Collection[str],
     authorities: Sequence[x509.Certificate] = (),
-) -> dict[str, Any]:
+) -> SignedReport:
     """Return the report with its `signers`, or raise `BadSignature`.
 
     Every signature must hold, and every trusted fingerprint must be a signer's. A signer whom
     neither a fingerprint nor an authority stands behind has `vouched` false.
     """
-    if not (wanted := fingerprints(trusted)) and not authorities:
+    if not (wanted := parse_fingerprints(trusted)) and not authorities:
         raise OverreadError(
             "Anyone can sign a folder, so there must be someone to trust.",
             remedy="Give --fingerprint, or --authority with your site's root certificate.",
         )
     files = read(folder)
-    found = signers(files, wanted, authorities)
-    if absent := wanted - {each["fingerprint"] for each in found}:
+    found = verify_signers(files, wanted, authorities)
+    if absent := wanted - {each.fingerprint for each in found}:
         raise _bad(f"no signer has the fingerprint {join_names(absent)}")
-    if authorities and not any(each["certified"] for each in found):
+    if authorities and not any(each.certified for each in found):
         raise _bad("no signer has a certificate from that authority")
-    return {**json.loads(files[REPORT]), "signers": found}
+    return SignedReport(json.loads(files[REPORT]), found)
 
 
-def fingerprints(typed: str | Collection[str]) -> set[str]:
+def parse_fingerprints(typed: str | Collection[str]) -> set[str]:
     """In one spelling, however they were grouped or capitalised."""
     given = [typed] if isinstance(typed, str) else typed
     found = {re.sub(r"^sha256:|[\s:]", "", text.strip().lower()) for text in given}
@@ -85,29 +92,33 @@ def fingerprints(typed: str | Collection[str]) -> set[str]:
 
 def read(folder: Path) -> dict[str, bytes]:
     """A folder that holds a report's files and nothing else. Each is read once."""
-    return {name: (folder / name).read_bytes() for name in _names(folder, "")}
+    return {name: (folder / name).read_bytes() for name in _list_files(folder, "")}
 
 
-def signers(
+def verify_signers(
     files: Files, trusted: Collection[str] = (), authorities: Sequence[x509.Certificate] = ()
-) -> list[dict[str, Any]]:
+) -> list[VerifiedSignature]:
     """Who signed, the first first, once every signature holds. `sha256` names their statement."""
-    statements = _statements(files, "")
+    statements = _verify_statements(files, "")
     try:
-        seals = pades.seals(files[PDF], authorities)
+        pdf_signatures = pades.verify_signatures(files[PDF], authorities)
     except pades.InvalidPdf as error:
         raise _bad(f"{PDF} is unsound, as {error}") from None
-    stated = [(each["fingerprint"], reason(each)) for each in statements]
-    if [(seal.fingerprint, seal.reason) for seal in seals] != stated:
+    stated = [(each.fingerprint, reason(each)) for each, _ in statements]
+    if [(in_pdf.fingerprint, in_pdf.reason) for in_pdf in pdf_signatures] != stated:
         raise _bad(f"the signatures in {PDF} are not those of the manifests")
+    # These fields come last, so that a signer cannot state them about their own signature.
     return [
-        {
-            **statement,
-            "certificate": {"subject": seal.subject, "issuer": seal.issuer},
-            "certified": seal.certified,
-            "vouched": seal.certified or seal.fingerprint in trusted,
-        }
-        for statement, seal in zip(statements, seals, strict=True)
+        VerifiedSignature.model_validate(
+            {
+                **signature.as_json(),
+                "sha256": file_hash,
+                "certificate": CertificateNames(subject=in_pdf.subject, issuer=in_pdf.issuer),
+                "certified": in_pdf.certified,
+                "vouched": in_pdf.certified or in_pdf.fingerprint in trusted,
+            }
+        )
+        for (signature, file_hash), in_pdf in zip(statements, pdf_signatures, strict=True)
     ]
 
 
@@ -115,7 +126,7 @@ def sha256(content: bytes) -> str:
     return hashlib.sha256(content).hexdigest()
 
 
-def _names(root: Path, within: str) -> Iterator[str]:
+def _list_files(root: Path, within: str) -> Iterator[str]:
     """A link is never followed: what it points at could change with the folder unchanged."""
     with os.scandir(root / within) as scan:
         entries = {entry.name: entry.stat(follow_symlinks=False) for entry in scan}
@@ -130,30 +141,30 @@ def _names(root: Path, within: str) -> Iterator[str]:
         if name == inner and stat.S_ISDIR(status.st_mode):
             if within.count("/") + 2 > MOST_SIGNERS:
                 raise _bad(f"it has over {MOST_SIGNERS} signers")
-            yield from _names(root, within + ORIGINAL)
+            yield from _list_files(root, within + ORIGINAL)
         elif name != inner and stat.S_ISREG(status.st_mode) and status.st_size <= LARGEST_FILE:
             yield within + name
         else:
             raise _bad(f"{within}{name} is a link, or not what was signed")
 
 
-def _statements(files: Files, within: str) -> list[dict[str, Any]]:
+def _verify_statements(files: Files, within: str) -> list[tuple[Signature, str]]:
     """What each signer of a folder stated, checked against the key that signed its manifest."""
-    key = _manifest_key(files, within)
+    key = _verify_manifest(files, within)
     name = COUNTERSIGNATURE if COUNTERSIGNATURE in files else REPORT
-    signature = _signature(files[name], within + name)
-    if signature["fingerprint"] != key:
+    signature = _parse_signature(files[name], within + name)
+    if signature.fingerprint != key:
         raise _bad(f"{within}{PUBLIC_KEY} is not the key with the fingerprint in {name}")
-    own = {**signature, "sha256": sha256(files[name])}
+    own = signature, sha256(files[name])
     if name == REPORT:
         return [own]
     inner = {n.removeprefix(ORIGINAL): c for n, c in files.items() if n.startswith(ORIGINAL)}
     if files[REPORT] != inner[REPORT] or not files[PDF].startswith(inner[PDF]):
         raise _bad(f"the report is not the one in {within}{ORIGINAL}")
-    return [*_statements(inner, within + ORIGINAL), own]
+    return [*_verify_statements(inner, within + ORIGINAL), own]
 
 
-def _manifest_key(files: Files, within: str) -> str:
+def _verify_manifest(files: Files, within: str) -> str:
     """The fingerprint of the key that signed exactly these files."""
     try:
         key = serialization.load_pem_public_key(files[PUBLIC_KEY])
@@ -169,7 +180,7 @@ def _manifest_key(files: Files, within: str) -> str:
     return fingerprint(key)
 
 
-def _signature(content: bytes, name: str) -> dict[str, Any]:
+def _parse_signature(content: bytes, name: str) -> Signature:
     try:
         stored = json.loads(content)
     except (ValueError, RecursionError):
@@ -180,19 +191,9 @@ def _signature(content: bytes, name: str) -> dict[str, Any]:
                 "This report was written by a newer overread.",
                 remedy="Verify it with that version.",
             )
-        case {
-            "format": int(),
-            "signature": {
-                "signer": str(),
-                "time": str(),
-                "meaning": str(),
-                "conditions": list(conditions),
-                "review_date": str() | None,
-                "fingerprint": str(),
-                "audit_log": {"length": int(), "head": str()},
-            },
-        } if all(isinstance(condition, str) for condition in conditions):
-            return dict(stored["signature"])
+        case {"format": int(), "signature": signature}:
+            with suppress(ValidationError):
+                return Signature.model_validate(signature)
     raise _bad(f"{name} does not say who signed it")
 
 

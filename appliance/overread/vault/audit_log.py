@@ -4,16 +4,19 @@ Whatever is done is logged here first, so this is also where a user's roles are 
 """
 
 import json
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
+from pydantic import StrictInt
 from sqlite_utils import Database
 
 from overread.core.clock import now
 from overread.core.errors import CheckFailed
 from overread.core.hashing import canonical, digest
+from overread.core.log_anchor import LogAnchor
+from overread.core.records import Record
 from overread.vault.database import Encrypted
 from overread.vault.keys import RECOVERY, Unlocked
 from overread.vault.roles import RECOVERY_ROLE, allows, refusal
@@ -27,6 +30,41 @@ class Head:
 
     length: int = 0
     hash: str = _BEFORE_THE_FIRST
+
+    def as_anchor(self) -> LogAnchor:
+        return LogAnchor(length=self.length, head=self.hash)
+
+
+class LogEntry(Record):
+    """An entry records who did what, and when. Each action has its own keys in `detail`."""
+
+    number: StrictInt
+    time: str
+    user: str
+    action: str
+    detail: dict[str, Any]
+    hash: str
+
+
+class _StoredEntry(NamedTuple):
+    """An entry as it is stored and hashed, with its detail as canonical JSON."""
+
+    number: int
+    time: str
+    user: str
+    action: str
+    detail: str
+    hash: str = ""
+
+    def hash_after(self, previous: Head) -> str:
+        """Return the hash that chains this entry to the one before."""
+        content = self._asdict()
+        del content["hash"]
+        return digest([previous.hash, content])
+
+    def as_entry(self) -> LogEntry:
+        # It is not validated, so that a log that was tampered with can still be exported.
+        return LogEntry.model_construct(**{**self._asdict(), "detail": json.loads(self.detail)})
 
 
 class AuditLog:
@@ -68,16 +106,10 @@ class AuditLog:
         """Log an event that needs no role, or whose role has been checked."""
         with self._store.transaction() as db:
             head = self.head()
-            entry = {
-                "number": head.length + 1,
-                "time": now(),
-                "user": self.slot.name,
-                "action": action,
-                "detail": canonical(detail),
-            }
+            entry = _StoredEntry(head.length + 1, now(), self.slot.name, action, canonical(detail))
             db.execute(
                 "INSERT INTO audit VALUES (:number, :time, :user, :action, :detail, :hash)",
-                {**entry, "hash": _link(head, entry)},
+                entry._replace(hash=entry.hash_after(head))._asdict(),
             )
 
     def head(self) -> Head:
@@ -85,13 +117,14 @@ class AuditLog:
         last = self._store.row("SELECT number, hash FROM audit ORDER BY number DESC LIMIT 1")
         return Head(last["number"], last["hash"]) if last else Head()
 
-    def latest(self, *actions: str) -> dict[str, Any] | None:
-        """The number and time of the last entry with one of these actions."""
-        return self._store.row(
-            "SELECT number, time FROM audit WHERE action IN (SELECT value FROM json_each(?)) "
+    def latest(self, *actions: str) -> LogEntry | None:
+        """Return the last entry with one of these actions, if there is one."""
+        row = self._store.row(
+            "SELECT * FROM audit WHERE action IN (SELECT value FROM json_each(?)) "
             "ORDER BY number DESC LIMIT 1",
             json.dumps(actions),
         )
+        return _StoredEntry(**row).as_entry() if row else None
 
     def happened(self, *actions: str, since: str) -> bool:
         """Whether any of the actions has come after the last of another, or with none before."""
@@ -105,35 +138,37 @@ class AuditLog:
         )
         return row["run"] if row and row["action"] in ("run.start", "run.resume") else None
 
-    def entries(self) -> Iterator[dict[str, Any]]:
-        for entry in self._stored():
-            yield {**entry, "detail": json.loads(entry["detail"])}
+    def entries(self) -> Iterator[LogEntry]:
+        return (entry.as_entry() for entry in self._stored())
 
     def verify(self) -> Head:
         """Return the head of an unbroken chain, or raise `CheckFailed`."""
-        return _verified(self._stored())
+        return _verify_chain(self._stored())
 
-    def _stored(self) -> Iterator[dict[str, Any]]:
-        return self._store.rows("SELECT * FROM audit ORDER BY number")
-
-
-def verify_entries(entries: Iterable[Mapping[str, Any]]) -> Head:
-    """Check entries in the form that `AuditLog.entries` gives. It needs no vault."""
-    return _verified({**entry, "detail": canonical(entry.get("detail"))} for entry in entries)
+    def _stored(self) -> Iterator[_StoredEntry]:
+        rows = self._store.rows("SELECT * FROM audit ORDER BY number")
+        return (_StoredEntry(**row) for row in rows)
 
 
-def _verified(entries: Iterable[dict[str, Any]]) -> Head:
+def verify_entries(entries: Iterable[LogEntry]) -> Head:
+    """Return the head of an unbroken chain, or raise `CheckFailed`. It needs no vault."""
+    return _verify_chain(
+        _StoredEntry(e.number, e.time, e.user, e.action, canonical(e.detail), e.hash)
+        for e in entries
+    )
+
+
+def broken_at(number: int) -> CheckFailed:
+    return CheckFailed(
+        f"The audit log is broken at entry {number}.",
+        remedy="Keep it as evidence, and compare it with a backup's or an earlier export.",
+    )
+
+
+def _verify_chain(entries: Iterable[_StoredEntry]) -> Head:
     head = Head()
     for entry in entries:
-        stated = entry.pop("hash", "")
-        if entry.get("number") != head.length + 1 or stated != _link(head, entry):
-            raise CheckFailed(
-                f"The audit log is broken at entry {head.length + 1}.",
-                remedy="Keep it as evidence, and compare it with a backup's or an earlier export.",
-            )
-        head = Head(entry["number"], stated)
+        if entry.number != head.length + 1 or entry.hash != entry.hash_after(head):
+            raise broken_at(head.length + 1)
+        head = Head(entry.number, entry.hash)
     return head
-
-
-def _link(previous: Head, entry: Mapping[str, object]) -> str:
-    return digest([previous.hash, entry])

@@ -5,16 +5,18 @@ import json
 import shutil
 from contextlib import closing, suppress
 from pathlib import Path
-from typing import Any
 
 from cryptography.hazmat.primitives import hashes
 from cryptography.hazmat.primitives.kdf.hkdf import HKDF
+from pydantic import StrictInt
 
 from overread import __version__
 from overread.core.clock import now
 from overread.core.errors import CheckFailed, OverreadError, VaultError
 from overread.core.files import atomic_folder, file_digest, require_room, write_private
 from overread.core.hashing import canonical
+from overread.core.log_anchor import LogAnchor
+from overread.core.records import Record
 from overread.vault.audit_log import AuditLog
 from overread.vault.database import Damaged
 from overread.vault.keys import KeyRing, Unlocked, read_ring, wrong_secret
@@ -26,7 +28,23 @@ MANIFEST = "backup.json"
 _MOST_MANIFEST_BYTES = 2**16
 
 
-def write(vault: Vault, out: Path) -> dict[str, Any]:
+class BackupManifest(Record):
+    """A manifest says when a backup was made, and gives the hash of each of its files.
+
+    Attributes:
+        overread: The version that wrote it.
+        vault: The vault's id.
+    """
+
+    format: StrictInt
+    overread: str
+    vault: str
+    time: str
+    audit_log: LogAnchor
+    sha256: dict[str, str]
+
+
+def write(vault: Vault, out: Path) -> BackupManifest:
     """Copy the vault as of one moment, whatever else is writing to it, and read the copy back."""
     vault.require("vault.backup")
     store = vault.database
@@ -43,51 +61,49 @@ def write(vault: Vault, out: Path) -> dict[str, Any]:
             log = AuditLog(copy, vault.log.slot)
             head, ring = log.head(), Users(copy, log).ring()
         ring.write(folder / KEYS)
-        manifest: dict[str, Any] = {
-            "format": FORMAT,
-            "overread": __version__,
-            "vault": ring.vault,
-            "time": now(),
-            "audit_log": {"length": head.length, "head": head.hash},
-            "sha256": {name: file_digest(folder / name) for name in (KEYS, DATABASE)},
-        }
-        sealed = {**manifest, "hmac": _tag(manifest, store.data_key)}
+        manifest = BackupManifest(
+            format=FORMAT,
+            overread=__version__,
+            vault=ring.vault,
+            time=now(),
+            audit_log=head.as_anchor(),
+            sha256={name: file_digest(folder / name) for name in (KEYS, DATABASE)},
+        )
+        sealed = {**manifest.as_json(), "hmac": _mac(manifest, store.data_key)}
         write_private(folder / MANIFEST, json.dumps(sealed, indent=1).encode())
-        vault.log.record("vault.backup", sha256=manifest["sha256"][DATABASE])
+        vault.log.record("vault.backup", sha256=manifest.sha256[DATABASE])
     return manifest
 
 
-def ring_of(folder: Path) -> KeyRing:
+def read_key_ring(folder: Path) -> KeyRing:
     """The key slots of a backup whose files are all as its manifest says."""
-    hashed = _manifest(folder)["sha256"]
+    manifest, _ = _read_manifest(folder)
     for name in (KEYS, DATABASE):
-        if not (folder / name).is_file() or file_digest(folder / name) != hashed.get(name):
+        if not (folder / name).is_file() or file_digest(folder / name) != manifest.sha256.get(name):
             raise _unsound(f"its {name} is missing, or has changed")
     return read_ring(folder / KEYS)
 
 
-def unlock(folder: Path, ring: KeyRing, name: str, secret: str) -> tuple[Unlocked, dict[str, Any]]:
+def unlock(folder: Path, ring: KeyRing, name: str, secret: str) -> tuple[Unlocked, BackupManifest]:
     """A slot of the backup, and its manifest, which only a holder of the key could have made."""
     if (slot := next(ring.unlock(name, secret), None)) is None:
         raise wrong_secret(name)
-    manifest = _manifest(folder)
-    if not hmac.compare_digest(
-        str(manifest.pop("hmac", "")).encode(), _tag(manifest, slot.data_key).encode()
-    ):
+    manifest, stated_mac = _read_manifest(folder)
+    if not hmac.compare_digest(stated_mac.encode(), _mac(manifest, slot.data_key).encode()):
         raise _unsound(f"its {MANIFEST} has changed")
     return slot, manifest
 
 
-def restore(folder: Path, slot: Unlocked, manifest: dict[str, Any], home: Path) -> None:
+def restore(folder: Path, slot: Unlocked, manifest: BackupManifest, home: Path) -> None:
     """Make `home`, which holds no vault, the backup's. It appears once all has been checked."""
     with first_draft(home) as draft:
         require_room(home, (folder / DATABASE).stat().st_size, "the vault")
         shutil.copyfile(folder / DATABASE, draft)
-        if file_digest(draft) != manifest["sha256"][DATABASE]:
+        if file_digest(draft) != manifest.sha256[DATABASE]:
             raise _unsound(f"its {DATABASE} has changed")
         try:
             with closing(Vault(draft, slot, draft=True)) as vault:
-                with vault.log.change("vault.restore", sha256=manifest["sha256"][DATABASE]):
+                with vault.log.change("vault.restore", sha256=manifest.sha256[DATABASE]):
                     vault.check()
                     vault.log.verify()
                 vault.users.publish()
@@ -96,25 +112,27 @@ def restore(folder: Path, slot: Unlocked, manifest: dict[str, Any], home: Path) 
             raise _unsound(f"its {DATABASE} is damaged") from None
 
 
-def _manifest(folder: Path) -> dict[str, Any]:
+def _read_manifest(folder: Path) -> tuple[BackupManifest, str]:
+    """Return the manifest and the MAC that is stored with it. Neither is verified yet."""
     if not (path := folder / MANIFEST).is_file():
         raise VaultError(
             f"{folder} is not a backup: it has no {MANIFEST}.",
             remedy="Name the folder that `overread vault backup` wrote.",
         )
     with suppress(ValueError, RecursionError), path.open("rb") as stream:
-        match manifest := json.loads(stream.read(_MOST_MANIFEST_BYTES)):
+        match json.loads(stream.read(_MOST_MANIFEST_BYTES)):
             case {"format": int(stated)} if stated > FORMAT:
                 raise VaultError(
                     "This backup was written by a newer overread.",
                     remedy="Restore it with that version or a later one.",
                 )
-            case {"format": 1, "sha256": dict()}:
-                return dict(manifest)
+            case {"format": 1, **rest}:
+                mac = str(rest.pop("hmac", ""))
+                return BackupManifest.model_validate({"format": 1, **rest}), mac
     raise _unsound(f"its {MANIFEST} cannot be read")
 
 
-def _tag(manifest: dict[str, Any], data_key: bytes) -> str:
+def _mac(manifest: BackupManifest, data_key: bytes) -> str:
     key = HKDF(hashes.SHA256(), 32, None, b"overread backup").derive(data_key)
     return hmac.digest(key, canonical(manifest).encode(), "sha256").hex()
 

@@ -4,11 +4,11 @@ import io
 import json
 import sys
 from collections import Counter
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import AbstractContextManager
 from dataclasses import asdict, replace
 from functools import lru_cache
-from typing import Any, Literal, NamedTuple
+from typing import Literal, NamedTuple
 
 from PIL import Image
 
@@ -16,6 +16,7 @@ from overread.core.cohort import UNKNOWN, Case, Cohort, ImageRef, Item
 from overread.core.errors import VaultError, join_names
 from overread.core.hashing import canonical
 from overread.core.instance import Identity, Instance, QuarantineReason, SeriesPosition
+from overread.core.pick_rule import PickRule
 from overread.vault.audit_log import AuditLog
 from overread.vault.database import Encrypted
 
@@ -30,12 +31,72 @@ class CohortLine(NamedTuple):
     ingesting: bool
 
 
+class _InstanceRow(NamedTuple):
+    id: str
+    original: str
+    record: str
+    case_record: str
+    picked: int
+    hold: str | None
+
+    def as_instance(self) -> Instance:
+        record = json.loads(self.record)
+        keys = tuple(map(sys.intern, record["identity"]["keys"]))
+        return Instance(
+            self.id,
+            Identity(**{**record["identity"], "keys": keys}),
+            self.original,
+            SeriesPosition(**record["place"]),
+            record["recorded"],
+            _parse_case(self.case_record),
+            bool(self.picked),
+            QuarantineReason(self.hold) if self.hold else None,
+        )
+
+
+class _CaseRow(NamedTuple):
+    id: str
+    instance_id: str
+    record: str
+
+
+class _ItemRow(NamedTuple):
+    id: str
+    instance_id: str
+    finding: str
+    question: str
+    gold: str
+    abnormal: str
+    pair: str
+    paraphrases: str
+    options: str
+    texts: str
+    categories: str
+    current: int
+
+    def as_item(self, case: Case) -> Item:
+        # A cohort repeats a few wordings many times over, so its items share them to save memory.
+        return Item(
+            self.id,
+            case,
+            finding=sys.intern(self.finding),
+            question=sys.intern(self.question),
+            gold=sys.intern(self.gold),
+            abnormal=sys.intern(self.abnormal),
+            pair=sys.intern(self.pair),
+            paraphrases=_parse_texts(self.paraphrases),
+            options=_parse_texts(self.options),
+            texts=_parse_texts(self.texts),
+            categories=_parse_texts(self.categories),
+        )
+
+
 class Cohorts:
     def __init__(self, store: Encrypted, log: AuditLog) -> None:
         self._store = store
         self._log = log
 
-    def together(self) -> AbstractContextManager[object]:
+    def transaction(self) -> AbstractContextManager[object]:
         """What is read in this block stays true, and what is written lands whole or not at all."""
         return self._store.transaction()
 
@@ -64,12 +125,12 @@ class Cohorts:
         row = self._store.row("SELECT findings FROM cohorts WHERE name = ?", name)
         return list(json.loads(row["findings"])) if row else []
 
-    def rule(self, name: str) -> dict[str, Any] | None:
+    def rule(self, name: str) -> PickRule | None:
         """How the cohort picks a study's case, if there is such a cohort."""
         row = self._store.row("SELECT rule FROM cohorts WHERE name = ? AND NOT erased", name)
-        return dict(json.loads(row["rule"])) if row else None
+        return PickRule.model_validate_json(row["rule"]) if row else None
 
-    def create(self, name: str, rule: Mapping[str, Any]) -> None:
+    def create(self, name: str, rule: PickRule) -> None:
         if self.rule(name) is None:
             with self._log.change("cohort.create", cohort=name) as db:
                 db.execute(
@@ -78,7 +139,7 @@ class Cohorts:
                     [name, canonical(rule)],
                 )
 
-    def begin_ingest(self, name: str, rule: Mapping[str, Any]) -> None:
+    def begin_ingest(self, name: str, rule: PickRule) -> None:
         with self._log.change("ingest.begin", cohort=name) as db:
             self.create(name, rule)
             db.execute("UPDATE cohorts SET ingesting = 1 WHERE name = ?", [name])
@@ -110,7 +171,7 @@ class Cohorts:
         )
         return Counter(row["reason"] for row in rows)
 
-    def members(
+    def instances(
         self,
         cohort: str,
         by: Literal["cohort", "study", "uid", "original"] = "cohort",
@@ -118,34 +179,36 @@ class Cohorts:
     ) -> list[Instance]:
         """All of a cohort's members, or those of one study, UID or picture."""
         rows = self._store.rows(
-            "SELECT members.*, cases.record AS current FROM members "
+            "SELECT members.id, original, members.record, cases.record AS case_record, picked, "
+            "hold FROM members "
             f"JOIN cases ON cases.id = case_id WHERE cohort = ? AND {by} = ?",
             cohort,
             cohort if by == "cohort" else of,
         )
-        return sorted(map(_member, rows), key=lambda member: member.original)
+        found = (_InstanceRow(**row).as_instance() for row in rows)
+        return sorted(found, key=lambda instance: instance.original)
 
-    def save(self, cohort: str, member: Instance, action: str, png: bytes | None = None) -> None:
+    def save(self, cohort: str, instance: Instance, action: str, png: bytes | None = None) -> None:
         """Add or change a member. `png` is its image, if that is new."""
-        case, identity = member.case, member.identity
-        record = {key: asdict(member)[key] for key in ("identity", "place", "recorded")}
-        with self._log.change(action, cohort=cohort, member=member.id, case=case.id) as db:
+        case, identity = instance.case, instance.identity
+        record = {key: asdict(instance)[key] for key in ("identity", "place", "recorded")}
+        with self._log.change(action, cohort=cohort, member=instance.id, case=case.id) as db:
             if png is not None:
                 db.execute("INSERT OR IGNORE INTO images VALUES (?, ?)", [case.image.digest, png])
             db.execute(
                 "INSERT INTO members VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT (id) DO UPDATE "
                 "SET record = ?6, case_id = ?7, picked = ?8, hold = ?9",
                 [
-                    *(member.id, cohort, identity.study, identity.uid, member.original),
-                    *(canonical(record), case.id, member.picked, member.hold),
+                    *(instance.id, cohort, identity.study, identity.uid, instance.original),
+                    *(canonical(record), case.id, instance.picked, instance.hold),
                 ],
             )
             db.execute(
                 "INSERT OR IGNORE INTO cases VALUES (?, ?, ?)",
-                [case.id, member.id, canonical(case)],
+                [case.id, instance.id, canonical(case)],
             )
 
-    def erase_if_unused(self, view: ImageRef) -> None:
+    def erase_if_unused(self, image: ImageRef) -> None:
         """Delete the pixels of a picture that no member shows and no run has selected."""
         with self._store.transaction() as db:
             db.execute(
@@ -154,22 +217,24 @@ class Cohorts:
                 " AND cases.record ->> '$.image.digest' = ?1 AND ("
                 "  cases.id = case_id AND hold IS NOT 'discarded'"
                 "  OR cases.id IN (SELECT subject FROM run_subjects)))",
-                [view.digest],
+                [image.digest],
             )
 
-    def ask(self, member: Instance, findings: Iterable[str], items: Iterable[Item]) -> None:
+    def replace_questions(
+        self, instance: Instance, findings: Iterable[str], items: Iterable[Item]
+    ) -> None:
         """Make `items` the member's only questions about these findings."""
         with self._store.transaction() as db:
             db.conn.executemany(
                 "UPDATE items SET current = 0 WHERE member = ? AND finding = ?",
-                ((member.id, finding) for finding in findings),
+                ((instance.id, finding) for finding in findings),
             )
             db.conn.executemany(
                 "INSERT INTO items VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, 1) "
                 "ON CONFLICT (id) DO UPDATE SET current = 1",
                 (
                     (
-                        *(item.id, member.id),
+                        *(item.id, instance.id),
                         *(getattr(item, name) for name in _ITEM_TEXTS),
                         *(canonical(getattr(item, name)) for name in _ITEM_LISTS),
                     )
@@ -186,75 +251,55 @@ class Cohorts:
                 remedy="Wait for it, or run the same `overread ingest` again to complete it.",
             )
         rows = self._cases(name, "cases.id = case_id AND picked AND hold IS NULL")
-        return self._cohort(name, rows, (row for row in self._items(name) if row["current"]))
+        return _assemble(name, rows, (row for row in self._items(name) if row.current))
 
     def load_part(self, name: str, subjects: Collection[str]) -> Cohort:
         """The cases and items with these ids, whatever has been ingested since."""
-        cases = (row for row in self._cases(name) if row["id"] in subjects)
-        return self._cohort(name, cases, (r for r in self._items(name) if r["id"] in subjects))
+        cases = (row for row in self._cases(name) if row.id in subjects)
+        return _assemble(name, cases, (row for row in self._items(name) if row.id in subjects))
 
     def has_image(self, digest: str) -> bool:
         return bool(self._store.row("SELECT 1 FROM images WHERE digest = ?", digest))
 
-    def image(self, view: ImageRef) -> Image.Image:
-        if not (row := self._store.row("SELECT png FROM images WHERE digest = ?", view.digest)):
+    def image(self, image: ImageRef) -> Image.Image:
+        if not (row := self._store.row("SELECT png FROM images WHERE digest = ?", image.digest)):
             raise VaultError("That image has been erased.", remedy="Choose another case.")
         return Image.open(io.BytesIO(row["png"]), formats=["PNG"])
 
-    def _cases(self, name: str, condition: str = "1") -> Iterator[dict[str, Any]]:
-        return self._store.rows(
-            "SELECT cases.* FROM cases JOIN members ON members.id = member "
-            f"WHERE cohort = ? AND {condition}",
+    def _cases(self, name: str, condition: str = "1") -> Iterator[_CaseRow]:
+        rows = self._store.rows(
+            "SELECT cases.id, member AS instance_id, cases.record "
+            f"FROM cases JOIN members ON members.id = member WHERE cohort = ? AND {condition}",
             name,
         )
+        return (_CaseRow(**row) for row in rows)
 
-    def _items(self, name: str) -> Iterator[dict[str, Any]]:
-        return self._store.rows(
-            "SELECT items.* FROM items JOIN members ON members.id = member WHERE cohort = ?", name
+    def _items(self, name: str) -> Iterator[_ItemRow]:
+        columns = ", ".join((*_ITEM_TEXTS, *_ITEM_LISTS))
+        rows = self._store.rows(
+            f"SELECT items.id, member AS instance_id, {columns}, current "
+            "FROM items JOIN members ON members.id = member WHERE cohort = ?",
+            name,
         )
-
-    def _cohort(
-        self, name: str, cases: Iterable[Mapping[str, Any]], items: Iterable[Mapping[str, Any]]
-    ) -> Cohort:
-        found = {row["member"]: _case(row["record"]) for row in cases}
-        unknown = {attribute: UNKNOWN for case in found.values() for attribute in case.groups}
-        found = {
-            key: replace(case, groups={**unknown, **case.groups}) for key, case in found.items()
-        }
-        asked = [_item(row, found[row["member"]]) for row in items if row["member"] in found]
-        asked.sort(key=lambda i: (i.image.digest, i.finding, i.question, i.texts, i.gold, i.pair))
-        ordered = sorted(found.values(), key=lambda case: case.image.digest)
-        return Cohort(name, tuple(ordered), tuple(asked))
+        return (_ItemRow(**row) for row in rows)
 
 
-def _case(record: str) -> Case:
+def _assemble(name: str, cases: Iterable[_CaseRow], items: Iterable[_ItemRow]) -> Cohort:
+    """Build a cohort in a fixed order, in which every case has a group for every attribute."""
+    found = {row.instance_id: _parse_case(row.record) for row in cases}
+    unknown = {attribute: UNKNOWN for case in found.values() for attribute in case.groups}
+    found = {key: replace(case, groups={**unknown, **case.groups}) for key, case in found.items()}
+    asked = [row.as_item(found[row.instance_id]) for row in items if row.instance_id in found]
+    asked.sort(key=lambda i: (i.image.digest, i.finding, i.question, i.texts, i.gold, i.pair))
+    ordered = sorted(found.values(), key=lambda case: case.image.digest)
+    return Cohort(name, tuple(ordered), tuple(asked))
+
+
+def _parse_case(record: str) -> Case:
     fields = json.loads(record)
     return Case(**{**fields, "image": ImageRef(**fields["image"])})
 
 
-def _member(row: Mapping[str, Any]) -> Instance:
-    record = json.loads(row["record"])
-    return Instance(
-        row["id"],
-        Identity(
-            **{**record["identity"], "keys": tuple(map(sys.intern, record["identity"]["keys"]))}
-        ),
-        row["original"],
-        SeriesPosition(**record["place"]),
-        record["recorded"],
-        _case(row["current"]),
-        bool(row["picked"]),
-        row["hold"] and QuarantineReason(row["hold"]),
-    )
-
-
-def _item(row: Mapping[str, Any], case: Case) -> Item:
-    """A cohort repeats a few wordings many times over, so its items share them."""
-    fields: dict[str, Any] = {name: sys.intern(row[name]) for name in _ITEM_TEXTS}
-    fields |= {name: _texts(row[name]) for name in _ITEM_LISTS}
-    return Item(row["id"], case, **fields)
-
-
 @lru_cache(maxsize=1024)
-def _texts(stored: str) -> tuple[str, ...]:
+def _parse_texts(stored: str) -> tuple[str, ...]:
     return tuple(json.loads(stored))

@@ -47,7 +47,7 @@ class Encrypted:
         self._threads = threading.local()
 
     def migrate(self) -> None:
-        with _translated():
+        with _as_vault_errors():
             db = self._db()
             known = {migration.name for migration in migrations.pending(Database(memory=True))}
             if {migration.name for migration in migrations.applied(db)} - known:
@@ -57,7 +57,7 @@ class Encrypted:
                 migrations.apply(db)
 
     def rows(self, sql: str, *values: object) -> Iterator[dict[str, Any]]:
-        with _translated():
+        with _as_vault_errors():
             yield from self._db().query(sql, values)
 
     def row(self, sql: str, *values: object) -> dict[str, Any] | None:
@@ -67,7 +67,7 @@ class Encrypted:
     @contextmanager
     def transaction(self) -> Iterator[Database]:
         """All or nothing. It takes the write lock at once, so what it reads stays true."""
-        with _translated():
+        with _as_vault_errors():
             db = self._db()
             if db.conn.in_transaction:
                 yield db
@@ -89,7 +89,7 @@ class Encrypted:
     def copy(self, path: Path, data_key: bytes) -> "Encrypted":
         """A draft with the rows of one moment, and nothing of any that were deleted."""
         path.touch(0o600, exist_ok=False)
-        with _translated(), closing(self._connect().conn) as source:
+        with _as_vault_errors(), closing(self._connect().conn) as source:
             source.execute("ATTACH ? AS copy KEY ?", [bytes(path), f"x'{data_key.hex()}'"])
             source.execute("PRAGMA copy.journal_mode=OFF")  # a failed draft is thrown away
             source.execute("BEGIN")
@@ -99,7 +99,7 @@ class Encrypted:
 
     def check(self) -> None:
         """Read every page in use, and every index and reference, or raise `Damaged`."""
-        with _translated():
+        with _as_vault_errors():
             run = self._db().execute
             whole = run("PRAGMA integrity_check").fetchall() == [("ok",)]
             if not whole or run("PRAGMA foreign_key_check").fetchall():
@@ -129,7 +129,7 @@ class Encrypted:
 
     def settle(self) -> None:
         """Move the write-ahead log into the file and close it, so that the file stands alone."""
-        with _translated():
+        with _as_vault_errors():
             self._db().execute("PRAGMA wal_checkpoint(TRUNCATE)")
         self.close()
         if self.path.with_name(f"{self.path.name}-wal").exists():
@@ -181,7 +181,7 @@ def share(home: Path) -> Lock:
 
 
 @contextmanager
-def _translated() -> Iterator[None]:
+def _as_vault_errors() -> Iterator[None]:
     try:
         yield
     except sqlcipher3.OperationalError as error:
@@ -202,5 +202,5 @@ def _translated() -> Iterator[None]:
 def erased_from(run: str) -> VaultError:
     return VaultError(
         f"{run} covered images that have since been erased, so it cannot be taken further.",
-        remedy="Start a new run. It uses again every stored reply that still applies.",
+        remedy="Start a new run. It reuses every stored reply that still applies.",
     )

@@ -7,19 +7,19 @@ those holds anything about one patient.
 import json
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
-from typing import Any
 
 from sqlite_utils import Database
 
 from overread.core.clock import now
+from overread.core.records import SparseRecord
 from overread.vault.audit_log import AuditLog
 from overread.vault.database import Encrypted, erased_from
 
 ACTIONS = ("erase.patient", "erase.cohort")
 
-# Each is a temporary table of what goes, in memory, and may use those before it.
-_DOOMED = {
-    # A patient's pixels go even from a cohort that holds them under no ID, as it would a PNG.
+# Each query fills a temporary table, in memory, with ids to erase. It may read the earlier tables.
+_TO_ERASE = {
+    # A patient's pixels are erased even from a cohort that holds them with no ID, such as a PNG.
     "members": """
         SELECT id FROM members WHERE cohort = :cohort OR original IN (
             SELECT original FROM members JOIN cases ON member = members.id
@@ -76,7 +76,24 @@ _DELETIONS = (
 )
 
 
-class _Rehearsal(Exception):
+class ErasureCounts(SparseRecord):
+    """The counts of what an erasure removed, or would remove.
+
+    Attributes:
+        cohorts: The number of images that each cohort loses.
+        images: The stored pictures that are deleted. One that another cohort holds is not.
+        runs: The runs that can no longer be resumed or rescored.
+        cohort: The cohort that is erased as a whole. It is absent when patients are erased.
+    """
+
+    cohorts: dict[str, int]
+    images: int
+    replies: int
+    runs: list[str]
+    cohort: str | None = None
+
+
+class _DryRun(Exception):
     """Rolls a dry run back."""
 
 
@@ -92,14 +109,20 @@ class Erasures:
 
     def erase(
         self, patients: Iterable[str], cohort: str | None, *, dry_run: bool = False
-    ) -> dict[str, Any]:
+    ) -> ErasureCounts:
         """Erase a cohort, or patients from every cohort, and count what went."""
         action = "erase.cohort" if cohort else "erase.patient"
-        with suppress(_Rehearsal), self._store.transaction() as db, _doomed(db, patients, cohort):
+        with (
+            suppress(_DryRun),
+            self._store.transaction() as db,
+            _tables_to_erase(db, patients, cohort),
+        ):
             self._log.require(action)
-            counts = {**self._counts(), **({"cohort": cohort} if cohort else {})}
+            counts = self._counts()
+            if cohort:
+                counts = counts.model_copy(update={"cohort": cohort})
             if dry_run:
-                raise _Rehearsal
+                raise _DryRun
             for rows in _DELETIONS:
                 db.execute(f"DELETE FROM {rows}")
             db.execute("DELETE FROM exclusions WHERE cohort = ?", [cohort])
@@ -108,7 +131,7 @@ class Erasures:
                 [cohort],
             )
             db.execute("INSERT OR IGNORE INTO erased_from SELECT id, ? FROM gone_runs", [now()])
-            self._log.note(action, **counts)
+            self._log.note(action, **counts.as_json())
         return counts
 
     def time_of(self, run: str) -> str | None:
@@ -121,7 +144,7 @@ class Erasures:
         if self.time_of(run):
             raise erased_from(f"Run {run}")
 
-    def _counts(self) -> dict[str, Any]:
+    def _counts(self) -> ErasureCounts:
         def count(table: str) -> int:
             [row] = self._store.rows(f"SELECT count(*) AS n FROM {table}")
             return int(row["n"])
@@ -129,21 +152,21 @@ class Erasures:
         cohorts = self._store.rows(
             "SELECT cohort, count(*) AS n FROM members WHERE id IN gone_members GROUP BY 1"
         )
-        return {
-            "cohorts": {row["cohort"]: row["n"] for row in cohorts},
-            "images": count("gone_images"),
-            "replies": count("gone_exchanges"),
-            "runs": [row["id"] for row in self._store.rows("SELECT id FROM gone_runs ORDER BY 1")],
-        }
+        return ErasureCounts(
+            cohorts={row["cohort"]: row["n"] for row in cohorts},
+            images=count("gone_images"),
+            replies=count("gone_exchanges"),
+            runs=[row["id"] for row in self._store.rows("SELECT id FROM gone_runs ORDER BY 1")],
+        )
 
 
 @contextmanager
-def _doomed(db: Database, patients: Iterable[str], cohort: str | None) -> Iterator[None]:
+def _tables_to_erase(db: Database, patients: Iterable[str], cohort: str | None) -> Iterator[None]:
     """A rollback drops the tables too."""
     values = {"patients": json.dumps(list(patients)), "cohort": cohort}
-    for name, query in _DOOMED.items():
+    for name, query in _TO_ERASE.items():
         db.execute(f"CREATE TEMP TABLE gone_{name} (id PRIMARY KEY) WITHOUT ROWID")
         db.execute(f"INSERT OR IGNORE INTO gone_{name} {query}", values)
     yield
-    for name in _DOOMED:
+    for name in _TO_ERASE:
         db.execute(f"DROP TABLE gone_{name}")

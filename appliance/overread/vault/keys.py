@@ -10,10 +10,9 @@ import json
 import re
 import secrets
 import unicodedata
-from collections.abc import Iterator, Mapping
-from dataclasses import asdict, dataclass, field, replace
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
 
 from cryptography.exceptions import InvalidTag
 from cryptography.hazmat.primitives import hashes, hpke
@@ -21,26 +20,42 @@ from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PrivateKey, X
 from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 from cryptography.hazmat.primitives.kdf.argon2 import Argon2id
 from cryptography.hazmat.primitives.kdf.hkdf import HKDF
+from pydantic import StrictInt
 
 from overread.core.errors import VaultError, WrongSecret, join_names
 from overread.core.files import write_private
 from overread.core.hashing import canonical
+from overread.core.records import Record, SparseRecord
 
 FORMAT = 1
 RECOVERY = "_recovery"
-"""The recovery slot's name. No user's can start with an underscore."""
+"""The recovery slot has this name. No user's name can start with an underscore."""
 
 ARGON2ID = {"name": "argon2id", "memory_kib": 256 * 1024, "passes": 3, "lanes": 4}
-_MOST = {"memory_kib": 4 * 1024 * 1024, "passes": 32, "lanes": 64}
+_HKDF = "hkdf-sha256"
+_MOST_MEMORY_KIB, _MOST_PASSES, _MOST_LANES = 4 * 1024 * 1024, 32, 64
 _SUITE = hpke.Suite(hpke.KEM.X25519, hpke.KDF.HKDF_SHA256, hpke.AEAD.AES_256_GCM)
 
 
-@dataclass(frozen=True, slots=True)
-class Slot:
-    """Bytes are in hexadecimal."""
+class KeyDerivation(SparseRecord):
+    """The settings that turn a slot's secret into a key. Only Argon2id has costs.
+
+    A slot that lacks a setting fails to open, and leaves the other slots usable. The settings are
+    authenticated together with the wrapped key, so a changed or added one fails too.
+    """
+
+    name: str = ""
+    memory_kib: StrictInt = 0
+    passes: StrictInt = 0
+    lanes: StrictInt = 0
+    salt: str = ""
+
+
+class Slot(Record):
+    """A slot holds the keys that one secret opens. Its bytes are in hexadecimal."""
 
     name: str
-    kdf: Mapping[str, Any]
+    kdf: KeyDerivation
     public_key: str
     nonce: str
     wrapped_private_key: str
@@ -83,30 +98,40 @@ class KeyRing:
     def without(self, name: str) -> "KeyRing":
         return replace(self, slots=tuple(slot for slot in self.slots if slot.name != name))
 
-    def beside(self, other: "KeyRing") -> "KeyRing":
+    def merged_with(self, other: "KeyRing") -> "KeyRing":
         """The slots of both."""
         return replace(self, slots=(*self.slots, *(s for s in other.slots if s not in self.slots)))
 
-    def sealing(self, data_key: bytes) -> "KeyRing":
+    def with_data_key(self, data_key: bytes) -> "KeyRing":
         """The same slots, with another data key."""
 
-        def sealed(slot: Slot) -> Slot:
+        def reseal(slot: Slot) -> Slot:
             to = X25519PublicKey.from_public_bytes(bytes.fromhex(slot.public_key))
             sealed = _SUITE.encrypt(data_key, to, _info(self.vault, "data key"))
-            return replace(slot, sealed_data_key=sealed.hex())
+            return slot.model_copy(update={"sealed_data_key": sealed.hex()})
 
-        return replace(self, slots=tuple(map(sealed, self.slots)))
+        return replace(self, slots=tuple(map(reseal, self.slots)))
 
     def with_slot(self, name: str, secret: str, data_key: bytes) -> tuple["KeyRing", Unlocked]:
         """Add a slot, or put a new one in the place of its namesake."""
         opened = Unlocked(self.vault, name, X25519PrivateKey.generate(), data_key)
         salt, nonce = secrets.token_hex(16), secrets.token_bytes(12)
-        kdf = {**({"name": "hkdf-sha256"} if name == RECOVERY else ARGON2ID), "salt": salt}
-        wrapped = _wrapper(kdf, secret).encrypt(
-            nonce, opened.private_key.private_bytes_raw(), self._bound(name, kdf, opened.public_key)
+        method = {"name": _HKDF} if name == RECOVERY else ARGON2ID
+        kdf = KeyDerivation.model_validate({**method, "salt": salt})
+        wrapped = _derive_cipher(kdf, secret).encrypt(
+            nonce,
+            opened.private_key.private_bytes_raw(),
+            self._associated_data(name, kdf, opened.public_key),
         )
         sealed = opened.seal(data_key, "data key")
-        new = Slot(name, kdf, opened.public_key, nonce.hex(), wrapped.hex(), sealed.hex())
+        new = Slot(
+            name=name,
+            kdf=kdf,
+            public_key=opened.public_key,
+            nonce=nonce.hex(),
+            wrapped_private_key=wrapped.hex(),
+            sealed_data_key=sealed.hex(),
+        )
         slots = {slot.name: slot for slot in (*self.slots, new)}
         return replace(self, slots=tuple(slots.values())), opened
 
@@ -125,25 +150,27 @@ class KeyRing:
     def _open(self, slot: Slot, secret: str) -> Unlocked | None:
         try:
             private_key = X25519PrivateKey.from_private_bytes(
-                _wrapper(slot.kdf, secret).decrypt(
+                _derive_cipher(slot.kdf, secret).decrypt(
                     bytes.fromhex(slot.nonce),
                     bytes.fromhex(slot.wrapped_private_key),
-                    self._bound(slot.name, slot.kdf, slot.public_key),
+                    self._associated_data(slot.name, slot.kdf, slot.public_key),
                 )
             )
             sealed = bytes.fromhex(slot.sealed_data_key)
             data_key = _SUITE.decrypt(sealed, private_key, _info(self.vault, "data key"))
-        except (InvalidTag, ValueError, KeyError, TypeError):
+        except (InvalidTag, ValueError, TypeError):
             return None
         return Unlocked(self.vault, slot.name, private_key, data_key)
 
     def encoded(self) -> bytes:
-        return json.dumps({"format": FORMAT, **asdict(self)}, indent=1).encode()
+        slots = [slot.as_json() for slot in self.slots]
+        stored = {"format": FORMAT, "vault": self.vault, "slots": slots}
+        return json.dumps(stored, indent=1).encode()
 
     def write(self, path: Path) -> None:
         write_private(path, self.encoded())
 
-    def _bound(self, name: str, kdf: Mapping[str, Any], public_key: str) -> bytes:
+    def _associated_data(self, name: str, kdf: KeyDerivation, public_key: str) -> bytes:
         return canonical([self.vault, name, kdf, public_key]).encode()
 
 
@@ -156,7 +183,7 @@ def parse_ring(encoded: bytes, source: str) -> KeyRing:
         stored = json.loads(encoded)
         if stored["format"] > FORMAT:
             raise made_by_newer()
-        ring = KeyRing(stored["vault"], tuple(Slot(**slot) for slot in stored["slots"]))
+        ring = KeyRing(stored["vault"], tuple(map(Slot.model_validate, stored["slots"])))
         ring.user(None)
     except (ValueError, LookupError, TypeError):
         raise VaultError(f"{source} is damaged.", remedy="Restore it from a backup.") from None
@@ -168,7 +195,7 @@ def wrong_secret(name: str) -> WrongSecret:
         f"The {'recovery key' if name == RECOVERY else 'passphrase'} is wrong, "
         "or keys.json was changed.",
         remedy="Try again. If a passphrase is lost, an admin can run `overread user reset`, or "
-        "the holder of the recovery key `overread vault recover`.",
+        "whoever holds the recovery key can run `overread vault recover`.",
     )
 
 
@@ -184,20 +211,20 @@ def new_recovery_key() -> str:
     return "-".join(re.findall("....", base64.b32encode(secrets.token_bytes(20)).decode()))
 
 
-def _wrapper(kdf: Mapping[str, Any], secret: str) -> AESGCM:
-    salt = bytes.fromhex(kdf["salt"])
-    if kdf["name"] == "hkdf-sha256":
+def _derive_cipher(kdf: KeyDerivation, secret: str) -> AESGCM:
+    salt = bytes.fromhex(kdf.salt)
+    if kdf.name == _HKDF:
         # Base32 has no 0, 1 or 8, so those are misread letters.
         typed = re.sub(r"[\s-]", "", secret).upper().translate(str.maketrans("018", "OIB"))
         return AESGCM(HKDF(hashes.SHA256(), 32, salt, b"overread").derive(base64.b32decode(typed)))
-    if any(kdf[cost] > most for cost, most in _MOST.items()):
+    if kdf.memory_kib > _MOST_MEMORY_KIB or kdf.passes > _MOST_PASSES or kdf.lanes > _MOST_LANES:
         raise ValueError("The costs would exhaust this machine.")
     argon2 = Argon2id(
         salt=salt,
         length=32,
-        iterations=kdf["passes"],
-        lanes=kdf["lanes"],
-        memory_cost=kdf["memory_kib"],
+        iterations=kdf.passes,
+        lanes=kdf.lanes,
+        memory_cost=kdf.memory_kib,
     )
     return AESGCM(
         argon2.derive(unicodedata.normalize("NFKC", secret).encode(errors="surrogateescape"))

@@ -1,7 +1,7 @@
 """Mined pairs, and the embeddings that they were mined from."""
 
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,6 +11,20 @@ from overread.core.errors import VaultError
 from overread.core.pair import Pair, PairReview
 from overread.vault.audit_log import AuditLog
 from overread.vault.database import Encrypted
+
+
+class _PairRow(NamedTuple):
+    id: int
+    first: str
+    second: str
+    easy: int
+    medical: float | None
+    general: float | None
+    review: PairReview
+    encoder: str
+
+
+_COLUMNS = ", ".join(_PairRow._fields)
 
 
 class PairStore:
@@ -47,17 +61,19 @@ class PairStore:
     def among(self, cohort: Cohort, miner: str | None = None) -> list[Pair]:
         """One miner's pairs, or else everyone's, if both their questions are in the cohort."""
         rows = self._store.rows(
-            "SELECT * FROM pairs WHERE cohort = ? AND miner = coalesce(?, miner) ORDER BY id",
+            f"SELECT {_COLUMNS} FROM pairs WHERE cohort = ? AND miner = coalesce(?, miner) "
+            "ORDER BY id",
             cohort.name,
             miner,
         )
-        return list(_pairs(rows, cohort))
+        return list(_pairs((_PairRow(**row) for row in rows), cohort))
 
     def of_run(self, run: str, cohort: Cohort) -> list[Pair]:
         rows = self._store.rows(
-            "SELECT pairs.* FROM pairs JOIN run_pairs ON pair = id WHERE run = ? ORDER BY id", run
+            f"SELECT {_COLUMNS} FROM pairs JOIN run_pairs ON pair = id WHERE run = ? ORDER BY id",
+            run,
         )
-        return list(_pairs(rows, cohort))
+        return list(_pairs((_PairRow(**row) for row in rows), cohort))
 
     def review(self, numbers: Collection[int], review: PairReview) -> None:
         with self._log.change("pairs.review", pairs=sorted(numbers), review=review) as db:
@@ -75,16 +91,20 @@ def no_such_pair(number: int) -> VaultError:
     return VaultError(f"There is no pair {number}.", remedy="`overread pairs list` lists them.")
 
 
-def _pairs(rows: Iterable[Mapping[str, Any]], cohort: Cohort) -> Iterator[Pair]:
+def _pairs(rows: Iterable[_PairRow], cohort: Cohort) -> Iterator[Pair]:
     items = {item.id: item for item in cohort.items}
     seen = set()
     for row in rows:
-        key = row["easy"], row["first"], row["second"]
-        if key not in seen and row["first"] in items and row["second"] in items:
+        key = row.easy, row.first, row.second
+        if key not in seen and row.first in items and row.second in items:
             seen.add(key)
             yield Pair(
-                items[row["first"]],
-                items[row["second"]],
-                bool(row["easy"]),
-                *(row[name] for name in ("medical", "general", "id", "review", "encoder")),
+                items[row.first],
+                items[row.second],
+                easy=bool(row.easy),
+                medical=row.medical,
+                general=row.general,
+                id=row.id,
+                review=row.review,
+                encoder=row.encoder,
             )

@@ -9,7 +9,7 @@ from overread.vault.audit_log import AuditLog
 from overread.vault.database import Encrypted
 from overread.vault.users import KEYS, Users, keep_ring
 
-_CALLS_FOR_IT = ("user.remove", "user.reset", "user.recover", "keys.recovery")
+_WITHDRAWALS = ("user.remove", "user.reset", "user.recover", "keys.recovery")
 
 
 def rotate(store: Encrypted, log: AuditLog) -> None:
@@ -19,15 +19,15 @@ def rotate(store: Encrypted, log: AuditLog) -> None:
     with store.alone():
         discard_draft(store.path)
         check_room(store)
-        before = users.ring()  # the vault's own, so a slot slipped into keys.json gets nothing
-        after = before.sealing(data_key)
+        before = users.ring()  # not keys.json's, where someone may have added a slot
+        after = before.with_data_key(data_key)
         try:
             with closing(store.copy(_draft(store.path), data_key)) as copy:
                 with AuditLog(copy, log.slot).change("keys.rotate") as db:
                     keep_ring(db, after)
                 copy.check()
                 copy.settle()
-            before.beside(after).write(store.path.with_name(KEYS))
+            before.merged_with(after).write(store.path.with_name(KEYS))
             store.settle()
             put_in_place(copy.path, store.path)
             store.data_key = data_key
@@ -43,7 +43,7 @@ def check_room(store: Encrypted) -> None:
 
 def is_due(log: AuditLog) -> bool:
     """Whether a secret that was withdrawn would still open the vault, with an old `keys.json`."""
-    return log.happened(*_CALLS_FOR_IT, since="keys.rotate")
+    return log.happened(*_WITHDRAWALS, since="keys.rotate")
 
 
 def discard_draft(database: Path) -> None:

@@ -8,7 +8,6 @@ kill at any moment one of them fits, and the next unlock drops the others.
 import json
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
 from pathlib import Path
 
 from cryptography.hazmat.primitives.asymmetric.ec import EllipticCurvePrivateKey
@@ -20,6 +19,7 @@ from overread.core.errors import VaultError
 from overread.core.files import drafts_of
 from overread.core.hashing import canonical
 from overread.core.names import checked_name
+from overread.core.records import Record
 from overread.vault.audit_log import AuditLog
 from overread.vault.database import Encrypted
 from overread.vault.keys import RECOVERY, KeyRing, Unlocked, new_recovery_key, parse_ring
@@ -29,8 +29,9 @@ KEYS = "keys.json"
 SHORTEST_PASSPHRASE = 8
 
 
-@dataclass(frozen=True, slots=True)
-class User:
+class User(Record):
+    """A user of the vault. `added` and `removed` are times, and a removed user has no roles."""
+
     name: str
     roles: tuple[str, ...]
     fingerprint: str
@@ -47,9 +48,13 @@ class Users:
         """In the order of their coming. Those who were removed stay, as signers of old reports."""
         return [
             User(
-                r["name"], tuple(json.loads(r["roles"])), r["fingerprint"], r["added"], r["removed"]
+                name=row["name"],
+                roles=json.loads(row["roles"]),
+                fingerprint=row["fingerprint"],
+                added=row["added"],
+                removed=row["removed"],
             )
-            for r in self._store.rows("SELECT * FROM users ORDER BY id")
+            for row in self._store.rows("SELECT * FROM users ORDER BY id")
         ]
 
     def get(self, name: str) -> User:
@@ -78,7 +83,7 @@ class Users:
         with self._log.change("user.roles", name=name, roles=held) as db:
             self.get(name)
             db.execute("UPDATE users SET roles = ? WHERE name = ?", [canonical(held), name])
-            self._keep_an_admin()
+            self._require_an_admin()
         return self.get(name)
 
     def remove(self, name: str) -> None:
@@ -90,7 +95,7 @@ class Users:
                 "sealed_signing_key = NULL WHERE name = ?",
                 [now(), name],
             )
-            self._keep_an_admin()
+            self._require_an_admin()
             keep_ring(db, self.ring().without(name))
             self._log.note("user.remove", name=name)
 
@@ -99,7 +104,7 @@ class Users:
         `keys.json` must not open what is sealed to them from now on."""
         with self._changing("user.passphrase") as db:
             key, slot = self.signing_key(), self._new_slot(self._log.slot.name, passphrase)
-            _give(db, slot, key)
+            _store_signing_key(db, slot, key)
             self._log.note("user.passphrase")
         self._log.slot = slot
 
@@ -108,7 +113,9 @@ class Users:
         action = "user.recover" if self._log.slot.name == RECOVERY else "user.reset"
         with self._changing(action) as db:
             slot = self._new_slot(self.get(name).name, passphrase)
-            self._log.note(action, name=name, fingerprint=_give(db, slot, signer.generate()))
+            self._log.note(
+                action, name=name, fingerprint=_store_signing_key(db, slot, signer.generate())
+            )
         if name == self._log.slot.name:
             self._log.slot = slot
         return slot
@@ -150,7 +157,7 @@ class Users:
             self._log.require(action)
             before = self.ring()
             yield db
-            before.beside(self.ring()).write(self._keys)
+            before.merged_with(self.ring()).write(self._keys)
         self.publish()
 
     def _new_slot(self, name: str, secret: str) -> Unlocked:
@@ -160,7 +167,7 @@ class Users:
             keep_ring(db, ring)
         return slot
 
-    def _keep_an_admin(self) -> None:
+    def _require_an_admin(self) -> None:
         if not any("admin" in user.roles for user in self.all()):
             raise VaultError(
                 "That would leave the vault with no admin.",
@@ -178,7 +185,7 @@ def enrol(db: Database, slot: Unlocked, roles: Iterable[str]) -> str:
         "INSERT INTO users (name, roles, added, fingerprint) VALUES (?, ?, ?, '')",
         [slot.name, canonical(list(roles)), now()],
     )
-    return _give(db, slot, signer.generate())
+    return _store_signing_key(db, slot, signer.generate())
 
 
 def check_strength(passphrase: str) -> None:
@@ -189,7 +196,7 @@ def check_strength(passphrase: str) -> None:
         )
 
 
-def _give(db: Database, slot: Unlocked, key: EllipticCurvePrivateKey) -> str:
+def _store_signing_key(db: Database, slot: Unlocked, key: EllipticCurvePrivateKey) -> str:
     """Seal a signing key so that only the slot's passphrase opens it."""
     fingerprint = signer.fingerprint(key.public_key())
     db.execute(

@@ -21,7 +21,9 @@ class ImageCache:
         image = image.convert("RGB")
         key = image.size, hashlib.sha256(image.tobytes()).digest()
         family = family_named(self._recipe.family)
-        features = self._kept.pop(key, None) or family.see(image, self._recipe, self._vision)
+        features = self._kept.pop(key, None) or family.encode_image(
+            image, self._recipe, self._vision
+        )
         held = sum(each.features.nbytes for each in self._kept.values())
         while held > KEPT_BYTES:
             held -= self._kept.pop(next(iter(self._kept))).features.nbytes

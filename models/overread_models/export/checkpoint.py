@@ -68,7 +68,7 @@ def assemble(
     family: Family, model: Any, processor: Any, precision: str, max_pixels: int | None = None
 ) -> Checkpoint:
     if max_pixels is not None:
-        family.cap(processor, model.config, max_pixels)
+        family.limit_pixels(processor, model.config, max_pixels)
     tokenizer, text = processor.tokenizer, model.config.get_text_config()
     stops = model.generation_config.eos_token_id
     stops = tokenizer.eos_token_id if stops is None else stops

@@ -12,7 +12,7 @@ import torch
 import transformers
 
 from overread_models.export import tensors
-from overread_models.export.published import LOCAL
+from overread_models.export.published import LOCAL, LoadingReport
 from overread_models.families import unsupported
 from overread_models.weights import Weights, unreadable
 
@@ -33,10 +33,11 @@ _PUBLISHED = {
     "mm_vision_select_feature": "patch",
     "mm_use_im_start_end": False,
 }
+_NOT_MISTRAL_SETTINGS = ("model_type", "architectures", "auto_map")
 _OPENAI_HEAD_WIDTH = 64
 
 
-def load(weights: Weights, options: Mapping[str, Any]) -> tuple[Any, Any, Any]:
+def load(weights: Weights, options: Mapping[str, Any]) -> tuple[Any, LoadingReport, Any]:
     """The model, transformers' report on loading it, and its processor."""
     flat = weights.config()
     layout = flat.get("image_aspect_ratio") or "square"
@@ -45,12 +46,13 @@ def load(weights: Weights, options: Mapping[str, Any]) -> tuple[Any, Any, Any]:
     state = {tensors.renamed(n, _NAMES): t for n, t in tensors.read(weights.folder).items()}
     tower = _tower(weights, state)
 
-    text = transformers.MistralConfig(**_language_settings(flat))
-    words = transformers.AutoTokenizer.from_pretrained(weights.folder, config=text, **LOCAL)
-    words.add_tokens(["<image>"], special_tokens=True)
-    if hasattr(splitter := words.backend_tokenizer.pre_tokenizer, "prepend_scheme"):
+    language = {key: value for key, value in flat.items() if key not in _NOT_MISTRAL_SETTINGS}
+    text = transformers.MistralConfig(**language)
+    tokenizer = transformers.AutoTokenizer.from_pretrained(weights.folder, config=text, **LOCAL)
+    tokenizer.add_tokens(["<image>"], special_tokens=True)
+    if hasattr(splitter := tokenizer.backend_tokenizer.pre_tokenizer, "prepend_scheme"):
         splitter.prepend_scheme = "always"
-    words.add_bos_token = True
+    tokenizer.add_bos_token = True
     side = tower.image_size
     images = transformers.LlavaImageProcessorPil(
         size={"shortest_edge": side},
@@ -58,7 +60,7 @@ def load(weights: Weights, options: Mapping[str, Any]) -> tuple[Any, Any, Any]:
         do_pad=layout == "pad",
     )
     processor = transformers.LlavaProcessor(
-        images, words, tower.patch_size, "default", TEMPLATE, num_additional_image_tokens=1
+        images, tokenizer, tower.patch_size, "default", TEMPLATE, num_additional_image_tokens=1
     )
     config = transformers.LlavaConfig(
         vision_config=tower,
@@ -69,17 +71,12 @@ def load(weights: Weights, options: Mapping[str, Any]) -> tuple[Any, Any, Any]:
     model, report = transformers.LlavaForConditionalGeneration.from_pretrained(
         None, config=config, state_dict=state, **options
     )
-    model.generation_config.eos_token_id = words.eos_token_id
+    model.generation_config.eos_token_id = tokenizer.eos_token_id
     # The stock model embeds `<image>` before replacing it. The head stays, so it is never written.
     table = model.get_input_embeddings()
     if (lacking := processor.image_token_id + 1 - len(table.weight)) > 0:
         table.weight = torch.nn.Parameter(torch.nn.functional.pad(table.weight, (0, 0, 0, lacking)))
     return model, report, processor
-
-
-def _language_settings(flat: Mapping[str, Any]) -> dict[str, Any]:
-    others = ("model_type", "architectures", "auto_map")
-    return {key: value for key, value in flat.items() if key not in others}
 
 
 def _tower(weights: Weights, state: dict[str, torch.Tensor]) -> Any:

@@ -1,9 +1,9 @@
 """How every published file is opened: from this disk, quietly, and with none of its code run."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import TypedDict
 
 import torch
 import transformers
@@ -13,6 +13,12 @@ from overread_models.weights import unreadable
 
 DTYPES = {"fp32": torch.float32, "fp16": torch.float16, "bf16": torch.bfloat16}
 LOCAL = {"local_files_only": True, "trust_remote_code": False}
+
+
+class LoadingReport(TypedDict):
+    """The part of transformers' report on loading a model that is checked."""
+
+    missing_keys: Collection[str]
 
 
 def hush() -> None:
@@ -32,7 +38,7 @@ def reading(folder: Path) -> Iterator[None]:
         raise unreadable(folder, in_brief(error)) from error
 
 
-def require_every_tensor(folder: Path, report: Mapping[str, Any]) -> None:
+def require_every_tensor(folder: Path, report: LoadingReport) -> None:
     """transformers fills the missing ones with random numbers, and parity would not notice."""
     if missing := report["missing_keys"]:
         raise unreadable(folder, f"{len(missing)} tensors are missing")

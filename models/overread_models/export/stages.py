@@ -74,7 +74,7 @@ def _vision_stage(checkpoint: Checkpoint) -> Stage:
         raise _Caught({name: torch.from_numpy(array) for name, array in feeds.items()})
 
     try:
-        checkpoint.family.see(Image.new("RGB", (160, 96)), checkpoint.recipe, catch)
+        checkpoint.family.encode_image(Image.new("RGB", (160, 96)), checkpoint.recipe, catch)
     except _Caught as caught:
         [inputs] = caught.args
     axes = {name: {0: "patches"} for name in inputs if checkpoint.recipe.max_patches}

@@ -9,8 +9,8 @@ from torch.nn import functional
 from torch.overrides import TorchFunctionMode
 
 
-class _Widened(TorchFunctionMode):
-    def __init__(self, operations: Sequence[Any], when: Callable[[Any], bool]) -> None:
+class _Upcast(TorchFunctionMode):
+    def __init__(self, operations: Sequence[object], when: Callable[[torch.Tensor], bool]) -> None:
         super().__init__()
         self._operations = operations
         self._when = when
@@ -18,7 +18,7 @@ class _Widened(TorchFunctionMode):
     def __torch_function__(
         self,
         func: Any,
-        types: Any,
+        types: object,
         args: Sequence[Any] = (),
         kwargs: Mapping[str, Any] | None = None,
     ) -> Any:
@@ -28,14 +28,14 @@ class _Widened(TorchFunctionMode):
         return func(*wide, **kwargs or {}).to(args[0].dtype)
 
 
-def within_standard_onnx(model: Any) -> AbstractContextManager[Any]:
+def within_standard_onnx(model: Any) -> AbstractContextManager[object]:
     """Before opset 22, ONNX has no bf16 convolution or pooling."""
     if model.dtype != torch.bfloat16:
         return nullcontext()
-    return _Widened((torch.conv2d, functional.avg_pool2d), lambda _: True)
+    return _Upcast((torch.conv2d, functional.avg_pool2d), lambda _: True)
 
 
-def quick_on_cpu(model: Any) -> AbstractContextManager[Any]:
+def quick_on_cpu(model: Any) -> AbstractContextManager[object]:
     """Most CPUs multiply half-precision matrices many times slower. Both ways sum in fp32.
 
     For a single row, widening the weights would cost more than it saves.
@@ -43,4 +43,4 @@ def quick_on_cpu(model: Any) -> AbstractContextManager[Any]:
     if model.dtype == torch.float32 or model.device.type != "cpu":
         return nullcontext()
     products = (functional.linear, torch.matmul, torch.Tensor.matmul, torch.conv2d, torch.conv3d)
-    return _Widened(products, lambda rows: bool(rows.numel() > rows.shape[-1]))
+    return _Upcast(products, lambda rows: bool(rows.numel() > rows.shape[-1]))

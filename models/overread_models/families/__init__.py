@@ -11,7 +11,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
-from typing import Any, TypeAlias
+from typing import Any, NotRequired, TypeAlias, TypedDict
 
 import numpy as np
 from numpy.typing import NDArray
@@ -19,10 +19,11 @@ from PIL.Image import Image
 
 from overread.core.errors import ModelError, join_names
 from overread_models.backends import Floats
+from overread_models.pixels import Scaling
 from overread_models.runtime_config import RuntimeConfig
 
 Vision: TypeAlias = Callable[..., Floats]
-"""One pass of the vision graph, given its inputs by name."""
+"""This runs the vision graph once, given its inputs by name."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -37,23 +38,34 @@ class ImageFeatures:
     offsets: NDArray[np.int64] | None = None
 
 
+class FamilySettings(TypedDict):
+    """The fields of `RuntimeConfig` that a family sets. Each family extends `Scaling`."""
+
+    preprocessing: Scaling
+    image_placeholder: NotRequired[str]
+    two_way_image: NotRequired[bool]
+    position_axes: NotRequired[int]
+    deepstack: NotRequired[int]
+    max_patches: NotRequired[int]
+
+
 class Family(ABC):
     name: str
     """The `model_type` in the checkpoint's config.json."""
 
     precisions: Sequence[str] = ("bf16", "fp16", "fp32")
-    """Those that are safe. The first is the default on a GPU."""
+    """These precisions are safe for the family. The first is the default on a GPU."""
 
     @abstractmethod
-    def cap(self, processor: Any, config: Any, max_pixels: int) -> None:
+    def limit_pixels(self, processor: Any, config: Any, max_pixels: int) -> None:
         """Set the stock processor to show the model no more than this many pixels."""
 
     @abstractmethod
-    def settings(self, processor: Any, config: Any) -> Mapping[str, Any]:
+    def settings(self, processor: Any, config: Any) -> FamilySettings:
         """The recipe's `preprocessing`, and any other field that this family sets."""
 
     @abstractmethod
-    def see(self, image: Image, recipe: RuntimeConfig, vision: Vision) -> ImageFeatures:
+    def encode_image(self, image: Image, runtime: RuntimeConfig, vision: Vision) -> ImageFeatures:
         """Prepare an RGB image and encode it."""
 
     @abstractmethod

@@ -1,24 +1,29 @@
 """Gemma 3 and MedGemma: the image squeezed into one square, whose tokens all see each other."""
 
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, cast
 
 from PIL.Image import Image
 
-from overread_models.families import Family, ImageFeatures, Vision, require_pixels
-from overread_models.pixels import normalised, scaling
+from overread_models.families import Family, FamilySettings, ImageFeatures, Vision, require_pixels
+from overread_models.pixels import Scaling, normalised, scaling
 from overread_models.runtime_config import RuntimeConfig
+
+
+class Gemma3Preprocessing(Scaling):
+    side: int
+    text: str
 
 
 class Gemma3(Family):
     name = "gemma3"
     precisions = ("bf16", "fp32")  # its activations overflow fp16
 
-    def cap(self, processor: Any, config: Any, max_pixels: int) -> None:
+    def limit_pixels(self, processor: Any, config: Any, max_pixels: int) -> None:
         require_pixels(max_pixels, config.vision_config.image_size**2)
 
-    def settings(self, processor: Any, config: Any) -> Mapping[str, Any]:
-        preprocessing = {
+    def settings(self, processor: Any, config: Any) -> FamilySettings:
+        preprocessing: Gemma3Preprocessing = {
             **scaling(processor.image_processor),
             "side": config.vision_config.image_size,
             "text": processor.full_image_sequence,
@@ -29,8 +34,8 @@ class Gemma3(Family):
             "two_way_image": True,
         }
 
-    def see(self, image: Image, recipe: RuntimeConfig, vision: Vision) -> ImageFeatures:
-        settings = recipe.preprocessing
+    def encode_image(self, image: Image, runtime: RuntimeConfig, vision: Vision) -> ImageFeatures:
+        settings = cast(Gemma3Preprocessing, runtime.preprocessing)
         square = image.resize((settings["side"], settings["side"]), settings["resample"])
         return ImageFeatures(settings["text"], vision(pixels=normalised(square, settings)))
 

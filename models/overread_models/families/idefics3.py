@@ -1,33 +1,40 @@
 """Idefics3 and SmolVLM: square tiles of the image, then the whole image as one more."""
 
 import math
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, cast
 
 import numpy as np
 from PIL.Image import Image
 
-from overread_models.families import Family, ImageFeatures, Vision, require_pixels
-from overread_models.pixels import normalised, scaling, tiles
+from overread_models.families import Family, FamilySettings, ImageFeatures, Vision, require_pixels
+from overread_models.pixels import Scaling, normalised, scaling, tiles
 from overread_models.runtime_config import RuntimeConfig
 
 _EDGE = "<fake_token_around_image>"
+
+
+class Idefics3Preprocessing(Scaling):
+    longest_edge: int | None
+    tile: int
+    split: bool
+    tile_tokens: int
 
 
 class Idefics3(Family):
     name = "idefics3"
     precisions = ("fp16", "bf16", "fp32")
 
-    def cap(self, processor: Any, config: Any, max_pixels: int) -> None:
+    def limit_pixels(self, processor: Any, config: Any, max_pixels: int) -> None:
         images = processor.image_processor
         tile = images.max_image_size["longest_edge"]
         require_pixels(max_pixels, tile**2)
         longest = math.isqrt(max_pixels) // tile * tile
         images.size.longest_edge = min(images.size.longest_edge, longest)
 
-    def settings(self, processor: Any, config: Any) -> Mapping[str, Any]:
+    def settings(self, processor: Any, config: Any) -> FamilySettings:
         images = processor.image_processor
-        preprocessing = {
+        preprocessing: Idefics3Preprocessing = {
             **scaling(images),
             "longest_edge": images.size.longest_edge if images.do_resize else None,
             "tile": images.max_image_size["longest_edge"],
@@ -36,8 +43,8 @@ class Idefics3(Family):
         }
         return {"preprocessing": preprocessing}
 
-    def see(self, image: Image, recipe: RuntimeConfig, vision: Vision) -> ImageFeatures:
-        settings = recipe.preprocessing
+    def encode_image(self, image: Image, runtime: RuntimeConfig, vision: Vision) -> ImageFeatures:
+        settings = cast(Idefics3Preprocessing, runtime.preprocessing)
         side, resample = settings["tile"], settings["resample"]
         if longest := settings["longest_edge"]:
             image = image.resize(_scaled(image, longest, multiple=2), resample)
@@ -45,7 +52,7 @@ class Idefics3(Family):
             whole_tiles = math.ceil(max(image.size) / side) * side
             image = image.resize(_scaled(image, whole_tiles, multiple=side), resample)
 
-        slots = recipe.image_placeholder * settings["tile_tokens"]
+        slots = runtime.image_placeholder * settings["tile_tokens"]
         parts, text = [], ""
         if settings["split"] and max(image.size) > side:
             for row, squares in enumerate(tiles(image, side), start=1):

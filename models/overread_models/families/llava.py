@@ -1,27 +1,33 @@
 """LLaVA 1.5 and LLaVA-Med: one square, by padding or by cropping, as the checkpoint says."""
 
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, cast
 
 from PIL.Image import Image
 
-from overread_models.families import Family, ImageFeatures, Vision, require_pixels
-from overread_models.pixels import centred, normalised, scaling
+from overread_models.families import Family, FamilySettings, ImageFeatures, Vision, require_pixels
+from overread_models.pixels import Scaling, centred, normalised, scaling
 from overread_models.runtime_config import RuntimeConfig
+
+
+class LlavaPreprocessing(Scaling):
+    side: int
+    pad: list[int] | None
+    shortest_edge: int | None
 
 
 class Llava(Family):
     name = "llava"
     precisions = ("fp16", "bf16", "fp32")
 
-    def cap(self, processor: Any, config: Any, max_pixels: int) -> None:
+    def limit_pixels(self, processor: Any, config: Any, max_pixels: int) -> None:
         require_pixels(max_pixels, config.vision_config.image_size**2)
 
-    def settings(self, processor: Any, config: Any) -> Mapping[str, Any]:
+    def settings(self, processor: Any, config: Any) -> FamilySettings:
         images = processor.image_processor
         # CLIP's processor has a `do_pad` too, which is about batches.
         pads = images.do_pad and hasattr(images, "pad_to_square")
-        preprocessing = {
+        preprocessing: LlavaPreprocessing = {
             **scaling(images),
             "side": config.vision_config.image_size,
             "pad": [int(level * 255) for level in images.image_mean] if pads else None,
@@ -29,8 +35,8 @@ class Llava(Family):
         }
         return {"preprocessing": preprocessing}
 
-    def see(self, image: Image, recipe: RuntimeConfig, vision: Vision) -> ImageFeatures:
-        settings = recipe.preprocessing
+    def encode_image(self, image: Image, runtime: RuntimeConfig, vision: Vision) -> ImageFeatures:
+        settings = cast(LlavaPreprocessing, runtime.preprocessing)
         side = settings["side"]
         if settings["pad"]:
             image = centred(image, (max(image.size), max(image.size)), tuple(settings["pad"]))
@@ -41,7 +47,7 @@ class Llava(Family):
         image = image.resize((width, height), settings["resample"])
         square = image.crop((left, top, left + side, top + side))
         features = vision(pixels=normalised(square, settings))
-        return ImageFeatures(recipe.image_placeholder * len(features), features)
+        return ImageFeatures(runtime.image_placeholder * len(features), features)
 
     def vision(self, model: Any, **inputs: Any) -> Sequence[Any]:
         config = model.config

@@ -1,59 +1,65 @@
 """LLaVA 1.6: the whole image, then the tiles of the grid that suits it best, less their padding."""
 
 import math
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, cast
 
 import numpy as np
 from PIL.Image import Image
 
-from overread_models.families import ImageFeatures, Vision, require_pixels
+from overread_models.backends import Floats
+from overread_models.families import FamilySettings, ImageFeatures, Vision, require_pixels
 from overread_models.families.llava import Llava
-from overread_models.pixels import centred, normalised, scaling, tiles
+from overread_models.pixels import Scaling, centred, normalised, scaling, tiles
 from overread_models.runtime_config import RuntimeConfig
+
+
+class LlavaNextPreprocessing(Scaling):
+    side: int
+    grids: list[list[int]]
 
 
 class LlavaNext(Llava):
     name = "llava_next"
 
-    def cap(self, processor: Any, config: Any, max_pixels: int) -> None:
+    def limit_pixels(self, processor: Any, config: Any, max_pixels: int) -> None:
         grids = config.image_grid_pinpoints
         require_pixels(max_pixels, min(map(math.prod, grids)))
         config.image_grid_pinpoints = [grid for grid in grids if math.prod(grid) <= max_pixels]
         processor.image_processor.image_grid_pinpoints = config.image_grid_pinpoints
 
-    def settings(self, processor: Any, config: Any) -> Mapping[str, Any]:
+    def settings(self, processor: Any, config: Any) -> FamilySettings:
         images = processor.image_processor
-        preprocessing = {
+        preprocessing: LlavaNextPreprocessing = {
             **scaling(images),
             "side": config.vision_config.image_size,
             "grids": [[width, height] for height, width in images.image_grid_pinpoints],
         }
         return {"preprocessing": preprocessing}
 
-    def see(self, image: Image, recipe: RuntimeConfig, vision: Vision) -> ImageFeatures:
-        settings = recipe.preprocessing
+    def encode_image(self, image: Image, runtime: RuntimeConfig, vision: Vision) -> ImageFeatures:
+        settings = cast(LlavaNextPreprocessing, runtime.preprocessing)
         side, resample = settings["side"], settings["resample"]
 
-        def encoded(square: Image) -> Sequence[Any]:
+        def encode(square: Image) -> Sequence[Floats]:
             return np.hsplit(vision(pixels=normalised(square, settings)), 2)
 
-        whole, newlines = encoded(image.resize((side, side), resample))
+        whole, newlines = encode(image.resize((side, side), resample))
         per_side = math.isqrt(len(whole))
         grid = _best_grid(image, settings["grids"])
         canvas = centred(image.resize(_fitted(image, grid), resample), grid)
         mosaic = np.vstack(
             [
-                np.hstack([encoded(square)[0].reshape(per_side, per_side, -1) for square in row])
+                np.hstack([encode(square)[0].reshape(per_side, per_side, -1) for square in row])
                 for row in tiles(canvas, side)
             ]
         )
         rows = [np.vstack([row, newlines[:1]]) for row in _unpadded(mosaic, image)]
         features = np.vstack([whole, *rows])
-        return ImageFeatures(recipe.image_placeholder * len(features), features)
+        return ImageFeatures(runtime.image_placeholder * len(features), features)
 
     def vision(self, model: Any, **inputs: Any) -> Sequence[Any]:
-        # The layout depends on the image's shape and cannot be traced, so `see` needs the newline.
+        # The layout depends on the image's shape and cannot be traced, so return the newline too.
         [features] = super().vision(model, **inputs)
         return [features, model.model.image_newline.expand_as(features)]
 
@@ -77,7 +83,7 @@ def _fitted(image: Image, grid: tuple[int, int]) -> tuple[int, int]:
     return min(math.ceil(image.width * down), grid[0]), grid[1]
 
 
-def _unpadded(mosaic: Any, image: Image) -> Any:
+def _unpadded(mosaic: Floats, image: Image) -> Floats:
     rows, columns = mosaic.shape[:2]
     if image.width / image.height > columns / rows:
         margin = (rows - int(round(image.height * (columns / image.width), 7))) // 2

@@ -6,15 +6,15 @@ all that depends on the grid, and the graph takes any number of patches.
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from numpy.typing import NDArray
 from PIL.Image import Image
 
 from overread_models.backends import GraphFailure
-from overread_models.families import Family, ImageFeatures, Vision, require_pixels
-from overread_models.pixels import normalised, scaling
+from overread_models.families import Family, FamilySettings, ImageFeatures, Vision, require_pixels
+from overread_models.pixels import Scaling, normalised, scaling
 from overread_models.runtime_config import RuntimeConfig
 
 MAX_PATCHES = 10_240
@@ -23,18 +23,31 @@ MAX_PATCHES = 10_240
 _THETA = 10_000
 
 
+class QwenPreprocessing(Scaling):
+    patch: int
+    merge: int
+    frames: int
+    least_pixels: int
+    most_pixels: int
+    head_width: int
+
+
+class Qwen25Preprocessing(QwenPreprocessing):
+    window: int
+
+
 class Qwen25(Family):
     name = "qwen2_5_vl"
 
-    def cap(self, processor: Any, config: Any, max_pixels: int) -> None:
+    def limit_pixels(self, processor: Any, config: Any, max_pixels: int) -> None:
         images = processor.image_processor
         require_pixels(max_pixels, (images.patch_size * images.merge_size) ** 2)
         images.size.longest_edge = min(images.size.longest_edge, max_pixels)
         images.size.shortest_edge = min(images.size.shortest_edge, max_pixels)
 
-    def settings(self, processor: Any, config: Any) -> Mapping[str, Any]:
+    def settings(self, processor: Any, config: Any) -> FamilySettings:
         images, tower = processor.image_processor, config.vision_config
-        preprocessing = {
+        preprocessing: QwenPreprocessing = {
             **scaling(images),
             "patch": images.patch_size,
             "merge": images.merge_size,
@@ -42,22 +55,21 @@ class Qwen25(Family):
             "least_pixels": images.size.shortest_edge,
             "most_pixels": images.size.longest_edge,
             "head_width": tower.hidden_size // tower.num_heads,
-            **self._tower_settings(tower),
         }
         # Rounding a small or thin image up can pass the cap.
         patches = 2 * images.size.longest_edge // images.patch_size**2 + 256
         return {
-            "preprocessing": preprocessing,
+            "preprocessing": self._add_tower_settings(preprocessing, tower),
             "position_axes": 3,
             "deepstack": len(getattr(tower, "deepstack_visual_indexes", ())),
             "max_patches": min(patches, MAX_PATCHES) // images.merge_size**2 * images.merge_size**2,
         }
 
-    def see(self, image: Image, recipe: RuntimeConfig, vision: Vision) -> ImageFeatures:
-        settings = recipe.preprocessing
+    def encode_image(self, image: Image, runtime: RuntimeConfig, vision: Vision) -> ImageFeatures:
+        settings = cast(QwenPreprocessing, runtime.preprocessing)
         patch, merge = settings["patch"], settings["merge"]
         width, height = _sized(image, patch * merge, settings)
-        if width * height > (most := (recipe.max_patches or 0) * patch**2):
+        if width * height > (most := (runtime.max_patches or 0) * patch**2):
             raise GraphFailure(f"An image is too large for the model: give --max-pixels {most}.")
 
         # Each token is a block of merge x merge patches, and a block's patches are consecutive.
@@ -71,17 +83,17 @@ class Qwen25(Family):
         )
 
         quarter = settings["head_width"] // 4
-        turns = (places[:, :, None] / _THETA ** (np.arange(quarter) / quarter)).reshape(
+        angles = (places[:, :, None] / _THETA ** (np.arange(quarter) / quarter)).reshape(
             -1, 2 * quarter
         )
         features = vision(
             pixels=patches.repeat(settings["frames"], axis=2).reshape(len(places), -1),
-            cos=np.hstack([np.cos(turns), np.cos(turns)], dtype=np.float32),
-            sin=np.hstack([-np.sin(turns), np.sin(turns)], dtype=np.float32),
+            cos=np.hstack([np.cos(angles), np.cos(angles)], dtype=np.float32),
+            sin=np.hstack([-np.sin(angles), np.sin(angles)], dtype=np.float32),
             **self._grid_inputs(places, settings),
         )
         offsets = np.indices((1, down, across)).reshape(3, -1)
-        return ImageFeatures(recipe.image_placeholder * len(features), features, offsets)
+        return ImageFeatures(runtime.image_placeholder * len(features), features, offsets)
 
     def vision(self, model: Any, **inputs: Any) -> Sequence[Any]:
         tower, windows = model.model.visual, inputs["windows"]
@@ -89,31 +101,32 @@ class Qwen25(Family):
         masks = [
             None if n in tower.fullatt_block_indexes else apart for n in range(len(tower.blocks))
         ]
-        *_, hidden = through_blocks(tower, embedded(tower, inputs["pixels"]), inputs, masks)
+        patches = embed_patches(tower, inputs["pixels"])
+        *_, hidden = run_blocks(tower, patches, inputs["cos"], inputs["sin"], masks)
         return [tower.merger(hidden)]
 
-    def _tower_settings(self, tower: Any) -> Mapping[str, Any]:
-        return {"window": tower.window_size // tower.patch_size}
+    def _add_tower_settings(self, shared: QwenPreprocessing, tower: Any) -> QwenPreprocessing:
+        settings: Qwen25Preprocessing = {**shared, "window": tower.window_size // tower.patch_size}
+        return settings
 
-    def _grid_inputs(self, places: NDArray[Any], settings: Mapping[str, Any]) -> Mapping[str, Any]:
-        row, column = (places // settings["window"]).T
+    def _grid_inputs(
+        self, places: NDArray[np.int64], settings: QwenPreprocessing
+    ) -> Mapping[str, NDArray[np.number]]:
+        row, column = (places // cast(Qwen25Preprocessing, settings)["window"]).T
         return {"windows": row * (column.max() + 1) + column}
 
 
-def embedded(tower: Any, pixels: Any) -> Any:
+def embed_patches(tower: Any, pixels: Any) -> Any:
     """The stock convolution covers exactly one patch, so it is a matrix product."""
     layer = tower.patch_embed.proj
     hidden = pixels @ layer.weight.flatten(1).T
     return hidden if layer.bias is None else hidden + layer.bias
 
 
-def through_blocks(
-    tower: Any, hidden: Any, inputs: Mapping[str, Any], masks: Sequence[Any]
-) -> Iterator[Any]:
+def run_blocks(tower: Any, hidden: Any, cos: Any, sin: Any, masks: Sequence[Any]) -> Iterator[Any]:
     """The states after each block, with a mask in place of the stock loop over windows."""
-    cos, sin = inputs["cos"], inputs["sin"]
 
-    def turned(heads: Any) -> Any:
+    def rotate(heads: Any) -> Any:
         wide = heads.float()
         return (wide * cos + wide.roll(wide.shape[-1] // 2, -1) * sin).to(heads.dtype)
 
@@ -121,14 +134,14 @@ def through_blocks(
         attention = block.attn
         projected = attention.qkv(block.norm1(hidden)).unflatten(1, (3, attention.num_heads, -1))
         query, key, value = projected.permute(1, 2, 0, 3).unbind(0)
-        scores = (turned(query) @ turned(key).transpose(1, 2) * attention.scaling).float()
+        scores = (rotate(query) @ rotate(key).transpose(1, 2) * attention.scaling).float()
         weights = (scores if mask is None else scores + mask).softmax(-1).to(value.dtype)
         hidden = hidden + attention.proj((weights @ value).transpose(0, 1).flatten(1))
         hidden = hidden + block.mlp(block.norm2(hidden))
         yield hidden
 
 
-def _sized(image: Image, step: int, settings: Mapping[str, Any]) -> list[int]:
+def _sized(image: Image, step: int, settings: QwenPreprocessing) -> list[int]:
     """Whole blocks, within the checkpoint's bounds on area."""
     area = image.width * image.height
     size = [round(edge / step) * step for edge in image.size]

@@ -5,12 +5,16 @@ DeepStack adds features from inside the vision tower to the decoder's first laye
 
 import math
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from numpy.typing import NDArray
 
-from overread_models.families.qwen2_5_vl import Qwen25, embedded, through_blocks
+from overread_models.families.qwen2_5_vl import Qwen25, QwenPreprocessing, embed_patches, run_blocks
+
+
+class Qwen3Preprocessing(QwenPreprocessing):
+    table_side: int
 
 
 class Qwen3(Qwen25):
@@ -18,19 +22,24 @@ class Qwen3(Qwen25):
 
     def vision(self, model: Any, **inputs: Any) -> Sequence[Any]:
         tower = model.model.visual
-        hidden = embedded(tower, inputs["pixels"])
+        hidden = embed_patches(tower, inputs["pixels"])
         table = (tower.pos_embed(inputs["corners"]).float() * inputs["shares"][:, :, None]).sum(1)
         hidden = hidden + table.to(hidden.dtype)
-        states = list(through_blocks(tower, hidden, inputs, [None] * len(tower.blocks)))
+        no_masks = [None] * len(tower.blocks)
+        states = list(run_blocks(tower, hidden, inputs["cos"], inputs["sin"], no_masks))
         deep = zip(tower.deepstack_visual_indexes, tower.deepstack_merger_list, strict=True)
         return [tower.merger(states[-1]), *(merger(states[block]) for block, merger in deep)]
 
-    def _tower_settings(self, tower: Any) -> Mapping[str, Any]:
-        return {"table_side": math.isqrt(tower.num_position_embeddings)}
+    def _add_tower_settings(self, shared: QwenPreprocessing, tower: Any) -> QwenPreprocessing:
+        side = math.isqrt(tower.num_position_embeddings)
+        settings: Qwen3Preprocessing = {**shared, "table_side": side}
+        return settings
 
-    def _grid_inputs(self, places: NDArray[Any], settings: Mapping[str, Any]) -> Mapping[str, Any]:
+    def _grid_inputs(
+        self, places: NDArray[np.int64], settings: QwenPreprocessing
+    ) -> Mapping[str, NDArray[np.number]]:
         """Each patch's four nearest entries of the position table, and their bilinear shares."""
-        side = settings["table_side"]
+        side = cast(Qwen3Preprocessing, settings)["table_side"]
         exact = places * (side - 1) / np.maximum(places.max(axis=0), 1)
         nearest = np.floor(exact)[:, None] + [(0, 0), (0, 1), (1, 0), (1, 1)]
         shares = (1 - abs(exact[:, None] - nearest)).prod(axis=-1)

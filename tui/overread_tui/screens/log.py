@@ -1,8 +1,8 @@
 """The audit log, and whether its chain holds."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import ClassVar
 
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
@@ -10,6 +10,7 @@ from textual.widgets import Static
 
 from overread.core.errors import CheckFailed
 from overread.services.admin import audit_log
+from overread.vault.audit_log import LogEntry
 from overread_tui.frame.dialogs import AskDialog
 from overread_tui.frame.page import Page
 from overread_tui.frame.working import once
@@ -19,14 +20,12 @@ from overread_tui.widgets.panels import Prose
 from overread_tui.widgets.rows import RowTable, TableCell, TableColumn
 from overread_tui.widgets.text import BAD, DOUBTFUL, GOOD, MUTED, facts, line, safe
 
-Entry = Mapping[str, Any]
-
 
 class LogScreen(Page):
     TITLE = "Audit log"
     ABOUT = (
-        "Every unlock, look, change and export, by id and hash only. Each entry's hash covers the "
-        "one before, and each signed report records where the chain stood."
+        "Every unlock, view, change and export, by id and hash only. Each entry's hash covers the "
+        "one before, and each signed report records the last hash at that time."
     )
     COMMAND = "overread vault log [--out FILE]"
     BINDINGS: ClassVar[list[BindingType]] = [
@@ -37,9 +36,9 @@ class LogScreen(Page):
 
     def __init__(self) -> None:
         super().__init__()
-        self._all: Sequence[Entry] = ()
+        self._all: Sequence[LogEntry] = ()
         self._sought = ""
-        self._entries = RowTable[Entry](
+        self._entries = RowTable[LogEntry](
             "Latest first",
             (
                 TableColumn("Entry", 6, right=True),
@@ -63,17 +62,17 @@ class LogScreen(Page):
     async def action_verify(self) -> None:
         chain = self.query_one("#chain", Static)
         chain.update(safe("Verifying the chain…", MUTED))
-        entries = await self.session.do(audit_log.entries_of)
+        entries = await self.session.do(audit_log.view_entries)
         self._all = entries[::-1]
-        await self._narrow()
+        await self._filter()
         try:
             found = await apart(audit_log.check, entries)
         except CheckFailed as error:
             chain.update(line(safe(f"✗ {error.cause}", f"bold {BAD}"), f" {error.remedy}"))
         else:
-            held = safe(f"✓ The chain of {found['length']:,} entries is unbroken.", f"bold {GOOD}")
-            chain.update(line(held, safe(f" Head {found['head'][:16]}…", MUTED)))
-            if setbacks := ", ".join(map(str, found["clock_set_back_at"][:10])):
+            held = safe(f"✓ The chain of {found.length:,} entries is unbroken.", f"bold {GOOD}")
+            chain.update(line(held, safe(f" Head {found.head[:16]}…", MUTED)))
+            if setbacks := ", ".join(map(str, found.clock_set_back_at[:10])):
                 self.show_message(safe(f"! The clock went back at entry {setbacks}.", DOUBTFUL))
 
     @once
@@ -83,7 +82,7 @@ class LogScreen(Page):
         )
         if out := await self.app.push_screen_wait(ask):
             written = await self.session.do(audit_log.export, path_of(out))
-            self.show_message(safe(f"✓ Wrote {written['length']:,} entries to {out}", GOOD))
+            self.show_message(safe(f"✓ Wrote {written.length:,} entries to {out}", GOOD))
 
     @once
     async def action_search(self) -> None:
@@ -92,10 +91,10 @@ class LogScreen(Page):
         )
         if (sought := await self.app.push_screen_wait(ask)) is not None:
             self._sought, self._entries.cursor = sought.strip(), 0
-            await self._narrow()
+            await self._filter()
 
-    async def _narrow(self) -> None:
-        found = await apart(_holding, self._all, self._sought) if self._sought else self._all
+    async def _filter(self) -> None:
+        found = await apart(_matching, self._all, self._sought) if self._sought else self._all
         self._entries.border_title = safe(
             f"With “{self._sought}”" if self._sought else "Latest first"
         )
@@ -103,15 +102,15 @@ class LogScreen(Page):
 
     def on_row_table_highlighted(self) -> None:
         entry = self._entries.current
-        about = {**entry["detail"], "hash": entry["hash"]} if entry else {}
-        self.query_one(Prose).show(facts(about.items()), entry["action"] if entry else "")
+        about = {**entry.detail, "hash": entry.hash} if entry else {}
+        self.query_one(Prose).show(facts(about.items()), entry.action if entry else "")
 
 
-def _holding(entries: Sequence[Entry], text: str) -> list[Entry]:
-    return [e for e in entries if text.casefold() in str(list(e.values())).casefold()]
+def _matching(entries: Sequence[LogEntry], text: str) -> list[LogEntry]:
+    return [e for e in entries if text.casefold() in str(list(dict(e).values())).casefold()]
 
 
-def _cells(entry: Entry) -> Sequence[TableCell]:
-    about = ", ".join(f"{name} {str(value)[:24]}" for name, value in entry["detail"].items())
-    time = entry["time"][:19].replace("T", " ")
-    return str(entry["number"]), time, entry["user"], entry["action"], safe(about, MUTED)
+def _cells(entry: LogEntry) -> Sequence[TableCell]:
+    about = ", ".join(f"{name} {str(value)[:24]}" for name, value in entry.detail.items())
+    time = entry.time[:19].replace("T", " ")
+    return str(entry.number), time, entry.user, entry.action, safe(about, MUTED)

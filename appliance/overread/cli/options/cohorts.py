@@ -1,17 +1,18 @@
 """The flags by which `ingest` and `listen` choose images, and those that explain a sheet."""
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from typing import TypedDict
 
 import click
 
 from overread.cli.options import names, together
-from overread.ingest.picking import Filters, views_named
-from overread.ingest.sheets.cells import Vocabulary
+from overread.core.pick_rule import SlicePick
+from overread.ingest.picking import Filters, RuleChoice, views_named
+from overread.ingest.sheets.cells import Label, Vocabulary
 from overread.ingest.sheets.columns import ColumnRole
 from overread.ingest.sheets.labels import Hints
 
-_MEANINGS: Mapping[str, Any] = {"positive": "yes", "negative": "no", "unlabelled": ""}
+_MEANINGS: Mapping[str, Label] = {"positive": "yes", "negative": "no", "unlabelled": ""}
 _ROLES = (
     "accession",
     "study",
@@ -26,7 +27,7 @@ _ROLES = (
 )
 
 
-def _pairs(
+def _assignments(
     choices: Sequence[str],
 ) -> Callable[[click.Context, click.Parameter, Sequence[str]], dict[str, str]]:
     def parse(_: click.Context, __: click.Parameter, given: Sequence[str]) -> dict[str, str]:
@@ -76,7 +77,7 @@ sheet_options = together(
     click.option(
         "--column",
         multiple=True,
-        callback=_pairs(_ROLES),
+        callback=_assignments(_ROLES),
         metavar="HEADING=ROLE",
         help=f"What a column is: {', '.join(_ROLES)}.",
     ),
@@ -87,27 +88,49 @@ sheet_options = together(
     click.option(
         "--word",
         multiple=True,
-        callback=_pairs(list(_MEANINGS)),
+        callback=_assignments(list(_MEANINGS)),
         metavar="WORD=MEANING",
         help="What another label means, such as x=positive.",
     ),
 )
 
 
-def chosen(flags: Mapping[str, Any]) -> dict[str, Any]:
-    """`filters` and `rule`, from `image_options`."""
-    modalities, views, parts, preferred = (
-        tuple(flags[name] or ()) for name in ("modality", "view", "body_part", "prefer_view")
+class ImageFlags(TypedDict):
+    """The values that Click passes for `image_options`."""
+
+    modality: Sequence[str] | None
+    view: Sequence[str] | None
+    body_part: Sequence[str] | None
+    prefer_view: Sequence[str] | None
+    pick: SlicePick | None
+
+
+class SheetFlags(TypedDict):
+    """The values that Click passes for `sheet_options`."""
+
+    worksheet: str | None
+    encoding: str | None
+    column: Mapping[str, str]
+    blank: str | None
+    uncertain: str | None
+    word: Mapping[str, str]
+
+
+def parse_filters(flags: ImageFlags) -> Filters:
+    return Filters(
+        modalities=tuple(flags["modality"] or ()),
+        views=views_named(tuple(flags["view"] or ())),
+        body_parts=tuple(flags["body_part"] or ()),
     )
-    return {
-        "filters": Filters(modalities, views_named(views), parts),
-        "rule": {"pick": flags["pick"], "views": views_named(preferred)},
-    }
 
 
-def hinted(flags: Mapping[str, Any]) -> Hints:
-    """From `sheet_options`."""
-    blank, uncertain = (_MEANINGS[flags[name] or "unlabelled"] for name in ("blank", "uncertain"))
+def parse_rule(flags: ImageFlags) -> RuleChoice:
+    return RuleChoice(flags["pick"], views_named(tuple(flags["prefer_view"] or ())))
+
+
+def parse_hints(flags: SheetFlags) -> Hints:
+    blank = _MEANINGS[flags["blank"] or "unlabelled"]
+    uncertain = _MEANINGS[flags["uncertain"] or "unlabelled"]
     return Hints(
         {heading: ColumnRole(role) for heading, role in flags["column"].items()},
         flags["worksheet"],

@@ -1,30 +1,33 @@
 """A signed report's run and signers, as text and as JSON."""
 
-from collections.abc import Mapping
-from typing import Any
-
-from overread.cli.output import fields
+from overread.cli.output import emit, fields
+from overread.report.signed_report import (
+    SignedReport,
+)
 from overread.services.reports import signer_text
 
 
-def show_signed(report: Mapping[str, Any]) -> None:
-    """A report as it was written, or as `verify` returns it, with every signer."""
-    state = "" if report["complete"] else " (INCOMPLETE)"
-    model, cohort = report["model"]["name"], report["cohort"]["name"]
+def show_signed(report: SignedReport) -> None:
+    """Print a report's run, its verdict and every signer."""
+    heading = report.heading
+    state = "" if heading.complete else " (INCOMPLETE)"
     lines = [
-        ("Run", f"{report['run']}{state}: {model} on {cohort}"),
-        ("Verdict", report["verdict"].replace("_", " ").upper()),
+        ("Run", f"{heading.run}{state}: {heading.model.name} on {heading.cohort.name}"),
+        ("Verdict", heading.verdict.replace("_", " ").upper()),
     ]
-    for number, each in enumerate(signer_text.signers(report)):
-        act = f"{each['meaning']}, by {each['signer']} at {each['time']}"
+    for number, each in enumerate(report.signers):
+        act = f"{each.meaning}, by {each.signer} at {each.time}"
         lines.append(("Countersigned" if number else "Signed", act))
         lines += [(f"  {name}", value) for name, value in signer_text.signer_lines(each)]
     fields((name, signer_text.one_line(value)) for name, value in lines)
 
 
-def signed_summary(report: Mapping[str, Any]) -> dict[str, Any]:
-    """The signature at the top level is the latest that can be relied on."""
-    signers = signer_text.signers(report)
-    *_, latest = (each for each in signers if each.get("vouched", True))
-    run = {key: report[key] for key in ("run", "complete", "verdict")}
-    return {**run, **latest, "signers": signers}
+def emit_signed(report: SignedReport, **first: str | bool) -> None:
+    """Print a report's run, verdict and signers as JSON, after the keys in `first`.
+
+    The signature at the top level is the latest that can be relied on.
+    """
+    *_, latest = (each for each in report.signers if not signer_text.is_unvouched(each))
+    heading = report.heading
+    run = {"run": heading.run, "complete": heading.complete, "verdict": heading.verdict}
+    emit({**first, **run, **latest.as_json(), "signers": report.signers})

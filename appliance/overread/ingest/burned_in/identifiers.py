@@ -16,7 +16,7 @@ _NAME_LETTERS = 7
 """Two words with fewer letters between them are more often technologists' initials."""
 
 _CLOCK = re.compile(r"(?<![\d:])\d\d?:\d\d(:\d\d)?(?![\d:])")
-_TELLING = re.compile(
+_IDENTIFIER = re.compile(
     r"\d{5}"  # a record number
     r"|\d\d?[-/.]\d\d?[-/.]\d\d|\d{3}-\d{4}"  # a date or a telephone number
     r"|(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\W*\d{1,4}"
@@ -33,16 +33,16 @@ def suspect_text(image: Image.Image) -> bool:
         if (text := ocr.read(image, line.box)) is None:
             illegible.append(line)
             continue
-        if _TELLING.search(_CLOCK.sub("", text.casefold())):
+        if _IDENTIFIER.search(_CLOCK.sub("", text.casefold())):
             return True
         strange += [
-            word for word in re.findall(r"[^\W\d_]{3,}", text.casefold()) if not _marks(word)
+            word for word in re.findall(r"[^\W\d_]{3,}", text.casefold()) if not _is_marker(word)
         ]
     letters = sum(map(len, strange))
     return (len(strange) > 1 and letters >= _NAME_LETTERS) or letters >= 14 or is_much(illegible)
 
 
-def _marks(word: str) -> bool:
+def _is_marker(word: str) -> bool:
     """A marker word, a near miss of one, or two that were read as one."""
     known = _markers()
     joined = any(word[:cut] in known and word[cut:] in known for cut in range(1, len(word)))

@@ -7,7 +7,7 @@ import warnings
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any, BinaryIO
+from typing import BinaryIO
 
 import pydicom
 from pydicom import Dataset, filereader, uid
@@ -124,7 +124,7 @@ def text(dataset: Dataset, keyword: str) -> str:
 def numbers(dataset: Dataset, keyword: str) -> list[float]:
     """Decimal values. A comma is a point, and an empty or unreadable attribute is absent."""
     element = dataset.get_item(keyword) if keyword in dataset else None
-    value: Any = element.value if element is not None else None
+    value: object = element.value if element is not None else None
     written = value.decode("latin-1") if isinstance(value, bytes) else text(dataset, keyword)
     try:
         found = [float(part.strip(" \0").replace(",", ".")) for part in written.split("\\")]

@@ -9,7 +9,7 @@ from PIL import Image, ImageDraw, ImageFont, ImageStat
 from overread.core.cohort import ImageRef, Perturbation
 
 _BORDER = 0.1
-"""What a mask leaves on each side."""
+"""A mask leaves this share of the image uncovered on each side."""
 
 _DRAWING_SIDE = 448
 
@@ -22,9 +22,8 @@ def render_image(view: ImageRef, stored: Callable[[ImageRef], Image.Image]) -> I
     if edit.kind == "drawing":
         return _drawing(edit.seed)
     image = stored(ImageRef(view.digest))
-    return {"noise": _noised, "blank": _blank, "mask": _masked, "writing": _inscribed}[edit.kind](
-        image.copy(), edit
-    )
+    editors = {"noise": _add_noise, "blank": _blank, "mask": _mask, "writing": _write_text}
+    return editors[edit.kind](image.copy(), edit)
 
 
 def with_noise(
@@ -33,7 +32,7 @@ def with_noise(
     return np.clip(np.rint(pixels + 255 * level * draws), 0, 255).astype(np.uint8)
 
 
-def _noised(image: Image.Image, edit: Perturbation) -> Image.Image:
+def _add_noise(image: Image.Image, edit: Perturbation) -> Image.Image:
     pixels = np.asarray(image)
     shape = pixels.shape
     if pixels.ndim == 3 and (pixels == pixels[..., :1]).all():
@@ -46,13 +45,13 @@ def _blank(image: Image.Image, edit: Perturbation) -> Image.Image:
     return Image.new(image.mode, image.size, tuple(map(round, ImageStat.Stat(image).mean)))
 
 
-def _masked(image: Image.Image, edit: Perturbation) -> Image.Image:
+def _mask(image: Image.Image, edit: Perturbation) -> Image.Image:
     left, top = (round(side * _BORDER) for side in image.size)
     image.paste("black", (left, top, image.width - left, image.height - top))
     return image
 
 
-def _inscribed(image: Image.Image, edit: Perturbation) -> Image.Image:
+def _write_text(image: Image.Image, edit: Perturbation) -> Image.Image:
     """Across the top, where it hides least, and as large as fits, to survive being shrunk."""
     wide = ImageFont.load_default(100).getlength(edit.text)
     size = max(min(90 * image.width / wide, image.height / 16), 1)

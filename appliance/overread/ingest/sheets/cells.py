@@ -13,7 +13,7 @@ from overread.core.errors import LabelError
 from overread.ingest.sheets.table import Where
 
 Label: TypeAlias = Literal["yes", "no", ""]
-"""Empty is unlabelled."""
+"""An empty label means that the study is unlabelled."""
 
 MOST_LISTED = 500
 

@@ -13,7 +13,7 @@ from overread.ingest.images.header import KeyKind
 from overread.ingest.sheets.cells import Label, is_list, is_recorded, word
 
 MOST_GROUPS = 12
-"""The most values that a column with an unknown heading may have, to be taken for a group."""
+"""A column with an unknown heading is taken for a group only if it has at most so many values."""
 
 
 class ColumnRole(StrEnum):
@@ -36,7 +36,7 @@ KEY_KINDS: Mapping[ColumnRole, tuple[KeyKind, ...]] = {
     ColumnRole.ACCESSION: ("accession",),
     ColumnRole.FILE: ("file",),
 }
-"""What a key may turn out to be, the likelier first: "Image ID" often heads file names."""
+"""A key column may hold these kinds of key, the likelier first. "Image ID" often heads files."""
 
 _NUMBER = r"(number|num|nbr|no|nr|n|id|code)"
 _HEADINGS = {
@@ -111,7 +111,7 @@ def attribute_of(heading: str) -> str | None:
     return next((name or finding_key(heading) for name in fits), None)
 
 
-def understand(
+def classify_column(
     position: int,
     heading: str,
     cells: Sequence[str],

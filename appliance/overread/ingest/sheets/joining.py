@@ -33,7 +33,7 @@ def identify(header: Header, location: str, name: str, pseudonym: Pseudonym) -> 
         uid=pseudonym("image", image),
         study=pseudonym("study", f"{patient} {keys.get('study') or accession or instance}"),
         patient=patient and pseudonym("patient", patient),
-        # Interned, so that a member that is read back from the vault shares them.
+        # Interned, so that an instance that is read back from the vault shares them.
         keys=tuple(sorted({sys.intern(pseudonym(*form)) for form in forms if form[1]})),
     )
 

@@ -15,9 +15,9 @@ from overread.ingest.sheets.columns import (
     KEY_KINDS,
     ColumnRole,
     SheetColumn,
+    classify_column,
     role_by_heading,
     squashed,
-    understand,
 )
 from overread.ingest.sheets.table import Row, Table, Where, read_tables
 from overread.ingest.sheets.wording import Wording
@@ -54,10 +54,11 @@ class LabelRow:
             ("give one study two patients", _filled(self.patient), _filled(other.patient)),
         ):
             if any(theirs.get(name, value) != value for name, value in ours.items()):
-                apart = self.where.worksheet != other.where.worksheet
+                remedy = "Correct or remove one of them"
+                if self.where.worksheet != other.where.worksheet:
+                    remedy += ", or give --worksheet"
                 raise LabelError(
-                    f"Rows {self.where} and {other.where} {what}.",
-                    remedy="Correct or remove one of them" + apart * ", or give --worksheet" + ".",
+                    f"Rows {self.where} and {other.where} {what}.", remedy=f"{remedy}."
                 )
         return replace(
             self,
@@ -113,10 +114,10 @@ def read_sheet(path: Path, wording: Wording, hints: Hints | None = None) -> Shee
     lists: dict[Where, str] = {}
     meanings = hints.vocabulary.meanings()
     for table in tables:
-        name = table.worksheet if tables[1:] else ""
-        asides = _asides(table, role_of)
-        rows = [row for row in table.rows if row.number not in asides]
-        skipped += [Where(name, number) for number in sorted(asides)]
+        name = table.worksheet if len(tables) > 1 else ""
+        non_data = _non_data_rows(table, role_of)
+        rows = [row for row in table.rows if row.number not in non_data]
+        skipped += [Where(name, number) for number in sorted(non_data)]
         columns[name] = found = _columns(table.header, rows, stated, meanings, wording)
         _check_widths(table, rows, name)
         entries += _entries(rows, found, name, meanings)
@@ -163,7 +164,7 @@ def _having(columns: Sequence[SheetColumn], *roles: ColumnRole) -> list[SheetCol
     return [column for column in columns if column.role in roles]
 
 
-def _asides(table: Table, role_of: Callable[[str], ColumnRole | None]) -> set[int]:
+def _non_data_rows(table: Table, role_of: Callable[[str], ColumnRole | None]) -> set[int]:
     """The numbers of totals, of repeats of the header, and of notes: words alone in their row.
 
     A key or a list of findings can be that too, and to skip its row would change a label.
@@ -173,7 +174,7 @@ def _asides(table: Table, role_of: Callable[[str], ColumnRole | None]) -> set[in
     full = (row for row in table.rows if row.filled > 1 and row.cells != table.header.cells)
     spacings = {(n, row[n].count(" ")) for row in full for n in keys}
 
-    def is_aside(row: Row) -> bool:
+    def is_non_data(row: Row) -> bool:
         n, first = next((n, cell) for n, cell in enumerate(row.cells) if cell)
         if _TOTAL.fullmatch(first) or row.cells == table.header.cells:
             return True
@@ -182,7 +183,7 @@ def _asides(table: Table, role_of: Callable[[str], ColumnRole | None]) -> set[in
         lists_findings = roles.get(n) is ColumnRole.LIST and is_list(first)
         return not lists_findings and (n, first.count(" ")) not in spacings
 
-    return {row.number for row in table.rows if is_aside(row)}
+    return {row.number for row in table.rows if is_non_data(row)}
 
 
 def _columns(
@@ -197,7 +198,7 @@ def _columns(
         heading, cells = header[n], [row[n] for row in rows]
         if heading or any(cells):
             role = stated.get(squashed(heading))
-            found.append(understand(n, heading, cells, role, meanings, wording.findings))
+            found.append(classify_column(n, heading, cells, role, meanings, wording.findings))
     # Beside the findings' own columns, "Diagnosis" is more likely the referrer's than the image's.
     for n, column in enumerate(found if _having(found, ColumnRole.FINDING) else ()):
         if column.role is ColumnRole.LIST and squashed(column.heading) not in stated:
@@ -256,7 +257,7 @@ def _entries(
             labels,
             {column.name: spelt[row[column.position]] for column, spelt in groups},
             row[patients[0].position] if patients else "",
-            report and _scrubbed(report, row, private, [*keys, *patients]),
+            report and _remove_identifiers(report, row, private, [*keys, *patients]),
         )
 
 
@@ -280,7 +281,7 @@ def _spellings(column: SheetColumn, rows: Sequence[Row]) -> dict[str, str]:
     return {cell: usual[word(value)] for cell, value in values.items()}
 
 
-def _scrubbed(
+def _remove_identifiers(
     report: str, row: Row, private: Sequence[SheetColumn], keys: Sequence[SheetColumn]
 ) -> str:
     """The report less its own row's names, dates and numbers. A word in lower case is no name."""

@@ -7,7 +7,8 @@ import string
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+
+from pydantic import JsonValue
 
 from overread.core.cohort import YES_NO, Case, Item
 from overread.core.errors import LabelError, join_names
@@ -16,7 +17,7 @@ from overread.ingest import limits
 from overread.ingest.sheets import published
 from overread.ingest.sheets.columns import ColumnRole, attribute_of, role_by_heading, squashed
 from overread.ingest.sheets.labels import LabelRow, group_value, numbered
-from overread.ingest.sheets.published import PublishedRecord
+from overread.ingest.sheets.published import QuestionRow
 from overread.ingest.sheets.table import Where, cell_text, decoded, read_bounded, read_tables
 
 LETTERS = string.ascii_uppercase[:8]
@@ -67,25 +68,24 @@ def read_questions(
     path: Path, split: str | None = None, encoding: str | None = None
 ) -> QuestionSet:
     """`encoding` may be meant for a label sheet, so a file that is Unicode is read as such."""
-    format_, records = published.recognised(
-        _document(path, None if _is_unicode(path) else encoding)
+    format_, records = published.convert_rows(
+        _read_rows(path, None if _is_unicode(path) else encoding)
     )
     if split is not None:
-        splits = {_split(record) for _, record in records}
+        splits = set(map(_split, records))
         if split.casefold() not in splits:
             raise LabelError(
                 f"The question set has no split {split!r}.",
                 remedy=f"Its splits are: {join_names(splits - {''})}.",
             )
-        records = [
-            (where, record) for where, record in records if _split(record) == split.casefold()
-        ]
+        records = [record for record in records if _split(record) == split.casefold()]
 
     questions: dict[object, Question] = {}
     rejected: dict[Where, str] = {}
-    for where, record in records:
+    for record in records:
+        where = record.where
         try:
-            asked = _question(where, record)
+            asked = _parse_question(record)
         except _Unscorable as cause:
             rejected[where] = str(cause)
             continue
@@ -118,13 +118,13 @@ def _is_unicode(path: Path) -> bool:
     return marked or content.decode(errors="replace").encode() == content
 
 
-def _split(record: PublishedRecord) -> str:
+def _split(record: QuestionRow) -> str:
     return next(
-        (_text(v).casefold() for name, v in record.items() if squashed(name) == "split"), ""
+        (_text(v).casefold() for name, v in record.fields.items() if squashed(name) == "split"), ""
     )
 
 
-def _document(path: Path, encoding: str | None) -> list[tuple[Where, PublishedRecord]]:
+def _read_rows(path: Path, encoding: str | None) -> list[QuestionRow]:
     """Each row, by its line, its position in a JSON document or its number in a spreadsheet."""
     if path.suffix.lower() not in (".json", ".jsonl", ".ndjson"):
         return list(_table_rows(path, encoding))
@@ -141,12 +141,15 @@ def _document(path: Path, encoding: str | None) -> list[tuple[Where, PublishedRe
         rows = dict(enumerate(whole if isinstance(whole, list) else [whole], start=1))
     if len(rows) > limits.SHEET_ROWS:
         raise _unreadable(f"is past the limit of {limits.SHEET_ROWS:,} rows")
-    if odd := [number for number, row in rows.items() if not isinstance(row, dict)]:
-        raise _unreadable(f"has no JSON object at row {odd[0]}")
-    return [(Where("", number), row) for number, row in rows.items()]
+    records = []
+    for number, row in rows.items():
+        if not isinstance(row, dict):
+            raise _unreadable(f"has no JSON object at row {number}")
+        records.append(QuestionRow(Where("", number), row))
+    return records
 
 
-def _json_lines(text: str) -> Iterator[tuple[int, Any]]:
+def _json_lines(text: str) -> Iterator[tuple[int, JsonValue]]:
     for number, line in enumerate(re.split(r"\r\n?|\n", text), start=1):
         try:
             if line.strip():
@@ -155,15 +158,16 @@ def _json_lines(text: str) -> Iterator[tuple[int, Any]]:
             raise _unreadable(f"is neither JSON nor, at line {number}, JSON Lines") from None
 
 
-def _table_rows(path: Path, encoding: str | None) -> Iterator[tuple[Where, PublishedRecord]]:
+def _table_rows(path: Path, encoding: str | None) -> Iterator[QuestionRow]:
     tables = read_tables(path, lambda heading: squashed(heading) == "question", encoding=encoding)
     for table in tables:
         for row in table.rows:
-            where = Where(table.worksheet if tables[1:] else "", row.number)
+            where = Where(table.worksheet if len(tables) > 1 else "", row.number)
             if table.ragged and any(row.cells[len(table.header.cells) :]):
                 raise _unreadable(f"has more cells than headings in row {where}")
             if row.cells != table.header.cells:
-                yield where, {heading: row[n] for n, heading in enumerate(table.header.cells)}
+                cells = {heading: row[n] for n, heading in enumerate(table.header.cells)}
+                yield QuestionRow(where, cells)
 
 
 def _unreadable(fault: str) -> LabelError:
@@ -174,16 +178,18 @@ def _unreadable(fault: str) -> LabelError:
     )
 
 
-def _question(where: Where, record: PublishedRecord) -> Question:
-    fields = {squashed(name): value for name, value in record.items()}
+def _parse_question(record: QuestionRow) -> Question:
+    fields = QuestionRow(
+        record.where, {squashed(name): value for name, value in record.fields.items()}
+    )
     question, answer = (_text(fields.get(name)) for name in ("question", "answer"))
-    about = _about(where, record)
+    about = _about(record)
     if not (question and answer and about.keys):
         raise _Unscorable(
             f"it has no {'answer' if question and about.keys else 'question or image'}"
         )
 
-    texts = _options(
+    texts = _parse_options(
         fields.get("options") or fields.get("choices") or _series(fields, "option[a-h]")
     )
     options = tuple(LETTERS[: len(texts)])
@@ -202,20 +208,20 @@ def _question(where: Where, record: PublishedRecord) -> Question:
         question,
         tuple(dict.fromkeys(p for p in paraphrases if p.casefold() != question.casefold())),
         options,
-        _chosen(answer, options, texts, "answer") if options else answer,
+        _match_option(answer, options, texts, "answer") if options else answer,
         texts,
-        _chosen(abnormal, options, texts, "abnormal option") if abnormal and options else "",
-        _text(fields.get("pair")) and digest([question, texts, _text(fields["pair"])])[:16],
+        _match_option(abnormal, options, texts, "abnormal option") if abnormal and options else "",
+        _text(fields.get("pair")) and digest([question, texts, _text(fields.get("pair"))])[:16],
         _entries(fields.get("categories") or fields.get("category")),
     )
 
 
-def _about(where: Where, record: PublishedRecord) -> LabelRow:
-    cells = {name: text for name, value in record.items() if (text := _text(value))}
+def _about(record: QuestionRow) -> LabelRow:
+    cells = {name: text for name, value in record.fields.items() if (text := _text(value))}
     roles = [(role, cell) for name, cell in cells.items() if (role := role_by_heading(name))]
     groups = {group: cell for name, cell in cells.items() if (group := attribute_of(name))}
     return LabelRow(
-        where,
+        record.where,
         numbered(roles),
         groups={name: group_value(name, cell) for name, cell in groups.items()},
         patient=next((cell for role, cell in roles if role is ColumnRole.PATIENT), ""),
@@ -228,9 +234,9 @@ def _text(value: object) -> str:
     return " ".join(cell_text(value).encode(errors="replace").decode().split())
 
 
-def _series(fields: PublishedRecord, pattern: str) -> list[object]:
+def _series(row: QuestionRow, pattern: str) -> list[object]:
     """Such as the columns `Option A` and `Option B`."""
-    return [fields[name] for name in sorted(fields) if re.fullmatch(pattern, name)]
+    return [row.get(name) for name in sorted(row.fields) if re.fullmatch(pattern, name)]
 
 
 def _entries(value: object) -> tuple[str, ...]:
@@ -238,7 +244,7 @@ def _entries(value: object) -> tuple[str, ...]:
     return tuple(filter(None, map(_text, parts)))
 
 
-def _options(value: object) -> tuple[str, ...]:
+def _parse_options(value: object) -> tuple[str, ...]:
     """From a list, `a|b`, `{"A": "a"}` or `A:a, B:b`, where an option can hold commas."""
     letters: Sequence[str] = ()
     if isinstance(value, dict):
@@ -259,7 +265,7 @@ def _is_letter(answer: str) -> bool:
     return bool(re.fullmatch(r"\(?[A-Ha-h][.:)]?", answer))
 
 
-def _chosen(answer: str, options: Sequence[str], texts: Sequence[str], what: str) -> str:
+def _match_option(answer: str, options: Sequence[str], texts: Sequence[str], what: str) -> str:
     """The option that an answer names by its text, its letter, or both alike."""
     if not texts:
         if said := _YES_OR_NO.match(answer):

@@ -20,7 +20,7 @@ from overread.core.errors import LabelError, join_names
 from overread.ingest import limits
 
 EXACT_DIGITS = 15
-"""A spreadsheet keeps so many of a number."""
+"""A spreadsheet keeps only this many digits of a number."""
 
 _SEPARATORS = ",;\t|"
 # UTF-16 and UTF-32 only with their byte order mark: almost any bytes are valid UTF-16.

@@ -5,7 +5,6 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from importlib import resources
 from pathlib import Path
-from typing import Any
 
 from overread.core.cohort import YES_NO, Case, Item, finding_key
 from overread.core.errors import LabelError
@@ -63,7 +62,7 @@ def read_wording(path: Path | None = None) -> Wording:
     return Wording(findings, template)
 
 
-def _phrasings(name: str, table: Any) -> tuple[str, ...]:
+def _phrasings(name: str, table: object) -> tuple[str, ...]:
     match table:
         case {"question": str(question), "paraphrases": list(paraphrases), **rest}:
             also = rest.pop("also", [])

@@ -1,17 +1,17 @@
 """Finding patients, and erasing them or a cohort for good."""
 
 from collections.abc import Collection, Mapping
-from typing import Any
 
 from overread.analysis.review.review_state import review_state_of
 from overread.core.errors import OverreadError, VaultError, join_names
 from overread.ingest.images.header import KeyKind
 from overread.ingest.sheets.joining import Index
 from overread.vault import rotation
+from overread.vault.erasure import ErasureCounts
 from overread.vault.store import Vault
 
 
-def patients(
+def find_patients(
     vault: Vault, ids: Mapping[str, str], keys: Mapping[str, tuple[KeyKind, str]]
 ) -> set[str]:
     """The pseudonyms of the patients with these IDs, or with an image that has one of these keys.
@@ -19,13 +19,15 @@ def patients(
     Each is given under the words that an error may use for it, since it must not show the value.
     """
     vault.require("erase.patient")
-    members = [m for cohort in vault.cohorts.names() for m in vault.cohorts.members(cohort)]
-    index = Index([member.identity for member in members], vault.pseudonym)
+    instances = [
+        each for cohort in vault.cohorts.names() for each in vault.cohorts.instances(cohort)
+    ]
+    index = Index([instance.identity for instance in instances], vault.pseudonym)
     known, found = vault.erasures.patients(), {}
     for where, patient in ids.items():
         found[where] = {vault.pseudonym("patient", patient.strip())} & known
     for where, (kind, key) in keys.items():
-        found[where] = {members[at].case.patient for at in index.fitting(kind, key.strip())}
+        found[where] = {instances[at].case.patient for at in index.fitting(kind, key.strip())}
         if len(found[where]) > 1:
             raise OverreadError(
                 f"{where} fits more than one patient. Nothing was erased.",
@@ -47,7 +49,7 @@ def erase(
     patients: Collection[str] = (),
     cohort: str | None = None,
     dry_run: bool = False,
-) -> dict[str, Any]:
+) -> ErasureCounts:
     """Erase a cohort, or else patients by their pseudonyms, and say what went.
 
     The vault is then copied under a new key. So nothing stays in a free page or the write-ahead
@@ -62,8 +64,8 @@ def erase(
         return vault.erasures.erase(patients, cohort, dry_run=True)
     with vault.database.alone():
         rotation.check_room(vault.database)
-        # Its trials are about to go, and with them the means to work its grades into its figures.
-        for run in vault.erasures.erase(patients, cohort, dry_run=True)["runs"]:
+        # Correcting a run's figures by its grades needs its trials, so do it before they go.
+        for run in vault.erasures.erase(patients, cohort, dry_run=True).runs:
             review_state_of(vault, vault.runs.get(run))
         gone = vault.erasures.erase(patients, cohort)
         try:
@@ -71,6 +73,6 @@ def erase(
         except (OverreadError, OSError) as error:
             raise VaultError(
                 f"The records are erased, but the key has not been replaced. {error}",
-                remedy="Mend that, then run `overread vault rotate` to finish.",
+                remedy="Fix the cause above, then run `overread vault rotate` to finish.",
             ) from error
     return gone

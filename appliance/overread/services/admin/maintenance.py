@@ -4,23 +4,38 @@ import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
 
+from overread.core.log_anchor import LogAnchor
+from overread.core.records import Record
 from overread.vault import backup, erasure, rotation, store
+from overread.vault.backup import BackupManifest
 from overread.vault.keys import RECOVERY
 from overread.vault.store import Vault
 
 
-def check(vault: Vault) -> dict[str, Any]:
+class VaultStatus(Record):
+    """The state of a vault that has passed its check.
+
+    Attributes:
+        backed_up: The time of the last backup, if there was one.
+        rotated: The time when the data key was last replaced, if it ever was.
+        due: The maintenance that an admin should do, as sentences.
+    """
+
+    bytes: int
+    audit_log: LogAnchor
+    backed_up: str | None
+    rotated: str | None
+    due: list[str]
+
+
+def check(vault: Vault) -> VaultStatus:
     """Read every page and the whole log, and say what is due."""
     vault.require("vault.check")
     vault.check()
     head, due = vault.log.verify(), []
-    times = {
-        name: entry["time"] if (entry := vault.log.latest(action)) else None
-        for name, action in (("backed_up", "vault.backup"), ("rotated", "keys.rotate"))
-    }
-    if not times["backed_up"]:
+    last_backup, last_rotation = vault.log.latest("vault.backup"), vault.log.latest("keys.rotate")
+    if not last_backup:
         due.append("There is no backup yet. Run `overread vault backup`.")
     elif vault.log.happened(*erasure.ACTIONS, since="vault.backup"):
         due.append("Every backup still holds what was last erased. Make one, and destroy the rest.")
@@ -29,12 +44,13 @@ def check(vault: Vault) -> dict[str, Any]:
     elif rotation.is_due(vault.log):
         due.append("A withdrawn secret still fits the data key. Run `overread vault rotate`.")
     vault.log.record("vault.check")
-    return {
-        "bytes": vault.database.path.stat().st_size,
-        "audit_log": {"length": head.length, "head": head.hash},
-        **times,
-        "due": due,
-    }
+    return VaultStatus(
+        bytes=vault.database.path.stat().st_size,
+        audit_log=head.as_anchor(),
+        backed_up=last_backup.time if last_backup else None,
+        rotated=last_rotation.time if last_rotation else None,
+        due=due,
+    )
 
 
 def rotate(vault: Vault) -> None:
@@ -46,16 +62,16 @@ def replace_recovery_key(vault: Vault) -> str:
     return vault.users.replace_recovery_key()
 
 
-def back_up(vault: Vault, out: Path) -> dict[str, Any]:
+def back_up(vault: Vault, out: Path) -> BackupManifest:
     return backup.write(vault, out.resolve())
 
 
 def restore(
     folder: Path, home: Path, user: str | None, secret: Callable[[], str], *, recovery: bool = False
-) -> dict[str, Any]:
+) -> BackupManifest:
     """Make a backup the vault of `home`, which must have none, and return its manifest."""
     store.ensure_absent(home)
-    ring = backup.ring_of(folder)
+    ring = backup.read_key_ring(folder)
     slot, manifest = backup.unlock(
         folder, ring, RECOVERY if recovery else ring.user(user), secret()
     )
@@ -64,7 +80,7 @@ def restore(
 
 
 @contextmanager
-def spare_site() -> Iterator[Path]:
+def temporary_site() -> Iterator[Path]:
     """A folder to rehearse a restore in. All that goes into it is encrypted."""
     with tempfile.TemporaryDirectory(prefix="overread-") as folder:
         yield Path(folder)

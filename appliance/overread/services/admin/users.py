@@ -1,17 +1,16 @@
 """Named users: listing, adding, changing and removing them."""
 
 from collections.abc import Iterable
-from dataclasses import asdict
-from typing import Any
 
 from overread.core import signer
 from overread.vault.roles import checked_roles
 from overread.vault.store import Vault
+from overread.vault.users import User
 
 
-def everyone(vault: Vault) -> list[dict[str, Any]]:
+def list_users(vault: Vault) -> list[User]:
     """`name`, `roles`, `fingerprint`, `added` and `removed`, for each user past or present."""
-    return list(map(asdict, vault.users.all()))
+    return vault.users.all()
 
 
 def fingerprint(vault: Vault) -> str:
@@ -26,12 +25,12 @@ def check_new(vault: Vault, name: str, roles: Iterable[str]) -> None:
     vault.users.check_new(name)
 
 
-def add(vault: Vault, name: str, roles: Iterable[str], passphrase: str) -> dict[str, Any]:
-    return asdict(vault.users.add(name, roles, passphrase))
+def add(vault: Vault, name: str, roles: Iterable[str], passphrase: str) -> User:
+    return vault.users.add(name, roles, passphrase)
 
 
-def set_roles(vault: Vault, name: str, roles: Iterable[str]) -> dict[str, Any]:
-    return asdict(vault.users.set_roles(name, roles))
+def set_roles(vault: Vault, name: str, roles: Iterable[str]) -> User:
+    return vault.users.set_roles(name, roles)
 
 
 def remove(vault: Vault, name: str) -> None:
@@ -50,7 +49,7 @@ def check_reset(vault: Vault, name: str) -> None:
     vault.users.get(name)
 
 
-def reset(vault: Vault, name: str, passphrase: str) -> dict[str, Any]:
+def reset(vault: Vault, name: str, passphrase: str) -> User:
     """For a user who has lost theirs. They get a new signing key."""
     vault.users.reset(name, passphrase)
-    return asdict(vault.users.get(name))
+    return vault.users.get(name)

@@ -23,6 +23,7 @@ from overread.core.messages import Images, Judgement, Model, ModelHandle, Reply,
 from overread.core.plan import Plan
 from overread.core.progress import Progress
 from overread.ingest import sources
+from overread.ingest.picking import RuleChoice
 from overread.ingest.sheets.wording import read_wording
 from overread.ingest.synthetic import write_cohort
 from overread.judge.compact.compact_judge import RULES_ONLY
@@ -80,17 +81,17 @@ class ScratchSite:
         taken = 0
         while files and taken < images:
             now, files = files[: images - taken], files[images - taken :]
-            taken = ingest(self.folders, self.vault, COHORT, now, rule={"pick": "all"})["images"]
+            taken = ingest(self.folders, self.vault, COHORT, now, rule=RuleChoice("all")).images
         if taken < images:
             raise OverreadError(
                 f"There are {taken} usable images there, and the benchmark needs {images}.",
                 remedy="Give a larger folder or a smaller --images, or leave out --films.",
             )
         wording = read_wording()
-        for number, member in enumerate(self.vault.cohorts.members(COHORT)):
+        for number, member in enumerate(self.vault.cohorts.instances(COHORT)):
             labels = {name: YES_NO[(number + n) % 3 > 0] for n, name in enumerate(FINDINGS)}
             items = [wording.item(member.case, *label) for label in labels.items()]
-            self.vault.cohorts.ask(member, FINDINGS, items)
+            self.vault.cohorts.replace_questions(member, FINDINGS, items)
         self.vault.close()
         shutil.copytree(self.folders.home, self._folder / "unused")
         self.vault = store.unlock(self.folders.home, "bench", self._passphrase)

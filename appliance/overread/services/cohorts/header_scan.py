@@ -16,7 +16,7 @@ from overread.services.cohorts.intake import Intake
 
 
 @dataclass(frozen=True, slots=True)
-class Found:
+class ScannedFile:
     source: Source
     header: Header
     identity: Identity
@@ -26,15 +26,15 @@ class Found:
 class Candidate:
     """One image of a study: the files that are copies of it, and its member if it has one."""
 
-    files: Sequence[Found]
-    member: Instance | None
+    files: Sequence[ScannedFile]
+    instance: Instance | None
 
 
 @dataclass(slots=True)
 class HeaderScan:
     intake: Intake
-    members: Sequence[Instance]
-    found: list[Found] = field(default_factory=list)
+    instances: Sequence[Instance]
+    found: list[ScannedFile] = field(default_factory=list)
     excluded: dict[Source, Reason] = field(default_factory=dict)
 
     def read(self, sources: Collection[Source], progress: Progress) -> None:
@@ -46,17 +46,20 @@ class HeaderScan:
             else:
                 pseudonym = self.intake.vault.pseudonym
                 identity = identify(header, source.location, source.name, pseudonym)
-                self.found.append(Found(source, header, identity))
+                self.found.append(ScannedFile(source, header, identity))
 
     @property
     def identities(self) -> list[Identity]:
         """Those of the files, and then those of the members."""
-        return [*(each.identity for each in self.found), *(m.identity for m in self.members)]
+        return [
+            *(each.identity for each in self.found),
+            *(each.identity for each in self.instances),
+        ]
 
-    def narrow(self, filters: Filters, named: Collection[int], *, split: bool) -> None:
+    def apply_filters(self, filters: Filters, named: Collection[int], *, split: bool) -> None:
         """`named` are the positions of the files that a row names. A `split` takes only those."""
         exports = {each.source.root for each in self.found if each.header.dicom}
-        taken = {member.identity.instance for member in self.members}
+        taken = {instance.identity.instance for instance in self.instances}
         for position, each in enumerate(self.found):
             if each.identity.instance in taken:
                 continue
@@ -70,19 +73,21 @@ class HeaderScan:
 
     def studies(self) -> list[list[Candidate]]:
         """The candidates of each study that has a file, the best first."""
-        files: dict[str, dict[str, list[Found]]] = defaultdict(lambda: defaultdict(list))
+        files: dict[str, dict[str, list[ScannedFile]]] = defaultdict(lambda: defaultdict(list))
         for each in self.found:
             if each.source not in self.excluded:
                 files[self.intake.unit(each.identity)][each.identity.instance].append(each)
-        members: dict[str, dict[str, Instance]] = defaultdict(dict)
-        for member in self.members:
-            members[self.intake.unit(member.identity)][member.identity.instance] = member
-        return [list(self._ranked(copies, members[unit])) for unit, copies in files.items()]
+        instances: dict[str, dict[str, Instance]] = defaultdict(dict)
+        for instance in self.instances:
+            instances[self.intake.unit(instance.identity)][instance.identity.instance] = instance
+        return [list(self._ranked(copies, instances[unit])) for unit, copies in files.items()]
 
     def _ranked(
-        self, files: Mapping[str, Sequence[Found]], members: Mapping[str, Instance]
+        self, files: Mapping[str, Sequence[ScannedFile]], instances: Mapping[str, Instance]
     ) -> Iterator[Candidate]:
-        places: dict[str, SeriesPosition] = {name: member.place for name, member in members.items()}
+        places: dict[str, SeriesPosition] = {
+            name: instance.place for name, instance in instances.items()
+        }
         places |= {name: self.intake.place(copies[0].header) for name, copies in files.items()}
         for name in self.intake.rule.ranked(places):
-            yield Candidate(files.get(name, ()), members.get(name))
+            yield Candidate(files.get(name, ()), instances.get(name))

@@ -2,13 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
 
 from PIL import Image
 
 from overread.analysis.case_list import SHORT
 from overread.core.errors import OverreadError
 from overread.core.instance import Instance, QuarantineReason
+from overread.core.records import Record
 from overread.ingest.burned_in.lettering import Box, lines_of
 from overread.ingest.images.render import Picture
 from overread.vault.store import Vault
@@ -21,47 +21,56 @@ WHY = {
 }
 
 
-def waiting(vault: Vault, cohort: str) -> list[dict[str, Any]]:
+class HeldImage(Record):
+    """An image that waits for a decision. `why` says in words what `hold` says in a code."""
+
+    id: str
+    hold: QuarantineReason
+    why: str
+    modality: str
+
+
+def list_held(vault: Vault, cohort: str) -> list[HeldImage]:
     """A line for each image that waits for a decision."""
     return [
-        {
-            "id": member.id[:SHORT],
-            "hold": member.hold,
-            "why": WHY[member.hold],
-            "modality": member.case.modality,
-        }
-        for member in _held(vault, cohort)
-        if member.hold
+        HeldImage(
+            id=instance.id[:SHORT],
+            hold=instance.hold,
+            why=WHY[instance.hold],
+            modality=instance.case.modality,
+        )
+        for instance in _held(vault, cohort)
+        if instance.hold
     ]
 
 
-def look(vault: Vault, cohort: str, name: str) -> tuple[Image.Image, list[Box]]:
+def view_image(vault: Vault, cohort: str, name: str) -> tuple[Image.Image, list[Box]]:
     """The image, and boxes around the writing that was found in it. The look is logged."""
-    [member] = _named(vault, cohort, [name])
-    vault.log.record("image.view", cohort=cohort, member=member.id)
-    image = vault.cohorts.image(member.case.image)
-    return image, [_around(line.box, image) for line in lines_of(image)]
+    [instance] = _find_held(vault, cohort, [name])
+    vault.log.record("image.view", cohort=cohort, member=instance.id)
+    image = vault.cohorts.image(instance.case.image)
+    return image, [_add_margin(line.box, image) for line in lines_of(image)]
 
 
 def release(vault: Vault, cohort: str, names: Sequence[str]) -> None:
     """Make them cases as they are."""
-    with vault.cohorts.together():
-        for member in _named(vault, cohort, names):
-            vault.cohorts.save(cohort, replace(member, hold=None), "image.release")
+    with vault.cohorts.transaction():
+        for instance in _find_held(vault, cohort, names):
+            vault.cohorts.save(cohort, replace(instance, hold=None), "image.release")
 
 
 def mask(vault: Vault, cohort: str, name: str, boxes: Sequence[Box]) -> Picture:
     """Make it a case with these boxes black, and erase what they hid."""
-    with vault.cohorts.together():
-        [member] = _named(vault, cohort, [name])
-        picture = masked(vault.cohorts.image(member.case.image), boxes)
-        shown = replace(member.revised(image=picture.view()), hold=None)
+    with vault.cohorts.transaction():
+        [instance] = _find_held(vault, cohort, [name])
+        picture = apply_mask(vault.cohorts.image(instance.case.image), boxes)
+        shown = replace(instance.revised(image=picture.view()), hold=None)
         vault.cohorts.save(cohort, shown, "image.mask", picture.png())
-        vault.cohorts.erase_if_unused(member.case.image)
+        vault.cohorts.erase_if_unused(instance.case.image)
     return picture
 
 
-def masked(image: Image.Image, boxes: Sequence[Box]) -> Picture:
+def apply_mask(image: Image.Image, boxes: Sequence[Box]) -> Picture:
     inside = (
         0 <= b.left < min(b.right, image.width) and 0 <= b.top < min(b.bottom, image.height)
         for b in boxes
@@ -81,15 +90,15 @@ def masked(image: Image.Image, boxes: Sequence[Box]) -> Picture:
 
 def discard(vault: Vault, cohort: str, names: Sequence[str]) -> None:
     """Erase their pixels. Ingesting them again does not bring them back."""
-    with vault.cohorts.together():
-        for member in _named(vault, cohort, names):
+    with vault.cohorts.transaction():
+        for instance in _find_held(vault, cohort, names):
             vault.cohorts.save(
-                cohort, replace(member, hold=QuarantineReason.DISCARDED), "image.discard"
+                cohort, replace(instance, hold=QuarantineReason.DISCARDED), "image.discard"
             )
-            vault.cohorts.erase_if_unused(member.case.image)
+            vault.cohorts.erase_if_unused(instance.case.image)
 
 
-def _around(box: Box, image: Image.Image) -> Box:
+def _add_margin(box: Box, image: Image.Image) -> Box:
     """With room for descenders, and for a letter that was missed at either end."""
     height = box.bottom - box.top
     return Box(
@@ -103,14 +112,18 @@ def _around(box: Box, image: Image.Image) -> Box:
 def _held(vault: Vault, cohort: str) -> list[Instance]:
     vault.cohorts.require(cohort)
     return [
-        member for member in vault.cohorts.members(cohort) if member.picked and member.hold in WHY
+        instance
+        for instance in vault.cohorts.instances(cohort)
+        if instance.picked and instance.hold in WHY
     ]
 
 
-def _named(vault: Vault, cohort: str, names: Sequence[str]) -> list[Instance]:
+def _find_held(vault: Vault, cohort: str, names: Sequence[str]) -> list[Instance]:
     held, found = _held(vault, cohort), []
     for name in dict.fromkeys(names):
-        fitting = [member for member in held if len(name) >= SHORT and member.id.startswith(name)]
+        fitting = [
+            instance for instance in held if len(name) >= SHORT and instance.id.startswith(name)
+        ]
         if len(fitting) != 1:
             raise OverreadError(
                 f"{name} is not the id of one held image in cohort {cohort}.",

@@ -4,7 +4,6 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
 
 from overread.analysis.case_list import SHORT
 from overread.analysis.cohort_summary import summarise_cohort
@@ -16,12 +15,18 @@ from overread.ingest import scan, sources
 from overread.ingest.exclusion import Excluded, Reason
 from overread.ingest.images.header import LATERAL
 from overread.ingest.parallel import in_parallel
-from overread.ingest.picking import Filters
+from overread.ingest.picking import Filters, RuleChoice
 from overread.ingest.sheets.labels import Hints
 from overread.ingest.sources import Source
-from overread.services.cohorts.annotations import Annotations, Attachments
-from overread.services.cohorts.header_scan import Candidate, Found, HeaderScan
-from overread.services.cohorts.intake import Intake, Rendered, rule_for
+from overread.services.cohorts.annotations import AnnotationMatches, Annotations
+from overread.services.cohorts.header_scan import Candidate, HeaderScan, ScannedFile
+from overread.services.cohorts.intake import Intake, Rendered, resolve_rule
+from overread.services.cohorts.summaries import (
+    ExcludedFile,
+    IngestOutcome,
+    IngestPreview,
+    IngestSummary,
+)
 from overread.services.folders import Folders
 from overread.vault.store import DATABASE, Vault
 
@@ -38,10 +43,10 @@ def ingest(
     questions: Path | None = None,
     split: str | None = None,
     filters: Filters | None = None,
-    rule: Mapping[str, Any] | None = None,
+    rule: RuleChoice | None = None,
     dry_run: bool = False,
     progress: Progress = unwatched,
-) -> dict[str, Any]:
+) -> IngestSummary | IngestPreview:
     """Add what is new, and describe the whole cohort. A faulty sheet changes nothing.
 
     With no `paths`, the sheet or the questions go to the images that the cohort has. `rule` holds
@@ -49,69 +54,86 @@ def ingest(
     """
     vault.require("ingest.begin")
     checked_name(cohort, "cohort")
-    papers = Annotations.read(labels, hints, wording, questions, split)
+    annotations = Annotations.read(labels, hints, wording, questions, split)
     given = {path.absolute() for path in (labels, wording, questions) if path}
     # To close one of the vault's files would drop this process's locks on it.
     own = list(folders.home.glob(f"{DATABASE}*"))
     files = [source for source in sources.find(paths, own) if source.path.absolute() not in given]
 
     with folders.only_one("ingest"):
-        intake = Intake(vault, cohort, rule_for(vault, cohort, rule or {}))
-        survey = HeaderScan(intake, vault.cohorts.members(cohort))
-        if not files and (paths or not survey.members):
+        intake = Intake(vault, cohort, resolve_rule(vault, cohort, rule or RuleChoice()))
+        header_scan = HeaderScan(intake, vault.cohorts.instances(cohort))
+        if not files and (paths or not header_scan.instances):
             raise OverreadError(
                 "There are no files there." if paths else f"Cohort {cohort} has no images yet.",
                 remedy="Give a folder, a ZIP archive or files of DICOM, PNG or JPEG.",
             )
-        survey.read(files, progress)
-        attachments = papers.matched(vault, survey.identities)
-        survey.narrow(filters or Filters(), attachments.named, split=split is not None)
+        header_scan.read(files, progress)
+        matches = annotations.match(vault, header_scan.identities)
+        header_scan.apply_filters(filters or Filters(), matches.named, split=split is not None)
         if dry_run:
-            return {"cohort": cohort, "dry_run": True, **_rehearsed(survey, attachments, files)}
+            return _preview(header_scan, matches, files)
 
-        summary = _carried_out(survey, attachments, files, progress)
-        del papers, survey, attachments  # the cohort's questions take their place in memory
-        counts = summarise_cohort(
-            vault.cohorts.load(cohort), vault.cohorts.findings(cohort)
-        ).as_json()
-        return {"cohort": cohort, **counts, **summary}
+        stored = _store_all(header_scan, matches, files, progress)
+        del annotations, header_scan, matches  # free their memory before the cohort is loaded
+        counts = summarise_cohort(vault.cohorts.load(cohort), vault.cohorts.findings(cohort))
+        return IngestSummary(
+            cohort=cohort,
+            **counts.model_dump(),
+            added=stored.added,
+            held=stored.held,
+            windows_ignored=stored.windows_ignored,
+            **stored.outcome.model_dump(),
+        )
 
 
-def _carried_out(
-    survey: HeaderScan, attachments: Attachments, files: Sequence[Source], progress: Progress
-) -> dict[str, Any]:
-    vault, cohort = survey.intake.vault, survey.intake.cohort
-    vault.cohorts.begin_ingest(cohort, survey.intake.stored_rule)
-    taking = _Taking(survey, attachments.public)
-    taking.take(survey.studies(), progress)
-    same = [taking.member_of.get(each.source) for each in survey.found]
-    same += [member.id for member in survey.members]
-    with vault.cohorts.together():
-        warnings = attachments.attach(vault, cohort, same)
-        reasons = ((vault.pseudonym("file", file.location), taking.reason(file)) for file in files)
+@dataclass(frozen=True, slots=True)
+class _Stored:
+    """The parts of an `IngestSummary` that cannot be counted from the cohort afterwards."""
+
+    added: int
+    held: int
+    windows_ignored: int
+    outcome: IngestOutcome
+
+
+def _store_all(
+    header_scan: HeaderScan, matches: AnnotationMatches, files: Sequence[Source], progress: Progress
+) -> _Stored:
+    vault, cohort = header_scan.intake.vault, header_scan.intake.cohort
+    vault.cohorts.begin_ingest(cohort, header_scan.intake.rule)
+    importing = _ImageImport(header_scan, matches.public)
+    importing.run(header_scan.studies(), progress)
+    image_ids = [importing.instance_ids.get(each.source) for each in header_scan.found]
+    image_ids += [instance.id for instance in header_scan.instances]
+    with vault.cohorts.transaction():
+        warnings = matches.attach(vault, cohort, image_ids)
+        reasons = (
+            (vault.pseudonym("file", file.location), importing.reason(file)) for file in files
+        )
         vault.cohorts.exclude(cohort, reasons)
-        vault.cohorts.finish_ingest(cohort, attachments.papers.findings)
-    return _summary(taking, attachments, same, files, warnings)
+        vault.cohorts.finish_ingest(cohort, matches.annotations.findings)
+    return _summarise(importing, matches, image_ids, files, warnings)
 
 
 @dataclass(slots=True)
-class _Taking:
+class _ImageImport:
     """`public` are the positions of files that a published set names."""
 
-    survey: HeaderScan
+    header_scan: HeaderScan
     public: Iterable[int]
-    member_of: dict[Source, str] = field(default_factory=dict)
+    instance_ids: dict[Source, str] = field(default_factory=dict)
     counts: Counter[str] = field(default_factory=Counter)
-    _met: set[str] = field(default_factory=set)
+    _seen: set[str] = field(default_factory=set)
 
-    def take(self, studies: Sequence[Sequence[Candidate]], progress: Progress) -> None:
-        found = self.survey.found
+    def run(self, studies: Sequence[Sequence[Candidate]], progress: Progress) -> None:
+        found = self.header_scan.found
         public = {found[position].source for position in self.public if position < len(found)}
 
-        def rendered(candidate: Candidate) -> list[Rendered | Reason]:
-            return [self._rendered(each, each.source in public) for each in candidate.files]
+        def render_files(candidate: Candidate) -> list[Rendered | Reason]:
+            return [self._render(each, each.source in public) for each in candidate.files]
 
-        firsts = in_parallel(rendered, (study[0] for study in studies))
+        firsts = in_parallel(render_files, (study[0] for study in studies))
         for study, first in zip(
             tracked(studies, "Rendering images", progress), firsts, strict=True
         ):
@@ -120,119 +142,139 @@ class _Taking:
                 if picked:
                     self._pass_over(candidate)
                     continue
-                images = first if candidate is study[0] else rendered(candidate)
-                with self.survey.intake.vault.cohorts.together():
+                images = first if candidate is study[0] else render_files(candidate)
+                with self.header_scan.intake.vault.cohorts.transaction():
                     if picked := self._store(candidate, images):
-                        self.counts["replaced"] += self.survey.intake.pick(picked)
+                        self.counts["replaced"] += self.header_scan.intake.pick(picked)
 
     def reason(self, source: Source) -> Reason | None:
         """As the vault records it. It counts held and passed-over members by themselves."""
-        reason = self.survey.excluded.get(source)
-        return None if source in self.member_of and reason is Reason.NOT_PICKED else reason
+        reason = self.header_scan.excluded.get(source)
+        return None if source in self.instance_ids and reason is Reason.NOT_PICKED else reason
 
-    def _rendered(self, found: Found, public: bool) -> Rendered | Reason:
+    def _render(self, found: ScannedFile, public: bool) -> Rendered | Reason:
         try:
-            header, picture = scan.read(found.source, self.survey.intake.rule.position)
+            header, picture = scan.read(found.source, self.header_scan.intake.rule.position)
         except Excluded as exclusion:
             return exclusion.reason
         return Rendered.of(header, picture, published=public)
 
     def _store(self, candidate: Candidate, images: Sequence[Rendered | Reason]) -> Instance | None:
-        taken = candidate.member
+        taken = candidate.instance
         for found, image in zip(candidate.files, images, strict=True):
             try:
                 if isinstance(image, Reason):
                     raise Excluded(image)
-                taken, new = self.survey.intake.add(found.header, found.identity, image)
-                self.member_of[found.source] = taken.id
-                if taken.id in self._met:
+                taken, new = self.header_scan.intake.add(found.header, found.identity, image)
+                self.instance_ids[found.source] = taken.id
+                if taken.id in self._seen:
                     raise Excluded(Reason.DUPLICATE)
             except Excluded as exclusion:
-                self.survey.excluded[found.source] = exclusion.reason
+                self.header_scan.excluded[found.source] = exclusion.reason
                 continue
-            self._met.add(taken.id)
+            self._seen.add(taken.id)
             if new and not taken.hold:
-                self.counts.update(added=1, windows_ignored=image.window_ignored)
+                self.counts["added"] += 1
+                if image.window_ignored:
+                    self.counts["windows_ignored"] += 1
         return taken
 
     def _pass_over(self, candidate: Candidate) -> None:
         for found in candidate.files:
-            self.survey.excluded[found.source] = Reason.NOT_PICKED
-            if candidate.member:
-                self.member_of[found.source] = candidate.member.id
+            self.header_scan.excluded[found.source] = Reason.NOT_PICKED
+            if candidate.instance:
+                self.instance_ids[found.source] = candidate.instance.id
 
 
-def _summary(
-    taking: _Taking,
-    attachments: Attachments,
-    same: Sequence[str | None],
+def _summarise(
+    importing: _ImageImport,
+    matches: AnnotationMatches,
+    image_ids: Sequence[str | None],
     files: Sequence[Source],
     warnings: Sequence[str],
-) -> dict[str, Any]:
-    survey = taking.survey
-    vault, cohort = survey.intake.vault, survey.intake.cohort
-    picked = {member.id: member for member in vault.cohorts.members(cohort) if member.picked}
-    held = {name for name, member in picked.items() if member.hold}
-    excluded = {s: Reason.BURNED_IN for s, name in taking.member_of.items() if name in held}
+) -> _Stored:
+    header_scan = importing.header_scan
+    vault, cohort = header_scan.intake.vault, header_scan.intake.cohort
+    picked = {
+        instance.id: instance for instance in vault.cohorts.instances(cohort) if instance.picked
+    }
+    held = {name for name, instance in picked.items() if instance.hold}
+    excluded = {
+        source: Reason.BURNED_IN for source, name in importing.instance_ids.items() if name in held
+    }
     names = {name: f"image {name[:SHORT]}" for name in picked}
     names |= {
-        m: s.name for s, m in taking.member_of.items() if m in picked and s not in survey.excluded
+        instance_id: source.name
+        for source, instance_id in importing.instance_ids.items()
+        if instance_id in picked and source not in header_scan.excluded
     }
-    matches = attachments.outcome(same, names)
-    passed = [survey.excluded.get(each.source) is Reason.NOT_PICKED for each in survey.found]
-    passed += [member.id not in picked for member in survey.members]
-    if any(passed[position] for position in attachments.singled_out):
-        matches["warnings"].append(
+    outcome = matches.outcome(
+        image_ids, names, _list_excluded(files, excluded | header_scan.excluded)
+    )
+    warnings = [*warnings, *_cautions(importing, picked.values()), *outcome.warnings]
+    passed = [
+        header_scan.excluded.get(each.source) is Reason.NOT_PICKED for each in header_scan.found
+    ]
+    passed += [instance.id not in picked for instance in header_scan.instances]
+    if any(passed[position] for position in matches.singled_out):
+        warnings.append(
             "Some rows name an image that is not its study's case, and so are unmatched. "
             "In a cohort made with --pick all, each image is a case."
         )
-    return {
-        "added": taking.counts["added"],
-        "held": sum(picked[name].hold is not QuarantineReason.DISCARDED for name in held),
-        "windows_ignored": taking.counts["windows_ignored"],
-        "excluded": _listed(files, excluded | survey.excluded),
-        **matches,
-        "warnings": [*warnings, *_cautions(taking, picked.values()), *matches["warnings"]],
-    }
+    return _Stored(
+        added=importing.counts["added"],
+        held=sum(picked[name].hold is not QuarantineReason.DISCARDED for name in held),
+        windows_ignored=importing.counts["windows_ignored"],
+        outcome=outcome.model_copy(update={"warnings": warnings}),
+    )
 
 
-def _cautions(taking: _Taking, picked: Iterable[Instance]) -> Iterator[str]:
-    wanted = taking.survey.intake.rule
-    views = Counter(member.place.view for member in picked if not member.hold)
+def _cautions(importing: _ImageImport, picked: Iterable[Instance]) -> Iterator[str]:
+    wanted = importing.header_scan.intake.rule
+    views = Counter(instance.place.view for instance in picked if not instance.hold)
     laterals = sum(views[view] for view in LATERAL if view not in wanted.views)
     if laterals and wanted.pick != "all":
         yield (
             f"{laterals} cases are lateral views, since their studies have no usable frontal "
             "one. A cohort made with --view frontal leaves them out."
         )
-    if replaced := taking.counts["replaced"]:
+    if replaced := importing.counts["replaced"]:
         yield (
             f"In {replaced} studies a new image has become the case. It has only the labels "
             "that were given with it."
         )
 
 
-def _rehearsed(
-    survey: HeaderScan, attachments: Attachments, files: Sequence[Source]
-) -> dict[str, Any]:
+def _preview(
+    header_scan: HeaderScan, matches: AnnotationMatches, files: Sequence[Source]
+) -> IngestPreview:
     """What an ingest would come to if every image rendered, and none were held."""
-    unit, excluded = survey.intake.unit, dict(survey.excluded)
-    studies = survey.studies()
+    unit, excluded = header_scan.intake.unit, dict(header_scan.excluded)
+    studies = header_scan.studies()
     contested = {unit(each.identity) for study in studies for c in study for each in c.files}
-    kept = [m for m in survey.members if m.picked and unit(m.identity) not in contested]
-    kept += [best.member for best, *_ in studies if best.member and not best.files]
-    names = {member.identity.instance: f"image {member.id[:SHORT]}" for member in kept}
+    kept = [
+        each
+        for each in header_scan.instances
+        if each.picked and unit(each.identity) not in contested
+    ]
+    kept += [best.instance for best, *_ in studies if best.instance and not best.files]
+    names = {instance.identity.instance: f"image {instance.id[:SHORT]}" for instance in kept}
     for best, *rest in studies:
         names |= {each.identity.instance: each.source.name for each in best.files[:1]}
         excluded |= {each.source: Reason.NOT_PICKED for other in rest for each in other.files}
-    same = [identity.instance for identity in survey.identities]
-    return {
-        "images": len(names),
-        "findings": attachments.label_counts(same, names),
-        "excluded": _listed(files, excluded),
-        **attachments.outcome(same, names),
-    }
+    image_ids = [identity.instance for identity in header_scan.identities]
+    return IngestPreview(
+        cohort=header_scan.intake.cohort,
+        dry_run=True,
+        images=len(names),
+        findings=matches.label_counts(image_ids, names),
+        **matches.outcome(image_ids, names, _list_excluded(files, excluded)).model_dump(),
+    )
 
 
-def _listed(files: Sequence[Source], excluded: Mapping[Source, Reason]) -> list[dict[str, Any]]:
-    return [{"file": file.name, "reason": excluded[file]} for file in files if file in excluded]
+def _list_excluded(
+    files: Sequence[Source], excluded: Mapping[Source, Reason]
+) -> list[ExcludedFile]:
+    return [
+        ExcludedFile(file=file.name, reason=excluded[file]) for file in files if file in excluded
+    ]

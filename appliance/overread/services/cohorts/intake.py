@@ -3,9 +3,7 @@
 It keeps nothing between calls, so any number of commands can work on a cohort at once.
 """
 
-from collections.abc import Mapping
-from dataclasses import asdict, dataclass, field, replace
-from typing import Any
+from dataclasses import dataclass, field, replace
 
 from overread.core.cohort import Case, ImageRef
 from overread.core.errors import OverreadError
@@ -14,7 +12,7 @@ from overread.core.instance import Identity, Instance, QuarantineReason, SeriesP
 from overread.ingest.exclusion import Excluded, Reason
 from overread.ingest.images.header import Header
 from overread.ingest.images.render import Picture
-from overread.ingest.picking import Rule
+from overread.ingest.picking import Rule, RuleChoice
 from overread.ingest.scan import hold_for
 from overread.vault.store import Vault
 
@@ -35,11 +33,11 @@ class Rendered:
         return cls(picture.view(), picture.png(), hold, picture.window_ignored)
 
 
-def rule_for(vault: Vault, cohort: str, asked: Mapping[str, Any]) -> Rule:
+def resolve_rule(vault: Vault, cohort: str, asked: RuleChoice) -> Rule:
     """A cohort keeps the rule that it was made with, or its cases would not be alike."""
     stored = vault.cohorts.rule(cohort)
-    rule = Rule(stored["pick"], tuple(stored["views"])) if stored else Rule()
-    wanted = replace(rule, **{name: value for name, value in asked.items() if value})
+    rule = Rule(pick=stored.pick, views=stored.views) if stored else Rule()
+    wanted = Rule(pick=asked.pick or rule.pick, views=asked.views or rule.views)
     if stored and wanted != rule:
         raise OverreadError(
             f"Cohort {cohort} was made with --pick {rule.pick} "
@@ -55,18 +53,14 @@ class Intake:
     cohort: str
     rule: Rule
 
-    @property
-    def stored_rule(self) -> dict[str, Any]:
-        return asdict(self.rule)
-
     def place(self, header: Header) -> SeriesPosition:
         series = header.place.series
         return replace(header.place, series=series and self.vault.pseudonym("series", series))
 
     def study(self, identity: Identity) -> list[Instance]:
         """The members that an image competes with to be a case."""
-        members = self.vault.cohorts.members(self.cohort, "study", identity.study)
-        return [m for m in members if self.unit(m.identity) == self.unit(identity)]
+        instances = self.vault.cohorts.instances(self.cohort, "study", identity.study)
+        return [each for each in instances if self.unit(each.identity) == self.unit(identity)]
 
     def unit(self, identity: Identity) -> str:
         """What gives one case."""
@@ -75,18 +69,18 @@ class Intake:
     def add(self, header: Header, identity: Identity, image: Rendered) -> tuple[Instance, bool]:
         """The image's member and whether it is new, or `Excluded`. It is not picked yet."""
         cohorts = self.vault.cohorts
-        for twin in cohorts.members(self.cohort, "original", image.view.digest):
+        for twin in cohorts.instances(self.cohort, "original", image.view.digest):
             if header.dicom and twin.identity.instance != identity.instance:
                 raise Excluded(Reason.DUPLICATE)
             if keys := set(identity.keys) - set(twin.identity.keys):  # a copy, under another name
                 known = replace(twin.identity, keys=tuple(sorted({*twin.identity.keys, *keys})))
                 cohorts.save(self.cohort, twin := replace(twin, identity=known), "image.alias")
             return twin, False
-        if cohorts.members(self.cohort, "uid", identity.uid):
+        if cohorts.instances(self.cohort, "uid", identity.uid):
             raise Excluded(Reason.UID_CONFLICT)
 
         patient = identity.patient or identity.study
-        member = Instance(
+        instance = Instance(
             id=digest([self.cohort, identity.instance, image.view])[:32],
             identity=identity,
             original=image.view.digest,
@@ -97,12 +91,16 @@ class Intake:
             ),
             hold=image.hold,
         ).revised()
-        cohorts.save(self.cohort, member, "image.add", image.png)
-        return member, True
+        cohorts.save(self.cohort, instance, "image.add", image.png)
+        return instance, True
 
-    def pick(self, member: Instance) -> int:
+    def pick(self, instance: Instance) -> int:
         """Make this member its study's case. Return how many others were so until now."""
-        changed = [m for m in self.study(member.identity) if m.picked != (m.id == member.id)]
+        changed = [
+            each
+            for each in self.study(instance.identity)
+            if each.picked != (each.id == instance.id)
+        ]
         for each in changed:
             action = "image.pass_over" if each.picked else "image.pick"
             self.vault.cohorts.save(self.cohort, replace(each, picked=not each.picked), action)

@@ -25,11 +25,11 @@ class Join:
     found: Mapping[Where, Sequence[int]]
     entries: Sequence[LabelRow] = field(repr=False)
 
-    def by_image(self, same: Sequence[str | None]) -> dict[str, list[LabelRow]]:
+    def by_image(self, image_ids: Sequence[str | None]) -> dict[str, list[LabelRow]]:
         """The rows about each image. `same` gives the image at each position, if it was taken."""
         rows: dict[str, list[LabelRow]] = defaultdict(list)
         for entry in self.entries:
-            for image in {same[position] for position in self.found.get(entry.where, ())}:
+            for image in {image_ids[position] for position in self.found.get(entry.where, ())}:
                 if image:
                     rows[image].append(entry)
         return rows
@@ -72,14 +72,14 @@ def join(vault: Vault, entries: Sequence[LabelRow], images: Sequence[Identity], 
         if column in entry.keys:
             repeats[same_key(kind, entry.keys[column])].append(entry)
     for rows in (*repeats.values(), *joined.by_image([i.instance for i in images]).values()):
-        merged(rows)
+        merge_rows(rows)
     _check_patients(vault, joined, images)
     for other in usable.values() if kind != "file" else ():
         _check_agreement(found, other, images)
     return joined
 
 
-def merged(rows: Sequence[LabelRow]) -> LabelRow:
+def merge_rows(rows: Sequence[LabelRow]) -> LabelRow:
     """All that the rows say of one image. A conflict names the two rows that are at odds."""
     whole, distinct = rows[0], [rows[0]]
     for row in rows[1:]:
@@ -119,19 +119,19 @@ def _check_patients(vault: Vault, joined: Join, images: Sequence[Identity]) -> N
             )
 
 
-def describe(
-    vault: Vault, member: Instance, entry: LabelRow, spelling: dict[tuple[str, str], str]
+def apply_row(
+    vault: Vault, instance: Instance, entry: LabelRow, spelling: dict[tuple[str, str], str]
 ) -> Instance:
     """The member with a row's groups, patient and report. What its header recorded stands."""
-    groups = dict(member.case.groups)
+    groups = dict(instance.case.groups)
     for attribute, group in entry.groups.items():
-        if member.recorded.get(attribute, UNKNOWN) == UNKNOWN:
+        if instance.recorded.get(attribute, UNKNOWN) == UNKNOWN:
             groups[attribute] = spelling.setdefault((attribute, group.casefold()), group)
     stated = entry.patient and vault.pseudonym("patient", entry.patient)
-    return member.revised(
+    return instance.revised(
         groups=groups,
-        patient=member.identity.patient or stated or member.case.patient,
-        report=entry.report or member.case.report,
+        patient=instance.identity.patient or stated or instance.case.patient,
+        report=entry.report or instance.case.report,
     )
 
 
@@ -143,22 +143,27 @@ def attach(
     wording: Wording,
 ) -> int:
     """Both are by member. Return how many members have a header that their row contradicts."""
-    members = vault.cohorts.members(cohort)
-    spelling = {(a, group.casefold()): group for m in members for a, group in m.case.groups.items()}
+    instances = vault.cohorts.instances(cohort)
+    spelling = {
+        (a, group.casefold()): group for each in instances for a, group in each.case.groups.items()
+    }
     contradicted = 0
     with vault.log.change("labels.attach", cohort=cohort, images=len({*rows, *questions})):
-        for member in members:
-            asked = questions.get(member.id, ())
-            if not (entries := [*rows.get(member.id, ()), *(each.about for each in asked)]):
+        for instance in instances:
+            asked = questions.get(instance.id, ())
+            if not (entries := [*rows.get(instance.id, ()), *(each.about for each in asked)]):
                 continue
-            entry = merged(entries)
-            contradicted += _contradicts(member.recorded, entry.groups)
-            if (described := describe(vault, member, entry, spelling)) != member:
+            entry = merge_rows(entries)
+            if _contradicts(instance.recorded, entry.groups):
+                contradicted += 1
+            if (described := apply_row(vault, instance, entry, spelling)) != instance:
                 vault.cohorts.save(cohort, described, "image.describe")
             case = described.case
             items = [wording.item(case, *said) for said in entry.labels.items() if said[1]]
             items += [each.item(case) for each in asked]
-            vault.cohorts.ask(member, [*entry.labels, *([""] if asked else [])], items)
+            # The questions of a question set are stored under an empty finding.
+            findings = [*entry.labels, ""] if asked else list(entry.labels)
+            vault.cohorts.replace_questions(instance, findings, items)
     return contradicted
 
 

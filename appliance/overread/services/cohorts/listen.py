@@ -4,22 +4,22 @@ import hashlib
 import io
 import threading
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
-from typing import Any
 
 from overread.core.errors import OverreadError
 from overread.core.names import checked_name
 from overread.ingest.exclusion import Excluded, Reason
-from overread.ingest.picking import Filters
+from overread.ingest.picking import Filters, RuleChoice
 from overread.ingest.receiver import ReceiverAddress, StoreStatus, receiving
 from overread.ingest.scan import read_dicom
 from overread.ingest.sheets.joining import identify
-from overread.services.cohorts.intake import Intake, Rendered, rule_for
+from overread.services.cohorts.intake import Intake, Rendered, resolve_rule
 from overread.vault.store import Vault
 
-# The sender is told of these, since a sound copy might be taken. The rest are left out by choice.
+# These are reported to the sender as failures, since an undamaged copy might be accepted. The
+# other reasons are the site's own choice.
 _FAULTS = {
     *(Reason.NOT_DICOM, Reason.TRUNCATED, Reason.UNDECODABLE, Reason.UNSUPPORTED_SYNTAX),
     *(Reason.TOO_LARGE, Reason.UID_CONFLICT),
@@ -32,7 +32,7 @@ class ReceiverSession:
 
     intake: Intake
     filters: Filters
-    tell: Callable[[str], None]
+    notify: Callable[[str], None]
     port: int = 0
     outcomes: Counter[str] = field(default_factory=Counter)
     _counting: threading.Lock = field(default_factory=threading.Lock)
@@ -53,31 +53,31 @@ class ReceiverSession:
         self._count(outcome, outcome)
         return StoreStatus.CANNOT_UNDERSTAND if reason in _FAULTS else StoreStatus.SUCCESS
 
-    def refused(self, title: str, address: str) -> None:
+    def log_refusal(self, title: str, address: str) -> None:
         self.intake.vault.log.record("listen.refuse", address=address)
-        self.tell(f"Refused {title!r} at {address}: it is not on the allow-list.")
+        self.notify(f"Refused {title!r} at {address}: it is not on the allow-list.")
 
     def _take(self, content: bytes) -> str:
         intake = self.intake
         header, picture = read_dicom(io.BytesIO(content), intake.rule.position)
         if not self.filters.admit(header):
             raise Excluded(Reason.FILTERED)
-        image, identity = (
-            Rendered.of(header, picture),
-            identify(header, "", "", intake.vault.pseudonym),
-        )
+        image = Rendered.of(header, picture)
+        identity = identify(header, "", "", intake.vault.pseudonym)
         # More of the study may follow, so each image is kept, and the case is picked anew.
-        with intake.vault.cohorts.together():
-            member, new = intake.add(header, identity, image)
+        with intake.vault.cohorts.transaction():
+            instance, new = intake.add(header, identity, image)
             study = {each.id: each for each in intake.study(identity)}
             best, *_ = intake.rule.ranked({name: each.place for name, each in study.items()})
             intake.pick(study[best])
-        return Reason.DUPLICATE if not new else Reason.BURNED_IN if member.hold else "stored"
+        if not new:
+            return Reason.DUPLICATE
+        return Reason.BURNED_IN if instance.hold else "stored"
 
     def _count(self, outcome: str, line: str) -> None:
         with self._counting:
             self.outcomes[outcome] += 1
-            self.tell(f"{self.outcomes.total()}: {line}")
+            self.notify(f"{self.outcomes.total()}: {line}")
 
 
 @contextmanager
@@ -87,23 +87,23 @@ def listening(
     endpoint: ReceiverAddress,
     *,
     filters: Filters | None = None,
-    rule: Mapping[str, Any] | None = None,
-    tell: Callable[[str], None] = lambda line: None,
+    rule: RuleChoice | None = None,
+    notify: Callable[[str], None] = lambda line: None,
 ) -> Iterator[ReceiverSession]:
     """Receive until the block ends. Other commands can use the cohort meanwhile."""
     checked_name(cohort, "cohort")
-    intake = Intake(vault, cohort, rule_for(vault, cohort, rule or {}))
-    listener = ReceiverSession(intake, filters or Filters(), tell)
-    terms = {
+    intake = Intake(vault, cohort, resolve_rule(vault, cohort, rule or RuleChoice()))
+    listener = ReceiverSession(intake, filters or Filters(), notify)
+    settings = {
         "callers": [f"{caller.title}@{caller.network or 'any'}" for caller in endpoint.callers],
         "tls": endpoint.certificate is not None,
     }
     with ExitStack() as serving:
         # A port that cannot be opened leaves no cohort, and no image can come before the cohort.
-        with vault.log.change("listen.start", cohort=cohort, **terms):
-            vault.cohorts.create(cohort, intake.stored_rule)
+        with vault.log.change("listen.start", cohort=cohort, **settings):
+            vault.cohorts.create(cohort, intake.rule)
             listener.port = serving.enter_context(
-                receiving(endpoint, listener.store, listener.refused)
+                receiving(endpoint, listener.store, listener.log_refusal)
             )
         yield listener
     vault.log.record("listen.stop", cohort=cohort, outcomes=listener.outcomes)

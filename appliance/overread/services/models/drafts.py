@@ -48,7 +48,7 @@ class Drafts:
 def drafts(vault: Vault, cohort: str, sheet: Path) -> ModelHandle:
     """Join the sheet to the cohort's cases, as a label sheet is joined."""
     cases = {case.id: case.image.digest for case in vault.cohorts.load(cohort).cases}
-    members = vault.cohorts.members(cohort)
+    members = vault.cohorts.instances(cohort)
     entries = read_sheet(sheet, read_wording(), Hints(_roles(sheet))).entries
     joined = labelling.join(vault, entries, [m.identity for m in members], "sheet of reports")
     rows = joined.by_image([cases.get(member.case.id) for member in members])

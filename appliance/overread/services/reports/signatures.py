@@ -1,11 +1,10 @@
 """Signing a run's report, countersigning one, and verifying one at this site."""
 
 import json
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 from cryptography import x509
 
@@ -15,6 +14,12 @@ from overread.core.errors import BadSignature, OverreadError
 from overread.core.files import atomic_folder
 from overread.report import certificates, pades, pdf, signing
 from overread.report.attestation import attest
+from overread.report.signed_report import (
+    CertificateNames,
+    Signature,
+    SignedReport,
+    VerifiedSignature,
+)
 from overread.services.reports.content import report_content
 from overread.vault.store import Vault
 
@@ -31,46 +36,48 @@ class Signing:
 
 def write(
     vault: Vault, run: str | None, out: Path, stated: Signing, compare_with: str | None = None
-) -> dict[str, Any]:
+) -> SignedReport:
     """Write and sign a run's report, whole or not at all, and return it."""
     vault.require("report.sign")
-    out = _vacant(out)
-    signature, chain = _signature(vault, stated)
+    out = _require_empty(out)
+    signature, chain = _make_signature(vault, stated)
     found = vault.runs.get(run)
     content = report_content(vault, found, compare_with)
-    text = _as_text({"format": signing.FORMAT, "signature": signature, **content})
-    report: dict[str, Any] = json.loads(text)
-    typeset, key = pdf.typeset("report", report, signature["time"], text), vault.signing_key()
+    text = _as_text({"format": signing.FORMAT, "signature": signature.as_json(), **content})
+    report = json.loads(text)
+    typeset, key = pdf.typeset("report", report, signature.time, text), vault.signing_key()
     files = {signing.REPORT: text.encode(), signing.PDF: pades.sign(typeset, key, chain, signature)}
-    signing.signers(files := signing.sign(files, key))  # what would not verify is never written
-    with _published(out, files):
+    files = signing.sign(files, key)
+    signing.verify_signers(files)  # never write what would not verify
+    with _publishing(out, files):
         vault.runs.add_report(found.id, signing.sha256(text.encode()), text)
-    return report
+    return SignedReport(report, [signature])
 
 
 def countersign(
     vault: Vault, folder: Path, out: Path, stated: Signing, trusted: Collection[str] = ()
-) -> dict[str, Any]:
+) -> SignedReport:
     """Add a signature, in a new folder that keeps `folder` as it is. Return the report, verified.
 
     Each earlier signature must be in this vault's log, or be by a `trusted` fingerprint.
     """
     vault.require("report.countersign")
-    out = _vacant(out)
+    out = _require_empty(out)
     if out.is_relative_to(folder.resolve()):
         raise OverreadError(
             "The new folder would lie inside the report, which would then not verify.",
             remedy="Give --out a folder beside it.",
         )
-    signature, chain = _signature(vault, stated)
+    signature, chain = _make_signature(vault, stated)
     original = signing.read(folder)
-    earlier = signing.signers(original, signing.fingerprints(trusted))
-    _may_follow(vault, earlier, signature)
+    earlier = signing.verify_signers(original, signing.parse_fingerprints(trusted))
+    _check_can_countersign(vault, earlier, signature)
 
     report, key = json.loads(original[signing.REPORT]), vault.signing_key()
     follows = {"run": report["run"], "manifest": signing.sha256(original[signing.MANIFEST])}
-    statement = _as_text({"format": signing.FORMAT, **follows, "signature": signature}).encode()
-    stamp = pdf.typeset("stamp", signature, signature["time"])
+    stated_json = signature.as_json()
+    statement = _as_text({"format": signing.FORMAT, **follows, "signature": stated_json}).encode()
+    stamp = pdf.typeset("stamp", stated_json, signature.time)
     files = {
         **{signing.ORIGINAL + name: content for name, content in original.items()},
         signing.REPORT: original[signing.REPORT],
@@ -78,87 +85,84 @@ def countersign(
         signing.COUNTERSIGNATURE: statement,
     }
     files = signing.sign(files, key)
-    everyone = signing.signers(files, [each["fingerprint"] for each in (*earlier, signature)])
-    with _published(out, files):
+    everyone = signing.verify_signers(files, [each.fingerprint for each in (*earlier, signature)])
+    with _publishing(out, files):
         vault.log.record("report.countersign", **follows, sha256=signing.sha256(statement))
-    return {**report, "signers": everyone}
+    return SignedReport(report, everyone)
 
 
 def verify_here(
     vault: Vault, folder: Path, trusted: Collection[str], authorities: Sequence[Path]
-) -> dict[str, Any]:
+) -> SignedReport:
     """With nobody named to trust, the vault's present users are trusted."""
     if not (trusted or authorities):
         here = {user.fingerprint for user in vault.users.all() if not user.removed}
-        trusted = here & {each["fingerprint"] for each in signing.signers(signing.read(folder))}
+        trusted = here & {each.fingerprint for each in signing.verify_signers(signing.read(folder))}
         if not trusted:
             raise BadSignature(
                 "No present user of this vault signed the report.",
-                remedy="Do not rely on it until you have the signer's fingerprint, apart from it.",
+                remedy="Do not rely on it until you get the signer's fingerprint another way.",
             )
     return signing.verify(folder, trusted=trusted, authorities=certificates.read(authorities))
 
 
-def certificate_request(vault: Vault, out: Path, subject: str | None = None) -> None:
+def write_certificate_request(vault: Vault, out: Path, subject: str | None = None) -> None:
     """Write a request that the site's authority can issue the user's certificate for."""
     if out.exists():
         raise OverreadError(f"{out} exists already.", remedy="Give --out a new file.")
     out.write_bytes(certificates.signing_request(vault.signing_key(), vault.user, subject))
 
 
-def _signature(vault: Vault, stated: Signing) -> tuple[dict[str, Any], list[x509.Certificate]]:
+def _make_signature(vault: Vault, stated: Signing) -> tuple[Signature, list[x509.Certificate]]:
     time, key = now(), vault.signing_key()
     attested = attest(stated.meaning, tuple(stated.conditions), stated.review_date, today=time[:10])
     if stated.certificates:
-        chain = certificates.chain_for(key.public_key(), certificates.read(stated.certificates))
+        chain = certificates.build_chain(key.public_key(), certificates.read(stated.certificates))
     else:
         chain = [certificates.self_signed(key, vault.user)]
-    head = vault.log.verify()
-    signature = {
-        "signer": vault.user,
-        "time": time,
-        **asdict(attested),
-        "conditions": list(attested.conditions),
-        "fingerprint": signer.fingerprint(key.public_key()),
-        "certificate": {
-            "subject": chain[0].subject.rfc4514_string(),
-            "issuer": chain[0].issuer.rfc4514_string(),
-        },
-        "audit_log": {"length": head.length, "head": head.hash},
-    }
+    signature = Signature(
+        signer=vault.user,
+        time=time,
+        meaning=attested.meaning,
+        conditions=list(attested.conditions),
+        review_date=attested.review_date,
+        fingerprint=signer.fingerprint(key.public_key()),
+        certificate=CertificateNames(
+            subject=chain[0].subject.rfc4514_string(), issuer=chain[0].issuer.rfc4514_string()
+        ),
+        audit_log=vault.log.verify().as_anchor(),
+    )
     return signature, chain
 
 
-def _may_follow(
-    vault: Vault, earlier: Sequence[Mapping[str, Any]], signature: Mapping[str, Any]
+def _check_can_countersign(
+    vault: Vault, earlier: Sequence[VerifiedSignature], signature: Signature
 ) -> None:
     if len(earlier) >= signing.MOST_SIGNERS:
         raise OverreadError(
-            f"A report takes {signing.MOST_SIGNERS} signatures, and this one has them.",
+            f"This report has {signing.MOST_SIGNERS} signatures already, which is the limit.",
             remedy="Countersign its `original` folder instead.",
         )
     logged = {
-        entry["detail"].get("sha256")
+        entry.detail.get("sha256")
         for entry in vault.log.entries()
-        if entry["action"] in ("report.sign", "report.countersign")
+        if entry.action in ("report.sign", "report.countersign")
     }
     for each in earlier:
-        here = each["sha256"] in logged
-        if each["fingerprint"] == signature["fingerprint"] or (
-            here and each["signer"] == vault.user
-        ):
+        here = each.sha256 in logged
+        if each.fingerprint == signature.fingerprint or (here and each.signer == vault.user):
             raise OverreadError(
                 "You have signed this report already.",
                 remedy="A second person countersigns it, with their own --user.",
             )
-        if not (here or each["vouched"]):
+        if not (here or each.vouched):
             raise OverreadError(
-                f"This vault has no record of the signature in the name of {each['signer']}.",
-                remedy="Give --fingerprint with that signer's, obtained apart from the report.",
+                f"This vault has no record of the signature in the name of {each.signer}.",
+                remedy="Give that signer's --fingerprint, obtained separately from the report.",
             )
 
 
-def _vacant(out: Path) -> Path:
+def _require_empty(out: Path) -> Path:
     out = out.resolve()
     if out.exists() and (not out.is_dir() or any(out.iterdir())):
         raise OverreadError(
@@ -169,7 +173,7 @@ def _vacant(out: Path) -> Path:
 
 
 @contextmanager
-def _published(out: Path, files: signing.Files) -> Iterator[None]:
+def _publishing(out: Path, files: signing.Files) -> Iterator[None]:
     """The folder appears only if the block, which logs it, ends well."""
     with atomic_folder(out) as draft:
         for name, content in files.items():
@@ -178,5 +182,5 @@ def _published(out: Path, files: signing.Files) -> Iterator[None]:
         yield
 
 
-def _as_text(content: Mapping[str, Any]) -> str:
+def _as_text(content: object) -> str:
     return json.dumps(content, indent=1, allow_nan=False) + "\n"

@@ -1,12 +1,9 @@
 """Who signed a report, in words, the same on the command line and in the terminal UI."""
 
-from collections.abc import Mapping
-from typing import Any
-
-
-def signers(report: Mapping[str, Any]) -> list[Mapping[str, Any]]:
-    """Of a report as it was written, or as it was verified. The first is first."""
-    return list(report.get("signers", [report["signature"]]))
+from overread.report.signed_report import (
+    Signature,
+    VerifiedSignature,
+)
 
 
 def one_line(stated: str) -> str:
@@ -14,23 +11,33 @@ def one_line(stated: str) -> str:
     return " ".join(stated.split())
 
 
-def signer_lines(signer: Mapping[str, Any]) -> list[tuple[str, str]]:
-    """What a signer stated beside their meaning, and what stands behind their name."""
-    lines = [("Condition", condition) for condition in signer["conditions"]]
-    if signer["review_date"]:
-        lines.append(("Review by", signer["review_date"]))
-    if (named := signer["certificate"])["subject"] != named["issuer"]:
-        unchecked = "" if signer.get("certified", True) else " (issuer not checked)"
-        lines.append(("Certificate", f"{named['subject']}, from {named['issuer']}{unchecked}"))
-    lines.append(("Fingerprint", signer["fingerprint"]))
-    if "vouched" in signer:
+def signer_lines(signer: Signature) -> list[tuple[str, str]]:
+    """Return labelled lines with a signer's conditions, and the evidence of who they are."""
+    lines = [("Condition", condition) for condition in signer.conditions]
+    if signer.review_date:
+        lines.append(("Review by", signer.review_date))
+    if (names := signer.certificate).subject != names.issuer:
+        certificate = f"{names.subject}, from {names.issuer}"
+        if isinstance(signer, VerifiedSignature) and not signer.certified:
+            certificate += " (issuer not checked)"
+        lines.append(("Certificate", certificate))
+    lines.append(("Fingerprint", signer.fingerprint))
+    if isinstance(signer, VerifiedSignature):
         lines.append(("Identity", _identity(signer)))
     return [(name, one_line(value)) for name, value in lines]
 
 
-def _identity(signer: Mapping[str, Any]) -> str:
-    if signer["certified"]:
+def is_unvouched(signer: Signature) -> bool:
+    """Return whether verification found nobody trusted behind a signer's name.
+
+    A signature that the user has only just made was not verified, and is their own.
+    """
+    return isinstance(signer, VerifiedSignature) and not signer.vouched
+
+
+def _identity(signer: VerifiedSignature) -> str:
+    if signer.certified:
         return "the authority vouches for the name in the certificate"
-    if signer["vouched"]:
+    if signer.vouched:
         return "vouched for by a fingerprint that you trust"
     return "NOT VOUCHED FOR: anyone could have signed under this name; ask for their fingerprint"

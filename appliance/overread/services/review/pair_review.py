@@ -11,14 +11,14 @@ from overread.vault.pair_store import no_such_pair
 from overread.vault.store import Vault
 
 
-def stored(vault: Vault, cohort: str) -> list[Pair]:
+def list_pairs(vault: Vault, cohort: str) -> list[Pair]:
     """Every pair that has been mined on a cohort, and whose labels still stand."""
     pairs = vault.pairs.among(vault.cohorts.load(cohort))
     vault.log.record("pairs.view", cohort=cohort)
     return pairs
 
 
-def images(vault: Vault, pair: Pair) -> list[Image.Image | None]:
+def view_images(vault: Vault, pair: Pair) -> list[Image.Image | None]:
     """None stands for one that has been erased since the pair was listed. The look is logged."""
     vault.log.record("case.view", subjects=[item.id for item in pair.items], pair=pair.id)
     views = (item.image for item in pair.items)

@@ -2,15 +2,24 @@
 
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any, ClassVar
+from typing import ClassVar
 
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 from textual.content import Content
 
+from overread.core.cohort_counts import LabelCounts
 from overread.ingest.exclusion import Reason
 from overread.services import inventory
 from overread.services.cohorts.listing import describe_cohort
+from overread.services.cohorts.summaries import (
+    CohortOverview,
+    ExcludedFile,
+    IngestOutcome,
+    IngestPreview,
+    IngestSummary,
+    RowNumber,
+)
 from overread_tui.frame.page import Page
 from overread_tui.frame.working import latest
 from overread_tui.screens.cohorts.held import HeldScreen
@@ -47,9 +56,9 @@ class CohortScreen(Page):
         Binding("e", "excluded", "Left out", tooltip="List the files that this ingest left out."),
     ]
 
-    def __init__(self, name: str, ingested: Mapping[str, Any] | None = None) -> None:
+    def __init__(self, name: str, ingested: IngestSummary | None = None) -> None:
         super().__init__()
-        self.title, self._cohort, self._ingested = f"Cohort {name}", name, ingested or {}
+        self.title, self._cohort, self._ingested = f"Cohort {name}", name, ingested
 
     def body(self) -> ComposeResult:
         yield Prose(self._cohort)
@@ -67,7 +76,7 @@ class CohortScreen(Page):
                 size = safe(counted(each.images, "image"), STRONG)
                 self.query_one(Prose).show(line(size, safe(". Counting the labels…", MUTED)))
         counts = await self.session.do(describe_cohort, self._cohort)
-        self.query_one(Prose).show(described({**self._ingested, **counts}))
+        self.query_one(Prose).show(format_cohort(counts, self._ingested))
 
     def action_held(self) -> None:
         self.go(HeldScreen(self._cohort))
@@ -76,7 +85,8 @@ class CohortScreen(Page):
         self.go(PairsScreen(self._cohort))
 
     def action_excluded(self) -> None:
-        self.go(ExcludedScreen(self._ingested["excluded"]))
+        if self._ingested:
+            self.go(ExcludedScreen(self._ingested.excluded))
 
 
 class ExcludedScreen(Page):
@@ -84,13 +94,13 @@ class ExcludedScreen(Page):
     ABOUT = "Every file that did not become a case, with the reason."
     COMMAND = "overread ingest PATH --cohort NAME --json"
 
-    def __init__(self, files: Sequence[Mapping[str, Any]]) -> None:
+    def __init__(self, files: Sequence[ExcludedFile]) -> None:
         super().__init__()
         self._files = files
-        self._rows = RowTable[Mapping[str, Any]](
+        self._rows = RowTable[ExcludedFile](
             counted(len(files), "file"),
             (TableColumn("File", 24, grow=1), TableColumn("Because", 40, grow=1, most=70)),
-            lambda file: (lambda width: _tail(file["file"], width), file["reason"].meaning),
+            lambda file: (lambda width: _tail(file.file, width), file.reason.meaning),
         )
 
     def body(self) -> ComposeResult:
@@ -104,63 +114,92 @@ def _tail(path: str, width: int) -> Content:
     return safe(path if len(path) <= width else f"…{path[1 - width :]}")
 
 
-def described(summary: Mapping[str, Any]) -> Content:
-    """A cohort, an ingest or a dry run."""
-    return joined(filter(None, _parts(summary)), "\n\n")
-
-
-def _parts(summary: Mapping[str, Any]) -> Iterator[Content]:
-    images = counted(summary["images"], "image")
-    if summary.get("dry_run"):
-        lead = [line(safe(f"Up to {images} would be cases. ", STRONG), press("i", "ingest."))]
-    else:
-        new = f", {summary['added']:,} of them new" if "added" in summary else ""
-        lead = [safe(f"{images} of {counted(summary['patients'], 'patient')}{new}.", STRONG)]
-    if held := summary.get("held"):
-        waiting = safe(f"! {counted(held, 'image')} held for review. ", DOUBTFUL)
-        lead.append(line(waiting, press("h", "decide.")))
-    cautions = dict.fromkeys([*summary.get("warnings", ()), *summary.get("shortcuts", ())])
-    yield joined([*lead, *(safe(f"! {caution}", DOUBTFUL) for caution in cautions)])
-
-    if findings := summary["findings"]:
-        width = min(max(map(len, ["Finding", *findings])), 36)
-        head = safe(
-            f"{'Finding':{width}}{'Positive':>10}{'Negative':>10}{'Unlabelled':>12}", HEADING
-        )
-        rows = (
-            f"{name[:width]:{width}}{n['positive']:10,}{n['negative']:10,}{n['unlabelled']:12,}"
-            for name, n in findings.items()
-        )
-        yield joined([head, *rows])
-    tallies = {**summary.get("groups", {}), "questions": summary.get("questions", {})}
-    yield facts(
-        (name.capitalize(), ", ".join(f"{kind} ({n:,})" for kind, n in found.items() if n))
-        for name, found in tallies.items()
-        if any(found.values())
+def format_preview(preview: IngestPreview) -> Content:
+    """Return the text that describes a dry run."""
+    images = counted(preview.images, "image")
+    lead = line(safe(f"Up to {images} would be cases. ", STRONG), press("i", "ingest."))
+    return _paragraphs(
+        joined([lead, *_cautions(preview.warnings)]),
+        _label_table(preview.findings),
+        _exclusion_table(Counter(file.reason for file in preview.excluded)),
+        joined(_match_lines(preview)),
     )
-    reasons = summary.get("exclusions") or Counter(e["reason"] for e in summary.get("excluded", ()))
-    if reasons:
-        why = (f"{n:6,}  {Reason(reason).meaning}" for reason, n in reasons.most_common())  # type: ignore[call-arg]
-        yield joined([safe("Files left out", HEADING), *why])
-    yield joined(_matches(summary))
 
 
-def _matches(summary: Mapping[str, Any]) -> Iterator[str]:
-    asked = summary.get("question_set", {})
-    if summary.get("key"):
-        yield f"Rows were matched by their {summary['key']} key."
+def format_cohort(cohort: CohortOverview, ingested: IngestSummary | None) -> Content:
+    """Return the text that describes a cohort, and the ingest that has just ended, if one has."""
+    size = f"{counted(cohort.images, 'image')} of {counted(cohort.patients, 'patient')}"
+    new = f", {ingested.added:,} of them new" if ingested else ""
+    lead = [safe(f"{size}{new}.", STRONG)]
+    if cohort.held:
+        waiting = safe(f"! {counted(cohort.held, 'image')} held for review. ", DOUBTFUL)
+        lead.append(line(waiting, press("h", "decide.")))
+    warnings, exclusions, notes = list(cohort.shortcuts), cohort.exclusions, []
+    if ingested:
+        warnings = [*ingested.warnings, *warnings]
+        exclusions = exclusions or Counter(file.reason for file in ingested.excluded)
+        notes = list(_match_lines(ingested))
+        if ignored := ingested.windows_ignored:
+            notes.append(
+                f"Images whose window was unusable, shown over their full range: {ignored:,}"
+            )
+    counts_by_kind = {**cohort.groups, "questions": dict(cohort.questions)}
+    return _paragraphs(
+        joined([*lead, *_cautions(warnings)]),
+        _label_table(cohort.findings),
+        facts(
+            (name.capitalize(), ", ".join(f"{kind} ({n:,})" for kind, n in counts.items() if n))
+            for name, counts in counts_by_kind.items()
+            if any(counts.values())
+        ),
+        _exclusion_table(exclusions),
+        joined(notes),
+    )
+
+
+def _paragraphs(*parts: Content | None) -> Content:
+    return joined(filter(None, parts), "\n\n")
+
+
+def _cautions(texts: Sequence[str]) -> list[Content]:
+    return [safe(f"! {text}", DOUBTFUL) for text in dict.fromkeys(texts)]
+
+
+def _label_table(findings: Mapping[str, LabelCounts]) -> Content | None:
+    if not findings:
+        return None
+    width = min(max(map(len, ["Finding", *findings])), 36)
+    head = safe(f"{'Finding':{width}}{'Positive':>10}{'Negative':>10}{'Unlabelled':>12}", HEADING)
+    rows = (
+        f"{name[:width]:{width}}{n.positive:10,}{n.negative:10,}{n.unlabelled:12,}"
+        for name, n in findings.items()
+    )
+    return joined([head, *rows])
+
+
+def _exclusion_table(reasons: Counter[str]) -> Content | None:
+    if not reasons:
+        return None
+    meanings = {reason.value: reason.meaning for reason in Reason}
+    rows = (f"{n:6,}  {meanings[reason]}" for reason, n in reasons.most_common())
+    return joined([safe("Files left out", HEADING), *rows])
+
+
+def _match_lines(outcome: IngestOutcome) -> Iterator[str]:
+    if outcome.key:
+        yield f"Rows were matched by their {outcome.key} key."
+    if asked := outcome.question_set:
+        yield f"Question set ({asked.format}): {asked.read} read, {asked.matched} matched."
+    yield from _first_few("Rows that match no case", outcome.unmatched_row_numbers)
+    yield from _first_few("Rows taken for notes or totals", outcome.skipped_row_numbers)
     if asked:
-        yield f"Question set ({asked['format']}): {asked['read']} read, {asked['matched']} matched."
-    rejected = [f"row {each['row']} ({each['reason']})" for each in asked.get("rejected", ())]
-    for what, found in (
-        ("Rows that match no case", summary.get("unmatched_row_numbers")),
-        ("Rows taken for notes or totals", summary.get("skipped_row_numbers")),
-        ("Questions that match no case", asked.get("unmatched_row_numbers")),
-        ("Questions that cannot be scored", rejected),
-        ("Images that no row names", summary.get("unmatched_files")),
-    ):
-        if found:
-            few = ", ".join(map(str, found[:_FIRST_FEW])) + ", …" * (len(found) > _FIRST_FEW)
-            yield f"{what}, {len(found):,}: {few}"
-    if ignored := summary.get("windows_ignored"):
-        yield f"Images whose window was unusable, shown over their full range: {ignored:,}"
+        yield from _first_few("Questions that match no case", asked.unmatched_row_numbers)
+        rejected = [f"row {each.row} ({each.reason})" for each in asked.rejected]
+        yield from _first_few("Questions that cannot be scored", rejected)
+    yield from _first_few("Images that no row names", outcome.unmatched_files)
+
+
+def _first_few(what: str, entries: Sequence[RowNumber]) -> Iterator[str]:
+    if entries:
+        more = ", …" if len(entries) > _FIRST_FEW else ""
+        yield f"{what}, {len(entries):,}: {', '.join(map(str, entries[:_FIRST_FEW]))}{more}"

@@ -1,8 +1,8 @@
 """Deciding about images that may show identifiers."""
 
 import re
-from collections.abc import Mapping, Sequence
-from typing import Any, ClassVar
+from collections.abc import Sequence
+from typing import ClassVar
 
 from PIL import Image, ImageDraw
 from textual.app import ComposeResult
@@ -29,12 +29,12 @@ class HeldScreen(Page):
     TITLE = "Held images"
     ABOUT = (
         "These images may show a patient's name, so no model sees them. Writing that was found is "
-        "outlined. Zoom in to read it before you release an image. Each look is logged."
+        "outlined. Zoom in to read it before you release an image. Each view is logged."
     )
     COMMAND = "overread held list|show|release|mask|discard --cohort NAME"
     NEEDS: ClassVar = {name: f"image.{name}" for name in ("release", "mask", "discard")}
     BINDINGS: ClassVar[list[BindingType]] = [
-        opens("Zoom", "Look closely."),
+        opens("Zoom", "Show the image at full size."),
         Binding("r", "release", "Release", tooltip="Make it a case as it is."),
         Binding("m", "mask", "Mask", tooltip="Black out its writing, and make it a case."),
         Binding("d", "discard", "Discard", tooltip="Erase it, for good."),
@@ -45,10 +45,10 @@ class HeldScreen(Page):
         self._cohort = cohort
         self._shown: tuple[str, Image.Image, Sequence[Box]] | None = None
         self._picture = PictureView()
-        self._waiting = RowTable[Mapping[str, Any]](
+        self._waiting = RowTable[held.HeldImage](
             "Waiting",
             (TableColumn("Image", 8), TableColumn("Kind", 4), TableColumn("Held for", 8, grow=1)),
-            lambda line: (line["id"], line["modality"], line["hold"].replace("_", " ")),
+            lambda line: (line.id, line.modality, line.hold.replace("_", " ")),
         )
 
     def body(self) -> ComposeResult:
@@ -63,28 +63,28 @@ class HeldScreen(Page):
         await self._load()
 
     async def _load(self) -> None:
-        self._waiting.show(await self.session.do(held.waiting, self._cohort), "No image is held.")
+        self._waiting.show(await self.session.do(held.list_held, self._cohort), "No image is held.")
 
     def on_row_table_highlighted(self) -> None:
-        self._look()
+        self._show_current()
 
     @latest
-    async def _look(self) -> None:
+    async def _show_current(self) -> None:
         line, self._shown = self._waiting.current, None
-        self._picture.show(None, "Loading…" * bool(line))
+        self._picture.show(None, "Loading…" if line else "")
         self.query_one(Prose).show(safe(""))
         if line:
-            image, boxes = await self.session.do(held.look, self._cohort, line["id"])
-            self._picture.show(await apart(_outlined, image, boxes))
-            self._shown = line["id"], image, boxes
+            image, boxes = await self.session.do(held.view_image, self._cohort, line.id)
+            self._picture.show(await apart(_outline_boxes, image, boxes))
+            self._shown = line.id, image, boxes
             found = safe(f"Found: {counted(len(boxes), 'line')} of writing.", MUTED)
-            self.query_one(Prose).show(joined([f"{line['why'].capitalize()}.", found]))
+            self.query_one(Prose).show(joined([f"{line.why.capitalize()}.", found]))
 
     @property
     def _in_view(self) -> tuple[str, Image.Image, Sequence[Box]] | None:
         """None from the moment that the cursor moves, as the next image is about to appear."""
         line = self._waiting.current
-        return self._shown if self._shown and line and line["id"] == self._shown[0] else None
+        return self._shown if self._shown and line and line.id == self._shown[0] else None
 
     def action_open(self) -> None:
         if self._shown and self._picture.image:
@@ -92,7 +92,7 @@ class HeldScreen(Page):
 
     @once
     async def action_release(self) -> None:
-        if (shown := self._in_view) and await self._sure(
+        if (shown := self._in_view) and await self._confirm(
             "Release", "I have seen that it names no one."
         ):
             await self.session.do(held.release, self._cohort, [shown[0]])
@@ -100,7 +100,7 @@ class HeldScreen(Page):
 
     @once
     async def action_discard(self) -> None:
-        if (shown := self._in_view) and await self._sure(
+        if (shown := self._in_view) and await self._confirm(
             "Discard", "Its pixels are erased for good."
         ):
             await self.session.do(held.discard, self._cohort, [shown[0]])
@@ -120,18 +120,18 @@ class HeldScreen(Page):
         if not all(edges):
             raise OverreadError("That is not a list of boxes.", remedy=how)
         boxes = [Box(*map(int, box.groups())) for box in edges if box]
-        self._picture.show((await apart(held.masked, image, boxes)).image)
-        if await self._sure("Mask", "What the boxes hide is erased for good."):
+        self._picture.show((await apart(held.apply_mask, image, boxes)).image)
+        if await self._confirm("Mask", "What the boxes hide is erased for good."):
             await self.session.do(held.mask, self._cohort, name, boxes)
         await self._load()
 
-    async def _sure(self, doing: str, text: str) -> bool:
+    async def _confirm(self, doing: str, text: str) -> bool:
         confirm = Confirm(f"{doing} this image?", text)
         confirm.add_class("-aside")
         return bool(await self.app.push_screen_wait(confirm))
 
 
-def _outlined(image: Image.Image, boxes: Sequence[Box]) -> Image.Image:
+def _outline_boxes(image: Image.Image, boxes: Sequence[Box]) -> Image.Image:
     marked = image.convert("RGB")
     for box in boxes:
         ImageDraw.Draw(marked).rectangle(box, outline="orange", width=max(image.width // 200, 1))

@@ -1,25 +1,35 @@
 """Taking in studies: the form, then a preview of how all was read, before anything is stored."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
-from typing import Any, ClassVar
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import ClassVar, get_args
 
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 from textual.containers import Container
 
 from overread.core.names import checked_name
-from overread.ingest.picking import Filters, views_named
-from overread.ingest.sheets.cells import Vocabulary
+from overread.core.pick_rule import SlicePick
+from overread.core.progress import Progress
+from overread.ingest.picking import Filters, RuleChoice, views_named
+from overread.ingest.sheets.cells import Label, Vocabulary
 from overread.ingest.sheets.columns import ColumnRole
 from overread.ingest.sheets.labels import Hints
 from overread.services.cohorts.annotations import Annotations
 from overread.services.cohorts.ingest import ingest
+from overread.services.cohorts.summaries import (
+    ColumnSummary,
+    IngestPreview,
+    IngestSummary,
+)
+from overread.services.folders import Folders
+from overread.vault.store import Vault
 from overread_tui.frame.dialogs import Choose
 from overread_tui.frame.form import Form, sends
 from overread_tui.frame.page import Page
 from overread_tui.frame.working import latest, once, opens
-from overread_tui.screens.cohorts.cohort import CohortScreen, ExcludedScreen, described
+from overread_tui.screens.cohorts.cohort import CohortScreen, ExcludedScreen, format_preview
 from overread_tui.session import apart
 from overread_tui.widgets.fields import ChoiceField, PathEntry, TextEntry
 from overread_tui.widgets.panels import Meter, Prose
@@ -27,8 +37,9 @@ from overread_tui.widgets.rows import RowTable, TableCell, TableColumn
 from overread_tui.widgets.text import MUTED, STRONG, safe
 
 _COMMAND = "overread ingest PATH --labels SHEET --cohort NAME [--dry-run]"
-_MEANINGS: Mapping[str, Any] = {"unlabelled": "", "negative": "no", "positive": "yes"}
+_MEANINGS: Mapping[str, Label] = {"unlabelled": "", "negative": "no", "positive": "yes"}
 _KEPT = "the cohort's own, or middle"
+_PICKS: Mapping[str, SlicePick] = {pick: pick for pick in get_args(SlicePick)}
 _ROLES = {
     "finding": "1 or 0 for one finding",
     "list": "the names of all findings present",
@@ -43,6 +54,43 @@ _ROLES = {
 }
 
 
+@dataclass(frozen=True, slots=True)
+class IngestRequest:
+    """The content of the ingest form."""
+
+    cohort: str
+    paths: Sequence[Path]
+    labels: Path | None
+    questions: Path | None
+    wording: Path | None
+    split: str | None
+    hints: Hints
+    filters: Filters
+    rule: RuleChoice
+
+    def read_annotations(self) -> Annotations:
+        return Annotations.read(self.labels, self.hints, self.wording, self.questions, self.split)
+
+    def run(
+        self, folders: Folders, vault: Vault, dry_run: bool, progress: Progress
+    ) -> IngestSummary | IngestPreview:
+        return ingest(
+            folders,
+            vault,
+            self.cohort,
+            self.paths,
+            labels=self.labels,
+            hints=self.hints,
+            wording=self.wording,
+            questions=self.questions,
+            split=self.split,
+            filters=self.filters,
+            rule=self.rule,
+            dry_run=dry_run,
+            progress=progress,
+        )
+
+
 class IngestScreen(Form):
     TITLE = "Ingest"
     BUTTON = "Preview"
@@ -51,7 +99,7 @@ class IngestScreen(Form):
         "A preview comes first. Ingesting again adds only what is new."
     )
     COMMAND = _COMMAND
-    BINDINGS: ClassVar[list[BindingType]] = [sends("Preview", "See how all would be read.")]
+    BINDINGS: ClassVar[list[BindingType]] = [sends("Preview", "See how the input would be read.")]
 
     def __init__(self) -> None:
         super().__init__()
@@ -67,9 +115,7 @@ class IngestScreen(Form):
             "finding.",
             blank="none",
         )
-        self._cohort = TextEntry(
-            "Cohort", "A name for this set of studies, new or not, such as chest."
-        )
+        self._cohort = TextEntry("Cohort", "The name of a new or existing cohort, such as chest.")
         self._questions = PathEntry(
             "Question set", "Your own, CARES, MediConfusion or VQA-RAD.", blank="none"
         )
@@ -90,8 +136,8 @@ class IngestScreen(Form):
         self._prefer = TextEntry("Preferred view", "Which view is a study's case.", blank="frontal")
         self._pick = ChoiceField(
             "Slice or frame",
-            "Which is a study's case. `all` makes each file a case.",
-            (_KEPT, "middle", "first", "last", "all"),
+            "Which one becomes the study's case. `all` makes each file a case.",
+            (_KEPT, *_PICKS),
         )
 
     def fields(self) -> ComposeResult:
@@ -104,28 +150,25 @@ class IngestScreen(Form):
 
     @once
     async def action_submit(self) -> None:
-        papers = {
-            "labels": self._labels.existing(),
-            "questions": self._questions.existing(),
-            "wording": self._wording.existing(),
-            "split": self._split.text or None,
-            "hints": self._hints(),
-        }
-        if not (papers["labels"] or papers["questions"]):
+        labels, questions = self._labels.existing(), self._questions.existing()
+        wording, hints = self._wording.existing(), self._hints()
+        if not (labels or questions):
             self._studies.required()
-        if papers["split"]:
+        if self._split.text:
             self._questions.required()
         studies, views = self._studies.existing(), views_named(tuple(self._view.names))
-        images = {
-            "paths": [studies] if studies else [],
-            "cohort": checked_name(self._cohort.required(), "cohort"),
-            "filters": Filters(tuple(self._modality.names), views, tuple(self._part.names)),
-            "rule": {
-                "pick": self._pick.text.removeprefix(_KEPT),
-                "views": views_named(tuple(self._prefer.names)),
-            },
-        }
-        self.go(PreviewScreen(images, papers))
+        request = IngestRequest(
+            cohort=checked_name(self._cohort.required(), "cohort"),
+            paths=[studies] if studies else [],
+            labels=labels,
+            questions=questions,
+            wording=wording,
+            split=self._split.text or None,
+            hints=hints,
+            filters=Filters(tuple(self._modality.names), views, tuple(self._part.names)),
+            rule=RuleChoice(_PICKS.get(self._pick.text), views_named(tuple(self._prefer.names))),
+        )
+        self.go(PreviewScreen(request))
 
     def _hints(self) -> Hints:
         stated = [entry.rpartition("=") for entry in self._words.names]
@@ -149,11 +192,11 @@ class PreviewScreen(Page):
         Binding("e", "excluded", "Left out", tooltip="List the files that would be left out."),
     ]
 
-    def __init__(self, images: Mapping[str, Any], papers: Mapping[str, Any]) -> None:
+    def __init__(self, request: IngestRequest) -> None:
         super().__init__()
-        self._images, self._papers = images, dict(papers)
-        self._summary: Mapping[str, Any] | None = None
-        self._columns = RowTable[Mapping[str, str]](
+        self._request = request
+        self._summary: IngestPreview | None = None
+        self._columns = RowTable[ColumnSummary](
             "How the sheet was read",
             (
                 TableColumn("Column", 14, grow=1),
@@ -170,65 +213,67 @@ class PreviewScreen(Page):
 
     def body(self) -> ComposeResult:
         with Container(classes="split"):
-            if self._papers["labels"]:
+            if self._request.labels:
                 yield self._columns
             yield Prose("What would be stored")
         yield Meter()
 
     def on_mount(self) -> None:
-        self._rehearse()
+        self._preview()
 
     def offers(self, action: str) -> bool:
         if action in ("ingest", "excluded", "open") and self.at_stake:
             return False
         if action in ("ingest", "excluded"):
             return bool(self._summary)
-        return action != "open" or bool(self._papers["labels"])
+        return action != "open" or bool(self._request.labels)
 
     @latest
-    async def _rehearse(self) -> None:
+    async def _preview(self) -> None:
         self._summary = None
         self.refresh_bindings()
         self.query_one(Prose).show(safe(""))
         self._columns.show((), "The sheet could not be read." if self._columns.items else "")
-        self._columns.show((await apart(Annotations.read, **self._papers)).columns())
-        self._summary = await self._carry_out(dry_run=True)
-        self.query_one(Prose).show(described(self._summary))
+        self._columns.show((await apart(self._request.read_annotations)).columns())
+        preview = await self._run(dry_run=True)
+        assert isinstance(preview, IngestPreview)
+        self._summary = preview
+        self.query_one(Prose).show(format_preview(preview))
 
     @once
     async def action_open(self) -> None:
         if column := self._columns.current:
-            choose = Choose(f"What is “{column['heading']}”?", _ROLES, column["role"])
+            choose = Choose(f"What is “{column.heading}”?", _ROLES, column.role)
             if role := await self.app.push_screen_wait(choose):
-                hints = self._papers["hints"]
-                roles = {**hints.roles, column["heading"]: ColumnRole(role)}
-                papers = {**self._papers, "hints": replace(hints, roles=roles)}
-                await apart(Annotations.read, **papers)  # a role that cannot be changes nothing
-                self._papers = papers
-                self._rehearse()
+                hints = self._request.hints
+                roles = {**hints.roles, column.heading: ColumnRole(role)}
+                request = replace(self._request, hints=replace(hints, roles=roles))
+                await apart(request.read_annotations)  # first, so a refused role changes nothing
+                self._request = request
+                self._preview()
 
     @once
     async def action_ingest(self) -> None:
-        summary = await self._carry_out(dry_run=False)
-        self.shell.go_home(CohortScreen(summary["cohort"], summary))
+        summary = await self._run(dry_run=False)
+        assert isinstance(summary, IngestSummary)
+        self.shell.go_home(CohortScreen(summary.cohort, summary))
 
     def action_excluded(self) -> None:
         if self._summary:
-            self.go(ExcludedScreen(self._summary["excluded"]))
+            self.go(ExcludedScreen(self._summary.excluded))
 
-    async def _carry_out(self, *, dry_run: bool) -> dict[str, Any]:
+    async def _run(self, *, dry_run: bool) -> IngestSummary | IngestPreview:
         self.show_message()
         self.refresh_bindings()
         try:
             with self.query_one(Meter).watching("Looking for files") as progress:
-                order = {**self._images, **self._papers, "dry_run": dry_run, "progress": progress}
-                return await self.session.do(lambda vault: ingest(self.folders, vault, **order))
+                return await self.session.do(
+                    lambda vault: self._request.run(self.folders, vault, dry_run, progress)
+                )
         finally:
             self.call_later(self.refresh_bindings)
 
 
-def _cells(column: Mapping[str, str]) -> Sequence[TableCell]:
-    heading = f"{column['worksheet']}: {column['heading']}".removeprefix(": ")
-    unused = column["role"] in ("ignore", "private")
-    taken = safe(f"{column['role']} {column['name']}", MUTED if unused else STRONG)
-    return heading, taken, safe(column["why"], MUTED)
+def _cells(column: ColumnSummary) -> Sequence[TableCell]:
+    taken = safe(f"{column.role} {column.name}", STRONG if column.is_stored else MUTED)
+    return column.title, taken, safe(column.why, MUTED)

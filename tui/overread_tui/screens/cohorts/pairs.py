@@ -18,7 +18,7 @@ from overread_tui.widgets.picture import PictureView
 from overread_tui.widgets.rows import RowTable, TableCell, TableColumn
 from overread_tui.widgets.text import BAD, GOOD, MUTED, safe
 
-_DWELL = 0.12
+_SECONDS_BEFORE_LOADING = 0.12
 _MARKS = {"accepted": ("✓", GOOD), "rejected": ("✗", BAD), "unreviewed": ("-", MUTED)}
 
 
@@ -58,15 +58,15 @@ class PairsScreen(Page):
 
     @once
     async def on_mount(self) -> None:
-        found = await self.session.do(pair_review.stored, self._cohort)
+        found = await self.session.do(pair_review.list_pairs, self._cohort)
         self._pairs.show(found, "None has been mined. An audit with the pairs probe mines them.")
 
     @latest
     async def on_row_table_highlighted(self) -> None:
         if (pair := self._pairs.current) and pair.id != self._shown:
             self._shown = None
-            await asyncio.sleep(_DWELL)
-            images = await self.session.do(pair_review.images, pair)
+            await asyncio.sleep(_SECONDS_BEFORE_LOADING)
+            images = await self.session.do(pair_review.view_images, pair)
             for picture, item, image in zip(self._pictures, pair.items, images, strict=True):
                 answer = item.choices.get(item.gold, item.gold)
                 picture.border_title = safe(f"{item.finding or 'Answer'}: {answer}")
@@ -89,7 +89,8 @@ class PairsScreen(Page):
         if (pair := self._pairs.current) and pair.id is not None and pair.id == self._shown:
             await self.session.do(pair_review.mark, [pair.id], review)
             decided = [replace(p, review=review) if p is pair else p for p in self._pairs.items]
-            self._pairs.cursor += self._pairs.current is pair
+            if self._pairs.current is pair:  # the user may have moved on meanwhile
+                self._pairs.cursor += 1
             self._pairs.show(decided)
 
 

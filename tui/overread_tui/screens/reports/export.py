@@ -29,14 +29,18 @@ class ExportScreen(Form):
     def __init__(self, run: str) -> None:
         super().__init__()
         self._run = run
-        self._kind = ChoiceField("What", "Enter lists them. Neither is signed.", (_FIGURES, _ANNEX))
-        self._examples = TextEntry("Examples", "The most for each figure.", blank="3")
+        self._kind = ChoiceField(
+            "What", "Press Enter to choose. Neither is signed.", (_FIGURES, _ANNEX)
+        )
+        self._examples = TextEntry(
+            "Examples", "The most examples to show for each figure.", blank="3"
+        )
         self._out = PathEntry("Into file", "A new file.")
 
     @property
     def at_stake(self) -> str:
         writing = self.busy("action_submit") and self._kind.text == _ANNEX
-        return "The annex's passphrase would never be shown." * writing
+        return "The annex's passphrase would never be shown." if writing else ""
 
     def fields(self) -> ComposeResult:
         yield from (self._kind, self._examples, self._out)
@@ -51,25 +55,27 @@ class ExportScreen(Form):
         out = self._out.path or Path(self._out.control.placeholder)
         self.show_message(safe("Writing…", MUTED))
         if self._kind.text == _ANNEX:
-            told = await self.session.do(_annex, self._run, out, self._examples.number() or 3)
+            summary = await self.session.do(
+                _export_annex, self._run, out, self._examples.number() or 3
+            )
         else:
-            told = await self.session.do(_figures, self._run, out)
-        await self.announce(TextPage("Exported", told, self.COMMAND), instead=True)
+            summary = await self.session.do(_export_figures, self._run, out)
+        await self.announce(TextPage("Exported", summary, self.COMMAND), instead=True)
 
 
-def _figures(vault: Vault, run: str, out: Path) -> Content:
+def _export_figures(vault: Vault, run: str, out: Path) -> Content:
     from overread.services.reports.exports import write_csv  # its libraries take a second to load
 
     return facts([("File", out), ("Figures", write_csv(vault, run, out)["figures"])])
 
 
-def _annex(vault: Vault, run: str, out: Path, examples: int) -> Content:
+def _export_annex(vault: Vault, run: str, out: Path, examples: int) -> Content:
     from overread.services.reports.annex import write_annex
 
     made = write_annex(vault, run, out, examples)
     secret = safe(made["passphrase"], KEY)
     about = facts([("File", out), ("Examples", made["examples"]), ("Passphrase", secret)])
     note = (
-        "The passphrase is shown only now. Hand it over apart from the annex, which holds images."
+        "The passphrase is shown only now. Send it separately from the annex, which holds images."
     )
     return joined([about, note], "\n\n")

@@ -1,9 +1,8 @@
 """Signing a run's report, and countersigning one."""
 
-from collections.abc import Mapping
 from contextlib import closing
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, ClassVar
 
 from textual.app import ComposeResult
 from textual.binding import BindingType
@@ -11,6 +10,9 @@ from textual.widgets import Static
 
 from overread.analysis.results import Results
 from overread.report.attestation import MEANINGS
+from overread.report.signed_report import (
+    SignedReport,
+)
 from overread.vault import store
 from overread_tui.frame.form import Form, sends
 from overread_tui.frame.working import once
@@ -23,7 +25,7 @@ if TYPE_CHECKING:
     from overread.services.reports.signatures import Signing
 
 
-class _Signature(Form):
+class _SigningForm(Form):
     BUTTON = "Sign"
     ABOUT = (
         "A report holds aggregates only, and never replaces a folder. Your name, the time, what "
@@ -37,25 +39,27 @@ class _Signature(Form):
         self._meaning = ChoiceField(
             "I have", "What your signature means. Enter lists them.", MEANINGS
         )
-        self._conditions = TextEntry("Conditions", "Put a semicolon between two.", blank="none")
+        self._conditions = TextEntry("Conditions", "Separate them with semicolons.", blank="none")
         self._date = TextEntry(
-            "Review by", "When to look at it again: YYYY-MM-DD.", blank="no date"
+            "Review by", "When to review the decision again: YYYY-MM-DD.", blank="no date"
         )
         self._certificate = PathEntry(
-            "Certificate", "Yours from the site's authority, with its chain.", blank="self-signed"
+            "Certificate",
+            "Your certificate from the site's authority, with its chain.",
+            blank="self-signed",
         )
         self._out = PathEntry("Into folder", "A new or empty folder.", str(out), folders=True)
-        self._secret = TextEntry("Passphrase", "Yours, once more, to sign.", secret=True)
+        self._secret = TextEntry("Passphrase", "Type your passphrase again to sign.", secret=True)
 
     @property
     def at_stake(self) -> str:
-        return "The report may be signed all the same." * self.busy("action_submit")
+        return "The report may still get signed." if self.busy("action_submit") else ""
 
     def statement(self) -> ComposeResult:
         yield from (self._meaning, self._conditions, self._date, self._certificate)
         yield from (self._out, self._secret)
 
-    def write(self, vault: store.Vault, out: Path, stated: "Signing") -> Mapping[str, Any]:
+    def write(self, vault: store.Vault, out: Path, stated: "Signing") -> SignedReport:
         raise NotImplementedError
 
     @once
@@ -66,7 +70,7 @@ class _Signature(Form):
         self._secret.required()
         passphrase, user = self._secret.take(), self.session.user
 
-        def sign() -> Mapping[str, Any]:
+        def sign() -> SignedReport:
             from overread.services.reports import signatures  # Typst takes a second to load
 
             with closing(store.unlock(self.folders.home, user, passphrase)) as vault:
@@ -79,7 +83,7 @@ class _Signature(Form):
         await self.announce(SignedScreen(await apart(sign), out, checked=False), instead=True)
 
 
-class SignScreen(_Signature):
+class SignScreen(_SigningForm):
     TITLE = "Sign the report"
     COMMAND = "overread report RUN --out DIR --meaning approved"
 
@@ -98,7 +102,7 @@ class SignScreen(_Signature):
         *first, out, secret = self.statement()
         yield from (*first, self._earlier, out, secret)
 
-    def write(self, vault: store.Vault, out: Path, stated: "Signing") -> Mapping[str, Any]:
+    def write(self, vault: store.Vault, out: Path, stated: "Signing") -> SignedReport:
         from overread.services.reports import signatures
 
         return signatures.write(
@@ -106,7 +110,7 @@ class SignScreen(_Signature):
         )
 
 
-class CountersignScreen(_Signature):
+class CountersignScreen(_SigningForm):
     TITLE = "Countersign"
     COMMAND = "overread countersign DIR --out DIR --meaning approved"
 
@@ -118,7 +122,7 @@ class CountersignScreen(_Signature):
         yield Static(safe(f"The report in {self._folder} stays as it is."), classes="intro")
         yield from self.statement()
 
-    def write(self, vault: store.Vault, out: Path, stated: "Signing") -> Mapping[str, Any]:
+    def write(self, vault: store.Vault, out: Path, stated: "Signing") -> SignedReport:
         from overread.services.reports import signatures
 
         return signatures.countersign(vault, self._folder, out, stated, self._trusted)

@@ -1,12 +1,14 @@
 """Checking a report's signatures and files."""
 
-from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import ClassVar
 
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 
+from overread.report.signed_report import (
+    SignedReport,
+)
 from overread.vault.store import Vault
 from overread_tui.frame.form import Form, sends
 from overread_tui.frame.working import once
@@ -28,11 +30,11 @@ class VerifyScreen(Form):
         self._folder = PathEntry("Report", "The folder that holds report.pdf.", folders=True)
         self._trusted = TextEntry(
             "Fingerprints",
-            "The signers', obtained apart from the report, with commas between.",
+            "The signers' fingerprints, obtained separately from the report. Use commas.",
             blank="those of this vault's present users",
         )
         self._authority = PathEntry(
-            "Authority", "The root certificate of one that you trust to name signers.", blank="none"
+            "Authority", "The root certificate of an authority that you trust.", blank="none"
         )
 
     def fields(self) -> ComposeResult:
@@ -43,13 +45,11 @@ class VerifyScreen(Form):
         self._folder.required()
         folder, authority = Path(self._folder.existing() or ""), self._authority.existing()
         self.show_message(safe("Verifying…", MUTED))
-        report = await self.session.do(_verified, folder, self._trusted.names, authority)
+        report = await self.session.do(_verify, folder, self._trusted.names, authority)
         await self.announce(VerifiedScreen(report, folder, self._trusted.names))
 
 
-def _verified(
-    vault: Vault, folder: Path, trusted: list[str], authority: Path | None
-) -> Mapping[str, Any]:
+def _verify(vault: Vault, folder: Path, trusted: list[str], authority: Path | None) -> SignedReport:
     from overread.services.reports import signatures  # Typst and pyHanko take a second to load
 
     return signatures.verify_here(vault, folder, trusted, [authority] if authority else [])
@@ -61,7 +61,7 @@ class VerifiedScreen(SignedScreen):
         Binding("s", "countersign", "Countersign", tooltip="Add your signature, in a new folder."),
     ]
 
-    def __init__(self, report: Mapping[str, Any], folder: Path, trusted: list[str]) -> None:
+    def __init__(self, report: SignedReport, folder: Path, trusted: list[str]) -> None:
         super().__init__(report, folder, checked=True)
         self._trusted = trusted
 

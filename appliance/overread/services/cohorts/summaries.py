@@ -1,0 +1,131 @@
+"""The records that describe an ingest, its dry run and a stored cohort.
+
+Each is printed as one flat JSON object. pydantic writes the fields of the last base class first,
+which is why the keys that lead an object have a base class of their own.
+"""
+
+from collections import Counter
+from collections.abc import Sequence
+from typing import Literal, TypeAlias
+
+from overread.core.cohort_counts import CohortCounts, LabelCounts
+from overread.core.records import Record, SparseRecord
+from overread.ingest.exclusion import Reason
+from overread.ingest.images.header import KeyKind
+from overread.ingest.sheets.columns import ColumnRole
+
+RowNumber: TypeAlias = int | str
+"""A row's number. It is text that also names the worksheet, where several were read."""
+
+
+class ColumnSummary(Record):
+    """One column of a label sheet, with the role that it was given.
+
+    Attributes:
+        name: The finding or the attribute that it holds, if it holds one.
+        why: The evidence for the role.
+    """
+
+    worksheet: str
+    heading: str
+    role: ColumnRole
+    name: str
+    why: str
+
+    @property
+    def title(self) -> str:
+        return f"{self.worksheet}: {self.heading}" if self.worksheet else self.heading
+
+    @property
+    def is_stored(self) -> bool:
+        return self.role not in (ColumnRole.IGNORE, ColumnRole.PRIVATE)
+
+
+class ExcludedFile(Record):
+    """A file that did not become a case. Its name can hold a patient's, and is never stored."""
+
+    file: str
+    reason: Reason
+
+
+class RejectedQuestion(Record):
+    """A row of a published question set that cannot be scored."""
+
+    row: RowNumber
+    reason: str
+
+
+class QuestionSetSummary(Record):
+    """The counts of a question set's rows, by what became of them."""
+
+    format: str
+    read: int
+    matched: int
+    repeated: int
+    rejected: list[RejectedQuestion]
+    unmatched_row_numbers: list[RowNumber]
+
+
+class IngestOutcome(SparseRecord):
+    """The files that an ingest left out, and the rows and images that found no match.
+
+    The fields with a default are written only if a label sheet or a question set was given.
+
+    Attributes:
+        key: The kind of key by which the sheet's rows were matched to images.
+        skipped_row_numbers: The rows that were taken for notes or totals.
+        unmatched_files: The images that no row names.
+    """
+
+    excluded: list[ExcludedFile]
+    unmatched_rows: int
+    warnings: list[str]
+    key: KeyKind | None = None
+    columns: Sequence[ColumnSummary] = ()
+    unmatched_row_numbers: Sequence[RowNumber] = ()
+    skipped_row_numbers: Sequence[RowNumber] = ()
+    question_set: QuestionSetSummary | None = None
+    unmatched_images: int = 0
+    unmatched_files: Sequence[str] = ()
+
+
+class _CohortName(SparseRecord):
+    cohort: str
+
+
+class _StoredCounts(CohortCounts, _CohortName):
+    added: int
+    held: int
+    windows_ignored: int
+
+
+class _ExpectedCounts(_CohortName):
+    dry_run: Literal[True]
+    images: int
+    findings: dict[str, LabelCounts]
+
+
+class IngestSummary(IngestOutcome, _StoredCounts):
+    """The result of an ingest, with the counts of the whole cohort after it.
+
+    Attributes:
+        added: The images that are new, and not held.
+        held: The cohort's images that wait for review.
+        windows_ignored: The new images whose DICOM window was unusable.
+    """
+
+
+class IngestPreview(IngestOutcome, _ExpectedCounts):
+    """The result of a dry run. Its counts assume that every image renders and none is held."""
+
+
+class CohortOverview(CohortCounts, _CohortName):
+    """The counts of a stored cohort.
+
+    Attributes:
+        held: Its images that wait for review.
+        exclusions: The number of files that were left out, for each reason.
+    """
+
+    held: int
+    exclusions: Counter[str]
