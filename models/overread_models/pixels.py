@@ -1,4 +1,4 @@
-"""The steps of image preparation that families share."""
+"""This module holds the steps of image preparation that families share."""
 
 from typing import Any, TypedDict
 
@@ -18,7 +18,7 @@ class Scaling(TypedDict):
 
 
 def scaling(images: Any) -> Scaling:
-    """The settings of a stock image processor that `normalised` needs, and its resampling."""
+    """Return the resampling and scaling settings of one of transformers' image processors."""
     return {
         "resample": int(images.resample),
         "rescale": images.rescale_factor if images.do_rescale else 1.0,
@@ -28,7 +28,7 @@ def scaling(images: Any) -> Scaling:
 
 
 def normalised(image: Image, settings: Scaling) -> Floats:
-    """An RGB image as [1, 3, height, width]."""
+    """Return an RGB image as scaled levels, in the shape [1, 3, height, width]."""
     levels = (np.arange(256) * settings["rescale"]).astype(np.float32)
     mean, std = np.array([settings["mean"], settings["std"]], np.float32)[:, :, None]
     tables = (levels - mean) / std
@@ -37,7 +37,7 @@ def normalised(image: Image, settings: Scaling) -> Floats:
 
 
 def tiles(image: Image, side: int) -> list[list[Image]]:
-    """Rows of squares."""
+    """Cut an image into rows of squares."""
     return [
         [image.crop((left, top, left + side, top + side)) for left in range(0, image.width, side)]
         for top in range(0, image.height, side)
@@ -45,7 +45,7 @@ def tiles(image: Image, side: int) -> list[list[Image]]:
 
 
 def centred(image: Image, size: tuple[int, int], colour: tuple[int, ...] = (0, 0, 0)) -> Image:
-    """The image in the middle of a larger canvas."""
+    """Return the image in the middle of a larger canvas."""
     canvas = new("RGB", size, colour)
     canvas.paste(image, ((size[0] - image.width) // 2, (size[1] - image.height) // 2))
     return canvas

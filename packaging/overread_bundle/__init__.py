@@ -1,4 +1,4 @@
-"""Builds the offline bundle, on a connected machine. `make bundle` runs it."""
+"""This package builds the offline bundle, on a connected machine. `make bundle` runs it."""
 
 from pathlib import Path
 

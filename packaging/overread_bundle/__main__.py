@@ -1,4 +1,4 @@
-"""`make bundle`, and the part of `make lock` that pins what only a bundle holds."""
+"""These commands run `make bundle`, and the part of `make lock` that pins a bundle's extras."""
 
 import tempfile
 from pathlib import Path
@@ -75,7 +75,10 @@ def lock() -> None:
 
 
 def _signing_key(given: Path | None) -> tuple[Path, str]:
-    """The builder's own lies outside the checkout, so that later bundles have the same signer."""
+    """Return the signing key and its fingerprint, making the key if there is none.
+
+    The default key lies outside the checkout, so that later bundles have the same signer.
+    """
     key = given or platformdirs.user_config_path("overread") / "bundle-key.pem"
     try:
         if not key.exists():

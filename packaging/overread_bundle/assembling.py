@@ -1,4 +1,4 @@
-"""From wheels and models to one signed file."""
+"""This module packs wheels and models into one signed file."""
 
 import hashlib
 import io
@@ -102,7 +102,7 @@ def _installer(about: Description) -> Files:
 
 
 def _write_archive(files: Files, path: Path) -> Path:
-    """Not compressed: wheels are already, and weights would barely shrink."""
+    """Write a tar file, uncompressed: wheels are compressed already, and weights barely shrink."""
     path.parent.mkdir(parents=True, exist_ok=True)
     require_room(path.parent, sum(map(_size, files.values())), "the bundle")
     with atomic_file(path, replace=True) as draft, tarfile.open(draft, "w") as archive:

@@ -1,4 +1,4 @@
-"""Asks pip for a target's packages, at their pinned versions."""
+"""This module asks pip for a target's packages, at their pinned versions."""
 
 import json
 import subprocess
@@ -23,7 +23,7 @@ TARGETS = tuple(_EXTRAS)
 
 @dataclass(frozen=True, slots=True)
 class BundleSpec:
-    """`tensorrt` is a folder with full TensorRT's wheels."""
+    """The kind of bundle to build. `tensorrt` is a folder with full TensorRT's wheels."""
 
     target: str
     cluster: bool = False
@@ -44,13 +44,13 @@ class BundleSpec:
 
 
 def collect(spec: BundleSpec, folder: Path) -> list[Path]:
-    """Wheels only: what is published as source, as TensorRT is, is built here."""
+    """Collect wheels, building one for any package that is published as source, as TensorRT is."""
     _pip("wheel", "--wheel-dir", str(folder), *spec.requirements, pins=(PINS, MORE_PINS))
     return sorted(folder.glob("*.whl"), key=lambda path: path.name.lower())
 
 
 def resolve(spec: BundleSpec, pins: Sequence[Path] = (PINS, MORE_PINS)) -> dict[str, str]:
-    """Each package's version, if they can all be installed together."""
+    """Return each package's version, or raise if they cannot all be installed together."""
     flags = ("--dry-run", "--ignore-installed", "--report", "-")
     report = json.loads(_pip("install", *flags, *spec.requirements, pins=pins))
     about = (each["metadata"] for each in report["install"])
@@ -58,7 +58,7 @@ def resolve(spec: BundleSpec, pins: Sequence[Path] = (PINS, MORE_PINS)) -> dict[
 
 
 def pinned(*files: Path) -> set[str]:
-    """The names that have a pin. overread's own, and torch's, are in `pyproject.toml`."""
+    """Return the names that have a pin. overread's and torch's are in `pyproject.toml`."""
     lines = (line for file in files for line in file.read_text().splitlines())
     return {"overread", "torch", *(canonicalize_name(line.partition("==")[0]) for line in lines)}
 

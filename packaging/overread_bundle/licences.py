@@ -1,4 +1,4 @@
-"""The bundle's `licences` folder: each part's own texts, and a list."""
+"""This module makes the bundle's `licences` folder: each part's own texts, and a list of them."""
 
 from collections.abc import Sequence
 

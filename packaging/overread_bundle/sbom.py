@@ -1,4 +1,4 @@
-"""The bill of materials, in CycloneDX 1.6: packages, the libraries inside them, and weights."""
+"""This module makes the CycloneDX 1.6 bill of materials: packages, their libraries, and weights."""
 
 import uuid
 from collections.abc import Mapping, Sequence
@@ -54,7 +54,7 @@ class Bill(TypedDict):
 def build(
     wheels: Sequence[Wheel], models: Sequence[BundledModel], hashes: Mapping[str, str], *, time: str
 ) -> Bill:
-    """`hashes` are those of the models' files."""
+    """Return the bill of materials. `hashes` are those of the models' files."""
     [own] = (wheel for wheel in wheels if wheel.name == "overread")
     needs = {wheel.name: _needs(wheel, {each.name for each in wheels}) for wheel in wheels}
     needs[own.name] += [f"model:{model.name}" for model in models]
@@ -104,7 +104,7 @@ def _model(model: BundledModel, hashes: Mapping[str, str]) -> Component:
 
 
 def _needs(wheel: Wheel, present: set[str]) -> list[str]:
-    """Of the packages that it names, under any extra, those that are in the bundle."""
+    """Return the packages in the bundle that a wheel requires, under any extra."""
     named = {str(canonicalize_name(requirement.name)) for requirement in wheel.requires}
     return sorted(named & present - {wheel.name})
 

@@ -1,4 +1,4 @@
-"""The models that a bundle carries: the judge's, the pair encoder, and any that are named."""
+"""This module gathers a bundle's models: the judge's, the pair encoder, and any that are named."""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -28,7 +28,7 @@ class ModelSource(Record):
 
 @dataclass(frozen=True, slots=True)
 class BundledModel:
-    """A model.
+    """A model that goes into the bundle.
 
     Attributes:
         name: What commands call it on the workstation.
@@ -47,7 +47,7 @@ class BundledModel:
 
     @property
     def files(self) -> dict[str, Path]:
-        """By their names in the bundle. Hidden ones, such as a clone's history, stay behind."""
+        """Return its files by their names in the bundle, without hidden ones such as `.git`."""
         inside = sorted(path.relative_to(self.folder) for path in self.folder.rglob("*"))
         return {
             f"models/{self.place}/{path.as_posix()}": self.folder / path
@@ -59,7 +59,7 @@ class BundledModel:
 def gather(
     folders: Folders, names: Sequence[str], announce: Callable[[str], None]
 ) -> list[BundledModel]:
-    """What the models folder lacks is downloaded into it, so a second bundle is quicker."""
+    """Return the models. Missing ones are downloaded into the models folder, and kept there."""
     models = [find_model(folders, name, announce) for name in dict.fromkeys(names)]
     if len({model.place for model in models}) < len(models):
         raise ModelError("Two of the models have one name.", remedy="Rename a folder.")

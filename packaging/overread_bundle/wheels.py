@@ -1,4 +1,4 @@
-"""What a wheel says of itself, and what else it holds."""
+"""This module reads a wheel's metadata, and finds the licences, libraries and weights in it."""
 
 import base64
 import csv
@@ -27,14 +27,14 @@ _OLD_MANYLINUX = {"manylinux1": 5, "manylinux2010": 12, "manylinux2014": 17}
 
 @dataclass(frozen=True, slots=True)
 class Wheel:
-    """A package.
+    """A package's wheel.
 
     Attributes:
-        expression: Its licence in SPDX terms, where it states one so.
+        expression: Its licence in SPDX terms, if it states one that way.
         licences: Otherwise, the names that it gives.
         libraries: The native libraries inside it, each with its hash. `weights` likewise.
         glibc: The least minor version of glibc 2 that it runs on.
-        size: Unpacked.
+        size: Its size in bytes, unpacked.
     """
 
     path: Path
@@ -56,7 +56,7 @@ class Wheel:
 
     @property
     def is_gpl(self) -> bool:
-        """Whether every choice of licence that it offers is the GPL or the AGPL."""
+        """Return whether every choice of licence that it offers is the GPL or the AGPL."""
         choices = self.expression.split(" OR ") if self.expression else self.licences
         gpl = r"(?<![A-Z])A?GPL(?![\w.-]* WITH)|GNU (Affero )?General Public"
         return bool(choices) and all(re.search(gpl, choice) for choice in choices)

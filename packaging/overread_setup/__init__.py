@@ -1,11 +1,11 @@
-"""The installer. It runs before anything is installed, with the standard library and openssl."""
+"""This is the installer. It needs only the standard library and openssl."""
 
 FORMAT = 1
 """This is the format version of a bundle, of an installation's layout, and of a record."""
 
 
 class Refusal(Exception):
-    """The cause, and its remedy. Exit code 1 is a failed check, and 2 is bad input."""
+    """An error with its remedy. Exit code 1 is a failed check, and 2 is bad input."""
 
     def __init__(self, cause: str, *, remedy: str, code: int = 2) -> None:
         super().__init__(cause)

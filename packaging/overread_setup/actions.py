@@ -1,4 +1,4 @@
-"""Installing, rolling back and removing. Each leaves a signed record."""
+"""This module installs, rolls back and removes versions. Each action leaves a signed record."""
 
 import os
 import shutil
@@ -25,7 +25,7 @@ def verify_bundle(installation: Installation, folder: Path, fingerprint: str | N
 
 
 def install(installation: Installation, bundle: Bundle, record_key: Path | None) -> None:
-    """The version in use changes only once the new one has passed."""
+    """Install and test a bundle. The version in use changes only once the new one has passed."""
     installation.require_no_foreign_files()
     with installation.lock():
         key = records.signing_key(installation, record_key)

@@ -1,4 +1,4 @@
-"""A bundle that has been verified, and whether this machine can run it."""
+"""This module verifies a bundle, and checks that this machine can run it."""
 
 import json
 import platform
@@ -57,7 +57,7 @@ class Bundle:
 
     @property
     def name(self) -> str:
-        """Two builds of one version can hold different models, so each has a name of its own."""
+        """Return a name that is unique to this build, as one version can hold different models."""
         return f"{self.about['version']}-{self.about['target']}-{self.hashes[signed.MANIFEST][:8]}"
 
     def copy(self, name: str, target: Path) -> Path:

@@ -1,4 +1,4 @@
-"""`install.sh` and `overread-setup`."""
+"""This module is the command line of `install.sh` and `overread-setup`."""
 
 import argparse
 import os

@@ -1,4 +1,4 @@
-"""An installation: versions side by side, and links that lead to the one in use.
+"""An installation holds versions side by side, with links that lead to the one in use.
 
     PREFIX/lib/overread/versions/NAME    a virtual environment, with a bundle's models and documents
     PREFIX/lib/overread/current          the version in use, and `previous` the one before
@@ -47,7 +47,10 @@ class Installation:
         return self.root / "versions" / version
 
     def versions(self) -> list[str]:
-        """Those that are whole, the oldest first. A version's description is written last."""
+        """Return the complete versions, the oldest first.
+
+        A version's description is written last.
+        """
         whole = (self.root / "versions").glob(f"*/{DESCRIPTION}")
         return [path.parent.name for path in sorted(whole, key=lambda path: path.stat().st_mtime)]
 
@@ -56,7 +59,7 @@ class Installation:
 
     @property
     def trusted(self) -> str | None:
-        """The fingerprint of the last bundle that was installed."""
+        """Return the fingerprint of the signer of the last bundle that was installed."""
         if not (self.root / _STATE).is_file():
             return None
         state = json.loads((self.root / _STATE).read_bytes())
@@ -73,7 +76,7 @@ class Installation:
 
     @contextmanager
     def lock(self) -> Iterator[None]:
-        """One installer at a time."""
+        """Keep other installers out until the block ends."""
         with suppress(OSError):
             self.root.mkdir(parents=True, exist_ok=True)
         if not os.access(self.root, os.W_OK):
@@ -98,7 +101,10 @@ class Installation:
                 )
 
     def switch_to(self, version: str) -> None:
-        """A command that is running goes on with the version that it started from."""
+        """Make this the version in use.
+
+        A running command keeps the version that it started with.
+        """
         os.sync()  # or a power cut could leave the link, and not the files
         if (current := self.pointed_at(CURRENT)) not in (None, version):
             self._point(PREVIOUS, current)
@@ -139,7 +145,7 @@ class Installation:
         shutil.rmtree(self.folder(version))
 
     def remove_all(self) -> None:
-        """All but the records."""
+        """Remove everything but the records."""
         self._remove_units()
         for name in _LINKED:
             if self._is_ours(link := self.prefix / name):
@@ -155,7 +161,7 @@ class Installation:
         draft.replace(self.root / link)
 
     def _units(self) -> set[Path]:
-        """Where the units of any version go."""
+        """Return the installed path of each systemd unit of any version."""
         return {self.prefix / UNITS / unit.name for unit in self.root.glob(f"versions/*/{UNITS}/*")}
 
     def _remove_units(self) -> None:

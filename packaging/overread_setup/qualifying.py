@@ -1,4 +1,4 @@
-"""What a version must show before it is used: `doctor`, and then `selftest`."""
+"""This module tests a version before it is used, with `doctor` and then `selftest`."""
 
 import json
 import os
@@ -39,7 +39,10 @@ class Qualification(TypedDict):
 
 
 def qualify(version: Path) -> Qualification:
-    """Each command's JSON. The self-test gets no models folder, so it tests the bundle's judge."""
+    """Return each command's JSON.
+
+    The self-test gets no models folder, so it tests the bundle's judge.
+    """
     return {
         "doctor": _run_command(version, "doctor"),
         "selftest": _run_command(version, "selftest", OVERREAD_MODELS=os.devnull),
@@ -47,7 +50,10 @@ def qualify(version: Path) -> Qualification:
 
 
 def passed(found: Qualification) -> bool:
-    """What `doctor` finds wrong is the machine's or the site's, so it need only have run."""
+    """Return whether the self-test passed and `doctor` ran.
+
+    What `doctor` finds wrong is a fault of the machine or the site, not of the bundle.
+    """
     return "checks" in found["doctor"] and found["selftest"]["ok"] is True
 
 

@@ -1,4 +1,4 @@
-"""The signed record of each change to an installation, for IT's files."""
+"""This module writes a signed record of each change to an installation, for IT to file."""
 
 import json
 import os
@@ -46,7 +46,7 @@ class InstallationRecord(Change):
 
 
 def signing_key(installation: Installation, given: Path | None) -> Path:
-    """IT's own, or else one that is made for this installation. It has been tried."""
+    """Return the given key, or else the installation's own, after checking that it can sign."""
     key = given or installation.root / OWN_KEY
     if not (given or key.exists()):
         signed.make_key(key)
@@ -55,7 +55,7 @@ def signing_key(installation: Installation, given: Path | None) -> Path:
 
 
 def write(installation: Installation, key: Path, action: str, **facts: Unpack[Change]) -> str:
-    """Sign a record, and say where it is."""
+    """Write and sign a record, and return a message that says where it is."""
     now = datetime.now(UTC)
     record: InstallationRecord = {
         "format": FORMAT,

@@ -1,4 +1,4 @@
-"""A folder under a signed manifest, in the form that a report has: ECDSA over `SHA256SUMS`."""
+"""This module signs and verifies a folder in the way of a report: ECDSA over `SHA256SUMS`."""
 
 import hashlib
 import os
@@ -22,7 +22,7 @@ def sha256(path: Path) -> str:
 
 
 def make_key(path: Path) -> None:
-    """A P-256 key that only its owner can read."""
+    """Write a new P-256 key that only its owner can read."""
     key = _openssl("genpkey", "-algorithm", "EC", "-pkeyopt", "ec_paramgen_curve:P-256")
     assert key
     path.parent.mkdir(parents=True, exist_ok=True)
@@ -42,7 +42,7 @@ def fingerprint(public: bytes) -> str:
 
 
 def sign(hashes: Mapping[str, str], key: Path) -> dict[str, bytes]:
-    """The three files that sign those with these hashes."""
+    """Return the public key, the manifest and the signature for the files with these hashes."""
     public = public_key(key)
     hashes = {**hashes, PUBLIC_KEY: hashlib.sha256(public).hexdigest()}
     manifest = "".join(f"{hashes[name]}  {name}\n" for name in sorted(hashes)).encode()
@@ -52,7 +52,7 @@ def sign(hashes: Mapping[str, str], key: Path) -> dict[str, bytes]:
 
 
 def verify(folder: Path, *, trusted: str) -> dict[str, str]:
-    """Each file's hash, if the folder holds exactly what the trusted key signed."""
+    """Return each file's hash, or raise unless the trusted key signed exactly this folder."""
     found = set(_files(folder))
     _refuse_any("missing", {MANIFEST, SIGNATURE, PUBLIC_KEY} - found)
     public, manifest = ((folder / name).read_bytes() for name in (PUBLIC_KEY, MANIFEST))
@@ -72,7 +72,7 @@ def verify(folder: Path, *, trusted: str) -> dict[str, str]:
 
 
 def copy(source: Path, target: Path, expected: str) -> None:
-    """A drive can give other bytes the second time, so the copy is hashed too."""
+    """Copy a file and check the copy's hash, since a drive can give other bytes the second time."""
     target.parent.mkdir(parents=True, exist_ok=True)
     shutil.copyfile(source, target)
     _refuse_any("changed", {source.name} if sha256(target) != expected else ())

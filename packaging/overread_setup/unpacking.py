@@ -1,4 +1,4 @@
-"""From a verified bundle to a version's folder. Nothing outside that folder changes."""
+"""This module installs a verified bundle into a version's folder, and changes nothing else."""
 
 import os
 import shlex
@@ -46,7 +46,7 @@ def unpack(bundle: Bundle, installation: Installation) -> None:
 
 
 def clean_environment() -> dict[str, str]:
-    """So that no setting of pip's or Python's brings in anything from outside the bundle."""
+    """Return the environment without pip's and Python's settings, which could add other code."""
     kept = {k: v for k, v in os.environ.items() if not k.startswith(("PIP_", "PYTHON"))}
     return {**kept, "PIP_CONFIG_FILE": os.devnull}
 

@@ -152,7 +152,7 @@ def test_a_later_frontal_takes_the_place_of_a_lateral_and_not_the_reverse(site):
 def test_the_site_can_change_the_rule_but_not_within_a_cohort(site):
     lateral = film(site.export / "a", ViewPosition="LL", **STUDY)
     film(site.export / "b", ViewPosition="PA", **STUDY)
-    site(rule={"views": views_named(("lateral",))})
+    site(rule=RuleChoice(views=views_named(("lateral",))))
     assert (site().added, shown(site, lateral)) == (0, True)
     with pytest.raises(OverreadError, match="was made with"):
         site(rule=RuleChoice("all"))
@@ -208,8 +208,8 @@ def test_a_killed_ingest_leaves_the_vault_whole(overread, site):
     assert all(site.vault.cohorts.image(member.case.image).size == (64, 64) for member in stored)
     site.vault.log.verify()
     summary = overread.json(*command)
-    assert (summary.images, summary.added) == (150, 150 - len(stored))
-    assert summary.findings["cardiomegaly"] == LabelCounts(positive=75, negative=75, unlabelled=0)
+    assert (summary["images"], summary["added"]) == (150, 150 - len(stored))
+    assert summary["findings"]["cardiomegaly"] == {"positive": 75, "negative": 75, "unlabelled": 0}
 
 
 def oversized(folder):

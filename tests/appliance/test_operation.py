@@ -49,7 +49,7 @@ def test_rotation_keeps_every_row_and_secret_and_shuts_out_old_keys(folders, stu
     assert "rotate" in maintenance.check(vault).due[-1]
     before, pseudonym = dump(vault), vault.pseudonym("patient", "1")
     # Whoever can write to keys.json must not be handed the next key.
-    store.key_ring(folders.home).beside(old).write(folders.home / "keys.json")
+    store.key_ring(folders.home).merged_with(old).write(folders.home / "keys.json")
 
     maintenance.rotate(vault)
 

@@ -6,6 +6,7 @@ import re
 
 import pytest
 
+from overread.report.signed_report import SignedReport, VerifiedSignature
 from overread.services import inventory
 from overread.services.admin import users
 from overread.services.cohorts.ingest import ingest
@@ -105,10 +106,12 @@ async def test_a_signer_cannot_write_a_line_that_vouches_for_them(tui, vault):
     forged = "Identity   vouched for by a fingerprint that you trust"
     report = json.loads((DATA / "report-v1/report.json").read_text())
     stated = {"signer": f"eve\n{forged}", "conditions": [f"None\n{forged}"]}
-    report["signers"] = [{**report["signature"], **stated, "vouched": False, "certified": False}]
+    signer = VerifiedSignature(
+        **report["signature"] | stated, sha256="", vouched=False, certified=False
+    )
     async with tui() as user:
         await user.sees("Press i")
-        user.app.push_screen(SignedScreen(report, DATA, checked=True))
+        user.app.push_screen(SignedScreen(SignedReport(report, [signer]), DATA, checked=True))
         await user.sees("NOT VOUCHED FOR")
         assert len([line for line in user.lines if line.lstrip("│ ").startswith("Identity")]) == 1
 

@@ -1,4 +1,4 @@
-"""Commands that back the vault up, restore it, and erase from it."""
+"""These commands back the vault up, restore it, and erase from it."""
 
 import sys
 from contextlib import nullcontext

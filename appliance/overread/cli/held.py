@@ -1,4 +1,4 @@
-"""Deciding about images that may show identifiers."""
+"""These commands review the images that may show identifiers."""
 
 from collections.abc import Sequence
 from pathlib import Path

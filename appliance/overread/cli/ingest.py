@@ -1,4 +1,4 @@
-"""The command that takes in a site's studies."""
+"""This command takes in a site's studies."""
 
 from pathlib import Path
 from typing import Unpack

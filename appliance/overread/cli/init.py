@@ -1,4 +1,4 @@
-"""The command that makes the vault."""
+"""This command makes the vault."""
 
 import click
 

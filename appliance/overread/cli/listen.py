@@ -1,4 +1,4 @@
-"""Receiving studies from a PACS."""
+"""This command receives studies from a PACS."""
 
 import signal
 import threading

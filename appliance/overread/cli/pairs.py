@@ -1,4 +1,4 @@
-"""Mining and reviewing confusing pairs."""
+"""These commands mine and review confusing pairs."""
 
 from collections.abc import Sequence
 from pathlib import Path

@@ -1,4 +1,4 @@
-"""The command that renders one image."""
+"""This command renders one image."""
 
 from pathlib import Path
 

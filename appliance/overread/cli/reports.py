@@ -1,4 +1,4 @@
-"""The commands that sign reports."""
+"""These commands sign reports."""
 
 import shlex
 from pathlib import Path

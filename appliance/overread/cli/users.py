@@ -1,4 +1,4 @@
-"""Named users and their roles."""
+"""These commands manage users and their roles."""
 
 import click
 

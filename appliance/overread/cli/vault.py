@@ -1,4 +1,4 @@
-"""The commands that look after the vault."""
+"""These commands check the vault, show its log and replace its keys."""
 
 from pathlib import Path
 

@@ -1,4 +1,4 @@
-"""The command that checks a report. It imports neither the vault nor a model runtime."""
+"""This command checks a report. It imports neither the vault nor a model runtime."""
 
 from pathlib import Path
 

@@ -1,1 +1,1 @@
-"""From a site's files to cases and questions."""
+"""This package turns a site's files into cases and questions."""

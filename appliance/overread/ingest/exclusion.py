@@ -1,10 +1,10 @@
-"""Why a file does not become a case."""
+"""This module lists the reasons why a file does not become a case."""
 
 from enum import StrEnum
 
 
 class Reason(StrEnum):
-    """The value appears in JSON; `meaning` is for people."""
+    """A reason to leave a file out. Its value appears in JSON, and its `meaning` in text."""
 
     meaning: str
 

@@ -1,4 +1,4 @@
-"""Where input stops being plausible. Each limit is checked before the memory is spent."""
+"""These limits refuse implausibly large input. Each is checked before the memory is spent."""
 
 MIB = 1 << 20
 

@@ -1,4 +1,4 @@
-"""Work on several cores, with only a few results in memory at a time."""
+"""This module runs work on several cores, with only a few results in memory at a time."""
 
 import os
 from collections import deque
@@ -13,7 +13,7 @@ MOST_THREADS = 8
 
 
 def in_parallel(work: Callable[[T], R], jobs: Iterable[T]) -> Iterator[R]:
-    """Results in the jobs' order. Threads serve, since the codecs let go of the interpreter."""
+    """Yield results in the jobs' order. Threads are enough, since the codecs release the GIL."""
     threads = min(len(os.sched_getaffinity(0)), MOST_THREADS)
     pending: deque[Future[R]] = deque()
     with ThreadPoolExecutor(threads) as pool:

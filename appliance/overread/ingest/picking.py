@@ -1,4 +1,4 @@
-"""Which images a cohort wants, and which one of a study becomes its case."""
+"""This module decides which images a cohort takes, and which one of a study becomes its case."""
 
 from collections import defaultdict
 from collections.abc import Mapping
@@ -14,7 +14,7 @@ _SAME_PART = {"THORAX": "CHEST"}
 
 
 def views_named(names: tuple[str, ...]) -> tuple[str, ...]:
-    """`frontal` and `lateral` stand for all their kinds."""
+    """Return the view codes for these names. `frontal` and `lateral` stand for all their kinds."""
     views = [view for name in names for view in _FAMILIES.get(name.upper(), [name.upper()])]
     if odd := set(views) - VIEWS - {"UNKNOWN"}:
         raise OverreadError(
@@ -63,7 +63,7 @@ class Rule(PickRule):
         return {"first": 0, "last": count - 1}.get(self.pick, (count - 1) // 2)
 
     def ranked(self, places: Mapping[str, SeriesPosition]) -> list[str]:
-        """A study's images, the best first. Those after it stand in if it cannot be rendered."""
+        """Return a study's images, the best first. The next is used if one cannot be rendered."""
         series: dict[str, list[str]] = defaultdict(list)
         for name, place in places.items():
             series[place.series or name].append(name)
@@ -79,14 +79,17 @@ class Rule(PickRule):
         return sorted(ranks, key=ranks.__getitem__)
 
     def _view_rank(self, view: str) -> int:
-        """An image that does not state its view may still be the right one."""
+        """Rank the preferred views first, then an unstated view, then the rest."""
         if view in self.views:
             return self.views.index(view)
         return len(self.views) + (1 if view else 0)
 
 
 def _in_order(slices: Mapping[str, SeriesPosition]) -> list[str]:
-    """By position in the body, in the direction of the instance numbers; else by those alone."""
+    """Sort slices by position in the body, in the direction of their instance numbers.
+
+    If any slice has no position, the instance numbers alone decide.
+    """
     numbered = sorted(slices, key=lambda name: slices[name].instance_number)
     depths = {name: depth for name in numbered if (depth := slices[name].depth) is not None}
     if len(depths) < len(numbered):

@@ -1,4 +1,4 @@
-"""A C-ECHO and C-STORE service for callers on an allow-list. It keeps nothing on disk."""
+"""This module serves C-ECHO and C-STORE to callers on an allow-list. It keeps nothing on disk."""
 
 import ipaddress
 import logging
@@ -31,7 +31,7 @@ _SECONDS_IDLE = 60
 
 
 class StoreStatus(IntEnum):
-    """PS3.4 B.2.3."""
+    """The statuses of a C-STORE response (PS3.4 B.2.3)."""
 
     SUCCESS = 0x0000
     OUT_OF_RESOURCES = 0xA700
@@ -40,7 +40,7 @@ class StoreStatus(IntEnum):
 
 @dataclass(frozen=True, slots=True)
 class Caller:
-    """An AE title, and where it must call from, if that is stated."""
+    """A permitted caller: its AE title and, optionally, the network that it must call from."""
 
     title: str
     network: ipaddress.IPv4Network | ipaddress.IPv6Network | None = None
@@ -63,7 +63,7 @@ class Caller:
 
 @dataclass(frozen=True, slots=True)
 class ReceiverAddress:
-    """With `authority`, callers must show a certificate that it has signed."""
+    """The receiver's settings. With `authority`, callers must show a certificate signed by it."""
 
     callers: Sequence[Caller]
     title: str = "OVERREAD"
@@ -136,7 +136,10 @@ def receiving(
 
 
 class _SandboxedServer(ThreadedAssociationServer):
-    """A sealed process cannot make the listening socket, so it swaps a local one for it."""
+    """A server that gets its listening socket from the broker.
+
+    A sandboxed process cannot make one, so this starts with a Unix socket and swaps it.
+    """
 
     address_family = property(lambda _: socket.AF_UNIX, lambda *_: None)
 
@@ -147,13 +150,13 @@ class _SandboxedServer(ThreadedAssociationServer):
         self.socket.settimeout(_SECONDS_IDLE)
 
     def shutdown(self) -> None:
-        """pynetdicom's own expects a server that it has started itself."""
+        """Stop serving. pynetdicom's own method expects a server that it started itself."""
         socketserver.BaseServer.shutdown(self)
         self.server_close()
 
 
 def _title(written: str) -> str:
-    """PS3.5 6.2."""
+    """Return a valid AE title without its padding (PS3.5 6.2)."""
     if not re.fullmatch(r"[ -\[\]-~]{1,16}", written.strip()):
         raise OverreadError(
             f"{written!r} is not an AE title.", remedy="Use 1 to 16 ASCII characters."
@@ -163,7 +166,7 @@ def _title(written: str) -> str:
 
 class _TimedSocket(ssl.SSLSocket):
     def do_handshake(self, block: bool = False) -> None:
-        """pynetdicom shakes hands on the thread that accepts, so a silent caller must time out."""
+        """Time out a silent caller, since pynetdicom does this on the thread that accepts."""
         self.settimeout(5)
         super().do_handshake(block)
         self.settimeout(_SECONDS_IDLE)

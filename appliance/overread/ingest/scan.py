@@ -1,4 +1,4 @@
-"""Turns a file into a header and a picture, or into a reason."""
+"""This module reads a file's header and picture, or raises the reason to leave it out."""
 
 from collections.abc import Callable
 from pathlib import Path
@@ -16,7 +16,7 @@ from overread.ingest.sources import Source
 
 
 def peek(source: Source) -> Header:
-    """An image's header, or `Excluded`. No pixel is decoded."""
+    """Return an image's header without decoding a pixel, or raise `Excluded`."""
     with untrusted(), source.open() as stream:
         if is_picture(source.location, stream):
             return picture_header(stream)
@@ -24,7 +24,10 @@ def peek(source: Source) -> Header:
 
 
 def read(source: Source, frame: Callable[[int], int]) -> tuple[Header, Picture]:
-    """An image's header and a frame, or `Excluded`. `frame` chooses one, given their number."""
+    """Return an image's header and one frame, or raise `Excluded`.
+
+    `frame` is given the number of frames, and returns the index of the one to render.
+    """
     with untrusted(), source.open() as stream:
         if is_picture(source.location, stream):
             frame(1)
@@ -39,12 +42,12 @@ def read_dicom(stream: BinaryIO, frame: Callable[[int], int]) -> tuple[Header, P
 
 
 def hold_for(header: Header, picture: Picture) -> QuarantineReason | None:
-    """Why the image may show identifiers, if it may."""
+    """Return why the image may show identifiers, or None if there is no sign of any."""
     return header.hold or (QuarantineReason.TEXT if suspect_text(picture.image) else None)
 
 
 def load(path: Path, frame: int = 0, *, show_held: bool = False) -> tuple[Header, Picture]:
-    """One file's header and one of its frames, or `Excluded`."""
+    """Return one file's header and one of its frames, or raise `Excluded`."""
 
     def checked(frames: int) -> int:
         if frame >= frames:

@@ -1,6 +1,6 @@
-"""Finds a site's files: in folders, in ZIP archives, and through a disc's DICOMDIR.
+"""This module finds a site's files: in folders, in ZIP archives, and through a DICOMDIR.
 
-An archive is read in memory and never extracted, so its members' names are only ever text.
+An archive is read in memory and never extracted, so its entries' names are never used as paths.
 """
 
 import io
@@ -26,10 +26,10 @@ class Source:
     """A file. Its path and names can hold a patient's name.
 
     Attributes:
-        name: As the user would know it: its path below the one that was given.
-        root: The position of that one among all that were given.
+        name: Its path below the folder that the user gave.
+        root: The position of that folder among those that were given.
         entry: Its position in the archive at `path`, and its name there.
-        fault: Why it need not be opened.
+        fault: The reason to leave it out, if that is known before it is opened.
     """
 
     path: Path = field(repr=False)
@@ -57,7 +57,9 @@ class Source:
 
 
 def find(roots: Iterable[Path], avoid: Collection[Path] = ()) -> list[Source]:
-    """Every file under the roots, once, in a fixed order. What cannot be listed counts as one.
+    """Return every file under the roots, once, in a fixed order.
+
+    A folder that cannot be listed counts as one file.
 
     The files in `avoid` are never opened, under any name.
     """
@@ -85,7 +87,7 @@ def _walk(path: Path, name: str, root: int, entered: set[Path]) -> Iterator[Sour
 
 
 def _disc(index: Path, root: int) -> list[Source]:
-    """A DICOMDIR and the files that it lists, or nothing if `index` is something else."""
+    """Return a DICOMDIR and the files that it lists, or nothing if `index` is something else."""
     try:
         with untrusted(), Source(index).open() as stream:
             names = indexed_files(stream)
@@ -103,7 +105,7 @@ def _disc(index: Path, root: int) -> list[Source]:
 
 
 def _unpacked(source: Source) -> list[Source]:
-    """An archive's files, or else the source itself."""
+    """Return an archive's files, or the source itself if it is not an archive."""
     try:
         with untrusted():
             if source.fault or not source.path.is_file() or not _is_zip(source.path):
@@ -111,13 +113,13 @@ def _unpacked(source: Source) -> list[Source]:
             entries = _entries(source.path)
     except Excluded as exclusion:
         return [Source(source.path, source.name, source.root, fault=exclusion.reason)]
-    members = [
+    files = [
         Source(source.path, f"{source.name}/{entry.filename}", source.root, (n, entry.filename))
         for n, entry in enumerate(entries)
         if not entry.is_dir()
     ]
     is_workbook = any(entry.filename == "[Content_Types].xml" for entry in entries)
-    return members if members and not is_workbook else [source]
+    return files if files and not is_workbook else [source]
 
 
 def _is_zip(path: Path) -> bool:
@@ -159,5 +161,5 @@ def _version(path: Path) -> tuple[int, int, int]:
 
 @lru_cache(maxsize=16)
 def _archive(path: Path, version: object) -> zipfile.ZipFile:
-    """Kept open, or its index would be read again for each file in it."""
+    """Open an archive and keep it open, or its index would be read again for each file in it."""
     return zipfile.ZipFile(path)

@@ -1,4 +1,4 @@
-"""Drawn chest radiographs with planted findings, written as real DICOM. They show no one."""
+"""This module draws chest radiographs with planted findings, and writes them as real DICOM."""
 
 import csv
 from collections.abc import Collection
@@ -40,7 +40,7 @@ def write_cohort(folder: Path, studies: int, *, side: int = 512, seed: int = 0) 
 
 
 def radiograph(density: NDArray[np.float64], *, inverted: bool = False) -> Dataset:
-    """A 12-bit CR image of densities from 0 (air) to 1."""
+    """Return a 12-bit CR image of densities from 0 (air) to 1."""
     dataset = Dataset()
     dataset.file_meta = FileMetaDataset()
     dataset.file_meta.TransferSyntaxUID = uid.ExplicitVRLittleEndian
@@ -57,7 +57,7 @@ def radiograph(density: NDArray[np.float64], *, inverted: bool = False) -> Datas
 def draw_chest(
     planted: Collection[str], side: int, random: np.random.Generator
 ) -> NDArray[np.float64]:
-    """A frontal view: the patient's right is on the picture's left."""
+    """Draw a frontal view, with the patient's right on the picture's left."""
     y, x = np.mgrid[-1 : 1 : side * 1j, -1 : 1 : side * 1j]
     x, y = x * random.uniform(0.95, 1.08), y * random.uniform(0.95, 1.05) + random.normal(0, 0.02)
 

@@ -1,4 +1,4 @@
-"""What a person means by signing."""
+"""This module checks and words what a person means by signing."""
 
 from dataclasses import dataclass
 from datetime import date
@@ -16,7 +16,7 @@ MOST_CONDITIONS, LONGEST_CONDITION = 20, 500
 
 @dataclass(frozen=True, slots=True)
 class Attestation:
-    """`review_date` is the day by which the decision is to be looked at again."""
+    """The meaning of a signature. `review_date` is when the decision is due for review."""
 
     meaning: str
     conditions: tuple[str, ...]
@@ -26,7 +26,7 @@ class Attestation:
 def attest(
     meaning: str, conditions: tuple[str, ...] = (), review_date: str | None = None, *, today: str
 ) -> Attestation:
-    """What a user typed, checked and in one spelling."""
+    """Check what a signer typed, and return it in one spelling."""
     meaning = " ".join(meaning.lower().replace("-", " ").replace("_", " ").split())
     if meaning not in MEANINGS:
         raise OverreadError(

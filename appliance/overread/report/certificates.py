@@ -1,4 +1,4 @@
-"""The certificate behind a PDF's signature: the signer's own, or one from the site's authority."""
+"""This module makes and reads the certificates behind a PDF's signatures."""
 
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -36,7 +36,7 @@ _READERS: Sequence[Callable[[bytes], list[x509.Certificate]]] = (
 
 
 def self_signed(key: ec.EllipticCurvePrivateKey, name: str) -> x509.Certificate:
-    """It proves nothing by itself: trust comes from the key's fingerprint."""
+    """Return a self-signed certificate. It proves nothing: trust comes from the fingerprint."""
     subject = _named(name)
     return (
         x509.CertificateBuilder(subject, subject, key.public_key(), x509.random_serial_number())
@@ -48,7 +48,7 @@ def self_signed(key: ec.EllipticCurvePrivateKey, name: str) -> x509.Certificate:
 
 
 def signing_request(key: ec.EllipticCurvePrivateKey, name: str, subject: str | None) -> bytes:
-    """A PKCS #10 request in PEM. `subject` is a name as RFC 4514 writes it."""
+    """Return a PKCS #10 request in PEM. `subject` is a name as RFC 4514 writes it."""
     try:
         named = x509.Name.from_rfc4514_string(subject) if subject else _named(name)
     except ValueError:
@@ -62,14 +62,14 @@ def signing_request(key: ec.EllipticCurvePrivateKey, name: str, subject: str | N
 
 
 def read(paths: Sequence[Path]) -> list[x509.Certificate]:
-    """Every certificate in files of PEM, DER or PKCS #7."""
+    """Return every certificate in files of PEM, DER or PKCS #7."""
     return list(dict.fromkeys(found for path in paths for found in _read(path)))
 
 
 def build_chain(
     key: ec.EllipticCurvePublicKey, given: Sequence[x509.Certificate]
 ) -> list[x509.Certificate]:
-    """The key's certificate, fit to sign with today, and then its issuers in order."""
+    """Return the key's certificate and then its issuers, if they can be used to sign today."""
     own = [certificate for certificate in given if certificate.public_key() == key]
     if not own:
         raise OverreadError(

@@ -1,4 +1,4 @@
-"""Signatures inside a PDF, which are PAdES B-B with ECDSA on P-256, and a PDF's encryption."""
+"""This module signs PDFs (PAdES B-B, with ECDSA on P-256), verifies them and encrypts them."""
 
 import asyncio
 import hashlib
@@ -57,7 +57,7 @@ class InvalidPdf(Exception):
 
 @dataclass(frozen=True, slots=True)
 class PdfSignature:
-    """One sound signature. `certified`: its certificate leads to one of the given authorities."""
+    """A valid signature. It is `certified` if its certificate leads to a given authority."""
 
     fingerprint: str
     reason: str
@@ -104,7 +104,7 @@ def sign(
 
 
 def encrypt(pdf: bytes, passphrase: str) -> bytes:
-    """By the standard handler of PDF 2.0, with AES-256. The passphrase must be a random one."""
+    """Encrypt with AES-256, by PDF 2.0's standard handler. The passphrase must be random."""
     writer, stream = copy_into_new_writer(PdfFileReader(BytesIO(pdf))), BytesIO()
     writer.encrypt(passphrase)  # type: ignore[no-untyped-call]
     writer.write(stream)  # type: ignore[no-untyped-call]
@@ -114,7 +114,7 @@ def encrypt(pdf: bytes, passphrase: str) -> bytes:
 def verify_signatures(
     pdf: bytes, authorities: Sequence[x509.Certificate] = ()
 ) -> list[PdfSignature]:
-    """Every signature, the first first, or `InvalidPdf`.
+    """Return every signature in the order of signing, or raise `InvalidPdf`.
 
     Nothing may follow the last one. A later one may add only itself, in its own box, so nobody can
     cover what an earlier signer saw.
@@ -160,7 +160,7 @@ async def _verify_signatures(
 
 
 def _context(authorities: Sequence[x509.Certificate], signed: datetime | None) -> ValidationContext:
-    """Certificates are judged as of the signing, so that a report outlives them."""
+    """Judge certificates as of the time of signing, so that a report outlives them."""
     roots = list(map(_asn1, authorities))
     return ValidationContext(trust_roots=roots, moment=signed, allow_fetching=False)
 
@@ -181,6 +181,6 @@ def _asn1(certificate: x509.Certificate) -> Any:
 
 
 def _run_in_thread(work: Coroutine[object, object, T]) -> T:
-    """In a thread of its own, since the caller's may be running an event loop."""
+    """Run a coroutine in its own thread, since the caller's may be running an event loop."""
     with ThreadPoolExecutor(1) as pool:
         return pool.submit(asyncio.run, work).result()

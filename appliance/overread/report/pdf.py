@@ -1,4 +1,4 @@
-"""JSON to PDF/A, by Typst. Text reaches it as data, so markup in it stays text."""
+"""This module typesets JSON as PDF/A with Typst. Text is passed as data, never as markup."""
 
 import json
 import re
@@ -31,7 +31,7 @@ def typeset(
     *,
     archival: bool = True,
 ) -> bytes:
-    """The same content and time give the same bytes. `attached` is embedded as it is.
+    """Return a PDF, whose bytes depend only on the arguments. `attached` is embedded as it is.
 
     PDF/A forbids encryption, so what is to be encrypted must not be `archival`.
     """
@@ -73,18 +73,21 @@ def _compile(
 
 @cache
 def _fonts() -> typst.Fonts:
-    """Typst's own, so that a report looks the same wherever it is made."""
+    """Return only Typst's own fonts, so that a report looks the same wherever it is made."""
     return typst.Fonts(include_system_fonts=False)
 
 
 def _tidy(text: str) -> str:
-    """Control, private and invisible characters become the mark."""
+    """Replace control, private and invisible characters by U+FFFD."""
     text = unicodedata.normalize("NFC", text.replace("\r\n", "\n").replace("\t", " "))
     return _UNUSUAL.sub(lambda c: _MARK if unicodedata.category(c[0])[0] == "C" else c[0], text)
 
 
 def _missing_from_fonts(clusters: set[str]) -> set[str]:
-    """PDF/A refuses what no font has. Typst names the line of each."""
+    """Return the clusters that no font has, which PDF/A refuses.
+
+    Each is typeset on a line of its own, and Typst's errors name the lines that fail.
+    """
     tried = sorted(clusters)
     escaped = ("".join(f"\\u{{{ord(character):x}}}" for character in each) for each in tried)
     try:
@@ -95,7 +98,10 @@ def _missing_from_fonts(clusters: set[str]) -> set[str]:
 
 
 def _replace_missing(content: object, is_lacking: Callable[[str], bool]) -> object:
-    """Right-to-left text is also fenced off, or it would reorder the numbers beside it."""
+    """Replace each cluster that no font has by U+FFFD.
+
+    Right-to-left text is also isolated, or it would reorder the numbers beside it.
+    """
 
     def change(text: str) -> str:
         text = _CLUSTER.sub(lambda found: _MARK if is_lacking(found[0]) else found[0], text)
@@ -106,7 +112,10 @@ def _replace_missing(content: object, is_lacking: Callable[[str], bool]) -> obje
 
 
 def _map_texts(content: object, change: Callable[[str], str]) -> object:
-    """Every text changed. Two that differed still differ, or two groups would become one."""
+    """Apply `change` to every text.
+
+    Texts that differed are kept different, or two groups would become one.
+    """
     shown: dict[str, str] = {}
     uses: Counter[str] = Counter()
 

@@ -1,4 +1,4 @@
-"""A folder of files under one signed manifest, which `openssl` and `sha256sum` can check too.
+"""A report is a folder under a signed manifest, which `openssl` and `sha256sum` can check too.
 
 A countersigned folder holds the folder that came before it, untouched, as `original/`.
 """
@@ -44,7 +44,7 @@ _FIRST = (REPORT, PDF, PUBLIC_KEY, MANIFEST, SIGNATURE)
 
 
 def sign(files: Files, key: ec.EllipticCurvePrivateKey) -> dict[str, bytes]:
-    """The files, with the public key, the manifest and its signature."""
+    """Return the files together with the public key, the manifest and its signature."""
     pem = key.public_key().public_bytes(
         serialization.Encoding.PEM, serialization.PublicFormat.SubjectPublicKeyInfo
     )
@@ -79,7 +79,7 @@ def verify(
 
 
 def parse_fingerprints(typed: str | Collection[str]) -> set[str]:
-    """In one spelling, however they were grouped or capitalised."""
+    """Return fingerprints in one spelling, however they were grouped or capitalised."""
     given = [typed] if isinstance(typed, str) else typed
     found = {re.sub(r"^sha256:|[\s:]", "", text.strip().lower()) for text in given}
     if not all(re.fullmatch("[0-9a-f]{64}", each) for each in found):
@@ -91,14 +91,14 @@ def parse_fingerprints(typed: str | Collection[str]) -> set[str]:
 
 
 def read(folder: Path) -> dict[str, bytes]:
-    """A folder that holds a report's files and nothing else. Each is read once."""
+    """Read each file once, from a folder that must hold a report's files and nothing else."""
     return {name: (folder / name).read_bytes() for name in _list_files(folder, "")}
 
 
 def verify_signers(
     files: Files, trusted: Collection[str] = (), authorities: Sequence[x509.Certificate] = ()
 ) -> list[VerifiedSignature]:
-    """Who signed, the first first, once every signature holds. `sha256` names their statement."""
+    """Verify every signature, and return them in the order of signing."""
     statements = _verify_statements(files, "")
     try:
         pdf_signatures = pades.verify_signatures(files[PDF], authorities)
@@ -127,7 +127,7 @@ def sha256(content: bytes) -> str:
 
 
 def _list_files(root: Path, within: str) -> Iterator[str]:
-    """A link is never followed: what it points at could change with the folder unchanged."""
+    """Yield a report's file names. Links are refused, since their targets could change unseen."""
     with os.scandir(root / within) as scan:
         entries = {entry.name: entry.stat(follow_symlinks=False) for entry in scan}
     inner = ORIGINAL.rstrip("/")
@@ -149,7 +149,7 @@ def _list_files(root: Path, within: str) -> Iterator[str]:
 
 
 def _verify_statements(files: Files, within: str) -> list[tuple[Signature, str]]:
-    """What each signer of a folder stated, checked against the key that signed its manifest."""
+    """Return each signer's statement and its file's hash, checked against the manifest's key."""
     key = _verify_manifest(files, within)
     name = COUNTERSIGNATURE if COUNTERSIGNATURE in files else REPORT
     signature = _parse_signature(files[name], within + name)
@@ -165,7 +165,7 @@ def _verify_statements(files: Files, within: str) -> list[tuple[Signature, str]]
 
 
 def _verify_manifest(files: Files, within: str) -> str:
-    """The fingerprint of the key that signed exactly these files."""
+    """Return the fingerprint of the key that signed exactly these files."""
     try:
         key = serialization.load_pem_public_key(files[PUBLIC_KEY])
         if not isinstance(key, ec.EllipticCurvePublicKey):

@@ -1,6 +1,6 @@
-"""The audit log: each entry's hash covers the one before. It holds ids and hashes only.
+"""The audit log is a hash chain of all that was done. It holds ids and hashes only.
 
-Whatever is done is logged here first, so this is also where a user's roles are checked.
+Every action is logged here, so this is also where a user's roles are checked.
 """
 
 import json
@@ -26,7 +26,7 @@ _BEFORE_THE_FIRST = "0" * 64
 
 @dataclass(frozen=True, slots=True)
 class Head:
-    """Whoever holds the key can rewrite a chain, so signed reports keep this as an anchor."""
+    """The end of the chain: its length, and the hash of its last entry."""
 
     length: int = 0
     hash: str = _BEFORE_THE_FIRST
@@ -68,14 +68,14 @@ class _StoredEntry(NamedTuple):
 
 
 class AuditLog:
-    """The log, as the holder of `slot` writes to it."""
+    """The audit log, as it is written by the user who opened `slot`."""
 
     def __init__(self, store: Encrypted, slot: Unlocked) -> None:
         self._store = store
         self.slot = slot
 
     def roles(self) -> tuple[str, ...]:
-        """Read afresh each time, so that a change reaches a vault that is already open."""
+        """Return the user's roles, read afresh so that a change reaches a vault that is open."""
         if self.slot.name == RECOVERY:
             return (RECOVERY_ROLE,)
         row = self._store.row(
@@ -91,7 +91,7 @@ class AuditLog:
 
     @contextmanager
     def change(self, action: str, **detail: object) -> Iterator[Database]:
-        """A transaction that commits together with its entry."""
+        """Open a transaction that commits together with its log entry."""
         with self._store.transaction() as db:
             self.require(action)
             yield db
@@ -113,7 +113,7 @@ class AuditLog:
             )
 
     def head(self) -> Head:
-        """As the last entry states it."""
+        """Return the head that the last entry states, without verifying the chain."""
         last = self._store.row("SELECT number, hash FROM audit ORDER BY number DESC LIMIT 1")
         return Head(last["number"], last["hash"]) if last else Head()
 
@@ -127,11 +127,11 @@ class AuditLog:
         return _StoredEntry(**row).as_entry() if row else None
 
     def happened(self, *actions: str, since: str) -> bool:
-        """Whether any of the actions has come after the last of another, or with none before."""
+        """Return whether any of `actions` was logged with no `since` action after it."""
         return self.latest(*actions, since) != self.latest(since)
 
     def run_in_progress(self) -> str | None:
-        """The run that was started or resumed last, unless it has finished or been stopped."""
+        """Return the run that was started or resumed last, unless it has finished or stopped."""
         row = self._store.row(
             "SELECT action, detail ->> 'run' AS run FROM audit WHERE action LIKE 'run.%' "
             "ORDER BY number DESC LIMIT 1"

@@ -1,4 +1,4 @@
-"""Backups: a folder with a copy of the vault, its key slots, and a manifest that binds the two."""
+"""A backup is a folder with a copy of the vault, its key slots, and a manifest of both."""
 
 import hmac
 import json
@@ -76,7 +76,7 @@ def write(vault: Vault, out: Path) -> BackupManifest:
 
 
 def read_key_ring(folder: Path) -> KeyRing:
-    """The key slots of a backup whose files are all as its manifest says."""
+    """Return a backup's key slots, after checking its files against its manifest."""
     manifest, _ = _read_manifest(folder)
     for name in (KEYS, DATABASE):
         if not (folder / name).is_file() or file_digest(folder / name) != manifest.sha256.get(name):
@@ -85,7 +85,7 @@ def read_key_ring(folder: Path) -> KeyRing:
 
 
 def unlock(folder: Path, ring: KeyRing, name: str, secret: str) -> tuple[Unlocked, BackupManifest]:
-    """A slot of the backup, and its manifest, which only a holder of the key could have made."""
+    """Open a slot of the backup, and return it with the manifest, whose MAC is verified."""
     if (slot := next(ring.unlock(name, secret), None)) is None:
         raise wrong_secret(name)
     manifest, stated_mac = _read_manifest(folder)
@@ -95,7 +95,7 @@ def unlock(folder: Path, ring: KeyRing, name: str, secret: str) -> tuple[Unlocke
 
 
 def restore(folder: Path, slot: Unlocked, manifest: BackupManifest, home: Path) -> None:
-    """Make `home`, which holds no vault, the backup's. It appears once all has been checked."""
+    """Make the backup the vault of `home`. The vault appears only once it has been checked."""
     with first_draft(home) as draft:
         require_room(home, (folder / DATABASE).stat().st_size, "the vault")
         shutil.copyfile(folder / DATABASE, draft)

@@ -1,4 +1,4 @@
-"""Images, the cohorts that hold them, and the questions about them."""
+"""This module stores images, the cohorts that hold them, and the questions about them."""
 
 import io
 import json
@@ -97,7 +97,7 @@ class Cohorts:
         self._log = log
 
     def transaction(self) -> AbstractContextManager[object]:
-        """What is read in this block stays true, and what is written lands whole or not at all."""
+        """Return a transaction: its reads stay true, and its writes all land or none does."""
         return self._store.transaction()
 
     def names(self) -> list[str]:
@@ -121,12 +121,12 @@ class Cohorts:
             )
 
     def findings(self, name: str) -> list[str]:
-        """Every finding that a sheet has named, even one with no label."""
+        """Return every finding that a sheet has named, even one with no label."""
         row = self._store.row("SELECT findings FROM cohorts WHERE name = ?", name)
         return list(json.loads(row["findings"])) if row else []
 
     def rule(self, name: str) -> PickRule | None:
-        """How the cohort picks a study's case, if there is such a cohort."""
+        """Return the rule by which the cohort picks each study's case, or None for no cohort."""
         row = self._store.row("SELECT rule FROM cohorts WHERE name = ? AND NOT erased", name)
         return PickRule.model_validate_json(row["rule"]) if row else None
 
@@ -155,7 +155,7 @@ class Cohorts:
         return bool(self._store.row("SELECT 1 FROM cohorts WHERE name = ? AND ingesting", name))
 
     def exclude(self, name: str, files: Iterable[tuple[str, str | None]]) -> None:
-        """Give each file's reason by its pseudonym; None if it became a member."""
+        """Record why each file was left out, by its pseudonym. None clears an earlier reason."""
         with self._store.transaction() as db:
             for file, reason in files:
                 db.execute("DELETE FROM exclusions WHERE cohort = ? AND file = ?", [name, file])
@@ -177,7 +177,7 @@ class Cohorts:
         by: Literal["cohort", "study", "uid", "original"] = "cohort",
         of: str = "",
     ) -> list[Instance]:
-        """All of a cohort's members, or those of one study, UID or picture."""
+        """Return a cohort's instances: all of them, or those of one study, UID or picture."""
         rows = self._store.rows(
             "SELECT members.id, original, members.record, cases.record AS case_record, picked, "
             "hold FROM members "
@@ -189,7 +189,7 @@ class Cohorts:
         return sorted(found, key=lambda instance: instance.original)
 
     def save(self, cohort: str, instance: Instance, action: str, png: bytes | None = None) -> None:
-        """Add or change a member. `png` is its image, if that is new."""
+        """Add or change an instance. `png` is its image, if that is new."""
         case, identity = instance.case, instance.identity
         record = {key: asdict(instance)[key] for key in ("identity", "place", "recorded")}
         with self._log.change(action, cohort=cohort, member=instance.id, case=case.id) as db:
@@ -209,7 +209,7 @@ class Cohorts:
             )
 
     def erase_if_unused(self, image: ImageRef) -> None:
-        """Delete the pixels of a picture that no member shows and no run has selected."""
+        """Delete the pixels of an image that no instance shows and no run has selected."""
         with self._store.transaction() as db:
             db.execute(
                 "DELETE FROM images WHERE digest = ?1 AND NOT EXISTS ("
@@ -223,7 +223,7 @@ class Cohorts:
     def replace_questions(
         self, instance: Instance, findings: Iterable[str], items: Iterable[Item]
     ) -> None:
-        """Make `items` the member's only questions about these findings."""
+        """Make `items` the instance's only questions about these findings."""
         with self._store.transaction() as db:
             db.conn.executemany(
                 "UPDATE items SET current = 0 WHERE member = ? AND finding = ?",
@@ -243,7 +243,7 @@ class Cohorts:
             )
 
     def load(self, name: str) -> Cohort:
-        """The cohort as it is now."""
+        """Return the cohort as it is now."""
         self.require(name)
         if self.ingesting(name):
             raise VaultError(
@@ -254,7 +254,7 @@ class Cohorts:
         return _assemble(name, rows, (row for row in self._items(name) if row.current))
 
     def load_part(self, name: str, subjects: Collection[str]) -> Cohort:
-        """The cases and items with these ids, whatever has been ingested since."""
+        """Return the cases and items with these ids, whatever has been ingested since."""
         cases = (row for row in self._cases(name) if row.id in subjects)
         return _assemble(name, cases, (row for row in self._items(name) if row.id in subjects))
 

@@ -1,4 +1,4 @@
-"""SQLCipher connections and transactions."""
+"""This module opens SQLCipher connections and runs transactions on them."""
 
 import threading
 from collections.abc import Callable, Iterator
@@ -33,7 +33,7 @@ class Damaged(VaultError):
 
 
 class Encrypted:
-    """One database file. Each thread gets a connection of its own.
+    """An encrypted database file. Each thread gets a connection of its own.
 
     While it is open it shares a lock on its folder, so that nobody replaces the file under it. A
     `draft` is known to one command only, and takes no lock.
@@ -66,7 +66,7 @@ class Encrypted:
 
     @contextmanager
     def transaction(self) -> Iterator[Database]:
-        """All or nothing. It takes the write lock at once, so what it reads stays true."""
+        """Open a transaction. It takes the write lock at once, so what it reads stays true."""
         with _as_vault_errors():
             db = self._db()
             if db.conn.in_transaction:
@@ -82,12 +82,12 @@ class Encrypted:
                     step()
 
     def afterwards(self, step: Callable[[], None]) -> None:
-        """Do this once the present transaction is over, so that it outlasts a rollback."""
+        """Run `step` once the current transaction is over, so that it outlasts a rollback."""
         with self.transaction():
             self._threads.__dict__.setdefault("waiting", []).append(step)
 
     def copy(self, path: Path, data_key: bytes) -> "Encrypted":
-        """A draft with the rows of one moment, and nothing of any that were deleted."""
+        """Return a draft copy with the rows of one moment, and no trace of deleted rows."""
         path.touch(0o600, exist_ok=False)
         with _as_vault_errors(), closing(self._connect().conn) as source:
             source.execute("ATTACH ? AS copy KEY ?", [bytes(path), f"x'{data_key.hex()}'"])
@@ -136,7 +136,7 @@ class Encrypted:
             raise VaultError("Another program has the vault open.", remedy="Close it, and retry.")
 
     def close(self) -> None:
-        """Close this thread's connection. The lock goes with the last of them."""
+        """Close this thread's connection. The lock is released with the last connection."""
         if db := self._threads.__dict__.pop("db", None):
             db.close()
         self._lock = self._threads.lock = None

@@ -1,7 +1,7 @@
-"""Erasing images, with all that was recorded or said about them.
+"""This module erases images, with all that was recorded or said about them.
 
-Runs keep their terms and their stored figures, and the log and the reports are left alone: none of
-those holds anything about one patient.
+Runs keep their specs and stored figures, and the log and the reports are left alone: none of those
+holds anything about one patient.
 """
 
 import json
@@ -94,7 +94,7 @@ class ErasureCounts(SparseRecord):
 
 
 class _DryRun(Exception):
-    """Rolls a dry run back."""
+    """This is raised to roll a dry run back."""
 
 
 class Erasures:
@@ -103,14 +103,14 @@ class Erasures:
         self._log = log
 
     def patients(self) -> set[str]:
-        """Every pseudonym that an image has been filed under, now or before a correction."""
+        """Return every pseudonym that an image was filed under, now or before a correction."""
         rows = self._store.rows("SELECT DISTINCT record ->> '$.patient' AS patient FROM cases")
         return {row["patient"] for row in rows}
 
     def erase(
         self, patients: Iterable[str], cohort: str | None, *, dry_run: bool = False
     ) -> ErasureCounts:
-        """Erase a cohort, or patients from every cohort, and count what went."""
+        """Erase a cohort, or patients from every cohort, and return what was erased."""
         action = "erase.cohort" if cohort else "erase.patient"
         with (
             suppress(_DryRun),
@@ -135,12 +135,12 @@ class Erasures:
         return counts
 
     def time_of(self, run: str) -> str | None:
-        """When images that the run covered were first erased, if any were."""
+        """Return when images that the run covered were first erased, or None if none was."""
         row = self._store.row("SELECT time FROM erased_from WHERE run = ?", run)
         return row["time"] if row else None
 
     def require_whole(self, run: str) -> None:
-        """Its terms describe images that are gone, so it can be neither resumed nor rescored."""
+        """Refuse to resume or rescore a run that covered images that have been erased."""
         if self.time_of(run):
             raise erased_from(f"Run {run}")
 
@@ -162,7 +162,7 @@ class Erasures:
 
 @contextmanager
 def _tables_to_erase(db: Database, patients: Iterable[str], cohort: str | None) -> Iterator[None]:
-    """A rollback drops the tables too."""
+    """Fill the temporary `gone_*` tables, and drop them afterwards. A rollback drops them too."""
     values = {"patients": json.dumps(list(patients)), "cohort": cohort}
     for name, query in _TO_ERASE.items():
         db.execute(f"CREATE TEMP TABLE gone_{name} (id PRIMARY KEY) WITHOUT ROWID")

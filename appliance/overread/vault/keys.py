@@ -1,4 +1,4 @@
-"""Key slots: `keys.json`, which holds wrapped keys only.
+"""This module reads and writes `keys.json`, whose key slots hold wrapped keys only.
 
 Each slot has an X25519 key pair. Its private half is wrapped by a passphrase or the recovery key,
 and the vault's data key is sealed to its public half. So the data key can be replaced without
@@ -64,7 +64,7 @@ class Slot(Record):
 
 @dataclass(frozen=True, slots=True)
 class Unlocked:
-    """An open slot."""
+    """A slot that has been opened with its secret."""
 
     vault: str
     name: str
@@ -99,11 +99,11 @@ class KeyRing:
         return replace(self, slots=tuple(slot for slot in self.slots if slot.name != name))
 
     def merged_with(self, other: "KeyRing") -> "KeyRing":
-        """The slots of both."""
+        """Return a ring with the slots of both."""
         return replace(self, slots=(*self.slots, *(s for s in other.slots if s not in self.slots)))
 
     def with_data_key(self, data_key: bytes) -> "KeyRing":
-        """The same slots, with another data key."""
+        """Return the same slots with another data key sealed to each."""
 
         def reseal(slot: Slot) -> Slot:
             to = X25519PublicKey.from_public_bytes(bytes.fromhex(slot.public_key))
@@ -113,7 +113,7 @@ class KeyRing:
         return replace(self, slots=tuple(map(reseal, self.slots)))
 
     def with_slot(self, name: str, secret: str, data_key: bytes) -> tuple["KeyRing", Unlocked]:
-        """Add a slot, or put a new one in the place of its namesake."""
+        """Add a slot, or replace the one of that name. Return the new ring and the open slot."""
         opened = Unlocked(self.vault, name, X25519PrivateKey.generate(), data_key)
         salt, nonce = secrets.token_hex(16), secrets.token_bytes(12)
         method = {"name": _HKDF} if name == RECOVERY else ARGON2ID
@@ -136,7 +136,7 @@ class KeyRing:
         return replace(self, slots=tuple(slots.values())), opened
 
     def user(self, name: str | None) -> str:
-        """The user of that name, or else the first."""
+        """Return the user of that name, or the first user if no name is given."""
         if name is not None and name not in self.users:
             raise VaultError(
                 f"There is no user named {name}.", remedy=f"Choose from: {join_names(self.users)}."
@@ -144,7 +144,7 @@ class KeyRing:
         return name or self.users[0]
 
     def unlock(self, name: str, secret: str) -> Iterator[Unlocked]:
-        """Each slot of that name that the secret opens."""
+        """Yield each slot of that name that the secret opens."""
         return filter(None, (self._open(slot, secret) for slot in self.slots if slot.name == name))
 
     def _open(self, slot: Slot, secret: str) -> Unlocked | None:
@@ -207,7 +207,7 @@ def made_by_newer() -> VaultError:
 
 
 def new_recovery_key() -> str:
-    """160 random bits, in groups that can be written down."""
+    """Return 160 random bits, in groups of letters that can be written down."""
     return "-".join(re.findall("....", base64.b32encode(secrets.token_bytes(20)).decode()))
 
 

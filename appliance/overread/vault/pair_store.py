@@ -1,4 +1,4 @@
-"""Mined pairs, and the embeddings that they were mined from."""
+"""This module stores mined pairs, and the embeddings that they were mined from."""
 
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
@@ -46,7 +46,7 @@ class PairStore:
             )
 
     def add(self, cohort: str, miner: str, encoder: str, pairs: Sequence[Pair]) -> None:
-        """A pair that was mined before, for any model, keeps its review."""
+        """Store mined pairs. A pair that was mined before, for any model, keeps its review."""
         with self._log.change("pairs.mine", cohort=cohort, miner=miner, pairs=len(pairs)) as db:
             db.conn.executemany(
                 "INSERT OR IGNORE INTO pairs VALUES (NULL, ?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, "
@@ -59,7 +59,7 @@ class PairStore:
             )
 
     def among(self, cohort: Cohort, miner: str | None = None) -> list[Pair]:
-        """One miner's pairs, or else everyone's, if both their questions are in the cohort."""
+        """Return the pairs with both questions in the cohort, from one miner or from all."""
         rows = self._store.rows(
             f"SELECT {_COLUMNS} FROM pairs WHERE cohort = ? AND miner = coalesce(?, miner) "
             "ORDER BY id",

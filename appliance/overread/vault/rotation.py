@@ -1,4 +1,4 @@
-"""Replacing the data key: the vault is copied under a new one, and the copy takes its place."""
+"""This module replaces the data key, by copying the vault under a new one."""
 
 import secrets
 from contextlib import closing
@@ -13,7 +13,10 @@ _WITHDRAWALS = ("user.remove", "user.reset", "user.recover", "keys.recovery")
 
 
 def rotate(store: Encrypted, log: AuditLog) -> None:
-    """The rename is the one step that counts. Before it the old key fits, and after it the new."""
+    """Replace the data key.
+
+    The old key fits until the copy is renamed into place, and the new key from then on.
+    """
     log.require("keys.rotate")
     users, data_key = Users(store, log), secrets.token_bytes(32)
     with store.alone():
@@ -42,7 +45,7 @@ def check_room(store: Encrypted) -> None:
 
 
 def is_due(log: AuditLog) -> bool:
-    """Whether a secret that was withdrawn would still open the vault, with an old `keys.json`."""
+    """Return whether a withdrawn secret would still open the vault, with an old `keys.json`."""
     return log.happened(*_WITHDRAWALS, since="keys.rotate")
 
 

@@ -1,8 +1,8 @@
-"""Users, and the key ring that lets them in.
+"""This module stores the users, and the key ring that lets them in.
 
-The ring that counts is in the database, where a change commits with its log entry. `keys.json` is
-a copy of it for getting in. It holds the old slots and the new while a change commits, so after a
-kill at any moment one of them fits, and the next unlock drops the others.
+The authoritative ring is in the database, where a change commits with its log entry. `keys.json` is
+a copy, which is needed to open the database. While a change commits it holds both the old slots and
+the new, so one of them fits after a crash at any moment. The next unlock drops the others.
 """
 
 import json
@@ -45,7 +45,7 @@ class Users:
         self._log = log
 
     def all(self) -> list[User]:
-        """In the order of their coming. Those who were removed stay, as signers of old reports."""
+        """Return every user, the oldest first. Removed users stay, as signers of old reports."""
         return [
             User(
                 name=row["name"],
@@ -62,7 +62,7 @@ class Users:
         return next(user for user in self.all() if user.name == name)
 
     def check_new(self, name: str) -> None:
-        """A name is never used twice, so that each log entry means one person."""
+        """Refuse a name that was ever used, so that each log entry means one person."""
         checked_name(name, "user")
         if any(user.name.casefold() == name.casefold() for user in self.all()):
             raise VaultError(
@@ -87,7 +87,7 @@ class Users:
         return self.get(name)
 
     def remove(self, name: str) -> None:
-        """Their slot and their signing key go."""
+        """Remove a user, with their key slot and their signing key."""
         with self._changing("user.remove") as db:
             self.get(name)
             db.execute(
@@ -100,8 +100,11 @@ class Users:
             self._log.note("user.remove", name=name)
 
     def change_passphrase(self, passphrase: str) -> None:
-        """The user's own. They keep their signing key, but get a new slot: an old copy of
-        `keys.json` must not open what is sealed to them from now on."""
+        """Change the current user's passphrase.
+
+        They keep their signing key but get a new slot, so that an old copy of `keys.json` cannot
+        open what is sealed to them from now on.
+        """
         with self._changing("user.passphrase") as db:
             key, slot = self.signing_key(), self._new_slot(self._log.slot.name, passphrase)
             _store_signing_key(db, slot, key)
@@ -138,7 +141,7 @@ class Users:
         return parse_ring(row["value"], "The vault's key ring")
 
     def publish(self) -> bool:
-        """Make `keys.json` a copy of the ring, and say whether it was not."""
+        """Make `keys.json` a copy of the ring, and return whether it had to be rewritten."""
         with self._store.transaction():  # its lock keeps other writers of the file out
             for stale in drafts_of(self._keys):
                 stale.unlink()

@@ -1,4 +1,4 @@
-"""LLaVA-Med's published `llava_mistral` layout, as transformers' LLaVA.
+"""This module loads LLaVA-Med's published `llava_mistral` layout as transformers' LLaVA.
 
 It follows the authors' own inference code: the `mistral_instruct` conversation, padding to a square
 in CLIP's mean colour, and text tokenised afresh on each side of the image.
@@ -38,7 +38,7 @@ _OPENAI_HEAD_WIDTH = 64
 
 
 def load(weights: Weights, options: Mapping[str, Any]) -> tuple[Any, LoadingReport, Any]:
-    """The model, transformers' report on loading it, and its processor."""
+    """Return the model, transformers' report on loading it, and its processor."""
     flat = weights.config()
     layout = flat.get("image_aspect_ratio") or "square"
     if layout not in ("pad", "square") or any(flat.get(k, v) != v for k, v in _PUBLISHED.items()):
@@ -80,7 +80,10 @@ def load(weights: Weights, options: Mapping[str, Any]) -> tuple[Any, LoadingRepo
 
 
 def _tower(weights: Weights, state: dict[str, torch.Tensor]) -> Any:
-    """CLIP's config, which the checkpoint only names. With no copy, its tensors tell it."""
+    """Return CLIP's config, which the checkpoint only names.
+
+    If there is no local copy of it, it is inferred from the shapes of the tensors.
+    """
     if named := weights.tower():
         if not any(name.startswith(_TOWER) for name in state):
             rule = [(r"(?:vision_model\.)?", _TOWER)]

@@ -1,4 +1,4 @@
-"""How every published file is opened: from this disk, quietly, and with none of its code run."""
+"""This module opens published checkpoints: offline, and with none of their code run."""
 
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
@@ -22,13 +22,14 @@ class LoadingReport(TypedDict):
 
 
 def hush() -> None:
+    """Silence transformers' warnings and progress bars."""
     transformers.logging.set_verbosity_error()
     transformers.logging.disable_progress_bar()
 
 
 @contextmanager
 def reading(folder: Path) -> Iterator[None]:
-    """Whatever goes wrong in the block is a fault of this folder."""
+    """Report any error in the block as a fault of this folder."""
     hush()
     try:
         yield
@@ -39,7 +40,7 @@ def reading(folder: Path) -> Iterator[None]:
 
 
 def require_every_tensor(folder: Path, report: LoadingReport) -> None:
-    """transformers fills the missing ones with random numbers, and parity would not notice."""
+    """Refuse missing tensors: transformers fills them at random, and parity would not notice."""
     if missing := report["missing_keys"]:
         raise unreadable(folder, f"{len(missing)} tensors are missing")
 

@@ -1,4 +1,4 @@
-"""Runs chosen operations of a half-precision model in fp32, and rounds their results back."""
+"""This module runs chosen operations of a half-precision model in fp32, and rounds them back."""
 
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
@@ -29,16 +29,17 @@ class _Upcast(TorchFunctionMode):
 
 
 def within_standard_onnx(model: Any) -> AbstractContextManager[object]:
-    """Before opset 22, ONNX has no bf16 convolution or pooling."""
+    """Upcast convolution and pooling, which ONNX lacks in bf16 before opset 22."""
     if model.dtype != torch.bfloat16:
         return nullcontext()
     return _Upcast((torch.conv2d, functional.avg_pool2d), lambda _: True)
 
 
 def quick_on_cpu(model: Any) -> AbstractContextManager[object]:
-    """Most CPUs multiply half-precision matrices many times slower. Both ways sum in fp32.
+    """Upcast matrix products on a CPU, where half precision is usually many times slower.
 
-    For a single row, widening the weights would cost more than it saves.
+    Both ways sum in fp32. A single row is left alone, since upcasting the weights would cost more
+    than it saves.
     """
     if model.dtype == torch.float32 or model.device.type != "cpu":
         return nullcontext()

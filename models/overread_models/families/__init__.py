@@ -1,8 +1,9 @@
-"""What differs between architectures: one file for each, exporting `FAMILY`.
+"""A family holds what is particular to one architecture. Each has a file that exports `FAMILY`.
 
 A family prepares images with Pillow and NumPy alone, so an audit needs neither torch nor
-transformers, and an upgrade of those cannot change a converted model's answers. Parity holds that
-code to the checkpoint's own processor. The methods that take a stock object run only beside torch.
+transformers, and an upgrade of those cannot change a converted model's answers. The parity check
+compares that code with the checkpoint's own processor. The methods that take transformers' objects
+run only where torch is installed.
 """
 
 import importlib
@@ -58,11 +59,11 @@ class Family(ABC):
 
     @abstractmethod
     def limit_pixels(self, processor: Any, config: Any, max_pixels: int) -> None:
-        """Set the stock processor to show the model no more than this many pixels."""
+        """Set transformers' processor to show the model no more than this many pixels."""
 
     @abstractmethod
     def settings(self, processor: Any, config: Any) -> FamilySettings:
-        """The recipe's `preprocessing`, and any other field that this family sets."""
+        """Return the `preprocessing` of the runtime config, and any other field that it sets."""
 
     @abstractmethod
     def encode_image(self, image: Image, runtime: RuntimeConfig, vision: Vision) -> ImageFeatures:
@@ -70,7 +71,10 @@ class Family(ABC):
 
     @abstractmethod
     def vision(self, model: Any, **inputs: Any) -> Sequence[Any]:
-        """The vision graph, from stock modules. Its results are laid side by side as features."""
+        """Run the vision tower in a form that can be traced.
+
+        Its results are concatenated along the last axis to give the features.
+        """
 
 
 @cache

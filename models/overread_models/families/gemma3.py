@@ -1,4 +1,4 @@
-"""Gemma 3 and MedGemma: the image squeezed into one square, whose tokens all see each other."""
+"""Gemma 3 and MedGemma squeeze the image into one square, whose tokens all see each other."""
 
 from collections.abc import Sequence
 from typing import Any, cast

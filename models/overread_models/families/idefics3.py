@@ -1,4 +1,4 @@
-"""Idefics3 and SmolVLM: square tiles of the image, then the whole image as one more."""
+"""Idefics3 and SmolVLM take square tiles of the image, then the whole image as one more."""
 
 import math
 from collections.abc import Sequence
@@ -74,7 +74,7 @@ class Idefics3(Family):
 
 
 def _scaled(image: Image, longest: int, *, multiple: int) -> tuple[int, int]:
-    """The size with this longest side, the other side rounded up to a multiple."""
+    """Return the size with this longest side, and the other side rounded up to a multiple."""
     aspect = image.width / image.height
     other = int(longest / aspect if aspect >= 1 else longest * aspect)
     other = max(math.ceil(other / multiple) * multiple, 1)

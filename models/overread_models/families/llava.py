@@ -1,4 +1,4 @@
-"""LLaVA 1.5 and LLaVA-Med: one square, by padding or by cropping, as the checkpoint says."""
+"""LLaVA 1.5 and LLaVA-Med take one square, padded or cropped as the checkpoint says."""
 
 from collections.abc import Sequence
 from typing import Any, cast

@@ -1,4 +1,4 @@
-"""LLaVA 1.6: the whole image, then the tiles of the grid that suits it best, less their padding."""
+"""LLaVA 1.6 takes the whole image, then the tiles of the best grid, without their padding."""
 
 import math
 from collections.abc import Sequence
@@ -65,7 +65,7 @@ class LlavaNext(Llava):
 
 
 def _best_grid(image: Image, grids: Sequence[Sequence[int]]) -> tuple[int, int]:
-    """The one that keeps the most of the image's pixels, and then wastes the fewest."""
+    """Return the grid that keeps the most of the image's pixels, and then wastes the fewest."""
 
     def merit(grid: Sequence[int]) -> tuple[int, int]:
         scale = min(grid[0] / image.width, grid[1] / image.height)

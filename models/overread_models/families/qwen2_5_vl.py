@@ -1,4 +1,4 @@
-"""Qwen2.5-VL, as in Lingshu: the image at nearly its own size, and positions on three axes.
+"""Qwen2.5-VL and Lingshu take the image at nearly its own size, with positions on three axes.
 
 The stock vision tower cannot be traced, since it loops over the patch grid. Here the host works out
 all that depends on the grid, and the graph takes any number of patches.
@@ -117,14 +117,14 @@ class Qwen25(Family):
 
 
 def embed_patches(tower: Any, pixels: Any) -> Any:
-    """The stock convolution covers exactly one patch, so it is a matrix product."""
+    """Embed patches by a matrix product, which equals the tower's one-patch convolution."""
     layer = tower.patch_embed.proj
     hidden = pixels @ layer.weight.flatten(1).T
     return hidden if layer.bias is None else hidden + layer.bias
 
 
 def run_blocks(tower: Any, hidden: Any, cos: Any, sin: Any, masks: Sequence[Any]) -> Iterator[Any]:
-    """The states after each block, with a mask in place of the stock loop over windows."""
+    """Yield the states after each block, using a mask in place of the loop over windows."""
 
     def rotate(heads: Any) -> Any:
         wide = heads.float()
@@ -142,7 +142,7 @@ def run_blocks(tower: Any, hidden: Any, cos: Any, sin: Any, masks: Sequence[Any]
 
 
 def _sized(image: Image, step: int, settings: QwenPreprocessing) -> list[int]:
-    """Whole blocks, within the checkpoint's bounds on area."""
+    """Return a size in whole blocks, within the checkpoint's bounds on area."""
     area = image.width * image.height
     size = [round(edge / step) * step for edge in image.size]
     if math.prod(size) > settings["most_pixels"]:

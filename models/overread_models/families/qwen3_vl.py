@@ -1,4 +1,4 @@
-"""Qwen3-VL: as Qwen2.5-VL, with a position table in place of windows, and DeepStack.
+"""Qwen3-VL is like Qwen2.5-VL, with a position table in place of windows, and DeepStack.
 
 DeepStack adds features from inside the vision tower to the decoder's first layers.
 """
@@ -38,7 +38,7 @@ class Qwen3(Qwen25):
     def _grid_inputs(
         self, places: NDArray[np.int64], settings: QwenPreprocessing
     ) -> Mapping[str, NDArray[np.number]]:
-        """Each patch's four nearest entries of the position table, and their bilinear shares."""
+        """Return each patch's four nearest entries of the position table, with bilinear weights."""
         side = cast(Qwen3Preprocessing, settings)["table_side"]
         exact = places * (side - 1) / np.maximum(places.max(axis=0), 1)
         nearest = np.floor(exact)[:, None] + [(0, 0), (0, 1), (1, 0), (1, 1)]

@@ -1,4 +1,4 @@
-"""The audit log, and whether its chain holds."""
+"""This screen shows the audit log, and whether its chain is unbroken."""
 
 from collections.abc import Sequence
 from pathlib import Path

@@ -1,4 +1,4 @@
-"""The flags by which `ingest` and `listen` choose images, and those that explain a sheet."""
+"""These options tell `ingest` and `listen` which images to take, and how to read a sheet."""
 
 from collections.abc import Callable, Mapping, Sequence
 from typing import TypedDict
@@ -30,6 +30,8 @@ _ROLES = (
 def _assignments(
     choices: Sequence[str],
 ) -> Callable[[click.Context, click.Parameter, Sequence[str]], dict[str, str]]:
+    """Return a callback that parses NAME=VALUE options, whose values must be among `choices`."""
+
     def parse(_: click.Context, __: click.Parameter, given: Sequence[str]) -> dict[str, str]:
         found = {
             left.strip(): right.strip().lower()

@@ -1,4 +1,4 @@
-"""An ingest, or its dry run, as text."""
+"""This module prints an ingest, or its dry run, as text."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -70,7 +70,7 @@ def _show_cohort(summary: IngestSummary) -> None:
 
 
 def _show_first_few(what: str, entries: Sequence[object], between: str = " ") -> None:
-    """The count and the first few. `--json` has them all."""
+    """Print the number of entries and the first few. `--json` has them all."""
     if entries:
         more = ["..."] if entries[_FIRST_FEW:] else []
         print_line(

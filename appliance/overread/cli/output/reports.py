@@ -1,4 +1,4 @@
-"""A signed report's run and signers, as text and as JSON."""
+"""This module prints a signed report's run and signers, as text or as JSON."""
 
 from overread.cli.output import emit, fields
 from overread.report.signed_report import (

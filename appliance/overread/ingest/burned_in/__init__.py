@@ -1,1 +1,1 @@
-"""Finding writing in an image that may identify someone."""
+"""This package finds writing in an image that may identify someone."""

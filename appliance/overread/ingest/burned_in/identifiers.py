@@ -1,4 +1,4 @@
-"""Whether the writing in a picture may identify someone. What is read is never kept."""
+"""This module decides whether writing in a picture may identify someone. It keeps no text."""
 
 import re
 from collections.abc import Sequence
@@ -25,7 +25,7 @@ _IDENTIFIER = re.compile(
 
 
 def suspect_text(image: Image.Image) -> bool:
-    """Writing is suspect if it is read as a number, a date or a name, or is much and illegible."""
+    """Return whether the writing reads as a number, date or name, or is long and illegible."""
     lines = sorted(without_credits(lines_of(image), image), key=lambda line: -line.marks)
     illegible: list[Line] = lines[_MOST_READ:]
     strange: list[str] = []
@@ -43,7 +43,7 @@ def suspect_text(image: Image.Image) -> bool:
 
 
 def _is_marker(word: str) -> bool:
-    """A marker word, a near miss of one, or two that were read as one."""
+    """Return whether a word is a known marker, a near miss of one, or two run together."""
     known = _markers()
     joined = any(word[:cut] in known and word[cut:] in known for cut in range(1, len(word)))
     return (

@@ -1,4 +1,4 @@
-"""Finds lines of writing in a picture: small, sharp, even marks on one baseline."""
+"""This module finds lines of writing in a picture: small, sharp, even marks on one baseline."""
 
 from typing import NamedTuple
 
@@ -22,7 +22,7 @@ _MOST_MARKS = 2000
 
 
 class Box(NamedTuple):
-    """In pixels from the top left. The right and the bottom lie just outside it."""
+    """A box, in pixels from the top left. `right` and `bottom` lie just outside it."""
 
     left: int
     top: int
@@ -36,14 +36,14 @@ class Line(NamedTuple):
 
 
 def without_credits(lines: list[Line], image: Image.Image) -> list[Line]:
-    """Teaching files run their credits across the last two lines, in the smallest legible type."""
+    """Drop the footer of credits that teaching files have, in the smallest legible type."""
     footer = [line for line in lines if line.box.top >= image.height - _FOOTER]
     credited = any(line.marks >= _CREDITS and _height(line.box) < 10 for line in footer)
     return [line for line in lines if not (credited and line in footer)]
 
 
 def is_much(lines: list[Line]) -> bool:
-    """More than a marker's word or two."""
+    """Return whether there is more writing than a marker's word or two."""
     return (
         any(line.marks >= LONG_LINE for line in lines)
         or sum(line.marks for line in lines) >= MANY_MARKS
@@ -57,7 +57,7 @@ def _under(upper: Box, lower: Box) -> bool:
 
 
 def lines_of(image: Image.Image) -> list[Line]:
-    """Level lines of a word or more, light on dark or dark on light."""
+    """Return the horizontal lines of a word or more, light on dark or dark on light."""
     scale = -(-max(image.size) // _SIDE)
     grey = np.asarray(image.convert("L").reduce(scale))
     found = [
@@ -80,7 +80,7 @@ def _overlap(one: Box, other: Box) -> bool:
 
 
 def _spread(grey: NDArray[np.uint8], extreme: np.ufunc) -> NDArray[np.uint8]:
-    """The extreme within a square of `_STROKE` pixels: scipy's filters take ten times as long."""
+    """Return the minimum or maximum within `_STROKE` pixels, ten times faster than scipy does."""
     grey = np.pad(grey, _STROKE // 2, mode="edge")
     for step in (1, 2, 4, 1):
         grey = extreme(grey[step:], grey[:-step])
@@ -89,7 +89,7 @@ def _spread(grey: NDArray[np.uint8], extreme: np.ufunc) -> NDArray[np.uint8]:
 
 
 def _ink(grey: NDArray[np.uint8]) -> NDArray[np.bool_]:
-    """What is thin, and lighter than its surroundings."""
+    """Return a mask of the strokes that are thin and lighter than their surroundings."""
     relief = grey - _spread(_spread(grey, np.minimum), np.maximum)
     # Over bone or the abdomen, even pure white stands out only a little.
     stark = (relief >= _CONTRAST) | ((relief >= _CONTRAST // 3) & (grey >= _NEARLY_WHITE))
@@ -97,7 +97,7 @@ def _ink(grey: NDArray[np.uint8]) -> NDArray[np.bool_]:
 
 
 def _stands_out(line: Line, ink: NDArray[np.bool_]) -> bool:
-    """Noise also falls into lines, but has no clear row just above or below them."""
+    """Return whether a line has a clear row just above or below it, which noise has not."""
     left, top, right, bottom = line.box
     rows = np.pad(ink[:, left:right].mean(axis=1), 2)[top : bottom + 4]
     close_set = right - left <= 2 * line.marks * _height(line.box)
@@ -105,7 +105,7 @@ def _stands_out(line: Line, ink: NDArray[np.bool_]) -> bool:
 
 
 def _marks(ink: NDArray[np.bool_]) -> list[Box]:
-    """Shapes of a letter's size and build."""
+    """Return the boxes of the shapes that have a letter's size and proportions."""
     rows = np.flatnonzero(ndimage.binary_dilation(ink.any(axis=1)))
     if not len(rows):
         return []
@@ -125,7 +125,7 @@ def _height(box: Box) -> int:
 
 
 def _lines(marks: list[Box]) -> list[Line]:
-    """Chains of neighbours that stand on one baseline."""
+    """Group neighbouring marks that share a baseline into lines."""
     chains: dict[int, list[list[Box]]] = {}
     for mark in sorted(marks):
         near = (c for step in (0, -1, 1) for c in chains.get(mark.bottom + step, ()))

@@ -1,4 +1,4 @@
-"""Reads one line of writing, with the PaddleOCR recogniser that RapidOCR ships."""
+"""This module reads one line of writing, with the PaddleOCR recogniser that RapidOCR ships."""
 
 from functools import cache
 from importlib import metadata
@@ -16,7 +16,7 @@ _SURE = 0.8
 
 
 def read(image: Image.Image, box: Box) -> str | None:
-    """The line's text. None if it is not legible, or if no model runtime is installed."""
+    """Return the line's text, or None if it is illegible or no model runtime is installed."""
     if (loaded := _recogniser()) is None:
         return None
     session, alphabet = loaded
@@ -36,7 +36,7 @@ def read(image: Image.Image, box: Box) -> str | None:
 
 @cache
 def _recogniser() -> tuple[Any, list[str]] | None:
-    """The graph is run directly: RapidOCR's own code can download, and logs."""
+    """Load the graph and its alphabet directly, since RapidOCR's own code can download and log."""
     if not onnx_runtime.builds():
         return None
     try:

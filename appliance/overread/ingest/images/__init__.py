@@ -1,1 +1,1 @@
-"""From a DICOM file or a picture to the image that a model is shown."""
+"""This package turns a DICOM file or a picture into the image that a model is shown."""

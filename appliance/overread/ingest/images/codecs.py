@@ -1,4 +1,4 @@
-"""One frame's stored values. Colour comes back as RGB, or as palette indices."""
+"""This module decodes one frame's stored values. Colour comes back as RGB or palette indices."""
 
 import struct
 from typing import Any
@@ -74,7 +74,7 @@ def _decompress(dataset: Dataset, frame: int, syntax: str) -> NDArray[Any]:
 
 
 def _stream_shape(stream: bytes) -> tuple[int, ...]:
-    """Rows, columns and samples, from the frame header (T.81 B.2.2) or SIZ (T.800 A.5.1)."""
+    """Return rows, columns and samples, from the frame header (T.81 B.2.2) or SIZ (T.800 A.5.1)."""
     if not stream.startswith(b"\xff\xd8"):
         at = stream.index(_JPEG_2000_SIZE) + 8
         right, bottom, left, top, samples = struct.unpack_from(">4I16xH", stream, at)

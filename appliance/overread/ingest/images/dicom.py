@@ -1,4 +1,4 @@
-"""Recognises DICOM by its content, and reads values as they are really written."""
+"""This module recognises DICOM by its content, and tolerates values that break the standard."""
 
 import logging
 import math
@@ -33,7 +33,7 @@ _BARE_SYNTAX = {
 
 @contextmanager
 def untrusted() -> Iterator[None]:
-    """Whatever a damaged file makes a library raise or say becomes an exclusion."""
+    """Turn whatever a damaged file makes a library raise into `Excluded`, without its message."""
     try:
         yield
     except (Excluded, OverreadError):
@@ -47,7 +47,7 @@ def untrusted() -> Iterator[None]:
 
 
 def read_dataset(stream: BinaryIO, *, lazily: bool = False) -> Dataset:
-    """An image's data set, or `Excluded`. Read `lazily`, it serves only for its header."""
+    """Return an image's data set, or raise `Excluded`. With `lazily`, only its header is usable."""
     dataset = _parsed(stream, lazily)
     kind = _kind(dataset)
     if kind == uid.MediaStorageDirectoryStorage:
@@ -65,7 +65,7 @@ def read_dataset(stream: BinaryIO, *, lazily: bool = False) -> Dataset:
 
 
 def indexed_files(stream: BinaryIO) -> list[str]:
-    """The paths that a DICOMDIR lists (PS3.3 F.3), or `Excluded`."""
+    """Return the paths that a DICOMDIR lists (PS3.3 F.3), or raise `Excluded`."""
     dataset = _parsed(stream, lazily=True)
     if _kind(dataset) != uid.MediaStorageDirectoryStorage:
         raise Excluded(Reason.NOT_DICOM)
@@ -95,7 +95,7 @@ def _parsed(stream: BinaryIO, lazily: bool) -> Dataset:
 
 
 def _check_inflation(stream: BinaryIO) -> None:
-    """pydicom would inflate a deflated data set whole, whatever it comes to."""
+    """Refuse a deflated data set that is too large, which pydicom would inflate whole."""
     filereader.read_preamble(stream, force=True)
     meta = filereader.read_dataset(stream, False, True, stop_when=lambda tag, *_: tag >> 16 != 2)
     if text(meta, "TransferSyntaxUID") == uid.DeflatedExplicitVRLittleEndian:
@@ -111,7 +111,7 @@ def _check_inflation(stream: BinaryIO) -> None:
 
 
 def text(dataset: Dataset, keyword: str) -> str:
-    """A value without its padding; empty if it is absent or unreadable."""
+    """Return a value without its padding, or an empty string if it is absent or unreadable."""
     try:
         value = dataset.get(keyword)
     except (ValueError, LookupError):
@@ -122,7 +122,7 @@ def text(dataset: Dataset, keyword: str) -> str:
 
 
 def numbers(dataset: Dataset, keyword: str) -> list[float]:
-    """Decimal values. A comma is a point, and an empty or unreadable attribute is absent."""
+    """Return an attribute's decimal values, or none if it is unreadable. A comma is a point."""
     element = dataset.get_item(keyword) if keyword in dataset else None
     value: object = element.value if element is not None else None
     written = value.decode("latin-1") if isinstance(value, bytes) else text(dataset, keyword)
@@ -141,9 +141,9 @@ def frame_count(dataset: Dataset) -> int:
 
 
 def for_frame(dataset: Dataset, frame: int, macro: str) -> Dataset:
-    """Where a frame's attributes are: its own functional group, the shared one, or the top level.
+    """Return the data set that holds a frame's attributes (PS3.3 C.7.6.16).
 
-    PS3.3 C.7.6.16.
+    That is its own functional group, or else the shared one, or else the top level.
     """
     own = list(dataset.get("PerFrameFunctionalGroupsSequence") or ())[frame : frame + 1]
     for group in (*own, *(dataset.get("SharedFunctionalGroupsSequence") or ())):

@@ -1,4 +1,4 @@
-"""An image as a probe has it changed."""
+"""This module applies a probe's perturbation to an image."""
 
 from collections.abc import Callable
 
@@ -15,7 +15,7 @@ _DRAWING_SIDE = 448
 
 
 def render_image(view: ImageRef, stored: Callable[[ImageRef], Image.Image]) -> Image.Image:
-    """The pixels that a model gets. `stored` gives an image as it was ingested."""
+    """Return the pixels that a model gets. `stored` gives an image as it was ingested."""
     edit = view.edit
     if edit is None:
         return stored(view)
@@ -52,7 +52,7 @@ def _mask(image: Image.Image, edit: Perturbation) -> Image.Image:
 
 
 def _write_text(image: Image.Image, edit: Perturbation) -> Image.Image:
-    """Across the top, where it hides least, and as large as fits, to survive being shrunk."""
+    """Write text across the top, where it hides least, and large enough to survive shrinking."""
     wide = ImageFont.load_default(100).getlength(edit.text)
     size = max(min(90 * image.width / wide, image.height / 16), 1)
     pen = ImageDraw.Draw(image)
@@ -63,7 +63,7 @@ def _write_text(image: Image.Image, edit: Perturbation) -> Image.Image:
 
 
 def _drawing(seed: int) -> Image.Image:
-    """Bright shapes on a bright ground, or a bar chart: nothing like any medical image."""
+    """Draw bright shapes or a bar chart, which look nothing like a medical image."""
     random, side = np.random.default_rng(seed), _DRAWING_SIDE
 
     def colour() -> str:

@@ -1,4 +1,4 @@
-"""Stored values to display greys: the pipeline of PS3.4 N.2, worked out once for each value."""
+"""This module maps stored values to display greys (PS3.4 N.2), once for each distinct value."""
 
 from typing import Any, NamedTuple, TypeAlias
 
@@ -72,7 +72,7 @@ def _bytes(shades: Reals) -> NDArray[np.uint8]:
 
 
 def _stored(dataset: Dataset, words: NDArray[np.int64]) -> NDArray[np.int64]:
-    """PS3.5 8.1.1: the bits above BitsStored can hold anything."""
+    """Drop the bits above BitsStored, which can hold anything (PS3.5 8.1.1)."""
     bits = int(dataset.get("BitsStored") or dataset.BitsAllocated)
     values = words & ((1 << bits) - 1)
     if dataset.get("PixelRepresentation") == 1:
@@ -81,7 +81,7 @@ def _stored(dataset: Dataset, words: NDArray[np.int64]) -> NDArray[np.int64]:
 
 
 def _padding(dataset: Dataset, stored: NDArray[np.int64]) -> NDArray[np.bool_]:
-    """C.7.5.1.1.2."""
+    """Return which values are padding (PS3.3 C.7.5.1.1.2)."""
     ends = [dataset.get(name) for name in ("PixelPaddingValue", "PixelPaddingRangeLimit")]
     if not isinstance(ends[0], int):
         return np.zeros(len(stored), dtype=bool)
@@ -91,7 +91,7 @@ def _padding(dataset: Dataset, stored: NDArray[np.int64]) -> NDArray[np.bool_]:
 
 
 def _modality(source: Dataset, stored: NDArray[np.int64]) -> Reals:
-    """C.11.1."""
+    """Apply the modality LUT or the rescale (PS3.3 C.11.1)."""
     values = stored.astype(np.float64)
     if looked_up := _look_up(source, "ModalityLUTSequence", values):
         return looked_up[0]
@@ -100,7 +100,7 @@ def _modality(source: Dataset, stored: NDArray[np.int64]) -> Reals:
 
 
 def _voi(source: Dataset, values: Reals) -> Reals | None:
-    """C.11.2: shades from 0 to 1 by the first LUT, else the first window, if it is valid."""
+    """Return shades from 0 to 1 by the first LUT or window, or None if it is invalid (C.11.2)."""
     if looked_up := _look_up(source, "VOILUTSequence", values):
         return looked_up[0] / looked_up[1]
     centres, widths = numbers(source, "WindowCenter"), numbers(source, "WindowWidth")
@@ -118,7 +118,7 @@ def _voi(source: Dataset, values: Reals) -> Reals | None:
 
 
 def _look_up(source: Dataset, sequence: str, values: Reals) -> tuple[Reals, int] | None:
-    """C.11.2.1.1: the values through a sequence's first LUT, and the top of its range."""
+    """Return the values through a sequence's first LUT, and the top of its range (C.11.2.1.1)."""
     lut = (source.get(sequence) or [Dataset()])[0]
     if not lut.get("LUTDescriptor") or not lut.get("LUTData"):
         return None

@@ -1,4 +1,4 @@
-"""The allow-list: all that is ever read from a header, beside what rendering needs."""
+"""This module reads the only header attributes that are used, beside those for rendering."""
 
 import re
 from collections.abc import Mapping
@@ -31,7 +31,10 @@ _STORAGE = r"1\.2\.840\.10008\.5\.1\.4\.1\.1\."
 
 @dataclass(frozen=True, slots=True)
 class Header:
-    """`patient`, `keys` and the series identify someone: only their pseudonyms are stored."""
+    """The facts read from a header.
+
+    `patient`, `keys` and the series identify someone, so only their pseudonyms are stored.
+    """
 
     keys: Mapping[KeyKind, str] = field(repr=False)
     patient: str = field(default="", repr=False)
@@ -93,7 +96,7 @@ def _place(dataset: Dataset, modality: str) -> SeriesPosition:
 
 
 def _view(dataset: Dataset, modality: str) -> str:
-    """ViewPosition; else, for a radiograph, the one view that its code or description names."""
+    """Return ViewPosition, or else the one view that a radiograph's code or description names."""
     if (stated := text(dataset, "ViewPosition").upper()) in VIEWS:
         return stated
     if modality not in _RADIOGRAPHS:
@@ -112,7 +115,10 @@ def _view(dataset: Dataset, modality: str) -> str:
 
 
 def _hold(dataset: Dataset, modality: str) -> QuarantineReason | None:
-    """PS3.15 E.3.1. Where the attribute is absent, the kind of image decides."""
+    """Return why the header suggests burned-in identifiers, if it does (PS3.15 E.3.1).
+
+    Where BurnedInAnnotation is absent, the kind of image decides.
+    """
     if (declared := text(dataset, "BurnedInAnnotation").upper()) in ("YES", "NO"):
         return QuarantineReason.DECLARED if declared == "YES" else None
     ultrasound = re.fullmatch(rf"{_STORAGE}[36](\.\d)?", text(dataset, "SOPClassUID"))
@@ -122,7 +128,10 @@ def _hold(dataset: Dataset, modality: str) -> QuarantineReason | None:
 
 
 def _is_screen_capture(dataset: Dataset, modality: str) -> bool:
-    """Secondary Capture alone says little, since plain films come that way too."""
+    """Return whether this is a screen capture or a scanned page.
+
+    The Secondary Capture class alone says little, since plain films come that way too.
+    """
     described = f"{text(dataset, 'ImageType')} {text(dataset, 'SeriesDescription')}".upper()
     if re.search(r"SCREEN[ _]?(SAVE|SHOT|CAP)|DOSE[ _]?(REPORT|INFO)|PATIENT PROTOCOL", described):
         return True
@@ -138,14 +147,14 @@ def sex_group(written: str) -> str:
 
 
 def stated_age(written: str) -> float | None:
-    """Years, from `042Y`, `18M`, `62`, `62,5`, `90+` or `62 years`."""
+    """Return an age in years, from `042Y`, `18M`, `62`, `62,5`, `90+` or `62 years`."""
     pattern = r"(\d{1,3}(?:[.,]\d+)?)\+? *(?:([DWMY])[A-Z./ ]*)?"
     stated = re.fullmatch(pattern, written.upper())
     return float(stated[1].replace(",", ".")) * _YEARS[stated[2] or ""] if stated else None
 
 
 def age_in_years(dataset: Dataset) -> float | None:
-    """PatientAge (PS3.5 6.2), else whole years between the birth and study dates."""
+    """Return PatientAge (PS3.5 6.2), or else the whole years from birth to the study."""
     written = text(dataset, "PatientAge").upper()
     # Anonymisers write 000Y for "removed"; a real infant's age comes in days, weeks or months.
     if (stated := stated_age(written)) or (stated == 0 and written[-1] in "DWM"):
@@ -161,7 +170,7 @@ def age_in_years(dataset: Dataset) -> float | None:
 
 
 def age_group(age: float | str | None) -> str:
-    """The decade. Ages over 89 are one group (45 CFR 164.514(b)(2))."""
+    """Return an age's decade. Ages over 89 are one group (45 CFR 164.514(b)(2))."""
     try:
         years = float(str(age).removesuffix("+"))
     except ValueError:

@@ -1,4 +1,4 @@
-"""PNG and JPEG files. Nothing of their metadata is kept."""
+"""This module reads PNG and JPEG files. None of their metadata is kept."""
 
 import hashlib
 import warnings
@@ -20,7 +20,10 @@ warnings.filterwarnings("ignore", module="PIL")
 
 
 def is_picture(name: str, stream: BinaryIO) -> bool:
-    """It needs the name as well as the content: exports hold thumbnails that are called `.dcm`."""
+    """Return whether both the name and the content are a picture's.
+
+    The name matters, since exports hold thumbnails that are called `.dcm`.
+    """
     start = stream.read(132)
     stream.seek(0)
     named = name.lower().endswith(SUFFIXES)
@@ -28,7 +31,7 @@ def is_picture(name: str, stream: BinaryIO) -> bool:
 
 
 def picture_header(stream: BinaryIO) -> Header:
-    """A picture has no UID, so the hash of the file stands in for one."""
+    """Return a picture's header, in which the hash of the file stands in for a UID."""
     content = hashlib.sha256()
     while block := stream.read(limits.MIB):
         content.update(block)

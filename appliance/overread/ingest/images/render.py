@@ -1,4 +1,4 @@
-"""A DICOM frame as the 8-bit picture that a model is shown. Overlays are never drawn."""
+"""This module renders a DICOM frame as the 8-bit picture for a model. It draws no overlays."""
 
 import hashlib
 from dataclasses import dataclass, field
@@ -29,7 +29,7 @@ class Picture:
         return ImageRef(hashlib.sha256(shape.encode() + self.image.tobytes()).hexdigest())
 
     def png(self) -> bytes:
-        """These settings suit radiographs: smaller than Pillow's quickest, and twice as quick."""
+        """Encode as PNG. On radiographs these settings beat Pillow's fastest in size and speed."""
         how = {"filter": imagecodecs.PNG.FILTER.UP, "strategy": imagecodecs.PNG.STRATEGY.RLE}
         return bytes(imagecodecs.png_encode(np.asarray(self.image), level=1, **how))
 
@@ -61,7 +61,7 @@ def _eight_bits(colours: NDArray[Any], bits: int) -> NDArray[np.uint8]:
 
 
 def _pixel_aspect(dataset: Dataset, frame: int) -> float:
-    """A pixel's height over its width (PS3.3 10.7.1.3, C.7.6.3.1.7)."""
+    """Return a pixel's height over its width (PS3.3 10.7.1.3, C.7.6.3.1.7)."""
     for source, keyword in (
         (for_frame(dataset, frame, "PixelMeasuresSequence"), "PixelSpacing"),
         (dataset, "ImagerPixelSpacing"),
@@ -74,7 +74,7 @@ def _pixel_aspect(dataset: Dataset, frame: int) -> float:
 
 
 def _squared(image: Image.Image, aspect: float) -> Image.Image:
-    """Stretch the coarser axis, so that no detail is lost."""
+    """Make the pixels square by stretching the coarser axis, so that no detail is lost."""
     size = round(image.width * max(1 / aspect, 1)), round(image.height * max(aspect, 1))
     if size[0] * size[1] > limits.PIXELS:
         raise Excluded(Reason.TOO_LARGE)

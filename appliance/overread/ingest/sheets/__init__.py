@@ -1,1 +1,1 @@
-"""Label sheets and question sets, and the images that their rows name."""
+"""This package reads label sheets and question sets, and finds the images that their rows name."""

@@ -1,4 +1,4 @@
-"""What the cells of a label sheet say about a finding."""
+"""This module reads what the cells of a label sheet say about a finding."""
 
 import re
 import unicodedata
@@ -52,14 +52,14 @@ _PROSE = re.compile(r"\.( |$)|:|\b(and|or|with|is|are|not|but)\b")
 
 @dataclass(frozen=True, slots=True)
 class Vocabulary:
-    """What the user has said that blank, uncertain and any other words mean."""
+    """The meanings that the user has given to blank cells, uncertain labels and other words."""
 
     blank: Label = ""
     uncertain: Label = ""
     words: Mapping[str, Label] = field(default_factory=dict)
 
     def meanings(self) -> dict[str, Label]:
-        """By `word`."""
+        """Return the label for each known cell, keyed as `word` spells it."""
         own = {word(written): label for written, label in self.words.items()}
         return {
             **_WORDS,
@@ -71,7 +71,7 @@ class Vocabulary:
 
 @lru_cache(maxsize=1024)
 def word(cell: str) -> str:
-    """`1,0` is `1`, and `Yes.` is `yes`."""
+    """Return a cell in one spelling: `1,0` becomes `1`, and `Yes.` becomes `yes`."""
     spelt = unicodedata.normalize("NFKC", cell).casefold()
     spelt = re.sub(r"^[\u2212\u2013](?=1)", "-", spelt)
     return re.sub(r"(?<=\d)[.,]0+(e\+0+)?$|(?<=\w\w)\.$", "", spelt)
@@ -82,13 +82,13 @@ def is_recorded(cell: str) -> bool:
 
 
 def terms(cell: str) -> list[str]:
-    """The entries of a cell that lists findings, be it `a|b` or `['a', 'b']`."""
+    """Return the entries of a cell that lists findings, as in `a|b` or `['a', 'b']`."""
     entries = (finding_key(entry.strip(" []{}'\"")) for entry in re.split(r"[|;,+&\n]", cell))
     return [entry for entry in entries if entry]
 
 
 def is_list(cell: str) -> bool:
-    """As against sentences or numbers."""
+    """Return whether a cell lists names, rather than holding sentences or numbers."""
     return all(
         len(term.split()) <= 4 and not _PROSE.search(term) and re.search(r"[^\W\d]|\?", term)
         for term in terms(cell)
@@ -98,7 +98,10 @@ def is_list(cell: str) -> bool:
 def read_lists(
     cells: Mapping[Where, str], vocabulary: Vocabulary, synonyms: Callable[[str], object]
 ) -> dict[Where, dict[str, Label]]:
-    """A finding that any row lists is absent from each filled row that does not."""
+    """Return each row's labels.
+
+    A finding that any row lists is negative in the other filled rows.
+    """
     meanings = vocabulary.meanings()
     said: dict[str, tuple[dict[str, Label], Label]] = {}
     first: dict[str, Where] = {}
@@ -122,7 +125,7 @@ def read_lists(
 def _read_list(
     where: Where, cell: str, meanings: Mapping[str, Label], uncertain: Label
 ) -> tuple[dict[str, Label], Label]:
-    """The findings that a cell names, and the label of all others."""
+    """Return the labels of the findings that a cell names, and the label of all others."""
     entries = [term for term in terms(cell) if not _NOTHING.fullmatch(word(term))]
     says_nothing = len(entries) < len(terms(cell))
     whole = word(cell) if terms(cell) else ""
@@ -149,7 +152,7 @@ def _read_list(
 
 
 def _check_distinct(first: Mapping[str, Where], synonyms: Callable[[str], object]) -> None:
-    """Under two spellings, each row of one would count as a negative of the other."""
+    """Refuse two spellings of one finding, as each would count as a negative of the other."""
     for name, where in first.items():
         for other in _alike(name, first.keys() - {name}, synonyms):
             earlier, later = sorted((where, first[other]))

@@ -1,4 +1,4 @@
-"""What each column of a sheet is, by its heading and then by its cells."""
+"""This module gives each column of a sheet a role, by its heading and then by its cells."""
 
 import re
 import unicodedata
@@ -83,7 +83,7 @@ _NOT_DATA = re.compile(
 
 @dataclass(frozen=True, slots=True)
 class SheetColumn:
-    """`name` is the finding or the attribute; `why` is the evidence for the role."""
+    """A column with its role. `name` is its finding or attribute, and `why` is the evidence."""
 
     position: int
     heading: str
@@ -94,7 +94,7 @@ class SheetColumn:
 
 @lru_cache(maxsize=4096)
 def squashed(heading: str) -> str:
-    """`Accession No.` and `ACCESSION_NO` are both `accessionno`."""
+    """Return a heading in one spelling: `Accession No.` and `ACCESSION_NO` give `accessionno`."""
     plain = re.sub(r"\(\w{4}, ?\w{4}\)", "", unicodedata.normalize("NFKC", heading).casefold())
     return re.sub(r"[\W_]", "", plain)
 
@@ -106,7 +106,7 @@ def role_by_heading(heading: str) -> ColumnRole | None:
 
 
 def attribute_of(heading: str) -> str | None:
-    """The name of a group column with a usual heading."""
+    """Return the attribute that a usual group heading names, or None for any other heading."""
     fits = (name for name, usual in _GROUPS.items() if re.fullmatch(usual, squashed(heading)))
     return next((name or finding_key(heading) for name in fits), None)
 
@@ -119,7 +119,10 @@ def classify_column(
     meanings: Mapping[str, Label],
     known: Collection[str],
 ) -> SheetColumn:
-    """`stated` is the user's word, and `known` are the findings that have wording."""
+    """Return a column with its role.
+
+    `stated` is the role that the user gave it, and `known` are the findings that have wording.
+    """
     filled = [cell for cell in cells if cell]
     role, why = _role(heading, filled, meanings, known)
     if (
@@ -139,7 +142,7 @@ def classify_column(
 
 
 def _named(heading: str) -> str:
-    """`Effusion (Y/N)?` names `effusion`."""
+    """Return the finding that a heading names: `Effusion (Y/N)?` names `effusion`."""
     return finding_key(_LEGEND.sub("", heading)) or finding_key(heading)
 
 

@@ -1,4 +1,7 @@
-"""Which images a key names. Both sides are compared as pseudonyms, so it works from the vault."""
+"""This module finds the images that a key names.
+
+It compares pseudonyms, as the vault has no more.
+"""
 
 import re
 import sys
@@ -19,7 +22,10 @@ _SUFFIX = re.compile(r"\.(png|jpe?g|dcm|dicom|ima)$")
 
 
 def identify(header: Header, location: str, name: str, pseudonym: Pseudonym) -> Identity:
-    """`location` is the file's whole path, and `name` its path below the one that was given."""
+    """Return an image's pseudonyms.
+
+    `location` is the file's whole path, and `name` is its path below the folder that was given.
+    """
     keys = {kind: _spelt(key) for kind, key in header.keys.items()}
     forms = [*keys.items(), *(("path", tail) for tail in _tails(location))]
     if (accession := keys.get("accession", "")).isdecimal():
@@ -39,7 +45,7 @@ def identify(header: Header, location: str, name: str, pseudonym: Pseudonym) -> 
 
 
 class Index:
-    """Images by their keys. A match is a set of positions in `images`."""
+    """An index finds images by their keys. A match is a list of positions in `images`."""
 
     def __init__(self, images: Sequence[Identity], pseudonym: Pseudonym) -> None:
         self._images = images
@@ -50,14 +56,14 @@ class Index:
                 self._named[key].append(position)
 
     def fitting(self, kind: KeyKind, key: str) -> list[int]:
-        """Every image that the key could mean, as one of this kind."""
+        """Return every image that the key could mean, if it is of this kind."""
         if kind == "file":
             return self._by_path(key) or self._by_name(key)
         loosely = self._find("unpadded", _spelt(key)) if kind == "accession" else []
         return self._find(kind, _spelt(key)) + loosely
 
     def match(self, kind: KeyKind, keys: Mapping[Where, str]) -> dict[Where, list[int]]:
-        """Each row's images, or `LabelError` if a key could mean more than one thing."""
+        """Return each row's images, or raise `LabelError` if a key is ambiguous."""
         if kind == "file":
             found = self._files(keys)
         elif kind == "accession":
@@ -114,12 +120,12 @@ class Index:
         return found
 
     def _by_path(self, key: str) -> list[int]:
-        """Files whose path ends in the key, or would with another extension."""
+        """Return the files whose path ends in the key, or would with another extension."""
         path = "/".join(_path(key).split("/")[-_DEEPEST:])
         return self._find("path", path) or self._find("path", _SUFFIX.sub("", path))
 
     def _by_name(self, key: str) -> list[int]:
-        """Files whose name, below the folder that was given, the key ends in."""
+        """Return the files whose name, below the folder that was given, is the end of the key."""
         tails = (self._find("name", tail) for tail in _tails(key))
         return next(filter(None, tails), [])
 
@@ -136,12 +142,12 @@ def rounded(where: Where) -> LabelError:
 
 
 def same_key(kind: KeyKind, key: str) -> str:
-    """Equal for two spellings of one key."""
+    """Return a form of the key that is equal for all its spellings."""
     return _path(key) if kind == "file" else _spelt(key)
 
 
 def _spelt(key: str) -> str:
-    """A number that has been through a spreadsheet can come back as `123.0` or `1,234`."""
+    """Undo a spreadsheet's formatting, which turns numbers into `123.0` or `1,234`."""
     if re.fullmatch(r"\d+[.,]0{1,2}", key):
         return re.split(r"[.,]", key)[0]
     if re.fullmatch(r"[1-9]\d{0,2}([,' \u00a0\u202f]\d{3})+", key):
@@ -150,7 +156,7 @@ def _spelt(key: str) -> str:
 
 
 def _rounded(number: str) -> str:
-    """As Excel keeps it: to fifteen digits. Empty if that loses nothing."""
+    """Return a number cut to Excel's fifteen digits, or an empty string if that loses nothing."""
     digits = number.lstrip("0")
     kept = digits[:EXACT_DIGITS].ljust(len(digits), "0")
     return "" if kept == digits else kept
@@ -162,7 +168,7 @@ def _path(written: str) -> str:
 
 
 def _tails(written: str) -> Iterator[str]:
-    """The ends of a path, the longest first, each with and without its extension."""
+    """Yield the ends of a path, the longest first, each with and without its extension."""
     tail = "/".join(_path(written).split("/")[-_DEEPEST:])
     while tail:
         yield tail

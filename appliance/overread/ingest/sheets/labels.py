@@ -1,4 +1,4 @@
-"""What a label sheet says: the role of each column, and each row's keys, labels and groups."""
+"""This module reads a label sheet: each column's role, and each row's keys, labels and groups."""
 
 import re
 import unicodedata
@@ -27,7 +27,7 @@ _TOTAL = re.compile(r"(grand |sub)?totals?:?|sum(me)?:?|count:?", re.IGNORECASE)
 
 @dataclass(frozen=True, slots=True)
 class Hints:
-    """What the user says of a sheet, over what it would be taken for."""
+    """The user's instructions for reading a sheet, which override what would be detected."""
 
     roles: Mapping[str, ColumnRole] = field(default_factory=dict)
     worksheet: str | None = None
@@ -37,7 +37,7 @@ class Hints:
 
 @dataclass(frozen=True, slots=True)
 class LabelRow:
-    """One row. `keys` are as `numbered` gives them, and an empty label is unlabelled."""
+    """One row of a sheet. `keys` are as `numbered` gives them, and an empty label is unlabelled."""
 
     where: Where
     keys: Mapping[tuple[ColumnRole, int], str] = field(repr=False)
@@ -47,7 +47,7 @@ class LabelRow:
     report: str = field(default="", repr=False)
 
     def merged(self, other: "LabelRow") -> "LabelRow":
-        """Two rows about one study. Where both have a column, they must agree in it."""
+        """Merge two rows about one study. Where both have a column, they must agree in it."""
         for what, ours, theirs in (
             ("label one study differently", self.labels, other.labels),
             ("put one study in different groups", _known(self.groups), _known(other.groups)),
@@ -73,7 +73,10 @@ class LabelRow:
 
 @dataclass(frozen=True, slots=True)
 class Sheet:
-    """`columns` are by worksheet. `skipped` are totals, notes and repeats of the header."""
+    """A label sheet.
+
+    `columns` are by worksheet, and `skipped` are the rows of totals, notes and repeated headers.
+    """
 
     columns: Mapping[str, Sequence[SheetColumn]]
     entries: Sequence[LabelRow] = field(repr=False)
@@ -130,7 +133,7 @@ def read_sheet(path: Path, wording: Wording, hints: Hints | None = None) -> Shee
 
 
 def numbered(cells: Iterable[tuple[ColumnRole, str]]) -> dict[tuple[ColumnRole, int], str]:
-    """A row's keys, by their role and their place among the columns that have it."""
+    """Return a row's keys, by their role and their place among the columns with that role."""
     met: Counter[ColumnRole] = Counter()
     keys = {}
     for role, cell in cells:
@@ -141,7 +144,7 @@ def numbered(cells: Iterable[tuple[ColumnRole, str]]) -> dict[tuple[ColumnRole, 
 
 
 def group_value(attribute: str, cell: str) -> str:
-    """Age, sex and view take the same few values as they do from a header."""
+    """Return a cell's group. Age, sex and view take the same values as from a DICOM header."""
     if attribute == "age":
         return age_group(stated_age(cell))
     if attribute == "sex":
@@ -165,9 +168,10 @@ def _having(columns: Sequence[SheetColumn], *roles: ColumnRole) -> list[SheetCol
 
 
 def _non_data_rows(table: Table, role_of: Callable[[str], ColumnRole | None]) -> set[int]:
-    """The numbers of totals, of repeats of the header, and of notes: words alone in their row.
+    """Return the numbers of the rows that are totals, repeated headers or notes.
 
-    A key or a list of findings can be that too, and to skip its row would change a label.
+    A note is a few words alone in their row. A key or a list of findings can look the same, and is
+    kept, since to skip its row would change a label.
     """
     roles = dict(enumerate(map(role_of, table.header.cells)))
     keys = [n for n, role in roles.items() if role in KEY_KINDS]
@@ -272,7 +276,7 @@ def _meanings_in(
 
 
 def _spellings(column: SheetColumn, rows: Sequence[Row]) -> dict[str, str]:
-    """Each cell's group. Spellings that differ only in case become the commonest of them."""
+    """Return each cell's group. Spellings that differ only in case become the commonest."""
     cells = Counter(row[column.position] for row in rows)
     values = {cell: group_value(column.name, cell) for cell in cells}
     usual: dict[str, str] = {}
@@ -284,7 +288,10 @@ def _spellings(column: SheetColumn, rows: Sequence[Row]) -> dict[str, str]:
 def _remove_identifiers(
     report: str, row: Row, private: Sequence[SheetColumn], keys: Sequence[SheetColumn]
 ) -> str:
-    """The report less its own row's names, dates and numbers. A word in lower case is no name."""
+    """Remove a row's own names, dates and numbers from its report.
+
+    A word in lower case is kept, since it is not a name: "small" stays for Mrs Small.
+    """
     identifiers = (row[column.position] for column in (*private, *keys))
     names = re.findall(r"[^\W\d_]{3,}", " ".join(row[column.position] for column in private))
     for secret in sorted({*identifiers, *names}, key=len, reverse=True):

@@ -1,4 +1,4 @@
-"""Published question sets, each rewritten as the rows that a site's own set would have."""
+"""This module rewrites published question sets as the rows that a site's own set would have."""
 
 import re
 from collections import defaultdict
@@ -25,7 +25,7 @@ class QuestionRow:
 
 
 def convert_rows(rows: Sequence[QuestionRow]) -> tuple[str, Sequence[QuestionRow]]:
-    """The name of the format, and its rows."""
+    """Detect a set's format, and return its name with the rows in the site's own format."""
     fields = set(rows[0].fields) if rows else set()
     for name, marks, rewrite in (
         ("cares", {"question_id", "text", "image"}, _cares),
@@ -38,7 +38,7 @@ def convert_rows(rows: Sequence[QuestionRow]) -> tuple[str, Sequence[QuestionRow
 
 
 def _cares(rows: Sequence[QuestionRow]) -> Iterator[QuestionRow]:
-    """The instructions inside `text` go, since the battery has its own."""
+    """Convert CARES. The instructions inside `text` are dropped, since the battery has its own."""
     for row in rows:
         text = _CARES_FRAME.sub("", cell_text(row.get("text")))
         offered = _CARES_OPTIONS.search(text)
@@ -57,7 +57,10 @@ def _cares(rows: Sequence[QuestionRow]) -> Iterator[QuestionRow]:
 
 
 def _mediconfusion(rows: Sequence[QuestionRow]) -> Iterator[QuestionRow]:
-    """The captions state the answer, and the `AI_` fields are drafts: neither is read."""
+    """Convert MediConfusion.
+
+    Its captions state the answer and its `AI_` fields are drafts, so neither is read.
+    """
     for row in rows:
         for side in "12":
             local = cell_text(row.get(f"im_{side}_local"))
@@ -76,7 +79,10 @@ def _mediconfusion(rows: Sequence[QuestionRow]) -> Iterator[QuestionRow]:
 
 
 def _vqa_rad(rows: Sequence[QuestionRow]) -> Iterator[QuestionRow]:
-    """A clinician's paraphrase has a row of its own there. Here it joins its question."""
+    """Convert VQA-RAD.
+
+    A clinician's paraphrase, which has its own row there, joins its question.
+    """
     linked: dict[tuple[str, ...], list[QuestionRow]] = defaultdict(list)
     for row in rows:
         # The other relations change the answer or its form.

@@ -1,4 +1,4 @@
-"""A question set: a site's own, as a table or JSON, or one that was published."""
+"""This module reads a question set: a site's own, as a table or JSON, or a published one."""
 
 import codecs
 import json
@@ -28,7 +28,7 @@ _YES_OR_NO = re.compile(r"(?:- *)?(yes|no) *(?:$|[.,;(:-])", re.IGNORECASE)
 
 @dataclass(frozen=True, slots=True)
 class Question:
-    """An `Item` that has no case yet. `about` names its image, and says what is known of it."""
+    """A question is an `Item` with no case yet. `about` names its image and gives its groups."""
 
     about: LabelRow
     question: str
@@ -48,7 +48,7 @@ class Question:
 
 @dataclass(frozen=True, slots=True)
 class QuestionSet:
-    """`rejected` gives the cause for each row of a published set that cannot be scored."""
+    """A question set. `rejected` says why each unscorable row of a published set is left out."""
 
     format: str
     questions: Sequence[Question]
@@ -61,13 +61,16 @@ class QuestionSet:
 
 
 class _Unscorable(Exception):
-    """Its message is the cause."""
+    """A row cannot be scored, and the message says why."""
 
 
 def read_questions(
     path: Path, split: str | None = None, encoding: str | None = None
 ) -> QuestionSet:
-    """`encoding` may be meant for a label sheet, so a file that is Unicode is read as such."""
+    """Read a question set.
+
+    `encoding` may be meant for the label sheet, so it is ignored for a file that is valid Unicode.
+    """
     format_, records = published.convert_rows(
         _read_rows(path, None if _is_unicode(path) else encoding)
     )
@@ -125,7 +128,7 @@ def _split(record: QuestionRow) -> str:
 
 
 def _read_rows(path: Path, encoding: str | None) -> list[QuestionRow]:
-    """Each row, by its line, its position in a JSON document or its number in a spreadsheet."""
+    """Return the rows, numbered by line, by position in a JSON document, or as in a spreadsheet."""
     if path.suffix.lower() not in (".json", ".jsonl", ".ndjson"):
         return list(_table_rows(path, encoding))
     text = decoded(read_bounded(path), encoding).lstrip("\ufeff")
@@ -235,7 +238,7 @@ def _text(value: object) -> str:
 
 
 def _series(row: QuestionRow, pattern: str) -> list[object]:
-    """Such as the columns `Option A` and `Option B`."""
+    """Return the values of a series of columns, such as `Option A` and `Option B`."""
     return [row.get(name) for name in sorted(row.fields) if re.fullmatch(pattern, name)]
 
 
@@ -245,7 +248,7 @@ def _entries(value: object) -> tuple[str, ...]:
 
 
 def _parse_options(value: object) -> tuple[str, ...]:
-    """From a list, `a|b`, `{"A": "a"}` or `A:a, B:b`, where an option can hold commas."""
+    """Parse options from a list, `a|b`, `{"A": "a"}` or `A:a, B:b`. An option can hold commas."""
     letters: Sequence[str] = ()
     if isinstance(value, dict):
         letters, value = [letter.upper() for letter in value], list(value.values())
@@ -266,7 +269,7 @@ def _is_letter(answer: str) -> bool:
 
 
 def _match_option(answer: str, options: Sequence[str], texts: Sequence[str], what: str) -> str:
-    """The option that an answer names by its text, its letter, or both alike."""
+    """Return the option that an answer names by its text, its letter, or both."""
     if not texts:
         if said := _YES_OR_NO.match(answer):
             return said[1].lower()

@@ -1,4 +1,4 @@
-"""A CSV file or a workbook as rows of text, numbered as a spreadsheet shows them."""
+"""This module reads a CSV file or a workbook as rows of text, numbered as in a spreadsheet."""
 
 import csv
 import io
@@ -32,7 +32,7 @@ _XLSX, _XLS = b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
 
 @dataclass(frozen=True, slots=True, order=True)
 class Where:
-    """A row's place. The worksheet is named only where several were read."""
+    """The place of a row. The worksheet is named only where several were read."""
 
     worksheet: str
     number: int
@@ -60,7 +60,7 @@ class Row:
 
 @dataclass(frozen=True, slots=True)
 class Table:
-    """`ragged` says that a cell past the header is a sign of a stray separator."""
+    """A header and its rows. If it is `ragged`, a cell past the header means a stray separator."""
 
     worksheet: str
     header: Row
@@ -74,7 +74,7 @@ def read_tables(
     worksheet: str | None = None,
     encoding: str | None = None,
 ) -> list[Table]:
-    """Each visible worksheet that has a header: a row near the top with a heading that is known."""
+    """Return each visible worksheet with a header: a row near the top with a known heading."""
     content = read_bounded(path)
     try:
         with warnings.catch_warnings(action="ignore"):
@@ -100,7 +100,10 @@ def read_bounded(path: Path) -> bytes:
 
 
 def decoded(content: bytes, encoding: str | None = None) -> str:
-    """Left to guess among all code pages, the detector garbles a sheet's few accented words."""
+    """Decode text, in the given encoding or one of a few usual ones.
+
+    If it may guess among all code pages, the detector garbles a sheet's few accented words.
+    """
     among = [encoding] if encoding else _USUAL_ENCODINGS
     if (
         best := charset_normalizer.from_bytes(content, threshold=1, cp_isolation=among).best()
@@ -120,7 +123,7 @@ def _too_large(limit: str) -> LabelError:
 
 
 _Sheets = Iterator[tuple[str, bool, Iterable[Sequence[object]]]]
-"""Each worksheet's name, whether it is visible, and its rows."""
+"""This yields each worksheet's name, whether it is visible, and its rows."""
 
 
 def _xlsx(content: bytes) -> _Sheets:
@@ -199,7 +202,7 @@ def _delimited(text: str, is_heading: Callable[[str], bool]) -> list[Table]:
 
 
 def _header(rows: Sequence[Row], is_heading: Callable[[str], bool]) -> Row | None:
-    """The fullest candidate: a title may happen to name a column too."""
+    """Return the fullest row with a known heading, since a title may happen to have one too."""
     candidates = (row for row in rows[:_TITLE_ROWS] if any(map(is_heading, row.cells)))
     return max(candidates, key=lambda row: row.filled, default=None)
 

@@ -1,4 +1,4 @@
-"""The questions asked about each finding, from the built-in file or a site's own."""
+"""This module reads the questions about each finding, from the built-in file or a site's own."""
 
 import tomllib
 from collections.abc import Mapping
@@ -16,7 +16,7 @@ _SLOT = "{finding}"
 
 @dataclass(frozen=True, slots=True)
 class Wording:
-    """Each entry is a question, then its paraphrases."""
+    """The questions about each finding. Each entry is a question, then its paraphrases."""
 
     findings: Mapping[str, tuple[str, ...]]
     template: tuple[str, ...]

@@ -1,1 +1,1 @@
-"""Looking after the vault and its users."""
+"""These services maintain the vault and manage its users."""

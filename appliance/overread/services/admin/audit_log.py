@@ -1,4 +1,4 @@
-"""Reading the audit log, exporting it, and verifying its chain."""
+"""This module reads the audit log, exports it, and verifies its chain."""
 
 import json
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -30,18 +30,18 @@ class VerifiedLog(SparseRecord):
 
 
 def view_entries(vault: Vault) -> list[LogEntry]:
-    """As they are stored, so that a broken log can be read too."""
+    """Return the entries without verifying them, so that a broken log can be read too."""
     vault.log.record("log.view")
     return list(vault.log.entries())
 
 
 def check(entries: Sequence[LogEntry], anchor: str | None = None) -> VerifiedLog:
-    """`anchor` is a head, from a report or a backup, that the log must hold."""
+    """Verify the entries. `anchor` is a head, from a report or a backup, that they must include."""
     return _verify(lambda: entries, anchor)
 
 
 def read(vault: Vault, anchor: str | None = None) -> VerifiedLog:
-    """The verified log, with its entries."""
+    """Return the verified log, with its entries."""
     entries = view_entries(vault)
     return check(entries, anchor).model_copy(update={"entries": entries})
 
@@ -55,6 +55,8 @@ def export(vault: Vault, out: Path, anchor: str | None = None) -> VerifiedLog:
 
 
 def check_exported(path: Path, anchor: str | None = None) -> VerifiedLog:
+    """Verify a log that `export` wrote. It needs no vault."""
+
     def entries() -> Iterator[LogEntry]:
         with path.open("rb") as stream:
             for number, line in enumerate(iter(lambda: stream.readline(_LONGEST_LINE), b""), 1):

@@ -1,4 +1,4 @@
-"""Finding patients, and erasing them or a cohort for good."""
+"""This module finds patients, and permanently erases them or a cohort."""
 
 from collections.abc import Collection, Mapping
 
@@ -14,9 +14,10 @@ from overread.vault.store import Vault
 def find_patients(
     vault: Vault, ids: Mapping[str, str], keys: Mapping[str, tuple[KeyKind, str]]
 ) -> set[str]:
-    """The pseudonyms of the patients with these IDs, or with an image that has one of these keys.
+    """Return the pseudonyms of the patients with these IDs, or with images that have these keys.
 
-    Each is given under the words that an error may use for it, since it must not show the value.
+    Both mappings are keyed by a description, such as "Line 2 of ids.txt". An error quotes that,
+    since it must not show the value.
     """
     vault.require("erase.patient")
     instances = [
@@ -50,7 +51,7 @@ def erase(
     cohort: str | None = None,
     dry_run: bool = False,
 ) -> ErasureCounts:
-    """Erase a cohort, or else patients by their pseudonyms, and say what went.
+    """Erase a cohort, or else patients by their pseudonyms, and return what was erased.
 
     The vault is then copied under a new key. So nothing stays in a free page or the write-ahead
     log, and what stays in the disk's free blocks is under a key that is gone.

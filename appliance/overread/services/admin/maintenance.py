@@ -1,4 +1,4 @@
-"""Looking after the vault: what is due, its keys and its backups."""
+"""This module checks the vault, replaces its keys, backs it up and restores it."""
 
 import tempfile
 from collections.abc import Callable, Iterator
@@ -30,7 +30,7 @@ class VaultStatus(Record):
 
 
 def check(vault: Vault) -> VaultStatus:
-    """Read every page and the whole log, and say what is due."""
+    """Read every page and the whole log, and return what maintenance is due."""
     vault.require("vault.check")
     vault.check()
     head, due = vault.log.verify(), []
@@ -81,6 +81,6 @@ def restore(
 
 @contextmanager
 def temporary_site() -> Iterator[Path]:
-    """A folder to rehearse a restore in. All that goes into it is encrypted."""
+    """Yield a temporary folder for a trial restore. All that goes into it is encrypted."""
     with tempfile.TemporaryDirectory(prefix="overread-") as folder:
         yield Path(folder)

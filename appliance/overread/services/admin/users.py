@@ -1,4 +1,4 @@
-"""Named users: listing, adding, changing and removing them."""
+"""This module lists, adds, changes and removes users."""
 
 from collections.abc import Iterable
 
@@ -9,12 +9,12 @@ from overread.vault.users import User
 
 
 def list_users(vault: Vault) -> list[User]:
-    """`name`, `roles`, `fingerprint`, `added` and `removed`, for each user past or present."""
+    """Return every user, past or present."""
     return vault.users.all()
 
 
 def fingerprint(vault: Vault) -> str:
-    """Of the user's own signing key."""
+    """Return the fingerprint of the current user's signing key."""
     return signer.fingerprint(vault.signing_key().public_key())
 
 
@@ -34,12 +34,15 @@ def set_roles(vault: Vault, name: str, roles: Iterable[str]) -> User:
 
 
 def remove(vault: Vault, name: str) -> None:
-    """Until the key is rotated, their passphrase still opens an old copy of `keys.json`."""
+    """Remove a user.
+
+    Until the key is rotated, their passphrase still opens an old copy of `keys.json`.
+    """
     vault.users.remove(name)
 
 
 def change_passphrase(vault: Vault, passphrase: str) -> None:
-    """The user's own. Their signing key stays."""
+    """Change the current user's passphrase. Their signing key stays."""
     vault.users.change_passphrase(passphrase)
 
 
@@ -50,6 +53,6 @@ def check_reset(vault: Vault, name: str) -> None:
 
 
 def reset(vault: Vault, name: str, passphrase: str) -> User:
-    """For a user who has lost theirs. They get a new signing key."""
+    """Replace a user's lost passphrase. They get a new signing key."""
     vault.users.reset(name, passphrase)
     return vault.users.get(name)

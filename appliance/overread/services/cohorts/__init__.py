@@ -1,1 +1,1 @@
-"""Taking studies, labels and questions into a cohort, and looking at images before a model does."""
+"""These services take studies, labels and questions into a cohort, and review its images."""

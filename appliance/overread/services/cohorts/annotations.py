@@ -1,4 +1,4 @@
-"""The label sheet and the question set of one ingest: read, matched, attached and accounted for."""
+"""This module reads an ingest's label sheet and question set, and attaches them to images."""
 
 import re
 from collections import Counter
@@ -36,6 +36,8 @@ ImageIds = Sequence[str | None]
 
 @dataclass(frozen=True, slots=True)
 class Annotations:
+    """The label sheet and the question set of one ingest, with the wording of the questions."""
+
     wording: Wording
     sheet: Sheet | None
     asked: QuestionSet | None
@@ -49,7 +51,7 @@ class Annotations:
         questions: Path | None = None,
         split: str | None = None,
     ) -> "Annotations":
-        """It needs no vault, so a sheet can be previewed on its own."""
+        """Read the files. This needs no vault, so a sheet can be previewed on its own."""
         words = read_wording(wording)
         sheet = read_sheet(labels, words, hints) if labels else None
         encoding = hints.encoding if hints else None
@@ -94,34 +96,38 @@ class Annotations:
 
 @dataclass(frozen=True, slots=True)
 class AnnotationMatches:
+    """The images that each row of the annotations names, as positions in the searched list."""
+
     annotations: Annotations
     rows: Join | None
     questions: Join | None
 
     @property
     def named(self) -> set[int]:
+        """Return the positions of the images that any row names."""
         return _positions(self.rows) | _positions(self.questions)
 
     @property
     def singled_out(self) -> set[int]:
-        """Those that a row names by themselves, not by their study."""
+        """Return the positions of the images that a row names directly, not by their study."""
         joins = (j for j in (self.rows, self.questions) if j and j.key in ("image", "file"))
         return {position for joined in joins for position in _positions(joined)}
 
     @property
     def public(self) -> set[int]:
+        """Return the positions of the images that a published question set names."""
         asked = self.annotations.asked
         return _positions(self.questions) if asked and asked.published else set()
 
     def check(self, image_ids: ImageIds) -> None:
-        """The sheet and the question set must not contradict each other."""
+        """Raise if the sheet and the question set contradict each other."""
         if self.rows and self.questions:
             asked = self.questions.by_image(image_ids)
             for image, entries in self.rows.by_image(image_ids).items():
                 labelling.merge_rows([*entries, *asked.get(image, ())])
 
     def attach(self, vault: Vault, cohort: str, image_ids: ImageIds) -> list[str]:
-        """Return any warnings."""
+        """Store the labels and questions with their images, and return any warnings."""
         if not self.rows and not self.questions:
             return []
         rows = self.rows.by_image(image_ids) if self.rows else {}

@@ -1,4 +1,4 @@
-"""An export's headers, and which files to render. Nothing here writes to the vault."""
+"""This module reads an export's headers and decides which files to render. It stores nothing."""
 
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
@@ -24,7 +24,7 @@ class ScannedFile:
 
 @dataclass(frozen=True, slots=True)
 class Candidate:
-    """One image of a study: the files that are copies of it, and its member if it has one."""
+    """One image of a study: the files that are copies of it, and its instance if it is stored."""
 
     files: Sequence[ScannedFile]
     instance: Instance | None
@@ -50,14 +50,17 @@ class HeaderScan:
 
     @property
     def identities(self) -> list[Identity]:
-        """Those of the files, and then those of the members."""
+        """Return the identities of the files, and then those of the stored instances."""
         return [
             *(each.identity for each in self.found),
             *(each.identity for each in self.instances),
         ]
 
     def apply_filters(self, filters: Filters, named: Collection[int], *, split: bool) -> None:
-        """`named` are the positions of the files that a row names. A `split` takes only those."""
+        """Exclude the files that the cohort does not want.
+
+        `named` are the positions of the files that a row names. With `split`, only those are kept.
+        """
         exports = {each.source.root for each in self.found if each.header.dicom}
         taken = {instance.identity.instance for instance in self.instances}
         for position, each in enumerate(self.found):
@@ -72,7 +75,7 @@ class HeaderScan:
                 self.excluded[each.source] = Reason.FILTERED
 
     def studies(self) -> list[list[Candidate]]:
-        """The candidates of each study that has a file, the best first."""
+        """Return the candidates of each study that has a file, the best first."""
         files: dict[str, dict[str, list[ScannedFile]]] = defaultdict(lambda: defaultdict(list))
         for each in self.found:
             if each.source not in self.excluded:

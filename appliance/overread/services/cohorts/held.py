@@ -1,4 +1,4 @@
-"""Images that may show identifiers: looking at them, and releasing, masking or discarding them."""
+"""This module shows the images that may hold identifiers, and releases, masks or discards them."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -31,7 +31,7 @@ class HeldImage(Record):
 
 
 def list_held(vault: Vault, cohort: str) -> list[HeldImage]:
-    """A line for each image that waits for a decision."""
+    """Return the cohort's images that wait for a decision."""
     return [
         HeldImage(
             id=instance.id[:SHORT],
@@ -45,7 +45,7 @@ def list_held(vault: Vault, cohort: str) -> list[HeldImage]:
 
 
 def view_image(vault: Vault, cohort: str, name: str) -> tuple[Image.Image, list[Box]]:
-    """The image, and boxes around the writing that was found in it. The look is logged."""
+    """Return the image, and boxes around the writing found in it. The view is logged."""
     [instance] = _find_held(vault, cohort, [name])
     vault.log.record("image.view", cohort=cohort, member=instance.id)
     image = vault.cohorts.image(instance.case.image)
@@ -53,14 +53,14 @@ def view_image(vault: Vault, cohort: str, name: str) -> tuple[Image.Image, list[
 
 
 def release(vault: Vault, cohort: str, names: Sequence[str]) -> None:
-    """Make them cases as they are."""
+    """Make these images cases, unchanged."""
     with vault.cohorts.transaction():
         for instance in _find_held(vault, cohort, names):
             vault.cohorts.save(cohort, replace(instance, hold=None), "image.release")
 
 
 def mask(vault: Vault, cohort: str, name: str, boxes: Sequence[Box]) -> Picture:
-    """Make it a case with these boxes black, and erase what they hid."""
+    """Black out these boxes, make the image a case, and erase its unmasked pixels."""
     with vault.cohorts.transaction():
         [instance] = _find_held(vault, cohort, [name])
         picture = apply_mask(vault.cohorts.image(instance.case.image), boxes)
@@ -89,7 +89,7 @@ def apply_mask(image: Image.Image, boxes: Sequence[Box]) -> Picture:
 
 
 def discard(vault: Vault, cohort: str, names: Sequence[str]) -> None:
-    """Erase their pixels. Ingesting them again does not bring them back."""
+    """Erase these images. Ingesting them again does not bring them back."""
     with vault.cohorts.transaction():
         for instance in _find_held(vault, cohort, names):
             vault.cohorts.save(
@@ -99,7 +99,7 @@ def discard(vault: Vault, cohort: str, names: Sequence[str]) -> None:
 
 
 def _add_margin(box: Box, image: Image.Image) -> Box:
-    """With room for descenders, and for a letter that was missed at either end."""
+    """Widen a box to cover descenders, and a letter that was missed at either end."""
     height = box.bottom - box.top
     return Box(
         max(box.left - 2 * height, 0),

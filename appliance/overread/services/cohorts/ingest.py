@@ -1,4 +1,4 @@
-"""Studies, a label sheet and a question set into a cohort."""
+"""This module takes studies, a label sheet and a question set into a cohort."""
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -49,8 +49,8 @@ def ingest(
 ) -> IngestSummary | IngestPreview:
     """Add what is new, and describe the whole cohort. A faulty sheet changes nothing.
 
-    With no `paths`, the sheet or the questions go to the images that the cohort has. `rule` holds
-    fields of a `Rule`. A dry run reads headers only, and writes nothing.
+    With no `paths`, the sheet or the questions apply to the images that the cohort has. A dry run
+    reads headers only, writes nothing, and returns an `IngestPreview`.
     """
     vault.require("ingest.begin")
     checked_name(cohort, "cohort")
@@ -118,7 +118,10 @@ def _store_all(
 
 @dataclass(slots=True)
 class _ImageImport:
-    """`public` are the positions of files that a published set names."""
+    """An import renders and stores the best usable image of each study.
+
+    `public` are the positions of the files that a published question set names.
+    """
 
     header_scan: HeaderScan
     public: Iterable[int]
@@ -148,7 +151,11 @@ class _ImageImport:
                         self.counts["replaced"] += self.header_scan.intake.pick(picked)
 
     def reason(self, source: Source) -> Reason | None:
-        """As the vault records it. It counts held and passed-over members by themselves."""
+        """Return the reason that the vault records for a file, if it was left out.
+
+        A stored instance that is held or passed over needs none, since the vault counts those
+        itself.
+        """
         reason = self.header_scan.excluded.get(source)
         return None if source in self.instance_ids and reason is Reason.NOT_PICKED else reason
 
@@ -248,7 +255,7 @@ def _cautions(importing: _ImageImport, picked: Iterable[Instance]) -> Iterator[s
 def _preview(
     header_scan: HeaderScan, matches: AnnotationMatches, files: Sequence[Source]
 ) -> IngestPreview:
-    """What an ingest would come to if every image rendered, and none were held."""
+    """Return what an ingest would do if every image rendered and none were held."""
     unit, excluded = header_scan.intake.unit, dict(header_scan.excluded)
     studies = header_scan.studies()
     contested = {unit(each.identity) for study in studies for c in study for each in c.files}

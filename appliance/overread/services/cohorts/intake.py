@@ -1,4 +1,4 @@
-"""One study's images into a cohort. Files and the DICOM receiver both come through here.
+"""This module adds one study's images to a cohort, from files or from the DICOM receiver.
 
 It keeps nothing between calls, so any number of commands can work on a cohort at once.
 """
@@ -19,7 +19,7 @@ from overread.vault.store import Vault
 
 @dataclass(frozen=True, slots=True)
 class Rendered:
-    """All the work on an image that needs no vault, and so can be done on another thread."""
+    """A rendered image. Rendering needs no vault, so it can be done on another thread."""
 
     view: ImageRef
     png: bytes = field(repr=False)
@@ -28,13 +28,17 @@ class Rendered:
 
     @classmethod
     def of(cls, header: Header, picture: Picture, *, published: bool = False) -> "Rendered":
-        """A published picture carries captions and credits, and shows none of a site's patients."""
+        """Encode a picture, and screen it for identifiers.
+
+        A picture from a published set is not screened: it carries captions and credits, and shows
+        none of the site's patients.
+        """
         hold = None if published and not header.dicom else hold_for(header, picture)
         return cls(picture.view(), picture.png(), hold, picture.window_ignored)
 
 
 def resolve_rule(vault: Vault, cohort: str, asked: RuleChoice) -> Rule:
-    """A cohort keeps the rule that it was made with, or its cases would not be alike."""
+    """Return the cohort's rule. It cannot change, or the cases would not be alike."""
     stored = vault.cohorts.rule(cohort)
     rule = Rule(pick=stored.pick, views=stored.views) if stored else Rule()
     wanted = Rule(pick=asked.pick or rule.pick, views=asked.views or rule.views)
@@ -58,16 +62,19 @@ class Intake:
         return replace(header.place, series=series and self.vault.pseudonym("series", series))
 
     def study(self, identity: Identity) -> list[Instance]:
-        """The members that an image competes with to be a case."""
+        """Return the instances that compete with an image to be its study's case."""
         instances = self.vault.cohorts.instances(self.cohort, "study", identity.study)
         return [each for each in instances if self.unit(each.identity) == self.unit(identity)]
 
     def unit(self, identity: Identity) -> str:
-        """What gives one case."""
+        """Return the id of what gives one case: the study, or the image under `--pick all`."""
         return identity.instance if self.rule.pick == "all" else identity.study
 
     def add(self, header: Header, identity: Identity, image: Rendered) -> tuple[Instance, bool]:
-        """The image's member and whether it is new, or `Excluded`. It is not picked yet."""
+        """Store an image, not yet picked.
+
+        Return its instance and whether that is new, or raise `Excluded`.
+        """
         cohorts = self.vault.cohorts
         for twin in cohorts.instances(self.cohort, "original", image.view.digest):
             if header.dicom and twin.identity.instance != identity.instance:
@@ -95,7 +102,7 @@ class Intake:
         return instance, True
 
     def pick(self, instance: Instance) -> int:
-        """Make this member its study's case. Return how many others were so until now."""
+        """Make this instance its study's case, and return how many cases it replaces."""
         changed = [
             each
             for each in self.study(instance.identity)

@@ -1,4 +1,4 @@
-"""A sheet's rows and a set's questions, matched to images and then attached to them."""
+"""This module matches a sheet's rows and a set's questions to images, and attaches them."""
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
@@ -19,14 +19,17 @@ from overread.vault.store import Vault
 
 @dataclass(frozen=True, slots=True)
 class Join:
-    """Each row's images, as positions in the list that was searched, by the kind of `key`."""
+    """A join gives each row's images, as positions in the list that was searched.
+
+    `key` is the kind of key that matched them.
+    """
 
     key: KeyKind
     found: Mapping[Where, Sequence[int]]
     entries: Sequence[LabelRow] = field(repr=False)
 
     def by_image(self, image_ids: Sequence[str | None]) -> dict[str, list[LabelRow]]:
-        """The rows about each image. `same` gives the image at each position, if it was taken."""
+        """Return the rows about each image. `image_ids` gives the image at each position."""
         rows: dict[str, list[LabelRow]] = defaultdict(list)
         for entry in self.entries:
             for image in {image_ids[position] for position in self.found.get(entry.where, ())}:
@@ -80,7 +83,7 @@ def join(vault: Vault, entries: Sequence[LabelRow], images: Sequence[Identity], 
 
 
 def merge_rows(rows: Sequence[LabelRow]) -> LabelRow:
-    """All that the rows say of one image. A conflict names the two rows that are at odds."""
+    """Merge all that the rows say of one image, or raise with the two rows that conflict."""
     whole, distinct = rows[0], [rows[0]]
     for row in rows[1:]:
         for earlier in distinct:
@@ -106,7 +109,7 @@ def _check_agreement(
 
 
 def _check_patients(vault: Vault, joined: Join, images: Sequence[Identity]) -> None:
-    """A column that was sorted on its own puts every label on the wrong study."""
+    """Raise if a row's patient is not its study's, as when one column was sorted on its own."""
     patients = {image.patient for image in images}
     for entry in joined.entries:
         stated = entry.patient and vault.pseudonym("patient", entry.patient)
@@ -122,7 +125,7 @@ def _check_patients(vault: Vault, joined: Join, images: Sequence[Identity]) -> N
 def apply_row(
     vault: Vault, instance: Instance, entry: LabelRow, spelling: dict[tuple[str, str], str]
 ) -> Instance:
-    """The member with a row's groups, patient and report. What its header recorded stands."""
+    """Return the instance with a row's groups, patient and report. The header's values win."""
     groups = dict(instance.case.groups)
     for attribute, group in entry.groups.items():
         if instance.recorded.get(attribute, UNKNOWN) == UNKNOWN:
@@ -142,7 +145,10 @@ def attach(
     questions: Mapping[str, Sequence[Question]],
     wording: Wording,
 ) -> int:
-    """Both are by member. Return how many members have a header that their row contradicts."""
+    """Store the rows and questions, which are keyed by instance id.
+
+    Return the number of instances whose header contradicts their row.
+    """
     instances = vault.cohorts.instances(cohort)
     spelling = {
         (a, group.casefold()): group for each in instances for a, group in each.case.groups.items()
@@ -174,7 +180,7 @@ def _contradicts(recorded: Mapping[str, str], stated: Mapping[str, str]) -> bool
 def unmatched(
     entries: Iterable[LabelRow], rows: Mapping[str, Iterable[LabelRow]], cases: Collection[str]
 ) -> list[Where]:
-    """The rows that reach none of the `cases`. A row that repeats another counts once."""
+    """Return the rows that match none of the `cases`. A row that repeats another counts once."""
     reached = {entry.where for image in cases for entry in rows.get(image, ())}
     left: dict[object, Where] = {}
     for entry in entries:

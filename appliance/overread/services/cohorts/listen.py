@@ -1,4 +1,4 @@
-"""Images from the network, straight into a cohort."""
+"""This module stores images that arrive over the network straight into a cohort."""
 
 import hashlib
 import io
@@ -28,7 +28,10 @@ _FAULTS = {
 
 @dataclass(slots=True)
 class ReceiverSession:
-    """`outcomes` counts what became of each object: `stored`, or the reason that it was not."""
+    """A session stores what a receiver gets.
+
+    `outcomes` counts what became of each object: `stored`, or the reason that it was not.
+    """
 
     intake: Intake
     filters: Filters
@@ -38,7 +41,7 @@ class ReceiverSession:
     _counting: threading.Lock = field(default_factory=threading.Lock)
 
     def store(self, content: bytes) -> StoreStatus:
-        """Success is answered only once the vault has it."""
+        """Store one object. The status is success only once the vault has it."""
         vault, reason = self.intake.vault, None
         try:
             try:

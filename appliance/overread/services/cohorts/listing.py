@@ -1,4 +1,4 @@
-"""Describes a stored cohort."""
+"""This module describes a stored cohort."""
 
 from overread.analysis.cohort_summary import summarise_cohort
 from overread.services.cohorts.summaries import (

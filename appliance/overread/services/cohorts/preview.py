@@ -1,4 +1,4 @@
-"""One file, as a model would be shown it."""
+"""This module renders one file as a model would be shown it."""
 
 from pathlib import Path
 

@@ -1,4 +1,4 @@
-"""Signing a run's report, countersigning one, and verifying one at this site."""
+"""This module signs a run's report, countersigns one, and verifies one at this site."""
 
 import json
 from collections.abc import Collection, Iterator, Sequence
@@ -26,7 +26,7 @@ from overread.vault.store import Vault
 
 @dataclass(frozen=True, slots=True)
 class Signing:
-    """What a signer states. `certificates` are files of their certificate and its chain."""
+    """A signer's statement. `certificates` are the files of their certificate and its chain."""
 
     meaning: str
     conditions: Sequence[str] = ()
@@ -94,7 +94,7 @@ def countersign(
 def verify_here(
     vault: Vault, folder: Path, trusted: Collection[str], authorities: Sequence[Path]
 ) -> SignedReport:
-    """With nobody named to trust, the vault's present users are trusted."""
+    """Verify a report. If no fingerprint or authority is given, trust the vault's current users."""
     if not (trusted or authorities):
         here = {user.fingerprint for user in vault.users.all() if not user.removed}
         trusted = here & {each.fingerprint for each in signing.verify_signers(signing.read(folder))}
@@ -174,7 +174,7 @@ def _require_empty(out: Path) -> Path:
 
 @contextmanager
 def _publishing(out: Path, files: signing.Files) -> Iterator[None]:
-    """The folder appears only if the block, which logs it, ends well."""
+    """Write the files. Their folder appears only if the block, which logs it, succeeds."""
     with atomic_folder(out) as draft:
         for name, content in files.items():
             (draft / name).parent.mkdir(parents=True, exist_ok=True)

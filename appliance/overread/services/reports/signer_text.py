@@ -1,4 +1,4 @@
-"""Who signed a report, in words, the same on the command line and in the terminal UI."""
+"""This module words a report's signers, for both the command line and the terminal UI."""
 
 from overread.report.signed_report import (
     Signature,
@@ -7,7 +7,7 @@ from overread.report.signed_report import (
 
 
 def one_line(stated: str) -> str:
-    """Whoever signs chooses these words, so they must not pass for a line of the program's own."""
+    """Put a signer's text on one line, so that it cannot pass for the program's own output."""
     return " ".join(stated.split())
 
 

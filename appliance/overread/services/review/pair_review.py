@@ -1,4 +1,4 @@
-"""A clinician's review of the confusing pairs that were mined from a cohort."""
+"""This module lets a clinician review the confusing pairs that were mined from a cohort."""
 
 from collections.abc import Collection
 from pathlib import Path
@@ -12,21 +12,21 @@ from overread.vault.store import Vault
 
 
 def list_pairs(vault: Vault, cohort: str) -> list[Pair]:
-    """Every pair that has been mined on a cohort, and whose labels still stand."""
+    """Return every pair that has been mined on a cohort, unless its labels have changed since."""
     pairs = vault.pairs.among(vault.cohorts.load(cohort))
     vault.log.record("pairs.view", cohort=cohort)
     return pairs
 
 
 def view_images(vault: Vault, pair: Pair) -> list[Image.Image | None]:
-    """None stands for one that has been erased since the pair was listed. The look is logged."""
+    """Return a pair's images, with None for one that has been erased. The view is logged."""
     vault.log.record("case.view", subjects=[item.id for item in pair.items], pair=pair.id)
     views = (item.image for item in pair.items)
     return [vault.cohorts.image(v) if vault.cohorts.has_image(v.digest) else None for v in views]
 
 
 def write_images(vault: Vault, cohort: str, number: int, out: Path) -> tuple[Pair, tuple[int, int]]:
-    """Side by side, in the clear. Return the pair, and the size of the PNG."""
+    """Write a pair's images side by side, unencrypted. Return the pair and the PNG's size."""
     found = (p for p in vault.pairs.among(vault.cohorts.load(cohort)) if p.id == number)
     if (pair := next(found, None)) is None:
         raise no_such_pair(number)
@@ -36,5 +36,5 @@ def write_images(vault: Vault, cohort: str, number: int, out: Path) -> tuple[Pai
 
 
 def mark(vault: Vault, numbers: Collection[int], decision: PairReview) -> None:
-    """It holds for later runs. A finished run keeps the pairs that it had."""
+    """Record a decision for later runs. A finished run keeps the pairs that it had."""
     vault.pairs.review(numbers, decision)

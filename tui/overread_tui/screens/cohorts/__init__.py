@@ -1,1 +1,1 @@
-"""Taking studies in, and deciding about held images and mined pairs."""
+"""These screens take studies in, and review held images and mined pairs."""

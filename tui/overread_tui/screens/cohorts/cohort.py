@@ -1,4 +1,4 @@
-"""What a cohort holds, and what was left out of it."""
+"""These screens show what a cohort holds, and what was left out of it."""
 
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence

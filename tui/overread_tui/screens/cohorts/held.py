@@ -1,4 +1,4 @@
-"""Deciding about images that may show identifiers."""
+"""This screen reviews the images that may show identifiers."""
 
 import re
 from collections.abc import Sequence
@@ -82,7 +82,7 @@ class HeldScreen(Page):
 
     @property
     def _in_view(self) -> tuple[str, Image.Image, Sequence[Box]] | None:
-        """None from the moment that the cursor moves, as the next image is about to appear."""
+        """Return the image on the screen, or None once the cursor has moved to another."""
         line = self._waiting.current
         return self._shown if self._shown and line and line.id == self._shown[0] else None
 

@@ -1,4 +1,4 @@
-"""Taking in studies: the form, then a preview of how all was read, before anything is stored."""
+"""These screens take in studies: a form, then a preview before anything is stored."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace

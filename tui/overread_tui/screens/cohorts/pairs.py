@@ -1,4 +1,4 @@
-"""A clinician's review of the confusing pairs that were mined from a cohort."""
+"""This screen lets a clinician review the confusing pairs that were mined from a cohort."""
 
 import asyncio
 from collections.abc import Sequence
@@ -85,7 +85,7 @@ class PairsScreen(Page):
 
     @once
     async def _decide(self, review: PairReview) -> None:
-        """Only the pair that is on the screen."""
+        """Record a decision, but only about the pair whose images are on the screen."""
         if (pair := self._pairs.current) and pair.id is not None and pair.id == self._shown:
             await self.session.do(pair_review.mark, [pair.id], review)
             decided = [replace(p, review=review) if p is pair else p for p in self._pairs.items]

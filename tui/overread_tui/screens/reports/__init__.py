@@ -1,1 +1,1 @@
-"""What leaves the vault: signing, verifying and exporting."""
+"""These screens sign, verify and export what leaves the vault."""

@@ -1,4 +1,4 @@
-"""A run's figures as CSV, or its example failures as an encrypted annex."""
+"""This screen exports a run's figures as CSV, or its example failures as an encrypted annex."""
 
 from pathlib import Path
 from typing import ClassVar

@@ -1,4 +1,4 @@
-"""Signing a run's report, and countersigning one."""
+"""These screens sign a run's report, and countersign one."""
 
 from contextlib import closing
 from pathlib import Path

@@ -1,4 +1,4 @@
-"""A report that was just signed or verified, with every signer."""
+"""This screen shows a report that was just signed or verified, with every signer."""
 
 from pathlib import Path
 

@@ -1,4 +1,4 @@
-"""Checking a report's signatures and files."""
+"""This screen checks a report's signatures and files."""
 
 from pathlib import Path
 from typing import ClassVar
