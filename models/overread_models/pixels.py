@@ -1,7 +1,6 @@
-"""The steps of image preparation that families share."""
+"""This module holds the steps of image preparation that families share."""
 
-from collections.abc import Mapping
-from typing import Any
+from typing import Any, TypedDict
 
 import numpy as np
 from PIL.Image import Image, new
@@ -9,8 +8,17 @@ from PIL.Image import Image, new
 from overread_models.backends import Floats
 
 
-def scaling(images: Any) -> dict[str, Any]:
-    """The settings of a stock image processor that `normalised` needs, and its resampling."""
+class Scaling(TypedDict):
+    """The settings that every image processor has: how it resamples, and how it scales levels."""
+
+    resample: int
+    rescale: float
+    mean: list[float]
+    std: list[float]
+
+
+def scaling(images: Any) -> Scaling:
+    """Return the resampling and scaling settings of one of transformers' image processors."""
     return {
         "resample": int(images.resample),
         "rescale": images.rescale_factor if images.do_rescale else 1.0,
@@ -19,17 +27,17 @@ def scaling(images: Any) -> dict[str, Any]:
     }
 
 
-def normalised(image: Image, settings: Mapping[str, Any]) -> Floats:
-    """An RGB image as [1, 3, height, width]."""
+def normalised(image: Image, settings: Scaling) -> Floats:
+    """Return an RGB image as scaled levels, in the shape [1, 3, height, width]."""
     levels = (np.arange(256) * settings["rescale"]).astype(np.float32)
-    mean, std = (np.array(settings[key], np.float32)[:, None] for key in ("mean", "std"))
+    mean, std = np.array([settings["mean"], settings["std"]], np.float32)[:, :, None]
     tables = (levels - mean) / std
     bands = [table[np.asarray(band)] for table, band in zip(tables, image.split(), strict=True)]
     return np.stack(bands)[None]
 
 
 def tiles(image: Image, side: int) -> list[list[Image]]:
-    """Rows of squares."""
+    """Cut an image into rows of squares."""
     return [
         [image.crop((left, top, left + side, top + side)) for left in range(0, image.width, side)]
         for top in range(0, image.height, side)
@@ -37,7 +45,7 @@ def tiles(image: Image, side: int) -> list[list[Image]]:
 
 
 def centred(image: Image, size: tuple[int, int], colour: tuple[int, ...] = (0, 0, 0)) -> Image:
-    """The image in the middle of a larger canvas."""
+    """Return the image in the middle of a larger canvas."""
     canvas = new("RGB", size, colour)
     canvas.paste(image, ((size[0] - image.width) // 2, (size[1] - image.height) // 2))
     return canvas

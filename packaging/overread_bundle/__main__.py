@@ -1,4 +1,4 @@
-"""`make bundle`, and the part of `make lock` that pins what only a bundle holds."""
+"""These commands run `make bundle`, and the part of `make lock` that pins a bundle's extras."""
 
 import tempfile
 from pathlib import Path
@@ -13,7 +13,7 @@ from overread.core.errors import OverreadError
 from overread.services.folders import Folders
 from overread_bundle import PROJECT, collecting, weights, wheels
 from overread_bundle.assembling import assemble
-from overread_bundle.collecting import Wanted
+from overread_bundle.collecting import BundleSpec
 from overread_setup import Refusal, signed
 
 _FAT_LIMIT = 2**32 - 1
@@ -45,13 +45,13 @@ def build(
     key, fingerprint = _signing_key(key)
     print_notice("This downloads packages and models. Nothing about this machine's sites is sent.")
     models = weights.gather(Folders.from_environment(), named, print_notice)
-    wanted = Wanted(target, cluster, tensorrt)
+    spec = BundleSpec(target, cluster, tensorrt)
     out.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=out, prefix=".wheels") as scratch:
-        print_notice(f"Collecting the packages, with the extras {', '.join(wanted.extras)}.")
-        found = list(map(wheels.read, collecting.collect(wanted, Path(scratch))))
+        print_notice(f"Collecting the packages, with the extras {', '.join(spec.extras)}.")
+        found = list(map(wheels.read, collecting.collect(spec, Path(scratch))))
         print_notice(f"Hashing and packing {len(found)} wheels and {len(models)} models.")
-        path = assemble(wanted, found, models, key=key, out=out)
+        path = assemble(spec, found, models, key=key, out=out)
     print_line()
     made = f"{path} ({path.stat().st_size / 1e9:.1f} GB)"
     fields([("Bundle", made), ("SHA-256", signed.sha256(path)), ("Fingerprint", fingerprint)])
@@ -75,7 +75,10 @@ def lock() -> None:
 
 
 def _signing_key(given: Path | None) -> tuple[Path, str]:
-    """The builder's own lies outside the checkout, so that later bundles have the same signer."""
+    """Return the signing key and its fingerprint, making the key if there is none.
+
+    The default key lies outside the checkout, so that later bundles have the same signer.
+    """
     key = given or platformdirs.user_config_path("overread") / "bundle-key.pem"
     try:
         if not key.exists():
@@ -83,7 +86,7 @@ def _signing_key(given: Path | None) -> tuple[Path, str]:
             print_notice(
                 f"Made the signing key {key}. Keep it: upgrades should be signed with it too."
             )
-        return key, signed.fingerprint(signed.signing({}, key)[signed.PUBLIC_KEY])
+        return key, signed.fingerprint(signed.sign({}, key)[signed.PUBLIC_KEY])
     except Refusal as refusal:
         raise OverreadError(refusal.cause, remedy=refusal.remedy) from None
 

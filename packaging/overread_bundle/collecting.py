@@ -1,4 +1,4 @@
-"""Asks pip for a target's packages, at their pinned versions."""
+"""This module asks pip for a target's packages, at their pinned versions."""
 
 import json
 import subprocess
@@ -15,15 +15,15 @@ from overread_bundle import PACKAGING, PROJECT
 
 PINS = PACKAGING / "constraints.txt"
 MORE_PINS = PACKAGING / "constraints-bundle.txt"
-"""For what only a bundle holds."""
+"""This file pins the packages that only a bundle holds."""
 
 _EXTRAS = {"cpu": ("cpu", "convert"), "gpu": ("gpu", "convert", "tensorrt-rtx")}
 TARGETS = tuple(_EXTRAS)
 
 
 @dataclass(frozen=True, slots=True)
-class Wanted:
-    """`tensorrt` is a folder with full TensorRT's wheels."""
+class BundleSpec:
+    """The kind of bundle to build. `tensorrt` is a folder with full TensorRT's wheels."""
 
     target: str
     cluster: bool = False
@@ -32,7 +32,7 @@ class Wanted:
     @property
     def extras(self) -> list[str]:
         more = {"cluster": self.cluster, "tensorrt": self.tensorrt}
-        return [*_EXTRAS[self.target], *(name for name, wanted in more.items() if wanted)]
+        return [*_EXTRAS[self.target], *(name for name, asked in more.items() if asked)]
 
     @property
     def requirements(self) -> list[str]:
@@ -43,28 +43,28 @@ class Wanted:
         return [*found, *(["--find-links", str(self.tensorrt)] if self.tensorrt else [])]
 
 
-def collect(wanted: Wanted, folder: Path) -> list[Path]:
-    """Wheels only: what is published as source, as TensorRT is, is built here."""
-    _pip("wheel", "--wheel-dir", str(folder), *wanted.requirements, pins=(PINS, MORE_PINS))
+def collect(spec: BundleSpec, folder: Path) -> list[Path]:
+    """Collect wheels, building one for any package that is published as source, as TensorRT is."""
+    _pip("wheel", "--wheel-dir", str(folder), *spec.requirements, pins=(PINS, MORE_PINS))
     return sorted(folder.glob("*.whl"), key=lambda path: path.name.lower())
 
 
-def resolve(wanted: Wanted, pins: Sequence[Path] = (PINS, MORE_PINS)) -> dict[str, str]:
-    """Each package's version, if they can all be installed together."""
+def resolve(spec: BundleSpec, pins: Sequence[Path] = (PINS, MORE_PINS)) -> dict[str, str]:
+    """Return each package's version, or raise if they cannot all be installed together."""
     flags = ("--dry-run", "--ignore-installed", "--report", "-")
-    report = json.loads(_pip("install", *flags, *wanted.requirements, pins=pins))
+    report = json.loads(_pip("install", *flags, *spec.requirements, pins=pins))
     about = (each["metadata"] for each in report["install"])
     return {canonicalize_name(each["name"]): each["version"] for each in about}
 
 
 def pinned(*files: Path) -> set[str]:
-    """The names that have a pin. overread's own, and torch's, are in `pyproject.toml`."""
+    """Return the names that have a pin. overread's and torch's are in `pyproject.toml`."""
     lines = (line for file in files for line in file.read_text().splitlines())
     return {"overread", "torch", *(canonicalize_name(line.partition("==")[0]) for line in lines)}
 
 
 def lock() -> None:
-    found, known = resolve(Wanted("gpu", cluster=True), [PINS]), pinned(PINS)
+    found, known = resolve(BundleSpec("gpu", cluster=True), [PINS]), pinned(PINS)
     MORE_PINS.write_text(
         "".join(f"{name}=={found[name]}\n" for name in sorted(found.keys() - known))
     )

@@ -1,12 +1,12 @@
-"""Which images a cohort wants, and which one of a study becomes its case."""
+"""This module decides which images a cohort takes, and which one of a study becomes its case."""
 
 from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Literal
 
 from overread.core.errors import OverreadError, join_names
 from overread.core.instance import SeriesPosition
+from overread.core.pick_rule import PickRule, SlicePick
 from overread.ingest.images.header import FRONTAL, LATERAL, VIEWS, Header
 
 _FAMILIES = {"FRONTAL": FRONTAL, "LATERAL": LATERAL}
@@ -14,7 +14,7 @@ _SAME_PART = {"THORAX": "CHEST"}
 
 
 def views_named(names: tuple[str, ...]) -> tuple[str, ...]:
-    """`frontal` and `lateral` stand for all their kinds."""
+    """Return the view codes for these names. `frontal` and `lateral` stand for all their kinds."""
     views = [view for name in names for view in _FAMILIES.get(name.upper(), [name.upper()])]
     if odd := set(views) - VIEWS - {"UNKNOWN"}:
         raise OverreadError(
@@ -46,17 +46,24 @@ class Filters:
 
 
 @dataclass(frozen=True, slots=True)
-class Rule:
-    """`pick` is the slice of a series and the frame of a file; `all` makes each file a case."""
+class RuleChoice:
+    """The parts of a rule that the user gave. The others are the cohort's own, or the defaults."""
 
-    pick: Literal["middle", "first", "last", "all"] = "middle"
+    pick: SlicePick | None = None
+    views: tuple[str, ...] = ()
+
+
+class Rule(PickRule):
+    """A cohort's rule, which ranks the images of a study."""
+
+    pick: SlicePick = "middle"
     views: tuple[str, ...] = FRONTAL
 
     def position(self, count: int) -> int:
         return {"first": 0, "last": count - 1}.get(self.pick, (count - 1) // 2)
 
     def ranked(self, places: Mapping[str, SeriesPosition]) -> list[str]:
-        """A study's images, the best first. Those after it stand in if it cannot be rendered."""
+        """Return a study's images, the best first. The next is used if one cannot be rendered."""
         series: dict[str, list[str]] = defaultdict(list)
         for name, place in places.items():
             series[place.series or name].append(name)
@@ -72,12 +79,17 @@ class Rule:
         return sorted(ranks, key=ranks.__getitem__)
 
     def _view_rank(self, view: str) -> int:
-        """An image that does not state its view may still be the right one."""
-        return self.views.index(view) if view in self.views else len(self.views) + bool(view)
+        """Rank the preferred views first, then an unstated view, then the rest."""
+        if view in self.views:
+            return self.views.index(view)
+        return len(self.views) + (1 if view else 0)
 
 
 def _in_order(slices: Mapping[str, SeriesPosition]) -> list[str]:
-    """By position in the body, in the direction of the instance numbers; else by those alone."""
+    """Sort slices by position in the body, in the direction of their instance numbers.
+
+    If any slice has no position, the instance numbers alone decide.
+    """
     numbered = sorted(slices, key=lambda name: slices[name].instance_number)
     depths = {name: depth for name in numbered if (depth := slices[name].depth) is not None}
     if len(depths) < len(numbered):

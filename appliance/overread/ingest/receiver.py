@@ -1,4 +1,4 @@
-"""A C-ECHO and C-STORE service for callers on an allow-list. It keeps nothing on disk."""
+"""This module serves C-ECHO and C-STORE to callers on an allow-list. It keeps nothing on disk."""
 
 import ipaddress
 import logging
@@ -31,7 +31,7 @@ _SECONDS_IDLE = 60
 
 
 class StoreStatus(IntEnum):
-    """PS3.4 B.2.3."""
+    """The statuses of a C-STORE response (PS3.4 B.2.3)."""
 
     SUCCESS = 0x0000
     OUT_OF_RESOURCES = 0xA700
@@ -40,7 +40,7 @@ class StoreStatus(IntEnum):
 
 @dataclass(frozen=True, slots=True)
 class Caller:
-    """An AE title, and where it must call from, if that is stated."""
+    """A permitted caller: its AE title and, optionally, the network that it must call from."""
 
     title: str
     network: ipaddress.IPv4Network | ipaddress.IPv6Network | None = None
@@ -63,7 +63,7 @@ class Caller:
 
 @dataclass(frozen=True, slots=True)
 class ReceiverAddress:
-    """With `authority`, callers must show a certificate that it has signed."""
+    """The receiver's settings. With `authority`, callers must show a certificate signed by it."""
 
     callers: Sequence[Caller]
     title: str = "OVERREAD"
@@ -78,7 +78,7 @@ class ReceiverAddress:
 def receiving(
     endpoint: ReceiverAddress,
     store: Callable[[bytes], StoreStatus],
-    refused: Callable[[str, str], None],
+    on_refusal: Callable[[str, str], None],
 ) -> Iterator[int]:
     """Serve until the block ends, and give the port. `store` gets each object as a DICOM file."""
     entity = AE(_title(endpoint.title))
@@ -90,38 +90,38 @@ def receiving(
         entity.add_supported_context(str(context.abstract_syntax), syntaxes)
     unstored: Counter[object] = Counter()
 
-    def vet(event: evt.Event) -> None:
+    def check_caller(event: evt.Event) -> None:
         peer = event.assoc.requestor
         title = str(getattr(peer.primitive, "calling_ae_title", ""))
         if not any(caller.admits(title, peer.address) for caller in endpoint.callers):
             event.assoc.acse.send_reject(0x01, 0x01, 0x03)  # calling AE title not recognised
             event.assoc.kill()
-            refused(title, peer.address)
+            on_refusal(title, peer.address)
 
-    def weigh(event: evt.Event) -> None:
+    def count_bytes(event: evt.Event) -> None:
         unstored[event.assoc] += len(event.data)
         if unstored[event.assoc] > limits.FILE_BYTES:
             event.assoc.abort(block=False)
 
-    def forget(event: evt.Event) -> None:
+    def reset_count(event: evt.Event) -> None:
         del unstored[event.assoc]
 
-    def take(event: evt.Event) -> int:
-        forget(event)
+    def store_object(event: evt.Event) -> int:
+        reset_count(event)
         return int(store(event.encoded_dataset()))
 
     handlers: list[Any] = [
-        (evt.EVT_REQUESTED, vet),
-        (evt.EVT_DATA_RECV, weigh),
-        (evt.EVT_CONN_CLOSE, forget),
-        (evt.EVT_C_STORE, take),
+        (evt.EVT_REQUESTED, check_caller),
+        (evt.EVT_DATA_RECV, count_bytes),
+        (evt.EVT_CONN_CLOSE, reset_count),
+        (evt.EVT_C_STORE, store_object),
     ]
-    # A second lock on the door: pynetdicom goes on with an association whose handler has failed.
+    # This repeats `check_caller`, since pynetdicom goes on with an association whose handler fails.
     entity.require_calling_aet = [caller.title for caller in endpoint.callers]
     tls = _tls(endpoint)
     try:
         address = str(ipaddress.ip_address(endpoint.address)), endpoint.port
-        server = entity.make_server(address, None, None, tls, handlers, _ThroughTheSeal)
+        server = entity.make_server(address, None, None, tls, handlers, _SandboxedServer)
     except (OSError, ValueError) as error:
         raise OverreadError(
             f"Cannot listen on {endpoint.address}, port {endpoint.port}: {error}.",
@@ -135,8 +135,11 @@ def receiving(
         entity.shutdown()
 
 
-class _ThroughTheSeal(ThreadedAssociationServer):
-    """A sealed process cannot make the listening socket, so it swaps a local one for it."""
+class _SandboxedServer(ThreadedAssociationServer):
+    """A server that gets its listening socket from the broker.
+
+    A sandboxed process cannot make one, so this starts with a Unix socket and swaps it.
+    """
 
     address_family = property(lambda _: socket.AF_UNIX, lambda *_: None)
 
@@ -147,13 +150,13 @@ class _ThroughTheSeal(ThreadedAssociationServer):
         self.socket.settimeout(_SECONDS_IDLE)
 
     def shutdown(self) -> None:
-        """pynetdicom's own expects a server that it has started itself."""
+        """Stop serving. pynetdicom's own method expects a server that it started itself."""
         socketserver.BaseServer.shutdown(self)
         self.server_close()
 
 
 def _title(written: str) -> str:
-    """PS3.5 6.2."""
+    """Return a valid AE title without its padding (PS3.5 6.2)."""
     if not re.fullmatch(r"[ -\[\]-~]{1,16}", written.strip()):
         raise OverreadError(
             f"{written!r} is not an AE title.", remedy="Use 1 to 16 ASCII characters."
@@ -163,7 +166,7 @@ def _title(written: str) -> str:
 
 class _TimedSocket(ssl.SSLSocket):
     def do_handshake(self, block: bool = False) -> None:
-        """pynetdicom shakes hands on the thread that accepts, so a silent caller must time out."""
+        """Time out a silent caller, since pynetdicom does this on the thread that accepts."""
         self.settimeout(5)
         super().do_handshake(block)
         self.settimeout(_SECONDS_IDLE)

@@ -1,10 +1,10 @@
-"""Signatures inside a PDF, which are PAdES B-B with ECDSA on P-256, and a PDF's encryption."""
+"""This module signs PDFs (PAdES B-B, with ECDSA on P-256), verifies them and encrypts them."""
 
 import asyncio
 import hashlib
 import logging
 import warnings
-from collections.abc import Coroutine, Mapping, Sequence
+from collections.abc import Coroutine, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from datetime import datetime
@@ -19,6 +19,9 @@ from cryptography.hazmat.primitives.serialization import Encoding
 
 from overread.core import signer
 from overread.report.attestation import reason
+from overread.report.signed_report import (
+    Signature,
+)
 
 with warnings.catch_warnings():
     warnings.simplefilter("ignore")  # pyHanko imports DSA, which cryptography has deprecated
@@ -35,7 +38,7 @@ with warnings.catch_warnings():
     from pyhanko_certvalidator import ValidationContext
     from pyhanko_certvalidator.registry import SimpleCertificateStore
 
-# Or it prints a traceback for each certificate that no authority has issued.
+# Without a handler, pyHanko prints a traceback for each certificate that no authority has issued.
 for _name in ("pyhanko", "pyhanko_certvalidator"):
     logging.getLogger(_name).addHandler(logging.NullHandler())
 
@@ -43,7 +46,7 @@ T = TypeVar("T")
 
 BOX_WIDTH, BOX_HEIGHT = 159, 54
 BOXES = tuple((left, 52, left + BOX_WIDTH, 52 + BOX_HEIGHT) for left in (51, 218, 385))
-"""Where page 1 leaves room for countersignatures, in points from its bottom left corner."""
+"""Page 1 leaves these boxes for countersignatures, in points from its bottom left corner."""
 _FLUSH = SimpleBoxLayoutRule(AxisAlignment.ALIGN_MIN, AxisAlignment.ALIGN_MIN)
 _PLACES = ((0, 0, 0, 0), *BOXES)
 
@@ -54,7 +57,7 @@ class InvalidPdf(Exception):
 
 @dataclass(frozen=True, slots=True)
 class PdfSignature:
-    """One sound signature. `certified`: its certificate leads to one of the given authorities."""
+    """A valid signature. It is `certified` if its certificate leads to a given authority."""
 
     fingerprint: str
     reason: str
@@ -67,7 +70,7 @@ def sign(
     pdf: bytes,
     key: ec.EllipticCurvePrivateKey,
     chain: Sequence[x509.Certificate],
-    signature: Mapping[str, Any],
+    signature: Signature,
     stamp: bytes | None = None,
 ) -> bytes:
     """Append a signature. A countersignature shows `stamp`, a PDF of one box's size, on page 1."""
@@ -80,7 +83,7 @@ def sign(
         signers.PdfSignatureMetadata(
             field_name=name,
             md_algorithm="sha256",
-            name=signature["signer"],
+            name=signature.signer,
             reason=reason(signature),
             subfilter=fields.SigSeedSubFilter.PADES,
         ),
@@ -96,38 +99,40 @@ def sign(
         else None,
         new_field_spec=fields.SigFieldSpec(name, box=_PLACES[earlier] if stamp else None),
     )
-    signed: BytesIO = _finish(signing.async_sign_pdf(writer))
+    signed: BytesIO = _run_in_thread(signing.async_sign_pdf(writer))
     return signed.getvalue()
 
 
 def encrypt(pdf: bytes, passphrase: str) -> bytes:
-    """By the standard handler of PDF 2.0, with AES-256. The passphrase must be a random one."""
+    """Encrypt with AES-256, by PDF 2.0's standard handler. The passphrase must be random."""
     writer, stream = copy_into_new_writer(PdfFileReader(BytesIO(pdf))), BytesIO()
     writer.encrypt(passphrase)  # type: ignore[no-untyped-call]
     writer.write(stream)  # type: ignore[no-untyped-call]
     return stream.getvalue()
 
 
-def seals(pdf: bytes, authorities: Sequence[x509.Certificate] = ()) -> list[PdfSignature]:
-    """Every signature, the first first, or `InvalidPdf`.
+def verify_signatures(
+    pdf: bytes, authorities: Sequence[x509.Certificate] = ()
+) -> list[PdfSignature]:
+    """Return every signature in the order of signing, or raise `InvalidPdf`.
 
     Nothing may follow the last one. A later one may add only itself, in its own box, so nobody can
     cover what an earlier signer saw.
     """
     try:
-        return _finish(_seals(PdfFileReader(BytesIO(pdf)), authorities))
+        return _run_in_thread(_verify_signatures(PdfFileReader(BytesIO(pdf)), authorities))
     except InvalidPdf:
         raise
     except Exception as error:  # a parser that is given a forged file can raise anything
         raise InvalidPdf("its signatures cannot be read") from error
 
 
-async def _seals(
+async def _verify_signatures(
     reader: PdfFileReader, authorities: Sequence[x509.Certificate]
 ) -> list[PdfSignature]:
     found, embedded = [], reader.embedded_signatures
     if not len(embedded) == len(list(fields.enumerate_sig_fields(reader))) <= len(_PLACES):
-        raise InvalidPdf("it has a signature field too many")
+        raise InvalidPdf("it has too many signature fields")
     for each, place in zip(embedded, _PLACES, strict=False):
         status = await validation.async_validate_pdf_signature(
             each,
@@ -155,7 +160,7 @@ async def _seals(
 
 
 def _context(authorities: Sequence[x509.Certificate], signed: datetime | None) -> ValidationContext:
-    """Certificates are judged as of the signing, so that a report outlives them."""
+    """Judge certificates as of the time of signing, so that a report outlives them."""
     roots = list(map(_asn1, authorities))
     return ValidationContext(trust_roots=roots, moment=signed, allow_fetching=False)
 
@@ -175,7 +180,7 @@ def _asn1(certificate: x509.Certificate) -> Any:
     return asn1_x509.Certificate.load(certificate.public_bytes(Encoding.DER))
 
 
-def _finish(work: Coroutine[Any, Any, T]) -> T:
-    """In a thread of its own, since the caller's may be running an event loop."""
+def _run_in_thread(work: Coroutine[object, object, T]) -> T:
+    """Run a coroutine in its own thread, since the caller's may be running an event loop."""
     with ThreadPoolExecutor(1) as pool:
         return pool.submit(asyncio.run, work).result()

@@ -1,4 +1,4 @@
-"""Replacing the data key: the vault is copied under a new one, and the copy takes its place."""
+"""This module replaces the data key, by copying the vault under a new one."""
 
 import secrets
 from contextlib import closing
@@ -9,25 +9,28 @@ from overread.vault.audit_log import AuditLog
 from overread.vault.database import Encrypted
 from overread.vault.users import KEYS, Users, keep_ring
 
-_CALLS_FOR_IT = ("user.remove", "user.reset", "user.recover", "keys.recovery")
+_WITHDRAWALS = ("user.remove", "user.reset", "user.recover", "keys.recovery")
 
 
 def rotate(store: Encrypted, log: AuditLog) -> None:
-    """The rename is the one step that counts. Before it the old key fits, and after it the new."""
+    """Replace the data key.
+
+    The old key fits until the copy is renamed into place, and the new key from then on.
+    """
     log.require("keys.rotate")
     users, data_key = Users(store, log), secrets.token_bytes(32)
     with store.alone():
         discard_draft(store.path)
         check_room(store)
-        before = users.ring()  # the vault's own, so a slot slipped into keys.json gets nothing
-        after = before.sealing(data_key)
+        before = users.ring()  # not keys.json's, where someone may have added a slot
+        after = before.with_data_key(data_key)
         try:
             with closing(store.copy(_draft(store.path), data_key)) as copy:
                 with AuditLog(copy, log.slot).change("keys.rotate") as db:
                     keep_ring(db, after)
                 copy.check()
                 copy.settle()
-            before.beside(after).write(store.path.with_name(KEYS))
+            before.merged_with(after).write(store.path.with_name(KEYS))
             store.settle()
             put_in_place(copy.path, store.path)
             store.data_key = data_key
@@ -42,8 +45,8 @@ def check_room(store: Encrypted) -> None:
 
 
 def is_due(log: AuditLog) -> bool:
-    """Whether a secret that was withdrawn would still open the vault, with an old `keys.json`."""
-    return log.happened(*_CALLS_FOR_IT, since="keys.rotate")
+    """Return whether a withdrawn secret would still open the vault, with an old `keys.json`."""
+    return log.happened(*_WITHDRAWALS, since="keys.rotate")
 
 
 def discard_draft(database: Path) -> None:

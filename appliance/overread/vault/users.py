@@ -1,14 +1,13 @@
-"""Users, and the key ring that lets them in.
+"""This module stores the users, and the key ring that lets them in.
 
-The ring that counts is in the database, where a change commits with its log entry. `keys.json` is
-a copy of it for getting in. It holds the old slots and the new while a change commits, so after a
-kill at any moment one of them fits, and the next unlock drops the others.
+The authoritative ring is in the database, where a change commits with its log entry. `keys.json` is
+a copy, which is needed to open the database. While a change commits it holds both the old slots and
+the new, so one of them fits after a crash at any moment. The next unlock drops the others.
 """
 
 import json
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
 from pathlib import Path
 
 from cryptography.hazmat.primitives.asymmetric.ec import EllipticCurvePrivateKey
@@ -20,6 +19,7 @@ from overread.core.errors import VaultError
 from overread.core.files import drafts_of
 from overread.core.hashing import canonical
 from overread.core.names import checked_name
+from overread.core.records import Record
 from overread.vault.audit_log import AuditLog
 from overread.vault.database import Encrypted
 from overread.vault.keys import RECOVERY, KeyRing, Unlocked, new_recovery_key, parse_ring
@@ -29,8 +29,9 @@ KEYS = "keys.json"
 SHORTEST_PASSPHRASE = 8
 
 
-@dataclass(frozen=True, slots=True)
-class User:
+class User(Record):
+    """A user of the vault. `added` and `removed` are times, and a removed user has no roles."""
+
     name: str
     roles: tuple[str, ...]
     fingerprint: str
@@ -44,12 +45,16 @@ class Users:
         self._log = log
 
     def all(self) -> list[User]:
-        """In the order of their coming. Those who were removed stay, as signers of old reports."""
+        """Return every user, the oldest first. Removed users stay, as signers of old reports."""
         return [
             User(
-                r["name"], tuple(json.loads(r["roles"])), r["fingerprint"], r["added"], r["removed"]
+                name=row["name"],
+                roles=json.loads(row["roles"]),
+                fingerprint=row["fingerprint"],
+                added=row["added"],
+                removed=row["removed"],
             )
-            for r in self._store.rows("SELECT * FROM users ORDER BY id")
+            for row in self._store.rows("SELECT * FROM users ORDER BY id")
         ]
 
     def get(self, name: str) -> User:
@@ -57,7 +62,7 @@ class Users:
         return next(user for user in self.all() if user.name == name)
 
     def check_new(self, name: str) -> None:
-        """A name is never used twice, so that each log entry means one person."""
+        """Refuse a name that was ever used, so that each log entry means one person."""
         checked_name(name, "user")
         if any(user.name.casefold() == name.casefold() for user in self.all()):
             raise VaultError(
@@ -78,11 +83,11 @@ class Users:
         with self._log.change("user.roles", name=name, roles=held) as db:
             self.get(name)
             db.execute("UPDATE users SET roles = ? WHERE name = ?", [canonical(held), name])
-            self._keep_an_admin()
+            self._require_an_admin()
         return self.get(name)
 
     def remove(self, name: str) -> None:
-        """Their slot and their signing key go."""
+        """Remove a user, with their key slot and their signing key."""
         with self._changing("user.remove") as db:
             self.get(name)
             db.execute(
@@ -90,16 +95,19 @@ class Users:
                 "sealed_signing_key = NULL WHERE name = ?",
                 [now(), name],
             )
-            self._keep_an_admin()
+            self._require_an_admin()
             keep_ring(db, self.ring().without(name))
             self._log.note("user.remove", name=name)
 
     def change_passphrase(self, passphrase: str) -> None:
-        """The user's own. They keep their signing key, but get a new slot: an old copy of
-        `keys.json` must not open what is sealed to them from now on."""
+        """Change the current user's passphrase.
+
+        They keep their signing key but get a new slot, so that an old copy of `keys.json` cannot
+        open what is sealed to them from now on.
+        """
         with self._changing("user.passphrase") as db:
             key, slot = self.signing_key(), self._new_slot(self._log.slot.name, passphrase)
-            _give(db, slot, key)
+            _store_signing_key(db, slot, key)
             self._log.note("user.passphrase")
         self._log.slot = slot
 
@@ -108,7 +116,9 @@ class Users:
         action = "user.recover" if self._log.slot.name == RECOVERY else "user.reset"
         with self._changing(action) as db:
             slot = self._new_slot(self.get(name).name, passphrase)
-            self._log.note(action, name=name, fingerprint=_give(db, slot, signer.generate()))
+            self._log.note(
+                action, name=name, fingerprint=_store_signing_key(db, slot, signer.generate())
+            )
         if name == self._log.slot.name:
             self._log.slot = slot
         return slot
@@ -131,7 +141,7 @@ class Users:
         return parse_ring(row["value"], "The vault's key ring")
 
     def publish(self) -> bool:
-        """Make `keys.json` a copy of the ring, and say whether it was not."""
+        """Make `keys.json` a copy of the ring, and return whether it had to be rewritten."""
         with self._store.transaction():  # its lock keeps other writers of the file out
             for stale in drafts_of(self._keys):
                 stale.unlink()
@@ -150,7 +160,7 @@ class Users:
             self._log.require(action)
             before = self.ring()
             yield db
-            before.beside(self.ring()).write(self._keys)
+            before.merged_with(self.ring()).write(self._keys)
         self.publish()
 
     def _new_slot(self, name: str, secret: str) -> Unlocked:
@@ -160,7 +170,7 @@ class Users:
             keep_ring(db, ring)
         return slot
 
-    def _keep_an_admin(self) -> None:
+    def _require_an_admin(self) -> None:
         if not any("admin" in user.roles for user in self.all()):
             raise VaultError(
                 "That would leave the vault with no admin.",
@@ -178,7 +188,7 @@ def enrol(db: Database, slot: Unlocked, roles: Iterable[str]) -> str:
         "INSERT INTO users (name, roles, added, fingerprint) VALUES (?, ?, ?, '')",
         [slot.name, canonical(list(roles)), now()],
     )
-    return _give(db, slot, signer.generate())
+    return _store_signing_key(db, slot, signer.generate())
 
 
 def check_strength(passphrase: str) -> None:
@@ -189,7 +199,7 @@ def check_strength(passphrase: str) -> None:
         )
 
 
-def _give(db: Database, slot: Unlocked, key: EllipticCurvePrivateKey) -> str:
+def _store_signing_key(db: Database, slot: Unlocked, key: EllipticCurvePrivateKey) -> str:
     """Seal a signing key so that only the slot's passphrase opens it."""
     fingerprint = signer.fingerprint(key.public_key())
     db.execute(

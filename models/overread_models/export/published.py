@@ -1,9 +1,9 @@
-"""How every published file is opened: from this disk, quietly, and with none of its code run."""
+"""This module opens published checkpoints: offline, and with none of their code run."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import TypedDict
 
 import torch
 import transformers
@@ -15,14 +15,21 @@ DTYPES = {"fp32": torch.float32, "fp16": torch.float16, "bf16": torch.bfloat16}
 LOCAL = {"local_files_only": True, "trust_remote_code": False}
 
 
+class LoadingReport(TypedDict):
+    """The part of transformers' report on loading a model that is checked."""
+
+    missing_keys: Collection[str]
+
+
 def hush() -> None:
+    """Silence transformers' warnings and progress bars."""
     transformers.logging.set_verbosity_error()
     transformers.logging.disable_progress_bar()
 
 
 @contextmanager
 def reading(folder: Path) -> Iterator[None]:
-    """Whatever goes wrong in the block is a fault of this folder."""
+    """Report any error in the block as a fault of this folder."""
     hush()
     try:
         yield
@@ -32,8 +39,8 @@ def reading(folder: Path) -> Iterator[None]:
         raise unreadable(folder, in_brief(error)) from error
 
 
-def require_every_tensor(folder: Path, report: Mapping[str, Any]) -> None:
-    """transformers fills the missing ones with random numbers, and parity would not notice."""
+def require_every_tensor(folder: Path, report: LoadingReport) -> None:
+    """Refuse missing tensors: transformers fills them at random, and parity would not notice."""
     if missing := report["missing_keys"]:
         raise unreadable(folder, f"{len(missing)} tensors are missing")
 

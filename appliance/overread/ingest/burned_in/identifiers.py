@@ -1,4 +1,4 @@
-"""Whether the writing in a picture may identify someone. What is read is never kept."""
+"""This module decides whether writing in a picture may identify someone. It keeps no text."""
 
 import re
 from collections.abc import Sequence
@@ -16,7 +16,7 @@ _NAME_LETTERS = 7
 """Two words with fewer letters between them are more often technologists' initials."""
 
 _CLOCK = re.compile(r"(?<![\d:])\d\d?:\d\d(:\d\d)?(?![\d:])")
-_TELLING = re.compile(
+_IDENTIFIER = re.compile(
     r"\d{5}"  # a record number
     r"|\d\d?[-/.]\d\d?[-/.]\d\d|\d{3}-\d{4}"  # a date or a telephone number
     r"|(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\W*\d{1,4}"
@@ -25,7 +25,7 @@ _TELLING = re.compile(
 
 
 def suspect_text(image: Image.Image) -> bool:
-    """Writing is suspect if it is read as a number, a date or a name, or is much and illegible."""
+    """Return whether the writing reads as a number, date or name, or is long and illegible."""
     lines = sorted(without_credits(lines_of(image), image), key=lambda line: -line.marks)
     illegible: list[Line] = lines[_MOST_READ:]
     strange: list[str] = []
@@ -33,17 +33,17 @@ def suspect_text(image: Image.Image) -> bool:
         if (text := ocr.read(image, line.box)) is None:
             illegible.append(line)
             continue
-        if _TELLING.search(_CLOCK.sub("", text.casefold())):
+        if _IDENTIFIER.search(_CLOCK.sub("", text.casefold())):
             return True
         strange += [
-            word for word in re.findall(r"[^\W\d_]{3,}", text.casefold()) if not _marks(word)
+            word for word in re.findall(r"[^\W\d_]{3,}", text.casefold()) if not _is_marker(word)
         ]
     letters = sum(map(len, strange))
     return (len(strange) > 1 and letters >= _NAME_LETTERS) or letters >= 14 or is_much(illegible)
 
 
-def _marks(word: str) -> bool:
-    """A marker word, a near miss of one, or two that were read as one."""
+def _is_marker(word: str) -> bool:
+    """Return whether a word is a known marker, a near miss of one, or two run together."""
     known = _markers()
     joined = any(word[:cut] in known and word[cut:] in known for cut in range(1, len(word)))
     return (

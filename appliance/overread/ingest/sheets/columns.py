@@ -1,4 +1,4 @@
-"""What each column of a sheet is, by its heading and then by its cells."""
+"""This module gives each column of a sheet a role, by its heading and then by its cells."""
 
 import re
 import unicodedata
@@ -13,7 +13,7 @@ from overread.ingest.images.header import KeyKind
 from overread.ingest.sheets.cells import Label, is_list, is_recorded, word
 
 MOST_GROUPS = 12
-"""The most values that a column with an unknown heading may have, to be taken for a group."""
+"""A column with an unknown heading is taken for a group only if it has at most so many values."""
 
 
 class ColumnRole(StrEnum):
@@ -36,7 +36,7 @@ KEY_KINDS: Mapping[ColumnRole, tuple[KeyKind, ...]] = {
     ColumnRole.ACCESSION: ("accession",),
     ColumnRole.FILE: ("file",),
 }
-"""What a key may turn out to be, the likelier first: "Image ID" often heads file names."""
+"""A key column may hold these kinds of key, the likelier first. "Image ID" often heads files."""
 
 _NUMBER = r"(number|num|nbr|no|nr|n|id|code)"
 _HEADINGS = {
@@ -83,7 +83,7 @@ _NOT_DATA = re.compile(
 
 @dataclass(frozen=True, slots=True)
 class SheetColumn:
-    """`name` is the finding or the attribute; `why` is the evidence for the role."""
+    """A column with its role. `name` is its finding or attribute, and `why` is the evidence."""
 
     position: int
     heading: str
@@ -94,7 +94,7 @@ class SheetColumn:
 
 @lru_cache(maxsize=4096)
 def squashed(heading: str) -> str:
-    """`Accession No.` and `ACCESSION_NO` are both `accessionno`."""
+    """Return a heading in one spelling: `Accession No.` and `ACCESSION_NO` give `accessionno`."""
     plain = re.sub(r"\(\w{4}, ?\w{4}\)", "", unicodedata.normalize("NFKC", heading).casefold())
     return re.sub(r"[\W_]", "", plain)
 
@@ -106,12 +106,12 @@ def role_by_heading(heading: str) -> ColumnRole | None:
 
 
 def attribute_of(heading: str) -> str | None:
-    """The name of a group column with a usual heading."""
+    """Return the attribute that a usual group heading names, or None for any other heading."""
     fits = (name for name, usual in _GROUPS.items() if re.fullmatch(usual, squashed(heading)))
     return next((name or finding_key(heading) for name in fits), None)
 
 
-def understand(
+def classify_column(
     position: int,
     heading: str,
     cells: Sequence[str],
@@ -119,7 +119,10 @@ def understand(
     meanings: Mapping[str, Label],
     known: Collection[str],
 ) -> SheetColumn:
-    """`stated` is the user's word, and `known` are the findings that have wording."""
+    """Return a column with its role.
+
+    `stated` is the role that the user gave it, and `known` are the findings that have wording.
+    """
     filled = [cell for cell in cells if cell]
     role, why = _role(heading, filled, meanings, known)
     if (
@@ -139,7 +142,7 @@ def understand(
 
 
 def _named(heading: str) -> str:
-    """`Effusion (Y/N)?` names `effusion`."""
+    """Return the finding that a heading names: `Effusion (Y/N)?` names `effusion`."""
     return finding_key(_LEGEND.sub("", heading)) or finding_key(heading)
 
 

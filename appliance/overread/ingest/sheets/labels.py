@@ -1,4 +1,4 @@
-"""What a label sheet says: the role of each column, and each row's keys, labels and groups."""
+"""This module reads a label sheet: each column's role, and each row's keys, labels and groups."""
 
 import re
 import unicodedata
@@ -15,9 +15,9 @@ from overread.ingest.sheets.columns import (
     KEY_KINDS,
     ColumnRole,
     SheetColumn,
+    classify_column,
     role_by_heading,
     squashed,
-    understand,
 )
 from overread.ingest.sheets.table import Row, Table, Where, read_tables
 from overread.ingest.sheets.wording import Wording
@@ -27,7 +27,7 @@ _TOTAL = re.compile(r"(grand |sub)?totals?:?|sum(me)?:?|count:?", re.IGNORECASE)
 
 @dataclass(frozen=True, slots=True)
 class Hints:
-    """What the user says of a sheet, over what it would be taken for."""
+    """The user's instructions for reading a sheet, which override what would be detected."""
 
     roles: Mapping[str, ColumnRole] = field(default_factory=dict)
     worksheet: str | None = None
@@ -37,7 +37,7 @@ class Hints:
 
 @dataclass(frozen=True, slots=True)
 class LabelRow:
-    """One row. `keys` are as `numbered` gives them, and an empty label is unlabelled."""
+    """One row of a sheet. `keys` are as `numbered` gives them, and an empty label is unlabelled."""
 
     where: Where
     keys: Mapping[tuple[ColumnRole, int], str] = field(repr=False)
@@ -47,17 +47,18 @@ class LabelRow:
     report: str = field(default="", repr=False)
 
     def merged(self, other: "LabelRow") -> "LabelRow":
-        """Two rows about one study. Where both have a column, they must agree in it."""
+        """Merge two rows about one study. Where both have a column, they must agree in it."""
         for what, ours, theirs in (
             ("label one study differently", self.labels, other.labels),
             ("put one study in different groups", _known(self.groups), _known(other.groups)),
             ("give one study two patients", _filled(self.patient), _filled(other.patient)),
         ):
             if any(theirs.get(name, value) != value for name, value in ours.items()):
-                apart = self.where.worksheet != other.where.worksheet
+                remedy = "Correct or remove one of them"
+                if self.where.worksheet != other.where.worksheet:
+                    remedy += ", or give --worksheet"
                 raise LabelError(
-                    f"Rows {self.where} and {other.where} {what}.",
-                    remedy="Correct or remove one of them" + apart * ", or give --worksheet" + ".",
+                    f"Rows {self.where} and {other.where} {what}.", remedy=f"{remedy}."
                 )
         return replace(
             self,
@@ -72,7 +73,10 @@ class LabelRow:
 
 @dataclass(frozen=True, slots=True)
 class Sheet:
-    """`columns` are by worksheet. `skipped` are totals, notes and repeats of the header."""
+    """A label sheet.
+
+    `columns` are by worksheet, and `skipped` are the rows of totals, notes and repeated headers.
+    """
 
     columns: Mapping[str, Sequence[SheetColumn]]
     entries: Sequence[LabelRow] = field(repr=False)
@@ -113,10 +117,10 @@ def read_sheet(path: Path, wording: Wording, hints: Hints | None = None) -> Shee
     lists: dict[Where, str] = {}
     meanings = hints.vocabulary.meanings()
     for table in tables:
-        name = table.worksheet if tables[1:] else ""
-        asides = _asides(table, role_of)
-        rows = [row for row in table.rows if row.number not in asides]
-        skipped += [Where(name, number) for number in sorted(asides)]
+        name = table.worksheet if len(tables) > 1 else ""
+        non_data = _non_data_rows(table, role_of)
+        rows = [row for row in table.rows if row.number not in non_data]
+        skipped += [Where(name, number) for number in sorted(non_data)]
         columns[name] = found = _columns(table.header, rows, stated, meanings, wording)
         _check_widths(table, rows, name)
         entries += _entries(rows, found, name, meanings)
@@ -129,7 +133,7 @@ def read_sheet(path: Path, wording: Wording, hints: Hints | None = None) -> Shee
 
 
 def numbered(cells: Iterable[tuple[ColumnRole, str]]) -> dict[tuple[ColumnRole, int], str]:
-    """A row's keys, by their role and their place among the columns that have it."""
+    """Return a row's keys, by their role and their place among the columns with that role."""
     met: Counter[ColumnRole] = Counter()
     keys = {}
     for role, cell in cells:
@@ -140,7 +144,7 @@ def numbered(cells: Iterable[tuple[ColumnRole, str]]) -> dict[tuple[ColumnRole, 
 
 
 def group_value(attribute: str, cell: str) -> str:
-    """Age, sex and view take the same few values as they do from a header."""
+    """Return a cell's group. Age, sex and view take the same values as from a DICOM header."""
     if attribute == "age":
         return age_group(stated_age(cell))
     if attribute == "sex":
@@ -163,17 +167,18 @@ def _having(columns: Sequence[SheetColumn], *roles: ColumnRole) -> list[SheetCol
     return [column for column in columns if column.role in roles]
 
 
-def _asides(table: Table, role_of: Callable[[str], ColumnRole | None]) -> set[int]:
-    """The numbers of totals, of repeats of the header, and of notes: words alone in their row.
+def _non_data_rows(table: Table, role_of: Callable[[str], ColumnRole | None]) -> set[int]:
+    """Return the numbers of the rows that are totals, repeated headers or notes.
 
-    A key or a list of findings can be that too, and to skip its row would change a label.
+    A note is a few words alone in their row. A key or a list of findings can look the same, and is
+    kept, since to skip its row would change a label.
     """
     roles = dict(enumerate(map(role_of, table.header.cells)))
     keys = [n for n, role in roles.items() if role in KEY_KINDS]
     full = (row for row in table.rows if row.filled > 1 and row.cells != table.header.cells)
     spacings = {(n, row[n].count(" ")) for row in full for n in keys}
 
-    def is_aside(row: Row) -> bool:
+    def is_non_data(row: Row) -> bool:
         n, first = next((n, cell) for n, cell in enumerate(row.cells) if cell)
         if _TOTAL.fullmatch(first) or row.cells == table.header.cells:
             return True
@@ -182,7 +187,7 @@ def _asides(table: Table, role_of: Callable[[str], ColumnRole | None]) -> set[in
         lists_findings = roles.get(n) is ColumnRole.LIST and is_list(first)
         return not lists_findings and (n, first.count(" ")) not in spacings
 
-    return {row.number for row in table.rows if is_aside(row)}
+    return {row.number for row in table.rows if is_non_data(row)}
 
 
 def _columns(
@@ -197,7 +202,7 @@ def _columns(
         heading, cells = header[n], [row[n] for row in rows]
         if heading or any(cells):
             role = stated.get(squashed(heading))
-            found.append(understand(n, heading, cells, role, meanings, wording.findings))
+            found.append(classify_column(n, heading, cells, role, meanings, wording.findings))
     # Beside the findings' own columns, "Diagnosis" is more likely the referrer's than the image's.
     for n, column in enumerate(found if _having(found, ColumnRole.FINDING) else ()):
         if column.role is ColumnRole.LIST and squashed(column.heading) not in stated:
@@ -256,7 +261,7 @@ def _entries(
             labels,
             {column.name: spelt[row[column.position]] for column, spelt in groups},
             row[patients[0].position] if patients else "",
-            report and _scrubbed(report, row, private, [*keys, *patients]),
+            report and _remove_identifiers(report, row, private, [*keys, *patients]),
         )
 
 
@@ -271,7 +276,7 @@ def _meanings_in(
 
 
 def _spellings(column: SheetColumn, rows: Sequence[Row]) -> dict[str, str]:
-    """Each cell's group. Spellings that differ only in case become the commonest of them."""
+    """Return each cell's group. Spellings that differ only in case become the commonest."""
     cells = Counter(row[column.position] for row in rows)
     values = {cell: group_value(column.name, cell) for cell in cells}
     usual: dict[str, str] = {}
@@ -280,10 +285,13 @@ def _spellings(column: SheetColumn, rows: Sequence[Row]) -> dict[str, str]:
     return {cell: usual[word(value)] for cell, value in values.items()}
 
 
-def _scrubbed(
+def _remove_identifiers(
     report: str, row: Row, private: Sequence[SheetColumn], keys: Sequence[SheetColumn]
 ) -> str:
-    """The report less its own row's names, dates and numbers. A word in lower case is no name."""
+    """Remove a row's own names, dates and numbers from its report.
+
+    A word in lower case is kept, since it is not a name: "small" stays for Mrs Small.
+    """
     identifiers = (row[column.position] for column in (*private, *keys))
     names = re.findall(r"[^\W\d_]{3,}", " ".join(row[column.position] for column in private))
     for secret in sorted({*identifiers, *names}, key=len, reverse=True):

@@ -1,11 +1,10 @@
-"""The questions asked about each finding, from the built-in file or a site's own."""
+"""This module reads the questions about each finding, from the built-in file or a site's own."""
 
 import tomllib
 from collections.abc import Mapping
 from dataclasses import dataclass
 from importlib import resources
 from pathlib import Path
-from typing import Any
 
 from overread.core.cohort import YES_NO, Case, Item, finding_key
 from overread.core.errors import LabelError
@@ -17,7 +16,7 @@ _SLOT = "{finding}"
 
 @dataclass(frozen=True, slots=True)
 class Wording:
-    """Each entry is a question, then its paraphrases."""
+    """The questions about each finding. Each entry is a question, then its paraphrases."""
 
     findings: Mapping[str, tuple[str, ...]]
     template: tuple[str, ...]
@@ -63,7 +62,7 @@ def read_wording(path: Path | None = None) -> Wording:
     return Wording(findings, template)
 
 
-def _phrasings(name: str, table: Any) -> tuple[str, ...]:
+def _phrasings(name: str, table: object) -> tuple[str, ...]:
     match table:
         case {"question": str(question), "paraphrases": list(paraphrases), **rest}:
             also = rest.pop("also", [])

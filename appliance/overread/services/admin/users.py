@@ -1,21 +1,20 @@
-"""Named users: listing, adding, changing and removing them."""
+"""This module lists, adds, changes and removes users."""
 
 from collections.abc import Iterable
-from dataclasses import asdict
-from typing import Any
 
 from overread.core import signer
 from overread.vault.roles import checked_roles
 from overread.vault.store import Vault
+from overread.vault.users import User
 
 
-def everyone(vault: Vault) -> list[dict[str, Any]]:
-    """`name`, `roles`, `fingerprint`, `added` and `removed`, for each user past or present."""
-    return list(map(asdict, vault.users.all()))
+def list_users(vault: Vault) -> list[User]:
+    """Return every user, past or present."""
+    return vault.users.all()
 
 
 def fingerprint(vault: Vault) -> str:
-    """Of the user's own signing key."""
+    """Return the fingerprint of the current user's signing key."""
     return signer.fingerprint(vault.signing_key().public_key())
 
 
@@ -26,21 +25,24 @@ def check_new(vault: Vault, name: str, roles: Iterable[str]) -> None:
     vault.users.check_new(name)
 
 
-def add(vault: Vault, name: str, roles: Iterable[str], passphrase: str) -> dict[str, Any]:
-    return asdict(vault.users.add(name, roles, passphrase))
+def add(vault: Vault, name: str, roles: Iterable[str], passphrase: str) -> User:
+    return vault.users.add(name, roles, passphrase)
 
 
-def set_roles(vault: Vault, name: str, roles: Iterable[str]) -> dict[str, Any]:
-    return asdict(vault.users.set_roles(name, roles))
+def set_roles(vault: Vault, name: str, roles: Iterable[str]) -> User:
+    return vault.users.set_roles(name, roles)
 
 
 def remove(vault: Vault, name: str) -> None:
-    """Until the key is rotated, their passphrase still opens an old copy of `keys.json`."""
+    """Remove a user.
+
+    Until the key is rotated, their passphrase still opens an old copy of `keys.json`.
+    """
     vault.users.remove(name)
 
 
 def change_passphrase(vault: Vault, passphrase: str) -> None:
-    """The user's own. Their signing key stays."""
+    """Change the current user's passphrase. Their signing key stays."""
     vault.users.change_passphrase(passphrase)
 
 
@@ -50,7 +52,7 @@ def check_reset(vault: Vault, name: str) -> None:
     vault.users.get(name)
 
 
-def reset(vault: Vault, name: str, passphrase: str) -> dict[str, Any]:
-    """For a user who has lost theirs. They get a new signing key."""
+def reset(vault: Vault, name: str, passphrase: str) -> User:
+    """Replace a user's lost passphrase. They get a new signing key."""
     vault.users.reset(name, passphrase)
-    return asdict(vault.users.get(name))
+    return vault.users.get(name)

@@ -1,4 +1,4 @@
-"""A sheet's rows and a set's questions, matched to images and then attached to them."""
+"""This module matches a sheet's rows and a set's questions to images, and attaches them."""
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
@@ -19,17 +19,20 @@ from overread.vault.store import Vault
 
 @dataclass(frozen=True, slots=True)
 class Join:
-    """Each row's images, as positions in the list that was searched, by the kind of `key`."""
+    """A join gives each row's images, as positions in the list that was searched.
+
+    `key` is the kind of key that matched them.
+    """
 
     key: KeyKind
     found: Mapping[Where, Sequence[int]]
     entries: Sequence[LabelRow] = field(repr=False)
 
-    def by_image(self, same: Sequence[str | None]) -> dict[str, list[LabelRow]]:
-        """The rows about each image. `same` gives the image at each position, if it was taken."""
+    def by_image(self, image_ids: Sequence[str | None]) -> dict[str, list[LabelRow]]:
+        """Return the rows about each image. `image_ids` gives the image at each position."""
         rows: dict[str, list[LabelRow]] = defaultdict(list)
         for entry in self.entries:
-            for image in {same[position] for position in self.found.get(entry.where, ())}:
+            for image in {image_ids[position] for position in self.found.get(entry.where, ())}:
                 if image:
                     rows[image].append(entry)
         return rows
@@ -72,15 +75,15 @@ def join(vault: Vault, entries: Sequence[LabelRow], images: Sequence[Identity], 
         if column in entry.keys:
             repeats[same_key(kind, entry.keys[column])].append(entry)
     for rows in (*repeats.values(), *joined.by_image([i.instance for i in images]).values()):
-        merged(rows)
+        merge_rows(rows)
     _check_patients(vault, joined, images)
     for other in usable.values() if kind != "file" else ():
         _check_agreement(found, other, images)
     return joined
 
 
-def merged(rows: Sequence[LabelRow]) -> LabelRow:
-    """All that the rows say of one image. A conflict names the two rows that are at odds."""
+def merge_rows(rows: Sequence[LabelRow]) -> LabelRow:
+    """Merge all that the rows say of one image, or raise with the two rows that conflict."""
     whole, distinct = rows[0], [rows[0]]
     for row in rows[1:]:
         for earlier in distinct:
@@ -106,7 +109,7 @@ def _check_agreement(
 
 
 def _check_patients(vault: Vault, joined: Join, images: Sequence[Identity]) -> None:
-    """A column that was sorted on its own puts every label on the wrong study."""
+    """Raise if a row's patient is not its study's, as when one column was sorted on its own."""
     patients = {image.patient for image in images}
     for entry in joined.entries:
         stated = entry.patient and vault.pseudonym("patient", entry.patient)
@@ -119,19 +122,19 @@ def _check_patients(vault: Vault, joined: Join, images: Sequence[Identity]) -> N
             )
 
 
-def describe(
-    vault: Vault, member: Instance, entry: LabelRow, spelling: dict[tuple[str, str], str]
+def apply_row(
+    vault: Vault, instance: Instance, entry: LabelRow, spelling: dict[tuple[str, str], str]
 ) -> Instance:
-    """The member with a row's groups, patient and report. What its header recorded stands."""
-    groups = dict(member.case.groups)
+    """Return the instance with a row's groups, patient and report. The header's values win."""
+    groups = dict(instance.case.groups)
     for attribute, group in entry.groups.items():
-        if member.recorded.get(attribute, UNKNOWN) == UNKNOWN:
+        if instance.recorded.get(attribute, UNKNOWN) == UNKNOWN:
             groups[attribute] = spelling.setdefault((attribute, group.casefold()), group)
     stated = entry.patient and vault.pseudonym("patient", entry.patient)
-    return member.revised(
+    return instance.revised(
         groups=groups,
-        patient=member.identity.patient or stated or member.case.patient,
-        report=entry.report or member.case.report,
+        patient=instance.identity.patient or stated or instance.case.patient,
+        report=entry.report or instance.case.report,
     )
 
 
@@ -142,23 +145,31 @@ def attach(
     questions: Mapping[str, Sequence[Question]],
     wording: Wording,
 ) -> int:
-    """Both are by member. Return how many members have a header that their row contradicts."""
-    members = vault.cohorts.members(cohort)
-    spelling = {(a, group.casefold()): group for m in members for a, group in m.case.groups.items()}
+    """Store the rows and questions, which are keyed by instance id.
+
+    Return the number of instances whose header contradicts their row.
+    """
+    instances = vault.cohorts.instances(cohort)
+    spelling = {
+        (a, group.casefold()): group for each in instances for a, group in each.case.groups.items()
+    }
     contradicted = 0
     with vault.log.change("labels.attach", cohort=cohort, images=len({*rows, *questions})):
-        for member in members:
-            asked = questions.get(member.id, ())
-            if not (entries := [*rows.get(member.id, ()), *(each.about for each in asked)]):
+        for instance in instances:
+            asked = questions.get(instance.id, ())
+            if not (entries := [*rows.get(instance.id, ()), *(each.about for each in asked)]):
                 continue
-            entry = merged(entries)
-            contradicted += _contradicts(member.recorded, entry.groups)
-            if (described := describe(vault, member, entry, spelling)) != member:
+            entry = merge_rows(entries)
+            if _contradicts(instance.recorded, entry.groups):
+                contradicted += 1
+            if (described := apply_row(vault, instance, entry, spelling)) != instance:
                 vault.cohorts.save(cohort, described, "image.describe")
             case = described.case
             items = [wording.item(case, *said) for said in entry.labels.items() if said[1]]
             items += [each.item(case) for each in asked]
-            vault.cohorts.ask(member, [*entry.labels, *([""] if asked else [])], items)
+            # The questions of a question set are stored under an empty finding.
+            findings = [*entry.labels, ""] if asked else list(entry.labels)
+            vault.cohorts.replace_questions(instance, findings, items)
     return contradicted
 
 
@@ -169,7 +180,7 @@ def _contradicts(recorded: Mapping[str, str], stated: Mapping[str, str]) -> bool
 def unmatched(
     entries: Iterable[LabelRow], rows: Mapping[str, Iterable[LabelRow]], cases: Collection[str]
 ) -> list[Where]:
-    """The rows that reach none of the `cases`. A row that repeats another counts once."""
+    """Return the rows that match none of the `cases`. A row that repeats another counts once."""
     reached = {entry.where for image in cases for entry in rows.get(image, ())}
     left: dict[object, Where] = {}
     for entry in entries:

@@ -49,7 +49,7 @@ class Drafts:
 def load_drafts(vault: Vault, cohort: str, sheet: Path) -> ModelHandle[DraftsInfo]:
     """Return a sheet of drafts as the audited model. It is joined as a label sheet is."""
     cases = {case.id: case.image.digest for case in vault.cohorts.load(cohort).cases}
-    members = vault.cohorts.members(cohort)
+    members = vault.cohorts.instances(cohort)
     entries = read_sheet(sheet, read_wording(), Hints(_roles(sheet))).entries
     joined = labelling.join(vault, entries, [m.identity for m in members], "sheet of reports")
     rows = joined.by_image([cases.get(member.case.id) for member in members])
