@@ -1,11 +1,11 @@
-"""Drives trials: answers from the vault what it can, and asks the models the rest.
+"""Runs trials, reusing replies from the vault where it can and asking the models for the rest.
 
 A sweep takes all unfinished trials, in batches by image, with one model loaded. A trial that needs
 the other model is dropped, and replayed over its stored replies in the next sweep. So memory holds
 a few images' trials and one model, and resuming a run is no different from starting it.
 
 A model's info may say that it takes several `images_per_call`, and several `calls_at_once`,
-each from a thread of its own. Everything else happens in the thread that drives.
+each from a thread of its own. Everything else happens in the calling thread.
 """
 
 import heapq
@@ -48,7 +48,9 @@ _STAGES = {"candidate": "Running trials", "judge": "Judging replies"}
 
 
 @dataclass(slots=True)
-class _Live:
+class _LiveTrial:
+    """A trial in progress. `waiting` holds the requests whose replies it needs next."""
+
     probe: str
     number: int
     trial: Trial
@@ -69,15 +71,18 @@ class _Live:
             )
 
     def image(self) -> str:
-        """For a pair, the later of the two, by when the other's replies may be stored."""
+        """Return the image digest to batch by.
+
+        For a pair it is the later of the two, by when the other's replies may be stored.
+        """
         return max((image.digest for r in self.waiting for image in r.images), default="")
 
 
 @dataclass(slots=True, eq=False)
 class _Batch:
-    """Trials that go on together. `wanted` are their requests that the vault had no reply to."""
+    """Trials that advance together. `wanted` are their requests that have no stored reply."""
 
-    trials: list[_Live]
+    trials: list[_LiveTrial]
     size: int
     keys: dict[Request, str] = field(default_factory=dict)
     known: dict[Request, Exchange] = field(default_factory=dict)
@@ -92,18 +97,19 @@ class _Call(NamedTuple):
 
 @dataclass(slots=True)
 class Runner:
-    """Takes a run's trials to their ends.
+    """Runs all of a run's trials to completion.
 
     Attributes:
-        failed: The errors that stand, by key: this sitting's, which are tried again in the next.
-        stored_only: The audited model is never asked, so only its stored replies serve.
-        watch: It is shown each of that model's replies once, with its probe and its request.
+        failed: The requests that have failed since the run was started or resumed, by key. They
+            are tried again at the next resume.
+        stored_only: The audited model is never asked, so only its stored replies are used.
+        watch: A callback that gets each of that model's replies once, with its probe and request.
     """
 
     vault: Vault
     run: str
     probes: Sequence[tuple[Probe, Setup]]
-    participants: Mapping[Role, ModelHandle[BaseInfo]]
+    models: Mapping[Role, ModelHandle[BaseInfo]]
     progress: Progress
     stats: RunStats = field(default_factory=RunStats)
     failed: dict[str, Exchange] = field(default_factory=dict)
@@ -120,12 +126,14 @@ class Runner:
             role = next(roles)
             self.stats.stage, self.stats.done, self.stats.steps = _STAGES[role], 0, left
             self.progress(self.stats.stage, 0, left)
-            trials = heapq.merge(*(self._started(*both) for both in self.probes), key=_Live.image)
+            trials = heapq.merge(
+                *(self._start_trials(*both) for both in self.probes), key=_LiveTrial.image
+            )
             with ExitStack() as stack:
-                _Sweep(self, role, stack).through(trials)
+                _Sweep(self, role, stack).run_trials(trials)
 
-    def answered(self, live: _Live, exchanges: Sequence[Exchange]) -> None:
-        """Take a trial one step on."""
+    def answered(self, live: _LiveTrial, exchanges: Sequence[Exchange]) -> None:
+        """Give a trial the replies that it waits for, and advance it one step."""
         counted = self._counted[live.probe]
         for request, exchange in zip(live.waiting, exchanges, strict=True):
             live.exchanges.append(exchange.id)
@@ -144,15 +152,15 @@ class Runner:
             self.vault.runs.save(self.run, self._ended, self.stats)
             self._ended.clear()
 
-    def _started(self, probe: Probe, setup: Setup) -> Iterator[_Live]:
+    def _start_trials(self, probe: Probe, setup: Setup) -> Iterator[_LiveTrial]:
         for number, trial in enumerate(probe.trials(setup)):
             if self._counted[probe.id][number] is not None:
-                live = _Live(probe.id, number, trial)
+                live = _LiveTrial(probe.id, number, trial)
                 live.send(None)
                 self._keep_if_ended(live)
                 yield live
 
-    def _keep_if_ended(self, live: _Live) -> None:
+    def _keep_if_ended(self, live: _LiveTrial) -> None:
         if (seen := live.observations) is not None:
             stored = [number for number in live.exchanges if number != _UNASKED.id]
             self._ended.append(TrialRecord(live.probe, live.number, stored, live.rulings, seen))
@@ -174,30 +182,30 @@ class Runner:
 
 
 class _Sweep:
-    """One pass over the trials, with the model in one role. `stack` closes what it opens."""
+    """One pass over the trials with one model, the candidate or the judge. `stack` cleans up."""
 
     def __init__(self, runner: Runner, role: Role, stack: ExitStack) -> None:
         self._runner, self._role, self._stack = runner, role, stack
-        self._vault, self._tally = runner.vault, runner.stats
-        self._about = runner.participants[role].info
-        self._lanes = min(self._about.calls_at_once, MAX_TOGETHER)
-        self._callers, self._painter = ThreadPoolExecutor(self._lanes), ThreadPoolExecutor(1)
-        for threads in (self._callers, self._painter):
+        self._vault, self._stats = runner.vault, runner.stats
+        self._info = runner.models[role].info
+        self._max_calls = min(self._info.calls_at_once, MAX_TOGETHER)
+        self._callers, self._renderer = ThreadPoolExecutor(self._max_calls), ThreadPoolExecutor(1)
+        for threads in (self._callers, self._renderer):
             stack.callback(threads.shutdown, wait=False, cancel_futures=True)
         self._calls: dict[Future[tuple[Sequence[Reply], float]], _Call] = {}
         self._failures_in_a_row = 0
 
     @cached_property
     def _model(self) -> Model:
-        return self._stack.enter_context(closing(self._runner.participants[self._role].load()))
+        return self._stack.enter_context(closing(self._runner.models[self._role].load()))
 
-    def through(self, trials: Iterable[_Live]) -> None:
-        coming = _ahead(map(self._prepared, self._batches(trials)))
+    def run_trials(self, trials: Iterable[_LiveTrial]) -> None:
+        coming = _prefetch(map(self._prepare, self._batches(trials)))
         idle: list[_Batch] = []
         while True:
-            # One that stays idle waits for a reply that another has asked for.
+            # A batch that stays idle is waiting for a reply that another batch has asked for.
             idle = [batch for batch in idle if not self._try_to_continue(batch)]
-            while len(idle) + len(self._calls) < self._lanes and (batch := next(coming, None)):
+            while len(idle) + len(self._calls) < self._max_calls and (batch := next(coming, None)):
                 if not self._try_to_continue(batch):
                     idle.append(batch)
             if not self._calls:
@@ -206,13 +214,16 @@ class _Sweep:
             for future in sorted(done, key=lambda future: future.exception() is not None):
                 idle.append(self._store(self._calls.pop(future), *future.result()))
 
-    def _batches(self, trials: Iterable[_Live]) -> Iterator[_Batch]:
-        """Whole images' trials, unless one has more than a call's share. A judge sees none."""
-        share = MAX_TOGETHER // self._lanes
-        most = self._about.images_per_call or (share if self._role == "judge" else 1)
-        batch: list[_Live] = []
+    def _batches(self, trials: Iterable[_LiveTrial]) -> Iterator[_Batch]:
+        """Yield batches that keep each image's trials together, unless they exceed a call's share.
+
+        A judge is sent no images, so by default only the share limits its batches.
+        """
+        share = MAX_TOGETHER // self._max_calls
+        most = self._info.images_per_call or (share if self._role == "judge" else 1)
+        batch: list[_LiveTrial] = []
         images = 0
-        for _, about_one_image in groupby(trials, key=_Live.image):
+        for _, about_one_image in groupby(trials, key=_LiveTrial.image):
             while more := list(islice(about_one_image, share)):
                 if images == most or len(batch) + len(more) > share:
                     yield _Batch(batch, len(batch))
@@ -222,27 +233,29 @@ class _Sweep:
         if batch:
             yield _Batch(batch, len(batch))
 
-    def _prepared(self, batch: _Batch) -> _Batch:
-        """Its images are decoded and edited in another thread, while the model works."""
+    def _prepare(self, batch: _Batch) -> _Batch:
+        """Advance a batch, and render its images in another thread while the model works."""
         self._advance(batch)
-        self._paint(batch, batch.wanted)
+        self._start_rendering(batch, batch.wanted)
         return batch
 
-    def _paint(self, batch: _Batch, requests: Sequence[Request]) -> dict[ImageRef, Future[Image]]:
-        views = dict.fromkeys(image for request in requests for image in request.images)
-        new = [view for view in views if view not in batch.images]
-        films = {ImageRef(view.digest) for view in new if view.digest}
-        stored = {film: self._vault.cohorts.image(film) for film in films}
-        batch.images |= {view: self._painter.submit(_painted, view, stored) for view in new}
-        return {view: batch.images[view] for view in views}
+    def _start_rendering(
+        self, batch: _Batch, requests: Sequence[Request]
+    ) -> dict[ImageRef, Future[Image]]:
+        refs = dict.fromkeys(image for request in requests for image in request.images)
+        new = [ref for ref in refs if ref not in batch.images]
+        originals = {ImageRef(ref.digest) for ref in new if ref.digest}
+        stored = {original: self._vault.cohorts.image(original) for original in originals}
+        batch.images |= {ref: self._renderer.submit(_render, ref, stored) for ref in new}
+        return {ref: batch.images[ref] for ref in refs}
 
     def _try_to_continue(self, batch: _Batch) -> bool:
         """End a batch or make its next call. Return False if it must wait for other batches."""
         self._advance(batch)
         if not batch.wanted:
-            self._tally.done += batch.size
+            self._stats.done += batch.size
             self._runner.save(at_least=MAX_TOGETHER)
-            self._runner.progress(self._tally.stage, self._tally.done, self._tally.steps)
+            self._runner.progress(self._stats.stage, self._stats.done, self._stats.steps)
             return True
         asked = {call.batch.keys[r] for call in self._calls.values() for r in call.requests}
         if requests := [request for request in batch.wanted if batch.keys[request] not in asked]:
@@ -252,12 +265,14 @@ class _Sweep:
     def _call(
         self, batch: _Batch, requests: Sequence[Request]
     ) -> Future[tuple[Sequence[Reply], float]]:
-        images = {view: each.result() for view, each in self._paint(batch, requests).items()}
-        if self._lanes > 1:
-            return self._callers.submit(_timed, self._model, requests, images)
-        # Here it can be interrupted, and a GPU's context stays with the thread that made it.
+        images = {
+            ref: each.result() for ref, each in self._start_rendering(batch, requests).items()
+        }
+        if self._max_calls > 1:
+            return self._callers.submit(_answer_timed, self._model, requests, images)
+        # In this thread the call can be interrupted, and a GPU context stays with its creator.
         future: Future[tuple[Sequence[Reply], float]] = Future()
-        future.set_result(_timed(self._model, requests, images))
+        future.set_result(_answer_timed(self._model, requests, images))
         return future
 
     def _advance(self, batch: _Batch) -> None:
@@ -265,7 +280,7 @@ class _Sweep:
         known, moved = batch.known, True
         while moved:
             lacking = dict.fromkeys(r for t in batch.trials for r in t.waiting if r not in known)
-            known |= self._stored(batch, lacking)
+            known |= self._look_up(batch, lacking)
             moved = False
             for live in batch.trials:
                 replies = [found for request in live.waiting if (found := known.get(request))]
@@ -275,11 +290,11 @@ class _Sweep:
             batch.trials = [live for live in batch.trials if live.observations is None]
         batch.wanted = [r for r in lacking if r.role == self._role and r not in known]
 
-    def _stored(self, batch: _Batch, requests: Iterable[Request]) -> dict[Request, Exchange]:
+    def _look_up(self, batch: _Batch, requests: Iterable[Request]) -> dict[Request, Exchange]:
         keys, failed = {}, self._runner.failed
         for request in requests:
             if (key := batch.keys.get(request)) is None:
-                identity = self._runner.participants[request.role].info.identity
+                identity = self._runner.models[request.role].info.identity
                 key = batch.keys[request] = key_of(identity, request)
             keys[key] = request
         found = self._vault.exchanges.with_keys(keys) | {k: failed[k] for k in keys if k in failed}
@@ -288,17 +303,19 @@ class _Sweep:
         return {keys[key]: exchange for key, exchange in found.items()}
 
     def _store(self, call: _Call, replies: Sequence[Reply], seconds: float) -> _Batch:
-        """One commit holds the replies, and the trials that they end."""
+        """Store the replies, and the trials that they complete, in one transaction."""
         batch, answered = call.batch, dict(zip(call.requests, replies, strict=True))
         with self._vault.database.transaction():
             stored = self._vault.exchanges.add(
-                self._runner.run, self._about.identity, answered, seconds, batch.keys
+                self._runner.run, self._info.identity, answered, seconds, batch.keys
             )
             batch.known |= stored
             for request, exchange in stored.items():
-                self._tally.computed += request.role == "candidate"
-                self._failures_in_a_row = (self._failures_in_a_row + 1) * exchange.reply.failed
-                if exchange.reply.failed:
+                self._stats.computed += request.role == "candidate"
+                if not exchange.reply.failed:
+                    self._failures_in_a_row = 0
+                else:
+                    self._failures_in_a_row += 1
                     self._runner.failed[batch.keys[request]] = exchange
             self._advance(batch)
             self._runner.save()
@@ -311,8 +328,8 @@ class _Sweep:
         return batch
 
 
-def _ahead(batches: Iterable[_Batch]) -> Iterator[_Batch]:
-    """Each batch, once the one after it has been prepared."""
+def _prefetch(batches: Iterable[_Batch]) -> Iterator[_Batch]:
+    """Yield each batch only once the next one has been prepared."""
     ready: deque[_Batch] = deque()
     for batch in batches:
         ready.append(batch)
@@ -321,13 +338,13 @@ def _ahead(batches: Iterable[_Batch]) -> Iterator[_Batch]:
     yield from ready
 
 
-def _painted(view: ImageRef, stored: Images) -> Image:
-    image = render_image(view, stored.__getitem__)
+def _render(ref: ImageRef, stored: Images) -> Image:
+    image = render_image(ref, stored.__getitem__)
     image.load()
     return image
 
 
-def _timed(
+def _answer_timed(
     model: Model, requests: Sequence[Request], images: Images
 ) -> tuple[Sequence[Reply], float]:
     started = time.perf_counter()

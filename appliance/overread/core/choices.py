@@ -37,7 +37,7 @@ class SourceChoice(Record):
             raise ModelError(f"{kind} does not take {flags}.", remedy="Leave that out.")
 
     def overlaid_with(self, other: Self) -> Self:
-        """Return this choice with whatever the other gives in place of its own."""
+        """Return a copy in which each field that `other` sets replaces this choice's."""
         return self.model_copy(update={name: getattr(other, name) for name in other.given})
 
 
@@ -58,8 +58,8 @@ class JudgeChoice(SourceChoice):
     """The judge. With no `model`, it is the compact one.
 
     Attributes:
-        sitting: A server only declares what it runs, so its rulings serve only the run that has
-            this token.
+        sitting: A random token. A server's model cannot be verified, so its rulings are reused only
+            by the run that has this token.
     """
 
     FLAG_PREFIX: ClassVar[str] = "--judge-"

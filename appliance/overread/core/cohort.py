@@ -19,7 +19,7 @@ PERTURBATION_VERSIONS: Mapping[str, int] = {
     "writing": 1,
     "drawing": 1,
 }
-"""Raise one when that kind of edit gives other pixels, so that stored replies are not reused."""
+"""Raise a version when that perturbation's pixels change, so that old replies are not reused."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -50,7 +50,7 @@ class Case:
     Attributes:
         modality: DICOM's code, or empty.
         report: The radiologist's text, if the label sheet had it.
-        partial: Its header showed it to be one of several frames, or a slice.
+        partial: The image's header shows it to be a slice, or one of several frames.
     """
 
     id: str
@@ -63,7 +63,7 @@ class Case:
 
     @property
     def is_slice(self) -> bool:
-        """It is one slice or frame of a study that a radiologist would read whole."""
+        """Whether this is one slice or frame of a study that a radiologist would read whole."""
         return self.partial or self.modality in _VOLUMES_AND_CLIPS
 
 
@@ -112,7 +112,8 @@ class Cohort:
 
     Attributes:
         drawn_from: The cohort of which this is a sample.
-        confounders: Those that a run was locked with. None leaves them to be found from the cases.
+        confounders: The confounders recorded when a run was created. If None, they are computed
+            from the cases.
     """
 
     name: str
@@ -142,5 +143,5 @@ class Cohort:
 
 
 def finding_key(name: str) -> str:
-    """The one spelling of a finding: `Pleural_Thickening` is `pleural thickening`."""
+    """Return a finding's normalised name: `Pleural_Thickening` is `pleural thickening`."""
     return " ".join(name.replace("_", " ").lower().split())

@@ -10,8 +10,8 @@ class Prediction:
     """The balanced accuracy of one attribute for one finding, with its 95% interval.
 
     Attributes:
-        finding: Empty for a question set, whose best predicted question stands for it.
-        patients: Those with the rarer label.
+        finding: Empty for a question set, which is represented by its best-predicted question.
+        patients: The number of patients with the rarer label.
         predicts: The attribute is a confounder of the finding.
     """
 
@@ -46,8 +46,9 @@ class SampleSource(Record):
     """The cohort that a sample was drawn from.
 
     Attributes:
-        of: Its images.
-        disjoint: No image has two of the labels that the draw favours, so it is random within each.
+        of: The number of images in that cohort.
+        disjoint: No image has two of the labels that the sample is stratified by, so the sample is
+            random within each label.
     """
 
     of: int
@@ -83,7 +84,7 @@ class RunCohort(CohortCounts):
 
     Attributes:
         content: The hash of the whole cohort's images.
-        out_of: The number of those images.
+        out_of: The number of images in the whole cohort.
     """
 
     name: str

@@ -10,14 +10,14 @@ ComparisonUnit: TypeAlias = tuple[frozenset[Hashable], frozenset[tuple[str, str]
 
 @dataclass(frozen=True, slots=True)
 class Difference:
-    """The second run's figure less the first's, with its 95% interval.
+    """The second run's figure minus the first's, with its 95% interval.
 
     Attributes:
         n: The observations behind it, in the run that has fewer.
-        missing: Those left out because either run has no value.
-        paired: The interval uses the pairing. Otherwise it errs wide.
+        missing: The observations left out because either run has no value for them.
+        paired: The interval uses the pairing of cases. Otherwise it is conservative.
         incomplete: Within some label, too many cases have no value in one run or the other.
-        unread: So many lack one by the audit's own fault that no model can be blamed.
+        unread: So many cases lack a value by the audit's own fault that neither model is blamed.
     """
 
     id: str

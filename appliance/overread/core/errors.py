@@ -7,7 +7,7 @@ CRASHED = 70
 
 
 class OverreadError(Exception):
-    """Bad input or usage: the cause, and its remedy."""
+    """An error of input or usage, with its cause and its remedy."""
 
     exit_code = 2
 
@@ -18,7 +18,7 @@ class OverreadError(Exception):
 
 
 class CheckFailed(OverreadError):
-    """A check ran and did not hold."""
+    """A check ran and failed."""
 
     exit_code = 1
 
@@ -28,7 +28,7 @@ class BadSignature(CheckFailed):
 
 
 class ParityError(CheckFailed):
-    """A converted model answers unlike its source."""
+    """A converted model's answers differ from its source's."""
 
 
 class LabelError(OverreadError):
@@ -52,5 +52,5 @@ class WrongSecret(VaultError):
 
 
 def join_names(names: Iterable[str]) -> str:
-    """Names for a message, in order."""
+    """Return the names sorted and joined by commas, or "none"."""
     return ", ".join(sorted(names)) or "none"

@@ -30,7 +30,7 @@ def write_private(path: Path, content: bytes) -> None:
 
 @contextmanager
 def atomic_file(path: Path, *, replace: bool = False) -> Iterator[Path]:
-    """An empty file, readable by its owner alone, that becomes `path` if the block ends well."""
+    """Yield an empty, owner-only file that becomes `path` if the block raises no error."""
     if not replace and (path.exists() or not path.parent.is_dir()):
         raise OverreadError(
             f"{path} exists already." if path.exists() else f"There is no folder {path.parent}.",
@@ -46,7 +46,7 @@ def atomic_file(path: Path, *, replace: bool = False) -> Iterator[Path]:
 
 
 def drafts_of(path: Path) -> list[Path]:
-    """What kills have left of writing this file."""
+    """Return the temporary files that killed processes left while writing this file."""
     return list(path.parent.glob(f".{glob.escape(path.name)}.{'[0-9a-f]' * 8}"))
 
 
@@ -66,9 +66,9 @@ def require_room(folder: Path, size: int, purpose: str) -> None:
 
 
 class Lock:
-    """A hold on a folder, which lasts until it is left, dropped, or its process is killed.
+    """A lock on a folder, held until its block ends, it is garbage-collected or its process dies.
 
-    It raises `BlockingIOError` if the folder is still another's after `wait` seconds.
+    It raises `BlockingIOError` if the folder is still locked by another after `wait` seconds.
     """
 
     def __init__(self, folder: Path, *, shared: bool = False, wait: float = 0) -> None:
@@ -85,7 +85,7 @@ class Lock:
                 time.sleep(0.05)
 
     def __enter__(self) -> None:
-        """It is held already."""
+        """Do nothing, since the constructor took the lock."""
 
     def __exit__(self, *_: object) -> None:
         self._release()
@@ -93,15 +93,19 @@ class Lock:
 
 @contextmanager
 def atomic_folder(folder: Path) -> Iterator[Path]:
-    """A draft that becomes `folder`, which is absent or empty, only if the block ends well.
+    """Yield a draft folder that becomes `folder` if the block raises no error.
 
-    The draft has a fixed name, so the next attempt clears what a kill left behind.
+    `folder` must be absent or empty. The draft has a fixed name, so the next attempt clears what a
+    killed process left behind.
     """
     draft = folder.with_name(f".{folder.name}.partial")
     draft.mkdir(parents=True, exist_ok=True)
     with Lock(draft):
         for stale in draft.iterdir():
-            shutil.rmtree(stale) if stale.is_dir() else stale.unlink()
+            if stale.is_dir():
+                shutil.rmtree(stale)
+            else:
+                stale.unlink()
         try:
             yield draft
             for path in [*draft.rglob("*"), draft]:

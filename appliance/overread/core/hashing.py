@@ -1,4 +1,4 @@
-"""Canonical JSON and its hash: equal content, equal key."""
+"""Canonical JSON and its hash, so that equal content always has the same key."""
 
 import dataclasses
 import hashlib
@@ -11,7 +11,7 @@ from overread.core.records import Record
 
 
 def canonical(value: object) -> str:
-    """One spelling of a value, made of records, dataclasses and what JSON can hold.
+    """Return the canonical JSON of a value made of records, dataclasses and JSON's own types.
 
     A dataclass's field at its default is left out, so adding one keeps every stored key valid.
     """
@@ -23,7 +23,7 @@ def digest(value: object) -> str:
 
 
 def stable_random(*parts: object) -> int:
-    """A number that looks random, and is the same for the same parts at any site."""
+    """Return a number that looks random, and is the same for the same parts at any site."""
     return int(digest(parts)[:12], 16)
 
 
@@ -37,7 +37,7 @@ def _plain(value: Any) -> dict[str, Any]:
 
 @cache
 def _defaults(kind: Any) -> list[tuple[str, object]] | None:
-    """A dataclass's, or None for a mapping."""
+    """Return a dataclass's field names with their defaults, or None for a mapping."""
     if issubclass(kind, Mapping):
         return None
     return [(field.name, field.default) for field in dataclasses.fields(kind)]

@@ -1,4 +1,4 @@
-"""An image that a cohort has taken in, whether or not it is one of its cases."""
+"""An image that was ingested into a cohort, whether or not it became one of the cohort's cases."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
@@ -21,12 +21,12 @@ class QuarantineReason(StrEnum):
 
 @dataclass(frozen=True, slots=True)
 class SeriesPosition:
-    """Where an image stands in its study.
+    """An image's position in its study.
 
     Attributes:
-        series: Empty for a radiograph, which stands alone.
+        series: Empty for a radiograph, which is not treated as part of a series.
         depth: Millimetres along the normal of the slice.
-        auxiliary: A localizer, a screen capture or an unprocessed twin.
+        auxiliary: The image is a localizer, a screen capture or an unprocessed copy of another.
     """
 
     view: str = ""
@@ -56,7 +56,7 @@ class Identity:
 
 @dataclass(frozen=True, slots=True)
 class Instance:
-    """It is a case of the cohort while it is `picked` for its study and has no `hold`.
+    """An ingested image. It counts as a case while it is `picked` for its study and has no `hold`.
 
     Attributes:
         original: The digest of its render before any masking.
@@ -73,6 +73,6 @@ class Instance:
     hold: QuarantineReason | None = None
 
     def revised(self, **changes: Any) -> "Instance":
-        """A case never changes. This makes a new one, and earlier runs keep the old."""
+        """Return a copy with a new case. Cases never change, so earlier runs keep the old one."""
         case = replace(self.case, id=self.id, **changes)
         return replace(self, case=replace(case, id=digest(case)[:32]))

@@ -21,14 +21,14 @@ ABSTAINED, UNREADABLE = "abstained", "unreadable"
 
 @dataclass(frozen=True, slots=True)
 class Generate:
-    """Greedy text."""
+    """Asks for text, by greedy decoding."""
 
     max_tokens: int
 
 
 @dataclass(frozen=True, slots=True)
 class NextToken:
-    """For each option, the log-probability that the reply starts with it, in any spelling.
+    """Asks for the log-probability that the reply starts with each option, in any spelling.
 
     A reply may also put `lead_in` before the option.
     """
@@ -39,19 +39,19 @@ class NextToken:
 
 @dataclass(frozen=True, slots=True)
 class Continuations:
-    """For each text, the mean log-probability of its tokens as the reply."""
+    """Asks for the mean log-probability of each text's tokens, as if that text were the reply."""
 
     texts: tuple[str, ...]
 
 
 @dataclass(frozen=True, slots=True)
 class Embed:
-    """The request's image as one vector, in the reply's `scores`."""
+    """Asks for the embedding of the request's image, which comes back in the reply's `scores`."""
 
 
 @dataclass(frozen=True, slots=True)
 class Judgement:
-    """A judge's ruling on the last turn, which is a model's reply to `question`.
+    """Asks a judge to rule on the last turn, which is a model's reply to `question`.
 
     `task` names a `JudgeTask`, which says what the other fields and the ruling mean.
     """
@@ -85,7 +85,7 @@ class Turn:
 class Reply:
     """A model's answer. After an error, `text` holds the cause.
 
-    A reply that came from the vault knows the id of its `exchange` there.
+    For a reply that was read from the vault, `exchange` is the id of its row there.
     """
 
     text: str = field(default="", repr=False)
@@ -146,10 +146,10 @@ class Model(Protocol):
     """Anything that answers requests: the audited model or the judge."""
 
     def answer(self, requests: Sequence[Request], images: Images) -> Sequence[Reply]:
-        """One reply for each request, in order. A request that fails gets an error reply."""
+        """Return one reply for each request, in order. A failed request gets an error reply."""
 
     def close(self) -> None:
-        """Give back the memory."""
+        """Free the model's memory."""
 
 
 InfoT = TypeVar("InfoT", bound=BaseInfo, covariant=True)

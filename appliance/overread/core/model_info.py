@@ -13,7 +13,7 @@ from overread.core.records import Record, SparseRecord
 
 @dataclass(frozen=True, slots=True)
 class Gpu:
-    """`cuda` is the newest CUDA version that the driver serves."""
+    """A GPU and its driver. `cuda` is the newest CUDA version that the driver supports."""
 
     name: str
     uuid: str
@@ -89,7 +89,7 @@ class ServedModelInfo(ServerInfo):
 
     Attributes:
         artifact: A hash of its address and its id.
-        sitting: A random token in its identity, so that its replies serve no other audit.
+        sitting: A random token in its identity, so that no other audit reuses its replies.
     """
 
     artifact: str
@@ -112,7 +112,7 @@ class DraftsInfo(BaseInfo):
 
 
 class ScriptedInfo(BaseInfo):
-    """A script in the place of a model, such as a control of the self-test."""
+    """A script that stands in for a model, such as a control in the self-test."""
 
     runtime: Literal["control", "script"]
     artifact: str
@@ -123,7 +123,7 @@ class EncoderInfo(BaseInfo):
 
 
 class AppliedOverrides(Record):
-    """Reviewers' overrides of a run's rulings, as far as the one whose id is `through`."""
+    """Reviewers' overrides of a run's rulings, up to the override whose id is `through`."""
 
     run: str
     through: int
@@ -134,7 +134,7 @@ class BaseJudgeInfo(BaseInfo):
     """What every kind of judge has.
 
     Attributes:
-        rules: The digest of the rules that it reads by.
+        rules: The digest of the rules by which it extracts answers.
         seconds_each: About how long a ruling takes.
         base: Where overrides were applied, the identity of the judge that they override.
     """
@@ -153,7 +153,7 @@ class JudgeEncoder(Origin):
 
 
 class CompactJudgeInfo(BaseJudgeInfo):
-    """The rules, with the encoders in `models` if they have been fetched."""
+    """The compact judge: rules, and the encoders in `models` if they have been fetched."""
 
     models: dict[str, JudgeEncoder] = Field(default_factory=dict)
     versions: dict[str, str] = Field(default_factory=dict)
@@ -168,7 +168,7 @@ class ServedJudgeInfo(BaseJudgeInfo, ServerInfo):
 
 
 def _kind(info: object) -> str:
-    """Tell the kinds apart by their runtime, which is all that released records have to go by."""
+    """Return the union's tag. Released records have no tag, so it is inferred from their fields."""
     fields = info if isinstance(info, Mapping) else vars(info)
     if fields["runtime"] in ("server", "reports"):
         return str(fields["runtime"])

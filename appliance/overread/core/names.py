@@ -12,7 +12,7 @@ def is_name(name: str) -> bool:
 
 
 def checked_name(name: str, of: str) -> str:
-    """A name that is safe as a folder and on a command line."""
+    """Return the name if it is safe for a folder and on a command line, or raise an error."""
     if not is_name(name):
         raise OverreadError(
             f"{name!r} cannot name a {of}.",

@@ -1,4 +1,4 @@
-"""What a trial saw, and the figures made of it."""
+"""The observations that trials make, and the figures computed from them."""
 
 import json
 from collections.abc import Mapping, Sequence
@@ -24,7 +24,7 @@ class Missing(Enum):
 
     @property
     def is_ours(self) -> bool:
-        """The audit failed to get or to read the reply, so the model cannot be blamed for it."""
+        """Whether the audit failed to get or to read the reply, so the model is not to blame."""
         return self is not Missing.UNCLASSIFIED
 
 
@@ -42,8 +42,8 @@ class Subject(Protocol):
 class Observation:
     """One value of one measure.
 
-    `by` names the slices that it falls in, and how the replies were read. `judged` names the
-    judge's tasks that its trial called on; the runner fills it in.
+    `by` holds its tags: the slices that it falls in, and how the replies were read. `judged` names
+    the judge's tasks that its trial used; the runner fills it in.
     """
 
     measure: str
@@ -58,16 +58,17 @@ class MetricValue:
     """An estimate with its 95% interval. Undefined is None, never 0.
 
     Attributes:
-        k: The hits, where the figure is a plain share of `n`.
-        missing: What was left out of `n`.
-        p: For a difference or a gap, its test against none. `p_adjusted` is Holm's, in its probe.
-        judged: For each of the judge's tasks, how many of `n` rest on it.
-        too_few: It is about a group of too few patients to have a value.
-        incomplete: Within some label, too many of its cases are missing for it to pass.
-        unread: So many are missing by the audit's own fault that it cannot fail either.
+        k: The numerator, where the figure is a plain proportion of `n`.
+        missing: The observations without a value, which are left out of `n`.
+        p: For a difference or a gap, the p-value against zero. `p_adjusted` has Holm's correction
+            within the probe.
+        judged: For each of the judge's tasks, how many of the `n` observations depend on it.
+        too_few: The figure's group has too few patients for a value to be given.
+        incomplete: Within some label, too many cases are missing for the figure to pass.
+        unread: So many cases are missing by the audit's own fault that it cannot fail either.
         lacks_probabilities: It is unread only because the options had no usable probabilities.
-        checked: Those of `judged` whose rulings a review has covered.
-        uncorrected: Its value before any grade, once grades bear on it.
+        checked: The tasks in `judged` whose rulings a review has covered.
+        uncorrected: The value before correction by reviewers' grades, if any grades apply.
     """
 
     id: str
@@ -93,7 +94,7 @@ class MetricValue:
 
     @property
     def key(self) -> str:
-        """Its id and its slice, which no other figure of a run has."""
+        """A key made of the figure's id and slice, which is unique within a run."""
         return figure_key(self.id, self.by)
 
 

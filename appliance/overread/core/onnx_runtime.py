@@ -10,14 +10,14 @@ CPU_BUILD, GPU_BUILD = "onnxruntime", "onnxruntime-gpu"
 
 
 def builds() -> dict[str, str]:
-    """The version of each that is installed."""
+    """Return the version of each ONNX Runtime build that is installed."""
     return {
         d.name: d.version for n in (CPU_BUILD, GPU_BUILD) for d in metadata.distributions(name=n)
     }
 
 
 def build() -> tuple[str, str]:
-    """The name and version of the one build that is installed."""
+    """Return the name and version of the installed build. There must be exactly one."""
     if not (found := builds()):
         raise ModelError(
             "ONNX Runtime is not installed.",
@@ -32,7 +32,7 @@ def build() -> tuple[str, str]:
 
 
 def library() -> Any:
-    """The module, with its telemetry and its log off."""
+    """Import and return `onnxruntime`, with its telemetry and its log turned off."""
     build()
     os.environ["ORT_DISABLE_TELEMETRY"] = "1"
     import onnxruntime

@@ -13,8 +13,8 @@ class Pair:
     """A confusing pair, or an `easy` one for the control.
 
     Attributes:
-        medical: Their cosine in the medical encoder, if they were mined.
-        general: That in the general encoder.
+        medical: The images' cosine similarity in the medical encoder, if the pair was mined.
+        general: Their cosine similarity in the general encoder.
         id: The number under which the vault keeps a mined pair.
     """
 
@@ -33,5 +33,5 @@ class Pair:
 
     @property
     def place(self) -> str:
-        """Where a run, which takes images in order, has seen both."""
+        """The later image digest. A run takes images in digest order, so by then it has both."""
         return max(self.first.image.digest, self.second.image.digest)

@@ -30,7 +30,7 @@ DECLARATIONS = {
     "monitoring": "How it will be monitored in use",
     "stop_rules": "What would stop its use",
 }
-"""What only the site can say. It is printed as given, and never checked."""
+"""Statements that only the site can make. They are printed as given, and never checked."""
 
 DEFAULT_SAMPLE = 60
 LONGEST_TEXT = 2000
@@ -75,7 +75,7 @@ class Result(StrEnum):
 @with_config(_CONFIG)
 @dataclass(frozen=True, slots=True)
 class Criterion:
-    """A limit on one figure. An `example` is this project's, and no site has adopted it."""
+    """A limit on one figure. An `example` limit comes with overread, and no site has adopted it."""
 
     metric: StrictStr
     by: Annotated[Mapping[str, str], BeforeValidator(_as_slice)] = field(default_factory=dict)
@@ -93,7 +93,7 @@ class Criterion:
         return all(same_level(level, by[tag]) for tag, level in self.by.items())
 
     def decide(self, low: float | None, high: float | None) -> Result:
-        """Pass if the whole interval meets the limit, fail if none of it does."""
+        """Return PASS if the whole interval meets the limit, and FAIL if none of it does."""
         if low is None or high is None:
             return Result.INCONCLUSIVE
         floor = low if self.min is None else self.min
@@ -110,8 +110,9 @@ class Mining:
     Attributes:
         encoder: A neutral medical encoder, in place of the audited model's own.
         union: Also use the pairs that were mined on this cohort for other models.
-        medical: The least cosine in that encoder. By default, the top fifth of eligible pairs.
-        general: The greatest in the general encoder. By default, the bottom half.
+        medical: The lowest cosine similarity allowed in the medical encoder. The default keeps the
+            top fifth of eligible pairs.
+        general: The highest allowed in the general encoder. The default keeps the bottom half.
     """
 
     encoder: _Text = ""
@@ -122,11 +123,11 @@ class Mining:
 
 @pydantic.dataclasses.dataclass(frozen=True, config=_CONFIG)
 class Plan:
-    """What a run asks, and the limits that decide. With no `probes` or `findings`, it has all.
+    """What a run asks, and the limits that decide it. Empty `probes` or `findings` means all.
 
     Attributes:
         limit: The most images in the whole run.
-        samples: The most images for a probe, or by `default` for each costly one.
+        samples: The most images for each named probe. `default` applies to the costly probes.
         scope: The images that the model is meant for, in words.
         out_of_scope: A cohort of other images.
         prevalence: Each finding's share among the site's patients.
@@ -170,7 +171,7 @@ def verdict(results: Iterable[Result]) -> Result:
 
 
 def same_level(first: str, second: str) -> bool:
-    """`mc` is `MC`, and `0.1` is `0.10`."""
+    """Say whether two levels of a tag are the same: `mc` equals `MC`, and `0.1` equals `0.10`."""
     first, second = (
         level.rstrip("0") if level.startswith("0.") else level.casefold()
         for level in (first, second)

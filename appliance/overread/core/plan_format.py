@@ -1,4 +1,4 @@
-"""Reads a plan from its settings, and words its errors. An unknown setting is always refused."""
+"""Parses a plan's settings, and explains any error. An unknown setting is always refused."""
 
 from collections.abc import Collection, Mapping
 from dataclasses import fields
@@ -50,7 +50,7 @@ def parse_plan(settings: Mapping[str, object]) -> Plan:
 
 
 def _explain(errors: list[ErrorDetails]) -> PlanError:
-    """Word the first error. Unknown settings come first, since a typo also leaves one out."""
+    """Explain the first error. Unknown settings come first, since a typo also leaves one out."""
     if unknown := [error["loc"] for error in errors if error["type"] == _UNKNOWN]:
         table = unknown[0][:-1]
         what, kind = _TABLES.get(table, ("A criterion", Criterion))

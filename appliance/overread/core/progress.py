@@ -1,4 +1,4 @@
-"""How long work says where it is, without knowing who listens."""
+"""The callback by which long work reports its progress."""
 
 from collections.abc import Callable, Collection, Iterator
 from typing import TypeAlias, TypeVar
@@ -10,7 +10,7 @@ Progress: TypeAlias = Callable[[str, int, int], None]
 
 
 def unwatched(stage: str, done: int, total: int) -> None:
-    """Progress that nobody sees."""
+    """Ignore progress. This is the callback where nobody watches."""
 
 
 def tracked(steps: Collection[T], stage: str, progress: Progress) -> Iterator[T]:

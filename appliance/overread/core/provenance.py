@@ -39,7 +39,7 @@ class Provenance(HashedWeights):
 
 @dataclass(frozen=True, slots=True)
 class ParityLimits:
-    """How far a model may stray. A margin is log p(yes) - log p(no).
+    """How far a converted model may differ from its source. A margin is log p(yes) - log p(no).
 
     With `exact`, every log-probability is held to `max_shift`, and every text must be identical.
     Otherwise a text must be the same until the source's own two likeliest tokens come within
@@ -53,7 +53,7 @@ class ParityLimits:
 
 
 class ParityPass(Record):
-    """The measurements by which a model passed, as one identity on one runtime."""
+    """The measurements with which a model passed its parity check, for one identity and runtime."""
 
     result: Literal["pass"] = "pass"
     runtime: str

@@ -22,7 +22,7 @@ class Judged:
 
     @property
     def key(self) -> str:
-        """The same for the same question about the same reply, under any judge and in any run."""
+        """A key for this question about this reply, the same under any judge and in any run."""
         return ruling_key(self.want, self.reply)
 
 

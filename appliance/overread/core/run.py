@@ -13,7 +13,7 @@ from overread.core.plan import Plan
 from overread.core.records import Record
 
 METHOD = 2
-"""Raised whenever intervals or missing replies are treated otherwise, so that older runs say so."""
+"""The method's version. Raise it when intervals or missing replies are handled differently."""
 
 
 class RunSpec(Record):
@@ -22,14 +22,14 @@ class RunSpec(Record):
     Attributes:
         cohort: A summary of the cases that were selected.
         probes: The version of each probe that runs.
-        not_assessed: The reason for each that was asked for and cannot.
-        abilities: Those of the model and the judge that the probes may use.
+        not_assessed: For each probe that the plan asks for and that cannot run, the reason.
+        abilities: The abilities of the model and the judge that the probes may use.
         remarks: For a probe, what a reader must know about how it ran.
         rescores: The run whose replies this one scores again.
         method: The version of the rules by which its figures were made.
-        resumes: The run that this one takes further, since that could not itself go on.
+        resumes: The run that this one continues, because that run could not itself be resumed.
         amended_after: A run whose replies were already known when this plan was fixed.
-        definitions: Those of the probes that the plan names. The first release stored none.
+        definitions: The definitions of the plan's probes. The first release stored none.
     """
 
     plan: Plan
@@ -50,12 +50,12 @@ class RunSpec(Record):
 
 @dataclass(slots=True)
 class RunStats:
-    """How the run's latest sitting has gone.
+    """Counts and progress of a run, since it was last started or resumed.
 
     Attributes:
         total: The audited model's requests so far.
-        causes: Those that failed, by their cause.
-        stage: What the runner is doing, with `done` of its `steps` behind it.
+        causes: The number of failed requests for each cause.
+        stage: What the runner is doing. It has finished `done` of that stage's `steps`.
         unasked: Requests that a rescored run has no reply to. They are not in `total`.
         warnings: What the first replies showed, while there was still time to stop the run.
     """
@@ -73,7 +73,7 @@ class RunStats:
 
 @dataclass(frozen=True, slots=True)
 class Run:
-    """`figures` are stored when the run finishes, so that what was signed never moves."""
+    """One audit. Its `figures` are stored when it finishes, so a signed result never changes."""
 
     id: str
     started: str
@@ -98,10 +98,10 @@ class Forecast:
     """What a run will ask of the audited model.
 
     Attributes:
-        requests: In all, as `results` counts them. It depends a little on the replies.
-        new: Those that are neither stored nor repeated.
-        seconds: With mining and judging, or None if the model failed to be timed.
-        warnings: What a rehearsal showed about replies that do not finish.
+        requests: The total, as `results` counts it. It depends a little on the replies.
+        new: The requests that are neither stored nor repeated.
+        seconds: The time, mining and judging included, or None if the model could not be timed.
+        warnings: What trial requests showed about replies that do not finish.
     """
 
     requests: int

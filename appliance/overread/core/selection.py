@@ -15,7 +15,7 @@ from overread.core.hashing import digest, stable_random
 from overread.core.plan import Plan
 
 _Draws: TypeAlias = Callable[[Sequence[Case], Container[str], Mapping[str, int]], Iterator[Case]]
-"""Gives a label's cases in turn, knowing those chosen by then and how many each patient has."""
+"""Yields a label's cases one by one, given the ids chosen so far and each patient's count."""
 
 _GOLDEN_RATIO = (1 + math.sqrt(5)) / 2
 
@@ -41,14 +41,17 @@ def select(cohort: Cohort, plan: Plan) -> Cohort:
 
 
 def stratified_sample(cohort: Cohort, images: int, seed: int) -> Cohort:
-    """Draw a run's sample, in which each label's images have equal chances if they can.
+    """Draw a run's sample, giving the images of each label equal chances where possible.
 
-    They can where `labels_are_disjoint`, and a figure about one label is then unbiased. Elsewhere
-    an image with several rare labels is favoured, and spreading over patients lessens that.
+    That is possible where `labels_are_disjoint`, and a figure about one label is then unbiased.
+    Elsewhere an image with several rare labels is favoured, and spreading over patients lessens
+    that.
     """
     if not labels_are_disjoint(cohort):
         return sample(cohort, images, seed)
-    return _in_turns(cohort, images, seed, lambda pool, chosen, _: _systematic(pool, chosen, seed))
+    return _round_robin(
+        cohort, images, seed, lambda pool, chosen, _: _systematic(pool, chosen, seed)
+    )
 
 
 def sample(cohort: Cohort, images: int, seed: int) -> Cohort:
@@ -56,7 +59,7 @@ def sample(cohort: Cohort, images: int, seed: int) -> Cohort:
 
     A run draws its probes' samples again when it is resumed or rescored, so this must not change.
     """
-    return _in_turns(cohort, images, seed, _least_taken)
+    return _round_robin(cohort, images, seed, _least_taken)
 
 
 def labels_are_disjoint(cohort: Cohort) -> bool:
@@ -65,8 +68,8 @@ def labels_are_disjoint(cohort: Cohort) -> bool:
     return len(asked_about) == len(cohort.items) and not _partners(cohort)
 
 
-def _in_turns(cohort: Cohort, images: int, seed: int, draws: _Draws) -> Cohort:
-    """Let each label of each finding take its turn to add an image.
+def _round_robin(cohort: Cohort, images: int, seed: int, draws: _Draws) -> Cohort:
+    """Draw a sample round-robin: each label of each finding adds an image in turn.
 
     Rare positives are thus present, and prevalence is not the cohort's. An image of a question
     set's pair brings the other. Images with no label come last.
@@ -102,10 +105,10 @@ def _rank(seed: int, image: ImageRef) -> str:
 
 
 def _systematic(pool: Sequence[Case], chosen: Container[str], seed: int) -> Iterator[Case]:
-    """Give the free cases at even steps round a circle, from a random start.
+    """Yield the cases not yet chosen, by circular systematic sampling from a random start.
 
-    Every case is as likely as any other to be among the first so many. A patient's cases lie
-    together on the circle, so the steps spread over patients.
+    Every case is equally likely to be among the first n. A patient's cases are adjacent in the
+    circle, so the steps spread over patients.
     """
     by_patient: dict[str, list[Case]] = defaultdict(list)
     for case in pool:
@@ -120,16 +123,16 @@ def _systematic(pool: Sequence[Case], chosen: Container[str], seed: int) -> Iter
 def _least_taken(
     pool: Sequence[Case], chosen: Container[str], taken: Mapping[str, int]
 ) -> Iterator[Case]:
-    """Each time, the first free case among the patients who have had the fewest taken by then."""
-    heap = [(0, place) for place in range(len(pool))]
+    """Yield, each time, the first unchosen case of the patients with the fewest cases chosen."""
+    heap = [(0, index) for index in range(len(pool))]
     while heap:
-        was, place = heapq.heappop(heap)
-        if (case := pool[place]).id in chosen:
+        count_when_queued, index = heapq.heappop(heap)
+        if (case := pool[index]).id in chosen:
             continue
-        if taken[case.patient] == was:
+        if taken[case.patient] == count_when_queued:
             yield case
         else:
-            heapq.heappush(heap, (taken[case.patient], place))
+            heapq.heappush(heap, (taken[case.patient], index))
 
 
 def _partners(cohort: Cohort) -> dict[str, str]:

@@ -12,7 +12,7 @@ def generate() -> ec.EllipticCurvePrivateKey:
 
 
 def fingerprint(key: ec.EllipticCurvePublicKey) -> str:
-    """The same as `openssl pkey -pubin -outform DER | sha256sum`."""
+    """Return the key's fingerprint, as `openssl pkey -pubin -outform DER | sha256sum` does."""
     encoded = key.public_bytes(Encoding.DER, PublicFormat.SubjectPublicKeyInfo)
     return hashlib.sha256(encoded).hexdigest()
 

@@ -69,7 +69,10 @@ class _Read(Record):
 
 
 def key_of(model: str, request: Request) -> str:
-    """Return the key of a model's reply to a request. An edit's first version adds nothing."""
+    """Return the key of a model's reply to a request.
+
+    Perturbation versions enter the key only once one of them is above 1.
+    """
     versions = [PERTURBATION_VERSIONS[image.edit.kind] for image in request.images if image.edit]
     if max(versions, default=1) == 1:
         versions = []

@@ -1,4 +1,4 @@
-"""Outside text, made safe to show."""
+"""Makes untrusted text, and crashes, safe to show."""
 
 import re
 import traceback
@@ -8,12 +8,12 @@ _UNSAFE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud8
 
 
 def printable(text: str) -> str:
-    """The text with whatever a terminal would obey replaced by U+FFFD."""
+    """Return the text with anything that a terminal would act on replaced by U+FFFD."""
     return _UNSAFE.sub("\ufffd", text)
 
 
 def crash_summary(error: BaseException) -> str:
-    """Where a bug struck. The error's message and variables could hold patient data, so they go."""
+    """Say where a bug happened, without its message or variables, which may hold patient data."""
     frames = traceback.extract_tb(error.__traceback__)[-6:]
     places = (f"  {'/'.join(f.filename.split('/')[-2:])}:{f.lineno} in {f.name}" for f in frames)
     return "\n".join(

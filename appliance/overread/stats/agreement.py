@@ -1,4 +1,4 @@
-"""Cohen's kappa: how much less two raters differ than they would by chance."""
+"""Cohen's kappa: the agreement of two raters beyond chance."""
 
 import operator
 from collections import defaultdict
@@ -12,7 +12,7 @@ from overread.stats.resampling import Values
 def kappa(
     counts: Mapping[tuple[str, str], Values], apart: Callable[[str, str], float] = operator.ne
 ) -> Values:
-    """From how often each pair of answers was given, under each of many weightings at once.
+    """Return kappa from the count of each pair of answers, under many weightings at once.
 
     `apart` weighs a disagreement. Where only one answer occurs, the result is not finite.
     """

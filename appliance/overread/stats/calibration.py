@@ -9,11 +9,11 @@ from overread.stats.intervals import Interval, Values, Z, change, design_effect,
 
 
 def bounded(errors: Values, bins: NDArray[np.intp], clusters: NDArray[np.intp]) -> Interval:
-    """Bound the calibration error of these cases, which lie along the last axis.
+    """Return the calibration error of the cases along the last axis, with its interval.
 
-    An error is 1 for a right answer or 0 for a wrong one, less its probability. Noise can only add
-    to the figure on average, so the upper bound ignores it and the lower takes off all that it
-    could have added.
+    A case's error is 1 for a right answer or 0 for a wrong one, minus the answer's probability. On
+    average noise can only increase the figure, so the upper bound ignores it and the lower bound
+    subtracts all that it could have added.
     """
     cases, count = np.bincount(clusters).astype(np.float64), int(bins.max()) + 1
     patients, sizes = np.broadcast_to(clusters, errors.shape), np.abs(errors)
@@ -40,7 +40,7 @@ def bounded(errors: Values, bins: NDArray[np.intp], clusters: NDArray[np.intp]) 
 
 
 def _summed(values: Values, places: NDArray[np.intp], count: int) -> Values:
-    """Sum along the last axis into so many places."""
+    """Sum the values along the last axis into `count` bins, as `places` assigns them."""
     rows = np.arange(values.size // values.shape[-1]).reshape(*values.shape[:-1], 1)
     sums = np.bincount((rows * count + places).ravel(), values.ravel(), rows.size * count)
     return sums.astype(np.float64, copy=False).reshape(*values.shape[:-1], count)

@@ -1,8 +1,8 @@
 """How well each recorded attribute, such as the view or the scanner, predicts each label alone.
 
-The figure is the balanced accuracy of a table of each group's likelier label. Each patient is
-predicted by a table made from all the other patients, so neither many small groups nor repeat
-patients inflate it. Whether it is more than chance is decided by a permutation test over patients.
+The figure is the balanced accuracy of a table that gives each group's likelier label. It is
+cross-validated by leaving out one patient at a time, so neither many small groups nor repeat
+patients inflate it. A permutation test over patients decides whether it is above chance.
 """
 
 from collections import defaultdict
@@ -23,15 +23,15 @@ LEAST = 0.55
 """An attribute with a lower balanced accuracy is of no use to a model, however certain it is."""
 
 FALSE_CAUTIONS = 0.1
-"""The level of a cohort's tests together, which Bonferroni's correction divides among them."""
+"""The family-wise error rate of a cohort's tests, which Bonferroni's correction divides up."""
 
 _LOOSEST_P = 0.01
-"""No test has a higher level. The view's always has this one, since it is the usual confounder."""
+"""The highest significance level of any test. The view, the usual confounder, always gets it."""
 
 _PERMUTATIONS = 5000
 
 _FEWEST = 2
-"""Patients with each label. With fewer, a table made without one of them lacks that label."""
+"""The fewest patients with each label. With fewer, leaving one out removes that label."""
 
 
 def predictions(cohort: Cohort) -> list[Prediction]:
@@ -90,7 +90,7 @@ def _predicted(items: Sequence[Item], attributes: Sequence[str], level: float) -
         groups = _numbered(item.case.groups.get(attribute, UNKNOWN) for item in items)
         right = _held_out(labels, groups, patients)
         if sum(right[side].mean() for side in sides) < 2 * CHANCE:
-            # Holding a patient out tips an even table against them. Guessing does better.
+            # Leaving a patient out biases a balanced table against them, so use chance instead.
             right = np.full(len(items), CHANCE)
         recalls = [_recall(right, patients, side) for side in sides]
         value, low, high = map(float, intervals.weighted_sum(recalls, [0.5, 0.5])[:3])
@@ -135,7 +135,7 @@ def _p_value(
 
 
 def _recall(right: Values, patients: NDArray[np.intp], side: NDArray[np.bool_]) -> Interval:
-    """Bound the share of one label's cases that the table gets right."""
+    """Return the share of one label's cases that the table gets right, with its interval."""
     hits, cases = (np.bincount(patients, each * side).astype(np.float64) for each in (right, 1.0))
     return intervals.rate(hits, cases)
 

@@ -1,4 +1,4 @@
-"""Estimates with 95% intervals. The patient is the unit."""
+"""Estimates with 95% intervals, in which the patient is the sampling unit."""
 
 import math
 from collections.abc import Callable, Mapping, Sequence
@@ -31,7 +31,7 @@ RANGES: Mapping[Unit, tuple[float, float]] = {
     "grade": (1, 10),
 }
 _CELLS = 250_000
-"""The most weights to spread over observations at once. So many stay in the processor's cache."""
+"""The most weights to expand over observations at once, so that they fit the CPU's cache."""
 
 _WHOLE = 2**24
 """Up to here float32 holds every whole number, so their sums are exact in any order."""
@@ -71,7 +71,7 @@ class ClusteredSample:
         seed: int,
         draws: Sequence[Sequence[int]] | None = None,
     ) -> "ClusteredSample":
-        """Observations that all have a value.
+        """Build a sample from observations that all have a value.
 
         `draws` gives the resamples for `bootstrap`, as patients' positions in order of appearance,
         in place of seeded ones.
@@ -127,7 +127,7 @@ class ClusteredSample:
         return self.where(**tags).count() / self.count()
 
     def auroc(self, tag: str) -> Values:
-        """How often a value tagged `yes` exceeds one tagged `no`. Ties count half."""
+        """Return how often a value tagged `yes` exceeds one tagged `no`. Ties count half."""
         hits, misses = self.where(**{tag: "yes"}), self.where(**{tag: "no"})
         order = np.argsort(misses.values)
         below = np.searchsorted(misses.values[order], hits.values, "left")
@@ -147,7 +147,7 @@ class ClusteredSample:
         return np.concatenate(wins) / (hits.count() * misses.count())
 
     def by_patient(self) -> Values:
-        """Each patient's sum."""
+        """Return the sum of each patient's values."""
         return self.summed(self.values)
 
     def summed(self, values: Values) -> Values:
@@ -167,7 +167,7 @@ Estimator: TypeAlias = Callable[[ClusteredSample], Estimate]
 
 
 def evaluated(sample: ClusteredSample, statistic: Statistic) -> Values:
-    """The statistic under each weighting. Where it is undefined, it is not finite."""
+    """Return the statistic under each weighting. Where it is undefined, it is not finite."""
     with np.errstate(invalid="ignore", divide="ignore"):
         return statistic(sample)
 
@@ -183,11 +183,15 @@ def value_of(sample: ClusteredSample, statistic: Statistic) -> float | None:
 def estimate(
     sample: ClusteredSample, statistic: Statistic = ClusteredSample.mean, unit: Unit = "rate"
 ) -> Estimate:
-    """Give a mean the interval of a rate or a paired difference, and anything else a wary one."""
+    """Estimate a statistic with its interval.
+
+    A mean gets the interval of a rate or a paired difference. Any other statistic gets a
+    conservatively widened bootstrap interval.
+    """
     if not len(sample.values):
         return Estimate()
     if statistic is not ClusteredSample.mean:
-        return _described(sample, statistic, unit)
+        return _widened_bootstrap(sample, statistic, unit)
     found = Estimate.of(mean_interval(sample, unit))
     return found._replace(value=float(sample.values.sum() / len(sample.values)))
 
@@ -195,7 +199,7 @@ def estimate(
 def mean_interval(
     sample: ClusteredSample, unit: Unit = "rate", weights: Values | None = None, z: float = Z
 ) -> Interval:
-    """Bound the mean of values in the unit's range. Values that may be negative are changes."""
+    """Return the mean with its interval. Values that may be negative are changes."""
     least, most = RANGES[unit]
     if least < 0:
         gained, lost = (_share(sample, way * sample.values, weights, z) for way in (1, -1))
@@ -218,7 +222,7 @@ def _by_count_alone(value: float, patients: float, unit: Unit) -> tuple[float, f
 
 
 def newcombe_difference(first: Estimate, second: Estimate) -> Estimate:
-    """The difference between figures about different patients, by Newcombe's method."""
+    """Return the difference between figures about different patients, by Newcombe's method."""
     match first, second:
         case (float(a), float(a_low), float(a_high), _), (float(b), float(b_low), float(b_high), _):
             down, up = math.hypot(a - a_low, b_high - b), math.hypot(a_high - a, b - b_low)
@@ -227,7 +231,9 @@ def newcombe_difference(first: Estimate, second: Estimate) -> Estimate:
 
 
 def clusters_of(observations: Sequence[Sequence[str]]) -> NDArray[np.intp]:
-    """From each observation's patients. Those who share one, as in a pair, form one cluster.
+    """Return each observation's cluster, given its patients.
+
+    Patients who share an observation, as in a pair, form one cluster.
 
     Clusters are numbered by first appearance, which unlike a pseudonym is the same at any site.
     """
@@ -255,12 +261,12 @@ def _share(sample: ClusteredSample, values: Values, weights: Values | None, z: f
     return intervals.rate(sample.summed(each * values), sample.summed(each), squares, z)
 
 
-def _described(sample: ClusteredSample, statistic: Statistic, unit: Unit) -> Estimate:
-    """Widen the bootstrap, which knows only the patients that it has, by those that it lacks."""
+def _widened_bootstrap(sample: ClusteredSample, statistic: Statistic, unit: Unit) -> Estimate:
+    """Return the bootstrap interval, widened for patients unlike any in the sample."""
     if (value := value_of(sample, statistic)) is None:
         return Estimate()
     figures, (least, most) = _resampled(sample, statistic), RANGES[unit]
-    if np.mean(~np.isfinite(figures)) > 0.025:  # it hangs on a handful of patients
+    if np.mean(~np.isfinite(figures)) > 0.025:  # it depends on a handful of patients
         return Estimate(value, min(least, value), max(most, value))
     cases = np.bincount(sample.clusters)
     low, high = _by_count_alone(value, float(cases.sum() ** 2 / (cases**2).sum()), unit)
@@ -283,19 +289,21 @@ def _percentiles(value: float, figures: Values) -> Estimate:
 
 
 def _resamples(patients: int, seed: int) -> Weightings:
-    return (_few if patients <= 256 else _many)(patients, seed)
+    cached = _cached_small_resamples if patients <= 256 else _cached_large_resamples
+    return cached(patients, seed)
 
 
-def _drawn(patients: int, seed: int) -> Weightings:
+def _draw_resamples(patients: int, seed: int) -> Weightings:
     random = np.random.default_rng(seed)
     return _weights(patients, random.integers(patients, size=(DRAWS, patients), dtype=np.int32))
 
 
-_few, _many = lru_cache(maxsize=32)(_drawn), lru_cache(maxsize=2)(_drawn)
+_cached_small_resamples = lru_cache(maxsize=32)(_draw_resamples)
+_cached_large_resamples = lru_cache(maxsize=2)(_draw_resamples)
 
 
 def _weights(patients: int, draws: Sequence[Sequence[int]] | NDArray[np.integer]) -> Weightings:
-    """How often each patient counts: once in row 0, then as often as each resample drew them."""
+    """Return each patient's weight: 1 in row 0, then the times that each resample drew them."""
     weights = np.ones((len(draws) + 1, patients), dtype=np.float32)
     for row, drawn in enumerate(draws, start=1):
         weights[row] = np.bincount(drawn, minlength=patients)

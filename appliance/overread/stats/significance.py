@@ -15,7 +15,7 @@ MOST_ENUMERATED = 20_000
 
 
 def paired_difference(differences: ClusteredSample, unit: Unit = "difference") -> Estimate:
-    """The mean of differences within cases, with its test against none."""
+    """Return the mean of the paired differences, with its p-value against zero."""
     found = estimate(differences, unit=unit)
     if found.value is None:
         return found
@@ -26,14 +26,17 @@ def paired_difference(differences: ClusteredSample, unit: Unit = "difference") -
 
 
 def mcnemar(one_way: int, other_way: int) -> float:
-    """The exact two-sided test on the discordant pairs."""
+    """Return the two-sided p-value of McNemar's exact test, from the discordant pairs."""
     discordant = one_way + other_way
     tail = sum(math.comb(discordant, k) for k in range(min(one_way, other_way) + 1))
     return min(1.0, float(2 * tail / 2**discordant))
 
 
 def sign_flip(sums: Values, seed: int) -> float:
-    """Flip the signs of the patients' summed differences. The statistic is the absolute total."""
+    """Return the p-value of a sign-flip permutation test on each patient's summed differences.
+
+    The statistic is the absolute total.
+    """
     sums = sums[sums != 0]
     if exact := 2 ** len(sums) <= MOST_ENUMERATED:
         flipped = np.arange(2 ** len(sums))[:, None] >> np.arange(len(sums)) & 1
@@ -44,12 +47,12 @@ def sign_flip(sums: Values, seed: int) -> float:
 
 
 def relabellings(labels: NDArray[np.int16], seed: int) -> tuple[NDArray[np.int16], bool]:
-    """Ways to deal the same labels out again, and whether they are all the ways."""
+    """Return permutations of the labels, and whether they are all the distinct ones."""
     sizes = np.bincount(labels).tolist()
     ways = math.factorial(len(labels)) // math.prod(map(math.factorial, sizes))
     if ways <= MOST_ENUMERATED:
-        return _all_deals(tuple(sizes)), True
-    # Shuffling is the costly part, and a shuffle of more places holds one of fewer.
+        return _all_permutations(tuple(sizes)), True
+    # Shuffling is costly, so a longer shuffle is cached and its extra positions are dropped.
     shuffles = _shuffles(1 << (len(labels) - 1).bit_length(), seed).ravel()
     return labels.take(shuffles.compress(shuffles < len(labels))).reshape(DRAWS, -1), False
 
@@ -61,19 +64,19 @@ def _shuffles(places: int, seed: int) -> NDArray[np.unsignedinteger]:
 
 
 @lru_cache(maxsize=32)
-def _all_deals(sizes: tuple[int, ...]) -> NDArray[np.int16]:
-    hands = [sum(deal, ()) for deal in _deals(tuple(range(sum(sizes))), sizes)]
+def _all_permutations(sizes: tuple[int, ...]) -> NDArray[np.int16]:
+    orderings = [sum(partition, ()) for partition in _partitions(tuple(range(sum(sizes))), sizes)]
     labels = np.repeat(np.arange(len(sizes), dtype=np.int16), sizes)
-    return labels[np.argsort(hands, axis=1)]
+    return labels[np.argsort(orderings, axis=1)]
 
 
-def _deals(places: tuple[int, ...], sizes: Sequence[int]) -> Iterator[list[tuple[int, ...]]]:
+def _partitions(places: tuple[int, ...], sizes: Sequence[int]) -> Iterator[list[tuple[int, ...]]]:
     if not sizes:
         yield []
         return
-    for hand in combinations(places, sizes[0]):
-        rest = tuple(place for place in places if place not in hand)
-        yield from ([hand, *others] for others in _deals(rest, sizes[1:]))
+    for chosen in combinations(places, sizes[0]):
+        rest = tuple(place for place in places if place not in chosen)
+        yield from ([chosen, *others] for others in _partitions(rest, sizes[1:]))
 
 
 def share_as_extreme(statistics: Values, observed: float, *, exact: bool) -> float:

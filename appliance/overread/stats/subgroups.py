@@ -1,7 +1,7 @@
 """Figures across groups of patients, which observations name in their `group` tag.
 
-The highest group less the lowest is positive by chance alone, so its bounds come from intervals
-that hold for all groups at once.
+The highest group's figure minus the lowest's is positive by chance alone, so its bounds come from
+simultaneous intervals for all groups.
 """
 
 import math
@@ -41,7 +41,7 @@ _AUROC = partial(auroc, "label")
 
 
 def with_large_groups(sample: ClusteredSample, large: Collection[str]) -> ClusteredSample:
-    """Say which groups have enough patients in all, which a sample of one label cannot show."""
+    """Tag the groups that have enough patients overall, which a sample of one label cannot show."""
     marks = np.where(np.isin(sample.tags["group"], list(large)), "yes", "no")
     return replace(sample, tags={**sample.tags, "large_group": marks})
 
@@ -54,7 +54,7 @@ def compared_groups(sample: ClusteredSample) -> list[str]:
 
 
 def gap(sample: ClusteredSample, statistic: Statistic = ClusteredSample.mean) -> Estimate:
-    """Estimate the highest group's rate less the lowest's.
+    """Estimate the highest group's rate minus the lowest's.
 
     The statistic is the mean, or the mean within one label.
     """
@@ -88,7 +88,7 @@ def lowest_over_highest(sample: ClusteredSample) -> Estimate:
 
 
 def gap_value(sample: ClusteredSample, statistic: Statistic = ClusteredSample.mean) -> Values:
-    """Like the two below, it takes every known group in the sample, however small."""
+    """Return the gap between groups. Like the next two, it counts even small groups."""
     least, most = _extremes(sample, statistic)
     return most - least
 
@@ -103,7 +103,7 @@ def lowest_over_highest_value(sample: ClusteredSample) -> Values:
 
 
 def critical_value(comparisons: int) -> float:
-    """Give Bonferroni's, for so many intervals that must hold at once."""
+    """Return the Bonferroni critical value for this many simultaneous intervals."""
     return NormalDist().inv_cdf(1 - 0.025 / comparisons)
 
 
@@ -125,16 +125,16 @@ def widest(
 
 
 def permutation_p(sample: ClusteredSample, statistic: Statistic = ClusteredSample.mean) -> float:
-    """Say how often the range is as wide when the groups are dealt out again among the patients.
+    """Return the p-value of the range between groups, from a permutation test over patients.
 
     A patient who is in two groups, such as two views, counts as one unit in each.
     """
     names, numbers = np.unique(sample.tags["group"], return_inverse=True)
     units, clusters = np.unique(sample.clusters * len(names) + numbers, return_inverse=True)
     labels = (units % len(names)).astype(np.int16)
-    dealt, exact = relabellings(labels, sample.seed)
-    dealt = np.vstack([labels, dealt])
-    members = ((dealt == group).astype(np.float32) for group in range(len(names)))
+    permuted, exact = relabellings(labels, sample.seed)
+    permuted = np.vstack([labels, permuted])
+    members = ((permuted == group).astype(np.float32) for group in range(len(names)))
     values = [evaluated(replace(sample, clusters=clusters, weights=w), statistic) for w in members]
     ranges = np.fmax.reduce(values) - np.fmin.reduce(values)
     return share_as_extreme(ranges[1:], ranges[0], exact=exact)

@@ -24,19 +24,22 @@ FEWEST_GRADES = 3
 """A stratum's variance cannot be estimated from fewer random grades."""
 
 TAIL = 0.01
-"""The share of imputations beyond each bound. It is Pocock's for four looks, in place of 2.5%,
-since a sample may be extended until it decides."""
+"""The share of imputations beyond each bound.
+
+It is Pocock's boundary for four looks, in place of 2.5%, since a sample may be extended until it
+decides.
+"""
 
 _JEFFREYS = 0.5
 _SURE = 1e-9
 
 Answers: TypeAlias = NDArray[np.int8]
-"""For each imputation, each unit's answer, as its place among the stratum's answers."""
+"""For each imputation, each unit's answer, as an index into the stratum's answers."""
 
 
 @dataclass(frozen=True)
 class Stratum:
-    """Units that the machine gave one answer, in circumstances that are alike.
+    """Units to which the machine gave the same answer, in similar circumstances.
 
     Attributes:
         cases: For each unit, the cases that share it.
@@ -66,7 +69,7 @@ class Stratum:
 
     @cached_property
     def unseen(self) -> list[str]:
-        """The units that the sample stands for."""
+        """The ungraded units that the sample represents, apart from the unanswered ones."""
         seen = {*self.grades, *self.unanswered}
         return [unit for unit in self.cases if unit not in seen]
 
@@ -76,7 +79,7 @@ class Stratum:
 
     @property
     def leverage(self) -> float:
-        """The unseen cases that one grade stands for."""
+        """The number of unseen cases that one grade represents."""
         return sum(self.cases[unit] for unit in self.unseen) / (len(self.sample) + 1)
 
 
@@ -88,7 +91,7 @@ class Spread(NamedTuple):
 
 
 def size_class(cases: int) -> int:
-    """Return the class of a unit that so many cases share: 1, 2 to 3, 4 to 7, and so on.
+    """Return the size class of a unit shared by this many cases: 1, 2 to 3, 4 to 7, and so on.
 
     Only units of one class may share a stratum. A template that many cases share is misread for all
     of them at once, and a sample of the one-off replies around it would not show that.
@@ -99,7 +102,7 @@ def size_class(cases: int) -> int:
 def allocate(drawn: Sequence[int], left: Sequence[int], budget: int) -> list[int]:
     """Share more draws among strata, so that their samples become as even as their sizes allow.
 
-    Each stratum in turn first gets the fewest grades that count.
+    Each stratum in turn is first brought up to `FEWEST_GRADES`.
     """
     more = [0] * len(drawn)
     for level in range(FEWEST_GRADES, FEWEST_GRADES + max(drawn, default=0) + budget + 1):
@@ -113,7 +116,7 @@ def allocate(drawn: Sequence[int], left: Sequence[int], budget: int) -> list[int
 
 
 def shared_weight(pooled: Sequence[Stratum]) -> float:
-    """The part of the Jeffreys prior for each of these strata, in a figure that pools them.
+    """Return the weight of the Jeffreys prior in each stratum of a figure that pools them.
 
     Together they then allow for twice what the stratum with the most leverage would alone.
     """
@@ -132,7 +135,7 @@ def impute(stratum: Stratum, weight: float, random: np.random.Generator) -> dict
     seen = Counter(stratum.sample or [stratum.ruled])
     counts = np.tile([float(seen[answer]) for answer in stratum.answers], (IMPUTATIONS, 1))
     if not weight:
-        # The Bayesian bootstrap, with as much less weight as gives the unbiased variance.
+        # The Bayesian bootstrap, with the counts scaled down so that its variance is unbiased.
         counts *= max(seen.total() - 2, 1) / seen.total()
         units = [*stratum.unanswered, *stratum.unseen]
         return dict(zip(units, _categorical(counts, len(units), random).T, strict=True))
@@ -153,10 +156,10 @@ def corrected(
 ) -> tuple[Estimate, Spread]:
     """Combine a figure's values under the imputations with the sampling of patients.
 
-    `unbiased` are its values with no prior, and `wary` those with one. `within` gives the usual
-    interval under one imputation, by its place in the two taken together. Each bound takes the
-    further of the two quantiles, and adds in quadrature the widest that the usual interval is on
-    that side, at the estimate or at either quantile.
+    `unbiased` are its values with no prior, and `wary` those with one. `within` returns the usual
+    interval under one imputation, given its index in the two arrays joined. Each bound takes the
+    further of the two arrays' quantiles. To that it adds, in quadrature, the usual interval's
+    greatest width on that side, whether at the estimate or at either quantile.
     """
     if not (np.isfinite(unbiased).any() and np.isfinite(wary).any()):
         return Estimate(), Spread()
@@ -198,11 +201,14 @@ def expected_errors(
 
 
 def _prior(stratum: Stratum) -> Values:
-    """Half a case for each answer, or on a scale of marks for the ruling and the two ends."""
+    """Return the Jeffreys prior: half a case for each answer.
+
+    On a numeric scale, only the machine's answer and the two ends get it.
+    """
     answers = stratum.answers
     is_scale = all(answer.isdecimal() for answer in answers)
     possible = (answers[0], answers[-1], stratum.ruled) if is_scale else answers
-    return np.array([_JEFFREYS * (answer in possible) for answer in answers])
+    return np.array([_JEFFREYS if answer in possible else 0.0 for answer in answers])
 
 
 def _categorical(concentrations: Values, units: int, random: np.random.Generator) -> Answers:

@@ -1,4 +1,4 @@
-"""Runs' figures as grades have corrected them. They are kept because they are slow to compute."""
+"""Caches runs' figures as corrected by grades, because they are slow to compute."""
 
 from typing import NamedTuple
 

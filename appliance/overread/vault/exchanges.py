@@ -1,4 +1,4 @@
-"""Every request and its raw reply: the evidence."""
+"""Stores every request with its raw reply. These exchanges are an audit's evidence."""
 
 import json
 from collections.abc import Collection, Mapping
@@ -20,12 +20,12 @@ class Exchanges:
         self._store = store
 
     def find(self, model: str, request: Request) -> Exchange | None:
-        """This model's reply to an equal request, in any run. An error is never used again."""
+        """Return this model's reply to an equal request, from any run. Errors are never reused."""
         key = key_of(model, request)
         return self.with_keys([key]).get(key)
 
     def with_keys(self, keys: Collection[str]) -> dict[str, Exchange]:
-        """What `find` would give for each of many requests that has a reply."""
+        """Return the stored reply for each of these keys that has one, as `find` would."""
         if not keys:
             return {}
         rows = self._store.rows(
@@ -57,11 +57,12 @@ class Exchanges:
         stored = {}
         with self._store.transaction() as db:
             for request, reply in replies.items():
+                image = request.image.digest if request.image else ""  # a drawing has no digest
                 cursor = db.conn.execute(
                     "INSERT INTO exchanges VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
                     [
                         *(keys[request], model, run),
-                        (request.image and request.image.digest) or None,  # a drawing has none
+                        image or None,
                         request_as_json(request),
                         *(reply.text, json.dumps(reply.scores), reply.finish),
                         seconds / len(replies),
@@ -73,7 +74,7 @@ class Exchanges:
         return stored
 
     def pace(self, model: str) -> tuple[int, float]:
-        """The requests that this model has answered, and the seconds that they took."""
+        """Return how many requests this model has answered, and the seconds that they took."""
         [row] = self._store.rows(
             "SELECT count(*) AS requests, total(seconds) AS seconds FROM exchanges "
             "WHERE model = ? AND finish != 'error'",

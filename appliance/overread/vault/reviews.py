@@ -1,4 +1,4 @@
-"""Samples of the judge's verdicts, clinicians' grades of them, and overrides."""
+"""Stores samples of the judge's verdicts, clinicians' grades of them, and overrides."""
 
 import json
 import secrets
@@ -25,7 +25,7 @@ _VERDICTS_OF_A_RUN = (
 
 
 class Drawn(NamedTuple):
-    """`shown` is the audited model's exchange whose reply was judged."""
+    """A ruling drawn for review. `shown` is the audited model's exchange whose reply was judged."""
 
     exchange: int
     task: str
@@ -42,7 +42,7 @@ class Sampled(NamedTuple):
 
 
 class OfflinePage(NamedTuple):
-    """An offline page. `exchanges` has those of its positions that have not been erased."""
+    """An exported review page. `exchanges` maps its positions to exchanges, unless since erased."""
 
     id: str
     run: str
@@ -69,7 +69,7 @@ class Reviews:
         return _judged(row)
 
     def under(self, judge: str, exchange: int) -> Judged:
-        """That judge's verdict on the same request, if it has one; else the exchange itself."""
+        """Return that judge's verdict on the same request, or else this exchange's own."""
         row = self._store.row(
             "SELECT * FROM exchanges WHERE model = ? AND finish != 'error' "
             "AND request = (SELECT request FROM exchanges WHERE id = ?)",
@@ -78,12 +78,12 @@ class Reviews:
         return _judged(row) if row else self.judged(exchange)
 
     def in_run(self, run: str) -> dict[int, Judged]:
-        """The verdicts that a run's trials used, by their exchange."""
+        """Return the verdicts that a run's trials used, by exchange id."""
         rows = self._store.rows(f"SELECT exchanges.* {_VERDICTS_OF_A_RUN}", run)
         return {row["id"]: _judged(row) for row in rows}
 
     def uses(self, run: str) -> dict[str, dict[int, int]]:
-        """For each task, how often the run's trials used each verdict, by its exchange."""
+        """Return, for each task, how often the run's trials used each verdict, by exchange id."""
         found: dict[str, dict[int, int]] = defaultdict(dict)
         for row in self._store.rows(
             "SELECT exchanges.id, request ->> '$.want.task' AS task, count(*) AS uses "
@@ -94,7 +94,7 @@ class Reviews:
         return dict(found)
 
     def asked(self, exchange: int) -> tuple[list[tuple[str, str]], ImageRef | None]:
-        """The turns and the image that the audited model was given."""
+        """Return the turns and the image that the audited model was given."""
         [row] = self._store.rows("SELECT request FROM exchanges WHERE id = ?", exchange)
         request = parse_request(row["request"])
         return [(turn.speaker, turn.text) for turn in request.turns], request.image
@@ -106,7 +106,7 @@ class Reviews:
         drawn: Sequence[Drawn],
         strata: Iterable[tuple[str, int, int]],
     ) -> None:
-        """`strata` gives the stratum of each new random draw, its exchange and its position."""
+        """Store a sample. `strata` has each new random draw's stratum, exchange and position."""
         with self._log.change("review.draw", run=run, replies=len(drawn)) as db:
             db.conn.executemany("INSERT INTO review_strata VALUES (?, ?, ?)", strata)
             db.conn.executemany(
@@ -120,7 +120,7 @@ class Reviews:
             )
 
     def last_drawn_in(self, exchanges: Iterable[int]) -> str | None:
-        """The latest run whose sample has any of these."""
+        """Return the latest run whose sample has any of these exchanges."""
         [row] = self._store.rows(
             "SELECT max(run) AS run FROM review_items "
             "WHERE exchange IN (SELECT value FROM json_each(?))",
@@ -129,7 +129,7 @@ class Reviews:
         return cast(str | None, row["run"])
 
     def next_position(self) -> int:
-        """Positions rise through the whole vault, since runs can share a stratum's sample."""
+        """Return the next free position. It is vault-wide, since runs can share a sample."""
         [row] = self._store.rows("SELECT coalesce(max(position), -1) + 1 AS next FROM review_items")
         return int(row["next"])
 
@@ -138,7 +138,7 @@ class Reviews:
         return {row["task"]: Sampled(row["replies"], row["finished"]) for row in rows}
 
     def drawn(self, run: str) -> list[Drawn]:
-        """Task by task, in the order of the draw."""
+        """Return a run's sample, task by task, in the order of the draw."""
         rows = self._store.rows(
             f"SELECT {', '.join(Drawn._fields)} FROM review_items WHERE run = ? "
             "ORDER BY task, position",
@@ -147,7 +147,7 @@ class Reviews:
         return [Drawn(**row) for row in rows]
 
     def samples(self) -> dict[str, list[str]]:
-        """The keys of the replies that were drawn at random from each stratum, in order."""
+        """Return the keys of the replies drawn at random from each stratum, in order."""
         found = defaultdict(list)
         for row in self._store.rows(
             "SELECT exchanges.*, stratum FROM review_strata CROSS JOIN exchanges ON id = exchange "
@@ -157,7 +157,10 @@ class Reviews:
         return dict(found)
 
     def graded(self, reviewer: str | None) -> set[str]:
-        """The keys of the replies that anyone has graded, or that this reviewer has done with."""
+        """Return the keys of the replies that this reviewer has graded or been unblinded to.
+
+        With no reviewer, return those that anyone has graded.
+        """
         rows = self._store.rows(
             "SELECT exchanges.* FROM grades CROSS JOIN exchanges ON id = exchange "
             "WHERE reviewer = ?1 OR (?1 IS NULL AND answer IS NOT NULL)",
@@ -196,7 +199,7 @@ class Reviews:
         return bool(stored)
 
     def unblind(self, reviewers: Iterable[str], exchanges: Sequence[int]) -> None:
-        """They are about to see these verdicts, so they can no longer grade them."""
+        """Record that these reviewers will see these verdicts, and can no longer grade them."""
         reviewers = sorted(set(reviewers))
         with self._log.change("review.unblind", reviewers=reviewers, replies=len(exchanges)) as db:
             db.conn.executemany(
@@ -205,7 +208,7 @@ class Reviews:
             )
 
     def override(self, exchange: int, original: str, answer: str, reason: str) -> None:
-        """The reason may name a patient, so it stays out of the log."""
+        """Store an override. Its reason may name a patient, so it stays out of the log."""
         with self._log.change("review.override", reply=exchange) as db:
             self.unblind([self._log.slot.name], [exchange])
             db.execute(
@@ -214,7 +217,7 @@ class Reviews:
             )
 
     def overrides(self, judge: str) -> list[Override]:
-        """All that were ever made of that judge's verdicts, the oldest first."""
+        """Return every override of that judge's verdicts, the oldest first."""
         rows = self._store.rows(
             "SELECT overrides.* FROM overrides CROSS JOIN exchanges ON exchanges.id = exchange "
             "WHERE model = ? ORDER BY overrides.id",
@@ -242,7 +245,7 @@ class Reviews:
         return OfflinePage(**row, exchanges={item["position"]: item["exchange"] for item in items})
 
     def import_page(self, name: str, saved: int, answers: Mapping[int, str]) -> int:
-        """Store a page's answers, by exchange, and count the new. An older file undoes nothing."""
+        """Store a page's answers, and count the new ones. An older file undoes nothing."""
         with self._log.change("review.import", page=name) as db:
             page = self.page(name)
             assert page is not None

@@ -15,7 +15,7 @@ ROLES = {
     "auditor": "reads results and the log, and sees no patient's data",
 }
 RECOVERY_ROLE = "recovery"
-"""Held by the recovery key alone."""
+"""The role that only the recovery key holds."""
 
 _ALL = tuple(ROLES)
 _SEE_CASES = ("operator", "reviewer", "signer")
@@ -59,12 +59,12 @@ class Refused(VaultError):
 
 
 def roles_for(action: str) -> tuple[str, ...]:
-    """Any one of these allows the action. There are none for an action that is not listed."""
+    """Return the roles of which any one allows the action, or none if it is not listed."""
     return _ALLOWED.get(action) or _ALLOWED.get(f"{action.partition('.')[0]}.*", ())
 
 
 def allows(held: Collection[str], action: str) -> bool:
-    """An action that is not listed takes every role, so forgetting one opens nothing."""
+    """Say whether these roles allow the action. One not listed needs every role, to fail safe."""
     if needed := roles_for(action):
         return any(role in held for role in needed)
     return all(role in held for role in ROLES)
@@ -85,10 +85,10 @@ def refusal(user: str, held: Collection[str], action: str) -> Refused:
 
 
 def checked_roles(names: Iterable[str]) -> tuple[str, ...]:
-    """One role or more, in their usual order."""
+    """Return the named roles in their usual order. There must be at least one, and none unknown."""
     asked = {name.lower() for name in names}
-    if strange := asked - set(ROLES):
-        cause = f"There is no role named {min(strange)}."
+    if unknown := asked - set(ROLES):
+        cause = f"There is no role named {min(unknown)}."
     elif not asked:
         cause = "A user needs a role."
     else:

@@ -10,7 +10,7 @@ from overread.vault.database import Encrypted
 def ruling_links(
     store: Encrypted, stored: str | None, exchanges: Sequence[int]
 ) -> list[RulingLink]:
-    """Return a trial's links. The first release stored none, so its are found by their text."""
+    """Return a trial's links. The first release stored none, so for its runs they are inferred."""
     if stored is not None:
         return [(ruling, reply) for ruling, reply in json.loads(stored)]
     rows = list(

@@ -1,4 +1,4 @@
-"""Runs, with what each of their trials saw."""
+"""Stores runs, and the observations of their trials."""
 
 import json
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -28,7 +28,7 @@ class _Subject(NamedTuple):
 
 
 class _Unparsed(Sequence[MetricValue]):
-    """A run's figures, parsed when they are first read: most who list runs want only the terms."""
+    """A run's figures, parsed on first use, since listing runs seldom needs them."""
 
     def __init__(self, stored: str) -> None:
         self._stored = stored
@@ -62,7 +62,7 @@ class Runs:
         pairs: Sequence[Pair] = (),
         outside: Cohort | None = None,
     ) -> Run:
-        """Lock the terms, and the cases, items and pairs that they apply to."""
+        """Create a run, and lock its spec with the cases, items and pairs that it applies to."""
         with self._store.transaction():
             [last] = self._store.rows("SELECT coalesce(max(rowid), 0) AS number FROM runs")
             run, stored = f"r-{last['number'] + 1:04}", run_spec.as_json()
@@ -82,7 +82,7 @@ class Runs:
         return self.get(run)
 
     def reopen(self, run: Run, environment: Mapping[str, str]) -> None:
-        """Let an unfinished run go on. Of its terms, only the record of its seal can change."""
+        """Reopen an unfinished run. In its spec, only the record of its sandbox can change."""
         stored = run.spec.replace(environment=environment).as_json()
         with self._log.change("run.resume", run=run.id, terms=digest(stored)) as db:
             self._require_unfinished(run.id)
@@ -106,12 +106,12 @@ class Runs:
             )
 
     def all(self) -> list[Run]:
-        """The latest first."""
+        """Return every run, the latest first."""
         rows = self._store.rows("SELECT * FROM runs ORDER BY rowid DESC")
         return [_run(row, _Unparsed) for row in rows]
 
     def get(self, run: str | None) -> Run:
-        """The run with that id, or else the latest."""
+        """Return the run with that id, or else the latest."""
         row = self._store.row(
             "SELECT * FROM runs WHERE id = coalesce(?, id) ORDER BY rowid DESC LIMIT 1", run
         )
@@ -127,7 +127,7 @@ class Runs:
         return {row["subject"] for row in rows}
 
     def has_cases(self, run: Run) -> bool:
-        """Say whether any case of the run's own cohort has outlasted the erasures."""
+        """Say whether any case of the run's own cohort has not been erased."""
         found = self._store.row(
             "SELECT 1 FROM run_subjects JOIN cases ON cases.id = subject "
             "JOIN members ON members.id = member WHERE run = ? AND cohort = ? LIMIT 1",
@@ -154,7 +154,7 @@ class Runs:
             yield TrialRecord(probe, row["number"], exchanges, rulings, seen)
 
     def observation_rows(self, run: str, probe: str) -> Iterator[ObservationRow]:
-        """The trials' observations, in order, as figures need them."""
+        """Yield the trials' observations in order, as the rows that figures are computed from."""
         for row in self._store.rows(
             "SELECT observations FROM trials WHERE run = ? AND probe = ? ORDER BY number",
             *(run, probe),

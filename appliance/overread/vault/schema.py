@@ -72,7 +72,7 @@ _VERSION_1 = (
         encoder TEXT NOT NULL, image TEXT NOT NULL REFERENCES images ON DELETE CASCADE,
         vector BLOB NOT NULL, PRIMARY KEY (image, encoder)
     ) STRICT""",
-    # `miner` stands for the encoders and settings that chose a pair.
+    # `miner` is a hash of the encoders and settings that chose a pair.
     """CREATE TABLE pairs (
         id INTEGER PRIMARY KEY, cohort TEXT NOT NULL REFERENCES cohorts, miner TEXT NOT NULL,
         encoder TEXT NOT NULL, easy INTEGER NOT NULL, first TEXT NOT NULL REFERENCES items,
@@ -142,12 +142,12 @@ _VERSION_1 = (
 )
 
 _VERSION_2 = (
-    # `stratum` stands for a set of replies, so every run that has that set shares its sample.
+    # `stratum` is a hash of a set of replies, so every run that has that set shares its sample.
     """CREATE TABLE review_strata (
         stratum TEXT NOT NULL, exchange INTEGER NOT NULL REFERENCES exchanges,
         position INTEGER NOT NULL, PRIMARY KEY (exchange, stratum)
     ) STRICT""",
-    # A run's figures as grades have corrected them. `state` stands for all of the vault's grades
+    # A run's figures as grades have corrected them. `state` is a hash of all of the vault's grades
     # and samples when they were last found to be up to date.
     """CREATE TABLE corrections (
         run TEXT PRIMARY KEY REFERENCES runs, state TEXT NOT NULL, document TEXT NOT NULL

@@ -1,4 +1,4 @@
-"""Triggers that keep a finished run as it is. Only an erasure takes anything from one."""
+"""Triggers that keep a finished run unchanged. Only an erasure can remove anything from one."""
 
 FINISHED = "a finished run never changes"
 

@@ -1,4 +1,4 @@
-"""A site's vault: making one, opening it as a user, and recovering it."""
+"""Creates a site's vault, opens it as a user, and recovers it."""
 
 import hmac
 import secrets
@@ -70,11 +70,11 @@ class Vault:
         return allows(self.roles, action)
 
     def require(self, action: str) -> None:
-        """Refuse now what the log would refuse after long work."""
+        """Refuse now an action that the log would refuse only after long work."""
         self.log.require(action)
 
     def pseudonym(self, kind: str, identifier: str) -> str:
-        """The same for the same identifier in this vault, and meaningless outside it."""
+        """Return a pseudonym that is stable within this vault, and meaningless outside it."""
         message = canonical([kind, identifier]).encode()
         return hmac.digest(self._pseudonym_key, message, "sha256").hex()[:32]
 
@@ -98,8 +98,13 @@ class Vault:
 
 
 def ensure_absent(home: Path) -> None:
-    """A `keys.json` beside a first draft is only what a kill left of `init` or `restore`."""
-    names = [DATABASE, f"{DATABASE}-wal", *([] if (home / _FIRST).exists() else [KEYS])]
+    """Raise an error if the folder holds a vault.
+
+    A `keys.json` beside a first draft does not count: an interrupted `init` or `restore` left it.
+    """
+    names = [DATABASE, f"{DATABASE}-wal"]
+    if not (home / _FIRST).exists():
+        names.append(KEYS)
     if any((home / name).exists() for name in names):
         raise VaultError(
             f"{home} holds a vault already.",
@@ -109,7 +114,7 @@ def ensure_absent(home: Path) -> None:
 
 @contextmanager
 def first_draft(home: Path) -> Iterator[Path]:
-    """An empty file that becomes the vault if the block, which writes `keys.json`, ends well."""
+    """Yield an empty file that becomes the vault on success. The block writes `keys.json`."""
     ensure_absent(home)
     home.mkdir(mode=0o700, parents=True, exist_ok=True)
 
@@ -161,7 +166,7 @@ def key_ring(home: Path) -> KeyRing:
 
 
 def unlock(home: Path, user: str | None, passphrase: str) -> Vault:
-    vault = _opened(home, key_ring(home).user(user), passphrase)
+    vault = _open_vault(home, key_ring(home).user(user), passphrase)
     vault.log.record("vault.unlock")
     return vault
 
@@ -170,12 +175,12 @@ def recover(home: Path, user: str | None, recovery_key: str, passphrase: str) ->
     """Give a user a new passphrase, and with it a new signing key."""
     check_strength(passphrase)
     name = key_ring(home).user(user)
-    with closing(_opened(home, RECOVERY, recovery_key)) as vault:
+    with closing(_open_vault(home, RECOVERY, recovery_key)) as vault:
         return Vault(home / DATABASE, vault.users.reset(name, passphrase))
 
 
-def _opened(home: Path, name: str, secret: str) -> Vault:
-    """Open by whichever slot of this name the vault itself holds; after a kill there can be two."""
+def _open_vault(home: Path, name: str, secret: str) -> Vault:
+    """Open the vault with the key slot of this name that it holds. A crash can leave two."""
     failure: VaultError = wrong_secret(name)
     with share(home):
         for slot in key_ring(home).unlock(name, secret):

@@ -1,4 +1,4 @@
-"""From a figure to the stored trials and exchanges behind it. Nothing here writes."""
+"""Read-only queries that lead from a figure to the stored trials and exchanges behind it."""
 
 import json
 from collections.abc import Iterable, Iterator
@@ -56,7 +56,7 @@ class TrialQueries:
         return {row["key"]: reply_of(row) for row in rows}
 
     def mentioning(self, ids: Iterable[int], text: str) -> set[int]:
-        """Those of the exchanges whose prompt or reply has the text, in any case."""
+        """Return the ids of the exchanges whose prompt or reply has the text, ignoring case."""
         rows = self._store.rows(
             "SELECT exchanges.id, text, (SELECT group_concat(turn.value ->> 'text', char(10)) "
             " FROM json_each(request, '$.turns') AS turn) AS prompt "
@@ -67,7 +67,7 @@ class TrialQueries:
         return {row["id"] for row in rows if sought in f"{row['prompt']}\n{row['text']}".casefold()}
 
     def subject(self, run: str, subject: str) -> StoredSubject | None:
-        """An item or a case as the run had it, unless it has been erased."""
+        """Return an item or a case as the run had it, unless it has been erased."""
         item = self._store.row("SELECT * FROM items WHERE id = ?", subject)
         case = self._store.row(
             "SELECT record FROM cases WHERE id = ?2 OR member = ?3 "
