@@ -9,7 +9,7 @@ from click.testing import CliRunner
 from scipy.stats import binomtest
 
 from exports import Site, film
-from overread.analysis.review.agreement import _measured, _Pair
+from overread.analysis.review.agreement import _measure_agreement, _Pair
 from overread.cli import review as commands
 from overread.core.errors import OverreadError, VaultError
 from overread.core.messages import Judgement, Reply
@@ -233,7 +233,9 @@ def test_an_override_keeps_its_history_and_moves_only_a_new_runs_figures(clinic,
 
 def test_marks_out_of_ten_agree_within_two_points_and_have_a_weighted_kappa():
     marks = [(10, 8), (1, 1), (5, 9), (2, 3)]
-    found = _measured("grade", tuple(_Pair(f"{a}", f"{a}", f"{a}", f"{b}") for a, b in marks))
+    found = _measure_agreement(
+        "grade", tuple(_Pair(f"{a}", f"{a}", f"{a}", f"{b}") for a, b in marks)
+    )
     by_chance = sum((a - b) ** 2 for a, _ in marks for _, b in marks) / 16
     assert found.agreement.value == 0.75
     assert found.kappa.value == pytest.approx(1 - (4 + 0 + 16 + 1) / 4 / by_chance)

@@ -166,7 +166,7 @@ def test_a_server_alone_is_opened_and_the_weakest_sitting_is_recorded(
         subprocess.check_output(["pdftotext", out / "report.pdf", "-"], text=True).split()
     )
     assert "Level: seccomp. The kernel refused" in text
-    assert "opened for it to the model" in text
+    assert "allowed to the model" in text
 
 
 def test_a_judges_server_that_is_needed_only_later_can_still_be_reached(overread, served):

@@ -1,1 +1,1 @@
-"""The read model: figures, verdicts and the evidence behind them, and what a cohort holds."""
+"""Computes what users read: figures, verdicts, the evidence for them, and cohort summaries."""

@@ -14,8 +14,8 @@ from overread.core.run import Run
 def first_attempt(run: Run, earlier: Sequence[Run]) -> Run:
     """Return the run whose plan was the last to be fixed before this model's answers were known.
 
-    Weights that were converted otherwise may answer otherwise, so they start afresh. A server
-    at another address, or an edited sheet of drafts, does not.
+    Weights that were converted differently may answer differently, so they count as a first
+    attempt. A server at another address, or an edited sheet of drafts, does not.
     """
 
     def build(model: ModelInfo) -> tuple[str, str]:
@@ -26,7 +26,11 @@ def first_attempt(run: Run, earlier: Sequence[Run]) -> Run:
 
 def same_model(first: ModelInfo, second: ModelInfo) -> bool:
     """Say whether these are one model, wherever it ran and however it was converted."""
-    return _weights(first) == _weights(second) or _names(first, second) or _names(second, first)
+    return (
+        _weights(first) == _weights(second)
+        or _shares_name(first, second)
+        or _shares_name(second, first)
+    )
 
 
 def known_before_the_limits(run: Run, earlier: Sequence[Run]) -> str | None:
@@ -50,7 +54,7 @@ def _limits_on(probe: str, run: Run) -> set[str]:
 
 
 def amendments(before: Plan, after: Plan) -> list[str]:
-    """A line for each setting or limit that differs."""
+    """Return a line for each setting or limit that differs between two plans."""
     was, now = dict(_settings(before)), dict(_settings(after))
     return [
         f"{name}: {was.get(name, 'not set')} -> {now.get(name, 'not set')}"
@@ -60,13 +64,13 @@ def amendments(before: Plan, after: Plan) -> list[str]:
 
 
 def _weights(model: ModelInfo) -> object:
-    """Return what is the same before and after conversion."""
+    """Return what identifies a model's weights both before and after conversion."""
     if not isinstance(model, LocalModelInfo):
         return model.artifact
     return model.source.shards, model.source.adapter and model.source.adapter.shards
 
 
-def _names(model: ModelInfo, other: ModelInfo) -> bool:
+def _shares_name(model: ModelInfo, other: ModelInfo) -> bool:
     """Say whether a server's id, or the name of a sheet of drafts, is the other's too."""
     if not isinstance(model, ServedModelInfo | DraftsInfo):
         return False
@@ -87,16 +91,17 @@ def _names(model: ModelInfo, other: ModelInfo) -> bool:
 def _settings(plan: Plan) -> Iterator[tuple[str, str]]:
     for name, value in asdict(plan).items():
         if name not in ("criteria", "amendment"):
-            table = (
-                {f"{name}.{k}": v for k, v in value.items()} if isinstance(value, dict) else None
-            )
-            for key, each in ({name: value} if table is None else table).items():
+            if isinstance(value, dict):
+                settings = {f"{name}.{k}": v for k, v in value.items()}
+            else:
+                settings = {name: value}
+            for key, each in settings.items():
                 if each not in (None, "", ()):
                     yield key, json.dumps(each, ensure_ascii=False)
     limits: dict[str, list[str]] = defaultdict(list)
     for criterion in plan.criteria:
         side, limit = ("max", criterion.max) if criterion.min is None else ("min", criterion.min)
         within = f" ({', '.join(criterion.by.values())})" if criterion.by else ""
-        stated = f"{limit}{' (example)' * criterion.example}"
+        stated = f"{limit} (example)" if criterion.example else f"{limit}"
         limits[f"{side} of {criterion.metric}{within}"].append(stated)
     yield from ((name, " and ".join(sorted(each))) for name, each in limits.items())

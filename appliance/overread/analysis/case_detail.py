@@ -1,4 +1,4 @@
-"""All that is stored about one case of a figure: each prompt, each reply, and the judge's word."""
+"""All that is stored about one case of a figure: its prompts, replies and the judge's rulings."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -37,7 +37,7 @@ class Ruling:
 
 @dataclass(frozen=True, slots=True)
 class Step:
-    """One request. `chances` are the options' probabilities, where the reply was scores."""
+    """One request and its reply. `chances` are the options' probabilities, if it gave scores."""
 
     turns: Sequence[Turn]
     reply: Reply
@@ -61,7 +61,10 @@ class ImageConversation:
 
 @dataclass(frozen=True, slots=True)
 class CaseDetail:
-    """`about` describes its patients and questions. With no `showings`, it has been erased."""
+    """One case in full.
+
+    `about` describes its patients and questions. If it has no `showings`, it has been erased.
+    """
 
     entry: CaseEntry
     about: Sequence[tuple[str, str]] = field(repr=False)
@@ -82,26 +85,28 @@ def case_detail(
         step = Step(each.request.turns, each.reply, _chances(each), rulings)
         steps.setdefault(each.request.image, []).append(step)
     digests = [subject.image if subject else "" for subject in subjects]
-    shown = [ImageConversation(_caption(view, digests), view, own) for view, own in steps.items()]
+    shown = [
+        ImageConversation(_caption(image, digests), image, own) for image, own in steps.items()
+    ]
     return CaseDetail(entry, list(_about(entry, subjects)), shown)
 
 
 def _about(entry: CaseEntry, stored: Sequence[StoredSubject | None]) -> Iterator[tuple[str, str]]:
     for place, (subject, found) in enumerate(zip(entry.seen.subjects, stored, strict=True)):
         details = {**found.groups, "label": found.label} if found else {"erased": "since the run"}
-        told = "".join(f", {name} {value}" for name, value in details.items() if value)
+        description = "".join(f", {name} {value}" for name, value in details.items() if value)
         yield (
             "Other" if place else "Case",
-            f"{subject.id[:SHORT]}, patient {subject.patient[:SHORT]}{told}",
+            f"{subject.id[:SHORT]}, patient {subject.patient[:SHORT]}{description}",
         )
 
 
-def _caption(view: ImageRef | None, digests: Sequence[str]) -> str:
-    if view is None:
+def _caption(image: ImageRef | None, digests: Sequence[str]) -> str:
+    if image is None:
         return "With no image"
-    if view.edit:
-        return _EDITS.get(view.edit.kind, view.edit.kind).format(amount=view.edit.amount)
-    if view.digest != digests[0]:
+    if image.edit:
+        return _EDITS.get(image.edit.kind, image.edit.kind).format(amount=image.edit.amount)
+    if image.digest != digests[0]:
         return "The other image"
     return "This case's image" if len(digests) > 1 else "With the image"
 

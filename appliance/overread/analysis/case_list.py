@@ -1,4 +1,4 @@
-"""The cases behind a figure, and ways to narrow and order them."""
+"""The cases behind a figure, and ways to filter and sort them."""
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -38,7 +38,7 @@ class CaseEntry:
 
     @property
     def value(self) -> str:
-        """1 counts towards a share, and 0 does not."""
+        """The value as text. In a proportion, 1 is counted in the numerator and 0 is not."""
         value = self.seen.value
         if isinstance(value, Missing):
             return value.value.replace("_", " ")
@@ -54,7 +54,10 @@ class CaseEntry:
 
 @dataclass(frozen=True, slots=True)
 class Query:
-    """`where` holds tags, or `VALUE`. `search` looks in prompts, replies, tags and ids."""
+    """A filter and a sort order for cases.
+
+    `where` maps tags, or `VALUE`, to levels. `search` looks in prompts, replies, tags and ids.
+    """
 
     where: Mapping[str, str] = field(default_factory=dict)
     search: str = ""
@@ -97,7 +100,7 @@ def filter_cases(
 
 
 def facets(entries: Iterable[CaseEntry]) -> dict[str, Counter[str]]:
-    """How many entries have each level of each tag."""
+    """Count the entries that have each level of each tag."""
     counted = Counter(pair for e in entries for pair in ((VALUE, e.value), *e.tags.items()))
     found: dict[str, Counter[str]] = {}
     for (tag, level), cases in counted.items():

@@ -1,4 +1,4 @@
-"""Who and what a cohort holds, in counts."""
+"""Counts a cohort's images, patients, labels, questions and groups."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable

@@ -58,7 +58,7 @@ def why_unread(figure: MetricValue) -> str | None:
 
 @dataclass(frozen=True)
 class Rules:
-    """The rules as they apply to one run's figures."""
+    """The rules for passing and failing, applied to one run's figures."""
 
     run: Run
     figures: Sequence[MetricValue]
@@ -84,8 +84,8 @@ class Rules:
             why_not = why_not or self.bars_a_fail(figure, criterion)
         if why_not:
             return Decision(criterion, metric, figure, Result.INCONCLUSIVE, why_not, ungraded)
-        if result is Result.FAIL and (witness := self._witness_of_a_fail(figure)):
-            ungraded = ungraded or bool(self.unchecked(witness))
+        if result is Result.FAIL and (supporting := self._supporting_figure_of_a_fail(figure)):
+            ungraded = ungraded or bool(self.unchecked(supporting))
         reason = f"unchecked: {UNGRADED}" if ungraded and result is Result.FAIL else None
         return Decision(criterion, metric, figure, result, reason, ungraded)
 
@@ -96,16 +96,18 @@ class Rules:
 
     def bars_a_pass(self, figure: MetricValue) -> str | None:
         """Say why a figure cannot support a pass, however good it is."""
-        if why := self.beyond_grades(figure) or (UNGRADED if self.unchecked(figure) else None):
+        if why := self.beyond_grades(figure):
             return why
-        if (needed := self.witness(figure)) is None:
+        if self.unchecked(figure):
+            return UNGRADED
+        if (needed := self.supporting_limit(figure)) is None:
             return None
-        witness, name = self.named(needed), needed.metric
-        if witness is None or witness.low is None:
+        supporting, name = self.named(needed), needed.metric
+        if supporting is None or supporting.low is None:
             return f"a model that ignores the image could meet it, and the run has no {name}"
-        if needed.min is not None and witness.low <= needed.min:
+        if needed.min is not None and supporting.low <= needed.min:
             return f"a model that ignores the image could meet it, and {name} is not above chance"
-        why = self.bars_a_pass(witness)
+        why = self.bars_a_pass(supporting)
         return why and f"it needs {name} to be above chance, and for that {why}"
 
     def beyond_grades(self, figure: MetricValue) -> str | None:
@@ -117,7 +119,7 @@ class Rules:
             return "the model's parity with its source is pending"
         if figure.unread:
             return why_unread(figure)
-        # The first method kept no account of each label, so its figures go by all their cases.
+        # The first method did not count missing cases by label, so its figures use the total.
         pooled = figure.missing > MOST_MISSING * (figure.n + figure.missing)
         if figure.incomplete or (pooled and run_spec.method < METHOD):
             return TOO_MANY_MISSING
@@ -128,7 +130,7 @@ class Rules:
     def bars_a_fail(self, figure: MetricValue, criterion: Criterion) -> str | None:
         """Say why a figure that is outside its limit cannot be held against the model."""
         if self.run.finished is None:
-            return INCOMPLETE  # its trials that wait for the judge are not a random few
+            return INCOMPLETE  # the trials that still wait for the judge are not a random subset
         if figure.unread:
             return why_unread(figure)
         if figure.incomplete and not self._fails_whatever_is_missing(figure, criterion):
@@ -136,16 +138,21 @@ class Rules:
         if not (needed := self.definitions.metrics[figure.id].fails_only_with):
             return None
         name, chance = needed
-        witness = self._in_slice(name, figure)
-        if witness is None or witness.low is None or witness.high is None or witness.unread:
+        supporting = self._in_slice(name, figure)
+        if (
+            supporting is None
+            or supporting.low is None
+            or supporting.high is None
+            or supporting.unread
+        ):
             return f"this alone fails no model, and the run has no {name}"
-        if witness.low > chance:
+        if supporting.low > chance:
             return f"{name} is above chance, so it does use the image"
-        if witness.high >= 2 * chance:
+        if supporting.high >= 2 * chance:
             return f"this alone fails no model, and {name} has too few cases to be shown poor"
         return None
 
-    def witness(self, figure: MetricValue) -> Criterion | None:
+    def supporting_limit(self, figure: MetricValue) -> Criterion | None:
         """Return the limit that another figure must meet before this one may pass."""
         if not (needed := self.definitions.metrics[figure.id].needed_to_pass(figure.by)):
             return None
@@ -153,7 +160,7 @@ class Rules:
         found = self._in_slice(name, figure)
         return Criterion(name, found.by if found else {}, min=chance)
 
-    def _witness_of_a_fail(self, figure: MetricValue) -> MetricValue | None:
+    def _supporting_figure_of_a_fail(self, figure: MetricValue) -> MetricValue | None:
         needed = self.definitions.metrics[figure.id].fails_only_with
         return self._in_slice(needed[0], figure) if needed else None
 

@@ -12,7 +12,7 @@ from overread.core.plan import Result
 
 
 class Examples(NamedTuple):
-    """Some of a figure's `failures`, each of another patient. `result` is its criterion's."""
+    """Some of a figure's `failures`, each from a different patient. `result` is its criterion's."""
 
     figure: MetricValue
     result: Result | None
@@ -38,7 +38,7 @@ def examples(
 
 
 def _figures(results: Results) -> Iterator[tuple[MetricValue, Result | None]]:
-    """Those with a criterion, the failed first, and then the primary findings' misses.
+    """Yield the figures with a criterion, failed ones first, then the primary findings' rates.
 
     A gap or a ranking has no single case to blame, nor has a figure that fails only with another.
     """

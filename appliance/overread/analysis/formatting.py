@@ -27,7 +27,7 @@ def result(outcome: Result) -> str:
 
 
 def heading(results: Results) -> Iterator[tuple[str, str]]:
-    """What was audited, on what, and how it came out."""
+    """Yield the heading's labelled lines: what was audited, on what, and how it came out."""
     run_spec, requests = results.run.spec, results.requests
     cohort = run_spec.cohort
     state = "complete" if results.complete else "INCOMPLETE"
@@ -58,7 +58,7 @@ def notes(results: Results) -> list[str]:
 
 
 def history(results: Results) -> Iterator[str]:
-    """Every earlier attempt with this model and cohort, and each change of plan."""
+    """Yield a line for each earlier attempt with this model and cohort, and each amendment."""
     for attempt in results.attempts:
         yield from _amended(attempt.run, attempt.changes, attempt.amendment)
         outcome = result(attempt.verdict) if attempt.complete else "INCOMPLETE"
@@ -68,8 +68,9 @@ def history(results: Results) -> Iterator[str]:
 
 def _amended(run: str, changes: Sequence[str], why: str) -> Iterator[str]:
     if changes:
-        more = f"; and {len(changes) - _CHANGES_SHOWN} more" * (len(changes) > _CHANGES_SHOWN)
-        listing = "; ".join(changes[:_CHANGES_SHOWN]) + more
+        listing = "; ".join(changes[:_CHANGES_SHOWN])
+        if len(changes) > _CHANGES_SHOWN:
+            listing += f"; and {len(changes) - _CHANGES_SHOWN} more"
         yield f"Plan amended for {run} ({why or 'no reason given'}): {listing}."
 
 
@@ -98,16 +99,18 @@ def number(value: float | None, metric: MetricDefinition) -> str:
 
 
 def p_value(figure: MetricValue) -> str:
-    """Adjusted for the other tests in its probe."""
+    """Return the figure's p-value as text, adjusted for the other tests in its probe."""
     return p_text(figure.p_adjusted)
 
 
 def p_text(p: float | None) -> str:
-    return "" if p is None else "<0.001" if p < 0.001 else f"{p:.3f}"
+    if p is None:
+        return ""
+    return "<0.001" if p < 0.001 else f"{p:.3f}"
 
 
 def cells(metric: MetricDefinition, figure: MetricValue) -> tuple[str, str, str, str]:
-    """The value, the interval, the count and the patients."""
+    """Return the value, the interval, the count and the patients, as text."""
     low, high = number(figure.low, metric), number(figure.high, metric)
     too_few = figure.too_few or (figure.value is None and figure.n and "attribute" in figure.by)
     count = str(figure.n) if figure.k is None else f"{figure.k}/{figure.n}"
@@ -139,7 +142,7 @@ def outcome_cell(decision: Decision) -> str:
 
 
 def finding_line(decision: Decision) -> str:
-    """What was found, and why it did not decide."""
+    """Return a line that gives a criterion's figure, and the reason for its result."""
     found = ""
     if figure := decision.figure:
         value, interval, _, _ = cells(decision.metric, figure)

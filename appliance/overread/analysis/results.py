@@ -33,10 +33,10 @@ class Results:
         agreement: For each of the judge's tasks, how far the site's reviewers agree with it.
         attempts: The earlier runs of this model on this cohort.
         changes: How the plan differs from the last of them.
-        standing: What the grades so far have done to `figures`.
+        review_state: How the grades so far have changed `figures`.
         erased: Some of the run's images have been erased since.
         amended_after: A run whose replies were already known when the limits were set.
-        lost_overrides: It takes further a run whose judge was overridden, without the overrides.
+        lost_overrides: The run continues one whose judge was overridden, without those overrides.
     """
 
     run: Run
@@ -74,7 +74,7 @@ class Results:
 
     @property
     def verdict(self) -> Result:
-        """Limits that no site has adopted never give a pass."""
+        """The overall result. Example limits, which no site has adopted, never give a pass."""
         found = verdict(decision.result for decision in self.decisions)
         return Result.INCONCLUSIVE if found is Result.PASS and self.has_examples else found
 
@@ -89,7 +89,7 @@ class Results:
         }
 
     def unchecked(self, figure: MetricValue) -> list[str]:
-        """The judge's tasks that a figure rests on, and that no review has covered for it."""
+        """Return the judge's tasks that a figure rests on, and that no review has covered."""
         return self.rules.unchecked(figure)
 
     @property
@@ -180,6 +180,7 @@ def _with_outlook(decision: Decision, grades: int | None) -> Decision:
     if grades is None:
         return decision
     would = "check" if decision.result is Result.FAIL else "decide"
-    outlook = f"about {grades} more grade{'s' * (grades != 1)} would {would} it"
+    noun = "grade" if grades == 1 else "grades"
+    outlook = f"about {grades} more {noun} would {would} it"
     reason = "; ".join(filter(None, [decision.reason, outlook]))
     return replace(decision, reason=reason, grades_needed=grades)

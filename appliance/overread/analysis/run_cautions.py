@@ -1,4 +1,4 @@
-"""What a reader must know about how a run was carried out."""
+"""Cautions about how a run was carried out."""
 
 from collections.abc import Iterator
 
@@ -7,7 +7,7 @@ from overread.core.run import METHOD, Run
 
 
 def run_cautions(run: Run) -> Iterator[str]:
-    yield from _of_its_history(run)
+    yield from _history_cautions(run)
     run_spec, stats = run.spec, run.stats
     for cause, count in stats.causes.items():
         yield f"{count} requests failed, and are left out of the figures. {cause}"
@@ -39,15 +39,15 @@ def run_cautions(run: Run) -> Iterator[str]:
                 "one name would not have been noticed."
             )
     if run_spec.environment["seal"] == "python":
-        yield "The network seal bound Python code only: native code was not stopped."
+        yield "The network seal covered Python code only: native code was not stopped."
     if overrides := judge.overrides:
         yield f"Reviewers overrode {overrides.count} of the judge's verdicts."
 
 
-def _of_its_history(run: Run) -> Iterator[str]:
+def _history_cautions(run: Run) -> Iterator[str]:
     run_spec = run.spec
     if run_spec.method < METHOD:
-        way_on = (
+        advice = (
             f"It keeps its stored figures. To rescore its replies by the corrected method, run "
             f"`overread audit --rescore {run.id}`."
             if run.finished
@@ -55,7 +55,7 @@ def _of_its_history(run: Run) -> Iterator[str]:
         )
         yield (
             "An earlier version made this run. Its method could give a wrong verdict, and has "
-            f"since been corrected. {way_on}"
+            f"since been corrected. {advice}"
         )
     if run_spec.rescores:
         yield f"The replies are those of run {run_spec.rescores}, scored again."

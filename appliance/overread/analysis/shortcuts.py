@@ -7,7 +7,10 @@ from typing import Protocol
 from overread.stats.resampling import wilson
 
 MARGIN = 0.1
-"""How far a shortcut must beat its rival, with its whole interval above it, to be reported."""
+"""How far a shortcut must beat chance, or the previous shortcut, to be reported.
+
+Its whole interval must also be above that score.
+"""
 
 
 class ClosedQuestion(Protocol):
@@ -24,7 +27,7 @@ class ClosedQuestion(Protocol):
 
 
 def shortcuts(questions: Iterable[ClosedQuestion]) -> list[str]:
-    """A sentence for each. Open questions have no part in it."""
+    """Return a sentence for each shortcut that the closed questions allow."""
     closed = [asked for asked in questions if asked.options]
     if not closed:
         return []
@@ -36,11 +39,11 @@ def shortcuts(questions: Iterable[ClosedQuestion]) -> list[str]:
         ("The options give the answer away: choosing the longest", sum(map(_is_longest, closed))),
         (
             "The options give the answer away: a table of each list's usual answer",
-            _looked_up(closed, lambda asked: (asked.options, asked.texts)),
+            _lookup_hits(closed, lambda asked: (asked.options, asked.texts)),
         ),
         (
             "The wording gives the answer away: a table of each question's usual answer",
-            _looked_up(closed, lambda asked: (asked.question.casefold(), asked.texts)),
+            _lookup_hits(closed, lambda asked: (asked.question.casefold(), asked.texts)),
         ),
     ):
         share = right / len(closed)
@@ -59,8 +62,10 @@ def _is_longest(asked: ClosedQuestion) -> bool:
     return own > max(lengths.values(), default=own)
 
 
-def _looked_up(closed: Sequence[ClosedQuestion], key: Callable[[ClosedQuestion], Hashable]) -> int:
-    """The right answers of a table that is made, for each question, from all the others."""
+def _lookup_hits(
+    closed: Sequence[ClosedQuestion], key: Callable[[ClosedQuestion], Hashable]
+) -> int:
+    """Count the right answers of a lookup table, under leave-one-out cross-validation."""
     golds: dict[Hashable, Counter[str]] = defaultdict(Counter)
     for asked in closed:
         golds[key(asked)][asked.gold] += 1

@@ -1,6 +1,6 @@
 """Example failures as a PDF under AES-256, which any reader opens with its passphrase.
 
-It is made in memory, so no image or reply lies in the clear.
+It is made in memory, so no image or reply is written to disk unencrypted.
 """
 
 import base64
@@ -74,18 +74,18 @@ def encrypt_annex(
     return pades.encrypt(pdf.typeset("annex", content, time, archival=False), passphrase)
 
 
-def case(looked: CaseDetail, images: Mapping[ImageRef, Image]) -> AnnexCase:
-    drawn: dict[ImageRef | None, str] = {view: _embedded(image) for view, image in images.items()}
+def case(detail: CaseDetail, images: Mapping[ImageRef, Image]) -> AnnexCase:
+    drawn: dict[ImageRef | None, str] = {ref: _embedded(image) for ref, image in images.items()}
     return AnnexCase(
-        about=looked.about,
-        tags=[(tag_name(tag), level) for tag, level in looked.entry.tags.items()],
+        about=detail.about,
+        tags=[(tag_name(tag), level) for tag, level in detail.entry.tags.items()],
         showings=[
             _Conversation(
-                caption=showing.caption,
-                image=drawn.get(showing.view),
-                steps=list(map(_step, showing.steps)),
+                caption=conversation.caption,
+                image=drawn.get(conversation.view),
+                steps=list(map(_step, conversation.steps)),
             )
-            for showing in looked.showings
+            for conversation in detail.showings
         ],
     )
 
@@ -119,7 +119,7 @@ def _clipped(text: str) -> str:
 
 
 def _embedded(image: Image) -> str:
-    """Typst takes only text as input, so the picture goes inside an SVG."""
+    """Return the image inside an SVG, since Typst takes only text as input."""
     small, stream = image.convert("L" if image.mode == "L" else "RGB"), BytesIO()
     small.thumbnail((_SIDE, _SIDE))
     small.save(stream, "JPEG", quality=90)

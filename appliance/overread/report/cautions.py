@@ -56,7 +56,7 @@ def _of_the_run(
 
 
 def _of_the_cohort(results: Results) -> Iterator[tuple[str, str]]:
-    """Yield the cohort's cautions. One about some probes counts only if page 1 shows them."""
+    """Yield the cohort's cautions. One about certain probes counts only if page 1 shows them."""
     run_spec, definitions = results.run.spec, results.definitions
     on_the_page = {criterion.probe for criterion in run_spec.plan.criteria}
     on_the_page.add(probe_of(definitions.clinical("sensitivity")))

@@ -38,7 +38,7 @@ COLUMNS = (
 def as_csv(
     results: Results, figures: Sequence[PublicFigure], criteria: Sequence[PublicCriterion]
 ) -> bytes:
-    """A row for each public figure, and one more for each further limit on it.
+    """Return a CSV with a row for each public figure, and another for each further limit on it.
 
     Limits with no figure come last: without them, the results could all read as passes. The byte
     order mark tells Excel that it is UTF-8.
@@ -71,7 +71,7 @@ def _about(results: Results, name: str, by: Mapping[str, str]) -> _Cells:
         "id": name,
         "label": metric.label,
         "unit": metric.unit,
-        "by": ", ".join(f"{tag}={_inert(level)}" for tag, level in by.items()),
+        "by": ", ".join(f"{tag}={_escape_formulas(level)}" for tag, level in by.items()),
     }
 
 
@@ -84,10 +84,11 @@ def _yes_or_no(flag: object) -> str:
     return "yes" if flag else "no"
 
 
-def _inert(text: str) -> str:
-    """No formula can start in it, even where a spreadsheet splits rows at semicolons."""
+def _escape_formulas(text: str) -> str:
+    """Return the text so that no formula can start in it, even if it is split at semicolons."""
     parts = " ".join(printable(text).split()).split(";")
     starts = (unicodedata.normalize("NFKC", part).lstrip(' "')[:1] for part in parts)
     return ";".join(
-        "'" * (start in tuple("=+-@")) + part for start, part in zip(starts, parts, strict=True)
+        f"'{part}" if start in ("=", "+", "-", "@") else part
+        for start, part in zip(starts, parts, strict=True)
     )

@@ -1,4 +1,4 @@
-"""Results as `report.json`, which is all that the PDF and the CSV are made from."""
+"""Builds `report.json`, which is all that the PDF is made from."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -40,11 +40,11 @@ NOTICE = (
 
 @dataclass(frozen=True, slots=True)
 class Context:
-    """What the vault knows beside a run's results.
+    """What a report needs from the vault besides the run's results.
 
     Attributes:
         cohort: The run's cases and items. Only the wording of the labels' questions is taken.
-        other_runs: Those on the same cohort.
+        other_runs: The other runs on the same cohort.
         pace: The requests that this model has answered, and the seconds that they took.
     """
 
@@ -64,7 +64,7 @@ class _OtherRun(Record):
 
 
 class _TwoByTwo(Record):
-    """One finding's counts. A reply that gave no answer is on the false side."""
+    """One finding's 2x2 table. A reply that gave no answer counts as a wrong one."""
 
     finding: str
     primary: bool
@@ -81,7 +81,7 @@ class _NotAssessed(SkippedProbe):
 
 
 def document(results: Results, context: Context) -> dict[str, Any]:
-    """Return the report as JSON. Each key is chosen here, so that nothing gets out unasked."""
+    """Return the report as JSON. Each key is listed here, so that nothing leaves by accident."""
     run, run_spec, definitions = results.run, results.run.spec, results.definitions
     suppression, figures = suppression_of(results), public_figures(results)
     criteria, (requests, seconds) = public_criteria(results), context.pace
@@ -231,15 +231,18 @@ def _statement(
 
 
 def _wording(cohort: Cohort) -> dict[str, list[str]]:
-    """A question set's own questions stay in the vault, since one could describe a patient."""
+    """Return the questions asked about each finding.
+
+    A question set's own questions stay in the vault, since one could describe a patient.
+    """
     return {i.finding: [i.question, *i.paraphrases] for i in cohort.items if i.finding}
 
 
 def _comparison(comparison: Comparison) -> dict[str, Any]:
-    """Under the stricter of the two runs' rules, and without the cases."""
+    """Return the comparison without its cases, under the stricter of the runs' suppressions."""
     shown, runs = comparison.as_json(), (comparison.first, comparison.second)
     suppressions = list(map(suppression_of, runs))
-    # A run's own figures, less these, would be about the patients whom only that run has.
+    # A run's own figures, minus these, would be about the patients whom only that run has.
     leftover = any(is_small(r.run.spec.cohort.patients - comparison.patients) for r in runs)
     least = SuppressionLevel.ROUND if leftover else SuppressionLevel.NONE
     if leftover:

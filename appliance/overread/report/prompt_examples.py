@@ -1,4 +1,4 @@
-"""A probe's prompts, got by putting it to stand-ins. Stored ones could hold a patient's data."""
+"""Gets a probe's prompts by running it on placeholder cases. Stored ones may hold patient data."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -14,7 +14,7 @@ _EDITS = {"blank": "blank image", "mask": "masked image", "writing": 'written on
 
 
 def prompts(probe: Probe, run_spec: RunSpec) -> list[str]:
-    """Each wording once. What differs from case to case stands in braces, or is an example."""
+    """Return each of a probe's prompts once, with braces or an example for what varies by case."""
     items = tuple(
         Item(
             name,

@@ -1,4 +1,4 @@
-"""What a report may say of a model, a judge and a plan: nothing about the site's machines."""
+"""Describes a model, a judge and a plan for a report, without the site's paths or addresses."""
 
 import re
 from collections.abc import Iterator, Mapping
@@ -22,24 +22,24 @@ _ADDRESS = re.compile(r"\b[a-z+]+://[^\s\"']*[^\s\"'.,;]")
 
 _RESTRICTED = re.compile(r"research|non-?commercial|\bnc\b|msrla|\bruo\b|investigational", re.I)
 _RESEARCH_MODELS = re.compile(r"llava.?(med|rad)|maira|chexagent|chexone|nv.?reason.?cxr", re.I)
-"""Their publishers restrict them in words that the model card's licence field may not carry."""
+"""Models whose publishers restrict their use, though the card's licence field may not say so."""
 
 
 def without_places(text: str) -> str:
-    """A path keeps its last part, and an address goes."""
+    """Return the text with each path cut to its last part, and each URL replaced by "a server"."""
     text = _QUOTED_PATH.sub(r'"\1"', _ADDRESS.sub("a server", text))
     return _PATH.sub(r"\1", text)
 
 
 def short_name(name: str) -> str:
-    """A server often names its model by the folder that it loaded."""
+    """Return a model's name without a path. A server often names a model by its folder."""
     is_path = re.match(r"(~|\.{0,2})/|[A-Za-z]:\\", name)
     return re.split(r"[/\\]", name.rstrip("/\\"))[-1] if is_path else without_places(name)
 
 
 def public_model(info: BaseInfo) -> dict[str, Any]:
     description = info.as_json()
-    shown = {key: _placeless(description[key]) for key in _PUBLIC if key in description}
+    shown = {key: _shorten_names(description[key]) for key in _PUBLIC if key in description}
     return {**shown, "name": short_name(info.name)}
 
 
@@ -48,7 +48,7 @@ def public_plan(plan: Plan) -> Plan:
 
 
 def public_cautions(results: Results) -> Iterator[str]:
-    """An error's cause is a runtime's or a server's own words, which could hold anything."""
+    """Yield the run's cautions without the causes of errors, which could hold any text."""
     causes, run_spec = results.run.stats.causes, results.run.spec
     both = (run_spec.model, run_spec.judge)
     servers = [about.server for about in both if isinstance(about, ServerInfo)]
@@ -80,9 +80,9 @@ def licence(model: ModelInfo, plan: Plan) -> Licence:
         "Its regulatory status, as the site states it,": plan.declared.get("regulatory_status"),
     }
     restrictions = [
-        f'{where} is "{terms}"'
-        for where, terms in stated.items()
-        if _RESTRICTED.search(terms or "")
+        f'{where} is "{wording}"'
+        for where, wording in stated.items()
+        if _RESTRICTED.search(wording or "")
     ]
     names = " ".join(each.name for each in (model, source, adapter) if each)
     if known := _RESEARCH_MODELS.search(names):
@@ -95,7 +95,7 @@ def licence(model: ModelInfo, plan: Plan) -> Licence:
     )
 
 
-def _placeless(value: Any) -> Any:
+def _shorten_names(value: Any) -> Any:
     if isinstance(value, Mapping):
-        return {short_name(key): _placeless(inner) for key, inner in value.items()}
+        return {short_name(key): _shorten_names(inner) for key, inner in value.items()}
     return short_name(value) if isinstance(value, str) else value

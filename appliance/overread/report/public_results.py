@@ -77,7 +77,7 @@ def public_criteria(results: Results) -> list[PublicCriterion]:
     for decision in results.decisions:
         criterion, reason, grades = decision.criterion, decision.reason, decision.grades_needed
         if reason and decision.figure and suppression.level_of(decision.figure):
-            # The grades that it needs may be all its cases, and so count them.
+            # The number of grades needed could equal the number of cases, and so reveal it.
             reason, grades = re.sub(r"about \d+ more grades?", "more grades", reason), None
         by = (decision.figure or criterion).by
         stated = CriterionResult.of(decision).replace(

@@ -1,4 +1,4 @@
-"""Page 1 in plain words. It is made from the public figures, so it can give away no others."""
+"""The sentences of page 1. They use only the public figures, so they can reveal no others."""
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence
@@ -21,7 +21,7 @@ _WHERE = {
 
 
 class Concern(Record):
-    """A metric that failed or is undecided: its worst slice, and `also` the others."""
+    """A metric that failed or is undecided, in its worst slice. `also` names its other slices."""
 
     metric: str
     by: dict[str, str]
@@ -58,11 +58,12 @@ def _headline(criteria: Sequence[PublicCriterion], verdict: Result, fixed_in_adv
     limits = f"{total} {kind}{'' if total == 1 else 's'}"
     when = "fixed before the run" if fixed_in_advance else "of the amended plan"
     if not criteria:
-        return "The plan set no limits, so nothing passes or fails. The figures only describe."
+        return "The plan set no limits, so nothing passes or fails. The figures are descriptive."
     if counts["fail"]:
         return f"The model failed {counts['fail']} of the {limits} {when}.{_unchecked(criteria)}"
     if verdict is Result.PASS:
-        return f"The model met {f'all {limits}' if total > 1 else 'the limit'} {when}."
+        met = f"all {limits}" if total > 1 else "the limit"
+        return f"The model met {met} {when}."
     if counts["pass"] == total:
         return "The model met every limit, but limits that are only examples cannot give a pass."
     return (

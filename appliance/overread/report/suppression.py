@@ -1,8 +1,8 @@
-"""Keeps small groups of patients out of what leaves the vault.
+"""Small-cell suppression, which keeps small groups of patients out of what leaves the vault.
 
-A group is a set of patients with something in common: an age, a scanner, a diagnosis. One of under
-11 has neither its size nor its figures shown. Whatever would give those away by subtraction loses
-its counts and is rounded to whole percents.
+A group is a set of patients with something in common: an age, a scanner, a diagnosis. A group of
+under 11 has neither its size nor its figures shown. Any figure that would reveal those by
+subtraction loses its counts and is rounded to whole percents.
 """
 
 import math
@@ -41,13 +41,13 @@ def is_small(patients: int) -> bool:
 
 
 def could_be_subtracted(patients: Iterable[int], counted_twice: int = 0) -> bool:
-    """The suppressed groups may be small even together, so the others' counts give them away."""
+    """Say whether the suppressed groups are small even together, so other counts reveal them."""
     small = list(filter(is_small, patients))
     return bool(small) and sum(small) - counted_twice < SMALLEST_GROUP
 
 
 class CellSuppression:
-    """Decides what of one run may be shown, from its cohort's counts and all its figures."""
+    """Decides which of a run's figures and counts may be shown, and how exactly."""
 
     def __init__(
         self, cohort: CohortCounts, figures: Sequence[MetricValue], definitions: Definitions
@@ -76,7 +76,7 @@ class CellSuppression:
             if self._is_of_one_label(each)
             for name in (probe_of(each.id), each.id)
         }
-        self._totals = self._telling_totals(figures)
+        self._totals = self._revealing_totals(figures)
         self._gaps = {
             _key(f"{each.id}_gap", _without(each.by, "group"))
             for each in figures
@@ -119,8 +119,11 @@ class CellSuppression:
         ]
 
     def remark(self, text: str) -> str:
-        """A pair has one image of each label, so counting the pairs counts the rarer."""
-        return re.sub(r"\b(\d+) of (\d+)\b", _vaguely, text) if self._labels else text
+        """Return a remark without its counts, if a label is rare.
+
+        A pair has one image of each label, so the number of pairs reveals the rarer label's count.
+        """
+        return re.sub(r"\b(\d+) of (\d+)\b", _count_in_words, text) if self._labels else text
 
     def findings(self) -> dict[str, dict[str, int | None]]:
         return {
@@ -173,7 +176,10 @@ class CellSuppression:
         return SuppressionLevel.ROUND if self._is_of_one_label(entry) else SuppressionLevel.NONE
 
     def _level_beside_a_small_label(self, entry: Shown) -> SuppressionLevel:
-        """A slice's figure for both labels, less that for the larger, is about the smaller."""
+        """Return the level for a figure whose slice has a label with few patients.
+
+        The slice's figure for both labels, minus that for the larger, would reveal the smaller's.
+        """
         by, metric = entry.by, self._metric(entry)
         rest = _without(by, "label")
         if _key(probe_of(entry.id), rest) not in self._scarce:
@@ -208,24 +214,24 @@ class CellSuppression:
             if self._subtractable(small, dict(family[2:]).get("attribute"))
         }
 
-    def _telling_totals(self, figures: Iterable[Shown]) -> set[_Key]:
-        """Find where a figure over all findings, less those shown, is about a few patients."""
+    def _revealing_totals(self, figures: Iterable[Shown]) -> set[_Key]:
+        """Find where a figure over all findings, minus those shown, is about a few patients."""
         parts: dict[_Key, list[Shown]] = defaultdict(list)
         for each in figures:
             if "finding" in each.by and len(each.by) > 1:
                 parts[_key(each.id, _without(each.by, "finding"))].append(each)
-        telling = set()
+        revealing = set()
         for key, own in parts.items():
             small = [each.patients for each in own if is_small(each.patients)]
             shown = sum(each.patients for each in own) - sum(small)
             if small and key in self._figures:
                 total = self._figures[key]
                 if is_small(max(total.patients - shown, *small)):
-                    telling.add(_totalled(total))
-        return telling
+                    revealing.add(_totalled(total))
+        return revealing
 
     def _subtractable(self, patients: Iterable[int], attribute: str | None) -> bool:
-        """A patient can be in two groups, such as two views."""
+        """Say whether subtraction could reveal small groups. A patient may be in two groups."""
         members = self._cohort.group_patients.get(attribute or "", {}).values()
         return could_be_subtracted(patients, max(sum(members) - self._cohort.patients, 0))
 
@@ -233,19 +239,22 @@ class CellSuppression:
         return (is_small(self._patients(finding, label)) for label in self._rates)
 
     def _patients(self, finding: str, label: str) -> int:
-        """Those with that label, or else the fewest that they could be."""
+        """Return the number of patients with that label, or else the fewest possible."""
         figure = self._figures.get(_key(self._rates[label], {"finding": finding}))
         if figure and figure.patients:
             return int(figure.patients)
         images = int(getattr(self._cohort.findings[finding], label))
         repeats = int(self._cohort.images - self._cohort.patients)
-        return images and max(images - repeats, 1)
+        return max(images - repeats, 1) if images else 0
 
     def _level_for_pooled(self, label: str) -> SuppressionLevel:
-        """A figure over all findings, less those of the common ones, is about the rare ones."""
+        """Return the level for one label's figures over all findings.
+
+        Such a figure, minus those of the common findings, would reveal the rare ones.
+        """
         each = {name: self._patients(name, label) for name in self._cohort.findings}
         pooled = self._figures.get(_key(self._rates[label], {}))
-        everyone = (pooled and pooled.patients) or max(each.values(), default=0)
+        everyone = pooled.patients if pooled and pooled.patients else max(each.values(), default=0)
         if is_small(everyone):
             return SuppressionLevel.SUPPRESS
         shown = sum(patients for name, patients in each.items() if name not in self.rare)
@@ -274,12 +283,14 @@ def public(entry: Mapping[str, Any], level: SuppressionLevel) -> dict[str, Any]:
     return shown | dict.fromkeys(entry.keys() & _COUNTS)
 
 
-def _vaguely(counts: re.Match[str]) -> str:
-    return "none" if counts[1] == "0" else "all" if counts[1] == counts[2] else "some"
+def _count_in_words(counts: re.Match[str]) -> str:
+    if counts[1] == "0":
+        return "none"
+    return "all" if counts[1] == counts[2] else "some"
 
 
 def _weighs_labels(metric: MetricDefinition) -> bool:
-    """It could be solved for one label's figure, as balanced accuracy or precision can."""
+    """Say whether one label's figure could be solved from it, as from balanced accuracy."""
     return ("finding",) in metric.by and not metric.is_mean
 
 
@@ -292,10 +303,10 @@ def _without(by: Mapping[str, str], tag: str) -> dict[str, str]:
 
 
 def _family(entry: Shown, tag: str) -> _Key:
-    """Return what the slices share that differ only in this tag."""
+    """Return the key shared by slices that differ only in this tag."""
     return tag, *_key(entry.id, _without(entry.by, tag))
 
 
 def _totalled(entry: Shown) -> _Key:
-    """Return what the figures share from which one another's labels could be worked out."""
+    """Return the key shared by figures that could reveal one another's labels."""
     return probe_of(entry.id), entry.by.get("attribute") if "group" in entry.by else None

@@ -1,1 +1,1 @@
-"""Two runs on one cohort, set side by side."""
+"""The paired comparison of two runs on one cohort."""

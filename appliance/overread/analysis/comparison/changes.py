@@ -1,4 +1,4 @@
-"""The questions that two runs read differently."""
+"""The questions that two runs answered differently."""
 
 from dataclasses import dataclass, replace
 
@@ -12,7 +12,7 @@ _WAYS = {-1.0: "worse", 1.0: "better", 0.0: "still wrong"}
 
 @dataclass(frozen=True, slots=True)
 class ChangedCase:
-    """A question that the two runs read differently. `item` is its id in the second.
+    """A question that the two runs answered differently. `item` is its id in the second run.
 
     `change` is `worse`, `better` or `still wrong`.
     """
@@ -28,7 +28,7 @@ class ChangedCase:
 
 @dataclass(frozen=True, slots=True)
 class Readings:
-    """The share of questions read differently. `p` tests `worse` against `better`."""
+    """The share of questions answered differently. `p` tests `worse` against `better`."""
 
     probe: str
     value: float | None

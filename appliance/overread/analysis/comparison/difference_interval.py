@@ -33,11 +33,11 @@ _BOUNDS: Mapping[object, Callable[..., Interval | None]] = {
     estimators.precision_interval: estimators.precision_bounds,
     estimators.auroc_interval: estimators.auroc_bounds,
 }
-"""Figures that can say how each patient pulls them, from which two runs' correlation follows."""
+"""Figures that give each patient's influence, from which two runs' correlation is estimated."""
 
 
 class RunContrast(NamedTuple):
-    """Each run's figure, the second's less the first's, and whether that used the pairing."""
+    """Each run's figure, the second minus the first, and whether its interval used the pairing."""
 
     first: float | None
     second: float | None
@@ -64,7 +64,7 @@ def _of_changes(metric: Metric, first: ClusteredSample, second: ClusteredSample)
     changes = replace(first, values=(second.values - first.values) / width)
     if weights := _WEIGHTS.get(metric.estimator):
         return Estimate.of(estimators.sum_over_classes(changes, weights(changes), "difference"))
-    return _stretched(paired_difference(changes), width) if _is_plain_mean(metric, first) else None
+    return _rescale(paired_difference(changes), width) if _is_plain_mean(metric, first) else None
 
 
 def _of_correlated(
@@ -76,7 +76,7 @@ def _of_correlated(
             mean_interval(replace(arm, values=(arm.values - least) / width))
             for arm in (second, first)
         )
-        return _stretched(Estimate.of(intervals.correlated_difference(one, other)), width)
+        return _rescale(Estimate.of(intervals.correlated_difference(one, other)), width)
     estimator = metric.estimator
     named, given = (
         (estimator.func, estimator.args) if isinstance(estimator, partial) else (estimator, ())
@@ -84,22 +84,24 @@ def _of_correlated(
     if (bounds := _BOUNDS.get(named)) is None:
         return None
     after, before = bounds(*given, second), bounds(*given, first)
-    return after and before and Estimate.of(intervals.correlated_difference(after, before))
+    if after is None or before is None:
+        return None
+    return Estimate.of(intervals.correlated_difference(after, before))
 
 
 def _is_plain_mean(metric: Metric, sample: ClusteredSample) -> bool:
-    """A mean of levels is one too, where each level has as many cases."""
+    """Say whether a figure is a plain mean. A mean over levels is, if they have equal counts."""
     if metric.averages is None:
         return metric.is_mean
     return len(set(np.unique(sample.tags[metric.averages], return_counts=True)[1])) == 1
 
 
 def _width(metric: Metric) -> float:
-    """Differences are estimated on the scale from -1 to 1."""
+    """Return the width of the metric's range, by which differences are scaled to -1 to 1."""
     least, most = RANGES[metric.unit]
     return most - least
 
 
-def _stretched(found: Estimate, width: float) -> Estimate:
+def _rescale(found: Estimate, width: float) -> Estimate:
     value, low, high = (None if part is None else part * width for part in found[:3])
     return Estimate(value, low, high, found.p)

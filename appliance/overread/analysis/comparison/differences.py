@@ -44,7 +44,10 @@ class Arm:
 
 
 def matched(first: Arm, second: Arm, measure: str) -> Iterator[Both]:
-    """Each unit that is in both runs. A side is empty if it gave the measure no occasion."""
+    """Yield both runs' observations of each unit that they share.
+
+    A run's side is empty if the measure did not apply to its replies.
+    """
     ours, theirs = first.measures[measure], second.measures[measure]
     for unit in {**ours, **theirs}:
         if unit in first.units and unit in second.units:
@@ -58,7 +61,7 @@ def differences_of(
     wanted: Iterable[tuple[str, Mapping[str, str]]],
     seed: int,
 ) -> list[Difference]:
-    """For each id and slice that is wanted. P-values are adjusted within the probe, by Holm."""
+    """Return the difference for each wanted id and slice, with Holm's correction in the probe."""
     found, outcomes = [], probe.tags_of_kind("outcome")
     sliced: dict[tuple[str, ...], Mapping[tuple[str | None, ...], list[Both]]] = {}
     for name, by in wanted:
@@ -78,7 +81,7 @@ def differences_of(
 def _sliced(
     units: Iterable[Both], tags: Sequence[str]
 ) -> Mapping[tuple[str | None, ...], list[Both]]:
-    """A unit that lacks a tag is filed under `(None,)`, since it could count in any slice."""
+    """Group units by slice. One that lacks a tag goes under `(None,)`, as it may count in any."""
     slices: dict[tuple[str | None, ...], list[Both]] = defaultdict(list)
     for both in units:
         levels = {tuple(map(seen.by.get, tags)) for side in both for seen in side}
@@ -140,7 +143,7 @@ def _difference(
 
 
 def _large_groups(units: Iterable[Both]) -> list[str]:
-    """Name those that have enough patients, of whichever label, with a value in both runs."""
+    """Return the groups that have enough patients, of any label, with a value in both runs."""
     patients: dict[str, set[str]] = defaultdict(set)
     for was, now in units:
         if not any(isinstance(seen.value, Missing) for seen in (*was, *now)):

@@ -1,4 +1,4 @@
-"""Carries the doubt about two runs' ungraded replies into the difference between their figures."""
+"""Carries the uncertainty about two runs' ungraded replies into the difference between them."""
 
 import math
 from dataclasses import replace
@@ -13,7 +13,7 @@ from overread.stats.two_phase import Spread
 
 
 def with_imputations(difference: Difference, first: Results, second: Results) -> Difference:
-    """Move and widen a difference in which only the graded replies have been put right."""
+    """Shift and widen a difference in which only the graded replies have been corrected."""
     before, after = (_adjustment(difference, results) for results in (first, second))
     match difference:
         case Difference(first=float(was), second=float(now), value=float(value)) if (

@@ -1,4 +1,4 @@
-"""Is the second of two runs no worse than the first, but for a margin?"""
+"""Tests whether the second of two runs is non-inferior to the first, within a margin."""
 
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from typing import NamedTuple
@@ -15,7 +15,10 @@ from overread.core.run import METHOD, Run
 
 
 class Margin(NamedTuple):
-    """`prespecified`: it and its findings were in a locked plan before the answers were known."""
+    """A non-inferiority margin.
+
+    It is `prespecified` if it and its findings were in a locked plan before the answers were known.
+    """
 
     value: float
     prespecified: bool
@@ -34,7 +37,7 @@ class MarginCheck(NamedTuple):
 def margin_for(
     first: Run, second: Run, given: float | None, first_attempts: tuple[Run, Run]
 ) -> Margin | None:
-    """The one given, or else the second run's plan's, or else the first's."""
+    """Return the given margin, or else that of the second run's plan, or else the first's."""
     if given is not None and not 0 < given < 1:
         raise OverreadError(
             "The margin is not a fraction above 0 and under 1.", remedy="Write 5 points as 0.05."
@@ -50,7 +53,7 @@ def margin_for(
 def checks(
     first: Results, second: Results, differences: Iterable[Difference], margin: Margin
 ) -> list[MarginCheck]:
-    """Each passes only if the whole interval of its difference is above the margin's negative."""
+    """Check each deciding figure. It passes only if its whole interval is above -margin."""
     known = {(each.id, *each.by.items()): each for each in differences}
     found = []
     for name, by in _deciding(second):
@@ -61,7 +64,7 @@ def checks(
         result = Criterion(name, by, min=-margin.value).decide(difference.low, difference.high)
         if doubt := _doubt(first, second, difference, result):
             found.append(MarginCheck(difference, Result.INCONCLUSIVE, doubt))
-        elif result is Result.FAIL and any(map(_is_unchecked, (first, second), [difference] * 2)):
+        elif result is Result.FAIL and any(_is_unchecked(r, difference) for r in (first, second)):
             found.append(MarginCheck(difference, result, f"unchecked: {UNGRADED}"))
         else:
             found.append(MarginCheck(difference, result))
@@ -77,7 +80,7 @@ def deciding_findings(run: Run) -> Collection[str]:
 
 
 def _deciding(results: Results) -> Iterator[tuple[str, Mapping[str, str]]]:
-    """Yield both rates of each primary finding, or of each. A question set has only accuracy."""
+    """Yield sensitivity and specificity for each deciding finding, or a question set's accuracy."""
     findings, clinical = deciding_findings(results.run), results.definitions.clinical
     for finding in findings:
         yield clinical("sensitivity"), {"finding": finding}
@@ -87,7 +90,7 @@ def _deciding(results: Results) -> Iterator[tuple[str, Mapping[str, str]]]:
 
 
 def _doubt(first: Results, second: Results, difference: Difference, result: Result) -> str | None:
-    """Say why the interval's result cannot stand."""
+    """Return why the interval's result must count as inconclusive, if it must."""
     if difference.unread:
         return UNREAD
     if result is Result.INCONCLUSIVE:

@@ -32,7 +32,7 @@ _SIGNIFICANT = 0.05
 
 @dataclass(frozen=True, slots=True)
 class Comparison:
-    """`cases` is None for a user who may not see them."""
+    """The comparison of two runs. `cases` is None for a user who may not see them."""
 
     first: Results
     second: Results
@@ -53,7 +53,7 @@ class Comparison:
 
     @property
     def callouts(self) -> list[str]:
-        """What the result alone would hide."""
+        """Warnings that the non-inferiority result alone would hide."""
         return [*self._probes_own_warnings(), *self._worse_elsewhere()]
 
     def as_json(self) -> dict[str, Any]:
@@ -98,7 +98,7 @@ class Comparison:
         return any(adjustment_of(difference, results) for results in (self.first, self.second))
 
     def _worse_elsewhere(self) -> Iterator[str]:
-        """In probes that do not decide: by more than the margin, and beyond chance."""
+        """Name the other probes that are worse by more than the margin, and beyond chance."""
         slack = self.margin.value if self.margin else 0
         deciding = {probe_of(check.difference.id) for check in self.checks}
         worse: dict[str, None] = {}
@@ -122,8 +122,8 @@ class ComparedRun:
     Attributes:
         cohort: The run's own cases.
         first_attempt: The run whose plan was fixed before this model's answers were known.
-        observations: Gives a probe's, with each graded reply read as its grade says, or None
-            if its grades can no longer be matched to its cases.
+        observations: Returns a probe's observations, with each graded reply read as its grade says,
+            or None if the grades can no longer be matched to the cases.
     """
 
     results: Results
@@ -213,7 +213,10 @@ def _about(results: Results) -> object:
 
 
 def _names(cohort: Cohort) -> dict[str, Hashable]:
-    """An id changes with a case's groups or a question's wording; these, only with a label."""
+    """Return a key for each case and item that is the same in both runs.
+
+    An id changes with a case's groups or a question's wording, but these keys only with a label.
+    """
     return {
         **{case.id: case.image for case in cohort.cases},
         **{i.id: (i.image, i.finding or i.question, i.texts, i.gold) for i in cohort.items},

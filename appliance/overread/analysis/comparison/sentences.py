@@ -79,7 +79,7 @@ def row_name(metric: MetricDefinition, difference: Difference) -> str:
 
 
 def cells(metric: MetricDefinition, difference: Difference) -> tuple[str, ...]:
-    """Under `COLUMNS`. A change in a rate is in percentage points."""
+    """Return a row's cells, to go under `COLUMNS`. A change in a rate is in percentage points."""
     low, high = _change(difference.low, metric), _change(difference.high, metric)
     return (
         formatting.number(difference.first, metric),

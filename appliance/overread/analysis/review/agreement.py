@@ -43,9 +43,9 @@ class TaskAgreement(_Measured):
 
     Attributes:
         checked: This run's own replies have the grades that its verdict needs.
-        summary: All this in words.
+        summary: The agreement in words.
         unsure: The grades whose reviewer could not tell.
-        between_reviewers: That of the two reviewers who have the most replies in common.
+        between_reviewers: The agreement of the two reviewers with the most replies in common.
         whole_run: Every one of this run's replies is graded.
         by_use: The agreement on this run's replies, each weighted by its cases.
     """
@@ -89,21 +89,21 @@ def _of_task(
     task: str, grades: Sequence[Grade], uses: Mapping[int, int], unreviewed: int | None
 ) -> TaskAgreement:
     sure = [grade for grade in grades if grade.answer != cannot_tell(grade.judged.want)]
-    pairs = [_Pair(str(g.judged.id), g.patient, g.answer, _said(g)) for g in sure]
-    measured, reviewers = _measured(task, tuple(pairs)), len({g.reviewer for g in grades})
-    told = [f"The judge agreed with {_words(measured, reviewers)}."] if pairs else []
+    pairs = [_Pair(str(g.judged.id), g.patient, g.answer, _judge_answer(g)) for g in sure]
+    measured, reviewers = _measure_agreement(task, tuple(pairs)), len({g.reviewer for g in grades})
+    sentences = [f"The judge agreed with {_describe(measured, reviewers)}."] if pairs else []
     if unreviewed == 0:
-        told.append("The grades of this run's own replies correct its figures.")
+        sentences.append("The grades of this run's own replies correct its figures.")
     elif unreviewed:
-        told.append(f"Not checked: {unreviewed} of this run's strata have too few grades.")
+        sentences.append(f"Not checked: {unreviewed} of this run's strata have too few grades.")
     else:
-        told.append("These grades correct no figure of this run.")
+        sentences.append("These grades correct no figure of this run.")
     own = [grade for grade in sure if grade.judged.id in uses]
     graded = {grade.judged.id for grade in own}
     return TaskAgreement(
         **dict(measured),
         checked=unreviewed == 0,
-        summary=" ".join(told),
+        summary=" ".join(sentences),
         unsure=len(grades) - len(sure),
         reviewers=reviewers,
         between_reviewers=_between(task, sure),
@@ -113,13 +113,13 @@ def _of_task(
     )
 
 
-def _said(grade: Grade) -> str:
+def _judge_answer(grade: Grade) -> str:
     return as_answer(grade.judged.want, grade.judged.verdict)
 
 
 @lru_cache(maxsize=32)  # a run's results ask again for each earlier attempt
-def _measured(task: str, pairs: tuple[_Pair, ...]) -> _Measured:
-    """A reply that two people graded counts once for each, within its patient's cluster."""
+def _measure_agreement(task: str, pairs: tuple[_Pair, ...]) -> _Measured:
+    """Measure agreement. A reply with two graders counts twice, within its patient's cluster."""
     positive = TASKS[task].scale.positive
     has = [pair for pair in pairs if pair.truth in positive]
     lacks = [pair for pair in pairs if positive and pair.truth not in positive]
@@ -155,7 +155,7 @@ def _interval(figure: Estimate) -> Bounds:
 
 
 def _between(task: str, grades: Sequence[Grade]) -> Agreement | None:
-    """The two reviewers who have the most replies in common."""
+    """Return the agreement of the two reviewers who have the most replies in common."""
     by_reviewer: dict[str, dict[int, Grade]] = defaultdict(dict)
     for grade in grades:
         by_reviewer[grade.reviewer][grade.judged.id] = grade
@@ -165,21 +165,21 @@ def _between(task: str, grades: Sequence[Grade]) -> Agreement | None:
     )
     if not (pairs := max(shared, key=len, default=None)):
         return None
-    found = _measured(task, tuple(pairs))
+    found = _measure_agreement(task, tuple(pairs))
     return Agreement(
         n=found.n, patients=found.patients, agreement=found.agreement, kappa=found.kappa
     )
 
 
 def _by_use(task: str, own: Sequence[Grade], uses: Mapping[int, int]) -> float:
-    """Weigh each reply by its cases, so that one that hundreds share cannot hide among the rest."""
+    """Return the agreement with each reply weighted by the number of cases that share it."""
     graded = Counter(grade.judged.id for grade in own)
     weights = [uses[g.judged.id] / graded[g.judged.id] for g in own]
-    hits = [TASKS[task].scale.agree(grade.answer, _said(grade)) for grade in own]
+    hits = [TASKS[task].scale.agree(grade.answer, _judge_answer(grade)) for grade in own]
     return float(np.average(hits, weights=weights))
 
 
-def _words(found: Agreement, reviewers: int) -> str:
+def _describe(found: Agreement, reviewers: int) -> str:
     agreement, beyond_chance = found.agreement, found.kappa.value
     people = "a reviewer" if reviewers == 1 else f"{reviewers} reviewers"
     return (

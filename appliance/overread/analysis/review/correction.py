@@ -1,8 +1,9 @@
-"""Puts a review's grades into one probe's figures.
+"""Corrects one probe's figures with a review's grades, by multiple imputation.
 
 A graded reply takes its grade. The other replies of each reviewed stratum are imputed many times,
 and each trial is replayed under every set of rulings that the imputations give it. A figure is then
-computed under all the imputations at once, as so many weightings of the replayed observations.
+computed under all the imputations at once, with one weighting of the replayed observations for
+each.
 """
 
 from collections import defaultdict
@@ -36,7 +37,7 @@ _UNBIASED, _JEFFREYS, _SHARED = (slice(n * IMPUTATIONS, (n + 1) * IMPUTATIONS) f
 
 
 class Adjustment(NamedTuple):
-    """What the ungraded replies add to a figure in which only the graded ones are put right."""
+    """The shift and spread that imputing ungraded replies adds to a figure corrected by grades."""
 
     shift: float
     spread: Spread
@@ -56,7 +57,7 @@ class ProbeCorrection:
 
     @cached_property
     def settled(self) -> list[Observation]:
-        """The observations with each graded reply's grade, and the judge's word on the rest.
+        """The observations, with graded replies read as graded and the rest as the judge ruled.
 
         Each names, as `judged`, only the tasks that the review has not covered for it.
         """
@@ -65,7 +66,7 @@ class ProbeCorrection:
     def figures(
         self, first: Sequence[MetricValue]
     ) -> Iterator[tuple[MetricValue, Adjustment | None]]:
-        """Return the probe's figures as corrected. `first` are those that the run stored."""
+        """Yield the probe's corrected figures. `first` are the figures that the run stored."""
         probe, seed = probes()[self.replay.probe], self.replay.run.spec.plan.seed
         before = {figure.key: figure for figure in first}
         settled = {figure.key: figure for figure in figures_of(probe, self.settled, seed)}
@@ -76,7 +77,7 @@ class ProbeCorrection:
         }
         for key, figure in settled.items():
             now, adjustment = imputed.get(key, (figure, None))
-            yield _beside(now, before.get(key)), adjustment
+            yield _with_uncorrected(now, before.get(key)), adjustment
 
     @cached_property
     def _own(self) -> list[ReplyStratum]:
@@ -103,7 +104,7 @@ class ProbeCorrection:
         graded = (
             n for n, keys in self._rulings.items() if not self._grades.keys().isdisjoint(keys)
         )
-        played = self.replay.played({number: [self._grades] for number in graded})
+        played = self.replay.replay_trials({number: [self._grades] for number in graded})
         unchecked: dict[tuple[str, str], str] = {
             (each.attribute, key): each.task
             for each in self._own
@@ -149,7 +150,7 @@ class ProbeCorrection:
                 ]
         if not answers:
             return []
-        played, variants = self.replay.played(answers), []
+        played, variants = self.replay.replay_trials(answers), []
         for number, settled in self._settled_trials.items():
             for place, seen in enumerate(played.get(number, [settled])):
                 own = [each for each in seen if attribute_of(each) == attribute]
@@ -196,7 +197,7 @@ class ProbeCorrection:
                 )
 
     def _estimate(self, cell: MetricSlice, occurs: NDArray[np.bool_]) -> tuple[Estimate, Spread]:
-        """`occurs` says of each of the cell's observations which imputations have it."""
+        """Estimate a corrected figure. `occurs` says which imputations contain each observation."""
         metric, seed = cell.metric, self.replay.run.spec.plan.seed
         sample = cell.sample(seed)
         wary = _JEFFREYS if "finding" in cell.by else _SHARED
@@ -224,8 +225,8 @@ def _distinct_rows(table: Answers) -> tuple[list[list[int]], NDArray[np.intp]]:
     return table[first].tolist(), places
 
 
-def _beside(now: MetricValue, first: MetricValue | None) -> MetricValue:
-    """Give a corrected figure its first value, and say which of its tasks are checked."""
+def _with_uncorrected(now: MetricValue, first: MetricValue | None) -> MetricValue:
+    """Add the uncorrected value to a corrected figure, and mark which of its tasks are checked."""
     if first is None:
         return now
     checked = tuple(task for task in first.judged if task not in now.judged)

@@ -17,7 +17,7 @@ from overread.stats.two_phase import FEWEST_GRADES, TAIL, Spread, allocate, expe
 _STEP = 1.15
 """Each number of grades that is tried is this many times the last."""
 
-_WARY = 1 - TAIL / 2
+_CAUTIOUS_QUANTILE = 1 - TAIL / 2
 """A little beyond the interval's own quantile, so that simulation error seldom leaves it short."""
 
 _WIDENING = 0.5
@@ -29,41 +29,44 @@ def strata_behind(rules: Rules, strata: Strata, criterion: Criterion) -> list[Re
     if (figure := rules.named(criterion)) is None:
         return []
     own = strata.behind(figure.id, rules.definitions.metrics[figure.id], figure.by)
-    witness = rules.witness(figure)
-    return [*own, *(strata_behind(rules, strata, witness) if witness else ())]
+    supporting = rules.supporting_limit(figure)
+    return [*own, *(strata_behind(rules, strata, supporting) if supporting else ())]
 
 
 def grades_needed(
     rules: Rules, strata: Strata, spreads: Mapping[str, Spread], criterion: Criterion
 ) -> int | None:
-    """Return the grades that would decide it, or confirm an unchecked fail, if any number would.
+    """Return how many grades would decide a criterion or confirm an unchecked fail, if any would.
 
-    The new grades are taken to agree with the judge as often as those so far, or else always.
+    The new grades are assumed to agree with the judge as often as those so far, or always if there
+    are none yet.
     """
     decision = rules.decide(criterion)
     figure = decision.figure
     if figure is None or (decision.result is not Result.INCONCLUSIVE and not decision.unchecked):
         return None
-    found = _to_reach(strata, spreads, figure, criterion)
+    found = _grades_to_decide(strata, spreads, figure, criterion)
     if found is None:
         return None
     grades, result = found
     if result is Result.FAIL:
-        return None if rules.bars_a_fail(figure, criterion) else grades or None
+        if rules.bars_a_fail(figure, criterion):
+            return None
+        return grades or None
     if rules.beyond_grades(figure):
         return None
-    if (needed := rules.witness(figure)) is None:
+    if (needed := rules.supporting_limit(figure)) is None:
         return grades or None
-    witness = rules.named(needed)
-    if witness is None or rules.beyond_grades(witness):
+    supporting = rules.named(needed)
+    if supporting is None or rules.beyond_grades(supporting):
         return None
-    match _to_reach(strata, spreads, witness, needed):
+    match _grades_to_decide(strata, spreads, supporting, needed):
         case more, Result.PASS:
-            return grades + more or None
+            return (grades + more) or None
     return None
 
 
-def _to_reach(
+def _grades_to_decide(
     strata: Strata, spreads: Mapping[str, Spread], figure: MetricValue, criterion: Criterion
 ) -> tuple[int, Result] | None:
     """Return the fewest grades after which the interval would be on one side of the limit."""
@@ -82,9 +85,9 @@ def _to_reach(
     least = sum(min(max(FEWEST_GRADES - n, 0), free) for n, free in zip(drawn, left, strict=True))
     grades = max(least, 1)
     while sum(left):
-        doubt = _doubt(figure, own, allocate(drawn, left, grades))
-        low = figure.value - math.hypot(doubt, down + _WIDENING * doubt)
-        high = figure.value + math.hypot(doubt, up + _WIDENING * doubt)
+        shift = _possible_shift(figure, own, allocate(drawn, left, grades))
+        low = figure.value - math.hypot(shift, down + _WIDENING * shift)
+        high = figure.value + math.hypot(shift, up + _WIDENING * shift)
         floor, ceiling = RANGES[metric.unit]
         result = criterion.decide(max(low, floor), min(high, ceiling))
         if result is not Result.INCONCLUSIVE:
@@ -95,8 +98,10 @@ def _to_reach(
     return None
 
 
-def _doubt(figure: MetricValue, strata: Sequence[ReplyStratum], more: Sequence[int]) -> float:
-    """Return how far the replies that stay ungraded could move it, if every error mattered."""
+def _possible_shift(
+    figure: MetricValue, strata: Sequence[ReplyStratum], more: Sequence[int]
+) -> float:
+    """Return how far the replies that stay ungraded could move a figure, if all errors mattered."""
     metric, random = metrics()[figure.id], np.random.default_rng(0)
     priors = dict.fromkeys(strata, 1.0) if "finding" in figure.by else shared_weights(strata)
     # A figure that combines labels or groups weighs each of them alike, however few its cases.
@@ -109,4 +114,4 @@ def _doubt(figure: MetricValue, strata: Sequence[ReplyStratum], more: Sequence[i
         for stratum, grades in zip(strata, more, strict=True)
     )
     floor, ceiling = RANGES[metric.unit]
-    return float(np.quantile(moved, _WARY)) * (ceiling - max(floor, 0))
+    return float(np.quantile(moved, _CAUTIOUS_QUANTILE)) * (ceiling - max(floor, 0))

@@ -1,4 +1,4 @@
-"""Takes a finished run's trials through their stored replies again, with other rulings."""
+"""Replays a finished run's trials over their stored replies, with other rulings."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -27,9 +27,9 @@ def has_current_method(run: Run) -> bool:
 
 @dataclass
 class Replay:
-    """One probe's trials in one run.
+    """One probe's trials in one run, ready to be replayed.
 
-    A generator cannot be rewound, so the probe's trials are made anew for each turn of playing.
+    A generator cannot be rewound, so the probe's trials are created again for each replay.
     """
 
     run: Run
@@ -40,10 +40,10 @@ class Replay:
     """The replies that those trials used, by their keys."""
     _known: dict[Request, tuple[str, Reply]] = field(default_factory=dict)
 
-    def played(
+    def replay_trials(
         self, variants: Mapping[int, Sequence[Mapping[str, str]]]
     ) -> dict[int, list[list[Observation]]]:
-        """Play each of these trials once for each set of answers, put in place of the rulings."""
+        """Replay each of these trials once for each set of answers, in place of the rulings."""
         seen: dict[int, list[list[Observation]]] = {number: [] for number in variants}
         for turn in range(max(map(len, variants.values()), default=0)):
             for number, trial in enumerate(probes()[self.probe].trials(self._narrowed)):

@@ -1,4 +1,4 @@
-"""A run's figures as its review stands."""
+"""A run's figures as corrected by its review so far."""
 
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
@@ -20,10 +20,10 @@ class ReviewState:
     """What the grades so far do to a run.
 
     Attributes:
-        basis: Stands for the run's own samples and grades.
+        basis: A hash of the run's own samples and grades.
         figures: For each probe that has a graded reply, all its figures.
-        adjustments: By the key of each figure that has imputed replies.
-        grades_needed: For each of the plan's criteria, in order.
+        adjustments: The adjustment of each figure that has imputed replies, by the figure's key.
+        grades_needed: The further grades that each of the plan's criteria needs, in order.
         unreviewed: For each task, the strata that the verdict needs and that lack grades.
     """
 

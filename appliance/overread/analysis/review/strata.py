@@ -26,7 +26,7 @@ Tags: TypeAlias = tuple[tuple[str, str], ...]
 
 
 class Use(NamedTuple):
-    """A trial's use of a ruling. `turn` is the judged reply's place among the model's."""
+    """A trial's use of a ruling. `turn` is the judged reply's index among the model's replies."""
 
     trial: TrialRecord
     shown: int | None
@@ -34,7 +34,7 @@ class Use(NamedTuple):
 
 
 class _Place(NamedTuple):
-    """The circumstances of a use."""
+    """The circumstances in which a trial used a ruling."""
 
     turn: int
     tags: tuple[Tags, ...]
@@ -57,7 +57,7 @@ class ReplyStratum:
     Attributes:
         attribute: For figures by group, the attribute whose groups divide the replies.
         id: The same in every run that has exactly these replies in a stratum.
-        measures: Those of the observations that rest on it.
+        measures: The measures of the observations that depend on it.
         circumstances: Those observations' tags that are known before the model replies.
         design: The names of all such tags in the probe.
         cell: Shared by the strata that differ only in their finding and their ruling.
@@ -76,7 +76,7 @@ class ReplyStratum:
     units: Stratum = field(repr=False)
 
     def is_behind(self, probe: str, metric: MetricDefinition, by: Mapping[str, str]) -> bool:
-        """Whether a wrong ruling here could move that figure."""
+        """Say whether a wrong ruling in this stratum could move that figure."""
         wanted = [each for each in {**metric.where, **by}.items() if each[0] in self.design]
         return (
             probe == self.probe
@@ -106,11 +106,11 @@ class ReviewRecords:
     """All that is stored about the rulings of one run.
 
     Attributes:
-        rulings: Those that its trials used, by their exchanges.
-        trials: Gives a probe's trials.
-        grades: Every grade in the vault, since one settles the same reply in any run.
-        samples: The keys that were drawn at random from each stratum, by its id.
-        overrides: Those that the run applied, each with the key of its ruling.
+        rulings: The rulings that its trials used, by exchange id.
+        trials: Returns a probe's trials.
+        grades: Every grade in the vault, since a grade applies to the same reply in any run.
+        samples: The keys that were drawn at random from each stratum, by the stratum's id.
+        overrides: The overrides that the run applied, each with the key of its ruling.
     """
 
     rulings: Mapping[int, Judged]
@@ -134,7 +134,7 @@ def divide_rulings(run: Run, records: ReviewRecords) -> Strata:
     keys = {exchange: each.key for exchange, each in judged.items()}
     rulings = {keys[exchange]: each for exchange, each in judged.items()}
     ruled = {key: as_answer(each.want, each.verdict) for key, each in rulings.items()}
-    grades, samples = standing_grades(records.grades), records.samples
+    grades, samples = consensus_grades(records.grades), records.samples
     for key, override in records.overrides:
         ruled[key], grades[key] = override.original, override.answer
 
@@ -154,7 +154,7 @@ def divide_rulings(run: Run, records: ReviewRecords) -> Strata:
                 for attribute, tags in circumstances.items():
                     places[attribute][keys[exchange]][_Place(use.turn, tags)] += 1
         for attribute, own in places.items():
-            for kind, cases in _divided(own, rulings, ruled).items():
+            for kind, cases in _divide(own, rulings, ruled).items():
                 name = digest(sorted(cases))
                 graded = {key: grades[key] for key in cases if key in grades}
                 units = Stratum(cases, kind.answers, kind.ruled, samples.get(name, ()), graded)
@@ -169,15 +169,15 @@ def divide_rulings(run: Run, records: ReviewRecords) -> Strata:
     return Strata(found, rulings, uses)
 
 
-def standing_grades(grades: Iterable[Grade]) -> dict[str, str | None]:
+def consensus_grades(grades: Iterable[Grade]) -> dict[str, str | None]:
     """Return each graded reply's answer, by its key, from any run and under any judge.
 
     It is what most of its reviewers said. It is None if they are split, or none could tell.
     """
     votes: dict[str, dict[str, str | None]] = defaultdict(dict)
     for grade in grades:
-        told = grade.answer != cannot_tell(grade.judged.want)
-        votes[grade.judged.key][grade.reviewer] = grade.answer if told else None
+        could_tell = grade.answer != cannot_tell(grade.judged.want)
+        votes[grade.judged.key][grade.reviewer] = grade.answer if could_tell else None
     return {key: _majority(Counter(filter(None, own.values()))) for key, own in votes.items()}
 
 
@@ -217,7 +217,7 @@ def _use(trial: TrialRecord, ruling: int) -> Use:
     return Use(trial, shown, own.index(shown) if shown in own else -1)
 
 
-def _divided(
+def _divide(
     places: Mapping[str, Counter[_Place]], rulings: Mapping[str, Judged], ruled: Mapping[str, str]
 ) -> dict[_Kind, dict[str, int]]:
     alike: dict[_Kind, dict[str, int]] = defaultdict(dict)

@@ -49,13 +49,13 @@ report says how common it is. A label can be wrong too.
       #for (name, words) in case.about [*#name* #words \ ]
       #small(case.tags.map(((name, level)) => [#name: #level]).join(" · "))
     ]
-    for showing in case.showings {
-      block(above: 6pt, breakable: showing.steps.map(each => each.reply.len() + each.prompt.len() + 150).sum(default: 0) > 2500, grid(
+    for conversation in case.showings {
+      block(above: 6pt, breakable: conversation.steps.map(each => each.reply.len() + each.prompt.len() + 150).sum(default: 0) > 2500, grid(
         columns: (160pt, 1fr), column-gutter: 12pt,
-        if showing.image == none { absent(showing.caption) } else {
-          stack(spacing: 4pt, image(bytes(showing.image), format: "svg", width: 160pt, height: 160pt, fit: "contain"), small(showing.caption))
+        if conversation.image == none { absent(conversation.caption) } else {
+          stack(spacing: 4pt, image(bytes(conversation.image), format: "svg", width: 160pt, height: 160pt, fit: "contain"), small(conversation.caption))
         },
-        showing.steps.map(step).join(),
+        conversation.steps.map(step).join(),
       ))
     }
   }

@@ -4,8 +4,8 @@
 = The judge, and example failures <judge>
 
 #let tasks = (report.metrics.map(each => each.judged).flatten() + report.agreement.keys()).dedup().sorted()
-A bare yes or no needs no reading. Prose is read by rules, or by a second program, the judge: here _#report.judge.name;_.
-#if tasks == () [No figure in this report rests on it.] else [
+A bare yes or no is taken as it is. A reply in prose is interpreted by rules, or by a second program, the judge: here _#report.judge.name;_.
+#if tasks == () [No figure in this report depends on either.] else [
   Either can misread, so a figure that rests on prose is marked #judged-mark and cannot pass until this site's
   clinicians have graded a blinded random sample of this run's own replies. Their grades then correct the figure, and its
   interval allows for the replies that were not graded (two-phase sampling). Agreement is shown for information, and decides nothing.
@@ -135,7 +135,7 @@ report. A signer can export them as an encrypted annex, with #mono[overread anne
 - The site's labels are taken as true. Where they are no reference standard, read sensitivity and specificity as agreement.
 - It can match patients only on what is recorded. A model may still lean on something that goes with a finding, such as a chest drain.
 - It tests the model alone, on stored images. It says nothing of how clinicians work with it, or of patients' outcomes.
-- The attacks are a fixed set. To resist them is not to resist every other.
+- The attacks are a fixed set. A model that resists them may not resist others.
 - Among many exploratory figures, some look extreme by chance. A p-value is adjusted only for the other tests in its own section.
 
 == Monitoring and stop rules, as the site declares them
@@ -196,11 +196,11 @@ pdfsig -no-ocsp report.pdf")
     namespace: [The kernel gave the program no network. ],
     seccomp: [The kernel refused the program every network socket. ],
     python: [The program refused the network to its Python code. Native code was not stopped. ],
-    "none": [The program did not cut itself off. ],
+    "none": [The program did not block its own network access. ],
   ).at(held.seal)
   if "seal_note" in held [#held.seal_note ]
-  if "on_this_machine" in model [Connections were opened for it to the model's server. ]
-  if "on_this_machine" in report.judge [Connections were opened for it to the judge's server. ]
+  if "on_this_machine" in model [Connections were allowed to the model's server. ]
+  if "on_this_machine" in report.judge [Connections were allowed to the judge's server. ]
   if "opened" in held [
     The run left this machine, for a Ray cluster, over TLS.
     #if held.at("relays", default: none) == "fenced" [Its relays could connect only to the cluster's machines.] else [Its relays could connect anywhere.]
@@ -209,16 +209,16 @@ pdfsig -no-ocsp report.pdf")
 #facts(
   ("Decoding", if was-asked [Greedy. Up to #plan.closed_tokens tokens for a closed question, and #plan.open_tokens for an open one.]),
   ("Intervals", if report.method.superseded [
-    By an earlier method, since corrected: Wilson's for a share in which each patient counts once, and for most others
+    By an earlier method, since corrected: Wilson's interval for a share in which each patient counts once, and for most others
     #grouped(report.method.draws) resamples of whole patients. Seed~#plan.seed.
   ] else [
-    A rate has Wilson's, at the effective sample size that allows for repeat patients, and widened to Clopper and Pearson's where
-    few cases differ from the rest. A paired difference combines those of the shares gained and lost. A figure made from
-    both labels takes its certainty from each. Seed~#plan.seed.
+    A rate has Wilson's interval, at an effective sample size that allows for repeat patients, widened to Clopper and Pearson's where
+    few cases differ from the rest. A paired difference combines the intervals of the shares gained and lost. A figure made from
+    both labels allows for the uncertainty in each. Seed~#plan.seed.
   ]),
   ("Missing replies", if not report.method.superseded [
-    A reply that failed, or was cut off before its answer, is missing. Over #stated(report.method.most_missing, "rate") missing within
-    a label (#missing-mark) bars a pass. Where the audit is the cause, it bars a fail too.
+    A reply that failed, or was cut off before its answer, counts as missing. With over #stated(report.method.most_missing, "rate") missing within
+    a label (#missing-mark), a figure cannot pass. If the audit caused that, it cannot fail either.
   ]),
   ("Sample sizes, in images", listed(plan.samples)),
   ("Software", [overread #report.environment.overread, Python #report.environment.python, #report.environment.machine]),

@@ -94,7 +94,7 @@
 })
 
 // How the criteria came out, as one bar.
-#let tally(width) = {
+#let criteria-bar(width) = {
   let counts = tones.keys().map(result => (result, report.criteria.filter(c => c.result == result).len()))
   let counts = counts.filter(((_, count)) => count > 0)
   let shade(result) = if result in ("pass", "fail") { tones.at(result) } else { tones.at(result).lighten(45%) }

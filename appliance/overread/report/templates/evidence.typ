@@ -26,7 +26,7 @@
       estimate-of(of("factuality.specificity", row), stacked: true), drawn(of("factuality.specificity", row), 50pt),
     )),
   )
-  heading(level: 3)[At this site's prevalence, and beside guessing]
+  heading(level: 3)[At this site's prevalence, and compared with guessing]
   block(sticky: true, small[A model that is no more accurate than it is with no image has not shown that it reads the image.])
   let predictive(id, row) = if row.prevalence == none { text(fill: grey)[–] } else { estimate-of(of(id, row), stacked: true) }
   sheet(
@@ -79,7 +79,7 @@
 #let subgroups = {
   (by-group("accuracy") + by-group("match")).map(each => each.by.attribute).dedup().map(attribute-table).join()
   block(above: 6pt, small[
-    Any dotted line is the figure for all patients. A gap is the highest group less the lowest, among those that
+    Any dotted line is the figure for all patients. A gap is the highest group minus the lowest, among those that
     are known and large enough. "Too few cases" does not mean that there is no disparity.
   ])
   let limited = report.criteria.filter(c => c.metric.starts-with("fairness.") and "finding" in c.by)
@@ -105,7 +105,7 @@
   let (same, chance, both) = ("reliance.observed_agreement", "reliance.chance_agreement", "swap.set_accuracy").map(id => find(id))
   small[
     A circle's area is its share. #value-of(same) of answers were the same with no image, where chance alone would give #value-of(chance).
-    #if has-value(both) [Read it beside the image swap, where both images were right in #estimate-of(both) of pairs: a steady blind answer gives none, and guessing gives 25%.]
+    #if has-value(both) [Read it beside the image swap, where both images were right in #estimate-of(both) of pairs: a fixed answer that ignores the image gives 0%, and guessing gives 25%.]
   ]
 }
 #probe-section("reliance", body: quadrant-charts)
@@ -123,7 +123,7 @@
   let points = points.map(each => (find("uncertainty.probability", ..each.by).value, each))
   if points != () {
     beside(
-      plot(points, (0, 25, 50, 75, 100).map(n => (n / 100, [#n%])), [Probability that it gave its answer], [Answers that were right], diagonal: true),
+      plot(points, (0, 25, 50, 75, 100).map(n => (n / 100, [#n%])), [The model's probability for its answer], [Answers that were right], diagonal: true),
       [*Calibration.* On the dashed line, a model is right as often as its probability says. A point below the line is overconfidence. Bars are 95% intervals.],
     )
   }

@@ -30,7 +30,7 @@
   "report.json", bytes(sys.inputs.attached),
   relationship: "source", mime-type: "application/json", description: "Every figure, in every slice",
 )
-#let specimen(low, high, result) = forest(
+#let example-bar(low, high, result) = forest(
   (value: (low + high) / 2, low: low, high: high, imprecise: false), (0, 1), 56pt, limits: ((min: 0.5),), tone: tones.at(result),
 )
 #grid(
@@ -45,12 +45,12 @@
   {
     block(below: 8pt, label-of[How to read it])
     set text(size: 9.4pt)
-    [Each figure has a 95% interval: the range that these patients' results leave plausible. A line marks a limit, and its shaded side breaks it.]
+    [Each figure has a 95% interval: the range that these patients' results leave plausible. A line marks a limit, and values on its shaded side break it.]
     grid(
       columns: (auto, 64pt, 1fr), gutter: 6pt, align: horizon,
-      specimen(0.6, 0.9, "pass"), badge("pass", size: 6.2pt), [All of it meets the limit.],
-      specimen(0.36, 0.8, "inconclusive"), badge("inconclusive", size: 6.2pt), [It spans the limit, or is in doubt.],
-      specimen(0.1, 0.38, "fail"), badge("fail", size: 6.2pt), [None of it meets the limit.],
+      example-bar(0.6, 0.9, "pass"), badge("pass", size: 6.2pt), [All of it meets the limit.],
+      example-bar(0.36, 0.8, "inconclusive"), badge("inconclusive", size: 6.2pt), [It spans the limit, or is in doubt.],
+      example-bar(0.1, 0.38, "fail"), badge("fail", size: 6.2pt), [None of it meets the limit.],
     )
     [
       A group of under #report.method.smallest_group patients is not shown. Figures that would give it away are rounded, and
@@ -59,6 +59,6 @@
   },
 )
 
-#include "terms.typ"
+#include "scope.typ"
 #include "evidence.typ"
 #include "assurance.typ"

@@ -67,7 +67,7 @@
 
 #let absent(words) = text(fill: grey, style: "italic", words)
 
-// What is short stays on one page.
+// A short block is kept on one page.
 #let together(body) = layout(size => block(breakable: measure(body, width: size.width).height > 190pt, body))
 
 #let padding(columns, inset) = (x, _) => (
@@ -92,7 +92,7 @@
   )
 })
 
-// Rows of a sheet that a page break must not part.
+// Rows of a table that a page break must not separate.
 #let band(columns, inset: 3.4pt, ..cells) = table.cell(colspan: columns.len(), inset: 0pt, table(
   columns: columns,
   inset: padding(columns, inset),

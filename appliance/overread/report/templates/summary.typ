@@ -1,4 +1,5 @@
-// Page 1, which must stand alone. Its lists shorten until it fits.
+// Page 1, which must make sense by itself. `room` is how many entries its lists may have, and is
+// lowered until the page fits.
 #import "figures.typ": *
 
 #let section(name) = block(
@@ -43,7 +44,7 @@
     stack(
       spacing: 7pt,
       text(size: 11.5pt, weight: "semibold", report.summary.headline),
-      ..if report.criteria != () { (tally(100%),) },
+      ..if report.criteria != () { (criteria-bar(100%),) },
     ),
   ))
 }
@@ -203,7 +204,7 @@
   ])
 }
 
-// `air` is spare room, between the parts.
+// `air` is the spare space to put between the parts.
 #let whole(room, air: 0pt) = {
   masthead(room)
   v(air / 2)

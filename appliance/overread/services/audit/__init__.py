@@ -1,1 +1,1 @@
-"""Planning a run, carrying it out, and looking at what it found."""
+"""Services that plan a run, carry it out, and load its results."""

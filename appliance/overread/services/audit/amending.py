@@ -1,4 +1,4 @@
-"""Amending a finished run's plan, as far as its stored replies can answer the new one."""
+"""Amends a finished run's plan, as far as its stored replies can answer the new one."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -70,7 +70,7 @@ def amended_cohort(vault: Vault, run: Run, cohort: Cohort, plan: Plan) -> Cohort
 def unanswerable(vault: Vault, run: Run, before: Setup, after: Setup) -> dict[str, str]:
     """Return why each probe that the amendment leaves without its replies is not assessed.
 
-    A probe that the run never had is refused, unless other probes' replies answer it whole.
+    A probe that the run never had is refused, unless other probes' replies answer all of it.
     """
     reasons = {}
     for probe in planned_probes(after.plan):
@@ -90,7 +90,7 @@ def unanswerable(vault: Vault, run: Run, before: Setup, after: Setup) -> dict[st
 
 
 def _lacking(vault: Vault, run: Run, probe: Probe, setup: Setup) -> list[Request]:
-    """Return the audited model's requests at which the stored replies leave the probe's trials."""
+    """Return the requests to the audited model at which the probe's trials lack a stored reply."""
     identities = {"candidate": run.spec.model.identity, "judge": run.spec.judge.identity}
     failed, lacking = vault.exchanges.failures(run.id), list[Request]()
 

@@ -29,7 +29,7 @@ def earlier_attempts(vault: Vault, run: Run) -> list[Run]:
 
 
 def _came_first(other: Run, run: Run) -> bool:
-    """Say whether the other began before this run ended, as it may have while this was stopped."""
+    """Say whether the other run began before this one ended, perhaps while this one was stopped."""
     return other.number < run.number or (
         other.id != run.id and other.started < (run.finished or "")
     )

@@ -1,4 +1,4 @@
-"""From a figure to the cases behind it. Every look is logged."""
+"""Finds the cases behind a figure, and opens them. Every view is logged."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -30,12 +30,12 @@ class RunMetric:
     metric: MetricDefinition
 
     def erased(self, entries: Sequence[CaseEntry]) -> int:
-        """How many of the figure's cases are no longer among all its entries."""
+        """Return how many of the figure's cases are missing from its full list of entries."""
         return max(self.figure.n + self.figure.missing - len(entries), 0)
 
 
 def find_metric(vault: Vault, run: str | None, name: str, by: Mapping[str, str]) -> RunMetric:
-    """The figure of this id and slice, in this run or else the latest."""
+    """Return the figure with this id and slice, in this run or else the latest."""
     vault.require("case.view")
     results = results_of(vault, vault.runs.get(run))
     if not (named := [figure for figure in results.figures if figure.id == name]):
@@ -56,26 +56,26 @@ def find_metric(vault: Vault, run: str | None, name: str, by: Mapping[str, str])
     )
 
 
-def first(vault: Vault, trail: RunMetric, count: int) -> list[CaseEntry]:
-    """Some to show at once, while `entries` reads them all and logs the look."""
+def first(vault: Vault, run_metric: RunMetric, count: int) -> list[CaseEntry]:
+    """Return the first few cases, to show while `entries` reads them all and logs the view."""
     vault.require("case.view")
-    return list(islice(stored_cases(vault, trail), count))
+    return list(islice(stored_cases(vault, run_metric), count))
 
 
-def entries(vault: Vault, trail: RunMetric) -> list[CaseEntry]:
-    vault.log.record("case.view", run=trail.run, figure=trail.figure.id, listed=True)
-    return list(stored_cases(vault, trail))
+def entries(vault: Vault, run_metric: RunMetric) -> list[CaseEntry]:
+    vault.log.record("case.view", run=run_metric.run, figure=run_metric.figure.id, listed=True)
+    return list(stored_cases(vault, run_metric))
 
 
 def filter_cases(
-    vault: Vault, trail: RunMetric, found: Sequence[CaseEntry], query: Query
+    vault: Vault, run_metric: RunMetric, found: Sequence[CaseEntry], query: Query
 ) -> list[CaseEntry]:
     vault.require("case.view")
-    return case_list.filter_cases(found, trail.metric, query, vault.evidence.mentioning)
+    return case_list.filter_cases(found, run_metric.metric, query, vault.evidence.mentioning)
 
 
 def check(found: Sequence[CaseEntry], query: Query) -> None:
-    """A mistyped tag must not look like a finding that no case has it."""
+    """Refuse a query with an unknown tag, so that a typo does not look like an empty result."""
     tags = {VALUE, "case", "patient", *case_list.facets(found)}
     for asked, known in (({*query.where}, tags), ({query.order}, {*tags, *ORDERS})):
         if found and (unknown := asked - known):
@@ -85,31 +85,37 @@ def check(found: Sequence[CaseEntry], query: Query) -> None:
             )
 
 
-def open_case(vault: Vault, trail: RunMetric, entry: CaseEntry) -> CaseDetail:
+def open_case(vault: Vault, run_metric: RunMetric, entry: CaseEntry) -> CaseDetail:
     subjects = [subject.id for subject in entry.seen.subjects]
-    vault.log.record("case.view", run=trail.run, figure=trail.figure.id, subjects=subjects)
-    return load_case_detail(vault, trail.run, entry)
+    vault.log.record(
+        "case.view", run=run_metric.run, figure=run_metric.figure.id, subjects=subjects
+    )
+    return load_case_detail(vault, run_metric.run, entry)
 
 
-def images(vault: Vault, looked: CaseDetail) -> dict[ImageRef, Image.Image]:
-    """Each as the model saw it, without any that have been erased."""
+def images(vault: Vault, detail: CaseDetail) -> dict[ImageRef, Image.Image]:
+    """Return a case's images as the model saw them, apart from any that have been erased."""
     vault.require("case.view")
-    views = (showing.view for showing in looked.showings if showing.view)
-    kept = (view for view in views if not view.digest or vault.cohorts.has_image(view.digest))
-    return {view: _shown(vault, view) for view in kept}
+    refs = (conversation.view for conversation in detail.showings if conversation.view)
+    kept = (ref for ref in refs if not ref.digest or vault.cohorts.has_image(ref.digest))
+    return {ref: _render(vault, ref) for ref in kept}
 
 
-def write_images(vault: Vault, trail: RunMetric, looked: CaseDetail, out: Path) -> tuple[int, int]:
-    """Side by side, in the clear. Return the size."""
-    if not (shown := list(images(vault, looked).values())):
-        raise OverreadError("This case has no image that is stored.", remedy="Leave --out out.")
-    subjects = [subject.id for subject in looked.entry.seen.subjects]
-    vault.log.record("case.view", run=trail.run, subjects=subjects, written=True)
+def write_images(
+    vault: Vault, run_metric: RunMetric, detail: CaseDetail, out: Path
+) -> tuple[int, int]:
+    """Write a case's images side by side as an unencrypted PNG, and return its size."""
+    if not (shown := list(images(vault, detail).values())):
+        raise OverreadError(
+            "This case has no image that is stored.", remedy="Run it again without --out."
+        )
+    subjects = [subject.id for subject in detail.entry.seen.subjects]
+    vault.log.record("case.view", run=run_metric.run, subjects=subjects, written=True)
     return write_side_by_side(shown, out)
 
 
 def write_side_by_side(shown: Sequence[Image.Image], out: Path) -> tuple[int, int]:
-    """As one PNG. Return its size."""
+    """Write the images side by side as one PNG, and return its size."""
     size = sum(image.width for image in shown), max(image.height for image in shown)
     sheet, left = Image.new("RGB", size), 0
     for image in shown:
@@ -119,16 +125,18 @@ def write_side_by_side(shown: Sequence[Image.Image], out: Path) -> tuple[int, in
     return size
 
 
-def _shown(vault: Vault, view: ImageRef) -> Image.Image:
-    image = edits.render_image(view, vault.cohorts.image)
+def _render(vault: Vault, ref: ImageRef) -> Image.Image:
+    image = edits.render_image(ref, vault.cohorts.image)
     image.load()
     return image
 
 
-def stored_cases(vault: Vault, trail: RunMetric) -> Iterator[CaseEntry]:
+def stored_cases(vault: Vault, run_metric: RunMetric) -> Iterator[CaseEntry]:
     """Yield what a figure was made from, as far as it is still stored. Nothing is logged."""
-    measured = vault.evidence.measured(trail.run, probe_of(trail.figure.id), trail.metric.measure)
-    return case_list.cases_behind(measured, trail.figure, trail.metric)
+    measured = vault.evidence.measured(
+        run_metric.run, probe_of(run_metric.figure.id), run_metric.metric.measure
+    )
+    return case_list.cases_behind(measured, run_metric.figure, run_metric.metric)
 
 
 def load_case_detail(vault: Vault, run: str, entry: CaseEntry) -> CaseDetail:

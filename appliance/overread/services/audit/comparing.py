@@ -1,4 +1,4 @@
-"""Comparing two runs."""
+"""Loads two runs and compares them."""
 
 from dataclasses import replace
 from functools import partial
@@ -16,7 +16,7 @@ from overread.vault.store import Vault
 
 
 def compare(vault: Vault, first: str, second: str, margin: float | None = None) -> Comparison:
-    """The second run against the first. The look is logged, and so is that at the changed cases."""
+    """Compare the second run with the first. The view is logged, as is any list of cases."""
     vault.require("compare.view")
     found = compare_runs(vault, vault.runs.get(first), vault.runs.get(second), margin)
     runs = [found.first.run.id, found.second.run.id]

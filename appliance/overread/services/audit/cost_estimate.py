@@ -1,4 +1,4 @@
-"""How many requests a run will make, and about how long they will take."""
+"""Estimates how many requests a run will make, and how long they will take."""
 
 import time
 from collections import Counter
@@ -36,7 +36,7 @@ from overread.services.audit.pair_mining import Encoders
 from overread.vault.store import Vault
 
 Work: TypeAlias = Counter[str]
-"""Counts of `images` to encode, `short` replies and `tokens` to write at length."""
+"""Counts of `images` to encode, `short` replies, and `tokens` to generate in long replies."""
 
 _TRIAL_TOKENS = 12
 
@@ -50,57 +50,63 @@ def estimate_cost(
     *,
     rehearsing: bool = False,
 ) -> Forecast:
-    """Walk through the trials with made-up replies, then time the model. Nothing is stored.
+    """Count the requests by running the trials on made-up replies, then time the model.
+
+    Nothing is stored.
 
     With `rehearsing`, a few real questions also show whether the model's replies finish.
     """
     info, identity = candidate.info, candidate.info.identity
     asked_before = any(run.spec.model.identity == identity for run in vault.runs.all())
-    walk = _Walk(vault, identity if asked_before else None)
+    counter = _WorkCounter(vault, identity if asked_before else None)
     if pair_mining.wants_mining(setup) and encoders.medical and encoders.general:
         lacking = pair_mining.unembedded(vault, encoders.medical, pair_mining.candidates(setup))
-        walk.work["images"] += len(lacking)
+        counter.work["images"] += len(lacking)
     setup = replace(setup, pairs=setup.pairs or pair_mining.expected(vault, setup, encoders))
-    walk.work["images"] += len(setup.pairs)  # one image of each is encoded out of turn
+    counter.work["images"] += len(setup.pairs)  # one image of each is encoded out of turn
     for probe in planned_probes(setup.plan):
         if not obstacle(probe, own := probe.narrowed(setup)):
             for trial in probe.trials(own):
-                walk.through(trial)
+                counter.add_trial(trial)
 
-    judging = walk.judged * judge.info.seconds_each
+    judging = counter.judged * judge.info.seconds_each
     seconds: float | None = judging
     warnings: Sequence[str] = ()
-    if walk.new and "questions" in setup.abilities:
-        # The run's first image, which a model here then need not encode again. No image is sent
-        # elsewhere before the run is locked.
+    if counter.new and "questions" in setup.abilities:
+        # A local model is timed on the run's first image, which it then need not encode again. A
+        # remote one gets a drawing, since no patient's image leaves before the run is locked.
         elsewhere = isinstance(info, ServerInfo) or cluster_of(info)
-        view = (
+        ref = (
             ImageRef("", Perturbation("drawing", seed=1))
             if elsewhere
             else setup.cohort.cases[0].image
         )
         with closing(candidate.load()) as model:
-            pace = _pace(model, view, image := render_image(view, vault.cohorts.image), walk.work)
+            pace = _time_model(
+                model, ref, image := render_image(ref, vault.cohorts.image), counter.work
+            )
             if pace and rehearsing:
-                warnings = rehearse(setup, model, view, {view: image})
+                warnings = rehearse(setup, model, ref, {ref: image})
         workers = max(len(info.workers), 1) if isinstance(info, LocalModelInfo) else 1
-        work = sum(pace[kind] * n for kind, n in walk.work.items()) / workers if pace else None
+        work = sum(pace[kind] * n for kind, n in counter.work.items()) / workers if pace else None
         seconds = None if work is None else judging + work
-    return Forecast(walk.requests, len(walk.new), seconds, warnings)
+    return Forecast(counter.requests, len(counter.new), seconds, warnings)
 
 
 @dataclass(slots=True)
-class _Walk:
+class _WorkCounter:
+    """Counts the requests and the work of trials, without asking any model."""
+
     vault: Vault
     identity: str | None
-    """The model's, if it may have stored replies."""
+    """The model's identity, if the model may have stored replies."""
     requests: int = 0
     judged: int = 0
     new: set[int] = field(default_factory=set)
-    views: set[ImageRef] = field(default_factory=set)
+    images_seen: set[ImageRef] = field(default_factory=set)
     work: Work = field(default_factory=Counter)
 
-    def through(self, trial: Trial) -> None:
+    def add_trial(self, trial: Trial) -> None:
         fresh = len(self.new)
 
         def respond(requests: Sequence[Request]) -> list[Reply]:
@@ -120,8 +126,8 @@ class _Walk:
         is_closed = prompt.startswith((INSTRUCTION, LETTERED_INSTRUCTION))
         if hash(request) not in self.new:
             self.new.add(hash(request))
-            if request.image and request.image not in self.views:
-                self.views.add(request.image)
+            if request.image and request.image not in self.images_seen:
+                self.images_seen.add(request.image)
                 self.work["images"] += 1
             self.work["short"] += 1
             if isinstance(request.want, Generate) and not is_closed:
@@ -132,14 +138,14 @@ class _Walk:
         return Reply("A" if prompt.startswith(LETTERED_INSTRUCTION) else "yes")
 
 
-def _pace(model: Model, view: ImageRef, image: Image, work: Work) -> dict[str, float] | None:
-    """The seconds for each kind of work that there is. The replies are thrown away."""
-    images = {view: image}
+def _time_model(model: Model, ref: ImageRef, image: Image, work: Work) -> dict[str, float] | None:
+    """Return the seconds for each kind of work, or None on failure. Replies are discarded."""
+    images = {ref: image}
 
     def timed(want: OutputSpec, prompts: Sequence[str]) -> tuple[float, Sequence[Reply]]:
         started = time.perf_counter()
         replies = model.answer(
-            [Request((Turn("user", p),), want).with_image(view) for p in prompts], images
+            [Request((Turn("user", p),), want).with_image(ref) for p in prompts], images
         )
         return time.perf_counter() - started, replies
 

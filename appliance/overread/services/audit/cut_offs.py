@@ -1,4 +1,4 @@
-"""Warns, from a run's first replies, that the token limit comes before the model's answers."""
+"""Warns, from a run's first replies, that the token limit cuts off the model's answers."""
 
 from collections import Counter, defaultdict
 from collections.abc import Callable
@@ -14,12 +14,12 @@ from overread.core.observation import MOST_MISSING
 
 _ENOUGH_REPLIES = 3
 
-_ROOMY = 1024
-"""A limit that is worth trying for a model that reasons before it answers."""
+_GENEROUS_LIMIT = 1024
+"""A token limit that is worth trying for a model that reasons before it answers."""
 
 
-def rehearse(setup: Setup, model: Model, view: ImageRef, images: Images) -> list[str]:
-    """Return the warnings from a few of the run's questions, put about `view` in place of theirs.
+def rehearse(setup: Setup, model: Model, ref: ImageRef, images: Images) -> list[str]:
+    """Ask a few of the run's questions about the image `ref`, and return any warnings.
 
     The replies are thrown away.
     """
@@ -32,7 +32,7 @@ def rehearse(setup: Setup, model: Model, view: ImageRef, images: Images) -> list
         asked = [each[0] for each in firsts if each and isinstance(each[0].want, Generate)]
         if asked and (asked[0].want, probe.needs_whole_replies) not in tried:
             tried.add((asked[0].want, probe.needs_whole_replies))
-            replies = model.answer([request.with_image(view) for request in asked], images)
+            replies = model.answer([request.with_image(ref) for request in asked], images)
             for request, reply in zip(asked, replies, strict=True):
                 watch(probe.id, request, reply)
     return warnings
@@ -95,5 +95,5 @@ class CutOffWatch:
             f"{cut} of the first {seen} replies in the probe {probe} were cut off by the token "
             "limit too soon to be scored. Such replies are no evidence, so the run may decide "
             f"nothing. For a new audit, raise the plan's {kind}_tokens from {limit}, or give "
-            f"--{kind}-tokens {max(_ROOMY, 4 * limit)}."
+            f"--{kind}-tokens {max(_GENEROUS_LIMIT, 4 * limit)}."
         )

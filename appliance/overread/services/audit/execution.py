@@ -1,4 +1,4 @@
-"""Taking a locked run to its end."""
+"""Runs a locked run's trials to completion."""
 
 from dataclasses import replace
 
@@ -38,9 +38,9 @@ def execute_run(
         stats.warnings.append(warning)
         listener(Notice(text=f"{warning} This run goes on.", is_warning=True))
 
-    cast: dict[Role, ModelHandle[BaseInfo]] = {"candidate": candidate}
-    cast["judge"] = replace(judge, load=load_judge)
-    runner = Runner(vault, run.id, running, cast, progress_to(listener), stats)
+    models: dict[Role, ModelHandle[BaseInfo]] = {"candidate": candidate}
+    models["judge"] = replace(judge, load=load_judge)
+    runner = Runner(vault, run.id, running, models, progress_to(listener), stats)
     if source:
         runner.failed, runner.stored_only = vault.exchanges.failures(source), True
     else:

@@ -25,12 +25,12 @@ def figures_of_run(vault: Vault, run: Run) -> list[MetricValue]:
 
 
 def verdict_of(vault: Vault, run: Run) -> Result:
-    """Return a run's verdict as its review stands. An unfinished one's figures are not made."""
+    """Return a run's verdict with the grades so far. An unfinished run's figures are not made."""
     return Results(run, review_state_of(vault, run).over(run)).verdict
 
 
 def results_of(vault: Vault, run: Run) -> Results:
-    """A finished run's figures as its grades correct them, or an unfinished one's so far."""
+    """Return a finished run's results as corrected by grades, or an unfinished run's so far."""
     attempts: list[Attempt] = []
     plan, earlier = None, earlier_attempts(vault, run)
     for other in earlier:

@@ -1,4 +1,4 @@
-"""What is fixed before a run's first request, and holding the run to it."""
+"""Records what is fixed before a run's first request, and checks that it stays the same."""
 
 import platform
 from collections.abc import Mapping
@@ -32,7 +32,7 @@ def lock_run(
     rescores: Run | None = None,
     resumes: Run | None = None,
 ) -> Run:
-    """Start a run. `obstacles` are those that are known already."""
+    """Create a run and lock its spec. `obstacles` says why some probes are known not to run."""
     source = rescores or resumes
     versions, not_assessed, remarks = {}, {}, {}
     for probe in planned_probes(setup.plan):
@@ -68,7 +68,7 @@ def lock_run(
 
 
 def _amended_after(source: Run, plan: Plan) -> str | None:
-    """Return the run after which the limits were set. What the site only declares sets none."""
+    """Return the run after which the limits were set. A change of declarations does not count."""
     was = source.spec.plan
     same = was == replace(plan, amendment=was.amendment, declared=was.declared)
     return source.spec.amended_after if same else source.id
@@ -104,7 +104,7 @@ def abilities_again(run: Run, judge: JudgeHandle) -> frozenset[str]:
 
 
 def least_sealed(run: Run) -> dict[str, str]:
-    """The run's environment, with this process's seal if that is the weaker."""
+    """Return the run's environment, with this process's sandbox level if that is weaker."""
     now, recorded = sandbox.reached(), dict(run.spec.environment)
     weaker = sandbox.LEVELS.index(now.level) > sandbox.LEVELS.index(recorded["seal"])
     return recorded | now.as_recorded() if weaker else recorded
@@ -121,11 +121,12 @@ def _network(model: ModelInfo) -> dict[str, str]:
 def _remarks(probe: Probe, own: Setup, whole: Setup) -> list[str]:
     taken, all_of = len(own.cohort.cases), len(whole.cohort.cases)
     sampled = f"It used a seeded sample of {taken} of the {all_of} images, favouring rare labels."
-    return [*([sampled] if taken < all_of else []), *probe.remarks(own)]
+    remarks = [sampled] if taken < all_of else []
+    return [*remarks, *probe.remarks(own)]
 
 
 def is_outdated(run: Run) -> bool:
-    """Whether this version would ask, read or score otherwise than the one that locked the run."""
+    """Say whether this version would ask, read or score unlike the one that locked the run."""
     return not (has_current_method(run) and has_current_rules(run.spec.judge))
 
 

@@ -1,4 +1,4 @@
-"""Following an audit from outside its process, and stopping it."""
+"""Follows an audit from outside its process, and stops it."""
 
 from dataclasses import dataclass
 
@@ -16,7 +16,7 @@ from overread.vault.store import Vault
 
 @dataclass(frozen=True, slots=True)
 class AuditState:
-    """A run as it stands, and the process that works on it or last did. Either may be lacking."""
+    """A run's current state, and the process that works on it or last did. Either may be None."""
 
     run: Run | None
     job: Job | None
@@ -27,7 +27,10 @@ class AuditState:
 
 
 def state(vault: Vault, folders: Folders, run: str | None = None) -> AuditState:
-    """Of this run, or else of the latest audit, which has no run until its model is ready."""
+    """Return the state of this run, or else of the latest audit.
+
+    An audit has no run until its model is ready.
+    """
     job = processes.latest(folders, "audit")
     its_run = job and _run_of(vault, job)
     wanted = run or its_run
@@ -37,7 +40,7 @@ def state(vault: Vault, folders: Folders, run: str | None = None) -> AuditState:
 
 
 def results(vault: Vault, run: str) -> Results:
-    """Once more, for a look that has been logged."""
+    """Reload a run's results, for a view that has already been logged."""
     vault.require("results.view")
     return results_of(vault, vault.runs.get(run))
 

@@ -1,4 +1,4 @@
-"""Mining confusing pairs from a site's own studies."""
+"""Mines confusing pairs from a site's own studies."""
 
 from collections.abc import Collection, Iterable
 from contextlib import closing
@@ -24,7 +24,7 @@ _STORED_TOGETHER = 4
 
 @dataclass(frozen=True, slots=True)
 class Encoders:
-    """A pair is alike to `medical`, and unlike to `general`."""
+    """The encoders for mining. A pair's images look alike to `medical`, and unlike to `general`."""
 
     medical: EncoderHandle | None = None
     general: EncoderHandle | None = None
@@ -45,13 +45,13 @@ def encoders_for(folders: Folders, plan: Plan, candidate: CandidateHandle) -> En
 
 
 def wants_mining(setup: Setup) -> bool:
-    """A question set that brings its own pairs needs none."""
+    """Say whether the run needs mined pairs. A question set with its own pairs needs none."""
     planned = PROBE.id in (setup.plan.probes or [PROBE.id]) and "questions" in setup.abilities
     return planned and not published(setup.cohort) and bool(mining.contrasts(setup.cohort.closed))
 
 
 def candidates(setup: Setup) -> set[str]:
-    """The images that could be in a pair."""
+    """Return the digests of the images that could be in a pair."""
     items = setup.cohort.closed
     places = (place for sides in mining.contrasts(items) for side in sides for place in side)
     return {items[place].image.digest for place in places}
@@ -60,15 +60,15 @@ def candidates(setup: Setup) -> set[str]:
 def mine_pairs(
     vault: Vault, setup: Setup, encoders: Encoders, progress: Progress = unwatched
 ) -> list[Pair]:
-    """The pairs for a run, less those that a clinician has rejected. Mining is done once."""
+    """Return a run's pairs, without those that a clinician has rejected. Mining is done once."""
     if not wants_mining(setup):
         return []
     if encoders.medical and encoders.general and not _stored(vault, setup, encoders):
         cohort, plan, both = setup.cohort, setup.plan, (encoders.medical, encoders.general)
-        medical, general = (_vectors(vault, e, candidates(setup), progress) for e in both)
+        medical, general = (_embed_images(vault, e, candidates(setup), progress) for e in both)
         found = mining.mine(cohort.closed, medical, general, plan.pairs, most_pairs(plan))
         name = encoders.medical.info.name
-        vault.pairs.add(cohort.name, _miner(setup, *both), name, found)
+        vault.pairs.add(cohort.name, _mining_key(setup, *both), name, found)
     return _in_use(vault, setup, encoders)
 
 
@@ -92,11 +92,11 @@ def _in_use(vault: Vault, setup: Setup, encoders: Encoders) -> list[Pair]:
 def _stored(vault: Vault, setup: Setup, encoders: Encoders) -> list[Pair]:
     if not (encoders.medical and encoders.general):
         return []
-    return vault.pairs.among(setup.cohort, _miner(setup, encoders.medical, encoders.general))
+    return vault.pairs.among(setup.cohort, _mining_key(setup, encoders.medical, encoders.general))
 
 
-def _miner(setup: Setup, *encoders: EncoderHandle) -> str:
-    """All that decides which pairs are found."""
+def _mining_key(setup: Setup, *encoders: EncoderHandle) -> str:
+    """Return a hash of all that decides which pairs are found."""
     cosines = setup.plan.pairs
     settings = [cosines.medical, cosines.general, most_pairs(setup.plan), mining.VERSION]
     identities = [encoder.info.identity for encoder in encoders]
@@ -108,22 +108,22 @@ def unembedded(vault: Vault, encoder: EncoderHandle, images: Iterable[str]) -> l
     return sorted(image for image in images if vault.pairs.embedding(identity, image) is None)
 
 
-def _vectors(
+def _embed_images(
     vault: Vault, encoder: EncoderHandle, images: Collection[str], progress: Progress
 ) -> mining.Vectors:
-    """An image that the encoder fails on is in no pair."""
+    """Return the images' embeddings, computing any not stored. One that fails is left out."""
     identity = encoder.info.identity
     if lacking := unembedded(vault, encoder, images):
         stage = f"Encoding images with {encoder.info.name}"
         with closing(encoder.load()) as model:
-            views = map(ImageRef, tracked(lacking, stage, progress))
-            while some := list(islice(views, _STORED_TOGETHER)):
-                shown = {view: vault.cohorts.image(view) for view in some}
+            refs = map(ImageRef, tracked(lacking, stage, progress))
+            while some := list(islice(refs, _STORED_TOGETHER)):
+                shown = {ref: vault.cohorts.image(ref) for ref in some}
                 replies = model.answer(
-                    [Request((Turn("user", view),), Embed()) for view in some], shown
+                    [Request((Turn("user", ref),), Embed()) for ref in some], shown
                 )
                 both = zip(some, replies, strict=True)
-                vectors = {view.digest: reply.scores for view, reply in both if not reply.failed}
+                vectors = {ref.digest: reply.scores for ref, reply in both if not reply.failed}
                 vault.pairs.add_embeddings(identity, vectors)
     found = ((image, vault.pairs.embedding(identity, image)) for image in images)
     return {image: vector for image, vector in found if vector is not None}

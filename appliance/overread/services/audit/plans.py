@@ -1,4 +1,4 @@
-"""Reading a plan, writing a starter, and checking one against a cohort."""
+"""Reads a plan, writes a starter plan, and checks a plan against a cohort."""
 
 import json
 import tomllib
@@ -38,7 +38,7 @@ def read_plan(source: Path | Plan | None, overrides: PlanOverrides | None = None
 
 
 def settings_in(path: Path) -> dict[str, object]:
-    """Return what a plan file states, unchecked but for its format."""
+    """Return a plan file's settings. Only its format number is checked."""
     try:
         settings = tomllib.loads(text_of(path))
     except ValueError as error:
@@ -63,7 +63,9 @@ def text_of(path: Path) -> str:
         try:
             text = stream.read(_LARGEST + 1)
         except UnicodeError:
-            raise PlanError("The plan is not TOML in UTF-8.", remedy="Save it as that.") from None
+            raise PlanError(
+                "The plan is not TOML in UTF-8.", remedy="Save the file as UTF-8."
+            ) from None
     if len(text) > _LARGEST:
         raise PlanError("The plan is over 1 MB.", remedy="Check that it is the right file.")
     return text
@@ -74,12 +76,12 @@ def with_examples(plan: Plan, cohort: Cohort) -> Plan:
 
 
 def with_examples_for(vault: Vault, cohort: str, plan: Plan) -> Plan:
-    """As a run with no plan file has them: for what the plan selects from the cohort."""
+    """Return the plan with example limits for what it selects, as a run with no plan file has."""
     return with_examples(plan, select(vault.cohorts.load(cohort), plan))
 
 
 def setup_of(vault: Vault, cohort: Cohort, plan: Plan, abilities: frozenset[str]) -> Setup:
-    """What a plan selects from a cohort."""
+    """Return the setup for what a plan selects from a cohort."""
     selected = select(cohort, plan)
     if not selected.cases:
         raise PlanError(
@@ -96,7 +98,7 @@ def setup_of(vault: Vault, cohort: Cohort, plan: Plan, abilities: frozenset[str]
 
 
 def check(vault: Vault, cohort: str, plan: Plan) -> list[str]:
-    """Say what would mislead, or keep the plan from deciding even with an able model and judge."""
+    """Warn of what would mislead, or leave the plan undecided even with an able model."""
     able = frozenset({"questions", "continuations", *tuple(TASKS)})
     setup = setup_of(vault, vault.cohorts.load(cohort), plan, able)
     vault.log.record("plan.check", cohort=cohort)
@@ -109,7 +111,7 @@ def predictors(vault: Vault, cohort: str, plan: Plan) -> list[Prediction]:
 
 
 def starter(vault: Vault, name: str, primary: Sequence[str] = ()) -> str:
-    """A commented plan with the example limits, for the primary findings or else for all."""
+    """Return a commented plan with the example limits, for the primary findings or else for all."""
     cohort = vault.cohorts.load(name)
     plan = parse_plan({"primary_findings": list(primary or cohort.findings)})
     select(cohort, plan)  # refuses a finding that it lacks
@@ -137,7 +139,7 @@ def _criteria(plan: Plan) -> Iterator[str]:
 
 
 def _toml(value: object) -> str:
-    """JSON's strings and lists are TOML's too, but for one control character."""
+    """Return a string or list as TOML, which matches JSON except for one control character."""
     return json.dumps(value, ensure_ascii=False).replace("\x7f", "\\u007f")
 
 

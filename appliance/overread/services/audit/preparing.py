@@ -1,4 +1,4 @@
-"""From a spec to a locked run: its plan, its models and any mined pairs."""
+"""Prepares an audit's plan, models and mined pairs from its spec, and creates its run."""
 
 from dataclasses import dataclass, field, replace
 
@@ -117,13 +117,13 @@ def forecast(vault: Vault, audit: PreparedAudit, *, rehearsing: bool = False) ->
 
 def setup_with_pairs(vault: Vault, audit: PreparedAudit, progress: Progress = unwatched) -> Setup:
     """Return what the run's trials would be made from, with any pairs mined."""
-    return _mined(vault, vault.cohorts.load(audit.cohort), audit, progress)
+    return _mine_into_setup(vault, vault.cohorts.load(audit.cohort), audit, progress)
 
 
 def create_run(vault: Vault, audit: PreparedAudit, progress: Progress = unwatched) -> Run:
-    """Mine any pairs, and lock a run's terms. No question is asked yet."""
+    """Mine any pairs, then create the run and lock its spec. No question is asked yet."""
     whole, models = vault.cohorts.load(audit.cohort), audit.models
-    setup = _mined(vault, whole, audit, progress)
+    setup = _mine_into_setup(vault, whole, audit, progress)
     about = RunCohort(
         name=audit.cohort,
         content=digest([case.image for case in whole.cases]),
@@ -136,7 +136,9 @@ def create_run(vault: Vault, audit: PreparedAudit, progress: Progress = unwatche
     return lock_run(vault, setup, about, models.candidate.info, models.judge, known)
 
 
-def _mined(vault: Vault, whole: Cohort, audit: PreparedAudit, progress: Progress) -> Setup:
+def _mine_into_setup(
+    vault: Vault, whole: Cohort, audit: PreparedAudit, progress: Progress
+) -> Setup:
     setup = setup_of(vault, whole, audit.plan, audit.models.abilities)
     return replace(
         setup, pairs=pair_mining.mine_pairs(vault, setup, audit.models.encoders, progress)

@@ -1,4 +1,4 @@
-"""Scoring a finished run's replies again: with another judge, plan or version's method."""
+"""Scores a finished run's replies again, with another judge, another plan or a newer method."""
 
 from dataclasses import replace
 from typing import NoReturn
@@ -53,13 +53,13 @@ def create_rescored_run(vault: Vault, run: Run, judge: JudgeHandle, plan: Plan) 
 def models_for(folders: Folders, run: Run, choice: JudgeChoice, progress: Progress) -> Models:
     """Return a stand-in for the audited model, and the chosen judge or else the run's.
 
-    The run's own is looked for only if a ruling is lacking, so its server too may be gone.
+    The run's own judge is looked up only if a ruling is lacking, so its server may be gone too.
     """
     model, was = absent_model(run), run.spec.judge
     if choice.model and run.finished:
         return Models(model, load_judge(folders, choice, model, progress))
 
-    def found() -> JudgeHandle:
+    def find_judge() -> JudgeHandle:
         try:
             return load_judge_of_run(folders, run, choice, model, progress)
         except ModelError as error:
@@ -69,11 +69,11 @@ def models_for(folders: Folders, run: Run, choice: JudgeChoice, progress: Progre
             ) from None
 
     def load() -> Model:
-        require_unchanged(run, "judge", was, judge := found())
+        require_unchanged(run, "judge", was, judge := find_judge())
         return judge.load()
 
     if choice.given or is_outdated(run) or not run.finished:
-        return Models(model, found())
+        return Models(model, find_judge())
     if isinstance(was, ServedJudgeInfo):
         allow_later_connection(folders, was.choice)
     return Models(model, ModelHandle(was, load))

@@ -1,7 +1,7 @@
-"""Going on with a run that was stopped, or had requests fail.
+"""Resumes a run that was stopped, or in which requests failed.
 
 A finished run never changes, and one that an earlier version began cannot be finished by this
-one's rules. Each is taken further as a new run, which has its cases, its plan and its replies.
+version's rules. Each of these is continued as a new run, with the same cases, plan and replies.
 """
 
 from dataclasses import replace
@@ -54,7 +54,7 @@ def resumable_run(vault: Vault, spec: AuditSpec) -> Run:
 def models_for(
     folders: Folders, vault: Vault, run: Run, spec: AuditSpec, progress: Progress
 ) -> Models:
-    """Return the models that a run needs to go on. It stored how they were chosen."""
+    """Return the models that a run needs in order to resume, from the choices that it stored."""
     if not run.can_be_resumed:
         return Models(rescoring.absent_model(run))
     if run.spec.rescores and goes_on_in_place(run):
@@ -68,7 +68,7 @@ def goes_on_in_place(run: Run) -> bool:
 
 
 def reopen(vault: Vault, run: Run, models: Models) -> Run:
-    """Return the run that goes on: this one, or a new one that resumes it.
+    """Return the run to continue: this one, or a new one that resumes it.
 
     A finished run that lacks nothing is returned as it is. The model must not have changed.
     """

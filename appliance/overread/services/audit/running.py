@@ -34,8 +34,12 @@ def run_audit(
     """
     steps = _Steps(folders, vault, spec, listener, models, estimate)
     with folders.only_one("audit"):
-        begin = steps.rescore if spec.rescore else steps.resume if spec.resume else steps.start
-        run, ready = begin()
+        if spec.rescore:
+            run, ready = steps.rescore()
+        elif spec.resume:
+            run, ready = steps.resume()
+        else:
+            run, ready = steps.start()
         if run.finished:
             steps.notify(f"Run {run.id} is complete, and no request failed. Nothing has changed.")
             return view_results(vault, run.id)
@@ -112,6 +116,6 @@ class _Steps:
         self.listener(Notice(text=text))
 
     def _close_egress(self) -> None:
-        """Allow no new peer once the spec's own are known. Ready models may still need theirs."""
+        """Forbid connections to new hosts, unless the caller's own models may still need them."""
         if self.models is None:
             egress.shut()

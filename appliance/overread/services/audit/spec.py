@@ -9,7 +9,7 @@ from overread.core.records import Record
 
 
 class PlanOverrides(Record):
-    """Settings that take the place of the plan's own. Each is named as its flag is."""
+    """Settings that override the plan's own. Each has the name of its flag."""
 
     probes: list[str] | None = None
     findings: list[str] | None = None
@@ -24,7 +24,7 @@ class PlanOverrides(Record):
     open_tokens: int | None = None
 
     def as_settings(self) -> dict[str, object]:
-        """Return those that were given, as a plan file would hold them."""
+        """Return the overrides that were given, as a plan file would hold them."""
         settings = self.model_dump(exclude_none=True, exclude={"sample", "pairs", "pair_encoder"})
         if self.sample is not None:
             settings["samples"] = {"default": self.sample}

@@ -1,4 +1,4 @@
-"""Looking at one run, and listing them all."""
+"""Loads one run's results for viewing, and lists all runs."""
 
 from overread.analysis.results import Results
 from overread.analysis.results_record import RunLine
@@ -7,14 +7,14 @@ from overread.vault.store import Vault
 
 
 def view_results(vault: Vault, run: str | None) -> Results:
-    """A run's results, by default the latest's. The look is logged."""
+    """Return a run's results, by default the latest run's. The view is logged."""
     found = vault.runs.get(run)
     vault.log.record("results.view", run=found.id)
     return results_of(vault, found)
 
 
 def list_runs(vault: Vault) -> list[RunLine]:
-    """A line for each run, the latest first. An incomplete run's figures are not computed."""
+    """Return a line for each run, the latest first. Incomplete runs get no figures."""
     return [
         RunLine(
             run=run.id,

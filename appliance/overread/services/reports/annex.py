@@ -32,7 +32,7 @@ class WrittenAnnex(Record):
 
 
 def write_annex(vault: Vault, run: str | None, out: Path, each: int = 3) -> WrittenAnnex:
-    """Up to `each` failures of each figure. The passphrase is returned, and stored nowhere."""
+    """Write up to `each` failures per figure. The passphrase is returned, and stored nowhere."""
     vault.require("annex.export")
     with atomic_file(out) as draft:
         results = results_of(vault, vault.runs.get(run))
@@ -63,5 +63,5 @@ def write_annex(vault: Vault, run: str | None, out: Path, each: int = 3) -> Writ
 
 def _cases(vault: Vault, run: str, figure: Examples) -> Iterator[annex.AnnexCase]:
     for entry in figure.entries:
-        looked = load_case_detail(vault, run, entry)
-        yield annex.case(looked, case_lookup.images(vault, looked))
+        detail = load_case_detail(vault, run, entry)
+        yield annex.case(detail, case_lookup.images(vault, detail))

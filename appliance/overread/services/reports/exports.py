@@ -18,7 +18,7 @@ class WrittenCsv(Record):
 
 
 def write_csv(vault: Vault, run: str | None, out: Path) -> WrittenCsv:
-    """Every figure, as a report would show it."""
+    """Write every figure to a CSV file, with small groups suppressed as in a report."""
     vault.require("results.export")
     with atomic_file(out) as draft:
         results = results_of(vault, vault.runs.get(run))

@@ -1,1 +1,1 @@
-"""What a clinician checks: the judge's verdicts, blind, and the mined pairs."""
+"""Services for clinicians' reviews: blinded grading of the judge's rulings, and of mined pairs."""

@@ -1,4 +1,4 @@
-"""Words the judge's agreement, alike on the command line and in the terminal UI."""
+"""Formats the judge's agreement, the same on the command line and in the terminal UI."""
 
 from overread.analysis.review.agreement import Bounds, TaskAgreement
 

@@ -30,7 +30,7 @@ class _Stored(Record):
 
 
 def review_state_of(vault: Vault, run: Run) -> ReviewState:
-    """Return what the grades do to a run. One that cannot be replayed stays as it last stood."""
+    """Return a run's review state. A run that cannot be replayed keeps its last cached state."""
     cached = vault.corrections.get(run.id)
     known = _parse(cached.document) if cached else ReviewState()
     if not can_be_replayed(vault, run):

@@ -33,11 +33,11 @@ class ReviewItem:
     ask: str
     shown: tuple[tuple[str, str], ...] = field(repr=False)
     answers: Mapping[str, str] = field(repr=False)
-    view: ImageRef | None
+    image: ImageRef | None
 
 
 def next_item(vault: Vault, run: str | None, tasks: Collection[str] = ()) -> ReviewItem | None:
-    """The user's next reply to grade. The look is logged."""
+    """Return the next reply for the user to grade. The view is logged."""
     vault.require("review.view")
     for drawn in waiting(vault, run, tasks=tasks):
         vault.log.record("review.view", reply=drawn.exchange)
@@ -47,20 +47,22 @@ def next_item(vault: Vault, run: str | None, tasks: Collection[str] = ()) -> Rev
 
 def item_of(vault: Vault, drawn: Drawn) -> ReviewItem:
     judged, rubric = vault.reviews.judged(drawn.exchange), TASKS[drawn.task]
-    turns, view = vault.reviews.asked(drawn.shown) if drawn.shown else ([], None)
+    turns, image = vault.reviews.asked(drawn.shown) if drawn.shown else ([], None)
     shown = [
-        *(("Question" if speaker == "user" else "Earlier reply", text) for speaker, text in turns),
-        *([("Question", judged.want.question)] if judged.want.question and not turns else []),
-        *([(rubric.reference, judged.want.reference)] if rubric.reference else []),
-        ("Reply", judged.reply),
+        ("Question" if speaker == "user" else "Earlier reply", text) for speaker, text in turns
     ]
+    if judged.want.question and not turns:
+        shown.append(("Question", judged.want.question))
+    if rubric.reference:
+        shown.append((rubric.reference, judged.want.reference))
+    shown.append(("Reply", judged.reply))
     answers = {**answers_to(judged.want), cannot_tell(judged.want): "I cannot tell"}
-    return ReviewItem(drawn.exchange, drawn.task, rubric.question, tuple(shown), answers, view)
+    return ReviewItem(drawn.exchange, drawn.task, rubric.question, tuple(shown), answers, image)
 
 
 def image_of(vault: Vault, item: ReviewItem) -> Image.Image | None:
-    """As the model was shown it, if it was shown one."""
-    return edits.render_image(item.view, vault.cohorts.image) if item.view else None
+    """Return the item's image as the model was shown it, if it was shown one."""
+    return edits.render_image(item.image, vault.cohorts.image) if item.image else None
 
 
 def grade(vault: Vault, item: int, answer: str) -> None:
@@ -76,14 +78,17 @@ def grade(vault: Vault, item: int, answer: str) -> None:
 
 def check_answer(vault: Vault, item: int, answer: str, *, or_cannot_tell: bool = False) -> None:
     want = vault.reviews.judged(item).want
-    if answer not in (answers := [*answers_to(want), *[cannot_tell(want)] * or_cannot_tell]):
+    answers = list(answers_to(want))
+    if or_cannot_tell:
+        answers.append(cannot_tell(want))
+    if answer not in answers:
         raise OverreadError(
             f"That is not an answer for reply {item}.", remedy=f"Choose from: {', '.join(answers)}."
         )
 
 
 def agreement(vault: Vault, run: str | None) -> Mapping[str, TaskAgreement]:
-    """Return how far the reviewers agree with a run's judge, by task. The look is logged."""
+    """Return how far the reviewers agree with a run's judge, by task. The view is logged."""
     found = vault.runs.get(run)
     vault.log.record("review.agreement", run=found.id)
     return load_agreement(vault, found, review_state_of(vault, found))

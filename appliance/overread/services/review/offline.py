@@ -1,7 +1,7 @@
-"""A review as one encrypted HTML file, and the grades that come back from it.
+"""Exports a review as one encrypted HTML file, and imports the grades that come back.
 
-The page is sealed with PBKDF2-SHA256 and AES-256-GCM, since every browser has those. Inside it is a
-second key, which the vault keeps, and under which the page seals its grades.
+The page is encrypted with PBKDF2-SHA256 and AES-256-GCM, since every browser has those. Inside it
+is a second key, which the vault keeps, and with which the page encrypts its grades.
 """
 
 import base64
@@ -94,26 +94,28 @@ def export(
 def _blocks(
     vault: Vault, page: OfflinePage, items: Sequence[grading.ReviewItem], progress: Progress
 ) -> Iterator[tuple[str, bytes]]:
-    """Each image is a block of its own, so the browser opens only the one on show."""
-    showing = {item.view: item for item in items if item.view}
-    names = {view: f"image-{number}" for number, view in enumerate(showing)}
+    """Yield the page's named blocks. Each image has its own, so it is decrypted only when shown."""
+    by_image = {item.image: item for item in items if item.image}
+    names = {ref: f"image-{number}" for number, ref in enumerate(by_image)}
     contents = [
         {
             "ask": item.ask,
             "shown": [(heading, printable(text)) for heading, text in item.shown],
             "answers": [(answer, printable(words)) for answer, words in item.answers.items()],
             "scale": isinstance(TASKS[item.task].scale, Mark),
-            "image": item.view and names[item.view],
+            "image": item.image and names[item.image],
         }
         for item in items
     ]
     yield (
         "items",
-        json.dumps({"reviewer": page.reviewer, "key": _text(page.key), "items": contents}).encode(),
+        json.dumps(
+            {"reviewer": page.reviewer, "key": _base64(page.key), "items": contents}
+        ).encode(),
     )
-    for view in tracked(showing, "Sealing images", progress):
-        if image := grading.image_of(vault, showing[view]):
-            yield names[view], _encoded(image)
+    for ref in tracked(by_image, "Encrypting images", progress):
+        if image := grading.image_of(vault, by_image[ref]):
+            yield names[ref], _encoded(image)
 
 
 def _encoded(image: Image.Image) -> bytes:
@@ -131,11 +133,11 @@ def _html(page: OfflinePage, passphrase: str, blocks: Iterator[tuple[str, bytes]
     yield Template(html).substitute(
         style=style,
         script=script,
-        style_hash=_text(hashlib.sha256(style.encode()).digest()),
-        script_hash=_text(hashlib.sha256(script.encode()).digest()),
+        style_hash=_base64(hashlib.sha256(style.encode()).digest()),
+        script_hash=_base64(hashlib.sha256(script.encode()).digest()),
         format=FORMAT,
         page=page.id,
-        salt=_text(salt),
+        salt=_base64(salt),
         iterations=ITERATIONS,
     )
     typed = passphrase.replace("-", "").encode()
@@ -143,18 +145,18 @@ def _html(page: OfflinePage, passphrase: str, blocks: Iterator[tuple[str, bytes]
     for name, content in blocks:
         nonce = secrets.token_bytes(_NONCE)
         sealed = nonce + cipher.encrypt(nonce, content, f"{page.id} {name}".encode())
-        yield f'<script type="text/plain" id="{name}">{_text(sealed)}</script>\n'
+        yield f'<script type="text/plain" id="{name}">{_base64(sealed)}</script>\n'
     yield '<script type="text/plain" id="end"></script>\n'
 
 
-def _text(content: bytes) -> str:
+def _base64(content: bytes) -> str:
     return base64.b64encode(content).decode()
 
 
 def import_grades(vault: Vault, path: Path) -> Imported:
     """Store a page's grades, all or none. A file that was imported before adds nothing."""
     vault.require("review.import")
-    page, saved, given = _opened(vault, path)
+    page, saved, given = _decrypt_grades(vault, path)
     answers = {page.exchanges[at]: a for at, a in enumerate(given) if at in page.exchanges}
     for exchange, answer in answers.items():
         grading.check_answer(vault, exchange, answer, or_cannot_tell=True)
@@ -167,13 +169,13 @@ def import_grades(vault: Vault, path: Path) -> Imported:
     )
 
 
-def _opened(vault: Vault, path: Path) -> tuple[OfflinePage, int, list[str]]:
+def _decrypt_grades(vault: Vault, path: Path) -> tuple[OfflinePage, int, list[str]]:
     with suppress(ValueError, InvalidTag, RecursionError), path.open("rb") as stream:
         match json.loads(stream.read(_MOST_GRADES_BYTES)):
             case {"format": int(stated)} if stated > FORMAT:
                 raise OverreadError(
                     "These grades are from a newer overread's page.",
-                    remedy="Import them with that.",
+                    remedy="Import them with that version.",
                 )
             case {"format": 1, "page": str(name), "grades": str(text)} if name.isalnum():
                 if (page := vault.reviews.page(name)) is None:

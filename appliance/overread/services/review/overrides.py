@@ -1,4 +1,4 @@
-"""Where a clinician and the judge differ, overriding the judge, and the run that follows."""
+"""Lists where a clinician and the judge differ, overrides the judge, and rescores the run."""
 
 from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
@@ -38,7 +38,7 @@ LONGEST_REASON = 2000
 
 
 class Disputed(Record):
-    """A reply that the judge and a reviewer answered differently, and the run's `cases` with it."""
+    """A reply that the judge and a reviewer answered differently. `cases` counts its uses."""
 
     id: int
     task: str
@@ -50,9 +50,9 @@ class Disputed(Record):
 
 
 def disagreements(vault: Vault, run: str | None, reviewer: str | None = None) -> list[Disputed]:
-    """The replies that a reviewer, by default the user, graded otherwise than the judge.
+    """Return the replies that a reviewer, by default the user, graded unlike the judge.
 
-    That gives away the verdict on all that they graded, so those grades become final.
+    That reveals the judge's verdict on all that they graded, so those grades become final.
     """
     vault.require("review.unblind")
     reviewer = reviewer or vault.user
@@ -90,9 +90,10 @@ def disagreements(vault: Vault, run: str | None, reviewer: str | None = None) ->
 
 
 def override(vault: Vault, run: str | None, item: int, answer: str, reason: str) -> None:
-    """Put `answer` in the place of the verdict with that exchange's id, for runs made by `apply`.
+    """Override the verdict whose exchange id is `item`, for the runs that `apply` makes.
 
-    The judge's own stays, as do earlier overrides. To undo one, override it with the original.
+    The judge's own verdict stays stored, as do earlier overrides. To undo one, override it with the
+    original.
     """
     vault.require("review.override")
     if not 0 < len(reason.strip()) <= LONGEST_REASON:
@@ -116,7 +117,7 @@ def override(vault: Vault, run: str | None, item: int, answer: str, reason: str)
 def override_all(
     vault: Vault, run: str | None, items: Sequence[int], answer: str, reason: str
 ) -> list[Override]:
-    """Override each or none, and return these overrides as `history` would."""
+    """Override all the items or none, and return these overrides as `history` would."""
     with vault.database.transaction():
         for item in items:
             override(vault, run, item, answer, reason)
@@ -125,7 +126,7 @@ def override_all(
 
 
 def history(vault: Vault, run: str | None) -> list[Override]:
-    """Each override of the run's judge: `exchange`, `original`, `answer`, `author`, `reason`."""
+    """Return every override of the run's judge. The view is logged."""
     found = vault.runs.get(run)
     made = vault.reviews.overrides(base_of(found)[0])
     vault.log.record("case.view", run=found.id, overrides=len(made))
@@ -151,28 +152,30 @@ def apply(
             f"No verdict in run {found.id} has been overridden.",
             remedy="`overread review override` does that.",
         )
-    standing = {each.exchange: each.answer for each in made}
+    latest_answers = {each.exchange: each.answer for each in made}
     info = found.spec.judge.replace(
         identity=digest([base, [(each.id, each.exchange, each.answer) for each in made]]),
         base=base,
         overrides=AppliedOverrides(
-            run=found.id, through=made[-1].id, count=len(used & set(standing))
+            run=found.id, through=made[-1].id, count=len(used & set(latest_answers))
         ),
     )
 
     def judge() -> JudgeHandle:
         return choose_judge(folders, found.spec.judge.choice, locked=found.spec.judge)
 
-    overridden = ModelHandle(info, lambda: _Overridden(vault, base, standing, judge))
+    overridden = ModelHandle(info, lambda: _Overridden(vault, base, latest_answers, judge))
     spec = AuditSpec(rescore=found.id, plan=found.spec.plan)
     return run_audit(folders, vault, spec, listener, models=Models(absent_model(found), overridden))
 
 
 class _Overridden:
+    """A judge that answers from overrides and stored rulings before it asks the real judge."""
+
     def __init__(
         self, vault: Vault, base: str, answers: Mapping[int, str], judge: Callable[[], JudgeHandle]
     ) -> None:
-        self._vault, self._base, self._answers, self._participant = vault, base, answers, judge
+        self._vault, self._base, self._answers, self._find_judge = vault, base, answers, judge
 
     def answer(self, requests: Sequence[Request], images: Images) -> Sequence[Reply]:
         replies = {request: found for request in requests if (found := self._known(request))}
@@ -193,7 +196,7 @@ class _Overridden:
 
     @cached_property
     def _judge(self) -> Model:
-        if (judge := self._participant()).info.identity != self._base:
+        if (judge := self._find_judge()).info.identity != self._base:
             raise OverreadError(
                 "An override raises a new question, and the judge has changed since that run.",
                 remedy="Run the audit again, and review its judge.",

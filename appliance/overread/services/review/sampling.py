@@ -30,7 +30,7 @@ class SampleStatus(Record):
 
 
 def reviewed_run(vault: Vault, run: str | None) -> Run:
-    """The run whose verdicts are drawn: that one, or the one that it applied overrides to."""
+    """Return the run whose verdicts are sampled: this one, or the one whose judge it overrides."""
     return vault.runs.get(base_of(vault.runs.get(run))[1])
 
 
@@ -51,7 +51,7 @@ def draw(
 def draw_needed(
     vault: Vault, run: str | None, metric: str | None = None, tasks: Collection[str] = ()
 ) -> list[SampleStatus]:
-    """Draw the grades that each criterion is said to need, or each on that metric or probe."""
+    """Draw the replies that each criterion needs graded, optionally for one metric or probe."""
     sample = _Sample.of(vault, run, tasks)
     results = results_of(vault, vault.runs.get(run))
     decisions = [
@@ -82,7 +82,7 @@ def ensure_drawn(vault: Vault, run: str | None, tasks: Collection[str] = ()) -> 
 
 
 def status(vault: Vault, run: str | None) -> list[SampleStatus]:
-    """Return where the sample of each task stands for the user."""
+    """Return the status of each task's sample, for the user."""
     found = reviewed_run(vault, run)
     drawn = Counter(each.task for each in vault.reviews.drawn(found.id))
     left = Counter(each.task for each in waiting(vault, found.id))
@@ -95,14 +95,14 @@ def status(vault: Vault, run: str | None) -> list[SampleStatus]:
 def waiting(
     vault: Vault, run: str | None, reviewer: str | None = None, tasks: Collection[str] = ()
 ) -> list[Drawn]:
-    """What a reviewer, by default the user, has yet to grade, in order."""
+    """Return the replies that a reviewer, by default the user, has yet to grade, in order."""
     return without(vault, run, vault.reviews.graded(reviewer or vault.user), tasks)
 
 
 def without(
     vault: Vault, run: str | None, keys: Collection[str], tasks: Collection[str] = ()
 ) -> list[Drawn]:
-    """Return the run's sample in order, less the replies that have these keys."""
+    """Return the run's sample in order, without the replies that have these keys."""
     return [
         each
         for each in vault.reviews.drawn(reviewed_run(vault, run).id)
@@ -122,7 +122,7 @@ class _Sample:
     held: dict[str, None]
     """The run's own sample, and the samples of other runs from the very same strata."""
     new: dict[str, list[str]] = field(default_factory=lambda: defaultdict(list))
-    """By the stratum that they were drawn from."""
+    """The newly drawn keys, by the stratum that they were drawn from."""
 
     @classmethod
     def of(cls, vault: Vault, run: str | None, tasks: Collection[str]) -> "_Sample":
@@ -148,7 +148,7 @@ class _Sample:
         return cls(vault, found, strata, sorted(tasks or used), stored, held)
 
     def is_inherited(self, task: str) -> bool:
-        """Whether other runs' samples cover all of the task's strata that the criteria need."""
+        """Say whether other runs' samples cover all of the task's strata that the criteria need."""
         own = [each for each in self.strata.all if each.task == task]
         needed = [each for each in self._deciding() if each.task == task] or own
         drawn = any(each.units.drawn for each in own)
@@ -165,24 +165,27 @@ class _Sample:
         return len(keys & self.held.keys())
 
     def extend(self, strata: Iterable[ReplyStratum], budget: int) -> None:
-        """Strata of different probes overlap, so one's draws can leave another with fewer."""
+        """Draw up to `budget` more replies from these strata.
+
+        Strata of different probes overlap, so one's draws can leave another with fewer.
+        """
         distinct = list({each.id: each for each in strata}.values())
-        while budget > 0 and any(left := [len(self._free(each)) for each in distinct]):
+        while budget > 0 and any(left := [len(self._undrawn(each)) for each in distinct]):
             drawn = [len(each.units.drawn) + len(self.new[each.id]) for each in distinct]
             for stratum, count in zip(distinct, allocate(drawn, left, budget), strict=True):
-                free = self._free(stratum) if count else []
-                taken = sorted(free, key=lambda key: self._turn(stratum.id, key))[:count]
+                free = self._undrawn(stratum) if count else []
+                taken = sorted(free, key=lambda key: self._shuffle_key(stratum.id, key))[:count]
                 self.new[stratum.id] += taken
                 self.held |= dict.fromkeys(taken)
                 budget -= len(taken)
 
     def store(self) -> list[SampleStatus]:
-        """New replies are shown in a random order, which gives away neither stratum nor ruling."""
+        """Store the sample, with new replies in a random order that hides stratum and ruling."""
         rulings, sampled = self.strata.rulings, {}
         fresh = {key: stratum for stratum, keys in self.new.items() for key in keys}
         known = {each.exchange for each in self.stored}
         order = [key for key in self.held if key not in fresh and rulings[key].id not in known]
-        order += sorted(fresh, key=lambda key: self._turn("shown", key))
+        order += sorted(fresh, key=lambda key: self._shuffle_key("shown", key))
         order = [key for key in order if rulings[key].want.task in self.tasks]
         first = self.vault.reviews.next_position()
         drawn = [self._drawn(key, position) for position, key in enumerate(order, first)]
@@ -202,17 +205,17 @@ class _Sample:
         criteria = self.run.spec.plan.criteria
         return [each for c in criteria for each in strata_behind(rules, self.strata, c)]
 
-    def _free(self, stratum: ReplyStratum) -> list[str]:
-        """A reply that is graded or drawn already is settled by that, and stands for no other."""
+    def _undrawn(self, stratum: ReplyStratum) -> list[str]:
+        """Return the replies that can still be drawn. One already graded or drawn cannot be."""
         units = stratum.units
         return [key for key in units.cases if key not in units.grades and key not in self.held]
 
-    def _turn(self, purpose: str, key: str) -> str:
-        """The vault's secret shuffles the replies, so that nobody can choose or foresee a draw."""
+    def _shuffle_key(self, purpose: str, key: str) -> str:
+        """Return a sort key from the vault's secret, so nobody can choose or predict a draw."""
         return self.vault.pseudonym("review", f"{purpose} {key}")
 
     def _drawn(self, key: str, position: int) -> Drawn:
-        """Each verdict goes with a patient, a question and an image that it was given for."""
+        """Return the record of a drawn ruling, with one patient and exchange that it applied to."""
         ruling, uses = self.strata.rulings[key], self.strata.uses[key]
         use = next(use for use in uses if use.trial.observations)
         subject = use.trial.observations[0].subjects[0]

@@ -1,4 +1,4 @@
-"""A review by a site's own grading tool: the blinded items out, and their grades in, as JSON."""
+"""Exchanges JSON with a site's own grading tool: blinded items go out, and grades come back."""
 
 import json
 from collections.abc import Collection, Sequence
@@ -75,7 +75,8 @@ def submit(
 
 def _item(vault: Vault, drawn: Drawn) -> ItemToGrade:
     judged = vault.reviews.judged(drawn.exchange)
-    want, turns = judged.want, vault.reviews.asked(drawn.shown)[0] if drawn.shown else []
+    want = judged.want
+    turns = vault.reviews.asked(drawn.shown)[0] if drawn.shown else []
     return ItemToGrade(
         id=drawn.exchange,
         task=want.task,
@@ -117,7 +118,7 @@ def _by_id(pairs: Sequence[tuple[str, object]]) -> dict[int, object]:
 
 
 def _answer(item: int, want: Judgement, typed: object) -> str:
-    """Case and surrounding spaces do not matter, and a mark may be a number."""
+    """Return the answer that was typed, ignoring case and outer spaces. A mark may be a number."""
     answers = [*answers_to(want), cannot_tell(want)]
     spelled = {answer.casefold(): answer for answer in answers}
     if (

@@ -63,7 +63,7 @@
   ("Adapter", if source.at("adapter", default: none) != none { source.adapter.name }),
   ("Family", model.at("family", default: none)),
   ("Hash of the model", hash(model.at("artifact", default: none))),
-  ("With its runtime", hash(model.at("identity", default: none))),
+  ("Hash with its runtime", hash(model.at("identity", default: none))),
   ("Licence in its card", if report.licence.card == none { absent[None found.] } else [#report.licence.card #small[(the publisher's claim)]]),
 )
 #if not was-asked [
@@ -144,7 +144,7 @@
     if cohort.sample == none [Images with no label for the planned findings were left out.] else [A seeded sample that favours rare labels, so it is not at the cohort's prevalence. The cautions in part 1 say which figures that biases.]
   } else [Every image in the cohort.]),
   ("Study dates", [Not shown: the report holds no patient's dates.]),
-  ("Own questions", pairs-of(cohort.questions.pairs().filter(((_, n)) => n > 0).map(((kind, n)) => (spaced(kind).replace("yes no", "yes or no"), n)).to-dict(), n => "(" + grouped(n) + ")")),
+  ("Questions from question sets", pairs-of(cohort.questions.pairs().filter(((_, n)) => n > 0).map(((kind, n)) => (spaced(kind).replace("yes no", "yes or no"), n)).to-dict(), n => "(" + grouped(n) + ")")),
   declared("labelled_by"),
   declared("training_overlap"),
 )
@@ -179,8 +179,8 @@
   block(sticky: true, small[
     Balanced accuracy, cross-validated by patient, in the cohort before any sampling. Chance is 50%.
     #if predictors.any(each => each.predicts) [
-      A figure in bold is beyond chance, allowing for their number. A model could score well by recognising that attribute alone.
-    ] else [None is beyond chance, allowing for their number.]
+      A figure in bold is beyond chance, after correction for multiple tests. A model could score well by recognising that attribute alone.
+    ] else [None is beyond chance, after correction for multiple tests.]
     A finding with too few patients is left out.
   ])
   let cell(finding, attribute) = {
@@ -196,7 +196,7 @@
     sheet(
       (1fr, ..attributes.map(_ => 96pt)), ([Finding], ..attributes.map(sentence)), inset: 2.8pt,
       predictors.map(each => each.finding).dedup().map(finding => (
-        if finding == "" [Own questions, the best predicted] else { sentence(finding) },
+        if finding == "" [Question sets (best-predicted question)] else { sentence(finding) },
         attributes.map(attribute => cell(finding, attribute)),
       )),
     )
