@@ -39,7 +39,7 @@ async def test_it_locks_when_idle_and_keeps_the_place_for_the_same_user(tui, vau
     async with tui() as user:
         await to_a_case(user)
         await user.sees("Okapi")
-        user.app._touched -= 601
+        user.app._last_activity -= 601
         await user.sees("no key was pressed")
         for key in ("escape", "ctrl+p", "ctrl+l", "f1", "escape"):
             await user.press(key)

@@ -29,11 +29,11 @@ from overread_tui.themes import THEMES, in_256_colours
 from overread_tui.widgets.picture import PictureView
 
 IDLE_SECONDS = 600
-_SIGNS_OF_LIFE = (events.Key, events.MouseDown, events.MouseScrollDown, events.MouseScrollUp)
+_USER_ACTIVITY = (events.Key, events.MouseDown, events.MouseScrollDown, events.MouseScrollUp)
 
 
 class OverreadApp(App[None]):
-    """With a `passphrase` it opens at once. `new` says that there is no vault yet."""
+    """The application. With a `passphrase` it unlocks at once. `new` means no vault exists."""
 
     TITLE = "overread"
     CSS_PATH = "app.tcss"
@@ -64,15 +64,21 @@ class OverreadApp(App[None]):
         self.folders = folders
         self.session: Session | None = None
         self._first: Gate | None = (WelcomeScreen if new else UnlockScreen)(user, passphrase)
-        self._idle_seconds, self._touched = idle_seconds, time.monotonic()
-        self._own_filters: list[LineFilter] = [AsciiOnly()] * self.terminal.ascii
-        self._own_filters += [NoColor()] * self.no_color
+        self._idle_seconds, self._last_activity = idle_seconds, time.monotonic()
+        self._own_filters: list[LineFilter] = []
+        if self.terminal.ascii:
+            self._own_filters.append(AsciiOnly())
+        if self.no_color:
+            self._own_filters.append(NoColor())
         self.animation_level = "none"  # it is mostly seen over SSH
         colours = self.console.color_system
         for known in THEMES:
             self.register_theme(in_256_colours(known) if colours == "256" else known)
         few_colours = colours == "standard"
-        self.theme = "terminal" if self.no_color or (few_colours and not theme) else theme or "dark"
+        if self.no_color or (few_colours and not theme):
+            self.theme = "terminal"
+        else:
+            self.theme = theme or "dark"
         for built_in in BUILTIN_THEMES:
             self.unregister_theme(built_in)
 
@@ -87,9 +93,9 @@ class OverreadApp(App[None]):
             self.session.lock()
 
     def enter(self, vault: Vault, passphrase: str) -> None:
-        """The same user finds everything as it was left. Another starts at home."""
-        self._touched = time.monotonic()
-        while not isinstance(self.screen, Gate):  # its help
+        """Start or continue a session. The same user gets their screens back."""
+        self._last_activity = time.monotonic()
+        while not isinstance(self.screen, Gate):  # close any help above the unlock screen
             self.pop_screen()
         if self.session and self.session.user == vault.user:
             self.session.unlock(vault, passphrase)
@@ -113,8 +119,8 @@ class OverreadApp(App[None]):
         return self.session is not None and not self.session.locked
 
     async def on_event(self, event: events.Event) -> None:
-        if isinstance(event, _SIGNS_OF_LIFE):
-            self._touched = time.monotonic()
+        if isinstance(event, _USER_ACTIVITY):
+            self._last_activity = time.monotonic()
         if self.screen_stack or not isinstance(event, events.InputEvent):  # keys after Ctrl-Q
             await super().on_event(event)
 
@@ -134,7 +140,7 @@ class OverreadApp(App[None]):
         self.theme = names[(names.index(self.theme) + 1) % len(names)]
 
     async def action_quit(self) -> None:
-        """Ask first, if leaving would lose something. Asking twice is an answer."""
+        """Quit, but ask first if that would lose something. A second Ctrl-Q confirms."""
         stack = self.screen_stack
         losses = [s.at_stake for s in stack if isinstance(s, Page) and s.at_stake]
         if losses and not (isinstance(self.screen, Confirm) and self.screen.title == "Quit?"):
@@ -152,7 +158,10 @@ class OverreadApp(App[None]):
         return action != "lock" or self.inside
 
     def get_system_commands(self, screen: Screen[Any]) -> Iterable[SystemCommand]:
-        """This page's keys, then home's. Textual's own would write a screenshot in the clear."""
+        """Yield this page's actions, then the home screen's, for the command palette.
+
+        Textual's own commands are left out, since one writes an unencrypted screenshot.
+        """
         offered: dict[str, tuple[Binding, Callable[[], object]]] = {}
         for node, binding, *_ in screen.active_bindings.values():
             if binding.tooltip and binding.description and binding.action != "command_palette":
@@ -187,15 +196,18 @@ class OverreadApp(App[None]):
                 picture.cover(covered)
 
     def _lock_if_idle(self) -> None:
-        if time.monotonic() - self._touched >= self._idle_seconds:
+        if time.monotonic() - self._last_activity >= self._idle_seconds:
             self.action_lock("It locked because no key was pressed. Audits go on meanwhile.")
 
     def _handle_exception(self, error: Exception) -> None:
-        """Textual would print the error with its local variables, and so patient data."""
+        """Exit with a safe summary. Textual would print local variables, and so patient data."""
         cause = error.error if isinstance(error, WorkerFailed) else error
         self._return_code = getattr(cause, "exit_code", CRASHED)
         if self._exception is None:
             self._exception = error
             self._exception_event.set()
-        expected = isinstance(cause, OverreadError) and f"Error: {cause.cause}\n{cause.remedy}"
-        self.panic(Text(printable(expected or crash_summary(cause))))
+        if isinstance(cause, OverreadError):
+            message = f"Error: {cause.cause}\n{cause.remedy}"
+        else:
+            message = crash_summary(cause)
+        self.panic(Text(printable(message)))

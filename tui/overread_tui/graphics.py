@@ -1,4 +1,4 @@
-"""Real pixels, through textual-image. Importing this module asks the terminal what it can draw."""
+"""Draws real pixels, through textual-image. Importing it asks the terminal what it can draw."""
 
 import re
 from typing import Any
@@ -11,7 +11,10 @@ _DEFINITION = re.compile(r"(#\d+);2;\d+;\d+;\d+")
 
 
 class _Selecting(sixel._ImageSixelImpl):
-    """In xterm 379, defining a colour does not select it, which would speckle a radiograph."""
+    """A Sixel image that selects each colour after defining it.
+
+    In xterm 379, defining a colour does not select it, which would speckle a radiograph.
+    """
 
     def _image_to_sixels(self, *args: Any, **kwargs: Any) -> str:
         return _DEFINITION.sub(r"\g<0>\1", super()._image_to_sixels(*args, **kwargs))

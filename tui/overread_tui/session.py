@@ -1,4 +1,4 @@
-"""One user's time at the vault, and how work on it stays off the event loop."""
+"""One user's session with the vault, whose work runs off the event loop."""
 
 import asyncio
 import threading
@@ -14,7 +14,7 @@ T = TypeVar("T")
 
 
 async def apart(work: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
-    """Call it on a thread of its own, which quitting does not wait for."""
+    """Call a function on a thread of its own, which quitting does not wait for."""
     outcome: Future[T] = Future()
     outcome.set_running_or_notify_cancel()
 
@@ -29,7 +29,7 @@ async def apart(work: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
 
 
 class Session:
-    """While it is locked it holds no key, starts no work and hands back no result."""
+    """One user's session. While locked, it holds no key, starts no work and returns no result."""
 
     def __init__(self, vault: Vault, passphrase: str) -> None:
         self.user = vault.user
@@ -42,11 +42,11 @@ class Session:
         return self._keys is None
 
     def may(self, action: str) -> bool:
-        """For what is offered. The use cases check again, against the roles as they are then."""
+        """Say whether to offer an action. Services check again, against the current roles."""
         return allows(self.roles, action)
 
     def unlock(self, vault: Vault, passphrase: str) -> None:
-        """This thread's connection stays open, so that nobody replaces the key meanwhile."""
+        """Unlock the session. Its connection stays open, so nobody replaces the key meanwhile."""
         self._keys, self.roles = (vault, passphrase), vault.roles
         self._open.set()
 
@@ -74,7 +74,7 @@ class Session:
                 await self.unlocked()
 
     async def unlocked(self) -> tuple[Vault, str]:
-        """Wait until it is. The passphrase is for a process that must open the vault by itself."""
+        """Wait until unlocked, and return the vault and the passphrase, which a job needs."""
         while self._keys is None:
             await self._open.wait()
         return self._keys

@@ -15,25 +15,25 @@ from rich.segment import Segment
 from textual.color import Color
 from textual.filter import LineFilter
 
-_STATUS_QUESTION, _STATUS_ANSWER, _PATIENCE = b"\x1b[5n", b"\x1b[0n", 1.0
+_STATUS_QUESTION, _STATUS_ANSWER, _TIMEOUT_SECONDS = b"\x1b[5n", b"\x1b[0n", 1.0
 
 
 @dataclass(frozen=True, slots=True)
 class Terminal:
-    """`graphics` is the widget that draws real pixels here, if there is one."""
+    """A terminal's abilities. `graphics` is the widget that draws real pixels in it, if any."""
 
     ascii: bool = False
     graphics: type[Any] | None = None
 
     @classmethod
     def detect(cls, *, ascii_only: bool) -> "Terminal":
-        """It asks the terminal, so it must be called before the application takes the keyboard."""
+        """Ask the terminal what it can draw. Call this before the app takes the keyboard."""
         ascii_only = ascii_only or "utf" not in sys.stdout.encoding.lower()
         if ascii_only or not (sys.stdin.isatty() and sys.stdout.isatty()):
             return cls(ascii_only)
         logging.getLogger("textual_image").addHandler(logging.NullHandler())  # silence is no fault
         try:
-            with _answers_swallowed():
+            with _discard_late_answers():
                 from overread_tui.graphics import best
         except (ArithmeticError, OSError, ValueError):  # a terminal with no size, or odd answers
             return cls()
@@ -41,10 +41,10 @@ class Terminal:
 
 
 @contextmanager
-def _answers_swallowed() -> Iterator[None]:
-    """Over a slow link the terminal answers too late, and that would be taken for typing.
+def _discard_late_answers() -> Iterator[None]:
+    """Discard the terminal's late answers, which over a slow link would be taken for typing.
 
-    So one last question is put, and all is read up to its answer.
+    After the block it sends one last query, and reads everything up to that query's answer.
     """
     keyboard, heard = sys.stdin.fileno(), b""
     settings = termios.tcgetattr(keyboard)
@@ -52,13 +52,15 @@ def _answers_swallowed() -> Iterator[None]:
     try:
         yield
         os.write(sys.stdout.fileno(), _STATUS_QUESTION)
-        while _STATUS_ANSWER not in heard and select.select([keyboard], [], [], _PATIENCE)[0]:
+        while (
+            _STATUS_ANSWER not in heard and select.select([keyboard], [], [], _TIMEOUT_SECONDS)[0]
+        ):
             heard += os.read(keyboard, 1024) or _STATUS_ANSWER
     finally:
         termios.tcsetattr(keyboard, termios.TCSANOW, settings)
 
 
-_LIKENESSES = {
+_ASCII_LOOKALIKES = {
     "-": "─╌▁▔",
     "=": "━╸╺═",
     "|": "│┃┆║▏▕▎▊",
@@ -77,23 +79,23 @@ _LIKENESSES = {
 _ASCII = {
     **dict.fromkeys(range(0x2500, 0x2580), "+"),
     **dict.fromkeys(range(0x2580, 0x25A0), "#"),
-    **{ord(glyph): plain for plain, glyphs in _LIKENESSES.items() for glyph in glyphs},
+    **{ord(glyph): plain for plain, glyphs in _ASCII_LOOKALIKES.items() for glyph in glyphs},
 }
 
 
 def _plain(text: str) -> str:
-    """Of the same width."""
+    """Return the text with its lines and symbols in ASCII, at the same width."""
     return text.replace("≥ ", ">=").replace("≤ ", "<=").translate(_ASCII)
 
 
 class AsciiOnly(LineFilter):
-    """For terminals whose font or code page has no lines and blocks."""
+    """A filter for terminals whose font or code page has no lines and blocks."""
 
     def apply(self, segments: list[Segment], background: Color) -> list[Segment]:
         return [Segment(_plain(text), style, code) for text, style, code in segments]
 
 
 def terminal_of(app: object) -> Terminal:
-    """For a widget, which knows nothing else of the app that shows it."""
+    """Return the app's `Terminal`, for a widget that knows nothing else of the app."""
     found: Terminal = vars(app)["terminal"]
     return found

@@ -1,4 +1,4 @@
-"""Dark, light, and the terminal's own colours."""
+"""The colour themes: dark, light, and the terminal's own colours."""
 
 from dataclasses import replace
 from typing import Any
@@ -77,7 +77,7 @@ THEMES = (
 
 
 def in_256_colours(theme: Theme) -> Theme:
-    """Their palette has many greys but no tinted ones, which it would show as navy or green."""
+    """Return a theme for 256 colours, with pure greys. Tinted ones would show as navy or green."""
 
     def grey(colour: str | None) -> Any:
         return colour and Color.parse(colour).monochrome.hex

@@ -1,4 +1,4 @@
-"""Small questions, asked over a page."""
+"""Modal dialogs that ask a short question over a page."""
 
 from collections.abc import Mapping
 from typing import ClassVar, TypeVar
@@ -20,7 +20,7 @@ T = TypeVar("T")
 
 
 class Dialog(Working[T | None], ModalScreen[T | None]):
-    """It gives None if it is cancelled."""
+    """A modal dialog. Its result is None if it is cancelled."""
 
     BINDINGS: ClassVar[list[BindingType]] = [Binding("escape", "answer(None)", "Cancel")]
 
@@ -46,7 +46,7 @@ class Dialog(Working[T | None], ModalScreen[T | None]):
 
 
 class Confirm(Dialog[bool]):
-    """Enter alone never agrees, since it is so often pressed twice."""
+    """A yes-or-no dialog. Enter alone never agrees, since it is so often pressed twice."""
 
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("y", "answer(True)", "Yes"),
@@ -73,7 +73,7 @@ class AskDialog(Dialog[str]):
 
 
 class Choose(Dialog[str]):
-    """`options` maps each answer to a note on it."""
+    """A dialog that offers a list. `options` maps each answer to a note on it."""
 
     BINDINGS: ClassVar[list[BindingType]] = [opens("Choose", "Take this one.")]
 

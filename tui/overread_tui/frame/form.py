@@ -19,7 +19,7 @@ def sends(label: str, tooltip: str) -> Binding:
 
 
 class Form(Page):
-    """`BUTTON` calls `action_submit`. `extras` are the fields that Ctrl-E brings out."""
+    """A page of fields. Its `BUTTON` calls `action_submit`, and Ctrl-E shows its `extras`."""
 
     BUTTON = ""
     AUTO_FOCUS = "Input, Menu"

@@ -1,4 +1,4 @@
-"""What a page is for, its keys, and the command that does the same."""
+"""The help dialog: what a page is for, its keys, and the command that does the same."""
 
 from collections.abc import Iterable
 from typing import ClassVar

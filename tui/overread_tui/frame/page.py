@@ -21,9 +21,9 @@ from overread_tui.widgets.text import HEADING, MUTED, STRONG, joined, safe
 
 
 class Page(Working[None]):
-    """`ABOUT` and `COMMAND` are shown by `?`, with the keys and their tooltips.
+    """A full screen. The help that `?` opens shows its `ABOUT`, its `COMMAND` and its keys.
 
-    `NEEDS` gives, for an action of the page, the action in the vault that a role must allow.
+    `NEEDS` maps an action of the page to the vault action that the user's roles must allow.
     """
 
     ABOUT = ""
@@ -48,7 +48,7 @@ class Page(Working[None]):
 
     def compose(self) -> ComposeResult:
         with Horizontal(id="bar"):
-            yield Drawing(id="trail")
+            yield Drawing(id="breadcrumbs")
             yield Static(id="who")
         with Vertical(id="body"):
             yield from self.body()
@@ -61,15 +61,18 @@ class Page(Working[None]):
     def retitle(self, title: str) -> None:
         self.title, session = title, self.shell.session
         inside = self.shell.inside
-        steps = list(self._steps()) if inside else [title]
-        self.query_one("#trail", Drawing).show(lambda width: _trail(steps, width))
+        titles = list(self._open_titles()) if inside else [title]
+        self.query_one("#breadcrumbs", Drawing).show(lambda width: _breadcrumbs(titles, width))
         self.query_one("#who", Static).update(safe(session.user if session and inside else ""))
 
     def go(self, page: "Page", *, instead: bool = False) -> None:
         """Open a page, unless the user has moved on while it was being fetched."""
         if self.is_active:
             self.show_message()
-            self.app.switch_screen(page) if instead else self.app.push_screen(page)
+            if instead:
+                self.app.switch_screen(page)
+            else:
+                self.app.push_screen(page)
 
     async def announce(self, outcome: "Page", *, instead: bool = False) -> None:
         """Open a page that must not be missed, once help or the lock no longer covers this."""
@@ -82,14 +85,16 @@ class Page(Working[None]):
         await self.session.do(Vault.require, action)
 
     def offers(self, action: str) -> bool:
-        """Whether the action makes sense just now."""
+        """Say whether the action makes sense just now."""
         return True
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool | None:
-        return self.offers(action) and (None if self._barred(action) else True)
+        if not self.offers(action):
+            return False
+        return None if self._barred(action) else True  # None shows the key, but dimmed
 
     def on_key(self, event: events.Key) -> None:
-        """The key of an action that the user's roles bar says why."""
+        """Explain the refusal if the key is for an action that the user's roles do not allow."""
         if (active := self.active_bindings.get(event.key)) and self._barred(active.binding.action):
             self._refuse(self.NEEDS[active.binding.action])
 
@@ -110,15 +115,19 @@ class Page(Working[None]):
         elif self.is_active:
             leave()
 
-    def _steps(self) -> Iterator[str]:
+    def _open_titles(self) -> Iterator[str]:
         for screen in self.app.screen_stack:
             if isinstance(screen, Page) and screen.title:
                 yield screen.title
 
 
-def _trail(steps: list[str], width: int) -> Content:
-    *before, last = steps or [""]
+def _breadcrumbs(titles: list[str], width: int) -> Content:
+    *before, last = titles or [""]
     while before and len(" ▸ ".join(["overread", *before, last])) > width:
         before = before[1:]
-    parts = [safe("overread", HEADING), *(safe(step, MUTED) for step in before), safe(last, STRONG)]
+    parts = [
+        safe("overread", HEADING),
+        *(safe(title_above, MUTED) for title_above in before),
+        safe(last, STRONG),
+    ]
     return joined(parts, " ▸ ").truncate(width, ellipsis=True)

@@ -54,12 +54,15 @@ class Picker(Dialog[Path]):
     def action_open(self) -> None:
         if chosen := self._rows.current:
             path = self._folder / chosen.target
-            self._enter(path) if chosen.enters else self.action_answer(path)
+            if chosen.enters:
+                self._enter(path)
+            else:
+                self.action_answer(path)
 
     @latest
     async def _enter(self, path: Path, cursor: str = "") -> None:
         self._folder, lines = await apart(_listing, path)
-        this = [_Line("Use this folder", KEY, False, "")] * self._takes_folders
+        this = [_Line("Use this folder", KEY, False, "")] if self._takes_folders else []
         lines = [*this, _Line("../", HEADING, True, ".."), *lines]
         self.show_message()
         self.query_one(Input).value = str(self._folder)
@@ -72,7 +75,7 @@ class Picker(Dialog[Path]):
 
 
 def _listing(path: Path) -> tuple[Path, list[_Line]]:
-    """The nearest folder that exists, and what it holds, folders first."""
+    """Return the nearest folder that exists, and its entries, folders first."""
     path = path.resolve()
     folder = next(place for place in (path, *path.parents) if place.is_dir())
     with os.scandir(folder) as entries:

@@ -25,12 +25,12 @@ _ANOTHER_USER = "Ctrl-L locks the vault, for another user to unlock. An admin ca
 
 
 def opens(label: str, tooltip: str) -> Binding:
-    """Enter, which is also a double click."""
+    """Return a binding of Enter to the `open` action, which a double click also runs."""
     return Binding("enter", "open", label, key_display="enter", tooltip=tooltip)
 
 
 class Working(Screen[T]):
-    """A screen for `latest` and `once` to run on."""
+    """A screen whose methods can run in the background, through `latest` and `once`."""
 
     @property
     def shell(self) -> Shell:

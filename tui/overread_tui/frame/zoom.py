@@ -1,4 +1,4 @@
-"""Images, as large as the terminal allows. They zoom and move together."""
+"""A page that shows images as large as the terminal allows. They zoom and move together."""
 
 from typing import ClassVar
 
@@ -14,7 +14,7 @@ from overread_tui.widgets.picture import PictureView
 class Zoom(Page):
     TITLE = "Image"
     ABOUT = (
-        "A terminal is no diagnostic display. With Sixel or Kitty graphics it shows real pixels; "
+        "A terminal is not for diagnosis. With Sixel or Kitty graphics it shows real pixels; "
         "elsewhere it shows two to a character, so zoom in to see detail."
     )
     BINDINGS: ClassVar[list[BindingType]] = [

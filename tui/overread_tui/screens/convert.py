@@ -1,4 +1,4 @@
-"""Converting a model: the form, then its progress and its parity."""
+"""The screens that convert a model: the form, then the progress and the parity result."""
 
 from pathlib import Path
 from typing import ClassVar
@@ -51,13 +51,13 @@ class ConvertScreen(Form):
             "(Ctrl-F lists them).",
             folders=True,
         )
-        self._called = TextEntry("Name", "What to call the converted model.")
+        self._name_entry = TextEntry("Name", "What to call the converted model.")
         self._runtime = ChoiceField(
             "Runtime", "TensorRT needs an NVIDIA GPU to run.", ("onnx", "tensorrt")
         )
         self._precision = ChoiceField(
             "Precision",
-            "The family's own is its safe half precision for a GPU, and fp32 for a CPU.",
+            "By default, the model family's safe half precision on a GPU, and fp32 on a CPU.",
             (_DEFAULT, "fp32", "fp16", "bf16"),
         )
         self._pixels = TextEntry(
@@ -70,13 +70,13 @@ class ConvertScreen(Form):
         )
 
     def fields(self) -> ComposeResult:
-        yield from (self._source, self._called, self._runtime)
+        yield from (self._source, self._name_entry, self._runtime)
         yield from (self._precision, self._pixels, self._adapter)
 
     def on_input_changed(self, event: Input.Changed) -> None:
         if event.input is self._source.control:
             name = Path(self._source.text).name.lower()
-            self._called.control.placeholder = name if is_name(name) else ""
+            self._name_entry.control.placeholder = name if is_name(name) else ""
 
     @once
     async def action_fetched(self) -> None:
@@ -87,7 +87,11 @@ class ConvertScreen(Form):
     @once
     async def action_submit(self) -> None:
         self._source.required()
-        name = self._called.text or self._called.control.placeholder or self._called.required()
+        name = (
+            self._name_entry.text
+            or self._name_entry.control.placeholder
+            or self._name_entry.required()
+        )
         job = ConvertJob(
             source=str(self._source.path),
             name=checked_name(name, "model"),
@@ -114,15 +118,15 @@ class ConvertingScreen(Page):
 
     def on_mount(self) -> None:
         self.query_one(Meter).start("Starting")
-        self._poll = self.set_interval(0.5, self._look)
+        self._poll = self.set_interval(0.5, self._check_job)
 
     @once
-    async def _look(self) -> None:
+    async def _check_job(self) -> None:
         job = await apart(processes.latest, self.folders, "convert")
         if not job:
             return
-        spec = job.spec if isinstance(job.spec, ConvertJob) else None  # a shell's has none
-        meter, name = self.query_one(Meter), spec and spec.name
+        spec = job.spec if isinstance(job.spec, ConvertJob) else None  # None if started in a shell
+        meter, name = self.query_one(Meter), spec.name if spec else None
         source = facts([("Weights", spec.source), ("Name", spec.name)] if spec else [])
         if job.pid:
             meter(*job.progress or ("Starting", 0, 0))

@@ -1,4 +1,4 @@
-"""What this machine can do, with a remedy for each thing that it cannot."""
+"""The screen that shows what this machine can do, with a remedy for each thing that it cannot."""
 
 from textual.app import ComposeResult
 

@@ -1,4 +1,4 @@
-"""The site at a glance: runs, cohorts, models and the machine's health."""
+"""The home screen: the site's runs, cohorts and models, and the machine's health."""
 
 from collections.abc import Sequence
 from typing import ClassVar
@@ -45,14 +45,14 @@ from overread_tui.widgets.text import (
     safe,
 )
 
-_SECONDS_BETWEEN_LOOKS = 3
+_POLL_SECONDS = 3
 
 
 class HomeScreen(Page):
     TITLE = "Home"
     ABOUT = (
-        "An audit asks one model about one cohort of your studies, and holds its answers to a "
-        "plan. Ingest studies, convert a model, start an audit, read its results, and sign."
+        "An audit asks one model about one cohort of your studies, and checks its answers against "
+        "a plan. Ingest studies, convert a model, start an audit, read its results, and sign."
     )
     COMMAND = "overread runs\noverread doctor"
     NEEDS: ClassVar = {
@@ -116,14 +116,14 @@ class HomeScreen(Page):
     def body(self) -> ComposeResult:
         yield Static(id="next")
         yield self._runs
-        with Horizontal(id="stock", classes="beside"):
+        with Horizontal(id="inventory", classes="beside"):
             yield self._cohorts
             yield self._models
         yield self._health
 
     def on_mount(self) -> None:
         self._examine()
-        self.set_interval(_SECONDS_BETWEEN_LOOKS, self._look_for_jobs)
+        self.set_interval(_POLL_SECONDS, self._poll_jobs)
 
     def on_screen_resume(self) -> None:
         self._load()
@@ -132,7 +132,7 @@ class HomeScreen(Page):
         return action != "back"
 
     @once
-    async def _look_for_jobs(self) -> None:
+    async def _poll_jobs(self) -> None:
         if self.is_active:
             has_jobs = any([await self._is_running(kind) for kind in processes.KINDS])
             if has_jobs or self._had_jobs:
@@ -171,7 +171,7 @@ class HomeScreen(Page):
         return safe(name, STRONG), state, model, cohort, images, safe(started, MUTED)
 
     def action_open(self) -> None:
-        """In an empty list, Enter does what would fill it."""
+        """Open the selected row. In an empty list, start the action that would fill it."""
         focused = self.focused
         if focused is self._health:
             self.action_health()
@@ -198,7 +198,7 @@ class HomeScreen(Page):
 
     @once
     async def action_compare(self) -> None:
-        """The earlier of the two is the reference."""
+        """Compare the selected run with another. The earlier of the two is the reference."""
         run, runs = self._runs.current, list(self._runs.items)
         others = {
             other.run: f"{other.model}, started {other.started[:10]}"
@@ -230,8 +230,13 @@ class HomeScreen(Page):
 
 
 def _cohort_cells(cohort: CohortLine) -> Sequence[TableCell]:
-    note = "unfinished" if cohort.ingesting else f"{cohort.held:,} held" * bool(cohort.held)
-    return cohort.name, f"{cohort.images:,}", safe(f"! {note}" * bool(note), DOUBTFUL)
+    if cohort.ingesting:
+        note = "! unfinished"
+    elif cohort.held:
+        note = f"! {cohort.held:,} held"
+    else:
+        note = ""
+    return cohort.name, f"{cohort.images:,}", safe(note, DOUBTFUL)
 
 
 def _next_step(

@@ -1,4 +1,4 @@
-"""The ways in: making the vault on the first run, and unlocking it afterwards."""
+"""The screens that create the vault on the first run, and unlock it afterwards."""
 
 from pathlib import Path
 from typing import ClassVar
@@ -20,7 +20,7 @@ from overread_tui.widgets.text import HEADING, KEY, MUTED, STRONG, joined, safe
 
 
 class Gate(Form):
-    """Nothing lies behind it that a key could reach."""
+    """A form that is shown while the vault is locked. No key leads past it to another screen."""
 
     def offers(self, action: str) -> bool:
         return action != "back" and super().offers(action)
@@ -46,9 +46,9 @@ class UnlockScreen(Gate):
     AUTO_FOCUS = ""
     BINDINGS: ClassVar[list[BindingType]] = [sends("Unlock", "Open the vault.")]
 
-    def __init__(self, user: str, filed: str | None = None, why: str = "") -> None:
+    def __init__(self, user: str, given_passphrase: str | None = None, why: str = "") -> None:
         super().__init__()
-        self._filed = filed
+        self._given_passphrase = given_passphrase
         self._user = TextEntry("User", "Your name in this vault.", user)
         self._secret = TextEntry("Passphrase", why, secret=True)
 
@@ -59,12 +59,12 @@ class UnlockScreen(Gate):
 
     def on_mount(self) -> None:
         self._secret.control.focus()
-        if self._filed is not None:
+        if self._given_passphrase is not None:
             self.call_after_refresh(self.action_submit)
 
     @once
     async def action_submit(self) -> None:
-        passphrase, self._filed = self._filed or self._secret.take(), None
+        passphrase, self._given_passphrase = self._given_passphrase or self._secret.take(), None
         self._secret.control.focus()
         self.show_message(safe("Unlocking…", MUTED))
         vault = await apart(unlock_vault, self.folders.home, self._user.required(), passphrase)
@@ -81,14 +81,16 @@ class WelcomeScreen(Gate):
     COMMAND = "overread init --user NAME"
     BINDINGS: ClassVar[list[BindingType]] = [sends("Create", "Make the vault.")]
 
-    def __init__(self, user: str, filed: str | None) -> None:
+    def __init__(self, user: str, given_passphrase: str | None) -> None:
         super().__init__()
         least = f"At least {SHORTEST_PASSPHRASE} characters; several words are better."
         self._user = TextEntry(
             "Your name", "It appears in the audit log and on what you sign.", user
         )
-        self._secret = TextEntry("Passphrase", least, filed or "", secret=True)
-        self._again = TextEntry("Once more", "The same passphrase.", filed or "", secret=True)
+        self._secret = TextEntry("Passphrase", least, given_passphrase or "", secret=True)
+        self._again = TextEntry(
+            "Once more", "The same passphrase.", given_passphrase or "", secret=True
+        )
 
     def fields(self) -> ComposeResult:
         intro = (
@@ -106,11 +108,11 @@ class WelcomeScreen(Gate):
         if passphrase != self._again.take():
             raise OverreadError("The two passphrases differ.", remedy="Type both again.")
         self.show_message(safe("Creating the vault…", MUTED))
-        vault, key, signer = await apart(_created, self.folders.home, user, passphrase)
+        vault, key, signer = await apart(_create_vault, self.folders.home, user, passphrase)
         self.app.switch_screen(RecoveryKeyScreen(vault, passphrase, key, signer))
 
 
-def _created(home: Path, user: str, passphrase: str) -> tuple[Vault, str, str]:
+def _create_vault(home: Path, user: str, passphrase: str) -> tuple[Vault, str, str]:
     vault, key = store.create(home, user, passphrase)
     signer = fingerprint(vault)
     vault.close()
@@ -121,13 +123,13 @@ class RecoveryKeyScreen(Gate):
     TITLE = "Recovery key"
     BUTTON = "I have written it down"
     ABOUT = "The recovery key opens the vault when a passphrase is lost. It is stored nowhere."
-    BINDINGS: ClassVar[list[BindingType]] = [sends("Go on", "Leave the key behind, for good.")]
+    BINDINGS: ClassVar[list[BindingType]] = [sends("Go on", "Go on. The key is never shown again.")]
 
     def __init__(self, vault: Vault, passphrase: str, key: str, signer: str) -> None:
         super().__init__()
-        self._way_in, self._key, self._signer = (vault, passphrase), key, signer
-        self._proof = TextEntry(
-            "Its last four", "Type the key's last four characters from your copy."
+        self._credentials, self._key, self._signer = (vault, passphrase), key, signer
+        self._last_four = TextEntry(
+            "Key's last four", "Type the recovery key's last four characters from your copy."
         )
 
     @property
@@ -136,17 +138,19 @@ class RecoveryKeyScreen(Gate):
 
     def fields(self) -> ComposeResult:
         text = (
-            safe("The vault is made. This is its recovery key, shown only now:", STRONG),
+            safe("The vault has been created.", STRONG),
+            "Give this signing fingerprint to whoever will verify your reports:",
+            safe(f"{self._signer}\n", MUTED),
+            safe("This is the vault's recovery key, shown only now:", STRONG),
             safe(f"\n    {self._key}\n", KEY),
             "Write it down, and keep it off this machine. Without it, a lost passphrase loses the "
-            "vault. Give this fingerprint to whoever will verify your reports:",
-            safe(f"\n{self._signer}", MUTED),
+            "vault. Then type the recovery key's last four characters.",
         )
         yield Static(joined(text), classes="intro")
-        yield self._proof
+        yield self._last_four
 
     @once
     async def action_submit(self) -> None:
-        if self._proof.text.upper() != self._key[-4:].upper():
-            raise self._proof.refusal("do not match.", self._proof.hint)
-        self.shell.enter(*self._way_in)
+        if self._last_four.text.upper() != self._key[-4:].upper():
+            raise self._last_four.refusal("do not match.", self._last_four.hint)
+        self.shell.enter(*self._credentials)

@@ -1,4 +1,4 @@
-"""One case: its images, each beside what was asked with it and what came back."""
+"""A widget that shows one case: its images, each beside its prompts and replies."""
 
 from collections.abc import Iterator, Mapping
 from functools import partial
@@ -33,12 +33,12 @@ ERASED = "Erased since the run."
 
 
 class CaseDetailView(Vertical):
-    """A lone image stands left of its exchanges. Several stand side by side, above theirs."""
+    """One case. A single image is left of its exchanges; several are in a row above theirs."""
 
     def __init__(self) -> None:
         super().__init__()
         self._reading = Drawing(id="reading")
-        self._columns = Horizontal(id="showings")
+        self._columns = Horizontal(id="conversations")
         self._shape: list[bool] = []
         self._pictures: list[PictureView] = []
         self._texts: list[Prose] = []
@@ -47,20 +47,28 @@ class CaseDetailView(Vertical):
         yield self._reading
         yield self._columns
 
-    def show(self, label: str, looked: CaseDetail | None, images: Images) -> None:
+    def show(self, label: str, detail: CaseDetail | None, images: Images) -> None:
         if not self._columns.is_attached:  # its screen is closing
             return
-        showings = looked.showings if looked else []
-        self._reading.show(partial(reading, label, looked) if looked else Content())
-        if (shape := [showing.view is not None for showing in showings]) != self._shape:
+        conversations = detail.showings if detail else []
+        self._reading.show(partial(reading, label, detail) if detail else Content())
+        shape = [conversation.view is not None for conversation in conversations]
+        if shape != self._shape:
             self._arrange(shape)
-        pictured = [(showing.view, showing.caption) for showing in showings if showing.view]
+        pictured = [
+            (conversation.view, conversation.caption)
+            for conversation in conversations
+            if conversation.view
+        ]
         several = len(pictured) > 1
-        for picture, (view, caption) in zip(self._pictures, pictured, strict=True):
-            picture.border_title = safe(caption * several)
-            picture.show(images.get(view), ERASED)
-        for text, showing in zip(self._texts, showings, strict=True):
-            text.show(exchanges(showing), "" if several and showing.view else showing.caption)
+        for picture, (ref, caption) in zip(self._pictures, pictured, strict=True):
+            picture.border_title = safe(caption if several else "")
+            picture.show(images.get(ref), ERASED)
+        for text, conversation in zip(self._texts, conversations, strict=True):
+            text.show(
+                exchanges(conversation),
+                "" if several and conversation.view else conversation.caption,
+            )
 
     def _arrange(self, shape: list[bool]) -> None:
         self._shape, self._pictures = shape, [PictureView() for _ in range(sum(shape))]
@@ -74,30 +82,33 @@ class CaseDetailView(Vertical):
         self._columns.mount_all(columns)
 
 
-def reading(label: str, looked: CaseDetail, width: int) -> Content:
-    """Whom it is about, what it gave the figure, and how its replies were read."""
-    entry = looked.entry
+def reading(label: str, detail: CaseDetail, width: int) -> Content:
+    """Return whom a case is about, its value in the figure, and how its replies were read."""
+    entry = detail.entry
     tags = [(label, entry.value), *((tag_name(tag), level) for tag, level in entry.tags.items())]
     read = (line(safe(f"{name} ", MUTED), safe(level, STRONG)) for name, level in tags)
-    erased = [] if looked.showings else [safe(f"! {ERASED}", DOUBTFUL)]
-    return joined([facts(looked.about), flowed(read, width), *erased])
+    erased = [] if detail.showings else [safe(f"! {ERASED}", DOUBTFUL)]
+    return joined([facts(detail.about), flowed(read, width), *erased])
 
 
-def exchanges(showing: ImageConversation) -> Content:
-    """A first line that many prompts share is given once."""
-    openings = {step.turns[0].text.partition("\n")[:2] for step in showing.steps if step.turns}
-    shared = "".join(*openings) if len(openings) == 1 and len(showing.steps) > 2 else ""
-    shared *= shared.endswith("\n")
+def exchanges(conversation: ImageConversation) -> Content:
+    """Return a conversation's prompts and replies. A first line shared by many is shown once."""
+    openings = {step.turns[0].text.partition("\n")[:2] for step in conversation.steps if step.turns}
+    shared = "".join(*openings) if len(openings) == 1 and len(conversation.steps) > 2 else ""
+    if not shared.endswith("\n"):
+        shared = ""
     lead = line(safe("Each begins: ", f"italic {MUTED}"), safe(shared[:-1], MUTED))
-    steps = [joined(_step(step, shared)) for step in showing.steps]
+    steps = [joined(_step(step, shared)) for step in conversation.steps]
     return joined([lead, *steps] if shared else steps, "\n\n")
 
 
-def replies(looked: CaseDetail) -> Content:
-    """In brief: each reply, without its prompt."""
+def replies(detail: CaseDetail) -> Content:
+    """Return each reply of a case, without its prompt."""
     return joined(
-        line(safe(f"{showing.caption}: ", MUTED), joined(map(_reply, showing.steps), " | "))
-        for showing in looked.showings
+        line(
+            safe(f"{conversation.caption}: ", MUTED), joined(map(_reply, conversation.steps), " | ")
+        )
+        for conversation in detail.showings
     )
 
 
@@ -120,4 +131,4 @@ def _reply(step: Step) -> Content:
     if step.reply.failed:
         return safe(f"Error: {step.reply.text}", BAD)
     said = safe(step.reply.text, STRONG) if step.reply.text.strip() else safe("(empty)", DOUBTFUL)
-    return line(said, safe(" (cut off)" * (step.reply.finish == "length"), DOUBTFUL))
+    return line(said, safe(" (cut off)" if step.reply.finish == "length" else "", DOUBTFUL))

@@ -1,4 +1,4 @@
-"""Figures as drawings in text. They place the numbers that they are given, and make none."""
+"""Charts drawn in text. They place the numbers that they are given, and compute none."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -30,7 +30,7 @@ def interval(
     limit: float | None = None,
     style: str = INK,
 ) -> Content:
-    """A value between its low and high bounds, against any limit: `··━━●━━··┃··`."""
+    """Draw a value between its low and high bounds, with any limit: `··━━●━━··┃··`."""
 
     def place(x: float) -> int:
         return min(max(round((x - span[0]) / (span[1] - span[0]) * (width - 1)), 0), width - 1)
@@ -64,14 +64,14 @@ def bar(
 
 @dataclass(frozen=True, slots=True)
 class Chart:
-    """`draw` takes a width and a height. It may use fewer lines, or more, which then scroll."""
+    """A chart. `draw` takes a width and a height, and may use fewer lines, or more that scroll."""
 
     title: str
     draw: Callable[[int, int], Content]
 
 
 def chart_of(figures: Figures) -> Chart | None:
-    """Chosen by the shape of a probe's figures, so a new probe of a known shape gets one too."""
+    """Choose a chart by the shape of a probe's figures, so that a new probe may get one too."""
 
     def sliced(name: str, *tags: str) -> Figures:
         return [(m, f) for m, f in figures if m.name == name and tuple(f.by) == tags]
@@ -118,7 +118,8 @@ def _quadrants(
     for label, names in zip(("Steady", "Flips"), _QUADRANTS, strict=True):
         for number, both in enumerate(zip(*map(cell, names), strict=True)):
             fitted = (line(" ", c.truncate(inner - 1, ellipsis=True, pad=True), edge) for c in both)
-            lines.append(line(safe(f"{label * (not number):{side}}", STRONG), edge, *fitted))
+            row_label = label if number == 0 else ""
+            lines.append(line(safe(f"{row_label:{side}}", STRONG), edge, *fitted))
         lines.append(rule("├", "┼", "┤") if label == "Steady" else rule("└", "┴", "┘"))
     return joined(lines)
 
@@ -145,13 +146,14 @@ def _forest(groups: Figures, width: int, height: int) -> Content:
 
 
 class _Plot:
-    """Both axes run from 0 to 1."""
+    """A plot drawn in characters. Both axes run from 0 to 1."""
 
     _MARGIN = 6
 
     def __init__(self, width: int, height: int) -> None:
         self.width = max(min(width - self._MARGIN - 1, 90), 10)
-        self.height = min(max(height - 2, 5), 21) - 1 | 1  # odd, so that 50% has a row
+        rows = min(max(height - 2, 5), 21)
+        self.height = rows if rows % 2 else rows - 1  # odd, so that 50% has a row
         self._marks: dict[tuple[int, int], Mark] = {}
 
     def at(self, x: float, y: float) -> tuple[int, int]:

@@ -25,7 +25,7 @@ class Fields(VerticalScroll, can_focus=False, inherit_bindings=False):
 
 
 class Printable(Highlighter):
-    """For an `Input`, whose value may be the name of a file on someone's drive."""
+    """A highlighter that makes an `Input` safe to show, since it may hold any file's name."""
 
     def highlight(self, text: Text) -> None:
         text.plain = printable(text.plain).replace("\n", "\ufffd")
@@ -38,13 +38,13 @@ class Submit(Button):
 
 
 class Menu(Select[str], inherit_bindings=False):
-    """Up and Down are left for moving between fields."""
+    """A drop-down list that leaves Up and Down for moving between fields."""
 
     BINDINGS: ClassVar[list[BindingType]] = [Binding("enter,space", "show_overlay", show=False)]
 
 
 class FormField(Horizontal):
-    """`hint` is shown under the form while the field has the focus."""
+    """A labelled field. Its `hint` is shown under the form while it has the focus."""
 
     control: Input | Menu
 
@@ -96,7 +96,7 @@ class TextEntry(FormField):
         return int(self.text) if self.text else None
 
     def take(self) -> str:
-        """A secret, exactly as it was typed. The field forgets it."""
+        """Return a secret exactly as it was typed, and clear the field."""
         secret, self.control.value = self.control.value, ""
         return secret
 

@@ -8,11 +8,11 @@ from textual.widget import Widget
 from overread_tui.widgets.text import KEY, joined, line, safe
 
 _GAP = "  "
-_LAST_TO_GO = ("back", "help", "quit")
+_ALWAYS_SHOWN = ("back", "help", "quit")
 
 
 class Keys(Widget):
-    """A page's keys on the left, as many as fit, and the standing ones on the right."""
+    """The footer: as many of a page's keys as fit on the left, and Back, Help and Quit right."""
 
     ALLOW_SELECT = False
 
@@ -23,7 +23,7 @@ class Keys(Widget):
     def render(self) -> Content:
         active = self.screen.active_bindings.values()
         by_action = {each.binding.action: each for each in reversed(active) if each.binding.show}
-        review_state = [by_action.pop(action) for action in _LAST_TO_GO if action in by_action]
+        always_shown = [by_action.pop(action) for action in _ALWAYS_SHOWN if action in by_action]
         order = [each.binding.action for each in active]
         own = sorted(
             by_action.values(),
@@ -33,7 +33,7 @@ class Keys(Widget):
                 order.index(e.binding.action),
             ),
         )
-        left, right = list(map(self._key, own)), joined(map(self._key, review_state), _GAP)
+        left, right = list(map(self._key, own)), joined(map(self._key, always_shown), _GAP)
         room = self.size.width - right.cell_length
         while left and joined(left, _GAP).cell_length + len(_GAP) > room:
             left.pop()

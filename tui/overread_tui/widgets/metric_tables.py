@@ -70,7 +70,7 @@ class Criteria(RowTable[Decision]):
 
         def named(width: int) -> Content:
             fitting = (p for p in (f"{title}: ", f"{criterion.probe}: ") if len(p + name) <= width)
-            star = safe(" *" * decision.unchecked, DOUBTFUL)
+            star = safe(" *" if decision.unchecked else "", DOUBTFUL)
             return line(safe(next(fitting, ""), MUTED), name, star)
 
         side = "≥" if criterion.max is None else "≤"
@@ -103,9 +103,10 @@ class FigureRows(RowTable[tuple[MetricDefinition, MetricValue]]):
         self._results: Results | None = None
 
     def of(self, results: Results, figures: Figures) -> None:
-        """A metric with no pooled figure is named on its first slice.
+        """Show these figures. A metric with no pooled figure is named on its first slice.
 
-        A figure with two limits, such as a least and a most, shows the one that came out worse.
+        A figure with two limits, such as a minimum and a maximum, shows the one with the worse
+        result.
         """
         self._results = results
         self._decided = {id(each.figure): each for each in worst_first(results.decisions)[::-1]}
@@ -132,7 +133,7 @@ class FigureRows(RowTable[tuple[MetricDefinition, MetricValue]]):
 
 
 class ChartView(Widget):
-    """It takes the height of the panel that it lies in, or more."""
+    """A widget that draws a chart at the height of its panel, or taller."""
 
     def __init__(self) -> None:
         super().__init__()
@@ -151,15 +152,14 @@ class ChartView(Widget):
 
 
 def explained(results: Results, metric: MetricDefinition, figure: MetricValue | None) -> Content:
-    """What a figure means, what it rests on, and why any limit on it came out as it did."""
+    """Return what a figure means, what it rests on, and whether grades have corrected it."""
     better = f" {metric.better.capitalize()} is better." if metric.better else ""
     said = [line(f"{metric.meaning}{better}")]
     if figure:
         _, bounds, count, patients = formatting.cells(metric, figure)
-        basis = (
-            f"95% interval {bounds}; " * (figure.low is not None)
-            + f"{count} from {patients} patients"
-        )
+        basis = f"{count} from {patients} patients"
+        if figure.low is not None:
+            basis = f"95% interval {bounds}; {basis}"
         basis += f"; adjusted p {p}" if (p := formatting.p_value(figure)) else ""
         said.append(safe(f"{basis}.", MUTED))
         if tasks := results.unchecked(figure):
@@ -176,6 +176,9 @@ def why(decision: Decision) -> Content:
     }
     spans = decision.figure and decision.figure.low is not None
     otherwise = "the interval spans the limit" if spans else "there are too few cases"
-    example = ", which is an example" if decision.criterion.example and not decision.reason else ""
-    reason = decision.reason or reasons.get(decision.result, otherwise) + example * bool(spans)
+    reason = decision.reason
+    if not reason:
+        reason = reasons.get(decision.result, otherwise)
+        if spans and decision.criterion.example:
+            reason += ", which is an example"
     return line(badge(decision.result), f": {reason}.")

@@ -1,4 +1,4 @@
-"""Framed text that scrolls, and the bar of a long task."""
+"""Framed text that scrolls, and the progress bar of a long task."""
 
 import time
 from collections.abc import Callable, Iterator
@@ -54,7 +54,7 @@ class Stopped(Exception):
 
 
 class Meter(Static):
-    """It is a `Progress`, which any thread may call."""
+    """A progress bar. It is also a `Progress` callback, which any thread may call."""
 
     def __init__(self) -> None:
         super().__init__()
@@ -76,7 +76,7 @@ class Meter(Static):
 
     @contextmanager
     def watching(self, stage: str) -> Iterator[Progress]:
-        """For work on another thread, which is stopped if the block is left before it ends."""
+        """Show the bar, and yield a callback that stops its thread's work once the block ends."""
         left = False
 
         def progress(named: str, done: int, total: int) -> None:

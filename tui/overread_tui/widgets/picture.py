@@ -1,4 +1,4 @@
-"""An image: in the terminal's own graphics, else in half cells, else in characters."""
+"""A widget that shows an image in the terminal's graphics, or else half cells or characters."""
 
 from typing import Any
 
@@ -20,7 +20,7 @@ _MOST_PIXELS = 1600
 
 
 class PictureView(Widget):
-    """It can be zoomed and moved, since a terminal shows few of a radiograph's pixels at once."""
+    """An image that can be zoomed and moved, since a terminal shows few of its pixels at once."""
 
     ALLOW_SELECT = False
 
@@ -45,7 +45,7 @@ class PictureView(Widget):
         self.cover(True)
 
     def cover(self, covered: bool) -> None:
-        """A terminal with graphics keeps an image until it is told to forget it."""
+        """Hide or show the image. A terminal with graphics keeps one until told to forget it."""
         if not covered:
             self._redraw()
         elif self._pixels:
@@ -89,7 +89,7 @@ class PictureView(Widget):
         self.refresh()
 
     def _part(self, width: int, height: int, squash: float = 1) -> Image.Image:
-        """What the zoom leaves in view, fitted within that many pixels."""
+        """Return the part of the image that is in view, fitted within that many pixels."""
         assert self.image
         scale = min(width / self.image.width, height / self.image.height) * self._zoom
         seen = min(width / scale, self.image.width), min(height / scale, self.image.height)
@@ -109,7 +109,8 @@ class PictureView(Widget):
     def _strips(self) -> list[Strip]:
         width, height = self.size
         if self.image is None or self._pixels or not (width and height):
-            return [Strip([Segment(self._absent * (self.image is None), self.rich_style)])]
+            text = self._absent if self.image is None else ""
+            return [Strip([Segment(text, self.rich_style)])]
         if terminal_of(self.app).ascii or self.app.native_ansi_color:
             grey = np.asarray(self._part(width, 2 * height, 0.5).convert("L"), dtype=int)
             shades = _SHADES if self.app.current_theme.dark else _SHADES[::-1]

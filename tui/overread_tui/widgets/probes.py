@@ -1,4 +1,4 @@
-"""A run's probes, each with its worst result and the figure that tells most."""
+"""A table of a run's probes, each with its worst result and its headline figure."""
 
 from collections.abc import Sequence
 
@@ -57,7 +57,7 @@ class Probes(RowTable[str]):
         return next(iter(worst_first(own)), None)
 
     def _headline(self, name: str) -> MetricValue | None:
-        """That of its worst criterion, or else its first."""
+        """Return the figure of the probe's worst criterion, or else its first figure."""
         if worst := self._worst(name):
             return worst.figure
         return next((f for f in self._results.figures if f.id.startswith(f"{name}.")), None)

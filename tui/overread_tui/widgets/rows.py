@@ -29,9 +29,9 @@ _GAP = _MARGIN = 2
 
 @dataclass(frozen=True, slots=True)
 class TableColumn:
-    """`width` is the least. Spare room is shared by `grow`, up to `most`.
+    """A table's column. `width` is its minimum, and spare room is shared by `grow`, up to `most`.
 
-    A column is left out of a table that is narrower than it `needs`.
+    The column is left out of a table that is narrower than `needs`.
     """
 
     heading: TableCell
@@ -84,7 +84,7 @@ class RowTable(ScrollView, Generic[T], can_focus=True):
         return self.items[self.cursor] if self.items else None
 
     def show(self, items: Sequence[T], empty: Content | str = "") -> None:
-        """`empty` says what to do if there are none."""
+        """Show these rows, or the text `empty` if there are none."""
         self.items = items
         self._empty = empty if isinstance(empty, Content) else safe(empty, MUTED)
         self.set_class(not items, "-empty")
@@ -111,7 +111,7 @@ class RowTable(ScrollView, Generic[T], can_focus=True):
         self.go_to(step * len(self.items))
 
     async def on_click(self, event: events.Click) -> None:
-        """A click moves the cursor, and a second on the same row is Enter."""
+        """Move the cursor on a click. A double click on a row acts as Enter."""
         if (place := event.get_content_offset(self)) and place.y >= self._headed:
             row = place.y - self._headed + self.scroll_offset.y
             if row == self.cursor and event.chain > 1:
@@ -162,7 +162,7 @@ class RowTable(ScrollView, Generic[T], can_focus=True):
 
     def _laid_out(self, cells: Sequence[TableCell], mark: str, width: int) -> Content:
         shown = [pair for pair in zip(self.columns, cells, strict=True) if pair[0].needs <= width]
-        widths = _shared([column for column, _ in shown], width - _MARGIN - 1)
+        widths = _share_width([column for column, _ in shown], width - _MARGIN - 1)
         fitted = (
             _fitted(cell, room, column.right)
             for (column, cell), room in zip(shown, widths, strict=True)
@@ -170,7 +170,7 @@ class RowTable(ScrollView, Generic[T], can_focus=True):
         return line(mark.ljust(_MARGIN), joined(fitted, " " * _GAP))
 
 
-def _shared(columns: Sequence[TableColumn], width: int) -> list[int]:
+def _share_width(columns: Sequence[TableColumn], width: int) -> list[int]:
     widths = [column.width for column in columns]
     turns = [n for n, column in enumerate(columns) for _ in range(column.grow)]
     spare = width - sum(widths) - _GAP * (len(columns) - 1)

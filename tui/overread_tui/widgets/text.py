@@ -19,7 +19,7 @@ _OUTCOMES = {
 
 
 def safe(text: object, style: str = "") -> Content:
-    """Markup stays literal, and escape codes go."""
+    """Return the text for the screen, with markup kept literal and escape codes replaced."""
     shown = printable(str(text).replace("\r\n", "\n")).expandtabs(4)
     return Content.styled(shown, style) if style else Content(shown)
 
@@ -33,13 +33,13 @@ def line(*parts: Content | str) -> Content:
 
 
 def spread(left: Content, right: Content, width: int) -> Content:
-    """At the two ends of a line. The left gives way."""
+    """Put two texts at the two ends of a line. The left one is cut if they do not fit."""
     room = max(width - right.cell_length - 1, 1)
     return line(left.truncate(room, ellipsis=True, pad=True), " ", right)
 
 
 def flowed(parts: Iterable[Content], width: int) -> Content:
-    """Wrapped between the parts, and not within one that fits a line."""
+    """Join the parts, wrapping between them and not within one that fits a line."""
     between = " " * 3
     lines: list[Content] = []
     for part in parts:
@@ -55,7 +55,7 @@ def colour(outcome: str) -> str:
 
 
 def badge(outcome: str) -> Content:
-    """A mark and a word, so that colour is never the only signal."""
+    """Return an outcome as a mark and a word, so that colour is never the only signal."""
     mark, style = _OUTCOMES.get(outcome.lower(), ("-", MUTED))
     return safe(f"{mark} {outcome.replace('_', ' ').upper()}", f"bold {style}")
 
@@ -69,7 +69,7 @@ def mark(outcome: str) -> Content:
 
 
 def facts(pairs: Iterable[tuple[str, object]]) -> Content:
-    """Names and their values, in two columns."""
+    """Lay out names and their values in two columns."""
     pairs = list(pairs)
     width = max((len(name) for name, _ in pairs), default=0) + 2
     return joined(
@@ -83,4 +83,4 @@ def press(key: str, to: str) -> Content:
 
 
 def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'s' * (number != 1)}"
+    return f"{number:,} {noun}" if number == 1 else f"{number:,} {noun}s"

@@ -1,4 +1,4 @@
-"""Grading one reply after another, blind."""
+"""The screen on which a reviewer grades one reply after another, blinded."""
 
 from functools import partial
 from typing import ClassVar
@@ -71,7 +71,7 @@ class GradingScreen(Page):
 
     @once
     async def _advance(self, answer: str | None = None, *, back: bool = False) -> None:
-        """A key that is pressed before the next reply is on the screen grades nothing."""
+        """Store any answer and show the next reply. A key pressed before it shows is ignored."""
         self.show_message()
         if answer and self._item:
             await self.session.do(grading.grade, self._item.id, answer)
@@ -94,7 +94,7 @@ class GradingScreen(Page):
 
 
 def _keys(item: ReviewItem) -> dict[str, str]:
-    """Y and N, or else numbers; 0 is a mark of ten. U is for "I cannot tell"."""
+    """Map keys to answers: Y and N, or else numbers with 0 for ten, and U for "I cannot tell"."""
     *answers, cannot_tell = item.answers
     keys = "yn" if answers == ["yes", "no"] else "1234567890abcdefghijklmnopqr"
     return {**dict(zip(keys, answers, strict=False)), "u": cannot_tell}
@@ -102,9 +102,9 @@ def _keys(item: ReviewItem) -> dict[str, str]:
 
 def _choices(item: ReviewItem, width: int) -> Content:
     def choice(key: str, answer: str) -> Content:
-        told = item.answers[answer]
-        told = f"{answer}: {told}" if answer.isdecimal() and told else told
-        text = line(safe(key, KEY), f" {told}".rstrip())
+        label = item.answers[answer]
+        label = f"{answer}: {label}" if answer.isdecimal() and label else label
+        text = line(safe(key, KEY), f" {label}".rstrip())
         return text.stylize(Style.from_meta({"@click": f"app.simulate_key({key!r})"}))
 
     offered = (choice(*both) for both in _keys(item).items())

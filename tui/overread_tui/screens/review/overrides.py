@@ -1,4 +1,4 @@
-"""Where a reviewer and the judge differ, and overriding the judge there."""
+"""The screen that lists where a reviewer and the judge differ, and overrides the judge."""
 
 from typing import ClassVar
 
@@ -36,14 +36,14 @@ class OverridesScreen(Page):
     def __init__(self, run: str) -> None:
         super().__init__()
         self._run = run
-        self._standing: dict[int, str] = {}
+        self._overrides: dict[int, str] = {}
         columns = [TableColumn(name, 10) for name in ("Task", "Judge", "You", "Overridden")]
         self._rows = RowTable[Disputed](
-            "Replies that you graded otherwise",
+            "Replies that you graded differently",
             (*columns, TableColumn("Cases", 5, right=True), TableColumn("Reply", 10, grow=1)),
             lambda each: (
                 *(getattr(each, key) for key in ("task", "judge", "reviewer")),
-                safe(self._standing.get(each.id, ""), GOOD),
+                safe(self._overrides.get(each.id, ""), GOOD),
                 str(each.cases),
                 dict(each.shown)["Reply"],
             ),
@@ -51,7 +51,7 @@ class OverridesScreen(Page):
 
     @property
     def at_stake(self) -> str:
-        return "The new run would be left incomplete." * self.busy("action_apply")
+        return "The new run would be left incomplete." if self.busy("action_apply") else ""
 
     def body(self) -> ComposeResult:
         yield self._rows
@@ -63,7 +63,7 @@ class OverridesScreen(Page):
         self._rows.show(())
         found = await self.session.do(disagreements, self._run)
         made = await self.session.do(history, self._run)
-        self._standing = {each.exchange: each.answer for each in made}
+        self._overrides = {each.exchange: each.answer for each in made}
         self._rows.show(found, "You and the judge agree on all that you have graded.")
 
     def on_row_table_highlighted(self) -> None:
@@ -77,7 +77,7 @@ class OverridesScreen(Page):
             ask = AskDialog("Override", f"Why is it “{each.reviewer}”, and not “{each.judge}”?")
             if (reason := await self.app.push_screen_wait(ask)) is not None:
                 await self.session.do(override, self._run, each.id, each.reviewer, reason)
-                self._standing[each.id] = each.reviewer
+                self._overrides[each.id] = each.reviewer
                 self._rows.refresh()
 
     @once

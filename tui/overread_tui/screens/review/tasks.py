@@ -1,4 +1,4 @@
-"""A clinician's blind review of the judge, and how far the two agree."""
+"""The review screen: the judge's tasks, their samples, and how far reviewers agree with it."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -52,7 +52,7 @@ class ReviewScreen(Page):
     }
     BINDINGS: ClassVar[list[BindingType]] = [
         opens("Grade", "Grade this task's replies. The first time, a sample is drawn."),
-        Binding("m", "more", "Draw more", tooltip="Draw the grades that undecided criteria need."),
+        Binding("m", "more", "Draw more", tooltip="Draw replies to grade for undecided criteria."),
         Binding("e", "export", "Export", tooltip="Write the sample as a page for a browser."),
         Binding("i", "import", "Import", tooltip="Store the grades that such a page saved."),
         Binding("d", "differences", "Disagreements", tooltip="See them, and override the judge."),
@@ -73,7 +73,7 @@ class ReviewScreen(Page):
 
     @property
     def at_stake(self) -> str:
-        return "The page's passphrase would never be shown." * self.busy("action_export")
+        return "The page's passphrase would never be shown." if self.busy("action_export") else ""
 
     def body(self) -> ComposeResult:
         yield self._tasks
@@ -128,14 +128,15 @@ class ReviewScreen(Page):
                 offline.export, self._run, path_of(out), reviewer, tasks, progress
             )
         about = [("Page", made.out), ("Replies", f"{made.replies}, for {reviewer}")]
-        told: list[Content | str] = [
+        paragraphs: list[Content | str] = [
             facts([*about, ("Passphrase", safe(made.passphrase, KEY))]),
             "The passphrase is shown only now. Hand it over apart from the page, which holds "
             "images. The page saves a grades file, to import here.",
-            *[f"{made.left_out} more did not fit: export again later."] * bool(made.left_out),
         ]
+        if made.left_out:
+            paragraphs.append(f"{made.left_out} more did not fit: export again later.")
         command = "overread review export RUN --out FILE"
-        await self.announce(TextPage("Exported", joined(told, "\n\n"), command))
+        await self.announce(TextPage("Exported", joined(paragraphs, "\n\n"), command))
 
     @once
     async def action_import(self) -> None:

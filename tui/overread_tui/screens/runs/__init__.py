@@ -1,1 +1,1 @@
-"""Starting an audit, and following its figures down to their cases."""
+"""The screens that start an audit, and lead from its figures down to their cases."""

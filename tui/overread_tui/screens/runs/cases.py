@@ -1,4 +1,4 @@
-"""The cases behind one figure, and each of them whole."""
+"""The screens that list the cases behind one figure, and show one case in full."""
 
 import asyncio
 from collections.abc import Sequence
@@ -30,29 +30,33 @@ from overread_tui.widgets.text import DOUBTFUL, MUTED, STRONG, counted, joined, 
 _AT_ONCE = 200
 """Cases to show before all have been read."""
 _DWELL = 0.12
-"""Seconds that the cursor rests on a case before it is opened, and the look logged."""
+"""Seconds that the cursor rests on a case before it is opened, and the view logged."""
 _MOST_LEVELS = 30
 _ALL = "every case"
 _ORDERS = ("the worst first", "the best first", "as they were asked", "by id", "by patient")
 
 
-class _Looking(Page):
+class _CasePage(Page):
+    """A page that shows the detail of one of a figure's cases."""
+
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("z", "zoom", "Zoom", tooltip="Look closely at the images."),
     ]
 
-    def __init__(self, trail: RunMetric) -> None:
+    def __init__(self, run_metric: RunMetric) -> None:
         super().__init__()
-        self._trail = trail
+        self._run_metric = run_metric
         self._view = CaseDetailView()
 
-    async def look_at(self, entry: CaseEntry | None) -> None:
-        looked = await self.session.do(case_lookup.open_case, self._trail, entry) if entry else None
+    async def show_case(self, entry: CaseEntry | None) -> None:
+        detail = (
+            await self.session.do(case_lookup.open_case, self._run_metric, entry) if entry else None
+        )
         for brief in self.query("#brief").results(Prose):
-            brief.show(replies(looked) if looked else Content(), "Replies")
+            brief.show(replies(detail) if detail else Content(), "Replies")
         if self._view.display:
-            images = await self.session.do(case_lookup.images, looked) if looked else {}
-            self._view.show(self._trail.metric.label, looked, images)
+            images = await self.session.do(case_lookup.images, detail) if detail else {}
+            self._view.show(self._run_metric.metric.label, detail, images)
 
     def offers(self, action: str) -> bool:
         return action != "zoom" or self._view.display
@@ -64,11 +68,11 @@ class _Looking(Page):
             self.go(Zoom(*shown))
 
 
-class CasesScreen(_Looking):
+class CasesScreen(_CasePage):
     TITLE = "Cases"
     ABOUT = (
         "Every observation that this figure was made from. In a share, a value of 1 counts towards "
-        "it and 0 does not; a word in its place says why a case was left out. Each look is logged."
+        "it and 0 does not; a word in its place says why a case was left out. Each view is logged."
     )
     COMMAND = "overread cases METRIC --run RUN --by TAG=LEVEL --where TAG=LEVEL --search TEXT"
     AUTO_FOCUS = "RowTable"
@@ -79,13 +83,13 @@ class CasesScreen(_Looking):
         Binding("s", "sort", "Sort", tooltip="Change the order."),
     ]
 
-    def __init__(self, trail: RunMetric, query: Query | None = None) -> None:
-        super().__init__(trail)
+    def __init__(self, run_metric: RunMetric, query: Query | None = None) -> None:
+        super().__init__(run_metric)
         self._all: Sequence[CaseEntry] | None = None
         self._query = query or Query()
         self._tags: list[str] = []
         self._rows = RowTable[CaseEntry]("Cases", (TableColumn("No.", 5),), self._cells, id="cases")
-        self._looked: CaseEntry | None = None
+        self._shown_entry: CaseEntry | None = None
 
     def body(self) -> ComposeResult:
         yield Static(self._heading(), classes="lead")
@@ -96,35 +100,35 @@ class CasesScreen(_Looking):
 
     @once
     async def on_mount(self) -> None:
-        await self._list(await self.session.do(case_lookup.first, self._trail, _AT_ONCE))
-        self._all = await self.session.do(case_lookup.entries, self._trail)
-        if erased := self._trail.erased(self._all):
+        await self._list(await self.session.do(case_lookup.first, self._run_metric, _AT_ONCE))
+        self._all = await self.session.do(case_lookup.entries, self._run_metric)
+        if erased := self._run_metric.erased(self._all):
             self.show_message(
                 safe(f"! {counted(erased, 'case')} of this figure: erased since the run.", DOUBTFUL)
             )
-        self._narrow()
+        self._apply_query()
 
     def on_resize(self) -> None:
-        self._looked = None
-        self._look()
+        self._shown_entry = None
+        self._show_current()
 
     def on_row_table_highlighted(self) -> None:
-        self._look()
+        self._show_current()
 
     @latest
-    async def _look(self) -> None:
+    async def _show_current(self) -> None:
         await asyncio.sleep(_DWELL)
-        if self.is_active and (entry := self._rows.current) != self._looked:
-            self._looked = None
-            await self.look_at(entry)
-            self._looked = entry
+        if self.is_active and (entry := self._rows.current) != self._shown_entry:
+            self._shown_entry = None
+            await self.show_case(entry)
+            self._shown_entry = entry
 
     def on_screen_resume(self) -> None:
-        self._look()
+        self._show_current()
 
     def action_open(self) -> None:
         if self._rows.items:
-            self.go(CaseScreen(self._trail, self._rows))
+            self.go(CaseScreen(self._run_metric, self._rows))
 
     @once
     async def action_search(self) -> None:
@@ -132,11 +136,11 @@ class CasesScreen(_Looking):
             "Search", "Text in a prompt or a reply, or an id. Blank shows all.", self._query.search
         )
         if (sought := await self.app.push_screen_wait(ask)) is not None:
-            self._ask(replace(self._query, search=sought.strip()))
+            self._set_query(replace(self._query, search=sought.strip()))
 
     @once
     async def action_filter(self) -> None:
-        """Each choice narrows further."""
+        """Add a filter. Each one narrows the list further."""
         where = {
             f"{tag_name(tag)}: {level}": (tag, level, count)
             for tag, levels in (await apart(facets, self._rows.items)).items()
@@ -148,29 +152,29 @@ class CasesScreen(_Looking):
             kept = (
                 {} if chosen == _ALL else {**self._query.where, where[chosen][0]: where[chosen][1]}
             )
-            self._ask(replace(self._query, where=kept))
+            self._set_query(replace(self._query, where=kept))
 
     @once
     async def action_sort(self) -> None:
         options = dict(zip(ORDERS, _ORDERS, strict=True))
         options |= {tag: tag_name(tag).lower() for tag in self._tags}
         if order := await self.app.push_screen_wait(Choose("Sort", options, self._query.order)):
-            self._ask(replace(self._query, order=order))
+            self._set_query(replace(self._query, order=order))
 
-    def _ask(self, query: Query) -> None:
+    def _set_query(self, query: Query) -> None:
         self._query, self._rows.cursor = query, 0
-        self._narrow()
+        self._apply_query()
 
     @latest
-    async def _narrow(self) -> None:
+    async def _apply_query(self) -> None:
         if self._all is not None:
             await self._list(self._all)
 
     async def _list(self, entries: Sequence[CaseEntry]) -> None:
         query, rows = self._query, self._rows
-        kept = await self.session.do(case_lookup.filter_cases, self._trail, entries, query)
+        kept = await self.session.do(case_lookup.filter_cases, self._run_metric, entries, query)
         found = await apart(facets, entries[:: len(entries) // 1000 + 1])
-        self._tags = [tag for tag in found if tag not in (VALUE, *self._trail.figure.by)]
+        self._tags = [tag for tag in found if tag not in (VALUE, *self._run_metric.figure.by)]
         widths = [max(len(tag_name(t)), min(max(map(len, found[t])), 22)) for t in self._tags]
         columns = [
             TableColumn("No.", max(len(str(len(entries))), 3), right=True),
@@ -183,10 +187,11 @@ class CasesScreen(_Looking):
         rows.columns = columns
         if rows.cursor and rows.current in kept:
             rows.cursor = kept.index(rows.current)
-        terms = [f"{tag_name(tag).lower()} {level}" for tag, level in query.where.items()]
-        terms += [f"with “{query.search}”"] * bool(query.search)
-        part = f"{len(kept):,} of " * bool(terms)
-        title = ", ".join([f"{part}{counted(len(entries), 'case')}", *terms, f"by {query.order}"])
+        filters = [f"{tag_name(tag).lower()} {level}" for tag, level in query.where.items()]
+        if query.search:
+            filters.append(f"with “{query.search}”")
+        part = f"{len(kept):,} of " if filters else ""
+        title = ", ".join([f"{part}{counted(len(entries), 'case')}", *filters, f"by {query.order}"])
         rows.border_title = safe("Reading the rest…" if self._all is None else title)
         rows.show(kept, "No case fits. Press f or / to widen." if entries else "It has no cases.")
 
@@ -195,18 +200,18 @@ class CasesScreen(_Looking):
         return (str(entry.number), safe(entry.case, MUTED), safe(entry.value, STRONG), *levels)
 
     def _heading(self) -> Content:
-        metric, figure = self._trail.metric, self._trail.figure
+        metric, figure = self._run_metric.metric, self._run_metric.figure
         value, interval, count, _ = formatting.cells(metric, figure)
-        name = full_name(self._trail.metric, figure.by)
+        name = full_name(self._run_metric.metric, figure.by)
         summary = line(safe(f"{name}  {value}", STRONG), f"  {interval}  ", safe(count, MUTED))
         return joined([summary, safe(metric.meaning, MUTED)])
 
 
-class CaseScreen(_Looking):
+class CaseScreen(_CasePage):
     ABOUT = (
         "Each image is as the model saw it, and each prompt is exact. The line after an arrow is "
         "the raw reply, or the options' probabilities. The top says how the replies were read. "
-        "Most of the judge's scores run from 0 to 1, and hold from 0.5."
+        "Most of the judge's scores run from 0 to 1, and 0.5 or more counts as yes."
     )
     COMMAND = "overread cases METRIC --run RUN --show NUMBER"
     BINDINGS: ClassVar[list[BindingType]] = [
@@ -215,26 +220,26 @@ class CaseScreen(_Looking):
         Binding("t", "text", "Text only", tooltip="Hide the images, or show them again."),
     ]
 
-    def __init__(self, trail: RunMetric, rows: RowTable[CaseEntry]) -> None:
-        super().__init__(trail)
+    def __init__(self, run_metric: RunMetric, rows: RowTable[CaseEntry]) -> None:
+        super().__init__(run_metric)
         self._rows = rows
 
     def body(self) -> ComposeResult:
         yield self._view
 
     def on_mount(self) -> None:
-        self._look()
+        self._show_current()
 
     def action_turn(self, step: int) -> None:
         if 0 <= self._rows.cursor + step < len(self._rows.items):
             self._rows.go_to(self._rows.cursor + step)
-            self._look()
+            self._show_current()
 
     def action_text(self) -> None:
         self.toggle_class("-text")
 
     @latest
-    async def _look(self) -> None:
-        await self.look_at(self._rows.current)
+    async def _show_current(self) -> None:
+        await self.show_case(self._rows.current)
         self.retitle(f"{self._rows.cursor + 1:,} of {len(self._rows.items):,}")
         self.call_after_refresh(lambda: self.focused or self.focus_next())

@@ -1,4 +1,4 @@
-"""Two runs on one cohort: whether the second is no worse, what differs, and which cases changed."""
+"""The screens that compare two runs: non-inferiority, differences, and the cases that changed."""
 
 from collections.abc import Sequence
 from functools import partial
@@ -49,7 +49,7 @@ Row = tuple[ProbeDefinition, MetricDefinition, Difference]
 
 class CompareScreen(Page):
     ABOUT = (
-        "Change is the second run less the first, in points, over the cases that both answered. "
+        "Change is the second run minus the first, in points, over the cases that both answered. "
         "The second is non-inferior if each deciding interval stays within the margin ┃; ┆ is no "
         "change. p is not adjusted for the other rows."
     )
@@ -57,7 +57,9 @@ class CompareScreen(Page):
     NEEDS: ClassVar = {"open": "case.view", "changed": "case.view"}
     BINDINGS: ClassVar[list[BindingType]] = [
         opens("Cases", "See the cases behind this figure in the second run."),
-        Binding("c", "changed", "Changed", tooltip="List the cases that were read differently."),
+        Binding(
+            "c", "changed", "Changed", tooltip="List the cases that were answered differently."
+        ),
         Binding("n", "notes", "Notes", tooltip="Warnings, and what was not compared."),
         Binding("m", "margin", "Margin", tooltip="Try a margin other than the plan's."),
         Binding("w", "swap", "Swap", tooltip="Make the other run the reference."),
@@ -146,9 +148,9 @@ class CompareScreen(Page):
         sign, title = mark(check.result) if check else " ", words.row_name(metric, each)
 
         def name(width: int) -> Content:
-            """A deciding figure is plain enough without its probe, if there is no room."""
-            spare = not check or len(f"  {probe.id}: {title}") <= width
-            return line(sign, " ", safe(f"{probe.id}: " * spare, MUTED), title)
+            """Name the figure. A deciding one leaves out its probe if there is no room."""
+            with_probe = not check or len(f"  {probe.id}: {title}") <= width
+            return line(sign, " ", safe(f"{probe.id}: " if with_probe else "", MUTED), title)
 
         return name, first, second, safe(change, STRONG), *(safe(c, MUTED) for c in rest), drawn
 
@@ -165,7 +167,8 @@ class CompareScreen(Page):
             for c in self._found.checks
             if c.difference is each
         ]
-        basis = f"{change} ({bounds}) over {patients} patients{f'; p {p}' * bool(p)}."
+        p_text = f"; p {p}" if p else ""
+        basis = f"{change} ({bounds}) over {patients} patients{p_text}."
         better = f" {metric.better.capitalize()} is better." if metric.better else ""
         text = joined([*said, f"{metric.meaning}{better}", safe(basis, MUTED)])
         self.query_one(Prose).show(text, f"{probe.title}: {words.row_name(metric, each)}")
@@ -191,7 +194,7 @@ class CompareScreen(Page):
                 self._margin = float(typed) if typed.strip() else None
             except ValueError:
                 raise OverreadError(
-                    "That is no number.", remedy="Write 5 points as 0.05."
+                    "That is not a number.", remedy="Write 5 points as 0.05."
                 ) from None
             self._compare()
 
@@ -215,7 +218,7 @@ class CompareScreen(Page):
 
 class ChangedScreen(Page):
     TITLE = "Changed cases"
-    ABOUT = "The plain questions that the two runs read differently, the worse ones first."
+    ABOUT = "The plain questions that the two runs answered differently, worse ones first."
     COMMAND = _COMMAND
     BINDINGS: ClassVar[list[BindingType]] = [
         opens("In the second run", "See this case in the second run."),
@@ -242,7 +245,7 @@ class ChangedScreen(Page):
     async def action_open(self, which: int = 1) -> None:
         if (case := self._rows.current) and (read := self._found.readings):
             run = (self._found.first, self._found.second)[which].run.id
-            trail = await self.session.do(
+            run_metric = await self.session.do(
                 case_lookup.find_metric, run, f"{read.probe}.accuracy", {}
             )
-            self.go(CasesScreen(trail, Query(search=case.item[:SHORT])))
+            self.go(CasesScreen(run_metric, Query(search=case.item[:SHORT])))

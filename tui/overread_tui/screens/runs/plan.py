@@ -1,4 +1,4 @@
-"""Writing a plan, and checking it against a cohort."""
+"""The screen that edits a plan, and checks it against a cohort."""
 
 from pathlib import Path
 from typing import ClassVar
@@ -38,7 +38,7 @@ class PlanEditor(Page):
     @property
     def at_stake(self) -> str:
         changed = not self._editor.read_only and self._editor.text != self._saved
-        return "The plan has changes that are not saved." * changed
+        return "The plan has changes that are not saved." if changed else ""
 
     def body(self) -> ComposeResult:
         with Container(classes="split"):

@@ -1,4 +1,4 @@
-"""One probe of one run: what it asks, its chart and its figures."""
+"""The screen for one probe of one run: what it asks, its chart and its figures."""
 
 from typing import ClassVar
 
@@ -27,7 +27,7 @@ from overread_tui.widgets.text import DOUBTFUL, MUTED, counted, joined, line, sa
 
 _SCALES = (
     "A drawing runs over its figure's whole range: 0 to 100% for a rate, and -100 to 100% for a "
-    "difference, where ┆ marks none. ● is the value, ━━━ its interval and ┃ any limit."
+    "difference, where ┆ marks zero. ● is the value, ━━━ its interval and ┃ any limit."
 )
 
 
@@ -117,7 +117,8 @@ class ProbeScreen(Page):
         ]
         place = f"probe {self._place + 1} of {len(self._sections)}"
         title = f"{'All' if self._every_slice else 'Main'} figures of {place}"
-        hint = f"  ! {counted(len(remarks), 'remark')}: ?" * bool(remarks)  # they may not fit
+        # The remarks may not fit on the screen, so point to the help, which has them all.
+        hint = f"  ! {counted(len(remarks), 'remark')}: ?" if remarks else ""
         self._figures.border_title = line(title, safe(hint, DOUBTFUL))
         self._figures.of(self._results, main)
         self._figures.focus()

@@ -1,4 +1,4 @@
-"""Deciding an amended plan on a finished run's stored replies."""
+"""The form that rescores a finished run's stored replies, under an amended plan or judge."""
 
 from collections.abc import Callable
 from typing import ClassVar
@@ -29,7 +29,7 @@ class RescoreScreen(Form):
     BINDINGS: ClassVar[list[BindingType]] = [sends("Rescore", "Start the new run.")]
 
     def __init__(self, run: str, follow: Callable[[], Page]) -> None:
-        """`follow` makes the page that waits for the new run."""
+        """Set up the form. `follow` makes the page that waits for the new run."""
         super().__init__()
         self._run, self._follow = run, follow
         self._plan = PathEntry("Plan", "An amended plan, as a TOML file.", blank="the run's")

@@ -1,4 +1,4 @@
-"""One run: its verdict and criteria, then each probe. While it is under way, they are live."""
+"""The screen for one run: its verdict, criteria and probes, updated while it is under way."""
 
 import time
 from collections import Counter
@@ -50,7 +50,7 @@ from overread_tui.widgets.text import (
     spread,
 )
 
-_SECONDS_BETWEEN_LOOKS = 1
+_POLL_SECONDS = 1
 _IDLE_SHARE = 5
 """Live figures wait this many times as long as they took, to leave the processor to the run."""
 _LONGEST_REST = 180
@@ -81,7 +81,7 @@ class RunScreen(Page):
     ]
 
     def __init__(self, run: str | None = None) -> None:
-        """With no id, it waits for the run that has just been launched."""
+        """Show a run. With no id, wait for the run that has just been launched."""
         super().__init__()
         self.title, self._id = run or "Starting", run
         self._results: Results | None = None
@@ -98,12 +98,12 @@ class RunScreen(Page):
         yield Prose(id="detail")
 
     def on_mount(self) -> None:
-        self.set_interval(_SECONDS_BETWEEN_LOOKS, lambda: self.is_active and self._look())
+        self.set_interval(_POLL_SECONDS, lambda: self.is_active and self._poll())
 
     def on_screen_resume(self) -> None:
-        """A review of the judge can change the verdict of a finished run."""
+        """Reload the results, since a review can change the verdict of a finished run."""
         self._stale |= bool(self._results and self._results.complete)
-        self._look()
+        self._poll()
 
     def offers(self, action: str) -> bool:
         state, results = self._state, self._results
@@ -120,7 +120,7 @@ class RunScreen(Page):
         return action == "back" or results is not None
 
     @once
-    async def _look(self) -> None:
+    async def _poll(self) -> None:
         before, meter = self._state, self.query_one(Meter)
         self._state = state = await self.session.do(monitoring.state, self.folders, self._id)
         if state.run and not self._id:
@@ -132,7 +132,7 @@ class RunScreen(Page):
         else:
             meter.stop()
         if state != before:
-            self._stale |= state.run != (before and before.run)
+            self._stale |= state.run != (before.run if before else None)
             self._show_verdict()
             self.refresh_bindings()
             if state.job and (failure := state.job.failure):
@@ -148,7 +148,7 @@ class RunScreen(Page):
 
     @once
     async def _compute(self) -> None:
-        """Only the first is logged as a look."""
+        """Load the results and show them. Only the first load is logged as a view."""
         began, self._stale = time.monotonic(), False
         assert self._id
         if not self._results:
@@ -172,7 +172,7 @@ class RunScreen(Page):
         if not (state and state.run):
             waiting = "Loading the model and checking the plan." if running else "No run began."
             for rows in (self._criteria, self._probes):
-                rows.show((), "Figures appear as the replies come in." * running)
+                rows.show((), "Figures appear as the replies come in." if running else "")
             return self.query_one("#verdict", Drawing).show(safe(waiting, MUTED))
         run, cohort = state.run, state.run.spec.cohort
         first: list[Content | str] = []
@@ -182,7 +182,7 @@ class RunScreen(Page):
                 f"{run.stats.total:,} requests answered",
             ]
         elif results and results.complete:
-            first += [chip(results.verdict), _tally(results)]
+            first += [chip(results.verdict), _result_counts(results)]
         size = f"{counted(cohort.images, 'image')} of {counted(cohort.patients, 'patient')}"
         model = safe(run.spec.model.name, STRONG)
         second = line(model, f" on {cohort.name}", safe(f", {size}", MUTED))
@@ -244,13 +244,16 @@ class RunScreen(Page):
         job = AuditJob(user=self.session.user, audit=AuditSpec(resume=self._id))
         await apart(processes.launch, self.folders, job, passphrase)
         if self._state and self._state.run and goes_on_in_place(self._state.run):
-            self._look()
+            self._poll()
         else:
             self.shell.go_home(RunScreen())  # it waits for the new run that resumes this one
 
     @once
     async def action_sign(self) -> None:
-        """With the verdict as it is now. An incomplete run's is slow to find, and no pass."""
+        """Open the signing form with the current verdict.
+
+        An incomplete run's results are not reloaded: that is slow, and it cannot pass anyway.
+        """
         results = self._results
         assert self._id
         assert results
@@ -275,14 +278,14 @@ class RunScreen(Page):
         self.go(TextPage("Notes", _notes(self._results), self.COMMAND))
 
 
-def _tally(results: Results) -> Content:
+def _result_counts(results: Results) -> Content:
     counts = Counter(decision.result for decision in results.decisions)
     said = (
         safe(f"{counts[r]} {formatting.result(r).lower()}", colour(r))
         for r in WORST_FIRST
         if counts[r]
     )
-    examples = safe(" (example limits)" * results.has_examples, MUTED)
+    examples = safe(" (example limits)" if results.has_examples else "", MUTED)
     return line(joined(said, ", "), examples) or safe("The plan sets no limits.")
 
 

@@ -1,4 +1,4 @@
-"""Starting an audit: the order, then its warnings and its estimate, before anything is locked."""
+"""The screens that start an audit: the form, then its warnings and estimate, before it locks."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -88,7 +88,7 @@ class StartScreen(Form):
             tuple(_PAIRS),
         )
         self._amendment = TextEntry("Amendment", "Why the plan differs from the last attempt's.")
-        self._device = ChoiceField("Device", "It never falls back.", tuple(_DEVICES))
+        self._device = ChoiceField("Device", "It never falls back to another.", tuple(_DEVICES))
         self._judge = TextEntry(
             "Judge", "An instruct model's name or folder.", blank="the compact one"
         )
@@ -196,18 +196,18 @@ class EstimateScreen(Page):
     def __init__(self, spec: AuditSpec, cohort: str, plan: Plan) -> None:
         super().__init__()
         self._spec, self._cohort, self._plan = spec, cohort, plan
-        self._sound = False
+        self._may_start = False
 
     def body(self) -> ComposeResult:
         yield Static(id="estimate", classes="lead")
         yield Meter()
-        yield Prose("The order")
+        yield Prose("Settings")
 
     def on_mount(self) -> None:
         self._estimate()
 
     def offers(self, action: str) -> bool:
-        return action != "open" or self._sound
+        return action != "open" or self._may_start
 
     @once
     async def _estimate(self) -> None:
@@ -229,11 +229,11 @@ class EstimateScreen(Page):
                 raise
         forecast = found.forecast
         self.query_one(Prose).show(self._described(plan, [*forecast.warnings, *warnings]))
-        told = joined([safe(forecast, STRONG), press("enter", "lock the plan and start.")])
-        self.query_one("#estimate", Static).update(told)
+        summary = joined([safe(forecast, STRONG), press("enter", "lock the plan and start.")])
+        self.query_one("#estimate", Static).update(summary)
 
-    def _allow(self, sound: bool) -> None:
-        self._sound = sound
+    def _allow(self, may_start: bool) -> None:
+        self._may_start = may_start
         self.refresh_bindings()
 
     def _described(self, plan: Plan, warnings: Sequence[str]) -> Content:
@@ -247,17 +247,17 @@ class EstimateScreen(Page):
             **spec.overrides.model_dump(exclude={"limit", "probes"}),
             "judge": spec.judge.model,
         }
-        order = [
+        settings = [
             (name.replace("_", " ").capitalize(), ", ".join(v) if isinstance(v, list) else str(v))
             for name, v in given.items()
             if v is not None
         ]
-        order += [
+        settings += [
             ("Probes", f"{len(planned_probes(plan))} of {len(probes())}"),
             ("Criteria", str(len(plan.criteria))),
         ]
-        heading = safe("Before you start" * bool(warnings), HEADING)
-        return joined([facts(order), "", heading, *(safe(f"! {w}", DOUBTFUL) for w in warnings)])
+        heading = safe("Before you start" if warnings else "", HEADING)
+        return joined([facts(settings), "", heading, *(safe(f"! {w}", DOUBTFUL) for w in warnings)])
 
     @once
     async def action_open(self) -> None:
