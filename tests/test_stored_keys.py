@@ -27,7 +27,7 @@ from overread.core.messages import (
     Turn,
 )
 from overread.core.review import ruling_key
-from overread.core.stored_requests import key_of
+from overread.core.stored_requests import key_of, parse_request, request_as_json
 from overread.ingest.images.edits import render_image
 from overread.judge.compact.compact_judge import Classifiers, CompactJudge
 from overread.judge.instruct import InstructJudge
@@ -142,3 +142,23 @@ def test_the_judges_identity_follows_its_rules_and_not_their_text(file, added, s
     program = "from overread.judge.version import rules_digest; print(rules_digest())"
     found = subprocess.check_output([sys.executable, "-c", program], cwd=tmp_path, text=True)
     assert (found.strip() == rules_digest()) == same
+
+
+SYSTEM = Turn("system", "You are a radiologist.")
+LATERAL = ImageRef("lateral", Perturbation("noise", 0.1, 7))
+CONVERSATIONS = [
+    (Turn("user", FILM, "Is it?"),),
+    (Turn("user", "Is it?", FILM),),
+    (Turn("user", FILM, LATERAL, "Is it?"),),
+    (Turn("user", LATERAL, FILM, "Is it?"),),
+    (Turn("user", FILM, "Is", "it?"),),
+    (SYSTEM, Turn("user", FILM, "Is it?")),
+    (SYSTEM, Turn("user", "Is it?")),
+    (Turn("user", FILM),),
+]
+
+
+def test_every_arrangement_of_parts_has_its_own_key_and_is_read_back_whole():
+    requests = [Request(turns, Generate(8)) for turns in CONVERSATIONS]
+    assert len({key_of("model", request) for request in requests}) == len(requests)
+    assert [parse_request(request_as_json(request)) for request in requests] == requests

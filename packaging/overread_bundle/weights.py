@@ -4,26 +4,14 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from pydantic import ConfigDict
-
 from overread.core.errors import ModelError
-from overread.core.records import Record
+from overread.core.provenance import Origin
 from overread.services.folders import Folders
 from overread.services.models import model_store
 from overread_models import artifact, hub
 
 _CARDS = ("README.md", "LICENSE", "LICENCE", "NOTICE")
 _KINDS = "Give a weights folder, a hub name, or the name of a converted model."
-
-
-class ModelSource(Record):
-    """The name, revision and licence of a model's weights, as far as they are known."""
-
-    model_config = ConfigDict(extra="ignore", from_attributes=True)
-
-    name: str
-    revision: str | None = None
-    licence: str | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -42,7 +30,7 @@ class BundledModel:
     form: str
     folder: Path
     place: str
-    source: ModelSource
+    source: Origin
     cards: Sequence[Path]
 
     @property
@@ -71,7 +59,7 @@ def _encoders(folders: Folders, announce: Callable[[str], None]) -> Iterator[Bun
     for name, kind in model_store.DEFAULTS.items():
         (found := model_store.encoder(folders, name, kind)).verify()
         cards = _cards(model_store.fetch(folders, name, announce=announce))
-        source = ModelSource.model_validate(found.source)
+        source = found.source
         yield BundledModel(name, "ONNX encoder", found.folder, f"_encoders/{name}", source, cards)
 
 
@@ -88,12 +76,12 @@ def find_model(folders: Folders, name: str, announce: Callable[[str], None]) -> 
     if not any((folder / each).is_file() for each in ("config.json", "adapter_config.json")):
         raise ModelError(f"{folder} has no config.json, so it holds no weights.", remedy=_KINDS)
     place = hub.fetched_folder(Path(), name).as_posix()
-    source = ModelSource.model_validate(hub.origin(folder))
+    source = hub.origin(folder)
     return BundledModel(name, "published weights", folder, place, source, _cards(folder))
 
 
 def _converted(folders: Folders, found: artifact.Artifact) -> BundledModel:
-    name, source = found.folder.name, ModelSource.model_validate(found.source)
+    name, source = found.folder.name, found.source
     if found.runtime != "onnx":
         raise ModelError(
             f"{name} needs engines, which are built for the workstation's own GPU.",

@@ -224,7 +224,7 @@ def traces(vault, cohort, patient=None):
 
 
 def test_erasing_a_patient_reaches_everything_about_them_and_nothing_else(ward, vault, tmp_path):
-    results = run_audit(vault, Scripted(telling), **PLAN)
+    run_audit(vault, Scripted(telling), **PLAN)
     signatures.write(vault, None, tmp_path / "report", Signing("reviewed"))
     offline.export(vault, None, tmp_path / "page.html")
     while item := grading.next_item(vault, None):
@@ -246,6 +246,7 @@ def test_erasing_a_patient_reaches_everything_about_them_and_nothing_else(ward, 
 
     rehearsed = erasing.erase(vault, patients=[patient], dry_run=True)
     assert dump(vault) == before
+    results = view_results(vault, None)
     gone = erasing.erase(vault, patients=[patient])
 
     after = dump(vault)

@@ -71,7 +71,9 @@ def assert_kept(found, released):
 def assert_same_interface(document, recorded):
     assert list(lost_keys(recorded["shape"], shape_of(document))) == []
     if "slicings" in recorded:
-        assert set(recorded["slicings"]) - set(slicings(document["metrics"])) == set()
+        lost = set(recorded["slicings"]) - set(slicings(document["metrics"]))
+        # A run in which no case falls in a quadrant has no such slice, as was always so.
+        assert {each for each in lost if not each.endswith("label+quadrant")} == set()
 
 
 def test_every_released_command_argument_flag_and_choice_is_still_there():
@@ -121,8 +123,14 @@ def test_an_old_run_keeps_its_terms_and_its_stored_figures(printed, run):
         assert now["result"] in (before["result"], "inconclusive")
 
 
-def test_an_old_pass_that_needed_no_judge_stands(printed):
-    assert printed("stored", f"results {PASSED}")["verdict"] == "pass"
+def not_passed(results):
+    return [(c["metric"], c["result"]) for c in results["criteria"] if c["result"] != "pass"]
+
+
+def test_an_old_pass_stands_unless_it_now_needs_evidence_that_the_run_lacks(printed):
+    found = printed("stored", f"results {PASSED}")
+    assert not_passed(found) == [("reliance.flip_rate", "inconclusive")]
+    assert "the run has no reliance.informedness" in found["criteria"][3]["reason"]
 
 
 def test_the_old_runs_users_and_log_are_all_there(printed):
@@ -164,7 +172,9 @@ def test_the_grades_from_an_old_page_are_imported(printed):
 def test_an_old_run_is_scored_again_from_its_stored_replies_alone(printed):
     again = printed("stored", "audit --rescore")
     assert (again["requests"]["computed"], again["requests"]["errors"]) == (0, 0)
-    assert [each["result"] for each in again["criteria"]] == ["pass"] * 5
+    # The release never asked for the text that shows a first token to be the answer.
+    assert not_passed(again) == [("reliance.flip_rate", "inconclusive")]
+    assert f"`overread audit --resume {again['run']}` asks them" in " ".join(again["cautions"])
 
 
 def test_the_old_report_verifies(printed):
@@ -172,7 +182,9 @@ def test_the_old_report_verifies(printed):
     assert_kept(printed("stored", "verify"), expected)
 
 
-@pytest.mark.parametrize("line", ["results r-0001 --all", "compare r-0002 r-0003 --all", "review"])
+@pytest.mark.parametrize(
+    "line", ["results r-0001 --all", "compare r-0002 r-0003 --all", "review agreement r-0001"]
+)
 def test_old_runs_are_shown_as_text(printed, line):
     assert printed.site("stored").run(line).strip()
 

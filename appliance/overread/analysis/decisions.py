@@ -12,6 +12,7 @@ from overread.core.observation import MOST_MISSING, MetricValue
 from overread.core.plan import Criterion, Result
 from overread.core.run import METHOD, Run
 from overread.stats.resampling import RANGES
+from overread.stats.subgroups import SMALLEST_GROUP
 
 INCOMPLETE = "the run is incomplete"
 TOO_MANY_MISSING = f"over {MOST_MISSING:.0%} of the cases of a label have no value"
@@ -82,6 +83,8 @@ class Rules:
             why_not = why_not or self.bars_a_pass(figure)
         elif result is Result.FAIL:
             why_not = why_not or self.bars_a_fail(figure, criterion)
+        if result is not Result.INCONCLUSIVE and self._is_too_narrow(figure, criterion, result):
+            why_not = why_not or "too few patients"
         if why_not:
             return Decision(criterion, metric, figure, Result.INCONCLUSIVE, why_not, ungraded)
         if result is Result.FAIL and (supporting := self._supporting_figure_of_a_fail(figure)):
@@ -177,6 +180,14 @@ class Rules:
         low = share * figure.low + (1 - share) * floor
         high = share * figure.high + (1 - share) * ceiling
         return criterion.decide(low, high) is Result.FAIL
+
+    def _is_too_narrow(self, figure: MetricValue, criterion: Criterion, result: Result) -> bool:
+        """Say whether a result comes only from the first method's bootstrap of a few patients."""
+        if self.run.spec.method == METHOD or figure.patients >= SMALLEST_GROUP:
+            return False
+        if figure.value is None or self.definitions.metrics[figure.id].unit != "rate":
+            return True
+        return criterion.decide(*wilson(figure.value, figure.patients)) is not result
 
     def _why_absent(self, criterion: Criterion) -> str:
         run_spec, opening = self.run.spec, not_assessed_for(criterion.by.get("finding", ""))

@@ -104,7 +104,7 @@ def _exchanges(looked: CaseDetail) -> dict[str, Any]:
         "exchanges": [
             {
                 "image": showing.view and asdict(showing.view),
-                "turns": list(map(asdict, step.turns)),
+                "turns": [{"speaker": turn.speaker, "text": turn.text} for turn in step.turns],
                 "reply": step.reply.text,
                 "finish": step.reply.finish,
                 "probabilities": step.chances,

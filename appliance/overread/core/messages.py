@@ -124,6 +124,11 @@ class Request:
                     return part
         return None
 
+    @property
+    def prompt(self) -> str:
+        """The text of the user's first turn."""
+        return next((turn.text for turn in self.turns if turn.speaker == "user"), "")
+
     def with_image(self, image: ImageRef | None) -> "Request":
         """Return the conversation with this image alone, at the start of the user's first turn."""
         turns, pending = [], [image] if image else []

@@ -59,12 +59,19 @@ _TO_ERASE = {
         WHERE subject IN gone_subjects OR shown IN gone_exchanges
         UNION SELECT id FROM gone_exchanges""",
 }
+# A reply that other patients' trials share keeps its grades, since their figures rest on them. It
+# loses all that ties it to this patient.
+_DETACHMENTS = (
+    "UPDATE overrides SET reason = 'Erased.' WHERE exchange IN gone_reviews",
+    "UPDATE review_items SET shown = NULL, subject = '', patient = '' "
+    "WHERE subject IN gone_subjects OR shown IN gone_exchanges",
+)
 _DELETIONS = (
-    "overrides WHERE exchange IN gone_reviews",
+    "overrides WHERE exchange IN gone_exchanges",
     "review_page_items WHERE exchange IN gone_reviews",
-    "grades WHERE exchange IN gone_reviews",
-    "review_items WHERE exchange IN gone_reviews",
-    "review_strata WHERE exchange IN gone_reviews",
+    "grades WHERE exchange IN gone_exchanges",
+    "review_items WHERE exchange IN gone_exchanges",
+    "review_strata WHERE exchange IN gone_exchanges",
     "trials WHERE rowid IN gone_trials",
     "exchanges WHERE id IN gone_exchanges",
     "run_subjects WHERE subject IN gone_subjects",
@@ -123,6 +130,8 @@ class Erasures:
                 counts = counts.model_copy(update={"cohort": cohort})
             if dry_run:
                 raise _DryRun
+            for statement in _DETACHMENTS:
+                db.execute(statement)
             for rows in _DELETIONS:
                 db.execute(f"DELETE FROM {rows}")
             db.execute("DELETE FROM exclusions WHERE cohort = ?", [cohort])

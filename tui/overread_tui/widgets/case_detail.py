@@ -115,7 +115,7 @@ def replies(detail: CaseDetail) -> Content:
 def _step(step: Step, shared: str) -> Iterator[Content]:
     for number, turn in enumerate(step.turns):
         text = turn.text if number else turn.text.removeprefix(shared)
-        yield safe(text, MUTED) if turn.speaker == "user" else line("▸ ", text)
+        yield line("▸ ", text) if turn.speaker == "assistant" else safe(text, MUTED)
     yield line(safe("▸ ", KEY), _reply(step))
     for ruling in step.rulings:
         yield line(safe("  Judge ", "$text-accent"), ruling.words)

@@ -122,7 +122,7 @@ class _WorkCounter:
         self.requests += 1
         if found := self.identity and self.vault.exchanges.find(self.identity, request):
             return found.reply
-        prompt = request.turns[0].text
+        prompt = request.prompt
         is_closed = prompt.startswith((INSTRUCTION, LETTERED_INSTRUCTION))
         if hash(request) not in self.new:
             self.new.add(hash(request))

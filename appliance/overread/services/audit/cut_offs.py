@@ -74,12 +74,12 @@ class CutOffWatch:
         want, plan = request.want, self._plan
         if isinstance(want, Generate) and plan.closed_tokens != plan.open_tokens:
             return "closed" if want.max_tokens == plan.closed_tokens else "open"
-        instructed = request.turns[0].text.startswith((INSTRUCTION, LETTERED_INSTRUCTION))
+        instructed = request.prompt.startswith((INSTRUCTION, LETTERED_INSTRUCTION))
         return "closed" if instructed or isinstance(want, NextToken) else "open"
 
     def _item(self, request: Request) -> Item | None:
         items = self._items.get(request.image.digest, ()) if request.image else ()
-        prompt = request.turns[0].text
+        prompt = request.prompt
         return next(
             (
                 item

@@ -17,6 +17,8 @@ from overread.services.review.sampling import SampleStatus, status, waiting
 from overread.vault.reviews import Drawn
 from overread.vault.store import Vault
 
+_HEADINGS = {"system": "Instructions", "user": "Question", "assistant": "Earlier reply"}
+
 
 @dataclass(frozen=True, slots=True)
 class ReviewItem:
@@ -48,9 +50,7 @@ def next_item(vault: Vault, run: str | None, tasks: Collection[str] = ()) -> Rev
 def item_of(vault: Vault, drawn: Drawn) -> ReviewItem:
     judged, rubric = vault.reviews.judged(drawn.exchange), TASKS[drawn.task]
     turns, image = vault.reviews.asked(drawn.shown) if drawn.shown else ([], None)
-    shown = [
-        ("Question" if speaker == "user" else "Earlier reply", text) for speaker, text in turns
-    ]
+    shown = [(_HEADINGS[speaker], text) for speaker, text in turns]
     if judged.want.question and not turns:
         shown.append(("Question", judged.want.question))
     if rubric.reference:

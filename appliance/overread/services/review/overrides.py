@@ -1,12 +1,13 @@
 """Lists where a clinician and the judge differ, overrides the judge, and rescores the run."""
 
 from collections.abc import Callable, Mapping, Sequence
-from functools import cached_property
+from functools import cache, cached_property, partial
 
 from pydantic import Field
 
 from overread.analysis.results import Results
 from overread.analysis.review.strata import base_of
+from overread.core.choices import JudgeChoice
 from overread.core.errors import OverreadError, VaultError
 from overread.core.events import Listener, ignore_events
 from overread.core.hashing import digest
@@ -24,12 +25,12 @@ from overread.core.records import Record
 from overread.core.review import Override
 from overread.judge.tasks.registry import TASKS, as_answer, as_verdict
 from overread.judge.tasks.task import cannot_tell
-from overread.services.audit.preparing import Models
+from overread.services.audit.locking import is_outdated
+from overread.services.audit.preparing import Models, load_judge_of_run
 from overread.services.audit.rescoring import absent_model
 from overread.services.audit.running import run_audit
 from overread.services.audit.spec import AuditSpec
 from overread.services.folders import Folders
-from overread.services.models.judges import choose_judge
 from overread.services.review.grading import check_answer, item_of
 from overread.services.review.sampling import reviewed_run
 from overread.vault.store import Vault
@@ -153,29 +154,38 @@ def apply(
             remedy="`overread review override` does that.",
         )
     latest_answers = {each.exchange: each.answer for each in made}
-    info = found.spec.judge.replace(
-        identity=digest([base, [(each.id, each.exchange, each.answer) for each in made]]),
+    model = absent_model(found)
+    judge = cache(partial(load_judge_of_run, folders, found, JudgeChoice(), model, unwatched))
+    # After an upgrade, the judge as it is now rules on all that is not overridden.
+    ruling = judge().info if is_outdated(found) else found.spec.judge
+    decisive = [base, [(each.id, each.exchange, each.answer) for each in made]]
+    info = ruling.replace(
+        identity=digest(decisive if ruling.identity == base else [*decisive, ruling.identity]),
         base=base,
         overrides=AppliedOverrides(
             run=found.id, through=made[-1].id, count=len(used & set(latest_answers))
         ),
     )
-
-    def judge() -> JudgeHandle:
-        return choose_judge(folders, found.spec.judge.choice, locked=found.spec.judge)
-
-    overridden = ModelHandle(info, lambda: _Overridden(vault, base, latest_answers, judge))
+    load = partial(_Overridden, vault, base, latest_answers, ruling.identity, judge)
+    overridden = ModelHandle(info, load)
     spec = AuditSpec(rescore=found.id, plan=found.spec.plan)
-    return run_audit(folders, vault, spec, listener, models=Models(absent_model(found), overridden))
+    return run_audit(folders, vault, spec, listener, models=Models(model, overridden))
 
 
 class _Overridden:
     """A judge that answers from overrides and stored rulings before it asks the real judge."""
 
     def __init__(
-        self, vault: Vault, base: str, answers: Mapping[int, str], judge: Callable[[], JudgeHandle]
+        self,
+        vault: Vault,
+        base: str,
+        answers: Mapping[int, str],
+        identity: str,
+        judge: Callable[[], JudgeHandle],
     ) -> None:
-        self._vault, self._base, self._answers, self._find_judge = vault, base, answers, judge
+        """`answers` override rulings of the judge `base`. `identity` is that of the real judge."""
+        self._vault, self._base, self._answers = vault, base, answers
+        self._identity, self._find_judge = identity, judge
 
     def answer(self, requests: Sequence[Request], images: Images) -> Sequence[Reply]:
         replies = {request: found for request in requests if (found := self._known(request))}
@@ -188,15 +198,15 @@ class _Overridden:
             judge.close()
 
     def _known(self, request: Request) -> Reply | None:
-        if (stored := self._vault.exchanges.find(self._base, request)) is None:
-            return None
-        if stored.id in self._answers and isinstance(request.want, Judgement):
-            return as_verdict(request.want, self._answers[stored.id])
-        return stored.reply
+        first = self._vault.exchanges.find(self._base, request)
+        if first and first.id in self._answers and isinstance(request.want, Judgement):
+            return as_verdict(request.want, self._answers[first.id])
+        stored = self._vault.exchanges.find(self._identity, request)
+        return stored.reply if stored else None
 
     @cached_property
     def _judge(self) -> Model:
-        if (judge := self._find_judge()).info.identity != self._base:
+        if (judge := self._find_judge()).info.identity != self._identity:
             raise OverreadError(
                 "An override raises a new question, and the judge has changed since that run.",
                 remedy="Run the audit again, and review its judge.",

@@ -246,6 +246,9 @@ class ChangedScreen(Page):
         if (case := self._rows.current) and (read := self._found.readings):
             run = (self._found.first, self._found.second)[which].run.id
             run_metric = await self.session.do(
-                case_lookup.find_metric, run, f"{read.probe}.accuracy", {}
+                case_lookup.find_metric,
+                run,
+                f"{read.probe}.{probes()[read.probe].plain_answers}",
+                {},
             )
             self.go(CasesScreen(run_metric, Query(search=case.item[:SHORT])))
