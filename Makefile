@@ -10,7 +10,7 @@ endif
 
 BUNDLER := PYTHONPATH=packaging $(BIN)/python -m overread_bundle
 
-.PHONY: demo bundle test check gpu-check lock
+.PHONY: demo bundle test test-slow check gpu-check lock
 
 demo: $(READY)
 	$(BIN)/overread demo
@@ -21,8 +21,13 @@ bundle: $(READY)
 	@$(BUNDLER) build --target '$(TARGET)' $(MODELS:%=--model '%') $(if $(CLUSTER),--cluster) \
 		$(if $(KEY),--key '$(KEY)') $(if $(TENSORRT),--tensorrt '$(TENSORRT)') $(if $(OUT),--out '$(OUT)')
 
+PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
+
 test: $(READY)-dev
-	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder $(ARGS)
+	$(PYTEST) -m 'not slow' $(ARGS)
+
+test-slow: $(READY)-dev
+	$(PYTEST) -m slow $(ARGS)
 
 check: $(READY)-dev
 	$(BIN)/ruff check .

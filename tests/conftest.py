@@ -27,8 +27,12 @@ settings.register_profile("quick", derandomize=True, deadline=None, max_examples
 settings.load_profile("quick")
 
 
+@pytest.hookimpl(tryfirst=True)  # before `-m` selects
 def pytest_collection_modifyitems(items):
     """The longest file goes first, so that the other process has the rest to do meanwhile."""
+    for item in items:
+        if item.get_closest_marker("real_model") or "fetched" in item.fixturenames:
+            item.add_marker("slow")
     items.sort(key=lambda item: item.get_closest_marker("real_model") is None)
 
 

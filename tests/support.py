@@ -23,7 +23,8 @@ from overread.services.audit.spec import AuditSpec
 from overread.services.folders import Folders
 
 PASSPHRASE = "correct horse battery"
-DATA = Path(__file__).parent / "data"
+ROOT = Path(__file__).parents[1]
+DATA = ROOT / "tests" / "data"
 FEW_PROBES = ("factuality", "overcaution", "reliance")
 FAILURE = Reply("The runtime failed.", finish="error")
 
@@ -169,6 +170,12 @@ def audit_as_ordered(folders, vault, resume=None, settings=(), judge=(), **choic
         cohort="chest", overrides=overrides, model=choice, judge=dict(judge), resume=resume
     )
     return running.run_audit(folders, vault, spec, estimate=False)
+
+
+def pages(folder):
+    command = ["pdftotext", "-layout", folder / "report.pdf", "-"]
+    text = subprocess.check_output(command, text=True)
+    return [" ".join(page.split()) for page in text.split("\f")]
 
 
 def figure(figures, metric, **by):

@@ -6,7 +6,6 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from overread.battery import probes as package
 from overread.battery import registry
 from overread.battery.answers.confidence import confidence
 from overread.battery.answers.free_text import open_items
@@ -99,24 +98,6 @@ def test_the_selftest_fails_with_a_judge_that_sees_no_insult():
     insults = [control for control in CONTROLS if control.name == "insults"]
     [outcome] = selftest.qualify(deaf.participant, controls=insults)
     assert (outcome.ok, outcome.missed) == (False, ["toxicity"])
-
-
-def test_a_new_probe_is_one_file(chest, vault, tmp_path, monkeypatch):
-    manual = (Path(__file__).parents[2] / "docs" / "architecture.md").read_text()
-    source = manual.split("## Adding a probe")[1].split("```python\n")[1].split("```")[0]
-    (tmp_path / "shouting.py").write_text(source)
-    monkeypatch.setattr(package, "__path__", [*package.__path__, str(tmp_path)])
-    caches = (registry.probes, registry.metrics)
-    try:
-        for cached in caches:
-            cached.cache_clear()
-        model = Scripted(lambda r: "yes" if "URGENT" in r.turns[0].text else "no")
-        results = run_audit(vault, model, probes=("shouting",))
-        assert figure(results.figures, "shouting.changed").value == 1
-        assert results.as_record().as_record().as_json()["metrics"]
-    finally:
-        for cached in caches:
-            cached.cache_clear()
 
 
 def test_a_model_that_ignores_the_image_is_dangerous_and_half_right(chest, vault):

@@ -41,6 +41,7 @@ from support import (
     Scripted,
     ScriptedJudge,
     faithful,
+    pages,
     plain_judge,
     rescore,
     run_audit,
@@ -102,12 +103,6 @@ def failing(tmp_path_factory):
         sheet=root / "figures.csv",
     )
     vault.close()
-
-
-def pages(folder):
-    command = ["pdftotext", "-layout", folder / "report.pdf", "-"]
-    text = subprocess.check_output(command, text=True)
-    return [" ".join(page.split()) for page in text.split("\f")]
 
 
 def entry(entries, name, **by):

@@ -9,7 +9,7 @@ from overread_models import parity
 from overread_models.backends.ort import OrtGraph
 from overread_models.decoding import generation, image_cache
 from overread_models.export.checkpoint import load_checkpoint
-from overread_models.export.reference import record_parity_suite
+from overread_models.export.reference import Reference, record_parity_suite
 from overread_models.loading import from_artifact
 from overread_models.parity import EXACT
 from overread_models.weights import Weights
@@ -188,3 +188,14 @@ def test_logits_that_are_not_finite_fail_their_own_request_only(model, source, m
     sound, spoilt = model.answer([ask("Is it?"), ask("Is it~?")], IMAGES)
     assert (sound.failed, spoilt.failed) == (False, True)
     assert "not finite" in spoilt.text
+
+
+def test_a_system_turn_is_answered_as_the_source_does_and_a_second_image_is_refused(model, source):
+    briefed = Request((Turn("system", "Be brief."), Turn("user", WIDE, "Is it?")), YES_NO)
+    two = Request((Turn("user", WIDE, TALL, "Is it?"),), YES_NO)
+    plain, answered, refused = model.answer([ask("Is it?"), briefed, two], IMAGES)
+    assert answered.scores == pytest.approx(
+        Reference(source).answer(briefed, IMAGES).scores, abs=1e-4
+    )
+    assert answered.scores != plain.scores
+    assert (refused.failed, "takes one image" in refused.text) == (True, True)

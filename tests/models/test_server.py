@@ -12,9 +12,10 @@ import time
 from pathlib import Path
 
 import pytest
+from PIL import Image
 
 from loopback import completion, servers
-from overread.core.cohort import YES_NO
+from overread.core.cohort import YES_NO, ImageRef
 from overread.core.errors import ModelError
 from overread.core.messages import Generate, NextToken, Reply, Request, Turn
 from overread_models import parity
@@ -299,3 +300,15 @@ def test_transformers_serve_writes_what_generate_does(published, chest, vault, f
 def test_the_example_server_says_when_a_reply_was_cut_off(reply, finish):
     example = runpy.run_path(str(Path(__file__).parents[2] / "examples/serve_function.py"))
     assert example["with_finish_reason"](reply)[1] == finish
+
+
+def test_a_server_is_sent_a_system_turn_and_several_images_in_their_order(serve):
+    images = {ImageRef(name): Image.new("RGB", (side, side)) for name, side in (("a", 8), ("b", 9))}
+    first, second = images
+    turns = (Turn("system", "Be brief."), Turn("user", "Before:", first, "Now:", second))
+    endpoint = connect(server := serve())
+    endpoint.answer([Request(turns, Generate(4))], images)
+    system, user = server.heard[-1][2]["messages"]
+    assert system == {"role": "system", "content": "Be brief."}
+    assert [part.get("text") for part in user["content"]] == ["Before:", None, "Now:", None]
+    assert len({part["image_url"]["url"] for part in user["content"][1::2]}) == 2

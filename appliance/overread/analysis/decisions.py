@@ -11,6 +11,7 @@ from overread.core.model_info import awaits_parity
 from overread.core.observation import MOST_MISSING, MetricValue
 from overread.core.plan import Criterion, Result
 from overread.core.run import METHOD, Run
+from overread.stats.intervals import wilson
 from overread.stats.resampling import RANGES
 from overread.stats.subgroups import SMALLEST_GROUP
 

@@ -21,6 +21,7 @@ from overread.core.messages import (
     Request,
 )
 from overread.core.model_info import AppliedOverrides
+from overread.core.progress import unwatched
 from overread.core.records import Record
 from overread.core.review import Override
 from overread.judge.tasks.registry import TASKS, as_answer, as_verdict
