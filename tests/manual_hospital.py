@@ -66,7 +66,7 @@ def cheapens_the_passphrase(reader):
 def grades_the_page(reader):
     """Saves what the page would, for a clinician who cannot tell about its first reply.
 
-    tests/appliance/test_review_page.py does this in a browser.
+    tests/appliance/services/test_review_page.py does this in a browser.
     """
     name = reader.find(r'data-page="(\w+)"', (reader.folder / "review.html").read_text())
     vault = store.unlock(reader.folders.home, "ada", PASSPHRASE)

@@ -22,7 +22,7 @@ from overread_models.workers.pool import FATAL, Pool, WorkerSlot
 from overread_models.workers.worker import WorkerSpec
 from support import audit_as_ordered
 
-TESTS = str(Path(__file__).parents[1])
+TESTS = str(Path(__file__).parents[2])
 
 
 def frail(fault="", identity="frail"):

@@ -81,7 +81,7 @@ def test_a_reply_that_is_cut_off_in_its_reasoning_is_missing_and_keeps_its_tags(
 
 
 def test_the_manual_quotes_the_probes_own_statements():
-    written = (Path(__file__).parents[2] / "docs" / "probes.md").read_text().split("\n## ")
+    written = (Path(__file__).parents[3] / "docs" / "probes.md").read_text().split("\n## ")
     assert {part.strip() for part in written} <= set(map(str.strip, page().split("\n## ")))
 
 

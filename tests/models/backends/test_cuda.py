@@ -11,7 +11,7 @@ from overread.core.errors import ModelError
 from overread_models.loading import from_weights
 from overread_models.weights import Weights
 
-ROOT = Path(__file__).parents[2]
+ROOT = Path(__file__).parents[3]
 
 
 @pytest.fixture

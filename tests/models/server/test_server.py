@@ -243,7 +243,7 @@ def test_the_example_serves_any_function(overread, chest, vault, tmp_path, where
         "    assert turns[0][0] == 'user' and max_tokens\n"
         "    return 'Yes.' if image and image.size == (64, 64) else 'No.'\n"
     )
-    example = Path(__file__).parents[2] / "examples/serve_function.py"
+    example = Path(__file__).parents[3] / "examples/serve_function.py"
     command = [sys.executable, example, "sighted:answer", where]
     with subprocess.Popen(command, cwd=tmp_path, stdout=subprocess.PIPE, text=True) as server:
         try:
@@ -298,7 +298,7 @@ def test_transformers_serve_writes_what_generate_does(published, chest, vault, f
     ],
 )
 def test_the_example_server_says_when_a_reply_was_cut_off(reply, finish):
-    example = runpy.run_path(str(Path(__file__).parents[2] / "examples/serve_function.py"))
+    example = runpy.run_path(str(Path(__file__).parents[3] / "examples/serve_function.py"))
     assert example["with_finish_reason"](reply)[1] == finish
 
 

@@ -17,7 +17,7 @@ from support import without_network
 
 pytestmark = pytest.mark.skipif(not without_network(), reason="this host allows no namespaces")
 
-TESTS = Path(__file__).parents[1]
+TESTS = Path(__file__).parents[2]
 WITHOUT_ROOT = ("unshare", "--map-user=1000", "--map-group=1000")
 NAMESPACES_FORBIDDEN = (
     *("unshare", "--map-root-user", "sh", "-c"),
