@@ -1,4 +1,4 @@
-"""The entry point: seal the process before any library that could phone home is imported."""
+"""The entry point. It turns off telemetry before any library that could send some is imported."""
 
 from overread import sandbox
 

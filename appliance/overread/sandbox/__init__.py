@@ -1,7 +1,8 @@
-"""Keeps a process from telling anyone anything. It loads no library, so that none comes first.
+"""The network sandbox, which the manual calls the network seal.
 
-A process `enter`s the strongest level that its host allows, for good. What it must still reach, it
-reaches through `doors`.
+A process calls `enter` to give up the network for good, at the strongest level that its host
+allows. Whatever it must still reach, it reaches through `egress`. This package imports no
+third-party library, so that none runs before the sandbox is entered.
 """
 
 import ctypes
@@ -15,7 +16,7 @@ from overread.core.errors import OverreadError
 from overread.sandbox import hook, kernel
 
 LEVELS = ("namespace", "seccomp", "python", "none")
-"""From the strongest. The first two are the kernel's, and bind native code too."""
+"""The levels, strongest first. The kernel enforces the first two, on native code too."""
 
 CAP = "OVERREAD_SEAL"
 """The variable that names the strongest level to try."""
@@ -24,7 +25,7 @@ _KERNEL: dict[str, Callable[[], None]] = {
     "namespace": kernel.leave_the_network,
     "seccomp": kernel.refuse_sockets,
 }
-_QUIET = {
+_NO_TELEMETRY = {
     "ORT_DISABLE_TELEMETRY": "1",  # read at import; the API switch comes too late
     "HF_HUB_DISABLE_TELEMETRY": "1",
     "DO_NOT_TRACK": "1",
@@ -35,7 +36,7 @@ _SECONDS_FOR_A_TRIAL = 60
 
 @dataclass(frozen=True, slots=True)
 class Seal:
-    """`shortfalls` say why each stronger level was passed over."""
+    """The level that a process has reached. `shortfalls` say why it has no stronger one."""
 
     level: str = "none"
     shortfalls: tuple[str, ...] = ()
@@ -58,7 +59,7 @@ def reached() -> Seal:
 
 def silence() -> None:
     """Turn off telemetry, and core dumps, which would hold the vault's key and pixels."""
-    os.environ.update(_QUIET)
+    os.environ.update(_NO_TELEMETRY)
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
 
 
@@ -73,16 +74,18 @@ def enter(*, cuda: bool = False, warn: Callable[[str], None] = lambda warning: N
     hook.install()
     # Where a parent left it ignored, no child's exit code could be read.
     signal.signal(signal.SIGCHLD, signal.SIG_DFL)
-    wanted, shortfalls = _wanted(), []
+    wanted, shortfalls = _levels_to_try(), []
     if len(wanted) < len(_KERNEL):
         shortfalls.append(f"{CAP} asks for no more than the {os.environ[CAP]} level.")
-    # Unsealed first, since CUDA's first start may need a setuid helper to make its device files.
-    cuda = cuda and bool(wanted) and _survives(_start_cuda)
+    # CUDA is tried outside the sandbox first, since its first start may need a setuid helper to
+    # make its device files.
+    cuda = cuda and bool(wanted) and _works_in_child(_start_cuda)
     for level in wanted:
-        # A seal cannot be undone, and some hosts grant half of one: so each is tried on a copy.
-        if not _survives(_KERNEL[level]):
+        # Entering a level cannot be undone, and some hosts allow only part of one, so each level is
+        # first tried in a forked child.
+        if not _works_in_child(_KERNEL[level]):
             shortfalls.append(f"This host does not allow the {level} level.")
-        elif cuda and not _survives(_KERNEL[level], _start_cuda):
+        elif cuda and not _works_in_child(_KERNEL[level], _start_cuda):
             shortfalls.append(f"CUDA does not start at the {level} level.")
             warn(f"Warning: {shortfalls[-1]} The network seal falls back to the next.")
         elif _works(_KERNEL[level]):
@@ -94,8 +97,8 @@ def enter(*, cuda: bool = False, warn: Callable[[str], None] = lambda warning: N
     _reached = Seal(level, tuple(shortfalls))
 
 
-def _wanted() -> list[str]:
-    """The kernel's levels that are to be tried."""
+def _levels_to_try() -> list[str]:
+    """Return the kernel-enforced levels to try, strongest first."""
     if (cap := os.environ.get(CAP) or LEVELS[0]) not in LEVELS[:-1]:
         raise OverreadError(
             f"{CAP} names no level of the network seal.",
@@ -104,20 +107,20 @@ def _wanted() -> list[str]:
     return [level for level in LEVELS[LEVELS.index(cap) :] if level in _KERNEL]
 
 
-def _survives(*steps: Callable[[], None]) -> bool:
-    """Whether a copy of this process gets through the steps."""
+def _works_in_child(*steps: Callable[[], None]) -> bool:
+    """Say whether all the steps succeed in a forked child, which leaves this process unchanged."""
     try:
-        copy = os.fork()
+        child = os.fork()
     except OSError:
         return False
-    if not copy:
+    if not child:
         code = 1
         try:
             signal.alarm(_SECONDS_FOR_A_TRIAL)
             code = int(not all(map(_works, steps)))
         finally:
             os._exit(code)
-    return os.waitpid(copy, 0)[1] == 0
+    return os.waitpid(child, 0)[1] == 0
 
 
 def _works(step: Callable[[], None]) -> bool:

@@ -1,8 +1,11 @@
-"""A process that stays outside the seal, and opens for the sealed one what that has named.
+"""A broker outside the sandbox. It opens the connections that the command declared.
 
-It is forked before the vault is unlocked, so it never has a key, and no patient's data passes
-through it: it hands over sockets. A door is a channel on which it repeats one errand. It ends once
-every channel to it is closed.
+It is forked before the vault is unlocked, so it never has a key. No patient data passes through it,
+since it only hands over sockets.
+
+On its control channel, a command declares an operation with fixed arguments, such as connecting to
+one host and port. It gets back a new channel, on which it can have that operation repeated. The
+broker exits once every channel to it is closed.
 """
 
 import errno
@@ -18,7 +21,7 @@ from typing import Any, NoReturn, TypeAlias
 from overread.sandbox import connect_filter
 
 Opened: TypeAlias = tuple[Any, list[int]]
-"""An errand's answer as JSON, and the descriptors that go with it."""
+"""An operation's result as a JSON value, and the file descriptors that go with it."""
 
 _LONGEST_MESSAGE, _MOST_DESCRIPTORS = 2**16, 2
 _SECONDS_TO_CONNECT = 10
@@ -50,7 +53,7 @@ def _relay(module: str, hosts: Sequence[str]) -> Opened:
     return None, connect_filter.start(module, hosts)
 
 
-ERRANDS: dict[str, Callable[..., Opened]] = {
+OPERATIONS: dict[str, Callable[..., Opened]] = {
     "connect": _connect,
     "listen": _listen,
     "route": _route,
@@ -59,23 +62,26 @@ ERRANDS: dict[str, Callable[..., Opened]] = {
 
 
 def start() -> socket.socket:
-    """Fork a porter. What is asked on the returned channel is the making of doors."""
+    """Fork a broker, and return its control channel, on which operations are declared."""
     ours, theirs = _channel()
-    if not (between := os.fork()):  # twice, so that the porter is nobody's child to wait for
+    if not (intermediate := os.fork()):  # fork twice, so that nobody has to wait for the broker
         try:
             os.setsid()
             if not os.fork():
-                _live(theirs)
+                _run(theirs)
         finally:
             os._exit(0)
     with suppress(ChildProcessError):  # where SIGCHLD is ignored, the kernel has reaped it
-        os.waitpid(between, 0)
+        os.waitpid(intermediate, 0)
     theirs.close()
     return ours
 
 
 def ask(channel: socket.socket, question: object = None) -> Opened:
-    """Any thread or process may: each question brings its own way back."""
+    """Send a request on a channel, and return the broker's answer.
+
+    Any thread or process may call this, since each request carries its own reply socket.
+    """
     ours, theirs = _channel()
     with ours:
         with theirs:
@@ -91,8 +97,12 @@ def ask(channel: socket.socket, question: object = None) -> Opened:
     raise ConnectionAbortedError("The process that opens connections has ended.")
 
 
-def _live(channel: socket.socket) -> NoReturn:
-    """It lets go of the command's files, or whoever reads the output would wait for it."""
+def _run(channel: socket.socket) -> NoReturn:
+    """Serve until every channel is closed, then exit.
+
+    The broker first closes the files that it inherited. Otherwise, whoever reads the command's
+    output would wait for the broker to end.
+    """
     nowhere = os.open(os.devnull, os.O_RDWR)
     for standard in range(3):
         os.dup2(nowhere, standard)
@@ -100,16 +110,17 @@ def _live(channel: socket.socket) -> NoReturn:
         if descriptor > 2 and descriptor != channel.fileno():
             with suppress(OSError):
                 os.close(descriptor)
-    _serve(channel, _door)
+    _serve(channel, _open_channel)
     while others := [each for each in threading.enumerate() if each != threading.main_thread()]:
         others[0].join()
     os._exit(0)
 
 
-def _door(errand: Sequence[Any]) -> Opened:
-    kind, *arguments = errand
+def _open_channel(operation: Sequence[Any]) -> Opened:
+    """Return a new channel, on which each request runs this one operation."""
+    kind, *arguments = operation
     ours, theirs = _channel()
-    threading.Thread(target=_serve, args=(ours, lambda _: ERRANDS[kind](*arguments))).start()
+    threading.Thread(target=_serve, args=(ours, lambda _: OPERATIONS[kind](*arguments))).start()
     return None, [theirs.detach()]
 
 

@@ -1,8 +1,9 @@
-"""A process that may connect to named machines and no others, as a cluster's relay must.
+"""The connection filter. It runs a process, a cluster's relay, that may reach only given hosts.
 
 Ray picks its own ports and connects from native code, so no socket can be handed to it. Instead the
-kernel holds each `connect` until the process that started the relay has read the address. That
-stops a library that phones home. It would not stop code that races to change the address.
+kernel suspends each `connect` call (by seccomp user notification) until the process that started
+the relay has checked the address. That stops a library that sends telemetry. It would not stop code
+that changes the address just after the check.
 """
 
 import errno
@@ -22,10 +23,10 @@ from pathlib import Path
 from overread import sandbox
 from overread.sandbox import kernel
 
-# From linux/seccomp.h: a held call (id, thread, its second argument), and the answer to it.
+# From linux/seccomp.h: a suspended call (id, thread, second argument), and the answer to it.
 _RECEIVE, _HELD = 0xC0502100, struct.Struct("=QI28xQ32x")
 _SEND, _ANSWER = 0xC0182101, struct.Struct("=QqiI")
-_GO_ON = 1
+_CONTINUE = 1
 
 _Address = ipaddress.IPv4Address | ipaddress.IPv6Address
 
@@ -33,13 +34,13 @@ _Address = ipaddress.IPv4Address | ipaddress.IPv6Address
 def start(module: str, hosts: Sequence[str]) -> list[int]:
     """Run `python -m module CHANNEL`. Return the channel's other end, and its standard input.
 
-    Where `kernel.can_ask` is false, it is not fenced.
+    Where `kernel.can_ask` is false, the process's connections are not filtered.
     """
-    allowed, fenced = {_plain(ipaddress.ip_address(host)) for host in hosts}, kernel.can_ask()
+    allowed, filtered = {_unmapped(ipaddress.ip_address(host)) for host in hosts}, kernel.can_ask()
     inherited = {k: v for k, v in os.environ.items() if not k.startswith("OVERREAD_")}
     (ours, theirs), (watched, lifeline) = socket.socketpair(), os.pipe()
     with theirs:
-        modules = [__name__, module] if fenced else [module]
+        modules = [__name__, module] if filtered else [module]
         process = subprocess.Popen(
             [sys.executable, "-P", "-m", *modules, str(theirs.fileno())],
             env={**inherited, sandbox.CAP: "python"},
@@ -49,15 +50,17 @@ def start(module: str, hosts: Sequence[str]) -> list[int]:
             pass_fds=[theirs.fileno()],
             start_new_session=True,
         )
-    held = socket.recv_fds(ours, 1, 1)[1] if fenced else []
-    threading.Thread(target=_guard, args=(process, watched, held, allowed), daemon=True).start()
+    held = socket.recv_fds(ours, 1, 1)[1] if filtered else []
+    threading.Thread(
+        target=_filter_connections, args=(process, watched, held, allowed), daemon=True
+    ).start()
     return [ours.detach(), lifeline]
 
 
-def _guard(
+def _filter_connections(
     process: "subprocess.Popen[bytes]", lifeline: int, held: list[int], hosts: Collection[_Address]
 ) -> None:
-    """Answer for the process until either it or its lifeline has ended."""
+    """Allow or refuse each `connect` of the process, until it exits or `lifeline` closes."""
     watching = select.poll()
     for descriptor in (lifeline, *held):
         watching.register(descriptor, select.POLLIN)
@@ -67,7 +70,9 @@ def _guard(
                 call, thread, pointer = _HELD.unpack(
                     fcntl.ioctl(held[0], _RECEIVE, bytes(_HELD.size))
                 )
-                verdict = (0, _GO_ON) if _may_connect(thread, pointer, hosts) else (-errno.EPERM, 0)
+                verdict = (
+                    (0, _CONTINUE) if _may_connect(thread, pointer, hosts) else (-errno.EPERM, 0)
+                )
                 fcntl.ioctl(held[0], _SEND, _ANSWER.pack(call, 0, *verdict))
     finally:
         process.kill()
@@ -84,15 +89,15 @@ def _may_connect(thread: int, pointer: int, hosts: Collection[_Address]) -> bool
             case socket.AF_INET:
                 return ipaddress.IPv4Address(address[4:8]) in hosts
             case socket.AF_INET6:
-                return _plain(ipaddress.IPv6Address(address[8:24])) in hosts
+                return _unmapped(ipaddress.IPv6Address(address[8:24])) in hosts
             case family:
                 return family in (socket.AF_UNIX, socket.AF_NETLINK)
     except (OSError, OverflowError, ValueError):
         return False
 
 
-def _plain(address: _Address) -> _Address:
-    """gRPC reaches IPv4 addresses through IPv6 sockets."""
+def _unmapped(address: _Address) -> _Address:
+    """Unwrap an IPv4-mapped address, since gRPC reaches IPv4 hosts through IPv6 sockets."""
     return getattr(address, "ipv4_mapped", None) or address
 
 

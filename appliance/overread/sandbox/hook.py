@@ -1,4 +1,7 @@
-"""Refuses the network to Python code, with a clear error. Native code passes it."""
+"""An audit hook that refuses the network to Python code, with a clear error.
+
+It does not stop native code.
+"""
 
 import ipaddress
 import socket
@@ -26,7 +29,7 @@ def _refuse_network(event: str, arguments: tuple[Any, ...]) -> None:
 
 
 def _is_address(host: str) -> bool:
-    """Looking up an address asks no name server."""
+    """Say whether a host is an IP address, which can be looked up without a name server."""
     try:
         ipaddress.ip_address(host)
     except ValueError:

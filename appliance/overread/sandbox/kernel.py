@@ -1,4 +1,7 @@
-"""What Linux offers to a process that gives up the network. Each raises `OSError` if refused."""
+"""The Linux mechanisms behind the sandbox: network namespaces and seccomp filters.
+
+A function that applies one raises `OSError` if the host refuses it.
+"""
 
 import ctypes
 import errno
@@ -23,7 +26,7 @@ _TYPE_BITS = 0xF
 
 
 class _Test(ctypes.Structure):
-    """Of a system call's argument. For `_MASKED`, `a` is the mask and `b` the value."""
+    """A comparison on a system call's argument. For `_MASKED`, `a` is the mask, `b` the value."""
 
     _fields_ = (
         ("argument", ctypes.c_uint),
@@ -48,17 +51,19 @@ def leave_the_network() -> None:
         Path("/proc/self/setgroups").write_text("deny")
         Path("/proc/self/uid_map").write_text(f"{user} {user} 1")
         Path("/proc/self/gid_map").write_text(f"{group} {group} 1")
-        # The namespace's maker is given every capability, and could write to read-only files.
+        # The creator of a user namespace gets every capability, and could write to read-only files.
+        # So drop them all.
         if libc.capset((ctypes.c_uint32 * 2)(_CAPABILITIES_V3, 0), (ctypes.c_uint32 * 6)()):
             raise OSError(ctypes.get_errno(), "capset")
 
 
 def refuse_sockets() -> None:
-    """From now on, no thread can make a socket that reaches past this machine's files."""
+    """Refuse every thread any new socket, other than Unix and netlink ones."""
     _filter(_only_sockets_of(_LOCAL), all_threads=True)
 
 
 def can_ask() -> bool:
+    """Say whether this host has seccomp user notification, which the connection filter needs."""
     try:
         return bool(_libseccomp().seccomp_api_get() >= _API_THAT_ASKS)
     except (OSError, AttributeError):
@@ -66,7 +71,10 @@ def can_ask() -> bool:
 
 
 def ask_before_connecting() -> int:
-    """Allow TCP alone, and hold each `connect` until the returned descriptor's reader answers."""
+    """Allow no network socket but TCP, and suspend each `connect` until it is approved.
+
+    Return the file descriptor on which the calls are read and answered.
+    """
     rules = _only_sockets_of((*_LOCAL, *_INTERNET))
     rules += [
         (_REFUSE, "socket", [_Test(0, _EQUAL, family), _Test(1, _MASKED, _TYPE_BITS, kind)])
