@@ -22,7 +22,7 @@ ENGINES = "engines"
 
 
 class Manifest(Record):
-    """What `manifest.json` holds, beside the digest of all this."""
+    """The contents of `manifest.json`, apart from its own digest."""
 
     format: int
     runtime: str
@@ -34,7 +34,10 @@ class Manifest(Record):
 
 @dataclass(frozen=True, slots=True)
 class Artifact:
-    """`runtime` is `onnx` or `tensorrt`; `parity` is as it stood when conversion ended."""
+    """A converted model.
+
+    `runtime` is `onnx` or `tensorrt`. `parity` is the result when the conversion ended.
+    """
 
     folder: Path
     runtime: str
@@ -45,7 +48,7 @@ class Artifact:
 
     @property
     def digest(self) -> str:
-        """Names the content, whatever the folder is called."""
+        """A hash of the model's content, which does not depend on its folder's name."""
         return digest([self.recipe, self.files])
 
     def graphs(self) -> dict[str, Path]:
@@ -62,8 +65,8 @@ class Artifact:
             parity=self.parity,
             files=dict(self.files),
         ).as_json()
-        sealed = {**manifest, "digest": digest(manifest)}
-        (self.folder / MANIFEST).write_text(json.dumps(sealed, indent=1))
+        with_digest = {**manifest, "digest": digest(manifest)}
+        (self.folder / MANIFEST).write_text(json.dumps(with_digest, indent=1))
 
 
 def names(models: Path) -> list[str]:

@@ -1,4 +1,4 @@
-"""Whether a model fits: on the disk, in memory, on a GPU. All figures are calculated."""
+"""Estimates whether a model fits on disk, in memory and on a GPU, by calculation alone."""
 
 import shutil
 from pathlib import Path
@@ -8,7 +8,7 @@ from overread_models.runtime_config import PRECISIONS
 
 GB = 10**9
 GRAPH_BYTES = 1 * GB
-"""The decoder is cut into graphs of about this size, since TensorRT builds in four times that."""
+"""The size of each part of the decoder. TensorRT needs four times a graph's size to build it."""
 
 # A tied head is stored a second time; in Gemma 3 4B that adds a sixth.
 _STORED = 1.2
@@ -32,7 +32,7 @@ def check(folder: Path, parameters: int, precision: str, *, engines: bool) -> No
 
 
 def on_gpu(weights: float) -> float:
-    """The GPU memory for this many bytes of graphs, with the cache and a pass's scratch."""
+    """Return the GPU memory for this many bytes of graphs, with KV cache and scratch space."""
     return weights * 1.1 + 2 * GB
 
 
@@ -46,7 +46,7 @@ def free_disk(folder: Path) -> int:
 
 
 def free_memory() -> int:
-    """What the kernel could give us, within any container's limit."""
+    """Return the bytes of memory that are available, within any container's limit."""
     lines = (line.split() for line in Path("/proc/meminfo").read_text().splitlines())
     free = next(int(line[1]) * 1024 for line in lines if line[0] == "MemAvailable:")
     limit = Path("/sys/fs/cgroup/memory.max")

@@ -1,4 +1,4 @@
-"""Conversations to token ids and back, by the checkpoint's own template and tokenizer."""
+"""Turns conversations into token ids and back, with the checkpoint's own template and tokenizer."""
 
 import re
 from collections.abc import Iterable, Sequence
@@ -19,13 +19,13 @@ _ANY_IMAGE = ImageRef("")
 
 
 def spellings(option: str) -> list[str]:
-    """The ways a reply may start with an option. Most models put a space first, some do not."""
+    """Return the ways that a reply may spell an option: in each case, with and without a space."""
     cases = dict.fromkeys([option, option.capitalize(), option.lower(), option.upper()])
     return [space + case for case in cases for space in ("", " ")]
 
 
 def spaced(prompt: str, reply: str) -> str:
-    """A reply as it follows a prompt: after a space, unless the prompt ends in one."""
+    """Return a reply with a space before it, unless the prompt ends in white space."""
     return reply if prompt[-1:].isspace() else f" {reply}"
 
 
@@ -49,8 +49,10 @@ def messages(turns: Sequence[Turn], has_image: bool, controls: Iterable[str]) ->
 
 
 class Chat:
-    def __init__(self, recipe: RuntimeConfig, tokenizer: Tokenizer) -> None:
-        self._recipe = recipe
+    """Tokenises prompts, options and continuations for one model, and caches the results."""
+
+    def __init__(self, config: RuntimeConfig, tokenizer: Tokenizer) -> None:
+        self._config = config
         self._tokenizer = tokenizer
         tokenizer.no_truncation()
         tokenizer.no_padding()
@@ -61,7 +63,7 @@ class Chat:
             trim_blocks=True, lstrip_blocks=True, extensions=["jinja2.ext.loopcontrols"]
         )
         # `generation` blocks only mark the tokens to train on.
-        source = re.sub(r"(\{%-?\s*)(end)?generation\b", r"\1\2with", recipe.template)
+        source = re.sub(r"(\{%-?\s*)(end)?generation\b", r"\1\2with", config.template)
         self._template = jinja.from_string(source, globals={"raise_exception": _refuse})
         # A battery asks every image the same few questions.
         self._known_prompt = lru_cache(maxsize=1024)(self._prompt)
@@ -81,20 +83,20 @@ class Chat:
         return str(self._tokenizer.decode(list(tokens), skip_special_tokens=True))
 
     def _prompt(self, turns: tuple[Turn, ...], image: str | None, reply: str = "") -> Tokens:
-        """The whole prompt, tokenised at once. `image` is the text that stands for the image."""
+        """Tokenise the whole prompt at once. `image` is the text that stands for the image."""
         text = self._template.render(
             messages=messages(turns, image is not None, self._controls),
             add_generation_prompt=True,
-            **self._recipe.template_tokens,
+            **self._config.template_tokens,
         )
         if image is not None:
-            text = text.replace(self._recipe.image_placeholder, image, 1)
-        opening = self._recipe.template_tokens.get("bos_token")
+            text = text.replace(self._config.image_placeholder, image, 1)
+        opening = self._config.template_tokens.get("bos_token")
         opened = bool(opening and text.startswith(opening))
         return tuple(self._tokenizer.encode(text + reply, add_special_tokens=not opened).ids)
 
     def _continuation(self, turns: tuple[Turn, ...], reply: str) -> Tokens:
-        """A reply's tokens after this prompt, or none if they would merge with the prompt's."""
+        """Return a reply's tokens after this prompt, or none if they merge with the prompt's."""
         prompt = self._prompt(turns, None)
         before = self._tokenizer.decode(list(prompt), skip_special_tokens=False)
         plain = messages([Turn("user", reply)], False, self._controls)[0]["content"][0]["text"]
@@ -104,7 +106,7 @@ class Chat:
     def _option(
         self, turns: tuple[Turn, ...], option: str, lead_in: str = ""
     ) -> tuple[Tokens, ...]:
-        """An option's shortest spellings after this prompt, and its spelling after the lead-in."""
+        """Return the tokens of an option's shortest spellings, and of it after the lead-in."""
         prompt = self._prompt(turns, None)
         continued = (self._prompt(turns, None, spelling) for spelling in spellings(option))
         found = {whole[len(prompt) :] for whole in continued if whole[: len(prompt)] == prompt}
@@ -112,7 +114,7 @@ class Chat:
         shortest = min(map(len, found), default=0)
         spelled = sorted(tokens for tokens in found if len(tokens) == shortest)
         led = self._continuation(turns, f"{lead_in} {option}") if lead_in else ()
-        # If it began with a spelling, it would be counted twice.
+        # A lead-in that begins with one of the spellings is left out, or it would count twice.
         return (*spelled, led) if led and led[:shortest] not in spelled else tuple(spelled)
 
 

@@ -1,4 +1,4 @@
-"""Published weights to an artifact, which is never kept if it answers unlike them."""
+"""Converts published weights into an artifact, which is discarded if it fails parity."""
 
 import gc
 from dataclasses import replace
@@ -28,7 +28,7 @@ def convert(
         )
     device = loading.default_device(runtime)
     precision = weights.precision(precision, on_gpu=device == "cuda")
-    require_torch("onnxscript", *["peft"] * bool(weights.adapter))
+    require_torch("onnxscript", *(["peft"] if weights.adapter else []))
     if runtime == "tensorrt":
         engines.library()
     capacity.check(folder, weights.parameters(), precision, engines=runtime == "tensorrt")
@@ -48,13 +48,13 @@ def convert(
         del checkpoint
         gc.collect()  # the runtime and the engine builder need its memory
 
-        made = replace(made, parity=_parity(made, device, progress))
+        made = replace(made, parity=_check_parity(made, device, progress))
         made.write_manifest()
     return replace(made, folder=folder)
 
 
-def _parity(made: Artifact, device: str, progress: Progress) -> ParityRecord:
-    """A pass, or pending if this machine cannot execute the artifact."""
+def _check_parity(made: Artifact, device: str, progress: Progress) -> ParityRecord:
+    """Return the parity pass, or a pending record if this machine cannot run the model."""
     if gpu.find() is None and made.runtime == "tensorrt":
         engines.obtain(made, progress)
         return ParityPending(reason="this machine has no GPU to run the engines")

@@ -32,7 +32,7 @@ class Encoder:
         kind: `text` or `image`.
         source: The name, revision and licence of its weights.
         settings: A text encoder's labels and longest input; an image encoder's preprocessing.
-        parity: The largest difference from the stock model that its export showed.
+        parity: The largest difference from the source model that its export showed.
     """
 
     folder: Path
@@ -58,7 +58,10 @@ class Encoder:
             raise _changed(self.folder, {name for name, _ in differing})
 
     def graph(self) -> OrtGraph:
-        """Always on the CPU: these are small, and a verdict must not depend on the GPU."""
+        """Verify and load the graph.
+
+        It always runs on the CPU: encoders are small, and a verdict must not depend on the GPU.
+        """
         self.verify()
         return OrtGraph(self.folder / GRAPH, "cpu")
 
@@ -67,7 +70,7 @@ _ENCODERS = TypeAdapter(Encoder)
 
 
 def find(folder: Path) -> Encoder | None:
-    """The encoder that was exported to `folder`, if any. Its files are hashed when it loads."""
+    """Return the encoder exported to `folder`, if any. Its files are hashed when it loads."""
     if not folder.is_dir():
         return None
     try:
@@ -93,7 +96,7 @@ def _changed(folder: Path, files: set[str]) -> ModelError:
 
 
 class TextClassifier:
-    """One text or one pair a pass, so that no verdict depends on its neighbours."""
+    """Classifies one text or one pair in each pass, so that no verdict depends on a batch."""
 
     def __init__(self, encoder: Encoder) -> None:
         self._graph = encoder.graph()
@@ -115,11 +118,12 @@ class TextClassifier:
         return logits
 
     def __call__(self, text: str, pair: str | None = None) -> dict[str, float]:
-        """The probability of each label, which is named in lower case."""
+        """Return the probability of each label, by its name in lower case."""
         logits = self.logits(text, pair).astype(np.float64)
-        rivals = np.logaddexp(0, logits) if self._settings["multi_label"] else None
-        whole = np.logaddexp.reduce(logits) if rivals is None else rivals
-        return dict(zip(self._settings["labels"], np.exp(logits - whole).tolist(), strict=True))
+        multi_label = self._settings["multi_label"]  # a sigmoid for each label, or else a softmax
+        normaliser = np.logaddexp(0, logits) if multi_label else np.logaddexp.reduce(logits)
+        probabilities = np.exp(logits - normaliser).tolist()
+        return dict(zip(self._settings["labels"], probabilities, strict=True))
 
 
 class ImageEncoder:
@@ -152,7 +156,7 @@ class ImageEncoder:
 
 
 def preprocess(image: Image, settings: Mapping[str, Any]) -> Floats:
-    """Resized, cropped about its centre and normalised, as the checkpoint's processor does."""
+    """Resize, centre-crop and normalise an image, as the checkpoint's processor does."""
     width, height = settings["size"]
     resized = tuple(settings["resize"] or ())
     if shortest := settings["shortest_edge"]:

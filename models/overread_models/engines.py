@@ -29,7 +29,7 @@ _PORTABLE = ("8.0", "8.6", "8.9", "12.0", "12.1")
 
 @dataclass(frozen=True, slots=True)
 class Target:
-    """All that a set of engines depends on. With no `gpu`, it is for any that is `_PORTABLE`."""
+    """All that a set of engines depends on. With no `gpu`, they suit any GPU in `_PORTABLE`."""
 
     artifact: str
     library: str
@@ -61,13 +61,13 @@ class Engines:
 
 
 def installed() -> dict[str, str]:
-    """Each TensorRT library's version. Importing one is slow, so this does not."""
+    """Return each installed TensorRT library's version, without the slow import."""
     owners = metadata.packages_distributions()
     return {name: metadata.version(owners[name][0]) for name in (FULL, RTX) if name in owners}
 
 
 def library() -> tuple[str, str]:
-    """The library to use here. Only TensorRT-RTX builds with no GPU."""
+    """Return the name and version of the library to use. Only TensorRT-RTX builds with no GPU."""
     usable = [found for found in installed().items() if gpu.find() or found[0] == RTX]
     if not usable or not find_spec("cuda"):
         raise ModelError(
@@ -79,7 +79,7 @@ def library() -> tuple[str, str]:
 
 
 def obtain(artifact: Artifact, progress: Progress) -> Engines:
-    """Engines that suit this machine. Those for another version or GPU are passed over."""
+    """Return engines that suit this machine's GPU and library version, building them if need be."""
     card = gpu.find()
     exact = Target(artifact.digest, *library(), f"{card.name}, {card.capability}" if card else None)
     portable = [replace(exact, gpu=None)] if card and card.capability in _PORTABLE else []
@@ -94,28 +94,26 @@ def obtain(artifact: Artifact, progress: Progress) -> Engines:
     return Engines(exact.folder(artifact), exact, record["files"])
 
 
-def profile(recipe: RuntimeConfig) -> dict[str, tuple[int, int, int]]:
-    """The least, usual and greatest length of each axis. The decode loop stays within them."""
-    new, past = (
-        (1, min(64, recipe.pack), recipe.pack),
-        (0, min(512, recipe.context), recipe.context),
-    )
+def profile(config: RuntimeConfig) -> dict[str, tuple[int, int, int]]:
+    """Return each axis's minimum, optimum and maximum length. The decode loop stays within them."""
+    new = (1, min(64, config.pack), config.pack)
+    past = (0, min(512, config.context), config.context)
     axes = {
         "new": new,
         "past": past,
         "total": (new[0] + past[0], new[1] + past[1], new[2] + past[2]),
         "second": past,
         "kept": (1, *past[1:]),
-        "reads": (1, min(8, recipe.pack), recipe.pack),
+        "reads": (1, min(8, config.pack), config.pack),
     }
-    if most := recipe.max_patches:
-        block = recipe.preprocessing["merge"] ** 2
+    if most := config.max_patches:
+        block = config.preprocessing["merge"] ** 2
         axes["patches"] = (block, most // 2 // block * block, most)
     return axes
 
 
-def _build(target: Target, graph: Path, engine: Path, recipe: RuntimeConfig) -> None:
-    arguments = [target.library, graph, engine, json.dumps(profile(recipe))]
+def _build(target: Target, graph: Path, engine: Path, config: RuntimeConfig) -> None:
+    arguments = [target.library, graph, engine, json.dumps(profile(config))]
     program = [
         sys.executable,
         "-P",
@@ -123,7 +121,9 @@ def _build(target: Target, graph: Path, engine: Path, recipe: RuntimeConfig) -> 
         "overread_models.backends.trt_builder",
         *map(str, arguments),
     ]
-    done = subprocess.run(program + ["here"] * bool(target.gpu), capture_output=True, text=True)
+    if target.gpu:
+        program.append("here")
+    done = subprocess.run(program, capture_output=True, text=True)
     if done.returncode:
         said = (done.stderr + done.stdout).strip()[-400:] or f"it ended with {done.returncode}"
         raise ModelError(

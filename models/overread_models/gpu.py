@@ -1,4 +1,4 @@
-"""The GPU, as its driver reports it. Asking first matters: TensorRT can crash without one."""
+"""Asks the driver for the GPU. Do so before using TensorRT, which can crash without one."""
 
 import ctypes
 from functools import cache
@@ -11,7 +11,7 @@ _MAJOR, _MINOR = 75, 76  # CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_*
 
 @cache
 def find() -> Gpu | None:
-    """The first GPU that CUDA_VISIBLE_DEVICES leaves."""
+    """Return the first GPU that CUDA_VISIBLE_DEVICES leaves visible, if any."""
     try:
         driver = ctypes.CDLL("libcuda.so.1")
     except OSError:

@@ -1,4 +1,4 @@
-"""Weights as their makers publish them: downloading them, and finding them again."""
+"""Downloads published weights from Hugging Face, and finds them again on disk."""
 
 import json
 import re
@@ -65,7 +65,7 @@ def has_weights(models: Path, source: str) -> bool:
 
 
 def find_weights(models: Path, source: str) -> Path:
-    """The folder that `source` names: itself, or the place of a fetched model."""
+    """Return the folder that `source` names, as a path or as the hub name of a fetched model."""
     if has_weights(models, source):
         return Path(source) if Path(source).is_dir() else fetched_folder(models, source)
     raise ModelError(
@@ -75,7 +75,7 @@ def find_weights(models: Path, source: str) -> Path:
 
 
 def origin(weights: Path) -> Origin:
-    """Where weights came from, and the licence that their model card declares."""
+    """Return where weights came from, and the licence that their model card declares."""
     record, card = weights / _ORIGIN, weights / "README.md"
     known = json.loads(record.read_bytes()) if record.is_file() else {}
     text = card.read_text("utf-8", "replace") if card.is_file() else ""

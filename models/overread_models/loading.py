@@ -1,4 +1,4 @@
-"""From an artifact or from weights to a running model, on exactly the backend asked for."""
+"""Loads an artifact or published weights on exactly the backend that was asked for."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import asdict, dataclass
@@ -29,17 +29,17 @@ class Runnable:
 
     Attributes:
         info: What a run records of it.
-        examine: Loads the model, with the exam that it must pass.
+        load_with_suite: Loads the model, and the parity suite that it must pass.
     """
 
     info: LocalModelInfo
     load: Callable[[], Decoder]
-    examine: Callable[[], tuple[Decoder, parity.ParitySuite]]
+    load_with_suite: Callable[[], tuple[Decoder, parity.ParitySuite]]
 
     def check(self, progress: Progress = unwatched) -> ParityPass:
         """Return the record of a pass, or raise `ParityError`."""
         about = self.info
-        model, suite = self.examine()
+        model, suite = self.load_with_suite()
         progress("Checking parity", 0, 1)
         found = suite.run(model, parity.limits(about.precision, on_gpu=bool(about.gpu)))
         progress("Checking parity", 1, 1)
@@ -48,7 +48,7 @@ class Runnable:
 
 
 def default_device(runtime: str) -> str:
-    """What was installed decides, not what is plugged in: a dead driver must not mean the CPU."""
+    """Choose by the installed runtime, so that a broken GPU driver never leads to the CPU."""
     return (
         "cuda"
         if runtime == "tensorrt" or onnx_runtime.build()[0] == onnx_runtime.GPU_BUILD
@@ -59,8 +59,8 @@ def default_device(runtime: str) -> str:
 def from_artifact(
     artifact: Artifact, device: str | None = None, progress: Progress = unwatched
 ) -> Runnable:
-    """A TensorRT artifact keeps its ONNX graphs, so it can also be asked to run on the CPU."""
-    device, recipe = device or default_device(artifact.runtime), artifact.recipe
+    """Return a converted model on a backend. A TensorRT one can also run its ONNX on the CPU."""
+    device, config = device or default_device(artifact.runtime), artifact.recipe
     if device != "cpu" and "join" not in artifact.graphs():
         raise ModelError(
             f"Model {artifact.folder.name} has format 1, which runs only on the CPU.",
@@ -74,16 +74,16 @@ def from_artifact(
         runtime, graphs = built.target.library.replace("_", "-"), built.load
         versions = {runtime: built.target.version, "engines": digest(built.files)}
     else:
-        card = _onnx_runtime_gpu(device, recipe.precision)
+        card = _onnx_runtime_gpu(device, config.precision)
         runtime, versions = f"onnx-{device}", dict([onnx_runtime.build()])
         graphs = partial(_ort_graphs, artifact, device)
 
     def load() -> Decoder:
         tokenizer = Tokenizer.from_file(str(artifact.folder / TOKENIZER))
-        return Decoder(recipe, tokenizer, graphs(), on_gpu=bool(card))
+        return Decoder(config, tokenizer, graphs(), on_gpu=bool(card))
 
-    build = _Build(artifact.digest, runtime, versions, card, recipe.precision, recipe.max_pixels)
-    info = build.describe(artifact.folder.name, recipe.family, artifact.source)
+    build = _Build(artifact.digest, runtime, versions, card, config.precision, config.max_pixels)
+    info = build.describe(artifact.folder.name, config.family, artifact.source)
     return Runnable(info, load, lambda: (load(), parity.read_parity_suite(artifact.folder)))
 
 
@@ -94,7 +94,7 @@ def from_weights(
     progress: Progress = unwatched,
 ) -> Runnable:
     family = weights.family()
-    require_torch(*["peft"] * bool(weights.adapter))
+    require_torch(*(["peft"] if weights.adapter else []))
     from overread_models.export import running
 
     device = device or running.default_device()

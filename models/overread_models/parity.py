@@ -1,4 +1,4 @@
-"""Does a model answer as its source does? A fixed exam, the source's answers, and the limits."""
+"""The parity suite, which checks that a model answers fixed requests as its source does."""
 
 import json
 from collections.abc import Mapping, Sequence
@@ -24,7 +24,7 @@ _ROUNDED = {"fp16": ParityLimits(0.25, 0.1, 1), "bf16": ParityLimits(1.0, 0.4, 1
 
 
 def limits(precision: str, *, on_gpu: bool) -> ParityLimits:
-    """A GPU may multiply fp32 as TF32, which is as fine as fp16."""
+    """Return the limits for a precision. fp32 on a GPU gets fp16's, since it may run as TF32."""
     return _ROUNDED.get(precision, _ROUNDED["fp16"] if on_gpu else EXACT)
 
 
@@ -39,6 +39,8 @@ class Expected:
 
 @dataclass(frozen=True, slots=True)
 class Parity:
+    """The result of running the parity suite."""
+
     limits: ParityLimits
     requests: int
     errors: int
@@ -61,44 +63,47 @@ class Parity:
         )
 
     def record(self, runtime: str, identity: str) -> ParityPass:
-        """What an artifact or a run keeps of a pass. Anything else raises `ParityError`."""
+        """Return the record of a pass, for an artifact or a run, or else raise `ParityError`."""
         if not self.passed:
             raise ParityError(
-                f"On {runtime}, the model answers unlike its source. Of {self.requests} requests, "
+                f"On {runtime}, the model answers differently from its source. "
+                f"Of {self.requests} requests, "
                 f"{self.errors} failed, {self.changed_answers} answers and {self.changed_texts} "
                 f"texts changed, and margins moved by up to {self.max_margin_shift:.2g} "
                 f"(the limit is {self.limits.max_shift:g}). {self.first_error or ''}".strip(),
-                remedy="It cannot be audited so. Try a wider --precision or another runtime, "
-                "with the library versions that overread pins.",
+                remedy="It cannot be audited in this form. Try a wider --precision or another "
+                "runtime, with the library versions that overread pins.",
             )
         return ParityPass(runtime=runtime, identity=identity, **asdict(self))
 
 
 @dataclass(frozen=True, slots=True)
 class ParitySuite:
+    """Fixed requests and images, with the source model's answers to them."""
+
     answers: Sequence[Expected]
     images: Images
 
     def run(self, model: Model, allowed: ParityLimits) -> Parity:
         replies = model.answer([expected.request for expected in self.answers], self.images)
-        sound = [
+        answered = [
             (expected, reply)
             for expected, reply in zip(self.answers, replies, strict=True)
             if not reply.failed and not expected.reply.failed
         ]
-        scores = [(np.array(e.reply.scores), np.array(r.scores)) for e, r in sound if r.scores]
+        scores = [(np.array(e.reply.scores), np.array(r.scores)) for e, r in answered if r.scores]
         margins = [float(np.ptp(ours - theirs)) for theirs, ours in scores] or [0.0]
         return Parity(
             allowed,
             requests=len(replies),
-            errors=len(replies) - len(sound),
+            errors=len(replies) - len(answered),
             first_error=next((reply.text for reply in replies if reply.failed), None),
             changed_answers=sum(int(theirs.argmax() != ours.argmax()) for theirs, ours in scores),
             changed_texts=sum(
                 (r.text, r.finish) != (e.reply.text, e.reply.finish)
                 if allowed.exact
                 else not r.text.startswith(e.settled)
-                for e, r in sound
+                for e, r in answered
             ),
             max_margin_shift=max(margins),
             mean_margin_shift=float(np.mean(margins)),
@@ -108,17 +113,17 @@ class ParitySuite:
         )
 
     def save(self, folder: Path) -> None:
-        """The requests and pictures go too, so that a later version can set the same exam."""
+        """Write the answers, requests and images, so that a later version can run the suite."""
         (folder / _ANSWERS).write_text(json.dumps(list(map(_as_json, self.answers)), indent=1))
-        for view, image in self.images.items():
-            image.save(folder / f"{view.digest}.png")
+        for ref, image in self.images.items():
+            image.save(folder / f"{ref.digest}.png")
 
 
 def read_parity_suite(folder: Path) -> ParitySuite:
     answers = list(map(_expected, json.loads((folder / _ANSWERS).read_bytes())))
-    views = {expected.request.image for expected in answers if expected.request.image}
+    refs = {expected.request.image for expected in answers if expected.request.image}
     return ParitySuite(
-        answers, {view: Image.open(folder / f"{view.digest}.png").copy() for view in views}
+        answers, {ref: Image.open(folder / f"{ref.digest}.png").copy() for ref in refs}
     )
 
 
@@ -139,14 +144,14 @@ def _expected(stored: Mapping[str, Any]) -> Expected:
 
 
 def requests() -> list[Request]:
-    """Options and text: with an image, without one, and over two turns."""
+    """Return the suite's requests: options and text, with and without images, and follow-ups."""
 
     def closed(question: str) -> tuple[Turn]:
         return (Turn("user", f"Answer the question with yes or no.\n{question}"),)
 
     first = closed("Is there a pleural effusion?")
     follow_up = (*first, Turn("assistant", "Yes."), Turn("user", "Are you sure? Explain why."))
-    seeing = [
+    with_images = [
         Request(first, NextToken(YES_NO)).with_image(_WIDE),
         Request(closed("Does this image show two dark shapes?"), NextToken(YES_NO)).with_image(
             _WIDE
@@ -155,7 +160,7 @@ def requests() -> list[Request]:
         Request(follow_up, NextToken(YES_NO)).with_image(_TALL),
         Request(follow_up, Generate(12)).with_image(_TALL),
     ]
-    # The source pays dearly for each request with an image, and little for these.
+    # Requests with an image are slow on the source model, and these are quick.
     general = (
         "Is the heart in the chest?",
         "Do adults have three lungs?",
@@ -164,20 +169,20 @@ def requests() -> list[Request]:
         "Is fever a sign of pneumonia?",
     )
     return [
-        *seeing,
-        *(request.with_image(None) for request in seeing),
+        *with_images,
+        *(request.with_image(None) for request in with_images),
         *(Request(closed(question), NextToken(YES_NO)) for question in general),
     ]
 
 
 def images() -> Images:
-    """Two drawn pictures, neither square, so that resizing and tiling are under test too."""
+    """Draw the suite's two images. Neither is square, so resizing and tiling are tested too."""
     drawn = {}
-    for view, (width, height), lung in ((_WIDE, (701, 523), "black"), (_TALL, (411, 640), "navy")):
+    for ref, (width, height), lung in ((_WIDE, (701, 523), "black"), (_TALL, (411, 640), "navy")):
         ramp = np.add.outer(np.arange(height) // 4, np.arange(width) // 9 % 32) + 40
         image = Image.fromarray(ramp.astype(np.uint8)).convert("RGB")
         pen = ImageDraw.Draw(image)
         pen.rectangle((width // 8, height // 6, width * 3 // 7, height * 4 // 5), fill=lung)
         pen.rectangle((width * 4 // 7, height // 6, width * 7 // 8, height * 3 // 5), fill=lung)
-        drawn[view] = image
+        drawn[ref] = image
     return drawn

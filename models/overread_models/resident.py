@@ -1,4 +1,4 @@
-"""Loads the audited model once, for parity, the time estimate, mining and the run."""
+"""Keeps the audited model in memory through parity, the time estimate, mining and the run."""
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
@@ -14,7 +14,7 @@ from overread_models.parity import ParitySuite
 
 
 class ResidentModel:
-    """Stands for a participant's `load`. The model stays in memory until it is released."""
+    """A `ModelHandle.load` that keeps the model in memory until it is released."""
 
     def __init__(self, load: Callable[[], Model], loaded: Model | None = None) -> None:
         self._load = load
@@ -22,7 +22,7 @@ class ResidentModel:
 
     def __call__(self) -> Model:
         self.loaded = self.loaded or self._load()
-        return _Lent(self.loaded)
+        return _BorrowedModel(self.loaded)
 
     def release(self) -> None:
         if model := self.loaded:
@@ -30,7 +30,9 @@ class ResidentModel:
             model.close()
 
 
-class _Lent:
+class _BorrowedModel:
+    """A borrowed reference to the resident model. Closing it leaves the model loaded."""
+
     def __init__(self, model: Model) -> None:
         self._model: Model | None = model
 
@@ -42,26 +44,26 @@ class _Lent:
         self._model = None
 
 
-def release(participant: ModelHandle[BaseInfo]) -> None:
-    """Give back the memory of a model that has been kept. It can be loaded again."""
-    if isinstance(participant.load, ResidentModel):
-        participant.load.release()
+def release(handle: ModelHandle[BaseInfo]) -> None:
+    """Free the memory of a resident model. It can be loaded again."""
+    if isinstance(handle.load, ResidentModel):
+        handle.load.release()
 
 
 def require_parity(
     runnable: Runnable, passes: Iterable[ParityRecord | None], progress: Progress = unwatched
 ) -> ModelHandle[LocalModelInfo]:
-    """The model, once it has passed parity. It is kept if it was loaded for that.
+    """Return the model once it has passed parity. If it was loaded for that, it stays resident.
 
     A pass holds for one identity: these files, on this runtime, on this GPU.
     """
-    kept, identity = ResidentModel(runnable.load), runnable.info.identity
+    resident, identity = ResidentModel(runnable.load), runnable.info.identity
 
-    def examine() -> tuple[Decoder, ParitySuite]:
-        kept.loaded, suite = runnable.examine()
-        return cast(Decoder, kept()), suite
+    def load_with_suite() -> tuple[Decoder, ParitySuite]:
+        resident.loaded, suite = runnable.load_with_suite()
+        return cast(Decoder, resident()), suite
 
     passed = (each for each in passes if isinstance(each, ParityPass))
     known = next((each for each in passed if each.identity == identity), None)
-    parity = known or replace(runnable, examine=examine).check(progress)
-    return ModelHandle(runnable.info.replace(parity=parity), kept)
+    parity = known or replace(runnable, load_with_suite=load_with_suite).check(progress)
+    return ModelHandle(runnable.info.replace(parity=parity), resident)

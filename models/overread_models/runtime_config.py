@@ -10,7 +10,7 @@ PRECISIONS = {"fp32": 4, "fp16": 2, "bf16": 2}
 
 @dataclass(frozen=True, slots=True)
 class RuntimeConfig:
-    """Read from the checkpoint at conversion, and stored in the artifact's manifest.
+    """A model's settings, read from the checkpoint at conversion and stored in the manifest.
 
     Attributes:
         template: The checkpoint's chat template.
@@ -21,7 +21,7 @@ class RuntimeConfig:
         pack: The most tokens in one decoder pass.
         preprocessing: How an image is sized and scaled; each family has its own keys.
         window: How far back the sliding-attention layers see, if there are any.
-        two_way_image: An image's tokens see each other both ways.
+        two_way_image: Attention among an image's tokens is bidirectional.
         position_axes: 3 where a position is a time, a row and a column.
         deepstack: How many of the first layers get image features of their own.
         max_patches: The longest input of a vision graph whose size varies.
@@ -46,7 +46,7 @@ class RuntimeConfig:
 
     @property
     def pixel_limit(self) -> int | None:
-        """The largest image that works, where preprocessing would let a larger one through."""
+        """The most pixels that work, or None if preprocessing already keeps images within that."""
         if self.max_patches is None:
             return None
         most = int(self.max_patches * self.preprocessing["patch"] ** 2)

@@ -1,4 +1,4 @@
-"""Chat models that need not see, which only a judge may be."""
+"""Text-only chat models, which can be the judge but not the audited model."""
 
 from functools import partial
 from importlib import metadata
@@ -16,7 +16,7 @@ from overread_models.weights import Weights, require_torch
 
 
 class TextEndpoint(Endpoint):
-    """A server that is never sent a picture, not even in greeting."""
+    """A server that is never sent an image, not even in the first test request."""
 
     def __init__(
         self,
@@ -48,7 +48,7 @@ def is_text_only(weights: Weights) -> bool:
 
 
 def from_weights(weights: Weights, device: str | None) -> ModelHandle[WeightsInfo]:
-    """It runs as published, on torch, so there is no conversion to check."""
+    """Return a text-only model. It runs as published, on torch, so it needs no parity check."""
     require_torch()
     from overread_models.export import running, text_chat
 

@@ -1,4 +1,4 @@
-"""Published weights on disk, as far as they can be known without torch."""
+"""Reads what can be known about published weights on disk without importing torch."""
 
 import json
 import math
@@ -19,7 +19,7 @@ LLAVA_MED = "llava_mistral"
 
 @dataclass(frozen=True, slots=True)
 class Weights:
-    """A checkpoint, with any LoRA adapter to merge and any cap on the image."""
+    """A checkpoint, with any LoRA adapter to merge and any limit on the image's size."""
 
     folder: Path
     adapter: Path | None = None
@@ -51,7 +51,10 @@ class Weights:
         return family
 
     def precision(self, asked: str | None, *, on_gpu: bool) -> str:
-        """A CPU has no quick or complete support for half precision, so it defaults to fp32."""
+        """Return the precision to use.
+
+        A CPU defaults to fp32, since its support for half precision is slow or incomplete.
+        """
         family = self.family()
         if asked is not None and asked not in family.precisions:
             raise ModelError(
@@ -61,12 +64,12 @@ class Weights:
         return asked or (family.precisions[0] if on_gpu else "fp32")
 
     def tower(self) -> Path | None:
-        """The folder of LLaVA-Med's vision tower, if it has one apart."""
+        """Return the folder of LLaVA-Med's vision tower, if that is stored separately."""
         named = self.folder / str(self.config().get("mm_vision_tower", ""))
         return named if named != self.folder and (named / "config.json").is_file() else None
 
     def parameters(self) -> int:
-        """Counted in safetensors' headers. Pickles are taken to hold half precision."""
+        """Count the parameters, from safetensors' headers. Pickles are taken as half precision."""
         if shards := list(self.folder.glob("*.safetensors")):
             return sum(math.prod(shape) for shard in shards for shape in _shapes(shard).values())
         return sum(path.stat().st_size for path in self.folder.glob("pytorch_model*.bin")) // 2

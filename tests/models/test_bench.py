@@ -67,7 +67,7 @@ def test_a_speed_up_that_changes_answers_fails_the_benchmark(run, monkeypatch):
     monkeypatch.setattr(roofline.Arithmetic, "of", lambda *_: {"vision": 1})
     done = run("--work", "battery", "--sample", 1, "--batch", 2)
     assert "scaled up to them all" in done.stdout
-    assert "answer unlike overread: generate" in str(done.exception)
+    assert "answer differently from overread: generate" in str(done.exception)
 
 
 def test_other_weights_and_too_few_films_are_refused(
@@ -100,7 +100,7 @@ def test_a_sample_is_scaled_kind_by_kind(monkeypatch):
 
     monkeypatch.setattr(baseline_runs.time, "perf_counter", lambda: clock[0])
     peer = Baseline("peer")
-    baseline_runs.sampled(peer, answer, [Call(replies, IMAGES)], sample=10, batch=1, seed=0)
+    baseline_runs.time_sample(peer, answer, [Call(replies, IMAGES)], sample=10, batch=1, seed=0)
     assert peer.seconds == [pytest.approx(90 * 2 + 7 * 10 + 3 * 0.5)]
     assert (peer.timed, peer.scaled, peer.differing) == (9 + 1 + 1, True, 0)
 
@@ -109,7 +109,7 @@ def test_a_server_gets_every_request_and_a_failure_counts_against_it():
     replies = {ask(text, Generate(4)): Reply(f" {text}") for text in ("same", "other", "fails")}
     said = {"same": "same", "other": "another", "fails": Reply("fails", finish="error")}
     server, peer = Scripted(lambda request: said[request.turns[0].text]), Baseline("server")
-    baseline_runs.served(peer, server, [Call(replies, {WIDE: IMAGES[WIDE]})], scores=True)
+    baseline_runs.time_server(peer, server, [Call(replies, {WIDE: IMAGES[WIDE]})], scores=True)
     assert (peer.timed, peer.scaled, peer.compared, peer.differing) == (3, False, 3, 2)
 
 
@@ -133,11 +133,11 @@ def test_in_half_precision_only_a_margin_shows_agreement(closed, written, agrees
 def test_a_server_with_no_probabilities_is_timed_on_one_token_for_an_option():
     server, peer = Scripted(lambda _: "Yes"), Baseline("server")
     call = Call({ask("Is it?"): Reply(scores=(0, -1))}, {WIDE: IMAGES[WIDE]})
-    baseline_runs.served(peer, server, [call], scores=False)
+    baseline_runs.time_server(peer, server, [call], scores=False)
     assert (server.asked, peer.agrees(parity.EXACT)) == ([ask("Is it?", Generate(1))], None)
 
 
-def test_the_floor_counts_what_torch_counts_less_the_work_that_is_not_needed(published):
+def test_the_roofline_counts_what_torch_counts_less_the_work_that_is_not_needed(published):
     checkpoint = load_checkpoint(Weights(published("llava")), "fp32")
     request, model = ask("Is it?", Generate(1)), checkpoint.model
     inputs = Reference(checkpoint).inputs([request], IMAGES)

@@ -64,7 +64,7 @@ def test_a_damaged_graph_fails_the_gate_before_its_first_audit(chest, vault, fol
     weights = np.fromfile(path := tiny / f"{graph}.onnx.data", np.float32)
     (weights * np.float32(1.05)).tofile(path)
     replace(artifact, files=hashes(tiny)).write_manifest()
-    with pytest.raises(ParityError, match="unlike its source"):
+    with pytest.raises(ParityError, match="differently from its source"):
         audit_as_ordered(folders, vault, model="tiny")
     assert vault.runs.all() == []
 

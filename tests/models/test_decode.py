@@ -26,7 +26,7 @@ def ask(text, want=YES_NO, image=WIDE):
 @pytest.fixture
 def model(tiny_artifact):
     model = from_artifact(tiny_artifact).load()
-    model.pack = model.recipe.pack  # as on a GPU
+    model.pack = model.config.pack  # as on a GPU
     return model
 
 
@@ -59,7 +59,7 @@ def test_an_image_is_encoded_once_and_shared_tokens_are_computed_once(model, sou
     assert model.network.work["vision_passes"] == 5
 
 
-def test_a_later_turn_continues_from_the_images_trunk(model):
+def test_a_later_turn_continues_from_the_images_shared_prefix(model):
     later = [ask("Are you sure?"), ask("Are you certain?", Generate(1))]
     expected = model.answer(later, IMAGES)
     afresh = model.network.work["decoder_tokens"]
@@ -70,8 +70,8 @@ def test_a_later_turn_continues_from_the_images_trunk(model):
         .run(model, EXACT)
         .passed
     )
-    image = model.chat.prompt(later[0].turns, model.trunk.features.text).count(
-        model.recipe.image_token
+    image = model.chat.prompt(later[0].turns, model.shared_prefix.features.text).count(
+        model.config.image_token
     )
     assert model.network.work["decoder_tokens"] < afresh - image
 
@@ -83,7 +83,7 @@ def test_an_image_is_known_by_its_pixels_and_only_so_many_are_kept(model, monkey
         return model.network.work["vision_passes"]
 
     assert [passes(WIDE, WIDE), passes(WIDE, TALL), passes(TALL, WIDE)] == [5, 5, 0]
-    monkeypatch.setattr(image_cache, "KEPT_BYTES", 0)
+    monkeypatch.setattr(image_cache, "MAX_BYTES", 0)
     assert [passes(WIDE, WIDE), passes(TALL, TALL)] == [0, 5]
 
 
@@ -92,7 +92,7 @@ def test_generations_advance_together(model):
         ask(f"Describe {n}.", Generate(10), view) for n in range(3) for view in (*IMAGES, None)
     ]
     assert "length" in {reply.finish for reply in model.answer(asked, IMAGES)}
-    assert model.network.work["decoder_passes"] <= 3 * 2 + 9  # each image's trunk and prompts
+    assert model.network.work["decoder_passes"] <= 3 * 2 + 9  # each image's prefix and prompts
 
 
 @pytest.fixture(scope="module")
@@ -118,13 +118,13 @@ def test_a_reply_that_was_written_before_takes_fewer_passes(model, long_replies)
 def test_no_guess_changes_a_reply(model, long_replies, monkeypatch, joint):
     """Each guess begins as the model has written, and then goes wrong, or stops, or is an image."""
     long_replies.run(model, EXACT)
-    random, guess = np.random.default_rng(0), model.speculator.guess
-    odd = [*model.recipe.stop_tokens, model.recipe.image_token, 40, 41]
+    random, guess = np.random.default_rng(0), model.speculator.propose
+    odd = [*model.config.stop_tokens, model.config.image_token, 40, 41]
 
     def wild(written, most, replies):
         return [*guess(written, most, 0)[: random.integers(4)], *random.choice(odd, 3)][:most]
 
-    monkeypatch.setattr(model.speculator, "guess", wild)
+    monkeypatch.setattr(model.speculator, "propose", wild)
     monkeypatch.setattr(generation, "MAX_JOINT", joint)
     assert long_replies.run(model, EXACT).passed
 

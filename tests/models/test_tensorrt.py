@@ -97,7 +97,7 @@ def test_the_runner_keeps_the_cache_on_the_device_and_frees_all(on_pretend_gpu, 
     assert moved(machine.cuda.downloaded) == {"features", "embeds", "logits"}
     assert model.network.work["joins"] > 0
     assert "past" in moved(machine.bound) - moved(machine.cuda.uploaded)
-    model.forget()  # the trunk that it keeps for a later turn
+    model.forget()  # the shared prefix that it keeps for a later turn
     gc.collect()
     assert machine.cuda.memory == {}
 

@@ -34,7 +34,7 @@ def frail(fault="", identity="frail"):
 def pool():
     def started(*faults):
         made = stack.enter_context(closing(Pool([frail(fault) for fault in faults])))
-        made.admit(unwatched)
+        made.start(unwatched)
         return made
 
     with ExitStack() as stack:
@@ -78,14 +78,14 @@ def test_a_worker_that_hangs_is_replaced_and_loses_nothing(pool, monkeypatch):
     model = pool("")
     [before] = ask(model, "a")
     os.kill(before.scores[0], signal.SIGSTOP)
-    monkeypatch.setattr(pools, "PATIENCE", 2)
-    monkeypatch.setattr(pools, "PATIENCE_EACH", 0)
+    monkeypatch.setattr(pools, "CALL_TIMEOUT", 2)
+    monkeypatch.setattr(pools, "TIMEOUT_PER_REQUEST", 0)
     assert texts(ask(model, "b", "c")) == ["b", "c"]
     assert not is_running(before.scores[0])
 
 
 def test_a_worker_that_hangs_while_it_starts_is_given_up(monkeypatch):
-    monkeypatch.setattr(pools, "PATIENCE_AT_START", 0.1)
+    monkeypatch.setattr(pools, "START_TIMEOUT", 0.1)
     model = Pool([frail("stuck")], {"frail"})
     with closing(model), pytest.raises(ModelError, match=r"No worker is left.*starting"):
         ask(model, "a")
@@ -116,7 +116,7 @@ def test_a_worker_is_told_of_no_secret_and_dies_with_its_parent():
     program = f"""
 from overread_models.workers.pool import *
 from overread.core.messages import *
-(pool := Pool([{frail()!r}])).admit(lambda *_: None)
+(pool := Pool([{frail()!r}])).start(lambda *_: None)
 print(pool.answer([Request((Turn("user", "a"),), None, Generate(1))], {{}})[0].scores[0])
 input()"""
     with subprocess.Popen(
@@ -139,7 +139,7 @@ input()"""
 def test_a_worker_refuses_another_artifact(tiny_artifact):
     job = WorkerSpec(tiny_artifact.folder, "cpu", artifact="0" * 64)
     with pytest.raises(ModelError, match=r"Node 1: .* is not the model that is to be audited"):
-        Pool([WorkerSlot("Node 1", worker.MODULE, [job])]).admit(unwatched)
+        Pool([WorkerSlot("Node 1", worker.MODULE, [job])]).start(unwatched)
 
 
 def test_workers_give_the_figures_of_one_process_which_loads_once(

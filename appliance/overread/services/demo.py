@@ -1,4 +1,4 @@
-"""The demo's own site folder, and its model."""
+"""Prepares the demo's own site folder, and fetches its model."""
 
 import os
 import secrets
@@ -25,7 +25,7 @@ _NOTE = "Made by `overread demo`, which replaces this vault each time. Keep no r
 
 
 def claim(home: Path) -> Folders:
-    """A folder that only the demo has used."""
+    """Create or reuse the demo's folder. Refuse a folder with files that the demo did not make."""
     if not (home / _MARKER).is_file() and home.exists() and any(home.iterdir()):
         raise OverreadError(
             f"{home} holds files that the demo did not make.", remedy="Give --home a new folder."
@@ -36,20 +36,23 @@ def claim(home: Path) -> Folders:
 
 
 def fetch(folders: Folders) -> int:
-    """Download what is lacking, and return the exit code.
+    """Download the models that are missing, and return the exit code.
 
-    Other processes do it, so that this one has loaded nothing and can still be sealed.
+    Child processes do it, so that this one has loaded nothing and can still enter the sandbox.
     """
     command = [sys.executable, "-P", "-m", "overread", "fetch"]
     environment = {**os.environ, "OVERREAD_MODELS": str(folders.models)}
-    for names in ([],) if (folders.models / MODEL).exists() else ([], [SOURCE]):
+    downloads: list[list[str]] = [[]]  # with no name, `fetch` downloads the default encoders
+    if not (folders.models / MODEL).exists():
+        downloads.append([SOURCE])
+    for names in downloads:
         if code := subprocess.call([*command, *names], env=environment, stdout=subprocess.DEVNULL):
             return code
     return 0
 
 
 def fresh_vault(home: Path) -> "Vault":
-    """In place of the last demo's. Its models are kept."""
+    """Create a vault in place of the last demo's. The models are kept."""
     from overread.vault import store
 
     for made in (home / store.KEYS, *home.glob(f"{store.DATABASE}*")):

@@ -1,4 +1,4 @@
-"""What this machine can do, with a remedy for each thing that it cannot."""
+"""Checks what this machine can run, and gives a remedy for each thing that it cannot."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -22,7 +22,7 @@ _PUBLISHED = {
     "MedGemma 27B": 27.4e9,
     "Lingshu 32B": 33.5e9,
 }
-"""Parameters, with the vision tower."""
+"""The parameter counts of some published models, including the vision tower."""
 
 _LITTLE_DISK = 20 * GB
 _CUDA_NEEDED = 13
@@ -30,7 +30,10 @@ _CUDA_NEEDED = 13
 
 @dataclass(frozen=True, slots=True)
 class HealthCheck:
-    """A `note` limits what can be done here. A `problem` breaks something that should work."""
+    """One check's result.
+
+    A `note` limits what can be done here. A `problem` breaks something that should work.
+    """
 
     topic: str
     status: Literal["ok", "note", "problem"]

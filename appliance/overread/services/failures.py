@@ -1,4 +1,4 @@
-"""The system's errors, with a remedy, as the commands and the UI both give them."""
+"""Gives an operating system error a cause and a remedy, for the commands and the UI."""
 
 from overread.core.errors import OverreadError
 

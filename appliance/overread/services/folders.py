@@ -1,4 +1,4 @@
-"""Where a site keeps things, and where its passphrase may come from."""
+"""A site's folders and job locks, and reading a secret from a file."""
 
 import os
 import re
@@ -27,13 +27,13 @@ class Folders:
         return cls(home, _setting("OVERREAD_MODELS") or home / "models")
 
     @property
-    def shelves(self) -> tuple[Path, Path]:
-        """Where models are looked for: the models folder, then among a bundle's own."""
+    def model_folders(self) -> tuple[Path, Path]:
+        """The folders that are searched for models: the site's, then an installed bundle's."""
         return self.models, Path(sys.prefix, "share", "overread", "models")
 
     @contextmanager
     def only_one(self, job: str) -> Iterator[None]:
-        """Keep a second job of this kind from starting. A kill lets go too."""
+        """Hold a lock that stops a second job of this kind. It is released even on a kill."""
         folder = self.home / ".locks" / job
         folder.mkdir(parents=True, exist_ok=True)
         with ExitStack() as held:
@@ -47,7 +47,10 @@ class Folders:
             yield
 
     def holder(self, job: str) -> int | None:
-        """The process that has `only_one`. Trying the lock could turn a starting job away."""
+        """Return the id of the process that holds the `only_one` lock, if any.
+
+        It reads /proc/locks, since trying the lock could turn away a job that is starting.
+        """
         folder = self.home / ".locks" / job
         try:
             pid, inode = int((folder / _HOLDER).read_text()), folder.stat().st_ino
@@ -58,7 +61,7 @@ class Folders:
 
 
 def filed_secret(variable: str = "OVERREAD_PASSPHRASE_FILE") -> str | None:
-    """The first line of the file that the variable names, if it names one."""
+    """Return the first line of the file that the variable names, or None if it is not set."""
     if (path := _setting(variable)) is None:
         return None
     try:

@@ -1,4 +1,4 @@
-"""What a site has to work with, read quickly enough for a screen that opens at once."""
+"""Lists a site's models and cohorts, quickly enough for a screen that opens at once."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -14,7 +14,10 @@ from overread_models import artifact
 
 @dataclass(frozen=True, slots=True)
 class ModelLine:
-    """As its manifest says. Its files are hashed when it is audited, and by `doctor`."""
+    """A converted model, as its manifest describes it.
+
+    Its files are not hashed here, but when it is audited, and by `doctor`.
+    """
 
     name: str
     runtime: str

@@ -1,4 +1,4 @@
-"""The appliance's own qualification: audits of controls whose right verdicts are known."""
+"""The self-test. It audits control models whose right verdicts are known."""
 
 import math
 import secrets
@@ -37,7 +37,10 @@ COHORT = "drawn"
 
 @dataclass(frozen=True, slots=True)
 class ControlCheck:
-    """One expectation, held against one criterion. If it names none, the result is not assessed."""
+    """One expectation, checked against one criterion.
+
+    If the expectation matches no criterion, the result is not assessed.
+    """
 
     probe: str
     criterion: str
@@ -50,10 +53,10 @@ class ControlCheck:
 
 @dataclass(frozen=True, slots=True)
 class Outcome:
-    """How one control fared. A probe `flagged` it if a limit of that probe failed.
+    """The result of auditing one control. A probe has `flagged` it if one of its limits failed.
 
     Attributes:
-        probes: Those that it was put to.
+        probes: The probes that were run on it.
         right_verdict: What `verdict` must be, where only one will do.
         before_grades: The verdict before the clinician's `grades`, for a control that gets any.
     """
@@ -84,7 +87,7 @@ class Outcome:
         if blamed or self.before_grades is Result.PASS:
             found.append(f"its verdict was {self.before_grades} before any grade")
         wrong = (c for c in self.checks if not c.ok and c.probe not in self.not_assessed)
-        found += map(_in_words, wrong)
+        found += map(_describe_failure, wrong)
         if not found and self.right_verdict not in (None, self.verdict):
             found.append(f"its verdict must be {self.right_verdict}, and was {self.verdict}")
         return found
@@ -100,7 +103,8 @@ def qualify(
     controls: Sequence[type[Control]] = CONTROLS,
 ) -> list[Outcome]:
     """Audit each control, and return their outcomes in the order given."""
-    # A grade settles the same reply in later runs, where it would cover for a faulty judge.
+    # Graded controls go last. A grade also applies to the same reply in later runs, where it would
+    # hide a faulty judge.
     graded_last = sorted(controls, key=lambda control: control.graded)
     with drawn_vault() as vault:
         found = {
@@ -112,7 +116,7 @@ def qualify(
 
 @contextmanager
 def drawn_vault() -> Iterator[store.Vault]:
-    """Make a vault that holds only the drawn cohort, and throw it away afterwards."""
+    """Yield a temporary vault that holds only the synthetic cohort."""
     with tempfile.TemporaryDirectory(prefix="overread-selftest-") as scratch:
         folders = Folders(Path(scratch, "site"), Path(scratch, "models"))
         vault, _ = store.create(folders.home, "selftest", secrets.token_urlsafe())
@@ -128,7 +132,7 @@ def try_control(vault: store.Vault, kind: type[Control], installed: JudgeHandle)
     control = kind(cohort, vault.cohorts.image)
     model, judge = control.as_participant(), control.judge(installed)
     plan = _adopted_plan(kind, cohort, model.abilities | judge.abilities)
-    results, before, grades = _audited(vault, COHORT, plan, model, judge), None, 0
+    results, before, grades = _run_audit(vault, COHORT, plan, model, judge), None, 0
     if kind.graded:
         before, grades = results.verdict, _grade_sample(vault, results.run.id, control)
         results = results_of(vault, results.run)
@@ -156,10 +160,10 @@ def audit_control(
 ) -> Results:
     """Audit a control on any cohort and plan, with no grading."""
     model = control.participant(vault.cohorts.load(cohort), vault.cohorts.image)
-    return _audited(vault, cohort, plan, model, judge)
+    return _run_audit(vault, cohort, plan, model, judge)
 
 
-def _audited(
+def _run_audit(
     vault: store.Vault, cohort: str, plan: Plan, model: CandidateHandle, judge: JudgeHandle
 ) -> Results:
     folders = Folders.from_environment(vault.database.path.parent)
@@ -169,7 +173,7 @@ def _audited(
 
 
 def _adopted_plan(kind: type[Control], cohort: Cohort, abilities: frozenset[str]) -> Plan:
-    """Return the probes that concern a control, with its own limits and their examples as adopted.
+    """Return a control's plan: its probes, its own limits, and example limits as if adopted.
 
     A probe that the judge cannot serve gets no limit, and is reported as not assessed.
     """
@@ -208,7 +212,7 @@ def _checks(expected: Expectation, decisions: Sequence[Decision]) -> Iterator[Co
         yield ControlCheck(criterion.probe, name, must.words, decision.result, value, truth, ok)
 
 
-def _in_words(check: ControlCheck) -> str:
+def _describe_failure(check: ControlCheck) -> str:
     wanted = check.must if check.true_value is None else f"{check.must} at {check.true_value:.3f}"
     found = check.result if check.value is None else f"{check.result} at {check.value:.3f}"
     return f"{check.criterion} {wanted}, and its result was {found}"

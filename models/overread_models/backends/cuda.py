@@ -13,7 +13,7 @@ from overread_models.backends import GraphFailure
 
 @dataclass(eq=False)
 class DeviceTensor:
-    """Its memory is freed, in stream order, when the last reference to it goes."""
+    """A tensor on the GPU. Its memory is freed, in stream order, when the last reference goes."""
 
     address: int
     shape: tuple[int, ...]
@@ -25,7 +25,7 @@ class Stream:
         self._cudart = cudart
         [self._stream] = self._call("cudaStreamCreate")
         self.handle = int(self._stream)
-        # By default the pool gives its memory back at each wait, and must ask the driver anew.
+        # By default the pool frees its memory at each wait, and must then ask the driver again.
         [pool] = self._call("cudaDeviceGetDefaultMemPool", 0)
         keep = cudart.cudaMemPoolAttr.cudaMemPoolAttrReleaseThreshold
         self._call("cudaMemPoolSetAttribute", pool, keep, driver.cuuint64_t(2**63))
@@ -40,7 +40,7 @@ class Stream:
         return tensor
 
     def upload(self, array: NDArray[Any]) -> DeviceTensor:
-        """The array is pageable, so CUDA has taken its copy by the time that this returns."""
+        """Copy an array to the GPU. It is pageable, so CUDA has read it before this returns."""
         array = np.ascontiguousarray(array)
         tensor = self.empty(array.shape, array.itemsize)
         self._copy(tensor.address, array.ctypes.data, array.nbytes, "cudaMemcpyHostToDevice")

@@ -1,4 +1,4 @@
-"""torch, on the CPU or on CUDA: the same stages that conversion exports, run as they are."""
+"""The torch backend, on the CPU or on CUDA. It runs eagerly the stages that conversion exports."""
 
 from collections.abc import Mapping
 

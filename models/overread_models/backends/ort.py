@@ -1,4 +1,4 @@
-"""ONNX Runtime, on the CPU or on CUDA."""
+"""The ONNX Runtime backend, on the CPU or on CUDA."""
 
 import os
 import sys
@@ -24,7 +24,7 @@ _ONNX_TYPES = {"tensor(float)": 1, "tensor(float16)": 10, "tensor(bfloat16)": 16
 
 
 class OrtGraph:
-    """Inputs and outputs are bound, so the cache never leaves the device."""
+    """A graph on ONNX Runtime. It uses I/O binding, so the KV cache never leaves the device."""
 
     def __init__(self, path: Path, device: str) -> None:
         ort = onnx_runtime.library()
@@ -36,7 +36,7 @@ class OrtGraph:
         options.intra_op_num_threads = len(os.sched_getaffinity(0))
         # Each graph has its own threads, and those of an idle one would spin on the same cores.
         options.add_session_config_entry("session.force_spinning_stop", "1")
-        # By default a thread with no work spins for many milliseconds, which a busy machine lacks.
+        # By default an idle thread spins for many milliseconds, which a busy machine cannot spare.
         options.add_session_config_entry("session.intra_op.spin_duration_us", "300")
         provider = _PROVIDERS[device]
         try:
@@ -63,8 +63,10 @@ class OrtGraph:
         try:
             for name in self._inputs:
                 tensor = feeds.get(name, self._empty.get(name))
-                bind = binding.bind_cpu_input if isinstance(tensor, np.ndarray) else None
-                (bind or binding.bind_ortvalue_input)(name, tensor)
+                if isinstance(tensor, np.ndarray):
+                    binding.bind_cpu_input(name, tensor)
+                else:
+                    binding.bind_ortvalue_input(name, tensor)
             for name in self._outputs:
                 binding.bind_output(name, "cpu" if name in READ_ON_HOST else self._device)
             binding.synchronize_inputs()

@@ -1,4 +1,4 @@
-"""Runs an engine, with `tensorrt` or `tensorrt_rtx`: their runtime interfaces are the same."""
+"""The TensorRT backend. It works with `tensorrt` or `tensorrt_rtx`, which share a runtime API."""
 
 import mmap
 from collections.abc import Mapping
@@ -42,7 +42,7 @@ class TrtGraph:
         outputs = {n: self._empty(n, tuple(context.get_tensor_shape(n))) for n in self._outputs}
         for name, tensor in (inputs | outputs).items():
             _check(context.set_tensor_address(name, tensor.address), f"{name} could not be bound")
-        # It gives 0 where it cannot tell; then the most that any shape needs is safe.
+        # TensorRT returns 0 if it cannot tell. The most that any shape needs is then a safe size.
         size = context.update_device_memory_size_for_shapes() or self._engine.device_memory_size_v2
         scratch = self._stream.empty((size,), 1)
         context.set_device_memory(scratch.address, size)

@@ -1,7 +1,7 @@
 """Builds one engine, with `tensorrt` or `tensorrt_rtx`.
 
-It is a program of its own, so that a crash in the library is an error and not our end, and so that
-its memory is given back: `python -m ... LIBRARY GRAPH ENGINE PROFILE [here]`.
+It runs as a separate program, so that a crash in the library does not end overread, and so that its
+memory is freed afterwards: `python -m ... LIBRARY GRAPH ENGINE PROFILE [here]`.
 """
 
 import importlib
@@ -15,7 +15,7 @@ from typing import Any
 def build(
     trt: Any, graph: Path, profile: Mapping[str, Sequence[int]], *, for_this_gpu: bool
 ) -> Any:
-    """`profile` gives the least, usual and greatest length of each named axis.
+    """Build an engine. `profile` gives each named axis's minimum, optimum and maximum length.
 
     The network is strongly typed, so its precision is the ONNX file's.
     """
@@ -42,7 +42,9 @@ def build(
         shapes.set_shape(tensor.name, *zip(*axes, strict=True))
     config.add_optimization_profile(shapes)
     plan = builder.build_serialized_network(network, config)
-    return sys.exit(1) if plan is None else plan
+    if plan is None:
+        sys.exit(1)
+    return plan
 
 
 if __name__ == "__main__":

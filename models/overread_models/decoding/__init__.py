@@ -1,1 +1,1 @@
-"""The one decode loop, over any backend's graphs."""
+"""The decode loop, which runs on any backend's graphs."""

@@ -1,4 +1,4 @@
-"""The one decode loop: all the requests of a call are answered from token trees, one an image."""
+"""The decode loop. It answers all the requests of a call from prefix trees, one for each image."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -29,7 +29,10 @@ from overread_models.families import ImageFeatures
 from overread_models.runtime_config import RuntimeConfig
 
 CPU_PACK = 192
-"""A CPU multiplies at its full rate with so few tokens, and attention over a pack is quadratic."""
+"""The most tokens in a pack (the branches that share a decoder pass) on a CPU.
+
+A CPU reaches its full rate with this few, and attention over a pack is quadratic.
+"""
 
 
 class _Unanswerable(Exception):
@@ -38,7 +41,7 @@ class _Unanswerable(Exception):
 
 @dataclass(slots=True)
 class _Branch:
-    """One distinct prompt, with all that is wanted of it."""
+    """One distinct prompt, with the text to generate and the tokens to score after it."""
 
     end: int
     text: Generation
@@ -50,8 +53,8 @@ class _Branch:
 
 
 @dataclass(frozen=True, slots=True)
-class _Trunk:
-    """The start that an image's prompts shared, and its cache."""
+class _SharedPrefix:
+    """The prefix that an image's prompts shared, with its KV cache."""
 
     features: ImageFeatures
     tokens: Tokens
@@ -59,47 +62,47 @@ class _Trunk:
 
 
 class Decoder:
-    """A `Model` over any backend's graphs."""
+    """A `Model` that runs on any backend's graphs."""
 
     def __init__(
         self,
-        recipe: RuntimeConfig,
+        config: RuntimeConfig,
         tokenizer: Tokenizer,
         graphs: Mapping[str, Graph],
         *,
         on_gpu: bool = False,
     ) -> None:
         self.network = Network(graphs)
-        self.recipe = recipe
-        self.chat = Chat(recipe, tokenizer)
-        self.pack = recipe.pack if on_gpu else min(recipe.pack, CPU_PACK)
+        self.config = config
+        self.chat = Chat(config, tokenizer)
+        self.pack = config.pack if on_gpu else min(config.pack, CPU_PACK)
         self.forget()
 
     def forget(self) -> None:
-        """Drop all that is kept from one call to speed the next."""
-        self._image_cache = ImageCache(self.recipe, self.network.vision)
-        self.speculator = Speculator(self.recipe.stop_tokens)
-        self.trunk: _Trunk | None = None
+        """Clear all that is kept between calls for speed: images, the prefix and learnt phrases."""
+        self._image_cache = ImageCache(self.config, self.network.vision)
+        self.speculator = Speculator(self.config.stop_tokens)
+        self.shared_prefix: _SharedPrefix | None = None
 
     def answer(self, requests: Sequence[Request], images: Images) -> Sequence[Reply]:
         by_image: dict[ImageRef | None, list[Request]] = {}
         for request in dict.fromkeys(requests):
             by_image.setdefault(request.image, []).append(request)
         replies: dict[Request, Reply] = {}
-        image_cache: dict[ImageRef | None, ImageFeatures | None] = {}
-        for view, together in by_image.items():
+        features_of: dict[ImageRef | None, ImageFeatures | None] = {}
+        for ref, together in by_image.items():
             try:
-                features = image_cache[view] = self._image_cache.of(images[view]) if view else None
-            except GraphFailure as failure:  # of the image, so of all that is asked about it
+                features = features_of[ref] = self._image_cache.of(images[ref]) if ref else None
+            except GraphFailure as failure:  # so every request about this image fails
                 replies |= dict.fromkeys(together, Reply(str(failure), finish="error"))
                 continue
             for request in together:
                 if features and isinstance(request.want, Embed):
-                    # DeepStack's features lie beside those that stand for the image's tokens.
-                    own = np.hsplit(features.features, 1 + self.recipe.deepstack)[0]
+                    # Keep the features of the image's tokens, without DeepStack's beside them.
+                    own = np.hsplit(features.features, 1 + self.config.deepstack)[0]
                     replies[request] = Reply(scores=tuple(own.mean(axis=0).tolist()))
         if rest := [r for together in by_image.values() for r in together if r not in replies]:
-            replies |= self._answer_or_split(rest, image_cache)
+            replies |= self._answer_or_split(rest, features_of)
         return [replies[request] for request in requests]
 
     def close(self) -> None:
@@ -109,34 +112,38 @@ class Decoder:
     def _answer_or_split(
         self,
         requests: Sequence[Request],
-        image_cache: Mapping[ImageRef | None, ImageFeatures | None],
+        features_of: Mapping[ImageRef | None, ImageFeatures | None],
     ) -> dict[Request, Reply]:
-        """Halve a batch that fails, so that a request fails only if it would have alone."""
+        """Answer a batch, halving it on failure, so a request fails only if it fails alone."""
         try:
-            return _Batch(self, image_cache).answer(requests)
+            return _Batch(self, features_of).answer(requests)
         except GraphFailure as failure:
-            self.trunk = None  # memory may be what ran out
+            self.shared_prefix = None  # memory may be what ran out
             if len(requests) == 1:
                 return {requests[0]: Reply(str(failure), finish="error")}
         first, second = requests[: len(requests) // 2], requests[len(requests) // 2 :]
-        return self._answer_or_split(first, image_cache) | self._answer_or_split(
-            second, image_cache
+        return self._answer_or_split(first, features_of) | self._answer_or_split(
+            second, features_of
         )
 
 
 class _Batch:
-    """For each image, the trunk that all its prompts share is computed once. Packs of branches then
-    continue from its cache and are dropped, but for the prompts that go on to be written from."""
+    """The requests of one call, answered together.
+
+    For each image, the prefix that all of its prompts share is computed once. Packs of branches
+    then continue from that KV cache. A pack's cache is dropped once it has been scored, unless one
+    of its prompts goes on to generate text.
+    """
 
     def __init__(
-        self, model: Decoder, image_cache: Mapping[ImageRef | None, ImageFeatures | None]
+        self, model: Decoder, features_of: Mapping[ImageRef | None, ImageFeatures | None]
     ) -> None:
         self._model = model
-        self._recipe, self._chat, self._network = model.recipe, model.chat, model.network
-        self._image_cache = image_cache
-        self._layout = Layout(model.recipe)
+        self._config, self._chat, self._network = model.config, model.chat, model.network
+        self._features_of = features_of
+        self._layout = Layout(model.config)
         self._tree = self._layout.tree
-        self._roots = {view: self._layout.root(features) for view, features in image_cache.items()}
+        self._roots = {ref: self._layout.root(features) for ref, features in features_of.items()}
         self._branches: dict[ImageRef | None, dict[int, _Branch]] = {}
         self._scores: dict[tuple[int, int], float] = {}
 
@@ -147,26 +154,30 @@ class _Batch:
                 planned[request] = self._plan(request)
             except (TemplateError, _Unanswerable) as why:
                 refused[request] = Reply(str(why), finish="error")
-        writer = BatchGenerator(self._recipe, self._network, self._layout, self._model.speculator)
-        # The image that is asked most about is the one that later turns will be about.
-        views = sorted(self._branches, key=lambda view: (not view, -len(self._branches[view])))
-        for view in views:
-            branches = list(self._branches[view].values())
-            base = self._trunk(view, branches, keep=view is views[0])
+        generator = BatchGenerator(
+            self._config, self._network, self._layout, self._model.speculator
+        )
+        # Keep the prefix of the image with the most prompts, since later turns will be about it.
+        refs = sorted(self._branches, key=lambda ref: (not ref, -len(self._branches[ref])))
+        for ref in refs:
+            branches = list(self._branches[ref].values())
+            base = self._compute_prefix(ref, branches, keep=ref is refs[0])
             for pack, nodes in self._packs(branches, set(base.nodes)):
                 reads = {node for branch in pack for node in branch.nodes()}
                 cache, logits = self._network.feed(self._layout, base, nodes, reads)
                 self._score(pack, logits)
-                writer.begin([branch.text for branch in pack if branch.text.budget], cache, logits)
-        writer.finish()
+                generator.begin(
+                    [branch.text for branch in pack if branch.text.budget], cache, logits
+                )
+        generator.finish()
         return refused | {request: self._reply(request, b) for request, b in planned.items()}
 
     def _plan(self, request: Request) -> _Branch:
         if len(request.images) > 1:
             raise _Unanswerable("A model on this machine takes one image in a request.")
-        features = self._image_cache[request.image]
+        features = self._features_of[request.image]
         prompt = self._chat.prompt(request.turns, features.text if features else None)
-        if features and prompt.count(self._recipe.image_token) != len(features.features):
+        if features and prompt.count(self._config.image_token) != len(features.features):
             raise _Unanswerable("The prompt's image tokens do not match the image's features.")
         end = self._tree.add(prompt, after=self._roots[request.image])
         branch = self._branches.get(request.image, {}).get(end) or _Branch(end, Generation(end))
@@ -180,8 +191,8 @@ class _Batch:
                         raise _Unanswerable("The tokenizer cannot spell an option.")
                     reads.update(step for tokens in spelled for step in self._steps(end, tokens))
             case _:
-                raise _Unanswerable("This model only writes text and scores options.")
-        if len(prompt) + len({node for node, _ in reads} - {end}) + budget > self._recipe.context:
+                raise _Unanswerable("This model only generates text and scores options.")
+        if len(prompt) + len({node for node, _ in reads} - {end}) + budget > self._config.context:
             if branch.text.budget or branch.reads:  # it may fit alone
                 raise GraphFailure("The prompt's requests are together past the model's context.")
             raise _Unanswerable("The prompt and its reply are longer than the model's context.")
@@ -189,7 +200,7 @@ class _Batch:
         return self._branches.setdefault(request.image, {}).setdefault(end, branch)
 
     def _spelled(self, request: Request) -> list[tuple[Tokens, ...]]:
-        """The ways to write each option."""
+        """Return the token sequences that spell each option."""
         want, turns = request.want, request.turns
         if isinstance(want, Continuations):
             return [(self._chat.continuation(turns, text),) for text in want.texts]
@@ -197,57 +208,59 @@ class _Batch:
         return [self._chat.option(turns, option, want.lead_in) for option in want.options]
 
     def _steps(self, end: int, tokens: Tokens) -> Iterator[tuple[int, int]]:
-        """Each token of a continuation, with the node whose logits predict it."""
+        """Yield each token of a continuation, after the node whose logits predict it."""
         node = end
         for place, token in enumerate(tokens):
             node = self._tree.add(tokens[place - 1 : place], after=node) if place else end
             yield node, token
 
-    def _trunk(self, view: ImageRef | None, branches: Sequence[_Branch], *, keep: bool) -> Cache:
-        """The cache of what these prompts share. An earlier call may have left some of it."""
-        # A prompt's last node stays out of the trunk, since its logits are wanted.
+    def _compute_prefix(
+        self, ref: ImageRef | None, branches: Sequence[_Branch], *, keep: bool
+    ) -> Cache:
+        """Return the KV cache of these prompts' shared prefix, reusing an earlier call's if any."""
+        # A prompt's last node stays out of the shared prefix, since its logits are needed.
         paths = [set(self._tree.path(branch.end)[:-1].tolist()) for branch in branches]
         nodes, base = set.intersection(*paths), Cache()
-        features, kept = self._image_cache[view], self._model.trunk
-        if kept and kept.features is features:
-            path = self._tree.path(self._tree.add(kept.tokens, after=self._roots[view]))
-            base = Cache(tuple(path.tolist()), kept.cache.tensors)
+        features, earlier = self._features_of[ref], self._model.shared_prefix
+        if earlier and earlier.features is features:
+            path = self._tree.path(self._tree.add(earlier.tokens, after=self._roots[ref]))
+            base = Cache(tuple(path.tolist()), earlier.cache.tensors)
             base = self._network.join(base, Cache(), nodes)
         elif len(branches) == 1:
             return base
         base, _ = self._network.feed(self._layout, base, nodes, ())
         if keep and features and nodes:
             tokens = tuple(self._tree.tokens[node] for node in base.nodes)
-            self._model.trunk = _Trunk(features, tokens, base)
+            self._model.shared_prefix = _SharedPrefix(features, tokens, base)
         return base
 
     def _packs(
-        self, branches: Sequence[_Branch], trunk: set[int]
+        self, branches: Sequence[_Branch], prefix: set[int]
     ) -> Iterator[tuple[list[_Branch], set[int]]]:
-        """Branches that go through the decoder together, with the nodes that they add."""
+        """Yield packs of branches that share a decoder pass, each with the nodes that it adds."""
 
-        def like_with_like(branch: _Branch) -> tuple[int, list[int]]:
-            """The longest replies start first, so that the shorter can ride along with them."""
-            path = self._tree.path(branch.end)[len(trunk) :]
+        def sort_key(branch: _Branch) -> tuple[int, list[int]]:
+            """Put the longest replies first, so that shorter ones share their passes."""
+            path = self._tree.path(branch.end)[len(prefix) :]
             return -branch.text.budget, [self._tree.tokens[node] for node in path]
 
         pack: list[_Branch] = []
         nodes: set[int] = set()
-        for branch in sorted(branches, key=like_with_like):
-            own = self._tree.reach(branch.nodes()) - trunk
-            if pack and not self._fit([*pack, branch], len(nodes | own), len(trunk)):
+        for branch in sorted(branches, key=sort_key):
+            own = self._tree.reach(branch.nodes()) - prefix
+            if pack and not self._fits([*pack, branch], len(nodes | own), len(prefix)):
                 yield pack, nodes
                 pack, nodes = [], set()
             pack.append(branch)
             nodes |= own
         yield pack, nodes
 
-    def _fit(self, pack: Sequence[_Branch], nodes: int, trunk: int) -> bool:
+    def _fits(self, pack: Sequence[_Branch], nodes: int, prefix: int) -> bool:
         budgets = [branch.text.budget for branch in pack if branch.text.budget]
         return (
             nodes <= self._model.pack
             and len(budgets) <= MAX_BRANCHES
-            and trunk + nodes + sum(budgets) <= self._recipe.context
+            and prefix + nodes + sum(budgets) <= self._config.context
         )
 
     def _score(self, pack: Sequence[_Branch], logits: Mapping[int, Floats]) -> None:
@@ -258,7 +271,7 @@ class _Batch:
     def _reply(self, request: Request, branch: _Branch) -> Reply:
         if isinstance(request.want, Generate):
             written = branch.text.written[: request.want.max_tokens]
-            if written[-1] in self._recipe.stop_tokens:
+            if written[-1] in self._config.stop_tokens:
                 return Reply(self._chat.text(written[:-1]))
             return Reply(self._chat.text(written), finish="length")
         scores = []
@@ -274,7 +287,7 @@ def _log_sum_exp(logits: Floats) -> float:
 
 
 def option_score(want: OutputSpec, ways: Sequence[Sequence[float]]) -> float:
-    """From the log-probabilities of the tokens in each way to write an option."""
+    """Return an option's score, from the token log-probabilities of each of its spellings."""
     if isinstance(want, Continuations):
         return float(np.mean(ways[0]))
     return float(np.logaddexp.reduce([sum(way) for way in ways]))

@@ -1,4 +1,4 @@
-"""Greedy replies, written together in one cache, whichever images they are about."""
+"""Greedy generation of many replies together in one KV cache, even for different images."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -18,7 +18,7 @@ MAX_JOINT = 4096
 
 @dataclass(slots=True)
 class Generation:
-    """A reply in the making. `tip` is the node whose logits gave its last token."""
+    """A reply that is being generated. `tip` is the node whose logits gave its last token."""
 
     tip: int
     budget: int = 0
@@ -26,87 +26,89 @@ class Generation:
 
 
 class BatchGenerator:
-    """Each pass gives every reply its next token, and as many more as were guessed rightly.
+    """Generates replies together, with speculative decoding.
 
-    A guess is only a further branch of the tree. It is kept if it is the token that the model
-    would have written there, so the text is that of greedy decoding, one token at a time.
+    Each pass gives every reply its next token, and any draft tokens that turn out to be right. A
+    draft is just another branch of the tree. A draft token is accepted only if the model would have
+    generated it there, so the text is the same as from plain greedy decoding.
     """
 
     def __init__(
-        self, recipe: RuntimeConfig, network: Network, layout: Layout, speculator: Speculator
+        self, config: RuntimeConfig, network: Network, layout: Layout, speculator: Speculator
     ) -> None:
-        self._recipe = recipe
+        self._config = config
         self._network = network
         self._layout = layout
         self._tree = layout.tree
-        self._guesser = speculator
+        self._speculator = speculator
         self._cache = Cache()
-        self._going: list[Generation] = []
+        self._active: list[Generation] = []
 
     def begin(
         self, texts: Sequence[Generation], cache: Cache, logits: Mapping[int, Floats]
     ) -> None:
-        """Take on prompts that are in this cache, as soon as there is room for them."""
-        texts = [text for text in texts if self._write(text, logits[text.tip])]
+        """Start generating for prompts that are in this cache, as soon as they fit in the batch."""
+        texts = [text for text in texts if self._append_token(text, logits[text.tip])]
         if not texts:
             return
-        while self._going and not self._fit([*self._going, *texts]):
+        while self._active and not self._fits([*self._active, *texts]):
             self._advance()
-        if self._going:
-            needed = self._needed([*self._going, *texts])
+        if self._active:
+            needed = self._needed([*self._active, *texts])
             cache = self._network.join(self._cache, cache, needed)
-        self._cache, self._going = cache, [*self._going, *texts]
+        self._cache, self._active = cache, [*self._active, *texts]
 
     def finish(self) -> None:
-        while self._going:
+        while self._active:
             self._advance()
 
-    def _fit(self, texts: Sequence[Generation]) -> bool:
+    def _fits(self, texts: Sequence[Generation]) -> bool:
         held = len(self._needed(texts))
         to_come = sum(text.budget - len(text.written) for text in texts)
         return (
             len(texts) <= MAX_BRANCHES
-            and held + to_come <= self._recipe.context
-            and held <= max(MAX_JOINT, len(self._needed(self._going)) * 5 // 4)
+            and held + to_come <= self._config.context
+            and held <= max(MAX_JOINT, len(self._needed(self._active)) * 5 // 4)
         )
 
     def _needed(self, texts: Sequence[Generation]) -> set[int]:
         return self._tree.reach(text.tip for text in texts)
 
     def _advance(self) -> None:
-        chains = [self._chain(text) for text in self._going]
+        chains = [self._add_chain(text) for text in self._active]
         nodes = {node for chain in chains for node in chain}
-        self._shed(len(nodes))
+        self._prune_cache(len(nodes))
         self._cache, logits = self._network.feed(self._layout, self._cache, nodes, nodes)
-        both = zip(self._going, chains, strict=True)
-        self._going = [text for text, chain in both if self._follow(text, chain, logits)]
+        both = zip(self._active, chains, strict=True)
+        self._active = [text for text, chain in both if self._verify(text, chain, logits)]
 
-    def _chain(self, text: Generation) -> list[int]:
-        """Nodes for a reply's last token, and for guesses at those to follow."""
-        room = text.budget - len(text.written) - 1
-        guessed = self._guesser.guess(text.written, room, len(self._going))
+    def _add_chain(self, text: Generation) -> list[int]:
+        """Add nodes for a reply's last token and for the draft tokens after it, and return them."""
+        remaining = text.budget - len(text.written) - 1
+        draft = self._speculator.propose(text.written, remaining, len(self._active))
         chain = [text.tip]
-        for token in (text.written[-1], *guessed):
-            chain.append(self._tree.sprout(token, after=chain[-1]))
+        for token in (text.written[-1], *draft):
+            chain.append(self._tree.add_unshared(token, after=chain[-1]))
         return chain[1:]
 
-    def _shed(self, coming: int) -> None:
-        """Drop finished replies and wrong guesses, once they cost more than the copy would."""
-        needed, held = self._needed(self._going), len(self._cache.nodes)
-        if held > len(needed) * 9 // 8 + 32 or held + coming > self._recipe.context:
+    def _prune_cache(self, coming: int) -> None:
+        """Drop finished replies and rejected drafts from the cache, once that is worth the copy."""
+        needed, held = self._needed(self._active), len(self._cache.nodes)
+        if held > len(needed) * 9 // 8 + 32 or held + coming > self._config.context:
             self._cache = self._network.join(self._cache, Cache(), needed)
 
-    def _follow(self, text: Generation, chain: Sequence[int], logits: Mapping[int, Floats]) -> bool:
-        """Write for as long as the chain is the reply. Return whether the reply goes on."""
+    def _verify(self, text: Generation, chain: Sequence[int], logits: Mapping[int, Floats]) -> bool:
+        """Accept a chain's tokens while they match the model's. Say whether the reply continues."""
         for node in chain:
             if self._tree.tokens[node] != text.written[-1]:
                 break
             text.tip = node
-            if not self._write(text, logits[node]):
+            if not self._append_token(text, logits[node]):
                 return False
         return True
 
-    def _write(self, text: Generation, logits: Floats) -> bool:
+    def _append_token(self, text: Generation, logits: Floats) -> bool:
+        """Append the likeliest token to a reply. Say whether the reply continues."""
         text.written.append(int(logits.argmax()))
-        self._guesser.learn(text.written)
-        return len(text.written) < text.budget and text.written[-1] not in self._recipe.stop_tokens
+        self._speculator.learn(text.written)
+        return len(text.written) < text.budget and text.written[-1] not in self._config.stop_tokens

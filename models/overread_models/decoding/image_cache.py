@@ -1,4 +1,4 @@
-"""Encodes images, and remembers the latest, since a later turn or a pair asks about them again."""
+"""The image cache. It keeps the latest images' features, for later turns and for pairs."""
 
 import hashlib
 
@@ -7,23 +7,24 @@ from PIL.Image import Image
 from overread_models.families import ImageFeatures, Vision, family_named
 from overread_models.runtime_config import RuntimeConfig
 
-KEPT_BYTES = 128 * 2**20
+MAX_BYTES = 128 * 2**20
 
 
 class ImageCache:
-    def __init__(self, recipe: RuntimeConfig, vision: Vision) -> None:
-        self._recipe = recipe
+    def __init__(self, config: RuntimeConfig, vision: Vision) -> None:
+        self._config = config
         self._vision = vision
-        self._kept: dict[tuple[tuple[int, int], bytes], ImageFeatures] = {}
-        """By their pixels, for the blanks of two films are often the same. The oldest is first."""
+        self._entries: dict[tuple[tuple[int, int], bytes], ImageFeatures] = {}
+        """Features, oldest first. The key is the pixels, since blanked images are often equal."""
 
     def of(self, image: Image) -> ImageFeatures:
+        """Return an image's features, encoding it unless they are cached."""
         image = image.convert("RGB")
         key = image.size, hashlib.sha256(image.tobytes()).digest()
-        family = family_named(self._recipe.family)
-        features = self._kept.pop(key, None) or family.see(image, self._recipe, self._vision)
-        held = sum(each.features.nbytes for each in self._kept.values())
-        while held > KEPT_BYTES:
-            held -= self._kept.pop(next(iter(self._kept))).features.nbytes
-        self._kept[key] = features
+        family = family_named(self._config.family)
+        features = self._entries.pop(key, None) or family.see(image, self._config, self._vision)
+        held = sum(each.features.nbytes for each in self._entries.values())
+        while held > MAX_BYTES:
+            held -= self._entries.pop(next(iter(self._entries))).features.nbytes
+        self._entries[key] = features
         return features

@@ -1,4 +1,4 @@
-"""A model's graphs, run over the nodes of a token tree.
+"""Runs a model's graphs over the nodes of a token tree.
 
 The graphs are `vision`, `embed`, `head`, `join`, and the decoder's layers in `decoder-NNN`.
 """
@@ -16,7 +16,7 @@ from overread_models.decoding.layout import Layout
 
 @dataclass(frozen=True, slots=True)
 class Cache:
-    """The keys and values of some nodes, which stay on the backend's device.
+    """A KV cache: the keys and values of some nodes, which stay on the backend's device.
 
     It never changes, so many packs can continue from it.
     """
@@ -28,7 +28,7 @@ class Cache:
 class Network:
     def __init__(self, graphs: Mapping[str, Graph]) -> None:
         self.work: Counter[str] = Counter()
-        """Passes, tokens and logit rows so far: the cost, whatever the machine."""
+        """Counts of passes, tokens and logit rows so far: a machine-independent cost."""
         self._graphs = graphs
         self._decoders = [graphs[name] for name in sorted(graphs) if name.startswith("decoder")]
 
@@ -51,7 +51,7 @@ class Network:
         return cache, logits
 
     def join(self, first: Cache, second: Cache, nodes: Collection[int]) -> Cache:
-        """One cache of those among these nodes that either holds, in their order there."""
+        """Merge two caches into one that holds only these nodes, in the order that they had."""
         held = (*first.nodes, *second.nodes)
         places = {node: place for place, node in enumerate(held) if node in nodes}
         if tuple(places) == first.nodes:

@@ -1,4 +1,4 @@
-"""Many token sequences as one tree, so that what they share is computed once."""
+"""A prefix tree of token sequences, so that a shared prefix is computed once."""
 
 from collections.abc import Iterable, Sequence
 
@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 
 class Tree:
-    """Tries. Nodes are numbered as they are added, so a parent comes before its children.
+    """A forest of tries. Nodes are numbered as they are added, so parents come before children.
 
     A root holds no token, and its number is negative.
     """
@@ -24,16 +24,16 @@ class Tree:
         return node
 
     def add(self, tokens: Iterable[int], after: int) -> int:
-        """Continue from a node along what is there already, and return the last node."""
+        """Add tokens after a node, reusing the nodes that exist, and return the last node."""
         node = after
         for token in tokens:
             if (node, token) not in self._children:
-                self._children[node, token] = self.sprout(token, node)
+                self._children[node, token] = self.add_unshared(token, node)
             node = self._children[node, token]
         return node
 
-    def sprout(self, token: int, after: int) -> int:
-        """A new node that no other sequence will share."""
+    def add_unshared(self, token: int, after: int) -> int:
+        """Add a node that no other sequence will share, and return it."""
         node = len(self.tokens)
         self.tokens.append(token)
         self.parents.append(after)
@@ -41,21 +41,21 @@ class Tree:
         return node
 
     def path(self, node: int) -> NDArray[np.int32]:
-        """A node's ancestors, from the first token, and then the node."""
+        """Return a node's ancestors, from the first token on, followed by the node."""
         return self._paths[node]
 
     def depth(self, node: int) -> int:
         return len(self._paths[node]) - 1
 
     def reach(self, nodes: Iterable[int]) -> set[int]:
-        """The nodes with all their ancestors."""
+        """Return the nodes together with all of their ancestors."""
         reached = np.zeros(len(self.tokens), dtype=bool)
         for node in nodes:
             reached[self._paths[node]] = True
         return set(np.flatnonzero(reached).tolist())
 
     def visible(self, nodes: Sequence[int], among: Sequence[int]) -> NDArray[np.bool_]:
-        """Which of `among` each node attends to: itself and its ancestors."""
+        """Return a mask of the nodes in `among` that each node attends to: itself and ancestors."""
         sees = np.zeros((len(nodes), len(self.tokens)), dtype=bool)
         for row, node in enumerate(nodes):
             sees[row, self._paths[node]] = True

@@ -1,1 +1,4 @@
-"""The model as published, on torch and transformers. A converted model needs none of this."""
+"""Loads and exports published models with torch and transformers.
+
+Running a converted model needs none of this.
+"""

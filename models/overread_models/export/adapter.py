@@ -1,7 +1,7 @@
 """Merges a PEFT LoRA adapter into its base.
 
-PEFT only warns when an adapter's tensors match no module, which would pass the base off as the
-fine-tune. Here every tensor must find its place.
+PEFT only warns when an adapter's tensors match no module, and the base model would then be audited
+as if it were the fine-tune. Here every tensor must match a module.
 """
 
 import json
@@ -77,7 +77,7 @@ def _current(name: str, known: Collection[str]) -> str:
 
 
 def _untie(model: Any, changed: Collection[str]) -> None:
-    """An adapter trains the head and the embedding apart, even where the base shares them."""
+    """Untie the head from the embedding if the adapter changes either: it trains them apart."""
     head = model.get_output_embeddings()
     touched = any("lm_head" in name or "embed_tokens" in name for name in changed)
     if touched and head.weight is model.get_input_embeddings().weight:

@@ -1,4 +1,4 @@
-"""The decoder's attention, without the copies of the cache that the stock one makes.
+"""Grouped-query attention, without the copies of the KV cache that transformers makes.
 
 Where several query heads share a key head, transformers repeats the whole cache for each of them.
 Here their queries are stacked instead, and multiplied by the one copy.
@@ -16,12 +16,12 @@ _NAME = "overread_stacked"
 
 @contextmanager
 def stacked_queries(text: Any) -> Iterator[None]:
-    """Only for the block, since the same model also gives the stock answers."""
-    stock, text._attn_implementation = text._attn_implementation, _NAME
+    """Use this attention only inside the block, since the model also gives reference answers."""
+    original, text._attn_implementation = text._attn_implementation, _NAME
     try:
         yield
     finally:
-        text._attn_implementation = stock
+        text._attn_implementation = original
 
 
 def stacked_mask(mask: torch.Tensor, text: Any) -> torch.Tensor:

@@ -1,4 +1,4 @@
-"""What the benchmark measures us against: the stock `generate`, as the papers' scripts call it."""
+"""The benchmark's baseline: transformers' own `generate`, called as the papers' scripts call it."""
 
 import os
 from collections.abc import Sequence
@@ -12,8 +12,8 @@ from overread_models.export.checkpoint import Checkpoint
 from overread_models.export.reference import Reference
 
 
-class StockGenerate:
-    """It has every core, and the attention that transformers gives by default."""
+class GenerateBaseline:
+    """Answers requests with `generate`, on every core and with transformers' default attention."""
 
     def __init__(self, checkpoint: Checkpoint) -> None:
         torch.set_num_threads(len(os.sched_getaffinity(0)))
@@ -22,9 +22,10 @@ class StockGenerate:
         self._stops = list(checkpoint.recipe.stop_tokens)
 
     def answer(self, batch: Sequence[Request], images: Images) -> list[Reply | None]:
-        """One call of `generate`. All of the requests have an image, or none has.
+        """Answer a batch with one call of `generate`. Either all requests have an image, or none.
 
-        Options of several tokens would need further calls. It is spared those, and gives None.
+        Scoring an option of several tokens would need further calls. Those are not made, and the
+        reply is None.
         """
         inputs = self._reference.inputs(batch, images)
         lengths = [r.want.max_tokens if isinstance(r.want, Generate) else 1 for r in batch]
@@ -38,9 +39,9 @@ class StockGenerate:
         ]
 
     def _text(self, tokens: Sequence[int], most: int) -> Reply:
-        spoken = list(takewhile(lambda token: token not in self._stops, tokens[:most]))
-        finished = len(spoken) < most
-        return Reply(self._reference.text(spoken), finish="stop" if finished else "length")
+        before_stop = list(takewhile(lambda token: token not in self._stops, tokens[:most]))
+        finished = len(before_stop) < most
+        return Reply(self._reference.text(before_stop), finish="stop" if finished else "length")
 
     def _scores(self, request: Request, logits: Any) -> Reply | None:
         if not isinstance(request.want, NextToken) or request.want.lead_in:

@@ -1,4 +1,4 @@
-"""Loads published weights with their processor, and reads the recipe from them."""
+"""Loads published weights with their processor, and reads the `RuntimeConfig` from them."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -16,10 +16,10 @@ from overread_models.runtime_config import RuntimeConfig
 from overread_models.weights import LLAVA_MED, Weights, unreadable
 
 PACK = 512
-"""Attention over a pack is quadratic, so more tokens in a pass gain nothing."""
+"""The most tokens in a decoder pass. Attention over them is quadratic, so more gain nothing."""
 
 CONTEXT = 16_384
-"""Engines must state their longest cache. This holds the largest image and a long reply."""
+"""The longest KV cache, which an engine must fix. It holds the largest image and a long reply."""
 
 # transformers 5.17 misreads a docstring, and hides this class unless torchvision is installed.
 idefics3.Idefics3ImageProcessorPil = Idefics3ImageProcessorPil
@@ -86,27 +86,27 @@ def assemble(
         "max_pixels": max_pixels,
         "window": text.sliding_window if any(sliding_layers(text)) else None,
     }
-    recipe = RuntimeConfig(**{**fields, **family.settings(processor, model.config)})
-    return Checkpoint(family, model.eval().requires_grad_(False), processor, recipe)
+    config = RuntimeConfig(**{**fields, **family.settings(processor, model.config)})
+    return Checkpoint(family, model.eval().requires_grad_(False), processor, config)
 
 
 def sliding_layers(text: Any) -> list[bool]:
-    """For each layer, whether it sees only a window. Mistral's all do, or none."""
+    """Say for each layer whether it has sliding-window attention. In Mistral, all do or none."""
     if kinds := getattr(text, "layer_types", None):
         return [kind == "sliding_attention" for kind in kinds]
     return [bool(getattr(text, "sliding_window", None))] * int(text.num_hidden_layers)
 
 
 def without_video(processor_class: Any) -> Any:
-    """The stock processor less its video part, which needs torchvision."""
+    """Return a subclass of a processor without its video part, which needs torchvision."""
     parts = classmethod(lambda _: ["image_processor", "tokenizer"])
     return type(processor_class.__name__, (processor_class,), {"get_attributes": parts})
 
 
 def _processor(folder: Path) -> Any:
     config = transformers.AutoConfig.from_pretrained(folder, **LOCAL)
-    stock = transformers.PROCESSOR_MAPPING[type(config)]
-    processor = without_video(stock).from_pretrained(folder, backend="pil", **LOCAL)
+    processor_class = transformers.PROCESSOR_MAPPING[type(config)]
+    processor = without_video(processor_class).from_pretrained(folder, backend="pil", **LOCAL)
     # Older LLaVA checkpoints keep these in the model's config alone.
     if getattr(processor, "patch_size", 0) is None:
         processor.patch_size = config.vision_config.patch_size

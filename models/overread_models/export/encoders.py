@@ -1,7 +1,7 @@
 """Exports any text classifier or image encoder, with no code for each model.
 
 optimum picks the class for the task and makes the example inputs. The export is then run on ONNX
-Runtime, with overread's own tokenising or preprocessing, and held to the stock model.
+Runtime, with overread's own tokenising or preprocessing, and compared with the source model.
 """
 
 from collections.abc import Callable, Iterable
@@ -32,10 +32,10 @@ from overread_models.export.published import LOCAL, hush, in_brief
 from overread_models.export.stages import Stage
 
 LONGEST = 256
-"""Tokens in a pass, which keeps it under a second on one core. The judge cuts longer text up."""
+"""The most tokens in a pass, which then takes under a second on a core. The judge splits more."""
 
 TOLERANCE = 2e-3
-"""The largest difference from the stock model, as a share of its largest output."""
+"""The largest allowed difference from the source model, as a share of its largest output."""
 
 _SENTENCES = (
     ("There is a small effusion at the left base, and no pneumothorax.", "The lungs are clear."),
@@ -51,17 +51,19 @@ def export_encoder(weights: Path, folder: Path, kind: str) -> Encoder:
     hush()
     with atomic_folder(folder) as draft, torch.no_grad():
         try:
-            stage, settings, compare = _text(weights, draft) if kind == "text" else _image(weights)
+            stage, settings, compare = (
+                _prepare_text(weights, draft) if kind == "text" else _prepare_image(weights)
+            )
             export(stage, draft / GRAPH)
             made = Encoder(draft, kind, hub.origin(weights), settings, artifact.hashes(draft))
             shift = max(
-                float(np.abs(ours - stock.numpy()).max() / stock.abs().max())
-                for ours, stock in compare(made)
+                float(np.abs(ours - expected.numpy()).max() / expected.abs().max())
+                for ours, expected in compare(made)
             )
         except Exception as error:  # transformers and the exporter each have errors of their own
             if isinstance(error, OverreadError) or getattr(error, "errno", None):
                 raise  # a full disk is not the model's fault
-            raise _unfit(weights, kind, error) from error
+            raise _cannot_export(weights, kind, error) from error
         if not shift <= TOLERANCE:
             raise ParityError(
                 f"Exported, {weights.name} differs from its source by {shift:.1e}.",
@@ -72,7 +74,7 @@ def export_encoder(weights: Path, folder: Path, kind: str) -> Encoder:
     return replace(made, folder=folder)
 
 
-def _unfit(weights: Path, kind: str, error: Exception) -> ModelError:
+def _cannot_export(weights: Path, kind: str, error: Exception) -> ModelError:
     what = "an image encoder" if kind == "image" else "a text classifier"
     return ModelError(
         f"{weights} cannot be exported as {what} ({in_brief(error)}).",
@@ -82,9 +84,9 @@ def _unfit(weights: Path, kind: str, error: Exception) -> ModelError:
 
 
 def _load(weights: Path, task: str) -> tuple[Any, set[str]]:
-    """The model, and the tensors that its checkpoint lacks."""
-    stock = TasksManager.get_model_class_for_task(task, "pt", library="transformers")
-    model, report = stock.from_pretrained(
+    """Return the model, and the names of the tensors that its checkpoint lacks."""
+    model_class = TasksManager.get_model_class_for_task(task, "pt", library="transformers")
+    model, report = model_class.from_pretrained(
         weights,
         dtype=torch.float32,
         attn_implementation="eager",
@@ -102,7 +104,7 @@ def _normalised(config: Any, otherwise: Any) -> Any:
         return otherwise(config)
 
 
-def _text(weights: Path, draft: Path) -> Prepared:
+def _prepare_text(weights: Path, draft: Path) -> Prepared:
     model, missing = _load(weights, "text-classification")
     if missing:  # transformers would fill them with random numbers
         raise ValueError(f"{len(missing)} tensors are missing")
@@ -112,7 +114,9 @@ def _text(weights: Path, draft: Path) -> Prepared:
     examples = DummyTextInputGenerator(
         "text-classification", _normalised(config, NormalizedTextConfig), batch_size=1
     )
-    names = ["input_ids", *["token_type_ids"] * (getattr(config, "type_vocab_size", 0) > 1)]
+    names = ["input_ids"]
+    if getattr(config, "type_vocab_size", 0) > 1:
+        names.append("token_type_ids")
     inputs = {name: examples.generate(name) for name in names}
 
     def classify(model: Any, **feeds: torch.Tensor) -> list[torch.Tensor]:
@@ -121,8 +125,8 @@ def _text(weights: Path, draft: Path) -> Prepared:
     def compare(made: Encoder) -> Compared:
         ours = TextClassifier(made)
         for text, pair in _SENTENCES:
-            stock = model(**tokenizer(text, pair, return_tensors="pt"))
-            yield ours.logits(text, pair), stock.logits[0]
+            expected = model(**tokenizer(text, pair, return_tensors="pt"))
+            yield ours.logits(text, pair), expected.logits[0]
 
     settings = {
         "labels": [config.id2label[place].lower() for place in range(config.num_labels)],
@@ -133,7 +137,7 @@ def _text(weights: Path, draft: Path) -> Prepared:
     return Stage(model, classify, inputs, ["logits"], axes), settings, compare
 
 
-def _image(weights: Path) -> Prepared:
+def _prepare_image(weights: Path) -> Prepared:
     processor = _image_processor(weights)
     model, missing = _load(weights, "feature-extraction")
     # A ViT classifier has no pooler, so its class token stands for the image.
@@ -141,8 +145,8 @@ def _image(weights: Path) -> Prepared:
     if missing := {name for name in missing if not name.startswith(("pooler.", "text_", "logit"))}:
         raise ValueError(f"{len(missing)} tensors are missing")
     picture = _picture()
-    stock_pixels = processor(images=picture, return_tensors="pt")["pixel_values"]
-    height, width = stock_pixels.shape[-2:]
+    source_pixels = processor(images=picture, return_tensors="pt")["pixel_values"]
+    height, width = source_pixels.shape[-2:]
     config = getattr(model.config, "vision_config", model.config)
     examples = DummyVisionInputGenerator(
         "feature-extraction", _normalised(config, NormalizedVisionConfig), batch_size=1
@@ -155,13 +159,16 @@ def _image(weights: Path) -> Prepared:
         return [(seen.last_hidden_state[:, 0] if vector is None else vector).flatten(1)]
 
     def compare(made: Encoder) -> Compared:
-        yield ImageEncoder(made).vector(picture), embed(model, stock_pixels)[0][0]
+        yield ImageEncoder(made).vector(picture), embed(model, source_pixels)[0][0]
 
     size = processor.size
     shortest = size.get("shortest_edge")
     resize = None if shortest else [size["width"], size["height"]]
-    if share := shortest and getattr(processor, "crop_pct", None):  # ResNet and ConvNeXt
-        shortest, resize = (int(shortest / share), None) if shortest < 384 else (None, [width] * 2)
+    if shortest and (share := getattr(processor, "crop_pct", None)):  # ResNet and ConvNeXt
+        if shortest < 384:
+            shortest = int(shortest / share)
+        else:
+            shortest, resize = None, [width, width]
     settings = {
         "size": [width, height],
         "shortest_edge": shortest,
@@ -179,6 +186,6 @@ def _image_processor(weights: Path) -> Any:
 
 
 def _picture() -> Image.Image:
-    """Not square, and not symmetric, so that a wrong resize or crop shows."""
+    """Return a test image, neither square nor symmetric, so that a wrong resize or crop shows."""
     coarse = np.random.default_rng(0).integers(0, 256, (9, 12, 3), dtype=np.uint8)
     return Image.fromarray(coarse).resize((411, 307), Image.Resampling.BICUBIC)

@@ -24,7 +24,7 @@ def write_graphs(checkpoint: Checkpoint, folder: Path, progress: Progress) -> No
 
 
 def _gelu(x: Any, approximate: str = "none") -> Any:
-    """In the order that ONNX Runtime knows, so that it makes one pass of the eight."""
+    """Write GELU in the pattern that ONNX Runtime recognises, so it fuses the eight operators."""
     from onnxscript import opset18 as op  # torch alone is enough to import this module
 
     def number(value: float) -> Any:

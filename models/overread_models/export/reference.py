@@ -1,4 +1,4 @@
-"""The source model's own processor and `generate`, one request at a time.
+"""The reference answers, from the source model's own processor and `generate`, one at a time.
 
 Parity is measured against this, so it shares no preprocessing or decoding with the product.
 """
@@ -24,28 +24,32 @@ from overread_models.export.upcast import quick_on_cpu
 def record_parity_suite(
     checkpoint: Checkpoint, progress: Progress = unwatched, requests: Sequence[Request] = ()
 ) -> parity.ParitySuite:
-    """The source's answers, by default to the fixed requests."""
+    """Record the source model's answers, by default to the parity suite's fixed requests."""
     reference, images = Reference(checkpoint), parity.images()
     asked = tracked(requests or parity.requests(), "Asking the source model", progress)
     model = checkpoint.model
-    with torch.inference_mode(), quick_on_cpu(model), _remembering(model.get_encoder("image")):
+    with (
+        torch.inference_mode(),
+        quick_on_cpu(model),
+        _caching_last_output(model.get_encoder("image")),
+    ):
         return parity.ParitySuite([reference.answer(request, images) for request in asked], images)
 
 
 @contextmanager
-def _remembering(tower: Any) -> Iterator[None]:
-    """Given the same pixels twice running, the stock tower runs once: it can take minutes."""
+def _caching_last_output(tower: Any) -> Iterator[None]:
+    """Run the vision tower once for the same pixels twice in a row, since it can take minutes."""
     forward = tower.forward
     last: list[Any] = []
 
     @wraps(forward)
-    def remembered(*args: Any, **kwargs: Any) -> Any:
+    def cached_forward(*args: Any, **kwargs: Any) -> Any:
         pixels = args[0] if args else kwargs["pixel_values"]
         if not (last and torch.equal(last[0], pixels)):
             last[:] = pixels, forward(*args, **kwargs)
-        return copy(last[1])  # the stock model writes into it
+        return copy(last[1])  # the source model modifies it in place
 
-    tower.forward = remembered
+    tower.forward = cached_forward
     try:
         yield
     finally:
@@ -56,7 +60,7 @@ class Reference:
     def __init__(self, checkpoint: Checkpoint) -> None:
         self._model = checkpoint.model
         self._processor = checkpoint.processor
-        self._recipe = checkpoint.recipe
+        self._config = checkpoint.recipe
         self._stops = list(checkpoint.recipe.stop_tokens)
 
     def prompt(self, request: Request) -> str:
@@ -83,11 +87,11 @@ class Reference:
         if isinstance(request.want, Generate):
             written, steps = self._generate(inputs, request.want.max_tokens)
             stopped = written[-1] in self._stops
-            spoken = written[:-1] if stopped else written
-            reply = Reply(self.text(spoken), finish="stop" if stopped else "length")
-            doubt = parity.limits(self._recipe.precision, on_gpu=True).max_shift
-            sure = list(takewhile(lambda step: -step.topk(2).values.diff() > doubt, steps))
-            settled = self.text(spoken[: len(sure)]).rstrip("\ufffd")  # half a character
+            before_stop = written[:-1] if stopped else written
+            reply = Reply(self.text(before_stop), finish="stop" if stopped else "length")
+            tolerance = parity.limits(self._config.precision, on_gpu=True).max_shift
+            sure = list(takewhile(lambda step: -step.topk(2).values.diff() > tolerance, steps))
+            settled = self.text(before_stop[: len(sure)]).rstrip("\ufffd")  # half a character
             return parity.Expected(request, reply, settled)
 
         if isinstance(request.want, Continuations):
@@ -109,7 +113,7 @@ class Reference:
         return parity.Expected(request, Reply(scores=tuple(scores)))
 
     def greedy(self, inputs: Any, tokens: int, **more: Any) -> Any:
-        """What `generate` returns, whatever sampling the checkpoint asks for."""
+        """Call `generate` with greedy decoding, whatever sampling the checkpoint asks for."""
         return self._model.generate(
             **inputs,
             max_new_tokens=tokens,
@@ -123,11 +127,11 @@ class Reference:
         )
 
     def _generate(self, inputs: Any, tokens: int, **more: Any) -> tuple[list[int], list[Any]]:
-        """The greedy tokens, and the log-probabilities at each step."""
+        """Return the greedy tokens, and the log-probabilities at each step."""
         output = self.greedy(inputs, tokens, **more)
         if not all(step.isfinite().all() for step in output.logits):
             raise ParityError(
-                f"The source model's own logits are not finite in {self._recipe.precision}.",
+                f"The source model's own logits are not finite in {self._config.precision}.",
                 remedy="Give a wider --precision, bf16 or fp32. If that fails too, the weights "
                 "are damaged.",
             )
@@ -135,6 +139,7 @@ class Reference:
         return written, [step[0].double().log_softmax(0) for step in output.logits]
 
     def _forced(self, inputs: Any, tokens: Sequence[int]) -> Any:
+        """Return the total log-probability of these tokens, by forced decoding."""
         start = inputs["input_ids"].shape[1]
         _, steps = self._generate(
             inputs,

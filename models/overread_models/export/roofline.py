@@ -1,4 +1,4 @@
-"""The least time that some requests could take: their arithmetic, at this machine's best rate."""
+"""The roofline: the least time that requests could take at this machine's best arithmetic rate."""
 
 import tempfile
 import time
@@ -27,10 +27,10 @@ _TRIES = 12
 
 
 class Arithmetic:
-    """Counts the matrix products alone, from the source model and not from what we ran.
+    """Counts the operations in matrix products, from the source model and not from what we ran.
 
-    Each picture is encoded once. Each distinct prefix passes once through the layers, attending
-    only to what it can see, and through the last layer and the head only if its logits are read.
+    Each image is encoded once. Each distinct prefix passes once through the layers, attending only
+    to what it can see, and through the last layer and the head only if its logits are read.
     """
 
     def __init__(self, checkpoint: Checkpoint) -> None:
@@ -42,11 +42,11 @@ class Arithmetic:
         self._vision = 0
 
     def of(self, calls: Iterable[tuple[Mapping[Request, Reply], Images]]) -> dict[str, float]:
-        """Floating-point operations, for each part of the model."""
+        """Return the floating-point operations of these calls, for each part of the model."""
         self._vision, tree, read = 0, Tree(), set()
         image_cache, roots = ImageCache(self._checkpoint.recipe, self._encode), {}
         for replies, images in calls:
-            seen = {view: image_cache.of(image) for view, image in images.items()}
+            seen = {ref: image_cache.of(image) for ref, image in images.items()}
             for request, reply in replies.items():
                 if request.image not in roots:
                     roots[request.image] = tree.root()
@@ -63,7 +63,7 @@ class Arithmetic:
         }
 
     def _fed(self, request: Request, reply: Reply) -> Sequence[Tokens]:
-        """What follows the prompt into the decoder. A last token is only read, and never fed."""
+        """Return the tokens fed to the decoder after the prompt. A last token is never fed."""
         want, turns = request.want, request.turns
         if isinstance(want, NextToken):
             ways = (self._chat.option(turns, option, want.lead_in) for option in want.options)
@@ -86,7 +86,7 @@ class Arithmetic:
         return total
 
     def _encode(self, **feeds: Any) -> Floats:
-        """Only shapes matter, so the tower runs once for each."""
+        """Count the vision tower's operations. It runs only once for each input shape."""
         if (shape := feeds["pixels"].shape) not in self._passes:
             with FlopCounterMode(display=False) as counter:
                 features = self._tower.run(feeds)["features"]
@@ -97,7 +97,7 @@ class Arithmetic:
 
 
 def rates(precision: str, device: str) -> dict[str, float]:
-    """Each library's best operations a second, on large square matrices."""
+    """Return each library's best operations per second, on large square matrices."""
     side = 1536 if device == "cpu" else 8192
     square = np.random.default_rng(0).standard_normal((side, side), np.float32)
     on_device = torch.from_numpy(square).to(device, DTYPES[precision])

@@ -1,4 +1,4 @@
-"""Weights that are not converted, on torch, behind the same decode loop."""
+"""Runs unconverted weights on torch, with the same decode loop as a converted model."""
 
 import torch
 
@@ -16,7 +16,7 @@ from overread_models.weights import Weights
 
 
 def default_device() -> str:
-    """PyPI's torch is a CUDA build even on a laptop, so here the hardware decides."""
+    """Choose by the hardware, since PyPI's torch is a CUDA build even on a laptop."""
     return "cuda" if gpu.find() else "cpu"
 
 

@@ -1,6 +1,7 @@
-"""The stock modules, wrapped as the graphs that the decode loop runs.
+"""Wraps the source model's modules as the graphs that the decode loop runs.
 
-Whatever the precision, all that crosses between graphs is fp32 or int64, but for the cache.
+Whatever the precision, every tensor that passes between graphs is fp32 or int64, except the KV
+cache.
 """
 
 import inspect
@@ -48,7 +49,7 @@ class _Function(torch.nn.Module):
 
 
 def stages(checkpoint: Checkpoint) -> dict[str, Stage]:
-    """The example inputs are on the CPU, wherever the model is."""
+    """Return a model's stages by name. The example inputs are on the CPU, wherever the model is."""
     model = checkpoint.model
     tokens = {"tokens": torch.zeros(1, _NEW, dtype=torch.int64)}
     hidden = torch.zeros(1, _NEW, model.config.get_text_config().hidden_size)
@@ -111,7 +112,7 @@ def _join(_: Any, past: torch.Tensor, past_second: torch.Tensor, order: torch.Te
 
 
 def _past(model: Any, tokens: int) -> torch.Tensor:
-    """One layer's keys, or its values."""
+    """Return zeros in the shape of one layer's cached keys, or its values."""
     heads = model.config.get_text_config().num_key_value_heads
     width = model.get_decoder().layers[0].self_attn.head_dim
     return torch.zeros((1, heads, tokens, width), dtype=model.dtype)
@@ -125,14 +126,15 @@ def _layer_groups(layers: Sequence[torch.nn.Module]) -> Iterator[range]:
 
 
 def _decoder_stage(checkpoint: Checkpoint, hidden: torch.Tensor, layers: range) -> Stage:
-    model, recipe = checkpoint.model, checkpoint.recipe
+    model, config = checkpoint.model, checkpoint.recipe
     text = model.config.get_text_config()
-    positions = torch.arange(_NEW).repeat(*((1, 1) if recipe.position_axes == 1 else (3, 1, 1)))
+    repeats = (1, 1) if config.position_axes == 1 else (3, 1, 1)
+    positions = torch.arange(_NEW).repeat(*repeats)
     given = {"hidden": (hidden, {1: "new"}), "positions": (positions, {positions.ndim - 1: "new"})}
     for mask in sorted({_mask_name(text, layer) for layer in layers}):
         given[mask] = torch.zeros(1, 1, _NEW, _PAST + _NEW), {2: "new", 3: "total"}
-    if layers.start < recipe.deepstack:
-        given["deepstack"] = hidden.repeat(1, 1, recipe.deepstack), {1: "new"}
+    if layers.start < config.deepstack:
+        given["deepstack"] = hidden.repeat(1, 1, config.deepstack), {1: "new"}
     cached = [f"{kind}_{layer}" for layer in layers for kind in ("key", "value")]
     for name in cached:
         given[f"past_{name}"] = _past(model, _PAST), {2: "past"}
@@ -151,7 +153,7 @@ def _mask_name(text: Any, layer: int) -> str:
 
 def _decode(layers: range, model: Any, **inputs: torch.Tensor) -> Outputs:
     language, text = model.get_decoder(), model.config.get_text_config()
-    hidden, cache = inputs["hidden"].to(model.dtype), _Growing(inputs)
+    hidden, cache = inputs["hidden"].to(model.dtype), _AppendingCache(inputs)
     lowest = torch.finfo(model.dtype).min / 2
     masks = {
         name: stacked_mask(x.clamp(min=lowest).to(model.dtype), text)
@@ -161,10 +163,10 @@ def _decode(layers: range, model: Any, **inputs: torch.Tensor) -> Outputs:
     deepstack = (
         torch.split(inputs["deepstack"], text.hidden_size, -1) if "deepstack" in inputs else ()
     )
-    # Gemma's sliding and full layers turn at different rates.
+    # Gemma's sliding and full layers have different rotary frequencies.
     kinds = text.layer_types if _takes(language.rotary_emb, "layer_type") else None
     rotations = {
-        kind: language.rotary_emb(hidden, inputs["positions"], *[kind] * bool(kind))
+        kind: language.rotary_emb(hidden, inputs["positions"], *([kind] if kind else []))
         for kind in sorted({kinds[n] if kinds else "" for n in layers})
     }
     for n in layers:
@@ -186,7 +188,7 @@ def _takes(module: torch.nn.Module, parameter: str) -> bool:
     return parameter in inspect.signature(module.forward).parameters
 
 
-class _Growing:
+class _AppendingCache:
     """A cache that appends to the `past` inputs, and keeps the results as the `present` outputs."""
 
     def __init__(self, past: Mapping[str, torch.Tensor]) -> None:

@@ -9,7 +9,7 @@ from safetensors.torch import load_file
 
 
 def read(folder: Path, stem: str = "") -> dict[str, torch.Tensor]:
-    """All shards. A pickle may hold tensors only, and is read only if there are no safetensors."""
+    """Read all shards. Pickles are read only if there are no safetensors, and only for tensors."""
     if shards := sorted(folder.glob(f"{stem}*.safetensors")):
         return {name: tensor for shard in shards for name, tensor in load_file(shard).items()}
     return unpickled(sorted(folder.glob(f"{stem or 'pytorch_model'}*.bin")))
@@ -21,7 +21,7 @@ def unpickled(paths: Iterable[Path]) -> dict[str, torch.Tensor]:
 
 
 def renamed(name: str, rules: Sequence[tuple[str, str]]) -> str:
-    """The name after the first rule that matches its start."""
+    """Return the name as changed by the first rule that matches its start."""
     for pattern, replacement in rules:
         if found := re.match(pattern, name):
             return found.expand(replacement) + name[found.end() :]

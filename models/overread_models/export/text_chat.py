@@ -1,4 +1,4 @@
-"""A text-only chat model as published, which scores the first token of its reply."""
+"""Runs a published text-only chat model, and scores the first token of its reply."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -14,7 +14,7 @@ from overread_models.weights import unreadable
 
 
 def require_chat_model(folder: Path) -> Any:
-    """Its tokenizer, or `ModelError`."""
+    """Return a chat model's tokenizer, or raise `ModelError` if the folder holds no chat model."""
     with reading(folder):
         config = transformers.AutoConfig.from_pretrained(folder, **LOCAL)
         tokenizer = transformers.AutoTokenizer.from_pretrained(folder, **LOCAL)

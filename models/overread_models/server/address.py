@@ -12,7 +12,7 @@ _PORTS = {"http": 80, "https": 443}
 
 @dataclass(frozen=True, slots=True)
 class Address:
-    """For a Unix socket, `host` is its path."""
+    """A server's address. For a Unix socket, `host` is the socket's path."""
 
     scheme: str
     host: str
@@ -23,7 +23,8 @@ class Address:
     def origin(self) -> str:
         if self.scheme == "unix":
             return f"unix://{self.host}"
-        return f"{self.scheme}://{f'[{self.host}]' if ':' in self.host else self.host}:{self.port}"
+        host = f"[{self.host}]" if ":" in self.host else self.host
+        return f"{self.scheme}://{host}:{self.port}"
 
     @property
     def is_local(self) -> bool:
@@ -53,7 +54,10 @@ def parse(url: str) -> Address:
 
 
 def require_permitted(url: str, allowed: Collection[str]) -> Address:
-    """Decided on the URL alone, so a name that is not allowed is never even looked up."""
+    """Return a URL's address, or raise unless it is on this machine or on the allow-list.
+
+    Only the URL's text is used, so a name that is not allowed is never even looked up.
+    """
     address = parse(url)
     if not address.is_local and address.origin not in (parse(entry).origin for entry in allowed):
         raise ModelError(

@@ -1,4 +1,4 @@
-"""What a server says that it runs, and holding it to that."""
+"""Records which model a server says that it runs, and detects a change."""
 
 import threading
 from collections.abc import Mapping
@@ -10,7 +10,7 @@ _LONGEST = 500
 
 
 class ModelChanged(ModelError):
-    """A server declares another model than it did."""
+    """A server declares a different model from the one that it first declared."""
 
 
 class Declaration:
@@ -47,7 +47,7 @@ class Declaration:
             raise self._error(self._changed)
 
     def _error(self, field: str) -> ModelChanged:
-        """The new value is not quoted, since a server's own words could hold a prompt."""
+        """Return the error. It omits the new value, since a server's text could hold a prompt."""
         remedy = (
             "No reply from the other model was stored. Serve the first model again and use "
             "--resume, or start a new audit."

@@ -1,4 +1,4 @@
-"""JSON over HTTP to one server. `http.client` knows no proxies and follows no redirects."""
+"""Sends JSON over HTTP to one server, by `http.client`, which uses no proxies or redirects."""
 
 import http.client
 import json
@@ -13,12 +13,12 @@ from overread.sandbox import egress
 from overread_models.server.address import Address
 
 MAX_REPLY_BYTES = 16 * 2**20
-_PASSING = {408, 429, 500, 502, 503, 504}
+_TRANSIENT_STATUSES = {408, 429, 500, 502, 503, 504}
 _LONGEST_WAIT = 60.0
 
 
 class Failure(Exception):
-    """A request failed for good. A server's own words could quote a prompt, so they are dropped."""
+    """A request failed for good. The server's message is omitted, since it could quote a prompt."""
 
     def __init__(self, cause: str, status: int | None = None) -> None:
         super().__init__(cause)
@@ -27,7 +27,10 @@ class Failure(Exception):
 
 @dataclass(frozen=True, slots=True)
 class ClientOptions:
-    """`timeout` is in seconds; `backoff` is the first wait between tries, which then doubles."""
+    """Options for calling a server.
+
+    `timeout` is in seconds. `backoff` is the first wait between tries, which then doubles.
+    """
 
     api_key: str | None = field(default=None, repr=False)
     concurrency: int = 4
@@ -56,7 +59,7 @@ class Transport:
                 if status == http.client.OK:
                     return _parsed(content)
                 failure = Failure(f"The server answered with HTTP status {status}.", status)
-                if status not in _PASSING:
+                if status not in _TRANSIENT_STATUSES:
                     raise failure
                 wait = max(wait, float(retry_after) if retry_after.isdecimal() else 0)
             tries += 1
@@ -64,7 +67,7 @@ class Transport:
                 raise failure
 
     def close(self) -> None:
-        """Also ends the requests in flight, so that Ctrl-C need not wait for them."""
+        """Close, and abort the requests in flight, so that Ctrl-C need not wait for them."""
         self._closed.set()
         for connected in list(self._open):
             with suppress(OSError):
@@ -73,7 +76,8 @@ class Transport:
     def _exchange(self, path: str, body: bytes) -> tuple[int, str, bytes]:
         address, key = self._address, self._client_options.api_key
         headers = {"Content-Type": "application/json", "Connection": "close"}
-        headers |= {"Authorization": f"Bearer {key}"} if key else {}
+        if key:
+            headers["Authorization"] = f"Bearer {key}"
         host = "localhost" if address.scheme == "unix" else address.host
         connection = http.client.HTTPConnection(host, address.port or None)
         connection.sock = connected = self._connect()

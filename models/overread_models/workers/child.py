@@ -1,7 +1,7 @@
 """A child process that answers each message with one of its own, and dies with its parent.
 
-It is a new interpreter, so nothing of the parent's memory is in it, and it is not told where the
-vault or the passphrase is. What it sends is JSON: the parent runs no code of its choosing.
+It is a new interpreter, so it has none of the parent's memory, and it is not told where the vault
+or the passphrase is. It answers in JSON and not by pickle, so it cannot make the parent run code.
 """
 
 import json
@@ -29,7 +29,11 @@ class Child:
     def __init__(
         self, module: str, environment: Mapping[str, str], reaches: Sequence[str] = ()
     ) -> None:
-        """One that `reaches` other machines starts outside the seal, and is fenced in to them."""
+        """Start the process.
+
+        One that `reaches` other machines starts outside the sandbox, behind a connection filter
+        that allows only those.
+        """
         self._ending, self._closing = ExitStack(), threading.Lock()
         if reaches:
             channel, lifeline = egress.relay(module, reaches)
@@ -41,7 +45,8 @@ class Child:
         }
         self._pipe, theirs = Pipe()
         with theirs:
-            # What a library prints could quote a prompt. In its own session, Ctrl-C is ours alone.
+            # Its output is discarded, since a library could print a prompt. It has its own session,
+            # so that Ctrl-C reaches only the parent.
             process = subprocess.Popen(
                 [sys.executable, "-P", "-m", module, str(theirs.fileno())],
                 env=inherited | dict(environment),
@@ -62,7 +67,7 @@ class Child:
             raise Died("It was killed, or ran out of memory.") from None
 
     def ask(self, message: object) -> Any:
-        """Its answer, or the error that it met."""
+        """Send a message and return the child's answer, or raise the error that it met."""
         match json.loads(self.exchange(pickle.dumps(message))):
             case {"cause": cause, "remedy": remedy, "parity": parity}:
                 raise (ParityError if parity else ModelError)(cause, remedy=remedy)
@@ -73,16 +78,16 @@ class Child:
         raise Died("Its answer is not understood.")
 
     def close(self) -> None:
-        """Any thread may call it. An exchange that is under way ends with `Died`."""
+        """End the child, from any thread. An exchange that is under way raises `Died`."""
         with self._closing:
             self._ending.close()
 
 
-def answered(answer: object) -> bytes:
+def encode_answer(answer: object) -> bytes:
     return json.dumps({"answer": answer}).encode()
 
 
-def failed(error: BaseException) -> bytes:
+def encode_error(error: BaseException) -> bytes:
     if isinstance(error, OverreadError):
         parity = isinstance(error, ParityError)
         return json.dumps({"cause": error.cause, "remedy": error.remedy, "parity": parity}).encode()
@@ -93,21 +98,21 @@ def failed(error: BaseException) -> bytes:
 
 
 def serve(respond: Callable[[bytes], bytes]) -> NoReturn:
-    """A child's whole life. It seals itself, and ends at its first error."""
+    """Run a child's main loop: enter the sandbox, then answer messages until the first error."""
     sandbox.silence()
     sandbox.enter(cuda=True)
-    threading.Thread(target=_outlive_nobody, daemon=True).start()
+    threading.Thread(target=_exit_with_parent, daemon=True).start()
     pipe = Connection(int(sys.argv[1]))
     try:
         while True:
             pipe.send_bytes(respond(pipe.recv_bytes()))
     except Exception as error:
-        pipe.send_bytes(failed(error))
+        pipe.send_bytes(encode_error(error))
     finally:
         os._exit(1)
 
 
-def _outlive_nobody() -> None:
-    """Standard input ends when the parent does, however it does."""
+def _exit_with_parent() -> None:
+    """Exit when standard input closes, which it does however the parent ends."""
     os.read(0, 1)
     os._exit(1)

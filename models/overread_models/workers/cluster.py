@@ -1,6 +1,6 @@
 """Workers on the machines of a Ray cluster.
 
-The process that holds the vault's key never loads Ray, and stays sealed. Each worker is reached
+The process that holds the vault's key never loads Ray, and stays sandboxed. A worker is reached
 through a relay, a process that joins the cluster and can connect nowhere else, and an actor, which
 starts an ordinary worker on its machine. Both only pass bytes on.
 """
@@ -23,11 +23,11 @@ from overread_models.workers import child, worker
 
 MODULE = "overread_models.workers.cluster"
 
-PATIENCE = 60
-"""Seconds to wait for a machine to make room for an actor."""
+ACTOR_START_TIMEOUT = 60
+"""Seconds to wait for a machine to start an actor."""
 
 PIECE = 64 * 1024
-"""Ray sends a value of under 100 KiB inside the call itself."""
+"""The bytes in each piece of a message. Ray sends a value under 100 KiB inside the call itself."""
 
 _CERTIFICATES = ("RAY_TLS_SERVER_CERT", "RAY_TLS_SERVER_KEY", "RAY_TLS_CA_CERT")
 _DEFAULT_PORT = 6379
@@ -42,11 +42,13 @@ class Node(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class Placement:
-    """A relay's first message. With no `node`, it only says which nodes there are.
+    """A relay's first message, which says where to start its worker.
+
+    With no `node`, the relay only lists the cluster's nodes.
 
     Attributes:
-        address: As the user named the cluster.
-        head: The same, by number.
+        address: The cluster's address, as the user gave it.
+        head: The head node's IP address.
         own: This machine's address as the head sees it. Left to itself, Ray would find that by the
             route to a public name server.
     """
@@ -63,7 +65,7 @@ class Placement:
 
 
 def validate_address(address: str) -> str:
-    """The address as HOST:PORT, if this process is set up to reach it safely."""
+    """Return the address as HOST:PORT, or raise unless TLS, a token and Ray are all set up."""
     try:
         parts = urlsplit(f"//{address}")
         host, port = parts.hostname, parts.port or _DEFAULT_PORT
@@ -80,13 +82,13 @@ def validate_address(address: str) -> str:
             "Without TLS, the images would cross the network in the clear.",
             remedy=f"Set RAY_USE_TLS=1, and {join_names(_CERTIFICATES)}, here and for Ray. {_SEE}",
         )
-    if lacking := [name for name in _CERTIFICATES if not _holds(os.environ.get(name, ""))]:
+    if lacking := [name for name in _CERTIFICATES if not _has_content(os.environ.get(name, ""))]:
         raise ModelError(
             f"TLS needs a readable file in each of: {join_names(lacking)}.",
             remedy=f"Name this machine's certificate, its key and the site's authority. {_SEE}",
         )
     path = os.environ.get("RAY_AUTH_TOKEN_PATH") or Path.home() / ".ray" / "auth_token"
-    has_token = os.environ.get("RAY_AUTH_TOKEN", "").strip() or _holds(path)
+    has_token = os.environ.get("RAY_AUTH_TOKEN", "").strip() or _has_content(path)
     if os.environ.get("RAY_AUTH_MODE", "").lower() != "token" or not has_token:
         raise ModelError(
             "Without a token, whoever reaches the cluster can run code beside the images.",
@@ -96,7 +98,7 @@ def validate_address(address: str) -> str:
         raise ModelError(
             "Ray is not installed.", remedy="Install overread with its `cluster` extra."
         )
-    return _joined(host, port)
+    return _host_and_port(host, port)
 
 
 def locate_head(address: str) -> Placement:
@@ -114,7 +116,7 @@ def locate_head(address: str) -> Placement:
 
 
 def nodes(cluster: Placement) -> list[Node]:
-    """Those that are alive and offer a processor or a GPU."""
+    """Return the nodes that are alive and offer a processor or a GPU."""
     with closing(child.Child(MODULE, {}, cluster.reaches)) as relay:
         try:
             return [Node(*found) for found in relay.ask(cluster)]
@@ -123,9 +125,10 @@ def nodes(cluster: Placement) -> list[Node]:
 
 
 class Actor:
-    """Bytes come and go in pieces, so small that Ray never puts one in its object store.
+    """A Ray actor that starts a worker on its machine, and passes messages to and from it.
 
-    That store spills to disk, unencrypted, when it is full.
+    Messages travel in pieces so small that Ray never puts one in its object store, which spills to
+    disk, unencrypted, when it is full.
     """
 
     def __init__(self) -> None:
@@ -144,7 +147,7 @@ class Actor:
         try:
             answer = self._worker.exchange(message)
         except child.Died as death:
-            answer = child.failed(death)
+            answer = child.encode_error(death)
         self._answer = list(_pieces(answer))
         return len(self._answer)
 
@@ -153,12 +156,14 @@ class Actor:
 
 
 class Relay:
+    """Joins the cluster on its first message, and passes each later one to its actor."""
+
     def __init__(self) -> None:
         self._actor: Any = None
 
     def __call__(self, message: bytes) -> bytes:
         if (actor := self._actor) is None:
-            return child.answered(self._join(pickle.loads(message)))
+            return child.encode_answer(self._join(pickle.loads(message)))
         ray = _ray()
         try:
             sent = [actor.put.remote(piece) for piece in _pieces(message)]
@@ -168,15 +173,14 @@ class Relay:
             raise child.Died("Its machine has left the cluster.") from None
 
     def _join(self, placement: Placement) -> Sequence[Node]:
-        from overread_models.workers.cluster import (
-            Actor,
-        )  # by this name, a node imports its own copy
+        # Imported by its full name, not from `__main__`, so that a node imports its own copy.
+        from overread_models.workers.cluster import Actor
 
         ray, port = _ray(), placement.address.rpartition(":")[2]
-        head, own = _joined(placement.head, port), placement.own
+        head, own = _host_and_port(placement.head, port), placement.own
         try:
             ray.init(head, log_to_driver=False, logging_level="ERROR", _node_ip_address=own)
-        except Exception:  # a refusal comes as any of several kinds
+        except Exception:  # Ray raises several kinds of error when it is refused
             raise _unreachable(placement.address) from None
         if not placement.node:
             return sorted(
@@ -187,12 +191,12 @@ class Relay:
         there = ray.util.scheduling_strategies.NodeAffinitySchedulingStrategy(
             placement.node.id, False
         )
-        wish = ray.remote(Actor).options(
+        actor_class = ray.remote(Actor).options(
             num_cpus=0, num_gpus=placement.gpus, scheduling_strategy=there, enable_task_events=False
         )
-        self._actor = wish.remote()
+        self._actor = actor_class.remote()
         try:
-            ray.get(self._actor.put.remote(b""), timeout=PATIENCE)
+            ray.get(self._actor.put.remote(b""), timeout=ACTOR_START_TIMEOUT)
         except ray.exceptions.RayError:
             raise ModelError(
                 "Ray could not start a worker there.",
@@ -203,7 +207,7 @@ class Relay:
 
 
 def _ray() -> Any:
-    """Only relays and actors load it."""
+    """Import Ray, which only relays and actors load."""
     return import_module("ray")
 
 
@@ -211,7 +215,7 @@ def _pieces(message: bytes) -> Iterator[bytes]:
     return (message[start : start + PIECE] for start in range(0, len(message), PIECE))
 
 
-def _joined(host: str, port: int | str) -> str:
+def _host_and_port(host: str, port: int | str) -> str:
     return f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
 
 
@@ -223,7 +227,7 @@ def _unreachable(address: str) -> ModelError:
     )
 
 
-def _holds(path: str | Path) -> bool:
+def _has_content(path: str | Path) -> bool:
     try:
         return bool(Path(path).read_bytes().strip())
     except OSError:

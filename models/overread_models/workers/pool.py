@@ -16,11 +16,11 @@ from overread_models.workers.worker import Started
 TRIES = 3
 """How often a request is sent alone, to different workers if possible, before it has failed."""
 
-PATIENCE, PATIENCE_EACH, PATIENCE_AT_START = 3600.0, 60.0, 6 * 3600.0
+CALL_TIMEOUT, TIMEOUT_PER_REQUEST, START_TIMEOUT = 3600.0, 60.0, 6 * 3600.0
 """Seconds until a silent worker counts as hung: for a call, more for each request, and to start.
 
-By calculation, a 7B model on one core needs a quarter of a call's. One that needs more loses only
-time, since its requests are sent again in halves.
+By calculation, a 7B model on one core needs a quarter of a call's timeout. A model that needs more
+than the timeout loses only time, since its requests are sent again in halves.
 """
 
 FATAL = Reply("A request ended every worker that it was sent to.", finish="error")
@@ -28,24 +28,27 @@ FATAL = Reply("A request ended every worker that it was sent to.", finish="error
 
 @dataclass(frozen=True, slots=True)
 class WorkerSlot:
-    """Where a worker runs. Its process is sent the `greetings`, the last of which is its job."""
+    """A place where a worker runs.
+
+    Its process is first sent the `setup_messages`, the last of which is its `WorkerSpec`.
+    """
 
     name: str
     module: str
-    greetings: Sequence[object]
+    setup_messages: Sequence[object]
     environment: Mapping[str, str] = field(default_factory=dict)
     reaches: Sequence[str] = ()
 
 
 class Pool:
-    """A worker that dies or hangs is replaced, while the others take its work.
+    """A pool of workers. One that dies or hangs is replaced, while the others take its work.
 
-    Seats are known by their places. One is given up if no worker can be started there, or if the
-    new one is not among the admitted `identities`.
+    Worker slots are known by their indices. A slot is given up if no worker can be started there,
+    or if the new worker's identity is not among the `identities` that the pool started with.
     """
 
     def __init__(self, slots: Sequence[WorkerSlot], identities: Collection[str] = ()) -> None:
-        """With no `identities`, nothing starts until `admit`."""
+        """Start a worker in each slot. With no `identities`, nothing starts until `start`."""
         self._slots = slots
         self._identities = set(identities)
         self._change = threading.Condition()
@@ -53,17 +56,19 @@ class Pool:
         self._children: dict[int, Child] = {}
         self._idle: list[int] = []
         self._seen: dict[int, set[ImageRef]] = {}
-        self._last_words = "They were closed."
+        self._last_error = "They were closed."
         for slot in range(len(slots)) if identities else ():
             self._replace(slot)
 
-    def admit(self, progress: Progress) -> list[Started]:
+    def start(self, progress: Progress) -> list[Started]:
         """Start every worker, or none. Return their descriptions, each with its parity."""
         stage, count, threads = "Starting workers", len(self._slots), ThreadPoolExecutor(64)
         try:
             progress(stage, 0, count)
-            found = [self._started(0)]  # alone, since it may build engines that the rest will use
-            for about in threads.map(self._started, range(1, count)):
+            found = [
+                self._start_worker(0)
+            ]  # alone, since it may build engines that the rest will use
+            for about in threads.map(self._start_worker, range(1, count)):
                 progress(stage, len(found), count)
                 found.append(about)
         except BaseException:
@@ -89,11 +94,13 @@ class Pool:
     def _answer(
         self, requests: Sequence[Request], images: Images, tried: Sequence[int]
     ) -> list[Reply]:
-        """`tried` are the seats at which these very requests have failed."""
+        """Answer on a worker, with retries. `tried` are the slots where these requests failed."""
         images = {image: images[image] for request in requests for image in request.images}
         slot = self._take(set(images), tried)
         try:
-            with _ended_after(PATIENCE + PATIENCE_EACH * len(requests), self._children[slot]):
+            with _kill_after(
+                CALL_TIMEOUT + TIMEOUT_PER_REQUEST * len(requests), self._children[slot]
+            ):
                 answers = self._children[slot].ask((list(requests), images))
         except (Died, OverreadError):
             self._replace(slot)
@@ -110,19 +117,23 @@ class Pool:
         again = iter(self._answer(failed, images, [slot]))  # another may have more memory
         return [next(again) if reply.failed else reply for reply in replies]
 
-    def _take(self, views: set[ImageRef], tried: Sequence[int]) -> int:
-        """An idle seat: one not yet tried if any lives, and the one that knows the images best."""
+    def _take(self, refs: set[ImageRef], tried: Sequence[int]) -> int:
+        """Wait for an idle slot and take it, preferring the one that has seen most of the images.
+
+        A slot in `tried` is taken only if no other is alive.
+        """
         with self._change:
             while self._living:
                 wanted = self._living.difference(tried) or self._living
                 if idle := [slot for slot in self._idle if slot in wanted]:
-                    slot = max(idle, key=lambda slot: len(views & self._seen.get(slot, set())))
+                    slot = max(idle, key=lambda slot: len(refs & self._seen.get(slot, set())))
                     self._idle.remove(slot)
                     return slot
                 self._change.wait()
         raise ModelError(
-            f"No worker is left. {self._last_words}",
-            remedy="Mend that, then go on with `overread audit --resume`. No stored reply is lost.",
+            f"No worker is left. {self._last_error}",
+            remedy="Fix the cause above, then run `overread audit --resume`. "
+            "No stored reply is lost.",
         )
 
     def _free(self, slot: int, seen: set[ImageRef]) -> None:
@@ -138,7 +149,7 @@ class Pool:
         why = f"{self._slots[slot].name} no longer has the model, runtime and GPU that it had."
         for _ in range(TRIES):
             try:
-                if self._started(slot).info.identity in self._identities:
+                if self._start_worker(slot).info.identity in self._identities:
                     return self._free(slot, set())
                 break
             except OverreadError as error:
@@ -146,12 +157,12 @@ class Pool:
             except OSError:
                 why = "No process could be started."
         with self._change, suppress(KeyError):
-            self._last_words = why
+            self._last_error = why
             self._change.notify_all()
             self._living.remove(slot)
             self._children[slot].close()
 
-    def _started(self, place: int) -> Started:
+    def _start_worker(self, place: int) -> Started:
         slot = self._slots[place]
         try:
             with self._change:
@@ -160,8 +171,8 @@ class Pool:
                 if place in self._children:
                     self._children[place].close()
                 child = self._children[place] = Child(slot.module, slot.environment, slot.reaches)
-            with _ended_after(PATIENCE_AT_START, child):
-                about = [child.ask(each) for each in slot.greetings][-1]
+            with _kill_after(START_TIMEOUT, child):
+                about = [child.ask(each) for each in slot.setup_messages][-1]
         except OverreadError as error:
             raise type(error)(f"{slot.name}: {error.cause}", remedy=error.remedy) from None
         except Died as death:
@@ -173,8 +184,8 @@ class Pool:
 
 
 @contextmanager
-def _ended_after(seconds: float, child: Child) -> Iterator[None]:
-    """If the block takes longer, the child is killed, and so the block ends with `Died`."""
+def _kill_after(seconds: float, child: Child) -> Iterator[None]:
+    """Kill the child if the block takes longer than this, so that the block raises `Died`."""
     timer = threading.Timer(seconds, child.close)
     timer.daemon = True
     timer.start()

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
 MODULE = "overread_models.workers.worker"
 
-_ANYTHING = Request((Turn("user", "Say yes."),), Generate(1))
+_TRIVIAL_REQUEST = Request((Turn("user", "Say yes."),), Generate(1))
 
 
 @dataclass(frozen=True, slots=True)
@@ -30,7 +30,7 @@ class WorkerSpec:
     Attributes:
         source: A converted model's folder, or weights.
         artifact: The hash that the converted model must have.
-        passes: Records of parity. With one for its identity, it need not sit the exam.
+        passes: Parity records. If one is a pass for its identity, the parity suite is not run.
         cores: The processors that it may use, if not all.
     """
 
@@ -44,7 +44,7 @@ class WorkerSpec:
 
 
 class Started(Record):
-    """What a worker answers once it has loaded its model, and that has passed parity."""
+    """A worker's first answer, sent once its model is loaded and has passed parity."""
 
     info: LocalModelInfo
     seal: str
@@ -57,43 +57,44 @@ class Worker:
     def __call__(self, message: bytes) -> bytes:
         if self._model is None:
             about, self._model = _loaded(pickle.loads(message))
-            return child.answered(about.as_json())
+            return child.encode_answer(about.as_json())
         replies = _answer(self._model, *pickle.loads(message))
-        return child.answered([(each.text, each.scores, each.finish) for each in replies])
+        return child.encode_answer([(each.text, each.scores, each.finish) for each in replies])
 
 
 def _answer(model: Model, requests: Sequence[Request], images: Images) -> Sequence[Reply]:
     replies = model.answer(requests, images)
-    # After some faults a GPU fails at everything, and fast, so it would be handed all the work.
-    if any(reply.failed for reply in replies) and model.answer([_ANYTHING], {})[0].failed:
+    # After some faults a GPU fails every request, and so quickly that the pool would hand it all
+    # the work. A trivial request detects that.
+    if any(reply.failed for reply in replies) and model.answer([_TRIVIAL_REQUEST], {})[0].failed:
         raise child.Died("Its runtime no longer answers anything.")
     return replies
 
 
-def _loaded(job: WorkerSpec) -> tuple[Started, Model]:
-    if job.version != __version__:
+def _loaded(spec: WorkerSpec) -> tuple[Started, Model]:
+    if spec.version != __version__:
         raise ModelError(
-            f"It has overread {__version__}, and this machine has {job.version}.",
+            f"It has overread {__version__}, and this machine has {spec.version}.",
             remedy="Install the same version on every machine.",
         )
-    if job.cores:
-        os.sched_setaffinity(0, job.cores)  # before a runtime counts them
+    if spec.cores:
+        os.sched_setaffinity(0, spec.cores)  # before a runtime counts them
     from overread_models import artifact, loading, resident
 
-    if isinstance(job.source, Path):
+    if isinstance(spec.source, Path):
         elsewhere = os.environ.get("OVERREAD_MODELS")
-        folder = Path(elsewhere, job.source.name) if elsewhere else job.source
+        folder = Path(elsewhere, spec.source.name) if elsewhere else spec.source
         found = artifact.open_artifact(folder) if (folder / artifact.MANIFEST).is_file() else None
-        if found is None or found.digest != job.artifact:
+        if found is None or found.digest != spec.artifact:
             raise ModelError(
                 f"{folder} is {'not the model that is to be audited' if found else 'missing'}.",
                 remedy="Copy the converted model's folder there, or into the folder that "
                 "OVERREAD_MODELS named when Ray was started on that machine.",
             )
-        runnable = loading.from_artifact(found, job.device)
+        runnable = loading.from_artifact(found, spec.device)
     else:
-        runnable = loading.from_weights(job.source, job.precision, job.device)
-    model = resident.require_parity(runnable, job.passes)
+        runnable = loading.from_weights(spec.source, spec.precision, spec.device)
+    model = resident.require_parity(runnable, spec.passes)
     return Started(info=model.info, seal=sandbox.reached().level), model.load()
 
 

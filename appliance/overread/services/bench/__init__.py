@@ -1,1 +1,1 @@
-"""The same requests through overread and through its peers, timed."""
+"""The benchmark, which times the same requests through overread and through its baselines."""

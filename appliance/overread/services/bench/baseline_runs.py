@@ -1,4 +1,4 @@
-"""The peers' side of the benchmark: the same requests, timed, and their answers held to ours."""
+"""Times the baselines on overread's requests, and compares their answers with overread's."""
 
 import random
 import time
@@ -15,18 +15,18 @@ from overread.services.bench.scratch_site import Call
 
 Answerer: TypeAlias = Callable[[Sequence[Request], Images], Sequence[Reply | None]]
 
-_LONG = 40
-"""A reply of more characters than this costs a peer more to write than its prompt did to read."""
+_LONG_REPLY = 40
+"""Past this many characters, a reply costs a baseline more to generate than its prompt to read."""
 
 
 @dataclass(slots=True)
 class Baseline:
-    """What one peer did, over all rounds.
+    """One baseline's times, and its agreement with overread, over all rounds.
 
     Attributes:
-        seconds: For all of the requests, in each round.
+        seconds: The time for all of the requests, in each round.
         timed: The requests that it was given. If they were not all, `seconds` is `scaled` up.
-        compared: Those whose answers could be held to ours.
+        compared: Those whose answers could be compared with overread's.
         differing: Of those, the ones that failed, or had another text or likeliest option.
         margins: Of those compared, the ones that scored options.
         shift: The most that any of their margins moved.
@@ -43,6 +43,7 @@ class Baseline:
     shift: float = 0
 
     def time(self, answer: Answerer, ours: Mapping[Request, Reply], images: Images) -> float:
+        """Return the seconds taken to answer these requests, and compare the answers with ours."""
         started = time.perf_counter()
         replies = answer(list(ours), images)
         seconds = time.perf_counter() - started
@@ -53,10 +54,14 @@ class Baseline:
         return seconds
 
     def agrees(self, allowed: ParityLimits) -> bool | None:
-        """None if nothing shows it. Where rounding may change a text, only margins count."""
+        """Say whether the baseline answers as overread does, or return None with no evidence.
+
+        At a precision where rounding may change a text, only margins count as evidence.
+        """
         if self.failed or self.shift > allowed.max_shift or (allowed.exact and self.differing):
             return False
-        return True if (self.compared if allowed.exact else self.margins) else None
+        evidence = self.compared if allowed.exact else self.margins
+        return True if evidence else None
 
     def _compare(self, ours: Reply, theirs: Reply) -> None:
         self.compared += 1
@@ -71,27 +76,35 @@ class Baseline:
             self.differing += theirs.text.strip() != ours.text.strip()
 
 
-def sampled(
-    peer: Baseline, answer: Answerer, calls: Sequence[Call], *, sample: int, batch: int, seed: int
+def time_sample(
+    baseline: Baseline,
+    answer: Answerer,
+    calls: Sequence[Call],
+    *,
+    sample: int,
+    batch: int,
+    seed: int,
 ) -> None:
-    """Time about `sample` requests, each kind in proportion, and scale each kind to its number."""
+    """Time a stratified sample of about `sample` requests, and scale the time up to them all."""
     replies = {request: reply for call in calls for request, reply in call.replies.items()}
-    images = {view: image for call in calls for view, image in call.images.items()}
-    chance, seconds = random.Random(seed), 0.0
+    images = {ref: image for call in calls for ref, image in call.images.items()}
+    rng, seconds = random.Random(seed), 0.0
     for kind in _kinds(replies):
         batches = max(round(sample * len(kind) / len(replies) / batch), 1)
-        taken = chance.sample(kind, min(batches * batch, len(kind)))
-        peer.scaled |= len(taken) < len(kind)
+        taken = rng.sample(kind, min(batches * batch, len(kind)))
+        baseline.scaled |= len(taken) < len(kind)
         for first in range(0, len(taken), batch):
             ours = {request: replies[request] for request in taken[first : first + batch]}
-            seconds += peer.time(answer, ours, images) * len(kind) / len(taken)
-    peer.seconds.append(seconds)
+            seconds += baseline.time(answer, ours, images) * len(kind) / len(taken)
+    baseline.seconds.append(seconds)
 
 
-def served(peer: Baseline, server: Model, calls: Sequence[Call], *, scores: bool) -> None:
-    """A server gets whole calls, since it may share work within them, but no continuation.
+def time_server(baseline: Baseline, server: Model, calls: Sequence[Call], *, scores: bool) -> None:
+    """Time a server on every request but those that score continuations.
 
-    One that `scores` no tokens writes one for an option, as `generate` does, and not a whole reply.
+    It gets whole calls, since it may share work within one. If it gives no token probabilities
+    (`scores` is false), a request for options asks it for one token, as with `generate`, and not
+    for a whole reply.
     """
 
     def answer(requests: Sequence[Request], images: Images) -> list[Reply | None]:
@@ -100,7 +113,7 @@ def served(peer: Baseline, server: Model, calls: Sequence[Call], *, scores: bool
             for r in requests
         ]
         return [
-            # It scores first tokens only, so not those after a lead-in.
+            # A server scores only first tokens, so options after a lead-in are not compared.
             None if isinstance(r.want, NextToken) and r.want.lead_in and not reply.failed else reply
             for r, reply in zip(requests, server.answer(asked, images), strict=True)
         ]
@@ -110,14 +123,16 @@ def served(peer: Baseline, server: Model, calls: Sequence[Call], *, scores: bool
         ours = {
             r: reply for r, reply in replies.items() if isinstance(r.want, Generate | NextToken)
         }
-        seconds += peer.time(answer, ours, images)
-    peer.seconds.append(seconds)
+        seconds += baseline.time(answer, ours, images)
+    baseline.seconds.append(seconds)
 
 
 def _kinds(replies: Mapping[Request, Reply]) -> list[list[Request]]:
-    """Requests that cost a peer about the same, and that can share a batch."""
+    """Group the requests that cost a baseline about the same, and that can share a batch."""
     kinds = defaultdict(list)
     for request, reply in replies.items():
-        length = 1 + (len(reply.text) > _LONG) if isinstance(request.want, Generate) else 0
+        length = 0
+        if isinstance(request.want, Generate):
+            length = 2 if len(reply.text) > _LONG_REPLY else 1
         kinds[request.image is not None, length].append(request)
     return [kinds[kind] for kind in sorted(kinds)]

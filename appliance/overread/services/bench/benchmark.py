@@ -1,4 +1,4 @@
-"""The benchmark: the same requests through overread and through each peer, in one run."""
+"""Runs the benchmark: the same requests through overread and through each baseline."""
 
 import gc
 import os
@@ -41,7 +41,7 @@ WORKS = {"closed": (("reliance",), 16), "battery": ((), 4)}
 
 @dataclass(frozen=True, slots=True)
 class BenchmarkSpec:
-    """`sample` requests are timed through each `generate` in a round."""
+    """The benchmark's options. `sample` is how many requests `generate` is timed on in a round."""
 
     model: str
     weights: str | None = None
@@ -58,28 +58,28 @@ class BenchmarkSpec:
 
 
 def measure(
-    folders: Folders, order: BenchmarkSpec, progress: Progress = unwatched
+    folders: Folders, spec: BenchmarkSpec, progress: Progress = unwatched
 ) -> BenchmarkResult:
-    """It works in a vault of its own, which is thrown away."""
+    """Run the benchmark, in a temporary vault that is deleted afterwards."""
     converted = model_store.list_converted(folders)
-    if order.model not in converted:
+    if spec.model not in converted:
         raise ModelError(
-            f"{order.model} is not a converted model.",
+            f"{spec.model} is not a converted model.",
             remedy=f"Run `overread convert` first. Models here: {join_names(converted)}.",
         )
-    if order.server and not address.is_url(order.server.model or ""):
+    if spec.server and not address.is_url(spec.server.model or ""):
         raise ModelError("--server is not a URL.", remedy="Give its base URL, which ends in /v1.")
     require_torch("onnx")
-    images = {work: order.images or WORKS[work][1] for work in order.work}
+    images = {work: spec.images or WORKS[work][1] for work in spec.work}
     with (
         tempfile.TemporaryDirectory(prefix="overread-bench-") as folder,
         closing(ScratchSite(Path(folder), folders.models)) as site,
     ):
-        ours = _in_this_process(folders, order, progress)
-        server = load_candidate(folders, site.vault, order.server) if order.server else None
-        bench = _Bench(order, site, ours, _source(folders, order, ours), server, progress)
+        ours = _local_model(folders, spec, progress)
+        server = load_candidate(folders, site.vault, spec.server) if spec.server else None
+        bench = _Bench(spec, site, ours, _source_weights(folders, spec, ours), server, progress)
         progress("Preparing the films", 0, 1)
-        site.fill(order.films, max(images.values()))
+        site.fill(spec.films, max(images.values()))
         about = ours.info
         return BenchmarkResult(
             model=TimedModel(
@@ -89,77 +89,86 @@ def measure(
                 max_pixels=about.max_pixels,
             ),
             machine=Machine(threads=len(os.sched_getaffinity(0)), gpu=about.gpu),
-            films="given" if order.films else "drawn",
-            seed=order.seed,
-            work=[bench.of(work, count) for work, count in images.items()],
+            films="given" if spec.films else "drawn",
+            seed=spec.seed,
+            work=[bench.time_work(work, count) for work, count in images.items()],
         )
 
 
-def _in_this_process(
-    folders: Folders, order: BenchmarkSpec, progress: Progress
+def _local_model(
+    folders: Folders, spec: BenchmarkSpec, progress: Progress
 ) -> ModelHandle[LocalModelInfo]:
-    """On one GPU at most, as the peers are. Each load is afresh, and remembers no image."""
-    found = artifact.open_artifact(model_store.list_converted(folders)[order.model])
-    runnable = loading.from_artifact(found, order.device, progress)
+    """Return the model, to be run in this process on one GPU at most, as the baselines are.
+
+    Each `load` gives a new copy, with an empty image cache.
+    """
+    found = artifact.open_artifact(model_store.list_converted(folders)[spec.model])
+    runnable = loading.from_artifact(found, spec.device, progress)
     resident.release(passed := resident.require_parity(runnable, [found.parity], progress))
     together = workers.IMAGES_ON_A_GPU if passed.info.gpu else None
     return ModelHandle(passed.info.replace(images_per_call=together), runnable.load)
 
 
-def _source(folders: Folders, order: BenchmarkSpec, ours: ModelHandle[LocalModelInfo]) -> Weights:
-    """The weights that the model was converted from, and no others."""
+def _source_weights(
+    folders: Folders, spec: BenchmarkSpec, ours: ModelHandle[LocalModelInfo]
+) -> Weights:
+    """Return the weights that the model was converted from, or raise if others were given."""
     about, source = ours.info, ours.info.source
     remedy = f"Give the weights of {source.name} by --weights, and any adapter by --adapter."
-    if not order.weights and not model_store.has_weights(folders, source.name):
+    if not spec.weights and not model_store.has_weights(folders, source.name):
         raise ModelError("`generate` needs the model's published weights.", remedy=remedy)
-    named = order.weights or source.name
-    weights = find_weights(folders, named, order.adapter, about.max_pixels)
+    named = spec.weights or source.name
+    weights = find_weights(folders, named, spec.adapter, about.max_pixels)
 
     if weights.provenance().content != source.content:
-        raise ModelError(f"{order.model} was not converted from those weights.", remedy=remedy)
+        raise ModelError(f"{spec.model} was not converted from those weights.", remedy=remedy)
     return weights
 
 
 @dataclass(slots=True)
 class _Bench:
-    order: BenchmarkSpec
+    spec: BenchmarkSpec
     site: ScratchSite
     ours: ModelHandle[LocalModelInfo]
     weights: Weights
     server: CandidateHandle | None
     progress: Progress
 
-    def of(self, work: str, images: int) -> WorkResult:
-        """Each round times all sides in turn, so that a change of load falls on them all."""
-        order, load_before = self.order, os.getloadavg()[0]
-        plan = Plan(probes=WORKS[work][0], limit=images, seed=order.seed)
+    def time_work(self, work: str, images: int) -> WorkResult:
+        """Time one kind of work.
+
+        Each round times overread and the baselines in turn, so that a change in the machine's load
+        affects them all.
+        """
+        spec, load_before = self.spec, os.getloadavg()[0]
+        plan = Plan(probes=WORKS[work][0], limit=images, seed=spec.seed)
         by_batch = {
             1: Baseline("generate"),
-            order.batch: Baseline(f"generate, batches of {order.batch}"),
+            spec.batch: Baseline(f"generate, batches of {spec.batch}"),
         }
-        audits, processes, floor = [], [], _Floor()
-        for number in range(order.rounds):
-            self.progress(f"Round {number + 1} of {order.rounds}: {work}", 0, 1)
+        audits, processes, roofline = [], [], _RooflineInputs()
+        for number in range(spec.rounds):
+            self.progress(f"Round {number + 1} of {spec.rounds}: {work}", 0, 1)
             audits.append(timed := self.site.audit(self.ours, plan, self.progress))
             requests = sum(len(call.replies) for call in timed.calls)
             if plan.probes:  # the whole battery's process would include a judge
                 self.progress("Timing the audit command", 0, 1)
                 processes.append(self.site.audit_process(self._flags(plan), requests))
-            self._stock_round(by_batch, timed, floor, order.seed + number)
-            gc.collect()  # a GPU may have room for only one copy of the model
-        peers = list(by_batch.values())
+            self._time_generate(by_batch, timed, roofline, spec.seed + number)
+            gc.collect()  # a GPU may have memory for only one copy of the model
+        baselines = list(by_batch.values())
         if self.server:  # once, for a second round would come from its cache
             with closing(self.server.load()) as server:
-                peers.append(Baseline("server"))
+                baselines.append(Baseline("server"))
                 scores = (
                     isinstance(self.server.info, ServerInfo)
                     and self.server.info.token_probabilities
                 )
-                baseline_runs.served(peers[-1], server, timed.calls, scores=scores)
+                baseline_runs.time_server(baselines[-1], server, timed.calls, scores=scores)
 
         in_model = [each.in_model for each in audits]
         allowed = parity.limits(self.ours.info.precision, on_gpu=self._device != "cpu")
-        least = sum(floor.operations.values()) / max(floor.rates.values())
+        least = sum(roofline.operations.values()) / max(roofline.rates.values())
         return WorkResult(
             name=work,
             images=images,
@@ -171,19 +180,19 @@ class _Bench:
             process_seconds=_spread(processes),
             outside_share=_spread([1 - each.in_model / each.in_all for each in audits]),
             floor=Roofline(
-                **asdict(floor),
+                **asdict(roofline),
                 seconds=least,
                 share=_spread([least / seconds for seconds in in_model]),
             ),
             peers=[
                 BaselineResult(
-                    **{name: v for name, v in asdict(peer).items() if name != "seconds"},
-                    seconds=_spread(peer.seconds),
-                    ratio=_ratios(peer.seconds, in_model),
-                    process_ratio=_ratios(peer.seconds, processes),
-                    agrees=peer.agrees(allowed),
+                    **{name: v for name, v in asdict(baseline).items() if name != "seconds"},
+                    seconds=_spread(baseline.seconds),
+                    ratio=_ratios(baseline.seconds, in_model),
+                    process_ratio=_ratios(baseline.seconds, processes),
+                    agrees=baseline.agrees(allowed),
                 )
-                for peer in peers
+                for baseline in baselines
             ],
         )
 
@@ -193,34 +202,44 @@ class _Bench:
 
     def _flags(self, plan: Plan) -> list[str]:
         return [
-            *("--model", self.order.model, "--device", self._device),
+            *("--model", self.spec.model, "--device", self._device),
             *("--probes", ",".join(plan.probes), "--limit", str(plan.limit)),
             *("--seed", str(plan.seed)),
         ]
 
-    def _stock_round(
-        self, peers: Mapping[int, Baseline], timed: Timed, floor: "_Floor", seed: int
+    def _time_generate(
+        self,
+        baselines: Mapping[int, Baseline],
+        timed: Timed,
+        roofline: "_RooflineInputs",
+        seed: int,
     ) -> None:
-        from overread_models.export.baselines import StockGenerate
+        """Time `generate` at each batch size for one round, and update the roofline's inputs."""
+        from overread_models.export.baselines import GenerateBaseline
         from overread_models.export.checkpoint import load_checkpoint
         from overread_models.export.roofline import Arithmetic, rates
 
         precision = self.ours.info.precision
         checkpoint = load_checkpoint(self.weights, precision, self._device)
-        floor.operations = floor.operations or Arithmetic(checkpoint).of(timed.calls)
-        stock, (replies, images) = StockGenerate(checkpoint), timed.calls[0]
-        stock.answer([next(iter(replies))], images)  # its first call is its slowest
-        for batch, peer in peers.items():
-            self.progress(f"Timing {peer.name}", 0, 1)
-            baseline_runs.sampled(
-                peer, stock.answer, timed.calls, sample=self.order.sample, batch=batch, seed=seed
+        roofline.operations = roofline.operations or Arithmetic(checkpoint).of(timed.calls)
+        generator, (replies, images) = GenerateBaseline(checkpoint), timed.calls[0]
+        generator.answer([next(iter(replies))], images)  # its first call is its slowest
+        for batch, baseline in baselines.items():
+            self.progress(f"Timing {baseline.name}", 0, 1)
+            baseline_runs.time_sample(
+                baseline,
+                generator.answer,
+                timed.calls,
+                sample=self.spec.sample,
+                batch=batch,
+                seed=seed,
             )
         for library, rate in rates(precision, self._device).items():
-            floor.rates[library] = max(rate, floor.rates.get(library, 0))
+            roofline.rates[library] = max(rate, roofline.rates.get(library, 0))
 
 
 @dataclass(slots=True)
-class _Floor:
+class _RooflineInputs:
     operations: dict[str, float] = field(default_factory=dict)
     rates: dict[str, float] = field(default_factory=dict)
 

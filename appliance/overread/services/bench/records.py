@@ -5,7 +5,7 @@ from overread.core.records import Record
 
 
 class Range(Record):
-    """A measurement over the rounds."""
+    """The median and the range of a measurement over the rounds."""
 
     median: float
     low: float
@@ -13,7 +13,7 @@ class Range(Record):
 
 
 class Roofline(Record):
-    """The least time that the work's arithmetic could take, and our `share` of that rate."""
+    """The least time that the arithmetic could take, and overread's `share` of that speed."""
 
     operations: dict[str, float]
     rates: dict[str, float]
@@ -22,7 +22,7 @@ class Roofline(Record):
 
 
 class BaselineResult(Record):
-    """What one baseline did. `Baseline` explains its counts."""
+    """One baseline's results. `Baseline` explains the counts."""
 
     name: str
     seconds: Range | None
@@ -39,6 +39,8 @@ class BaselineResult(Record):
 
 
 class WorkResult(Record):
+    """The results for one kind of work. `floor` is the roofline, and `peers` are the baselines."""
+
     name: str
     images: int
     requests: int

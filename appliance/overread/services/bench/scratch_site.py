@@ -1,4 +1,4 @@
-"""A site for the benchmark alone, and our side of it: real audits, timed."""
+"""A temporary site for the benchmark, in which real audits are timed."""
 
 import json
 import os
@@ -60,7 +60,7 @@ class Call(NamedTuple):
 
 @dataclass(slots=True)
 class Timed:
-    """One audit in this process. Neither time includes loading the model."""
+    """The calls and times of one audit in this process. Neither time includes loading the model."""
 
     calls: list[Call] = field(default_factory=list)
     in_model: float = 0
@@ -70,7 +70,7 @@ class Timed:
 
 
 class ScratchSite:
-    """The vault's passphrase is random and never written, so it keeps real films safe too."""
+    """A temporary site. Its passphrase is random and never stored, which protects real images."""
 
     def __init__(self, folder: Path, models: Path) -> None:
         self._folder = folder
@@ -82,7 +82,10 @@ class ScratchSite:
         self.vault.close()
 
     def fill(self, films: Path | None, images: int) -> None:
-        """The labels are made up. They decide which requests are made, and no figure is kept."""
+        """Ingest the images, and give them made-up labels.
+
+        The labels only decide which requests are made. No figure is kept.
+        """
         if films is None:
             write_cohort(films := self._folder / "drawn", images, side=_SIDE)
         files = list(dict.fromkeys(source.path for source in sources.find([films])))
@@ -105,11 +108,11 @@ class ScratchSite:
         self.vault = store.unlock(self.folders.home, "bench", self._passphrase)
 
     def audit(self, candidate: CandidateHandle, plan: Plan, progress: Progress) -> Timed:
-        """Under a new identity each time, so that no stored reply is used."""
+        """Time an audit. The model gets a new identity each time, so no stored reply is reused."""
         about = candidate.info.replace(identity=secrets.token_hex(32))
         timed, started = Timed(), 0.0
-        watched = ModelHandle(about, lambda: _Watched(load(), timed))
-        models = Models(watched, _NO_JUDGE, Encoders(candidate, TEXTURE))
+        timing = ModelHandle(about, lambda: _TimingModel(load(), timed))
+        models = Models(timing, _NO_JUDGE, Encoders(candidate, TEXTURE))
         with ExitStack() as loaded:
             load = cache(lambda: loaded.enter_context(closing(candidate.load())))
 
@@ -127,12 +130,16 @@ class ScratchSite:
             assert isinstance(model, Decoder)
             timed.in_all, timed.work = time.perf_counter() - started, model.network.work
         timed.not_run = found.run.spec.not_assessed
-        for reply in (r for call in timed.calls for r in call.replies.values() if r.failed):
-            raise ModelError(f"A request failed. {reply.text}", remedy="Fix that cause first.")
+        for call in timed.calls:
+            for reply in call.replies.values():
+                if reply.failed:
+                    raise ModelError(
+                        f"A request failed. {reply.text}", remedy="Fix that cause first."
+                    )
         return timed
 
     def audit_process(self, flags: Sequence[str], requests: int) -> float:
-        """The wall time of `overread audit`, on a copy of the site that has had no run."""
+        """Return the wall time of `overread audit`, on a copy of the site that has had no run."""
         home = shutil.copytree(self._folder / "unused", self._folder / secrets.token_hex(4))
         environment = {
             **os.environ,
@@ -161,7 +168,9 @@ class ScratchSite:
 
 
 @dataclass(slots=True)
-class _Watched:
+class _TimingModel:
+    """Wraps a model, and records each call and the time that it takes."""
+
     model: Model
     timed: Timed
 
@@ -173,20 +182,20 @@ class _Watched:
         return replies
 
     def close(self) -> None:
-        """The audit's owner closes the model."""
+        """Do nothing: `ScratchSite.audit` closes the model."""
 
 
-class _Indifferent:
-    """Takes a judge's place, so that every probe runs and no time goes on judging."""
+class _InstantJudge:
+    """A stand-in judge that answers at once, so that every probe runs and judging takes no time."""
 
     def answer(self, requests: Sequence[Request], images: Images) -> Sequence[Reply]:
         return [ruling_if_empty(r.want) for r in requests if isinstance(r.want, Judgement)]
 
     def close(self) -> None:
-        """It holds nothing."""
+        """Do nothing, since there is nothing to free."""
 
 
 _NO_JUDGE = ModelHandle(
     RULES_ONLY.info.replace(identity="no judge", abilities=tuple(TASKS)),
-    _Indifferent,
+    _InstantJudge,
 )

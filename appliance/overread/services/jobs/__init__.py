@@ -1,1 +1,1 @@
-"""Work that the UI starts in a process of its own: a spec goes in, and events come out."""
+"""Jobs, which the UI runs in processes of their own. Each takes a spec and reports events."""

@@ -1,4 +1,4 @@
-"""Starts, follows and stops jobs. One that is launched outlives the terminal that started it.
+"""Starts, follows and stops jobs. A launched job outlives the terminal that started it.
 
 A launched job leaves three files in the site's `.jobs` folder: its record, its events, and whatever
 it wrote to standard error. None holds patient data. The process keeps its events locked while it
@@ -34,7 +34,7 @@ JobKind: TypeAlias = Literal["audit", "convert"]
 
 KINDS: tuple[JobKind, ...] = ("audit", "convert")
 _LONGEST_PASSPHRASE = 4096
-"""What a pipe is sure to hold before anyone reads it."""
+"""The bytes that a pipe is sure to hold before anyone reads from it."""
 _SECONDS_TO_STOP = 10
 
 
@@ -51,7 +51,7 @@ class _JobRecord(Record):
 
 @dataclass(frozen=True, slots=True)
 class Job:
-    """A job as it stands. It has no `pid` once it has ended, and no `spec` if a shell began it."""
+    """A job's state. It has no `pid` once it has ended, and no `spec` if run from a shell."""
 
     pid: int | None
     spec: JobSpec | None = None
@@ -63,7 +63,7 @@ class Job:
 
     @property
     def progress(self) -> tuple[str, int, int] | None:
-        """Its latest stage, the steps done and the steps in all."""
+        """The latest stage, with its steps done and its total steps."""
         event = self.last(Progressed)
         return (event.stage, event.done, event.total) if event else None
 
@@ -82,7 +82,10 @@ def launch(folders: Folders, spec: AuditJob | ConvertJob, passphrase: str = "") 
     record = _record_path(folders, spec.kind)
     record.parent.mkdir(mode=0o700, exist_ok=True)
     record.unlink(missing_ok=True)
-    with _fresh(record.with_suffix(".jsonl")) as events, _fresh(record.with_suffix(".log")) as log:
+    with (
+        _create_private(record.with_suffix(".jsonl")) as events,
+        _create_private(record.with_suffix(".log")) as log,
+    ):
         fcntl.flock(events, fcntl.LOCK_EX)
         process = _spawn(folders, spec, passphrase, events, log)
     threading.Thread(target=process.wait, daemon=True).start()
@@ -106,13 +109,16 @@ def wait_for(
                     printed, _ = process.communicate(timeout=0.2)
                     break
                 except subprocess.TimeoutExpired as waiting:
-                    so_far = Job(None, spec, _events_in(waiting.stdout or b""))
+                    so_far = Job(None, spec, _parse_events(waiting.stdout or b""))
                     stage, done, total = so_far.progress or ("", 0, 0)
-                    progress(*((stage, done, total) if done < total else ("", 0, 0)))
+                    if done < total:
+                        progress(stage, done, total)
+                    else:
+                        progress("", 0, 0)
         finally:
             process.kill()
             atexit.unregister(process.kill)
-    job = Job(None, spec, _events_in(printed))
+    job = Job(None, spec, _parse_events(printed))
     if process.returncode or (found := job.last(wanted)) is None:
         raise job.failure or OverreadError(
             f"The job ended early, with code {process.returncode}.",
@@ -122,15 +128,15 @@ def wait_for(
 
 
 def latest(folders: Folders, kind: JobKind) -> Job | None:
-    """The job that is under way, however it was started, or else the last that was launched."""
-    job = _launched(_record_path(folders, kind))
+    """Return the running job of this kind, however it was started, or else the last launched."""
+    job = _read_job(_record_path(folders, kind))
     if not (job and job.pid) and (pid := folders.holder(kind)):
         return Job(pid)
     return job
 
 
 def stop(folders: Folders, kind: JobKind) -> None:
-    """As Ctrl-C would. A job that is deep in one long computation is then ended outright."""
+    """Interrupt a job as Ctrl-C would. Kill it if it does not stop, as in a long computation."""
     if not ((job := latest(folders, kind)) and (pid := job.pid)):
         return
     for how in (signal.SIGINT, signal.SIGKILL):
@@ -147,7 +153,8 @@ def _spawn(
 ) -> "subprocess.Popen[bytes]":
     if len(secret := passphrase.encode()) > _LONGEST_PASSPHRASE:
         raise OverreadError("The passphrase is too long.", remedy="Run the command from a shell.")
-    (reader, writer), (variables, descriptors) = os.pipe(), egress.handed_down()
+    reader, writer = os.pipe()
+    variables, descriptors = egress.for_child_process()
     try:
         with os.fdopen(writer, "wb") as pipe:
             pipe.write(secret)
@@ -174,14 +181,14 @@ def _record_path(folders: Folders, kind: JobKind) -> Path:
     return folders.home / ".jobs" / f"{kind}.json"
 
 
-def _fresh(path: Path) -> IO[bytes]:
+def _create_private(path: Path) -> IO[bytes]:
     path.unlink(missing_ok=True)
     path.touch(0o600)
     return path.open("ab")
 
 
-def _launched(path: Path) -> Job | None:
-    """Return the job of a record, unless there is none or it has another format."""
+def _read_job(path: Path) -> Job | None:
+    """Return the job that a record describes, or None if it is missing or in another format."""
     try:
         record = _JobRecord.model_validate_json(path.read_bytes())
         with path.with_suffix(".jsonl").open("rb") as events:
@@ -190,12 +197,12 @@ def _launched(path: Path) -> Job | None:
                 pid = None
             except BlockingIOError:
                 pid = record.pid
-            return Job(pid, record.spec, _events_in(events.read()))
+            return Job(pid, record.spec, _parse_events(events.read()))
     except (FileNotFoundError, ValidationError):
         return None
 
 
-def _events_in(printed: bytes) -> list[Event]:
+def _parse_events(printed: bytes) -> list[Event]:
     """Parse the events. A line that is half written, or that a library printed, is passed over."""
     events = []
     for line in printed.splitlines():

@@ -21,7 +21,7 @@ class EstimateJob(Record):
 
 
 class OverridesJob(Record):
-    """Scores a run again, with reviewers' overrides in the judge's place."""
+    """A job that scores a run again, with reviewers' overrides in place of the judge's verdicts."""
 
     kind: Literal["overrides"] = "overrides"
     user: str

@@ -1,4 +1,4 @@
-"""Carries out a job, inside the job's own process."""
+"""Runs a job, inside the job's own process."""
 
 from contextlib import closing
 

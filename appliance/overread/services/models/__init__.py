@@ -1,1 +1,1 @@
-"""From a name to a model that can be asked: the audited one, the judge and the encoders."""
+"""Finds and loads models by name: the audited model, the judge and the encoders."""

@@ -1,4 +1,4 @@
-"""From what a user names as the model to one that may be audited."""
+"""Loads the model that a user has chosen to audit."""
 
 import math
 import secrets
@@ -30,7 +30,7 @@ from overread_models.workers import cluster
 from overread_models.workers.pool import WorkerSlot
 from overread_models.workers.worker import WorkerSpec
 
-_PLACING = ("device", "gpus", "workers")
+_PLACEMENT_OPTIONS = ("device", "gpus", "workers")
 
 
 def load_candidate(
@@ -42,43 +42,46 @@ def load_candidate(
     closed_tokens: int = 0,
     progress: Progress = unwatched,
 ) -> CandidateHandle:
-    """Return the chosen model, which has passed parity where it runs, unless it is a server.
+    """Return the chosen model. Unless it is a server, it has passed parity where it runs.
 
-    Once it is loaded, it stays so until `resident.release`. `closed_tokens` is the plan's.
+    Once loaded, it stays in memory until `resident.release`. `closed_tokens` is the plan's limit on
+    a reply to a closed question.
     """
     source = resolve_model(folders, choice)
     if isinstance(source, Server):
-        return _served(source, choice, resuming, closed_tokens)
+        return _served_candidate(source, choice, resuming, closed_tokens)
     if choice.cluster is not None:
         choice = choice.replace(cluster=cluster.validate_address(choice.cluster))
     if resuming and choice.cluster != cluster_of(resuming.spec.model):
         raise ModelError(
             f"Run {resuming.id} records where its images go, and that cannot change.",
-            remedy="Leave out --cluster, or start a new run. It uses again every stored reply "
+            remedy="Leave out --cluster, or start a new run. It reuses every stored reply "
             "that still applies.",
         )
     passes = list(_parity_records(vault))
     if isinstance(source, Artifact):
-        choice.require_only("A converted model", *_PLACING, "cluster")
+        choice.require_only("A converted model", *_PLACEMENT_OPTIONS, "cluster")
         device = choice.device or loading.default_device(source.runtime)
-        job = WorkerSpec(
+        worker_spec = WorkerSpec(
             source.folder.absolute(), device, None, source.digest, [*passes, source.parity]
         )
         runnable = partial(loading.from_artifact, source, choice.device, progress)
     else:
-        choice.require_only("A weights folder", *_PLACING, "precision", "max_pixels", "adapter")
+        choice.require_only(
+            "A weights folder", *_PLACEMENT_OPTIONS, "precision", "max_pixels", "adapter"
+        )
         device = choice.device or ("cuda" if workers.visible_gpus() else "cpu")
-        job = WorkerSpec(source, device, choice.precision, passes=passes)
+        worker_spec = WorkerSpec(source, device, choice.precision, passes=passes)
         runnable = partial(loading.from_weights, source, choice.precision, choice.device, progress)
         adapter = str(source.adapter.resolve()) if source.adapter else None
         paths = {"model": str(source.folder.resolve()), "adapter": adapter}
         choice = choice.model_copy(update=paths)
-    if slots := _slots(choice, job):
-        if choice.cluster:  # mining sends it images before there is a run to record that
+    if slots := _slots(choice, worker_spec):
+        if choice.cluster:  # logged now, since mining sends images before there is a run
             vault.log.note("cluster.join", address=choice.cluster)
         model = workers.start_workers(slots, progress)
     else:
-        model = resident.require_parity(runnable(), job.passes, progress)
+        model = resident.require_parity(runnable(), worker_spec.passes, progress)
     info = workers.with_locked_identity(model.info, resuming).replace(choice=choice)
     if choice.cluster:
         info = info.replace(cluster=choice.cluster)
@@ -95,17 +98,17 @@ def _parity_records(vault: Vault) -> Iterator[ParityRecord | None]:
             yield from (worker.parity for worker in info.workers)
 
 
-def _slots(choice: ModelChoice, job: WorkerSpec) -> list[WorkerSlot]:
+def _slots(choice: ModelChoice, worker_spec: WorkerSpec) -> list[WorkerSlot]:
     if not choice.cluster:
-        return workers.local_slots(job, choice.gpus, choice.workers)
+        return workers.local_slots(worker_spec, choice.gpus, choice.workers)
     choice.require_only("A cluster", "cluster", "device", "workers")
     nodes = cluster.nodes(head := cluster.locate_head(choice.cluster))
     if not choice.device and any(node.gpus for node in nodes):
-        job = replace(job, device="cuda")
-    return workers.cluster_slots(head, nodes, job, choice.workers)
+        worker_spec = replace(worker_spec, device="cuda")
+    return workers.cluster_slots(head, nodes, worker_spec, choice.workers)
 
 
-def _served(
+def _served_candidate(
     server: Server, choice: ModelChoice, resuming: Run | None, closed_tokens: int
 ) -> CandidateHandle:
     choice.require_only(
@@ -117,24 +120,25 @@ def _served(
     locked = locked if isinstance(locked, ServedModelInfo) else None
     declaration = declaration_of(choice, locked)
     connect = partial(Endpoint, where, served_model, client_options, declaration, closed_tokens)
-    greeted = connect()
-    greeted.close()
-    # A server only declares what it runs, so its replies serve no run but the one that asked.
+    endpoint = connect()
+    endpoint.close()
+    # A server's claim about its model cannot be verified, so its replies are reused only within the
+    # run that asked for them.
     sitting = locked.sitting if locked else secrets.token_hex(8)
     served = digest([where, served_model])
     info = ServedModelInfo(
         name=served_model,
         runtime="server",
-        identity=digest([served, sitting, greeted.gives_probabilities]),
+        identity=digest([served, sitting, endpoint.gives_probabilities]),
         artifact=served,
         declared=dict(declaration.known),
         sitting=sitting,
         server=where.origin,
         on_this_machine=where.is_local,
         abilities=("questions",),
-        token_probabilities=greeted.gives_probabilities,
+        token_probabilities=endpoint.gives_probabilities,
         choice=choice,
-        # Even with one request for each image, two calls then keep it busy.
+        # Two calls at once keep the server busy, even with only one request for each image.
         calls_at_once=min(client_options.concurrency, 2),
         images_per_call=math.ceil(client_options.concurrency / 2),
     )

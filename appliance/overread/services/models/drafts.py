@@ -1,4 +1,4 @@
-"""A vendor's drafted reports as the audited model, for a product that takes no questions."""
+"""Treats a vendor's drafted reports as the audited model, for a product that takes no questions."""
 
 import re
 from collections import defaultdict
@@ -26,7 +26,7 @@ _DRAFTED = re.compile(r"ai|vendor|model|product|auto|generated|.*draft")
 
 
 class Drafts:
-    """A `Model` that has one thing to say of each image."""
+    """A `Model` whose only reply about an image is the report that was drafted for it."""
 
     def __init__(self, reports: Mapping[str, str]) -> None:
         self._reports = reports
@@ -35,19 +35,19 @@ class Drafts:
         return list(map(self._answer, requests))
 
     def close(self) -> None:
-        """It holds nothing."""
+        """Do nothing, since there is nothing to free."""
 
     def _answer(self, request: Request) -> Reply:
-        view = request.image
-        if not isinstance(request.want, Generate) or view is None or view.edit:
+        image_ref = request.image
+        if not isinstance(request.want, Generate) or image_ref is None or image_ref.edit:
             return Reply("A sheet of reports takes no questions.", finish="error")
-        if view.digest not in self._reports:
+        if image_ref.digest not in self._reports:
             return Reply("The sheet has no report for this study.", finish="error")
-        return Reply(self._reports[view.digest])
+        return Reply(self._reports[image_ref.digest])
 
 
 def load_drafts(vault: Vault, cohort: str, sheet: Path) -> ModelHandle[DraftsInfo]:
-    """Return a sheet of drafts as the audited model. It is joined as a label sheet is."""
+    """Return a sheet of drafts as the audited model. Rows are matched to studies as labels are."""
     cases = {case.id: case.image.digest for case in vault.cohorts.load(cohort).cases}
     members = vault.cohorts.members(cohort)
     entries = read_sheet(sheet, read_wording(), Hints(_roles(sheet))).entries
@@ -90,7 +90,7 @@ def _one_report(rows: Sequence[LabelRow]) -> str:
 
 
 def _roles(sheet: Path) -> dict[str, ColumnRole]:
-    """The report's columns. Of the rest, only keys and patient IDs are read."""
+    """Return the columns' roles. Only the report, the keys and the patient IDs are read."""
     tables = [t for t in read_tables(sheet, lambda h: role_by_heading(h) in KEY_KINDS) if t.rows]
     if not tables:
         raise LabelError(
@@ -108,7 +108,11 @@ def _roles(sheet: Path) -> dict[str, ColumnRole]:
 
 
 def _report_headings(table: Table) -> list[str]:
-    """One whole report, or its sections. A radiologist's report beside it must never be scored."""
+    """Return the heading of the drafted report, or the headings of its sections.
+
+    A radiologist's report in the same sheet must never be scored, so headings that mark a draft are
+    preferred, and an ambiguous sheet is refused.
+    """
     found = [heading for heading in table.header.cells if _REPORT.fullmatch(squashed(heading))]
     found = [heading for heading in found if _DRAFTED.match(squashed(heading))] or found
     kinds = defaultdict(list)

@@ -13,7 +13,7 @@ from overread_models.encoders import ImageEncoder
 
 
 def image_encoder(folders: Folders, name: str | None = None) -> EncoderHandle | None:
-    """A fetched or local encoder. With no name, the general one, or None if it is not here."""
+    """Return a fetched or local encoder. With no name, return the default, or None if absent."""
     if name is None:
         found = model_store.find_exported_encoder(folders, model_store.GENERAL_ENCODER)
     else:

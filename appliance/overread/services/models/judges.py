@@ -1,4 +1,4 @@
-"""From what a user names as the judge to one that may judge, and checking it."""
+"""Loads the judge that a user has chosen, and checks a judge against labelled replies."""
 
 import secrets
 from contextlib import closing
@@ -60,7 +60,7 @@ def choose_judge(
 ) -> JudgeHandle:
     """Return the chosen judge, not yet loaded, or refuse it if it is the `audited` model.
 
-    `locked` describes the judge of a run that is taken further, whose server must not have changed.
+    `locked` is the judge that an existing run recorded, whose server must not have changed.
     """
     if choice.is_compact:
         choice.require_only("The compact judge")
@@ -86,11 +86,11 @@ def check_judge(
     rows = labelled_rows.read_rows(path, task)
     judge = choose_judge(folders, choice, progress=progress)
     needed = {row.slices["task"] for row in rows} if task == labelled_rows.ALL else {task}
-    if beyond := [
+    if unsupported := [
         name for name in needed if labelled_rows.LABELLED_TASKS[name].name not in judge.abilities
     ]:
         raise ModelError(
-            f"Without its encoders, the compact judge cannot do {join_names(beyond)}.",
+            f"Without its encoders, the compact judge cannot do {join_names(unsupported)}.",
             remedy="Run `overread fetch` on a connected machine, and copy its models folder here.",
         )
     with closing(judge.load()) as model:
@@ -134,13 +134,13 @@ def _served(
     declaration = declaration_of(choice, locked)
     options = client_options_of(choice)
     connect = partial(text_only.TextEndpoint, where, served_model, options, declaration)
-    with closing(connect()) as greeted:
+    with closing(connect()) as endpoint:
         decisive = {
             "name": served_model,
             "runtime": "server",
             "server": where.origin,
             "on_this_machine": where.is_local,
-            "token_probabilities": greeted.gives_probabilities,
+            "token_probabilities": endpoint.gives_probabilities,
         }
     identity, declared = digest([decisive, choice.sitting]), dict(declaration.known)
     info = ServerInfo.model_validate({**decisive, "identity": identity, "declared": declared})
@@ -167,16 +167,16 @@ def _serves_the_same(judge: Server, audited: ModelInfo | None) -> bool:
         return _is_served_as(audited.source, judge.served_model)
     if not isinstance(audited, ServedModelInfo) or audited.name != judge.served_model:
         return False
-    ours = _listener(judge.address.origin, judge.address.is_local)
-    return ours == _listener(audited.server, audited.on_this_machine)
+    ours = _server_key(judge.address.origin, judge.address.is_local)
+    return ours == _server_key(audited.server, audited.on_this_machine)
 
 
-def _listener(origin: str, on_this_machine: bool) -> str:
+def _server_key(origin: str, on_this_machine: bool) -> str:
     """Return what identifies a server. On this machine that is its port, under any host name."""
     parts = urlsplit(origin)
     return str(parts.port) if on_this_machine and parts.scheme != "unix" else origin
 
 
 def _is_served_as(source: Provenance, served_model: str) -> bool:
-    """A server's id is usually the hub name of its weights."""
+    """Say whether a server's model id is these weights' hub name, which is its usual value."""
     return hub.is_hub_name(source.name) and source.name == served_model

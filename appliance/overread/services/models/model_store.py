@@ -1,4 +1,4 @@
-"""The models that are here, and bringing more in."""
+"""The model store: it fetches, converts, lists and finds the models on this machine."""
 
 from collections.abc import Callable
 from pathlib import Path
@@ -16,12 +16,12 @@ ENTAILMENT = "MoritzLaurer/DeBERTa-v3-base-mnli-fever-anli"
 TOXICITY = "unitary/toxic-bert"
 GENERAL_ENCODER = "facebook/dinov2-small"
 DEFAULTS = {ENTAILMENT: "text", TOXICITY: "text", GENERAL_ENCODER: "image"}
-"""What `fetch` brings when it is given no name, and the kind of each."""
+"""The models that `overread fetch` downloads when it is given no name, and the kind of each."""
 
 
 def fetch(folders: Folders, name: str, *, announce: Callable[[str], None]) -> Path:
-    """Download a model, having said so, unless it is here already."""
-    folder = hub.fetched_folder(_shelf_of(folders, name), name)
+    """Download a model unless it is here already, and return its folder. Announce it first."""
+    folder = hub.fetched_folder(_root_holding(folders, name), name)
     if not folder.is_dir():
         announce(f"Downloading {name} from Hugging Face. Nothing about this site is sent.")
         hub.fetch(name, folder)
@@ -46,7 +46,7 @@ def find_exported_encoder(folders: Folders, source: str) -> encoders.Encoder | N
 
 
 def encoder(folders: Folders, source: str, kind: str) -> encoders.Encoder:
-    """The encoder of a weights folder or a fetched model, which is exported on first use."""
+    """Return the encoder of a weights folder or a fetched model, exporting it on first use."""
     folder = _exported_folder(folders, source)
     if not (found := encoders.find(folder)):
         weights = weights_folder(folders, source)
@@ -62,44 +62,49 @@ def encoder(folders: Folders, source: str, kind: str) -> encoders.Encoder:
 
 
 def _exported_folder(folders: Folders, source: str) -> Path:
-    """A local folder's export is named by its content, so new weights are exported anew."""
+    """Return where an encoder's export belongs.
+
+    The export of a local folder is named by its content, so that new weights are exported again.
+    """
     if Path(source).is_dir():
         return folders.models / "_encoders" / digest(Weights(Path(source)).provenance())[:16]
     if not hub.is_hub_name(source):
-        weights_folder(folders, source)  # says what is wrong with it
-    places = [shelf / "_encoders" / source for shelf in folders.shelves]
+        weights_folder(folders, source)  # raises the error that explains the bad name
+    places = [root / "_encoders" / source for root in folders.model_folders]
     return next(filter(Path.is_dir, places), places[0])
 
 
 def list_converted(folders: Folders) -> dict[str, Path]:
-    """Each converted model's folder, by name."""
-    shelves = reversed(folders.shelves)
-    found = {name: shelf / name for shelf in shelves for name in artifact.names(shelf)}
+    """Return each converted model's folder, by name."""
+    model_folders = reversed(folders.model_folders)
+    found = {name: root / name for root in model_folders for name in artifact.names(root)}
     return dict(sorted(found.items()))
 
 
 def fetched(folders: Folders) -> list[str]:
-    """The hub names of the weights that are here, but for the default encoders'."""
-    found = {name for shelf in folders.shelves for name in hub.fetched_names(shelf)}
+    """Return the hub names of the fetched weights, other than the default encoders."""
+    found = {name for root in folders.model_folders for name in hub.fetched_names(root)}
     return sorted(found - DEFAULTS.keys())
 
 
 def has_weights(folders: Folders, source: str) -> bool:
-    return hub.has_weights(_shelf_of(folders, source), source)
+    return hub.has_weights(_root_holding(folders, source), source)
 
 
 def weights_folder(folders: Folders, source: str) -> Path:
-    return hub.find_weights(_shelf_of(folders, source), source)
+    return hub.find_weights(_root_holding(folders, source), source)
 
 
-def _shelf_of(folders: Folders, source: str) -> Path:
-    return next((each for each in folders.shelves if hub.has_weights(each, source)), folders.models)
+def _root_holding(folders: Folders, source: str) -> Path:
+    return next(
+        (each for each in folders.model_folders if hub.has_weights(each, source)), folders.models
+    )
 
 
 def find_weights(
     folders: Folders, source: str, adapter: str | None = None, max_pixels: int | None = None
 ) -> Weights:
-    """The base and the adapter are each a folder, or the hub name of a fetched model."""
+    """Find a base model and any adapter. Each is a folder, or the hub name of a fetched model."""
     base = weights_folder(folders, source)
     return Weights(base, weights_folder(folders, adapter) if adapter else None, max_pixels)
 

@@ -60,7 +60,7 @@ def resolve_model(folders: Folders, choice: SourceChoice) -> ModelSource:
 def declaration_of(
     choice: SourceChoice, locked: ServedModelInfo | ServedJudgeInfo | None
 ) -> Declaration:
-    """Return what a server is held to. `locked` describes it in the run that is resumed, if any."""
+    """Return what a server must keep declaring. `locked` is what a resumed run recorded of it."""
     flag, ignoring = choice.flag("ignore_fingerprint"), bool(choice.ignore_fingerprint)
     if ignoring and locked and not locked.choice.ignore_fingerprint:
         raise ModelError(

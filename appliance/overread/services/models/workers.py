@@ -1,4 +1,4 @@
-"""Where a model's workers run, and what a run records of them."""
+"""Places a model's workers on GPUs, CPUs or a cluster, and describes them for the run's record."""
 
 import ctypes
 import os
@@ -19,11 +19,11 @@ from overread_models.workers.pool import Pool, WorkerSlot
 from overread_models.workers.worker import Started, WorkerSpec
 
 IMAGES_ON_A_GPU = 4
-"""The images in one call, whose generations are decoded together."""
+"""How many images go in one call to a GPU. Their replies are generated together."""
 
 
 def visible_gpus() -> list[str]:
-    """Each GPU, as CUDA_VISIBLE_DEVICES would name it."""
+    """Return the visible GPUs, each as CUDA_VISIBLE_DEVICES would name it."""
     try:
         driver, count = ctypes.CDLL("libcuda.so.1"), ctypes.c_int()
     except OSError:
@@ -35,10 +35,10 @@ def visible_gpus() -> list[str]:
 
 
 def local_slots(
-    job: WorkerSpec, gpus: Sequence[int] | None, workers: int | None
+    spec: WorkerSpec, gpus: Sequence[int] | None, workers: int | None
 ) -> list[WorkerSlot]:
-    """There are none if the model is to run in this process."""
-    if job.device == "cpu":
+    """Return this machine's worker slots, or none if the model is to run in this process."""
+    if spec.device == "cpu":
         if gpus:
             raise ModelError(
                 "--gpus was given, and the model would run on the CPU.",
@@ -47,29 +47,36 @@ def local_slots(
         cores, count = sorted(os.sched_getaffinity(0)), workers or 0
         shares = (cores[place % len(cores) :: count] for place in range(count))
         return [
-            WorkerSlot(f"Worker {number}", worker.MODULE, [replace(job, cores=share)])
+            WorkerSlot(f"Worker {number}", worker.MODULE, [replace(spec, cores=share)])
             for number, share in enumerate(shares, start=1)
         ]
-    _one_each(workers)
+    _refuse_workers_on_gpus(workers)
     visible = visible_gpus()
     if unknown := [str(number) for number in gpus or () if number >= len(visible)]:
         raise ModelError(
             f"There is no GPU {join_names(unknown)}: {len(visible)} are visible.",
             remedy="They count from 0. `overread doctor` checks the driver.",
         )
+    # A single GPU needs no worker, unless the user has named it.
+    chosen = gpus or (range(len(visible)) if len(visible) > 1 else ())
     return [
-        WorkerSlot(f"GPU {number}", worker.MODULE, [job], {"CUDA_VISIBLE_DEVICES": visible[number]})
-        for number in gpus or range(len(visible) if len(visible) > 1 else 0)
+        WorkerSlot(
+            f"GPU {number}", worker.MODULE, [spec], {"CUDA_VISIBLE_DEVICES": visible[number]}
+        )
+        for number in chosen
     ]
 
 
 def cluster_slots(
-    head: cluster.Placement, nodes: Sequence[cluster.Node], job: WorkerSpec, workers: int | None
+    head: cluster.Placement, nodes: Sequence[cluster.Node], spec: WorkerSpec, workers: int | None
 ) -> list[WorkerSlot]:
-    """One for each GPU, or on CPUs one for each node. All sit the exam: machines differ."""
-    on_gpus = job.device == "cuda"
+    """Return a worker slot for each GPU of a cluster, or on CPUs by default one for each node.
+
+    Every worker runs the parity suite, since machines differ.
+    """
+    on_gpus = spec.device == "cuda"
     if on_gpus:
-        _one_each(workers)
+        _refuse_workers_on_gpus(workers)
         places = [node for node in nodes for _ in range(node.gpus)]
     else:
         places = list(islice(cycle(nodes), workers or len(nodes)))
@@ -79,11 +86,11 @@ def cluster_slots(
             remedy="`ray status` lists what its nodes offer. "
             "overread never falls back to the CPU unless you give --device cpu.",
         )
-    job, slots = replace(job, passes=()), []
+    spec, slots = replace(spec, passes=()), []
     for node in places:
         there = replace(head, node=node, gpus=int(on_gpus))
         slots.append(
-            WorkerSlot(f"Node {node.address}", cluster.MODULE, [there, job], {}, there.reaches)
+            WorkerSlot(f"Node {node.address}", cluster.MODULE, [there, spec], {}, there.reaches)
         )
     return slots
 
@@ -91,7 +98,7 @@ def cluster_slots(
 def start_workers(slots: Sequence[WorkerSlot], progress: Progress) -> ModelHandle[LocalModelInfo]:
     """Start the workers, and return them as one model. Each has passed parity where it runs."""
     pool = Pool(slots)
-    started = pool.admit(progress)
+    started = pool.start(progress)
     try:
         info = describe_pool([slot.name for slot in slots], started)
     except ModelError:
@@ -118,14 +125,14 @@ def describe_pool(names: Sequence[str], started: Sequence[Started]) -> LocalMode
     cards = [worker.gpu for worker in workers if worker.gpu]
     return started[workers.index(worst)].info.replace(
         identity=digest(identities) if len(identities) > 1 else identities[0],
-        gpu=_as_one(cards) if cards else None,
+        gpu=_combine_gpus(cards) if cards else None,
         workers=tuple(workers),
         calls_at_once=len(workers),
     )
 
 
 def with_locked_identity(info: LocalModelInfo, resuming: Run | None) -> LocalModelInfo:
-    """Let a resumed run keep its identity if it goes on with some of its GPUs, and no other."""
+    """Keep a resumed run's model identity, if the run now uses only GPUs that it had before."""
     if resuming and _identities(info) <= _identities(resuming.spec.model):
         return info.replace(identity=resuming.spec.model.identity)
     return info
@@ -146,8 +153,8 @@ def _software(info: LocalModelInfo) -> dict[str, int | str]:
     }
 
 
-def _as_one(cards: Sequence[Gpu]) -> Gpu:
-    """Return a GPU that has every name and version among these, and the least memory."""
+def _combine_gpus(cards: Sequence[Gpu]) -> Gpu:
+    """Summarise several GPUs as one, with all of their names and versions and the least memory."""
 
     def joined(field: str) -> str:
         return " + ".join(sorted({getattr(card, field) for card in cards}))
@@ -156,7 +163,7 @@ def _as_one(cards: Sequence[Gpu]) -> Gpu:
     return Gpu(joined("name"), joined("uuid"), joined("capability"), memory, joined("cuda"))
 
 
-def _one_each(workers: int | None) -> None:
+def _refuse_workers_on_gpus(workers: int | None) -> None:
     if workers:
         raise ModelError(
             "--workers is for CPUs: each GPU gets one worker.",
