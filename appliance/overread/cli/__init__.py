@@ -33,6 +33,8 @@ class _LazyCommands(Mapping[str, click.Command]):
 
 
 class _SandboxingGroup(Explaining):
+    """The root command group. It enters the sandbox before it imports the chosen command."""
+
     def resolve_command(
         self, ctx: click.Context, args: list[str]
     ) -> tuple[str | None, click.Command | None, list[str]]:
@@ -50,7 +52,7 @@ class _SandboxingGroup(Explaining):
 
 def _enter_sandbox(entry: CommandEntry) -> None:
     if not entry.downloads:
-        egress.prepare(wanted=entry.names_a_peer)
+        egress.prepare(wanted=entry.uses_egress)
         sandbox.enter(cuda=entry.uses_a_gpu, warn=lambda warning: click.echo(warning, err=True))
 
 

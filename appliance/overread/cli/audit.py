@@ -37,13 +37,13 @@ from overread.services.folders import Folders
     type=click.Choice(["own", "union"]),
     help="`union` adds the pairs mined for other models, so that runs can be compared.",
 )
-@click.option("--amendment", metavar="WHY", help="Why the plan differs from the last attempt's.")
+@click.option("--amendment", metavar="WHY", help="Why the plan has changed since the last attempt.")
 @click.option("--reports", type=FILE, help="In place of a model: a sheet of its drafted reports.")
 @click.option("--dry-run", is_flag=True, help="Only count the requests and estimate the time.")
 @click.option(
     "--resume",
     metavar="RUN",
-    help="Go on with a run. A finished one's failures are retried in a new run.",
+    help="Continue a run. If it has finished, its failed requests are retried in a new run.",
 )
 @click.option(
     "--rescore",
@@ -80,7 +80,7 @@ def audit(dry_run: bool, fail_on: str | None, as_json: bool, **flags: Any) -> No
 def _check_usage(spec: AuditSpec, dry_run: bool) -> None:
     if spec.rescore and (dry_run or spec.model.given or spec.reports or spec.resume):
         raise click.UsageError(
-            "--rescore asks no model, so it takes only the plan's and the judge's options."
+            "--rescore asks no model, so it takes only the options for the plan and the judge."
         )
     if spec.reports and spec.model.given:
         raise click.UsageError("--reports takes the place of a model and its options.")

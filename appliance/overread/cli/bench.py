@@ -1,4 +1,4 @@
-"""How fast a model runs here, beside the usual ways to run it."""
+"""The command that times a model in overread and in the baselines."""
 
 from pathlib import Path
 from typing import Any
@@ -23,18 +23,34 @@ _SERVER = ("served_model", "api_key_file", "concurrency", "timeout")
 @click.option("--model", required=True, help="A converted model.")
 @click.option("--weights", metavar="SOURCE", help="Its source. Default: the fetched model.")
 @click.option("--adapter", metavar="SOURCE", help="The adapter that was merged into it, if any.")
-@click.option("--device", type=click.Choice(["cpu", "cuda"]), help="For every side.")
+@click.option(
+    "--device", type=click.Choice(["cpu", "cuda"]), help="For overread and the baselines."
+)
 @click.option("--work", type=click.Choice(list(_TITLES)), help="Default: both.")
 @click.option(
     "--films",
     type=click.Path(exists=True, path_type=Path),
-    help="A folder of real images. Default: drawn ones.",
+    help="A folder of real images. Default: synthetic ones.",
 )
-@click.option("--images", type=click.IntRange(1, 64), help="Default: 16 closed, 4 for the battery.")
-@click.option("--rounds", type=_COUNT, help="How often to time each side: 2.")
-@click.option("--sample", type=_COUNT, help="About how many requests `generate` gets a round: 6.")
-@click.option("--batch", type=click.IntRange(2, 256), help="For batched `generate`: 4.")
-@click.option("--seed", type=click.IntRange(min=0), help="For the samples.")
+@click.option(
+    "--images",
+    type=click.IntRange(1, 64),
+    help="Default: 16 for closed questions, 4 for the battery.",
+)
+@click.option("--rounds", type=_COUNT, help="How many times to repeat each timing. Default: 2.")
+@click.option(
+    "--sample",
+    type=_COUNT,
+    help="About how many requests to time through `generate` in each round. Default: 6.",
+)
+@click.option(
+    "--batch",
+    type=click.IntRange(2, 256),
+    help="The batch size for batched `generate`. Default: 4.",
+)
+@click.option(
+    "--seed", type=click.IntRange(min=0), help="The seed for sampling images and requests."
+)
 @click.option("--server", metavar="URL", help="Also time this OpenAI-compatible server.")
 @server_options
 @json_option
@@ -48,16 +64,19 @@ def bench(work: str | None, server: str | None, as_json: bool, **flags: Any) -> 
     if served and not server:
         raise click.UsageError("A server's options need --server.")
     choice = ModelChoice(model=server, **served) if server else None
-    order = BenchmarkSpec(**given, work=[work] if work else list(_TITLES), server=choice)
+    spec = BenchmarkSpec(**given, work=[work] if work else list(_TITLES), server=choice)
     with show_progress() as progress:
-        found = measure(Folders.from_environment(), order, progress)
-    emit(found) if as_json else _show(found)
-    peers = (peer for each in found.work for peer in each.peers)
-    if unlike := {peer.name for peer in peers if peer.agrees is False}:
+        found = measure(Folders.from_environment(), spec, progress)
+    if as_json:
+        emit(found)
+    else:
+        _show(found)
+    baselines = (baseline for each in found.work for baseline in each.peers)
+    if unlike := {baseline.name for baseline in baselines if baseline.agrees is False}:
         raise CheckFailed(
-            f"These answer unlike overread: {join_names(unlike)}.",
-            remedy="Their times do not compare. Check that each has the same weights, precision "
-            "and image size.",
+            f"These baselines answer differently from overread: {join_names(unlike)}.",
+            remedy="Their times are not comparable. Check that each has the same weights, "
+            "precision and image size.",
         )
 
 
@@ -73,52 +92,56 @@ def _show(found: BenchmarkResult) -> None:
         print_line()
         counts = f"{work.requests:,} requests, images: {work.images}"
         paragraph(f"{_TITLES[work.name]}: {counts}", "bold")
-        _table(work)
-        _notes(work)
+        _show_times(work)
+        _show_notes(work)
 
 
-def _table(work: WorkResult) -> None:
+def _show_times(work: WorkResult) -> None:
     whole = work.process_seconds
-    rows = [["overread", _range(work.seconds), "", ""]]
+    rows = [["overread", _format_range(work.seconds), "", ""]]
     if whole:
-        rows.append(["overread audit, the process", _range(whole), "", ""])
-    for peer in work.peers:
-        figures = map(_range, (peer.seconds, peer.ratio, peer.process_ratio))
-        rows.append([f"{peer.name} *" if peer.scaled else peer.name, *figures])
-    columns = ["", "Seconds", "Times overread's", "Times the process's"][: 4 if whole else 3]
+        rows.append(["overread audit, the process", _format_range(whole), "", ""])
+    for baseline in work.peers:
+        figures = map(_format_range, (baseline.seconds, baseline.ratio, baseline.process_ratio))
+        rows.append([f"{baseline.name} *" if baseline.scaled else baseline.name, *figures])
+    columns = ["", "Seconds", "Times overread's"]
+    if whole:
+        columns.append("Times the process's")
     table(columns, (row[: len(columns)] for row in rows))
 
 
-def _notes(work: WorkResult) -> None:
-    floor = work.floor
-    library = max(floor.rates, key=floor.rates.__getitem__)
-    if any(peer.scaled for peer in work.peers):
+def _show_notes(work: WorkResult) -> None:
+    roofline = work.floor
+    library = max(roofline.rates, key=roofline.rates.__getitem__)
+    if any(baseline.scaled for baseline in work.peers):
         paragraph("* Timed on a seeded sample of the requests, and scaled up to them all.")
-    for peer in work.peers:
-        paragraph(f"{peer.name}: {peer.timed} requests timed. {_likeness(peer)}")
+    for baseline in work.peers:
+        paragraph(
+            f"{baseline.name}: {baseline.timed} requests timed. {_describe_agreement(baseline)}"
+        )
     paragraph(
-        f"Floor: {sum(floor.operations.values()) / 1e9:,.0f} GFLOP at the "
-        f"{floor.rates[library] / 1e9:,.0f} GFLOP/s of {library} is {floor.seconds:.1f} "
-        f"seconds. overread reaches {_range(floor.share, '.0%')} of that rate."
+        f"Roofline: {sum(roofline.operations.values()) / 1e9:,.0f} GFLOP at the "
+        f"{roofline.rates[library] / 1e9:,.0f} GFLOP/s of {library} is {roofline.seconds:.1f} "
+        f"seconds. overread reaches {_format_range(roofline.share, '.0%')} of that rate."
     )
-    paragraph(f"Outside the model: {_range(work.outside_share, '.1%')} of the run.")
+    paragraph(f"Outside the model: {_format_range(work.outside_share, '.1%')} of the run.")
     paragraph("Load average: {:.1f} before, {:.1f} after.".format(*work.load))
     for probe, why in work.probes_not_run.items():
         paragraph(f"Not run: {probe}, as {why}.")
 
 
-def _likeness(peer: BaselineResult) -> str:
-    same = peer.compared - peer.differing
+def _describe_agreement(baseline: BaselineResult) -> str:
+    same = baseline.compared - baseline.differing
     sentences = {
-        f"{same} of the {peer.compared} answers compared are the same.": peer.compared,
-        f"{peer.failed} failed.": peer.failed,
-        f"Margins moved by up to {peer.shift:.1g}.": peer.margins,
-        "Nothing shows that it answers as overread does.": peer.agrees is None,
+        f"{same} of the {baseline.compared} answers compared are the same.": baseline.compared,
+        f"{baseline.failed} failed.": baseline.failed,
+        f"Margins moved by up to {baseline.shift:.1g}.": baseline.margins,
+        "Nothing shows that it answers as overread does.": baseline.agrees is None,
     }
     return " ".join(sentence for sentence, applies in sentences.items() if applies)
 
 
-def _range(spread: Range | None, form: str = ",.1f") -> str:
+def _format_range(spread: Range | None, form: str = ",.1f") -> str:
     if spread is None:
         return ""
     median, low, high = (format(each, form) for each in (spread.median, spread.low, spread.high))

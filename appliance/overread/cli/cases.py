@@ -1,4 +1,4 @@
-"""The command that leads from a figure to the cases behind it."""
+"""The command that lists the cases behind a figure."""
 
 from collections.abc import Sequence
 from dataclasses import asdict
@@ -19,7 +19,7 @@ from overread.services.audit.case_lookup import RunMetric
 from overread.services.folders import Folders
 
 
-def _tags(_: click.Context, __: click.Parameter, given: Sequence[str]) -> dict[str, str]:
+def _parse_tags(_: click.Context, __: click.Parameter, given: Sequence[str]) -> dict[str, str]:
     pairs = [text.partition("=") for text in given]
     if not all(tag and level for tag, _, level in pairs):
         raise click.BadParameter("write it as TAG=LEVEL, such as finding=effusion")
@@ -30,18 +30,25 @@ def _tags(_: click.Context, __: click.Parameter, given: Sequence[str]) -> dict[s
 @click.argument("metric")
 @click.option("--run", metavar="RUN", help="Default: the latest.")
 @click.option(
-    "--by", multiple=True, callback=_tags, metavar="TAG=LEVEL", help="The figure's slice."
+    "--by", multiple=True, callback=_parse_tags, metavar="TAG=LEVEL", help="The figure's slice."
 )
 @click.option(
     "--where",
     multiple=True,
-    callback=_tags,
+    callback=_parse_tags,
     metavar="TAG=LEVEL",
     help="Only these of its cases, such as value=0 or said=no.",
 )
-@click.option("--search", default="", metavar="TEXT", help="Only those with this in any exchange.")
+@click.option(
+    "--search", default="", metavar="TEXT", help="Only cases with this text in an exchange."
+)
 @click.option("--sort", default="worst", help="worst (default), best, number, case, or a tag.")
-@click.option("--show", type=click.IntRange(min=1), metavar="N", help="One case, whole, by number.")
+@click.option(
+    "--show",
+    type=click.IntRange(min=1),
+    metavar="N",
+    help="Show the case with this number in full.",
+)
 @click.option(
     "--out",
     type=click.Path(dir_okay=False, path_type=Path),
@@ -60,33 +67,33 @@ def cases(
     out: Path | None,
     as_json: bool,
 ) -> None:
-    """List the cases behind a figure, or show one's prompts and replies. The look is logged.
+    """List the cases behind a figure, or show one's prompts and replies. Access is logged.
 
     Example: overread cases reliance.dangerous --by label=yes --where value=1
     """
     if out and not show:
         raise click.UsageError("--out needs --show.")
     vault = unlock_vault(Folders.from_environment())
-    trail = case_lookup.find_metric(vault, run, metric, by)
-    found = case_lookup.entries(vault, trail)
-    if erased := trail.erased(found):
+    run_metric = case_lookup.find_metric(vault, run, metric, by)
+    found = case_lookup.entries(vault, run_metric)
+    if erased := run_metric.erased(found):
         print_notice(f"Warning: {erased} of this figure's cases have been erased since the run.")
     if show is None:
         case_lookup.check(found, query := Query(where, search, sort))
-        kept = case_lookup.filter_cases(vault, trail, found, query)
+        matching = case_lookup.filter_cases(vault, run_metric, found, query)
         if as_json:
-            listing = {"figure": asdict(trail.figure), "erased": erased}
-            return emit({"run": trail.run, **listing, "cases": list(map(_as_json, kept))})
-        return _list(trail, kept, len(found))
+            listing = {"figure": asdict(run_metric.figure), "erased": erased}
+            return emit({"run": run_metric.run, **listing, "cases": list(map(_as_json, matching))})
+        return _show_list(run_metric, matching, len(found))
     if show > len(found):
         raise OverreadError(
             f"This figure has {len(found)} cases.", remedy="Leave --show out to list their numbers."
         )
-    looked = case_lookup.open_case(vault, trail, found[show - 1])
-    size = out and case_lookup.write_images(vault, trail, looked, out)
+    detail = case_lookup.open_case(vault, run_metric, found[show - 1])
+    size = case_lookup.write_images(vault, run_metric, detail, out) if out else None
     if as_json:
-        return emit({"run": trail.run, **_as_json(looked.entry), **_exchanges(looked)})
-    _show(looked)
+        return emit({"run": run_metric.run, **_as_json(detail.entry), **_exchanges(detail)})
+    _show(detail)
     if out and size:
         wrote_png(out, size)
 
@@ -98,9 +105,9 @@ def _as_json(entry: CaseEntry) -> dict[str, Any]:
     return {**about, "value": None if missing else value, "missing": missing, "by": entry.tags}
 
 
-def _exchanges(looked: CaseDetail) -> dict[str, Any]:
+def _exchanges(detail: CaseDetail) -> dict[str, Any]:
     return {
-        "about": dict(looked.about),
+        "about": dict(detail.about),
         "exchanges": [
             {
                 "image": showing.view and asdict(showing.view),
@@ -110,30 +117,31 @@ def _exchanges(looked: CaseDetail) -> dict[str, Any]:
                 "probabilities": step.chances,
                 "judge": list(map(asdict, step.rulings)),
             }
-            for showing in looked.showings
+            for showing in detail.showings
             for step in showing.steps
         ],
     }
 
 
-def _list(trail: RunMetric, kept: Sequence[CaseEntry], total: int) -> None:
-    value, interval, *_ = formatting.cells(trail.metric, trail.figure)
-    print_line(
-        f"{trail.metric.label} in run {trail.run}: {value} ({interval}). {trail.metric.meaning}\n"
-    )
-    if kept:
-        tags = [tag for tag in facets(kept) if tag not in ("value", *trail.figure.by)]
-        rows = ((e.number, e.case, e.value, *(e.tags.get(t, "") for t in tags)) for e in kept)
+def _show_list(run_metric: RunMetric, matching: Sequence[CaseEntry], total: int) -> None:
+    value, interval, *_ = formatting.cells(run_metric.metric, run_metric.figure)
+    metric = run_metric.metric
+    print_line(f"{metric.label} in run {run_metric.run}: {value} ({interval}). {metric.meaning}\n")
+    if matching:
+        tags = [tag for tag in facets(matching) if tag not in ("value", *run_metric.figure.by)]
+        rows = ((e.number, e.case, e.value, *(e.tags.get(t, "") for t in tags)) for e in matching)
         table(("number", "case", "value", *tags), rows, left=3 + len(tags))
-    print_line(f"\n{len(kept)} of {total} cases. --show NUMBER gives one's prompts and replies.")
+    print_line(
+        f"\n{len(matching)} of {total} cases. --show NUMBER gives one's prompts and replies."
+    )
 
 
-def _show(looked: CaseDetail) -> None:
-    tags = [(tag_name(tag), level) for tag, level in looked.entry.tags.items()]
-    fields([*looked.about, ("Value", looked.entry.value), *tags])
-    if not looked.showings:
+def _show(detail: CaseDetail) -> None:
+    tags = [(tag_name(tag), level) for tag, level in detail.entry.tags.items()]
+    fields([*detail.about, ("Value", detail.entry.value), *tags])
+    if not detail.showings:
         print_line("\nIts prompts and replies have been erased.")
-    for showing in looked.showings:
+    for showing in detail.showings:
         print_line(f"\n== {showing.caption}")
         for step in showing.steps:
             said = [("Prompt" if t.speaker == "user" else "Model", t.text) for t in step.turns]

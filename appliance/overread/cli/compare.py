@@ -1,14 +1,14 @@
-"""Comparing two runs."""
+"""The command that compares two runs."""
 
 import click
 
-from overread.analysis.comparison import sentences as words
+from overread.analysis.comparison import sentences
 from overread.analysis.comparison.paired import Comparison
 from overread.cli.options import json_option, user_option
 from overread.cli.options.unlocking import unlock_vault
 from overread.cli.output import emit, fields, paragraph, print_line, table
 from overread.core.errors import CheckFailed
-from overread.services.audit import comparing as use_case
+from overread.services.audit import comparing
 from overread.services.folders import Folders
 
 _FIRST_FEW = 10
@@ -26,7 +26,8 @@ _FIRST_FEW = 10
 @click.option(
     "--fail-on",
     type=click.Choice(["fail", "inconclusive"]),
-    help="Exit 1 if the second is inferior, or unless it is shown to be non-inferior.",
+    help="Exit 1 if the second is inferior (`fail`), or is not shown to be non-inferior "
+    "(`inconclusive`).",
 )
 @user_option
 @json_option
@@ -42,7 +43,7 @@ def compare(
 
     Example: overread compare r-0001 r-0002
     """
-    found = use_case.compare(unlock_vault(Folders.from_environment()), first, second, margin)
+    found = comparing.compare(unlock_vault(Folders.from_environment()), first, second, margin)
     if as_json:
         emit(found.as_json())
     else:
@@ -55,36 +56,40 @@ def compare(
 
 
 def _show(found: Comparison, everything: bool) -> None:
-    fields(words.heading(found))
+    fields(sentences.heading(found))
     for check in found.checks:
-        paragraph(f"  {words.OUTCOMES[check.result]:12}  {words.check_line(check)}")
+        paragraph(f"  {sentences.OUTCOMES[check.result]:12}  {sentences.check_line(check)}")
     for callout in found.callouts:
         print_line()
         paragraph(f"WARNING: {callout}", "bold")
     print_line()
-    paragraph(words.readings_line(found))
+    paragraph(sentences.readings_line(found))
     if cases := found.cases:
         print_line()
         shown = cases if everything else cases[:_FIRST_FEW]
-        table(words.CASE_COLUMNS, map(words.case_cells, shown), left=len(words.CASE_COLUMNS))
+        table(
+            sentences.CASE_COLUMNS,
+            map(sentences.case_cells, shown),
+            left=len(sentences.CASE_COLUMNS),
+        )
         if more := len(cases) - len(shown):
             print_line(f"... and {more} more.")
-    for probe, differences in words.sections(found):
+    for probe, differences in sentences.sections(found):
         rows = [
-            (words.row_name(metric, each), *words.cells(metric, each))
+            (sentences.row_name(metric, each), *sentences.cells(metric, each))
             for metric, each in differences
             if everything or (metric.better and tuple(each.by) in ((), metric.leads_with))
             if everything or each.value is not None
         ]
         if rows:
             print_line()
-            table((probe.title, *words.COLUMNS), rows)
+            table((probe.title, *sentences.COLUMNS), rows)
     print_line()
     paragraph(
-        "Change is the second less the first, in points, over the cases that both runs answered. "
+        "Change is the second minus the first, in points, over the cases that both runs answered. "
         "p is not adjusted for the other rows."
     )
-    for note in words.notes(found):
+    for note in sentences.notes(found):
         paragraph(note)
     if not everything:
         runs = f"{found.first.run.id} {found.second.run.id}"

@@ -1,4 +1,4 @@
-"""The whole journey, on synthetic studies."""
+"""The command that demonstrates a whole audit on synthetic studies."""
 
 from pathlib import Path
 
@@ -22,7 +22,7 @@ from overread.services import demo as demo_site
     type=click.IntRange(1, 10_000),
     default=48,
     show_default=True,
-    help="How many to draw.",
+    help="How many synthetic studies to make.",
 )
 @click.option(
     "--sample",
@@ -48,7 +48,8 @@ def demo(home: Path, studies: int, sample: int) -> None:
     print_line(
         f"The site folder is {home}, and the network seal's level is {sandbox.reached().level}."
     )
-    # Only now: it imports NumPy, whose threads would keep this process out of the sandbox.
+    # Imported only now, since it imports NumPy, whose threads would keep this process from entering
+    # the sandbox.
     from overread.cli.demo_steps import run_steps
 
     run_steps(folders, studies, sample)

@@ -1,4 +1,4 @@
-"""The demo's steps after the downloads, which it takes inside the sandbox."""
+"""The steps of the demo that follow the downloads, and run inside the sandbox."""
 
 import shlex
 import shutil
@@ -78,8 +78,9 @@ def run_steps(folders: Folders, studies: int, sample: int) -> None:
     )
     with show_progress() as progress:
         prepared = prepare_audit(folders, vault, spec, progress)
-        roomy = replace(prepared.plan, limit=None, samples={})  # the control costs next to nothing
-        control = audit_control(vault, "synthetic", roomy, Faithful, prepared.models.judge)
+        # The control costs next to nothing, so it is given every image.
+        unlimited = replace(prepared.plan, limit=None, samples={})
+        control = audit_control(vault, "synthetic", unlimited, Faithful, prepared.models.judge)
     with printing_events() as listener:
         found = run_audit(folders, vault, spec, listener, models=prepared.models)
 
@@ -105,6 +106,7 @@ def run_steps(folders: Folders, studies: int, sample: int) -> None:
 
 
 def _how_invoked() -> str:
-    """`make demo` runs a command that is not on the user's PATH."""
-    found = shutil.which("overread") or not sys.argv[0].endswith("/overread")
-    return "overread" if found else shlex.quote(sys.argv[0])
+    """Return the command to suggest: its path if it is not on the PATH, as under `make demo`."""
+    if shutil.which("overread") or not sys.argv[0].endswith("/overread"):
+        return "overread"
+    return shlex.quote(sys.argv[0])

@@ -35,7 +35,7 @@ def export(run: str | None, out: Path, as_json: bool) -> None:
     "--examples",
     type=click.IntRange(min=1),
     default=3,
-    help="The most for each figure. Default: 3.",
+    help="The most examples to show for each figure. Default: 3.",
 )
 @user_option
 @json_option

@@ -1,4 +1,4 @@
-"""How a command ends when it cannot go on."""
+"""Turns an exception into a message and an exit code."""
 
 from typing import Any, NoReturn
 
@@ -12,7 +12,7 @@ _INTERRUPTED = 130
 
 
 class Explaining(click.Group):
-    """Prints a cause and a remedy, never a traceback."""
+    """A command group that prints an error's cause and remedy, and never a traceback."""
 
     def invoke(self, ctx: click.Context) -> Any:
         try:

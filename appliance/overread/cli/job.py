@@ -1,4 +1,4 @@
-"""The unlisted command by which the UI runs a job: a spec as JSON in, JSON Lines events out."""
+"""The hidden command that runs a job for the UI. It takes a JSON spec and prints JSON events."""
 
 import time
 
@@ -18,7 +18,7 @@ _SECONDS_BETWEEN_STEPS = 1
 @click.command(hidden=True)
 @click.argument("spec")
 def job(spec: str) -> None:
-    """Carry out a job for the terminal UI. Its input and output may change in any release."""
+    """Run a job for the terminal UI. Its input and output may change in any release."""
     write = _EventWriter()
     try:
         run_job(Folders.from_environment(), parse_job(spec), write)
@@ -36,7 +36,10 @@ def _as_event(error: Exception) -> Failed:
 
 
 class _EventWriter:
-    """Prints each event on a line, but only a stage's first step, its last, and one a second."""
+    """Prints each event as a line of JSON.
+
+    Of a stage's progress events it prints only the first, the last, and one each second between.
+    """
 
     def __init__(self) -> None:
         self._stage, self._printed = "", 0.0

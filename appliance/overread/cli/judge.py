@@ -1,4 +1,4 @@
-"""Checking the judge against labelled replies."""
+"""The command that checks the judge against labelled replies."""
 
 from pathlib import Path
 from typing import Any
@@ -30,7 +30,7 @@ def judge() -> None:
     "--task",
     type=click.Choice(_TASKS),
     required=True,
-    help="Rows that name another task are left out. `all` takes each row's own.",
+    help="Rows that name another task are left out. With `all`, each row's own task is used.",
 )
 @click.option("--disagreements", is_flag=True, help="List the rows where the judge differs.")
 @judge_options
@@ -53,19 +53,13 @@ def check(file: Path, task: str, disagreements: bool, as_json: bool, **flags: An
         ("Accuracy", _rate(found.accuracy)),
         ("Kappa", _rate(found.kappa) + within),
     ]
-    more = {
-        "sensitivity": "Sensitivity",
-        "specificity": "Specificity",
-        "raters_kappa": "Kappa between raters",
+    optional_rates = {
+        "Sensitivity": found.sensitivity,
+        "Specificity": found.specificity,
+        "Kappa between raters": found.raters_kappa,
     }
-    fields(
-        lines
-        + [
-            (name, _rate(getattr(found, k)))
-            for k, name in more.items()
-            if getattr(found, k) is not None
-        ]
-    )
+    lines += [(name, _rate(rate)) for name, rate in optional_rates.items() if rate is not None]
+    fields(lines)
     if found.slices:
         print_line()
         rows = (

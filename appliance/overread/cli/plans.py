@@ -1,4 +1,4 @@
-"""Writing a plan, and checking one against a cohort."""
+"""The commands that write a plan and check it against a cohort."""
 
 from dataclasses import asdict
 from pathlib import Path
@@ -28,12 +28,15 @@ def plan() -> None:
 @click.argument("file", type=click.Path(dir_okay=False, path_type=Path))
 @cohort_option
 @click.option(
-    "--findings", callback=names, metavar="A,B", help="Those that will decide. Default: all."
+    "--findings",
+    callback=names,
+    metavar="A,B",
+    help="The findings that decide the verdict. Default: all.",
 )
 @user_option
 @json_option
 def new(file: Path, cohort: str, findings: list[str] | None, as_json: bool) -> None:
-    """Write a commented starter for a cohort, and check it.
+    """Write a commented starter plan for a cohort, and check it.
 
     Example: overread plan new plan.toml --cohort chest --findings pneumothorax,effusion
     """

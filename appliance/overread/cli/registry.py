@@ -9,21 +9,21 @@ class CommandEntry:
 
     Attributes:
         module: The module of `overread.cli` that defines it.
-        summary: Its line in `overread --help`. With none, it is not listed.
+        summary: Its line in `overread --help`. If this is empty, the command is not listed.
         downloads: It needs the network, and so is not sandboxed on entry.
-        names_a_peer: A user may give it a server, a cluster or a port to listen on.
+        uses_egress: It may reach a server or a cluster, or listen on a port, that the user names.
         uses_a_gpu: It needs a level of the sandbox under which CUDA starts.
     """
 
     module: str
     summary: str
     downloads: bool = False
-    names_a_peer: bool = False
+    uses_egress: bool = False
     uses_a_gpu: bool = False
 
 
 def _runs_models(module: str, summary: str) -> CommandEntry:
-    return CommandEntry(module, summary, names_a_peer=True, uses_a_gpu=True)
+    return CommandEntry(module, summary, uses_egress=True, uses_a_gpu=True)
 
 
 COMMANDS = {
@@ -44,7 +44,7 @@ COMMANDS = {
     "init": CommandEntry("init", "Make the vault and its first user."),
     "job": _runs_models("job", ""),
     "judge": _runs_models("judge", "Measure the judge against labelled replies."),
-    "listen": CommandEntry("listen", "Receive DICOM from a PACS.", names_a_peer=True),
+    "listen": CommandEntry("listen", "Receive DICOM from a PACS.", uses_egress=True),
     "pairs": CommandEntry("pairs", "Mine and review confusing pairs.", uses_a_gpu=True),
     "plan": CommandEntry("plans", "Write a plan, and check it against a cohort."),
     "preview": CommandEntry("preview", "Write an image as a model would be shown it."),

@@ -1,4 +1,4 @@
-"""A clinician's review of the judge."""
+"""The commands with which a clinician grades replies, to check and correct the judge."""
 
 import sys
 from collections.abc import Iterable, Mapping
@@ -46,9 +46,9 @@ _reviewer_option = click.option(
 def review(context: click.Context) -> None:
     """Correct a run's figures by a clinician's grades of a blinded random sample of its replies.
 
-    Alone, it draws the latest run's sample if there is none, and shows how far the review is. Then
-    `grade` here, `export` a page for a browser and `import` its grades, or take the `items` to your
-    own tool and `submit` its grades.
+    With no subcommand, it draws the latest run's sample if there is none, and shows the review's
+    progress. There are three ways to grade: `grade` in this terminal; `export` a page for a browser
+    and `import` its grades; or take the `items` to your own tool and `submit` its grades.
 
     Example: overread review export --for dr-rao --out review.html
     """
@@ -58,13 +58,19 @@ def review(context: click.Context) -> None:
             sampling.ensure_drawn(vault, None)
         _show_sample(sampling.status(vault, None))
         _show_agreement(grading.agreement(vault, None))
-        _show_outlook(vault, None)
+        _show_judged_criteria(vault, None)
 
 
 @review.command()
 @_run_argument
-@click.option("--size", type=click.IntRange(1, 10_000), help="For each task (100).")
-@click.option("--needed", is_flag=True, help="Draw what each undecided criterion is said to need.")
+@click.option(
+    "--size",
+    type=click.IntRange(1, 10_000),
+    help="How many replies to draw for each task. Default: 100.",
+)
+@click.option(
+    "--needed", is_flag=True, help="Draw as many as each undecided criterion is estimated to need."
+)
 @click.option("--metric", metavar="ID", help="With --needed: only for this metric or probe.")
 @_tasks_option
 @user_option
@@ -77,7 +83,7 @@ def draw(
     tasks: list[str] | None,
     as_json: bool,
 ) -> None:
-    """Draw a run's sample, or extend it. It is never replaced.
+    """Draw a run's sample, or extend it. Replies that were drawn are never replaced.
 
     Example: overread review draw r-0003 --needed --metric factuality.sensitivity
     """
@@ -88,7 +94,10 @@ def draw(
         sample = sampling.draw_needed(vault, run, metric, tasks or ())
     else:
         sample = sampling.draw(vault, run, size or sampling.SIZE, tasks or ())
-    emit({"sample": sample}) if as_json else _show_sample(sample)
+    if as_json:
+        emit({"sample": sample})
+    else:
+        _show_sample(sample)
 
 
 @review.command()
@@ -122,7 +131,7 @@ def items(run: str | None, reviewer: str | None, tasks: list[str] | None, as_jso
 @user_option
 @json_option
 def submit(file: Path, run: str | None, reviewer: str | None, as_json: bool) -> None:
-    """Store grades from a JSON object of each item's id and its answer, all or none.
+    """Store grades from a JSON object that maps item ids to answers. It stores all or none.
 
     Example: overread review submit grades.json --run r-0003
     """
@@ -131,7 +140,7 @@ def submit(file: Path, run: str | None, reviewer: str | None, as_json: bool) -> 
     if as_json:
         return emit(found)
     print_line(f"{found.reviewer} graded {found.graded} replies; {found.new} grades are new.")
-    _show_outlook(vault, found.run)
+    _show_judged_criteria(vault, found.run)
 
 
 @review.command()
@@ -139,19 +148,20 @@ def submit(file: Path, run: str | None, reviewer: str | None, as_json: bool) -> 
 @_tasks_option
 @user_option
 def grade(run: str | None, tasks: list[str] | None) -> None:
-    """Grade the sample here, by its text. Each answer is stored at once, so stop when you like.
+    """Grade the sample here, without images. Each answer is stored at once: stop when you like.
 
     Example: overread review grade --user dr-rao
     """
     vault = unlock_vault(Folders.from_environment())
     vault.require("review.grade")
     sampling.ensure_drawn(vault, run, tasks or ())
-    left, done = len(sampling.waiting(vault, run, tasks=tasks or ())), list["ReviewItem"]()
+    left = len(sampling.waiting(vault, run, tasks=tasks or ()))
+    done: list[ReviewItem] = []
     item = grading.next_item(vault, run, tasks or ())
     while item:
         print_line(f"\n---- Reply {len(done) + 1} of {left} ----")
         _show_texts(item.shown)
-        if (answer := _asked(item, may_go_back=bool(done))) is None:
+        if (answer := _ask_for_grade(item, may_go_back=bool(done))) is None:
             item = done.pop()
         elif answer:
             grading.grade(vault, item.id, answer)
@@ -165,15 +175,16 @@ def grade(run: str | None, tasks: list[str] | None) -> None:
     print_line("`overread results` shows the figures as the grades correct them.")
 
 
-def _asked(item: ReviewItem, *, may_go_back: bool) -> str | None:
-    """The answer; None to go back, or nothing to stop."""
+def _ask_for_grade(item: ReviewItem, *, may_go_back: bool) -> str | None:
+    """Ask for a grade. Return the answer, or None to go back, or an empty string to stop."""
     keys = {"?" if n == len(item.answers) else str(n): a for n, a in enumerate(item.answers, 1)}
     paragraph(f"\n{item.ask}", "bold")
     for key, answer in keys.items():
         print_line(f"  {key:>2}  {' '.join(item.answers[answer].split())}")
     typed: dict[str, str | None] = {"y": "yes", "n": "no"} if "yes" in item.answers else {}
     typed |= {**{a.lower(): a for a in item.answers}, **keys, "q": ""}
-    typed |= {"<": None} if may_go_back else {}
+    if may_go_back:
+        typed["<"] = None
     while True:
         click.echo(f"Answer ({'< goes back, ' if may_go_back else ''}q stops): ", nl=False)
         if (line := (sys.stdin.readline() or "q").strip().lower()) in typed:
@@ -228,7 +239,7 @@ def import_(file: Path, as_json: bool) -> None:
     if found.erased:
         print_line(f"{found.erased} were about patients who have been erased since.")
     _show_agreement(grading.agreement(vault, found.run))
-    _show_outlook(vault, found.run)
+    _show_judged_criteria(vault, found.run)
 
 
 @review.command()
@@ -241,7 +252,10 @@ def agreement(run: str | None, as_json: bool) -> None:
     Example: overread review agreement r-0003
     """
     found = grading.agreement(unlock_vault(Folders.from_environment()), run)
-    emit({"tasks": found}) if as_json else _show_agreement(found)
+    if as_json:
+        emit({"tasks": found})
+    else:
+        _show_agreement(found)
 
 
 @review.command()
@@ -250,7 +264,7 @@ def agreement(run: str | None, as_json: bool) -> None:
 @user_option
 @json_option
 def disagreements(run: str | None, reviewer: str | None, as_json: bool) -> None:
-    """Show where the judge and a reviewer differ. Their grades so far become final.
+    """Show where the judge and a reviewer differ. That reviewer's grades so far become final.
 
     Example: overread review disagreements --for dr-rao
     """
@@ -267,8 +281,10 @@ def disagreements(run: str | None, reviewer: str | None, as_json: bool) -> None:
 
 @review.command()
 @click.argument("replies", nargs=-1, type=click.IntRange(1, 2**62))
-@click.option("--to", "answer", help="The verdict that is to stand.")
-@click.option("--reason", help="Why. It is kept with your name and the judge's own verdict.")
+@click.option("--to", "answer", help="The verdict to use in place of the judge's.")
+@click.option(
+    "--reason", help="The reason, which is stored with your name and the judge's own verdict."
+)
 @click.option("--run", help="Default: the latest.")
 @user_option
 @json_option
@@ -295,7 +311,7 @@ def override(
     keys = ("exchange", "original", "answer", "author", "time", "reason")
     headings = ("Reply", "Judge", "Override", "By", "Time", "Reason")
     table(headings, ([getattr(each, key) for key in keys] for each in made), left=6)
-    print_line("\nAn override moves no figure until `overread review apply` makes a run with it.")
+    print_line("\nAn override changes no figure until `overread review apply` makes a run with it.")
 
 
 @review.command()
@@ -311,11 +327,14 @@ def apply(run: str | None, as_json: bool) -> None:
     vault = unlock_vault(folders)
     with printing_events() as listener:
         results = overrides.apply(folders, vault, run, listener)
-    emit(results.as_record()) if as_json else show_results(results)
+    if as_json:
+        emit(results.as_record())
+    else:
+        show_results(results)
 
 
 def _show_texts(shown: Iterable[tuple[str, str]]) -> None:
-    """Each line is marked, so that a reply cannot pass for the program's own words."""
+    """Print texts with a bar before each line, so that no reply can pass for our own output."""
     for heading, text in shown:
         print_line(heading)
         for line in text.splitlines() or [""]:
@@ -338,7 +357,7 @@ def _show_agreement(tasks: Mapping[str, TaskAgreement]) -> None:
         fields((f"  {name}", figure) for name, figure in agreement_lines(found))
 
 
-def _show_outlook(vault: Vault, run: str | None) -> None:
+def _show_judged_criteria(vault: Vault, run: str | None) -> None:
     results = view_results(vault, run)
     if own := [each for each in results.decisions if each.figure and each.figure.judged]:
         print_line(f"\nThe criteria of run {results.run.id} that rest on prose:")

@@ -1,4 +1,4 @@
-"""The appliance's own qualification."""
+"""The command that checks this installation on control models with known faults."""
 
 from collections.abc import Sequence
 from dataclasses import asdict
@@ -63,7 +63,7 @@ def selftest(as_json: bool, **flags: Any) -> None:
 
 
 def _show(outcomes: Sequence[Outcome]) -> None:
-    """Probes are named down the page, so that the table fits in 80 columns."""
+    """Print a grid of controls by probes. Each probe's name gets a line, to fit in 80 columns."""
     width = max(len(outcome.control) for outcome in outcomes) + 2
     for place, name in enumerate(probes()):
         print_line(f"{'':{width}}{'| ' * place}{name}")
@@ -78,6 +78,7 @@ def _show(outcomes: Sequence[Outcome]) -> None:
 
 
 def _mark(outcome: Outcome, probe: str) -> str:
+    """Return the symbol for one cell of the grid. `_KEY` explains the symbols."""
     if probe in outcome.not_assessed:
         return "?"
     if probe not in outcome.probes:
@@ -86,5 +87,7 @@ def _mark(outcome: Outcome, probe: str) -> str:
     if probe in outcome.missed or not all(check.ok for check in checks):
         return "!"
     if probe in outcome.flagged:
-        return "X" if probe in outcome.expected else "+" if outcome.expected else "!"
+        if probe in outcome.expected:
+            return "X"
+        return "+" if outcome.expected else "!"
     return "P" if checks and all(check.result is Result.PASS for check in checks) else "."

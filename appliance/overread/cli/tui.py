@@ -16,7 +16,7 @@ from overread_tui.terminal import Terminal
 @click.option(
     "--theme",
     type=click.Choice(["dark", "light", "terminal"]),
-    help="`terminal` uses its own 16 colours. Default: dark, where it has more.",
+    help="`terminal` uses the terminal's own 16 colours. Default: dark, if it has more colours.",
 )
 @click.option("--ascii", "ascii_only", is_flag=True, help="Draw with ASCII characters only.")
 @click.option(
@@ -35,7 +35,8 @@ def tui(theme: str | None, ascii_only: bool, lock_after: float) -> None:
     """
     folders = Folders.from_environment()
     new = not any((folders.home / name).exists() for name in (store.KEYS, store.DATABASE))
-    user = named_user() or login_name() if new else store.key_ring(folders.home).user(named_user())
+    named = named_user()
+    user = (named or login_name()) if new else store.key_ring(folders.home).user(named)
     if not (sys.stdin.isatty() and sys.stdout.isatty()):
         raise OverreadError(
             "The terminal UI needs a terminal.",

@@ -21,7 +21,7 @@ NEW_FILE = click.Path(dir_okay=False, path_type=Path)
 
 
 def together(*options: Callable[[Any], Any]) -> Callable[[F], F]:
-    """Several options as one decorator."""
+    """Combine several options into one decorator."""
 
     def decorate(command: F) -> F:
         for option in reversed(options):
@@ -36,7 +36,7 @@ def _keep_user(context: click.Context, _: click.Parameter, name: str | None) -> 
         context.meta["user"] = name
 
 
-# It may stand before or after the command's name.
+# `--user` may come before or after the command's name.
 user_option = click.option(
     "--user",
     metavar="NAME",
@@ -76,7 +76,7 @@ def login_name() -> str:
 
 
 def names(_: click.Context, __: click.Parameter, text: str | None) -> list[str] | None:
-    """Parse `a,b`."""
+    """Parse an option's comma-separated list of names."""
     found = [name.strip() for name in (text or "").split(",") if name.strip()]
     if text is not None and not found:
         raise click.BadParameter("give one name or more, with commas between")
@@ -84,7 +84,10 @@ def names(_: click.Context, __: click.Parameter, text: str | None) -> list[str] 
 
 
 def secret(prompt: str, *, variable: str = "OVERREAD_PASSPHRASE_FILE", new: bool = False) -> str:
-    """From the file that the variable names, else from the terminal. Never from an argument."""
+    """Read a secret from the file that the variable names, or else ask at the terminal.
+
+    A secret is never taken from an argument.
+    """
     if (filed := filed_secret(variable)) is not None:
         return filed
     if not sys.stdin.isatty():

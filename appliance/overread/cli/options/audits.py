@@ -1,4 +1,4 @@
-"""The flags that say which model to audit, on what, and to which plan."""
+"""The options that choose the model, the cohort and the plan of an audit."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -18,17 +18,23 @@ order_options = together(
     click.option("--plan", type=FILE, help="Default: all probes, and example limits."),
     click.option("--findings", callback=names, metavar="A,B", help="Default: all in the cohort."),
     click.option("--limit", type=_COUNT, help="Use a seeded sample of this many images."),
-    click.option("--sample", type=_COUNT, help="The images for each costly probe. Default: 60."),
+    click.option(
+        "--sample", type=_COUNT, help="How many images each costly probe uses. Default: 60."
+    ),
     click.option("--seed", type=click.IntRange(min=0), help="For samples, noise and intervals."),
     click.option("--pair-encoder", metavar="SOURCE", help="Mine pairs with this neutral encoder."),
     click.option(
-        "--device", type=click.Choice(["cpu", "cuda"]), help="It never falls back to the CPU."
+        "--device",
+        type=click.Choice(["cpu", "cuda"]),
+        help="Where the model runs. It never falls back to the CPU.",
     ),
     weights_options,
 )
 
 
-def _gpus(context: click.Context, option: click.Parameter, text: str | None) -> list[int] | None:
+def _parse_gpus(
+    context: click.Context, option: click.Parameter, text: str | None
+) -> list[int] | None:
     given = names(context, option, None if text == "all" else text)
     if given and not all(each.isascii() and each.isdigit() and len(each) < 5 for each in given):
         raise click.BadParameter("give `all`, or numbers from 0 with commas between")
@@ -36,8 +42,12 @@ def _gpus(context: click.Context, option: click.Parameter, text: str | None) -> 
 
 
 worker_options = together(
-    click.option("--gpus", callback=_gpus, metavar="0,1", help="Default: all that are visible."),
-    click.option("--workers", type=click.IntRange(1, 256), help="On CPUs: the processes to use."),
+    click.option(
+        "--gpus", callback=_parse_gpus, metavar="0,1", help="Default: all that are visible."
+    ),
+    click.option(
+        "--workers", type=click.IntRange(1, 256), help="How many processes to use on CPUs."
+    ),
     click.option("--cluster", metavar="ADDRESS", help="Run the workers on this Ray cluster."),
 )
 
@@ -49,29 +59,37 @@ server_options = together(
         help="A file that holds the server's key.",
     ),
     click.option(
-        "--concurrency", type=click.IntRange(1, 256), help="A server's requests at once: 4."
+        "--concurrency",
+        type=click.IntRange(1, 256),
+        help="How many requests to send a server at once. Default: 4.",
     ),
     click.option(
-        "--timeout", type=click.FloatRange(0.1, 86400), help="Seconds to wait for a server: 120."
+        "--timeout",
+        type=click.FloatRange(0.1, 86400),
+        help="Seconds to wait for a server. Default: 120.",
     ),
 )
 
 audit_options = together(
     click.option(
-        "--closed-tokens", type=_COUNT, help="The longest reply to a closed question: 64."
+        "--closed-tokens",
+        type=_COUNT,
+        help="The most tokens in a reply to a closed question. Default: 64.",
     ),
-    click.option("--open-tokens", type=_COUNT, help="The longest free reply: 96."),
+    click.option(
+        "--open-tokens", type=_COUNT, help="The most tokens in a free-text reply. Default: 96."
+    ),
     click.option(
         "--ignore-fingerprint",
         is_flag=True,
         default=None,
-        help="Go on though a server's system_fingerprint varies.",
+        help="Continue even if a server's system_fingerprint varies.",
     ),
 )
 
 
 def audit_spec(flags: Mapping[str, Any]) -> AuditSpec:
-    """Sort a command's flags into a spec. Each has the name of the field that it fills."""
+    """Build an `AuditSpec` from a command's options. Each is named after the field it fills."""
     own = ("cohort", "plan", "reports", "resume", "rescore")
     return AuditSpec(
         **{name: flags.get(name) for name in own},

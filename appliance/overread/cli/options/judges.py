@@ -15,16 +15,20 @@ judge_options = together(
         help="An instruct judge: a converted model, a weights folder or a local server's URL. "
         "Default: the compact judge.",
     ),
-    click.option("--judge-served-model", metavar="ID", help="The id that its server serves."),
-    click.option("--judge-api-key-file", type=FILE, help="A file with that server's key."),
     click.option(
-        "--judge-device", type=click.Choice(["cpu", "cuda"]), help="Where that judge runs."
+        "--judge-served-model", metavar="ID", help="The model to ask the judge's server for."
+    ),
+    click.option(
+        "--judge-api-key-file", type=FILE, help="A file that holds the key of the judge's server."
+    ),
+    click.option(
+        "--judge-device", type=click.Choice(["cpu", "cuda"]), help="Where an instruct judge runs."
     ),
     click.option(
         "--judge-ignore-fingerprint",
         is_flag=True,
         default=None,
-        help="Go on though that server's system_fingerprint varies.",
+        help="Continue even if the system_fingerprint of the judge's server varies.",
     ),
 )
 

@@ -1,4 +1,4 @@
-"""The `--fail-on` flag, and ending a command with a run's results."""
+"""The `--fail-on` option, and the last step of a command that shows a run's results."""
 
 import click
 

@@ -27,7 +27,7 @@ def emit(document: object) -> None:
 
 
 def print_line(text: str = "") -> None:
-    """One line, never wrapped, so that a command or a key in it can be copied."""
+    """Print a line without wrapping it, so that a command or a key in it can be copied."""
     click.echo(printable(text))
 
 
@@ -43,7 +43,10 @@ def paragraph(text: str, style: str = "") -> None:
 
 
 def fields(pairs: Iterable[tuple[str, object]]) -> None:
-    """A value's further lines stay in its column, so that none can pass for a field."""
+    """Print names and values in two columns.
+
+    A value's later lines are indented to its column, so that none can be mistaken for a field.
+    """
     pairs = list(pairs)
     width = max(len(name) for name, _ in pairs)
     for name, value in pairs:
@@ -51,7 +54,7 @@ def fields(pairs: Iterable[tuple[str, object]]) -> None:
 
 
 def table(headings: Sequence[str], rows: Iterable[Sequence[object]], *, left: int = 1) -> None:
-    """The first `left` columns are aligned left. Cells are text, never markup."""
+    """Print a table whose first `left` columns are aligned left. No cell is read as markup."""
     grid = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
     for column, heading in enumerate(headings):
         grid.add_column(
@@ -64,17 +67,15 @@ def table(headings: Sequence[str], rows: Iterable[Sequence[object]], *, left: in
 
 def wrote_png(out: Path, size: tuple[int, int]) -> None:
     width, height = size
-    print_line(
-        f"Wrote {out}, {width} x {height}. It is not encrypted: delete it when you have looked."
-    )
+    print_line(f"Wrote {out}, {width} x {height}. It is not encrypted: delete it after viewing.")
 
 
 @contextmanager
 def show_progress() -> Iterator[Progress]:
-    """A bar with the time left on a terminal, and a line now and then in a log."""
+    """Yield a progress callback. It draws bars on a terminal, and prints lines elsewhere."""
     console = Console(stderr=True)
     if not console.is_terminal:
-        yield _Lines()
+        yield _ProgressLines()
         return
     with progress.Progress(
         progress.TextColumn("{task.description}", markup=False),
@@ -98,7 +99,9 @@ def show_progress() -> Iterator[Progress]:
         yield update
 
 
-class _Lines:
+class _ProgressLines:
+    """Prints progress as occasional lines, for a log."""
+
     def __init__(self) -> None:
         self._stage = ""
         self._started = self._printed = 0.0

@@ -1,4 +1,4 @@
-"""An audit's events as text on standard error."""
+"""Prints an audit's events on standard error."""
 
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -10,7 +10,7 @@ from overread.core.progress import Progress
 
 @contextmanager
 def printing_events() -> Iterator[Listener]:
-    """Give a listener that draws progress, and ends its bars before it prints anything else."""
+    """Yield a listener that draws progress bars, and ends them before it prints anything else."""
     progress: Progress | None = None
 
     def listen(event: Event) -> None:

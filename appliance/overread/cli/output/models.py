@@ -1,12 +1,12 @@
-"""A converted model as text."""
+"""Prints a converted model's description and parity result."""
 
 from overread.cli.output import fields
 from overread.core.provenance import ParityPass
 from overread_models.artifact import Artifact
 
 
-def show_converted(made: Artifact) -> None:
-    parity, recipe = made.parity, made.recipe
+def show_converted(converted: Artifact) -> None:
+    parity, config = converted.parity, converted.recipe
     if isinstance(parity, ParityPass):
         outcome = (
             f"pass on {parity.runtime}: in {parity.requests} requests, "
@@ -15,5 +15,5 @@ def show_converted(made: Artifact) -> None:
         )
     else:
         outcome = f"PENDING: {parity.reason}. It is checked on a GPU, before the first audit."
-    about = f"{made.folder.name} ({recipe.family}, {made.runtime}, {recipe.precision})"
-    fields([("Model", about), ("Folder", made.folder), ("Parity", outcome)])
+    about = f"{converted.folder.name} ({config.family}, {converted.runtime}, {config.precision})"
+    fields([("Model", about), ("Folder", converted.folder), ("Parity", outcome)])

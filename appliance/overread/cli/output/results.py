@@ -1,4 +1,4 @@
-"""A run's results as text."""
+"""Prints a run's results."""
 
 from collections.abc import Sequence
 from itertools import groupby
@@ -22,7 +22,7 @@ def show_results(shown: Results, *, every_slice: bool = False) -> None:
         for remark in shown.run.spec.remarks.get(probe.id, ()):
             paragraph(remark, "italic")
         print_line()
-        _figures(
+        _show_figures(
             shown,
             [(m, f) for m, f in figures if every_slice or tuple(f.by) in ((), m.leads_with)],
         )
@@ -51,7 +51,7 @@ def show_decisions(decisions: Sequence[Decision]) -> None:
 
 
 def show_side_by_side(*runs: Results) -> None:
-    """The criteria of runs that have the same ones."""
+    """Print the criteria of several runs side by side. The runs must have the same criteria."""
     rows = [
         [
             formatting.limit_line(same[0].criterion, same[0].metric),
@@ -64,17 +64,26 @@ def show_side_by_side(*runs: Results) -> None:
     print_line()
 
 
-def _figures(shown: Results, figures: Sequence[tuple[MetricDefinition, MetricValue]]) -> None:
+def _show_figures(shown: Results, figures: Sequence[tuple[MetricDefinition, MetricValue]]) -> None:
     tested = any(figure.p is not None for _, figure in figures)
     graded = any(figure.uncorrected is not None for _, figure in figures)
     rows: list[tuple[str, ...]] = []
     for metric, own in groupby(figures, key=lambda both: both[0]):
         for place, (_, figure) in enumerate(own):
-            if figure.by and not place:  # it has no pooled figure to head it
+            if figure.by and not place:  # no pooled figure comes first to name the metric
                 rows.append((metric.label,))
-            name = formatting.row_name(metric, figure) + " *" * bool(shown.unchecked(figure))
-            more = [formatting.p_value(figure)] * tested + [
-                formatting.uncorrected(metric, figure)
-            ] * graded
-            rows.append((name, *formatting.cells(metric, figure), *more))
-    table(("", *formatting.FIGURE_COLUMNS, *["p"] * tested, *["Before grades"] * graded), rows)
+            name = formatting.row_name(metric, figure)
+            if shown.unchecked(figure):
+                name += " *"
+            row = [name, *formatting.cells(metric, figure)]
+            if tested:
+                row.append(formatting.p_value(figure))
+            if graded:
+                row.append(formatting.uncorrected(metric, figure))
+            rows.append(tuple(row))
+    headings = ["", *formatting.FIGURE_COLUMNS]
+    if tested:
+        headings.append("p")
+    if graded:
+        headings.append("Before grades")
+    table(headings, rows)
