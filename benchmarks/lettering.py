@@ -1,4 +1,4 @@
-"""How often films are held for their writing: as they are, and with invented text drawn on them.
+"""Measures how often images are held for burned-in text, as they are and with text drawn on them.
 
 python benchmarks/lettering.py FOLDER
 """

@@ -45,7 +45,10 @@ def multiply(folder: Path, sheet: Path, times: int, out: Path) -> None:
 
 
 def measure(export: Path, scratch: Path) -> str:
-    """The peak is taken from the first image on: deriving the key alone takes 256 MiB."""
+    """Ingest an export, and describe its peak memory and CPU time.
+
+    The peak is measured from the first image on, since deriving the key alone takes 256 MiB.
+    """
     (passphrase := scratch / "passphrase").write_text("a benchmark's passphrase\n")
     site = {"OVERREAD_HOME": str(scratch / "site"), "OVERREAD_PASSPHRASE_FILE": str(passphrase)}
     overread, options = [sys.executable, "-m", "overread"], {"env": os.environ | site, "text": True}

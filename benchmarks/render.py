@@ -20,7 +20,7 @@ ROUNDS = 5
 
 
 def plain(path: Path) -> object:
-    """As pydicom's manual has it, and then to 8 bits."""
+    """Render as pydicom's manual does, and then scale to 8 bits."""
     dataset = pydicom.dcmread(path)
     values = apply_voi_lut(apply_modality_lut(dataset.pixel_array, dataset), dataset)
     low, high = values.min(), values.max()

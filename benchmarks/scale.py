@@ -42,7 +42,7 @@ spent = Counter()
 
 
 class Fallible(Faithful):
-    """It is wrong one time in five, so that no interval is trivial."""
+    """A control that is wrong one time in five, so that no interval is trivial."""
 
     def belief(self, scene):
         belief = super().belief(scene)
@@ -64,7 +64,7 @@ def stage(name):
 
 
 def fill(home: Path, studies: int) -> None:
-    """Like `write_cohort`'s studies once ingested, but with no DICOM and in four bands of age."""
+    """Fill a vault with studies like `write_cohort`'s, but with no DICOM and in four age bands."""
     random, wording = np.random.default_rng(0), read_wording()
     vault, _ = store.create(home, "benchmark", PASSPHRASE)
     with closing(vault), vault.cohorts.together():
@@ -122,7 +122,7 @@ def measure(home: Path) -> None:
 
 
 def time_results(home: Path) -> float:
-    """The whole command, with its start and the passphrase's derivation."""
+    """Return the CPU time of `overread results`, including start-up and key derivation."""
     (passphrase := home / "passphrase").write_text(PASSPHRASE)
     site = {"OVERREAD_HOME": str(home), "OVERREAD_PASSPHRASE_FILE": str(passphrase)}
     before = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])

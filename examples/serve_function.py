@@ -78,7 +78,7 @@ def serve(function: Callable[..., Any], port: int, socket: Path | None) -> None:
 
     # One request at a time, since few models can be called from two threads.
     if socket:
-        if socket.is_socket():  # the last one's
+        if socket.is_socket():  # left by an earlier server
             socket.unlink()
         server, url = UnixStreamServer(str(socket), Handler), f"unix://{socket.absolute()}"
         socket.chmod(0o660)

@@ -1,4 +1,4 @@
-"""For a machine with a GPU: parity on every tiny family, then speed at 7B, on each backend here.
+"""Checks each backend on a GPU: parity for a tiny model of every family, then speed at 7B.
 
 All weights are random. It downloads nothing, and needs no vault.
 """
@@ -27,6 +27,7 @@ from overread.core.cohort import YES_NO, ImageRef
 from overread.core.errors import OverreadError
 from overread.core.messages import Images, NextToken, Request, Turn
 from overread.core.progress import unwatched
+from overread.core.provenance import ParityPending, Provenance
 from overread_models import engines, loading
 from overread_models.artifact import Artifact, hashes
 from overread_models.convert import convert
@@ -60,8 +61,8 @@ WORDINGS = (
 BATCH = len(WORDINGS)
 
 
-def absent(backend: str, device: str) -> str | None:
-    """Why a backend cannot be checked here."""
+def why_unavailable(backend: str, device: str) -> str | None:
+    """Return the reason why a backend cannot be checked here, or None if it can."""
     if backend == "torch":
         return None
     if not find_spec("onnxscript"):
@@ -88,7 +89,7 @@ def check_parity(backend: str, layout: str, device: str, scratch: Path) -> bool:
                 folder = scratch / f"{layout}-{backend}-{precision}"
                 made = convert(weights, folder, runtime=backend, precision=precision)
                 runnable = loading.from_artifact(made, device)
-            outcome = f"pass, margins within {runnable.check()['max_margin_shift']:.1e}"
+            outcome = f"pass, margins within {runnable.check().max_margin_shift:.1e}"
         except OverreadError as error:
             outcome, passed = f"FAIL: {error.cause}", False
         print(f"  {backend:9}{layout:14}{precision}  {outcome}", flush=True)
@@ -96,20 +97,20 @@ def check_parity(backend: str, layout: str, device: str, scratch: Path) -> bool:
 
 
 def workload(images: int) -> Iterator[tuple[list[Request], Images]]:
-    """42 closed questions about each image."""
+    """Yield 42 closed questions about each image."""
     for number in range(images):
-        view = ImageRef(str(number))
+        ref = ImageRef(str(number))
         texts = [
             f"Answer the question with yes or no.\n{w} {f}?" for f in FINDINGS for w in WORDINGS
         ]
         requests = [
-            Request((Turn("user", text),), NextToken(YES_NO)).with_image(view) for text in texts
+            Request((Turn("user", text),), NextToken(YES_NO)).with_image(ref) for text in texts
         ]
-        yield requests, {view: Image.effect_noise((1024, 1024), 40 + number)}
+        yield requests, {ref: Image.effect_noise((1024, 1024), 40 + number)}
 
 
 def rate(answer: Callable[[Sequence[Request], Images], object], images: int) -> float:
-    """Questions a second, preprocessing included, after one image to warm up."""
+    """Return questions per second, including preprocessing, after one image to warm up."""
     warm_up, *timed = workload(images + 1)
     answer(*warm_up)
     started = time.perf_counter()
@@ -134,7 +135,7 @@ def packed(model: Decoder, requests: Sequence[Request], images: Images) -> None:
 
 @contextmanager
 def quickest_attention(checkpoint: Checkpoint) -> Iterator[None]:
-    """The baseline gets what a user of `generate` would have by default."""
+    """Give the baseline the attention that a user of `generate` would have by default."""
     checkpoint.model.set_attn_implementation("sdpa")
     yield
     checkpoint.model.set_attn_implementation("eager")
@@ -166,14 +167,16 @@ def check_speed(backends: Sequence[str], options: argparse.Namespace, scratch: P
     passed = ["torch" not in backends or measure("torch", partial(running.decoder, checkpoint))]
     if converted := [backend for backend in backends if backend != "torch"]:
         (folder := scratch / "speed").mkdir()
-        checkpoint.model.cpu()  # the GPU has room for one copy
+        checkpoint.model.cpu()  # the GPU has memory for one copy
         torch.cuda.empty_cache()
         write_graphs(checkpoint, folder, unwatched)
-        recipe, files = checkpoint.recipe, hashes(folder)
+        runtime_config, files = checkpoint.recipe, hashes(folder)
+        source = Provenance(name="random", revision=None, licence=None, files={})
+        unchecked = ParityPending(reason="it is only timed")
         del checkpoint, model
         gc.collect()
         for backend in converted:
-            made = Artifact(folder, backend, recipe, {}, {}, files)
+            made = Artifact(folder, backend, runtime_config, source, unchecked, files)
             passed.append(measure(backend, lambda m=made: loading.from_artifact(m, device).load()))
     return all(passed)
 
@@ -193,7 +196,7 @@ def main() -> int:
         print(error.cause, file=sys.stderr)
         return 2
     print(f"{where}; torch {torch.__version__}, transformers {transformers.__version__}")
-    reasons = {backend: absent(backend, options.device) for backend in options.backends}
+    reasons = {backend: why_unavailable(backend, options.device) for backend in options.backends}
     for backend, reason in reasons.items():
         print(f"  {backend}: {f'NOT CHECKED, {reason}' if reason else 'will be checked'}")
     if not (backends := [backend for backend, reason in reasons.items() if not reason]):

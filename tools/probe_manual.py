@@ -1,4 +1,4 @@
-"""The manual's page on the probes, from their own statements.
+"""Writes the manual's page on the probes, from the probes' own descriptions.
 
 python tools/probe_manual.py > docs/probes.md
 """

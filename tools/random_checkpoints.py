@@ -52,7 +52,7 @@ def _tokenizer(special: list[str], **roles: Any) -> Any:
 
 
 def _template(opening: str, before: str, image: str, after: str, prompt: str) -> str:
-    """`before` is a Jinja expression of `turn`; the others are literal."""
+    """Return a chat template. `before` is a Jinja expression of `turn`; the rest are literal."""
     return (
         f"{opening}{{% for turn in messages %}}{{{{ {before} }}}}{{% for part in turn.content %}}"
         f"{{{{ {image!r} if part.type == 'image' else part.text }}}}{{% endfor %}}"
@@ -81,7 +81,7 @@ def idefics3() -> tuple[Any, Any]:
 
 
 def gemma3(*, real_size: bool = False) -> tuple[Any, Any]:
-    """At real size, it has MedGemma 4B's dimensions."""
+    """Return a Gemma 3 config and processor. At real size, it has MedGemma 4B's dimensions."""
     marks = {
         "boi_token": "<start_of_image>",
         "eoi_token": "<end_of_image>",
@@ -149,7 +149,7 @@ _CLIP = {**_VISION, "num_hidden_layers": 3, "image_size": 32, "patch_size": 8}
 
 
 def llava(*, real_size: bool = False) -> tuple[Any, Any]:
-    """At real size, it has LLaVA-Med 7B's dimensions."""
+    """Return a LLaVA config and processor. At real size, it has LLaVA-Med 7B's dimensions."""
     if not real_size:
         return _llava("Llava", {**_TEXT, "model_type": "llama"}, _CLIP)
     text = {**_sizes(4096, 14336, 32, 32), "model_type": "mistral", "num_key_value_heads": 8}
@@ -224,7 +224,7 @@ def random_model(config: Any, processor: Any, dtype: torch.dtype = torch.float32
 
 
 def save(layout: str, folder: Path) -> Path:
-    """A tiny checkpoint, in several shards."""
+    """Save a tiny checkpoint in several shards, and return its folder."""
     if layout == "llava_mistral":
         return _save_llava_med(folder)
     config, processor = DESIGNS[layout]()
@@ -234,7 +234,10 @@ def save(layout: str, folder: Path) -> Path:
 
 
 def _save_llava_med(folder: Path) -> Path:
-    """A flat config, the authors' tensor names, a SentencePiece model, and no processor."""
+    """Save a checkpoint in LLaVA-Med's layout.
+
+    That has a flat config, the authors' tensor names, a SentencePiece model and no processor.
+    """
     import sentencepiece
 
     folder.mkdir(parents=True, exist_ok=True)

@@ -1,4 +1,4 @@
-"""The README's pictures, from the site folder that `overread demo` made.
+"""Takes the README's screenshots, from the site folder that `overread demo` made.
 
 python tools/screenshots.py overread-demo
 
@@ -29,7 +29,7 @@ SIZE, PIXELS_WIDE, COLOURS = (120, 36), 1200, 256
 
 
 async def press(pilot: Pilot, *keys: str) -> None:
-    """Each key, and then all the work that it starts."""
+    """Press each key, and wait for all the work that it starts."""
     for key in keys or [None]:
         await pilot.press(*filter(None, [key]))
         for _ in range(2):
@@ -51,7 +51,7 @@ async def screens(folders: Folders, passphrase: str) -> dict[str, str]:
     async with app.run_test(size=SIZE) as pilot:
         await press(pilot)
         await press(pilot)
-        await open_row(pilot, "#runs", lambda run: run["model"] == demo.MODEL)
+        await open_row(pilot, "#runs", lambda run: run.model == demo.MODEL)
         taken["verdict"] = app.export_screenshot(simplify=True)
         await open_row(pilot, "#probes", lambda probe: probe == "reliance")
         taken["quadrants"] = app.export_screenshot(simplify=True)
@@ -62,7 +62,7 @@ async def screens(folders: Folders, passphrase: str) -> dict[str, str]:
 
 
 def as_png(svg: str, page) -> Image.Image:
-    """In a font that is here, since the SVG would fetch its own."""
+    """Render a screenshot in a locally installed font, since the SVG would download its own."""
     svg = re.sub(r"@font-face \{.*?\}", "", svg, flags=re.DOTALL)
     svg = svg.replace("Fira Code", "DejaVu Sans Mono")
     # A glyph does not fill its cell, so a half block is drawn as the rectangle that it stands for.
@@ -100,4 +100,6 @@ def main(site: Path) -> None:
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1])) if len(sys.argv) == 2 else sys.exit(__doc__)
+    if len(sys.argv) != 2:
+        sys.exit(__doc__)
+    main(Path(sys.argv[1]))

@@ -1,4 +1,4 @@
-"""How often a sensitivity that grades have corrected covers the truth, or passes at its limit.
+"""Simulates how often a grade-corrected sensitivity covers the truth, or passes at its limit.
 
     python tools/simulate_grading.py [COHORTS]
 
@@ -23,7 +23,11 @@ ANSWERS = ("yes", "no", "abstained", "unreadable")
 
 
 class Design(NamedTuple):
-    """`flatters` is the share of misses that the judge reads as hits, and `blames` the reverse."""
+    """One simulated scenario.
+
+    `flatters` is the share of misses that the judge reads as hits, and `blames` is the share of
+    hits that it reads as misses.
+    """
 
     patients: int
     sensitivity: float
@@ -50,7 +54,7 @@ DESIGNS = (
 
 
 class Outcome(NamedTuple):
-    """Shares of the cohorts. The last two allow for the extensions."""
+    """The share of cohorts with each outcome. The last two also count the extended samples."""
 
     uncorrected_covers: float
     covers: float
@@ -88,7 +92,7 @@ def _corrected(
 
 
 def looks(design: Design, random: np.random.Generator) -> Iterator[Estimate]:
-    """Give one cohort's figure as the judge read it, and then after each round of grades."""
+    """Yield one cohort's estimate as the judge read it, and then after each round of grades."""
     owner = np.repeat(np.arange(design.patients), random.choice([1, 1, 1, 2, 5], design.patients))
     right = _events(random, design.sensitivity, owner)
     flattered, blamed = (_events(random, share, owner) for share in design[2:4])

@@ -1,4 +1,4 @@
-"""Cohorts with a known truth, and the product's intervals on them.
+"""Simulates cohorts with a known truth, and computes overread's intervals on them.
 
 Each scenario draws many cohorts of one design at once, as each patient's counts, and hands them to
 the functions that audits use.
@@ -78,7 +78,7 @@ def differences(design: Design, random: Generator, cohorts: int) -> Iterator[Out
 
 
 def classes(design: Design, random: Generator, cohorts: int) -> Iterator[Outcome]:
-    """The design is that of the positives."""
+    """Simulate the metrics that need both classes. `design` describes the positives."""
     chances = _chances(design, random, cohorts)
     hits = random.binomial(design.cases.astype(int), chances).astype(np.float64)
     many = Design(200, "one case each", 0.9, 0)
@@ -96,7 +96,7 @@ def classes(design: Design, random: Generator, cohorts: int) -> Iterator[Outcome
 
 
 def drawn_labels(design: Design, random: Generator, cohorts: int) -> Iterator[Outcome]:
-    """The labels are left to chance too, and correlate within a patient as the answers do."""
+    """Simulate F1 and precision with random labels, which correlate within a patient too."""
     present = _hits(design._replace(rate=0.3), random, cohorts)
     present = present[(present.sum(1) > 0) & (present.sum(1) < design.cases.sum())]
     absent, chances = design.cases - present, _chances(design, random, len(present))
@@ -112,7 +112,7 @@ def drawn_labels(design: Design, random: Generator, cohorts: int) -> Iterator[Ou
 
 
 def group_gaps(design: Design, random: Generator, cohorts: int) -> Iterator[Outcome]:
-    """The design is that of the best-served group."""
+    """Simulate the gap between groups. `design` describes the best-served group."""
     best, worse = (_hits(design, random, cohorts), design.cases), design.rate - 0.1
     for variant, others in (
         ("two fair groups", [design]),
@@ -127,7 +127,7 @@ def group_gaps(design: Design, random: Generator, cohorts: int) -> Iterator[Outc
 
 
 def aurocs(design: Design, random: Generator, cohorts: int) -> Iterator[Outcome]:
-    """The design is that of each class, and its rate is the AUROC."""
+    """Simulate AUROC. `design` describes each class, and its rate is the true AUROC."""
     negatives, noise = (_normals(design, random, cohorts) for _ in range(2))
     for variant, positives in (
         ("normal scores", noise + np.sqrt(2) * ndtri(design.rate)),
@@ -143,7 +143,7 @@ def aurocs(design: Design, random: Generator, cohorts: int) -> Iterator[Outcome]
 
 
 def calibrations(design: Design, random: Generator, cohorts: int) -> Iterator[Outcome]:
-    """The design's rate is the mean probability that the model gives its answers."""
+    """Simulate calibration error. The design's rate is the mean probability of the answers."""
     stated = random.beta(8 * design.rate, 8 * (1 - design.rate), 100_000)
     chances = random.choice(stated, (cohorts, len(design.owners)))
     luck = _normals(design, random, cohorts)
@@ -254,6 +254,6 @@ def _side_by_side(
     """Make the parts' patients different people of one cohort."""
     ends, placed = np.cumsum([len(cases) for _, cases in parts]), []
     for (hits, cases), end in zip(parts, ends, strict=True):
-        room = (end - len(cases), ends[-1] - end)
-        placed.append((np.pad(hits, ((0, 0), room)), np.pad(cases, room)))
+        padding = (end - len(cases), ends[-1] - end)
+        placed.append((np.pad(hits, ((0, 0), padding)), np.pad(cases, padding)))
     return placed

@@ -1,4 +1,4 @@
-"""A small synthetic vault and its backup, for every later version to open.
+"""Makes a small synthetic vault and its backup, which every later version must open.
 
 python tools/vault_fixture.py tests/data/vault-1
 
