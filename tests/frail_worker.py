@@ -1,9 +1,10 @@
-"""A worker whose model echoes its prompts, and has the faults that they and its seat name."""
+"""A worker whose model echoes its prompts, and has the faults that they and its slot name."""
 
 import os
 import signal
 
 from overread.core.messages import Reply
+from overread.core.model_info import LocalModelInfo
 from overread_models.workers import child, worker
 
 
@@ -25,8 +26,15 @@ class Frail:
         ]
 
 
+def load(identity):
+    source = {"name": "frail", "revision": None, "licence": None, "files": {}}
+    about = {"name": "frail", "artifact": "frail", "runtime": "script", "precision": "fp32"}
+    info = LocalModelInfo(**about, identity=identity, versions={}, source=source)
+    return worker.Started(info=info, seal="python"), Frail()
+
+
 if __name__ == "__main__":
     if os.environ["FAULT"] == "stuck":
         signal.pause()
-    worker._loaded = lambda identity: ({"identity": identity}, Frail())
+    worker._loaded = load
     child.serve(worker.Worker())

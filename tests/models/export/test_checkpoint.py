@@ -154,7 +154,7 @@ def fine_tune(base, folder, **options):
 def test_an_adapter_converts_to_the_fine_tune_and_not_the_base(published, converted, tmp_path):
     suite = fine_tune(published("gemma3"), tmp_path / "lora")
     tuned = convert(Weights(published("gemma3"), tmp_path / "lora"), tmp_path / "tuned")
-    assert "adapter_model.safetensors" in tuned.source["adapter"]["files"]
+    assert "adapter_model.safetensors" in tuned.source.adapter.files
     assert suite.run(from_artifact(tuned).load(), parity.EXACT).passed
     assert not suite.run(from_artifact(converted("gemma3")).load(), parity.EXACT).passed
 

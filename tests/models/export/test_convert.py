@@ -64,7 +64,7 @@ def test_a_damaged_graph_fails_the_gate_before_its_first_audit(chest, vault, fol
     weights = np.fromfile(path := tiny / f"{graph}.onnx.data", np.float32)
     (weights * np.float32(1.05)).tofile(path)
     replace(artifact, files=hashes(tiny)).write_manifest()
-    with pytest.raises(ParityError, match="unlike its source"):
+    with pytest.raises(ParityError, match="differently from its source"):
         audit_as_ordered(folders, vault, model="tiny")
     assert vault.runs.all() == []
 
@@ -72,10 +72,10 @@ def test_a_damaged_graph_fails_the_gate_before_its_first_audit(chest, vault, fol
 def test_the_gate_runs_once_for_an_identity_and_is_stored(chest, vault, folders, tiny, monkeypatch):
     replace(open_artifact(tiny), parity={"result": "pending"}).write_manifest()
     first = audit_as_ordered(folders, vault, model="tiny", settings={"limit": 1}).run.spec.model
-    assert (first["parity"]["result"], first["parity"]["identity"]) == ("pass", first["identity"])
+    assert (first.parity.result, first.parity.identity) == ("pass", first.identity)
     monkeypatch.delattr(ParitySuite, "sit")
     again = audit_as_ordered(folders, vault, model="tiny", settings={"limit": 1})
-    assert again.run.spec.model.parity == first["parity"]
+    assert again.run.spec.model.parity == first.parity
 
 
 @pytest.mark.parametrize(
@@ -103,13 +103,13 @@ def test_the_limits_of_half_precision(margins, text, passed):
 
 def test_fp16_converts_and_passes_on_the_cpu(converted):
     parity = converted("llava", precision="fp16").parity
-    assert parity["result"] == "pass"
-    assert 0 < parity["max_margin_shift"] < 0.05
+    assert parity.result == "pass"
+    assert 0 < parity.max_margin_shift < 0.05
 
 
 def test_bf16_is_valid_onnx_but_pending_on_a_cpu(converted, chest, vault, folders, no_gpu):
     artifact = converted("gemma3", precision="bf16")
-    assert artifact.parity["result"] == "pending"
+    assert artifact.parity.result == "pending"
     for path in artifact.graphs().values():
         onnx.checker.check_model(path, full_check=True)
     shutil.copytree(artifact.folder, folders.models / "pending")

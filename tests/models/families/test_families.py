@@ -73,7 +73,7 @@ def test_it_converts_and_audits_as_its_weights_do(
     layout, converted, published, chest, vault, folders
 ):
     artifact = converted(layout)
-    assert (artifact.parity["result"], artifact.parity["limits"]["exact"]) == ("pass", True)
+    assert (artifact.parity.result, artifact.parity.limits.exact) == ("pass", True)
     shutil.copytree(artifact.folder, folders.models / "tiny")
     onnx_run, torch_run = (
         audit_as_ordered(folders, vault, model=model, device="cpu", settings={"limit": 2})

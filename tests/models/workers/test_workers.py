@@ -13,14 +13,17 @@ from PIL import Image
 from overread.core.cohort import ImageRef
 from overread.core.errors import ModelError
 from overread.core.messages import Generate, Request, Turn
+from overread.core.model_info import Gpu
 from overread.core.progress import unwatched
+from overread.core.provenance import ParityPass
 from overread.services.models import workers
 from overread_models import loading
+from overread_models.parity import EXACT
 from overread_models.workers import pool as pools
 from overread_models.workers import worker
 from overread_models.workers.pool import FATAL, Pool, WorkerSlot
 from overread_models.workers.worker import WorkerSpec
-from support import audit_as_ordered
+from support import Scripted, as_local, audit_as_ordered
 
 TESTS = str(Path(__file__).parents[2])
 
@@ -34,7 +37,7 @@ def frail(fault="", identity="frail"):
 def pool():
     def started(*faults):
         made = stack.enter_context(closing(Pool([frail(fault) for fault in faults])))
-        made.admit(unwatched)
+        made.start(unwatched)
         return made
 
     with ExitStack() as stack:
@@ -78,14 +81,14 @@ def test_a_worker_that_hangs_is_replaced_and_loses_nothing(pool, monkeypatch):
     model = pool("")
     [before] = ask(model, "a")
     os.kill(before.scores[0], signal.SIGSTOP)
-    monkeypatch.setattr(pools, "PATIENCE", 2)
-    monkeypatch.setattr(pools, "PATIENCE_EACH", 0)
+    monkeypatch.setattr(pools, "CALL_TIMEOUT", 2)
+    monkeypatch.setattr(pools, "TIMEOUT_PER_REQUEST", 0)
     assert texts(ask(model, "b", "c")) == ["b", "c"]
     assert not is_running(before.scores[0])
 
 
 def test_a_worker_that_hangs_while_it_starts_is_given_up(monkeypatch):
-    monkeypatch.setattr(pools, "PATIENCE_AT_START", 0.1)
+    monkeypatch.setattr(pools, "START_TIMEOUT", 0.1)
     model = Pool([frail("stuck")], {"frail"})
     with closing(model), pytest.raises(ModelError, match=r"No worker is left.*starting"):
         ask(model, "a")
@@ -116,7 +119,7 @@ def test_a_worker_is_told_of_no_secret_and_dies_with_its_parent():
     program = f"""
 from overread_models.workers.pool import *
 from overread.core.messages import *
-(pool := Pool([{frail()!r}])).admit(lambda *_: None)
+(pool := Pool([{frail()!r}])).start(lambda *_: None)
 print(pool.answer([Request((Turn("user", "a"),), None, Generate(1))], {{}})[0].scores[0])
 input()"""
     with subprocess.Popen(
@@ -139,7 +142,7 @@ input()"""
 def test_a_worker_refuses_another_artifact(tiny_artifact):
     job = WorkerSpec(tiny_artifact.folder, "cpu", artifact="0" * 64)
     with pytest.raises(ModelError, match=r"Node 1: .* is not the model that is to be audited"):
-        Pool([WorkerSlot("Node 1", worker.MODULE, [job])]).admit(unwatched)
+        Pool([WorkerSlot("Node 1", worker.MODULE, [job])]).start(unwatched)
 
 
 def test_workers_give_the_figures_of_one_process_which_loads_once(
@@ -156,7 +159,7 @@ def test_workers_give_the_figures_of_one_process_which_loads_once(
     assert len(loads) == 1
     assert spread.requests == alone.requests
     assert spread.run.spec.model.identity == alone.run.spec.model.identity
-    assert [each["parity"]["result"] for each in spread.run.spec.model.workers] == ["pass"] * 2
+    assert [each.parity.result for each in spread.run.spec.model.workers] == ["pass"] * 2
     for ours, theirs in zip(spread.figures, alone.figures, strict=True):
         assert (ours.id, ours.by, ours.n, ours.k) == (theirs.id, theirs.by, theirs.n, theirs.k)
         assert ours.value == pytest.approx(theirs.value, abs=1e-5)
@@ -185,27 +188,32 @@ def test_each_visible_gpu_gets_a_worker_that_sees_no_other(monkeypatch):
 
 
 def on(name, shift=0.0, **versions):
-    return {
-        "artifact": "a",
-        "runtime": "tensorrt",
-        "precision": "bf16",
-        "identity": name,
-        "versions": {"tensorrt": "11", "engines": name, **versions},
-        "gpu": {"name": name, "memory": len(name)},
-        "parity": {"max_margin_shift": shift},
-        "seal": "namespace",
-    }
+    counts = dict.fromkeys(("requests", "errors", "changed_answers", "changed_texts"), 0)
+    shifts = dict.fromkeys(
+        ("max_margin_shift", "mean_margin_shift", "max_log_probability_shift"), shift
+    )
+    parity = ParityPass(
+        runtime="tensorrt", identity=name, limits=EXACT, first_error=None, **counts, **shifts
+    )
+    model = as_local(
+        Scripted(None),
+        identity=name,
+        versions={"tensorrt": "11", "engines": name, **versions},
+        gpu=Gpu(name, "uuid", "8.0", len(name), "13"),
+        parity=parity,
+    )
+    return worker.Started(info=model.participant.info, seal="namespace")
 
 
 def test_unlike_gpus_have_one_identity_of_their_own_and_the_worst_parity():
     both = workers.describe_pool("01", [on("A100", 0.1), on("L4", 0.3)])
-    assert both["identity"] not in ("A100", "L4")
-    assert both["gpu"] == {"name": "A100 + L4", "memory": 2}
-    assert both["parity"] == {"max_margin_shift": 0.3}
+    assert both.identity not in ("A100", "L4")
+    assert both.gpu == Gpu("A100 + L4", "uuid", "8.0", 2, "13")
+    assert both.parity.max_margin_shift == 0.3
 
-    run = SimpleNamespace(terms=SimpleNamespace(model=both))
-    assert workers.with_locked_identity(on("L4"), run)["identity"] == both["identity"]
+    run = SimpleNamespace(spec=SimpleNamespace(model=both))
+    assert workers.with_locked_identity(on("L4").info, run).identity == both.identity
     another = workers.describe_pool("01", [on("A100"), on("H100")])
-    assert workers.with_locked_identity(another, run)["identity"] != both["identity"]
+    assert workers.with_locked_identity(another, run).identity != both.identity
     with pytest.raises(ModelError, match="differs from 0 in: tensorrt"):
         workers.describe_pool("01", [on("A100"), on("L4", tensorrt="12")])
