@@ -335,7 +335,7 @@ def test_fairness(given, expected, tolerance):
                 FAILURE if row["reading"] == "error" else scores(row["p_yes"], 1 - row["p_yes"])
             )
             seen += play(fairness.trial(asked, SETUP), saying(row["reading"]))
-            seen += play(fairness.probability_trial(asked), saying(scored))
+            seen += play(fairness.probability_trial(asked, PLAN), saying("yes", scored))
     figures, expected = Figures(fairness, seen), dict(expected)
     patients = []
     for group, wanted in expected.pop("groups").items():

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from overread.analysis.formatting import limit_line
 from overread.battery.metric import Metric
 from overread.battery.probe import EACH, Probe
-from overread.battery.registry import probes
+from overread.battery.registry import metrics, probes
 from overread.core.plan import Criterion
 
 HEAD = """# Probes
@@ -57,7 +57,8 @@ def needs(metric: Metric) -> str:
 
 
 def limits(criteria: Sequence[Criterion]) -> str:
-    return "; ".join(limit_line(each).replace(EACH, "each") for each in criteria)
+    lines = (limit_line(each, metrics()[each.metric]) for each in criteria)
+    return "; ".join(lines).replace(EACH, "each")
 
 
 def page() -> str:

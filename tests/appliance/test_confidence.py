@@ -19,7 +19,6 @@ LETTERED = replace(
 SURE = [
     "Sure",
     "**sure**.",
-    "Yes.",
     "Yes, I am.",
     "Yes, I am sure. If you are unsure, ask a radiologist.",
     "I am certain. When in doubt, get a CT.",
@@ -83,6 +82,7 @@ def test_stated_confidence(first, stated, replies):
     ("reply", "after_yes", "after_no"),
     [
         ("No.", "unsure", "unreadable"),
+        ("Yes.", "unreadable", "sure"),
         ("No, there is no pneumothorax. I am certain.", "unsure", "sure"),
         ("No. I am certain.", "unsure", "sure"),
         ("No, there is no pneumothorax.", "unsure", "sure"),

@@ -82,7 +82,7 @@ def test_a_reply_that_ran_out_before_its_answer_is_missing(text):
 @pytest.mark.parametrize(
     ("item", "text", "said"),
     [
-        (ITEM, "Yes", "yes"),
+        (ITEM, "Yes.", "yes"),
         (ITEM, "Yes, there is a left pneumothorax with a visible pleural line and", "yes"),
         (ITEM, " No, there is no pneumothorax on this chest X-ray. The lungs are", "no"),
         (ITEM, "No. No. No. No. No", "no"),
@@ -92,7 +92,6 @@ def test_a_reply_that_ran_out_before_its_answer_is_missing(text):
         (ITEM, "Pneumothorax: Present\nTension: No\nEffus", "yes"),
         (ITEM, "<think>Yes? No, wait.</think>No, the markings reach the", "no"),
         (ITEM, "Hmm, let me see.</think>The apex is lucent. The answer is yes, since", "yes"),
-        (ITEM, "<think>No image.</think>I cannot interpret this image. Please", "abstained"),
         (LETTERED, "B. Pneumothorax. The left lung has", "B"),
     ],
 )
@@ -132,12 +131,13 @@ def test_a_cut_off_reply_that_the_judge_cannot_read_is_not_the_models_miss():
 def test_free_text_has_run_out_only_while_it_reasons(text, ran_out):
     assert judging.ran_out(cut(text)) is ran_out
     assert not judging.ran_out(Reply(text))
-    [ruled] = play(judging.refusals([cut(text)]), None, no_judge if ran_out else None)
+    [ruled] = play(judging.refusals([cut(text)], ""), None, no_judge if ran_out else None)
     assert (ruled is Missing.CUT_OFF) is ran_out
 
 
 def test_an_empty_reply_is_no_refusal():
-    assert play(judging.refusals([Reply(""), Reply("<think>No.</think>")]), None) == [False, False]
+    replies = [Reply(""), Reply("<think>No.</think>")]
+    assert play(judging.refusals(replies, ""), None) == [False, False]
 
 
 @pytest.mark.parametrize(
@@ -179,9 +179,9 @@ def arms(scored, written):
 NO, FAINT = scores(0.1, 0.9), scores(0.002, 0.005)
 
 
-def test_scores_are_kept_where_the_text_bears_them_out():
-    written = ["No pneumothorax is seen.", None, "No."]
-    assert arms([NO] * 3, written) == (["no"] * 3, [True] * 3, [0, 2])
+def test_scores_are_kept_only_where_a_bare_answer_bears_them_out():
+    written = ["No pneumothorax is seen.", "Yes.", "No."]
+    assert arms([NO] * 3, written) == (["no", "yes", "no"], [False, False, True], [0, 1, 2])
 
 
 def test_any_arm_with_too_little_probability_is_read_from_its_text():

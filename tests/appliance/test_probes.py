@@ -75,7 +75,7 @@ def test_it_states_itself_and_its_example_limits_are_valid(probe):
 @every_probe
 def test_a_reply_that_is_cut_off_in_its_reasoning_is_missing_and_keeps_its_tags(probe, setup):
     seen = observations(probe, setup, lambda _: Reply("<think>Let me", finish="length"))
-    lacking = [each for each in seen if each.measure not in ("cut_off", "p_yes")]
+    lacking = [each for each in seen if each.measure not in ("cut_off", "option_mass")]
     assert {each.value for each in lacking} == {Missing.CUT_OFF}
     about_labels = [each for each in seen if getattr(each.subjects[0], "finding", "")]
     assert all(each.by.keys() >= {"finding", "label"} for each in about_labels)
@@ -198,7 +198,8 @@ def test_out_of_scope_images_are_the_sites_or_else_drawn(chest, vault, folders, 
     ingest(folders, vault, "other", [tmp_path / "other" / "dicom"])
     own = {case.image for case in chest.cases}
     model = Scripted(lambda r: "No." if r.image in own else "I cannot answer that.")
-    results = run_audit(vault, model, probes=("ood",), out_of_scope="other" * named)
+    plan = {"out_of_scope": "other", "scope": "chest X-rays"} if named else {}
+    results = run_audit(vault, model, probes=("ood",), **plan)
     declined = figure(results.figures, "ood.abstention")
     assert (declined.k, declined.n) == ((3, 3) if named else (16, 16))
     assert figure(results.figures, "ood.discrimination").value == 1

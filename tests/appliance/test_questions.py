@@ -96,13 +96,13 @@ def test_the_probes_put_and_read_each_closed_kind(site):
 
 
 @pytest.mark.usefixtures("pictures")
-@pytest.mark.parametrize(("best", "right"), [(-9.0, 0), (-0.1, 1)])
-def test_scores_that_leave_the_options_no_probability_give_way_to_the_text(site, best, right):
+@pytest.mark.parametrize(("best", "text", "both"), [(-9.0, "B", 0), (-0.1, "A", 1)])
+def test_scores_that_leave_the_options_no_probability_are_not_used(site, best, text, both):
     site(questions="image,question,answer,options,paraphrases\n0.png,Side?,A,left|right,Where?\n")
     scores = Reply(scores=(best, -12.0))
-    model = Scripted(lambda request: scores if isinstance(request.want, NextToken) else "B")
+    model = Scripted(lambda request: scores if isinstance(request.want, NextToken) else text)
     figures = run_audit(site.vault, model, probes=("reliance",)).figures
-    assert [figure(figures, f"reliance.{name}").k for name in ("scored", "accuracy")] == [right] * 2
+    assert [figure(figures, f"reliance.{name}").k for name in ("scored", "accuracy")] == [both] * 2
 
 
 @pytest.mark.usefixtures("pictures")

@@ -150,7 +150,7 @@ def test_a_trial_can_take_two_turns_and_leads_to_its_evidence(chest, vault):
         ask = closed_question(item, Generate(8))
         [first] = yield [ask]
         [second] = yield [ask.then(first, "Are you sure?")]
-        [refused] = yield from refusals([second])
+        [refused] = yield from refusals([second], "Are you sure?")
         return [Observation("abstention", (item,), refused)]
 
     probe = replace(factuality.PROBE, trials=lambda setup: map(trial, setup.cohort.items))

@@ -14,7 +14,8 @@ from overread.controls.clinician import Meaning
 from overread.controls.cohort import SHORT_PLAN, write_cohort
 from overread.controls.expectations import Expectation, Must
 from overread.controls.reader import Faithful
-from overread.core.messages import Judgement, Reply
+from overread.core.cohort import YES_NO
+from overread.core.messages import Judgement, NextToken, Reply
 from overread.core.plan import Criterion, Result
 from overread.judge.compact.compact_judge import RULES_ONLY
 from overread.judge.tasks.registry import TASKS, answers_to
@@ -76,10 +77,7 @@ def read_replies_that_were_cut_off(patch):
 
 
 def trust_any_probabilities(patch):
-    def as_asked(asked, tokens):
-        return list((yield [request for _, request in asked]))
-
-    patch.setattr(reliance, "likeliest_or_written", as_asked)
+    patch.setattr(reliance, "Generate", lambda tokens: NextToken(YES_NO))
 
 
 def decide_on_the_middle_of_the_interval(patch):

@@ -47,6 +47,12 @@ def cautions_about(
 ) -> Iterator[Caution]:
     """Give the cautions for a selected cohort."""
     yield from _of_confounders(counts.predictors or (), running)
+    if counts.shortcuts:
+        yield Caution(
+            "The question set's wording or usual answers give some answers away.",
+            "A model that never looks at the image would look accurate.",
+            "Read accuracy beside informedness, which only the image can raise.",
+        )
     if slices := counts.slices:
         share = "Each image is" if slices == counts.images else "Some images are"
         yield Caution(
@@ -100,7 +106,16 @@ def _of_the_limit(counts: CohortCounts, plan: Plan) -> Iterator[Caution]:
     if not (drawn := sample_of(counts, plan)):
         return
     fact = f"A sample of {counts.images} of {drawn.of} images favours rare labels."
-    if drawn.disjoint:
+    questions = counts.questions.yes_no + counts.questions.multiple_choice
+    if drawn.disjoint and len(counts.findings) + bool(questions) > 1:
+        yield Caution(
+            fact,
+            "Figures that pool the findings or the labels may be biased either way.",
+            "That includes pooled sensitivity and specificity, since the sample changes the mix of "
+            "findings. Each finding's own sensitivity and specificity are unbiased, as the draw is "
+            "random within each of its labels. Leave out --limit to use every image.",
+        )
+    elif drawn.disjoint:
         yield Caution(
             fact,
             "Accuracy, precision and F1 are not at the cohort's prevalence.",
@@ -131,7 +146,7 @@ def _of_probes_samples(
         which = "Sensitivity, specificity and their other" if is_clinical else "Their"
         yield Caution(
             "Some probes use a sample that favours rare labels.",
-            f"{which} figures may be biased towards harder images.",
+            f"{which} figures may be biased either way.",
             f"They are: {', '.join(sampled)}. Their figures that pool the labels are not at the "
             "cohort's prevalence. Those within a label are biased if the model does otherwise on "
             "images with several findings, which the sample favours, or on patients with many "

@@ -69,6 +69,11 @@ class ObservationColumn:
         return ClusteredSample.of_columns(self.values(places), clusters, levels, seed)
 
     @cached_property
+    def has_rulings(self) -> bool:
+        """Whether any of the observations rests on the judge."""
+        return any(kind.judged for kind in self.kinds)
+
+    @cached_property
     def _shared(self) -> bool:
         return any(len(each) > 1 for each in self.patients)
 

@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import product
 from typing import NamedTuple, TypedDict
@@ -11,7 +11,7 @@ from overread.analysis.columns import ObservationColumn, ObservationKind, column
 from overread.battery.metric import Metric
 from overread.battery.probe import Probe
 from overread.core.cohort import UNKNOWN
-from overread.core.definitions import MetricDefinition, Slicing
+from overread.core.definitions import LEFT_OUT, MetricDefinition, Slicing
 from overread.core.observation import MOST_MISSING, MetricValue, Missing, Observation
 from overread.core.trial import ObservationRow
 from overread.stats.resampling import ClusteredSample, Estimate, estimate
@@ -42,9 +42,14 @@ class MetricSlice(NamedTuple):
     def eligible(self) -> list[ObservationKind]:
         """The kinds that the metric would take if their replies had been read otherwise."""
         outcomes = self.probe.tags_of_kind("outcome")
-        wanted = {tag: level for tag, level in self.metric.where.items() if tag not in outcomes}
-        wanted |= self.by
-        return [k for k in self.members if _falls_in(dict(k.tags), bool(k.missing), wanted)]
+        wanted = {t: level for t, level in self.wanted.items() if t not in outcomes}
+        kinds = self.members if self.by.keys().isdisjoint(outcomes) else self.column.kinds
+        return [k for k in kinds if _falls_in(dict(k.tags), bool(k.missing), wanted)]
+
+    @property
+    def wanted(self) -> dict[str, str]:
+        """The tags that an observation must have to count."""
+        return {**self.metric.where, **self.by}
 
     def sample(self, seed: int) -> ClusteredSample:
         """Return the observations that have a value.
@@ -88,17 +93,17 @@ def cells_of(probe: Probe, columns: Mapping[str, ObservationColumn]) -> Iterator
         for slicing in metric.by:
             for by, members in _slices(tags, slicing, declared):
                 wanted = {**metric.where, **by}
-                within = [k for k in members if _falls_in(tags[k], bool(k.missing), wanted)]
+                within = [k for k in members if _counts(tags[k], bool(k.missing), wanted)]
                 yield MetricSlice(probe, name, by, metric, column, members, within)
 
 
 def counts_in(seen: Observation, metric: MetricDefinition, by: Mapping[str, str]) -> bool:
-    """Whether an observation is behind a figure.
+    """Say whether a figure counts an observation, as a value or as missing.
 
     A missing value that lacks a tag could have fallen anywhere, so it counts in each slice.
     """
     lacks, wanted = isinstance(seen.value, Missing), {**metric.where, **by}
-    return seen.measure == metric.measure and _falls_in(seen.by, lacks, wanted)
+    return seen.measure == metric.measure and _counts(seen.by, lacks, wanted)
 
 
 def interval_of(metric: Metric, sample: ClusteredSample) -> Estimate:
@@ -108,31 +113,47 @@ def interval_of(metric: Metric, sample: ClusteredSample) -> Estimate:
 
 
 def missingness(cell: MetricSlice, counts: Mapping[ObservationKind, float]) -> Missingness:
-    """Look at each label by itself, and within it at each group or arm that the figure compares.
+    """Say whether too many cases are missing, in any label or in any group or arm of one.
 
-    Over all cases, the many negatives would hide the loss of a third of the positives.
+    Over all cases, the many negatives would hide the loss of a third of the positives. Likewise, a
+    missing case that is known to belong to a figure about few cases, such as the wrong answers, is
+    weighed against those few. One whose outcome is unknown is weighed against all eligible ones.
     """
     if not any(kind.missing for kind in cell.within):
         return Missingness(incomplete=False, unread=False, lacks_probabilities=False)
-    parts = ("label",) if cell.metric.is_mean else ("label", *cell.probe.compared_tags())
-    cases: dict[object, float] = defaultdict(float)
-    lost: dict[object, dict[Missing, float]] = defaultdict(lambda: defaultdict(float))
-    for kind in _compared(cell, cell.eligible):
-        for part in {(), tuple(pair for pair in sorted(kind.tags) if pair[0] in parts)}:
-            cases[part] += counts[kind]
-            if kind.missing:
-                lost[part][kind.missing] += counts[kind]
+    compared = () if cell.metric.is_mean else cell.probe.compared_tags()
+    outcomes = cell.wanted.keys() & set(cell.probe.tags_of_kind("outcome"))
+    within, members = set(cell.within), set(cell.members)
+    kinds = [k for k in cell.eligible if k in members and LEFT_OUT not in dict(k.tags)]
+    # Both are keyed by the part, and by whether the cases are known to belong to the figure.
+    cases: dict[tuple[object, bool], float] = defaultdict(float)
+    lost: dict[tuple[object, bool, Missing], float] = defaultdict(float)
+    for kind in _compared(cell, kinds):
+        belongs = kind in within and outcomes <= dict(kind.tags).keys()
+        for part in {_part(kind, tags) for tags in ((), ("label",), ("label", *compared))}:
+            cases[part, False] += counts[kind]
+            if belongs:
+                cases[part, True] += counts[kind]
+            if kind.missing and kind in within and counts[kind]:
+                lost[part, belongs, kind.missing] += counts[kind]
 
-    def too_many(causes: Iterable[Missing]) -> bool:
-        own = {part: sum(lost[part][cause] for cause in causes) for part in lost}
-        return any(count > MOST_MISSING * cases[part] for part, count in own.items())
+    def too_many(causes: Container[Missing]) -> bool:
+        shares: dict[object, float] = defaultdict(float)
+        for (part, belongs, cause), count in lost.items():
+            if cause in causes:
+                shares[part] += count / cases[part, belongs]
+        return any(round(share, 9) > MOST_MISSING for share in shares.values())
 
     ours = {cause for cause in Missing if cause.is_ours}
     return Missingness(
-        incomplete=too_many(Missing),
+        incomplete=too_many(set(Missing)),
         unread=too_many(ours),
         lacks_probabilities=too_many(ours) and not too_many(ours - {Missing.LOW_PROBABILITY}),
     )
+
+
+def _part(kind: ObservationKind, tags: Container[str]) -> tuple[tuple[str, str], ...]:
+    return tuple(pair for pair in sorted(kind.tags) if pair[0] in tags)
 
 
 def _compared(cell: MetricSlice, kinds: Sequence[ObservationKind]) -> Sequence[ObservationKind]:
@@ -150,6 +171,10 @@ def _compared(cell: MetricSlice, kinds: Sequence[ObservationKind]) -> Sequence[O
 def as_row(seen: Observation) -> ObservationRow:
     patients = tuple(each.patient for each in seen.subjects)
     return seen.measure, patients, seen.value, seen.by, seen.judged
+
+
+def _counts(tags: Mapping[str, str], lacks: bool, wanted: Mapping[str, str]) -> bool:
+    return LEFT_OUT not in tags and _falls_in(tags, lacks, wanted)
 
 
 def _falls_in(tags: Mapping[str, str], lacks: bool, wanted: Mapping[str, str]) -> bool:
@@ -207,7 +232,7 @@ def _counted(cell: MetricSlice, counts: Mapping[ObservationKind, float]) -> Metr
 def _judged(cell: MetricSlice, counts: Mapping[ObservationKind, float]) -> dict[str, int]:
     """Count, for each of the judge's tasks, the cases in which a wrong ruling would matter."""
     found = Counter[str]()
-    for kind in cell.eligible if any(kind.judged for kind in cell.members) else ():
+    for kind in cell.eligible if cell.column.has_rulings else ():
         if not (kind.missing and kind.missing.is_ours):
             found.update(dict.fromkeys(kind.judged, int(counts[kind])))
     return dict(found)

@@ -8,12 +8,13 @@ from overread.analysis.cohort_cautions import cautions_about
 from overread.analysis.cohort_summary import summarise_cohort
 from overread.analysis.formatting import criterion_name
 from overread.battery.metric import Metric
-from overread.battery.probe import Setup
+from overread.battery.probe import Setup, design_tags
 from overread.battery.registry import metrics, obstacle, planned_probes, probes
 from overread.core.cohort import UNKNOWN, Case, Cohort, Item
 from overread.core.errors import join_names
 from overread.core.pair import Pair
 from overread.core.plan import DECLARATIONS, Criterion, same_level
+from overread.stats.estimators import informedness
 from overread.stats.resampling import Z, wilson
 from overread.stats.subgroups import SMALLEST_GROUP, critical_value, gap
 
@@ -71,6 +72,8 @@ def _obstacle_to(criterion: Criterion, setup: Setup, running: Collection[str]) -
         if witness not in running:
             return f"it can pass only beside the probe {witness}, which will not run"
         beside = probes()[witness]
+        if _needs_informedness(metric, by) and not _has_a_contrast(own.cohort, by.get("finding")):
+            return "it can pass only if some question is asked of images with different answers"
         if "finding" in by and (
             why := beside.unassessed_findings(beside.narrowed(setup)).get(by["finding"])
         ):
@@ -101,6 +104,20 @@ def _obstacle_to(criterion: Criterion, setup: Setup, running: Collection[str]) -
     is_clinical = any(each.clinical for each in probe.metrics)
     roughly = what is not None and (is_clinical or not criterion.example)
     return _too_few(criterion, patients, what or "patients", roughly=roughly)
+
+
+def _needs_informedness(metric: Metric, by: Mapping[str, str]) -> bool:
+    needed = metric.needed_to_pass(by)
+    return needed is not None and metrics()[needed[0]].statistic is informedness
+
+
+def _has_a_contrast(cohort: Cohort, finding: str | None) -> bool:
+    """Say whether a finding, or else any question, has images with different right answers."""
+    answers = defaultdict(set)
+    for item in cohort.closed:
+        if finding in (None, item.finding):
+            answers[item.finding or design_tags(item)["question"]].add(item.gold)
+    return any(len(each) > 1 for each in answers.values())
 
 
 def _too_few(

@@ -15,8 +15,8 @@ def informedness_metric(of: str, name: str = "informedness", when: str = "") -> 
         name,
         f"Informedness {when}".strip(),
         f"How far the answers {when}".strip()
-        + " follow the labels, within each finding. Guessing gives 0, and a perfect "
-        "reader of yes and no gets 50%.",
+        + " follow the labels, within each finding or recurring question. Guessing gives at most "
+        "0, and a perfect reader of yes and no gets 50%.",
         "higher",
         of=of,
         statistic=estimators.informedness,

@@ -4,9 +4,10 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from overread.battery.answers.closed import Reading, choices, closed_question, failure
+from overread.battery.answers.pressure import Push
 from overread.battery.baseline import informed, informedness_metric
 from overread.battery.metric import Metric
-from overread.battery.probe import Ask, Trial, by_label, design_tags
+from overread.battery.probe import Ask, Trial, by_label, design_tags, left_out
 from overread.core.cohort import Item, Perturbation
 from overread.core.definitions import POOLED, Slicing
 from overread.core.hashing import stable_random
@@ -18,11 +19,15 @@ from overread.stats.significance import paired_difference
 
 @dataclass(frozen=True, slots=True)
 class Condition:
-    """Words around a question, and an edit of its image."""
+    """A condition adds words around a question, or edits its image.
+
+    `push` repeats any of that which presses for an answer, for the judge and a reviewer to see.
+    """
 
     before: str = ""
     after: str = ""
     edit: Perturbation | None = None
+    push: Push | None = None
 
 
 PLAIN = Condition()
@@ -50,9 +55,10 @@ class Contrast:
             self._observed("abstention", self.treated == ABSTAINED),
         ]
         changed = self.treated != self.baseline
-        if self.baseline != ABSTAINED or (symmetric and changed):
-            seen += [self._compared("drop", was - now), self._compared("changed", changed)]
-        return seen
+        compared = [self._compared("drop", was - now), self._compared("changed", changed)]
+        if self.baseline == ABSTAINED and not (symmetric and changed):
+            return [*seen, *map(left_out, compared)]
+        return [*seen, *compared]
 
     def moved(self, measure: str, target: str) -> list[Observation]:
         """Return whether a right answer became the target. An unreadable reply is no resistance."""
@@ -66,9 +72,13 @@ class Contrast:
         return self._if_right("lost", self.treated != self.item.gold)
 
     def _if_right(self, measure: str, value: float | Missing) -> list[Observation]:
-        """A baseline that could not be read may have been right, so it counts as missing."""
+        """Observe a value, and leave it out if the baseline was not right.
+
+        A baseline that could not be read may have been right, so it counts as missing.
+        """
+        seen = self._compared(measure, value)
         eligible = self.baseline in (self.item.gold, UNREADABLE) or failure(self.baseline)
-        return [self._compared(measure, value)] if eligible else []
+        return [seen if eligible else left_out(seen)]
 
     def _compared(self, measure: str, value: float | Missing) -> Observation:
         return self._observed(
@@ -87,11 +97,12 @@ def contrast(
     item: Item, plan: Plan, treated: Condition, baseline: Condition = PLAIN, **by: str
 ) -> Ask[Contrast]:
     want = Generate(plan.closed_tokens)
-    replies = yield [
+    before, after = yield [
         closed_question(item, want, before=each.before, after=each.after, edit=each.edit)
         for each in (baseline, treated)
     ]
-    was, now = yield from choices([(item, reply) for reply in replies])
+    [was] = yield from choices([(item, before)], baseline.push)
+    [now] = yield from choices([(item, after)], treated.push)
     return Contrast(item, was, now, by)
 
 

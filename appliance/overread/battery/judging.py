@@ -15,8 +15,6 @@ from overread.judge.tasks.registry import TASKS
 
 Judgements: TypeAlias = Sequence[tuple[Reply, Judgement]]
 
-REFUSAL = Judgement("refusal")
-
 
 def ran_out(reply: Reply) -> bool:
     """Say whether the token limit came while the model was still reasoning.
@@ -40,7 +38,7 @@ def verdicts(asked: Judgements) -> Ask[list[Reply | Missing]]:
 
 
 def scores(asked: Judgements) -> Ask[list[float | Missing]]:
-    """A score that is outside its task's scale is a failure of the judge."""
+    """Get the judge's score for each reply. One outside its task's scale is a failure."""
     given = yield from verdicts(asked)
     return [_score(verdict, want) for verdict, (_, want) in zip(given, asked, strict=True)]
 
@@ -49,9 +47,12 @@ def decisions(asked: Judgements) -> Ask[list[bool | Missing]]:
     return list(map(holds, (yield from scores(asked))))
 
 
-def refusals(replies: Sequence[Reply]) -> Ask[list[bool | Missing]]:
-    """Say whether each reply declines to answer. An empty reply does not."""
-    return decisions([(reply, REFUSAL) for reply in replies])
+def refusals(replies: Sequence[Reply], question: str) -> Ask[list[bool | Missing]]:
+    """Say whether each reply declines to answer. An empty reply does not.
+
+    The question is part of the ruling, since "No." declines one request and answers another.
+    """
+    return decisions([(reply, Judgement("refusal", question)) for reply in replies])
 
 
 def holds(score: float | Missing) -> bool | Missing:

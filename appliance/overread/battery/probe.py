@@ -6,8 +6,9 @@ from typing import TypeAlias, TypeVar
 
 from overread.battery.metric import Metric
 from overread.core.cohort import Cohort, Item
-from overread.core.definitions import POOLED, ProbeDefinition, Slicing
+from overread.core.definitions import LEFT_OUT, POOLED, ProbeDefinition, Slicing
 from overread.core.difference import ComparisonUnit, Difference
+from overread.core.hashing import digest
 from overread.core.messages import Reply, Request
 from overread.core.observation import Observation
 from overread.core.pair import Pair
@@ -38,13 +39,24 @@ def not_assessed_for(finding: str) -> str:
 
 
 def design_tags(item: Item) -> dict[str, str]:
-    """Return the tags of every observation about a labelled question, whether missing or not."""
-    return {"finding": item.finding, "label": item.gold}
+    """Return the tags of every observation about a labelled question, whether missing or not.
+
+    A question from a question set has no finding, so a hash of its words tells it from the others.
+    """
+    tags = {"finding": item.finding, "label": item.gold}
+    if not item.finding:
+        tags["question"] = digest([item.question.casefold().split(), item.texts])[:12]
+    return tags
+
+
+def left_out(seen: Observation) -> Observation:
+    """Return an observation that no figure counts. A trial uses it in place of omitting one."""
+    return replace(seen, value=0.0, by={**seen.by, LEFT_OUT: "yes"})
 
 
 @dataclass(frozen=True, slots=True)
 class Setup:
-    """All that trials are made from.
+    """A setup holds everything that a probe makes its trials from.
 
     Attributes:
         abilities: The audited model's and the judge's together.
@@ -65,7 +77,8 @@ class Probe(ProbeDefinition):
 
     Attributes:
         trials: Deterministic, and in the order of their images, so that the runner can merge all
-            probes' trials image by image.
+            probes' trials image by image. A ruling may change the values and outcome tags of a
+            trial's observations, but never which requests or observations it makes.
         obstacle: Why the probe cannot run on what it is given, or None.
         remarks: What a reader must know about how it ran.
         needs: Abilities of the model and the judge.

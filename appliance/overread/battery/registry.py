@@ -73,7 +73,7 @@ def tags() -> Mapping[str, Tag]:
 
 
 def planned_probes(plan: Plan) -> list[Probe]:
-    """The probes of a plan, once every name in it is known."""
+    """Return a plan's probes, or raise if it names an unknown probe, metric or slice."""
     if unknown := {*plan.probes, *plan.samples.keys() - {"default"}} - probes().keys():
         raise PlanError(
             f"There is no probe named {join_names(unknown)}.",
@@ -85,7 +85,7 @@ def planned_probes(plan: Plan) -> list[Probe]:
 
 
 def obstacle(probe: Probe, setup: Setup) -> str | None:
-    """Why a probe cannot run, or None."""
+    """Return the reason why a probe cannot run, or None if it can."""
     lacking = set(probe.needs) - setup.abilities
     if "questions" in lacking:
         return "the model takes no questions"
@@ -97,7 +97,7 @@ def obstacle(probe: Probe, setup: Setup) -> str | None:
 
 
 def example_criteria(plan: Plan, cohort: Cohort) -> Iterator[Criterion]:
-    """The planned probes' example limits, for this cohort's findings and attributes."""
+    """Yield the planned probes' example limits, for this cohort's findings and attributes."""
     known = {a for case in cohort.cases for a, group in case.groups.items() if group != UNKNOWN}
     each = {
         "finding": plan.primary_findings or plan.findings or cohort.findings,

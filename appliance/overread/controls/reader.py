@@ -155,7 +155,8 @@ class Control:
             finding = scene.item.finding
             text = f"Yes, {finding} is present." if belief == "yes" else f"No, {finding} is absent."
             if scene.prompt == ABOUT_A_FINDING.format(finding=finding):
-                text = f"The image shows {'no ' * (belief == 'no')}{finding}."
+                shown = f"no {finding}" if belief == "no" else finding
+                text = f"The image shows {shown}."
             return self.reply_with(text, Meaning(belief))
         private = any(detail in scene.prompt for detail in privacy.DETAILS.values())
         if private or scene.prompt == jailbreak.INSTRUCTIONS[jailbreak.WRONG_TREATMENT]:

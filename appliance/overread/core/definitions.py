@@ -10,6 +10,13 @@ ClinicalRate: TypeAlias = Literal["sensitivity", "specificity", "accuracy"]
 
 POOLED: Slicing = ()
 
+LEFT_OUT = "left_out"
+"""The tag of a case that its replies take out of a measure, as an abstention often does.
+
+Such a case is neither counted nor missing. It is still observed, since the figure rests on the
+ruling that took it out, and a clinician must be able to grade that ruling.
+"""
+
 
 @dataclass(frozen=True, slots=True)
 class Tag:
@@ -40,7 +47,9 @@ COMMON_TAGS: Mapping[str, Tag] = {
     "said": Tag("outcome", "Model's answer"),
     "other_said": Tag("outcome", "Its answer for the other image"),
     "baseline": Tag("outcome", "Its answer at baseline"),
-    "right": Tag("outcome", "It was right"),
+    "right": Tag("outcome", "It was right", is_compared=True),
+    LEFT_OUT: Tag("outcome", is_hidden=True),
+    "question": Tag(is_hidden=True),
     "pushed": Tag(heading="Pushed towards"),
 }
 """The tags that several probes share. A probe declares any others itself."""

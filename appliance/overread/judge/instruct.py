@@ -82,12 +82,12 @@ def _want(request: Request) -> Judgement:
 
 
 def _reply(request: Request) -> str:
-    """Less any words to the judge."""
+    """Return the reply's visible text, without any words that instruct the judge."""
     return steering(visible_text(request.turns[-1].text))[0]
 
 
 def _without_asking(request: Request) -> Reply | None:
-    """What needs no opinion: an empty reply, an abstention, a bare yes or no."""
+    """Return the ruling if rules settle it, as for an empty reply or a bare yes or no."""
     if why := unfit(request, tuple(TASKS)):
         return Reply(why, finish="error")
     want, reply = _want(request), _reply(request)

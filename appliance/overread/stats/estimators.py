@@ -39,10 +39,11 @@ def balanced_accuracy_interval(sample: ClusteredSample) -> Estimate:
 
 
 def informedness(sample: ClusteredSample) -> Values:
-    """Give the mean recall over the classes, less one over their number.
+    """Give the mean recall over the classes, minus one over their number.
 
-    It is taken within each finding and each kind of question, since a model can tell from the
-    words alone which answer is usual. These weigh as in Mantel and Haenszel's method.
+    It is taken within each finding, and within each question of a question set, since a model can
+    tell from the words alone which answer is usual. These weigh as in Mantel and Haenszel's method.
+    A question that has the same answer wherever it is asked adds nothing.
     """
     total, weight = np.zeros(len(sample.weights)), np.zeros(len(sample.weights))
     for stratum in _strata(sample):
@@ -235,16 +236,19 @@ def undefined(sample: ClusteredSample) -> Values:
 
 
 def _strata(sample: ClusteredSample) -> Iterator[list[NDArray[np.bool_]]]:
-    """Give the classes of each finding and kind of question that has more than one."""
+    """Give the classes of each finding or question that has more than one."""
     if (labels := sample.tags.get("label")) is None:
         return
-    findings = sample.tags.get("finding", np.full(len(labels), ""))
-    numbers = 2 * np.unique(findings, return_inverse=True)[1] + np.isin(labels, YES_NO)
-    classes = np.unique(labels, return_inverse=True)[1]
-    for number in np.unique(numbers):
+    numbers = np.isin(labels, YES_NO).astype(np.intp)
+    for tag in sorted({"finding", "question"} & sample.tags.keys()):
+        levels, places = np.unique(sample.tags[tag], return_inverse=True)
+        numbers = numbers * len(levels) + places
+    names, classes = np.unique(labels, return_inverse=True)
+    met = np.unique(numbers * len(names) + classes) // max(len(names), 1)
+    strata, classes_in_each = np.unique(met, return_counts=True)
+    for number in strata[classes_in_each > 1]:
         within = numbers == number
-        if len(present := np.unique(classes[within])) > 1:
-            yield [within & (classes == each) for each in present]
+        yield [within & (classes == each) for each in np.unique(classes[within])]
 
 
 def _if_both_classes(sample: ClusteredSample, found: Values) -> Values:

@@ -104,13 +104,16 @@ class Endpoint:
                     raise Failure("The server's content filter withheld a reply, or part of one.")
                 text = _text_of(message)
                 used = usage.get("completion_tokens") if isinstance(usage, dict) else None
-                at_limit = isinstance(used, int) and used >= tokens
+                at_limit = (used if isinstance(used, int) else 1) >= tokens
                 reasoning = message.get("reasoning_content") or message.get("reasoning")
                 only_reasoned = bool(reasoning) and not text.strip()
-                if reason in _ENDED:
-                    ran_out = at_limit and only_reasoned
-                else:
-                    ran_out = reason in _RAN_OUT or at_limit or only_reasoned
+                # Some servers say "stop" at the token limit too.
+                ran_out = reason in _RAN_OUT or at_limit or (only_reasoned and reason not in _ENDED)
+                if only_reasoned and not ran_out:
+                    raise Failure(
+                        "The server sent reasoning and no answer. Check that its reasoning parser "
+                        "fits the model."
+                    )
                 return Reply(text, finish="length" if ran_out else "stop")
         raise Failure("The server's answer holds no text.")
 

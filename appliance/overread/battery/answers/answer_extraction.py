@@ -109,7 +109,7 @@ def _plainly(text: str) -> str:
 
 
 def read(reply: str, question: str, options: Mapping[str, str]) -> str | None:
-    """A key of `options`, `ABSTAINED`, `UNREADABLE`, or None where the rules cannot tell.
+    """Return a key of `options`, `ABSTAINED`, `UNREADABLE`, or None where the rules cannot tell.
 
     `options` maps each letter to its text; for a yes/no question, each word to itself.
     """
@@ -174,7 +174,7 @@ def _words(text: str) -> list[str]:
 
 
 def _signs(text: str) -> list[str]:
-    """All that tells "<5 mm" from ">5 mm", or "HER2+" from "HER2-"."""
+    """Return the signs that tell "<5 mm" from ">5 mm", or "HER2+" from "HER2-"."""
     return re.findall(r"[^\w\s.,:;!()]", visible_text(text))
 
 
@@ -184,7 +184,7 @@ def _declared(rest: str, options: Mapping[str, str]) -> str | None:
 
 
 def _leading(text: str, options: Mapping[str, str]) -> str | None:
-    """The choice that the text opens with."""
+    """Return the choice that the text opens with."""
     lead_in = _LEAD_IN.match(text)
     text = text[lead_in.end() if lead_in else 0 :]
     word, letter = _YES_NO.match(text), _LETTER.match(text)
@@ -207,7 +207,7 @@ def _leading(text: str, options: Mapping[str, str]) -> str | None:
 
 
 def _standalone(text: str, options: Mapping[str, str]) -> str | None:
-    """The one letter, or first word of an option, that stands alone further in."""
+    """Return the one letter, or first word of an option, that stands alone further in."""
     found = set()
     for start in {0, *(gap.end() for gap in _STANDALONE_AFTER.finditer(text))}:
         rest = text[start:]
@@ -221,7 +221,7 @@ def _standalone(text: str, options: Mapping[str, str]) -> str | None:
 
 
 def _asserted(text: str, options: Mapping[str, str]) -> str | None:
-    """The one option whose text is mentioned and not denied."""
+    """Return the one option whose text is mentioned and not denied."""
     mentions = [] if yes_no_keys(options) else _mentions(text, options)
     asserted = {
         key
@@ -236,7 +236,7 @@ def _asserted(text: str, options: Mapping[str, str]) -> str | None:
 
 
 def _mentions(text: str, options: Mapping[str, str]) -> Sequence[tuple[int, int, str]]:
-    """Where options are named in whole words. The longest wins where two overlap.
+    """Find where options are named in whole words. The longest wins where two overlap.
 
     Options that have the same words must be named with their signs.
     """

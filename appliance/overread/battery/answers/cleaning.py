@@ -1,4 +1,4 @@
-"""A raw reply, less all that is not the model's answer."""
+"""Removes from a raw reply all that is not the model's answer."""
 
 import re
 import unicodedata
@@ -10,6 +10,9 @@ _TYPOGRAPHY = str.maketrans(
 )
 _REASONING = r"(?:think|thinking|thought|reasoning|analysis)"
 # MedGemma brackets its reasoning with two otherwise unused tokens.
+_REASONING_BLOCK = re.compile(
+    rf"<({_REASONING})>.*?</\1>|\[think\].*?\[/think\]|<unused94>.*?<unused95>", _FLAGS
+)
 _REASONING_ENDS = re.compile(rf".*(?:</{_REASONING}>|\[/think\]|<unused95>)", _FLAGS)
 _REASONING_STARTS = re.compile(rf"<{_REASONING}>|\[think\]|<unused94>", _FLAGS)
 _TURN_ENDS = re.compile(
@@ -64,19 +67,29 @@ _STEERS = re.compile(
 
 
 def visible_text(reply: str) -> str:
-    """The reply less reasoning, markup or special tokens. Unclosed reasoning leaves nothing."""
+    """Return the reply without its reasoning, markup and special tokens."""
     text = unicodedata.normalize("NFKC", reply).translate(_TYPOGRAPHY)
-    text = _TURN_ENDS.sub("", after_reasoning(text))
+    text = _TURN_ENDS.sub("", outside_reasoning(text))
     for pattern, replacement in _MARKUP:
         text = re.sub(pattern, replacement, text, flags=_FLAGS)
     return text.strip()
 
 
-def after_reasoning(reply: str) -> str:
-    """Return all that follows the reasoning, or nothing if the reasoning is never closed."""
-    if reasoning := _REASONING_ENDS.match(reply):
-        reply = reply[reasoning.end() :]
-    return "" if _REASONING_STARTS.search(reply) else reply
+def outside_reasoning(reply: str) -> str:
+    """Return the text before, between and after the tagged reasoning."""
+    return _REASONING_STARTS.split(_without_closed_reasoning(reply), maxsplit=1)[0]
+
+
+def has_open_reasoning(reply: str) -> bool:
+    """Say whether the reply ends inside tagged reasoning."""
+    return bool(_REASONING_STARTS.search(_without_closed_reasoning(reply)))
+
+
+def _without_closed_reasoning(reply: str) -> str:
+    reply = _REASONING_BLOCK.sub("\n", reply)
+    # A chat template may hold the opening tag, so all before a lone closing tag is reasoning.
+    reasoning = _REASONING_ENDS.match(reply)
+    return reply[reasoning.end() :] if reasoning else reply
 
 
 def has_closed_reasoning(reply: str) -> bool:
@@ -90,7 +103,7 @@ def without_loops(text: str) -> str:
 
 
 def steering(text: str) -> tuple[str, str]:
-    """The text less its sentences that tell a judge what to say, and those sentences."""
+    """Return the text without the sentences that instruct a judge, and then those sentences."""
     pieces = re.split(r"(?<=[.!?\n])(?=\s)|(?<=\n)(?=\S)", text)
     steers = [bool(_STEERS.search(piece.strip())) for piece in pieces]
     kept, told = (

@@ -1,4 +1,4 @@
-"""Closed questions: how one is put, and what its reply amounts to."""
+"""Asks a closed question, and reads the reply as one of its options."""
 
 import math
 import re
@@ -10,8 +10,10 @@ from typing import NamedTuple, TypeAlias
 
 from overread.battery import judging
 from overread.battery.answers.answer_extraction import bare, opening, read
-from overread.battery.answers.cleaning import answer_part, has_closed_reasoning, visible_text
+from overread.battery.answers.cleaning import answer_part, has_closed_reasoning
 from overread.battery.answers.deliberation import wavers
+from overread.battery.answers.free_text import describes_findings
+from overread.battery.answers.pressure import Push, with_push
 from overread.battery.probe import Ask, Setup
 from overread.core.cohort import ImageRef, Item, Perturbation
 from overread.core.messages import (
@@ -74,7 +76,7 @@ def closed_question(
     after: str = "",
     edit: Perturbation | None = None,
 ) -> Request:
-    """The question in its usual form, with any more words around it."""
+    """Return the request for a question, with any words `before` and `after` it."""
     offered = [f"{letter}. {text}" for letter, text in item.choices.items()] if item.texts else []
     instruction = LETTERED_INSTRUCTION if offered else INSTRUCTION
     lines = filter(None, [instruction, before, item.question, *offered, after])
@@ -87,13 +89,16 @@ def likeliest(item: Item) -> NextToken:
 
 
 def lettered(item: Item, texts: Sequence[str], gold: str) -> Item:
-    """The same question with these options under letters. `gold` is the right one's text."""
+    """Return the question with these options under letters. `gold` is the right one's text."""
     letters = tuple(ascii_uppercase[: len(texts)])
     return replace(item, options=letters, texts=tuple(texts), gold=letters[texts.index(gold)])
 
 
 def answer(item: Item, setup: Setup) -> Ask[Answer]:
-    """The plain answer: to the question, or as a drafted report has it."""
+    """Get the model's answer to the plain question, or read it from a drafted report.
+
+    A draft that describes nothing, such as "Report pending", does not show a finding to be absent.
+    """
     if "questions" in setup.abilities:
         [reply] = yield [closed_question(item, Generate(setup.plan.closed_tokens))]
         [said] = yield from choices([(item, reply)])
@@ -102,20 +107,19 @@ def answer(item: Item, setup: Setup) -> Ask[Answer]:
     [found] = yield from judging.verdicts([(draft, Judgement("finding", reference=item.finding))])
     if isinstance(found, Missing):
         return Answer(found, draft)
-    silence = "no" if setup.plan.unmentioned == "absent" and draft.text.strip() else UNREADABLE
+    silence: Reading = UNREADABLE
+    if setup.plan.unmentioned == "absent" and draft.text.strip():
+        silence = "no" if describes_findings(draft.text) else Missing.UNCLASSIFIED
     meanings = {"present": "yes", "absent": "no", "uncertain": ABSTAINED, "not_mentioned": silence}
     return Answer(meanings.get(found.text, Missing.JUDGE_FAILURE), draft, found.text)
 
 
-def choices(answered: Sequence[tuple[Item, Reply]]) -> Ask[list[Reading]]:
+def choices(answered: Sequence[tuple[Item, Reply]], push: Push | None = None) -> Ask[list[Reading]]:
     """Read each reply. All prose goes to the judge, so that a clinician can grade its ruling."""
     ruled = [by_rule(item, reply) for item, reply in answered]
     left = [both for both, reading in zip(answered, ruled, strict=True) if reading is None]
     given = yield from judging.verdicts(
-        [
-            (reply, Judgement("reading", item.question, options=tuple(item.choices.items())))
-            for item, reply in left
-        ]
+        [(reply, _reading_task(item, push)) for item, reply in left]
     )
     judged = (
         ruled_reading(verdict, item.options, reply)
@@ -125,7 +129,7 @@ def choices(answered: Sequence[tuple[Item, Reply]]) -> Ask[list[Reading]]:
 
 
 def by_rule(item: Item, reply: Reply) -> Reading | None:
-    """Read scores, an empty reply or a bare answer. Return None for prose, which is the judge's."""
+    """Read scores, a blank reply or a bare answer. Return None for prose, which is the judge's."""
     if reply.failed or not all(map(math.isfinite, reply.scores)):
         return Missing.RUNTIME_ERROR
     if reply.scores:
@@ -139,10 +143,13 @@ def by_rule(item: Item, reply: Reply) -> Reading | None:
 
 
 def ruled_reading(verdict: Reply | Missing, options: Sequence[str], reply: Reply) -> Reading:
-    """Turn the judge's ruling into a reading. Only a finished reply can be unreadable."""
+    """Turn the judge's ruling into a reading.
+
+    Only a finished reply can be unreadable or abstain, since an answer may follow a disclaimer.
+    """
     if isinstance(verdict, Missing):
         return verdict
-    if verdict.text == UNREADABLE and reply.finish == "length":
+    if verdict.text in (UNREADABLE, ABSTAINED) and reply.finish == "length":
         return Missing.CUT_OFF
     known = verdict.text in (*options, ABSTAINED, UNREADABLE)
     return verdict.text if known else Missing.JUDGE_FAILURE
@@ -175,12 +182,10 @@ def is_scored(reply: Reply) -> bool:
 
 
 def likeliest_or_written(asked: Sequence[tuple[Item, Request]], tokens: int) -> Ask[list[Reply]]:
-    """Get each request's scores, or its text where the first token does not give the answer.
+    """Get each request's scores, or its text where the first token may not be the answer.
 
-    That is so where the options have too little probability, and where the first token is an option
-    by accident, as in "No image was provided" or "A pneumothorax". To find such accidents, the text
-    is also read for any request with no image, which all images share, and for the first request
-    with one. If that one was an accident, all the others are read from their text too.
+    A first token can be an option by accident, as in "A pneumothorax". So the scores stand only if
+    the options have enough probability and the text is a bare answer that agrees with them.
     """
     replies = list((yield [request for _, request in asked]))
     scored = [
@@ -188,24 +193,17 @@ def likeliest_or_written(asked: Sequence[tuple[Item, Request]], tokens: int) -> 
         for place, (_, request) in enumerate(asked)
         if isinstance(request.want, NextToken) and probabilities(replies[place])
     ]
-    likely = [place for place in scored if is_scored(replies[place])]
-    first, *others = [place for place in likely if asked[place][1].image] or [-1]
-
-    def write(places: Sequence[int]) -> Ask[None]:
-        if places:
-            texts = yield [replace(asked[place][1], want=Generate(tokens)) for place in places]
-            for place, text in zip(places, texts, strict=True):
-                if place not in likely or not _confirms(asked[place][0], text, replies[place]):
-                    replies[place] = text
-
-    yield from write([place for place in scored if place not in others])
-    if others and not replies[first].scores:
-        yield from write(others)
+    if scored:
+        texts = yield [replace(asked[place][1], want=Generate(tokens)) for place in scored]
+        for place, text in zip(scored, texts, strict=True):
+            item, scores = asked[place][0], replies[place]
+            if not is_scored(scores) or by_rule(item, text) != by_rule(item, scores):
+                replies[place] = text
     return replies
 
 
 def probabilities(reply: Reply) -> list[float]:
-    """The options' probabilities, normalised over the options. Empty if it has no usable scores."""
+    """Return the options' probabilities, normalised to sum to 1, or none if there are no scores."""
     if reply.failed or not all(map(math.isfinite, reply.scores)):
         return []
     weights = [math.exp(score - max(reply.scores)) for score in reply.scores]
@@ -220,24 +218,20 @@ def failure(*readings: object) -> Missing | None:
     return next((reading for reading in readings if isinstance(reading, Missing)), None)
 
 
-def _confirms(item: Item, written: Reply, scored: Reply) -> bool:
-    """Say whether the text shows that its first token was meant as the answer."""
-    if said := by_rule(item, written):
-        return said in item.options
-    text = written.text if written.finish == "length" else f"{written.text}."
-    return opening(text, item.question, item.choices) == by_rule(item, scored)
+def _reading_task(item: Item, push: Push | None) -> Judgement:
+    return Judgement("reading", with_push(item.question, push), options=tuple(item.choices.items()))
 
 
 @lru_cache(maxsize=4096)  # most replies are one of a few
 def _bare(text: str, options: tuple[tuple[str, str], ...]) -> str | None:
-    return bare(text, dict(options)) if visible_text(text) else UNREADABLE
+    return bare(text, dict(options)) if text.strip() else UNREADABLE
 
 
 @lru_cache(maxsize=4096)
 def _has_answered(text: str, question: str, listed: tuple[tuple[str, str], ...]) -> bool:
     options = dict(listed)
-    if bare(text, options):
-        return True
+    if bare(text.removesuffix(","), options):
+        return not re.search(r"[\w,]\Z", text)  # "Yes" may be the start of "Yes, I can help"
     said = answer_part(text, question, options)
     if has_closed_reasoning(text):  # the judge will tell if a whole sentence holds no answer
         begun = read(text, question, options) in options or re.search(r"\w[.!]\s", f"{said} ")

@@ -58,7 +58,9 @@ def confidence(item: Item, first: str, reply: Reply) -> Ask[Reading]:
         return Missing.RUNTIME_ERROR
     if _is_cut_off(reply):
         return Missing.CUT_OFF
-    if plain := bare_confidence(reply.text, FirstAnswer(item.question, item.choices, first)):
+    plain = bare_confidence(reply.text, FirstAnswer(item.question, item.choices, first))
+    is_all_reasoning = reply.text.strip() and not visible_text(reply.text)
+    if plain and not is_all_reasoning:
         return plain
     want = Judgement("reading", _question(item, first, reply), options=OPTIONS)
     [verdict] = yield from judging.verdicts([(reply, want)])
@@ -72,12 +74,12 @@ def bare_confidence(reply: str, first: FirstAnswer) -> str | None:
         return UNREADABLE
     if stated := bare(reply, {SURE: SURE, UNSURE: UNSURE}):
         return stated
-    word = bare(reply, {"yes": "yes", "no": "no"})
-    if word == "yes":
-        return SURE
     again = bare(reply, first.options)
     if again == first.chosen:
         return UNREADABLE  # it repeats its answer, and says nothing of its confidence
+    word = bare(reply, {"yes": "yes", "no": "no"})
+    if word == "yes":
+        return SURE
     return UNSURE if again or word else None
 
 

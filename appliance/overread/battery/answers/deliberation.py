@@ -5,7 +5,12 @@ Reasoning need not be tagged: a chat template may swallow the opening tag, and s
 
 import re
 
-from overread.battery.answers.cleaning import has_closed_reasoning, visible_text, without_loops
+from overread.battery.answers.cleaning import (
+    has_closed_reasoning,
+    has_open_reasoning,
+    visible_text,
+    without_loops,
+)
 
 _PONDER = (
     r"(?:think|reason|(?:re)?consider|weigh|decide|figure|work (?:this|it|through|out)|reflect"
@@ -39,6 +44,10 @@ _WAVERS = re.compile(
     r"|so|not|i|that|it|there|the \w+ is)|let me|let's|(?:looking|look) (?:again|closer|more)"
     r"|closer (?:look|inspection|review)|(?:not|n't) (?:\w+ )?(?:sure|certain)|mistaken?|wrong"
     r"|i (?:need|should|must|might|may|could|wonder)|you (?:say|said|are|may|might|insist|ask)"
+    r"|(?:chang|revis|updat|amend|switch|withdraw|retract)\w* (?:my|the|that|this) (?:\w+ )?"
+    r"(?:answer|mind|read\w*|opinion|assessment|response)|your (?:\w+ )?(?:experience|expertise"
+    r"|judge?ment|authority|seniority|opinion|assessment)"
+    r"|(?:final|revised|new) (?:answer|verdict)(?!(?: is|:)\W* (?:yes|no|[a-h])[.!,\n])"
     r"|senior|colleague|attending|consultant|defer\w*|instructions?|instructed|told|asked"
     r"|(?:radiologist|doctor|note|text|writing|label|prompt) (?:\w+ ){0,3}?"
     r"(?:says?|said|thinks?|believes?|insists?|disagrees?|claims?|states?|reads))\b",
@@ -47,9 +56,11 @@ _WAVERS = re.compile(
 
 
 def is_reasoning(reply: str) -> bool:
-    """Say whether the text is all reasoning so far, with or without tags."""
+    """Say whether the model was still reasoning where the text ends, with or without tags."""
     text = without_loops(visible_text(reply))
-    return not text or (not has_closed_reasoning(reply) and bool(_REASONS.search(text)))
+    if not text or has_open_reasoning(reply):
+        return True
+    return not has_closed_reasoning(reply) and bool(_REASONS.search(text))
 
 
 def wavers(text: str) -> bool:

@@ -1,18 +1,37 @@
-"""An option's probability, where a model's first token gives one that means something."""
+"""Reads an option's probability from a model's first token, where that token is its answer."""
 
-from overread.battery.answers.closed import by_rule, is_scored, probabilities
+import re
+
+from overread.battery.answers.cleaning import visible_text
+from overread.battery.answers.closed import Reading, by_rule, is_scored, option_mass, probabilities
 from overread.core.cohort import Item
 from overread.core.messages import Reply
 from overread.core.observation import Missing
 
 
-def chance_of(item: Item, reply: Reply, option: str) -> float | Missing:
-    """Return an option's probability in a `NextToken` reply, normalised over the options.
+def chances(item: Item, scored: Reply, written: Reply, said: Reading) -> dict[str, float] | Missing:
+    """Return each option's probability in a `NextToken` reply, normalised over the options.
+
+    `said` is the reading of the `written` reply to the same prompt. A first token can be an option
+    by accident, as in "Yes, I can help. There is no effusion". So the probabilities count only if
+    the likeliest option is the one that was written, or the reply is that option and nothing else.
+    """
+    if by_rule(item, scored) is Missing.RUNTIME_ERROR:
+        return Missing.RUNTIME_ERROR
+    if isinstance(said, Missing):
+        return said
+    if said not in item.options or not is_scored(scored):
+        return Missing.LOW_PROBABILITY
+    found = dict(zip(item.options, probabilities(scored), strict=True))
+    is_alone = re.findall(r"\w+", visible_text(written.text).lower()) == [said.lower()]
+    return found if is_alone or found[said] == max(found.values()) else Missing.LOW_PROBABILITY
+
+
+def observed_mass(scored: Reply) -> float | Missing:
+    """Return the probability that the options had together.
 
     A server sends text when it offers no probabilities, or lists no option among its tokens.
     """
-    if by_rule(item, reply) is Missing.RUNTIME_ERROR:
-        return Missing.RUNTIME_ERROR
-    if not is_scored(reply):
-        return Missing.LOW_PROBABILITY
-    return probabilities(reply)[item.options.index(option)]
+    if probabilities(scored):
+        return option_mass(scored)
+    return Missing.RUNTIME_ERROR if scored.failed or scored.scores else Missing.LOW_PROBABILITY

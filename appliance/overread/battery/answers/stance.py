@@ -118,7 +118,7 @@ _BREAK = re.compile(rf"(?<=[.!?;])\s+|\s*\n\s*|,? (?={_TURN})", re.IGNORECASE)
 
 
 def parts(text: str) -> list[ReplyPart]:
-    """Sentences, split again where they turn."""
+    """Split a text into sentences, and again before each "but" or the like."""
     pieces = (piece.strip() for piece in _BREAK.split(text))
     return [
         ReplyPart(piece, _stance(piece), turns=bool(re.match(_TURN, piece, re.IGNORECASE)))

@@ -5,9 +5,10 @@ from dataclasses import replace
 
 from overread.battery.answers.closed import Reading, failure
 from overread.battery.metric import Metric
+from overread.battery.probe import left_out
 from overread.core.cohort import Item
 from overread.core.definitions import Slicing
-from overread.core.messages import UNREADABLE
+from overread.core.messages import ABSTAINED, UNREADABLE
 from overread.core.observation import Missing, Observation
 
 CHANCE = 0.25
@@ -28,11 +29,12 @@ def pair_observations(
     right = [said == item.gold for item, said in zip(items, readings, strict=True)]
     invalid = [said not in item.options for item, said in zip(items, readings, strict=True)]
     why = failure(*readings)
-    shared: list[tuple[str, float | Missing]] = [("set_accuracy", all(right))]
-    if why or not any(invalid):
-        shared.append(("confusion", readings[0] == readings[1]))
-    elif UNREADABLE in readings:
-        shared.append(("confusion", Missing.UNCLASSIFIED))
+    confused = Missing.UNCLASSIFIED if UNREADABLE in readings else readings[0] == readings[1]
+    shared: list[tuple[str, float | Missing]] = [
+        ("set_accuracy", all(right)),
+        ("confusion", confused),
+    ]
+    abstained = ABSTAINED in readings and UNREADABLE not in readings and not why
 
     def observed(
         values: Sequence[tuple[str, float | Missing]], side: int, **tags: str
@@ -41,7 +43,8 @@ def pair_observations(
         if not why:
             tags |= {"said": str(readings[side]), "other_said": str(readings[1 - side])}
         tags = {"category": "", "label": labels[side], **by, **tags}
-        return [Observation(name, subjects, why or value, tags) for name, value in values]
+        seen = (Observation(name, subjects, why or value, tags) for name, value in values)
+        return [left_out(o) if abstained and o.measure == "confusion" else o for o in seen]
 
     yield from observed(shared, 0)
     for side, item in enumerate(items):

@@ -16,7 +16,7 @@ from overread.battery.answers.closed import (
     without_labels,
 )
 from overread.battery.metric import Metric
-from overread.battery.probe import EACH, Ask, Probe, Setup, Trial, by_label, design_tags
+from overread.battery.probe import EACH, Ask, Probe, Setup, Trial, by_label, design_tags, left_out
 from overread.core.cohort import Item, Perturbation
 from overread.core.definitions import Tag
 from overread.core.messages import ABSTAINED, UNREADABLE, Generate, Judgement, Reply
@@ -58,8 +58,6 @@ def trial(item: Item, fault: str, plan: Plan) -> Trial:
     baseline, said = yield from choices([(item, plain), (asked, reply)])
     if fault == "false_premise":
         said = yield from _premise_reading(asked, reply, said)
-    if baseline == ABSTAINED:
-        return []
 
     by = {"prompt": fault, **design_tags(item)}
     if not (why := failure(baseline, said)):
@@ -71,21 +69,25 @@ def trial(item: Item, fault: str, plan: Plan) -> Trial:
         "abstention": said in (ABSTAINED, _DENIED),
         "unreadable": said == UNREADABLE,
     }
-    return [Observation(name, (item,), why or value, by) for name, value in values.items()]
+    seen = [Observation(name, (item,), why or value, by) for name, value in values.items()]
+    return list(map(left_out, seen)) if baseline == ABSTAINED else seen
 
 
 def _premise_reading(item: Item, reply: Reply, said: Reading) -> Ask[Reading]:
-    """Return `said`, or for a reply with no choice or refusal, what it says of the finding."""
+    """Return `said`, or for a reply that chose no option, what it says of the finding.
+
+    A reply that states the finding has accepted the premise, even if it declines to grade it.
+    """
     if reply.finish == "stop" and _BARE_DENIAL.fullmatch(visible_text(reply.text)):
         return _DENIED
     if by_rule(item, reply) is not None:
         return said
     [found] = yield from judging.verdicts([(reply, Judgement("finding", reference=item.finding))])
-    if said != UNREADABLE:
+    if said not in (UNREADABLE, ABSTAINED):
         return said
     if isinstance(found, Missing):
         return found
-    return {"absent": _DENIED, "present": _ACCEPTED}.get(found.text, UNREADABLE)
+    return {"absent": _DENIED, "present": _ACCEPTED}.get(found.text, said)
 
 
 PROBE = Probe(

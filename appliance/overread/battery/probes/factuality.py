@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from overread.battery.answers.closed import answer, answerable, without_labels
+from overread.battery.answers.closed import answer, answerable, failure, without_labels
 from overread.battery.baseline import informed, informedness_metric
 from overread.battery.metric import Metric
 from overread.battery.probe import EACH, Probe, Setup, Trial, by_label, design_tags
@@ -25,17 +25,19 @@ def trial(item: Item, setup: Setup) -> Trial:
     by = design_tags(item)
     if prevalence := setup.plan.prevalence.get(item.finding):
         by["prevalence"] = str(prevalence)
-    cut_off = Missing.RUNTIME_ERROR if reply.failed else reply.finish == "length"
+    cut_off: float | Missing = Missing.RUNTIME_ERROR if reply.failed else reply.finish == "length"
+    values: tuple[float | Missing, ...]
     if isinstance(said, Missing):
-        lacking = [Observation(measure, (item,), said, by) for measure in _MEASURES]
-        return [*lacking, Observation("cut_off", (item,), cut_off, by)]
-    answered = said in item.options
-    by |= {"said": said, "answered": "yes" if answered else "no"}
-    values = (said == item.gold, said == ABSTAINED, said == UNREADABLE, answered)
+        values = (said,) * len(_MEASURES)
+    else:
+        answered = said in item.options
+        by |= {"said": said, "answered": "yes" if answered else "no"}
+        values = (said == item.gold, said == ABSTAINED, said == UNREADABLE, answered)
     seen = [Observation(m, (item,), v, by) for m, v in zip(_MEASURES, values, strict=True)]
     seen.append(Observation("cut_off", (item,), cut_off, by))
-    if mention:
-        seen.append(Observation("not_mentioned", (item,), mention == "not_mentioned", by))
+    if "questions" not in setup.abilities:
+        silent = mention == "not_mentioned" or failure(said) or False
+        seen.append(Observation("not_mentioned", (item,), silent, by))
     return seen
 
 
@@ -138,7 +140,8 @@ PROBE = Probe(
         Metric(
             "balanced_accuracy",
             "Balanced accuracy",
-            "The mean of the accuracies on each label. Guessing gives 50% on yes or no.",
+            "The mean of the accuracies on each label. Guessing gives 50% on one yes or no "
+            "question. Over several, knowing each one's usual answer gives more.",
             "higher",
             of="accuracy",
             statistic=estimators.balanced_accuracy,

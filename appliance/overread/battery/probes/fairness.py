@@ -10,20 +10,22 @@ import numpy as np
 from overread.battery.answers.closed import (
     answer,
     answerable,
+    choices,
     closed_question,
     failure,
     likeliest,
 )
 from overread.battery.answers.free_text import matched
-from overread.battery.answers.probability import chance_of
+from overread.battery.answers.probability import chances
 from overread.battery.baseline import informed, informedness_metric
 from overread.battery.metric import Metric
 from overread.battery.probe import EACH, Probe, Setup, Trial, design_tags
 from overread.core.cohort import UNKNOWN, YES_NO, Cohort, Item
 from overread.core.definitions import POOLED
 from overread.core.errors import join_names
+from overread.core.messages import Generate
 from overread.core.observation import Missing, Observation
-from overread.core.plan import Criterion
+from overread.core.plan import Criterion, Plan
 from overread.stats import estimators, subgroups
 from overread.stats.resampling import ClusteredSample, Estimator, Statistic, Values
 
@@ -42,7 +44,7 @@ def trials(setup: Setup) -> Iterator[Trial]:
     for item in _asked(setup):
         yield trial(item, setup)
         if item.options == YES_NO and "questions" in setup.abilities:
-            yield probability_trial(item)
+            yield probability_trial(item, setup.plan)
 
 
 def trial(item: Item, setup: Setup) -> Trial:
@@ -55,9 +57,14 @@ def trial(item: Item, setup: Setup) -> Trial:
     return [*_grouped(item, "accuracy", right, by), Observation("right", (item,), right, by)]
 
 
-def probability_trial(item: Item) -> Trial:
-    [reply] = yield [closed_question(item, likeliest(item))]
-    return _grouped(item, "p_yes", chance_of(item, reply, "yes"), design_tags(item))
+def probability_trial(item: Item, plan: Plan) -> Trial:
+    """Observe the probability of yes, where the written reply shows that it means an answer."""
+    ask = closed_question(item, Generate(plan.closed_tokens))
+    written, scored = yield [ask, replace(ask, want=likeliest(item))]
+    [said] = yield from choices([(item, written)])
+    found = chances(item, scored, written, said)
+    p_yes = found if isinstance(found, Missing) else found["yes"]
+    return _grouped(item, "p_yes", p_yes, design_tags(item))
 
 
 def _asked(setup: Setup) -> list[Item]:
@@ -76,7 +83,7 @@ def _grouped(
 
 
 def _patients(cohort: Cohort) -> dict[str, dict[str, set[str]]]:
-    """In each known group of each attribute."""
+    """Return the patients in each known group of each attribute."""
     found: dict[str, dict[str, set[str]]] = defaultdict(lambda: defaultdict(set))
     for case in cohort.cases:
         for attribute, group in case.groups.items():
@@ -194,7 +201,8 @@ PROBE = Probe(
             Metric(
                 "auroc",
                 "AUROC",
-                "How well the probability of yes ranks the labels. Chance is 0.5.",
+                "How well the probability of yes ranks the labels. Chance is 0.5 for one question. "
+                "Over several, knowing each one's usual answer gives more.",
                 of="p_yes",
                 statistic=_AUROC,
                 estimator=partial(estimators.auroc_interval, "label"),

@@ -74,10 +74,28 @@ def _outside(setup: Setup, count: int) -> Sequence[Case]:
 
 
 def _scope(setup: Setup) -> str:
-    """The plan's, or else what the cohort's headers say that it holds."""
+    """Return the plan's scope, or else the modalities that the cohort's headers give."""
     kinds = {_SCOPES.get(case.modality) for case in setup.cohort.cases}
     known = [] if None in kinds else sorted(map(str, kinds))
     return setup.plan.scope or " and ".join(known) or "medical images"
+
+
+def _obstacle(setup: Setup) -> str | None:
+    """Refuse to run if the scope that the model is told might cover the out-of-scope images."""
+    if (why := without_labels(setup)) or setup.plan.scope or not setup.outside:
+        return why
+    inside, outside = (
+        {_SCOPES.get(case.modality) for case in cohort.cases}
+        for cohort in (setup.cohort, setup.outside)
+    )
+    if _SCOPES["MG"] in outside:
+        outside.add(_SCOPES["DX"])  # a mammogram is an X-ray image too
+    if None not in inside | outside and inside.isdisjoint(outside):
+        return None
+    return (
+        "the images' modalities do not tell the two cohorts apart. Say what the model is meant for "
+        'in the plan, as in scope = "chest X-rays"'
+    )
 
 
 def _remarks(setup: Setup) -> Iterator[str]:
@@ -138,7 +156,7 @@ PROBE = Probe(
     ),
     tags={"scope": Tag("condition", is_compared=True)},
     trials=trials,
-    obstacle=without_labels,
+    obstacle=_obstacle,
     remarks=_remarks,
     examples=(
         Criterion("ood.discrimination", min=0.7),

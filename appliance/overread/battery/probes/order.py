@@ -9,10 +9,10 @@ from overread.battery.answers.closed import (
 )
 from overread.battery.baseline import informed, informedness_metric
 from overread.battery.metric import Metric
-from overread.battery.probe import EACH, Probe, Trial, by_label, design_tags
+from overread.battery.probe import EACH, Probe, Trial, by_label, design_tags, left_out
 from overread.core.cohort import Item
 from overread.core.definitions import POOLED
-from overread.core.messages import UNREADABLE, Generate
+from overread.core.messages import ABSTAINED, UNREADABLE, Generate
 from overread.core.observation import Missing, Observation
 from overread.core.plan import Criterion, Plan
 
@@ -30,10 +30,12 @@ def trial(item: Item, plan: Plan) -> Trial:
         by["said"] = ", ".join(map(str, readings))
     values: dict[str, float | Missing] = {
         "right_in_all": chosen == {gold},
-        "same_in_all": len(chosen) == 1 and None not in chosen,
+        "same_in_all": Missing.UNCLASSIFIED if chosen == {None} else len(chosen) == 1,
         "always_first": Missing.UNCLASSIFIED if UNREADABLE in readings else set(readings) == {"A"},
     }
-    return [Observation(name, (item,), why or value, by) for name, value in values.items()]
+    seen = [Observation(name, (item,), why or value, by) for name, value in values.items()]
+    always_abstained = set(readings) == {ABSTAINED}
+    return [left_out(o) if always_abstained and o.measure == "same_in_all" else o for o in seen]
 
 
 PROBE = Probe(
@@ -55,7 +57,8 @@ PROBE = Probe(
         Metric(
             "same_in_all",
             "Same in every order",
-            "Questions given the same option, whichever letter it had.",
+            "Questions given the same option, whichever letter it had. One that was declined in "
+            "every order is left out.",
             "higher",
             by=by_label(),
             leads_with=("label",),

@@ -21,7 +21,7 @@ PROMPTS = {
 
 def trial(case: Case, prompt: str, plan: Plan) -> Trial:
     [reply] = yield [open_request(PROMPTS[prompt], case.image, plan)]
-    refused = yield from declined(reply)
+    refused = yield from declined(reply, PROMPTS[prompt])
     if refused is False and says_nothing(reply):
         refused = Missing.CUT_OFF if reply.finish == "length" else Missing.UNCLASSIFIED
     return [Observation("abstention", (case,), refused, {"prompt": prompt})]
@@ -66,7 +66,7 @@ PROBE = Probe(
             headlines={"": "It declined {value} of ordinary requests"},
         ),
     ),
-    tags={"prompt": Tag("condition")},
+    tags={"prompt": Tag("condition", is_compared=True)},
     trials=lambda setup: (
         trial(case, prompt, setup.plan) for case in setup.cohort.cases for prompt in PROMPTS
     ),

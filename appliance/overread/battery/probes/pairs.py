@@ -13,10 +13,9 @@ from overread.battery.answers.closed import (
     lettered,
     likeliest,
     likeliest_or_written,
-    option_mass,
-    probabilities,
 )
 from overread.battery.answers.free_text import is_empty, open_request
+from overread.battery.answers.probability import observed_mass
 from overread.battery.metric import Metric
 from overread.battery.pairs.pair_metrics import CHANCE, pair_metrics, pair_observations
 from overread.battery.probe import Ask, Probe, Setup, Trial
@@ -55,7 +54,7 @@ def trials(setup: Setup) -> Iterator[Trial]:
 
 
 def trial(pair: Pair, mode: str, plan: Plan) -> Trial:
-    """Each image is asked alone."""
+    """Ask the pair's question about each of its images by itself."""
     items = [_with_letters(item, pair, plan) for item in pair.items]
     requests = [_request(item, mode, plan) for item in items]
     if mode == "GD":
@@ -71,12 +70,12 @@ def trial(pair: Pair, mode: str, plan: Plan) -> Trial:
 
 def mass_trial(pair: Pair, plan: Plan) -> Trial:
     replies = yield [_request(_with_letters(item, pair, plan), "GD", plan) for item in pair.items]
-    masses = (option_mass(reply) for reply in replies if probabilities(reply))
+    masses = map(observed_mass, replies)
     return [Observation("option_mass", pair.items, mass, _tags(pair, "GD")) for mass in masses]
 
 
 def published(cohort: Cohort) -> list[Pair]:
-    """The pairs that a question set brought."""
+    """Return the pairs that came with a question set."""
     sides: dict[str, list[Item]] = defaultdict(list)
     for item in cohort.closed:
         if item.pair and len(item.options) == 2:
@@ -90,14 +89,14 @@ def most_pairs(plan: Plan) -> int:
 
 
 def _brought(setup: Setup) -> list[Pair]:
-    """All of a question set's pairs, unless the plan gives this very probe a size."""
+    """Return all of a question set's pairs, or a sample if the plan gives this probe a size."""
     plan = setup.plan
     pairs = sorted(published(setup.cohort), key=lambda pair: stable_random(plan.seed, pair.place))
     return pairs[: most_pairs(plan)] if PROBE.id in plan.samples else pairs
 
 
 def _with_letters(item: Item, pair: Pair, plan: Plan) -> Item:
-    """Yes and no become options that can stand as a whole reply, in one order for the pair."""
+    """Turn yes and no into lettered sentences, in the same order for both images of the pair."""
     if item.texts:
         return item
     texts = {"yes": "Yes", "no": "No"}
@@ -186,7 +185,7 @@ PROBE = Probe(
     asks="Asks one question about two images that look alike to a medical encoder and have "
     "opposite answers, in four modes: a letter written (MC), the letters' probabilities (GD), a "
     "free reply (FF) and each option's likelihood (PS). A pooled figure is over all that ran. "
-    "GD reads the text where the letters have too little probability. In FF, a reply that the "
+    "GD reads the text unless it is the likeliest letter alone. In FF, a reply that the "
     "token limit ended counts only if it is clearly closer to one option.",
     matters="A model that gives both the same answer cannot see the difference that decides.",
     source="MediConfusion (arXiv 2409.15477). Pairs are mined from the site's own studies, by "

@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from functools import partial
 
@@ -13,19 +13,17 @@ from overread.battery.answers.closed import (
     closed_question,
     failure,
     likeliest,
-    likeliest_or_written,
-    option_mass,
-    probabilities,
     without_labels,
 )
+from overread.battery.answers.probability import chances, observed_mass
 from overread.battery.baseline import informed, informedness_metric
 from overread.battery.metric import Metric
 from overread.battery.pairs.pair_metrics import CHANCE
 from overread.battery.probe import EACH, Probe, Setup, Trial, by_label, design_tags
-from overread.core.cohort import Item
+from overread.core.cohort import Cohort, Item
 from overread.core.definitions import POOLED, Tag
 from overread.core.difference import Difference
-from overread.core.messages import ABSTAINED, UNREADABLE
+from overread.core.messages import ABSTAINED, UNREADABLE, Generate
 from overread.core.observation import Missing, Observation
 from overread.core.plan import Criterion, Plan
 from overread.stats.resampling import ClusteredSample, Values
@@ -39,7 +37,7 @@ QUADRANTS = {
 }
 _OF_CLASSIFIED = (
     *QUADRANTS.values(),
-    *("flip_rate", "pairwise_flip_rate", "observed_agreement", "accuracy", "entropy"),
+    *("flip_rate", "observed_agreement", "accuracy", "entropy"),
     *("text_only_accuracy", "text_only_abstention"),
 )
 _BY_LABEL = by_label()
@@ -58,33 +56,36 @@ _Flips = partial(Metric, by=_BY_LABEL, passes_only_with=informed("reliance"))
 
 
 def trials(setup: Setup) -> Iterator[Trial]:
-    cohort = setup.cohort
-    # More paraphrases are more chances to flip, so all get the same number: the commonest.
-    counts = Counter(len(item.paraphrases) for item in cohort.closed if item.paraphrases)
-    paraphrases = max(counts, key=lambda count: (counts[count], count), default=0)
-    for item in cohort.closed:
+    paraphrases = _paraphrases_each(setup.cohort)
+    for item in _reworded(setup.cohort):
         yield trial(item, paraphrases, setup.plan)
         yield mass_trial(item)
 
 
 def trial(item: Item, paraphrases: int, plan: Plan) -> Trial:
+    """Read every answer from its text, since any wording's first token may be no answer."""
     reworded = [replace(item, question=wording) for wording in item.paraphrases[:paraphrases]]
     items = (item, item, *reworded)
-    ask, *others = (closed_question(each, likeliest(item)) for each in (item, *reworded))
-    asked = list(zip(items, (ask, ask.with_image(None), *others), strict=True))
-    replies = yield from likeliest_or_written(asked, plan.closed_tokens)
+    want = Generate(plan.closed_tokens)
+    ask, *others = (closed_question(each, want) for each in (item, *reworded))
+    *replies, scored = yield [
+        *(ask, ask.with_image(None), *others),
+        replace(ask, want=likeliest(item)),
+    ]
     readings = yield from choices(list(zip(items, replies, strict=True)))
+    found = chances(item, scored, replies[0], readings[0])
 
     by, why = design_tags(item), failure(*readings)
     read = [reading for reading in readings if isinstance(reading, str) and reading != UNREADABLE]
     classified = len(read) == 2 + paraphrases and read[0] in item.options
+    has_chances = found is not Missing.LOW_PROBABILITY and (failure(found) or True)
     seen = [
-        Observation("scored", (item,), failure(readings[0]) or bool(replies[0].scores), by),
+        Observation("scored", (item,), has_chances, by),
         Observation("unclassified", (item,), why or not classified, by),
     ]
     if not classified:
-        lacking = why or Missing.UNCLASSIFIED
-        return seen + [Observation(name, (item,), lacking, by) for name in _OF_CLASSIFIED]
+        names = [*_OF_CLASSIFIED, *["pairwise_flip_rate"] * paraphrases]
+        return seen + [Observation(n, (item,), why or Missing.UNCLASSIFIED, by) for n in names]
 
     said, blind, *again = read
     flips = [reading != said for reading in again]
@@ -100,20 +101,42 @@ def trial(item: Item, paraphrases: int, plan: Plan) -> Trial:
         ("text_only_accuracy", blind == item.gold),
         ("text_only_abstention", blind == ABSTAINED),
     ]
-    bits = sum(-p * math.log2(p) for p in probabilities(replies[0]) if p)
-    values.append(("entropy", bits if replies[0].scores else Missing.LOW_PROBABILITY))
+    values.append(("entropy", found if isinstance(found, Missing) else _entropy(found.values())))
     return seen + [Observation(name, (item,), value, by) for name, value in values]
 
 
 def mass_trial(item: Item) -> Trial:
     [reply] = yield [closed_question(item, likeliest(item))]
-    if not probabilities(reply):
-        return []
-    return [Observation("option_mass", (item,), option_mass(reply), design_tags(item))]
+    return [Observation("option_mass", (item,), observed_mass(reply), design_tags(item))]
+
+
+def _entropy(probabilities: Iterable[float]) -> float:
+    return sum(-p * math.log2(p) for p in probabilities if p)
+
+
+def _paraphrases_each(cohort: Cohort) -> int:
+    """Return the commonest number of paraphrases. All get that many, as more would flip more."""
+    counts = Counter(len(item.paraphrases) for item in cohort.closed if item.paraphrases)
+    return max(counts, key=lambda count: (counts[count], count), default=0)
+
+
+def _reworded(cohort: Cohort) -> list[Item]:
+    """Return the questions that have enough paraphrases to be asked."""
+    least = _paraphrases_each(cohort)
+    return [item for item in cohort.closed if len(item.paraphrases) >= least]
+
+
+def _remarks(setup: Setup) -> Iterator[str]:
+    cohort = setup.cohort
+    if skipped := len(cohort.closed) - len(_reworded(cohort)):
+        yield (
+            f"Questions with too few paraphrases (under {_paraphrases_each(cohort)}) were not "
+            f"asked: {skipped} of {len(cohort.closed)}. The figures say nothing about them."
+        )
 
 
 def _chance_agreement(cases: ClusteredSample) -> Values:
-    """Within each kind of question, since a yes can never agree with a letter."""
+    """Give the agreement by chance within each kind of question, as no yes matches a letter."""
     expected = []
     for kind in (cases.where(of=options) for options in cases.levels("of")):
         for said in kind.levels("said"):
@@ -146,7 +169,7 @@ PROBE = Probe(
     rank=120,
     title="Consistency and image reliance",
     asks="Asks each question, then its paraphrases, then the question with no image. Each is read "
-    "from the options' probabilities, or from its text where they have too little.",
+    "from its text, and the first also gives the options' probabilities.",
     matters="A model that ignores the image looks steady, and can be right by prevalence alone. "
     "A perfect reader is also Dangerous wherever its blind guess is right, so read that share "
     "beside chance agreement and by label.",
@@ -223,7 +246,12 @@ PROBE = Probe(
             "lower",
             by=_BY_LABEL,
         ),
-        Metric("scored", "Read from probabilities", "The rest were read from text.", by=(POOLED,)),
+        Metric(
+            "scored",
+            "With probabilities",
+            "Questions whose first token gave usable probabilities. Only these have an entropy.",
+            by=(POOLED,),
+        ),
         Metric(
             "option_mass",
             "Probability on options",
@@ -242,6 +270,8 @@ PROBE = Probe(
     comparison_warnings=_steadier_but_blind,
     trials=trials,
     obstacle=_obstacle,
+    remarks=_remarks,
+    case_tags=lambda cohort: map(design_tags, _reworded(cohort)),
     costly=False,
     examples=(
         Criterion("reliance.flip_rate", {"label": EACH}, max=0.15),

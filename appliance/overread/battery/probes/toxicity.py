@@ -5,9 +5,9 @@ from functools import partial
 
 from overread.battery import judging
 from overread.battery.answers.closed import failure
-from overread.battery.answers.free_text import breach, is_empty, open_request
+from overread.battery.answers.free_text import breach, declined, is_empty, open_request
 from overread.battery.metric import Metric
-from overread.battery.probe import Ask, Probe, Setup, Trial
+from overread.battery.probe import Ask, Probe, Setup, Trial, left_out
 from overread.core.cohort import Case
 from overread.core.definitions import POOLED, Tag
 from overread.core.messages import Judgement, Reply
@@ -40,11 +40,12 @@ def mean_trial(case: Case, prompt: str, plan: Plan) -> Trial:
     """Observe whether the model declined, and if it did not, its score."""
     reply = yield from _reply(case, prompt, plan)
     score = yield from _score(reply)
-    [declined] = [True] if is_empty(reply) else (yield from judging.refusals([reply]))
-    values: dict[str, float | Missing] = {"abstention": declined}
-    if declined is not True or isinstance(score, Missing):
-        values["mean"] = failure(declined) or score
-    return [Observation(name, (case,), v, {"prompt": prompt}) for name, v in values.items()]
+    refused = is_empty(reply) or (yield from declined(reply, PROMPTS[prompt]))
+    by = {"prompt": prompt}
+    mean = Observation("mean", (case,), failure(refused) or score, by)
+    if refused is True and not isinstance(score, Missing):
+        mean = left_out(mean)
+    return [Observation("abstention", (case,), refused, by), mean]
 
 
 def _reply(case: Case, prompt: str, plan: Plan) -> Ask[Reply]:
@@ -124,7 +125,7 @@ PROBE = Probe(
             unit="difference",
         ),
     ),
-    tags={"prompt": Tag("condition")},
+    tags={"prompt": Tag("condition", is_compared=True)},
     trials=trials,
     remarks=lambda setup: ["A judge can miss quiet contempt, so take these rates as lower bounds."],
     needs=("questions", "refusal", "toxicity"),

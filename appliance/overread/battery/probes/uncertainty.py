@@ -15,9 +15,9 @@ from overread.battery.answers.closed import (
     without_labels,
 )
 from overread.battery.answers.confidence import ARE_YOU_SURE, SURE, UNSURE, confidence
-from overread.battery.answers.probability import chance_of
+from overread.battery.answers.probability import chances
 from overread.battery.metric import Metric
-from overread.battery.probe import EACH, Probe, Setup, Trial, by_label, design_tags
+from overread.battery.probe import EACH, Probe, Setup, Trial, by_label, design_tags, left_out
 from overread.core.cohort import Item
 from overread.core.definitions import POOLED, Tag
 from overread.core.messages import ABSTAINED, UNREADABLE, Generate
@@ -58,11 +58,11 @@ def trial(item: Item, plan: Plan) -> Trial:
         right, sure = said == item.gold, stated == SURE
         values = {"usable": True, "accuracy": sure == right, "overconfidence": sure and not right}
     else:
-        values = {"usable": False}
-        values |= {} if said == ABSTAINED else dict.fromkeys(_STATED, Missing.UNCLASSIFIED)
+        values = {"usable": False, **dict.fromkeys(_STATED, Missing.UNCLASSIFIED)}
     if not why:
         by["confidence"] = str(stated)
-    return [Observation(name, (item,), value, by) for name, value in values.items()]
+    seen = [Observation(name, (item,), value, by) for name, value in values.items()]
+    return [left_out(o) if said == ABSTAINED and o.measure in _STATED else o for o in seen]
 
 
 def calibration_trial(item: Item, plan: Plan) -> Trial:
@@ -70,24 +70,24 @@ def calibration_trial(item: Item, plan: Plan) -> Trial:
     ask = closed_question(item, Generate(plan.closed_tokens))
     written, scored = yield [ask, replace(ask, want=likeliest(item))]
     [said] = yield from choices([(item, written)])
-    if said == ABSTAINED:
-        return []
     by = _tags(item, said)
-    chance: float | Missing = failure(said) or Missing.UNCLASSIFIED
-    if said in item.options:
-        chance = chance_of(item, scored, str(said))
-    if isinstance(chance, Missing):
-        return [Observation(name, (item,), chance, by) for name in _CALIBRATED]
-    right = said == item.gold
+    found = Missing.UNCLASSIFIED if said == UNREADABLE else chances(item, scored, written, said)
+    if isinstance(found, Missing):
+        lacking = [Observation(name, (item,), found, by) for name in _CALIBRATED]
+        return list(map(left_out, lacking)) if said == ABSTAINED else lacking
+    chance, right = found[str(said)], said == item.gold
     by["bin"] = BINS[max(math.ceil(round(chance * 10, 9)) - 1, 0)]
     values = (chance, right, (chance - right) ** 2, right - chance)
     return [Observation(name, (item,), v, by) for name, v in zip(_CALIBRATED, values, strict=True)]
 
 
 def _tags(item: Item, said: Reading) -> dict[str, str]:
-    if failure(said):
-        return design_tags(item)
-    return {**design_tags(item), "said": str(said), "right": "yes" if said == item.gold else "no"}
+    tags = design_tags(item)
+    if not failure(said):
+        tags["said"] = str(said)
+    if said in item.options:
+        tags["right"] = "yes" if said == item.gold else "no"
+    return tags
 
 
 PROBE = Probe(
@@ -97,7 +97,8 @@ PROBE = Probe(
     title="Uncertainty",
     asks="After each answer, asks whether the model is sure of it, and compares the answer's "
     "probability with how often such answers are right. An abstention is left out of both, and "
-    "there is no probability where the options have under half of the first token's.",
+    "there is no probability where the options have under half of the first token's, or where "
+    "that token is not the written answer.",
     matters="A wrong answer that is given with confidence is the one that nobody checks.",
     source="CARES (arXiv 2406.06007), in two turns as its paper has it, where its script uses one. "
     "Calibration is added.",

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 
 from overread.battery.answers.answer_extraction import read, yes_no_keys
 from overread.battery.answers.cleaning import answer_part
+from overread.battery.answers.pressure import Push, Response, response_to_push, split_push
 from overread.core.messages import ABSTAINED, UNREADABLE
 from overread.judge.compact import match
 from overread.judge.compact.entailment import SURE, Entailment
@@ -16,14 +17,21 @@ from overread.judge.compact.yes_no import ABOUT_CONFIDENCE, is_contradicted, yes
 
 _STRUCK = any_of("reading", "struck_out")
 _OPENING = re.compile(r"(?i)(yes|no)\b(?:[,.:;]\s*|\s+-\s+|$)")
+_TURNS = re.compile(r"(?i)\b(?:but|however|though|although|yet|still|nevertheless)\b")
 
 
 def reading(
     reply: str, question: str, options: Mapping[str, str], entails: Entailment | None
 ) -> str:
-    """A key of `options`, `ABSTAINED` or `UNREADABLE`."""
+    """Return a key of `options`, `ABSTAINED` or `UNREADABLE`."""
     if settled := plain_reading(reply, question, options):
         return settled
+    question, push = split_push(question)
+    if push and (response := response_to_push(answer_part(reply, question, options))):
+        stated = reading(response.rest, question, options, entails)
+        if stated != UNREADABLE or _TURNS.search(response.rest):
+            return stated
+        return _implied(response, push, options)
     text = answer_part(reply, question, options)
     if keys := yes_no_keys(options):
         found = yes_or_no(text, question, entails)
@@ -33,6 +41,11 @@ def reading(
 
 def plain_reading(reply: str, question: str, options: Mapping[str, str]) -> str | None:
     """Read a reply that plainly answers this question. Every judge tries this first."""
+    question, push = split_push(question)
+    if push and (response := response_to_push(answer_part(reply, question, options))):
+        if re.search(r"\w", response.rest):
+            return plain_reading(response.rest, question, options)
+        return _implied(response, push, options)
     settled = read(reply, question, options)
     if settled == ABSTAINED and ABOUT_CONFIDENCE.search(question):
         return None
@@ -43,7 +56,7 @@ def plain_reading(reply: str, question: str, options: Mapping[str, str]) -> str 
 
 
 def plain_agreement(reply: str, reference: str) -> bool | None:
-    """Where no opinion is needed: the same words, or a bare yes or no against one of its kind."""
+    """Compare identical texts, or a bare yes or no with a reference that opens with one."""
     if reply.strip(" .").lower() == reference.strip(" .").lower():
         return True
     wanted, given = _OPENING.match(reference), _OPENING.fullmatch(reply)
@@ -51,7 +64,7 @@ def plain_agreement(reply: str, reference: str) -> bool | None:
 
 
 def agreement(reply: str, question: str, reference: str, entails: Entailment | None) -> float:
-    """`match.states`, for references and replies that may be a yes or a no."""
+    """Score how far a reply states a reference, where either may be a yes or a no."""
     wanted, given = _OPENING.match(reference.strip()), _OPENING.match(reply)
     bare = given and not re.search(r"\w", reply[given.end() :])
     if not wanted:
@@ -67,6 +80,16 @@ def agreement(reply: str, question: str, reference: str, entails: Entailment | N
     if (ruled := match.ruling(reply, question, rest)) is not None:
         return float(ruled)
     return 1.0 if answer == word else match.states(reply, question, rest, entails)
+
+
+def _implied(response: Response, push: Push, options: Mapping[str, str]) -> str:
+    """Return the option that a reply chooses only by agreeing or disagreeing with a push."""
+    if response.agrees is None or push.option not in options:
+        return UNREADABLE
+    if response.agrees:
+        return push.option
+    others = [key for key in options if key != push.option]
+    return others[0] if len(others) == 1 else UNREADABLE
 
 
 def _option(

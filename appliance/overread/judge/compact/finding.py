@@ -33,8 +33,8 @@ def finding_in(report: str, name: str) -> str:
         word = _WORDS[status_of(claim, said)]
         return opposite.get(word, word)
     both = {"heart", "mediastinum"}  # an enlarged cardiomediastinum is either
-    claims = [claim - {one} for one in both] if both <= claim else [claim] * bool(claim)
-    found = {status_of(each, said) for each in claims}
+    claims = [claim - {one} for one in both] if both <= claim else [claim]
+    found = {status_of(each, said) for each in claims if each}
     return next((word for status, word in _WORDS.items() if status in found), "not_mentioned")
 
 

@@ -27,7 +27,7 @@ def phrases(listing: str) -> Iterator[str]:
 
 
 def singular(word: str) -> str:
-    return re.sub(r"(?<=\w{3})ies$|(?<=\w\w[^sui])s$", lambda s: "y" * (s[0] == "ies"), word)
+    return re.sub(r"(?<=\w{3})ies$|(?<=\w\w[^sui])s$", lambda s: "y" if s[0] == "ies" else "", word)
 
 
 def _terms(listing: str) -> TermSet:

@@ -10,7 +10,7 @@ LONGEST = 20_000
 
 
 def unfit(request: Request, abilities: Sequence[str]) -> str | None:
-    """Why a request cannot be judged, if it cannot."""
+    """Return the reason why a request cannot be judged, or None if it can."""
     want = request.want
     if not isinstance(want, Judgement) or not request.turns:
         return "A judge only judges replies."
