@@ -30,7 +30,7 @@ EXCUSES = {
     "make gpu-check": "It needs a GPU.",
     "medgemma": "It needs a GPU: these examples build TensorRT engines, and audit with them.",
     "ray start": "It needs a cluster. tests/models/workers/test_cluster.py makes one.",
-    "overread bench": "It is a long benchmark. tests/appliance/services/test_bench.py runs a short one.",
+    "overread bench": "It is a long benchmark. test_bench.py runs a short one.",
     "benchmarks/scale.py": "It is a long benchmark.",
     "tools/real_size.py": "It makes 4 billion weights for a half-hour benchmark.",
     "--name real-size": "It is that half-hour benchmark.",

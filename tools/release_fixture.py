@@ -20,17 +20,17 @@ from contextlib import chdir
 from pathlib import Path
 from typing import Any
 
-from overread.battery.catalogue import metrics
-from overread.site.models import stock
-from overread.site.upkeep import users
-from overread_models.source.encoders import export_encoder
 from playwright.sync_api import expect, sync_playwright
 
 import overread
 import random_checkpoints
 import tiny_encoders
+from overread.battery.catalogue import metrics
 from overread.cli import cli
+from overread.site.models import stock
+from overread.site.upkeep import users
 from overread.vault import keys, store
+from overread_models.source.encoders import export_encoder
 from release_interface import command_tree, shape_of, slicing, slicings
 from release_site import Reader, serving, write_inputs
 from release_tours import EVERY_PROBE, FILLED_PLAN, MEDICAL_ENCODER, TOURS
