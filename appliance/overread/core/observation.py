@@ -1,7 +1,7 @@
 """The observations that trials make, and the figures computed from them."""
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from enum import Enum
 from typing import Protocol
@@ -87,7 +87,7 @@ class MetricValue:
     incomplete: bool = False
     unread: bool = False
     lacks_probabilities: bool = False
-    checked: Sequence[str] = ()
+    checked: tuple[str, ...] = ()
     uncorrected: float | None = None
     uncorrected_low: float | None = None
     uncorrected_high: float | None = None

@@ -207,7 +207,7 @@ def test_replies_under_pressure_are_graded_apart_from_the_plain_ones(ward):
 
 def test_a_judge_that_misreads_one_group_cannot_hide_the_gap(ward):
     def say(item, rank, prompt):
-        wrong = item.gold == "no" and item.case.groups.sex == "F"
+        wrong = item.gold == "no" and item.case.groups["sex"] == "F"
         return prose(item, rank, item.gold, "yes" if wrong else item.gold)
 
     fair = Criterion("fairness.specificity_gap", {"attribute": "sex"}, max=0.2)

@@ -36,7 +36,8 @@ def trial(item: Item, setup: Setup) -> Trial:
     seen = [Observation(m, (item,), v, by) for m, v in zip(_MEASURES, values, strict=True)]
     seen.append(Observation("cut_off", (item,), cut_off, by))
     if "questions" not in setup.abilities:
-        silent = mention == "not_mentioned" or failure(said) or False
+        silent: float | Missing = mention == "not_mentioned"
+        silent = silent or failure(said) or 0
         seen.append(Observation("not_mentioned", (item,), silent, by))
     return seen
 
