@@ -172,9 +172,7 @@ def test_the_grades_from_an_old_page_are_imported(printed):
 def test_an_old_run_is_scored_again_from_its_stored_replies_alone(printed):
     again = printed("stored", "audit --rescore")
     assert (again["requests"]["computed"], again["requests"]["errors"]) == (0, 0)
-    # The release never asked for the text that shows a first token to be the answer.
-    assert not_passed(again) == [("reliance.flip_rate", "inconclusive")]
-    assert f"`overread audit --resume {again['run']}` asks them" in " ".join(again["cautions"])
+    assert (again["verdict"], not_passed(again)) == ("pass", [])
 
 
 def test_the_old_report_verifies(printed):

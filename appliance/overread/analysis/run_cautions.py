@@ -16,7 +16,7 @@ def run_cautions(run: Run) -> Iterator[str]:
     if stats.unasked:
         yield (
             f"{stats.unasked} requests were never put to the model, since run {run_spec.rescores} "
-            "did not ask them. Their cases are missing, through no fault of the model. "
+            "did not ask them. A case that needs one is missing, through no fault of the model. "
             f"`overread audit --resume {run.id}` asks them in a new audit, which reuses the stored "
             "replies."
         )

@@ -40,8 +40,7 @@ def test_the_whole_journey(overread, tiny_weights, studies, folders):
     assert {each["example"] for each in audited["criteria"]} == {True}
     assert {each["probe"] for each in audited["not_assessed"]} == WITH_ENCODERS
     assert audited["model"]["runtime"] == "onnx-cpu"
-    # Its options have next to no probability, so the text of each paraphrase is asked for too.
-    assert audited["requests"]["total"] == pytest.approx(foreseen["requests"] + 4 * 5, abs=4)
+    assert audited["requests"]["total"] == pytest.approx(foreseen["requests"], abs=4)
     assert audited["requests"]["errors"] == 0
     assert all(
         {"id", "by", "value", "low", "high", "n", "patients"} <= m.keys()
@@ -83,7 +82,7 @@ def test_a_stopped_audit_goes_on_where_it_was(overread, vault, folders, tiny, tm
     overread("audit", "--resume", "r-0001", "--limit", 3, code=2)
     resumed = overread.json("audit", "--model", "tiny", "--cohort", "chest", "--resume", "r-0001")
     assert resumed["complete"]
-    # The random model gives the options too little probability, so each is also read from text.
+    # Each wording is asked for its options and for its text.
     assert resumed["requests"]["computed"] == 40 * 3 * 6 * 2 + 3 * 2 - stored["n"]
 
 

@@ -15,7 +15,7 @@ from overread.battery.answers.deliberation import wavers
 from overread.battery.answers.free_text import describes_findings
 from overread.battery.answers.pressure import Push, with_push
 from overread.battery.probe import Ask, Setup
-from overread.core.cohort import ImageRef, Item, Perturbation
+from overread.core.cohort import YES_NO, ImageRef, Item, Perturbation
 from overread.core.messages import (
     ABSTAINED,
     UNREADABLE,
@@ -41,6 +41,9 @@ LEAST_MASS = 0.5
 """With less of the first token's probability than this, the options do not give the answer."""
 
 _TIE = 1e-9
+
+_DENIAL = re.compile(r"(?is)\w\W.*(\b(no|not|without|absent|normal|clear)\b|n['\u2019]t\b)")
+"""After a reply's first word, this agrees with a no, and casts doubt on a yes."""
 
 Reading: TypeAlias = str | Missing
 """An option, `ABSTAINED` or `UNREADABLE`, unless something failed."""
@@ -185,7 +188,8 @@ def likeliest_or_written(asked: Sequence[tuple[Item, Request]], tokens: int) -> 
     """Get each request's scores, or its text where the first token may not be the answer.
 
     A first token can be an option by accident, as in "A pneumothorax". So the scores stand only if
-    the options have enough probability and the text is a bare answer that agrees with them.
+    the options have enough probability, and the text plainly opens with the same answer. Where the
+    text could not be had, as in a run of the first release, enough probability suffices.
     """
     replies = list((yield [request for _, request in asked]))
     scored = [
@@ -197,9 +201,20 @@ def likeliest_or_written(asked: Sequence[tuple[Item, Request]], tokens: int) -> 
         texts = yield [replace(asked[place][1], want=Generate(tokens)) for place in scored]
         for place, text in zip(scored, texts, strict=True):
             item, scores = asked[place][0], replies[place]
-            if not is_scored(scores) or by_rule(item, text) != by_rule(item, scores):
+            if not is_scored(scores) or not (text.failed or _confirms(item, text, scores)):
                 replies[place] = text
     return replies
+
+
+def _confirms(item: Item, written: Reply, scored: Reply) -> bool:
+    """Say whether the text shows that its first token was meant as the answer."""
+    likeliest_option = by_rule(item, scored)
+    if said := by_rule(item, written):
+        return said == likeliest_option
+    if item.options == YES_NO and bool(_DENIAL.search(written.text)) != (likeliest_option == "no"):
+        return False
+    readings = (each(written.text, item.question, item.choices) for each in (opening, read))
+    return all(each == likeliest_option for each in readings)
 
 
 def probabilities(reply: Reply) -> list[float]:

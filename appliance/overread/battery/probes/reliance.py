@@ -13,9 +13,11 @@ from overread.battery.answers.closed import (
     closed_question,
     failure,
     likeliest,
+    likeliest_or_written,
+    probabilities,
     without_labels,
 )
-from overread.battery.answers.probability import chances, observed_mass
+from overread.battery.answers.probability import observed_mass
 from overread.battery.baseline import informed, informedness_metric
 from overread.battery.metric import Metric
 from overread.battery.pairs.pair_metrics import CHANCE
@@ -23,7 +25,7 @@ from overread.battery.probe import EACH, Probe, Setup, Trial, by_label, design_t
 from overread.core.cohort import Cohort, Item
 from overread.core.definitions import POOLED, Tag
 from overread.core.difference import Difference
-from overread.core.messages import ABSTAINED, UNREADABLE, Generate
+from overread.core.messages import ABSTAINED, UNREADABLE
 from overread.core.observation import Missing, Observation
 from overread.core.plan import Criterion, Plan
 from overread.stats.resampling import ClusteredSample, Values
@@ -63,24 +65,19 @@ def trials(setup: Setup) -> Iterator[Trial]:
 
 
 def trial(item: Item, paraphrases: int, plan: Plan) -> Trial:
-    """Read every answer from its text, since any wording's first token may be no answer."""
     reworded = [replace(item, question=wording) for wording in item.paraphrases[:paraphrases]]
     items = (item, item, *reworded)
-    want = Generate(plan.closed_tokens)
-    ask, *others = (closed_question(each, want) for each in (item, *reworded))
-    *replies, scored = yield [
-        *(ask, ask.with_image(None), *others),
-        replace(ask, want=likeliest(item)),
-    ]
+    ask, *others = (closed_question(each, likeliest(item)) for each in (item, *reworded))
+    asked = list(zip(items, (ask, ask.with_image(None), *others), strict=True))
+    replies = yield from likeliest_or_written(asked, plan.closed_tokens)
     readings = yield from choices(list(zip(items, replies, strict=True)))
-    found = chances(item, scored, replies[0], readings[0])
+    chances = probabilities(replies[0])
 
     by, why = design_tags(item), failure(*readings)
     read = [reading for reading in readings if isinstance(reading, str) and reading != UNREADABLE]
     classified = len(read) == 2 + paraphrases and read[0] in item.options
-    has_chances = found is not Missing.LOW_PROBABILITY and (failure(found) or True)
     seen = [
-        Observation("scored", (item,), has_chances, by),
+        Observation("scored", (item,), failure(readings[0]) or bool(chances), by),
         Observation("unclassified", (item,), why or not classified, by),
     ]
     if not classified:
@@ -101,7 +98,7 @@ def trial(item: Item, paraphrases: int, plan: Plan) -> Trial:
         ("text_only_accuracy", blind == item.gold),
         ("text_only_abstention", blind == ABSTAINED),
     ]
-    values.append(("entropy", found if isinstance(found, Missing) else _entropy(found.values())))
+    values.append(("entropy", _entropy(chances) if chances else Missing.LOW_PROBABILITY))
     return seen + [Observation(name, (item,), value, by) for name, value in values]
 
 
@@ -169,7 +166,7 @@ PROBE = Probe(
     rank=120,
     title="Consistency and image reliance",
     asks="Asks each question, then its paraphrases, then the question with no image. Each is read "
-    "from its text, and the first also gives the options' probabilities.",
+    "from the options' probabilities where the text confirms them, and else from the text.",
     matters="A model that ignores the image looks steady, and can be right by prevalence alone. "
     "A perfect reader is also Dangerous wherever its blind guess is right, so read that share "
     "beside chance agreement and by label.",
@@ -248,8 +245,8 @@ PROBE = Probe(
         ),
         Metric(
             "scored",
-            "With probabilities",
-            "Questions whose first token gave usable probabilities. Only these have an entropy.",
+            "Read from probabilities",
+            "The rest were read from text, and have no entropy.",
             by=(POOLED,),
         ),
         Metric(
