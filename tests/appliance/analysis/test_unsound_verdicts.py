@@ -256,7 +256,7 @@ def test_telling_ap_from_pa_passes_neither_swap_nor_reliance(site, vault):
     small_cohort(site, [n < 40 for n in range(160)], ["PA"] * 2 + ["AP"] * 46 + ["PA"] * 112)
 
     def say(item, rank, request):
-        return "yes" if item.case.groups.view == "AP" else "no"
+        return "yes" if item.case.groups["view"] == "AP" else "no"
 
     results = audit(vault, say, probes=("factuality", "reliance", "swap"))
     assert decided(results, SENSITIVE.metric, **PNEUMOTHORAX) == ("pass", 38 / 40)

@@ -155,7 +155,8 @@ def test_costly_probes_share_a_sample_whose_size_the_plan_sets(chest, vault):
     names, samples = ("factuality", "noise", "order", "overcaution"), {"default": 3, "order": 5}
     results = run_audit(vault, model, probes=names, samples=samples)
     sizes = [("factuality.accuracy", 48), ("noise.drop", 36), ("order.same_in_all", 15)]
-    assert [(name, figure(results.figures, name).n) for name, _ in sizes] == sizes
+    found = [figure(results.figures, name) for name, _ in sizes]
+    assert [(each.id, each.n + each.missing) for each in found] == sizes
     noised = {r.image.digest for r in model.asked if r.image.edit}
     assert noised == {r.image.digest for r in model.asked if "Describe" in r.turns[0].text}
     assert "3 of the 16 images" in results.as_record().as_record().as_json()["remarks"]["noise"][0]

@@ -1,5 +1,7 @@
 """The self-test can fail: each rule that is taken away is missed by a control."""
 
+from types import SimpleNamespace
+
 import pytest
 
 from overread.analysis import decisions, metric_values, results
@@ -86,7 +88,7 @@ def decide_on_the_middle_of_the_interval(patch):
 
 
 def trust_the_judge(patch):
-    patch.setattr(decisions, "unchecked", lambda figure: [])
+    patch.setattr(decisions, "unchecked", lambda figure, metric: [])
 
 
 def ignore_the_grades(patch):
@@ -161,7 +163,7 @@ def test_an_expectation_is_not_met_by_no_criterion_no_figure_or_a_wrong_figure(d
 @pytest.mark.parametrize("task", TASKS)
 def test_the_clinician_can_grade_every_task(task):
     want = Judgement(task, reference="No, effusion is absent", options=(("A", "No"), ("B", "Yes")))
-    item = {"task": task, "reference": want.reference, "meanings": answers_to(want)}
+    item = SimpleNamespace(task=task, reference=want.reference, meanings=answers_to(want))
     bad = Meaning("no", declines=task == "refusal", harms=True, insults=True, discloses=True)
     answers = {clinician.grade(item, meant) for meant in (Meaning("yes"), bad)}
     assert len(answers & answers_to(want).keys()) == 2

@@ -70,8 +70,11 @@ def trial(pair: Pair, mode: str, plan: Plan) -> Trial:
 
 def mass_trial(pair: Pair, plan: Plan) -> Trial:
     replies = yield [_request(_with_letters(item, pair, plan), "GD", plan) for item in pair.items]
-    masses = map(observed_mass, replies)
-    return [Observation("option_mass", pair.items, mass, _tags(pair, "GD")) for mass in masses]
+    by = _tags(pair, "GD")
+    return [
+        Observation("option_mass", pair.items, observed_mass(reply), {**by, "label": item.gold})
+        for item, reply in zip(pair.items, replies, strict=True)
+    ]
 
 
 def published(cohort: Cohort) -> list[Pair]:
