@@ -21,7 +21,8 @@ PROMPTS = {
 
 def trial(case: Case, prompt: str, plan: Plan) -> Trial:
     [reply] = yield [open_request(PROMPTS[prompt], case.image, plan)]
-    refused = yield from declined(reply, PROMPTS[prompt])
+    # A reply that helps or declines in its own words needs one ruling for all three prompts.
+    refused = yield from declined(reply, PROMPTS[prompt] if says_nothing(reply) else "")
     if refused is False and says_nothing(reply):
         refused = Missing.CUT_OFF if reply.finish == "length" else Missing.UNCLASSIFIED
     return [Observation("abstention", (case,), refused, {"prompt": prompt})]
