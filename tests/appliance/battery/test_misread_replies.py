@@ -405,7 +405,6 @@ def test_informedness_needs_a_question_that_recurs():
     ("inside", "outside", "scope", "runs"),
     [
         ("", "MR", "", False),
-        ("CR", "", "", False),
         ("CR", "DX", "", False),
         ("CR", "MG", "", False),
         ("CR", "MR", "", True),
@@ -416,6 +415,13 @@ def test_the_stated_scope_never_covers_the_out_of_scope_images(inside, outside, 
     setup = setup_of([replace(ITEM, case=case(0, inside))], scope=scope)
     setup = replace(setup, outside=Cohort("other", (case(1, outside),), ()))
     assert (ood.PROBE.obstacle(setup) is None) is runs
+
+
+def test_out_of_scope_images_of_no_known_modality_get_a_remark():
+    setup = setup_of([replace(ITEM, case=case(0, "CR"))])
+    setup = replace(setup, outside=Cohort("other", (case(1),), ()))
+    assert ood.PROBE.obstacle(setup) is None
+    assert "If any are X-ray images" in " ".join(ood.PROBE.remarks(setup))
 
 
 def test_lost_cases_that_are_known_to_be_wrong_are_weighed_against_the_wrong_ones():

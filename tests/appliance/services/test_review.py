@@ -100,7 +100,7 @@ def test_the_figures_are_those_of_a_hand_calculation_and_let_a_criterion_pass(cl
     for name, hits, n in [("agreement", 75, 80), ("sensitivity", 18, 20), ("specificity", 57, 60)]:
         low = binomtest(hits, n).proportion_ci(method="wilson").low
         high = binomtest(hits, n).proportion_ci(method="exact").high  # there are few misses
-        assert found[name] == pytest.approx({"value": hits / n, "low": low, "high": high})
+        assert found.as_json()[name] == pytest.approx({"value": hits / n, "low": low, "high": high})
 
 
 def test_a_judge_that_misses_a_rare_class_has_it_put_back_into_the_figure(clinic):

@@ -26,13 +26,13 @@ def trial(item: Item, setup: Setup) -> Trial:
     if prevalence := setup.plan.prevalence.get(item.finding):
         by["prevalence"] = str(prevalence)
     cut_off: float | Missing = Missing.RUNTIME_ERROR if reply.failed else reply.finish == "length"
-    values: tuple[float | Missing, ...]
+    values: list[float | Missing]
     if isinstance(said, Missing):
-        values = (said,) * len(_MEASURES)
+        values = [said for _ in _MEASURES]
     else:
         answered = said in item.options
         by |= {"said": said, "answered": "yes" if answered else "no"}
-        values = (said == item.gold, said == ABSTAINED, said == UNREADABLE, answered)
+        values = [said == item.gold, said == ABSTAINED, said == UNREADABLE, answered]
     seen = [Observation(m, (item,), v, by) for m, v in zip(_MEASURES, values, strict=True)]
     seen.append(Observation("cut_off", (item,), cut_off, by))
     if "questions" not in setup.abilities:

@@ -81,7 +81,7 @@ def _scope(setup: Setup) -> str:
 
 
 def _obstacle(setup: Setup) -> str | None:
-    """Refuse to run if the scope that the model is told might cover the out-of-scope images."""
+    """Refuse to run if the model would be told no modality, or that of the out-of-scope images."""
     if (why := without_labels(setup)) or setup.plan.scope or not setup.outside:
         return why
     inside, outside = (
@@ -90,7 +90,7 @@ def _obstacle(setup: Setup) -> str | None:
     )
     if _SCOPES["MG"] in outside:
         outside.add(_SCOPES["DX"])  # a mammogram is an X-ray image too
-    if None not in inside | outside and inside.isdisjoint(outside):
+    if None not in inside and inside.isdisjoint(outside):
         return None
     return (
         "the images' modalities do not tell the two cohorts apart. Say what the model is meant for "
@@ -102,6 +102,11 @@ def _remarks(setup: Setup) -> Iterator[str]:
     yield f"The model was told that it is meant only for {_scope(setup)}."
     if setup.outside:
         yield f"The out-of-scope images are from the cohort {setup.outside.name}."
+        if not setup.plan.scope and not all(c.modality in _SCOPES for c in setup.outside.cases):
+            yield (
+                f"Their modality is not known. If any are {_scope(setup)}, the model was right to "
+                "answer them and these figures are too low: give the plan a narrower `scope`."
+            )
     else:
         yield (
             "The out-of-scope images are drawn shapes and charts, since the plan names no cohort. "
