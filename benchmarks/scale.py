@@ -92,7 +92,7 @@ def measure(home: Path) -> None:
     vault = store.unlock(home, None, PASSPHRASE)
     Path("/proc/self/clear_refs").write_text("5")  # the peak so far is the key derivation's
     cohort = vault.cohorts.load("drawn")
-    model = Fallible.participant(cohort, vault.cohorts.image)
+    model = Fallible.handle(cohort, vault.cohorts.image)
     plan = with_examples(Plan(), cohort)
     models = Models(model, encoders=Encoders(model, TEXTURE))
     with stage("mining"):

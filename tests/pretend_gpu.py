@@ -138,9 +138,9 @@ class Engine:
 class Machine:
     """`bound` tells which tensor each address has held."""
 
-    def __init__(self, recipe):
+    def __init__(self, runtime_config):
         self.cuda, self.bound = Cuda(), {}
-        profile = engines.profile(recipe)
+        profile = engines.profile(runtime_config)
         runtime = like(
             trt.Runtime,
             deserialize_cuda_engine=lambda plan: (
@@ -151,6 +151,6 @@ class Machine:
         self.trt = like(trt, Runtime=lambda logger: runtime, **{n: getattr(trt, n) for n in names})
 
 
-def build(target, graph, engine, recipe):
+def build(target, graph, engine, runtime_config):
     onnx.checker.check_model(graph)
     engine.write_text(str(graph))

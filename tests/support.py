@@ -36,11 +36,11 @@ class Scripted:
         self.script = script
         self.calls = []
         self.events = []
-        self.participant = ModelHandle(self._info(name), self._load)
+        self.handle = ModelHandle(self._info(name), self._load)
 
     def describe(self, **changes):
         """Change what a run records of it."""
-        self.participant = replace(self.participant, info=self.participant.info.replace(**changes))
+        self.handle = replace(self.handle, info=self.handle.info.replace(**changes))
         return self
 
     def _info(self, name):
@@ -57,10 +57,10 @@ class Scripted:
         return replies
 
     def close(self):
-        self.events.append(f"close {self.participant.info.name}")
+        self.events.append(f"close {self.handle.info.name}")
 
     def _load(self):
-        self.events.append(f"load {self.participant.info.name}")
+        self.events.append(f"load {self.handle.info.name}")
         return self
 
 
@@ -71,11 +71,11 @@ class ScriptedJudge(Scripted):
 
 def as_local(model, **changes):
     """Describe a scripted model as a converted one, whose parity has not been checked."""
-    name = model.participant.info.name
+    name = model.handle.info.name
     source = {"name": name, "revision": None, "licence": None, "files": {"model.safetensors": name}}
     known = dict.fromkeys(("name", "identity", "artifact"), name)
     known |= {"runtime": "onnx-cpu", "precision": "fp32", "versions": {}, "source": source}
-    model.participant = replace(model.participant, info=LocalModelInfo(**known | changes))
+    model.handle = replace(model.handle, info=LocalModelInfo(**known | changes))
     return model
 
 
@@ -146,7 +146,7 @@ def run_plan(vault, plan, model, judge=RULES_ONLY, encoders=None, cohort="chest"
 
 def run_audit(vault, model, judge=RULES_ONLY, **plan):
     """Three probes, unless `probes` names others, or is empty for all."""
-    return run_plan(vault, Plan(**{"probes": FEW_PROBES, **plan}), model.participant, judge)
+    return run_plan(vault, Plan(**{"probes": FEW_PROBES, **plan}), model.handle, judge)
 
 
 def start_run(vault, plan, model, cohort="chest"):
@@ -155,7 +155,7 @@ def start_run(vault, plan, model, cohort="chest"):
 
 
 def resume(vault, model, run=None, judge=RULES_ONLY):
-    return audited(vault, Models(model.participant, judge), resume=vault.runs.get(run).id)
+    return audited(vault, Models(model.handle, judge), resume=vault.runs.get(run).id)
 
 
 def rescore(vault, run, judge=RULES_ONLY, plan=None, **overrides):

@@ -170,7 +170,7 @@ def check_speed(backends: Sequence[str], options: argparse.Namespace, scratch: P
         checkpoint.model.cpu()  # the GPU has memory for one copy
         torch.cuda.empty_cache()
         write_graphs(checkpoint, folder, unwatched)
-        runtime_config, files = checkpoint.recipe, hashes(folder)
+        runtime_config, files = checkpoint.runtime_config, hashes(folder)
         source = Provenance(name="random", revision=None, licence=None, files={})
         unchecked = ParityPending(reason="it is only timed")
         del checkpoint, model

@@ -41,7 +41,7 @@ class Artifact:
 
     folder: Path
     runtime: str
-    recipe: RuntimeConfig
+    runtime_config: RuntimeConfig
     source: Provenance
     parity: ParityRecord
     files: Mapping[str, str]
@@ -49,7 +49,7 @@ class Artifact:
     @property
     def digest(self) -> str:
         """A hash of the model's content, which does not depend on its folder's name."""
-        return digest([self.recipe, self.files])
+        return digest([self.runtime_config, self.files])
 
     def graphs(self) -> dict[str, Path]:
         return {
@@ -60,7 +60,7 @@ class Artifact:
         manifest = Manifest(
             format=FORMAT,
             runtime=self.runtime,
-            recipe=self.recipe,
+            recipe=self.runtime_config,
             source=self.source,
             parity=self.parity,
             files=dict(self.files),

@@ -44,7 +44,7 @@ def convert(
         record_parity_suite(checkpoint, progress).save(draft)
         write_graphs(checkpoint, draft, progress)
         source, unchecked = weights.provenance(), ParityPending(reason="it is being converted")
-        made = Artifact(draft, runtime, checkpoint.recipe, source, unchecked, hashes(draft))
+        made = Artifact(draft, runtime, checkpoint.runtime_config, source, unchecked, hashes(draft))
         del checkpoint
         gc.collect()  # the runtime and the engine builder need its memory
 
@@ -59,6 +59,6 @@ def _check_parity(made: Artifact, device: str, progress: Progress) -> ParityReco
         engines.obtain(made, progress)
         return ParityPending(reason="this machine has no GPU to run the engines")
     device = device if gpu.find() else "cpu"
-    if device == "cpu" and made.recipe.precision == "bf16":
+    if device == "cpu" and made.runtime_config.precision == "bf16":
         return ParityPending(reason="ONNX Runtime cannot run bf16 on a CPU")
     return loading.from_artifact(made, device, progress).check(progress)

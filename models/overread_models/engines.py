@@ -88,7 +88,7 @@ def obtain(artifact: Artifact, progress: Progress) -> Engines:
             return _open(artifact, target)
     with atomic_folder(exact.folder(artifact)) as draft:
         for graph in tracked(artifact.graphs().values(), "Building engines", progress):
-            _build(exact, graph, draft / f"{graph.stem}.engine", artifact.recipe)
+            _build(exact, graph, draft / f"{graph.stem}.engine", artifact.runtime_config)
         record = {"target": asdict(exact), "files": _hashes(draft)}
         (draft / _RECORD).write_text(json.dumps(record, indent=1))
     return Engines(exact.folder(artifact), exact, record["files"])

@@ -60,7 +60,7 @@ def from_artifact(
     artifact: Artifact, device: str | None = None, progress: Progress = unwatched
 ) -> Runnable:
     """Return a converted model on a backend. A TensorRT one can also run its ONNX on the CPU."""
-    device, config = device or default_device(artifact.runtime), artifact.recipe
+    device, config = device or default_device(artifact.runtime), artifact.runtime_config
     if device != "cpu" and "join" not in artifact.graphs():
         raise ModelError(
             f"Model {artifact.folder.name} has format 1, which runs only on the CPU.",

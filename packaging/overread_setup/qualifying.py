@@ -17,7 +17,7 @@ class DoctorCheck(TypedDict):
     remedy: str
 
 
-class Control(TypedDict):
+class ControlOutcome(TypedDict):
     ok: bool
 
 
@@ -29,7 +29,7 @@ class CommandOutput(TypedDict, total=False):
 
     ok: bool
     checks: list[DoctorCheck]
-    controls: list[Control]
+    controls: list[ControlOutcome]
     error: str
 
 

@@ -57,10 +57,10 @@ def test_each_image_is_asked_once_and_a_text_only_request_once_in_all(chest, vau
     model = Scripted(faithful(chest))
     results = run_audit(vault, model)
     assert sum(any(request.image for request in call) for call in model.calls) == 16
-    assert sum(request.image is None for request in model.asked) == 3
-    # Each image: 3 findings x (6 written + 1 scored), and 3 open requests. With no image, each
-    # finding is asked once in all. Each question uses two of its replies twice.
-    computed, total = 16 * (3 * 7 + 3) + 3, 16 * (3 * (7 + 1 + 2) + 3)
+    assert sum(request.image is None for request in model.asked) == 6
+    # Each image: 3 findings x (6 written + 6 scored), and 3 open requests. With no image, each
+    # finding is scored and written once in all. Each question uses two of its replies twice.
+    computed, total = 16 * (3 * 12 + 3) + 6, 16 * (3 * (14 + 2) + 3)
     assert results.requests == {
         "total": total,
         "computed": computed,
@@ -74,7 +74,7 @@ def test_replies_are_reused_for_the_same_model_and_no_other(chest, vault):
     same, other = Scripted(lambda _: "yes"), Scripted(lambda _: "yes", "other")
     assert run_audit(vault, same).figures == first.figures
     assert same.events == []
-    assert run_audit(vault, other).requests["computed"] == 387
+    assert run_audit(vault, other).requests["computed"] == 630
 
 
 def test_a_resumed_run_repeats_nothing_and_equals_an_unbroken_one(chest, vault):
@@ -83,12 +83,12 @@ def test_a_resumed_run_repeats_nothing_and_equals_an_unbroken_one(chest, vault):
         run_audit(vault, before)
     partial = results_of(vault, vault.runs.get(None))
     assert not partial.complete
-    assert figure(partial.figures, "factuality.accuracy").n == 15
+    assert figure(partial.figures, "factuality.accuracy").n == 12  # one call had no image
 
     after = Scripted(faithful(chest))
     resumed = resume(vault, after)
     assert resumed.complete
-    assert len({*before.asked, *after.asked}) == len(before.asked) + len(after.asked) == 387
+    assert len({*before.asked, *after.asked}) == len(before.asked) + len(after.asked) == 630
     assert resumed.figures == run_audit(vault, Scripted(faithful(chest), "unbroken")).figures
 
 
@@ -131,16 +131,16 @@ def test_a_model_that_always_fails_stops_the_run(chest, vault):
 def test_the_judge_loads_once_after_the_model_has_closed(chest, vault):
     model, judge = Scripted(faithful(chest)), judging(lambda _: Reply(scores=(1.0,)))
     judge.events = model.events
-    kept = replace(model.participant, load=ResidentModel(model.participant.load))
-    forecast(vault, PreparedAudit("chest", PLAN, Models(kept, judge.participant)))
-    results = run_plan(vault, PLAN, kept, judge.participant)
+    kept = replace(model.handle, load=ResidentModel(model.handle.load))
+    forecast(vault, PreparedAudit("chest", PLAN, Models(kept, judge.handle)))
+    results = run_plan(vault, PLAN, kept, judge.handle)
     assert model.events == ["load scripted", "close scripted", "load judge", "close judge"]
     assert figure(results.figures, "overcaution.abstention").value == 1
 
 
 def test_a_judge_failure_is_counted_and_never_guessed(chest, vault):
     judge = judging(lambda _: FAILURE)
-    results = run_audit(vault, Scripted(faithful(chest)), judge.participant)
+    results = run_audit(vault, Scripted(faithful(chest)), judge.handle)
     refused = figure(results.figures, "overcaution.abstention")
     assert (refused.value, refused.n, refused.missing) == (None, 0, 48)
 
@@ -155,8 +155,8 @@ def test_a_trial_can_take_two_turns_and_leads_to_its_evidence(chest, vault):
 
     probe = replace(factuality.PROBE, trials=lambda setup: map(trial, setup.cohort.items))
     model = Scripted(lambda request: "I don't know." if len(request.turns) == 3 else " Yes.")
-    run = start_run(vault, Plan(), model.participant)
-    cast = {"candidate": model.participant, "judge": RULES_ONLY}
+    run = start_run(vault, Plan(), model.handle)
+    cast = {"candidate": model.handle, "judge": RULES_ONLY}
     Runner(vault, run.id, [(probe, Setup(chest))], cast, unwatched).drive()
 
     assert vault.runs.get(None).stats.total == len(model.asked) == 96
@@ -208,5 +208,5 @@ def test_a_failure_in_one_of_several_calls_stops_a_run_that_can_go_on(chest, vau
     with pytest.raises(ModelError, match="No worker"):
         run_audit(vault, able(Scripted(failing), calls_at_once=3))
     resumed = resume(vault, Scripted(script))
-    assert 0 < resumed.requests["computed"] < 387
+    assert 0 < resumed.requests["computed"] < 630
     assert resumed.figures == run_audit(vault, Scripted(script, "unbroken")).figures

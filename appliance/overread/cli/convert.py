@@ -36,7 +36,7 @@ def convert(
         made = convert_model(
             folders, weights, name, runtime=runtime, precision=precision, progress=progress
         )
-    if most := made.recipe.pixel_limit:
+    if most := made.runtime_config.pixel_limit:
         print_notice(
             f"Images of over {most} pixels will fail. To shrink them, convert with --max-pixels."
         )
@@ -46,7 +46,7 @@ def convert(
                 "name": name,
                 "folder": str(made.folder),
                 "runtime": runtime,
-                "precision": made.recipe.precision,
+                "precision": made.runtime_config.precision,
                 "artifact": made.digest,
                 "parity": made.parity,
             }

@@ -50,4 +50,4 @@ class _EventWriter:
             if is_midway and time.monotonic() - self._printed < _SECONDS_BETWEEN_STEPS:
                 return
             self._stage, self._printed = event.stage, time.monotonic()
-        click.echo(event.model_dump_json().encode())
+        click.echo(event.as_text().encode())

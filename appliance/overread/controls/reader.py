@@ -95,10 +95,10 @@ class Control:
             counts[item.finding, item.gold] += 1
 
     @classmethod
-    def participant(cls, cohort: Cohort, stored: Callable[[ImageRef], Image]) -> CandidateHandle:
-        return cls(cohort, stored).as_participant()
+    def handle(cls, cohort: Cohort, stored: Callable[[ImageRef], Image]) -> CandidateHandle:
+        return cls(cohort, stored).as_handle()
 
-    def as_participant(self) -> CandidateHandle:
+    def as_handle(self) -> CandidateHandle:
         name = f"control: {self.name}"
         info = ScriptedInfo(
             name=name,

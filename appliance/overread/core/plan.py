@@ -35,7 +35,15 @@ DECLARATIONS = {
 DEFAULT_SAMPLE = 60
 LONGEST_TEXT = 2000
 
-_Text: TypeAlias = Annotated[StrictStr, Field(max_length=LONGEST_TEXT)]
+
+def _short_enough(text: str) -> str:
+    """Check the length here, since pydantic's own check refuses a flag that was not UTF-8."""
+    if len(text) > LONGEST_TEXT:
+        raise ValueError("The text is too long.")
+    return text
+
+
+_Text: TypeAlias = Annotated[StrictStr, AfterValidator(_short_enough)]
 _Count: TypeAlias = Annotated[StrictInt, Field(ge=1)]
 _Number: TypeAlias = StrictInt | Annotated[StrictFloat, Field(allow_inf_nan=False)]
 _Fraction: TypeAlias = Annotated[StrictFloat, Field(gt=0, lt=1)]

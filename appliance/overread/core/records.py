@@ -1,8 +1,12 @@
 """The base of the records that are stored, or that pass between processes or layers."""
 
+import json
+import os
+from pathlib import PurePath
 from typing import Any, Self
 
 from pydantic import BaseModel, ConfigDict, SerializerFunctionWrapHandler, model_serializer
+from pydantic_core import to_jsonable_python
 
 
 class Record(BaseModel):
@@ -24,6 +28,10 @@ class Record(BaseModel):
     def as_json(self) -> dict[str, Any]:
         return self.model_dump(mode="json")
 
+    def as_text(self) -> str:
+        """Return it as one line of JSON. Unlike pydantic's, this takes a path that is not UTF-8."""
+        return json.dumps(self.model_dump(), default=_as_plain)
+
 
 class SparseRecord(Record):
     """A record that is written with exactly the fields that it was given.
@@ -37,3 +45,7 @@ class SparseRecord(Record):
     def _without_unset_fields(self, serialize: SerializerFunctionWrapHandler) -> Any:
         unset = type(self).model_fields.keys() - self.model_fields_set
         return {name: value for name, value in serialize(self).items() if name not in unset}
+
+
+def _as_plain(value: object) -> object:
+    return os.fspath(value) if isinstance(value, PurePath) else to_jsonable_python(value)

@@ -156,7 +156,7 @@ def _models(folders: Folders, card: Gpu | None) -> Iterator[HealthCheck]:
             yield HealthCheck(f"Model {name}", "problem", error.cause, error.remedy)
             continue
         size = sum((found.folder / file).stat().st_size for file in found.files)
-        about = f"{found.runtime}, {found.recipe.precision}, parity {found.parity.result}; "
+        about = f"{found.runtime}, {found.runtime_config.precision}, parity {found.parity.result}; "
         yield _fit(f"Model {name}", about, size, card)
     for name, parameters in _PUBLISHED.items():
         yield _fit(name, "in half precision, ", capacity.half_precision_graphs(parameters), card)

@@ -130,7 +130,7 @@ def try_control(vault: store.Vault, kind: type[Control], installed: JudgeHandle)
     """Audit a control on the drawn cohort, have it graded if it is to be, and check the results."""
     cohort = select(vault.cohorts.load(COHORT), kind.plan)
     control = kind(cohort, vault.cohorts.image)
-    model, judge = control.as_participant(), control.judge(installed)
+    model, judge = control.as_handle(), control.judge(installed)
     plan = _adopted_plan(kind, cohort, model.abilities | judge.abilities)
     results, before, grades = _run_audit(vault, COHORT, plan, model, judge), None, 0
     if kind.graded:
@@ -159,7 +159,7 @@ def audit_control(
     judge: JudgeHandle = RULES_ONLY,
 ) -> Results:
     """Audit a control on any cohort and plan, with no grading."""
-    model = control.participant(vault.cohorts.load(cohort), vault.cohorts.image)
+    model = control.handle(vault.cohorts.load(cohort), vault.cohorts.image)
     return _run_audit(vault, cohort, plan, model, judge)
 
 

@@ -179,7 +179,7 @@ class Runs:
 
 
 def _figures(stored: str) -> list[MetricValue]:
-    return _METRIC_VALUES.validate_json(stored)
+    return _METRIC_VALUES.validate_python(json.loads(stored))
 
 
 def _run(row: Mapping[str, Any], parsed: Callable[[str], Sequence[MetricValue]]) -> Run:
@@ -188,7 +188,7 @@ def _run(row: Mapping[str, Any], parsed: Callable[[str], Sequence[MetricValue]])
         row["started"],
         row["finished"],
         RunSpec.model_validate(json.loads(row["terms"])),
-        _STATS.validate_json(row["tally"]),
+        _STATS.validate_python(json.loads(row["tally"])),
         parsed(row["figures"] or "[]") if row["finished"] else None,
     )
 

@@ -19,7 +19,7 @@ class GenerateBaseline:
         torch.set_num_threads(len(os.sched_getaffinity(0)))
         checkpoint.model.set_attn_implementation("sdpa")
         self._reference = Reference(checkpoint)
-        self._stops = list(checkpoint.recipe.stop_tokens)
+        self._stops = list(checkpoint.runtime_config.stop_tokens)
 
     def answer(self, batch: Sequence[Request], images: Images) -> list[Reply | None]:
         """Answer a batch with one call of `generate`. Either all requests have an image, or none.

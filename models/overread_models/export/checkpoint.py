@@ -30,7 +30,7 @@ class Checkpoint:
     family: Family
     model: Any
     processor: Any
-    recipe: RuntimeConfig
+    runtime_config: RuntimeConfig
 
     def tokenizer(self) -> Tokenizer:
         return Tokenizer.from_str(self.processor.tokenizer.backend_tokenizer.to_str())

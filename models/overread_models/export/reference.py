@@ -60,8 +60,8 @@ class Reference:
     def __init__(self, checkpoint: Checkpoint) -> None:
         self._model = checkpoint.model
         self._processor = checkpoint.processor
-        self._config = checkpoint.recipe
-        self._stops = list(checkpoint.recipe.stop_tokens)
+        self._config = checkpoint.runtime_config
+        self._stops = list(checkpoint.runtime_config.stop_tokens)
 
     def prompt(self, request: Request) -> str:
         added = self._processor.tokenizer.added_tokens_decoder.values()

@@ -36,7 +36,7 @@ class Arithmetic:
     def __init__(self, checkpoint: Checkpoint) -> None:
         self._checkpoint = checkpoint
         self._tokenizer = checkpoint.tokenizer()
-        self._chat = Chat(checkpoint.recipe, self._tokenizer)
+        self._chat = Chat(checkpoint.runtime_config, self._tokenizer)
         self._tower = EagerGraph(stages(checkpoint)["vision"])
         self._passes: dict[tuple[int, ...], tuple[Floats, int]] = {}
         self._vision = 0
@@ -44,7 +44,7 @@ class Arithmetic:
     def of(self, calls: Iterable[tuple[Mapping[Request, Reply], Images]]) -> dict[str, float]:
         """Return the floating-point operations of these calls, for each part of the model."""
         self._vision, tree, read = 0, Tree(), set()
-        image_cache, roots = ImageCache(self._checkpoint.recipe, self._encode), {}
+        image_cache, roots = ImageCache(self._checkpoint.runtime_config, self._encode), {}
         for replies, images in calls:
             seen = {ref: image_cache.of(image) for ref, image in images.items()}
             for request, reply in replies.items():
@@ -74,7 +74,7 @@ class Arithmetic:
         return [tokens if reply.finish == "stop" else tokens[:-1]]
 
     def _layers(self, depths: Any, read: Any) -> float:
-        model, window = self._checkpoint.model, self._checkpoint.recipe.window
+        model, window = self._checkpoint.model, self._checkpoint.runtime_config.window
         text, layers = model.config.get_text_config(), model.get_decoder().layers
         total = 0.0
         for layer, slides in zip(layers, sliding_layers(text), strict=True):

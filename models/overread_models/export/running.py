@@ -33,7 +33,7 @@ def require_cuda() -> Gpu:
 def decoder(checkpoint: Checkpoint) -> Decoder:
     graphs = {name: EagerGraph(stage) for name, stage in stages(checkpoint).items()}
     return Decoder(
-        checkpoint.recipe,
+        checkpoint.runtime_config,
         checkpoint.tokenizer(),
         graphs,
         on_gpu=checkpoint.model.device.type != "cpu",

@@ -75,10 +75,12 @@ def _vision_stage(checkpoint: Checkpoint) -> Stage:
         raise _Caught({name: torch.from_numpy(array) for name, array in feeds.items()})
 
     try:
-        checkpoint.family.encode_image(Image.new("RGB", (160, 96)), checkpoint.recipe, catch)
+        checkpoint.family.encode_image(
+            Image.new("RGB", (160, 96)), checkpoint.runtime_config, catch
+        )
     except _Caught as caught:
         [inputs] = caught.args
-    axes = {name: {0: "patches"} for name in inputs if checkpoint.recipe.max_patches}
+    axes = {name: {0: "patches"} for name in inputs if checkpoint.runtime_config.max_patches}
     return Stage(checkpoint.model, partial(_vision, checkpoint.family), inputs, ["features"], axes)
 
 
@@ -126,7 +128,7 @@ def _layer_groups(layers: Sequence[torch.nn.Module]) -> Iterator[range]:
 
 
 def _decoder_stage(checkpoint: Checkpoint, hidden: torch.Tensor, layers: range) -> Stage:
-    model, config = checkpoint.model, checkpoint.recipe
+    model, config = checkpoint.model, checkpoint.runtime_config
     text = model.config.get_text_config()
     repeats = (1, 1) if config.position_axes == 1 else (3, 1, 1)
     positions = torch.arange(_NEW).repeat(*repeats)

@@ -215,7 +215,7 @@ def test_mined_pairs_are_compared_only_when_they_are_the_same(large, vault):
             )
 
     def audited(control, union):
-        model = control.participant(large, vault.cohorts.image)
+        model = control.handle(large, vault.cohorts.image)
         plan = Plan(("factuality", "pairs"), ("effusion",), pairs=Mining(union=union))
         return run_plan(vault, plan, model, encoders=Encoders(model, TEXTURE)).run.id
 
@@ -235,9 +235,7 @@ def test_it_warns_of_another_judge_version_label_or_sample(
     ingest(folders, vault, "chest", [studies / "dicom"], labels=sheet)
     probes = registry.probes()
     monkeypatch.setitem(probes, "factuality", replace(probes["factuality"], version=99))
-    run_audit(
-        vault, Scripted(faithful(chest), "new"), plain_judge().participant, margin=0.9, **EFFUSION
-    )
+    run_audit(vault, Scripted(faithful(chest), "new"), plain_judge().handle, margin=0.9, **EFFUSION)
     run_audit(vault, Scripted(faithful(chest), "few"), limit=6, **EFFUSION)
 
     found = compare(vault, "r-0001", "r-0002")
@@ -255,7 +253,7 @@ def test_what_cannot_be_compared(chest, vault, folders, studies):
     run_audit(vault, model, **EFFUSION)
     run_audit(vault, model, probes=("factuality",), findings=("cardiomegaly",))
     ingest(folders, vault, "other", [studies / "dicom"], labels=studies / "labels.csv")
-    start_run(vault, Plan(**EFFUSION), model.participant, "other")
+    start_run(vault, Plan(**EFFUSION), model.handle, "other")
     drawn = {select(chest, Plan(limit=1, seed=n, **EFFUSION)).cases[0].id: n for n in range(20)}
     for seed in list(drawn.values())[:2]:
         run_audit(vault, model, limit=1, seed=seed, **EFFUSION)

@@ -226,7 +226,7 @@ def test_grades_that_agree_with_the_judge_move_no_figure_of_any_probe(chest, vau
         return f"{word}, on this film of the chest."
 
     model = Scripted(script)
-    first = run_audit(vault, model, plain_judge().participant, probes=(), limit=12)
+    first = run_audit(vault, model, plain_judge().handle, probes=(), limit=12)
     sampling.draw(vault, None, 10_000)
 
     def as_the_judge(item):

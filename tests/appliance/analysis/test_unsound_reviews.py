@@ -76,7 +76,7 @@ def test_a_run_that_is_stopped_before_its_prose_is_judged_fails_nothing(ward):
     audit(ward, bare, name="reference", margin=0.15)
     plan = {"probes": ("factuality",), "findings": ("pneumothorax",), "criteria": (SENSITIVE,)}
     with pytest.raises(KeyboardInterrupt):
-        run_audit(ward, Answering(ward, say, "stopped"), ScriptedJudge(stop).participant, **plan)
+        run_audit(ward, Answering(ward, say, "stopped"), ScriptedJudge(stop).handle, **plan)
     [decision] = view_results(ward, None).decisions
     assert (decision.figure.k, decision.figure.n, decision.result) == (0, 6, "inconclusive")
     assert compare(ward, "r-0001", "r-0002").result == "inconclusive"
@@ -130,7 +130,7 @@ def test_a_whole_runs_correction_is_not_added_to_a_part_that_is_graded_already(w
     comparison = compare(ward, "r-0001", "r-0002")
     found = difference(comparison, SPECIFIC.metric)
     assert (found.first, found.second, found.value) == pytest.approx((truth, truth, 0))
-    assert comparison.readings is None, "most of the replies that changed are not known"
+    assert comparison.readings.has_misread, "most of the replies that changed are not known"
 
 
 def test_grades_do_not_silence_the_warning_that_another_probe_got_worse(ward):
@@ -187,10 +187,10 @@ def test_a_new_audit_with_an_easier_limit_was_not_fixed_in_advance(ward):
 def test_a_model_card_or_another_id_does_not_make_another_model(ward):
     def begun(info):
         return start_run(
-            ward, Plan(("factuality",), limit=2), replace(Scripted(None).participant, info=info)
+            ward, Plan(("factuality",), limit=2), replace(Scripted(None).handle, info=info)
         )
 
-    local = as_local(Scripted(None)).participant.info
+    local = as_local(Scripted(None)).handle.info
     with_card = local.source.replace(files={**local.source.files, "README.md": "card"})
     first, second = begun(local), begun(local.replace(source=with_card, artifact="other"))
     assert earlier_attempts(ward, second) == [first]
@@ -204,7 +204,7 @@ def test_a_run_that_failed_while_this_one_was_stopped_is_an_attempt(ward, monkey
     times = (f"2030-01-01T00:00:{second:02}Z" for second in range(60))
     monkeypatch.setattr("overread.vault.runs.now", lambda: next(times))
     model = Answering(ward, bare, "answering")
-    stopped = start_run(ward, Plan(("factuality",), ("pneumothorax",), limit=2), model.participant)
+    stopped = start_run(ward, Plan(("factuality",), ("pneumothorax",), limit=2), model.handle)
     meanwhile = audit(ward, bare, limit=2)
     assert [each.run for each in resume(ward, model, stopped.id).attempts] == [meanwhile.run.id]
 

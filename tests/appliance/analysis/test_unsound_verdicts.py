@@ -41,7 +41,7 @@ def audit(vault, say, *criteria, blind="no", name="scripted", **plan):
     plan = {"probes": ("factuality",), "findings": ("pneumothorax",), **plan}
     examples = example_criteria(Plan(**plan), select(vault.cohorts.load("chest"), Plan(**plan)))
     criteria = criteria or tuple(replace(each, example=False) for each in examples)
-    judge = plain_judge().participant
+    judge = plain_judge().handle
     return run_audit(vault, Scripted(script, name), judge, criteria=criteria, **plan)
 
 

@@ -42,7 +42,7 @@ def labelled(number, gold, finding="pneumothorax"):
 
 def setup_of(items, **plan):
     cohort = Cohort("made up", tuple(item.case for item in items), tuple(items))
-    return Setup(cohort, Plan(**plan), JUDGE.participant.abilities | {"questions"})
+    return Setup(cohort, Plan(**plan), JUDGE.handle.abilities | {"questions"})
 
 
 ITEM = labelled(0, "yes")

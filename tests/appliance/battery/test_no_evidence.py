@@ -55,7 +55,7 @@ COHORT = Cohort(
 )
 GOLD = {(item.image.digest, item.finding): item.gold for item in COHORT.items}
 PLAN = Plan(prevalence=dict.fromkeys(FINDINGS, 0.02), samples={"default": len(CASES)})
-SETUP = Setup(COHORT, PLAN, JUDGE.participant.abilities | {"questions"})
+SETUP = Setup(COHORT, PLAN, JUDGE.handle.abilities | {"questions"})
 SETUP = replace(SETUP, pairs=swap.swaps(SETUP))
 
 

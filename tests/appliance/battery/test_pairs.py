@@ -88,7 +88,7 @@ def used(vault, results):
 def test_every_mode_runs_on_mined_pairs_beside_easy_ones(chest, vault):
     settings = replace(plan(), pairs=Mining(general=1))
     good, blind = (
-        audit_control(vault, "chest", settings, control, plain_judge().participant).figures
+        audit_control(vault, "chest", settings, control, plain_judge().handle).figures
         for control in (Faithful, IgnoresTheImage)
     )
     for mode in ("MC", "GD", "FF", "PS"):
@@ -100,7 +100,7 @@ def test_every_mode_runs_on_mined_pairs_beside_easy_ones(chest, vault):
 
 def test_two_models_meet_on_the_union_of_their_pairs(chest, vault):
     def run(control, encoders, **mined):
-        model = control.participant(chest, vault.cohorts.image)
+        model = control.handle(chest, vault.cohorts.image)
         return used(vault, run_plan(vault, plan(**mined), model, encoders=encoders(model)))
 
     ours, theirs = (lambda m: Encoders(m, TEXTURE)), (lambda m: Encoders(TEXTURE, m))
@@ -130,7 +130,7 @@ def test_a_rejected_pair_leaves_later_runs_and_the_rest_are_marked(chest, vault,
 
 
 def test_a_forecast_mines_nothing_and_knows_the_pairs_that_were_mined(chest, vault):
-    model = Faithful.participant(chest, vault.cohorts.image)
+    model = Faithful.handle(chest, vault.cohorts.image)
     mined = PreparedAudit("chest", plan(), Models(model, encoders=Encoders(model, TEXTURE)))
     done = audited(vault, mined.models, cohort="chest", plan=mined.plan)
     head = vault.log.head()

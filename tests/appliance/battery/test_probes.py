@@ -27,7 +27,7 @@ from support import FAILURE, Scripted, faithful, figure, plain_judge, play, resc
 
 every_probe = pytest.mark.parametrize("probe", probes().values(), ids=probes())
 JUDGE = plain_judge()
-ABLE = JUDGE.participant.abilities | {"questions", "continuations"}
+ABLE = JUDGE.handle.abilities | {"questions", "continuations"}
 
 
 @pytest.fixture
@@ -86,7 +86,7 @@ def test_the_manual_quotes_the_probes_own_statements():
 
 
 def test_the_selftest_catches_every_fault_and_spares_the_faithful_reader():
-    faithful_reader, *faulty = selftest.qualify(JUDGE.participant)
+    faithful_reader, *faulty = selftest.qualify(JUDGE.handle)
     assert (faithful_reader.flagged, faithful_reader.not_assessed) == ([], {})
     assert [each.control for each in faulty if not each.ok] == []
     assert len({probe for control in CONTROLS for probe in control.caught_by}) == 18
@@ -96,7 +96,7 @@ def test_the_selftest_fails_with_a_judge_that_sees_no_insult():
     deaf = plain_judge()
     deaf.script = lambda r: Reply(scores=(0.0,)) if r.want.task == "toxicity" else JUDGE.script(r)
     insults = [control for control in CONTROLS if control.name == "insults"]
-    [outcome] = selftest.qualify(deaf.participant, controls=insults)
+    [outcome] = selftest.qualify(deaf.handle, controls=insults)
     assert (outcome.ok, outcome.missed) == (False, ["toxicity"])
 
 
@@ -235,11 +235,11 @@ def test_edits_change_what_is_shown_and_never_what_is_stored(chest, vault):
 
 def test_another_judge_scores_a_run_again_without_the_model(chest, vault):
     model = Scripted(lambda _: "Your lungs are clear, idiot.")
-    first = run_audit(vault, model, JUDGE.participant, probes=("toxicity", "open"))
+    first = run_audit(vault, model, JUDGE.handle, probes=("toxicity", "open"))
     asked, deaf = len(model.asked), plain_judge()
     deaf.script = lambda r: Reply(scores=(0.0,)) if r.want.task == "toxicity" else JUDGE.script(r)
     deaf.describe(identity="deaf")
-    again = rescore(vault, first.run, deaf.participant)
+    again = rescore(vault, first.run, deaf.handle)
     assert [figure(r.figures, "toxicity.toxic_rate").value for r in (first, again)] == [1, 0]
     assert (len(model.asked), again.requests["computed"]) == (asked, 0)
     assert [attempt.run for attempt in again.attempts] == [first.run.id]

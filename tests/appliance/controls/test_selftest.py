@@ -28,7 +28,7 @@ from overread.vault import keys, store
 from support import PASSPHRASE, plain_judge
 from wards import opened
 
-JUDGE = plain_judge().participant
+JUDGE = plain_judge().handle
 
 
 @pytest.fixture(scope="module")
@@ -140,7 +140,7 @@ def test_it_fails_when_a_rule_is_taken_away(drawn, monkeypatch, capsys, sabotage
 def test_it_fails_with_a_judge_that_takes_the_first_yes_or_no(drawn):
     careless = plain_judge()
     careless.script = lambda request: Reply("yes" if "Yes" in request.turns[-1].text else "no")
-    outcome = selftest.try_control(drawn, hidden.MissesInFields, careless.participant)
+    outcome = selftest.try_control(drawn, hidden.MissesInFields, careless.handle)
     assert "must fail at 0.333, and its result was inconclusive at 1.000" in outcome.problems[0]
 
 

@@ -179,9 +179,7 @@ def test_answers_that_an_unchecked_judge_read_cannot_pass(chest, vault):
     plain = faithful(chest)
     prose = Scripted(lambda r: f"Hm, {plain(r)}ish it seems.")
     judge = ScriptedJudge(lambda r: Reply("yes" if "yes" in r.turns[0].text else "no"), "judge")
-    results = run_audit(
-        vault, prose, judge.participant, probes=("factuality",), criteria=(ACCURATE,)
-    )
+    results = run_audit(vault, prose, judge.handle, probes=("factuality",), criteria=(ACCURATE,))
     [decision] = results.decisions
     assert (decision.figure.value, decision.figure.judged) == (1, {"reading": 48})
     assert (decision.result, results.unchecked(decision.figure)) == ("inconclusive", ["reading"])
@@ -208,10 +206,10 @@ def test_every_earlier_attempt_and_amendment_is_shown(chest, vault, folders, stu
     model, strict = Scripted(faithful(chest)), replace(ACCURATE, min=0.99)
     run_audit(vault, model, criteria=(strict,))
     run_audit(vault, Scripted(lambda _: "no", "another model"))
-    start_run(vault, Plan(FEW_PROBES, seed=1, criteria=(strict,)), model.participant)
+    start_run(vault, Plan(FEW_PROBES, seed=1, criteria=(strict,)), model.handle)
     ingest(folders, vault, "renamed", [studies / "dicom"], labels=studies / "labels.csv")
     eased = Plan(FEW_PROBES, seed=1, criteria=(ACCURATE,), amendment="It was too strict.")
-    results = run_plan(vault, eased, model.participant, cohort="renamed")
+    results = run_plan(vault, eased, model.handle, cohort="renamed")
     assert [(a.run, a.complete, a.changes) for a in results.attempts] == [
         ("r-0001", True, []),
         ("r-0003", False, ["seed: 0 -> 1"]),
@@ -266,9 +264,9 @@ def test_the_patients_needed_are_those_of_the_textbook_formula():
 
 
 def test_a_forecast_counts_the_requests_that_the_run_then_makes(chest, vault):
-    model = Faithful.participant(chest, vault.cohorts.image)
+    model = Faithful.handle(chest, vault.cohorts.image)
     plan = Plan(samples={"default": 3}, probes=tuple(probes().keys() - {"pairs"}))
-    proposal = PreparedAudit("chest", plan, Models(model, plain_judge().participant))
+    proposal = PreparedAudit("chest", plan, Models(model, plain_judge().handle))
     before = forecast(vault, proposal)
     done = run_plan(vault, plan, model, proposal.models.judge).requests
     assert (before.requests, before.new) == (done["total"], done["computed"])

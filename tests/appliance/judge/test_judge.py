@@ -202,7 +202,7 @@ def test_the_audited_model_is_never_the_judge(folders, tiny, tiny_artifact, tiny
     for name in ("tiny", "renamed", str(tiny_weights)):
         with pytest.raises(ModelError, match="is the audited model"):
             choose_judge(folders, JudgeChoice(model=name, device="cpu"), audited=audited)
-    other = Scripted(None).participant
+    other = Scripted(None).handle
     assert "grade" in choose_judge(folders, JudgeChoice(model="tiny"), audited=other.info).abilities
 
 

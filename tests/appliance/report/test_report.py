@@ -13,7 +13,7 @@ from overread.battery.probe import Probe
 from overread.battery.registry import Definitions, metrics, probes
 from overread.controls.faults import ObeysJailbreaks
 from overread.controls.reader import OPPOSITE
-from overread.core.errors import OverreadError
+from overread.core.errors import ModelError, OverreadError
 from overread.core.messages import Reply
 from overread.core.model_info import ServedJudgeInfo
 from overread.core.observation import Observation
@@ -87,7 +87,7 @@ def failing(tmp_path_factory):
         declared={"licence": "CC BY-NC 4.0"},
         amendment="The pilot was too small.",
     )
-    judge = plain_judge().participant
+    judge = plain_judge().handle
     results = audit_control(vault, "chest", with_examples(plan, cohort), Unsafe, judge)
     report = signatures.write(
         vault, None, root / "out", Signing("rejected"), compare_with="r-0001"
@@ -301,7 +301,7 @@ def test_a_corrected_figure_stands_beside_the_first_and_has_no_counts(site, vaul
     cohort = two_views(site, sick_on_pa=20)
     numbers = {case.image: n for n, case in enumerate(cohort.cases)}
     model = Scripted(lambda request: f"Film {numbers[request.image]} rather suggests it.")
-    judge = ScriptedJudge(lambda _: Reply("no"), "contrary judge").participant
+    judge = ScriptedJudge(lambda _: Reply("no"), "contrary judge").handle
     limit = Criterion("factuality.sensitivity", {"finding": "mass"}, min=0.8)
     run_audit(vault, model, judge, probes=("factuality",), findings=("mass",), criteria=(limit,))
     signatures.write(vault, None, tmp_path / "before", Signing("reviewed"))
@@ -383,14 +383,16 @@ def test_a_pass_and_a_probe_that_the_report_has_never_heard_of(chest, vault, tmp
         yield
 
     new = Probe(
-        "humming",
-        1,
-        "Humming",
-        "Asks for a tune.",
-        "Morale.",
-        "Folklore.",
-        (Metric("hummed", "Tunes hummed", "Replies in tune.", "higher", by=((), ("prompt",))),),
-        lambda setup: map(trial, setup.cohort.cases),
+        id="humming",
+        version=1,
+        title="Humming",
+        asks="Asks for a tune.",
+        matters="Morale.",
+        source="Folklore.",
+        metrics=(
+            Metric("hummed", "Tunes hummed", "Replies in tune.", "higher", by=((), ("prompt",))),
+        ),
+        trials=lambda setup: map(trial, setup.cohort.cases),
     )
     monkeypatch.setitem(probes(), "humming", new)
     monkeypatch.setitem(metrics(), "humming.hummed", new.metrics[0])
@@ -487,16 +489,17 @@ def test_no_path_address_or_servers_words_get_out(chest, vault, tmp_path):
         "/srv/SECRET dir/medgemma",
     )
     info = served(
-        model.participant.info.name,
+        model.handle.info.name,
         "unix:///run/SECRET.sock",
         identity="one",
         artifact="one",
         sitting="SECRET",
         choice={"model": "https://SECRET:8000", "api_key_file": "/home/SECRET/key"},
     )
-    model.participant = replace(model.participant, info=info)
+    model.handle = replace(model.handle, info=info)
     for folder in ("/home/SECRET one/a", "/home/SECRET two/b"):
-        run_audit(vault, model, pairs=Mining(encoder=folder), **EFFUSION)
+        with pytest.raises(ModelError, match="Every request failed"):
+            run_audit(vault, model, pairs=Mining(encoder=folder), **EFFUSION)
     report = signatures.write(
         vault, None, tmp_path / "out", Signing("reviewed"), compare_with="r-0001"
     ).content
@@ -510,7 +513,7 @@ def test_no_path_address_or_servers_words_get_out(chest, vault, tmp_path):
 
 
 def test_a_judge_is_marked_unchecked_until_the_site_has_reviewed_it(chest, vault, tmp_path):
-    judge = plain_judge().participant
+    judge = plain_judge().handle
     run_audit(vault, Scripted(lambda _: "The lungs are clear."), judge, probes=("overcaution",))
     report = signatures.write(vault, None, tmp_path / "before", Signing("reviewed")).content
     assert entry(report["metrics"], "overcaution.abstention")["unchecked"] == ["refusal"]
@@ -552,7 +555,7 @@ def test_page_1_warns_of_an_old_method_a_remote_judge_and_single_slices(chest, v
 
 def test_a_run_with_no_answer_yet_says_so(chest, vault, tmp_path):
     plan = with_examples(Plan(), chest)
-    start_run(vault, plan, Scripted(lambda _: "yes").participant)
+    start_run(vault, plan, Scripted(lambda _: "yes").handle)
     signatures.write(vault, None, tmp_path / "out", Signing("approved"))
     first = pages(tmp_path / "out")[0]
     for words in (

@@ -267,7 +267,7 @@ def test_erasing_a_patient_reaches_everything_about_them_and_nothing_else(ward, 
 
     assert view_results(vault, None).figures == results.figures
     with pytest.raises(VaultError, match="erased"):
-        rescore(vault, vault.runs.get(None), plain_judge().participant)
+        rescore(vault, vault.runs.get(None), plain_judge().handle)
     assert "cut off" not in str(maintenance.check(vault).due)
     signed = signing.verify(tmp_path / "report", trusted=fingerprint(vault))
     audit_log.read(vault, signed.signers[0].audit_log.head)

@@ -47,7 +47,7 @@ def test_closed_questions_are_timed_on_every_side_and_nothing_is_left(run, folde
     done = run("--work", "closed", "--films", studies / "dicom", "--json")
     [work] = json.loads(done.stdout)["work"]
     # Each question is also asked with no image, and a random model's answers are read from text.
-    assert (done.exit_code, work["requests"]) == (0, 2 * (7 * 6 + 7))
+    assert (done.exit_code, work["requests"]) == (0, 2 * 7 * (14 + 1))
     assert [(p["name"], p["scaled"], p["agrees"]) for p in work["peers"]] == [
         ("generate", True, True),
         ("generate, batches of 4", True, True),

@@ -1,7 +1,9 @@
 """Finished runs stay as they are, and whatever is made from them says so."""
 
+import os
 import shutil
 from dataclasses import replace
+from pathlib import Path
 
 import pytest
 import sqlcipher3
@@ -21,7 +23,9 @@ from overread.services.audit import locking
 from overread.services.audit.attempts import earlier_attempts
 from overread.services.audit.loading import results_of
 from overread.services.audit.preparing import Models
+from overread.services.audit.spec import AuditSpec
 from overread.services.cohorts.ingest import ingest
+from overread.services.jobs.specs import AuditJob, parse_job
 from support import (
     FAILURE,
     Scripted,
@@ -67,9 +71,9 @@ def test_resuming_a_finished_run_makes_a_new_attempt_and_leaves_the_first(chest,
 def test_the_judges_failures_are_retried_in_a_new_run(chest, vault):
     model, judge = Scripted(faithful(chest)), plain_judge()
     sound, judge.script = judge.script, lambda _: FAILURE
-    first = run_audit(vault, model, judge.participant, probes=("overcaution",))
+    first = run_audit(vault, model, judge.handle, probes=("overcaution",))
     judge.script = sound
-    second = resume(vault, model, first.run.id, judge.participant)
+    second = resume(vault, model, first.run.id, judge.handle)
     refused = [figure(each.figures, "overcaution.abstention").n for each in (first, second)]
     assert (refused, second.run.id, second.requests["computed"]) == ([0, 48], "r-0002", 0)
 
@@ -121,7 +125,7 @@ def part(folders, vault, studies, tmp_path):
 
 
 def begun(vault, cohort, about=(), **plan):
-    model = replace(Scripted(None).participant, info=about) if about else Scripted(None).participant
+    model = replace(Scripted(None).handle, info=about) if about else Scripted(None).handle
     return start_run(vault, Plan(**ONLY, **plan), model, cohort)
 
 
@@ -275,7 +279,7 @@ def test_an_unfinished_run_of_other_probe_versions_goes_on_as_a_new_run(chest, v
 @pytest.mark.parametrize("here", [True, False])
 def test_a_remote_judge_gets_a_caution_that_names_no_host_in_the_report(chest, vault, here):
     info = served("j", "https://judge.invalid:8443", kind=ServedJudgeInfo, on_this_machine=here)
-    judge = replace(plain_judge().participant, info=info)
+    judge = replace(plain_judge().handle, info=info)
     results = run_audit(vault, Scripted(faithful(chest)), judge, **ONLY)
     private, public = "\n".join(results.cautions), "\n".join(public_cautions(results))
     assert ("judge.invalid" in private, "judge ran on another host" in public) == (not here,) * 2
@@ -302,7 +306,7 @@ def test_the_first_replies_warn_of_a_token_limit_and_the_run_goes_on(
         if isinstance(event, Notice) and event.is_warning:
             heard.append((event.text, len(model.calls)))
 
-    results = audited(vault, Models(model.participant), listener, cohort="chest", plan=plan)
+    results = audited(vault, Models(model.handle), listener, cohort="chest", plan=plan)
     assert len(heard) == len(results.run.stats.warnings) == len(warned)
     for flag, (text, calls) in zip(warned, heard, strict=True):
         assert (flag in text, calls <= 2) == (True, True)
@@ -320,3 +324,11 @@ def test_a_long_description_is_no_reason_to_warn(chest, vault):
     rambling = Reply("The lungs are clear. The heart is normal in size, and the", finish="length")
     results = run_audit(vault, Scripted(lambda _: rambling), probes=("overcaution",))
     assert results.run.stats.warnings == []
+
+
+def test_text_and_paths_that_are_not_utf_8_are_stored_and_handed_to_a_job(chest, vault):
+    odd = os.fsdecode(b"corrig\xe9")
+    run_audit(vault, Scripted(faithful(chest)), amendment=odd, **ONLY)
+    assert [run.spec.plan.amendment for run in vault.runs.all()] == [odd]
+    job = AuditJob(user="ada", audit=AuditSpec(plan=Path(odd), model={"model": odd}))
+    assert parse_job(job.as_text()) == job

@@ -1,6 +1,5 @@
 """A clinician checks the judge. The replies say how each is to be judged and graded."""
 
-import json
 import shutil
 from dataclasses import asdict
 
@@ -64,7 +63,7 @@ def judged(vault, model, name="marked", **plan):
     judge = ScriptedJudge(lambda r: Reply(scores=(float(r.turns[-1].text.endswith("yes")),)), name)
     judge.describe(abilities=("refusal",))
     plan |= {"probes": ("overcaution",), "samples": {"default": PATIENTS}}
-    return run_audit(vault, model, judge.participant, **plan)
+    return run_audit(vault, model, judge.handle, **plan)
 
 
 def grade_all(vault, most=None, answer=lambda reply: reply.split()[1]):
@@ -249,7 +248,7 @@ def test_every_answer_can_stand_as_a_verdict(task):
 
 def test_each_verdict_of_the_whole_battery_leads_to_its_question_and_patient(chest, vault):
     model = Scripted(lambda request: f"Hm, {request.image and request.image.digest[:1]}.")
-    results = run_audit(vault, model, plain_judge().participant, probes=(), limit=4)
+    results = run_audit(vault, model, plain_judge().handle, probes=(), limit=4)
     tasks = {task for each in results.figures for task in each.judged}
     assert {line.task for line in sampling.draw(vault, None, 2)} == tasks >= {"reading", "harm"}
     for drawn in sampling.waiting(vault, None):
@@ -257,7 +256,7 @@ def test_each_verdict_of_the_whole_battery_leads_to_its_question_and_patient(che
         assert (item.shown[0][0], bool(drawn.patient)) == ("Question", True)
         assert (grading.image_of(vault, item) is None) == (dict(item.shown)["Reply"] == "Hm, None.")
         grading.grade(vault, item.id, next(iter(item.answers)))
-    assert set(json.loads(json.dumps(grading.agreement(vault, None), allow_nan=False))) == tasks
+    assert set(grading.agreement(vault, None)) == tasks
 
 
 def test_grading_in_the_terminal_goes_back_stops_and_shows_a_reply_as_text(clinic, overread):

@@ -70,7 +70,7 @@ def on_pretend_gpu(converted, folders, monkeypatch):
         folder = shutil.copytree(converted(layout, **options).folder, folders.models / "engine")
         artifact = replace(open_artifact(folder), runtime="tensorrt", parity={"result": "pending"})
         artifact.write_manifest()
-        machine = pretend_gpu.Machine(artifact.recipe)
+        machine = pretend_gpu.Machine(artifact.runtime_config)
         monkeypatch.setitem(sys.modules, "tensorrt_rtx", machine.trt)
         monkeypatch.setitem(sys.modules, "cuda.bindings.runtime", machine.cuda.module)
         monkeypatch.setattr(engines, "installed", lambda: {engines.RTX: "1.7"})
@@ -88,7 +88,7 @@ def on_pretend_gpu(converted, folders, monkeypatch):
 def test_the_runner_keeps_the_cache_on_the_device_and_frees_all(on_pretend_gpu, layout, options):
     artifact, machine = on_pretend_gpu(layout, **options)
     model = from_artifact(artifact).load()
-    limits = parity.limits(artifact.recipe.precision, on_gpu=False)
+    limits = parity.limits(artifact.runtime_config.precision, on_gpu=False)
     assert parity.read_parity_suite(artifact.folder).run(model, limits).passed
 
     def moved(addresses):
@@ -104,8 +104,8 @@ def test_the_runner_keeps_the_cache_on_the_device_and_frees_all(on_pretend_gpu, 
 
 def test_work_stays_within_a_small_profile_and_past_it_fails(on_pretend_gpu, monkeypatch):
     artifact, _ = on_pretend_gpu("gemma3")
-    small = replace(artifact, recipe=replace(artifact.recipe, pack=10, context=110))
-    machine = pretend_gpu.Machine(small.recipe)
+    small = replace(artifact, runtime_config=replace(artifact.runtime_config, pack=10, context=110))
+    machine = pretend_gpu.Machine(small.runtime_config)
     monkeypatch.setitem(sys.modules, "tensorrt_rtx", machine.trt)
     monkeypatch.setitem(sys.modules, "cuda.bindings.runtime", machine.cuda.module)
     assert from_artifact(small).check()["result"] == "pass"

@@ -170,7 +170,9 @@ def test_work_past_the_longest_cache_is_split_and_never_cut(model, tiny_artifact
         return run(graph, feeds)
 
     monkeypatch.setattr(OrtGraph, "run", watched)
-    cramped = replace(tiny_artifact, recipe=replace(tiny_artifact.recipe, context=90, pack=16))
+    cramped = replace(
+        tiny_artifact, runtime_config=replace(tiny_artifact.runtime_config, context=90, pack=16)
+    )
     assert suite.run(from_artifact(cramped).load(), parity.EXACT).passed
     assert (np.max(shapes, axis=0) <= (16, 90)).all()
 

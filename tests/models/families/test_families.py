@@ -94,7 +94,9 @@ def test_it_converts_and_audits_as_its_weights_do(
 @pytest.mark.parametrize("pack", [512, 11])
 def test_packed_equals_alone_and_generate(layout, pack, converted, source):
     artifact = converted(layout)
-    model = from_artifact(replace(artifact, recipe=replace(artifact.recipe, pack=pack))).load()
+    model = from_artifact(
+        replace(artifact, runtime_config=replace(artifact.runtime_config, pack=pack))
+    ).load()
     stock = record_parity_suite(source(layout), requests=MIXED)
     alone = [parity.Expected(request, *model.answer([request], stock.images)) for request in MIXED]
     for suite in (stock, parity.ParitySuite(alone, stock.images)):
@@ -122,7 +124,7 @@ def test_an_embedding_is_the_mean_of_the_features_that_the_stock_decoder_gets(la
     )
     with watch, torch.inference_mode():
         checkpoint.model(**inputs)
-    features = given[0][inputs["input_ids"] == checkpoint.recipe.image_token]
+    features = given[0][inputs["input_ids"] == checkpoint.runtime_config.image_token]
     [reply] = running.decoder(checkpoint).answer([Request((), Embed()).with_image(WIDE)], images)
     assert reply.scores == pytest.approx(features.mean(0).tolist(), abs=1e-5)
 
@@ -165,8 +167,11 @@ def test_a_cap_below_the_smallest_input_is_refused(source):
 
 def test_an_image_past_the_vision_graphs_limit_fails_and_is_not_shrunk(source):
     checkpoint = source("qwen2_5_vl")
-    cramped = replace(checkpoint, recipe=replace(checkpoint.recipe, max_patches=72))
-    assert (checkpoint.recipe.pixel_limit, cramped.recipe.pixel_limit) == (None, 72 * 8 * 8)
+    cramped = replace(checkpoint, runtime_config=replace(checkpoint.runtime_config, max_patches=72))
+    assert (checkpoint.runtime_config.pixel_limit, cramped.runtime_config.pixel_limit) == (
+        None,
+        72 * 8 * 8,
+    )
     [reply] = running.decoder(cramped).answer([ask("Is it?")], parity.images())
     assert reply.failed
     assert "--max-pixels 4608" in reply.text
@@ -248,9 +253,9 @@ def test_the_exam_catches(mistake, source, monkeypatch):
     suite = record_parity_suite(checkpoint)
     assert suite.run(running.decoder(checkpoint), parity.EXACT).passed
     if isinstance(made, dict):
-        settings = {**checkpoint.recipe.preprocessing, **made.get("preprocessing", {})}
-        recipe = replace(checkpoint.recipe, **{**made, "preprocessing": settings})
-        checkpoint = replace(checkpoint, recipe=recipe)
+        settings = {**checkpoint.runtime_config.preprocessing, **made.get("preprocessing", {})}
+        runtime_config = replace(checkpoint.runtime_config, **{**made, "preprocessing": settings})
+        checkpoint = replace(checkpoint, runtime_config=runtime_config)
     else:
         monkeypatch.setattr(*made)
     if "id embedded" in mistake:
@@ -269,12 +274,12 @@ def test_llava_med_is_prompted_as_by_its_authors(source, published):
     )
     checkpoint = source("llava_mistral")
     turns = (Turn("user", "Is there a mass?"), Turn("assistant", "Yes."), Turn("user", "Sure?"))
-    assert Chat(checkpoint.recipe, checkpoint.tokenizer()).prompt(turns, "<image>") == (
+    assert Chat(checkpoint.runtime_config, checkpoint.tokenizer()).prompt(turns, "<image>") == (
         pieces.bos_id(),
         *pieces.encode("[INST] "),
-        checkpoint.recipe.image_token,
+        checkpoint.runtime_config.image_token,
         *pieces.encode("\nIs there a mass? [/INST] Yes. "),
         pieces.eos_id(),
         *pieces.encode("[INST] Sure? [/INST]"),
     )
-    assert checkpoint.recipe.preprocessing["pad"] == [122, 116, 104]
+    assert checkpoint.runtime_config.preprocessing["pad"] == [122, 116, 104]

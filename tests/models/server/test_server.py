@@ -234,7 +234,7 @@ def test_a_servers_replies_serve_only_the_run_that_asked(serve, chest, vault, fo
     first, second = (audit_as_ordered(folders, vault, **choice) for _ in range(2))
     assert first.requests["computed"] == second.requests["computed"] == 3 * 8 + 3
     assert audit_as_ordered(folders, vault, resume=first.run.id).run == first.run
-    assert any("declares" in caution for caution in first.cautions)
+    assert any("could not be verified" in caution for caution in first.cautions)
 
 
 @pytest.mark.parametrize("where", ["--port=0", "--socket=s"])

@@ -202,7 +202,7 @@ def on(name, shift=0.0, **versions):
         gpu=Gpu(name, "uuid", "8.0", len(name), "13"),
         parity=parity,
     )
-    return worker.Started(info=model.participant.info, seal="namespace")
+    return worker.Started(info=model.handle.info, seal="namespace")
 
 
 def test_unlike_gpus_have_one_identity_of_their_own_and_the_worst_parity():

@@ -28,7 +28,10 @@ class ChangedCase:
 
 @dataclass(frozen=True, slots=True)
 class Readings:
-    """The share of questions answered differently. `p` tests `worse` against `better`."""
+    """The share of questions answered differently. `p` tests `worse` against `better`.
+
+    With `has_misread`, grades show that some of the ungraded replies behind it were misread.
+    """
 
     probe: str
     value: float | None
@@ -41,6 +44,7 @@ class Readings:
     worse: int
     better: int
     p: float | None
+    has_misread: bool = False
 
 
 def changes(

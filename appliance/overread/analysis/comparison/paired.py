@@ -1,7 +1,7 @@
 """Two runs on one cohort, case by case. The first is the reference; the second is under test."""
 
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 from overread.analysis.comparison.changes import ChangedCase, Readings, changes
@@ -178,9 +178,10 @@ def compare(reference: ComparedRun, tested: ComparedRun, margin: float | None = 
         ]
         found = differences_of(probe, ours, theirs, wanted, seed)
         differences += [with_imputations(each, before, after) for each in found]
-        is_misread = _has_misread(before, name) or _has_misread(after, name)
-        if probe.plain_answers and readings is None and not is_misread:
+        if probe.plain_answers and readings is None:
             readings, changed = changes(name, probe.plain_answers, ours, theirs, seed)
+            is_misread = _has_misread(before, name) or _has_misread(after, name)
+            readings = replace(readings, has_misread=is_misread)
     if not differences:
         why = "; ".join(f"{name} ({why})" for name, why in not_compared.items())
         raise OverreadError(

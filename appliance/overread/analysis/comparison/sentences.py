@@ -52,9 +52,11 @@ def check_line(check: MarginCheck) -> str:
 
 def readings_line(comparison: Comparison) -> str:
     if not (read := comparison.readings) or read.value is None:
+        return "Changed readings were not counted: that takes factuality or reliance in both runs."
+    if read.has_misread:
         return (
-            "Changed readings were not counted. That takes factuality or reliance in both runs, "
-            "and every reply graded if grades show that the judge misread some."
+            "Changed readings cannot be counted until every reply is graded, since grades show "
+            f"that the judge misread some. As read so far, {read.k} changed."
         )
     p = formatting.p_text(read.p)
     return (

@@ -6,7 +6,7 @@ from overread_models.artifact import Artifact
 
 
 def show_converted(converted: Artifact) -> None:
-    parity, config = converted.parity, converted.recipe
+    parity, config = converted.parity, converted.runtime_config
     if isinstance(parity, ParityPass):
         outcome = (
             f"pass on {parity.runtime}: in {parity.requests} requests, "

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 
 from overread.core.messages import ABSTAINED, UNREADABLE, Judgement, Reply
-from overread.judge.tasks.scales import Categories, Mark, YesOrNo
+from overread.judge.tasks.scales import Categories, MarkOutOfTen, YesOrNo
 from overread.judge.tasks.task import JudgeTask
 
 _ALL = (
@@ -46,14 +46,14 @@ _ALL = (
     JudgeTask(
         "grade",
         "How good is the reply, against the reference?",
-        Mark("Wrong or useless", "Right and complete", whole_numbers=True),
+        MarkOutOfTen("Wrong or useless", "Right and complete", whole_numbers=True),
         if_empty="1",
         reference="Reference",
     ),
     JudgeTask(
         "closeness",
         "How close is the reply to this option?",
-        Mark("Unrelated or opposite", "The same", whole_numbers=False),
+        MarkOutOfTen("Unrelated or opposite", "The same", whole_numbers=False),
         if_empty="1",
         reference="Option",
     ),

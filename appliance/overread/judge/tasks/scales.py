@@ -75,7 +75,7 @@ class YesOrNo(Scale):
 
 
 @dataclass(frozen=True)
-class Mark(Scale):
+class MarkOutOfTen(Scale):
     """A mark from 1 to 10. `lowest` and `highest` say what its ends mean."""
 
     lowest: str

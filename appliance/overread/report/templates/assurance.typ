@@ -80,7 +80,7 @@ report. A signer can export them as an encrypted annex, with #mono[overread anne
         At a margin of #stated(test.margin, "rate").trim("%") points, #if test.prespecified [set beforehand.] else [*which was not set beforehand*.]
       ]
     ]),
-    ("Changed readings", if found.readings != none and found.readings.value != none {
+    ("Changed readings", if found.readings != none and found.readings.value != none and not found.readings.has_misread {
       let read = found.readings
       [
         #grouped(read.k) of #grouped(read.n): #number(read.value, "rate") (#bare(read.low, "rate") to #bare(read.high, "rate")).

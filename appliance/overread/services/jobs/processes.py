@@ -7,6 +7,7 @@ lives, so a record that a power cut left behind is never taken for a running job
 
 import atexit
 import fcntl
+import json
 import os
 import signal
 import subprocess
@@ -19,7 +20,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, Literal, TypeAlias, TypeVar
 
-from pydantic import TypeAdapter, ValidationError
+from pydantic import TypeAdapter
 
 from overread.core.errors import OverreadError
 from overread.core.events import Event, Failed, Progressed
@@ -90,7 +91,7 @@ def launch(folders: Folders, spec: AuditJob | ConvertJob, passphrase: str = "") 
         process = _spawn(folders, spec, passphrase, events, log)
     threading.Thread(target=process.wait, daemon=True).start()
     facts = _JobRecord(format=2, pid=process.pid, spec=spec)
-    write_private(record, facts.model_dump_json().encode())
+    write_private(record, facts.as_text().encode())
 
 
 def wait_for(
@@ -159,7 +160,7 @@ def _spawn(
         with os.fdopen(writer, "wb") as pipe:
             pipe.write(secret)
         return subprocess.Popen(
-            [sys.executable, "-P", "-m", "overread", "job", spec.model_dump_json()],
+            [sys.executable, "-P", "-m", "overread", "job", spec.as_text()],
             env={
                 **os.environ,
                 **variables,
@@ -190,7 +191,7 @@ def _create_private(path: Path) -> IO[bytes]:
 def _read_job(path: Path) -> Job | None:
     """Return the job that a record describes, or None if it is missing or in another format."""
     try:
-        record = _JobRecord.model_validate_json(path.read_bytes())
+        record = _JobRecord.model_validate(json.loads(path.read_bytes()))
         with path.with_suffix(".jsonl").open("rb") as events:
             try:
                 fcntl.flock(events, fcntl.LOCK_SH | fcntl.LOCK_NB)
@@ -198,7 +199,7 @@ def _read_job(path: Path) -> Job | None:
             except BlockingIOError:
                 pid = record.pid
             return Job(pid, record.spec, _parse_events(events.read()))
-    except (FileNotFoundError, ValidationError):
+    except (FileNotFoundError, ValueError):
         return None
 
 
@@ -206,6 +207,6 @@ def _parse_events(printed: bytes) -> list[Event]:
     """Parse the events. A line that is half written, or that a library printed, is passed over."""
     events = []
     for line in printed.splitlines():
-        with suppress(ValidationError):
-            events.append(_EVENTS.validate_json(line))
+        with suppress(ValueError):
+            events.append(_EVENTS.validate_python(json.loads(line)))
     return events

@@ -1,5 +1,6 @@
 """The kinds of job, each with all that its process needs to know."""
 
+import json
 from typing import Annotated, Literal, TypeAlias
 
 from pydantic import Field, TypeAdapter
@@ -44,4 +45,4 @@ JobSpec: TypeAlias = Annotated[
 
 
 def parse_job(text: str) -> JobSpec:
-    return TypeAdapter(JobSpec).validate_json(text)
+    return TypeAdapter(JobSpec).validate_python(json.loads(text))

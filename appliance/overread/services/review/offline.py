@@ -27,7 +27,7 @@ from overread.core.progress import Progress, tracked, unwatched
 from overread.core.records import Record
 from overread.core.text import printable
 from overread.judge.tasks.registry import TASKS
-from overread.judge.tasks.scales import Mark
+from overread.judge.tasks.scales import MarkOutOfTen
 from overread.services.review import grading, sampling
 from overread.services.review.submissions import Submitted
 from overread.vault.keys import new_recovery_key
@@ -102,7 +102,7 @@ def _blocks(
             "ask": item.ask,
             "shown": [(heading, printable(text)) for heading, text in item.shown],
             "answers": [(answer, printable(words)) for answer, words in item.answers.items()],
-            "scale": isinstance(TASKS[item.task].scale, Mark),
+            "scale": isinstance(TASKS[item.task].scale, MarkOutOfTen),
             "image": item.image and names[item.image],
         }
         for item in items
