@@ -40,6 +40,7 @@ from support import (
     PASSPHRASE,
     Scripted,
     ScriptedJudge,
+    as_local,
     faithful,
     pages,
     plain_judge,
@@ -567,17 +568,22 @@ def test_a_run_with_no_answer_yet_says_so(chest, vault, tmp_path):
         assert words in first
 
 
+def weights(terms, name="m", **more):
+    return {"name": name, "revision": None, "licence": terms, "files": {}, **more}
+
+
 @pytest.mark.parametrize(
-    ("model", "restricted"),
+    ("source", "restricted"),
     [
-        ({"source": {"licence": "apache-2.0"}}, False),
-        ({"source": {"licence": "cc-by-nc-sa-4.0"}}, True),
-        ({"source": {"licence": "mit", "adapter": {"licence": "msrla"}}}, True),
-        ({"source": {"licence": "apache-2.0", "name": "microsoft/llava-med-v1.5"}}, True),
+        (weights("apache-2.0"), False),
+        (weights("cc-by-nc-sa-4.0"), True),
+        (weights("mit", adapter=weights("msrla")), True),
+        (weights("apache-2.0", "microsoft/llava-med-v1.5"), True),
     ],
 )
-def test_research_only_terms_are_noticed(model, restricted):
-    assert licence(model, Plan())["research_only"] is restricted
+def test_research_only_terms_are_noticed(source, restricted):
+    model = as_local(Scripted(None), source=source).handle.info
+    assert licence(model, Plan()).research_only is restricted
 
 
 def test_only_a_signer_signs_and_a_colleague_countersigns(failing, tmp_path):

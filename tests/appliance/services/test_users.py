@@ -73,7 +73,7 @@ def test_a_role_allows_its_own_work_and_no_other(
 
 
 def test_every_action_in_the_source_has_its_roles():
-    root = Path(overread.__file__).parents[3]
+    root = Path(overread.__file__).parents[2]
     source = "".join(
         p.read_text() for top in ("appliance", "tui") for p in root.glob(f"{top}/**/*.py")
     )

@@ -197,7 +197,7 @@ def test_a_system_turn_is_answered_as_the_source_does_and_a_second_image_is_refu
     two = Request((Turn("user", WIDE, TALL, "Is it?"),), YES_NO)
     plain, answered, refused = model.answer([ask("Is it?"), briefed, two], IMAGES)
     assert answered.scores == pytest.approx(
-        Reference(source).answer(briefed, IMAGES).scores, abs=1e-4
+        Reference(source).answer(briefed, IMAGES).reply.scores, abs=1e-4
     )
     assert answered.scores != plain.scores
     assert (refused.failed, "takes one image" in refused.text) == (True, True)
