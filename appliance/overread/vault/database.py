@@ -43,6 +43,7 @@ class Encrypted:
         self.path = path
         self.data_key = data_key
         self._shares = not draft
+        self._pages_are_sound = False
         self._lock: Lock | None = None
         self._threads = threading.local()
 
@@ -58,7 +59,11 @@ class Encrypted:
 
     def rows(self, sql: str, *values: object) -> Iterator[dict[str, Any]]:
         with _as_vault_errors():
-            yield from self._db().query(sql, values)
+            for row in self._db().query(sql, values):
+                # SQLCipher gives zeros, and no error, if a long row's last page is damaged.
+                if any(isinstance(value, str) and value[-1:] == "\0" for value in row.values()):
+                    self._check_pages()
+                yield row
 
     def row(self, sql: str, *values: object) -> dict[str, Any] | None:
         found = list(self.rows(sql, *values))
@@ -96,6 +101,12 @@ class Encrypted:
             source.execute("SELECT sqlcipher_export('copy')")
             source.commit()
         return Encrypted(path, data_key, draft=True)
+
+    def _check_pages(self) -> None:
+        if not self._pages_are_sound:
+            if self._db().execute("PRAGMA cipher_integrity_check").fetchall():
+                raise Damaged
+            self._pages_are_sound = True
 
     def check(self) -> None:
         """Read every page in use, and every index and reference, or raise `Damaged`."""

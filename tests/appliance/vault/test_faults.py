@@ -4,6 +4,7 @@ import random
 import shutil
 import subprocess
 import sys
+from contextlib import closing
 from itertools import count
 
 import pytest
@@ -203,6 +204,22 @@ def test_a_bit_flipped_anywhere_is_found_and_never_gives_other_figures(audited):
         with pytest.raises(database.Damaged), unlocked(home) as vault:  # noqa: PT012
             assert view_results(vault, None).figures == figures
             maintenance.check(vault)
+
+
+def test_a_flipped_bit_at_the_end_of_a_long_row_is_found_as_the_row_is_read(tmp_path):
+    path, key = tmp_path / "long.db", bytes(32)
+    with closing(database.Encrypted(path, key, draft=True)) as made:
+        with made.transaction() as db:
+            db.execute("CREATE TABLE long AS SELECT ? AS text", ["x" * 15_000])
+        made.settle()
+    content = bytearray(path.read_bytes())
+    content[-1000] ^= 1
+    path.write_bytes(content)
+    with (
+        closing(database.Encrypted(path, key, draft=True)) as opened,
+        pytest.raises(database.Damaged),
+    ):
+        opened.row("SELECT text FROM long")
 
 
 def test_a_flipped_bit_in_one_slot_is_mended_when_another_user_unlocks(empty):

@@ -11,6 +11,7 @@ from overread.core import onnx_runtime
 from overread.core.errors import ModelError, ParityError
 from overread.core.files import atomic_folder
 from overread.core.messages import Reply
+from overread.core.provenance import ParityPending
 from overread_models import capacity
 from overread_models.artifact import hashes, names, open_artifact
 from overread_models.convert import convert
@@ -70,7 +71,7 @@ def test_a_damaged_graph_fails_the_gate_before_its_first_audit(chest, vault, fol
 
 
 def test_the_gate_runs_once_for_an_identity_and_is_stored(chest, vault, folders, tiny, monkeypatch):
-    replace(open_artifact(tiny), parity={"result": "pending"}).write_manifest()
+    replace(open_artifact(tiny), parity=ParityPending(reason="no GPU")).write_manifest()
     first = audit_as_ordered(folders, vault, model="tiny", settings={"limit": 1}).run.spec.model
     assert (first.parity.result, first.parity.identity) == ("pass", first.identity)
     monkeypatch.delattr(ParitySuite, "sit")
