@@ -10,6 +10,7 @@ import pytest
 from overread.core.errors import ModelError, ParityError
 from overread.core.model_info import Gpu
 from overread.core.progress import unwatched
+from overread.core.provenance import ParityPending
 from overread.services.doctor import examine
 from overread_models import engines, gpu, parity
 from overread_models.artifact import open_artifact
@@ -68,7 +69,9 @@ def on_pretend_gpu(converted, folders, monkeypatch):
 
     def install(layout, **options):
         folder = shutil.copytree(converted(layout, **options).folder, folders.models / "engine")
-        artifact = replace(open_artifact(folder), runtime="tensorrt", parity={"result": "pending"})
+        artifact = replace(
+            open_artifact(folder), runtime="tensorrt", parity=ParityPending(reason="no GPU")
+        )
         artifact.write_manifest()
         machine = pretend_gpu.Machine(artifact.runtime_config)
         monkeypatch.setitem(sys.modules, "tensorrt_rtx", machine.trt)
