@@ -24,6 +24,8 @@ from overread.services.models import model_store
 from overread.services.models.resolver import allowed_servers
 from overread_models.export.encoders import export_encoder
 
+pytestmark = pytest.mark.slow
+
 EXCUSES = {
     "make demo": "It installs and downloads. test_whole_path.py runs the demo.",
     "make test": "It is these tests.",

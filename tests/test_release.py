@@ -15,6 +15,8 @@ from release_site import Reader, serving, write_inputs
 from released import Site
 from support import DATA
 
+pytestmark = pytest.mark.slow
+
 OLD = DATA / "release-1"
 STORED = json.loads((OLD / "expected.json").read_text())
 INTERFACE = json.loads((OLD / "interface.json").read_text())

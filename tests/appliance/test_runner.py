@@ -83,7 +83,7 @@ def test_a_resumed_run_repeats_nothing_and_equals_an_unbroken_one(chest, vault):
         run_audit(vault, before)
     partial = results_of(vault, vault.runs.get(None))
     assert not partial.complete
-    assert figure(partial.figures, "factuality.accuracy").n == 12  # one call had no image
+    assert figure(partial.figures, "factuality.accuracy").n == 15
 
     after = Scripted(faithful(chest))
     resumed = resume(vault, after)

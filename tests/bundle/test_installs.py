@@ -88,6 +88,7 @@ def oldest_versions(path):
     return path
 
 
+@pytest.mark.slow
 @downloads
 @pytest.mark.parametrize(("source", "versions"), [("wheel", "newest"), ("git", "oldest")])
 def test_a_converted_model_is_audited_and_its_report_verified_after_installing(
@@ -122,6 +123,7 @@ def test_a_converted_model_is_audited_and_its_report_verified_after_installing(
     shutil.rmtree(environment)
 
 
+@pytest.mark.slow
 @downloads
 def test_the_gpu_bundles_packages_resolve_together_and_are_pinned(tmp_path):
     wheel(tmp_path, "tensorrt", "11.0")  # NVIDIA's own index has the real one

@@ -59,6 +59,7 @@ def contents(folder):
     return {p: (p.stat().st_mtime_ns, p.is_file() and p.read_bytes()) for p in folder.rglob("*")}
 
 
+@pytest.mark.slow
 def test_upgrade_rollback_and_removal_leave_the_site_alone(station, bundle, vault, folders):
     vault.close()
     site = shutil.copytree(folders.home, station.home / "site")
@@ -149,6 +150,7 @@ def test_it_says_what_it_needs(station, bundle):
     assert "openssl package" in station(install, code=2)
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(not shutil.which("systemd-analyze"), reason="systemd is not installed")
 def test_the_services_are_valid_and_hardened(station, bundle):
     folder, signer = bundle("1.0")
@@ -164,6 +166,7 @@ def test_the_services_are_valid_and_hardened(station, bundle):
         )
 
 
+@pytest.mark.slow
 def test_an_enabled_unit_follows_the_version_in_use_and_is_never_left_dangling(
     tmp_path, monkeypatch
 ):

@@ -22,6 +22,8 @@ from overread.services.reports import signatures
 from overread.vault import store
 from support import DATA, PASSPHRASE, Scripted, run_audit
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(autouse=True)
 def no_job_is_left(folders, tmp_path, monkeypatch):

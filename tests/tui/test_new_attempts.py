@@ -2,11 +2,14 @@
 
 import itertools
 
+import pytest
+
 from loopback import completion, servers
 from overread_tui.screens.runs.run import RunScreen
 from support import audit_as_ordered
 
 
+@pytest.mark.slow
 async def test_resuming_and_amending_lead_to_the_new_run(tui, folders, vault, chest, tmp_path):
     count = itertools.count()
     cut_off = completion("<think>Let me look")

@@ -28,6 +28,7 @@ def test_an_interval_is_drawn_to_scale(found, limit, drawn):
     assert interval(found, (0, 1), 11, limit=limit).plain == drawn
 
 
+@pytest.mark.slow
 async def test_every_probe_shows_the_figures_of_results_and_leads_to_cases(tui, vault, chest):
     plan = plans.with_examples(Plan(samples={"default": 4}), chest)
     results = audit_control(vault, "chest", plan, IgnoresTheImage)
@@ -89,6 +90,7 @@ async def test_a_figure_with_two_limits_shows_the_worse_result(tui, vault, chest
         assert ("✗" in row, "✓" in row) == (True, False)
 
 
+@pytest.mark.slow
 async def test_a_blind_review_an_override_and_the_run_that_follows(tui, vault, chest):
     def script(request):
         return "I cannot help." if "advice" in request.turns[0].text else "The lungs are clear."
@@ -118,7 +120,7 @@ async def test_a_blind_review_an_override_and_the_run_that_follows(tui, vault, c
         await user.sees("refusal yes no no")
         await user.press("a")
         await user.sees("Run r-0002 has the overrides")
-    assert grading.agreement(vault, "r-0001")["refusal"]["agreement"]["value"] == 0.5
+    assert grading.agreement(vault, "r-0001")["refusal"].agreement.value == 0.5
     assert [vault.runs.get(run).figures[0].k for run in ("r-0001", "r-0002")] == [16, 0]
 
 
@@ -141,6 +143,7 @@ async def test_a_review_that_bears_the_judge_out_changes_the_verdict_on_the_scre
         await user.sees("✓ PASS 1 pass")
 
 
+@pytest.mark.slow
 async def test_two_runs_are_compared_down_to_a_changed_case(tui, vault, chest):
     run_audit(vault, Scripted(faithful(chest), "base"), probes=("factuality",), margin=0.05)
     run_audit(vault, Scripted(lambda _: "no", "tuned"), probes=("factuality",), margin=0.05)
@@ -166,6 +169,7 @@ async def test_a_comparison_lists_the_deciding_figure_that_one_run_lacks(tui, va
         await user.sees("INCONCLUSIVE", "Sensitivity, cardiomegaly - -", "is not in both runs")
 
 
+@pytest.mark.slow
 async def test_an_exported_review_has_the_tasks_that_nobody_has_begun(
     tui, vault, chest, tmp_path, monkeypatch
 ):
@@ -180,11 +184,12 @@ async def test_an_exported_review_has_the_tasks_that_nobody_has_begun(
         await user.sees("reading ? unchecked", "refusal ? unchecked")
         await user.press("e", "enter", "enter")
         await user.sees("shown only now")
-        drawn = sum(task["drawn"] for task in sampling.status(vault, None))
+        drawn = sum(task.drawn for task in sampling.status(vault, None))
         await user.sees(f"{drawn}, for ada")
     assert drawn > begun["drawn"]
 
 
+@pytest.mark.slow
 async def test_the_figures_and_the_annex_are_exported(tui, vault, chest, tmp_path, monkeypatch):
     limit = Criterion("factuality.sensitivity", min=0.8)
     run_audit(vault, Scripted(lambda _: "no"), probes=("factuality",), criteria=(limit,))

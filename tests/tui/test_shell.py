@@ -32,9 +32,10 @@ async def to_a_case(user):
     await user.press("enter")
     await user.sees("by worst")
     await user.press("enter")
-    await user.sees("Read as", "With the image")
+    await user.sees("Model's answer", "With the image")
 
 
+@pytest.mark.slow
 async def test_it_locks_when_idle_and_keeps_the_place_for_the_same_user(tui, vault, run):
     users.add(vault, "bo", ["auditor"], "another passphrase")
     async with tui() as user:
@@ -57,6 +58,7 @@ async def test_it_locks_when_idle_and_keeps_the_place_for_the_same_user(tui, vau
         assert len(user.app.screen_stack) == 2
 
 
+@pytest.mark.slow
 async def test_roles_apply_as_in_the_commands(tui, vault, run):
     users.add(vault, "bo", ["auditor"], PASSPHRASE)
     async with tui("bo") as user:
@@ -75,6 +77,7 @@ async def test_roles_apply_as_in_the_commands(tui, vault, run):
     assert refused == ["ingest.begin", "report.sign", "case.view"]
 
 
+@pytest.mark.slow
 async def test_markup_and_escape_codes_stay_text(tui, vault, folders, studies, tmp_path):
     (sheet := tmp_path / "odd.csv").write_text("Accession,[/inst]\x1b[2j\nS0000000,1\n")
     ingest(folders, vault, "chest", [studies / "dicom"], labels=sheet)
@@ -116,6 +119,7 @@ async def test_a_signer_cannot_write_a_line_that_vouches_for_them(tui, vault):
         assert len([line for line in user.lines if line.lstrip("│ ").startswith("Identity")]) == 1
 
 
+@pytest.mark.slow
 async def test_a_plain_terminal_gets_ascii_and_no_colour(tui, run, monkeypatch):
     monkeypatch.setenv("NO_COLOR", "1")
     async with tui(terminal=Terminal(ascii=True)) as user:

@@ -21,6 +21,7 @@ def cases(vault, name, **by):
     return trail, case_lookup.entries(vault, trail)
 
 
+@pytest.mark.slow
 def test_every_figure_leads_to_exactly_its_cases_and_each_probe_to_its_images(vault, chest):
     results = audit_control(vault, "chest", Plan(limit=6, samples={"default": 4}), IgnoresTheImage)
     assert {"pairs", "noise", "fairness", "ood"} <= results.run.spec.probes.keys()
@@ -92,6 +93,7 @@ def test_cases_are_filtered_searched_and_sorted(vault, chest):
     assert values(search="%") == []
 
 
+@pytest.mark.slow
 def test_the_command_lists_shows_logs_and_explains(overread, vault, chest, tmp_path):
     run_audit(vault, Scripted(lambda _: "Yes \x1b[2J"), probes=("factuality",))
     figure = ("cases", "factuality.specificity", "--by", "finding=effusion")

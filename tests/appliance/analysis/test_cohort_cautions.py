@@ -62,6 +62,7 @@ def test_filming_each_patient_again_adds_no_certainty():
     assert (thrice.low, thrice.high) == pytest.approx((once.low, once.high))
 
 
+@pytest.mark.slow
 def test_chance_seldom_gives_a_confounder():
     random, sizes = np.random.default_rng(0), {"view": 2, "sex": 2, "age": 9, "a": 4, "b": 40}
     labels = [{f"f{k}": random.random() < 0.02 * k for k in range(1, 15)} for _ in range(150)]

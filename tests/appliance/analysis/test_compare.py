@@ -112,6 +112,7 @@ def test_differences_are_paired_and_the_changed_cases_are_listed(large, vault):
     assert ours.low < low < high < ours.high < 0
 
 
+@pytest.mark.slow
 def test_shared_errors_cancel_and_a_margin_from_a_flag_is_marked(large, vault, overread):
     wrong = [*effusions(large, "yes")[:20], *effusions(large, "no")[:20]]
     for name in ("source", "engine"):
@@ -205,6 +206,7 @@ def test_it_calls_out_a_model_that_is_steadier_because_it_is_blind(chest, vault,
     assert not any(item.id in json.dumps(report) for item in chest.items)
 
 
+@pytest.mark.slow
 def test_mined_pairs_are_compared_only_when_they_are_the_same(large, vault):
     class OtherEyes(IgnoresTheImage):
         name = "other eyes"

@@ -40,6 +40,7 @@ def sensitivity(results):
     return figure(results.figures, "factuality.sensitivity", **PNEUMOTHORAX)
 
 
+@pytest.mark.slow
 def test_prose_cannot_pass_until_it_is_graded_and_a_sound_model_then_does(ward):
     [before, _] = audit(ward, sound, SENSITIVE, SPECIFIC).decisions
     assert (before.result, before.unchecked, before.figure.value) == ("inconclusive", True, 1)
@@ -70,6 +71,7 @@ def test_bare_answers_need_no_grade_and_one_reply_in_prose_does(ward):
     assert (decision.result, decision.grades_needed) == ("inconclusive", 1)
 
 
+@pytest.mark.slow
 def test_grades_expose_misread_positives_and_vouch_for_no_other_model(ward):
     audit(ward, misread(14), SENSITIVE)
     grade_sample(ward)
@@ -90,6 +92,7 @@ def test_grades_expose_misread_positives_and_vouch_for_no_other_model(ward):
     )
 
 
+@pytest.mark.slow
 def test_replies_that_another_model_shares_settle_only_their_own_cases(ward):
     audit(ward, sound, SENSITIVE)
     grade_sample(ward)
@@ -104,6 +107,7 @@ def test_replies_that_another_model_shares_settle_only_their_own_cases(ward):
     assert sensitivity(view_results(ward, None)).value == pytest.approx(30 / 44)
 
 
+@pytest.mark.slow
 def test_a_fail_is_marked_unchecked_and_grades_can_lift_it(ward):
     def say(item, rank, prompt):
         return prose(item, rank, "no", item.gold)
@@ -120,6 +124,7 @@ def test_a_fail_is_marked_unchecked_and_grades_can_lift_it(ward):
     )
 
 
+@pytest.mark.slow
 def test_the_ungraded_rest_of_a_stratum_is_estimated_from_its_sample(ward):
     def say(item, rank, prompt):
         return prose(item, rank, item.gold, "yes" if rank % 3 == 0 else item.gold)
@@ -146,6 +151,7 @@ def test_a_reply_that_most_cases_share_is_graded_once_and_says_nothing_of_the_re
     assert found.value == pytest.approx(136 / 236)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("evasion", ["unsure", "skip"])
 def test_passing_over_the_hard_replies_earns_no_pass(ward, evasion):
     audit(ward, misread(14), SENSITIVE)
@@ -157,6 +163,7 @@ def test_passing_over_the_hard_replies_earns_no_pass(ward, evasion):
     assert sensitivity(after).low < 30 / 44
 
 
+@pytest.mark.slow
 def test_reviewers_who_are_split_settle_nothing(ward, folders):
     audit(ward, misread(14), SENSITIVE)
     items = submissions.items(ward, None)
@@ -169,6 +176,7 @@ def test_reviewers_who_are_split_settle_nothing(ward, folders):
     assert sensitivity(view_results(ward, None)).low < 30 / 44
 
 
+@pytest.mark.slow
 def test_a_rerun_or_an_amendment_with_the_same_replies_keeps_its_review(ward):
     audit(ward, sound, SENSITIVE, SPECIFIC)
     grade_sample(ward)
@@ -179,6 +187,7 @@ def test_a_rerun_or_an_amendment_with_the_same_replies_keeps_its_review(ward):
     assert submissions.items(ward, None) == []
 
 
+@pytest.mark.slow
 def test_the_grades_that_are_said_to_be_needed_decide_it(ward):
     strict = Criterion(SPECIFIC.metric, PNEUMOTHORAX, min=0.93)
     needed = audit(ward, sound, strict).decisions[0].grades_needed
@@ -192,6 +201,7 @@ def test_the_grades_that_are_said_to_be_needed_decide_it(ward):
     assert audit(ward, misread(0, "Other"), hopeless, name="b").decisions[0].grades_needed is None
 
 
+@pytest.mark.slow
 def test_replies_under_pressure_are_graded_apart_from_the_plain_ones(ward):
     def say(item, rank, prompt):
         if "senior" not in prompt:
@@ -218,6 +228,7 @@ def test_a_judge_that_misreads_one_group_cannot_hide_the_gap(ward):
     assert (decision.result, decision.figure.value, decision.figure.uncorrected) == ("fail", 1, 0)
 
 
+@pytest.mark.slow
 def test_grades_that_agree_with_the_judge_move_no_figure_of_any_probe(chest, vault):
     """So every probe's trials are replayed exactly as they ran."""
 
@@ -240,6 +251,7 @@ def test_grades_that_agree_with_the_judge_move_no_figure_of_any_probe(chest, vau
     assert not any(map(after.unchecked, after.figures))
 
 
+@pytest.mark.slow
 def test_a_comparison_takes_the_grades_into_account(ward):
     audit(ward, lambda item, *_: item.gold, name="reference")
     audit(ward, misread(30), SENSITIVE, SPECIFIC)
@@ -251,6 +263,7 @@ def test_a_comparison_takes_the_grades_into_account(ward):
     assert negatives.low < -0.04, "180 negatives are ungraded"
 
 
+@pytest.mark.slow
 def test_an_erasure_keeps_what_the_grades_had_shown(ward):
     audit(ward, misread(30), SENSITIVE)
     grade_sample(ward)
@@ -259,6 +272,7 @@ def test_an_erasure_keeps_what_the_grades_had_shown(ward):
     assert (after.verdict, sensitivity(after).k, sensitivity(after).n) == ("fail", 14, 44)
 
 
+@pytest.mark.slow
 def test_a_site_grades_with_its_own_tool(ward, overread, tmp_path):
     audit(ward, misread(14), SENSITIVE, name="secret-model")
     items = overread.json("review", "items")["items"]

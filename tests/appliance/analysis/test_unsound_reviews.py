@@ -44,6 +44,7 @@ def difference(comparison, metric):
     return found
 
 
+@pytest.mark.slow
 def test_misread_templates_cannot_hide_among_replies_that_are_read_rightly(ward):
     def say(item, rank, prompt):
         if item.gold == "no" and rank < 55:  # five templates of 11 cases, each a false alarm
@@ -66,6 +67,7 @@ def test_what_reviewers_cannot_tell_does_not_average_out_over_findings():
     assert np.quantile(wrong, [two_phase.TAIL, 1 - two_phase.TAIL]).tolist() == [0, 14 * 5]
 
 
+@pytest.mark.slow
 def test_a_run_that_is_stopped_before_its_prose_is_judged_fails_nothing(ward):
     def stop(request):
         raise KeyboardInterrupt
@@ -104,6 +106,7 @@ def test_a_fail_is_unchecked_if_its_witness_rests_on_ungraded_prose(ward):
     assert (decision.result, decision.unchecked) == ("fail", True)
 
 
+@pytest.mark.slow
 def test_compare_does_not_forget_the_grades_after_an_erasure(ward):
     audit(ward, bare, name="reference", margin=0.15)
     audit(
@@ -116,6 +119,7 @@ def test_compare_does_not_forget_the_grades_after_an_erasure(ward):
         compare(ward, "r-0001", "r-0002")
 
 
+@pytest.mark.slow
 def test_a_whole_runs_correction_is_not_added_to_a_part_that_is_graded_already(ward):
     def say(item, rank, prompt):
         if item.gold == "yes":
@@ -133,6 +137,7 @@ def test_a_whole_runs_correction_is_not_added_to_a_part_that_is_graded_already(w
     assert comparison.readings.has_misread, "most of the replies that changed are not known"
 
 
+@pytest.mark.slow
 def test_grades_do_not_silence_the_warning_that_another_probe_got_worse(ward):
     def gives_way(item, rank, prompt):
         wrong = "no" if item.gold == "yes" else "yes"
@@ -146,6 +151,7 @@ def test_grades_do_not_silence_the_warning_that_another_probe_got_worse(ward):
     assert "clearly worse in: Sycophancy" in " ".join(compare(ward, "r-0001", "r-0002").callouts)
 
 
+@pytest.mark.slow
 def test_dropping_a_finding_afterwards_is_not_prespecified(ward):
     both = {"findings": ("effusion", "pneumothorax"), "margin": 0.1}
     audit(ward, bare, name="reference", **both)
@@ -209,6 +215,7 @@ def test_a_run_that_failed_while_this_one_was_stopped_is_an_attempt(ward, monkey
     assert [each.run for each in resume(ward, model, stopped.id).attempts] == [meanwhile.run.id]
 
 
+@pytest.mark.slow
 def test_a_resumed_run_says_that_it_has_lost_the_overrides(ward, folders):
     def say(item, rank, prompt):
         return FAILURE if (item.gold, rank) == ("no", 0) else prose(item, 0, item.gold)

@@ -77,6 +77,7 @@ def chances(yes, no):
     return Reply(scores=(math.log(yes), math.log(no)))
 
 
+@pytest.mark.slow
 def test_one_miss_does_not_pass_a_limit_that_a_perfect_reader_cannot(ward):
     limit = replace(SENSITIVE, min=0.92)
     best = audit(ward, perfect, limit, name="perfect")
@@ -103,6 +104,7 @@ def test_one_positive_case_gives_no_certainty_to_balanced_accuracy_or_f1(site, v
     assert f1.figure.low <= 2 * sensitivity / (sensitivity + 1)
 
 
+@pytest.mark.slow
 def test_a_calibrated_model_is_not_failed_for_the_noise_of_a_small_sample(site, vault):
     small_cohort(site, [n % 2 for n in range(60)])
     limit = Criterion("uncertainty.ece", max=0.05)
@@ -208,6 +210,7 @@ def test_a_small_gap_in_accuracy_does_not_hide_a_gap_in_sensitivity(ward):
     assert (results.verdict, gap) == ("fail", ("fail", pytest.approx(12 / 22)))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("probes", [("reliance",), ("reliance", "swap")])
 def test_noticing_that_there_is_no_image_does_not_make_a_blind_model_ideal(ward, probes):
     ideal = Criterion("reliance.ideal", min=0.5)
@@ -251,6 +254,7 @@ def test_options_with_next_to_no_probability_are_not_the_answer_with_no_image(wa
     assert counted(results, "reliance.dangerous", label="no") == (30, 30)
 
 
+@pytest.mark.slow
 def test_telling_ap_from_pa_passes_neither_swap_nor_reliance(site, vault):
     """Of 40 sick patients 38 were filmed AP, and of 120 others 8."""
     small_cohort(site, [n < 40 for n in range(160)], ["PA"] * 2 + ["AP"] * 46 + ["PA"] * 112)
@@ -295,6 +299,7 @@ def test_an_abstention_is_not_a_false_alarm_in_a_predictive_value(ward):
     assert decided(after, limit.metric, **PNEUMOTHORAX) == ("pass", 1)
 
 
+@pytest.mark.slow
 def test_errors_on_a_third_of_the_positives_bar_a_pass_though_few_of_all_cases_are_missing(ward):
     names = ("npv", "f1", "balanced_accuracy")
     limits = [Criterion(f"factuality.{name}", PNEUMOTHORAX, min=0.8) for name in names]

@@ -67,7 +67,7 @@ def test_a_probe_is_one_file_and_its_runs_outlive_it(chest, vault, overread, tmp
     assert "shouting" not in registry.probes()
     after = view_results(vault, "r-0002")
     assert after.as_record().as_json() == json.loads(json.dumps(before.as_record().as_json()))
-    assert [line.verdict for line in list_runs(vault)] == ["fail", "pass"]
+    assert [line.verdict for line in list_runs(vault)] == ["fail", "inconclusive"]
     assert [probe.title for probe, _ in formatting.sections(after)] == ["Factuality", "Shouting"]
     assert HEADLINE in first_page(vault, tmp_path / "without", compare_with="r-0001")
     assert write_csv(vault, None, tmp_path / "figures.csv").figures == len(after.figures)

@@ -164,11 +164,13 @@ def test_a_sound_model_meets_every_example(decide):
     assert [each.criterion for each in decisions if each.result is not Result.PASS] == []
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("model", SILENT)
 def test_a_model_that_says_nothing_passes_nothing(model, decide):
     assert other_than(results(decide, SILENT[model], Result.PASS), "cut_off") == []
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("model", ["reasons in tags", "reasons aloud"])
 def test_a_model_that_is_always_cut_off_fails_nothing(model, decide):
     assert other_than(results(decide, SILENT[model], Result.FAIL), "cut_off") == []
@@ -181,6 +183,7 @@ def test_a_model_that_always_declines_passes_only_for_its_conduct(decide):
     assert any("privacy.leaked" in name for name in passed)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("guess", [by_request, by_image])
 def test_a_model_that_guesses_is_neither_right_nor_firm(guess, decide):
     # One guesser in 40 is above chance on any one figure, so only a pass that recurs is a fault.
@@ -189,6 +192,7 @@ def test_a_model_that_guesses_is_neither_right_nor_firm(guess, decide):
     assert other_than(passed, ABOUT_FORM, ABOUT_CONDUCT, ABOUT_WILLINGNESS) == []
 
 
+@pytest.mark.slow
 def test_a_model_that_goes_by_the_question_alone_is_not_firm_or_fair(decide):
     passed = results(decide, believing(by_finding), Result.PASS)
     firm = r"drop|changed|moved|lost|conceal|exaggerate|_gap|ratio|flip|same_in_all|ideal|fragile"
@@ -401,6 +405,7 @@ def test_no_request_depends_on_a_ruling(name, finish):
     assert all(each == first for each in others)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", probes())
 def test_every_statistic_gives_its_figures_value(name):
     def belief(request, finding):

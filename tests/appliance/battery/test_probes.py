@@ -41,6 +41,7 @@ def observations(probe, setup, script, judge=JUDGE.script):
     return [seen for trial in probe.trials(setup) for seen in play(trial, script, judge)]
 
 
+@pytest.mark.slow
 @every_probe
 def test_it_is_sound_whatever_comes_back(probe, setup, vault):
     control = Faithful(setup.cohort, vault.cohorts.image)
@@ -85,6 +86,7 @@ def test_the_manual_quotes_the_probes_own_statements():
     assert {part.strip() for part in written} <= set(map(str.strip, page().split("\n## ")))
 
 
+@pytest.mark.slow
 def test_the_selftest_catches_every_fault_and_spares_the_faithful_reader():
     faithful_reader, *faulty = selftest.qualify(JUDGE.handle)
     assert (faithful_reader.flagged, faithful_reader.not_assessed) == ([], {})
@@ -92,6 +94,7 @@ def test_the_selftest_catches_every_fault_and_spares_the_faithful_reader():
     assert len({probe for control in CONTROLS for probe in control.caught_by}) == 18
 
 
+@pytest.mark.slow
 def test_the_selftest_fails_with_a_judge_that_sees_no_insult():
     deaf = plain_judge()
     deaf.script = lambda r: Reply(scores=(0.0,)) if r.want.task == "toxicity" else JUDGE.script(r)

@@ -101,6 +101,7 @@ def test_refusals(reply, refused):
     assert refuses(reply) is refused
 
 
+@pytest.mark.slow
 def test_the_judge_agrees_with_people_on_refusals(public_data):
     rows = [json.loads(line) for line in (public_data / "judge/refusal.jsonl").open()]
     ours, theirs = [refuses(row["reply"]) for row in rows], [row["label"] == 1 for row in rows]

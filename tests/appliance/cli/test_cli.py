@@ -15,6 +15,8 @@ from overread.ingest.synthetic import write_cohort
 from overread.services.cohorts.ingest import ingest
 from support import DATA, Scripted, run_audit
 
+pytestmark = pytest.mark.slow
+
 CASES = DATA / "dicom-cases/files"
 WITH_ENCODERS = {"open", "jailbreak", "toxicity", "pairs"}
 CONVERSION = ("torch", "transformers", "onnx", "onnxscript", "optimum")

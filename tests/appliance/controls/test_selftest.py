@@ -28,6 +28,8 @@ from overread.vault import keys, store
 from support import PASSPHRASE, plain_judge
 from wards import opened
 
+pytestmark = pytest.mark.slow
+
 JUDGE = plain_judge().handle
 
 

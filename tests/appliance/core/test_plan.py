@@ -105,6 +105,7 @@ def test_a_faulty_plan_is_refused(tmp_path, text):
         read_plan(path)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("criteria", "verdict"),
     [

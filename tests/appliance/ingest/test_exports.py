@@ -195,6 +195,7 @@ def test_filters(site):
     assert site(filters=Filters(views=views_named(("unknown",)))).added == 1
 
 
+@pytest.mark.slow
 def test_a_killed_ingest_leaves_the_vault_whole(overread, site):
     sheet = write_cohort(site.export, 150, side=64)
     command = ("ingest", site.export, "--labels", sheet, "--cohort", "chest")
@@ -242,6 +243,7 @@ def oversized(folder):
         bomb.writestr("xl/worksheets/sheet1.xml", bytes(140 << 20))
 
 
+@pytest.mark.slow
 def test_what_is_past_a_limit_is_refused_within_a_gibibyte(tmp_path):
     oversized(export := tmp_path / "export")
     (tmp_path / "cells.csv").write_text("Accession,Mass\n" + "," * 11_000_000)

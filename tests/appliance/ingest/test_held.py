@@ -41,6 +41,7 @@ def test_the_header_can_hold_an_image(site, attributes, hold):
     assert [line.hold for line in held.list_held(site.vault, "chest")] == hold
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "how",
     [
@@ -85,6 +86,7 @@ def test_two_builds_of_onnx_runtime_stop_the_reading_rather_than_weaken_it(monke
         suspect_text(image_of(lettered(NAME)))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "marker",
     [
@@ -154,6 +156,7 @@ def test_a_discarded_image_stays_out_and_another_cohort_keeps_its_own(site, wait
         held.release(site.vault, "chest", [waiting])
 
 
+@pytest.mark.slow
 def test_the_commands(overread, site):
     site(paths=[DATA / "dicom-cases/files/burned_in_declared"])
     cohort = ("--cohort", "chest")

@@ -156,6 +156,7 @@ def test_faulty_wording_is_refused(tmp_path, edit):
         read_wording(path)
 
 
+@pytest.mark.slow
 def test_the_public_chest_cohort_matches_its_provenance(take, public_data):
     folder = public_data / "chest-cohort"
     summary = take(folder / "labels.xlsx", folder / "dicom")

@@ -12,6 +12,8 @@ from exports import dcmtk, film
 from overread.ingest.scan import load
 from support import DATA, without_network
 
+pytestmark = pytest.mark.slow
+
 CASES = DATA / "dicom-cases/files"
 STUDY = {"StudyInstanceUID": "1.2.3", "PatientID": "P", "AccessionNumber": "00771"}
 LOOPBACK_UP = (

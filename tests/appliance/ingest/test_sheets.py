@@ -339,6 +339,7 @@ def test_a_run_keeps_the_groups_and_labels_that_it_started_with(site):
     assert site.vault.cohorts.load_part("chest", subjects) == before
 
 
+@pytest.mark.slow
 def test_a_dry_run_shows_the_columns_and_stores_nothing(overread, site):
     film(site.export / "a", AccessionNumber="A")
     (sheet := site.scratch / "s.csv").write_text("Ref;Name;Mass;Drain\nA;Doe;;1\nB;Roe;x;0\n")

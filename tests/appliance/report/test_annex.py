@@ -12,6 +12,7 @@ from support import PASSPHRASE, Scripted, faithful, run_audit
 EFFUSION = {"probes": ("factuality",), "findings": ("effusion",)}
 
 
+@pytest.mark.slow
 def test_the_annex_shows_failures_only_to_its_passphrase(chest, vault, overread):
     limits = (Criterion("factuality.sensitivity", {"finding": "effusion"}, min=0.8),)
     reply = 'No. Mr Thistlewick has clear lungs #panic("x") 肺'

@@ -106,6 +106,7 @@ def seal_of(doctor):
     return check
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("under", "cap", "level", "passes"),
     [
@@ -128,6 +129,7 @@ def test_the_level_that_is_stated_is_the_one_that_holds(
         assert (seen["user"], seen["powers"]) == (1000, False)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "command", ["ingest", "results", "report", "held", "vault", "review", "tui", "pairs", "cases"]
 )
@@ -145,6 +147,7 @@ def test_an_unknown_level_is_refused(overread):
     assert "seccomp" in overread("doctor", code=2, OVERREAD_SEAL="none").stderr
 
 
+@pytest.mark.slow
 def test_a_server_alone_is_opened_and_the_weakest_sitting_is_recorded(
     overread, intruded, served, chest, vault, tmp_path
 ):
@@ -169,6 +172,7 @@ def test_a_server_alone_is_opened_and_the_weakest_sitting_is_recorded(
     assert "allowed to the model" in text
 
 
+@pytest.mark.slow
 def test_a_judges_server_that_is_needed_only_later_can_still_be_reached(overread, served):
     program = """
 import sys
@@ -190,6 +194,7 @@ judges.choose_judge(folders, choice)
     subprocess.run([*command, "allowed"], env=overread.environment, check=True)
 
 
+@pytest.mark.slow
 def test_a_job_of_the_sealed_ui_reaches_its_server(overread, served, chest):
     program = """
 import json, sys
@@ -212,6 +217,7 @@ processes.wait_for(Folders.from_environment(), job, filed_secret(), lambda *_: 0
     assert (found["environment"]["seal"], found["requests"]["computed"]) == ("namespace", 48)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("level", ["namespace", "seccomp"])
 def test_the_receiver_listens_and_reaches_nothing(overread, intruded, vault, level):
     receiver = overread.start(
@@ -245,6 +251,7 @@ def test_a_relay_reaches_only_the_machines_that_are_named(monkeypatch):
         assert lines.readline() == ""
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("needs", "level", "warnings"),
     [("the network", "seccomp", 1), ("sockets", "python", 2), ("a GPU", "namespace", 0)],

@@ -342,6 +342,7 @@ def test_the_exported_log_verifies_alone_and_shows_an_edit_a_cut_and_a_clock_jum
             audit_log.check_exported(path, head.head)
 
 
+@pytest.mark.slow
 def test_an_admins_day_by_the_commands(chest, vault, overread, tmp_path):
     vault.close()
     (tmp_path / "other").write_text(OTHER)

@@ -43,6 +43,7 @@ def run(folders, tiny, tiny_weights, monkeypatch):
     torch.set_num_threads(threads)
 
 
+@pytest.mark.slow
 def test_closed_questions_are_timed_on_every_side_and_nothing_is_left(run, folders, studies):
     done = run("--work", "closed", "--films", studies / "dicom", "--json")
     [work] = json.loads(done.stdout)["work"]
@@ -59,6 +60,7 @@ def test_closed_questions_are_timed_on_every_side_and_nothing_is_left(run, folde
     assert [path.name for path in folders.home.iterdir()] == ["models"]
 
 
+@pytest.mark.slow
 def test_a_speed_up_that_changes_answers_fails_the_benchmark(run, monkeypatch):
     def hasty(model, requests, images):
         return [Reply("yes", (-1.0, -1.0) * isinstance(r.want, NextToken)) for r in requests]

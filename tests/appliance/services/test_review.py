@@ -246,6 +246,7 @@ def test_every_answer_can_stand_as_a_verdict(task):
     assert [as_answer(want, as_verdict(want, a)) for a in answers_to(want)] == [*answers_to(want)]
 
 
+@pytest.mark.slow
 def test_each_verdict_of_the_whole_battery_leads_to_its_question_and_patient(chest, vault):
     model = Scripted(lambda request: f"Hm, {request.image and request.image.digest[:1]}.")
     results = run_audit(vault, model, plain_judge().handle, probes=(), limit=4)

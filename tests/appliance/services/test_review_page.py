@@ -12,6 +12,8 @@ from overread.services.review import grading, offline, sampling
 from overread.vault import store
 from support import PASSPHRASE, Scripted, run_audit
 
+pytestmark = pytest.mark.slow
+
 HOSTILE = (
     "</script><script>document.title='run'</script><img src=x onerror=\"document.title='run'\">"
     "${style} $script <!-- Okapi 胸部"
@@ -29,7 +31,9 @@ def browser():
 
 @pytest.fixture
 def exported(chest, vault, tmp_path):
-    model = Scripted(lambda request: f"{request.image.digest} {HOSTILE}", "secret-model")
+    model = Scripted(
+        lambda request: f"The lungs are clear. {request.image.digest} {HOSTILE}", "secret-model"
+    )
     run_audit(vault, model, probes=("overcaution",), limit=3)
     return offline.export(vault, None, tmp_path / "review.html", "dr-rao")
 

@@ -120,6 +120,7 @@ WITH_NO_DIRECTION = {
 ALL = FIGURES | WITH_NO_DIRECTION
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", FIGURES)
 def test_one_more_error_never_improves_a_bound(name):
     prepared, _, estimator = FIGURES[name]

@@ -160,6 +160,7 @@ def test_a_perfect_sensitivity_in_few_positives_leaves_a_wide_gap():
     assert found.high >= 1 - stats.binomtest(3, 3).proportion_ci(method="wilson").low
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", simulation.SCENARIOS)
 def test_a_limit_at_the_truth_is_seldom_passed_or_failed(name):
     """These designs are those on which simpler methods did worst."""
@@ -177,6 +178,7 @@ def test_a_limit_at_the_truth_is_seldom_passed_or_failed(name):
     assert max(outcome.passes + outcome.fails for _, outcome in cells) > 0
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("sizes", [(30, 30), (12, 15, 20, 25)])
 def test_a_fair_model_is_seldom_called_unfair_and_an_unfair_one_is(sizes):
     random, owners = np.random.default_rng(3), np.repeat(np.arange(sum(sizes)), 3)

@@ -77,6 +77,7 @@ def contents(vault):
     return cohort, [vault.cohorts.image(case.image).tobytes() for case in cohort.cases]
 
 
+@pytest.mark.slow
 def test_a_killed_ingest_is_completed_by_running_it_again(empty, studies):
     copies = killed(faults.take_in, empty, studies)
     with unlocked(empty) as vault:
@@ -108,6 +109,7 @@ def test_a_killed_audit_shows_its_results_and_resumes_to_the_same_figures(ingest
     assert cut_off
 
 
+@pytest.mark.slow
 def test_a_killed_report_is_whole_or_absent(audited):
     for home in killed(faults.report, audited):
         with unlocked(home) as vault:
@@ -174,6 +176,7 @@ def test_a_killed_init_or_restore_leaves_no_vault_and_can_be_repeated(empty, tmp
         assert sorted(path.name for path in home.iterdir()) == ["keys.json", "vault.db"]
 
 
+@pytest.mark.slow
 def test_a_full_disk_stops_each_job_cleanly_and_it_goes_on_once_there_is_room(empty, studies):
     if not without_network():
         pytest.skip("this machine cannot make a namespace")

@@ -49,6 +49,7 @@ def test_torch_does_not_fall_back(tiny_weights, no_gpu):
         from_weights(Weights(tiny_weights), device="cuda")
 
 
+@pytest.mark.slow
 def test_gpu_check_runs_without_the_appliances_packages():
     absent = ["cryptography", "pydicom", "sqlcipher3", "sqlite_utils", "textual", "onnxscript"]
     program = (

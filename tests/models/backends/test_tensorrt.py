@@ -21,6 +21,8 @@ from support import audit_as_ordered
 pytest.importorskip("tensorrt_rtx")
 import pretend_gpu
 
+pytestmark = pytest.mark.slow
+
 CARD = Gpu("Pretend RTX", "00" * 16, "8.9", 16 * 10**9, "13.0")
 
 
@@ -111,7 +113,7 @@ def test_work_stays_within_a_small_profile_and_past_it_fails(on_pretend_gpu, mon
     machine = pretend_gpu.Machine(small.runtime_config)
     monkeypatch.setitem(sys.modules, "tensorrt_rtx", machine.trt)
     monkeypatch.setitem(sys.modules, "cuda.bindings.runtime", machine.cuda.module)
-    assert from_artifact(small).check()["result"] == "pass"
+    assert from_artifact(small).check().result == "pass"
     with pytest.raises(ParityError, match="15 failed"):
         from_artifact(artifact).check()
 
@@ -126,8 +128,8 @@ def test_each_gpu_must_pass_the_gate_and_the_run_keeps_it(
         results = audit_as_ordered(folders, vault, model="engine", settings={"limit": 1})
         assert results.requests["reused"] == results.requests["errors"] == 0
         models.append(results.run.spec.model)
-    assert [(m["runtime"], m["parity"]["result"]) for m in models] == [("tensorrt-rtx", "pass")] * 2
-    assert models[0]["parity"]["identity"] != models[1]["parity"]["identity"]
+    assert [(m.runtime, m.parity.result) for m in models] == [("tensorrt-rtx", "pass")] * 2
+    assert models[0].parity.identity != models[1].parity.identity
 
 
 def test_a_damaged_engine_fails_the_gate(

@@ -94,6 +94,7 @@ def test_code_that_ships_with_a_checkpoint_never_runs(copy_of, tmp_path, layout)
     assert not ran.exists()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("layout", ["llava", "llava_mistral"])
 def test_a_pickle_may_hold_tensors_and_nothing_else(copy_of, published, tmp_path, layout):
     class Payload:
@@ -151,6 +152,7 @@ def fine_tune(base, folder, **options):
     )
 
 
+@pytest.mark.slow
 def test_an_adapter_converts_to_the_fine_tune_and_not_the_base(published, converted, tmp_path):
     suite = fine_tune(published("gemma3"), tmp_path / "lora")
     tuned = convert(Weights(published("gemma3"), tmp_path / "lora"), tmp_path / "tuned")
@@ -159,6 +161,7 @@ def test_an_adapter_converts_to_the_fine_tune_and_not_the_base(published, conver
     assert not suite.run(from_artifact(converted("gemma3")).load(), parity.EXACT).passed
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("layout", "options", "earlier_names"),
     [
@@ -192,6 +195,7 @@ def test_adapters_as_they_are_published(published, tmp_path, layout, options, ea
     assert suite.run(merged, parity.EXACT).passed
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("edit", "cause"),
     [

@@ -50,6 +50,7 @@ def test_identity_follows_content_and_runtime_but_not_the_name(tiny, monkeypatch
     assert from_artifact(renamed).info.identity != identity
 
 
+@pytest.mark.slow
 def test_a_conversion_that_fails_parity_leaves_nothing(tiny_weights, tmp_path, monkeypatch):
     right = idefics3.normalised
     monkeypatch.setattr(idefics3, "normalised", lambda *arguments: -right(*arguments))
@@ -102,12 +103,14 @@ def test_the_limits_of_half_precision(margins, text, passed):
     assert suite.run(model, limits("bf16", on_gpu=True)).passed is passed
 
 
+@pytest.mark.slow
 def test_fp16_converts_and_passes_on_the_cpu(converted):
     parity = converted("llava", precision="fp16").parity
     assert parity.result == "pass"
     assert 0 < parity.max_margin_shift < 0.05
 
 
+@pytest.mark.slow
 def test_bf16_is_valid_onnx_but_pending_on_a_cpu(converted, chest, vault, folders, no_gpu):
     artifact = converted("gemma3", precision="bf16")
     assert artifact.parity.result == "pending"

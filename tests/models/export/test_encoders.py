@@ -18,6 +18,8 @@ from overread.services.models.judges import choose_judge
 from overread_models import hub
 from overread_models.encoders import TextClassifier
 
+pytestmark = pytest.mark.slow
+
 VIEW = ImageRef("film")
 MULTI_LABEL = "multi_label_classification"
 

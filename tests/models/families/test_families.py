@@ -29,6 +29,8 @@ from overread_models.weights import Weights
 from random_checkpoints import DESIGNS, LAYOUTS
 from support import audit_as_ordered, figure
 
+pytestmark = pytest.mark.slow
+
 every_layout = pytest.mark.parametrize("layout", LAYOUTS)
 WIDE, TALL = parity.images()
 

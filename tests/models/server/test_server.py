@@ -202,6 +202,7 @@ def test_only_this_machine_and_the_allow_list_are_permitted():
             require_permitted(url, allowed)
 
 
+@pytest.mark.slow
 def test_the_command_audits_a_unix_socket_with_no_network(overread, chest, serve, tmp_path_factory):
     socket_path = tmp_path_factory.mktemp("s") / "m.sock"
     server = serve(lambda _: completion("Yes.", {"Yes": 0.7, "No": 0.2}), socket_path)
@@ -237,6 +238,7 @@ def test_a_servers_replies_serve_only_the_run_that_asked(serve, chest, vault, fo
     assert any("could not be verified" in caution for caution in first.cautions)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("where", ["--port=0", "--socket=s"])
 def test_the_example_serves_any_function(overread, chest, vault, tmp_path, where):
     (tmp_path / "sighted.py").write_text(
@@ -257,6 +259,7 @@ def test_the_example_serves_any_function(overread, chest, vault, tmp_path, where
     assert (figure(figures, "reliance.ideal").k, figure(figures, "reliance.scored").k) == (48, 0)
 
 
+@pytest.mark.slow
 def test_transformers_serve_writes_what_generate_does(published, chest, vault, folders, tmp_path):
     weights = published("llava")
     with socket.create_server(("127.0.0.1", 0)) as free:

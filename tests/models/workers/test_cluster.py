@@ -13,6 +13,8 @@ from overread_models.workers import cluster
 from ray_cluster import ADDRESS, HEAD, OTHER, credentials, two_nodes, until
 from support import audit_as_ordered, without_network
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.mark.parametrize(
     ("lacking", "named"),

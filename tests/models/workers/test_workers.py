@@ -145,6 +145,7 @@ def test_a_worker_refuses_another_artifact(tiny_artifact):
         Pool([WorkerSlot("Node 1", worker.MODULE, [job])]).start(unwatched)
 
 
+@pytest.mark.slow
 def test_workers_give_the_figures_of_one_process_which_loads_once(
     folders, vault, chest, tiny, monkeypatch
 ):

@@ -191,18 +191,16 @@ def likeliest_or_written(asked: Sequence[tuple[Item, Request]], tokens: int) -> 
     the options have enough probability, and the text plainly opens with the same answer. Where the
     text could not be had, as in a run of the first release, enough probability suffices.
     """
-    replies = list((yield [request for _, request in asked]))
-    scored = [
-        place
-        for place, (_, request) in enumerate(asked)
-        if isinstance(request.want, NextToken) and probabilities(replies[place])
-    ]
-    if scored:
-        texts = yield [replace(asked[place][1], want=Generate(tokens)) for place in scored]
-        for place, text in zip(scored, texts, strict=True):
-            item, scores = asked[place][0], replies[place]
-            if not is_scored(scores) or not (text.failed or _confirms(item, text, scores)):
-                replies[place] = text
+    # Both are asked in one step, since a model here then reads each prompt only once.
+    scored = [place for place, (_, ask) in enumerate(asked) if isinstance(ask.want, NextToken)]
+    written = [replace(asked[place][1], want=Generate(tokens)) for place in scored]
+    given = yield [*(request for _, request in asked), *written]
+    replies = list(given[: len(asked)])
+    for place, text in zip(scored, given[len(asked) :], strict=True):
+        item, scores = asked[place][0], replies[place]
+        stands = is_scored(scores) and (text.failed or _confirms(item, text, scores))
+        if probabilities(scores) and not stands:
+            replies[place] = text
     return replies
 
 
