@@ -1,12 +1,9 @@
 """The base of the records that are stored, or that pass between processes or layers."""
 
 import json
-import os
-from pathlib import PurePath
 from typing import Any, Self
 
 from pydantic import BaseModel, ConfigDict, SerializerFunctionWrapHandler, model_serializer
-from pydantic_core import to_jsonable_python
 
 
 class Record(BaseModel):
@@ -30,7 +27,7 @@ class Record(BaseModel):
 
     def as_text(self) -> str:
         """Return it as one line of JSON. Unlike pydantic's, this takes a path that is not UTF-8."""
-        return json.dumps(self.model_dump(), default=_as_plain)
+        return json.dumps(self.model_dump(), default=str)  # all else that it holds is a path
 
 
 class SparseRecord(Record):
@@ -45,7 +42,3 @@ class SparseRecord(Record):
     def _without_unset_fields(self, serialize: SerializerFunctionWrapHandler) -> Any:
         unset = type(self).model_fields.keys() - self.model_fields_set
         return {name: value for name, value in serialize(self).items() if name not in unset}
-
-
-def _as_plain(value: object) -> object:
-    return os.fspath(value) if isinstance(value, PurePath) else to_jsonable_python(value)
