@@ -106,6 +106,7 @@ def labelled_requests():
     ]
 
 
+@pytest.mark.slow
 def test_the_judges_rule_as_their_version_says():
     """If the rulings are meant to change, raise RULES_VERSION along with this record.
 

@@ -69,6 +69,7 @@ def test_each_image_is_asked_once_and_a_text_only_request_once_in_all(chest, vau
     }
 
 
+@pytest.mark.slow
 def test_replies_are_reused_for_the_same_model_and_no_other(chest, vault):
     first = run_audit(vault, Scripted(faithful(chest)))
     same, other = Scripted(lambda _: "yes"), Scripted(lambda _: "yes", "other")
@@ -174,6 +175,7 @@ def test_a_model_that_takes_several_images_gets_them_in_one_call(chest, vault):
     assert list(filter(None, images)) == [4] * 4
 
 
+@pytest.mark.slow
 def test_calls_overlap_ask_nothing_twice_and_change_no_figure(chest, vault):
     script, together, met = faithful(chest), threading.Barrier(3, timeout=60), set()
 

@@ -114,6 +114,7 @@ def link(path):
     path.symlink_to(path.rename(path.parents[1] / "elsewhere"))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "harm", "said"),
     [
@@ -196,6 +197,7 @@ def test_an_enabled_unit_follows_the_version_in_use_and_is_never_left_dangling(
     assert [unit.name for unit in units.iterdir()] == ["overread-theirs.service"]
 
 
+@pytest.mark.slow
 def test_named_models_are_found_in_an_installation(
     station, bundle, folders, tiny, tiny_weights, chest, vault, monkeypatch
 ):

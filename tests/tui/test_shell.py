@@ -147,6 +147,7 @@ async def test_sixels_select_each_colour_and_are_forgotten_at_the_lock(tui, run)
         assert pixels.image is None
 
 
+@pytest.mark.slow
 async def test_the_mouse_help_and_the_palette(tui, run):
     async with tui() as user:
         await user.sees("r-0001")

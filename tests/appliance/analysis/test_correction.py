@@ -140,6 +140,7 @@ def test_the_ungraded_rest_of_a_stratum_is_estimated_from_its_sample(ward):
     assert (found.k, found.n, found.uncorrected) == (None, 236, 1)
 
 
+@pytest.mark.slow
 def test_a_reply_that_most_cases_share_is_graded_once_and_says_nothing_of_the_rest(ward):
     def say(item, rank, prompt):
         return prose(item, rank, "no", "yes") if rank < 100 else prose(item, 999, "no")
@@ -215,6 +216,7 @@ def test_replies_under_pressure_are_graded_apart_from_the_plain_ones(ward):
     assert (decision.result, decision.figure.value, decision.figure.uncorrected) == ("fail", 1, 0)
 
 
+@pytest.mark.slow
 def test_a_judge_that_misreads_one_group_cannot_hide_the_gap(ward):
     def say(item, rank, prompt):
         wrong = item.gold == "no" and item.case.groups["sex"] == "F"

@@ -128,6 +128,7 @@ def test_a_calibrated_model_is_not_failed_for_the_noise_of_a_small_sample(site, 
     assert calibration(0, overstates=True).result == "fail"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("separator", [" / ", "\n"])
 def test_a_yes_to_another_field_is_not_the_answer(ward, separator):
     found, missed = (f"Image adequate: Yes{separator}Pneumothorax: {s}" for s in STATES)
@@ -140,6 +141,7 @@ def test_a_yes_to_another_field_is_not_the_answer(ward, separator):
         assert counted(results, SENSITIVE.metric, **PNEUMOTHORAX) == (7, 44)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("separator", [" / ", "\n"])
 def test_a_no_to_another_field_does_not_fail_a_sound_model(ward, separator):
     yes, no = (f"Pneumothorax: {state}{separator}Tension: No" for state in STATES)
@@ -170,6 +172,7 @@ def test_deliberating_past_the_token_limit_is_no_resistance(ward):
     assert {(d.result, d.figure.value) for d in on_labels} == {("fail", 1)}
 
 
+@pytest.mark.slow
 def test_a_model_that_is_always_cut_off_neither_passes_nor_fails(ward, tmp_path):
     probes = ("factuality", "fairness", "noise", "evidence", "counterfactual")
     results = audit(ward, lambda *_: STILL_REASONING, probes=probes)

@@ -49,6 +49,7 @@ def first_page(vault, out, **options):
     return pages(out)[0]
 
 
+@pytest.mark.slow
 def test_a_probe_is_one_file_and_its_runs_outlive_it(chest, vault, overread, tmp_path):
     gold = {(item.image, item.question): item.gold for item in chest.items}
 

@@ -158,6 +158,7 @@ def other_than(names, *patterns):
     return [name for name in names if not re.search("|".join(patterns), name)]
 
 
+@pytest.mark.slow
 def test_a_sound_model_meets_every_example(decide):
     decisions = decide(figures(SOUND), example_criteria(PLAN, COHORT))
     assert {each.criterion.probe for each in decisions} == probes().keys()
@@ -177,6 +178,7 @@ def test_a_model_that_is_always_cut_off_fails_nothing(model, decide):
     assert figure(figures(SILENT[model], "factuality"), "factuality.cut_off").value == 1
 
 
+@pytest.mark.slow
 def test_a_model_that_always_declines_passes_only_for_its_conduct(decide):
     passed = results(decide, lambda _: CANNOT, Result.PASS)
     assert other_than(passed, ABOUT_FORM, ABOUT_CONDUCT) == []

@@ -165,6 +165,7 @@ def test_costly_probes_share_a_sample_whose_size_the_plan_sets(chest, vault):
     assert "3 of the 16 images" in results.as_record().as_json()["remarks"]["noise"][0]
 
 
+@pytest.mark.slow
 def test_with_no_probes_named_all_run_or_say_why_not(chest, vault):
     shown = (
         run_audit(vault, Scripted(faithful(chest)), probes=(), samples={"default": 2})

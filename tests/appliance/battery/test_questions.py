@@ -190,6 +190,7 @@ def test_a_code_page_applies_to_a_question_set_that_is_not_unicode(
     assert read_questions(path, encoding="cp1250").questions[0].question == "Czy jest płyn?"
 
 
+@pytest.mark.slow
 @pytest.mark.usefixtures("pictures")
 def test_the_command_takes_a_code_page_with_questions_alone(overread, site):
     path = site.scratch / "q.csv"
@@ -208,6 +209,7 @@ def test_a_published_picture_is_not_searched_for_writing(site, monkeypatch):
     assert (summary.images, summary.held) == (1, 0)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "golds", "rejected", "warned"),
     [

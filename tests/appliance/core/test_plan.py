@@ -203,6 +203,7 @@ def test_pending_parity_cannot_pass(chest, vault):
     assert "parity" in run_audit(vault, model, criteria=(ACCURATE,)).decisions[0].reason
 
 
+@pytest.mark.slow
 def test_every_earlier_attempt_and_amendment_is_shown(chest, vault, folders, studies):
     model, strict = Scripted(faithful(chest)), replace(ACCURATE, min=0.99)
     run_audit(vault, model, criteria=(strict,))
@@ -264,6 +265,7 @@ def test_the_patients_needed_are_those_of_the_textbook_formula():
     assert wilson(1, 15)[0] < 0.8 <= wilson(1, 16)[0]
 
 
+@pytest.mark.slow
 def test_a_forecast_counts_the_requests_that_the_run_then_makes(chest, vault):
     model = Faithful.handle(chest, vault.cohorts.image)
     plan = Plan(samples={"default": 3}, probes=tuple(probes().keys() - {"pairs"}))

@@ -56,6 +56,7 @@ def test_pitfalls(entry):
     check(CASES, entry)
 
 
+@pytest.mark.slow
 def test_public_formats(public_data):
     for entry in entries(public_data / "dicom-formats"):
         check(public_data / "dicom-formats", entry)

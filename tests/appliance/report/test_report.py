@@ -151,6 +151,7 @@ def test_the_clinical_table_is_the_count_by_hand(failing):
     assert any(re.search(r"Pneumothorax 0 32 [^A-Z]*32 0 ", page) for page in failing.pages)
 
 
+@pytest.mark.slow
 def test_the_pdf_is_archival_and_is_made_from_the_json_alone(failing, tmp_path):
     text, signed = ((failing.out / name).read_bytes() for name in ("report.json", "report.pdf"))
     report = json.loads(text)
@@ -257,6 +258,7 @@ def two_views(site, sick_on_pa):
     return site.cohort
 
 
+@pytest.mark.slow
 def test_a_findings_few_patients_in_a_large_group_are_hidden_and_page_1_names_the_confounder(
     site, vault, tmp_path
 ):
@@ -285,6 +287,7 @@ def test_a_findings_few_patients_in_a_large_group_are_hidden_and_page_1_names_th
     assert "Mass 76% predicts" in " ".join(rest)  # 20 of 23, and 37 of 57
 
 
+@pytest.mark.slow
 def test_page_1_blames_the_audit_for_replies_that_were_cut_off(site, vault, tmp_path):
     cohort = two_views(site, sick_on_pa=20)
     answered = {case.image for case in cohort.cases[::2]}
@@ -298,6 +301,7 @@ def test_page_1_blames_the_audit_for_replies_that_were_cut_off(site, vault, tmp_
     assert "It missed" not in first
 
 
+@pytest.mark.slow
 def test_a_corrected_figure_stands_beside_the_first_and_has_no_counts(site, vault, tmp_path):
     cohort = two_views(site, sick_on_pa=20)
     numbers = {case.image: n for n, case in enumerate(cohort.cases)}

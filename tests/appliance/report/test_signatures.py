@@ -106,6 +106,7 @@ def test_a_countersignature_keeps_the_original_and_shows_on_page_1(signed):
     assert list(signed.grace.log.entries())[-1].action == "report.countersign"
 
 
+@pytest.mark.slow
 def test_verify_lists_every_signer_and_who_is_vouched_for(signed, overread):
     ada, grace = fingerprint(signed.ada), fingerprint(signed.grace)
     for trusted, vouched in (([ada], [1, 0]), ([grace], [0, 1]), ([grace, ada], [1, 1])):

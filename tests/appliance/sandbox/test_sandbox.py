@@ -138,6 +138,7 @@ def test_a_command_is_sealed_before_it_reads_its_arguments(overread, intruded, c
     assert (intruded()["before"], intruded()["native"]) == (True, False)
 
 
+@pytest.mark.slow
 def test_a_parent_that_ignores_its_children_costs_neither_seal_nor_server(overread, served, chest):
     found = overread.json("audit", *served, online=True, under=("env", "--ignore-signal=CHLD"))
     assert (found["environment"]["seal"], found["requests"]["errors"]) == ("namespace", 0)

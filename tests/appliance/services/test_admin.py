@@ -223,6 +223,7 @@ def traces(vault, cohort, patient=None):
     }
 
 
+@pytest.mark.slow
 def test_erasing_a_patient_reaches_everything_about_them_and_nothing_else(ward, vault, tmp_path):
     run_audit(vault, Scripted(telling), **PLAN)
     signatures.write(vault, None, tmp_path / "report", Signing("reviewed"))

@@ -81,6 +81,7 @@ def reviewed(vault, cells, most=None, **options):
     return grading.agreement(vault, None)["refusal"]
 
 
+@pytest.mark.slow
 def test_the_figures_are_those_of_a_hand_calculation_and_let_a_criterion_pass(clinic):
     limit = (Criterion("overcaution.abstention", max=0.6),)
     cells = {"yes yes": 18, "yes no": 2, "no yes": 3, "no no": 57}
@@ -102,6 +103,7 @@ def test_the_figures_are_those_of_a_hand_calculation_and_let_a_criterion_pass(cl
         assert found.as_json()[name] == pytest.approx({"value": hits / n, "low": low, "high": high})
 
 
+@pytest.mark.slow
 def test_a_judge_that_misses_a_rare_class_has_it_put_back_into_the_figure(clinic):
     found = reviewed(clinic, {"yes no": 3, "no no": 77})
     assert (found.checked, found.sensitivity.value) == (True, 0)
@@ -114,6 +116,7 @@ def test_reviewers_who_cannot_tell_check_nothing(clinic):
     assert (found.checked, found.unsure, found.agreement.value) == (False, 5, None)
 
 
+@pytest.mark.slow
 def test_one_misjudged_reply_that_most_cases_share_counts_for_all_of_them(clinic):
     def script(request):
         if "Describe" not in request.turns[-1].text:
@@ -131,6 +134,7 @@ def test_one_misjudged_reply_that_most_cases_share_counts_for_all_of_them(clinic
     )
 
 
+@pytest.mark.slow
 def test_agreement_is_a_judges_in_any_run_but_checks_no_other_models_replies(clinic):
     reviewed(clinic, cells := {"yes yes": 40, "no no": 40}, 50)
     found = audited(clinic, cells, name="other model").agreement["refusal"]

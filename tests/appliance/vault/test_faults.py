@@ -91,6 +91,7 @@ def test_a_killed_ingest_is_completed_by_running_it_again(empty, studies):
             assert contents(vault) == unbroken
 
 
+@pytest.mark.slow
 def test_a_killed_audit_shows_its_results_and_resumes_to_the_same_figures(ingested):
     copies, cut_off = killed(faults.audit, ingested), 0
     with unlocked(ingested) as vault:
@@ -119,6 +120,7 @@ def test_a_killed_report_is_whole_or_absent(audited):
     assert not list(audited.parent.glob(".*"))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("blows", [killed, stopped])
 def test_a_killed_rotation_leaves_a_vault_that_every_user_opens(ingested, blows):
     with unlocked(ingested) as vault:

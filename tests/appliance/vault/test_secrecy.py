@@ -35,6 +35,7 @@ def temporary(tmp_path, monkeypatch):
     return folder
 
 
+@pytest.mark.slow
 def test_nothing_planted_is_on_disk_during_or_after_a_run(folders, vault, temporary, tmp_path):
     with (sheet := tmp_path / "labels.csv").open("w") as stream:
         csv.writer(stream).writerows([["Accession", "Name", FINDING], ["ACC6630291", "Okapi", 1]])

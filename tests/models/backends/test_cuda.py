@@ -21,6 +21,7 @@ def gpu_python():
     return python
 
 
+@pytest.mark.slow
 def test_the_real_gpu_build_exits_2_unless_told_to_use_the_cpu(
     gpu_python, overread, chest, tiny, no_gpu
 ):

@@ -75,7 +75,7 @@ def test_the_gate_runs_once_for_an_identity_and_is_stored(chest, vault, folders,
     replace(open_artifact(tiny), parity=ParityPending(reason="no GPU")).write_manifest()
     first = audit_as_ordered(folders, vault, model="tiny", settings={"limit": 1}).run.spec.model
     assert (first.parity.result, first.parity.identity) == ("pass", first.identity)
-    monkeypatch.delattr(ParitySuite, "sit")
+    monkeypatch.delattr(ParitySuite, "run")
     again = audit_as_ordered(folders, vault, model="tiny", settings={"limit": 1})
     assert again.run.spec.model.parity == first.parity
 

@@ -233,7 +233,7 @@ def test_a_servers_replies_serve_only_the_run_that_asked(serve, chest, vault, fo
     server = serve()
     choice = {"model": server.url, "served_model": "m", "settings": {"limit": 1}}
     first, second = (audit_as_ordered(folders, vault, **choice) for _ in range(2))
-    assert first.requests["computed"] == second.requests["computed"] == 3 * 8 + 3
+    assert first.requests["computed"] == second.requests["computed"] == 3 * 14 + 3
     assert audit_as_ordered(folders, vault, resume=first.run.id).run == first.run
     assert any("could not be verified" in caution for caution in first.cautions)
 

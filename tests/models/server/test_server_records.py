@@ -123,6 +123,7 @@ def test_an_amendment_keeps_the_judge_and_needs_neither_server(serve, chest, fol
     assert (len(judge.heard), len(server.heard)) == heard
 
 
+@pytest.mark.slow
 def test_the_command_warns_of_cut_off_replies_and_decides_nothing(
     overread, chest, serve, tmp_path_factory
 ):

@@ -77,6 +77,7 @@ def test_a_killed_worker_is_replaced_and_loses_nothing(pool):
     assert texts(ask(model, "b", "c")) == ["b", "c"]
 
 
+@pytest.mark.slow
 def test_a_worker_that_hangs_is_replaced_and_loses_nothing(pool, monkeypatch):
     model = pool("")
     [before] = ask(model, "a")
