@@ -81,7 +81,9 @@ def test_the_main_job(station, models, public_data):
     assert results["model"]["source"]["licence"] == "apache-2.0"
     assert (pooled["factuality.coverage"]["k"], pooled["reliance.ideal"]["n"]) == (12, 12)
     assert pooled["reliance.option_mass"]["value"] > 0.9
-    assert (results["not_assessed"], pooled["open.match"]["n"]) == ([], 3)  # the bundle's judge
+    described = pooled["open.match"]  # by the bundle's judge, unless the reply was cut off
+    assert (results["not_assessed"], described["n"] + described["missing"]) == ([], 3)
+    assert described["n"] > 0
     station(f"overread report --out out && overread verify out --fingerprint {fingerprint}")
     report = json.loads((station.home / "out/report.json").read_text())
     assert report["environment"]["seal"] == "namespace"
@@ -144,7 +146,7 @@ def test_packed_equals_alone(models, public_data):
     ]
     model = from_artifact(open_artifact(models / "small")).load()
     alone = [parity.Expected(request, *model.answer([request], images)) for request in requests]
-    assert parity.ParitySuite(alone, images).sit(model, parity.EXACT).passed
+    assert parity.ParitySuite(alone, images).run(model, parity.EXACT).passed
 
 
 @pytest.mark.skipif(engines.RTX not in engines.installed(), reason="TensorRT-RTX is not installed")

@@ -16,8 +16,7 @@ from overread.controls.clinician import Meaning
 from overread.controls.cohort import SHORT_PLAN, write_cohort
 from overread.controls.expectations import Expectation, Must
 from overread.controls.reader import Faithful
-from overread.core.cohort import YES_NO
-from overread.core.messages import Judgement, NextToken, Reply
+from overread.core.messages import Judgement, Reply
 from overread.core.plan import Criterion, Result
 from overread.judge.compact.compact_judge import RULES_ONLY
 from overread.judge.tasks.registry import TASKS, answers_to
@@ -81,7 +80,10 @@ def read_replies_that_were_cut_off(patch):
 
 
 def trust_any_probabilities(patch):
-    patch.setattr(reliance, "Generate", lambda tokens: NextToken(YES_NO))
+    def as_asked(asked, tokens):
+        return list((yield [request for _, request in asked]))
+
+    patch.setattr(reliance, "likeliest_or_written", as_asked)
 
 
 def decide_on_the_middle_of_the_interval(patch):
@@ -98,7 +100,7 @@ def ignore_the_grades(patch):
 
 
 def pass_without_the_swap(patch):
-    patch.setattr(decisions.Rules, "witness", lambda self, figure: None)
+    patch.setattr(decisions.Rules, "supporting_limit", lambda self, figure: None)
 
 
 def leave_swaps_unmatched(patch):

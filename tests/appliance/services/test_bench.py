@@ -47,8 +47,8 @@ def run(folders, tiny, tiny_weights, monkeypatch):
 def test_closed_questions_are_timed_on_every_side_and_nothing_is_left(run, folders, studies):
     done = run("--work", "closed", "--films", studies / "dicom", "--json")
     [work] = json.loads(done.stdout)["work"]
-    # Each question is also asked with no image, and a random model's answers are read from text.
-    assert (done.exit_code, work["requests"]) == (0, 2 * 7 * (14 + 1))
+    # Each question has six wordings and is also asked with no image, for scores and for text.
+    assert (done.exit_code, work["requests"]) == (0, 2 * 7 * (6 + 1))
     assert [(p["name"], p["scaled"], p["agrees"]) for p in work["peers"]] == [
         ("generate", True, True),
         ("generate, batches of 4", True, True),
