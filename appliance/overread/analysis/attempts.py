@@ -75,11 +75,7 @@ def _shares_name(model: ModelInfo, other: ModelInfo) -> bool:
     if not isinstance(model, ServedModelInfo | DraftsInfo):
         return False
     if isinstance(model, ServedModelInfo) and isinstance(other, ServedModelInfo):
-        # A server may answer to several ids, and then declares one for all.
-        ours, theirs = (
-            {each.name, each.declared.get("model", each.name)} for each in (model, other)
-        )
-        return not ours.isdisjoint(theirs)
+        return not model.ids.isdisjoint(other.ids)
     if model.runtime == other.runtime:
         return model.name == other.name
     # A server's id is often the hub name of its weights.

@@ -67,6 +67,11 @@ class ServerInfo(BaseInfo):
     token_probabilities: bool
     declared: dict[str, str] = Field(default_factory=dict)
 
+    @property
+    def ids(self) -> set[str]:
+        """The id that was asked for, and the one that the server declares for all its aliases."""
+        return {self.name, self.declared.get("model", self.name)}
+
 
 class WorkerInfo(Record):
     name: str

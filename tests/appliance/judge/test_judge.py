@@ -213,7 +213,8 @@ class TextOnly(BaseHTTPRequestHandler):
         [message] = json.loads(self.rfile.read(int(self.headers["Content-Length"])))["messages"]
         self.send_response(200 if isinstance(message["content"], str) else 400)
         self.end_headers()
-        self.wfile.write(json.dumps({"choices": [{"message": {"content": "Yes"}}]}).encode())
+        reply = {"model": "real", "choices": [{"message": {"content": "Yes"}}]}
+        self.wfile.write(json.dumps(reply).encode())
 
     def log_message(self, *_):
         pass
@@ -232,11 +233,10 @@ def test_a_server_that_takes_no_images_can_judge(folders):
         about = served("m", f"http://localhost:{port}", on_this_machine=True)
         with pytest.raises(ModelError, match="is the audited model"):
             choose_judge(folders, choice, audited=about)
-        choose_judge(
-            folders,
-            choice.model_copy(update={"served_model": "n"}),
-            audited=about,
-        )
+        by_alias = choice.replace(served_model="n")
+        choose_judge(folders, by_alias, audited=about)
+        with pytest.raises(ModelError, match="is the audited model"):
+            choose_judge(folders, by_alias, audited=about.replace(declared={"model": "real"}))
         server.shutdown()
 
 

@@ -130,7 +130,7 @@ def _served(
     server: Server, choice: JudgeChoice, audited: ModelInfo | None, locked: ServedJudgeInfo | None
 ) -> ModelHandle[ServerInfo]:
     where, served_model = server.address, server.served_model
-    _refuse_if(_serves_the_same(server, audited))
+    _refuse_if(_serves_the_same(server, {served_model}, audited))
     declaration = declaration_of(choice, locked)
     options = client_options_of(choice)
     connect = partial(text_only.TextEndpoint, where, served_model, options, declaration)
@@ -144,6 +144,7 @@ def _served(
         }
     identity, declared = digest([decisive, choice.sitting]), dict(declaration.known)
     info = ServerInfo.model_validate({**decisive, "identity": identity, "declared": declared})
+    _refuse_if(_serves_the_same(server, info.ids, audited))  # now that it has declared its id
     return ModelHandle(info, connect)
 
 
@@ -158,14 +159,14 @@ def _refuse_if(is_the_audited_model: bool) -> None:
 def _shares_weights(judge: Provenance, audited: ModelInfo | None) -> bool:
     """Say whether a local judge has the audited model's weights, however those were converted."""
     if isinstance(audited, ServedModelInfo):
-        return _is_served_as(judge, audited.name)
+        return _is_served_as(judge, audited.ids)
     return isinstance(audited, LocalModelInfo) and bool(judge.shards & audited.source.shards)
 
 
-def _serves_the_same(judge: Server, audited: ModelInfo | None) -> bool:
+def _serves_the_same(judge: Server, ids: set[str], audited: ModelInfo | None) -> bool:
     if isinstance(audited, LocalModelInfo):
-        return _is_served_as(audited.source, judge.served_model)
-    if not isinstance(audited, ServedModelInfo) or audited.name != judge.served_model:
+        return _is_served_as(audited.source, ids)
+    if not isinstance(audited, ServedModelInfo) or audited.ids.isdisjoint(ids):
         return False
     ours = _server_key(judge.address.origin, judge.address.is_local)
     return ours == _server_key(audited.server, audited.on_this_machine)
@@ -177,6 +178,6 @@ def _server_key(origin: str, on_this_machine: bool) -> str:
     return str(parts.port) if on_this_machine and parts.scheme != "unix" else origin
 
 
-def _is_served_as(source: Provenance, served_model: str) -> bool:
-    """Say whether a server's model id is these weights' hub name, which is its usual value."""
-    return hub.is_hub_name(source.name) and source.name == served_model
+def _is_served_as(source: Provenance, ids: set[str]) -> bool:
+    """Say whether one of a server's ids is these weights' hub name, which is its usual value."""
+    return hub.is_hub_name(source.name) and source.name in ids
