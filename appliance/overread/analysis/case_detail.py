@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import chain, groupby
 
 from overread.analysis.case_list import SHORT, CaseEntry
 from overread.battery.answers.closed import probabilities
@@ -58,6 +59,10 @@ class ImageConversation:
     view: ImageRef | None
     steps: Sequence[Step]
 
+    def by_prompt(self) -> list[list[Step]]:
+        """Return the steps in groups that answer one prompt, so that it can be shown once."""
+        return [list(same) for _, same in groupby(self.steps, key=lambda step: step.turns)]
+
 
 @dataclass(frozen=True, slots=True)
 class CaseDetail:
@@ -77,16 +82,21 @@ def case_detail(
     links: Sequence[RulingLink],
     subjects: Sequence[StoredSubject | None],
 ) -> CaseDetail:
-    """Arrange a trial's exchanges by image, with each ruling beside the reply that it is about."""
+    """Arrange a trial's exchanges by image, with each ruling beside the reply that it is about.
+
+    Replies to one prompt, such as its scores and its text, follow one another.
+    """
     judged = [each for each in exchanges if each.request.role == "judge"]
-    steps: dict[ImageRef | None, list[Step]] = {}
+    steps: dict[ImageRef | None, dict[tuple[str, ...], list[Step]]] = {}
     for each in (each for each in exchanges if each.request.role != "judge"):
         rulings = [_ruling(ruling) for ruling in judged if (ruling.id, each.id) in links]
         step = Step(each.request.turns, each.reply, _chances(each), rulings)
-        steps.setdefault(each.request.image, []).append(step)
+        prompt = tuple(turn.text for turn in step.turns)
+        steps.setdefault(each.request.image, {}).setdefault(prompt, []).append(step)
     digests = [subject.image if subject else "" for subject in subjects]
     shown = [
-        ImageConversation(_caption(image, digests), image, own) for image, own in steps.items()
+        ImageConversation(_caption(image, digests), image, list(chain(*by_prompt.values())))
+        for image, by_prompt in steps.items()
     ]
     return CaseDetail(entry, list(_about(entry, subjects)), shown)
 

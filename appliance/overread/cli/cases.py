@@ -143,11 +143,12 @@ def _show(detail: CaseDetail) -> None:
         print_line("\nIts prompts and replies have been erased.")
     for showing in detail.showings:
         print_line(f"\n== {showing.caption}")
-        for step in showing.steps:
-            said = [("Prompt" if t.speaker == "user" else "Model", t.text) for t in step.turns]
-            chances = ", ".join(f"{option} {p:.1%}" for option, p in step.chances.items())
-            said.append((step.heading, chances or step.reply.text))
-            said += [("Judge", ruling.words) for ruling in step.rulings]
+        for steps in showing.by_prompt():
+            said = [("Prompt" if t.speaker == "user" else "Model", t.text) for t in steps[0].turns]
+            for step in steps:
+                chances = ", ".join(f"{option} {p:.1%}" for option, p in step.chances.items())
+                said.append((step.heading, chances or step.reply.text))
+                said += [("Judge", ruling.words) for ruling in step.rulings]
             print_line()
             for name, text in said:
                 print_line(f"{name:8} " + text.replace("\n", "\n" + " " * 9))

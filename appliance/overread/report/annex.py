@@ -28,7 +28,9 @@ _LONGEST_TEXT = 1200
 
 
 class _Step(Record):
-    prompt: str = Field(repr=False)
+    """One reply. Its `prompt` is None if the reply before it had the same."""
+
+    prompt: str | None = Field(repr=False)
     heading: str
     reply: str = Field(repr=False)
     rulings: list[str] = Field(repr=False)
@@ -83,7 +85,11 @@ def case(detail: CaseDetail, images: Mapping[ImageRef, Image]) -> AnnexCase:
             _Conversation(
                 caption=conversation.caption,
                 image=drawn.get(conversation.view),
-                steps=list(map(_step, conversation.steps)),
+                steps=[
+                    _step(step, repeats_prompt=step is not same[0])
+                    for same in conversation.by_prompt()
+                    for step in same
+                ],
             )
             for conversation in detail.showings
         ],
@@ -103,10 +109,10 @@ def _part(found: Examples, cases: Sequence[AnnexCase], definitions: Definitions)
     )
 
 
-def _step(step: Step) -> _Step:
+def _step(step: Step, *, repeats_prompt: bool) -> _Step:
     chances = ", ".join(f"{option} {chance:.0%}" for option, chance in step.chances.items())
     return _Step(
-        prompt=_clipped(step.turns[-1].text),
+        prompt=None if repeats_prompt else _clipped(step.turns[-1].text),
         heading=step.heading,
         reply=chances or _clipped(step.reply.text),
         rulings=[_clipped(ruling.words) for ruling in step.rulings],

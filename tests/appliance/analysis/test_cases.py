@@ -43,6 +43,8 @@ def test_every_figure_leads_to_exactly_its_cases_and_each_probe_to_its_images(va
         return [(showing.caption, len(showing.steps)) for showing in looked[probe].showings]
 
     assert shape("reliance") == [("With the image", 12), ("With no image", 2)]
+    by_prompt = looked["reliance"].showings[0].by_prompt()
+    assert [[step.heading for step in same] for same in by_prompt] == [["Scores", "Reply"]] * 6
     assert shape("pairs") == [("This case's image", 1), ("The other image", 1)]
     assert shape("noise") == [("With the image", 1), ("With noise of 0.02", 1)]
     clean, noisy = (

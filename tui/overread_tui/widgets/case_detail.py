@@ -1,6 +1,6 @@
 """A widget that shows one case: its images, each beside its prompts and replies."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 
 from PIL import Image
@@ -94,11 +94,12 @@ def reading(label: str, detail: CaseDetail, width: int) -> Content:
 def exchanges(conversation: ImageConversation) -> Content:
     """Return a conversation's prompts and replies. A first line shared by many is shown once."""
     openings = {step.turns[0].text.partition("\n")[:2] for step in conversation.steps if step.turns}
-    shared = "".join(*openings) if len(openings) == 1 and len(conversation.steps) > 2 else ""
+    prompts = conversation.by_prompt()
+    shared = "".join(*openings) if len(openings) == 1 and len(prompts) > 2 else ""
     if not shared.endswith("\n"):
         shared = ""
     lead = line(safe("Each begins: ", f"italic {MUTED}"), safe(shared[:-1], MUTED))
-    steps = [joined(_step(step, shared)) for step in conversation.steps]
+    steps = [joined(_prompt_and_replies(same, shared)) for same in prompts]
     return joined([lead, *steps] if shared else steps, "\n\n")
 
 
@@ -112,12 +113,12 @@ def replies(detail: CaseDetail) -> Content:
     )
 
 
-def _step(step: Step, shared: str) -> Iterator[Content]:
-    for number, turn in enumerate(step.turns):
+def _prompt_and_replies(steps: Sequence[Step], shared: str) -> Iterator[Content]:
+    for number, turn in enumerate(steps[0].turns):
         text = turn.text if number else turn.text.removeprefix(shared)
         yield line("▸ ", text) if turn.speaker == "assistant" else safe(text, MUTED)
-    yield line(safe("▸ ", KEY), _reply(step))
-    for ruling in step.rulings:
+    yield line(safe("▸ ", KEY), joined(map(_reply, steps), " | "))
+    for ruling in (ruling for step in steps for ruling in step.rulings):
         yield line(safe("  Judge ", "$text-accent"), ruling.words)
 
 

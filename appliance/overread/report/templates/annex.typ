@@ -31,7 +31,7 @@ report says how common it is. A label can be wrong too.
 #outline(title: none)
 
 #let step(each) = {
-  block(spacing: 5pt)[#text(fill: grey)[Asked:] #each.prompt]
+  if each.prompt != none { block(spacing: 5pt)[#text(fill: grey)[Asked:] #each.prompt] }
   block(above: 5pt, below: 8pt, width: 100%, fill: wash, inset: 4pt)[
     #text(fill: grey)[#each.heading:] #if each.reply == "" { absent[empty] } else { strong(each.reply) }
     #for ruling in each.rulings [\ #small[The judge, on #ruling]]
@@ -50,7 +50,7 @@ report says how common it is. A label can be wrong too.
       #small(case.tags.map(((name, level)) => [#name: #level]).join(" · "))
     ]
     for conversation in case.showings {
-      block(above: 6pt, breakable: conversation.steps.map(each => each.reply.len() + each.prompt.len() + 150).sum(default: 0) > 2500, grid(
+      block(above: 6pt, breakable: conversation.steps.map(each => each.reply.len() + (each.prompt + "").len() + 150).sum(default: 0) > 2500, grid(
         columns: (160pt, 1fr), column-gutter: 12pt,
         if conversation.image == none { absent(conversation.caption) } else {
           stack(spacing: 4pt, image(bytes(conversation.image), format: "svg", width: 160pt, height: 160pt, fit: "contain"), small(conversation.caption))
