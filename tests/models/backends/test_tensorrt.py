@@ -122,12 +122,14 @@ def test_each_gpu_must_pass_the_gate_and_the_run_keeps_it(
     on_pretend_gpu, chest, vault, folders, monkeypatch
 ):
     on_pretend_gpu("llava")
-    models = []
+    models, computed = [], []
     for card in (CARD, replace(CARD, uuid="11" * 16)):
         monkeypatch.setattr(gpu, "find", lambda card=card: card)
         results = audit_as_ordered(folders, vault, model="engine", settings={"limit": 1})
-        assert results.requests["reused"] == results.requests["errors"] == 0
+        assert results.requests["errors"] == 0
+        computed.append(results.requests["computed"])
         models.append(results.run.spec.model)
+    assert computed[1] == computed[0] > 0  # the second card reuses nothing from the first
     assert [(m.runtime, m.parity.result) for m in models] == [("tensorrt-rtx", "pass")] * 2
     assert models[0].parity.identity != models[1].parity.identity
 

@@ -275,7 +275,8 @@ def test_llava_med_is_prompted_as_by_its_authors(source, published):
         str(published("llava_mistral") / "tokenizer.model")
     )
     checkpoint = source("llava_mistral")
-    turns = (Turn("user", "Is there a mass?"), Turn("assistant", "Yes."), Turn("user", "Sure?"))
+    question = Turn("user", ImageRef("film"), "Is there a mass?")
+    turns = (question, Turn("assistant", "Yes."), Turn("user", "Sure?"))
     assert Chat(checkpoint.runtime_config, checkpoint.tokenizer()).prompt(turns, "<image>") == (
         pieces.bos_id(),
         *pieces.encode("[INST] "),
