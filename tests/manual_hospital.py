@@ -106,6 +106,13 @@ def starts_the_vendors_server(reader):
     reader.start(f"{sys.executable} examples/serve_function.py vendor:generate_greedily")
 
 
+def audits_a_model_that_misses_findings(reader):
+    """The tiny model's replies cannot be read, so its run has no failure for an annex to show."""
+    starts_the_vendors_server(reader)
+    server = "--model http://127.0.0.1:8000/v1 --served-model vendor"
+    reader.run(f"overread audit {server} --cohort chest --probes factuality")
+
+
 def supplies_a_fine_tune(reader):
     shutil.copytree(reader.folders.models / "small", reader.folders.models / "tuned")
 
@@ -113,6 +120,7 @@ def supplies_a_fine_tune(reader):
 BEFORE = {
     "overread listen": connects_the_pacs,
     "127.0.0.1:8000": starts_the_vendors_server,
+    "overread annex": audits_a_model_that_misses_findings,
     "--model tuned": supplies_a_fine_tune,
 }
 AFTER = {

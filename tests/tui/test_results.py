@@ -186,7 +186,7 @@ async def test_an_exported_review_has_the_tasks_that_nobody_has_begun(
         await user.sees("shown only now")
         drawn = sum(task.drawn for task in sampling.status(vault, None))
         await user.sees(f"{drawn}, for ada")
-    assert drawn > begun["drawn"]
+    assert drawn > begun.drawn
 
 
 @pytest.mark.slow

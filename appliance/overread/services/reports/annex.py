@@ -46,7 +46,9 @@ def write_annex(vault: Vault, run: str | None, out: Path, each: int = 3) -> Writ
                 f"That would be {count} examples, and an annex takes {MOST_EXAMPLES}."
                 if count
                 else f"Run {results.run.id} has no stored failure to show.",
-                remedy="Give --examples a smaller number." if count else "It needs no annex.",
+                remedy="Give --examples a smaller number."
+                if count
+                else "An annex shows wrong answers, not missing ones. See `overread results`.",
             )
         passphrase = new_recovery_key()[:29]  # 120 bits
         parts = [(figure, list(_cases(vault, results.run.id, figure))) for figure in found]
