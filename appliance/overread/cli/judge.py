@@ -10,7 +10,7 @@ from overread.cli.options.judges import judge_choice, judge_options
 from overread.cli.output import emit, fields, print_line, show_progress, table
 from overread.judge.validation.labelled_rows import ALL, LABELLED_TASKS
 from overread.services.folders import Folders
-from overread.services.models.judges import check_judge
+from overread.services.models.judge_checks import check_judge
 
 _TASKS = (*LABELLED_TASKS, ALL)
 _RATES = ("accuracy", "kappa", "sensitivity", "specificity")

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from overread.core.choices import JudgeChoice
-from overread.services.models.judges import check_judge
+from overread.services.models.judge_checks import check_judge
 from support import DATA
 
 pytestmark = pytest.mark.real_model

@@ -1,13 +1,12 @@
-"""Loads the judge that a user has chosen, and checks a judge against labelled replies."""
+"""Loads the judge that a user has chosen."""
 
 import secrets
 from contextlib import closing
 from functools import partial
-from pathlib import Path
 from urllib.parse import urlsplit
 
 from overread.core.choices import JudgeChoice
-from overread.core.errors import ModelError, join_names
+from overread.core.errors import ModelError
 from overread.core.hashing import digest
 from overread.core.messages import JudgeHandle, ModelHandle
 from overread.core.model_info import (
@@ -21,11 +20,8 @@ from overread.core.model_info import (
 )
 from overread.core.progress import Progress, unwatched
 from overread.core.provenance import Provenance
-from overread.core.records import Record
 from overread.judge.compact import compact_judge
 from overread.judge.instruct import instruct_judge
-from overread.judge.validation import labelled_rows
-from overread.judge.validation.agreement import LabelAgreement, agreement
 from overread.services.folders import Folders
 from overread.services.models import model_store
 from overread.services.models.resolver import (
@@ -37,17 +33,6 @@ from overread.services.models.resolver import (
 from overread_models import hub, loading, resident, text_only
 from overread_models.artifact import Artifact
 from overread_models.weights import Weights
-
-
-class JudgeName(Record):
-    name: str
-    identity: str
-    runtime: str
-
-
-class JudgeCheck(LabelAgreement):
-    task: str
-    judge: JudgeName
 
 
 def choose_judge(
@@ -77,28 +62,6 @@ def choose_judge(
         if isinstance(source, Weights):
             choice = choice.replace(model=str(source.folder.resolve()))
     return ModelHandle(judge.info.replace(choice=choice), judge.load)
-
-
-def check_judge(
-    folders: Folders, path: Path, task: str, choice: JudgeChoice, progress: Progress = unwatched
-) -> JudgeCheck:
-    """Measure the chosen judge against a file of labelled replies."""
-    rows = labelled_rows.read_rows(path, task)
-    judge = choose_judge(folders, choice, progress=progress)
-    needed = {row.slices["task"] for row in rows} if task == labelled_rows.ALL else {task}
-    if unsupported := [
-        name for name in needed if labelled_rows.LABELLED_TASKS[name].name not in judge.abilities
-    ]:
-        raise ModelError(
-            f"Without its encoders, the compact judge cannot do {join_names(unsupported)}.",
-            remedy="Run `overread fetch` on a connected machine, and copy its models folder here.",
-        )
-    with closing(judge.load()) as model:
-        given = labelled_rows.verdicts(rows, model, progress)
-    about = JudgeName(
-        name=judge.info.name, identity=judge.info.identity, runtime=judge.info.runtime
-    )
-    return JudgeCheck(task=task, judge=about, **dict(agreement(rows, given)))
 
 
 def _compact(folders: Folders) -> JudgeHandle:
