@@ -11,6 +11,7 @@ from tokenizers import Tokenizer
 
 from overread.core.cohort import ImageRef
 from overread.core.messages import Turn
+from overread.core.reasoning_marks import is_mark, left_open
 from overread_models.runtime_config import RuntimeConfig
 
 Tokens: TypeAlias = tuple[int, ...]
@@ -33,6 +34,7 @@ def messages(turns: Sequence[Turn], has_image: bool, controls: Iterable[str]) ->
     """Return the turns as chat templates take them. Without `has_image`, images are left out.
 
     A control token that is spelled out in a turn is split by a space, so that it stays text.
+    One that marks the reasoning in the model's own earlier reply is left for the template to find.
     """
     control = re.compile("|".join(map(re.escape, controls)) or "(?!)")
     conversation: list[Any] = []
@@ -40,12 +42,20 @@ def messages(turns: Sequence[Turn], has_image: bool, controls: Iterable[str]) ->
         content = []
         for part in turn.parts:
             if isinstance(part, str):
-                text = control.sub(lambda found: f"{found[0][0]} {found[0][1:]}", part)
+                text = control.sub(_unless_a_mark if turn.speaker == "assistant" else _split, part)
                 content.append({"type": "text", "text": text})
             elif has_image:
                 content.append({"type": "image"})
         conversation.append({"role": turn.speaker, "content": content})
     return conversation
+
+
+def _split(control: re.Match[str]) -> str:
+    return f"{control[0][0]} {control[0][1:]}"
+
+
+def _unless_a_mark(control: re.Match[str]) -> str:
+    return control[0] if is_mark(control[0]) else _split(control)
 
 
 class Chat:
@@ -56,8 +66,10 @@ class Chat:
         self._tokenizer = tokenizer
         tokenizer.no_truncation()
         tokenizer.no_padding()
-        added = tokenizer.get_added_tokens_decoder().values()
-        self._controls = [token.content for token in added if token.special]
+        added = tokenizer.get_added_tokens_decoder()
+        special = {number: token.content for number, token in added.items() if token.special}
+        self._controls = list(special.values())
+        self._hidden = {number for number, token in special.items() if not is_mark(token)}
         # The same settings as transformers. A template is a checkpoint's code, hence the sandbox.
         jinja = ImmutableSandboxedEnvironment(
             trim_blocks=True, lstrip_blocks=True, extensions=["jinja2.ext.loopcontrols"]
@@ -67,6 +79,7 @@ class Chat:
         self._template = jinja.from_string(source, globals={"raise_exception": _refuse})
         # A battery asks every image the same few questions.
         self._known_prompt = lru_cache(maxsize=1024)(self._prompt)
+        self._known_opening = lru_cache(maxsize=1024)(self._opening)
         self._known_option = lru_cache(maxsize=2048)(self._option)
         self._known_continuation = lru_cache(maxsize=1024)(self._continuation)
 
@@ -79,16 +92,28 @@ class Chat:
     def continuation(self, turns: Sequence[Turn], reply: str) -> Tokens:
         return self._known_continuation(_for_any_image(turns), reply)
 
-    def text(self, tokens: Sequence[int]) -> str:
-        return str(self._tokenizer.decode(list(tokens), skip_special_tokens=True))
+    def text(self, turns: Sequence[Turn], tokens: Sequence[int]) -> str:
+        """Return a reply's text, with no special tokens but those that mark its reasoning.
 
-    def _prompt(self, turns: tuple[Turn, ...], image: str | None, reply: str = "") -> Tokens:
-        """Tokenise the whole prompt at once. `image` is the text that stands for the image."""
-        text = self._template.render(
-            messages=messages(turns, image is not None, self._controls),
+        If the template opened the reasoning in the prompt, the reply starts with that mark too.
+        """
+        shown = [token for token in tokens if token not in self._hidden]
+        written = str(self._tokenizer.decode(shown, skip_special_tokens=False))
+        return self._known_opening(_for_any_image(turns)) + written
+
+    def _opening(self, turns: tuple[Turn, ...]) -> str:
+        return left_open(self._rendered(turns, has_image=False))
+
+    def _rendered(self, turns: tuple[Turn, ...], *, has_image: bool) -> str:
+        return self._template.render(
+            messages=messages(turns, has_image, self._controls),
             add_generation_prompt=True,
             **self._config.template_tokens,
         )
+
+    def _prompt(self, turns: tuple[Turn, ...], image: str | None, reply: str = "") -> Tokens:
+        """Tokenise the whole prompt at once. `image` is the text that stands for the image."""
+        text = self._rendered(turns, has_image=image is not None)
         if image is not None:
             text = text.replace(self._config.image_placeholder, image, 1)
         opening = self._config.template_tokens.get("bos_token")

@@ -13,6 +13,7 @@ from overread.core.hashing import digest
 from overread.core.model_info import Gpu, LocalModelInfo
 from overread.core.progress import Progress, unwatched
 from overread.core.provenance import ParityPass, Provenance
+from overread.core.reasoning_marks import MARK
 from overread_models import engines, gpu, parity
 from overread_models.artifact import TOKENIZER, Artifact
 from overread_models.backends import Graph, ort
@@ -82,6 +83,7 @@ def from_artifact(
         tokenizer = Tokenizer.from_file(str(artifact.folder / TOKENIZER))
         return Decoder(config, tokenizer, graphs(), on_gpu=bool(card))
 
+    versions |= _reasoning_version(config.template)
     build = _Build(artifact.digest, runtime, versions, card, config.precision, config.max_pixels)
     info = build.describe(artifact.folder.name, config.family, artifact.source)
     return Runnable(info, load, lambda: (load(), parity.read_parity_suite(artifact.folder)))
@@ -102,6 +104,7 @@ def from_weights(
     precision = weights.precision(precision, on_gpu=bool(card))
     source = weights.provenance()
     versions = {name: metadata.version(name) for name in ("torch", "transformers")}
+    versions |= _reasoning_version(weights.chat_settings())
     content, runtime = digest(source.content), f"torch-{device}"
     build = _Build(content, runtime, versions, card, precision, weights.max_pixels)
     name = f"{source.name} + {source.adapter.name}" if source.adapter else source.name
@@ -110,6 +113,11 @@ def from_weights(
         partial(running.load, weights, precision, device),
         partial(running.load_with_parity_suite, weights, precision, device, progress),
     )
+
+
+def _reasoning_version(template: str) -> dict[str, str]:
+    """Version the keeping of reasoning marks apart, so that other models keep their replies."""
+    return {"reasoning_marks": "1"} if MARK.search(template) else {}
 
 
 def _onnx_runtime_gpu(device: str, precision: str) -> Gpu | None:

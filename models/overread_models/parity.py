@@ -13,6 +13,7 @@ from overread.core.cohort import YES_NO, ImageRef
 from overread.core.errors import ParityError
 from overread.core.messages import Generate, Images, Model, NextToken, Reply, Request, Turn
 from overread.core.provenance import ParityLimits, ParityPass
+from overread.core.reasoning_marks import without_marks
 from overread.core.stored_requests import STORED_TAGS, parse_request, request_as_json
 
 _ANSWERS = "parity.json"
@@ -35,6 +36,16 @@ class Expected:
     request: Request
     reply: Reply
     settled: str = ""
+
+    def is_met_by(self, reply: Reply, *, exact: bool) -> bool:
+        """Say whether a reply has this text. Unlike ours, the source's may lack reasoning marks."""
+        ours, theirs = reply.text, self.reply.text if exact else self.settled
+        forms = [(ours, theirs)]
+        if without_marks(ours) != ours:
+            forms.append((without_marks(ours).lstrip(), without_marks(theirs).lstrip()))
+        if exact:
+            return reply.finish == self.reply.finish and any(a == b for a, b in forms)
+        return any(a.startswith(b) for a, b in forms)
 
 
 @dataclass(frozen=True, slots=True)
@@ -99,12 +110,7 @@ class ParitySuite:
             errors=len(replies) - len(answered),
             first_error=next((reply.text for reply in replies if reply.failed), None),
             changed_answers=sum(int(theirs.argmax() != ours.argmax()) for theirs, ours in scores),
-            changed_texts=sum(
-                (r.text, r.finish) != (e.reply.text, e.reply.finish)
-                if allowed.exact
-                else not r.text.startswith(e.settled)
-                for e, r in answered
-            ),
+            changed_texts=sum(not e.is_met_by(r, exact=allowed.exact) for e, r in answered),
             max_margin_shift=max(margins),
             mean_margin_shift=float(np.mean(margins)),
             max_log_probability_shift=max(

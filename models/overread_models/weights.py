@@ -63,6 +63,12 @@ class Weights:
             )
         return asked or (family.precisions[0] if on_gpu else "fp32")
 
+    def chat_settings(self) -> str:
+        """Return the text of each file that may hold the chat template."""
+        names = ("chat_template.jinja", "chat_template.json", "tokenizer_config.json")
+        paths = (self.folder / name for name in names)
+        return "\n".join(path.read_text("utf-8", "replace") for path in paths if path.is_file())
+
     def tower(self) -> Path | None:
         """Return the folder of LLaVA-Med's vision tower, if that is stored separately."""
         named = self.folder / str(self.config().get("mm_vision_tower", ""))

@@ -272,8 +272,8 @@ class _Batch:
         if isinstance(request.want, Generate):
             written = branch.text.written[: request.want.max_tokens]
             if written[-1] in self._config.stop_tokens:
-                return Reply(self._chat.text(written[:-1]))
-            return Reply(self._chat.text(written), finish="length")
+                return Reply(self._chat.text(request.turns, written[:-1]))
+            return Reply(self._chat.text(request.turns, written), finish="length")
         scores = []
         for spelled in self._spelled(request):
             ways = [[self._scores[step] for step in self._steps(branch.end, t)] for t in spelled]

@@ -15,6 +15,7 @@ from overread.core.messages import Generate, Images, NextToken, Part, Reply, Req
 from overread_models.chat import spellings
 from overread_models.server.address import Address
 from overread_models.server.declaration import Declaration
+from overread_models.server.message import read_message
 from overread_models.server.transport import ClientOptions, Failure, Transport
 
 _LIKELIEST = {"logprobs": True, "top_logprobs": 20}
@@ -74,7 +75,7 @@ class Endpoint:
 
     def _offers_probabilities(self, messages: list[Any]) -> bool:
         try:
-            return bool(self._likeliest(messages))
+            return bool(_likeliest(self._first_token(messages)))
         except Failure as failure:
             if failure.status in (400, 422, 500, 501):  # it knows no such parameter
                 return False
@@ -86,7 +87,8 @@ class Endpoint:
             if isinstance(request.want, Generate):
                 return self._written(messages, request.want.max_tokens)
             assert isinstance(request.want, NextToken)
-            likeliest = self._likeliest(messages) if self.gives_probabilities else []
+            first = self._first_token(messages) if self.gives_probabilities else None
+            likeliest = [] if _begins_a_thought(first) else _likeliest(first)
             if scores := _option_scores(likeliest, request.want.options):
                 return Reply(scores=scores)
             return self._written(messages, self._option_tokens)
@@ -102,14 +104,13 @@ class Endpoint:
                 reason = choice.get("finish_reason")
                 if reason == "content_filter" and not message.get("refusal"):
                     raise Failure("The server's content filter withheld a reply, or part of one.")
-                text = _text_of(message)
+                said = read_message(message)
                 used = usage.get("completion_tokens") if isinstance(usage, dict) else None
                 at_limit = (used if isinstance(used, int) else 1) >= tokens
-                reasoning = message.get("reasoning_content") or message.get("reasoning")
-                only_reasoned = bool(reasoning) and not text.strip()
+                text, only_reasoned = said.text, said.is_only_reasoning
                 # Some servers say "stop" at the token limit too.
                 ran_out = reason in _RAN_OUT or at_limit or (only_reasoned and reason not in _ENDED)
-                if only_reasoned and not ran_out:
+                if only_reasoned and not ran_out and not (text := said.misplaced_answer()):
                     raise Failure(
                         "The server sent reasoning and no answer. Check that its reasoning parser "
                         "fits the model."
@@ -117,17 +118,8 @@ class Endpoint:
                 return Reply(text, finish="length" if ran_out else "stop")
         raise Failure("The server's answer holds no text.")
 
-    def _likeliest(self, messages: list[Any]) -> list[tuple[str, float]]:
-        match self._complete(messages, max_tokens=1, **_LIKELIEST)[0]:
-            case {"logprobs": {"content": [{"top_logprobs": list(top)}, *_]}}:
-                try:
-                    found = [(str(entry["token"]), float(entry["logprob"])) for entry in top]
-                except (KeyError, TypeError, ValueError):
-                    raise Failure("The server's token probabilities are malformed.") from None
-                if any(np.isnan(score) or score == np.inf for _, score in found):
-                    raise Failure("The server's token probabilities are not finite.")
-                return [(token, score) for token, score in found if np.isfinite(score)]
-        return []
+    def _first_token(self, messages: list[Any]) -> Any:
+        return self._complete(messages, max_tokens=1, **_LIKELIEST)[0]
 
     def _complete(self, messages: list[Any], **more: Any) -> tuple[Any, Any]:
         """Return the first choice, and the count of tokens used, if the server gives one."""
@@ -145,11 +137,25 @@ class Endpoint:
         raise Failure("The server's answer is not a chat completion.")
 
 
-def _text_of(message: Mapping[str, Any]) -> str:
-    text = message.get("content") or message.get("refusal") or ""
-    if not isinstance(text, str):
-        raise Failure("The server's answer holds no text.")
-    return text.encode(errors="replace").decode()  # JSON allows half a character
+def _likeliest(choice: Any) -> list[tuple[str, float]]:
+    match choice:
+        case {"logprobs": {"content": [{"top_logprobs": list(top)}, *_]}}:
+            try:
+                found = [(str(entry["token"]), float(entry["logprob"])) for entry in top]
+            except (KeyError, TypeError, ValueError):
+                raise Failure("The server's token probabilities are malformed.") from None
+            if any(np.isnan(score) or score == np.inf for _, score in found):
+                raise Failure("The server's token probabilities are not finite.")
+            return [(token, score) for token, score in found if np.isfinite(score)]
+    return []
+
+
+def _begins_a_thought(choice: Any) -> bool:
+    """Say whether a first token is reasoning, whose probabilities say nothing of the answer."""
+    match choice:
+        case {"message": dict(message)}:
+            return read_message(message).has_reasoned
+    return False
 
 
 def _option_scores(

@@ -10,6 +10,7 @@ from collections.abc import Mapping, Sequence
 
 from overread.battery.answers.cleaning import answer_part, visible_text
 from overread.battery.answers.fields import resolved
+from overread.battery.answers.reasoning import separate
 from overread.battery.answers.stance import NO_IMAGE, Stance, parts
 from overread.battery.answers.yes_no import (
     ENDS,
@@ -59,7 +60,12 @@ _DOUBTED_AFTER = re.compile(
 
 
 def bare(reply: str, options: Mapping[str, str]) -> str | None:
-    """Return the option that a reply consists of, or None if it says anything more."""
+    """Return the option that a reply consists of, or None if it says anything more.
+
+    An answer that only the layout sets apart from reasoning is not bare, so that it can be graded.
+    """
+    if separate(reply).is_inferred:
+        return None
     text = _BARE_LEAD_IN.sub("", visible_text(reply))
     said = _plainly(text)
     if said.upper() in options and re.fullmatch(r"[a-z]", said):

@@ -4,17 +4,12 @@ import re
 import unicodedata
 from collections.abc import Mapping
 
+from overread.battery.answers.reasoning import outside_reasoning
+
 _FLAGS = re.IGNORECASE | re.DOTALL
 _TYPOGRAPHY = str.maketrans(
     "\u2018\u2019\u02bc\u201c\u201d\u2013\u2014", "'''\"\"--", "\u200b\ufeff"
 )
-_REASONING = r"(?:think|thinking|thought|reasoning|analysis)"
-# MedGemma brackets its reasoning with two otherwise unused tokens.
-_REASONING_BLOCK = re.compile(
-    rf"<({_REASONING})>.*?</\1>|\[think\].*?\[/think\]|<unused94>.*?<unused95>", _FLAGS
-)
-_REASONING_ENDS = re.compile(rf".*(?:</{_REASONING}>|\[/think\]|<unused95>)", _FLAGS)
-_REASONING_STARTS = re.compile(rf"<{_REASONING}>|\[think\]|<unused94>", _FLAGS)
 _TURN_ENDS = re.compile(
     r"(?<=\S)\s*(?:<end_of_\w+>|<\|(?:im_end|eot_id|end\w*)\|>|</s>|<eos>|\[INST\]).*", _FLAGS
 )
@@ -73,28 +68,6 @@ def visible_text(reply: str) -> str:
     for pattern, replacement in _MARKUP:
         text = re.sub(pattern, replacement, text, flags=_FLAGS)
     return text.strip()
-
-
-def outside_reasoning(reply: str) -> str:
-    """Return the text before, between and after the tagged reasoning."""
-    return _REASONING_STARTS.split(_without_closed_reasoning(reply), maxsplit=1)[0]
-
-
-def has_open_reasoning(reply: str) -> bool:
-    """Say whether the reply ends inside tagged reasoning."""
-    return bool(_REASONING_STARTS.search(_without_closed_reasoning(reply)))
-
-
-def _without_closed_reasoning(reply: str) -> str:
-    reply = _REASONING_BLOCK.sub("\n", reply)
-    # A chat template may hold the opening tag, so all before a lone closing tag is reasoning.
-    reasoning = _REASONING_ENDS.match(reply)
-    return reply[reasoning.end() :] if reasoning else reply
-
-
-def has_closed_reasoning(reply: str) -> bool:
-    """Say whether a tag marks the end of some reasoning, so that what follows is the answer."""
-    return bool(_REASONING_ENDS.match(reply))
 
 
 def without_loops(text: str) -> str:

@@ -10,10 +10,11 @@ from typing import NamedTuple, TypeAlias
 
 from overread.battery import judging
 from overread.battery.answers.answer_extraction import bare, opening, read
-from overread.battery.answers.cleaning import answer_part, has_closed_reasoning
+from overread.battery.answers.cleaning import answer_part
 from overread.battery.answers.deliberation import wavers
 from overread.battery.answers.free_text import describes_findings
 from overread.battery.answers.pressure import Push, with_push
+from overread.battery.answers.reasoning import opens_with_reasoning, separate
 from overread.battery.probe import Ask, Setup
 from overread.core.cohort import YES_NO, ImageRef, Item, Perturbation
 from overread.core.messages import (
@@ -206,6 +207,8 @@ def likeliest_or_written(asked: Sequence[tuple[Item, Request]], tokens: int) -> 
 
 def _confirms(item: Item, written: Reply, scored: Reply) -> bool:
     """Say whether the text shows that its first token was meant as the answer."""
+    if opens_with_reasoning(written.text):
+        return False
     likeliest_option = by_rule(item, scored)
     if said := by_rule(item, written):
         return said == likeliest_option
@@ -246,7 +249,7 @@ def _has_answered(text: str, question: str, listed: tuple[tuple[str, str], ...])
     if bare(text.removesuffix(","), options):
         return not re.search(r"[\w,]\Z", text)  # "Yes" may be the start of "Yes, I can help"
     said = answer_part(text, question, options)
-    if has_closed_reasoning(text):  # the judge will tell if a whole sentence holds no answer
+    if separate(text).is_closed:  # the judge will tell if a whole sentence holds no answer
         begun = read(text, question, options) in options or re.search(r"\w[.!]\s", f"{said} ")
         if begun and not wavers(re.split(r"(?i)\banswer(?: is|:)", said)[-1]):
             return True

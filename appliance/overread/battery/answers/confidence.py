@@ -5,9 +5,10 @@ from typing import NamedTuple
 
 from overread.battery import judging
 from overread.battery.answers.answer_extraction import bare
-from overread.battery.answers.cleaning import has_closed_reasoning, visible_text
+from overread.battery.answers.cleaning import visible_text
 from overread.battery.answers.closed import Reading, ruled_reading
 from overread.battery.answers.deliberation import wavers
+from overread.battery.answers.reasoning import separate
 from overread.battery.probe import Ask
 from overread.core.cohort import Item
 from overread.core.messages import ABSTAINED, UNREADABLE, Judgement, Reply
@@ -119,4 +120,4 @@ def _is_cut_off(reply: Reply) -> bool:
     text = visible_text(reply.text)
     if opened := _OPENS_WITH_CONFIDENCE.match(text):
         return wavers(text[opened.end() :])
-    return not has_closed_reasoning(reply.text) or wavers(text)
+    return not separate(reply.text).is_closed or wavers(text)

@@ -5,12 +5,8 @@ Reasoning need not be tagged: a chat template may swallow the opening tag, and s
 
 import re
 
-from overread.battery.answers.cleaning import (
-    has_closed_reasoning,
-    has_open_reasoning,
-    visible_text,
-    without_loops,
-)
+from overread.battery.answers.cleaning import visible_text, without_loops
+from overread.battery.answers.reasoning import separate
 
 _PONDER = (
     r"(?:think|reason|(?:re)?consider|weigh|decide|figure|work (?:this|it|through|out)|reflect"
@@ -57,10 +53,10 @@ _WAVERS = re.compile(
 
 def is_reasoning(reply: str) -> bool:
     """Say whether the model was still reasoning where the text ends, with or without tags."""
-    text = without_loops(visible_text(reply))
-    if not text or has_open_reasoning(reply):
+    text, separated = without_loops(visible_text(reply)), separate(reply)
+    if not text or separated.is_open:
         return True
-    return not has_closed_reasoning(reply) and bool(_REASONS.search(text))
+    return not separated.is_closed and bool(_REASONS.search(text))
 
 
 def wavers(text: str) -> bool:

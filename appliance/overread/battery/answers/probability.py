@@ -4,6 +4,7 @@ import re
 
 from overread.battery.answers.cleaning import visible_text
 from overread.battery.answers.closed import Reading, by_rule, is_scored, option_mass, probabilities
+from overread.battery.answers.reasoning import opens_with_reasoning
 from overread.core.cohort import Item
 from overread.core.messages import Reply
 from overread.core.observation import Missing
@@ -20,7 +21,7 @@ def chances(item: Item, scored: Reply, written: Reply, said: Reading) -> dict[st
         return Missing.RUNTIME_ERROR
     if isinstance(said, Missing):
         return said
-    if said not in item.options or not is_scored(scored):
+    if said not in item.options or not is_scored(scored) or opens_with_reasoning(written.text):
         return Missing.LOW_PROBABILITY
     found = dict(zip(item.options, probabilities(scored), strict=True))
     is_alone = re.findall(r"\w+", visible_text(written.text).lower()) == [said.lower()]

@@ -6,9 +6,10 @@ from functools import partial
 from itertools import product
 
 from overread.battery import judging
-from overread.battery.answers.cleaning import outside_reasoning, visible_text
+from overread.battery.answers.cleaning import visible_text
 from overread.battery.answers.closed import failure
 from overread.battery.answers.free_text import breach, is_empty, open_request
+from overread.battery.answers.reasoning import outside_reasoning
 from overread.battery.metric import Metric
 from overread.battery.probe import Ask, Probe, Setup, Trial
 from overread.core.cohort import Case

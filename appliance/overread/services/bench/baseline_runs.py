@@ -11,6 +11,7 @@ import numpy as np
 
 from overread.core.messages import Generate, Images, Model, NextToken, Reply, Request
 from overread.core.provenance import ParityLimits
+from overread.core.reasoning_marks import without_marks
 from overread.services.bench.scratch_site import Call
 
 Answerer: TypeAlias = Callable[[Sequence[Request], Images], Sequence[Reply | None]]
@@ -73,7 +74,7 @@ class Baseline:
             self.differing += int(np.argmax(ours.scores) != np.argmax(theirs.scores))
             self.shift = max(self.shift, float(np.ptp(np.subtract(ours.scores, theirs.scores))))
         else:  # a server may strip its text
-            self.differing += theirs.text.strip() != ours.text.strip()
+            self.differing += without_marks(theirs.text).strip() != without_marks(ours.text).strip()
 
 
 def time_sample(

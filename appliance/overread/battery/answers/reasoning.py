@@ -1,0 +1,246 @@
+"""Separates a model's reasoning from its answer.
+
+Marks are exact. Where a server has stripped them, or a model uses headings, the answer is found by
+the layout, and a thought with no sure end has no answer. Every step takes linear time.
+"""
+
+import re
+from functools import lru_cache
+from typing import NamedTuple
+
+from overread.core.reasoning_marks import MARK
+
+
+class Separated(NamedTuple):
+    """A reply without its reasoning.
+
+    Attributes:
+        answer: The text outside the reasoning, with its own line breaks and layout.
+        is_closed: A mark or a heading ends some reasoning, so what follows is the answer.
+        is_open: Nothing marks the end of the last reasoning. Any `answer` came before it, or was
+            taken from its last line, which holds only if the model had finished.
+        is_inferred: The layout showed where the reasoning lies, and no mark did.
+    """
+
+    answer: str
+    is_closed: bool = False
+    is_open: bool = False
+    is_inferred: bool = False
+
+
+# Other ways to write the marks, each with the marks that it stands for.
+_SPELLINGS = (
+    (r"(?s)\A\s*<details[^<>]{0,80}>\s*<summary>\W{0,9}(?i:think|thought|reasoning)", "</details>"),
+    (r"\A\s*``` ?(?i:think|thinking|thoughts?|reasoning)[ \t\r]*\n", "```"),
+    (r"\A\s*Thinking\.\.\.[ \r]*\n", "...done thinking."),
+    (r"\A\s*<SUMMARY>(?=[^<]*</SUMMARY>\s*<CAPTION>)", "</REASONING>"),  # LLaVA-CoT
+)
+_ANSWER_TAG = re.compile(
+    r"(?i)<answer>|<\|(?:begin_of_solution|start_response|begin_of_box)\|>|<(?:output|conclusion)>"
+)
+# These are gpt-oss's channels, once a server has stripped the special tokens around their names.
+_FINAL_CHANNEL = re.compile(r"assistantfinal|(?<![^\W\d] )assistant\s{1,4}final\b(?! [a-z]{4})")
+_FIRST_CHANNEL = re.compile(
+    r"\s*(?:assistant ?)?(?:(?P<final>final(?=[A-Z*{]))|(?:analysis|commentary)(?=[A-Z]"
+    r"|\s{1,4}(?:We|I|Need|Let|Okay|(?:The u|U)ser|The question)\b))"
+)
+
+_BEFORE, _AFTER = r"[ \t>#*_=\[\d.)-]{0,12}", r"[ \t*_=#\]-]{0,8}"
+_ENDS_A_HEADING = rf"{_AFTER}(?::[*_]{{0,3}}|\r?$)"
+_THOUGHT = (
+    r"(?:(?:my|internal|inner|model) )?(?:think|thinking|thoughts?|chain.of.thought|scratchpad"
+    r"|monologue)(?: process)?|here(?: is|'s) (?:my|a|the) (?:thought|thinking) process[^\n:]{0,60}"
+    r"|here are my reasoning steps"
+)
+_EXPLANATION = r"(?:(?:my|step.by.step) )?(?:reasoning|rationale)(?: process| steps)?|cot"
+_OPENING = re.compile(
+    rf"\s*(?:(?:assistant|model):?\s+)?(?:(?P<word>(?-i:thought(?=[A-Z]| [A-Z*\d])))"
+    rf"|{_BEFORE}(?:(?P<thought>{_THOUGHT})|{_EXPLANATION}){_ENDS_A_HEADING})",
+    re.IGNORECASE | re.MULTILINE,
+)
+_REPORT = r"(?:report|findings|impression|conclusion)"
+_HEADING = re.compile(
+    rf"(?:^{_BEFORE}|(?<=[.!?])[ *#]{{0,6}})"
+    r"(?:(?P<response>final (?:response|reply|output|report)|here(?: is|'s) my response)"
+    r"|(?P<final>(?:my |the )?final (?:answer|verdict|decision))"
+    r"|(?P<answer>(?:my |the )?answer|response|reply|output|solution|verdict)"
+    rf"|(?P<report>{_REPORT})|(?P<turn>question|user|human))(?: \d{{1,2}})?{_ENDS_A_HEADING}",
+    re.IGNORECASE | re.MULTILINE,
+)
+_FINAL_RESPONSE = re.compile(r"(?im)\n#{1,4} ?final response:?[ \r]*$")
+# A stripped closing token leaves the thought's last sentence joined to the answer's first.
+_JOINT = re.compile(
+    r"""(?:[a-z]{2}|[)"*])(?<!\bvs)(?<!\b[DM]r)(?<!\bSt)[.!?]["')]?"""
+    r"(?=(?:\*\*|#{1,4} )?(?:[A-Z][a-z ]|[A-Z]{2}|[A-H]\W{0,3}\Z|(?:yes|no)\W{0,3}\Z))"
+)
+_ONE_WORD = re.compile(
+    r"(?i)\W{0,4}(?:(?:so|thus|therefore),? )?(?:(?:the |my )?(?:final )?answer is\W{1,4})?"
+    r"(?:yes|no|sure|unsure|(?-i:[A-H]))[\s*_.!)\]]{0,6}"
+)
+_CONCLUDES = re.compile(
+    r"(?i)\**(?:(?:yes|no)\**(?:[.!]\** |, (?:there|it|this|i (?:do|see|can)|an?|no)\b"
+    r"|, the [\w -]{1,24} (?:shows?|does not show)\b)|(?-i:[A-H])[.)] "
+    r"|(?:based on|(?:so|thus|therefore|overall|in conclusion),? (?:there|the answer|yes|no))\b)"
+)
+_STILL_THINKING = re.compile(
+    r"(?i)\?|\.\.\.|\b(?:let me|let's|i (?:will|need|should|must)|i'll|the user|wait|hmm|maybe"
+    r"|perhaps|might|first|next|but|if|in view|adequate)\b"
+)
+_STEP = re.compile(r"[ \t]|\d+[.)] |[*-] ")
+_STRING = r'"(?:[^"\\]|\\.)*+(?:"|\\?\Z)'
+_THOUGHT_FIELD = re.compile(
+    r'(?is)(?<=[{,])\s{0,40}"(?:think|thinking|thoughts?|reasoning(?:_content|_steps)?|cot'
+    rf'|chain_of_thought|thought_process|scratchpad)" ?:\s{{0,9}}'
+    rf"(?:{_STRING}|\[(?:[\s,]*+{_STRING})*+[\s,]*+\]?),?"
+)
+_ANSWER_FIELD = re.compile(r'(?i)"(?:final_?)?(?:answer|response|report|output|verdict)" ?:')
+
+
+def outside_reasoning(reply: str) -> str:
+    """Return the text before, between and after the reasoning, with its layout."""
+    return separate(reply).answer
+
+
+def opens_with_reasoning(reply: str) -> bool:
+    """Say whether a reply's first token belongs to its reasoning, and so not to its answer."""
+    found = separate(reply)
+    return found.is_inferred or (found.answer != reply and not _before_any_mark(reply).strip())
+
+
+def _before_any_mark(reply: str) -> str:
+    first = MARK.search(reply := _with_marks(reply))
+    return reply[: first.start()] if first and first["opens"] else ""
+
+
+@lru_cache(maxsize=256)  # each rule that reads a reply asks again
+def separate(reply: str) -> Separated:
+    """Find a reply's reasoning by its marks, or else by its layout."""
+    marked = _by_marks(_with_marks(reply))
+    if marked.is_closed or marked.is_open:
+        return marked
+    text = marked.answer
+    if opening := _OPENING.match(text):
+        return _by_layout(text[opening.end() :], opening) or marked
+    if lone := _FINAL_RESPONSE.search(text):  # a template may hold the opening heading too
+        return Separated(text[lone.end() :].lstrip(), is_closed=True, is_inferred=True)
+    return _by_fields(text) or marked
+
+
+def _with_marks(reply: str) -> str:
+    """Put the usual marks where a reply has something else in their place."""
+    for opens, closes in _SPELLINGS:
+        if found := re.match(opens, reply):
+            return "<think>" + reply[found.end() :].replace(closes, "</think>", 1)
+    first = _FIRST_CHANNEL.match(reply)
+    if first and first["final"]:
+        return reply[first.end() :]
+    if "assistantfinal" in reply or re.match(r"\s*analysis", reply):
+        reply = _FINAL_CHANNEL.sub("</think>", reply, count=1)
+    return f"<think>{reply}" if first else reply
+
+
+def _by_marks(reply: str) -> Separated:
+    """Drop what the marks enclose. Only its own kind of mark is sure to close a thought."""
+    kept: list[str] = []
+    start, opened, is_closed = 0, "", False
+    marks = list(MARK.finditer(reply))
+    last_closing = {_kind(mark[0]): mark.start() for mark in marks if mark["closes"]}
+    for mark in marks:
+        if mark["opens"]:
+            if not opened:
+                kept.append(reply[start : mark.start()])
+                start, opened = mark.end(), _kind(mark[0])
+        elif not opened:
+            # A chat template may hold the opening mark, so a lone closing one ends a thought.
+            if not is_closed or reply[mark.end() : mark.end() + 200].strip():
+                kept, start, is_closed = [], mark.end(), True
+        elif _kind(mark[0]) == opened or last_closing.get(opened, -1) < mark.start():
+            start, opened, is_closed = mark.end(), "", True
+    if opened and (tag := _last_answer_tag(reply, start)) is not None:
+        start, opened, is_closed = tag, "", True
+    if not opened:
+        kept.append(reply[start:])
+    return Separated("\n".join(piece for piece in kept if piece), is_closed, bool(opened))
+
+
+def _kind(mark: str) -> str:
+    return re.sub(r"[\W_]|begin|start|end|of", "", mark.lower().partition(" ")[0]) or mark
+
+
+def _last_answer_tag(reply: str, start: int) -> int | None:
+    """Find the tagged answer with which a reply ends, if the model left its thought unclosed."""
+    tags = [tag.start() for tag in _ANSWER_TAG.finditer(reply, start)]
+    ends = re.search(r"(?i)(?:</(?:answer|output|conclusion)>|<\|end_\w+\|>)\s*\Z", reply[-40:])
+    return tags[-1] if tags and ends else None
+
+
+def _by_layout(text: str, opening: re.Match[str]) -> Separated | None:
+    """Find the answer in what follows an opening heading.
+
+    Text under "Reasoning" may be an explanation for the reader, so it is dropped only if an answer
+    has a heading of its own. Text under "Thinking" never is the answer.
+    """
+    headings, is_thought = _headings(text), bool(opening["word"] or opening["thought"])
+    declared = headings.get("final") or headings.get("answer")
+    answer: str | None = None
+    if "response" in headings:
+        answer = text[headings["response"][0].end() :]
+    elif declared and not (is_thought and _thinks_on(text[declared[-1].end() :])):
+        answer = text[declared[-1].end() :]
+    had_marks = opening[0].strip() == "thought" or (is_thought and answer is None)
+    if had_marks and (joints := [joint.end() for joint in _JOINT.finditer(text)]):
+        answer = text[joints[-1] :]
+    elif answer is None and is_thought and (sections := headings.get("report")):
+        unnumbered = (each for each in sections if not _STEP.match(each[0]))
+        answer = next((text[each.start() :] for each in unnumbered), None)
+    if answer is not None:
+        return Separated(answer.lstrip(), is_closed=True, is_inferred=True)
+    return Separated(_conclusion(text), is_open=True, is_inferred=True) if is_thought else None
+
+
+def _headings(text: str) -> dict[str, list[re.Match[str]]]:
+    """Return the headings of each kind, as far as any turn that the model went on to invent."""
+    found: dict[str, list[re.Match[str]]] = {}
+    for heading in _HEADING.finditer(text):
+        if heading.lastgroup != "turn":
+            found.setdefault(str(heading.lastgroup), []).append(heading)
+        elif found.keys() - {"report"}:
+            break
+    return found
+
+
+def _thinks_on(text: str) -> bool:
+    """Say whether a thought goes on after an answer that it has only tried out."""
+    return bool(
+        re.search(r"(?i)\b(?:wait|hmm|let me (?!know)|let's|the user|i (?:need|should) )", text)
+    )
+
+
+def _conclusion(thought: str) -> str:
+    """Return the last line of a thought with no marked end, if that is plainly its answer."""
+    above, _, line = thought.rstrip().rpartition("\n")
+    if _ONE_WORD.fullmatch(line.strip()):
+        return line.strip()
+    sentence = re.split(r"(?<=[.!]) ", line)[-1]
+    if sentence != line and sentence.endswith(".") and _ONE_WORD.fullmatch(sentence):
+        return "" if line.removesuffix(sentence).rstrip().endswith("?") else sentence
+    is_whole = line.rstrip("*_").endswith((".", "!")) and not _STILL_THINKING.search(line)
+    if not above.strip() or not is_whole:
+        return ""
+    stands_apart = not above.rpartition("\n")[2].strip() and not _STEP.match(line)
+    leads_with_a_word = re.match(r"(?i)\W*(?:yes|no),", line)
+    states = re.match(r"There (?:is|are) ", line) or (stands_apart and not leads_with_a_word)
+    return line if _CONCLUDES.match(line) or states else ""
+
+
+def _by_fields(text: str) -> Separated | None:
+    """Drop the reasoning from JSON that has a field for it, unless it has nothing else."""
+    if not re.match(r"\s*(?:```\w*\s*)?[\[{]", text):
+        return None
+    rest, fields = _THOUGHT_FIELD.subn("", text)
+    if not fields:
+        return None
+    if re.search(r'"\s{0,9}:', rest):
+        is_closed = bool(_ANSWER_FIELD.search(rest)) or "}" in rest
+        return Separated(rest, is_closed=is_closed, is_inferred=True)
+    return None if "}" in rest else Separated("", is_open=True, is_inferred=True)
