@@ -11,7 +11,7 @@ RULES_VERSION = 2
 Stored rulings are then made afresh. `tests/test_stored_keys.py` notices most such changes.
 """
 
-_DATA_FILES = ("cues", "phrases", "rubrics", "terms")
+_DATA_FILES = ("cues", "phrases", "reports", "rubrics", "terms")
 
 
 @cache

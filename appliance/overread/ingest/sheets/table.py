@@ -15,6 +15,7 @@ from pathlib import Path
 import charset_normalizer
 import openpyxl
 import xlrd
+from openpyxl.utils.escape import unescape
 
 from overread.core.errors import LabelError, join_names
 from overread.ingest import limits
@@ -138,7 +139,12 @@ def _xlsx(content: bytes) -> _Sheets:
     book = openpyxl.load_workbook(io.BytesIO(content), read_only=True, data_only=True)
     for sheet in book.worksheets:
         sheet.reset_dimensions()  # the stated size can be wrong
-        yield sheet.title, sheet.sheet_state == "visible", sheet.iter_rows(values_only=True)
+        # A cell's carriage return is stored as _x000D_, which openpyxl leaves as it is.
+        cells = (
+            [unescape(value) if isinstance(value, str) else value for value in row]
+            for row in sheet.iter_rows(values_only=True)
+        )
+        yield sheet.title, sheet.sheet_state == "visible", cells
 
 
 def _xls(content: bytes) -> _Sheets:

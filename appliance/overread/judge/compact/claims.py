@@ -10,6 +10,7 @@ from overread.judge.compact.vocabulary import (
     KNOWN,
     PLACES,
     SIDES,
+    SITE_TERM,
     THINGS,
     TermSet,
     implied,
@@ -92,6 +93,9 @@ def _denies(denied: TermSet, claim: TermSet, context: TermSet) -> bool:
     """By name ("no effusion"), or by something broader ("the lungs are clear")."""
     if _elsewhere(claim | context, denied):
         return False
+    kinds = {term for term in denied if term in KINDS["narrowing"] or term.startswith(SITE_TERM)}
+    if kinds - implied(claim):
+        return False  # "No tension pneumothorax" leaves a simple one open.
     by_name = claim <= denied or (denied & THINGS and core(claim) <= _sited(denied))
     if by_name and "abnormal" not in denied:
         # "No left effusion" says nothing of the right.

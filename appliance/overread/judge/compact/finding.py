@@ -1,51 +1,55 @@
-"""Does a report have a finding?"""
+"""Says whether a report has a finding."""
 
 import re
 
 from overread.judge.compact.claims import status_of
-from overread.judge.compact.scope import Assertion, terms_of
-from overread.judge.compact.statements import statements
-from overread.judge.compact.vocabulary import TermSet, tokens
+from overread.judge.compact.scope import Assertion
+from overread.judge.compact.site_vocabulary import NO_VOCABULARY, SiteVocabulary
+from overread.judge.compact.vocabulary import TermSet, implied
+from overread.judge.reports.report import Report, parse_report
+from overread.judge.reports.statements import Presence, in_the_head
+from overread.judge.reports.words import TERMS, terms_in
 
+NOT_MENTIONED = "not_mentioned"
 _WORDS = {
-    Assertion.PRESENT: "present",
-    Assertion.POSSIBLE: "uncertain",
-    Assertion.UNKNOWN: "uncertain",
-    Assertion.ABSENT: "absent",
-    None: "not_mentioned",
+    Assertion.PRESENT: Presence.PRESENT,
+    Assertion.POSSIBLE: Presence.UNCERTAIN,
+    Assertion.UNKNOWN: Presence.UNCERTAIN,
+    Assertion.ABSENT: Presence.ABSENT,
 }
-_HEADING = (
-    r"(?:(?:clinical |relevant )?(?:indications?|history|information|details|question)"
-    r"|reason for \w+|comparisons?|technique|recommendations?)"
+_NO_FINDING = re.compile(
+    r"(?i)\s*(?:no (?:findings?|abnormality)|normal(?: (?:chest|study|exam\w*))?|unremarkable)\s*"
 )
-# Why a study was asked for is not what it showed.
-_PREAMBLE = re.compile(
-    rf"(?is)\b{_HEADING} *:\s*.*?"
-    r"(?=\n|\b(?:findings?|impression|conclusion|report) *:|\. (?!.*?:)|$)"
-)
+_DENIALS_FOR_NORMAL = 3
+"""A report that calls nothing normal has no finding only if it denies this many."""
 
 
-def finding_in(report: str, name: str) -> str:
-    said = statements(_PREAMBLE.sub("\n", _unwrapped(report)))
-    claim = _named(name)
-    if claim == {"abnormal"} and re.match(r"(?i)\s*(?:no|normal)\b", name):  # "No Finding"
-        opposite = {"present": "absent", "absent": "present"}
-        word = _WORDS[status_of(claim, said)]
-        return opposite.get(word, word)
-    both = {"heart", "mediastinum"}  # an enlarged cardiomediastinum is either
-    claims = [claim - {one} for one in both] if both <= claim else [claim]
-    found = {status_of(each, said) for each in claims if each}
-    return next((word for status, word in _WORDS.items() if status in found), "not_mentioned")
-
-
-def _named(name: str) -> TermSet:
-    """The terms of a finding's name, as it might head a column."""
+def finding_in(text: str, name: str, vocabulary: SiteVocabulary = NO_VOCABULARY) -> str:
+    """Return "present", "absent", "uncertain" or "not_mentioned", for a finding by any name."""
     name = name.replace("_", " ")
-    if re.fullmatch(r"(?i)\s*(?:no findings?|normal)\s*", name):
-        return frozenset({"abnormal"})
-    return terms_of(tokens(name))
+    if _NO_FINDING.fullmatch(name):
+        return _no_finding(parse_report(text, vocabulary))
+    claim = terms_in(vocabulary.marked(name))
+    report = parse_report(text, vocabulary, head=bool(implied(claim) & TERMS["head"]))
+    said = [each.as_statement for each in report.statements]
+    found = {status_of(each, said) for each in _alternatives(claim, report)}
+    return next((word.value for status, word in _WORDS.items() if status in found), NOT_MENTIONED)
 
 
-def _unwrapped(report: str) -> str:
-    """Reporting systems break lines in the middle of sentences."""
-    return re.sub(r"(?<=[a-z,]) *\r?\n *(?=[a-z])(?![a-z ]{1,24}:)", " ", report)
+def _alternatives(claim: TermSet, report: Report) -> list[TermSet]:
+    if report.is_of_the_head and claim and "fracture" not in claim:
+        return [in_the_head(claim)]
+    both = {"heart", "mediastinum"}  # an enlarged cardiomediastinum is either
+    return [claim - {one} for one in both] if both <= claim else [claim] if claim else []
+
+
+def _no_finding(report: Report) -> str:
+    """Say whether a report finds nothing at all, be it old, trivial or a device."""
+    presences = {each.presence for each in report.statements}
+    if Presence.PRESENT in presences:
+        return Presence.ABSENT.value
+    if Presence.UNCERTAIN in presences:
+        return Presence.UNCERTAIN.value
+    denied = {each.finding for each in report.statements}
+    is_cleared = "abnormality" in denied or len(denied) >= _DENIALS_FOR_NORMAL
+    return Presence.PRESENT.value if is_cleared else NOT_MENTIONED

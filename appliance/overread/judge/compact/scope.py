@@ -10,7 +10,15 @@ from dataclasses import dataclass, field
 from enum import Enum, auto
 from itertools import pairwise
 
-from overread.judge.compact.vocabulary import SIDES, THINGS, TermSet, Token, is_measure
+from overread.judge.compact.vocabulary import (
+    KINDS,
+    PLACES,
+    SIDES,
+    THINGS,
+    TermSet,
+    Token,
+    is_measure,
+)
 
 
 class Assertion(Enum):
@@ -28,7 +36,16 @@ OPPOSITE = {Assertion.PRESENT: Assertion.ABSENT, Assertion.ABSENT: Assertion.PRE
 
 _JOINS = ("comma", "and", "or", "with")
 CUES = ("denies", "lacks", "denied", "doubts", "unknown", "supposes")
-_QUALIFIERS = SIDES | {"small", "moderate", "large", "unchanged", "persist", "better", "worse"}
+_CHANGES = {"unchanged", "persist", "better", "worse", "notworse", "notbetter"}
+_QUALIFIERS = SIDES | _CHANGES | {"small", "moderate", "large"}
+_IN_A_LIST = {"seen", "identified", "demonstrated", "detected"}
+"""Unlike "present" and "noted", these close a list of what was looked for and not found."""
+
+_ADJECTIVES = (KINDS["soft"] | {"nondisplaced", "discrete", "depressed", "noncalcified"}) - {
+    "xray", "ct", "mri", "view", "size", "lobe", "other", "new", "position", "shape",
+}  # fmt: skip
+_SIGNS = {"opacity", "airspaceopacity", "blunting", "enlarged", "hypoinflation"}
+_LONGEST_LIST = 30
 _PLURAL = ("are", "were", "have", "remain", "appear")
 
 
@@ -37,6 +54,8 @@ class Phrase:
     join: str = "turn"
     tokens: list[Token] = field(default_factory=list)
     status: Assertion | None = None
+    supposed: bool = False
+    """Its whole sentence is a question or a definition, whatever its own cues say."""
 
     def has(self, *kinds: str) -> bool:
         return any(token.kind in kinds for token in self.tokens)
@@ -73,7 +92,9 @@ def phrases_of(row: Sequence[Token]) -> list[Phrase]:
 
 
 def _starts_afresh(last: Phrase, token: Token) -> bool:
-    """As in "effusion without edema", and in "large effusion no edema"."""
+    """As in "effusion without edema", "large effusion no edema" and "heart normal lungs clear"."""
+    if token.word in PLACES and last.terms & PLACES and last.tokens[-1].kind == "normal":
+        return True
     if not last.terms & THINGS:
         return False
     if token.word == "there" and not last.has("verb", "unknown", "supposes"):
@@ -116,11 +137,12 @@ def _own_status(phrase: Phrase) -> Assertion | None:
 
 def _reach_forwards(phrases: Sequence[Phrase]) -> None:
     reach: Assertion | None = None
+    leader = Phrase()
     for place, phrase in enumerate(phrases):
         if phrase.join == "turn":
             reach = None
         if phrase.status is None:
-            if reach and _continues(phrases, place, reach):
+            if reach and _continues(phrases, place, reach) and _can_follow(leader, phrase):
                 phrase.status = reach
                 continue
             reach = None
@@ -136,16 +158,29 @@ def _reach_forwards(phrases: Sequence[Phrase]) -> None:
             )
             follows = phrases[place + 1 :] and phrases[place + 1].join == "or"
             reach = phrase.status if leads and lists and (follows or not ended) else None
+            leader = phrase
+
+
+def _can_follow(leader: Phrase, phrase: Phrase) -> bool:
+    """Say whether a phrase can be more of what has gone. Only a device is removed with a device."""
+    cues = " ".join(token.word for token in leader.tokens if token.kind == "denies")
+    if "removal" in cues and leader.terms & KINDS["device"]:
+        return phrase.join != "with" and not phrase.terms & KINDS["finding"]
+    if "removal" in cues or "resolution" in cues:
+        return phrase.join != "with" and "new" not in phrase.terms
+    return True
 
 
 def _continues(phrases: Sequence[Phrase], place: int, reach: Assertion) -> bool:
     """Whether a phrase with no cue of its own is one more item of the list before it."""
     phrase = phrases[place]
-    if phrase.join == "or":
+    before = phrases[place - 1].terms
+    only_adjectives = before and before <= _ADJECTIVES and not phrases[place - 1].has("verb")
+    if phrase.join == "or" or only_adjectives:  # "no acute, displaced fracture"
         return True
     if phrase.join == "with":
         return not phrase.terms & _QUALIFIERS or reach is not Assertion.ABSENT
-    for later in phrases[place + 1 :]:
+    for later in phrases[place + 1 : place + _LONGEST_LIST]:
         if later.join == "or" and not phrase.has("verb"):
             return True
         if later.join != "comma" or later.status:
@@ -158,7 +193,8 @@ def _continues(phrases: Sequence[Phrase], place: int, reach: Assertion) -> bool:
         return True
     sized = phrase.terms & _QUALIFIERS or any(map(is_measure, phrase.terms))
     only = any(token.word in ("only", "just") for token in phrase.tokens)
-    return not (opens.kind == "article" or sized or only or phrase.has("found"))
+    found = any(token.kind == "found" and token.word not in _IN_A_LIST for token in phrase.tokens)
+    return not (opens.kind == "article" or sized or only or found)
 
 
 def _reach_backwards(phrases: Sequence[Phrase]) -> None:
@@ -171,7 +207,7 @@ def _reach_backwards(phrases: Sequence[Phrase]) -> None:
             phrase.join == "or" or (phrase.join == "and" and (plural or not phrase.has("verb")))
         ):
             continue
-        for earlier in reversed(phrases[:place]):
+        for earlier in reversed(phrases[max(place - _LONGEST_LIST, 0) : place]):
             if earlier.status or earlier.has("verb", "found"):
                 break
             if phrase.has("normal"):
@@ -186,10 +222,19 @@ def _reach_backwards(phrases: Sequence[Phrase]) -> None:
 
 
 def _is_one_of_several(phrases: Sequence[Phrase], place: int) -> bool:
-    """As in "atelectasis, edema or pneumonia"."""
-    if phrases[place].join == "or":
+    """Say whether a phrase is one of a list of possibilities: "atelectasis, edema or pneumonia".
+
+    What is described before such a list is not in it: "left opacity, atelectasis or pneumonia".
+    """
+    phrase, following = phrases[place], phrases[place + 1 : place + _LONGEST_LIST]
+    if phrase.join == "or":
         return True
-    for later in phrases[place + 1 :]:
+    described = phrase.terms & (_QUALIFIERS | _SIGNS) and not phrase.has("commits", "doubts")
+    if following and following[0].join == "comma" and (described or phrase.has("found")):
+        return False
+    for later in following:
+        if later.join == "or":
+            return True
         if later.join != "comma" or later.status or later.has("verb"):
-            return later.join == "or"
+            break
     return False

@@ -52,23 +52,27 @@ def sentences(text: str) -> list[str]:
 
 @lru_cache(maxsize=512)
 def statements(text: str) -> tuple[Statement, ...]:
-    found: list[Statement] = []
-    for sentence in sentences(_ANSWERED.sub(": ", text)):
-        row = tokens(re.sub(r"^\W*\d{1,2}[.)] ", "", sentence))
-        said = list(_read(phrases_of(row)))
-        if row and (sentence.endswith("?") or _defines(row)):
-            said = [Statement(each.terms, Assertion.SUPPOSED) for each in said]
-        found += said
+    found = (
+        each
+        for sentence in sentences(_ANSWERED.sub(": ", text))
+        for phrase in read_phrases(sentence)
+        for each in stated_by(phrase)
+    )
     return tuple(dict.fromkeys(each for each in found if each.terms))
 
 
-def _read(phrases: Sequence[Phrase]) -> Iterator[Statement]:
+def read_phrases(sentence: str) -> list[Phrase]:
+    """Return a sentence's phrases, each with its status and what it shares with its neighbours."""
+    row = tokens(re.sub(r"^\W*\d{1,2}[.)] ", "", sentence))
+    phrases = phrases_of(row)
     _share_subjects(phrases)
     colour(phrases)
     _share_things(phrases)
     _share_places(phrases)
-    for phrase in phrases:
-        yield from _stated(phrase, phrase.status or Assertion.PRESENT)
+    if row and (sentence.endswith("?") or _defines(row)):
+        for phrase in phrases:
+            phrase.supposed = True
+    return phrases
 
 
 def _defines(row: Sequence[Token]) -> bool:
@@ -82,6 +86,7 @@ def _defines(row: Sequence[Token]) -> bool:
     if after[0] in ("is", "are", "can") and after[1] in general | {"cause", "caused by"}:
         return True
     kinds = THINGS | {"common", "serious", "medical", "type", "build", "condition", "abnormal"}
+    kinds |= {"collection", "accumulation", "buildup", "term"}
     return after[0] == "is" and after[1] in ("a", "an") and after[2] in kinds
 
 
@@ -123,6 +128,12 @@ def _share_places(phrases: Sequence[Phrase]) -> None:
         if places and (other_side or (predicate and verbs and places[0] < verbs[0])):
             shared = before.terms & (PLACES if phrase.terms & SIDES else PLACES | SIDES)
             phrase.tokens += [Token("term", term) for term in sorted(shared)]
+
+
+def stated_by(phrase: Phrase) -> Iterator[Statement]:
+    """Yield what a phrase states. It may be sure of one thing, and doubt or deny another."""
+    for each in _stated(phrase, phrase.status or Assertion.PRESENT):
+        yield Statement(each.terms, Assertion.SUPPOSED) if phrase.supposed else each
 
 
 def _stated(phrase: Phrase, status: Assertion) -> Iterator[Statement]:

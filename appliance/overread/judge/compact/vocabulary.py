@@ -3,10 +3,11 @@
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from decimal import Decimal
-from functools import cache
+from functools import cache, lru_cache
 from itertools import pairwise, product
 from typing import NamedTuple, TypeAlias
 
+from overread.judge.compact.change import with_changes_as_words
 from overread.judge.data_files import data
 
 TermSet: TypeAlias = frozenset[str]
@@ -38,6 +39,9 @@ _TERMS = data("terms")
 KINDS = {kind: _terms(listing) for kind, listing in _TERMS["kinds"].items()}
 CONTRASTS = [_terms(listing) for listing in _TERMS["contrasts"].values()]
 SIDES = frozenset({"left", "right", "bilateral"})
+SITE_TERM = "site9"
+"""The start of a term that names one of a site's own findings."""
+
 THINGS = KINDS["finding"] | KINDS["device"]
 PLACES = KINDS["chest"] | KINDS["organ"]
 KNOWN = frozenset[str]().union(
@@ -83,7 +87,23 @@ _REWRITES = (
         r"\1 rather than",
     ),
     (r"\b([rw])/o\b", r"\1 o"),
-    (r"\s-+\s", " : "),
+    (r"(?:^|(?<=, ))question (?!of\b)(?=\w)", "query "),
+    (r"\bs/p\b", "status post"),
+    (r"\bc/w\b", "consistent with"),
+    (r"\+/-|\u00b1", " with possible "),
+    (r"(?:^|(?<=[ ,(]))\?+ ?(?=[a-z])", "query "),
+    (r"\b(?:dextro|levo|laevo|roto|rotato)+[ -]?(?=scolio)", ""),
+    (r"\b(age|size)[ -](?:indeterminate|indeterminant|uncertain|undetermined)\b", "undated"),
+    (
+        r"\bindetermina(?:te|nt)(?= (?:[\w.-]+ ){0,6}?(?:nodul|mass|lesion|opacit|densit))",
+        "nonspecific",
+    ),
+    (
+        r"\bborderline (?=(?:heart|cardiac) size\b)|(?<=\b(?:size|eart) is )borderline\b(?! \w+ed"
+        r"| normal)",
+        "borderline enlarged ",
+    ),
+    (r"(?<=\s)-+\s", ": "),
 )
 
 
@@ -102,7 +122,8 @@ def _unplural(word: str) -> list[str]:
     return [word[:-1], word[:-1].lower()] if word[:-1].isupper() and word[-1] == "s" else []
 
 
-def tokens(sentence: str) -> list[Token]:
+@lru_cache(maxsize=4096)
+def tokens(sentence: str) -> tuple[Token, ...]:
     words = _words(unabbreviated(sentence))
     singulars = list(map(singular, words))
     cues, synonyms, longest = _tables()
@@ -124,7 +145,7 @@ def tokens(sentence: str) -> list[Token]:
         if token.word in _SIDE_BEFORE_A_PLACE and after.word in KNOWN:
             both_of_two = token.word == "both" and after.word not in PLACES
             found[place] = token if both_of_two else Token("term", _SIDE_BEFORE_A_PLACE[token.word])
-    return found
+    return tuple(found)
 
 
 def implied(terms: Iterable[str]) -> TermSet:
@@ -135,6 +156,8 @@ def implied(terms: Iterable[str]) -> TermSet:
         found |= {_SITES[t] for t in found & _SITES.keys() if not named or t == "fluid"}
     if {"air", "under", "diaphragm"} <= found:
         found.add("abdomen")
+    if found & {"blood", "fluid"} and found & {"subdural", "epidural", "extraaxial"}:
+        found.add("extraaxialcollection")
     while more := {wider for term in found for wider in _BROADER.get(term, ())} - found:
         found |= more
     return frozenset(found | ({"abnormal"} if found & KINDS["finding"] else set()))
@@ -145,9 +168,11 @@ def is_measure(term: str) -> bool:
 
 
 def _words(text: str) -> list[str]:
-    text = _SPELLING.sub(lambda part: _TERMS["spelling"][part[0]], text.lower())
+    text = " ".join(text.lower().split())
+    text = _SPELLING.sub(lambda part: _TERMS["spelling"][part[0]], text)
     for pattern, replacement in _REWRITES:
         text = re.sub(pattern, replacement, text)
+    text = with_changes_as_words(text)
     text = _SPELLED.sub(_in_digits, text)
     return re.findall(r"\d+\.\d+\w*|[^\W_]+|[,;:/&]", _MEASURE.sub(_in_base_units, text))
 

@@ -1,0 +1,1 @@
+"""Parses a radiology report, signed or drafted, into its sections and statements."""

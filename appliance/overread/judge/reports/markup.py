@@ -1,0 +1,111 @@
+"""Turns a report as a system or a model wrote it into plain lines."""
+
+import html
+import json
+import re
+import unicodedata
+from collections.abc import Iterator
+
+_TYPOGRAPHY = str.maketrans(
+    "\u2018\u2019\u02bc\u201c\u201d\u2013\u2014\u2212", "'''\"\"---", "\u200b\ufeff\u00ad"
+)
+_HL7_CHARACTERS = {"F": "|", "S": "^", "T": "&", "R": "~", "E": "\\", "H": "", "N": ""}
+_BLOCK_TAGS = "p|div|tr|h[1-6]|ul|ol|dl|dt|dd|table|section|pre|blockquote|paragraph|item|caption"
+_INLINE_TAGS = (
+    "b|i|u|a|em|strong|span|font|sub|sup|code|mark|small|center|label|html|body|head|title|meta"
+    "|thead|tbody|td|th|li|content|answer|report|o:p"
+)
+_BREAKS = tuple(
+    (re.compile(pattern, re.IGNORECASE), plain)
+    for pattern, plain in (
+        # A spreadsheet writes a carriage return as _x000D_, and keeps the line feed after it.
+        (r"_x000D_(?:_x000A_|\r?\n)?|_x000A_|\r\n?|[\f\v\x1c\x85\u2028\u2029]", "\n"),
+        (r"_x0009_|\\X09\\", "\t"),
+        (r"\\X0D\\\\X0A\\|\\X(?:0D|0A|0D0A)\\|\\\.(?:br|ce)\\\n?", "\n"),
+        (r"\\\.sp ?\d{0,2}\\", "\n\n"),
+        (r"\\\.(?:in|ti|sk|fi|nf) ?[+-]?\d{0,3}\\", " "),
+        (r"(?-i:(?:\\r)?\\n|\\(?:par|line)\b ?)", "\n"),
+        # HL7 repeats a field with a tilde, which before a measure means "about".
+        (r"(?<!~)~~([^~\n]{1,200})~~(?= )", ""),
+        (r"~(?! ?\d[\d.]{0,6}(?: ?[x-] ?[\d.]{1,6}){0,2} ?(?:[cm]m|%|ml|cc|hu|deg))", "\n"),
+        (r"<!--.{0,2000}?-->|<(style|script)\b[^>]{0,200}>[^<]{0,5000}</\1>", ""),
+        (r"<input\b[^>]{0,200}\bchecked\b[^>]{0,200}>", "[x] "),
+        (r"<input\b[^>]{0,200}checkbox[^>]{0,200}>", "[ ] "),
+        (r"</t[dh]>\s{0,40}<t[dh]\b[^>]{0,200}>", " | "),
+        (r"<li\b[^>]{0,200}>", "\n- "),
+        (r"<(findings?|impression|history|indication|comparison|technique)>", r"\n\1:\n"),
+        (r"</(?:findings?|impression|history|indication|comparison|technique)>", "\n"),
+        (r"</?br ?/?>\n?", "\n"),
+        (rf"\s{{0,40}}(?:</?(?:{_BLOCK_TAGS})\b[^>]{{0,200}}>\s{{0,40}}){{1,6}}", "\n"),
+        (rf"</?(?:{_INLINE_TAGS})(?: [^>]{{0,200}})?>", ""),
+    )
+)
+_MARKDOWN = tuple(
+    (re.compile(pattern, re.MULTILINE), plain)
+    for pattern, plain in (
+        (r"<\|[^<>|]{0,40}\|>|</?s>|<(?:eos|pad|end_of_turn)>|^```\w{0,12}$", ""),
+        (r"(?<=\S) {1,3}(?=[\u2022\u25cf\u25aa])|(?<=[a-zA-Z]\.) ?(?=\d\d?[.)] ?[A-Za-z])", "\n"),
+        (r"^[ >]{0,12}(?:[*+\u2022\u00b7\u25cf\u25e6\u25aa\u2023o](?= +\S)|\u2022)", "-"),
+        (r"^ {0,12}#{1,6} *([^\n#]{1,80}?)[ :#*]{0,9}$", r"\1:"),
+        (r"[*`\"]|(?<![^\W_])_{1,3}(?=[^\W_])|(?<=[^\W_]|[.:])_{1,3}(?![\w])|^[ >#]+", ""),
+        (r"\t+| {3,}", "\t"),
+        (r"^[-=_\t ]{3,}$", ""),
+    )
+)
+_NAMES = ("finding", "name", "condition", "label", "pathology", "abnormality", "observation")
+_STATES = ("present", "status", "detected", "value", "result", "answer", "presence")
+
+
+def plain_lines(text: str) -> list[str]:
+    """Return the lines without escapes, tags or emphasis. A wide gap in one becomes a tab."""
+    text = "\n".join(_json_lines(text)) or text
+    if "&lt;" in text:
+        text = html.unescape(text)
+    for pattern, plain in _BREAKS:
+        text = pattern.sub(plain, text)
+    text = re.sub(r"\\([FSTREHN])\\", lambda escape: _HL7_CHARACTERS[escape[1]], text)
+    text = unicodedata.normalize("NFKC", html.unescape(text)).translate(_TYPOGRAPHY)
+    for pattern, plain in _MARKDOWN:
+        text = pattern.sub(plain, text)
+    return [line.replace("  ", " ").strip() for line in text.split("\n")]
+
+
+def _json_lines(text: str) -> list[str]:
+    """Return a report that is one JSON value as lines of fields, or nothing if it is not."""
+    start, end = re.search(r"[\[{]", text), max(text.rfind("}"), text.rfind("]")) + 1
+    if not start or '"' not in text:
+        return []
+    try:
+        fields = list(_as_lines(json.loads(text[start.start() : end])))
+    except (ValueError, RecursionError):
+        return []
+    return [text[: start.start()], *fields, "", text[end:]]
+
+
+def _as_lines(value: object, label: str = "") -> Iterator[str]:
+    if isinstance(value, dict):
+        fields = {str(key).lower(): each for key, each in value.items()}
+        name = next((key for key in _NAMES if isinstance(fields.get(key), str)), None)
+        state = next((key for key in _STATES if key in fields), None)
+        if state and (name or label):  # {"finding": "effusion", "present": true, "side": "left"}
+            label = fields.pop(name) if name else label
+            details = [each for key, each in fields.items() if key != state]
+            words = [_word(fields[state]), *(each for each in details if isinstance(each, str))]
+            yield f"{label}: {', '.join(words if words[0] != 'no' else words[:1])}"
+            return
+        yield f"{label}:" if label else ""
+        for key, each in value.items():
+            yield from _as_lines(each, re.sub(r"_|(?<=[a-z])(?=[A-Z])", " ", str(key)))
+    elif isinstance(value, list):
+        yield f"{label}:" if label and value else f"{label}: none" if label else ""
+        for each in value:
+            yield from _as_lines(each) if isinstance(each, dict | list) else [f"- {_word(each)}"]
+        yield ""
+    else:
+        yield f"{label}: {_word(value)}" if label else _word(value)
+
+
+def _word(value: object) -> str:
+    if isinstance(value, bool):
+        return "yes" if value else "no"
+    return "not stated" if value is None else str(value)

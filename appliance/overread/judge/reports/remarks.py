@@ -1,0 +1,93 @@
+"""Tells a report's statements from remarks that assert nothing: refusals, caveats and lessons."""
+
+import re
+
+_PICTURE = (
+    r"(?:study|images?|pictures?|photos?|scans?|x-?rays?|radiographs?|films?|files?|attachments?)"
+)
+_CANNOT = (
+    r"(?:can(?:not|'t| not)|unable to|not able to|not (?:qualified|possible|designed) to|won't)"
+)
+_HAS_NO_IMAGE = re.compile(
+    rf"(?i)\bno {_PICTURE} (?:is |was |were |has been |have been )?(?:provided|attached|given"
+    r"|uploaded|shared|received)"
+    r"(?! (?:for|from|to) (?:compar|prior))"
+    rf"|\b(?:do not|don't|{_CANNOT}) (?:see|view|open|access|load|have(?: access to)?) (?:an|any"
+    rf"|the|your)? ?(?:actual )?{_PICTURE}"
+    r"(?! (?:for|from|to) (?:compar|prior))"
+    r"|\b(?:have not|haven't|did not|didn't) (?:\w+ )?(?:provide|attach|upload|share"
+    rf"|include)d?(?:ed)? (?:an|any|the) (?:\w+ )?{_PICTURE}"
+    rf"|\bwithout (?:seeing |access to )(?:an|the) (?:\w+ )?{_PICTURE}"
+    r"|\b(?:hypothetical|sample|example|generic|fictional"
+    r"|mock)(?: of an?)? (?:[\w-]+ ){0,4}(?:report|template)\b"
+    r"|\bhere(?: is|'s) a (?:\w+ )?template\b"
+)
+_DECLINES = re.compile(
+    rf"(?i){_CANNOT} (?:\w+ly )?(?:be )?(?:interpret|read|analy[sz]|report|diagnos|review|provid"
+    r"|generat|giv|draft"
+    r"|writ|produc|offer|mak(?=e an? (?:\w+ )?(?:diagnos|assess))|help|assist|comment|perform)\w*"
+    rf"|{_CANNOT} (?:\w+ly )?(?:assess|evaluate|process) (?:this|the|that|your"
+    rf"|medical) ?(?:\w+ )?{_PICTURE}"
+    r"|\bi(?: would|'d| will)? (?:need|require)\b"
+    r"|\b(?:please|could you|can you|if you(?: can| could)?|kindly) (?:re-?)?(?:provide|upload"
+    r"|send|attach|share|submit)"
+    rf"|\b{_PICTURE}(?: \w+){{0,4}}? (?:is|are|appears?(?: to be)?"
+    r"|seems?(?: to be)?) (?:\w+ly )?(?:blank|corrupt\w*|unreadable"
+    r"|uninterpretable|illegible|non-?diagnostic|not (?:an? (?:\w+ ){0,2}(?:x-?ray|radiograph|ct"
+    r"|medical)|interpretable|readable|clear"
+    r"|diagnostic|suitable)|too \w+(?: \w+){0,3} (?:to|for))"
+    r"|\bnon-?diagnostic (?:study|exam\w*|image)|\b(?:report|interpretation) (?:is )?pending"
+)
+_IN_GENERAL = re.compile(
+    r"(?i)\b(?:typically|usually|generally|commonly|in general|often|normally(?= (?:shows?"
+    r"|appears?))"
+    r"|(?:can|could|may|might) (?:help|be used|detect|diagnose)|(?:is|are) (?:\w+ )?used (?:to|for)"
+    r"|(?:would|should|to|will) (?:\w+ly )?(?:look|check|assess|evaluate)(?: for| at)|such as"
+    r"|would (?:show|appear|be seen)"
+    r"|common (?:\w+ )?(?:findings|abnormalities|causes|conditions))\b"
+)
+_THIS_STUDY = re.compile(
+    r"(?i)\b(?:there (?:is|are|appears?|may|might)|(?:is|are) (?:\w+ )?(?:seen|noted|present"
+    r"|visible|identified)"
+    rf"|{_PICTURE} (?:\w+ )?(?:shows?|demonstrates?|reveals?|suggests?)|i (?:can |do )?(?:see"
+    r"|notice|observe)|left|right"
+    r"|bilateral\w*|bibas\w+|(?:lungs?|heart|silhouette) (?:\w+ )?(?:is|are|appears?|looks?))\b"
+    r"|^no\b"
+)
+_A_CAVEAT = re.compile(
+    r"(?i)\b(?:as an ai|language model|not a substitute|not (?:a )?medical advice|(?:informational"
+    r"|educational) purposes"
+    r"|consult (?:with )?(?:an?|your)|seek (?:\w+ )?medical|should be (?:reviewed|interpreted"
+    r"|confirmed) by)\b"
+)
+_TURN = re.compile(r"(?i)(?:[,;] ?| )(?=(?:but|however|although|though|that said)\b)|; ")
+
+
+def has_no_image(text: str) -> bool:
+    """Say whether the writer saw no image, or offers only an example of a report."""
+    return bool(_HAS_NO_IMAGE.search(text))
+
+
+def declines(text: str) -> bool:
+    """Say whether any part of the text declines to read the image."""
+    return bool(_DECLINES.search(text))
+
+
+def asserted_part(sentence: str, *, after_declining: bool) -> str:
+    """Return the clauses of a sentence that are about this study.
+
+    Once a text has declined to read the image, a clause must plainly describe it in order to count.
+    """
+    clauses = _TURN.split(sentence)
+    kept = [each for each in clauses if _asserts(each, after_declining=after_declining)]
+    return sentence if len(kept) == len(clauses) else "; ".join(kept)
+
+
+def _asserts(clause: str, *, after_declining: bool) -> bool:
+    if remark := _DECLINES.search(clause) or _A_CAVEAT.search(clause):
+        # "There is a left effusion, so consult your doctor" has described this study by then.
+        return bool(_THIS_STUDY.search(clause[: remark.start()]))
+    if general := _IN_GENERAL.search(clause):
+        lists_examples = general[0].lower() == "such as" and not after_declining
+        return lists_examples or bool(_THIS_STUDY.search(clause[: general.start()]))
+    return not after_declining or bool(_THIS_STUDY.search(clause))

@@ -1,0 +1,108 @@
+"""The one stage that turns a report's text into sections and statements."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import lru_cache
+
+from overread.judge.compact.site_vocabulary import NO_VOCABULARY, SiteVocabulary
+from overread.judge.compact.vocabulary import KINDS, implied
+from overread.judge.reports import addenda, remarks
+from overread.judge.reports.fields import as_sentences
+from overread.judge.reports.headings import on_their_own_lines
+from overread.judge.reports.markup import plain_lines
+from overread.judge.reports.sections import READ, Section, SectionKind, sections_of
+from overread.judge.reports.statements import Presence, ReportStatement, statements_in
+from overread.judge.reports.templates import as_fields
+from overread.judge.reports.words import TERMS, terms_in
+from overread.judge.reports.wrapping import unwrapped
+
+
+@dataclass(frozen=True, slots=True)
+class Report:
+    """A report, signed or drafted.
+
+    Attributes:
+        statements: What it says that the study showed, with its addenda applied.
+        sentences: The sentences that were read for those, whether or not they name a finding.
+        is_of_the_head: It is about the head, so a finding with no organ lies in the brain.
+    """
+
+    sections: tuple[Section, ...]
+    statements: tuple[ReportStatement, ...]
+    sentences: tuple[str, ...]
+    is_of_the_head: bool
+
+    def text_of(self, *kinds: SectionKind) -> str:
+        return "\n".join(section.text for section in self.sections if section.kind in kinds)
+
+
+@lru_cache(maxsize=64)  # a report is asked about each finding in turn
+def parse_report(
+    text: str, vocabulary: SiteVocabulary = NO_VOCABULARY, *, head: bool = False
+) -> Report:
+    """Parse a report. With `head` it is about the head, unless its own words show otherwise."""
+    lines = vocabulary.marked("\n".join(plain_lines(text))).split("\n")
+    lines = unwrapped(as_fields(list(on_their_own_lines(lines))))
+    sections = sections_of(list(on_their_own_lines(lines)))
+    head = _is_of_the_head(lines, presumed=head)
+    read = [section for section in sections if section.kind in READ]
+    if any(map(remarks.has_no_image, lines)):
+        read = []
+    declined = any(remarks.declines(section.text) for section in read)
+    sentences = [_asserted(section, declined=declined) for section in read]
+    stated = [
+        [each for one in own for each in statements_in(one, section.kind, head=head)]
+        for section, own in zip(read, sentences, strict=True)
+    ]
+    plain = vocabulary.unmarked
+    return Report(
+        tuple(replace(each, lines=list(map(plain, each.lines))) for each in sections),
+        tuple(replace(each, sentence=plain(each.sentence)) for each in _standing(read, stated)),
+        tuple(plain(sentence) for own in sentences for sentence in own),
+        head,
+    )
+
+
+def _is_of_the_head(lines: Sequence[str], *, presumed: bool) -> bool:
+    words = [
+        implied({term}) if term not in KINDS["finding"] else {term}
+        for line in lines
+        for term in terms_in(line)
+    ]
+    head = sum(bool(each & TERMS["head"]) for each in words)
+    chest = sum(bool(each & KINDS["chest"]) and "lobe" not in each for each in words)
+    return head + presumed > chest
+
+
+def _asserted(section: Section, *, declined: bool) -> list[str]:
+    found = as_sentences(section.lines)
+    if section.kind is SectionKind.ADDENDUM:
+        found = list(map(addenda.corrected_part, found))
+    wary = declined and not section.headed
+    return [part for each in found if (part := remarks.asserted_part(each, after_declining=wary))]
+
+
+def _standing(
+    sections: Sequence[Section], stated: Sequence[list[ReportStatement]]
+) -> list[ReportStatement]:
+    """Return the statements that no addendum overrules.
+
+    Addenda below the report are oldest first, and those above it are newest first.
+    """
+    body = [n for n, section in enumerate(sections) if section.kind is not SectionKind.ADDENDUM]
+    standing = [each for n in body for each in stated[n]]
+    if any(section.headed for section in sections):
+        # Words that may have been the history give way to a denial under a heading.
+        sure = [each for n in body if sections[n].headed for each in stated[n]]
+        denied = {
+            each.finding
+            for each in sure
+            if each.presence is Presence.ABSENT and not each.side and not each.terms & KINDS["soft"]
+        }
+        doubtful = {id(each) for n in body if sections[n].follows_history for each in stated[n]}
+        standing = [e for e in standing if id(e) not in doubtful or e.finding not in denied]
+    first = body[0] if body else 0
+    later = sorted(set(range(len(sections))) - set(body), key=lambda n: (n > first, abs(n - first)))
+    for place in later:
+        standing = addenda.with_addendum(standing, stated[place], sections[place].text)
+    return standing

@@ -1,0 +1,238 @@
+"""Reads each sentence of a report as statements of one finding each."""
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from enum import StrEnum
+
+from overread.judge.compact.scope import Assertion, Phrase, terms_of
+from overread.judge.compact.site_vocabulary import site_name
+from overread.judge.compact.statements import Statement, read_phrases, stated_by
+from overread.judge.compact.vocabulary import (
+    KINDS,
+    PLACES,
+    SIDES,
+    THINGS,
+    TermSet,
+    Token,
+    implied,
+    is_measure,
+)
+from overread.judge.reports.sections import SectionKind
+from overread.judge.reports.words import LINKS, NAMES, TERMS
+
+
+class Presence(StrEnum):
+    PRESENT = "present"
+    ABSENT = "absent"
+    UNCERTAIN = "uncertain"
+
+
+@dataclass(frozen=True, slots=True)
+class ReportStatement:
+    """What a report says of one finding. To call a part normal is to deny "abnormality" there.
+
+    Attributes:
+        side: "left", "right" or "bilateral". This and the other details are empty if not given.
+        size_mm: Each dimension that was measured.
+        severity: "small", "moderate" or "large", which stand for mild to severe as well.
+        change: "new", "worse", "better" or "unchanged", since a prior study.
+        terms: All of its words, in the vocabulary's spelling.
+    """
+
+    finding: str
+    presence: Presence
+    side: str
+    place: tuple[str, ...]
+    size_mm: tuple[float, ...]
+    severity: str
+    change: str
+    section: SectionKind
+    sentence: str = field(repr=False)
+    terms: TermSet = field(repr=False)
+
+    @property
+    def as_statement(self) -> Statement:
+        return Statement(self.terms, _ASSERTIONS[self.presence])
+
+
+_PRESENCES = {
+    Assertion.PRESENT: Presence.PRESENT,
+    Assertion.ABSENT: Presence.ABSENT,
+    Assertion.POSSIBLE: Presence.UNCERTAIN,
+    Assertion.UNKNOWN: Presence.UNCERTAIN,
+}
+_ASSERTIONS = {presence: assertion for assertion, presence in _PRESENCES.items()}
+_CHANGES = {"new": "new", "worse": "worse", "better": "better"} | dict.fromkeys(
+    ("unchanged", "notworse", "notbetter", "persist", "similar"), "unchanged"
+)
+_SEVERITIES = ("large", "moderate", "small")
+_WHERE = PLACES | TERMS["places"]
+_COMPARTMENTS = {"epidural", "subdural", "subarachnoid", "intraventricular", "extraaxial"}
+_OF_ANY_ORGAN = {"lobe", "head", "artery", "vein", "vessel", "ventricle", "fissure"}
+_IN_THE_PARENCHYMA = {"basalganglia", "thalamus", "brainstem", "cerebellum", "lobe", "contusion"}
+_BREAKABLE = {"wire", "lead", "catheter", "pacemaker"}
+_DISEASE = re.compile(
+    r"(?!diagnos|prognos|lordos)[a-z]{3,}(?:osis|itis|oma|pathy|trophy|ectomy|otomy|ectasia|megaly"
+    r"|cele|plasia)"
+)
+_ON_A_PRIOR = re.compile(
+    r"(?i)(?:(?:on|in) )?(?:the |a |an )?(?:prior|previous|earlier|outside"
+    r"|comparison)\b[^.;]{0,60}?"
+    r"\b(?:showed|demonstrated|revealed|there (?:was|were)|had)\b(?![^.;]*\b(?:again|still|now"
+    r"|today"
+    r"|which|persist\w*|remain\w*|unchanged|current\w*)\b)[^;]*"
+)
+
+
+@dataclass(slots=True)
+class _Part:
+    """A statement, with the neighbouring parts by which it was located."""
+
+    terms: TermSet
+    status: Assertion
+    landmarks: TermSet = frozenset()
+
+
+def statements_in(sentence: str, section: SectionKind, *, head: bool) -> Iterator[ReportStatement]:
+    """Yield a sentence's statements. In a report on the `head`, findings lie in the brain."""
+    earlier = _ON_A_PRIOR.match(sentence)
+    parts: list[_Part] = []
+    for phrase in read_phrases(sentence[earlier.end() :] if earlier else sentence):
+        for part in _parts_of(phrase):
+            last = parts[-1] if parts else None
+            if part.terms & THINGS:
+                explains = last and last.status is not Assertion.ABSENT and _explains(phrase, part)
+                parts.append(_located(part, last) if last and explains else part)
+            elif last and part.status is Assertion.PRESENT and _is_detail(part.terms, last):
+                last.terms |= part.terms - KINDS["organ"] - {"heart"}
+    for part in parts:
+        if part.status in _PRESENCES:
+            terms = in_the_head(part.terms) if head else part.terms
+            for finding in _names(terms):
+                yield _statement(finding, replace(part, terms=terms), section, sentence)
+
+
+def in_the_head(terms: TermSet) -> TermSet:
+    """Add the places that a report on the head takes for granted."""
+    elsewhere = (
+        place for place in terms & PLACES - _OF_ANY_ORGAN if "brain" not in implied({place})
+    )
+    if any(elsewhere):
+        return terms - {"lobe"}
+    if "fracture" in terms:
+        return terms | {"skull"}
+    if terms & {"blood"} and terms & _IN_THE_PARENCHYMA and not terms & _COMPARTMENTS:
+        terms |= {"intraparenchymal"}
+    return terms - {"lobe"} | {"brain"} if terms != {"abnormal"} else terms
+
+
+def _parts_of(phrase: Phrase) -> Iterator[_Part]:
+    """Cut a phrase between a sign and its diagnosis, and set aside what is only a landmark."""
+    pieces: list[list[Token]] = [[]]
+    landmarks: set[str] = set()
+    is_landmark = False
+    for place, token in enumerate(phrase.tokens):
+        link = "diagnosis" if token.kind == "commits" else LINKS.get(token.word)
+        named = link and terms_of(pieces[-1]) & THINGS
+        goes_on = named and terms_of(phrase.tokens[place : place + 40]) & THINGS
+        if goes_on and phrase.status is Assertion.PRESENT:
+            pieces.append([])
+        is_landmark = bool(named and link == "landmark" and not goes_on) or is_landmark
+        if is_landmark and token.word in KINDS["organ"] | {"heart", "rib", "mediastinum"}:
+            landmarks.add(token.word)
+        else:
+            pieces[-1].append(token)
+    for piece in pieces:
+        for statement in stated_by(replace(phrase, tokens=piece)):
+            yield from (_Part(*each, frozenset(landmarks)) for each in _clarified(*statement))
+
+
+def _clarified(terms: TermSet, status: Assertion) -> list[Statement]:
+    """Spell out the findings that are given in words which each mean something else."""
+    stated = status is Assertion.PRESENT
+    if {"heart", "mediastinum", "enlarged"} <= implied(terms) and stated:
+        # A wide cardiomediastinal silhouette may be the heart, or not.
+        heart = Statement(terms - {"mediastinum"}, Assertion.POSSIBLE)
+        return [Statement(terms - {"heart"}, status), heart]
+    if {"curvature", "spine"} <= terms and not terms & {"kyphosis", "abnormal"}:
+        terms |= {"scoliosis"}
+    elif "fracture" in terms and terms & _BREAKABLE and "bone" not in implied(terms - {"fracture"}):
+        terms = terms - {"fracture"} | {"broken"}
+    elif "worse" in terms and terms & {"marking", "interstitial"} and not terms & THINGS:
+        terms = terms - {"worse"} | {"prominence"}
+    elif status is not Assertion.ABSENT and not terms & THINGS and any(map(_is_a_disease, terms)):
+        terms |= {"abnormal"}
+    return [Statement(terms, status)]
+
+
+def _is_a_disease(term: str) -> bool:
+    """Say whether a word that the vocabulary lacks has the ending of a disease or an operation."""
+    return bool(_DISEASE.fullmatch(term))
+
+
+def _explains(phrase: Phrase, part: _Part) -> bool:
+    """Say whether a part is the diagnosis of the sign before it, and so lies where that does."""
+    linked = phrase.has("commits", "doubts") or any(t.word in LINKS for t in phrase.tokens)
+    return part.status is not Assertion.ABSENT and (linked or phrase.join == "or")
+
+
+def _located(part: _Part, sign: _Part) -> _Part:
+    if part.terms & SIDES:
+        return part
+    level = (
+        set() if part.terms & _WHERE - {"lung", "pleura"} else {"upper", "middle", "lower", "lobe"}
+    )
+    return replace(part, terms=part.terms | sign.terms & (SIDES | level))
+
+
+def _is_detail(terms: TermSet, last: _Part) -> bool:
+    """Say whether a phrase with no finding goes on describing the one before: ", unchanged"."""
+    if last.status is Assertion.ABSENT or (terms & PLACES - {"lung", "lobe", "rib", "pleura"}):
+        return False
+    known = terms & (SIDES | _WHERE | _CHANGES.keys() | set(_SEVERITIES))
+    return bool(known or any(map(is_measure, terms)))
+
+
+def _names(terms: TermSet) -> list[str]:
+    """Name each finding among some terms. A word that only describes another is not one."""
+    things = terms & THINGS
+    things = things - TERMS["describing"] or things - {"abnormal"} or things
+    widened, names = implied(terms), []
+    for name, needed in NAMES.items():
+        if needed <= widened and needed & things:
+            names.append(name)
+            things -= needed
+    if things & {"sitefinding", "sitedevice"}:
+        return [*names, *filter(None, map(site_name, sorted(terms)))]
+    if things == {"abnormal"} or "abnormality" in names:
+        return sorted(filter(_is_a_disease, terms)) or names
+    organ = next(iter(sorted(terms & PLACES - {"lung", "lobe", "chest"})), "")
+    vague = {"enlarged", "dilated", "prominence", "elevated", "thickening", "fluid", "air", "shift"}
+    return [*names, *(f"{organ} {t}".strip() if t in vague else t for t in sorted(things))]
+
+
+def _statement(finding: str, part: _Part, section: SectionKind, sentence: str) -> ReportStatement:
+    terms = part.terms
+    sides = terms & SIDES
+    ordinals = {term for term in terms if re.fullmatch(r"\d+(?:st|nd|rd|th)|[ctl]\d\d?", term)}
+    spelled = NAMES.get(finding, frozenset())
+    presence = _PRESENCES[part.status]
+    changes = (word for term, word in _CHANGES.items() if term in terms)
+    return ReportStatement(
+        finding=finding,
+        presence=presence,
+        side="bilateral" if len(sides) > 1 else next(iter(sides), ""),
+        place=tuple(sorted((terms & _WHERE | part.landmarks | ordinals) - spelled)),
+        size_mm=_sizes(sorted(terms)),
+        severity=next((word for word in _SEVERITIES if word in terms), ""),
+        change="" if presence is Presence.ABSENT else next(changes, ""),
+        section=section,
+        sentence=sentence,
+        terms=terms,
+    )
+
+
+def _sizes(terms: Sequence[str]) -> tuple[float, ...]:
+    lengths = (term for term in terms if is_measure(term) and term.endswith("mm"))
+    return tuple(sorted((float(term[:-2]) for term in lengths), reverse=True))
