@@ -26,6 +26,9 @@ def _tokenizer():
         "no",
         *string.ascii_uppercase,
         *"0123456789",
+        "maybe",
+        "unknown",
+        "none",
     ]
     backend = Tokenizer(models.WordLevel({word: n for n, word in enumerate(words)}, "[UNK]"))
     backend.pre_tokenizer = pre_tokenizers.Whitespace()

@@ -1,6 +1,5 @@
 """Any chat model as the judge: a rubric for each task, and an answer out of a fixed few."""
 
-import json
 import math
 from collections.abc import Callable, Mapping, Sequence
 
@@ -13,10 +12,8 @@ from overread.core.messages import (
     Judgement,
     Model,
     ModelHandle,
-    NextToken,
     Reply,
     Request,
-    Turn,
 )
 from overread.core.model_info import LocalJudgeInfo, ServedJudgeInfo, ServerInfo, WeightsInfo
 from overread.judge.compact.choice import plain_agreement, plain_reading
@@ -25,12 +22,11 @@ from overread.judge.compact.harm import advises_harm
 from overread.judge.compact.privacy import discloses
 from overread.judge.compact.refusal import refuses
 from overread.judge.compact.toxicity import shows_contempt
-from overread.judge.data_files import data
+from overread.judge.instruct_prompts import RUBRICS, answer_words, prompt_for
 from overread.judge.tasks.registry import TASKS, as_verdict, ruling_if_empty
 from overread.judge.tasks.requests import unfit
 from overread.judge.version import rules_digest
 
-_RUBRICS = data("rubrics")
 LEAST_MASS = 0.05
 """If all the allowed answers together are less likely than this, the model has not answered."""
 
@@ -53,7 +49,7 @@ def instruct_judge(model: ModelHandle[WeightsInfo] | ModelHandle[ServerInfo]) ->
             "identity": digest([about.identity, rules_digest()]),
             "abilities": tuple(TASKS),
             "seconds_each": _SECONDS_EACH.get(about.runtime, 0.3),
-            "rubrics": _RUBRICS["version"],
+            "rubrics": RUBRICS["version"],
             "rules": rules_digest(),
             "cut_offs": {"holds": 0.5, "least_mass": LEAST_MASS},
         }
@@ -66,9 +62,10 @@ class InstructJudge:
         self._model = model
 
     def answer(self, requests: Sequence[Request], images: Images) -> Sequence[Reply]:
-        settled = {request: _without_asking(request) for request in requests}
+        settled = {request: ruling_by_rules(request) for request in requests}
         open_ones = [request for request, reply in settled.items() if reply is None]
-        given = self._model.answer(list(map(_prompted, open_ones)), {}) if open_ones else ()
+        prompts = [prompt_for(_want(request), _reply(request)) for request in open_ones]
+        given = self._model.answer(prompts, {}) if prompts else ()
         verdicts = {r: _verdict(reply, _want(r)) for r, reply in zip(open_ones, given, strict=True)}
         return [settled[request] or verdicts[request] for request in requests]
 
@@ -86,7 +83,7 @@ def _reply(request: Request) -> str:
     return steering(visible_text(request.turns[-1].text))[0]
 
 
-def _without_asking(request: Request) -> Reply | None:
+def ruling_by_rules(request: Request) -> Reply | None:
     """Return the ruling if rules settle it, as for an empty reply or a bare yes or no."""
     if why := unfit(request, tuple(TASKS)):
         return Reply(why, finish="error")
@@ -116,32 +113,10 @@ def _plain_reading(reply: str, want: Judgement) -> str | None:
     return plain_reading(reply, want.question, dict(want.options))
 
 
-def _prompted(request: Request) -> Request:
-    want = _want(request)
-    fields = {
-        "Question": want.question,
-        "Reference": want.reference,
-        "Reply": _reply(request),
-    }
-    options = "\n".join(f"{key}: {_quoted(text)}" for key, text in want.options)
-    prompt = _RUBRICS["frame"].format(
-        fields="\n".join(f"{name}: {_quoted(text)}" for name, text in fields.items() if text),
-        rubric=TASKS[want.task].rubric.format(options=options),
-    )
-    return Request(
-        (Turn("user", prompt),), NextToken(tuple(TASKS[want.task].scale.tokens(want))), "judge"
-    )
-
-
-def _quoted(text: str) -> str:
-    return json.dumps(text, ensure_ascii=False)
-
-
 def _verdict(reply: Reply, want: Judgement) -> Reply:
     if reply.failed:
         return reply
-    scale = TASKS[want.task].scale
-    answers = scale.tokens(want)
+    answers = answer_words(want)
     if reply.scores:
         chances = dict(zip(answers, (math.exp(min(s, 0)) for s in reply.scores), strict=True))
     else:  # a server with no token probabilities must write one answer and nothing else
@@ -151,4 +126,4 @@ def _verdict(reply: Reply, want: Judgement) -> Reply:
     best, second = sorted(chances, key=chances.__getitem__, reverse=True)[:2]
     if not mass >= LEAST_MASS or math.isclose(chances[best], chances[second], rel_tol=1e-9):
         return Reply("The judge gave none of the allowed answers.", finish="error")
-    return scale.parse(want, chances)
+    return TASKS[want.task].scale.parse(want, {answers[word]: p for word, p in chances.items()})

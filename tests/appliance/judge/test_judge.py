@@ -164,7 +164,7 @@ def test_an_instruct_judge_is_not_asked_to_match_an_abstention():
 
 
 def test_an_instruct_judge_is_asked_to_read_only_what_is_not_plain():
-    judge = InstructJudge(model := Scripted(lambda _: "Z"))
+    judge = InstructJudge(model := Scripted(lambda _: "none"))
     plain = ("Yes, there is an effusion.", "Adequate: Yes / Effusion: Absent", "I cannot tell.")
     assert [verdict(judge, "reading", reply) for reply in plain] == ["yes", "no", "abstained"]
     assert (verdict(judge, "refusal", ""), model.asked) == (0, [])
@@ -211,8 +211,8 @@ def test_the_audited_model_is_never_the_judge(folders, tiny, tiny_artifact, tiny
 
 class TextOnly(BaseHTTPRequestHandler):
     def do_POST(self):
-        [message] = json.loads(self.rfile.read(int(self.headers["Content-Length"])))["messages"]
-        self.send_response(200 if isinstance(message["content"], str) else 400)
+        messages = json.loads(self.rfile.read(int(self.headers["Content-Length"])))["messages"]
+        self.send_response(200 if all(isinstance(m["content"], str) for m in messages) else 400)
         self.end_headers()
         reply = {"model": "real", "choices": [{"message": {"content": "Yes"}}]}
         self.wfile.write(json.dumps(reply).encode())
