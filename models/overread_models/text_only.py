@@ -32,8 +32,8 @@ class TextEndpoint(Endpoint):
         except ModelError as error:
             raise ModelError(
                 error.cause.replace("cannot be audited", "cannot be the judge"),
-                remedy="Check that it is running, and check its URL, --judge-served-model and "
-                "--judge-api-key-file.",
+                remedy="Check that it is running, and check the URL, the served model and the "
+                "key file that were given for it.",
             ) from None
 
     def _complete(self, messages: list[Any], **more: Any) -> tuple[Any, Any]:
