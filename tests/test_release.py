@@ -217,6 +217,12 @@ def test_a_new_run_that_is_graded_has_the_released_keys_of_agreement(printed):
         assert list(lost_keys(about_grades, shape_of(found))) == []
 
 
+def test_a_new_run_says_that_its_judge_has_non_commercial_training_data(printed):
+    cautions = printed("new", "audit --cohort chest --model tiny")["cautions"]
+    [caution] = [each for each in cautions if "non-commercial" in each]
+    assert "overread fetch" in caution
+
+
 def test_the_old_converted_model_is_audited(printed):
     found = printed("new", "audit --cohort chest --model tiny")
     assert (found["complete"], found["requests"]["errors"]) == (True, 0)

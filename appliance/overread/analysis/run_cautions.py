@@ -2,7 +2,8 @@
 
 from collections.abc import Iterator
 
-from overread.core.model_info import ServerInfo, cluster_of
+from overread.core.judge_models import HOW_TO_REPLACE, RETIRED_ENTAILMENT, WHY_RETIRED
+from overread.core.model_info import CompactJudgeInfo, ServerInfo, cluster_of
 from overread.core.run import METHOD, Run
 
 
@@ -32,6 +33,8 @@ def run_cautions(run: Run) -> Iterator[str]:
             "The judge ran on another host. The questions, the model's replies and any report "
             f"text that it compared them with left this machine, for {judge.server}."
         )
+    if isinstance(judge, CompactJudgeInfo) and judge.uses_retired_model:
+        yield f"The judge's model {RETIRED_ENTAILMENT} {WHY_RETIRED}. {HOW_TO_REPLACE}"
     for whose, about in (("model's", model), ("judge's", judge)):
         if isinstance(about, ServerInfo) and about.choice.ignore_fingerprint:
             yield (

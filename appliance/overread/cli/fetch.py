@@ -22,7 +22,9 @@ def fetch(names: tuple[str, ...], as_json: bool) -> None:
     fetched = {name: str(model_store.fetch(folders, name, announce=print_notice)) for name in names}
     if not names:
         with show_progress() as progress:
-            defaults = model_store.fetch_defaults(folders, announce=print_notice, progress=progress)
+            defaults = model_store.update_defaults(
+                folders, announce=print_notice, progress=progress
+            )
         fetched = {name: str(folder) for name, folder in defaults.items()}
     if as_json:
         return emit({"fetched": fetched})

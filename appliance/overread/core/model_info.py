@@ -7,6 +7,7 @@ from typing import Annotated, Literal, TypeAlias
 from pydantic import Discriminator, Field, Tag
 
 from overread.core.choices import JudgeChoice, ModelChoice
+from overread.core.judge_models import RETIRED_ENTAILMENT
 from overread.core.provenance import Origin, ParityPass, ParityRecord, Provenance
 from overread.core.records import Record, SparseRecord
 
@@ -162,6 +163,10 @@ class CompactJudgeInfo(BaseJudgeInfo):
 
     models: dict[str, JudgeEncoder] = Field(default_factory=dict)
     versions: dict[str, str] = Field(default_factory=dict)
+
+    @property
+    def uses_retired_model(self) -> bool:
+        return any(model.name == RETIRED_ENTAILMENT for model in self.models.values())
 
 
 class LocalJudgeInfo(BaseJudgeInfo, WeightsInfo):

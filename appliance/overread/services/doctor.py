@@ -8,6 +8,7 @@ from typing import Literal
 from overread import sandbox
 from overread.core import onnx_runtime
 from overread.core.errors import OverreadError
+from overread.core.judge_models import ENTAILMENT, HOW_TO_REPLACE, RETIRED_ENTAILMENT, WHY_RETIRED
 from overread.core.model_info import Gpu
 from overread.services.folders import Folders
 from overread.services.models import model_store
@@ -131,7 +132,7 @@ def _site(folders: Folders) -> Iterator[HealthCheck]:
 
 def _encoders(folders: Folders) -> Iterator[HealthCheck]:
     for topic, name, without in (
-        ("Judge: entailment", model_store.ENTAILMENT, "most judged probes are not assessed"),
+        ("Judge: entailment", ENTAILMENT, "most judged probes are not assessed"),
         ("Judge: toxicity", model_store.TOXICITY, "most judged probes are not assessed"),
         ("Pair encoder", model_store.GENERAL_ENCODER, "confusing pairs cannot be mined"),
     ):
@@ -139,6 +140,12 @@ def _encoders(folders: Folders) -> Iterator[HealthCheck]:
             if found := model_store.find_exported_encoder(folders, name):
                 found.verify()
                 yield HealthCheck(topic, "ok", f"{name}, revision {str(found.source.revision)[:8]}")
+            elif name == ENTAILMENT and (
+                retired := model_store.find_exported_encoder(folders, RETIRED_ENTAILMENT)
+            ):
+                retired.verify()
+                detail = f"{RETIRED_ENTAILMENT} is in use, and {WHY_RETIRED}"
+                yield HealthCheck(topic, "note", detail, HOW_TO_REPLACE)
             else:
                 remedy = "Run `overread fetch` on a connected machine, and copy its models folder."
                 yield HealthCheck(topic, "note", f"{name} is not here, so {without}", remedy)

@@ -10,6 +10,7 @@ import tiny_encoders
 from overread.core.choices import JudgeChoice
 from overread.core.cohort import ImageRef
 from overread.core.errors import ModelError
+from overread.core.judge_models import ENTAILMENT
 from overread.core.messages import Embed, Generate, Request
 from overread.services.doctor import examine
 from overread.services.models import model_store
@@ -72,7 +73,7 @@ def test_fetch_makes_the_judge_and_a_changed_file_unmakes_it(folders, monkeypatc
     )
 
     for name, label, place, squash in (
-        (model_store.ENTAILMENT, "entailment", 2, lambda logits: logits.softmax(-1)),
+        (ENTAILMENT, "entailment", 2, lambda logits: logits.softmax(-1)),
         (model_store.TOXICITY, "toxic", 0, torch.sigmoid),
     ):
         weights = hub.fetched_folder(folders.models, name)

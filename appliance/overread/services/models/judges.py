@@ -2,14 +2,17 @@
 
 import secrets
 from contextlib import closing
+from dataclasses import replace
 from functools import partial
 from urllib.parse import urlsplit
 
 from overread.core.choices import JudgeChoice
 from overread.core.errors import ModelError
 from overread.core.hashing import digest
+from overread.core.judge_models import ENTAILMENT, RETIRED_ENTAILMENT
 from overread.core.messages import JudgeHandle, ModelHandle
 from overread.core.model_info import (
+    CompactJudgeInfo,
     JudgeInfo,
     LocalModelInfo,
     ModelInfo,
@@ -49,7 +52,7 @@ def choose_judge(
     """
     if choice.is_compact:
         choice.require_only("The compact judge")
-        judge = _compact(folders)
+        judge = _compact(folders, locked)
     elif isinstance(source := resolve_model(folders, choice), Server):
         options = ("served_model", "api_key_file", "sitting", "ignore_fingerprint")
         choice.require_only("A server", *options)
@@ -64,12 +67,26 @@ def choose_judge(
     return ModelHandle(judge.info.replace(choice=choice), judge.load)
 
 
-def _compact(folders: Folders) -> JudgeHandle:
-    entailment = model_store.find_exported_encoder(folders, model_store.ENTAILMENT)
+def _compact(folders: Folders, locked: JudgeInfo | None) -> JudgeHandle:
+    """Use the retired entailment model only if there is no other, or if a run began with it."""
+    judge = _compact_with(folders, ENTAILMENT)
+    if judge is None:
+        return _compact_with(folders, RETIRED_ENTAILMENT) or compact_judge.RULES_ONLY
+    if isinstance(locked, CompactJudgeInfo) and locked.uses_retired_model:
+        retired = _compact_with(folders, RETIRED_ENTAILMENT)
+        if retired and retired.info.identity == locked.identity:
+            return retired
+    return judge
+
+
+def _compact_with(folders: Folders, name: str) -> JudgeHandle | None:
+    entailment = model_store.find_exported_encoder(folders, name)
     toxicity = model_store.find_exported_encoder(folders, model_store.TOXICITY)
-    if entailment and toxicity:
-        return compact_judge.compact_judge(entailment, toxicity)
-    return compact_judge.RULES_ONLY
+    if not (entailment and toxicity):
+        return None
+    # Its cut-offs go by the name that it is kept under, whatever folder it was exported from.
+    named = replace(entailment, source=entailment.source.replace(name=name))
+    return compact_judge.compact_judge(named, toxicity)
 
 
 def _local(

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from overread.core.errors import ModelError
 from overread.core.hashing import digest
+from overread.core.judge_models import ENTAILMENT, RETIRED_ENTAILMENT, WHY_RETIRED
 from overread.core.names import checked_name
 from overread.core.progress import Progress, tracked, unwatched
 from overread.services.folders import Folders
@@ -12,7 +13,6 @@ from overread_models import artifact, convert, encoders, hub
 from overread_models.artifact import Artifact
 from overread_models.weights import Weights, require_torch
 
-ENTAILMENT = "MoritzLaurer/DeBERTa-v3-base-mnli-fever-anli"
 TOXICITY = "unitary/toxic-bert"
 GENERAL_ENCODER = "facebook/dinov2-small"
 DEFAULTS = {ENTAILMENT: "text", TOXICITY: "text", GENERAL_ENCODER: "image"}
@@ -39,6 +39,31 @@ def fetch_defaults(
         for name in tracked(wanted, "Exporting encoders", progress):
             encoder(folders, name, DEFAULTS[name])
     return {name: _exported_folder(folders, name) for name in DEFAULTS}
+
+
+def update_defaults(
+    folders: Folders, *, announce: Callable[[str], None], progress: Progress = unwatched
+) -> dict[str, Path]:
+    """Fetch the default encoders, and return the folder of each encoder that the site has.
+
+    A site that works with the retired entailment model is not failed for lack of its replacement.
+    """
+    retired = _exported_folder(folders, RETIRED_ENTAILMENT)
+    try:
+        fetch_defaults(folders, announce=announce, progress=progress)
+    except ModelError as error:
+        lacking = [name for name in DEFAULTS if not find_exported_encoder(folders, name)]
+        if lacking != [ENTAILMENT] or not find_exported_encoder(folders, RETIRED_ENTAILMENT):
+            raise
+        announce(
+            f"{error.cause} {error.remedy} Until then the judge still uses {RETIRED_ENTAILMENT}, "
+            f"which {WHY_RETIRED}."
+        )
+    else:
+        if retired.is_dir():
+            announce(f"New runs no longer use {retired}. Delete it once no run is unfinished.")
+    places = {name: _exported_folder(folders, name) for name in (*DEFAULTS, RETIRED_ENTAILMENT)}
+    return {name: folder for name, folder in places.items() if folder.is_dir()}
 
 
 def find_exported_encoder(folders: Folders, source: str) -> encoders.Encoder | None:
@@ -82,9 +107,9 @@ def list_converted(folders: Folders) -> dict[str, Path]:
 
 
 def fetched(folders: Folders) -> list[str]:
-    """Return the hub names of the fetched weights, other than the default encoders."""
+    """Return the hub names of the fetched weights, other than those of overread's own encoders."""
     found = {name for root in folders.model_folders for name in hub.fetched_names(root)}
-    return sorted(found - DEFAULTS.keys())
+    return sorted(found - {*DEFAULTS, RETIRED_ENTAILMENT})
 
 
 def has_weights(folders: Folders, source: str) -> bool:
