@@ -116,5 +116,5 @@ def _sited(terms: TermSet) -> TermSet:
 
 def _elsewhere(claim: TermSet, terms: TermSet) -> bool:
     """A pericardial effusion is not what "effusion" means."""
-    away = terms & KINDS["organ"] and not terms & {"lung", "pleura"}
+    away = terms & KINDS["organ"] - {"vein", "vessel", "artery"} and not terms & {"lung", "pleura"}
     return bool(claim & KINDS["of_the_chest"] and away and not claim & KINDS["organ"])

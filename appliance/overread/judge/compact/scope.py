@@ -46,6 +46,9 @@ _ADJECTIVES = (KINDS["soft"] | {"nondisplaced", "discrete", "depressed", "noncal
 }  # fmt: skip
 _SIGNS = {"opacity", "airspaceopacity", "blunting", "enlarged", "hypoinflation"}
 _LONGEST_LIST = 30
+_LONGEST_PHRASE = 80
+"""Past this many tokens with no comma, there is no telling what a denial reaches."""
+
 _PLURAL = ("are", "were", "have", "remain", "appear")
 
 
@@ -84,6 +87,8 @@ def phrases_of(row: Sequence[Token]) -> list[Phrase]:
             and not last.has("doubts", "unknown", "supposes")
         ):
             found.append(Phrase("turn"))
+        elif len(last.tokens) >= _LONGEST_PHRASE:
+            found.append(Phrase("turn", [Token("unknown", "run on"), token]))
         elif _starts_afresh(last, token):
             found.append(Phrase("turn", [token]))
         else:
@@ -93,9 +98,9 @@ def phrases_of(row: Sequence[Token]) -> list[Phrase]:
 
 def _starts_afresh(last: Phrase, token: Token) -> bool:
     """As in "effusion without edema", "large effusion no edema" and "heart normal lungs clear"."""
-    if token.word in PLACES and last.terms & PLACES and last.tokens[-1].kind == "normal":
-        return True
-    if not last.terms & THINGS:
+    if token.word in PLACES:
+        return bool(last.tokens and last.tokens[-1].kind == "normal" and last.terms & PLACES)
+    if (token.word not in ("there", "no") and token.kind != "lacks") or not last.terms & THINGS:
         return False
     if token.word == "there" and not last.has("verb", "unknown", "supposes"):
         return True

@@ -38,7 +38,7 @@ class Statement(NamedTuple):
 
 _SENTENCE_ENDS = re.compile(
     r"(?<=[.!?])(?<!\bvs\.)(?<!\b[A-Z]\.)(?<!\b[DM]r\.)(?<!\bMrs\.)(?<!\bSt\.)(?<!\b[ei]\.[ge]\.)"
-    r"(?<!approx\.)\s+|(?<=[a-z]{2}[.!?])(?=[A-Z])|\s*\n\s*"
+    r"(?<!approx\.)\s+|(?<=[a-z]{2}[.!?])(?=[A-Z])|(?<=[a-z]{2}\.[>)\]])\s+|\s*\n\s*"
 )
 _WHERE = PLACES.union(SIDES, *CONTRASTS) - THINGS
 _ANSWERED = re.compile(r"\?\s*(?=(?:yes|no|none|absent|present)\W*?(?:[.\n]|$))", re.IGNORECASE)
@@ -124,7 +124,7 @@ def _share_places(phrases: Sequence[Phrase]) -> None:
         other_side = phrase.terms & SIDES and before.terms & SIDES and phrase.has("verb")
         places = [n for n, token in enumerate(before.tokens) if token.word in PLACES]
         verbs = [n for n, token in enumerate(before.tokens) if token.word in ("is", "are")]
-        predicate = phrase.join == "and" and all(t.kind == "term" for t in phrase.tokens)
+        predicate = phrase.join in ("and", "or") and all(t.kind == "term" for t in phrase.tokens)
         if places and (other_side or (predicate and verbs and places[0] < verbs[0])):
             shared = before.terms & (PLACES if phrase.terms & SIDES else PLACES | SIDES)
             phrase.tokens += [Token("term", term) for term in sorted(shared)]

@@ -62,7 +62,7 @@ _UNITS = {
 }
 _NUMBER = r"(?:\d{1,9}(?:\.\d{1,9})?|\.\d{1,9})"
 _MEASURE = re.compile(
-    rf"(?<![\w.])({_NUMBER}(?: ?(?:x|\u00d7|by) ?{_NUMBER})*)[ -]?"
+    rf"(?<![\w.])({_NUMBER}(?: ?(?:x|\u00d7|by) ?{_NUMBER}){{0,3}})[ -]?"
     rf"(?:{'|'.join(f'(?P<{unit}>{forms})' for unit, (forms, _) in _UNITS.items())})\b"
 )
 _ONES = {word: int(key) for key, word in _TERMS["synonyms"].items() if key.isdigit()}
@@ -88,6 +88,7 @@ _REWRITES = (
     ),
     (r"\b([rw])/o\b", r"\1 o"),
     (r"(?:^|(?<=, ))question (?!of\b)(?=\w)", "query "),
+    (r"(?<=\d)/(?=\d)|(?<=\dth)/(?=\d)", " "),  # in a date, a slash offers no alternative
     (r"\bs/p\b", "status post"),
     (r"\bc/w\b", "consistent with"),
     (r"\+/-|\u00b1", " with possible "),
@@ -99,7 +100,7 @@ _REWRITES = (
         "nonspecific",
     ),
     (
-        r"\bborderline (?=(?:heart|cardiac) size\b)|(?<=\b(?:size|eart) is )borderline\b(?! \w+ed"
+        r"\bborderline (?=(?:heart|cardiac) size\b)|(?<=(?:size|eart) is )borderline\b(?! \w+ed"
         r"| normal)",
         "borderline enlarged ",
     ),

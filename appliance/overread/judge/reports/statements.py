@@ -14,7 +14,6 @@ from overread.judge.compact.vocabulary import (
     SIDES,
     THINGS,
     TermSet,
-    Token,
     implied,
     is_measure,
 )
@@ -34,7 +33,7 @@ class ReportStatement:
 
     Attributes:
         side: "left", "right" or "bilateral". This and the other details are empty if not given.
-        size_mm: Each dimension that was measured.
+        size_mm: Each length that was measured, the longest first.
         severity: "small", "moderate" or "large", which stand for mild to severe as well.
         change: "new", "worse", "better" or "unchanged", since a prior study.
         terms: All of its words, in the vocabulary's spelling.
@@ -71,6 +70,9 @@ _WHERE = PLACES | TERMS["places"]
 _COMPARTMENTS = {"epidural", "subdural", "subarachnoid", "intraventricular", "extraaxial"}
 _OF_ANY_ORGAN = {"lobe", "head", "artery", "vein", "vessel", "ventricle", "fissure"}
 _IN_THE_PARENCHYMA = {"basalganglia", "thalamus", "brainstem", "cerebellum", "lobe", "contusion"}
+_STRENGTHENS = {"highly", "strongly", "very", "most"}
+_LANDMARKS = KINDS["organ"] | {"heart", "rib", "mediastinum"}
+_REACH = 20
 _BREAKABLE = {"wire", "lead", "catheter", "pacemaker"}
 _DISEASE = re.compile(
     r"(?!diagnos|prognos|lordos)[a-z]{3,}(?:osis|itis|oma|pathy|trophy|ectomy|otomy|ectasia|megaly"
@@ -103,6 +105,11 @@ def statements_in(sentence: str, section: SectionKind, *, head: bool) -> Iterato
             last = parts[-1] if parts else None
             if part.terms & THINGS:
                 explains = last and last.status is not Assertion.ABSENT and _explains(phrase, part)
+                if last and _is_the_same(part, last):
+                    last.terms |= part.terms
+                    continue
+                if last and phrase.join == "or" and part.status is last.status:
+                    parts[-1] = _located(last, part)  # "scarring or atelectasis at the left base"
                 parts.append(_located(part, last) if last and explains else part)
             elif last and part.status is Assertion.PRESENT and _is_detail(part.terms, last):
                 last.terms |= part.terms - KINDS["organ"] - {"heart"}
@@ -129,22 +136,25 @@ def in_the_head(terms: TermSet) -> TermSet:
 
 def _parts_of(phrase: Phrase) -> Iterator[_Part]:
     """Cut a phrase between a sign and its diagnosis, and set aside what is only a landmark."""
-    pieces: list[list[Token]] = [[]]
+    pieces = [replace(phrase, tokens=[])]
     landmarks: set[str] = set()
     is_landmark = False
     for place, token in enumerate(phrase.tokens):
-        link = "diagnosis" if token.kind == "commits" else LINKS.get(token.word)
-        named = link and terms_of(pieces[-1]) & THINGS
-        goes_on = named and terms_of(phrase.tokens[place : place + 40]) & THINGS
+        link = LINKS.get(token.word, "diagnosis" if token.kind == "commits" else None)
+        named = link and pieces[-1].terms & THINGS
+        goes_on = link and terms_of(phrase.tokens[place : place + _REACH]) & THINGS
         if goes_on and phrase.status is Assertion.PRESENT:
-            pieces.append([])
-        is_landmark = bool(named and link == "landmark" and not goes_on) or is_landmark
-        if is_landmark and token.word in KINDS["organ"] | {"heart", "rib", "mediastinum"}:
+            if link == "suspicion" and phrase.tokens[place - 1].word not in _STRENGTHENS:
+                pieces.append(replace(phrase, tokens=[], status=Assertion.POSSIBLE))
+            elif named:
+                pieces.append(replace(pieces[-1], tokens=[]))
+        is_landmark = is_landmark or bool(named and link == "landmark" and not goes_on)
+        if is_landmark and token.word in _LANDMARKS:
             landmarks.add(token.word)
         else:
-            pieces[-1].append(token)
+            pieces[-1].tokens.append(token)
     for piece in pieces:
-        for statement in stated_by(replace(phrase, tokens=piece)):
+        for statement in stated_by(piece):
             yield from (_Part(*each, frozenset(landmarks)) for each in _clarified(*statement))
 
 
@@ -169,6 +179,14 @@ def _clarified(terms: TermSet, status: Assertion) -> list[Statement]:
 def _is_a_disease(term: str) -> bool:
     """Say whether a word that the vocabulary lacks has the ending of a disease or an operation."""
     return bool(_DISEASE.fullmatch(term))
+
+
+def _is_the_same(part: _Part, last: _Part) -> bool:
+    """Say whether a part only says more of the one before, as in "effusion, left, and smaller"."""
+    same = all(part.terms & kind == last.terms & kind for kind in (THINGS, SIDES))
+    places = sorted((part.terms & _WHERE, last.terms & _WHERE), key=len)
+    sizes = [set(filter(is_measure, each.terms)) for each in (part, last)]
+    return same and part.status is last.status and places[0] <= places[1] and not all(sizes)
 
 
 def _explains(phrase: Phrase, part: _Part) -> bool:
