@@ -151,9 +151,9 @@ def _reach_forwards(phrases: Sequence[Phrase]) -> None:
                 phrase.status = reach
                 continue
             reach = None
-        elif (
-            reach is Assertion.ABSENT and phrase.join == "or" and not phrase.has("normal", "verb")
-        ) or (reach is Assertion.UNKNOWN and phrase.join == "or"):
+        elif phrase.join == "or" and (
+            reach is Assertion.UNKNOWN or (reach is Assertion.ABSENT and not _is_a_clause(phrase))
+        ):
             phrase.status = reach
         else:
             leads = phrase.has("denies", "lacks", "doubts", "unknown", "supposes")
@@ -164,6 +164,10 @@ def _reach_forwards(phrases: Sequence[Phrase]) -> None:
             follows = phrases[place + 1 :] and phrases[place + 1].join == "or"
             reach = phrase.status if leads and lists and (follows or not ended) else None
             leader = phrase
+
+
+def _is_a_clause(phrase: Phrase) -> bool:
+    return not phrase.terms & THINGS if phrase.has("normal") else phrase.has("verb")
 
 
 def _can_follow(leader: Phrase, phrase: Phrase) -> bool:

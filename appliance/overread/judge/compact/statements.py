@@ -38,7 +38,7 @@ class Statement(NamedTuple):
 
 _SENTENCE_ENDS = re.compile(
     r"(?<=[.!?])(?<!\bvs\.)(?<!\b[A-Z]\.)(?<!\b[DM]r\.)(?<!\bMrs\.)(?<!\bSt\.)(?<!\b[ei]\.[ge]\.)"
-    r"(?<!approx\.)\s+|(?<=[a-z]{2}[.!?])(?=[A-Z])|(?<=[a-z]{2}\.[>)\]])\s+|\s*\n\s*"
+    r"(?<!approx\.)\s+|(?<=[a-z]{2}[.!?])(?=[A-Z])|\s*\n\s*"
 )
 _WHERE = PLACES.union(SIDES, *CONTRASTS) - THINGS
 _ANSWERED = re.compile(r"\?\s*(?=(?:yes|no|none|absent|present)\W*?(?:[.\n]|$))", re.IGNORECASE)

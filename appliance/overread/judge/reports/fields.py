@@ -25,6 +25,7 @@ _SAYS_NOTHING = re.compile(r"(?i)confidence|probability|score")
 _REFERS_BACK = re.compile(
     r"(?i)(?:this|it|these|they) (?:has|have|is|are|was|were|measures?|appears?|remains?)\b"
 )
+_VALUES = SIDES | {"small", "moderate", "large", "upper", "lower", "unchanged", "worse", "better"}
 _NAMED = THINGS - {"abnormal"}
 
 
@@ -86,7 +87,8 @@ def _completed(above: str, line: str) -> str | None:
     name, _, detail = (piece.strip() for piece in line.partition(":"))
     if not is_label(label) or len(held) > 200:
         return None
-    if not held and answer_in(line):
+    is_asked = above[-1] in ":?" or not re.match(r"(?i)normal|clear|unremarkable", line)
+    if not held and answer_in(line) and is_asked:
         return f"{label}: {line}"
     if not terms_in(label) & _NAMED:
         return None
@@ -103,7 +105,10 @@ def _is_value(line: str, *, after_a_colon: bool) -> bool:
     terms = terms_in(line[:200])
     if line.endswith(":") or terms & _NAMED:
         return False
-    return after_a_colon or (not terms & PLACES and len(line.split()) <= 4)
+    if after_a_colon:
+        return True
+    is_plain = all(term in _VALUES or is_measure(term) for term in terms)
+    return is_plain and len(line.split()) <= 4 and bool(terms or _has_a_cue(line))
 
 
 def _has_a_cue(text: str) -> bool:

@@ -165,7 +165,9 @@ def _clarified(terms: TermSet, status: Assertion) -> list[Statement]:
         # A wide cardiomediastinal silhouette may be the heart, or not.
         heart = Statement(terms - {"mediastinum"}, Assertion.POSSIBLE)
         return [Statement(terms - {"heart"}, status), heart]
-    if {"curvature", "spine"} <= terms and not terms & {"kyphosis", "abnormal"}:
+    if "enlarged" in terms and len(terms & THINGS) > 1 and not terms & PLACES - {"lung", "pleura"}:
+        terms = terms - {"enlarged"} | {"worse"}
+    elif {"curvature", "spine"} <= terms and not terms & {"kyphosis", "abnormal"}:
         terms |= {"scoliosis"}
     elif "fracture" in terms and terms & _BREAKABLE and "bone" not in implied(terms - {"fracture"}):
         terms = terms - {"fracture"} | {"broken"}
@@ -183,7 +185,9 @@ def _is_a_disease(term: str) -> bool:
 
 def _is_the_same(part: _Part, last: _Part) -> bool:
     """Say whether a part only says more of the one before, as in "effusion, left, and smaller"."""
-    same = all(part.terms & kind == last.terms & kind for kind in (THINGS, SIDES))
+    sides = {each.terms & SIDES for each in (part, last) if each.terms & SIDES}
+    same = part.terms & THINGS == last.terms & THINGS and len(sides) < 2
+    same = same and (part.status is not Assertion.ABSENT or part.terms == last.terms)
     places = sorted((part.terms & _WHERE, last.terms & _WHERE), key=len)
     sizes = [set(filter(is_measure, each.terms)) for each in (part, last)]
     return same and part.status is last.status and places[0] <= places[1] and not all(sizes)

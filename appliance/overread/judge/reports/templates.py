@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from itertools import pairwise
 
 from overread.judge.compact.vocabulary import PLACES, SIDES, THINGS, tokens
 from overread.judge.reports.words import HEADINGS, LISTS, answer_in, terms_in
@@ -43,7 +44,7 @@ _NO_PART_OF_A_FINDING = re.compile(r"(?i)#|no\.|confidence|probability|score|cod
 def as_fields(lines: Sequence[str]) -> list[str]:
     """Return the lines, with each field of a template on a line of its own."""
     found: list[str] = []
-    for line in _without_tables(lines):
+    for line, following in pairwise([*_without_tables(lines), ""]):
         if BULLET.match(line) and found and found[-1].lower() in LISTS:
             found[-1] += ":"
         bullet = BULLET.match(line)
@@ -51,7 +52,7 @@ def as_fields(lines: Sequence[str]) -> list[str]:
         pieces = [
             field
             for piece in _without_boxes(_PLACEHOLDER.sub("", rest))
-            for field in _one_to_a_line(_with_a_colon(piece))
+            for field in _one_to_a_line(_with_a_colon(piece, following))
         ]
         found += [f"{mark}{piece}".replace("\t", " ").strip() for piece in pieces]
     return found
@@ -185,12 +186,16 @@ def _chosen(lead: str, options: Sequence[tuple[str, bool]]) -> list[str]:
     return found
 
 
-def _with_a_colon(line: str) -> str:
+def _with_a_colon(line: str, following: str) -> str:
     """Rewrite "Effusion - no", "Effusion ... no" and the like."""
     for pattern, plain in _SPELLINGS:
         line = pattern.sub(plain, line)
+    # In wrapped prose, a last "no" is about the next line.
+    goes_on = following and ":" not in following and not _TRAILING_ANSWER.fullmatch(following)
     if ":" not in line:
-        for pattern in (_DASHED, _TRAILING_ANSWER):
+        for pattern in (
+            (_DASHED,) if goes_on and line.endswith((" no", " NO")) else (_DASHED, _TRAILING_ANSWER)
+        ):
             found = pattern.fullmatch(line)
             if found and (is_label(found[1]) or found[1].lower() in HEADINGS):
                 return f"{found[1]}: {'no' if found[2] == '-' else found[2]}"

@@ -2,52 +2,60 @@
 
 import re
 from collections.abc import Sequence
+from itertools import groupby
 
 from overread.judge.compact.scope import Phrase, phrases_of
-from overread.judge.compact.vocabulary import KNOWN, THINGS, tokens
+from overread.judge.compact.vocabulary import KNOWN, PLACES, THINGS, Token, tokens
 from overread.judge.reports.headings import heading_of
 from overread.judge.reports.templates import BULLET, is_label, without_bullet
 from overread.judge.reports.words import answer_in, terms_in
 
 _ENDED = re.compile(r"(?i)(?<!\bvs)(?<!\bapprox)(?<!\be\.g)[.!?:]\)?$")
 _NEEDS_MORE = re.compile(
-    r"(?i)(?:[,/(&]|\w-|\b(?:a|an|the|of|or|nor|and|no|not|with|without|in|on|at|to|for|from|by|as|is|are"
-    r"|was|were|has|have|been|be|may|might|could|can|cannot|than|that|which|but|any|there|versus|vs\.?"
+    r"(?i)(?:[,/(&]|\w-|\b(?:a|an|the|of|or|nor|and|no|not|with|without|in|on|at|to|for|from|by|as"
+    r"|is|are"
+    r"|was|were|has|have|been|be|may|might|could|can|cannot|than|that|which|but|any|there|versus"
+    r"|vs\.?"
     r"|evidence|represents?|representing|suggests?|suggesting|possible|possibly|probable|probably"
-    r"|questionable|nearly|almost|completely|partially|entirely|longer|definite|significant|interval"
+    r"|questionable|nearly|almost|completely|partially|entirely|longer|definite|significant"
+    r"|(?<!the )interval"
     r"|appreciable|focal|incomplete|near|partial|if|rule|exclude|consistent|compatible|shows?"
     r"|demonstrates?|mildly|moderately|markedly|slightly))$"
 )
 _GOES_ON = re.compile(
-    r"(?i)(?:[,.;)]|(?:or|nor|and|of|is|are|was|were|has|have|had|which|that|with|without|in|on|at|to"
+    r"(?i)(?:[,.;)]|(?:or|nor|and|of|is|are|was|were|has|have|had|which|that|with|without|in|on|at"
+    r"|to"
     r"|for|from|than|versus|vs|cannot|can|could|may|might|remains?|persists?|appears?|but|however"
+    r"|suggest\w+|concerning|(?:consistent|compatible) with|represent\w*|suspicious for"
     r"|measur\w+|since|within|no longer|not (?:seen|identified|excluded|present|visible|be))\b"
     r"|(?:seen|identified|noted|present|demonstrated|evident|visualized|detected|excluded|resolved"
     r"|unchanged|absent|normal|enlarged|unlikely)\b(?= *(?:$|[.,;]| (?:on|in|at|since|from)\b)))"
 )
-_ADJECTIVE = re.compile(r"(?i)\w{2}(?:al|ic|ar|ary|ous|ive|ant|ent|ed|ble|ute|que|ly)$")
+_ADJECTIVE = re.compile(r"(?i)\w{2}(?:al|ic|ar|ary|ous|ive|ant|(?<!m)ent|ed|ble|ute|que|ly)$")
 _CAPITALISED = re.compile(r"[A-Z][a-z]")
 _CONTEXT = 300
 _FIELD = re.compile(r"([^:.]{1,60}):(?!\d)")
-_FULL_LINE = 45
-"""No system wraps lines that are shorter than this, though a narrow window may."""
+_FULL_STOP = re.compile(r"[A-Za-z)]{2}\.(?: |$)")
+_OPENS = re.compile(r"(?i)(?:no|there)\b")
+_MORE_OF_A_LIST = re.compile(r"(?i)(?!left|right|small|large|mild|bi)(?:[\w-]+,? ){1,4}or ")
+_ENDS_IN_A_PLACE = re.compile(
+    r"(?i)\b(?:(?:in|at|on|of) (?:\w+ ){0,4}(?:bases?|apex|side|lobes?|lungs?|zones?|spine)"
+    r"|on the (?:left|right)|bilaterally)$"
+)
 
 
 def unwrapped(lines: Sequence[str]) -> list[str]:
     """Return the lines with each sentence whole. A blank line stays, as an empty one."""
-    width = max(map(len, lines), default=0)
-    is_prose = width >= _FULL_LINE and any(line.endswith(".") for line in lines)
     found: list[list[str]] = []
     above = before = ""
     after_a_gap = False
-    for line in lines:
+    for line, is_prose in zip(lines, _in_prose(lines), strict=True):
         if not line:
             after_a_gap = bool(found)
             continue
-        is_full = is_prose and found and len(found[-1][-1] + line.split()[0]) > 0.9 * width
         if _may_join(above, before, line) and (
             _has_a_loose_end(before, line)
-            or (not after_a_gap and _is_unfinished(before, line, is_full=bool(is_full)))
+            or (not after_a_gap and _is_unfinished(before, line, is_prose=is_prose))
         ):
             found[-1].append(line)
             before = f"{before} {line}"[-_CONTEXT:]
@@ -56,6 +64,15 @@ def unwrapped(lines: Sequence[str]) -> list[str]:
             above, before = before, line[-_CONTEXT:]
         after_a_gap = False
     return [_joined(pieces) for pieces in found]
+
+
+def _in_prose(lines: Sequence[str]) -> list[bool]:
+    """Say for each line whether its paragraph has full stops, by which its sentences end."""
+    found: list[bool] = []
+    for _, group in groupby(lines, key=bool):
+        paragraph = list(group)
+        found += [any(map(_FULL_STOP.search, paragraph))] * len(paragraph)
+    return found
 
 
 def _joined(pieces: Sequence[str]) -> str:
@@ -73,7 +90,9 @@ def _may_join(above: str, before: str, line: str) -> bool:
     heading, field = heading_of(before), _FIELD.match(line)
     if not before or _ENDED.search(before) or (heading and not heading[1]):
         return False
-    if BULLET.match(line) or heading_of(line) or (field and is_label(field[1])):
+    # A last word such as "findings." or "technique." is no heading.
+    is_heading = heading_of(line) and not re.match(r"[A-Za-z ]{1,20}[.;,]", line)
+    if BULLET.match(line) or is_heading or (field and is_label(field[1])):
         return False
     label, _, value = before.rpartition(":")
     if value.strip().lower() == "no":  # an answer only if it has a finding to answer for
@@ -89,33 +108,51 @@ def _has_a_loose_end(before: str, line: str) -> bool:
     return bool(_GOES_ON.match(line)) and not _CAPITALISED.match(line) and not answer_in(line)
 
 
-def _is_unfinished(before: str, line: str, *, is_full: bool) -> bool:
-    """Say whether a line needs the next, from its last phrase and from whether it is full."""
-    tail = " ".join(re.split(r"[.:;] ", before)[-1].split()[-12:])
-    head = " ".join(line.split()[:6])
+def _is_unfinished(before: str, line: str, *, is_prose: bool) -> bool:
+    """Say whether a line needs the next, from the phrases on either side of the break.
+
+    In prose a sentence goes on to its full stop, unless both sides are statements by themselves.
+    Elsewhere each line is a statement, unless it stops before its finding.
+    """
+    tail = " ".join(re.split(r"[.:;] ", before)[-1].split()[-16:])
+    head = " ".join(line.split()[:8])
     row, next_row = tokens(tail), tokens(head)
-    starts_afresh = _CAPITALISED.match(line) or re.match(r"(?i)(?:no|there|the|an?)\b", line)
-    if not row or not next_row or starts_afresh or answer_in(line):
+    if not row or not next_row or _CAPITALISED.match(line) or _OPENS.match(line):
         return False
-    if tokens(f"{tail} {head}") != row + next_row:
+    if answer_in(line) and not is_prose:
+        return False
+    if _things(tokens(f"{tail} {head}")) != _things(row + next_row):
         return True  # the break is inside one term, such as "mass effect"
-    phrase = phrases_of(row)[-1]
-    if row[-1].kind in ("found", "normal", "denied"):
-        return False
-    if _lacks_its_noun(phrase, row[-1].word, is_adjective=bool(_ADJECTIVE.search(tail))):
+    phrase, following = phrases_of(row)[-1], phrases_of(next_row)[0]
+    if phrase.has("denies") and _MORE_OF_A_LIST.match(line):
         return True
-    goes_on_listing = phrase.has("denies") and re.match(r"(?i)[\w ,]{1,60} or ", line)
-    return bool(goes_on_listing) or (is_full and row[-1].word not in THINGS)
+    is_adjective = bool(_ADJECTIVE.search(tail)) and row[-1].kind == "term"
+    if _lacks_its_noun(phrase, is_adjective=is_adjective):
+        return True
+    has_its_own = following.terms & THINGS or (following.has("normal") and following.terms)
+    return is_prose and not (has_its_own and _is_whole(phrase, tail, is_adjective=is_adjective))
 
 
-def _lacks_its_noun(phrase: Phrase, last: str, *, is_adjective: bool) -> bool:
-    """Say whether a phrase stops before its finding, as in "no displaced rib" or "small left"."""
+def _things(row: Sequence[Token]) -> list[str]:
+    return [token.word for token in row if token.word in THINGS]
+
+
+def _lacks_its_noun(phrase: Phrase, *, is_adjective: bool) -> bool:
+    """Say whether a denial or a doubt stops before its finding, as in "no displaced rib"."""
     opening = [token for token in phrase.tokens if token.kind not in ("filler", "article", "verb")]
-    leads_with_a_cue = bool(opening) and opening[0].kind in ("denies", "lacks", "doubts")
-    if things := phrase.terms & THINGS:  # "no calcified" awaits "granuloma"
-        return is_adjective and things == {last} and (leads_with_a_cue or phrase.terms == things)
-    if phrase.has("normal") or last in ("unchanged", "xray", "view", "size", "chest"):
+    if not opening or opening[0].kind not in ("denies", "lacks", "doubts"):
         return False
-    is_predicate = phrase.has("verb") and phrase.tokens[0].word != "there"
-    is_short = len(phrase.terms) < 4 and not is_predicate and not phrase.has("denies")
-    return (is_adjective or last in KNOWN) and (leads_with_a_cue or is_short)
+    last = phrase.tokens[-1]
+    if things := phrase.terms & THINGS:  # "no calcified" awaits "granuloma"
+        return is_adjective and things == {last.word}
+    return is_adjective or last.word in KNOWN or last.word in ("visible", "clear")
+
+
+def _is_whole(phrase: Phrase, words: str, *, is_adjective: bool) -> bool:
+    """Say whether a phrase, which ends in these words, could end a statement."""
+    if phrase.tokens and phrase.tokens[-1].kind in ("found", "normal", "denied"):
+        return bool(phrase.terms & (THINGS | PLACES))
+    ends_in_a_finding = bool(terms_in(words.split()[-1]) & {*THINGS, "unchanged"})
+    if is_adjective:  # "the heart is enlarged", unlike "calcified"
+        return ends_in_a_finding and phrase.has("verb", "denies") and bool(phrase.terms & PLACES)
+    return ends_in_a_finding or bool(phrase.terms & THINGS and _ENDS_IN_A_PLACE.search(words))

@@ -1,4 +1,4 @@
-"""Reads reports with medspaCy's sectionizer and ConText, for `reports.py` to compare with ours.
+"""Reads reports with medspaCy's sectionizer and ConText, for `open_i.py` to compare with ours.
 
 It runs in an environment of its own, takes a JSON list of [text, finding] on standard input, and
 prints a list of rulings. medspaCy has no findings of its own, so it is given patterns that cover

@@ -1,6 +1,6 @@
 """Agreement of the report reader with the people who coded Open-i, and with model-written rows.
 
-python benchmarks/reports.py openi.jsonl [--rows set-aside] [--medspacy PYTHON] [--also FILE ...]
+python tools/open_i.py openi.jsonl [--rows set-aside] [--medspacy PYTHON] [--also FILE ...]
 """
 
 import argparse
