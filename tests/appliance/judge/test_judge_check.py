@@ -104,6 +104,12 @@ def test_a_few_rows_cannot_show_that_a_judge_is_better(labelled, misses, better)
     assert (found.interval[0] > 0, found.better) == (True, better)
 
 
+def test_a_faultless_judge_beats_one_that_always_says_no(labelled):
+    labels = "1" * 20 + "0" * 20
+    found = comparison(labelled(labels), said("0" * 40), said(labels))
+    assert (found.difference, found.interval, found.better) == (-1, None, "against")
+
+
 def test_one_group_or_one_label_gives_no_interval(labelled):
     rows = labelled("1100", group="gggg")
     assert agreement(rows, said("1000")).kappa_interval is None

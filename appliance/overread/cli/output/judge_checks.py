@@ -148,7 +148,7 @@ def _why_undecided(compared: KappaDifference) -> str:
             f"least {FEWEST_GROUPS} are needed"
         )
     if compared.interval is None:
-        return "the difference is the same in every resample, so it has no interval"
+        return "the two have the same kappa in every resample"
     return "the interval includes 0"
 
 

@@ -99,8 +99,10 @@ def _difference(
         draws = resampled(kappa, first, groups) - resampled(kappa, second, groups)
         interval = percentile_interval(draws)
     better: Literal["judge", "against"] | None = None
-    if interval and len(differing) >= FEWEST_GROUPS and (interval[0] > 0 or interval[1] < 0):
-        better = "judge" if interval[0] > 0 else "against"
+    if difference and len(differing) >= FEWEST_GROUPS:
+        # A faultless judge beats one with a single answer by the same amount in every resample.
+        low, high = interval or (difference, difference)
+        better = "judge" if low > 0 else "against" if high < 0 else None
     return KappaDifference(
         n=len(groups),
         judge_kappa=ours,
