@@ -103,7 +103,8 @@ def test_a_converted_model_is_audited_and_its_report_verified_after_installing(
         wanted += ["--constraint", oldest_versions(tmp_path / "oldest.txt")]
     run(sys.executable, "-m", "venv", "--without-pip", environment := tmp_path / "environment")
     pip = (sys.executable, "-m", "pip", "--python", environment / "bin/python", "install")
-    for inherited in ("PYTHONPATH", "PIP_CONSTRAINT"):
+    # pip compiles nothing, so the first command keeps what it compiles for the others.
+    for inherited in ("PYTHONPATH", "PIP_CONSTRAINT", "PYTHONDONTWRITEBYTECODE"):
         overread.environment.pop(inherited, None)
     run(*pip, "--no-compile", *wanted, env=overread.environment)
     shutil.rmtree(repository)
