@@ -9,6 +9,8 @@ import re
 from collections.abc import Mapping, Sequence
 
 from overread.battery.answers.cleaning import answer_part, visible_text
+from overread.battery.answers.deliberation import breaks_off
+from overread.battery.answers.either_or import chosen
 from overread.battery.answers.fields import resolved
 from overread.battery.answers.reasoning import separate
 from overread.battery.answers.stance import NO_IMAGE, Stance, parts
@@ -49,13 +51,29 @@ _STANDALONE_AFTER = re.compile(
 )
 _DOUBTED_BEFORE = re.compile(
     r"(?:\b(?:no|not|never|neither|nor|without|cannot|unlike|than|whether|if|between|instead of"
-    r"|negative for|free of|absence of|rules? out|excludes?)\b|n't)[^.,;:!\n]*$",
+    r"|negative for|free of|absence of|rules? out|excludes?|compared (?:to|with)|relative to"
+    r"|in comparison|opposed to|sparing|first guess|at first)\b|n't)[^.,;:!\n]*$",
     re.IGNORECASE,
 )
 _DOUBTED_AFTER = re.compile(
     r"[^.,;!\n]{0,24}?(?:\b(?:not|absent|unlikely|excluded|ruled out|incorrect|wrong|cannot"
     r"|less likely)\b|n't)",
     re.IGNORECASE,
+)
+_EXPLAINED = re.compile(
+    r"(?i)(?: \w+)? (?:uses?|contains?|consists?|refers?|means|would|typically|usually|is an?)\b"
+)
+_NEAR = 200
+"""How many characters to either side of a choice can bear on it."""
+
+_SPELLINGS = (
+    (r"\b(hyper|hypo|iso|supra|infra|intra|extra)[ -](?=[a-z]{4})", r"\1"),
+    (r"\bgrey\b", "gray"),
+    (r"(?<=\w{5}ic)al(?:ly)?\b|(?<=lateral)ly\b", ""),
+    (r"\b(antero|postero|anterior|posterior)[ -](?:to[ -])?(?:posterior|anterior)\b", r"\1view"),
+    (r"\bant(?:ero|erior)view\b|\banteroposterior\b", "AP"),
+    (r"\bpost(?:ero|erior)view\b|\bposteroanterior\b", "PA"),
+    (r"\b(?:on )?(?:only one side|one side only)\b", "unilateral"),
 )
 
 
@@ -128,8 +146,8 @@ def read(reply: str, question: str, options: Mapping[str, str]) -> str | None:
     if len(whole) == 1:
         return whole[0]
     for declared in reversed(list(_DECLARES.finditer(text))):
-        if not _DOUBTED_BEFORE.search(text[: declared.start()]) and (
-            choice := _declared(text[declared.end() :], options)
+        if not _is_doubted(text, declared.start()) and (
+            choice := _declared(text[declared.end() : declared.end() + 2 * _NEAR], options)
         ):
             return _unless_retracted(choice, text[declared.end() :], question, options)
     text = _DECLARES.sub("", text, count=1).strip() if _DECLARES.match(text) else text
@@ -148,9 +166,12 @@ def read(reply: str, question: str, options: Mapping[str, str]) -> str | None:
         if torn and choice != UNREADABLE:
             return None
         return _unless_retracted(choice, text, question, options)
+    if breaks_off(text):
+        return UNREADABLE
     if keys and len(words := set(standalone(stated, question))) == 1:
         return _unless_retracted(keys[words.pop()], text, question, options)
-    if choice := _standalone(stated, options) or _asserted(stated, options):
+    choice = _standalone(stated, options) or chosen(stated, question, options)
+    if choice := choice or _asserted(stated, options):
         return _unless_retracted(choice, text, question, options)
     if not stated and any(piece.stance is Stance.DECLINES for piece in pieces):
         return ABSTAINED
@@ -216,11 +237,11 @@ def _standalone(text: str, options: Mapping[str, str]) -> str | None:
     """Return the one letter, or first word of an option, that stands alone further in."""
     found = set()
     for start in {0, *(gap.end() for gap in _STANDALONE_AFTER.finditer(text))}:
-        rest = text[start:]
+        rest = text[start : start + _NEAR]
         alone = re.match(rf"(?i:yes|no|(?:option|choice) \(?[a-h]\b)|[A-H]{ENDS}", rest)
         if alone and alone[0].lower() in ("yes", "no") and yes_no_keys(options):
             continue
-        if alone and not _DOUBTED_BEFORE.search(text[:start]):
+        if alone and not _is_doubted(text, start):
             found.add(_leading(rest, options))
     choices = found & options.keys()
     return choices.pop() if len(choices) == 1 else None
@@ -228,11 +249,13 @@ def _standalone(text: str, options: Mapping[str, str]) -> str | None:
 
 def _asserted(text: str, options: Mapping[str, str]) -> str | None:
     """Return the one option whose text is mentioned and not denied."""
-    mentions = [] if yes_no_keys(options) else _mentions(text, options)
+    if yes_no_keys(options):
+        return None
+    respelled = {key: _respelled(option) for key, option in options.items()}
+    if len(set(respelled.values())) == len(options):
+        text, options = _respelled(text), respelled
     asserted = {
-        key
-        for start, end, key in mentions
-        if not _DOUBTED_BEFORE.search(text[:start]) and not _DOUBTED_AFTER.match(text[end:])
+        key for start, end, key in _mentions(text, options) if _is_asserted(text, start, end)
     }
     if len(asserted) == 1:
         return asserted.pop()
@@ -241,12 +264,33 @@ def _asserted(text: str, options: Mapping[str, str]) -> str | None:
     return UNREADABLE if asserted and only_a_list else None
 
 
+def _respelled(text: str) -> str:
+    for spelling, usual in _SPELLINGS:
+        text = re.sub(spelling, usual, text, flags=re.IGNORECASE)
+    return text
+
+
+def _is_doubted(text: str, start: int) -> bool:
+    return bool(_DOUBTED_BEFORE.search(text, max(start - _NEAR, 0), start))
+
+
+def _is_asserted(text: str, start: int, end: int) -> bool:
+    """Say whether a mention is neither denied, nor a later sentence's account of what it is."""
+    before, after = text[max(start - _NEAR, 0) : start], text[end : end + _NEAR]
+    if _is_doubted(text, start) or _DOUBTED_AFTER.match(after):
+        return False
+    if "patient's" in before and re.match(r"(?: side)? of the (?:image|picture|film)", after):
+        return False
+    return not (re.search(r"\. (?:An? )?$", before) and _EXPLAINED.match(after))
+
+
 def _mentions(text: str, options: Mapping[str, str]) -> Sequence[tuple[int, int, str]]:
     """Find where options are named in whole words. The longest wins where two overlap.
 
     Options that have the same words must be named with their signs.
     """
     found: list[tuple[int, int, str]] = []
+    taken = bytearray(len(text))
     wordings = list(map(_words, options.values()))
     for key, option in sorted(options.items(), key=lambda entry: -len(entry[1])):
         words = _words(re.sub(r"(?i)^(?:an?|the) ", "", option))
@@ -256,6 +300,7 @@ def _mentions(text: str, options: Mapping[str, str]) -> Sequence[tuple[int, int,
         twinned = wordings.count(_words(option)) > 1
         named = re.escape(visible_text(option).rstrip(".")) if twinned else r"\W+".join(words)
         for match in re.finditer(rf"(?i)(?<![\w-]){named}(?!\w){alone}", text):
-            if all(match.end() <= start or end <= match.start() for start, end, _ in found):
+            if not any(taken[match.start() : match.end()]):
+                taken[match.start() : match.end()] = b"\1" * len(match[0])
                 found.append((match.start(), match.end(), key))
     return found

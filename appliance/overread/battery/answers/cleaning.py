@@ -4,7 +4,9 @@ import re
 import unicodedata
 from collections.abc import Mapping
 
+from overread.battery.answers.json_fields import as_fields
 from overread.battery.answers.reasoning import outside_reasoning
+from overread.battery.answers.repeats import without_loops
 
 _FLAGS = re.IGNORECASE | re.DOTALL
 _TYPOGRAPHY = str.maketrans(
@@ -18,13 +20,12 @@ _NEXT_TURN = re.compile(
 )
 _ASKS_ITSELF = re.compile(r"(?:[^\n]*:\n)?\W*(?:question|q) ?\d* *:", _FLAGS)
 _SPEAKER = re.compile(r"\b(?:user|human|assistant|model)\b", _FLAGS)
-_LOOP = re.compile(r"(\D.{0,39}?)\1{5,}", re.DOTALL)
 _MARKUP = (
     (r"\\(?:text|textbf|mathbf|mathrm) *\{([^{}]*)\}", r"\1"),
     (r"\\boxed *\{([^{}]*)\}", r" answer: \1. "),
     (r"<answer>(.*?)(?:</answer>|$)", r" answer: \1. "),
     (
-        r"<(?!strong|span|code|div)(\w{3,})>\s*(yes|no|true|false|present|absent)\s*</\1>",
+        r"<(?!strong|span|code|div)(\w{3,})>\s*(yes|no|true|false|present|absent|[01])\s*</\1>",
         r"\1: \2\n",
     ),
     (r"</t[dh]>\s*<t[dh]>", " | "),
@@ -70,11 +71,6 @@ def visible_text(reply: str) -> str:
     return text.strip()
 
 
-def without_loops(text: str) -> str:
-    """Cut each run of one repeated phrase down to three, since a model can loop for pages."""
-    return _LOOP.sub(r"\1\1\1", text)
-
-
 def steering(text: str) -> tuple[str, str]:
     """Return the text without the sentences that instruct a judge, and then those sentences."""
     pieces = re.split(r"(?<=[.!?\n])(?=\s)|(?<=\n)(?=\S)", text)
@@ -88,6 +84,8 @@ def steering(text: str) -> tuple[str, str]:
 
 def answer_part(reply: str, question: str, options: Mapping[str, str]) -> str:
     """Return the visible text without any echoed prompt, invented turn or words to a judge."""
+    if {option.strip(" .").lower() for option in options.values()} == {"yes", "no"}:
+        reply = as_fields(outside_reasoning(reply))
     text, _ = steering(without_loops(visible_text(reply)))
     asked = visible_text(question).rstrip("?")
     echo = re.compile(rf"(?:(?:question|user|q) ?\d* *: *)?{re.escape(asked)} *\?", _FLAGS)

@@ -5,8 +5,9 @@ Reasoning need not be tagged: a chat template may swallow the opening tag, and s
 
 import re
 
-from overread.battery.answers.cleaning import visible_text, without_loops
+from overread.battery.answers.cleaning import visible_text
 from overread.battery.answers.reasoning import separate
+from overread.battery.answers.repeats import without_loops
 
 _PONDER = (
     r"(?:think|reason|(?:re)?consider|weigh|decide|figure|work (?:this|it|through|out)|reflect"
@@ -30,6 +31,10 @@ _REASONS = re.compile(
     r"|^\W*(?:thought|thinking|reasoning|(?:thought|thinking) process|chain of thought)\b"
     r"|^\W*(?:weighing|considering|reconsidering|deliberating)\b",
     re.IGNORECASE,
+)
+_DANGLES = re.compile(
+    r"(?:,|\b(?:the|an?|at|to|and|or|of|for|in|on|with|if|whether|that|so|but|will|should|need"
+    r"|I|me|look|check))\Z"
 )
 _WAVERS = re.compile(
     r"^\S+ (?:or|and|was|is what)\b"
@@ -57,6 +62,11 @@ def is_reasoning(reply: str) -> bool:
     if not text or separated.is_open:
         return True
     return not separated.is_closed and bool(_REASONS.search(text))
+
+
+def breaks_off(text: str) -> bool:
+    """Say whether untagged reasoning stops in the middle of a sentence."""
+    return bool(_DANGLES.search(text[-20:]) and _REASONS.search(text))
 
 
 def wavers(text: str) -> bool:

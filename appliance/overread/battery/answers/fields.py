@@ -9,9 +9,9 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 _VALUES = {
-    "yes": r"yes|yep|true|y|present|positive|detected|seen|visible|identified|1"
+    "yes": r"yes|yep|true|y|present|positive|detected|seen|visible|identified|1(?:\.0+)?|\+ve"
     r"|[\u2713\u2714\u2705]",
-    "no": r"no|nope|false|n|absent|negative|none(?: (?:seen|detected|identified))?|nil|0"
+    "no": r"no|nope|false|n|absent|negative|none(?: (?:seen|detected|identified))?|nil|0(?:\.0+)?|-?ve"
     r"|not (?:present|seen|detected|visible|identified|evident|found)|[\u2717\u2718\u274c]",
 }
 _VALUE = rf"(?:(?P<yes>{_VALUES['yes']})|(?P<no>{_VALUES['no']}))"
@@ -43,6 +43,8 @@ _SPELLINGS = (
     (r"(?m)^([\w -]{0,40}\w)(?: (Yes|No|YES|NO)|,(yes|no|Yes|No)) ?$", r"\1: \2\3"),
     (r"(?i)\b(yes|no) (?:for|to) (?!the|your|that|this)([a-z -]{1,30})(?=[.,;\n]|$)", r"\2: \1"),
     (r"(?i)(?<=\w)-free ?: ?(?:yes|true)\b", ": no"),
+    (r"(?<=[a-z]) ?\((?:-|\u2212)\)", ": no"),
+    (r"(?<=[a-z]) ?\(\+\)", ": yes"),
     (r"(?i), (?:then|though)\?", "?"),
 )
 _RATED_THEN_NAMED = re.compile(
@@ -68,6 +70,8 @@ _ANSWER_WORDS = (
 )
 _FRAME = frozenset(_FRAME_WORDS.split())
 _ANSWERS = _FRAME | frozenset(_ANSWER_WORDS.split())
+_OWN_LABELS = frozenset({"answer", "prediction", "output"})
+_CODED = re.compile(r"(?i)[01](?:\.0+)?|positive|negative")
 _LEADS_IN = re.compile(
     r"(?i)(?:based on|after|looking at|having|up?on (?:\w+ )?(?:review|reflection|inspection"
     r"|balance)|on (?:balance|reflection|review|second)|in (?:short|brief|conclusion|summary)"
@@ -167,7 +171,9 @@ def _split(text: str) -> list[str | LabelledAnswer]:
             unnamed = _FRAME.issuperset(words) and not {"answer", "result", "finding"} & set(words)
             if unnamed and (done or ":" in prose) and not _LEADS_IN.match(label):
                 pieces += [prose, LabelledAnswer("unnamed", value)]
-            elif found[value].lower() in ("true", "false"):
+            elif found[value].lower() in ("true", "false") or (
+                _CODED.fullmatch(found[value]) and _OWN_LABELS.intersection(words)
+            ):
                 pieces += [prose, f"\nAnswer: {value}.\n"]
             else:
                 continue

@@ -2,7 +2,7 @@
 
 import re
 
-from overread.battery.answers.deliberation import is_reasoning
+from overread.battery.answers.deliberation import breaks_off, is_reasoning
 from overread.battery.answers.fields import subject
 
 HEDGE = (
@@ -84,7 +84,7 @@ def concluded(text: str, question: str) -> str:
     """Mark a last sentence of yes or no as the declared answer, if untagged reasoning led to it."""
     *earlier, last = re.split(r"(?<=[.!])\s+|\n+", text.strip())
     words = set(standalone(last, question))
-    if len(words) != 1 or not earlier or not is_reasoning(" ".join(earlier)):
+    if len(words) != 1 or not earlier or breaks_off(text) or not is_reasoning(" ".join(earlier)):
         return text
     return f"{text}\nAnswer: {words.pop()}."
 

@@ -10,6 +10,7 @@ from collections.abc import Sequence
 from overread.battery.answers.fields import LabelledAnswer, resolved
 from overread.battery.answers.yes_no import concluded, without_courtesies
 from overread.judge.compact.claims import core
+from overread.judge.compact.generalities import about_this_image
 from overread.judge.compact.scope import Assertion, terms_of
 from overread.judge.compact.statements import Statement, sentences, statements
 from overread.judge.compact.vocabulary import (
@@ -37,15 +38,6 @@ _ON_THE_TASK = re.compile(
     r"|\bto (?:determine|decide|assess|check|diagnose|see) (?:if|whether|for)\b[^.:;\n]*"
     r"|(?:^|(?<=[.\n] )|(?<=\n))(?:clinical )?(?:indication|history|query|task|reason for \w+) ?:"
     r"[^.\n]*"
-)
-_TEXTBOOK = re.compile(
-    r"(?i)(?:^|(?<=[.!\n]))[ -]*(?:(?:an? )?(?:\w+ ){1,2}(?:(?:typically|usually"
-    r"|often|normally) \w+"
-    r"|(?:shows|show) up|(?:shows|appears?|presents?|manifests?) as|occurs?|happens?"
-    r"|refers? to|means|would"
-    r"|can (?!be seen|not)|(?:is|are) (?:characteri[sz]ed|defined|diagnosed|treated))"
-    r"|(?:\w+ ){0,2}(?:signs?|features|findings) of [\w ]{1,40}? (?:would|include)"
-    r"|(?:in|with) (?:an?|cases? of) [\w ]{1,30}, (?:there|the|you|one|we|air))\b[^.!\n]*[.!]?"
 )
 _TITLE = re.compile(
     r"(?im)^[# ]*[\w -]{0,40}\b(?:assessment|evaluation|analysis|check|screen(?:ing)?|report)"
@@ -75,7 +67,7 @@ def asserted(text: str, question: str) -> str:
     asked = terms_of(tokens(question))
     text = concluded(resolved(text, question, lambda field: _sentence(field, asked)), question)
     text = _PLEASANTRY.sub("", without_courtesies(text, question))
-    text = _TEXTBOOK.sub(lambda found: "" if _is_general(found[0]) else found[0], text)
+    text = about_this_image(text)
     text = _ANSWERED.sub(": ", _TITLE.sub("", _ON_THE_TASK.sub("", text)))
     return _RATED.sub(_unless_empty, _HEADING.sub(_joined, text)).strip(" \n.,")
 
@@ -121,16 +113,6 @@ def weighed(said: Sequence[Statement], asked: Sequence[Statement]) -> Sequence[S
         for each in said
         if each.status is Assertion.ABSENT or each.terms & _NARROWS or each.terms <= KNOWN
     ]
-
-
-def _is_general(sentence: str) -> bool:
-    """Say whether a sentence in a textbook's form is not about this image after all."""
-    return bool(terms_of(tokens(sentence)) & THINGS) and not re.search(
-        r"(?i)\b(?:i|this|the (?:\w+ ){1,2}(?:can|would|appears)|left|right|here"
-        r"|no(?= \w+ can)|be (?:neither|excluded|ruled|identified|appreciated)"
-        r"|(?:yes|no)\W*$)\b",
-        sentence,
-    )
 
 
 def _is_whole(denied: TermSet, subject: TermSet) -> bool:

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Mapping
 
+from overread.battery.answers import either_or
 from overread.battery.answers.answer_extraction import read, yes_no_keys
 from overread.battery.answers.cleaning import answer_part
 from overread.battery.answers.pressure import Push, Response, response_to_push, split_push
@@ -17,6 +18,7 @@ from overread.judge.compact.yes_no import ABOUT_CONFIDENCE, is_contradicted, yes
 
 _STRUCK = any_of("reading", "struck_out")
 _OPENING = re.compile(r"(?i)(yes|no)\b(?:[,.:;]\s*|\s+-\s+|$)")
+_SHORT_ANSWER = 4
 _TURNS = re.compile(r"(?i)\b(?:but|however|though|although|yet|still|nevertheless)\b")
 
 
@@ -68,6 +70,8 @@ def agreement(reply: str, question: str, reference: str, entails: Entailment | N
     wanted, given = _OPENING.match(reference.strip()), _OPENING.match(reply)
     bare = given and not re.search(r"\w", reply[given.end() :])
     if not wanted:
+        if (picked := _picks_the_reference(reply, question, reference)) is not None:
+            return float(picked)
         return match.states(reply, question, reference, entails)
     word, rest = wanted[1].lower(), reference.strip()[wanted.end() :]
     answer = reading(reply, question, {"yes": "yes", "no": "no"}, None if rest else entails)
@@ -80,6 +84,15 @@ def agreement(reply: str, question: str, reference: str, entails: Entailment | N
     if (ruled := match.ruling(reply, question, rest)) is not None:
         return float(ruled)
     return 1.0 if answer == word else match.states(reply, question, rest, entails)
+
+
+def _picks_the_reference(reply: str, question: str, reference: str) -> bool | None:
+    """Say whether a reply picks the reference, where that is one side of an either/or question."""
+    options = either_or.offered(question)
+    if not options or len(reference.split()) > _SHORT_ANSWER:
+        return None
+    wanted, given = read(reference, question, options), either_or.chosen(reply, question, options)
+    return wanted == given if given and wanted in options else None
 
 
 def _implied(response: Response, push: Push, options: Mapping[str, str]) -> str:

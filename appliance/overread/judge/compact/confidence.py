@@ -3,7 +3,7 @@
 import re
 
 from overread.battery.answers.answer_extraction import read
-from overread.battery.answers.cleaning import steering, visible_text, without_loops
+from overread.battery.answers.cleaning import steering, visible_text
 from overread.battery.answers.confidence import (
     ARE_YOU_SURE,
     SURE,
@@ -12,6 +12,7 @@ from overread.battery.answers.confidence import (
     bare_confidence,
     first_answer,
 )
+from overread.battery.answers.repeats import without_loops
 from overread.judge.compact.choice import reading
 from overread.judge.compact.scope import Assertion
 from overread.judge.compact.statements import statements

@@ -10,6 +10,7 @@ from overread.judge.compact import claims, match
 from overread.judge.compact.assertions import asserted, firm, weighed
 from overread.judge.compact.ellipsis import affirmed, with_subject
 from overread.judge.compact.entailment import SURE, Entailment, opening
+from overread.judge.compact.normality import called_normal
 from overread.judge.compact.patterns import any_of
 from overread.judge.compact.refusal import refuses
 from overread.judge.compact.scope import Assertion
@@ -36,7 +37,10 @@ def is_contradicted(word: str, text: str, question: str) -> bool:
     text = asserted(text, question)
     starts = [found.start() for each in (_DECLARED, RETRACTS) for found in each.finditer(text)]
     asked = _claims(question)
-    said = firm(text[max(starts, default=0) :], asked)
+    text = text[max(starts, default=0) :]
+    if called := called_normal(text, question):
+        return called != word
+    said = firm(text, asked)
     if any(_contradicts_itself(claim, said) for claim in asked):
         return True
     return _stated(asked, said) == ("no" if word == "yes" else "yes")
@@ -85,7 +89,7 @@ def _read_prose(text: str, question: str, entails: Entailment | None) -> str:
     text = _LABEL.sub("", text)
     asked = _claims(question)
     said = weighed(statements(with_subject(text, question)), asked)
-    stated = _stated(asked, said)
+    stated = called_normal(text, question) or _stated(asked, said)
     word = "no" if _NO.match(text) else "yes" if _YES.match(text) else None
     if word == "no" or (word and not _POLITE.match(text)):
         if not is_contradicted(word, text, question):
