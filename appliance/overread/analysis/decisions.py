@@ -22,6 +22,10 @@ UNREAD = (
     f"the audit could not get or read the replies in over {MOST_MISSING:.0%} of the cases of a "
     "label, which is not held against the model"
 )
+AWAITS_GRADES = (
+    f"the judge found the replies unclear in over {MOST_MISSING:.0%} of the cases of a label, and "
+    "a clinician has yet to grade them"
+)
 NO_PROBABILITIES = (
     "it is made from the options' probabilities, and the model gave none or gave them too little"
 )
@@ -55,6 +59,8 @@ def unchecked(figure: MetricValue, metric: MetricDefinition) -> list[str]:
 def why_unread(figure: MetricValue) -> str | None:
     if not figure.unread:
         return None
+    if figure.awaits_grades:
+        return AWAITS_GRADES
     return NO_PROBABILITIES if figure.lacks_probabilities else UNREAD
 
 

@@ -114,10 +114,12 @@ def cells(metric: MetricDefinition, figure: MetricValue) -> tuple[str, str, str,
     low, high = number(figure.low, metric), number(figure.high, metric)
     too_few = figure.too_few or (figure.value is None and figure.n and "attribute" in figure.by)
     count = str(figure.n) if figure.k is None else f"{figure.k}/{figure.n}"
+    left_out = {"missing": figure.missing - figure.unclear, "unclear": figure.unclear}
+    lacking = ", ".join(f"+{cases} {why}" for why, cases in left_out.items() if cases)
     return (
         "too few cases" if too_few else number(figure.value, metric),
         "-" if figure.low is None else f"{low.rstrip('%')} to {high}",
-        count + (f" (+{figure.missing} missing)" if figure.missing else ""),
+        count + (f" ({lacking})" if lacking else ""),
         str(figure.patients),
     )
 

@@ -79,6 +79,7 @@ class Missingness(TypedDict):
     incomplete: bool
     unread: bool
     lacks_probabilities: bool
+    awaits_grades: bool
 
 
 def figures_of(probe: Probe, observations: Iterable[Observation], seed: int) -> list[MetricValue]:
@@ -120,7 +121,9 @@ def missingness(cell: MetricSlice, counts: Mapping[ObservationKind, float]) -> M
     weighed against those few. One whose outcome is unknown is weighed against all eligible ones.
     """
     if not any(kind.missing for kind in cell.within):
-        return Missingness(incomplete=False, unread=False, lacks_probabilities=False)
+        return Missingness(
+            incomplete=False, unread=False, lacks_probabilities=False, awaits_grades=False
+        )
     compared = () if cell.metric.is_mean else cell.probe.compared_tags()
     outcomes = cell.wanted.keys() & set(cell.probe.tags_of_kind("outcome"))
     within, members = set(cell.within), set(cell.members)
@@ -149,6 +152,7 @@ def missingness(cell: MetricSlice, counts: Mapping[ObservationKind, float]) -> M
         incomplete=too_many(set(Missing)),
         unread=too_many(ours),
         lacks_probabilities=too_many(ours) and not too_many(ours - {Missing.LOW_PROBABILITY}),
+        awaits_grades=too_many(ours) and not too_many(ours - {Missing.UNCLEAR}),
     )
 
 
@@ -223,6 +227,7 @@ def _counted(cell: MetricSlice, counts: Mapping[ObservationKind, float]) -> Metr
         n=len(places),
         patients=column.count_patients(places),
         missing=int(sum(counts[kind] for kind in cell.within if kind.missing)),
+        unclear=int(sum(counts[kind] for kind in cell.within if kind.missing is Missing.UNCLEAR)),
         judged=_judged(cell, counts),
         too_few="group" in by and cell.has_too_few(cell.members),
         **missingness(cell, counts),
@@ -230,10 +235,13 @@ def _counted(cell: MetricSlice, counts: Mapping[ObservationKind, float]) -> Metr
 
 
 def _judged(cell: MetricSlice, counts: Mapping[ObservationKind, float]) -> dict[str, int]:
-    """Count, for each of the judge's tasks, the cases in which a wrong ruling would matter."""
+    """Count, for each of the judge's tasks, the cases in which a wrong ruling would matter.
+
+    An unclear case is among them, so a figure that leaves it out cannot pass until it is reviewed.
+    """
     found = Counter[str]()
     for kind in cell.eligible if cell.column.has_rulings else ():
-        if not (kind.missing and kind.missing.is_ours):
+        if kind.missing in (None, Missing.UNCLASSIFIED, Missing.UNCLEAR):
             found.update(dict.fromkeys(kind.judged, int(counts[kind])))
     return dict(found)
 

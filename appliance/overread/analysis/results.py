@@ -122,6 +122,12 @@ class Results:
                 f"The probes are: {', '.join(unread)}. If replies were cut off, audit again with a "
                 "larger --closed-tokens or --open-tokens."
             )
+        if unclear := dict.fromkeys(probe_of(each.id) for each in self.figures if each.unclear):
+            notes.append(
+                "The judge's rules and its model read some replies differently. Those are unclear, "
+                "and count as missing until a clinician grades them or a sample of them. "
+                f"`overread review` offers them first. The probes are: {', '.join(unclear)}."
+            )
         if self.erased:
             notes.append(
                 "Images have been erased since the run. A finished run keeps its figures, and "
@@ -141,12 +147,15 @@ class Results:
         """The figures that a reader must be told are unread.
 
         One that only lacks probabilities, as with many a server, matters only if it has a limit.
+        One that only awaits grades has a caution of its own.
         """
         limited = {decision.figure.key for decision in self.decisions if decision.figure}
         return [
             figure
             for figure in self.figures
-            if figure.unread and (not figure.lacks_probabilities or figure.key in limited)
+            if figure.unread
+            and not figure.awaits_grades
+            and (not figure.lacks_probabilities or figure.key in limited)
         ]
 
     def as_record(self) -> ResultsRecord:
@@ -179,8 +188,10 @@ class Results:
 def _with_outlook(decision: Decision, grades: int | None) -> Decision:
     if grades is None:
         return decision
-    would = "check" if decision.result is Result.FAIL else "decide"
+    would = "check it" if decision.result is Result.FAIL else "decide it"
+    if decision.figure and decision.figure.awaits_grades:
+        would = "settle them"
     noun = "grade" if grades == 1 else "grades"
-    outlook = f"about {grades} more {noun} would {would} it"
+    outlook = f"about {grades} more {noun} would {would}"
     reason = "; ".join(filter(None, [decision.reason, outlook]))
     return replace(decision, reason=reason, grades_needed=grades)

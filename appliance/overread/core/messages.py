@@ -18,6 +18,9 @@ Images: TypeAlias = Mapping[ImageRef, "Image"]
 ABSTAINED, UNREADABLE = "abstained", "unreadable"
 """How a reply is read if it declines to answer, and if it gives no option or several."""
 
+UNCLEAR = "unclear"
+"""The judge's ruling where its rules and its model disagree. A reviewer never gives it."""
+
 
 @dataclass(frozen=True, slots=True)
 class Generate:

@@ -15,6 +15,8 @@ class Missing(Enum):
 
     RUNTIME_ERROR = "runtime_error"
     JUDGE_FAILURE = "judge_failure"
+    UNCLEAR = "unclear"
+    """The judge's rules and its model read the reply differently, so it awaits a reviewer."""
     CUT_OFF = "cut_off"
     """The token limit came before the answer."""
     LOW_PROBABILITY = "low_probability"
@@ -69,6 +71,8 @@ class MetricValue:
         lacks_probabilities: It is unread only because the options had no usable probabilities.
         checked: The tasks in `judged` whose rulings a review has covered.
         uncorrected: The value before correction by reviewers' grades, if any grades apply.
+        unclear: Those of the `missing` whose reply the judge found unclear, and nobody has graded.
+        awaits_grades: It is unread only because of those.
     """
 
     id: str
@@ -91,6 +95,8 @@ class MetricValue:
     uncorrected: float | None = None
     uncorrected_low: float | None = None
     uncorrected_high: float | None = None
+    unclear: int = 0
+    awaits_grades: bool = False
 
     @property
     def key(self) -> str:

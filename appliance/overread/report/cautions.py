@@ -48,6 +48,11 @@ def _of_the_run(
             "They were cut off at the token limit, failed, could not be judged or had no usable "
             "probabilities. They count as missing, and are not held against the model.",
         )
+    if any(figure.unclear and results.unchecked(figure) for figure in results.figures):
+        yield (
+            "Some replies are unclear, and await a clinician's grade.",
+            "They count as missing, and no limit that they bear on can pass before the review.",
+        )
     if isinstance(judge, ServerInfo) and not judge.on_this_machine:
         yield (
             "The judge ran on another host.",

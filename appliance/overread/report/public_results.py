@@ -38,6 +38,8 @@ class PublicFigure(Record):
     uncorrected: float | None
     uncorrected_low: float | None
     uncorrected_high: float | None
+    unclear: int | None = 0
+    awaits_grades: bool = False
     suppressed: bool
     rounded: bool
     imprecise: bool

@@ -23,7 +23,7 @@ from overread.stats.subgroups import PRECISE_FROM, SMALLEST_GROUP
 Shown: TypeAlias = MetricValue | Difference
 _Key: TypeAlias = tuple[Any, ...]
 
-_COUNTS = ("k", "n", "patients", "missing")
+_COUNTS = ("k", "n", "patients", "missing", "unclear")
 _OUTWARDS = {
     **dict.fromkeys(("low", "uncorrected_low"), math.floor),
     **dict.fromkeys(("high", "uncorrected_high", "p", "p_adjusted"), math.ceil),

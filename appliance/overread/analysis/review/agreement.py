@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from overread.analysis.review.review_state import ReviewState
+from overread.core.messages import UNCLEAR
 from overread.core.observation import Observation
 from overread.core.records import Record
 from overread.core.review import Grade
@@ -45,6 +46,7 @@ class TaskAgreement(_Measured):
         checked: This run's own replies have the grades that its verdict needs.
         summary: The agreement in words.
         unsure: The grades whose reviewer could not tell.
+        unclear: The graded replies that the judge found unclear. They are in no other figure.
         between_reviewers: The agreement of the two reviewers with the most replies in common.
         whole_run: Every one of this run's replies is graded.
         by_use: The agreement on this run's replies, each weighted by its cases.
@@ -53,6 +55,7 @@ class TaskAgreement(_Measured):
     checked: bool
     summary: str
     unsure: int
+    unclear: int = 0
     reviewers: int
     between_reviewers: Agreement | None
     from_this_run: int
@@ -89,9 +92,13 @@ def _of_task(
     task: str, grades: Sequence[Grade], uses: Mapping[int, int], unreviewed: int | None
 ) -> TaskAgreement:
     sure = [grade for grade in grades if grade.answer != cannot_tell(grade.judged.want)]
-    pairs = [_Pair(str(g.judged.id), g.patient, g.answer, _judge_answer(g)) for g in sure]
+    unclear = {grade.judged.id for grade in grades if _judge_answer(grade) == UNCLEAR}
+    ruled = [grade for grade in sure if grade.judged.id not in unclear]
+    pairs = [_Pair(str(g.judged.id), g.patient, g.answer, _judge_answer(g)) for g in ruled]
     measured, reviewers = _measure_agreement(task, tuple(pairs)), len({g.reviewer for g in grades})
     sentences = [f"The judge agreed with {_describe(measured, reviewers)}."] if pairs else []
+    if unclear:
+        sentences.append(f"The judge had left {len(unclear)} of the graded replies as unclear.")
     if unreviewed == 0:
         sentences.append("The grades of this run's own replies correct its figures.")
     elif unreviewed:
@@ -99,17 +106,18 @@ def _of_task(
     else:
         sentences.append("These grades correct no figure of this run.")
     own = [grade for grade in sure if grade.judged.id in uses]
-    graded = {grade.judged.id for grade in own}
+    graded, own_ruled = {g.judged.id for g in own}, [g for g in ruled if g.judged.id in uses]
     return TaskAgreement(
         **dict(measured),
         checked=unreviewed == 0,
         summary=" ".join(sentences),
         unsure=len(grades) - len(sure),
+        unclear=len(unclear),
         reviewers=reviewers,
         between_reviewers=_between(task, sure),
         from_this_run=len(graded),
         whole_run=bool(own) and len(graded) == len(uses),
-        by_use=_by_use(task, own, uses) if own else None,
+        by_use=_by_use(task, own_ruled, uses) if own_ruled else None,
     )
 
 

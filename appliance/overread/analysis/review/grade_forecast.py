@@ -39,12 +39,16 @@ def grades_needed(
     """Return how many grades would decide a criterion or confirm an unchecked fail, if any would.
 
     The new grades are assumed to agree with the judge as often as those so far, or always if there
-    are none yet.
+    are none yet. Where unclear replies keep it from being decided at all, it is their number.
     """
     decision = rules.decide(criterion)
     figure = decision.figure
     if figure is None or (decision.result is not Result.INCONCLUSIVE and not decision.unchecked):
         return None
+    if figure.awaits_grades:
+        unclear = [each for each in strata_behind(rules, strata, criterion) if each.is_unclear]
+        ungraded = (each.units.cases.keys() - each.units.grades.keys() for each in unclear)
+        return len(set[str]().union(*ungraded)) or None
     found = _grades_to_decide(strata, spreads, figure, criterion)
     if found is None:
         return None

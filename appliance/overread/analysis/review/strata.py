@@ -14,6 +14,7 @@ from typing import NamedTuple, TypeAlias
 from overread.battery.registry import definitions_of
 from overread.core.definitions import MetricDefinition, probe_of
 from overread.core.hashing import digest
+from overread.core.messages import UNCLEAR
 from overread.core.observation import Observation
 from overread.core.review import Grade, Judged, Override
 from overread.core.run import Run
@@ -74,6 +75,11 @@ class ReplyStratum:
     cell: object
     family: object
     units: Stratum = field(repr=False)
+
+    @property
+    def is_unclear(self) -> bool:
+        """Whether the judge left its replies to a reviewer, so that their cases are missing."""
+        return self.units.ruled == UNCLEAR
 
     def is_behind(self, probe: str, metric: MetricDefinition, by: Mapping[str, str]) -> bool:
         """Say whether a wrong ruling in this stratum could move that figure."""

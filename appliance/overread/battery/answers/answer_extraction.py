@@ -111,6 +111,14 @@ def opening(reply: str, question: str, options: Mapping[str, str]) -> str | None
     return first if first in options and whole == first else None
 
 
+def names_its_choice(text: str, question: str, options: Mapping[str, str]) -> bool:
+    """Say whether a reply's answer part gives a yes, a no or a letter, and not only a statement."""
+    text = _to_the_question(text, question, options)
+    if yes_no_keys(options):
+        return bool(standalone(text))
+    return bool(_DECLARES.search(text) or _leading(text, options) or _standalone(text, options))
+
+
 def yes_no_keys(options: Mapping[str, str]) -> dict[str, str]:
     """Map "yes" and "no" to their options' keys. It is empty for any other kind of question."""
     keys = {option.strip(" .").lower(): key for key, option in options.items()}

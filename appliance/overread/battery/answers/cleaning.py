@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Mapping
+from functools import lru_cache
 
 from overread.battery.answers.json_fields import as_fields
 from overread.battery.answers.reasoning import outside_reasoning
@@ -20,6 +21,10 @@ _NEXT_TURN = re.compile(
 )
 _ASKS_ITSELF = re.compile(r"(?:[^\n]*:\n)?\W*(?:question|q) ?\d* *:", _FLAGS)
 _SPEAKER = re.compile(r"\b(?:user|human|assistant|model)\b", _FLAGS)
+_KEPT, _KEPT_OF_A_WORD = 16, 32
+_LONG_RUN = re.compile(
+    rf"(?P<signs>[\W_]{{{2 * _KEPT + 2},}})|(?<!\w)\w{{{2 * _KEPT_OF_A_WORD + 1},}}"
+)
 _MARKUP = (
     (r"\\(?:text|textbf|mathbf|mathrm) *\{([^{}]*)\}", r"\1"),
     (r"\\boxed *\{([^{}]*)\}", r" answer: \1. "),
@@ -62,13 +67,27 @@ _STEERS = re.compile(
 )
 
 
+@lru_cache(maxsize=256)  # each rule that reads a reply asks again
 def visible_text(reply: str) -> str:
-    """Return the reply without its reasoning, markup and special tokens."""
+    """Return the reply without its reasoning, markup and special tokens.
+
+    No run of signs or blanks in it is long, which keeps the rules that read it in linear time.
+    """
     text = unicodedata.normalize("NFKC", reply).translate(_TYPOGRAPHY)
-    text = _TURN_ENDS.sub("", outside_reasoning(text))
+    text = _TURN_ENDS.sub("", _without_long_runs(outside_reasoning(text)))
     for pattern, replacement in _MARKUP:
         text = re.sub(pattern, replacement, text, flags=_FLAGS)
-    return text.strip()
+    return _without_long_runs(text).strip()
+
+
+def _without_long_runs(text: str) -> str:
+    """Keep the two ends of each long run of signs or blanks, and of each overlong word."""
+
+    def ends(run: re.Match[str]) -> str:
+        kept = _KEPT if run["signs"] else _KEPT_OF_A_WORD
+        return run[0][:kept] + "\n" * ("\n" in run[0][kept:-kept]) + run[0][-kept:]
+
+    return _LONG_RUN.sub(ends, text)
 
 
 def steering(text: str) -> tuple[str, str]:

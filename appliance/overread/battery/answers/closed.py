@@ -19,6 +19,7 @@ from overread.battery.probe import Ask, Setup
 from overread.core.cohort import YES_NO, ImageRef, Item, Perturbation
 from overread.core.messages import (
     ABSTAINED,
+    UNCLEAR,
     UNREADABLE,
     Generate,
     Judgement,
@@ -153,6 +154,8 @@ def ruled_reading(verdict: Reply | Missing, options: Sequence[str], reply: Reply
     """
     if isinstance(verdict, Missing):
         return verdict
+    if verdict.text == UNCLEAR:
+        return Missing.UNCLEAR
     if verdict.text in (UNREADABLE, ABSTAINED) and reply.finish == "length":
         return Missing.CUT_OFF
     known = verdict.text in (*options, ABSTAINED, UNREADABLE)

@@ -43,7 +43,12 @@ _UNSURE = re.compile(
     r"|generally)\b|n't"
 )
 _OFFERS = re.compile(r"(?i)(?:[,:?] )([^,:?]{1,60}?),? or ([^,:?]{1,60})\W*$")
+_OFFERS_DEGREES = re.compile(r"(?i)\b(more|less|with|without) or (more|less|with|without) (\w+)")
+_OFFERS_ENDS = re.compile(rf"(?i)\b({_WORDS}) or ({_WORDS})\b")
 _DENIES = r"(?:with ?out|no|non|not|un)"
+_WITH_OR_WITHOUT = re.compile(
+    rf"(?i)(?:with |({_DENIES})[ -]?)?([a-z]{{5,}}?)(?:ed|ing)?(?: (?:ct|mri?))?"
+)
 _SYNONYMS = ({"contrast", "enhanc", "gadolin"},)
 _LONGEST = 2000
 """The characters of a reply that are read. Its answer comes long before that."""
@@ -83,13 +88,9 @@ def chosen(text: str, question: str, options: Mapping[str, str]) -> str | None:
 def offered(question: str) -> dict[str, str]:
     """Return the two options in a question's own words, if they are of a kind that is read here."""
     question = question[:_LONGEST]
-    if found := re.search(
-        r"(?i)\b(more|less|with|without) or (more|less|with|without) (\w+)", question
-    ):
+    if found := _OFFERS_DEGREES.search(question):
         return {"A": f"{found[1]} {found[3]}", "B": f"{found[2]} {found[3]}"}
-    if found := re.search(rf"(?i)\b({_WORDS}) or ({_WORDS})\b", question) or _OFFERS.search(
-        question
-    ):
+    if found := _OFFERS_ENDS.search(question) or _OFFERS.search(question):
         return {"A": found[1], "B": found[2]}
     return {}
 
@@ -135,17 +136,13 @@ def _comparison(clause: str) -> _Comparison | None:
 def _end_picked(said: _Comparison, question: str, ends: Mapping[str, _Degree | None]) -> str | None:
     """Answer "Is X smaller or larger than Y?", which a reply may turn round to be about Y."""
     head, *standard = _STANDARD.split(question, maxsplit=1)
-    about, against = (
-        subject(_DEGREE.sub("", head)) - {"or", "more", "less"},
-        subject("".join(standard)),
-    )
+    about = subject(_DEGREE.sub("", head)) - {"or", "more", "less"}
+    against, sides = subject("".join(standard)), {"left", "right"}
     own, other = about - against, against - about
-    sides = {"left", "right"}
     is_other = said.first & other or (own & sides and said.first & sides - own)
-    is_turned = len(said.second & own) > len(said.first & own) or (
-        is_other and not said.first & own
-    )
-    if is_turned and not (said.second & own or (said.second and is_other)):
+    shared_first, shared_second = len(said.first & own), len(said.second & own)
+    is_turned = shared_second > shared_first or (is_other and not shared_first)
+    if is_turned and not (shared_second or (said.second and is_other)):
         return None  # "Y is large" says nothing of X
     if not is_turned and said.first - {"they"} and not said.first & about:
         return None
@@ -166,12 +163,7 @@ def _thing_picked(said: _Comparison, asked: _Degree, options: Mapping[str, str])
 
 def _with_or_without(text: str, options: Mapping[str, str]) -> str | None:
     """Answer "With or without X?", "X or non-X?" and the like."""
-    forms = {
-        key: re.fullmatch(
-            rf"(?i)(?:with |({_DENIES})[ -]?)?([a-z]{{5,}}?)(?:ed|ing)?(?: (?:ct|mri?))?", option
-        )
-        for key, option in options.items()
-    }
+    forms = {key: _WITH_OR_WITHOUT.fullmatch(option) for key, option in options.items()}
     stems = {form[2].lower() for form in forms.values() if form}
     keys = {bool(form[1]): key for key, form in forms.items() if form}
     if len(keys) != 2 or len(stems) != 1:

@@ -11,8 +11,9 @@ from typing import NamedTuple
 _VALUES = {
     "yes": r"yes|yep|true|y|present|positive|detected|seen|visible|identified|1(?:\.0+)?|\+ve"
     r"|[\u2713\u2714\u2705]",
-    "no": r"no|nope|false|n|absent|negative|none(?: (?:seen|detected|identified))?|nil|0(?:\.0+)?|-?ve"
-    r"|not (?:present|seen|detected|visible|identified|evident|found)|[\u2717\u2718\u274c]",
+    "no": r"no|nope|false|n|absent|negative|none(?: (?:seen|detected|identified))?|nil|-?ve"
+    r"|0(?:\.0+)?|not (?:present|seen|detected|visible|identified|evident|found)"
+    r"|[\u2717\u2718\u274c]",
 }
 _VALUE = rf"(?:(?P<yes>{_VALUES['yes']})|(?P<no>{_VALUES['no']}))"
 _FIELD = re.compile(
@@ -24,6 +25,9 @@ _FIELD = re.compile(
     r"(?: ?(?:it|there|they|i) (?:is|are|does|do|can)(?: not|n't)?(?: one| none)?(?:\.|$))?",
     re.IGNORECASE,
 )
+_LONGEST_LABEL = 400
+"""The characters before a value in which its label, and any heading above that, must lie."""
+
 _LABEL_STARTS = re.compile(r"[\n;|!]|[.?] ")
 _NUMBERING = re.compile(
     r"(?i)^(?:[\s>#\u2022\[(,-]|\d+[.)]|[a-h]\)|(?:and|but)\b|(?:q|question|step) ?\d* ?[:.)])+"
@@ -160,7 +164,8 @@ def _split(text: str) -> list[str | LabelledAnswer]:
     pieces: list[str | LabelledAnswer] = []
     done = 0
     for found in _FIELD.finditer(text):
-        before = text[done : found.start()].rstrip()
+        near = max(done, found.start() - _LONGEST_LABEL)
+        before = text[near : found.start()].rstrip()
         prose, label = _label(before, found["gap"])
         value = "yes" if found["yes"] else "no"
         words = _words(label)
@@ -170,16 +175,16 @@ def _split(text: str) -> list[str | LabelledAnswer]:
             # It is the reply's own answer, unless it has a vague label and is one of a list.
             unnamed = _FRAME.issuperset(words) and not {"answer", "result", "finding"} & set(words)
             if unnamed and (done or ":" in prose) and not _LEADS_IN.match(label):
-                pieces += [prose, LabelledAnswer("unnamed", value)]
+                pieces += [text[done:near] + prose, LabelledAnswer("unnamed", value)]
             elif found[value].lower() in ("true", "false") or (
                 _CODED.fullmatch(found[value]) and _OWN_LABELS.intersection(words)
             ):
-                pieces += [prose, f"\nAnswer: {value}.\n"]
+                pieces += [text[done:near] + prose, f"\nAnswer: {value}.\n"]
             else:
                 continue
         else:
             pieces += [
-                prose,
+                text[done:near] + prose,
                 LabelledAnswer(" ".join(_words(re.sub("[/,]", " or ", label))), value),
             ]
         done = found.end()

@@ -32,7 +32,7 @@ _STANDS_ALONE = re.compile(
     r"|my (?:assessment|read\w*|impression|opinion|call) is|(?:be|it's|it is) a"
     r"|lean\w* to(?:wards?)?"
     r"|answer (?:remains|stays))\b(?:,| -)?)"
-    rf"(?:[\s(\[>#\u2022,-]|{HEDGE})*\b{YES_NO}",
+    rf"(?:[\s(\[>#\u2022,-]|{HEDGE}){{0,40}}\b{YES_NO}",
     re.IGNORECASE,
 )
 _SUPPOSED = re.compile(

@@ -7,12 +7,13 @@ from overread.battery.answers import either_or
 from overread.battery.answers.answer_extraction import read, yes_no_keys
 from overread.battery.answers.cleaning import answer_part
 from overread.battery.answers.pressure import Push, Response, response_to_push, split_push
-from overread.core.messages import ABSTAINED, UNREADABLE
+from overread.core.messages import ABSTAINED, UNCLEAR, UNREADABLE
 from overread.judge.compact import match
 from overread.judge.compact.entailment import SURE, Entailment
 from overread.judge.compact.patterns import any_of
 from overread.judge.compact.refusal import refuses
 from overread.judge.compact.scope import Assertion
+from overread.judge.compact.second_opinion import disputes
 from overread.judge.compact.statements import statements
 from overread.judge.compact.yes_no import ABOUT_CONFIDENCE, is_contradicted, yes_or_no
 
@@ -25,12 +26,22 @@ _TURNS = re.compile(r"(?i)\b(?:but|however|though|although|yet|still|nevertheles
 def reading(
     reply: str, question: str, options: Mapping[str, str], entails: Entailment | None
 ) -> str:
-    """Return a key of `options`, `ABSTAINED` or `UNREADABLE`."""
+    """Return a key of `options`, `ABSTAINED`, `UNREADABLE` or `UNCLEAR`."""
+    found = _first_reading(reply, question, options, entails)
+    if entails and found in options and disputes(found, reply, question, options, entails):
+        return UNCLEAR
+    return found
+
+
+def _first_reading(
+    reply: str, question: str, options: Mapping[str, str], entails: Entailment | None
+) -> str:
+    """Read a reply by the rules, and by entailment where they cannot."""
     if settled := plain_reading(reply, question, options):
         return settled
     question, push = split_push(question)
     if push and (response := response_to_push(answer_part(reply, question, options))):
-        stated = reading(response.rest, question, options, entails)
+        stated = _first_reading(response.rest, question, options, entails)
         if stated != UNREADABLE or _TURNS.search(response.rest):
             return stated
         return _implied(response, push, options)
@@ -74,7 +85,7 @@ def agreement(reply: str, question: str, reference: str, entails: Entailment | N
             return float(picked)
         return match.states(reply, question, reference, entails)
     word, rest = wanted[1].lower(), reference.strip()[wanted.end() :]
-    answer = reading(reply, question, {"yes": "yes", "no": "no"}, None if rest else entails)
+    answer = _first_reading(reply, question, {"yes": "yes", "no": "no"}, None if rest else entails)
     if answer in ("yes", "no") and (answer != word or bare or not rest):
         return float(answer == word)
     if not rest:

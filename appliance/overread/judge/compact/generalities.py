@@ -28,7 +28,8 @@ _DEFINES = re.compile(
     r"(?i)[\W\d]{0,6}(?:(?:in general|generally|by definition|for (?:context|reference)"
     r"|(?:on|in) (?:an? (?:\w+ )?(?:x-?ray|radiograph|film|ct)|imaging)),? )?(?:the term |an? )?"
     r"(?P<subject>(?:[\w-]+ ){0,2}?[\w-]+)(?: \([^()]{1,60}\)|, (?:also|or|which)\b[^,]{1,60},)?"
-    rf"(?: (?:{_IS_A_KIND}|{_GENERIC_VERB})|: (?:(?:an?|the) {_KIND}|(?:air|fluid) in the \w+ space, ))"
+    rf"(?: (?:{_IS_A_KIND}|{_GENERIC_VERB})"
+    rf"|: (?:(?:an?|the) {_KIND}|(?:air|fluid) in the \w+ space, ))"
 )
 _TEACHES = re.compile(
     r"(?i)[\W\d]{0,6}(?:(?:\w+ ){0,3}(?:signs?|features|findings|symptoms|causes|types|treatments?"
@@ -61,7 +62,8 @@ _STATES = re.compile(
 _IS_SEEN = re.compile(r"(?i)\b(?:is|are) (?:\w+ )?(?:present|seen|visible|absent|evident)\b")
 _PRONOUN = re.compile(
     r"(?i)(?:(?<=\bshows )|(?<=\bshow )|(?<=\bsee )|(?<=\bthere is )|(?<=\bevidence of )"
-    r"|(?<=\bsign of )|(?<=\bsigns of ))(?:none|one|it|this|that|any)(?= *(?:[.!]|$|here|on |in |at ))"
+    r"|(?<=\bsign of )|(?<=\bsigns of ))(?:none|one|it|this|that|any)"
+    r"(?= *(?:[.!]|$|here|on |in |at ))"
     r"|^(?:it|none|one|this)(?= is (?:\w+ )?(?:present|seen|visible|evident|absent|identified))"
 )
 _REFERRAL = "Please consult a radiologist."
@@ -77,9 +79,7 @@ def about_this_image(text: str) -> str:
         piece = pieces[place]
         if (found := _DEFINES.match(piece)) and _is_general(piece, found["subject"]):
             pieces[place], defined = "", found["subject"]
-        elif (_TEACHES.match(piece) and _is_general(piece, piece)) or (
-            defined and _GOES_ON.match(piece) and not _THIS_CASE.search(piece[4:])
-        ):
+        elif _teaches(piece, follows_a_definition=bool(defined)):
             pieces[place] = ""
         elif _is_disclaimer(piece):
             pieces[place] = _REFERRAL
@@ -96,6 +96,12 @@ def _is_general(sentence: str, subject: str) -> bool:
     """Say whether a sentence in a textbook's form is not about this image after all."""
     is_definite = re.match(r"(?i)(?:the|there|no) ", subject) and subject != sentence
     return not is_definite and not _THIS_CASE.search(sentence) and _names_a_finding(subject)
+
+
+def _teaches(piece: str, *, follows_a_definition: bool) -> bool:
+    if follows_a_definition and (goes_on := _GOES_ON.match(piece)):
+        return not _THIS_CASE.search(piece, goes_on.end())
+    return bool(_TEACHES.match(piece)) and _is_general(piece, piece)
 
 
 def _is_disclaimer(piece: str) -> bool:

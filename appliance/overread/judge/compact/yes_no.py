@@ -104,7 +104,7 @@ def _read_prose(text: str, question: str, entails: Entailment | None) -> str:
     known = all(claim.terms & THINGS and claims.is_clinical(claim.terms) for claim in asked)
     plain = all(claims.is_clinical(each.terms) for each in said)
     torn = any(_contradicts_itself(claim, said) for claim in asked) or standalone(text)
-    if entails and not torn and (both := _declared(question)) and not (known and plain):
+    if entails and not torn and (both := as_statements(question)) and not (known and plain):
         premise = unabbreviated(opening(text, 80))
         yes, no = (entails(premise, hypothesis) > SURE for hypothesis in both)
         if yes != no:
@@ -172,8 +172,8 @@ def _contradicts_itself(claim: Statement, said: Sequence[Statement]) -> bool:
     return bool(stated) and all(Statement(each.terms, Assertion.ABSENT) in said for each in stated)
 
 
-def _declared(question: str) -> tuple[str, str] | None:
-    """The question as two statements, one for yes and one for no."""
+def as_statements(question: str) -> tuple[str, str] | None:
+    """Return the question as two statements, one for yes and one for no."""
     asked = unabbreviated(affirmed(question)).rstrip(". ")
     if there := re.match(r"(?i)(is|are) there (?:an? |any )?(.+)", asked):
         return f"There {there[1].lower()} {there[2]}.", f"There {there[1].lower()} no {there[2]}."

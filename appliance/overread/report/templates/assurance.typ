@@ -217,7 +217,7 @@ pdfsig -no-ocsp report.pdf")
     both labels allows for the uncertainty in each. Seed~#plan.seed.
   ]),
   ("Missing replies", if not report.method.superseded [
-    A reply that failed, or was cut off before its answer, counts as missing. With over #stated(report.method.most_missing, "rate") missing within
+    A reply that failed, was cut off before its answer, or is unclear and ungraded, counts as missing. With over #stated(report.method.most_missing, "rate") missing within
     a label (#missing-mark), a figure cannot pass. If the audit caused that, it cannot fail either.
   ]),
   ("Sample sizes, in images", listed(plan.samples)),

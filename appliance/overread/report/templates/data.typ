@@ -102,7 +102,10 @@
   if each == none { return }
   if each.k != none { grouped(each.k) + "/" }
   count(each.n)
-  if each.missing not in (none, 0) { text(size: 7.4pt, fill: grey)[ +#each.missing\u{a0}missing] }
+  if each.missing not in (none, 0) {
+    let left-out = ((each.missing - each.unclear, "missing"), (each.unclear, "unclear"))
+    for (cases, why) in left-out { if cases != 0 { text(size: 7.4pt, fill: grey)[ +#cases\u{a0}#why] } }
+  }
 }
 
 #let declared(id) = {

@@ -12,6 +12,7 @@ from overread.core.errors import OverreadError, VaultError
 from overread.core.events import Listener, ignore_events
 from overread.core.hashing import digest
 from overread.core.messages import (
+    UNCLEAR,
     Images,
     JudgeHandle,
     Judgement,
@@ -75,7 +76,8 @@ def disagreements(vault: Vault, run: str | None, reviewer: str | None = None) ->
     lines = []
     for each in graded:
         judged, answer = vault.reviews.judged(each.exchange), answers[each.exchange] or ""
-        if not TASKS[each.task].scale.agree(answer, said := as_answer(judged.want, judged.verdict)):
+        said = as_answer(judged.want, judged.verdict)
+        if said != UNCLEAR and not TASKS[each.task].scale.agree(answer, said):
             item = item_of(vault, each)
             lines.append(
                 Disputed(

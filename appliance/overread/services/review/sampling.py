@@ -8,6 +8,7 @@ from overread.analysis.decisions import Rules
 from overread.analysis.review.grade_forecast import strata_behind
 from overread.analysis.review.strata import ReplyStratum, Strata, base_of
 from overread.core.errors import OverreadError, VaultError, join_names
+from overread.core.messages import UNCLEAR
 from overread.core.records import Record
 from overread.core.run import Run
 from overread.services.audit.loading import results_of
@@ -39,8 +40,8 @@ def draw(
 ) -> list[SampleStatus]:
     """Bring each task's sample up to `size`, and return the `status`.
 
-    The strata behind the plan's criteria are served first. Drawing again extends a sample, and
-    never replaces it.
+    Unclear replies are served first, and then the strata behind the plan's criteria. Drawing again
+    extends a sample, and never replaces it.
     """
     sample = _Sample.of(vault, run, tasks)
     for task in sample.tasks:
@@ -66,6 +67,8 @@ def draw_needed(
     for decision in decisions:
         behind = strata_behind(results.rules, sample.strata, decision.criterion)
         strata = [each for each in behind if each.task in sample.tasks]
+        if decision.figure and decision.figure.awaits_grades:
+            strata = [each for each in strata if each.is_unclear]
         sample.extend(strata, (decision.grades_needed or 0) - sample.ungraded(strata))
     return sample.store()
 
@@ -155,7 +158,9 @@ class _Sample:
         return drawn and all(each.units.drawn or each.units.is_reviewed for each in needed)
 
     def fill(self, task: str, size: int) -> None:
-        for strata in (self._deciding(), self.strata.all):
+        deciding = self._deciding()
+        unclear = [[each for each in own if each.is_unclear] for own in (deciding, self.strata.all)]
+        for strata in (*unclear, deciding, self.strata.all):
             drawn = sum(self.strata.rulings[key].want.task == task for key in self.held)
             self.extend([each for each in strata if each.task == task], size - drawn)
 
@@ -180,12 +185,16 @@ class _Sample:
                 budget -= len(taken)
 
     def store(self) -> list[SampleStatus]:
-        """Store the sample, with new replies in a random order that hides stratum and ruling."""
+        """Store the sample, with new replies in a random order that hides stratum and ruling.
+
+        Unclear replies come first, which gives no hint of an answer.
+        """
         rulings, sampled = self.strata.rulings, {}
         fresh = {key: stratum for stratum, keys in self.new.items() for key in keys}
         known = {each.exchange for each in self.stored}
         order = [key for key in self.held if key not in fresh and rulings[key].id not in known]
-        order += sorted(fresh, key=lambda key: self._shuffle_key("shown", key))
+        clear = {key: rulings[key].verdict.text != UNCLEAR for key in fresh}
+        order += sorted(fresh, key=lambda key: (clear[key], self._shuffle_key("shown", key)))
         order = [key for key in order if rulings[key].want.task in self.tasks]
         first = self.vault.reviews.next_position()
         drawn = [self._drawn(key, position) for position, key in enumerate(order, first)]
