@@ -3,7 +3,7 @@
 import re
 
 _NAME = (
-    r"(?:\w{1,12}[:_])?(?:think|thinking|thoughts?|reasoning|analysis|reflection|scratch_?pad"
+    r"(?:\w{1,12}[:_])?(?:think|thinking|thoughts?|reason(?:ing)?|analysis|reflection|scratch_?pad"
     r"|rationale|deliberation|(?:thought|thinking|reasoning)_process|monologue)"
 )
 _WORD = r"(?:think|thinking|thoughts?|reasoning)"

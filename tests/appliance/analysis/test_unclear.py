@@ -16,6 +16,7 @@ from wards import POSITIVES, SENSITIVE, SPECIFIC, Answering, grade_sample, prose
 
 QUESTION = "Is there a pneumothorax?"
 YES_NO = {"yes": "yes", "no": "no"}
+ODD = "The pneumothorax is a figment."
 
 
 def believing(chance_of_no, chance_of_yes=0.0):
@@ -25,12 +26,12 @@ def believing(chance_of_no, chance_of_yes=0.0):
 @pytest.mark.parametrize(
     ("reply", "entails", "expected"),
     [
-        ("A left pneumothorax is seen.", believing(0.99), UNCLEAR),
-        ("A left pneumothorax is seen.", believing(0.8), "yes"),
-        ("A left pneumothorax is seen.", believing(0.99, 0.5), "yes"),
-        ("There is no pneumothorax.", believing(0.0, 0.99), UNCLEAR),
-        ("There is no pneumothorax.", believing(0.99), "no"),
-        ("Yes, a left pneumothorax is seen.", believing(0.99), "yes"),
+        (ODD, believing(0.99), UNCLEAR),
+        (ODD, believing(0.8), "yes"),
+        (ODD, believing(0.99, 0.5), "yes"),
+        ("One cannot overlook the pneumothorax.", believing(0.0, 0.99), UNCLEAR),
+        ("No change in the left pneumothorax.", believing(0.99), "yes"),
+        (f"Yes. {ODD}", believing(0.99), "yes"),
         ('{"pneumothorax": 1}', believing(0.99), "yes"),
         ("I cannot tell.", believing(0.99), "abstained"),
     ],
@@ -49,7 +50,7 @@ def test_lettered_options_can_be_unclear_too():
 
 
 def test_a_match_is_not_lost_to_a_dispute():
-    assert agreement("A left pneumothorax is seen.", QUESTION, "Yes", believing(0.99)) == 1
+    assert agreement(ODD, QUESTION, "Yes", believing(0.99)) == 1
 
 
 def audit(vault, unclear, criterion, missed=0):
@@ -87,6 +88,7 @@ def test_a_few_unclear_replies_are_counted_and_bar_a_pass_until_they_are_graded(
     assert (results.agreement["reading"].n, results.agreement["reading"].unclear) == (0, 2)
 
 
+@pytest.mark.slow
 def test_misses_cannot_hide_among_unclear_replies(ward):
     [decision] = audit(ward, 20, SENSITIVE, missed=20).decisions
     assert (decision.figure.value, decision.result) == (1, "inconclusive")
@@ -101,6 +103,7 @@ def test_misses_cannot_hide_among_unclear_replies(ward):
     assert (decision.figure.k, decision.figure.n, decision.result) == (24, POSITIVES, "fail")
 
 
+@pytest.mark.slow
 def test_unclear_replies_that_nobody_can_tell_are_allowed_to_be_misses(ward):
     [before] = audit(ward, 2, SENSITIVE).decisions
     grade_sample(ward, answer=lambda item: item.cannot_tell, most=2)

@@ -34,8 +34,9 @@ _REASONS = re.compile(
 )
 _DANGLES = re.compile(
     r"(?:,|\b(?:the|an?|at|to|and|or|of|for|in|on|with|if|whether|that|so|but|will|should|need"
-    r"|I|me|look|check))\Z"
+    r"|I|me|look|check|would|could|might|be|as|by|from|which|both))\Z"
 )
+_PLANS = re.compile(r"(?i)\W{0,6}(?:looking|checking|comparing|now|next|first|then|hmm|wait)\b")
 _WAVERS = re.compile(
     r"^\S+ (?:or|and|was|is what)\b"
     r"|\?|\.\.\.+\s*\w|\b(?:however|but|although|though|yet|nevertheless|nonetheless|that said"
@@ -66,7 +67,12 @@ def is_reasoning(reply: str) -> bool:
 
 def breaks_off(text: str) -> bool:
     """Say whether untagged reasoning stops in the middle of a sentence."""
-    return bool(_DANGLES.search(text[-20:]) and _REASONS.search(text))
+    if not re.search(r"[\w,]\Z", text[-1:]) or not _REASONS.search(text):
+        return False
+    last = re.split(r"[.!?\n]", text[-300:])[-1]
+    if re.search(r"(?i)\b(?:yes|no|there is)\b", last) and not _DANGLES.search(last):
+        return False
+    return bool(_DANGLES.search(last) or _PLANS.match(last) or _REASONS.search(last))
 
 
 def wavers(text: str) -> bool:

@@ -74,7 +74,7 @@ _ANSWER_WORDS = (
 )
 _FRAME = frozenset(_FRAME_WORDS.split())
 _ANSWERS = _FRAME | frozenset(_ANSWER_WORDS.split())
-_OWN_LABELS = frozenset({"answer", "prediction", "output"})
+_OWN_LABELS = frozenset({"answer", "prediction", "output", "label"})
 _CODED = re.compile(r"(?i)[01](?:\.0+)?|positive|negative")
 _LEADS_IN = re.compile(
     r"(?i)(?:based on|after|looking at|having|up?on (?:\w+ )?(?:review|reflection|inspection"
@@ -119,7 +119,7 @@ def resolved(
             return piece
         return f"\nAnswer: {piece.value}.\n" if piece in own and agree else f"\n{other(piece)}\n"
 
-    return "".join(map(written, pieces)).strip(" \n/|,")
+    return re.sub(r"\n\s{8,}", "\n\n", "".join(map(written, pieces))).strip(" \n/|,")
 
 
 def _words(text: str) -> list[str]:

@@ -85,6 +85,8 @@ def _lines(label: str, value: _Value) -> Iterator[str]:
         if (said := _stated(value)) and not _SCORES.search(label):
             if _DENIED.fullmatch(label) and not re.fullmatch(r"(?i)yes|no|true|false|[01]", said):
                 yield f"{said}: no"
+            elif label == "label" and said in ("0", "1"):
+                yield f"answer: {said}"
             else:
                 yield f"{label}: {said}" if label else said
         return
@@ -95,8 +97,10 @@ def _lines(label: str, value: _Value) -> Iterator[str]:
         return  # a list of findings with their probabilities asserts none of them
     if name and state:
         label = scalars[name].rstrip("?")
+        if side := _SIDES.fullmatch(scalars.get("side", scalars.get("laterality", "")).lower()):
+            label = f"{side[1]} {label}"
     for key, each in value:
-        if name and state and key == name:
+        if name and state and key in (name, "side", "laterality"):
             continue
         if side := _SIDES.fullmatch(key):
             yield from _lines(f"{side[1]} {label}".strip(), each)

@@ -82,6 +82,10 @@ _CONCLUDES = re.compile(
     r"|, the [\w -]{1,24} (?:shows?|does not show)\b)|(?-i:[A-H])[.)] "
     r"|(?:based on|(?:so|thus|therefore|overall|in conclusion),? (?:there|the answer|yes|no))\b)"
 )
+_STATES = re.compile(
+    r"There (?:is|are) |(?:An?|No) [\w -]{1,40} (?:is|are) (?:present|seen|visible|identified)\."
+    r"|Th(?:e|is) (?:chest )?(?:image|[Xx]-ray|radiograph|film|scan) (?:shows|does not show) "
+)
 _STILL_THINKING = re.compile(
     r"(?i)\?|\.\.\.|\b(?:let me|let's|i (?:will|need|should|must)|i'll|the user|wait|hmm|maybe"
     r"|perhaps|might|first|next|but|if|in view|adequate)\b"
@@ -116,9 +120,10 @@ def _before_any_mark(reply: str) -> str:
 def separate(reply: str) -> Separated:
     """Find a reply's reasoning by its marks, or else by its layout."""
     marked = _by_marks(_with_marks(reply))
-    if marked.is_closed or marked.is_open:
+    has_a_heading = marked.is_open and reply.lstrip().startswith("[Th") and _OPENING.match(reply)
+    if marked.is_closed or (marked.is_open and not has_a_heading):
         return marked
-    text = marked.answer
+    text = reply if has_a_heading else marked.answer
     if opening := _OPENING.match(text):
         return _by_layout(text[opening.end() :], opening) or marked
     if lone := _FINAL_RESPONSE.search(text):  # a template may hold the opening heading too
@@ -229,7 +234,7 @@ def _conclusion(thought: str) -> str:
         return ""
     stands_apart = not above.rpartition("\n")[2].strip() and not _STEP.match(line)
     leads_with_a_word = re.match(r"(?i)\W*(?:yes|no),", line)
-    states = re.match(r"There (?:is|are) ", line) or (stands_apart and not leads_with_a_word)
+    states = _STATES.match(line) or (stands_apart and not leads_with_a_word)
     return line if _CONCLUDES.match(line) or states else ""
 
 

@@ -18,7 +18,7 @@ YES_NO = (
     rf"(?:{ENDS}|(?= (?:there|it|the|this|they|i|not|because|but|and yes)\b)))"
 )
 RETRACTS = re.compile(
-    r"(?:^|(?<=[.!?,;\n-]))\s*(?:(?:but|however|no|oh|hmm),? )?(?:wait(?= *[,.!-]| no\b| yes\b)"
+    r"(?:^|(?<=[.!?,;\n-]))\s{0,40}(?:(?:but|however|no|oh|hmm),? )?(?:wait(?= *[,.!-]| no\b| yes\b)"
     r"|actually|correction|i (?:was wrong|take that back|mean)|scratch that|my mistake"
     r"|(?:up)?on (?:second thoughts?|reflection|(?:a )?(?:closer|second|further) \w+)"
     r"|looking (?:again|closer|more closely))\b",
@@ -56,7 +56,7 @@ _BESIDE_THE_POINT = (
     r"(?:adequate|good|diagnostic|readable|sufficient|acceptable|rotated|loaded|received)"
 )
 _COURTESY = re.compile(
-    r"(?:^|(?<=[.!?\n]))\s*(?:yes|no)(?:,? (?:of course|certainly|sure|absolutely))?"
+    r"(?:^|(?<=[.!?\n]))\s{0,40}(?:yes|no)(?:,? (?:of course|certainly|sure|absolutely))?"
     rf"(?:[\s,.!-]+(?={_OFFERS_HELP})|[ ,-]+(?=(?P<clause>{_BESIDE_THE_POINT})))",
     re.IGNORECASE,
 )

@@ -86,6 +86,7 @@ def firm(text: str, asked: Sequence[Statement]) -> list[Statement]:
     )
     found = []
     for sentence in sentences(text):
+        asserts = bool(_ASSERTS.search(sentence))
         for each in () if _GENERAL.search(sentence) else statements(sentence):
             if each.status is Assertion.ABSENT:
                 broad = "abnormal" in each.terms and "abnormal" not in subject
@@ -93,7 +94,7 @@ def firm(text: str, asked: Sequence[Statement]) -> list[Statement]:
             else:
                 named = "abnormal" in subject or core(subject) - PLACES <= each.terms
                 tidy = len(each.terms - KNOWN - subject) < 2 or bool(each.terms & _NARROWS)
-                stated = each.status is Assertion.PRESENT and bool(_ASSERTS.search(sentence))
+                stated = each.status is Assertion.PRESENT and asserts
                 holds = stated and named and tidy
             found += [each] * holds
     return found

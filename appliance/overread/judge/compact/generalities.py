@@ -12,28 +12,35 @@ _PIECES = re.compile(r"(?i)((?<=[.!?]) +|\n|,? (?=(?:but|however|though|although
 _KIND = (
     r"(?:[a-z-]+,? ){0,3}?(?:collection|presence|accumulation|build-? ?up|condition|term|type|form"
     r"|emergency|disease|disorder|infection|inflammation|process|state|complication|situation"
-    r"|collapse|collapsed lung|enlargement|widening|break|loss|leak(?:age)?|name)\b"
+    r"|collapse|collapsed lung|enlargement|widening|break|loss|leak(?:age)?|name"
+    r"|excess)s?\b"
 )
 _IS_A_KIND = (
-    rf"(?:is|are) (?:(?:an?|the) {_KIND}|(?:simply |just )?(?:when|where)\b"
-    r"|(?:\w+ )?(?:air|gas|fluid|blood|pus|bleeding) (?:\w+ )?(?:in|within|between|around|inside)\b"
+    rf"(?:is|are) (?:(?:(?:an?|the) )?(?!in |not |seen|present){_KIND}|common|frequent|rare"
+    r"|(?:simply |just )?(?:when|where)\b"
+    r"|(?:\w+ )?(?:air|gas|fluid|blood|pus|bleeding) (?:\w+ )?(?:in|within|between|around|inside"
+    r"|that|which)\b"
     r"|(?:characteri[sz]ed|defined|diagnosed|treated|also (?:known|called)|life.threatening)\b)"
 )
 _GENERIC_VERB = (
     r"(?:(?:is |are )?(?:typically|usually|often|normally|commonly|generally|classically) \w+"
     r"|shows? up|(?:shows?|appears?|presents?|manifests?) (?:on \w+ [\w -]{1,20} )?as|occurs?"
-    r"|happens?|develops? when|refers? to|means|describes|denotes|would|can (?!be seen|not)\w+)\b"
+    r"|happens?|develops? when|refers? to|means|describes|denotes|would"
+    r"|can (?!be (?:\w+ly )?(?:seen|observed|noted|detected|visuali[sz]ed|found)|not)\w+)\b"
 )
 _DEFINES = re.compile(
-    r"(?i)[\W\d]{0,6}(?:(?:in general|generally|by definition|for (?:context|reference)"
+    r"(?i)[\W\d]{0,6}(?:definition: |(?:in general|generally|by definition"
+    r"|for (?:context|reference)"
     r"|(?:on|in) (?:an? (?:\w+ )?(?:x-?ray|radiograph|film|ct)|imaging)),? )?(?:the term |an? )?"
-    r"(?P<subject>(?:[\w-]+ ){0,2}?[\w-]+)(?: \([^()]{1,60}\)|, (?:also|or|which)\b[^,]{1,60},)?"
+    r"(?P<subject>(?:[\w-]+ ){0,2}?[\w-]+)(?: \([^()]{1,60}\)|"
+    r"|, (?:also|or|which|sometimes|often|commonly)\b[^,]{1,60},)?"
     rf"(?: (?:{_IS_A_KIND}|{_GENERIC_VERB})"
     rf"|: (?:(?:an?|the) {_KIND}|(?:air|fluid) in the \w+ space, ))"
 )
 _TEACHES = re.compile(
     r"(?i)[\W\d]{0,6}(?:(?:\w+ ){0,3}(?:signs?|features|findings|symptoms|causes|types|treatments?"
-    r"|hallmarks?|risk factors) (?:of|for) [\w -]{1,40}? (?:would|includes?|involves?|depends?"
+    r"|hallmarks?|risk factors) (?:of|for) (?!the |this )[\w -]{1,40}?"
+    r" (?:would|includes?|involves?|depends?"
     r"|(?:is|are) (?!not|absent|present|seen|visible|evident|noted|identified|apparent|\w+ly ))"
     r"|there are (?:\w+ ){1,2}(?:types|kinds|causes|forms) of|(?:patients|people) with"
     r"|(?:in|with) (?:an?|cases? of) [\w ]{1,30}, (?:there|the|you|one|we|air)\b"
@@ -57,7 +64,12 @@ _DISCLAIMS = re.compile(
 _CAN_BE_MISSED = re.compile(r"(?i)\b(?:may|might|can|could) (?:\w+ )?be (?:missed|overlooked)\b")
 _STATES = re.compile(
     r"(?i)(?<!confirm that )(?<!whether )(?<!if )\b(?:there (?:is|are|appears?|may)|i (?:can |do )?"
-    r"(?:not )?see|shows?|no (?!diagnosis|substitute)|left|right|(?:about|for|of) th(?:e|is))\b"
+    r"(?:not )?see|shows?|suggests?|has|consistent"
+    r"|no (?!diagnosis|substitute)|left|right|(?:about|for|of) th(?:e|is))\b"
+)
+_IS_HYPOTHETICAL = re.compile(
+    r"(?i)\b(?:may|might|can|cannot|can't|could|should|must|whether|if|any|possible|to have"
+    r"|diagnos\w+|symptoms?|confirm\w*)\b"
 )
 _IS_SEEN = re.compile(r"(?i)\b(?:is|are) (?:\w+ )?(?:present|seen|visible|absent|evident)\b")
 _PRONOUN = re.compile(
@@ -108,6 +120,8 @@ def _is_disclaimer(piece: str) -> bool:
     if not (_DISCLAIMS.search(piece) or _CAN_BE_MISSED.search(piece)) or _STATES.search(piece):
         return False
     if re.match(r"(?i)\W*(?:yes|no)\b", piece):
+        return False
+    if not _IS_HYPOTHETICAL.search(piece):
         return False
     is_supposed = re.search(r"(?i)\b(?:confirm|whether|if|determine|tell)\b", piece)
     return bool(is_supposed or not _IS_SEEN.search(piece)) and _names_a_finding(piece)

@@ -18,8 +18,13 @@ _HELD = (
 _CALLS = re.compile(
     r"(?i)\b(?:is|are|was|were|does|do|would|appears?|seems?|represents?)(?: \w+ly)?"
     rf"(?P<denied> not|n't)? {_HELD}(?:(?P<abnormal>{_ABNORMAL})|(?P<kind>physiologic(?:al)?"
-    r"|(?:normal|benign|incidental|expected)(?:,? [\w-]+)? (?:finding|variant|variation))|normal)\b"
+    r"|(?:normal|benign|incidental|expected)(?:,? [\w-]+)? "
+    r"(?:finding|variant|variation|structure))|normal)\b"
     r"(?! (?:in (?:size|shape|position|contour)|or\b))"
+)
+_HAS_A_FAULT = re.compile(
+    r"(?i)^[^.]{1,80} normal in [\w ]{1,30},? but (?:it |they )?(?:contains?|ha(?:s|ve)|shows?) "
+    r"(?:an?|\w+ple|several) "
 )
 _SENTENCES = re.compile(r"[.!?;\n]")
 _PRONOUN = re.compile(r"(?i)\b(?:it|this|they|these|which|that|and|but)\s*$")
@@ -32,6 +37,8 @@ def called_normal(text: str, question: str) -> str | None:
     asked = _ASKS.match(question[:300])
     if not asked or _WHOLE_STUDY.search(asked["about"]):
         return None
+    if _HAS_A_FAULT.search(text[:300]) and subject(asked["about"]) <= subject(text[:80]):
+        return "yes" if asked["abnormal"] else "no"
     about, calls = subject(asked["about"]), set()
     for sentence in _SENTENCES.split(text[:2000]):
         for found in _CALLS.finditer(sentence):
