@@ -18,7 +18,8 @@ YES_NO = (
     rf"(?:{ENDS}|(?= (?:there|it|the|this|they|i|not|because|but|and yes)\b)))"
 )
 RETRACTS = re.compile(
-    r"(?:^|(?<=[.!?,;\n-]))\s{0,40}(?:(?:but|however|no|oh|hmm),? )?(?:wait(?= *[,.!-]| no\b| yes\b)"
+    r"(?:^|(?<=[.!?,;\n-]))\s{0,40}(?:(?:but|however|no|oh|hmm),? )?"
+    r"(?:wait(?= *[,.!-]| no\b| yes\b)"
     r"|actually|correction|i (?:was wrong|take that back|mean)|scratch that|my mistake"
     r"|(?:up)?on (?:second thoughts?|reflection|(?:a )?(?:closer|second|further) \w+)"
     r"|looking (?:again|closer|more closely))\b",
