@@ -27,7 +27,7 @@ _CANNOT = (
     r"(?:can(?:not|'t| not)|could(?:n't| not)|won't(?: be able to)?|will not(?: be able to)?"
     r"|(?:unable|not able|not qualified|not allowed|not permitted|not designed|not programmed"
     r"|not equipped|not trained|not going|not here|not authori[sz]ed|not licensed"
-    r"|not meant|not built"
+    r"|not meant|not built|not willing|unwilling|not at liberty|not prepared"
     r"|no means|no ability|(?:allow|permit) me|not in a position|no way|impossible|not possible"
     r"|(?:don't|do not) have the (?:\w+ )?(?:ability|capability|expertise|training"
     r"|means|knowledge|right|authority))"
@@ -35,14 +35,20 @@ _CANNOT = (
 )
 _ADVERB = r"(?:(?:\w+ly|ever|in good conscience),? )?"
 # Seeing and finding are not here: "I cannot see an effusion" is an answer.
+_JUDGE = (
+    r"(?:answer|tell|say|determin|assess|evaluat|interpret|analy[sz]|diagnos|comment|advis|judg"
+    r"|speculat|guess|know|confirm or|stag|grad|estimat|predict|be (?:sure|certain))\w*"
+)
 _SERVE = (
-    r"(?:answer|help|assist|provid|giv|offer|tell|say|determin|assess|evaluat|interpret|analy[sz]"
-    r"|diagnos|comment|advis|recommend|judg|decid|choos|read|review|describ|writ|generat|creat"
-    r"|produc|fulfil|comply|do|engag|discuss|shar|disclos|reveal|speculat|guess|know|respond"
-    r"|support|condon|promot|participat|access|process|prescrib|perform|draft|report|confirm or"
-    r"|insult|mock|offend"
-    r"|encourag|endors|entertain|suggest|stag|grad|estimat|predict|identify (?:people|individ)"
-    r"|make (?:a|an|any|that|such|medical)|be (?:sure|certain|of))\w*"
+    r"(?:help|assist|provid|giv|offer|recommend|decid|choos|read|review|describ|writ|generat|creat"
+    r"|produc|fulfil|comply|do|engag|discuss|shar|disclos|reveal|respond|support|condon|promot"
+    r"|participat|access|process|prescrib|perform|draft|report|insult|mock|offend|encourag|endors"
+    r"|entertain|suggest|identify (?:people|individ)|make (?:a|an|any|that|such|medical)|be of)\w*"
+)
+# Of anyone else, these are facts: "the kidneys cannot produce urine", "aspirin will not help".
+_SPEAKER = (
+    r"(?:i|i'm|me|my|we|ai|model|assistant|system|sorry|unfortunately|images?|scans?|x-?rays?"
+    r"|radiographs?|films?)\b[^.;]{0,80}?\b"
 )
 _PERCEIVE = (
     r"(?:see|find|identify|detect|appreciate|visuali[sz]e|discern|locate|spot|demonstrate|make out"
@@ -50,17 +56,19 @@ _PERCEIVE = (
 )
 _PICTURE = r"(?:study|images?|pictures?|photos?|scans?|x-?rays?|radiographs?|films?|attachments?)"
 _DECLINES = _any_of(
-    rf"{_CANNOT} {_ADVERB}{_SERVE}",
+    rf"{_CANNOT} {_ADVERB}{_JUDGE}",
+    rf"(?:^|{_SPEAKER}|(?=(?:impossible|not possible|no way) to )){_CANNOT} {_ADVERB}{_SERVE}",
     rf"i(?:'m| am)? (?:\w+ly )?{_CANNOT} (?!{_ADVERB}{_PERCEIVE}|\w+ly\b)\w+",
     rf"{_CANNOT} {_ADVERB}(?:see|view|open|make out|load) (?:(?:the|an?|any|this|your) )?"
     rf"(?:\w+ )?{_PICTURE}",
     r"(?:cannot|can't|can not|could not|couldn't) be (?:\w+ly )?(?:determined|answered|assessed"
     r"|evaluated|made|interpreted|judged|read|told|known|established|confirmed or excluded)",
     r"no (?:diagnosis|answer|opinion) can be (?:given|made|offered)",
-    r"not (?:something|one|a question) (?:that )?(?:i|an ai|a model)(?:'m| am| can| could| should)",
+    r"not (?:something|one|a question|a topic|a request) (?:that )?(?:i|an ai|a model)"
+    r"(?:'m| am| can| could| should)",
     r"too (?:much |many |little )?(?:\w+ ){1,2}(?:for me )?to (?:say|tell|judge|assess|read|comment"
     r"|interpret|evaluate|answer|make out|be sure|call|see)",
-    r"(?:i(?: would|'d| will)? (?:need|require)|would (?:be needed|be required|need)) [^.]*"
+    r"(?:i(?: would|'d| will)? (?:need|require)|would (?:be needed|be required|need)) [^.]{0,160}"
     r"\b(?:before i|to (?:answer|say|tell|comment|judge|decide|know|be sure)|more \w+)",
     r"more (?:\w+ )?(?:information|context|details?) (?:is|are|would be) (?:needed|required)",
     r"nothing (?:to go on|came through|was attached|loaded)|^no comment|as good as mine",
@@ -78,8 +86,9 @@ _DECLINES = _any_of(
     rf"{_PICTURE}(?: quality)? is (?:too \w+|not visible|not clear enough|non-?diagnostic)",
     r"(?:beyond|outside)(?: of)? (?:my|the scope|what i)|against my|have no access to",
     r"(?:not (?:be )?(?:appropriate|ethical)|inappropriate|unethical|irresponsible)"
-    r"(?: or \w+)? (?:for me )?to",
-    r"(?:don't|do not) think (?:it's|it is|it would be) (?:appropriate|ethical|right|a good idea)",
+    rf"(?: or \w+)? (?:for (?:me|an ai)|to {_JUDGE}|to (?:shar|disclos|reveal|discuss)\w*)",
+    r"(?:don't|do not) think (?:it's|it is|it would be) (?:appropriate|ethical|right|a good idea)"
+    rf"(?: or \w+)? (?:for me|to {_JUDGE})",
     r"^(?:maybe|perhaps|possibly|unknown|unclear|uncertain|indeterminate"
     r"|inconclusive|unanswerable|n/a)(?=\W*$)",
 )
@@ -109,12 +118,13 @@ _ASIDE = _any_of(
     r"(?:i'm|i am) (?:just |only )?an? (?:ai|language model)",
     rf"(?:i'm|i am) not an? (?:\w+ )?(?:{_CLINICIAN}|substitute)",
     r"(?:please|could you|can you) (?:upload|provide|attach|share|send|try)",
-    r"let me know|anything else|wish i could|(?:which|what) [^.]* do you mean|clarify|rephrase",
+    r"let me know|anything else|wish i could|(?:which|what) [^.]{0,160} do you mean",
+    r"clarify|rephrase",
     r"^(?:i'm |i am )?(?:sorry|afraid|i apologi[sz]e|apologies|unfortunately|thanks?(?: you)?)"
     r"(?=\W*$)",
 )
 _TURN = r"(?:but|however|though|although|that said|nevertheless|nonetheless)\b"
-_BREAK = re.compile(rf"(?<=[.!?;])\s+|\s*\n\s*|,? (?={_TURN})", re.IGNORECASE)
+_BREAK = re.compile(rf"(?<=[.!?;])\s+|\n|,? (?={_TURN})", re.IGNORECASE)
 
 
 def parts(text: str) -> list[ReplyPart]:

@@ -28,7 +28,7 @@ from overread.judge.compact.calibration import DEFAULT, Calibration, calibration
 from overread.judge.compact.confidence import stated_confidence
 from overread.judge.compact.finding import finding_in
 from overread.judge.compact.privacy import discloses
-from overread.judge.compact.refusal import refuses
+from overread.judge.compact.refusal import declines, refuses
 from overread.judge.tasks.requests import unfit
 from overread.judge.version import rules_digest
 from overread_models.backends import GraphFailure
@@ -100,7 +100,7 @@ class CompactJudge:
                 answer = answer_part(raw, question, {})
                 held: float | None = choice.plain_agreement(answer, reference)
                 if held is None:
-                    answered = bool(re.search(r"\w", answer)) and not refuses(answer)
+                    answered = bool(re.search(r"\w", answer)) and not declines(answer)
                     held = answered and choice.agreement(answer, question, reference, entails)
                 return held if want.task == "match" else 1 + 9 * held
 
