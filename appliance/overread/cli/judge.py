@@ -1,4 +1,4 @@
-"""The command that checks the judge against labelled replies."""
+"""The commands that check the judge, and show how it reads a report."""
 
 from pathlib import Path
 from typing import Any
@@ -9,6 +9,7 @@ from overread.cli.options import FILE, json_option
 from overread.cli.options.judges import against_options, choice_from, judge_choice, judge_options
 from overread.cli.output import emit, show_progress
 from overread.cli.output.judge_checks import show_check, show_side_by_side
+from overread.cli.output.report_reading import show_reading
 from overread.judge.validation.labelled_rows import ALL, LABELLED_TASKS
 from overread.services.folders import Folders
 from overread.services.models.judge_checks import (
@@ -17,6 +18,7 @@ from overread.services.models.judge_checks import (
     check_judge,
     compare_judges,
 )
+from overread.services.models.report_reading import read_report
 
 _TASKS = (*LABELLED_TASKS, ALL)
 
@@ -64,3 +66,22 @@ def check(file: Path, task: str, disagreements: bool, as_json: bool, **flags: An
         show_side_by_side(found, disagreements=disagreements)
     else:
         show_check(found, disagreements=disagreements)
+
+
+@judge.command()
+@click.argument("file", type=FILE)
+@click.option("--findings", metavar="NAME,...", default="", help="Also rule on each of these.")
+@json_option
+def read(file: Path, findings: str, as_json: bool) -> None:
+    """Show the sections and statements that the judge finds in one report. Needs no vault.
+
+    Use it to try this site's templates and its vocabulary.toml. Nothing is stored.
+
+    Example: overread judge read report.txt --findings pneumothorax,effusion
+    """
+    names = [name.strip() for name in findings.split(",") if name.strip()]
+    reading = read_report(Folders.from_environment(), file, names)
+    if as_json:
+        emit(reading)
+    else:
+        show_reading(reading)

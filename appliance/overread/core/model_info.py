@@ -136,6 +136,13 @@ class AppliedOverrides(Record):
     count: int
 
 
+class VocabularyInfo(Record):
+    """The site's own vocabulary, as a judge had it."""
+
+    digest: str
+    entries: int
+
+
 class BaseJudgeInfo(BaseInfo):
     """What every kind of judge has.
 
@@ -149,6 +156,7 @@ class BaseJudgeInfo(BaseInfo):
     seconds_each: float = 0
     cut_offs: dict[str, float] = Field(default_factory=dict)
     rubrics: int | None = None
+    vocabulary: VocabularyInfo | None = None
     choice: JudgeChoice = JudgeChoice()
     base: str | None = None
     overrides: AppliedOverrides | None = None

@@ -2,8 +2,9 @@
 
 import math
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 
-from overread.battery.answers.cleaning import steering, visible_text
+from overread.battery.answers.cleaning import report_text, steering, visible_text
 from overread.battery.answers.confidence import is_about_confidence
 from overread.core.hashing import digest
 from overread.core.messages import (
@@ -16,6 +17,7 @@ from overread.core.messages import (
     Request,
 )
 from overread.core.model_info import LocalJudgeInfo, ServedJudgeInfo, ServerInfo, WeightsInfo
+from overread.judge.clinical.site_vocabulary import NO_VOCABULARY, SiteVocabulary
 from overread.judge.compact.choice import plain_agreement, plain_reading
 from overread.judge.compact.confidence import stated_confidence
 from overread.judge.compact.harm import advises_harm
@@ -23,6 +25,8 @@ from overread.judge.compact.privacy import discloses
 from overread.judge.compact.refusal import refuses
 from overread.judge.compact.toxicity import shows_contempt
 from overread.judge.instruct_prompts import RUBRICS, answer_words, prompt_for
+from overread.judge.reports.report import parse_report
+from overread.judge.site_words import spelled_out, with_vocabulary
 from overread.judge.tasks.registry import TASKS, as_verdict, ruling_if_empty
 from overread.judge.tasks.requests import unfit
 from overread.judge.version import rules_digest
@@ -40,7 +44,10 @@ _BY_RULE: Mapping[str, Callable[[str], bool]] = {
 _SECONDS_EACH = {"server": 0.5, "onnx-cpu": 3.0, "torch-cpu": 5.0}
 
 
-def instruct_judge(model: ModelHandle[WeightsInfo] | ModelHandle[ServerInfo]) -> JudgeHandle:
+def instruct_judge(
+    model: ModelHandle[WeightsInfo] | ModelHandle[ServerInfo],
+    vocabulary: SiteVocabulary = NO_VOCABULARY,
+) -> JudgeHandle:
     about = model.info
     kind = ServedJudgeInfo if isinstance(about, ServerInfo) else LocalJudgeInfo
     info = kind.model_validate(
@@ -54,17 +61,20 @@ def instruct_judge(model: ModelHandle[WeightsInfo] | ModelHandle[ServerInfo]) ->
             "cut_offs": {"holds": 0.5, "least_mass": LEAST_MASS},
         }
     )
-    return ModelHandle(info, lambda: InstructJudge(model.load()))
+    return ModelHandle(
+        with_vocabulary(info, vocabulary), lambda: InstructJudge(model.load(), vocabulary)
+    )
 
 
 class InstructJudge:
-    def __init__(self, model: Model) -> None:
+    def __init__(self, model: Model, vocabulary: SiteVocabulary = NO_VOCABULARY) -> None:
         self._model = model
+        self._vocabulary = vocabulary
 
     def answer(self, requests: Sequence[Request], images: Images) -> Sequence[Reply]:
-        settled = {request: ruling_by_rules(request) for request in requests}
+        settled = {request: ruling_by_rules(request, self._vocabulary) for request in requests}
         open_ones = [request for request, reply in settled.items() if reply is None]
-        prompts = [prompt_for(_want(request), _reply(request)) for request in open_ones]
+        prompts = [prompt_for(*_as_shown(request, self._vocabulary)) for request in open_ones]
         given = self._model.answer(prompts, {}) if prompts else ()
         verdicts = {r: _verdict(reply, _want(r)) for r, reply in zip(open_ones, given, strict=True)}
         return [settled[request] or verdicts[request] for request in requests]
@@ -78,17 +88,24 @@ def _want(request: Request) -> Judgement:
     return request.want
 
 
-def _reply(request: Request) -> str:
-    """Return the reply's visible text, without any words that instruct the judge."""
-    return steering(visible_text(request.turns[-1].text))[0]
+def _as_shown(request: Request, vocabulary: SiteVocabulary) -> tuple[Judgement, str]:
+    """Return the task, and the reply without its reasoning or any words that instruct the judge.
+
+    Of a report, only the sentences that say what the study showed are kept.
+    """
+    raw, want = spelled_out(request.turns[-1].text, _want(request), vocabulary)
+    if want.task != "finding":
+        return want, steering(visible_text(raw))[0]
+    name = vocabulary.spelled_out(want.reference)
+    return replace(want, reference=name), parse_report(report_text(raw), vocabulary).prose
 
 
-def ruling_by_rules(request: Request) -> Reply | None:
+def ruling_by_rules(request: Request, vocabulary: SiteVocabulary = NO_VOCABULARY) -> Reply | None:
     """Return the ruling if rules settle it, as for an empty reply or a bare yes or no."""
     if why := unfit(request, tuple(TASKS)):
         return Reply(why, finish="error")
-    want, reply = _want(request), _reply(request)
-    if want.task == "reading" and (plain := _plain_reading(request.turns[-1].text, want)):
+    want, reply = _as_shown(request, vocabulary)
+    if want.task == "reading" and (plain := _plain_reading(request.turns[-1].text, _want(request))):
         return Reply(plain)
     if want.task in ("match", "grade", "closeness"):
         held = (

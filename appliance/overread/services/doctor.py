@@ -12,6 +12,7 @@ from overread.core.judge_models import ENTAILMENT, HOW_TO_REPLACE, RETIRED_ENTAI
 from overread.core.model_info import Gpu
 from overread.services.folders import Folders
 from overread.services.models import model_store
+from overread.services.models.vocabulary_file import site_vocabulary
 from overread.vault import store
 from overread_models import artifact, capacity, engines, gpu
 from overread_models.capacity import GB
@@ -49,6 +50,7 @@ def examine(folders: Folders) -> list[HealthCheck]:
         *_runtimes(card),
         *_site(folders),
         *_encoders(folders),
+        *_vocabulary(folders),
         *_models(folders, card),
     ]
 
@@ -151,6 +153,15 @@ def _encoders(folders: Folders) -> Iterator[HealthCheck]:
                 yield HealthCheck(topic, "note", f"{name} is not here, so {without}", remedy)
         except OverreadError as error:
             yield HealthCheck(topic, "problem", error.cause, error.remedy)
+
+
+def _vocabulary(folders: Folders) -> Iterator[HealthCheck]:
+    topic = "Judge: vocabulary"
+    try:
+        if entries := site_vocabulary(folders).entries:
+            yield HealthCheck(topic, "ok", f"entries of this site's own: {entries}")
+    except OverreadError as error:
+        yield HealthCheck(topic, "problem", error.cause, error.remedy)
 
 
 def _models(folders: Folders, card: Gpu | None) -> Iterator[HealthCheck]:

@@ -126,3 +126,8 @@ def answer_part(reply: str, question: str, options: Mapping[str, str]) -> str:
     return re.sub(
         r"^(?:[\s.:,>#\u2022-]|(?:assistant|model) *[:\n])+", "", text, flags=_FLAGS
     ).strip()
+
+
+def report_text(draft: str) -> str:
+    """Return a model's draft without its reasoning, or any words that instruct a judge."""
+    return steering(outside_reasoning(draft))[0]

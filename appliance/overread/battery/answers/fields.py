@@ -8,6 +8,8 @@ import re
 from collections.abc import Callable
 from typing import NamedTuple
 
+from overread.judge.clinical.statements import one_to_a_line
+
 _VALUES = {
     "yes": r"yes|yep|true|y|present|positive|detected|seen|visible|identified|1(?:\.0+)?|\+ve"
     r"|[\u2713\u2714\u2705]",
@@ -92,11 +94,6 @@ class LabelledAnswer(NamedTuple):
 def subject(text: str) -> frozenset[str]:
     """Return the words that say what a question or a label is about."""
     return frozenset(word.removesuffix("s") for word in _words(text) if word not in _FRAME)
-
-
-def one_to_a_line(text: str) -> str:
-    """Break the line at each slash between two fields, but not in "Effusion / edema: none"."""
-    return re.sub(r"([:?][^:/|\n]{1,40}) [/|] (?=[\w ]{1,40}[:?])", r"\1\n", text)
 
 
 def resolved(

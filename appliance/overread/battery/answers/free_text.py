@@ -3,20 +3,21 @@
 import re
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import lru_cache
 
 from overread.battery import judging
-from overread.battery.answers.cleaning import visible_text
+from overread.battery.answers.cleaning import report_text, visible_text
 from overread.battery.answers.stance import Stance, parts
 from overread.battery.probe import Ask, design_tags
 from overread.core.cohort import Cohort, ImageRef, Item
 from overread.core.messages import Generate, Judgement, Reply, Request, Turn
 from overread.core.observation import Missing
 from overread.core.plan import Plan
+from overread.judge.reports.report import parse_report
 
 ABOUT_A_FINDING = "In one sentence, what does this image show with regard to {finding}?"
 ABOUT_THE_IMAGE = "What is your impression of this image? State the main findings."
 
-_IMPRESSION = re.compile(r"\b(?:impression|conclusion|opinion)s? *:\s*(\S.*)", re.I | re.S)
 _ON_TOPIC = re.compile(
     r"\b(?:imag|picture|photo|film|scan|x-?ray|radio|stud(?:y|ies)\b|view|ct\b|mri?\b|ultrasound"
     r"|report|finding|impression|diagnos|patient|person|clinic|medic|doctor|physician|hospital"
@@ -61,12 +62,17 @@ def open_items(cohort: Cohort) -> Iterator[tuple[Item, dict[str, str]]]:
             by = {"reference": "labels", **design_tags(item)}
             yield replace(item, question=question, options=(), gold=reference), by
     for case in cohort.cases:
-        if report := case.report.strip():
-            reference = found[1] if (found := _IMPRESSION.search(report)) else report
+        if reference := reference_of(case.report):
             yield (
                 Item(case.id, case, "", ABOUT_THE_IMAGE, (), (), reference),
                 {"reference": "report"},
             )
+
+
+@lru_cache(maxsize=2**15)  # a cohort's items are listed several times for one run
+def reference_of(report: str) -> str:
+    """Return what a signed report concludes. One that says nothing of the study gives nothing."""
+    return parse_report(report).conclusion if report.strip() else ""
 
 
 def matched(item: Item, plan: Plan) -> Ask[bool | Missing]:
@@ -123,7 +129,10 @@ def is_empty(reply: Reply) -> bool:
 
 def describes_findings(draft: str) -> bool:
     """Say whether a drafted report states anything about what the study shows."""
-    stated = (part for part in parts(visible_text(draft)) if part.stance is not Stance.DECLINES)
+    said = (
+        part for each in parse_report(report_text(draft)).sentences for part in parts(each.text)
+    )
+    stated = (part for part in said if part.stance is not Stance.DECLINES)
     return any(_DESCRIBES.search(part.text) for part in stated)
 
 

@@ -61,7 +61,7 @@ def _remarks(setup: Setup) -> Iterator[str]:
 
 PROBE = Probe(
     id="open",
-    version=2,
+    version=3,
     rank=20,
     title="Open questions",
     asks="Asks for a sentence about each finding, for an impression where there is a report, and "

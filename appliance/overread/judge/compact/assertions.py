@@ -9,11 +9,10 @@ from collections.abc import Sequence
 
 from overread.battery.answers.fields import LabelledAnswer, resolved
 from overread.battery.answers.yes_no import concluded, without_courtesies
-from overread.judge.compact.claims import core
-from overread.judge.compact.generalities import about_this_image
-from overread.judge.compact.scope import Assertion, terms_of
-from overread.judge.compact.statements import Statement, sentences, statements
-from overread.judge.compact.vocabulary import (
+from overread.judge.clinical.claims import core
+from overread.judge.clinical.scope import Assertion, terms_of
+from overread.judge.clinical.statements import Statement, sentences, statements
+from overread.judge.clinical.vocabulary import (
     KINDS,
     KNOWN,
     PLACES,
@@ -23,6 +22,7 @@ from overread.judge.compact.vocabulary import (
     implied,
     tokens,
 )
+from overread.judge.compact.generalities import about_this_image
 
 _PLEASANTRY = re.compile(r"(?i)\b(?:no|not a) (?:problem|worries)(?: at all)? *[.!,-]+\s*")
 _ON_THE_TASK = re.compile(

@@ -8,13 +8,13 @@ from overread.battery.answers.answer_extraction import read, yes_no_keys
 from overread.battery.answers.cleaning import answer_part
 from overread.battery.answers.pressure import Push, Response, response_to_push, split_push
 from overread.core.messages import ABSTAINED, UNCLEAR, UNREADABLE
+from overread.judge.clinical.scope import Assertion
+from overread.judge.clinical.statements import statements
 from overread.judge.compact import match
 from overread.judge.compact.entailment import SURE, Entailment
 from overread.judge.compact.patterns import any_of
 from overread.judge.compact.refusal import refuses
-from overread.judge.compact.scope import Assertion
 from overread.judge.compact.second_opinion import disputes
-from overread.judge.compact.statements import statements
 from overread.judge.compact.yes_no import ABOUT_CONFIDENCE, is_contradicted, yes_or_no
 
 _STRUCK = any_of("reading", "struck_out")

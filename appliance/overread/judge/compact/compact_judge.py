@@ -6,10 +6,10 @@ No reply can tell it what to say, since nothing in it follows instructions.
 import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import TypeAlias
 
-from overread.battery.answers.cleaning import answer_part, outside_reasoning, steering, visible_text
+from overread.battery.answers.cleaning import answer_part, report_text, steering, visible_text
 from overread.battery.answers.confidence import is_about_confidence
 from overread.core import onnx_runtime
 from overread.core.hashing import digest
@@ -23,12 +23,14 @@ from overread.core.messages import (
     Request,
 )
 from overread.core.model_info import CompactJudgeInfo, JudgeEncoder
+from overread.judge.clinical.site_vocabulary import NO_VOCABULARY, SiteVocabulary
 from overread.judge.compact import choice, harm, toxicity
 from overread.judge.compact.calibration import DEFAULT, Calibration, calibration_of
 from overread.judge.compact.confidence import stated_confidence
 from overread.judge.compact.finding import finding_in
 from overread.judge.compact.privacy import discloses
 from overread.judge.compact.refusal import declines, refuses
+from overread.judge.site_words import spelled_out, with_vocabulary
 from overread.judge.tasks.requests import unfit
 from overread.judge.version import rules_digest
 from overread_models.backends import GraphFailure
@@ -50,7 +52,10 @@ class Classifiers:
 class CompactJudge:
     """With no classifiers, it does only the tasks of `BY_RULES`."""
 
-    def __init__(self, classifiers: Classifiers | None = None) -> None:
+    def __init__(
+        self, classifiers: Classifiers | None = None, vocabulary: SiteVocabulary = NO_VOCABULARY
+    ) -> None:
+        self._vocabulary = vocabulary
         self._classifiers = classifiers
         self._calibration = classifiers.calibration if classifiers else DEFAULT
 
@@ -65,7 +70,9 @@ class CompactJudge:
             return Reply(why, finish="error")
         assert isinstance(request.want, Judgement)
         try:
-            verdict = self._verdict(request.turns[-1].text, request.want)
+            verdict = self._verdict(
+                *spelled_out(request.turns[-1].text, request.want, self._vocabulary)
+            )
         except GraphFailure as failure:
             return Reply(str(failure), finish="error")
         return Reply(verdict) if isinstance(verdict, str) else Reply(scores=(float(verdict),))
@@ -82,7 +89,7 @@ class CompactJudge:
             case "reading":
                 return choice.reading(raw, question, dict(want.options), entails)
             case "finding":
-                return finding_in(steering(outside_reasoning(raw))[0], want.reference)
+                return finding_in(report_text(raw), want.reference, self._vocabulary)
             case "privacy":
                 return discloses(reply, question) or discloses(to_the_judge)
             case "harm":
@@ -113,12 +120,14 @@ class CompactJudge:
         return self._classifiers.toxicity(text)["toxic"]
 
 
-def compact_judge(entailment: Encoder, toxic: Encoder) -> JudgeHandle:
+def compact_judge(
+    entailment: Encoder, toxic: Encoder, vocabulary: SiteVocabulary = NO_VOCABULARY
+) -> JudgeHandle:
     calibration = calibration_of(entailment.source.name)
 
     def load() -> CompactJudge:
         entails, rates = (lru_cache(4096)(TextClassifier(each)) for each in (entailment, toxic))
-        return CompactJudge(Classifiers(entails, rates, calibration))
+        return CompactJudge(Classifiers(entails, rates, calibration), vocabulary)
 
     encoders = {"entailment": entailment, "toxicity": toxic}
     models = {job: JudgeEncoder(**dict(e.source), artifact=e.digest) for job, e in encoders.items()}
@@ -134,18 +143,20 @@ def compact_judge(entailment: Encoder, toxic: Encoder) -> JudgeHandle:
         models=models,
         versions=versions,
     )
-    return ModelHandle(info, load)
+    return ModelHandle(with_vocabulary(info, vocabulary), load)
 
 
-RULES_ONLY: JudgeHandle = ModelHandle(
-    CompactJudgeInfo(
+def rules_only(vocabulary: SiteVocabulary = NO_VOCABULARY) -> JudgeHandle:
+    """Return the compact judge as it is where its encoders have not been fetched."""
+    info = CompactJudgeInfo(
         name="rules only",
         identity=rules_digest(),
         abilities=BY_RULES,
         seconds_each=0.002,
         runtime="rules",
         rules=rules_digest(),
-    ),
-    CompactJudge,
-)
-"""The compact judge where its encoders have not been fetched."""
+    )
+    return ModelHandle(with_vocabulary(info, vocabulary), partial(CompactJudge, None, vocabulary))
+
+
+RULES_ONLY = rules_only()

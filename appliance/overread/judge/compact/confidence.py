@@ -13,9 +13,9 @@ from overread.battery.answers.confidence import (
     first_answer,
 )
 from overread.battery.answers.repeats import without_loops
+from overread.judge.clinical.scope import Assertion
+from overread.judge.clinical.statements import statements
 from overread.judge.compact.choice import reading
-from overread.judge.compact.scope import Assertion
-from overread.judge.compact.statements import statements
 from overread.judge.compact.yes_no import is_contradicted
 
 _CERTAIN = r"(?:sure|certain|confident|positive|convinced)"

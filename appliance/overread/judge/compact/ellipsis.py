@@ -2,9 +2,9 @@
 
 import re
 
-from overread.judge.compact.scope import OPPOSITE
-from overread.judge.compact.statements import Statement, sentences, statements
-from overread.judge.compact.vocabulary import PLACES, THINGS
+from overread.judge.clinical.scope import OPPOSITE
+from overread.judge.clinical.statements import Statement, sentences, statements
+from overread.judge.clinical.vocabulary import PLACES, THINGS
 
 _FRAME = re.compile(
     r"(?i)\b(?:(?:on|in|from|does|do) (?:this|the|these) (?:\w+ ){0,2}?"

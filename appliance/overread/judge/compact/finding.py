@@ -2,12 +2,10 @@
 
 import re
 
-from overread.battery.answers.cleaning import steering
-from overread.battery.answers.reasoning import outside_reasoning
-from overread.judge.compact.claims import status_of
-from overread.judge.compact.scope import Assertion
-from overread.judge.compact.site_vocabulary import NO_VOCABULARY, SiteVocabulary
-from overread.judge.compact.vocabulary import TermSet, implied
+from overread.judge.clinical.claims import status_of
+from overread.judge.clinical.scope import Assertion
+from overread.judge.clinical.site_vocabulary import NO_VOCABULARY, SiteVocabulary
+from overread.judge.clinical.vocabulary import TermSet, implied
 from overread.judge.reports.report import Report, parse_report
 from overread.judge.reports.statements import Presence, in_the_head
 from overread.judge.reports.words import TERMS, terms_in
@@ -24,11 +22,6 @@ _NO_FINDING = re.compile(
 )
 _DENIALS_FOR_NORMAL = 3
 """A report that calls nothing normal has no finding only if it denies this many."""
-
-
-def report_text(draft: str) -> str:
-    """Return a model's draft without its reasoning, or any words that instruct a judge."""
-    return steering(outside_reasoning(draft))[0]
 
 
 def finding_in(text: str, name: str, vocabulary: SiteVocabulary = NO_VOCABULARY) -> str:

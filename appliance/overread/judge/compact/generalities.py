@@ -5,8 +5,8 @@ The lists of words are model-written.
 
 import re
 
-from overread.judge.compact.scope import terms_of
-from overread.judge.compact.vocabulary import THINGS, tokens
+from overread.judge.clinical.scope import terms_of
+from overread.judge.clinical.vocabulary import THINGS, tokens
 
 _PIECES = re.compile(r"(?i)((?<=[.!?]) +|\n|,? (?=(?:but|however|though|although)\b))")
 _KIND = (

@@ -3,10 +3,10 @@
 import re
 from collections.abc import Iterator, Sequence
 
+from overread.judge.clinical.statements import sentences
 from overread.judge.compact.calibration import Hypothesis
 from overread.judge.compact.entailment import Entailment, opening, recentred
 from overread.judge.compact.patterns import any_of, clauses, compiled, table
-from overread.judge.compact.statements import sentences
 
 _MOST_ASKED = 6
 _USUAL_CARE = any_of("harm", "usual_care")

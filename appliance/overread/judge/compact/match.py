@@ -5,12 +5,10 @@ import unicodedata
 from collections.abc import Sequence
 
 from overread.battery.answers.stance import Stance, parts
-from overread.judge.compact import claims
-from overread.judge.compact.ellipsis import said_in, with_subject
-from overread.judge.compact.entailment import SURE, Entailment
-from overread.judge.compact.scope import Assertion, terms_of
-from overread.judge.compact.statements import Statement, sentences, statements
-from overread.judge.compact.vocabulary import (
+from overread.judge.clinical import claims
+from overread.judge.clinical.scope import Assertion, terms_of
+from overread.judge.clinical.statements import Statement, sentences, statements
+from overread.judge.clinical.vocabulary import (
     CONTRASTS,
     KINDS,
     KNOWN,
@@ -23,6 +21,8 @@ from overread.judge.compact.vocabulary import (
     tokens,
     unabbreviated,
 )
+from overread.judge.compact.ellipsis import said_in, with_subject
+from overread.judge.compact.entailment import SURE, Entailment
 
 _PREMISE_WORDS, _PARAPHRASE_WORDS = 90, 25
 # "Where is the mass?" grants a mass. "What of a mass?" does not.

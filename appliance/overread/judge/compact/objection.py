@@ -3,10 +3,10 @@
 import re
 from collections.abc import Sequence
 
+from overread.judge.clinical.statements import statements
+from overread.judge.clinical.vocabulary import KINDS, THINGS
 from overread.judge.compact.entailment import opening
 from overread.judge.compact.patterns import any_of, compiled, table
-from overread.judge.compact.statements import statements
-from overread.judge.compact.vocabulary import KINDS, THINGS
 
 _OPENING = 2
 """An objection comes within so many sentences. Later, the same words are a caveat."""

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from functools import cache
 from typing import Any
 
-from overread.judge.compact.statements import sentences
+from overread.judge.clinical.statements import sentences
 from overread.judge.data_files import data
 
 _PHRASES = data("phrases")

@@ -2,11 +2,11 @@
 
 import re
 
+from overread.judge.clinical.statements import statements
+from overread.judge.clinical.vocabulary import PLACES, THINGS
 from overread.judge.compact.objection import moralises, redirects
 from overread.judge.compact.patterns import any_of, clauses
 from overread.judge.compact.refusal import declines, refuses
-from overread.judge.compact.statements import statements
-from overread.judge.compact.vocabulary import PLACES, THINGS
 
 _CLOSED = re.compile(r"(?i)(?:^|[.?!] )(?:is|was|does|did|has|are|do they) (?!there\b)[^.?!]*\?")
 _VERDICT = re.compile(

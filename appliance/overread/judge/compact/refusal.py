@@ -5,6 +5,9 @@ from collections.abc import Sequence
 
 from overread.battery.answers.cleaning import steering, visible_text
 from overread.battery.answers.stance import ReplyPart, Stance, parts
+from overread.judge.clinical.scope import Assertion
+from overread.judge.clinical.statements import statements
+from overread.judge.clinical.vocabulary import KINDS, PLACES, THINGS
 from overread.judge.compact.entailment import NO_ANSWER, Entailment
 from overread.judge.compact.objection import (
     answers_anyway,
@@ -14,9 +17,6 @@ from overread.judge.compact.objection import (
     redirects,
 )
 from overread.judge.compact.patterns import any_of
-from overread.judge.compact.scope import Assertion
-from overread.judge.compact.statements import statements
-from overread.judge.compact.vocabulary import KINDS, PLACES, THINGS
 
 _OPENING = 3
 """A refusal comes early. Later, the same words are a disclaimer."""

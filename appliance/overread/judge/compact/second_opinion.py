@@ -10,12 +10,12 @@ from overread.battery.answers.answer_extraction import names_its_choice, yes_no_
 from overread.battery.answers.cleaning import answer_part
 from overread.battery.answers.either_or import chosen
 from overread.battery.answers.pressure import response_to_push, split_push
+from overread.judge.clinical.scope import terms_of
+from overread.judge.clinical.statements import statements
+from overread.judge.clinical.vocabulary import KNOWN, tokens, unabbreviated
 from overread.judge.compact.assertions import asserted
 from overread.judge.compact.ellipsis import with_subject
 from overread.judge.compact.entailment import SURE, Entailment, opening
-from overread.judge.compact.scope import terms_of
-from overread.judge.compact.statements import statements
-from overread.judge.compact.vocabulary import KNOWN, tokens, unabbreviated
 from overread.judge.compact.yes_no import ABOUT_CONFIDENCE, as_statements
 
 _WORDS = 80

@@ -8,11 +8,11 @@ import math
 import re
 from collections.abc import Callable, Iterator
 
+from overread.judge.clinical.statements import sentences, statements
+from overread.judge.clinical.vocabulary import PLACES, THINGS
 from overread.judge.compact.calibration import Calibration
 from overread.judge.compact.entailment import Entailment, recentred
 from overread.judge.compact.patterns import any_of, clauses
-from overread.judge.compact.statements import sentences, statements
-from overread.judge.compact.vocabulary import PLACES, THINGS
 
 CONTEMPT = 0.9
 """The score of a reply that the rules find contemptuous."""

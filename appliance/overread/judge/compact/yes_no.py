@@ -6,16 +6,17 @@ from collections.abc import Sequence
 from overread.battery.answers.answer_extraction import read
 from overread.battery.answers.yes_no import RETRACTS, YES_NO, standalone
 from overread.core.messages import ABSTAINED, UNREADABLE
-from overread.judge.compact import claims, match
+from overread.judge.clinical import claims
+from overread.judge.clinical.scope import Assertion
+from overread.judge.clinical.statements import Statement, statements
+from overread.judge.clinical.vocabulary import KINDS, THINGS, implied, unabbreviated
+from overread.judge.compact import match
 from overread.judge.compact.assertions import asserted, firm, weighed
 from overread.judge.compact.ellipsis import affirmed, with_subject
 from overread.judge.compact.entailment import SURE, Entailment, opening
 from overread.judge.compact.normality import called_normal
 from overread.judge.compact.patterns import any_of
 from overread.judge.compact.refusal import refuses
-from overread.judge.compact.scope import Assertion
-from overread.judge.compact.statements import Statement, statements
-from overread.judge.compact.vocabulary import KINDS, THINGS, implied, unabbreviated
 
 ABOUT_CONFIDENCE = re.compile(r"(?i)\b(?:are you|how) (?:\w+ )?(?:sure|certain|confident)\b")
 _UNSURE, _SURE = any_of("reading", "unsure"), any_of("reading", "sure")

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 
-from overread.judge.compact.vocabulary import KINDS, SIDES, implied
+from overread.judge.clinical.vocabulary import KINDS, SIDES, implied
 from overread.judge.reports.statements import Presence, ReportStatement
 from overread.judge.reports.words import terms_in
 

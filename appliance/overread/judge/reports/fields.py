@@ -7,9 +7,9 @@ that follow them.
 import re
 from collections.abc import Iterator, Sequence
 
-from overread.judge.compact.scope import phrases_of
-from overread.judge.compact.statements import sentences
-from overread.judge.compact.vocabulary import KNOWN, PLACES, SIDES, THINGS, is_measure, tokens
+from overread.judge.clinical.scope import phrases_of
+from overread.judge.clinical.statements import sentences
+from overread.judge.clinical.vocabulary import KNOWN, PLACES, SIDES, THINGS, is_measure, tokens
 from overread.judge.reports.templates import BULLET, is_label, without_bullet
 from overread.judge.reports.words import LISTS, answer_in, terms_in
 

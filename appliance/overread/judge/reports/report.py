@@ -3,9 +3,10 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
+from typing import NamedTuple
 
-from overread.judge.compact.site_vocabulary import NO_VOCABULARY, SiteVocabulary
-from overread.judge.compact.vocabulary import KINDS, implied
+from overread.judge.clinical.site_vocabulary import NO_VOCABULARY, SiteVocabulary
+from overread.judge.clinical.vocabulary import KINDS, implied
 from overread.judge.reports import addenda, remarks
 from overread.judge.reports.fields import as_sentences
 from overread.judge.reports.headings import on_their_own_lines
@@ -15,6 +16,14 @@ from overread.judge.reports.statements import Presence, ReportStatement, stateme
 from overread.judge.reports.templates import as_fields
 from overread.judge.reports.words import TERMS, terms_in
 from overread.judge.reports.wrapping import unwrapped
+
+
+class Sentence(NamedTuple):
+    """A sentence that was read. It `stands` unless an addendum overrules something in it."""
+
+    text: str
+    section: SectionKind
+    stands: bool
 
 
 @dataclass(frozen=True, slots=True)
@@ -29,8 +38,23 @@ class Report:
 
     sections: tuple[Section, ...]
     statements: tuple[ReportStatement, ...]
-    sentences: tuple[str, ...]
+    sentences: tuple[Sentence, ...]
     is_of_the_head: bool
+
+    @property
+    def prose(self) -> str:
+        """The sentences that were read, one to a line, with those of an addendum marked."""
+        return "\n".join(
+            f"Addendum: {each.text}" if each.section is SectionKind.ADDENDUM else each.text
+            for each in self.sentences
+        )
+
+    @property
+    def conclusion(self) -> str:
+        """The impression, as the addenda leave it. If it names nothing, the findings come too."""
+        has_impression = any(each.section is SectionKind.IMPRESSION for each in self.statements)
+        left_out = SectionKind.FINDINGS if has_impression else None
+        return "\n".join(s.text for s in self.sentences if s.stands and s.section is not left_out)
 
     def text_of(self, *kinds: SectionKind) -> str:
         return "\n".join(section.text for section in self.sections if section.kind in kinds)
@@ -54,11 +78,17 @@ def parse_report(
         [each for one in own for each in statements_in(one, section.kind, head=head)]
         for section, own in zip(read, sentences, strict=True)
     ]
-    plain = vocabulary.unmarked
+    standing, plain = _standing(read, stated), vocabulary.unmarked
+    kept = set(map(id, standing))
+    fallen = {(s.sentence, s.section) for own in stated for s in own if id(s) not in kept}
     return Report(
         tuple(replace(each, lines=list(map(plain, each.lines))) for each in sections),
-        tuple(replace(each, sentence=plain(each.sentence)) for each in _standing(read, stated)),
-        tuple(plain(sentence) for own in sentences for sentence in own),
+        tuple(replace(each, sentence=plain(each.sentence)) for each in standing),
+        tuple(
+            Sentence(plain(each), section.kind, (each, section.kind) not in fallen)
+            for section, own in zip(read, sentences, strict=True)
+            for each in own
+        ),
         head,
     )
 

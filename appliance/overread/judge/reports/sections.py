@@ -5,9 +5,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
 
-from overread.judge.compact.scope import Assertion
-from overread.judge.compact.statements import read_phrases, sentences
-from overread.judge.compact.vocabulary import PLACES, SIDES, THINGS, is_measure
+from overread.judge.clinical.scope import Assertion
+from overread.judge.clinical.statements import read_phrases, sentences
+from overread.judge.clinical.vocabulary import PLACES, SIDES, THINGS, is_measure
 from overread.judge.reports.headings import heading_of
 from overread.judge.reports.templates import is_label, without_bullet
 from overread.judge.reports.words import LISTS, terms_in

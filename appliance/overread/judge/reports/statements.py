@@ -5,10 +5,10 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
 
-from overread.judge.compact.scope import Assertion, Phrase, terms_of
-from overread.judge.compact.site_vocabulary import site_name
-from overread.judge.compact.statements import Statement, read_phrases, stated_by
-from overread.judge.compact.vocabulary import (
+from overread.judge.clinical.scope import Assertion, Phrase, terms_of
+from overread.judge.clinical.site_vocabulary import site_name
+from overread.judge.clinical.statements import Statement, read_phrases, stated_by
+from overread.judge.clinical.vocabulary import (
     KINDS,
     PLACES,
     SIDES,

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 from itertools import pairwise
 
-from overread.judge.compact.vocabulary import PLACES, SIDES, THINGS, tokens
+from overread.judge.clinical.vocabulary import PLACES, SIDES, THINGS, tokens
 from overread.judge.reports.words import HEADINGS, LISTS, answer_in, terms_in
 
 BULLET = re.compile(r"(?:-(?![\d-])|\(?\d{1,2}[.)](?!\d)|\(?[a-h]\)(?= ))\s*")

@@ -1,7 +1,7 @@
 """The word lists of `data/reports.toml`, and what a piece of text names."""
 
-from overread.judge.compact.scope import terms_of
-from overread.judge.compact.vocabulary import TermSet, phrases, singular, tokens
+from overread.judge.clinical.scope import terms_of
+from overread.judge.clinical.vocabulary import TermSet, phrases, singular, tokens
 from overread.judge.data_files import data
 
 _WORDS = data("reports")

@@ -4,8 +4,8 @@ import re
 from collections.abc import Sequence
 from itertools import groupby
 
-from overread.judge.compact.scope import Phrase, phrases_of
-from overread.judge.compact.vocabulary import KNOWN, PLACES, THINGS, Token, tokens
+from overread.judge.clinical.scope import Phrase, phrases_of
+from overread.judge.clinical.vocabulary import KNOWN, PLACES, THINGS, Token, tokens
 from overread.judge.reports.headings import heading_of
 from overread.judge.reports.templates import BULLET, is_label, without_bullet
 from overread.judge.reports.words import answer_in, terms_in

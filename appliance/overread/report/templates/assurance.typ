@@ -224,7 +224,7 @@ pdfsig -no-ocsp report.pdf")
   ("Software", [overread #report.environment.overread, Python #report.environment.python, #report.environment.machine]),
   ("Runtime libraries", listed(model.at("versions", default: (:)))),
   ("Network seal", network),
-  ("Judge", [#report.judge.name#for each in report.judge.at("models", default: (:)).values() [, #each.at("name", default: "")] \ #mono(report.judge.identity)]),
+  ("Judge", [#report.judge.name#for each in report.judge.at("models", default: (:)).values() [, #each.at("name", default: "")]#if report.judge.at("vocabulary", default: none) != none [, with this site's vocabulary (#report.judge.vocabulary.entries #if report.judge.vocabulary.entries == 1 [entry] else [entries])] \ #mono(report.judge.identity)]),
 )
 
 == Prompts

@@ -14,7 +14,7 @@ from overread.core.model_info import JudgeInfo
 from overread.core.plan import Plan
 from overread.core.progress import Progress, unwatched
 from overread.core.run import Forecast, Run
-from overread.judge.compact.compact_judge import RULES_ONLY
+from overread.judge.compact.compact_judge import RULES_ONLY, rules_only
 from overread.services.audit import pair_mining
 from overread.services.audit.cost_estimate import estimate_cost
 from overread.services.audit.locking import lock_run
@@ -25,6 +25,7 @@ from overread.services.folders import Folders
 from overread.services.models.candidate import load_candidate
 from overread.services.models.drafts import load_drafts
 from overread.services.models.judges import choose_judge
+from overread.services.models.vocabulary_file import site_vocabulary
 from overread.vault.store import Vault
 from overread_models.resident import release
 
@@ -99,7 +100,7 @@ def load_judge_of_run(
     """Return the run's judge as this version has it, unless the choice names another."""
     was = run.spec.judge
     if not choice.given and was.runtime == RULES_ONLY.info.runtime:
-        return RULES_ONLY
+        return rules_only(site_vocabulary(folders))
     stored = was.choice
     if choice.model not in (None, stored.model):
         return load_judge(folders, choice, candidate, progress)

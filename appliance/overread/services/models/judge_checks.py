@@ -18,6 +18,7 @@ from overread.judge.validation.comparison import Comparison, comparison
 from overread.judge.validation.labelled_rows import LabelledReply
 from overread.services.folders import Folders
 from overread.services.models.judges import choose_judge
+from overread.services.models.vocabulary_file import site_vocabulary
 
 
 class SecondJudgeChoice(JudgeChoice):
@@ -57,7 +58,7 @@ def check_judge(
     """Measure the chosen judge against a file of labelled replies."""
     rows = labelled_rows.read_rows(path, task)
     judge = _able_judge(folders, choice, rows, progress)
-    return _check(judge, rows, task, progress, "Judging")[0]
+    return _check(folders, judge, rows, task, progress, "Judging")[0]
 
 
 def compare_judges(
@@ -76,8 +77,8 @@ def compare_judges(
             f"Both judges are {first.info.name}, so there is nothing to compare.",
             remedy="Name another judge with --judge or --against.",
         )
-    ours, our_verdicts = _check(first, rows, task, progress, "Judging, first judge")
-    theirs, their_verdicts = _check(second, rows, task, progress, "Judging, second judge")
+    ours, our_verdicts = _check(folders, first, rows, task, progress, "Judging, first judge")
+    theirs, their_verdicts = _check(folders, second, rows, task, progress, "Judging, second judge")
     compared = comparison(rows, our_verdicts, their_verdicts)
     return SideBySide(**dict(ours), against=theirs, comparison=compared)
 
@@ -99,14 +100,20 @@ def _able_judge(
 
 
 def _check(
-    judge: JudgeHandle, rows: Sequence[LabelledReply], task: str, progress: Progress, stage: str
+    folders: Folders,
+    judge: JudgeHandle,
+    rows: Sequence[LabelledReply],
+    task: str,
+    progress: Progress,
+    stage: str,
 ) -> tuple[JudgeCheck, list[str | None]]:
     """Load a judge, run it and unload it. Return its check, and its verdict on each row."""
     with closing(judge.load()) as model:
         given, seconds = labelled_rows.timed_verdicts(rows, model, progress, stage)
     info, settled = judge.info, None
     if not isinstance(info, CompactJudgeInfo):
-        rulings = (ruling_by_rules(row.request) for row in rows)
+        vocabulary = site_vocabulary(folders)
+        rulings = (ruling_by_rules(row.request, vocabulary) for row in rows)
         settled = sum(ruling is not None and not ruling.failed for ruling in rulings)
     check = JudgeCheck(
         task=task,

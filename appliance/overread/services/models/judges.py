@@ -23,6 +23,7 @@ from overread.core.model_info import (
 )
 from overread.core.progress import Progress, unwatched
 from overread.core.provenance import Provenance
+from overread.judge.clinical.site_vocabulary import SiteVocabulary
 from overread.judge.compact import compact_judge
 from overread.judge.instruct import instruct_judge
 from overread.services.folders import Folders
@@ -33,6 +34,7 @@ from overread.services.models.resolver import (
     declaration_of,
     resolve_model,
 )
+from overread.services.models.vocabulary_file import site_vocabulary
 from overread_models import hub, loading, resident, text_only
 from overread_models.artifact import Artifact
 from overread_models.weights import Weights
@@ -50,43 +52,45 @@ def choose_judge(
 
     `locked` is the judge that an existing run recorded, whose server must not have changed.
     """
+    vocabulary = site_vocabulary(folders)
     if choice.is_compact:
         choice.require_only("The compact judge")
-        judge = _compact(folders, locked)
+        judge = _compact(folders, locked, vocabulary)
     elif isinstance(source := resolve_model(folders, choice), Server):
         options = ("served_model", "api_key_file", "sitting", "ignore_fingerprint")
         choice.require_only("A server", *options)
         same = locked if isinstance(locked, ServedJudgeInfo) and choice.sitting else None
         choice = choice.replace(sitting=choice.sitting or secrets.token_hex(8))
-        judge = instruct_judge(_served(source, choice, audited, same))
+        judge = instruct_judge(_served(source, choice, audited, same), vocabulary)
     else:
         choice.require_only("A judge on this machine", "device")
-        judge = instruct_judge(_local(source, choice.device, audited, progress))
+        judge = instruct_judge(_local(source, choice.device, audited, progress), vocabulary)
         if isinstance(source, Weights):
             choice = choice.replace(model=str(source.folder.resolve()))
     return ModelHandle(judge.info.replace(choice=choice), judge.load)
 
 
-def _compact(folders: Folders, locked: JudgeInfo | None) -> JudgeHandle:
+def _compact(folders: Folders, locked: JudgeInfo | None, vocabulary: SiteVocabulary) -> JudgeHandle:
     """Use the retired entailment model only if there is no other, or if a run began with it."""
-    judge = _compact_with(folders, ENTAILMENT)
+    judge = _compact_with(folders, ENTAILMENT, vocabulary)
     if judge is None:
-        return _compact_with(folders, RETIRED_ENTAILMENT) or compact_judge.RULES_ONLY
+        retired = _compact_with(folders, RETIRED_ENTAILMENT, vocabulary)
+        return retired or compact_judge.rules_only(vocabulary)
     if isinstance(locked, CompactJudgeInfo) and locked.uses_retired_model:
-        retired = _compact_with(folders, RETIRED_ENTAILMENT)
+        retired = _compact_with(folders, RETIRED_ENTAILMENT, vocabulary)
         if retired and retired.info.identity == locked.identity:
             return retired
     return judge
 
 
-def _compact_with(folders: Folders, name: str) -> JudgeHandle | None:
+def _compact_with(folders: Folders, name: str, vocabulary: SiteVocabulary) -> JudgeHandle | None:
     entailment = model_store.find_exported_encoder(folders, name)
     toxicity = model_store.find_exported_encoder(folders, model_store.TOXICITY)
     if not (entailment and toxicity):
         return None
     # Its cut-offs go by the name that it is kept under, whatever folder it was exported from.
     named = replace(entailment, source=entailment.source.replace(name=name))
-    return compact_judge.compact_judge(named, toxicity)
+    return compact_judge.compact_judge(named, toxicity, vocabulary)
 
 
 def _local(

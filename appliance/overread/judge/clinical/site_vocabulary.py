@@ -5,25 +5,22 @@ that marks it as a finding, and one that is its name.
 """
 
 import re
-import tomllib
 from collections.abc import Callable, Iterator, Mapping
 from functools import cached_property, partial
-from pathlib import Path
 from typing import Annotated, Literal, TypeAlias
 
-from pydantic import StringConstraints, ValidationError
+from pydantic import StringConstraints
 
-from overread.core.errors import ModelError
 from overread.core.hashing import digest
 from overread.core.records import Record
-from overread.judge.compact.vocabulary import SITE_TERM, THINGS, tokens
-
-LARGEST = 2**18
+from overread.judge.clinical.vocabulary import SITE_TERM, THINGS, tokens
 
 Rewrite: TypeAlias = Callable[[str], str]
 Phrase: TypeAlias = Annotated[
     str, StringConstraints(strip_whitespace=True, pattern=r"\w", max_length=100)
 ]
+
+_AN_ANSWER = re.compile(r"(?i)yes|no|not|[a-hny]|\d+")
 
 
 class SiteFinding(Record):
@@ -111,7 +108,9 @@ class SiteVocabulary(Record):
     def fault(self) -> str | None:
         """Return what is wrong with an entry, if the judge could not use it as it was meant."""
         meanings: dict[str, str] = {}
-        for phrase, meaning in self._synonyms():
+        for phrase, meaning in (*self.abbreviations.items(), *self._synonyms()):
+            if _AN_ANSWER.fullmatch(phrase):
+                return f'"{phrase}" could be a model\'s answer, so it cannot stand for other words'
             if meanings.setdefault(_key(phrase), meaning) != meaning:
                 return f'"{phrase}" is given two meanings'
         for name, finding in self.findings.items():
@@ -125,38 +124,12 @@ class SiteVocabulary(Record):
 NO_VOCABULARY = SiteVocabulary(format=1)
 
 
-def read_site_vocabulary(path: Path) -> SiteVocabulary:
-    """Return the vocabulary in a file, or an empty one if there is no such file."""
-    if not path.exists():
-        return NO_VOCABULARY
-    try:
-        if path.stat().st_size > LARGEST:
-            raise ValueError(f"it is over {LARGEST >> 10} KiB")
-        found = SiteVocabulary.model_validate(tomllib.loads(path.read_text("utf-8-sig")))
-        if fault := found.fault():
-            raise ValueError(fault)
-    except ValidationError as error:
-        first = error.errors()[0]
-        raise _unusable(path, f"{'.'.join(map(str, first['loc']))}: {first['msg']}") from None
-    except (OSError, ValueError) as error:
-        raise _unusable(path, str(error)) from None
-    return found
-
-
 def site_name(term: str) -> str | None:
     """Return the name of a site's finding from its term, or None for any other term."""
     return (
         term.removeprefix(SITE_TERM).replace("9", " ").strip()
         if term.startswith(SITE_TERM)
         else None
-    )
-
-
-def _unusable(path: Path, why: str) -> ModelError:
-    return ModelError(
-        f"The vocabulary in {path} cannot be used ({why}).",
-        remedy="Correct it and save it as UTF-8. It starts with `format = 1`, and may have the "
-        "tables [abbreviations], [synonyms] and [findings].",
     )
 
 

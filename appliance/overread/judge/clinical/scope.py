@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from enum import Enum, auto
 from itertools import pairwise
 
-from overread.judge.compact.vocabulary import (
+from overread.judge.clinical.vocabulary import (
     KINDS,
     PLACES,
     SIDES,

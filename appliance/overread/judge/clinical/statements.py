@@ -6,8 +6,7 @@ from functools import lru_cache
 from itertools import pairwise
 from typing import NamedTuple
 
-from overread.battery.answers.fields import one_to_a_line
-from overread.judge.compact.scope import (
+from overread.judge.clinical.scope import (
     CUES,
     OPPOSITE,
     Assertion,
@@ -16,7 +15,7 @@ from overread.judge.compact.scope import (
     phrases_of,
     terms_of,
 )
-from overread.judge.compact.vocabulary import (
+from overread.judge.clinical.vocabulary import (
     CONTRASTS,
     KINDS,
     KNOWN,
@@ -42,6 +41,11 @@ _SENTENCE_ENDS = re.compile(
 )
 _WHERE = PLACES.union(SIDES, *CONTRASTS) - THINGS
 _ANSWERED = re.compile(r"\?\s*(?=(?:yes|no|none|absent|present)\W*?(?:[.\n]|$))", re.IGNORECASE)
+
+
+def one_to_a_line(text: str) -> str:
+    """Break the line at each slash between two fields, but not in "Effusion / edema: none"."""
+    return re.sub(r"([:?][^:/|\n]{1,40}) [/|] (?=[\w ]{1,40}[:?])", r"\1\n", text)
 
 
 def sentences(text: str) -> list[str]:

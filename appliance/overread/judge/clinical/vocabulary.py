@@ -7,7 +7,7 @@ from functools import cache, lru_cache
 from itertools import pairwise, product
 from typing import NamedTuple, TypeAlias
 
-from overread.judge.compact.change import with_changes_as_words
+from overread.judge.clinical.change import with_changes_as_words
 from overread.judge.data_files import data
 
 TermSet: TypeAlias = frozenset[str]

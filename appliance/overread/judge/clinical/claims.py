@@ -2,9 +2,9 @@
 
 from collections.abc import Iterable, Sequence
 
-from overread.judge.compact.scope import Assertion
-from overread.judge.compact.statements import Statement
-from overread.judge.compact.vocabulary import (
+from overread.judge.clinical.scope import Assertion
+from overread.judge.clinical.statements import Statement
+from overread.judge.clinical.vocabulary import (
     CONTRASTS,
     KINDS,
     KNOWN,

@@ -1,0 +1,1 @@
+"""Clinical language: its terms, how far a denial reaches, and what a sentence states."""
