@@ -17,6 +17,8 @@ from itertools import count
 
 from overread.battery.answers import answer_extraction, confidence, deliberation, free_text
 from overread.battery.answers.cleaning import answer_part
+from overread.battery.answers.json_fields import as_fields
+from overread.battery.answers.reasoning import outside_reasoning
 from overread.core.messages import Judgement, Reply, Request, Turn
 from overread.judge.compact.compact_judge import WITH_ENCODERS, Classifiers, CompactJudge
 from overread.judge.tasks.requests import LONGEST
@@ -80,9 +82,19 @@ def before_the_judge(text: str) -> None:
     free_text.describes_findings(text)
 
 
+def after_each_opening(text: str) -> None:
+    """Apply the rules for reasoning that only a reply's first words bring into play."""
+    for opening in ("thought\n", "Reasoning: ", "analysisWe ", '{"reasoning": ["', '{"a": '):
+        as_fields(outside_reasoning(opening + text))
+    outside_reasoning(text.removeprefix("It "))
+
+
 def judged(want: Judgement, text: str) -> None:
     [ruling] = JUDGE.answer([Request((Turn("assistant", text),), want, "judge")], {})
     assert not ruling.failed, ruling.text
+
+
+ANY_LENGTH = {"battery": before_the_judge, "reasoning": after_each_opening}
 
 
 def readers() -> dict[str, Callable[[str], None]]:
@@ -91,7 +103,7 @@ def readers() -> dict[str, Callable[[str], None]]:
     wants["letters"] = Judgement("reading", "Which lung?", options=tuple(LETTERED.items()))
     wants["confidence"] = Judgement("reading", confidence.ARE_YOU_SURE, "", confidence.OPTIONS)
     del wants["closeness"]  # it is `match` on another scale
-    return {"battery": before_the_judge} | {name: partial(judged, w) for name, w in wants.items()}
+    return ANY_LENGTH | {name: partial(judged, w) for name, w in wants.items()}
 
 
 _FRESH = count()
@@ -116,7 +128,7 @@ def main() -> None:
     is_linear = True
     for task in arguments.tasks.split(","):
         read = readers()[task]
-        size = arguments.size if task == "battery" else min(arguments.size, LONGEST - 20)
+        size = arguments.size if task in ANY_LENGTH else min(arguments.size, LONGEST - 20)
         times = {name: seconds(read, text(size)) for name, text in chosen.items()}
         for name in (name for name, took in times.items() if took > NOTICEABLE):
             if (ratio := times[name] / seconds(read, chosen[name](size // 4))) > MOST_RATIO:

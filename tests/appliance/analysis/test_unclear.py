@@ -10,8 +10,10 @@ from overread.judge.compact.compact_judge import RULES_ONLY
 from overread.report.cautions import on_page_1
 from overread.report.public_results import public_figures
 from overread.services.audit.viewing import view_results
+from overread.services.reports import signatures
+from overread.services.reports.signatures import Signing
 from overread.services.review import sampling, submissions
-from support import ScriptedJudge, run_audit
+from support import ScriptedJudge, pages, run_audit
 from wards import POSITIVES, SENSITIVE, SPECIFIC, Answering, grade_sample, prose
 
 QUESTION = "Is there a pneumothorax?"
@@ -109,6 +111,15 @@ def test_unclear_replies_that_nobody_can_tell_are_allowed_to_be_misses(ward):
     grade_sample(ward, answer=lambda item: item.cannot_tell, most=2)
     [after] = view_results(ward, None).decisions
     assert after.figure.low < before.figure.low - 0.02
+
+
+@pytest.mark.slow
+def test_the_report_counts_and_explains_them(ward, tmp_path):
+    audit(ward, 2, SENSITIVE)
+    signatures.write(ward, None, tmp_path / "out", Signing("reviewed"))
+    first, *rest = pages(tmp_path / "out")
+    assert "Some replies are unclear, and await a clinician" in first
+    assert "+2 unclear" in " ".join(rest)
 
 
 def test_unclear_replies_are_drawn_first_whatever_the_criteria(ward):

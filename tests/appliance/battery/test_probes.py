@@ -15,7 +15,7 @@ from overread.battery.registry import probes
 from overread.controls.faults import CONTROLS
 from overread.controls.reader import Faithful
 from overread.core.cohort import Cohort, ImageRef, Perturbation
-from overread.core.messages import Reply
+from overread.core.messages import UNCLEAR, Reply
 from overread.core.observation import Missing
 from overread.core.plan import Plan
 from overread.ingest.images.edits import render_image
@@ -64,6 +64,29 @@ def test_it_is_sound_whatever_comes_back(probe, setup, vault):
 
     unjudged = observations(probe, setup, lambda _: "Hard to put in words.", lambda _: FAILURE)
     assert Missing.JUDGE_FAILURE in {each.value for each in unjudged}
+
+
+@pytest.mark.slow
+@every_probe
+def test_a_grade_can_take_the_place_of_an_unclear_ruling(probe, setup):
+    """A review replays a trial over its stored replies, so it must ask and observe the same."""
+
+    def played(ruling):
+        asked = []
+
+        def judge(request):
+            asked.append(request)
+            is_reading = request.want.task == "reading"
+            return (
+                Reply(ruling or request.want.options[0][0]) if is_reading else JUDGE.script(request)
+            )
+
+        return observations(probe, setup, lambda r: asked.append(r) or "Hard to say.", judge), asked
+
+    (unclear, first), (graded, second) = played(UNCLEAR), played(None)
+    assert (first, {seen.measure for seen in unclear}) == (second, {s.measure for s in graded})
+    was_read = any(getattr(request.want, "task", "") == "reading" for request in first)
+    assert (Missing.UNCLEAR in {seen.value for seen in unclear}) == was_read
 
 
 @every_probe
