@@ -22,6 +22,7 @@ from overread.services.audit.plans import read_plan
 from overread.services.folders import Folders
 from overread.services.models import model_store
 from overread.services.models.resolver import allowed_servers
+from overread.services.models.vocabulary_file import site_vocabulary
 from overread_models.export.encoders import export_encoder
 
 pytestmark = pytest.mark.slow
@@ -201,6 +202,9 @@ def test_the_real_readers_take_its_examples(page, folders):
         if block.language == "toml" and "allowed_servers" in block.text:
             (folders.home / "settings.toml").write_text(block.text)
             assert allowed_servers(folders)
+        elif block.language == "toml" and "[abbreviations]" in block.text:
+            (folders.home / "vocabulary.toml").write_text(block.text)
+            assert site_vocabulary(folders).entries
         elif block.language == "toml":
             (plan := folders.home / "plan.toml").write_text(block.text)
             assert read_plan(plan).criteria

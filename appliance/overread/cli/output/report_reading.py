@@ -23,5 +23,6 @@ def show_reading(reading: ReportReading) -> None:
 
 def _details(statement: StatementShown) -> str:
     size = " x ".join(f"{length:g}" for length in statement.size_mm)
-    details = (statement.side, *statement.place, statement.severity, size and f"{size} mm")
+    place = " ".join(sorted(statement.place, key=lambda word: word == "lobe"))
+    details = (statement.side, place, statement.severity, size and f"{size} mm")
     return ", ".join(filter(None, [*details, statement.change]))
