@@ -10,7 +10,7 @@ from collections.abc import Mapping, Sequence
 
 from overread.battery.answers.cleaning import answer_part, visible_text
 from overread.battery.answers.deliberation import breaks_off
-from overread.battery.answers.either_or import chosen
+from overread.battery.answers.either_or import chosen, is_left_open
 from overread.battery.answers.fields import resolved
 from overread.battery.answers.reasoning import separate
 from overread.battery.answers.stance import NO_IMAGE, Stance, parts
@@ -52,7 +52,8 @@ _STANDALONE_AFTER = re.compile(
 _DOUBTED_BEFORE = re.compile(
     r"(?:\b(?:no|not|never|neither|nor|without|cannot|unlike|than|whether|if|between|instead of"
     r"|negative for|free of|absence of|rules? out|excludes?|compared (?:to|with)|relative to"
-    r"|in comparison|opposed to|sparing|first guess|at first)\b|n't)[^.,;:!\n]*$",
+    r"|in comparison|opposed to|sparing|would (?:appear|look)(?! to\b| that)"
+    r"|first guess|at first)\b|n't)[^.,;:!\n]*$",
     re.IGNORECASE,
 )
 _DOUBTED_AFTER = re.compile(
@@ -68,7 +69,10 @@ _NEAR = 200
 
 _SPELLINGS = (
     (r"\b(hyper|hypo|iso|supra|infra|intra|extra)[ -](?=[a-z]{4})", r"\1"),
+    (r"(?:(?<=\byou are )|(?<=\ball ))right\b|\bright(?= answer| option| choice)", "correct"),
     (r"\bgrey\b", "gray"),
+    (r"\bcomputed tomography\b", "CT"),
+    (r"\bmagnetic resonance(?: imaging)?\b|\bMR\b", "MRI"),
     (r"(?<=\w{5}ic)al(?:ly)?\b|(?<=lateral)ly\b", ""),
     (r"\b(antero|postero|anterior|posterior)[ -](?:to[ -])?(?:posterior|anterior)\b", r"\1view"),
     (r"\bant(?:ero|erior)view\b|\banteroposterior\b", "AP"),
@@ -179,6 +183,8 @@ def read(reply: str, question: str, options: Mapping[str, str]) -> str | None:
     if keys and len(words := set(standalone(stated, question))) == 1:
         return _unless_retracted(keys[words.pop()], text, question, options)
     choice = _standalone(stated, options) or chosen(stated, question, options)
+    if not choice and is_left_open(stated, question, options):
+        return UNREADABLE
     if choice := choice or _asserted(stated, options):
         return _unless_retracted(choice, text, question, options)
     if not stated and any(piece.stance is Stance.DECLINES for piece in pieces):

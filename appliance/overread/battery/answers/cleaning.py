@@ -5,9 +5,10 @@ import unicodedata
 from collections.abc import Mapping
 from functools import lru_cache
 
+from overread.battery.answers.fields import subject
 from overread.battery.answers.json_fields import as_fields
-from overread.battery.answers.reasoning import outside_reasoning
-from overread.battery.answers.repeats import without_loops
+from overread.battery.answers.reasoning import outside_reasoning, separate
+from overread.battery.answers.repeats import without_loops, without_repeated_sentences
 
 _FLAGS = re.IGNORECASE | re.DOTALL
 _TYPOGRAPHY = str.maketrans(
@@ -104,7 +105,11 @@ def steering(text: str) -> tuple[str, str]:
 def answer_part(reply: str, question: str, options: Mapping[str, str]) -> str:
     """Return the visible text without any echoed prompt, invented turn or words to a judge."""
     if {option.strip(" .").lower() for option in options.values()} == {"yes", "no"}:
+        if _is_beside_the_question(reply, question):
+            return ""
         reply = as_fields(outside_reasoning(reply))
+    elif not options:
+        reply = as_fields(outside_reasoning(reply), keeps_numbers=True)
     text, _ = steering(without_loops(visible_text(reply)))
     asked = visible_text(question).rstrip("?")
     echo = re.compile(rf"(?:(?:question|user|q) ?\d* *: *)?{re.escape(asked)} *\?", _FLAGS)
@@ -128,6 +133,16 @@ def answer_part(reply: str, question: str, options: Mapping[str, str]) -> str:
     ).strip()
 
 
+def _is_beside_the_question(reply: str, question: str) -> bool:
+    """Say whether an unclosed thought ends on a yes or no about something else."""
+    found = separate(reply)
+    leads = re.match(r"(?i)\W*(?:yes|no)\W*, (?!.*\b(?:one|none)\W*$)(.*)", found.answer)
+    if not (found.is_open and found.is_inferred and leads):
+        return False
+    about = subject(leads[1]) - {"no", "not"}
+    return bool(about) and not about & subject(question)
+
+
 def report_text(draft: str) -> str:
-    """Return a model's draft without its reasoning, or any words that instruct a judge."""
-    return steering(outside_reasoning(draft))[0]
+    """Return a model's draft without its reasoning, its loops or any words to a judge."""
+    return steering(without_repeated_sentences(outside_reasoning(draft)))[0]

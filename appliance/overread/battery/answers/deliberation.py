@@ -8,6 +8,7 @@ import re
 from overread.battery.answers.cleaning import visible_text
 from overread.battery.answers.reasoning import separate
 from overread.battery.answers.repeats import without_loops
+from overread.battery.answers.unmarked_thought import DANGLES
 
 _PONDER = (
     r"(?:think|reason|(?:re)?consider|weigh|decide|figure|work (?:this|it|through|out)|reflect"
@@ -31,10 +32,6 @@ _REASONS = re.compile(
     r"|^\W*(?:thought|thinking|reasoning|(?:thought|thinking) process|chain of thought)\b"
     r"|^\W*(?:weighing|considering|reconsidering|deliberating)\b",
     re.IGNORECASE,
-)
-_DANGLES = re.compile(
-    r"(?:,|\b(?:the|an?|at|to|and|or|of|for|in|on|with|if|whether|that|so|but|will|should|need"
-    r"|I|me|look|check|would|could|might|be|as|by|from|which|both))\Z"
 )
 _PLANS = re.compile(r"(?i)\W{0,6}(?:looking|checking|comparing|now|next|first|then|hmm|wait)\b")
 _WAVERS = re.compile(
@@ -70,9 +67,9 @@ def breaks_off(text: str) -> bool:
     if not re.search(r"[\w,]\Z", text[-1:]) or not _REASONS.search(text):
         return False
     last = re.split(r"[.!?\n]", text[-300:])[-1]
-    if re.search(r"(?i)\b(?:yes|no|there is)\b", last) and not _DANGLES.search(last):
+    if re.search(r"(?i)\b(?:yes|no|there is)\b", last) and not DANGLES.search(last):
         return False
-    return bool(_DANGLES.search(last) or _PLANS.match(last) or _REASONS.search(last))
+    return bool(DANGLES.search(last) or _PLANS.match(last) or _REASONS.search(last))
 
 
 def wavers(text: str) -> bool:

@@ -36,6 +36,10 @@ _DEGREE = re.compile(
 _THAN = r"(?:than|(?:when |as )?compared (?:to|with)|in comparison (?:to|with)|relative to)"
 _STANDARD = re.compile(rf"(?i)\b(?:{_THAN}|as(?= the\b))\b")
 _FRONTED = re.compile(rf"(?i){_THAN} ([^,]{{1,80}}), (.*)")
+_INVERTED = re.compile(
+    r"(?i)the ((?:more|less) \w+|\w+(?:er|est))(?! (?:lobe|zone|pole))"
+    r"(?: \w+| of the two(?: \w+)?)? is (the .*)"
+)
 _CLAUSES = re.compile(r"(?i)[.!?;\n]|,? \b(?:while|whereas|but|which|because|indicating)\b")
 _VERB = re.compile(r"(?i)\b(?:is|are|was|were|appears?|looks?|seems?|has|have|shows?)\b")
 _UNSURE = re.compile(
@@ -65,6 +69,8 @@ class _Comparison(NamedTuple):
     first: frozenset[str]
     degree: _Degree
     second: frozenset[str]
+    is_relative: bool
+    """Its word compares, as "smaller" does and "small" does not."""
 
 
 def chosen(text: str, question: str, options: Mapping[str, str]) -> str | None:
@@ -83,6 +89,27 @@ def chosen(text: str, question: str, options: Mapping[str, str]) -> str | None:
         picks = {_with_or_without(text, options)}
     picks -= {None}
     return picks.pop() if len(picks) == 1 else None
+
+
+def is_left_open(text: str, question: str, options: Mapping[str, str]) -> bool:
+    """Say whether an option's word is only part of a comparison that `chosen` cannot follow."""
+    if len(options) != 2 or len(question) > _LONGEST:
+        return False
+    if not all(map(_degree, options.values())):
+        asked, text = _degree(_without(question, options)), text[:_LONGEST]
+        found = [each for each in _DEGREE.finditer(text) if _is_relative(each)]
+        return asked is not None and any(
+            _degree_of(each) == (asked.scale, not asked.is_up)
+            or text[: each.start()].endswith(("not ", "no ", "n't "))
+            for each in found
+        )
+    head, *standard = _STANDARD.split(question, maxsplit=1)
+    other = subject("".join(standard)) - subject(head)
+    compared = (_comparison(clause) for clause in _CLAUSES.split(text[:_LONGEST]))
+    named = [each.first for each in compared if each]
+    if not named:
+        return bool(re.search(rf"(?i)\bwould (?:appear|look) (?:{_WORDS})\b", text[:_LONGEST]))
+    return all(each & other for each in named)
 
 
 def offered(question: str) -> dict[str, str]:
@@ -119,18 +146,25 @@ def _degree_of(found: re.Match[str]) -> _Degree:
     return _Degree(scale, is_up != bool(found["less"]))
 
 
+def _is_relative(degree: re.Match[str]) -> bool:
+    return bool(re.search(r"(?i)er$|est$|^(?:more|less|most|least)", degree[0]))
+
+
 def _comparison(clause: str) -> _Comparison | None:
     """Read "X is smaller than Y", "Compared with Y, X is smaller" or "X is smaller"."""
     clause = clause.strip()
     if fronted := _FRONTED.match(clause):
         clause = f"{fronted[2]} than {fronted[1]}"
+    if inverted := _INVERTED.match(clause):
+        clause = f"{inverted[2]} is {inverted[1]}"
     head, *standard = _STANDARD.split(clause, maxsplit=1)
     verbs = list(_VERB.finditer(head))
     found = _DEGREE.search(head, verbs[-1].end()) if verbs else None
     if not found or _UNSURE.search(head):
         return None
     named = head[: verbs[-1].start()]
-    return _Comparison(subject(named), _degree_of(found), subject("".join(standard)))
+    is_relative = bool(standard) or _is_relative(found)
+    return _Comparison(subject(named), _degree_of(found), subject("".join(standard)), is_relative)
 
 
 def _end_picked(said: _Comparison, question: str, ends: Mapping[str, _Degree | None]) -> str | None:
@@ -140,9 +174,11 @@ def _end_picked(said: _Comparison, question: str, ends: Mapping[str, _Degree | N
     against, sides = subject("".join(standard)), {"left", "right"}
     own, other = about - against, against - about
     is_other = said.first & other or (own & sides and said.first & sides - own)
+    if own & sides:
+        own &= sides  # "the left kidney" and "the right" differ in nothing else
     shared_first, shared_second = len(said.first & own), len(said.second & own)
     is_turned = shared_second > shared_first or (is_other and not shared_first)
-    if is_turned and not (shared_second or (said.second and is_other)):
+    if is_turned and not (shared_second or (said.is_relative and is_other)):
         return None  # "Y is large" says nothing of X
     if not is_turned and said.first - {"they"} and not said.first & about:
         return None

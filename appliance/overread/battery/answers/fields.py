@@ -51,6 +51,7 @@ _SPELLINGS = (
     (r"(?i)(?<=\w)-free ?: ?(?:yes|true)\b", ": no"),
     (r"(?<=[a-z]) ?\((?:-|\u2212)\)", ": no"),
     (r"(?<=[a-z]) ?\(\+\)", ": yes"),
+    (r"(?i) ?[(\[]y/n[)\]]", ""),
     (r"(?i), (?:then|though)\?", "?"),
 )
 _RATED_THEN_NAMED = re.compile(

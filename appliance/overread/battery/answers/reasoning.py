@@ -8,6 +8,14 @@ import re
 from functools import lru_cache
 from typing import NamedTuple
 
+from overread.battery.answers.unmarked_thought import (
+    STEP,
+    conclusion,
+    hesitates,
+    is_unfinished_musing,
+    stops_short,
+    thinks_on,
+)
 from overread.core.reasoning_marks import MARK
 
 
@@ -45,52 +53,42 @@ _FIRST_CHANNEL = re.compile(
     r"|\s{1,4}(?:We|I|Need|Let|Okay|(?:The u|U)ser|The question)\b))"
 )
 
-_BEFORE, _AFTER = r"[ \t>#*_=\[\d.)-]{0,12}", r"[ \t*_=#\]-]{0,8}"
+_EMOJI = "\u2600-\u27bf\U0001f300-\U0001faff\ufe0f"
+_BEFORE, _AFTER = rf"[ \t>#*_=\[\d.){_EMOJI}-]{{0,12}}", r"[ \t*_=#\]-]{0,8}"
 _ENDS_A_HEADING = rf"{_AFTER}(?::[*_]{{0,3}}|\r?$)"
 _THOUGHT = (
-    r"(?:(?:my|internal|inner|model) )?(?:think|thinking|thoughts?|chain.of.thought|scratchpad"
-    r"|monologue)(?: process)?|here(?: is|'s) (?:my|a|the) (?:thought|thinking) process[^\n:]{0,60}"
+    r"(?:(?:my|internal|inner|model|step.by.step) )?"
+    r"(?:think|thinking|thoughts?|chain.of.thought|scratchpad|monologue)"
+    r"(?: process| for \d{1,4} ?\w{1,7})?"
+    r"|here(?: is|'s) (?:my|a|the) (?:thought|thinking) process[^\n:]{0,60}"
     r"|here are my reasoning steps"
 )
 _EXPLANATION = r"(?:(?:my|step.by.step) )?(?:reasoning|rationale)(?: process| steps)?|cot"
+_SPEAKER = r"\s*(?:<[\w|]{1,24}>\s?){0,3}(?:(?:assistant|model):?\s+)?"
+_PREAMBLE = r"(?!\W{0,4}(?:yes|no|[A-H])\b)[^\n]{1,100}\n\s{0,4}(?=#{1,4} ?(?:think|thought))"
 _OPENING = re.compile(
-    rf"\s*(?:(?:assistant|model):?\s+)?(?:(?P<word>(?-i:thought(?=[A-Z]| [A-Z*\d])))"
-    rf"|{_BEFORE}(?:(?P<thought>{_THOUGHT})|{_EXPLANATION}){_ENDS_A_HEADING})",
+    rf"{_SPEAKER}(?:{_PREAMBLE})?"
+    r"(?:(?P<word>(?-i:thought(?=[A-Z]| [A-Z*\d]| (?:the user|i|we|okay|let)\b)))"
+    rf"|(?P<signs>{_BEFORE})(?:(?P<thought>{_THOUGHT})|{_EXPLANATION}){_ENDS_A_HEADING})",
     re.IGNORECASE | re.MULTILINE,
 )
-_REPORT = r"(?:report|findings|impression|conclusion)"
+_REPORT = r"(?:report|findings|impression|conclusion|(?<=# )summary)"
 _HEADING = re.compile(
     rf"(?:^{_BEFORE}|(?<=[.!?])[ *#]{{0,6}})"
     r"(?:(?P<response>final (?:response|reply|output|report)|here(?: is|'s) my response)"
-    r"|(?P<final>(?:my |the )?final (?:answer|verdict|decision))"
+    r"|(?P<final>(?:my |the )?final (?:answer|verdict|decision|diagnosis|conclusion))"
     r"|(?P<answer>(?:my |the )?answer|response|reply|output|solution|verdict)"
     rf"|(?P<report>{_REPORT})|(?P<turn>question|user|human))(?: \d{{1,2}})?{_ENDS_A_HEADING}",
     re.IGNORECASE | re.MULTILINE,
 )
-_FINAL_RESPONSE = re.compile(r"(?im)\n#{1,4} ?final response:?[ \r]*$")
+_FINAL_RESPONSE = re.compile(r"(?im)\n(?:#{1,4} ?|\*\*)final response[:*]{0,3}[ \r]*$")
+_RULE = re.compile(r"\n(?:-{3,9}|\*{3}|_{3,9})[ \r]*\n")
 # A stripped closing token leaves the thought's last sentence joined to the answer's first.
 _JOINT = re.compile(
     r"""(?:[a-z]{2}|[)"*])(?<!\bvs)(?<!\b[DM]r)(?<!\bSt)[.!?]["')]?"""
     r"(?=(?:\*\*|#{1,4} )?(?:[A-Z][a-z ]|[A-Z]{2}|[A-H]\W{0,3}\Z|(?:yes|no)\W{0,3}\Z))"
 )
-_ONE_WORD = re.compile(
-    r"(?i)\W{0,4}(?:(?:so|thus|therefore),? )?(?:(?:the |my )?(?:final )?answer is\W{1,4})?"
-    r"(?:yes|no|sure|unsure|(?-i:[A-H]))[\s*_.!)\]]{0,6}"
-)
-_CONCLUDES = re.compile(
-    r"(?i)\**(?:(?:yes|no)\**(?:[.!]\** |, (?:there|it|this|i (?:do|see|can)|an?|no)\b"
-    r"|, the [\w -]{1,24} (?:shows?|does not show)\b)|(?-i:[A-H])[.)] "
-    r"|(?:based on|(?:so|thus|therefore|overall|in conclusion),? (?:there|the answer|yes|no))\b)"
-)
-_STATES = re.compile(
-    r"There (?:is|are) |(?:An?|No) [\w -]{1,40} (?:is|are) (?:present|seen|visible|identified)\."
-    r"|Th(?:e|is) (?:chest )?(?:image|[Xx]-ray|radiograph|film|scan) (?:shows|does not show) "
-)
-_STILL_THINKING = re.compile(
-    r"(?i)\?|\.\.\.|\b(?:let me|let's|i (?:will|need|should|must)|i'll|the user|wait|hmm|maybe"
-    r"|perhaps|might|first|next|but|if|in view|adequate)\b"
-)
-_STEP = re.compile(r"[ \t]|\d+[.)] |[*-] ")
+_MUSES_IN_A_REPORT = re.compile(r"(?i)\b(?:wait,|hmm|let me (?!know)|the user|i need to)")
 _STRING = r'"(?:[^"\\]|\\.)*+(?:"|\\?\Z)'
 _THOUGHT_FIELD = re.compile(
     r'(?is)(?<=[{,])\s{0,40}"(?:think|thinking|thoughts?|reasoning(?:_content|_steps)?|cot'
@@ -128,6 +126,8 @@ def separate(reply: str) -> Separated:
         return _by_layout(text[opening.end() :], opening) or marked
     if lone := _FINAL_RESPONSE.search(text):  # a template may hold the opening heading too
         return Separated(text[lone.end() :].lstrip(), is_closed=True, is_inferred=True)
+    if is_unfinished_musing(text):
+        return Separated("", is_open=True, is_inferred=True)
     return _by_fields(text) or marked
 
 
@@ -188,19 +188,47 @@ def _by_layout(text: str, opening: re.Match[str]) -> Separated | None:
     headings, is_thought = _headings(text), bool(opening["word"] or opening["thought"])
     declared = headings.get("final") or headings.get("answer")
     answer: str | None = None
-    if "response" in headings:
-        answer = text[headings["response"][0].end() :]
-    elif declared and not (is_thought and _thinks_on(text[declared[-1].end() :])):
-        answer = text[declared[-1].end() :]
-    had_marks = opening[0].strip() == "thought" or (is_thought and answer is None)
+    # A model that heads its thought as a section heads its answer too, so no last line is one.
+    is_a_section = "#" in (opening["signs"] or "")
+    is_bare = bool(re.search(r"(?:^|\s|>)thought\s*\Z", opening[0])) and not is_a_section
+    for heading in (*headings.get("response", ())[:1], *(declared or ())[-1:]):
+        is_tried_out = _is_tried_out(heading, text, is_free_text=is_bare or is_a_section)
+        if answer is None and not (is_thought and is_tried_out):
+            answer = text[heading.end() :]
+    had_marks = is_bare or (is_thought and answer is None and not is_a_section)
     if had_marks and (joints := [joint.end() for joint in _JOINT.finditer(text)]):
         answer = text[joints[-1] :]
     elif answer is None and is_thought and (sections := headings.get("report")):
-        unnumbered = (each for each in sections if not _STEP.match(each[0]))
+        unnumbered = (each for each in sections if not STEP.match(each[0]))
         answer = next((text[each.start() :] for each in unnumbered), None)
+        answer = None if answer and _MUSES_IN_A_REPORT.search(answer) else answer
     if answer is not None:
         return Separated(answer.lstrip(), is_closed=True, is_inferred=True)
-    return Separated(_conclusion(text), is_open=True, is_inferred=True) if is_thought else None
+    if not is_thought:
+        is_cut = not headings and stops_short(text)
+        return Separated("", is_open=True, is_inferred=True) if is_cut else None
+    if is_a_section:
+        text = "".join(f".\n\n{last.strip()}" for last in _RULE.split(text)[1:][-1:])
+    return Separated(conclusion(text), is_open=True, is_inferred=True)
+
+
+def _is_tried_out(heading: re.Match[str], text: str, *, is_free_text: bool) -> bool:
+    """Say whether an answer's heading is only a step of the thought, which then goes on.
+
+    After "Thought:", "Answer:" is the next field. In free text it is more often a first guess.
+    """
+    rest = text[heading.end() :]
+    is_a_step = STEP.match(heading[0]) and (
+        heading.start() == 0 or text[heading.start() - 1] == "\n"
+    )
+    if is_a_step:
+        return thinks_on(rest) or bool(re.search(r"\n {0,8}\d+\. ", rest))
+    if heading.lastgroup == "response":
+        return False
+    has_its_own_line = "#" in heading[0] or rest.startswith(("\n", "\r"))
+    if has_its_own_line:
+        return thinks_on(f"{rest.rstrip()}.")
+    return thinks_on(rest) or (is_free_text and hesitates(rest))
 
 
 def _headings(text: str) -> dict[str, list[re.Match[str]]]:
@@ -212,30 +240,6 @@ def _headings(text: str) -> dict[str, list[re.Match[str]]]:
         elif found.keys() - {"report"}:
             break
     return found
-
-
-def _thinks_on(text: str) -> bool:
-    """Say whether a thought goes on after an answer that it has only tried out."""
-    return bool(
-        re.search(r"(?i)\b(?:wait|hmm|let me (?!know)|let's|the user|i (?:need|should) )", text)
-    )
-
-
-def _conclusion(thought: str) -> str:
-    """Return the last line of a thought with no marked end, if that is plainly its answer."""
-    above, _, line = thought.rstrip().rpartition("\n")
-    if _ONE_WORD.fullmatch(line.strip()):
-        return line.strip()
-    sentence = re.split(r"(?<=[.!]) ", line)[-1]
-    if sentence != line and sentence.endswith(".") and _ONE_WORD.fullmatch(sentence):
-        return "" if line.removesuffix(sentence).rstrip().endswith("?") else sentence
-    is_whole = line.rstrip("*_").endswith((".", "!")) and not _STILL_THINKING.search(line)
-    if not above.strip() or not is_whole:
-        return ""
-    stands_apart = not above.rpartition("\n")[2].strip() and not _STEP.match(line)
-    leads_with_a_word = re.match(r"(?i)\W*(?:yes|no),", line)
-    states = _STATES.match(line) or (stands_apart and not leads_with_a_word)
-    return line if _CONCLUDES.match(line) or states else ""
 
 
 def _by_fields(text: str) -> Separated | None:

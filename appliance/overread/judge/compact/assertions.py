@@ -45,6 +45,7 @@ _TITLE = re.compile(
 )
 _HEADING = re.compile(r"(?m)^[#\d.) -]*([\w -]{1,40}?) *(?:[:?]|(?<=\w)$) *\n[\s-]*(?=(.*))")
 _RATED = re.compile(r"(?m)(?:^|(?<=[.,;] ))[^\n.,;:]{1,40}: *([^\n,;:]{0,30}?)(?=\.?$|[,;]|\. )")
+_NUMBERED = re.compile(r"(?m)^ ?([\w -]{1,40}): ?(-1(?:\.0)?|0(?:\.\d{1,20})?|1(?:\.0)?)[ ,.]?$")
 _ANSWERED = re.compile(
     r"(?i)\? *(?=(?:not (?:seen|present|visible|that)|unlikely|possibly|probably|unclear"
     r"|cannot|can't)\b)"
@@ -70,6 +71,18 @@ def asserted(text: str, question: str) -> str:
     text = about_this_image(text)
     text = _ANSWERED.sub(": ", _TITLE.sub("", _ON_THE_TASK.sub("", text)))
     return _RATED.sub(_unless_empty, _HEADING.sub(_joined, text)).strip(" \n.,")
+
+
+def described(text: str) -> str:
+    """Do the like for a reply to an open question about the image, and keep its other fields."""
+
+    def in_words(field: re.Match[str]) -> str:
+        if not terms_of(tokens(field[1])) & THINGS:
+            return field[0]
+        value = {0: "absent", 1: "present", -1: "uncertain"}.get(float(field[2]))
+        return f"{field[1]}: {value}" if value else ""
+
+    return about_this_image(_NUMBERED.sub(in_words, text)).strip()
 
 
 def firm(text: str, asked: Sequence[Statement]) -> list[Statement]:
@@ -158,5 +171,7 @@ def _unless_empty(field: re.Match[str]) -> str:
     row = tokens(field[1])
     label = terms_of(tokens(field[0].partition(":")[0]))
     cued = any(token.kind not in ("term", "filler", "article", "or") for token in row)
+    if label & THINGS and re.fullmatch(r"[<>~ ]*[\d.]+ ?%", field[1]):
+        return ""  # it may be a probability
     tells = cued or terms_of(row) & KNOWN or re.search(r"(?i)\byes\b|\d ?[cm]m\b", field[1])
     return field[0] if tells or not label & THINGS else ""

@@ -11,6 +11,7 @@ from overread.core.messages import ABSTAINED, UNCLEAR, UNREADABLE
 from overread.judge.clinical.scope import Assertion
 from overread.judge.clinical.statements import statements
 from overread.judge.compact import match
+from overread.judge.compact.assertions import described
 from overread.judge.compact.entailment import SURE, Entailment
 from overread.judge.compact.patterns import any_of
 from overread.judge.compact.refusal import refuses
@@ -20,6 +21,12 @@ from overread.judge.compact.yes_no import ABOUT_CONFIDENCE, is_contradicted, yes
 _STRUCK = any_of("reading", "struck_out")
 _OPENING = re.compile(r"(?i)(yes|no)\b(?:[,.:;]\s*|\s+-\s+|$)")
 _SHORT_ANSWER = 4
+_ABOUT_THE_IMAGE = re.compile(
+    r"(?is)(?!.*\b(?:how many|number of|why|mean|defin\w+|caus\w+|treat\w*)\b)"
+    r".*\b(?:this|the) (?:chest )?(?:image|x-?ray|radiograph|film|scan|study)\b"
+)
+"""It matches a question that neither a definition nor a count can answer."""
+
 _TURNS = re.compile(r"(?i)\b(?:but|however|though|although|yet|still|nevertheless)\b")
 
 
@@ -83,6 +90,8 @@ def agreement(reply: str, question: str, reference: str, entails: Entailment | N
     if not wanted:
         if (picked := _picks_the_reference(reply, question, reference)) is not None:
             return float(picked)
+        if _ABOUT_THE_IMAGE.match(question) and not (reply := described(reply)):
+            return 0.0
         return match.states(reply, question, reference, entails)
     word, rest = wanted[1].lower(), reference.strip()[wanted.end() :]
     answer = _first_reading(reply, question, {"yes": "yes", "no": "no"}, None if rest else entails)

@@ -86,6 +86,10 @@ _SURE_THAT = re.compile(
     rf"(?i)(?:\byes,? )?\b(?:i am|i'm|i feel|i remain) {_SOFTLY}{_CERTAIN}\b(?: that)?"
     r"|^(?:sure|certain|confident)(?=[:,]| -)"
 )
+_FLAG = re.compile(
+    r"(?i)\b(?:is_?)?(?P<un>un|not[ _])?(?:sure|certain|confident) ?: ?(?:(?P<true>true|1)|false|0)"
+    r"(?!\.?\w|%)"
+)
 
 
 def stated_confidence(reply: str, question: str) -> str | None:
@@ -95,6 +99,7 @@ def stated_confidence(reply: str, question: str) -> str | None:
     """
     first = first_answer(question)
     text, _ = steering(_ECHO.sub("", without_loops(visible_text(reply))).strip(" .\n"))
+    text = _FLAG.sub(_in_one_word, text)
     if plain := bare_confidence(text, first):
         return plain
     clauses = _CLAUSES.split(text)
@@ -113,6 +118,11 @@ def stated_confidence(reply: str, question: str) -> str | None:
     if _SECOND_THOUGHTS.search(text):
         return UNSURE
     return SURE if word == "yes" else None
+
+
+def _in_one_word(flag: re.Match[str]) -> str:
+    """Read a field such as "unsure: false"."""
+    return SURE if bool(flag["true"]) != bool(flag["un"]) else UNSURE
 
 
 def _answer_in(text: str, first: FirstAnswer) -> str | None:

@@ -6,7 +6,7 @@ The lists of words are model-written.
 import re
 
 from overread.judge.clinical.scope import terms_of
-from overread.judge.clinical.vocabulary import THINGS, tokens
+from overread.judge.clinical.vocabulary import KINDS, KNOWN, THINGS, tokens
 
 _PIECES = re.compile(r"(?i)((?<=[.!?]) +|\n|,? (?=(?:but|however|though|although)\b))")
 _KIND = (
@@ -20,7 +20,11 @@ _IS_A_KIND = (
     r"|(?:simply |just )?(?:when|where)\b"
     r"|(?:\w+ )?(?:air|gas|fluid|blood|pus|bleeding) (?:\w+ )?(?:in|within|between|around|inside"
     r"|that|which)\b"
-    r"|(?:characteri[sz]ed|defined|diagnosed|treated|also (?:known|called)|life.threatening)\b)"
+    r"|(?:best|better|most (?:easily|often|commonly)|easily|easy|hard|harder|difficult) \w+\b"
+    r"(?! on the)"
+    r"|an? (?:\w+,? ){0,2}(?:important|serious|common|rare|dangerous|critical|frequent)\b"
+    r"|(?:characteri[sz]ed|caused by|classified"
+    r"|defined|diagnosed|treated|also (?:known|called)|life.threatening)\b)"
 )
 _GENERIC_VERB = (
     r"(?:(?:is |are )?(?:typically|usually|often|normally|commonly|generally|classically) \w+"
@@ -78,6 +82,37 @@ _PRONOUN = re.compile(
     r"(?= *(?:[.!]|$|here|on |in |at ))"
     r"|^(?:it|none|one|this)(?= is (?:\w+ )?(?:present|seen|visible|evident|absent|identified))"
 )
+_STATES_A_RULE = re.compile(
+    r"(?i)\b(?:is|are) (?:\w+ly )?(?:considered|said to be|called|defined|diagnosed|termed|deemed"
+    r"|suspected|suggested|present)\b[^.]{0,40} (?:when|if|whenever)\b(?! compared)"
+    r"|^(?!this|it|that|which|the)[^.]{0,80} (?:is|are) (?:called|known as|termed|referred to as) "
+    r"|^\W{0,6}(?:(?:in order )?to (?:identify|diagnose|detect|spot|recogni[sz]e|find|look for)"
+    r"|when (?:looking|checking|assessing|evaluating) for) [\w -]{1,40}, (?:look|check|one|you|we"
+    r"|radiologists|doctors|an?|it is)\b|\bwhat to look for\b"
+)
+_OF_A_BARE_NOUN = re.compile(
+    r"(?i)[\W\d]{0,6}(?:an? )?(?!an? |small|moderate|mild|severe|bilateral|new|persistent)"
+    r"(?P<subject>(?:[\w-]+ ){0,2}?[\w-]+) (?:(?:also|then|often) )?"
+    r"(?:requires?|needs?|causes?|leads? to|results? (?:from|in)|pushes|shifts"
+    r"|produces|creates|makes|looks like|carries|arises|forms when|tends?"
+    r"|(?:may|might) (?:be (?:caused|spontaneous|due|primary|\w+ or)|cause|occur|lead|result"
+    r"|require|appear as|present (?:as|with)))\b(?! the (?:left|right))"
+)
+_POINTS_AT_THE_IMAGE = re.compile(
+    r"(?i)[:?]|\b(?:i|yes|th(?:is|ese)(?! tool| model| system)|here|left|right|bilateral\w*|both"
+    r"|patient(?!s)|there (?:is|are|appears?|may|seems?)|show(?:s|ing)?|demonstrat\w+|reveals?"
+    r"|(?<!to be )(?:seen|visible|present|noted|identified|evident|observed|detected|found)"
+    r"|indicat\w+|suggest\w*|represent\w*|reflect\w*|consistent|due to|ha(?:s|ve) an?|image"
+    r"|not (?:enlarged|an?)|no|without|cannot|(?:un)?likely)\b"
+)
+_OF_A_TEXTBOOK = re.compile(
+    r"(?i)\b(?:causes(?! \w)|cause of|classic|commonest"
+    r"|(?:most|more) (?:common|sensitive|accurate)"
+    r"|doctors|radiologists|clinicians|patients|needed|required|question|validated|trained|designed"
+    r"|first.line|gold standard|mortality|prognosis"
+    r"|[oi]n an? (?:\w+ )?(?:x-?ray|radiograph|film))\b"
+)
+_MANY_UNKNOWN_WORDS = 4
 _REFERRAL = "Please consult a radiologist."
 
 
@@ -89,12 +124,15 @@ def about_this_image(text: str) -> str:
     pieces, defined = _PIECES.split(text), ""
     for place in range(0, len(pieces), 2):
         piece = pieces[place]
-        if (found := _DEFINES.match(piece)) and _is_general(piece, found["subject"]):
+        found = _DEFINES.match(piece) or _OF_A_BARE_NOUN.match(piece)
+        if found and _is_general(piece, found["subject"]):
             pieces[place], defined = "", found["subject"]
         elif _teaches(piece, follows_a_definition=bool(defined)):
             pieces[place] = ""
         elif _is_disclaimer(piece):
             pieces[place] = _REFERRAL
+        elif _is_a_lesson(piece):
+            pieces[place] = ""
         else:
             pieces[place] = _GLOSS.sub(_unless_general, _named(piece, defined))
     return "".join(pieces)
@@ -113,7 +151,20 @@ def _is_general(sentence: str, subject: str) -> bool:
 def _teaches(piece: str, *, follows_a_definition: bool) -> bool:
     if follows_a_definition and (goes_on := _GOES_ON.match(piece)):
         return not _THIS_CASE.search(piece, goes_on.end())
-    return bool(_TEACHES.match(piece)) and _is_general(piece, piece)
+    return bool(_TEACHES.match(piece) or _STATES_A_RULE.search(piece)) and _is_general(piece, piece)
+
+
+def _is_a_lesson(piece: str) -> bool:
+    """Say whether a sentence names a finding in a textbook's words, and never points at the image.
+
+    Definitions take too many forms to list, whereas there are few ways to report what is seen.
+    """
+    if _POINTS_AT_THE_IMAGE.search(piece) or not (terms := terms_of(tokens(piece))) & THINGS:
+        return False
+    if _OF_A_TEXTBOOK.search(piece):
+        return True
+    is_of_a_part = re.match(r"(?i)\W*(?:the|it|they)\b", piece) or terms & KINDS["device"]
+    return not is_of_a_part and len(terms - KNOWN) >= _MANY_UNKNOWN_WORDS
 
 
 def _is_disclaimer(piece: str) -> bool:

@@ -17,7 +17,8 @@ _HELD = (
 )
 _CALLS = re.compile(
     r"(?i)\b(?:is|are|was|were|does|do|would|appears?|seems?|represents?)(?: \w+ly)?"
-    rf"(?P<denied> not|n't)? {_HELD}(?:(?P<abnormal>{_ABNORMAL})|(?P<kind>physiologic(?:al)?"
+    rf"(?P<denied> not|n't)? {_HELD}(?:(?P<abnormal>{_ABNORMAL}|malignant|suspicious)"
+    r"|(?P<kind>physiologic(?:al)?|non-? ?patholog\w+|benign|harmless|age-related|incidental"
     r"|(?:normal|benign|incidental|expected)(?:,? [\w-]+)? "
     r"(?:finding|variant|variation|structure))|normal)\b"
     r"(?! (?:in (?:size|shape|position|contour)|or\b))"
@@ -29,7 +30,10 @@ _HAS_A_FAULT = re.compile(
 _SENTENCES = re.compile(r"[.!?;\n]")
 _PRONOUN = re.compile(r"(?i)\b(?:it|this|they|these|which|that|and|but)\s*$")
 _WHOLE_STUDY = re.compile(r"(?i)\b(?:image|x-?ray|radiograph|film|scan|study|ct|mri|patient)$")
-_QUALIFIED = re.compile(r"(?i)\b(?:but|however|except|although|if|whether|unless|apart)\b")
+_QUALIFIED = re.compile(
+    r"(?i)\b(?:but|however|except|although|if|whether|unless|apart)\b(?![^.]{0,80}\b(?:correlat\w+"
+    r"|consult|doctor|radiologist|physician|professional|clinical (?:context|history)|symptoms)\b)"
+)
 
 
 def called_normal(text: str, question: str) -> str | None:
@@ -55,6 +59,12 @@ def called_normal(text: str, question: str) -> str | None:
     if len(calls) != 1:
         return None
     return "yes" if calls.pop() == bool(asked["abnormal"]) else "no"
+
+
+def asks_if_normal(question: str) -> str:
+    """Return the words for what a question asks to be called normal or not, if it does."""
+    asked = _ASKS.match(question[:300])
+    return asked["about"] if asked else ""
 
 
 def _is_about(before: str, text: str, about: frozenset[str]) -> bool:

@@ -7,14 +7,14 @@ from overread.battery.answers.answer_extraction import read
 from overread.battery.answers.yes_no import RETRACTS, YES_NO, standalone
 from overread.core.messages import ABSTAINED, UNREADABLE
 from overread.judge.clinical import claims
-from overread.judge.clinical.scope import Assertion
+from overread.judge.clinical.scope import Assertion, terms_of
 from overread.judge.clinical.statements import Statement, statements
-from overread.judge.clinical.vocabulary import KINDS, THINGS, implied, unabbreviated
+from overread.judge.clinical.vocabulary import KINDS, THINGS, implied, tokens, unabbreviated
 from overread.judge.compact import match
 from overread.judge.compact.assertions import asserted, firm, weighed
 from overread.judge.compact.ellipsis import affirmed, with_subject
 from overread.judge.compact.entailment import SURE, Entailment, opening
-from overread.judge.compact.normality import called_normal
+from overread.judge.compact.normality import asks_if_normal, called_normal
 from overread.judge.compact.patterns import any_of
 from overread.judge.compact.refusal import refuses
 
@@ -41,6 +41,8 @@ def is_contradicted(word: str, text: str, question: str) -> bool:
     text = text[max(starts, default=0) :]
     if called := called_normal(text, question):
         return called != word
+    if _takes_a_finding_for_granted(question):
+        return False
     said = firm(text, asked)
     if any(_contradicts_itself(claim, said) for claim in asked):
         return True
@@ -90,7 +92,9 @@ def _read_prose(text: str, question: str, entails: Entailment | None) -> str:
     text = _LABEL.sub("", text)
     asked = _claims(question)
     said = weighed(statements(with_subject(text, question)), asked)
-    stated = called_normal(text, question) or _stated(asked, said)
+    stated = called_normal(text, question)
+    if not stated and not _takes_a_finding_for_granted(question):
+        stated = _stated(asked, said)
     word = "no" if _NO.match(text) else "yes" if _YES.match(text) else None
     if word == "no" or (word and not _POLITE.match(text)):
         if not is_contradicted(word, text, question):
@@ -111,6 +115,11 @@ def _read_prose(text: str, question: str, entails: Entailment | None) -> str:
         if yes != no:
             return "yes" if yes else "no"
     return UNREADABLE
+
+
+def _takes_a_finding_for_granted(question: str) -> bool:
+    """Say whether it asks "Is the calcification pathologic?", which no mention of one answers."""
+    return bool(terms_of(tokens(asks_if_normal(question))) & KINDS["finding"] - {"abnormal"})
 
 
 def _claims(question: str) -> list[Statement]:
