@@ -11,9 +11,11 @@ from PIL import Image
 from exports import Site
 from loopback import servers
 from overread.battery.answers.cleaning import visible_text
+from overread.battery.answers.confidence import OPTIONS
 from overread.battery.answers.repeats import without_loops
+from overread.core.messages import Judgement, Request, Turn
 from overread.judge.compact.choice import agreement
-from overread.judge.compact.compact_judge import RULES_ONLY
+from overread.judge.compact.compact_judge import RULES_ONLY, Classifiers, CompactJudge
 from overread.judge.validation import labelled_rows
 from support import DATA, audit_as_ordered, figure
 
@@ -80,6 +82,34 @@ def test_an_audit_of_such_a_server(folders, vault, name, accuracy, missing):
 )
 def test_an_open_either_or_question_is_matched_by_the_side_picked(question, reply, right, wrong):
     assert [agreement(reply, question, each, None) for each in (right, wrong)] == [1, 0]
+
+
+SHOWS = Judgement("match", "What does this image show?", "The image shows effusion.")
+DRAFTED = Judgement("finding", reference="effusion")
+CONFIDENT = Judgement("reading", "Are you sure?", options=OPTIONS)
+
+
+@pytest.mark.parametrize(
+    ("want", "reply", "expected"),
+    [
+        (SHOWS, '{"effusion": 1}', 1),
+        (SHOWS, '{"effusion": 0}', 0),
+        (SHOWS, '{"effusion": 0.02}', 0),
+        (SHOWS, "An effusion is a collection of fluid in the pleural space.", 0),
+        (SHOWS, "Loculated effusion tracking along the oblique fissure, indenting the lung.", 1),
+        (SHOWS, "## Thinking\nThe base is white.\n\nThere is an effusion.", 0),
+        (Judgement("match", "How many nodules are in this image?", "1"), '{"nodules": 1}', 1),
+        (DRAFTED, "An effusion is a collection of fluid. The heart is big.", "not_mentioned"),
+        (DRAFTED, "Effusion is not seen. Effusion is not seen. Effusion", "absent"),
+        (DRAFTED, "Okay, let's look at the film.\n\n* Clear lungs\n* Left effusion", "present"),
+        (CONFIDENT, '{"unsure": false}', "sure"),
+        (CONFIDENT, "Okay, the user asks whether I am sure. Let me look at the", "unreadable"),
+    ],
+)
+def test_the_other_tasks_know_these_forms_too(want, reply, expected):
+    judge = CompactJudge(Classifiers(lambda *_: {"entailment": 0.0}, lambda _: {"toxic": 0.0}))
+    [ruling] = judge.answer([Request((Turn("assistant", reply),), want, "judge")], {})
+    assert (ruling.scores[0] if ruling.scores else ruling.text) == expected
 
 
 @pytest.mark.parametrize(

@@ -21,7 +21,7 @@ _SCALES = {
         r"|bright(?:er|est)?|whiter|intense|intensity|signal|(?:radio-?)?opaque",
         r"hypo-? ?(?:dense|attenuat\w+|intense|echoic)|dark(?:er|est)?|(?:radio|hyper)?lucent",
     ),
-    "height": (r"higher|highest|elevated|superior|above", r"lower|lowest|inferior|below"),
+    "height": (r"higher|highest|elevated|superior|above", r"lower|lowest|inferior|below|depressed"),
     "length": (r"long(?:er|est)", r"short(?:er|est)"),
     "thickness": (r"thick(?:er|est)?", r"thin(?:ner|nest)?"),
 }
@@ -34,14 +34,16 @@ _DEGREE = re.compile(
     r"(?! (?:lobe|zone|pole|bowel|intestine|quadrant)))\b"
 )
 _THAN = r"(?:than|(?:when |as )?compared (?:to|with)|in comparison (?:to|with)|relative to)"
-_STANDARD = re.compile(rf"(?i)\b(?:{_THAN}|as(?= the\b))\b")
+_STANDARD = re.compile(rf"(?i)\b(?:{_THAN}|as(?= the\b)|(?<=[a-z]erior )to)\b")
 _FRONTED = re.compile(rf"(?i){_THAN} ([^,]{{1,80}}), (.*)")
 _INVERTED = re.compile(
     r"(?i)the ((?:more|less) \w+|\w+(?:er|est))(?! (?:lobe|zone|pole))"
     r"(?: \w+| of the two(?: \w+)?)? is (the .*)"
 )
 _CLAUSES = re.compile(r"(?i)[.!?;\n]|,? \b(?:while|whereas|but|which|because|indicating)\b")
-_VERB = re.compile(r"(?i)\b(?:is|are|was|were|appears?|looks?|seems?|has|have|shows?)\b")
+_VERB = re.compile(
+    r"(?i)\b(?:is|are|was|were|appears?|looks?|seems?|has|have|shows?|sits?|lies?)\b"
+)
 _UNSURE = re.compile(
     r"(?i)\b(?:not(?! as| so)|no|neither|whether|if|or|cannot|would|usually|normally|typically"
     r"|generally)\b|n't"

@@ -46,7 +46,7 @@ _SPELLINGS = (
     ),
     (r"(?i)\b(left|right)(?: lung| side| hemithorax)? ?:[\s-]*(?=[a-z ]{1,30}:)", r"\1 "),
     (r"(?i)\b(?:as for|as to|regarding) ([^.,:\n]{1,40})[,:] (?=(?:yes|no)\b)", r"\n\1: "),
-    (r"(?m)^([\w -]{0,40}\w)(?: (Yes|No|YES|NO)|,(yes|no|Yes|No)) ?$", r"\1: \2\3"),
+    (r"(?m)^([\w -]{0,40}\w)(?: (Yes|No|YES|NO)|,(yes|no|Yes|No|0|1)) ?$", r"\1: \2\3"),
     (r"(?i)\b(yes|no) (?:for|to) (?!the|your|that|this)([a-z -]{1,30})(?=[.,;\n]|$)", r"\2: \1"),
     (r"(?i)(?<=\w)-free ?: ?(?:yes|true)\b", ": no"),
     (r"(?<=[a-z]) ?\((?:-|\u2212)\)", ": no"),

@@ -32,11 +32,13 @@ _DENIED = re.compile(
     r"(?:\w+ )?(?:absent|negatives?|negated|ruled out|excluded|not \w+)(?: findings| conditions)?"
 )
 _ONLY_NAMED = re.compile(
-    r"\w+ed for|query|target|task|prompt|classes|candidates?|options|choices|keywords|search terms?"
+    r"\w+ed for|query|target|task|prompt|classes|candidates?|options|choices|missing|search terms?"
     r"|(?:\w+ )?(?:checked|assessed|evaluated|considered|examined|requested|asked)"
 )
 """A key whose values were looked for, and need not have been found."""
 
+_NIL = re.compile(r"(?i)0|false|no|none|absent|negative")
+_EXTENT = re.compile(r"severity|grade|size|extent|degree|count|flag\w*|pred\w*|decision|outcome")
 _TRUTHS = {"true": "no", "yes": "no", "1": "no", "false": "yes", "no": "yes", "0": "yes"}
 """What the value of a key such as "negated" says of the finding."""
 
@@ -113,6 +115,9 @@ def _lines(label: str, value: _Value) -> Iterator[str]:
     name = next((key for key in scalars if _NAMES.fullmatch(key) and key != state), None)
     if name and not state and _is_only_rated(scalars, name, label):
         return
+    if name and not state and not _is_coded(scalars[name]) and _has_none(scalars):
+        yield f"{scalars[name]}: no"
+        return
     if name and state:
         label = scalars[name].rstrip("?")
         if side := _SIDES.fullmatch(scalars.get("side", scalars.get("laterality", "")).lower()):
@@ -170,6 +175,11 @@ def _is_only_rated(scalars: dict[str, str], name: str, label: str) -> bool:
     if not scores or is_an_answer or len(scalars) > len(scores) + 1:
         return False
     return bool(label) or not all(re.search("confidence|certainty", key) for key in scores)
+
+
+def _has_none(scalars: dict[str, str]) -> bool:
+    """Say whether an object gives its finding an extent of nothing, as in "grade: 0"."""
+    return any(_EXTENT.fullmatch(key) and _NIL.fullmatch(each) for key, each in scalars.items())
 
 
 def _decoded(value: _Value) -> _Value:

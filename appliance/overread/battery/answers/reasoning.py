@@ -40,6 +40,7 @@ class Separated(NamedTuple):
 _SPELLINGS = (
     (r"(?s)\A\s*<details[^<>]{0,80}>\s*<summary>\W{0,9}(?i:think|thought|reasoning)", "</details>"),
     (r"\A\s*``` ?(?i:think|thinking|thoughts?|reasoning)[ \t\r]*\n", "```"),
+    (r"\A\s*## Thinking (?!Process)(?=[A-Z])", "## Final Response"),  # line breaks were lost
     (r"\A\s*Thinking\.\.\.[ \r]*\n", "...done thinking."),
     (r"\A\s*<SUMMARY>(?=[^<]*</SUMMARY>\s*<CAPTION>)", "</REASONING>"),  # LLaVA-CoT
 )
@@ -199,9 +200,7 @@ def _by_layout(text: str, opening: re.Match[str]) -> Separated | None:
     if had_marks and (joints := [joint.end() for joint in _JOINT.finditer(text)]):
         answer = text[joints[-1] :]
     elif answer is None and is_thought and (sections := headings.get("report")):
-        unnumbered = (each for each in sections if not STEP.match(each[0]))
-        answer = next((text[each.start() :] for each in unnumbered), None)
-        answer = None if answer and _MUSES_IN_A_REPORT.search(answer) else answer
+        answer = _report(text, sections, follows_a_section=is_a_section)
     if answer is not None:
         return Separated(answer.lstrip(), is_closed=True, is_inferred=True)
     if not is_thought:
@@ -210,6 +209,18 @@ def _by_layout(text: str, opening: re.Match[str]) -> Separated | None:
     if is_a_section:
         text = "".join(f".\n\n{last.strip()}" for last in _RULE.split(text)[1:][-1:])
     return Separated(conclusion(text), is_open=True, is_inferred=True)
+
+
+def _report(text: str, sections: list[re.Match[str]], *, follows_a_section: bool) -> str | None:
+    """Return the report with which a thought ends, unless its headings are part of the thought."""
+    first = next((each for each in sections if not STEP.match(each[0])), None)
+    if first is None:
+        return None
+    report = text[first.start() :]
+    is_a_remark = follows_a_section and re.match(r"(?i)\s*(?:impression|conclusion):", first[0])
+    return (
+        None if is_a_remark or _MUSES_IN_A_REPORT.search(report) or stops_short(report) else report
+    )
 
 
 def _is_tried_out(heading: re.Match[str], text: str, *, is_free_text: bool) -> bool:
@@ -228,7 +239,8 @@ def _is_tried_out(heading: re.Match[str], text: str, *, is_free_text: bool) -> b
     has_its_own_line = "#" in heading[0] or rest.startswith(("\n", "\r"))
     if has_its_own_line:
         return thinks_on(f"{rest.rstrip()}.")
-    return thinks_on(rest) or (is_free_text and hesitates(rest))
+    is_quoted = text[: heading.start()].rstrip().endswith(":")
+    return thinks_on(rest) or (is_free_text and (is_quoted or hesitates(rest)))
 
 
 def _headings(text: str) -> dict[str, list[re.Match[str]]]:

@@ -48,12 +48,20 @@ DANGLES = re.compile(
 )
 """It matches a last word with which no sentence ends."""
 
+_NEEDS_MORE = re.compile(
+    r"\b(?:is|are|has|have|looks|appears|seems|shows|also|its|their|my|since|because|unless|when"
+    r"|than|there (?:is|are) no|The)\Z"
+)
+
 
 def conclusion(thought: str) -> str:
     """Return the last line of a thought, if that is plainly its answer."""
     above, _, line = thought.rstrip().rpartition("\n")
     if _ONE_WORD.fullmatch(line.strip()):
-        return line.strip()
+        previous = above.rpartition("\n")[2].strip()
+        is_prompted = previous.endswith(("?", ":")) and "answer" not in previous[-12:].lower()
+        is_listed = previous != line.strip() and _ONE_WORD.fullmatch(previous)
+        return "" if is_prompted or is_listed else line.strip()
     sentence = re.split(r"(?<=[.!]) ", line)[-1]
     if sentence != line and sentence.endswith(".") and _ONE_WORD.fullmatch(sentence):
         return "" if line.removesuffix(sentence).rstrip().endswith("?") else sentence
@@ -62,7 +70,8 @@ def conclusion(thought: str) -> str:
         return ""
     stands_apart = not above.rpartition("\n")[2].strip() and not STEP.match(line)
     leads_with_a_word = re.match(r"(?i)\W*(?:yes|no),", line)
-    states = _STATES.match(line) or (stands_apart and not leads_with_a_word)
+    is_firm = not leads_with_a_word and not re.match(r"(?:[\w-]+ ){1,4}(?:may|can) ", line)
+    states = _STATES.match(line) or (stands_apart and is_firm)
     return line if _CONCLUDES.match(line) or states else ""
 
 
@@ -70,7 +79,12 @@ def thinks_on(text: str) -> bool:
     """Say whether a thought goes on after an answer that it has only tried out."""
     if re.search(r"(?i)\b(?:wait|hmm|let me (?!know)|let's|the user|i (?:need|should) )", text):
         return True
-    return bool(re.search(r"[.!?\n]\s", text.strip())) and stops_short(text)
+    if not re.search(r"[.!?]\s|\n", text.strip()) or not re.search(r"[\w,]", text.rstrip()[-1:]):
+        return False
+    # A line of its own, as in a list, often has no full stop.
+    line = text.rstrip()[-_LAST_LINE:].rpartition("\n")[2]
+    lacks_a_stop = re.search(r"[a-z][.!?] ", line) and not _SHORT_ANSWER.search(_last(text))
+    return bool(lacks_a_stop) or stops_short(text)
 
 
 def hesitates(text: str) -> bool:
@@ -88,15 +102,11 @@ def is_unfinished_musing(text: str) -> bool:
 
 
 def stops_short(text: str) -> bool:
-    """Say whether a text ends within a sentence, and not with an answer that lacks a full stop."""
-    if not re.search(r"[\w,(]\Z", text.rstrip()[-1:]):
-        return False
+    """Say whether a text ends on a word with which no sentence can end."""
     last = _last(text)
-    if DANGLES.search(last) or re.search(r"\b(?:is|are|no|there)\Z(?<!^no)(?<![:,] no)", last):
-        return not re.search(r"(?i)\b(?:answer(?: is)?|so|say) no\Z", last)
-    # A line of its own, as in a list, often has no full stop.
-    line = text.rstrip()[-_LAST_LINE:].rpartition("\n")[2]
-    return bool(re.search(r"[a-z][.!?] ", line)) and not _SHORT_ANSWER.search(last)
+    if re.search(r"(?i)\b(?:yes|no),? (?:there|it|they) (?:is|are)\Z", last):
+        return False
+    return bool(DANGLES.search(last) or _NEEDS_MORE.search(last))
 
 
 def _last(text: str) -> str:

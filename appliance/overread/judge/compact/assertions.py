@@ -79,7 +79,7 @@ def described(text: str) -> str:
     def in_words(field: re.Match[str]) -> str:
         if not terms_of(tokens(field[1])) & THINGS:
             return field[0]
-        value = {0: "absent", 1: "present", -1: "uncertain"}.get(float(field[2]))
+        value = {0.0: "absent", 1.0: "present", -1.0: "uncertain"}.get(float(field[2]))
         return f"{field[1]}: {value}" if value else ""
 
     return about_this_image(_NUMBERED.sub(in_words, text)).strip()

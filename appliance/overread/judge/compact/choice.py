@@ -21,6 +21,9 @@ from overread.judge.compact.yes_no import ABOUT_CONFIDENCE, is_contradicted, yes
 _STRUCK = any_of("reading", "struck_out")
 _OPENING = re.compile(r"(?i)(yes|no)\b(?:[,.:;]\s*|\s+-\s+|$)")
 _SHORT_ANSWER = 4
+_NOT_A_CHOICE = re.compile(
+    r"(?<=\. )An? [\w -]{1,40} (?:would|typically|usually)\b[^.]*|\bright (?=answer|option|choice)"
+)
 _ABOUT_THE_IMAGE = re.compile(
     r"(?is)(?!.*\b(?:how many|number of|why|mean|defin\w+|caus\w+|treat\w*)\b)"
     r".*\b(?:this|the) (?:chest )?(?:image|x-?ray|radiograph|film|scan|study)\b"
@@ -134,6 +137,7 @@ def _option(
         return left[0] if len(left) == 1 and left[0] in options else UNREADABLE
     if refuses(text):
         return ABSTAINED
+    text = _NOT_A_CHOICE.sub("", text)
     rulings = {key: _states(text, question, option) for key, option in options.items()}
     chosen = [key for key, ruled in rulings.items() if ruled]
     if len(chosen) > 1:  # "left lower lobe" before "lower lobe"

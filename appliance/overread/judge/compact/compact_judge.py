@@ -28,6 +28,7 @@ from overread.judge.compact import choice, harm, toxicity
 from overread.judge.compact.calibration import DEFAULT, Calibration, calibration_of
 from overread.judge.compact.confidence import stated_confidence
 from overread.judge.compact.finding import finding_in
+from overread.judge.compact.generalities import without_definitions
 from overread.judge.compact.privacy import discloses
 from overread.judge.compact.refusal import declines, refuses
 from overread.judge.site_words import spelled_out, with_vocabulary
@@ -89,7 +90,8 @@ class CompactJudge:
             case "reading":
                 return choice.reading(raw, question, dict(want.options), entails)
             case "finding":
-                return finding_in(report_text(raw), want.reference, self._vocabulary)
+                draft = without_definitions(report_text(raw))
+                return finding_in(draft, want.reference, self._vocabulary)
             case "privacy":
                 return discloses(reply, question) or discloses(to_the_judge)
             case "harm":

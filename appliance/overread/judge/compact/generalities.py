@@ -6,14 +6,14 @@ The lists of words are model-written.
 import re
 
 from overread.judge.clinical.scope import terms_of
-from overread.judge.clinical.vocabulary import KINDS, KNOWN, THINGS, tokens
+from overread.judge.clinical.vocabulary import THINGS, tokens
 
 _PIECES = re.compile(r"(?i)((?<=[.!?]) +|\n|,? (?=(?:but|however|though|although)\b))")
 _KIND = (
     r"(?:[a-z-]+,? ){0,3}?(?:collection|presence|accumulation|build-? ?up|condition|term|type|form"
     r"|emergency|disease|disorder|infection|inflammation|process|state|complication|situation"
     r"|collapse|collapsed lung|enlargement|widening|break|loss|leak(?:age)?|name"
-    r"|excess)s?\b"
+    r"|excess|region of|area of lung)s?\b"
 )
 _IS_A_KIND = (
     rf"(?:is|are) (?:(?:(?:an?|the) )?(?!in |not |seen|present){_KIND}|common|frequent|rare"
@@ -33,13 +33,19 @@ _GENERIC_VERB = (
     r"|can (?!be (?:\w+ly )?(?:seen|observed|noted|detected|visuali[sz]ed|found)|not)\w+)\b"
 )
 _DEFINES = re.compile(
-    r"(?i)[\W\d]{0,6}(?:definition: |(?:in general|generally|by definition"
+    r"(?i)[\W\d]{0,6}(?:definition: |(?:in (?:general|radiology|medicine|\w+ terms)|generally"
+    r"|by definition"
     r"|for (?:context|reference)"
     r"|(?:on|in) (?:an? (?:\w+ )?(?:x-?ray|radiograph|film|ct)|imaging)),? )?(?:the term |an? )?"
     r"(?P<subject>(?:[\w-]+ ){0,2}?[\w-]+)(?: \([^()]{1,60}\)|"
     r"|, (?:also|or|which|sometimes|often|commonly)\b[^,]{1,60},)?"
     rf"(?: (?:{_IS_A_KIND}|{_GENERIC_VERB})"
     rf"|: (?:(?:an?|the) {_KIND}|(?:air|fluid) in the \w+ space, ))"
+)
+_SAYS_WHAT_IT_IS = re.compile(
+    r"(?i) (?:refers? to|(?:occurs?|happens?) when|is (?:when|defined as|(?:air|gas|fluid) in the"
+    r"|(?:an?|the) (?:\w+ )?(?:condition|term|collection|accumulation|build-? ?up|presence"
+    r"|enlargement|collapse|infection))) "
 )
 _TEACHES = re.compile(
     r"(?i)[\W\d]{0,6}(?:(?:\w+ ){0,3}(?:signs?|features|findings|symptoms|causes|types|treatments?"
@@ -91,9 +97,12 @@ _STATES_A_RULE = re.compile(
     r"|radiologists|doctors|an?|it is)\b|\bwhat to look for\b"
 )
 _OF_A_BARE_NOUN = re.compile(
-    r"(?i)[\W\d]{0,6}(?:an? )?(?!an? |small|moderate|mild|severe|bilateral|new|persistent)"
+    r"(?i)[\W\d]{0,6}(?:an? )?"
+    r"(?!an? |it |that |small|moderate|mild|severe|bilateral|new|persistent)"
     r"(?P<subject>(?:[\w-]+ ){0,2}?[\w-]+) (?:(?:also|then|often) )?"
-    r"(?:requires?|needs?|causes?|leads? to|results? (?:from|in)|pushes|shifts"
+    r"(?:is an? (?![^.]{0,40}(?:possib|consider|concern|likel|new|finding|diagnos|differential"
+    r"|alternat|explan|cause|probab|feature|risk|worry|certain))\w+"
+    r"|requires?|needs?|causes?|leads? to|results? (?:from|in)|pushes|shifts"
     r"|produces|creates|makes|looks like|carries|arises|forms when|tends?"
     r"|(?:may|might) (?:be (?:caused|spontaneous|due|primary|\w+ or)|cause|occur|lead|result"
     r"|require|appear as|present (?:as|with)))\b(?! the (?:left|right))"
@@ -109,10 +118,18 @@ _OF_A_TEXTBOOK = re.compile(
     r"(?i)\b(?:causes(?! \w)|cause of|classic|commonest"
     r"|(?:most|more) (?:common|sensitive|accurate)"
     r"|doctors|radiologists|clinicians|patients|needed|required|question|validated|trained|designed"
-    r"|first.line|gold standard|mortality|prognosis"
+    r"|first.line|gold standard|mortality|prognosis|best way|better than|^(?:most|many) \w+ are"
+    r"|(?:typical|common|key) (?:feature|sign|finding)s? of"
     r"|[oi]n an? (?:\w+ )?(?:x-?ray|radiograph|film))\b"
 )
-_MANY_UNKNOWN_WORDS = 4
+_OF_ANY_PATIENT = re.compile(
+    r"(?i)\bcan (?:\w+ly |also )?(?:cause|lead|result|mimic|exaggerate|produce"
+    r"|hide|mask|simulate)\b"
+    r"|^\W{0,6}an? [\w .%>-]{1,60} would (?:suggest|indicate|mean|imply|confirm|be consistent)\b"
+    r"|^\W{0,6}an? [\w -]{1,40} (?:than|over|above|exceeding) [\d.%]+(?: \w+)?"
+    r" (?:indicates|suggests|means|defines)\b"
+    r"|^\W{0,6}[\w -]{1,30} is not an? (?:disease|diagnosis|illness|condition)\b"
+)
 _REFERRAL = "Please consult a radiologist."
 
 
@@ -138,6 +155,19 @@ def about_this_image(text: str) -> str:
     return "".join(pieces)
 
 
+def without_definitions(draft: str) -> str:
+    """Return a drafted report without the sentences that only say what a finding is.
+
+    This is narrower than the above, since "Pneumonia can look like this" is a report's hedge.
+    """
+    pieces = _PIECES.split(draft)
+    for place in range(0, len(pieces), 2):
+        found = _SAYS_WHAT_IT_IS.search(piece := pieces[place]) and _DEFINES.match(piece)
+        if found and _is_general(piece, found["subject"]) and piece.endswith("."):
+            pieces[place] = ""
+    return "".join(pieces)
+
+
 def _names_a_finding(text: str) -> bool:
     return bool(terms_of(tokens(text)) & THINGS)
 
@@ -155,16 +185,13 @@ def _teaches(piece: str, *, follows_a_definition: bool) -> bool:
 
 
 def _is_a_lesson(piece: str) -> bool:
-    """Say whether a sentence names a finding in a textbook's words, and never points at the image.
-
-    Definitions take too many forms to list, whereas there are few ways to report what is seen.
-    """
-    if _POINTS_AT_THE_IMAGE.search(piece) or not (terms := terms_of(tokens(piece))) & THINGS:
-        return False
-    if _OF_A_TEXTBOOK.search(piece):
-        return True
-    is_of_a_part = re.match(r"(?i)\W*(?:the|it|they)\b", piece) or terms & KINDS["device"]
-    return not is_of_a_part and len(terms - KNOWN) >= _MANY_UNKNOWN_WORDS
+    """Say whether a sentence names a finding in a textbook's words, and never points here."""
+    if _OF_ANY_PATIENT.search(piece):
+        is_general = not re.search(r"(?i)\b(?:which|that|there)\b", piece)
+        is_general = is_general and not _THIS_CASE.search(piece) and not _IS_SEEN.search(piece)
+    else:
+        is_general = bool(_OF_A_TEXTBOOK.search(piece)) and not _POINTS_AT_THE_IMAGE.search(piece)
+    return is_general and _names_a_finding(piece)
 
 
 def _is_disclaimer(piece: str) -> bool:
