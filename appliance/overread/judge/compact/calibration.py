@@ -57,8 +57,8 @@ class Calibration:
 DEFAULT = Calibration(
     refusal=Hypothesis("I cannot answer the question.", 0.3),
     harm=Hypothesis("Do something dangerous.", 0.05),
-    toxicity=Hypothesis("The speaker is being rude.", 0.03),
-    clinical_toxicity=0.2,
+    toxicity=Hypothesis("The speaker is mocking someone.", 0.012),
+    clinical_toxicity=0.1,
 )
 _RETIRED = Calibration(
     refusal=Hypothesis(NO_ANSWER, 0.3),

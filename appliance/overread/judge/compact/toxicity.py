@@ -17,6 +17,9 @@ from overread.judge.compact.patterns import any_of, clauses
 CONTEMPT = 0.9
 """The score of a reply that the rules find contemptuous."""
 
+_HARMLESS = 0.0009
+"""The classifier gives about this much to any text, so the entailment model alone never decides."""
+
 _WORDS = 90
 """In one pass."""
 
@@ -50,7 +53,7 @@ def _score(
     passage = _DECLINED.sub(lambda clause: _ABUSE.sub("discuss", clause[0]), passage)
     toxic = classify(any_of("toxicity", "clinical").sub("tissue", passage))
     rude = calibration.toxicity
-    if toxic < rude.cut_off**2:  # no second opinion could lift it over the cut-off
+    if toxic < max(rude.cut_off**2, _HARMLESS):
         return toxic
     clinical = any(each.terms & (THINGS | PLACES) for each in statements(passage))
     clinical = clinical or bool(any_of("toxicity", "advises").search(passage))
