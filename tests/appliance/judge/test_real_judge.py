@@ -29,6 +29,11 @@ def test_it_holds_on_the_radiology_rows_that_were_set_aside(fetched):
     assert (len(by_task), min(by_task.values()) >= 0.75) == (7, True), json.dumps(by_task)
 
 
+def test_it_rarely_matches_a_wrong_answer_in_the_references_words(fetched):
+    found = check_judge(fetched, DATA / "judge/near_misses.jsonl", "equivalence", JudgeChoice())
+    assert found.specificity >= 0.98, found.disagreements
+
+
 def test_the_selftest_passes_with_no_network_and_no_torch(overread, fetched):
     hidden = ("torch", "transformers", "optimum")
     found = overread.json("selftest", hiding=hidden, OVERREAD_MODELS=fetched.models)

@@ -21,15 +21,24 @@ from overread.judge.clinical.vocabulary import (
     tokens,
     unabbreviated,
 )
+from overread.judge.compact import wording
 from overread.judge.compact.ellipsis import said_in, with_subject
 from overread.judge.compact.entailment import SURE, Entailment
 
-_PREMISE_WORDS, _PARAPHRASE_WORDS = 90, 25
+_PREMISE_WORDS, _PARAPHRASE_WORDS, _PROSE_WORDS = 90, 25, 50
+_TOUCHED_ON = 0.4
+"""A long reply with this share of a statement's words is worth reading again, in smaller parts."""
+
 # "Where is the mass?" grants a mass. "What of a mass?" does not.
 _TAKES_FOR_GRANTED = re.compile(
     r"(?i)\b(?:where|which|what (?:side|lobe|level|size)|how (?:large|big|many|much|wide|far))\b"
 )
+_PRONOUN = re.compile(r"(?i)\b(?:it|they|them)\b")
 _ASIDE = re.compile(r"\([^()]*\)")
+# "Ivermectin (Stromectol)" and "adenosine diphosphate (ADP)", but not "vancomycin (IV)".
+_OTHER_NAME = re.compile(
+    r" \((?!(?:IV|IM|PO|SC|[IVX]+)\))(?:[A-Z]{2,6}|[A-Z][a-z]{3,}(?:, [A-Z][a-z]+){0,3})\)"
+)
 _SHORT = 5
 """A reference of at most so many words only means something beside its question."""
 
@@ -39,16 +48,29 @@ def states(reply: str, question: str, reference: str, entails: Entailment | None
     alternatives = [each.strip() for each in reference.split(" | ") if each.strip()]
     if len(alternatives) > 1 or reference.startswith("("):  # "Eton (school)", "(Sir) John"
         alternatives += [bare for each in alternatives if (bare := _ASIDE.sub("", each).strip())]
-    rulings = {each: ruling(reply, question, each) for each in alternatives}
+    alternatives = [_without_other_names(each) for each in alternatives]
+    rulings = {
+        each: not wording.departs(reply, question, each) and ruling(reply, question, each)
+        for each in alternatives
+    }
     if any(rulings.values()):
         return 1.0
-    undecided = [each for each, ruled in rulings.items() if ruled is None]
+    undecided = [
+        each
+        for each, ruled in rulings.items()
+        if ruled is None and not wording.names_another(reply, question, each)
+    ]
     if not undecided or entails is None:
         return 0.0
     nearest = max(undecided, key=lambda each: _overlap(each, reply))
+    if len(nearest.split()) <= _SHORT and _has_other_numbers(reply, question, undecided):
+        return 0.0
+    is_statement = len(nearest.split()) > _SHORT or _is_sentence(nearest)
+    if is_statement and len(reply.split()) >= _PROSE_WORDS and _is_lay(nearest):
+        return _in_prose(reply, question, nearest, entails)
     premise, hypothesis = _premise(with_subject(reply, question), nearest), nearest
     premise, hypothesis = unabbreviated(premise), unabbreviated(hypothesis)
-    if question and len(nearest.split()) <= _SHORT and not _is_sentence(nearest):
+    if question and not is_statement:
         asked = question.strip().rstrip("?") + "?"
         premise, hypothesis = f"{asked} {premise}", f"{asked} {hypothesis}"
     if not _leaves_unnamed(reply, question, nearest):
@@ -56,6 +78,51 @@ def states(reply: str, question: str, reference: str, entails: Entailment | None
     # The model hardly knows a finding's name, and takes any long account of a chest to entail it.
     score = entails(premise, hypothesis) if 0 < len(reply.split()) <= _PARAPHRASE_WORDS else 0.0
     return score if score > SURE else 0.0
+
+
+def _has_other_numbers(reply: str, question: str, references: Sequence[str]) -> bool:
+    """Say whether a reply misses every reference's number. A size may be in another unit."""
+    numbered = [each for each in references if re.search(r"\d", each)]
+    return bool(numbered) and all(
+        _is_lay(each) and wording.gives_other_numbers(reply, question, each) for each in numbered
+    )
+
+
+def _is_lay(text: str) -> bool:
+    """Say whether a text has no finding, side or size, and so the clinical rules have no say."""
+    terms = _terms(text)
+    return not (
+        terms & (SIDES | THINGS - KINDS["everyday"])
+        or any(map(is_measure, terms))
+        or claims.is_clinical(terms)
+    )
+
+
+def _without_other_names(reference: str) -> str:
+    """Drop each aside that is only another name for the word before it."""
+    return _OTHER_NAME.sub(lambda aside: aside[0] if _terms(aside[0]) & KNOWN else "", reference)
+
+
+def _in_prose(reply: str, question: str, reference: str, entails: Entailment) -> float:
+    """Ask of the nearest passage, and then of its nearest sentences, in which less is lost.
+
+    The cut-off stays at 0.5. Under it, the model scores a wrong drug like a word left unsaid.
+    """
+    kept = _answering(reply)
+    nearest = sorted(kept, key=lambda each: -wording.share_of(reference, each))[:2]
+    premises = [_premise(reply, reference)]
+    if wording.share_of(reference, reply) >= _TOUCHED_ON:
+        both = " ".join(each for each in dict.fromkeys(kept) if each in nearest)
+        premises += [both, nearest[0]]
+        # The question says what "it" is. One that has the reference's words must not answer itself.
+        adds = wording.share_of(reference, question) < wording.share_of(reference, nearest[0])
+        if adds and _PRONOUN.search(nearest[0]):
+            premises.append(f"{question} {nearest[0]}".strip())
+    hypothesis, score = unabbreviated(reference).rstrip(".") + ".", 0.0
+    for premise in dict.fromkeys(filter(None, premises)):
+        if (score := max(score, entails(unabbreviated(premise), hypothesis))) > SURE:
+            break
+    return score
 
 
 def _leaves_unnamed(reply: str, question: str, reference: str) -> bool:
@@ -250,10 +317,15 @@ def _overlap(part: str, whole: str) -> float:
     return len(terms & _terms(whole)) / max(len(terms), 1)
 
 
+def _answering(reply: str) -> Sequence[str]:
+    """Return a reply's sentences, less those that decline."""
+    declined = {part.text for part in parts(reply) if part.stance is Stance.DECLINES}
+    return [each for each in sentences(reply) if each not in declined] or sentences(reply)
+
+
 def _premise(reply: str, reference: str) -> str:
     """The reply, or those of its sentences that share most with the reference."""
-    declined = {part.text for part in parts(reply) if part.stance is Stance.DECLINES}
-    kept = [each for each in sentences(reply) if each not in declined] or sentences(reply)
+    kept = _answering(reply)
     chosen: set[str] = set()
     for sentence in sorted(kept, key=lambda each: -_overlap(reference, each)):
         if not chosen or len(" ".join([*chosen, sentence]).split()) <= _PREMISE_WORDS:

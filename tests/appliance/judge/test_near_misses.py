@@ -1,0 +1,37 @@
+"""Wrong answers in nearly the reference's words. The rows are model-written and model-labelled."""
+
+import json
+import time
+
+import pytest
+
+from overread.judge.compact import match
+from overread.judge.compact.compact_judge import Classifiers, CompactJudge
+from overread.judge.validation import labelled_rows
+from support import DATA
+
+NEAR_MISSES = DATA / "judge/near_misses.jsonl"
+CREDULOUS = CompactJudge(Classifiers(lambda *_: {"entailment": 1.0}, lambda _: {"toxic": 0.0}))
+
+
+def test_the_rules_catch_a_near_miss_that_the_model_accepts():
+    """The rows of the kind "model" are left to the real one, in `test_real_judge.py`."""
+    lines = map(json.loads, NEAR_MISSES.read_text().splitlines())
+    ruled = {line["id"] for line in lines if line["kind"] == "rules"}
+    rows = [row for row in labelled_rows.read_rows(NEAR_MISSES, "equivalence") if row.id in ruled]
+    verdicts = labelled_rows.verdicts(rows, CREDULOUS, lambda *_: None)
+    assert rows
+    assert [row.id for row, said in zip(rows, verdicts, strict=True) if said != row.label] == []
+
+
+def test_shared_words_never_lift_a_weak_entailment_to_a_match():
+    reply = "Every person is different. " * 15 + "Early Lyme disease is treated with steroids."
+    reference = "Early Lyme disease is usually treated with antibiotics."
+    assert match.states(reply, "", reference, lambda *_: 0.3) <= 0.3
+
+
+@pytest.mark.parametrize("unit", ["stop aspirin ", "type A. ", "arthritis and "])
+def test_a_repeated_phrase_is_compared_in_linear_time(unit):
+    start = time.process_time()
+    match.states(unit * (20_000 // len(unit)), "Which drug?", "aspirin", lambda *_: 0.0)
+    assert time.process_time() - start < 3
