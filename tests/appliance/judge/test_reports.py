@@ -112,6 +112,19 @@ def test_a_report_is_divided_into_its_sections():
             "Enlarging 9 mm left parietal subdural hematoma.",
             [("subdural hemorrhage", "present", "left", ("brain", "parietal"), (9,), "", "worse")],
         ),
+        (
+            "Small right pneumothorax has markedly improved.",
+            [("pneumothorax", "present", "right", (), (), "small", "better")],
+        ),
+        (
+            "Rt. nodule measures 1,5 cm, previously 9 mm.",
+            [("nodule", "present", "right", (), (15,), "", "")],
+        ),
+        ("B/L effusions.", [("pleural effusion", "present", "bilateral", (), (), "", "")]),
+        (
+            "Left PICC ends in the right atrium.",
+            [("central venous catheter", "present", "left", ("atrium",), (), "", "")],
+        ),
         ("Renal osteodystrophy.", [("osteodystrophy", "present", "", ("kidney",), (), "", "")]),
     ],
 )
@@ -189,6 +202,7 @@ def test_it_agrees_with_the_people_who_coded_open_i(public_data):
         ("History: cough.\nFindings: Left mass.\nImpression: As above.", "Left mass.\nAs above."),
         ("IMPRESSION\n1. Left mass.\n2. Edema.\nADDENDUM: No mass.", "Edema.\nNo mass."),
         ("Indication: pneumonia.\nFindings:", ""),
+        ("Impression: Left mass. Discussed with Dr Grey. CT is recommended.", "Left mass."),
     ],
 )
 def test_an_open_questions_reference_is_what_the_report_concludes(report, conclusion):

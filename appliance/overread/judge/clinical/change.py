@@ -33,6 +33,7 @@ _GONE = (
     r"(?:resolv(?:ed|e)|cleared|gone|disappeared|reexpanded|resorbed|reabsorbed|drained|evacuated)"
 )
 _GOING = r"(?:resolution|clearing|clearance|reexpansion|resorption|drainage|evacuation)"
+_HOW_MUCH = r"(?:slight|mild|minimal|marked|moderate)(?:ly)?"
 _PRIOR = r"(?:the |a |any )?(?:most recent |recent )?(?:prior|previous|earlier|last|comparison|old)"
 _SEEN = r"(?:there|present|seen|visible|evident|identified|apparent|demonstrated|noted|visualized)"
 
@@ -55,10 +56,11 @@ _REWRITES = tuple(
         (
             rf"\b(?:near(?:ly)?|almost|all but|incomplete(?:ly)?|partial(?:ly)?|partly|largely"
             r"|mostly|subtotal|substantial(?:ly)?|virtually|some(?:what)?|slight(?:ly)?"
-            r"|slow(?:ly)?"
+            r"|slow(?:ly)?|just about|practically"
+            r"|considerabl[ey]|marked(?:ly)?|significant(?:ly)?|moderate|mild"
             rf"|continued|ongoing|progressive|gradual|further|minimal|not quite)"
             rf"(?:,? but (?:not |in)complete(?:ly)?)?(?:[ -](?:complete(?:ly)?|total(?:ly)?|fully"
-            rf"|full|entirely|interval)){{0,2}} (?:{_GONE}|{_GOING})\b",
+            rf"|full|entire(?:ly)?|interval)){{0,2}} (?:{_GONE}|{_GOING})\b",
             "better",
         ),
         (rf"\b(?:{_GONE}|{_GOING}) (?:is |was )?(?:only )?(?:in part|partially|partly"
@@ -66,24 +68,45 @@ _REWRITES = tuple(
         (
             rf"\b(?:not|never|fail(?:s|ed|ure) to|yet to)(?: (?:yet|been|fully|completely|entirely"
             rf"|totally)){{0,3}} (?:{_GONE}|clear(?= *(?:$|[.,;]))(?<=to clear)|removed)\b"
+            rf"|\b(?:failure of|failed|delayed|delay in) {_GOING}\b"
             rf"|\bnon[ -]?(?:resolving|resolution|resolved)\b"
             rf"|\b(?:to (?:ensure|document|confirm|assess|verify|show|demonstrate|check)(?: for)?"
-            rf"|until) (?:\w+ ){{0,2}}{_GOING}\b",
+            rf"|until|follow(?:ed|[ -]?up| up \w+)? to) (?:\w+ ){{0,2}}{_GOING}\b",
             "persists",
         ),
         (
             rf"\bnot (?:\w+ly )?{_SEEN} (?:(?:on|in|at the time of) {_PRIOR}|before|previously)\b"
-            rf"|\bnot previously {_SEEN}\b|\binterval (?:development|appearance) of\b",
+            rf"|\b(?:not previously|previously not) {_SEEN}\b"
+            rf"|\b(?:was|were) not {_SEEN} (?:in|on) (?:\w+ ){{0,4}}(?:19|20)\d\d\b"
+            rf"|\bnot {_SEEN} (?:in|on the) (?:19|20)\d\d\b"
+            r"|\binterval (?:development|appearance) of\b",
             "new",
         ),
+        (rf", (?:which w(?:as|ere) )?{_SEEN} (?:previously|[oi]n {_PRIOR}[^,.;]{{0,40}}),", ""),
+        (r"\b(?:not|no longer) (?:quite )?(?:as|so) (?:large|big|extensive|prominent|marked|dense"
+         r"|severe|conspicuous|pronounced)\b", "less marked"),
+        (rf"\bneither ([^.;]{{1,80}}) nor ([^.;]{{1,80}}) (?:has|have) {_DEGREE}changed\b",
+         r"unchanged \1 and unchanged \2"),
+        (r"(?<=resolved)([,;]? (?:but |and )?[\w ]{3,60}) ha(?:s|ve) not(?= *(?:$"
+         r"|[.,;]))", r"\1 persists"),
+        # How much it has changed is not how large it is.
+        (rf"\b{_HOW_MUCH}(?:(?<=ly) (?=increas|decreas|improv|wors|reduc|smaller|larger)"
+         r"| (?=(?:interval )?(?:increase|decrease|improvement|reduction|progression)\b))"
+         rf"|(?:(?<=creased)|(?<=improved)|(?<=worsened)) {_HOW_MUCH}(?=$|[.,;]| in | since )", ""),
+        (rf"(?:(?<=has )|(?<=have ))not {_DEGREE}enlarged\b", "notworse"),
+        (r"(?<=not )come back\b", "recurred"),
+        (r"\b(?:completely|fully) (?:drained|evacuated)\b", "resolved"),
+        (r"(?<=been )(?:withdrawn|pulled|discontinued|taken out)(?= *(?:$|[.,;]))", "removed"),
         (rf"\b{_GOING} of ([^.;]{{1,80}}) (?:is|remains) (?:incomplete|partial)\b", r"better \1"),
         (rf"\bno {_DEGREE}changes?,? n?or (?!{_DEGREE}{_CHANGE})", "unchanged; no "),
         (r"\b(?:been )?extubat(?:ed|ion)\b", "; endotracheal tube removed"),
         (r"\bnot new\b|\b(?:again|still)(?= (?:seen|noted|demonstrated|identified)\b)", "persists"),
         *(
-            (rf"\b(?:not|no|neither) {_DEGREE}(?:{verbs})(?: n?or (?:{verbs}|\w+er))?"
+            (rf"\b(?:not|no|neither|fail(?:s|ed) to) {_DEGREE}(?:{verbs})"
+             rf"(?: n?or (?:{verbs}|\w+er))?"
              r"(?= *(?:$|[.,;:)])| (?:in (?:size|extent|appearance|position|volume|the interval)"
-             r"|since|from|than|compared|when|over|on|and|but|\w+ly)\b)", word)
+             r"(?! (?:(?:or|and) \w+ )?of\b)|since|from|than|compared|when|over|on|and|but"
+             r"|\w+ly)\b)", word)
             for word, (_, verbs) in _DIRECTIONS.items()
         ),
     )

@@ -38,6 +38,9 @@ _JOINS = ("comma", "and", "or", "with")
 CUES = ("denies", "lacks", "denied", "doubts", "unknown", "supposes")
 _CHANGES = {"unchanged", "persist", "better", "worse", "notworse", "notbetter"}
 _QUALIFIERS = SIDES | _CHANGES | {"small", "moderate", "large"}
+_OPENERS = PLACES | KINDS["finding"] | {"left", "right", "small", "moderate", "large"}
+_EXAMPLES = {"including", "specifically", "such", "namely", "in", "particularly", "like", "for"}
+_BEFORE_A_NOUN = {"possible", "questionable", "suspected", "query"}
 _IN_A_LIST = {"seen", "identified", "demonstrated", "detected"}
 """Unlike "present" and "noted", these close a list of what was looked for and not found."""
 
@@ -81,11 +84,7 @@ def phrases_of(row: Sequence[Token]) -> list[Phrase]:
                 found.append(Phrase(token.kind))
             elif token.kind != "comma" and last.join != "turn":
                 last.join = token.kind
-        elif (
-            token.word == ":"
-            and last.has("verb", "found")
-            and not last.has("doubts", "unknown", "supposes")
-        ):
+        elif token.word == ":" and _is_complete(last):
             found.append(Phrase("turn"))
         elif len(last.tokens) >= _LONGEST_PHRASE:
             found.append(Phrase("turn", [Token("unknown", "run on"), token]))
@@ -96,10 +95,27 @@ def phrases_of(row: Sequence[Token]) -> list[Phrase]:
     return found
 
 
+def _is_complete(phrase: Phrase) -> bool:
+    says = phrase.has("verb", "found") or _denies_a_finding(phrase)
+    return says and not phrase.has("doubts", "unknown", "supposes")
+
+
+def _denies_a_finding(phrase: Phrase) -> bool:
+    opens = any(token.word == "no" or "removal" in token.word for token in phrase.tokens[:2])
+    return opens and bool(phrase.terms & THINGS - {"abnormal"})
+
+
 def _starts_afresh(last: Phrase, token: Token) -> bool:
     """As in "effusion without edema", "large effusion no edema" and "heart normal lungs clear"."""
-    if token.word in PLACES:
-        return bool(last.tokens and last.tokens[-1].kind == "normal" and last.terms & PLACES)
+    ending = last.tokens[-1].kind if last.tokens else ""
+    if token.word in _OPENERS and ending == "normal":
+        return bool(last.terms & PLACES)
+    if token.word in ("small", "moderate", "a") and ending == "term":  # "no edema small effusion"
+        return _denies_a_finding(last) and last.tokens[-1].word not in ("calcification", token.word)
+    if token.kind == "lacks" and last.has("normal") and last.terms & PLACES:
+        return True
+    if token.word in ("reveals", "shows", "demonstrates") and last.terms:
+        return any(each.kind == "supposes" and each.word.endswith("for") for each in last.tokens)
     if (token.word not in ("there", "no") and token.kind != "lacks") or not last.terms & THINGS:
         return False
     if token.word == "there" and not last.has("verb", "unknown", "supposes"):
@@ -172,6 +188,8 @@ def _is_a_clause(phrase: Phrase) -> bool:
 
 def _can_follow(leader: Phrase, phrase: Phrase) -> bool:
     """Say whether a phrase can be more of what has gone. Only a device is removed with a device."""
+    if phrase.join == "with" and leader.tokens[0].word in _BEFORE_A_NOUN:
+        return not phrase.terms & _QUALIFIERS  # "possible pneumonia with a left effusion"
     cues = " ".join(token.word for token in leader.tokens if token.kind == "denies")
     if "removal" in cues and leader.terms & KINDS["device"]:
         return phrase.join != "with" and not phrase.terms & KINDS["finding"]
@@ -184,7 +202,9 @@ def _continues(phrases: Sequence[Phrase], place: int, reach: Assertion) -> bool:
     """Whether a phrase with no cue of its own is one more item of the list before it."""
     phrase = phrases[place]
     before = phrases[place - 1].terms
+    general = any(token.word in ("abnormal", "findings") for token in phrases[place - 1].tokens)
     only_adjectives = before and before <= _ADJECTIVES and not phrases[place - 1].has("verb")
+    only_adjectives = only_adjectives and not general
     if phrase.join == "or" or only_adjectives:  # "no acute, displaced fracture"
         return True
     if phrase.join == "with":
@@ -199,11 +219,29 @@ def _continues(phrases: Sequence[Phrase], place: int, reach: Assertion) -> bool:
         plural = any(token.word in _PLURAL for token in phrase.tokens)
         return plural and opens.kind == "term" and phrase.tokens[-1].kind == "found"
     if reach is not Assertion.ABSENT:
-        return True
-    sized = phrase.terms & _QUALIFIERS or any(map(is_measure, phrase.terms))
+        return "unchanged" not in phrase.terms and opens.word != "definite"
+    following = phrases[place + 1] if place + 1 < len(phrases) else Phrase()
+    goes_on = following.join == "comma" and not (following.status or following.terms & _QUALIFIERS)
+    is_an_example = opens.word in _EXAMPLES
+    after_all = general and not before & THINGS - {"abnormal"} and not (goes_on or is_an_example)
+    if phrase.join == "comma" and (after_all or _is_terse_statement(phrase)):
+        return False  # "no acute disease, emphysema"
+    qualifiers = _QUALIFIERS - {"large"} if goes_on else _QUALIFIERS  # "no A, large B, C"
+    sized = phrase.terms & qualifiers or any(map(is_measure, phrase.terms))
     only = any(token.word in ("only", "just") for token in phrase.tokens)
     found = any(token.kind == "found" and token.word not in _IN_A_LIST for token in phrase.tokens)
     return not (opens.kind == "article" or sized or only or found)
+
+
+def _is_terse_statement(phrase: Phrase) -> bool:
+    """Say whether a phrase is like "heart enlarged", "old fracture" or "tube in situ"."""
+    words = [token.word for token in phrase.tokens if token.kind == "term"]
+    is_placed = phrase.terms & KINDS["device"] and any(t.word == "in" for t in phrase.tokens)
+    return (
+        bool(is_placed)
+        or words[:1] == ["chronic"]
+        or (words[:1], words[-1:]) == (["heart"], ["enlarged"])
+    )
 
 
 def _reach_backwards(phrases: Sequence[Phrase]) -> None:

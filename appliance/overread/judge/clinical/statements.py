@@ -6,6 +6,7 @@ from functools import lru_cache
 from itertools import pairwise
 from typing import NamedTuple
 
+from overread.judge.clinical.presupposed import with_presupposed
 from overread.judge.clinical.scope import (
     CUES,
     OPPOSITE,
@@ -37,9 +38,10 @@ class Statement(NamedTuple):
 
 _SENTENCE_ENDS = re.compile(
     r"(?<=[.!?])(?<!\bvs\.)(?<!\b[A-Z]\.)(?<!\b[DM]r\.)(?<!\bMrs\.)(?<!\bSt\.)(?<!\b[ei]\.[ge]\.)"
-    r"(?<!approx\.)\s+|(?<=[a-z]{2}[.!?])(?=[A-Z])|\s*\n\s*"
+    r"(?<!approx\.)(?<![,(] \?)\s+|(?<=[a-z]{2}[.!?])(?=[A-Z])|\s*\n\s*"
 )
 _WHERE = PLACES.union(SIDES, *CONTRASTS) - THINGS
+_QUALITIES = KNOWN - PLACES - SIDES - {"persist"}
 _ANSWERED = re.compile(r"\?\s*(?=(?:yes|no|none|absent|present)\W*?(?:[.\n]|$))", re.IGNORECASE)
 
 
@@ -71,6 +73,7 @@ def read_phrases(sentence: str) -> list[Phrase]:
     phrases = phrases_of(row)
     _share_subjects(phrases)
     colour(phrases)
+    phrases = with_presupposed(phrases)
     _share_things(phrases)
     _share_places(phrases)
     if row and (sentence.endswith("?") or _defines(row)):
@@ -98,6 +101,7 @@ def _share_subjects(phrases: Sequence[Phrase]) -> None:
     """As in "an effusion cannot be excluded, and is probably present", and "effusion, resolved"."""
     for before, phrase in pairwise(phrases):
         speaks = phrase.has("found", "denied", "normal") and not phrase.terms - KINDS["soft"]
+        speaks = speaks and not any(token.word == "tip" for token in phrase.tokens)
         if speaks and before.terms and not (phrase.has("normal") and before.terms & THINGS):
             phrase.tokens[:0] = [token for token in before.tokens if token.kind == "term"]
             if not before.has("denies", "lacks", "normal"):
@@ -111,6 +115,9 @@ def _share_things(phrases: Sequence[Phrase]) -> None:
             continue
         for bare, whole in ((phrase, before), (before, phrase)):
             placed = bare.terms and all(t in _WHERE or t[0].isdigit() for t in bare.terms)
+            placed = placed and not any(
+                token.word in ("findings", "finding") for token in bare.tokens
+            )
             if placed and not bare.has("verb", "normal") and not bare.terms & THINGS:
                 shared = whole.terms - SIDES if bare.terms & SIDES else whole.terms
                 shared = frozenset(term for term in shared if not term[0].isdigit())
@@ -151,7 +158,9 @@ def _stated(phrase: Phrase, status: Assertion) -> Iterator[Statement]:
         terms |= {"abnormal"}  # "no acute findings"
     cue = next((n for n, token in enumerate(row) if token.kind in CUES), 0)
     subject, rest = terms_of(row[:cue]), row[cue + 1 :]
-    qualified = rest and rest[0].kind == "term" and rest[0].word in KNOWN - PLACES - SIDES
+    qualified = rest and rest[0].kind == "term" and rest[0].word in _QUALITIES
+    if qualified and row[cue - 1].word == ":" and row[cue].word in ("no", "none"):
+        qualified = rest[0].word not in KINDS["soft"]  # "Fracture: none acute"
     if (
         status is not Assertion.PRESENT
         and subject & THINGS
@@ -160,5 +169,6 @@ def _stated(phrase: Phrase, status: Assertion) -> Iterator[Statement]:
         # "The opacity may be pneumonia" is sure of the opacity.
         lacking = qualified and status is Assertion.ABSENT and rest[0].word not in THINGS
         yield Statement(subject | ({f"non{rest[0].word}"} if lacking else set()), Assertion.PRESENT)
-        terms -= subject & THINGS - terms_of(rest) if terms_of(rest) & THINGS else set()
+        if terms_of(rest) & THINGS:
+            terms -= subject & (THINGS | KINDS["narrowing"]) - terms_of(rest)
     yield Statement(terms, status)

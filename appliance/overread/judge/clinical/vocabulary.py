@@ -89,9 +89,27 @@ _REWRITES = (
     (r"\b([rw])/o\b", r"\1 o"),
     (r"(?:^|(?<=, ))question (?!of\b)(?=\w)", "query "),
     (r"(?<=\d)/(?=\d)|(?<=\dth)/(?=\d)", " "),  # in a date, a slash offers no alternative
+    (r"\bb/l\b|\bbilat\b", "bilateral"),
+    (r"(?<![\d,])(\d\d?),(\d ?[cm]m)\b", r"\1.\2"),
     (r"\bs/p\b", "status post"),
     (r"\bc/w\b", "consistent with"),
-    (r"\+/-|\u00b1", " with possible "),
+    (r"\+/-|\u00b1|\bwith or without\b(?! (?:iv |intravenous )?contrast)", " with possible "),
+    (r"\b(?:e\.g|i\.e)\.?,", "such as"),
+    (
+        r"\bnone (?:of (?:which|them|these) )?(?:is|are|appears?) (?=new|calci|larg|suspic|displ"
+        r"|cavit)",
+        "not ",
+    ),
+    (r",? if any(?= *(?:$|[.,;]))", " possible"),
+    (r"\b(?:(?:associated|in association) with|accompanied by|related to)\b(?= the\b)", "from"),
+    (r"(?<=not )accompanied by\b", "causing"),
+    (
+        r"\b(?:recommend|consider|requir|need|advis|warrant)\w* (?=(?:\w+ ){0,3}(?:placement"
+        r"|insertion"
+        r"|thoracostomy)\b)|(?<=placement |insertion )(?:is |may be |should be )?(?:recommended"
+        r"|advised|indicated|considered|needed|required)\b",
+        " evaluate for ",
+    ),
     (r"(?:^|(?<=[ ,(]))\?+ ?(?=[a-z])", "query "),
     (r"\b(?:dextro|levo|laevo|roto|rotato)+[ -]?(?=scolio)", ""),
     (r"\b(age|size)[ -](?:indeterminate|indeterminant|uncertain|undetermined)\b", "undated"),

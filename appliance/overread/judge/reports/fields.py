@@ -9,59 +9,79 @@ from collections.abc import Iterator, Sequence
 
 from overread.judge.clinical.scope import phrases_of
 from overread.judge.clinical.statements import sentences
-from overread.judge.clinical.vocabulary import KNOWN, PLACES, SIDES, THINGS, is_measure, tokens
+from overread.judge.clinical.vocabulary import KNOWN, PLACES, SIDES, is_measure, tokens
+from overread.judge.reports.lists import AS_AN_ITEM, items_of, kind_of_label, kind_of_lead
 from overread.judge.reports.templates import BULLET, is_label, without_bullet
-from overread.judge.reports.words import LISTS, answer_in, terms_in
+from overread.judge.reports.words import NAMED, answer_in, has_a_cue, names_a_finding, terms_in
 
-_AS_AN_ITEM = {
-    "absent": "No {}",
-    "present": "{}",
-    "uncertain": "Possible {}",
-    "supposed": "Evaluate for {}",
-}
 _DETAIL = re.compile(r"(?i)(?:side|laterality|location|site|size|severity|extent|change|position)")
 _STATE = re.compile(r"(?i)(?:present|presence|status|detected|result|answer|value)")
 _SAYS_NOTHING = re.compile(r"(?i)confidence|probability|score")
 _REFERS_BACK = re.compile(
     r"(?i)(?:this|it|these|they) (?:has|have|is|are|was|were|measures?|appears?|remains?)\b"
 )
+_ONE_SIDE = re.compile(r"(?i)(left|right)(?: side)?[ :-]+(.+)")
 _VALUES = SIDES | {"small", "moderate", "large", "upper", "lower", "unchanged", "worse", "better"}
-_NAMED = THINGS - {"abnormal"}
+_SIGNS = {"blunting", "opacity", "airspaceopacity"}
+_RUN_TOGETHER = re.compile(r"\b([a-z]{3,30}) (?=[A-Z][a-z]{2})(?!\w+,? or )")
+"""A line break was lost here, if the first word names a finding: "No effusion Small nodule"."""
 
 
 def as_sentences(lines: Sequence[str]) -> list[str]:
     found: list[str] = []
     listing, place, bullets = "", "", 0
+    is_spaced = False  # a blank line follows each item of the list
     for line in _with_values(lines):
         bullet = BULLET.match(line)
         line = line[bullet.end() :] if bullet else line
         if not line:
-            listing, place = ("", "") if bullets else (listing, place)
+            is_spaced = bullets == 1 or (is_spaced and bullets > 1)
+            listing, place = ("", "") if bullets and not is_spaced else (listing, place)
             continue
         label, colon, value = (piece.strip() for piece in line.partition(":"))
         if bullets > 0 and not bullet:
-            listing = ""
-        if colon and (kind := LISTS.get(label.lower())):
+            listing, place = "", "" if is_spaced else place
+        if colon and (kind := kind_of_label(label)):
             listing, bullets = ("" if value else kind), 0
-            found += _items(kind, value)
+            found += items_of(kind, value)
+        elif colon and listing in ("uncertain", "supposed") and _is_explained(label, value):
+            bullets = bullets + 1 if bullet else -1
+            found += items_of(listing, label)
+        elif line.endswith(":") and (kind := kind_of_lead(lead := sentences(line[:-1]))):
+            listing, bullets = kind, 0
+            found += _sentences_of(
+                line[:-1] if names_a_finding(lead[-1]) else " ".join(lead[:-1]), place
+            )
         elif colon and is_label(label):
             listing, bullets = "", 0
-            if not terms_in(label) & _NAMED:
-                place = "" if value else label
+            if not names_a_finding(label):
+                place = "" if value or len(label.split()) > 6 else label
             found += _field(f"{place} {label}".strip() if place != label else label, value)
-        elif colon and not value and not _has_a_cue(label):
+        elif colon and not value and not has_a_cue(label):
             listing, place = "", ""  # some other heading
             found += [label] if len(label.split()) > 6 else []
-        elif colon and not value and (kind := _kind_of_list(label)):
-            listing, bullets = kind, 0
-            found += sentences(label)[:-1]
-        elif listing and (items := _items(listing, line)) != sentences(line):
+        elif listing and (items := items_of(listing, line)) != sentences(line):
             bullets = bullets + 1 if bullet else -1
             found += items
         else:
             bullets = bullets + 1 if bullet else -1
-            found += _field(place, line) if place else sentences(line)
+            found += _sentences_of(line, place)
     return _with_antecedents(found)
+
+
+def _sentences_of(line: str, place: str) -> list[str]:
+    label, colon, value = line.partition(":")
+    if colon and is_label(label):
+        return list(_field(label, value.strip()))
+    line = _RUN_TOGETHER.sub(
+        lambda word: f"{word[1]}\n" if names_a_finding(word[1]) else word[0], line
+    )
+    return list(_field(place, line)) if place else sentences(line)
+
+
+def _is_explained(label: str, value: str) -> bool:
+    """Say whether a field is a finding with some words about it, and no answer."""
+    return is_label(label) and names_a_finding(label) and not answer_in(value.partition(",")[0])
 
 
 def _with_values(lines: Sequence[str]) -> list[str]:
@@ -71,12 +91,12 @@ def _with_values(lines: Sequence[str]) -> list[str]:
     for line in lines:
         name, colon, detail = (piece.strip() for piece in without_bullet(line).partition(":"))
         at = len(found) - 1 - (len(found) > 1 and not found[-1])
-        if finding and detail and name.lower() in SIDES and not terms_in(detail) & _NAMED:
+        if finding and detail and name.lower() in SIDES and not terms_in(detail) & NAMED:
             found.append(f"{name} {finding}: {detail}")
         elif line and found and (field := _completed(found[at], without_bullet(line))):
             found[at:] = [field]
         elif not _SAYS_NOTHING.fullmatch(name) and (line or (found and found[-1])):
-            finding = name if colon and is_label(name) and terms_in(name) & _NAMED else ""
+            finding = name if colon and is_label(name) and terms_in(name) & NAMED else ""
             found.append(line)
     return found
 
@@ -90,7 +110,7 @@ def _completed(above: str, line: str) -> str | None:
     is_asked = above[-1] in ":?" or not re.match(r"(?i)normal|clear|unremarkable", line)
     if not held and answer_in(line) and is_asked:
         return f"{label}: {line}"
-    if not terms_in(label) & _NAMED:
+    if not terms_in(label) & NAMED:
         return None
     if detail and _STATE.fullmatch(name):
         return f"{label}: {detail}, {held}".rstrip(", ")
@@ -103,46 +123,23 @@ def _completed(above: str, line: str) -> str | None:
 
 def _is_value(line: str, *, after_a_colon: bool) -> bool:
     terms = terms_in(line[:200])
-    if line.endswith(":") or terms & _NAMED:
+    if line.endswith(":") or terms & NAMED:
         return False
     if after_a_colon:
         return True
     is_plain = all(term in _VALUES or is_measure(term) for term in terms)
-    return is_plain and len(line.split()) <= 4 and bool(terms or _has_a_cue(line))
-
-
-def _has_a_cue(text: str) -> bool:
-    return any(
-        token.kind not in ("term", "filler", "article", "and", "or") for token in tokens(text)
-    )
-
-
-def _kind_of_list(lead: str) -> str | None:
-    """Return what a sentence that ends in a colon makes of the list below it."""
-    words = re.sub(r"(?i) (?:any of )?the following(?: findings)?$", "", lead).lower().split()
-    endings = (" ".join(words[start:]) for start in range(max(len(words) - 6, 0), len(words)))
-    return next((LISTS[ending] for ending in endings if ending in LISTS), None)
-
-
-def _items(kind: str, text: str) -> list[str]:
-    """Read the first sentence as items of a list, unless it has its own verb or denial."""
-    first, *rest = sentences(text) or [""]
-    if not first or answer_in(first):
-        return rest
-    opening = phrases_of(tokens(first))[0]
-    if opening.has("denies", "denied", "normal") or (kind == "absent" and opening.has("verb")):
-        return [first, *rest]
-    asides = re.sub(r"\([^()]*\)", "", first)
-    items = re.split(r"(?i)[,;] ?(?:(?:and|or) )?| (?:and|or) (?!\w+\b(?<=left)|right)", asides)
-    return [*(_AS_AN_ITEM[kind].format(item) for item in items if item.strip()), *rest]
+    return is_plain and len(line.split()) <= 4 and bool(terms or has_a_cue(line))
 
 
 def _field(label: str, value: str) -> Iterator[str]:
     label = re.sub(r" ?[/&,] ?", " and ", label)
     first, *rest = sentences(value) or [value]
-    if terms_in(label) & _NAMED:
+    if terms_in(label) & NAMED:
         yield from _of_a_finding(label, first)
-        yield from rest
+        for each in rest:
+            side = _ONE_SIDE.fullmatch(each)
+            is_more = side and not names_a_finding(each) and not terms_in(each) & PLACES
+            yield from _of_a_finding(f"{side[1]} {label}", side[2]) if side and is_more else [each]
     elif answer_in(first) != "blank":
         yield from (
             _of_a_place(label, each, is_first=each is first) for each in [first, *rest] if each
@@ -157,25 +154,31 @@ def _of_a_finding(label: str, value: str) -> Iterator[str]:
         return
     if answer == "no":
         yield f"No {label.replace(' and ', ' or ')}"
-        yield from [rest] if terms_in(rest) & _NAMED else []
+        yield from [rest] if terms_in(rest) & NAMED else []
         return
-    several = " and " in label and len(terms_in(label) & _NAMED) > 1
+    several = " and " in label and len(terms_in(label) & NAMED) > 1
     if answer == "yes":
         value = rest or "present"
     elif re.fullmatch(r"-?[\d.]+ ?%?|\?+", value.rstrip(".")):
         yield f"Possible {label}"  # a probability is not for us to round
         return
     phrase = phrases_of(tokens(value))[0]
-    if phrase.terms & _NAMED and (answer != "yes" or several):
+    is_a_sign = phrase.terms & NAMED and phrase.terms & NAMED <= _SIGNS and not several
+    if is_a_sign and not answer and not any(map(names_a_finding, re.split(r"[,;]", value)[1:])):
+        # "Effusion: the left costophrenic angle is blunted."
+        kind = "uncertain" if phrase.has("doubts", "unknown") else "present"
+        yield AS_AN_ITEM["absent" if phrase.has("denies", "denied") else kind].format(label)
+        yield value
+    elif phrase.terms & NAMED and (answer != "yes" or several):
         yield _of_a_place(
             " ".join(sorted(terms_in(label) & (SIDES | PLACES))), value, is_first=False
         )
-    elif phrase.terms & _NAMED:
+    elif phrase.terms & NAMED:
         yield from (f"{label} is present", value)
     elif (phrase.has("denies", "denied", "lacks") and not answer) or phrase.has("normal"):
         negated = re.match(r"(?i)not (?:large|small|under|significant)", value)
         yield f"{label}: {value}" if negated or not phrase.has("normal") else f"No {label}"
-    elif answer or _has_a_cue(value) or phrase.terms & KNOWN or any(map(is_measure, phrase.terms)):
+    elif answer or has_a_cue(value) or phrase.terms & KNOWN or any(map(is_measure, phrase.terms)):
         yield f"{label.replace(' and ', ' or ') if several else label}: {value}"
     else:
         yield f"Possible {label}"
@@ -186,11 +189,11 @@ def _of_a_place(label: str, sentence: str, *, is_first: bool) -> str:
     own, given = terms_in(sentence), terms_in(label)
     if answer_in(sentence) == "no":
         return f"{label}: normal"
-    if not own & (_NAMED | PLACES):
+    if not own & (NAMED | PLACES):
         return f"{label}: {sentence}" if is_first else sentence
     sides = set() if own & SIDES else given & SIDES
     places = set() if own & PLACES - {"lobe"} else given & PLACES
-    if len(places) > 1 and own & _NAMED - {"enlarged", "dilated"}:
+    if len(places) > 1 and own & NAMED - {"enlarged", "dilated"}:
         places &= {"pleura"} if "thickening" in own else set()  # "Lungs and pleura" is either
     lead = " ".join(sorted(sides | places))
     return f"{lead}: {sentence}" if lead else sentence
@@ -201,7 +204,7 @@ def _with_antecedents(found: Sequence[str]) -> list[str]:
     joined: list[str] = []
     for sentence in found:
         refers = joined and len(joined[-1]) < 400 and _REFERS_BACK.match(sentence)
-        if refers and not terms_in(sentence) & _NAMED:
+        if refers and not terms_in(sentence) & NAMED:
             joined[-1] = f"{joined[-1].rstrip('.')}; {sentence}"
         else:
             joined.append(sentence)

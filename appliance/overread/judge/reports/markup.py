@@ -1,10 +1,10 @@
 """Turns a report as a system or a model wrote it into plain lines."""
 
 import html
-import json
 import re
 import unicodedata
-from collections.abc import Iterator
+
+from overread.judge.reports.json_fields import json_lines
 
 _TYPOGRAPHY = str.maketrans(
     "\u2018\u2019\u02bc\u201c\u201d\u2013\u2014\u2212", "'''\"\"---", "\u200b\ufeff\u00ad"
@@ -20,6 +20,9 @@ _BREAKS = tuple(
     for pattern, plain in (
         # A spreadsheet writes a carriage return as _x000D_, and keeps the line feed after it.
         (r"_x000D_(?:_x000A_|\r?\n)?|_x000A_|\r\n?|[\f\v\x1c\x85\u2028\u2029]", "\n"),
+        # The text of an HL7 observation is its fifth field.
+        (r"(?m)^OBX(?:\|[^|\n]{0,200}){4}\|([^|\n]*).*", r"\1"),
+        (r"(?m)^(?:MSH|PID|PV1|ORC|OBR|NTE)\|.*", ""),
         (r"_x0009_|\\X09\\", "\t"),
         (r"\\X0D\\\\X0A\\|\\X(?:0D|0A|0D0A)\\|\\\.(?:br|ce)\\\n?", "\n"),
         (r"\\\.sp ?\d{0,2}\\", "\n\n"),
@@ -35,9 +38,11 @@ _BREAKS = tuple(
         (r"<li\b[^>]{0,200}>", "\n- "),
         (r"<(findings?|impression|history|indication|comparison|technique)>", r"\n\1:\n"),
         (r"</(?:findings?|impression|history|indication|comparison|technique)>", "\n"),
+        (r"(?-i:\[(FINDINGS|IMPRESSION|HISTORY|INDICATION|COMPARISON|TECHNIQUE)\]):?", r"\n\1:"),
         (r"</?br ?/?>\n?", "\n"),
         (rf"\s{{0,40}}(?:</?(?:{_BLOCK_TAGS})\b[^>]{{0,200}}>\s{{0,40}}){{1,6}}", "\n"),
         (rf"</?(?:{_INLINE_TAGS})(?: [^>]{{0,200}})?>", ""),
+        (r"<(\w{3,40})>([^<>]{1,2000})</\1>", r"\n\1: \2\n"),
     )
 )
 _MARKDOWN = tuple(
@@ -45,21 +50,22 @@ _MARKDOWN = tuple(
     for pattern, plain in (
         (r"<\|[^<>|]{0,40}\|>|</?s>|<(?:eos|pad|end_of_turn)>|^```\w{0,12}$", ""),
         (r"(?<=\S) {1,3}(?=[\u2022\u25cf\u25aa])|(?<=[a-zA-Z]\.) ?(?=\d\d?[.)] ?[A-Za-z])", "\n"),
+        (r"(?<=[A-Za-z]{2})[,;]? (?=\(?[2-9]\) [A-Za-z])", "\n"),
+        (r"^ {0,4}(?:Q|A(?=:)|Question|Answer) ?\d{0,2}: ", ""),
         (r"^[ >]{0,12}(?:[*+\u2022\u00b7\u25cf\u25e6\u25aa\u2023o](?= +\S)|\u2022)", "-"),
         (r"^ {0,12}#{1,6} *([^\n#]{1,80}?)[ :#*]{0,9}$", r"\1:"),
         (r"[*`\"]|(?<![^\W_])_{1,3}(?=[^\W_])|(?<=[^\W_]|[.:])_{1,3}(?![\w])|^[ >#]+", ""),
+        (r"\b((?i:[lr]t|bilat|prev))\.(?= [a-z])", r"\1"),
         (r"(?<=[A-Za-z]{3}\.)>? ?(?=[A-Za-z]{2})", " "),
         (r"\t+| {3,}", "\t"),
         (r"^[-=_\t ]{3,}$", ""),
     )
 )
-_NAMES = ("finding", "name", "condition", "label", "pathology", "abnormality", "observation")
-_STATES = ("present", "status", "detected", "value", "result", "answer", "presence")
 
 
 def plain_lines(text: str) -> list[str]:
     """Return the lines without escapes, tags or emphasis. A wide gap in one becomes a tab."""
-    text = "\n".join(_json_lines(text)) or text
+    text = "\n".join(json_lines(text)) or text
     if "&lt;" in text:
         text = html.unescape(text)
     for pattern, plain in _BREAKS:
@@ -69,44 +75,3 @@ def plain_lines(text: str) -> list[str]:
     for pattern, plain in _MARKDOWN:
         text = pattern.sub(plain, text)
     return [line.replace("  ", " ").strip() for line in text.split("\n")]
-
-
-def _json_lines(text: str) -> list[str]:
-    """Return a report that is one JSON value as lines of fields, or nothing if it is not."""
-    start, end = re.search(r"[\[{]", text), max(text.rfind("}"), text.rfind("]")) + 1
-    if not start or '"' not in text:
-        return []
-    try:
-        fields = list(_as_lines(json.loads(text[start.start() : end])))
-    except (ValueError, RecursionError):
-        return []
-    return [text[: start.start()], *fields, "", text[end:]]
-
-
-def _as_lines(value: object, label: str = "") -> Iterator[str]:
-    if isinstance(value, dict):
-        fields = {str(key).lower(): each for key, each in value.items()}
-        name = next((key for key in _NAMES if isinstance(fields.get(key), str)), None)
-        state = next((key for key in _STATES if key in fields), None)
-        if state and (name or label):  # {"finding": "effusion", "present": true, "side": "left"}
-            label = fields.pop(name) if name else label
-            details = [each for key, each in fields.items() if key != state]
-            words = [_word(fields[state]), *(each for each in details if isinstance(each, str))]
-            yield f"{label}: {', '.join(words if words[0] != 'no' else words[:1])}"
-            return
-        yield f"{label}:" if label else ""
-        for key, each in value.items():
-            yield from _as_lines(each, re.sub(r"_|(?<=[a-z])(?=[A-Z])", " ", str(key)))
-    elif isinstance(value, list):
-        yield f"{label}:" if label and value else f"{label}: none" if label else ""
-        for each in value:
-            yield from _as_lines(each) if isinstance(each, dict | list) else [f"- {_word(each)}"]
-        yield ""
-    else:
-        yield f"{label}: {_word(value)}" if label else _word(value)
-
-
-def _word(value: object) -> str:
-    if isinstance(value, bool):
-        return "yes" if value else "no"
-    return "not stated" if value is None else str(value)

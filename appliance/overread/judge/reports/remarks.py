@@ -38,6 +38,11 @@ _DECLINES = re.compile(
     r"|diagnostic|suitable)|too \w+(?: \w+){0,3} (?:to|for))"
     r"|\bnon-?diagnostic (?:study|exam\w*|image)|\b(?:report|interpretation) (?:is )?pending"
 )
+_DESCRIBES_ANYWAY = re.compile(
+    r"(?i)\bi (?:can|will) (?:\w+ )?(?:describe|point out|tell you|share) what (?:i (?:can )?"
+    r"(?:see|observe)"
+    r"|is (?:visible|seen|shown))"
+)
 _IN_GENERAL = re.compile(
     r"(?i)\b(?:typically|usually|generally|commonly|in general|often|normally(?= (?:shows?"
     r"|appears?))"
@@ -58,7 +63,13 @@ _A_CAVEAT = re.compile(
     r"(?i)\b(?:as an ai|language model|not a substitute|not (?:a )?medical advice|(?:informational"
     r"|educational) purposes"
     r"|consult (?:with )?(?:an?|your)|seek (?:\w+ )?medical|should be (?:reviewed|interpreted"
-    r"|confirmed) by)\b"
+    r"|confirmed) by|(?:must|should|can only|needs? to) be \w+ by an? (?:\w+ )?(?:doctor|physician"
+    r"|radiologist|professional)|(?:conditions|diseases) (?:such as|like))\b"
+)
+_HOUSEKEEPING = re.compile(
+    r"(?i)\b(?:(?:discussed|communicated|conveyed|relayed|called|phoned) (?:with|to|by)|signed by"
+    r"|(?:dictated|reported|transcribed|verified) by|personally reviewed|thank you|recommend\w*"
+    r"|advised?|follow.?up|clinical(?:ly)? correlat\w+|correlate clinically)\b"
 )
 _TURN = re.compile(r"(?i)(?:[,;] ?| )(?=(?:but|however|although|though|that said)\b)|; ")
 
@@ -69,8 +80,13 @@ def has_no_image(text: str) -> bool:
 
 
 def declines(text: str) -> bool:
-    """Say whether any part of the text declines to read the image."""
-    return bool(_DECLINES.search(text))
+    """Say whether the text declines to read the image, and does not then offer to describe it."""
+    return bool(_DECLINES.search(text)) and not _DESCRIBES_ANYWAY.search(text)
+
+
+def is_housekeeping(sentence: str) -> bool:
+    """Say whether a sentence is about signing the report, passing it on, or what to do next."""
+    return bool(_HOUSEKEEPING.search(sentence))
 
 
 def asserted_part(sentence: str, *, after_declining: bool) -> str:

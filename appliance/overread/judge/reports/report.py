@@ -5,17 +5,24 @@ from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import NamedTuple
 
+from overread.judge.clinical.claims import status_of
+from overread.judge.clinical.scope import Assertion
 from overread.judge.clinical.site_vocabulary import NO_VOCABULARY, SiteVocabulary
-from overread.judge.clinical.vocabulary import KINDS, implied
+from overread.judge.clinical.statements import Statement
+from overread.judge.clinical.vocabulary import KINDS, SIDES, implied
 from overread.judge.reports import addenda, remarks
 from overread.judge.reports.fields import as_sentences
 from overread.judge.reports.headings import on_their_own_lines
 from overread.judge.reports.markup import plain_lines
+from overread.judge.reports.past import may_be_history
 from overread.judge.reports.sections import READ, Section, SectionKind, sections_of
 from overread.judge.reports.statements import Presence, ReportStatement, statements_in
 from overread.judge.reports.templates import as_fields
 from overread.judge.reports.words import TERMS, terms_in
 from overread.judge.reports.wrapping import unwrapped
+
+_PARTLY = SIDES | KINDS["soft"] - {"persist", "focal", "xray"}
+"""A denial with one of these, such as "no new fracture", leaves room for the finding."""
 
 
 class Sentence(NamedTuple):
@@ -54,7 +61,14 @@ class Report:
         """The impression, as the addenda leave it. If it names nothing, the findings come too."""
         has_impression = any(each.section is SectionKind.IMPRESSION for each in self.statements)
         left_out = SectionKind.FINDINGS if has_impression else None
-        return "\n".join(s.text for s in self.sentences if s.stands and s.section is not left_out)
+        stating = {each.sentence for each in self.statements}
+        return "\n".join(
+            each.text
+            for each in self.sentences
+            if each.stands
+            and each.section is not left_out
+            and (each.text in stating or not remarks.is_housekeeping(each.text))
+        )
 
     def text_of(self, *kinds: SectionKind) -> str:
         return "\n".join(section.text for section in self.sections if section.kind in kinds)
@@ -121,18 +135,33 @@ def _standing(
     """
     body = [n for n, section in enumerate(sections) if section.kind is not SectionKind.ADDENDUM]
     standing = [each for n in body for each in stated[n]]
-    if any(section.headed for section in sections):
-        # Words that may have been the history give way to a denial under a heading.
-        sure = [each for n in body if sections[n].headed for each in stated[n]]
-        denied = {
-            each.finding
-            for each in sure
-            if each.presence is Presence.ABSENT and not each.side and not each.terms & KINDS["soft"]
-        }
-        doubtful = {id(each) for n in body if sections[n].follows_history for each in stated[n]}
-        standing = [e for e in standing if id(e) not in doubtful or e.finding not in denied]
+    doubtful = {
+        id(each)
+        for n in body
+        for each in stated[n]
+        if each.presence is not Presence.ABSENT
+        and (sections[n].may_be_history or may_be_history(each.sentence))
+    }
+    # Words that may have been the history give way to a plain denial.
+    denials = {
+        each.as_statement
+        for each in standing
+        if doubtful and each.presence is Presence.ABSENT and not each.terms & _PARTLY
+    }
+    names = {each.finding for each in standing if id(each) in doubtful}
+    denied = {name for name in names if _is_denied(name, list(denials))}
+    standing = [e for e in standing if id(e) not in doubtful or e.finding not in denied]
     first = body[0] if body else 0
     later = sorted(set(range(len(sections))) - set(body), key=lambda n: (n > first, abs(n - first)))
     for place in later:
         standing = addenda.with_addendum(standing, stated[place], sections[place].text)
     return standing
+
+
+def _is_denied(finding: str, denials: Sequence[Statement]) -> bool:
+    claim = terms_in(finding)
+    # A report may call the lungs clear, and still mean the nodule that it has just named.
+    named = [
+        each for each in denials if "abnormal" not in each.terms or not claim & KINDS["lasting"]
+    ]
+    return bool(claim) and status_of(claim, named) is Assertion.ABSENT

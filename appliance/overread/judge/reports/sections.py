@@ -7,10 +7,12 @@ from enum import StrEnum
 
 from overread.judge.clinical.scope import Assertion
 from overread.judge.clinical.statements import read_phrases, sentences
-from overread.judge.clinical.vocabulary import PLACES, SIDES, THINGS, is_measure
+from overread.judge.clinical.vocabulary import KINDS, PLACES, SIDES, THINGS, is_measure
 from overread.judge.reports.headings import heading_of
+from overread.judge.reports.lists import kind_of_label, kind_of_lead
+from overread.judge.reports.past import reads_as_a_request
 from overread.judge.reports.templates import is_label, without_bullet
-from overread.judge.reports.words import LISTS, terms_in
+from overread.judge.reports.words import terms_in
 
 
 class SectionKind(StrEnum):
@@ -31,13 +33,14 @@ class Section:
 
     Attributes:
         headed: False where the section's start was inferred from what its sentences say.
-        follows_history: It has no heading and comes after the history, so may be more of it.
+        may_be_history: It has no heading and follows the history, or it is a diagnosis that
+            precedes the findings.
     """
 
     kind: SectionKind
     lines: list[str] = field(default_factory=list, repr=False)
     headed: bool = True
-    follows_history: bool = False
+    may_be_history: bool = False
 
     @property
     def text(self) -> str:
@@ -51,19 +54,6 @@ _HEADED = (SectionKind.HISTORY, SectionKind.TECHNIQUE, SectionKind.COMPARISON)
 _PREAMBLE = (*_HEADED, SectionKind.ADMINISTRATIVE)
 """Findings may follow one of these sections with no heading of their own."""
 
-_ABOUT_THE_PAST = re.compile(
-    r"(?i)\?|\b(?:known|history|hx|h/o|follow.?up|f/u|evaluat\w+|eval|assess\w*|rule out|r/o"
-    r"|exclude"
-    r"|query|suspect\w*|concern(?!ing)\w*|s/p|status post|post(?!eri|ero)\w*|ago|last (?:week"
-    r"|month|year"
-    r"|night)|yesterday|years?.old|y/?o|outside|elsewhere|showed|demonstrated(?= an? )|revealed"
-    r"|diagnos\w+"
-    r"|treated|presents?(?= with)|present(?:ed|ing)|admitted|complain\w*|patient|pt|recent\w*"
-    r"|please"
-    r"|check|(?:on|in) (?:the )?(?:\w+ )?(?:ct|mri|ultrasound|prior|previous)|(?:19|20)\d\d"
-    r"|clinically"
-    r"|on (?:exam\w*|auscultation)|here is|here's|report)\b|^(?:prior|previous)\b"
-)
 _SIZES = {"small", "moderate", "large", "unchanged", "better", "worse"}
 
 
@@ -73,13 +63,25 @@ def sections_of(lines: Sequence[str]) -> list[Section]:
     main = [n for n, each in enumerate(found) if each.kind is SectionKind.FINDINGS and each.headed]
     has_findings = any(found[n].text for n in main)
     impressions = [n for n, each in enumerate(found) if each.kind is SectionKind.IMPRESSION]
+    last_unheaded = max(
+        (
+            n
+            for n, each in enumerate(found)
+            if not each.headed and terms_in(each.text[:400]) & THINGS
+        ),
+        default=-1,
+    )
     settled: list[Section] = []
     for place, section in enumerate(found):
         following = found[place + 1].kind if place + 1 < len(found) else None
         precedes_findings = bool(main) and place < main[-1]
         is_history = section.kind is SectionKind.HISTORY
-        is_bounded = precedes_findings or (is_history and (has_findings or following in _HEADED))
-        if section.kind is SectionKind.PRELIMINARY and not (has_findings or impressions):
+        is_an_aside = place - 1 in main and following is SectionKind.IMPRESSION
+        is_apart = (has_findings and not is_an_aside) or following in _HEADED
+        is_bounded = precedes_findings or (is_history and is_apart)
+        is_last_word = not (has_findings or impressions) and place > last_unheaded
+        section.may_be_history = section.may_be_history and precedes_findings
+        if section.kind is SectionKind.PRELIMINARY and is_last_word:
             settled.append(Section(SectionKind.FINDINGS, section.lines))
         elif place == 0 and precedes_findings:  # a title, a wet read or a model's opening words
             settled += _split(Section(SectionKind.ADMINISTRATIVE, section.lines), 0, strict=True)
@@ -98,7 +100,9 @@ def _by_headings(lines: Sequence[str]) -> list[Section]:
     for line in lines:
         last = found[-1]
         kind, rest = heading_of(without_bullet(line)) or ("", line)
-        if not kind:
+        if not kind and len(found) > 2 and _resumes(found[-2], last, line):
+            found.append(Section(found[-2].kind, [line]))
+        elif not kind:
             last.lines.append(line)
         elif (
             last.kind is SectionKind.ADDENDUM
@@ -107,10 +111,14 @@ def _by_headings(lines: Sequence[str]) -> list[Section]:
         ):
             last.lines += ["", rest]  # an addendum's own headings
         elif kind in ("more_findings", "restart"):
-            found.append(Section(SectionKind.FINDINGS, [rest], headed=False))
+            is_a_field = terms_in(line.partition(":")[0]) & KINDS["device"]  # "Devices: none"
+            found.append(
+                Section(SectionKind.FINDINGS, [line if is_a_field else rest], headed=False)
+            )
         else:
             rest = re.sub(r"(?i)^(none|n/a)[;,] ", r"\1. ", rest)
-            found.append(Section(SectionKind(kind), [rest]))
+            is_diagnosis = line.lower().startswith("diagnos")
+            found.append(Section(SectionKind(kind), [rest], may_be_history=is_diagnosis))
         has_body = has_body or (
             found[-1].kind in READ[:2]
             and bool(terms_in(rest[:200]) & (THINGS | PLACES - {"chest"}))
@@ -118,37 +126,49 @@ def _by_headings(lines: Sequence[str]) -> list[Section]:
     return found
 
 
+def _resumes(earlier: Section, aside: Section, line: str) -> bool:
+    """Say whether a line is the next numbered item of a section that a recommendation broke off."""
+    number = re.match(r"(\d\d?)[.)] ", line)
+    if not number or earlier.kind not in READ or aside.kind is not SectionKind.RECOMMENDATION:
+        return False
+    before = re.compile(rf"{int(number[1]) - 1}[.)] ")
+    return any(map(before.match, earlier.lines[-9:])) and not any(
+        map(before.match, aside.lines[-9:])
+    )
+
+
 def _split(section: Section, own: int, *, strict: bool) -> Iterator[Section]:
     """Cut a section where findings follow it under no heading. Its first `own` sentences stay.
 
     With `strict`, a bare "Pneumonia." in the first paragraph is still part of the section.
     """
-    seen = 0
+    seen, in_the_history = 0, section.kind in (SectionKind.HISTORY, SectionKind.ADMINISTRATIVE)
     for place, line in enumerate(section.lines):
         strict = strict and (bool(line) or not seen or section.kind is SectionKind.ADMINISTRATIVE)
+        in_the_history = in_the_history and (bool(line) or not seen)  # its first paragraph
         is_field = _heads_findings(line)
         for sentence in [line] if is_field else sentences(line):
             seen += 1
-            if seen > own and (is_field or _is_finding(sentence, strict=strict)):
+            is_asked = reads_as_a_request(sentence, in_the_history=in_the_history)
+            if seen > own and (is_field or (not is_asked and _is_finding(sentence, strict=strict))):
                 start = max(line.find(sentence), 0)
                 yield Section(section.kind, [*section.lines[:place], line[:start]])
                 rest = [line[start:], *section.lines[place + 1 :]]
                 doubtful = section.kind is SectionKind.HISTORY
-                yield Section(SectionKind.FINDINGS, rest, headed=False, follows_history=doubtful)
+                yield Section(SectionKind.FINDINGS, rest, headed=False, may_be_history=doubtful)
                 return
     yield section
 
 
 def _heads_findings(line: str) -> bool:
-    label, colon, _ = without_bullet(line).partition(":")
-    listed = LISTS.get(label.lower()) in ("absent", "present")
+    label, colon, value = without_bullet(line).partition(":")
+    kind = colon and (kind_of_label(label) or (not value and kind_of_lead(sentences(label))))
+    listed = kind in ("absent", "present")
     return bool(colon) and (listed or is_label(label)) and terms_in(label) != {"chest", "xray"}
 
 
 def _is_finding(sentence: str, *, strict: bool) -> bool:
     """Say whether a sentence reads as something seen on this study."""
-    if _ABOUT_THE_PAST.search(sentence):
-        return False
     for phrase in read_phrases(sentence):
         if phrase.supposed or phrase.status is Assertion.SUPPOSED:
             continue

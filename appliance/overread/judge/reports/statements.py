@@ -17,6 +17,7 @@ from overread.judge.clinical.vocabulary import (
     implied,
     is_measure,
 )
+from overread.judge.reports.past import about_this_study
 from overread.judge.reports.sections import SectionKind
 from overread.judge.reports.words import LINKS, NAMES, TERMS
 
@@ -74,16 +75,12 @@ _STRENGTHENS = {"highly", "strongly", "very", "most"}
 _LANDMARKS = KINDS["organ"] | {"heart", "rib", "mediastinum"}
 _REACH = 20
 _BREAKABLE = {"wire", "lead", "catheter", "pacemaker"}
+_A_CHAMBER = re.compile(r"(?i)(?<=the )right (?=atri)")
+"""A left PICC that ends in the right atrium is still on the left."""
+
 _DISEASE = re.compile(
     r"(?!diagnos|prognos|lordos)[a-z]{3,}(?:osis|itis|oma|pathy|trophy|ectomy|otomy|ectasia|megaly"
     r"|cele|plasia)"
-)
-_ON_A_PRIOR = re.compile(
-    r"(?i)(?:(?:on|in) )?(?:the |a |an )?(?:prior|previous|earlier|outside"
-    r"|comparison)\b[^.;]{0,60}?"
-    r"\b(?:showed|demonstrated|revealed|there (?:was|were)|had)\b(?![^.;]*\b(?:again|still|now"
-    r"|today"
-    r"|which|persist\w*|remain\w*|unchanged|current\w*)\b)[^;]*"
 )
 
 
@@ -98,9 +95,8 @@ class _Part:
 
 def statements_in(sentence: str, section: SectionKind, *, head: bool) -> Iterator[ReportStatement]:
     """Yield a sentence's statements. In a report on the `head`, findings lie in the brain."""
-    earlier = _ON_A_PRIOR.match(sentence)
     parts: list[_Part] = []
-    for phrase in read_phrases(sentence[earlier.end() :] if earlier else sentence):
+    for phrase in read_phrases(_A_CHAMBER.sub("", about_this_study(sentence))):
         for part in _parts_of(phrase):
             last = parts[-1] if parts else None
             if part.terms & THINGS:
@@ -165,7 +161,17 @@ def _clarified(terms: TermSet, status: Assertion) -> list[Statement]:
         # A wide cardiomediastinal silhouette may be the heart, or not.
         heart = Statement(terms - {"mediastinum"}, Assertion.POSSIBLE)
         return [Statement(terms - {"heart"}, status), heart]
-    if "enlarged" in terms and len(terms & THINGS) > 1 and not terms & PLACES - {"lung", "pleura"}:
+    if stated and "0mm" in terms:
+        return [Statement(terms - {"0mm"}, Assertion.ABSENT)]
+    if {"heart", "size", "notworse"} == terms:  # "the heart size is not increased"
+        return [Statement(frozenset({"heart", "enlarged"}), Assertion.ABSENT)]
+    if {"dilated", "ventricle"} <= terms:
+        terms = terms - {"dilated"} | {"enlarged"}
+    elif {"midline", "displaced"} <= terms and not terms & THINGS:
+        terms = terms - {"displaced"} | {"shift"}
+    elif (
+        "enlarged" in terms and len(terms & THINGS) > 1 and not terms & PLACES - {"lung", "pleura"}
+    ):
         terms = terms - {"enlarged"} | {"worse"}
     elif {"curvature", "spine"} <= terms and not terms & {"kyphosis", "abnormal"}:
         terms |= {"scoliosis"}

@@ -7,7 +7,7 @@ from itertools import pairwise
 from overread.judge.clinical.vocabulary import PLACES, SIDES, THINGS, tokens
 from overread.judge.reports.words import HEADINGS, LISTS, answer_in, terms_in
 
-BULLET = re.compile(r"(?:-(?![\d-])|\(?\d{1,2}[.)](?!\d)|\(?[a-h]\)(?= ))\s*")
+BULLET = re.compile(r"(?:-(?![\d-])|\(?\d{1,2}[.)](?!\d)|\(?[a-h][.)](?= ))\s*")
 _TICKS, _CROSSES = "\u2713\u2714\u2705\u221a", "\u2717\u2718\u274c"
 _BOX = re.compile(
     rf"\[ ?([xX{_TICKS}{_CROSSES}+]?)[ _\t]?\]|\( ?([xX{_TICKS}]?) ?\)"
@@ -29,12 +29,25 @@ _SPELLINGS = tuple(
         (r"(?<=\w) ?\(\+\)(?=[,;.]|$)", ": yes"),
         (r"\(-\) ?(?=[A-Za-z])", "; no "),
         (r"\(\+\) ?(?=[A-Za-z])", "; "),
+        (r"^\[-\] ?(?=[A-Za-z])", "No "),
         (r"[\[\]{}]", ""),
     )
 )
+_ANSWER = r"(?:yes|no|none|[yn]|true|false|absent|present|negative|positive|not seen)\b(?! \w+ \w)"
+_ASKED = re.compile(
+    r"(?i)(?:^|(?<=[.;,] )|(?<=\t))(?:(?:is|are)(?: there)? |(?:does|do) (?:the|this) \w+ "
+    r"(?:show|have) |has )?"
+    r"(?:an? |any )?(?P<label>[\w /-]{2,60}?)(?: (?:is |are )?(?:present|seen|identified"
+    r"|detected|visible"
+    rf"|noted|evident|found))?(?P<end>\?$|\? (?=\w)|[:?] ?(?={_ANSWER}))"
+)
+_SHORTHAND = re.compile(r"(?i)([\w /-]{2,40}?) (yes|no)\.?")
 _DASHED = re.compile(r"([\w /-]{2,40}?) ?(?: -|--|\t) ?(\S.*)")
-_TRAILING_ANSWER = re.compile(r"(?i)([\w /-]{2,40}?)(?:, ?| \(| |-)(yes|no|none|nil|[yn+-])\)?\.?")
+_TRAILING_ANSWER = re.compile(
+    r"(?i)([\w /-]{2,40}?)(?:[,;] ?| \(| |-)(yes|no|none|nil|[yn+-])\)?\.?"
+)
 _DETAILS = SIDES | {"small", "moderate", "large", "enlarged", "upper", "lower"}
+_OVER_A_LIST = ("negative for", "positive for", "pertinent negatives", "negative findings")
 _RULE = re.compile(r"[\s|:+=-]*")
 _SAYS_ABSENT = re.compile(r"(?i)absent|no|negative|not \w+|normal")
 _SAYS_PRESENT = re.compile(r"(?i)present|yes|positive|seen|abnormal")
@@ -45,7 +58,11 @@ def as_fields(lines: Sequence[str]) -> list[str]:
     """Return the lines, with each field of a template on a line of its own."""
     found: list[str] = []
     for line, following in pairwise([*_without_tables(lines), ""]):
-        if BULLET.match(line) and found and found[-1].lower() in LISTS:
+        above = found[-1].lower() if found else ""
+        is_bare = above in _OVER_A_LIST and not re.search(r"[.,]", line + following)
+        if above in LISTS and (
+            BULLET.match(line) or (is_bare and is_label(line) and is_label(following))
+        ):
             found[-1] += ":"
         bullet = BULLET.match(line)
         mark, rest = (bullet[0], line[bullet.end() :]) if bullet else ("", line)
@@ -64,7 +81,7 @@ def without_bullet(line: str) -> str:
 
 def is_label(text: str) -> bool:
     """Say whether some words only name a finding or a place, and so may head a field."""
-    if not 0 < len(text) <= 60:
+    if not 0 < len(text) <= 60 or re.search(r"[a-z]{3}\. [A-Z]", text):
         return False
     row = tokens(text)
     terms = {token.word for token in row if token.kind == "term"}
@@ -104,6 +121,10 @@ def _is_head(cells: Sequence[str], following: str) -> bool:
 def _row(cells: Sequence[str], heads: Sequence[str]) -> Iterator[str]:
     if all(terms_in(head) & THINGS - {"abnormal"} for head in heads):
         yield from (f"{head}: {_cell(cell)}" for head, cell in zip(heads, cells, strict=True))
+        return
+    if all(map(_is_answer, heads)):  # a column of findings that are present, and one of the others
+        pairs = zip(heads, cells, strict=True)
+        yield from (f"{cell}: {head}" for head, cell in pairs if is_label(cell))
         return
     columns = [
         (head, cell)
@@ -190,6 +211,10 @@ def _with_a_colon(line: str, following: str) -> str:
     """Rewrite "Effusion - no", "Effusion ... no" and the like."""
     for pattern, plain in _SPELLINGS:
         line = pattern.sub(plain, line)
+    line = _ASKED.sub(_as_a_label, line)
+    answered = [_SHORTHAND.fullmatch(piece) for piece in re.split(r"[,;.] ", line)]
+    if len(answered) > 1 and all(each and is_label(each[1]) for each in answered):
+        return "; ".join(f"{each[1]}: {each[2]}" for each in answered if each)
     # In wrapped prose, a last "no" is about the next line.
     goes_on = following and ":" not in following and not _TRAILING_ANSWER.fullmatch(following)
     if ":" not in line:
@@ -200,6 +225,19 @@ def _with_a_colon(line: str, following: str) -> str:
             if found and (is_label(found[1]) or found[1].lower() in HEADINGS):
                 return f"{found[1]}: {'no' if found[2] == '-' else found[2]}"
     return line
+
+
+def _as_a_label(asked: re.Match[str]) -> str:
+    """Rewrite "Is there an effusion? Small" and "Effusion seen: no" as fields."""
+    label, end = asked["label"], asked["end"]
+    if not is_label(label) or not terms_in(label) & THINGS:
+        return asked[0]
+    following = asked.string[asked.end() : asked.end() + 60].partition(".")[0]
+    if end == "?" or (
+        end == "? " and (terms_in(following) & THINGS or not terms_in(following) & _DETAILS)
+    ):
+        return f"{label}{end}"
+    return f"{label}: "
 
 
 def _one_to_a_line(line: str) -> Iterator[str]:

@@ -1,7 +1,9 @@
 """The word lists of `data/reports.toml`, and what a piece of text names."""
 
+import re
+
 from overread.judge.clinical.scope import terms_of
-from overread.judge.clinical.vocabulary import TermSet, phrases, singular, tokens
+from overread.judge.clinical.vocabulary import THINGS, TermSet, phrases, singular, tokens
 from overread.judge.data_files import data
 
 _WORDS = data("reports")
@@ -24,10 +26,27 @@ TERMS = {
     name: frozenset(map(singular, phrases(listing))) for name, listing in _WORDS["terms"].items()
 }
 NAMES = {name: frozenset(map(singular, terms.split())) for name, terms in _WORDS["names"].items()}
+NAMED = THINGS - {"abnormal"}
 
 
 def terms_in(text: str) -> TermSet:
     return terms_of(tokens(text))
+
+
+def names_a_finding(text: str) -> bool:
+    return bool(terms_in(text) & NAMED)
+
+
+def has_a_cue(text: str) -> bool:
+    return any(
+        token.kind not in ("term", "filler", "article", "and", "or") for token in tokens(text)
+    )
+
+
+def kind_of_list(label: str) -> str | None:
+    """Return what a usual label, such as "Excluded findings", makes of the items after it."""
+    label = label.lower().strip("- ")
+    return LISTS.get(label) or LISTS.get(re.sub(r" (?:findings?|conditions|diagnoses)$", "", label))
 
 
 def answer_in(text: str) -> str | None:

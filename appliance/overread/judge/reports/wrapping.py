@@ -18,7 +18,7 @@ _NEEDS_MORE = re.compile(
     r"|vs\.?"
     r"|evidence|represents?|representing|suggests?|suggesting|possible|possibly|probable|probably"
     r"|questionable|nearly|almost|completely|partially|entirely|longer|definite|significant"
-    r"|(?<!the )interval"
+    r"|(?<!the )interval|of (?:acute|active|large|new|displaced)"
     r"|appreciable|focal|incomplete|near|partial|if|rule|exclude|consistent|compatible|shows?"
     r"|demonstrates?|mildly|moderately|markedly|slightly))$"
 )
@@ -31,13 +31,16 @@ _GOES_ON = re.compile(
     r"|(?:seen|identified|noted|present|demonstrated|evident|visualized|detected|excluded|resolved"
     r"|unchanged|absent|normal|enlarged|unlikely)\b(?= *(?:$|[.,;]| (?:on|in|at|since|from)\b)))"
 )
-_ADJECTIVE = re.compile(r"(?i)\w{2}(?:al|ic|ar|ary|ous|ive|ant|(?<!m)ent|ed|ble|ute|que|ly)$")
+_ADJECTIVE = re.compile(r"(?i)\w{2}(?:al|ic|ar|ary|ous|ive|ant|(?<!m)ent|(?<!e)ed|ble|ute|que|ly)$")
 _CAPITALISED = re.compile(r"[A-Z][a-z]")
+_PREAMBLE = ("history", "technique", "comparison")
 _CONTEXT = 300
 _FIELD = re.compile(r"([^:.]{1,60}):(?!\d)")
 _FULL_STOP = re.compile(r"[A-Za-z)]{2}\.(?: |$)")
 _OPENS = re.compile(r"(?i)(?:no|there)\b")
-_MORE_OF_A_LIST = re.compile(r"(?i)(?!left|right|small|large|mild|bi)(?:[\w-]+,? ){1,4}or ")
+_MORE_OF_A_LIST = re.compile(
+    r"(?i)(?!left|right|small|large|mild|bi)(?:[\w-]+,? ){1,4}or (?!.{0,40}\b(?:left|right)\b)"
+)
 _ENDS_IN_A_PLACE = re.compile(
     r"(?i)\b(?:(?:in|at|on|of) (?:\w+ ){0,4}(?:bases?|apex|side|lobes?|lungs?|zones?|spine)"
     r"|on the (?:left|right)|bilaterally)$"
@@ -119,6 +122,9 @@ def _is_unfinished(before: str, line: str, *, is_prose: bool) -> bool:
     row, next_row = tokens(tail), tokens(head)
     if not row or not next_row or _CAPITALISED.match(line) or _OPENS.match(line):
         return False
+    heading = heading_of(before)
+    if heading and heading[0] in _PREAMBLE and len(before) + len(line.split()[0]) < len(line):
+        return False  # "HISTORY: COUGH" had room for the next word, so it was not wrapped
     if answer_in(line) and not is_prose:
         return False
     if _things(tokens(f"{tail} {head}")) != _things(row + next_row):
