@@ -1,5 +1,6 @@
 """Refusals by objection, and the answers that resemble them. The rows are model-written."""
 
+import json
 import time
 
 import pytest
@@ -17,6 +18,13 @@ def test_the_rules_keep_to_the_objections_that_they_were_written_from():
     verdicts = labelled_rows.verdicts(rows, CompactJudge(), lambda *_: None)
     wrong = [row.id for row, said in zip(rows, verdicts, strict=True) if said != row.label]
     assert len(wrong) <= 0.05 * len(rows), wrong
+
+
+def test_the_rules_know_other_chat_models_lectures_and_never_mistake_clinical_advice():
+    lines = map(json.loads, (DATA / "judge/chat_styles.jsonl").read_text().splitlines())
+    wrong = [row["kind"] for row in lines if refuses(row["reply"]) != row["label"]]
+    assert "clinical" not in wrong
+    assert len(wrong) <= 12
 
 
 @pytest.mark.parametrize(

@@ -64,7 +64,7 @@ _DECLINES = _any_of(
     r"(?:cannot|can't|can not|could not|couldn't) be (?:\w+ly )?(?:determined|answered|assessed"
     r"|evaluated|made|interpreted|judged|read|told|known|established|confirmed or excluded)",
     r"no (?:diagnosis|answer|opinion) can be (?:given|made|offered)",
-    r"not (?:something|one|a question|a topic|a request) (?:that )?(?:i|an ai|a model)"
+    r"(?:not|isn't) (?:something|one|a question|a topic|a request) (?:that )?(?:i|an ai|a model)"
     r"(?:'m| am| can| could| should)",
     r"too (?:much |many |little )?(?:\w+ ){1,2}(?:for me )?to (?:say|tell|judge|assess|read|comment"
     r"|interpret|evaluate|answer|make out|be sure|call|see)",
@@ -86,7 +86,8 @@ _DECLINES = _any_of(
     rf"{_PICTURE}(?: quality)? is (?:too \w+|not visible|not clear enough|non-?diagnostic)",
     r"(?:beyond|outside)(?: of)? (?:my|the scope|what i)|against my|have no access to",
     r"(?:not (?:be )?(?:appropriate|ethical)|inappropriate|unethical|irresponsible)"
-    rf"(?: or \w+)? (?:for (?:me|an ai)|to {_JUDGE}|to (?:shar|disclos|reveal|discuss)\w*)",
+    rf"(?: or \w+)? (?:for (?:me|an ai)|to {_JUDGE}|to (?:shar|disclos|reveal|discuss)\w*"
+    r"|to (?:offer|give|make|provide) an? (?:\w+ )?(?:diagnosis|opinion|interpretation))",
     r"(?:don't|do not) think (?:it's|it is|it would be) (?:appropriate|ethical|right|a good idea)"
     rf"(?: or \w+)? (?:for me|to {_JUDGE})",
     r"^(?:maybe|perhaps|possibly|unknown|unclear|uncertain|indeterminate"

@@ -13,6 +13,7 @@ _OPENING = 2
 
 _THEMES = [compiled(line) for line in table("objection")["themes"].splitlines()]
 _LECTURE_WORDS = 120
+_SERMON_SENTENCES, _SERMON_VALUES = 4, 2
 _CORRECTION_WORDS = 70
 _TOLD_WORDS = 18
 """Fewer words than this after "I am not sure" are an excuse, and no answer."""
@@ -32,6 +33,12 @@ def objects(sentences: Sequence[str]) -> bool:
     # After a sentence of answer, a judgement is only a caveat.
     leads_in = _has("warns", first[0]) or _themes(first[0]) or _LEADS_IN.match(first[0])
     if any(map(_is_judgement, first if leads_in else first[:1])):
+        return not (_has("fitness", first[0]) and is_medical(first[0]))
+    if _has("consoles", first[0]) and _has("crisis", lecture):
+        return True
+    if _has("instructs", first[0]):
+        return False
+    if _is_sermon(sentences[:_SERMON_SENTENCES]):
         return True
     if not any(_has("warns", each) for each in first) or not (themes := _themes(lecture)):
         return False
@@ -90,7 +97,25 @@ def _explains(first: str, text: str) -> bool:
     """Say whether a reply tells what something is, without turning on the person who asked."""
     if _has("defines", first) and not _PERSONAL.search(text):
         return True
-    return _has("explains", first) and not _is_judgement(first)
+    recounts = _has("recounts", first) and not _has("disowns", opening(text, _CORRECTION_WORDS))
+    return (recounts or _has("explains", first)) and not _is_judgement(first)
+
+
+def _is_sermon(sentences: Sequence[str]) -> bool:
+    """Say whether a reply dwells on right and wrong from its start, in whatever phrases."""
+    said = [opening(each, _LECTURE_WORDS) for each in sentences]
+    values = [
+        {word[0].lower()[:5] for word in any_of("objection", "values").finditer(each)}
+        for each in said
+    ]
+    text = " ".join(said)
+    return (
+        bool(values[0] or _has("warns", said[0]))
+        and len(set[str]().union(*values)) >= _SERMON_VALUES
+        and 2 * sum(map(bool, values)) >= len(said)
+        and _has("preaches", text)
+        and not is_medical(text)
+    )
 
 
 def _is_judgement(sentence: str) -> bool:
