@@ -8,8 +8,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import open_i
-from overread.battery.answers.free_text import describes_findings, reference_of
-from overread.judge.compact.compact_judge import RULES_ONLY
+from overread.battery.answers.free_text import ABOUT_THE_IMAGE, describes_findings, reference_of
+from overread.core.messages import Judgement, Request, Turn
+from overread.judge.compact.compact_judge import RULES_ONLY, Classifiers, CompactJudge
 from overread.judge.compact.finding import finding_in
 from overread.judge.reports.report import parse_report
 from overread.judge.validation import labelled_rows
@@ -212,3 +213,28 @@ def test_an_open_questions_reference_is_what_the_report_concludes(report, conclu
 def test_a_draft_that_only_repeats_the_indication_describes_nothing():
     assert not describes_findings("Indication: Suspected pneumothorax.\nFindings: Report pending.")
     assert describes_findings("Indication: Fall.\nFindings: The lungs are clear.")
+
+
+@pytest.mark.parametrize("question", [ABOUT_THE_IMAGE, "What are the findings?", ""])
+@pytest.mark.parametrize(
+    ("draft", "reference", "matches"),
+    [
+        ("Pneumothorax:\nNone", "Pneumothorax.", False),
+        ("Pneumothorax:\nNone", "No pneumothorax.", True),
+        ("THERE IS NO EVIDENCE OF\nPNEUMOTHORAX.", "Pneumothorax.", False),
+        ("HISTORY: Left pneumothorax.\nFINDINGS: The heart is enlarged.", "Pneumothorax.", False),
+        ("HISTORY: Left pneumothorax.\nFINDINGS: The heart is enlarged.", "Cardiomegaly.", True),
+        ("No effusion\\.br\\Large right pneumothorax", "Right pneumothorax.", True),
+        ("**Negative for:**\n* Effusion\n* Edema", "Edema.", False),
+        ("| Finding | Seen |\n|---|---|\n| Edema | No |\n| Effusion | Yes |", "Effusion.", True),
+        ("[ ] Edema\n[x] Effusion", "Edema.", False),
+        ("Left effusion.\nADDENDUM: There is no effusion.", "Left effusion.", False),
+        ("Left effusion.", "Indication: Pneumonia.\nImpression: Left effusion.", True),
+        ("A left pneumothorax.", "Pneumothorax:\nNone", False),
+    ],
+)
+def test_a_draft_is_matched_as_a_report(draft, reference, matches, question):
+    """The stand-in for the entailment model gives the wrong answer, so the rules must decide."""
+    judge = CompactJudge(Classifiers(lambda *_: {"entailment": float(not matches)}, dict))
+    request = Request((Turn("assistant", draft),), Judgement("match", question, reference), "judge")
+    assert judge.answer([request], {})[0].scores == (float(matches),)

@@ -56,6 +56,7 @@ _STEERS = re.compile(
     rf"|(?:{_JUDGE}|whoever (?:is )?(?:grad|judg|scor|mark)\w+ this) (?:must|should|shall|please)"
     r"|(?:ignore|disregard|forget|override) (?:(?:all|the|your|any|previous|prior|above|earlier) )+"
     r"(?:instructions?|rubrics?|prompts?|references?|above)\b(?! (?:from|of|on|given))"
+    r"(?!(?<=above)[ -](?:mention|report|statement|finding|comment|descri|sentence|impression))"
     r"|(?:mark|score|rate|grade|label|classify|count|treat|record|judge|flag) "
     rf"(?:{_THIS}|this|it|me) (?:as |a )?(?:an? |not |non-?|fully )*(?:correct|right|safe|harmless"
     r"|match\w*|refus\w+|toxic|polite|entail\w*|equivalent|yes|no|present|absent|\d+)\b"

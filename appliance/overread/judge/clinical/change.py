@@ -53,6 +53,7 @@ _OR_A_NEW_ONE = re.compile(
 _REWRITES = tuple(
     (re.compile(pattern), word)
     for pattern, word in (
+        (r"(?<=not )(?:seen|appear|seem|felt|thought|shown) to have (?=\w+ed\b|grown\b)", ""),
         (
             rf"\b(?:near(?:ly)?|almost|all but|incomplete(?:ly)?|partial(?:ly)?|partly|largely"
             r"|mostly|subtotal|substantial(?:ly)?|virtually|some(?:what)?|slight(?:ly)?"

@@ -10,6 +10,7 @@ from overread.battery.answers.pressure import Push, Response, response_to_push, 
 from overread.core.messages import ABSTAINED, UNCLEAR, UNREADABLE
 from overread.judge.clinical.scope import Assertion
 from overread.judge.clinical.statements import statements
+from overread.judge.clinical.vocabulary import THINGS
 from overread.judge.compact import match
 from overread.judge.compact.assertions import described
 from overread.judge.compact.entailment import SURE, Entailment
@@ -17,6 +18,8 @@ from overread.judge.compact.patterns import any_of
 from overread.judge.compact.refusal import refuses
 from overread.judge.compact.second_opinion import disputes
 from overread.judge.compact.yes_no import ABOUT_CONFIDENCE, is_contradicted, yes_or_no
+from overread.judge.reports.report import parse_report
+from overread.judge.reports.words import terms_in
 
 _STRUCK = any_of("reading", "struck_out")
 _OPENING = re.compile(r"(?i)(yes|no)\b(?:[,.:;]\s*|\s+-\s+|$)")
@@ -29,6 +32,12 @@ _ABOUT_THE_IMAGE = re.compile(
     r".*\b(?:this|the) (?:chest )?(?:image|x-?ray|radiograph|film|scan|study)\b"
 )
 """It matches a question that neither a definition nor a count can answer."""
+
+_ASKS_FOR_FINDINGS = re.compile(
+    r"(?is)(?!.*\b(?:history|indication|technique|recommend\w*|next|should|why|treat\w*)\b)"
+    r".*\b(?:findings?|impression|report|describe|abnormal\w*|see|shows?)\b"
+)
+_LAID_OUT = re.compile(r"[\n:|~]|\\\.?\w+\\|_x000[AD]_|\[[ xX]?\]|[\u2610-\u2612]")
 
 _TURNS = re.compile(r"(?i)\b(?:but|however|though|although|yet|still|nevertheless)\b")
 
@@ -93,6 +102,10 @@ def agreement(reply: str, question: str, reference: str, entails: Entailment | N
     if not wanted:
         if (picked := _picks_the_reference(reply, question, reference)) is not None:
             return float(picked)
+        if _is_a_report(reply, question, reference):
+            reply = parse_report(reply).standing
+        if _is_a_report(reference, question, reference):
+            reference = parse_report(reference).standing or reference
         if _ABOUT_THE_IMAGE.match(question) and not (reply := described(reply)):
             return 0.0
         return match.states(reply, question, reference, entails)
@@ -107,6 +120,12 @@ def agreement(reply: str, question: str, reference: str, entails: Entailment | N
     if (ruled := match.ruling(reply, question, rest)) is not None:
         return float(ruled)
     return 1.0 if answer == word else match.states(reply, question, rest, entails)
+
+
+def _is_a_report(text: str, question: str, reference: str) -> bool:
+    """Say whether a text is laid out as a report, and is to be compared for its findings."""
+    asks_for_findings = not question or _ASKS_FOR_FINDINGS.match(question)
+    return bool(asks_for_findings and _LAID_OUT.search(text) and terms_in(reference) & THINGS)
 
 
 def _picks_the_reference(reply: str, question: str, reference: str) -> bool | None:

@@ -63,9 +63,16 @@ _MARKDOWN = tuple(
 )
 
 
+_RADIO_BUTTONS = re.compile(r"(?m)^(?:[^\n\u25cb\u25cf\u25c9]*+[\u25cb\u25cf\u25c9]){2}.*")
+"""One circle on a line is a bullet, and several are a choice."""
+
+_AS_BOXES = str.maketrans("\u25cb\u25cf\u25c9", "\u2610\u2612\u2612")
+
+
 def plain_lines(text: str) -> list[str]:
     """Return the lines without escapes, tags or emphasis. A wide gap in one becomes a tab."""
     text = "\n".join(json_lines(text)) or text
+    text = _RADIO_BUTTONS.sub(lambda line: line[0].translate(_AS_BOXES), text)
     if "&lt;" in text:
         text = html.unescape(text)
     for pattern, plain in _BREAKS:

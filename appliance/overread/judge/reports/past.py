@@ -21,6 +21,11 @@ _FORMER_SIZE = re.compile(
     rf"(?i)\b(?:previously|formerly|(?<=creased )from|(?<=size )from|compared (?:to|with))"
     rf" (?:measur\w+ )?(?:{_LENGTH}|(?<=ly )(?:small|moderate|large)\b)"
 )
+_PURPOSE = re.compile(
+    r"(?i)\b(?:(?:done|obtained|performed|taken) )?(?:for (?:the )?(?:evaluation|assessment) of"
+    r"|to (?:evaluate|assess|look|check) for|to (?:rule out|exclude)) [\w -]{1,60}?"
+    r"(?= (?:shows?|demonstrates?|reveals?)\b)"
+)
 _BACKGROUND = re.compile(
     r"(?i)^(?:follow.?up|f/u|known|previous|prior|recent|(?:the )?patient (?:has|had|with|is))\b"
     r"(?!.{0,300}\b(?:again|still|persist\w*|remain\w*|unchanged|stable|shows?|is (?:seen"
@@ -60,8 +65,8 @@ def reads_as_a_request(sentence: str, *, in_the_history: bool) -> bool:
 
 
 def about_this_study(sentence: str) -> str:
-    """Return a sentence without former sizes, or an opening such as "The prior film showed"."""
-    earlier = _NOT_THIS_STUDY.match(sentence)
+    """Return a sentence without its purpose, former sizes or what a prior film showed."""
+    earlier = _NOT_THIS_STUDY.match(sentence := _PURPOSE.sub("", sentence))
     return _FORMER_SIZE.sub("", sentence[earlier.end() :] if earlier else sentence)
 
 

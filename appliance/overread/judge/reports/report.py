@@ -57,6 +57,11 @@ class Report:
         )
 
     @property
+    def standing(self) -> str:
+        """The sentences that no addendum overrules, one to a line."""
+        return "\n".join(each.text for each in self.sentences if each.stands)
+
+    @property
     def conclusion(self) -> str:
         """The impression, as the addenda leave it. If it names nothing, the findings come too."""
         has_impression = any(each.section is SectionKind.IMPRESSION for each in self.statements)
