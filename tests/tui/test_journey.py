@@ -215,6 +215,14 @@ async def test_a_plan_is_written_checked_and_never_lost(tui, chest):
     assert Path("plan-chest.toml").read_text().startswith("?#")
 
 
+async def test_a_cohort_shows_what_its_ingest_guessed(tui, folders, vault):
+    ingest(folders, vault, "tossed", [DATA / "field-cases/view_unstated_twice/export"])
+    async with tui() as user:
+        await user.sees("tossed")
+        await user.press("tab", "enter")
+        await user.sees("Cases picked by a toss-up: 1.")
+
+
 async def test_a_held_image_is_masked_only_once_that_is_confirmed(tui, folders, vault):
     ingest(folders, vault, "held", [DATA / "dicom-cases/files/burned_in_declared"])
     async with tui() as user:

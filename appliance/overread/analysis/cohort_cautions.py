@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from typing import NamedTuple
 
+from overread.analysis.ingest_cautions import worded
 from overread.battery.registry import Definitions, probes
 from overread.core.cohort_counts import CohortCounts, Prediction, RunCohort, SampleSource
 from overread.core.definitions import ProbeDefinition
@@ -22,7 +23,7 @@ class Caution(NamedTuple):
     """One caution, in the parts that page 1 of a report needs.
 
     Attributes:
-        effect: What follows from the `fact`, in a line.
+        effect: What follows from the `fact`, in a line. With none, it is kept off page 1.
         detail: The rest, with the remedy.
         probes: The only ones whose figures it bears on, if it does not bear on all.
     """
@@ -34,7 +35,7 @@ class Caution(NamedTuple):
 
     @property
     def text(self) -> str:
-        return f"{self.fact} {self.effect} {self.detail}"
+        return " ".join(filter(None, (self.fact, self.effect, self.detail)))
 
 
 def cohort_cautions(run_spec: RunSpec, definitions: Definitions) -> list[Caution]:
@@ -61,6 +62,7 @@ def cautions_about(
             "Sensitivity is likely too low, and no figure says how the model reads whole studies. "
             "Give labels that were made for these very images.",
         )
+    yield from _of_the_ingest(counts)
     yield from _of_the_limit(counts, plan)
     yield from _of_probes_samples(counts, plan, running)
 
@@ -100,6 +102,14 @@ def _of_confounders(
             )
             + f"choose studies so that each label has the same mix of {attribute}.",
         )
+
+
+def _of_the_ingest(counts: CohortCounts) -> Iterator[Caution]:
+    without_a_case = counts.studies_without_a_case if isinstance(counts, RunCohort) else 0
+    for count, words in worded(counts.case_notes, without_a_case):
+        # A report gives no count that could point to a patient.
+        shown = f"{count:,}" if count >= SMALLEST_GROUP else f"under {SMALLEST_GROUP}"
+        yield Caution(f"{words.counted}: {shown}.", words.effect, words.detail)
 
 
 def _of_the_limit(counts: CohortCounts, plan: Plan) -> Iterator[Caution]:

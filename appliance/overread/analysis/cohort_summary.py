@@ -44,6 +44,7 @@ def summarise_cohort(cohort: Cohort, findings: Iterable[str]) -> CohortCounts:
         if source
         else None,
         slices=sum(case.is_slice for case in cohort.cases),
+        case_notes=count_notes(cohort.cases),
         reports=sum(bool(case.report) for case in cohort.cases),
         groups={a: {group: len(cases) for group, cases in found} for a, found in groups.items()},
         group_patients={
@@ -51,3 +52,7 @@ def summarise_cohort(cohort: Cohort, findings: Iterable[str]) -> CohortCounts:
             for attribute, found in groups.items()
         },
     )
+
+
+def count_notes(cases: Iterable[Case]) -> dict[str, int]:
+    return dict(sorted(Counter(note.value for case in cases for note in case.notes).items()))

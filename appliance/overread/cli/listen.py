@@ -80,9 +80,8 @@ def listen(
         print_notice(f"Listening as {title} on {bind}, port {listener.port}, {how}. Ctrl-C stops.")
         stopped.wait()
     if as_json:
-        return emit(
-            {"cohort": cohort, "received": listener.outcomes.total(), "outcomes": listener.outcomes}
-        )
+        counts = {"received": listener.outcomes.total(), "outcomes": listener.outcomes}
+        return emit({"cohort": cohort, **counts, "warnings": listener.warnings})
     outcomes = "".join(f", {count} {outcome}" for outcome, count in listener.outcomes.items())
     print_line(f"{listener.outcomes.total()} received{outcomes}.")
     print_line(f"To label them: overread ingest --cohort {cohort} --labels SHEET")

@@ -4,6 +4,8 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Literal, TypeAlias
 
+from overread.core.case_notes import CaseNote
+
 UNKNOWN = "unknown"
 YES_NO = ("yes", "no")
 
@@ -51,6 +53,7 @@ class Case:
         modality: DICOM's code, or empty.
         report: The radiologist's text, if the label sheet had it.
         partial: The image's header shows it to be a slice, or one of several frames.
+        notes: What ingest had to guess about it, or did to it.
     """
 
     id: str
@@ -60,6 +63,7 @@ class Case:
     modality: str = ""
     report: str = field(default="", repr=False)
     partial: bool = False
+    notes: tuple[CaseNote, ...] = ()
 
     @property
     def is_slice(self) -> bool:

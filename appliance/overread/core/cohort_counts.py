@@ -1,5 +1,6 @@
 """What a cohort holds, in counts. A run stores these for the cases that it selected."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 from overread.core.records import Record, SparseRecord
@@ -63,6 +64,7 @@ class CohortCounts(SparseRecord):
         predictors: How well each attribute predicts each label, in the cohort before any sample
             was drawn. The first release recorded neither these, `sample` nor `slices`.
         slices: The images that are one slice or frame of their study.
+        case_notes: The images with each `CaseNote` that any has.
         groups: For each attribute, the images in each group. `group_patients` counts patients.
     """
 
@@ -74,6 +76,7 @@ class CohortCounts(SparseRecord):
     predictors: list[Prediction] | None = None
     sample: SampleSource | None = None
     slices: int = 0
+    case_notes: Mapping[str, int] = {}
     reports: int
     groups: dict[str, dict[str, int]]
     group_patients: dict[str, dict[str, int]]
@@ -85,8 +88,10 @@ class RunCohort(CohortCounts):
     Attributes:
         content: The hash of the whole cohort's images.
         out_of: The number of images in the whole cohort.
+        studies_without_a_case: The whole cohort's studies that had no diagnostic image.
     """
 
     name: str
     content: str
     out_of: int
+    studies_without_a_case: int = 0

@@ -1,10 +1,11 @@
 """An image that was ingested into a cohort, whether or not it became one of the cohort's cases."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from typing import Any
 
+from overread.core.case_notes import CaseNote
 from overread.core.cohort import Case
 from overread.core.hashing import digest
 
@@ -16,7 +17,33 @@ class QuarantineReason(StrEnum):
     ULTRASOUND = "ultrasound"
     SCREEN_CAPTURE = "screen_capture"
     TEXT = "text"
+    MARKS = "marks"
     DISCARDED = "discarded"
+
+
+class ImageKind(StrEnum):
+    """What an image is, beside the one that a radiologist reads."""
+
+    ORIGINAL = "original"
+    DERIVED = "derived"
+    SECONDARY = "secondary"
+    LOCALIZER = "localizer"
+    CAPTURE = "capture"
+    FOR_PROCESSING = "for_processing"
+    ALTERED = "altered"
+    MAYBE_MARKED_UP = "maybe_marked_up"
+    MARKED_UP = "marked_up"
+    REJECTED = "rejected"
+
+    @property
+    def is_diagnostic(self) -> bool:
+        """Whether an image of this kind can be one that a radiologist reads."""
+        return self in (ImageKind.ORIGINAL, ImageKind.DERIVED, ImageKind.SECONDARY)
+
+    @property
+    def is_primary(self) -> bool:
+        """Whether an image of this kind is diagnostic, and came from the examination itself."""
+        return self in (ImageKind.ORIGINAL, ImageKind.DERIVED)
 
 
 @dataclass(frozen=True, slots=True)
@@ -26,7 +53,9 @@ class SeriesPosition:
     Attributes:
         series: Empty for a radiograph, which is not treated as part of a series.
         depth: Millimetres along the normal of the slice.
-        auxiliary: The image is a localizer, a screen capture or an unprocessed copy of another.
+        auxiliary: The image is not diagnostic. An earlier release recorded this, and no `kind`.
+        unspecified: Its modality does not say what made it, as with most captures.
+        sources: The UIDs of the images that it was made from.
     """
 
     view: str = ""
@@ -35,6 +64,31 @@ class SeriesPosition:
     instance_number: float = 0
     depth: float | None = None
     auxiliary: bool = False
+    kind: ImageKind = ImageKind.ORIGINAL
+    unspecified: bool = False
+    sources: tuple[str, ...] = ()
+
+    def of_kind(self, kind: ImageKind) -> "SeriesPosition":
+        return replace(self, kind=kind, auxiliary=not kind.is_diagnostic)
+
+
+@dataclass(frozen=True, slots=True, repr=False)
+class Person:
+    """What tells apart the people who share a patient ID. Only pseudonyms of it are stored.
+
+    Attributes:
+        in_sheet: The patient that a label sheet names.
+        in_path: The patient that the file's path names.
+        placeholder: The patient ID is one that anonymisers give to everybody.
+    """
+
+    issuer: str = ""
+    universal_issuer: str = ""
+    name: str = ""
+    born: str = ""
+    in_sheet: str = ""
+    in_path: str = ""
+    placeholder: bool = False
 
 
 @dataclass(frozen=True, slots=True)
@@ -52,6 +106,7 @@ class Identity:
     study: str
     patient: str
     keys: tuple[str, ...]
+    person: Person = Person()
 
 
 @dataclass(frozen=True, slots=True)
@@ -76,3 +131,8 @@ class Instance:
         """Return a copy with a new case. Cases never change, so earlier runs keep the old one."""
         case = replace(self.case, id=self.id, **changes)
         return replace(self, case=replace(case, id=digest(case)[:32]))
+
+    def noted(self, among: Collection[CaseNote], notes: Iterable[CaseNote]) -> "Instance":
+        """Return a copy whose case has these notes, in place of any that are `among` those."""
+        wanted = tuple(sorted({*(each for each in self.case.notes if each not in among), *notes}))
+        return self if wanted == self.case.notes else self.revised(notes=wanted)

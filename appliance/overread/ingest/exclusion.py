@@ -21,6 +21,10 @@ class Reason(StrEnum):
     FILTERED = "filtered", "it is of another modality, view or body part"
     OTHER_SPLIT = "other_split", "no question of the chosen split is about it"
     NOT_PICKED = "not_picked", "another image of its study is the case"
+    MARKED_UP = "marked_up", "it is a capture with results or annotations, which may be the answer"
+    REJECTED = "rejected", "it is a rejected exposure or a quality control image"
+    FOR_PROCESSING = "for_processing", "it is a raw image, which no radiologist reads"
+    ALTERED_COPY = "altered_copy", "it is a bone-suppressed or subtracted copy"
     DICOMDIR = "dicomdir", "it is a disc's index"
     NOT_AN_IMAGE = "not_an_image", "it is not a picture of a patient"
     TRUNCATED = "truncated", "it ends early"
@@ -33,7 +37,19 @@ class Reason(StrEnum):
     UID_CONFLICT = "uid_conflict", "a different picture has its SOP Instance UID"
 
 
+UNDIAGNOSTIC = (Reason.MARKED_UP, Reason.REJECTED, Reason.FOR_PROCESSING, Reason.ALTERED_COPY)
+"""The reasons that say that a sound image is not the one that a radiologist reads."""
+
+
 class Excluded(Exception):
     def __init__(self, reason: Reason) -> None:
         super().__init__(reason.meaning)
         self.reason = reason
+
+
+class RejectionNote(Excluded):
+    """A file is no image, but withdraws the images with these SOP Instance UIDs."""
+
+    def __init__(self, uids: set[str]) -> None:
+        super().__init__(Reason.NOT_AN_IMAGE)
+        self.uids = uids

@@ -4,13 +4,21 @@ from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass
 
+from overread.core.case_notes import CaseNote
 from overread.core.errors import OverreadError, join_names
-from overread.core.instance import SeriesPosition
+from overread.core.instance import ImageKind, SeriesPosition
 from overread.core.pick_rule import PickRule, SlicePick
-from overread.ingest.images.header import FRONTAL, LATERAL, VIEWS, Header
+from overread.ingest.exclusion import Reason
+from overread.ingest.images.header import Header
+from overread.ingest.images.views import FRONTAL, LATERAL, VIEWS
 
 _FAMILIES = {"FRONTAL": FRONTAL, "LATERAL": LATERAL}
 _SAME_PART = {"THORAX": "CHEST"}
+_NEVER_A_CASE = {ImageKind.MARKED_UP: Reason.MARKED_UP, ImageKind.REJECTED: Reason.REJECTED}
+_ONLY_WITH_PICK_ALL = {
+    ImageKind.FOR_PROCESSING: Reason.FOR_PROCESSING,
+    ImageKind.ALTERED: Reason.ALTERED_COPY,
+}
 
 
 def views_named(names: tuple[str, ...]) -> tuple[str, ...]:
@@ -62,27 +70,93 @@ class Rule(PickRule):
     def position(self, count: int) -> int:
         return {"first": 0, "last": count - 1}.get(self.pick, (count - 1) // 2)
 
-    def ranked(self, places: Mapping[str, SeriesPosition]) -> list[str]:
-        """Return a study's images, the best first. The next is used if one cannot be rendered."""
+    def reason_against(self, place: SeriesPosition) -> Reason | None:
+        """Return why an image cannot be a case even if its study has no other, or None."""
+        barred = _NEVER_A_CASE if self.pick == "all" else _NEVER_A_CASE | _ONLY_WITH_PICK_ALL
+        return barred.get(place.kind)
+
+    def ranked(self, places: Mapping[str, SeriesPosition], uids: Mapping[str, str]) -> list[str]:
+        """Return a study's images, the best first. The next is used if one cannot be rendered.
+
+        `uids` gives each image's UID, as the `sources` of another would name it.
+        """
         series: dict[str, list[str]] = defaultdict(list)
         for name, place in places.items():
             series[place.series or name].append(name)
+        merits = self._merits(places, uids)
         ranks = {}
         for names in series.values():
             for position, name in enumerate(_in_order({name: places[name] for name in names})):
                 place = places[name]
                 ranks[name] = (
-                    *(place.auxiliary, self._view_rank(place.view), -len(names)),
+                    *(merits[name], -len(names), place.kind is ImageKind.DERIVED),
                     *(place.series_number, abs(position - self.position(len(names)))),
                     place.instance_number,
                 )
         return sorted(ranks, key=ranks.__getitem__)
+
+    def notes_on(
+        self,
+        name: str,
+        places: Mapping[str, SeriesPosition],
+        uids: Mapping[str, str],
+        *,
+        has_original: bool,
+    ) -> tuple[CaseNote, ...]:
+        """Return the doubts about making an image the case, when `places` has it and its rivals.
+
+        `has_original` is whether its study is known to have an image that is no copy.
+        """
+        own = places[name]
+        merits = self._merits(places, uids) if _may_be_film(own) else {}
+        # A radiograph is a toss-up if neither view nor kind puts another behind it.
+        has_equal = _may_be_film(own) and any(
+            _may_be_film(place) and merits[other] == merits[name] and uids[other] != uids[name]
+            for other, place in places.items()
+        )
+        is_copy = own.kind is ImageKind.SECONDARY and (has_original or bool(own.sources))
+        found = {
+            CaseNote.TOSS_UP: has_equal,
+            CaseNote.COPY: is_copy and _may_be_film(own),
+            CaseNote.RAW_OR_ALTERED: own.kind in _ONLY_WITH_PICK_ALL,
+        }
+        return tuple(note for note, applies in found.items() if applies)
+
+    def _merits(
+        self, places: Mapping[str, SeriesPosition], uids: Mapping[str, str]
+    ) -> dict[str, tuple[int, ...]]:
+        """Rank each image by its kind and its view. The lowest is the best."""
+        present = set(uids.values()) if any(place.sources for place in places.values()) else ()
+        merits: dict[str, tuple[int, ...]] = {}
+        for name, place in places.items():
+            has_source = any(each in present and each != uids[name] for each in place.sources)
+            is_copy = has_source or place.kind is ImageKind.SECONDARY
+            # A copy comes before an original of another view only if it is a radiograph, and
+            # states a preferred view.
+            if place.view in self.views and not (is_copy and place.unspecified):
+                fitness = 0
+            elif is_copy:
+                fitness = 2
+            else:
+                fitness = 1 if place.view else 0
+            merits[name] = (
+                *(place.auxiliary, fitness, has_source, is_copy, is_copy and place.unspecified),
+                *(
+                    self._view_rank(place.view),
+                    bool(place.view) and place.kind is ImageKind.DERIVED,
+                ),
+            )
+        return merits
 
     def _view_rank(self, view: str) -> int:
         """Rank the preferred views first, then an unstated view, then the rest."""
         if view in self.views:
             return self.views.index(view)
         return len(self.views) + (1 if view else 0)
+
+
+def _may_be_film(place: SeriesPosition) -> bool:
+    return not place.series or (place.unspecified and place.depth is None)
 
 
 def _in_order(slices: Mapping[str, SeriesPosition]) -> list[str]:

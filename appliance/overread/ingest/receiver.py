@@ -15,6 +15,7 @@ from enum import IntEnum
 from pathlib import Path
 from typing import Any
 
+from pydicom import uid
 from pynetdicom import AE, ALL_TRANSFER_SYNTAXES, AllStoragePresentationContexts, evt
 from pynetdicom.sop_class import Verification  # type: ignore[attr-defined]
 from pynetdicom.transport import ThreadedAssociationServer
@@ -28,6 +29,12 @@ from overread.sandbox import egress
 logging.getLogger("pynetdicom").propagate = False
 
 _SECONDS_IDLE = 60
+_LOSSLESS = {
+    *(uid.ImplicitVRLittleEndian, uid.ExplicitVRLittleEndian, uid.ExplicitVRBigEndian),
+    *(uid.DeflatedExplicitVRLittleEndian, uid.RLELossless, uid.JPEGLossless, uid.JPEGLosslessSV1),
+    *(uid.JPEGLSLossless, uid.JPEG2000Lossless, uid.JPEG2000MCLossless),
+    *(uid.HTJ2KLossless, uid.HTJ2KLosslessRPCL),
+}
 
 
 class StoreStatus(IntEnum):
@@ -74,6 +81,14 @@ class ReceiverAddress:
     authority: Path | None = None
 
 
+def transfer_syntaxes() -> list[str]:
+    """Return the syntaxes that are accepted, with the lossless ones first.
+
+    Of those that a caller offers in one context, pynetdicom accepts the first in this list.
+    """
+    return sorted(filter(can_decode, ALL_TRANSFER_SYNTAXES), key=lambda each: each not in _LOSSLESS)
+
+
 @contextmanager
 def receiving(
     endpoint: ReceiverAddress,
@@ -85,7 +100,7 @@ def receiving(
     entity.require_called_aet = True
     entity.network_timeout = _SECONDS_IDLE
     entity.add_supported_context(Verification)
-    syntaxes = list(filter(can_decode, ALL_TRANSFER_SYNTAXES))
+    syntaxes = transfer_syntaxes()
     for context in AllStoragePresentationContexts:
         entity.add_supported_context(str(context.abstract_syntax), syntaxes)
     unstored: Counter[object] = Counter()

@@ -1,17 +1,19 @@
 """This module reads a file's header and picture, or raises the reason to leave it out."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 from typing import BinaryIO
 
 from overread.core.errors import OverreadError
-from overread.core.instance import QuarantineReason
+from overread.core.instance import ImageKind, QuarantineReason
 from overread.ingest.burned_in.identifiers import suspect_text
 from overread.ingest.exclusion import Excluded, Reason
 from overread.ingest.images.dicom import frame_count, read_dataset, untrusted
 from overread.ingest.images.header import Header, read_header
 from overread.ingest.images.pictures import is_picture, picture_header, render_picture
 from overread.ingest.images.render import Picture, render
+from overread.ingest.picking import Rule
 from overread.ingest.sources import Source
 
 
@@ -38,12 +40,18 @@ def read(source: Source, frame: Callable[[int], int]) -> tuple[Header, Picture]:
 def read_dicom(stream: BinaryIO, frame: Callable[[int], int]) -> tuple[Header, Picture]:
     with untrusted():
         dataset = read_dataset(stream)
-        return read_header(dataset), render(dataset, frame(frame_count(dataset)))
+        header, picture = read_header(dataset), render(dataset, frame(frame_count(dataset)))
+    if picture.colour_marks:
+        header = replace(header, place=header.place.of_kind(ImageKind.MARKED_UP))
+    return header, picture
 
 
 def hold_for(header: Header, picture: Picture) -> QuarantineReason | None:
-    """Return why the image may show identifiers, or None if there is no sign of any."""
-    return header.hold or (QuarantineReason.TEXT if suspect_text(picture.image) else None)
+    """Return why the image may show identifiers or the answer, or None if nothing says so."""
+    ways = (image for image in (picture.image, picture.unturned) if image is not None)
+    if header.place.kind is ImageKind.MAYBE_MARKED_UP:
+        return QuarantineReason.MARKS
+    return header.hold or (QuarantineReason.TEXT if any(map(suspect_text, ways)) else None)
 
 
 def load(path: Path, frame: int = 0, *, show_held: bool = False) -> tuple[Header, Picture]:
@@ -57,6 +65,8 @@ def load(path: Path, frame: int = 0, *, show_held: bool = False) -> tuple[Header
         return frame
 
     header, picture = read(Source(path), checked)
+    if not show_held and (reason := Rule(pick="all").reason_against(header.place)):
+        raise Excluded(reason)
     if not show_held and hold_for(header, picture):
         raise Excluded(Reason.BURNED_IN)
     return header, picture

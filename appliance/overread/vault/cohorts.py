@@ -12,14 +12,25 @@ from typing import Literal, NamedTuple
 
 from PIL import Image
 
+from overread.core.case_notes import CaseNote
 from overread.core.cohort import UNKNOWN, Case, Cohort, ImageRef, Item
 from overread.core.errors import VaultError, join_names
 from overread.core.hashing import canonical
-from overread.core.instance import Identity, Instance, QuarantineReason, SeriesPosition
+from overread.core.instance import (
+    Identity,
+    ImageKind,
+    Instance,
+    Person,
+    QuarantineReason,
+    SeriesPosition,
+)
 from overread.core.pick_rule import PickRule
 from overread.vault.audit_log import AuditLog
 from overread.vault.database import Encrypted
 
+# These rows of `exclusions` hold the pseudonym of an image's UID or of a study, and not a file's.
+_WITHDRAWN, _UNDIAGNOSTIC = "withdrawn", "undiagnostic_study"
+_INSTANCE = "members.id, original, members.record, cases.record AS case_record, picked, hold"
 _ITEM_LISTS = ("paraphrases", "options", "texts", "categories")
 _ITEM_TEXTS = ("finding", "question", "gold", "abnormal", "pair")
 
@@ -42,11 +53,14 @@ class _InstanceRow(NamedTuple):
     def as_instance(self) -> Instance:
         record = json.loads(self.record)
         keys = tuple(map(sys.intern, record["identity"]["keys"]))
+        person = Person(**record["identity"].get("person", {}))
+        place = record["place"]
+        kind, sources = ImageKind(place.get("kind", "original")), tuple(place.get("sources", ()))
         return Instance(
             self.id,
-            Identity(**{**record["identity"], "keys": keys}),
+            Identity(**{**record["identity"], "keys": keys, "person": person}),
             self.original,
-            SeriesPosition(**record["place"]),
+            SeriesPosition(**{**place, "kind": kind, "sources": sources}),
             record["recorded"],
             _parse_case(self.case_record),
             bool(self.picked),
@@ -162,12 +176,34 @@ class Cohorts:
                 if reason:
                     db.execute("INSERT INTO exclusions VALUES (?, ?, ?)", [name, file, reason])
 
+    def withdraw(self, name: str, uids: Iterable[str]) -> None:
+        """Remember the images that a rejection note lists, which may not have arrived yet."""
+        self.exclude(name, ((uid, _WITHDRAWN) for uid in uids))
+
+    def is_withdrawn(self, name: str, uid: str) -> bool:
+        query = "SELECT 1 FROM exclusions WHERE cohort = ? AND file = ? AND reason = ?"
+        return bool(self._store.row(query, name, uid, _WITHDRAWN))
+
+    def note_undiagnostic(self, name: str, studies: Iterable[str]) -> None:
+        """Remember the studies that were given with no image that can be a case."""
+        self.exclude(name, ((study, _UNDIAGNOSTIC) for study in studies))
+
+    def studies_without_a_case(self, name: str) -> int:
+        """Return how many of the studies that `note_undiagnostic` was told of still have none."""
+        [row] = self._store.rows(
+            "SELECT count(*) AS n FROM exclusions WHERE cohort = ?1 AND reason = ?2 "
+            "AND NOT EXISTS (SELECT 1 FROM members WHERE cohort = ?1 AND study = file AND picked)",
+            name,
+            _UNDIAGNOSTIC,
+        )
+        return int(row["n"])
+
     def exclusions(self, name: str) -> Counter[str]:
         rows = self._store.rows(
-            "SELECT reason FROM exclusions WHERE cohort = ?1 UNION ALL "
+            "SELECT reason FROM exclusions WHERE cohort = ?1 AND reason NOT IN (?2, ?3) UNION ALL "
             "SELECT iif(picked, 'burned_in', 'not_picked') FROM members "
             "WHERE cohort = ?1 AND (hold IS NOT NULL OR NOT picked)",
-            name,
+            *(name, _WITHDRAWN, _UNDIAGNOSTIC),
         )
         return Counter(row["reason"] for row in rows)
 
@@ -179,14 +215,28 @@ class Cohorts:
     ) -> list[Instance]:
         """Return a cohort's instances: all of them, or those of one study, UID or picture."""
         rows = self._store.rows(
-            "SELECT members.id, original, members.record, cases.record AS case_record, picked, "
-            "hold FROM members "
-            f"JOIN cases ON cases.id = case_id WHERE cohort = ? AND {by} = ?",
+            f"SELECT {_INSTANCE} FROM members JOIN cases ON cases.id = case_id "
+            f"WHERE cohort = ? AND {by} = ?",
             cohort,
             cohort if by == "cohort" else of,
         )
         found = (_InstanceRow(**row).as_instance() for row in rows)
         return sorted(found, key=lambda instance: instance.original)
+
+    def sharing_patient_ids(self, cohort: str) -> Iterator[tuple[bool, Instance]]:
+        """Yield a cohort's instances and any other with one of its patient IDs, the oldest first.
+
+        Each comes after whether it is this cohort's.
+        """
+        rows = self._store.rows(
+            f"SELECT cohort, {_INSTANCE} FROM members JOIN cases ON cases.id = case_id "
+            "WHERE cohort = ?1 OR members.record ->> '$.identity.patient' IN ("
+            " SELECT nullif(record ->> '$.identity.patient', '') FROM members WHERE cohort = ?1"
+            ") ORDER BY members.rowid",
+            cohort,
+        )
+        for row in map(dict, rows):
+            yield row.pop("cohort") == cohort, _InstanceRow(**row).as_instance()
 
     def save(self, cohort: str, instance: Instance, action: str, png: bytes | None = None) -> None:
         """Add or change an instance. `png` is its image, if that is new."""
@@ -197,7 +247,7 @@ class Cohorts:
                 db.execute("INSERT OR IGNORE INTO images VALUES (?, ?)", [case.image.digest, png])
             db.execute(
                 "INSERT INTO members VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT (id) DO UPDATE "
-                "SET record = ?6, case_id = ?7, picked = ?8, hold = ?9",
+                "SET original = ?5, record = ?6, case_id = ?7, picked = ?8, hold = ?9",
                 [
                     *(instance.id, cohort, identity.study, identity.uid, instance.original),
                     *(canonical(record), case.id, instance.picked, instance.hold),
@@ -213,8 +263,8 @@ class Cohorts:
         with self._store.transaction() as db:
             db.execute(
                 "DELETE FROM images WHERE digest = ?1 AND NOT EXISTS ("
-                " SELECT 1 FROM members JOIN cases ON member = members.id WHERE original = ?1"
-                " AND cases.record ->> '$.image.digest' = ?1 AND ("
+                " SELECT 1 FROM members JOIN cases ON member = members.id"
+                " WHERE cases.record ->> '$.image.digest' = ?1 AND ("
                 "  cases.id = case_id AND hold IS NOT 'discarded'"
                 "  OR cases.id IN (SELECT subject FROM run_subjects)))",
                 [image.digest],
@@ -297,7 +347,8 @@ def _assemble(name: str, cases: Iterable[_CaseRow], items: Iterable[_ItemRow]) -
 
 def _parse_case(record: str) -> Case:
     fields = json.loads(record)
-    return Case(**{**fields, "image": ImageRef(**fields["image"])})
+    notes = tuple(map(CaseNote, fields.get("notes", ())))
+    return Case(**{**fields, "image": ImageRef(**fields["image"]), "notes": notes})
 
 
 @lru_cache(maxsize=1024)

@@ -21,9 +21,13 @@ ACTIONS = ("erase.patient", "erase.cohort")
 _TO_ERASE = {
     # A patient's pixels are erased even from a cohort that holds them with no ID, such as a PNG.
     "members": """
-        SELECT id FROM members WHERE cohort = :cohort OR original IN (
-            SELECT original FROM members JOIN cases ON member = members.id
-            WHERE cases.record ->> '$.patient' IN (SELECT value FROM json_each(:patients)))""",
+        WITH theirs AS (
+            SELECT original, cases.record ->> '$.image.digest' AS shown
+            FROM members JOIN cases ON member = members.id
+            WHERE cases.record ->> '$.patient' IN (SELECT value FROM json_each(:patients))
+                OR member IN (SELECT value FROM json_each(:patients)))
+        SELECT id FROM members WHERE cohort = :cohort
+            OR original IN (SELECT original FROM theirs UNION SELECT shown FROM theirs)""",
     "subjects": """
         SELECT id FROM cases WHERE member IN gone_members
         UNION SELECT id FROM items WHERE member IN gone_members""",
@@ -78,6 +82,8 @@ _DELETIONS = (
     "pairs WHERE first IN gone_subjects OR second IN gone_subjects",
     "items WHERE member IN gone_members",
     "cases WHERE member IN gone_members",
+    "exclusions WHERE file IN (SELECT study FROM members WHERE id IN gone_members "
+    "UNION SELECT uid FROM members WHERE id IN gone_members)",
     "members WHERE id IN gone_members",
     "images WHERE digest IN gone_images",
 )
@@ -117,7 +123,10 @@ class Erasures:
     def erase(
         self, patients: Iterable[str], cohort: str | None, *, dry_run: bool = False
     ) -> ErasureCounts:
-        """Erase a cohort, or patients from every cohort, and return what was erased."""
+        """Erase a cohort, or patients from every cohort, and return what was erased.
+
+        A patient is given by a pseudonym, or by the ids of their instances if they share it.
+        """
         action = "erase.cohort" if cohort else "erase.patient"
         with (
             suppress(_DryRun),

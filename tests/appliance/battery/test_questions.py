@@ -115,7 +115,8 @@ def test_open_questions_alone_are_not_assessed_as_closed(site):
 @pytest.mark.usefixtures("pictures")
 def test_a_dominant_answer_is_warned_of_at_ingest_and_with_the_results(site):
     rows = "".join(f"{n % 3}.png,Is there sign {n}?,{'no' if n else 'yes'}\n" for n in range(20))
-    [warning] = site(questions="image,question,answer\n" + rows).warnings
+    no_patient, warning = site(questions="image,question,answer\n" + rows).warnings
+    assert "name no patient" in no_patient
     assert "always answering no scores 95.0% on 20" in warning
     assert warning in formatting.notes(run_audit(site.vault, Scripted(lambda _: "no")))
 

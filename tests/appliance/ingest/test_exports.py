@@ -123,10 +123,7 @@ def test_a_picture_among_dicom_needs_a_row(site):
         ({"ViewPosition": "AP"}, {"ViewPosition": "PA"}),
         ({"SeriesDescription": "Chest_lat"}, {}),
         ({"PatientOrientation": ["A", "F"]}, {"PatientOrientation": ["L", "F"]}),
-        (
-            {"ViewPosition": "PA", "PresentationIntentType": "FOR PROCESSING"},
-            {"ViewPosition": "PA"},
-        ),
+        ({"SeriesDescription": "Thorax seitlich"}, {"SeriesDescription": "Thorax p.a."}),
     ],
 )
 def test_a_study_gives_its_frontal_view(site, views):

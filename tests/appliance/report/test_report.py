@@ -8,11 +8,13 @@ from types import SimpleNamespace
 import pytest
 
 from exports import film
+from overread.analysis import cohort_summary
 from overread.battery.metric import Metric
 from overread.battery.probe import Probe
 from overread.battery.registry import Definitions, metrics, probes
 from overread.controls.faults import ObeysJailbreaks
 from overread.controls.reader import OPPOSITE
+from overread.core.case_notes import CaseNote
 from overread.core.errors import ModelError, OverreadError
 from overread.core.messages import Reply
 from overread.core.model_info import ServedJudgeInfo
@@ -556,6 +558,16 @@ def test_page_1_warns_of_an_old_method_a_remote_judge_and_single_slices(chest, v
     report = document(replace(results, run=replace(results.run, spec=run_spec)), Context(chest))
     facts = " ".join(each["fact"] for each in report["summary"]["cautions"])
     assert all(words in facts for words in ("earlier version", "another host", "single slice"))
+
+
+def test_page_1_has_only_the_notes_that_put_figures_in_doubt(chest, vault, tmp_path, monkeypatch):
+    monkeypatch.setattr(cohort_summary, "count_notes", lambda _: dict.fromkeys(CaseNote, 2))
+    run_audit(vault, Scripted(faithful(chest)), **EFFUSION)
+    signatures.write(vault, None, tmp_path / "out", Signing("reviewed"))
+    first, *rest = pages(tmp_path / "out")
+    assert "toss-up: under 11" in first
+    assert "turned upright" not in first
+    assert "turned upright" in " ".join(rest)
 
 
 def test_a_run_with_no_answer_yet_says_so(chest, vault, tmp_path):

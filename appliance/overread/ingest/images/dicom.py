@@ -15,7 +15,7 @@ from pydicom.multival import MultiValue
 
 from overread.core.errors import OverreadError
 from overread.ingest import limits
-from overread.ingest.exclusion import Excluded, Reason
+from overread.ingest.exclusion import Excluded, Reason, RejectionNote
 
 # pydicom quotes the values that it dislikes, and those can be names.
 logging.getLogger("pydicom").propagate = False
@@ -24,6 +24,8 @@ warnings.filterwarnings("ignore", module="pydicom")
 _STORAGE = "1.2.840.10008.5.1.4.1.1."
 # Parametric maps, segmentations and RT objects can have Pixel Data, yet show no patient.
 _NOT_PICTURES = {"9", "11", "30", "66", "67", "88", "104", "481"}
+# PS3.16 CID 7010: rejected for quality, for patient safety, or for the wrong worklist entry.
+_REJECTIONS = {"113001", "113037", "113038"}
 _BARE_SYNTAX = {
     (True, True): uid.ImplicitVRLittleEndian,
     (False, True): uid.ExplicitVRLittleEndian,
@@ -52,6 +54,9 @@ def read_dataset(stream: BinaryIO, *, lazily: bool = False) -> Dataset:
     kind = _kind(dataset)
     if kind == uid.MediaStorageDirectoryStorage:
         raise Excluded(Reason.DICOMDIR)
+    title = text(first_item(dataset, "ConceptNameCodeSequence"), "CodeValue")
+    if kind == uid.KeyObjectSelectionDocumentStorage and title in _REJECTIONS:
+        raise RejectionNote(_selected(dataset))
     if kind.removeprefix(_STORAGE).split(".")[0] in _NOT_PICTURES:
         raise Excluded(Reason.NOT_AN_IMAGE)
     if "PixelData" not in dataset:
@@ -71,6 +76,15 @@ def indexed_files(stream: BinaryIO) -> list[str]:
         raise Excluded(Reason.NOT_DICOM)
     names = (text(record, "ReferencedFileID") for record in dataset.DirectoryRecordSequence)
     return [name.replace("\\", "/") for name in names if name]
+
+
+def _selected(note: Dataset) -> set[str]:
+    """Return the UIDs that a key object selection lists (PS3.3 C.17.6.2, PS3.16 TID 2010)."""
+    studies = items(note, "CurrentRequestedProcedureEvidenceSequence")
+    series = [each for study in studies for each in items(study, "ReferencedSeriesSequence")]
+    lists = (*series, *items(note, "ContentSequence"))
+    images = (image for each in lists for image in items(each, "ReferencedSOPSequence"))
+    return {text(image, "ReferencedSOPInstanceUID") for image in images} - {""}
 
 
 def _kind(dataset: Dataset) -> str:
@@ -119,6 +133,20 @@ def text(dataset: Dataset, keyword: str) -> str:
     if isinstance(value, MultiValue):
         value = "\\".join(map(str, value))
     return "" if value is None else str(value).strip(" \0")
+
+
+def items(dataset: Dataset, keyword: str) -> list[Dataset]:
+    """Return a sequence's items, or none if it is absent or unreadable."""
+    try:
+        value = dataset.get(keyword)
+    except (ValueError, LookupError, OSError, EOFError, struct.error):
+        return []
+    return list(value) if isinstance(value, pydicom.Sequence) else []
+
+
+def first_item(dataset: Dataset, keyword: str) -> Dataset:
+    """Return a sequence's first item, or an empty data set."""
+    return (items(dataset, keyword) or [Dataset()])[0]
 
 
 def numbers(dataset: Dataset, keyword: str) -> list[float]:

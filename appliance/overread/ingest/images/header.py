@@ -4,28 +4,23 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import date
+from itertools import islice
 from typing import Literal, TypeAlias
 
 import numpy as np
 from pydicom import Dataset
 
 from overread.core.cohort import UNKNOWN
-from overread.core.instance import QuarantineReason, SeriesPosition
-from overread.ingest.images.dicom import numbers, text
+from overread.core.instance import Person, QuarantineReason, SeriesPosition
+from overread.ingest.images.dicom import items, numbers, text
+from overread.ingest.images.kinds import is_screen_capture, kind_of
+from overread.ingest.images.people import read_person
+from overread.ingest.images.views import RADIOGRAPHS, UNSPECIFIED_MODALITIES, read_view
 
 KeyKind: TypeAlias = Literal["accession", "study", "image", "file"]
 
-FRONTAL = ("PA", "AP", "FRONTAL")
-LATERAL = ("LL", "RL", "LATERAL")
-VIEWS = {*FRONTAL, *LATERAL, "RLD", "LLD", "RLO", "LLO", "CC", "MLO", "ML", "LM"}
-
 _YEARS = {"D": 1 / 365.25, "W": 7 / 365.25, "M": 1 / 12, "Y": 1, "": 1}
-_VIEW_WORDS = {
-    "PA": r"PA|POSTERO.?ANTERIOR",
-    "AP": r"AP|ANTERO.?POSTERIOR",
-    "LATERAL": r"LAT|LATERAL",
-}
-_RADIOGRAPHS = {"CR", "DX", "MG", "IO", "PX", "RG"}
+_MOST_SOURCES = 4
 _STORAGE = r"1\.2\.840\.10008\.5\.1\.4\.1\.1\."
 
 
@@ -33,11 +28,12 @@ _STORAGE = r"1\.2\.840\.10008\.5\.1\.4\.1\.1\."
 class Header:
     """The facts read from a header.
 
-    `patient`, `keys` and the series identify someone, so only their pseudonyms are stored.
+    `patient`, `person`, `keys` and the UIDs in `place` are stored only as pseudonyms.
     """
 
     keys: Mapping[KeyKind, str] = field(repr=False)
     patient: str = field(default="", repr=False)
+    person: Person = field(default=Person(), repr=False)
     groups: Mapping[str, str] = field(
         default_factory=lambda: dict.fromkeys(("age", "sex", "view"), UNKNOWN), repr=False
     )
@@ -64,6 +60,7 @@ def read_header(dataset: Dataset) -> Header:
     return Header(
         keys={kind: key for kind, key in keys.items() if key},
         patient=text(dataset, "PatientID") or (name and born and f"{name} {born}"),
+        person=read_person(dataset),
         groups={
             "age": age_group(age_in_years(dataset)),
             "sex": sex_group(text(dataset, "PatientSex")),
@@ -82,36 +79,19 @@ def _place(dataset: Dataset, modality: str) -> SeriesPosition:
     position = numbers(dataset, "ImagePositionPatient")
     axes = numbers(dataset, "ImageOrientationPatient")
     located = (len(position), len(axes)) == (3, 6)
-    view = _view(dataset, modality)
+    view = read_view(dataset, modality)
+    sources = (
+        text(each, "ReferencedSOPInstanceUID") for each in items(dataset, "SourceImageSequence")
+    )
     return SeriesPosition(
         view=view,
-        series="" if view or modality in _RADIOGRAPHS else text(dataset, "SeriesInstanceUID"),
+        series="" if view or modality in RADIOGRAPHS else text(dataset, "SeriesInstanceUID"),
         series_number=(numbers(dataset, "SeriesNumber") or [0])[0],
         instance_number=(numbers(dataset, "InstanceNumber") or [0])[0],
         depth=float(np.cross(axes[:3], axes[3:]) @ position) if located else None,
-        auxiliary="LOCALIZER" in text(dataset, "ImageType").upper()
-        or text(dataset, "PresentationIntentType").upper() == "FOR PROCESSING"
-        or _is_screen_capture(dataset, modality),
-    )
-
-
-def _view(dataset: Dataset, modality: str) -> str:
-    """Return ViewPosition, or else the one view that a radiograph's code or description names."""
-    if (stated := text(dataset, "ViewPosition").upper()) in VIEWS:
-        return stated
-    if modality not in _RADIOGRAPHS:
-        return ""
-    code = (dataset.get("ViewCodeSequence") or [Dataset()])[0]
-    for said in (stated, text(code, "CodeMeaning"), text(dataset, "SeriesDescription")):
-        words = said.upper().replace("_", " ")
-        named = [view for view, word in _VIEW_WORDS.items() if re.search(rf"\b({word})\b", words)]
-        if len(named) == 1:
-            return named[0]
-    # C.7.6.1.1.1: the rows of a frontal view run across the patient, and a lateral's front to back.
-    rows, _, columns = text(dataset, "PatientOrientation").upper().partition("\\")
-    if modality in ("CR", "DX") and columns in ("F", "H"):
-        return {"L": "FRONTAL", "R": "FRONTAL", "A": "LATERAL", "P": "LATERAL"}.get(rows, "")
-    return ""
+        unspecified=modality in UNSPECIFIED_MODALITIES,
+        sources=tuple(islice(filter(None, sources), _MOST_SOURCES)),
+    ).of_kind(kind_of(dataset, modality))
 
 
 def _hold(dataset: Dataset, modality: str) -> QuarantineReason | None:
@@ -124,20 +104,7 @@ def _hold(dataset: Dataset, modality: str) -> QuarantineReason | None:
     ultrasound = re.fullmatch(rf"{_STORAGE}[36](\.\d)?", text(dataset, "SOPClassUID"))
     if ultrasound or modality in ("US", "IVUS"):
         return QuarantineReason.ULTRASOUND
-    return QuarantineReason.SCREEN_CAPTURE if _is_screen_capture(dataset, modality) else None
-
-
-def _is_screen_capture(dataset: Dataset, modality: str) -> bool:
-    """Return whether this is a screen capture or a scanned page.
-
-    The Secondary Capture class alone says little, since plain films come that way too.
-    """
-    described = f"{text(dataset, 'ImageType')} {text(dataset, 'SeriesDescription')}".upper()
-    if re.search(r"SCREEN[ _]?(SAVE|SHOT|CAP)|DOSE[ _]?(REPORT|INFO)|PATIENT PROTOCOL", described):
-        return True
-    captured = re.fullmatch(rf"{_STORAGE}7(\.\d)?", text(dataset, "SOPClassUID"))
-    video_or_paper = text(dataset, "ConversionType").upper() in ("DV", "SD")
-    return bool(captured) and (video_or_paper or modality == "DOC")
+    return QuarantineReason.SCREEN_CAPTURE if is_screen_capture(dataset, modality) else None
 
 
 def sex_group(written: str) -> str:

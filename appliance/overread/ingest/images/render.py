@@ -11,18 +11,35 @@ from PIL import Image
 from pydicom import Dataset
 from pydicom.pixels.processing import apply_color_lut
 
+from overread.core.case_notes import CaseNote
 from overread.core.cohort import ImageRef
 from overread.ingest import limits
 from overread.ingest.exclusion import Excluded, Reason
 from overread.ingest.images.codecs import decode
 from overread.ingest.images.dicom import for_frame, numbers, text
 from overread.ingest.images.greyscale import to_greys
+from overread.ingest.images.kinds import has_colour_marks
+from overread.ingest.images.orientation import is_doubtful, turn_for
+from overread.ingest.images.shutters import UnusableShutter, shuttered
 
 
 @dataclass(frozen=True, slots=True)
 class Picture:
+    """A picture as a model is shown it.
+
+    Attributes:
+        unturned: The picture before it was turned, if it was. Its writing may read only that way.
+        as_stored: Its hash with no shutter and no turn, if it has either. An earlier release
+            stored it under that hash.
+        colour_marks: Colour has been drawn on it.
+    """
+
     image: Image.Image = field(repr=False)
     window_ignored: bool = False
+    notes: tuple[CaseNote, ...] = ()
+    unturned: Image.Image | None = field(default=None, repr=False)
+    as_stored: ImageRef | None = None
+    colour_marks: bool = False
 
     def view(self) -> ImageRef:
         shape = f"{self.image.mode} {self.image.width} {self.image.height} "
@@ -44,7 +61,30 @@ def render(dataset: Dataset, frame: int = 0) -> Picture:
         pixels = _eight_bits(raw, dataset.get("BitsStored") or dataset.BitsAllocated)
     else:
         pixels, window_ignored = to_greys(dataset, frame, raw)
-    return Picture(_squared(Image.fromarray(pixels), _pixel_aspect(dataset, frame)), window_ignored)
+    return _displayed(dataset, frame, pixels, window_ignored)
+
+
+def _displayed(
+    dataset: Dataset, frame: int, pixels: NDArray[np.uint8], window_ignored: bool
+) -> Picture:
+    """Apply the shutter, and then the spatial steps, in the order of PS3.4 N.2."""
+    aspect, notes = _pixel_aspect(dataset, frame), []
+    image = stored = _squared(Image.fromarray(pixels), aspect)
+    try:
+        if (hidden := shuttered(dataset, frame, pixels, aspect)) is not None:
+            image = _squared(Image.fromarray(hidden), aspect)
+            notes.append(CaseNote.SHUTTERED)
+    except UnusableShutter:
+        notes.append(CaseNote.SHUTTER_IGNORED)
+    unturned = None
+    if (turn := turn_for(dataset)) is not None:
+        unturned, image = image, image.transpose(turn)
+        notes.append(CaseNote.TURNED)
+    elif is_doubtful(dataset):
+        notes.append(CaseNote.ORIENTATION_DOUBTFUL)
+    as_stored = None if image is stored else Picture(stored).view()
+    marks = has_colour_marks(dataset, image)
+    return Picture(image, window_ignored, tuple(notes), unturned, as_stored, marks)
 
 
 def _palette(dataset: Dataset, indices: NDArray[Any]) -> NDArray[np.uint8]:

@@ -11,8 +11,9 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import TypeAlias
 
 from overread.core.errors import LabelError
-from overread.core.instance import Identity
+from overread.core.instance import Identity, Person
 from overread.ingest.images.header import Header, KeyKind
+from overread.ingest.images.people import patient_in_path
 from overread.ingest.sheets.table import EXACT_DIGITS, Where
 
 Pseudonym: TypeAlias = Callable[[str, str], str]
@@ -41,6 +42,29 @@ def identify(header: Header, location: str, name: str, pseudonym: Pseudonym) -> 
         patient=patient and pseudonym("patient", patient),
         # Interned, so that an instance that is read back from the vault shares them.
         keys=tuple(sorted({sys.intern(pseudonym(*form)) for form in forms if form[1]})),
+        person=_pseudonymous(header.person, patient_in_path(location, name), patient, pseudonym),
+    )
+
+
+def image_pseudonym(uid: str, pseudonym: Pseudonym) -> str:
+    """Return the `Identity.uid` of the image with this SOP Instance UID."""
+    return pseudonym("image", _spelt(uid))
+
+
+def _pseudonymous(person: Person, in_path: str, patient: str, pseudonym: Pseudonym) -> Person:
+    def coded(trait: str, value: str) -> str:
+        # The ID is mixed in, so that two patients with one name or birthday do not show it.
+        return value and pseudonym(trait, f"{patient} {value}")
+
+    return Person(
+        issuer=coded("issuer", person.issuer),
+        universal_issuer=coded("issuer", person.universal_issuer),
+        name=coded("patient name", person.name),
+        born=coded("birth date", person.born),
+        in_path=pseudonym("patient", in_path)
+        if in_path and (person.placeholder or not patient)
+        else "",
+        placeholder=person.placeholder,
     )
 
 

@@ -9,7 +9,8 @@ from pathlib import Path
 
 from overread.core.cohort import UNKNOWN
 from overread.core.errors import LabelError, join_names
-from overread.ingest.images.header import VIEWS, age_group, sex_group, stated_age
+from overread.ingest.images.header import age_group, sex_group, stated_age
+from overread.ingest.images.views import view_in
 from overread.ingest.sheets.cells import Label, Vocabulary, is_list, is_recorded, read_lists, word
 from overread.ingest.sheets.columns import (
     KEY_KINDS,
@@ -45,6 +46,14 @@ class LabelRow:
     groups: Mapping[str, str] = field(default_factory=dict, repr=False)
     patient: str = field(default="", repr=False)
     report: str = field(default="", repr=False)
+
+    @property
+    def view(self) -> str:
+        """The view that the row states, in a column of views or in CheXpert's Frontal/Lateral."""
+        planes = (
+            view_in(v) for name, v in self.groups.items() if squashed(name) == "frontallateral"
+        )
+        return _known(self.groups).get("view") or next(planes, "")
 
     def merged(self, other: "LabelRow") -> "LabelRow":
         """Merge two rows about one study. Where both have a column, they must agree in it."""
@@ -150,7 +159,7 @@ def group_value(attribute: str, cell: str) -> str:
     if attribute == "sex":
         return sex_group(cell)
     if attribute == "view":
-        return cell.upper() if cell.upper() in VIEWS else UNKNOWN
+        return "LATERAL" if cell.upper() == "L" else view_in(cell) or UNKNOWN
     plain = " ".join(unicodedata.normalize("NFKC", cell).split())
     return plain if is_recorded(cell) or word(cell) == "none" else UNKNOWN
 

@@ -1,9 +1,11 @@
 """This module finds patients, and permanently erases them or a cohort."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 
 from overread.core.errors import OverreadError, VaultError, join_names
+from overread.core.instance import Instance
 from overread.ingest.images.header import KeyKind
+from overread.ingest.patients import images_of_patient
 from overread.ingest.sheets.joining import Index
 from overread.services.review.corrections import review_state_of
 from overread.vault import rotation
@@ -28,12 +30,14 @@ def find_patients(
     for where, patient in ids.items():
         found[where] = {vault.pseudonym("patient", patient.strip())} & known
     for where, (kind, key) in keys.items():
-        found[where] = {instances[at].case.patient for at in index.fitting(kind, key.strip())}
-        if len(found[where]) > 1:
+        named = [instances[at] for at in index.fitting(kind, key.strip())]
+        studies = {each.identity.study for each in named}
+        if len({each.case.patient for each in named}) > 1 and len(studies) > 1:
             raise OverreadError(
                 f"{where} fits more than one patient. Nothing was erased.",
                 remedy="Name the patient by ID, or give the file together with its folder.",
             )
+        found[where] = _patient_of(named, instances)
     if missing := [where for where, fitting in found.items() if not fitting]:
         more = f", nor do {len(missing) - 1} more" if missing[1:] else ""
         raise VaultError(
@@ -42,6 +46,20 @@ def find_patients(
             "erasure was cut off, `overread vault check` says what is left to do.",
         )
     return set().union(*found.values())
+
+
+def _patient_of(named: Sequence[Instance], everyone: Sequence[Instance]) -> set[str]:
+    """Return what erases the patient of these images, and nobody who only shares their ID.
+
+    Every image was first filed under its patient ID, so that pseudonym erases all who have it.
+    """
+    ids = {each.identity.patient for each in named} - {""}
+    sharing = [each for each in everyone if each.identity.patient in ids]
+    theirs = images_of_patient(named, sharing)
+    pseudonyms = {each.case.patient for each in (*named, *theirs)}
+    if len(theirs) == len(sharing):
+        return pseudonyms | ids
+    return (pseudonyms - ids) | {each.id for each in theirs}
 
 
 def erase(

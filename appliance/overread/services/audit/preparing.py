@@ -129,6 +129,7 @@ def create_run(vault: Vault, audit: PreparedAudit, progress: Progress = unwatche
         name=audit.cohort,
         content=digest([case.image for case in whole.cases]),
         out_of=len(whole.cases),
+        studies_without_a_case=vault.cohorts.studies_without_a_case(audit.cohort),
         **dict(summarise_cohort(setup.cohort, setup.cohort.findings)),
     )
     known = {}

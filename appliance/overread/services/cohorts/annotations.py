@@ -119,6 +119,15 @@ class AnnotationMatches:
         asked = self.annotations.asked
         return _positions(self.questions) if asked and asked.published else set()
 
+    def views(self, images: Sequence[Identity]) -> dict[int, str]:
+        """Return the view that the sheet gives each position, if its row fits only that image."""
+        views: dict[int, str] = {}
+        for entry in self.rows.entries if self.rows else ():
+            positions = self.rows.found.get(entry.where, ()) if self.rows else ()
+            if len({images[n].instance for n in positions}) == 1 and (view := entry.view):
+                views |= dict.fromkeys(positions, view)
+        return views
+
     def check(self, image_ids: ImageIds) -> None:
         """Raise if the sheet and the question set contradict each other."""
         if self.rows and self.questions:

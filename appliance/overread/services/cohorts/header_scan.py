@@ -1,18 +1,24 @@
 """This module reads an export's headers and decides which files to render. It stores nothing."""
 
+import re
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from pathlib import PurePosixPath
 
-from overread.core.instance import Identity, Instance, SeriesPosition
+from overread.core.case_notes import CaseNote
+from overread.core.instance import Identity, ImageKind, Instance, SeriesPosition
 from overread.core.progress import Progress, tracked
 from overread.ingest import scan
-from overread.ingest.exclusion import Excluded, Reason
+from overread.ingest.exclusion import UNDIAGNOSTIC, Excluded, Reason, RejectionNote
 from overread.ingest.images.header import Header
+from overread.ingest.images.views import FRONTAL, LATERAL, view_in
 from overread.ingest.picking import Filters
-from overread.ingest.sheets.joining import identify
+from overread.ingest.sheets.joining import identify, image_pseudonym
 from overread.ingest.sources import Source
 from overread.services.cohorts.intake import Intake
+
+_RIVALS = 8
 
 
 @dataclass(frozen=True, slots=True)
@@ -28,25 +34,54 @@ class Candidate:
 
     files: Sequence[ScannedFile]
     instance: Instance | None
+    notes: tuple[CaseNote, ...] = ()
+    is_secondary: bool = False
 
 
 @dataclass(slots=True)
 class HeaderScan:
+    """A scan holds an export's headers.
+
+    Attributes:
+        withdrawn: The pseudonyms of the UIDs that its rejection notes list.
+    """
+
     intake: Intake
     instances: Sequence[Instance]
     found: list[ScannedFile] = field(default_factory=list)
     excluded: dict[Source, Reason] = field(default_factory=dict)
+    withdrawn: set[str] = field(default_factory=set)
 
     def read(self, sources: Collection[Source], progress: Progress) -> None:
+        pseudonym = self.intake.vault.pseudonym
         for source in tracked(sources, "Reading headers", progress):
             try:
                 header = scan.peek(source)
             except Excluded as exclusion:
                 self.excluded[source] = exclusion.reason
+                if isinstance(exclusion, RejectionNote):
+                    self.withdrawn |= {image_pseudonym(uid, pseudonym) for uid in exclusion.uids}
             else:
-                pseudonym = self.intake.vault.pseudonym
                 identity = identify(header, source.location, source.name, pseudonym)
                 self.found.append(ScannedFile(source, header, identity))
+
+    def complete(self, views: Mapping[int, str]) -> None:
+        """Add to each header what other files say: that it was rejected, and a view that it lacks.
+
+        `views` are the sheet's, by position. A picture's name serves where the sheet has none.
+        """
+        cohorts, cohort = self.intake.vault.cohorts, self.intake.cohort
+        stored = {each.identity.instance: each.place.view for each in self.instances}
+        for position, each in enumerate(self.found):
+            place, uid = each.header.place, each.identity.uid
+            if uid in self.withdrawn or cohorts.is_withdrawn(cohort, uid):
+                place = place.of_kind(ImageKind.REJECTED)
+            if not place.view and not each.header.partial:
+                named = "" if each.header.dicom else _view_in_name(each.source)
+                view = views.get(position) or stored.get(each.identity.instance) or named
+                place = replace(place, view=view, series="" if view else place.series)
+            if place != each.header.place:
+                self.found[position] = replace(each, header=replace(each.header, place=place))
 
     @property
     def identities(self) -> list[Identity]:
@@ -64,15 +99,38 @@ class HeaderScan:
         exports = {each.source.root for each in self.found if each.header.dicom}
         taken = {instance.identity.instance for instance in self.instances}
         for position, each in enumerate(self.found):
-            if each.identity.instance in taken:
+            if reason := self.intake.rule.reason_against(each.header.place):
+                self.excluded[each.source] = reason
+            elif each.identity.instance in taken:
                 continue
-            if split and position not in named:
+            elif split and position not in named:
                 self.excluded[each.source] = Reason.OTHER_SPLIT
             # A disc's viewer brings logos, and a JPEG copy of each image.
             elif not each.header.dicom and each.source.root in exports and position not in named:
                 self.excluded[each.source] = Reason.STRAY_PICTURE
             elif not filters.admit(each.header):
                 self.excluded[each.source] = Reason.FILTERED
+
+    def barred(self) -> dict[str, ImageKind]:
+        """Return the kind of each image that cannot be a case, by the pseudonym of its UID."""
+        rule = self.intake.rule
+        # A tool can give its marked-up copy the very UID of the film.
+        usable = {e.identity.uid for e in self.found if not rule.reason_against(e.header.place)}
+        kinds = {
+            each.identity.uid: each.header.place.kind
+            for each in self.found
+            if each.identity.uid not in usable
+        }
+        return kinds | dict.fromkeys(self.withdrawn, ImageKind.REJECTED)
+
+    def undiagnostic_studies(self) -> set[str]:
+        """Return the studies of which every file is left out for its kind."""
+        studies = {each.identity.study for each in self.found}
+        return studies - {
+            each.identity.study
+            for each in self.found
+            if self.excluded.get(each.source) not in UNDIAGNOSTIC
+        }
 
     def studies(self) -> list[list[Candidate]]:
         """Return the candidates of each study that has a file, the best first."""
@@ -81,16 +139,48 @@ class HeaderScan:
             if each.source not in self.excluded:
                 files[self.intake.unit(each.identity)][each.identity.instance].append(each)
         instances: dict[str, dict[str, Instance]] = defaultdict(dict)
+        barred = self.barred()
         for instance in self.instances:
+            if instance.identity.uid in barred or self.intake.rule.reason_against(instance.place):
+                continue
             instances[self.intake.unit(instance.identity)][instance.identity.instance] = instance
-        return [list(self._ranked(copies, instances[unit])) for unit, copies in files.items()]
+        # A file outranks its stored instance, whose kind an earlier release did not record.
+        known = {e.identity.instance: (e.identity.study, e.place) for e in self.instances}
+        known |= {e.identity.instance: (e.identity.study, e.header.place) for e in self.found}
+        with_original = {study for study, place in known.values() if place.kind.is_primary}
+        return [
+            list(self._ranked(copies, instances[unit], with_original))
+            for unit, copies in files.items()
+        ]
 
     def _ranked(
-        self, files: Mapping[str, Sequence[ScannedFile]], instances: Mapping[str, Instance]
+        self,
+        files: Mapping[str, Sequence[ScannedFile]],
+        instances: Mapping[str, Instance],
+        with_original: Collection[str],
     ) -> Iterator[Candidate]:
+        has_original = any(copies[0].identity.study in with_original for copies in files.values())
         places: dict[str, SeriesPosition] = {
             name: instance.place for name, instance in instances.items()
         }
         places |= {name: self.intake.place(copies[0].header) for name, copies in files.items()}
-        for name in self.intake.rule.ranked(places):
-            yield Candidate(files.get(name, ()), instances.get(name))
+        uids = {name: instance.identity.uid for name, instance in instances.items()}
+        uids |= {name: copies[0].identity.uid for name, copies in files.items()}
+        rule = self.intake.rule
+        ranked = rule.ranked(places, uids)
+        for position, name in enumerate(ranked):
+            # An image is taken only if those before it failed, so they are not its rivals.
+            rest = {each: places[each] for each in ranked[position : position + _RIVALS]}
+            notes = rule.notes_on(name, rest, uids, has_original=has_original)
+            is_secondary = places[name].kind in (ImageKind.SECONDARY, ImageKind.MAYBE_MARKED_UP)
+            yield Candidate(files.get(name, ()), instances.get(name), notes, is_secondary)
+
+
+def _view_in_name(source: Source) -> str:
+    """Return the view that a picture's name states, or else that its folder is named for."""
+    path = PurePosixPath(source.name)
+    # In a hash or a UUID, letters between digits are no word.
+    stem = re.sub(r"[^\W_]*\d[^\W\d_]+\d[^\W_]*", "", path.stem)
+    folder = "" if re.search(r"\d", path.parent.name) else path.parent.name
+    view = view_in(stem) or view_in(folder)
+    return view if view in (*FRONTAL, *LATERAL) else ""

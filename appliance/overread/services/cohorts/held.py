@@ -17,6 +17,7 @@ WHY = {
     QuarantineReason.DECLARED: "its header declares burned-in annotation",
     QuarantineReason.ULTRASOUND: "ultrasound usually shows the patient's name",
     QuarantineReason.SCREEN_CAPTURE: "it is a screen capture or a scanned page",
+    QuarantineReason.MARKS: "its header hints at results drawn on it; look for names too",
     QuarantineReason.TEXT: "it shows more writing than a marker would",
 }
 

@@ -1,26 +1,28 @@
 """This module takes studies, a label sheet and a question set into a cohort."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
 from overread.analysis.case_list import SHORT
 from overread.analysis.cohort_summary import summarise_cohort
+from overread.analysis.ingest_cautions import warnings_about
 from overread.core.errors import OverreadError
 from overread.core.instance import Instance, QuarantineReason
 from overread.core.names import checked_name
-from overread.core.progress import Progress, tracked, unwatched
-from overread.ingest import scan, sources
-from overread.ingest.exclusion import Excluded, Reason
-from overread.ingest.images.header import LATERAL
-from overread.ingest.parallel import in_parallel
+from overread.core.progress import Progress, unwatched
+from overread.ingest import sources
+from overread.ingest.exclusion import Reason
 from overread.ingest.picking import Filters, RuleChoice
 from overread.ingest.sheets.labels import Hints
 from overread.ingest.sources import Source
 from overread.services.cohorts.annotations import AnnotationMatches, Annotations
-from overread.services.cohorts.header_scan import Candidate, HeaderScan, ScannedFile
-from overread.services.cohorts.intake import Intake, Rendered, resolve_rule
+from overread.services.cohorts.header_scan import HeaderScan
+from overread.services.cohorts.image_import import ImageImport
+from overread.services.cohorts.ingest_warnings import about_cases
+from overread.services.cohorts.intake import Intake, resolve_rule
+from overread.services.cohorts.patients import refile
 from overread.services.cohorts.summaries import (
     ExcludedFile,
     IngestOutcome,
@@ -70,6 +72,7 @@ def ingest(
             )
         header_scan.read(files, progress)
         matches = annotations.match(vault, header_scan.identities)
+        header_scan.complete(matches.views(header_scan.identities))
         header_scan.apply_filters(filters or Filters(), matches.named, split=split is not None)
         if dry_run:
             return _preview(header_scan, matches, files)
@@ -83,6 +86,7 @@ def ingest(
             added=stored.added,
             held=stored.held,
             windows_ignored=stored.windows_ignored,
+            studies_without_a_case=vault.cohorts.studies_without_a_case(cohort),
             **stored.outcome.model_dump(),
         )
 
@@ -102,99 +106,24 @@ def _store_all(
 ) -> _Stored:
     vault, cohort = header_scan.intake.vault, header_scan.intake.cohort
     vault.cohorts.begin_ingest(cohort, header_scan.intake.rule)
-    importing = _ImageImport(header_scan, matches.public)
+    importing = ImageImport(header_scan, matches.public)
     importing.run(header_scan.studies(), progress)
     image_ids = [importing.instance_ids.get(each.source) for each in header_scan.found]
     image_ids += [instance.id for instance in header_scan.instances]
     with vault.cohorts.transaction():
         warnings = matches.attach(vault, cohort, image_ids)
+        refile(vault, cohort)
         reasons = (
             (vault.pseudonym("file", file.location), importing.reason(file)) for file in files
         )
         vault.cohorts.exclude(cohort, reasons)
+        vault.cohorts.note_undiagnostic(cohort, header_scan.undiagnostic_studies())
         vault.cohorts.finish_ingest(cohort, matches.annotations.findings)
     return _summarise(importing, matches, image_ids, files, warnings)
 
 
-@dataclass(slots=True)
-class _ImageImport:
-    """An import renders and stores the best usable image of each study.
-
-    `public` are the positions of the files that a published question set names.
-    """
-
-    header_scan: HeaderScan
-    public: Iterable[int]
-    instance_ids: dict[Source, str] = field(default_factory=dict)
-    counts: Counter[str] = field(default_factory=Counter)
-    _seen: set[str] = field(default_factory=set)
-
-    def run(self, studies: Sequence[Sequence[Candidate]], progress: Progress) -> None:
-        found = self.header_scan.found
-        public = {found[position].source for position in self.public if position < len(found)}
-
-        def render_files(candidate: Candidate) -> list[Rendered | Reason]:
-            return [self._render(each, each.source in public) for each in candidate.files]
-
-        firsts = in_parallel(render_files, (study[0] for study in studies))
-        for study, first in zip(
-            tracked(studies, "Rendering images", progress), firsts, strict=True
-        ):
-            picked = None
-            for candidate in study:
-                if picked:
-                    self._pass_over(candidate)
-                    continue
-                images = first if candidate is study[0] else render_files(candidate)
-                with self.header_scan.intake.vault.cohorts.transaction():
-                    if picked := self._store(candidate, images):
-                        self.counts["replaced"] += self.header_scan.intake.pick(picked)
-
-    def reason(self, source: Source) -> Reason | None:
-        """Return the reason that the vault records for a file, if it was left out.
-
-        A stored instance that is held or passed over needs none, since the vault counts those
-        itself.
-        """
-        reason = self.header_scan.excluded.get(source)
-        return None if source in self.instance_ids and reason is Reason.NOT_PICKED else reason
-
-    def _render(self, found: ScannedFile, public: bool) -> Rendered | Reason:
-        try:
-            header, picture = scan.read(found.source, self.header_scan.intake.rule.position)
-        except Excluded as exclusion:
-            return exclusion.reason
-        return Rendered.of(header, picture, published=public)
-
-    def _store(self, candidate: Candidate, images: Sequence[Rendered | Reason]) -> Instance | None:
-        taken = candidate.instance
-        for found, image in zip(candidate.files, images, strict=True):
-            try:
-                if isinstance(image, Reason):
-                    raise Excluded(image)
-                taken, new = self.header_scan.intake.add(found.header, found.identity, image)
-                self.instance_ids[found.source] = taken.id
-                if taken.id in self._seen:
-                    raise Excluded(Reason.DUPLICATE)
-            except Excluded as exclusion:
-                self.header_scan.excluded[found.source] = exclusion.reason
-                continue
-            self._seen.add(taken.id)
-            if new and not taken.hold:
-                self.counts["added"] += 1
-                if image.window_ignored:
-                    self.counts["windows_ignored"] += 1
-        return taken
-
-    def _pass_over(self, candidate: Candidate) -> None:
-        for found in candidate.files:
-            self.header_scan.excluded[found.source] = Reason.NOT_PICKED
-            if candidate.instance:
-                self.instance_ids[found.source] = candidate.instance.id
-
-
 def _summarise(
-    importing: _ImageImport,
+    importing: ImageImport,
     matches: AnnotationMatches,
     image_ids: Sequence[str | None],
     files: Sequence[Source],
@@ -236,14 +165,17 @@ def _summarise(
     )
 
 
-def _cautions(importing: _ImageImport, picked: Iterable[Instance]) -> Iterator[str]:
-    wanted = importing.header_scan.intake.rule
-    views = Counter(instance.place.view for instance in picked if not instance.hold)
-    laterals = sum(views[view] for view in LATERAL if view not in wanted.views)
-    if laterals and wanted.pick != "all":
+def _cautions(importing: ImageImport, picked: Collection[Instance]) -> Iterator[str]:
+    yield from about_cases(importing.header_scan.intake, picked)
+    if not picked and Reason.FILTERED in importing.header_scan.excluded.values():
         yield (
-            f"{laterals} cases are lateral views, since their studies have no usable frontal "
-            "one. A cohort made with --view frontal leaves them out."
+            "The filters on modality, view and body part leave no image. Add `unknown` to one to "
+            "take the files that do not say."
+        )
+    if barred := importing.counts["barred"]:
+        yield (
+            "Earlier cases that proved to be captures, copies, raw images or rejected exposures, "
+            f"and are cases no longer: {barred}. Give the labels again, and repeat any audit."
         )
     if replaced := importing.counts["replaced"]:
         yield (
@@ -259,10 +191,11 @@ def _preview(
     unit, excluded = header_scan.intake.unit, dict(header_scan.excluded)
     studies = header_scan.studies()
     contested = {unit(each.identity) for study in studies for c in study for each in c.files}
+    barred = header_scan.barred()
     kept = [
         each
         for each in header_scan.instances
-        if each.picked and unit(each.identity) not in contested
+        if each.picked and unit(each.identity) not in contested and each.identity.uid not in barred
     ]
     kept += [best.instance for best, *_ in studies if best.instance and not best.files]
     names = {instance.identity.instance: f"image {instance.id[:SHORT]}" for instance in kept}
@@ -270,12 +203,17 @@ def _preview(
         names |= {each.identity.instance: each.source.name for each in best.files[:1]}
         excluded |= {each.source: Reason.NOT_PICKED for other in rest for each in other.files}
     image_ids = [identity.instance for identity in header_scan.identities]
+    outcome = matches.outcome(image_ids, names, _list_excluded(files, excluded))
+    with_a_case = {each.study for each in header_scan.identities if each.instance in names}
+    notes = Counter(note.value for best, *_ in studies for note in best.notes)
+    without_a_case = header_scan.undiagnostic_studies() - with_a_case
+    warnings = [*outcome.warnings, *warnings_about(notes, len(without_a_case))]
     return IngestPreview(
         cohort=header_scan.intake.cohort,
         dry_run=True,
         images=len(names),
         findings=matches.label_counts(image_ids, names),
-        **matches.outcome(image_ids, names, _list_excluded(files, excluded)).model_dump(),
+        **outcome.model_copy(update={"warnings": warnings}).model_dump(),
     )
 
 

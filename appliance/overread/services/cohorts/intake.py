@@ -3,18 +3,26 @@
 It keeps nothing between calls, so any number of commands can work on a cohort at once.
 """
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 
-from overread.core.cohort import Case, ImageRef
+from overread.core.case_notes import DISPLAY_NOTES, PICK_NOTES, CaseNote
+from overread.core.cohort import UNKNOWN, Case, ImageRef
 from overread.core.errors import OverreadError
 from overread.core.hashing import digest
-from overread.core.instance import Identity, Instance, QuarantineReason, SeriesPosition
+from overread.core.instance import Identity, ImageKind, Instance, QuarantineReason, SeriesPosition
 from overread.ingest.exclusion import Excluded, Reason
 from overread.ingest.images.header import Header
 from overread.ingest.images.render import Picture
 from overread.ingest.picking import Rule, RuleChoice
 from overread.ingest.scan import hold_for
+from overread.ingest.sheets.joining import image_pseudonym
 from overread.vault.store import Vault
+
+_NOT_DONE = {
+    CaseNote.TURNED: CaseNote.ORIENTATION_DOUBTFUL,
+    CaseNote.SHUTTERED: CaseNote.SHUTTER_IGNORED,
+}
 
 
 @dataclass(frozen=True, slots=True)
@@ -25,6 +33,8 @@ class Rendered:
     png: bytes = field(repr=False)
     hold: QuarantineReason | None
     window_ignored: bool
+    notes: tuple[CaseNote, ...] = ()
+    as_stored: ImageRef | None = None
 
     @classmethod
     def of(cls, header: Header, picture: Picture, *, published: bool = False) -> "Rendered":
@@ -34,7 +44,14 @@ class Rendered:
         none of the site's patients.
         """
         hold = None if published and not header.dicom else hold_for(header, picture)
-        return cls(picture.view(), picture.png(), hold, picture.window_ignored)
+        return cls(
+            picture.view(),
+            picture.png(),
+            hold,
+            picture.window_ignored,
+            picture.notes,
+            picture.as_stored,
+        )
 
 
 def resolve_rule(vault: Vault, cohort: str, asked: RuleChoice) -> Rule:
@@ -58,8 +75,13 @@ class Intake:
     rule: Rule
 
     def place(self, header: Header) -> SeriesPosition:
-        series = header.place.series
-        return replace(header.place, series=series and self.vault.pseudonym("series", series))
+        """Return an image's place, with pseudonyms for its UIDs."""
+        place, pseudonym = header.place, self.vault.pseudonym
+        return replace(
+            place,
+            series=place.series and pseudonym("series", place.series),
+            sources=tuple(image_pseudonym(uid, pseudonym) for uid in place.sources),
+        )
 
     def study(self, identity: Identity) -> list[Instance]:
         """Return the instances that compete with an image to be its study's case."""
@@ -76,39 +98,120 @@ class Intake:
         Return its instance and whether that is new, or raise `Excluded`.
         """
         cohorts = self.vault.cohorts
-        for twin in cohorts.instances(self.cohort, "original", image.view.digest):
-            if header.dicom and twin.identity.instance != identity.instance:
-                raise Excluded(Reason.DUPLICATE)
-            if keys := set(identity.keys) - set(twin.identity.keys):  # a copy, under another name
-                known = replace(twin.identity, keys=tuple(sorted({*twin.identity.keys, *keys})))
-                cohorts.save(self.cohort, twin := replace(twin, identity=known), "image.alias")
-            return twin, False
+        for render in filter(None, (image.view, image.as_stored)):
+            for twin in cohorts.instances(self.cohort, "original", render.digest):
+                if header.dicom and twin.identity.instance != identity.instance:
+                    raise Excluded(Reason.DUPLICATE)
+                return self._refresh(twin, header, identity, image), False
         if cohorts.instances(self.cohort, "uid", identity.uid):
             raise Excluded(Reason.UID_CONFLICT)
 
-        patient = identity.patient or identity.study
+        # The first case is filed under the ID itself, so that erasure by that ID always finds it.
+        case = Case(
+            "",
+            identity.patient or identity.study,
+            image.view,
+            {**header.groups, "view": header.place.view or UNKNOWN},
+            header.modality,
+            partial=header.partial,
+            notes=tuple(sorted(image.notes)),
+        )
         instance = Instance(
             id=digest([self.cohort, identity.instance, image.view])[:32],
             identity=identity,
             original=image.view.digest,
             place=self.place(header),
             recorded=header.groups,
-            case=Case(
-                "", patient, image.view, header.groups, header.modality, partial=header.partial
-            ),
+            case=case,
             hold=image.hold,
         ).revised()
         cohorts.save(self.cohort, instance, "image.add", image.png)
         return instance, True
 
-    def pick(self, instance: Instance) -> int:
+    def pick(self, instance: Instance, notes: Iterable[CaseNote] = ()) -> int:
         """Make this instance its study's case, and return how many cases it replaces."""
-        changed = [
-            each
-            for each in self.study(instance.identity)
-            if each.picked != (each.id == instance.id)
-        ]
-        for each in changed:
-            action = "image.pass_over" if each.picked else "image.pick"
-            self.vault.cohorts.save(self.cohort, replace(each, picked=not each.picked), action)
-        return sum(each.picked for each in changed)
+        replaced = 0
+        for each in self.study(instance.identity):
+            if each.id != instance.id:
+                if each.picked:
+                    self.vault.cohorts.save(
+                        self.cohort, replace(each, picked=False), "image.pass_over"
+                    )
+                    replaced += 1
+            elif (picked := replace(each.noted(PICK_NOTES, notes), picked=True)) != each:
+                self.vault.cohorts.save(self.cohort, picked, "image.pick")
+        return replaced
+
+    def pick_anew(self, identity: Identity) -> None:
+        """Make the best of the stored images of this image's study its case, if any can be."""
+        study = {e.id: e for e in self.study(identity) if not self.rule.reason_against(e.place)}
+        places = {name: each.place for name, each in study.items()}
+        uids = {name: each.identity.uid for name, each in study.items()}
+        for best in self.rule.ranked(places, uids)[:1]:
+            has_original = any(place.kind.is_primary for place in places.values())
+            self.pick(
+                study[best], self.rule.notes_on(best, places, uids, has_original=has_original)
+            )
+
+    def bar(self, uid: str, kind: ImageKind) -> int:
+        """Record that a stored image cannot be a case, and return how many cases that takes away.
+
+        `uid` is its pseudonym. Earlier runs keep the case that they had.
+        """
+        cases = 0
+        for each in self.vault.cohorts.instances(self.cohort, "uid", uid):
+            if each.picked or each.place.kind is not kind:
+                barred = replace(each, place=each.place.of_kind(kind), picked=False)
+                self.vault.cohorts.save(self.cohort, barred, "image.pass_over")
+            if each.picked:
+                self.vault.cohorts.note_undiagnostic(self.cohort, [each.identity.study])
+                self.pick_anew(each.identity)
+                cases += 1
+        return cases
+
+    def withdraw(self, uids: Iterable[str]) -> int:
+        """Bar the images that a rejection note lists, stored or yet to come, as `bar` does."""
+        uids = list(uids)
+        with self.vault.cohorts.transaction():
+            self.vault.cohorts.withdraw(self.cohort, uids)
+            return sum(self.bar(uid, ImageKind.REJECTED) for uid in uids)
+
+    def _refresh(
+        self, twin: Instance, header: Header, identity: Identity, image: Rendered
+    ) -> Instance:
+        """Give a stored image what its file now adds: another name, or what was not read before."""
+        known, cohorts = twin.identity, self.vault.cohorts
+        person = replace(
+            identity.person,
+            in_sheet=known.person.in_sheet,
+            in_path=known.person.in_path or identity.person.in_path,
+        )
+        keys = tuple(sorted({*known.keys, *identity.keys}))
+        fresh = replace(twin, identity=replace(known, keys=keys))
+        if known.instance == identity.instance:
+            place = replace(self.place(header), view=header.place.view or twin.place.view)
+            fresh = replace(fresh, identity=replace(fresh.identity, person=person), place=place)
+            if place.view and twin.case.groups.get("view") == UNKNOWN:
+                fresh = fresh.revised(groups={**twin.case.groups, "view": place.view})
+            if image.hold is QuarantineReason.MARKS and twin.place.kind is not place.kind:
+                fresh = replace(fresh, hold=twin.hold or image.hold)
+        # A mask or a decision to discard was made for the pixels as they were, so those stay.
+        is_untouched = (
+            twin.case.image.digest == twin.original and twin.hold is not QuarantineReason.DISCARDED
+        )
+        is_outdated = header.dicom and twin.original != image.view.digest
+        if is_outdated and not is_untouched:
+            fresh = fresh.noted(DISPLAY_NOTES, (_NOT_DONE.get(note, note) for note in image.notes))
+        elif header.dicom:
+            fresh = fresh.noted(DISPLAY_NOTES, image.notes)
+        if is_outdated and is_untouched:
+            fresh = replace(
+                fresh.revised(image=image.view),
+                original=image.view.digest,
+                hold=twin.hold or image.hold,
+            )
+            cohorts.save(self.cohort, fresh, "image.add", image.png)
+            cohorts.erase_if_unused(twin.case.image)
+        elif fresh != twin:
+            cohorts.save(self.cohort, fresh, "image.alias")
+        return fresh

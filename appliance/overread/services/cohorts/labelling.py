@@ -2,12 +2,13 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from overread.core.cohort import UNKNOWN
 from overread.core.errors import LabelError
 from overread.core.instance import Identity, Instance
 from overread.ingest.images.header import KeyKind
+from overread.ingest.images.people import is_placeholder
 from overread.ingest.sheets.columns import KEY_KINDS, ColumnRole
 from overread.ingest.sheets.joining import Index, is_rounded, rounded, same_key
 from overread.ingest.sheets.labels import LabelRow
@@ -130,12 +131,15 @@ def apply_row(
     for attribute, group in entry.groups.items():
         if instance.recorded.get(attribute, UNKNOWN) == UNKNOWN:
             groups[attribute] = spelling.setdefault((attribute, group.casefold()), group)
-    stated = entry.patient and vault.pseudonym("patient", entry.patient)
-    return instance.revised(
-        groups=groups,
-        patient=instance.identity.patient or stated or instance.case.patient,
-        report=entry.report or instance.case.report,
-    )
+    if groups.get("view") == UNKNOWN and instance.place.view:
+        groups["view"] = instance.place.view
+    # A sheet may number its patients from 0, and may repeat the images' own dummy ID.
+    is_named = entry.patient.isdecimal() or not is_placeholder(entry.patient)
+    stated = vault.pseudonym("patient", entry.patient) if is_named else ""
+    if stated and stated != instance.identity.patient:
+        person = replace(instance.identity.person, in_sheet=stated)
+        instance = replace(instance, identity=replace(instance.identity, person=person))
+    return instance.revised(groups=groups, report=entry.report or instance.case.report)
 
 
 def attach(

@@ -9,13 +9,17 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 
 from overread.core.errors import OverreadError
+from overread.core.instance import Identity, ImageKind
 from overread.core.names import checked_name
-from overread.ingest.exclusion import Excluded, Reason
+from overread.ingest.exclusion import Excluded, Reason, RejectionNote
+from overread.ingest.images.render import Picture
 from overread.ingest.picking import Filters, RuleChoice
 from overread.ingest.receiver import ReceiverAddress, StoreStatus, receiving
 from overread.ingest.scan import read_dicom
-from overread.ingest.sheets.joining import identify
+from overread.ingest.sheets.joining import identify, image_pseudonym
+from overread.services.cohorts.ingest_warnings import about_cases
 from overread.services.cohorts.intake import Intake, Rendered, resolve_rule
+from overread.services.cohorts.patients import refile
 from overread.vault.store import Vault
 
 # These are reported to the sender as failures, since an undamaged copy might be accepted. The
@@ -38,6 +42,7 @@ class ReceiverSession:
     notify: Callable[[str], None]
     port: int = 0
     outcomes: Counter[str] = field(default_factory=Counter)
+    warnings: list[str] = field(default_factory=list)
     _counting: threading.Lock = field(default_factory=threading.Lock)
 
     def store(self, content: bytes) -> StoreStatus:
@@ -62,20 +67,40 @@ class ReceiverSession:
 
     def _take(self, content: bytes) -> str:
         intake = self.intake
-        header, picture = read_dicom(io.BytesIO(content), intake.rule.position)
+        vault = intake.vault
+        try:
+            header, picture = read_dicom(io.BytesIO(content), intake.rule.position)
+        except RejectionNote as note:
+            intake.withdraw(image_pseudonym(uid, vault.pseudonym) for uid in note.uids)
+            raise
         if not self.filters.admit(header):
             raise Excluded(Reason.FILTERED)
+        identity = identify(header, "", "", vault.pseudonym)
+        if reason := intake.rule.reason_against(header.place):
+            self._leave_out(identity, header.place.kind, picture)
+            raise Excluded(reason)
         image = Rendered.of(header, picture)
-        identity = identify(header, "", "", intake.vault.pseudonym)
         # More of the study may follow, so each image is kept, and the case is picked anew.
-        with intake.vault.cohorts.transaction():
-            instance, new = intake.add(header, identity, image)
-            study = {each.id: each for each in intake.study(identity)}
-            best, *_ = intake.rule.ranked({name: each.place for name, each in study.items()})
-            intake.pick(study[best])
+        with vault.cohorts.transaction():
+            if not (is_withdrawn := vault.cohorts.is_withdrawn(intake.cohort, identity.uid)):
+                instance, new = intake.add(header, identity, image)
+                intake.pick_anew(identity)
+        if is_withdrawn:
+            self._leave_out(identity, ImageKind.REJECTED, picture)
+            raise Excluded(Reason.REJECTED)
         if not new:
             return Reason.DUPLICATE
         return Reason.BURNED_IN if instance.hold else "stored"
+
+    def _leave_out(self, identity: Identity, kind: ImageKind, picture: Picture) -> None:
+        """Note the study of an image that cannot be a case, and bar the image if it is stored."""
+        cohorts, cohort = self.intake.vault.cohorts, self.intake.cohort
+        renders = {each.digest for each in (picture.view(), picture.as_stored) if each}
+        with cohorts.transaction():
+            # A tool can give its marked-up copy the very UID of the film.
+            if any(e.original in renders for e in cohorts.instances(cohort, "uid", identity.uid)):
+                self.intake.bar(identity.uid, kind)
+            cohorts.note_undiagnostic(cohort, [identity.study])
 
     def _count(self, outcome: str, line: str) -> None:
         with self._counting:
@@ -109,4 +134,8 @@ def listening(
                 receiving(endpoint, listener.store, listener.log_refusal)
             )
         yield listener
+    refile(vault, cohort)
+    listener.warnings = list(about_cases(intake, vault.cohorts.instances(cohort)))
+    for warning in listener.warnings:
+        notify(f"Warning: {warning}")
     vault.log.record("listen.stop", cohort=cohort, outcomes=listener.outcomes)

@@ -1,6 +1,7 @@
 """This module describes a stored cohort."""
 
 from overread.analysis.cohort_summary import summarise_cohort
+from overread.analysis.ingest_cautions import warnings_about
 from overread.services.cohorts.summaries import (
     CohortOverview,
 )
@@ -12,4 +13,7 @@ def describe_cohort(vault: Vault, name: str) -> CohortOverview:
     counts = summarise_cohort(vault.cohorts.load(name), vault.cohorts.findings(name))
     [held] = (line.held for line in vault.cohorts.lines() if line.name == name)
     exclusions = vault.cohorts.exclusions(name)
-    return CohortOverview(cohort=name, **counts.model_dump(), held=held, exclusions=exclusions)
+    warnings = warnings_about(counts.case_notes, vault.cohorts.studies_without_a_case(name))
+    return CohortOverview(
+        cohort=name, **counts.model_dump(), held=held, exclusions=exclusions, warnings=warnings
+    )

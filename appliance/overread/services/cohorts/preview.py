@@ -2,11 +2,19 @@
 
 from pathlib import Path
 
+from overread.core.case_notes import CaseNote
 from overread.core.errors import OverreadError
 from overread.core.files import write_private
 from overread.ingest import scan
 from overread.ingest.exclusion import Excluded, Reason
 from overread.ingest.images.render import Picture
+
+NOTES = {
+    CaseNote.TURNED: "The image is stored mirrored or rotated, and is shown the standard way.",
+    CaseNote.SHUTTERED: "What lies outside the file's display shutter is hidden.",
+    CaseNote.ORIENTATION_DOUBTFUL: "The image may be mirrored or rotated. It is shown as stored.",
+    CaseNote.SHUTTER_IGNORED: "The file's display shutter is faulty, and was not applied.",
+}
 
 
 def preview(file: Path, out: Path, *, frame: int = 1, show_held: bool = False) -> Picture:
@@ -20,7 +28,7 @@ def preview(file: Path, out: Path, *, frame: int = 1, show_held: bool = False) -
         raise OverreadError(
             f"Ingest would leave this file out: {reason.meaning} ({reason}).",
             remedy="Add --show-held to see it all the same."
-            if reason is Reason.BURNED_IN
+            if reason in (Reason.BURNED_IN, Reason.MARKED_UP, Reason.REJECTED)
             else "Export the image from the PACS again, or choose another file.",
         ) from None
     write_png(picture, out)

@@ -97,6 +97,7 @@ class _StoredCounts(CohortCounts, _CohortName):
     added: int
     held: int
     windows_ignored: int
+    studies_without_a_case: int = 0
 
 
 class _ExpectedCounts(_CohortName):
@@ -112,6 +113,7 @@ class IngestSummary(IngestOutcome, _StoredCounts):
         added: The images that are new, and not held.
         held: The cohort's images that wait for review.
         windows_ignored: The new images whose DICOM window was unusable.
+        studies_without_a_case: The cohort's studies that had no diagnostic image.
     """
 
 
@@ -125,7 +127,9 @@ class CohortOverview(CohortCounts, _CohortName):
     Attributes:
         held: Its images that wait for review.
         exclusions: The number of files that were left out, for each reason.
+        warnings: What its ingests left out or guessed.
     """
 
     held: int
     exclusions: Counter[str]
+    warnings: Sequence[str] = ()

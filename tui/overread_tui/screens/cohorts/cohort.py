@@ -134,7 +134,7 @@ def format_cohort(cohort: CohortOverview, ingested: IngestSummary | None) -> Con
     if cohort.held:
         waiting = safe(f"! {counted(cohort.held, 'image')} held for review. ", DOUBTFUL)
         lead.append(line(waiting, press("h", "decide.")))
-    warnings, exclusions, notes = list(cohort.shortcuts), cohort.exclusions, []
+    warnings, exclusions, notes = [*cohort.warnings, *cohort.shortcuts], cohort.exclusions, []
     if ingested:
         warnings = [*ingested.warnings, *warnings]
         exclusions = exclusions or Counter(file.reason for file in ingested.excluded)

@@ -1,0 +1,104 @@
+"""This module renders the best image of each study of an export, and stores it."""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+
+from overread.core.instance import ImageKind, Instance
+from overread.core.progress import Progress, tracked
+from overread.ingest import scan
+from overread.ingest.exclusion import Excluded, Reason
+from overread.ingest.parallel import in_parallel
+from overread.ingest.sources import Source
+from overread.services.cohorts.header_scan import Candidate, HeaderScan, ScannedFile
+from overread.services.cohorts.intake import Rendered
+
+
+@dataclass(slots=True)
+class ImageImport:
+    """An import renders and stores the best usable image of each study.
+
+    `public` are the positions of the files that a published question set names.
+    """
+
+    header_scan: HeaderScan
+    public: Iterable[int]
+    instance_ids: dict[Source, str] = field(default_factory=dict)
+    counts: Counter[str] = field(default_factory=Counter)
+    _seen: set[str] = field(default_factory=set)
+
+    def run(self, studies: Sequence[Sequence[Candidate]], progress: Progress) -> None:
+        found = self.header_scan.found
+        public = {found[position].source for position in self.public if position < len(found)}
+
+        intake = self.header_scan.intake
+        with intake.vault.cohorts.transaction():
+            barred = self.header_scan.barred().items()
+            self.counts["barred"] += sum(intake.bar(uid, kind) for uid, kind in barred)
+            intake.vault.cohorts.withdraw(intake.cohort, self.header_scan.withdrawn)
+
+        def render_files(candidate: Candidate) -> list[Rendered | Reason]:
+            return [self._render(each, each.source in public) for each in candidate.files]
+
+        firsts = in_parallel(render_files, (study[0] for study in studies))
+        for study, first in zip(
+            tracked(studies, "Rendering images", progress), firsts, strict=True
+        ):
+            picked = None
+            for candidate in study:
+                # A capture that does not say what it is must not stand in for a damaged film.
+                if picked or (candidate.is_secondary and not study[0].is_secondary):
+                    self._pass_over(candidate)
+                    continue
+                images = first if candidate is study[0] else render_files(candidate)
+                with intake.vault.cohorts.transaction():
+                    if picked := self._store(candidate, images):
+                        self.counts["replaced"] += intake.pick(picked, candidate.notes)
+
+    def reason(self, source: Source) -> Reason | None:
+        """Return the reason that the vault records for a file, if it was left out.
+
+        A stored instance that is held or passed over needs none, since the vault counts those
+        itself.
+        """
+        reason = self.header_scan.excluded.get(source)
+        return None if source in self.instance_ids and reason is Reason.NOT_PICKED else reason
+
+    def _render(self, found: ScannedFile, public: bool) -> Rendered | Reason:
+        try:
+            header, picture = scan.read(found.source, self.header_scan.intake.rule.position)
+        except Excluded as exclusion:
+            return exclusion.reason
+        if reason := self.header_scan.intake.rule.reason_against(header.place):
+            return reason
+        return Rendered.of(header, picture, published=public)
+
+    def _store(self, candidate: Candidate, images: Sequence[Rendered | Reason]) -> Instance | None:
+        taken = candidate.instance
+        for found, image in zip(candidate.files, images, strict=True):
+            try:
+                if image is Reason.MARKED_UP:  # which only its pixels showed
+                    intake = self.header_scan.intake
+                    self.counts["barred"] += intake.bar(found.identity.uid, ImageKind.MARKED_UP)
+                    taken = None
+                if isinstance(image, Reason):
+                    raise Excluded(image)
+                taken, new = self.header_scan.intake.add(found.header, found.identity, image)
+                self.instance_ids[found.source] = taken.id
+                if taken.id in self._seen:
+                    raise Excluded(Reason.DUPLICATE)
+            except Excluded as exclusion:
+                self.header_scan.excluded[found.source] = exclusion.reason
+                continue
+            self._seen.add(taken.id)
+            if new and not taken.hold:
+                self.counts["added"] += 1
+                if image.window_ignored:
+                    self.counts["windows_ignored"] += 1
+        return taken
+
+    def _pass_over(self, candidate: Candidate) -> None:
+        for found in candidate.files:
+            self.header_scan.excluded[found.source] = Reason.NOT_PICKED
+            if candidate.instance:
+                self.instance_ids[found.source] = candidate.instance.id
