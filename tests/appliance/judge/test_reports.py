@@ -14,6 +14,7 @@ from overread.judge.compact.compact_judge import RULES_ONLY, Classifiers, Compac
 from overread.judge.compact.finding import finding_in
 from overread.judge.reports.report import parse_report
 from overread.judge.validation import labelled_rows
+from overread.services.cohorts.ingest import ingest
 from support import DATA
 
 FIELD_CASES = DATA / "field-cases"
@@ -238,3 +239,14 @@ def test_a_draft_is_matched_as_a_report(draft, reference, matches, question):
     judge = CompactJudge(Classifiers(lambda *_: {"entailment": float(not matches)}, dict))
     request = Request((Turn("assistant", draft),), Judgement("match", question, reference), "judge")
     assert judge.answer([request], {})[0].scores == (float(matches),)
+
+
+def test_a_sheets_columns_are_the_sections_of_its_report(folders, vault, tmp_path):
+    (sheet := tmp_path / "labels.csv").write_text(
+        "AccessionNumber,Impression,Findings,Edema\n"
+        "A1001,Left effusion.,There is an old rib fracture. There is a small left effusion.,0\n"
+    )
+    ingest(folders, vault, "c", [FIELD_CASES / "drafts_from_hl7" / "export"], labels=sheet)
+    [report] = (case.report for case in vault.cohorts.load("c").cases if case.report)
+    assert reference_of(report) == "Left effusion."
+    assert finding_in(report, "fracture") == "present"

@@ -24,6 +24,7 @@ from overread.ingest.sheets.table import Row, Table, Where, read_tables
 from overread.ingest.sheets.wording import Wording
 
 _TOTAL = re.compile(r"(grand |sub)?totals?:?|sum(me)?:?|count:?", re.IGNORECASE)
+_SECTION = re.compile(r"findings|impression|conclusion|indication|history|comparison|addendum")
 
 
 @dataclass(frozen=True, slots=True)
@@ -263,7 +264,7 @@ def _entries(
                     "--word WORD=positive, or what the column is, with --column HEADING=ROLE.",
                 )
             labels[column.name] = label
-        report = "\n".join(filter(None, (row[column.position] for column in reports)))
+        report = _report_in(row, reports)
         yield LabelRow(
             where,
             numbered((column.role, row[column.position]) for column in keys),
@@ -272,6 +273,16 @@ def _entries(
             row[patients[0].position] if patients else "",
             report and _remove_identifiers(report, row, private, [*keys, *patients]),
         )
+
+
+def _report_in(row: Row, columns: Sequence[SheetColumn]) -> str:
+    """Join a row's report columns. Of several, each that is one section gets its heading."""
+    pieces = []
+    for column in columns:
+        if text := row[column.position]:
+            section = _SECTION.search(squashed(column.heading)) if columns[1:] else None
+            pieces.append(f"{section[0].capitalize()}:\n{text}" if section else text)
+    return "\n".join(pieces)
 
 
 def _meanings_in(
