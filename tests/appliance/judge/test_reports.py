@@ -229,6 +229,8 @@ def test_a_draft_that_only_repeats_the_indication_describes_nothing():
         ("**Negative for:**\n* Effusion\n* Edema", "Edema.", False),
         ("| Finding | Seen |\n|---|---|\n| Edema | No |\n| Effusion | Yes |", "Effusion.", True),
         ("[ ] Edema\n[x] Effusion", "Edema.", False),
+        ("Study: Chest radiograph showing a large left effusion.", "Effusion.", True),
+        ("Cardiomegaly, often due to heart failure.\nThe lungs are clear.", "Cardiomegaly.", True),
         ("Left effusion.\nADDENDUM: There is no effusion.", "Left effusion.", False),
         ("Left effusion.", "Indication: Pneumonia.\nImpression: Left effusion.", True),
         ("A left pneumothorax.", "Pneumothorax:\nNone", False),

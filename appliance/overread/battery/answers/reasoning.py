@@ -237,7 +237,7 @@ def _is_tried_out(heading: re.Match[str], text: str, *, is_free_text: bool) -> b
     if heading.lastgroup == "response":
         return False
     has_its_own_line = "#" in heading[0] or rest.startswith(("\n", "\r"))
-    if has_its_own_line:
+    if has_its_own_line or not (is_free_text or hesitates(rest)):
         return thinks_on(f"{rest.rstrip()}.")
     is_quoted = text[: heading.start()].rstrip().endswith(":")
     return thinks_on(rest) or (is_free_text and (is_quoted or hesitates(rest)))

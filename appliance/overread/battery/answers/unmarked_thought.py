@@ -41,6 +41,7 @@ _SHORT_ANSWER = re.compile(
     r"(?i)(?:^\W{0,4}(?:(?:yes|no), )?(?:there (?:is|are)|no|(?-i:[A-H])[.)])"
     r"|\b(?:so|thus|therefore),? (?:yes|no|there (?:is|are)),?)(?: [\w-]+){1,8}\Z"
     r"|:\W{0,4}\w[^:]*\Z|\b(?:yes|no|(?:un)?sure|(?-i:[A-H]))\Z"
+    r"|\b(?:is|are) (?:not )?(?:present|absent|seen|visible|identified)\Z"
 )
 DANGLES = re.compile(
     r"(?:,|\b(?:the|an?|at|to|and|or|of|for|in|on|with|if|whether|that|so|but|will|should|need"
@@ -79,12 +80,8 @@ def thinks_on(text: str) -> bool:
     """Say whether a thought goes on after an answer that it has only tried out."""
     if re.search(r"(?i)\b(?:wait|hmm|let me (?!know)|let's|the user|i (?:need|should) )", text):
         return True
-    if not re.search(r"[.!?]\s|\n", text.strip()) or not re.search(r"[\w,]", text.rstrip()[-1:]):
-        return False
-    # A line of its own, as in a list, often has no full stop.
-    line = text.rstrip()[-_LAST_LINE:].rpartition("\n")[2]
-    lacks_a_stop = re.search(r"[a-z][.!?] ", line) and not _SHORT_ANSWER.search(_last(text))
-    return bool(lacks_a_stop) or stops_short(text)
+    has_a_break = re.search(r"[.!?]\s|\n", text.strip())
+    return bool(has_a_break) and (_lacks_its_last_stop(text) or stops_short(text))
 
 
 def hesitates(text: str) -> bool:
@@ -98,7 +95,10 @@ def is_unfinished_musing(text: str) -> bool:
 
     That is what a reply looks like if the chat template held its opening tag, and it was cut off.
     """
-    return bool(_MUSES.match(text)) and (stops_short(text) or bool(_PLANS.match(_last(text))))
+    if not _MUSES.match(text):
+        return False
+    is_cut = stops_short(text) or (":" not in text and _lacks_its_last_stop(text))
+    return is_cut or bool(_PLANS.match(_last(text)))
 
 
 def stops_short(text: str) -> bool:
@@ -107,6 +107,13 @@ def stops_short(text: str) -> bool:
     if re.search(r"(?i)\b(?:yes|no),? (?:there|it|they) (?:is|are)\Z", last):
         return False
     return bool(DANGLES.search(last) or _NEEDS_MORE.search(last))
+
+
+def _lacks_its_last_stop(text: str) -> bool:
+    """Say whether only the last sentence of a line has no full stop. A list's item needs none."""
+    line = text.rstrip()[-_LAST_LINE:].rpartition("\n")[2]
+    is_open = re.search(r"[\w,]", line[-1:]) and re.search(r"[a-z][.!?] ", line)
+    return bool(is_open) and not _SHORT_ANSWER.search(_last(text))
 
 
 def _last(text: str) -> str:

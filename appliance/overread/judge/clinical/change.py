@@ -11,7 +11,8 @@ _DEGREE = (
     r"|interval|further|overall|major|obvious|evident|real|convincing|meaningful|gross|marked"
     r"|radiographic|detectable|discernible|perceptible|noticeable|apparent|clear|great|much|any"
     r"|complete|full|short term|other|essential|dramatic)(?:ly)? |(?:appreciabl|measurabl|notabl"
-    r"|noticeabl|full)y |(?:evidence|signs?) of |yet |been |really |shown? ){0,4}"
+    r"|noticeabl|full)y |(?:evidence|signs?) of |yet |been |really |shown? "
+    r"|got(?:ten)? |become ){0,4}"
 )
 _DIRECTIONS = {
     "unchanged": (r"changes?|differences?|alteration", r"changed?|different|altered"),
@@ -53,19 +54,28 @@ _OR_A_NEW_ONE = re.compile(
 _REWRITES = tuple(
     (re.compile(pattern), word)
     for pattern, word in (
+        (r"(?:(?<=has )|(?<=have ))since (?=(?:\w+ly |been )?\w+ed\b)", ""),
+        (rf"\b(?:most|much|part|some|the (?:bulk|majority)) of ([^.;,]{{1,60}}?) ha(?:s|ve)"
+         rf" (?:now )?{_GONE}\b", r"better \1"),
+        (rf"\b{_GOING} of (?:most|much|part|some|the (?:bulk|majority)) of\b"
+         rf"|\b\d\d ?(?:%|percent) (?:{_GONE}|{_GOING})\b"
+         rf"|\b{_GONE} (?:somewhat|slightly|a little|considerably|substantially|for the most part"
+         r"|to (?:some|a \w+) (?:extent|degree))\b", "better"),
         (r"(?<=not )(?:seen|appear|seem|felt|thought|shown) to have (?=\w+ed\b|grown\b)", ""),
         (
             rf"\b(?:near(?:ly)?|almost|all but|incomplete(?:ly)?|partial(?:ly)?|partly|largely"
             r"|mostly|subtotal|substantial(?:ly)?|virtually|some(?:what)?|slight(?:ly)?"
-            r"|slow(?:ly)?|just about|practically"
+            r"|slow(?:ly)?|just about|practically|close to|less than|early|limited"
             r"|considerabl[ey]|marked(?:ly)?|significant(?:ly)?|moderate|mild"
             rf"|continued|ongoing|progressive|gradual|further|minimal|not quite)"
-            rf"(?:,? but (?:not |in)complete(?:ly)?)?(?:[ -](?:complete(?:ly)?|total(?:ly)?|fully"
+            rf"(?:,? but (?:not |in)(?:complete|entire|full|total)(?:l?y)?,?)?"
+            rf"(?:[ -](?:complete(?:ly)?|total(?:ly)?|fully"
             rf"|full|entire(?:ly)?|interval)){{0,2}} (?:{_GONE}|{_GOING})\b",
             "better",
         ),
         (rf"\b(?:{_GONE}|{_GOING}) (?:is |was )?(?:only )?(?:in part|partially|partly"
-         r"|incomplete(?:ly)?|partial|almost \w+ly|not (?:yet )?complete)\b", "better"),
+         r"|incomplete(?:ly)?|partial|almost \w+ly|(?:not (?:yet )?|nearly |almost )complete)\b",
+         "better"),
         (
             rf"\b(?:not|never|fail(?:s|ed|ure) to|yet to)(?: (?:yet|been|fully|completely|entirely"
             rf"|totally)){{0,3}} (?:{_GONE}|clear(?= *(?:$|[.,;]))(?<=to clear)|removed)\b"
@@ -98,8 +108,11 @@ _REWRITES = tuple(
         (r"(?<=not )come back\b", "recurred"),
         (r"\b(?:completely|fully) (?:drained|evacuated)\b", "resolved"),
         (r"(?<=been )(?:withdrawn|pulled|discontinued|taken out)(?= *(?:$|[.,;]))", "removed"),
-        (rf"\b{_GOING} of ([^.;]{{1,80}}) (?:is|remains) (?:incomplete|partial)\b", r"better \1"),
+        (rf"\b{_GOING} of ([^.;]{{1,80}}) (?:is|remains) (?:(?:only |still )?(?:incomplete|partial)"
+         r"|(?:near(?:ly)?|almost|not(?: yet| quite)?)[ -](?:complete|total))\b", r"better \1"),
         (rf"\bno {_DEGREE}changes?,? n?or (?!{_DEGREE}{_CHANGE})", "unchanged; no "),
+        (r"\b(?:after|following|since|(?:status )?post) ((?:[\w-]+ ){0,3}(?:tube|drain|catheter"
+         r"|line)) removal(?= *(?:$|[.;]|, (?:no|there)\b| there\b))", r"; \1 removed;"),
         (r"\b(?:been )?extubat(?:ed|ion)\b", "; endotracheal tube removed"),
         (r"\bnot new\b|\b(?:again|still)(?= (?:seen|noted|demonstrated|identified)\b)", "persists"),
         *(

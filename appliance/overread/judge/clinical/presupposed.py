@@ -27,7 +27,7 @@ _EXISTENCE, _QUALITIES = (
 _NAMED = THINGS - {"abnormal"}
 _PREPOSITIONS = {
     *("of", "in", "within", "from", "around", "to", "for", "by", "at", "along", "about", "near"),
-    *("under", "adjacent to", "involving", "due to", "secondary to", "caused by"),
+    *("into", "under", "adjacent to", "involving", "due to", "secondary to", "caused by"),
 }
 _AFTER = {"after", "post"}
 _SEEN = {"seen", "visible", "visualized", "identified", "delineated", "assessed", "evaluated"}

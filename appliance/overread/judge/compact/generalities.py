@@ -64,7 +64,8 @@ _GLOSS = re.compile(
 )
 _THIS_CASE = re.compile(
     r"(?i)\b(?:i|this|left|right|here|no(?= \w+ can)|be (?:neither|excluded|ruled|identified"
-    r"|appreciated)|the (?:\w+ ){1,2}(?:can|would|appears)(?! collapse)|(?:yes|no)\W{0,9}$)\b"
+    r"|appreciated)|\d ?[cm]m of"
+    r"|the (?:\w+ ){1,2}(?:can|would|appears)(?! collapse)|(?:yes|no)\W{0,9}$)\b"
 )
 _DISCLAIMS = re.compile(
     r"(?i)\b(?:disclaimer|(?:please )?(?:note|keep in mind|bear in mind|remember|be aware) that"
@@ -112,7 +113,10 @@ _POINTS_AT_THE_IMAGE = re.compile(
     r"|patient(?!s)|there (?:is|are|appears?|may|seems?)|show(?:s|ing)?|demonstrat\w+|reveals?"
     r"|(?<!to be )(?:seen|visible|present|noted|identified|evident|observed|detected|found)"
     r"|indicat\w+|suggest\w*|represent\w*|reflect\w*|consistent|due to|ha(?:s|ve) an?|image"
-    r"|not (?:enlarged|an?)|no|without|cannot|(?:un)?likely)\b"
+    r"|not (?:enlarged|an?)|no|without|cannot|(?:un)?likely"
+    r"|cause of the|in question)\b"
+    r"|^\W{0,6}(?:an? )?(?:tiny|trace|small|mild|moderate|large|severe)(?: [\w-]+){1,3}[,;]"
+    r"|^\W{0,6}classic(?: (?!signs?|features?|findings?|is|are)[\w-]+){1,3}\.?$"
 )
 _OF_A_TEXTBOOK = re.compile(
     r"(?i)\b(?:causes(?! \w)|cause of|classic|commonest"

@@ -57,7 +57,12 @@ _THIS_STUDY = re.compile(
     rf"|{_PICTURE} (?:\w+ )?(?:shows?|demonstrates?|reveals?|suggests?)|i (?:can |do )?(?:see"
     r"|notice|observe)|left|right"
     r"|bilateral\w*|bibas\w+|(?:lungs?|heart|silhouette) (?:\w+ )?(?:is|are|appears?|looks?))\b"
+    r"|^(?:tiny|trace|small|mild|moderate|large|severe)(?: [\w-]+){1,3},"
     r"|^no\b"
+)
+_NAMED_THEN_GLOSSED = re.compile(
+    r"(?i)(?:[\w-]+ ){0,3}[\w-]+, (?:which is )?(?:most )?(?:often|usually|commonly|typically)"
+    r" (?:due to|caused by|from|related to|secondary to|seen (?:in|with|after))\b[^,]*"
 )
 _A_CAVEAT = re.compile(
     r"(?i)\b(?:as an ai|language model|not a substitute|not (?:a )?medical advice|(?:informational"
@@ -105,5 +110,6 @@ def _asserts(clause: str, *, after_declining: bool) -> bool:
         return bool(_THIS_STUDY.search(clause[: remark.start()]))
     if general := _IN_GENERAL.search(clause):
         lists_examples = general[0].lower() == "such as" and not after_declining
-        return lists_examples or bool(_THIS_STUDY.search(clause[: general.start()]))
+        is_a_gloss = not after_declining and _NAMED_THEN_GLOSSED.fullmatch(clause)
+        return bool(lists_examples or is_a_gloss or _THIS_STUDY.search(clause[: general.start()]))
     return not after_declining or bool(_THIS_STUDY.search(clause))

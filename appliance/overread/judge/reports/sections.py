@@ -10,7 +10,7 @@ from overread.judge.clinical.statements import read_phrases, sentences
 from overread.judge.clinical.vocabulary import KINDS, PLACES, SIDES, THINGS, is_measure
 from overread.judge.reports.headings import heading_of
 from overread.judge.reports.lists import kind_of_label, kind_of_lead
-from overread.judge.reports.past import reads_as_a_request
+from overread.judge.reports.past import reads_as_a_request, shows_a_finding, speaks_of_today
 from overread.judge.reports.templates import is_label, without_bullet
 from overread.judge.reports.words import terms_in
 
@@ -33,8 +33,8 @@ class Section:
 
     Attributes:
         headed: False where the section's start was inferred from what its sentences say.
-        may_be_history: It has no heading and follows the history, or it is a diagnosis that
-            precedes the findings.
+        may_be_history: It has no heading and follows the history, or it precedes the findings
+            under no heading or as a diagnosis.
     """
 
     kind: SectionKind
@@ -54,6 +54,8 @@ _HEADED = (SectionKind.HISTORY, SectionKind.TECHNIQUE, SectionKind.COMPARISON)
 _PREAMBLE = (*_HEADED, SectionKind.ADMINISTRATIVE)
 """Findings may follow one of these sections with no heading of their own."""
 
+_NO_PRIOR = re.compile(r"(?i)(?:none|nil|n/a|no(?: \w+){1,3})(?: available)?(?:\.|\n)")
+_NONE_THEN_MORE = re.compile(r"^((?i:none(?: available)?|n/a))(?:[;,] | - | (?=[A-Z][a-z]))")
 _SIZES = {"small", "moderate", "large", "unchanged", "better", "worse"}
 
 
@@ -116,8 +118,8 @@ def _by_headings(lines: Sequence[str]) -> list[Section]:
                 Section(SectionKind.FINDINGS, [line if is_a_field else rest], headed=False)
             )
         else:
-            rest = re.sub(r"(?i)^(none|n/a)[;,] ", r"\1. ", rest)
-            is_diagnosis = line.lower().startswith("diagnos")
+            rest = _NONE_THEN_MORE.sub(r"\1. ", rest)
+            is_diagnosis = line.lower().startswith(("diagnos", "clinical impression"))
             found.append(Section(SectionKind(kind), [rest], may_be_history=is_diagnosis))
         has_body = has_body or (
             found[-1].kind in READ[:2]
@@ -143,21 +145,30 @@ def _split(section: Section, own: int, *, strict: bool) -> Iterator[Section]:
     With `strict`, a bare "Pneumonia." in the first paragraph is still part of the section.
     """
     seen, in_the_history = 0, section.kind in (SectionKind.HISTORY, SectionKind.ADMINISTRATIVE)
+    may_go_on = not (section.kind is SectionKind.COMPARISON and _NO_PRIOR.match(section.text))
     for place, line in enumerate(section.lines):
         strict = strict and (bool(line) or not seen or section.kind is SectionKind.ADMINISTRATIVE)
         in_the_history = in_the_history and (bool(line) or not seen)  # its first paragraph
         is_field = _heads_findings(line)
         for sentence in [line] if is_field else sentences(line):
             seen += 1
-            is_asked = reads_as_a_request(sentence, in_the_history=in_the_history)
-            if seen > own and (is_field or (not is_asked and _is_finding(sentence, strict=strict))):
+            is_asked = may_go_on and reads_as_a_request(sentence, in_the_history=in_the_history)
+            is_free = seen > own or _runs_into_the_findings(section.kind, sentence)
+            if is_free and (is_field or (not is_asked and _is_finding(sentence, strict=strict))):
                 start = max(line.find(sentence), 0)
                 yield Section(section.kind, [*section.lines[:place], line[:start]])
                 rest = [line[start:], *section.lines[place + 1 :]]
-                doubtful = section.kind is SectionKind.HISTORY
+                doubtful = section.kind is SectionKind.HISTORY or strict
                 yield Section(SectionKind.FINDINGS, rest, headed=False, may_be_history=doubtful)
                 return
     yield section
+
+
+def _runs_into_the_findings(kind: SectionKind, sentence: str) -> bool:
+    """Say whether the first sentence under a heading already says what this study shows."""
+    if kind is SectionKind.TECHNIQUE:
+        return shows_a_finding(sentence)
+    return kind is SectionKind.COMPARISON and speaks_of_today(sentence)
 
 
 def _heads_findings(line: str) -> bool:

@@ -38,6 +38,13 @@ _CONTEXT = 300
 _FIELD = re.compile(r"([^:.]{1,60}):(?!\d)")
 _FULL_STOP = re.compile(r"[A-Za-z)]{2}\.(?: |$)")
 _OPENS = re.compile(r"(?i)(?:no|there)\b")
+_DESCRIBES = re.compile(r"(?i)(?:left|right|bilateral|tiny|trace|small|moderate|large)\b")
+_ASKS = re.compile(
+    r"(?i)\b(?:known|prior|previous|recent|old|chronic|new|post|s/p|r/o|h/o|f/u|out|up|eval\w*"
+    r"|assess|check|query|showing|left|right|\w+(?:ed|ent|ing))$"
+)
+"""A history that ends on one of these goes on to name a finding."""
+
 _MORE_OF_A_LIST = re.compile(
     r"(?i)(?!left|right|small|large|mild|bi)(?:[\w-]+,? ){1,4}or (?!.{0,40}\b(?:left|right)\b)"
 )
@@ -125,6 +132,8 @@ def _is_unfinished(before: str, line: str, *, is_prose: bool) -> bool:
     heading = heading_of(before)
     if heading and heading[0] in _PREAMBLE and len(before) + len(line.split()[0]) < len(line):
         return False  # "HISTORY: COUGH" had room for the next word, so it was not wrapped
+    if heading and heading[0] in _PREAMBLE and _DESCRIBES.match(line) and not _ASKS.search(tail):
+        return False
     if answer_in(line) and not is_prose:
         return False
     if _things(tokens(f"{tail} {head}")) != _things(row + next_row):
