@@ -116,6 +116,7 @@ class Instance:
     Attributes:
         original: The digest of its render before any masking.
         recorded: The groups that its header gave.
+        as_stored: The digest of its render with no turn or shutter, if it has either.
     """
 
     id: str
@@ -126,6 +127,7 @@ class Instance:
     case: Case
     picked: bool = False
     hold: QuarantineReason | None = None
+    as_stored: str = ""
 
     def revised(self, **changes: Any) -> "Instance":
         """Return a copy with a new case. Cases never change, so earlier runs keep the old one."""

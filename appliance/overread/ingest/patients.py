@@ -83,18 +83,34 @@ def assign_patients(cohort: Sequence[Instance], vault: Sequence[Instance]) -> di
 
 def images_of_patient(named: Sequence[Instance], sharing: Sequence[Instance]) -> list[Instance]:
     """Return those of `sharing`, which have one ID in any cohort, that are `named`'s patient's."""
-    studies = {each.identity.study for each in named}
-    copies = [each for each in sharing if each.identity.study in studies]
+    studies: dict[str, list[Instance]] = defaultdict(list)
+    for each in sharing:
+        studies[each.identity.study].append(each)
+    traits = {study: _traits(images) for study, images in studies.items()}
+    known = {each.identity.study for each in named}
+    copies = [each for each in sharing if each.identity.study in known]
     pseudonyms, own = {each.case.patient for each in copies}, _traits(copies)
+    is_placeholder = any(each.identity.person.placeholder for each in sharing)
+    is_shared = is_placeholder or _is_shared(list(traits.values()), is_most=True)
+    # A name and a birth date say nothing if a sheet gives them to several patients.
+    is_distinct = len({e.named for e in traits.values() if not _differ(own, e)} - {""}) <= 1
 
     def is_theirs(each: Instance) -> bool:
-        other = _traits([each])
-        if each.identity.study in studies:
+        other, filed = traits[each.identity.study], each.case.patient
+        same, conflicts = _agreements(own, other), _conflicts(own, other)
+        if each.identity.study in known or filed in pseudonyms - {each.identity.patient}:
             return True
-        if each.case.patient in pseudonyms:
+        # Each cohort files someone under a dummy ID itself, and not always the same person.
+        if own.named in pseudonyms:
+            return "named" in same or (is_distinct and {"name", "born"} <= same)
+        if is_placeholder:
+            is_filed_alike = filed in pseudonyms and not _differ(own, other)
+            return is_filed_alike or (is_distinct and {"name", "born"} <= same)
+        if filed in pseudonyms:
             return not (_have_two_issuers(own, other) and _are_two_people(own, other))
-        is_alike = _agreements(own, other) - {"sex"} and not _conflicts(own, other)
-        return bool(is_alike) and not each.identity.person.placeholder
+        if is_shared:
+            return bool(same - {"sex"}) and not conflicts
+        return bool(same - {"sex"}) and not _are_two_people(own, other)
 
     return list(filter(is_theirs, sharing))
 
@@ -104,11 +120,13 @@ def _traits(study: _Study) -> _Traits:
         return min((value for value in values if value not in ("", UNKNOWN)), default="")
 
     people = [each.identity.person for each in study]
+    sexes = (each.recorded.get("sex", "") for each in study)
     return _Traits(
         named=first(p.in_sheet for p in people) or first(p.in_path for p in people),
         name=first(p.name for p in people),
         born=first(p.born for p in people),
-        sex=first(each.recorded.get("sex", "") for each in study),
+        # DICOM has no code for an unknown sex, so many systems write O.
+        sex=first(sex for sex in sexes if sex != "O"),
         issuer=first(p.issuer for p in people),
         universal_issuer=first(p.universal_issuer for p in people),
     )
@@ -151,7 +169,7 @@ def _under_one_id(
             is_anonymous = not (own.name or own.born)
             is_too_many = is_most and count >= (_MANY if is_anonymous else _TOO_MANY_STUDIES)
             is_unproven = is_too_many or _spread_of_ages(patient.studies) >= _YEARS_APART
-        notes = [CaseNote.PATIENT_TOLD_APART] if patients[1:] else []
+        notes = [CaseNote.PATIENT_TOLD_APART] if len(patients) > 1 else []
         if count > 1 and (patient.is_ambiguous or is_unproven):
             notes.append(CaseNote.PATIENT_MERGED)
         for study in patient.studies:
@@ -234,24 +252,33 @@ def _agreements(one: _Traits, other: _Traits) -> set[str]:
 def _by_any_trait(traits: Iterable[_Traits]) -> list[_Patient]:
     """Group the studies of an ID that says nothing, so that any difference tells two apart."""
     patients: list[_Patient] = []
-    index: dict[tuple[str, str], list[_Patient]] = defaultdict(list)
+    index: dict[tuple[str, ...], list[_Patient]] = defaultdict(list)
     for own in _fullest_first(traits):
         if own.named:
             fitting = index["named", own.named]
         else:
-            keys = [("name", own.name), ("born", own.born)] if own.name or own.born else [("", "")]
-            found = {id(each): each for key in keys for each in index[key]}.values()
+            found = (each for key in _keys_to_seek(own) for each in index[key])
             fitting = [each for each in found if not _differ(own, each.traits)]
         if not fitting:
             patients.append(patient := _Patient(own))
             fitting = [patient]
-            keys = [(trait, getattr(own, trait)) for trait in ("named", "name", "born")]
-            for key in [key for key in keys if key[1]] or [("", "")]:
-                index[key].append(patient)
+            for trait in ("named", "name", "born"):
+                index[trait, getattr(own, trait)].append(patient)
+            if own.name or own.born or not own.named:
+                index["both", own.name, own.born].append(patient)
         fitting[0].members.append(own)
         if fitting[1:]:
             fitting[0].is_ambiguous = True
     return patients
+
+
+def _keys_to_seek(own: _Traits) -> list[tuple[str, ...]]:
+    """Return where to look for a patient, without meeting all who share a dummy name or date."""
+    if own.name and own.born:
+        return [("both", own.name, own.born), ("both", own.name, ""), ("both", "", own.born)]
+    if own.name or own.born:
+        return [("name", own.name) if own.name else ("born", own.born)]
+    return [("both", "", "")]
 
 
 def _differ(one: _Traits, other: _Traits) -> bool:
@@ -277,7 +304,9 @@ def _by_strong_evidence(traits: Iterable[_Traits]) -> list[_Patient]:
         if fitting[1:]:
             fitting[0].is_ambiguous = True
     for patient in patients:
-        if any(_may_be_two_people(*pair) for pair in combinations(patient.members, 2)):
+        has_many_names = len({member.name for member in patient.members} - {""}) >= _MANY
+        pairs = combinations(patient.members, 2)
+        if has_many_names or any(_may_be_two_people(*pair) for pair in pairs):
             patient.is_ambiguous = True
     return patients
 

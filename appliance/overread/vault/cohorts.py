@@ -65,6 +65,7 @@ class _InstanceRow(NamedTuple):
             _parse_case(self.case_record),
             bool(self.picked),
             QuarantineReason(self.hold) if self.hold else None,
+            record.get("as_stored", ""),
         )
 
 
@@ -242,6 +243,8 @@ class Cohorts:
         """Add or change an instance. `png` is its image, if that is new."""
         case, identity = instance.case, instance.identity
         record = {key: asdict(instance)[key] for key in ("identity", "place", "recorded")}
+        if instance.as_stored:
+            record["as_stored"] = instance.as_stored
         with self._log.change(action, cohort=cohort, member=instance.id, case=case.id) as db:
             if png is not None:
                 db.execute("INSERT OR IGNORE INTO images VALUES (?, ?)", [case.image.digest, png])

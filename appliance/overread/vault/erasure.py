@@ -22,12 +22,16 @@ _TO_ERASE = {
     # A patient's pixels are erased even from a cohort that holds them with no ID, such as a PNG.
     "members": """
         WITH theirs AS (
-            SELECT original, cases.record ->> '$.image.digest' AS shown
+            SELECT study, original, cases.record ->> '$.image.digest' AS shown,
+                members.record ->> '$.as_stored' AS as_stored
             FROM members JOIN cases ON member = members.id
             WHERE cases.record ->> '$.patient' IN (SELECT value FROM json_each(:patients))
-                OR member IN (SELECT value FROM json_each(:patients)))
-        SELECT id FROM members WHERE cohort = :cohort
-            OR original IN (SELECT original FROM theirs UNION SELECT shown FROM theirs)""",
+                OR member IN (SELECT value FROM json_each(:patients))),
+        pixels AS (
+            SELECT original FROM theirs UNION SELECT shown FROM theirs
+            UNION SELECT as_stored FROM theirs WHERE as_stored IS NOT NULL)
+        SELECT id FROM members WHERE cohort = :cohort OR study IN (SELECT study FROM theirs)
+            OR original IN pixels OR record ->> '$.as_stored' IN pixels""",
     "subjects": """
         SELECT id FROM cases WHERE member IN gone_members
         UNION SELECT id FROM items WHERE member IN gone_members""",

@@ -110,6 +110,12 @@ def test_a_shutter_hides_what_lies_outside_it(attributes, visible):
     assert np.array_equal(mirrored.image, expected[:, ::-1])
 
 
+@pytest.mark.parametrize("edges", [(1, 20, 1, 24), (0, 19, 0, 23), (0, 20, 0, 24)])
+def test_a_shutter_that_is_wide_open_changes_nothing(edges):
+    shown = rendered(ShutterShape="RECTANGULAR", **dict(zip(BOX, edges, strict=True)))
+    assert (shown.view(), shown.notes) == (rendered().view(), ())
+
+
 def test_a_bitmap_shutter_takes_its_presentation_value():
     dataset = radiograph(UPRIGHT)
     dataset.ShutterShape, dataset.ShutterOverlayGroup = "BITMAP", 0x6002

@@ -1,10 +1,13 @@
 """Which studies are one patient's, when IDs are shared, missing or in paths."""
 
+from dataclasses import replace
+
 import pytest
 
-from exports import film, picture
+from exports import film, picture, shades
 from overread.analysis.cohort_cautions import cautions_about
 from overread.core.plan import Plan
+from overread.ingest import patients as grouping
 from overread.ingest.images.people import is_placeholder, patient_in_path
 from overread.services.admin.erasing import find_patients
 from support import DATA
@@ -61,6 +64,9 @@ def test_field_cases(site, name, patients, merged):
         (["ANON|Trial|19700101|F", "ANON|Trial|19700101|M"], 1, 2),
         ([f"TRIAL||195{n}0203" for n in range(4)], 4, 0),
         (["TRIAL"] * 4, 1, 4),
+        (["7|Ode^Ann||F", "7|Wed^Ann||O"], 1, 2),
+        (["7|Ode^Ann|19500203|F", "7|Doe^Jane|19700101|F", "7|Trauma^Kilo|19600101"], 1, 3),
+        ([*(f"7|Case{n}|19700101" for n in range(4)), *"2345"], 5, 4),
     ],
 )
 def test_people_are_told_apart_only_on_good_evidence(site, people, patients, merged):
@@ -146,3 +152,73 @@ def test_erasure_reaches_all_of_a_shared_id_or_one_person_by_a_study(site):
     assert erase(accession="A1") == erase(accession="A5") == {"chest": 1, "bob": 1}
     assert erase(accession="A0", dry_run=False) == {"chest": 2, "ann": 1}
     assert erase({"The ID": "7"}) == {"chest": 1, "bob": 1}
+
+
+def erased(site, *, patient=None, accession=None):
+    ids = {"The ID": patient} if patient else {}
+    keys = {"The study": ("accession", accession)} if accession else {}
+    return site.vault.erasures.erase(
+        find_patients(site.vault, ids, keys), None, dry_run=True
+    ).cohorts
+
+
+@pytest.mark.parametrize("person", ["ANON", "ANON|Trial|19700101", "R1|Research^Study|19700101"])
+def test_a_cohort_with_no_sheet_does_not_widen_an_erasure(site, person):
+    export(site, [person] * 5)
+    sheet = "Accession,Patient ID,Mass\nA0,a,1\nA1,b,0\nA2,c,0\nA3,a,0\n"
+    site(sheet, paths=[site.export / f"{n}.dcm" for n in range(4)])
+    site(cohort="bare")
+    assert erased(site, accession="A0") == erased(site, patient="a") == {"chest": 2, "bare": 2}
+
+
+@pytest.mark.parametrize(
+    ("here", "there", "is_theirs"),
+    [
+        (["ANON|Ode^Ann"], "ANON|Ray^Bob", False),
+        (["ANON|Ray^Bob", "ANON|Ode^Ann|19500203"], "ANON|Ode^Ann|19500203", True),
+        ([BOB, ANN], "7|Wed^Ann|19500203|F", True),
+        ([BOB, ANN], BOB, False),
+    ],
+)
+def test_erasure_by_a_study_follows_the_person_into_another_cohort(site, here, there, is_theirs):
+    export(site, [*here, there])
+    for n in range(len(here)):
+        site(paths=[site.export / f"{n}.dcm"])
+    site(paths=[site.export / f"{len(here)}.dcm"], cohort="other")
+    expected = {"chest": 1, "other": 1} if is_theirs else {"chest": 1}
+    assert erased(site, accession=f"A{len(here) - 1}") == expected
+
+
+def test_erasure_reaches_the_rest_of_a_study_that_no_sheet_named(site):
+    study = {"PatientID": "ANON", "StudyInstanceUID": "1.2.3", "AccessionNumber": "A"}
+    site("Accession,Patient ID,Mass\nA,a,1\n", paths=[film(site.export / "pa", **study)])
+    site(paths=[film(site.export / "lateral", **study)], cohort="other")
+    assert erased(site, patient="a") == {"chest": 1, "other": 1}
+
+
+@pytest.mark.parametrize("patient", ["turned", "stripped"])
+def test_erasure_reaches_a_copy_that_was_not_turned(site, patient):
+    site(paths=[film(site.export / "turned", shades(0), PatientOrientation=["R", "F"])])
+    site(paths=[film(site.export / "stripped", shades(0))], cohort="other")
+    assert erased(site, patient=patient) == {"chest": 1, "other": 1}
+
+
+@pytest.mark.parametrize(("patient", "others"), [("ANON", 0), ("TRIAL", 200)])
+def test_many_names_with_one_birth_date_are_not_compared_in_pairs(
+    site, monkeypatch, patient, others
+):
+    export(site, [f"{patient}|Case|19700101"])
+    site()
+    [one] = site.vault.cohorts.instances("chest")
+
+    def another(n):
+        person = replace(one.identity.person, name=str(n))
+        filed = str(n) if n < others else one.identity.patient
+        identity = replace(one.identity, study=str(n), patient=filed, person=person)
+        return replace(one, id=str(n), identity=identity)
+
+    compared, conflicts = [], grouping._conflicts
+    monkeypatch.setattr(grouping, "_conflicts", lambda *two: compared.append(1) or conflicts(*two))
+    cohort = [another(n) for n in range(200 + others)]
+    grouping.assign_patients(cohort, cohort)
+    assert len(compared) < 2000

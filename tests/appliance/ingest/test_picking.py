@@ -25,6 +25,7 @@ from support import DATA, Scripted, run_audit
 FIELD = DATA / "field-cases"
 STUDY = {"StudyInstanceUID": "1.2.3", "PatientID": "P", "AccessionNumber": "A"}
 COPY = {"ImageType": ["DERIVED", "SECONDARY"]}
+PROCESSED = {"ImageType": ["DERIVED", "PRIMARY", "POST_PROCESSED"]}
 CAPTURE = {"SOPClassUID": uid.SecondaryCaptureImageStorage, "ConversionType": "WSD"}
 FRONTAL = Filters(views=views_named(("frontal",)))
 
@@ -84,6 +85,14 @@ def test_field_cases(site, name, left_out, warning):
         ({**COPY, "BodyPartExamined": "NECK", "SeriesDescription": "Soft tissue"}, "secondary"),
         ({**COPY, "Modality": "CT", "SeriesDescription": "Chest bone"}, "derived"),
         ({"QualityControlImage": "BOTH"}, "original"),
+        ({**PROCESSED, "DerivationDescription": "G1.0E#1.60+0.20,MCF0.5AI0.6"}, "derived"),
+        ({**PROCESSED, "DerivationDescription": "Processed for soft copy display"}, "derived"),
+        ({**PROCESSED, "DerivationDescription": "Scatter subtraction"}, "derived"),
+        ({**PROCESSED, "SeriesDescription": "Bone survey chest PA"}, "derived"),
+        ({**PROCESSED, "ImageComments": "Chest pain, known CAD"}, "derived"),
+        ({**PROCESSED, "SeriesDescription": "Chest CAD"}, "maybe_marked_up"),
+        ({"SeriesDescription": "Ribs sup AP"}, "original"),
+        ({"SeriesDescription": "PA rib supp"}, "altered"),
         ({**CAPTURE, "SeriesDescription": "KI-Befund"}, "marked_up"),
         ({**CAPTURE, "SeriesDescription": "Key Images"}, "maybe_marked_up"),
         ({**COPY, "Manufacturer": "Lunit"}, "marked_up"),
@@ -199,6 +208,21 @@ def test_colour_drawn_on_a_film_is_never_a_case_but_a_grey_film_in_rgb_is(site):
     summary = site(rule=RuleChoice("all"))
     assert (summary.images, reasons(summary)) == (1, {"marked": "marked_up"})
     assert summary.studies_without_a_case == 1
+
+
+@pytest.mark.parametrize("batches", [["ab"], ["ba"], ["a", "b"]])
+@pytest.mark.parametrize("says_so", [False, True])
+def test_a_marked_copy_with_the_films_own_uid_never_takes_its_case(site, batches, says_so):
+    same = {"SOPInstanceUID": "1.2.7", **STUDY}
+    read = film(site.export / "a", **same)
+    dataset = dcmread(film(site.export / "b", SeriesDescription="Heatmap" * says_so, **same))
+    pixels = np.stack([np.uint8(shades("b") * 255)] * 3, axis=2)
+    pixels[5, 5:12] = (255, 0, 0)
+    dataset.set_pixel_data(pixels, "RGB", 8, generate_instance_uid=False)
+    dataset.save_as(site.export / "b")
+    for names in batches:
+        site(paths=[site.export / name for name in names])
+    assert is_the_case(site, read)
 
 
 def test_pick_all_takes_a_raw_image_with_a_warning(site):

@@ -33,6 +33,7 @@ _ALGORITHM = re.compile(
     r"\b(AI(?! (RECON|DENOIS))|CAD[EX]?|ARTIFICIAL INTELLIGENCE|DEEP LEARNING(?! RECON)"
     r"|COMPUTER (AIDED|ASSISTED)|NOT FOR (PRIMARY )?(DIAGNOS|INTERPRET)\w+)\b"
 )
+_CORONARY_DISEASE = re.compile(r"\b(KNOWN|HX|HISTORY|H O|R O|SUSPECTED)( OF)? CAD\b")
 _HINTS = re.compile(
     r"\b(KI|IA|RESULT\w*|RISULTAT\w+|PROBABILIT\w+|SCORES?|ABNORMALIT\w+|MARKS|MARKINGS?"
     r"|ERGEBNIS\w*|FINDINGS?|BEFUND\w*|DETECT(ION|ED)\w?|PREDICTIONS?|INFERENCE|OVERLAYS?"
@@ -45,13 +46,18 @@ _PRODUCTS = re.compile(
     r"|ZEBRA MEDICAL|HARRISON AI|RADIOBOTICS|VIZ AI|RAPIDAI|BRAINOMIX|CONTEXTFLOW)\b"
 )
 _ALTERED = re.compile(
-    r"\b((BONE|RIB|VESSEL)S? ?(SUPP?|SUPP?R\w*|REMOV\w*|SUBTRACT\w*)|BONE ?(FREE|LESS)|BSI"
+    r"\b((BONE|RIB|VESSEL)S? ?(SUPP|SUPP?R\w*|REMOV\w*|SUBTRACT\w*)|BONE ?(SUP|FREE|LESS)|BSI"
     r"|CLEARREAD|SOFTVIEW|KNOCHEN ?(UNTERDRUE?CK|SUPPRESS|SUBTRA)\w*"
     r"|SUPPRESSION (OSSEUSE|D OS|DES OS)"
-    r"|SUPRESION OSEA|SOPPRESSIONE OSSEA|BOT ?(SUPPRESSIE|ONDERDRUKKING)|SUBTRACT(ION|ED)"
+    r"|SUPRESION OSEA|SOPPRESSIONE OSSEA|BOT ?(SUPPRESSIE|ONDERDRUKKING)"
+    r"|(?<!SCATTER )(?<!GRID )(?<!NOISE )(?<!OFFSET )SUBTRACT(ION|ED)"
     r"|(SOFT ?TISSUE|BONE) (IMAGE|ONLY)|(WEICHTEIL|KNOCHEN)BILD)\b"
 )
-_TISSUE = re.compile(r"\b(SOFT( ?TISSUE)?|BONES?|WEICHTEIL\w*|KNOCHEN)\b")
+_TISSUE = re.compile(
+    r"\b(SOFT( ?TISSUE)?(?! COPY)|BONES?(?! (SURVEY|SERIES|AGE)\b)|WEICHTEIL\w*|KNOCHEN)\b"
+)
+# Processing settings put letters between numbers, as in `MCF0.5AI0.6`, and so do hashes.
+_BETWEEN_DIGITS = re.compile(r"(?<=\d)[A-Za-z]{1,3}(?=\d)")
 # PS3.16 CID 7203: subtraction, and the weighting of two energies.
 _ALTERING_CODES = {"113062", "113097"}
 _SCREEN = re.compile(r"SCREEN ?(SAVE|SHOT|CAP)|DOSE ?(REPORT|INFO|SCREEN|SUMMARY)|PATIENT PROTOCOL")
@@ -61,12 +67,16 @@ def kind_of(dataset: Dataset, modality: str) -> ImageKind:
     """Return what an image is, by its header alone."""
     image_type = words_of(text(dataset, "ImageType"))
     label = f"{image_type} {words_of(text(dataset, 'SeriesDescription'))}"
-    derivation = words_of(text(dataset, "DerivationDescription"))
-    comments = words_of(text(dataset, "ImageComments"))
+    derivation, comments = (
+        words_of(_BETWEEN_DIGITS.sub("", text(dataset, keyword)))
+        for keyword in ("DerivationDescription", "ImageComments")
+    )
     # C.7.6.1.1.2: a secondary image was made after the examination.
     is_secondary = _is_secondary_capture(dataset) or "SECONDARY" in image_type
     is_derived = "DERIVED" in image_type or bool(items(dataset, "SourceImageSequence"))
     is_copy = is_secondary or is_derived
+    if not is_secondary:
+        comments = _CORONARY_DISEASE.sub("", comments)
     remarks = " ".join(each for each in (derivation, comments) if not _CLEANED.search(each))
 
     if _is_test_object(dataset) or _REJECTED.search(f"{label} {comments}"):

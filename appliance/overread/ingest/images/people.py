@@ -13,6 +13,8 @@ _PLACEHOLDER = re.compile(
     r"|UNBEKANNT|INCONNU|DEIDENTIFIED|DEID|REMOVED|REDACTED|DUMMY|TEST|NONE|NULL|NA|NOID|NONAME"
     r"|EMPTY|DEFAULT|PATIENT|ID){0,3}|X+|(ANON|ANONYMOUS)?0+|9{4,}"
 )
+# An emergency department gives these to a patient whom nobody can name, with a guessed birth date.
+_UNIDENTIFIED = re.compile(r"DOE(JOHN|JANE)|(TRAUMA|UNKNOWN|UNIDENTIFIED|UNBEKANNT)[A-Z]*")
 _PLACEHOLDER_BIRTH = re.compile(r"0.*|1[0-8].*|19000101|19010101|9.*")
 # CheXpert, MURA and BIDS; MIMIC-CXR; Open-i; and NIH ChestX-ray14, where a study's number follows.
 _IN_NAME = re.compile(
@@ -32,9 +34,11 @@ def read_person(dataset: Dataset) -> Person:
     name = "" if _PLACEHOLDER.fullmatch(name) else name
     born = re.sub(r"\D", "", text(dataset, "PatientBirthDate"))
     born = "" if _PLACEHOLDER_BIRTH.fullmatch(born) else born
+    written = text(dataset, "PatientID")
+    if not is_placeholder(written) and _UNIDENTIFIED.fullmatch(name):
+        name = ""
     # PS3.3 10.15: an ID is unique only within its issuer.
     qualifiers = first_item(dataset, "IssuerOfPatientIDQualifiersSequence")
-    written = text(dataset, "PatientID")
     return Person(
         issuer=_squashed(text(dataset, "IssuerOfPatientID")),
         universal_issuer=text(qualifiers, "UniversalEntityID"),

@@ -48,6 +48,9 @@ def _opening(source: Dataset, shape: str, size: tuple[int, int], aspect: float) 
     match shape:
         case "RECTANGULAR":
             left, right, upper, lower = (_values(source, f"Shutter{e}Edge", 1)[0] for e in _EDGES)
+            # Some devices count from 0, and an opening of the whole picture must hide nothing.
+            if (left, right, upper, lower) == (0, size[1] - 1, 0, size[0] - 1):
+                right, lower = right + 1, lower + 1
             inside = (left <= columns) & (columns <= right) & (upper <= rows) & (rows <= lower)
         case "CIRCULAR":
             row, column = _values(source, "CenterOfCircularShutter", 2)

@@ -44,6 +44,7 @@ class HeaderScan:
 
     Attributes:
         withdrawn: The pseudonyms of the UIDs that its rejection notes list.
+        spared: Those of stored images whose UID a file that is left out only borrows.
     """
 
     intake: Intake
@@ -51,6 +52,7 @@ class HeaderScan:
     found: list[ScannedFile] = field(default_factory=list)
     excluded: dict[Source, Reason] = field(default_factory=dict)
     withdrawn: set[str] = field(default_factory=set)
+    spared: set[str] = field(default_factory=set)
 
     def read(self, sources: Collection[Source], progress: Progress) -> None:
         pseudonym = self.intake.vault.pseudonym
@@ -98,9 +100,14 @@ class HeaderScan:
         """
         exports = {each.source.root for each in self.found if each.header.dicom}
         taken = {instance.identity.instance for instance in self.instances}
+        rule = self.intake.rule
+        usable = {e.identity.uid for e in self.instances if not rule.reason_against(e.place)}
         for position, each in enumerate(self.found):
-            if reason := self.intake.rule.reason_against(each.header.place):
+            if reason := rule.reason_against(each.header.place):
                 self.excluded[each.source] = reason
+                is_copy = reason is not Reason.REJECTED
+                if is_copy and each.identity.uid in usable and self.borrows_uid(each):
+                    self.spared.add(each.identity.uid)
             elif each.identity.instance in taken:
                 continue
             elif split and position not in named:
@@ -111,6 +118,17 @@ class HeaderScan:
             elif not filters.admit(each.header):
                 self.excluded[each.source] = Reason.FILTERED
 
+    def borrows_uid(self, file: ScannedFile) -> bool:
+        """Return whether a file is another picture than the one that is stored with its UID."""
+        uid, intake = file.identity.uid, self.intake
+        if not intake.vault.cohorts.instances(intake.cohort, "uid", uid):
+            return False
+        try:
+            _, picture = scan.read(file.source, intake.rule.position)
+        except Excluded:
+            return False
+        return not intake.shows(uid, picture)
+
     def barred(self) -> dict[str, ImageKind]:
         """Return the kind of each image that cannot be a case, by the pseudonym of its UID."""
         rule = self.intake.rule
@@ -119,7 +137,7 @@ class HeaderScan:
         kinds = {
             each.identity.uid: each.header.place.kind
             for each in self.found
-            if each.identity.uid not in usable
+            if each.identity.uid not in usable and each.identity.uid not in self.spared
         }
         return kinds | dict.fromkeys(self.withdrawn, ImageKind.REJECTED)
 

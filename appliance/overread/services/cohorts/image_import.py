@@ -77,7 +77,8 @@ class ImageImport:
         taken = candidate.instance
         for found, image in zip(candidate.files, images, strict=True):
             try:
-                if image is Reason.MARKED_UP:  # which only its pixels showed
+                # Only its pixels showed the marks.
+                if image is Reason.MARKED_UP and not self.header_scan.borrows_uid(found):
                     intake = self.header_scan.intake
                     self.counts["barred"] += intake.bar(found.identity.uid, ImageKind.MARKED_UP)
                     taken = None

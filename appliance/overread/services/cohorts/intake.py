@@ -124,6 +124,7 @@ class Intake:
             recorded=header.groups,
             case=case,
             hold=image.hold,
+            as_stored=image.as_stored.digest if image.as_stored else "",
         ).revised()
         cohorts.save(self.cohort, instance, "image.add", image.png)
         return instance, True
@@ -152,6 +153,15 @@ class Intake:
             self.pick(
                 study[best], self.rule.notes_on(best, places, uids, has_original=has_original)
             )
+
+    def shows(self, uid: str, picture: Picture) -> bool:
+        """Return whether the image that is stored with this UID is this picture.
+
+        A tool can give its marked-up copy the very UID of the film.
+        """
+        renders = {each.digest for each in (picture.view(), picture.as_stored) if each}
+        stored = self.vault.cohorts.instances(self.cohort, "uid", uid)
+        return any(each.original in renders for each in stored)
 
     def bar(self, uid: str, kind: ImageKind) -> int:
         """Record that a stored image cannot be a case, and return how many cases that takes away.
@@ -209,6 +219,7 @@ class Intake:
                 fresh.revised(image=image.view),
                 original=image.view.digest,
                 hold=twin.hold or image.hold,
+                as_stored=twin.original,
             )
             cohorts.save(self.cohort, fresh, "image.add", image.png)
             cohorts.erase_if_unused(twin.case.image)

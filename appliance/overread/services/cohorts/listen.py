@@ -95,10 +95,8 @@ class ReceiverSession:
     def _leave_out(self, identity: Identity, kind: ImageKind, picture: Picture) -> None:
         """Note the study of an image that cannot be a case, and bar the image if it is stored."""
         cohorts, cohort = self.intake.vault.cohorts, self.intake.cohort
-        renders = {each.digest for each in (picture.view(), picture.as_stored) if each}
         with cohorts.transaction():
-            # A tool can give its marked-up copy the very UID of the film.
-            if any(e.original in renders for e in cohorts.instances(cohort, "uid", identity.uid)):
+            if self.intake.shows(identity.uid, picture):
                 self.intake.bar(identity.uid, kind)
             cohorts.note_undiagnostic(cohort, [identity.study])
 
