@@ -154,3 +154,13 @@ def test_a_film_that_was_stored_unturned_stays_one_case_with_its_labels(site, mo
         assert summary.findings["mass"].positive == 1
         assert {case.image for case in site.cohort.cases} == {load(path)[1].view(), masked}
     assert not site.vault.cohorts.has_image(load(path)[1].as_stored.digest)
+
+
+def test_a_film_that_was_released_unturned_is_not_held_again(site, monkeypatch):
+    path = film(site.export / "a", BurnedInAnnotation="YES", PatientOrientation=["R", "F"])
+    with monkeypatch.context() as earlier_release:
+        earlier_release.setattr(rendering, "turn_for", lambda dataset: None)
+        site()
+    held.release(site.vault, "chest", [each.id for each in held.list_held(site.vault, "chest")])
+    assert site().held == 0
+    assert site.cohort.cases[0].image == load(path, show_held=True)[1].view()

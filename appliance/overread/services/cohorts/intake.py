@@ -23,6 +23,8 @@ _NOT_DONE = {
     CaseNote.TURNED: CaseNote.ORIENTATION_DOUBTFUL,
     CaseNote.SHUTTERED: CaseNote.SHUTTER_IGNORED,
 }
+_ALREADY_DECIDED = (QuarantineReason.DECLARED, QuarantineReason.ULTRASOUND)
+"""Every release holds these, so someone has looked at a stored one that is held no longer."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -215,10 +217,11 @@ class Intake:
         elif header.dicom:
             fresh = fresh.noted(DISPLAY_NOTES, image.notes)
         if is_outdated and is_untouched:
+            hold = None if image.hold in _ALREADY_DECIDED else image.hold
             fresh = replace(
                 fresh.revised(image=image.view),
                 original=image.view.digest,
-                hold=twin.hold or image.hold,
+                hold=twin.hold or hold,
                 as_stored=twin.original,
             )
             cohorts.save(self.cohort, fresh, "image.add", image.png)
