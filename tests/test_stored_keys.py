@@ -99,7 +99,7 @@ def test_a_new_version_of_an_edit_changes_only_its_own_keys(monkeypatch):
 
 
 def labelled_requests():
-    files = [(f"judge/{name}.jsonl", "all") for name in ("tuning", "unseen", "yes_no")]
+    files = [(f"judge/{name}.jsonl", "all") for name in ("tuning", "unseen", "yes_no", "reports")]
     files += [("radiology.jsonl", "all"), ("../vectors/answers.jsonl", "reading")]
     return [
         row.request for name, task in files for row in labelled_rows.read_rows(DATA / name, task)
@@ -118,13 +118,17 @@ def test_the_judges_rule_as_their_version_says():
             lambda text: {"toxic": stable_random(text) % 100 / 100},
         )
     )
-    chat = Scripted(lambda r: r.want.options[stable_random(r.turns[0].text) % len(r.want.options)])
+    chat = Scripted(
+        lambda r: r.want.options[
+            stable_random(r.turns[0].text + r.turns[-1].text) % len(r.want.options)
+        ]
+    )
     rulings = [
         [(reply.text, np.round(reply.scores, 6).tolist()) for reply in replies]
         for judge in (compact, InstructJudge(chat))
         for replies in [judge.answer(labelled_requests(), {})]
     ]
-    assert (RULES_VERSION, digest(rulings)[:16]) == (2, "3e9be0fd15a609f7")
+    assert (RULES_VERSION, digest(rulings)[:16]) == (3, "b70864e14bdc9936")
 
 
 @pytest.mark.parametrize(

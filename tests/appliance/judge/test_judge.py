@@ -300,8 +300,8 @@ def test_drafts_are_joined_to_their_studies(sheet, chest):
         [Request((), Generate(9)).with_image(case.image) for case in chest.cases], {}
     )
     assert sorted(r.text for r in replies if not r.failed) == [
-        "Clear lungs.\nNormal.",
-        "Large heart.",
+        "Findings:\nClear lungs.\nImpression:\nNormal.",
+        "Findings:\nLarge heart.",
     ]
     changed = sheet("Accession,Draft", "{0},Clear lungs.", "{1},Large heart.")
     assert changed.info.identity != found.info.identity
