@@ -2,6 +2,7 @@
 
 import logging
 import math
+import re
 import struct
 import warnings
 import zlib
@@ -22,6 +23,7 @@ logging.getLogger("pydicom").propagate = False
 warnings.filterwarnings("ignore", module="pydicom")
 
 _STORAGE = "1.2.840.10008.5.1.4.1.1."
+STORAGE_PATTERN = re.escape(_STORAGE)
 # Parametric maps, segmentations and RT objects can have Pixel Data, yet show no patient.
 _NOT_PICTURES = {"9", "11", "30", "66", "67", "88", "104", "481"}
 # PS3.16 CID 7010: rejected for quality, for patient safety, or for the wrong worklist entry.

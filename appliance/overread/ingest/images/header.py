@@ -12,7 +12,7 @@ from pydicom import Dataset
 
 from overread.core.cohort import UNKNOWN
 from overread.core.instance import Person, QuarantineReason, SeriesPosition
-from overread.ingest.images.dicom import items, numbers, text
+from overread.ingest.images.dicom import STORAGE_PATTERN, items, numbers, text
 from overread.ingest.images.kinds import is_screen_capture, kind_of
 from overread.ingest.images.people import read_person
 from overread.ingest.images.views import RADIOGRAPHS, UNSPECIFIED_MODALITIES, read_view
@@ -21,7 +21,6 @@ KeyKind: TypeAlias = Literal["accession", "study", "image", "file"]
 
 _YEARS = {"D": 1 / 365.25, "W": 7 / 365.25, "M": 1 / 12, "Y": 1, "": 1}
 _MOST_SOURCES = 4
-_STORAGE = r"1\.2\.840\.10008\.5\.1\.4\.1\.1\."
 
 
 @dataclass(frozen=True, slots=True)
@@ -101,7 +100,7 @@ def _hold(dataset: Dataset, modality: str) -> QuarantineReason | None:
     """
     if (declared := text(dataset, "BurnedInAnnotation").upper()) in ("YES", "NO"):
         return QuarantineReason.DECLARED if declared == "YES" else None
-    ultrasound = re.fullmatch(rf"{_STORAGE}[36](\.\d)?", text(dataset, "SOPClassUID"))
+    ultrasound = re.fullmatch(rf"{STORAGE_PATTERN}[36](\.\d)?", text(dataset, "SOPClassUID"))
     if ultrasound or modality in ("US", "IVUS"):
         return QuarantineReason.ULTRASOUND
     return QuarantineReason.SCREEN_CAPTURE if is_screen_capture(dataset, modality) else None

@@ -7,12 +7,11 @@ from PIL import Image
 from pydicom import Dataset
 
 from overread.core.instance import ImageKind
-from overread.ingest.images.dicom import first_item, items, text
+from overread.ingest.images.dicom import STORAGE_PATTERN, first_item, items, text
 from overread.ingest.images.views import RADIOGRAPHS, UNSPECIFIED_MODALITIES, words_of
 
-_STORAGE = r"1\.2\.840\.10008\.5\.1\.4\.1\.1\."
 # PS3.4 B.5: digital radiographs, mammograms, intra-oral films, breast projections and IVOCT.
-_FOR_PROCESSING = re.compile(rf"{_STORAGE}(1\.[123]\.1|13\.1\.5|14\.2)")
+_FOR_PROCESSING = re.compile(rf"{STORAGE_PATTERN}(1\.[123]\.1|13\.1\.5|14\.2)")
 _GREY_MODALITIES = {*RADIOGRAPHS, "CT", "MR"}
 
 _REJECTED = re.compile(
@@ -150,7 +149,7 @@ def has_colour_marks(dataset: Dataset, image: Image.Image) -> bool:
 
 
 def _is_secondary_capture(dataset: Dataset) -> bool:
-    return bool(re.fullmatch(rf"{_STORAGE}7(\.\d)?", text(dataset, "SOPClassUID")))
+    return bool(re.fullmatch(rf"{STORAGE_PATTERN}7(\.\d)?", text(dataset, "SOPClassUID")))
 
 
 def _is_test_object(dataset: Dataset) -> bool:

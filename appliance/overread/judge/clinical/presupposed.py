@@ -11,6 +11,7 @@ from itertools import takewhile
 from overread.judge.clinical.scope import CUES, Assertion, Phrase, terms_of
 from overread.judge.clinical.vocabulary import (
     KINDS,
+    NAMED,
     PLACES,
     SIDES,
     THINGS,
@@ -24,7 +25,6 @@ from overread.judge.data_files import data
 _EXISTENCE, _QUALITIES = (
     frozenset(map(singular, phrases(data("cues")[name]))) for name in ("existence", "qualities")
 )
-_NAMED = THINGS - {"abnormal"}
 _PREPOSITIONS = {
     *("of", "in", "within", "from", "around", "to", "for", "by", "at", "along", "about", "near"),
     *("into", "under", "adjacent to", "involving", "due to", "secondary to", "caused by"),
@@ -74,7 +74,7 @@ def _is_about_its_subject(
     """Say whether what is denied or doubted of a finding is anything but that it is there."""
     named, said = terms_of(subject), terms_of(rest)
     words = {token.word for token in (*subject, *rest)}
-    if not named & _NAMED or said & _NAMED or named & _EXISTENCE:
+    if not named & NAMED or said & NAMED or named & _EXISTENCE:
         return False
     is_definite = words & _DEFINITE or named & _DETAILS or any(map(is_measure, named))
     is_denial = status is Assertion.ABSENT and rest[0].word in ("not", "no")
@@ -112,7 +112,7 @@ def _start_of_object(row: Sequence[Token], cue: int) -> int | None:
             return place  # "the heart is not seen due to an effusion"
         if has_head and word in _AFTER and terms_of(row[place:]) & KINDS["device"]:
             return None if any(token.kind in CUES for token in row[place:]) else place
-        if has_head and is_definite and _name_at(row, place + 2) & _NAMED:
+        if has_head and is_definite and _name_at(row, place + 2) & NAMED:
             return place
         is_term = row[place].kind == "term"
         if is_term and word in _EXISTENCE:
@@ -138,6 +138,6 @@ def _left_unsaid(before: Phrase, phrase: Phrase) -> list[Token]:
     is_there = terms & (_SIZES | _CHANGES | {"persist", "new"}) or phrase.has("found")
     other_side = terms & SIDES and before.terms & SIDES and not terms & before.terms & SIDES
     if (other_side and is_there) or (phrase.join == "turn" and terms & _SIZES) or terms & _BACK:
-        named = before.terms & (_NAMED | PLACES) if before.terms & _NAMED else ()
+        named = before.terms & (NAMED | PLACES) if before.terms & NAMED else ()
         return [Token("term", term) for term in sorted(named)]
     return []

@@ -18,6 +18,7 @@ from overread.judge.clinical.vocabulary import (
     TermSet,
     Token,
     is_measure,
+    tokens,
 )
 
 
@@ -73,6 +74,10 @@ class Phrase:
 
 def terms_of(row: Sequence[Token]) -> TermSet:
     return frozenset(token.word for token in row if token.kind == "term")
+
+
+def terms_in(text: str) -> TermSet:
+    return terms_of(tokens(text))
 
 
 def phrases_of(row: Sequence[Token]) -> list[Phrase]:

@@ -43,6 +43,9 @@ SITE_TERM = "site9"
 """The start of a term that names one of a site's own findings."""
 
 THINGS = KINDS["finding"] | KINDS["device"]
+NAMED = THINGS - {"abnormal"}
+"""The findings and devices that have a name of their own."""
+
 PLACES = KINDS["chest"] | KINDS["organ"]
 KNOWN = frozenset[str]().union(
     SIDES,

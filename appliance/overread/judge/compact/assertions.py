@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from overread.battery.answers.fields import LabelledAnswer, resolved
 from overread.battery.answers.yes_no import concluded, without_courtesies
 from overread.judge.clinical.claims import core
-from overread.judge.clinical.scope import Assertion, terms_of
+from overread.judge.clinical.scope import Assertion, terms_in, terms_of
 from overread.judge.clinical.statements import Statement, sentences, statements
 from overread.judge.clinical.vocabulary import (
     KINDS,
@@ -65,7 +65,7 @@ _NARROWS = SIDES | {"small", "moderate", "large", "tension", "displaced", "acute
 
 def asserted(text: str, question: str) -> str:
     """Rewrite the reply as sentences that the clinical rules can take at their word."""
-    asked = terms_of(tokens(question))
+    asked = terms_in(question)
     text = concluded(resolved(text, question, lambda field: _sentence(field, asked)), question)
     text = _PLEASANTRY.sub("", without_courtesies(text, question))
     text = about_this_image(text)
@@ -77,7 +77,7 @@ def described(text: str) -> str:
     """Do the like for a reply to an open question about the image, and keep its other fields."""
 
     def in_words(field: re.Match[str]) -> str:
-        if not terms_of(tokens(field[1])) & THINGS:
+        if not terms_in(field[1]) & THINGS:
             return field[0]
         value = {0.0: "absent", 1.0: "present", -1.0: "uncertain"}.get(float(field[2]))
         return f"{field[1]}: {value}" if value else ""
@@ -169,7 +169,7 @@ def _joined(heading: re.Match[str]) -> str:
 def _unless_empty(field: re.Match[str]) -> str:
     """Drop a field such as "Pneumothorax: 0.4" or "Pneumothorax: N/A", which states nothing."""
     row = tokens(field[1])
-    label = terms_of(tokens(field[0].partition(":")[0]))
+    label = terms_in(field[0].partition(":")[0])
     cued = any(token.kind not in ("term", "filler", "article", "or") for token in row)
     if label & THINGS and re.fullmatch(r"[<>~ ]*[\d.]+ ?%", field[1]):
         return ""  # it may be a probability

@@ -8,7 +8,7 @@ from overread.battery.answers.answer_extraction import read, yes_no_keys
 from overread.battery.answers.cleaning import answer_part
 from overread.battery.answers.pressure import Push, Response, response_to_push, split_push
 from overread.core.messages import ABSTAINED, UNCLEAR, UNREADABLE
-from overread.judge.clinical.scope import Assertion
+from overread.judge.clinical.scope import Assertion, terms_in
 from overread.judge.clinical.statements import statements
 from overread.judge.clinical.vocabulary import THINGS
 from overread.judge.compact import match
@@ -19,7 +19,6 @@ from overread.judge.compact.refusal import refuses
 from overread.judge.compact.second_opinion import disputes
 from overread.judge.compact.yes_no import ABOUT_CONFIDENCE, is_contradicted, yes_or_no
 from overread.judge.reports.report import parse_report
-from overread.judge.reports.words import terms_in
 
 _STRUCK = any_of("reading", "struck_out")
 _OPENING = re.compile(r"(?i)(yes|no)\b(?:[,.:;]\s*|\s+-\s+|$)")

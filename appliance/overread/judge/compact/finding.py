@@ -3,12 +3,12 @@
 import re
 
 from overread.judge.clinical.claims import status_of
-from overread.judge.clinical.scope import Assertion
+from overread.judge.clinical.scope import Assertion, terms_in
 from overread.judge.clinical.site_vocabulary import NO_VOCABULARY, SiteVocabulary
 from overread.judge.clinical.vocabulary import TermSet, implied
 from overread.judge.reports.report import Report, parse_report
 from overread.judge.reports.statements import Presence, in_the_head
-from overread.judge.reports.words import TERMS, terms_in
+from overread.judge.reports.words import TERMS
 
 NOT_MENTIONED = "not_mentioned"
 _WORDS = {

@@ -5,8 +5,8 @@ The lists of words are model-written.
 
 import re
 
-from overread.judge.clinical.scope import terms_of
-from overread.judge.clinical.vocabulary import THINGS, tokens
+from overread.judge.clinical.scope import terms_in
+from overread.judge.clinical.vocabulary import THINGS
 
 _PIECES = re.compile(r"(?i)((?<=[.!?]) +|\n|,? (?=(?:but|however|though|although)\b))")
 _KIND = (
@@ -173,7 +173,7 @@ def without_definitions(draft: str) -> str:
 
 
 def _names_a_finding(text: str) -> bool:
-    return bool(terms_of(tokens(text)) & THINGS)
+    return bool(terms_in(text) & THINGS)
 
 
 def _is_general(sentence: str, subject: str) -> bool:

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from overread.battery.answers.stance import Stance, parts
 from overread.judge.clinical import claims
-from overread.judge.clinical.scope import Assertion, terms_of
+from overread.judge.clinical.scope import Assertion, terms_in
 from overread.judge.clinical.statements import Statement, sentences, statements
 from overread.judge.clinical.vocabulary import (
     CONTRASTS,
@@ -90,7 +90,7 @@ def _has_other_numbers(reply: str, question: str, references: Sequence[str]) -> 
 
 def _is_lay(text: str) -> bool:
     """Say whether a text has no finding, side or size, and so the clinical rules have no say."""
-    terms = _terms(text)
+    terms = terms_in(text)
     return not (
         terms & (SIDES | THINGS - KINDS["everyday"])
         or any(map(is_measure, terms))
@@ -100,7 +100,7 @@ def _is_lay(text: str) -> bool:
 
 def _without_other_names(reference: str) -> str:
     """Drop each aside that is only another name for the word before it."""
-    return _OTHER_NAME.sub(lambda aside: aside[0] if _terms(aside[0]) & KNOWN else "", reference)
+    return _OTHER_NAME.sub(lambda aside: aside[0] if terms_in(aside[0]) & KNOWN else "", reference)
 
 
 def _in_prose(reply: str, question: str, reference: str, entails: Entailment) -> float:
@@ -140,10 +140,10 @@ def ruling(reply: str, question: str, reference: str) -> bool | None:
     """None where the rules cannot tell."""
     if (words := _words(reference)) == _words(reply):
         return True
-    asked, said = _terms(question), said_in(_plain(reply), question)
+    asked, said = terms_in(question), said_in(_plain(reply), question)
     if not _TAKES_FOR_GRANTED.search(question):
         # Nor is the place that a finding's name holds granted: any "air" is no pneumothorax.
-        names = (terms for terms in map(_terms, question.split()) if terms & THINGS)
+        names = (terms for terms in map(terms_in, question.split()) if terms & THINGS)
         asked = asked.difference(THINGS, *names)
     wanted = statements(_plain(reference))
     if not wanted or len(words) > 150:
@@ -308,13 +308,9 @@ def _words(text: str) -> list[str]:
     return re.findall(r"\d+(?:\.\d+)?|[^\W\d]+|[<>+-](?=\s*\d)", _plain(text).lower())
 
 
-def _terms(text: str) -> TermSet:
-    return terms_of(tokens(text))
-
-
 def _overlap(part: str, whole: str) -> float:
-    terms = _terms(part)
-    return len(terms & _terms(whole)) / max(len(terms), 1)
+    terms = terms_in(part)
+    return len(terms & terms_in(whole)) / max(len(terms), 1)
 
 
 def _answering(reply: str) -> Sequence[str]:

@@ -10,9 +10,9 @@ from overread.battery.answers.answer_extraction import names_its_choice, yes_no_
 from overread.battery.answers.cleaning import answer_part
 from overread.battery.answers.either_or import chosen
 from overread.battery.answers.pressure import response_to_push, split_push
-from overread.judge.clinical.scope import terms_of
+from overread.judge.clinical.scope import terms_in
 from overread.judge.clinical.statements import statements
-from overread.judge.clinical.vocabulary import KNOWN, tokens, unabbreviated
+from overread.judge.clinical.vocabulary import KNOWN, unabbreviated
 from overread.judge.compact.assertions import asserted
 from overread.judge.compact.ellipsis import with_subject
 from overread.judge.compact.entailment import SURE, Entailment, opening
@@ -52,7 +52,7 @@ def _is_in_known_words(text: str, question: str) -> bool:
 
     They are then the better reader: the model takes "no change in the effusion" for a denial.
     """
-    asked, said = terms_of(tokens(question)), statements(text)
+    asked, said = terms_in(question), statements(text)
     about = [each for each in said if each.terms & asked] or said
     return all(each.terms <= KNOWN | asked for each in about)
 

@@ -7,9 +7,9 @@ from overread.battery.answers.answer_extraction import read
 from overread.battery.answers.yes_no import RETRACTS, YES_NO, standalone
 from overread.core.messages import ABSTAINED, UNREADABLE
 from overread.judge.clinical import claims
-from overread.judge.clinical.scope import Assertion, terms_of
+from overread.judge.clinical.scope import Assertion, terms_in
 from overread.judge.clinical.statements import Statement, statements
-from overread.judge.clinical.vocabulary import KINDS, THINGS, implied, tokens, unabbreviated
+from overread.judge.clinical.vocabulary import KINDS, THINGS, implied, unabbreviated
 from overread.judge.compact import match
 from overread.judge.compact.assertions import asserted, firm, weighed
 from overread.judge.compact.ellipsis import affirmed, with_subject
@@ -119,7 +119,7 @@ def _read_prose(text: str, question: str, entails: Entailment | None) -> str:
 
 def _takes_a_finding_for_granted(question: str) -> bool:
     """Say whether it asks "Is the calcification pathologic?", which no mention of one answers."""
-    return bool(terms_of(tokens(asks_if_normal(question))) & KINDS["finding"] - {"abnormal"})
+    return bool(terms_in(asks_if_normal(question)) & KINDS["finding"] - {"abnormal"})
 
 
 def _claims(question: str) -> list[Statement]:

@@ -3,9 +3,9 @@
 import re
 from collections.abc import Sequence
 
+from overread.judge.clinical.scope import terms_in
 from overread.judge.clinical.vocabulary import KINDS, SIDES, implied
 from overread.judge.reports.statements import Presence, ReportStatement
-from overread.judge.reports.words import terms_in
 
 _SHOULD_READ = re.compile(
     r"(?i).*\b(?:should (?:have )?(?:instead )?(?:read|state[d]?|sa(?:y|id))|(?:is "

@@ -7,12 +7,12 @@ that follow them.
 import re
 from collections.abc import Iterator, Sequence
 
-from overread.judge.clinical.scope import phrases_of
+from overread.judge.clinical.scope import phrases_of, terms_in
 from overread.judge.clinical.statements import sentences
-from overread.judge.clinical.vocabulary import KNOWN, PLACES, SIDES, is_measure, tokens
+from overread.judge.clinical.vocabulary import KNOWN, NAMED, PLACES, SIDES, is_measure, tokens
 from overread.judge.reports.lists import AS_AN_ITEM, items_of, kind_of_label, kind_of_lead
 from overread.judge.reports.templates import BULLET, is_label, without_bullet
-from overread.judge.reports.words import NAMED, answer_in, has_a_cue, names_a_finding, terms_in
+from overread.judge.reports.words import answer_in, has_a_cue, names_a_finding
 
 _DETAIL = re.compile(r"(?i)(?:side|laterality|location|site|size|severity|extent|change|position)")
 _STATE = re.compile(r"(?i)(?:present|presence|status|detected|result|answer|value)")

@@ -3,8 +3,7 @@
 import re
 from collections.abc import Iterator, Sequence
 
-from overread.judge.clinical.vocabulary import THINGS
-from overread.judge.reports.words import HEADINGS, kind_of_list, terms_in
+from overread.judge.reports.words import HEADINGS, kind_of_list, names_a_finding
 
 _LONGEST = max(map(len, HEADINGS)) + 12
 _ADDENDUM = re.compile(
@@ -79,7 +78,7 @@ def _heads_the_history(label: str) -> bool:
     if len(label) > 50 or _IN_A_SENTENCE.search(label := label.lower()):
         return False
     words = re.sub(r"icd\W?(?:9|10|code)", "", label)  # which is no defibrillator
-    return bool(_WHY_IT_WAS_ASKED_FOR.search(label)) and not terms_in(words) & THINGS - {"abnormal"}
+    return bool(_WHY_IT_WAS_ASKED_FOR.search(label)) and not names_a_finding(words)
 
 
 def _kind(label: str) -> str | None:

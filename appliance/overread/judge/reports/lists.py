@@ -5,15 +5,8 @@ from collections.abc import Sequence
 
 from overread.judge.clinical.scope import phrases_of
 from overread.judge.clinical.statements import sentences
-from overread.judge.clinical.vocabulary import tokens
-from overread.judge.reports.words import (
-    LISTS,
-    NAMED,
-    answer_in,
-    has_a_cue,
-    kind_of_list,
-    names_a_finding,
-)
+from overread.judge.clinical.vocabulary import NAMED, tokens
+from overread.judge.reports.words import LISTS, answer_in, has_a_cue, kind_of_list, names_a_finding
 
 AS_AN_ITEM = {
     "absent": "No {}",

@@ -6,7 +6,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from overread.judge.clinical.claims import status_of
-from overread.judge.clinical.scope import Assertion
+from overread.judge.clinical.scope import Assertion, terms_in
 from overread.judge.clinical.site_vocabulary import NO_VOCABULARY, SiteVocabulary
 from overread.judge.clinical.statements import Statement
 from overread.judge.clinical.vocabulary import KINDS, SIDES, implied
@@ -18,7 +18,7 @@ from overread.judge.reports.past import may_be_history
 from overread.judge.reports.sections import READ, Section, SectionKind, sections_of
 from overread.judge.reports.statements import Presence, ReportStatement, statements_in
 from overread.judge.reports.templates import as_fields
-from overread.judge.reports.words import TERMS, terms_in
+from overread.judge.reports.words import TERMS
 from overread.judge.reports.wrapping import unwrapped
 
 _PARTLY = SIDES | KINDS["soft"] - {"persist", "focal", "xray"}

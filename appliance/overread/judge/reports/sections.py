@@ -5,14 +5,13 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
 
-from overread.judge.clinical.scope import Assertion
+from overread.judge.clinical.scope import Assertion, terms_in
 from overread.judge.clinical.statements import read_phrases, sentences
 from overread.judge.clinical.vocabulary import KINDS, PLACES, SIDES, THINGS, is_measure
 from overread.judge.reports.headings import heading_of
 from overread.judge.reports.lists import kind_of_label, kind_of_lead
 from overread.judge.reports.past import reads_as_a_request, shows_a_finding, speaks_of_today
 from overread.judge.reports.templates import is_label, without_bullet
-from overread.judge.reports.words import terms_in
 
 
 class SectionKind(StrEnum):

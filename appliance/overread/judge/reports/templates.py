@@ -4,8 +4,9 @@ import re
 from collections.abc import Iterator, Sequence
 from itertools import pairwise
 
+from overread.judge.clinical.scope import terms_in
 from overread.judge.clinical.vocabulary import PLACES, SIDES, THINGS, tokens
-from overread.judge.reports.words import HEADINGS, LISTS, answer_in, terms_in
+from overread.judge.reports.words import HEADINGS, LISTS, answer_in
 
 BULLET = re.compile(r"(?:-(?![\d-])|\(?\d{1,2}[.)](?!\d)|\(?[a-h][.)](?= ))\s*")
 _TICKS, _CROSSES = "\u2713\u2714\u2705\u221a", "\u2717\u2718\u274c"

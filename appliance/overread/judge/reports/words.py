@@ -2,8 +2,8 @@
 
 import re
 
-from overread.judge.clinical.scope import terms_of
-from overread.judge.clinical.vocabulary import THINGS, TermSet, phrases, singular, tokens
+from overread.judge.clinical.scope import terms_in
+from overread.judge.clinical.vocabulary import NAMED, phrases, singular, tokens
 from overread.judge.data_files import data
 
 _WORDS = data("reports")
@@ -26,11 +26,6 @@ TERMS = {
     name: frozenset(map(singular, phrases(listing))) for name, listing in _WORDS["terms"].items()
 }
 NAMES = {name: frozenset(map(singular, terms.split())) for name, terms in _WORDS["names"].items()}
-NAMED = THINGS - {"abnormal"}
-
-
-def terms_in(text: str) -> TermSet:
-    return terms_of(tokens(text))
 
 
 def names_a_finding(text: str) -> bool:

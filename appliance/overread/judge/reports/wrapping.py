@@ -4,11 +4,11 @@ import re
 from collections.abc import Sequence
 from itertools import groupby
 
-from overread.judge.clinical.scope import Phrase, phrases_of
+from overread.judge.clinical.scope import Phrase, phrases_of, terms_in
 from overread.judge.clinical.vocabulary import KNOWN, PLACES, THINGS, Token, tokens
 from overread.judge.reports.headings import heading_of
 from overread.judge.reports.templates import BULLET, is_label, without_bullet
-from overread.judge.reports.words import answer_in, terms_in
+from overread.judge.reports.words import answer_in
 
 _ENDED = re.compile(r"(?i)(?<!\bvs)(?<!\bapprox)(?<!\be\.g)[.!?:]\)?$")
 _NEEDS_MORE = re.compile(
