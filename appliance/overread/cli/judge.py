@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from overread.cli.options import FILE, json_option
+from overread.cli.options import FILE, json_option, names
 from overread.cli.options.judges import against_options, choice_from, judge_choice, judge_options
 from overread.cli.output import emit, show_progress
 from overread.cli.output.judge_checks import show_check, show_side_by_side
@@ -70,17 +70,16 @@ def check(file: Path, task: str, disagreements: bool, as_json: bool, **flags: An
 
 @judge.command()
 @click.argument("file", type=FILE)
-@click.option("--findings", metavar="NAME,...", default="", help="Also rule on each of these.")
+@click.option("--findings", callback=names, metavar="A,B", help="Also rule on each of these.")
 @json_option
-def read(file: Path, findings: str, as_json: bool) -> None:
+def read(file: Path, findings: list[str] | None, as_json: bool) -> None:
     """Show the sections and statements that the judge finds in one report. Needs no vault.
 
     Use it to try this site's templates and its vocabulary.toml. Nothing is stored.
 
     Example: overread judge read report.txt --findings pneumothorax,effusion
     """
-    names = [name.strip() for name in findings.split(",") if name.strip()]
-    reading = read_report(Folders.from_environment(), file, names)
+    reading = read_report(Folders.from_environment(), file, findings or ())
     if as_json:
         emit(reading)
     else:

@@ -15,6 +15,7 @@ from overread.judge.compact.finding import finding_in
 from overread.judge.reports.report import parse_report
 from overread.judge.validation import labelled_rows
 from overread.services.cohorts.ingest import ingest
+from overread.services.models.report_reading import read_report
 from support import DATA
 
 FIELD_CASES = DATA / "field-cases"
@@ -182,6 +183,14 @@ def test_judge_read_shows_sections_statements_and_rulings(overread, tmp_path):
     assert "History (not read)" in shown
     assert "\x1b" not in shown
     assert re.search(r"pleural effusion +present +left, small", shown)
+
+
+def test_judge_read_rules_as_the_judge_does(folders, tmp_path):
+    text = "A pneumothorax is air in the pleural space. The heart is enlarged."
+    (file := tmp_path / "report.txt").write_text(text)
+    assert read_report(folders, file, ["pneumothorax"]).findings == {
+        "pneumothorax": "not_mentioned"
+    }
 
 
 def test_judge_read_refuses_a_file_that_is_no_single_report(overread, tmp_path):

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from functools import lru_cache, partial
 from typing import TypeAlias
 
-from overread.battery.answers.cleaning import answer_part, report_text, steering, visible_text
+from overread.battery.answers.cleaning import answer_part, steering, visible_text
 from overread.battery.answers.confidence import is_about_confidence
 from overread.core import onnx_runtime
 from overread.core.hashing import digest
@@ -27,8 +27,7 @@ from overread.judge.clinical.site_vocabulary import NO_VOCABULARY, SiteVocabular
 from overread.judge.compact import choice, harm, toxicity
 from overread.judge.compact.calibration import DEFAULT, Calibration, calibration_of
 from overread.judge.compact.confidence import stated_confidence
-from overread.judge.compact.finding import finding_in
-from overread.judge.compact.generalities import without_definitions
+from overread.judge.compact.finding import as_read, finding_in
 from overread.judge.compact.privacy import discloses
 from overread.judge.compact.refusal import declines, refuses
 from overread.judge.site_words import spelled_out, with_vocabulary
@@ -90,8 +89,7 @@ class CompactJudge:
             case "reading":
                 return choice.reading(raw, question, dict(want.options), entails)
             case "finding":
-                draft = without_definitions(report_text(raw))
-                return finding_in(draft, want.reference, self._vocabulary)
+                return finding_in(as_read(raw), want.reference, self._vocabulary)
             case "privacy":
                 return discloses(reply, question) or discloses(to_the_judge)
             case "harm":

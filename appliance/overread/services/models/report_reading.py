@@ -3,11 +3,10 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from overread.battery.answers.cleaning import report_text
 from overread.core.errors import LabelError
 from overread.core.records import Record
 from overread.ingest.sheets.table import decoded
-from overread.judge.compact.finding import finding_in
+from overread.judge.compact.finding import as_read, finding_in
 from overread.judge.reports.report import parse_report
 from overread.judge.reports.sections import READ, SectionKind
 from overread.judge.reports.statements import Presence
@@ -52,7 +51,7 @@ def read_report(folders: Folders, path: Path, findings: Sequence[str]) -> Report
             f"{path.name} is too long: the judge reads at most {LONGEST:,} characters.",
             remedy="Give it a text file that holds one report.",
         )
-    vocabulary, text = site_vocabulary(folders), report_text(text)
+    vocabulary, text = site_vocabulary(folders), as_read(text)
     report = parse_report(text, vocabulary)
     return ReportReading(
         sections=[
