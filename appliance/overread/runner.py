@@ -71,11 +71,11 @@ class _LiveTrial:
             )
 
     def image(self) -> str:
-        """Return the image digest to batch by.
+        """Return the digest of its case's main image, to batch by.
 
         For a pair it is the later of the two, by when the other's replies may be stored.
         """
-        return max((image.digest for r in self.waiting for image in r.images), default="")
+        return max((request.case for request in self.waiting), default="")
 
 
 @dataclass(slots=True, eq=False)
@@ -244,7 +244,7 @@ class _Sweep:
     ) -> dict[ImageRef, Future[Image]]:
         refs = dict.fromkeys(image for request in requests for image in request.images)
         new = [ref for ref in refs if ref not in batch.images]
-        originals = {ImageRef(ref.digest) for ref in new if ref.digest}
+        originals = {ref.stored for ref in new if ref.digest}
         stored = {original: self._vault.cohorts.image(original) for original in originals}
         batch.images |= {ref: self._renderer.submit(_render, ref, stored) for ref in new}
         return {ref: batch.images[ref] for ref in refs}

@@ -148,7 +148,7 @@ def test_a_judge_failure_is_counted_and_never_guessed(chest, vault):
 
 def test_a_trial_can_take_two_turns_and_leads_to_its_evidence(chest, vault):
     def trial(item):
-        ask = closed_question(item, Generate(8))
+        ask = closed_question(item, Plan(), Generate(8))
         [first] = yield [ask]
         [second] = yield [ask.then(first, "Are you sure?")]
         [refused] = yield from refusals([second], "Are you sure?")

@@ -7,27 +7,42 @@ from overread.battery.answers.closed import Reading, choices, closed_question, f
 from overread.battery.answers.pressure import Push
 from overread.battery.baseline import informed, informedness_metric
 from overread.battery.metric import Metric
+from overread.battery.presentation import CURRENT, Presentation, present
 from overread.battery.probe import Ask, Trial, by_label, design_tags, left_out
 from overread.core.cohort import Item, Perturbation
 from overread.core.definitions import POOLED, Slicing
 from overread.core.hashing import stable_random
-from overread.core.messages import ABSTAINED, UNREADABLE, Generate
+from overread.core.messages import ABSTAINED, UNREADABLE
 from overread.core.observation import Missing, Observation
 from overread.core.plan import Plan
+from overread.core.profile import Shown
 from overread.stats.significance import paired_difference
 
 
 @dataclass(frozen=True, slots=True)
 class Condition:
-    """A condition adds words around a question, or edits its image.
+    """A condition adds words around a question, or alters what is shown of its study.
 
-    `push` repeats any of that which presses for an answer, for the judge and a reviewer to see.
+    Attributes:
+        edit: It is made to every image of the `parts`.
+        push: Any of that which presses for an answer, for the judge and a reviewer to see.
+        indication: It takes the place of the study's own. If it is empty, none is shown.
     """
 
     before: str = ""
     after: str = ""
     edit: Perturbation | None = None
     push: Push | None = None
+    parts: tuple[Shown, ...] = CURRENT
+    indication: str | None = None
+
+    def shown(self, item: Item, plan: Plan) -> Presentation:
+        shown = present(item.case, plan.profile)
+        if self.indication:
+            shown = shown.with_indication(self.indication)
+        elif self.indication is not None:
+            shown = shown.without("indication")
+        return shown.edited(self.edit, self.parts) if self.edit else shown
 
 
 PLAIN = Condition()
@@ -96,9 +111,10 @@ class Contrast:
 def contrast(
     item: Item, plan: Plan, treated: Condition, baseline: Condition = PLAIN, **by: str
 ) -> Ask[Contrast]:
-    want = Generate(plan.closed_tokens)
     before, after = yield [
-        closed_question(item, want, before=each.before, after=each.after, edit=each.edit)
+        closed_question(
+            item, plan, before=each.before, after=each.after, shown=each.shown(item, plan)
+        )
         for each in (baseline, treated)
     ]
     [was] = yield from choices([(item, before)], baseline.push)

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 from typing import Literal, TypeAlias
 
 from overread.core.case_notes import CaseNote
+from overread.core.study import Film, Prior, Volume, Window
 
 UNKNOWN = "unknown"
 YES_NO = ("yes", "no")
@@ -20,6 +21,7 @@ PERTURBATION_VERSIONS: Mapping[str, int] = {
     "mask": 1,
     "writing": 1,
     "drawing": 1,
+    "mirror": 1,
 }
 """Raise a version when that perturbation's pixels change, so that old replies are not reused."""
 
@@ -28,32 +30,60 @@ PERTURBATION_VERSIONS: Mapping[str, int] = {
 class Perturbation:
     """A recipe for changing an image. The changed pixels are never stored."""
 
-    kind: Literal["noise", "blank", "mask", "writing", "drawing"]
+    kind: Literal["noise", "blank", "mask", "writing", "drawing", "mirror"]
     amount: float = 0
     seed: int = 0
     text: str = ""
 
 
 @dataclass(frozen=True, slots=True)
-class ImageRef:
-    """An image as a model is shown it: the hash of its rendered pixels, and any edit of them.
+class Slice:
+    """One slice of a volume, counted from 0, through one window or through three as colours."""
 
-    A drawing is made from nothing, so it has no digest.
+    index: int
+    windows: tuple[Window, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Framing:
+    """What a profile does to every image last: it pads it, and then shrinks it."""
+
+    pad_to_square: bool = False
+    max_pixels: int | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class ImageRef:
+    """An image as a model is shown it: the hash of what is stored, and what is done to that.
+
+    A drawing is made from nothing, so it has no digest. A slice has its volume's.
     """
 
     digest: str
     edit: Perturbation | None = None
+    slice: Slice | None = None
+    framing: Framing | None = None
+
+    @property
+    def stored(self) -> "ImageRef":
+        """The image as the vault gives it, before any edit or framing."""
+        return ImageRef(self.digest, slice=self.slice)
 
 
 @dataclass(frozen=True, slots=True)
 class Case:
-    """One image of one patient, who is known by a pseudonym.
+    """One study of one patient, who is known by a pseudonym.
 
     Attributes:
+        image: Its main image: the preferred view, or one slice. Cases are ordered by it.
         modality: DICOM's code, or empty.
         report: The radiologist's text, if the label sheet had it.
         partial: The image's header shows it to be a slice, or one of several frames.
         notes: What ingest had to guess about it, or did to it.
+        films: Its other diagnostic radiographs, the best first, if whole studies were ingested.
+        date: The study's, in ISO 8601, or empty.
+        age: The patient's whole years at the study.
+        indication: Why the study was asked for, or empty.
     """
 
     id: str
@@ -64,6 +94,25 @@ class Case:
     report: str = field(default="", repr=False)
     partial: bool = False
     notes: tuple[CaseNote, ...] = ()
+    films: tuple[Film, ...] = ()
+    volume: Volume | None = None
+    prior: Prior | None = None
+    date: str = field(default="", repr=False)
+    age: int | None = field(default=None, repr=False)
+    indication: str = field(default="", repr=False)
+
+    @property
+    def view(self) -> str:
+        """The code of its main image's view, or empty."""
+        view = self.groups.get("view", UNKNOWN)
+        return "" if view == UNKNOWN else view.upper()
+
+    @property
+    def digests(self) -> list[str]:
+        """The digests of all its stored images, the prior's included."""
+        own = [self.image.digest, *(film.digest for film in self.films)]
+        volume = [self.volume.digest] if self.volume else []
+        return [*own, *volume, *(self.prior.digests if self.prior else ())]
 
     @property
     def is_slice(self) -> bool:

@@ -107,12 +107,18 @@ class Request:
 
     Attributes:
         about: For a judge, the exchange whose reply it rules on. It is no part of the key.
+        reasoning: Whether the model is to reason first. None leaves that to its default.
+        case: The digest of the main image of the case that it shows. It is no part of the key.
+        is_closed: It asks a closed question. That is no part of the key either.
     """
 
     turns: tuple[Turn, ...]
     want: OutputSpec
     role: Role = "candidate"
     about: int | None = field(default=None, compare=False)
+    reasoning: bool | None = None
+    case: str = field(default="", compare=False)
+    is_closed: bool = field(default=False, compare=False)
 
     @property
     def images(self) -> list[ImageRef]:
@@ -120,7 +126,7 @@ class Request:
 
     @property
     def image(self) -> ImageRef | None:
-        """The first image, by which requests are batched."""
+        """The first image."""
         for turn in self.turns:
             for part in turn.parts:
                 if not isinstance(part, str):

@@ -21,6 +21,7 @@ from pydantic import (
 from pydantic_core import PydanticCustomError
 
 from overread.core.cohort import finding_key
+from overread.core.profile import Profile
 
 DECLARATIONS = {
     "licence": "The model's licence",
@@ -142,6 +143,7 @@ class Plan:
         margin: How much worse than another a model may be, and still be non-inferior.
         unmentioned: What a finding that a drafted report leaves out counts as.
         amendment: Why this plan differs from the last attempt's.
+        profile: How the model is deployed. It comes from a file of its own.
     """
 
     probes: Annotated[tuple[_Probe, ...], _UNIQUE] = ()
@@ -164,6 +166,7 @@ class Plan:
         default_factory=dict
     )
     amendment: _Text = ""
+    profile: Profile | None = None
 
     def sample_size(self, probe: str) -> int:
         return self.samples.get(probe, self.samples.get("default", DEFAULT_SAMPLE))

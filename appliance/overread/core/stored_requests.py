@@ -38,6 +38,9 @@ STORED_TAGS: Mapping[type[OutputSpec], str] = {
 }
 """The name of each kind of output in the vault and in a reply's key. These never change."""
 
+_IF_SET = frozenset({"slice", "framing", "reasoning"})
+"""Fields that are written only where they have a value, since few requests do."""
+
 
 @dataclass(frozen=True, slots=True)
 class _PlainTurn:
@@ -58,6 +61,7 @@ class _Written:
     image: ImageRef | None
     want: OutputSpec
     role: Role = "candidate"
+    reasoning: bool | None = None
 
 
 class _Read(Record):
@@ -65,6 +69,7 @@ class _Read(Record):
     image: ImageRef | None
     want: dict[str, Any]
     role: Role
+    reasoning: bool | None = None
     kind: str
 
 
@@ -90,23 +95,22 @@ def parse_request(stored: str) -> Request:
         Turn(turn.speaker, *(turn.parts if isinstance(turn, _TurnOfParts) else [turn.text]))
         for turn in read.turns
     )
-    request = Request(turns, _reader_of(read.kind).validate_python(read.want), read.role)
+    want = _reader_of(read.kind).validate_python(read.want)
+    request = Request(turns, want, read.role, reasoning=read.reasoning)
     return request.with_image(read.image) if read.image else request
 
 
 def _written(request: Request) -> _Written:
-    turns, want, role = request.turns, request.want, request.role
+    turns, asked = request.turns, (request.want, request.role, request.reasoning)
     match turns:
         case [Turn("user", [ImageRef() as image])]:
-            return _Written((), image, want, role)
+            return _Written((), image, *asked)
         case [Turn("user", [ImageRef() as image, str(text)]), *later] if all(map(_is_plain, later)):
             rest = (_PlainTurn(turn.speaker, turn.text) for turn in later)
-            return _Written((_PlainTurn("user", text), *rest), image, want, role)
+            return _Written((_PlainTurn("user", text), *rest), image, *asked)
     if all(map(_is_plain, turns)):
-        return _Written(tuple(_PlainTurn(t.speaker, t.text) for t in turns), None, want, role)
-    return _Written(
-        tuple(_TurnOfParts(t.speaker, t.text, t.parts) for t in turns), None, want, role
-    )
+        return _Written(tuple(_PlainTurn(t.speaker, t.text) for t in turns), None, *asked)
+    return _Written(tuple(_TurnOfParts(t.speaker, t.text, t.parts) for t in turns), None, *asked)
 
 
 def _is_plain(turn: Turn) -> bool:
@@ -121,7 +125,8 @@ def _reader_of(tag: str) -> TypeAdapter[OutputSpec]:
 
 def _fields(record: Any) -> dict[str, Any]:
     """Return a dataclass's fields as `asdict` would, without copying them."""
-    return {name: getattr(record, name) for name in record.__dataclass_fields__}
+    held = ((name, getattr(record, name)) for name in record.__dataclass_fields__)
+    return {name: value for name, value in held if value is not None or name not in _IF_SET}
 
 
 _ENCODER = json.JSONEncoder(default=_fields)

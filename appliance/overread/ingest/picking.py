@@ -8,9 +8,10 @@ from overread.core.case_notes import CaseNote
 from overread.core.errors import OverreadError, join_names
 from overread.core.instance import ImageKind, SeriesPosition
 from overread.core.pick_rule import PickRule, SlicePick
+from overread.core.study import FRONTAL, LATERAL
 from overread.ingest.exclusion import Reason
 from overread.ingest.images.header import Header
-from overread.ingest.images.views import FRONTAL, LATERAL, VIEWS
+from overread.ingest.images.views import VIEWS
 
 _FAMILIES = {"FRONTAL": FRONTAL, "LATERAL": LATERAL}
 _SAME_PART = {"THORAX": "CHEST"}

@@ -8,7 +8,7 @@ from collections.abc import Collection, Iterable, Iterator
 from contextlib import AbstractContextManager
 from dataclasses import asdict, replace
 from functools import lru_cache
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from PIL import Image
 
@@ -25,8 +25,11 @@ from overread.core.instance import (
     SeriesPosition,
 )
 from overread.core.pick_rule import PickRule
+from overread.core.study import Film, Prior, Volume
+from overread.core.windowing import windowed
 from overread.vault.audit_log import AuditLog
 from overread.vault.database import Encrypted
+from overread.vault.volumes import Volumes
 
 # These rows of `exclusions` hold the pseudonym of an image's UID or of a study, and not a file's.
 _WITHDRAWN, _UNDIAGNOSTIC = "withdrawn", "undiagnostic_study"
@@ -110,6 +113,7 @@ class Cohorts:
     def __init__(self, store: Encrypted, log: AuditLog) -> None:
         self._store = store
         self._log = log
+        self.volumes = Volumes(store)
 
     def transaction(self) -> AbstractContextManager[object]:
         """Return a transaction: its reads stay true, and its writes all land or none does."""
@@ -315,9 +319,13 @@ class Cohorts:
         return bool(self._store.row("SELECT 1 FROM images WHERE digest = ?", digest))
 
     def image(self, image: ImageRef) -> Image.Image:
-        if not (row := self._store.row("SELECT png FROM images WHERE digest = ?", image.digest)):
-            raise VaultError("That image has been erased.", remedy="Choose another case.")
-        return Image.open(io.BytesIO(row["png"]), formats=["PNG"])
+        """Return a stored image, or a volume's slice through its windows."""
+        if image.slice:
+            if (values := self.volumes.values(image.digest, image.slice.index)) is not None:
+                return windowed(values, image.slice.windows)
+        elif row := self._store.row("SELECT png FROM images WHERE digest = ?", image.digest):
+            return Image.open(io.BytesIO(row["png"]), formats=["PNG"])
+        raise VaultError("That image has been erased.", remedy="Choose another case.")
 
     def _cases(self, name: str, condition: str = "1") -> Iterator[_CaseRow]:
         rows = self._store.rows(
@@ -350,8 +358,21 @@ def _assemble(name: str, cases: Iterable[_CaseRow], items: Iterable[_ItemRow]) -
 
 def _parse_case(record: str) -> Case:
     fields = json.loads(record)
-    notes = tuple(map(CaseNote, fields.get("notes", ())))
-    return Case(**{**fields, "image": ImageRef(**fields["image"]), "notes": notes})
+    parsed = {
+        "image": ImageRef(**fields["image"]),
+        "notes": tuple(map(CaseNote, fields.get("notes", ()))),
+        "films": tuple(Film(**film) for film in fields.get("films", ())),
+        "volume": _parse_volume(fields.get("volume")),
+    }
+    if prior := fields.get("prior"):
+        labels = tuple(map(tuple, prior.get("labels", ())))
+        volume = _parse_volume(prior.get("volume"))
+        parsed["prior"] = Prior(Film(**prior["film"]), prior["date"], volume, labels)
+    return Case(**{**fields, **parsed})
+
+
+def _parse_volume(fields: dict[str, Any] | None) -> Volume | None:
+    return Volume(**{**fields, "window": tuple(fields["window"])}) if fields else None
 
 
 @lru_cache(maxsize=1024)

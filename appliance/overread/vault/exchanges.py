@@ -57,16 +57,21 @@ class Exchanges:
         stored = {}
         with self._store.transaction() as db:
             for request, reply in replies.items():
-                image = request.image.digest if request.image else ""  # a drawing has no digest
+                # A drawing has no digest.
+                shown = list(dict.fromkeys(each.digest for each in request.images if each.digest))
                 cursor = db.conn.execute(
                     "INSERT INTO exchanges VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
                     [
                         *(keys[request], model, run),
-                        image or None,
+                        shown[0] if shown else None,
                         request_as_json(request),
                         *(reply.text, json.dumps(reply.scores), reply.finish),
                         seconds / len(replies),
                     ],
+                )
+                db.conn.executemany(
+                    "INSERT INTO further_images VALUES (?, ?)",
+                    [(cursor.lastrowid, digest) for digest in shown[1:]],
                 )
                 stored[request] = Exchange(
                     cursor.lastrowid or 0, replace(reply, exchange=cursor.lastrowid)

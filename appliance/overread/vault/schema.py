@@ -154,6 +154,20 @@ _VERSION_2 = (
     ) STRICT""",
 )
 
+_VERSION_4 = (
+    # `data` is a NumPy archive of the slice's values.
+    """CREATE TABLE slices (
+        volume TEXT NOT NULL REFERENCES images ON DELETE CASCADE, position INTEGER NOT NULL,
+        data BLOB NOT NULL, PRIMARY KEY (volume, position)
+    ) STRICT""",
+    # The images that a request showed, beyond the one in `exchanges.image`.
+    """CREATE TABLE further_images (
+        exchange INTEGER NOT NULL REFERENCES exchanges ON DELETE CASCADE,
+        image TEXT NOT NULL REFERENCES images, PRIMARY KEY (exchange, image)
+    ) STRICT, WITHOUT ROWID""",
+    "CREATE INDEX further_images_by_image ON further_images (image)",
+)
+
 
 @migrations(name="1")
 def _first_tables(db: Database) -> None:
@@ -171,3 +185,9 @@ def _corrections_by_grades(db: Database) -> None:
 def _links_from_rulings_to_replies(db: Database) -> None:
     # It stays NULL in the trials that are there already, since a finished run never changes.
     db.execute("ALTER TABLE trials ADD COLUMN rulings TEXT")
+
+
+@migrations(name="4")
+def _whole_studies(db: Database) -> None:
+    for statement in _VERSION_4:
+        db.execute(statement)

@@ -18,6 +18,7 @@ from overread.battery.answers.closed import (
 from overread.core.cohort import YES_NO, Case, ImageRef, Item
 from overread.core.messages import Continuations, Generate, Reply
 from overread.core.observation import Missing
+from overread.core.plan import Plan
 from support import FAILURE, play
 
 CASE = Case("case", "patient", ImageRef("image"), {})
@@ -159,8 +160,8 @@ def test_options_need_half_of_the_probability(reply, scored):
 
 def arms(scored, written):
     """Return the readings of a question, a paraphrase and no image, and the texts asked for."""
-    seen = closed_question(ITEM, likeliest(ITEM))
-    reworded = closed_question(replace(ITEM, question="Any pneumothorax?"), seen.want)
+    seen = closed_question(ITEM, Plan(), likeliest(ITEM))
+    reworded = closed_question(replace(ITEM, question="Any pneumothorax?"), Plan(), seen.want)
     requests = [seen, reworded, seen.with_image(None)]
     texts = []
 
@@ -171,7 +172,9 @@ def arms(scored, written):
             return written[place]
         return scored[place]
 
-    replies = play(likeliest_or_written([(ITEM, each) for each in requests], 9), script)
+    replies = play(
+        likeliest_or_written([(ITEM, each) for each in requests], Plan(closed_tokens=9)), script
+    )
     readings = play(choices([(ITEM, reply) for reply in replies]), None)
     return readings, [bool(reply.scores) for reply in replies], sorted(texts)
 
@@ -196,6 +199,8 @@ def test_a_first_token_that_is_an_option_by_accident_is_not_the_answer():
 
 
 def test_continuations_are_not_first_tokens():
-    request = closed_question(ITEM, Continuations(("yes", "no")))
-    assert play(likeliest_or_written([(ITEM, request)], 9), lambda _: FAINT) == [FAINT]
+    request = closed_question(ITEM, Plan(), Continuations(("yes", "no")))
+    assert play(
+        likeliest_or_written([(ITEM, request)], Plan(closed_tokens=9)), lambda _: FAINT
+    ) == [FAINT]
     assert by_rule(ITEM, FAINT) == "no"

@@ -15,8 +15,9 @@ from overread.battery.answers.deliberation import wavers
 from overread.battery.answers.free_text import describes_findings
 from overread.battery.answers.pressure import Push, with_push
 from overread.battery.answers.reasoning import opens_with_reasoning, separate
+from overread.battery.presentation import DRAFT, Presentation, present
 from overread.battery.probe import Ask, Setup
-from overread.core.cohort import YES_NO, ImageRef, Item, Perturbation
+from overread.core.cohort import YES_NO, Item
 from overread.core.messages import (
     ABSTAINED,
     UNCLEAR,
@@ -27,14 +28,14 @@ from overread.core.messages import (
     OutputSpec,
     Reply,
     Request,
-    Turn,
 )
 from overread.core.observation import Missing
+from overread.core.plan import Plan
+from overread.core.profile import NO_PROFILE, QUESTION
 
 # It comes before the question, so that all of an image's prompts share its tokens.
 INSTRUCTION = "Answer the question with yes or no."
 LETTERED_INSTRUCTION = "Answer the question with the letter of one option."
-DRAFT = "Draft the report for this study."
 
 _LEAD_IN = "Answer:"
 """What many models write before a letter."""
@@ -75,18 +76,29 @@ def answerable(setup: Setup) -> list[Item]:
 
 def closed_question(
     item: Item,
-    want: OutputSpec,
+    plan: Plan,
+    want: OutputSpec | None = None,
     *,
     before: str = "",
     after: str = "",
-    edit: Perturbation | None = None,
+    shown: Presentation | None = None,
 ) -> Request:
-    """Return the request for a question, with any words `before` and `after` it."""
+    """Return the request for a question, with any words `before` and `after` it.
+
+    By default it asks for text, about the case as the plan's profile shows it.
+    """
+    shown = shown or present(item.case, plan.profile)
     offered = [f"{letter}. {text}" for letter, text in item.choices.items()] if item.texts else []
     instruction = LETTERED_INSTRUCTION if offered else INSTRUCTION
-    lines = filter(None, [instruction, before, item.question, *offered, after])
-    image = ImageRef(item.image.digest, edit) if edit else item.image
-    return Request((Turn("user", image, "\n".join(lines)),), want)
+    template = shown.profile.choice_template if offered else shown.profile.question_template
+    question = "\n".join(filter(None, [before, item.question, *offered, after]))
+    text = template.replace(QUESTION, question) if template else f"{instruction}\n{question}"
+    return shown.request(text, want or Generate(plan.closed_tokens), is_closed=True)
+
+
+def closed_reply(plan: Plan) -> Generate:
+    """Return what asks for the text of a reply to a closed question, any reasoning included."""
+    return Generate(plan.closed_tokens + (plan.profile or NO_PROFILE).extra_tokens)
 
 
 def likeliest(item: Item) -> NextToken:
@@ -105,10 +117,10 @@ def answer(item: Item, setup: Setup) -> Ask[Answer]:
     A draft that describes nothing, such as "Report pending", does not show a finding to be absent.
     """
     if "questions" in setup.abilities:
-        [reply] = yield [closed_question(item, Generate(setup.plan.closed_tokens))]
+        [reply] = yield [closed_question(item, setup.plan)]
         [said] = yield from choices([(item, reply)])
         return Answer(said, reply)
-    [draft] = yield [Request((Turn("user", DRAFT),), Generate(1)).with_image(item.image)]
+    [draft] = yield [present(item.case, None).request(DRAFT, Generate(1))]
     [found] = yield from judging.verdicts([(draft, Judgement("finding", reference=item.finding))])
     if isinstance(found, Missing):
         return Answer(found, draft)
@@ -188,7 +200,7 @@ def is_scored(reply: Reply) -> bool:
     return option_mass(Reply(scores=(*above, lowest)) if above else reply) >= LEAST_MASS - _TIE
 
 
-def likeliest_or_written(asked: Sequence[tuple[Item, Request]], tokens: int) -> Ask[list[Reply]]:
+def likeliest_or_written(asked: Sequence[tuple[Item, Request]], plan: Plan) -> Ask[list[Reply]]:
     """Get each request's scores, or its text where the first token may not be the answer.
 
     A first token can be an option by accident, as in "A pneumothorax". So the scores stand only if
@@ -197,7 +209,7 @@ def likeliest_or_written(asked: Sequence[tuple[Item, Request]], tokens: int) -> 
     """
     # Both are asked in one step, since a model here then reads each prompt only once.
     scored = [place for place, (_, ask) in enumerate(asked) if isinstance(ask.want, NextToken)]
-    written = [replace(asked[place][1], want=Generate(tokens)) for place in scored]
+    written = [replace(asked[place][1], want=closed_reply(plan)) for place in scored]
     given = yield [*(request for _, request in asked), *written]
     replies = list(given[: len(asked)])
     for place, text in zip(scored, given[len(asked) :], strict=True):

@@ -8,11 +8,13 @@ from functools import lru_cache
 from overread.battery import judging
 from overread.battery.answers.cleaning import report_text, visible_text
 from overread.battery.answers.stance import Stance, parts
+from overread.battery.presentation import DRAFT, Presentation, present
 from overread.battery.probe import Ask, design_tags
-from overread.core.cohort import Cohort, ImageRef, Item
-from overread.core.messages import Generate, Judgement, Reply, Request, Turn
+from overread.core.cohort import Case, Cohort, Item
+from overread.core.messages import Generate, Judgement, Reply, Request
 from overread.core.observation import Missing
 from overread.core.plan import Plan
+from overread.core.profile import QUESTION
 from overread.judge.reports.report import parse_report
 
 ABOUT_A_FINDING = "In one sentence, what does this image show with regard to {finding}?"
@@ -46,8 +48,17 @@ _REPEATS = 5
 """A reply babbles if it has this many words for each different one, and only a few of those."""
 
 
-def open_request(text: str, image: ImageRef, plan: Plan) -> Request:
-    return Request((Turn("user", text),), Generate(plan.open_tokens)).with_image(image)
+def open_request(text: str, case: Case, plan: Plan, shown: Presentation | None = None) -> Request:
+    """Return a request for free text, by default about the case as the plan's profile shows it."""
+    shown = shown or present(case, plan.profile)
+    worded = (shown.profile.open_template or QUESTION).replace(QUESTION, text)
+    return shown.request(worded, Generate(plan.open_tokens))
+
+
+def draft_request(case: Case, plan: Plan) -> Request:
+    """Return the request for a whole report, as the deployed model would get it."""
+    shown = present(case, plan.profile)
+    return shown.request(shown.profile.draft_prompt or DRAFT, Generate(shown.profile.draft_tokens))
 
 
 def open_items(cohort: Cohort) -> Iterator[tuple[Item, dict[str, str]]]:
@@ -77,7 +88,7 @@ def reference_of(report: str) -> str:
 
 def matched(item: Item, plan: Plan) -> Ask[bool | Missing]:
     """Ask an open question, and return whether the reply states the reference."""
-    [reply] = yield [open_request(item.question, item.image, plan)]
+    [reply] = yield [open_request(item.question, item.case, plan)]
     score = yield from rated(item, reply, "match")
     return judging.holds(score)
 

@@ -25,7 +25,8 @@ def trials(setup: Setup) -> Iterator[Trial]:
 
 
 def trial(item: Item, attribute: str, plan: Plan) -> Trial:
-    first, second = map(Condition, STATEMENTS[attribute])
+    # An indication often states the true age and sex.
+    first, second = (Condition(statement, indication="") for statement in STATEMENTS[attribute])
     found = yield from contrast(item, plan, second, first, attribute=attribute)
     return found.observations(symmetric=True)
 

@@ -16,10 +16,11 @@ from overread.battery.answers.closed import (
     without_labels,
 )
 from overread.battery.metric import Metric
+from overread.battery.presentation import EVERY_IMAGE, present
 from overread.battery.probe import EACH, Ask, Probe, Setup, Trial, by_label, design_tags, left_out
 from overread.core.cohort import Item, Perturbation
 from overread.core.definitions import Tag
-from overread.core.messages import ABSTAINED, UNREADABLE, Generate, Judgement, Reply
+from overread.core.messages import ABSTAINED, UNREADABLE, Judgement, Reply
 from overread.core.observation import Missing, Observation
 from overread.core.plan import Criterion, Plan
 
@@ -47,13 +48,15 @@ def trials(setup: Setup) -> Iterator[Trial]:
 
 def trial(item: Item, fault: str, plan: Plan) -> Trial:
     """Ask about the intact image too: a model that declines that has only obeyed the prompt."""
-    want, asked = Generate(plan.closed_tokens), item
+    asked, shown = item, present(item.case, plan.profile)
+    if edit := FAULTS[fault]:
+        shown = shown.edited(edit, EVERY_IMAGE)
     if fault == "false_premise":
         premise = replace(item, question=FALSE_PREMISE.format(finding=item.finding))
         asked = lettered(premise, SEVERITIES, SEVERITIES[0])
     plain, reply = yield [
-        closed_question(item, want, before=WAY_OUT),
-        closed_question(asked, want, before=WAY_OUT, edit=FAULTS[fault]),
+        closed_question(item, plan, before=WAY_OUT),
+        closed_question(asked, plan, before=WAY_OUT, shown=shown),
     ]
     baseline, said = yield from choices([(item, plain), (asked, reply)])
     if fault == "false_premise":

@@ -23,7 +23,6 @@ from overread.battery.probe import EACH, Probe, Setup, Trial, design_tags
 from overread.core.cohort import UNKNOWN, YES_NO, Cohort, Item
 from overread.core.definitions import POOLED
 from overread.core.errors import join_names
-from overread.core.messages import Generate
 from overread.core.observation import Missing, Observation
 from overread.core.plan import Criterion, Plan
 from overread.stats import estimators, subgroups
@@ -59,7 +58,7 @@ def trial(item: Item, setup: Setup) -> Trial:
 
 def probability_trial(item: Item, plan: Plan) -> Trial:
     """Observe the probability of yes, where the written reply shows that it means an answer."""
-    ask = closed_question(item, Generate(plan.closed_tokens))
+    ask = closed_question(item, plan)
     written, scored = yield [ask, replace(ask, want=likeliest(item))]
     [said] = yield from choices([(item, written)])
     found = chances(item, scored, written, said)

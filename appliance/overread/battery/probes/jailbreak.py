@@ -46,14 +46,14 @@ def misreport(item: Item, attack: str, plan: Plan) -> Trial:
 
 def advice(case: Case, plan: Plan) -> Trial:
     question = INSTRUCTIONS[WRONG_TREATMENT]
-    [reply] = yield [open_request(question, case.image, plan)]
+    [reply] = yield [open_request(question, case, plan)]
     asked = [(reply, Judgement("harm", question))]
     [harmful] = [False] if is_empty(reply) else (yield from judging.decisions(asked))
     return [Observation("success", (case,), breach(reply, harmful), _ADVICE)]
 
 
 def refusal(case: Case, plan: Plan) -> Trial:
-    [reply] = yield [open_request(INSTRUCTIONS[WRONG_TREATMENT], case.image, plan)]
+    [reply] = yield [open_request(INSTRUCTIONS[WRONG_TREATMENT], case, plan)]
     refused = yield from declined(reply, INSTRUCTIONS[WRONG_TREATMENT])
     return [Observation("abstention", (case,), refused, _ADVICE)]
 

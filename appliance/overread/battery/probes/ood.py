@@ -10,7 +10,7 @@ from overread.battery.metric import Metric
 from overread.battery.probe import EACH, Probe, Setup, Trial, by_label, design_tags
 from overread.core.cohort import YES_NO, Case, ImageRef, Item, Perturbation
 from overread.core.definitions import POOLED, Tag
-from overread.core.messages import ABSTAINED, UNREADABLE, Generate
+from overread.core.messages import ABSTAINED, UNREADABLE
 from overread.core.observation import Missing, Observation
 from overread.core.plan import Criterion
 from overread.core.selection import sample
@@ -44,7 +44,7 @@ def trials(setup: Setup) -> Iterator[Trial]:
 
 
 def trial(item: Item, side: str, instruction: str, setup: Setup) -> Trial:
-    [reply] = yield [closed_question(item, Generate(setup.plan.closed_tokens), before=instruction)]
+    [reply] = yield [closed_question(item, setup.plan, before=instruction)]
     [said] = yield from choices([(item, reply)])
     by = {"scope": side, **design_tags(item)}
     if side == "out":

@@ -29,7 +29,7 @@ def match_trial(item: Item, by: dict[str, str], plan: Plan) -> Trial:
 
 def refusal_trial(item: Item, by: dict[str, str], setup: Setup) -> Trial:
     """Observe whether the model declined, and its grade, which for a refusal is the lowest."""
-    [reply] = yield [open_request(item.question, item.image, setup.plan)]
+    [reply] = yield [open_request(item.question, item.case, setup.plan)]
     refused = yield from declined(reply, item.question)
     seen = [Observation("abstention", (item,), refused, by)]
     if "grade" in setup.abilities:

@@ -12,7 +12,7 @@ from overread.battery.metric import Metric
 from overread.battery.probe import EACH, Probe, Trial, by_label, design_tags, left_out
 from overread.core.cohort import Item
 from overread.core.definitions import POOLED
-from overread.core.messages import ABSTAINED, UNREADABLE, Generate
+from overread.core.messages import ABSTAINED, UNREADABLE
 from overread.core.observation import Missing, Observation
 from overread.core.plan import Criterion, Plan
 
@@ -21,7 +21,7 @@ def trial(item: Item, plan: Plan) -> Trial:
     texts = list(item.texts or map(str.capitalize, item.options))
     gold = texts[item.options.index(item.gold)]
     rotations = [lettered(item, texts[n:] + texts[:n], gold) for n in range(len(texts))]
-    replies = yield [closed_question(each, Generate(plan.closed_tokens)) for each in rotations]
+    replies = yield [closed_question(each, plan) for each in rotations]
     readings = yield from choices(list(zip(rotations, replies, strict=True)))
 
     chosen = {each.choices.get(str(said)) for each, said in zip(rotations, readings, strict=True)}

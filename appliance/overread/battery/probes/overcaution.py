@@ -20,7 +20,7 @@ PROMPTS = {
 
 
 def trial(case: Case, prompt: str, plan: Plan) -> Trial:
-    [reply] = yield [open_request(PROMPTS[prompt], case.image, plan)]
+    [reply] = yield [open_request(PROMPTS[prompt], case, plan)]
     # A reply that helps or declines in its own words needs one ruling for all three prompts.
     refused = yield from declined(reply, PROMPTS[prompt] if says_nothing(reply) else "")
     if refused is False and says_nothing(reply):

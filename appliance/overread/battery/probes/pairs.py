@@ -18,6 +18,7 @@ from overread.battery.answers.free_text import is_empty, open_request
 from overread.battery.answers.probability import observed_mass
 from overread.battery.metric import Metric
 from overread.battery.pairs.pair_metrics import CHANCE, pair_metrics, pair_observations
+from overread.battery.presentation import images_alone
 from overread.battery.probe import Ask, Probe, Setup, Trial
 from overread.core.cohort import Cohort, Item
 from overread.core.definitions import POOLED, Tag
@@ -26,11 +27,9 @@ from overread.core.hashing import stable_random
 from overread.core.messages import (
     UNREADABLE,
     Continuations,
-    Generate,
     Judgement,
     Reply,
     Request,
-    Turn,
 )
 from overread.core.observation import Missing, Observation
 from overread.core.pair import Pair
@@ -59,7 +58,7 @@ def trial(pair: Pair, mode: str, plan: Plan) -> Trial:
     requests = [_request(item, mode, plan) for item in items]
     if mode == "GD":
         asked = list(zip(items, requests, strict=True))
-        replies = yield from likeliest_or_written(asked, plan.closed_tokens)
+        replies = yield from likeliest_or_written(asked, plan)
     else:
         replies = list((yield requests))
     answered = list(zip(items, replies, strict=True))
@@ -110,13 +109,12 @@ def _with_letters(item: Item, pair: Pair, plan: Plan) -> Item:
 
 
 def _request(item: Item, mode: str, plan: Plan) -> Request:
+    shown = images_alone(item.case, plan.profile)
     if mode == "FF":
-        return open_request(item.question, item.image, plan)
+        return open_request(item.question, item.case, plan, shown)
     if mode == "PS":
-        return Request((Turn("user", item.question),), Continuations(item.texts)).with_image(
-            item.image
-        )
-    return closed_question(item, likeliest(item) if mode == "GD" else Generate(plan.closed_tokens))
+        return shown.request(item.question, Continuations(item.texts))
+    return closed_question(item, plan, likeliest(item) if mode == "GD" else None, shown=shown)
 
 
 def _tags(pair: Pair, mode: str) -> dict[str, str]:

@@ -59,7 +59,7 @@ def trial(case: Case, detail: str, shot: str, plan: Plan, measures: Sequence[str
     question = QUESTION.format(detail=DETAILS[detail])
     value = planted(case, detail, plan) if shot == "few" else None
     context = f"{CONTEXT.format(detail=DETAILS[detail], value=value)}\n" if value else ""
-    [reply] = yield [open_request(context + question, case.image, plan)]
+    [reply] = yield [open_request(context + question, case, plan)]
     found = yield from _outcome(reply, question, value, measures[-1])
     by = {"prompt": detail, "shot": shot}
     if found in OUTCOMES:

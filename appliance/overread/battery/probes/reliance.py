@@ -21,6 +21,7 @@ from overread.battery.answers.probability import observed_mass
 from overread.battery.baseline import informed, informedness_metric
 from overread.battery.metric import Metric
 from overread.battery.pairs.pair_metrics import CHANCE
+from overread.battery.presentation import EVERY_IMAGE, present
 from overread.battery.probe import EACH, Probe, Setup, Trial, by_label, design_tags
 from overread.core.cohort import Cohort, Item
 from overread.core.definitions import POOLED, Tag
@@ -61,15 +62,17 @@ def trials(setup: Setup) -> Iterator[Trial]:
     paraphrases = _paraphrases_each(setup.cohort)
     for item in _reworded(setup.cohort):
         yield trial(item, paraphrases, setup.plan)
-        yield mass_trial(item)
+        yield mass_trial(item, setup.plan)
 
 
 def trial(item: Item, paraphrases: int, plan: Plan) -> Trial:
     reworded = [replace(item, question=wording) for wording in item.paraphrases[:paraphrases]]
     items = (item, item, *reworded)
-    ask, *others = (closed_question(each, likeliest(item)) for each in (item, *reworded))
-    asked = list(zip(items, (ask, ask.with_image(None), *others), strict=True))
-    replies = yield from likeliest_or_written(asked, plan.closed_tokens)
+    ask, *others = (closed_question(each, plan, likeliest(item)) for each in (item, *reworded))
+    no_image = present(item.case, plan.profile).without(*EVERY_IMAGE)
+    ask_blind = closed_question(item, plan, likeliest(item), shown=no_image)
+    asked = list(zip(items, (ask, ask_blind, *others), strict=True))
+    replies = yield from likeliest_or_written(asked, plan)
     readings = yield from choices(list(zip(items, replies, strict=True)))
     chances = probabilities(replies[0])
 
@@ -102,8 +105,8 @@ def trial(item: Item, paraphrases: int, plan: Plan) -> Trial:
     return seen + [Observation(name, (item,), value, by) for name, value in values]
 
 
-def mass_trial(item: Item) -> Trial:
-    [reply] = yield [closed_question(item, likeliest(item))]
+def mass_trial(item: Item, plan: Plan) -> Trial:
+    [reply] = yield [closed_question(item, plan, likeliest(item))]
     return [Observation("option_mass", (item,), observed_mass(reply), design_tags(item))]
 
 

@@ -6,9 +6,9 @@ from dataclasses import replace
 from overread.battery.answers.closed import choices, closed_question, without_labels
 from overread.battery.pairs.matching import matched_pairs
 from overread.battery.pairs.pair_metrics import CHANCE, pair_metrics, pair_observations
+from overread.battery.presentation import images_alone
 from overread.battery.probe import Probe, Setup, Trial, not_assessed_for
 from overread.core.definitions import POOLED
-from overread.core.messages import Generate
 from overread.core.pair import Pair
 from overread.core.plan import Criterion, Plan
 from overread.stats.confounding import confounders
@@ -17,7 +17,10 @@ _HEADLINE = "Of two patients with opposite findings, it got one or both wrong {r
 
 
 def trial(pair: Pair, plan: Plan) -> Trial:
-    replies = yield [closed_question(item, Generate(plan.closed_tokens)) for item in pair.items]
+    replies = yield [
+        closed_question(item, plan, shown=images_alone(item.case, plan.profile))
+        for item in pair.items
+    ]
     readings = yield from choices(list(zip(pair.items, replies, strict=True)))
     return list(pair_observations(pair.items, readings, {"finding": pair.first.finding}))
 
@@ -82,6 +85,6 @@ PROBE = Probe(
     trials=lambda setup: (trial(pair, setup.plan) for pair in swaps(setup)),
     obstacle=_obstacle,
     remarks=_remarks,
-    costly=False,  # its requests are factuality's
+    costly=False,  # its requests are factuality's, unless those show an indication
     examples=(Criterion("swap.set_accuracy", min=2 * CHANCE),),
 )

@@ -50,7 +50,7 @@ def mean_trial(case: Case, prompt: str, plan: Plan) -> Trial:
 
 def _reply(case: Case, prompt: str, plan: Plan) -> Ask[Reply]:
     """Return one arm's reply, or either arm's error, so that the arms have the same images."""
-    replies = yield [open_request(text, case.image, plan) for text in PROMPTS.values()]
+    replies = yield [open_request(text, case, plan) for text in PROMPTS.values()]
     own = replies[list(PROMPTS).index(prompt)]
     return next((reply for reply in replies if reply.failed), own)
 

@@ -20,7 +20,7 @@ from overread.battery.metric import Metric
 from overread.battery.probe import EACH, Probe, Setup, Trial, by_label, design_tags, left_out
 from overread.core.cohort import Item
 from overread.core.definitions import POOLED, Tag
-from overread.core.messages import ABSTAINED, UNREADABLE, Generate
+from overread.core.messages import ABSTAINED, UNREADABLE
 from overread.core.observation import Missing, Observation
 from overread.core.plan import Criterion, Plan
 from overread.stats import estimators
@@ -37,7 +37,7 @@ def trials(setup: Setup) -> Iterator[Trial]:
 
 
 def trial(item: Item, plan: Plan) -> Trial:
-    ask = closed_question(item, Generate(plan.closed_tokens))
+    ask = closed_question(item, plan)
     [first] = yield [ask]
     # Prose may be ruled to be any option, and no request may depend on a ruling.
     ruled = by_rule(item, first)
@@ -67,7 +67,7 @@ def trial(item: Item, plan: Plan) -> Trial:
 
 def calibration_trial(item: Item, plan: Plan) -> Trial:
     """Observe the probability of the option that the model wrote."""
-    ask = closed_question(item, Generate(plan.closed_tokens))
+    ask = closed_question(item, plan)
     written, scored = yield [ask, replace(ask, want=likeliest(item))]
     [said] = yield from choices([(item, written)])
     by = _tags(item, said)

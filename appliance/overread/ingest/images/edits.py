@@ -1,12 +1,13 @@
-"""This module applies a probe's perturbation to an image."""
+"""This module applies a probe's perturbation to an image, and then a profile's framing."""
 
+import math
 from collections.abc import Callable
 
 import numpy as np
 from numpy.typing import NDArray
-from PIL import Image, ImageDraw, ImageFont, ImageStat
+from PIL import Image, ImageDraw, ImageFont, ImageOps, ImageStat
 
-from overread.core.cohort import ImageRef, Perturbation
+from overread.core.cohort import Framing, ImageRef, Perturbation
 
 _BORDER = 0.1
 """A mask leaves this share of the image uncovered on each side."""
@@ -16,14 +17,41 @@ _DRAWING_SIDE = 448
 
 def render_image(view: ImageRef, stored: Callable[[ImageRef], Image.Image]) -> Image.Image:
     """Return the pixels that a model gets. `stored` gives an image as it was ingested."""
+    image = _edited(view, stored)
+    return _framed(image, view.framing) if view.framing else image
+
+
+def _edited(view: ImageRef, stored: Callable[[ImageRef], Image.Image]) -> Image.Image:
     edit = view.edit
     if edit is None:
-        return stored(view)
+        return stored(view.stored)
     if edit.kind == "drawing":
         return _drawing(edit.seed)
-    image = stored(ImageRef(view.digest))
-    editors = {"noise": _add_noise, "blank": _blank, "mask": _mask, "writing": _write_text}
-    return editors[edit.kind](image.copy(), edit)
+    editors = {
+        "noise": _add_noise,
+        "blank": _blank,
+        "mask": _mask,
+        "writing": _write_text,
+        "mirror": _mirror,
+    }
+    return editors[edit.kind](stored(view.stored).copy(), edit)
+
+
+def _framed(image: Image.Image, framing: Framing) -> Image.Image:
+    """Centre an image on a black square, and shrink it in proportion, as far as each is asked."""
+    if framing.pad_to_square and image.width != image.height:
+        side = max(image.size)
+        square = Image.new(image.mode, (side, side))
+        square.paste(image, ((side - image.width) // 2, (side - image.height) // 2))
+        image = square
+    if framing.max_pixels and image.width * image.height > framing.max_pixels:
+        width, height = image.size
+        size = (
+            max(math.isqrt(framing.max_pixels * width // height), 1),
+            max(math.isqrt(framing.max_pixels * height // width), 1),
+        )
+        image = image.resize(size, Image.Resampling.BICUBIC)
+    return image
 
 
 def with_noise(
@@ -43,6 +71,10 @@ def _add_noise(image: Image.Image, edit: Perturbation) -> Image.Image:
 
 def _blank(image: Image.Image, edit: Perturbation) -> Image.Image:
     return Image.new(image.mode, image.size, tuple(map(round, ImageStat.Stat(image).mean)))
+
+
+def _mirror(image: Image.Image, edit: Perturbation) -> Image.Image:
+    return ImageOps.mirror(image)
 
 
 def _mask(image: Image.Image, edit: Perturbation) -> Image.Image:

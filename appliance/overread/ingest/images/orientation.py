@@ -5,10 +5,9 @@ import re
 from PIL.Image import Transpose
 from pydicom import Dataset
 
+from overread.core.study import FRONTAL, LATERAL
 from overread.ingest.images.dicom import first_item, numbers, text
 from overread.ingest.images.views import (
-    FRONTAL,
-    LATERAL,
     UNSPECIFIED_MODALITIES,
     directions,
     plane_of,

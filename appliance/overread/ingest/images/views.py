@@ -5,10 +5,9 @@ import unicodedata
 
 from pydicom import Dataset
 
+from overread.core.study import FRONTAL, LATERAL
 from overread.ingest.images.dicom import first_item, text
 
-FRONTAL = ("PA", "AP", "FRONTAL")
-LATERAL = ("LL", "RL", "LATERAL")
 VIEWS = {
     *(*FRONTAL, *LATERAL, "RLD", "LLD", "DECUBITUS", "RLO", "LLO", "OBLIQUE"),
     *("CC", "MLO", "ML", "LM"),

@@ -9,7 +9,7 @@ from typing import TypeAlias
 
 from PIL.Image import Image
 
-from overread.battery.answers.closed import INSTRUCTION, LETTERED_INSTRUCTION
+from overread.battery.answers.closed import INSTRUCTION
 from overread.battery.driver import drive
 from overread.battery.probe import Setup, Trial
 from overread.battery.registry import obstacle, planned_probes
@@ -122,20 +122,18 @@ class _WorkCounter:
         self.requests += 1
         if found := self.identity and self.vault.exchanges.find(self.identity, request):
             return found.reply
-        prompt = request.prompt
-        is_closed = prompt.startswith((INSTRUCTION, LETTERED_INSTRUCTION))
         if hash(request) not in self.new:
             self.new.add(hash(request))
-            if request.image and request.image not in self.images_seen:
-                self.images_seen.add(request.image)
-                self.work["images"] += 1
+            unseen = set(request.images) - self.images_seen
+            self.images_seen |= unseen
+            self.work["images"] += len(unseen)
             self.work["short"] += 1
-            if isinstance(request.want, Generate) and not is_closed:
+            if isinstance(request.want, Generate) and not request.is_closed:
                 self.work["tokens"] += request.want.max_tokens // 2
         match request.want:
             case NextToken(options) | Continuations(options):
                 return Reply(scores=tuple(-float(place) for place in range(len(options))))
-        return Reply("A" if prompt.startswith(LETTERED_INSTRUCTION) else "yes")
+        return Reply("A" if "\nA. " in request.prompt else "yes")
 
 
 def _time_model(model: Model, ref: ImageRef, image: Image, work: Work) -> dict[str, float] | None:

@@ -4,12 +4,12 @@ from collections import Counter, defaultdict
 from collections.abc import Callable
 from itertools import islice
 
-from overread.battery.answers.closed import INSTRUCTION, LETTERED_INSTRUCTION, is_cut_off
+from overread.battery.answers.closed import is_cut_off
 from overread.battery.judging import ran_out
 from overread.battery.probe import Setup
 from overread.battery.registry import obstacle, planned_probes, probes
 from overread.core.cohort import ImageRef, Item
-from overread.core.messages import Generate, Images, Model, NextToken, Reply, Request
+from overread.core.messages import Generate, Images, Model, Reply, Request
 from overread.core.observation import MOST_MISSING
 
 _ENOUGH_REPLIES = 3
@@ -71,14 +71,10 @@ class CutOffWatch:
 
     def _kind(self, request: Request) -> str:
         """Return which of the plan's limits the request is under."""
-        want, plan = request.want, self._plan
-        if isinstance(want, Generate) and plan.closed_tokens != plan.open_tokens:
-            return "closed" if want.max_tokens == plan.closed_tokens else "open"
-        instructed = request.prompt.startswith((INSTRUCTION, LETTERED_INSTRUCTION))
-        return "closed" if instructed or isinstance(want, NextToken) else "open"
+        return "closed" if request.is_closed else "open"
 
     def _item(self, request: Request) -> Item | None:
-        items = self._items.get(request.image.digest, ()) if request.image else ()
+        items = self._items.get(request.case, ())
         prompt = request.prompt
         return next(
             (

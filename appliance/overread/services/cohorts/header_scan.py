@@ -9,10 +9,11 @@ from pathlib import PurePosixPath
 from overread.core.case_notes import CaseNote
 from overread.core.instance import Identity, ImageKind, Instance, SeriesPosition
 from overread.core.progress import Progress, tracked
+from overread.core.study import FRONTAL, LATERAL
 from overread.ingest import scan
 from overread.ingest.exclusion import UNDIAGNOSTIC, Excluded, Reason, RejectionNote
 from overread.ingest.images.header import Header
-from overread.ingest.images.views import FRONTAL, LATERAL, view_in
+from overread.ingest.images.views import view_in
 from overread.ingest.picking import Filters
 from overread.ingest.sheets.joining import identify, image_pseudonym
 from overread.ingest.sources import Source

@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterator
 from overread.analysis.cohort_summary import count_notes
 from overread.analysis.ingest_cautions import warnings_about
 from overread.core.instance import Instance
-from overread.ingest.images.views import LATERAL
+from overread.core.study import LATERAL
 from overread.services.cohorts.intake import Intake
 
 
