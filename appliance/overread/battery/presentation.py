@@ -182,9 +182,10 @@ def _part_of_view(view: str) -> Shown:
 
 def _slices(volume: Volume, profile: Profile, framing: Framing | None) -> tuple[ImageRef, ...]:
     windows = (profile.volume.windows if volume.is_hounsfield else ()) or (volume.window,)
+    places = evenly_spaced(volume.slices, profile.volume.slices)
     return tuple(
         ImageRef(volume.digest, slice=Slice(index, windows), framing=framing)
-        for index in evenly_spaced(volume.slices, profile.volume.slices)
+        for index in sorted(places, reverse=profile.volume.reverse)
     )
 
 

@@ -43,6 +43,10 @@ class PlanError(OverreadError):
     """A plan asks for something that does not exist."""
 
 
+class ProfileError(PlanError):
+    """A profile cannot be read, or does not apply."""
+
+
 class VaultError(OverreadError):
     """The vault is missing, busy, damaged or does not hold what was asked for."""
 

@@ -32,6 +32,7 @@ class BaseInfo(SparseRecord):
             `continuations` and give `embeddings`.
         calls_at_once: How many threads may call it together.
         images_per_call: How many images' requests one call should hold.
+        unprofiled: Where a profile is part of the identity, the identity without it.
     """
 
     name: str
@@ -40,6 +41,12 @@ class BaseInfo(SparseRecord):
     abilities: tuple[str, ...] = ("questions",)
     calls_at_once: int = 1
     images_per_call: int | None = None
+    unprofiled: str | None = None
+
+    @property
+    def own_identity(self) -> str:
+        """The identity of the model itself, however it is deployed."""
+        return self.unprofiled or self.identity
 
 
 class WeightsInfo(BaseInfo):

@@ -88,12 +88,14 @@ class VolumeRecipe:
     Attributes:
         slices: The most slices. They are evenly spaced, from the first to the last.
         windows: In Hounsfield units: one for grey, or three for red, green and blue.
+        reverse: They are sent from the last to the first.
         instruction: The words before the first slice.
         label: The words after each slice, in which `NUMBER` counts from 1.
     """
 
     slices: Annotated[StrictInt, Field(ge=1, le=MOST_SLICES)] = 16
     windows: Annotated[tuple[_Window, ...], AfterValidator(_grey_or_colour)] = ()
+    reverse: StrictBool = False
     instruction: _Text = ""
     label: Annotated[_Prompt, _with_placeholders(NUMBER)] = ""
 

@@ -12,10 +12,17 @@ from overread.services.audit.spec import AuditSpec, PlanOverrides
 
 _COUNT = click.IntRange(min=1)
 
+profile_option = click.option(
+    "--profile",
+    metavar="FILE",
+    help="How the model is deployed: a file, or a name from `overread profile list`.",
+)
+
 order_options = together(
     click.option("--model", help="A converted model, a weights folder, or a local server's URL."),
     click.option("--cohort", help="The name of an ingested cohort."),
     click.option("--plan", type=FILE, help="Default: all probes, and example limits."),
+    profile_option,
     click.option("--findings", callback=names, metavar="A,B", help="Default: all in the cohort."),
     click.option("--limit", type=_COUNT, help="Use a seeded sample of this many images."),
     click.option(

@@ -14,11 +14,11 @@ from overread.core.plan import Criterion, Plan
 from overread.core.run import Run
 from overread.core.selection import select
 from overread.core.stored_requests import key_of
-from overread.services.audit.plans import read_plan, settings_in
+from overread.services.audit.plans import plan_settings, read_plan
 from overread.services.audit.spec import PlanOverrides
 from overread.vault.store import Vault
 
-_FIXED = ("limit", "seed", "closed_tokens", "open_tokens", "out_of_scope", "pairs")
+_FIXED = ("limit", "seed", "closed_tokens", "open_tokens", "out_of_scope", "pairs", "profile")
 """Settings whose change would put other requests to the model, whatever the probes."""
 
 _INHERITED = (*_FIXED, "probes", "findings", "samples", "scope")
@@ -35,7 +35,7 @@ def amended_plan(run: Run, source: Path | Plan | None, overrides: PlanOverrides)
     was = run.spec.plan
     plan = read_plan(source or replace(was, amendment=""), overrides)
     if isinstance(source, Path):
-        stated = settings_in(source).keys() | overrides.as_settings().keys()
+        stated = plan_settings(source).keys() | overrides.as_settings().keys()
         plan = replace(plan, **{n: getattr(was, n) for n in _INHERITED if n not in stated})
     elif source is None:
         kept = (each for each in plan.criteria if not each.example or _is_asked(each, plan))

@@ -1,7 +1,6 @@
 """Reads a plan, writes a starter plan, and checks a plan against a cohort."""
 
 import json
-import tomllib
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, replace
 from importlib import resources
@@ -20,55 +19,34 @@ from overread.core.definitions import probe_of
 from overread.core.errors import PlanError
 from overread.core.plan import DECLARATIONS, DEFAULT_SAMPLE, Plan
 from overread.core.plan_format import FORMAT, parse_plan
+from overread.core.profile_format import parse_profile
 from overread.core.selection import select
 from overread.judge.tasks.registry import TASKS
+from overread.services.audit.profiles.files import read_profile
+from overread.services.audit.settings_files import settings_in
 from overread.services.audit.spec import PlanOverrides
 from overread.stats.confounding import predictions
 from overread.vault.store import Vault
 
-_LARGEST = 1_000_000
-
 
 def read_plan(source: Path | Plan | None, overrides: PlanOverrides | None = None) -> Plan:
     """Return the plan in a file, the given plan or the default one, with any overrides applied."""
-    settings = settings_in(source) if isinstance(source, Path) else asdict(source or Plan())
-    plan = parse_plan(_overlaid(settings, overrides.as_settings() if overrides else {}))
+    overrides = overrides or PlanOverrides()
+    settings = plan_settings(source) if isinstance(source, Path) else asdict(source or Plan())
+    settings = _overlaid(settings, overrides.as_settings())
+    if isinstance(stated := settings.get("profile"), str):
+        folder = source.parent if isinstance(source, Path) and not overrides.profile else Path()
+        settings["profile"] = read_profile(stated, folder)
+    elif stated is not None:
+        settings["profile"] = parse_profile(stated)
+    plan = parse_plan(settings)
     planned_probes(plan)
     return plan
 
 
-def settings_in(path: Path) -> dict[str, object]:
+def plan_settings(path: Path) -> dict[str, object]:
     """Return a plan file's settings. Only its format number is checked."""
-    try:
-        settings = tomllib.loads(text_of(path))
-    except ValueError as error:
-        raise PlanError(
-            f"The plan is not TOML in UTF-8: {error}.", remedy="Fix that place in the file."
-        ) from None
-    stated = settings.pop("format", FORMAT)
-    if isinstance(stated, str):
-        raise PlanError(
-            "The plan's format is text, and must be a number.",
-            remedy=f"Write `format = {FORMAT}`, with no quotes.",
-        )
-    if stated != FORMAT:
-        raise PlanError(
-            f"The plan has format {stated}.", remedy=f"This version reads format {FORMAT}."
-        )
-    return settings
-
-
-def text_of(path: Path) -> str:
-    with path.open(encoding="utf-8-sig") as stream:
-        try:
-            text = stream.read(_LARGEST + 1)
-        except UnicodeError:
-            raise PlanError(
-                "The plan is not TOML in UTF-8.", remedy="Save the file as UTF-8."
-            ) from None
-    if len(text) > _LARGEST:
-        raise PlanError("The plan is over 1 MB.", remedy="Check that it is the right file.")
-    return text
+    return settings_in(path, "plan", FORMAT)
 
 
 def with_examples(plan: Plan, cohort: Cohort) -> Plan:

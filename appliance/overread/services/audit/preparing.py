@@ -20,6 +20,7 @@ from overread.services.audit.cost_estimate import estimate_cost
 from overread.services.audit.locking import lock_run
 from overread.services.audit.pair_mining import Encoders, encoders_for
 from overread.services.audit.plans import read_plan, setup_of, with_examples
+from overread.services.audit.profiles.identity import with_profile
 from overread.services.audit.spec import AuditSpec
 from overread.services.folders import Folders
 from overread.services.models.candidate import load_candidate
@@ -41,6 +42,10 @@ class Models:
     @property
     def abilities(self) -> frozenset[str]:
         return self.candidate.abilities | self.judge.abilities
+
+    def deployed(self, plan: Plan) -> "Models":
+        """Return them with the plan's profile in the audited model's identity."""
+        return replace(self, candidate=with_profile(self.candidate, plan.profile))
 
 
 @dataclass(frozen=True, slots=True)
@@ -68,7 +73,7 @@ def prepare_audit(
     if spec.plan is None:
         plan = with_examples(plan, selected)
     if models:
-        return PreparedAudit(cohort.name, plan, models)
+        return PreparedAudit(cohort.name, plan, models.deployed(plan))
     candidate: CandidateHandle
     if spec.reports:
         candidate = load_drafts(vault, cohort.name, spec.reports)
@@ -78,7 +83,7 @@ def prepare_audit(
         )
     judge = load_judge(folders, spec.judge, candidate, progress)
     encoders = encoders_for(folders, plan, candidate)
-    return PreparedAudit(cohort.name, plan, Models(candidate, judge, encoders))
+    return PreparedAudit(cohort.name, plan, Models(candidate, judge, encoders).deployed(plan))
 
 
 def load_judge(

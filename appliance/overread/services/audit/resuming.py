@@ -41,6 +41,12 @@ def resumable_run(vault: Vault, spec: AuditSpec) -> Run:
     run = vault.runs.get(spec.resume)
     run_spec = run.spec
     plan = read_plan(spec.plan or run_spec.plan, spec.overrides)
+    if plan.profile not in (None, run_spec.plan.profile):
+        raise PlanError(
+            f"Run {run.id} was locked with {'another' if run_spec.plan.profile else 'no'} profile.",
+            remedy="Give --resume alone, or start a new run.",
+        )
+    plan = replace(plan, profile=run_spec.plan.profile)
     if plan != run_spec.plan or spec.cohort not in (None, run_spec.cohort.name):
         raise PlanError(
             f"Run {run.id} was locked with another plan or cohort.",

@@ -89,6 +89,7 @@ class _Steps:
         models = self.models or resuming.models_for(
             self.folders, self.vault, earlier, self.spec, progress_to(self.listener)
         )
+        models = models.deployed(earlier.spec.plan)
         self._close_egress()
         run = resuming.reopen(self.vault, earlier, models)
         if run.id != earlier.id:

@@ -22,6 +22,7 @@ class PlanOverrides(Record):
     amendment: str | None = None
     closed_tokens: int | None = None
     open_tokens: int | None = None
+    profile: str | None = None
 
     def as_settings(self) -> dict[str, object]:
         """Return the overrides that were given, as a plan file would hold them."""

@@ -134,13 +134,13 @@ def describe_pool(names: Sequence[str], started: Sequence[Started]) -> LocalMode
 def with_locked_identity(info: LocalModelInfo, resuming: Run | None) -> LocalModelInfo:
     """Keep a resumed run's model identity, if the run now uses only GPUs that it had before."""
     if resuming and _identities(info) <= _identities(resuming.spec.model):
-        return info.replace(identity=resuming.spec.model.identity)
+        return info.replace(identity=resuming.spec.model.own_identity)
     return info
 
 
 def _identities(info: ModelInfo) -> set[str]:
     workers = info.workers if isinstance(info, LocalModelInfo) else ()
-    return {worker.identity for worker in workers} or {info.identity}
+    return {worker.identity for worker in workers} or {info.own_identity}
 
 
 def _software(info: LocalModelInfo) -> dict[str, int | str]:

@@ -10,6 +10,7 @@ from textual.widgets import TextArea
 
 from overread.core.text import printable
 from overread.services.audit import plans
+from overread.services.audit.settings_files import text_of
 from overread_tui.frame.page import Page
 from overread_tui.frame.working import once
 from overread_tui.session import apart
@@ -48,7 +49,7 @@ class PlanEditor(Page):
     @once
     async def on_mount(self) -> None:
         if stored := self._file.exists():
-            text = await apart(plans.text_of, self._file)
+            text = await apart(text_of, self._file, "plan")
         else:
             text = await self.session.do(plans.starter, self._cohort)
         self._editor.text, self._editor.read_only = printable(text), False

@@ -16,11 +16,15 @@ from overread.core.events import Estimated
 from overread.core.plan import DEFAULT_SAMPLE, Plan
 from overread.services import inventory
 from overread.services.audit import plans
+from overread.services.audit.profiles.files import shipped
+from overread.services.audit.profiles.preview import preview
+from overread.services.audit.profiles.preview_text import lines_of
 from overread.services.audit.spec import AuditSpec, PlanOverrides
 from overread.services.jobs import processes
 from overread.services.jobs.specs import AuditJob, EstimateJob
 from overread_tui.frame.form import Form, sends
 from overread_tui.frame.page import Page
+from overread_tui.frame.text_page import TextPage
 from overread_tui.frame.working import once, opens
 from overread_tui.screens.runs.plan import PlanEditor
 from overread_tui.screens.runs.run import RunScreen
@@ -55,6 +59,7 @@ class StartScreen(Form):
     BINDINGS: ClassVar[list[BindingType]] = [
         sends("Estimate", "Check the plan, and estimate the time."),
         Binding("ctrl+n", "plan", "Edit plan", tooltip="Write a plan, or edit the one named."),
+        Binding("ctrl+t", "preview", "What is sent", tooltip="Show what one case would send."),
     ]
 
     def __init__(self, model: str | None, cohort: str | None) -> None:
@@ -69,6 +74,12 @@ class StartScreen(Form):
         self._cohort = ChoiceField("Cohort", "Enter lists them.")
         self._plan = PathEntry(
             "Plan", "A TOML file. Ctrl-N writes one, or edits this.", blank="example limits"
+        )
+        self._profile = PathEntry(
+            "Profile",
+            f"How the model is deployed: a TOML file, or one of {', '.join(shipped())}. "
+            "Ctrl-T shows what a case would send.",
+            blank="the plan's, or overread's own prompts",
         )
         self._limit = TextEntry("Images", "A seeded sample that favours rare labels.", blank="all")
         self._probes = TextEntry("Probes", f"From: {', '.join(probes())}.", blank="the plan's")
@@ -101,7 +112,7 @@ class StartScreen(Form):
     def fields(self) -> ComposeResult:
         yield self._model
         yield from (field for own in self._only_for.values() for field in own)
-        yield from (self._cohort, self._plan, self._limit)
+        yield from (self._cohort, self._plan, self._profile, self._limit)
 
     def extras(self) -> ComposeResult:
         yield from (self._probes, self._findings, self._sample, self._seed, self._outside)
@@ -132,6 +143,14 @@ class StartScreen(Form):
         self.go(PlanEditor(Path(self._plan.path or ""), cohort))
 
     @once
+    async def action_preview(self) -> None:
+        cohort = self._cohort.required()
+        plan = await apart(plans.read_plan, self._plan.existing(), self._overrides())
+        found = await self.session.do(preview, cohort, plan)
+        command = f"overread profile show FILE --cohort {cohort}"
+        self.go(TextPage("What a case sends", joined(map(safe, lines_of(found))), command))
+
+    @once
     async def action_submit(self) -> None:
         cohort, file = self._cohort.required(), self._plan.existing()
         overrides = self._overrides()
@@ -159,7 +178,13 @@ class StartScreen(Form):
             amendment=self._amendment.text or None,
             closed_tokens=self._closed_tokens.number(),
             open_tokens=self._open_tokens.number(),
+            profile=self._profile_source(),
         )
+
+    def _profile_source(self) -> str | None:
+        if self._profile.text in shipped():
+            return self._profile.text
+        return str(file) if (file := self._profile.existing()) else None
 
     def _drafts(self) -> Path | None:
         self._reports.required()

@@ -1,0 +1,42 @@
+"""Reads the TOML of a plan or a profile, and checks its format number."""
+
+import tomllib
+from pathlib import Path
+
+from overread.core.errors import PlanError
+
+_LARGEST = 1_000_000
+
+
+def settings_in(path: Path, what: str, version: int) -> dict[str, object]:
+    """Return a file's settings. `what` names it in messages."""
+    try:
+        settings = tomllib.loads(text_of(path, what))
+    except ValueError as error:
+        raise PlanError(
+            f"The {what} is not TOML in UTF-8: {error}.", remedy="Fix that place in the file."
+        ) from None
+    stated = settings.pop("format", version)
+    if isinstance(stated, str):
+        raise PlanError(
+            f"The {what}'s format is text, and must be a number.",
+            remedy=f"Write `format = {version}`, with no quotes.",
+        )
+    if stated != version:
+        raise PlanError(
+            f"The {what} has format {stated}.", remedy=f"This version reads format {version}."
+        )
+    return settings
+
+
+def text_of(path: Path, what: str) -> str:
+    with path.open(encoding="utf-8-sig") as stream:
+        try:
+            text = stream.read(_LARGEST + 1)
+        except UnicodeError:
+            raise PlanError(
+                f"The {what} is not TOML in UTF-8.", remedy="Save the file as UTF-8."
+            ) from None
+    if len(text) > _LARGEST:
+        raise PlanError(f"The {what} is over 1 MB.", remedy="Check that it is the right file.")
+    return text
