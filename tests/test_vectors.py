@@ -47,7 +47,7 @@ from overread.ingest.sheets.questions import read_questions
 from overread.report.suppression import could_be_subtracted
 from overread.stats import significance, subgroups
 from overread.stats.resampling import ClusteredSample, bootstrap, estimate
-from overread_models.decoding import decode
+from overread_models.decoding import batch
 from support import FAILURE, figure, play
 
 VECTORS = Path(__file__).parent / "vectors"
@@ -542,7 +542,7 @@ def test_pair_modes(given, expected, tolerance):
         want = NextToken(("A", "B")) if mode == "GD" else Continuations(("One", "Two"))
         ways = [[[float(x)] for x in v] if mode == "GD" else [v] for v in values]
         with np.errstate(invalid="ignore"):  # one case has a NaN, which no graph lets through
-            reply = Reply(scores=tuple(decode.option_score(want, each) for each in ways))
+            reply = Reply(scores=tuple(batch.option_score(want, each) for each in ways))
         found = dict(zip(("score_A", "score_B"), reply.scores, strict=True))
         found["p_A"] = next(iter(probabilities(reply)), None)
 

@@ -31,11 +31,13 @@ class Runnable:
     Attributes:
         info: What a run records of it.
         load_with_suite: Loads the model, and the parity suite that it must pass.
+        has_stored_suite: Its suite is the one that it was converted with, and not today's.
     """
 
     info: LocalModelInfo
     load: Callable[[], Decoder]
     load_with_suite: Callable[[], tuple[Decoder, parity.ParitySuite]]
+    has_stored_suite: bool = True
 
     def check(self, progress: Progress = unwatched) -> ParityPass:
         """Return the record of a pass, or raise `ParityError`."""
@@ -112,6 +114,7 @@ def from_weights(
         build.describe(name, family.name, source),
         partial(running.load, weights, precision, device),
         partial(running.load_with_parity_suite, weights, precision, device, progress),
+        has_stored_suite=False,
     )
 
 

@@ -127,7 +127,7 @@ class ParitySuite:
 
 def read_parity_suite(folder: Path) -> ParitySuite:
     answers = list(map(_expected, json.loads((folder / _ANSWERS).read_bytes())))
-    refs = {expected.request.image for expected in answers if expected.request.image}
+    refs = {ref for expected in answers for ref in expected.request.images}
     return ParitySuite(
         answers, {ref: Image.open(folder / f"{ref.digest}.png").copy() for ref in refs}
     )
@@ -179,6 +179,25 @@ def requests() -> list[Request]:
         *(request.with_image(None) for request in with_images),
         *(Request(closed(question), NextToken(YES_NO)) for question in general),
     ]
+
+
+def requests_with_several_images() -> list[Request]:
+    """Return the rest of the suite: two images after a system turn, and three, one of them twice.
+
+    A conversion made before the suite had them is held to `requests` alone.
+    """
+    system = Turn("system", "You are an expert radiologist.")
+    two = ("Prior study:", _TALL, "Current study:", _WIDE)
+    question = "Are the images the same? Answer yes or no."
+    return [
+        Request((system, Turn("user", *two, question)), NextToken(YES_NO)),
+        Request((system, Turn("user", *two, "What has changed?")), Generate(8)),
+        Request((Turn("user", _WIDE, _TALL, "SLICE 2", _WIDE, question),), NextToken(YES_NO)),
+    ]
+
+
+def covers_several_images(record: ParityPass) -> bool:
+    return record.requests > len(requests())
 
 
 def images() -> Images:

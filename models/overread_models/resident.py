@@ -10,7 +10,7 @@ from overread.core.progress import Progress, unwatched
 from overread.core.provenance import ParityPass, ParityRecord
 from overread_models.decoding.decode import Decoder
 from overread_models.loading import Runnable
-from overread_models.parity import ParitySuite
+from overread_models.parity import ParitySuite, covers_several_images
 
 
 class ResidentModel:
@@ -64,6 +64,7 @@ def require_parity(
         return cast(Decoder, resident()), suite
 
     passed = (each for each in passes if isinstance(each, ParityPass))
-    known = next((each for each in passed if each.identity == identity), None)
+    whole = (each for each in passed if runnable.has_stored_suite or covers_several_images(each))
+    known = next((each for each in whole if each.identity == identity), None)
     parity = known or replace(runnable, load_with_suite=load_with_suite).check(progress)
     return ModelHandle(runnable.info.replace(parity=parity), resident)

@@ -4,9 +4,10 @@ import pytest
 from tokenizers import AddedToken, Tokenizer, models
 
 from overread.core.messages import Generate, Reply, Request, Turn
-from overread_models.chat import Chat, messages
+from overread_models.chat import Chat
 from overread_models.parity import Expected
 from overread_models.runtime_config import RuntimeConfig
+from overread_models.template import messages
 
 TURNS = (Turn("user", "Is it <think>"),)
 
@@ -17,7 +18,9 @@ def written(prompt_end, *words):
     tokenizer.add_special_tokens([AddedToken(each, special=True) for each in marks])
     template = "{{ messages[0].content[0].text }} Assistant:" + prompt_end
     config = RuntimeConfig("llava", "fp32", template, {}, "<image>", 9, (), 99, 9, None, {})
-    return Chat(config, tokenizer).text(TURNS, list(map(tokenizer.token_to_id, words)))
+    return Chat(config, tokenizer).text(
+        Request(TURNS, Generate(9)), list(map(tokenizer.token_to_id, words))
+    )
 
 
 @pytest.mark.parametrize("marks", [("<|channel>", "<channel|>"), ("[THINK]", "[/THINK]")])

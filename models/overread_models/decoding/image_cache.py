@@ -1,6 +1,7 @@
 """The image cache. It keeps the latest images' features, for later turns and for pairs."""
 
 import hashlib
+from collections.abc import Iterable, Sequence
 
 from PIL.Image import Image
 
@@ -9,6 +10,9 @@ from overread_models.runtime_config import RuntimeConfig
 
 MAX_BYTES = 128 * 2**20
 
+SETS_KEPT = 6
+"""The cache also holds this many times the largest request's images: a study and edited copies."""
+
 
 class ImageCache:
     def __init__(self, config: RuntimeConfig, vision: Vision) -> None:
@@ -16,17 +20,22 @@ class ImageCache:
         self._vision = vision
         self._entries: dict[tuple[tuple[int, int], bytes], ImageFeatures] = {}
         """Features, oldest first. The key is the pixels, since blanked images are often equal."""
+        self._largest_request = 0
 
     def of(self, image: Image) -> ImageFeatures:
         """Return an image's features, encoding it unless they are cached."""
         image = image.convert("RGB")
         key = image.size, hashlib.sha256(image.tobytes()).digest()
         family = family_named(self._config.family)
-        features = self._entries.pop(key, None) or family.encode_image(
+        features = self._entries[key] = self._entries.pop(key, None) or family.encode_image(
             image, self._config, self._vision
         )
-        held = sum(each.features.nbytes for each in self._entries.values())
-        while held > MAX_BYTES:
-            held -= self._entries.pop(next(iter(self._entries))).features.nbytes
-        self._entries[key] = features
         return features
+
+    def trim(self, shown: Iterable[Sequence[ImageFeatures]]) -> None:
+        """Drop the oldest features that are past the limit, after a call that showed these sets."""
+        sizes = (sum(image.features.nbytes for image in images) for images in shown)
+        self._largest_request = max([self._largest_request, *sizes])
+        held = sum(each.features.nbytes for each in self._entries.values())
+        while len(self._entries) > 1 and held > max(MAX_BYTES, SETS_KEPT * self._largest_request):
+            held -= self._entries.pop(next(iter(self._entries))).features.nbytes

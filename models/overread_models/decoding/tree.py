@@ -5,6 +5,9 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 from numpy.typing import NDArray
 
+_BLOCK = 256
+"""A node lists its ancestors only within a block of this many depths, so memory stays linear."""
+
 
 class Tree:
     """A forest of tries. Nodes are numbered as they are added, so parents come before children.
@@ -15,13 +18,15 @@ class Tree:
     def __init__(self) -> None:
         self.tokens: list[int] = []
         self.parents: list[int] = []
-        self._paths: dict[int, NDArray[np.int32]] = {}
+        self.depths: list[int] = []
+        self._tails: list[NDArray[np.int32]] = []
+        """For each node, the end of its path that lies in its own block."""
+        self._roots = 0
         self._children: dict[tuple[int, int], int] = {}
 
     def root(self) -> int:
-        node = len(self.tokens) - len(self._paths) - 1
-        self._paths[node] = np.empty(0, np.int32)
-        return node
+        self._roots += 1
+        return -self._roots
 
     def add(self, tokens: Iterable[int], after: int) -> int:
         """Add tokens after a node, reusing the nodes that exist, and return the last node."""
@@ -37,26 +42,41 @@ class Tree:
         node = len(self.tokens)
         self.tokens.append(token)
         self.parents.append(after)
-        self._paths[node] = np.append(self._paths[after], np.int32(node))
+        self.depths.append(self.depth(after) + 1)
+        own = np.array([node], np.int32)
+        starts_a_block = self.depths[node] % _BLOCK == 0
+        self._tails.append(own if starts_a_block else np.concatenate([self._tails[after], own]))
         return node
 
     def path(self, node: int) -> NDArray[np.int32]:
         """Return a node's ancestors, from the first token on, followed by the node."""
-        return self._paths[node]
+        blocks = []
+        while node >= 0:
+            blocks.append(self._tails[node])
+            node = self.parents[blocks[-1][0]]
+        return np.concatenate([np.empty(0, np.int32), *reversed(blocks)])
 
     def depth(self, node: int) -> int:
-        return len(self._paths[node]) - 1
+        return self.depths[node] if node >= 0 else -1
 
     def reach(self, nodes: Iterable[int]) -> set[int]:
         """Return the nodes together with all of their ancestors."""
         reached = np.zeros(len(self.tokens), dtype=bool)
         for node in nodes:
-            reached[self._paths[node]] = True
+            reached[self.path(node)] = True
         return set(np.flatnonzero(reached).tolist())
 
     def visible(self, nodes: Sequence[int], among: Sequence[int]) -> NDArray[np.bool_]:
         """Return a mask of the nodes in `among` that each node attends to: itself and ancestors."""
-        sees = np.zeros((len(nodes), len(self.tokens)), dtype=bool)
+        columns = np.full(len(self.tokens), len(among))  # a spare column takes all other nodes
+        columns[list(among)] = np.arange(len(among))
+        sees = np.zeros((len(nodes), len(among) + 1), dtype=bool)
+        rows: dict[int, int] = {}
         for row, node in enumerate(nodes):
-            sees[row, self._paths[node]] = True
-        return sees[:, among]
+            if (parent := self.parents[node]) in rows:
+                sees[row] = sees[rows[parent]]
+                sees[row, columns[node]] = True
+            else:
+                sees[row, columns[self.path(node)]] = True
+            rows[node] = row
+        return sees[:, :-1]

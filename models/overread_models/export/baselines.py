@@ -22,7 +22,7 @@ class GenerateBaseline:
         self._stops = list(checkpoint.runtime_config.stop_tokens)
 
     def answer(self, batch: Sequence[Request], images: Images) -> list[Reply | None]:
-        """Answer a batch with one call of `generate`. Either all requests have an image, or none.
+        """Answer a batch with one call of `generate`. Either all requests have images, or none.
 
         Scoring an option of several tokens would need further calls. Those are not made, and the
         reply is None.

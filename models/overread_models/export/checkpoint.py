@@ -18,8 +18,8 @@ from overread_models.weights import LLAVA_MED, Weights, unreadable
 PACK = 512
 """The most tokens in a decoder pass. Attention over them is quadratic, so more gain nothing."""
 
-CONTEXT = 16_384
-"""The longest KV cache, which an engine must fix. It holds the largest image and a long reply."""
+CONTEXT = 32_768
+"""The longest KV cache, which an engine must fix. It holds MedGemma's 85 slices and a reply."""
 
 # transformers 5.17 misreads a docstring, and hides this class unless torchvision is installed.
 idefics3.Idefics3ImageProcessorPil = Idefics3ImageProcessorPil

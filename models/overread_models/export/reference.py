@@ -11,14 +11,19 @@ from itertools import takewhile
 from typing import Any
 
 import torch
+from jinja2 import TemplateError
 
 from overread.core.errors import ParityError
 from overread.core.messages import Continuations, Generate, Images, NextToken, Reply, Request
 from overread.core.progress import Progress, tracked, unwatched
 from overread_models import parity
-from overread_models.chat import messages, spaced, spellings
+from overread_models.chat import spaced, spellings
 from overread_models.export.checkpoint import Checkpoint
 from overread_models.export.upcast import quick_on_cpu
+from overread_models.template import Template, switches
+
+_LONGEST_PROMPT = 5000
+"""The source model's attention takes memory in the square of a prompt's length."""
 
 
 def record_parity_suite(
@@ -26,7 +31,10 @@ def record_parity_suite(
 ) -> parity.ParitySuite:
     """Record the source model's answers, by default to the parity suite's fixed requests."""
     reference, images = Reference(checkpoint), parity.images()
-    asked = tracked(requests or parity.requests(), "Asking the source model", progress)
+    if not requests:
+        several = parity.requests_with_several_images()
+        requests = [*parity.requests(), *(r for r in several if reference.can_answer(r, images))]
+    asked = tracked(requests, "Asking the source model", progress)
     model = checkpoint.model
     with (
         torch.inference_mode(),
@@ -62,16 +70,29 @@ class Reference:
         self._processor = checkpoint.processor
         self._config = checkpoint.runtime_config
         self._stops = list(checkpoint.runtime_config.stop_tokens)
+        added = self._processor.tokenizer.added_tokens_decoder.values()
+        self._template = Template(self._config, [token.content for token in added if token.special])
+
+    def can_answer(self, request: Request, images: Images) -> bool:
+        """Say whether the template takes a request, and its prompt is short enough."""
+        try:
+            tokens = self.inputs([request], images)["input_ids"].shape[1]
+        except TemplateError:
+            return False
+        reply = request.want.max_tokens if isinstance(request.want, Generate) else 8
+        return bool(tokens + reply <= min(self._config.context, _LONGEST_PROMPT))
 
     def prompt(self, request: Request) -> str:
-        added = self._processor.tokenizer.added_tokens_decoder.values()
-        controls = [token.content for token in added if token.special]
-        conversation = messages(request.turns, request.image is not None, controls)
-        return str(self._processor.apply_chat_template(conversation, add_generation_prompt=True))
+        conversation = self._template.conversation(request.turns, has_image=True)
+        return str(
+            self._processor.apply_chat_template(
+                conversation, add_generation_prompt=True, **switches(request.reasoning)
+            )
+        )
 
     def inputs(self, requests: Sequence[Request], images: Images) -> Any:
         texts, opening = list(map(self.prompt, requests)), self._processor.tokenizer.bos_token
-        shown = [[images[request.image].convert("RGB")] for request in requests if request.image]
+        shown = [[images[ref].convert("RGB") for ref in r.images] for r in requests if r.images]
         inputs = self._processor(
             text=texts,
             images=shown or None,

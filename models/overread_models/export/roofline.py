@@ -18,7 +18,7 @@ from overread_models.backends.eager import EagerGraph
 from overread_models.backends.ort import OrtGraph
 from overread_models.chat import Chat, Tokens
 from overread_models.decoding.image_cache import ImageCache
-from overread_models.decoding.tree import Tree
+from overread_models.decoding.layout import Layout
 from overread_models.export.checkpoint import Checkpoint, sliding_layers
 from overread_models.export.published import DTYPES
 from overread_models.export.stages import stages
@@ -43,15 +43,14 @@ class Arithmetic:
 
     def of(self, calls: Iterable[tuple[Mapping[Request, Reply], Images]]) -> dict[str, float]:
         """Return the floating-point operations of these calls, for each part of the model."""
-        self._vision, tree, read = 0, Tree(), set()
-        image_cache, roots = ImageCache(self._checkpoint.runtime_config, self._encode), {}
+        layout = Layout(self._checkpoint.runtime_config)
+        self._vision, tree, read = 0, layout.tree, set()
+        image_cache = ImageCache(self._checkpoint.runtime_config, self._encode)
         for replies, images in calls:
             seen = {ref: image_cache.of(image) for ref, image in images.items()}
             for request, reply in replies.items():
-                if request.image not in roots:
-                    roots[request.image] = tree.root()
-                text = seen[request.image].text if request.image else None
-                end = tree.add(self._chat.prompt(request.turns, text), roots[request.image])
+                shown = [seen[ref] for ref in request.images]
+                end = layout.add(self._chat.prompt(request, [each.text for each in shown]), shown)
                 for tokens in self._fed(request, reply):
                     read.update(tree.path(tree.add(tokens, end))[tree.depth(end) :].tolist())
         depths = np.array([tree.depth(node) + 1 for node in range(len(tree.tokens))])
@@ -64,12 +63,12 @@ class Arithmetic:
 
     def _fed(self, request: Request, reply: Reply) -> Sequence[Tokens]:
         """Return the tokens fed to the decoder after the prompt. A last token is never fed."""
-        want, turns = request.want, request.turns
+        want = request.want
         if isinstance(want, NextToken):
-            ways = (self._chat.option(turns, option, want.lead_in) for option in want.options)
+            ways = (self._chat.option(request, option, want.lead_in) for option in want.options)
             return [tokens[:-1] for spelled in ways for tokens in spelled]
         if isinstance(want, Continuations):
-            return [self._chat.continuation(turns, text)[:-1] for text in want.texts]
+            return [self._chat.continuation(request, text)[:-1] for text in want.texts]
         tokens = tuple(self._tokenizer.encode(reply.text, add_special_tokens=False).ids)
         return [tokens if reply.finish == "stop" else tokens[:-1]]
 

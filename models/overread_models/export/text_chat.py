@@ -13,8 +13,9 @@ import transformers
 from jinja2 import TemplateError
 
 from overread.core.messages import Images, NextToken, Reply, Request, Turn
-from overread_models.chat import messages, spellings
+from overread_models.chat import spellings
 from overread_models.export.published import DTYPES, LOCAL, reading, require_every_tensor
+from overread_models.template import messages
 from overread_models.weights import unreadable
 
 _OPENINGS_KEPT = 9

@@ -27,7 +27,7 @@ Vision: TypeAlias = Callable[..., Floats]
 """This runs the vision graph once, given its inputs by name."""
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, slots=True, eq=False)
 class ImageFeatures:
     """An encoded image: the text that stands for it, and a feature for each image token there.
 

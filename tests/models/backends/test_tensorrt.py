@@ -114,7 +114,7 @@ def test_work_stays_within_a_small_profile_and_past_it_fails(on_pretend_gpu, mon
     monkeypatch.setitem(sys.modules, "tensorrt_rtx", machine.trt)
     monkeypatch.setitem(sys.modules, "cuda.bindings.runtime", machine.cuda.module)
     assert from_artifact(small).check().result == "pass"
-    with pytest.raises(ParityError, match="15 failed"):
+    with pytest.raises(ParityError, match="18 failed"):
         from_artifact(artifact).check()
 
 

@@ -1,15 +1,19 @@
+import tracemalloc
 from dataclasses import replace
 
 import numpy as np
 import pytest
+from PIL import Image
 
+from overread.core.cohort import ImageRef
 from overread.core.errors import ModelError
 from overread.core.messages import Generate, NextToken, Request, Turn
 from overread_models import parity
 from overread_models.backends.ort import OrtGraph
 from overread_models.decoding import generation, image_cache
+from overread_models.decoding.tree import Tree
 from overread_models.export.checkpoint import load_checkpoint
-from overread_models.export.reference import Reference, record_parity_suite
+from overread_models.export.reference import record_parity_suite
 from overread_models.loading import from_artifact
 from overread_models.parity import EXACT
 from overread_models.weights import Weights
@@ -70,7 +74,7 @@ def test_a_later_turn_continues_from_the_images_shared_prefix(model):
         .run(model, EXACT)
         .passed
     )
-    image = model.chat.prompt(later[0].turns, model.shared_prefix.features.text).count(
+    image = model.chat.prompt(later[0], [model.shared_prefix.images[0].text]).count(
         model.config.image_token
     )
     assert model.network.work["decoder_tokens"] < afresh - image
@@ -84,6 +88,7 @@ def test_an_image_is_known_by_its_pixels_and_only_so_many_are_kept(model, monkey
 
     assert [passes(WIDE, WIDE), passes(WIDE, TALL), passes(TALL, WIDE)] == [5, 5, 0]
     monkeypatch.setattr(image_cache, "MAX_BYTES", 0)
+    monkeypatch.setattr(image_cache, "SETS_KEPT", 1)
     assert [passes(WIDE, WIDE), passes(TALL, TALL)] == [0, 5]
 
 
@@ -192,12 +197,39 @@ def test_logits_that_are_not_finite_fail_their_own_request_only(model, source, m
     assert "not finite" in spoilt.text
 
 
-def test_a_system_turn_is_answered_as_the_source_does_and_a_second_image_is_refused(model, source):
-    briefed = Request((Turn("system", "Be brief."), Turn("user", WIDE, "Is it?")), YES_NO)
-    two = Request((Turn("user", WIDE, TALL, "Is it?"),), YES_NO)
-    plain, answered, refused = model.answer([ask("Is it?"), briefed, two], IMAGES)
-    assert answered.scores == pytest.approx(
-        Reference(source).answer(briefed, IMAGES).reply.scores, abs=1e-4
-    )
-    assert answered.scores != plain.scores
-    assert (refused.failed, "takes one image" in refused.text) == (True, True)
+def test_requests_that_share_leading_images_share_that_prefix(model):
+    def tokens(*calls):
+        model.forget()
+        model.network.work.clear()
+        for call in calls:
+            model.answer([Request((Turn("user", *parts),), YES_NO) for parts in call], IMAGES)
+        return model.network.work["decoder_tokens"]
+
+    both, twice = (WIDE, "then", TALL, "Is it?"), (WIDE, "then", WIDE, "Is it?")
+    shared = tokens([(WIDE, "then")]) - tokens([("",)])  # at least the first image
+    apart = tokens([both]) + tokens([twice])
+    assert tokens([both, twice]) == tokens([both], [twice]) <= apart - shared
+    assert model.network.work["vision_passes"] == 2 * 5
+
+
+def test_the_slices_of_a_volume_are_encoded_once_however_small_the_cache(model, monkeypatch):
+    monkeypatch.setattr(image_cache, "MAX_BYTES", 0)
+    slices = {ImageRef(str(n)): Image.new("L", (40, 9), n) for n in range(3 * 85)}
+    sets = [list(slices)[start::3] for start in range(3)]
+    model.config = replace(model.config, context=10**4)
+    for shown in (*sets, sets[0]):
+        [reply] = model.answer([Request((Turn("user", *shown, "Is it?"),), YES_NO)], slices)
+        assert not reply.failed
+    assert model.network.work["vision_passes"] == 3 * len(slices)  # two tiles, and the whole
+
+
+def test_a_tree_of_22_000_tokens_takes_little_memory():
+    tracemalloc.start()
+    tree = Tree()
+    end = tree.add(range(22_000), tree.root())
+    branch = tree.add([1, 2], 600)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 30 * 2**20  # a whole path for each node would take 970 MB
+    assert tree.path(end).tolist() == list(range(22_000))
+    assert tree.path(branch).tolist() == [*range(601), 22_000, 22_001]

@@ -106,6 +106,31 @@ def test_packed_equals_alone_and_generate(layout, pack, converted, source):
 
 
 @every_layout
+def test_several_images_are_answered_as_by_generate(layout, source):
+    checkpoint, small = source(layout), ImageRef("small")
+    images = {**parity.images(), small: parity.images()[WIDE].rotate(40).resize((37, 45))}
+    system, follow_up = Turn("system", "Be brief."), (Turn("assistant", "No."),)
+    conversations = [
+        (Turn("user", WIDE, TALL, "Is it?"),),
+        (Turn("user", WIDE, TALL, small, "Is it?"),),
+        (Turn("user", WIDE, WIDE, "Is it?"),),
+        (system, Turn("user", "Prior:", small, "Now:", WIDE, "Side:", TALL, "Is it?")),
+        (system, Turn("user", "Prior:", small, "Now:", TALL, "Is it?")),
+        (Turn("user", "Is it?", small), *follow_up, Turn("user", "And now?", TALL)),
+    ]
+    wants = (NextToken(YES_NO), Generate(5))
+    asked = [Request(turns, want) for turns in conversations for want in wants]
+    with torch.inference_mode():
+        stock = parity.ParitySuite([Reference(checkpoint).answer(r, images) for r in asked], images)
+    for pack in (512, 11):
+        config = replace(checkpoint.runtime_config, pack=pack)
+        model = running.decoder(replace(checkpoint, runtime_config=config))
+        for _ in range(2):  # the second time, it continues from the prefix that it kept
+            found = stock.run(model, parity.EXACT)
+            assert found.passed, found
+
+
+@every_layout
 def test_a_lead_in_is_scored_as_the_stock_model_scores_it(layout, source):
     """Beside the bare option's, its probability is too small for the exam to notice."""
     checkpoint, images = source(layout), parity.images()
@@ -199,11 +224,24 @@ def flat_positions(positions, layout, pack):
 
 
 def text_after_the_last_image_token(positions, layout, pack):
-    return np.where(layout._is_image(pack), positions, flat_positions(positions, layout, pack))
+    return np.where(
+        layout._feature_rows(pack) >= 0, positions, flat_positions(positions, layout, pack)
+    )
 
 
 def cut_anywhere(_, layout, nodes):
     return [nodes[start : start + 3] for start in range(0, len(nodes), 3)]
+
+
+def two_way_across_images(masks, layout, pack, among):
+    is_image = layout._feature_rows(pack) >= 0
+    for mask in masks.values():
+        mask[0, 0, :, -len(pack) :][np.triu(is_image[:, None] & is_image)] = 0
+    return masks
+
+
+def only_the_first_image_moves_positions(shifts, *_):
+    return [max(shift, max((s for s in shifts if s), default=0)) for shift in shifts]
 
 
 def unscaled(outputs, *_):
@@ -219,7 +257,7 @@ def no_newline(features, *_):
 
 
 def real_image_id(_, layout, pack):
-    return np.take(layout.tree.tokens, pack)[None]
+    return np.array([layout.prompt(pack)])
 
 
 def zeroed(name):
@@ -233,6 +271,10 @@ MISTAKES = {
         Layout, "masks", lambda m, *_: dict.fromkeys(m, m["mask"])
     ),
     "gemma3: the image split across passes": after(Layout, "passes", cut_anywhere),
+    "gemma3: images see each other both ways": after(Layout, "masks", two_way_across_images),
+    "qwen3_vl: a later image moves no position": after(
+        Layout, "_shifts_of", only_the_first_image_moves_positions
+    ),
     "gemma3: the image seen one way": {"two_way_image": False},
     "gemma3: the embedding not scaled": after(stages, "_embed", unscaled),
     "gemma3: the image's id embedded": after(Layout, "tokens", real_image_id),
@@ -277,7 +319,8 @@ def test_llava_med_is_prompted_as_by_its_authors(source, published):
     checkpoint = source("llava_mistral")
     question = Turn("user", ImageRef("film"), "Is there a mass?")
     turns = (question, Turn("assistant", "Yes."), Turn("user", "Sure?"))
-    assert Chat(checkpoint.runtime_config, checkpoint.tokenizer()).prompt(turns, "<image>") == (
+    chat = Chat(checkpoint.runtime_config, checkpoint.tokenizer())
+    assert chat.prompt(Request(turns, Generate(1)), ["<image>"]) == (
         pieces.bos_id(),
         *pieces.encode("[INST] "),
         checkpoint.runtime_config.image_token,
