@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 from typing import Literal, TypeAlias
 
 from overread.core.case_notes import CaseNote
+from overread.core.label_origin import FROM_SHEET, LabelOrigin
 from overread.core.study import Film, Prior, Volume, Window
 
 UNKNOWN = "unknown"
@@ -131,6 +132,7 @@ class Item:
         texts: What each letter stands for.
         abnormal: The option that means disease, where that is known: "yes" can mean healthy.
         pair: Shared by the two items of a confusing pair.
+        origin: Where `gold` came from.
     """
 
     id: str
@@ -144,6 +146,7 @@ class Item:
     abnormal: str = ""
     pair: str = ""
     categories: tuple[str, ...] = ()
+    origin: LabelOrigin = FROM_SHEET
 
     @property
     def choices(self) -> dict[str, str]:

@@ -9,6 +9,7 @@ from pathlib import Path
 from overread.core.cohort import YES_NO, Case, Item, finding_key
 from overread.core.errors import LabelError
 from overread.core.hashing import digest
+from overread.core.label_origin import FROM_SHEET, LabelOrigin
 
 FORMAT = 1
 _SLOT = "{finding}"
@@ -26,10 +27,13 @@ class Wording:
             raise _faulty(f"has no [template] and no entry for {finding!r}")
         return self.findings.get(finding) or tuple(t.replace(_SLOT, finding) for t in self.template)
 
-    def item(self, case: Case, finding: str, gold: str) -> Item:
+    def item(self, case: Case, finding: str, gold: str, origin: LabelOrigin = FROM_SHEET) -> Item:
         question, *paraphrases = self.phrasings(finding)
-        name = digest([case.id, finding, question, paraphrases, gold])[:32]
-        return Item(name, case, finding, question, tuple(paraphrases), YES_NO, gold, abnormal="yes")
+        # A sheet's label keeps the id that it had before labels had origins.
+        stated = [] if origin == FROM_SHEET else [origin]
+        name = digest([case.id, finding, question, paraphrases, gold, *stated])[:32]
+        asked = (finding, question, tuple(paraphrases), YES_NO)
+        return Item(name, case, *asked, gold, abnormal="yes", origin=origin)
 
 
 def built_in_text() -> str:
