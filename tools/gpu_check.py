@@ -22,6 +22,7 @@ import transformers
 from PIL import Image
 
 import random_checkpoints
+from gpu_real_size import check_real_size
 from overread.core import onnx_runtime
 from overread.core.cohort import YES_NO, ImageRef
 from overread.core.errors import OverreadError
@@ -59,6 +60,7 @@ WORDINGS = (
     "Did you find",
 )
 BATCH = len(WORDINGS)
+QUESTIONS = [f"Answer the question with yes or no.\n{w} {f}?" for f in FINDINGS for w in WORDINGS]
 
 
 def why_unavailable(backend: str, device: str) -> str | None:
@@ -100,11 +102,8 @@ def workload(images: int) -> Iterator[tuple[list[Request], Images]]:
     """Yield 42 closed questions about each image."""
     for number in range(images):
         ref = ImageRef(str(number))
-        texts = [
-            f"Answer the question with yes or no.\n{w} {f}?" for f in FINDINGS for w in WORDINGS
-        ]
         requests = [
-            Request((Turn("user", text),), NextToken(YES_NO)).with_image(ref) for text in texts
+            Request((Turn("user", text),), NextToken(YES_NO)).with_image(ref) for text in QUESTIONS
         ]
         yield requests, {ref: Image.effect_noise((1024, 1024), 40 + number)}
 
@@ -188,6 +187,7 @@ def main() -> int:
     parser.add_argument("--images", type=int, default=3, help="how many to time")
     parser.add_argument("--device", choices=("cuda", "cpu"), default="cuda")
     parser.add_argument("--tiny", action="store_true", help="time a tiny model, to try this script")
+    parser.add_argument("--no-real-size", action="store_true", help="skip the last check")
     options = parser.parse_args()
     hush()
     try:
@@ -215,6 +215,9 @@ def main() -> int:
             for name in layouts
         ]
         passed.append(check_speed(backends, options, Path(scratch)))
+    if "torch" in backends and not options.no_real_size:
+        print("At real size, on torch")
+        passed.append(check_real_size(QUESTIONS, options.device, tiny=options.tiny))
     return int(not all(passed))
 
 

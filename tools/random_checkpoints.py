@@ -164,7 +164,9 @@ def llava_next() -> tuple[Any, Any]:
     )
 
 
-def _qwen(kind: str, text: dict[str, Any], vision: dict[str, Any]) -> tuple[Any, Any]:
+def _qwen(
+    kind: str, text: dict[str, Any], vision: dict[str, Any], side: int = 80
+) -> tuple[Any, Any]:
     marks = [f"<|{name}|>" for name in ("vision_start", "vision_end", "image_pad", "video_pad")]
     words = _tokenizer(
         ["<|endoftext|>", "<|im_start|>", "<|im_end|>", *marks], eos_token="<|im_end|>"
@@ -190,13 +192,24 @@ def _qwen(kind: str, text: dict[str, Any], vision: dict[str, Any]) -> tuple[Any,
         vision_config={**tower, "out_hidden_size": 32, "initializer_range": 0.15, **vision},
         **dict(zip(roles, words.convert_tokens_to_ids(marks), strict=True)),
     )
-    images = transformers.Qwen2VLImageProcessorPil(patch_size=8, min_pixels=32**2, max_pixels=80**2)
+    images = transformers.Qwen2VLImageProcessorPil(
+        patch_size=config.vision_config.patch_size, min_pixels=32**2, max_pixels=side**2
+    )
     processor = without_video(getattr(transformers, f"{kind}Processor"))
     return config, processor(images, words, chat_template=template)
 
 
-def qwen2_5_vl() -> tuple[Any, Any]:
-    return _qwen("Qwen2_5_VL", {}, {"window_size": 32, "fullatt_block_indexes": [1]})
+def qwen2_5_vl(*, real_size: bool = False) -> tuple[Any, Any]:
+    """Return a Qwen2.5-VL config and processor. At real size, it has Lingshu 7B's dimensions."""
+    if not real_size:
+        return _qwen("Qwen2_5_VL", {}, {"window_size": 32, "fullatt_block_indexes": [1]})
+    rope = {"rope_type": "default", "rope_theta": 1e6, "mrope_section": [16, 24, 24]}
+    text = {**_sizes(3584, 18944, 28, 28), "num_key_value_heads": 4, "vocab_size": 152064}
+    text |= {"rope_parameters": rope, "initializer_range": 0.02}
+    vision = {"hidden_size": 1280, "intermediate_size": 3420, "num_heads": 16, "depth": 32}
+    vision |= {"patch_size": 14, "out_hidden_size": 3584, "initializer_range": 0.02}
+    vision |= {"window_size": 112, "fullatt_block_indexes": [7, 15, 23, 31]}
+    return _qwen("Qwen2_5_VL", text, vision, side=1008)
 
 
 def qwen3_vl() -> tuple[Any, Any]:
