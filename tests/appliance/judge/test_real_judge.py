@@ -6,6 +6,7 @@ import pytest
 
 from overread.core.choices import JudgeChoice
 from overread.services.models.judge_checks import check_judge
+from release_interface import lost_keys, shape_of
 from support import DATA
 
 pytestmark = pytest.mark.real_model
@@ -38,3 +39,7 @@ def test_the_selftest_passes_with_no_network_and_no_torch(overread, fetched):
     hidden = ("torch", "transformers", "optimum")
     found = overread.json("selftest", hiding=hidden, OVERREAD_MODELS=fetched.models)
     assert (found["ok"], found["judge"]) == (True, "compact")
+    faithful_reader = found["controls"][0]
+    assert (faithful_reader["flagged"], faithful_reader["not_assessed"]) == ([], {})
+    released = json.loads((DATA / "release-1/interface.json").read_text())["slow"]
+    assert list(lost_keys(released["selftest --json"]["shape"], shape_of(found))) == []
