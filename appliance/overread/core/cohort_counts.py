@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Literal
 
 from overread.core.records import Record, SparseRecord
 
@@ -56,6 +57,75 @@ class SampleSource(Record):
     disjoint: bool
 
 
+class Tally(Record):
+    """Some of a cohort's cases.
+
+    Attributes:
+        other_patients: The patients of all its other cases. A patient can be in both counts.
+    """
+
+    cases: int
+    patients: int
+    other_patients: int
+
+
+class LeftOut(Tally):
+    """The cases that one rule left out. A case counts under the first rule that it breaks.
+
+    Attributes:
+        rule: The plan's setting.
+        attribute: What a rule of `[select]` is about: the date, the age or a group's attribute.
+        unknown: Too little is recorded of these cases to tell whether they meet the rule.
+    """
+
+    rule: Literal["select", "findings", "limit"]
+    attribute: str = ""
+    unknown: bool = False
+
+
+class MonthSpan(Record):
+    """The cases of one month, or of several in a row. A month is written as 2025-03."""
+
+    first: str
+    last: str
+    cases: int
+    patients: int
+
+
+class Period(Record):
+    """When the studies were made.
+
+    Attributes:
+        months: The cases of each month that has any.
+        spans: The same cases, with each month of few patients joined to its neighbours.
+    """
+
+    months: dict[str, int]
+    spans: list[MonthSpan]
+    undated: Tally
+
+
+class Showing(Record):
+    """What a model is shown of its cases, against what its profile asks for.
+
+    Attributes:
+        lacking: For each part that the profile asks for, the cases that do not have it.
+        main_image_only: The cases with none of the images asked for, which get their main image.
+        unshown: For each part that any case has and is not shown with, those cases.
+        single_slices: The cases that are shown as one slice or frame of their study.
+        volumes: The cases that are shown as a volume. Those volumes have `slices_held` slices in
+            all, of which `slices_shown` are shown.
+    """
+
+    lacking: dict[str, Tally]
+    main_image_only: Tally
+    unshown: dict[str, Tally]
+    single_slices: int
+    volumes: int
+    slices_shown: int
+    slices_held: int
+
+
 class CohortCounts(SparseRecord):
     """The counts of a cohort, or of a sample of one.
 
@@ -89,9 +159,15 @@ class RunCohort(CohortCounts):
         content: The hash of the whole cohort's images.
         out_of: The number of images in the whole cohort.
         studies_without_a_case: The whole cohort's studies that had no diagnostic image.
+        left_out: What each of the plan's rules left out of the whole cohort. Earlier releases
+            recorded neither this, `period` nor `shown`.
+        shown: None for a sheet of drafts, which is shown nothing.
     """
 
     name: str
     content: str
     out_of: int
     studies_without_a_case: int = 0
+    left_out: list[LeftOut] | None = None
+    period: Period | None = None
+    shown: Showing | None = None

@@ -22,6 +22,7 @@ from pydantic_core import PydanticCustomError
 
 from overread.core.cohort import finding_key
 from overread.core.profile import Profile
+from overread.core.selection_rules import Selection
 
 DECLARATIONS = {
     "licence": "The model's licence",
@@ -72,6 +73,11 @@ def _declarable(declared: Mapping[str, str]) -> Mapping[str, str]:
     if unknown := declared.keys() - DECLARATIONS.keys():
         raise PydanticCustomError("undeclarable", "Unknown.", {"names": sorted(unknown)})
     return declared
+
+
+def _with_a_rule(selection: Selection | None) -> Selection | None:
+    """Take an empty `[select]` table as none, so that it is no change of plan."""
+    return None if selection == Selection() else selection
 
 
 class Result(StrEnum):
@@ -144,6 +150,7 @@ class Plan:
         unmentioned: What a finding that a drafted report leaves out counts as.
         amendment: Why this plan differs from the last attempt's.
         profile: How the model is deployed. It comes from a file of its own.
+        select: The cases that the run is about, before `limit` samples them. None means all.
     """
 
     probes: Annotated[tuple[_Probe, ...], _UNIQUE] = ()
@@ -167,6 +174,7 @@ class Plan:
     )
     amendment: _Text = ""
     profile: Profile | None = None
+    select: Annotated[Selection | None, AfterValidator(_with_a_rule)] = None
 
     def sample_size(self, probe: str) -> int:
         return self.samples.get(probe, self.samples.get("default", DEFAULT_SAMPLE))

@@ -9,10 +9,11 @@ from functools import lru_cache
 from itertools import cycle
 from typing import TypeAlias
 
-from overread.core.cohort import Case, Cohort, ImageRef
+from overread.core.cohort import UNKNOWN, Case, Cohort, ImageRef
 from overread.core.errors import PlanError, join_names
 from overread.core.hashing import digest, stable_random
 from overread.core.plan import Plan
+from overread.core.selection_rules import Selection
 
 _Draws: TypeAlias = Callable[[Sequence[Case], Container[str], Mapping[str, int]], Iterator[Case]]
 """Yields a label's cases one by one, given the ids chosen so far and each patient's count."""
@@ -21,6 +22,7 @@ _GOLDEN_RATIO = (1 + math.sqrt(5)) / 2
 
 
 def select(cohort: Cohort, plan: Plan) -> Cohort:
+    """Apply the plan's `[select]`, then its `findings`, and last its `limit`."""
     if unknown := set(plan.findings) - set(cohort.findings):
         raise PlanError(
             f"Cohort {cohort.name} has no labels for: {join_names(unknown)}.",
@@ -34,10 +36,53 @@ def select(cohort: Cohort, plan: Plan) -> Cohort:
             f"The plan names findings that the run would not ask about: {join_names(unknown)}.",
             remedy=f"In primary_findings and [prevalence], choose from: {join_names(asked_about)}.",
         )
+    if plan.select and cohort.cases:
+        cohort = _meeting(plan.select, cohort)
     if plan.findings:
         asked = tuple(item for item in cohort.items if item.finding in plan.findings)
+        if not asked:
+            raise PlanError(
+                f"No case that [select] keeps has a label for: {join_names(plan.findings)}.",
+                remedy="Widen [select], or ask about other findings.",
+            )
         cohort = replace(cohort, items=asked).only({item.case.id for item in asked})
     return cohort if plan.limit is None else stratified_sample(cohort, plan.limit, plan.seed)
+
+
+def _meeting(rules: Selection, cohort: Cohort) -> Cohort:
+    """Return the cases that meet the rules, as a cohort that knows nothing of the others."""
+    _require_known_groups(rules, cohort)
+    reasons = {case.id: rules.exclusion(case) for case in cohort.cases}
+    if kept := {case for case, reason in reasons.items() if reason is None}:
+        return cohort.only(kept)
+    counts = Counter(filter(None, reasons.values()))
+    remedy = "Widen [select]."
+    if unknown := {reason.attribute for reason in counts if reason.is_unknown}:
+        remedy += f" Or ingest the studies again, with their {join_names(unknown)}."
+    why = (f"{count:,} {reason}" for reason, count in counts.most_common())
+    raise PlanError(
+        f"[select] leaves no case of cohort {cohort.name}: {', '.join(why)}.", remedy=remedy
+    )
+
+
+def _require_known_groups(rules: Selection, cohort: Cohort) -> None:
+    """Refuse a name that no case has, since a typo would otherwise drop a group unseen."""
+    known: dict[str, set[str]] = defaultdict(set)
+    for case in cohort.cases:
+        for attribute, group in case.groups.items():
+            known[attribute.casefold()].add(group)
+    for attribute, kept in rules.groups.items():
+        if not (groups := known.get(attribute.casefold())):
+            raise PlanError(
+                f"Cohort {cohort.name} has no attribute {attribute} to select by.",
+                remedy=f"In [select], choose from: {join_names(known)}.",
+            )
+        allowed = {group.casefold() for group in (*groups, UNKNOWN)}
+        if lacking := [name for name in kept if name.casefold() not in allowed]:
+            raise PlanError(
+                f"No case of cohort {cohort.name} has the {attribute} {join_names(lacking)}.",
+                remedy=f"In [select], choose from: {join_names(groups)}.",
+            )
 
 
 def stratified_sample(cohort: Cohort, images: int, seed: int) -> Cohort:
