@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, replace
 
+from overread.analysis.profile_summary import differing_settings, label_of
 from overread.core.hashing import canonical
 from overread.core.model_info import DraftsInfo, LocalModelInfo, ModelInfo, ServedModelInfo
 from overread.core.plan import Plan
@@ -15,7 +16,7 @@ def first_attempt(run: Run, earlier: Sequence[Run]) -> Run:
     """Return the run whose plan was the last to be fixed before this model's answers were known.
 
     Weights that were converted differently may answer differently, so they count as a first
-    attempt. A server at another address, or an edited sheet of drafts, does not.
+    attempt. A server at another address, another profile or an edited sheet of drafts does not.
     """
 
     def build(model: ModelInfo) -> tuple[str, str]:
@@ -25,7 +26,7 @@ def first_attempt(run: Run, earlier: Sequence[Run]) -> Run:
 
 
 def same_model(first: ModelInfo, second: ModelInfo) -> bool:
-    """Say whether these are one model, wherever it ran and however it was converted."""
+    """Say whether these are one model, wherever it ran, however converted or deployed."""
     return (
         _weights(first) == _weights(second)
         or _shares_name(first, second)
@@ -45,7 +46,18 @@ def known_before_the_limits(run: Run, earlier: Sequence[Run]) -> str | None:
         first = next(each for each in asked if probe in each.spec.probes)
         if _limits_on(probe, first) != _limits_on(probe, run):
             return first.id
-    return None
+    first = next((each for each in asked if may_share_cases(each, run)), run)
+    return None if first.spec.plan.select == run.spec.plan.select else first.id
+
+
+def may_share_cases(first: Run, second: Run) -> bool:
+    """Say whether a case could meet both runs' selections.
+
+    Whoever has seen one run's replies can select the cases that pass. A run on other cases, such as
+    a later period's, is fixed in advance all the same.
+    """
+    ours, theirs = first.spec.plan.select, second.spec.plan.select
+    return not (ours and theirs and ours.is_apart_from(theirs))
 
 
 def _limits_on(probe: str, run: Run) -> set[str]:
@@ -57,10 +69,22 @@ def amendments(before: Plan, after: Plan) -> list[str]:
     """Return a line for each setting or limit that differs between two plans."""
     was, now = dict(_settings(before)), dict(_settings(after))
     return [
-        f"{name}: {was.get(name, 'not set')} -> {now.get(name, 'not set')}"
-        for name in {**was, **now}
-        if was.get(name) != now.get(name)
+        *_of_deployment_and_cases(before, after),
+        *(
+            f"{name}: {was.get(name, 'not set')} -> {now.get(name, 'not set')}"
+            for name in {**was, **now}
+            if was.get(name) != now.get(name)
+        ),
     ]
+
+
+def _of_deployment_and_cases(before: Plan, after: Plan) -> Iterator[str]:
+    """Yield one line for the profile and one for the selection. No prompt is quoted."""
+    if (was := before.profile) != (now := after.profile):
+        how = f", with another {', '.join(differing_settings(was, now))}" if was and now else ""
+        yield f"profile: {label_of(was)} -> {label_of(now)}{how}"
+    if before.select != after.select:
+        yield f"select: {before.select or 'every case'} -> {after.select or 'every case'}"
 
 
 def _weights(model: ModelInfo) -> object:
@@ -86,7 +110,7 @@ def _shares_name(model: ModelInfo, other: ModelInfo) -> bool:
 
 def _settings(plan: Plan) -> Iterator[tuple[str, str]]:
     for name, value in asdict(plan).items():
-        if name not in ("criteria", "amendment"):
+        if name not in ("criteria", "amendment", "profile", "select"):
             if isinstance(value, dict):
                 settings = {f"{name}.{k}": v for k, v in value.items()}
             else:

@@ -2,9 +2,11 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
-from typing import NamedTuple
 
+from overread.analysis import study_cautions
+from overread.analysis.caution import Caution
 from overread.analysis.ingest_cautions import worded
+from overread.battery.layout import HAVING, IMAGE_COUNT
 from overread.battery.registry import Definitions, probes
 from overread.core.cohort_counts import CohortCounts, Prediction, RunCohort, SampleSource
 from overread.core.definitions import ProbeDefinition
@@ -19,34 +21,22 @@ _DIRECTION = (
 )
 
 
-class Caution(NamedTuple):
-    """One caution, in the parts that page 1 of a report needs.
-
-    Attributes:
-        effect: What follows from the `fact`, in a line. With none, it is kept off page 1.
-        detail: The rest, with the remedy.
-        probes: The only ones whose figures it bears on, if it does not bear on all.
-    """
-
-    fact: str
-    effect: str
-    detail: str
-    probes: Sequence[str] = ()
-
-    @property
-    def text(self) -> str:
-        return " ".join(filter(None, (self.fact, self.effect, self.detail)))
-
-
 def cohort_cautions(run_spec: RunSpec, definitions: Definitions) -> list[Caution]:
     running = [definitions.probes[name] for name in run_spec.probes]
-    return list(cautions_about(run_spec.cohort, run_spec.plan, running))
+    found = list(cautions_about(run_spec.cohort, run_spec.plan, running))
+    if "questions" in run_spec.abilities:
+        found += study_cautions.of_the_prompts(run_spec.plan.profile)
+    return found
 
 
 def cautions_about(
     counts: CohortCounts, plan: Plan, running: Collection[ProbeDefinition]
 ) -> Iterator[Caution]:
     """Give the cautions for a selected cohort."""
+    slices = counts.slices
+    if isinstance(counts, RunCohort):
+        yield from study_cautions.of_the_cases(counts, plan)
+        slices = counts.shown.single_slices if counts.shown else slices
     yield from _of_confounders(counts.predictors or (), running)
     if counts.shortcuts:
         yield Caution(
@@ -54,13 +44,14 @@ def cautions_about(
             "A model that never looks at the image would look accurate.",
             "Read accuracy beside informedness, which only the image can raise.",
         )
-    if slices := counts.slices:
+    if slices:
         share = "Each image is" if slices == counts.images else "Some images are"
         yield Caution(
             f"{share} a single slice or frame of a volume or a multi-frame study.",
             "A study's label may not show on it, so a miss may not be the model's fault.",
-            "Sensitivity is likely too low, and no figure says how the model reads whole studies. "
-            "Give labels that were made for these very images.",
+            "Sensitivity is likely too low, and no figure says how the model reads those studies "
+            "whole. Give labels that were made for these very images. Or, for CT and MR, ingest "
+            "with --whole-studies and give a profile that shows the volume.",
         )
     yield from _of_the_ingest(counts)
     yield from _of_the_limit(counts, plan)
@@ -83,7 +74,12 @@ def _of_confounders(
     for each in found:
         if each.predicts:
             by_attribute[each.attribute].append(each)
+    by_a_part = {each.finding for name in HAVING.values() for each in by_attribute.get(name, ())}
     for attribute, own in by_attribute.items():
+        if attribute == IMAGE_COUNT and by_a_part.issuperset(each.finding for each in own):
+            continue  # the caution about that part has said it
+        is_layout = attribute in (*HAVING.values(), IMAGE_COUNT)
+        subject = attribute.capitalize() if is_layout else f"The attribute {attribute}"
         names = [each.finding or "a question of the question set" for each in own]
         figures = ", ".join(
             f"{each.value:.0%} for {name}"
@@ -91,7 +87,7 @@ def _of_confounders(
             if each.patients >= SMALLEST_GROUP
         )
         yield Caution(
-            f"The attribute {attribute} alone predicts the label for {', '.join(names)}.",
+            f"{subject} alone predicts the label for {', '.join(names)}.",
             "A model that only recognises this confounder would look accurate.",
             (f"Its balanced accuracy is {figures}. " if figures else "")
             + (
@@ -100,7 +96,8 @@ def _of_confounders(
                 if matching in running
                 else f"Add the probe {matching.id}, whose pairs are matched on {attribute}, or "
             )
-            + f"choose studies so that each label has the same mix of {attribute}.",
+            + "choose studies so that each label has the same mix"
+            + ("." if is_layout else f" of {attribute}."),
         )
 
 

@@ -5,12 +5,15 @@ from collections.abc import Iterable
 
 from overread.analysis.shortcuts import shortcuts
 from overread.core.cohort import YES_NO, Case, Cohort
-from overread.core.cohort_counts import CohortCounts, LabelCounts, QuestionCounts, SampleSource
+from overread.core.cohort_counts import CohortCounts, LabelCounts, Prediction, QuestionCounts, SampleSource
 from overread.core.selection import labels_are_disjoint
 from overread.stats.confounding import predictions
 
 
-def summarise_cohort(cohort: Cohort, findings: Iterable[str]) -> CohortCounts:
+def summarise_cohort(
+    cohort: Cohort, findings: Iterable[str], predictors: list[Prediction] | None = None
+) -> CohortCounts:
+    """Count a cohort. Unless `predictors` are given, they are worked out from its groups."""
     labels = Counter((item.finding, item.gold) for item in cohort.items)
     own = [item for item in cohort.items if not item.finding]
     pairs = Counter(item.pair for item in own if item.pair)
@@ -39,7 +42,7 @@ def summarise_cohort(cohort: Cohort, findings: Iterable[str]) -> CohortCounts:
             pairs=sum(count == 2 for count in pairs.values()),
         ),
         shortcuts=shortcuts(own),
-        predictors=predictions(cohort),
+        predictors=predictions(cohort) if predictors is None else predictors,
         sample=SampleSource(of=len(source.cases), disjoint=labels_are_disjoint(source))
         if source
         else None,

@@ -2,13 +2,14 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 
+from overread.analysis.profile_summary import label_of
 from overread.analysis.results import Decision, Results
 from overread.analysis.results_record import RunLine
 from overread.battery.registry import tags
 from overread.core.definitions import MetricDefinition, ProbeDefinition, Tag
 from overread.core.model_info import ModelInfo, precision_of
 from overread.core.observation import MetricValue
-from overread.core.plan import Criterion, Result
+from overread.core.plan import Criterion, Plan, Result
 
 FIGURE_COLUMNS = ("Value", "95% interval", "k/n", "Patients")
 RUN_COLUMNS = ("Run", "Started (UTC)", "Model", "Cohort", "Images", "Verdict")
@@ -19,7 +20,8 @@ _CHANGES_SHOWN = 8
 def run_cells(line: RunLine) -> list[str]:
     outcome = result(line.verdict) if line.complete else "INCOMPLETE"
     started = line.started[:16].replace("T", " ")
-    return [line.run, started, line.model, line.cohort, str(line.images), outcome]
+    model = f"{line.model}, as {line.profile}" if line.profile else line.model
+    return [line.run, started, model, line.cohort, str(line.images), outcome]
 
 
 def result(outcome: Result) -> str:
@@ -33,7 +35,12 @@ def heading(results: Results) -> Iterator[tuple[str, str]]:
     state = "complete" if results.complete else "INCOMPLETE"
     yield "Run", f"{results.run.id}, started {results.run.started}, {state}"
     yield "Model", model_name(run_spec.model)
-    yield "Cohort", f"{cohort.name}: {cohort.images} images, {cohort.patients} patients"
+    if run_spec.plan.profile:
+        yield "Profile", label_of(run_spec.plan.profile)
+    cases = f"{cohort.images} {case_noun(run_spec.plan)}s"
+    yield "Cohort", f"{cohort.name}: {cases}, {cohort.patients} patients"
+    if run_spec.plan.select:
+        yield "Limited to", str(run_spec.plan.select)
     yield "Requests", ", ".join(f"{count} {name}" for name, count in requests.items())
     yield "Judge", run_spec.judge.name
     if run_spec.plan.intended_use:
@@ -41,6 +48,11 @@ def heading(results: Results) -> Iterator[tuple[str, str]]:
     why = "" if results.decisions else ": the plan sets no limits, so nothing passes or fails"
     why = ", against example limits" if results.has_examples else why
     yield "Verdict", result(results.verdict) + why
+
+
+def case_noun(plan: Plan) -> str:
+    """Return what to call a case, which is one image unless a profile shows more of it."""
+    return "case" if plan.profile and plan.profile.show else "image"
 
 
 def model_name(model: ModelInfo) -> str:

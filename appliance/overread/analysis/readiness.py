@@ -5,12 +5,13 @@ from collections import Counter, defaultdict
 from collections.abc import Collection, Hashable, Iterator, Mapping, Sequence
 
 from overread.analysis.cohort_cautions import cautions_about
-from overread.analysis.cohort_summary import summarise_cohort
 from overread.analysis.formatting import criterion_name
+from overread.analysis.run_cohort import summarise_run
 from overread.battery.metric import Metric
 from overread.battery.probe import Setup, design_tags
 from overread.battery.registry import metrics, obstacle, planned_probes, probes
 from overread.core.cohort import UNKNOWN, Case, Cohort, Item
+from overread.core.cohort_counts import RunCohort
 from overread.core.errors import join_names
 from overread.core.pair import Pair
 from overread.core.plan import DECLARATIONS, Criterion, same_level
@@ -22,12 +23,13 @@ _POWER = 0.8416212335729143
 """The normal quantile for 80%."""
 
 
-def warnings(setup: Setup) -> Iterator[str]:
+def warnings(setup: Setup, counts: RunCohort | None = None) -> Iterator[str]:
+    """Yield the warnings. `counts` are the setup's, with what it leaves out of its cohort."""
     plan = setup.plan
     running = {probe.id: obstacle(probe, setup) for probe in planned_probes(plan)}
     yield from (f"{name} will not be assessed, as {why}." for name, why in running.items() if why)
     able = [name for name, why in running.items() if not why]
-    counts = summarise_cohort(setup.cohort, setup.cohort.findings)
+    counts = counts or summarise_run(setup, setup.cohort)
     yield from (
         caution.text for caution in cautions_about(counts, plan, [probes()[name] for name in able])
     )
@@ -66,7 +68,8 @@ def _obstacle_to(criterion: Criterion, setup: Setup, running: Collection[str]) -
     own = probe.narrowed(setup)
     by = {**metric.where, **criterion.by}
     if "finding" in by and by["finding"] not in own.cohort.findings:
-        return "the cohort has no labels for that finding, or `findings` leaves it out"
+        setting = "`findings` or [select]" if setup.plan.select else "`findings`"
+        return f"the cohort has no labels for that finding, or {setting} leaves it out"
     if metric.passes_only_with:
         witness = metric.passes_only_with[0].partition(".")[0]
         if witness not in running:

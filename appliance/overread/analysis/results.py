@@ -8,6 +8,7 @@ from itertools import zip_longest
 from overread.analysis.cohort_cautions import cohort_cautions
 from overread.analysis.decisions import Decision as Decision
 from overread.analysis.decisions import Rules
+from overread.analysis.profile_summary import summarise_profile
 from overread.analysis.results_record import (
     Attempt,
     CriterionResult,
@@ -167,6 +168,7 @@ class Results:
             started=run.started,
             finished=run.finished,
             model=run_spec.model,
+            profile=summarise_profile(run_spec.plan.profile),
             judge=run_spec.judge,
             cohort=run_spec.cohort,
             plan=run_spec.plan,

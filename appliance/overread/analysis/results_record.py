@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, fields
 
 from overread.analysis.decisions import Decision
+from overread.analysis.profile_summary import ProfileSummary
 from overread.analysis.review.agreement import TaskAgreement
 from overread.core.cohort_counts import RunCohort
 from overread.core.model_info import JudgeInfo, ModelInfo
@@ -73,6 +74,7 @@ class ResultsRecord(Record):
     started: str
     finished: str | None
     model: ModelInfo
+    profile: ProfileSummary | None
     judge: JudgeInfo
     cohort: RunCohort
     plan: Plan
@@ -94,6 +96,7 @@ class RunLine(Record):
     run: str
     started: str
     model: str
+    profile: str | None = None
     cohort: str
     images: int
     complete: bool

@@ -67,4 +67,4 @@ def _of_the_cohort(results: Results) -> Iterator[tuple[str, str]]:
     on_the_page.add(probe_of(definitions.clinical("sensitivity")))
     for caution in cohort_cautions(run_spec, definitions):
         if caution.effect and (not caution.probes or on_the_page.intersection(caution.probes)):
-            yield caution.fact, caution.effect
+            yield caution.public.fact, caution.effect

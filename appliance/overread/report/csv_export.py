@@ -6,9 +6,12 @@ import unicodedata
 from collections.abc import Mapping, Sequence
 from typing import TypeAlias
 
+from overread.analysis import profile_summary
 from overread.analysis.results import Results
+from overread.core.hashing import digest
 from overread.core.plan import Result
 from overread.core.text import printable
+from overread.report import provenance
 from overread.report.public_results import PublicCriterion, PublicFigure
 
 _Cells: TypeAlias = dict[str, str | float | None]
@@ -32,6 +35,10 @@ COLUMNS = (
     "result",
     *_UNCORRECTED,
     *_SHORTFALLS,
+    "model",
+    "profile",
+    "profile_hash",
+    "limited_to",
 )
 
 
@@ -47,8 +54,10 @@ def as_csv(
     # Text is quoted and numbers are not, so a semicolon in a name splits no cell.
     writer = csv.DictWriter(stream, COLUMNS, quoting=csv.QUOTE_NONNUMERIC)
     writer.writeheader()
+    of_the_run = _of_the_run(results)
     for figure in figures:
         cells = {
+            **of_the_run,
             **_about(results, figure.id, figure.by),
             **{key: getattr(figure, key) for key in (*_NUMBERS, *_UNCORRECTED)},
             **{flag: _yes_or_no(getattr(figure, flag)) for flag in (*_FLAGS, *_SHORTFALLS)},
@@ -56,18 +65,28 @@ def as_csv(
         own = [c for c in criteria if c.is_on(figure)]
         writer.writerows([cells | _limit(criterion) for criterion in own] or [cells])
     writer.writerows(
-        _about(results, criterion.metric, criterion.by) | _limit(criterion)
+        of_the_run | _about(results, criterion.metric, criterion.by) | _limit(criterion)
         for criterion in criteria
         if criterion.result == Result.NOT_ASSESSED
     )
     return stream.getvalue().encode("utf-8-sig")
 
 
-def _about(results: Results, name: str, by: Mapping[str, str]) -> _Cells:
-    metric = results.definitions.metrics[name]
+def _of_the_run(results: Results) -> _Cells:
+    plan = results.run.spec.plan
     return {
         "run": results.run.id,
         "complete": _yes_or_no(results.complete),
+        "model": _escape_formulas(provenance.short_name(results.run.spec.model.name)),
+        "profile": plan.profile and _escape_formulas(profile_summary.short_name(plan.profile)),
+        "profile_hash": plan.profile and digest(plan.profile),
+        "limited_to": plan.select and _escape_formulas(str(plan.select)),
+    }
+
+
+def _about(results: Results, name: str, by: Mapping[str, str]) -> _Cells:
+    metric = results.definitions.metrics[name]
+    return {
         "id": name,
         "label": metric.label,
         "unit": metric.unit,

@@ -1,5 +1,6 @@
 """Builds `report.json`, which is all that the PDF is made from."""
 
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -9,6 +10,7 @@ from pydantic_core import to_jsonable_python
 from overread.analysis.cohort_cautions import sample_of
 from overread.analysis.comparison.paired import Comparison
 from overread.analysis.formatting import slice_name
+from overread.analysis.profile_summary import summarise_profile
 from overread.analysis.results import Results
 from overread.analysis.results_record import SkippedProbe
 from overread.battery.registry import Definitions, definitions_of, probes
@@ -20,6 +22,7 @@ from overread.core.records import Record
 from overread.core.run import METHOD, Run, RunSpec
 from overread.report import prompt_examples, provenance, summary
 from overread.report.provenance import without_places
+from overread.report.public_cohort import public_counts
 from overread.report.public_results import (
     PublicFigure,
     public_criteria,
@@ -31,6 +34,8 @@ from overread.stats.resampling import DRAWS, RANGES
 from overread.stats.subgroups import PRECISE_FROM, SMALLEST_GROUP
 
 _SHOWN_OF_A_METRIC = ("label", "meaning", "unit", "better", "leads_with", "is_key_figure")
+
+_SIZES = re.compile(r"^(Run \S+ has) \d+ images\. Only the \d+")
 
 NOTICE = (
     "This report is evidence about one model on one site's studies. "
@@ -98,6 +103,7 @@ def document(results: Results, context: Context) -> dict[str, Any]:
         "started": run.started,
         "finished": run.finished,
         "model": provenance.public_model(run_spec.model),
+        "profile": summarise_profile(run_spec.plan.profile),
         "licence": provenance.licence(run_spec.model, run_spec.plan),
         "declarations": [
             {"id": name, "label": label, "text": run_spec.plan.declared.get(name)}
@@ -145,7 +151,9 @@ def _cohort(
 ) -> dict[str, Any]:
     cohort = run_spec.cohort
     return {
-        **cohort.model_dump(include={"name", "images", "patients", "out_of", "questions"}),
+        **cohort.model_dump(include={"name", "images", "patients", "questions"}),
+        **public_counts(cohort),
+        "limited_to": run_spec.plan.select and str(run_spec.plan.select),
         "findings": suppression.findings(),
         "groups": suppression.groups(cohort.groups),
         "group_patients": suppression.groups(cohort.group_patients),
@@ -247,6 +255,9 @@ def _comparison(comparison: Comparison) -> dict[str, Any]:
     least = SuppressionLevel.ROUND if leftover else SuppressionLevel.NONE
     if leftover:
         shown["callouts"] = [f"{text.partition('. ')[0]}." for text in shown["callouts"]]
+    if runs[0].run.spec.plan.select != runs[1].run.spec.plan.select:
+        # The difference between the runs' sizes would count the cases of one rule.
+        shown["warnings"] = [_SIZES.sub(r"\1 other images too. Only those", w) for w in shown["warnings"]]
     for side in ("first", "second"):
         shown[side]["model"]["name"] = provenance.short_name(shown[side]["model"]["name"])
     shown["differences"] = [

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import Any
 
+from overread.analysis.cohort_cautions import cohort_cautions
 from overread.analysis.results import Results
 from overread.core.model_info import BaseInfo, LocalModelInfo, ModelInfo, ServerInfo
 from overread.core.plan import Plan
@@ -52,7 +53,8 @@ def public_cautions(results: Results) -> Iterator[str]:
     causes, run_spec = results.run.stats.causes, results.run.spec
     both = (run_spec.model, run_spec.judge)
     servers = [about.server for about in both if isinstance(about, ServerInfo)]
-    for caution in results.cautions:
+    public = {e.text: e.public.text for e in cohort_cautions(run_spec, results.definitions)}
+    for caution in (public.get(text, text) for text in results.cautions):
         if not any(caution.endswith(cause) and "requests failed" in caution for cause in causes):
             for server in sorted(servers, key=len, reverse=True):
                 caution = caution.replace(server, "a server")

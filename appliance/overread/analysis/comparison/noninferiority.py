@@ -3,6 +3,7 @@
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from typing import NamedTuple
 
+from overread.analysis.attempts import may_share_cases
 from overread.analysis.decisions import INCOMPLETE, UNGRADED, UNREAD
 from overread.analysis.results import Results
 from overread.battery.registry import metrics
@@ -17,7 +18,7 @@ from overread.core.run import METHOD, Run
 class Margin(NamedTuple):
     """A non-inferiority margin.
 
-    It is `prespecified` if it and its findings were in a locked plan before the answers were known.
+    It is `prespecified` if it, its findings and its cases were locked before answers were known.
     """
 
     value: float
@@ -45,9 +46,14 @@ def margin_for(
     stated = (given, second.spec.plan.margin, first.spec.plan.margin)
     if (value := next((each for each in stated if each is not None), None)) is None:
         return None
-    # Whoever has audited both already can pick a margin or findings that pass, and audit again.
+    # Whoever has audited both already can pick a margin, findings or cases that pass.
     kept_findings = set(deciding_findings(first_attempts[1])) <= set(deciding_findings(second))
-    return Margin(value, kept_findings and value in [r.spec.plan.margin for r in first_attempts])
+    kept_cases = all(
+        was.spec.plan.select == now.spec.plan.select or not may_share_cases(was, now)
+        for was, now in zip(first_attempts, (first, second), strict=True)
+    )
+    was_stated = value in [run.spec.plan.margin for run in first_attempts]
+    return Margin(value, kept_findings and kept_cases and was_stated)
 
 
 def checks(

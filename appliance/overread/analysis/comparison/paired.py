@@ -7,6 +7,7 @@ from typing import Any
 from overread.analysis.comparison.changes import ChangedCase, Readings, changes
 from overread.analysis.comparison.differences import Arm, differences_of
 from overread.analysis.comparison.imputations import adjustment_of, with_imputations
+from overread.analysis.comparison.inputs import unlike_inputs
 from overread.analysis.comparison.noninferiority import (
     Margin,
     MarginCheck,
@@ -15,6 +16,7 @@ from overread.analysis.comparison.noninferiority import (
     margin_for,
     overall,
 )
+from overread.analysis.profile_summary import summarise_profile
 from overread.analysis.results import Results
 from overread.battery.probe import Probe
 from overread.battery.registry import definitions_of, metrics, probes
@@ -144,7 +146,7 @@ def compare(reference: ComparedRun, tested: ComparedRun, margin: float | None = 
     if not cases:
         raise OverreadError(
             f"Runs {first.id} and {second.id} have no image in common, or have had them erased.",
-            remedy="Audit both models on the same cohort, with the same --limit and seed.",
+            remedy="Audit both models on the same cohort, with the same [select], --limit and seed.",
         )
     seed, differences = second.spec.plan.seed, []
     not_compared: dict[str, str] = {}
@@ -199,15 +201,16 @@ def compare(reference: ComparedRun, tested: ComparedRun, margin: float | None = 
         readings,
         changed,
         not_compared,
-        [*_warnings(before, after, len(cases)), *_relabelled(*cohorts)],
+        [*unlike_inputs(runs, cohorts), *_warnings(before, after, len(cases)), *_relabelled(*cohorts)],
     )
 
 
 def _about(results: Results) -> object:
-    model = results.run.spec.model
+    model, profile = results.run.spec.model, summarise_profile(results.run.spec.plan.profile)
     return {
         "run": results.run.id,
         "model": {"name": model.name, "runtime": model.runtime, "precision": precision_of(model)},
+        "profile": profile and profile.as_json(),
         "complete": results.complete,
         "verdict": results.verdict,
     }

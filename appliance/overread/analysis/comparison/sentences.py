@@ -7,6 +7,7 @@ from overread.analysis.case_list import SHORT
 from overread.analysis.comparison.changes import ChangedCase
 from overread.analysis.comparison.noninferiority import MarginCheck
 from overread.analysis.comparison.paired import Comparison
+from overread.analysis.profile_summary import label_of
 from overread.battery.registry import metrics, probes
 from overread.core.definitions import MetricDefinition, ProbeDefinition
 from overread.core.difference import Difference
@@ -26,6 +27,11 @@ def heading(comparison: Comparison) -> Iterator[tuple[str, str]]:
     for name, results in (("First", comparison.first), ("Second", comparison.second)):
         state = "" if results.complete else ", INCOMPLETE"
         yield name, f"{results.run.id}: {formatting.model_name(results.run.spec.model)}{state}"
+    was, now = (results.run.spec.plan.profile for results in (comparison.first, comparison.second))
+    if was != now:
+        yield "Profiles", f"DIFFER: {label_of(was)}, then {label_of(now)}"
+    elif now:
+        yield "Profile", f"{label_of(now)} in both"
     cohort = comparison.second.run.spec.cohort.name
     yield (
         "Cohort",

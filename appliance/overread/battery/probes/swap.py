@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from overread.battery.answers.closed import choices, closed_question, without_labels
+from overread.battery.layout import with_layout
 from overread.battery.pairs.matching import matched_pairs
 from overread.battery.pairs.pair_metrics import CHANCE, pair_metrics, pair_observations
 from overread.battery.presentation import images_alone
@@ -26,7 +27,8 @@ def trial(pair: Pair, plan: Plan) -> Trial:
 
 
 def swaps(setup: Setup) -> list[Pair]:
-    return matched_pairs(setup.cohort, confounders(setup.cohort), setup.plan.seed)
+    cohort = with_layout(setup.cohort, setup.plan.profile)
+    return matched_pairs(cohort, confounders(cohort), setup.plan.seed)
 
 
 def unmatched_swaps(setup: Setup) -> list[Pair]:
@@ -36,7 +38,7 @@ def unmatched_swaps(setup: Setup) -> list[Pair]:
 
 def unpaired(setup: Setup) -> dict[str, str]:
     """Return the reason for each finding that has a confounder, and no pair matched on it."""
-    found = confounders(setup.cohort)
+    found = confounders(with_layout(setup.cohort, setup.plan.profile))
     paired = {pair.first.finding for pair in swaps(setup)} if found else set()
     return {
         finding: f"no pair with opposite answers could be matched on {' and '.join(attributes)}"
@@ -57,7 +59,7 @@ def _obstacle(setup: Setup) -> str | None:
 
 def _remarks(setup: Setup) -> Iterator[str]:
     lacking = unpaired(setup)
-    for finding, attributes in confounders(setup.cohort).items():
+    for finding, attributes in confounders(with_layout(setup.cohort, setup.plan.profile)).items():
         about = finding or "the question set"
         if finding in lacking:
             yield f"{not_assessed_for(about)}{lacking[finding]}."

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from itertools import groupby
 
-from overread.analysis import formatting
+from overread.analysis import cohort_lines, formatting
 from overread.analysis.results import Decision, Results
 from overread.cli.output import fields, paragraph, print_line, table
 from overread.core.definitions import MetricDefinition
@@ -12,6 +12,12 @@ from overread.core.observation import MetricValue
 
 def show_results(shown: Results, *, every_slice: bool = False) -> None:
     fields(formatting.heading(shown))
+    cohort = shown.run.spec.cohort
+    if about := list(cohort_lines.facts(cohort)):
+        print_line()
+        fields(about)
+    if grid := cohort_lines.month_grid(cohort.period):
+        print_line("\n".join(["", "Cases by month", *grid]))
     if shown.decisions:
         print_line()
         show_decisions(shown.decisions)

@@ -73,6 +73,9 @@ report. A signer can export them as an encrypted annex, with #mono[overread anne
   let other = found.first.model
   facts(
     ("Reference", [#found.first.run: #other.name (#(other.runtime, other.precision).filter(each => each != none).join(", "))]),
+    ("Its profile", if found.first.profile != found.second.profile {
+      strong(if found.first.profile == none [None] else { found.first.profile.label }) + [, unlike this run]
+    }),
     ("Paired on", [#several(found.cohort.images, "image") of #several(found.cohort.patients, "patient")]),
     ("Result", [
       #badge(test.result, words: outcomes.at(test.result)) #h(2pt)
@@ -226,6 +229,8 @@ pdfsig -no-ocsp report.pdf")
   ("Network seal", network),
   ("Judge", [#report.judge.name#for each in report.judge.at("models", default: (:)).values() [, #each.at("name", default: "")]#if report.judge.at("vocabulary", default: none) != none [, with this site's vocabulary (#report.judge.vocabulary.entries #if report.judge.vocabulary.entries == 1 [entry] else [entries])] \ #mono(report.judge.identity)]),
 )
+
+#if report.profile != none { include "profile.typ" }
 
 == Prompts
 #if was-asked { include "prompts.typ" } else [

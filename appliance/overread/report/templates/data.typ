@@ -119,4 +119,6 @@
 #let runtime = runtime.filter(each => each != none).join(", ")
 // A sheet of a vendor's reports takes no questions.
 #let was-asked = "questions" in model.at("abilities", default: ("questions",))
+// A case is one image, unless the profile shows more of its study.
+#let case-noun = if plan.profile != none and plan.profile.show != () { "case" } else { "image" }
 #let page-of(part) = context link(part, str(locate(part).page()))

@@ -1,5 +1,6 @@
 // Parts 1 to 4: the criteria, and what was audited, under which plan, on whom.
 #import "figures.typ": *
+#import "period.typ": by-month, period-in-words
 
 #let optional(words) = if words != "" { words }
 
@@ -58,12 +59,15 @@
   ("Intended use", if plan.intended_use == "" { absent[Not stated.] } else { plan.intended_use }),
   ("Images that it is meant for", optional(plan.scope)),
   ("Model", model.name),
+  ("Profile", if report.profile != none [#report.profile.label, in full on page #page-of(<profile>)] else if was-asked {
+    absent[None. The prompts are overread's own.]
+  }),
   ("Published as", source.at("name", default: none)),
   ("Revision", hash(source.at("revision", default: none))),
   ("Adapter", if source.at("adapter", default: none) != none { source.adapter.name }),
   ("Family", model.at("family", default: none)),
   ("Hash of the model", hash(model.at("artifact", default: none))),
-  ("Hash with its runtime", hash(model.at("identity", default: none))),
+  (if report.profile == none { "Hash with its runtime" } else { "Hash with runtime and profile" }, hash(model.at("identity", default: none))),
   ("Licence in its card", if report.licence.card == none { absent[None found.] } else [#report.licence.card #small[(the publisher's claim)]]),
 )
 #if not was-asked [
@@ -86,6 +90,7 @@
 #facts(
   ("Locked", [#moment(report.started), #if report.fixed_in_advance [before the first request] else [*after the replies were known*]]),
   ("Finished", if report.finished == none { strong[Not finished] } else { moment(report.finished) }),
+  ("Limited to", cohort.limited_to),
   ("Primary findings", if plan.primary_findings == () { absent[None named.] } else { plan.primary_findings.join(", ") }),
   ("Local prevalence", if plan.prevalence == (:) { absent[Not stated.] } else { pairs-of(plan.prevalence, share => stated(share, "rate")) }),
   ("Criteria", {
@@ -94,12 +99,12 @@
   }),
   ("Non-inferiority margin", if plan.margin != none [#stated(plan.margin, "rate").trim("%") percentage points]),
   ("Tests", [#report.probes.len() ran, of #(report.probes.len() + report.not_assessed.len())]),
-  ("Sample size", [#several(cohort.images, "image") of #several(cohort.patients, "patient"). A test that used fewer says so.]),
+  ("Sample size", [#several(cohort.images, case-noun) of #several(cohort.patients, "patient"). A test that used fewer says so.]),
 )
 
 == Earlier attempts and amendments
 #let changes(all) = {
-  all.slice(0, calc.min(all.len(), 10)).map(change => clipped(change.replace("->", "→"), 200)).join(linebreak())
+  all.slice(0, calc.min(all.len(), 10)).map(change => clipped(change.replace("->", "→"), 320)).join(linebreak())
   if all.len() > 10 [\ And #(all.len() - 10) more, in report.json.]
 }
 #if report.attempts == () [
@@ -129,26 +134,36 @@
 
 #let excluded = cohort.excluded_files.values().sum(default: 0)
 #let step(figure, name) = block(width: 100%, height: 38pt, fill: wash, inset: 6pt, align(center + horizon)[
-  #text(size: 14pt, weight: "bold", grouped(figure)) \ #text(size: 8.6pt, name)
+  #text(size: 14pt, weight: "bold", count(figure)) \ #text(size: 8.6pt, name)
 ])
 #let arrow = text(fill: grey, size: 12pt)[→]
 #block(breakable: false, sticky: true, grid(
   columns: (1fr, auto, 1fr, auto, 1fr), gutter: 8pt, align: horizon,
-  step(excluded, [files left out at intake]), hide(arrow), step(cohort.out_of, [images in the cohort]), arrow,
+  step(excluded, [files left out at intake]), hide(arrow), step(cohort.out_of, [#(case-noun)s in the cohort]), arrow,
   step(cohort.images, [audited, of #several(cohort.patients, "patient")]),
 ))
 #facts(
   ("Name", cohort.name),
   ("Left out at intake", pairs-of(cohort.excluded_files, files => "(" + grouped(files) + ")")),
-  ("Sampling", if cohort.images < cohort.out_of {
-    if cohort.sample == none [Images with no label for the planned findings were left out.] else [A seeded sample that favours rare labels, so it is not at the cohort's prevalence. The cautions in part 1 say which figures that biases.]
-  } else [Every image in the cohort.]),
-  ("Study dates", [Not shown: the report holds no patient's dates.]),
+  ("Left out by the plan", if cohort.left_out not in (none, ()) {
+    let few = absent[Under #report.method.smallest_group patients]
+    cohort.left_out.map(each => [#if each.cases == none { few } else { strong(grouped(each.cases)) } #each.reason]).join(linebreak())
+    if cohort.out_of == none [\ #absent[The size of the whole cohort is withheld, since it would give that away.]]
+  }),
+  ("Sampling", if cohort.sample != none [
+    A seeded sample that favours rare labels, so it is not at the cohort's prevalence. The cautions in part 1 say which figures that biases.
+  ] else if cohort.images == cohort.out_of [Every #case-noun in the cohort.] else if cohort.left_out == none [
+    Images with no label for the planned findings were left out.
+  ] else [Every #case-noun that the plan did not leave out.]),
+  ("Study dates", period-in-words),
+  ..if cohort.shown != none { cohort.shown.lacking.map(each => (each.label, sentence(each.share))) },
+  ("Volumes", if cohort.shown != none and cohort.shown.slices != none [Shown with #cohort.shown.slices.]),
   ("Questions from question sets", pairs-of(cohort.questions.pairs().filter(((_, n)) => n > 0).map(((kind, n)) => (spaced(kind).replace("yes no", "yes or no"), n)).to-dict(), n => "(" + grouped(n) + ")")),
   declared("labelled_by"),
   declared("training_overlap"),
 )
 
+#by-month
 #if cohort.findings != (:) {
   heading(level: 2)[Labels, in images]
   let table-of(findings) = sheet(

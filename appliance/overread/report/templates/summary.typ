@@ -22,9 +22,16 @@
   block(above: 9pt, below: 8pt, text(size: if name.len() > 40 { 15pt } else { 23pt }, weight: "bold", name))
   block(above: 0pt, below: 5pt)[
     #if published not in (none, model.name) [Published as #clipped(published, 60).]
-    Tested on #several(cohort.images, "image") of #several(cohort.patients, "patient"), from the cohort
+    Tested on #several(cohort.images, case-noun) of #several(cohort.patients, "patient"), from the cohort
     _#clipped(cohort.name, 40)_. Runtime: #clipped(runtime, 40).
+    #if report.profile != none [Profile: #report.profile.label, page #page-of(<profile>).]
   ]
+  if cohort.limited_to != none {
+    let most = 120 + 60 * room
+    block(above: 0pt, below: 5pt)[
+      *The verdict is limited to:* #clipped(cohort.limited_to, most)#if cohort.limited_to.len() > most [ (page #page-of(<plan>))].
+    ]
+  }
   block(above: 0pt)[
     #text(fill: grey)[Intended use:]
     #if plan.intended_use == "" { absent[not stated in the plan.] } else { clipped(plan.intended_use, 70 * room) }
@@ -197,7 +204,7 @@
     not_assessed: "compared, with no verdict, with",
   ).at(found.non_inferiority.result)
   block(above: 7pt, text(size: 9.4pt)[
-    *Against #clipped(found.first.model.name, 40)* (#found.first.run): #outcome that model#if found.non_inferiority.margin != none [,
+    *Against #clipped(found.first.model.name, 40)* (#found.first.run): #outcome that model#if found.first.profile != found.second.profile [, *which had #if found.first.profile == none [no] else if found.second.profile == none [a] else [another] profile*]#if found.non_inferiority.margin != none [,
       at a margin of #stated(found.non_inferiority.margin, "rate").trim("%") points#if not found.non_inferiority.prespecified [ that was not set beforehand]]
     (page #page-of(<runtime>)).
     #for callout in found.callouts [*#callout.split(". ").first().trim(".").* ]

@@ -18,7 +18,7 @@ from overread.services.audit.plans import plan_settings, read_plan
 from overread.services.audit.spec import PlanOverrides
 from overread.vault.store import Vault
 
-_FIXED = ("limit", "seed", "closed_tokens", "open_tokens", "out_of_scope", "pairs", "profile")
+_FIXED = ("limit", "seed", "closed_tokens", "open_tokens", "out_of_scope", "pairs", "profile", "select")
 """Settings whose change would put other requests to the model, whatever the probes."""
 
 _INHERITED = (*_FIXED, "probes", "findings", "samples", "scope")
@@ -56,10 +56,11 @@ def amended_cohort(vault: Vault, run: Run, cohort: Cohort, plan: Plan) -> Cohort
     wanted = plan.findings or (known if was.findings else ())
     if more := unasked & set(wanted) - set(was.findings):
         raise PlanError(f"Run {run.id} did not ask about {join_names(more)}.", remedy=_REMEDY)
-    # The run's cases are a sample already, and may lack a finding that the whole cohort has.
+    # The run's cases are selected and sampled already, and may lack a finding that the whole cohort has.
     asked = replace(
         plan,
         limit=None,
+        select=None,
         findings=tuple(name for name in plan.findings if name not in unasked),
         primary_findings=tuple(n for n in plan.primary_findings if n not in was.primary_findings),
         prevalence={name: v for name, v in plan.prevalence.items() if name not in unasked},

@@ -7,10 +7,11 @@ from dataclasses import replace
 from overread import __version__, sandbox
 from overread.analysis.cohort_summary import summarise_cohort
 from overread.analysis.review.replay import has_current_method
+from overread.analysis.run_cohort import narrowed
 from overread.battery.probe import Probe, Setup
 from overread.battery.registry import obstacle, planned_probes, probes
 from overread.core.cohort import Cohort
-from overread.core.cohort_counts import RunCohort, SampleSource
+from overread.core.cohort_counts import Prediction, RunCohort, SampleSource
 from overread.core.errors import ModelError
 from overread.core.messages import JudgeHandle, ModelHandle
 from overread.core.model_info import BaseInfo, JudgeInfo, ModelInfo, cluster_of
@@ -76,14 +77,15 @@ def _amended_after(source: Run, plan: Plan) -> str | None:
 
 def summarise_again(vault: Vault, run: Run, cohort: Cohort) -> RunCohort:
     """Summarise a run's cases, or part of them, for a new run that takes them over."""
-    was, limit = run.spec.cohort, run.spec.plan.limit
+    was = narrowed(run.spec.cohort, cohort.cases, run.spec.plan.profile)
+    limit = run.spec.plan.limit
 
-    def counts_of(cases: Cohort) -> RunCohort:
-        return was.replace(**dict(summarise_cohort(cases, cohort.findings)))
+    def counts_of(cases: Cohort, predictors: list[Prediction] | None = None) -> RunCohort:
+        return was.replace(**dict(summarise_cohort(cases, cohort.findings, predictors)))
 
     if was.predictors is not None:
         kept = [each for each in was.predictors if each.finding in ("", *cohort.findings)]
-        return counts_of(cohort).replace(predictors=kept, sample=was.sample)
+        return counts_of(cohort, kept).replace(sample=was.sample)
     if limit is None or limit >= was.out_of:
         return counts_of(cohort)
     # The first release recorded nothing of the whole cohort, and drew samples unevenly.

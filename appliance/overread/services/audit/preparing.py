@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field, replace
 
-from overread.analysis.cohort_summary import summarise_cohort
+from overread.analysis.run_cohort import summarise_run
 from overread.battery.probe import Setup
 from overread.battery.probes.pairs import PROBE as PAIRS
 from overread.core.choices import JudgeChoice
@@ -130,13 +130,8 @@ def create_run(vault: Vault, audit: PreparedAudit, progress: Progress = unwatche
     """Mine any pairs, then create the run and lock its spec. No question is asked yet."""
     whole, models = vault.cohorts.load(audit.cohort), audit.models
     setup = _mine_into_setup(vault, whole, audit, progress)
-    about = RunCohort(
-        name=audit.cohort,
-        content=digest([case.image for case in whole.cases]),
-        out_of=len(whole.cases),
-        studies_without_a_case=vault.cohorts.studies_without_a_case(audit.cohort),
-        **dict(summarise_cohort(setup.cohort, setup.cohort.findings)),
-    )
+    without_a_case = vault.cohorts.studies_without_a_case(audit.cohort)
+    about = summarise_run(setup, whole).replace(studies_without_a_case=without_a_case)
     known = {}
     if pair_mining.wants_mining(setup) and not setup.pairs and models.encoders.lack:
         known[PAIRS.id] = models.encoders.lack

@@ -1,5 +1,6 @@
 """Loads one run's results for viewing, and lists all runs."""
 
+from overread.analysis.profile_summary import short_name
 from overread.analysis.results import Results
 from overread.analysis.results_record import RunLine
 from overread.services.audit.loading import results_of, verdict_of
@@ -20,6 +21,7 @@ def list_runs(vault: Vault) -> list[RunLine]:
             run=run.id,
             started=run.started,
             model=run.spec.model.name,
+            profile=run.spec.plan.profile and short_name(run.spec.plan.profile),
             cohort=run.spec.cohort.name,
             images=run.spec.cohort.images,
             complete=run.finished is not None,

@@ -9,7 +9,8 @@ from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 from textual.content import Content
 
-from overread.analysis import formatting
+from overread.analysis import cohort_lines, formatting
+from overread.analysis.profile_summary import label_of
 from overread.analysis.results import Results
 from overread.services.audit import monitoring
 from overread.services.audit.case_lookup import RunMetric
@@ -76,7 +77,7 @@ class RunScreen(Page):
         Binding("s", "sign", "Sign", tooltip="Write this run's report, and sign it."),
         Binding("b", "review", "Review", tooltip="Review the judge blind, and see its agreement."),
         Binding("e", "export", "Export", tooltip="Write the figures as CSV, or example failures."),
-        Binding("n", "notes", "Notes", tooltip="Cautions, the locked plan and earlier attempts."),
+        Binding("n", "notes", "Notes", tooltip="Cautions, the cases, the plan and attempts."),
         Binding("a", "rescore", "Amend", tooltip="Rescore the replies, under an amended plan."),
     ]
 
@@ -183,9 +184,13 @@ class RunScreen(Page):
             ]
         elif results and results.complete:
             first += [chip(results.verdict), _result_counts(results)]
-        size = f"{counted(cohort.images, 'image')} of {counted(cohort.patients, 'patient')}"
+        plan = run.spec.plan
+        cases = counted(cohort.images, formatting.case_noun(plan))
+        size = f"{cases} of {counted(cohort.patients, 'patient')}"
         model = safe(run.spec.model.name, STRONG)
         second = line(model, f" on {cohort.name}", safe(f", {size}", MUTED))
+        stated = {"Profile": plan.profile and label_of(plan.profile), "Limited to": plan.select}
+        terms = [line(safe(f"{name}: ", MUTED), str(v)) for name, v in stated.items() if v]
         count = len(formatting.notes(results)) if results else 0
         notes = (
             line(safe(f"! {counted(count, 'note')}: ", DOUBTFUL), safe("n", KEY))
@@ -193,7 +198,13 @@ class RunScreen(Page):
             else line()
         )
         self.query_one("#verdict", Drawing).show(
-            lambda width: joined([joined(first, "  "), spread(second, notes, width)])
+            lambda width: joined(
+                [
+                    joined(first, "  "),
+                    spread(second, notes, width),
+                    *(each.truncate(width, ellipsis=True) for each in terms),
+                ]
+            )
         )
 
     def on_row_table_highlighted(self) -> None:
@@ -290,11 +301,13 @@ def _result_counts(results: Results) -> Content:
 
 
 def _notes(results: Results) -> Content:
-    plan = results.run.spec.plan
+    plan, cohort = results.run.spec.plan, results.run.spec.cohort
     stated = {"scope": plan.scope, **plan.declared}
     sections = {
         "Before you rely on it": joined(f"• {note}" for note in formatting.notes(results)),
         "The run": facts(formatting.heading(results)),
+        "The cases": facts(cohort_lines.facts(cohort)),
+        "Cases by month": joined(cohort_lines.month_grid(cohort.period)),
         "Stated in the plan": facts(
             (n.replace("_", " ").capitalize(), v) for n, v in stated.items() if v
         ),
