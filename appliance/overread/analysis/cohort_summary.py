@@ -5,7 +5,13 @@ from collections.abc import Iterable
 
 from overread.analysis.shortcuts import shortcuts
 from overread.core.cohort import YES_NO, Case, Cohort
-from overread.core.cohort_counts import CohortCounts, LabelCounts, Prediction, QuestionCounts, SampleSource
+from overread.core.cohort_counts import (
+    CohortCounts,
+    LabelCounts,
+    Prediction,
+    QuestionCounts,
+    SampleSource,
+)
 from overread.core.selection import labels_are_disjoint
 from overread.stats.confounding import predictions
 

@@ -6,6 +6,7 @@ from overread.analysis.profile_summary import label_of
 from overread.analysis.results import Decision, Results
 from overread.analysis.results_record import RunLine
 from overread.battery.registry import tags
+from overread.core.cohort_counts import RunCohort
 from overread.core.definitions import MetricDefinition, ProbeDefinition, Tag
 from overread.core.model_info import ModelInfo, precision_of
 from overread.core.observation import MetricValue
@@ -31,16 +32,10 @@ def result(outcome: Result) -> str:
 def heading(results: Results) -> Iterator[tuple[str, str]]:
     """Yield the heading's labelled lines: what was audited, on what, and how it came out."""
     run_spec, requests = results.run.spec, results.requests
-    cohort = run_spec.cohort
     state = "complete" if results.complete else "INCOMPLETE"
     yield "Run", f"{results.run.id}, started {results.run.started}, {state}"
     yield "Model", model_name(run_spec.model)
-    if run_spec.plan.profile:
-        yield "Profile", label_of(run_spec.plan.profile)
-    cases = f"{cohort.images} {case_noun(run_spec.plan)}s"
-    yield "Cohort", f"{cohort.name}: {cases}, {cohort.patients} patients"
-    if run_spec.plan.select:
-        yield "Limited to", str(run_spec.plan.select)
+    yield from plan_heading(run_spec.plan, run_spec.cohort)
     yield "Requests", ", ".join(f"{count} {name}" for name, count in requests.items())
     yield "Judge", run_spec.judge.name
     if run_spec.plan.intended_use:
@@ -48,6 +43,15 @@ def heading(results: Results) -> Iterator[tuple[str, str]]:
     why = "" if results.decisions else ": the plan sets no limits, so nothing passes or fails"
     why = ", against example limits" if results.has_examples else why
     yield "Verdict", result(results.verdict) + why
+
+
+def plan_heading(plan: Plan, cohort: RunCohort) -> Iterator[tuple[str, str]]:
+    """Yield the labelled lines that say how a plan deploys its model, and on which cases."""
+    if plan.profile:
+        yield "Profile", label_of(plan.profile)
+    yield "Cohort", f"{cohort.name}: {cohort.images} {case_noun(plan)}s, {cohort.patients} patients"
+    if plan.select:
+        yield "Limited to", str(plan.select)
 
 
 def case_noun(plan: Plan) -> str:

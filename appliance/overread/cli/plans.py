@@ -5,13 +5,16 @@ from pathlib import Path
 
 import click
 
+from overread.analysis import cohort_lines, formatting
 from overread.cli.options import FILE, json_option, names, user_option
 from overread.cli.options.cohorts import cohort_option
 from overread.cli.options.unlocking import unlock_vault
-from overread.cli.output import emit, paragraph, print_line
+from overread.cli.output import emit, fields, paragraph, print_line
+from overread.cli.output.results import show_months
 from overread.core.errors import OverreadError
 from overread.core.plan import Plan
 from overread.services.audit import plans
+from overread.services.audit.spec import PlanOverrides
 from overread.services.folders import Folders
 from overread.vault.store import Vault
 
@@ -53,23 +56,29 @@ def new(file: Path, cohort: str, findings: list[str] | None, as_json: bool) -> N
 @plan.command()
 @click.argument("file", type=FILE)
 @cohort_option
+@click.option("--profile", metavar="FILE", help="Check it with this profile, in place of its own.")
 @user_option
 @json_option
-def check(file: Path, cohort: str, as_json: bool) -> None:
-    """Check a plan, and warn where the cohort is too small for a limit, or could mislead.
+def check(file: Path, cohort: str, profile: str | None, as_json: bool) -> None:
+    """Count what a plan selects, and warn where that is too little for a limit, or misleads.
 
     Example: overread plan check plan.toml --cohort chest
     """
-    found = plans.read_plan(file)
+    found = plans.read_plan(file, PlanOverrides(profile=profile))
     _check(file, unlock_vault(Folders.from_environment()), cohort, found, as_json)
 
 
 def _check(file: Path, vault: Vault, cohort: str, found: Plan, as_json: bool) -> None:
-    warnings = plans.check(vault, cohort, found)
-    predictors = plans.predictors(vault, cohort, found)
+    counts, warnings = plans.counts_and_warnings(vault, cohort, found)
+    predictors = counts.predictors or []
     if as_json:
         figures = list(map(asdict, predictors))
-        return emit({"plan": str(file), "warnings": warnings, "predictors": figures})
+        return emit(
+            {"plan": str(file), "warnings": warnings, "predictors": figures, "cohort": counts}
+        )
+    fields([*formatting.plan_heading(found, counts), *cohort_lines.facts(counts)])
+    show_months(counts)
+    print_line()
     if predictors:
         print_line(
             "The label that each attribute alone predicts best (balanced accuracy; chance is 50%):"

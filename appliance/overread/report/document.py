@@ -257,7 +257,9 @@ def _comparison(comparison: Comparison) -> dict[str, Any]:
         shown["callouts"] = [f"{text.partition('. ')[0]}." for text in shown["callouts"]]
     if runs[0].run.spec.plan.select != runs[1].run.spec.plan.select:
         # The difference between the runs' sizes would count the cases of one rule.
-        shown["warnings"] = [_SIZES.sub(r"\1 other images too. Only those", w) for w in shown["warnings"]]
+        shown["warnings"] = [
+            _SIZES.sub(r"\1 other images too. Only those", w) for w in shown["warnings"]
+        ]
     for side in ("first", "second"):
         shown[side]["model"]["name"] = provenance.short_name(shown[side]["model"]["name"])
     shown["differences"] = [

@@ -146,7 +146,7 @@ def compare(reference: ComparedRun, tested: ComparedRun, margin: float | None = 
     if not cases:
         raise OverreadError(
             f"Runs {first.id} and {second.id} have no image in common, or have had them erased.",
-            remedy="Audit both models on the same cohort, with the same [select], --limit and seed.",
+            remedy="Audit both models on one cohort, with the same [select], --limit and seed.",
         )
     seed, differences = second.spec.plan.seed, []
     not_compared: dict[str, str] = {}
@@ -201,7 +201,11 @@ def compare(reference: ComparedRun, tested: ComparedRun, margin: float | None = 
         readings,
         changed,
         not_compared,
-        [*unlike_inputs(runs, cohorts), *_warnings(before, after, len(cases)), *_relabelled(*cohorts)],
+        [
+            *unlike_inputs(runs, cohorts),
+            *_warnings(before, after, len(cases)),
+            *_relabelled(*cohorts),
+        ],
     )
 
 

@@ -6,6 +6,7 @@ from itertools import groupby
 from overread.analysis import cohort_lines, formatting
 from overread.analysis.results import Decision, Results
 from overread.cli.output import fields, paragraph, print_line, table
+from overread.core.cohort_counts import RunCohort
 from overread.core.definitions import MetricDefinition
 from overread.core.observation import MetricValue
 
@@ -16,8 +17,7 @@ def show_results(shown: Results, *, every_slice: bool = False) -> None:
     if about := list(cohort_lines.facts(cohort)):
         print_line()
         fields(about)
-    if grid := cohort_lines.month_grid(cohort.period):
-        print_line("\n".join(["", "Cases by month", *grid]))
+    show_months(cohort)
     if shown.decisions:
         print_line()
         show_decisions(shown.decisions)
@@ -42,6 +42,11 @@ def show_results(shown: Results, *, every_slice: bool = False) -> None:
     if not every_slice:
         print_line(f"Every slice: overread results {shown.run.id} --all")
     print_line(f"Verdict: {dict(formatting.heading(shown))['Verdict']}")
+
+
+def show_months(cohort: RunCohort) -> None:
+    if grid := cohort_lines.month_grid(cohort.period):
+        print_line("\n".join(["", "Cases by month", *grid]))
 
 
 def show_decisions(decisions: Sequence[Decision]) -> None:

@@ -18,7 +18,16 @@ from overread.services.audit.plans import plan_settings, read_plan
 from overread.services.audit.spec import PlanOverrides
 from overread.vault.store import Vault
 
-_FIXED = ("limit", "seed", "closed_tokens", "open_tokens", "out_of_scope", "pairs", "profile", "select")
+_FIXED = (
+    "limit",
+    "seed",
+    "closed_tokens",
+    "open_tokens",
+    "out_of_scope",
+    "pairs",
+    "profile",
+    "select",
+)
 """Settings whose change would put other requests to the model, whatever the probes."""
 
 _INHERITED = (*_FIXED, "probes", "findings", "samples", "scope")
@@ -56,7 +65,7 @@ def amended_cohort(vault: Vault, run: Run, cohort: Cohort, plan: Plan) -> Cohort
     wanted = plan.findings or (known if was.findings else ())
     if more := unasked & set(wanted) - set(was.findings):
         raise PlanError(f"Run {run.id} did not ask about {join_names(more)}.", remedy=_REMEDY)
-    # The run's cases are selected and sampled already, and may lack a finding that the whole cohort has.
+    # The run's cases are selected already, and may lack a finding that the whole cohort has.
     asked = replace(
         plan,
         limit=None,

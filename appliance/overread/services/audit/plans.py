@@ -10,11 +10,12 @@ from string import Template
 from typing import Any
 
 from overread.analysis import readiness
+from overread.analysis.run_cohort import summarise_run
 from overread.battery.probe import Setup
 from overread.battery.probes.swap import unmatched_swaps
 from overread.battery.registry import example_criteria, metrics, planned_probes, probes
 from overread.core.cohort import Cohort
-from overread.core.cohort_counts import Prediction
+from overread.core.cohort_counts import RunCohort
 from overread.core.definitions import probe_of
 from overread.core.errors import PlanError
 from overread.core.plan import DECLARATIONS, DEFAULT_SAMPLE, Plan
@@ -25,7 +26,6 @@ from overread.judge.tasks.registry import TASKS
 from overread.services.audit.profiles.files import read_profile
 from overread.services.audit.settings_files import settings_in
 from overread.services.audit.spec import PlanOverrides
-from overread.stats.confounding import predictions
 from overread.vault.store import Vault
 
 
@@ -77,15 +77,17 @@ def setup_of(vault: Vault, cohort: Cohort, plan: Plan, abilities: frozenset[str]
 
 def check(vault: Vault, cohort: str, plan: Plan) -> list[str]:
     """Warn of what would mislead, or leave the plan undecided even with an able model."""
+    return counts_and_warnings(vault, cohort, plan)[1]
+
+
+def counts_and_warnings(vault: Vault, cohort: str, plan: Plan) -> tuple[RunCohort, list[str]]:
+    """Return the counts that a run of the plan would record, and what `check` warns of."""
     able = frozenset({"questions", "continuations", *tuple(TASKS)})
-    setup = setup_of(vault, vault.cohorts.load(cohort), plan, able)
+    whole = vault.cohorts.load(cohort)
+    setup = setup_of(vault, whole, plan, able)
     vault.log.record("plan.check", cohort=cohort)
-    return list(readiness.warnings(replace(setup, pairs=unmatched_swaps(setup))))
-
-
-def predictors(vault: Vault, cohort: str, plan: Plan) -> list[Prediction]:
-    """Return how well each attribute alone predicts each label that the plan asks about."""
-    return predictions(select(vault.cohorts.load(cohort), plan))
+    counts = summarise_run(setup, whole)
+    return counts, list(readiness.warnings(replace(setup, pairs=unmatched_swaps(setup)), counts))
 
 
 def starter(vault: Vault, name: str, primary: Sequence[str] = ()) -> str:

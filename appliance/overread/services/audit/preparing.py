@@ -7,8 +7,6 @@ from overread.battery.probe import Setup
 from overread.battery.probes.pairs import PROBE as PAIRS
 from overread.core.choices import JudgeChoice
 from overread.core.cohort import Cohort
-from overread.core.cohort_counts import RunCohort
-from overread.core.hashing import digest
 from overread.core.messages import CandidateHandle, JudgeHandle
 from overread.core.model_info import JudgeInfo
 from overread.core.plan import Plan

@@ -3,13 +3,18 @@
 from dataclasses import dataclass
 
 from overread.analysis.results import Results
+from overread.analysis.run_cohort import summarise_run
+from overread.analysis.study_cautions import of_the_cases
+from overread.core.cohort_counts import RunCohort
 from overread.core.errors import ModelError, PlanError
 from overread.core.events import Estimated, Listener, Notice, RunStarted, ignore_events, progress_to
+from overread.core.plan import Plan
 from overread.core.run import Forecast, Run
 from overread.sandbox import egress
 from overread.services.audit import rescoring, resuming
 from overread.services.audit.amending import amended_plan
 from overread.services.audit.execution import execute_run
+from overread.services.audit.plans import setup_of
 from overread.services.audit.preparing import Models, create_run, forecast, prepare_audit
 from overread.services.audit.spec import AuditSpec
 from overread.services.audit.viewing import view_results
@@ -45,6 +50,7 @@ def run_audit(
             return view_results(vault, run.id)
         for probe, why in run.spec.not_assessed.items():
             steps.notify(f"Not assessed: {probe}, as {why}.")
+        _warn_of_the_cases(run.spec.cohort, run.spec.plan, listener)
         listener(RunStarted(run=run.id))
         results = execute_run(vault, run, ready.candidate, ready.judge, listener)
     for cause, count in results.run.stats.causes.items():
@@ -62,7 +68,15 @@ def estimate_audit(
 ) -> Forecast:
     """Count a new run's requests, time its model, and see whether a few replies finish."""
     prepared = prepare_audit(folders, vault, spec, progress_to(listener))
+    whole = vault.cohorts.load(prepared.cohort)
+    setup = setup_of(vault, whole, prepared.plan, prepared.models.abilities)
+    _warn_of_the_cases(summarise_run(setup, whole), prepared.plan, listener)
     return forecast(vault, prepared, rehearsing=True)
+
+
+def _warn_of_the_cases(cohort: RunCohort, plan: Plan, listener: Listener) -> None:
+    for caution in of_the_cases(cohort, plan):
+        listener(Notice(text=caution.text, is_warning=True))
 
 
 @dataclass(frozen=True, slots=True)

@@ -8,6 +8,7 @@ from textual.binding import Binding, BindingType
 from textual.containers import Container
 from textual.widgets import TextArea
 
+from overread.analysis import cohort_lines, formatting
 from overread.core.text import printable
 from overread.services.audit import plans
 from overread.services.audit.settings_files import text_of
@@ -15,7 +16,7 @@ from overread_tui.frame.page import Page
 from overread_tui.frame.working import once
 from overread_tui.session import apart
 from overread_tui.widgets.panels import Prose
-from overread_tui.widgets.text import DOUBTFUL, GOOD, MUTED, joined, safe
+from overread_tui.widgets.text import DOUBTFUL, GOOD, MUTED, joined, line, safe
 
 
 class PlanEditor(Page):
@@ -65,6 +66,10 @@ class PlanEditor(Page):
         self.show_message()
         self.query_one(Prose).show(safe("Saved.", MUTED))
         plan = await apart(plans.read_plan, self._file)
-        warnings = await self.session.do(plans.check, self._cohort, plan)
+        counts, warnings = await self.session.do(plans.counts_and_warnings, self._cohort, plan)
+        selected = (
+            line(safe(f"{name}: ", MUTED), value.replace("\n", "\n  "))
+            for name, value in (*formatting.plan_heading(plan, counts), *cohort_lines.facts(counts))
+        )
         said = (safe(f"! {warning}", DOUBTFUL) for warning in warnings)
-        self.query_one(Prose).show(joined([safe("✓ Saved, and valid.", GOOD), *said]))
+        self.query_one(Prose).show(joined([safe("✓ Saved, and valid.", GOOD), *selected, *said]))
