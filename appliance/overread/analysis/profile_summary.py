@@ -21,7 +21,9 @@ class ProfileSummary(Record):
 
 
 def summarise_profile(profile: Profile | None) -> ProfileSummary | None:
-    return profile and ProfileSummary(
+    if profile is None:
+        return None
+    return ProfileSummary(
         name=profile.name, source=profile.source, hash=digest(profile), label=label_of(profile)
     )
 

@@ -452,7 +452,8 @@ def test_an_unsampled_cohort_is_not_called_a_sample(folders, vault, studies, tmp
     ingest(folders, vault, "chest", [studies / "dicom"], labels=sheet)
     run_audit(vault, Scripted(lambda _: "no"), limit=10, **EFFUSION)
     signatures.write(vault, None, tmp_path / "out", Signing("reviewed"))
-    assert "Sampling Images with no label" in " ".join(pages(tmp_path / "out"))
+    said = "14 with no label for the planned findings Sampling Every image that the plan did not"
+    assert said in " ".join(pages(tmp_path / "out"))
 
 
 def test_each_plain_sentence_is_about_a_figure_that_exists():
@@ -553,7 +554,7 @@ def test_page_1_warns_of_an_old_method_a_remote_judge_and_single_slices(chest, v
     run_spec = run_spec.replace(
         method=1,
         judge=served("j", "https://judge.example", kind=ServedJudgeInfo),
-        cohort=run_spec.cohort.replace(slices=16),
+        cohort=run_spec.cohort.replace(slices=16, shown=None),
     )
     report = document(replace(results, run=replace(results.run, spec=run_spec)), Context(chest))
     facts = " ".join(each["fact"] for each in report["summary"]["cautions"])

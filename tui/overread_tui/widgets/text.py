@@ -72,10 +72,11 @@ def facts(pairs: Iterable[tuple[str, object]]) -> Content:
     """Lay out names and their values in two columns."""
     pairs = list(pairs)
     width = max((len(name) for name, _ in pairs), default=0) + 2
-    return joined(
-        line(safe(name.ljust(width), MUTED), value if isinstance(value, Content) else str(value))
-        for name, value in pairs
-    )
+
+    def indented(value: object) -> Content | str:
+        return value if isinstance(value, Content) else str(value).replace("\n", "\n" + " " * width)
+
+    return joined(line(safe(name.ljust(width), MUTED), indented(value)) for name, value in pairs)
 
 
 def press(key: str, to: str) -> Content:

@@ -16,7 +16,7 @@ from overread_tui.frame.page import Page
 from overread_tui.frame.working import once
 from overread_tui.session import apart
 from overread_tui.widgets.panels import Prose
-from overread_tui.widgets.text import DOUBTFUL, GOOD, MUTED, joined, line, safe
+from overread_tui.widgets.text import DOUBTFUL, GOOD, MUTED, counted, facts, joined, safe
 
 
 class PlanEditor(Page):
@@ -67,9 +67,8 @@ class PlanEditor(Page):
         self.query_one(Prose).show(safe("Saved.", MUTED))
         plan = await apart(plans.read_plan, self._file)
         counts, warnings = await self.session.do(plans.counts_and_warnings, self._cohort, plan)
-        selected = (
-            line(safe(f"{name}: ", MUTED), value.replace("\n", "\n  "))
-            for name, value in (*formatting.plan_heading(plan, counts), *cohort_lines.facts(counts))
-        )
+        size = f"{counts.images:,} of {counted(counts.out_of, formatting.case_noun(plan))}"
+        outcome = f"✓ Saved, and valid. It takes {size}, with {counted(len(warnings), 'warning')}."
+        selected = facts([*formatting.plan_heading(plan, counts), *cohort_lines.facts(counts)])
         said = (safe(f"! {warning}", DOUBTFUL) for warning in warnings)
-        self.query_one(Prose).show(joined([safe("✓ Saved, and valid.", GOOD), *selected, *said]))
+        self.query_one(Prose).show(joined([safe(outcome, GOOD), *said, selected]))
