@@ -1,9 +1,12 @@
 """Peak memory and CPU time of `overread ingest`, on a cohort and on one ten times its size.
 
 python benchmarks/memory.py FOLDER LABELS.csv
+python benchmarks/memory.py --ct SIDE [STUDIES ...]
 
 The sheet is keyed by AccessionNumber. Copies get identifiers of their own, and are shifted by a few
 pixels, so that none is a duplicate. They are written unencrypted, so use public data.
+
+With --ct, it ingests whole studies of 300 drawn slices, SIDE pixels wide: by default 10, then 100.
 """
 
 import csv
@@ -12,8 +15,12 @@ import os
 import subprocess
 import sys
 import tempfile
+from collections.abc import Callable
+from functools import partial
 from multiprocessing import Process
 from pathlib import Path
+
+SLICES = 300
 
 
 def multiply(folder: Path, sheet: Path, times: int, out: Path) -> None:
@@ -44,7 +51,34 @@ def multiply(folder: Path, sheet: Path, times: int, out: Path) -> None:
         writer.writerows(copies)
 
 
-def measure(export: Path, scratch: Path) -> str:
+def draw_scans(side: int, studies: int, out: Path) -> None:
+    import numpy as np
+    from pydicom import uid
+
+    from overread.ingest.synthetic import radiograph
+
+    rng, rows = np.random.default_rng(0), ["AccessionNumber,effusion"]
+    y, x = np.mgrid[-1 : 1 : side * 1j, -1 : 1 : side * 1j]
+    dataset = radiograph(np.eye(8))
+    del dataset.ViewPosition
+    dataset.SOPClassUID, dataset.Modality = uid.CTImageStorage, "CT"
+    dataset.ImageOrientationPatient = [1, 0, 0, 0, 1, 0]
+    dataset.RescaleSlope, dataset.RescaleIntercept = 1, -1024
+    dataset.WindowCenter, dataset.WindowWidth = 40, 400
+    for study in range(studies):
+        dataset.AccessionNumber, dataset.PatientID = f"C{study:07}", f"P{study // 2}"
+        dataset.StudyInstanceUID, dataset.SeriesInstanceUID = uid.generate_uid(), uid.generate_uid()
+        dataset.StudyDate = f"20210{1 + study % 2}15"
+        rows.append(f"{dataset.AccessionNumber},{study % 2}")
+        for number in range(SLICES):
+            body = 20 + 1044 * (x**2 + y**2 < 0.4 + number / 1000) + rng.integers(-8, 8, x.shape)
+            dataset.set_pixel_data(body.astype(np.uint16), "MONOCHROME2", 16)
+            dataset.InstanceNumber, dataset.ImagePositionPatient = number + 1, [0, 0, number]
+            dataset.save_as(out / f"{study}-{number}.dcm", enforce_file_format=True)
+    (out / "labels.csv").write_text("\n".join(rows) + "\n")
+
+
+def measure(export: Path, scratch: Path, *flags: str) -> str:
     """Ingest an export, and describe its peak memory and CPU time.
 
     The peak is measured from the first image on, since deriving the key alone takes 256 MiB.
@@ -56,7 +90,7 @@ def measure(export: Path, scratch: Path) -> str:
     ingest = ["ingest", export, "--labels", export / "labels.csv", "--cohort", "c", "--json"]
     with (scratch / "out").open("w") as out:
         child = subprocess.Popen(
-            [*overread, *ingest], stdout=out, stderr=subprocess.PIPE, **options
+            [*overread, *ingest, *flags], stdout=out, stderr=subprocess.PIPE, **options
         )
         child.stderr.readline()
         Path(f"/proc/{child.pid}/clear_refs").write_text("5")  # resets the peak
@@ -64,20 +98,25 @@ def measure(export: Path, scratch: Path) -> str:
         _, _, usage = os.wait4(child.pid, 0)
     summary = json.loads((scratch / "out").read_text())
     return (
-        f"{summary['images']} images, {summary['held']} held: "
+        f"{summary['images']} cases, {summary['study_parts']['volumes']} volumes, "
+        f"{summary['held']} held: "
         f"peak {usage.ru_maxrss / 1024:.0f} MiB, CPU {usage.ru_utime + usage.ru_stime:.0f} s"
     )
 
 
-def main(folder: Path, sheet: Path) -> None:
-    for times in (1, 10):
-        with tempfile.TemporaryDirectory() as scratch:
-            (export := Path(scratch, "export")).mkdir()
-            copying = Process(target=multiply, args=(folder, sheet, times, export))
-            copying.start()
-            copying.join()
-            print(measure(export, Path(scratch)), flush=True)
+def run(write: Callable[[Path], None], *flags: str) -> None:
+    with tempfile.TemporaryDirectory() as scratch:
+        (export := Path(scratch, "export")).mkdir()
+        writing = Process(target=write, args=(export,))
+        writing.start()
+        writing.join()
+        print(measure(export, Path(scratch), *flags), flush=True)
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]), Path(sys.argv[2]))
+    if sys.argv[1] == "--ct":
+        for studies in sys.argv[3:] or (10, 100):
+            run(partial(draw_scans, int(sys.argv[2]), int(studies)), "--whole-studies")
+    else:
+        for times in (1, 10):
+            run(partial(multiply, Path(sys.argv[1]), Path(sys.argv[2]), times))

@@ -62,6 +62,21 @@ _NOTES = {
         "",
         f"A model sees what the viewer may have hidden. {_PREVIEW}",
     ),
+    CaseNote.MISSING_SLICES: Wording(
+        "Volumes with missing or damaged slices",
+        "A finding may lie in the gap.",
+        "Export those series again, and ingest them into the same cohort.",
+    ),
+    CaseNote.REPEATED_POSITIONS: Wording(
+        "Volumes whose series has several slices at one position",
+        "A finding may show only in another phase or echo.",
+        "The fullest phase was kept, or else the first.",
+    ),
+    CaseNote.MIXED_SERIES: Wording(
+        "Volumes whose series mixes orientations or sizes",
+        "A finding may show only in the slices that were left out.",
+        "Only slices that are parallel and of one size were kept.",
+    ),
     CaseNote.PATIENT_TOLD_APART: Wording(
         "Cases whose patient ID is also someone else's",
         "",

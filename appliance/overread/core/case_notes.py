@@ -17,6 +17,9 @@ class CaseNote(StrEnum):
     PATIENT_FROM_PATH = "patient_from_path"
     PATIENT_MERGED = "patient_merged"
     PATIENT_UNSTATED = "patient_unstated"
+    MISSING_SLICES = "missing_slices"
+    REPEATED_POSITIONS = "repeated_positions"
+    MIXED_SERIES = "mixed_series"
 
 
 # Each step of an ingest replaces its own notes, and leaves the others.
@@ -27,6 +30,7 @@ DISPLAY_NOTES = (
     CaseNote.SHUTTERED,
     CaseNote.SHUTTER_IGNORED,
 )
+VOLUME_NOTES = (CaseNote.MISSING_SLICES, CaseNote.REPEATED_POSITIONS, CaseNote.MIXED_SERIES)
 PATIENT_NOTES = (
     CaseNote.PATIENT_TOLD_APART,
     CaseNote.PATIENT_FROM_PATH,

@@ -56,6 +56,8 @@ class SeriesPosition:
         auxiliary: The image is not diagnostic. An earlier release recorded this, and no `kind`.
         unspecified: Its modality does not say what made it, as with most captures.
         sources: The UIDs of the images that it was made from.
+        is_radiograph: Its modality says so.
+        is_volume: It stands for the volume of its study.
     """
 
     view: str = ""
@@ -67,6 +69,8 @@ class SeriesPosition:
     kind: ImageKind = ImageKind.ORIGINAL
     unspecified: bool = False
     sources: tuple[str, ...] = ()
+    is_radiograph: bool = False
+    is_volume: bool = False
 
     def of_kind(self, kind: ImageKind) -> "SeriesPosition":
         return replace(self, kind=kind, auxiliary=not kind.is_diagnostic)
@@ -89,6 +93,22 @@ class Person:
     in_sheet: str = ""
     in_path: str = ""
     placeholder: bool = False
+
+
+@dataclass(frozen=True, slots=True, repr=False)
+class Examination:
+    """What decides which study is another's prior. `kind` and `accession` are stored as pseudonyms.
+
+    Attributes:
+        kind: The modality's family, the body part and its side.
+        date: The header's, in ISO 8601. A case's own may be a sheet's.
+        time: The time of day that goes with the case's date, as HHMMSS.
+    """
+
+    kind: str = ""
+    date: str = ""
+    time: str = ""
+    accession: str = ""
 
 
 @dataclass(frozen=True, slots=True)
@@ -117,6 +137,7 @@ class Instance:
         original: The digest of its render before any masking.
         recorded: The groups that its header gave.
         as_stored: The digest of its render with no turn or shutter, if it has either.
+        kept: It is a further film of its study's case, which shows it unless it has a `hold`.
     """
 
     id: str
@@ -128,6 +149,8 @@ class Instance:
     picked: bool = False
     hold: QuarantineReason | None = None
     as_stored: str = ""
+    examination: Examination = Examination()
+    kept: bool = False
 
     def revised(self, **changes: Any) -> "Instance":
         """Return a copy with a new case. Cases never change, so earlier runs keep the old one."""

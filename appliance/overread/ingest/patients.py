@@ -81,6 +81,25 @@ def assign_patients(cohort: Sequence[Instance], vault: Sequence[Instance]) -> di
     return assigned
 
 
+def is_one_person(studies: Sequence[Instance]) -> bool:
+    """Return whether studies that are filed under one patient can be shown as each other's priors.
+
+    A patient who is in doubt only for having much of a small cohort still counts as one person.
+    """
+    if not any(CaseNote.PATIENT_MERGED in each.case.notes for each in studies):
+        return True
+    traits = [_traits([each]) for each in studies]
+    has_dummy_id = any(each.identity.person.placeholder for each in studies)
+    is_named = all(each.named for each in traits)
+    is_known = not has_dummy_id and all(each.name and each.born for each in traits)
+    if (has_dummy_id and not is_named) or (len(studies) >= _TOO_MANY_STUDIES and not is_known):
+        return False
+    cases = [each.case for each in studies]
+    born = [int(case.date[:4]) - case.age for case in cases if case.date and case.age is not None]
+    is_consistent = all(len({*values} - {""}) <= 1 for values in zip(*traits, strict=True))
+    return is_consistent and max(born, default=0) - min(born, default=0) <= 2
+
+
 def images_of_patient(named: Sequence[Instance], sharing: Sequence[Instance]) -> list[Instance]:
     """Return those of `sharing`, which have one ID in any cohort, that are `named`'s patient's."""
     studies: dict[str, list[Instance]] = defaultdict(list)

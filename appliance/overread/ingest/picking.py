@@ -60,6 +60,8 @@ class RuleChoice:
 
     pick: SlicePick | None = None
     views: tuple[str, ...] = ()
+    whole_studies: bool = False
+    series: tuple[str, ...] = ()
 
 
 class Rule(PickRule):
@@ -90,11 +92,39 @@ class Rule(PickRule):
             for position, name in enumerate(_in_order({name: places[name] for name in names})):
                 place = places[name]
                 ranks[name] = (
+                    not place.is_volume,
                     *(merits[name], -len(names), place.kind is ImageKind.DERIVED),
                     *(place.series_number, abs(position - self.position(len(names)))),
                     place.instance_number,
+                    # Whole studies come out the same whatever the order of their images.
+                    uids[name] if self.whole_studies else "",
                 )
         return sorted(ranks, key=ranks.__getitem__)
+
+    def further_films(
+        self, main: str, places: Mapping[str, SeriesPosition], uids: Mapping[str, str]
+    ) -> list[str]:
+        """Return the diagnostic radiographs that a whole study keeps beside `main`, the best first.
+
+        A copy of a film that is kept is left out. A second exposure of one view is no copy.
+        """
+        if not self.whole_studies or main not in places:
+            return []
+        films = {n: p for n, p in places.items() if p.kind.is_diagnostic and _is_film(p)}
+        present = {uids[name] for name in films}
+        kept = [main]
+        for name in self.ranked(films, uids):
+            own = places[name]
+            has_source = any(each in present and each != uids[name] for each in own.sources)
+            is_copy = any(
+                uids[other] in own.sources
+                or uids[name] in places[other].sources
+                or _may_be_copy(own, places[other])
+                for other in kept
+            )
+            if name != main and not has_source and not is_copy:
+                kept.append(name)
+        return kept[1:]
 
     def notes_on(
         self,
@@ -158,6 +188,24 @@ class Rule(PickRule):
 
 def _may_be_film(place: SeriesPosition) -> bool:
     return not place.series or (place.unspecified and place.depth is None)
+
+
+def _is_film(place: SeriesPosition) -> bool:
+    """Return whether an image is a radiograph by its modality, or else by stating a view."""
+    return not (place.series or place.is_volume) and bool(place.view or place.is_radiograph)
+
+
+def _may_be_copy(own: SeriesPosition, kept: SeriesPosition) -> bool:
+    """Return whether a film that names no kept one as its source still seems to repeat it."""
+    planes = {next((f for f in _FAMILIES.values() if e.view in f), e.view) for e in (own, kept)}
+    is_alike = len(planes) == 1 or not own.view
+    if own.kind is ImageKind.SECONDARY:
+        if kept.kind.is_primary:
+            return is_alike or own.unspecified
+        return bool(own.view) and is_alike
+    has_one_exposure = bool({*own.sources} & {*kept.sources})
+    is_reprocessed = own.kind is ImageKind.DERIVED and kept.kind is ImageKind.ORIGINAL
+    return is_alike and (has_one_exposure or is_reprocessed)
 
 
 def _in_order(slices: Mapping[str, SeriesPosition]) -> list[str]:

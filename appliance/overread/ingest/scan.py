@@ -1,20 +1,32 @@
 """This module reads a file's header and picture, or raises the reason to leave it out."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import BinaryIO
+from typing import BinaryIO, NamedTuple
+
+from pydicom import Dataset
 
 from overread.core.errors import OverreadError
 from overread.core.instance import ImageKind, QuarantineReason
+from overread.core.slices import PackedValues, StudySlice
 from overread.ingest.burned_in.identifiers import suspect_text
 from overread.ingest.exclusion import Excluded, Reason
 from overread.ingest.images.dicom import frame_count, read_dataset, untrusted
 from overread.ingest.images.header import Header, read_header
 from overread.ingest.images.pictures import is_picture, picture_header, render_picture
 from overread.ingest.images.render import Picture, render
+from overread.ingest.images.slices import describe_slice, read_values
 from overread.ingest.picking import Rule
 from overread.ingest.sources import Source
+
+
+class ReadSlice(NamedTuple):
+    """A slice with its values, or with the fault that they have."""
+
+    slice: StudySlice
+    packed: PackedValues | None = None
+    fault: Reason | None = None
 
 
 def peek(source: Source) -> Header:
@@ -44,6 +56,38 @@ def read_dicom(stream: BinaryIO, frame: Callable[[int], int]) -> tuple[Header, P
     if picture.colour_marks:
         header = replace(header, place=header.place.of_kind(ImageKind.MARKED_UP))
     return header, picture
+
+
+def read_slices(source: Source, preferred: Sequence[str]) -> tuple[Header, list[ReadSlice]]:
+    """Return a CT or MR file's header and all its frames, or raise `Excluded`."""
+    with untrusted(), source.open() as stream:
+        return read_dicom_slices(stream, preferred)
+
+
+def read_dicom_slices(stream: BinaryIO, preferred: Sequence[str]) -> tuple[Header, list[ReadSlice]]:
+    """Return the header, and each frame if the file can be part of a volume."""
+    with untrusted():
+        dataset = read_dataset(stream)
+        header = read_header(dataset)
+        frames = range(frame_count(dataset) if header.stack else 0)
+        return header, [_read_slice(dataset, header, frame, preferred) for frame in frames]
+
+
+def _read_slice(
+    dataset: Dataset, header: Header, frame: int, preferred: Sequence[str]
+) -> ReadSlice:
+    described = describe_slice(dataset, frame, preferred)
+    try:
+        with untrusted():
+            values = read_values(dataset, frame)
+    except Excluded as exclusion:
+        return ReadSlice(described, fault=exclusion.reason)
+    packed, extremes, hold = values.packed(), values.extremes, header.hold
+    if extremes:
+        hold = hold_for(header, Picture(values.picture([described.window or extremes])))
+    digest = packed.digest
+    read = replace(described, extremes=extremes, hold=hold, original=digest, content=digest)
+    return ReadSlice(read, packed)
 
 
 def hold_for(header: Header, picture: Picture) -> QuarantineReason | None:

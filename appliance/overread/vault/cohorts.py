@@ -2,38 +2,27 @@
 
 import io
 import json
-import sys
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import AbstractContextManager
-from dataclasses import asdict, replace
-from functools import lru_cache
-from typing import Any, Literal, NamedTuple
+from typing import Literal, NamedTuple
 
 from PIL import Image
 
-from overread.core.case_notes import CaseNote
-from overread.core.cohort import UNKNOWN, Case, Cohort, ImageRef, Item
+from overread.core.cohort import Cohort, ImageRef, Item
 from overread.core.errors import VaultError, join_names
 from overread.core.hashing import canonical
-from overread.core.instance import (
-    Identity,
-    ImageKind,
-    Instance,
-    Person,
-    QuarantineReason,
-    SeriesPosition,
-)
+from overread.core.instance import Instance
 from overread.core.pick_rule import PickRule
-from overread.core.study import Film, Prior, Volume
-from overread.core.windowing import windowed
 from overread.vault.audit_log import AuditLog
+from overread.vault.cohort_rows import CaseRow, InstanceRow, ItemRow, assemble, record_of
 from overread.vault.database import Encrypted
+from overread.vault.study_slices import StudySlices
 from overread.vault.volumes import Volumes
 
 # These rows of `exclusions` hold the pseudonym of an image's UID or of a study, and not a file's.
 _WITHDRAWN, _UNDIAGNOSTIC = "withdrawn", "undiagnostic_study"
-_INSTANCE = "members.id, original, members.record, cases.record AS case_record, picked, hold"
+_INSTANCE = "members.id, original, members.record, cases.record AS case_record, picked, hold, kept"
 _ITEM_LISTS = ("paraphrases", "options", "texts", "categories")
 _ITEM_TEXTS = ("finding", "question", "gold", "abnormal", "pair")
 
@@ -45,75 +34,12 @@ class CohortLine(NamedTuple):
     ingesting: bool
 
 
-class _InstanceRow(NamedTuple):
-    id: str
-    original: str
-    record: str
-    case_record: str
-    picked: int
-    hold: str | None
-
-    def as_instance(self) -> Instance:
-        record = json.loads(self.record)
-        keys = tuple(map(sys.intern, record["identity"]["keys"]))
-        person = Person(**record["identity"].get("person", {}))
-        place = record["place"]
-        kind, sources = ImageKind(place.get("kind", "original")), tuple(place.get("sources", ()))
-        return Instance(
-            self.id,
-            Identity(**{**record["identity"], "keys": keys, "person": person}),
-            self.original,
-            SeriesPosition(**{**place, "kind": kind, "sources": sources}),
-            record["recorded"],
-            _parse_case(self.case_record),
-            bool(self.picked),
-            QuarantineReason(self.hold) if self.hold else None,
-            record.get("as_stored", ""),
-        )
-
-
-class _CaseRow(NamedTuple):
-    id: str
-    instance_id: str
-    record: str
-
-
-class _ItemRow(NamedTuple):
-    id: str
-    instance_id: str
-    finding: str
-    question: str
-    gold: str
-    abnormal: str
-    pair: str
-    paraphrases: str
-    options: str
-    texts: str
-    categories: str
-    current: int
-
-    def as_item(self, case: Case) -> Item:
-        # A cohort repeats a few wordings many times over, so its items share them to save memory.
-        return Item(
-            self.id,
-            case,
-            finding=sys.intern(self.finding),
-            question=sys.intern(self.question),
-            gold=sys.intern(self.gold),
-            abnormal=sys.intern(self.abnormal),
-            pair=sys.intern(self.pair),
-            paraphrases=_parse_texts(self.paraphrases),
-            options=_parse_texts(self.options),
-            texts=_parse_texts(self.texts),
-            categories=_parse_texts(self.categories),
-        )
-
-
 class Cohorts:
     def __init__(self, store: Encrypted, log: AuditLog) -> None:
         self._store = store
         self._log = log
         self.volumes = Volumes(store)
+        self.slices = StudySlices(store)
 
     def transaction(self) -> AbstractContextManager[object]:
         """Return a transaction: its reads stay true, and its writes all land or none does."""
@@ -125,9 +51,9 @@ class Cohorts:
 
     def lines(self) -> list[CohortLine]:
         rows = self._store.rows(
-            "SELECT name, count(id) FILTER (WHERE hold IS NULL) AS images, "
+            "SELECT name, count(id) FILTER (WHERE picked AND hold IS NULL) AS images, "
             "count(id) FILTER (WHERE hold != 'discarded') AS held, ingesting FROM cohorts "
-            "LEFT JOIN members ON cohort = name AND picked WHERE NOT erased "
+            "LEFT JOIN members ON cohort = name AND (picked OR kept) WHERE NOT erased "
             "GROUP BY name ORDER BY name"
         )
         return [CohortLine(**row) for row in rows]
@@ -206,8 +132,8 @@ class Cohorts:
     def exclusions(self, name: str) -> Counter[str]:
         rows = self._store.rows(
             "SELECT reason FROM exclusions WHERE cohort = ?1 AND reason NOT IN (?2, ?3) UNION ALL "
-            "SELECT iif(picked, 'burned_in', 'not_picked') FROM members "
-            "WHERE cohort = ?1 AND (hold IS NOT NULL OR NOT picked)",
+            "SELECT iif(picked OR kept, 'burned_in', 'not_picked') FROM members "
+            "WHERE cohort = ?1 AND (hold IS NOT NULL OR NOT (picked OR kept))",
             *(name, _WITHDRAWN, _UNDIAGNOSTIC),
         )
         return Counter(row["reason"] for row in rows)
@@ -225,7 +151,7 @@ class Cohorts:
             cohort,
             cohort if by == "cohort" else of,
         )
-        found = (_InstanceRow(**row).as_instance() for row in rows)
+        found = (InstanceRow(**row).as_instance() for row in rows)
         return sorted(found, key=lambda instance: instance.original)
 
     def sharing_patient_ids(self, cohort: str) -> Iterator[tuple[bool, Instance]]:
@@ -241,40 +167,76 @@ class Cohorts:
             cohort,
         )
         for row in map(dict, rows):
-            yield row.pop("cohort") == cohort, _InstanceRow(**row).as_instance()
+            yield row.pop("cohort") == cohort, InstanceRow(**row).as_instance()
 
     def save(self, cohort: str, instance: Instance, action: str, png: bytes | None = None) -> None:
         """Add or change an instance. `png` is its image, if that is new."""
         case, identity = instance.case, instance.identity
-        record = {key: asdict(instance)[key] for key in ("identity", "place", "recorded")}
-        if instance.as_stored:
-            record["as_stored"] = instance.as_stored
         with self._log.change(action, cohort=cohort, member=instance.id, case=case.id) as db:
             if png is not None:
                 db.execute("INSERT OR IGNORE INTO images VALUES (?, ?)", [case.image.digest, png])
             db.execute(
-                "INSERT INTO members VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT (id) DO UPDATE "
-                "SET original = ?5, record = ?6, case_id = ?7, picked = ?8, hold = ?9",
+                "INSERT INTO members VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT (id) "
+                "DO UPDATE SET original = ?5, record = ?6, case_id = ?7, picked = ?8, hold = ?9, "
+                "kept = ?10",
                 [
                     *(instance.id, cohort, identity.study, identity.uid, instance.original),
-                    *(canonical(record), case.id, instance.picked, instance.hold),
+                    *(record_of(instance), case.id, instance.picked, instance.hold, instance.kept),
                 ],
             )
+            # An id stands for one record, unless an erasure has since cut a prior out of that.
             db.execute(
-                "INSERT OR IGNORE INTO cases VALUES (?, ?, ?)",
+                "INSERT INTO cases VALUES (?, ?, ?) "
+                "ON CONFLICT (id) DO UPDATE SET record = ?3 WHERE record != ?3",
                 [case.id, instance.id, canonical(case)],
             )
+            of_prior = case.prior.digests if case.prior else []
+            db.conn.executemany(
+                "INSERT OR IGNORE INTO case_images VALUES (?, ?, ?)",
+                [(case.id, each, each in of_prior) for each in case.digests],
+            )
+
+    def revise(
+        self, cohort: str, old: Instance, new: Instance, action: str, png: bytes | None = None
+    ) -> None:
+        """Save a change, and delete the pixels that only the old case showed."""
+        with self._store.transaction():
+            self.save(cohort, new, action, png)
+            for dropped in {*old.case.digests} - {*new.case.digests}:
+                self.erase_if_unused(ImageRef(dropped))
 
     def erase_if_unused(self, image: ImageRef) -> None:
         """Delete the pixels of an image that no instance shows and no run has selected."""
         with self._store.transaction() as db:
             db.execute(
                 "DELETE FROM images WHERE digest = ?1 AND NOT EXISTS ("
-                " SELECT 1 FROM members JOIN cases ON member = members.id"
-                " WHERE cases.record ->> '$.image.digest' = ?1 AND ("
+                " SELECT 1 FROM case_images JOIN cases ON cases.id = shown_in"
+                " JOIN members ON members.id = member WHERE image = ?1 AND ("
                 "  cases.id = case_id AND hold IS NOT 'discarded'"
-                "  OR cases.id IN (SELECT subject FROM run_subjects)))",
+                "  OR EXISTS (SELECT 1 FROM run_subjects WHERE subject = cases.id)))",
                 [image.digest],
+            )
+
+    def labels(self, cohort: str) -> dict[str, tuple[tuple[str, str], ...]]:
+        """Return each finding that an instance has a label for, with that label, by its id."""
+        found = defaultdict(list)
+        for row in self._store.rows(
+            "SELECT DISTINCT member, finding, gold FROM items JOIN members ON members.id = member "
+            "WHERE cohort = ? AND current AND finding != '' ORDER BY finding",
+            cohort,
+        ):
+            found[row["member"]].append((row["finding"], row["gold"]))
+        return {instance: tuple(labels) for instance, labels in found.items()}
+
+    def copy_labels(self, source: Instance, target: Instance) -> None:
+        """Give `target` the labels of `source`, for each finding that it has never had one for."""
+        columns = ", ".join((*_ITEM_TEXTS, *_ITEM_LISTS))
+        with self._store.transaction() as db:
+            db.execute(
+                f"INSERT INTO items SELECT substr(?2, 1, 16) || substr(id, -16), ?2, {columns}, 1 "
+                "FROM items WHERE member = ?1 AND current AND finding != '' "
+                "AND finding NOT IN (SELECT finding FROM items WHERE member = ?2)",
+                [source.id, target.id],
             )
 
     def replace_questions(
@@ -299,21 +261,26 @@ class Cohorts:
                 ),
             )
 
-    def load(self, name: str) -> Cohort:
-        """Return the cohort as it is now."""
+    def load(self, name: str, *, only_to_count: bool = False) -> Cohort:
+        """Return the cohort as it is now. While whole studies arrive, it can only be counted."""
         self.require(name)
+        if not only_to_count and not self.ingesting(name) and self.slices.pending(name):
+            raise VaultError(
+                f"Cohort {name} has received images that are not yet part of their studies.",
+                remedy="Stop `overread listen`. If it was cut off, start it and stop it again.",
+            )
         if self.ingesting(name):
             raise VaultError(
                 f"An ingest into cohort {name} has not finished.",
                 remedy="Wait for it, or run the same `overread ingest` again to complete it.",
             )
         rows = self._cases(name, "cases.id = case_id AND picked AND hold IS NULL")
-        return _assemble(name, rows, (row for row in self._items(name) if row.current))
+        return assemble(name, rows, (row for row in self._items(name) if row.current))
 
     def load_part(self, name: str, subjects: Collection[str]) -> Cohort:
         """Return the cases and items with these ids, whatever has been ingested since."""
         cases = (row for row in self._cases(name) if row.id in subjects)
-        return _assemble(name, cases, (row for row in self._items(name) if row.id in subjects))
+        return assemble(name, cases, (row for row in self._items(name) if row.id in subjects))
 
     def has_image(self, digest: str) -> bool:
         return bool(self._store.row("SELECT 1 FROM images WHERE digest = ?", digest))
@@ -321,60 +288,25 @@ class Cohorts:
     def image(self, image: ImageRef) -> Image.Image:
         """Return a stored image, or a volume's slice through its windows."""
         if image.slice:
-            if (values := self.volumes.values(image.digest, image.slice.index)) is not None:
-                return windowed(values, image.slice.windows)
+            if found := self.volumes.slice(image.digest, image.slice.index):
+                return found.picture(image.slice.windows)
         elif row := self._store.row("SELECT png FROM images WHERE digest = ?", image.digest):
             return Image.open(io.BytesIO(row["png"]), formats=["PNG"])
         raise VaultError("That image has been erased.", remedy="Choose another case.")
 
-    def _cases(self, name: str, condition: str = "1") -> Iterator[_CaseRow]:
+    def _cases(self, name: str, condition: str = "1") -> Iterator[CaseRow]:
         rows = self._store.rows(
             "SELECT cases.id, member AS instance_id, cases.record "
             f"FROM cases JOIN members ON members.id = member WHERE cohort = ? AND {condition}",
             name,
         )
-        return (_CaseRow(**row) for row in rows)
+        return (CaseRow(**row) for row in rows)
 
-    def _items(self, name: str) -> Iterator[_ItemRow]:
+    def _items(self, name: str) -> Iterator[ItemRow]:
         columns = ", ".join((*_ITEM_TEXTS, *_ITEM_LISTS))
         rows = self._store.rows(
             f"SELECT items.id, member AS instance_id, {columns}, current "
             "FROM items JOIN members ON members.id = member WHERE cohort = ?",
             name,
         )
-        return (_ItemRow(**row) for row in rows)
-
-
-def _assemble(name: str, cases: Iterable[_CaseRow], items: Iterable[_ItemRow]) -> Cohort:
-    """Build a cohort in a fixed order, in which every case has a group for every attribute."""
-    found = {row.instance_id: _parse_case(row.record) for row in cases}
-    unknown = {attribute: UNKNOWN for case in found.values() for attribute in case.groups}
-    found = {key: replace(case, groups={**unknown, **case.groups}) for key, case in found.items()}
-    asked = [row.as_item(found[row.instance_id]) for row in items if row.instance_id in found]
-    asked.sort(key=lambda i: (i.image.digest, i.finding, i.question, i.texts, i.gold, i.pair))
-    ordered = sorted(found.values(), key=lambda case: case.image.digest)
-    return Cohort(name, tuple(ordered), tuple(asked))
-
-
-def _parse_case(record: str) -> Case:
-    fields = json.loads(record)
-    parsed = {
-        "image": ImageRef(**fields["image"]),
-        "notes": tuple(map(CaseNote, fields.get("notes", ()))),
-        "films": tuple(Film(**film) for film in fields.get("films", ())),
-        "volume": _parse_volume(fields.get("volume")),
-    }
-    if prior := fields.get("prior"):
-        labels = tuple(map(tuple, prior.get("labels", ())))
-        volume = _parse_volume(prior.get("volume"))
-        parsed["prior"] = Prior(Film(**prior["film"]), prior["date"], volume, labels)
-    return Case(**{**fields, **parsed})
-
-
-def _parse_volume(fields: dict[str, Any] | None) -> Volume | None:
-    return Volume(**{**fields, "window": tuple(fields["window"])}) if fields else None
-
-
-@lru_cache(maxsize=1024)
-def _parse_texts(stored: str) -> tuple[str, ...]:
-    return tuple(json.loads(stored))
+        return (ItemRow(**row) for row in rows)

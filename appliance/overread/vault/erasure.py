@@ -37,27 +37,44 @@ _TO_ERASE = {
         UNION SELECT id FROM items WHERE member IN gone_members""",
     # Pixels stay while another cohort shows them, or one of its runs did.
     "images": """
-        SELECT record ->> '$.image.digest' FROM cases WHERE member IN gone_members
+        SELECT image FROM case_images WHERE shown_in IN gone_subjects
         INTERSECT SELECT digest FROM images
-        EXCEPT SELECT cases.record ->> '$.image.digest'
-        FROM cases JOIN members ON members.id = member WHERE member NOT IN gone_members AND (
+        EXCEPT SELECT image FROM case_images JOIN cases ON cases.id = shown_in
+        JOIN members ON members.id = member
+        WHERE member NOT IN gone_members AND (NOT is_prior OR :cohort IS NOT NULL) AND (
             cases.id = case_id AND hold IS NOT 'discarded'
             OR cases.id IN (SELECT subject FROM run_subjects))""",
-    # A trial about one patient may show another's image, as a swap or a pair does. The join
-    # and the plus make SQLite look exchanges up by id.
+    # A case that stays can have an erased prior, if the two were once filed under one patient.
+    "priors": """
+        SELECT shown_in FROM case_images
+        WHERE is_prior AND image IN gone_images AND shown_in NOT IN gone_subjects""",
+    "showings": """
+        SELECT id FROM exchanges WHERE image IN gone_images
+        UNION SELECT exchange FROM further_images WHERE image IN gone_images""",
+    "studies": """
+        SELECT cohort || ' ' || study FROM members WHERE id IN gone_members
+        UNION SELECT cohort || ' ' || study FROM study_slices
+        WHERE cohort = :cohort OR patient IN (SELECT value FROM json_each(:patients))
+            OR :cohort IS NULL AND (
+                study IN (SELECT study FROM members WHERE id IN gone_members)
+                -- The slices of a duplicate study have no case. A blank slice is nobody's.
+                OR content IN (SELECT content FROM slices WHERE volume IN gone_images)
+                    AND record ->> '$.extremes[0]' < record ->> '$.extremes[1]'
+                    AND (cohort, study) NOT IN (SELECT cohort, study FROM members))
+        """,
+    # A trial about one patient may show another's image, as a swap or a pair does.
     "trials": """
         SELECT rowid FROM trials WHERE EXISTS (
             SELECT 1 FROM json_tree(observations) WHERE type = 'text' AND atom IN gone_subjects
         ) OR EXISTS (
-            SELECT 1 FROM json_each(trials.exchanges) AS used
-            CROSS JOIN exchanges ON exchanges.id = used.value WHERE +image IN gone_images)""",
+            SELECT 1 FROM json_each(trials.exchanges) WHERE value IN gone_showings)""",
     "runs": """
-        SELECT run FROM run_subjects WHERE subject IN gone_subjects
+        SELECT run FROM run_subjects WHERE subject IN gone_subjects OR subject IN gone_priors
         UNION SELECT run FROM trials WHERE rowid IN gone_trials""",
     # An exchange with no image, such as the judge's, can quote a reply. If its trial never ended,
     # nothing says whose, so it stays only if a trial that stays has used it.
     "exchanges": """
-        SELECT id FROM exchanges WHERE image IS NULL OR image IN gone_images
+        SELECT id FROM exchanges WHERE image IS NULL OR id IN gone_showings
             OR run IN (SELECT id FROM runs WHERE cohort = :cohort)
         UNION SELECT value FROM trials, json_each(exchanges) WHERE trials.rowid IN gone_trials
         EXCEPT SELECT value FROM trials, json_each(exchanges)
@@ -70,6 +87,7 @@ _TO_ERASE = {
 # A reply that other patients' trials share keeps its grades, since their figures rest on them. It
 # loses all that ties it to this patient.
 _DETACHMENTS = (
+    "UPDATE cases SET record = json_remove(record, '$.prior') WHERE id IN gone_priors",
     "UPDATE overrides SET reason = 'Erased.' WHERE exchange IN gone_reviews",
     "UPDATE review_items SET shown = NULL, subject = '', patient = '' "
     "WHERE subject IN gone_subjects OR shown IN gone_exchanges",
@@ -89,6 +107,9 @@ _DELETIONS = (
     "exclusions WHERE file IN (SELECT study FROM members WHERE id IN gone_members "
     "UNION SELECT uid FROM members WHERE id IN gone_members)",
     "members WHERE id IN gone_members",
+    "case_images WHERE is_prior AND shown_in IN gone_priors",
+    "study_slices WHERE cohort || ' ' || study IN gone_studies",
+    "pending_studies WHERE cohort || ' ' || study IN gone_studies",
     "images WHERE digest IN gone_images",
 )
 
@@ -121,7 +142,10 @@ class Erasures:
 
     def patients(self) -> set[str]:
         """Return every pseudonym that an image was filed under, now or before a correction."""
-        rows = self._store.rows("SELECT DISTINCT record ->> '$.patient' AS patient FROM cases")
+        rows = self._store.rows(
+            "SELECT record ->> '$.patient' AS patient FROM cases "
+            "UNION SELECT patient FROM study_slices"
+        )
         return {row["patient"] for row in rows}
 
     def erase(

@@ -155,11 +155,44 @@ _VERSION_2 = (
 )
 
 _VERSION_4 = (
-    # `data` is a NumPy archive of the slice's values.
+    # `kept` marks a further film of its study's case.
+    "ALTER TABLE members ADD COLUMN kept INTEGER NOT NULL DEFAULT 0",
+    # Every stored image that a case shows.
+    """CREATE TABLE case_images (
+        shown_in TEXT NOT NULL REFERENCES cases ON DELETE CASCADE, image TEXT NOT NULL,
+        is_prior INTEGER NOT NULL, PRIMARY KEY (shown_in, image)
+    ) STRICT, WITHOUT ROWID""",
+    "INSERT INTO case_images SELECT id, record ->> '$.image.digest', 0 FROM cases",
+    "CREATE INDEX case_images_by_image ON case_images (image)",
+    "CREATE INDEX run_subjects_by_subject ON run_subjects (subject)",
+    # A slice's values are stored once, however many volumes and cohorts have it. `data` is a NumPy
+    # archive, packed by Zstandard.
+    "CREATE TABLE slice_values (digest TEXT PRIMARY KEY, data BLOB NOT NULL) STRICT",
     """CREATE TABLE slices (
         volume TEXT NOT NULL REFERENCES images ON DELETE CASCADE, position INTEGER NOT NULL,
-        data BLOB NOT NULL, PRIMARY KEY (volume, position)
+        content TEXT NOT NULL REFERENCES slice_values, PRIMARY KEY (volume, position)
+    ) STRICT, WITHOUT ROWID""",
+    # The slices that a cohort was given, of which each study's volume is made. A damaged one has
+    # no `content`. The last two records hold what its file says of the study and the patient.
+    """CREATE TABLE study_slices (
+        cohort TEXT NOT NULL REFERENCES cohorts, study TEXT NOT NULL, uid TEXT NOT NULL,
+        frame INTEGER NOT NULL, patient TEXT NOT NULL, content TEXT REFERENCES slice_values,
+        record TEXT NOT NULL, member_record TEXT NOT NULL, case_record TEXT NOT NULL,
+        PRIMARY KEY (cohort, study, uid, frame)
     ) STRICT""",
+    "CREATE INDEX study_slices_by_uid ON study_slices (cohort, uid)",
+    *(f"CREATE INDEX {t}_by_content ON {t} (content)" for t in ("slices", "study_slices")),
+    *(
+        f"""CREATE TRIGGER {table}_free_values AFTER DELETE ON {table} BEGIN
+            DELETE FROM slice_values WHERE digest = OLD.content
+            AND NOT EXISTS (SELECT 1 FROM slices WHERE content = OLD.content)
+            AND NOT EXISTS (SELECT 1 FROM study_slices WHERE content = OLD.content); END"""
+        for table in ("slices", "study_slices")
+    ),
+    # The studies whose case has not been worked out since their latest image was stored.
+    """CREATE TABLE pending_studies (
+        cohort TEXT NOT NULL REFERENCES cohorts, study TEXT NOT NULL, PRIMARY KEY (cohort, study)
+    ) STRICT, WITHOUT ROWID""",
     # The images that a request showed, beyond the one in `exchanges.image`.
     """CREATE TABLE further_images (
         exchange INTEGER NOT NULL REFERENCES exchanges ON DELETE CASCADE,

@@ -23,6 +23,8 @@ _ROLES = (
     "list",
     "group",
     "report",
+    "date",
+    "indication",
     "ignore",
 )
 
@@ -67,6 +69,17 @@ image_options = together(
         type=click.Choice(["middle", "first", "last", "all"]),
         help="Which slice or frame is the case. Default: middle. `all` makes each file a case.",
     ),
+    click.option(
+        "--whole-studies",
+        is_flag=True,
+        help="Keep every diagnostic view, each CT or MR as a volume, and each study's prior.",
+    ),
+    click.option(
+        "--prefer-series",
+        callback=names,
+        metavar="A,B",
+        help="Words in the description of the series that is a study's volume, such as FLAIR.",
+    ),
 )
 
 sheet_options = together(
@@ -105,6 +118,8 @@ class ImageFlags(TypedDict):
     body_part: Sequence[str] | None
     prefer_view: Sequence[str] | None
     pick: SlicePick | None
+    whole_studies: bool
+    prefer_series: Sequence[str] | None
 
 
 class SheetFlags(TypedDict):
@@ -127,7 +142,8 @@ def parse_filters(flags: ImageFlags) -> Filters:
 
 
 def parse_rule(flags: ImageFlags) -> RuleChoice:
-    return RuleChoice(flags["pick"], views_named(tuple(flags["prefer_view"] or ())))
+    views, series = tuple(flags["prefer_view"] or ()), tuple(flags["prefer_series"] or ())
+    return RuleChoice(flags["pick"], views_named(views), flags["whole_studies"], series)
 
 
 def parse_hints(flags: SheetFlags) -> Hints:

@@ -60,7 +60,11 @@ def show_ingested(summary: IngestSummary | IngestPreview) -> None:
 
 def _show_cohort(summary: IngestSummary) -> None:
     counts = f"{summary.images} images of {summary.patients} patients"
-    counts_by_kind = {**summary.groups, "questions": dict(summary.questions)}
+    counts_by_kind = {
+        **summary.groups,
+        "studies": summary.study_parts.counts,
+        "questions": dict(summary.questions),
+    }
     lines = (
         (name.capitalize(), ", ".join(f"{kind} {n}" for kind, n in found.items() if n))
         for name, found in counts_by_kind.items()

@@ -175,7 +175,8 @@ def for_frame(dataset: Dataset, frame: int, macro: str) -> Dataset:
 
     That is its own functional group, or else the shared one, or else the top level.
     """
-    own = list(dataset.get("PerFrameFunctionalGroupsSequence") or ())[frame : frame + 1]
+    frames = dataset.get("PerFrameFunctionalGroupsSequence") or ()
+    own = [frames[frame]] if frame < len(frames) else []
     for group in (*own, *(dataset.get("SharedFunctionalGroupsSequence") or ())):
         if found := group.get(macro):
             item: Dataset = found[0]

@@ -47,8 +47,7 @@ def to_greys(dataset: Dataset, frame: int, raw: NDArray[Any]) -> Greys:
     if shades is None or not usable:
         shades = (values - values[real].min()) / np.ptp(values[real])
     # C.7.6.3.1.2 and C.7.6.1 say the same thing twice: invert once, and last.
-    lowest_is_white = text(dataset, "PhotometricInterpretation").upper() == "MONOCHROME1"
-    if lowest_is_white or text(dataset, "PresentationLUTShape").upper() == "INVERSE":
+    if is_inverted(dataset):
         shades = 1 - shades
     if not usable:
         shades[padding] = 0
@@ -57,6 +56,18 @@ def to_greys(dataset: Dataset, frame: int, raw: NDArray[Any]) -> Greys:
     table[-len(levels) :] = _bytes(shades)
     offered = bool(voi.get("VOILUTSequence") or numbers(voi, "WindowWidth"))
     return Greys(_mapped(codes, table), window_ignored=offered and not usable)
+
+
+def is_inverted(dataset: Dataset) -> bool:
+    lowest_is_white = text(dataset, "PhotometricInterpretation").upper() == "MONOCHROME1"
+    return lowest_is_white or text(dataset, "PresentationLUTShape").upper() == "INVERSE"
+
+
+def to_values(dataset: Dataset, frame: int, raw: NDArray[Any]) -> tuple[Reals, NDArray[np.bool_]]:
+    """Return a frame's values before any window, and which of them are padding."""
+    stored = _stored(dataset, raw.astype(np.int64).ravel())
+    values = _modality(for_frame(dataset, frame, "PixelValueTransformationSequence"), stored)
+    return values.reshape(raw.shape), _padding(dataset, stored).reshape(raw.shape)
 
 
 def _mapped(codes: NDArray[Any], table: NDArray[np.uint8]) -> NDArray[np.uint8]:

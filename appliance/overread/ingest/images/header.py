@@ -11,11 +11,14 @@ import numpy as np
 from pydicom import Dataset
 
 from overread.core.cohort import UNKNOWN
-from overread.core.instance import Person, QuarantineReason, SeriesPosition
+from overread.core.instance import Examination, Person, QuarantineReason, SeriesPosition
 from overread.ingest.images.dicom import STORAGE_PATTERN, items, numbers, text
+from overread.ingest.images.examination import read_examination, read_identifiers, read_indication
 from overread.ingest.images.kinds import is_screen_capture, kind_of
 from overread.ingest.images.people import read_person
+from overread.ingest.images.slices import stack_of
 from overread.ingest.images.views import RADIOGRAPHS, UNSPECIFIED_MODALITIES, read_view
+from overread.ingest.redaction import Identifiers
 
 KeyKind: TypeAlias = Literal["accession", "study", "image", "file"]
 
@@ -43,6 +46,12 @@ class Header:
     dicom: bool = True
     partial: bool = False
     """The file has several frames, or is a slice with a position in the body."""
+    examination: Examination = field(default=Examination(), repr=False)
+    age: int | None = field(default=None, repr=False)
+    indication: str = field(default="", repr=False)
+    identifiers: Identifiers = field(default=Identifiers(), repr=False)
+    stack: str = field(default="", repr=False)
+    """The series of a file that can be part of a volume."""
 
 
 def read_header(dataset: Dataset) -> Header:
@@ -55,13 +64,13 @@ def read_header(dataset: Dataset) -> Header:
     # Only coded values pass: free text in these fields could be anything.
     modality = text(dataset, "Modality").upper()
     modality = modality if re.fullmatch(r"[A-Z]{2,3}|IVUS|IVOCT", modality) else ""
-    place = _place(dataset, modality)
+    place, age = _place(dataset, modality), age_in_years(dataset)
     return Header(
         keys={kind: key for kind, key in keys.items() if key},
         patient=text(dataset, "PatientID") or (name and born and f"{name} {born}"),
         person=read_person(dataset),
         groups={
-            "age": age_group(age_in_years(dataset)),
+            "age": age_group(age),
             "sex": sex_group(text(dataset, "PatientSex")),
             "view": place.view or UNKNOWN,
         },
@@ -71,6 +80,11 @@ def read_header(dataset: Dataset) -> Header:
         hold=_hold(dataset, modality),
         partial=(numbers(dataset, "NumberOfFrames") or [1])[0] > 1
         or (bool(place.series) and place.depth is not None),
+        examination=read_examination(dataset, modality),
+        age=whole_years(age),
+        indication=read_indication(dataset),
+        identifiers=read_identifiers(dataset),
+        stack=stack_of(dataset, modality) if place.kind.is_primary else "",
     )
 
 
@@ -90,6 +104,7 @@ def _place(dataset: Dataset, modality: str) -> SeriesPosition:
         depth=float(np.cross(axes[:3], axes[3:]) @ position) if located else None,
         unspecified=modality in UNSPECIFIED_MODALITIES,
         sources=tuple(islice(filter(None, sources), _MOST_SOURCES)),
+        is_radiograph=modality in RADIOGRAPHS,
     ).of_kind(kind_of(dataset, modality))
 
 
@@ -133,6 +148,10 @@ def age_in_years(dataset: Dataset) -> float | None:
     except ValueError:
         return None
     return seen.year - born.year - ((seen.month, seen.day) < (born.month, born.day))
+
+
+def whole_years(age: float | None) -> int | None:
+    return None if age is None or age_group(age) == UNKNOWN else int(age)
 
 
 def age_group(age: float | str | None) -> str:

@@ -68,7 +68,7 @@ def _displayed(
     dataset: Dataset, frame: int, pixels: NDArray[np.uint8], window_ignored: bool
 ) -> Picture:
     """Apply the shutter, and then the spatial steps, in the order of PS3.4 N.2."""
-    aspect, notes = _pixel_aspect(dataset, frame), []
+    aspect, notes = pixel_aspect(dataset, frame), []
     image = stored = _squared(Image.fromarray(pixels), aspect)
     try:
         if (hidden := shuttered(dataset, frame, pixels, aspect)) is not None:
@@ -100,7 +100,7 @@ def _eight_bits(colours: NDArray[Any], bits: int) -> NDArray[np.uint8]:
     return scaled
 
 
-def _pixel_aspect(dataset: Dataset, frame: int) -> float:
+def pixel_aspect(dataset: Dataset, frame: int) -> float:
     """Return a pixel's height over its width (PS3.3 10.7.1.3, C.7.6.3.1.7)."""
     for source, keyword in (
         (for_frame(dataset, frame, "PixelMeasuresSequence"), "PixelSpacing"),

@@ -11,9 +11,11 @@ from overread.core.cohort import finding_key
 from overread.core.errors import LabelError
 from overread.ingest.images.header import KeyKind
 from overread.ingest.sheets.cells import Label, is_list, is_recorded, word
+from overread.ingest.sheets.dates import read_dates
 
 MOST_GROUPS = 12
 """A column with an unknown heading is taken for a group only if it has at most so many values."""
+UNREAD_DATES = "its dates are not all plain; write them as YYYY-MM-DD"
 
 
 class ColumnRole(StrEnum):
@@ -26,6 +28,8 @@ class ColumnRole(StrEnum):
     LIST = "list"
     GROUP = "group"
     REPORT = "report"
+    DATE = "date"
+    INDICATION = "indication"
     PRIVATE = "private"
     IGNORE = "ignore"
 
@@ -37,6 +41,11 @@ KEY_KINDS: Mapping[ColumnRole, tuple[KeyKind, ...]] = {
     ColumnRole.FILE: ("file",),
 }
 """A key column may hold these kinds of key, the likelier first. "Image ID" often heads files."""
+
+_STORED_AS_WRITTEN = (
+    *(ColumnRole.GROUP, ColumnRole.LIST, ColumnRole.REPORT),
+    *(ColumnRole.DATE, ColumnRole.INDICATION),
+)
 
 _NUMBER = r"(number|num|nbr|no|nr|n|id|code)"
 _HEADINGS = {
@@ -53,6 +62,14 @@ _HEADINGS = {
     ),
     ColumnRole.REPORT: (
         r"(radiology|radiologists?|final|full)?report(text)?|impressions?|conclusion"
+    ),
+    ColumnRole.DATE: (
+        r"(study|exam|examination|scan|acquisition|imaging)date(andtime|time)?"
+        r"|dateof(study|exam|examination|scan)|untersuchungsdatum"
+    ),
+    ColumnRole.INDICATION: (
+        r"(clinical|study|exam)?indications?|(clinical)?history|indikation|fragestellung"
+        r"|clinical(info|information|details|question)|reasonfor(the)?(study|exam|examination)"
     ),
 }
 _GROUPS = {
@@ -125,17 +142,19 @@ def classify_column(
     """
     filled = [cell for cell in cells if cell]
     role, why = _role(heading, filled, meanings, known)
-    if (
-        stated
-        and role is ColumnRole.PRIVATE
-        and stated in (ColumnRole.GROUP, ColumnRole.LIST, ColumnRole.REPORT)
-    ):
+    if stated and role is ColumnRole.PRIVATE and stated in _STORED_AS_WRITTEN:
         raise LabelError(
             f"The column {heading!r} may name a person, and such a column is never stored.",
             remedy="If it holds something else, give it another heading.",
         )
     if stated and (role, stated) != (ColumnRole.PRIVATE, ColumnRole.IGNORE):
         role, why = stated, "--column says so"
+    if stated is ColumnRole.DATE and read_dates(filled) is None:
+        raise LabelError(
+            f"The column {heading!r} holds something other than dates, or leaves day and month "
+            "in doubt.",
+            remedy="Write each date as YYYY-MM-DD.",
+        )
     name = (role is ColumnRole.GROUP and attribute_of(heading)) or _named(heading)
     name = name if role in (ColumnRole.FINDING, ColumnRole.GROUP) else ""
     return SheetColumn(position, heading or f"(column {position + 1})", role, name, why)
@@ -161,6 +180,12 @@ def _role(
             return ColumnRole.REPORT, "it holds sentences"
     if role is ColumnRole.REPORT and 2 * labels > len(cells):
         return ColumnRole.IGNORE, "it holds no text"
+    if role is ColumnRole.DATE and read_dates(recorded) is None:
+        return ColumnRole.IGNORE, UNREAD_DATES
+    if role is ColumnRole.INDICATION and 2 * sum(word(c) in meanings for c in recorded) > len(
+        recorded
+    ):
+        role = None
     if role or attribute_of(heading):
         return role or ColumnRole.GROUP, "its heading"
 

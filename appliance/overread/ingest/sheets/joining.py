@@ -51,6 +51,11 @@ def image_pseudonym(uid: str, pseudonym: Pseudonym) -> str:
     return pseudonym("image", _spelt(uid))
 
 
+def accession_pseudonym(accession: str, pseudonym: Pseudonym) -> str:
+    """Return what `Identity.keys` holds for this accession number."""
+    return pseudonym("accession", _spelt(accession))
+
+
 def _pseudonymous(person: Person, in_path: str, patient: str, pseudonym: Pseudonym) -> Person:
     def coded(trait: str, value: str) -> str:
         # The ID is mixed in, so that two patients with one name or birthday do not show it.

@@ -9,8 +9,10 @@ from pathlib import Path
 
 from overread.core.cohort import UNKNOWN
 from overread.core.errors import LabelError, join_names
-from overread.ingest.images.header import age_group, sex_group, stated_age
+from overread.ingest.images.examination import is_indication
+from overread.ingest.images.header import age_group, sex_group, stated_age, whole_years
 from overread.ingest.images.views import view_in
+from overread.ingest.redaction import without_identifiers
 from overread.ingest.sheets.cells import Label, Vocabulary, is_list, is_recorded, read_lists, word
 from overread.ingest.sheets.columns import (
     KEY_KINDS,
@@ -20,6 +22,7 @@ from overread.ingest.sheets.columns import (
     role_by_heading,
     squashed,
 )
+from overread.ingest.sheets.dates import Moment, read_dates
 from overread.ingest.sheets.table import Row, Table, Where, read_tables
 from overread.ingest.sheets.wording import Wording
 
@@ -47,6 +50,9 @@ class LabelRow:
     groups: Mapping[str, str] = field(default_factory=dict, repr=False)
     patient: str = field(default="", repr=False)
     report: str = field(default="", repr=False)
+    moment: Moment = field(default=Moment(), repr=False)
+    age: int | None = field(default=None, repr=False)
+    indication: str = field(default="", repr=False)
 
     @property
     def view(self) -> str:
@@ -56,12 +62,20 @@ class LabelRow:
         )
         return _known(self.groups).get("view") or next(planes, "")
 
+    def without_view(self) -> "LabelRow":
+        """Return the row without what it says of one image alone."""
+        kept = {
+            a: g for a, g in self.groups.items() if squashed(a) not in ("view", "frontallateral")
+        }
+        return replace(self, groups=kept)
+
     def merged(self, other: "LabelRow") -> "LabelRow":
         """Merge two rows about one study. Where both have a column, they must agree in it."""
         for what, ours, theirs in (
             ("label one study differently", self.labels, other.labels),
             ("put one study in different groups", _known(self.groups), _known(other.groups)),
             ("give one study two patients", _filled(self.patient), _filled(other.patient)),
+            ("give one study two dates", _filled(self.moment.date), _filled(other.moment.date)),
         ):
             if any(theirs.get(name, value) != value for name, value in ours.items()):
                 remedy = "Correct or remove one of them"
@@ -75,9 +89,10 @@ class LabelRow:
             labels={**self.labels, **other.labels},
             groups={**other.groups, **self.groups, **_known(other.groups)},
             patient=self.patient or other.patient,
-            report=self.report
-            if other.report in self.report
-            else f"{self.report}\n{other.report}".strip(),
+            report=_both(self.report, other.report),
+            moment=max(self.moment, other.moment),
+            age=other.age if self.age is None else self.age,
+            indication=_both(self.indication, other.indication),
         )
 
 
@@ -173,6 +188,10 @@ def _filled(text: str) -> dict[str, str]:
     return {"": text} if text else {}
 
 
+def _both(one: str, other: str) -> str:
+    return one if other in one else f"{one}\n{other}".strip()
+
+
 def _having(columns: Sequence[SheetColumn], *roles: ColumnRole) -> list[SheetColumn]:
     return [column for column in columns if column.role in roles]
 
@@ -253,7 +272,10 @@ def _entries(
     keys, patients, reports = (
         _having(columns, *r) for r in (KEY_KINDS, [ColumnRole.PATIENT], [ColumnRole.REPORT])
     )
-    private = _having(columns, ColumnRole.PRIVATE)
+    private, reasons = _having(columns, ColumnRole.PRIVATE), _having(columns, ColumnRole.INDICATION)
+    ages = [column for column, _ in groups if column.name == "age"]
+    dates = _having(columns, ColumnRole.DATE)
+    moments = (read_dates([row[dates[0].position] for row in rows]) if dates else None) or {}
     for row in rows:
         where, labels = Where(worksheet, row.number), {}
         for column, meant in findings:
@@ -264,6 +286,9 @@ def _entries(
                     "--word WORD=positive, or what the column is, with --column HEADING=ROLE.",
                 )
             labels[column.name] = label
+        personal = [row[column.position] for column in private]
+        numbers = [row[column.position] for column in (*keys, *patients)]
+        indication = "; ".join(filter(is_indication, (row[each.position] for each in reasons)))
         report = _report_in(row, reports)
         yield LabelRow(
             where,
@@ -271,7 +296,10 @@ def _entries(
             labels,
             {column.name: spelt[row[column.position]] for column, spelt in groups},
             row[patients[0].position] if patients else "",
-            report and _remove_identifiers(report, row, private, [*keys, *patients]),
+            report and without_identifiers(report, personal, numbers),
+            moments[row[dates[0].position]] if dates else Moment(),
+            whole_years(stated_age(row[ages[0].position])) if ages else None,
+            indication and without_identifiers(indication, personal, numbers, in_any_case=True),
         )
 
 
@@ -303,27 +331,6 @@ def _spellings(column: SheetColumn, rows: Sequence[Row]) -> dict[str, str]:
     for cell, _ in cells.most_common():
         usual.setdefault(word(values[cell]), re.sub(r"^(\d+)[.,]0+$", r"\1", values[cell]))
     return {cell: usual[word(value)] for cell, value in values.items()}
-
-
-def _remove_identifiers(
-    report: str, row: Row, private: Sequence[SheetColumn], keys: Sequence[SheetColumn]
-) -> str:
-    """Remove a row's own names, dates and numbers from its report.
-
-    A word in lower case is kept, since it is not a name: "small" stays for Mrs Small.
-    """
-    identifiers = (row[column.position] for column in (*private, *keys))
-    names = re.findall(r"[^\W\d_]{3,}", " ".join(row[column.position] for column in private))
-    for secret in sorted({*identifiers, *names}, key=len, reverse=True):
-        if len(secret) >= 3 and secret.casefold() in report.casefold():
-            report = re.sub(
-                rf"(?i)(?<!\w){re.escape(secret)}(?!\w)",
-                lambda found: (
-                    found[0] if found[0].isalpha() and found[0].islower() else "[removed]"
-                ),
-                report,
-            )
-    return report
 
 
 def _with_list(entry: LabelRow, labels: Mapping[str, Label] | None) -> LabelRow:

@@ -3,14 +3,15 @@
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from overread.analysis.shortcuts import shortcuts
 from overread.core.cohort_counts import LabelCounts
 from overread.core.errors import LabelError, join_names
 from overread.core.instance import Identity
-from overread.ingest.sheets.columns import ColumnRole
+from overread.ingest.redaction import Identifiers
+from overread.ingest.sheets.columns import UNREAD_DATES, ColumnRole
 from overread.ingest.sheets.labels import Hints, LabelRow, Sheet, read_sheet
 from overread.ingest.sheets.questions import Question, QuestionSet, read_questions
 from overread.ingest.sheets.table import Where
@@ -59,7 +60,10 @@ class Annotations:
         annotations = cls(words, sheet, asked)
         for finding in annotations.findings:
             words.phrasings(finding)
-        useful = (e.labels or e.groups or e.report for e in (sheet.entries if sheet else ()))
+        useful = (
+            e.labels or e.groups or e.report or e.moment.date or e.indication or e.patient
+            for e in (sheet.entries if sheet else ())
+        )
         if sheet and not questions and not any(useful):
             raise LabelError(
                 "The label sheet has no finding column.",
@@ -128,6 +132,13 @@ class AnnotationMatches:
                 views |= dict.fromkeys(positions, view)
         return views
 
+    def without_identifiers(self, known: Sequence[Identifiers]) -> "AnnotationMatches":
+        return replace(self, rows=self.rows and self.rows.without_identifiers(known))
+
+    def by_study(self, images: Sequence[Identity]) -> "AnnotationMatches":
+        """Return the matches for whole studies. A question stays with the image that it names."""
+        return replace(self, rows=self.rows and self.rows.by_study(images))
+
     def check(self, image_ids: ImageIds) -> None:
         """Raise if the sheet and the question set contradict each other."""
         if self.rows and self.questions:
@@ -143,11 +154,11 @@ class AnnotationMatches:
         contradicted = labelling.attach(
             vault, cohort, rows, self._asked(image_ids), self.annotations.wording
         )
-        warning = (
-            f"For {contradicted} images the row's sex is not the header's, which was kept. "
+        return [
+            f"For {count} images the row's {what} is not the header's, which was kept. "
             "Check that the rows are on the right studies."
-        )
-        return [warning] if contradicted else []
+            for what, count in contradicted.items()
+        ]
 
     def label_counts(self, image_ids: ImageIds, cases: Mapping[str, str]) -> dict[str, LabelCounts]:
         rows = self.rows.by_image(image_ids) if self.rows else {}
@@ -229,7 +240,9 @@ def _sheet_warnings(sheet: Sheet, counts: Mapping[str, LabelCounts]) -> Iterator
             f"No study is negative for: {join_names(ticked)}. "
             "If a blank means absent, give --blank negative."
         )
-    columns = (column for found in sheet.columns.values() for column in found)
+    columns = [column for found in sheet.columns.values() for column in found]
+    if unread := {column.heading for column in columns if column.why == UNREAD_DATES}:
+        yield f"The column {join_names(unread)} was not used, since {UNREAD_DATES}."
     if guessed := {
         c.heading for c in columns if c.role is ColumnRole.GROUP and c.why.endswith("values")
     }:

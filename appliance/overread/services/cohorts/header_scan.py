@@ -31,12 +31,24 @@ class ScannedFile:
 
 @dataclass(frozen=True, slots=True)
 class Candidate:
-    """One image of a study: the files that are copies of it, and its instance if it is stored."""
+    """One image of a study: the files that are copies of it, and its instance if it is stored.
+
+    `is_film` says that a whole study keeps it beside the best.
+    """
 
     files: Sequence[ScannedFile]
     instance: Instance | None
     notes: tuple[CaseNote, ...] = ()
     is_secondary: bool = False
+    is_film: bool = False
+
+
+@dataclass(slots=True)
+class SeriesFiles:
+    """The files of one CT or MR series. `scanned` are those whose headers are kept."""
+
+    sources: list[Source] = field(default_factory=list)
+    scanned: list[Source] = field(default_factory=list)
 
 
 @dataclass(slots=True)
@@ -46,6 +58,7 @@ class HeaderScan:
     Attributes:
         withdrawn: The pseudonyms of the UIDs that its rejection notes list.
         spared: Those of stored images whose UID a file that is left out only borrows.
+        series: The slices of whole studies, by their study and their series.
     """
 
     intake: Intake
@@ -54,8 +67,15 @@ class HeaderScan:
     excluded: dict[Source, Reason] = field(default_factory=dict)
     withdrawn: set[str] = field(default_factory=set)
     spared: set[str] = field(default_factory=set)
+    series: dict[tuple[str, str], SeriesFiles] = field(default_factory=dict)
 
-    def read(self, sources: Collection[Source], progress: Progress) -> None:
+    def is_slice(self, header: Header) -> bool:
+        return self.intake.rule.whole_studies and bool(header.stack)
+
+    def read(
+        self, sources: Collection[Source], progress: Progress, *, names_files: bool = False
+    ) -> None:
+        """Read the headers. One stands for a whole series, unless a sheet `names_files`."""
         pseudonym = self.intake.vault.pseudonym
         for source in tracked(sources, "Reading headers", progress):
             try:
@@ -66,6 +86,12 @@ class HeaderScan:
                     self.withdrawn |= {image_pseudonym(uid, pseudonym) for uid in exclusion.uids}
             else:
                 identity = identify(header, source.location, source.name, pseudonym)
+                if self.is_slice(header):
+                    files = self.series.setdefault((identity.study, header.stack), SeriesFiles())
+                    files.sources.append(source)
+                    if files.scanned and not names_files:
+                        continue
+                    files.scanned.append(source)
                 self.found.append(ScannedFile(source, header, identity))
 
     def complete(self, views: Mapping[int, str]) -> None:
@@ -151,11 +177,14 @@ class HeaderScan:
             if self.excluded.get(each.source) not in UNDIAGNOSTIC
         }
 
-    def studies(self) -> list[list[Candidate]]:
-        """Return the candidates of each study that has a file, the best first."""
+    def studies(self, *, with_slices: bool = False) -> list[list[Candidate]]:
+        """Return the candidates of each study that has a file, the best first.
+
+        The slices of a whole study are imported apart, and only a dry run counts them here.
+        """
         files: dict[str, dict[str, list[ScannedFile]]] = defaultdict(lambda: defaultdict(list))
         for each in self.found:
-            if each.source not in self.excluded:
+            if each.source not in self.excluded and (with_slices or not self.is_slice(each.header)):
                 files[self.intake.unit(each.identity)][each.identity.instance].append(each)
         instances: dict[str, dict[str, Instance]] = defaultdict(dict)
         barred = self.barred()
@@ -187,12 +216,14 @@ class HeaderScan:
         uids |= {name: copies[0].identity.uid for name, copies in files.items()}
         rule = self.intake.rule
         ranked = rule.ranked(places, uids)
+        films = rule.further_films(ranked[0], places, uids)
         for position, name in enumerate(ranked):
             # An image is taken only if those before it failed, so they are not its rivals.
             rest = {each: places[each] for each in ranked[position : position + _RIVALS]}
             notes = rule.notes_on(name, rest, uids, has_original=has_original)
             is_secondary = places[name].kind in (ImageKind.SECONDARY, ImageKind.MAYBE_MARKED_UP)
-            yield Candidate(files.get(name, ()), instances.get(name), notes, is_secondary)
+            copies = files.get(name, ())
+            yield Candidate(copies, instances.get(name), notes, is_secondary, name in films)
 
 
 def _view_in_name(source: Source) -> str:

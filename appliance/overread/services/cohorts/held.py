@@ -3,14 +3,17 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from PIL import Image
+from PIL import Image, ImageOps
 
 from overread.analysis.case_list import SHORT
+from overread.core.cohort import ImageRef
 from overread.core.errors import OverreadError
 from overread.core.instance import Instance, QuarantineReason
 from overread.core.records import Record
 from overread.ingest.burned_in.lettering import Box, lines_of
 from overread.ingest.images.render import Picture
+from overread.services.cohorts import held_volumes
+from overread.services.cohorts.linking import relink
 from overread.vault.store import Vault
 
 WHY = {
@@ -20,6 +23,7 @@ WHY = {
     QuarantineReason.MARKS: "its header hints at results drawn on it; look for names too",
     QuarantineReason.TEXT: "it shows more writing than a marker would",
 }
+_EACH_SLICE = "; it is a volume, and a mask covers every slice"
 
 
 class HeldImage(Record):
@@ -37,7 +41,7 @@ def list_held(vault: Vault, cohort: str) -> list[HeldImage]:
         HeldImage(
             id=instance.id[:SHORT],
             hold=instance.hold,
-            why=WHY[instance.hold],
+            why=WHY[instance.hold] + (_EACH_SLICE if instance.case.volume else ""),
             modality=instance.case.modality,
         )
         for instance in _held(vault, cohort)
@@ -49,7 +53,7 @@ def view_image(vault: Vault, cohort: str, name: str) -> tuple[Image.Image, list[
     """Return the image, and boxes around the writing found in it. The view is logged."""
     [instance] = _find_held(vault, cohort, [name])
     vault.log.record("image.view", cohort=cohort, member=instance.id)
-    image = vault.cohorts.image(instance.case.image)
+    image = _shown(vault, cohort, instance)
     return image, [_add_margin(line.box, image) for line in lines_of(image)]
 
 
@@ -57,17 +61,25 @@ def release(vault: Vault, cohort: str, names: Sequence[str]) -> None:
     """Make these images cases, unchanged."""
     with vault.cohorts.transaction():
         for instance in _find_held(vault, cohort, names):
-            vault.cohorts.save(cohort, replace(instance, hold=None), "image.release")
+            if instance.place.is_volume:
+                held_volumes.clear(vault, cohort, instance, "image.release")
+            else:
+                vault.cohorts.save(cohort, replace(instance, hold=None), "image.release")
+        relink(vault, cohort)
 
 
 def mask(vault: Vault, cohort: str, name: str, boxes: Sequence[Box]) -> Picture:
     """Black out these boxes, make the image a case, and erase its unmasked pixels."""
     with vault.cohorts.transaction():
         [instance] = _find_held(vault, cohort, [name])
-        picture = apply_mask(vault.cohorts.image(instance.case.image), boxes)
-        shown = replace(instance.revised(image=picture.view()), hold=None)
-        vault.cohorts.save(cohort, shown, "image.mask", picture.png())
-        vault.cohorts.erase_if_unused(instance.case.image)
+        picture = apply_mask(_shown(vault, cohort, instance), boxes)
+        if instance.place.is_volume:
+            left = apply_mask(Image.new("L", picture.image.size, "white"), boxes).image
+            held_volumes.clear(vault, cohort, instance, "image.mask", ImageOps.invert(left))
+        else:
+            shown = replace(instance.revised(image=picture.view()), hold=None)
+            vault.cohorts.revise(cohort, instance, shown, "image.mask", picture.png())
+        relink(vault, cohort)
     return picture
 
 
@@ -90,13 +102,29 @@ def apply_mask(image: Image.Image, boxes: Sequence[Box]) -> Picture:
 
 
 def discard(vault: Vault, cohort: str, names: Sequence[str]) -> None:
-    """Erase these images. Ingesting them again does not bring them back."""
-    with vault.cohorts.transaction():
-        for instance in _find_held(vault, cohort, names):
-            vault.cohorts.save(
-                cohort, replace(instance, hold=QuarantineReason.DISCARDED), "image.discard"
-            )
-            vault.cohorts.erase_if_unused(instance.case.image)
+    """Erase these images. Ingesting them again does not bring them back.
+
+    A whole study's main image takes its further films, or its slices, with it.
+    """
+    cohorts = vault.cohorts
+    with cohorts.transaction():
+        for found in _find_held(vault, cohort, names):
+            study = cohorts.instances(cohort, "study", found.identity.study)
+            for each in study:
+                if each.id == found.id or (found.picked and each.kept):
+                    discarded = replace(each, hold=QuarantineReason.DISCARDED)
+                    cohorts.save(cohort, discarded, "image.discard")
+            if found.place.is_volume:
+                cohorts.slices.discard(cohort, found.identity.study)
+            for digest in {digest for each in study for digest in each.case.digests}:
+                cohorts.erase_if_unused(ImageRef(digest))
+        relink(vault, cohort)
+
+
+def _shown(vault: Vault, cohort: str, instance: Instance) -> Image.Image:
+    if instance.place.is_volume:
+        return held_volumes.overlay(vault, cohort, instance)
+    return vault.cohorts.image(instance.case.image)
 
 
 def _add_margin(box: Box, image: Image.Image) -> Box:
@@ -115,7 +143,7 @@ def _held(vault: Vault, cohort: str) -> list[Instance]:
     return [
         instance
         for instance in vault.cohorts.instances(cohort)
-        if instance.picked and instance.hold in WHY
+        if (instance.picked or instance.kept) and instance.hold in WHY
     ]
 
 

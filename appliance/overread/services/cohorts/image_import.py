@@ -1,4 +1,4 @@
-"""This module renders the best image of each study of an export, and stores it."""
+"""This module renders and stores each study's best image, and a whole study's other films."""
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
@@ -24,6 +24,7 @@ class ImageImport:
     header_scan: HeaderScan
     public: Iterable[int]
     instance_ids: dict[Source, str] = field(default_factory=dict)
+    volume_ids: dict[Source, str] = field(default_factory=dict)
     counts: Counter[str] = field(default_factory=Counter)
     _seen: set[str] = field(default_factory=set)
 
@@ -40,20 +41,27 @@ class ImageImport:
         def render_files(candidate: Candidate) -> list[Rendered | Reason]:
             return [self._render(each, each.source in public) for each in candidate.files]
 
-        firsts = in_parallel(render_files, (study[0] for study in studies))
-        for study, first in zip(
-            tracked(studies, "Rendering images", progress), firsts, strict=True
+        def render_study(study: Sequence[Candidate]) -> dict[int, list[Rendered | Reason]]:
+            return {n: render_files(each) for n, each in enumerate(study) if not n or each.is_film}
+
+        renders = in_parallel(render_study, studies)
+        for study, rendered in zip(
+            tracked(studies, "Rendering images", progress), renders, strict=True
         ):
             picked = None
-            for candidate in study:
+            for rank, candidate in enumerate(study):
                 # A capture that does not say what it is must not stand in for a damaged film.
-                if picked or (candidate.is_secondary and not study[0].is_secondary):
+                is_fit = not candidate.is_secondary or study[0].is_secondary
+                if picked and candidate.is_film:
+                    with intake.vault.cohorts.transaction():
+                        self._store(candidate, rendered[rank], is_case=False)
+                elif picked or not is_fit:
                     self._pass_over(candidate)
-                    continue
-                images = first if candidate is study[0] else render_files(candidate)
-                with intake.vault.cohorts.transaction():
-                    if picked := self._store(candidate, images):
-                        self.counts["replaced"] += intake.pick(picked, candidate.notes)
+                else:
+                    images = rendered[rank] if rank in rendered else render_files(candidate)
+                    with intake.vault.cohorts.transaction():
+                        if picked := self._store(candidate, images):
+                            self.counts["replaced"] += intake.pick(picked, candidate.notes)
 
     def reason(self, source: Source) -> Reason | None:
         """Return the reason that the vault records for a file, if it was left out.
@@ -73,7 +81,9 @@ class ImageImport:
             return reason
         return Rendered.of(header, picture, published=public)
 
-    def _store(self, candidate: Candidate, images: Sequence[Rendered | Reason]) -> Instance | None:
+    def _store(
+        self, candidate: Candidate, images: Sequence[Rendered | Reason], *, is_case: bool = True
+    ) -> Instance | None:
         taken = candidate.instance
         for found, image in zip(candidate.files, images, strict=True):
             try:
@@ -93,7 +103,7 @@ class ImageImport:
                 continue
             self._seen.add(taken.id)
             if new and not taken.hold:
-                self.counts["added"] += 1
+                self.counts["added"] += is_case
                 if image.window_ignored:
                     self.counts["windows_ignored"] += 1
         return taken

@@ -15,6 +15,7 @@ from overread.core.progress import Progress, unwatched
 from overread.ingest import sources
 from overread.ingest.exclusion import Reason
 from overread.ingest.picking import Filters, RuleChoice
+from overread.ingest.sheets.columns import ColumnRole
 from overread.ingest.sheets.labels import Hints
 from overread.ingest.sources import Source
 from overread.services.cohorts.annotations import AnnotationMatches, Annotations
@@ -22,13 +23,15 @@ from overread.services.cohorts.header_scan import HeaderScan
 from overread.services.cohorts.image_import import ImageImport
 from overread.services.cohorts.ingest_warnings import about_cases
 from overread.services.cohorts.intake import Intake, resolve_rule
-from overread.services.cohorts.patients import refile
 from overread.services.cohorts.summaries import (
     ExcludedFile,
     IngestOutcome,
     IngestPreview,
     IngestSummary,
+    StudyParts,
 )
+from overread.services.cohorts.volume_import import import_volumes
+from overread.services.cohorts.volumes import settle
 from overread.services.folders import Folders
 from overread.vault.store import DATABASE, Vault
 
@@ -64,22 +67,30 @@ def ingest(
 
     with folders.only_one("ingest"):
         intake = Intake(vault, cohort, resolve_rule(vault, cohort, rule or RuleChoice()))
+        if not dry_run and vault.cohorts.slices.pending(cohort):
+            settle(intake)
         header_scan = HeaderScan(intake, vault.cohorts.instances(cohort))
         if not files and (paths or not header_scan.instances):
             raise OverreadError(
                 "There are no files there." if paths else f"Cohort {cohort} has no images yet.",
                 remedy="Give a folder, a ZIP archive or files of DICOM, PNG or JPEG.",
             )
-        header_scan.read(files, progress)
+        roles = {column.role for column in annotations.columns()}
+        names_files = bool(questions or roles & {ColumnRole.IMAGE, ColumnRole.FILE})
+        header_scan.read(files, progress, names_files=names_files)
         matches = annotations.match(vault, header_scan.identities)
+        matches = matches.without_identifiers([e.header.identifiers for e in header_scan.found])
         header_scan.complete(matches.views(header_scan.identities))
+        if intake.rule.whole_studies:
+            matches = matches.by_study(header_scan.identities)
         header_scan.apply_filters(filters or Filters(), matches.named, split=split is not None)
         if dry_run:
             return _preview(header_scan, matches, files)
 
         stored = _store_all(header_scan, matches, files, progress)
         del annotations, header_scan, matches  # free their memory before the cohort is loaded
-        counts = summarise_cohort(vault.cohorts.load(cohort), vault.cohorts.findings(cohort))
+        loaded = vault.cohorts.load(cohort, only_to_count=True)
+        counts = summarise_cohort(loaded, vault.cohorts.findings(cohort))
         return IngestSummary(
             cohort=cohort,
             **counts.model_dump(),
@@ -87,6 +98,7 @@ def ingest(
             held=stored.held,
             windows_ignored=stored.windows_ignored,
             studies_without_a_case=vault.cohorts.studies_without_a_case(cohort),
+            study_parts=StudyParts.of(loaded.cases),
             **stored.outcome.model_dump(),
         )
 
@@ -107,12 +119,15 @@ def _store_all(
     vault, cohort = header_scan.intake.vault, header_scan.intake.cohort
     vault.cohorts.begin_ingest(cohort, header_scan.intake.rule)
     importing = ImageImport(header_scan, matches.public)
+    if header_scan.intake.rule.whole_studies:
+        import_volumes(importing, progress)
     importing.run(header_scan.studies(), progress)
-    image_ids = [importing.instance_ids.get(each.source) for each in header_scan.found]
+    ids = importing.volume_ids | importing.instance_ids
+    image_ids = [ids.get(each.source) for each in header_scan.found]
     image_ids += [instance.id for instance in header_scan.instances]
     with vault.cohorts.transaction():
         warnings = matches.attach(vault, cohort, image_ids)
-        refile(vault, cohort)
+        settle(header_scan.intake)
         reasons = (
             (vault.pseudonym("file", file.location), importing.reason(file)) for file in files
         )
@@ -131,10 +146,9 @@ def _summarise(
 ) -> _Stored:
     header_scan = importing.header_scan
     vault, cohort = header_scan.intake.vault, header_scan.intake.cohort
-    picked = {
-        instance.id: instance for instance in vault.cohorts.instances(cohort) if instance.picked
-    }
-    held = {name for name, instance in picked.items() if instance.hold}
+    shown = [each for each in vault.cohorts.instances(cohort) if each.picked or each.kept]
+    picked = {each.id: each for each in shown if each.picked}
+    held = {each.id: each.hold for each in shown if each.hold}
     excluded = {
         source: Reason.BURNED_IN for source, name in importing.instance_ids.items() if name in held
     }
@@ -152,14 +166,15 @@ def _summarise(
         header_scan.excluded.get(each.source) is Reason.NOT_PICKED for each in header_scan.found
     ]
     passed += [instance.id not in picked for instance in header_scan.instances]
-    if any(passed[position] for position in matches.singled_out):
+    is_whole = header_scan.intake.rule.whole_studies
+    if not is_whole and any(passed[position] for position in matches.singled_out):
         warnings.append(
             "Some rows name an image that is not its study's case, and so are unmatched. "
             "In a cohort made with --pick all, each image is a case."
         )
     return _Stored(
         added=importing.counts["added"],
-        held=sum(picked[name].hold is not QuarantineReason.DISCARDED for name in held),
+        held=sum(hold is not QuarantineReason.DISCARDED for hold in held.values()),
         windows_ignored=importing.counts["windows_ignored"],
         outcome=outcome.model_copy(update={"warnings": warnings}),
     )
@@ -178,10 +193,9 @@ def _cautions(importing: ImageImport, picked: Collection[Instance]) -> Iterator[
             f"and are cases no longer: {barred}. Give the labels again, and repeat any audit."
         )
     if replaced := importing.counts["replaced"]:
-        yield (
-            f"In {replaced} studies a new image has become the case. It has only the labels "
-            "that were given with it."
-        )
+        is_whole = importing.header_scan.intake.rule.whole_studies
+        labels = "its study's labels" if is_whole else "only the labels that were given with it"
+        yield f"In {replaced} studies a new image has become the case. It has {labels}."
 
 
 def _preview(
@@ -189,7 +203,7 @@ def _preview(
 ) -> IngestPreview:
     """Return what an ingest would do if every image rendered and none were held."""
     unit, excluded = header_scan.intake.unit, dict(header_scan.excluded)
-    studies = header_scan.studies()
+    studies = header_scan.studies(with_slices=True)
     contested = {unit(each.identity) for study in studies for c in study for each in c.files}
     barred = header_scan.barred()
     kept = [
@@ -201,7 +215,10 @@ def _preview(
     names = {instance.identity.instance: f"image {instance.id[:SHORT]}" for instance in kept}
     for best, *rest in studies:
         names |= {each.identity.instance: each.source.name for each in best.files[:1]}
-        excluded |= {each.source: Reason.NOT_PICKED for other in rest for each in other.files}
+        passed = (each for other in rest if not other.is_film for each in other.files)
+        excluded |= {
+            e.source: Reason.NOT_PICKED for e in passed if not header_scan.is_slice(e.header)
+        }
     image_ids = [identity.instance for identity in header_scan.identities]
     outcome = matches.outcome(image_ids, names, _list_excluded(files, excluded))
     with_a_case = {each.study for each in header_scan.identities if each.instance in names}

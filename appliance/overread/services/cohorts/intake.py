@@ -10,7 +10,14 @@ from overread.core.case_notes import DISPLAY_NOTES, PICK_NOTES, CaseNote
 from overread.core.cohort import UNKNOWN, Case, ImageRef
 from overread.core.errors import OverreadError
 from overread.core.hashing import digest
-from overread.core.instance import Identity, ImageKind, Instance, QuarantineReason, SeriesPosition
+from overread.core.instance import (
+    Examination,
+    Identity,
+    ImageKind,
+    Instance,
+    QuarantineReason,
+    SeriesPosition,
+)
 from overread.ingest.exclusion import Excluded, Reason
 from overread.ingest.images.header import Header
 from overread.ingest.images.render import Picture
@@ -59,13 +66,33 @@ class Rendered:
 def resolve_rule(vault: Vault, cohort: str, asked: RuleChoice) -> Rule:
     """Return the cohort's rule. It cannot change, or the cases would not be alike."""
     stored = vault.cohorts.rule(cohort)
-    rule = Rule(pick=stored.pick, views=stored.views) if stored else Rule()
-    wanted = Rule(pick=asked.pick or rule.pick, views=asked.views or rule.views)
+    rule = Rule(**dict(stored)) if stored else Rule()
+    wanted = Rule(
+        pick=asked.pick or rule.pick,
+        views=asked.views or rule.views,
+        whole_studies=asked.whole_studies or rule.whole_studies,
+        series=tuple(each.casefold() for each in asked.series) or rule.series,
+    )
     if stored and wanted != rule:
+        made = f"--pick {rule.pick} --prefer-view {','.join(rule.views)}"
+        if rule.series:
+            made += f" --prefer-series {','.join(rule.series)}"
+        elif wanted.whole_studies:
+            lacking = "--prefer-series" if rule.whole_studies else "--whole-studies"
+            made += f", and without {lacking}"
         raise OverreadError(
-            f"Cohort {cohort} was made with --pick {rule.pick} "
-            f"--prefer-view {','.join(rule.views)}.",
+            f"Cohort {cohort} was made with {made}.",
             remedy="Leave those flags out, or name a new cohort.",
+        )
+    if wanted.whole_studies and wanted.pick == "all":
+        raise OverreadError(
+            "--pick all makes each file a case, and --whole-studies makes each study one.",
+            remedy="Give only one of the two.",
+        )
+    if wanted.series and not wanted.whole_studies:
+        raise OverreadError(
+            "--prefer-series chooses a volume, and only a cohort of whole studies keeps volumes.",
+            remedy="Add --whole-studies.",
         )
     return wanted
 
@@ -108,33 +135,45 @@ class Intake:
         if cohorts.instances(self.cohort, "uid", identity.uid):
             raise Excluded(Reason.UID_CONFLICT)
 
+        instance = replace(
+            self.describe(header, identity, image.view).noted(DISPLAY_NOTES, image.notes),
+            hold=image.hold,
+            as_stored=image.as_stored.digest if image.as_stored else "",
+        )
+        cohorts.save(self.cohort, instance, "image.add", image.png)
+        return instance, True
+
+    def describe(self, header: Header, identity: Identity, view: ImageRef) -> Instance:
+        """Return the new instance of an image, and store nothing."""
         # The first case is filed under the ID itself, so that erasure by that ID always finds it.
         case = Case(
             "",
             identity.patient or identity.study,
-            image.view,
+            view,
             {**header.groups, "view": header.place.view or UNKNOWN},
             header.modality,
             partial=header.partial,
-            notes=tuple(sorted(image.notes)),
+            date=header.examination.date,
+            age=header.age,
+            indication=header.indication,
         )
-        instance = Instance(
-            id=digest([self.cohort, identity.instance, image.view])[:32],
+        return Instance(
+            id=digest([self.cohort, identity.instance, view])[:32],
             identity=identity,
-            original=image.view.digest,
+            original=view.digest,
             place=self.place(header),
             recorded=header.groups,
             case=case,
-            hold=image.hold,
-            as_stored=image.as_stored.digest if image.as_stored else "",
+            examination=self._examination(header),
         ).revised()
-        cohorts.save(self.cohort, instance, "image.add", image.png)
-        return instance, True
 
     def pick(self, instance: Instance, notes: Iterable[CaseNote] = ()) -> int:
         """Make this instance its study's case, and return how many cases it replaces."""
-        replaced = 0
-        for each in self.study(instance.identity):
+        replaced, study = 0, self.study(instance.identity)
+        if self.rule.whole_studies:
+            before = [each for each in study if each.id != instance.id and each.picked]
+            study = [self._inherit(e, before) if e.id == instance.id else e for e in study]
+        for each in study:
             if each.id != instance.id:
                 if each.picked:
                     self.vault.cohorts.save(
@@ -144,6 +183,28 @@ class Intake:
             elif (picked := replace(each.noted(PICK_NOTES, notes), picked=True)) != each:
                 self.vault.cohorts.save(self.cohort, picked, "image.pick")
         return replaced
+
+    def _inherit(self, heir: Instance, earlier: Iterable[Instance]) -> Instance:
+        """Give a whole study's new main image what sheets have said of the study."""
+        for old in earlier:
+            self.vault.cohorts.copy_labels(old, heir)
+            known = {a: g for a, g in heir.case.groups.items() if g != UNKNOWN or a == "view"}
+            in_sheet = heir.identity.person.in_sheet or old.identity.person.in_sheet
+            person = replace(heir.identity.person, in_sheet=in_sheet)
+            time = (heir if heir.case.date else old).examination.time
+            heir = replace(
+                heir,
+                identity=replace(heir.identity, person=person),
+                examination=replace(heir.examination, time=time),
+            ).revised(
+                groups={**heir.case.groups, **old.case.groups, **known},
+                report=heir.case.report or old.case.report,
+                date=heir.case.date or old.case.date,
+                age=old.case.age if heir.case.age is None else heir.case.age,
+                indication=old.case.indication or heir.case.indication,
+            )
+            self.vault.cohorts.save(self.cohort, heir, "image.describe")
+        return heir
 
     def pick_anew(self, identity: Identity) -> None:
         """Make the best of the stored images of this image's study its case, if any can be."""
@@ -155,6 +216,11 @@ class Intake:
             self.pick(
                 study[best], self.rule.notes_on(best, places, uids, has_original=has_original)
             )
+
+    def mark_pending(self, identity: Identity) -> None:
+        """Keep audits from a cohort of whole studies until this image's study is linked anew."""
+        if self.rule.whole_studies:
+            self.vault.cohorts.slices.mark(self.cohort, identity.study)
 
     def shows(self, uid: str, picture: Picture) -> bool:
         """Return whether the image that is stored with this UID is this picture.
@@ -175,6 +241,7 @@ class Intake:
             if each.picked or each.place.kind is not kind:
                 barred = replace(each, place=each.place.of_kind(kind), picked=False)
                 self.vault.cohorts.save(self.cohort, barred, "image.pass_over")
+                self.mark_pending(each.identity)
             if each.picked:
                 self.vault.cohorts.note_undiagnostic(self.cohort, [each.identity.study])
                 self.pick_anew(each.identity)
@@ -186,7 +253,30 @@ class Intake:
         uids = list(uids)
         with self.vault.cohorts.transaction():
             self.vault.cohorts.withdraw(self.cohort, uids)
+            self.vault.cohorts.slices.withdraw(self.cohort, uids)
             return sum(self.bar(uid, ImageKind.REJECTED) for uid in uids)
+
+    def _examination(self, header: Header) -> Examination:
+        read, pseudonym = header.examination, self.vault.pseudonym
+        return replace(
+            read,
+            kind=read.kind and pseudonym("kind of study", read.kind),
+            accession=read.accession and pseudonym("accession", read.accession),
+        )
+
+    def _with_facts(self, stored: Instance, header: Header) -> Instance:
+        """Give a stored image the date, age and indication that an earlier release did not read."""
+        case, examination = stored.case, self._examination(header)
+        if not examination.date:
+            examination = replace(examination, time=stored.examination.time)
+        facts = {
+            "date": examination.date or case.date,
+            "age": case.age if header.age is None else header.age,
+            "indication": case.indication or header.indication,
+        }
+        stored = replace(stored, examination=examination)
+        is_same = all(getattr(case, name) == value for name, value in facts.items())
+        return stored if is_same else stored.revised(**facts)
 
     def _refresh(
         self, twin: Instance, header: Header, identity: Identity, image: Rendered
@@ -203,6 +293,7 @@ class Intake:
         if known.instance == identity.instance:
             place = replace(self.place(header), view=header.place.view or twin.place.view)
             fresh = replace(fresh, identity=replace(fresh.identity, person=person), place=place)
+            fresh = self._with_facts(fresh, header)
             if place.view and twin.case.groups.get("view") == UNKNOWN:
                 fresh = fresh.revised(groups={**twin.case.groups, "view": place.view})
             if image.hold is QuarantineReason.MARKS and twin.place.kind is not place.kind:

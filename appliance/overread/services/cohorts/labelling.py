@@ -1,6 +1,7 @@
 """This module matches a sheet's rows and a set's questions to images, and attaches them."""
 
-from collections import defaultdict
+import re
+from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
@@ -9,8 +10,9 @@ from overread.core.errors import LabelError
 from overread.core.instance import Identity, Instance
 from overread.ingest.images.header import KeyKind
 from overread.ingest.images.people import is_placeholder
+from overread.ingest.redaction import REMOVED, Identifiers
 from overread.ingest.sheets.columns import KEY_KINDS, ColumnRole
-from overread.ingest.sheets.joining import Index, is_rounded, rounded, same_key
+from overread.ingest.sheets.joining import Index, accession_pseudonym, is_rounded, rounded, same_key
 from overread.ingest.sheets.labels import LabelRow
 from overread.ingest.sheets.questions import Question
 from overread.ingest.sheets.table import Where
@@ -37,6 +39,36 @@ class Join:
                 if image:
                     rows[image].append(entry)
         return rows
+
+    def without_identifiers(self, known: Sequence[Identifiers]) -> "Join":
+        """Return the join with what the first positions' headers know cut from each indication."""
+        entries = []
+        for entry in self.entries:
+            indication = entry.indication
+            for each in {known[n] for n in self.found.get(entry.where, ()) if n < len(known)}:
+                indication = indication and each.cut_from(indication)
+            entries.append(replace(entry, indication=indication))
+        return replace(self, entries=entries)
+
+    def by_study(self, images: Sequence[Identity]) -> "Join":
+        """Return the join in which a row that names one image is about all of its study."""
+        studies: dict[str, list[int]] = defaultdict(list)
+        for position, image in enumerate(images):
+            studies[image.study].append(position)
+        found = {
+            where: [each for study in {images[n].study for n in named} for each in studies[study]]
+            for where, named in self.found.items()
+        }
+        entries = [
+            entry.without_view()
+            if len({images[n].instance for n in found.get(entry.where, ())}) > 1
+            else entry
+            for entry in self.entries
+        ]
+        joined = Join(self.key, found, entries)
+        for rows in joined.by_image([image.study for image in images]).values():
+            merge_rows(rows)
+        return joined
 
 
 def join(vault: Vault, entries: Sequence[LabelRow], images: Sequence[Identity], what: str) -> Join:
@@ -126,7 +158,10 @@ def _check_patients(vault: Vault, joined: Join, images: Sequence[Identity]) -> N
 def apply_row(
     vault: Vault, instance: Instance, entry: LabelRow, spelling: dict[tuple[str, str], str]
 ) -> Instance:
-    """Return the instance with a row's groups, patient and report. The header's values win."""
+    """Return the instance with a row's groups, patient, date, age and texts.
+
+    The header's values win, except for its indication.
+    """
     groups = dict(instance.case.groups)
     for attribute, group in entry.groups.items():
         if instance.recorded.get(attribute, UNKNOWN) == UNKNOWN:
@@ -139,7 +174,29 @@ def apply_row(
     if stated and stated != instance.identity.patient:
         person = replace(instance.identity.person, in_sheet=stated)
         instance = replace(instance, identity=replace(instance.identity, person=person))
-    return instance.revised(groups=groups, report=entry.report or instance.case.report)
+    case = instance.case
+    if entry.moment.date and not instance.examination.date:
+        examination = replace(instance.examination, time=entry.moment.time)
+        instance = replace(instance, examination=examination)
+    is_aged = entry.age is None or instance.recorded.get("age", UNKNOWN) != UNKNOWN
+    return instance.revised(
+        groups=groups,
+        report=entry.report or case.report,
+        date=instance.examination.date or entry.moment.date or case.date,
+        age=case.age if is_aged else entry.age,
+        indication=_without_keys(vault, entry.indication, instance.identity) or case.indication,
+    )
+
+
+def _without_keys(vault: Vault, indication: str, identity: Identity) -> str:
+    """Cut the patient's ID and the accession number, which are known only by pseudonyms."""
+
+    def replacement(found: re.Match[str]) -> str:
+        is_patient = vault.pseudonym("patient", found[0]) == identity.patient
+        is_study = accession_pseudonym(found[0], vault.pseudonym) in identity.keys
+        return REMOVED if is_patient or is_study else found[0]
+
+    return re.sub(r"\w+(?:-\w+)*", replacement, indication)
 
 
 def attach(
@@ -148,16 +205,16 @@ def attach(
     rows: Mapping[str, Sequence[LabelRow]],
     questions: Mapping[str, Sequence[Question]],
     wording: Wording,
-) -> int:
+) -> Counter[str]:
     """Store the rows and questions, which are keyed by instance id.
 
-    Return the number of instances whose header contradicts their row.
+    Return how many instances have a header that contradicts their row, in `sex` and in `date`.
     """
     instances = vault.cohorts.instances(cohort)
     spelling = {
         (a, group.casefold()): group for each in instances for a, group in each.case.groups.items()
     }
-    contradicted = 0
+    contradicted: Counter[str] = Counter()
     with vault.log.change("labels.attach", cohort=cohort, images=len({*rows, *questions})):
         for instance in instances:
             asked = questions.get(instance.id, ())
@@ -165,10 +222,13 @@ def attach(
                 continue
             entry = merge_rows(entries)
             if _contradicts(instance.recorded, entry.groups):
-                contradicted += 1
+                contradicted["sex"] += 1
+            if len({instance.examination.date, entry.moment.date} - {""}) > 1:
+                contradicted["date"] += 1
             if (described := apply_row(vault, instance, entry, spelling)) != instance:
                 vault.cohorts.save(cohort, described, "image.describe")
-            case = described.case
+            # An item keeps its id when its case gains a film or a prior.
+            case = described.revised(films=(), prior=None).case
             items = [wording.item(case, *said) for said in entry.labels.items() if said[1]]
             items += [each.item(case) for each in asked]
             # The questions of a question set are stored under an empty finding.

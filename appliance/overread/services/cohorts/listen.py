@@ -15,11 +15,11 @@ from overread.ingest.exclusion import Excluded, Reason, RejectionNote
 from overread.ingest.images.render import Picture
 from overread.ingest.picking import Filters, RuleChoice
 from overread.ingest.receiver import ReceiverAddress, StoreStatus, receiving
-from overread.ingest.scan import read_dicom
+from overread.ingest.scan import read_dicom, read_dicom_slices
 from overread.ingest.sheets.joining import identify, image_pseudonym
 from overread.services.cohorts.ingest_warnings import about_cases
 from overread.services.cohorts.intake import Intake, Rendered, resolve_rule
-from overread.services.cohorts.patients import refile
+from overread.services.cohorts.volumes import add_slices, settle
 from overread.vault.store import Vault
 
 # These are reported to the sender as failures, since an undamaged copy might be accepted. The
@@ -69,6 +69,8 @@ class ReceiverSession:
         intake = self.intake
         vault = intake.vault
         try:
+            if intake.rule.whole_studies and (outcome := self._take_slices(content)):
+                return outcome
             header, picture = read_dicom(io.BytesIO(content), intake.rule.position)
         except RejectionNote as note:
             intake.withdraw(image_pseudonym(uid, vault.pseudonym) for uid in note.uids)
@@ -85,12 +87,27 @@ class ReceiverSession:
             if not (is_withdrawn := vault.cohorts.is_withdrawn(intake.cohort, identity.uid)):
                 instance, new = intake.add(header, identity, image)
                 intake.pick_anew(identity)
+                if new:
+                    intake.mark_pending(identity)
         if is_withdrawn:
             self._leave_out(identity, ImageKind.REJECTED, picture)
             raise Excluded(Reason.REJECTED)
         if not new:
             return Reason.DUPLICATE
         return Reason.BURNED_IN if instance.hold else "stored"
+
+    def _take_slices(self, content: bytes) -> str | None:
+        """Store a file that can be part of a volume, at a cost that its study does not raise."""
+        header, frames = read_dicom_slices(io.BytesIO(content), self.intake.rule.series)
+        if not frames:
+            return None
+        if not self.filters.admit(header):
+            raise Excluded(Reason.FILTERED)
+        identity = identify(header, "", "", self.intake.vault.pseudonym)
+        reason = add_slices(self.intake, header, identity, frames)
+        if reason and reason is not Reason.DUPLICATE:
+            raise Excluded(reason)
+        return reason or (Reason.BURNED_IN if any(e.slice.hold for e in frames) else "stored")
 
     def _leave_out(self, identity: Identity, kind: ImageKind, picture: Picture) -> None:
         """Note the study of an image that cannot be a case, and bar the image if it is stored."""
@@ -132,7 +149,7 @@ def listening(
                 receiving(endpoint, listener.store, listener.log_refusal)
             )
         yield listener
-    refile(vault, cohort)
+    settle(intake)
     listener.warnings = list(about_cases(intake, vault.cohorts.instances(cohort)))
     for warning in listener.warnings:
         notify(f"Warning: {warning}")

@@ -4,16 +4,23 @@ from overread.analysis.cohort_summary import summarise_cohort
 from overread.analysis.ingest_cautions import warnings_about
 from overread.services.cohorts.summaries import (
     CohortOverview,
+    StudyParts,
 )
 from overread.vault.store import Vault
 
 
 def describe_cohort(vault: Vault, name: str) -> CohortOverview:
     """Return a cohort's counts, and how many files were left out for each reason."""
-    counts = summarise_cohort(vault.cohorts.load(name), vault.cohorts.findings(name))
+    cohort = vault.cohorts.load(name, only_to_count=True)
+    counts = summarise_cohort(cohort, vault.cohorts.findings(name))
     [held] = (line.held for line in vault.cohorts.lines() if line.name == name)
     exclusions = vault.cohorts.exclusions(name)
     warnings = warnings_about(counts.case_notes, vault.cohorts.studies_without_a_case(name))
     return CohortOverview(
-        cohort=name, **counts.model_dump(), held=held, exclusions=exclusions, warnings=warnings
+        cohort=name,
+        **counts.model_dump(),
+        held=held,
+        exclusions=exclusions,
+        study_parts=StudyParts.of(cohort.cases),
+        warnings=warnings,
     )

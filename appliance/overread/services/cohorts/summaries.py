@@ -8,6 +8,7 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import Literal, TypeAlias
 
+from overread.core.cohort import Case
 from overread.core.cohort_counts import CohortCounts, LabelCounts
 from overread.core.records import Record, SparseRecord
 from overread.ingest.exclusion import Reason
@@ -89,6 +90,41 @@ class IngestOutcome(SparseRecord):
     unmatched_files: Sequence[str] = ()
 
 
+class StudyParts(Record):
+    """What a cohort's cases hold beside their main images.
+
+    Attributes:
+        films: The further radiographs. Each other field counts the cases that have such a part.
+    """
+
+    films: int
+    volumes: int
+    priors: int
+    dates: int
+    indications: int
+
+    @classmethod
+    def of(cls, cases: Sequence[Case]) -> "StudyParts":
+        return cls(
+            films=sum(len(case.films) for case in cases),
+            volumes=sum(bool(case.volume) for case in cases),
+            priors=sum(bool(case.prior) for case in cases),
+            dates=sum(bool(case.date) for case in cases),
+            indications=sum(bool(case.indication) for case in cases),
+        )
+
+    @property
+    def counts(self) -> dict[str, int]:
+        """Each count by the words that a command and the UI show it with."""
+        return {
+            "further films": self.films,
+            "with a volume": self.volumes,
+            "with a prior": self.priors,
+            "with a date": self.dates,
+            "with an indication": self.indications,
+        }
+
+
 class _CohortName(SparseRecord):
     cohort: str
 
@@ -98,6 +134,7 @@ class _StoredCounts(CohortCounts, _CohortName):
     held: int
     windows_ignored: int
     studies_without_a_case: int = 0
+    study_parts: StudyParts
 
 
 class _ExpectedCounts(_CohortName):
@@ -132,4 +169,5 @@ class CohortOverview(CohortCounts, _CohortName):
 
     held: int
     exclusions: Counter[str]
+    study_parts: StudyParts
     warnings: Sequence[str] = ()

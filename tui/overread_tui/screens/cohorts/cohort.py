@@ -44,7 +44,8 @@ _FIRST_FEW = 10
 
 class CohortScreen(Page):
     ABOUT = (
-        "A case is one image of one study. A held image may show identifiers, and no model sees it "
+        "A case is one image of one study, or a whole study with its films, volume and prior. "
+        "A held image may show identifiers, and no model sees it "
         "until you release or mask it. The names of left-out files are not stored, since they can "
         "name patients: they are shown only straight after an ingest."
     )
@@ -143,7 +144,11 @@ def format_cohort(cohort: CohortOverview, ingested: IngestSummary | None) -> Con
             notes.append(
                 f"Images whose window was unusable, shown over their full range: {ignored:,}"
             )
-    counts_by_kind = {**cohort.groups, "questions": dict(cohort.questions)}
+    counts_by_kind = {
+        **cohort.groups,
+        "studies": cohort.study_parts.counts,
+        "questions": dict(cohort.questions),
+    }
     return _paragraphs(
         joined([*lead, *_cautions(warnings)]),
         _label_table(cohort.findings),

@@ -39,12 +39,15 @@ from overread_tui.widgets.text import MUTED, STRONG, safe
 _COMMAND = "overread ingest PATH --labels SHEET --cohort NAME [--dry-run]"
 _MEANINGS: Mapping[str, Label] = {"unlabelled": "", "negative": "no", "positive": "yes"}
 _KEPT = "the cohort's own, or middle"
+_WHOLE = "whole studies"
 _PICKS: Mapping[str, SlicePick] = {pick: pick for pick in get_args(SlicePick)}
 _ROLES = {
     "finding": "1 or 0 for one finding",
     "list": "the names of all findings present",
     "group": "a subgroup, such as scanner; reports show its values",
     "report": "the radiologist's text",
+    "date": "the study's date",
+    "indication": "why the study was asked for",
     "accession": "key: the accession number",
     "study": "key: the Study Instance UID",
     "image": "key: the SOP Instance UID",
@@ -139,6 +142,16 @@ class IngestScreen(Form):
             "Which one becomes the study's case. `all` makes each file a case.",
             (_KEPT, *_PICKS),
         )
+        self._keep = ChoiceField(
+            "Keep",
+            "Whole studies keep every view, each CT or MR as a volume, and each study's prior.",
+            ("the cohort's own, or one image", _WHOLE),
+        )
+        self._series = TextEntry(
+            "Preferred series",
+            "Words in the description of the series that is a whole study's volume, such as FLAIR.",
+            blank="the fullest axial one",
+        )
 
     def fields(self) -> ComposeResult:
         yield from (self._studies, self._labels, self._cohort)
@@ -146,7 +159,7 @@ class IngestScreen(Form):
     def extras(self) -> ComposeResult:
         yield from (self._questions, self._split, self._blank, self._unsure, self._words)
         yield from (self._worksheet, self._encoding, self._wording, self._modality, self._view)
-        yield from (self._part, self._prefer, self._pick)
+        yield from (self._part, self._prefer, self._pick, self._keep, self._series)
 
     @once
     async def action_submit(self) -> None:
@@ -166,7 +179,12 @@ class IngestScreen(Form):
             split=self._split.text or None,
             hints=hints,
             filters=Filters(tuple(self._modality.names), views, tuple(self._part.names)),
-            rule=RuleChoice(_PICKS.get(self._pick.text), views_named(tuple(self._prefer.names))),
+            rule=RuleChoice(
+                _PICKS.get(self._pick.text),
+                views_named(tuple(self._prefer.names)),
+                self._keep.text == _WHOLE,
+                tuple(self._series.names),
+            ),
         )
         self.go(PreviewScreen(request))
 

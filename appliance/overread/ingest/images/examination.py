@@ -1,0 +1,146 @@
+"""This module reads when a study was made, of what, and why it was asked for."""
+
+import re
+from collections.abc import Iterator
+from datetime import date
+
+from pydicom import Dataset
+
+from overread.core.instance import Examination
+from overread.ingest.images.dicom import first_item, items, text
+from overread.ingest.images.people import is_placeholder
+from overread.ingest.images.views import words_of
+from overread.ingest.redaction import REMOVED, Identifiers
+
+_LONGEST_INDICATION = 2000
+_DUMMY_DATES = (date(1970, 1, 1), date(2000, 1, 1))
+# An anonymiser may shift a patient's dates by a century or two, and that keeps their order.
+_YEARS = range(1902, 2300)
+
+_FAMILIES = {"CR": "XR", "DX": "XR", "RG": "XR", "SC": "OT"}
+_PARTS = {
+    part: re.compile(rf"\b({pattern})\b")
+    for part, pattern in {
+        "CHEST": r"(PORT ?)?CHEST|CXR|T(H)?ORAX|TORACE|THORACIQUE|LUNGS?|LUNGE|POUMONS?|PULMONAIRE",
+        "HEAD": r"HEAD|BRAIN|SKULL|SCHAE?DEL|KOPF|CRANE|CRANEO|CRANIO|CEREBR\w+",
+        "NECK": r"NECK|HALS|COU",
+        "ABDOMEN": r"ABD|ABDO|ABDOMEN|ADDOME|KUB",
+        "PELVIS": r"PELVIS|BECKEN|BASSIN",
+        "CSPINE": r"C ?SPINE|CERVICAL|HWS",
+        "TSPINE": r"T ?SPINE|THORACIC SPINE|BWS",
+        "LSPINE": r"LS? ?SPINE|LUMBAR|LWS",
+        "KNEE": r"KNEE|KNIE|GENOU",
+        **{part: part for part in ("HAND", "WRIST", "ELBOW", "SHOULDER", "HIP", "ANKLE", "FOOT")},
+    }.items()
+}
+_UNPAIRED = {"CHEST", "HEAD", "NECK", "ABDOMEN", "PELVIS", "CSPINE", "TSPINE", "LSPINE", "BREAST"}
+_SIDES = {"L": "L", "LEFT": "L", "LT": "L", "R": "R", "RIGHT": "R", "RT": "R"}
+
+# These come with the order, before anyone has read the study. Comments on a study or an image can
+# be written afterwards, and may hold the answer.
+_REASONS = (
+    "ReasonForStudy",
+    "ReasonForTheRequestedProcedure",
+    "ReasonForTheImagingServiceRequest",
+)
+_HISTORIES = ("AdditionalPatientHistory", "ReasonForVisit", "AdmittingDiagnosesDescription")
+_NAMES = (
+    *("PatientName", "OtherPatientNames", "PatientBirthName", "PatientMotherBirthName"),
+    *("ReferringPhysicianName", "RequestingPhysician"),
+)
+_NUMBERS = (
+    *("PatientID", "OtherPatientIDs", "AccessionNumber", "AdmissionID"),
+    *("PatientAddress", "PatientTelephoneNumbers"),
+)
+
+
+def read_examination(dataset: Dataset, modality: str) -> Examination:
+    """Return the examination, with its kind and its accession number still in the clear."""
+    day, time = _moment(dataset)
+    kind = f"{_FAMILIES.get(modality, modality)} {_part(dataset, modality)}"
+    return Examination(kind, day, time, text(dataset, "AccessionNumber"))
+
+
+def is_real_date(day: date) -> bool:
+    """Return whether a date is other than those that anonymisers and empty databases write."""
+    return day.year in _YEARS and day not in _DUMMY_DATES
+
+
+def read_indication(dataset: Dataset) -> str:
+    """Return why the study was asked for, without the patient's identifiers, or an empty string."""
+    for written in _indications(dataset):
+        plain = " ".join(written.replace("\\", "; ").replace("\0", " ").split())
+        if is_indication(plain):
+            cut = read_identifiers(dataset).cut_from(plain)
+            if is_indication(cut.replace(REMOVED, "")):
+                return cut[:_LONGEST_INDICATION]
+    return ""
+
+
+def read_identifiers(dataset: Dataset) -> Identifiers:
+    names = [name for each in _NAMES for name in re.split(r"[\\=]", text(dataset, each))]
+    numbers = [number for each in _NUMBERS for number in text(dataset, each).split("\\")]
+    numbers += [text(each, "PatientID") for each in items(dataset, "OtherPatientIDsSequence")]
+    # `UNKNOWN` or `TEST` names nobody, and is a word that an indication can need.
+    return Identifiers(
+        tuple(each for each in names if not is_placeholder(each)),
+        tuple(each for each in numbers if not is_placeholder(each)),
+        _date(text(dataset, "PatientBirthDate")),
+    )
+
+
+def is_indication(written: str) -> bool:
+    """Return whether a text says anything, unlike `N/A` or an anonymiser's `REMOVED`."""
+    return bool(words_of(written)) and not is_placeholder(written)
+
+
+def _moment(dataset: Dataset) -> tuple[str, str]:
+    """Return the date in ISO 8601 and the time as HHMMSS. Each is empty if it is not credible."""
+    if text(dataset, "LongitudinalTemporalInformationModified").upper() == "REMOVED":
+        return "", ""
+    # A study's date that is a dummy says that the others are not to be trusted either.
+    level = next((e for e in ("Study", "Acquisition", "Series") if text(dataset, f"{e}Date")), "")
+    day = _date(text(dataset, f"{level or 'Study'}Date"))
+    if day is None or not is_real_date(day):
+        return "", ""
+    clock = re.match(r"([01]\d|2[0-3])(\d\d){0,2}", text(dataset, f"{level}Time").replace(":", ""))
+    time = clock[0].ljust(6, "0") if clock else ""
+    # An anonymiser that keeps only the year puts all its studies on one day.
+    is_year = (day.month, day.day) == (1, 1) and text(dataset, "PatientIdentityRemoved") == "YES"
+    return day.isoformat(), "" if is_year or time == "000000" else time
+
+
+def _date(written: str) -> date | None:
+    try:
+        return date.fromisoformat(written.replace(".", ""))
+    except ValueError:
+        return None
+
+
+def _part(dataset: Dataset, modality: str) -> str:
+    """Return the body part in one spelling, with its side if the body has two of it."""
+    if modality == "MG":
+        return "BREAST"
+    region = text(first_item(dataset, "AnatomicRegionSequence"), "CodeMeaning")
+    stated = words_of(text(dataset, "BodyPartExamined") or region)
+    described = [words_of(text(dataset, f"{level}Description")) for level in ("Study", "Series")]
+    found = (
+        [part for part, pattern in _PARTS.items() if pattern.search(words)]
+        for words in ([stated] if stated else described)
+    )
+    parts = next(filter(None, found), [stated.replace(" ", "")])
+    if _UNPAIRED.issuperset(parts):
+        return "".join(parts)
+    coded = text(dataset, "ImageLaterality") or text(dataset, "Laterality")
+    words = (coded or " ".join(described) * any(parts)).upper().split()
+    return " ".join(["".join(parts), *sorted({_SIDES[each] for each in words if each in _SIDES})])
+
+
+def _indications(dataset: Dataset) -> Iterator[str]:
+    orders = [dataset, *items(dataset, "RequestAttributesSequence")]
+    for keyword in _REASONS:
+        yield from (text(order, keyword) for order in orders)
+    for order in orders:
+        codes = items(order, "ReasonForRequestedProcedureCodeSequence")
+        yield "; ".join(text(code, "CodeMeaning") for code in codes)
+    yield from (text(dataset, keyword) for keyword in _HISTORIES)
