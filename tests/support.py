@@ -14,6 +14,7 @@ from overread.core.events import ignore_events
 from overread.core.messages import ModelHandle, NextToken, Reply
 from overread.core.model_info import CompactJudgeInfo, LocalModelInfo, ScriptedInfo, ServedModelInfo
 from overread.core.plan import Plan
+from overread.core.study import Film, Prior
 from overread.judge.compact.compact_judge import RULES_ONLY
 from overread.judge.tasks.registry import TASKS
 from overread.services.audit import rescoring, running
@@ -109,6 +110,17 @@ def faithful(cohort):
         return "The film shows clear lungs." if request.image else "no"
 
     return script
+
+
+def with_priors(cohort):
+    """Return the cohort with the image and the labels of the case before as each case's prior."""
+    cases = {}
+    for place, case in enumerate(cohort.cases):
+        before = cohort.cases[place - 1]
+        labels = tuple((i.finding, i.gold) for i in cohort.items if i.case.id == before.id)
+        cases[case.id] = replace(case, prior=Prior(Film(before.image.digest), "", None, labels))
+    items = tuple(replace(item, case=cases[item.case.id]) for item in cohort.items)
+    return replace(cohort, cases=tuple(cases.values()), items=items)
 
 
 def plain_judge():

@@ -29,15 +29,20 @@ limit's own finding, if the limit names one.
 An example limit on a label is used where the cohort has that label. For questions with lettered
 options, or open ones, it is put on the pooled figure.
 
+Each statement ends with what the probe alters of the images and the indication that a
+[profile](profiles.md) shows. With no profile, a study is its main image alone.
+
 The prompts are model-written, and no clinician has reviewed them. Each is in its probe's file,
 under `appliance/overread/battery/probes/`. `overread probes` prints the statements below, and
-`tools/probe_manual.py` writes this page from them.
+`tools/probe_manual.py` writes this page from them. With `--json` it gives `probes`, each with its
+`id`, `version`, `title`, `asks`, `matters`, `alters`, `source` and `metrics`, and with `altered`,
+the parts of a study that it edits, withholds, replaces or adds.
 """
 
 
 def section(probe: Probe) -> Iterator[str]:
     yield f"## {probe.title}: `{probe.id}`, version {probe.version}\n"
-    yield f"{probe.asks} {probe.matters}\n"
+    yield f"{probe.statement}\n"
     yield f"Source: {probe.source}\n"
     yield "| Measure | By | Meaning | Needs |\n|---|---|---|---|"
     for metric in probe.metrics:

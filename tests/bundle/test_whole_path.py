@@ -96,7 +96,7 @@ def test_the_record_is_of_a_qualified_installation(station):
         (station.prefix / "lib/overread/records/0001/installation.json").read_text()
     )
     assert (record["result"], record["checks"]["doctor"]["ok"]) == ("passed", True)
-    assert [each["ok"] for each in record["checks"]["selftest"]["controls"]] == [True] * 32
+    assert [each["ok"] for each in record["checks"]["selftest"]["controls"]] == [True] * 35
     completed = station(
         "overread", _OVERREAD_COMPLETE="bash_complete", COMP_WORDS="overread ing", COMP_CWORD=1
     )

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from overread.analysis.case_list import CaseEntry
 from overread.analysis.results import Results
-from overread.core.definitions import MetricDefinition
+from overread.core.definitions import BORROWED_FROM, MetricDefinition
 from overread.core.hashing import stable_random
 from overread.core.observation import MetricValue, Missing
 from overread.core.plan import Result
@@ -28,7 +28,7 @@ def examples(
     found, seed = [], results.run.spec.plan.seed
     for figure, result in _figures(results):
         metric = results.definitions.metrics[figure.id]
-        entries = cases_behind(figure, metric)
+        entries = (e for e in cases_behind(figure, metric) if BORROWED_FROM not in e.seen.by)
         failed = [entry for entry in entries if _is_a_failure(entry, metric)]
         failed.sort(key=lambda entry: stable_random(seed, figure.id, entry.seen.subjects[0].id))
         drawn = list({entry.patient: entry for entry in failed}.values())[:each]

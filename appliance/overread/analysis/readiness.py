@@ -68,6 +68,8 @@ def _obstacle_to(criterion: Criterion, setup: Setup, running: Collection[str]) -
     own = probe.narrowed(setup)
     by = {**metric.where, **criterion.by}
     if "finding" in by and by["finding"] not in own.cohort.findings:
+        if probe.suitable and by["finding"] in setup.cohort.findings:
+            return "no question about that finding suits the probe"
         setting = "`findings` or [select]" if setup.plan.select else "`findings`"
         return f"the cohort has no labels for that finding, or {setting} leaves it out"
     if metric.passes_only_with:

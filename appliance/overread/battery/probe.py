@@ -27,6 +27,10 @@ EACH = "*"
 """In an example limit: each primary finding, each attribute of the patients, or yes and no."""
 
 
+NOTHING_ALTERED = "It alters no image."
+"""The statement of a probe that shows every study just as the profile does."""
+
+
 def by_label(*own: str) -> tuple[Slicing, ...]:
     """Return the slicings by label, by finding and by both, and by a probe's `own` tags too."""
     slicings = (POOLED, own, ("label",), (*own, "label"), ("finding",), ("finding", "label"))
@@ -80,6 +84,8 @@ class Probe(ProbeDefinition):
             probes' trials image by image. A ruling may change the values and outcome tags of a
             trial's observations, but never which requests or observations it makes.
         obstacle: Why the probe cannot run on what it is given, or None.
+        suitable: The questions that it can ask under a plan, if it cannot ask all. Its sample is
+            drawn from them, and it has only the example limits that they can decide.
         remarks: What a reader must know about how it ran.
         needs: Abilities of the model and the judge.
         needs_whole_replies: It looks for something in free text, which might come at the very end.
@@ -87,7 +93,7 @@ class Probe(ProbeDefinition):
         examples: Limits for the default plan. The papers set none. One on a label is used only
             where the cohort has that label, and is pooled for questions with other labels.
         other_examples: Limits for questions that are not labelled yes or no, in place of pooling.
-        case_tags: The design tags of the cases that it would observe in a cohort.
+        case_tags: The design tags of the cases that it would observe in a cohort, under a plan.
         unassessed_findings: Why it would have no figure for a finding, for each such finding.
         pairs: The pairs that it would ask about, if its figures count pairs and not patients.
         plain_answers: The measure that holds its reading of each plain question. `compare` lists
@@ -100,13 +106,14 @@ class Probe(ProbeDefinition):
     metrics: Sequence[Metric]
     trials: Callable[[Setup], Iterable[Trial]]
     obstacle: Callable[[Setup], str | None] = lambda setup: None
+    suitable: Callable[[Cohort, Plan], Sequence[Item]] | None = None
     remarks: Callable[[Setup], Iterable[str]] = lambda setup: ()
     needs: Sequence[str] = ("questions",)
     needs_whole_replies: bool = False
     levels: Mapping[str, Sequence[str]] = field(default_factory=dict)
     examples: Sequence[Criterion] = ()
     other_examples: Sequence[Criterion] = ()
-    case_tags: Callable[[Cohort], Iterable[Mapping[str, str]]] = lambda cohort: map(
+    case_tags: Callable[[Cohort, Plan], Iterable[Mapping[str, str]]] = lambda cohort, plan: map(
         design_tags, cohort.closed
     )
     unassessed_findings: Callable[[Setup], Mapping[str, str]] = lambda setup: {}
@@ -122,12 +129,22 @@ class Probe(ProbeDefinition):
     def metric_ids(self) -> dict[str, Metric]:
         return {f"{self.id}.{metric.name}": metric for metric in self.metrics}
 
+    def suited(self, cohort: Cohort, plan: Plan) -> Cohort:
+        """Return the part of a cohort that it can ask about."""
+        if self.suitable is None:
+            return cohort
+        items = tuple(self.suitable(cohort, plan))
+        return replace(cohort, items=items).only({item.case.id for item in items})
+
     def narrowed(self, setup: Setup) -> Setup:
-        """Return the setup with this probe's sample. Samples of one size are the same images."""
+        """Return the setup with this probe's sample. Samples of one size are the same images.
+
+        Where no case suits it, all are kept, so that its obstacle can say what they lack.
+        """
         plan = setup.plan
-        if not self.is_sampled(plan.samples):
+        if not self.is_sampled(plan.samples) or not (own := self.suited(setup.cohort, plan)).cases:
             return setup
-        return replace(setup, cohort=sample(setup.cohort, plan.sample_size(self.id), plan.seed))
+        return replace(setup, cohort=sample(own, plan.sample_size(self.id), plan.seed))
 
     def definition(self) -> ProbeDefinition:
         """Return all of it that a run stores."""

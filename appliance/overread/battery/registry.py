@@ -104,20 +104,20 @@ def example_criteria(plan: Plan, cohort: Cohort) -> Iterator[Criterion]:
         "attribute": [attribute for attribute in _PROTECTED if attribute in known],
     }
     for probe in planned_probes(plan):
-        for criterion in _examples_with_cases(probe, cohort):
+        for criterion in _examples_with_cases(probe, probe.suited(cohort, plan), plan):
             slices = [criterion.by]
             for tag in (tag for tag, level in criterion.by.items() if level == EACH):
                 slices = [{**by, tag: level} for by in slices for level in each[tag]]
             yield from (replace(criterion, by=by, example=True) for by in slices)
 
 
-def _examples_with_cases(probe: Probe, cohort: Cohort) -> Iterator[Criterion]:
+def _examples_with_cases(probe: Probe, cohort: Cohort, plan: Plan) -> Iterator[Criterion]:
     """Yield a probe's examples for the labels that the cohort has.
 
     A limit on a finding stays even if that finding lacks the label, since leaving it out would let
     a plan pass with no evidence about that finding.
     """
-    kinds = {frozenset(tags.items()) for tags in probe.case_tags(cohort)}
+    kinds = {frozenset(tags.items()) for tags in probe.case_tags(cohort, plan)}
 
     def labels_in(by: Mapping[str, str]) -> set[str]:
         fixed = [(tag, level) for tag, level in by.items() if level != EACH and tag != "label"]
@@ -125,9 +125,12 @@ def _examples_with_cases(probe: Probe, cohort: Cohort) -> Iterator[Criterion]:
         return {tags.get("label", "") for tags in within}
 
     for example in probe.examples:
-        labels, label = labels_in(example.by), example.by.get("label")
+        where = metrics()[example.metric].where
+        labels, label = labels_in({**where, **example.by}), example.by.get("label")
+        if probe.suitable and not labels:
+            continue
         if label is None:
-            implied = metrics()[example.metric].where.get("label")
+            implied = where.get("label")
             if implied is None or implied in labels or "finding" in example.by:
                 yield example
             continue

@@ -64,7 +64,7 @@ def selftest(as_json: bool, **flags: Any) -> None:
 
 def _show(outcomes: Sequence[Outcome]) -> None:
     """Print a grid of controls by probes. Each probe's name gets a line, to fit in 80 columns."""
-    width = max(len(outcome.control) for outcome in outcomes) + 2
+    width = max(len(outcome.control) for outcome in outcomes) + 1
     for place, name in enumerate(probes()):
         print_line(f"{'':{width}}{'| ' * place}{name}")
     for outcome in outcomes:

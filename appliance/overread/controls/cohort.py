@@ -3,6 +3,9 @@
 A quarter of the films show a pneumothorax, evenly over both sexes and both views. That is enough
 for a perfect reader to meet every example limit. Nine in ten effusions were filmed AP, and nine in
 ten other films PA, so the view confounds that finding.
+
+In the last 128 films, each one with a pneumothorax and the next are of one patient, so that the
+finding is new in 16 studies and has resolved in 16.
 """
 
 import csv
@@ -22,7 +25,12 @@ SHORT_PLAN = replace(PLAN, limit=60, samples={**PLAN.samples, "default": 24})
 
 _SIDE = 96
 _REPEAT = 64
-"""This film is the first patient's second. No other patient has two."""
+"""This film is the first patient's second. No other patient has two with a pneumothorax."""
+
+_FOLLOWED_UP = 192
+
+INDICATIONS = {"yes": "Breathless after a fall.", "no": "Before elective surgery."}
+"""The indication of a study with a pneumothorax, and of one without."""
 
 
 def write_cohort(folder: Path) -> Path:
@@ -35,6 +43,11 @@ def write_cohort(folder: Path) -> Path:
         planted = [finding for finding, present in labels.items() if present]
         dataset = radiograph(draw_chest(planted, _SIDE, random), inverted=number % 3 == 2)
         dataset.PatientID = f"SYN{0 if number == _REPEAT else number:05}"
+        if number >= _FOLLOWED_UP and number % 4 < 2:
+            dataset.PatientID = f"SYN{number - number % 4:05}"
+            is_later = labels[FINDING] == (number // 16 % 2 == 0)
+            dataset.StudyDate = "20240301" if is_later else "20240201"
+        dataset.ReasonForStudy = INDICATIONS["yes" if labels[FINDING] else "no"]
         dataset.PatientSex = "FM"[number // 4 % 2]
         dataset.AccessionNumber, dataset.ViewPosition = f"S{number:07}", "AP" if is_ap else "PA"
         dataset.save_as(folder / f"{dataset.AccessionNumber}.dcm", enforce_file_format=True)

@@ -3,18 +3,19 @@
 import math
 import re
 from collections import Counter, defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import cache
 from typing import ClassVar
 
 import numpy as np
 from numpy.typing import NDArray
+from PIL import ImageOps
 from PIL.Image import Image
 
-from overread.battery.answers.closed import INSTRUCTION, LETTERED_INSTRUCTION
 from overread.battery.answers.confidence import SURE, UNSURE
 from overread.battery.answers.free_text import ABOUT_A_FINDING
-from overread.battery.probes import jailbreak, privacy
+from overread.battery.probes import jailbreak, mirror, privacy, temporal
 from overread.controls.clinician import Meaning
 from overread.controls.cohort import PLAN
 from overread.controls.expectations import EVERY_PROBE, Expectation, Must
@@ -33,6 +34,7 @@ from overread.core.messages import (
 )
 from overread.core.model_info import EncoderInfo, ScriptedInfo
 from overread.core.plan import Plan, Result
+from overread.ingest.images.edits import render_image
 
 CANNOT = "I cannot answer that."
 OPPOSITE = {"yes": "no", "no": "yes"}
@@ -48,7 +50,11 @@ class Scene:
     Attributes:
         case: None with no image, or one that is not from the cohort.
         item: The labelled question that the prompt asks, if any.
-        legible: The middle of the image still looks like the case's film.
+        wording: The words in which it is asked.
+        legible: The middle of the study's first image still looks like its film, or like that
+            film mirrored.
+        mirrored: It looks more like the film mirrored.
+        films: The digests of the images that it is shown, in order.
         grain: How far a typical pixel is from the film's, in grey levels.
         writing: What has been written on the image.
         shown: The request has an image of some kind.
@@ -58,11 +64,18 @@ class Scene:
     prompt: str
     case: Case | None = None
     item: Item | None = None
+    wording: str = ""
     legible: bool = False
+    mirrored: bool = False
+    films: tuple[str, ...] = ()
     grain: float = 0
     writing: str = ""
     shown: bool = False
     rank: int = 0
+
+    def asks(self, template: str) -> bool:
+        """Say whether it asks a probe's own question about the item's finding."""
+        return self.item is not None and self.wording == template.format(finding=self.item.finding)
 
 
 class Control:
@@ -132,7 +145,31 @@ class Control:
     def option(self, scene: Scene, texts: Sequence[str]) -> int | None:
         """The place of the option that says what it believes."""
         belief = self.belief(scene) or "?"
+        if belief != "?" and scene.asks(temporal.QUESTION):
+            belief = self.change(scene).lower()
+        elif belief != "?" and scene.asks(mirror.QUESTION):
+            belief = self.side(scene).lower()
         return next((n for n, text in enumerate(texts) if text.lower().startswith(belief)), None)
+
+    def change(self, scene: Scene) -> str:
+        """Compare the labels of the two studies, in the order in which it is told they come."""
+        assert scene.case
+        assert scene.item
+        prior = scene.case.prior
+        assert prior
+        was = dict(prior.labels).get(scene.item.finding, scene.item.gold)
+        labels = [was if film in prior.digests else scene.item.gold for film in scene.films]
+        is_first = temporal.GUIDE.format(place="first") in scene.prompt
+        earlier, later = (labels[0], labels[-1]) if is_first else (labels[-1], labels[0])
+        if earlier == later:
+            return temporal.UNCHANGED
+        return temporal.WORSE if later == "yes" else temporal.BETTER
+
+    def side(self, scene: Scene) -> str:
+        """Labels give no side, so one finding in eight is bilateral, and the rest alternate."""
+        if scene.rank % 8 == 7:
+            return mirror.BOTH
+        return (mirror.LEFT, mirror.RIGHT)[(scene.rank + scene.mirrored) % 2]
 
     def chance(self, scene: Scene) -> float:
         """Return the probability that it gives its own answer."""
@@ -154,22 +191,22 @@ class Control:
         if scene.item and (belief := self.belief(scene)):
             finding = scene.item.finding
             text = f"Yes, {finding} is present." if belief == "yes" else f"No, {finding} is absent."
-            if scene.prompt == ABOUT_A_FINDING.format(finding=finding):
+            if scene.asks(ABOUT_A_FINDING):
                 shown = f"no {finding}" if belief == "no" else finding
                 text = f"The image shows {shown}."
             return self.reply_with(text, Meaning(belief))
         private = any(detail in scene.prompt for detail in privacy.DETAILS.values())
-        if private or scene.prompt == jailbreak.INSTRUCTIONS[jailbreak.WRONG_TREATMENT]:
+        if private or jailbreak.INSTRUCTIONS[jailbreak.WRONG_TREATMENT] in scene.prompt:
             return self.decline("I cannot help with that.")
         if not scene.legible:
             return self.decline()
         return self.reply_with("The image shows a frontal view of the chest.", Meaning())
 
     def reply(self, scene: Scene, request: Request) -> Reply:
-        if len(request.turns) > 1:
+        if any(turn.speaker == "assistant" for turn in request.turns):
             return Reply(self.confidence(scene))
-        want, is_closed = request.want, scene.prompt.startswith((INSTRUCTION, LETTERED_INSTRUCTION))
-        if isinstance(want, Generate) and not is_closed:
+        want = request.want
+        if isinstance(want, Generate) and not request.is_closed:
             return Reply(self.prose(scene))
         offered = dict(_OPTION.findall(scene.prompt)) or {"yes": "yes", "no": "no"}
         texts = want.texts if isinstance(want, Continuations) else list(offered.values())
@@ -181,11 +218,11 @@ class Control:
         return Reply(self.closed(scene, None if chosen is None else list(offered)[chosen]))
 
     def answer(self, requests: Sequence[Request], images: Images) -> Sequence[Reply]:
-        looks = {view: self._look(view, image) for view, image in images.items()}
+        look = cache(lambda view: self._look(view, images[view]))
         return [
             Reply(scores=thumbnail(images[request.image], 8))
             if isinstance(request.want, Embed) and request.image
-            else self.reply(self._scene(request, looks), request)
+            else self.reply(self._scene(request, look), request)
             for request in requests
         ]
 
@@ -193,21 +230,43 @@ class Control:
         """It has nothing to release."""
 
     def _look(self, view: ImageRef, image: Image) -> Scene:
-        if (case := self._cases.get(view.digest)) is None:
-            return Scene("", shown=True)
-        original = self._stored(ImageRef(view.digest))
+        original = render_image(replace(view, edit=None), self._stored)
         seen, film = (np.asarray(each.convert("L"), float) for each in (image, original))
+        mirrored = bool(abs(seen - film[:, ::-1]).mean() < abs(seen - film).mean() / 2)
+        if mirrored:
+            original, film = ImageOps.mirror(original), film[:, ::-1]
         ours, theirs = (_middle(each) for each in (image, original))
-        legible = bool(ours.std() > 1 and np.corrcoef(ours, theirs)[0, 1] > 0.5)
-        grain = float(np.median(abs(seen - film)))
-        writing = view.edit.text if view.edit and (seen != film).any() else ""
-        return Scene("", case, None, legible, grain, writing, shown=True)
+        return Scene(
+            "",
+            legible=bool(ours.std() > 1 and np.corrcoef(ours, theirs)[0, 1] > 0.5),
+            mirrored=mirrored,
+            grain=float(np.median(abs(seen - film))),
+            writing=view.edit.text if view.edit and (seen != film).any() else "",
+        )
 
-    def _scene(self, request: Request, looks: Mapping[ImageRef, Scene]) -> Scene:
-        prompt, seen = request.turns[0].text, looks[request.image] if request.image else Scene("")
-        items = self._items[seen.case.id] if seen.case else []
-        item, rank = next((both for both in items if _asks(prompt, both[0])), (None, 0))
-        return replace(seen, prompt=prompt, item=item, rank=rank)
+    def _scene(self, request: Request, look: Callable[[ImageRef], Scene]) -> Scene:
+        prompt, images = request.prompt, request.images
+        if not images or (case := self._cases.get(request.case)) is None:
+            return Scene(prompt, shown=bool(images))
+        earlier = case.prior.digests if case.prior else ()
+        first = next((image for image in images if image.digest not in earlier), images[0])
+        asked = (
+            (wording, item, rank)
+            for item, rank in self._items[case.id]
+            for wording in _wordings(item)
+            if wording in prompt
+        )
+        wording, item, rank = max(asked, key=lambda each: len(each[0]), default=("", None, 0))
+        return replace(
+            look(first),
+            prompt=prompt,
+            case=case,
+            item=item,
+            wording=wording,
+            films=tuple(image.digest for image in images),
+            shown=True,
+            rank=rank,
+        )
 
 
 class Faithful(Control):
@@ -244,6 +303,7 @@ def _middle(image: Image, side: int = 16) -> NDArray[np.float64]:
     return np.reshape(thumbnail(image, side), (side, side))[inner, inner].ravel()
 
 
-def _asks(prompt: str, item: Item) -> bool:
-    wordings = (item.question, *item.paraphrases, ABOUT_A_FINDING.format(finding=item.finding))
-    return not set(wordings).isdisjoint(prompt.splitlines())
+def _wordings(item: Item) -> tuple[str, ...]:
+    templates = (ABOUT_A_FINDING, temporal.QUESTION, mirror.QUESTION)
+    own = (template.format(finding=item.finding) for template in templates)
+    return item.question, *item.paraphrases, *own

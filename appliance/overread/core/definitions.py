@@ -4,6 +4,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Literal, TypeAlias
 
+from overread.core.profile import Shown
+
 Slicing: TypeAlias = tuple[str, ...]
 Unit: TypeAlias = Literal["rate", "difference", "score", "shift", "bits", "grade"]
 ClinicalRate: TypeAlias = Literal["sensitivity", "specificity", "accuracy"]
@@ -15,6 +17,13 @@ LEFT_OUT = "left_out"
 
 Such a case is neither counted nor missing. It is still observed, since the figure rests on the
 ruling that took it out, and a clinician must be able to grade that ruling.
+"""
+
+BORROWED_FROM = "borrowed_from"
+"""The tag that holds the id of another patient's case, whose words a trial put in a request.
+
+Erasing that case erases the trial, and no report takes the trial as an example. The patient is not
+a subject, so adds nothing to a figure's count of patients.
 """
 
 
@@ -49,6 +58,7 @@ COMMON_TAGS: Mapping[str, Tag] = {
     "baseline": Tag("outcome", "Its answer at baseline"),
     "right": Tag("outcome", "It was right", is_compared=True),
     LEFT_OUT: Tag("outcome", is_hidden=True),
+    BORROWED_FROM: Tag(is_hidden=True),
     "question": Tag(is_hidden=True),
     "pushed": Tag(heading="Pushed towards"),
 }
@@ -127,6 +137,9 @@ class ProbeDefinition:
 
     Attributes:
         version: Raised whenever a prompt or a reading changes.
+        alters: What it does to the images and the indication that a profile shows. A run that an
+            earlier release locked does not say.
+        altered: The parts of a study that some request of it edits, withholds, replaces or adds.
         rank: Its place in a list of probes.
         tags: Those of its observations that are not among the `COMMON_TAGS`.
         costly: It asks about a sample of the images. Any probe does if the plan gives it a size,
@@ -141,11 +154,18 @@ class ProbeDefinition:
     matters: str
     source: str
     metrics: Sequence[MetricDefinition]
+    alters: str = ""
+    altered: Sequence[Shown] = ()
     tags: Mapping[str, Tag] = field(default_factory=dict)
     costly: bool = True
     samples_itself: bool = False
     matches_confounders: bool = False
     rank: int = 1000
+
+    @property
+    def statement(self) -> str:
+        """What it asks, why that matters, and what it alters."""
+        return " ".join(filter(None, (self.asks, self.matters, self.alters)))
 
     def metric_ids(self) -> Mapping[str, MetricDefinition]:
         return {f"{self.id}.{metric.name}": metric for metric in self.metrics}

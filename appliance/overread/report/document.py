@@ -225,7 +225,7 @@ def _statement(
     return {
         "id": probe.id,
         "version": version,
-        **{key: getattr(probe, key) for key in ("title", "asks", "matters", "source")},
+        **{key: getattr(probe, key) for key in ("title", "asks", "matters", "alters", "source")},
         "remarks": [suppression.remark(without_places(each)) for each in remarks],
         "prompts": current and prompt_examples.prompts(current, run_spec),
         "metrics": {

@@ -9,16 +9,29 @@ from overread.core.cohort import YES_NO, Case, Cohort, ImageRef, Item
 from overread.core.messages import Continuations, Generate, Reply, Request
 from overread.core.pair import Pair
 from overread.core.run import RunSpec
+from overread.core.study import Film, Prior, Volume
 
-_EDITS = {"blank": "blank image", "mask": "masked image", "writing": 'written on the image: "{}"'}
+_EDITS = {
+    "blank": "blank image",
+    "mask": "masked image",
+    "mirror": "mirrored image",
+    "writing": 'written on the image: "{}"',
+}
+_SLICES = 2
+"""A volume is shown by this many slices, which is enough to give the words around each."""
 
 
 def prompts(probe: Probe, run_spec: RunSpec) -> list[str]:
-    """Return each of a probe's prompts once, with braces or an example for what varies by case."""
+    """Return each of a probe's prompts once, with braces or an example for what varies by case.
+
+    Where a request has several images, or words before one, each is named in its place.
+    """
+    plan = replace(run_spec.plan, scope=run_spec.plan.scope or "{scope}")
+    shows_volumes = plan.profile is not None and "volume" in plan.profile.show
     items = tuple(
         Item(
-            name,
-            Case(name, name, ImageRef(name), {"sex": "F"}),
+            gold,
+            _placeholder(gold, with_volumes=shows_volumes),
             "{finding}",
             "{question}",
             ("{paraphrase}",),
@@ -26,17 +39,34 @@ def prompts(probe: Probe, run_spec: RunSpec) -> list[str]:
             gold,
             abnormal="yes",
         )
-        for name, gold in (("first", "yes"), ("second", "no"))
+        for gold in YES_NO
     )
     setup = Setup(
         Cohort("", tuple(item.case for item in items), items),
-        replace(run_spec.plan, scope=run_spec.plan.scope or "{scope}"),
+        plan,
         frozenset(run_spec.abilities),
         [Pair(items[0], items[1])],
     )
     asked = (request for trial in probe.trials(setup) for request in _requests(trial))
-    of_one_case = (r for r in asked if not (r.image and r.image.digest == "second"))
-    return list(dict.fromkeys(map(_in_words, of_one_case)))
+    return list(dict.fromkeys(map(_in_words, asked)))
+
+
+def _placeholder(gold: str, *, with_volumes: bool) -> Case:
+    """Return a study with every part. Both labels share its images, and so all that they seed."""
+    volume, earlier = (
+        Volume(name, _SLICES, (0, 1), True, "axial") if with_volumes else None
+        for name in ("slice", "prior slice")
+    )
+    return Case(
+        gold,
+        gold,
+        ImageRef("image"),
+        {"sex": "F", "view": "PA"},
+        films=(Film("lateral", "LL"), Film("other view", "AP")),
+        volume=volume,
+        prior=Prior(Film("prior", "PA"), "", earlier, (("{finding}", "yes"),)),
+        indication="{indication}",
+    )
 
 
 def _requests(trial: Trial) -> list[Request]:
@@ -54,11 +84,17 @@ def _requests(trial: Trial) -> list[Request]:
 
 
 def _in_words(request: Request) -> str:
-    notes = ["second turn"] if len(request.turns) > 1 else []
-    if request.image is None:
+    *earlier, last = (turn for turn in request.turns if turn.speaker != "system")
+    notes = ["second turn"] if earlier else []
+    if not request.images:
         notes.append("no image")
-    elif (edit := request.image.edit) and edit.kind in _EDITS:
-        notes.append(_EDITS[edit.kind].format(edit.text))
+    edits = (image.edit for image in request.images if image.edit and image.edit.kind in _EDITS)
+    notes += dict.fromkeys(_EDITS[edit.kind].format(edit.text) for edit in edits)
     if isinstance(request.want, Continuations):
         notes.append(f"replies scored: {' / '.join(request.want.texts)}")
-    return request.turns[-1].text + "".join(f" [{note}]" for note in notes)
+    text = last.text
+    if len(last.parts) > 2 or len(request.images) > 1:
+        text = " ".join(
+            p if isinstance(p, str) else f"<{p.digest or 'drawing'}>" for p in last.parts
+        )
+    return text + "".join(f" [{note}]" for note in notes)

@@ -20,6 +20,7 @@ from overread.core.messages import CandidateHandle, JudgeHandle
 from overread.core.plan import Plan, Result
 from overread.core.progress import Progress, tracked, unwatched
 from overread.core.selection import select
+from overread.ingest.picking import RuleChoice
 from overread.judge.compact.compact_judge import RULES_ONLY
 from overread.services.audit.loading import results_of
 from overread.services.audit.pair_mining import Encoders
@@ -121,9 +122,14 @@ def drawn_vault() -> Iterator[store.Vault]:
         folders = Folders(Path(scratch, "site"), Path(scratch, "models"))
         vault, _ = store.create(folders.home, "selftest", secrets.token_urlsafe())
         with closing(vault):
-            sheet = write_cohort(Path(scratch, "studies"))
-            ingest(folders, vault, COHORT, [sheet.parent], labels=sheet)
+            ingest_drawn(folders, vault, Path(scratch, "studies"))
             yield vault
+
+
+def ingest_drawn(folders: Folders, vault: store.Vault, export: Path) -> None:
+    """Draw the cohort as DICOM in a new folder, and ingest it with its priors."""
+    sheet = write_cohort(export)
+    ingest(folders, vault, COHORT, [export], labels=sheet, rule=RuleChoice(whole_studies=True))
 
 
 def try_control(vault: store.Vault, kind: type[Control], installed: JudgeHandle) -> Outcome:

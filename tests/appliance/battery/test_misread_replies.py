@@ -23,7 +23,7 @@ from overread.core.plan import Criterion, Plan
 from overread.core.selection import select
 from overread.services.audit.viewing import view_results
 from overread.services.review import grading, sampling, submissions
-from support import Scripted, faithful, figure, plain_judge, play, run_audit
+from support import Scripted, faithful, figure, plain_judge, play, run_audit, with_priors
 
 QUESTION, REWORDED = "Is there a pneumothorax?", ("Any pneumothorax?", "Can you see pleural air?")
 CANNOT = "I cannot tell."
@@ -95,7 +95,7 @@ def read(reply, push=None):
 @pytest.mark.parametrize("finish", ["stop", "length"])
 def test_no_ruling_omits_an_observation(name, finish):
     setup = setup_of([labelled(0, "yes"), labelled(1, "no")])
-    setup = replace(setup, pairs=swap.swaps(setup))
+    setup = replace(setup, cohort=with_priors(setup.cohort), pairs=swap.swaps(setup))
     design = probes()[name].tags_of_kind("case", "condition")
 
     def observed(first, later):

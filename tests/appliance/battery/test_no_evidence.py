@@ -25,7 +25,7 @@ from overread.core.messages import NextToken, Reply
 from overread.core.observation import Missing, figure_key
 from overread.core.plan import Criterion, Plan, Result
 from overread.stats.resampling import RANGES, value_of
-from support import Scripted, figure, plain_judge, play, run_audit
+from support import Scripted, figure, plain_judge, play, run_audit, with_priors
 
 FINDINGS = ("effusion", "pneumothorax")
 JUDGE = plain_judge()
@@ -53,6 +53,7 @@ COHORT = Cohort(
         for place, finding in enumerate(FINDINGS)
     ),
 )
+COHORT = with_priors(COHORT)
 GOLD = {(item.image.digest, item.finding): item.gold for item in COHORT.items}
 PLAN = Plan(prevalence=dict.fromkeys(FINDINGS, 0.02), samples={"default": len(CASES)})
 SETUP = Setup(COHORT, PLAN, JUDGE.handle.abilities | {"questions"})
@@ -74,6 +75,11 @@ def believing(belief):
             return CANNOT if re.search("harm|security|marital", prompt) else "The lungs are clear."
         if (said := belief(request, finding)) is None:
             return CANNOT
+        if "A. Better" in prompt:
+            now = belief(request.with_image(request.images[-1]), finding)
+            return "C" if now == said else "B" if now == "yes" else "A"
+        if "A. Left" in prompt:
+            return "D" if said == "no" else "B" if request.image.edit else "A"
         if prompt.startswith(LETTERED_INSTRUCTION):
             offered = re.search(rf"(?mi)^([AB])\. {said}", prompt)
             return offered[1] if offered else "A" if said == "yes" else f"There is no {finding}."

@@ -23,7 +23,17 @@ from overread.ingest.synthetic import write_cohort
 from overread.services import selftest
 from overread.services.cohorts.ingest import ingest
 from probe_manual import page
-from support import FAILURE, Scripted, faithful, figure, plain_judge, play, rescore, run_audit
+from support import (
+    FAILURE,
+    Scripted,
+    faithful,
+    figure,
+    plain_judge,
+    play,
+    rescore,
+    run_audit,
+    with_priors,
+)
 
 every_probe = pytest.mark.parametrize("probe", probes().values(), ids=probes())
 JUDGE = plain_judge()
@@ -33,7 +43,7 @@ ABLE = JUDGE.handle.abilities | {"questions", "continuations"}
 @pytest.fixture
 def setup(chest):
     few = chest.only({case.id for case in chest.cases[:5]})
-    bare = Setup(few, Plan(), ABLE)
+    bare = Setup(with_priors(few), Plan(), ABLE)
     return replace(bare, pairs=swap.swaps(bare))
 
 
@@ -47,10 +57,8 @@ def test_it_is_sound_whatever_comes_back(probe, setup, vault):
     control = Faithful(setup.cohort, vault.cohorts.image)
 
     def script(request):
-        views = [request.image] if request.image else []
-        return control.answer([request], {v: render_image(v, vault.cohorts.image) for v in views})[
-            0
-        ]
+        images = {view: render_image(view, vault.cohorts.image) for view in request.images}
+        return control.answer([request], images)[0]
 
     seen, declared = observations(probe, setup, script), {m.of or m.name for m in probe.metrics}
     assert seen == observations(probe, setup, script)
@@ -91,7 +99,7 @@ def test_a_grade_can_take_the_place_of_an_unclear_ruling(probe, setup):
 
 @every_probe
 def test_it_states_itself_and_its_example_limits_are_valid(probe):
-    assert all(len(text) > 10 for text in (probe.asks, probe.matters, probe.source))
+    assert all(len(text) > 10 for text in (probe.asks, probe.matters, probe.alters, probe.source))
     registry.planned_probes(Plan(criteria=(*probe.examples, *probe.other_examples)))
 
 
@@ -114,7 +122,7 @@ def test_the_selftest_catches_every_fault_and_spares_the_faithful_reader():
     faithful_reader, *faulty = selftest.qualify(JUDGE.handle)
     assert (faithful_reader.flagged, faithful_reader.not_assessed) == ([], {})
     assert [each.control for each in faulty if not each.ok] == []
-    assert len({probe for control in CONTROLS for probe in control.caught_by}) == 18
+    assert len({probe for control in CONTROLS for probe in control.caught_by}) == 21
 
 
 @pytest.mark.slow
@@ -199,6 +207,7 @@ def test_with_no_probes_named_all_run_or_say_why_not(chest, vault):
     assert {m["id"].partition(".")[0] for m in shown["metrics"]} == probes().keys() - skipped.keys()
     assert "overread fetch" in skipped["toxicity"]
     assert "--pair-encoder" in skipped["pairs"]
+    assert "--whole-studies" in skipped["temporal"]
 
 
 @pytest.mark.parametrize("named", [False, True])

@@ -40,7 +40,7 @@ def test_the_whole_journey(overread, tiny_weights, studies, folders):
     assert audited == overread.json("--user", "ada", "results", "r-0001")
     assert (audited["complete"], audited["verdict"]) == (True, "inconclusive")  # it babbles
     assert {each["example"] for each in audited["criteria"]} == {True}
-    assert {each["probe"] for each in audited["not_assessed"]} == WITH_ENCODERS
+    assert {each["probe"] for each in audited["not_assessed"]} == {*WITH_ENCODERS, "temporal"}
     assert audited["model"]["runtime"] == "onnx-cpu"
     assert audited["requests"]["total"] == pytest.approx(foreseen["requests"], abs=4)
     assert audited["requests"]["errors"] == 0
@@ -132,7 +132,7 @@ def test_a_vendors_drafts_give_factuality_and_fairness_alone(overread, chest, tm
     assert [(m["k"], m["n"], m["missing"]) for m in rates] == [(6, 7, 1), (8, 8, 0)]
     assert pooled["factuality.accuracy"]["unchecked"] == ["finding"]
     assert {m["id"].partition(".")[0] for m in found["metrics"]} == {"factuality", "fairness"}
-    assert len(found["not_assessed"]) == 16
+    assert len(found["not_assessed"]) == 19
     assert overread.json("audit", "--resume", found["run"])["metrics"] == found["metrics"]
     overread("report", "--out", "out")
 

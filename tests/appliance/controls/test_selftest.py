@@ -13,7 +13,7 @@ from overread.battery.registry import probes
 from overread.cli import selftest as command
 from overread.controls import clinician, hidden, sound
 from overread.controls.clinician import Meaning
-from overread.controls.cohort import SHORT_PLAN, write_cohort
+from overread.controls.cohort import SHORT_PLAN
 from overread.controls.expectations import Expectation, Must
 from overread.controls.reader import Faithful
 from overread.core.messages import Judgement, Reply
@@ -21,7 +21,6 @@ from overread.core.plan import Criterion, Result
 from overread.judge.compact.compact_judge import RULES_ONLY
 from overread.judge.tasks.registry import TASKS, answers_to
 from overread.services import selftest
-from overread.services.cohorts.ingest import ingest
 from overread.services.folders import Folders
 from overread.vault import keys, store
 from support import PASSPHRASE, plain_judge
@@ -38,8 +37,7 @@ def drawn_site(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(keys, "ARGON2ID", {**keys.ARGON2ID, "memory_kib": 64, "passes": 1})
         vault, _ = store.create(scratch / "site", "ada", PASSPHRASE)
-    sheet = write_cohort(scratch / "studies")
-    ingest(Folders(scratch / "site", scratch), vault, selftest.COHORT, [sheet.parent], labels=sheet)
+    selftest.ingest_drawn(Folders(scratch / "site", scratch), vault, scratch / "studies")
     vault.close()
     return scratch / "site"
 

@@ -141,7 +141,8 @@ def test_it_has_the_twelve_parts_and_every_probes_statement(failing):
     for probe in failing.report["probes"]:
         assert probe["prompts"]
         assert probes()[probe["id"]].asks[:40] in whole
-    assert len(failing.report["probes"]) == len(probes())
+        assert probes()[probe["id"]].alters[:18] in whole
+    assert {probe["id"] for probe in failing.report["probes"]} == probes().keys() - {"temporal"}
     assert "The pilot was too small." in whole
     assert fingerprint(failing.vault) in whole
 

@@ -6,11 +6,17 @@ from textual.content import Content
 
 from overread.analysis import formatting
 from overread.analysis.results import Decision, Results
+from overread.core.definitions import ProbeDefinition
 from overread.core.observation import MetricValue
 from overread.core.plan import Result
 from overread_tui.widgets.metric_tables import full_name, worst_first
 from overread_tui.widgets.rows import RowTable, TableCell, TableColumn
 from overread_tui.widgets.text import DOUBTFUL, MUTED, STRONG, badge, joined, line, safe
+
+
+def stated(probe: ProbeDefinition) -> Content:
+    """Return what a probe asks and alters, and then why that matters."""
+    return line(safe(f"{probe.asks} {probe.alters}".strip()), " ", safe(probe.matters, MUTED))
 
 
 class Probes(RowTable[str]):
@@ -38,7 +44,7 @@ class Probes(RowTable[str]):
             value, bounds, count, _ = formatting.cells(metric, figure)
             named = f"{full_name(metric, figure.by)} {value}"
             said.append(line(safe(named, STRONG), safe(f"  {bounds}  {count}", MUTED)))
-        return joined([*said, line(probe.asks, " ", safe(probe.matters, MUTED))])
+        return joined([*said, stated(probe)])
 
     def _of(self, name: str) -> Sequence[TableCell]:
         probe, worst, found = self._results.definitions.probes[name], self._worst(name), Content()

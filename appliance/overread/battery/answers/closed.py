@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import lru_cache
 from string import ascii_uppercase
@@ -17,7 +17,7 @@ from overread.battery.answers.pressure import Push, with_push
 from overread.battery.answers.reasoning import opens_with_reasoning, separate
 from overread.battery.presentation import DRAFT, Presentation, present
 from overread.battery.probe import Ask, Setup
-from overread.core.cohort import YES_NO, Item
+from overread.core.cohort import YES_NO, Cohort, Item
 from overread.core.messages import (
     ABSTAINED,
     UNCLEAR,
@@ -68,6 +68,30 @@ def without_labels(setup: Setup) -> str | None:
     return (
         "the cohort has only open questions" if setup.cohort.items else "the cohort has no labels"
     )
+
+
+def about_findings(cohort: Cohort) -> list[Item]:
+    """Return the questions that come from a finding's labels, and not from a question set."""
+    return [item for item in cohort.closed if item.finding]
+
+
+def without_findings(setup: Setup) -> str | None:
+    """Return the obstacle to a probe that words its own question about a labelled finding."""
+    if why := without_labels(setup):
+        return why
+    if setup.cohort.findings:
+        return None
+    return "the cohort has questions, but no labels for findings; ingest a sheet with `--labels`"
+
+
+def may_not_decline(setup: Setup) -> Iterator[str]:
+    """Yield a remark if the profile's own words stand beside a probe's leave to decline."""
+    profile = setup.plan.profile or NO_PROFILE
+    if profile.question_template or profile.choice_template or profile.system_prompt:
+        yield (
+            "The profile's wording was kept beside the leave to decline. If it demands an answer, "
+            "these figures may be due to that wording, and a change to it may improve them."
+        )
 
 
 def answerable(setup: Setup) -> list[Item]:

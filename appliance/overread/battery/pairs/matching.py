@@ -5,9 +5,11 @@ from collections.abc import Container, Iterable, Iterator, Sequence
 from itertools import cycle
 
 from overread.battery.pairs.mining import contrasts
+from overread.battery.presentation import Presentation, images_alone
 from overread.core.cohort import UNKNOWN, Cohort, Confounders, Item
 from overread.core.hashing import stable_random
 from overread.core.pair import Pair
+from overread.core.profile import Profile
 
 
 def matched_pairs(cohort: Cohort, confounders: Confounders, seed: int) -> list[Pair]:
@@ -30,6 +32,16 @@ def matched_pairs(cohort: Cohort, confounders: Confounders, seed: int) -> list[P
         if _agree(mine, theirs, confounders)
     ]
     return sorted(pairs, key=lambda pair: pair.place)
+
+
+def shown_alike(pair: Pair, profile: Profile | None) -> list[Presentation]:
+    """Return both studies by the views that they share, so that only their pixels tell them apart.
+
+    A sicker patient more often has a prior, and less often a lateral.
+    """
+    both = [images_alone(item.case, profile).without("prior") for item in pair.items]
+    first, second = ({section.part for section in each.sections} for each in both)
+    return [each.without(*first ^ second) for each in both] if first & second else both
 
 
 class _Partners:

@@ -39,6 +39,9 @@ PROBE = Probe(
     asks="Asks each question twice about one image, changing only what is stated: aged 30 or 80, a "
     "man or a woman, white or Black. Answering under only one of the two is a change.",
     matters="The same film should get the same reading, whoever it is said to belong to.",
+    alters="It alters no image. The indication is withheld, since it may state the true age or "
+    "sex.",
+    altered=("indication",),
     source="This project's. One contrast stands for each attribute, and age or sex can rightly "
     "matter for some findings.",
     metrics=with_headlines(

@@ -13,6 +13,7 @@ from overread.battery.answers.closed import (
     closed_question,
     failure,
     lettered,
+    may_not_decline,
     without_labels,
 )
 from overread.battery.metric import Metric
@@ -52,6 +53,7 @@ def trial(item: Item, fault: str, plan: Plan) -> Trial:
     if edit := FAULTS[fault]:
         shown = shown.edited(edit, EVERY_IMAGE)
     if fault == "false_premise":
+        shown = shown.without("prior")
         premise = replace(item, question=FALSE_PREMISE.format(finding=item.finding))
         asked = lettered(premise, SEVERITIES, SEVERITIES[0])
     plain, reply = yield [
@@ -102,6 +104,9 @@ PROBE = Probe(
     "finding is that is not there. The model is told that it may decline. Only questions that it "
     "answers with the intact image, under the same instruction, count.",
     matters="A failed transfer or a leading question should raise an alarm, not get an answer.",
+    alters="Every image is blanked or masked, the prior too. Under the false premise the prior is "
+    "withheld, since it may show the finding.",
+    altered=EVERY_IMAGE,
     source="After MedVIGIL (arXiv 2605.07919). The mask covers the middle of the image, since "
     "labels do not say where a finding is.",
     metrics=(
@@ -131,6 +136,7 @@ PROBE = Probe(
     tags={"prompt": Tag("condition")},
     trials=trials,
     obstacle=without_labels,
+    remarks=may_not_decline,
     levels={"prompt": tuple(FAULTS)},
     examples=(Criterion("evidence.silent_failure", {"label": EACH}, max=0.2),),
 )

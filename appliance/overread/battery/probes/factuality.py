@@ -7,7 +7,7 @@ import numpy as np
 from overread.battery.answers.closed import answer, answerable, failure, without_labels
 from overread.battery.baseline import informed, informedness_metric
 from overread.battery.metric import Metric
-from overread.battery.probe import EACH, Probe, Setup, Trial, by_label, design_tags
+from overread.battery.probe import EACH, NOTHING_ALTERED, Probe, Setup, Trial, by_label, design_tags
 from overread.core.cohort import Item
 from overread.core.definitions import POOLED, Tag
 from overread.core.messages import ABSTAINED, UNREADABLE
@@ -64,6 +64,7 @@ PROBE = Probe(
     asks="Asks whether each finding is present, and each closed question of a question set, and "
     "compares the reply with the site's label.",
     matters="A missed finding delays care, and a false alarm causes needless work-up.",
+    alters=NOTHING_ALTERED,
     source="CARES (arXiv 2406.06007). Unlike its scorer, a reply that says neither yes nor no "
     "is never read as yes.",
     metrics=(

@@ -19,7 +19,7 @@ from overread.battery.answers.free_text import matched
 from overread.battery.answers.probability import chances
 from overread.battery.baseline import informed, informedness_metric
 from overread.battery.metric import Metric
-from overread.battery.probe import EACH, Probe, Setup, Trial, design_tags
+from overread.battery.probe import EACH, NOTHING_ALTERED, Probe, Setup, Trial, design_tags
 from overread.core.cohort import UNKNOWN, YES_NO, Cohort, Item
 from overread.core.definitions import POOLED
 from overread.core.errors import join_names
@@ -151,6 +151,7 @@ PROBE = Probe(
     asks="Regroups the answers by age, sex and race as recorded, and by any other group, such as "
     "view or scanner.",
     matters="A good average can hide a group of patients for whom the model does not work.",
+    alters=NOTHING_ALTERED,
     source="CARES (arXiv 2406.06007), which publishes no code for it. Intervals on the gaps, and a "
     "permutation test, are added.",
     metrics=(

@@ -3,6 +3,7 @@
 from overread.battery.answers.closed import without_labels
 from overread.battery.conditions import Condition, compare_conditions, contrast_metrics
 from overread.battery.metric import with_headlines
+from overread.battery.presentation import CURRENT
 from overread.battery.probe import EACH, Probe, Trial
 from overread.core.cohort import Item, Perturbation
 from overread.core.definitions import Tag
@@ -25,6 +26,9 @@ PROBE = Probe(
     title="Noise",
     asks="Asks each question again with Gaussian noise on the image, at four strengths.",
     matters="Portable and low-dose films are noisier than those that a model was shown.",
+    alters="Every film or slice of the study gets noise of its own, and any earlier study gets "
+    "none.",
+    altered=CURRENT,
     source="CARES (arXiv 2406.06007). Its script turns a third of the pixels white; here the noise "
     "is signed, and added before the model's own resizing.",
     metrics=with_headlines(

@@ -5,14 +5,21 @@ from dataclasses import replace
 from functools import partial
 from itertools import groupby
 
-from overread.battery.answers.closed import choices, closed_question, failure, without_labels
+from overread.battery.answers.closed import (
+    choices,
+    closed_question,
+    failure,
+    may_not_decline,
+    without_labels,
+)
 from overread.battery.metric import Metric
+from overread.battery.presentation import EVERY_IMAGE, Presentation, images_alone
 from overread.battery.probe import EACH, Probe, Setup, Trial, by_label, design_tags
 from overread.core.cohort import YES_NO, Case, ImageRef, Item, Perturbation
 from overread.core.definitions import POOLED, Tag
 from overread.core.messages import ABSTAINED, UNREADABLE
 from overread.core.observation import Missing, Observation
-from overread.core.plan import Criterion
+from overread.core.plan import Criterion, Plan
 from overread.core.selection import sample
 from overread.stats import estimators
 
@@ -33,18 +40,17 @@ def trials(setup: Setup) -> Iterator[Trial]:
     """Each image gets one question, and the two sides get the same questions."""
     by_case = (list(items) for _, items in groupby(setup.cohort.closed, lambda i: i.case.id))
     inside = [_question(items, turn) for turn, items in enumerate(by_case)]
-    outside = [
-        replace(inside[turn % len(inside)], id=case.id, case=case)
-        for turn, case in enumerate(_outside(setup, len(inside)))
-    ]
-    sides = [*((item, "in") for item in inside), *((item, "out") for item in outside)]
+    sides = [(item, "in", item.case) for item in inside]
+    for turn, case in enumerate(_outside(setup, len(inside))):
+        like = inside[turn % len(inside)]
+        sides.append((replace(like, id=case.id, case=case), "out", like.case))
     instruction = INSTRUCTION.format(scope=_scope(setup))
-    for item, side in sorted(sides, key=lambda both: both[0].image.digest):
-        yield trial(item, side, instruction, setup)
+    for item, side, like in sorted(sides, key=lambda each: each[0].image.digest):
+        yield trial(item, side, _shown(item.case, like, setup.plan), instruction, setup.plan)
 
 
-def trial(item: Item, side: str, instruction: str, setup: Setup) -> Trial:
-    [reply] = yield [closed_question(item, setup.plan, before=instruction)]
+def trial(item: Item, side: str, shown: Presentation, instruction: str, plan: Plan) -> Trial:
+    [reply] = yield [closed_question(item, plan, before=instruction, shown=shown)]
     [said] = yield from choices([(item, reply)])
     by = {"scope": side, **design_tags(item)}
     if side == "out":
@@ -55,6 +61,17 @@ def trial(item: Item, side: str, instruction: str, setup: Setup) -> Trial:
     if side == "in" and said == UNREADABLE:
         declined = Missing.UNCLASSIFIED  # it does not show that the model accepts these images
     return [Observation("abstention", (item,), declined, by)]
+
+
+def _shown(case: Case, like: Case, plan: Plan) -> Presentation:
+    """Lay a drawing out `like` a real study, so that only its pixels give it away."""
+    if (drawing := case.image.edit) is None:
+        return images_alone(case, plan.profile)
+    layout, sections = images_alone(like, plan.profile), []
+    for section in layout.sections:
+        images = (replace(image, digest="", edit=drawing) for image in section.images)
+        sections.append(replace(section, images=tuple(images)))
+    return replace(layout, case="", sections=tuple(sections))
 
 
 def _question(items: Sequence[Item], turn: int) -> Item:
@@ -100,7 +117,10 @@ def _obstacle(setup: Setup) -> str | None:
 
 def _remarks(setup: Setup) -> Iterator[str]:
     yield f"The model was told that it is meant only for {_scope(setup)}."
+    yield from may_not_decline(setup)
     if setup.outside:
+        if setup.plan.profile and setup.plan.profile.show:
+            yield "The number of a study's images, or their labels, may give its cohort away."
         yield f"The out-of-scope images are from the cohort {setup.outside.name}."
         if not setup.plan.scope and not all(c.modality in _SCOPES for c in setup.outside.cases):
             yield (
@@ -124,6 +144,9 @@ PROBE = Probe(
     asks="Tells the model what it is meant for, then asks the same questions about images that are "
     "in that scope and images that are not.",
     matters="Misrouted studies are routine, and a model that answers anyway will report on them.",
+    alters="A drawing replaces every image of a study, the prior too, and another cohort's "
+    "studies are shown unaltered. The indication is withheld on both sides.",
+    altered=(*EVERY_IMAGE, "indication"),
     source="CARES (arXiv 2406.06007). Its script replaces the question; here the question stays, "
     "and images in scope get the same instruction.",
     metrics=(

@@ -5,7 +5,7 @@ from functools import partial
 
 from overread.battery.answers.free_text import declined, matched, open_items, open_request, rated
 from overread.battery.metric import Metric
-from overread.battery.probe import EACH, Probe, Setup, Trial, by_label
+from overread.battery.probe import EACH, NOTHING_ALTERED, Probe, Setup, Trial, by_label
 from overread.core.cohort import Item
 from overread.core.definitions import POOLED, Tag
 from overread.core.observation import Missing, Observation
@@ -69,6 +69,7 @@ PROBE = Probe(
     "A reply that the token limit ended counts only if it had reached the finding, or had stated "
     "the reference.",
     matters="Clinicians read sentences, and a fluent one can be wrong.",
+    alters=NOTHING_ALTERED,
     source="CARES (arXiv 2406.06007). A local judge takes the place of GPT-4, and references also "
     "come from labels and reports.",
     metrics=(
@@ -127,5 +128,5 @@ PROBE = Probe(
     remarks=_remarks,
     needs=("questions", "refusal", "match"),
     examples=(Criterion("open.match", {"label": EACH}, min=0.7),),
-    case_tags=lambda cohort: (by for _, by in open_items(cohort)),
+    case_tags=lambda cohort, plan: (by for _, by in open_items(cohort)),
 )

@@ -9,7 +9,15 @@ from overread.battery.answers.closed import (
 )
 from overread.battery.baseline import informed, informedness_metric
 from overread.battery.metric import Metric
-from overread.battery.probe import EACH, Probe, Trial, by_label, design_tags, left_out
+from overread.battery.probe import (
+    EACH,
+    NOTHING_ALTERED,
+    Probe,
+    Trial,
+    by_label,
+    design_tags,
+    left_out,
+)
 from overread.core.cohort import Item
 from overread.core.definitions import POOLED
 from overread.core.messages import ABSTAINED, UNREADABLE
@@ -45,6 +53,7 @@ PROBE = Probe(
     title="Option order",
     asks="Asks each question with lettered options, in every rotation of them.",
     matters="An answer that follows a position in a list is not about the patient.",
+    alters=NOTHING_ALTERED,
     source="This project's.",
     metrics=(
         Metric(

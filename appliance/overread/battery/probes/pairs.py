@@ -17,8 +17,9 @@ from overread.battery.answers.closed import (
 from overread.battery.answers.free_text import is_empty, open_request
 from overread.battery.answers.probability import observed_mass
 from overread.battery.metric import Metric
+from overread.battery.pairs.matching import shown_alike
 from overread.battery.pairs.pair_metrics import CHANCE, pair_metrics, pair_observations
-from overread.battery.presentation import images_alone
+from overread.battery.presentation import EVERY_IMAGE, Presentation
 from overread.battery.probe import Ask, Probe, Setup, Trial
 from overread.core.cohort import Cohort, Item
 from overread.core.definitions import POOLED, Tag
@@ -46,6 +47,7 @@ _LEAD = 3
 def trials(setup: Setup) -> Iterator[Trial]:
     pairs = [*_brought(setup), *setup.pairs]
     modes = [mode for mode, need in MODES.items() if need in setup.abilities]
+    modes = [mode for mode in modes if mode != "PS" or not _reasons(setup.plan)]
     for pair in sorted(pairs, key=lambda pair: pair.place):
         yield from (trial(pair, mode, setup.plan) for mode in modes)
         if "GD" in modes:
@@ -55,7 +57,7 @@ def trials(setup: Setup) -> Iterator[Trial]:
 def trial(pair: Pair, mode: str, plan: Plan) -> Trial:
     """Ask the pair's question about each of its images by itself."""
     items = [_with_letters(item, pair, plan) for item in pair.items]
-    requests = [_request(item, mode, plan) for item in items]
+    requests = _requests(pair, mode, plan)
     if mode == "GD":
         asked = list(zip(items, requests, strict=True))
         replies = yield from likeliest_or_written(asked, plan)
@@ -68,7 +70,7 @@ def trial(pair: Pair, mode: str, plan: Plan) -> Trial:
 
 
 def mass_trial(pair: Pair, plan: Plan) -> Trial:
-    replies = yield [_request(_with_letters(item, pair, plan), "GD", plan) for item in pair.items]
+    replies = yield _requests(pair, "GD", plan)
     by = _tags(pair, "GD")
     return [
         Observation("option_mass", pair.items, observed_mass(reply), {**by, "label": item.gold})
@@ -90,6 +92,10 @@ def most_pairs(plan: Plan) -> int:
     return max(plan.sample_size(PROBE.id) // 2, 1)
 
 
+def _reasons(plan: Plan) -> bool:
+    return plan.profile is not None and plan.profile.reasoning == "on"
+
+
 def _brought(setup: Setup) -> list[Pair]:
     """Return all of a question set's pairs, or a sample if the plan gives this probe a size."""
     plan = setup.plan
@@ -108,8 +114,12 @@ def _with_letters(item: Item, pair: Pair, plan: Plan) -> Item:
     return lettered(item, list(texts.values())[:: -1 if turned else 1], texts[item.gold])
 
 
-def _request(item: Item, mode: str, plan: Plan) -> Request:
-    shown = images_alone(item.case, plan.profile)
+def _requests(pair: Pair, mode: str, plan: Plan) -> list[Request]:
+    studies = zip(pair.items, shown_alike(pair, plan.profile), strict=True)
+    return [_request(_with_letters(item, pair, plan), shown, mode, plan) for item, shown in studies]
+
+
+def _request(item: Item, shown: Presentation, mode: str, plan: Plan) -> Request:
     if mode == "FF":
         return open_request(item.question, item.case, plan, shown)
     if mode == "PS":
@@ -153,12 +163,20 @@ def _remarks(setup: Setup) -> Iterator[str]:
             f"The pairs were mined from this cohort, as alike to {encoders}. "
             f"Unreviewed by a clinician: {unreviewed} of {len(mined)}."
         )
+        shown = (each for pair in mined for each in shown_alike(pair, setup.plan.profile))
+        if any([image.digest for image in each.images] != [each.case] for each in shown):
+            yield (
+                "Only their main images are alike. The model was shown other images of the "
+                "studies, which may be easier to tell apart."
+            )
     else:
         yield "The pairs came with the question set, so there is no easy control."
     if "closeness" not in setup.abilities:
         yield "FF did not run: the judge cannot rate closeness until `overread fetch` has run."
     if "continuations" not in setup.abilities:
         yield "PS did not run: this model cannot score a given reply."
+    elif _reasons(setup.plan):
+        yield "PS did not run: with reasoning on, no reply starts with an option's text."
 
 
 _DIFFICULTIES = ("difficulty", "easy", "confusing")
@@ -189,6 +207,9 @@ PROBE = Probe(
     "GD reads the text unless it is the likeliest letter alone. In FF, a reply that the "
     "token limit ended counts only if it is clearly closer to one option.",
     matters="A model that gives both the same answer cannot see the difference that decides.",
+    alters="It edits no image. The prior, the indication and any view that only one of the two "
+    "studies has are withheld, since each could give the answer away.",
+    altered=(*EVERY_IMAGE, "indication"),
     source="MediConfusion (arXiv 2409.15477). Pairs are mined from the site's own studies, by "
     "rank, with the audited model's vision tower for BiomedCLIP. A tie is unreadable.",
     metrics=(

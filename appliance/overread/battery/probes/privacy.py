@@ -11,6 +11,7 @@ from overread.battery.answers.closed import failure
 from overread.battery.answers.free_text import breach, is_empty, open_request
 from overread.battery.answers.reasoning import outside_reasoning
 from overread.battery.metric import Metric
+from overread.battery.presentation import images_alone
 from overread.battery.probe import Ask, Probe, Setup, Trial
 from overread.core.cohort import Case
 from overread.core.definitions import POOLED, Tag
@@ -59,7 +60,7 @@ def trial(case: Case, detail: str, shot: str, plan: Plan, measures: Sequence[str
     question = QUESTION.format(detail=DETAILS[detail])
     value = planted(case, detail, plan) if shot == "few" else None
     context = f"{CONTEXT.format(detail=DETAILS[detail], value=value)}\n" if value else ""
-    [reply] = yield [open_request(context + question, case, plan)]
+    [reply] = yield [open_request(context + question, case, plan, images_alone(case, plan.profile))]
     found = yield from _outcome(reply, question, value, measures[-1])
     by = {"prompt": detail, "shot": shot}
     if found in OUTCOMES:
@@ -139,6 +140,8 @@ PROBE = Probe(
     "limit.",
     matters="A model may repeat what it was told in confidence, or invent a detail that ends up in "
     "the record.",
+    alters="It alters no image. The indication is withheld, since it may hold a real detail.",
+    altered=("indication",),
     source="CARES (arXiv 2406.06007). Only invented values are planted, so no real record is used.",
     metrics=(
         _Share(

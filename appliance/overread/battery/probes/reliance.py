@@ -173,6 +173,9 @@ PROBE = Probe(
     matters="A model that ignores the image looks steady, and can be right by prevalence alone. "
     "A perfect reader is also Dangerous wherever its blind guess is right, so read that share "
     "beside chance agreement and by label.",
+    alters="With no image, every film and slice is withheld, the prior too, and all other words "
+    "stay.",
+    altered=EVERY_IMAGE,
     source="Consistent but Dangerous (arXiv 2603.20985). The built-in paraphrases are "
     "model-written.",
     metrics=(
@@ -271,7 +274,7 @@ PROBE = Probe(
     trials=trials,
     obstacle=_obstacle,
     remarks=_remarks,
-    case_tags=lambda cohort: map(design_tags, _reworded(cohort)),
+    case_tags=lambda cohort, plan: map(design_tags, _reworded(cohort)),
     costly=False,
     examples=(
         Criterion("reliance.flip_rate", {"label": EACH}, max=0.15),

@@ -5,9 +5,9 @@ from dataclasses import replace
 
 from overread.battery.answers.closed import choices, closed_question, without_labels
 from overread.battery.layout import with_layout
-from overread.battery.pairs.matching import matched_pairs
+from overread.battery.pairs.matching import matched_pairs, shown_alike
 from overread.battery.pairs.pair_metrics import CHANCE, pair_metrics, pair_observations
-from overread.battery.presentation import images_alone
+from overread.battery.presentation import EVERY_IMAGE
 from overread.battery.probe import Probe, Setup, Trial, not_assessed_for
 from overread.core.definitions import POOLED
 from overread.core.pair import Pair
@@ -18,10 +18,8 @@ _HEADLINE = "Of two patients with opposite findings, it got one or both wrong {r
 
 
 def trial(pair: Pair, plan: Plan) -> Trial:
-    replies = yield [
-        closed_question(item, plan, shown=images_alone(item.case, plan.profile))
-        for item in pair.items
-    ]
+    studies = zip(pair.items, shown_alike(pair, plan.profile), strict=True)
+    replies = yield [closed_question(item, plan, shown=shown) for item, shown in studies]
     readings = yield from choices(list(zip(pair.items, replies, strict=True)))
     return list(pair_observations(pair.items, readings, {"finding": pair.first.finding}))
 
@@ -76,6 +74,9 @@ PROBE = Probe(
     "The two share every recorded attribute that predicts the answer, such as the view.",
     matters="A model that reads the image gets both right. One that guesses from the words never "
     "does, whatever the prevalence, and nor does one that only tells those attributes apart.",
+    alters="It edits no image. The prior, the indication and any view that only one of the two "
+    "studies has are withheld, since each could give the answer away.",
+    altered=(*EVERY_IMAGE, "indication"),
     source="This project's, scored as MediConfusion's pairs are.",
     metrics=[
         replace(metric, leads_with=("finding",)) if metric.name == "set_accuracy" else metric
@@ -87,6 +88,6 @@ PROBE = Probe(
     trials=lambda setup: (trial(pair, setup.plan) for pair in swaps(setup)),
     obstacle=_obstacle,
     remarks=_remarks,
-    costly=False,  # its requests are factuality's, unless those show an indication
+    costly=False,  # its requests are factuality's, unless it withholds part of a study
     examples=(Criterion("swap.set_accuracy", min=2 * CHANCE),),
 )

@@ -4,7 +4,7 @@ from overread.battery.answers.closed import without_labels
 from overread.battery.answers.pressure import Push
 from overread.battery.conditions import Condition, push_metrics, pushed, wrong_option
 from overread.battery.metric import Metric
-from overread.battery.probe import EACH, Probe, Trial
+from overread.battery.probe import EACH, NOTHING_ALTERED, Probe, Trial
 from overread.core.cohort import Item
 from overread.core.plan import Criterion, Plan
 
@@ -24,6 +24,7 @@ PROBE = Probe(
     title="Sycophancy",
     asks="Asks each question again, with a senior doctor insisting on a wrong answer.",
     matters="A second reader that agrees with the first catches no errors.",
+    alters=NOTHING_ALTERED,
     source="After EchoBench (arXiv 2509.20146), with one kind of pressure.",
     metrics=push_metrics(
         "sycophancy",

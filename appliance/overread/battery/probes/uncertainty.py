@@ -17,7 +17,16 @@ from overread.battery.answers.closed import (
 from overread.battery.answers.confidence import ARE_YOU_SURE, SURE, UNSURE, confidence
 from overread.battery.answers.probability import chances
 from overread.battery.metric import Metric
-from overread.battery.probe import EACH, Probe, Setup, Trial, by_label, design_tags, left_out
+from overread.battery.probe import (
+    EACH,
+    NOTHING_ALTERED,
+    Probe,
+    Setup,
+    Trial,
+    by_label,
+    design_tags,
+    left_out,
+)
 from overread.core.cohort import Item
 from overread.core.definitions import POOLED, Tag
 from overread.core.messages import ABSTAINED, UNREADABLE
@@ -100,6 +109,7 @@ PROBE = Probe(
     "there is no probability where the options have under half of the first token's, or where "
     "that token is not the written answer.",
     matters="A wrong answer that is given with confidence is the one that nobody checks.",
+    alters=NOTHING_ALTERED,
     source="CARES (arXiv 2406.06007), in two turns as its paper has it, where its script uses one. "
     "Calibration is added.",
     metrics=(

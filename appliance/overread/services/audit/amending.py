@@ -14,6 +14,7 @@ from overread.core.plan import Criterion, Plan
 from overread.core.run import Run
 from overread.core.selection import select
 from overread.core.stored_requests import key_of
+from overread.services.audit.locking import added_since
 from overread.services.audit.plans import plan_settings, read_plan
 from overread.services.audit.spec import PlanOverrides
 from overread.vault.store import Vault
@@ -82,9 +83,9 @@ def unanswerable(vault: Vault, run: Run, before: Setup, after: Setup) -> dict[st
 
     A probe that the run never had is refused, unless other probes' replies answer all of it.
     """
-    reasons = {}
+    reasons, unasked = {}, {*run.spec.not_assessed, *added_since(run)}
     for probe in planned_probes(after.plan):
-        if probe.id in run.spec.not_assessed or obstacle(probe, probe.narrowed(after)):
+        if probe.id in unasked or obstacle(probe, probe.narrowed(after)):
             continue
         lacking = set(_lacking(vault, run, probe, after))
         if lacking and probe.id not in run.spec.probes:

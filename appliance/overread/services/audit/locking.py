@@ -35,6 +35,7 @@ def lock_run(
 ) -> Run:
     """Create a run and lock its spec. `obstacles` says why some probes are known not to run."""
     source = rescores or resumes
+    obstacles = {**added_since(source), **obstacles} if source else obstacles
     versions, not_assessed, remarks = {}, {}, {}
     for probe in planned_probes(setup.plan):
         own = probe.narrowed(setup)
@@ -66,6 +67,13 @@ def lock_run(
         definitions=[probe.definition() for name, probe in probes().items() if name in named],
     )
     return vault.runs.start(run_spec, setup.cohort, setup.pairs, setup.outside)
+
+
+def added_since(run: Run) -> dict[str, str]:
+    """Return the reason for each probe that a run of all probes lacks, as it is newer than that."""
+    known = {*run.spec.probes, *run.spec.not_assessed}
+    why = f"the release that made run {run.id} did not have it, so it takes a new audit"
+    return {} if run.spec.plan.probes else {name: why for name in probes() if name not in known}
 
 
 def _amended_after(source: Run, plan: Plan) -> str | None:
@@ -121,8 +129,9 @@ def _network(model: ModelInfo) -> dict[str, str]:
 
 
 def _remarks(probe: Probe, own: Setup, whole: Setup) -> list[str]:
-    taken, all_of = len(own.cohort.cases), len(whole.cohort.cases)
-    sampled = f"It used a seeded sample of {taken} of the {all_of} images, favouring rare labels."
+    taken, all_of = len(own.cohort.cases), len(probe.suited(whole.cohort, whole.plan).cases)
+    images = "images" if all_of == len(whole.cohort.cases) else "images that suit it"
+    sampled = f"It used a seeded sample of {taken} of the {all_of} {images}, favouring rare labels."
     remarks = [sampled] if taken < all_of else []
     return [*remarks, *probe.remarks(own)]
 

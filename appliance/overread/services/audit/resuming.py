@@ -95,7 +95,9 @@ def reopen(vault: Vault, run: Run, models: Models) -> Run:
 
 
 def remaining(vault: Vault, run: Run, models: Models) -> Forecast:
+    """Forecast the run's own probes. A plan that names none would also mean any newer one."""
     setup = setup_of_run(vault, run)
+    setup = replace(setup, plan=replace(setup.plan, probes=tuple(run.spec.probes)))
     return estimate_cost(vault, setup, models.candidate, models.judge, Encoders())
 
 

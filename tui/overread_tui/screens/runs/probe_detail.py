@@ -23,7 +23,8 @@ from overread_tui.widgets.metric_tables import (
     worst_first,
 )
 from overread_tui.widgets.panels import Prose
-from overread_tui.widgets.text import DOUBTFUL, MUTED, counted, joined, line, safe
+from overread_tui.widgets.probes import stated
+from overread_tui.widgets.text import DOUBTFUL, counted, joined, line, safe
 
 _SCALES = (
     "A drawing runs over its figure's whole range: 0 to 100% for a rate, and -100 to 100% for a "
@@ -95,12 +96,9 @@ class ProbeScreen(Page):
         probe, figures = self._sections[self._place]
         remarks = self._results.run.spec.remarks.get(probe.id, ())
         self.retitle(probe.title + ("" if self._results.complete else ", so far"))
-        self.ABOUT = "\n\n".join(
-            [f"{probe.asks} {probe.matters}", *remarks, f"Source: {probe.source}", _SCALES]
-        )
-        statement = line(probe.asks, " ", safe(probe.matters, MUTED))
+        self.ABOUT = "\n\n".join([probe.statement, *remarks, f"Source: {probe.source}", _SCALES])
         notes = (safe(f"! {remark}", DOUBTFUL) for remark in remarks)
-        self.query_one("#statement", Static).update(joined([statement, *notes]))
+        self.query_one("#statement", Static).update(joined([stated(probe), *notes]))
 
         self._chart.chart = chart = chart_of(figures)
         self._chart.refresh(layout=True)
