@@ -5,19 +5,22 @@ from dataclasses import dataclass, field
 from itertools import chain, groupby
 
 from overread.analysis.case_list import SHORT, CaseEntry
+from overread.analysis.image_stacks import (
+    AS_CURRENT,
+    Stack,
+    case_shown,
+    edit_words,
+    is_repeated,
+    listed,
+    numbered,
+    sent_stacks,
+)
+from overread.analysis.transcript import Message, transcript
 from overread.battery.answers.closed import probabilities
-from overread.core.cohort import ImageRef
+from overread.core.cohort import Case, ImageRef
 from overread.core.messages import Continuations, Judgement, NextToken, Reply, Turn
 from overread.core.trial import RulingLink, StoredExchange, StoredSubject
 from overread.judge.tasks.registry import as_answer
-
-_EDITS = {
-    "noise": "With noise of {amount:.2f}",
-    "blank": "Blanked",
-    "mask": "Masked",
-    "writing": "With writing",
-    "drawing": "A drawing",
-}
 
 
 @dataclass(frozen=True, slots=True)
@@ -46,6 +49,11 @@ class Step:
     rulings: Sequence[Ruling]
 
     @property
+    def messages(self) -> list[Message]:
+        """Its turns as text, with the places of its images marked."""
+        return transcript(self.turns)
+
+    @property
     def heading(self) -> str:
         ending = {"error": "Error", "length": "Cut off"}
         return ending.get(self.reply.finish, "Scores" if self.chances else "Reply")
@@ -53,11 +61,19 @@ class Step:
 
 @dataclass(frozen=True, slots=True)
 class ImageConversation:
-    """An image as the model saw it, or none, and all that was asked with it."""
+    """Images as the model saw them together, or none, and all that was asked with them.
+
+    `case` is the one that the images are of.
+    """
 
     caption: str
-    view: ImageRef | None
+    stacks: Sequence[Stack]
     steps: Sequence[Step]
+    case: Case | None = field(default=None, repr=False)
+
+    @property
+    def images(self) -> list[ImageRef]:
+        return [image for stack in self.stacks for image in stack.images]
 
     def by_prompt(self) -> list[list[Step]]:
         """Return the steps in groups that answer one prompt, so that it can be shown once."""
@@ -75,35 +91,45 @@ class CaseDetail:
     about: Sequence[tuple[str, str]] = field(repr=False)
     showings: Sequence[ImageConversation]
 
+    @property
+    def is_single_images(self) -> bool:
+        """Whether no request had more than a case's main image."""
+        return not any(stack.name for each in self.showings for stack in each.stacks)
+
 
 def case_detail(
     entry: CaseEntry,
     exchanges: Sequence[StoredExchange],
     links: Sequence[RulingLink],
     subjects: Sequence[StoredSubject | None],
+    prior_label: str = "",
 ) -> CaseDetail:
-    """Arrange a trial's exchanges by image, with each ruling beside the reply that it is about.
+    """Arrange a trial's exchanges by their images, with each ruling beside its reply.
 
-    Replies to one prompt, such as its scores and its text, follow one another.
+    Replies to one prompt, such as its scores and its text, follow one another. `prior_label` is
+    what tells the model that an image is a prior.
     """
     judged = [each for each in exchanges if each.request.role == "judge"]
-    steps: dict[ImageRef | None, dict[tuple[str, ...], list[Step]]] = {}
+    steps: dict[tuple[ImageRef, ...], dict[tuple[Turn, ...], list[Step]]] = {}
     for each in (each for each in exchanges if each.request.role != "judge"):
         rulings = [_ruling(ruling) for ruling in judged if (ruling.id, each.id) in links]
         step = Step(each.request.turns, each.reply, _chances(each), rulings)
-        prompt = tuple(turn.text for turn in step.turns)
-        steps.setdefault(each.request.image, {}).setdefault(prompt, []).append(step)
-    digests = [subject.image if subject else "" for subject in subjects]
-    shown = [
-        ImageConversation(_caption(image, digests), image, list(chain(*by_prompt.values())))
-        for image, by_prompt in steps.items()
-    ]
+        by_prompt = steps.setdefault(tuple(each.request.images), {})
+        by_prompt.setdefault(each.request.turns, []).append(step)
+    cases, shown = [subject.case for subject in subjects if subject], []
+    for images, by_prompt in steps.items():
+        case = case_shown(images, cases)
+        stacks = numbered(sent_stacks(next(iter(by_prompt)), case, prior_label))
+        caption = _caption(stacks, case, subjects)
+        shown.append(ImageConversation(caption, stacks, list(chain(*by_prompt.values())), case))
     return CaseDetail(entry, list(_about(entry, subjects)), shown)
 
 
 def _about(entry: CaseEntry, stored: Sequence[StoredSubject | None]) -> Iterator[tuple[str, str]]:
     for place, (subject, found) in enumerate(zip(entry.seen.subjects, stored, strict=True)):
-        details = {**found.groups, "label": found.label} if found else {"erased": "since the run"}
+        details = {"erased": "since the run"}
+        if found:
+            details = {**found.case.groups, "label": found.label}
         description = "".join(f", {name} {value}" for name, value in details.items() if value)
         yield (
             "Other" if place else "Case",
@@ -111,14 +137,23 @@ def _about(entry: CaseEntry, stored: Sequence[StoredSubject | None]) -> Iterator
         )
 
 
-def _caption(image: ImageRef | None, digests: Sequence[str]) -> str:
-    if image is None:
+def _caption(
+    stacks: Sequence[Stack], case: Case | None, subjects: Sequence[StoredSubject | None]
+) -> str:
+    """Say what sets these images apart from the others of the trial."""
+    if not stacks:
         return "With no image"
-    if image.edit:
-        return _EDITS.get(image.edit.kind, image.edit.kind).format(amount=image.edit.amount)
-    if image.digest != digests[0]:
-        return "The other image"
-    return "This case's image" if len(digests) > 1 else "With the image"
+    changes = [edit_words(edit) for stack in stacks if (edit := stack.images[0].edit)]
+    if any(AS_CURRENT in stack.notes for stack in stacks) and not is_repeated(stacks):
+        changes.append("swapped in time")
+    if is_repeated(stacks):
+        changes.append("one volume twice" if stacks[0].windows else "one film twice")
+    noun = "images" if len(stacks) > 1 else "slices" if stacks[0].windows else "image"
+    if changed := listed(*dict.fromkeys(changes)):
+        return changed[0].upper() + changed[1:]
+    if not (subjects[0] and case == subjects[0].case):
+        return "The other image" if noun == "image" else f"The other case's {noun}"
+    return f"This case's {noun}" if len(subjects) > 1 else f"With the {noun}"
 
 
 def _chances(exchange: StoredExchange) -> dict[str, float]:

@@ -2,21 +2,26 @@
 
 from collections.abc import Sequence
 from dataclasses import asdict
+from itertools import count
 from pathlib import Path
 from typing import Any
 
 import click
 
 from overread.analysis import formatting
-from overread.analysis.case_detail import CaseDetail
+from overread.analysis.case_detail import CaseDetail, ImageConversation
 from overread.analysis.case_list import CaseEntry, Query, facets, tag_name
+from overread.analysis.image_stacks import listed
 from overread.cli.options import json_option, user_option
 from overread.cli.options.unlocking import unlock_vault
 from overread.cli.output import emit, fields, print_line, print_notice, table, wrote_png
 from overread.core.errors import OverreadError
+from overread.core.messages import Turn
 from overread.services.audit import case_lookup
 from overread.services.audit.case_lookup import RunMetric
 from overread.services.folders import Folders
+
+_SPEAKERS = {"system": "System", "user": "Prompt", "assistant": "Model"}
 
 
 def _parse_tags(_: click.Context, __: click.Parameter, given: Sequence[str]) -> dict[str, str]:
@@ -52,7 +57,7 @@ def _parse_tags(_: click.Context, __: click.Parameter, given: Sequence[str]) -> 
 @click.option(
     "--out",
     type=click.Path(dir_okay=False, path_type=Path),
-    help="With --show: write its images side by side as a PNG, which is not encrypted.",
+    help="With --show: write its images as one PNG, which is not encrypted.",
 )
 @user_option
 @json_option
@@ -110,8 +115,10 @@ def _exchanges(detail: CaseDetail) -> dict[str, Any]:
         "about": dict(detail.about),
         "exchanges": [
             {
-                "image": showing.view and asdict(showing.view),
-                "turns": [{"speaker": turn.speaker, "text": turn.text} for turn in step.turns],
+                "image": asdict(showing.images[0]) if showing.stacks else None,
+                "condition": showing.caption,
+                "images": _images(showing),
+                "turns": _turns(step.turns),
                 "reply": step.reply.text,
                 "finish": step.reply.finish,
                 "probabilities": step.chances,
@@ -121,6 +128,30 @@ def _exchanges(detail: CaseDetail) -> dict[str, Any]:
             for step in showing.steps
         ],
     }
+
+
+def _images(showing: ImageConversation) -> list[dict[str, Any]]:
+    return [
+        {**asdict(image), "caption": listed(stack.name, *stack.notes, stack.position(place))}
+        for stack in showing.stacks
+        for place, image in enumerate(stack.images)
+    ]
+
+
+def _turns(turns: Sequence[Turn]) -> list[dict[str, Any]]:
+    """Return turns in which each image is its place in the exchange's `images`, from 0."""
+    places = count()
+    return [
+        {
+            "speaker": turn.speaker,
+            "text": turn.text,
+            "parts": [
+                {"text": part} if isinstance(part, str) else {"image": next(places)}
+                for part in turn.parts
+            ],
+        }
+        for turn in turns
+    ]
 
 
 def _show_list(run_metric: RunMetric, matching: Sequence[CaseEntry], total: int) -> None:
@@ -143,8 +174,11 @@ def _show(detail: CaseDetail) -> None:
         print_line("\nIts prompts and replies have been erased.")
     for showing in detail.showings:
         print_line(f"\n== {showing.caption}")
+        for stack in showing.stacks:
+            if stack.name:
+                print_line(f"   {stack.caption}")
         for steps in showing.by_prompt():
-            said = [("Prompt" if t.speaker == "user" else "Model", t.text) for t in steps[0].turns]
+            said = [(_SPEAKERS[speaker], text) for speaker, text in steps[0].messages]
             for step in steps:
                 chances = ", ".join(f"{option} {p:.1%}" for option, p in step.chances.items())
                 said.append((step.heading, chances or step.reply.text))

@@ -218,7 +218,8 @@ def export(
     print_line("The page saves a grades file, for `overread review import`.")
     if made.left_out:
         print_notice(
-            f"{made.left_out} more did not fit. Export again once these have been imported."
+            f"{made.left_out} more did not fit: a page takes {offline.MOST_REPLIES} replies and "
+            f"{offline.MOST_MEGABYTES} MB of images. Export again once these have been imported."
         )
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple, TypeAlias
 
+from overread.core.cohort import Case
 from overread.core.messages import Reply, Request
 from overread.core.observation import Missing, Observation
 
@@ -34,6 +35,5 @@ class StoredExchange(NamedTuple):
 class StoredSubject(NamedTuple):
     """What a trial asked about. A case that has no question has no `label`."""
 
-    image: str
-    groups: dict[str, str]
+    case: Case
     label: str

@@ -4,7 +4,7 @@ It is made in memory, so no image or reply is written to disk unencrypted.
 """
 
 import base64
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Sequence
 from io import BytesIO
 
 from PIL.Image import Image
@@ -14,6 +14,7 @@ from overread.analysis.case_detail import CaseDetail, Step
 from overread.analysis.case_list import tag_name
 from overread.analysis.examples import Examples
 from overread.analysis.formatting import slice_name
+from overread.analysis.image_stacks import Stack
 from overread.battery.registry import Definitions, definitions_of
 from overread.core.cohort import ImageRef
 from overread.core.plan import Result
@@ -24,7 +25,10 @@ from overread.report.provenance import short_name
 
 FORMAT = 1
 _SIDE = 768
+_SLICE_SIDE = 256
 _LONGEST_TEXT = 1200
+
+Load = Callable[[ImageRef], Image | None]
 
 
 class _Step(Record):
@@ -36,13 +40,25 @@ class _Step(Record):
     rulings: list[str] = Field(repr=False)
 
 
+class _Stack(Record):
+    """A film or a sheet of slices. `images` are places in the annex's list, or None if erased.
+
+    A sheet that has been printed already has no `images`, and only the number of its `sheet`.
+    """
+
+    caption: str = Field(repr=False)
+    images: list[int | None]
+    sheet: int | None = None
+
+
 class _Conversation(Record):
     caption: str
-    image: str | None = Field(repr=False)
+    stacks: list[_Stack]
     steps: list[_Step]
 
 
-class AnnexCase(Record):
+class _Case(Record):
+    is_single_images: bool
     about: Sequence[tuple[str, str]] = Field(repr=False)
     tags: Sequence[tuple[str, str]] = Field(repr=False)
     showings: Sequence[_Conversation]
@@ -54,16 +70,45 @@ class _Part(Record):
     result: Result | None
     failures: int
     n: int
-    cases: Sequence[AnnexCase]
+    cases: Sequence[_Case]
+
+
+class _Images:
+    """The annex's images, each reduced and kept once."""
+
+    def __init__(self, load: Load) -> None:
+        self.embedded: list[str] = []
+        self._load = load
+        self._places: dict[ImageRef, int | None] = {}
+        self._sheets: dict[tuple[ImageRef, ...], int] = {}
+
+    def stack(self, stack: Stack) -> _Stack:
+        if stack.images in self._sheets:
+            return _Stack(caption=stack.caption, images=[], sheet=self._sheets[stack.images])
+        sheet = self._sheets.setdefault(stack.images, len(self._sheets)) if stack.windows else None
+        places = [self._place(ref, len(stack.images)) for ref in stack.images]
+        return _Stack(caption=stack.caption, images=places, sheet=sheet)
+
+    def _place(self, ref: ImageRef, among: int) -> int | None:
+        if ref not in self._places:
+            image = self._load(ref)
+            self._places[ref] = len(self.embedded) if image else None
+            if image:
+                self.embedded.append(_embedded(image, max(_SIDE // among, _SLICE_SIDE)))
+        return self._places[ref]
 
 
 def encrypt_annex(
     run: Run,
-    parts: Sequence[tuple[Examples, Sequence[AnnexCase]]],
+    parts: Sequence[tuple[Examples, Sequence[CaseDetail]]],
+    load: Load,
     user: str,
     time: str,
     passphrase: str,
 ) -> bytes:
+    images, definitions = _Images(load), definitions_of(run)
+    typeset = [_part(found, [_case(d, images) for d in own], definitions) for found, own in parts]
+    profile = run.spec.plan.profile
     content = {
         "format": FORMAT,
         "run": run.id,
@@ -71,20 +116,22 @@ def encrypt_annex(
         "cohort": run.spec.cohort.name,
         "user": user,
         "time": time,
-        "parts": [_part(found, cases, definitions_of(run)).as_json() for found, cases in parts],
+        "system_prompt": profile.system_prompt if profile else "",
+        "parts": [part.as_json() for part in typeset],
+        "images": images.embedded,
     }
     return pades.encrypt(pdf.typeset("annex", content, time, archival=False), passphrase)
 
 
-def case(detail: CaseDetail, images: Mapping[ImageRef, Image]) -> AnnexCase:
-    drawn: dict[ImageRef | None, str] = {ref: _embedded(image) for ref, image in images.items()}
-    return AnnexCase(
+def _case(detail: CaseDetail, images: _Images) -> _Case:
+    return _Case(
+        is_single_images=detail.is_single_images,
         about=detail.about,
         tags=[(tag_name(tag), level) for tag, level in detail.entry.tags.items()],
         showings=[
             _Conversation(
                 caption=conversation.caption,
-                image=drawn.get(conversation.view),
+                stacks=[images.stack(stack) for stack in conversation.stacks],
                 steps=[
                     _step(step, repeats_prompt=step is not same[0])
                     for same in conversation.by_prompt()
@@ -96,7 +143,7 @@ def case(detail: CaseDetail, images: Mapping[ImageRef, Image]) -> AnnexCase:
     )
 
 
-def _part(found: Examples, cases: Sequence[AnnexCase], definitions: Definitions) -> _Part:
+def _part(found: Examples, cases: Sequence[_Case], definitions: Definitions) -> _Part:
     figure, metric = found.figure, definitions.metrics[found.figure.id]
     title = f"{definitions.probe_with(figure.id).title}: {metric.label}"
     return _Part(
@@ -112,11 +159,17 @@ def _part(found: Examples, cases: Sequence[AnnexCase], definitions: Definitions)
 def _step(step: Step, *, repeats_prompt: bool) -> _Step:
     chances = ", ".join(f"{option} {chance:.0%}" for option, chance in step.chances.items())
     return _Step(
-        prompt=None if repeats_prompt else _clipped(step.turns[-1].text),
+        prompt=None if repeats_prompt else _prompt(step.messages[-1].text),
         heading=step.heading,
         reply=chances or _clipped(step.reply.text),
         rulings=[_clipped(ruling.words) for ruling in step.rulings],
     )
+
+
+def _prompt(text: str) -> str:
+    """Shorten a long prompt in the middle, since the indication and the question come last."""
+    words, half = " ".join(text.split()), _LONGEST_TEXT // 2
+    return words if len(words) <= _LONGEST_TEXT else f"{words[:half]} [cut here] {words[-half:]}"
 
 
 def _clipped(text: str) -> str:
@@ -124,10 +177,10 @@ def _clipped(text: str) -> str:
     return words if len(words) <= _LONGEST_TEXT else f"{words[:_LONGEST_TEXT]} [cut here]"
 
 
-def _embedded(image: Image) -> str:
+def _embedded(image: Image, side: int) -> str:
     """Return the image inside an SVG, since Typst takes only text as input."""
     small, stream = image.convert("L" if image.mode == "L" else "RGB"), BytesIO()
-    small.thumbnail((_SIDE, _SIDE))
+    small.thumbnail((side, side))
     small.save(stream, "JPEG", quality=90)
     size = f'width="{small.width}" height="{small.height}"'
     data = f"data:image/jpeg;base64,{base64.b64encode(stream.getvalue()).decode()}"

@@ -41,7 +41,7 @@ class InstanceRow(NamedTuple):
             self.original,
             SeriesPosition(**{**place, "kind": kind, "sources": sources}),
             record["recorded"],
-            _parse_case(self.case_record),
+            parse_case(self.case_record),
             bool(self.picked),
             QuarantineReason(self.hold) if self.hold else None,
             record.get("as_stored", ""),
@@ -103,7 +103,7 @@ def record_of(instance: Instance) -> str:
 
 def assemble(name: str, cases: Iterable[CaseRow], items: Iterable[ItemRow]) -> Cohort:
     """Build a cohort in a fixed order, in which every case has a group for every attribute."""
-    found = {row.instance_id: _parse_case(row.record) for row in cases}
+    found = {row.instance_id: parse_case(row.record) for row in cases}
     unknown = {attribute: UNKNOWN for case in found.values() for attribute in case.groups}
     found = {key: replace(case, groups={**unknown, **case.groups}) for key, case in found.items()}
     asked = [row.as_item(found[row.instance_id]) for row in items if row.instance_id in found]
@@ -117,7 +117,7 @@ def parse_identity(fields: dict[str, Any]) -> Identity:
     return Identity(**{**fields, "keys": keys, "person": person})
 
 
-def _parse_case(record: str) -> Case:
+def parse_case(record: str) -> Case:
     fields = json.loads(record)
     parsed = {
         "image": ImageRef(**fields["image"]),

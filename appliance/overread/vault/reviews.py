@@ -7,9 +7,8 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple, cast
 
 from overread.core.clock import now
-from overread.core.cohort import ImageRef
 from overread.core.errors import VaultError
-from overread.core.messages import Judgement
+from overread.core.messages import Judgement, Request
 from overread.core.review import Grade, Judged, Override
 from overread.core.stored_requests import parse_request
 from overread.vault.audit_log import AuditLog
@@ -93,11 +92,10 @@ class Reviews:
             found[row["task"]][row["id"]] = row["uses"]
         return dict(found)
 
-    def asked(self, exchange: int) -> tuple[list[tuple[str, str]], ImageRef | None]:
-        """Return the turns and the image that the audited model was given."""
+    def asked(self, exchange: int) -> Request:
+        """Return what the audited model was given."""
         [row] = self._store.rows("SELECT request FROM exchanges WHERE id = ?", exchange)
-        request = parse_request(row["request"])
-        return [(turn.speaker, turn.text) for turn in request.turns], request.image
+        return parse_request(row["request"])
 
     def add_sample(
         self,
@@ -225,8 +223,8 @@ class Reviews:
         )
         return [Override(**row) for row in rows]
 
-    def add_page(self, run: str, reviewer: str, exchanges: Sequence[int]) -> OfflinePage:
-        name, key = secrets.token_hex(8), secrets.token_bytes(32)
+    def add_page(self, name: str, run: str, reviewer: str, exchanges: Sequence[int]) -> OfflinePage:
+        key = secrets.token_bytes(32)
         detail = {"run": run, "reviewer": reviewer, "page": name, "replies": len(exchanges)}
         with self._log.change("review.export", **detail) as db:
             db.execute(

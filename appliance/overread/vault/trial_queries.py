@@ -3,10 +3,12 @@
 import json
 from collections.abc import Iterable, Iterator
 
+from overread.core.cohort import Case
 from overread.core.messages import Reply
 from overread.core.observation import Observation
 from overread.core.stored_requests import parse_request
 from overread.core.trial import RulingLink, StoredExchange, StoredSubject
+from overread.vault.cohort_rows import parse_case
 from overread.vault.database import Encrypted
 from overread.vault.exchanges import reply_of
 from overread.vault.ruling_links import ruling_links
@@ -76,8 +78,17 @@ class TrialQueries:
         )
         if case is None:
             return None
-        record, label = json.loads(case["record"]), ""
+        label = ""
         if item:
             texts = zip(json.loads(item["options"]), json.loads(item["texts"]), strict=False)
             label = dict(texts).get(item["gold"], item["gold"])
-        return StoredSubject(record["image"]["digest"], record["groups"], label)
+        return StoredSubject(parse_case(case["record"]), label)
+
+    def cases_with(self, run: str, digest: str) -> list[Case]:
+        """Return the run's cases that have this stored image, as their own or as their prior."""
+        rows = self._store.rows(
+            "SELECT record FROM run_subjects CROSS JOIN cases ON id = subject "
+            "WHERE run = ? AND instr(record, ?) ORDER BY id",
+            *(run, digest),
+        )
+        return [parse_case(row["record"]) for row in rows]

@@ -12,6 +12,7 @@ from overread.core.observation import Missing
 from overread.core.plan import Plan
 from overread.services.admin import erasing
 from overread.services.audit import case_lookup
+from overread.services.audit.image_loading import load_images
 from overread.services.selftest import audit_control
 from support import FAILURE, Scripted, run_audit
 
@@ -19,6 +20,12 @@ from support import FAILURE, Scripted, run_audit
 def cases(vault, name, **by):
     trail = case_lookup.find_metric(vault, None, name, by)
     return trail, case_lookup.entries(vault, trail)
+
+
+def images(vault, detail):
+    refs = [image for showing in detail.showings for image in showing.images]
+    assert refs
+    return list(load_images(vault, refs).values())
 
 
 @pytest.mark.slow
@@ -37,7 +44,7 @@ def test_every_figure_leads_to_exactly_its_cases_and_each_probe_to_its_images(va
         if found and (probe := figure.id.partition(".")[0]) not in looked:
             looked[probe] = case_lookup.open_case(vault, trail, found[0])
     assert looked.keys() == results.run.spec.probes.keys()
-    assert all(case_lookup.images(vault, each) for each in looked.values())
+    assert all(all(images(vault, each)) for each in looked.values())
 
     def shape(probe):
         return [(showing.caption, len(showing.steps)) for showing in looked[probe].showings]
@@ -47,9 +54,7 @@ def test_every_figure_leads_to_exactly_its_cases_and_each_probe_to_its_images(va
     assert [[step.heading for step in same] for same in by_prompt] == [["Scores", "Reply"]] * 6
     assert shape("pairs") == [("This case's image", 1), ("The other image", 1)]
     assert shape("noise") == [("With the image", 1), ("With noise of 0.02", 1)]
-    clean, noisy = (
-        np.asarray(i, float) for i in case_lookup.images(vault, looked["noise"]).values()
-    )
+    clean, noisy = (np.asarray(i, float) for i in images(vault, looked["noise"]))
     assert np.std(noisy - clean) == pytest.approx(0.02 * 255, rel=0.1)
 
 
@@ -120,5 +125,5 @@ def test_cases_that_were_erased_are_counted_and_never_shown(vault, chest):
     theirs = sum(item.patient == patient for item in chest.items)
     assert trail.erased(case_lookup.entries(vault, trail)) == theirs > 0
     stale = case_lookup.open_case(vault, trail, before[0])
-    assert (stale.showings, case_lookup.images(vault, stale)) == ([], {})
+    assert stale.showings == []
     assert "erased" in dict(stale.about)["Case"]

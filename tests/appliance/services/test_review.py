@@ -158,7 +158,7 @@ def test_the_sample_is_blind_and_can_be_extended_but_not_drawn_afresh(clinic):
     assert [heading for heading, _ in item.shown] == ["Question", "Reply"]
     assert not [word for word in ("secret-model", "marked", "scores") if word in str(asdict(item))]
     case = clinic.cohorts.load("chest").cases[int(item.shown[1][1].split()[0][6:])]
-    assert grading.image_of(clinic, item).tobytes() == clinic.cohorts.image(case.image).tobytes()
+    assert [(stack.images, stack.caption) for stack in item.stacks] == [((case.image,), "")]
     assert first[0].patient == case.patient
     with pytest.raises(OverreadError, match="not an answer"):
         grading.grade(clinic, item.id, "maybe")
@@ -259,7 +259,7 @@ def test_each_verdict_of_the_whole_battery_leads_to_its_question_and_patient(che
     for drawn in sampling.waiting(vault, None):
         item = grading.item_of(vault, drawn)
         assert (item.shown[0][0], bool(drawn.patient)) == ("Question", True)
-        assert (grading.image_of(vault, item) is None) == (dict(item.shown)["Reply"] == "Hm, None.")
+        assert (not item.stacks) == (dict(item.shown)["Reply"] == "Hm, None.")
         grading.grade(vault, item.id, next(iter(item.answers)))
     assert set(grading.agreement(vault, None)) == tasks
 

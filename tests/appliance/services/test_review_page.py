@@ -66,8 +66,8 @@ def test_a_clinician_grades_offline_and_the_grades_come_back(browser, exported, 
 
     page = opened(browser, exported)
     expect(page.locator(".reply")).to_have_text(dict(items[0].shown)["Reply"])
-    expect(page.locator("#film")).to_have_js_property("naturalWidth", 64)
-    assert page.locator("#film").bounding_box()["height"] > 600
+    expect(page.locator(".film")).to_have_js_property("naturalWidth", 64)
+    assert page.locator(".film").bounding_box()["height"] > 600
     expect(page.locator("#forward")).to_be_disabled()
     page.keyboard.press("1")
     early = saved(page, tmp_path / "early.json")

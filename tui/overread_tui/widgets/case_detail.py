@@ -1,19 +1,21 @@
 """A widget that shows one case: its images, each beside its prompts and replies."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from functools import partial
+from itertools import takewhile
 
-from PIL import Image
+from textual import events
 from textual.app import ComposeResult
 from textual.containers import Horizontal, Vertical
 from textual.content import Content
+from textual.message import Message
 from textual.widget import Widget
 
 from overread.analysis.case_detail import CaseDetail, ImageConversation, Step
 from overread.analysis.case_list import tag_name
-from overread.core.cohort import ImageRef
+from overread.analysis.image_stacks import study_stacks
+from overread_tui.widgets.gallery import Gallery
 from overread_tui.widgets.panels import Drawing, Prose
-from overread_tui.widgets.picture import PictureView
 from overread_tui.widgets.text import (
     BAD,
     DOUBTFUL,
@@ -26,58 +28,94 @@ from overread_tui.widgets.text import (
     line,
     safe,
 )
-
-Images = Mapping[ImageRef, Image.Image]
+from overread_tui.widgets.viewing import ImageSet
 
 ERASED = "Erased since the run."
 
 
 class CaseDetailView(Vertical):
-    """One case. A single image is left of its exchanges; several are in a row above theirs."""
+    """One case. A single image is left of its exchanges; several are in a row above theirs.
+
+    Where requests had several images each, those of one condition at a time are above all the
+    exchanges. `galleries` say what they are to show, and the page loads that.
+    """
+
+    class ConditionChanged(Message):
+        """The gallery has another condition's images to show."""
 
     def __init__(self) -> None:
         super().__init__()
+        self.galleries: list[Gallery] = []
         self._reading = Drawing(id="reading")
         self._columns = Horizontal(id="conversations")
-        self._shape: list[bool] = []
-        self._pictures: list[PictureView] = []
+        self._shape: tuple[bool, list[bool]] = False, []
         self._texts: list[Prose] = []
+        self._conversations: Sequence[ImageConversation] = []
+        self._chosen = 0
+
+    @property
+    def has_hidden_images(self) -> bool:
+        return sum(self._shape[1]) > len(self.galleries)
 
     def compose(self) -> ComposeResult:
         yield self._reading
         yield self._columns
 
-    def show(self, label: str, detail: CaseDetail | None, images: Images) -> None:
+    def show(self, label: str, detail: CaseDetail | None) -> None:
         if not self._columns.is_attached:  # its screen is closing
             return
-        conversations = detail.showings if detail else []
+        self._conversations = conversations = detail.showings if detail else []
         self._reading.show(partial(reading, label, detail) if detail else Content())
-        shape = [conversation.view is not None for conversation in conversations]
-        if shape != self._shape:
-            self._arrange(shape)
-        pictured = [
-            (conversation.view, conversation.caption)
-            for conversation in conversations
-            if conversation.view
-        ]
-        several = len(pictured) > 1
-        for picture, (ref, caption) in zip(self._pictures, pictured, strict=True):
-            picture.border_title = safe(caption if several else "")
-            picture.show(images.get(ref), ERASED)
-        for text, conversation in zip(self._texts, conversations, strict=True):
-            text.show(
-                exchanges(conversation),
-                "" if several and conversation.view else conversation.caption,
-            )
+        is_shared = any(len(each.stacks) > 1 for each in conversations)
+        if (shape := (is_shared, [bool(each.stacks) for each in conversations])) != self._shape:
+            self._shape = shape
+            self._arrange(*shape)
+        pictured = [each for each in conversations if each.stacks]
+        is_titled = len(pictured) > 1 and not is_shared
+        for text, each in zip(self._texts, conversations, strict=True):
+            text.show(exchanges(each), "" if is_titled and each.stacks else each.caption)
+        if is_shared:
+            return self._choose(conversations.index(pictured[0]))
+        for gallery, each in zip(self.galleries, pictured, strict=True):
+            gallery.images = self._image_set(each, each.caption if is_titled else "")
 
-    def _arrange(self, shape: list[bool]) -> None:
-        self._shape, self._pictures = shape, [PictureView() for _ in range(sum(shape))]
+    def next_condition(self) -> None:
+        pictured = [place for place, has in enumerate(self._shape[1]) if has]
+        self._choose(next((place for place in pictured if place > self._chosen), pictured[0]))
+        self.post_message(self.ConditionChanged())
+
+    def on_descendant_focus(self, event: events.DescendantFocus) -> None:
+        for place, text in enumerate(self._texts):
+            if text is event.widget and self.has_hidden_images and self._shape[1][place]:
+                self._choose(place)
+                self.post_message(self.ConditionChanged())
+
+    def _choose(self, place: int) -> None:
+        self._chosen = place
+        self.galleries[0].images = self._image_set(self._conversations[place], "")
+        for number, (text, each) in enumerate(zip(self._texts, self._conversations, strict=True)):
+            mark = "▲ " if number == place and len(self._texts) > 1 else ""
+            text.border_title = safe(f"{mark}{each.caption}")
+        if any(text.has_focus for text in self._texts):
+            self._texts[place].focus()
+
+    def _image_set(self, conversation: ImageConversation, title: str) -> ImageSet:
+        case = conversation.case
+        if case is None or len(case.digests) == 1:
+            return ImageSet(title, conversation.stacks)
+        sent = [image for each in self._conversations if each.case == case for image in each.images]
+        return ImageSet(title, conversation.stacks, study_stacks(case, sent))
+
+    def _arrange(self, is_shared: bool, shape: list[bool]) -> None:
+        self.galleries = [Gallery() for _ in range(1 if is_shared else sum(shape))]
         self._texts = [Prose().set_class(not pictured, "blind") for pictured in shape]
-        columns: list[Widget] = [*self._pictures, *self._texts]
-        if sum(shape) > 1:
-            pictures = iter(self._pictures)
+        columns: list[Widget] = [*self.galleries, *self._texts]
+        if is_shared:
+            columns = [Vertical(*self.galleries, Horizontal(*self._texts, classes="beside"))]
+        elif sum(shape) > 1:
+            galleries = iter(self.galleries)
             both = zip(shape, self._texts, strict=True)
-            columns = [Vertical(next(pictures), text) if has else text for has, text in both]
+            columns = [Vertical(next(galleries), text) if has else text for has, text in both]
         self._columns.remove_children()
         self._columns.mount_all(columns)
 
@@ -92,15 +130,19 @@ def reading(label: str, detail: CaseDetail, width: int) -> Content:
 
 
 def exchanges(conversation: ImageConversation) -> Content:
-    """Return a conversation's prompts and replies. A first line shared by many is shown once."""
-    openings = {step.turns[0].text.partition("\n")[:2] for step in conversation.steps if step.turns}
+    """Return a conversation's prompts and replies. What they all begin with is shown once."""
     prompts = conversation.by_prompt()
-    shared = "".join(*openings) if len(openings) == 1 and len(prompts) > 2 else ""
-    if not shared.endswith("\n"):
-        shared = ""
-    lead = line(safe("Each begins: ", f"italic {MUTED}"), safe(shared[:-1], MUTED))
-    steps = [joined(_prompt_and_replies(same, shared)) for same in prompts]
-    return joined([lead, *steps] if shared else steps, "\n\n")
+    messages = [same[0].messages for same in prompts]
+    systems = {text for each in messages for speaker, text in each if speaker == "system"}
+    system = systems.pop() if len(systems) == 1 else ""
+    asked = [next((m.text for m in each if m.speaker == "user"), "") for each in messages]
+    lines = zip(*(text.split("\n")[:-1] for text in asked), strict=False)
+    common = takewhile(lambda same: len(set(same)) == 1, lines) if len(prompts) > 2 else ()
+    shared = "".join(f"{same[0]}\n" for same in common)
+    leads = (("System: ", system), ("Each begins: ", shared[:-1]))
+    lead = [line(safe(name, f"italic {MUTED}"), safe(text, MUTED)) for name, text in leads if text]
+    steps = [joined(_prompt_and_replies(same, system, shared)) for same in prompts]
+    return joined([*lead, *steps], "\n\n")
 
 
 def replies(detail: CaseDetail) -> Content:
@@ -113,8 +155,9 @@ def replies(detail: CaseDetail) -> Content:
     )
 
 
-def _prompt_and_replies(steps: Sequence[Step], shared: str) -> Iterator[Content]:
-    for number, turn in enumerate(steps[0].turns):
+def _prompt_and_replies(steps: Sequence[Step], system: str, shared: str) -> Iterator[Content]:
+    messages = [each for each in steps[0].messages if each != ("system", system)]
+    for number, turn in enumerate(messages):
         text = turn.text if number else turn.text.removeprefix(shared)
         yield line("▸ ", text) if turn.speaker == "assistant" else safe(text, MUTED)
     yield line(safe("▸ ", KEY), joined(map(_reply, steps), " | "))

@@ -51,9 +51,10 @@ class PictureView(Widget):
         elif self._pixels:
             self._pixels.image = None
 
-    def show(self, image: Image.Image | None, absent: str = "") -> None:
+    def show(self, image: Image.Image | None, absent: str = "", *, keep_zoom: bool = False) -> None:
         self.image, self._absent = image, absent
-        self._zoom, self._centre = 1, (0.5, 0.5)
+        if not keep_zoom:
+            self._zoom, self._centre = 1, (0.5, 0.5)
         self._redraw()
 
     def zoom(self, step: int) -> None:

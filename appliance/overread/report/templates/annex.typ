@@ -29,9 +29,46 @@
 The examples are drawn at random from each figure's failures. They show what a failure looks like; the
 report says how common it is. A label can be wrong too.
 #outline(title: none)
+#if annex.system_prompt != "" {
+  block(above: 14pt, below: 4pt, sticky: true)[Every request began with this system prompt:]
+  block(width: 100%, fill: wash, inset: 4pt, text(size: 9pt, annex.system_prompt))
+}
+
+#let picture(place, side) = if place == none { box(width: side, absent[Erased since the run]) } else {
+  image(bytes(annex.images.at(place)), format: "svg", width: side, height: side, fit: "contain")
+}
+#let sheet(each) = {
+  let name = label("sheet-" + str(each.sheet))
+  if each.images == () {
+    block(above: 5pt, below: 6pt, sticky: true, small[#each.caption. The slices are on page #context link(name, str(counter(page).at(name).first())).])
+  } else {
+    block(above: 5pt, below: 4pt, sticky: true)[#small(each.caption)#metadata(none)#name]
+    let across = if each.images.len() > 12 { 6 } else if each.images.len() > 3 { 4 } else { 3 }
+    let side = (492pt - 3pt * (across - 1)) / across
+    block(above: 4pt, below: 6pt, if each.images.all(place => place == none) { picture(none, 160pt) } else {
+      grid(columns: across, gutter: 3pt, ..each.images.enumerate(start: 1).map(((number, place)) => {
+        block(breakable: false, stack(spacing: 2pt, text(size: 7pt, fill: grey, str(number)), picture(place, side)))
+      }))
+    })
+  }
+}
+#let together(conversation) = {
+  block(above: 9pt, below: 4pt, sticky: true, strong(conversation.caption))
+  if conversation.stacks.any(each => each.sheet != none) {
+    for each in conversation.stacks {
+      if each.sheet != none { sheet(each) } else {
+        block(breakable: false, stack(spacing: 4pt, picture(each.images.first(), 160pt), small(each.caption)))
+      }
+    }
+  } else if conversation.stacks != () {
+    block(above: 4pt, below: 6pt, sticky: true, grid(columns: (160pt,) * 3, gutter: 6pt, ..conversation.stacks.map(each => {
+      block(breakable: false, stack(spacing: 4pt, picture(each.images.first(), 160pt), small(each.caption)))
+    })))
+  }
+}
 
 #let step(each) = {
-  if each.prompt != none { block(spacing: 5pt)[#text(fill: grey)[Asked:] #each.prompt] }
+  if each.prompt != none { block(spacing: 5pt, sticky: true)[#text(fill: grey)[Asked:] #each.prompt] }
   block(above: 5pt, below: 8pt, width: 100%, fill: wash, inset: 4pt)[
     #text(fill: grey)[#each.heading:] #if each.reply == "" { absent[empty] } else { strong(each.reply) }
     #for ruling in each.rulings [\ #small[The judge, on #ruling]]
@@ -50,10 +87,15 @@ report says how common it is. A label can be wrong too.
       #small(case.tags.map(((name, level)) => [#name: #level]).join(" · "))
     ]
     for conversation in case.showings {
+      if not case.is_single_images {
+        together(conversation)
+        conversation.steps.map(step).join()
+        continue
+      }
       block(above: 6pt, breakable: conversation.steps.map(each => each.reply.len() + (each.prompt + "").len() + 150).sum(default: 0) > 2500, grid(
         columns: (160pt, 1fr), column-gutter: 12pt,
-        if conversation.image == none { absent(conversation.caption) } else {
-          stack(spacing: 4pt, image(bytes(conversation.image), format: "svg", width: 160pt, height: 160pt, fit: "contain"), small(conversation.caption))
+        if conversation.stacks == () { absent(conversation.caption) } else {
+          stack(spacing: 4pt, picture(conversation.stacks.first().images.first(), 160pt), small(conversation.caption))
         },
         conversation.steps.map(step).join(),
       ))

@@ -2,20 +2,20 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from itertools import islice
 from pathlib import Path
-
-from PIL import Image
 
 from overread.analysis import case_list
 from overread.analysis.case_detail import CaseDetail, case_detail
 from overread.analysis.case_list import ORDERS, VALUE, CaseEntry, Query
-from overread.core.cohort import ImageRef
 from overread.core.definitions import MetricDefinition, probe_of
 from overread.core.errors import OverreadError, join_names
 from overread.core.observation import MetricValue
-from overread.ingest.images import edits
+from overread.core.profile import NO_PROFILE
 from overread.ingest.images.render import Picture
+from overread.services.audit import contact_sheet
+from overread.services.audit.image_loading import load_image
 from overread.services.audit.loading import results_of
 from overread.services.cohorts.preview import write_png
 from overread.vault.store import Vault
@@ -93,42 +93,29 @@ def open_case(vault: Vault, run_metric: RunMetric, entry: CaseEntry) -> CaseDeta
     return load_case_detail(vault, run_metric.run, entry)
 
 
-def images(vault: Vault, detail: CaseDetail) -> dict[ImageRef, Image.Image]:
-    """Return a case's images as the model saw them, apart from any that have been erased."""
-    vault.require("case.view")
-    refs = (conversation.view for conversation in detail.showings if conversation.view)
-    kept = (ref for ref in refs if not ref.digest or vault.cohorts.has_image(ref.digest))
-    return {ref: _render(vault, ref) for ref in kept}
-
-
 def write_images(
     vault: Vault, run_metric: RunMetric, detail: CaseDetail, out: Path
 ) -> tuple[int, int]:
-    """Write a case's images side by side as an unencrypted PNG, and return its size."""
-    if not (shown := list(images(vault, detail).values())):
+    """Write a case's images as one unencrypted PNG, and return its size.
+
+    Single images are side by side, as they are. Otherwise each request's have a captioned row.
+    """
+    vault.require("case.view")
+    load, pictured = partial(load_image, vault), [each for each in detail.showings if each.stacks]
+    if detail.is_single_images:
+        shown = [image for each in pictured if (image := load(each.images[0]))]
+        sheet = contact_sheet.side_by_side(shown) if shown else None
+    else:
+        rows = [contact_sheet.contact_sheet(each.caption, each.stacks, load) for each in pictured]
+        sheet = contact_sheet.one_above_another(rows, gap=24)
+    if sheet is None:
         raise OverreadError(
             "This case has no image that is stored.", remedy="Run it again without --out."
         )
     subjects = [subject.id for subject in detail.entry.seen.subjects]
     vault.log.record("case.view", run=run_metric.run, subjects=subjects, written=True)
-    return write_side_by_side(shown, out)
-
-
-def write_side_by_side(shown: Sequence[Image.Image], out: Path) -> tuple[int, int]:
-    """Write the images side by side as one PNG, and return its size."""
-    size = sum(image.width for image in shown), max(image.height for image in shown)
-    sheet, left = Image.new("RGB", size), 0
-    for image in shown:
-        sheet.paste(image, (left, 0))
-        left += image.width
     write_png(Picture(sheet), out)
-    return size
-
-
-def _render(vault: Vault, ref: ImageRef) -> Image.Image:
-    image = edits.render_image(ref, vault.cohorts.image)
-    image.load()
-    return image
+    return sheet.size
 
 
 def stored_cases(vault: Vault, run_metric: RunMetric) -> Iterator[CaseEntry]:
@@ -140,9 +127,17 @@ def stored_cases(vault: Vault, run_metric: RunMetric) -> Iterator[CaseEntry]:
 
 
 def load_case_detail(vault: Vault, run: str, entry: CaseEntry) -> CaseDetail:
+    exchanges = vault.evidence.exchanges(entry.exchanges)
+    has_several = any(len(each.request.images) > 1 for each in exchanges)
     return case_detail(
         entry,
-        vault.evidence.exchanges(entry.exchanges),
+        exchanges,
         vault.evidence.rulings(run, entry.probe, entry.trial),
         [vault.evidence.subject(run, subject.id) for subject in entry.seen.subjects],
+        prior_label(vault, run) if has_several else "",
     )
+
+
+def prior_label(vault: Vault, run: str) -> str:
+    """Return the words by which the run's model was told that an image is a prior."""
+    return (vault.runs.get(run).spec.plan.profile or NO_PROFILE).labels.prior

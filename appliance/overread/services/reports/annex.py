@@ -1,13 +1,15 @@
 """The encrypted annex of example failures."""
 
 import hashlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from functools import partial
 from pathlib import Path
 
 from pydantic import Field
 
+from overread.analysis.case_detail import CaseDetail
 from overread.analysis.case_list import CaseEntry
-from overread.analysis.examples import Examples, examples
+from overread.analysis.examples import examples
 from overread.core.clock import now
 from overread.core.definitions import MetricDefinition
 from overread.core.errors import OverreadError
@@ -17,11 +19,13 @@ from overread.core.records import Record
 from overread.report import annex
 from overread.services.audit import case_lookup
 from overread.services.audit.case_lookup import RunMetric, load_case_detail
+from overread.services.audit.image_loading import load_image
 from overread.services.audit.loading import results_of
 from overread.vault.keys import new_recovery_key
 from overread.vault.store import Vault
 
 MOST_EXAMPLES = 200
+MOST_SLICES = 3000
 
 
 class WrittenAnnex(Record):
@@ -51,8 +55,13 @@ def write_annex(vault: Vault, run: str | None, out: Path, each: int = 3) -> Writ
                 else "An annex shows wrong answers, not missing ones. See `overread results`.",
             )
         passphrase = new_recovery_key()[:29]  # 120 bits
-        parts = [(figure, list(_cases(vault, results.run.id, figure))) for figure in found]
-        content = annex.encrypt_annex(results.run, parts, vault.user, now(), passphrase)
+        parts = [
+            (figure, [load_case_detail(vault, results.run.id, entry) for entry in figure.entries])
+            for figure in found
+        ]
+        _check_size([detail for _, details in parts for detail in details], each)
+        load = partial(load_image, vault)
+        content = annex.encrypt_annex(results.run, parts, load, vault.user, now(), passphrase)
         draft.write_bytes(content)
         vault.log.record(
             "annex.export",
@@ -63,7 +72,12 @@ def write_annex(vault: Vault, run: str | None, out: Path, each: int = 3) -> Writ
     return WrittenAnnex(out=str(out), run=results.run.id, examples=count, passphrase=passphrase)
 
 
-def _cases(vault: Vault, run: str, figure: Examples) -> Iterator[annex.AnnexCase]:
-    for entry in figure.entries:
-        detail = load_case_detail(vault, run, entry)
-        yield annex.case(detail, case_lookup.images(vault, detail))
+def _check_size(details: Sequence[CaseDetail], each: int) -> None:
+    """Refuse too many slices, unless there is only one example for each figure."""
+    showings = (showing for detail in details for showing in detail.showings)
+    sheets = {stack.images for showing in showings for stack in showing.stacks if stack.windows}
+    if (slices := sum(map(len, sheets))) > MOST_SLICES and each > 1:
+        raise OverreadError(
+            f"Those examples show {slices:,} slices, and an annex takes {MOST_SLICES:,}.",
+            remedy="Give --examples a smaller number.",
+        )

@@ -1,17 +1,18 @@
 """A clinician's blinded review: showing the replies of a sample, and storing their grades."""
 
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
-from PIL import Image
-
+from overread.analysis.image_stacks import Stack, case_shown, numbered, sent_stacks, study_stacks
 from overread.analysis.review.agreement import TaskAgreement
-from overread.core.cohort import ImageRef
+from overread.analysis.transcript import transcript
+from overread.core.cohort import Case
 from overread.core.errors import OverreadError, VaultError
-from overread.ingest.images import edits
+from overread.core.messages import Request
 from overread.judge.tasks.registry import TASKS, answers_to
 from overread.judge.tasks.task import cannot_tell
+from overread.services.audit.case_lookup import prior_label
 from overread.services.review.corrections import load_agreement, review_state_of
 from overread.services.review.sampling import SampleStatus, status, waiting
 from overread.vault.reviews import Drawn
@@ -28,6 +29,8 @@ class ReviewItem:
         ask: What the reviewer decides.
         shown: Headings and their texts: the conversation, any reference, and the reply.
         answers: Each answer that `grade` takes, with its words. The last is "I cannot tell".
+        stacks: The images as the model was shown them, each named for what it truly is.
+        study: All the case's stored images. It is empty for a case that is one image.
     """
 
     id: int
@@ -35,7 +38,8 @@ class ReviewItem:
     ask: str
     shown: tuple[tuple[str, str], ...] = field(repr=False)
     answers: Mapping[str, str] = field(repr=False)
-    image: ImageRef | None
+    stacks: tuple[Stack, ...] = field(default=(), repr=False)
+    study: tuple[Stack, ...] = field(default=(), repr=False)
 
 
 def next_item(vault: Vault, run: str | None, tasks: Collection[str] = ()) -> ReviewItem | None:
@@ -49,7 +53,8 @@ def next_item(vault: Vault, run: str | None, tasks: Collection[str] = ()) -> Rev
 
 def item_of(vault: Vault, drawn: Drawn) -> ReviewItem:
     judged, rubric = vault.reviews.judged(drawn.exchange), TASKS[drawn.task]
-    turns, image = vault.reviews.asked(drawn.shown) if drawn.shown else ([], None)
+    asked = vault.reviews.asked(drawn.shown) if drawn.shown else None
+    turns = transcript(asked.turns) if asked else []
     shown = [(_HEADINGS[speaker], text) for speaker, text in turns]
     if judged.want.question and not turns:
         shown.append(("Question", judged.want.question))
@@ -57,12 +62,24 @@ def item_of(vault: Vault, drawn: Drawn) -> ReviewItem:
         shown.append((rubric.reference, judged.want.reference))
     shown.append(("Reply", judged.reply))
     answers = {**answers_to(judged.want), cannot_tell(judged.want): "I cannot tell"}
-    return ReviewItem(drawn.exchange, drawn.task, rubric.question, tuple(shown), answers, image)
+    item = ReviewItem(drawn.exchange, drawn.task, rubric.question, tuple(shown), answers)
+    if not (asked and asked.images):
+        return item
+    run = vault.reviews.last_drawn_in([drawn.exchange]) or ""
+    case = _case_of(vault, run, drawn, asked)
+    label = prior_label(vault, run) if len(asked.images) > 1 else ""
+    stacks = numbered(sent_stacks(asked.turns, case, label))
+    study = study_stacks(case, asked.images) if case and len(case.digests) > 1 else []
+    return replace(item, stacks=tuple(stacks), study=tuple(study))
 
 
-def image_of(vault: Vault, item: ReviewItem) -> Image.Image | None:
-    """Return the item's image as the model was shown it, if it was shown one."""
-    return edits.render_image(item.image, vault.cohorts.image) if item.image else None
+def _case_of(vault: Vault, run: str, drawn: Drawn, asked: Request) -> Case | None:
+    """Return the case that a request showed. In a trial of two cases, it may be the second."""
+    subject, digest = vault.evidence.subject(run, drawn.subject), asked.images[0].digest
+    case = case_shown(asked.images, [subject.case] if subject else [])
+    if case or not digest:
+        return case
+    return case_shown(asked.images, vault.evidence.cases_with(run, digest))
 
 
 def grade(vault: Vault, item: int, answer: str) -> None:

@@ -6,18 +6,17 @@ is a second key, which the vault keeps, and with which the page encrypts its gra
 
 import base64
 import hashlib
-import io
 import json
 import secrets
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
 from importlib import resources
 from pathlib import Path
 from string import Template
+from typing import Any
 
 from cryptography.exceptions import InvalidTag
 from cryptography.hazmat.primitives.ciphers.aead import AESGCM
-from PIL import Image
 from pydantic import Field
 
 from overread.core.errors import OverreadError, VaultError
@@ -29,6 +28,7 @@ from overread.core.text import printable
 from overread.judge.tasks.registry import TASKS
 from overread.judge.tasks.scales import MarkOutOfTen
 from overread.services.review import grading, sampling
+from overread.services.review.page_images import PageImages
 from overread.services.review.submissions import Submitted
 from overread.vault.keys import new_recovery_key
 from overread.vault.reviews import OfflinePage
@@ -37,8 +37,8 @@ from overread.vault.store import Vault
 FORMAT = 1
 ITERATIONS = 600_000
 MOST_REPLIES = 500
-LONGEST_SIDE = 2048
-_LOSSLESS_PIXELS = 1024 * 1024
+MOST_MEGABYTES = 250
+"""The most that a page's images may take. A browser holds the whole file in memory."""
 _MOST_GRADES_BYTES = 2**20
 _NONCE = 12
 
@@ -77,11 +77,27 @@ def export(
                 f"{reviewer} has graded the whole sample.",
                 remedy="`overread review draw --size N` extends it.",
             )
-        items = [grading.item_of(vault, drawn) for drawn in left[:MOST_REPLIES]]
+        name, passphrase = secrets.token_hex(8), new_recovery_key()[:24]  # 100 bits
+        head, block = _head(name, passphrase)
+        stream.write(head)
+        images, items, contents = PageImages(vault, MOST_MEGABYTES * 10**6), [], []
+        for drawn in tracked(left[:MOST_REPLIES], "Encrypting images", progress):
+            item = grading.item_of(vault, drawn)
+            if (new := images.add(item.stacks)) is None:
+                break
+            stream.writelines(block(*image) for image in new)
+            items.append(item)
+            contents.append(_content(item, images.numbers(item.stacks)))
+        if not items:
+            raise OverreadError(
+                f"The first reply's images alone are over a page's limit of {MOST_MEGABYTES} MB.",
+                remedy="Grade it in `overread tui`, which has no such limit.",
+            )
         run = sampling.reviewed_run(vault, run).id
-        page = vault.reviews.add_page(run, reviewer, [item.id for item in items])
-        passphrase = new_recovery_key()[:24]  # 100 bits
-        stream.writelines(_html(page, passphrase, _blocks(vault, page, items, progress)))
+        page = vault.reviews.add_page(name, run, reviewer, [item.id for item in items])
+        about = {"reviewer": reviewer, "key": _base64(page.key), "stacks": images.stacks}
+        stream.write(block("items", json.dumps({**about, "items": contents}).encode()))
+        stream.write('<script type="text/plain" id="end"></script>\n')
     return WrittenPage(
         out=str(out),
         passphrase=passphrase,
@@ -91,62 +107,41 @@ def export(
     )
 
 
-def _blocks(
-    vault: Vault, page: OfflinePage, items: Sequence[grading.ReviewItem], progress: Progress
-) -> Iterator[tuple[str, bytes]]:
-    """Yield the page's named blocks. Each image has its own, so it is decrypted only when shown."""
-    by_image = {item.image: item for item in items if item.image}
-    names = {ref: f"image-{number}" for number, ref in enumerate(by_image)}
-    contents = [
-        {
-            "ask": item.ask,
-            "shown": [(heading, printable(text)) for heading, text in item.shown],
-            "answers": [(answer, printable(words)) for answer, words in item.answers.items()],
-            "scale": isinstance(TASKS[item.task].scale, MarkOutOfTen),
-            "image": item.image and names[item.image],
-        }
-        for item in items
-    ]
-    yield (
-        "items",
-        json.dumps(
-            {"reviewer": page.reviewer, "key": _base64(page.key), "items": contents}
-        ).encode(),
-    )
-    for ref in tracked(by_image, "Encrypting images", progress):
-        if image := grading.image_of(vault, by_image[ref]):
-            yield names[ref], _encoded(image)
+def _content(item: grading.ReviewItem, stacks: Sequence[int]) -> dict[str, Any]:
+    return {
+        "ask": item.ask,
+        "shown": [(heading, printable(text)) for heading, text in item.shown],
+        "answers": [(answer, printable(words)) for answer, words in item.answers.items()],
+        "scale": isinstance(TASKS[item.task].scale, MarkOutOfTen),
+        "stacks": stacks,
+    }
 
 
-def _encoded(image: Image.Image) -> bytes:
-    image.thumbnail((LONGEST_SIDE, LONGEST_SIDE), Image.Resampling.LANCZOS)
-    lossless = image.width * image.height <= _LOSSLESS_PIXELS
-    image.save(stream := io.BytesIO(), "PNG" if lossless else "JPEG", quality=92)
-    return stream.getvalue()
-
-
-def _html(page: OfflinePage, passphrase: str, blocks: Iterator[tuple[str, bytes]]) -> Iterator[str]:
+def _head(page: str, passphrase: str) -> tuple[str, Callable[[str, bytes], str]]:
+    """Return the page without its content, and a function that encrypts a named block of that."""
     folder, salt = resources.files(__package__) / "page", secrets.token_bytes(16)
     html, style, script = (
         (folder / f"review.{x}").read_text("utf-8") for x in ("html", "css", "js")
     )
-    yield Template(html).substitute(
+    head = Template(html).substitute(
         style=style,
         script=script,
         style_hash=_base64(hashlib.sha256(style.encode()).digest()),
         script_hash=_base64(hashlib.sha256(script.encode()).digest()),
         format=FORMAT,
-        page=page.id,
+        page=page,
         salt=_base64(salt),
         iterations=ITERATIONS,
     )
     typed = passphrase.replace("-", "").encode()
     cipher = AESGCM(hashlib.pbkdf2_hmac("sha256", typed, salt, ITERATIONS))
-    for name, content in blocks:
+
+    def block(name: str, content: bytes) -> str:
         nonce = secrets.token_bytes(_NONCE)
-        sealed = nonce + cipher.encrypt(nonce, content, f"{page.id} {name}".encode())
-        yield f'<script type="text/plain" id="{name}">{_base64(sealed)}</script>\n'
-    yield '<script type="text/plain" id="end"></script>\n'
+        sealed = nonce + cipher.encrypt(nonce, content, f"{page} {name}".encode())
+        return f'<script type="text/plain" id="{name}">{_base64(sealed)}</script>\n'
+
+    return head, block
 
 
 def _base64(content: bytes) -> str:

@@ -4,6 +4,7 @@ import json
 from collections.abc import Collection, Sequence
 from pathlib import Path
 
+from overread.analysis.transcript import transcript
 from overread.core.errors import OverreadError, VaultError
 from overread.core.messages import Judgement
 from overread.core.names import checked_name
@@ -76,11 +77,11 @@ def submit(
 def _item(vault: Vault, drawn: Drawn) -> ItemToGrade:
     judged = vault.reviews.judged(drawn.exchange)
     want = judged.want
-    turns = vault.reviews.asked(drawn.shown)[0] if drawn.shown else []
+    turns = transcript(vault.reviews.asked(drawn.shown).turns) if drawn.shown else []
     return ItemToGrade(
         id=drawn.exchange,
         task=want.task,
-        question=want.question or (turns[-1][1] if turns else ""),
+        question=want.question or (turns[-1].text if turns else ""),
         reply=judged.reply,
         reference=want.reference,
         answers=list(answers_to(want)),

@@ -11,18 +11,18 @@ from textual.containers import Horizontal
 
 from overread.core.pair import Pair, PairReview
 from overread.services.review import pair_review
-from overread_tui.frame.page import Page
 from overread_tui.frame.working import latest, once, opens
-from overread_tui.frame.zoom import Zoom
-from overread_tui.widgets.picture import PictureView
+from overread_tui.frame.zoom import ZoomingPage
+from overread_tui.widgets.gallery import Gallery
 from overread_tui.widgets.rows import RowTable, TableCell, TableColumn
 from overread_tui.widgets.text import BAD, GOOD, MUTED, safe
+from overread_tui.widgets.viewing import ImageSet
 
 _SECONDS_BEFORE_LOADING = 0.12
 _MARKS = {"accepted": ("✓", GOOD), "rejected": ("✗", BAD), "unreviewed": ("-", MUTED)}
 
 
-class PairsScreen(Page):
+class PairsScreen(ZoomingPage):
     TITLE = "Pairs"
     ABOUT = (
         "Each pair looks alike to a medical encoder, and has opposite labels. Accept it if both "
@@ -41,7 +41,7 @@ class PairsScreen(Page):
         super().__init__()
         self._cohort = cohort
         self._shown: int | None = None
-        self._pictures = PictureView(), PictureView()
+        self._sides = Gallery(), Gallery()
         columns = (
             TableColumn("Pair", 5, right=True),
             TableColumn("Review", 12),
@@ -53,7 +53,7 @@ class PairsScreen(Page):
         self._pairs = RowTable[Pair]("Pairs, with their cosines in two encoders", columns, _cells)
 
     def body(self) -> ComposeResult:
-        yield Horizontal(*self._pictures, classes="beside")
+        yield Horizontal(*self._sides, classes="beside")
         yield self._pairs
 
     @once
@@ -66,16 +66,15 @@ class PairsScreen(Page):
         if (pair := self._pairs.current) and pair.id != self._shown:
             self._shown = None
             await asyncio.sleep(_SECONDS_BEFORE_LOADING)
-            images = await self.session.do(pair_review.view_images, pair)
-            for picture, item, image in zip(self._pictures, pair.items, images, strict=True):
+            studies = await self.session.do(pair_review.view_studies, pair)
+            for side, item, stacks in zip(self._sides, pair.items, studies, strict=True):
                 answer = item.choices.get(item.gold, item.gold)
-                picture.border_title = safe(f"{item.finding or 'Answer'}: {answer}")
-                picture.show(image, "Erased.")
+                side.images = ImageSet(f"{item.finding or 'Answer'}: {answer}", stacks)
+            await self.show_new_images()
             self._shown = pair.id
 
     def action_open(self) -> None:
-        if shown := [(p.image, str(p.border_title)) for p in self._pictures if p.image]:
-            self.go(Zoom(*shown))
+        self.action_zoom()
 
     def action_accept(self) -> None:
         self._decide("accepted")

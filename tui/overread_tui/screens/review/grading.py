@@ -12,11 +12,10 @@ from textual.style import Style
 
 from overread.services.review import grading, sampling
 from overread.services.review.grading import ReviewItem
-from overread_tui.frame.page import Page
 from overread_tui.frame.working import once
-from overread_tui.frame.zoom import Zoom
+from overread_tui.frame.zoom import ZoomingPage
+from overread_tui.widgets.gallery import Gallery
 from overread_tui.widgets.panels import Drawing, Prose
-from overread_tui.widgets.picture import PictureView
 from overread_tui.widgets.text import (
     HEADING,
     KEY,
@@ -26,17 +25,19 @@ from overread_tui.widgets.text import (
     line,
     safe,
 )
+from overread_tui.widgets.viewing import ImageSet
 
 
-class GradingScreen(Page):
+class GradingScreen(ZoomingPage):
     ABOUT = (
         "You see neither the model's name nor the judge's verdict. Each grade is stored at once, "
-        "so you can stop at any time. Grade what the reply says: the image is there for context."
+        "so you can stop at any time. Grade what the reply says: the images are there for context. "
+        "Each is named for what it truly is, even where the model was told otherwise."
     )
     COMMAND = "overread review grade RUN"
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("backspace", "undo", "Regrade last", tooltip="Go back to the reply before."),
-        Binding("z", "zoom", "Zoom", tooltip="Look closely at the image."),
+        Binding("z", "zoom", "Zoom", tooltip="Look closely at the images."),
     ]
 
     def __init__(self, run: str, task: str) -> None:
@@ -47,7 +48,7 @@ class GradingScreen(Page):
 
     def body(self) -> ComposeResult:
         with Horizontal(classes="beside"):
-            yield PictureView()
+            yield Gallery(empty="It was shown no image.")
             yield Prose()
         with Vertical(id="answers", classes="panel"):
             yield Drawing(id="choices")
@@ -65,10 +66,6 @@ class GradingScreen(Page):
         if self._graded:
             self._advance(back=True)
 
-    def action_zoom(self) -> None:
-        if image := self.query_one(PictureView).image:
-            self.go(Zoom((image, "")))
-
     @once
     async def _advance(self, answer: str | None = None, *, back: bool = False) -> None:
         """Store any answer and show the next reply. A key pressed before it shows is ignored."""
@@ -84,9 +81,9 @@ class GradingScreen(Page):
         )
         if item is None:
             return self.action_back()
-        image = await self.session.do(grading.image_of, item)
         left = len(await self.session.do(sampling.waiting, self._run, tasks=tasks))
-        self.query_one(PictureView).show(image, "It was shown no image.")
+        self.query_one(Gallery).images = ImageSet("", item.stacks, item.study)
+        await self.show_new_images()
         parts = (joined([safe(heading, HEADING), text]) for heading, text in item.shown)
         self.query_one(Prose).show(joined(parts, "\n\n"), f"{left:,} left")
         self.query_one("#choices", Drawing).show(partial(_choices, item))

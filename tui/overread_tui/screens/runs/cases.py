@@ -16,14 +16,13 @@ from overread.analysis.case_list import ORDERS, VALUE, CaseEntry, Query, facets,
 from overread.services.audit import case_lookup
 from overread.services.audit.case_lookup import RunMetric
 from overread_tui.frame.dialogs import AskDialog, Choose
-from overread_tui.frame.page import Page
 from overread_tui.frame.working import latest, once, opens
-from overread_tui.frame.zoom import Zoom
+from overread_tui.frame.zoom import ZoomingPage
 from overread_tui.session import apart
 from overread_tui.widgets.case_detail import CaseDetailView, replies
+from overread_tui.widgets.gallery import Gallery
 from overread_tui.widgets.metric_tables import full_name
 from overread_tui.widgets.panels import Prose
-from overread_tui.widgets.picture import PictureView
 from overread_tui.widgets.rows import RowTable, TableCell, TableColumn
 from overread_tui.widgets.text import DOUBTFUL, MUTED, STRONG, counted, joined, line, safe
 
@@ -36,10 +35,11 @@ _ALL = "every case"
 _ORDERS = ("the worst first", "the best first", "as they were asked", "by id", "by patient")
 
 
-class _CasePage(Page):
+class _CasePage(ZoomingPage):
     """A page that shows the detail of one of a figure's cases."""
 
     BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("c", "condition", "Condition", tooltip="Show the next condition's images."),
         Binding("z", "zoom", "Zoom", tooltip="Look closely at the images."),
     ]
 
@@ -55,17 +55,24 @@ class _CasePage(Page):
         for brief in self.query("#brief").results(Prose):
             brief.show(replies(detail) if detail else Content(), "Replies")
         if self._view.display:
-            images = await self.session.do(case_lookup.images, detail) if detail else {}
-            self._view.show(self._run_metric.metric.label, detail, images)
+            self._view.show(self._run_metric.metric.label, detail)
+            await self.show_new_images()
+
+    @property
+    def galleries(self) -> list[Gallery]:
+        return self._view.galleries if self._view.display else []
 
     def offers(self, action: str) -> bool:
-        return action != "zoom" or self._view.display
+        if action == "condition":
+            return self._view.display and self._view.has_hidden_images
+        return self._view.display if action == "zoom" else super().offers(action)
 
-    def action_zoom(self) -> None:
-        if shown := [
-            (p.image, str(p.border_title or "")) for p in self.query(PictureView) if p.image
-        ]:
-            self.go(Zoom(*shown))
+    def action_condition(self) -> None:
+        self._view.next_condition()
+
+    def on_case_detail_view_condition_changed(self) -> None:
+        self.refresh_bindings()
+        self.redraw_images()
 
 
 class CasesScreen(_CasePage):
@@ -211,7 +218,8 @@ class CaseScreen(_CasePage):
     ABOUT = (
         "Each image is as the model saw it, and each prompt is exact. The line after an arrow is "
         "the raw reply, or the options' probabilities. The top says how the replies were read. "
-        "Most of the judge's scores run from 0 to 1, and 0.5 or more counts as yes."
+        "Most of the judge's scores run from 0 to 1, and 0.5 or more counts as yes. Brackets "
+        "in a prompt mark where each image was, and ▲ marks the prompts whose images are above."
     )
     COMMAND = "overread cases METRIC --run RUN --show NUMBER"
     BINDINGS: ClassVar[list[BindingType]] = [

@@ -59,7 +59,7 @@ class StartScreen(Form):
     BINDINGS: ClassVar[list[BindingType]] = [
         sends("Estimate", "Check the plan, and estimate the time."),
         Binding("ctrl+n", "plan", "Edit plan", tooltip="Write a plan, or edit the one named."),
-        Binding("ctrl+t", "preview", "What is sent", tooltip="Show what one case would send."),
+        Binding("ctrl+r", "preview", "What is sent", tooltip="Show what one case would send."),
     ]
 
     def __init__(self, model: str | None, cohort: str | None) -> None:
@@ -78,7 +78,7 @@ class StartScreen(Form):
         self._profile = PathEntry(
             "Profile",
             f"How the model is deployed: a TOML file, or one of {', '.join(shipped())}. "
-            "Ctrl-T shows what a case would send.",
+            "Ctrl-R shows what a case would send.",
             blank="the plan's, or overread's own prompts",
         )
         self._limit = TextEntry("Images", "A seeded sample that favours rare labels.", blank="all")

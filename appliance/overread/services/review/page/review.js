@@ -5,7 +5,8 @@ const byId = (id) => document.getElementById(id);
 const utf8 = (text) => new TextEncoder().encode(text);
 const parsed = (buffer) => JSON.parse(new TextDecoder().decode(buffer));
 
-let pageKey, gradesKey, items;
+let pageKey, gradesKey, items, stacks;
+let viewports = [];
 let answers = []; // Replies are graded in order, so that nobody picks the easy ones.
 let at = 0;
 let unsaved = false;
@@ -35,7 +36,7 @@ async function open(passphrase) {
   const content = parsed(await unseal(pageKey, "items"));
   gradesKey = await crypto.subtle.importKey(
     "raw", bytes(content.key), "AES-GCM", false, ["encrypt", "decrypt"]);
-  items = content.items;
+  ({ items, stacks } = content);
   byId("reviewer").textContent = `For ${content.reviewer}`;
   byId("lock").remove();
   byId("review").hidden = false;
@@ -63,7 +64,7 @@ function show(position) {
   byId("save").classList.toggle("due", unsaved && !item);
   const changed = item && at > 0 && item.ask !== items[at - 1].ask;
   byId("notice").textContent = changed ? "The question has changed from the last reply's." : "";
-  showImage(item);
+  showImages(item);
 }
 
 function showAnswers(item) {
@@ -94,17 +95,81 @@ function answerButton([answer, words], number, all) {
   return button;
 }
 
-async function showImage(item) {
-  const film = byId("film");
-  film.hidden = true;
-  film.classList.remove("zoomed");
-  URL.revokeObjectURL(film.src);
-  byId("blank").textContent = item && !item.image ? "The model was shown no image here." : "";
-  if (!item?.image) return;
-  const content = await (async () => unseal(pageKey, item.image))().catch(() => null);
-  if (item !== items[at]) return;
-  if (content) Object.assign(film, { src: URL.createObjectURL(new Blob([content])), hidden: false });
-  else byId("blank").textContent = "This image is damaged. Ask for a new copy of the file.";
+function showImages(item) {
+  for (const viewport of viewports) viewport.close();
+  const shown = (item?.stacks ?? []).map((number) => stacks[number]);
+  viewports = shown.map(viewportOf);
+  byId("stacks").replaceChildren(...viewports.map(({ figure }) => figure));
+  byId("stacks").className = shown.length > 4 ? "three" : shown.length > 1 ? "two" : "";
+  byId("blank").textContent = item && !shown.length ? "The model was shown no image here." : "";
+  byId("stepping").hidden = !shown.some(({ images }) => images.length > 1);
+  const greys = shown.find((stack) => stack.greys.length)?.greys ?? [];
+  const chosen = Math.max(byId("window").selectedIndex, 0);
+  if (greys.length) {
+    const names = ["In colour, as the model saw it", ...greys.map((grey) => `In grey, ${grey}`)];
+    byId("window").replaceChildren(...names.map((name) => element("option", name)));
+    byId("window").selectedIndex = chosen;
+  }
+  byId("windows").hidden = !greys.length;
+  adjust();
+}
+
+// A viewport shows a film, or one slice of a volume. Only the image in view is decrypted.
+function viewportOf({ name, notes, images, positions, greys }) {
+  const [figure, caption] = [element("figure", ""), element("figcaption", "")];
+  const [frame, absent] = [element("div", "", "frame"), element("p", "", "absent")];
+  const film = Object.assign(element("img", "", "film"), { hidden: true, onclick: zoom });
+  const position = element("p", "", "position");
+  const slider = Object.assign(element("input", ""), {
+    type: "range", min: 0, max: images.length - 1, ariaLabel: "Slice", hidden: images.length < 2 });
+  film.alt = name || "The image that the model was shown";
+  caption.append(element("strong", name), element("span", notes, "notes"));
+  caption.hidden = !name && !notes;
+  frame.append(film, absent);
+  figure.append(caption, frame, slider, position);
+
+  let turn = 0;
+  async function go(to) {
+    slider.value = to;
+    const [place, mine] = [slider.valueAsNumber, ++turn];
+    const content = images[place] &&
+      await (async () => unseal(pageKey, images[place]))().catch(() => null);
+    if (mine !== turn) return;
+    const last = film.src;
+    if (content) film.src = URL.createObjectURL(new Blob([content]));
+    film.hidden = !content;
+    position.textContent = positions[place];
+    absent.textContent = content ? "" : images[place] ?
+      "This image is damaged. Ask for a new copy of the file." : "This image has been erased.";
+    URL.revokeObjectURL(last);
+  }
+  const step = (by) => { if (images.length > 1) go(slider.valueAsNumber + by); };
+  slider.oninput = () => step(0);
+  frame.onwheel = (event) => {
+    if (images.length < 2 || event.ctrlKey) return;
+    event.preventDefault();
+    step(Math.sign(event.deltaY));
+  };
+  go(Math.floor((images.length - 1) / 2));
+  const close = () => { turn++; URL.revokeObjectURL(film.src); };
+  return { figure, film, step, close, isColour: greys.length > 0 };
+}
+
+function zoom({ target, offsetX, offsetY }) {
+  const frame = target.parentElement;
+  const [x, y] = [offsetX / target.clientWidth, offsetY / target.clientHeight];
+  target.classList.toggle("zoomed");
+  frame.scrollTo(
+    x * target.clientWidth - frame.clientWidth / 2, y * target.clientHeight - frame.clientHeight / 2);
+}
+
+// Each colour of a slice is one window, so one channel alone is that window in grey.
+function adjust() {
+  const channel = byId("window").selectedIndex - 1;
+  const tone = `brightness(${byId("brightness").value}) contrast(${byId("contrast").value})`;
+  for (const { film, isColour } of viewports) {
+    film.style.filter = isColour && channel >= 0 ? `url(#channel-${channel}) ${tone}` : tone;
+  }
 }
 
 async function save() {
@@ -145,19 +210,17 @@ byId("file").onchange = async ({ target }) => {
   });
   target.value = "";
 };
-byId("film").onclick = ({ target, offsetX, offsetY }) => {
-  const frame = byId("frame");
-  const [x, y] = [offsetX / target.clientWidth, offsetY / target.clientHeight];
-  target.classList.toggle("zoomed");
-  frame.scrollTo(
-    x * target.clientWidth - frame.clientWidth / 2, y * target.clientHeight - frame.clientHeight / 2);
-};
-byId("tools").oninput = () => {
-  byId("film").style.filter =
-    `brightness(${byId("brightness").value}) contrast(${byId("contrast").value})`;
-};
+byId("tools").oninput = adjust;
+byId("window").onchange = ({ target }) => target.blur(); // The arrow keys step through slices again.
 addEventListener("keydown", (event) => {
-  if (!items || event.repeat || event.ctrlKey || event.metaKey || event.altKey) return;
+  if (!items || event.ctrlKey || event.metaKey || event.altKey) return;
+  if (event.target === byId("window")) return;
+  const slices = { ArrowUp: -1, ArrowDown: 1, PageUp: -10, PageDown: 10 }[event.key];
+  if (slices && !byId("stepping").hidden && !byId("tools").contains(event.target)) {
+    event.preventDefault();
+    for (const viewport of viewports) viewport.step(slices);
+  }
+  if (event.repeat) return;
   const step = { ArrowLeft: -1, ArrowRight: 1 }[event.key];
   if (step && event.target.type !== "range") show(at + step);
   [...byId("answers").children].find((button) => button.dataset.key === event.key)?.click();
