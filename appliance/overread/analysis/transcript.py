@@ -46,14 +46,14 @@ def transcript(turns: Sequence[Turn]) -> list[Message]:
     marks = _marks(runs)
     messages = []
     for turn in turns:
-        lines, is_omitted = [], False
+        words, is_omitted = [], False
         for part in turn.parts:
             if not isinstance(part, str):
                 mark, is_omitted = next(marks)
-                lines.append(mark)
+                words.append(mark)
             elif not is_omitted:
-                lines.append(part)
-        messages.append(Message(turn.speaker, "\n".join(filter(None, lines))))
+                words.append(part)
+        messages.append(Message(turn.speaker, " ".join(filter(None, words))))
     return messages
 
 

@@ -36,11 +36,11 @@ class Gallery(Vertical):
             super().__init__()
             self.by = by
 
-    def __init__(self, images: ImageSet | None = None, *, empty: str = "", sizes: bool = False):
+    def __init__(self, images: ImageSet | None = None, *, sizes: bool = False) -> None:
         super().__init__()
         self.images = images or ImageSet()
         self.loaded: Loaded = {}
-        self._empty, self._sizes = empty, sizes
+        self._sizes = sizes
         self._pictures = [PictureView()]
         self._grid, self._legend = Grid(*self._pictures), Drawing()
         self._shown: tuple[ImageSet | None, Sequence[InView]] = None, []
@@ -59,7 +59,7 @@ class Gallery(Vertical):
         self._keep_pictures(max(len(views), 1))
         if not views:
             self._pictures[0].border_title = ""
-            self._pictures[0].show(None, self._empty)
+            self._pictures[0].show(None)
         for picture, view in zip(self._pictures, views, strict=False):
             image = loaded[view.image]
             title = ": ".join(filter(None, (self.images.title, view.name)))

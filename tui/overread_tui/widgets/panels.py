@@ -49,6 +49,25 @@ class Prose(VerticalScroll):
             self.scroll_home(animate=False)
 
 
+class Excerpt(Prose):
+    """Text that opens at a place within it, and returns there whenever it is wrapped anew."""
+
+    _opening = Content()
+
+    def show_from(self, opening: Content, rest: Content, title: str) -> None:
+        self._opening, self.border_title = opening, safe(title)
+        self.show(opening + rest)
+        self.call_after_refresh(self._scroll_past_opening)
+
+    def watch_virtual_size(self) -> None:
+        self.call_after_refresh(self._scroll_past_opening)
+
+    def _scroll_past_opening(self) -> None:
+        width = max(self._text.size.width, 1)
+        lines = self._opening.get_height(self._text.styles.get_rules(), width)
+        self.scroll_to(y=max(lines - 3, 0), animate=False)
+
+
 class Stopped(Exception):
     """Raised in a task's own thread, when it next reports its progress."""
 

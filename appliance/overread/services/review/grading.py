@@ -1,7 +1,9 @@
 """A clinician's blinded review: showing the replies of a sample, and storing their grades."""
 
+import re
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
+from itertools import groupby
 from typing import NamedTuple
 
 from overread.analysis.image_stacks import Stack, case_shown, numbered, sent_stacks, study_stacks
@@ -27,10 +29,12 @@ class ReviewItem:
 
     Attributes:
         ask: What the reviewer decides.
-        shown: Headings and their texts: the conversation, any reference, and the reply.
+        shown: Headings and their texts: the conversation, any reference, and last the reply.
         answers: Each answer that `grade` takes, with its words. The last is "I cannot tell".
         stacks: The images as the model was shown them, each named for what it truly is.
         study: All the case's stored images. It is empty for a case that is one image.
+        no_image: What to say in place of images. With neither, the text has the whole screen.
+        marks: The reply's deciding sentences, each as the offsets of its start and past its end.
     """
 
     id: int
@@ -40,6 +44,20 @@ class ReviewItem:
     answers: Mapping[str, str] = field(repr=False)
     stacks: tuple[Stack, ...] = field(default=(), repr=False)
     study: tuple[Stack, ...] = field(default=(), repr=False)
+    no_image: str = ""
+    marks: tuple[tuple[int, int], ...] = ()
+
+    @property
+    def passages(self) -> list[tuple[str, bool]]:
+        """The reply in consecutive pieces, each with whether it is marked. Marks may overlap."""
+
+        def is_marked(character: tuple[int, str]) -> bool:
+            return any(start <= character[0] < end for start, end in self.marks)
+
+        return [
+            (re.sub("\r\n?", "\n", "".join(character for _, character in run)), marked)
+            for marked, run in groupby(enumerate(self.shown[-1][1]), is_marked)
+        ]
 
 
 def next_item(vault: Vault, run: str | None, tasks: Collection[str] = ()) -> ReviewItem | None:
@@ -63,8 +81,10 @@ def item_of(vault: Vault, drawn: Drawn) -> ReviewItem:
     shown.append(("Reply", judged.reply))
     answers = {**answers_to(judged.want), cannot_tell(judged.want): "I cannot tell"}
     item = ReviewItem(drawn.exchange, drawn.task, rubric.question, tuple(shown), answers)
-    if not (asked and asked.images):
+    if asked is None:
         return item
+    if not asked.images:
+        return replace(item, no_image="The model was shown no image.")
     run = vault.reviews.last_drawn_in([drawn.exchange]) or ""
     case = _case_of(vault, run, drawn, asked)
     label = prior_label(vault, run) if len(asked.images) > 1 else ""

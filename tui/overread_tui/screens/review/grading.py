@@ -1,6 +1,7 @@
 """The screen on which a reviewer grades one reply after another, blinded."""
 
 from functools import partial
+from itertools import count
 from typing import ClassVar
 
 from textual import events
@@ -15,10 +16,11 @@ from overread.services.review.grading import ReviewItem
 from overread_tui.frame.working import once
 from overread_tui.frame.zoom import ZoomingPage
 from overread_tui.widgets.gallery import Gallery
-from overread_tui.widgets.panels import Drawing, Prose
+from overread_tui.widgets.panels import Drawing, Excerpt
 from overread_tui.widgets.text import (
     HEADING,
     KEY,
+    MUTED,
     STRONG,
     flowed,
     joined,
@@ -26,6 +28,8 @@ from overread_tui.widgets.text import (
     safe,
 )
 from overread_tui.widgets.viewing import ImageSet
+
+_MARKED = "bold reverse"
 
 
 class GradingScreen(ZoomingPage):
@@ -44,22 +48,48 @@ class GradingScreen(ZoomingPage):
         super().__init__()
         self.title, self._run, self._kind = task, run, task
         self._item: ReviewItem | None = None
-        self._graded: list[ReviewItem] = []
+        self._graded: list[tuple[ReviewItem, str]] = []
+        self._typed = ""
+        self._asked, self._reply = Excerpt(id="asked"), Excerpt(id="reply")
 
     def body(self) -> ComposeResult:
         with Horizontal(classes="beside"):
-            yield Gallery(empty="It was shown no image.")
-            yield Prose()
+            yield Gallery()
+            yield Vertical(self._asked, self._reply)
         with Vertical(id="answers", classes="panel"):
             yield Drawing(id="choices")
 
     def on_mount(self) -> None:
         self.query_one("#choices").auto_links = False
+        self._reply.focus()
         self._advance()
 
     def on_key(self, event: events.Key) -> None:
-        if self._item and (answer := _keys(self._item).get(event.key)):
-            event.stop()
+        """Take an answer's key. A number that may go on, as 1 may to 10, waits for Enter."""
+        if self._item is None:
+            return
+        keys, typed, self._typed = _keys(self._item), self._typed, ""
+        if event.key.isdecimal():
+            typed += event.key
+            if any(key != typed and key.startswith(typed) for key in keys):
+                self._typed = typed
+                self.show_message(f"{typed}: press Enter for that, or type the next digit.")
+            elif typed in keys:
+                self._advance(keys[typed])
+            else:
+                self.show_message(f"{typed} is not an answer. Nothing was stored.")
+        elif event.key == "enter" and typed:
+            self._advance(keys[typed])
+        elif event.key in keys:
+            self._advance(keys[event.key])
+        elif not typed:
+            return
+        else:
+            self.show_message()
+        event.stop()
+
+    def action_answer(self, key: str) -> None:
+        if self._item and (answer := _keys(self._item).get(key)):
             self._advance(answer)
 
     def action_undo(self) -> None:
@@ -72,37 +102,56 @@ class GradingScreen(ZoomingPage):
         self.show_message()
         if answer and self._item:
             await self.session.do(grading.grade, self._item.id, answer)
-            self._graded.append(self._item)
-        self._item, tasks = None, [self._kind]
-        item = (
-            self._graded.pop()
-            if back
-            else await self.session.do(grading.next_item, self._run, tasks)
-        )
+            self._graded.append((self._item, _words(self._item, answer)))
+        self._item, self._typed, tasks = None, "", [self._kind]
+        item: ReviewItem | None
+        if back:
+            item, words = self._graded.pop()
+            given = f"You answered: {words}"
+        else:
+            item = await self.session.do(grading.next_item, self._run, tasks)
+            given = f"Last answer: {self._graded[-1][1]}" if self._graded else ""
         if item is None:
             return self.action_back()
         left = len(await self.session.do(sampling.waiting, self._run, tasks=tasks))
-        self.query_one(Gallery).images = ImageSet("", item.stacks, item.study)
+        gallery = self.query_one(Gallery)
+        gallery.images, gallery.display = ImageSet("", item.stacks, item.study), bool(item.stacks)
         await self.show_new_images()
-        parts = (joined([safe(heading, HEADING), text]) for heading, text in item.shown)
-        self.query_one(Prose).show(joined(parts, "\n\n"), f"{left:,} left")
+        self._show_texts(item, left)
         self.query_one("#choices", Drawing).show(partial(_choices, item))
+        self.query_one("#answers").border_title = safe(given)
         self._item = item
+
+    def _show_texts(self, item: ReviewItem, left: int) -> None:
+        """Show the reply in a panel of its own, so that no long prompt can push it out of sight."""
+        *before, (heading, _) = item.shown
+        parts = [joined([safe(name, HEADING), text]) for name, text in before]
+        if item.no_image:
+            parts.insert(0, safe(item.no_image, MUTED))
+        self._asked.show_from(joined(parts), Content(), f"{left:,} left")
+        pieces = item.passages
+        passages = [safe(text, _MARKED if marked else "") for text, marked in pieces]
+        first = next((n for n, (_, marked) in enumerate(pieces) if marked), 0)
+        if any(marked for _, marked in pieces):
+            heading += ", with the deciding sentence marked"
+        self._reply.show_from(line(*passages[:first]), line(*passages[first:]), heading)
 
 
 def _keys(item: ReviewItem) -> dict[str, str]:
-    """Map keys to answers: Y and N, or else numbers with 0 for ten, and U for "I cannot tell"."""
+    """Map what is typed to answers: Y and N, or else numbers, and U for "I cannot tell"."""
     *answers, cannot_tell = item.answers
-    keys = "yn" if answers == ["yes", "no"] else "1234567890abcdefghijklmnopqr"
+    keys = "yn" if answers == ["yes", "no"] else map(str, count(1))
     return {**dict(zip(keys, answers, strict=False)), "u": cannot_tell}
+
+
+def _words(item: ReviewItem, answer: str) -> str:
+    return answer if answer.isdecimal() else item.answers[answer]
 
 
 def _choices(item: ReviewItem, width: int) -> Content:
     def choice(key: str, answer: str) -> Content:
-        label = item.answers[answer]
-        label = f"{answer}: {label}" if answer.isdecimal() and label else label
-        text = line(safe(key, KEY), f" {label}".rstrip())
-        return text.stylize(Style.from_meta({"@click": f"app.simulate_key({key!r})"}))
+        text = line(safe(key, KEY), f" {item.answers[answer]}".rstrip())
+        return text.stylize(Style.from_meta({"@click": f"screen.answer({key!r})"}))
 
     offered = (choice(*both) for both in _keys(item).items())
     return joined([safe(item.ask, STRONG), flowed(offered, width)])

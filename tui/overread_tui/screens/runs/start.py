@@ -77,8 +77,7 @@ class StartScreen(Form):
         )
         self._profile = PathEntry(
             "Profile",
-            f"How the model is deployed: a TOML file, or one of {', '.join(shipped())}. "
-            "Ctrl-R shows what a case would send.",
+            f"Ctrl-R shows what a case sends. A TOML file, or one of {', '.join(shipped())}.",
             blank="the plan's, or overread's own prompts",
         )
         self._limit = TextEntry("Images", "A seeded sample that favours rare labels.", blank="all")
