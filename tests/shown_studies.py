@@ -1,50 +1,43 @@
-"""Audits of whole studies for the viewers' tests, with images that tell which they are."""
+"""Audits of whole studies for the viewers' tests. The model replies in prose, for a review."""
 
-from dataclasses import replace
-
-import numpy as np
-
-from overread.core.hashing import canonical
 from overread.core.plan import Plan
 from overread.core.profile import Profile, VolumeRecipe
-from overread.core.study import Film, Prior, Volume
+from overread.services.cohorts.ingest import ingest
 from support import Scripted, run_plan
+from whole_studies import WHOLE, radiographs, save, slice_dataset, stored_values
 
 SYSTEM = "You are an expert radiologist."
-PROSE = "The lungs are clear."
+PROSE = "There is no effusion."
 FILMS = Profile(system_prompt=SYSTEM, show=("frontal", "lateral", "prior", "indication"))
 WINDOWS = ((0, 255), (0, 510), (0, 1020))
 SLICES = Profile(show=("volume",), volume=VolumeRecipe(slices=5, windows=WINDOWS))
 
 
-def rewrite(vault, case, **changes):
-    with vault.database.transaction() as db:
-        record = canonical(replace(case, **changes))
-        db.execute("UPDATE cases SET record = ? WHERE id = ?", [record, case.id])
+def audit_films(folders, vault, patients=2):
+    """Each patient has a frontal and a lateral of March, and an unlabelled prior of January."""
+    dicom = folders.home.parent / "films"
+    for n in range(patients):
+        radiographs(dicom, f"A{n}", f"P{n}", "20210115", ("PA",))
+        radiographs(dicom, f"B{n}", f"P{n}", "20210320", ReasonForStudy="Fever")
+    return _audit(folders, vault, dicom, patients, FILMS)
 
 
-def audit_films(vault, cohort, probes=("overcaution",), limit=2):
-    """Give each case the next one's image as its lateral, and the one after as its prior."""
-    digests = [case.image.digest for case in cohort.cases] * 2
-    for n, case in enumerate(cohort.cases):
-        parts = {
-            "films": (Film(digests[n + 1], "LL"),),
-            "prior": Prior(Film(digests[n + 2], "PA"), "2021-01-15"),
-        }
-        rewrite(vault, case, **parts, date="2021-03-20", indication="Fever")
-    return _audit(vault, Plan(probes=probes, limit=limit, profile=FILMS))
+def audit_volumes(folders, vault, patients=2):
+    """Each patient has a CT of 9 slices. The first pixel of slice n, from 0, is 20 n HU."""
+    dicom = folders.home.parent / "volumes"
+    for patient in range(patients):
+        for n in range(9):
+            pixels = stored_values(patient, n)
+            pixels[0, 0] = 1024 + 20 * n
+            dataset = slice_dataset(f"B{patient}", f"P{patient}", "20210320", n, pixels=pixels)
+            save(dataset, dicom / f"{patient}-{n}.dcm")
+    return _audit(folders, vault, dicom, patients, SLICES)
 
 
-def audit_volumes(vault, cohort, probes=("overcaution",), limit=2):
-    """Give each case 9 slices. Slice n, from 0, is 20 n HU throughout."""
-    for case in cohort.cases:
-        volume = Volume(case.id * 2, 9, (0, 200), is_hounsfield=True, plane="axial")
-        slices = (np.full((32, 32), 20 * n, np.int16) for n in range(9))
-        vault.cohorts.volumes.add(volume.digest, b"", slices)
-        rewrite(vault, case, volume=volume, modality="CT", partial=True)
-    return _audit(vault, Plan(probes=probes, limit=limit, profile=SLICES))
-
-
-def _audit(vault, plan):
-    model = Scripted(lambda request: f"{PROSE} Study {(request.case or '')[:6]}.", "secret-model")
-    return run_plan(vault, plan, model.handle)
+def _audit(folders, vault, dicom, patients, profile):
+    labels = dicom.with_suffix(".csv")
+    labels.write_text("AccessionNumber,effusion\n" + "".join(f"B{n},1\n" for n in range(patients)))
+    ingest(folders, vault, dicom.name, [dicom], labels=labels, rule=WHOLE)
+    model = Scripted(lambda request: f"{PROSE} Study {request.case[:6]}.", "secret-model")
+    plan = Plan(probes=("factuality",), profile=profile)
+    return run_plan(vault, plan, model.handle, cohort=dicom.name)

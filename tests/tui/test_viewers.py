@@ -16,14 +16,14 @@ async def begin_grading(user):
     await user.sees("unchecked")
 
 
-async def test_a_volume_is_stepped_through_with_one_slice_in_memory(tui, vault, chest):
-    audit_volumes(vault, chest)
+async def test_a_volume_is_stepped_through_with_one_slice_in_memory(tui, folders, vault):
+    audit_volumes(folders, vault)
     async with tui() as user:
         await user.sees("r-0001")
         await user.press("enter")
-        await user.sees("Over-caution")
-        await user.click("Over-caution", times=2)
-        await user.sees("▸ Over-caution")
+        await user.sees("Factuality")
+        await user.click("Factuality", times=2)
+        await user.sees("▸ Factuality")
         await user.press("enter")
         await user.sees("by worst")
         await user.press("enter")
@@ -38,17 +38,17 @@ async def test_a_volume_is_stepped_through_with_one_slice_in_memory(tui, vault, 
         await user.sees("slice 6 of 9, NOT shown to the model")
 
 
-async def test_a_reviewer_sees_every_film_and_the_reply_but_not_the_model(tui, vault, chest):
-    audit_films(vault, chest)
+async def test_a_reviewer_sees_every_film_and_the_reply_but_not_the_model(tui, folders, vault):
+    audit_films(folders, vault)
     async with tui() as user:
         await begin_grading(user)
         await user.press("enter")
         await user.sees("[1] Current", "[2] Current", "[3] Prior", "Fever", PROSE)
         assert "secret-model" not in user.screen
-        await user.press("n")
-        await user.sees("Last answer: No")
+        await user.press("2")
+        await user.sees("Last answer: no")
         await user.press("backspace")
-        await user.sees("You answered: No")
+        await user.sees("You answered: no")
 
 
 async def test_ten_is_typed_whole_and_a_marked_sentence_is_in_view(tui, vault, chest, monkeypatch):

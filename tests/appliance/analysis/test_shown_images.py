@@ -28,8 +28,8 @@ def annex_text(vault, path):
     return " ".join(subprocess.check_output(command, text=True).split())
 
 
-def test_films_are_shown_as_they_were_sent_and_named_for_what_they_are(vault, chest, tmp_path):
-    audit_films(vault, chest, ("factuality",))
+def test_films_are_shown_as_they_were_sent_and_named_for_what_they_are(folders, vault, tmp_path):
+    audit_films(folders, vault)
     found, detail = first_case(vault, "factuality.accuracy")
     [showing] = detail.showings
     case = showing.case
@@ -43,7 +43,7 @@ def test_films_are_shown_as_they_were_sent_and_named_for_what_they_are(vault, ch
     assert prompt.text.startswith(f"{opening}Fever\n")
 
     case_lookup.write_images(vault, found, detail, tmp_path / "case.png")
-    assert Image.open(tmp_path / "case.png").width >= 3 * 64
+    assert Image.open(tmp_path / "case.png").width >= 3 * 24
     text = annex_text(vault, tmp_path / "annex.pdf")
     assert [part for part in (SYSTEM, opening, captions[0]) if part not in text] == []
 
@@ -52,8 +52,8 @@ def test_films_are_shown_as_they_were_sent_and_named_for_what_they_are(vault, ch
     assert notes == [AS_CURRENT, AS_PRIOR]
 
 
-def test_a_volume_is_its_sent_slices_and_its_size_is_bounded(vault, chest, tmp_path, monkeypatch):
-    audit_volumes(vault, chest, ("factuality",))
+def test_a_volume_is_its_sent_slices_and_its_size_is_bounded(folders, vault, tmp_path, monkeypatch):
+    audit_volumes(folders, vault)
     sampling.ensure_drawn(vault, None, ())
     item = grading.next_item(vault, None)
     [sent], [stored] = item.stacks, item.study
@@ -72,9 +72,9 @@ def test_a_volume_is_its_sent_slices_and_its_size_is_bounded(vault, chest, tmp_p
     with pytest.raises(OverreadError, match="over a page's limit"):
         offline.export(vault, None, tmp_path / "large.html")
     assert list(tmp_path.glob("large*")) == []
-    monkeypatch.setattr(offline, "MOST_MEGABYTES", 0.004)  # one volume's five slices, but not ten
+    monkeypatch.setattr(offline, "MOST_MEGABYTES", 0.008)  # one volume's five slices, but not ten
     page = offline.export(vault, None, tmp_path / "part.html")
-    assert (page.replies > 0, page.left_out > 0) == (True, True)
+    assert (page.replies, page.left_out) == (1, 1)
 
 
 def test_marks_count_code_points_and_may_overlap_or_overrun():
