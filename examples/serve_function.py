@@ -13,6 +13,14 @@ Then:
 
 The images are patients': the function must not write them to disk, or log them.
 
+That function takes one image, so a request with several is refused. For whole studies, give
+`--messages`, and write:
+
+    def answer(messages, max_tokens, reasoning):
+        # messages: [("system", [text]), ("user", [text, image, text, image, text]), ...]
+        # reasoning: True or False as the profile says, or None.
+        return "the model's greedy reply"
+
 If the reply reached `max_tokens`, return `(text, "length")`. Otherwise a reply that was cut off is
 taken for a finished one that says nothing, and counts against the model. Text alone is taken as cut
 off only if it opens `<think>` and never closes it.
@@ -35,17 +43,24 @@ from typing import Any
 from PIL import Image
 
 
-def conversation(messages: list[Any]) -> tuple[list[tuple[str, str]], Image.Image | None]:
-    turns, image = [], None
-    for message in messages:
-        content = message["content"]
-        for part in [{"text": content}] if isinstance(content, str) else content:
-            if "image_url" in part:
-                encoded = part["image_url"]["url"].partition(",")[2]
-                image = Image.open(io.BytesIO(base64.b64decode(encoded)))
-            else:
-                turns.append((message["role"], part["text"]))
-    return turns, image
+def parts_of(messages: list[Any]) -> list[tuple[str, list[str | Image.Image]]]:
+    """Return each message's role, with its texts and images in order."""
+
+    def read(part: Any) -> str | Image.Image:
+        if "image_url" not in part:
+            return str(part["text"])
+        encoded = part["image_url"]["url"].partition(",")[2]
+        return Image.open(io.BytesIO(base64.b64decode(encoded)))
+
+    contents = ((message["role"], message["content"]) for message in messages)
+    return [(role, [c] if isinstance(c, str) else list(map(read, c))) for role, c in contents]
+
+
+def texts_and_images(
+    messages: list[tuple[str, list[str | Image.Image]]],
+) -> tuple[list[tuple[str, str]], list[Image.Image]]:
+    turns = [(role, "\n".join(p for p in parts if isinstance(p, str))) for role, parts in messages]
+    return turns, [part for _, parts in messages for part in parts if not isinstance(part, str)]
 
 
 def with_finish_reason(reply: str | tuple[str, str]) -> tuple[str, str]:
@@ -54,12 +69,23 @@ def with_finish_reason(reply: str | tuple[str, str]) -> tuple[str, str]:
     return reply, "length" if "<think>" in reply and "</think>" not in reply else "stop"
 
 
-def serve(function: Callable[..., Any], port: int, socket: Path | None) -> None:
+def serve(
+    function: Callable[..., Any], port: int, socket: Path | None, takes_messages: bool = False
+) -> None:
     class Handler(BaseHTTPRequestHandler):
         def do_POST(self) -> None:
             asked = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+            messages, max_tokens = parts_of(asked["messages"]), asked["max_tokens"]
+            turns, images = texts_and_images(messages)
+            if len(images) > 1 and not takes_messages:
+                self.send_error(400, "Several images need --messages")
+                return
             try:
-                reply = function(*conversation(asked["messages"]), asked["max_tokens"])
+                if takes_messages:
+                    reasoning = asked.get("chat_template_kwargs", {}).get("enable_thinking")
+                    reply = function(messages, max_tokens, reasoning)
+                else:
+                    reply = function(turns, images[0] if images else None, max_tokens)
                 text, finish = with_finish_reason(reply)
             except Exception as error:  # its message could hold a prompt or a reply
                 self.send_error(500, type(error).__name__)
@@ -95,7 +121,11 @@ if __name__ == "__main__":
     parser.add_argument("function", help="MODULE:NAME, importable from the current folder")
     parser.add_argument("--port", type=int, default=8000)
     parser.add_argument("--socket", type=Path, help="a Unix socket to serve on, in place of a port")
+    parser.add_argument(
+        "--messages", action="store_true", help="call it with (messages, max_tokens, reasoning)"
+    )
     arguments = parser.parse_args()
     module, _, name = arguments.function.partition(":")
     sys.path.insert(0, "")
-    serve(getattr(importlib.import_module(module), name), arguments.port, arguments.socket)
+    function = getattr(importlib.import_module(module), name)
+    serve(function, arguments.port, arguments.socket, arguments.messages)

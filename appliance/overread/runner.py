@@ -1,8 +1,8 @@
 """Runs trials, reusing replies from the vault where it can and asking the models for the rest.
 
-A sweep takes all unfinished trials, in batches by image, with one model loaded. A trial that needs
+A sweep takes all unfinished trials, in batches by case, with one model loaded. A trial that needs
 the other model is dropped, and replayed over its stored replies in the next sweep. So memory holds
-a few images' trials and one model, and resuming a run is no different from starting it.
+a few cases' trials and one model, and resuming a run is no different from starting it.
 
 A model's info may say that it takes several `images_per_call`, and several `calls_at_once`,
 each from a thread of its own. Everything else happens in the calling thread.
@@ -40,6 +40,12 @@ MAX_TOGETHER = 256
 
 MAX_FAILURES = 100
 """After this many failed requests in a row, the model is broken rather than the requests."""
+
+MAX_SHOWN = 16
+"""A batch takes no further case once it holds this many images of studies that show several.
+
+So a volume goes alone, however many cases the model would take in a call.
+"""
 
 _UNASKED = Exchange(0, Reply("The model was never asked this.", finish="error"))
 """What a trial is given for a reply that is not stored and cannot be asked for."""
@@ -215,21 +221,24 @@ class _Sweep:
                 idle.append(self._store(self._calls.pop(future), *future.result()))
 
     def _batches(self, trials: Iterable[_LiveTrial]) -> Iterator[_Batch]:
-        """Yield batches that keep each image's trials together, unless they exceed a call's share.
+        """Yield batches that keep each case's trials together, unless they exceed a call's share.
 
         A judge is sent no images, so by default only the share limits its batches.
         """
         share = MAX_TOGETHER // self._max_calls
         most = self._info.images_per_call or (share if self._role == "judge" else 1)
         batch: list[_LiveTrial] = []
-        images = 0
-        for _, about_one_image in groupby(trials, key=_LiveTrial.image):
-            while more := list(islice(about_one_image, share)):
-                if images == most or len(batch) + len(more) > share:
+        cases = shown = 0
+        for _, about_one_case in groupby(trials, key=_LiveTrial.image):
+            while more := list(islice(about_one_case, share)):
+                if cases == most or shown >= MAX_SHOWN or len(batch) + len(more) > share:
                     yield _Batch(batch, len(batch))
-                    batch, images = [], 0
+                    batch, cases, shown = [], 0, 0
                 batch += more
-                images += 1
+                cases += 1
+                if self._role == "candidate":
+                    widest = max((len(r.images) for live in more for r in live.waiting), default=0)
+                    shown += widest if widest > 1 else 0
         if batch:
             yield _Batch(batch, len(batch))
 

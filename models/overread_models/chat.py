@@ -66,6 +66,9 @@ class Chat:
     def continuation(self, request: Request, reply: str) -> Tokens:
         return self._known_continuation(_conversation(request), reply)
 
+    def count(self, text: str) -> int:
+        return len(self._tokenizer.encode(text, add_special_tokens=False))
+
     def text(self, request: Request, tokens: Sequence[int]) -> str:
         """Return a reply's text, with no special tokens but those that mark its reasoning.
 

@@ -11,6 +11,7 @@ from overread.core.provenance import ParityPass, ParityRecord
 from overread_models.decoding.decode import Decoder
 from overread_models.loading import Runnable
 from overread_models.parity import ParitySuite, covers_several_images
+from overread_models.prompt_size import Measurement, Measuring, RequestShape
 
 
 class ResidentModel:
@@ -39,6 +40,10 @@ class _BorrowedModel:
     def answer(self, requests: Sequence[Request], images: Images) -> Sequence[Reply]:
         assert self._model, "it has been closed"
         return self._model.answer(requests, images)
+
+    def measure(self, shapes: Sequence[RequestShape]) -> Measurement:
+        assert isinstance(self._model, Measuring), "only a decoder or a pool of them is audited"
+        return self._model.measure(shapes)
 
     def close(self) -> None:
         self._model = None

@@ -10,7 +10,7 @@ from overread.core.messages import ModelHandle
 from overread.core.model_info import WeightsInfo
 from overread_models.server.address import Address
 from overread_models.server.declaration import Declaration, ModelChanged
-from overread_models.server.endpoint import Endpoint
+from overread_models.server.endpoint import Endpoint, Prompt
 from overread_models.server.transport import ClientOptions
 from overread_models.weights import Weights, require_torch
 
@@ -36,11 +36,12 @@ class TextEndpoint(Endpoint):
                 "key file that were given for it.",
             ) from None
 
-    def _complete(self, messages: list[Any], **more: Any) -> tuple[Any, Any]:
+    def _complete(self, prompt: Prompt, **more: Any) -> tuple[Any, Any]:
         def words(content: Any) -> str:
             return content if isinstance(content, str) else str(content[-1]["text"])
 
-        return super()._complete([{**m, "content": words(m["content"])} for m in messages], **more)
+        messages = [{**each, "content": words(each["content"])} for each in prompt["messages"]]
+        return super()._complete({**prompt, "messages": messages}, **more)
 
 
 def is_text_only(weights: Weights) -> bool:

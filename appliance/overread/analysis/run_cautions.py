@@ -22,6 +22,7 @@ def run_cautions(run: Run) -> Iterator[str]:
             "replies."
         )
     model, judge = run_spec.model, run_spec.judge
+    yield from model.cautions
     if isinstance(model, ServerInfo):
         yield "The model's name comes from its server, and could not be verified."
         if not model.on_this_machine:

@@ -33,6 +33,7 @@ class BaseInfo(SparseRecord):
         calls_at_once: How many threads may call it together.
         images_per_call: How many images' requests one call should hold.
         unprofiled: Where a profile is part of the identity, the identity without it.
+        cautions: What its chat template or its server was found to ignore or move in a request.
     """
 
     name: str
@@ -42,6 +43,7 @@ class BaseInfo(SparseRecord):
     calls_at_once: int = 1
     images_per_call: int | None = None
     unprofiled: str | None = None
+    cautions: tuple[str, ...] = ()
 
     @property
     def own_identity(self) -> str:

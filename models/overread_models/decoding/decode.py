@@ -19,6 +19,7 @@ from overread_models.decoding.image_cache import ImageCache
 from overread_models.decoding.network import Network
 from overread_models.decoding.speculative import Speculator
 from overread_models.families import ImageFeatures
+from overread_models.prompt_size import Measurement, RequestShape, TokenCounter
 from overread_models.runtime_config import RuntimeConfig
 
 CPU_PACK = 192
@@ -43,6 +44,7 @@ class Decoder:
         self.config = config
         self.chat = Chat(config, tokenizer)
         self.pack = config.pack if on_gpu else min(config.pack, CPU_PACK)
+        self._counter: TokenCounter | None = None
         self.forget()
 
     def forget(self) -> None:
@@ -76,9 +78,17 @@ class Decoder:
             replies |= self._answer_or_split(rest, shown)
         return [replies[request] for request in requests]
 
+    def measure(self, shapes: Sequence[RequestShape]) -> Measurement:
+        self._counter = self._counter or TokenCounter(self.config, self.chat, self._tile_tokens)
+        return self._counter.measure(shapes)
+
     def close(self) -> None:
         self.forget()
-        del self.network, self._image_cache
+        del self.network, self._image_cache, self._counter
+
+    def _tile_tokens(self) -> int:
+        side = self.config.preprocessing["side"]
+        return len(self.network.vision(pixels=np.zeros((1, 3, side, side), np.float32)))
 
     def _features(
         self, ref: ImageRef, images: Images, encoded: dict[ImageRef, ImageFeatures | GraphFailure]

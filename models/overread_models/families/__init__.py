@@ -26,6 +26,9 @@ from overread_models.runtime_config import RuntimeConfig
 Vision: TypeAlias = Callable[..., Floats]
 """This runs the vision graph once, given its inputs by name."""
 
+Size: TypeAlias = tuple[int, int]
+"""An image's width and height."""
+
 
 @dataclass(frozen=True, slots=True, eq=False)
 class ImageFeatures:
@@ -68,6 +71,13 @@ class Family(ABC):
     @abstractmethod
     def encode_image(self, image: Image, runtime: RuntimeConfig, vision: Vision) -> ImageFeatures:
         """Prepare an RGB image and encode it."""
+
+    @abstractmethod
+    def image_text(self, size: Size, runtime: RuntimeConfig, tile_tokens: Callable[[], int]) -> str:
+        """Return the text that `encode_image` gives for an image of this size, with no pixels.
+
+        `tile_tokens` runs the vision graph on one square of `side` pixels, and counts its features.
+        """
 
     @abstractmethod
     def vision(self, model: Any, **inputs: Any) -> Sequence[Any]:

@@ -1,11 +1,18 @@
 """Gemma 3 and MedGemma squeeze the image into one square, whose tokens all see each other."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, cast
 
 from PIL.Image import Image
 
-from overread_models.families import Family, FamilySettings, ImageFeatures, Vision, require_pixels
+from overread_models.families import (
+    Family,
+    FamilySettings,
+    ImageFeatures,
+    Size,
+    Vision,
+    require_pixels,
+)
 from overread_models.pixels import Scaling, normalised, scaling
 from overread_models.runtime_config import RuntimeConfig
 
@@ -38,6 +45,9 @@ class Gemma3(Family):
         settings = cast(Gemma3Preprocessing, runtime.preprocessing)
         square = image.resize((settings["side"], settings["side"]), settings["resample"])
         return ImageFeatures(settings["text"], vision(pixels=normalised(square, settings)))
+
+    def image_text(self, size: Size, runtime: RuntimeConfig, tile_tokens: Callable[[], int]) -> str:
+        return cast(Gemma3Preprocessing, runtime.preprocessing)["text"]
 
     def vision(self, model: Any, **inputs: Any) -> Sequence[Any]:
         hidden = model.model.vision_tower(pixel_values=inputs["pixels"]).last_hidden_state

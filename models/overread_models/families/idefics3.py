@@ -1,13 +1,20 @@
 """Idefics3 and SmolVLM take square tiles of the image, then the whole image as one more."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, cast
 
 import numpy as np
 from PIL.Image import Image
 
-from overread_models.families import Family, FamilySettings, ImageFeatures, Vision, require_pixels
+from overread_models.families import (
+    Family,
+    FamilySettings,
+    ImageFeatures,
+    Size,
+    Vision,
+    require_pixels,
+)
 from overread_models.pixels import Scaling, normalised, scaling, tiles
 from overread_models.runtime_config import RuntimeConfig
 
@@ -46,23 +53,25 @@ class Idefics3(Family):
     def encode_image(self, image: Image, runtime: RuntimeConfig, vision: Vision) -> ImageFeatures:
         settings = cast(Idefics3Preprocessing, runtime.preprocessing)
         side, resample = settings["tile"], settings["resample"]
-        if longest := settings["longest_edge"]:
-            image = image.resize(_scaled(image, longest, multiple=2), resample)
-        if settings["split"]:
-            whole_tiles = math.ceil(max(image.size) / side) * side
-            image = image.resize(_scaled(image, whole_tiles, multiple=side), resample)
-
-        slots = runtime.image_placeholder * settings["tile_tokens"]
-        parts, text = [], ""
-        if settings["split"] and max(image.size) > side:
-            for row, squares in enumerate(tiles(image, side), start=1):
-                parts += squares
-                labels = (f"<row_{row}_col_{column + 1}>" for column in range(len(squares)))
-                text += "".join(f"{_EDGE}{label}{slots}" for label in labels) + "\n"
-            text += "\n"
+        text = self.image_text(image.size, runtime, lambda: settings["tile_tokens"])
+        for size in _resizes(image.size, settings):
+            image = image.resize(size, resample)
+        is_split = settings["split"] and max(image.size) > side
+        parts = [square for row in tiles(image, side) for square in row] if is_split else []
         parts.append(image.resize((side, side), resample))
         features = [vision(pixels=normalised(part, settings)) for part in parts]
-        return ImageFeatures(f"{text}{_EDGE}<global-img>{slots}{_EDGE}", np.concatenate(features))
+        return ImageFeatures(text, np.concatenate(features))
+
+    def image_text(self, size: Size, runtime: RuntimeConfig, tile_tokens: Callable[[], int]) -> str:
+        settings = cast(Idefics3Preprocessing, runtime.preprocessing)
+        side, (width, height) = settings["tile"], [size, *_resizes(size, settings)][-1]
+        slots, text = runtime.image_placeholder * settings["tile_tokens"], ""
+        if settings["split"] and max(width, height) > side:
+            for row in range(1, height // side + 1):
+                labels = (f"<row_{row}_col_{column + 1}>" for column in range(width // side))
+                text += "".join(f"{_EDGE}{label}{slots}" for label in labels) + "\n"
+            text += "\n"
+        return f"{text}{_EDGE}<global-img>{slots}{_EDGE}"
 
     def vision(self, model: Any, **inputs: Any) -> Sequence[Any]:
         # A tile is an unpadded square, so it takes the whole position table and needs no mask.
@@ -73,9 +82,18 @@ class Idefics3(Family):
         return [model.model.connector(tower.post_layernorm(hidden))[0]]
 
 
-def _scaled(image: Image, longest: int, *, multiple: int) -> tuple[int, int]:
+def _resizes(size: Size, settings: Idefics3Preprocessing) -> Iterator[Size]:
+    """Yield the sizes that an image is resized to in turn, before it is cut into tiles."""
+    if longest := settings["longest_edge"]:
+        yield (size := _scaled(size, longest, multiple=2))
+    if settings["split"]:
+        side = settings["tile"]
+        yield _scaled(size, math.ceil(max(size) / side) * side, multiple=side)
+
+
+def _scaled(size: Size, longest: int, *, multiple: int) -> Size:
     """Return the size with this longest side, and the other side rounded up to a multiple."""
-    aspect = image.width / image.height
+    aspect = size[0] / size[1]
     other = int(longest / aspect if aspect >= 1 else longest * aspect)
     other = max(math.ceil(other / multiple) * multiple, 1)
     return (longest, other) if aspect >= 1 else (other, longest)

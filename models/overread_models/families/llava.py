@@ -1,11 +1,18 @@
 """LLaVA 1.5 and LLaVA-Med take one square, padded or cropped as the checkpoint says."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, cast
 
 from PIL.Image import Image
 
-from overread_models.families import Family, FamilySettings, ImageFeatures, Vision, require_pixels
+from overread_models.families import (
+    Family,
+    FamilySettings,
+    ImageFeatures,
+    Size,
+    Vision,
+    require_pixels,
+)
 from overread_models.pixels import Scaling, centred, normalised, scaling
 from overread_models.runtime_config import RuntimeConfig
 
@@ -48,6 +55,9 @@ class Llava(Family):
         square = image.crop((left, top, left + side, top + side))
         features = vision(pixels=normalised(square, settings))
         return ImageFeatures(runtime.image_placeholder * len(features), features)
+
+    def image_text(self, size: Size, runtime: RuntimeConfig, tile_tokens: Callable[[], int]) -> str:
+        return runtime.image_placeholder * tile_tokens()
 
     def vision(self, model: Any, **inputs: Any) -> Sequence[Any]:
         config = model.config

@@ -1,14 +1,14 @@
 """LLaVA 1.6 takes the whole image, then the tiles of the best grid, without their padding."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, cast
 
 import numpy as np
 from PIL.Image import Image
 
 from overread_models.backends import Floats
-from overread_models.families import FamilySettings, ImageFeatures, Vision, require_pixels
+from overread_models.families import FamilySettings, ImageFeatures, Size, Vision, require_pixels
 from overread_models.families.llava import Llava
 from overread_models.pixels import Scaling, centred, normalised, scaling, tiles
 from overread_models.runtime_config import RuntimeConfig
@@ -46,7 +46,7 @@ class LlavaNext(Llava):
 
         whole, newlines = encode(image.resize((side, side), resample))
         per_side = math.isqrt(len(whole))
-        grid = _best_grid(image, settings["grids"])
+        grid = _best_grid(image.size, settings["grids"])
         canvas = centred(image.resize(_fitted(image, grid), resample), grid)
         mosaic = np.vstack(
             [
@@ -54,9 +54,16 @@ class LlavaNext(Llava):
                 for row in tiles(canvas, side)
             ]
         )
-        rows = [np.vstack([row, newlines[:1]]) for row in _unpadded(mosaic, image)]
+        rows = [np.vstack([row, newlines[:1]]) for row in _unpadded(mosaic, image.size)]
         features = np.vstack([whole, *rows])
         return ImageFeatures(runtime.image_placeholder * len(features), features)
+
+    def image_text(self, size: Size, runtime: RuntimeConfig, tile_tokens: Callable[[], int]) -> str:
+        settings = cast(LlavaNextPreprocessing, runtime.preprocessing)
+        whole, grid = tile_tokens(), _best_grid(size, settings["grids"])
+        across, down = (edge // settings["side"] * math.isqrt(whole) for edge in grid)
+        rows, columns, _ = _unpadded(np.empty((down, across, 0), np.float32), size).shape
+        return runtime.image_placeholder * (whole + rows * (columns + 1))
 
     def vision(self, model: Any, **inputs: Any) -> Sequence[Any]:
         # The layout depends on the image's shape and cannot be traced, so return the newline too.
@@ -64,12 +71,12 @@ class LlavaNext(Llava):
         return [features, model.model.image_newline.expand_as(features)]
 
 
-def _best_grid(image: Image, grids: Sequence[Sequence[int]]) -> tuple[int, int]:
+def _best_grid(size: Size, grids: Sequence[Sequence[int]]) -> tuple[int, int]:
     """Return the grid that keeps the most of the image's pixels, and then wastes the fewest."""
 
     def merit(grid: Sequence[int]) -> tuple[int, int]:
-        scale = min(grid[0] / image.width, grid[1] / image.height)
-        kept = min(int(image.width * scale) * int(image.height * scale), math.prod(image.size))
+        scale = min(grid[0] / size[0], grid[1] / size[1])
+        kept = min(int(size[0] * scale) * int(size[1] * scale), math.prod(size))
         return kept, kept - math.prod(grid)
 
     width, height = max(grids, key=merit)
@@ -83,12 +90,12 @@ def _fitted(image: Image, grid: tuple[int, int]) -> tuple[int, int]:
     return min(math.ceil(image.width * down), grid[0]), grid[1]
 
 
-def _unpadded(mosaic: Floats, image: Image) -> Floats:
-    rows, columns = mosaic.shape[:2]
-    if image.width / image.height > columns / rows:
-        margin = (rows - int(round(image.height * (columns / image.width), 7))) // 2
+def _unpadded(mosaic: Floats, size: Size) -> Floats:
+    (rows, columns), (width, height) = mosaic.shape[:2], size
+    if width / height > columns / rows:
+        margin = (rows - int(round(height * (columns / width), 7))) // 2
         return mosaic[margin : rows - margin]
-    margin = (columns - int(round(image.width * (rows / image.height), 7))) // 2
+    margin = (columns - int(round(width * (rows / height), 7))) // 2
     return mosaic[:, margin : columns - margin]
 
 

@@ -5,7 +5,7 @@ all that depends on the grid, and the graph takes any number of patches.
 """
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, cast
 
 import numpy as np
@@ -13,7 +13,14 @@ from numpy.typing import NDArray
 from PIL.Image import Image
 
 from overread_models.backends import GraphFailure
-from overread_models.families import Family, FamilySettings, ImageFeatures, Vision, require_pixels
+from overread_models.families import (
+    Family,
+    FamilySettings,
+    ImageFeatures,
+    Size,
+    Vision,
+    require_pixels,
+)
 from overread_models.pixels import Scaling, normalised, scaling
 from overread_models.runtime_config import RuntimeConfig
 
@@ -68,9 +75,7 @@ class Qwen25(Family):
     def encode_image(self, image: Image, runtime: RuntimeConfig, vision: Vision) -> ImageFeatures:
         settings = cast(QwenPreprocessing, runtime.preprocessing)
         patch, merge = settings["patch"], settings["merge"]
-        width, height = _sized(image, patch * merge, settings)
-        if width * height > (most := (runtime.max_patches or 0) * patch**2):
-            raise GraphFailure(f"An image is too large for the model: give --max-pixels {most}.")
+        width, height = _within_limit(image.size, runtime)
 
         # Each token is a block of merge x merge patches, and a block's patches are consecutive.
         down, across = height // patch // merge, width // patch // merge
@@ -94,6 +99,11 @@ class Qwen25(Family):
         )
         offsets = np.indices((1, down, across)).reshape(3, -1)
         return ImageFeatures(runtime.image_placeholder * len(features), features, offsets)
+
+    def image_text(self, size: Size, runtime: RuntimeConfig, tile_tokens: Callable[[], int]) -> str:
+        settings = cast(QwenPreprocessing, runtime.preprocessing)
+        block = (settings["patch"] * settings["merge"]) ** 2
+        return runtime.image_placeholder * (math.prod(_within_limit(size, runtime)) // block)
 
     def vision(self, model: Any, **inputs: Any) -> Sequence[Any]:
         tower, windows = model.model.visual, inputs["windows"]
@@ -141,16 +151,25 @@ def run_blocks(tower: Any, hidden: Any, cos: Any, sin: Any, masks: Sequence[Any]
         yield hidden
 
 
-def _sized(image: Image, step: int, settings: QwenPreprocessing) -> list[int]:
+def _within_limit(size: Size, runtime: RuntimeConfig) -> list[int]:
+    """Return the size at which the model gets an image, or raise if its graph cannot take that."""
+    settings = cast(QwenPreprocessing, runtime.preprocessing)
+    sized = _sized(size, settings["patch"] * settings["merge"], settings)
+    if math.prod(sized) > (most := (runtime.max_patches or 0) * settings["patch"] ** 2):
+        raise GraphFailure(f"An image is too large for the model: give --max-pixels {most}.")
+    return sized
+
+
+def _sized(original: Size, step: int, settings: QwenPreprocessing) -> list[int]:
     """Return a size in whole blocks, within the checkpoint's bounds on area."""
-    area = image.width * image.height
-    size = [round(edge / step) * step for edge in image.size]
+    area = math.prod(original)
+    size = [round(edge / step) * step for edge in original]
     if math.prod(size) > settings["most_pixels"]:
         shrink = math.sqrt(area / settings["most_pixels"])
-        return [max(math.floor(edge / shrink / step), 1) * step for edge in image.size]
+        return [max(math.floor(edge / shrink / step), 1) * step for edge in original]
     if math.prod(size) < settings["least_pixels"]:
         grow = math.sqrt(settings["least_pixels"] / area)
-        return [math.ceil(edge * grow / step) * step for edge in image.size]
+        return [math.ceil(edge * grow / step) * step for edge in original]
     return size
 
 

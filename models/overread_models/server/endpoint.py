@@ -4,7 +4,7 @@ import base64
 import io
 from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 from PIL import Image
@@ -17,6 +17,10 @@ from overread_models.server.address import Address
 from overread_models.server.declaration import Declaration
 from overread_models.server.message import read_message
 from overread_models.server.transport import ClientOptions, Failure, Transport
+from overread_models.template import switches
+
+Prompt: TypeAlias = Mapping[str, Any]
+"""The fields of a request's body that its prompt is made from."""
 
 _LIKELIEST = {"logprobs": True, "top_logprobs": 20}
 _TOKENS_FOR_AN_OPTION = 256
@@ -52,7 +56,7 @@ class Endpoint:
         self._transport = Transport(address, client_options)
         self._pool = ThreadPoolExecutor(client_options.concurrency)
         blank = {ImageRef("blank"): _data_url(Image.new("RGB", (64, 64)))}
-        greeting = _messages([Turn("user", *blank, "Say yes.")], blank)
+        greeting = {"messages": _messages([Turn("user", *blank, "Say yes.")], blank)}
         try:
             self._written(greeting, 1)
             self.gives_probabilities = self._offers_probabilities(greeting)
@@ -69,34 +73,47 @@ class Endpoint:
         urls = {view: _data_url(image) for view, image in images.items()}
         return list(self._pool.map(lambda request: self._answer(request, urls), requests))
 
+    def prompt_tokens(self, request: Request, images: Images) -> int:
+        """Send a request with all the room for a reply that it may need, or raise `Failure`.
+
+        Return the server's count of the prompt's tokens, or 0 if it gives none.
+        """
+        urls = {view: _data_url(images[view]) for view in set(request.images)}
+        want = request.want
+        tokens = want.max_tokens if isinstance(want, Generate) else self._option_tokens
+        match self._complete(_prompt(request, urls), max_tokens=tokens)[1]:
+            case {"prompt_tokens": int(count)}:
+                return count
+        return 0
+
     def close(self) -> None:
         self._transport.close()
         self._pool.shutdown(cancel_futures=True)
 
-    def _offers_probabilities(self, messages: list[Any]) -> bool:
+    def _offers_probabilities(self, prompt: Prompt) -> bool:
         try:
-            return bool(_likeliest(self._first_token(messages)))
+            return bool(_likeliest(self._first_token(prompt)))
         except Failure as failure:
             if failure.status in (400, 422, 500, 501):  # it knows no such parameter
                 return False
             raise
 
     def _answer(self, request: Request, urls: Mapping[ImageRef, str]) -> Reply:
-        messages = _messages(request.turns, urls)
+        prompt = _prompt(request, urls)
         try:
             if isinstance(request.want, Generate):
-                return self._written(messages, request.want.max_tokens)
+                return self._written(prompt, request.want.max_tokens)
             assert isinstance(request.want, NextToken)
-            first = self._first_token(messages) if self.gives_probabilities else None
+            first = self._first_token(prompt) if self.gives_probabilities else None
             likeliest = [] if _begins_a_thought(first) else _likeliest(first)
             if scores := _option_scores(likeliest, request.want.options):
                 return Reply(scores=scores)
-            return self._written(messages, self._option_tokens)
+            return self._written(prompt, self._option_tokens)
         except Failure as failure:
             return Reply(str(failure), finish="error")
 
-    def _written(self, messages: list[Any], tokens: int) -> Reply:
-        choice, usage = self._complete(messages, max_tokens=tokens)
+    def _written(self, prompt: Prompt, tokens: int) -> Reply:
+        choice, usage = self._complete(prompt, max_tokens=tokens)
         match choice:
             case {"finish_reason": "error" | "abort"}:
                 raise Failure("The server gave up on a reply.")
@@ -118,17 +135,12 @@ class Endpoint:
                 return Reply(text, finish="length" if ran_out else "stop")
         raise Failure("The server's answer holds no text.")
 
-    def _first_token(self, messages: list[Any]) -> Any:
-        return self._complete(messages, max_tokens=1, **_LIKELIEST)[0]
+    def _first_token(self, prompt: Prompt) -> Any:
+        return self._complete(prompt, max_tokens=1, **_LIKELIEST)[0]
 
-    def _complete(self, messages: list[Any], **more: Any) -> tuple[Any, Any]:
+    def _complete(self, prompt: Prompt, **more: Any) -> tuple[Any, Any]:
         """Return the first choice, and the count of tokens used, if the server gives one."""
-        body = {
-            "model": self._served_model,
-            "messages": messages,
-            "temperature": 0,
-            "stream": False,
-        }
+        body = {"model": self._served_model, **prompt, "temperature": 0, "stream": False}
         response = self._transport.post("/chat/completions", body | more)
         self._declaration.check(response)
         match response:
@@ -176,6 +188,11 @@ def _option_scores(
     left_over = 1 - sum(np.exp(score) for _, score in likeliest)
     floor = min(floor, float(np.log(max(left_over, 1e-9))))
     return tuple(float(np.logaddexp.reduce(scores or [floor])) for scores in listed)
+
+
+def _prompt(request: Request, urls: Mapping[ImageRef, str]) -> Prompt:
+    settings = {"chat_template_kwargs": each} if (each := switches(request.reasoning)) else {}
+    return {"messages": _messages(request.turns, urls), **settings}
 
 
 def _messages(turns: Sequence[Turn], urls: Mapping[ImageRef, str]) -> list[Any]:

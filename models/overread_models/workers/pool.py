@@ -10,6 +10,7 @@ from overread.core.cohort import ImageRef
 from overread.core.errors import ModelError, OverreadError
 from overread.core.messages import Images, Reply, Request
 from overread.core.progress import Progress
+from overread_models.prompt_size import Measurement, RequestShape
 from overread_models.workers.child import Child, Died
 from overread_models.workers.worker import Started
 
@@ -19,6 +20,7 @@ TRIES = 3
 CALL_TIMEOUT, TIMEOUT_PER_REQUEST, START_TIMEOUT = 3600.0, 60.0, 6 * 3600.0
 """Seconds until a silent worker counts as hung: for a call, more for each request, and to start.
 
+A call with more images than requests, as a volume has, gets that much more for each image.
 By calculation, a 7B model on one core needs a quarter of a call's timeout. A model that needs more
 than the timeout loses only time, since its requests are sent again in halves.
 """
@@ -84,6 +86,22 @@ class Pool:
     def answer(self, requests: Sequence[Request], images: Images) -> Sequence[Reply]:
         return self._answer(requests, images, ())
 
+    def measure(self, shapes: Sequence[RequestShape]) -> Measurement:
+        for _ in range(TRIES):
+            slot = self._take(set(), ())
+            try:
+                with _kill_after(CALL_TIMEOUT, self._children[slot]):
+                    found = self._children[slot].ask(list(shapes))
+            except Died:
+                self._replace(slot)
+            else:
+                self._free(slot, set())
+                return Measurement.model_validate(found)
+        raise ModelError(
+            "The workers ended while they were counting the plan's tokens.",
+            remedy="Each worker holds the whole model: try fewer, with --workers or --gpus.",
+        )
+
     def close(self) -> None:
         with self._change:
             self._living.clear()
@@ -97,10 +115,9 @@ class Pool:
         """Answer on a worker, with retries. `tried` are the slots where these requests failed."""
         images = {image: images[image] for request in requests for image in request.images}
         slot = self._take(set(images), tried)
+        timeout = CALL_TIMEOUT + TIMEOUT_PER_REQUEST * max(len(requests), len(images))
         try:
-            with _kill_after(
-                CALL_TIMEOUT + TIMEOUT_PER_REQUEST * len(requests), self._children[slot]
-            ):
+            with _kill_after(timeout, self._children[slot]):
                 answers = self._children[slot].ask((list(requests), images))
         except (Died, OverreadError):
             self._replace(slot)

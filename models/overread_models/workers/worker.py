@@ -13,6 +13,7 @@ from overread.core.messages import Generate, Images, Model, Reply, Request, Turn
 from overread.core.model_info import LocalModelInfo
 from overread.core.provenance import ParityRecord
 from overread.core.records import Record
+from overread_models.prompt_size import Measuring
 from overread_models.workers import child
 
 if TYPE_CHECKING:
@@ -58,7 +59,11 @@ class Worker:
         if self._model is None:
             about, self._model = _loaded(pickle.loads(message))
             return child.encode_answer(about.as_json())
-        replies = _answer(self._model, *pickle.loads(message))
+        asked = pickle.loads(message)
+        if isinstance(asked, list):  # of shapes, where a call is a tuple of requests and images
+            assert isinstance(self._model, Measuring)
+            return child.encode_answer(self._model.measure(asked).as_json())
+        replies = _answer(self._model, *asked)
         return child.encode_answer([(each.text, each.scores, each.finish) for each in replies])
 
 

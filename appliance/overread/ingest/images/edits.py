@@ -21,6 +21,15 @@ def render_image(view: ImageRef, stored: Callable[[ImageRef], Image.Image]) -> I
     return _framed(image, view.framing) if view.framing else image
 
 
+def rendered_size(view: ImageRef, stored: Callable[[ImageRef], tuple[int, int]]) -> tuple[int, int]:
+    """Return the size of what `render_image` gives. `stored` gives an ingested image's size."""
+    is_drawn = view.edit and view.edit.kind == "drawing"
+    size = (_DRAWING_SIDE, _DRAWING_SIDE) if is_drawn else stored(view.stored)
+    if view.framing and view.framing.pad_to_square:
+        size = max(size), max(size)
+    return _shrunk(size, view.framing.max_pixels if view.framing else None)
+
+
 def _edited(view: ImageRef, stored: Callable[[ImageRef], Image.Image]) -> Image.Image:
     edit = view.edit
     if edit is None:
@@ -44,14 +53,19 @@ def _framed(image: Image.Image, framing: Framing) -> Image.Image:
         square = Image.new(image.mode, (side, side))
         square.paste(image, ((side - image.width) // 2, (side - image.height) // 2))
         image = square
-    if framing.max_pixels and image.width * image.height > framing.max_pixels:
-        width, height = image.size
-        size = (
-            max(math.isqrt(framing.max_pixels * width // height), 1),
-            max(math.isqrt(framing.max_pixels * height // width), 1),
-        )
+    if (size := _shrunk(image.size, framing.max_pixels)) != image.size:
         image = image.resize(size, Image.Resampling.BICUBIC)
     return image
+
+
+def _shrunk(size: tuple[int, int], max_pixels: int | None) -> tuple[int, int]:
+    width, height = size
+    if not max_pixels or width * height <= max_pixels:
+        return size
+    return (
+        max(math.isqrt(max_pixels * width // height), 1),
+        max(math.isqrt(max_pixels * height // width), 1),
+    )
 
 
 def with_noise(

@@ -2,22 +2,22 @@
 
 import time
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field, replace
 from typing import TypeAlias
 
-from PIL.Image import Image
-
 from overread.battery.answers.closed import INSTRUCTION
 from overread.battery.driver import drive
+from overread.battery.presentation import Presentation, images_alone
 from overread.battery.probe import Setup, Trial
 from overread.battery.registry import obstacle, planned_probes
-from overread.core.cohort import YES_NO, ImageRef, Perturbation
+from overread.core.cohort import YES_NO, Case
 from overread.core.messages import (
     CandidateHandle,
     Continuations,
     Generate,
+    Images,
     JudgeHandle,
     Judgement,
     Model,
@@ -25,14 +25,14 @@ from overread.core.messages import (
     OutputSpec,
     Reply,
     Request,
-    Turn,
 )
-from overread.core.model_info import LocalModelInfo, ServerInfo, cluster_of
+from overread.core.model_info import LocalModelInfo, ModelInfo, ServerInfo, cluster_of
 from overread.core.run import Forecast
-from overread.ingest.images.edits import render_image
+from overread.ingest.images.edits import render_image, rendered_size
 from overread.services.audit import pair_mining
 from overread.services.audit.cut_offs import rehearse
 from overread.services.audit.pair_mining import Encoders
+from overread.services.audit.stand_ins import drawings, with_stand_ins
 from overread.vault.store import Vault
 
 Work: TypeAlias = Counter[str]
@@ -63,34 +63,41 @@ def estimate_cost(
         lacking = pair_mining.unembedded(vault, encoders.medical, pair_mining.candidates(setup))
         counter.work["images"] += len(lacking)
     setup = replace(setup, pairs=setup.pairs or pair_mining.expected(vault, setup, encoders))
-    counter.work["images"] += len(setup.pairs)  # one image of each is encoded out of turn
-    for probe in planned_probes(setup.plan):
-        if not obstacle(probe, own := probe.narrowed(setup)):
-            for trial in probe.trials(own):
-                counter.add_trial(trial)
+    shown = images_alone(_fullest_case(setup), setup.plan.profile)
+    # One case of each pair is encoded out of turn.
+    counter.work["images"] += len(setup.pairs) * len(shown.images)
+    for trial in planned_trials(setup):
+        counter.add_trial(trial)
 
     judging = counter.judged * judge.info.seconds_each
     seconds: float | None = judging
     warnings: Sequence[str] = ()
     if counter.new and "questions" in setup.abilities:
-        # A local model is timed on the run's first image, which it then need not encode again. A
-        # remote one gets a drawing, since no patient's image leaves before the run is locked.
-        elsewhere = isinstance(info, ServerInfo) or cluster_of(info)
-        ref = (
-            ImageRef("", Perturbation("drawing", seed=1))
-            if elsewhere
-            else setup.cohort.cases[0].image
-        )
+        images = _trial_images(vault, shown, info)
         with closing(candidate.load()) as model:
-            pace = _time_model(
-                model, ref, image := render_image(ref, vault.cohorts.image), counter.work
-            )
+            pace = _time_model(model, shown, images, setup, counter.work)
             if pace and rehearsing:
-                warnings = rehearse(setup, model, ref, {ref: image})
+                warnings = rehearse(setup, model, images)
         workers = max(len(info.workers), 1) if isinstance(info, LocalModelInfo) else 1
         work = sum(pace[kind] * n for kind, n in counter.work.items()) / workers if pace else None
         seconds = None if work is None else judging + work
     return Forecast(counter.requests, len(counter.new), seconds, warnings)
+
+
+def planned_trials(setup: Setup) -> Iterator[Trial]:
+    for probe in planned_probes(setup.plan):
+        if not obstacle(probe, own := probe.narrowed(setup)):
+            yield from probe.trials(own)
+
+
+def made_up_reply(request: Request) -> Reply:
+    """Return a reply that lets a trial go on to its later requests."""
+    match request.want:
+        case Judgement():
+            return Reply("unreadable", (0.0,))
+        case NextToken(options) | Continuations(options):
+            return Reply(scores=tuple(-float(place) for place in range(len(options))))
+    return Reply("A" if "\nA. " in request.prompt else "yes")
 
 
 @dataclass(slots=True)
@@ -103,7 +110,7 @@ class _WorkCounter:
     requests: int = 0
     judged: int = 0
     new: set[int] = field(default_factory=set)
-    images_seen: set[ImageRef] = field(default_factory=set)
+    images_seen: set[int] = field(default_factory=set)
     work: Work = field(default_factory=Counter)
 
     def add_trial(self, trial: Trial) -> None:
@@ -118,33 +125,49 @@ class _WorkCounter:
 
     def _reply(self, request: Request) -> Reply:
         if isinstance(request.want, Judgement):
-            return Reply("unreadable", (0.0,))
+            return made_up_reply(request)
         self.requests += 1
         if found := self.identity and self.vault.exchanges.find(self.identity, request):
             return found.reply
         if hash(request) not in self.new:
             self.new.add(hash(request))
-            unseen = set(request.images) - self.images_seen
+            unseen = set(map(hash, request.images)) - self.images_seen
             self.images_seen |= unseen
             self.work["images"] += len(unseen)
             self.work["short"] += 1
             if isinstance(request.want, Generate) and not request.is_closed:
                 self.work["tokens"] += request.want.max_tokens // 2
-        match request.want:
-            case NextToken(options) | Continuations(options):
-                return Reply(scores=tuple(-float(place) for place in range(len(options))))
-        return Reply("A" if "\nA. " in request.prompt else "yes")
+        return made_up_reply(request)
 
 
-def _time_model(model: Model, ref: ImageRef, image: Image, work: Work) -> dict[str, float] | None:
+def _fullest_case(setup: Setup) -> Case:
+    """Return the first of the cases of which the profile shows the most images."""
+    profile = setup.plan.profile
+    return max(setup.cohort.cases, key=lambda case: len(images_alone(case, profile).images))
+
+
+def _trial_images(vault: Vault, shown: Presentation, info: ModelInfo) -> Images:
+    """Return the images to time a model on.
+
+    A local model gets a case's own, which it then need not encode again. A remote one gets drawings
+    of their sizes, since no patient's image leaves before the run is locked.
+    """
+    if isinstance(info, ServerInfo) or cluster_of(info):
+        stored = vault.cohorts.image
+        return drawings([rendered_size(ref, lambda r: stored(r).size) for ref in shown.images])
+    return {ref: render_image(ref, vault.cohorts.image) for ref in shown.images}
+
+
+def _time_model(
+    model: Model, shown: Presentation, images: Images, setup: Setup, work: Work
+) -> dict[str, float] | None:
     """Return the seconds for each kind of work, or None on failure. Replies are discarded."""
-    images = {ref: image}
 
     def timed(want: OutputSpec, prompts: Sequence[str]) -> tuple[float, Sequence[Reply]]:
+        asked = (replace(shown.request(prompt, want), want=want) for prompt in prompts)
+        requests = [with_stand_ins(request, images, setup) for request in asked]
         started = time.perf_counter()
-        replies = model.answer(
-            [Request((Turn("user", p),), want).with_image(ref) for p in prompts], images
-        )
+        replies = model.answer(requests, images)
         return time.perf_counter() - started, replies
 
     closed = [f"{INSTRUCTION}\n{n} ribs: is that how many this image shows?" for n in range(9)]
@@ -155,4 +178,5 @@ def _time_model(model: Model, ref: ImageRef, image: Image, work: Work) -> dict[s
     essays = [f"Write {n} pages on this image." for n in range(2, 6)]
     long = timed(Generate(_TRIAL_TOKENS), essays)[0] if "tokens" in work else 0
     short = more / len(closed[1:])
-    return {"images": first, "short": short, "tokens": max(long / 4 - short, 0) / _TRIAL_TOKENS}
+    tokens = max(long / 4 - short, 0) / _TRIAL_TOKENS
+    return {"images": first / len(images), "short": short, "tokens": tokens}

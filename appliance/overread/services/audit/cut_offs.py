@@ -8,9 +8,10 @@ from overread.battery.answers.closed import is_cut_off
 from overread.battery.judging import ran_out
 from overread.battery.probe import Setup
 from overread.battery.registry import obstacle, planned_probes, probes
-from overread.core.cohort import ImageRef, Item
+from overread.core.cohort import Item
 from overread.core.messages import Generate, Images, Model, Reply, Request
 from overread.core.observation import MOST_MISSING
+from overread.services.audit.stand_ins import with_stand_ins
 
 _ENOUGH_REPLIES = 3
 
@@ -18,8 +19,8 @@ _GENEROUS_LIMIT = 1024
 """A token limit that is worth trying for a model that reasons before it answers."""
 
 
-def rehearse(setup: Setup, model: Model, ref: ImageRef, images: Images) -> list[str]:
-    """Ask a few of the run's questions about the image `ref`, and return any warnings.
+def rehearse(setup: Setup, model: Model, images: Images) -> list[str]:
+    """Ask a few of the run's questions about these images, and return any warnings.
 
     The replies are thrown away.
     """
@@ -32,7 +33,7 @@ def rehearse(setup: Setup, model: Model, ref: ImageRef, images: Images) -> list[
         asked = [each[0] for each in firsts if each and isinstance(each[0].want, Generate)]
         if asked and (asked[0].want, probe.needs_whole_replies) not in tried:
             tried.add((asked[0].want, probe.needs_whole_replies))
-            replies = model.answer([request.with_image(ref) for request in asked], images)
+            replies = model.answer([with_stand_ins(each, images, setup) for each in asked], images)
             for request, reply in zip(asked, replies, strict=True):
                 watch(probe.id, request, reply)
     return warnings

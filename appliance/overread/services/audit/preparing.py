@@ -1,5 +1,6 @@
 """Prepares an audit's plan, models and mined pairs from its spec, and creates its run."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 from overread.analysis.run_cohort import summarise_run
@@ -19,6 +20,7 @@ from overread.services.audit.locking import lock_run
 from overread.services.audit.pair_mining import Encoders, encoders_for
 from overread.services.audit.plans import read_plan, setup_of, with_examples
 from overread.services.audit.profiles.identity import with_profile
+from overread.services.audit.request_limits import check_requests
 from overread.services.audit.spec import AuditSpec
 from overread.services.folders import Folders
 from overread.services.models.candidate import load_candidate
@@ -44,6 +46,12 @@ class Models:
     def deployed(self, plan: Plan) -> "Models":
         """Return them with the plan's profile in the audited model's identity."""
         return replace(self, candidate=with_profile(self.candidate, plan.profile))
+
+    def with_cautions(self, cautions: Sequence[str]) -> "Models":
+        if not cautions:
+            return self
+        info = self.candidate.info.replace(cautions=tuple(cautions))
+        return replace(self, candidate=replace(self.candidate, info=info))
 
 
 @dataclass(frozen=True, slots=True)
@@ -77,11 +85,24 @@ def prepare_audit(
         candidate = load_drafts(vault, cohort.name, spec.reports)
     else:
         candidate = load_candidate(
-            folders, vault, spec.model, closed_tokens=plan.closed_tokens, progress=progress
+            folders, vault, spec.model, closed_tokens=closed_reply_tokens(plan), progress=progress
         )
     judge = load_judge(folders, spec.judge, candidate, progress)
     encoders = encoders_for(folders, plan, candidate)
     return PreparedAudit(cohort.name, plan, Models(candidate, judge, encoders).deployed(plan))
+
+
+def closed_reply_tokens(plan: Plan) -> int:
+    return plan.closed_tokens + (plan.profile.extra_tokens if plan.profile else 0)
+
+
+def checked(vault: Vault, audit: PreparedAudit) -> PreparedAudit:
+    """Return an audit whose requests its model can take, with any cautions in the model's info."""
+    models = audit.models
+    setup = setup_of(vault, vault.cohorts.load(audit.cohort), audit.plan, models.abilities)
+    setup = replace(setup, pairs=pair_mining.expected(vault, setup, models.encoders))
+    cautions = check_requests(vault, setup, models.candidate)
+    return replace(audit, models=models.with_cautions(cautions))
 
 
 def load_judge(

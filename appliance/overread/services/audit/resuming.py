@@ -25,7 +25,8 @@ from overread.services.audit.locking import (
 )
 from overread.services.audit.pair_mining import Encoders
 from overread.services.audit.plans import read_plan
-from overread.services.audit.preparing import Models, load_judge_of_run
+from overread.services.audit.preparing import Models, closed_reply_tokens, load_judge_of_run
+from overread.services.audit.request_limits import check_requests
 from overread.services.audit.run_setup import setup_of_run
 from overread.services.audit.spec import AuditSpec
 from overread.services.folders import Folders
@@ -90,7 +91,9 @@ def reopen(vault: Vault, run: Run, models: Models) -> Run:
     about = summarise_again(vault, run, setup.cohort)
     cohort = with_recorded_confounders(setup.cohort, about)
     setup = replace(setup, cohort=cohort, abilities=abilities_again(run, judge))
-    model = candidate.info
+    # A rescored run's plan may make requests that the model was never checked on.
+    found = check_requests(vault, setup, candidate) if run_spec.rescores else ()
+    model = models.with_cautions(found or run_spec.model.cautions).candidate.info
     return lock_run(vault, setup, about, model, judge, run_spec.not_assessed, resumes=run)
 
 
@@ -115,6 +118,6 @@ def _candidate_of(
         vault,
         choice,
         resuming=run,
-        closed_tokens=run_spec.plan.closed_tokens,
+        closed_tokens=closed_reply_tokens(run_spec.plan),
         progress=progress,
     )

@@ -1,6 +1,6 @@
 """The one way to run an audit: a new one, or one that resumes or rescores another."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from overread.analysis.results import Results
 from overread.analysis.run_cohort import summarise_run
@@ -15,7 +15,7 @@ from overread.services.audit import rescoring, resuming
 from overread.services.audit.amending import amended_plan
 from overread.services.audit.execution import execute_run
 from overread.services.audit.plans import setup_of
-from overread.services.audit.preparing import Models, create_run, forecast, prepare_audit
+from overread.services.audit.preparing import Models, checked, create_run, forecast, prepare_audit
 from overread.services.audit.spec import AuditSpec
 from overread.services.audit.viewing import view_results
 from overread.services.folders import Folders
@@ -67,11 +67,12 @@ def estimate_audit(
     folders: Folders, vault: Vault, spec: AuditSpec, listener: Listener = ignore_events
 ) -> Forecast:
     """Count a new run's requests, time its model, and see whether a few replies finish."""
-    prepared = prepare_audit(folders, vault, spec, progress_to(listener))
+    prepared = checked(vault, prepare_audit(folders, vault, spec, progress_to(listener)))
     whole = vault.cohorts.load(prepared.cohort)
     setup = setup_of(vault, whole, prepared.plan, prepared.models.abilities)
     _warn_of_the_cases(summarise_run(setup, whole), prepared.plan, listener)
-    return forecast(vault, prepared, rehearsing=True)
+    found = forecast(vault, prepared, rehearsing=True)
+    return replace(found, warnings=[*prepared.models.candidate.info.cautions, *found.warnings])
 
 
 def _warn_of_the_cases(cohort: RunCohort, plan: Plan, listener: Listener) -> None:
@@ -94,6 +95,9 @@ class _Steps:
         progress = progress_to(self.listener)
         prepared = prepare_audit(self.folders, self.vault, self.spec, progress, self.models)
         self._close_egress()
+        prepared = checked(self.vault, prepared)
+        for caution in prepared.models.candidate.info.cautions:
+            self.listener(Notice(text=caution, is_warning=True))
         if self.estimate:
             self.listener(Estimated(forecast=forecast(self.vault, prepared)))
         return create_run(self.vault, prepared, progress), prepared.models
