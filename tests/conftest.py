@@ -2,7 +2,7 @@ import fcntl
 import os
 import shutil
 import signal
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
@@ -16,6 +16,7 @@ from overread.services.cohorts.ingest import ingest
 from overread.services.folders import Folders
 from overread.vault import keys, store
 from overread_models import gpu
+from overread_models.artifact import open_artifact
 from overread_models.convert import convert
 from overread_models.weights import Weights
 from support import PASSPHRASE, Command
@@ -75,20 +76,50 @@ def overread(folders, tmp_path):
 
 
 @pytest.fixture(scope="session")
-def published(tmp_path_factory):
-    """A layout's tiny random checkpoint, saved once."""
-    import random_checkpoints
+def made_once(tmp_path_factory, worker_id):
+    """Gives a function that returns a folder which all test processes share, and none may change.
 
-    return cache(lambda layout: random_checkpoints.save(layout, tmp_path_factory.mktemp(layout)))
+    The first to ask for a name calls `make` with the folder's path.
+    """
+    base = tmp_path_factory.getbasetemp()
+    root = (base if worker_id == "master" else base.parent) / "made-once"
+
+    def folder(name, make):
+        (path := root / name).parent.mkdir(parents=True, exist_ok=True)
+        with path.with_suffix(".lock").open("w") as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            if not path.exists():
+                make(path)
+        return path
+
+    return folder
 
 
 @pytest.fixture(scope="session")
-def converted(published, tmp_path_factory):
+def published(made_once):
+    """A layout's tiny random checkpoint, saved once."""
+    from torch.onnx._internal.exporter._registration import onnxscript_apis
+
+    import random_checkpoints
+
+    # torch parses the source of all its operators again for each graph, at nearly a second.
+    onnxscript_apis.get_torchlib_ops = cache(onnxscript_apis.get_torchlib_ops)
+
+    def save(layout, folder):
+        folder.mkdir()
+        random_checkpoints.save(layout, folder)
+
+    return lambda layout: made_once(f"published/{layout}", partial(save, layout))
+
+
+@pytest.fixture(scope="session")
+def converted(published, made_once):
     """A layout's tiny artifact, converted once."""
 
     @cache
-    def once(layout, **options):
-        return convert(Weights(published(layout)), tmp_path_factory.mktemp("m") / layout, **options)
+    def once(layout, precision=None):
+        make = partial(convert, Weights(published(layout)), precision=precision)
+        return open_artifact(made_once(f"converted-{precision or 'default'}/{layout}", make))
 
     return once
 

@@ -30,14 +30,13 @@ CARD = Gpu("Pretend RTX", "00" * 16, "8.9", 16 * 10**9, "13.0")
     ("layout", "options"),
     [*((layout, {}) for layout in LAYOUTS), ("llava", {"precision": "fp16"})],
 )
-def test_real_engines_build(converted, layout, options):
-    artifact = converted(layout, **options)
+def test_real_engines_build(converted, layout, options, tmp_path):
+    artifact = open_artifact(shutil.copytree(converted(layout, **options).folder, tmp_path / "m"))
     built = engines.obtain(artifact, unwatched)
     assert set(built.files) == {f"{name}.engine" for name in artifact.graphs()}
     for name, graph in artifact.graphs().items():
         weights = graph.with_suffix(".onnx.data").stat().st_size
         assert (built.folder / f"{name}.engine").stat().st_size > weights
-    shutil.rmtree(built.folder.parent)
 
 
 def test_with_no_gpu_engines_are_built_but_never_audited(

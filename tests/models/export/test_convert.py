@@ -51,10 +51,17 @@ def test_identity_follows_content_and_runtime_but_not_the_name(tiny, monkeypatch
 
 
 @pytest.mark.slow
-def test_a_conversion_that_fails_parity_leaves_nothing(tiny_weights, tmp_path, monkeypatch):
+def test_a_conversion_that_fails_parity_leaves_nothing(
+    tiny_weights, tiny_artifact, tmp_path, monkeypatch
+):
+    def copy_graph(_, path):  # a cap on pixels changes no graph
+        for file in tiny_artifact.folder.glob(f"{path.name}*"):
+            shutil.copy(file, path.parent)
+
+    monkeypatch.setattr("overread_models.export.onnx_graphs.export", copy_graph)
     right = idefics3.normalised
     monkeypatch.setattr(idefics3, "normalised", lambda *arguments: -right(*arguments))
-    with pytest.raises(ParityError):
+    with pytest.raises(ParityError, match=" 0 failed"):
         convert(Weights(tiny_weights, max_pixels=32 * 32), tmp_path / "inverted")
     assert list(tmp_path.iterdir()) == []
 

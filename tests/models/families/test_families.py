@@ -25,6 +25,7 @@ from overread_models.export.checkpoint import load_checkpoint
 from overread_models.export.reference import Reference, record_parity_suite
 from overread_models.families import families, llava_next, qwen2_5_vl, qwen3_vl
 from overread_models.loading import from_artifact
+from overread_models.prompt_size import RequestShape
 from overread_models.weights import Weights
 from random_checkpoints import DESIGNS, LAYOUTS
 from support import audit_as_ordered, figure
@@ -66,6 +67,19 @@ def source(published):
     )
 
 
+@pytest.fixture(scope="module")
+def exam(source):
+    """A layout's parity suite, which its decoder is known to pass."""
+
+    @cache
+    def record(layout):
+        suite = record_parity_suite(source(layout))
+        assert suite.run(running.decoder(source(layout)), parity.EXACT).passed
+        return suite
+
+    return record
+
+
 def test_every_family_is_tested():
     assert families().keys() == DESIGNS.keys()
 
@@ -93,16 +107,14 @@ def test_it_converts_and_audits_as_its_weights_do(
 
 
 @every_layout
-@pytest.mark.parametrize("pack", [512, 11])
-def test_packed_equals_alone_and_generate(layout, pack, converted, source):
-    artifact = converted(layout)
-    model = from_artifact(
-        replace(artifact, runtime_config=replace(artifact.runtime_config, pack=pack))
-    ).load()
-    stock = record_parity_suite(source(layout), requests=MIXED)
-    alone = [parity.Expected(request, *model.answer([request], stock.images)) for request in MIXED]
-    for suite in (stock, parity.ParitySuite(alone, stock.images)):
-        assert suite.run(model, parity.EXACT).passed
+def test_packed_equals_alone_and_generate(layout, converted, source):
+    artifact, stock = converted(layout), record_parity_suite(source(layout), requests=MIXED)
+    for pack in (512, 11):
+        config = replace(artifact.runtime_config, pack=pack)
+        model = from_artifact(replace(artifact, runtime_config=config)).load()
+        alone = [parity.Expected(each, *model.answer([each], stock.images)) for each in MIXED]
+        for suite in (stock, parity.ParitySuite(alone, stock.images)):
+            assert suite.run(model, parity.EXACT).passed, pack
 
 
 @every_layout
@@ -170,21 +182,20 @@ def test_its_graphs_are_portable_and_name_no_path(layout, converted):
 def test_any_shape_of_image_is_seen_as_the_stock_model_sees_it(layout, source, width, height, cap):
     noise = np.random.default_rng(0).integers(256, size=(height, width, 3), dtype=np.uint8)
     checkpoint, images = source(layout, cap), {ImageRef(""): Image.fromarray(noise)}
-    expected = Reference(checkpoint).answer(ask("Is it?", image=ImageRef("")), images)
-    assert (
-        parity.ParitySuite([expected], images).run(running.decoder(checkpoint), parity.EXACT).passed
-    )
+    reference = Reference(checkpoint)
+    expected = reference.answer(ask("Is it?", image=ImageRef("")), images)
+    model = running.decoder(checkpoint)
+    assert parity.ParitySuite([expected], images).run(model, parity.EXACT).passed
+    counted = model.measure([RequestShape(expected.request, ((width, height),))]).prompt_tokens
+    assert counted == reference.inputs([expected.request], images)["input_ids"].shape[1]
 
 
 @every_layout
-def test_a_decoder_in_several_graphs_answers_the_same(layout, source, monkeypatch):
+def test_a_decoder_in_several_graphs_answers_the_same(layout, source, exam, monkeypatch):
+    suite = exam(layout)
     monkeypatch.setattr(capacity, "GRAPH_BYTES", 1)
     assert "decoder-002" in stages.stages(source(layout))
-    assert (
-        record_parity_suite(source(layout))
-        .run(running.decoder(source(layout)), parity.EXACT)
-        .passed
-    )
+    assert suite.run(running.decoder(source(layout)), parity.EXACT).passed
 
 
 def test_a_cap_below_the_smallest_input_is_refused(source):
@@ -292,10 +303,9 @@ MISTAKES = {
 
 
 @pytest.mark.parametrize("mistake", MISTAKES)
-def test_the_exam_catches(mistake, source, monkeypatch):
-    checkpoint, made = source(mistake.partition(":")[0]), MISTAKES[mistake]
-    suite = record_parity_suite(checkpoint)
-    assert suite.run(running.decoder(checkpoint), parity.EXACT).passed
+def test_the_exam_catches(mistake, source, exam, monkeypatch):
+    layout, made = mistake.partition(":")[0], MISTAKES[mistake]
+    checkpoint, suite = source(layout), exam(layout)
     if isinstance(made, dict):
         settings = {**checkpoint.runtime_config.preprocessing, **made.get("preprocessing", {})}
         runtime_config = replace(checkpoint.runtime_config, **{**made, "preprocessing": settings})
