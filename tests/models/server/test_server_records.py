@@ -46,7 +46,7 @@ def test_another_port_or_a_socket_hides_no_attempt(serve, audited, tmp_path_fact
 
 
 @pytest.mark.parametrize("field", list(FIRST))
-@pytest.mark.parametrize("after", [2, 4, 20])
+@pytest.mark.parametrize("after", [5, 7, 23])  # five responses come before the run is locked
 def test_a_changed_model_stops_the_run_until_the_first_is_back(
     serve, audited, folders, vault, field, after
 ):

@@ -1,0 +1,163 @@
+"""A plan's largest request is tried on a server before the run, with nothing of a patient in it."""
+
+import base64
+import io
+import subprocess
+import sys
+from dataclasses import replace
+
+import pytest
+from PIL import Image
+
+from loopback import completion, servers
+from overread.core.cohort import ImageRef
+from overread.core.errors import ModelError
+from overread.core.messages import Generate, Reply, Request, Turn
+from overread.services.audit.running import estimate_audit, run_audit
+from overread.services.audit.spec import AuditSpec
+from overread_models.server.address import parse
+from overread_models.server.endpoint import Endpoint
+from overread_models.server.transport import ClientOptions
+from overread_models.server.trying_out import try_out
+from support import ROOT
+
+IMAGES = {ImageRef(name): Image.new("RGB", (side, side)) for name, side in (("a", 8), ("b", 9))}
+FIRST, SECOND = IMAGES
+TURNS = (Turn("system", "Be brief."), Turn("user", "Before:", FIRST, "Now:", SECOND, "Changed?"))
+STUDY = Request(TURNS, Generate(40), reasoning=False)
+
+
+def parts(asked):
+    for message in asked["messages"]:
+        content = message["content"]
+        yield from [{"text": content}] if isinstance(content, str) else content
+
+
+def pictures(asked):
+    urls = (part["image_url"]["url"] for part in parts(asked) if "image_url" in part)
+    return [Image.open(io.BytesIO(base64.b64decode(url.partition(",")[2]))) for url in urls]
+
+
+def counting(context=10**6, images=99, cuts_at=10**6, drops=(), refuses=()):
+    """A server that counts a word as one token, and an image as 100."""
+
+    def script(asked):
+        has_system = asked["messages"][0]["role"] == "system"
+        switch = asked.get("chat_template_kwargs")
+        if has_system and "system" in drops:
+            asked = {**asked, "messages": asked["messages"][1:]}
+        tokens = sum(len(part.get("text", "").split()) for part in parts(asked))
+        tokens += 100 * min(len(pictures(asked)), images)
+        tokens += switch == {"enable_thinking": False} and "switch" not in drops
+        is_refused = (has_system and "system" in refuses) or (switch and "switch" in refuses)
+        if is_refused or tokens + asked["max_tokens"] > context:
+            return 400, {}
+        return completion() | {"usage": {"prompt_tokens": min(tokens, cuts_at)}}
+
+    return script
+
+
+@pytest.fixture
+def serve():
+    with servers() as start:
+        yield start
+
+
+def connect(url):
+    return Endpoint(parse(url), "m", ClientOptions(retries=0))
+
+
+@pytest.mark.parametrize(
+    ("script", "said"),
+    [
+        (counting(context=246), []),  # 5 words, 2 images, the switch and a reply of 40
+        (counting(drops=["system"]), ["drops the system prompt"]),
+        (counting(drops=["switch"]), ["ignore `enable_thinking`"]),
+        (lambda _: completion(), ["nothing shows"]),
+        (lambda _: completion() | {"usage": {"prompt_tokens": 1}}, ["nothing shows"]),
+    ],
+)
+def test_what_a_server_ignores_is_a_caution(serve, script, said):
+    cautions = try_out(connect(serve(script).url), STUDY, IMAGES, "")
+    assert all(words in caution for words, caution in zip(said, cautions, strict=True))
+
+
+@pytest.mark.parametrize(
+    ("script", "said"),
+    [
+        (counting(context=245), "past the server's context"),
+        (counting(cuts_at=150), "short, at 150 tokens"),
+        (counting(images=1), "leaves out some of a request's 2 images"),
+        (counting(refuses=["system"]), "refuses a system turn"),
+        (counting(refuses=["switch"]), "Leave `reasoning` out"),
+        (lambda asked: (504, {}) if len(pictures(asked)) > 1 else completion(), "--timeout"),
+    ],
+)
+def test_what_a_server_cannot_take_is_refused_by_name(serve, script, said):
+    with pytest.raises(ModelError) as raised:
+        try_out(connect(serve(script).url), STUDY, IMAGES, "")
+    assert said in f"{raised.value.cause} {raised.value.remedy}"
+
+
+@pytest.mark.parametrize("reasoning", [True, False, None])
+def test_the_reasoning_switch_is_sent_only_where_it_is_set(serve, reasoning):
+    server = serve()
+    connect(server.url).answer([replace(STUDY, reasoning=reasoning)], IMAGES)
+    expected = None if reasoning is None else {"enable_thinking": reasoning}
+    assert server.heard[-1][2].get("chat_template_kwargs") == expected
+
+
+def spec_for(server, tmp_path, profile):
+    (file := tmp_path / "profile.toml").write_text(profile)
+    overrides = {"profile": str(file), "probes": ["factuality"], "limit": 2}
+    return AuditSpec(
+        cohort="chest", model={"model": server.url, "served_model": "m"}, overrides=overrides
+    )
+
+
+def test_an_overflow_costs_no_run_and_sends_no_film(serve, chest, vault, folders, tmp_path):
+    server = serve(counting(context=1000))
+    spec = spec_for(server, tmp_path, 'reasoning = "on"\nmax_pixels = 1600')
+    with pytest.raises(ModelError, match="largest request") as raised:
+        run_audit(folders, vault, spec)
+    assert ("reasoning_tokens" in raised.value.remedy, vault.runs.all()) == (True, [])
+    sent = [picture for _, _, asked in server.heard for picture in pictures(asked)]
+    [drawing] = [picture for picture in sent if picture.getbbox()]  # the rest are blank greetings
+    red, green, _ = drawing.split()
+    assert (drawing.size, red == green) == ((40, 40), False)  # a film is grey
+
+
+def test_a_caution_comes_before_the_run_and_stays_with_its_results(
+    serve, chest, vault, folders, tmp_path
+):
+    spec = spec_for(serve(counting(drops=["system"])), tmp_path, 'system_prompt = "Be brief."')
+    [warning] = estimate_audit(folders, vault, spec).warnings
+    events = []
+    results = run_audit(folders, vault, spec, events.append)
+    told = [getattr(event, "text", getattr(event, "run", None)) for event in events]
+    assert told.index(warning) < told.index(results.run.id)
+    assert warning in results.cautions
+
+
+@pytest.mark.parametrize("flags", [[], ["--messages"]])
+def test_the_example_server_takes_a_whole_study_or_refuses_it(tmp_path, flags):
+    (tmp_path / "echo.py").write_text(
+        "def answer(first, second, third):\n"
+        "    turns = [(r, [getattr(p, 'width', p) for p in c] if isinstance(c, list) else c)\n"
+        "             for r, c in first]\n"
+        "    return repr([turns, getattr(second, 'width', second), third])\n"
+    )
+    command = [sys.executable, ROOT / "examples/serve_function.py", "echo:answer", "--port=0"]
+    one = Request((TURNS[0], Turn("user", "Now:", SECOND, "Is it?")), Generate(40))
+    with subprocess.Popen([*command, *flags], cwd=tmp_path, stdout=subprocess.PIPE) as server:
+        try:
+            endpoint = connect(server.stdout.readline().decode().strip())
+            whole, single = endpoint.answer([STUDY, one], IMAGES)
+        finally:
+            server.kill()
+    if flags:
+        turns = [("system", ["Be brief."]), ("user", ["Before:", 8, "Now:", 9, "Changed?"])]
+        assert whole == Reply(repr([turns, 40, False]))
+    else:
+        assert whole.failed
+        assert single == Reply(repr([[("system", "Be brief."), ("user", "Now:\nIs it?")], 9, 40]))
