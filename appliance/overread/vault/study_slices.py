@@ -89,7 +89,8 @@ class StudySlices:
 
 
 def _parse(record: str) -> StudySlice:
-    fields = {k: tuple(v) if isinstance(v, list) else v for k, v in json.loads(record).items()}
+    fields = json.loads(record)
+    fields |= {name: tuple(value) for name, value in fields.items() if isinstance(value, list)}
     if hold := fields.get("hold"):
         fields["hold"] = QuarantineReason(hold)
     return StudySlice(**fields)

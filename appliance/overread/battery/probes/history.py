@@ -100,7 +100,8 @@ def _by_source(metric: Metric) -> Metric:
     by = dict.fromkeys([*metric.by, ("indication",)])
     if metric.name in ("moved", "lost"):
         by |= dict.fromkeys([*by_label("indication"), ("indication", "finding", "label")])
-    return replace(metric, where={"indication": WRITTEN}, by=tuple(by))
+    leads_with = ("indication", "label") if metric.name == "moved" else metric.leads_with
+    return replace(metric, where={"indication": WRITTEN}, by=tuple(by), leads_with=leads_with)
 
 
 _MOVED = Metric(
