@@ -8,12 +8,15 @@ import click
 from overread.cli.options import FILE, json_option, user_option
 from overread.cli.options.cohorts import (
     ImageFlags,
+    ReportFlags,
     SheetFlags,
     cohort_option,
     image_options,
     parse_filters,
     parse_hints,
+    parse_reports,
     parse_rule,
+    report_options,
     sheet_options,
 )
 from overread.cli.options.unlocking import unlock_vault
@@ -26,8 +29,8 @@ from overread.services.folders import Folders
 _NEED_LABELS = ("worksheet", "column", "blank", "uncertain", "word")
 
 
-class _Flags(ImageFlags, SheetFlags):
-    """The values that Click passes for both groups of options."""
+class _Flags(ImageFlags, ReportFlags, SheetFlags):
+    """The values that Click passes for the groups of options."""
 
 
 @click.command()
@@ -41,6 +44,7 @@ class _Flags(ImageFlags, SheetFlags):
 @click.option(
     "--dry-run", is_flag=True, help="Show how the input would be read, and store nothing."
 )
+@report_options
 @image_options
 @sheet_options
 @click.option("--wording", type=FILE, help="Your own words for findings; see `overread wording`.")
@@ -57,23 +61,26 @@ def ingest(
     as_json: bool,
     **flags: Unpack[_Flags],
 ) -> None:
-    """Take studies and their labels into the vault.
+    """Take studies, their reports and their labels into the vault.
 
     PATHS are folders, ZIP archives, a DICOMDIR, or files of DICOM, PNG or JPEG. With none, the
-    labels or questions go to the images that the cohort has.
+    rest goes to the images that the cohort has. Reports may also come before their images.
 
     Example: overread ingest export/ --labels labels.xlsx --cohort chest
+
+    Example: overread ingest --reports year.hl7 --findings pneumothorax,effusion --cohort chest
     """
-    if not labels and wording:
-        raise click.UsageError("--wording needs --labels.")
+    reports = parse_reports(flags)
+    if not (labels or reports.findings) and wording:
+        raise click.UsageError("--wording needs --labels or --findings.")
     if not labels and (given := [name for name in _NEED_LABELS if flags.get(name)]):
         raise click.UsageError(f"--{given[0]} needs --labels.")
     if split and not questions:
         raise click.UsageError("--split needs --questions.")
-    if flags["encoding"] and not (labels or questions):
-        raise click.UsageError("--encoding needs --labels or --questions.")
-    if not (paths or labels or questions):
-        raise click.UsageError("Give the studies' PATHS, or --labels or --questions.")
+    if flags["encoding"] and not (labels or questions or reports.paths):
+        raise click.UsageError("--encoding needs --labels, --questions or --reports.")
+    if not (paths or labels or questions or reports):
+        raise click.UsageError("Give the studies' PATHS, or --labels, --questions or --reports.")
     hints = parse_hints(flags)
     if dry_run and not as_json:  # first, so that it is seen even if no row matches
         show_columns(Annotations.read(labels, hints, wording, questions, split).columns())
@@ -90,6 +97,7 @@ def ingest(
             wording=wording,
             questions=questions,
             split=split,
+            reports=reports,
             filters=parse_filters(flags),
             rule=parse_rule(flags),
             dry_run=dry_run,

@@ -2,6 +2,8 @@
 
 from enum import StrEnum
 
+from pydicom import Dataset
+
 
 class Reason(StrEnum):
     """A reason to leave a file out. Its value appears in JSON, and its `meaning` in text."""
@@ -53,3 +55,11 @@ class RejectionNote(Excluded):
     def __init__(self, uids: set[str]) -> None:
         super().__init__(Reason.NOT_AN_IMAGE)
         self.uids = uids
+
+
+class StructuredReport(Excluded):
+    """A file is no image, but a Structured Report, which may be a radiologist's."""
+
+    def __init__(self, dataset: Dataset) -> None:
+        super().__init__(Reason.NOT_AN_IMAGE)
+        self.dataset = dataset

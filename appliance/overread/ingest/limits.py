@@ -16,6 +16,8 @@ WORKBOOK_BYTES = 128 * MIB
 SHEET_ROWS = 500_000
 SHEET_COLUMNS = 1_000
 SHEET_CELLS = 10_000_000
+REPORT_BYTES = 32 * MIB
+"""The limit of one report's message, line or file, which may hold a PDF."""
 JSON_NESTS = 2_000_000
 
 

@@ -1,11 +1,19 @@
 """This module cuts a patient's known identifiers out of a text."""
 
 import re
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import dataclass
 from datetime import date
 
+from overread.judge.clinical.vocabulary import KNOWN, tokens
+
 REMOVED = "[removed]"
+
+_WORD = re.compile(r"[^\W\d_]+|\d+")
+_BEFORE_A_NAME = re.compile(
+    rf"(?:(?i:\b(?:mrs?|ms|miss)\.?|(?:name|patient):) +|{re.escape(REMOVED)},? (?:[A-Z]\.? )?)$"
+)
+_UNIT = re.compile(r"[.,]\d|(?i: ?(?:[cm]m|ml|cc|hu|mgy)\b| ?%)")
 
 
 @dataclass(frozen=True, slots=True, repr=False)
@@ -29,6 +37,65 @@ class Identifiers:
                 written = re.sub(rf"(?i)(?<!\d)0*{re.escape(digits)}(?!\d)", REMOVED, written)
         dates = _date_forms(self.born) if self.born else ()
         return without_identifiers(written, names, [*self.numbers, *dates], in_any_case=True)
+
+    def secrets(self) -> set[str]:
+        """Return the phrases for `without_secrets` to cut. An opening of one ends in a space."""
+        names = [form for name in self.names for form in _name_forms(name)]
+        words = re.findall(r"[^\W\d_]{3,}", " ".join(self.names))
+        dates = _date_forms(self.born) if self.born else ()
+        found = set()
+        for secret in {*names, *words, *self.numbers, *dates}:
+            if len(secret) >= 3 and (row := _plain_words(secret)):
+                found.add(" ".join(row))
+                found.update(" ".join(row[:n]) + " " for n in range(1, len(row)))
+        return found
+
+
+def without_secrets(
+    report: str, is_secret: Callable[[str], bool], *, in_any_case: bool = False
+) -> str:
+    """Return a report without the phrases of `Identifiers.secrets`, however they are punctuated.
+
+    `is_secret` may compare hashes. Words that the judge reads stay, unless they stand as a name:
+    to cut "Mass" for Mr Mass would turn a finding into a negative.
+    """
+    row = _plain_words(report)
+    if not (opening := {word for word in {*row} if is_secret(word) or is_secret(f"{word} ")}):
+        return report
+    places = list(_WORD.finditer(report))
+    kept, done = "", 0
+    for first in (n for n, word in enumerate(row) if word in opening):
+        phrase, last, found = row[first], first, None
+        while True:
+            found = last if is_secret(phrase) else found
+            is_near = last + 1 < len(row) and places[last + 1].start() - places[last].end() <= 3
+            if not (is_near and is_secret(f"{phrase} ")):
+                break
+            last += 1
+            phrase = f"{phrase} {row[last]}"
+        if found is None or (start := places[first].start()) < done:
+            continue
+        before, end = kept + report[done:start], places[found].end()
+        if found > first or not _is_innocent(before, report[start:end], report[end:], in_any_case):
+            kept, done = before + REMOVED, end
+    return kept + report[done:]
+
+
+def _plain_words(text: str) -> list[str]:
+    """Return a text's words and numbers, in lower case. A long number loses its leading zeros."""
+    return [
+        bare if word[0] == "0" and len(bare := word.lstrip("0")) >= 5 else word.casefold()
+        for word in _WORD.findall(text)
+    ]
+
+
+def _is_innocent(before: str, word: str, after: str, in_any_case: bool) -> bool:
+    """Return whether a word that spells an identifier is a measure or an ordinary word here."""
+    if word.isdecimal():
+        return len(word) < 5 and bool(_UNIT.match(after) or re.search(r"\d[.,]$", before[-2:]))
+    if in_any_case or _BEFORE_A_NAME.search(before[-30:]):
+        return word.islower() and not in_any_case
+    return word.islower() or any(t.word in KNOWN or t.kind != "term" for t in tokens(word))
 
 
 def without_identifiers(

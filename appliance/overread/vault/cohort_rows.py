@@ -19,6 +19,7 @@ from overread.core.instance import (
     QuarantineReason,
     SeriesPosition,
 )
+from overread.core.label_origin import FROM_SHEET, LabelOrigin, LabelSource
 from overread.core.study import Film, Prior, Volume
 
 
@@ -68,6 +69,7 @@ class ItemRow(NamedTuple):
     options: str
     texts: str
     categories: str
+    origin: str
     current: int
 
     def as_item(self, case: Case) -> Item:
@@ -84,6 +86,7 @@ class ItemRow(NamedTuple):
             options=_parse_texts(self.options),
             texts=_parse_texts(self.texts),
             categories=_parse_texts(self.categories),
+            origin=parse_origin(self.origin),
         )
 
 
@@ -139,3 +142,10 @@ def _parse_volume(fields: dict[str, Any] | None) -> Volume | None:
 @lru_cache(maxsize=1024)
 def _parse_texts(stored: str) -> tuple[str, ...]:
     return tuple(json.loads(stored))
+
+
+@lru_cache(maxsize=1024)
+def parse_origin(stored: str) -> LabelOrigin:
+    fields = json.loads(stored)
+    source = LabelSource(fields.get("source", FROM_SHEET.source))
+    return LabelOrigin(source, tuple(map(tuple, fields.get("marks", ()))), fields.get("reader", ""))

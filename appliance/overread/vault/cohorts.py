@@ -13,9 +13,17 @@ from overread.core.cohort import Cohort, ImageRef, Item
 from overread.core.errors import VaultError, join_names
 from overread.core.hashing import canonical
 from overread.core.instance import Instance
+from overread.core.label_origin import LabelOrigin, LabelSource
 from overread.core.pick_rule import PickRule
 from overread.vault.audit_log import AuditLog
-from overread.vault.cohort_rows import CaseRow, InstanceRow, ItemRow, assemble, record_of
+from overread.vault.cohort_rows import (
+    CaseRow,
+    InstanceRow,
+    ItemRow,
+    assemble,
+    parse_origin,
+    record_of,
+)
 from overread.vault.database import Encrypted
 from overread.vault.study_slices import StudySlices
 from overread.vault.volumes import Volumes
@@ -66,7 +74,7 @@ class Cohorts:
             )
 
     def findings(self, name: str) -> list[str]:
-        """Return every finding that a sheet has named, even one with no label."""
+        """Return every finding that a sheet or `--findings` has named, even one with no label."""
         row = self._store.row("SELECT findings FROM cohorts WHERE name = ?", name)
         return list(json.loads(row["findings"])) if row else []
 
@@ -75,8 +83,22 @@ class Cohorts:
         row = self._store.row("SELECT rule FROM cohorts WHERE name = ? AND NOT erased", name)
         return PickRule.model_validate_json(row["rule"]) if row else None
 
+    def has_only_reports(self, name: str) -> bool:
+        """Return whether the cohort began with reports and has no image, so its rule is open."""
+        return bool(
+            self._store.row(
+                "SELECT 1 FROM report_settings WHERE cohort = ?1 "
+                "AND NOT EXISTS (SELECT 1 FROM members WHERE cohort = ?1) "
+                "AND NOT EXISTS (SELECT 1 FROM study_slices WHERE cohort = ?1)",
+                name,
+            )
+        )
+
+    def _has(self, name: str, rule: PickRule) -> bool:
+        return canonical(self.rule(name)) == canonical(rule)
+
     def create(self, name: str, rule: PickRule) -> None:
-        if self.rule(name) is None:
+        if self.rule(name) is None or (self.has_only_reports(name) and not self._has(name, rule)):
             with self._log.change("cohort.create", cohort=name) as db:
                 db.execute(
                     "INSERT INTO cohorts VALUES (?, '[]', ?, 0, 0) "
@@ -229,35 +251,65 @@ class Cohorts:
         return {instance: tuple(labels) for instance, labels in found.items()}
 
     def copy_labels(self, source: Instance, target: Instance) -> None:
-        """Give `target` the labels of `source`, for each finding that it has never had one for."""
+        """Give `target` the labels of `source`, for each finding that it has never had one for.
+
+        A machine's labels follow the report, so they are neither copied nor in the way.
+        """
         columns = ", ".join((*_ITEM_TEXTS, *_ITEM_LISTS))
+        human = "origin ->> 'source' IS NOT 'report'"
         with self._store.transaction() as db:
             db.execute(
-                f"INSERT INTO items SELECT substr(?2, 1, 16) || substr(id, -16), ?2, {columns}, 1 "
-                "FROM items WHERE member = ?1 AND current AND finding != '' "
-                "AND finding NOT IN (SELECT finding FROM items WHERE member = ?2)",
+                f"INSERT INTO items SELECT substr(?2, 1, 16) || substr(id, -16), ?2, {columns}, 1, "
+                f"origin FROM items WHERE member = ?1 AND current AND finding != '' AND {human} "
+                f"AND finding NOT IN (SELECT finding FROM items WHERE member = ?2 AND {human})",
                 [source.id, target.id],
             )
+            db.execute(
+                f"UPDATE items SET current = 0 WHERE member = ?1 AND NOT {human} AND finding IN "
+                f"(SELECT finding FROM items WHERE member = ?1 AND current AND {human})",
+                [target.id],
+            )
+
+    def label_origins(self, instance: Instance) -> dict[str, tuple[str, LabelOrigin]]:
+        """Return the id and the origin of an instance's label for each finding that has one."""
+        rows = self._store.rows(
+            "SELECT id, finding, origin FROM items WHERE member = ? AND current AND finding != ''",
+            instance.id,
+        )
+        return {row["finding"]: (row["id"], parse_origin(row["origin"])) for row in rows}
 
     def replace_questions(
-        self, instance: Instance, findings: Iterable[str], items: Iterable[Item]
+        self,
+        instance: Instance,
+        findings: Iterable[str],
+        items: Iterable[Item],
+        source: LabelSource = LabelSource.SHEET,
     ) -> None:
-        """Make `items` the instance's only questions about these findings."""
+        """Make `items` the instance's only questions about these findings.
+
+        A label stays if its source beats the new one's. `source` speaks for a finding with no item.
+        """
+        items = list(items)
+        sources = dict.fromkeys(findings, source) | {i.finding: i.origin.source for i in items}
         with self._store.transaction() as db:
+            for finding, (_, origin) in self.label_origins(instance).items():
+                if finding in sources and origin.source.beats(sources[finding]):
+                    del sources[finding]
             db.conn.executemany(
                 "UPDATE items SET current = 0 WHERE member = ? AND finding = ?",
-                ((instance.id, finding) for finding in findings),
+                ((instance.id, finding) for finding in sources),
             )
             db.conn.executemany(
-                "INSERT INTO items VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, 1) "
+                "INSERT INTO items VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, 1, ?) "
                 "ON CONFLICT (id) DO UPDATE SET current = 1",
                 (
                     (
                         *(item.id, instance.id),
                         *(getattr(item, name) for name in _ITEM_TEXTS),
-                        *(canonical(getattr(item, name)) for name in _ITEM_LISTS),
+                        *(canonical(getattr(item, name)) for name in (*_ITEM_LISTS, "origin")),
                     )
                     for item in items
+                    if item.finding in sources
                 ),
             )
 
@@ -305,7 +357,7 @@ class Cohorts:
     def _items(self, name: str) -> Iterator[ItemRow]:
         columns = ", ".join((*_ITEM_TEXTS, *_ITEM_LISTS))
         rows = self._store.rows(
-            f"SELECT items.id, member AS instance_id, {columns}, current "
+            f"SELECT items.id, member AS instance_id, {columns}, origin, current "
             "FROM items JOIN members ON members.id = member WHERE cohort = ?",
             name,
         )

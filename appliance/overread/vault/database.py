@@ -86,6 +86,13 @@ class Encrypted:
                 for step in self._threads.__dict__.pop("waiting", ()):
                     step()
 
+    @contextmanager
+    def rehearsal(self) -> Iterator[None]:
+        """Open a transaction that is always rolled back, for a dry run."""
+        with self.transaction() as db:
+            yield
+            db.rollback()
+
     def afterwards(self, step: Callable[[], None]) -> None:
         """Run `step` once the current transaction is over, so that it outlasts a rollback."""
         with self.transaction():

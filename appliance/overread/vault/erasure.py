@@ -62,6 +62,18 @@ _TO_ERASE = {
                     AND record ->> '$.extremes[0]' < record ->> '$.extremes[1]'
                     AND (cohort, study) NOT IN (SELECT cohort, study FROM members))
         """,
+    # A report that names no patient is known by its keys, or by another version of itself.
+    "reports": """
+        WITH named AS (SELECT value FROM json_each(:patients)),
+        theirs AS (SELECT * FROM members WHERE id IN gone_members AND :cohort IS NULL),
+        keys AS (
+            SELECT value FROM named
+            UNION SELECT value FROM theirs, json_each(theirs.record, '$.identity.keys'))
+        SELECT cohort || ' ' || key FROM report_versions WHERE cohort = :cohort
+            OR key IN (SELECT study FROM theirs) OR key IN named
+            OR EXISTS (SELECT 1 FROM json_each(record, '$.patient.ids') WHERE value IN named)
+            OR record -> '$.patient.ids' IS NULL
+                AND EXISTS (SELECT 1 FROM json_tree(record) WHERE atom IN keys)""",
     # A trial about one patient may show another's image, as a swap or a pair does.
     "trials": """
         SELECT rowid FROM trials WHERE EXISTS (
@@ -111,6 +123,13 @@ _DELETIONS = (
     "study_slices WHERE cohort || ' ' || study IN gone_studies",
     "pending_studies WHERE cohort || ' ' || study IN gone_studies",
     "images WHERE digest IN gone_images",
+    "report_versions WHERE cohort || ' ' || key IN gone_reports",
+    "study_reports WHERE cohort || ' ' || key IN gone_reports",
+    "study_patients WHERE study NOT IN "
+    "(SELECT study FROM members UNION SELECT study FROM study_slices)",
+    "accession_numbers WHERE key NOT IN (SELECT value FROM members, "
+    "json_each(record, '$.identity.keys') UNION SELECT value ->> 0 FROM report_versions, "
+    "json_each(record, '$.accessions'))",
 )
 
 
@@ -121,6 +140,7 @@ class ErasureCounts(SparseRecord):
         cohorts: The number of images that each cohort loses.
         images: The stored pictures that are deleted. One that another cohort holds is not.
         runs: The runs that can no longer be resumed or rescored.
+        reports: The studies whose radiologist's report is deleted. It is absent if there is none.
         cohort: The cohort that is erased as a whole. It is absent when patients are erased.
     """
 
@@ -128,6 +148,7 @@ class ErasureCounts(SparseRecord):
     images: int
     replies: int
     runs: list[str]
+    reports: int = 0
     cohort: str | None = None
 
 
@@ -144,7 +165,8 @@ class Erasures:
         """Return every pseudonym that an image was filed under, now or before a correction."""
         rows = self._store.rows(
             "SELECT record ->> '$.patient' AS patient FROM cases "
-            "UNION SELECT patient FROM study_slices"
+            "UNION SELECT patient FROM study_slices "
+            "UNION SELECT value FROM report_versions, json_each(record, '$.patient.ids')"
         )
         return {row["patient"] for row in rows}
 
@@ -163,6 +185,8 @@ class Erasures:
         ):
             self._log.require(action)
             counts = self._counts()
+            if reports := db.execute("SELECT count(*) FROM gone_reports").fetchone()[0]:
+                counts = counts.model_copy(update={"reports": reports})
             if cohort:
                 counts = counts.model_copy(update={"cohort": cohort})
             if dry_run:
@@ -171,7 +195,8 @@ class Erasures:
                 db.execute(statement)
             for rows in _DELETIONS:
                 db.execute(f"DELETE FROM {rows}")
-            db.execute("DELETE FROM exclusions WHERE cohort = ?", [cohort])
+            for table in ("exclusions", "report_settings"):
+                db.execute(f"DELETE FROM {table} WHERE cohort = ?", [cohort])
             db.execute(
                 "UPDATE cohorts SET erased = 1, findings = '[]', ingesting = 0 WHERE name = ?",
                 [cohort],

@@ -2,7 +2,7 @@
 
 from sqlite_utils import Database, Migrations
 
-from overread.vault import schema_runs
+from overread.vault import schema_reports, schema_runs
 
 migrations = Migrations("overread")
 
@@ -223,4 +223,10 @@ def _links_from_rulings_to_replies(db: Database) -> None:
 @migrations(name="4")
 def _whole_studies(db: Database) -> None:
     for statement in _VERSION_4:
+        db.execute(statement)
+
+
+@migrations(name="5")
+def _reports_and_labels(db: Database) -> None:
+    for statement in schema_reports.STATEMENTS:
         db.execute(statement)

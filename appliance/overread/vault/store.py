@@ -14,6 +14,7 @@ from overread.core.files import Lock, drafts_of, put_in_place
 from overread.core.hashing import canonical
 from overread.core.names import checked_name
 from overread.vault import rotation
+from overread.vault.accessions import Accessions
 from overread.vault.audit_log import AuditLog
 from overread.vault.cohorts import Cohorts
 from overread.vault.corrections import Corrections
@@ -32,6 +33,7 @@ from overread.vault.pair_store import PairStore
 from overread.vault.reviews import Reviews
 from overread.vault.roles import ROLES, allows
 from overread.vault.runs import Runs
+from overread.vault.study_reports import StudyReports
 from overread.vault.trial_queries import TrialQueries
 from overread.vault.users import KEYS as KEYS
 from overread.vault.users import Users, check_strength, enrol, keep_ring
@@ -54,6 +56,8 @@ class Vault:
         self.log = AuditLog(self.database, slot)
         self.users = Users(self.database, self.log)
         self.cohorts = Cohorts(self.database, self.log)
+        self.study_reports = StudyReports(self.database, self.log)
+        self.accessions = Accessions(self.database)
         self.runs = Runs(self.database, self.log)
         self.exchanges = Exchanges(self.database)
         self.pairs = PairStore(self.database, self.log)

@@ -1,7 +1,8 @@
-"""These options tell `ingest` and `listen` which images to take, and how to read a sheet."""
+"""These options tell `ingest` and `listen` which images to take, and how to read the rest."""
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import TypedDict
+from pathlib import Path
+from typing import Literal, TypedDict
 
 import click
 
@@ -11,6 +12,7 @@ from overread.ingest.picking import Filters, RuleChoice, views_named
 from overread.ingest.sheets.cells import Label, Vocabulary
 from overread.ingest.sheets.columns import ColumnRole
 from overread.ingest.sheets.labels import Hints
+from overread.services.cohorts.reports.taking import ReportOptions
 
 _MEANINGS: Mapping[str, Label] = {"positive": "yes", "negative": "no", "unlabelled": ""}
 _ROLES = (
@@ -87,7 +89,7 @@ sheet_options = together(
     click.option(
         "--encoding",
         metavar="NAME",
-        help="The code page of the labels and the questions, such as cp1250.",
+        help="The code page of the labels, the questions and the reports, such as cp1250.",
     ),
     click.option(
         "--column",
@@ -108,6 +110,49 @@ sheet_options = together(
         help="What another label means, such as x=positive.",
     ),
 )
+
+report_options = together(
+    click.option(
+        "--reports",
+        multiple=True,
+        type=click.Path(exists=True, path_type=Path),
+        help="Radiologists' reports: a sheet, HL7, FHIR, DICOM SR, or a folder. May be repeated.",
+    ),
+    click.option(
+        "--findings", callback=names, metavar="A,B", help="Read these labels from the reports."
+    ),
+    click.option(
+        "--unmentioned",
+        type=click.Choice(["absent", "unlabelled"]),
+        help="What a finding that a report leaves out is. Default: absent.",
+    ),
+    click.option(
+        "--preliminary/--no-preliminary",
+        default=None,
+        help="Use a preliminary report where there is no final one. Default: no.",
+    ),
+    click.option(
+        "--accession-field",
+        metavar="FIELD",
+        help="The HL7 field with the accession number, such as OBR-18. Default: auto.",
+    ),
+    click.option(
+        "--match-patients/--no-match-patients",
+        default=None,
+        help="Attach a report only if its patient is the study's. Default: yes.",
+    ),
+)
+
+
+class ReportFlags(TypedDict):
+    """The values that Click passes for `report_options`."""
+
+    reports: Sequence[Path]
+    findings: Sequence[str] | None
+    unmentioned: Literal["absent", "unlabelled"] | None
+    preliminary: bool | None
+    accession_field: str | None
+    match_patients: bool | None
 
 
 class ImageFlags(TypedDict):
@@ -154,4 +199,15 @@ def parse_hints(flags: SheetFlags) -> Hints:
         flags["worksheet"],
         Vocabulary(blank, uncertain, {word: _MEANINGS[m] for word, m in flags["word"].items()}),
         flags["encoding"],
+    )
+
+
+def parse_reports(flags: ReportFlags) -> ReportOptions:
+    return ReportOptions(
+        flags["reports"],
+        flags["findings"] or (),
+        flags["unmentioned"],
+        flags["preliminary"],
+        flags["accession_field"],
+        flags["match_patients"],
     )

@@ -4,6 +4,12 @@ from collections import Counter
 from collections.abc import Sequence
 
 from overread.cli.output import fields, print_line, table
+from overread.services.cohorts.reports.summary import (
+    READING_HEADINGS,
+    ReportCounts,
+    ReportsRead,
+    report_lines,
+)
 from overread.services.cohorts.summaries import (
     ColumnSummary,
     IngestPreview,
@@ -33,6 +39,8 @@ def show_ingested(summary: IngestSummary | IngestPreview) -> None:
         )
         table(("Finding", "Positive", "Negative", "Unlabelled"), rows)
     print_line()
+    if summary.study_reports:
+        _show_reports(summary.study_reports, summary.reports_read)
     for reason in Counter(entry.reason for entry in summary.excluded):
         files = [entry.file for entry in summary.excluded if entry.reason is reason]
         _show_first_few(f"Files left out ({reason}: {reason.meaning})", files, "\n  ")
@@ -56,6 +64,18 @@ def show_ingested(summary: IngestSummary | IngestPreview) -> None:
         print_line(
             f"Images held for review: {held}. See: overread held list --cohort {summary.cohort}"
         )
+
+
+def _show_reports(counts: ReportCounts, read: ReportsRead | None) -> None:
+    for line in report_lines(counts, read):
+        print_line(line)
+    if counts.readings:
+        print_line()
+        rows = ((finding, *said.values()) for finding, said in counts.readings.items())
+        table(READING_HEADINGS, rows)
+        print_line()
+    skipped = [f"{e.file}: {e.reason.meaning}" for e in (read.files_passed_over if read else ())]
+    _show_first_few("Files that gave no report", skipped, "\n  ")
 
 
 def _show_cohort(summary: IngestSummary) -> None:

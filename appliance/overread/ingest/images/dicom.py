@@ -16,7 +16,7 @@ from pydicom.multival import MultiValue
 
 from overread.core.errors import OverreadError
 from overread.ingest import limits
-from overread.ingest.exclusion import Excluded, Reason, RejectionNote
+from overread.ingest.exclusion import Excluded, Reason, RejectionNote, StructuredReport
 
 # pydicom quotes the values that it dislikes, and those can be names.
 logging.getLogger("pydicom").propagate = False
@@ -59,6 +59,8 @@ def read_dataset(stream: BinaryIO, *, lazily: bool = False) -> Dataset:
     title = text(first_item(dataset, "ConceptNameCodeSequence"), "CodeValue")
     if kind == uid.KeyObjectSelectionDocumentStorage and title in _REJECTIONS:
         raise RejectionNote(_selected(dataset))
+    if kind.startswith(f"{_STORAGE}88.") and kind != uid.KeyObjectSelectionDocumentStorage:
+        raise StructuredReport(dataset)
     if kind.removeprefix(_STORAGE).split(".")[0] in _NOT_PICTURES:
         raise Excluded(Reason.NOT_AN_IMAGE)
     if "PixelData" not in dataset:

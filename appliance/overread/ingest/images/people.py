@@ -28,10 +28,7 @@ _IN_LOCATION = re.compile(r"(?<=/)(?:patient\d{5}|p\d{8})(?=/)")
 
 def read_person(dataset: Dataset) -> Person:
     """Return the patient's traits in the clear. One that an anonymiser replaced is left empty."""
-    # Middle names and titles come and go, so only the family name and the first name count.
-    family, _, given = text(dataset, "PatientName").partition("=")[0].partition("^")
-    name = _squashed(family) + _squashed(re.split(r"[\^ ]", given.strip())[0])
-    name = "" if _PLACEHOLDER.fullmatch(name) else name
+    name = plain_name(text(dataset, "PatientName"))
     born = re.sub(r"\D", "", text(dataset, "PatientBirthDate"))
     born = "" if _PLACEHOLDER_BIRTH.fullmatch(born) else born
     written = text(dataset, "PatientID")
@@ -46,6 +43,14 @@ def read_person(dataset: Dataset) -> Person:
         born=born,
         placeholder=is_placeholder(written) if written else not (name and born),
     )
+
+
+def plain_name(written: str) -> str:
+    """Return a name, as DICOM writes it, in one spelling. An anonymiser's is returned empty."""
+    # Middle names and titles come and go, so only the family name and the first name count.
+    family, _, given = written.partition("=")[0].partition("^")
+    name = _squashed(family) + _squashed(re.split(r"[\^ ]", given.strip())[0])
+    return "" if _PLACEHOLDER.fullmatch(name) else name
 
 
 def is_placeholder(patient_id: str) -> bool:

@@ -12,6 +12,7 @@ from typing import TypeAlias
 
 from overread.core.errors import LabelError
 from overread.core.instance import Identity, Person
+from overread.core.study_report import AccessionKey
 from overread.ingest.images.header import Header, KeyKind
 from overread.ingest.images.people import patient_in_path
 from overread.ingest.sheets.table import EXACT_DIGITS, Where
@@ -54,6 +55,14 @@ def image_pseudonym(uid: str, pseudonym: Pseudonym) -> str:
 def accession_pseudonym(accession: str, pseudonym: Pseudonym) -> str:
     """Return what `Identity.keys` holds for this accession number."""
     return pseudonym("accession", _spelt(accession))
+
+
+def accession_key(number: str, pseudonym: Pseudonym) -> AccessionKey:
+    """Return the pseudonyms that `Identity.keys` holds for an image with this accession number."""
+    key = _spelt(number)
+    is_bare = key.isdecimal() and not key.startswith("0")
+    unpadded = pseudonym("unpadded", key) if is_bare else ""
+    return AccessionKey(pseudonym("accession", key), unpadded, any(map(str.isdecimal, key)))
 
 
 def _pseudonymous(person: Person, in_path: str, patient: str, pseudonym: Pseudonym) -> Person:

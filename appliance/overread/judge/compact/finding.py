@@ -6,14 +6,14 @@ from overread.battery.answers.cleaning import report_text
 from overread.judge.clinical.claims import status_of
 from overread.judge.clinical.scope import Assertion, terms_in
 from overread.judge.clinical.site_vocabulary import NO_VOCABULARY, SiteVocabulary
-from overread.judge.clinical.vocabulary import TermSet, implied
+from overread.judge.clinical.vocabulary import KNOWN, SITE_TERM, TermSet, implied
 from overread.judge.compact.generalities import without_definitions
 from overread.judge.reports.report import Report, parse_report
 from overread.judge.reports.statements import Presence, in_the_head
 from overread.judge.reports.words import TERMS
 
 NOT_MENTIONED = "not_mentioned"
-_WORDS = {
+_WORDS: dict[Assertion | None, Presence] = {
     Assertion.PRESENT: Presence.PRESENT,
     Assertion.POSSIBLE: Presence.UNCERTAIN,
     Assertion.UNKNOWN: Presence.UNCERTAIN,
@@ -36,11 +36,43 @@ def finding_in(text: str, name: str, vocabulary: SiteVocabulary = NO_VOCABULARY)
     name = name.replace("_", " ")
     if _NO_FINDING.fullmatch(name):
         return _no_finding(parse_report(text, vocabulary))
+    return _reading(text, name, vocabulary)[0]
+
+
+def sentences_behind(text: str, name: str, vocabulary: SiteVocabulary = NO_VOCABULARY) -> list[str]:
+    """Return the sentences that give `finding_in` its answer, as the report stage words them."""
+    name = name.replace("_", " ")
+    if _NO_FINDING.fullmatch(name):
+        stated = parse_report(text, vocabulary).statements
+        deciding = [each for each in stated if each.presence is not Presence.ABSENT] or list(stated)
+    else:
+        word, report, claims = _reading(text, name, vocabulary)
+        deciding = [
+            each
+            for each in report.statements
+            if any(_WORDS.get(status_of(claim, [each.as_statement])) == word for claim in claims)
+        ]
+        # "No pneumothorax" decides, and "the lungs are clear" only where nothing names it.
+        deciding = [each for each in deciding if each.finding != "abnormality"] or deciding
+    return list(dict.fromkeys(each.sentence for each in deciding))
+
+
+def knows(name: str, vocabulary: SiteVocabulary = NO_VOCABULARY) -> bool:
+    """Say whether the judge knows a finding, and so would see it under its other names too."""
+    name = name.replace("_", " ")
+    claim = terms_in(vocabulary.marked(name))
+    is_known = all(each in KNOWN or each.startswith(SITE_TERM) for each in claim)
+    is_seen = finding_in(f"FINDINGS: There is {name}.", name, vocabulary) == Presence.PRESENT
+    return bool(_NO_FINDING.fullmatch(name)) or (is_known and is_seen)
+
+
+def _reading(text: str, name: str, vocabulary: SiteVocabulary) -> tuple[str, Report, list[TermSet]]:
     claim = terms_in(vocabulary.marked(name))
     report = parse_report(text, vocabulary, head=bool(implied(claim) & TERMS["head"]))
-    said = [each.as_statement for each in report.statements]
-    found = {status_of(each, said) for each in _alternatives(claim, report)}
-    return next((word.value for status, word in _WORDS.items() if status in found), NOT_MENTIONED)
+    said, claims = [each.as_statement for each in report.statements], _alternatives(claim, report)
+    found = {status_of(each, said) for each in claims}
+    words = (word.value for status, word in _WORDS.items() if status in found)
+    return next(words, NOT_MENTIONED), report, claims
 
 
 def _alternatives(claim: TermSet, report: Report) -> list[TermSet]:

@@ -6,7 +6,7 @@ from overread.core.errors import OverreadError, VaultError, join_names
 from overread.core.instance import Instance
 from overread.ingest.images.header import KeyKind
 from overread.ingest.patients import images_of_patient
-from overread.ingest.sheets.joining import Index
+from overread.ingest.sheets.joining import Index, accession_key
 from overread.services.review.corrections import review_state_of
 from overread.vault import rotation
 from overread.vault.erasure import ErasureCounts
@@ -38,6 +38,9 @@ def find_patients(
                 remedy="Name the patient by ID, or give the file together with its folder.",
             )
         found[where] = _patient_of(named, instances)
+        if kind == "accession" and not named:
+            accession = accession_key(key.strip(), vault.pseudonym).exact
+            found[where] = vault.study_reports.patients_with(accession)
     if missing := [where for where, fitting in found.items() if not fitting]:
         more = f", nor do {len(missing) - 1} more" if missing[1:] else ""
         raise VaultError(

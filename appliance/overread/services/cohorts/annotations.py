@@ -160,9 +160,13 @@ class AnnotationMatches:
             for what, count in contradicted.items()
         ]
 
-    def label_counts(self, image_ids: ImageIds, cases: Mapping[str, str]) -> dict[str, LabelCounts]:
+    def labels(self, image_ids: ImageIds, cases: Iterable[str]) -> dict[str, Mapping[str, str]]:
+        """Return the sheet's labels for each of these cases."""
         rows = self.rows.by_image(image_ids) if self.rows else {}
-        said = (labelling.merge_rows(rows[image]).labels for image in cases if image in rows)
+        return {e: labelling.merge_rows(rows[e]).labels if e in rows else {} for e in cases}
+
+    def label_counts(self, image_ids: ImageIds, cases: Mapping[str, str]) -> dict[str, LabelCounts]:
+        said = self.labels(image_ids, cases).values()
         counts = Counter(label for labels in said for label in labels.items())
         return {
             finding: LabelCounts(

@@ -11,10 +11,17 @@ from overread.core.instance import Identity, ImageKind, Instance, SeriesPosition
 from overread.core.progress import Progress, tracked
 from overread.core.study import FRONTAL, LATERAL
 from overread.ingest import scan
-from overread.ingest.exclusion import UNDIAGNOSTIC, Excluded, Reason, RejectionNote
+from overread.ingest.exclusion import (
+    UNDIAGNOSTIC,
+    Excluded,
+    Reason,
+    RejectionNote,
+    StructuredReport,
+)
 from overread.ingest.images.header import Header
 from overread.ingest.images.views import view_in
 from overread.ingest.picking import Filters
+from overread.ingest.reports.reading import versions_in
 from overread.ingest.sheets.joining import identify, image_pseudonym
 from overread.ingest.sources import Source
 from overread.services.cohorts.intake import Intake
@@ -59,6 +66,7 @@ class HeaderScan:
         withdrawn: The pseudonyms of the UIDs that its rejection notes list.
         spared: Those of stored images whose UID a file that is left out only borrows.
         series: The slices of whole studies, by their study and their series.
+        structured: Its Structured Reports. With `has_reports`, one at least is a radiologist's.
     """
 
     intake: Intake
@@ -68,6 +76,8 @@ class HeaderScan:
     withdrawn: set[str] = field(default_factory=set)
     spared: set[str] = field(default_factory=set)
     series: dict[tuple[str, str], SeriesFiles] = field(default_factory=dict)
+    structured: list[Source] = field(default_factory=list)
+    has_reports: bool = False
 
     def is_slice(self, header: Header) -> bool:
         return self.intake.rule.whole_studies and bool(header.stack)
@@ -84,6 +94,9 @@ class HeaderScan:
                 self.excluded[source] = exclusion.reason
                 if isinstance(exclusion, RejectionNote):
                     self.withdrawn |= {image_pseudonym(uid, pseudonym) for uid in exclusion.uids}
+                elif isinstance(exclusion, StructuredReport):
+                    self.structured.append(source)
+                    self.has_reports = self.has_reports or bool(versions_in(exclusion.dataset))
             else:
                 identity = identify(header, source.location, source.name, pseudonym)
                 if self.is_slice(header):

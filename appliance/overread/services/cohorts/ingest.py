@@ -1,4 +1,4 @@
-"""This module takes studies, a label sheet and a question set into a cohort."""
+"""This module takes studies, their reports, a label sheet and a question set into a cohort."""
 
 from collections import Counter
 from collections.abc import Collection, Iterator, Mapping, Sequence
@@ -23,6 +23,8 @@ from overread.services.cohorts.header_scan import HeaderScan
 from overread.services.cohorts.image_import import ImageImport
 from overread.services.cohorts.ingest_warnings import about_cases
 from overread.services.cohorts.intake import Intake, resolve_rule
+from overread.services.cohorts.reports.ingesting import ReportIngest
+from overread.services.cohorts.reports.taking import ReportOptions
 from overread.services.cohorts.summaries import (
     ExcludedFile,
     IngestOutcome,
@@ -47,6 +49,7 @@ def ingest(
     wording: Path | None = None,
     questions: Path | None = None,
     split: str | None = None,
+    reports: ReportOptions | None = None,
     filters: Filters | None = None,
     rule: RuleChoice | None = None,
     dry_run: bool = False,
@@ -54,23 +57,32 @@ def ingest(
 ) -> IngestSummary | IngestPreview:
     """Add what is new, and describe the whole cohort. A faulty sheet changes nothing.
 
-    With no `paths`, the sheet or the questions apply to the images that the cohort has. A dry run
-    reads headers only, writes nothing, and returns an `IngestPreview`.
+    With no `paths`, the rest applies to the images that the cohort has, and reports wait for
+    theirs. A dry run reads no pixels, stores nothing, and returns an `IngestPreview`.
     """
     vault.require("ingest.begin")
     checked_name(cohort, "cohort")
     annotations = Annotations.read(labels, hints, wording, questions, split)
-    given = {path.absolute() for path in (labels, wording, questions) if path}
+    reports = reports or ReportOptions()
+    given = {path.absolute() for path in (labels, wording, questions, *reports.paths) if path}
     # To close one of the vault's files would drop this process's locks on it.
     own = list(folders.home.glob(f"{DATABASE}*"))
     files = [source for source in sources.find(paths, own) if source.path.absolute() not in given]
+    report_files = sources.find(reports.paths, own)
+    if reports.paths and not report_files:
+        raise OverreadError(
+            "There are no files of reports there.",
+            remedy="Give a sheet, a file of HL7, FHIR or DICOM SR, or a folder of reports.",
+        )
 
     with folders.only_one("ingest"):
         intake = Intake(vault, cohort, resolve_rule(vault, cohort, rule or RuleChoice()))
         if not dry_run and vault.cohorts.slices.pending(cohort):
             settle(intake)
         header_scan = HeaderScan(intake, vault.cohorts.instances(cohort))
-        if not files and (paths or not header_scan.instances):
+        known = vault.study_reports.settings(cohort)
+        is_about_reports = not (labels or questions) and bool(report_files or (reports and known))
+        if not files and (paths or not (header_scan.instances or is_about_reports)):
             raise OverreadError(
                 "There are no files there." if paths else f"Cohort {cohort} has no images yet.",
                 remedy="Give a folder, a ZIP archive or files of DICOM, PNG or JPEG.",
@@ -78,6 +90,10 @@ def ingest(
         roles = {column.role for column in annotations.columns()}
         names_files = bool(questions or roles & {ColumnRole.IMAGE, ColumnRole.FILE})
         header_scan.read(files, progress, names_files=names_files)
+        taking = None
+        if reports or known or header_scan.has_reports:
+            settings = reports.settings(folders, known, annotations.wording)
+            taking = ReportIngest(settings, report_files, hints and hints.encoding, progress)
         matches = annotations.match(vault, header_scan.identities)
         matches = matches.without_identifiers([e.header.identifiers for e in header_scan.found])
         header_scan.complete(matches.views(header_scan.identities))
@@ -85,12 +101,14 @@ def ingest(
             matches = matches.by_study(header_scan.identities)
         header_scan.apply_filters(filters or Filters(), matches.named, split=split is not None)
         if dry_run:
-            return _preview(header_scan, matches, files)
+            return _preview(header_scan, matches, files, taking)
 
-        stored = _store_all(header_scan, matches, files, progress)
+        stored = _store_all(header_scan, matches, files, taking, progress)
         del annotations, header_scan, matches  # free their memory before the cohort is loaded
         loaded = vault.cohorts.load(cohort, only_to_count=True)
         counts = summarise_cohort(loaded, vault.cohorts.findings(cohort))
+        if taking and taking.counts and not counts.images:
+            counts = counts.replace(findings={**counts.findings, **taking.counts.labels})
         return IngestSummary(
             cohort=cohort,
             **counts.model_dump(),
@@ -99,7 +117,9 @@ def ingest(
             windows_ignored=stored.windows_ignored,
             studies_without_a_case=vault.cohorts.studies_without_a_case(cohort),
             study_parts=StudyParts.of(loaded.cases),
-            **stored.outcome.model_dump(),
+            **(
+                taking.outcome(stored.outcome, counts.images) if taking else stored.outcome
+            ).model_dump(),
         )
 
 
@@ -114,7 +134,11 @@ class _Stored:
 
 
 def _store_all(
-    header_scan: HeaderScan, matches: AnnotationMatches, files: Sequence[Source], progress: Progress
+    header_scan: HeaderScan,
+    matches: AnnotationMatches,
+    files: Sequence[Source],
+    taking: ReportIngest | None,
+    progress: Progress,
 ) -> _Stored:
     vault, cohort = header_scan.intake.vault, header_scan.intake.cohort
     vault.cohorts.begin_ingest(cohort, header_scan.intake.rule)
@@ -125,15 +149,20 @@ def _store_all(
     ids = importing.volume_ids | importing.instance_ids
     image_ids = [ids.get(each.source) for each in header_scan.found]
     image_ids += [instance.id for instance in header_scan.instances]
+    warnings = matches.attach(vault, cohort, image_ids)
+    if taking:
+        taking.take(header_scan)
+    matcher = settle(header_scan.intake, progress)
+    findings = [*matches.annotations.findings, *(taking.settings.findings if taking else ())]
     with vault.cohorts.transaction():
-        warnings = matches.attach(vault, cohort, image_ids)
-        settle(header_scan.intake)
         reasons = (
             (vault.pseudonym("file", file.location), importing.reason(file)) for file in files
         )
         vault.cohorts.exclude(cohort, reasons)
         vault.cohorts.note_undiagnostic(cohort, header_scan.undiagnostic_studies())
-        vault.cohorts.finish_ingest(cohort, matches.annotations.findings)
+        vault.cohorts.finish_ingest(cohort, findings)
+    if taking:
+        taking.count(header_scan, matcher)
     return _summarise(importing, matches, image_ids, files, warnings)
 
 
@@ -199,7 +228,10 @@ def _cautions(importing: ImageImport, picked: Collection[Instance]) -> Iterator[
 
 
 def _preview(
-    header_scan: HeaderScan, matches: AnnotationMatches, files: Sequence[Source]
+    header_scan: HeaderScan,
+    matches: AnnotationMatches,
+    files: Sequence[Source],
+    taking: ReportIngest | None,
 ) -> IngestPreview:
     """Return what an ingest would do if every image rendered and none were held."""
     unit, excluded = header_scan.intake.unit, dict(header_scan.excluded)
@@ -225,12 +257,18 @@ def _preview(
     notes = Counter(note.value for best, *_ in studies for note in best.notes)
     without_a_case = header_scan.undiagnostic_studies() - with_a_case
     warnings = [*outcome.warnings, *warnings_about(notes, len(without_a_case))]
+    outcome, findings = outcome.replace(warnings=warnings), matches.label_counts(image_ids, names)
+    if taking:
+        findings |= taking.preview(header_scan, matches.labels(image_ids, names))
+        outcome = taking.outcome(outcome, len(names))
+        if taking.counts and not names:
+            findings |= taking.counts.labels
     return IngestPreview(
         cohort=header_scan.intake.cohort,
         dry_run=True,
         images=len(names),
-        findings=matches.label_counts(image_ids, names),
-        **outcome.model_copy(update={"warnings": warnings}).model_dump(),
+        findings=findings,
+        **outcome.model_dump(),
     )
 
 

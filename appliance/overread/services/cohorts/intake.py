@@ -24,6 +24,7 @@ from overread.ingest.images.render import Picture
 from overread.ingest.picking import Rule, RuleChoice
 from overread.ingest.scan import hold_for
 from overread.ingest.sheets.joining import image_pseudonym
+from overread.services.cohorts.reports.keys import note_study
 from overread.vault.store import Vault
 
 _NOT_DONE = {
@@ -73,7 +74,7 @@ def resolve_rule(vault: Vault, cohort: str, asked: RuleChoice) -> Rule:
         whole_studies=asked.whole_studies or rule.whole_studies,
         series=tuple(each.casefold() for each in asked.series) or rule.series,
     )
-    if stored and wanted != rule:
+    if stored and wanted != rule and not vault.cohorts.has_only_reports(cohort):
         made = f"--pick {rule.pick} --prefer-view {','.join(rule.views)}"
         if rule.series:
             made += f" --prefer-series {','.join(rule.series)}"
@@ -127,6 +128,7 @@ class Intake:
         Return its instance and whether that is new, or raise `Excluded`.
         """
         cohorts = self.vault.cohorts
+        note_study(self.vault, header, identity)
         for render in filter(None, (image.view, image.as_stored)):
             for twin in cohorts.instances(self.cohort, "original", render.digest):
                 if header.dicom and twin.identity.instance != identity.instance:

@@ -11,14 +11,18 @@ from dataclasses import dataclass, field
 from overread.core.errors import OverreadError
 from overread.core.instance import Identity, ImageKind
 from overread.core.names import checked_name
-from overread.ingest.exclusion import Excluded, Reason, RejectionNote
+from overread.core.study_report import ReportSettings
+from overread.ingest.exclusion import Excluded, Reason, RejectionNote, StructuredReport
 from overread.ingest.images.render import Picture
 from overread.ingest.picking import Filters, RuleChoice
 from overread.ingest.receiver import ReceiverAddress, StoreStatus, receiving
+from overread.ingest.reports.reading import versions_in
 from overread.ingest.scan import read_dicom, read_dicom_slices
 from overread.ingest.sheets.joining import identify, image_pseudonym
 from overread.services.cohorts.ingest_warnings import about_cases
 from overread.services.cohorts.intake import Intake, Rendered, resolve_rule
+from overread.services.cohorts.reports.summary import count_reports
+from overread.services.cohorts.reports.taking import take_versions
 from overread.services.cohorts.volumes import add_slices, settle
 from overread.vault.store import Vault
 
@@ -34,7 +38,7 @@ _FAULTS = {
 class ReceiverSession:
     """A session stores what a receiver gets.
 
-    `outcomes` counts what became of each object: `stored`, or the reason that it was not.
+    `outcomes` counts what became of each object: `stored`, `report`, or why it is neither.
     """
 
     intake: Intake
@@ -75,6 +79,13 @@ class ReceiverSession:
         except RejectionNote as note:
             intake.withdraw(image_pseudonym(uid, vault.pseudonym) for uid in note.uids)
             raise
+        except StructuredReport as report:
+            if not (versions := versions_in(report.dataset)):
+                raise
+            with vault.cohorts.transaction():
+                settings = vault.study_reports.settings(intake.cohort) or ReportSettings()
+                added = take_versions(vault, intake.cohort, settings, versions)
+            return "report" if added else Reason.DUPLICATE
         if not self.filters.admit(header):
             raise Excluded(Reason.FILTERED)
         identity = identify(header, "", "", vault.pseudonym)
@@ -151,6 +162,8 @@ def listening(
         yield listener
     settle(intake)
     listener.warnings = list(about_cases(intake, vault.cohorts.instances(cohort)))
+    if reports := count_reports(vault, cohort):
+        listener.warnings += reports.warnings()
     for warning in listener.warnings:
         notify(f"Warning: {warning}")
     vault.log.record("listen.stop", cohort=cohort, outcomes=listener.outcomes)

@@ -14,6 +14,7 @@ from overread.core.records import Record, SparseRecord
 from overread.ingest.exclusion import Reason
 from overread.ingest.images.header import KeyKind
 from overread.ingest.sheets.columns import ColumnRole
+from overread.services.cohorts.reports.summary import ReportCounts, ReportsRead
 
 RowNumber: TypeAlias = int | str
 """A row's number. It is text that also names the worksheet, where several were read."""
@@ -76,6 +77,8 @@ class IngestOutcome(SparseRecord):
         key: The kind of key by which the sheet's rows were matched to images.
         skipped_row_numbers: The rows that were taken for notes or totals.
         unmatched_files: The images that no row names.
+        reports_read: What this ingest found in reports. `study_reports` counts all that the cohort
+            has. Both are written only if the cohort was ever given any.
     """
 
     excluded: list[ExcludedFile]
@@ -88,6 +91,8 @@ class IngestOutcome(SparseRecord):
     question_set: QuestionSetSummary | None = None
     unmatched_images: int = 0
     unmatched_files: Sequence[str] = ()
+    reports_read: ReportsRead | None = None
+    study_reports: ReportCounts | None = None
 
 
 class StudyParts(Record):
@@ -169,5 +174,6 @@ class CohortOverview(CohortCounts, _CohortName):
 
     held: int
     exclusions: Counter[str]
+    study_reports: ReportCounts | None = None
     study_parts: StudyParts
     warnings: Sequence[str] = ()

@@ -10,6 +10,7 @@ from overread.core.case_notes import VOLUME_NOTES
 from overread.core.cohort import ImageRef
 from overread.core.hashing import digest
 from overread.core.instance import Identity, ImageKind, Instance, QuarantineReason, SeriesPosition
+from overread.core.progress import Progress, unwatched
 from overread.core.slices import StudySlice
 from overread.ingest.exclusion import Excluded, Reason
 from overread.ingest.images.header import Header
@@ -19,6 +20,9 @@ from overread.ingest.stacking import Stack, choose_stack
 from overread.services.cohorts.intake import Intake
 from overread.services.cohorts.linking import relink
 from overread.services.cohorts.patients import refile
+from overread.services.cohorts.reports.keys import note_study
+from overread.services.cohorts.reports.matching import Matcher
+from overread.services.cohorts.reports.updating import attach_reports, update_reports
 
 
 def add_slices(
@@ -41,6 +45,7 @@ def add_slices(
         sound = (each.slice for each in frames if each.packed)
         if any(known.get(each.frame, each.original) != each.original for each in sound):
             return Reason.UID_CONFLICT
+        note_study(intake.vault, header, identity)
         described = intake.describe(header, identity, ImageRef(""))
         series = intake.vault.pseudonym("series", header.stack)
         new = [each for each in frames if each.slice.frame not in known]
@@ -57,13 +62,23 @@ def volume_of(intake: Intake, study: str) -> Instance | None:
     return next((each for each in instances if each.place.is_volume), None)
 
 
-def settle(intake: Intake) -> None:
-    """Bring the cohort's volumes, patients, films and priors up to date with what has arrived."""
-    cohorts = intake.vault.cohorts
-    with cohorts.transaction():
+def settle(intake: Intake, progress: Progress = unwatched) -> Matcher | None:
+    """Bring the cohort's volumes, patients, reports, films and priors up to date.
+
+    Return how its reports were matched to its images, if it has reports.
+    """
+    vault, cohort, matcher = intake.vault, intake.cohort, None
+    if vault.study_reports.settings(cohort):
         compose_pending(intake)
-        refile(intake.vault, intake.cohort)
-        relink(intake.vault, intake.cohort)
+        # Reading reports can take long, so it keeps no other command out of the vault.
+        images = [each.identity for each in vault.cohorts.instances(cohort)]
+        matcher = update_reports(vault, cohort, images, progress)
+    with vault.cohorts.transaction():
+        compose_pending(intake)
+        refile(vault, cohort)
+        attach_reports(vault, cohort)
+        relink(vault, cohort)
+    return matcher
 
 
 def compose_pending(intake: Intake) -> None:

@@ -1,20 +1,17 @@
 """Finds what a model's name stands for. The audited model and the judge are both found here."""
 
-import tomllib
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Literal, TypeAlias
-
-from pydantic import ConfigDict
+from typing import TypeAlias
 
 from overread.core.choices import JudgeChoice, ModelChoice, SourceChoice
 from overread.core.errors import ModelError, OverreadError, join_names
 from overread.core.model_info import ServedJudgeInfo, ServedModelInfo
-from overread.core.records import Record
 from overread.sandbox import egress
 from overread.services.folders import Folders
 from overread.services.models import model_store
+from overread.services.settings import site_settings
 from overread_models.artifact import Artifact, open_artifact
 from overread_models.server import address
 from overread_models.server.declaration import Declaration
@@ -84,26 +81,8 @@ def client_options_of(choice: SourceChoice) -> ClientOptions:
     return options
 
 
-class _Settings(Record):
-    """The site's `settings.toml`."""
-
-    model_config = ConfigDict(extra="ignore")
-
-    format: Literal[1] = 1
-    allowed_servers: tuple[str, ...] = ()
-
-
 def allowed_servers(folders: Folders) -> list[str]:
-    path = folders.home / "settings.toml"
-    try:
-        settings = tomllib.loads(path.read_text("utf-8-sig")) if path.exists() else {}
-        return list(_Settings.model_validate(settings).allowed_servers)
-    except ValueError:
-        raise OverreadError(
-            f"{path} is not valid.",
-            remedy="It holds `format = 1` and a list such as "
-            '`allowed_servers = ["https://host:8000"]`.',
-        ) from None
+    return list(site_settings(folders.home).allowed_servers)
 
 
 def api_key_in(path: Path) -> str:

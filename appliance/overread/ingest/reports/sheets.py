@@ -1,0 +1,197 @@
+"""This module reads a sheet with a report in each row. One in CSV is read as a stream."""
+
+import csv
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import chain, islice
+from pathlib import Path
+from typing import BinaryIO
+
+from overread.core.errors import LabelError
+from overread.core.study_report import ReportStatus
+from overread.ingest.reports.payloads import decode, lines_of, plain
+from overread.ingest.reports.sections import ADDENDUM, assemble, section_named, status_in_banner
+from overread.ingest.reports.version import (
+    ACCESSION,
+    ReportPatient,
+    ReportVersion,
+    Skipped,
+    SkipReason,
+    modality_named,
+    moment,
+    status_named,
+)
+from overread.ingest.sheets.columns import ColumnRole, role_by_heading, squashed
+from overread.ingest.sheets.dates import Moment, read_dates
+from overread.ingest.sheets.joining import is_rounded
+from overread.ingest.sheets.table import cell_text, read_tables
+
+_TITLE_ROWS, _SAMPLE_ROWS = 50, 2000
+_HEADINGS = {
+    "text": r"(radiology|radiologists?|final|full|signed|result)?"
+    r"(reports?|narrative|text|befund)(text|body|content)?|(report)?(findings?|impressions?"
+    r"|conclusions?|addend(um|a))(text)?\d?",
+    "status": r"(report|result)?status",
+    "issued": r"(report|result|signed|finali[sz]ed|final|verified|issued)(date|time|datetime|at|on)"
+    r"|issued|signed",
+    "born": r"(patients?)?(dob|birthdate|dateofbirth|born)",
+    "family": r"(patients?)?(last|family|sur)name",
+    "given": r"(patients?)?(first|given|fore|middle)names?",
+    "name": r"(patients?|pt|full)?name|patient",
+    "modality": r"modality",
+    "procedure": r"(procedure|exam|examination|study)(name|description)|procedure|exam",
+    "date": r"date",
+}
+_BY_ROLE = {
+    ColumnRole.ACCESSION: "accession",
+    ColumnRole.STUDY: "study",
+    ColumnRole.PATIENT: "patient",
+    ColumnRole.DATE: "date",
+    ColumnRole.INDICATION: "indication",
+}
+_UID = re.compile(r"\d+(\.\d+){3,}")
+
+
+def separator_in(start: bytes, encoding: str | None) -> str | None:
+    """Return the separator of a text file, if that opens as a sheet of reports."""
+    lines = decode(start, encoding).splitlines()[:_TITLE_ROWS]
+    for line in lines:
+        for separator in ",;\t|":
+            if _is_header([cell.strip('" ') for cell in line[:5000].split(separator)]):
+                return separator
+    return None
+
+
+def read_delimited(
+    stream: BinaryIO, separator: str, encoding: str | None = None
+) -> Iterator[ReportVersion | Skipped]:
+    rows = _records(stream, separator, encoding)
+    for row in islice(rows, _TITLE_ROWS):
+        if row is not None and _is_header(row):
+            yield from _versions(row, rows)
+            return
+    yield Skipped(SkipReason.UNKNOWN_FORMAT)
+
+
+def read_workbook(path: Path) -> Iterator[ReportVersion | Skipped]:
+    try:
+        tables = read_tables(path, lambda heading: _kind(heading) in ("accession", "study"))
+    except LabelError as error:
+        is_large = "past the limit" in error.cause
+        raise Skipped(SkipReason.TOO_LARGE if is_large else SkipReason.DAMAGED) from None
+    if not (tables := [table for table in tables if _is_header(table.header.cells)]):
+        raise Skipped(SkipReason.UNKNOWN_FORMAT)
+    for table in tables:
+        width = len(table.header.cells)
+        yield from _versions(table.header.cells, (row.cells[:width] for row in table.rows))
+
+
+def _records(stream: BinaryIO, separator: str, encoding: str | None) -> Iterator[list[str] | None]:
+    """Yield each row, or None for a damaged one."""
+    lines = (decode(line or b"", encoding) for line in lines_of(stream))
+    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
+    while True:
+        try:
+            yield [cell_text(cell) for cell in next(reader)]
+        except StopIteration:
+            return
+        except csv.Error:
+            yield None
+
+
+def _kind(heading: str) -> str:
+    if (role := role_by_heading(heading)) in _BY_ROLE:
+        return _BY_ROLE[role]
+    spelt = squashed(heading)
+    return next((kind for kind, usual in _HEADINGS.items() if re.fullmatch(usual, spelt)), "")
+
+
+def _is_header(cells: Sequence[str]) -> bool:
+    kinds = {_kind(cell) for cell in cells if len(cell) < 60}
+    return "text" in kinds and bool(kinds & {"accession", "study"})
+
+
+@dataclass(frozen=True, slots=True)
+class _Layout:
+    """The positions of each kind of column, and a date that shows which number is the month."""
+
+    header: Sequence[str]
+    columns: Mapping[str, Sequence[int]]
+    examples: Mapping[str, Sequence[str]]
+
+    def cells(self, row: Sequence[str], kind: str) -> list[str]:
+        return [row[n] for n in self.columns.get(kind, ()) if n < len(row) and row[n]]
+
+    def cell(self, row: Sequence[str], kind: str) -> str:
+        return next(iter(self.cells(row, kind)), "")
+
+    def moment(self, row: Sequence[str], kind: str) -> Moment:
+        if not (cell := self.cell(row, kind)):
+            return Moment()
+        return (read_dates([cell, *self.examples[kind]]) or {}).get(cell, Moment())
+
+
+def _versions(
+    header: Sequence[str], rows: Iterable[Sequence[str] | None]
+) -> Iterator[ReportVersion | Skipped]:
+    columns: dict[str, list[int]] = defaultdict(list)
+    for position, heading in enumerate(header):
+        columns[_kind(heading)].append(position)
+    rows = iter(rows)
+    sample = list(islice(rows, _SAMPLE_ROWS))
+    bare = _Layout(header, columns, {})
+    examples = {
+        kind: list(islice(filter(_shows_the_month, (bare.cell(r, kind) for r in sample if r)), 1))
+        for kind in ("date", "issued", "born")
+    }
+    layout = _Layout(header, columns, examples)
+    for row in chain(sample, rows):
+        if row is None or any(row[len(header) :]):  # a separator has cut its text
+            yield Skipped(SkipReason.DAMAGED)
+        elif any(map(is_rounded, layout.cells(row, "accession"))):
+            yield Skipped(SkipReason.ROUNDED_KEY)
+        elif any(row) and list(row) != list(header):
+            yield from _in_row(row, layout)
+
+
+def _shows_the_month(cell: str) -> bool:
+    found = re.match(r"(\d\d?)[-/](\d\d?)[-/]\d{4}", cell)
+    return bool(found and max(int(found[1]), int(found[2])) > 12 and read_dates([cell]))
+
+
+def _in_row(row: Sequence[str], layout: _Layout) -> Iterator[ReportVersion]:
+    positions = [n for n in layout.columns["text"] if n < len(row)]
+    sections = (re.sub(r"^report|text|\d", "", squashed(layout.header[n])) for n in positions)
+    pieces = [(section_named(s), plain(row[n])) for s, n in zip(sections, positions, strict=True)]
+    # A column of whole reports repeats those of their sections.
+    whole = [text for section, text in pieces if not section]
+    pieces = [p for p in pieces if p[0] in ("", ADDENDUM) or not any(p[1] in w for w in whole)]
+    text, addenda = assemble(pieces)
+    study = layout.cell(row, "study")
+    uid = study if _UID.fullmatch(study) else ""
+    written = layout.cell(row, "accession") or ("" if uid else study)
+    numbers = re.split(r" *[;|] *|, +|,(?=\D|\d{4})", written) if written else []
+    parts = (" ".join(layout.cells(row, kind)) for kind in ("family", "given"))
+    names = ["^".join(parts).strip("^"), *layout.cells(row, "name")]
+    issued, stated = layout.moment(row, "issued"), status_named(layout.cell(row, "status"))
+    for number in numbers or [""]:
+        yield ReportVersion(
+            accessions={ACCESSION: number} if number else {},
+            status=stated or status_in_banner(text) or ReportStatus.FINAL,
+            text=text,
+            addenda=addenda,
+            study_uid=uid,
+            patient=ReportPatient(
+                tuple(layout.cells(row, "patient")),
+                tuple(filter(None, names)),
+                layout.moment(row, "born").date,
+                (*numbers, *layout.cells(row, "born")),
+            ),
+            issued=moment(issued.date.replace("-", "") + issued.time),
+            date=layout.moment(row, "date").date or issued.date,
+            modality=modality_named(layout.cell(row, "modality")),
+            procedure=layout.cell(row, "procedure"),
+            indication="; ".join(layout.cells(row, "indication")),
+        )

@@ -1,0 +1,44 @@
+"""This module reads a report from a text file that is named by its accession number."""
+
+import re
+from pathlib import PurePosixPath
+from typing import BinaryIO
+
+from overread.core.study_report import ReportStatus
+from overread.ingest import limits
+from overread.ingest.reports.payloads import text_in
+from overread.ingest.reports.sections import ADDENDUM, assemble, status_in_banner
+from overread.ingest.reports.version import (
+    ACCESSION,
+    ReportVersion,
+    Skipped,
+    SkipReason,
+    status_named,
+)
+
+_SUFFIXES = ("", ".txt", ".text", ".rtf", ".htm", ".html", ".rpt")
+_NAME = re.compile(
+    r"(?i)(?:report[-_ ])?(?P<number>\S*?\d\S*?)(?:[-_ .]report)?"
+    r"(?:[-_ .](?P<status>addendum|final|prelim(?:inary)?|corrected)[-_ ]?\d*)?(?: \(\d+\))?"
+)
+
+
+def read_text_file(stream: BinaryIO, name: str, encoding: str | None = None) -> ReportVersion:
+    """Return the report, or raise `Skipped`. It is final unless its name or a banner says not."""
+    path = PurePosixPath(name)
+    if path.suffix.lower() not in _SUFFIXES or path.name.startswith("."):
+        is_document = path.suffix.lower() in (".pdf", ".doc", ".docx")
+        raise Skipped(SkipReason.ATTACHMENT if is_document else SkipReason.UNKNOWN_FORMAT)
+    if not (named := _NAME.fullmatch(path.stem.strip())):
+        raise Skipped(SkipReason.NO_KEY)
+    stream.seek(0)
+    if len(content := stream.read(limits.REPORT_BYTES + 1)) > limits.REPORT_BYTES:
+        raise Skipped(SkipReason.TOO_LARGE)
+    status, written = status_named(named["status"] or ""), text_in(content, encoding)
+    text, addenda = assemble([(ADDENDUM if status is ReportStatus.APPENDED else "", written)])
+    return ReportVersion(
+        {ACCESSION: named["number"]},
+        status or status_in_banner(written) or ReportStatus.FINAL,
+        text,
+        addenda,
+    )
