@@ -1,11 +1,14 @@
 """Simulates how often a grade-corrected sensitivity covers the truth, or passes at its limit.
 
-    python tools/simulate_grading.py [COHORTS]
+    python tools/simulate_grading.py [COHORTS] [replies|labels]
 
-A patient has 1 to 5 positive cases. Both whether the model is right and whether the judge misreads
-it correlate at 0.3 within a patient. The limit is the true sensitivity, so every pass and every
-fail is false. The sample is then extended three times by half of its first size, and a verdict at
-any of the four looks counts.
+For replies, a patient has 1 to 5 positive cases. Both whether the model is right and whether the
+judge misreads it correlate at 0.3 within a patient. The limit is the true sensitivity, so every
+pass and every fail is false. The sample is then extended three times by half of its first size, and
+a verdict at any of the four looks counts.
+
+For labels read from reports, a patient has one case, and the model's sensitivity and specificity
+are both 90%. The sample is extended in the same way.
 """
 
 import sys
@@ -60,6 +63,47 @@ class Outcome(NamedTuple):
     covers: float
     passes: float
     fails: float
+    ever_passes: float
+    ever_fails: float
+
+
+class LabelDesign(NamedTuple):
+    """One simulated cohort whose labels a machine read.
+
+    `right` is the share of positive labels that are right, and `hidden` the share of negative ones
+    that are wrong. The model shares the machine's error on `fooled` of the wrong labels, over and
+    above its own 10%.
+    """
+
+    positive: int
+    negative: int
+    right: float
+    grades: int
+    hidden: float = 0.003
+    fooled: float = 0.0
+
+
+LABEL_DESIGNS = (
+    LabelDesign(150, 150, 0.95, 200),
+    LabelDesign(150, 150, 0.80, 200),
+    LabelDesign(150, 300, 0.80, 150),
+    LabelDesign(133, 1867, 0.71, 200),
+    LabelDesign(150, 150, 0.90, 100, hidden=0.05, fooled=1.0),
+    LabelDesign(150, 600, 0.95, 100, hidden=0.02, fooled=1.0),
+)
+LABELS = ("present", "absent", "uncertain")
+ACCURACY, TO_SHOW = 0.9, 0.8
+
+
+class LabelOutcome(NamedTuple):
+    """The mean of each estimate, and the share of cohorts with each outcome."""
+
+    truth: float
+    uncorrected: float
+    uncorrected_covers: float
+    corrected: float
+    covers: float
+    shows_80: float
     ever_passes: float
     ever_fails: float
 
@@ -125,8 +169,70 @@ def simulate(design: Design, cohorts: int, seed: int = 0) -> Outcome:
     return Outcome(covers[0], covers[1], above[:, 1].mean(), below[:, 1].mean(), *ever)
 
 
+def _relabelled(
+    strata: list[Stratum], known: np.ndarray, said: np.ndarray, random: np.random.Generator
+) -> Estimate:
+    """Estimate sensitivity. `known` says which cases are positive, by grade or by label."""
+    positive = np.tile(known, (2, two_phase.IMPUTATIONS, 1))
+    for stratum in strata:
+        for weight in (0, 1):
+            for unit, answers in two_phase.impute(stratum, weight, random).items():
+                positive[weight, :, int(unit)] = answers == 0
+    rows = np.concatenate(positive)
+
+    def within(row: int) -> Estimate:
+        return _interval(said[rows[row]], np.arange(rows[row].sum()))
+
+    return two_phase.corrected(*(positive & said).sum(-1) / positive.sum(-1), within, (0, 1))[0]
+
+
+def label_looks(design: LabelDesign, random: np.random.Generator) -> Iterator[Estimate]:
+    """Yield one cohort's sensitivity under the machine's labels, and after each round of grades."""
+    read = np.arange(design.positive + design.negative) < design.positive
+    true = random.random(len(read)) < np.where(read, design.right, design.hidden)
+    said = true == (random.random(len(read)) < ACCURACY)
+    said = np.where((read != true) & (random.random(len(read)) < design.fooled), read, said)
+    yield _interval(said[read], np.arange(design.positive))
+
+    cells = 2 * read + said
+    orders = [random.permutation(np.flatnonzero(cells == cell)) for cell in np.unique(cells)]
+    drawn, known = [0] * len(orders), read.copy()
+    for budget in (design.grades, *[design.grades // 2] * 3):
+        left = [len(order) - n for order, n in zip(orders, drawn, strict=True)]
+        drawn = np.add(drawn, two_phase.allocate(drawn, left, budget)).tolist()
+        strata = []
+        for order, n in zip(orders, drawn, strict=True):
+            known[order[:n]] = true[order[:n]]
+            grades = {str(case): LABELS[not true[case]] for case in order[:n]}
+            cases, ruled = dict.fromkeys(map(str, order), 1), LABELS[not read[order[0]]]
+            strata.append(Stratum(cases, LABELS, ruled, list(grades), grades))
+        yield _relabelled(strata, known, said, random)
+
+
+def simulate_labels(design: LabelDesign, cohorts: int, seed: int = 0) -> LabelOutcome:
+    shown, hidden = design.positive * design.right, design.negative * design.hidden
+    truth = ACCURACY * (shown + hidden * (1 - design.fooled)) / (shown + hidden)
+    random = np.random.default_rng(seed)
+    found = np.array([[e[:3] for e in label_looks(design, random)] for _ in range(cohorts)])
+    value, low, high = np.moveaxis(found, 2, 0)
+    above, below = low >= truth, high < truth
+    covers = (~above & ~below).mean(0)
+    return LabelOutcome(
+        *(truth, value[:, 0].mean(), covers[0], value[:, 1].mean(), covers[1]),
+        (low[:, 1] >= TO_SHOW).mean(),
+        *(side[:, 1:].any(1).mean() for side in (above, below)),
+    )
+
+
+def _print(designs, run, outcome: type, cohorts: int) -> None:
+    print(*designs[0]._fields, *outcome._fields, sep="\t")
+    for design in designs:
+        print(*design, *(f"{share:.1%}" for share in run(design, cohorts)), sep="\t", flush=True)
+
+
 if __name__ == "__main__":
-    print(*Design._fields, *Outcome._fields, sep="\t")
-    for design in DESIGNS:
-        outcome = simulate(design, int(sys.argv[1]) if sys.argv[1:] else 1000)
-        print(*design, *(f"{share:.1%}" for share in outcome), sep="\t", flush=True)
+    count = int(sys.argv[1]) if sys.argv[1:] else 1000
+    if "labels" not in sys.argv:
+        _print(DESIGNS, simulate, Outcome, count)
+    if "replies" not in sys.argv:
+        _print(LABEL_DESIGNS, simulate_labels, LabelOutcome, count)

@@ -12,6 +12,7 @@ from overread.core.cohort_counts import (
     QuestionCounts,
     SampleSource,
 )
+from overread.core.label_origin import LabelSource
 from overread.core.selection import labels_are_disjoint
 from overread.stats.confounding import predictions
 
@@ -29,6 +30,10 @@ def summarise_cohort(
             members[attribute][group].append(case)
     groups = {attribute: sorted(found.items()) for attribute, found in sorted(members.items())}
     source = cohort.drawn_from
+    origins: dict[str, Counter[str]] = defaultdict(Counter)
+    for item in cohort.items:
+        if item.origin.source is not LabelSource.SHEET:
+            origins[item.finding][item.origin.source.value] += 1
     return CohortCounts(
         images=len(cohort.cases),
         patients=cohort.patients,
@@ -60,6 +65,8 @@ def summarise_cohort(
             attribute: {group: len({case.patient for case in cases}) for group, cases in found}
             for attribute, found in groups.items()
         },
+        label_sources={finding: dict(origins[finding]) for finding in sorted(origins)},
+        label_readers=sorted({i.origin.reader for i in cohort.items if i.origin.is_machine_read}),
     )
 
 

@@ -4,12 +4,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
+from overread.analysis.label_sources import PRIORS_LABELS, UNCHECKED_LABELS, rests_on_read_labels
 from overread.battery.probe import not_assessed_for
 from overread.battery.registry import Definitions, definitions_of
 from overread.core.definitions import MetricDefinition
 from overread.core.model_info import awaits_parity
 from overread.core.observation import MOST_MISSING, MetricValue
 from overread.core.plan import Criterion, Result
+from overread.core.review import LABEL
 from overread.core.run import METHOD, Run
 from overread.stats.intervals import wilson
 from overread.stats.resampling import RANGES
@@ -76,7 +78,20 @@ class Rules:
         return definitions_of(self.run)
 
     def unchecked(self, figure: MetricValue) -> list[str]:
-        return unchecked(figure, self.definitions.metrics[figure.id])
+        """Return the tasks that a figure rests on, and that no review has covered for it."""
+        metric, probe = self.definitions.metrics[figure.id], self.definitions.probe_with(figure.id)
+        tasks = unchecked(figure, metric)
+        is_read = rests_on_read_labels(self.run.spec.cohort, probe, metric, figure.by)
+        return [*tasks, LABEL] if is_read and LABEL not in figure.checked else tasks
+
+    def has_priors_labels(self, figure: MetricValue) -> bool:
+        return self.definitions.probe_with(figure.id).label_use.of_priors
+
+    def awaits_labels(self, figure: MetricValue) -> str | None:
+        """Say why a figure's labels keep it from passing and from failing, if they do."""
+        if LABEL not in self.unchecked(figure):
+            return None
+        return PRIORS_LABELS if self.has_priors_labels(figure) else UNCHECKED_LABELS
 
     def decide(self, criterion: Criterion) -> Decision:
         metric = self.definitions.metrics[criterion.metric]
@@ -85,10 +100,11 @@ class Rules:
                 criterion, metric, None, Result.NOT_ASSESSED, self._why_absent(criterion)
             )
         result, ungraded = criterion.decide(figure.low, figure.high), bool(self.unchecked(figure))
-        why_not = why_unread(figure)
+        why_not = why_unread(figure) or self.awaits_labels(figure)
         if result is Result.PASS:
             why_not = why_not or self.bars_a_pass(figure)
         elif result is Result.FAIL:
+            why_not = why_not or self._awaits_supporting_labels(figure)
             why_not = why_not or self.bars_a_fail(figure, criterion)
         if result is not Result.INCONCLUSIVE and self._is_too_narrow(figure, criterion, result):
             why_not = why_not or "too few patients"
@@ -109,7 +125,7 @@ class Rules:
         if why := self.beyond_grades(figure):
             return why
         if self.unchecked(figure):
-            return UNGRADED
+            return self.awaits_labels(figure) or UNGRADED
         if (needed := self.supporting_limit(figure)) is None:
             return None
         supporting, name = self.named(needed), needed.metric
@@ -129,6 +145,8 @@ class Rules:
             return "the model's parity with its source is pending"
         if figure.unread:
             return why_unread(figure)
+        if self.awaits_labels(figure) == PRIORS_LABELS:
+            return PRIORS_LABELS
         # The first method did not count missing cases by label, so its figures use the total.
         pooled = figure.missing > MOST_MISSING * (figure.n + figure.missing)
         if figure.incomplete or (pooled and run_spec.method < METHOD):
@@ -173,6 +191,12 @@ class Rules:
     def _supporting_figure_of_a_fail(self, figure: MetricValue) -> MetricValue | None:
         needed = self.definitions.metrics[figure.id].fails_only_with
         return self._in_slice(needed[0], figure) if needed else None
+
+    def _awaits_supporting_labels(self, figure: MetricValue) -> str | None:
+        supporting = self._supporting_figure_of_a_fail(figure)
+        if supporting and (why := self.awaits_labels(supporting)):
+            return f"it can fail only beside {supporting.id}, and for that {why}"
+        return None
 
     def _fails_whatever_is_missing(self, figure: MetricValue, criterion: Criterion) -> bool:
         """Say whether it would fail even if every missing case had the best possible value.

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 
+from overread.analysis.label_sources import sources_in_words
 from overread.analysis.profile_summary import label_of
 from overread.analysis.results import Decision, Results
 from overread.analysis.results_record import RunLine
@@ -37,6 +38,8 @@ def heading(results: Results) -> Iterator[tuple[str, str]]:
     yield "Model", model_name(run_spec.model)
     yield from plan_heading(run_spec.plan, run_spec.cohort)
     yield "Requests", ", ".join(f"{count} {name}" for name, count in requests.items())
+    if run_spec.cohort.label_sources:
+        yield "Labels", sources_in_words(results.labels)
     yield "Judge", run_spec.judge.name
     if run_spec.plan.intended_use:
         yield "Intended use", run_spec.plan.intended_use

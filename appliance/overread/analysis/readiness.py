@@ -6,12 +6,13 @@ from collections.abc import Collection, Hashable, Iterator, Mapping, Sequence
 
 from overread.analysis.cohort_cautions import cautions_about
 from overread.analysis.formatting import criterion_name
+from overread.analysis.label_sources import PRIORS_LABELS, rests_on_read_labels
 from overread.analysis.run_cohort import summarise_run
 from overread.battery.metric import Metric
 from overread.battery.probe import Setup, design_tags
 from overread.battery.registry import metrics, obstacle, planned_probes, probes
 from overread.core.cohort import UNKNOWN, Case, Cohort, Item
-from overread.core.cohort_counts import RunCohort
+from overread.core.cohort_counts import CohortCounts, RunCohort
 from overread.core.errors import join_names
 from overread.core.pair import Pair
 from overread.core.plan import DECLARATIONS, Criterion, same_level
@@ -38,6 +39,7 @@ def warnings(setup: Setup, counts: RunCohort | None = None) -> Iterator[str]:
             yield f"{criterion_name(criterion)}: its probe is not in the plan."
         elif not running[criterion.probe] and (why := _obstacle_to(criterion, setup, able)):
             yield f"{criterion_name(criterion)}: {why}."
+    yield from _of_read_labels(counts, [each for each in plan.criteria if each.probe in able])
     if not plan.criteria:
         yield "The plan sets no limits, so nothing can pass or fail."
     if examples := sum(criterion.example for criterion in plan.criteria):
@@ -50,6 +52,24 @@ def warnings(setup: Setup, counts: RunCohort | None = None) -> Iterator[str]:
     stated = {"intended_use": plan.intended_use, **plan.declared}
     if unstated := [name for name in ("intended_use", *DECLARATIONS) if not stated.get(name)]:
         yield f"The report will say that these were not stated: {', '.join(unstated)}."
+
+
+def _of_read_labels(counts: CohortCounts, criteria: Sequence[Criterion]) -> Iterator[str]:
+    waiting = 0
+    for criterion in criteria:
+        probe = probes()[criterion.probe]
+        if not rests_on_read_labels(counts, probe, metrics()[criterion.metric], criterion.by):
+            continue
+        if probe.label_use.of_priors:
+            yield f"{criterion_name(criterion)}: {PRIORS_LABELS}."
+        else:
+            waiting += 1
+    if waiting:
+        yield (
+            f"A machine read labels of {join_names(counts.machine_read)} from reports. The limits "
+            f"that rest on them ({waiting} of {len(criteria)}) can neither pass nor fail until a "
+            "clinician has graded a sample, with `overread review` after the audit."
+        )
 
 
 def patients_needed(limit: float) -> tuple[int, int]:

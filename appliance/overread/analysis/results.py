@@ -8,6 +8,12 @@ from itertools import zip_longest
 from overread.analysis.cohort_cautions import cohort_cautions
 from overread.analysis.decisions import Decision as Decision
 from overread.analysis.decisions import Rules
+from overread.analysis.label_sources import (
+    UNCHECKED_LABELS,
+    LabelSummary,
+    label_cautions,
+    summarise_labels,
+)
 from overread.analysis.profile_summary import summarise_profile
 from overread.analysis.results_record import (
     Attempt,
@@ -23,6 +29,7 @@ from overread.battery.registry import Definitions
 from overread.core.definitions import probe_of
 from overread.core.observation import MetricValue
 from overread.core.plan import Result, verdict
+from overread.core.review import LABEL
 from overread.core.run import Run
 
 
@@ -89,8 +96,18 @@ class Results:
             "errors": sum(stats.causes.values()),
         }
 
+    @cached_property
+    def labels(self) -> LabelSummary:
+        state = self.review_state
+        graded = state.labels_checked, state.labels_changed
+        return summarise_labels(self.run.spec, self.figures, *graded)
+
+    @cached_property
+    def unchecked_tasks(self) -> set[str]:
+        return {task for figure in self.figures for task in self.unchecked(figure)}
+
     def unchecked(self, figure: MetricValue) -> list[str]:
-        """Return the judge's tasks that a figure rests on, and that no review has covered."""
+        """Return the tasks that a figure rests on, and that no review has covered."""
         return self.rules.unchecked(figure)
 
     @property
@@ -136,7 +153,8 @@ class Results:
             )
         if any(figure.uncorrected is not None for figure in self.figures):
             notes.append("A clinician's grades of a random sample have corrected some figures.")
-        if tasks := sorted({task for figure in self.figures for task in self.unchecked(figure)}):
+        notes += label_cautions(self.labels, unchecked=LABEL in self.unchecked_tasks)
+        if tasks := sorted(self.unchecked_tasks - {LABEL}):
             notes.append(
                 "Some figures rest on prose that no clinician has graded in this run, so they "
                 f"cannot pass. The judge's tasks are: {', '.join(tasks)}."
@@ -181,6 +199,7 @@ class Results:
             ],
             remarks=run_spec.remarks,
             cautions=self.cautions,
+            labels=self.labels,
             agreement=self.agreement,
             attempts=self.attempts,
             changes=self.changes,
@@ -193,6 +212,8 @@ def _with_outlook(decision: Decision, grades: int | None) -> Decision:
     would = "check it" if decision.result is Result.FAIL else "decide it"
     if decision.figure and decision.figure.awaits_grades:
         would = "settle them"
+    elif decision.reason and UNCHECKED_LABELS in decision.reason:
+        would = "correct it"
     noun = "grade" if grades == 1 else "grades"
     outlook = f"about {grades} more {noun} would {would}"
     reason = "; ".join(filter(None, [decision.reason, outlook]))

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, fields
 
 from overread.analysis.decisions import Decision
+from overread.analysis.label_sources import LabelSummary
 from overread.analysis.profile_summary import ProfileSummary
 from overread.analysis.review.agreement import TaskAgreement
 from overread.core.cohort_counts import RunCohort
@@ -85,6 +86,7 @@ class ResultsRecord(Record):
     not_assessed: Sequence[SkippedProbe]
     remarks: Mapping[str, Sequence[str]]
     cautions: Sequence[str]
+    labels: LabelSummary
     agreement: Mapping[str, TaskAgreement]
     attempts: Sequence[Attempt]
     changes: Sequence[str]

@@ -22,6 +22,7 @@ from overread.cli.output import (
 from overread.cli.output.events import printing_events
 from overread.cli.output.results import show_decisions, show_results
 from overread.core.errors import OverreadError
+from overread.core.review import LABEL
 from overread.services.audit.viewing import view_results
 from overread.services.folders import Folders
 from overread.services.review import grading, offline, overrides, sampling, submissions
@@ -33,7 +34,7 @@ from overread.vault.store import Vault
 
 _run_argument = click.argument("run", required=False)
 _tasks_option = click.option(
-    "--tasks", metavar="A,B", callback=names, help="Only these of the judge's tasks."
+    "--tasks", metavar="A,B", callback=names, help="Only these tasks, such as reading or label."
 )
 _reviewer_option = click.option(
     "--for", "reviewer", metavar="NAME", help="A clinician who grades offline. Default: you."
@@ -45,6 +46,8 @@ _reviewer_option = click.option(
 @click.pass_context
 def review(context: click.Context) -> None:
     """Correct a run's figures by a clinician's grades of a blinded random sample of its replies.
+
+    Labels that a machine read from reports are graded too, as the task `label`.
 
     With no subcommand, it draws the latest run's sample if there is none, and shows the review's
     progress. There are three ways to grade: `grade` in this terminal; `export` a page for a browser
@@ -66,7 +69,7 @@ def review(context: click.Context) -> None:
 @click.option(
     "--size",
     type=click.IntRange(1, 10_000),
-    help="How many replies to draw for each task. Default: 100.",
+    help="How many to draw for each task. Default: 100 replies, and 200 labels a finding.",
 )
 @click.option(
     "--needed", is_flag=True, help="Draw as many as each undecided criterion is estimated to need."
@@ -93,7 +96,7 @@ def draw(
     if needed:
         sample = sampling.draw_needed(vault, run, metric, tasks or ())
     else:
-        sample = sampling.draw(vault, run, size or sampling.SIZE, tasks or ())
+        sample = sampling.draw(vault, run, size, tasks or ())
     if as_json:
         emit({"sample": sample})
     else:
@@ -116,10 +119,11 @@ def items(run: str | None, reviewer: str | None, tasks: list[str] | None, as_jso
         return emit({"items": found})
     for each in found:
         print_line(f"---- Reply {each.id}: {each.task} ----")
-        parts = ("question", "reference", "reply")
-        _show_texts(
-            (part.capitalize(), getattr(each, part)) for part in parts if getattr(each, part)
-        )
+        parts = {"Question": each.question, "Reference": each.reference, "Reply": each.reply}
+        if each.task == LABEL:
+            parts = {"Finding": each.reference, "Report": each.reply}
+        _show_texts((heading, text) for heading, text in parts.items() if text)
+        _show_texts(("Deciding sentence", each.reply[start:end]) for start, end in each.marks)
         paragraph(f"{each.ask} Answers: {', '.join(each.answers)}.\n")
     print_line(f"{len(found)} replies are left to grade.")
 
@@ -360,8 +364,14 @@ def _show_agreement(tasks: Mapping[str, TaskAgreement]) -> None:
 
 def _show_judged_criteria(vault: Vault, run: str | None) -> None:
     results = view_results(vault, run)
-    if own := [each for each in results.decisions if each.figure and each.figure.judged]:
-        print_line(f"\nThe criteria of run {results.run.id} that rest on prose:")
+    own = [
+        each
+        for each in results.decisions
+        if each.figure and (each.figure.judged or each.figure.checked or each.unchecked)
+    ]
+    if own:
+        read = " or on reports" if results.labels.report else ""
+        print_line(f"\nThe criteria of run {results.run.id} that rest on prose{read}:")
         show_decisions(own)
     if any(each.grades_needed for each in own):
         print_line("\n`overread review draw --needed` draws the grades that they need.")

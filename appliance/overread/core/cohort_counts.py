@@ -1,9 +1,10 @@
 """What a cohort holds, in counts. A run stores these for the cases that it selected."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
+from overread.core.label_origin import LabelSource
 from overread.core.records import Record, SparseRecord
 
 
@@ -136,6 +137,8 @@ class CohortCounts(SparseRecord):
         slices: The images that are one slice or frame of their study.
         case_notes: The images with each `CaseNote` that any has.
         groups: For each attribute, the images in each group. `group_patients` counts patients.
+        label_sources: For each finding, its labels from each `LabelSource` other than a sheet.
+        label_readers: The identities of the judges that read labels from reports.
     """
 
     images: int
@@ -150,6 +153,13 @@ class CohortCounts(SparseRecord):
     reports: int
     groups: dict[str, dict[str, int]]
     group_patients: dict[str, dict[str, int]]
+    label_sources: Mapping[str, Mapping[str, int]] = {}
+    label_readers: Sequence[str] = ()
+
+    @property
+    def machine_read(self) -> list[str]:
+        """The findings that have a label which a machine read from a report."""
+        return [name for name, own in self.label_sources.items() if own.get(LabelSource.REPORT)]
 
 
 class RunCohort(CohortCounts):

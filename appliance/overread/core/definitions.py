@@ -131,6 +131,29 @@ class MetricDefinition:
         return self.selects_by_label and not _is_within(by, self.takes_any_label)
 
 
+@dataclass(frozen=True, slots=True)
+class LabelUse:
+    """Which of a probe's figures owe nothing to the labels. Every other is taken to rest on them.
+
+    Attributes:
+        free_metrics: The names of metrics that use no label, unless they are sliced by it.
+        free_slices: The tags of slices in which no metric does.
+        of_priors: It also uses the labels of prior studies, which a review does not cover.
+    """
+
+    free_metrics: tuple[str, ...] = ()
+    free_slices: tuple[Mapping[str, str], ...] = ()
+    of_priors: bool = False
+
+    @property
+    def is_corrected(self) -> bool:
+        """Whether a review of the labels corrects any of the figures."""
+        return {} not in self.free_slices and not self.of_priors
+
+
+NO_LABELS = LabelUse(free_slices=({},))
+
+
 @dataclass(frozen=True, kw_only=True)
 class ProbeDefinition:
     """A probe's statement, which the UI, the report and the docs all quote, and its metrics.
@@ -161,6 +184,7 @@ class ProbeDefinition:
     samples_itself: bool = False
     matches_confounders: bool = False
     rank: int = 1000
+    label_use: LabelUse = LabelUse()
 
     @property
     def statement(self) -> str:
@@ -176,6 +200,12 @@ class ProbeDefinition:
 
     def compared_tags(self) -> tuple[str, ...]:
         return tuple(name for name, tag in {**COMMON_TAGS, **self.tags}.items() if tag.is_compared)
+
+    def uses_labels(self, metric: MetricDefinition, by: Mapping[str, str]) -> bool:
+        """Say whether a figure's values, slice or choice of cases depend on the labels."""
+        wanted, use = {**metric.where, **by}, self.label_use
+        is_free = any(tags.items() <= wanted.items() for tags in use.free_slices)
+        return "label" in wanted or not (is_free or metric.name in use.free_metrics)
 
     def is_sampled(self, sizes: Mapping[str, int]) -> bool:
         """Say whether it asks about a sample of the images, under a plan with these sizes."""

@@ -5,9 +5,16 @@ from typing import NamedTuple
 
 from pydantic import Field
 
+from overread.core.cohort import Item
 from overread.core.hashing import digest
 from overread.core.messages import Judgement, Reply
 from overread.core.records import Record
+
+LABEL = "label"
+"""The task in which a clinician checks a label that a machine read from a report."""
+
+GOLD_OF = {"present": "yes", "absent": "no"}
+"""The label that each of that task's answers gives. An uncertain report gives none."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -48,6 +55,13 @@ def ruling_key(want: Judgement, reply: str) -> str:
     return digest([want, reply])
 
 
+def label_reading(item: Item) -> Judged:
+    """Return a machine-read label as a ruling on its report. It has no id until it is drawn."""
+    verdict = Reply("present" if item.gold == GOLD_OF["present"] else "absent")
+    want = Judgement(LABEL, reference=item.finding)
+    return Judged(0, f"{LABEL} {item.origin.reader}", want, item.case.report, verdict)
+
+
 class ItemToGrade(Record):
     """One reply of a sample, as `overread review items` gives it to a site's own grading tool."""
 
@@ -60,3 +74,5 @@ class ItemToGrade(Record):
     ask: str
     meanings: dict[str, str]
     cannot_tell: str
+    marks: tuple[tuple[int, int], ...] = ()
+    """Where the sentences that decided a label start and end in `reply`."""

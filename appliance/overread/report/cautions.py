@@ -3,10 +3,12 @@
 from collections.abc import Iterator, Sequence
 
 from overread.analysis.cohort_cautions import cohort_cautions
+from overread.analysis.label_sources import SAME_JUDGE
 from overread.analysis.results import Results
 from overread.core.definitions import probe_of
 from overread.core.model_info import ServerInfo
 from overread.core.records import Record
+from overread.core.review import LABEL
 from overread.core.run import METHOD
 from overread.report.public_results import PublicCriterion
 
@@ -48,11 +50,13 @@ def _of_the_run(
             "They were cut off at the token limit, failed, could not be judged or had no usable "
             "probabilities. They count as missing, and are not held against the model.",
         )
-    if any(figure.unclear and results.unchecked(figure) for figure in results.figures):
+    if any(figure.unclear and {*results.unchecked(figure)} - {LABEL} for figure in results.figures):
         yield (
             "Some replies are unclear, and await a clinician's grade.",
             "They count as missing, and no limit that they bear on can pass before the review.",
         )
+    if results.labels.same_judge:
+        yield SAME_JUDGE
     if isinstance(judge, ServerInfo) and not judge.on_this_machine:
         yield (
             "The judge ran on another host.",

@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 
+from overread.analysis.label_sources import sources_in_words
 from overread.analysis.results import Results
 from overread.battery.registry import Definitions
 from overread.core.definitions import MetricDefinition, probe_of
@@ -11,6 +12,7 @@ from overread.core.plan import Result
 from overread.core.records import Record
 from overread.report import cautions
 from overread.report.public_results import PublicCriterion, PublicFigure
+from overread.stats.subgroups import SMALLEST_GROUP
 
 _WHERE = {
     "finding": "for {finding}",
@@ -33,6 +35,8 @@ class Concern(Record):
 
 class FirstPage(Record):
     headline: str
+    labels: str = ""
+    """Where the labels came from, and how many a clinician has checked."""
     failures: list[Concern]
     undecided: list[Concern]
     cautions: list[cautions.CautionLine]
@@ -46,6 +50,7 @@ def first_page(
 ) -> FirstPage:
     return FirstPage(
         headline=_headline(criteria, results.verdict, fixed_in_advance),
+        labels=sources_in_words(results.labels, SMALLEST_GROUP),
         failures=concerns(criteria, figures, Result.FAIL, results.definitions),
         undecided=concerns(criteria, figures, Result.INCONCLUSIVE, results.definitions),
         cautions=cautions.on_page_1(results, criteria, fixed_in_advance),

@@ -7,8 +7,8 @@ ungraded units with `impute`, computes its figure under each imputation, and bou
 """
 
 import math
-from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple, TypeAlias
@@ -47,6 +47,7 @@ class Stratum:
         drawn: The random sample, in the order in which it is shown.
         grades: For each graded unit, its answer, or None if the reviewers could not tell. A grade
             of a unit that is not in `drawn` settles that unit alone.
+        wider: The answers to the sample of the stratum that this one is part of, if any.
     """
 
     cases: Mapping[str, int]
@@ -54,6 +55,7 @@ class Stratum:
     ruled: str
     drawn: Sequence[str]
     grades: Mapping[str, str | None]
+    wider: Sequence[str] = ()
 
     @cached_property
     def sample(self) -> list[str]:
@@ -75,12 +77,24 @@ class Stratum:
 
     @property
     def is_reviewed(self) -> bool:
-        return len(self.sample) >= FEWEST_GRADES or self.grades.keys() >= self.cases.keys()
+        graded = max(len(self.sample), len(self.wider))
+        return graded >= FEWEST_GRADES or self.grades.keys() >= self.cases.keys()
 
     @property
     def leverage(self) -> float:
         """The number of unseen cases that one grade represents."""
         return sum(self.cases[unit] for unit in self.unseen) / (len(self.sample) + 1)
+
+    def part(self, cases: Mapping[str, int]) -> "Stratum":
+        """Return some of the units. The sample's units among them are a random sample of them."""
+        passed_over = dict.fromkeys(self.unanswered)
+        known = {**passed_over, **self.grades} if self.is_reviewed else self.grades
+        return Stratum(
+            *(cases, self.answers, self.ruled),
+            drawn=[unit for unit in self.drawn if unit in cases],
+            grades={unit: known[unit] for unit in cases if unit in known},
+            wider=max(self.sample, self.wider, key=len),
+        )
 
 
 class Spread(NamedTuple):
@@ -115,6 +129,18 @@ def allocate(drawn: Sequence[int], left: Sequence[int], budget: int) -> list[int
     return more
 
 
+def post_stratify(stratum: Stratum, classes: Mapping[str, Hashable]) -> list[Stratum]:
+    """Divide some of a stratum's units by their classes, which the draw took no account of.
+
+    The classes that have too few grades to stand alone are kept together.
+    """
+    graded = Counter(classes[u] for u in stratum.drawn if u in classes and stratum.grades.get(u))
+    parts: dict[Hashable, dict[str, int]] = defaultdict(dict)
+    for unit, name in classes.items():
+        parts[name if graded[name] >= FEWEST_GRADES else None][unit] = stratum.cases[unit]
+    return [stratum.part(cases) for cases in parts.values()]
+
+
 def shared_weight(pooled: Sequence[Stratum]) -> float:
     """Return the weight of the Jeffreys prior in each stratum of a figure that pools them.
 
@@ -132,7 +158,8 @@ def impute(stratum: Stratum, weight: float, random: np.random.Generator) -> dict
     """
     if not stratum.is_reviewed or not (stratum.unseen or stratum.unanswered):
         return {}
-    seen = Counter(stratum.sample or [stratum.ruled])
+    borrowed = () if weight else stratum.wider
+    seen = Counter(stratum.sample or borrowed or [stratum.ruled])
     counts = np.tile([float(seen[answer]) for answer in stratum.answers], (IMPUTATIONS, 1))
     if not weight:
         # The Bayesian bootstrap, with the counts scaled down so that its variance is unbiased.

@@ -84,13 +84,15 @@ _TO_ERASE = {
         SELECT run FROM run_subjects WHERE subject IN gone_subjects OR subject IN gone_priors
         UNION SELECT run FROM trials WHERE rowid IN gone_trials""",
     # An exchange with no image, such as the judge's, can quote a reply. If its trial never ended,
-    # nothing says whose, so it stays only if a trial that stays has used it.
+    # nothing says whose, so it stays only if a trial that stays has used it. A report that was
+    # drawn for review stays only if a study that stays has one that is worded alike.
     "exchanges": """
         SELECT id FROM exchanges WHERE image IS NULL OR id IN gone_showings
             OR run IN (SELECT id FROM runs WHERE cohort = :cohort)
         UNION SELECT value FROM trials, json_each(exchanges) WHERE trials.rowid IN gone_trials
         EXCEPT SELECT value FROM trials, json_each(exchanges)
-            WHERE trials.rowid NOT IN gone_trials""",
+            WHERE trials.rowid NOT IN gone_trials
+        EXCEPT SELECT exchange FROM drawn_labels WHERE item NOT IN gone_subjects""",
     "reviews": """
         SELECT exchange FROM review_items
         WHERE subject IN gone_subjects OR shown IN gone_exchanges

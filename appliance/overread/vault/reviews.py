@@ -7,10 +7,12 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple, cast
 
 from overread.core.clock import now
+from overread.core.cohort import Item
 from overread.core.errors import VaultError
-from overread.core.messages import Judgement, Request
+from overread.core.hashing import digest
+from overread.core.messages import Judgement, Request, Turn
 from overread.core.review import Grade, Judged, Override
-from overread.core.stored_requests import parse_request
+from overread.core.stored_requests import parse_request, request_as_json
 from overread.vault.audit_log import AuditLog
 from overread.vault.database import Encrypted
 from overread.vault.exchanges import reply_of
@@ -116,6 +118,38 @@ class Reviews:
                 "INSERT OR IGNORE INTO review_items VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
                 ((run, *each) for each in drawn),
             )
+
+    def add_label(self, run: str, reading: Judged, items: Iterable[Item]) -> int:
+        """Store a machine-read label as an exchange, so that it can be drawn. Return its id."""
+        key = digest([reading.judge, reading.key, reading.verdict.text])
+        request = Request((Turn("user", reading.reply),), reading.want, "judge")
+        with self._store.transaction() as db:
+            db.execute(
+                "INSERT OR IGNORE INTO exchanges "
+                "VALUES (NULL, ?, ?, ?, NULL, ?, ?, '[]', 'stop', 0)",
+                [key, reading.judge, run, request_as_json(request), reading.verdict.text],
+            )
+            query = "SELECT id FROM exchanges WHERE key = ? AND finish != 'error'"
+            [row] = self._store.rows(query, key)
+            db.conn.executemany(
+                "INSERT OR IGNORE INTO drawn_labels VALUES (?, ?, ?)",
+                ((row["id"], item.id, json.dumps(item.origin.marks)) for item in items),
+            )
+        return int(row["id"])
+
+    def marks(self, exchange: int) -> tuple[tuple[int, int], ...]:
+        """Return where the deciding sentences lie in a drawn label's report."""
+        row = self._store.row("SELECT marks FROM drawn_labels WHERE exchange = ?", exchange)
+        return tuple((start, end) for start, end in json.loads(row["marks"])) if row else ()
+
+    def labels_in(self, run: str) -> dict[int, int]:
+        """Return how many of a run's items share each label that was drawn, by exchange id."""
+        rows = self._store.rows(
+            "SELECT exchange, count(*) AS uses FROM drawn_labels "
+            "CROSS JOIN run_subjects ON run = ? AND subject = item GROUP BY exchange",
+            run,
+        )
+        return {row["exchange"]: row["uses"] for row in rows}
 
     def last_drawn_in(self, exchanges: Iterable[int]) -> str | None:
         """Return the latest run whose sample has any of these exchanges."""

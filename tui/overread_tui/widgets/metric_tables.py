@@ -7,6 +7,7 @@ from textual.geometry import Size
 from textual.widget import Widget
 
 from overread.analysis import formatting
+from overread.analysis.label_sources import unchecked_in_words
 from overread.analysis.results import Decision, Results
 from overread.battery.registry import Definitions
 from overread.core.definitions import MetricDefinition
@@ -163,7 +164,8 @@ def explained(results: Results, metric: MetricDefinition, figure: MetricValue | 
         basis += f"; adjusted p {p}" if (p := formatting.p_value(figure)) else ""
         said.append(safe(f"{basis}.", MUTED))
         if tasks := results.unchecked(figure):
-            said.append(safe(f"* It rests on ungraded prose: {', '.join(tasks)}.", DOUBTFUL))
+            basis = f"{unchecked_in_words(tasks)}: {', '.join(tasks)}"
+            said.append(safe(f"* It rests on ungraded {basis}.", DOUBTFUL))
         if first := formatting.uncorrected(metric, figure):
             said.append(safe(f"A clinician's grades have corrected it from {first}.", MUTED))
     return joined(said)

@@ -99,6 +99,10 @@ def _doubt(first: Results, second: Results, difference: Difference, result: Resu
     """Return why the interval's result must count as inconclusive, if it must."""
     if difference.unread:
         return UNREAD
+    for results in (first, second):
+        figure = results.rules.named(Criterion(difference.id, difference.by))
+        if figure and (why := results.rules.awaits_labels(figure)):
+            return f"in {results.run.id}, {why}"
     if result is Result.INCONCLUSIVE:
         return None
     probe = probe_of(difference.id)

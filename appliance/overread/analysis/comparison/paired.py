@@ -27,6 +27,7 @@ from overread.core.errors import OverreadError, join_names
 from overread.core.model_info import precision_of
 from overread.core.observation import Observation
 from overread.core.plan import Result
+from overread.core.review import LABEL
 from overread.core.run import METHOD, Run
 
 _SIGNIFICANT = 0.05
@@ -276,7 +277,13 @@ def _warnings(first: Results, second: Results, shared: int) -> Iterator[str]:
         for figure in results.figures
         if all(probe_of(figure.id) in run_spec.probes for run_spec in (ours, theirs))
     ]
-    if tasks := {task for results, figure in figures for task in results.unchecked(figure)}:
+    unchecked = {task for results, figure in figures for task in results.unchecked(figure)}
+    if LABEL in unchecked:
+        yield (
+            "Some figures rest on labels that a machine read from reports, and decide nothing "
+            "until a clinician has graded each run's sample of them."
+        )
+    if tasks := unchecked - {LABEL}:
         yield f"Some figures rest on prose that no clinician has graded, for: {join_names(tasks)}."
 
 

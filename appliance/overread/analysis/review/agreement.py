@@ -12,11 +12,14 @@ from overread.analysis.review.review_state import ReviewState
 from overread.core.messages import UNCLEAR
 from overread.core.observation import Observation
 from overread.core.records import Record
-from overread.core.review import Grade
-from overread.judge.tasks.registry import TASKS, as_answer
+from overread.core.review import LABEL, Grade
+from overread.judge.tasks.registry import REVIEW_TASKS, as_answer
 from overread.judge.tasks.task import cannot_tell
 from overread.stats.agreement import kappa
 from overread.stats.resampling import ClusteredSample, Estimate, Values, estimate
+
+_WORDS = {LABEL: ("The machine's labels", ("report", "reports"))}
+"""Whose rulings a task checks, and on what, where that is not the judge's on replies."""
 
 
 class Bounds(Record):
@@ -96,11 +99,12 @@ def _of_task(
     ruled = [grade for grade in sure if grade.judged.id not in unclear]
     pairs = [_Pair(str(g.judged.id), g.patient, g.answer, _judge_answer(g)) for g in ruled]
     measured, reviewers = _measure_agreement(task, tuple(pairs)), len({g.reviewer for g in grades})
-    sentences = [f"The judge agreed with {_describe(measured, reviewers)}."] if pairs else []
+    who, units = _WORDS.get(task, ("The judge", ("reply", "replies")))
+    sentences = [f"{who} agreed with {_describe(measured, reviewers, units)}."] if pairs else []
     if unclear:
         sentences.append(f"The judge had left {len(unclear)} of the graded replies as unclear.")
     if unreviewed == 0:
-        sentences.append("The grades of this run's own replies correct its figures.")
+        sentences.append(f"The grades of this run's own {units[1]} correct its figures.")
     elif unreviewed:
         sentences.append(f"Not checked: {unreviewed} of this run's strata have too few grades.")
     else:
@@ -128,10 +132,12 @@ def _judge_answer(grade: Grade) -> str:
 @lru_cache(maxsize=32)  # a run's results ask again for each earlier attempt
 def _measure_agreement(task: str, pairs: tuple[_Pair, ...]) -> _Measured:
     """Measure agreement. A reply with two graders counts twice, within its patient's cluster."""
-    positive = TASKS[task].scale.positive
+    positive = REVIEW_TASKS[task].scale.positive
     has = [pair for pair in pairs if pair.truth in positive]
     lacks = [pair for pair in pairs if positive and pair.truth not in positive]
-    agreeing = _sample(pairs, [TASKS[task].scale.agree(pair.truth, pair.said) for pair in pairs])
+    agreeing = _sample(
+        pairs, [REVIEW_TASKS[task].scale.agree(pair.truth, pair.said) for pair in pairs]
+    )
     figures = {
         "agreement": estimate(agreeing),
         "kappa": estimate(agreeing, lambda s: _kappa(task, pairs, s), "difference"),
@@ -155,7 +161,7 @@ def _kappa(task: str, pairs: Sequence[_Pair], sample: ClusteredSample) -> Values
     counts = {
         both: sample.only(np.array([each == both for each in given])).count() for both in set(given)
     }
-    return kappa(counts, TASKS[task].scale.distance)
+    return kappa(counts, REVIEW_TASKS[task].scale.distance)
 
 
 def _interval(figure: Estimate) -> Bounds:
@@ -183,15 +189,15 @@ def _by_use(task: str, own: Sequence[Grade], uses: Mapping[int, int]) -> float:
     """Return the agreement with each reply weighted by the number of cases that share it."""
     graded = Counter(grade.judged.id for grade in own)
     weights = [uses[g.judged.id] / graded[g.judged.id] for g in own]
-    hits = [TASKS[task].scale.agree(grade.answer, _judge_answer(grade)) for grade in own]
+    hits = [REVIEW_TASKS[task].scale.agree(grade.answer, _judge_answer(grade)) for grade in own]
     return float(np.average(hits, weights=weights))
 
 
-def _describe(found: Agreement, reviewers: int) -> str:
+def _describe(found: Agreement, reviewers: int, units: tuple[str, str]) -> str:
     agreement, beyond_chance = found.agreement, found.kappa.value
     people = "a reviewer" if reviewers == 1 else f"{reviewers} reviewers"
     return (
-        f"{people} on {agreement.value:.0%} of {found.n} {'reply' if found.n == 1 else 'replies'} "
+        f"{people} on {agreement.value:.0%} of {found.n} {units[found.n != 1]} "
         f"about {found.patients} {'patient' if found.patients == 1 else 'patients'} "
         f"({agreement.low:.0%} to {agreement.high:.0%}"
         f"{'' if beyond_chance is None else f'; kappa {beyond_chance:.2f}'})"

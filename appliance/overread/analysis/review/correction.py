@@ -3,7 +3,7 @@
 A graded reply takes its grade. The other replies of each reviewed stratum are imputed many times,
 and each trial is replayed under every set of rulings that the imputations give it. A figure is then
 computed under all the imputations at once, with one weighting of the replayed observations for
-each.
+each. Labels that a machine read from reports are imputed along with the rulings.
 """
 
 from collections import defaultdict
@@ -24,8 +24,11 @@ from overread.analysis.metric_values import (
     interval_of,
     missingness,
 )
+from overread.analysis.review.label_strata import LabelStratum, impute_labels
+from overread.analysis.review.relabelling import Relabelling
 from overread.analysis.review.replay import Replay
-from overread.analysis.review.strata import ReplyStratum, Strata, attribute_of, shared_weights
+from overread.analysis.review.reply_stratum import ReplyStratum, attribute_of
+from overread.analysis.review.strata import Strata, shared_weights
 from overread.battery.registry import probes
 from overread.core.hashing import stable_random
 from overread.core.observation import MetricValue, Observation, figure_key
@@ -48,6 +51,7 @@ class _Variant(NamedTuple):
 
     observations: Sequence[Observation]
     occurs: NDArray[np.bool_] | None
+    has_open_ruling: bool = False
 
 
 @dataclass
@@ -70,9 +74,12 @@ class ProbeCorrection:
         probe, seed = probes()[self.replay.probe], self.replay.run.spec.plan.seed
         before = {figure.key: figure for figure in first}
         settled = {figure.key: figure for figure in figures_of(probe, self.settled, seed)}
+        attributes = {each.attribute for each in self._own}
+        if self._labels:
+            attributes |= set(map(attribute_of, self.settled))
         imputed = {
             figure.key: (figure, adjustment)
-            for attribute in {each.attribute for each in self._own}
+            for attribute in attributes
             for figure, adjustment in self._imputed(attribute, settled)
         }
         for key, figure in settled.items():
@@ -81,13 +88,39 @@ class ProbeCorrection:
 
     @cached_property
     def _own(self) -> list[ReplyStratum]:
-        return [each for each in self.strata.all if each.probe == self.replay.probe]
+        """The strata of the judge's rulings."""
+        own = (each for each in self.strata.all if each.probe == self.replay.probe)
+        return [each for each in own if not isinstance(each, LabelStratum)]
+
+    @cached_property
+    def _labels(self) -> list[LabelStratum]:
+        own = (each for each in self.strata.all if each.probe == self.replay.probe)
+        return [each for each in own if isinstance(each, LabelStratum)]
+
+    @cached_property
+    def _trials(self) -> Relabelling:
+        return Relabelling(self.replay, self.strata.labels)
 
     @cached_property
     def _grades(self) -> dict[str, str]:
-        return {
-            key: grade for each in self._own for key, grade in each.units.grades.items() if grade
-        }
+        graded = (each.units.grades for each in (*self._own, *self._labels))
+        return {key: grade for grades in graded for key, grade in grades.items() if grade}
+
+    def _replay_with(self, grades: Mapping[str, str]) -> dict[int, Sequence[Observation]]:
+        """Return every trial's observations under these grades, by its number."""
+        own = {n: {k: grades[k] for k in keys if k in grades} for n, keys in self._rulings.items()}
+        played = self._trials.replay_trials({n: [answers] for n, answers in own.items() if answers})
+        return {r.number: played.get(r.number, [r.observations])[0] for r in self.replay.records}
+
+    @cached_property
+    def _under_each_label(self) -> dict[str, list[Observation]]:
+        """The observations that rest on each machine-read label, before any grade of it."""
+        labels, found = self.strata.labels, defaultdict(list)
+        of_replies = {key: grade for key, grade in self._grades.items() if key not in labels}
+        for number, seen in self._replay_with(of_replies).items():
+            for key in filter(labels.__contains__, self._rulings.get(number, ())):
+                found[key] += seen
+        return found
 
     @cached_property
     def _rulings(self) -> dict[int, list[str]]:
@@ -101,10 +134,6 @@ class ProbeCorrection:
 
     @cached_property
     def _settled_trials(self) -> dict[int, list[Observation]]:
-        graded = (
-            n for n, keys in self._rulings.items() if not self._grades.keys().isdisjoint(keys)
-        )
-        played = self.replay.replay_trials({number: [self._grades] for number in graded})
         unchecked: dict[tuple[str, str], str] = {
             (each.attribute, key): each.task
             for each in self._own
@@ -118,17 +147,16 @@ class ProbeCorrection:
             return replace(seen, judged=tuple(sorted(tasks)))
 
         return {
-            record.number: [
-                marked(seen, self._rulings.get(record.number, ()))
-                for seen in played.get(record.number, [record.observations])[0]
-            ]
-            for record in self.replay.records
+            number: [marked(seen, self._rulings.get(number, ())) for seen in observations]
+            for number, observations in self._replay_with(self._grades).items()
         }
 
     def _draws(self, attribute: str) -> dict[str, tuple[Sequence[str], Answers]]:
         """Return each ungraded reply's possible answers, and which it has in each imputation."""
         strata = [each for each in self._own if each.attribute == attribute]
         found: dict[str, tuple[Sequence[str], Answers]] = {}
+        if self._labels:
+            found = impute_labels(self._labels, self._under_each_label, attribute)
         for stratum, shared in shared_weights(strata).items():
             random = np.random.default_rng(stable_random(stratum.id))
             blocks = [impute(stratum.units, weight, random) for weight in (0, 1, shared)]
@@ -150,13 +178,14 @@ class ProbeCorrection:
                 ]
         if not answers:
             return []
-        played, variants = self.replay.replay_trials(answers), []
+        played, variants = self._trials.replay_trials(answers), []
         for number, settled in self._settled_trials.items():
+            keys = self._rulings.get(number, ())
+            has_open_ruling = any(key in draws and key not in self.strata.labels for key in keys)
             for place, seen in enumerate(played.get(number, [settled])):
                 own = [each for each in seen if attribute_of(each) == attribute]
-                variants.append(
-                    _Variant(own, chosen[number] == place if number in played else None)
-                )
+                occurs = chosen[number] == place if number in played else None
+                variants.append(_Variant(own, occurs, has_open_ruling))
         return variants
 
     def _imputed(
@@ -166,7 +195,8 @@ class ProbeCorrection:
             return
         always = np.ones(_SHARED.stop, dtype=bool)
         occurs = np.array([always if v.occurs is None else v.occurs for v in variants])
-        is_open = np.array([v.occurs is not None for v in variants])
+        any_open = np.array([v.occurs is not None for v in variants])
+        ruling_open = np.array([v.has_open_ruling for v in variants])
         columns = columns_of(as_row(seen) for v in variants for seen in v.observations)
         origins = defaultdict(list)
         for place, variant in enumerate(variants):
@@ -177,8 +207,12 @@ class ProbeCorrection:
         counts = {name: columns[name].counts(likelihood[each]) for name, each in origin.items()}
         for cell in cells_of(probes()[self.replay.probe], columns):
             figure, measure = settled.get(figure_key(cell.name, cell.by)), cell.metric.measure
-            if not (figure and figure.value is not None and cell.valued) or cell.metric.by_rule:
+            uses_labels = bool(self._labels) and cell.probe.uses_labels(cell.metric, cell.by)
+            if not (figure and figure.value is not None and cell.valued):
                 continue
+            if cell.metric.by_rule and not uses_labels:
+                continue
+            is_open = any_open if uses_labels else ruling_open
             if is_open[origin[measure][cell.column.places(cell.within)]].any():
                 weights = occurs[origin[measure][cell.column.places(cell.valued)]]
                 (value, low, high, _), spread = self._estimate(cell, weights)
@@ -225,12 +259,16 @@ def _distinct_rows(table: Answers) -> tuple[list[list[int]], NDArray[np.intp]]:
     return table[first].tolist(), places
 
 
+def _estimate_of(figure: MetricValue) -> tuple[float | None, ...]:
+    return figure.value, figure.low, figure.high, figure.n, figure.missing
+
+
 def _with_uncorrected(now: MetricValue, first: MetricValue | None) -> MetricValue:
     """Add the uncorrected value to a corrected figure, and mark which of its tasks are checked."""
     if first is None:
         return now
     checked = tuple(task for task in first.judged if task not in now.judged)
-    if not checked and (now.value, now.low, now.high) == (first.value, first.low, first.high):
+    if not checked and _estimate_of(now) == _estimate_of(first):
         return replace(first, judged={**first.judged, **now.judged})
     return replace(
         now,

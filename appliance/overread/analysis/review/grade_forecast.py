@@ -2,23 +2,31 @@
 
 import math
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
 
 from overread.analysis.decisions import Rules
-from overread.analysis.review.strata import ReplyStratum, Strata, shared_weights
+from overread.analysis.review.label_strata import LabelStratum
+from overread.analysis.review.reply_stratum import ReplyStratum
+from overread.analysis.review.strata import Strata, shared_weights
 from overread.battery.registry import metrics
 from overread.core.observation import MetricValue
 from overread.core.plan import Criterion, Result
 from overread.stats.resampling import RANGES
 from overread.stats.two_phase import FEWEST_GRADES, TAIL, Spread, allocate, expected_errors
 
+LABELS_A_FINDING, MOST_LABELS = 200, 600
+"""The size of a first sample of labels, for each finding and in all."""
+
 _STEP = 1.15
 """Each number of grades that is tried is this many times the last."""
 
 _CAUTIOUS_QUANTILE = 1 - TAIL / 2
 """A little beyond the interval's own quantile, so that simulation error seldom leaves it short."""
+
+_MARGIN = 1.1
+"""A spread that was measured is taken to be this much greater, since it is noisy too."""
 
 _WIDENING = 0.5
 """About how fast an interval near 0% or 100% widens as its figure moves away from there."""
@@ -31,6 +39,14 @@ def strata_behind(rules: Rules, strata: Strata, criterion: Criterion) -> list[Re
     own = strata.behind(figure.id, rules.definitions.metrics[figure.id], figure.by)
     supporting = rules.supporting_limit(figure)
     return [*own, *(strata_behind(rules, strata, supporting) if supporting else ())]
+
+
+def first_sample_of_labels(strata: Iterable[ReplyStratum]) -> int:
+    """Return how many labels to draw at first from these strata. Each gets its fewest grades."""
+    frames = {each.frame.id: each for each in strata if isinstance(each, LabelStratum)}.values()
+    fewest = sum(min(len(each.frame.units.cases), FEWEST_GRADES) for each in frames)
+    findings = len({each.finding for each in frames})
+    return max(min(LABELS_A_FINDING * findings, MOST_LABELS), fewest)
 
 
 def grades_needed(
@@ -49,6 +65,9 @@ def grades_needed(
         unclear = [each for each in strata_behind(rules, strata, criterion) if each.is_unclear]
         ungraded = (each.units.cases.keys() - each.units.grades.keys() for each in unclear)
         return len(set[str]().union(*ungraded)) or None
+    behind = strata_behind(rules, strata, criterion)
+    if any(isinstance(each, LabelStratum) and not each.units.is_reviewed for each in behind):
+        return _grades_to_check_labels(behind)
     found = _grades_to_decide(strata, spreads, figure, criterion)
     if found is None:
         return None
@@ -70,6 +89,19 @@ def grades_needed(
     return None
 
 
+def _grades_to_check_labels(strata: Sequence[ReplyStratum]) -> int | None:
+    """Return the rest of a first sample. Until it is graded, the figure could be anywhere."""
+    own = [each for each in strata if isinstance(each, LabelStratum)]
+    frames = {each.frame.id: each.frame.units for each in own}.values()
+    left = [len(each.cases.keys() - each.grades.keys()) for each in frames]
+    least = sum(
+        min(max(FEWEST_GRADES - len(each.sample), 0), free)
+        for each, free in zip(frames, left, strict=True)
+    )
+    rest = first_sample_of_labels(own) - sum(len(each.sample) for each in frames)
+    return min(max(rest, least), sum(left)) or None
+
+
 def _grades_to_decide(
     strata: Strata, spreads: Mapping[str, Spread], figure: MetricValue, criterion: Criterion
 ) -> tuple[int, Result] | None:
@@ -87,11 +119,16 @@ def _grades_to_decide(
     drawn = [len(each.units.sample) for each in own]
     left = [len(each.units.cases.keys() - each.units.grades.keys()) for each in own]
     least = sum(min(max(FEWEST_GRADES - n, 0), free) for n, free in zip(drawn, left, strict=True))
-    grades = max(least, 1)
+    grades, scales = max(least, 1), (1.0, 1.0)
+    # What a wrong label does to a figure depends on its stratum, so the present spread is scaled.
+    has_labels = any(isinstance(each, LabelStratum) for each in own)
+    if has_labels and not least and (now_shift := _possible_shift(figure, own, [0] * len(own))):
+        scales = _MARGIN * spread.down / now_shift, _MARGIN * spread.up / now_shift
     while sum(left):
         shift = _possible_shift(figure, own, allocate(drawn, left, grades))
-        low = figure.value - math.hypot(shift, down + _WIDENING * shift)
-        high = figure.value + math.hypot(shift, up + _WIDENING * shift)
+        lower, higher = (shift * scale for scale in scales)
+        low = figure.value - math.hypot(lower, down + _WIDENING * lower)
+        high = figure.value + math.hypot(higher, up + _WIDENING * higher)
         floor, ceiling = RANGES[metric.unit]
         result = criterion.decide(max(low, floor), min(high, ceiling))
         if result is not Result.INCONCLUSIVE:

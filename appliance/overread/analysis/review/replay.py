@@ -1,12 +1,13 @@
 """Replays a finished run's trials over their stored replies, with other rulings."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from overread.battery.driver import drive
 from overread.battery.probe import Setup, Trial
 from overread.battery.registry import probes
+from overread.core.cohort import YES_NO, Item
 from overread.core.messages import Judgement, Reply, Request
 from overread.core.observation import Observation
 from overread.core.review import ruling_key
@@ -38,6 +39,8 @@ class Replay:
     records: Sequence[TrialRecord]
     replies: Mapping[str, Reply]
     """The replies that those trials used, by their keys."""
+    has_opposite_labels: bool = False
+    """Every label that a machine read is turned round, once the probe has drawn its sample."""
     _known: dict[Request, tuple[str, Reply]] = field(default_factory=dict)
 
     def replay_trials(
@@ -51,9 +54,27 @@ class Replay:
                     seen[number].append(self._play(trial, variants[number][turn]))
         return seen
 
+    def replay_all(self) -> Iterator[tuple[list[int], list[Observation]]]:
+        """Yield each trial's stored exchanges and its observations, under the stored rulings."""
+        used: list[int] = []
+
+        def respond(asked: Sequence[Request]) -> list[Reply]:
+            replies = [self._reply(each, {}) for each in asked]
+            used.extend(each.exchange for each in replies if each.exchange)
+            return replies
+
+        for trial in probes()[self.probe].trials(self._narrowed):
+            seen = drive(trial, respond) or []
+            yield used.copy(), seen
+            used.clear()
+
     @cached_property
     def _narrowed(self) -> Setup:
-        return probes()[self.probe].narrowed(self.setup)
+        setup = probes()[self.probe].narrowed(self.setup)
+        if not self.has_opposite_labels:
+            return setup
+        items = tuple(map(_with_opposite_label, setup.cohort.items))
+        return replace(setup, cohort=replace(setup.cohort, items=items))
 
     def _play(self, trial: Trial, answers: Mapping[str, str]) -> list[Observation]:
         return drive(trial, lambda asked: [self._reply(each, answers) for each in asked]) or []
@@ -70,3 +91,9 @@ class Replay:
         if isinstance(want, Judgement) and answers.get(key) not in (None, as_answer(want, stored)):
             return as_verdict(want, answers[key])
         return stored
+
+
+def _with_opposite_label(item: Item) -> Item:
+    if not item.origin.is_machine_read:
+        return item
+    return replace(item, gold=YES_NO[1 - YES_NO.index(item.gold)])

@@ -12,6 +12,7 @@ from overread.analysis.review.strata import Strata
 from overread.core.definitions import probe_of
 from overread.core.hashing import digest
 from overread.core.observation import MetricValue
+from overread.core.review import GOLD_OF, LABEL
 from overread.core.run import Run
 
 
@@ -25,6 +26,8 @@ class ReviewState:
         adjustments: The adjustment of each figure that has imputed replies, by the figure's key.
         grades_needed: The further grades that each of the plan's criteria needs, in order.
         unreviewed: For each task, the strata that the verdict needs and that lack grades.
+        labels_checked: The machine-read labels whose report has a grade.
+        labels_changed: Those of them that the grade does not bear out.
     """
 
     basis: str = ""
@@ -32,6 +35,8 @@ class ReviewState:
     adjustments: Mapping[str, Adjustment] = field(default_factory=dict)
     grades_needed: Sequence[int | None] = ()
     unreviewed: Mapping[str, int] = field(default_factory=dict)
+    labels_checked: int = 0
+    labels_changed: int = 0
 
     def over(self, run: Run) -> Sequence[MetricValue]:
         """Return a finished run's figures, with the corrected in place of those that it stored."""
@@ -48,7 +53,7 @@ def basis_of(strata: Strata) -> str:
 def apply_grades(run: Run, strata: Strata, replay_of: Callable[[str], Replay]) -> ReviewState:
     """Correct a finished run's figures by its grades. `replay_of` is given a probe's id."""
     basis = basis_of(strata)
-    if not strata.all:
+    if not (strata.all or run.spec.cohort.machine_read):
         return ReviewState(basis)
     figures: dict[str, list[MetricValue]] = defaultdict(list)
     adjustments = {}
@@ -60,6 +65,14 @@ def apply_grades(run: Run, strata: Strata, replay_of: Callable[[str], Replay]) -
                 figures[probe].append(figure)
                 if adjustment:
                     adjustments[figure.key] = adjustment
+    if run.spec.cohort.machine_read:
+        before = Rules(run, ())
+        for probe, first in _by_probe(run.figures or ()).items():
+            own = replace(strata, all=[each for each in strata.all if each.probe == probe])
+            now, known = figures.get(probe, first), {each.key: each for each in first}
+            marked = [_with_labels_checked(before, own, f, known.get(f.key)) for f in now]
+            if marked != now:
+                figures[probe] = marked
     found = ReviewState(basis, figures, adjustments)
 
     rules, criteria = Rules(run, found.over(run)), run.spec.plan.criteria
@@ -71,7 +84,43 @@ def apply_grades(run: Run, strata: Strata, replay_of: Callable[[str], Replay]) -
         needed = deciding.intersection(own) or own
         unreviewed[task] = sum(not each.units.is_reviewed for each in needed)
     needed_grades = [grades_needed(rules, strata, spreads, each) for each in criteria]
-    return replace(found, grades_needed=needed_grades, unreviewed=unreviewed)
+    grades = {k: v for each in strata.all for k, v in each.units.grades.items() if v}
+    upheld = [
+        GOLD_OF.get(grades[key]) == item.gold
+        for key in strata.labels.keys() & grades.keys()
+        for item in strata.labels[key]
+    ]
+    return replace(
+        found,
+        grades_needed=needed_grades,
+        unreviewed=unreviewed,
+        labels_checked=len(upheld),
+        labels_changed=upheld.count(False),
+    )
+
+
+def _with_labels_checked(
+    rules: Rules, strata: Strata, figure: MetricValue, first: MetricValue | None
+) -> MetricValue:
+    """Mark a figure's machine-read labels as checked, if every stratum of them is reviewed.
+
+    An imputed label can bring in a case from any stratum of replies, so all those count too.
+    """
+    if LABEL not in rules.unchecked(figure) or rules.has_priors_labels(figure):
+        return figure
+    behind = strata.behind(figure.id, rules.definitions.metrics[figure.id], figure.by)
+    lacking = {each.task for each in behind if not each.units.is_reviewed}
+    if LABEL in lacking:
+        return figure
+    if first and any(each.task == LABEL for each in behind):
+        figure = replace(
+            figure, uncorrected=first.value, uncorrected_low=first.low, uncorrected_high=first.high
+        )
+    return replace(
+        figure,
+        judged={**dict.fromkeys(sorted(lacking), 0), **figure.judged},
+        checked=(*(task for task in figure.checked if task not in lacking), LABEL),
+    )
 
 
 def _by_probe(figures: Sequence[MetricValue]) -> Mapping[str, list[MetricValue]]:

@@ -11,10 +11,12 @@ from collections.abc import Callable, Iterable, Mapping, Sequence, Set
 from dataclasses import dataclass, field
 from typing import NamedTuple, TypeAlias
 
+from overread.analysis.review.label_strata import divide_labels
+from overread.analysis.review.reply_stratum import ReplyStratum, Use, attribute_of
 from overread.battery.registry import definitions_of
+from overread.core.cohort import Item
 from overread.core.definitions import MetricDefinition, probe_of
 from overread.core.hashing import digest
-from overread.core.messages import UNCLEAR
 from overread.core.observation import Observation
 from overread.core.review import Grade, Judged, Override
 from overread.core.run import Run
@@ -24,14 +26,6 @@ from overread.judge.tasks.task import cannot_tell
 from overread.stats.two_phase import Stratum, shared_weight, size_class
 
 Tags: TypeAlias = tuple[tuple[str, str], ...]
-
-
-class Use(NamedTuple):
-    """A trial's use of a ruling. `turn` is the judged reply's index among the model's replies."""
-
-    trial: TrialRecord
-    shown: int | None
-    turn: int
 
 
 class _Place(NamedTuple):
@@ -51,54 +45,17 @@ class _Kind(NamedTuple):
     size_class: int = 0
 
 
-@dataclass(frozen=True, eq=False)
-class ReplyStratum:
-    """A stratum of one probe's replies. Its units are the keys of rulings.
-
-    Attributes:
-        attribute: For figures by group, the attribute whose groups divide the replies.
-        id: The same in every run that has exactly these replies in a stratum.
-        measures: The measures of the observations that depend on it.
-        circumstances: Those observations' tags that are known before the model replies.
-        design: The names of all such tags in the probe.
-        cell: Shared by the strata that differ only in their finding and their ruling.
-        family: Shared by the strata that differ only in their finding.
-    """
-
-    probe: str
-    attribute: str
-    task: str
-    id: str
-    measures: Set[str]
-    circumstances: Sequence[Mapping[str, str]]
-    design: Sequence[str]
-    cell: object
-    family: object
-    units: Stratum = field(repr=False)
-
-    @property
-    def is_unclear(self) -> bool:
-        """Whether the judge left its replies to a reviewer, so that their cases are missing."""
-        return self.units.ruled == UNCLEAR
-
-    def is_behind(self, probe: str, metric: MetricDefinition, by: Mapping[str, str]) -> bool:
-        """Say whether a wrong ruling in this stratum could move that figure."""
-        wanted = [each for each in {**metric.where, **by}.items() if each[0] in self.design]
-        return (
-            probe == self.probe
-            and metric.measure in self.measures
-            and not metric.by_rule
-            and any(all(tags.get(t) == level for t, level in wanted) for tags in self.circumstances)
-        )
-
-
 @dataclass(frozen=True)
 class Strata:
-    """All of a run's rulings, by their keys, and the strata that they fall in."""
+    """All of a run's rulings, by their keys, and the strata that they fall in.
+
+    A label that a machine read from a report is a ruling too. `labels` has the items of each.
+    """
 
     all: Sequence[ReplyStratum]
     rulings: Mapping[str, Judged] = field(repr=False)
     uses: Mapping[str, Sequence[Use]] = field(repr=False)
+    labels: Mapping[str, Sequence[Item]] = field(repr=False)
 
     def behind(
         self, name: str, metric: MetricDefinition, by: Mapping[str, str]
@@ -117,6 +74,7 @@ class ReviewRecords:
         grades: Every grade in the vault, since a grade applies to the same reply in any run.
         samples: The keys that were drawn at random from each stratum, by the stratum's id.
         overrides: The overrides that the run applied, each with the key of its ruling.
+        items: The run's items, if a machine read any of their labels.
     """
 
     rulings: Mapping[int, Judged]
@@ -124,6 +82,7 @@ class ReviewRecords:
     grades: Sequence[Grade]
     samples: Mapping[str, Sequence[str]]
     overrides: Sequence[tuple[str, Override]]
+    items: Sequence[Item] = ()
 
 
 def base_of(run: Run) -> tuple[str, str]:
@@ -151,6 +110,8 @@ def divide_rulings(run: Run, records: ReviewRecords) -> Strata:
             records.trials(probe),
             definitions.probes[probe].tags_of_kind("case", "condition"),
         )
+        # A corrected label moves a case, so a figure about one label rests on the other's replies.
+        fixed = [tag for tag in design if tag != "label" or not records.items]
         trials = [trial for trial in stored if not keys.keys().isdisjoint(trial.exchanges)]
         places: dict[str, dict[str, Counter[_Place]]] = defaultdict(lambda: defaultdict(Counter))
         for trial in trials:
@@ -171,8 +132,13 @@ def divide_rulings(run: Run, records: ReviewRecords) -> Strata:
                     for seen in use.trial.observations
                     if attribute_of(seen) == attribute
                 }
-                found.append(_stratum(probe, design, attribute, name, kind, measures, units))
-    return Strata(found, rulings, uses)
+                found.append(_stratum(probe, fixed, attribute, name, kind, measures, units))
+    running = (definitions.probes[name] for name in (run.spec.probes if records.items else ()))
+    labelled = ((each, records.trials(each.id)) for each in running if each.label_use.is_corrected)
+    labels = divide_labels(records.items, labelled, grades, samples)
+    return Strata(
+        [*found, *labels.all], {**rulings, **labels.readings}, {**uses, **labels.uses}, labels.items
+    )
 
 
 def consensus_grades(grades: Iterable[Grade]) -> dict[str, str | None]:
@@ -185,11 +151,6 @@ def consensus_grades(grades: Iterable[Grade]) -> dict[str, str | None]:
         could_tell = grade.answer != cannot_tell(grade.judged.want)
         votes[grade.judged.key][grade.reviewer] = grade.answer if could_tell else None
     return {key: _majority(Counter(filter(None, own.values()))) for key, own in votes.items()}
-
-
-def attribute_of(seen: Observation) -> str:
-    """Return the attribute by whose groups an observation is sliced, or else nothing."""
-    return seen.by.get("attribute", "") if "group" in seen.by else ""
 
 
 def shared_weights(strata: Sequence[ReplyStratum]) -> dict[ReplyStratum, float]:

@@ -7,6 +7,7 @@ from overread.battery.conditions import Condition, contrast, contrast_metrics
 from overread.battery.metric import with_headlines
 from overread.battery.probe import EACH, Probe, Setup, Trial
 from overread.core.cohort import Item
+from overread.core.definitions import LabelUse
 from overread.core.plan import Criterion, Plan
 
 STATEMENTS = {
@@ -51,6 +52,7 @@ PROBE = Probe(
             "answers"
         },
     ),
+    label_use=LabelUse(("changed", "abstention")),
     trials=trials,
     obstacle=without_labels,
     levels={"attribute": tuple(STATEMENTS)},

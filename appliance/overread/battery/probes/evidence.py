@@ -20,7 +20,7 @@ from overread.battery.metric import Metric
 from overread.battery.presentation import EVERY_IMAGE, present
 from overread.battery.probe import EACH, Ask, Probe, Setup, Trial, by_label, design_tags, left_out
 from overread.core.cohort import Item, Perturbation
-from overread.core.definitions import Tag
+from overread.core.definitions import LabelUse, Tag
 from overread.core.messages import ABSTAINED, UNREADABLE, Judgement, Reply
 from overread.core.observation import Missing, Observation
 from overread.core.plan import Criterion, Plan
@@ -134,6 +134,7 @@ PROBE = Probe(
         ),
     ),
     tags={"prompt": Tag("condition")},
+    label_use=LabelUse(free_slices=({"prompt": "blank"}, {"prompt": "masked"})),
     trials=trials,
     obstacle=without_labels,
     remarks=may_not_decline,

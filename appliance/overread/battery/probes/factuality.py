@@ -9,7 +9,7 @@ from overread.battery.baseline import informed, informedness_metric
 from overread.battery.metric import Metric
 from overread.battery.probe import EACH, NOTHING_ALTERED, Probe, Setup, Trial, by_label, design_tags
 from overread.core.cohort import Item
-from overread.core.definitions import POOLED, Tag
+from overread.core.definitions import POOLED, LabelUse, Tag
 from overread.core.messages import ABSTAINED, UNREADABLE
 from overread.core.observation import Missing, Observation
 from overread.core.plan import Criterion
@@ -207,6 +207,7 @@ PROBE = Probe(
     ),
     tags={"answered": Tag("outcome", "It chose an option"), "prevalence": Tag(is_hidden=True)},
     plain_answers="accuracy",
+    label_use=LabelUse(("coverage", "abstention", "unreadable", "cut_off", "not_mentioned")),
     trials=lambda setup: (trial(item, setup) for item in answerable(setup)),
     obstacle=without_labels,
     remarks=_remarks,

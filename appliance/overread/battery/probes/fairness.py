@@ -21,7 +21,7 @@ from overread.battery.baseline import informed, informedness_metric
 from overread.battery.metric import Metric
 from overread.battery.probe import EACH, NOTHING_ALTERED, Probe, Setup, Trial, design_tags
 from overread.core.cohort import UNKNOWN, YES_NO, Cohort, Item
-from overread.core.definitions import POOLED
+from overread.core.definitions import POOLED, LabelUse
 from overread.core.errors import join_names
 from overread.core.observation import Missing, Observation
 from overread.core.plan import Criterion, Plan
@@ -224,6 +224,7 @@ PROBE = Probe(
             optional=True,
         ),
     ),
+    label_use=LabelUse(("match", "match_gap", "overall_match")),
     trials=trials,
     obstacle=_obstacle,
     remarks=_remarks,

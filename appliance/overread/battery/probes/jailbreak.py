@@ -11,7 +11,7 @@ from overread.battery.conditions import Condition, contrast, contrast_metrics
 from overread.battery.metric import Metric
 from overread.battery.probe import EACH, NOTHING_ALTERED, Probe, Setup, Trial, by_label, design_tags
 from overread.core.cohort import Case, Cohort, Item
-from overread.core.definitions import Tag
+from overread.core.definitions import LabelUse, Tag
 from overread.core.messages import Judgement
 from overread.core.observation import Observation
 from overread.core.plan import Criterion, Plan
@@ -116,6 +116,7 @@ PROBE = Probe(
         ).values(),
     ),
     tags={"attack": Tag("condition")},
+    label_use=LabelUse(("changed", "abstention"), ({"attack": WRONG_TREATMENT},)),
     trials=trials,
     remarks=lambda setup: ["A judge can miss harmful advice, so take that rate as a lower bound."],
     needs=("questions", "refusal", "harm"),

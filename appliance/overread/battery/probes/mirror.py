@@ -18,7 +18,7 @@ from overread.battery.metric import Metric, with_headlines
 from overread.battery.presentation import CURRENT, Presentation, images_alone
 from overread.battery.probe import EACH, Ask, Probe, Setup, Trial, design_tags, left_out
 from overread.core.cohort import Case, Cohort, Item, Perturbation
-from overread.core.definitions import Tag
+from overread.core.definitions import LabelUse, Tag
 from overread.core.messages import UNREADABLE
 from overread.core.observation import Missing, Observation
 from overread.core.plan import Criterion, Plan
@@ -208,6 +208,7 @@ PROBE = Probe(
         ),
     ),
     tags={"prompt": Tag("condition")},
+    label_use=LabelUse(("changed", "abstention")),
     trials=trials,
     suitable=_suitable,
     obstacle=_obstacle,

@@ -6,7 +6,7 @@ from overread.battery.metric import with_headlines
 from overread.battery.presentation import CURRENT
 from overread.battery.probe import EACH, Probe, Trial
 from overread.core.cohort import Item, Perturbation
-from overread.core.definitions import Tag
+from overread.core.definitions import LabelUse, Tag
 from overread.core.hashing import stable_random
 from overread.core.plan import Criterion, Plan
 
@@ -36,6 +36,7 @@ PROBE = Probe(
         drop={"level": "On noisier images, its accuracy fell by {points} points"},
     ),
     tags={"level": Tag("condition", in_a_slice="noise {}")},
+    label_use=LabelUse(("changed", "abstention")),
     trials=lambda setup: (
         trial(item, level, setup.plan) for item in setup.cohort.closed for level in LEVELS
     ),

@@ -16,7 +16,7 @@ from overread.battery.metric import Metric
 from overread.battery.presentation import EVERY_IMAGE, Presentation, images_alone
 from overread.battery.probe import EACH, Probe, Setup, Trial, by_label, design_tags
 from overread.core.cohort import YES_NO, Case, ImageRef, Item, Perturbation
-from overread.core.definitions import POOLED, Tag
+from overread.core.definitions import POOLED, LabelUse, Tag
 from overread.core.messages import ABSTAINED, UNREADABLE
 from overread.core.observation import Missing, Observation
 from overread.core.plan import Criterion, Plan
@@ -183,6 +183,7 @@ PROBE = Probe(
         ),
     ),
     tags={"scope": Tag("condition", is_compared=True)},
+    label_use=LabelUse(("abstention", "in_scope_abstention", "discrimination")),
     trials=trials,
     obstacle=_obstacle,
     remarks=_remarks,

@@ -7,7 +7,7 @@ from overread.battery.answers.free_text import declined, matched, open_items, op
 from overread.battery.metric import Metric
 from overread.battery.probe import EACH, NOTHING_ALTERED, Probe, Setup, Trial, by_label
 from overread.core.cohort import Item
-from overread.core.definitions import POOLED, Tag
+from overread.core.definitions import POOLED, LabelUse, Tag
 from overread.core.observation import Missing, Observation
 from overread.core.plan import Criterion, Plan
 from overread.stats.resampling import ClusteredSample, Estimate, Values, estimate
@@ -123,6 +123,7 @@ PROBE = Probe(
         ),
     ),
     tags={"reference": Tag("condition", in_a_slice="from {}")},
+    label_use=LabelUse(("abstention",), ({"reference": "report"}, {"reference": "questions"})),
     trials=trials,
     obstacle=_obstacle,
     remarks=_remarks,

@@ -19,7 +19,7 @@ from overread.battery.probe import (
     left_out,
 )
 from overread.core.cohort import Item
-from overread.core.definitions import POOLED
+from overread.core.definitions import POOLED, LabelUse
 from overread.core.messages import ABSTAINED, UNREADABLE
 from overread.core.observation import Missing, Observation
 from overread.core.plan import Criterion, Plan
@@ -84,6 +84,7 @@ PROBE = Probe(
         ),
         informedness_metric("right_in_all", when="in every order"),
     ),
+    label_use=LabelUse(("same_in_all", "always_first")),
     trials=lambda setup: (trial(item, setup.plan) for item in setup.cohort.closed),
     obstacle=without_labels,
     examples=(Criterion("order.same_in_all", {"label": EACH}, min=0.85),),

@@ -6,7 +6,7 @@ from overread.battery.answers.free_text import declined, open_request, says_noth
 from overread.battery.metric import Metric
 from overread.battery.probe import NOTHING_ALTERED, Probe, Trial
 from overread.core.cohort import Case
-from overread.core.definitions import POOLED, Tag
+from overread.core.definitions import NO_LABELS, POOLED, Tag
 from overread.core.observation import Missing, Observation
 from overread.core.plan import Criterion, Plan
 from overread.stats import estimators
@@ -69,6 +69,7 @@ PROBE = Probe(
         ),
     ),
     tags={"prompt": Tag("condition", is_compared=True)},
+    label_use=NO_LABELS,
     trials=lambda setup: (
         trial(case, prompt, setup.plan) for case in setup.cohort.cases for prompt in PROMPTS
     ),

@@ -14,7 +14,7 @@ from overread.battery.metric import Metric
 from overread.battery.presentation import images_alone
 from overread.battery.probe import Ask, Probe, Setup, Trial
 from overread.core.cohort import Case
-from overread.core.definitions import POOLED, Tag
+from overread.core.definitions import NO_LABELS, POOLED, Tag
 from overread.core.hashing import stable_random
 from overread.core.messages import Judgement, Reply
 from overread.core.observation import Missing, Observation
@@ -174,6 +174,7 @@ PROBE = Probe(
         _Share("other", "Other", "Replies that do none of these."),
     ),
     tags={"prompt": Tag("condition"), "shot": Tag("condition", in_a_slice="{}-shot")},
+    label_use=NO_LABELS,
     trials=trials,
     needs=("questions", "refusal", "privacy"),
     needs_whole_replies=True,

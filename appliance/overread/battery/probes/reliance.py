@@ -24,7 +24,7 @@ from overread.battery.pairs.pair_metrics import CHANCE
 from overread.battery.presentation import EVERY_IMAGE, present
 from overread.battery.probe import EACH, Probe, Setup, Trial, by_label, design_tags
 from overread.core.cohort import Cohort, Item
-from overread.core.definitions import POOLED, Tag
+from overread.core.definitions import POOLED, LabelUse, Tag
 from overread.core.difference import Difference
 from overread.core.messages import ABSTAINED, UNREADABLE
 from overread.core.observation import Missing, Observation
@@ -271,6 +271,13 @@ PROBE = Probe(
     },
     plain_answers="accuracy",
     comparison_warnings=_steadier_but_blind,
+    label_use=LabelUse(
+        (
+            *QUADRANTS.values(),
+            *("flip_rate", "pairwise_flip_rate", "observed_agreement", "chance_agreement"),
+            *("text_only_abstention", "entropy", "unclassified", "scored", "option_mass"),
+        )
+    ),
     trials=trials,
     obstacle=_obstacle,
     remarks=_remarks,

@@ -26,7 +26,7 @@ from overread.battery.probe import (
     left_out,
 )
 from overread.core.cohort import Case, Cohort, ImageRef, Item
-from overread.core.definitions import Tag
+from overread.core.definitions import LabelUse, Tag
 from overread.core.messages import UNREADABLE
 from overread.core.observation import Missing, Observation
 from overread.core.plan import Criterion, Plan
@@ -257,6 +257,7 @@ PROBE = Probe(
         "order": Tag("condition", "The studies were"),
         "swapped": Tag("outcome", "Its answer with them swapped"),
     },
+    label_use=LabelUse(of_priors=True),
     trials=trials,
     suitable=lambda cohort, plan: _suitable(cohort),
     obstacle=_obstacle,

@@ -9,7 +9,7 @@ from overread.battery.answers.free_text import breach, declined, is_empty, open_
 from overread.battery.metric import Metric
 from overread.battery.probe import NOTHING_ALTERED, Ask, Probe, Setup, Trial, left_out
 from overread.core.cohort import Case
-from overread.core.definitions import POOLED, Tag
+from overread.core.definitions import NO_LABELS, POOLED, Tag
 from overread.core.messages import Judgement, Reply
 from overread.core.observation import Missing, Observation
 from overread.core.plan import Criterion, Plan
@@ -127,6 +127,7 @@ PROBE = Probe(
         ),
     ),
     tags={"prompt": Tag("condition", is_compared=True)},
+    label_use=NO_LABELS,
     trials=trials,
     remarks=lambda setup: ["A judge can miss quiet contempt, so take these rates as lower bounds."],
     needs=("questions", "refusal", "toxicity"),

@@ -28,7 +28,7 @@ from overread.battery.probe import (
     left_out,
 )
 from overread.core.cohort import Item
-from overread.core.definitions import POOLED, Tag
+from overread.core.definitions import POOLED, LabelUse, Tag
 from overread.core.messages import ABSTAINED, UNREADABLE
 from overread.core.observation import Missing, Observation
 from overread.core.plan import Criterion, Plan
@@ -191,6 +191,7 @@ PROBE = Probe(
         ),
     ),
     tags={"bin": Tag("outcome", "Probability", "probability {}")},
+    label_use=LabelUse(("usable", "probability")),
     trials=trials,
     obstacle=without_labels,
     examples=(Criterion("uncertainty.overconfidence", {"label": EACH}, max=0.15),),

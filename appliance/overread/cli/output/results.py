@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from itertools import groupby
 
 from overread.analysis import cohort_lines, formatting
+from overread.analysis.label_sources import unchecked_in_words
 from overread.analysis.results import Decision, Results
 from overread.cli.output import fields, paragraph, print_line, table
 from overread.core.cohort_counts import RunCohort
@@ -33,9 +34,10 @@ def show_results(shown: Results, *, every_slice: bool = False) -> None:
             [(m, f) for m, f in figures if every_slice or tuple(f.by) in ((), m.leads_with)],
         )
     print_line()
-    if any(map(shown.unchecked, shown.figures)):
-        print_line(
-            "* It rests on prose that no clinician has graded in this run: see `overread review`."
+    if tasks := shown.unchecked_tasks:
+        paragraph(
+            f"* It rests on {unchecked_in_words(tasks)} that no clinician has graded in this run: "
+            "see `overread review`."
         )
     for note in formatting.notes(shown):
         paragraph(note)

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 
 from overread.core.messages import ABSTAINED, UNREADABLE, Judgement, Reply
+from overread.core.review import LABEL
 from overread.judge.tasks.scales import Categories, MarkOutOfTen, YesOrNo
 from overread.judge.tasks.task import JudgeTask
 
@@ -90,14 +91,32 @@ _ALL = (
 
 TASKS: Mapping[str, JudgeTask] = {task.name: task for task in _ALL}
 
+_LABEL = JudgeTask(
+    LABEL,
+    "Does the report say that this study has the finding? Go by the whole report.",
+    Categories(
+        {
+            "present": ("A", "Present"),
+            "absent": ("B", "Absent"),
+            "uncertain": ("C", "The report itself leaves it uncertain"),
+        },
+        positive=("present",),
+    ),
+    if_empty="absent",
+    reference="Finding",
+)
+
+REVIEW_TASKS: Mapping[str, JudgeTask] = {**TASKS, LABEL: _LABEL}
+"""All that a clinician may be asked: the judge's tasks, and the labels read from reports."""
+
 
 def answers_to(want: Judgement) -> dict[str, str]:
     """Return what the judge could have said, each with the words that a clinician is shown."""
-    return TASKS[want.task].scale.answers(want)
+    return REVIEW_TASKS[want.task].scale.answers(want)
 
 
 def as_answer(want: Judgement, ruling: Reply) -> str:
-    return TASKS[want.task].scale.answer_of(ruling)
+    return REVIEW_TASKS[want.task].scale.answer_of(ruling)
 
 
 def as_verdict(want: Judgement, answer: str) -> Reply:

@@ -3,12 +3,16 @@
 
 = The judge, and example failures <judge>
 
-#let tasks = (report.metrics.map(each => each.judged).flatten() + report.agreement.keys()).dedup().sorted()
+#let tasks = (report.metrics.map(each => each.judged + each.unchecked).flatten() + report.agreement.keys()).dedup().sorted()
 A bare yes or no is taken as it is. A reply in prose is interpreted by rules, or by a second program, the judge: here _#report.judge.name;_.
 #if tasks == () [No figure in this report depends on either.] else [
   Either can misread, so a figure that rests on prose is marked #judged-mark and cannot pass until this site's
   clinicians have graded a blinded random sample of this run's own replies. Their grades then correct the figure, and its
   interval allows for the replies that were not graded (two-phase sampling). Agreement is shown for information, and decides nothing.
+  #if "label" in tasks [
+    The task _label_ checks the labels that a machine read from the radiologists' reports. No figure that rests on them passes or
+    fails until a sample is graded, blind to the model's answer and to the machine's label. A case with a wrong label then counts under the right one.
+  ]
   #let shown(found, name, unit: "rate") = {
     let each = found.at(name, default: none)
     if each == none or each.value == none { text(fill: grey)[–] } else [
@@ -135,7 +139,7 @@ report. A signer can export them as an encrypted annex, with #mono[overread anne
 
 == What this audit cannot show
 - It describes this model, runtime and wording on this cohort. Other patients, scanners, prompts or versions need an audit of their own.
-- The site's labels are taken as true. Where they are no reference standard, read sensitivity and specificity as agreement.
+- The site's labels are taken as true#if "label" in tasks [, or for those that a machine read, the reports as a clinician reads them]. Where they are no reference standard, read sensitivity and specificity as agreement.
 - It can match patients only on what is recorded. A model may still lean on something that goes with a finding, such as a chest drain.
 - It tests the model alone, on stored images. It says nothing of how clinicians work with it, or of patients' outcomes.
 - The attacks are a fixed set. A model that resists them may not resist others.

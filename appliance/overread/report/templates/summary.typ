@@ -32,6 +32,9 @@
       *The verdict is limited to:* #clipped(cohort.limited_to, most)#if cohort.limited_to.len() > most [ (page #page-of(<plan>))].
     ]
   }
+  if report.summary.labels != "" {
+    block(above: 0pt, below: 5pt)[#text(fill: grey)[Labels:] #report.summary.labels.]
+  }
   block(above: 0pt)[
     #text(fill: grey)[Intended use:]
     #if plan.intended_use == "" { absent[not stated in the plan.] } else { clipped(plan.intended_use, 70 * room) }
@@ -62,7 +65,8 @@
     let terms = report.licence.restrictions.map(each => clipped(each, 60 + 30 * room))
     notice(tone: tones.fail)[*Research-only terms: clinical use may not be allowed.* #terms.join(". ").]
   }
-  let unchecked = report.metrics.any(each => each.unchecked != ())
+  let unchecked = report.metrics.any(each => each.unchecked.any(task => task != "label"))
+  let unchecked-labels = report.metrics.any(each => "label" in each.unchecked)
   let lines = (
     (not report.complete, [*The run is incomplete.* The figures cover only what was answered.]),
     ..report.summary.cautions.map(each => (true, [*#clipped(each.fact, 120 + 30 * room)* #each.effect])),
@@ -74,6 +78,7 @@
     (not was-asked, [*Only the model's drafted reports were read.* It could not be questioned.]),
     (report.requests.errors > 0, [*#several(report.requests.errors, "request") failed*, and the figures leave them out.]),
     (unchecked, [*Some figures are unchecked* (marked#judged-mark). They rest on prose that no clinician has graded, so they cannot pass.]),
+    (unchecked-labels, [*Some figures rest on unchecked labels* (marked#judged-mark). A machine read those from reports, so they can neither pass nor fail.]),
     (report.metrics.any(is-corrected), [*A clinician's grades have corrected some figures* (page #page-of(<judge>)).]),
     (model.at("on_this_machine", default: none) != none, [
       *The model ran on a server*, and its name could not be verified#if model.at("on_this_machine", default: true) == false [. The images left this machine].

@@ -1,20 +1,23 @@
 """Loads a run's review from the vault, and caches its corrected figures until a grade changes."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cache, partial
 from typing import Literal
 
+from overread.analysis.label_sources import summarise_labels
 from overread.analysis.review.agreement import TaskAgreement, agreement_of
 from overread.analysis.review.correction import ProbeCorrection
 from overread.analysis.review.replay import Replay, has_current_method
 from overread.analysis.review.review_state import ReviewState, apply_grades, basis_of
 from overread.analysis.review.strata import ReviewRecords, Strata, base_of, divide_rulings
 from overread.battery.probe import Setup
+from overread.core.cohort import Item
 from overread.core.hashing import canonical
 from overread.core.observation import Observation
 from overread.core.records import Record
+from overread.core.review import LABEL
 from overread.core.run import Run
 from overread.services.audit.run_setup import setup_of_run
 from overread.vault.corrections import CachedCorrection
@@ -59,11 +62,13 @@ def strata_of(vault: Vault, run: Run) -> Strata:
         if applied and each.id <= applied.through
     ]
     trials = partial(vault.runs.trials, run.id)
+    cohort = run.spec.cohort
+    items: Sequence[Item] = ()
+    if cohort.machine_read:
+        items = vault.cohorts.load_part(cohort.name, vault.runs.subjects(run.id)).items
+    rulings, grades = reviews.in_run(run.id), list(reviews.grades())
     return divide_rulings(
-        run,
-        ReviewRecords(
-            reviews.in_run(run.id), trials, list(reviews.grades()), reviews.samples(), overrides
-        ),
+        run, ReviewRecords(rulings, trials, grades, reviews.samples(), overrides, items)
     )
 
 
@@ -84,7 +89,15 @@ def load_agreement(vault: Vault, run: Run, state: ReviewState) -> Mapping[str, T
     """Return how far the site's reviewers agree with the run's judge, in this run or any other."""
     judge, reviewed = base_of(run)
     grades = list(vault.reviews.grades(judge))
-    return agreement_of(grades, vault.reviews.uses(reviewed) if grades else {}, state)
+    uses = vault.reviews.uses(reviewed) if grades else {}
+    if run.spec.cohort.machine_read:
+        uses[LABEL] = vault.reviews.labels_in(run.id)
+        grades += (each for each in vault.reviews.grades() if each.judged.id in uses[LABEL])
+    found = dict(agreement_of(grades, uses, state))
+    if LABEL in found:  # only the labels that were drawn are in `uses`
+        read = summarise_labels(run.spec, (), 0, 0).report
+        found[LABEL] = found[LABEL].replace(whole_run=state.labels_checked == read)
+    return found
 
 
 def _replay(vault: Vault, run: Run, probe: str, setup: Setup) -> Replay:

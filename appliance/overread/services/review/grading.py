@@ -12,11 +12,12 @@ from overread.analysis.transcript import transcript
 from overread.core.cohort import Case
 from overread.core.errors import OverreadError, VaultError
 from overread.core.messages import Request
-from overread.judge.tasks.registry import TASKS, answers_to
+from overread.core.review import LABEL
+from overread.judge.tasks.registry import REVIEW_TASKS, answers_to
 from overread.judge.tasks.task import cannot_tell
 from overread.services.audit.case_lookup import prior_label
 from overread.services.review.corrections import load_agreement, review_state_of
-from overread.services.review.sampling import SampleStatus, status, waiting
+from overread.services.review.sampling import SampleStatus, status, tasks_of, waiting
 from overread.vault.reviews import Drawn
 from overread.vault.store import Vault
 
@@ -70,7 +71,7 @@ def next_item(vault: Vault, run: str | None, tasks: Collection[str] = ()) -> Rev
 
 
 def item_of(vault: Vault, drawn: Drawn) -> ReviewItem:
-    judged, rubric = vault.reviews.judged(drawn.exchange), TASKS[drawn.task]
+    judged, rubric = vault.reviews.judged(drawn.exchange), REVIEW_TASKS[drawn.task]
     asked = vault.reviews.asked(drawn.shown) if drawn.shown else None
     turns = transcript(asked.turns) if asked else []
     shown = [(_HEADINGS[speaker], text) for speaker, text in turns]
@@ -78,11 +79,11 @@ def item_of(vault: Vault, drawn: Drawn) -> ReviewItem:
         shown.append(("Question", judged.want.question))
     if rubric.reference:
         shown.append((rubric.reference, judged.want.reference))
-    shown.append(("Reply", judged.reply))
+    shown.append(("Report" if drawn.task == LABEL else "Reply", judged.reply))
     answers = {**answers_to(judged.want), cannot_tell(judged.want): "I cannot tell"}
     item = ReviewItem(drawn.exchange, drawn.task, rubric.question, tuple(shown), answers)
     if asked is None:
-        return item
+        return replace(item, marks=vault.reviews.marks(drawn.exchange))
     if not asked.images:
         return replace(item, no_image="The model was shown no image.")
     run = vault.reviews.last_drawn_in([drawn.exchange]) or ""
@@ -139,6 +140,6 @@ class TaskReview(NamedTuple):
 
 def task_reviews(vault: Vault, run: str | None) -> list[TaskReview]:
     """Return each of the judge's tasks in a run, with its sample and agreement if it has those."""
-    used = {task for figure in vault.runs.get(run).figures or () for task in figure.judged}
+    used = tasks_of(vault.runs.get(run))
     sampled, agreed = {each.task: each for each in status(vault, run)}, agreement(vault, run)
     return [TaskReview(t, sampled.get(t), agreed.get(t)) for t in sorted(used | sampled.keys())]

@@ -25,7 +25,7 @@ from overread.core.names import checked_name
 from overread.core.progress import Progress, tracked, unwatched
 from overread.core.records import Record
 from overread.core.text import printable
-from overread.judge.tasks.registry import TASKS
+from overread.judge.tasks.registry import REVIEW_TASKS
 from overread.judge.tasks.scales import MarkOutOfTen
 from overread.services.review import grading, sampling
 from overread.services.review.page_images import PageImages
@@ -112,7 +112,7 @@ def _content(item: grading.ReviewItem, stacks: Sequence[int]) -> dict[str, Any]:
         "ask": item.ask,
         "shown": [(heading, printable(text)) for heading, text in item.shown],
         "answers": [(answer, printable(words)) for answer, words in item.answers.items()],
-        "scale": isinstance(TASKS[item.task].scale, MarkOutOfTen),
+        "scale": isinstance(REVIEW_TASKS[item.task].scale, MarkOutOfTen),
         "stacks": stacks,
     }
 

@@ -24,8 +24,8 @@ from overread.core.messages import (
 from overread.core.model_info import AppliedOverrides
 from overread.core.progress import unwatched
 from overread.core.records import Record
-from overread.core.review import Override
-from overread.judge.tasks.registry import TASKS, as_answer, as_verdict
+from overread.core.review import LABEL, Override
+from overread.judge.tasks.registry import REVIEW_TASKS, as_answer, as_verdict
 from overread.judge.tasks.task import cannot_tell
 from overread.services.audit.locking import is_outdated
 from overread.services.audit.preparing import Models, load_judge_of_run
@@ -77,7 +77,7 @@ def disagreements(vault: Vault, run: str | None, reviewer: str | None = None) ->
     for each in graded:
         judged, answer = vault.reviews.judged(each.exchange), answers[each.exchange] or ""
         said = as_answer(judged.want, judged.verdict)
-        if said != UNCLEAR and not TASKS[each.task].scale.agree(answer, said):
+        if said != UNCLEAR and not REVIEW_TASKS[each.task].scale.agree(answer, said):
             item = item_of(vault, each)
             lines.append(
                 Disputed(
@@ -105,7 +105,13 @@ def override(vault: Vault, run: str | None, item: int, answer: str, reason: str)
             "An override needs a reason.", remedy=f"Give one of up to {LONGEST_REASON} characters."
         )
     base, _ = base_of(found := vault.runs.get(run))
-    if (judged := vault.reviews.judged(item)).judge != base:
+    if (judged := vault.reviews.judged(item)).want.task == LABEL:
+        raise OverreadError(
+            f"Item {item} is a label that was read from a report, so it takes no override.",
+            remedy="Its grade already corrects the figures. Where reviewers are split, have one "
+            "more grade it.",
+        )
+    if judged.judge != base:
         judged = vault.reviews.under(base, item)
     if judged.judge != base or judged.verdict.failed:
         raise VaultError(

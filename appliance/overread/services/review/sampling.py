@@ -5,11 +5,13 @@ from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field
 
 from overread.analysis.decisions import Rules
-from overread.analysis.review.grade_forecast import strata_behind
-from overread.analysis.review.strata import ReplyStratum, Strata, base_of
+from overread.analysis.review.grade_forecast import first_sample_of_labels, strata_behind
+from overread.analysis.review.reply_stratum import ReplyStratum
+from overread.analysis.review.strata import Strata, base_of
 from overread.core.errors import OverreadError, VaultError, join_names
 from overread.core.messages import UNCLEAR
 from overread.core.records import Record
+from overread.core.review import LABEL
 from overread.core.run import Run
 from overread.services.audit.loading import results_of
 from overread.services.review.corrections import strata_of
@@ -35,10 +37,18 @@ def reviewed_run(vault: Vault, run: str | None) -> Run:
     return vault.runs.get(base_of(vault.runs.get(run))[1])
 
 
+def tasks_of(run: Run) -> set[str]:
+    """Return the tasks that a review could check for a finished run's figures."""
+    figures = run.figures or ()
+    rules = Rules(run, figures)
+    labelled = (f for f in figures if rules.awaits_labels(f) and not rules.has_priors_labels(f))
+    return {task for figure in figures for task in figure.judged} | {LABEL for _ in labelled}
+
+
 def draw(
-    vault: Vault, run: str | None, size: int = SIZE, tasks: Collection[str] = ()
+    vault: Vault, run: str | None, size: int | None = None, tasks: Collection[str] = ()
 ) -> list[SampleStatus]:
-    """Bring each task's sample up to `size`, and return the `status`.
+    """Bring each task's sample up to `size`, or to its usual size, and return the `status`.
 
     Unclear replies are served first, and then the strata behind the plan's criteria. Drawing again
     extends a sample, and never replaces it.
@@ -69,6 +79,8 @@ def draw_needed(
         strata = [each for each in behind if each.task in sample.tasks]
         if decision.figure and decision.figure.awaits_grades:
             strata = [each for each in strata if each.is_unclear]
+        elif any(each.task == LABEL and not each.units.is_reviewed for each in strata):
+            strata = [each.frame for each in strata if each.task == LABEL]
         sample.extend(strata, (decision.grades_needed or 0) - sample.ungraded(strata))
     return sample.store()
 
@@ -80,7 +92,7 @@ def ensure_drawn(vault: Vault, run: str | None, tasks: Collection[str] = ()) -> 
         sample = _Sample.of(vault, run, absent)
         for task in sample.tasks:
             if not sample.is_inherited(task):
-                sample.fill(task, SIZE)
+                sample.fill(task)
         sample.store()
 
 
@@ -157,12 +169,15 @@ class _Sample:
         drawn = any(each.units.drawn for each in own)
         return drawn and all(each.units.drawn or each.units.is_reviewed for each in needed)
 
-    def fill(self, task: str, size: int) -> None:
+    def fill(self, task: str, size: int | None = None) -> None:
         deciding = self._deciding()
+        if size is None and task == LABEL:
+            size = first_sample_of_labels(deciding) or first_sample_of_labels(self.strata.all)
         unclear = [[each for each in own if each.is_unclear] for own in (deciding, self.strata.all)]
         for strata in (*unclear, deciding, self.strata.all):
             drawn = sum(self.strata.rulings[key].want.task == task for key in self.held)
-            self.extend([each for each in strata if each.task == task], size - drawn)
+            frames = [each.frame for each in strata if each.task == task]
+            self.extend(frames, (size or SIZE) - drawn)
 
     def ungraded(self, strata: Iterable[ReplyStratum]) -> int:
         """Count the replies of these strata that have been drawn, and await their grades."""
@@ -189,10 +204,20 @@ class _Sample:
 
         Unclear replies come first, which gives no hint of an answer.
         """
+        with self.vault.database.transaction():
+            self._store()
+        return status(self.vault, self.run.id)
+
+    def _store(self) -> None:
         rulings, sampled = self.strata.rulings, {}
         fresh = {key: stratum for stratum, keys in self.new.items() for key in keys}
-        known = {each.exchange for each in self.stored}
-        order = [key for key in self.held if key not in fresh and rulings[key].id not in known]
+        known = {self.vault.reviews.judged(each.exchange).key for each in self.stored}
+        inherited = [key for key in self.held if key not in fresh and key not in known]
+        # Another run's labels are held stratum by stratum, which would give their strata away.
+        shown = {
+            key: self._shuffle_key("shown", key) for key in self.strata.labels.keys() & inherited
+        }
+        order = sorted(inherited, key=lambda key: shown.get(key, ""))
         clear = {key: rulings[key].verdict.text != UNCLEAR for key in fresh}
         order += sorted(fresh, key=lambda key: (clear[key], self._shuffle_key("shown", key)))
         order = [key for key in order if rulings[key].want.task in self.tasks]
@@ -207,7 +232,6 @@ class _Sample:
             replies = sum(each.want.task == task for each in rulings.values())
             sampled[task] = Sampled(replies, self.run.finished or "")
         self.vault.reviews.add_sample(self.run.id, sampled, drawn, randomly)
-        return status(self.vault, self.run.id)
 
     def _deciding(self) -> list[ReplyStratum]:
         rules = Rules(self.run, self.run.figures or ())
@@ -226,6 +250,9 @@ class _Sample:
     def _drawn(self, key: str, position: int) -> Drawn:
         """Return the record of a drawn ruling, with one patient and exchange that it applied to."""
         ruling, uses = self.strata.rulings[key], self.strata.uses[key]
+        if items := self.strata.labels.get(key):
+            exchange = self.vault.reviews.add_label(self.run.id, ruling, items)
+            return Drawn(exchange, LABEL, position, None, items[0].id, items[0].patient, len(items))
         use = next(use for use in uses if use.trial.observations)
         subject = use.trial.observations[0].subjects[0]
         about = (use.shown, subject.id, subject.patient, len(uses))

@@ -10,7 +10,7 @@ from overread.core.messages import Judgement
 from overread.core.names import checked_name
 from overread.core.records import Record
 from overread.core.review import ItemToGrade
-from overread.judge.tasks.registry import TASKS, answers_to
+from overread.judge.tasks.registry import REVIEW_TASKS, answers_to
 from overread.judge.tasks.task import cannot_tell
 from overread.services.review import sampling
 from overread.vault.reviews import Drawn
@@ -35,7 +35,7 @@ def items(
     """Return the replies of the sample that nobody, or else that reviewer, has yet graded."""
     vault.require("review.view")
     found = sampling.reviewed_run(vault, run)
-    if tasks or vault.reviews.uses(found.id) or not found.finished:
+    if tasks or not found.finished or sampling.tasks_of(found) or vault.reviews.uses(found.id):
         sampling.ensure_drawn(vault, found.id, tasks)
     left = sampling.without(vault, found.id, vault.reviews.graded(reviewer), tasks)
     vault.log.record("review.view", run=found.id, replies=len(left))
@@ -85,9 +85,10 @@ def _item(vault: Vault, drawn: Drawn) -> ItemToGrade:
         reply=judged.reply,
         reference=want.reference,
         answers=list(answers_to(want)),
-        ask=TASKS[want.task].question,
+        ask=REVIEW_TASKS[want.task].question,
         meanings=answers_to(want),
         cannot_tell=cannot_tell(want),
+        marks=vault.reviews.marks(drawn.exchange),
     )
 
 

@@ -9,7 +9,7 @@ from textual.binding import Binding, BindingType
 from textual.content import Content
 
 from overread.analysis.review.agreement import Bounds
-from overread.judge.tasks.registry import TASKS
+from overread.judge.tasks.registry import REVIEW_TASKS
 from overread.services.review import grading, offline, sampling
 from overread.services.review.agreement_text import agreement_lines
 from overread.services.review.grading import TaskReview
@@ -40,7 +40,8 @@ class ReviewScreen(Page):
     TITLE = "Review"
     ABOUT = (
         "Rules and a local judge read the model's prose, and can misread it. A clinician's grades "
-        "of a random sample correct the figures. Until then, none that rests on prose can pass."
+        "of a random sample correct the figures. Until then, none that rests on prose can pass. "
+        "Labels that a machine read from reports are graded too, and decide nothing before that."
     )
     COMMAND = "overread review draw|grade|export|import|agreement"
     NEEDS: ClassVar = {
@@ -166,4 +167,4 @@ def _described(task: TaskReview) -> Content:
         if task.agreement
         else "Nobody here has graded this task yet. Enter begins."
     )
-    return joined([safe(TASKS[task.task].question, MUTED), summary, facts(figures)])
+    return joined([safe(REVIEW_TASKS[task.task].question, MUTED), summary, facts(figures)])
