@@ -45,7 +45,7 @@ class OverridesScreen(Page):
                 *(getattr(each, key) for key in ("task", "judge", "reviewer")),
                 safe(self._overrides.get(each.id, ""), GOOD),
                 str(each.cases),
-                dict(each.shown)["Reply"],
+                each.shown[-1][1],
             ),
         )
 
