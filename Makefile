@@ -10,7 +10,7 @@ endif
 
 BUNDLER := PYTHONPATH=packaging $(BIN)/python -m overread_bundle
 
-.PHONY: demo bundle test test-slow check gpu-check lock
+.PHONY: demo bundle test test-slow test-all check gpu-check lock
 
 demo: $(READY)
 	$(BIN)/overread demo
@@ -28,6 +28,9 @@ test: $(READY)-dev
 
 test-slow: $(READY)-dev
 	$(PYTEST) -m slow $(ARGS)
+
+test-all: $(READY)-dev
+	$(PYTEST) $(ARGS)
 
 check: $(READY)-dev
 	$(BIN)/ruff check .

@@ -6,7 +6,7 @@ python benchmarks/memory.py --ct SIDE [STUDIES ...]
 The sheet is keyed by AccessionNumber. Copies get identifiers of their own, and are shifted by a few
 pixels, so that none is a duplicate. They are written unencrypted, so use public data.
 
-With --ct, it ingests whole studies of 300 drawn slices, SIDE pixels wide: by default 10, then 100.
+With --ct, it ingests and audits studies of 300 drawn slices, SIDE pixels wide: 10, and then 100.
 """
 
 import csv
@@ -19,8 +19,10 @@ from collections.abc import Callable
 from functools import partial
 from multiprocessing import Process
 from pathlib import Path
+from typing import Any
 
 SLICES = 300
+SERVER = Path(__file__).resolve().parents[1] / "examples/serve_function.py"
 
 
 def multiply(folder: Path, sheet: Path, times: int, out: Path) -> None:
@@ -60,7 +62,6 @@ def draw_scans(side: int, studies: int, out: Path) -> None:
     rng, rows = np.random.default_rng(0), ["AccessionNumber,effusion"]
     y, x = np.mgrid[-1 : 1 : side * 1j, -1 : 1 : side * 1j]
     dataset = radiograph(np.eye(8))
-    del dataset.ViewPosition
     dataset.SOPClassUID, dataset.Modality = uid.CTImageStorage, "CT"
     dataset.ImageOrientationPatient = [1, 0, 0, 0, 1, 0]
     dataset.RescaleSlope, dataset.RescaleIntercept = 1, -1024
@@ -78,45 +79,58 @@ def draw_scans(side: int, studies: int, out: Path) -> None:
     (out / "labels.csv").write_text("\n".join(rows) + "\n")
 
 
-def measure(export: Path, scratch: Path, *flags: str) -> str:
-    """Ingest an export, and describe its peak memory and CPU time.
+def measure(scratch: Path, *arguments: str | Path) -> tuple[dict[str, Any], str]:
+    """Run a command, and return its JSON with words for its peak memory and CPU time.
 
-    The peak is measured from the first image on, since deriving the key alone takes 256 MiB.
+    The peak is measured from the first line of progress, since deriving the key takes 256 MiB.
     """
     (passphrase := scratch / "passphrase").write_text("a benchmark's passphrase\n")
     site = {"OVERREAD_HOME": str(scratch / "site"), "OVERREAD_PASSPHRASE_FILE": str(passphrase)}
-    overread, options = [sys.executable, "-m", "overread"], {"env": os.environ | site, "text": True}
-    subprocess.run([*overread, "init"], check=True, capture_output=True, **options)
-    ingest = ["ingest", export, "--labels", export / "labels.csv", "--cohort", "c", "--json"]
     with (scratch / "out").open("w") as out:
-        child = subprocess.Popen(
-            [*overread, *ingest, *flags], stdout=out, stderr=subprocess.PIPE, **options
-        )
-        child.stderr.readline()
-        Path(f"/proc/{child.pid}/clear_refs").write_text("5")  # resets the peak
+        command = [sys.executable, "-m", "overread", *arguments, "--json"]
+        child = subprocess.Popen(command, stdout=out, stderr=subprocess.PIPE, env=os.environ | site)
+        if child.stderr.readline():
+            Path(f"/proc/{child.pid}/clear_refs").write_text("5")  # resets the peak
         child.stderr.read()
         _, _, usage = os.wait4(child.pid, 0)
-    summary = json.loads((scratch / "out").read_text())
-    return (
-        f"{summary['images']} cases, {summary['study_parts']['volumes']} volumes, "
-        f"{summary['held']} held: "
-        f"peak {usage.ru_maxrss / 1024:.0f} MiB, CPU {usage.ru_utime + usage.ru_stime:.0f} s"
-    )
+    cost = f"peak {usage.ru_maxrss / 1024:.0f} MiB, CPU {usage.ru_utime + usage.ru_stime:.0f} s"
+    return json.loads((scratch / "out").read_text()), cost
 
 
-def run(write: Callable[[Path], None], *flags: str) -> None:
-    with tempfile.TemporaryDirectory() as scratch:
-        (export := Path(scratch, "export")).mkdir()
+def audit_volumes(scratch: Path) -> None:
+    """Audit the cohort on 16 slices of each volume and of its prior, with a model that says no."""
+    (profile := scratch / "profile.toml").write_text('format = 1\nshow = ["prior", "volume"]\n')
+    (scratch / "model.py").write_text("def answer(*_):\n    return 'no'\n")
+    serving = [sys.executable, SERVER, "model:answer", "--messages", "--port", "0"]
+    with subprocess.Popen(serving, cwd=scratch, stdout=subprocess.PIPE, text=True) as server:
+        model = ["--model", server.stdout.readline().strip(), "--served-model", "no"]
+        plan = ["--cohort", "c", "--probes", "factuality", "--profile", profile]
+        try:
+            print("audit:", measure(scratch, "audit", *model, *plan)[1], flush=True)
+        finally:
+            server.terminate()
+
+
+def run(write: Callable[[Path], None], *, are_volumes: bool = False) -> None:
+    with tempfile.TemporaryDirectory() as folder:
+        scratch = Path(folder)
+        (export := scratch / "export").mkdir()
         writing = Process(target=write, args=(export,))
         writing.start()
         writing.join()
-        print(measure(export, Path(scratch), *flags), flush=True)
+        measure(scratch, "init")
+        flags = ["--labels", export / "labels.csv", *["--whole-studies"] * are_volumes]
+        summary, cost = measure(scratch, "ingest", export, "--cohort", "c", *flags)
+        volumes, held = summary["study_parts"]["volumes"], summary["held"]
+        print(f"{summary['images']} cases, {volumes} volumes, {held} held: {cost}", flush=True)
+        if are_volumes:
+            audit_volumes(scratch)
 
 
 if __name__ == "__main__":
     if sys.argv[1] == "--ct":
         for studies in sys.argv[3:] or (10, 100):
-            run(partial(draw_scans, int(sys.argv[2]), int(studies)), "--whole-studies")
+            run(partial(draw_scans, int(sys.argv[2]), int(studies)), are_volumes=True)
     else:
         for times in (1, 10):
             run(partial(multiply, Path(sys.argv[1]), Path(sys.argv[2]), times))

@@ -101,7 +101,7 @@ def test_the_slow_commands_keep_their_json_keys(server, tiny_weights, tmp_path):
     site = Site(tmp_path, server, OLD)
     (tmp_path / "weights").symlink_to(tiny_weights)
     for step, recorded in INTERFACE["slow"].items():
-        if not step.startswith("selftest"):  # test_real_judge.py runs it, and checks its keys
+        if not step.startswith("selftest"):  # test_whole_path.py runs it, and checks its keys
             assert_same_interface(site.document(step), recorded)
 
 

@@ -20,6 +20,8 @@ from overread_bundle import collecting
 from overread_models import engines, parity
 from overread_models.artifact import open_artifact
 from overread_models.loading import from_artifact
+from release_interface import lost_keys, shape_of
+from support import DATA
 from workstation import PROJECT, steps, workstation
 
 pytestmark = pytest.mark.real_model
@@ -96,7 +98,13 @@ def test_the_record_is_of_a_qualified_installation(station):
         (station.prefix / "lib/overread/records/0001/installation.json").read_text()
     )
     assert (record["result"], record["checks"]["doctor"]["ok"]) == ("passed", True)
-    assert [each["ok"] for each in record["checks"]["selftest"]["controls"]] == [True] * 35
+    selftest = record["checks"]["selftest"]
+    assert [each["ok"] for each in selftest["controls"]] == [True] * 35
+    faithful_reader = selftest["controls"][0]
+    assert (faithful_reader["flagged"], faithful_reader["not_assessed"]) == ([], {})
+    assert selftest["judge"] == "compact"
+    released = json.loads((DATA / "release-1/interface.json").read_text())["slow"]
+    assert list(lost_keys(released["selftest --json"]["shape"], shape_of(selftest))) == []
     completed = station(
         "overread", _OVERREAD_COMPLETE="bash_complete", COMP_WORDS="overread ing", COMP_CWORD=1
     )

@@ -6,7 +6,6 @@ import pytest
 
 from overread.core.choices import JudgeChoice
 from overread.services.models.judge_checks import check_judge
-from release_interface import lost_keys, shape_of
 from support import DATA
 
 pytestmark = pytest.mark.real_model
@@ -30,16 +29,10 @@ def test_it_holds_on_the_radiology_rows_that_were_set_aside(fetched):
     assert (len(by_task), min(by_task.values()) >= 0.75) == (7, True), json.dumps(by_task)
 
 
-def test_it_rarely_matches_a_wrong_answer_in_the_references_words(fetched):
-    found = check_judge(fetched, DATA / "judge/near_misses.jsonl", "equivalence", JudgeChoice())
-    assert found.specificity >= 0.98, found.disagreements
-
-
-def test_the_selftest_passes_with_no_network_and_no_torch(overread, fetched):
-    hidden = ("torch", "transformers", "optimum")
-    found = overread.json("selftest", hiding=hidden, OVERREAD_MODELS=fetched.models)
-    assert (found["ok"], found["judge"]) == (True, "compact")
-    faithful_reader = found["controls"][0]
-    assert (faithful_reader["flagged"], faithful_reader["not_assessed"]) == ([], {})
-    released = json.loads((DATA / "release-1/interface.json").read_text())["slow"]
-    assert list(lost_keys(released["selftest --json"]["shape"], shape_of(found))) == []
+def test_with_no_network_and_no_torch_it_rarely_matches_a_near_miss(overread, fetched):
+    found = overread.json(
+        *("judge", "check", DATA / "judge/near_misses.jsonl", "--task", "equivalence"),
+        hiding=("torch", "transformers", "optimum"),
+        OVERREAD_MODELS=fetched.models,
+    )
+    assert found["specificity"] >= 0.98, found
