@@ -9,7 +9,11 @@ from overread.core.cohort_counts import LeftOut, Period, RunCohort, Showing, Tal
 from overread.core.selection_rules import Exclusion
 from overread.stats.subgroups import SMALLEST_GROUP
 
-_RULES = {"findings": "with no label for the planned findings", "limit": "not drawn by the limit"}
+_RULES = {
+    "list": "not on the list that was drawn from the reports",
+    "findings": "with no label for the planned findings",
+    "limit": "not drawn by the limit",
+}
 
 
 def facts(cohort: RunCohort) -> Iterator[tuple[str, str]]:

@@ -47,7 +47,7 @@ def warnings(setup: Setup, counts: RunCohort | None = None) -> Iterator[str]:
     limited = {criterion.by.get("finding") for criterion in plan.criteria}
     if unlimited := set(plan.primary_findings) - limited:
         yield f"These primary findings have no limit of their own: {join_names(unlimited)}."
-    if unknown := set(plan.primary_findings) - plan.prevalence.keys():
+    if unknown := set(plan.primary_findings) - setup.prevalence.keys():
         yield f"With no prevalence, these get no predictive values: {join_names(unknown)}."
     stated = {"intended_use": plan.intended_use, **plan.declared}
     if unstated := [name for name in ("intended_use", *DECLARATIONS) if not stated.get(name)]:
@@ -155,7 +155,7 @@ def _too_few(
     count, (least, enough) = len(set(patients)), patients_needed(limit)
     if count < least:
         return f"too few {what} ({count}) to pass even with no error, which takes {least}"
-    if patients and wilson(1, effective_n := _effective(patients))[0] < limit:
+    if patients and wilson(1, effective_n := effective_patients(patients))[0] < limit:
         return (
             f"too few {what} ({count}) to pass even with no error: some have more images than "
             f"others, so they count as {math.floor(effective_n)}, and it takes {least}"
@@ -191,9 +191,9 @@ def _too_few_for_a_gap(
     }
     if len(members) < 2:
         return f"under two groups have any {what}"
-    name = min(members, key=lambda name: _effective(members[name]))
+    name = min(members, key=lambda name: effective_patients(members[name]))
     z = critical_value(math.comb(len(members), 2))
-    if 1 - wilson(1, _effective(members[name]), z)[0] <= criterion.max:
+    if 1 - wilson(1, effective_patients(members[name]), z)[0] <= criterion.max:
         return None
     return (
         f"too few {what} ({len(set(members[name]))} in {name}) to pass even with no error, which "
@@ -219,6 +219,6 @@ def _large_groups(cohort: Cohort, by: Mapping[str, str]) -> dict[str, set[str]]:
     }
 
 
-def _effective(patients: Sequence[Hashable]) -> float:
+def effective_patients(patients: Sequence[Hashable]) -> float:
     """Return Kish's effective sample size, which is that of a rate with no error."""
     return len(patients) ** 2 / sum(cases**2 for cases in Counter(patients).values())

@@ -1,7 +1,7 @@
 """Counts what a run takes from its cohort: what is left out, the period, and what is shown."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from itertools import groupby
 
 from overread.analysis.cohort_summary import summarise_cohort
@@ -22,15 +22,16 @@ def summarise_run(setup: Setup, whole: Cohort) -> RunCohort:
     """Return the counts of the cases that a plan has selected from a whole cohort."""
     cohort, plan = setup.cohort, setup.plan
     predictors = predictions(with_layout(cohort, plan.profile))
-    return RunCohort(
+    counts = RunCohort(
         name=whole.name,
         content=digest([case.image for case in whole.cases]),
         out_of=len(whole.cases),
-        left_out=list(_left_out(whole, cohort, plan)),
+        left_out=list(_left_out(whole, cohort, plan, setup.unlisted)),
         period=period_of(cohort.cases),
         shown=showing_of(cohort.cases, plan.profile) if "questions" in setup.abilities else None,
         **dict(summarise_cohort(cohort, cohort.findings, predictors)),
     )
+    return counts.replace(enrichment=setup.enrichment) if setup.enrichment else counts
 
 
 def narrowed(was: RunCohort, cases: Sequence[Case], profile: Profile | None) -> RunCohort:
@@ -101,13 +102,19 @@ def tally(some: Sequence[Case], cases: Iterable[Case]) -> Tally:
     return Tally(cases=len(some), patients=_patients(some), other_patients=others)
 
 
-def _left_out(whole: Cohort, selected: Cohort, plan: Plan) -> Iterator[LeftOut]:
+def _left_out(
+    whole: Cohort, selected: Cohort, plan: Plan, unlisted: Container[str]
+) -> Iterator[LeftOut]:
     """Yield each rule's count, in the order in which the rules apply."""
     kept = {case.id for case in selected.cases}
     sampled_from = {case.id for case in (selected.drawn_from or selected).cases}
     excluded: dict[Exclusion, list[Case]] = defaultdict(list)
     unlabelled, unsampled = [], []
+    if passed_over := [case for case in whole.cases if case.id in unlisted]:
+        yield LeftOut(rule="list", **dict(tally(passed_over, whole.cases)))
     for case in whole.cases:
+        if case.id in unlisted:
+            continue
         if reason := plan.select and plan.select.exclusion(case):
             excluded[reason].append(case)
         elif case.id not in sampled_from:

@@ -8,6 +8,7 @@ from overread.battery.metric import Metric
 from overread.core.cohort import Cohort, Item
 from overread.core.definitions import LEFT_OUT, POOLED, ProbeDefinition, Slicing
 from overread.core.difference import ComparisonUnit, Difference
+from overread.core.enrichment import Enrichment
 from overread.core.hashing import digest
 from overread.core.messages import Reply, Request
 from overread.core.observation import Observation
@@ -66,6 +67,8 @@ class Setup:
         abilities: The audited model's and the judge's together.
         pairs: Those that were mined for this run.
         outside: The cohort that the plan names as out of scope.
+        enrichment: How the cohort's studies were chosen from its reports, if they were.
+        unlisted: The ids of the cases that were left out since they were not chosen.
     """
 
     cohort: Cohort
@@ -73,6 +76,15 @@ class Setup:
     abilities: frozenset[str] = frozenset({"questions"})
     pairs: Sequence[Pair] = ()
     outside: Cohort | None = None
+    enrichment: Enrichment | None = None
+    unlisted: frozenset[str] = frozenset()
+
+    @property
+    def prevalence(self) -> dict[str, str]:
+        """Each finding's tag `prevalence`: the plan's, or else the reports' with its interval."""
+        read = self.enrichment.prevalence if self.enrichment else {}
+        stated = {finding: str(share) for finding, share in self.plan.prevalence.items()}
+        return {finding: share.as_tag for finding, share in read.items()} | stated
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -32,6 +32,7 @@ COMMANDS = {
     "bench": _runs_models("bench", "Time overread against the transformers library."),
     "cases": CommandEntry("cases", "List the cases behind a figure, or show one."),
     "certificate-request": CommandEntry("reports", "Ask the site's authority to certify your key."),
+    "cohort": CommandEntry("cohort", "Count findings in reports, and choose studies to pull."),
     "compare": CommandEntry("compare", "Compare two runs on one cohort, case by case."),
     "convert": CommandEntry("convert", "Convert a model, and check its answers.", uses_a_gpu=True),
     "countersign": CommandEntry("reports", "Add your signature to a report."),

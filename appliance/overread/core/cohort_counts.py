@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from overread.core.label_origin import LabelSource
+from overread.core.enrichment import Enrichment
 from overread.core.records import Record, SparseRecord
 
 
@@ -74,12 +75,12 @@ class LeftOut(Tally):
     """The cases that one rule left out. A case counts under the first rule that it breaks.
 
     Attributes:
-        rule: The plan's setting.
+        rule: The plan's setting, or `list` for a study that `overread cohort` did not choose.
         attribute: What a rule of `[select]` is about: the date, the age or a group's attribute.
         unknown: Too little is recorded of these cases to tell whether they meet the rule.
     """
 
-    rule: Literal["select", "findings", "limit"]
+    rule: Literal["list", "select", "findings", "limit"]
     attribute: str = ""
     unknown: bool = False
 
@@ -172,6 +173,7 @@ class RunCohort(CohortCounts):
         left_out: What each of the plan's rules left out of the whole cohort. Earlier releases
             recorded neither this, `period` nor `shown`.
         shown: None for a sheet of drafts, which is shown nothing.
+        enrichment: How the studies were chosen from the cohort's reports, if they were.
     """
 
     name: str
@@ -181,3 +183,4 @@ class RunCohort(CohortCounts):
     left_out: list[LeftOut] | None = None
     period: Period | None = None
     shown: Showing | None = None
+    enrichment: Enrichment | None = None

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 from overread.core.cohort import YES_NO
 from overread.core.definitions import Unit
+from overread.core.enrichment import Prevalence
 from overread.stats import calibration, intervals
 from overread.stats.intervals import Interval
 from overread.stats.resampling import (
@@ -117,7 +118,7 @@ def _predictive(answer: str, sample: ClusteredSample) -> Values:
     if (share := _prevalence(answer, sample)) is None:
         return undefined(sample)
     own, other = (part.mean() for part in _answering(answer, sample))
-    return own * share / (own * share + other * (1 - share))
+    return own * share.value / (own * share.value + other * (1 - share.value))
 
 
 def _predictive_interval(answer: str, sample: ClusteredSample) -> Estimate:
@@ -125,7 +126,7 @@ def _predictive_interval(answer: str, sample: ClusteredSample) -> Estimate:
     if share is None or not all(len(part.values) for part in parts):
         return Estimate()
     own, other = map(mean_interval, parts)
-    return Estimate.of(intervals.predictive_value(own, other, share))
+    return Estimate.of(intervals.predictive_value(_with_doubt(own, share), other, share.value))
 
 
 ppv, ppv_interval = partial(_predictive, "yes"), partial(_predictive_interval, "yes")
@@ -269,9 +270,19 @@ def _by_class(sample: ClusteredSample) -> Iterator[Values]:
         yield from (part.by_patient(), part.summed(np.ones(len(part.values))))
 
 
-def _prevalence(answer: str, sample: ClusteredSample) -> float | None:
-    """Give the plan's prevalence of the class that the answer names."""
+def _prevalence(answer: str, sample: ClusteredSample) -> Prevalence | None:
+    """Give the prevalence of the class that the answer names. A plan's has no interval."""
     if len(stated := sample.levels("prevalence")) != 1 or not stated[0]:
         return None
-    share = float(stated[0]) if answer == "yes" else 1 - float(stated[0])
-    return share if 0 < share < 1 else None
+    value, *bounds = (float(e) if answer == "yes" else 1 - float(e) for e in stated[0].split())
+    return Prevalence(value, *sorted(bounds or (value, value))) if 0 < value < 1 else None
+
+
+def _with_doubt(rate: Interval, share: Prevalence) -> Interval:
+    """Widen a rate by the error in its class's odds, which a predictive value multiplies it by."""
+    if share.low == share.high:
+        return rate
+    odds, least, most = (each / max(1 - each, 1e-9) for each in share)
+    down = np.hypot(rate.value - rate.low, rate.value * (1 - least / odds))
+    up = np.hypot(rate.high - rate.value, rate.value * (most / odds - 1))
+    return rate._replace(low=np.maximum(rate.value - down, 0), high=rate.value + up)

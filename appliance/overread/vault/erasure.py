@@ -197,7 +197,7 @@ class Erasures:
                 db.execute(statement)
             for rows in _DELETIONS:
                 db.execute(f"DELETE FROM {rows}")
-            for table in ("exclusions", "report_settings"):
+            for table in ("exclusions", "report_settings", "enrichments"):
                 db.execute(f"DELETE FROM {table} WHERE cohort = ?", [cohort])
             db.execute(
                 "UPDATE cohorts SET erased = 1, findings = '[]', ingesting = 0 WHERE name = ?",

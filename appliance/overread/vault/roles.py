@@ -23,7 +23,8 @@ _SEE_CASES = ("operator", "reviewer", "signer")
 _ALLOWED: dict[str, tuple[str, ...]] = {
     "annex.export": ("signer",),
     "case.view": _SEE_CASES,
-    "cohort.create": ("operator",),
+    "cohort.*": ("operator",),
+    "cohort.count": _SEE_CASES,
     "compare.view": _ALL,
     "erase.*": ("admin",),
     "image.*": ("operator",),

@@ -27,4 +27,12 @@ STATEMENTS = (
     """CREATE TABLE report_uses (
         member TEXT PRIMARY KEY REFERENCES members ON DELETE CASCADE, indication TEXT NOT NULL
     ) STRICT""",
+    # The list that `overread cohort` drew. `place` is a study's in the random order.
+    "CREATE TABLE enrichments (cohort TEXT PRIMARY KEY REFERENCES cohorts, record TEXT NOT NULL) "
+    "STRICT",
+    """CREATE TABLE listed_studies (
+        accession TEXT NOT NULL REFERENCES accession_numbers ON DELETE CASCADE,
+        cohort TEXT NOT NULL REFERENCES enrichments ON DELETE CASCADE, place INTEGER NOT NULL,
+        labels TEXT NOT NULL, PRIMARY KEY (accession, cohort)
+    ) STRICT""",
 )

@@ -19,6 +19,7 @@ from overread.vault.audit_log import AuditLog
 from overread.vault.cohorts import Cohorts
 from overread.vault.corrections import Corrections
 from overread.vault.database import Damaged, Encrypted, share
+from overread.vault.enrichments import Enrichments
 from overread.vault.erasure import Erasures
 from overread.vault.exchanges import Exchanges
 from overread.vault.keys import (
@@ -58,6 +59,7 @@ class Vault:
         self.cohorts = Cohorts(self.database, self.log)
         self.study_reports = StudyReports(self.database, self.log)
         self.accessions = Accessions(self.database)
+        self.enrichments = Enrichments(self.database, self.log)
         self.runs = Runs(self.database, self.log)
         self.exchanges = Exchanges(self.database)
         self.pairs = PairStore(self.database, self.log)

@@ -23,8 +23,8 @@ def trial(item: Item, setup: Setup) -> Trial:
     said, reply, mention = yield from answer(item, setup)
 
     by = design_tags(item)
-    if prevalence := setup.plan.prevalence.get(item.finding):
-        by["prevalence"] = str(prevalence)
+    if prevalence := setup.prevalence.get(item.finding):
+        by["prevalence"] = prevalence
     cut_off: float | Missing = Missing.RUNTIME_ERROR if reply.failed else reply.finish == "length"
     values: list[float | Missing]
     if isinstance(said, Missing):
@@ -52,7 +52,7 @@ def _remarks(setup: Setup) -> Iterator[str]:
             "The answers were read from drafted reports. A finding that a report does not mention "
             f"counts as {setup.plan.unmentioned}, and an uncertain one as abstained."
         )
-    if set(setup.cohort.findings) - setup.plan.prevalence.keys():
+    if set(setup.cohort.findings) - setup.prevalence.keys():
         yield "A finding has predictive values only if the plan gives its local prevalence."
 
 

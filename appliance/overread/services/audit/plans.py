@@ -23,6 +23,7 @@ from overread.core.plan_format import FORMAT, parse_plan
 from overread.core.profile_format import parse_profile
 from overread.core.selection import select
 from overread.judge.tasks.registry import TASKS
+from overread.services.audit.listed_cases import as_listed
 from overread.services.audit.profiles.files import read_profile
 from overread.services.audit.settings_files import settings_in
 from overread.services.audit.spec import PlanOverrides
@@ -60,7 +61,8 @@ def with_examples_for(vault: Vault, cohort: str, plan: Plan) -> Plan:
 
 def setup_of(vault: Vault, cohort: Cohort, plan: Plan, abilities: frozenset[str]) -> Setup:
     """Return the setup for what a plan selects from a cohort."""
-    selected = select(cohort, plan)
+    listed, enrichment = as_listed(vault, cohort, plan)
+    selected = select(listed, plan)
     if not selected.cases:
         raise PlanError(
             f"Cohort {cohort.name} has no images.", remedy="Ingest studies into it first."
@@ -72,7 +74,8 @@ def setup_of(vault: Vault, cohort: Cohort, plan: Plan, abilities: frozenset[str]
             f"Cohort {outside.name} is empty, or shares images with {cohort.name}.",
             remedy="Name as out of scope a cohort of other images.",
         )
-    return Setup(selected, plan, abilities, outside=outside)
+    unlisted = frozenset(case.id for case in cohort.cases) - {case.id for case in listed.cases}
+    return Setup(selected, plan, abilities, (), outside, enrichment, unlisted)
 
 
 def check(vault: Vault, cohort: str, plan: Plan) -> list[str]:

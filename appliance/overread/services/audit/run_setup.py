@@ -17,4 +17,5 @@ def setup_of_run(vault: Vault, run: Run) -> Setup:
         frozenset(run_spec.abilities),
         vault.pairs.of_run(run.id, cohort),
         vault.cohorts.load_part(outside, subjects) if outside else None,
+        run_spec.cohort.enrichment,
     )

@@ -1,0 +1,112 @@
+"""How many patients of each label a plan's criteria take, before there is any image."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple
+
+from overread.analysis.enriched_sample import Label
+from overread.analysis.formatting import criterion_name
+from overread.analysis.readiness import patients_needed
+from overread.battery.registry import metrics, planned_probes, probes
+from overread.core.cohort import YES_NO
+from overread.core.errors import join_names
+from overread.core.plan import Criterion, Plan
+from overread.stats import estimators
+
+DEFAULT_LIMIT = 0.8
+"""The sensitivity and specificity that a finding with no limit of its own is sized for."""
+
+_OTHER_RATE = 0.9
+"""A predictive value rests on two rates. It is sized for one, with the other taken to be this."""
+
+_NAMED = 3
+
+
+class Need(NamedTuple):
+    """The patients that one label takes, and the criterion that takes the most."""
+
+    patients: int
+    criterion: str
+
+
+class Needs(NamedTuple):
+    labels: Mapping[Label, Need]
+    warnings: Sequence[str]
+
+
+def needs_of(plan: Plan, findings: Sequence[str], prevalence: Mapping[str, float]) -> Needs:
+    """Size both labels of these findings, and of any other that a criterion names."""
+    found: dict[Label, list[Need]] = defaultdict(list)
+    remarks: dict[str, list[str]] = defaultdict(list)
+    running = {probe.id: probe for probe in planned_probes(plan)}
+    for criterion in plan.criteria:
+        name, probe = criterion_name(criterion), running.get(criterion.probe)
+        if why := _why_unsized(criterion) if probe else "their probe is not in the plan":
+            remarks[f"The list is not sized for these limits, since {why}"].append(name)
+            continue
+        assert probe
+        for finding in [criterion.by["finding"]] if "finding" in criterion.by else findings:
+            for label, limit in _rates(criterion, prevalence.get(finding)):
+                patients, most = patients_needed(limit)[1], plan.sample_size(probe.id)
+                if probe.is_sampled(plan.samples) and patients > most:
+                    patients = most
+                    if not criterion.example:
+                        remarks[_SAMPLED].append(name)
+                found[finding, label].append(Need(patients, name))
+        if _depends_on_the_mix(criterion):
+            remarks[_MIXED].append(name)
+    default = Need(patients_needed(DEFAULT_LIMIT)[1], f"an example limit of {DEFAULT_LIMIT:.0%}")
+    labels = {
+        (finding, label): max(found.get((finding, label)) or [default], key=lambda n: n.patients)
+        for finding in sorted({*findings, *(finding for finding, _ in found)})
+        for label in YES_NO
+    }
+    return Needs(labels, [f"{what}: {_some(names)}." for what, names in remarks.items()])
+
+
+_SAMPLED = "These limits take more images than their probe has under [samples]"
+_MIXED = (
+    "These limits are on figures that pool the labels, so they will be about the enriched mix, and "
+    "not about this site's"
+)
+
+
+def _limit(criterion: Criterion) -> float:
+    return 1 - (criterion.max or 0) if criterion.min is None else criterion.min
+
+
+def _why_unsized(criterion: Criterion) -> str | None:
+    slicings = (by for each in probes()[criterion.probe].metrics for by in each.by)
+    if "attribute" in criterion.by and any("group" in by for by in slicings):
+        return "reports do not give a patient's group (run `overread plan check` after the pull)"
+    if metrics()[criterion.metric].unit != "rate":
+        return "they are not on a rate"
+    if _limit(criterion) == 1:
+        return "no number of patients can show perfection"
+    return None
+
+
+def _rates(criterion: Criterion, prevalence: float | None) -> Iterator[tuple[str, float]]:
+    """Yield each label that a criterion rests on, with the rate that must be shown within it."""
+    metric, limit = metrics()[criterion.metric], _limit(criterion)
+    if metric.statistic not in (estimators.ppv, estimators.npv):
+        label = {**metric.where, **criterion.by}.get("label", "").casefold()
+        yield from ((each, limit) for each in YES_NO if label in ("", each))
+    elif prevalence and prevalence < 1 and criterion.min:
+        is_ppv = metric.statistic is estimators.ppv
+        share = prevalence if is_ppv else 1 - prevalence
+        errors = _OTHER_RATE * share * (1 - limit) / ((1 - share) * limit)
+        yield "no" if is_ppv else "yes", max(1 - errors, DEFAULT_LIMIT)
+
+
+def _depends_on_the_mix(criterion: Criterion) -> bool:
+    metric = metrics()[criterion.metric]
+    pools_labels = "label" not in {**metric.where, **criterion.by}
+    is_clinical = bool(metric.clinical) or metric.statistic in (estimators.precision, estimators.f1)
+    return is_clinical and pools_labels
+
+
+def _some(names: Sequence[str]) -> str:
+    names = list(dict.fromkeys(names))
+    more = f" and {len(names) - _NAMED} more" if len(names) > _NAMED else ""
+    return join_names(names[:_NAMED]) + more

@@ -1,0 +1,65 @@
+"""Narrows a cohort to the studies that `overread cohort` listed, and to the labels that count."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+from overread.core.cohort import Cohort, Item
+from overread.core.enrichment import Enrichment, FindingDraw, LabelDraw
+from overread.core.errors import PlanError
+from overread.core.plan import Plan
+from overread.stats.prevalence import TrueLabels, prevalence_of
+from overread.vault.enrichments import Listed
+from overread.vault.store import Vault
+
+
+def as_listed(vault: Vault, cohort: Cohort, plan: Plan) -> tuple[Cohort, Enrichment | None]:
+    """Return the part of a cohort in which each label is a random sample, and how it was drawn."""
+    design = vault.enrichments.get(cohort.name)
+    if design is None or not cohort.cases:
+        return cohort, None
+    listed = vault.enrichments.cases(cohort.name)
+    own = cohort.only(listed)
+    if not own.cases:
+        raise PlanError(
+            f"Cohort {cohort.name} holds none of the studies that were listed for it.",
+            remedy=f"Pull the list, or drop it with `overread cohort {cohort.name} --forget`.",
+        )
+    is_narrowed = bool(plan.select) and any(
+        plan.select and plan.select.exclusion(case) for case in own.cases
+    )
+    findings = {}
+    for name, drawn in design.findings.items():
+        found = _as_found(name, drawn, [i for i in own.items if i.finding == name], listed)
+        findings[name] = found.replace(prevalence=None) if is_narrowed else found
+    counting = tuple(
+        item
+        for item in own.items
+        if not item.finding or listed[item.case.id].place < design.reach(item.finding, item.gold)
+    )
+    return replace(own, items=counting), design.replace(findings=findings, is_narrowed=is_narrowed)
+
+
+def _as_found(
+    finding: str, drawn: FindingDraw, items: Sequence[Item], listed: Mapping[str, Listed]
+) -> FindingDraw:
+    """Count what came of a finding's draw. Labels that people have given correct its prevalence."""
+
+    def counted(label: str) -> LabelDraw:
+        places = ((item, listed[item.case.id]) for item in items)
+        reach = drawn.of(label).reach
+        own = [i for i, e in places if e.labels.get(finding) == label and e.place < reach]
+        return drawn.of(label).replace(
+            found=len(own),
+            by_people=sum(not item.origin.is_machine_read for item in own),
+            turned=sum(item.gold != label for item in own),
+        )
+
+    yes, no = counted("yes"), counted("no")
+    found = drawn.replace(yes=yes, no=no)
+    if not (yes.by_people or no.by_people or yes.turned or no.turned):
+        return found
+    checked = (
+        TrueLabels(yes.found - yes.turned, yes.turned, yes.found),
+        TrueLabels(no.turned, no.found - no.turned, no.found),
+    )
+    return found.replace(prevalence=prevalence_of(found, checked))

@@ -1,0 +1,61 @@
+"""This module stores the list of studies that was drawn from each cohort's reports."""
+
+import json
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from overread.core.enrichment import Enrichment
+from overread.core.hashing import canonical
+from overread.vault.audit_log import AuditLog
+from overread.vault.database import Encrypted
+
+
+class Listed(NamedTuple):
+    """A study's place in the random order, and its labels as they were read when it was drawn."""
+
+    place: int
+    labels: Mapping[str, str]
+
+
+class Enrichments:
+    def __init__(self, store: Encrypted, log: AuditLog) -> None:
+        self._store = store
+        self._log = log
+
+    def get(self, cohort: str) -> Enrichment | None:
+        row = self._store.row("SELECT record FROM enrichments WHERE cohort = ?", cohort)
+        return Enrichment.model_validate_json(row["record"]) if row else None
+
+    def put(
+        self, cohort: str, design: Enrichment, studies: Mapping[str, Listed], sha256: str
+    ) -> None:
+        """Replace the cohort's list. `studies` are keyed by their accession numbers' pseudonyms."""
+        stated = design.model_dump(include={"seed", "number", "reports", "listed"})
+        with self._log.change("cohort.draw", cohort=cohort, sha256=sha256, **stated) as db:
+            db.execute("DELETE FROM enrichments WHERE cohort = ?", [cohort])
+            db.execute("INSERT INTO enrichments VALUES (?, ?)", [cohort, design.model_dump_json()])
+            db.conn.executemany(
+                "INSERT INTO listed_studies VALUES (?, ?, ?, ?)",
+                (
+                    (key, cohort, each.place, canonical(each.labels))
+                    for key, each in studies.items()
+                ),
+            )
+
+    def forget(self, cohort: str) -> None:
+        with self._log.change("cohort.forget", cohort=cohort) as db:
+            db.execute("DELETE FROM enrichments WHERE cohort = ?", [cohort])
+
+    def cases(self, cohort: str) -> dict[str, Listed]:
+        """Return the listed studies whose images the cohort holds, by their cases' ids."""
+        rows = self._store.rows(
+            "WITH own AS MATERIALIZED ("
+            " SELECT studies.value AS study, place, labels FROM study_reports AS reports"
+            " CROSS JOIN listed_studies AS listed ON listed.cohort = ?1"
+            "  AND accession = reports.record ->> 'accession'"
+            " CROSS JOIN json_each(reports.record, '$.studies') AS studies"
+            " WHERE reports.cohort = ?1) "
+            "SELECT case_id, place, labels FROM own JOIN members USING (study) WHERE cohort = ?1",
+            cohort,
+        )
+        return {row["case_id"]: Listed(row["place"], json.loads(row["labels"])) for row in rows}
