@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterator, Sequence
 
 from overread.analysis import study_cautions
 from overread.analysis.caution import Caution
+from overread.analysis.enrichment_cautions import of_the_list
 from overread.analysis.ingest_cautions import worded
 from overread.battery.layout import HAVING, IMAGE_COUNT
 from overread.battery.registry import Definitions, probes
@@ -36,6 +37,8 @@ def cautions_about(
     slices = counts.slices
     if isinstance(counts, RunCohort):
         yield from study_cautions.of_the_cases(counts, plan)
+        if counts.enrichment:
+            yield from of_the_list(counts.enrichment, plan)
         slices = counts.shown.single_slices if counts.shown else slices
     yield from _of_confounders(counts.predictors or (), running)
     if counts.shortcuts:

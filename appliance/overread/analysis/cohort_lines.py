@@ -6,6 +6,7 @@ from collections.abc import Iterator
 
 from overread.battery.layout import PART_NAMES
 from overread.core.cohort_counts import LeftOut, Period, RunCohort, Showing, Tally
+from overread.core.enrichment import Enrichment
 from overread.core.selection_rules import Exclusion
 from overread.stats.subgroups import SMALLEST_GROUP
 
@@ -18,6 +19,8 @@ _RULES = {
 
 def facts(cohort: RunCohort) -> Iterator[tuple[str, str]]:
     """Yield labelled lines with exact counts, which stay at the site."""
+    if cohort.enrichment:
+        yield "Drawn", drawn(cohort.enrichment)
     if left_out := cohort.left_out:
         total = f"{sum(each.cases for each in left_out):,} of {cohort.out_of:,} cases:"
         yield "Left out", "\n".join([total, *(f"{e.cases:,} {reason(e)}" for e in left_out)])
@@ -30,6 +33,15 @@ def facts(cohort: RunCohort) -> Iterator[tuple[str, str]]:
             yield "Main image only", f"{share(shown.main_image_only, cohort.images)} cases"
         if shown.volumes:
             yield "Shown as volumes", f"{shown.volumes:,} cases, with {slices(shown)}"
+
+
+def drawn(design: Enrichment) -> str:
+    rules = f" ({design.limited_to})" if design.limited_to else ""
+    kind = "an enriched sample" if design.is_enriched else "a random sample"
+    if design.listed == design.reports:
+        return f"all {design.reports:,} reported studies{rules}"
+    size = f"{design.listed:,} of {design.reports:,} reported studies{rules}"
+    return f"{size}: {kind}, by seed {design.seed}"
 
 
 def month_grid(period: Period | None) -> list[str]:

@@ -14,6 +14,7 @@ from overread.analysis.label_sources import (
     label_cautions,
     summarise_labels,
 )
+from overread.analysis.local_prevalence import LocalPrevalence, local_prevalence
 from overread.analysis.profile_summary import summarise_profile
 from overread.analysis.results_record import (
     Attempt,
@@ -101,6 +102,10 @@ class Results:
         state = self.review_state
         graded = state.labels_checked, state.labels_changed
         return summarise_labels(self.run.spec, self.figures, *graded)
+
+    @cached_property
+    def prevalence(self) -> dict[str, LocalPrevalence]:
+        return local_prevalence(self.run.spec, self.review_state.prevalence)
 
     @cached_property
     def unchecked_tasks(self) -> set[str]:
@@ -200,6 +205,7 @@ class Results:
             remarks=run_spec.remarks,
             cautions=self.cautions,
             labels=self.labels,
+            prevalence=self.prevalence,
             agreement=self.agreement,
             attempts=self.attempts,
             changes=self.changes,

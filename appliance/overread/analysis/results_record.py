@@ -5,6 +5,7 @@ from dataclasses import asdict, dataclass, fields
 
 from overread.analysis.decisions import Decision
 from overread.analysis.label_sources import LabelSummary
+from overread.analysis.local_prevalence import LocalPrevalence
 from overread.analysis.profile_summary import ProfileSummary
 from overread.analysis.review.agreement import TaskAgreement
 from overread.core.cohort_counts import RunCohort
@@ -87,6 +88,7 @@ class ResultsRecord(Record):
     remarks: Mapping[str, Sequence[str]]
     cautions: Sequence[str]
     labels: LabelSummary
+    prevalence: Mapping[str, LocalPrevalence]
     agreement: Mapping[str, TaskAgreement]
     attempts: Sequence[Attempt]
     changes: Sequence[str]

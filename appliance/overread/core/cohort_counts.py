@@ -4,8 +4,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from overread.core.label_origin import LabelSource
 from overread.core.enrichment import Enrichment
+from overread.core.label_origin import LabelSource
 from overread.core.records import Record, SparseRecord
 
 

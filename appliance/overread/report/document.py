@@ -124,7 +124,8 @@ def document(results: Results, context: Context) -> dict[str, Any]:
         "requests": results.requests,
         "pace": {"requests": requests, "seconds_each": seconds / requests if requests else None},
         "criteria": criteria,
-        "clinical": list(_clinical(run_spec, definitions, figures)),
+        "clinical": list(_clinical(results, figures)),
+        "prevalence": results.prevalence,
         "metrics": figures,
         "not_assessed": list(_not_assessed(run_spec, definitions)),
         "cautions": list(provenance.public_cautions(results)),
@@ -175,10 +176,9 @@ def _other(run: Run, run_spec: RunSpec) -> _OtherRun:
     )
 
 
-def _clinical(
-    run_spec: RunSpec, definitions: Definitions, figures: Sequence[PublicFigure]
-) -> Iterator[_TwoByTwo]:
+def _clinical(results: Results, figures: Sequence[PublicFigure]) -> Iterator[_TwoByTwo]:
     """Yield each finding's table, the primary ones first."""
+    run_spec, definitions, shares = results.run.spec, results.definitions, results.prevalence
     known = {(f.id, f.by["finding"]): f for f in figures if f.by.keys() == {"finding"}}
     primary = run_spec.plan.primary_findings
     for finding in sorted(run_spec.cohort.findings, key=lambda name: name not in primary):
@@ -189,7 +189,7 @@ def _clinical(
         yield _TwoByTwo(
             finding=finding,
             primary=finding in primary,
-            prevalence=run_spec.plan.prevalence.get(finding),
+            prevalence=shares[finding].value if finding in shares else None,
             true_positive=found,
             false_negative=missed,
             true_negative=cleared,

@@ -6,7 +6,9 @@ No count is about 1 to 10 patients, and none that is withheld follows from those
 from collections.abc import Iterator
 
 from overread.analysis import cohort_lines
+from overread.core.cohort import YES_NO
 from overread.core.cohort_counts import Period, RunCohort, Showing, Tally
+from overread.core.enrichment import Enrichment
 from overread.core.records import Record
 from overread.report.suppression import is_small
 from overread.stats.subgroups import SMALLEST_GROUP
@@ -47,6 +49,25 @@ class PublicShowing(Record):
     slices: str | None
 
 
+class PublicDraw(Record):
+    """The reports that were read as having one label, and those of them that were drawn for it."""
+
+    finding: str
+    label: str
+    reports: int | None
+    drawn: int | None
+
+
+class PublicList(Record):
+    """How the studies were chosen from the reports."""
+
+    in_words: str
+    is_enriched: bool
+    seed: int
+    number: int
+    labels: list[PublicDraw]
+
+
 def public_counts(cohort: RunCohort) -> dict[str, object]:
     """Return the keys of a report's `cohort` that say which cases the run had, and how shown."""
     left_out = list(_left_out(cohort))
@@ -54,6 +75,7 @@ def public_counts(cohort: RunCohort) -> dict[str, object]:
         # The size of the whole cohort, minus the other counts, would be the withheld ones.
         "out_of": None if any(each.cases is None for each in left_out) else cohort.out_of,
         "left_out": None if cohort.left_out is None else left_out,
+        "enrichment": cohort.enrichment and _list(cohort.enrichment, cohort),
         "period": cohort.period and _period(cohort.period),
         "shown": cohort.shown and _showing(cohort.shown, cohort.images),
     }
@@ -68,6 +90,28 @@ def _left_out(cohort: RunCohort) -> Iterator[PublicLeftOut]:
             reason=cohort_lines.reason(each),
             cases=None if is_withheld else each.cases,
         )
+
+
+def _list(design: Enrichment, cohort: RunCohort) -> PublicList:
+    """Withhold all of a finding's counts if the reports or the run have few of either label."""
+    labels = []
+    for name, finding in design.findings.items():
+        if not (audited := cohort.findings.get(name)):
+            continue
+        unlabelled = design.reports - finding.yes.reports - finding.no.reports
+        sizes = [finding.yes.patients, finding.no.patients, finding.yes.drawn, finding.no.drawn]
+        is_withheld = any(map(is_small, [*sizes, unlabelled, audited.positive, audited.negative]))
+        for label in YES_NO:
+            own = finding.of(label)
+            reports, drawn = (None, None) if is_withheld else (own.reports, own.drawn)
+            labels.append(PublicDraw(finding=name, label=label, reports=reports, drawn=drawn))
+    return PublicList(
+        in_words=cohort_lines.drawn(design),
+        is_enriched=design.is_enriched,
+        seed=design.seed,
+        number=design.number,
+        labels=labels,
+    )
 
 
 def _period(period: Period) -> PublicPeriod:

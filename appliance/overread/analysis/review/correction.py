@@ -7,7 +7,7 @@ each. Labels that a machine read from reports are imputed along with the rulings
 """
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
@@ -29,7 +29,9 @@ from overread.analysis.review.relabelling import Relabelling
 from overread.analysis.review.replay import Replay
 from overread.analysis.review.reply_stratum import ReplyStratum, attribute_of
 from overread.analysis.review.strata import Strata, shared_weights
+from overread.analysis.review.true_prevalence import corrected_prevalence
 from overread.battery.registry import probes
+from overread.core.enrichment import Prevalence
 from overread.core.hashing import stable_random
 from overread.core.observation import MetricValue, Observation, figure_key
 from overread.stats.resampling import RANGES, ClusteredSample, Estimate, evaluated
@@ -65,7 +67,32 @@ class ProbeCorrection:
 
         Each names, as `judged`, only the tasks that the review has not covered for it.
         """
-        return [seen for trial in self._settled_trials.values() for seen in trial]
+        return self._at_prevalence(s for trial in self._settled_trials.values() for s in trial)
+
+    @cached_property
+    def prevalence(self) -> dict[str, Prevalence | None]:
+        """The corrected prevalence of each finding that takes it from reports, once reviewed."""
+        run_spec, found = self.replay.run.spec, {}
+        design = run_spec.cohort.enrichment
+        if not design or "prevalence" not in probes()[self.replay.probe].tags:
+            return {}
+        imputed = self._draws("")
+        for name in design.prevalence.keys() - run_spec.plan.prevalence.keys():
+            own = [each.units for each in self._labels if each.finding == name]
+            if own and all(each.is_reviewed for each in own):
+                labels = {key: self.strata.labels[key] for each in own for key in each.cases}
+                drawn = design.findings[name]
+                found[name] = corrected_prevalence(drawn, labels, self._grades, imputed)
+        return found
+
+    def _at_prevalence(self, observations: Iterable[Observation]) -> list[Observation]:
+        tags = {name: share.as_tag if share else "" for name, share in self.prevalence.items()}
+        return [
+            replace(seen, by={**seen.by, "prevalence": tags[seen.by["finding"]]})
+            if seen.by.get("finding") in tags
+            else seen
+            for seen in observations
+        ]
 
     def figures(
         self, first: Sequence[MetricValue]
@@ -183,7 +210,7 @@ class ProbeCorrection:
             keys = self._rulings.get(number, ())
             has_open_ruling = any(key in draws and key not in self.strata.labels for key in keys)
             for place, seen in enumerate(played.get(number, [settled])):
-                own = [each for each in seen if attribute_of(each) == attribute]
+                own = self._at_prevalence(e for e in seen if attribute_of(e) == attribute)
                 occurs = chosen[number] == place if number in played else None
                 variants.append(_Variant(own, occurs, has_open_ruling))
         return variants

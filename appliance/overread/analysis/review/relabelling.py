@@ -6,7 +6,8 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 from overread.analysis.review.replay import Replay
-from overread.core.cohort import Item
+from overread.core.cohort import YES_NO, Item
+from overread.core.hashing import stable_random
 from overread.core.observation import Observation
 from overread.core.review import GOLD_OF
 
@@ -21,6 +22,9 @@ class Relabelling:
     same requests. If its requests were chosen by the label, as a pair or a push towards the wrong
     answer is, it did not test what it was meant to, and observes nothing. Nor does a trial whose
     report is uncertain, since such a study has no label.
+
+    In an enriched cohort, a case joins the other label only with the chance that it would have been
+    drawn under that. Otherwise the misread positives would crowd the negatives.
 
     Attributes:
         labels: The items that share each machine-read label, by its key.
@@ -90,7 +94,21 @@ class Relabelling:
         known = dict(zip(_identities(theirs), enumerate(seen for _, seen in theirs), strict=True))
         records = self.replay.records
         ours = _identities((record.exchanges, record.observations) for record in records)
-        return {r.number: known[key] for r, key in zip(records, ours, strict=True) if key in known}
+        items = (item for own in self.labels.values() for item in own)
+        undrawn = {item.id for item in items if not self._is_drawn_either_way(item)}
+        return {
+            record.number: known[key]
+            for record, key in zip(records, ours, strict=True)
+            if key in known and undrawn.isdisjoint(_subjects(record.observations))
+        }
+
+    def _is_drawn_either_way(self, item: Item) -> bool:
+        if (design := self.replay.run.spec.cohort.enrichment) is None:
+            return True
+        place = stable_random(design.seed, item.image, item.finding) % design.reach(
+            item.finding, item.gold
+        )
+        return all(place < design.reach(item.finding, label) for label in YES_NO)
 
 
 def _each(variants: Variants) -> Iterator[tuple[int, int, Mapping[str, str]]]:

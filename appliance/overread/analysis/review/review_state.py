@@ -10,6 +10,7 @@ from overread.analysis.review.grade_forecast import grades_needed, strata_behind
 from overread.analysis.review.replay import Replay
 from overread.analysis.review.strata import Strata
 from overread.core.definitions import probe_of
+from overread.core.enrichment import Prevalence
 from overread.core.hashing import digest
 from overread.core.observation import MetricValue
 from overread.core.review import GOLD_OF, LABEL
@@ -28,6 +29,7 @@ class ReviewState:
         unreviewed: For each task, the strata that the verdict needs and that lack grades.
         labels_checked: The machine-read labels whose report has a grade.
         labels_changed: Those of them that the grade does not bear out.
+        prevalence: What the grades make of each prevalence that was read from reports.
     """
 
     basis: str = ""
@@ -37,6 +39,7 @@ class ReviewState:
     unreviewed: Mapping[str, int] = field(default_factory=dict)
     labels_checked: int = 0
     labels_changed: int = 0
+    prevalence: Mapping[str, Prevalence | None] = field(default_factory=dict)
 
     def over(self, run: Run) -> Sequence[MetricValue]:
         """Return a finished run's figures, with the corrected in place of those that it stored."""
@@ -56,11 +59,12 @@ def apply_grades(run: Run, strata: Strata, replay_of: Callable[[str], Replay]) -
     if not (strata.all or run.spec.cohort.machine_read):
         return ReviewState(basis)
     figures: dict[str, list[MetricValue]] = defaultdict(list)
-    adjustments = {}
+    adjustments, prevalence = {}, dict[str, Prevalence | None]()
     if graded := {each.probe for each in strata.all if each.units.grades}:
         stored = _by_probe(run.figures or ())
         for probe in graded:
             correction = ProbeCorrection(replay_of(probe), strata)
+            prevalence |= correction.prevalence
             for figure, adjustment in correction.figures(stored[probe]):
                 figures[probe].append(figure)
                 if adjustment:
@@ -73,7 +77,7 @@ def apply_grades(run: Run, strata: Strata, replay_of: Callable[[str], Replay]) -
             marked = [_with_labels_checked(before, own, f, known.get(f.key)) for f in now]
             if marked != now:
                 figures[probe] = marked
-    found = ReviewState(basis, figures, adjustments)
+    found = ReviewState(basis, figures, adjustments, prevalence=prevalence)
 
     rules, criteria = Rules(run, found.over(run)), run.spec.plan.criteria
     spreads = {key: each.spread for key, each in adjustments.items()}

@@ -34,11 +34,19 @@
     ([Finding], [Local prevalence], [A yes is right (PPV)], [A no is right (NPV)], [Accuracy], [Accuracy with no image], [Always the commoner label]),
     report.clinical.map(row => (
       name(row),
-      if row.prevalence == none { absent[not stated] } else { stated(row.prevalence, "rate") },
+      if row.prevalence == none { absent[not stated] } else { stated(if row.finding in report.plan.prevalence { row.prevalence } else { calc.round(row.prevalence, digits: 4) }, "rate") },
       predictive("factuality.ppv", row), predictive("factuality.npv", row),
       ..("factuality.accuracy", "reliance.text_only_accuracy", "factuality.majority_baseline").map(id => estimate-of(of(id, row), stacked: true)),
     )),
   )
+  let measured = report.prevalence.pairs().filter(((_, each)) => each.source != "plan")
+  if measured != () {
+    let source(each) = if each.source == "corrected" [corrected by people's labels of a sample] else [as a machine read them, unchecked]
+    small[
+      Prevalence among all the reports that give a label, with its 95% interval, which the predictive values allow for:
+      #measured.map(((name, each)) => [#name #stated(calc.round(each.low, digits: 3), "rate") to #stated(calc.round(each.high, digits: 3), "rate"), #source(each)]).join("; ").
+    ]
+  }
   heading(level: 3)[Over all findings, and unusable answers]
 }
 #probe-section("factuality", body: clinical, without: if report.clinical != () { ("sensitivity", "specificity", "ppv", "npv") } else { () })

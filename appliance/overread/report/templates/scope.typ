@@ -92,7 +92,7 @@
   ("Finished", if report.finished == none { strong[Not finished] } else { moment(report.finished) }),
   ("Limited to", cohort.limited_to),
   ("Primary findings", if plan.primary_findings == () { absent[None named.] } else { plan.primary_findings.join(", ") }),
-  ("Local prevalence", if plan.prevalence == (:) { absent[Not stated.] } else { pairs-of(plan.prevalence, share => stated(share, "rate")) }),
+  ("Local prevalence", if plan.prevalence == (:) { if report.prevalence == (:) { absent[Not stated.] } else [From the reports.] } else { pairs-of(plan.prevalence, share => stated(share, "rate")) }),
   ("Criteria", {
     let examples = report.criteria.filter(c => c.example).len()
     [#report.criteria.len()#if examples > 0 [, of which #examples #if examples == 1 [is an example] else [are examples]]]
@@ -150,6 +150,10 @@
     cohort.left_out.map(each => [#if each.cases == none { few } else { strong(grouped(each.cases)) } #each.reason]).join(linebreak())
     if cohort.out_of == none [\ #absent[The size of the whole cohort is withheld, since it would give that away.]]
   }),
+  ("Drawn from the reports", if cohort.enrichment != none [
+    #sentence(cohort.enrichment.in_words).
+    #if cohort.enrichment.is_enriched [A study counts towards a finding only if it was drawn for its label of that finding. Otherwise it is counted below as having no label.]
+  ]),
   ("Sampling", if cohort.sample != none [
     A seeded sample that favours rare labels, so it is not at the cohort's prevalence. The cautions in part 1 say which figures that biases.
   ] else if cohort.images == cohort.out_of [Every #case-noun in the cohort.] else if cohort.left_out == none [
@@ -164,6 +168,13 @@
 )
 
 #by-month
+#if cohort.enrichment != none and cohort.enrichment.labels != () {
+  heading(level: 2)[Labels, as a machine read them in all the reports]
+  sheet(
+    (1fr, 60pt, 60pt, 60pt, 60pt), ([Finding], [Present], [Drawn], [Absent], [Drawn]), inset: 2.8pt,
+    cohort.enrichment.labels.chunks(2).map(((yes, no)) => (sentence(yes.finding), ..(yes.reports, yes.drawn, no.reports, no.drawn).map(count))),
+  )
+}
 #if cohort.findings != (:) {
   heading(level: 2)[Labels, in images]
   let table-of(findings) = sheet(
