@@ -2,8 +2,9 @@
 
 import calendar
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
+from overread.analysis.local_prevalence import LocalPrevalence
 from overread.battery.layout import PART_NAMES
 from overread.core.cohort_counts import LeftOut, Period, RunCohort, Showing, Tally
 from overread.core.enrichment import Enrichment
@@ -33,6 +34,11 @@ def facts(cohort: RunCohort) -> Iterator[tuple[str, str]]:
             yield "Main image only", f"{share(shown.main_image_only, cohort.images)} cases"
         if shown.volumes:
             yield "Shown as volumes", f"{shown.volumes:,} cases, with {slices(shown)}"
+
+
+def prevalence_facts(shares: Mapping[str, LocalPrevalence]) -> Iterator[tuple[str, str]]:
+    if shares:
+        yield "Prevalence", "\n".join(f"{name} {share}" for name, share in sorted(shares.items()))
 
 
 def drawn(design: Enrichment) -> str:

@@ -15,6 +15,7 @@ from overread.core.errors import OverreadError
 from overread.core.plan import Plan
 from overread.services.audit import plans
 from overread.services.audit.spec import PlanOverrides
+from overread.services.cohorts.choosing import ChoiceOptions, choose
 from overread.services.folders import Folders
 from overread.vault.store import Vault
 
@@ -69,6 +70,8 @@ def check(file: Path, cohort: str, profile: str | None, as_json: bool) -> None:
 
 
 def _check(file: Path, vault: Vault, cohort: str, found: Plan, as_json: bool) -> None:
+    if plans.awaits_images(vault, cohort):
+        return _check_against_reports(file, vault, cohort, found, as_json)
     counts, warnings = plans.counts_and_warnings(vault, cohort, found)
     predictors = counts.predictors or []
     if as_json:
@@ -94,3 +97,18 @@ def _check(file: Path, vault: Vault, cohort: str, found: Plan, as_json: bool) ->
     for warning in warnings:
         paragraph(f"- {warning}")
     print_line(f"The plan is valid. Warnings: {len(warnings)}.")
+
+
+def _check_against_reports(
+    file: Path, vault: Vault, cohort: str, found: Plan, as_json: bool
+) -> None:
+    choice = choose(vault, cohort, ChoiceOptions(found))
+    if as_json:
+        return emit(
+            {"plan": str(file), "warnings": choice.warnings, "predictors": [], "cohort": None}
+        )
+    print_line(f"Cohort {cohort} has reports and no image yet. {choice.sizing}")
+    for warning in choice.warnings:
+        paragraph(f"- {warning}")
+    print_line(f"The plan is valid. Warnings: {len(choice.warnings)}.")
+    print_line(f"Next: overread cohort {cohort} --plan {file} --out accessions.csv")

@@ -5,7 +5,7 @@ import re
 import shutil
 
 import pytest
-from statsmodels.stats.proportion import proportion_confint
+from scipy.stats import binomtest
 
 from enriched_wards import listed, numbers_in, pulled, with_reports, year
 from exports import Site
@@ -176,7 +176,7 @@ def test_predictive_values_take_the_prevalence_of_all_the_reports(enriched):
     results = audit(enriched.vault, wrong_on_a_quarter, **BOTH, prevalence={"effusion": 0.2})
     read, stated = results.prevalence["pneumothorax"], results.prevalence["effusion"]
     assert (read.value, read.source, stated.value, stated.source) == (0.1, "reports", 0.2, "plan")
-    assert (read.low, read.high) == pytest.approx(proportion_confint(60, 600, method="wilson"))
+    assert (read.low, read.high) == pytest.approx(binomtest(60, 600).proportion_ci(0.95, "wilson"))
     for by, share in ((AIR, 0.1), (FLUID, 0.2)):
         hits = figure(results.figures, "factuality.sensitivity", **by).value * share
         alarms = (1 - figure(results.figures, "factuality.specificity", **by).value) * (1 - share)
@@ -206,7 +206,7 @@ def test_a_review_corrects_the_prevalence_and_the_report_says_so(enriched, built
     overread("report", "--out", "out")
     first, *rest = pages(enriched.scratch / "out")
     assert "enriched sample" in first
-    for words in ("of 600 reported studies", "Pneumothorax 60 40 540 40", "corrected by people's"):
+    for words in ("of 600 reported studies", "Pneumothorax 60 40 540 40", "labels of a sample"):
         assert words in " ".join(rest)
 
 
@@ -246,7 +246,7 @@ def test_erasure_reaches_the_list(enriched, built):
     def rows():
         return vault.database.row("SELECT count(*) AS n FROM listed_studies")["n"]
 
-    vault.erasures.erase(patients=[vault.pseudonym("patient", f"P{numbers[0]}")])
+    vault.erasures.erase([vault.pseudonym("patient", f"P{numbers[0]}")], None)
     assert rows() == len(numbers) - 1
-    vault.erasures.erase(cohort="chest")
+    vault.erasures.erase((), "chest")
     assert (rows(), vault.enrichments.get("chest")) == (0, None)

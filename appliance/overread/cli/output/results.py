@@ -15,7 +15,7 @@ from overread.core.observation import MetricValue
 def show_results(shown: Results, *, every_slice: bool = False) -> None:
     fields(formatting.heading(shown))
     cohort = shown.run.spec.cohort
-    if about := list(cohort_lines.facts(cohort)):
+    if about := [*cohort_lines.facts(cohort), *cohort_lines.prevalence_facts(shown.prevalence)]:
         print_line()
         fields(about)
     show_months(cohort)

@@ -14,7 +14,7 @@ from overread.analysis.run_cohort import summarise_run
 from overread.battery.probe import Setup
 from overread.battery.probes.swap import unmatched_swaps
 from overread.battery.registry import example_criteria, metrics, planned_probes, probes
-from overread.core.cohort import Cohort
+from overread.core.cohort import YES_NO, Case, Cohort, ImageRef, Item
 from overread.core.cohort_counts import RunCohort
 from overread.core.definitions import probe_of
 from overread.core.errors import PlanError
@@ -22,6 +22,7 @@ from overread.core.plan import DECLARATIONS, DEFAULT_SAMPLE, Plan
 from overread.core.plan_format import FORMAT, parse_plan
 from overread.core.profile_format import parse_profile
 from overread.core.selection import select
+from overread.core.study_report import ReportSettings
 from overread.judge.tasks.registry import TASKS
 from overread.services.audit.listed_cases import as_listed
 from overread.services.audit.profiles.files import read_profile
@@ -95,7 +96,7 @@ def counts_and_warnings(vault: Vault, cohort: str, plan: Plan) -> tuple[RunCohor
 
 def starter(vault: Vault, name: str, primary: Sequence[str] = ()) -> str:
     """Return a commented plan with the example limits, for the primary findings or else for all."""
-    cohort = vault.cohorts.load(name)
+    cohort = _expected(vault, name) if awaits_images(vault, name) else vault.cohorts.load(name)
     plan = parse_plan({"primary_findings": list(primary or cohort.findings)})
     select(cohort, plan)  # refuses a finding that it lacks
     template = (resources.files(__package__) / "starter.toml").read_text("utf-8")
@@ -108,6 +109,25 @@ def starter(vault: Vault, name: str, primary: Sequence[str] = ()) -> str:
         declared="\n".join(f'{name} = ""  # {what}' for name, what in DECLARATIONS.items()),
         criteria="\n".join(_criteria(with_examples(plan, cohort))),
     )
+
+
+def awaits_images(vault: Vault, cohort: str) -> bool:
+    """Say whether a cohort has findings that were read from reports, and no image yet."""
+    settings = vault.study_reports.settings(cohort)
+    return bool(settings and settings.findings) and vault.cohorts.has_only_reports(cohort)
+
+
+def _expected(vault: Vault, name: str) -> Cohort:
+    """Return a stand-in for a cohort that awaits its images, with each label of each finding."""
+    settings = vault.study_reports.settings(name) or ReportSettings()
+    groups = {"sex": "F", "age": "40-59"}
+    cases = tuple(Case(label, label, ImageRef(label), groups) for label in YES_NO)
+    items = tuple(
+        Item(f"{finding} {case.id}", case, finding, question, tuple(others), YES_NO, case.id)
+        for finding, (question, *others) in settings.findings.items()
+        for case in cases
+    )
+    return Cohort(name, cases, items)
 
 
 def _criteria(plan: Plan) -> Iterator[str]:

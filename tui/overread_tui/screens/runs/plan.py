@@ -12,6 +12,7 @@ from overread.analysis import cohort_lines, formatting
 from overread.core.text import printable
 from overread.services.audit import plans
 from overread.services.audit.settings_files import text_of
+from overread.services.cohorts.choosing import ChoiceOptions, choose
 from overread_tui.frame.page import Page
 from overread_tui.frame.working import once
 from overread_tui.session import apart
@@ -66,6 +67,11 @@ class PlanEditor(Page):
         self.show_message()
         self.query_one(Prose).show(safe("Saved.", MUTED))
         plan = await apart(plans.read_plan, self._file)
+        if await self.session.do(plans.awaits_images, self._cohort):
+            choice = await self.session.do(choose, self._cohort, ChoiceOptions(plan))
+            said = (safe(f"! {warning}", DOUBTFUL) for warning in choice.warnings)
+            valid = safe(f"✓ Saved, and valid. {choice.sizing}", GOOD)
+            return self.query_one(Prose).show(joined([valid, *said]))
         counts, warnings = await self.session.do(plans.counts_and_warnings, self._cohort, plan)
         size = f"{counts.images:,} of {counted(counts.out_of, formatting.case_noun(plan))}"
         outcome = f"✓ Saved, and valid. It takes {size}, with {counted(len(warnings), 'warning')}."

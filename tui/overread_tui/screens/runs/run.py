@@ -306,7 +306,9 @@ def _notes(results: Results) -> Content:
     sections = {
         "Before you rely on it": joined(f"• {note}" for note in formatting.notes(results)),
         "The run": facts(formatting.heading(results)),
-        "The cases": facts(cohort_lines.facts(cohort)),
+        "The cases": facts(
+            [*cohort_lines.facts(cohort), *cohort_lines.prevalence_facts(results.prevalence)]
+        ),
         "Cases by month": joined(cohort_lines.month_grid(cohort.period)),
         "Stated in the plan": facts(
             (n.replace("_", " ").capitalize(), v) for n, v in stated.items() if v
