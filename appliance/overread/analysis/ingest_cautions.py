@@ -77,6 +77,11 @@ _NOTES = {
         "A finding may show only in the slices that were left out.",
         "Only slices that are parallel and of one size were kept.",
     ),
+    CaseNote.NOT_HOUNSFIELD: Wording(
+        "CT volumes whose values are not stated to be Hounsfield units",
+        "No window applies to them, so a finding of low contrast may not show.",
+        "Each is shown from its lowest value to its highest.",
+    ),
     CaseNote.PATIENT_TOLD_APART: Wording(
         "Cases whose patient ID is also someone else's",
         "",

@@ -20,6 +20,7 @@ class CaseNote(StrEnum):
     MISSING_SLICES = "missing_slices"
     REPEATED_POSITIONS = "repeated_positions"
     MIXED_SERIES = "mixed_series"
+    NOT_HOUNSFIELD = "not_hounsfield"
 
 
 # Each step of an ingest replaces its own notes, and leaves the others.
@@ -30,7 +31,12 @@ DISPLAY_NOTES = (
     CaseNote.SHUTTERED,
     CaseNote.SHUTTER_IGNORED,
 )
-VOLUME_NOTES = (CaseNote.MISSING_SLICES, CaseNote.REPEATED_POSITIONS, CaseNote.MIXED_SERIES)
+VOLUME_NOTES = (
+    CaseNote.MISSING_SLICES,
+    CaseNote.REPEATED_POSITIONS,
+    CaseNote.MIXED_SERIES,
+    CaseNote.NOT_HOUNSFIELD,
+)
 PATIENT_NOTES = (
     CaseNote.PATIENT_TOLD_APART,
     CaseNote.PATIENT_FROM_PATH,

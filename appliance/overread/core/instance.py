@@ -103,12 +103,19 @@ class Examination:
         kind: The modality's family, the body part and its side.
         date: The header's, in ISO 8601. A case's own may be a sheet's.
         time: The time of day that goes with the case's date, as HHMMSS.
+        part: The image's body part, if it is one of those that are known by name.
+        side: `L`, `R` or both, if that is stated of a part that the body has two of.
     """
 
     kind: str = ""
     date: str = ""
     time: str = ""
     accession: str = ""
+    part: str = ""
+    side: str = ""
+
+    def is_of_another_part(self, other: "Examination") -> bool:
+        return len({self.part, other.part} - {""}) > 1 or {self.side, other.side} == {"L", "R"}
 
 
 @dataclass(frozen=True, slots=True)

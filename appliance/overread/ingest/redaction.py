@@ -1,6 +1,7 @@
 """This module cuts a patient's known identifiers out of a text."""
 
 import re
+import unicodedata
 from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import dataclass
 from datetime import date
@@ -10,6 +11,8 @@ from overread.judge.clinical.vocabulary import KNOWN, tokens
 REMOVED = "[removed]"
 
 _WORD = re.compile(r"[^\W\d_]+|\d+")
+_NAME = re.compile(r"(?:[^\W\d_]['\u2019])?[^\W\d_]+")
+_UMLAUTS = str.maketrans({"\u00e4": "ae", "\u00f6": "oe", "\u00fc": "ue"})
 _BEFORE_A_NAME = re.compile(
     rf"(?:(?i:\b(?:mrs?|ms|miss)\.?|(?:name|patient):) +|{re.escape(REMOVED)},? (?:[A-Z]\.? )?)$"
 )
@@ -36,6 +39,10 @@ class Identifiers:
             if len(digits := number.lstrip("0")) >= 5 and not number.isalpha():
                 written = re.sub(rf"(?i)(?<!\d)0*{re.escape(digits)}(?!\d)", REMOVED, written)
         dates = _date_forms(self.born) if self.born else ()
+        # A header often has a name in plain capitals, where a text has accents or an apostrophe.
+        words = (word for name in self.names for word in _NAME.findall(name))
+        plain = {each for word in words for each in _spellings(word) if len(each) >= 3}
+        names += (word for word in _NAME.findall(written) if plain & _spellings(word))
         return without_identifiers(written, names, [*self.numbers, *dates], in_any_case=True)
 
     def secrets(self) -> set[str]:
@@ -118,6 +125,12 @@ def without_identifiers(
     return written
 
 
+def _spellings(word: str) -> set[str]:
+    """Return a word in plain lower-case letters, with each umlaut as one letter and as two."""
+    forms = (word.casefold(), word.casefold().translate(_UMLAUTS))
+    return {"".join(filter(str.isalpha, unicodedata.normalize("NFKD", each))) for each in forms}
+
+
 def _name_forms(name: str) -> Iterator[str]:
     family, given, *_ = *name.split("^"), ""
     # A name of two letters is cut only beside the other.
@@ -127,8 +140,9 @@ def _name_forms(name: str) -> Iterator[str]:
 
 def _date_forms(day: date) -> Iterator[str]:
     yield f"{day:%Y%m%d}"
+    ending = {1: "st", 2: "nd", 3: "rd", 21: "st", 22: "nd", 23: "rd", 31: "st"}.get(day.day, "th")
     for month in (f"{day:%b}", f"{day:%B}"):
-        for number in (day.day, f"{day:%d}"):
+        for number in (day.day, f"{day:%d}", f"{day.day}{ending}"):
             yield from (mark.join((str(number), month, str(day.year))) for mark in ("", " ", "-"))
             yield from (f"{month} {number}{mark} {day.year}" for mark in ("", ","))
     for mark in "-/.":

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from itertools import compress
 
 import numpy as np
 from numpy.typing import NDArray
@@ -84,19 +85,46 @@ def _stacked(given: Sequence[StudySlice], notes: tuple[CaseNote, ...]) -> Stack:
     normal = _normal(given[0])
     sound = [each for each in given if each.content]
     ordered = _one_a_position(sound, normal)
+    is_repeated = len(ordered) < len(sound)
+    # A CT's second pass need not meet the positions of its first. An MR can be taken in two
+    # interleaved halves, which are one pass.
+    if is_repeated or (given[0].is_hounsfield and _has_gap(np.diff(_depths(ordered, normal)))):
+        one_pass = _one_pass(sound, normal)
+        # A series can also give every few slices a time or an echo of their own.
+        if 3 * len(one_pass) >= len(ordered):
+            ordered = one_pass
     if len(ordered) < len(sound):
         notes += (CaseNote.REPEATED_POSITIONS,)
-        phases: dict[tuple[float, ...], list[StudySlice]] = defaultdict(list)
-        for each in sound:
-            phases[each.phase].append(each)
-        stacks = (_one_a_position(phases[phase], normal) for phase in sorted(phases))
-        # A scanner can also number each turn of one pass as an acquisition.
-        if 3 * len(fullest := max(stacks, key=len)) >= len(ordered):
-            ordered = fullest
     is_damaged = len(_one_a_position(given, normal)) > len(_one_a_position(sound, normal))
-    if is_damaged or _has_gap(np.diff([normal @ each.position for each in ordered])):
+    if is_damaged or _has_gap(np.diff(_depths(ordered, normal))):
         notes += (CaseNote.MISSING_SLICES,)
     return Stack(ordered, notes)
+
+
+def _one_pass(slices: Sequence[StudySlice], normal: NDArray[np.float64]) -> list[StudySlice]:
+    """Return the fullest phase, with the acquisitions that carry it on through the body.
+
+    A scanner can take one pass in several acquisitions, which may share a slice where they meet.
+    """
+    phases: dict[tuple[float, ...], list[StudySlice]] = defaultdict(list)
+    for each in slices:
+        phases[each.phase].append(each)
+    stacks = (_one_a_position(phases[phase], normal) for phase in sorted(phases))
+    ranked = sorted(stacks, key=len, reverse=True)
+    kept: list[StudySlice] = []
+    lows, highs = np.empty(0), np.empty(0)
+    for stack in (each for each in ranked if each[0].phase[:-1] == ranked[0][0].phase[:-1]):
+        depths = _depths(stack, normal)
+        is_new = ~((lows <= depths[:, None]) & (depths[:, None] <= highs)).any(axis=1)
+        if 2 * is_new.sum() >= len(stack):
+            kept += compress(stack, is_new)
+            lows = np.append(lows, depths[0] - _SAME_PLACE_MM)
+            highs = np.append(highs, depths[-1] + _SAME_PLACE_MM)
+    return _one_a_position(kept, normal)
+
+
+def _depths(slices: Sequence[StudySlice], normal: NDArray[np.float64]) -> NDArray[np.float64]:
+    return np.array([normal @ each.position for each in slices])
 
 
 def _one_a_position(slices: Sequence[StudySlice], normal: NDArray[np.float64]) -> list[StudySlice]:

@@ -83,12 +83,13 @@ _TO_ERASE = {
     "runs": """
         SELECT run FROM run_subjects WHERE subject IN gone_subjects OR subject IN gone_priors
         UNION SELECT run FROM trials WHERE rowid IN gone_trials""",
-    # An exchange with no image, such as the judge's, can quote a reply. If its trial never ended,
-    # nothing says whose, so it stays only if a trial that stays has used it. A report that was
-    # drawn for review stays only if a study that stays has one that is worded alike.
+    # An exchange with no image, such as the judge's, can quote a reply, and one with another
+    # patient's image can borrow an indication. If its trial never ended, nothing says whose, so it
+    # stays only if a trial that stays has used it. A report that was drawn for review stays only if
+    # a study that stays has one that is worded alike.
     "exchanges": """
         SELECT id FROM exchanges WHERE image IS NULL OR id IN gone_showings
-            OR run IN (SELECT id FROM runs WHERE cohort = :cohort)
+            OR run IN gone_runs OR run IN (SELECT id FROM runs WHERE cohort = :cohort)
         UNION SELECT value FROM trials, json_each(exchanges) WHERE trials.rowid IN gone_trials
         EXCEPT SELECT value FROM trials, json_each(exchanges)
             WHERE trials.rowid NOT IN gone_trials

@@ -1,9 +1,11 @@
 """Audits of ingested whole studies, under a profile, through the runner and the vault."""
 
+from contextlib import nullcontext
 from dataclasses import replace
 
 import pytest
 
+from overread import runner
 from overread.battery import registry
 from overread.controls.reader import Faithful
 from overread.core.plan import Plan
@@ -43,13 +45,24 @@ def test_the_faithful_reader_is_right_about_films_and_volumes(whole, vault, prof
     assert {name: (figure(found, name).k, figure(found, name).n) for name in counts} == counts
 
 
+def interrupted(first):
+    yield first
+    raise KeyboardInterrupt
+
+
+@pytest.mark.parametrize("was_cut_off", [False, True])
 def test_erasing_a_patient_erases_their_indication_from_the_requests_that_borrowed_it(
-    folders, vault, tmp_path
+    folders, vault, tmp_path, monkeypatch, was_cut_off
 ):
     export = write_export(tmp_path / "export", patients=2, scans=0)
     export.labels.write_text("AccessionNumber,effusion\nA0,1\nB1,0\n")
     ingest(folders, vault, "chest", [export.dicom], labels=export.labels, rule=WHOLE)
-    run_audit(vault, Scripted(lambda _: "Yes."), probes=("history",), profile=DEPLOYED)
+    model = Scripted(lambda _: "There is an effusion on the left.")
+    if was_cut_off:
+        # No trial ends before the judge has read its replies.
+        monkeypatch.setattr(runner, "cycle", lambda roles: interrupted(roles[0]))
+    with pytest.raises(KeyboardInterrupt) if was_cut_off else nullcontext():
+        run_audit(vault, model, probes=("history",), profile=DEPLOYED)
 
     def stored(words):
         requests = vault.database.rows("SELECT request FROM exchanges")
@@ -59,7 +72,7 @@ def test_erasing_a_patient_erases_their_indication_from_the_requests_that_borrow
     assert (stored("Cough"), stored("Fever")) == (2, 2)
     [lender] = (item.case for item in vault.cohorts.load("chest").items if item.gold == "yes")
     vault.erasures.erase([lender.patient], None)
-    assert (stored("Cough"), stored("Fever")) == (0, 1)
+    assert (stored("Cough"), stored("Fever")) == (0, 0 if was_cut_off else 1)
 
 
 def test_a_run_of_all_probes_is_scored_again_without_a_newer_one(whole, vault, monkeypatch):

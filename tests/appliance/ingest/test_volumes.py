@@ -2,6 +2,7 @@
 
 import os
 import random
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -11,6 +12,7 @@ import pytest
 from exports import lettered, reasons
 from overread.core.cohort import ImageRef, Slice
 from overread.core.errors import VaultError
+from overread.core.slices import SliceValues
 from overread.ingest.burned_in.lettering import Box
 from overread.ingest.picking import Filters, RuleChoice
 from overread.services.admin import erasing, maintenance
@@ -210,3 +212,59 @@ def test_a_real_head_ct_with_a_tilt_and_two_thicknesses_is_whole(site):
     read = sorted(map(pydicom.dcmread, paths), key=lambda each: each.ImagePositionPatient[2])
     expected = [pydicom.pixels.apply_modality_lut(each.pixel_array, each) for each in read]
     assert np.array_equal(values(site.vault), expected)
+
+
+@pytest.mark.parametrize(
+    ("modality", "second", "kept", "notes"),
+    [
+        ("CT", [25, 30, 35, 40], [0, 1, 2, 3, 4, 5, 7, 8, 9], {"repeated_positions": 1}),
+        ("CT", [1, 6, 11, 16, 21, 26], range(6), {"repeated_positions": 1}),
+        ("CT", [35, 40], range(8), {"missing_slices": 1}),
+        ("MR", [2.5, 7.5, 12.5, 17.5], [0, 6, 1, 7, 2, 8, 3, 9, 4, 5], None),
+    ],
+    ids=["overlapping", "a second pass", "after a gap", "interleaved"],
+)
+def test_acquisitions_are_joined_unless_they_repeat_a_place(site, modality, second, kept, notes):
+    usual = {"Modality": modality, "RescaleSlope": 1, "RescaleIntercept": -1024}
+    scan(site.export, "A", "P", AcquisitionNumber=1, **usual)
+    for n, depth in enumerate(second, start=6):
+        write(site, str(n), n, AcquisitionNumber=2, ImagePositionPatient=[0, 0, depth], **usual)
+    summary = site(rule=WHOLE)
+    assert notes is None or summary.case_notes == notes
+    assert np.array_equal(values(site.vault), hounsfield(kept))
+
+
+@pytest.mark.parametrize(
+    ("attributes", "is_hounsfield"),
+    [
+        ({"RescaleType": "US"}, True),
+        ({"RescaleType": "Hounsfield Unit"}, True),
+        ({"RescaleType": "US", "ImageType": ["DERIVED", "PRIMARY"]}, False),
+        ({"RescaleType": "MGML"}, False),
+        ({"RescaleIntercept": None}, False),
+    ],
+)
+def test_a_ct_takes_windows_or_says_that_it_does_not(site, attributes, is_hounsfield):
+    scan(site.export, "A", "P", slices=2, **attributes)
+    assert site(rule=WHOLE).case_notes == ({} if is_hounsfield else {"not_hounsfield": 1})
+    assert site.cohort.cases[0].volume.is_hounsfield is is_hounsfield
+
+
+def test_an_ai_products_series_does_not_displace_a_scanners_reformat(site):
+    derived = {"ImageType": ["DERIVED", "PRIMARY", "AXIAL"]}
+    scan(site.export, "A", "P", slices=5, **derived)
+    scan(site.export, "A", "P", series=2, Manufacturer="Aidoc", **derived)
+    assert set(reasons(site(rule=WHOLE)).values()) == {"marked_up"}
+    assert np.array_equal(values(site.vault), hounsfield(range(5)))
+
+
+def test_a_duplicate_study_does_not_keep_what_was_masked(site):
+    for accession, n in product("AB", range(2)):
+        pixels = np.uint16(lettered("SMITH JOHN 0012345", side=256) * 1200 + 460 + n)
+        save(slice_dataset(accession, "P", "", n, pixels=pixels), site.export / f"{accession}{n}")
+    site(rule=WHOLE)
+    [waiting] = held.list_held(site.vault, "chest")
+    held.mask(site.vault, "chest", waiting.id, [Box(0, 0, 256, 40)])
+    assert list(reasons(site()).values()) == ["duplicate"] * 2
+    rows = site.vault.database.rows("SELECT data FROM slice_values")
+    assert [SliceValues.unpacked(row["data"]).values[:40].any() for row in rows] == [False] * 2

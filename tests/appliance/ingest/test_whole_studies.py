@@ -1,15 +1,18 @@
 """A case is a study: its films, its prior, its date and its indication."""
 
+from datetime import date
 from itertools import permutations
 
 import pytest
 
 from exports import film, lettered, reasons
+from overread.battery.presentation import present
 from overread.core.errors import LabelError, OverreadError
 from overread.core.plan import Plan
 from overread.core.profile import Profile
 from overread.ingest.burned_in.lettering import Box
 from overread.ingest.picking import RuleChoice
+from overread.ingest.redaction import Identifiers
 from overread.ingest.sheets.columns import ColumnRole
 from overread.ingest.sheets.labels import Hints
 from overread.services.admin import erasing, maintenance
@@ -22,6 +25,10 @@ NAMED = "SMITH JOHN 0012345"
 
 def priors(site):
     return {case.date: case.prior and case.prior.date for case in site.cohort.cases}
+
+
+def described(description, part=""):
+    return {"StudyDescription": description, "BodyPartExamined": part}
 
 
 def count(vault, table):
@@ -89,6 +96,14 @@ def test_the_prior_is_the_latest_earlier_study_in_any_order_of_arrival(site, ord
         ("P", {"StudyDate": "20210302", "StudyTime": "0900"}, {"StudyTime": "1000"}, True),
         ("P", {"IssuerOfPatientID": "NORTH"}, {"IssuerOfPatientID": "SOUTH"}, False),
         ("P", {"BurnedInAnnotation": "YES"}, {}, False),
+        ("P", {"StudyDate": "20210302", "StudyTime": "095920"}, {"StudyTime": "1000"}, False),
+        ("P", {"PatientAge": "031Y"}, {"PatientAge": "058Y"}, False),
+        ("P", {"PatientAge": "057Y"}, {"PatientAge": "058Y"}, True),
+        ("P", described("XR FEMUR"), described("XR FOREARM"), False),
+        ("P", described("XR FEMUR"), described("XR Femur"), True),
+        ("P", described("Knie links"), described("Knie rechts"), False),
+        ("P", described("Genou gauche"), described("KNEE LT"), True),
+        ("P", described("Hand", "EXTREMITY"), described("Foot", "EXTREMITY"), False),
         ("ANON", {}, {}, False),
         ("0000", {"PatientSex": "F"}, {"PatientSex": "F"}, False),
         ("", {}, {}, False),
@@ -139,8 +154,8 @@ def test_a_sheets_dates_give_priors_unless_day_and_month_are_in_doubt(site):
 
 def test_a_held_film_or_prior_is_shown_only_once_it_is_masked(site):
     radiographs(site.export, "B", "P", "20210302", ["PA"])
-    for accession, date, view, at in (("A", "20210301", "PA", 12), ("B", "20210302", "LL", 20)):
-        study = study_attributes(accession, "P", date)
+    for accession, day, view, at in (("A", "20210301", "PA", 12), ("B", "20210302", "LL", 20)):
+        study = study_attributes(accession, "P", day)
         film(site.export / accession, lettered(NAMED, at=(at, 12)), ViewPosition=view, **study)
     summary = site(rule=WHOLE)
     assert (summary.held, reasons(summary)) == (2, {"A": "burned_in", "B": "burned_in"})
@@ -201,3 +216,52 @@ def test_erasure_reaches_a_prior_that_was_once_filed_under_another_patient(site)
     for table, column in (("cases", "record"), ("exchanges", "request")):
         rows = site.vault.database.rows(f"SELECT {column} FROM {table}")
         assert not any(erased.original in row[column] for row in rows)
+
+
+@pytest.mark.parametrize(
+    ("frontal", "lateral", "lacking"),
+    [
+        (("CHEST", ""), ("KNEE", ""), ("lateral",)),
+        (("KNEE", "L"), ("KNEE", "R"), ("lateral",)),
+        (("KNEE", "L"), ("KNEE", ""), ()),
+        (("CHEST", ""), ("", ""), ()),
+    ],
+)
+def test_the_lateral_is_of_the_frontals_body_part(site, frontal, lateral, lacking):
+    for view, (part, side) in {"AP": frontal, "LL": lateral}.items():
+        radiographs(site.export, "A", "P", "", [view], BodyPartExamined=part, Laterality=side)
+    site(rule=WHOLE)
+    [case] = site.cohort.cases
+    assert len(case.films) == 1
+    assert present(case, Profile(show=("frontal", "lateral"))).lacking == lacking
+
+
+@pytest.mark.parametrize(
+    ("born", "seen", "age"),
+    [
+        ("19000101", "20190101", None),
+        ("20000101", "20000101", None),
+        ("20210304", "20210304", 0),
+        ("19700101", "20210304", 51),
+    ],
+)
+def test_a_dummy_birth_date_gives_no_age(site, born, seen, age):
+    radiographs(site.export, "A", "P", seen, ["PA"], PatientBirthDate=born, PatientAge="")
+    site()
+    assert site.cohort.cases[0].age == age
+
+
+@pytest.mark.parametrize(
+    ("name", "written"),
+    [
+        ("MUELLER^ANNE", "M\u00fcller"),
+        ("M\u00fcller^Anne", "MULLER"),
+        ("OBRIEN^ANNE", "O'Brien"),
+        ("O'Brien^Anne", "OBrien"),
+        ("GARCIA^JOSE", "Jos\u00e9"),
+        ("GARCIA^JOSE", "4th March 1956"),
+    ],
+)
+def test_an_identifier_is_cut_however_it_is_spelt(name, written):
+    known = Identifiers((name,), born=date(1956, 3, 4))
+    assert known.cut_from(f"{written}: a cough") == "[removed]: a cough"

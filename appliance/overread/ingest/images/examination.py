@@ -34,7 +34,11 @@ _PARTS = {
     }.items()
 }
 _UNPAIRED = {"CHEST", "HEAD", "NECK", "ABDOMEN", "PELVIS", "CSPINE", "TSPINE", "LSPINE", "BREAST"}
-_SIDES = {"L": "L", "LEFT": "L", "LT": "L", "R": "R", "RIGHT": "R", "RT": "R"}
+_SIDES = {
+    "L": re.compile(r"\b(LT?|LEFT|LI|LINK\w+|GAUCHE|IZQ\w*|SINISTR[AO]|SIN|SX|ESQ\w*)\b"),
+    "R": re.compile(r"\b(RT?|RIGHT|RE|RECHT\w+|DROITE?|DER|DERECH[AO]|DESTR[AO]|DIREIT[AO])\b"),
+}
+_VAGUE = re.compile(r"\b(EXTREMIT\w+|EXTR?|EXM|LIMB|ARM|LEG|SPINE|BODY|OTHER|UNKNOWN)\b")
 
 # These come with the order, before anyone has read the study. Comments on a study or an image can
 # be written afterwards, and may hold the answer.
@@ -57,8 +61,10 @@ _NUMBERS = (
 def read_examination(dataset: Dataset, modality: str) -> Examination:
     """Return the examination, with its kind and its accession number still in the clear."""
     day, time = _moment(dataset)
-    kind = f"{_FAMILIES.get(modality, modality)} {_part(dataset, modality)}"
-    return Examination(kind, day, time, text(dataset, "AccessionNumber"))
+    parts, side = _anatomy(dataset, modality)
+    kind = f"{_FAMILIES.get(modality, modality)} {' '.join([''.join(parts), *side])}"
+    known = "".join(part for part in parts if part in _PARTS)
+    return Examination(kind, day, time, text(dataset, "AccessionNumber"), known, side)
 
 
 def is_real_date(day: date) -> bool:
@@ -117,23 +123,28 @@ def _date(written: str) -> date | None:
         return None
 
 
-def _part(dataset: Dataset, modality: str) -> str:
-    """Return the body part in one spelling, with its side if the body has two of it."""
+def _anatomy(dataset: Dataset, modality: str) -> tuple[list[str], str]:
+    """Return the body parts in one spelling, and the sides of any that the body has two of.
+
+    Where no known part is named, the study's description stands for one.
+    """
     if modality == "MG":
-        return "BREAST"
+        return ["BREAST"], ""
     region = text(first_item(dataset, "AnatomicRegionSequence"), "CodeMeaning")
     stated = words_of(text(dataset, "BodyPartExamined") or region)
     described = [words_of(text(dataset, f"{level}Description")) for level in ("Study", "Series")]
+    is_vague = not stated or bool(_VAGUE.search(stated))
     found = (
         [part for part, pattern in _PARTS.items() if pattern.search(words)]
-        for words in ([stated] if stated else described)
+        for words in ([stated, *described] if is_vague else [stated])
     )
-    parts = next(filter(None, found), [stated.replace(" ", "")])
+    unknown = stated + described[0] if is_vague else stated
+    parts = next(filter(None, found), [unknown.replace(" ", "")])
     if _UNPAIRED.issuperset(parts):
-        return "".join(parts)
+        return parts, ""
     coded = text(dataset, "ImageLaterality") or text(dataset, "Laterality")
-    words = (coded or " ".join(described) * any(parts)).upper().split()
-    return " ".join(["".join(parts), *sorted({_SIDES[each] for each in words if each in _SIDES})])
+    words = coded.upper() or " ".join([stated, *described]) * any(parts)
+    return parts, "".join(side for side, pattern in _SIDES.items() if pattern.search(words))
 
 
 def _indications(dataset: Dataset) -> Iterator[str]:

@@ -13,7 +13,12 @@ from pydicom import Dataset
 from overread.core.cohort import UNKNOWN
 from overread.core.instance import Examination, Person, QuarantineReason, SeriesPosition
 from overread.ingest.images.dicom import STORAGE_PATTERN, items, numbers, text
-from overread.ingest.images.examination import read_examination, read_identifiers, read_indication
+from overread.ingest.images.examination import (
+    is_real_date,
+    read_examination,
+    read_identifiers,
+    read_indication,
+)
 from overread.ingest.images.kinds import is_screen_capture, kind_of
 from overread.ingest.images.people import read_person
 from overread.ingest.images.slices import stack_of
@@ -146,6 +151,9 @@ def age_in_years(dataset: Dataset) -> float | None:
             for keyword in ("PatientBirthDate", "StudyDate")
         )
     except ValueError:
+        return None
+    # A patient who is born on the dummy date of their study is no newborn.
+    if born <= date(1901, 1, 1) or (born == seen and not is_real_date(seen)):
         return None
     return seen.year - born.year - ((seen.month, seen.day) < (born.month, born.day))
 

@@ -88,7 +88,7 @@ def kind_of(dataset: Dataset, modality: str) -> ImageKind:
     makers = _makers(dataset)
     is_product = modality == "AI" or bool(_PRODUCTS.search(f"{label} {remarks} {makers}"))
     is_drawable = is_secondary or (is_derived and is_film)
-    if is_product and is_drawable:
+    if is_product and is_copy:
         return ImageKind.MARKED_UP
     if is_product and is_film:
         return ImageKind.MAYBE_MARKED_UP

@@ -34,7 +34,6 @@ def describe_slice(dataset: Dataset, frame: int, preferred: Sequence[str]) -> St
     """Return what the header says of a frame. `preferred` are words for a series, best first."""
     if not (plane := _plane(dataset, frame)):
         raise Excluded(Reason.UNDECODABLE)
-    transform = for_frame(dataset, frame, "PixelValueTransformationSequence")
     description = text(dataset, "SeriesDescription")
     is_scout = bool(_SCOUTS & {*words_of(description).split()})
     ranks = (n for n, words in enumerate(preferred) if words in description.casefold())
@@ -48,10 +47,7 @@ def describe_slice(dataset: Dataset, frame: int, preferred: Sequence[str]) -> St
         phase=_phase(dataset, frame),
         preference=len(preferred) + 1 if is_scout else next(ranks, len(preferred)),
         is_derived="DERIVED" in text(dataset, "ImageType").upper(),
-        # PS3.3 C.8.2.1: a CT's rescale gives Hounsfield units, unless it names others.
-        is_hounsfield=text(dataset, "Modality").upper() == "CT"
-        and bool(numbers(transform, "RescaleIntercept"))
-        and text(transform, "RescaleType").upper() in ("", "HU"),
+        is_hounsfield=_is_hounsfield(dataset, frame),
         is_inverted=is_inverted(dataset),
     )
     return replace(described, window=_window(dataset, frame, described.is_inverted))
@@ -69,6 +65,19 @@ def read_values(dataset: Dataset, frame: int) -> SliceValues:
     if behind is not None:
         hidden |= behind != 1
     return SliceValues(_narrowed(values), hidden if hidden.any() else None, aspect)
+
+
+def _is_hounsfield(dataset: Dataset, frame: int) -> bool:
+    """Return whether a CT's rescale gives Hounsfield units (PS3.3 C.8.2.1).
+
+    It does unless it names others. An original image that says `US`, for unspecified, names none.
+    """
+    transform = for_frame(dataset, frame, "PixelValueTransformationSequence")
+    if text(dataset, "Modality").upper() != "CT" or not numbers(transform, "RescaleIntercept"):
+        return False
+    unit = text(transform, "RescaleType").upper()
+    is_original = text(dataset, "ImageType").upper().startswith("ORIGINAL")
+    return not unit or unit.startswith(("HU", "HOUN")) or (unit == "US" and is_original)
 
 
 def _narrowed(values: NDArray[np.float64]) -> NDArray[Any]:

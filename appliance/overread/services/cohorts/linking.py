@@ -31,7 +31,7 @@ def relink(vault: Vault, cohort: str, action: str = "image.link") -> None:
         priors = find_priors(each for each in instances if each.id in films)
 
         for each in instances:
-            shown = tuple(_film(film) for film in films.get(each.id, ()) if not film.hold)
+            shown = tuple(_beside(each, film) for film in films.get(each.id, ()) if not film.hold)
             prior = None
             # An older study does not stand in for a prior that waits for review.
             if (earlier := priors.get(each.id)) and not earlier.hold:
@@ -56,3 +56,9 @@ def _films(rule: Rule, study: Sequence[Instance]) -> Iterator[tuple[Instance, li
 
 def _film(instance: Instance) -> Film:
     return Film(instance.case.image.digest, instance.case.view)
+
+
+def _beside(main: Instance, further: Instance) -> Film:
+    """Return a further film. A knee's lateral is not the lateral of the same study's chest."""
+    is_apart = main.examination.is_of_another_part(further.examination)
+    return replace(_film(further), view="") if is_apart else _film(further)

@@ -26,13 +26,15 @@ def import_volumes(importing: ImageImport, progress: Progress) -> None:
     intake.vault.cohorts.slices.withdraw(intake.cohort, header_scan.withdrawn)
     _store_slices(header_scan, progress)
     before = {each.id for each in header_scan.instances}
+    studies = {study for study, _ in header_scan.series}
+    with_values = {study for study in studies if _has_values(header_scan, study)}
     compose_pending(intake)
 
-    volumes = {study: volume_of(intake, study) for study, _ in header_scan.series}
+    volumes = {study: volume_of(intake, study) for study in studies}
     for (study, series), files in header_scan.series.items():
         volume = volumes[study]
         if not volume or volume.place.series != intake.vault.pseudonym("series", series):
-            blank = Reason.DUPLICATE if _has_values(header_scan, study) else Reason.BLANK
+            blank = Reason.DUPLICATE if study in with_values else Reason.BLANK
             for source in files.sources:
                 excluded.setdefault(source, Reason.NOT_PICKED if volume else blank)
     for each in header_scan.found:

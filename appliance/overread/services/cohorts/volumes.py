@@ -6,7 +6,7 @@ One instance stands for a study's volume. It keeps its id, and so its labels, as
 from collections.abc import Sequence
 from dataclasses import replace
 
-from overread.core.case_notes import VOLUME_NOTES
+from overread.core.case_notes import VOLUME_NOTES, CaseNote
 from overread.core.cohort import ImageRef
 from overread.core.hashing import digest
 from overread.core.instance import Identity, ImageKind, Instance, QuarantineReason, SeriesPosition
@@ -106,6 +106,9 @@ def _save_volume(intake: Intake, study: str, old: Instance | None, action: str) 
     except Excluded:
         if old:
             intake.bar(old.identity.uid, ImageKind.REJECTED)
+        elif stack and any(each.hold for each in stack.slices):
+            # Nobody reviews a duplicate, so it would keep what is masked in the other study.
+            cohorts.slices.discard(cohort, study)
         return
     if new != old:
         if volume := new.case.volume:
@@ -139,7 +142,10 @@ def _composed(
         examination=replace(base.examination, kind=described.examination.kind),
         hold=next((each.hold for each in stack.slices if each.hold), None),
     ).revised(image=picture.view(), volume=volume if volume.slices > 1 else None, partial=True)
-    return instance.noted(VOLUME_NOTES, stack.notes), picture.png()
+    notes = stack.notes
+    if instance.case.volume and described.case.modality == "CT" and not volume.is_hounsfield:
+        notes += (CaseNote.NOT_HOUNSFIELD,)
+    return instance.noted(VOLUME_NOTES, notes), picture.png()
 
 
 def _main_slice(stack: Stack, wanted: int) -> StudySlice:
