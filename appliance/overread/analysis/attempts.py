@@ -9,7 +9,10 @@ from overread.analysis.profile_summary import differing_settings, label_of
 from overread.core.hashing import canonical
 from overread.core.model_info import DraftsInfo, LocalModelInfo, ModelInfo, ServedModelInfo
 from overread.core.plan import Plan
-from overread.core.run import Run
+from overread.core.run import Run, RunSpec
+
+OF_LABELS = "labels: "
+"""How the line about a change of labels begins, among the changes from one attempt to the next."""
 
 
 def first_attempt(run: Run, earlier: Sequence[Run]) -> Run:
@@ -63,6 +66,15 @@ def may_share_cases(first: Run, second: Run) -> bool:
 def _limits_on(probe: str, run: Run) -> set[str]:
     own = (each for each in run.spec.plan.criteria if each.probe == probe)
     return {canonical(replace(each, example=False)) for each in own}
+
+
+def changes_between(before: RunSpec, after: RunSpec) -> list[str]:
+    """Return a line for each change of plan, and one if reviewers' corrections differ."""
+    changes = amendments(before.plan, after.plan)
+    if (now := after.cohort.corrected_labels) != before.cohort.corrected_labels:
+        how = "corrected by a reviewer, for reasons that the vault keeps"
+        changes.append(OF_LABELS + (how if now else "without a reviewer's earlier corrections"))
+    return changes
 
 
 def amendments(before: Plan, after: Plan) -> list[str]:

@@ -18,6 +18,7 @@ from overread.analysis.image_stacks import (
 from overread.analysis.transcript import Message, transcript
 from overread.battery.answers.closed import probabilities
 from overread.core.cohort import Case, ImageRef
+from overread.core.label_origin import BY_REVIEWER
 from overread.core.messages import Continuations, Judgement, NextToken, Reply, Turn
 from overread.core.trial import RulingLink, StoredExchange, StoredSubject
 from overread.judge.tasks.registry import as_answer
@@ -135,6 +136,19 @@ def _about(entry: CaseEntry, stored: Sequence[StoredSubject | None]) -> Iterator
             "Other" if place else "Case",
             f"{subject.id[:SHORT]}, patient {subject.patient[:SHORT]}{description}",
         )
+    if stored and stored[0] and (source := _label_source(stored[0])):
+        yield "Label", source
+
+
+def _label_source(subject: StoredSubject) -> str:
+    """Say where a label came from, unless that is a sheet, with the sentences that decided it."""
+    origin, report = subject.origin, subject.case.report
+    if not origin.is_machine_read:
+        return "corrected by a reviewer" if origin == BY_REVIEWER else ""
+    quoted = " ".join(f"“{' '.join(report[start:end].split())}”" for start, end in origin.marks)
+    return (
+        f"machine-read from the report{f': {quoted}' if quoted else ', where no sentence names it'}"
+    )
 
 
 def _caption(

@@ -12,7 +12,8 @@ from overread.core.cohort_counts import (
     QuestionCounts,
     SampleSource,
 )
-from overread.core.label_origin import LabelSource
+from overread.core.hashing import digest
+from overread.core.label_origin import BY_REVIEWER, LabelSource
 from overread.core.selection import labels_are_disjoint
 from overread.stats.confounding import predictions
 
@@ -34,6 +35,7 @@ def summarise_cohort(
     for item in cohort.items:
         if item.origin.source is not LabelSource.SHEET:
             origins[item.finding][item.origin.source.value] += 1
+    corrected = [(i.image, i.finding, i.gold) for i in cohort.items if i.origin == BY_REVIEWER]
     return CohortCounts(
         images=len(cohort.cases),
         patients=cohort.patients,
@@ -67,6 +69,7 @@ def summarise_cohort(
         },
         label_sources={finding: dict(origins[finding]) for finding in sorted(origins)},
         label_readers=sorted({i.origin.reader for i in cohort.items if i.origin.is_machine_read}),
+        corrected_labels=digest(corrected) if corrected else "",
     )
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 
+from overread.analysis.attempts import OF_LABELS
 from overread.analysis.label_sources import sources_in_words
 from overread.analysis.profile_summary import label_of
 from overread.analysis.results import Decision, Results
@@ -86,6 +87,9 @@ def history(results: Results) -> Iterator[str]:
 
 
 def _amended(run: str, changes: Sequence[str], why: str) -> Iterator[str]:
+    if changes and changes[-1].startswith(OF_LABELS):
+        *changes, labels = changes
+        yield f"Labels amended for {run}: {labels.removeprefix(OF_LABELS)}."
     if changes:
         listing = "; ".join(changes[:_CHANGES_SHOWN])
         if len(changes) > _CHANGES_SHOWN:

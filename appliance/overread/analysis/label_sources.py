@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Collection, Iterator, Mapping, Sequence
 
-from overread.core.cohort_counts import CohortCounts
+from overread.core.cohort_counts import RunCohort
 from overread.core.definitions import MetricDefinition, ProbeDefinition
 from overread.core.label_origin import LabelSource
 from overread.core.observation import MetricValue
@@ -23,6 +23,14 @@ SAME_JUDGE = (
     "The same judge read both the reports and the model's replies.",
     "Its errors then tend to agree, which flatters the model until both are graded.",
 )
+CORRECTED_LABELS = (
+    "A reviewer corrected some labels, with a model's answers in view.",
+    "Correcting only a model's misses flatters it, since wrong labels that it agrees with stay.",
+)
+OUTDATED_LABELS = (
+    "A reviewer has corrected some labels since this run.",
+    "Its figures still use the old ones.",
+)
 
 
 class LabelSummary(Record):
@@ -33,6 +41,7 @@ class LabelSummary(Record):
         checked: Those of them whose report a clinician has graded.
         changed: Those of the checked that the clinician read otherwise, or found uncertain.
         same_judge: The judge that read the reports also read some of the model's replies.
+        outdated: Those that a reviewer has corrected since the run began.
     """
 
     sheet: int
@@ -41,13 +50,14 @@ class LabelSummary(Record):
     checked: int
     changed: int
     same_judge: bool
+    outdated: int = 0
 
 
 def rests_on_read_labels(
-    counts: CohortCounts, probe: ProbeDefinition, metric: MetricDefinition, by: Mapping[str, str]
+    counts: RunCohort, probe: ProbeDefinition, metric: MetricDefinition, by: Mapping[str, str]
 ) -> bool:
     """Say whether a figure could change if a label that a machine read were wrong."""
-    read = counts.machine_read
+    read = [*counts.machine_read, *(counts.read_in_priors if probe.label_use.of_priors else ())]
     concerned = by["finding"] in read if "finding" in by else bool(read)
     return concerned and probe.uses_labels(metric, by)
 
@@ -59,19 +69,24 @@ def summarise_labels(
     sources = sum(map(Counter, counts.label_sources.values()), Counter[str]())
     labelled = sum(each.positive + each.negative for each in counts.findings.values())
     report, reviewer = sources[LabelSource.REPORT], sources[LabelSource.REVIEWER]
-    is_reader = (judge.base or judge.identity) in counts.label_readers
+    # Rules read the reports, and every kind of judge gives those rules the first word on a reply.
+    is_reader = judge.rules is not None or (judge.base or judge.identity) in counts.label_readers
     return LabelSummary(
         sheet=labelled - report - reviewer,
         report=report,
         reviewer=reviewer,
         checked=checked,
         changed=changed,
-        same_judge=is_reader and any(figure.judged for figure in figures),
+        same_judge=bool(report) and is_reader and any(figure.judged for figure in figures),
     )
 
 
 def label_cautions(labels: LabelSummary, *, unchecked: bool) -> Iterator[str]:
-    """Yield what `results` says of machine-read labels. `unchecked`: some figure awaits grades."""
+    """Yield what `results` says of the labels. `unchecked` says that a figure awaits grades."""
+    if labels.outdated:
+        yield f"{' '.join(OUTDATED_LABELS)} `overread review apply` makes an amended run."
+    if labels.reviewer:
+        yield " ".join(CORRECTED_LABELS)
     if not labels.report:
         return
     if unchecked:

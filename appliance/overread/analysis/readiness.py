@@ -12,7 +12,7 @@ from overread.battery.metric import Metric
 from overread.battery.probe import Setup, design_tags
 from overread.battery.registry import metrics, obstacle, planned_probes, probes
 from overread.core.cohort import UNKNOWN, Case, Cohort, Item
-from overread.core.cohort_counts import CohortCounts, RunCohort
+from overread.core.cohort_counts import RunCohort
 from overread.core.errors import join_names
 from overread.core.pair import Pair
 from overread.core.plan import DECLARATIONS, Criterion, same_level
@@ -54,7 +54,7 @@ def warnings(setup: Setup, counts: RunCohort | None = None) -> Iterator[str]:
         yield f"The report will say that these were not stated: {', '.join(unstated)}."
 
 
-def _of_read_labels(counts: CohortCounts, criteria: Sequence[Criterion]) -> Iterator[str]:
+def _of_read_labels(counts: RunCohort, criteria: Sequence[Criterion]) -> Iterator[str]:
     waiting = 0
     for criterion in criteria:
         probe = probes()[criterion.probe]

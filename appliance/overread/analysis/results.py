@@ -46,6 +46,7 @@ class Results:
         erased: Some of the run's images have been erased since.
         amended_after: A run whose replies were already known when the limits were set.
         lost_overrides: The run continues one whose judge was overridden, without those overrides.
+        outdated_labels: The number of its labels that reviewers have corrected since.
     """
 
     run: Run
@@ -57,6 +58,7 @@ class Results:
     review_state: ReviewState = field(default_factory=ReviewState)
     amended_after: str | None = None
     lost_overrides: bool = False
+    outdated_labels: int = 0
 
     @property
     def complete(self) -> bool:
@@ -101,7 +103,8 @@ class Results:
     def labels(self) -> LabelSummary:
         state = self.review_state
         graded = state.labels_checked, state.labels_changed
-        return summarise_labels(self.run.spec, self.figures, *graded)
+        summary = summarise_labels(self.run.spec, self.figures, *graded)
+        return summary.replace(outdated=self.outdated_labels)
 
     @cached_property
     def prevalence(self) -> dict[str, LocalPrevalence]:

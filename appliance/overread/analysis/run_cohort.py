@@ -29,6 +29,7 @@ def summarise_run(setup: Setup, whole: Cohort) -> RunCohort:
         left_out=list(_left_out(whole, cohort, plan, setup.unlisted)),
         period=period_of(cohort.cases),
         shown=showing_of(cohort.cases, plan.profile) if "questions" in setup.abilities else None,
+        read_in_priors=_read_in_priors(cohort, whole),
         **dict(summarise_cohort(cohort, cohort.findings, predictors)),
     )
     return counts.replace(enrichment=setup.enrichment) if setup.enrichment else counts
@@ -100,6 +101,12 @@ def tally(some: Sequence[Case], cases: Iterable[Case]) -> Tally:
     ids = {case.id for case in some}
     others = _patients(case for case in cases if case.id not in ids)
     return Tally(cases=len(some), patients=_patients(some), other_patients=others)
+
+
+def _read_in_priors(selected: Cohort, whole: Cohort) -> Sequence[str]:
+    priors = {case.prior.film.digest for case in selected.cases if case.prior}
+    read = (i for i in whole.items if i.origin.is_machine_read and i.image.digest in priors)
+    return sorted({item.finding for item in read}.intersection(selected.findings)) or ()
 
 
 def _left_out(

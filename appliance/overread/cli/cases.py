@@ -14,7 +14,7 @@ from overread.analysis.case_list import CaseEntry, Query, facets, tag_name
 from overread.analysis.image_stacks import listed
 from overread.cli.options import json_option, user_option
 from overread.cli.options.unlocking import unlock_vault
-from overread.cli.output import emit, fields, print_line, print_notice, table, wrote_png
+from overread.cli.output import emit, fields, paragraph, print_line, print_notice, table, wrote_png
 from overread.core.errors import OverreadError
 from overread.core.messages import Turn
 from overread.services.audit import case_lookup
@@ -99,6 +99,12 @@ def cases(
     if as_json:
         return emit({"run": run_metric.run, **_as_json(detail.entry), **_exchanges(detail)})
     _show(detail)
+    if vault.may("review.accession"):
+        case = detail.entry.case
+        paragraph(
+            f"\n`overread review accession {case}` gives its study's accession number, and "
+            f"`overread review correct {case}` corrects its label."
+        )
     if out and size:
         wrote_png(out, size)
 
@@ -107,6 +113,7 @@ def _as_json(entry: CaseEntry) -> dict[str, Any]:
     value = entry.seen.value
     missing = getattr(value, "value", None)
     about = {"number": entry.number, "case": entry.case, "patient": entry.patient}
+    about["id"] = entry.seen.subjects[0].id
     return {**about, "value": None if missing else value, "missing": missing, "by": entry.tags}
 
 

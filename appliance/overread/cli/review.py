@@ -8,6 +8,7 @@ from textwrap import wrap
 import click
 
 from overread.analysis.review.agreement import TaskAgreement
+from overread.cli import review_cases
 from overread.cli.options import FILE, json_option, names, user_option
 from overread.cli.options.unlocking import unlock_vault
 from overread.cli.output import (
@@ -165,6 +166,7 @@ def grade(run: str | None, tasks: list[str] | None) -> None:
     while item:
         print_line(f"\n---- Reply {len(done) + 1} of {left} ----")
         _show_texts(item.shown)
+        _show_texts(("Deciding sentence", text) for text, is_marked in item.passages if is_marked)
         if (answer := _ask_for_grade(item, may_go_back=bool(done))) is None:
             item = done.pop()
         elif answer:
@@ -319,12 +321,16 @@ def override(
     print_line("\nAn override changes no figure until `overread review apply` makes a run with it.")
 
 
+review.add_command(review_cases.accession)
+review.add_command(review_cases.correct)
+
+
 @review.command()
 @_run_argument
 @user_option
 @json_option
 def apply(run: str | None, as_json: bool) -> None:
-    """Score a run's replies again, with the overrides, as a new run. The model is not needed.
+    """Score a run's replies again as a new run, with the overrides and the corrected labels.
 
     Example: overread review apply r-0003
     """

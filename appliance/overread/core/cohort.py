@@ -1,10 +1,11 @@
 """A site's studies, as the battery sees them."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Literal, TypeAlias
 
 from overread.core.case_notes import CaseNote
+from overread.core.hashing import digest
 from overread.core.label_origin import FROM_SHEET, LabelOrigin
 from overread.core.study import Film, Prior, Volume, Window
 
@@ -201,3 +202,8 @@ class Cohort:
 def finding_key(name: str) -> str:
     """Return a finding's normalised name: `Pleural_Thickening` is `pleural thickening`."""
     return " ".join(name.replace("_", " ").lower().split())
+
+
+def corrected_item_id(instance: str, finding: str, phrasings: Iterable[str], label: str) -> str:
+    """Return the id of the item that has a reviewer's label, under one wording of its question."""
+    return digest(["corrected", instance, finding, list(phrasings), label])[:32]

@@ -140,6 +140,7 @@ class CohortCounts(SparseRecord):
         groups: For each attribute, the images in each group. `group_patients` counts patients.
         label_sources: For each finding, its labels from each `LabelSource` other than a sheet.
         label_readers: The identities of the judges that read labels from reports.
+        corrected_labels: A hash of the labels that reviewers corrected, if there are any.
     """
 
     images: int
@@ -156,6 +157,7 @@ class CohortCounts(SparseRecord):
     group_patients: dict[str, dict[str, int]]
     label_sources: Mapping[str, Mapping[str, int]] = {}
     label_readers: Sequence[str] = ()
+    corrected_labels: str = ""
 
     @property
     def machine_read(self) -> list[str]:
@@ -174,6 +176,7 @@ class RunCohort(CohortCounts):
             recorded neither this, `period` nor `shown`.
         shown: None for a sheet of drafts, which is shown nothing.
         enrichment: How the studies were chosen from the cohort's reports, if they were.
+        read_in_priors: The findings for which a machine read the label of some case's prior.
     """
 
     name: str
@@ -184,3 +187,4 @@ class RunCohort(CohortCounts):
     period: Period | None = None
     shown: Showing | None = None
     enrichment: Enrichment | None = None
+    read_in_priors: Sequence[str] = ()

@@ -36,3 +36,4 @@ class LabelOrigin:
 
 
 FROM_SHEET = LabelOrigin()
+BY_REVIEWER = LabelOrigin(LabelSource.REVIEWER)

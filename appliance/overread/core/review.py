@@ -7,6 +7,7 @@ from pydantic import Field
 
 from overread.core.cohort import Item
 from overread.core.hashing import digest
+from overread.core.label_origin import LabelSource
 from overread.core.messages import Judgement, Reply
 from overread.core.records import Record
 
@@ -15,6 +16,10 @@ LABEL = "label"
 
 GOLD_OF = {"present": "yes", "absent": "no"}
 """The label that each of that task's answers gives. An uncertain report gives none."""
+
+WORD_FOR = {label: word for word, label in GOLD_OF.items()}
+
+LONGEST_REASON = 2000
 
 
 @dataclass(frozen=True, slots=True)
@@ -48,6 +53,19 @@ class Override:
     answer: str
     author: str
     reason: str
+    time: str
+
+
+class LabelCorrection(Record):
+    """A reviewer's change of one case's label. `source` is that of the label that it replaced."""
+
+    case: str
+    finding: str
+    was: str = Field(repr=False)
+    source: LabelSource
+    label: str = Field(repr=False)
+    author: str
+    reason: str = Field(repr=False)
     time: str
 
 

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple, TypeAlias
 
 from overread.core.cohort import Case
+from overread.core.label_origin import FROM_SHEET, LabelOrigin
 from overread.core.messages import Reply, Request
 from overread.core.observation import Missing, Observation
 
@@ -37,3 +38,4 @@ class StoredSubject(NamedTuple):
 
     case: Case
     label: str
+    origin: LabelOrigin = FROM_SHEET

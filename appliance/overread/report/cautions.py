@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from overread.analysis.cohort_cautions import cohort_cautions
-from overread.analysis.label_sources import SAME_JUDGE
+from overread.analysis.label_sources import CORRECTED_LABELS, OUTDATED_LABELS, SAME_JUDGE
 from overread.analysis.results import Results
 from overread.core.definitions import probe_of
 from overread.core.model_info import ServerInfo
@@ -41,6 +41,10 @@ def _of_the_run(
             "The plan was amended after the replies were known.",
             "Confirm the result on other studies.",
         )
+    if results.labels.outdated:
+        yield OUTDATED_LABELS
+    if results.labels.reviewer:
+        yield CORRECTED_LABELS
     if unread := [(figure.id, figure.by) for figure in results.unread]:
         undecided = sum((each.metric, each.by) in unread for each in criteria)
         limits = f"{undecided} limit{'' if undecided == 1 else 's'} could not be decided"

@@ -5,15 +5,16 @@ import json
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import AbstractContextManager
+from dataclasses import replace
 from typing import Literal, NamedTuple
 
 from PIL import Image
 
-from overread.core.cohort import Cohort, ImageRef, Item
+from overread.core.cohort import Cohort, ImageRef, Item, corrected_item_id
 from overread.core.errors import VaultError, join_names
 from overread.core.hashing import canonical
 from overread.core.instance import Instance
-from overread.core.label_origin import LabelOrigin, LabelSource
+from overread.core.label_origin import BY_REVIEWER, FROM_SHEET, LabelOrigin, LabelSource
 from overread.core.pick_rule import PickRule
 from overread.vault.audit_log import AuditLog
 from overread.vault.cohort_rows import (
@@ -31,6 +32,7 @@ from overread.vault.volumes import Volumes
 # These rows of `exclusions` hold the pseudonym of an image's UID or of a study, and not a file's.
 _WITHDRAWN, _UNDIAGNOSTIC = "withdrawn", "undiagnostic_study"
 _INSTANCE = "members.id, original, members.record, cases.record AS case_record, picked, hold, kept"
+_CORRECTED = canonical(BY_REVIEWER)
 _ITEM_LISTS = ("paraphrases", "options", "texts", "categories")
 _ITEM_TEXTS = ("finding", "question", "gold", "abnormal", "pair")
 
@@ -289,9 +291,9 @@ class Cohorts:
 
         A label stays if its source beats the new one's. `source` speaks for a finding with no item.
         """
-        items = list(items)
-        sources = dict.fromkeys(findings, source) | {i.finding: i.origin.source for i in items}
         with self._store.transaction() as db:
+            items = [self._as_corrected(instance, item) for item in items]
+            sources = dict.fromkeys(findings, source) | {i.finding: i.origin.source for i in items}
             for finding, (_, origin) in self.label_origins(instance).items():
                 if finding in sources and origin.source.beats(sources[finding]):
                     del sources[finding]
@@ -312,6 +314,15 @@ class Cohorts:
                     if item.finding in sources
                 ),
             )
+
+    def _as_corrected(self, instance: Instance, item: Item) -> Item:
+        """Give a sheet's item the reviewer's label, if it has one, so that its wording counts."""
+        query = "SELECT gold FROM items WHERE member = ? AND finding = ? AND current AND origin = ?"
+        about = instance.id, item.finding
+        if item.origin != FROM_SHEET or not (row := self._store.row(query, *about, _CORRECTED)):
+            return item
+        name = corrected_item_id(*about, [item.question, *item.paraphrases], row["gold"])
+        return replace(item, id=name, gold=row["gold"], origin=BY_REVIEWER)
 
     def load(self, name: str, *, only_to_count: bool = False) -> Cohort:
         """Return the cohort as it is now. While whole studies arrive, it can only be counted."""

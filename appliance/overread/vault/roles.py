@@ -10,7 +10,7 @@ from overread.core.errors import VaultError
 ROLES = {
     "admin": "manages users and keys, backs up, erases",
     "operator": "takes in studies, runs audits, backs up",
-    "reviewer": "grades replies and pairs, overrides the judge",
+    "reviewer": "grades replies and pairs, overrides the judge, corrects labels",
     "signer": "signs reports",
     "auditor": "reads results and the log, and sees no patient's data",
 }

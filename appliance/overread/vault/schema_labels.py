@@ -1,4 +1,4 @@
-"""The table that ties a machine-read label, once it is drawn for review, to its items."""
+"""The tables of labels that were drawn for review, and of those that reviewers corrected."""
 
 STATEMENTS = (
     # `exchange` holds the report, the finding and the machine's reading. Studies whose reports are
@@ -9,4 +9,11 @@ STATEMENTS = (
         PRIMARY KEY (exchange, item)
     ) STRICT, WITHOUT ROWID""",
     "CREATE INDEX drawn_labels_by_item ON drawn_labels (item)",
+    # `item` has the new label. `was` is the one that it replaced, which came from `source`.
+    """CREATE TABLE label_corrections (
+        id INTEGER PRIMARY KEY, member TEXT NOT NULL REFERENCES members ON DELETE CASCADE,
+        finding TEXT NOT NULL, item TEXT NOT NULL, was TEXT NOT NULL, source TEXT NOT NULL,
+        label TEXT NOT NULL, author TEXT NOT NULL, reason TEXT NOT NULL, time TEXT NOT NULL
+    ) STRICT""",
+    "CREATE INDEX label_corrections_by_member ON label_corrections (member, finding)",
 )

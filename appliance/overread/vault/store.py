@@ -30,6 +30,7 @@ from overread.vault.keys import (
     read_ring,
     wrong_secret,
 )
+from overread.vault.label_corrections import LabelCorrections
 from overread.vault.pair_store import PairStore
 from overread.vault.reviews import Reviews
 from overread.vault.roles import ROLES, allows
@@ -60,6 +61,7 @@ class Vault:
         self.study_reports = StudyReports(self.database, self.log)
         self.accessions = Accessions(self.database)
         self.enrichments = Enrichments(self.database, self.log)
+        self.label_corrections = LabelCorrections(self.database, self.log)
         self.runs = Runs(self.database, self.log)
         self.exchanges = Exchanges(self.database)
         self.pairs = PairStore(self.database, self.log)

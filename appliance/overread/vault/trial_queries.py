@@ -8,7 +8,7 @@ from overread.core.messages import Reply
 from overread.core.observation import Observation
 from overread.core.stored_requests import parse_request
 from overread.core.trial import RulingLink, StoredExchange, StoredSubject
-from overread.vault.cohort_rows import parse_case
+from overread.vault.cohort_rows import parse_case, parse_origin
 from overread.vault.database import Encrypted
 from overread.vault.exchanges import reply_of
 from overread.vault.ruling_links import ruling_links
@@ -78,11 +78,11 @@ class TrialQueries:
         )
         if case is None:
             return None
-        label = ""
-        if item:
-            texts = zip(json.loads(item["options"]), json.loads(item["texts"]), strict=False)
-            label = dict(texts).get(item["gold"], item["gold"])
-        return StoredSubject(parse_case(case["record"]), label)
+        if item is None:
+            return StoredSubject(parse_case(case["record"]), "")
+        texts = zip(json.loads(item["options"]), json.loads(item["texts"]), strict=False)
+        label = dict(texts).get(item["gold"], item["gold"])
+        return StoredSubject(parse_case(case["record"]), label, parse_origin(item["origin"]))
 
     def cases_with(self, run: str, digest: str) -> list[Case]:
         """Return the run's cases that have this stored image, as their own or as their prior."""

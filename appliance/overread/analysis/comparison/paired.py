@@ -16,6 +16,7 @@ from overread.analysis.comparison.noninferiority import (
     margin_for,
     overall,
 )
+from overread.analysis.label_sources import CORRECTED_LABELS
 from overread.analysis.profile_summary import summarise_profile
 from overread.analysis.results import Results
 from overread.battery.probe import Probe
@@ -258,8 +259,12 @@ def _warnings(first: Results, second: Results, shared: int) -> Iterator[str]:
             )
         if results.amended_after:
             yield f"The plan of run {run.id} was amended after its model's replies were known."
+        if results.labels.outdated:
+            yield f"Run {run.id} uses labels that a reviewer has corrected since."
         if shared < images:
             yield f"Run {run.id} has {images} images. Only the {shared} in both are compared."
+    if first.labels.reviewer or second.labels.reviewer:
+        yield " ".join(CORRECTED_LABELS)
     if ours.judge.identity != theirs.judge.identity:
         yield "The runs had different judges, so a judged figure may differ for that reason alone."
     if changed := [n for n, v in ours.probes.items() if theirs.probes.get(n, v) != v]:

@@ -113,13 +113,15 @@
   #block(sticky: true)[Auditing again until it passes would overstate a model, so every attempt is listed.]
   #let this = (run: report.run, started: report.started, complete: report.complete, verdict: report.verdict, changes: report.changes, amendment: plan.amendment)
   #sheet(
-    (62pt, 92pt, 72pt, 1fr), ([Run], [Started], [Verdict], [Change of plan]), lefts: 4,
+    (62pt, 92pt, 72pt, 1fr), ([Run], [Started], [Verdict], [Amendment]), lefts: 4,
     (..report.attempts, this).map(attempt => (
       if attempt == this [*#attempt.run* (this)] else { attempt.run },
       moment(attempt.started),
       if attempt.complete { badge(attempt.verdict, size: 6.2pt) } else { badge("not_assessed", words: "incomplete", size: 6.2pt) },
       (if attempt.changes == () { absent[None] } else [
-        #if attempt.amendment == "" { absent[No reason was given.] } else { clipped(attempt.amendment, 1000) } \
+        #if attempt.changes.any(each => not each.starts-with("labels: ")) [
+          #if attempt.amendment == "" { absent[No reason was given.] } else { clipped(attempt.amendment, 1000) } \
+        ]
         #text(size: 7.8pt, fill: grey, changes(attempt.changes))
       ]),
     )),

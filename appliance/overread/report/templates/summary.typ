@@ -67,13 +67,15 @@
   }
   let unchecked = report.metrics.any(each => each.unchecked.any(task => task != "label"))
   let unchecked-labels = report.metrics.any(each => "label" in each.unchecked)
+  let changes = (report.changes, ..report.attempts.map(each => each.changes)).flatten()
+  let amended = changes.map(each => if each.starts-with("labels: ") { "the labels were" } else { "the plan was" }).dedup()
   let lines = (
     (not report.complete, [*The run is incomplete.* The figures cover only what was answered.]),
     ..report.summary.cautions.map(each => (true, [*#clipped(each.fact, 120 + 30 * room)* #each.effect])),
     (report.criteria.any(c => c.example), [*Example limits are in use.* This site has not adopted them, so they cannot give a pass.]),
     (cohort.patients < report.method.precise_from, [*Only #several(cohort.patients, "patient").* That is too few to rely on any figure.]),
     (report.attempts != (), [
-      *This is attempt #(report.attempts.len() + 1)* with this model and cohort#if report.changes != () or report.attempts.any(a => a.changes != ()) [, and the plan was amended] (page #page-of(<plan>)).
+      *This is attempt #(report.attempts.len() + 1)* with this model and cohort#if amended != () [, and #amended.join(" and ") amended] (page #page-of(<plan>)).
     ]),
     (not was-asked, [*Only the model's drafted reports were read.* It could not be questioned.]),
     (report.requests.errors > 0, [*#several(report.requests.errors, "request") failed*, and the figures leave them out.]),

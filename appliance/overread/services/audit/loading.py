@@ -1,6 +1,6 @@
 """Loads a run's results from the vault."""
 
-from overread.analysis.attempts import amendments, known_before_the_limits
+from overread.analysis.attempts import changes_between, known_before_the_limits
 from overread.analysis.metric_values import figures_of_rows
 from overread.analysis.results import Results
 from overread.analysis.results_record import Attempt
@@ -32,17 +32,17 @@ def verdict_of(vault: Vault, run: Run) -> Result:
 def results_of(vault: Vault, run: Run) -> Results:
     """Return a finished run's results as corrected by grades, or an unfinished run's so far."""
     attempts: list[Attempt] = []
-    plan, earlier = None, earlier_attempts(vault, run)
+    last, earlier = None, earlier_attempts(vault, run)
     for other in earlier:
         now, outcome = other.spec.plan, verdict_of(vault, other)
-        changes = amendments(plan or now, now)
+        changes = changes_between(last or other.spec, other.spec)
         attempts.append(
             Attempt(other.id, other.started, bool(other.finished), outcome, changes, now.amendment)
         )
-        plan = now
+        last = other.spec
     review_state = review_state_of(vault, run)
     figures = figures_of_run(vault, run) if run.figures is None else review_state.over(run)
-    changes = amendments(plan or run.spec.plan, run.spec.plan)
+    changes = changes_between(last or run.spec, run.spec)
     erased = vault.erasures.time_of(run.id) is not None
     agreement = load_agreement(vault, run, review_state)
     source = run.spec.resumes or run.spec.rescores
@@ -51,4 +51,5 @@ def results_of(vault: Vault, run: Run) -> Results:
         *(run, figures, agreement, attempts, changes, erased, review_state),
         amended_after=known_before_the_limits(run, earlier),
         lost_overrides=was_overridden and not run.spec.judge.overrides,
+        outdated_labels=len(vault.label_corrections.since(run.id)),
     )

@@ -19,6 +19,7 @@ from overread.services.audit.locking import (
     summarise_again,
 )
 from overread.services.audit.preparing import Models, load_judge, load_judge_of_run
+from overread.services.audit.relabelling import with_corrected_labels
 from overread.services.audit.run_setup import setup_of_run
 from overread.services.folders import Folders
 from overread.services.models.resolver import allow_later_connection
@@ -35,7 +36,9 @@ def require_rescorable(vault: Vault, run: Run) -> None:
         )
 
 
-def create_rescored_run(vault: Vault, run: Run, judge: JudgeHandle, plan: Plan) -> Run:
+def create_rescored_run(
+    vault: Vault, run: Run, judge: JudgeHandle, plan: Plan, *, relabel: bool = False
+) -> Run:
     """Lock a run that scores this one's replies again, under its plan or an amended one."""
     run_spec, stored = run.spec, setup_of_run(vault, run)
     about = summarise_again(vault, run, stored.cohort)
@@ -47,6 +50,9 @@ def create_rescored_run(vault: Vault, run: Run, judge: JudgeHandle, plan: Plan) 
         amended = replace(setup, cohort=cohort, plan=plan, pairs=vault.pairs.of_run(run.id, cohort))
         obstacles |= unanswerable(vault, run, setup, amended)
         about, setup = summarise_again(vault, run, cohort), amended
+    if relabel:
+        setup, lacking = with_corrected_labels(vault, run, setup)
+        about, obstacles = summarise_again(vault, run, setup.cohort), lacking | obstacles
     return lock_run(vault, setup, about, run_spec.model, judge, obstacles, rescores=run)
 
 

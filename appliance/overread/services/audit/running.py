@@ -129,7 +129,10 @@ class _Steps:
             self.folders, earlier, spec.judge, progress_to(self.listener)
         )
         self._close_egress()
-        return rescoring.create_rescored_run(self.vault, earlier, models.judge, plan), models
+        run = rescoring.create_rescored_run(
+            self.vault, earlier, models.judge, plan, relabel=spec.relabel
+        )
+        return run, models
 
     def notify(self, text: str) -> None:
         self.listener(Notice(text=text))

@@ -43,6 +43,7 @@ class AuditSpec(Record):
         plan: A plan, or its file. With neither, a new run has the example limits, and any other
             keeps the earlier run's plan.
         reports: A sheet of drafted reports, which takes the place of a model.
+        relabel: A rescored run takes the labels that reviewers have corrected since.
     """
 
     cohort: str | None = None
@@ -53,3 +54,4 @@ class AuditSpec(Record):
     judge: JudgeChoice = JudgeChoice()
     resume: str | None = None
     rescore: str | None = None
+    relabel: bool = False

@@ -22,7 +22,7 @@ class EstimateJob(Record):
 
 
 class OverridesJob(Record):
-    """A job that scores a run again, with reviewers' overrides in place of the judge's verdicts."""
+    """A job that scores a run again, with reviewers' overrides and corrected labels."""
 
     kind: Literal["overrides"] = "overrides"
     user: str

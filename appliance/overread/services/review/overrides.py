@@ -9,7 +9,7 @@ from overread.analysis.results import Results
 from overread.analysis.review.strata import base_of
 from overread.core.choices import JudgeChoice
 from overread.core.errors import OverreadError, VaultError
-from overread.core.events import Listener, ignore_events
+from overread.core.events import Listener, Notice, ignore_events
 from overread.core.hashing import digest
 from overread.core.messages import (
     UNCLEAR,
@@ -24,20 +24,18 @@ from overread.core.messages import (
 from overread.core.model_info import AppliedOverrides
 from overread.core.progress import unwatched
 from overread.core.records import Record
-from overread.core.review import LABEL, Override
+from overread.core.review import LABEL, LONGEST_REASON, Override
 from overread.judge.tasks.registry import REVIEW_TASKS, as_answer, as_verdict
 from overread.judge.tasks.task import cannot_tell
 from overread.services.audit.locking import is_outdated
 from overread.services.audit.preparing import Models, load_judge_of_run
-from overread.services.audit.rescoring import absent_model
+from overread.services.audit.rescoring import absent_model, models_for
 from overread.services.audit.running import run_audit
 from overread.services.audit.spec import AuditSpec
 from overread.services.folders import Folders
 from overread.services.review.grading import check_answer, item_of
 from overread.services.review.sampling import reviewed_run
 from overread.vault.store import Vault
-
-LONGEST_REASON = 2000
 
 
 class Disputed(Record):
@@ -108,8 +106,8 @@ def override(vault: Vault, run: str | None, item: int, answer: str, reason: str)
     if (judged := vault.reviews.judged(item)).want.task == LABEL:
         raise OverreadError(
             f"Item {item} is a label that was read from a report, so it takes no override.",
-            remedy="Its grade already corrects the figures. Where reviewers are split, have one "
-            "more grade it.",
+            remedy="Its grade already corrects the figures. `overread review correct` changes a "
+            "case's label for good.",
         )
     if judged.judge != base:
         judged = vault.reviews.under(base, item)
@@ -148,19 +146,32 @@ def history(vault: Vault, run: str | None) -> list[Override]:
 def apply(
     folders: Folders, vault: Vault, run: str | None, listener: Listener = ignore_events
 ) -> Results:
-    """Score a run's replies again as a new run, with the overrides in the judge's place.
+    """Score a run's replies again as a new run, with the corrected labels and the overrides.
 
-    The judge is loaded only if an override leads to a question that it has not been asked.
+    With both, that makes two runs, since a run with overrides has the review of the one before.
+    The judge is loaded only if there is a question that it has not been asked.
     """
     vault.require("run.start")
     found = reviewed_run(vault, run)
     vault.erasures.require_whole(found.id)
     base, used = found.spec.judge.identity, set(vault.reviews.in_run(found.id))
     made = vault.reviews.overrides(base)
-    if not any(each.exchange in used for each in made):
+    is_overridden = any(each.exchange in used for each in made)
+    if vault.label_corrections.since(found.id):
+        spec = AuditSpec(rescore=found.id, plan=found.spec.plan, relabel=True)
+        models = models_for(folders, found, JudgeChoice(), unwatched)
+        amended = run_audit(folders, vault, spec, listener, models=models)
+        found, base = amended.run, amended.run.spec.judge.identity
+        made, used = vault.reviews.overrides(base), set(vault.reviews.in_run(found.id))
+        if not any(each.exchange in used for each in made):
+            if is_overridden:
+                lost = f"The judge has changed, so run {found.id} has none of the overrides."
+                listener(Notice(text=lost, is_warning=True))
+            return amended
+    elif not is_overridden:
         raise VaultError(
-            f"No verdict in run {found.id} has been overridden.",
-            remedy="`overread review override` does that.",
+            f"No verdict in run {found.id} has been overridden, and no label corrected since.",
+            remedy="`overread review override` and `overread review correct` do that.",
         )
     latest_answers = {each.exchange: each.answer for each in made}
     model = absent_model(found)

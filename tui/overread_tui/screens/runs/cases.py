@@ -13,8 +13,11 @@ from textual.widgets import Static
 
 from overread.analysis import formatting
 from overread.analysis.case_list import ORDERS, VALUE, CaseEntry, Query, facets, tag_name
+from overread.analysis.label_sources import CORRECTED_LABELS
+from overread.core.review import GOLD_OF
 from overread.services.audit import case_lookup
 from overread.services.audit.case_lookup import RunMetric
+from overread.services.review import studies
 from overread_tui.frame.dialogs import AskDialog, Choose
 from overread_tui.frame.working import latest, once, opens
 from overread_tui.frame.zoom import ZoomingPage
@@ -24,7 +27,7 @@ from overread_tui.widgets.gallery import Gallery
 from overread_tui.widgets.metric_tables import full_name
 from overread_tui.widgets.panels import Prose
 from overread_tui.widgets.rows import RowTable, TableCell, TableColumn
-from overread_tui.widgets.text import DOUBTFUL, MUTED, STRONG, counted, joined, line, safe
+from overread_tui.widgets.text import DOUBTFUL, GOOD, MUTED, STRONG, counted, joined, line, safe
 
 _AT_ONCE = 200
 """Cases to show before all have been read."""
@@ -221,10 +224,16 @@ class CaseScreen(_CasePage):
         "Most of the judge's scores run from 0 to 1, and 0.5 or more counts as yes. Brackets "
         "in a prompt mark where each image was, and ▲ marks the prompts whose images are above."
     )
-    COMMAND = "overread cases METRIC --run RUN --show NUMBER"
+    COMMAND = (
+        "overread cases METRIC --run RUN --show NUMBER\n"
+        "overread review accession CASE\noverread review correct CASE --to LABEL --reason TEXT"
+    )
+    NEEDS: ClassVar = {"accession": "review.accession", "correct": "review.correct"}
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("left", "turn(-1)", "Previous", priority=True, tooltip="The previous case."),
         Binding("right", "turn(1)", "Next", priority=True, tooltip="The next case."),
+        Binding("a", "accession", "Accession", tooltip="Show the study's number. This is logged."),
+        Binding("l", "correct", "Label", tooltip="Correct the case's label, with a reason."),
         Binding("t", "text", "Text only", tooltip="Hide the images, or show them again."),
     ]
 
@@ -241,10 +250,38 @@ class CaseScreen(_CasePage):
     def action_turn(self, step: int) -> None:
         if 0 <= self._rows.cursor + step < len(self._rows.items):
             self._rows.go_to(self._rows.cursor + step)
+            self.show_message()
             self._show_current()
 
     def action_text(self) -> None:
         self.toggle_class("-text")
+
+    @once
+    async def action_accession(self) -> None:
+        if entry := self._rows.current:
+            number = await self.session.do(studies.accession_number, entry.seen.subjects[0].id)
+            if entry == self._rows.current:
+                said = safe(f"Case {entry.case} has the accession number ", MUTED)
+                self.show_message(line(said, safe(number, STRONG)))
+
+    @once
+    async def action_correct(self) -> None:
+        if not (entry := self._rows.current):
+            return
+        case = entry.seen.subjects[0].id
+        labels = await self.session.do(studies.labels_of, case)
+        finding: str | None = next(iter(labels))
+        if len(labels) > 1:
+            finding = await self.app.push_screen_wait(Choose("Correct the label for", labels))
+        if finding is None:
+            return
+        [answer] = GOLD_OF.keys() - {labels[finding]}
+        why = f"Why is {finding} {answer}, and not {labels[finding]}? {CORRECTED_LABELS[1]}"
+        reason = await self.app.push_screen_wait(AskDialog("Correct the label", why))
+        if reason is not None:
+            await self.session.do(studies.correct_label, case, answer, reason, finding)
+            done = f"✓ {finding}: {answer} from now on. On the run's screen, l amends the run."
+            self.show_message(safe(done, GOOD))
 
     @latest
     async def _show_current(self) -> None:

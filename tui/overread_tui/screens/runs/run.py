@@ -25,6 +25,7 @@ from overread_tui.frame.text_page import TextPage
 from overread_tui.frame.working import once, opens
 from overread_tui.screens.reports.export import ExportScreen
 from overread_tui.screens.reports.sign import SignScreen
+from overread_tui.screens.review.corrections import CorrectionsScreen
 from overread_tui.screens.review.tasks import ReviewScreen
 from overread_tui.screens.runs.cases import CasesScreen
 from overread_tui.screens.runs.probe_detail import ProbeScreen
@@ -69,11 +70,13 @@ class RunScreen(Page):
         "resume": "run.resume",
         "sign": "report.sign",
         "rescore": "run.start",
+        "corrections": "case.view",
     }
     BINDINGS: ClassVar[list[BindingType]] = [
         opens("Open", "See a criterion's cases, or a probe's figures."),
         Binding("x", "stop", "Stop", tooltip="Stop the audit. Every stored reply is kept."),
         Binding("r", "resume", "Resume", tooltip="Go on with the run, and retry failed requests."),
+        Binding("l", "corrections", "Labels", tooltip="See corrected labels, and apply them."),
         Binding("s", "sign", "Sign", tooltip="Write this run's report, and sign it."),
         Binding("b", "review", "Review", tooltip="Review the judge blind, and see its agreement."),
         Binding("e", "export", "Export", tooltip="Write the figures as CSV, or example failures."),
@@ -114,6 +117,8 @@ class RunScreen(Page):
         if action == "resume":
             run = state and state.run
             return bool(run and not running and run.can_be_resumed)
+        if action == "corrections":
+            return bool(results and (results.labels.outdated or results.labels.reviewer))
         if action == "rescore":
             return bool(state and state.run and state.run.finished and not running)
         if action in ("sign", "review", "export"):  # only of what is on the screen
@@ -236,6 +241,10 @@ class RunScreen(Page):
             self.go(CasesScreen(RunMetric(run.id, decision.figure, decision.metric)))
         elif self.focused is self._probes and name and name in run.spec.probes:
             self.go(ProbeScreen(self._results, name))
+
+    def action_corrections(self) -> None:
+        if results := self._results:
+            self.go(CorrectionsScreen(results.run.id, is_outdated=bool(results.labels.outdated)))
 
     @once
     async def action_stop(self) -> None:
