@@ -61,7 +61,7 @@ def messages(studies: int, planted: Counter[str]) -> Iterator[str]:
             yield "\r".join([
                 f"MSH|^~\\&|RIS|SITE|||{time_of}||ORU^R01|{number}{status}|P|2.5",
                 f"PID|1||M{number // 2:07}||Test^Patient||19600102|F",
-                f"OBR|1||A{number:08}|71045^XR CHEST|||202503010800{'|' * 15}{time_of}||CR|{status}",
+                f"OBR|1||A{number:08}|^XR CHEST|||202503010800{'|' * 15}{time_of}||CR|{status}",
                 *(f"OBX|{n}|TX|&GDT||{line}||||||{status}" for n, line in enumerate(lines, 1)),
                 "",
             ])  # fmt: skip

@@ -54,7 +54,7 @@ async def test_the_whole_journey(tui, folders, studies, tiny_weights, tmp_path):
         await user.press("down", "down", "enter")
         await user.sees("SYN00000/")
         await user.press("enter", "enter")
-        await user.fill("export/labels.csv", "chest")
+        await user.fill("export/labels.csv", "", "", "chest")
         await user.press("enter")
         await user.sees("finding effusion", "Up to 17 images", "effusion 8 8 1")
         await user.press("end", "enter", "end", "enter")  # pneumothorax is to be ignored

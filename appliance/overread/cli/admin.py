@@ -147,6 +147,7 @@ def _summary(erased: ErasureCounts) -> list[tuple[str, object]]:
     return [
         ("Images, with their labels", cohorts or "none"),
         ("Stored pictures", f"{erased.images}{shared}"),
+        *([("Radiologists' reports", erased.reports)] if erased.reports else []),
         ("Replies and verdicts", erased.replies),
         ("Runs that cannot be resumed", ", ".join(erased.runs) or "none"),
     ]

@@ -17,4 +17,5 @@ def tracked(steps: Collection[T], stage: str, progress: Progress) -> Iterator[T]
     for done, step in enumerate(steps):
         progress(stage, done, len(steps))
         yield step
-    progress(stage, len(steps), len(steps))
+    if steps:
+        progress(stage, len(steps), len(steps))

@@ -19,6 +19,15 @@ class Accessions:
         with self._store.transaction() as db:
             db.conn.executemany("INSERT OR IGNORE INTO accession_numbers VALUES (?, ?)", numbers)
 
+    def count(self) -> int:
+        [row] = self._store.rows("SELECT count(*) AS kept FROM accession_numbers")
+        return int(row["kept"])
+
+    def forget(self) -> None:
+        """Delete every number. Their pseudonyms stay, so reports and sheets still match."""
+        with self._store.transaction() as db:
+            db.execute("DELETE FROM accession_numbers")
+
     def number(self, key: str) -> str | None:
         """Return the number with this pseudonym, or None if it was not kept."""
         row = self._store.row("SELECT number FROM accession_numbers WHERE key = ?", key)

@@ -9,7 +9,9 @@ import sys
 import pytest
 
 from exports import dcmtk, film
+from hospital_reports import EFFUSION, NORMAL, structured
 from overread.ingest.scan import load
+from overread.services.cohorts.reports.taking import ReportOptions
 from support import DATA, without_network
 
 pytestmark = pytest.mark.slow
@@ -142,3 +144,14 @@ def test_tls_turns_away_plain_callers_and_unknown_certificates(listen, site, tmp
 def test_a_bad_setting_starts_nothing(overread, vault, flags, cause):
     assert cause in overread("listen", "--cohort", "chest", *flags.split(), code=2).stderr
     assert vault.cohorts.names() == []
+
+
+def test_a_structured_report_is_taken_before_or_after_its_image(listen, site):
+    early = structured(site.export / "early", "A101", EFFUSION)
+    site(paths=[], reports=ReportOptions([early], ["effusion"]))
+    numbers = ("A101", "A102")
+    images = [film(site.export / n, AccessionNumber=n, PatientID=f"P{n}") for n in numbers]
+    receiver = listen("--allow", "PACS")
+    assert receiver.send(*images, early, structured(site.export / "late", "A102", NORMAL))
+    assert receiver.stop() == {"stored": 2, "duplicate": 1, "report": 1}
+    assert {e.case.report: e.gold for e in site.cohort.items} == {EFFUSION: "yes", NORMAL: "no"}

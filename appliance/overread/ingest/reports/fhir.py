@@ -23,6 +23,7 @@ from overread.ingest.reports.version import (
     Skipped,
     SkipReason,
     day_of,
+    guarded,
     modality_named,
     moment,
     status_named,
@@ -70,19 +71,16 @@ def read_fhir(stream: BinaryIO, references: References) -> Iterator[ReportVersio
     """Yield the reports. Resources of other types only support those, and are not counted."""
     has_any = False
     for entry in _entries(stream):
-        try:
-            if isinstance(entry, Skipped):
-                raise entry
-            if entry["resource"]["resourceType"] != "DiagnosticReport":
-                continue
-            yield from _versions(entry["resource"], references)
-        except Skipped as skipped:
-            yield skipped
-        except _FAULTS:
-            yield Skipped(SkipReason.DAMAGED)
-        has_any = True
+        found = [entry] if isinstance(entry, Skipped) else [*guarded(_in_entry(entry, references))]
+        has_any = has_any or bool(found)
+        yield from found
     if not has_any:
         yield Skipped(SkipReason.NOT_A_REPORT)
+
+
+def _in_entry(entry: Json, references: References) -> Iterator[ReportVersion]:
+    if entry["resource"]["resourceType"] == "DiagnosticReport":
+        yield from _versions(entry["resource"], references)
 
 
 def _entries(stream: BinaryIO) -> Iterator[Json | Skipped]:

@@ -17,6 +17,7 @@ from overread.ingest.reports.version import (
     Skipped,
     SkipReason,
     day_of,
+    guarded,
     modality_named,
     moment,
     status_named,
@@ -63,20 +64,16 @@ class _Order:
 
 def read_hl7(stream: BinaryIO, encoding: str | None = None) -> Iterator[ReportVersion | Skipped]:
     for message in messages_in(stream, encoding):
-        if isinstance(message, Skipped):
-            yield message
-        elif not message[0].value(9):
-            yield Skipped(SkipReason.DAMAGED)
-        elif not message[0].value(9).upper().startswith("ORU"):
-            yield Skipped(SkipReason.NOT_A_REPORT)
-        elif not (orders := _orders(message)) or _is_cut(message):
-            yield Skipped(SkipReason.DAMAGED)
-        else:
-            for order in orders:
-                try:
-                    yield from _versions(message[0], order, orders)
-                except Skipped as skipped:
-                    yield skipped
+        yield from [message] if isinstance(message, Skipped) else guarded(_in_message(message))
+
+
+def _in_message(message: Sequence[Segment]) -> Iterator[ReportVersion | Skipped]:
+    if not (kind := message[0].value(9).upper()).startswith("ORU"):
+        raise Skipped(SkipReason.NOT_A_REPORT if kind else SkipReason.DAMAGED)
+    if not (orders := _orders(message)) or _is_cut(message):
+        raise Skipped(SkipReason.DAMAGED)
+    for order in orders:
+        yield from guarded(_versions(message[0], order, orders))
 
 
 def _is_cut(message: Sequence[Segment]) -> bool:

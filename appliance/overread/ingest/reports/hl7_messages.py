@@ -6,11 +6,12 @@ The usual parsers want one clean message, and quote a faulty field in their log.
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import BinaryIO
 
 from overread.ingest import limits
 from overread.ingest.reports.payloads import decode, lines_of
-from overread.ingest.reports.version import Skipped, SkipReason
+from overread.ingest.reports.version import Skipped, SkipReason, guarded
 
 HEADER = re.compile(rb"MSH([^\w\s])(?:(?!\1)[^\w\s]){2,5}\1")
 
@@ -100,11 +101,9 @@ class Segment:
 
 def messages_in(stream: BinaryIO, encoding: str | None) -> Iterator[list[Segment] | Skipped]:
     """Yield each message as its segments. Whatever lies between messages is passed over."""
+    parse = partial(_parsed, encoding=encoding)
     for lines in _split(stream):
-        try:
-            yield lines if isinstance(lines, Skipped) else _parsed(lines, encoding)
-        except Skipped as skipped:
-            yield skipped
+        yield from [lines] if isinstance(lines, Skipped) else guarded(map(parse, [lines]))
 
 
 @dataclass(slots=True)

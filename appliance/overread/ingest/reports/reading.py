@@ -1,8 +1,9 @@
 """This module tells each file's format by its content, and yields the reports of any mix."""
 
+import os
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from dataclasses import replace
 from datetime import date
 from pathlib import PurePosixPath
@@ -10,8 +11,9 @@ from typing import BinaryIO, TypeAlias
 
 from pydicom import Dataset
 
+from overread.core.progress import Progress, unwatched
 from overread.core.study_report import ReportStatus
-from overread.ingest.exclusion import Excluded, Reason, StructuredReport
+from overread.ingest.exclusion import StructuredReport
 from overread.ingest.images.dicom import read_dataset, untrusted
 from overread.ingest.images.examination import is_indication
 from overread.ingest.images.people import is_placeholder
@@ -22,20 +24,19 @@ from overread.ingest.reports.hl7 import read_hl7
 from overread.ingest.reports.payloads import chunks_of, plain
 from overread.ingest.reports.structured import read_structured
 from overread.ingest.reports.text_files import read_text_file
-from overread.ingest.reports.version import ReportPatient, ReportVersion, Skipped, SkipReason
+from overread.ingest.reports.version import (
+    ReportPatient,
+    ReportVersion,
+    Skipped,
+    SkipReason,
+    guarded,
+)
 from overread.ingest.sources import Source
 
 Found: TypeAlias = ReportVersion | Skipped
 
+_STAGE = "Reading reports, in percent"
 _LONGEST_FACT = 500
-_FAULTS = {
-    Reason.UNREADABLE: SkipReason.UNREADABLE,
-    Reason.MISSING: SkipReason.UNREADABLE,
-    Reason.CLOSED_ARCHIVE: SkipReason.UNREADABLE,
-    Reason.TOO_LARGE: SkipReason.TOO_LARGE,
-    Reason.NOT_AN_IMAGE: SkipReason.NOT_A_REPORT,
-    Reason.DICOMDIR: SkipReason.NOT_A_REPORT,
-}
 _JSON = re.compile(rb'\s*(?:\[\s*)?\{\s*"')
 _WORKBOOK = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 _NAME_LINE = re.compile(
@@ -50,7 +51,7 @@ _NUMBER_FIELD = re.compile(
 
 
 def read_reports(
-    sources: Sequence[Source], encoding: str | None = None
+    sources: Sequence[Source], encoding: str | None = None, progress: Progress = unwatched
 ) -> Iterator[tuple[Source, Found]]:
     """Yield each version of a report, or the reason for none, with its file. Nothing is raised.
 
@@ -59,42 +60,39 @@ def read_reports(
     references = References()
     for source in sources:
         if source.location.lower().endswith(("json", "jsonl")):
-            with suppress(Skipped), _guarded(), source.open() as stream:
+            # Whatever is wrong with the file is counted when its reports are read.
+            with suppress(Exception), source.open() as stream:
                 references.collect(stream)
-    for source in sources:
-        has_any = False
-        try:
-            with _guarded(), source.open() as stream:
-                for found in _in_file(source, stream, encoding, references):
-                    has_any = True
-                    yield source, found if isinstance(found, Skipped) else _finished(found)
-            if not has_any:
-                raise Skipped(SkipReason.NO_TEXT)
-        except Skipped as skipped:
-            yield source, skipped
+    for done, source in enumerate(sources):
+        for step in guarded(_with_shares(source, encoding, references)):
+            share, found = (1.0, step) if isinstance(step, Skipped) else step
+            progress(_STAGE, int(100 * (done + share) / len(sources)), 100)
+            yield source, found
 
 
 def versions_in(dataset: Dataset) -> list[ReportVersion]:
     """Return the versions in a Structured Report that is in memory, if it is a radiologist's."""
-    try:
-        with _guarded():
-            found = map(_finished, read_structured(dataset))
-            return [each for each in found if not isinstance(each, Skipped)]
-    except Skipped:
-        return []
+    found = _finished(guarded(read_structured(dataset)))
+    return [each for each in found if not isinstance(each, Skipped)]
 
 
-@contextmanager
-def _guarded() -> Iterator[None]:
-    """Turn whatever a damaged file makes a library raise into `Skipped`, without its message."""
-    try:
-        yield
-    except Skipped:
-        raise
-    except Excluded as exclusion:
-        raise Skipped(_FAULTS.get(exclusion.reason, SkipReason.DAMAGED)) from None
-    except Exception:
-        raise Skipped(SkipReason.DAMAGED) from None
+def _with_shares(
+    source: Source, encoding: str | None, references: References
+) -> Iterator[tuple[float, Found]]:
+    """Yield what a file holds, each with the share of the file that has been read."""
+    has_any = False
+    with source.open() as stream:
+        size = max(stream.seek(0, os.SEEK_END), 1)
+        for found in _finished(_in_file(source, stream, encoding, references)):
+            has_any = True
+            yield min(stream.tell() / size, 1.0), found
+    if not has_any:
+        raise Skipped(SkipReason.NO_TEXT)
+
+
+def _finished(found: Iterable[Found]) -> Iterator[Found]:
+    for each in found:
+        yield from [each] if isinstance(each, Skipped) else guarded(map(_redacted, [each]))
 
 
 def _in_file(
@@ -123,7 +121,7 @@ def _in_file(
     return [read_text_file(stream, source.location, encoding)]
 
 
-def _finished(version: ReportVersion) -> Found:
+def _redacted(version: ReportVersion) -> Found:
     if not version.accessions and not version.study_uid:
         return Skipped(SkipReason.NO_KEY)
     has_words = any(re.search(r"[^\W\d_]", text) for text in (version.text, *version.addenda))

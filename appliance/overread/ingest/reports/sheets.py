@@ -19,6 +19,7 @@ from overread.ingest.reports.version import (
     ReportVersion,
     Skipped,
     SkipReason,
+    guarded,
     modality_named,
     moment,
     status_named,
@@ -153,7 +154,7 @@ def _versions(
         elif any(map(is_rounded, layout.cells(row, "accession"))):
             yield Skipped(SkipReason.ROUNDED_KEY)
         elif any(row) and list(row) != list(header):
-            yield from _in_row(row, layout)
+            yield from guarded(_in_row(row, layout))
 
 
 def _shows_the_month(cell: str) -> bool:

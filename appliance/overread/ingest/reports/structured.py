@@ -1,6 +1,6 @@
 """This module reads a radiologist's report from a DICOM Structured Report (PS3.16 TID 2000)."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from pydicom import Dataset
@@ -30,8 +30,8 @@ _PERSON, _DEVICE = "121006", "121007"
 _DEEPEST = 20
 
 
-def read_structured(dataset: Dataset) -> list[ReportVersion]:
-    """Return the report for each study that it names, or raise `Skipped`."""
+def read_structured(dataset: Dataset) -> Iterator[ReportVersion]:
+    """Yield the report for each study that it names, or raise `Skipped`."""
     if _is_machine_made(dataset):
         raise Skipped(SkipReason.MACHINE_MADE)
     title = section_named(*_concept(dataset))
@@ -62,10 +62,8 @@ def read_structured(dataset: Dataset) -> list[ReportVersion]:
         procedure=text(dataset, "StudyDescription"),
         indication=next(filter(None, reasons), ""),
     )
-    return [
-        replace(version, accessions={ACCESSION: number} if number else {}, study_uid=uid)
-        for number, uid in studies.items()
-    ]
+    for number, uid in studies.items():
+        yield replace(version, accessions={ACCESSION: number} if number else {}, study_uid=uid)
 
 
 def _is_machine_made(dataset: Dataset) -> bool:
@@ -105,15 +103,39 @@ def _code(item: Dataset, keyword: str = "CodeMeaning") -> str:
 def _pieces(container: Dataset, section: str, depth: int) -> Iterator[tuple[str, str]]:
     if depth > _DEEPEST:
         raise Skipped(SkipReason.TOO_LARGE)
-    for item in items(container, "ContentSequence"):
-        if text(item, "RelationshipType") not in ("CONTAINS", ""):
-            continue
+    content = items(container, "ContentSequence")
+    content = [each for each in content if text(each, "RelationshipType") in ("CONTAINS", "")]
+    for item, *rest in _sentences(content, text(container, "ContinuityOfContent") == "CONTINUOUS"):
         named = section_named(*_concept(item))
         own = (section or named) if section != "FINDINGS" else (named or section)
         if text(item, "ValueType") == "CONTAINER":
             yield from _pieces(item, own, depth + 1)
+        elif rest:
+            *parts, last = (_value(each, is_named=True) for each in (item, *rest))
+            yield own, " ".join([*(part.rstrip(".") for part in parts), last])
         elif value := _value(item, is_named=bool(named)):
             yield own, value
+
+
+def _sentences(content: Sequence[Dataset], is_continuous: bool) -> list[list[Dataset]]:
+    """Group the items that make one sentence, such as "There is no" and a coded finding.
+
+    Many systems mark whole sentences as continuous too, so the words must also run on.
+    """
+    groups: list[list[Dataset]] = []
+    for item in content:
+        if is_continuous and groups and _runs_on(groups[-1][-1], item):
+            groups[-1].append(item)
+        else:
+            groups.append([item])
+    return groups
+
+
+def _runs_on(before: Dataset, item: Dataset) -> bool:
+    kinds = text(before, "ValueType"), text(item, "ValueType")
+    if not {*kinds} <= {"TEXT", "CODE", "NUM"} or text(before, "TextValue").endswith("."):
+        return False
+    return text(item, "TextValue")[:1].islower() if kinds[1] == "TEXT" else kinds[0] == "TEXT"
 
 
 def _value(item: Dataset, *, is_named: bool) -> str:
@@ -126,7 +148,8 @@ def _value(item: Dataset, *, is_named: bool) -> str:
     if kind == "NUM":
         measured = first_item(item, "MeasuredValueSequence")
         unit = text(first_item(measured, "MeasurementUnitsCodeSequence"), "CodeValue")
-        return f"{name}: {text(measured, 'NumericValue')} {unit}"
+        size = f"{text(measured, 'NumericValue')} {unit}"
+        return size if is_named else f"{name}: {size}"
     if kind != "CODE":
         return ""
     # A modifier may deny the finding, or doubt it.

@@ -1,13 +1,17 @@
 """This module holds what every reader yields: a version of a report, or why there is none."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from datetime import UTC, date, datetime, timedelta, timezone
 from enum import StrEnum
+from typing import TypeVar
 
 from overread.core.study_report import ReportStatus
+from overread.ingest.exclusion import Excluded, Reason
 from overread.ingest.images.examination import is_real_date
+
+T = TypeVar("T")
 
 ACCESSION = "accession"
 """The field of the accession number, in a format that has just one place for it."""
@@ -56,6 +60,31 @@ class Skipped(Exception):
     def __init__(self, reason: SkipReason) -> None:
         super().__init__(reason.meaning)
         self.reason = reason
+
+
+_FAULTS = {
+    Reason.UNREADABLE: SkipReason.UNREADABLE,
+    Reason.MISSING: SkipReason.UNREADABLE,
+    Reason.CLOSED_ARCHIVE: SkipReason.UNREADABLE,
+    Reason.TOO_LARGE: SkipReason.TOO_LARGE,
+    Reason.NOT_AN_IMAGE: SkipReason.NOT_A_REPORT,
+    Reason.DICOMDIR: SkipReason.NOT_A_REPORT,
+}
+
+
+def guarded(steps: Iterable[T]) -> Iterator[T | Skipped]:
+    """Yield a generator's steps, and then a `Skipped` for whatever ends it early.
+
+    A library's own message is dropped, since it may quote the patient.
+    """
+    try:
+        yield from steps
+    except Skipped as skipped:
+        yield Skipped(skipped.reason)
+    except Excluded as exclusion:
+        yield Skipped(_FAULTS.get(exclusion.reason, SkipReason.DAMAGED))
+    except Exception:
+        yield Skipped(SkipReason.DAMAGED)
 
 
 @dataclass(frozen=True, slots=True, repr=False)

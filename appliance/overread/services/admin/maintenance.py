@@ -7,6 +7,7 @@ from pathlib import Path
 
 from overread.core.log_anchor import LogAnchor
 from overread.core.records import Record
+from overread.services.cohorts.reports.keys import keeps_accessions
 from overread.vault import backup, erasure, rotation, store
 from overread.vault.backup import BackupManifest
 from overread.vault.keys import RECOVERY
@@ -43,6 +44,11 @@ def check(vault: Vault) -> VaultStatus:
         due.append("An erasure was cut off before its last step. Run `overread vault rotate`.")
     elif rotation.is_due(vault.log):
         due.append("A withdrawn secret still fits the data key. Run `overread vault rotate`.")
+    if _has_unwanted_numbers(vault):
+        due.append(
+            "The vault still holds accession numbers, which settings.toml says not to keep. "
+            "`overread vault rotate` deletes them."
+        )
     vault.log.record("vault.check")
     return VaultStatus(
         bytes=vault.database.path.stat().st_size,
@@ -54,8 +60,18 @@ def check(vault: Vault) -> VaultStatus:
 
 
 def rotate(vault: Vault) -> None:
-    """Replace the data key. Every passphrase, and the recovery key, still work."""
+    """Replace the data key. Every passphrase, and the recovery key, still work.
+
+    Accession numbers go with the old key, if the site has turned them off since they were stored.
+    """
+    if _has_unwanted_numbers(vault):
+        with vault.log.change("erase.accessions", numbers=vault.accessions.count()):
+            vault.accessions.forget()
     vault.rotate()
+
+
+def _has_unwanted_numbers(vault: Vault) -> bool:
+    return not keeps_accessions(vault) and bool(vault.accessions.count())
 
 
 def replace_recovery_key(vault: Vault) -> str:

@@ -2,6 +2,7 @@
 
 from overread.analysis.cohort_summary import summarise_cohort
 from overread.analysis.ingest_cautions import warnings_about
+from overread.services.cohorts.reports.summary import count_reports
 from overread.services.cohorts.summaries import (
     CohortOverview,
     StudyParts,
@@ -21,6 +22,7 @@ def describe_cohort(vault: Vault, name: str) -> CohortOverview:
         **counts.model_dump(),
         held=held,
         exclusions=exclusions,
+        study_reports=count_reports(vault, name),
         study_parts=StudyParts.of(cohort.cases),
         warnings=warnings,
     )

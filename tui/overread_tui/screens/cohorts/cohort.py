@@ -12,6 +12,13 @@ from overread.core.cohort_counts import LabelCounts
 from overread.ingest.exclusion import Reason
 from overread.services import inventory
 from overread.services.cohorts.listing import describe_cohort
+from overread.services.cohorts.reports.summary import (
+    READING_HEADINGS,
+    ReportCounts,
+    ReportsRead,
+    SkippedFile,
+    report_lines,
+)
 from overread.services.cohorts.summaries import (
     CohortOverview,
     ExcludedFile,
@@ -87,19 +94,20 @@ class CohortScreen(Page):
 
     def action_excluded(self) -> None:
         if self._ingested:
-            self.go(ExcludedScreen(self._ingested.excluded))
+            self.go(ExcludedScreen(self._ingested))
 
 
 class ExcludedScreen(Page):
     TITLE = "Left out"
-    ABOUT = "Every file that did not become a case, with the reason."
+    ABOUT = "Every file that did not become a case, or gave no report, with the reason."
     COMMAND = "overread ingest PATH --cohort NAME --json"
 
-    def __init__(self, files: Sequence[ExcludedFile]) -> None:
+    def __init__(self, outcome: IngestOutcome) -> None:
         super().__init__()
-        self._files = files
-        self._rows = RowTable[ExcludedFile](
-            counted(len(files), "file"),
+        passed_over = outcome.reports_read.files_passed_over if outcome.reports_read else ()
+        self._files: list[ExcludedFile | SkippedFile] = [*outcome.excluded, *passed_over]
+        self._rows = RowTable[ExcludedFile | SkippedFile](
+            counted(len(self._files), "file"),
             (TableColumn("File", 24, grow=1), TableColumn("Because", 40, grow=1, most=70)),
             lambda file: (lambda width: _tail(file.file, width), file.reason.meaning),
         )
@@ -118,10 +126,14 @@ def _tail(path: str, width: int) -> Content:
 def format_preview(preview: IngestPreview) -> Content:
     """Return the text that describes a dry run."""
     images = counted(preview.images, "image")
-    lead = line(safe(f"Up to {images} would be cases. ", STRONG), press("i", "ingest."))
+    stored = f"Up to {images} would be cases. "
+    if preview.study_reports and not preview.images:
+        stored = f"The cohort would have {counted(preview.study_reports.studies, 'report')}. "
+    lead = line(safe(stored, STRONG), press("i", "ingest."))
     return _paragraphs(
         joined([lead, *_cautions(preview.warnings)]),
         _label_table(preview.findings),
+        *_about_reports(preview.study_reports, preview.reports_read),
         _exclusion_table(Counter(file.reason for file in preview.excluded)),
         joined(_match_lines(preview)),
     )
@@ -144,6 +156,8 @@ def format_cohort(cohort: CohortOverview, ingested: IngestSummary | None) -> Con
             notes.append(
                 f"Images whose window was unusable, shown over their full range: {ignored:,}"
             )
+    if reports := cohort.study_reports:
+        warnings += reports.warnings()
     counts_by_kind = {
         **cohort.groups,
         "studies": cohort.study_parts.counts,
@@ -151,7 +165,8 @@ def format_cohort(cohort: CohortOverview, ingested: IngestSummary | None) -> Con
     }
     return _paragraphs(
         joined([*lead, *_cautions(warnings)]),
-        _label_table(cohort.findings),
+        _label_table(cohort.findings if cohort.images or not reports else reports.labels),
+        *_about_reports(reports, ingested.reports_read if ingested else None),
         facts(
             (name.capitalize(), ", ".join(f"{kind} ({n:,})" for kind, n in counts.items() if n))
             for name, counts in counts_by_kind.items()
@@ -180,6 +195,21 @@ def _label_table(findings: Mapping[str, LabelCounts]) -> Content | None:
         for name, n in findings.items()
     )
     return joined([head, *rows])
+
+
+def _about_reports(counts: ReportCounts | None, read: ReportsRead | None) -> Iterator[Content]:
+    if counts:
+        yield joined(report_lines(counts, read))
+    if counts and counts.readings:
+        first, *others = READING_HEADINGS
+        width = min(max(map(len, [first, *counts.readings])), 24)
+        head = safe(f"{first:{width}}" + "".join(f"  {each}" for each in others), HEADING)
+        rows = (
+            f"{name[:width]:{width}}"
+            + "".join(f"{n:{len(e) + 2},}" for e, n in zip(others, said.values(), strict=True))
+            for name, said in counts.readings.items()
+        )
+        yield joined([head, *rows])
 
 
 def _exclusion_table(reasons: Counter[str]) -> Content | None:

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import ClassVar, get_args
+from typing import ClassVar, Literal, get_args
 
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
@@ -18,6 +18,7 @@ from overread.ingest.sheets.columns import ColumnRole
 from overread.ingest.sheets.labels import Hints
 from overread.services.cohorts.annotations import Annotations
 from overread.services.cohorts.ingest import ingest
+from overread.services.cohorts.reports.taking import ReportOptions
 from overread.services.cohorts.summaries import (
     ColumnSummary,
     IngestPreview,
@@ -36,7 +37,16 @@ from overread_tui.widgets.panels import Meter, Prose
 from overread_tui.widgets.rows import RowTable, TableCell, TableColumn
 from overread_tui.widgets.text import MUTED, STRONG, safe
 
-_COMMAND = "overread ingest PATH --labels SHEET --cohort NAME [--dry-run]"
+_COMMAND = (
+    "overread ingest PATH --labels SHEET --cohort NAME [--dry-run]\n"
+    "overread ingest --reports PATH --findings A,B --cohort NAME"
+)
+# A choice that is not listed in one of these leaves the cohort's own setting as it is.
+_UNMENTIONED: Mapping[str, Literal["absent", "unlabelled"]] = {
+    "absent": "absent",
+    "unlabelled": "unlabelled",
+}
+_YES_OR_NO = {"yes": True, "no": False}
 _MEANINGS: Mapping[str, Label] = {"unlabelled": "", "negative": "no", "positive": "yes"}
 _KEPT = "the cohort's own, or middle"
 _WHOLE = "whole studies"
@@ -70,6 +80,7 @@ class IngestRequest:
     hints: Hints
     filters: Filters
     rule: RuleChoice
+    reports: ReportOptions
 
     def read_annotations(self) -> Annotations:
         return Annotations.read(self.labels, self.hints, self.wording, self.questions, self.split)
@@ -87,6 +98,7 @@ class IngestRequest:
             wording=self.wording,
             questions=self.questions,
             split=self.split,
+            reports=self.reports,
             filters=self.filters,
             rule=self.rule,
             dry_run=dry_run,
@@ -109,7 +121,7 @@ class IngestScreen(Form):
         self._studies = PathEntry(
             "Studies",
             "A folder, a ZIP archive, a DICOMDIR or one file. Ctrl-O browses. Leave it blank to "
-            "label the images that the cohort has.",
+            "give only labels or reports.",
             folders=True,
         )
         self._labels = PathEntry(
@@ -117,6 +129,38 @@ class IngestScreen(Form):
             "CSV or Excel: a row for each study, with its accession number and a column for each "
             "finding.",
             blank="none",
+        )
+        self._reports = PathEntry(
+            "Reports",
+            "Radiologists' reports: a sheet, HL7, FHIR, DICOM SR, or a folder. They may come "
+            "before their images.",
+            blank="none",
+            folders=True,
+        )
+        self._findings = TextEntry(
+            "Findings",
+            "The labels to read from the reports, such as pneumothorax,effusion.",
+            blank="the cohort's own, or none",
+        )
+        self._unmentioned = ChoiceField(
+            "Not mentioned is",
+            "What a finding that a report leaves out is.",
+            ("the cohort's own, or absent", *_UNMENTIONED),
+        )
+        self._preliminary = ChoiceField(
+            "Preliminary too",
+            "Use a preliminary report where a study has no final one.",
+            ("the cohort's own, or no", *_YES_OR_NO),
+        )
+        self._match = ChoiceField(
+            "Match patients",
+            "Attach a report only if its patient is the study's. Say no for de-identified images.",
+            ("the cohort's own, or yes", *_YES_OR_NO),
+        )
+        self._accession = TextEntry(
+            "Accession field",
+            "The HL7 field with the accession number, such as OBR-18, or auto.",
+            blank="the cohort's own, or detected",
         )
         self._cohort = TextEntry("Cohort", "The name of a new or existing cohort, such as chest.")
         self._questions = PathEntry(
@@ -154,18 +198,20 @@ class IngestScreen(Form):
         )
 
     def fields(self) -> ComposeResult:
-        yield from (self._studies, self._labels, self._cohort)
+        yield from (self._studies, self._labels, self._reports, self._findings, self._cohort)
 
     def extras(self) -> ComposeResult:
         yield from (self._questions, self._split, self._blank, self._unsure, self._words)
         yield from (self._worksheet, self._encoding, self._wording, self._modality, self._view)
         yield from (self._part, self._prefer, self._pick, self._keep, self._series)
+        yield from (self._unmentioned, self._preliminary, self._match, self._accession)
 
     @once
     async def action_submit(self) -> None:
         labels, questions = self._labels.existing(), self._questions.existing()
         wording, hints = self._wording.existing(), self._hints()
-        if not (labels or questions):
+        reports = self._report_options()
+        if not (labels or questions or reports):
             self._studies.required()
         if self._split.text:
             self._questions.required()
@@ -185,8 +231,20 @@ class IngestScreen(Form):
                 self._keep.text == _WHOLE,
                 tuple(self._series.names),
             ),
+            reports=reports,
         )
         self.go(PreviewScreen(request))
+
+    def _report_options(self) -> ReportOptions:
+        path = self._reports.existing()
+        return ReportOptions(
+            paths=[path] if path else [],
+            findings=self._findings.names,
+            unmentioned=_UNMENTIONED.get(self._unmentioned.text),
+            preliminary=_YES_OR_NO.get(self._preliminary.text),
+            accession_field=self._accession.text or None,
+            match_patients=_YES_OR_NO.get(self._match.text),
+        )
 
     def _hints(self) -> Hints:
         stated = [entry.rpartition("=") for entry in self._words.names]
@@ -278,7 +336,7 @@ class PreviewScreen(Page):
 
     def action_excluded(self) -> None:
         if self._summary:
-            self.go(ExcludedScreen(self._summary.excluded))
+            self.go(ExcludedScreen(self._summary))
 
     async def _run(self, *, dry_run: bool) -> IngestSummary | IngestPreview:
         self.show_message()

@@ -62,7 +62,7 @@ class ReportCounts(Record):
                 "as after de-identification, give --no-match-patients."
             )
         if not self.studies:
-            yield "The cohort has no report that can be used."
+            yield "The cohort has no report that can be used. Give reports with --reports."
         if unread := max((n[Mention.UNREADABLE] for n in self.readings.values()), default=0):
             yield (
                 f"Reports that give no label, since they describe nothing, are not in English or "

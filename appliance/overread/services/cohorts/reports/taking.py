@@ -83,11 +83,10 @@ def take_files(
     skipped: list[SkippedFile] = []
 
     def versions() -> Iterator[ReportVersion]:
-        found = groupby(read_reports(files, encoding), key=lambda each: each[0])
-        for done, (source, own) in enumerate(found):
+        found = groupby(read_reports(files, encoding, progress), key=lambda each: each[0])
+        for source, own in found:
             reasons: Counter[SkipReason | None] = Counter()
             for _, each in own:
-                progress("Reading reports", done, len(files))
                 reasons[each.reason if isinstance(each, Skipped) else None] += 1
                 if not isinstance(each, Skipped):
                     yield each

@@ -50,9 +50,10 @@ def update_reports(
 
     def outdated() -> Iterator[tuple[str, StudyReport]]:
         done, how = 0, digest([settings, reader.identity])
+        stage = "Reading findings" if settings.findings else "Filing reports"
         for stored, versions in store.by_study(cohort):
-            progress("Reading findings" if settings.findings else "Filing reports", done, total)
             done += len(versions)
+            progress(stage, done, total)
             versions = _without_patients(vault, versions)
             if (basis := _basis(how, versions)) != stored:
                 yield basis, _study_report(versions, settings, reader)
