@@ -2,8 +2,7 @@
 
 import base64
 
-import pydicom
-from pydicom import Dataset, uid
+from pydicom import Dataset, FileMetaDataset, uid
 
 NORMAL = "FINDINGS: The lungs are clear. No pneumothorax. No pleural effusion."
 PNEUMOTHORAX = "FINDINGS: There is a small right apical pneumothorax. No pleural effusion."
@@ -26,7 +25,7 @@ def oru(
     charset="",
     **obr,
 ):
-    """An ORU^R01. A line is its text, or its OBX-3 and its text. The patient is P and the number."""
+    """An ORU^R01. A line is its text, or its OBX-3 and its text. The patient is P + accession."""
     lines = [each if isinstance(each, tuple) else ("&GDT", each) for each in lines]
     fields = {"f3": accession, "f4": "^XR CHEST", "f7": "202503010800", "f24": "CR"}
     segments = [
@@ -55,7 +54,7 @@ def _code(value, meaning):
 
 
 def structured(path, accession, *parts, continuity="SEPARATE", **attributes):
-    """A Basic Text SR with a section of findings. A part is a text, or in a list a coded finding."""
+    """A Basic Text SR with one section. A part is a text, or in a list a coded finding."""
     section = Dataset()
     section.RelationshipType, section.ValueType = "CONTAINS", "CONTAINER"
     section.ConceptNameCodeSequence = _code("121070", "Findings")
@@ -78,5 +77,7 @@ def structured(path, accession, *parts, continuity="SEPARATE", **attributes):
     for keyword, value in attributes.items():
         setattr(report, keyword, value)
     path.parent.mkdir(parents=True, exist_ok=True)
-    pydicom.dcmwrite(path, report, implicit_vr=False, little_endian=True, enforce_file_format=True)
+    report.file_meta = FileMetaDataset()
+    report.file_meta.TransferSyntaxUID = uid.ExplicitVRLittleEndian
+    report.save_as(path, enforce_file_format=True)
     return path

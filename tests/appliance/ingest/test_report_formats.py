@@ -174,6 +174,12 @@ def test_a_bad_row_is_counted_and_the_rest_are_read(read):
     ]
 
 
+def test_one_date_far_down_a_sheet_says_which_number_is_the_month(read):
+    rows = "A101,Normal.,02/01/2025 10:00\n" + "\n" * 5000 + "A101,Normal.,01/13/2025 09:30\n"
+    found = read(f"Accession,Report,Signed At\n{rows}", "sheet.csv")
+    assert [each.issued for each in found] == ["2025-02-01T10:00:00", "2025-01-13T09:30:00"]
+
+
 def test_fhir_follows_its_references_into_other_files(tmp_path):
     patient = {"resourceType": "Patient", "id": "7", "identifier": [{"value": "M55123"}]}
     patient["name"] = [{"family": "Okapi", "given": ["Wendeline"]}]
@@ -186,7 +192,7 @@ def test_fhir_follows_its_references_into_other_files(tmp_path):
     version = found_in(tmp_path)[0]
     assert brief(version) == (
         "A101",
-        "[removed] [removed] has clear lungs.\n\nIMPRESSION:\nNormal.",
+        "[removed] has clear lungs.\n\nIMPRESSION:\nNormal.",
     )
     assert version.patient.ids == ("M55123",)
 
@@ -214,8 +220,7 @@ def test_the_patients_own_identifiers_are_cut_and_other_numbers_stay(read):
     said = "Mr Mass, WENDELINE (0055123, born 02/03/1961, A101). Mass of 12 mm, as on A99 of 2024."
     [version] = read(oru("A101", said, patient="55123", name="Mass^Wendeline"))
     assert version.text == (
-        "Mr [removed], [removed] ([removed], born [removed], [removed]). "
-        "Mass of 12 mm, as on A99 of 2024."
+        "Mr [removed] ([removed], born [removed], [removed]). Mass of 12 mm, as on A99 of 2024."
     )
 
 

@@ -76,7 +76,7 @@ def test_each_label_keeps_its_source_and_its_sentence_into_a_run(site, take):
     run_audit(site.vault, Scripted(lambda _: "no"), probes=("factuality",))
     take(oru("A101", PNEUMOTHORAX, status="C", at="202503021200"))
     assert positives(site) == {("A101", "pneumothorax")}
-    kept = site.vault.runs.cohort(site.vault.runs.get(None).id).items
+    kept = site.vault.cohorts.load_part("chest", site.vault.runs.subjects("r-0001")).items
     assert kept == before
     assert {(e.origin.source, bool(e.origin.reader)) for e in kept} == {("report", True)}
 
@@ -141,8 +141,9 @@ def test_a_preliminary_report_is_used_only_on_request(site, take):
     [
         (oru("A101", status="X", at="202503021200"), "cancelled"),
         (oru("A101", NORMAL), "conflicting"),
+        (oru("A101", NORMAL, status="C", at=""), "conflicting"),
     ],
-    ids=["cancelled", "conflicting"],
+    ids=["cancelled", "another text at the same time", "a correction with no time"],
 )
 def test_a_report_that_no_longer_stands_takes_its_labels_back(site, take, second, reason):
     study(site, "A101")

@@ -250,7 +250,7 @@ def _next_step(
     if runs:
         return line(press("enter", "open a run, or "), safe("a", KEY), " for a new audit.")
     if not cohorts:
-        return press("i", "ingest your studies and their label sheet.")
+        return press("i", "ingest your studies, with their reports or a label sheet.")
     if not models:
         return line(press("c", "convert a model. "), press("a", "audit a server instead."))
     return press("a", "start an audit.")

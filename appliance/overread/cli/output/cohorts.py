@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from overread.cli.output import fields, print_line, table
 from overread.services.cohorts.reports.summary import (
+    ONLY_REPORTS,
     READING_HEADINGS,
     ReportCounts,
     ReportsRead,
@@ -27,7 +28,11 @@ def show_columns(columns: Sequence[ColumnSummary]) -> None:
 
 
 def show_ingested(summary: IngestSummary | IngestPreview) -> None:
-    if isinstance(summary, IngestPreview):
+    if summary.study_reports and not summary.images:
+        verb = "would have" if isinstance(summary, IngestPreview) else "has"
+        lead = "Dry run. " if isinstance(summary, IngestPreview) else ""
+        print_line(f"{lead}Cohort {summary.cohort} {verb} {ONLY_REPORTS}.")
+    elif isinstance(summary, IngestPreview):
         print_line(f"Dry run, from headers alone. Up to {summary.images} images would be cases.")
     else:
         _show_cohort(summary)

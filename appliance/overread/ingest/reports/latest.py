@@ -22,6 +22,8 @@ def latest(versions: Sequence[StoredVersion], *, preliminary: bool = False) -> L
     ordered = sorted(versions, key=lambda each: (_order(each), len(each.text), each.text))
     # A number that two patients' reports have is the later one's.
     ordered = [each for each in ordered if not each.patient.contradicts(ordered[-1].patient)]
+    if _may_be_superseded(ordered):
+        return Latest(Standing.CONFLICTING, ordered[-1])
     while cancels := [n for n, e in enumerate(ordered) if e.status is ReportStatus.CANCELLED]:
         if not ordered[cancels[-1] + 1 :]:
             return Latest(Standing.CANCELLED, ordered[-1])
@@ -40,6 +42,18 @@ def _order(version: StoredVersion) -> tuple[str, int, int, str]:
     """Return what orders versions. Of those with no time at all, the one given last is latest."""
     time = version.issued or version.sent
     return time, 0 if time else version.batch, _RANKS[version.status], version.sent
+
+
+def _may_be_superseded(ordered: Sequence[StoredVersion]) -> bool:
+    """Return whether a correction or a cancellation with no time may be later than the timed."""
+    timed = [each for each in ordered if _order(each)[0]]
+    known = {(each.status, _plain(each.text)) for each in timed}
+    return bool(timed) and any(
+        each.status in (ReportStatus.CORRECTED, ReportStatus.CANCELLED)
+        and (each.status, _plain(each.text)) not in known
+        and _plain(each.text) != _plain(timed[-1].text)
+        for each in ordered
+    )
 
 
 def _with_addenda(ordered: Sequence[StoredVersion], standing: Standing) -> Latest:

@@ -5,7 +5,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import chain, islice
+from itertools import islice
 from pathlib import Path
 from typing import BinaryIO
 
@@ -29,7 +29,7 @@ from overread.ingest.sheets.dates import Moment, read_dates
 from overread.ingest.sheets.joining import is_rounded
 from overread.ingest.sheets.table import cell_text, read_tables
 
-_TITLE_ROWS, _SAMPLE_ROWS = 50, 2000
+_TITLE_ROWS = 50
 _HEADINGS = {
     "text": r"(radiology|radiologists?|final|full|signed|result)?"
     r"(reports?|narrative|text|befund)(text|body|content)?|(report)?(findings?|impressions?"
@@ -69,9 +69,10 @@ def read_delimited(
     stream: BinaryIO, separator: str, encoding: str | None = None
 ) -> Iterator[ReportVersion | Skipped]:
     rows = _records(stream, separator, encoding)
-    for row in islice(rows, _TITLE_ROWS):
+    for above, row in enumerate(islice(rows, _TITLE_ROWS), 1):
         if row is not None and _is_header(row):
-            yield from _versions(row, rows)
+            layout = _layout(row, rows)
+            yield from _versions(layout, islice(_records(stream, separator, encoding), above, None))
             return
     yield Skipped(SkipReason.UNKNOWN_FORMAT)
 
@@ -86,7 +87,8 @@ def read_workbook(path: Path) -> Iterator[ReportVersion | Skipped]:
         raise Skipped(SkipReason.UNKNOWN_FORMAT)
     for table in tables:
         width = len(table.header.cells)
-        yield from _versions(table.header.cells, (row.cells[:width] for row in table.rows))
+        layout = _layout(table.header.cells, (row.cells for row in table.rows))
+        yield from _versions(layout, (row.cells[:width] for row in table.rows))
 
 
 def _records(stream: BinaryIO, separator: str, encoding: str | None) -> Iterator[list[str] | None]:
@@ -134,21 +136,26 @@ class _Layout:
         return (read_dates([cell, *self.examples[kind]]) or {}).get(cell, Moment())
 
 
-def _versions(
-    header: Sequence[str], rows: Iterable[Sequence[str] | None]
-) -> Iterator[ReportVersion | Skipped]:
+def _layout(header: Sequence[str], rows: Iterable[Sequence[str] | None]) -> _Layout:
+    """Return a sheet's layout. The first date that shows its month may lie far down."""
     columns: dict[str, list[int]] = defaultdict(list)
     for position, heading in enumerate(header):
         columns[_kind(heading)].append(position)
-    rows = iter(rows)
-    sample = list(islice(rows, _SAMPLE_ROWS))
     bare = _Layout(header, columns, {})
-    examples = {
-        kind: list(islice(filter(_shows_the_month, (bare.cell(r, kind) for r in sample if r)), 1))
-        for kind in ("date", "issued", "born")
-    }
-    layout = _Layout(header, columns, examples)
-    for row in chain(sample, rows):
+    examples: dict[str, list[str]] = {kind: [] for kind in ("date", "issued", "born")}
+    for row in filter(None, rows):
+        if not (sought := [kind for kind in examples if kind in columns and not examples[kind]]):
+            break
+        for kind in sought:
+            examples[kind] += filter(_shows_the_month, [bare.cell(row, kind)])
+    return _Layout(header, columns, examples)
+
+
+def _versions(
+    layout: _Layout, rows: Iterable[Sequence[str] | None]
+) -> Iterator[ReportVersion | Skipped]:
+    header = layout.header
+    for row in rows:
         if row is None or any(row[len(header) :]):  # a separator has cut its text
             yield Skipped(SkipReason.DAMAGED)
         elif any(map(is_rounded, layout.cells(row, "accession"))):

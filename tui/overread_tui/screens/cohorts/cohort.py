@@ -13,6 +13,7 @@ from overread.ingest.exclusion import Reason
 from overread.services import inventory
 from overread.services.cohorts.listing import describe_cohort
 from overread.services.cohorts.reports.summary import (
+    ONLY_REPORTS,
     READING_HEADINGS,
     ReportCounts,
     ReportsRead,
@@ -144,6 +145,8 @@ def format_cohort(cohort: CohortOverview, ingested: IngestSummary | None) -> Con
     size = f"{counted(cohort.images, 'image')} of {counted(cohort.patients, 'patient')}"
     new = f", {ingested.added:,} of them new" if ingested else ""
     lead = [safe(f"{size}{new}.", STRONG)]
+    if cohort.study_reports and not cohort.images:
+        lead = [safe(f"It has {ONLY_REPORTS}.", STRONG)]
     if cohort.held:
         waiting = safe(f"! {counted(cohort.held, 'image')} held for review. ", DOUBTFUL)
         lead.append(line(waiting, press("h", "decide.")))

@@ -10,6 +10,7 @@ from overread.core.study_report import Mention, Standing
 from overread.ingest.reports.version import SkipReason
 from overread.vault.store import Vault
 
+ONLY_REPORTS = "no images yet, so the counts are those of its reports"
 READING_HEADINGS = ("In the reports", *(e.replace("_", " ").capitalize() for e in Mention))
 
 
@@ -116,8 +117,8 @@ def report_lines(counts: ReportCounts, read: ReportsRead | None) -> Iterator[str
         yield f"The accession number was taken from {join_names(read.accession_fields)}."
     drafts = f" ({counts.preliminary:,} preliminary)" if counts.preliminary else ""
     yield (
-        f"Studies with a report: {counts.studies:,}{drafts}, of which {counts.with_images:,} have "
-        "images."
+        f"Studies with a report: {counts.studies:,}{drafts}. With images too: "
+        f"{counts.with_images:,}."
     )
     for standing, count in counts.not_used.items():
         yield f"  Not used, since {standing.meaning}: {count:,}"
