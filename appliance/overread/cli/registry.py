@@ -51,6 +51,7 @@ COMMANDS = {
     "preview": CommandEntry("preview", "Write an image as a model would be shown it."),
     "probes": CommandEntry("probes", "Describe each probe and its metrics."),
     "profile": CommandEntry("profiles", "Say how a model is deployed, and see what it gets."),
+    "pull": CommandEntry("pull", "Fetch a list of studies from a PACS.", uses_egress=True),
     "report": CommandEntry("reports", "Write and sign a run's report."),
     "results": CommandEntry("results", "Show a run's figures and verdict."),
     "review": _runs_models("review", "Correct a run's figures by a clinician's grades."),

@@ -38,6 +38,13 @@ class RunStarted(Record):
     run: str
 
 
+class Finished(Record):
+    """A job has come to its end, and says what it did."""
+
+    kind: Literal["finish"] = "finish"
+    lines: tuple[str, ...]
+
+
 class Failed(Record):
     kind: Literal["failure"] = "failure"
     cause: str
@@ -45,7 +52,7 @@ class Failed(Record):
 
 
 Event: TypeAlias = Annotated[
-    Progressed | Notice | Estimated | RunStarted | Failed, Field(discriminator="kind")
+    Progressed | Notice | Estimated | RunStarted | Finished | Failed, Field(discriminator="kind")
 ]
 Listener: TypeAlias = Callable[[Event], None]
 

@@ -56,7 +56,9 @@ class Caller:
     def parse(cls, written: str) -> "Caller":
         title, at, address = written.partition("@")
         try:
-            return cls(_title(title), ipaddress.ip_network(address, strict=False) if at else None)
+            return cls(
+                checked_title(title), ipaddress.ip_network(address, strict=False) if at else None
+            )
         except ValueError:
             raise OverreadError(
                 f"{address!r} is not an IP address or a network.",
@@ -96,7 +98,7 @@ def receiving(
     on_refusal: Callable[[str, str], None],
 ) -> Iterator[int]:
     """Serve until the block ends, and give the port. `store` gets each object as a DICOM file."""
-    entity = AE(_title(endpoint.title))
+    entity = AE(checked_title(endpoint.title))
     entity.require_called_aet = True
     entity.network_timeout = _SECONDS_IDLE
     entity.add_supported_context(Verification)
@@ -170,7 +172,7 @@ class _SandboxedServer(ThreadedAssociationServer):
         self.server_close()
 
 
-def _title(written: str) -> str:
+def checked_title(written: str) -> str:
     """Return a valid AE title without its padding (PS3.5 6.2)."""
     if not re.fullmatch(r"[ -\[\]-~]{1,16}", written.strip()):
         raise OverreadError(

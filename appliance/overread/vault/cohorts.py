@@ -335,7 +335,7 @@ class Cohorts:
         if self.ingesting(name):
             raise VaultError(
                 f"An ingest into cohort {name} has not finished.",
-                remedy="Wait for it, or run the same `overread ingest` again to complete it.",
+                remedy="Wait for it, or run the same `overread ingest` or `pull` again.",
             )
         rows = self._cases(name, "cases.id = case_id AND picked AND hold IS NULL")
         return assemble(name, rows, (row for row in self._items(name) if row.current))

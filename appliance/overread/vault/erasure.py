@@ -32,6 +32,11 @@ _TO_ERASE = {
             UNION SELECT as_stored FROM theirs WHERE as_stored IS NOT NULL)
         SELECT id FROM members WHERE cohort = :cohort OR study IN (SELECT study FROM theirs)
             OR original IN pixels OR record ->> '$.as_stored' IN pixels""",
+    # A request is forgotten as a whole, so that another pull does not take it for complete.
+    "pulls": """
+        SELECT cohort || request FROM pulls WHERE cohort = :cohort
+            OR patient IN (SELECT value FROM json_each(:patients))
+            OR (cohort, study) IN (SELECT cohort, study FROM members WHERE id IN gone_members)""",
     "subjects": """
         SELECT id FROM cases WHERE member IN gone_members
         UNION SELECT id FROM items WHERE member IN gone_members""",
@@ -117,6 +122,7 @@ _DELETIONS = (
     "exchanges WHERE id IN gone_exchanges",
     "run_subjects WHERE subject IN gone_subjects",
     "pairs WHERE first IN gone_subjects OR second IN gone_subjects",
+    "pulls WHERE cohort || request IN gone_pulls",
     "items WHERE member IN gone_members",
     "cases WHERE member IN gone_members",
     "exclusions WHERE file IN (SELECT study FROM members WHERE id IN gone_members "

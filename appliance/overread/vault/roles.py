@@ -38,6 +38,7 @@ _ALLOWED: dict[str, tuple[str, ...]] = {
     "pairs.review": ("reviewer",),
     "pairs.view": _SEE_CASES,
     "plan.check": _ALL,
+    "pull.*": ("operator",),
     "report.*": ("signer",),
     "results.*": _ALL,
     "review.*": ("reviewer",),

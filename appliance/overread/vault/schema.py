@@ -2,7 +2,7 @@
 
 from sqlite_utils import Database, Migrations
 
-from overread.vault import schema_labels, schema_reports, schema_runs
+from overread.vault import schema_labels, schema_pulls, schema_reports, schema_runs
 
 migrations = Migrations("overread")
 
@@ -228,5 +228,6 @@ def _whole_studies(db: Database) -> None:
 
 @migrations(name="5")
 def _reports_and_labels(db: Database) -> None:
-    for statement in (*schema_reports.STATEMENTS, *schema_labels.STATEMENTS):
-        db.execute(statement)
+    for part in (schema_reports, schema_labels, schema_pulls):
+        for statement in part.STATEMENTS:
+            db.execute(statement)

@@ -32,6 +32,7 @@ from overread.vault.keys import (
 )
 from overread.vault.label_corrections import LabelCorrections
 from overread.vault.pair_store import PairStore
+from overread.vault.pulls import Pulls
 from overread.vault.reviews import Reviews
 from overread.vault.roles import ROLES, allows
 from overread.vault.runs import Runs
@@ -62,6 +63,7 @@ class Vault:
         self.accessions = Accessions(self.database)
         self.enrichments = Enrichments(self.database, self.log)
         self.label_corrections = LabelCorrections(self.database, self.log)
+        self.pulls = Pulls(self.database, self.log)
         self.runs = Runs(self.database, self.log)
         self.exchanges = Exchanges(self.database)
         self.pairs = PairStore(self.database, self.log)

@@ -24,6 +24,7 @@ from overread_tui.frame.text_page import TextPage
 from overread_tui.frame.working import latest, once
 from overread_tui.screens.cohorts.cohort import CohortScreen
 from overread_tui.screens.cohorts.ingest import IngestScreen
+from overread_tui.screens.cohorts.pull import PullingScreen, PullScreen
 from overread_tui.screens.convert import ConvertingScreen, ConvertScreen, parity
 from overread_tui.screens.health import HealthScreen, checks_table
 from overread_tui.screens.log import LogScreen
@@ -58,12 +59,14 @@ class HomeScreen(Page):
     NEEDS: ClassVar = {
         "audit": "run.start",
         "ingest": "ingest.begin",
+        "pull": "pull.start",
         "convert": "run.start",
         "log": "log.view",
     }
     ANYWHERE: ClassVar[list[Binding]] = [
         Binding("a", "audit", "Audit", tooltip="Start an audit, or watch the one under way."),
         Binding("i", "ingest", "Ingest", tooltip="Take studies and their labels into a cohort."),
+        Binding("p", "pull", "Pull", tooltip="Fetch a list of studies from the PACS."),
         Binding("c", "convert", "Convert", tooltip="Convert a model's weights, and check parity."),
         Binding("d", "compare", "Compare", tooltip="Compare the marked run with another."),
         Binding("v", "verify", "Verify", tooltip="Check a signed report, or countersign it."),
@@ -156,6 +159,9 @@ class HomeScreen(Page):
         self._cohorts.show(cohorts, line("None yet. ", press("i", "ingest studies.")))
         self._models.show(models, line("None yet. ", press("c", "convert one.")))
         step = _next_step(runs, cohorts, models, converting)
+        if await self._is_running("pull"):
+            self._had_jobs = True
+            step = line("Studies are being pulled. ", press("p", "watch it."))
         if audit.running:
             step = line("An audit is under way. ", press("a", "watch it."))
         self.query_one("#next", Static).update(line(safe("Next  ", HEADING), step))
@@ -217,6 +223,13 @@ class HomeScreen(Page):
 
     def action_ingest(self) -> None:
         self.go(IngestScreen())
+
+    @once
+    async def action_pull(self) -> None:
+        if await self._is_running("pull"):
+            return self.go(PullingScreen())
+        cohort, last = self._cohorts.current, await apart(processes.latest, self.folders, "pull")
+        self.go(PullScreen(cohort.name if cohort else "", last))
 
     @once
     async def action_convert(self) -> None:

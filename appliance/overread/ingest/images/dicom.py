@@ -73,6 +73,14 @@ def read_dataset(stream: BinaryIO, *, lazily: bool = False) -> Dataset:
     return dataset
 
 
+def read_any_dataset(stream: BinaryIO) -> Dataset:
+    """Return the header of an object of any kind, image or not, or raise `Excluded`."""
+    dataset = _parsed(stream, lazily=True)
+    if not dataset:  # a compressed file that was cut short loads with no elements at all
+        raise Excluded(Reason.TRUNCATED)
+    return dataset
+
+
 def indexed_files(stream: BinaryIO) -> list[str]:
     """Return the paths that a DICOMDIR lists (PS3.3 F.3), or raise `Excluded`."""
     dataset = _parsed(stream, lazily=True)

@@ -11,6 +11,7 @@ from dataclasses import dataclass, field
 from overread.core.errors import OverreadError
 from overread.core.instance import Identity, ImageKind
 from overread.core.names import checked_name
+from overread.core.progress import Progress, unwatched
 from overread.core.study_report import ReportSettings
 from overread.ingest.exclusion import Excluded, Reason, RejectionNote, StructuredReport
 from overread.ingest.images.render import Picture
@@ -28,7 +29,7 @@ from overread.vault.store import Vault
 
 # These are reported to the sender as failures, since an undamaged copy might be accepted. The
 # other reasons are the site's own choice.
-_FAULTS = {
+FAULTS = {
     *(Reason.NOT_DICOM, Reason.TRUNCATED, Reason.UNDECODABLE, Reason.UNSUPPORTED_SYNTAX),
     *(Reason.TOO_LARGE, Reason.UID_CONFLICT),
 }
@@ -47,23 +48,36 @@ class ReceiverSession:
     port: int = 0
     outcomes: Counter[str] = field(default_factory=Counter)
     warnings: list[str] = field(default_factory=list)
+    windows_ignored: int = 0
     _counting: threading.Lock = field(default_factory=threading.Lock)
 
     def store(self, content: bytes) -> StoreStatus:
         """Store one object. The status is success only once the vault has it."""
-        vault, reason = self.intake.vault, None
         try:
-            try:
-                outcome = self._take(content)
-            except Excluded as exclusion:
-                outcome = reason = exclusion.reason
-                file = vault.pseudonym("file", hashlib.sha256(content).hexdigest())
-                vault.cohorts.exclude(self.intake.cohort, [(file, reason)])
+            outcome = self.keep(content)
         except OverreadError as error:
             self._count("failed", f"Not stored. {error.cause} {error.remedy}")
             return StoreStatus.OUT_OF_RESOURCES
         self._count(outcome, outcome)
-        return StoreStatus.CANNOT_UNDERSTAND if reason in _FAULTS else StoreStatus.SUCCESS
+        return StoreStatus.CANNOT_UNDERSTAND if outcome in FAULTS else StoreStatus.SUCCESS
+
+    def keep(self, content: bytes) -> str:
+        """Store one object, and return its outcome. Raise if the vault cannot be written."""
+        vault = self.intake.vault
+        try:
+            return self._take(content)
+        except Excluded as exclusion:
+            file = vault.pseudonym("file", hashlib.sha256(content).hexdigest())
+            vault.cohorts.exclude(self.intake.cohort, [(file, exclusion.reason)])
+            return exclusion.reason
+
+    def finish(self, progress: Progress = unwatched) -> None:
+        """Work out what depends on whole studies and patients, now that no more will come."""
+        intake = self.intake
+        settle(intake, progress)
+        self.warnings = list(about_cases(intake, intake.vault.cohorts.instances(intake.cohort)))
+        if reports := count_reports(intake.vault, intake.cohort):
+            self.warnings += reports.warnings()
 
     def log_refusal(self, title: str, address: str) -> None:
         self.intake.vault.log.record("listen.refuse", address=address)
@@ -105,6 +119,7 @@ class ReceiverSession:
             raise Excluded(Reason.REJECTED)
         if not new:
             return Reason.DUPLICATE
+        self.windows_ignored += image.window_ignored
         return Reason.BURNED_IN if instance.hold else "stored"
 
     def _take_slices(self, content: bytes) -> str | None:
@@ -160,10 +175,7 @@ def listening(
                 receiving(endpoint, listener.store, listener.log_refusal)
             )
         yield listener
-    settle(intake)
-    listener.warnings = list(about_cases(intake, vault.cohorts.instances(cohort)))
-    if reports := count_reports(vault, cohort):
-        listener.warnings += reports.warnings()
+    listener.finish()
     for warning in listener.warnings:
         notify(f"Warning: {warning}")
     vault.log.record("listen.stop", cohort=cohort, outcomes=listener.outcomes)

@@ -29,11 +29,11 @@ from overread.core.progress import Progress
 from overread.core.records import Record
 from overread.sandbox import egress
 from overread.services.folders import Folders
-from overread.services.jobs.specs import AuditJob, ConvertJob, JobSpec
+from overread.services.jobs.specs import AuditJob, ConvertJob, JobSpec, PullJob
 
-JobKind: TypeAlias = Literal["audit", "convert"]
+JobKind: TypeAlias = Literal["audit", "convert", "pull"]
 
-KINDS: tuple[JobKind, ...] = ("audit", "convert")
+KINDS: tuple[JobKind, ...] = ("audit", "convert", "pull")
 _LONGEST_PASSPHRASE = 4096
 """The bytes that a pipe is sure to hold before anyone reads from it."""
 _SECONDS_TO_STOP = 10
@@ -74,7 +74,7 @@ class Job:
         return OverreadError(event.cause, remedy=event.remedy) if event else None
 
 
-def launch(folders: Folders, spec: AuditJob | ConvertJob, passphrase: str = "") -> None:
+def launch(folders: Folders, spec: AuditJob | ConvertJob | PullJob, passphrase: str = "") -> None:
     """Start a job, and leave it running. The passphrase reaches it only through a pipe."""
     if (job := latest(folders, spec.kind)) and job.pid:
         raise OverreadError(

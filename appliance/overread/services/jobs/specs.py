@@ -7,6 +7,7 @@ from pydantic import Field, TypeAdapter
 
 from overread.core.records import Record
 from overread.services.audit.spec import AuditSpec
+from overread.services.pull.spec import PullSpec
 
 
 class AuditJob(Record):
@@ -39,8 +40,14 @@ class ConvertJob(Record):
     adapter: str | None = None
 
 
+class PullJob(Record):
+    kind: Literal["pull"] = "pull"
+    user: str
+    pull: PullSpec
+
+
 JobSpec: TypeAlias = Annotated[
-    AuditJob | EstimateJob | OverridesJob | ConvertJob, Field(discriminator="kind")
+    AuditJob | EstimateJob | OverridesJob | ConvertJob | PullJob, Field(discriminator="kind")
 ]
 
 

@@ -34,7 +34,8 @@ def resolve_model(folders: Folders, choice: SourceChoice) -> ModelSource:
     """Return the server, converted model or weights that a choice names. Nothing is loaded."""
     name, converted = choice.model or "", model_store.list_converted(folders)
     if address.is_url(name):
-        permitted = address.require_permitted(name, allowed_servers(folders))
+        servers = [each for each in allowed_servers(folders) if not each.startswith("dicom:")]
+        permitted = address.require_permitted(name, servers)
         if not choice.served_model:
             raise ModelError(
                 f"A server needs {choice.flag('served_model')}.",

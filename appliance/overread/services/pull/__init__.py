@@ -1,0 +1,1 @@
+"""Fetches a list of studies from a PACS into a cohort."""

@@ -1,0 +1,51 @@
+"""Tiny films for the tests of a pull, and a way to run one in this process."""
+
+import io
+from itertools import count
+
+import numpy as np
+from pydicom import uid
+
+from overread.core.events import ignore_events
+from overread.ingest.synthetic import radiograph
+from overread.services.pull.pulling import prepare, run_pull
+from overread.services.pull.spec import PullSpec
+
+_numbers = count(1)
+
+
+def film(accession, patient, date="20240601", beside=None, **attributes):
+    """A film with pixels of its own. With `beside`, it is of that film's study."""
+    number = next(_numbers)
+    dataset = radiograph(np.linspace(0, 1, 32) * np.random.default_rng(number).random((32, 1)))
+    dataset.AccessionNumber, dataset.StudyDate, dataset.StudyTime = accession, date, "120000"
+    dataset.PatientID, dataset.PatientName = patient, f"Quixote^{patient}"
+    dataset.ViewPosition, dataset.StudyID, dataset.InstanceNumber = "PA", "1", number
+    dataset.SOPInstanceUID = dataset.file_meta.MediaStorageSOPInstanceUID = uid.generate_uid(None)
+    if beside:
+        dataset.StudyInstanceUID = beside.StudyInstanceUID
+    dataset.update(attributes)
+    return dataset
+
+
+def encoded(dataset):
+    dataset.save_as(stream := io.BytesIO(), enforce_file_format=True)
+    return stream.getvalue()
+
+
+def saved(datasets, folder):
+    paths = [folder / f"{number}.dcm" for number in range(len(datasets))]
+    for path, dataset in zip(paths, datasets, strict=True):
+        path.write_bytes(encoded(dataset))
+    return paths
+
+
+def listed(folder, *numbers):
+    (sheet := folder / "accessions.csv").write_text("\n".join(["AccessionNumber", *numbers]))
+    return sheet
+
+
+def pull(folders, vault, source, *numbers, listener=ignore_events, **spec):
+    sheet = listed(folders.home.parent, *numbers)
+    spec = PullSpec(source=source, accessions=sheet, **{"cohort": "chest", "rate": 1e5} | spec)
+    return run_pull(folders, vault, prepare(folders, spec), listener)
