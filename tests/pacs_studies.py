@@ -1,15 +1,22 @@
 """Tiny films for the tests of a pull, and a way to run one in this process."""
 
 import io
+import json
+import sys
 from itertools import count
+from pathlib import Path
 
 import numpy as np
 from pydicom import uid
 
+from overread.core.errors import OverreadError
 from overread.core.events import ignore_events
 from overread.ingest.synthetic import radiograph
+from overread.services.folders import Folders
 from overread.services.pull.pulling import prepare, run_pull
 from overread.services.pull.spec import PullSpec
+from overread.vault import store
+from support import PASSPHRASE
 
 _numbers = count(1)
 
@@ -49,3 +56,20 @@ def pull(folders, vault, source, *numbers, listener=ignore_events, **spec):
     sheet = listed(folders.home.parent, *numbers)
     spec = PullSpec(source=source, accessions=sheet, **{"cohort": "chest", "rate": 1e5} | spec)
     return run_pull(folders, vault, prepare(folders, spec), listener)
+
+
+def _pull_each(home, pulls):
+    """Pull each `number` from its `source` into a cohort of its own."""
+    folders, vault = Folders(home, home / "models"), store.unlock(home, "ada", PASSPHRASE)
+    for place, spec in enumerate(pulls):
+        source, number = spec.pop("source"), spec.pop("number")
+        try:
+            summary = pull(folders, vault, source, number, cohort=f"c{place}", retries=0, **spec)
+            summary.require_complete()
+            print(f"Added {summary.added}.")
+        except OverreadError as error:
+            print(error.cause, error.remedy)
+
+
+if __name__ == "__main__":
+    _pull_each(Path(sys.argv[1]), json.loads(sys.argv[2]))

@@ -77,8 +77,7 @@ class Hospital:
             "DicomModalities": {"overread": known},
         }
         self._start_orthanc(root, folder, storage | usual | settings)
-        scheme = "https" if settings.get("SslEnabled") else "http"
-        return Server(f"dicom://{TITLE}@127.0.0.1:{dicom}", f"{scheme}://127.0.0.1:{web}/dicom-web")
+        return Server(f"dicom://{TITLE}@127.0.0.1:{dicom}", f"http://127.0.0.1:{web}/dicom-web")
 
     def dcmqrscp(self, files, *flags):
         """A dcmqrscp that holds these files, and knows OVERREAD as a destination."""
@@ -93,6 +92,11 @@ class Hospital:
         )
         self._start(["dcmqrscp", "--config", folder / "qr.cfg", *flags], folder, [port])
         return Server(f"dicom://{TITLE}@127.0.0.1:{port}")
+
+    def pull_each(self, home, pulls):
+        """Return a line on how each pull ended. They share a process, since starting one is slow."""
+        command = [*self.prefix, sys.executable, "-m", "pacs_studies", home, json.dumps(pulls)]
+        return subprocess.check_output(command, cwd=Path(__file__).parent, text=True).splitlines()
 
     def _start_orthanc(self, root, folder, settings):
         (folder / "orthanc.json").write_text(json.dumps(settings))

@@ -84,10 +84,12 @@ class _Web(BaseHTTPRequestHandler):
 
 
 @contextmanager
-def web_archive(films):
+def web_archive(films, tls=None):
     with ThreadingHTTPServer(("127.0.0.1", 0), _Web) as server:
         server.shelf = shelf = Shelf(films)
-        shelf.source = f"http://127.0.0.1:{server.server_address[1]}/dicom-web"
+        if tls:
+            server.socket = tls.wrap_socket(server.socket, server_side=True)
+        shelf.source = f"http{'s' if tls else ''}://127.0.0.1:{server.server_address[1]}/dicom-web"
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         try:
             yield shelf

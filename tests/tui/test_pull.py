@@ -16,7 +16,7 @@ async def test_a_pull_runs_as_a_job_and_ends_in_its_cohort(tui, vault, tmp_path)
             await user.press("ctrl+s")
             await user.sees("fetched: 2 of 3", "has no study for, 1: 3")
             await user.press("enter")
-            await user.sees("Home ▸ chest")
+            await user.sees("Home ▸ Cohort chest")
             await user.press("escape", "p")
             await user.sees(shelf.source)
     assert len(vault.cohorts.load("chest").cases) == 2

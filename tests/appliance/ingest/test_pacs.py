@@ -6,12 +6,15 @@ import openpyxl
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from pydicom import uid
+from pynetdicom import AE
 
 from overread.core.errors import OverreadError
 from overread.ingest.pacs.archive import Study, Unavailable
 from overread.ingest.pacs.multipart import read_parts
 from overread.ingest.pacs.pacing import RETRIEVAL, Hours, Pacer
 from overread.ingest.pacs.search import Search
+from overread.ingest.receiver import Caller, ReceiverAddress, StoreStatus, receiving
 from overread.ingest.sheets.accessions import read_accessions
 
 
@@ -139,3 +142,18 @@ def test_multipart_is_split_wherever_its_blocks_end(size):
     assert list(read_parts(blocks, b"B")) == parts
     with pytest.raises(Unavailable):
         list(read_parts(blocks[:-1], b"B"))
+
+
+def test_the_receiver_takes_lossless_when_a_caller_offers_lossy_first():
+    lossy = [uid.JPEGBaseline8Bit, uid.JPEG2000, uid.JPEGLSNearLossless]
+    lossless = [uid.JPEGLosslessSV1, uid.JPEGLSLossless, uid.JPEG2000Lossless, uid.RLELossless]
+    lossless += [uid.HTJ2KLossless, uid.ExplicitVRLittleEndian]
+    caller = AE("PACS")
+    for offer in (*([*lossy, each] for each in lossless), lossy[:1]):
+        caller.add_requested_context(uid.ComputedRadiographyImageStorage, offer)
+    endpoint = ReceiverAddress([Caller("PACS")], port=0)
+    with receiving(endpoint, lambda _: StoreStatus.SUCCESS, lambda *_: None) as port:
+        association = caller.associate("127.0.0.1", port, ae_title=endpoint.title)
+        agreed = [each.transfer_syntax[0] for each in association.accepted_contexts]
+        association.release()
+    assert agreed == [*lossless, uid.JPEGBaseline8Bit]

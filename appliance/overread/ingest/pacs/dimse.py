@@ -73,6 +73,7 @@ class _Querying:
         self._association: Association | None = None
         self._transfer: _Transfer | None = None
         self._unstored = 0
+        self._has_answered = False
 
     def find(self, keys: Mapping[str, str]) -> list[Study]:
         query = _identifier({**dict.fromkeys(RETURN_KEYS, ""), **keys})
@@ -85,7 +86,8 @@ class _Querying:
                     self._abort()
                     return found
             if code is None:
-                raise cut_off()
+                raise cut_off() if self._has_answered or found else self._first_query_cut_off()
+        self._has_answered = True
         # An archive that has reached its cap on matches ends with either of these.
         if code == _SUCCESS or (found and code in (_CANCELLED, _OUT_OF_RESOURCES)):
             return found
@@ -142,6 +144,14 @@ class _Querying:
         self._unstored += len(event.data)
         if self._unstored > limits.FILE_BYTES:
             event.assoc.abort(block=False)
+
+    def _first_query_cut_off(self) -> Unavailable:
+        """Return the error for an archive that, like Orthanc, aborts a stranger's query."""
+        return Unavailable(
+            f"The archive accepted {self._title}, but did not answer its first query.",
+            remedy=f"Ask its administrator to let the AE title {self._title} query and retrieve, "
+            "or give a title that it knows by --title. If it is only slow, raise --timeout.",
+        )
 
     def _not_allowed(self, service: str) -> ArchiveError:
         name = {_FIND: "Study Root C-FIND", _GET: "C-GET", _MOVE: "C-MOVE"}[service]

@@ -1,15 +1,22 @@
 """A pull from archives that err: what it stores, what it refuses, and how it resumes."""
 
 import copy
+import ssl
+import time
 
 import pytest
+from pydicom import Dataset
+from pynetdicom.sop_class import StudyRootQueryRetrieveInformationModelFind as Find
 
 from overread.core.errors import CheckFailed, OverreadError
+from overread.ingest.pacs.association import associate
 from overread.ingest.pacs.pacing import Clock
+from overread.ingest.pacs.peer import ArchiveAddress, Peer
 from overread.services.cohorts.listen import ReceiverSession
 from overread.services.pull.pulling import prepare
 from overread.services.pull.spec import MoveSpec, PullSpec
 from pacs_studies import encoded, film, listed, pull
+from ray_cluster import credentials
 from scripted_pacs import dimse_archive, web_archive
 
 either = pytest.mark.parametrize("archive", [web_archive, dimse_archive])
@@ -151,6 +158,32 @@ def test_an_http_refusal_is_final_and_quotes_nothing(status, said, folders, vaul
     assert said in told
     assert not any(word in told for word in ("Quixote", "A1", "t0ken"))
     assert [each["Authorization"] for each in shelf.headers] == ["Bearer t0ken"]
+
+
+def test_dicomweb_under_tls_with_a_client_certificate(folders, vault, tmp_path):
+    credentials(tmp_path)
+    certificate, key = tmp_path / "ray.crt", tmp_path / "ray.key"
+    server = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH, cafile=certificate)
+    server.load_cert_chain(certificate, key)
+    server.verify_mode = ssl.CERT_REQUIRED
+    with web_archive([film("A1", "P1")], server) as shelf:
+        for tls, said in (({}, "not trusted"), ({"tls_ca": certificate}, "gives no answer")):
+            with pytest.raises(OverreadError, match=said):
+                pull(folders, vault, shelf.source, "A1", **tls)
+        assert shelf.headers == []
+        tls = {"tls_ca": certificate, "tls_cert": certificate, "tls_key": key}
+        assert pull(folders, vault, shelf.source, "A1", **tls).images == 1
+
+
+def test_no_match_is_lost_if_pynetdicoms_reactor_is_paused_too_late():
+    (query := Dataset()).AccessionNumber = "A1"
+    with dimse_archive([film("A1", "P1")]) as shelf:
+        association = associate(Peer(ArchiveAddress.parse(shelf.source), 5), "US", [Find], (), [])
+        answers = association.send_c_find(query, Find)
+        association._reactor_checkpoint.set()
+        time.sleep(0.2)
+        assert [status.get("Status") for status, _ in answers] == [0xFF00, 0]
+        association.release()
 
 
 def test_a_proxy_variable_is_ignored(folders, vault, monkeypatch):

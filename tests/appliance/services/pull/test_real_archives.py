@@ -10,6 +10,8 @@ from pacs_studies import film, listed, saved
 from ray_cluster import credentials, until
 from real_pacs import Hospital
 
+pytestmark = pytest.mark.slow
+
 FAST = ("--rate", 60_000, "--retries", 0)
 
 
@@ -46,23 +48,6 @@ def orthanc(hospital, files, tmp_path_factory):
 @pytest.fixture(scope="module")
 def dcmqrscp(hospital, files):
     return hospital.dcmqrscp(files)
-
-
-@pytest.fixture(scope="module")
-def secured(hospital, files, tmp_path_factory):
-    """An Orthanc that wants TLS, a client certificate and a password, and the flags for TLS."""
-    credentials(folder := tmp_path_factory.mktemp("tls"))
-    certificate, key, both = (str(folder / name) for name in ("ray.crt", "ray.key", "both.pem"))
-    (folder / "both.pem").write_text("".join(p.read_text() for p in folder.glob("ray.*")))
-    server = hospital.orthanc(
-        files[:3],
-        DicomTlsEnabled=True, DicomTlsTrustedCertificates=certificate,
-        DicomTlsCertificate=certificate, DicomTlsPrivateKey=key,
-        SslEnabled=True, SslCertificate=both,
-        SslVerifyPeers=True, SslTrustedClientCertificates=certificate,
-        AuthenticationEnabled=True, RegisteredUsers={"ada": "s3cret"},
-    )
-    return server, ("--tls-ca", certificate, "--tls-cert", certificate, "--tls-key", key)
 
 
 @pytest.fixture
@@ -106,46 +91,48 @@ def test_each_way_fetches_the_list_and_the_prior(
     assert list(overread.temporary.iterdir()) == []
 
 
-def test_c_get_takes_a_compressed_image_and_a_rare_class(pull, orthanc):
-    summary = json.loads(pull(orthanc.dicom, ["PACKED"], "--json").stdout)
-    assert (summary["added"], summary["incomplete"]) == (2, 0)
-
-
-@pytest.mark.parametrize(("way", "flags"), [("dicom", ()), ("dicom", ("--move",)), ("web", ())])
-def test_each_way_works_under_tls(way, flags, pull, secured, tmp_path):
-    server, tls = secured
-    (tmp_path / "secret").write_text("ada:s3cret\n")
-    flags = ("--credentials", "secret") if way == "web" else flags
-    assert "fetched: 1 of 1" in pull(getattr(server, way), ["ACC100"], *tls, *flags).stdout
-
-
-def test_tls_and_passwords_fail_with_their_remedies(pull, secured, vault):
-    server, tls = secured
-    for source, flags, said in (
-        (server.dicom, ("--tls",), "certificate is not trusted"),
-        (server.dicom, tls[:2], "client certificate"),
-        (server.dicom, (), "add --tls"),
-        (server.web, tls, "wants credentials (HTTP status 401)"),
-    ):
-        assert said in pull(source, ["ACC100"], *flags, code=2).stderr
-    assert vault.cohorts.names() == []
-
-
-def test_refusals_come_with_their_remedies(pull, hospital, files, orthanc, dcmqrscp):
+def test_rare_objects_tls_and_refusals(
+    hospital, files, orthanc, dcmqrscp, folders, vault, tmp_path
+):
+    """Debian's Orthanc crashes on any HTTPS request, so test_pull.py has DICOMweb under TLS."""
+    credentials(tmp_path)
+    certificate, key = str(tmp_path / "ray.crt"), str(tmp_path / "ray.key")
+    secured = hospital.orthanc(
+        files[:2],
+        DicomTlsEnabled=True,
+        DicomTlsTrustedCertificates=certificate,
+        DicomTlsCertificate=certificate,
+        DicomTlsPrivateKey=key,
+        AuthenticationEnabled=True,
+        RegisteredUsers={"ada": "s3cret"},
+    )
+    tls = {"tls_ca": certificate, "tls_cert": certificate, "tls_key": key}
+    (secret := tmp_path / "secret").write_text("ada:s3cret\n")
     without_get = hospital.dcmqrscp(files[:1], "--disable-get")
-    for source, flags, said in (
-        (orthanc.dicom.replace("PACS", "OTHER"), (), "does not answer to OTHER"),
-        (orthanc.dicom, ("--title", "STRANGER"), "STRANGER"),
-        (orthanc.dicom, ("--move", "--port", 11113), "at 127.0.0.1, port 11113"),
-        (dcmqrscp.dicom, ("--move", "--title", "NEW"), "not know NEW as a C-MOVE destination"),
-        (without_get.dicom, (), "Add --move"),
-    ):
-        assert said in pull(source, ["ACC100"], *flags, code=2).stderr
+    asked = [
+        (orthanc.dicom, {"number": "PACKED"}, "Added 2."),  # compressed, and of a rare class
+        (secured.dicom, tls, "Added 2."),
+        (secured.dicom, tls | {"move": {}}, "Added 2."),
+        (secured.web, {"credentials": str(secret)}, "Added 2."),
+        (secured.web, {}, "wants credentials (HTTP status 401)"),
+        (secured.dicom, {"tls": True}, "certificate is not trusted"),
+        (secured.dicom, {"tls_ca": certificate}, "client certificate"),
+        (secured.dicom, {}, "add --tls"),
+        (orthanc.dicom.replace("PACS", "OTHER"), {}, "does not answer to OTHER"),
+        (orthanc.dicom, {"title": "STRANGER"}, "let the AE title STRANGER query"),
+        (orthanc.dicom, {"move": {"port": 11113}}, "at 127.0.0.1, port 11113"),
+        (dcmqrscp.dicom, {"move": {}, "title": "NEW"}, "not know NEW as a C-MOVE destination"),
+        (without_get.dicom, {}, "Add --move"),
+    ]
+    pulls = [{"source": source, "number": "ACC100"} | options for source, options, _ in asked]
+    told = hospital.pull_each(folders.home, pulls)
+    assert [line for (*_, said), line in zip(asked, told, strict=True) if said not in line] == []
+    assert not {f"c{place}" for place in range(4, 10)} & set(vault.cohorts.names())
 
 
 def test_ctrl_c_loses_nothing(overread, vault, hospital, orthanc, tmp_path, pull):
     numbers = ("ACC100", "000200", "ACC1000")
-    arguments = ("--accessions", listed(tmp_path, *numbers), "--cohort", "chest", "--rate", 6)
+    arguments = ("--accessions", listed(tmp_path, *numbers), "--cohort", "chest", "--rate", 20)
     running = overread.start("pull", orthanc.dicom, *arguments, **hospital.inside)
     until(lambda: vault.pulls.done("chest"), running)
     running.send_signal(signal.SIGINT)
