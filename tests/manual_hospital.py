@@ -3,6 +3,7 @@
 import base64
 import json
 import os
+import shlex
 import shutil
 import sys
 
@@ -17,6 +18,7 @@ from overread.ingest.synthetic import draw_chest
 from overread.judge.tasks.registry import answers_to, as_answer
 from overread.judge.tasks.task import UNSURE
 from overread.vault import keys, store
+from real_pacs import orthanc_command, upload_command
 from support import PASSPHRASE
 
 STUDIES = 5
@@ -102,6 +104,15 @@ def sends_from_the_pacs(reader):
     assert f"{STUDIES} received, {STUDIES - 1} stored" in reader.interrupt()
 
 
+def starts_the_pacs(reader):
+    """An Orthanc with the export's studies, in the reader's namespace; the page's allow-list."""
+    connects_the_pacs(reader)
+    shutil.copy(reader.folder / "settings.toml", reader.folders.home)
+    (folder := reader.folder / "orthanc").mkdir()
+    reader.start(f"TCP_NODELAY=1 {shlex.join(orthanc_command(folder, 104, 8042))}")
+    reader.run(shlex.join(upload_command(8042, (reader.folder / "export").iterdir())))
+
+
 def starts_the_vendors_server(reader):
     reader.start(f"{sys.executable} examples/serve_function.py vendor:generate_greedily")
 
@@ -119,6 +130,7 @@ def supplies_a_fine_tune(reader):
 
 BEFORE = {
     "overread listen": connects_the_pacs,
+    "overread pull": starts_the_pacs,
     "127.0.0.1:8000": starts_the_vendors_server,
     "overread annex": audits_a_model_that_misses_findings,
     "--model tuned": supplies_a_fine_tune,

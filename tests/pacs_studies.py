@@ -66,9 +66,9 @@ def _pull_each(home, pulls):
         try:
             summary = pull(folders, vault, source, number, cohort=f"c{place}", retries=0, **spec)
             summary.require_complete()
-            print(f"Added {summary.added}.")
+            sys.stdout.write(f"Added {summary.added}.\n")
         except OverreadError as error:
-            print(error.cause, error.remedy)
+            sys.stdout.write(f"{error.cause} {error.remedy}\n")
 
 
 if __name__ == "__main__":

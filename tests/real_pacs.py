@@ -22,6 +22,7 @@ import pytest
 from ray_cluster import Machine
 
 TITLE, RECEIVER_PORT = "PACS", 11112
+USER, PASSWORD = "ada", "s3cret"
 
 
 @dataclass(frozen=True)
@@ -50,33 +51,12 @@ class Hospital:
 
     def orthanc(self, files, **settings):
         """An Orthanc that holds these files, and knows OVERREAD. `settings` change its own."""
-        if not (root := os.environ.get("OVERREAD_TEST_ORTHANC")):
-            pytest.skip("OVERREAD_TEST_ORTHANC does not name the folder of tools/unpack-orthanc")
         dicom, web = next(self._ports), next(self._ports)
         (folder := self._folder / f"orthanc-{dicom}").mkdir()
-        storage = {
-            "StorageDirectory": str(folder),
-            "IndexDirectory": str(folder),
-            "SyncStorageArea": False,
-            "HttpPort": web,
-            "DicomPort": dicom,
-            "HttpThreadsCount": 4,
-        }
-        # It is filled with no TLS and no password, and then started anew.
-        loader = self._start_orthanc(root, folder, storage)
-        listed = "\0".join(map(str, files))
-        upload = [*self.prefix, sys.executable, "-c", _UPLOAD, str(web)]
-        subprocess.run(upload, input=listed, text=True, check=True)
-        loader.wait()
-        known = {"AET": "OVERREAD", "Host": "127.0.0.1", "Port": RECEIVER_PORT}
-        known["UseDicomTls"] = settings.get("DicomTlsEnabled", False)
-        usual = {
-            "Plugins": [str(each) for each in Path(root).glob("usr/lib/orthanc/*DicomWeb.so*")],
-            "DicomAet": TITLE,
-            "DicomCheckCalledAet": True,
-            "DicomModalities": {"overread": known},
-        }
-        self._start_orthanc(root, folder, storage | usual | settings)
+        if settings.get("AuthenticationEnabled"):
+            settings["RegisteredUsers"] = {USER: PASSWORD}
+        self._start(orthanc_command(folder, dicom, web, **settings), folder, [dicom, web])
+        subprocess.run([*self.prefix, *upload_command(web, files)], check=True)
         return Server(f"dicom://{TITLE}@127.0.0.1:{dicom}", f"http://127.0.0.1:{web}/dicom-web")
 
     def dcmqrscp(self, files, *flags):
@@ -94,14 +74,9 @@ class Hospital:
         return Server(f"dicom://{TITLE}@127.0.0.1:{port}")
 
     def pull_each(self, home, pulls):
-        """Return a line on how each pull ended. They share a process, since starting one is slow."""
+        """Return a line on how each pull ended. They share a process, as starting one is slow."""
         command = [*self.prefix, sys.executable, "-m", "pacs_studies", home, json.dumps(pulls)]
         return subprocess.check_output(command, cwd=Path(__file__).parent, text=True).splitlines()
-
-    def _start_orthanc(self, root, folder, settings):
-        (folder / "orthanc.json").write_text(json.dumps(settings))
-        command = [Path(root, "usr/sbin/Orthanc"), folder / "orthanc.json"]
-        return self._start(command, folder, [settings["DicomPort"], settings["HttpPort"]])
 
     def _start(self, command, folder, ports):
         with (folder / "log").open("w") as log:
@@ -122,15 +97,46 @@ class Hospital:
         return {int(row[1][-4:], 16) for row in map(str.split, rows) if row[3] == "0A"}
 
 
+def orthanc_command(folder, dicom, web, **settings):
+    """Write an Orthanc's settings, and return its command. Run that only in a namespace."""
+    if not (root := os.environ.get("OVERREAD_TEST_ORTHANC")):
+        pytest.skip("OVERREAD_TEST_ORTHANC does not name the folder of tools/unpack-orthanc")
+    known = {"AET": "OVERREAD", "Host": "127.0.0.1", "Port": RECEIVER_PORT}
+    known["UseDicomTls"] = settings.get("DicomTlsEnabled", False)
+    usual = {
+        "StorageDirectory": str(folder),
+        "IndexDirectory": str(folder),
+        "SyncStorageArea": False,
+        "HttpPort": web,
+        "DicomPort": dicom,
+        "HttpThreadsCount": 4,
+        "Plugins": [str(each) for each in Path(root).glob("usr/lib/orthanc/*DicomWeb.so*")],
+        "DicomAet": TITLE,
+        "DicomCheckCalledAet": True,
+        "DicomModalities": {"overread": known},
+    }
+    (folder / "orthanc.json").write_text(json.dumps(usual | settings))
+    return [str(Path(root, "usr/sbin/Orthanc")), str(folder / "orthanc.json")]
+
+
+def upload_command(web, files):
+    """The command that fills an Orthanc, once that has started."""
+    return [sys.executable, "-c", _UPLOAD, str(web), f"{USER}:{PASSWORD}", *map(str, files)]
+
+
 _UPLOAD = """
-import http.client, sys
+import base64, http.client, sys, time
 
-def post(path, body):
-    connection = http.client.HTTPConnection("127.0.0.1", int(sys.argv[1]))
-    connection.request("POST", path, body)
+port, secret, *names = sys.argv[1:]
+headers = {"Authorization": "Basic " + base64.b64encode(secret.encode()).decode()}
+for name in names:
+    connection = http.client.HTTPConnection("127.0.0.1", int(port))
+    for _ in range(1200):
+        try:
+            connection.connect()
+            break
+        except ConnectionRefusedError:
+            time.sleep(0.05)
+    connection.request("POST", "/instances", open(name, "rb").read(), headers)
     assert connection.getresponse().status == 200
-
-for name in sys.stdin.read().split("\\0"):
-    post("/instances", open(name, "rb").read())
-post("/tools/shutdown", b"")
 """

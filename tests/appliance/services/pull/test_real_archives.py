@@ -104,7 +104,6 @@ def test_rare_objects_tls_and_refusals(
         DicomTlsCertificate=certificate,
         DicomTlsPrivateKey=key,
         AuthenticationEnabled=True,
-        RegisteredUsers={"ada": "s3cret"},
     )
     tls = {"tls_ca": certificate, "tls_cert": certificate, "tls_key": key}
     (secret := tmp_path / "secret").write_text("ada:s3cret\n")
