@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import groupby, pairwise
 
 from overread.core.cohort import Case
-from overread.core.instance import Instance
+from overread.core.instance import ImageKind, Instance
 from overread.ingest.patients import is_one_person
 
 _ONE_VISIT_SECONDS = 5 * 60
@@ -26,7 +26,7 @@ def find_priors(studies: Iterable[Instance]) -> dict[str, Instance]:
             continue
         by_kind: dict[str, list[Instance]] = defaultdict(list)
         for each in theirs:
-            if each.case.date:
+            if each.case.date and each.place.kind is not ImageKind.LOCALIZER:
                 by_kind[each.examination.kind].append(each)
         for alike in by_kind.values():
             for earlier, later in pairwise(_in_time(alike)):

@@ -268,3 +268,25 @@ def test_a_duplicate_study_does_not_keep_what_was_masked(site):
     assert list(reasons(site()).values()) == ["duplicate"] * 2
     rows = site.vault.database.rows("SELECT data FROM slice_values")
     assert [SliceValues.unpacked(row["data"]).values[:40].any() for row in rows] == [False] * 2
+
+
+def test_a_mask_erases_the_suspect_slices_of_another_series(site):
+    for n in range(2):
+        pixels = np.uint16(lettered("SMITH JOHN 0012345", side=256) * 1200 + 460 + n)
+        write(site, f"axial{n}", n, pixels=pixels)
+        write(site, f"reformat{n}", n, series=2, pixels=pixels[:200], ImageType=["DERIVED"])
+    site(rule=WHOLE)
+    [waiting] = held.list_held(site.vault, "chest")
+    held.mask(site.vault, "chest", waiting.id, [Box(0, 0, 256, 40)])
+    assert (site().held, len(values(site.vault))) == (0, 2)
+    rows = site.vault.database.rows("SELECT data FROM slice_values")
+    assert [SliceValues.unpacked(row["data"]).values[:40].any() for row in rows] == [False] * 2
+
+
+def test_an_abandoned_scan_is_no_prior(site):
+    scan(site.export, "A", "P", "20210101", slices=2)
+    scan(site.export, "B", "P", "20210201", 1, ImageType=["ORIGINAL", "PRIMARY", "LOCALIZER"])
+    scan(site.export, "C", "P", "20210301", slices=2)
+    site(rule=WHOLE)
+    priors = {case.date: case.prior.date for case in site.cohort.cases if case.prior}
+    assert priors == {"2021-03-01": "2021-01-01"}

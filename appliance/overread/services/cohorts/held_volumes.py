@@ -29,19 +29,20 @@ def clear(
 ) -> None:
     """Release the volume's slices, after erasing from each what is white in `covered`.
 
-    A suspect slice of another series stays held, and is masked too if it has the same size.
+    Nobody has seen a suspect slice of another series. A release leaves it held, and a mask erases
+    it, since its writing may be anywhere.
     """
     slices, study = vault.cohorts.slices, instance.identity.study
     given = slices.of_study(cohort, study)
     stack = choose_stack(given)
     shown = set(stack.slices if stack else ())
-    shapes = {each.shape for each in shown}
     for each in given:
-        is_masked = each in shown or bool(each.hold and each.content and each.shape in shapes)
-        if not is_masked or (covered is None and not each.hold):
-            continue
-        values = slices.values(each) if covered is None else slices.values(each).masked(covered)
-        packed, hold = values.packed(), None if each in shown else each.hold
-        cleared = replace(each, hold=hold, content=packed.digest, extremes=values.extremes)
-        slices.put(cohort, slices.described(cohort, study, each), cleared, packed)
+        if each in shown and (each.hold or covered is not None):
+            values = slices.values(each) if covered is None else slices.values(each).masked(covered)
+            packed = values.packed()
+            cleared = replace(each, hold=None, content=packed.digest, extremes=values.extremes)
+            slices.put(cohort, slices.described(cohort, study, each), cleared, packed)
+        elif each.hold and each.content and covered is not None:
+            erased = replace(each, hold=None, content="", extremes=None)
+            slices.put(cohort, slices.described(cohort, study, each), erased, None)
     compose(Intake(vault, cohort, resolve_rule(vault, cohort, RuleChoice())), study, action)
