@@ -7,8 +7,7 @@ from dataclasses import dataclass
 from datetime import date
 
 from overread.judge.clinical.vocabulary import KNOWN, tokens
-
-REMOVED = "[removed]"
+from overread.judge.reports.markup import REMOVED as REMOVED
 
 _WORD = re.compile(r"[^\W\d_]+|\d+")
 _NAME = re.compile(r"(?:[^\W\d_]['\u2019])?[^\W\d_]+")
@@ -102,7 +101,12 @@ def _is_innocent(before: str, word: str, after: str, in_any_case: bool) -> bool:
         return len(word) < 5 and bool(_UNIT.match(after) or re.search(r"\d[.,]$", before[-2:]))
     if in_any_case or _BEFORE_A_NAME.search(before[-30:]):
         return word.islower() and not in_any_case
-    return word.islower() or any(t.word in KNOWN or t.kind != "term" for t in tokens(word))
+    # It may also be the first word of a cue, as in "Free of effusion".
+    longer = (
+        each for each in tokens(word + after[:40]) if each.word.startswith(f"{word.lower()} ")
+    )
+    read = (*tokens(word), *longer)
+    return word.islower() or any(each.word in KNOWN or each.kind != "term" for each in read)
 
 
 def without_identifiers(

@@ -87,21 +87,40 @@ def test_uncertain_is_not_negative_and_silence_is_absent_unless_the_site_says_no
         "A102": "FINDINGS: The heart is enlarged.",
         "A103": "Please see the scanned document.",
         "A104": "Befund: Kein Pneumothorax, kein Erguss.",
+        "A105": "Stable chest. No change.",
     }
     for number in texts:
         study(site, number)
     summary = take(*itertools.starmap(oru, texts.items()), images=True, findings=["Pneumothorax"])
     assert labels(site) == {("A102", "pneumothorax"): "no"}
-    assert summary.findings == {"pneumothorax": LabelCounts(positive=0, negative=1, unlabelled=3)}
+    assert summary.findings == {"pneumothorax": LabelCounts(positive=0, negative=1, unlabelled=4)}
     assert summary.study_reports.readings["pneumothorax"] == {
         "present": 0,
         "absent": 0,
         "uncertain": 1,
         "not_mentioned": 1,
-        "unreadable": 2,
+        "unreadable": 3,
     }
     take(findings=(), unmentioned="unlabelled")
     assert labels(site) == {}
+
+
+@pytest.mark.parametrize(
+    ("name", "sentence", "label"),
+    [
+        ("Okapi", "Mr Okapi has a small pneumothorax.", "yes"),
+        ("Okapi", "Small pneumothorax, see A101.", "yes"),
+        ("Long", "LONG STANDING PNEUMOTHORAX.", "yes"),
+        ("No", "No pneumothorax.", "no"),
+        ("Free", "Free of pneumothorax.", "no"),
+    ],
+)
+def test_cutting_an_identifier_changes_no_label(site, take, name, sentence, label):
+    study(site, "A101")
+    take(oru("A101", f"FINDINGS: Normal heart. {sentence}", name=f"{name}^Xavier"), images=True)
+    [item] = (each for each in site.cohort.items if each.finding == "pneumothorax")
+    assert item.gold == label
+    assert item.origin.marks == ((len("FINDINGS: Normal heart. "), len(item.case.report)),)
 
 
 def test_a_finding_that_the_judge_does_not_know_is_refused(site, take):

@@ -66,12 +66,19 @@ _MARKDOWN = tuple(
 _RADIO_BUTTONS = re.compile(r"(?m)^(?:[^\n\u25cb\u25cf\u25c9]*+[\u25cb\u25cf\u25c9]){2}.*")
 """One circle on a line is a bullet, and several are a choice."""
 
+REMOVED = "[removed]"
+"""What ingest leaves where it cut a patient's identifier."""
 _AS_BOXES = str.maketrans("\u25cb\u25cf\u25c9", "\u2610\u2612\u2612")
+
+
+def without_the_word_removed(text: str) -> str:
+    """Respell `REMOVED` at the same length, or "Mr [removed] has a mass" would deny the mass."""
+    return text.replace(REMOVED, "[blanked]")
 
 
 def plain_lines(text: str) -> list[str]:
     """Return the lines without escapes, tags or emphasis. A wide gap in one becomes a tab."""
-    text = "\n".join(json_lines(text)) or text
+    text = without_the_word_removed("\n".join(json_lines(text)) or text)
     text = _RADIO_BUTTONS.sub(lambda line: line[0].translate(_AS_BOXES), text)
     if "&lt;" in text:
         text = html.unescape(text)

@@ -1,5 +1,6 @@
 """This module reads a report's labels, with the report stage of the judge."""
 
+import re
 from collections.abc import Iterable
 from typing import Literal
 
@@ -13,6 +14,8 @@ from overread.judge.reports.language import is_english
 from overread.judge.reports.marks import marks_of
 from overread.judge.reports.report import parse_report
 from overread.judge.tasks.requests import LONGEST
+
+_AS_BEFORE = re.compile(r"(?i)\b(?:stable|unchanged|no (?:\w+ ){0,2}change)")
 
 
 class LabelReader:
@@ -44,9 +47,12 @@ class LabelReader:
         return readings
 
     def _describes(self, text: str) -> bool:
-        """Return whether a report says what the study showed, unlike "See the scanned report"."""
+        """Return whether a report says what the study showed, unlike "See the scanned report".
+
+        "No change" does not either, since the finding may be what has not changed.
+        """
         stated = parse_report(text, self._vocabulary, head=False).statements
-        return bool(stated) or describes_findings(text)
+        return bool(stated) or (describes_findings(text) and not _AS_BEFORE.search(text))
 
 
 def require_known(findings: Iterable[str], vocabulary: SiteVocabulary) -> None:
