@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
 
-from overread.analysis import study_cautions
+from overread.analysis import disagreement, study_cautions
 from overread.analysis.caution import Caution
 from overread.analysis.enrichment_cautions import of_the_list
 from overread.analysis.ingest_cautions import worded
@@ -56,6 +56,8 @@ def cautions_about(
             "whole. Give labels that were made for these very images. Or, for CT and MR, ingest "
             "with --whole-studies and give a profile that shows the volume.",
         )
+    readers = {name: n for name, n in counts.readers.items() if name in counts.findings}
+    yield from disagreement.cautions_of(readers)
     yield from _of_the_ingest(counts)
     yield from _of_the_limit(counts, plan)
     yield from _of_probes_samples(counts, plan, running)

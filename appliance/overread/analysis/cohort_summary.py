@@ -1,8 +1,10 @@
 """Counts a cohort's images, patients, labels, questions and groups."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
+from typing import TypeVar
 
+from overread.analysis.disagreement import count_readers
 from overread.analysis.shortcuts import shortcuts
 from overread.core.cohort import YES_NO, Case, Cohort
 from overread.core.cohort_counts import (
@@ -16,6 +18,8 @@ from overread.core.hashing import digest
 from overread.core.label_origin import BY_REVIEWER, LabelSource
 from overread.core.selection import labels_are_disjoint
 from overread.stats.confounding import predictions
+
+Counts = TypeVar("Counts", bound=CohortCounts)
 
 
 def summarise_cohort(
@@ -71,6 +75,16 @@ def summarise_cohort(
         label_readers=sorted({i.origin.reader for i in cohort.items if i.origin.is_machine_read}),
         corrected_labels=digest(corrected) if corrected else "",
     )
+
+
+def with_readers(counts: Counts, whole: Cohort, findings: Collection[str]) -> Counts:
+    """Add the readers' disagreement on these findings.
+
+    It is counted in the whole cohort, since a run leaves out a case that a tie left unlabelled.
+    """
+    found = (each for case in whole.cases for each in case.consensus if each.finding in findings)
+    readers = count_readers(found)
+    return counts.replace(readers=readers) if readers else counts
 
 
 def count_notes(cases: Iterable[Case]) -> dict[str, int]:

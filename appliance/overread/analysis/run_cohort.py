@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from itertools import groupby
 
-from overread.analysis.cohort_summary import summarise_cohort
+from overread.analysis.cohort_summary import summarise_cohort, with_readers
 from overread.battery.layout import with_layout
 from overread.battery.presentation import CURRENT, Presentation, present
 from overread.battery.probe import Setup
@@ -30,8 +30,9 @@ def summarise_run(setup: Setup, whole: Cohort) -> RunCohort:
         period=period_of(cohort.cases),
         shown=showing_of(cohort.cases, plan.profile) if "questions" in setup.abilities else None,
         read_in_priors=_read_in_priors(cohort, whole),
-        **dict(summarise_cohort(cohort, cohort.findings, predictors)),
+        **summarise_cohort(cohort, cohort.findings, predictors).given(),
     )
+    counts = with_readers(counts, whole, cohort.findings)
     return counts.replace(enrichment=setup.enrichment) if setup.enrichment else counts
 
 

@@ -24,9 +24,10 @@ from overread.cli.output import emit, print_notice, show_progress
 from overread.cli.output.cohorts import show_columns, show_ingested
 from overread.services.cohorts import ingest as use_case
 from overread.services.cohorts.annotations import Annotations
+from overread.services.cohorts.no_image import no_image
 from overread.services.folders import Folders
 
-_NEED_LABELS = ("worksheet", "column", "blank", "uncertain", "word")
+_NEED_LABELS = ("worksheet", "column", "blank", "uncertain", "word", "disagreement")
 
 
 class _Flags(ImageFlags, ReportFlags, SheetFlags):
@@ -36,7 +37,7 @@ class _Flags(ImageFlags, ReportFlags, SheetFlags):
 @click.command()
 @click.argument("paths", nargs=-1, type=click.Path(exists=True, path_type=Path))
 @cohort_option
-@click.option("--labels", type=FILE, help="A label sheet: CSV, TSV, XLSX or XLS.")
+@click.option("--labels", type=FILE, help="A label sheet: CSV, TSV, XLSX, XLS or ODS.")
 @click.option(
     "--questions", type=FILE, help="A question set: your own, CARES, MediConfusion or VQA-RAD."
 )
@@ -109,3 +110,5 @@ def ingest(
         show_ingested(summary)
     for warning in summary.warnings:
         print_notice(f"Warning: {warning}")
+    if paths and (failure := no_image(summary)):
+        raise failure

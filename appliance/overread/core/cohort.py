@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 from typing import Literal, TypeAlias
 
 from overread.core.case_notes import CaseNote
+from overread.core.consensus import Consensus
 from overread.core.hashing import digest
 from overread.core.label_origin import FROM_SHEET, LabelOrigin
 from overread.core.study import Film, Prior, Volume, Window
@@ -86,6 +87,7 @@ class Case:
         date: The study's, in ISO 8601, or empty.
         age: The patient's whole years at the study.
         indication: Why the study was asked for, or empty.
+        consensus: What became of each finding that several of a sheet's readers labelled.
     """
 
     id: str
@@ -102,6 +104,7 @@ class Case:
     date: str = field(default="", repr=False)
     age: int | None = field(default=None, repr=False)
     indication: str = field(default="", repr=False)
+    consensus: tuple[Consensus, ...] = field(default=(), repr=False)
 
     @property
     def view(self) -> str:

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
+from overread.core.consensus import DisagreementRule
 from overread.core.enrichment import Enrichment
 from overread.core.label_origin import LabelSource
 from overread.core.records import Record, SparseRecord
@@ -31,6 +32,22 @@ class Prediction:
 class LabelCounts(Record):
     """The images with each label of one finding."""
 
+    positive: int
+    negative: int
+    unlabelled: int
+
+
+class ReaderCounts(Record):
+    """The cases for which several readers labelled one finding.
+
+    Attributes:
+        disagreed: The cases on which they differ. The rules made those `positive`, `negative` or
+            `unlabelled`.
+    """
+
+    rules: list[DisagreementRule]
+    cases: int
+    disagreed: int
     positive: int
     negative: int
     unlabelled: int
@@ -137,6 +154,8 @@ class CohortCounts(SparseRecord):
             was drawn. The first release recorded neither these, `sample` nor `slices`.
         slices: The images that are one slice or frame of their study.
         case_notes: The images with each `CaseNote` that any has.
+        readers: For each finding with several readers, their disagreement in the whole cohort. It
+            is written only if there is such a finding.
         groups: For each attribute, the images in each group. `group_patients` counts patients.
         label_sources: For each finding, its labels from each `LabelSource` other than a sheet.
         label_readers: The identities of the judges that read labels from reports.
@@ -152,6 +171,7 @@ class CohortCounts(SparseRecord):
     sample: SampleSource | None = None
     slices: int = 0
     case_notes: Mapping[str, int] = {}
+    readers: Mapping[str, ReaderCounts] = {}
     reports: int
     groups: dict[str, dict[str, int]]
     group_patients: dict[str, dict[str, int]]

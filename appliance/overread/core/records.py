@@ -38,6 +38,10 @@ class SparseRecord(Record):
 
     model_config = ConfigDict(extra="allow")
 
+    def given(self) -> dict[str, Any]:
+        """Return the fields that it was given, from which to build a larger record."""
+        return {name: value for name, value in self if name in self.model_fields_set}
+
     @model_serializer(mode="wrap")
     def _without_unset_fields(self, serialize: SerializerFunctionWrapHandler) -> Any:
         unset = type(self).model_fields.keys() - self.model_fields_set

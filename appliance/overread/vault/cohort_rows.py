@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 from overread.core.case_notes import CaseNote
 from overread.core.cohort import UNKNOWN, Case, Cohort, ImageRef, Item
+from overread.core.consensus import Consensus, DisagreementRule, Label
 from overread.core.hashing import canonical
 from overread.core.instance import (
     Examination,
@@ -127,12 +128,18 @@ def parse_case(record: str) -> Case:
         "notes": tuple(map(CaseNote, fields.get("notes", ()))),
         "films": tuple(Film(**film) for film in fields.get("films", ())),
         "volume": _parse_volume(fields.get("volume")),
+        "consensus": tuple(_parse_consensus(**each) for each in fields.get("consensus", ())),
     }
     if prior := fields.get("prior"):
         labels = tuple(map(tuple, prior.get("labels", ())))
         volume = _parse_volume(prior.get("volume"))
         parsed["prior"] = Prior(Film(**prior["film"]), prior["date"], volume, labels)
     return Case(**{**fields, **parsed})
+
+
+@lru_cache(maxsize=1024)
+def _parse_consensus(finding: str, rule: str, agreed: bool, label: Label) -> Consensus:
+    return Consensus(finding, DisagreementRule(rule), agreed, label)
 
 
 def _parse_volume(fields: dict[str, Any] | None) -> Volume | None:

@@ -9,6 +9,7 @@ from pydicom.dataset import FileMetaDataset
 from pynetdicom.presentation import build_context, negotiate_as_acceptor
 
 from exports import encoded, film, picture, reasons, shades
+from overread.core.errors import OverreadError
 from overread.core.instance import ImageKind
 from overread.ingest.images.header import read_header
 from overread.ingest.images.views import view_in
@@ -281,11 +282,13 @@ def test_a_pictures_view_comes_from_the_sheet_and_then_its_name(site):
     assert summary.groups["view"] == {"AP": 1, "PA": 1}
 
 
-def test_a_filter_that_leaves_nothing_is_warned_of(site):
+def test_a_filter_that_leaves_nothing_is_refused_and_makes_no_cohort(site):
     film(site.export / "a", **STUDY)
     film(site.export / "b", SeriesDescription="AI results", **STUDY, **CAPTURE)
-    [warning] = site(filters=FRONTAL).warnings
-    assert "leave no image" in warning
+    for dry_run in (True, False):
+        with pytest.raises(OverreadError, match=r"leave no image.* 1 since it is of another"):
+            site(filters=FRONTAL, dry_run=dry_run)
+    assert site.vault.cohorts.names() == []
 
 
 def test_an_image_that_only_hints_at_marks_waits_for_a_look(site):

@@ -1,5 +1,6 @@
 """These options tell `ingest` and `listen` which images to take, and how to read the rest."""
 
+import re
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Literal, TypedDict
@@ -7,9 +8,10 @@ from typing import Literal, TypedDict
 import click
 
 from overread.cli.options import names, together
+from overread.core.consensus import CHOICES, DisagreementRule, Label
 from overread.core.pick_rule import SlicePick
 from overread.ingest.picking import Filters, RuleChoice, views_named
-from overread.ingest.sheets.cells import Label, Vocabulary
+from overread.ingest.sheets.cells import Vocabulary
 from overread.ingest.sheets.columns import ColumnRole
 from overread.ingest.sheets.labels import Hints
 from overread.services.cohorts.reports.taking import ReportOptions
@@ -27,6 +29,8 @@ _ROLES = (
     "report",
     "date",
     "indication",
+    "reader",
+    "box",
     "ignore",
 )
 
@@ -41,7 +45,8 @@ def _assignments(
             left.strip(): right.strip().lower()
             for left, _, right in (g.rpartition("=") for g in given)
         }
-        if "" in found or set(found.values()) - set(choices):
+        kinds = {re.sub(r"^finding *: *\S.*", "finding", value) for value in found.values()}
+        if "" in found or kinds - set(choices):
             raise click.BadParameter(f"write it with = and then one of: {', '.join(choices)}")
         return found
 
@@ -96,7 +101,7 @@ sheet_options = together(
         multiple=True,
         callback=_assignments(_ROLES),
         metavar="HEADING=ROLE",
-        help=f"What a column is: {', '.join(_ROLES)}.",
+        help=f"What a column is: {', '.join(_ROLES)}. finding:NAME names its finding too.",
     ),
     click.option(
         "--blank", type=click.Choice(["unlabelled", "negative"]), help="What a blank label means."
@@ -108,6 +113,11 @@ sheet_options = together(
         callback=_assignments(list(_MEANINGS)),
         metavar="WORD=MEANING",
         help="What another label means, such as x=positive.",
+    ),
+    click.option(
+        "--disagreement",
+        type=click.Choice([rule.value for rule in CHOICES]),
+        help="The label of a study whose readers disagree. Default: majority.",
     ),
 )
 
@@ -176,6 +186,7 @@ class SheetFlags(TypedDict):
     blank: str | None
     uncertain: str | None
     word: Mapping[str, str]
+    disagreement: str | None
 
 
 def parse_filters(flags: ImageFlags) -> Filters:
@@ -194,11 +205,14 @@ def parse_rule(flags: ImageFlags) -> RuleChoice:
 def parse_hints(flags: SheetFlags) -> Hints:
     blank = _MEANINGS[flags["blank"] or "unlabelled"]
     uncertain = _MEANINGS[flags["uncertain"] or "unlabelled"]
+    stated = {heading: role.partition(":") for heading, role in flags["column"].items()}
     return Hints(
-        {heading: ColumnRole(role) for heading, role in flags["column"].items()},
+        {heading: ColumnRole(role.strip()) for heading, (role, _, _) in stated.items()},
         flags["worksheet"],
         Vocabulary(blank, uncertain, {word: _MEANINGS[m] for word, m in flags["word"].items()}),
         flags["encoding"],
+        {heading: name for heading, (_, _, name) in stated.items() if name},
+        DisagreementRule(flags["disagreement"]) if flags["disagreement"] else None,
     )
 
 

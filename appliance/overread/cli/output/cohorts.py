@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 
+from overread.analysis import disagreement
 from overread.cli.output import fields, print_line, table
 from overread.services.cohorts.reports.summary import (
     ONLY_REPORTS,
@@ -43,6 +44,10 @@ def show_ingested(summary: IngestSummary | IngestPreview) -> None:
             for finding, n in summary.findings.items()
         )
         table(("Finding", "Positive", "Negative", "Unlabelled"), rows)
+    if summary.readers:
+        print_line()
+        print_line(disagreement.rules_of(summary.readers))
+        table(disagreement.HEADINGS, disagreement.rows(summary.readers))
     print_line()
     if summary.study_reports:
         _show_reports(summary.study_reports, summary.reports_read)
@@ -51,6 +56,8 @@ def show_ingested(summary: IngestSummary | IngestPreview) -> None:
         _show_first_few(f"Files left out ({reason}: {reason.meaning})", files, "\n  ")
     if summary.key:
         print_line(f"Rows were matched by their {summary.key} key.")
+    if summary.combining:
+        print_line(summary.combining)
     _show_first_few("Rows that match no case", summary.unmatched_row_numbers)
     _show_first_few("Rows taken for notes or totals", summary.skipped_row_numbers)
     if asked := summary.question_set:

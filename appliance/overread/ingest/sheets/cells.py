@@ -6,14 +6,11 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from difflib import get_close_matches
 from functools import lru_cache
-from typing import Literal, TypeAlias
 
 from overread.core.cohort import finding_key
+from overread.core.consensus import Label
 from overread.core.errors import LabelError
 from overread.ingest.sheets.table import Where
-
-Label: TypeAlias = Literal["yes", "no", ""]
-"""An empty label means that the study is unlabelled."""
 
 MOST_LISTED = 500
 
@@ -32,6 +29,7 @@ _UNCERTAIN = (
 _NOT_RECORDED = (
     *("unknown", "na", "n/a", "n.a.", "#n/a", "nan", "null", "none", "missing", "pending", "tbd"),
     *("unread", "unreadable", "nondiagnostic", "non-diagnostic"),
+    *("#nv", "#n/d", "#n/b", "#n/v"),
     *("-", "--", ".", "\u2013", "\u2014"),
 )
 _WORDS: Mapping[str, Label] = {
@@ -42,6 +40,15 @@ _WORDS: Mapping[str, Label] = {
 _NOTHING = re.compile(
     r"no (acute |significant )?(findings?|abnormalit(y|ies))|normal|none|nil|neg(ative)?"
 )
+_OTHER = re.compile(r"others?( (lesion|disease|finding|abnormalit(y|ie))s?)?")
+"""Such an entry names nothing to ask about, and leaves the rest of its row standing."""
+_INCOMPLETE = re.compile(
+    r"unchanged|no (interval )?change|stable|(suboptimal|limited|inadequate)( study| exam)?"
+    r"|poor quality|see (the )?report|abnormal"
+)
+"""Beside such an entry, a finding that is not listed may still be there."""
+_EXCLUDED = re.compile(r"excluded?|non-?diagnostic|unreadable|rejected")
+_ERROR = re.compile(r"#[^\W\d][\w/ ]*[!?]|#[¡¿][\w/]+[!?]|#{3,}|Err:\d{3}|#N/?[ABDV]|#GETTING_DATA")
 _DOUBT = re.compile(
     r"^(\?+ ?|(possible|possibly|probable|likely|suspected|questionable|uncertain|query|r/o) )"
     r"| ?\(?\?+\)?$| \(?(possible|probable|suspected|uncertain)\)?$"
@@ -81,8 +88,36 @@ def is_recorded(cell: str) -> bool:
     return word(cell) not in ("", "?", *_NOT_RECORDED)
 
 
+def is_error(cell: str) -> bool:
+    """Return whether a cell shows a spreadsheet's error, such as `#REF!` or `Err:502`."""
+    return cell.startswith(("#", "Err:")) and bool(_ERROR.fullmatch(cell))
+
+
+def says_nothing(cell: str) -> bool:
+    """Return whether a list says in words that the study has no finding."""
+    return any(_NOTHING.fullmatch(word(term)) for term in terms(cell))
+
+
+def is_unsure(cell: str) -> bool:
+    """Return whether a list has an entry such as `unchanged`, and so denies no finding."""
+    return any(_INCOMPLETE.fullmatch(term) or _EXCLUDED.fullmatch(term) for term in terms(cell))
+
+
+def listed(cell: str) -> list[str]:
+    """Return the entries of a list that claim a finding."""
+    others = (_NOTHING, _OTHER, _INCOMPLETE, _EXCLUDED)
+    return [
+        term
+        for term in terms(cell)
+        if is_recorded(term)
+        and not _DENIAL.match(term)
+        and not any(each.fullmatch(word(term)) for each in others)
+    ]
+
+
 def terms(cell: str) -> list[str]:
     """Return the entries of a cell that lists findings, as in `a|b` or `['a', 'b']`."""
+    cell = re.sub(r"(?i) */ *not normal$", "", cell)  # RSNA's "No Lung Opacity / Not Normal"
     entries = (finding_key(entry.strip(" []{}'\"")) for entry in re.split(r"[|;,+&\n]", cell))
     return [entry for entry in entries if entry]
 
@@ -127,13 +162,17 @@ def _read_list(
 ) -> tuple[dict[str, Label], Label]:
     """Return the labels of the findings that a cell names, and the label of all others."""
     entries = [term for term in terms(cell) if not _NOTHING.fullmatch(word(term))]
-    says_nothing = len(entries) < len(terms(cell))
+    is_normal = says_nothing(cell)
     whole = word(cell) if terms(cell) else ""
-    if not says_nothing and whole in meanings and whole not in _POSITIVE:
+    if not is_normal and whole in meanings and whole not in _POSITIVE:
         return {}, "no" if meanings[whole] == "no" else ""
+    if any(map(_EXCLUDED.fullmatch, entries)):
+        return {}, ""
 
     named: dict[str, Label] = {}
     for term in entries:
+        if _OTHER.fullmatch(term) or _INCOMPLETE.fullmatch(term):
+            continue
         name, label = _DOUBT.sub("", term), uncertain
         if name == term:
             name, label = _DENIAL.sub("", term), "no" if _DENIAL.match(term) else "yes"
@@ -143,12 +182,12 @@ def _read_list(
                 f"Row {where}: the list of findings holds something other than their names.",
                 remedy="Write names alone, with | or ; between them.",
             )
-    if says_nothing and "yes" in named.values():
+    if is_normal and "yes" in named.values():
         raise LabelError(
             f"Row {where} lists a finding, and also says that there is none.",
             remedy="Remove one of the two.",
         )
-    return named, "no"
+    return named, "" if is_unsure(cell) and not is_normal else "no"
 
 
 def _check_distinct(first: Mapping[str, Where], synonyms: Callable[[str], object]) -> None:

@@ -2,20 +2,28 @@
 
 import re
 import unicodedata
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 from functools import lru_cache
 
 from overread.core.cohort import finding_key
+from overread.core.consensus import Label
 from overread.core.errors import LabelError
 from overread.ingest.images.header import KeyKind
-from overread.ingest.sheets.cells import Label, is_list, is_recorded, word
+from overread.ingest.sheets import headings
+from overread.ingest.sheets.cells import is_error, is_list, is_recorded, listed, word
 from overread.ingest.sheets.dates import read_dates
+from overread.ingest.sheets.grid import UNCALCULATED
 
 MOST_GROUPS = 12
 """A column with an unknown heading is taken for a group only if it has at most so many values."""
 UNREAD_DATES = "its dates are not all plain; write them as YYYY-MM-DD"
+UNNAMED = "its heading names no finding"
+BY_ITS_CELLS = "its cells are labels"
+LIST_UNREAD = "findings have columns of their own"
+SIIM_MASKS = "it holds masks, as the SIIM-ACR sheet does"
+STATED = "--column says so"
 
 
 class ColumnRole(StrEnum):
@@ -30,6 +38,8 @@ class ColumnRole(StrEnum):
     REPORT = "report"
     DATE = "date"
     INDICATION = "indication"
+    READER = "reader"
+    BOX = "box"
     PRIVATE = "private"
     IGNORE = "ignore"
 
@@ -59,6 +69,7 @@ _HEADINGS = {
     ColumnRole.PATIENT: rf"(patient|pat|pt|subject){_NUMBER}|mrn|pid|medicalrecord{_NUMBER}",
     ColumnRole.LIST: (
         r"(finding|nih)?labels?|findings?(list)?|diagnos[ie]s|patholog(y|ies)|abnormalities"
+        r"|(class|label|finding|category)name|(finding|label|diagnosis)\d\d?"
     ),
     ColumnRole.REPORT: (
         r"(radiology|radiologists?|final|full)?report(text)?|impressions?|conclusion"
@@ -93,20 +104,35 @@ _NOT_DATA = re.compile(
     r"\b(date|time|datum|year|id|uid|number|index|row|notes?|comments?|remarks?|reason|description"
     r"|radiologist|reader|rater|annotator|reviewer|physician|doctor|dr|technologist|operator|by"
     r"|reviewed|checked|verified|done|included?|excluded?|status|split|fold|follow up|total|count"
-    r"|unnamed|ai|model|predicted|prediction|score|probability|confidence)\b"
+    r"|unnamed|ai|model|algorithm|vendor|pred|predicted|prediction|score|probability|confidence)\b"
     r"|^(no findings?|normal|no|nr|n|\W*\d*)$"
 )
 
 
 @dataclass(frozen=True, slots=True)
 class SheetColumn:
-    """A column with its role. `name` is its finding or attribute, and `why` is the evidence."""
+    """A column with its role.
+
+    Attributes:
+        name: Its finding or attribute.
+        why: The evidence for the role.
+        reader: Whose labels it holds, where each reader has a column.
+    """
 
     position: int
     heading: str
     role: ColumnRole
     name: str
     why: str
+    reader: str = ""
+
+    @property
+    def is_guessed_group(self) -> bool:
+        return self.role is ColumnRole.GROUP and self.why.endswith("values")
+
+
+def having(columns: Iterable[SheetColumn], *roles: ColumnRole) -> list[SheetColumn]:
+    return [column for column in columns if column.role in roles]
 
 
 @lru_cache(maxsize=4096)
@@ -135,34 +161,47 @@ def classify_column(
     stated: ColumnRole | None,
     meanings: Mapping[str, Label],
     known: Collection[str],
+    finding: str = "",
 ) -> SheetColumn:
     """Return a column with its role.
 
-    `stated` is the role that the user gave it, and `known` are the findings that have wording.
+    `stated` and `finding` are the role and the name that the user gave it, and `known` are the
+    findings that have wording.
     """
-    filled = [cell for cell in cells if cell]
-    role, why = _role(heading, filled, meanings, known)
+    filled = [cell for cell in cells if cell and cell != UNCALCULATED and not is_error(cell)]
+    is_faulty = not filled and any(cell and word(cell) not in meanings for cell in cells)
+    # With no value to go by, the column is taken for labels, so that its faults are reported.
+    evidence = ["1"] if is_faulty and not role_by_heading(heading) else filled
+    role, why = _role(heading, evidence, meanings, known)
+    subject, reader = headings.finding_and_reader(heading) or ("", "")
+    if subject and _role(subject, evidence, meanings, known)[0] is ColumnRole.FINDING:
+        role, why = ColumnRole.FINDING, "its heading names a reader too"
+    else:
+        subject = reader = ""
     if stated and role is ColumnRole.PRIVATE and stated in _STORED_AS_WRITTEN:
         raise LabelError(
             f"The column {heading!r} may name a person, and such a column is never stored.",
             remedy="If it holds something else, give it another heading.",
         )
     if stated and (role, stated) != (ColumnRole.PRIVATE, ColumnRole.IGNORE):
-        role, why = stated, "--column says so"
+        role, why = stated, STATED
     if stated is ColumnRole.DATE and read_dates(filled) is None:
         raise LabelError(
             f"The column {heading!r} holds something other than dates, or leaves day and month "
             "in doubt.",
             remedy="Write each date as YYYY-MM-DD.",
         )
-    name = (role is ColumnRole.GROUP and attribute_of(heading)) or _named(heading)
-    name = name if role in (ColumnRole.FINDING, ColumnRole.GROUP) else ""
-    return SheetColumn(position, heading or f"(column {position + 1})", role, name, why)
-
-
-def _named(heading: str) -> str:
-    """Return the finding that a heading names: `Effusion (Y/N)?` names `effusion`."""
-    return finding_key(_LEGEND.sub("", heading)) or finding_key(heading)
+    name = ""
+    if role is ColumnRole.FINDING:
+        name = finding_key(finding) or headings.named(subject or heading)
+    elif role is ColumnRole.GROUP:
+        name = attribute_of(heading) or headings.named(heading)
+    if finding and not reader and (found := headings.finding_and_reader(f"x {heading}")):
+        reader = found[1]
+    shown = heading or f"(column {position + 1})"
+    return SheetColumn(
+        position, shown, role, name, why, reader if role is ColumnRole.FINDING else ""
+    )
 
 
 def _role(
@@ -175,7 +214,7 @@ def _role(
     role = role_by_heading(heading)
     if role is ColumnRole.LIST:
         if recorded and all(word(cell) in meanings for cell in recorded):
-            return ColumnRole.IGNORE, "its heading names no finding"
+            return ColumnRole.IGNORE, UNNAMED
         if 2 * sum(map(is_list, recorded)) < len(recorded):
             return ColumnRole.REPORT, "it holds sentences"
     if role is ColumnRole.REPORT and 2 * labels > len(cells):
@@ -190,15 +229,21 @@ def _role(
         return role or ColumnRole.GROUP, "its heading"
 
     words = re.sub(r"[\W_]+", " ", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", heading)).casefold().strip()
-    if _named(heading) in known:
+    if headings.named(heading) in known:
         return ColumnRole.FINDING, "its heading"
     if _PRIVATE.search(words):
         return ColumnRole.PRIVATE, "it may identify someone"
     if _NOT_DATA.search(words):
         return ColumnRole.IGNORE, "its heading"
+    if headings.is_mask(heading) and recorded:
+        return ColumnRole.IGNORE, UNNAMED
+    if headings.is_answer(heading) and any(n in known for c in {*recorded} for n in listed(c)):
+        return ColumnRole.LIST, "its cells name findings"
     # The odd cell that is no label is a typo, and is reported.
     if cells and 2 * labels >= len(cells) and len(recorded) - (len(cells) - labels) > 0:
-        return ColumnRole.FINDING, "its cells are labels"
+        if headings.is_vague(heading) or headings.is_circumstance(heading, known):
+            return ColumnRole.IGNORE, UNNAMED
+        return ColumnRole.FINDING, BY_ITS_CELLS
     values = {cell.casefold() for cell in recorded}
     plain = all(len(value) <= 40 and not re.search(r"[\^,@]|\d\d", value) for value in values)
     if 2 <= len(values) <= min(MOST_GROUPS, len(recorded) // 3) and plain:

@@ -8,22 +8,36 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from overread.core.cohort import UNKNOWN
+from overread.core.consensus import DisagreementRule, Label
 from overread.core.errors import LabelError, join_names
 from overread.ingest.images.examination import is_indication
 from overread.ingest.images.header import age_group, sex_group, stated_age, whole_years
 from overread.ingest.images.views import view_in
 from overread.ingest.redaction import without_identifiers
-from overread.ingest.sheets.cells import Label, Vocabulary, is_list, is_recorded, read_lists, word
+from overread.ingest.sheets import layout
+from overread.ingest.sheets.cells import (
+    Vocabulary,
+    is_error,
+    is_list,
+    is_recorded,
+    read_lists,
+    word,
+)
 from overread.ingest.sheets.columns import (
     KEY_KINDS,
     ColumnRole,
     SheetColumn,
     classify_column,
+    having,
     role_by_heading,
     squashed,
 )
 from overread.ingest.sheets.dates import Moment, read_dates
-from overread.ingest.sheets.table import Row, Table, Where, read_tables
+from overread.ingest.sheets.grid import Row
+from overread.ingest.sheets.label_row import LabelRow
+from overread.ingest.sheets.part import Part, remarks_on
+from overread.ingest.sheets.readers import ReaderRow, combine, reader_rows
+from overread.ingest.sheets.table import Table, Where, read_tables
 from overread.ingest.sheets.wording import Wording
 
 _TOTAL = re.compile(r"(grand |sub)?totals?:?|sum(me)?:?|count:?", re.IGNORECASE)
@@ -32,80 +46,37 @@ _SECTION = re.compile(r"findings|impression|conclusion|indication|history|compar
 
 @dataclass(frozen=True, slots=True)
 class Hints:
-    """The user's instructions for reading a sheet, which override what would be detected."""
+    """The user's instructions for reading a sheet, which override what would be detected.
+
+    Attributes:
+        findings: The finding of each column whose heading does not name it.
+        disagreement: The rule for readers. With one, rows that name no reader are each a reader's.
+    """
 
     roles: Mapping[str, ColumnRole] = field(default_factory=dict)
     worksheet: str | None = None
     vocabulary: Vocabulary = field(default_factory=Vocabulary)
     encoding: str | None = None
-
-
-@dataclass(frozen=True, slots=True)
-class LabelRow:
-    """One row of a sheet. `keys` are as `numbered` gives them, and an empty label is unlabelled."""
-
-    where: Where
-    keys: Mapping[tuple[ColumnRole, int], str] = field(repr=False)
-    labels: Mapping[str, Label] = field(default_factory=dict, repr=False)
-    groups: Mapping[str, str] = field(default_factory=dict, repr=False)
-    patient: str = field(default="", repr=False)
-    report: str = field(default="", repr=False)
-    moment: Moment = field(default=Moment(), repr=False)
-    age: int | None = field(default=None, repr=False)
-    indication: str = field(default="", repr=False)
-
-    @property
-    def view(self) -> str:
-        """The view that the row states, in a column of views or in CheXpert's Frontal/Lateral."""
-        planes = (
-            view_in(v) for name, v in self.groups.items() if squashed(name) == "frontallateral"
-        )
-        return _known(self.groups).get("view") or next(planes, "")
-
-    def without_view(self) -> "LabelRow":
-        """Return the row without what it says of one image alone."""
-        kept = {
-            a: g for a, g in self.groups.items() if squashed(a) not in ("view", "frontallateral")
-        }
-        return replace(self, groups=kept)
-
-    def merged(self, other: "LabelRow") -> "LabelRow":
-        """Merge two rows about one study. Where both have a column, they must agree in it."""
-        for what, ours, theirs in (
-            ("label one study differently", self.labels, other.labels),
-            ("put one study in different groups", _known(self.groups), _known(other.groups)),
-            ("give one study two patients", _filled(self.patient), _filled(other.patient)),
-            ("give one study two dates", _filled(self.moment.date), _filled(other.moment.date)),
-        ):
-            if any(theirs.get(name, value) != value for name, value in ours.items()):
-                remedy = "Correct or remove one of them"
-                if self.where.worksheet != other.where.worksheet:
-                    remedy += ", or give --worksheet"
-                raise LabelError(
-                    f"Rows {self.where} and {other.where} {what}.", remedy=f"{remedy}."
-                )
-        return replace(
-            self,
-            labels={**self.labels, **other.labels},
-            groups={**other.groups, **self.groups, **_known(other.groups)},
-            patient=self.patient or other.patient,
-            report=_both(self.report, other.report),
-            moment=max(self.moment, other.moment),
-            age=other.age if self.age is None else self.age,
-            indication=_both(self.indication, other.indication),
-        )
+    findings: Mapping[str, str] = field(default_factory=dict)
+    disagreement: DisagreementRule | None = None
 
 
 @dataclass(frozen=True, slots=True)
 class Sheet:
     """A label sheet.
 
-    `columns` are by worksheet, and `skipped` are the rows of totals, notes and repeated headers.
+    Attributes:
+        columns: Those of each worksheet.
+        skipped: The rows of totals, notes and repeated headers.
+        combined: The number of rows that were joined to an earlier row about their study.
+        remarks: What its user should know of how its rows were read.
     """
 
     columns: Mapping[str, Sequence[SheetColumn]]
     entries: Sequence[LabelRow] = field(repr=False)
     skipped: Sequence[Where]
+    combined: int = 0
+    remarks: Sequence[str] = ()
 
     @property
     def findings(self) -> list[str]:
@@ -122,39 +93,53 @@ def read_sheet(path: Path, wording: Wording, hints: Hints | None = None) -> Shee
     def is_key(heading: str) -> bool:
         return role_of(heading) in KEY_KINDS
 
-    tables = [t for t in read_tables(path, is_key, hints.worksheet, hints.encoding) if t.rows]
-    if not tables:
+    read = read_tables(path, is_key, hints.worksheet, hints.encoding, mark_uncalculated=True)
+    if not (tables := [table for table in read if table.rows]):
         raise LabelError(
             "The label sheet has no rows under a key column.",
             remedy="Head one AccessionNumber, StudyInstanceUID, SOPInstanceUID or File, "
             "or name it: --column HEADING=accession.",
         )
-    headings = {squashed(heading) for table in tables for heading in table.header.cells}
-    if absent := [heading for heading in hints.roles if squashed(heading) not in headings]:
+    headers = [layout.full_headings(table, wording.findings) for table in tables]
+    met = {squashed(h) for header in (*headers, *(t.header for t in tables)) for h in header.cells}
+    if absent := [heading for heading in hints.roles if squashed(heading) not in met]:
         raise LabelError(
             f"The label sheet has no column {join_names(absent)}.",
             remedy="`overread ingest --dry-run` lists its columns.",
         )
 
-    columns: dict[str, list[SheetColumn]] = {}
+    parts: list[Part] = []
     skipped: list[Where] = []
-    entries: list[LabelRow] = []
-    lists: dict[Where, str] = {}
     meanings = hints.vocabulary.meanings()
-    for table in tables:
+    for table, header in zip(tables, headers, strict=True):
         name = table.worksheet if len(tables) > 1 else ""
         non_data = _non_data_rows(table, role_of)
         rows = [row for row in table.rows if row.number not in non_data]
         skipped += [Where(name, number) for number in sorted(non_data)]
-        columns[name] = found = _columns(table.header, rows, stated, meanings, wording)
+        found = _columns(table, header, rows, hints, meanings, wording)
         _check_widths(table, rows, name)
-        entries += _entries(rows, found, name, meanings)
-        for column in _having(found, ColumnRole.LIST):
-            lists |= {Where(name, row.number): row[column.position] for row in rows}
+        layout.check_cells(found, rows, name, meanings)
+        parts.append(Part(name, table, found, rows))
 
+    lists = {where: cell for part in parts for where, cell in part.lists().items()}
     from_lists = read_lists(lists, hints.vocabulary, lambda name: wording.findings.get(name, name))
-    entries = [_with_list(entry, from_lists.get(entry.where)) for entry in entries]
-    return Sheet(columns, entries, skipped)
+    from_lists = _as_columns_name_them(from_lists, parts, wording)
+    entries: list[LabelRow] = []
+    of_readers: list[ReaderRow] = []
+    for part in parts:
+        own = [_with_list(e, from_lists.get(e.where)) for e in _entries(part, meanings)]
+        if part.has_several_opinions or hints.disagreement:
+            of_readers += reader_rows(part, own, meanings, is_ruled=bool(hints.disagreement))
+        else:
+            entries += own
+    combined = combine(of_readers, hints.disagreement or DisagreementRule.MAJORITY)
+    return Sheet(
+        {part.worksheet: part.columns for part in parts},
+        [*combined, *entries],
+        skipped,
+        len({each.row.where for each in of_readers}) - len(combined),
+        list(remarks_on(parts)),
+    )
 
 
 def numbered(cells: Iterable[tuple[ColumnRole, str]]) -> dict[tuple[ColumnRole, int], str]:
@@ -180,22 +165,6 @@ def group_value(attribute: str, cell: str) -> str:
     return plain if is_recorded(cell) or word(cell) == "none" else UNKNOWN
 
 
-def _known(groups: Mapping[str, str]) -> dict[str, str]:
-    return {attribute: group for attribute, group in groups.items() if group != UNKNOWN}
-
-
-def _filled(text: str) -> dict[str, str]:
-    return {"": text} if text else {}
-
-
-def _both(one: str, other: str) -> str:
-    return one if other in one else f"{one}\n{other}".strip()
-
-
-def _having(columns: Sequence[SheetColumn], *roles: ColumnRole) -> list[SheetColumn]:
-    return [column for column in columns if column.role in roles]
-
-
 def _non_data_rows(table: Table, role_of: Callable[[str], ColumnRole | None]) -> set[int]:
     """Return the numbers of the rows that are totals, repeated headers or notes.
 
@@ -211,7 +180,7 @@ def _non_data_rows(table: Table, role_of: Callable[[str], ColumnRole | None]) ->
         n, first = next((n, cell) for n, cell in enumerate(row.cells) if cell)
         if _TOTAL.fullmatch(first) or row.cells == table.header.cells:
             return True
-        if row.filled > 1 or " " not in first or re.search(r"\.\w{3,4}$", first):
+        if row.filled > 1 or row.block or " " not in first or re.search(r"\.\w{3,4}$", first):
             return False
         lists_findings = roles.get(n) is ColumnRole.LIST and is_list(first)
         return not lists_findings and (n, first.count(" ")) not in spacings
@@ -220,36 +189,23 @@ def _non_data_rows(table: Table, role_of: Callable[[str], ColumnRole | None]) ->
 
 
 def _columns(
+    table: Table,
     header: Row,
     rows: Sequence[Row],
-    stated: Mapping[str, ColumnRole],
+    hints: Hints,
     meanings: Mapping[str, Label],
     wording: Wording,
 ) -> list[SheetColumn]:
+    stated = {squashed(heading): role for heading, role in hints.roles.items()}
+    names = {squashed(heading): name for heading, name in hints.findings.items()}
     found = []
     for n in range(max(len(row.cells) for row in (header, *rows))):
         heading, cells = header[n], [row[n] for row in rows]
         if heading or any(cells):
-            role = stated.get(squashed(heading))
-            found.append(classify_column(n, heading, cells, role, meanings, wording.findings))
-    # Beside the findings' own columns, "Diagnosis" is more likely the referrer's than the image's.
-    for n, column in enumerate(found if _having(found, ColumnRole.FINDING) else ()):
-        if column.role is ColumnRole.LIST and squashed(column.heading) not in stated:
-            found[n] = replace(
-                column, role=ColumnRole.IGNORE, why="findings have columns of their own"
-            )
-    _check_columns(found)
-    return found
-
-
-def _check_columns(columns: Sequence[SheetColumn]) -> None:
-    met: dict[tuple[ColumnRole, str], SheetColumn] = {}
-    for column in _having(columns, ColumnRole.FINDING, ColumnRole.LIST, ColumnRole.GROUP):
-        if (first := met.setdefault((column.role, column.name), column)) is not column:
-            raise LabelError(
-                f"Two columns, {first.heading!r} and {column.heading!r}, stand for the same thing.",
-                remedy="Remove one of them, or give --column HEADING=ignore.",
-            )
+            spelt = squashed(heading if squashed(heading) in stated else table.header[n])
+            role, name = stated.get(spelt), names.get(spelt, "")
+            found.append(classify_column(n, heading, cells, role, meanings, wording.findings, name))
+    return layout.settle(found, rows, wording.findings)
 
 
 def _check_widths(table: Table, rows: Sequence[Row], worksheet: str) -> None:
@@ -261,41 +217,32 @@ def _check_widths(table: Table, rows: Sequence[Row], worksheet: str) -> None:
             )
 
 
-def _entries(
-    rows: Sequence[Row],
-    columns: Sequence[SheetColumn],
-    worksheet: str,
-    meanings: Mapping[str, Label],
-) -> Iterator[LabelRow]:
-    findings = [(c, _meanings_in(c, rows, meanings)) for c in _having(columns, ColumnRole.FINDING)]
-    groups = [(column, _spellings(column, rows)) for column in _having(columns, ColumnRole.GROUP)]
+def _entries(part: Part, meanings: Mapping[str, Label]) -> Iterator[LabelRow]:
+    """Yield each row's entry. It lacks the labels of any reader who has columns of their own."""
+    columns, rows = part.columns, part.rows
+    findings = part.meanings(meanings).get("", {})
+    groups = [(column, _spellings(column, rows)) for column in having(columns, ColumnRole.GROUP)]
     keys, patients, reports = (
-        _having(columns, *r) for r in (KEY_KINDS, [ColumnRole.PATIENT], [ColumnRole.REPORT])
+        having(columns, *r) for r in (KEY_KINDS, [ColumnRole.PATIENT], [ColumnRole.REPORT])
     )
-    private, reasons = _having(columns, ColumnRole.PRIVATE), _having(columns, ColumnRole.INDICATION)
+    private, reasons = having(columns, ColumnRole.PRIVATE), having(columns, ColumnRole.INDICATION)
+    private += [c for c in having(columns, ColumnRole.READER) if "name" in squashed(c.heading)]
     ages = [column for column, _ in groups if column.name == "age"]
-    dates = _having(columns, ColumnRole.DATE)
+    dates = having(columns, ColumnRole.DATE)
     moments = (read_dates([row[dates[0].position] for row in rows]) if dates else None) or {}
     for row in rows:
-        where, labels = Where(worksheet, row.number), {}
-        for column, meant in findings:
-            if (label := meant.get(row[column.position])) is None:
-                raise LabelError(
-                    f"Row {where}: the cell under {column.heading!r} is not a label.",
-                    remedy="Write 1 or 0, yes or no, or leave it blank. Or say what it means, with "
-                    "--word WORD=positive, or what the column is, with --column HEADING=ROLE.",
-                )
-            labels[column.name] = label
         personal = [row[column.position] for column in private]
         numbers = [row[column.position] for column in (*keys, *patients)]
-        indication = "; ".join(filter(is_indication, (row[each.position] for each in reasons)))
+        indication = "; ".join(
+            filter(is_indication, (_value(row[each.position]) for each in reasons))
+        )
         report = _report_in(row, reports)
         yield LabelRow(
-            where,
+            part.where(row),
             numbered((column.role, row[column.position]) for column in keys),
-            labels,
+            part.labels(row, findings),
             {column.name: spelt[row[column.position]] for column, spelt in groups},
-            row[patients[0].position] if patients else "",
+            _value(row[patients[0].position]) if patients else "",
             report and without_identifiers(report, personal, numbers),
             moments[row[dates[0].position]] if dates else Moment(),
             whole_years(stated_age(row[ages[0].position])) if ages else None,
@@ -307,20 +254,15 @@ def _report_in(row: Row, columns: Sequence[SheetColumn]) -> str:
     """Join a row's report columns. Of several, each that is one section gets its heading."""
     pieces = []
     for column in columns:
-        if text := row[column.position]:
+        if text := _value(row[column.position]):
             section = _SECTION.search(squashed(column.heading)) if columns[1:] else None
             pieces.append(f"{section[0].capitalize()}:\n{text}" if section else text)
     return "\n".join(pieces)
 
 
-def _meanings_in(
-    column: SheetColumn, rows: Sequence[Row], meanings: Mapping[str, Label]
-) -> dict[str, Label | None]:
-    cells = {row[column.position] for row in rows}
-    found = {cell: meanings.get(word(cell)) for cell in cells}
-    if "+" in cells:
-        found |= dict.fromkeys(cells & {"-", "\u2013", "\u2212"}, "no")
-    return found
+def _value(cell: str) -> str:
+    """Return a cell's text, of which a failed look-up, such as #N/A, has none."""
+    return "" if is_error(cell) else cell
 
 
 def _spellings(column: SheetColumn, rows: Sequence[Row]) -> dict[str, str]:
@@ -331,6 +273,21 @@ def _spellings(column: SheetColumn, rows: Sequence[Row]) -> dict[str, str]:
     for cell, _ in cells.most_common():
         usual.setdefault(word(values[cell]), re.sub(r"^(\d+)[.,]0+$", r"\1", values[cell]))
     return {cell: usual[word(value)] for cell, value in values.items()}
+
+
+def _as_columns_name_them(
+    from_lists: dict[Where, dict[str, Label]], parts: Sequence[Part], wording: Wording
+) -> dict[Where, dict[str, Label]]:
+    """Give a listed finding the name that it has in a column of its own, if it has one."""
+    own = (c.name for part in parts for c in having(part.columns, ColumnRole.FINDING))
+    by_question = {wording.findings[name]: name for name in own if name in wording.findings}
+    names = {n: by_question[asked] for n, asked in wording.findings.items() if asked in by_question}
+    if not names:
+        return from_lists
+    return {
+        where: {names.get(name, name): label for name, label in labels.items()}
+        for where, labels in from_lists.items()
+    }
 
 
 def _with_list(entry: LabelRow, labels: Mapping[str, Label] | None) -> LabelRow:
@@ -348,4 +305,8 @@ def _with_list(entry: LabelRow, labels: Mapping[str, Label] | None) -> LabelRow:
             f"Row {entry.where}: the list of findings contradicts a finding's own column.",
             remedy="Correct one of them, or give --column HEADING=ignore.",
         )
-    return replace(entry, labels={**labels, **entry.labels} if entry.labels else labels)
+    # A list's silence does not overrule a column that is blank or uncertain.
+    own: dict[str, Label] = {
+        n: label or ("yes" if labels.get(n) == "yes" else "") for n, label in entry.labels.items()
+    }
+    return replace(entry, labels={**labels, **own} if own else labels)

@@ -16,7 +16,8 @@ from overread.core.hashing import digest
 from overread.ingest import limits
 from overread.ingest.sheets import published
 from overread.ingest.sheets.columns import ColumnRole, attribute_of, role_by_heading, squashed
-from overread.ingest.sheets.labels import LabelRow, group_value, numbered
+from overread.ingest.sheets.label_row import LabelRow
+from overread.ingest.sheets.labels import group_value, numbered
 from overread.ingest.sheets.published import QuestionRow
 from overread.ingest.sheets.table import Where, cell_text, decoded, read_bounded, read_tables
 

@@ -6,19 +6,18 @@ import re
 import sys
 import unicodedata
 import warnings
-import zipfile
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from itertools import islice
 from pathlib import Path
 
 import charset_normalizer
-import openpyxl
-import xlrd
-from openpyxl.utils.escape import unescape
 
 from overread.core.errors import LabelError, join_names
 from overread.ingest import limits
+from overread.ingest.sheets.grid import UNCALCULATED, Grid, Row, too_large, uncalculated
+from overread.ingest.sheets.merging import split_header, unmerged
+from overread.ingest.sheets.workbooks import Worksheet, worksheets
 
 EXACT_DIGITS = 15
 """A spreadsheet keeps only this many digits of a number."""
@@ -28,7 +27,7 @@ _SEPARATORS = ",;\t|"
 _USUAL_ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252"]
 _TITLE_ROWS = 50
 _INVISIBLE = dict.fromkeys(map(ord, "\ufeff\u200b\u200e\u200f\u00ad"))
-_XLSX, _XLS = b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
+_FORMULA = re.compile(r"=([A-Z][A-Z0-9._]*\(.*\)|\$?[A-Z]{1,3}\$?\d+([-+*&=<>].*)?)", re.IGNORECASE)
 
 
 @dataclass(frozen=True, slots=True, order=True)
@@ -47,26 +46,25 @@ class Where:
 
 
 @dataclass(frozen=True, slots=True)
-class Row:
-    number: int
-    cells: Sequence[str] = field(repr=False)
-
-    def __getitem__(self, column: int) -> str:
-        return self.cells[column] if column < len(self.cells) else ""
-
-    @property
-    def filled(self) -> int:
-        return sum(map(bool, self.cells))
-
-
-@dataclass(frozen=True, slots=True)
 class Table:
-    """A header and its rows. If it is `ragged`, a cell past the header means a stray separator."""
+    """A header and its rows.
+
+    Attributes:
+        above: The heading over each column's group, in a header of two rows.
+        ragged: A cell past the header means a stray separator.
+        has_merged_headings: `above` is the file's own, and was not guessed from blank cells.
+        may_be_stale: Its formulas are calculated only on request.
+    """
 
     worksheet: str
     header: Row
     rows: Sequence[Row]
+    above: Row
     ragged: bool = False
+    has_merged_headings: bool = False
+    hidden_rows: Collection[int] = ()
+    hidden_columns: Collection[int] = ()
+    may_be_stale: bool = False
 
 
 def read_tables(
@@ -74,15 +72,21 @@ def read_tables(
     is_heading: Callable[[str], bool],
     worksheet: str | None = None,
     encoding: str | None = None,
+    *,
+    mark_uncalculated: bool = False,
 ) -> list[Table]:
-    """Return each visible worksheet with a header: a row near the top with a known heading."""
+    """Return each visible worksheet with a header: a row near the top with a known heading.
+
+    A formula with no result is refused under a known heading, and is blank elsewhere. A caller that
+    checks its own columns can `mark_uncalculated` cells instead, with `UNCALCULATED`.
+    """
     content = read_bounded(path)
     try:
         with warnings.catch_warnings(action="ignore"):
-            if content.startswith((_XLSX, _XLS)):
-                sheets = _xlsx(content) if content.startswith(_XLSX) else _xls(content)
-                return _workbook(sheets, is_heading, worksheet)
-            return _delimited(decoded(content, encoding), is_heading)
+            if (sheets := worksheets(content)) is not None:
+                tables = _workbook(sheets, is_heading, worksheet)
+            else:
+                tables = _delimited(decoded(content, encoding), is_heading)
     except LabelError:
         raise
     except Exception:  # a parser's message could quote a cell
@@ -90,13 +94,14 @@ def read_tables(
             "The sheet cannot be read.",
             remedy="Save it again as CSV or XLSX, without a password.",
         ) from None
+    return tables if mark_uncalculated else [_without_marks(t, is_heading) for t in tables]
 
 
 def read_bounded(path: Path) -> bytes:
     with path.open("rb") as stream:
         content = stream.read(limits.SHEET_BYTES + 1)
     if len(content) > limits.SHEET_BYTES:
-        raise _too_large(f"{limits.SHEET_BYTES // limits.MIB} MiB")
+        raise too_large(f"{limits.SHEET_BYTES // limits.MIB} MiB")
     return content
 
 
@@ -116,58 +121,49 @@ def decoded(content: bytes, encoding: str | None = None) -> str:
     return str(best)
 
 
-def _too_large(limit: str) -> LabelError:
-    return LabelError(
-        f"The file is past the limit of {limit}.",
-        remedy="Keep only the cohort's rows and the columns that it needs.",
+def _without_marks(table: Table, is_heading: Callable[[str], bool]) -> Table:
+    rows = []
+    for row in table.rows:
+        if UNCALCULATED in row.cells:
+            for n, heading in enumerate(table.header.cells):
+                if row[n] == UNCALCULATED and is_heading(heading):
+                    raise uncalculated(row.number, heading)
+            row = replace(row, cells=tuple("" if c == UNCALCULATED else c for c in row.cells))
+        if any(row.cells):
+            rows.append(row)
+    return replace(table, rows=rows)
+
+
+def _table(
+    name: str, rows: Sequence[Row], grid: Grid, is_heading: Callable[[str], bool]
+) -> Table | None:
+    if not (named := _header(rows, is_heading)):
+        return None
+    keys = [n for n, heading in enumerate(named.cells) if is_heading(heading)]
+    above, header, body = split_header(rows, rows.index(named), keys, grid.merged)
+    if UNCALCULATED in header.cells:
+        raise uncalculated(header.number, "")
+    return Table(
+        name,
+        header,
+        unmerged(body, grid.merged, keys),
+        above,
+        has_merged_headings=any(each.top == above.number for each in grid.merged),
+        hidden_rows=grid.hidden_rows,
+        hidden_columns=grid.hidden_columns,
+        may_be_stale=grid.may_be_stale,
     )
 
 
-_Sheets = Iterator[tuple[str, bool, Iterable[Sequence[object]]]]
-"""This yields each worksheet's name, whether it is visible, and its rows."""
-
-
-def _xlsx(content: bytes) -> _Sheets:
-    archive = zipfile.ZipFile(io.BytesIO(content))
-    parts = archive.infolist()
-    if sum(part.file_size for part in parts) > limits.WORKBOOK_BYTES:
-        raise _too_large(f"{limits.WORKBOOK_BYTES // limits.MIB} MiB, unpacked")
-    # Parsing would take a minute to find this out.
-    rows = (archive.open(part).read(part.file_size).count(b"</row>") for part in parts)
-    if sum(rows) > limits.SHEET_ROWS:
-        raise _too_large(f"{limits.SHEET_ROWS:,} rows")
-    book = openpyxl.load_workbook(io.BytesIO(content), read_only=True, data_only=True)
-    for sheet in book.worksheets:
-        sheet.reset_dimensions()  # the stated size can be wrong
-        # A cell's carriage return is stored as _x000D_, which openpyxl leaves as it is.
-        cells = (
-            [unescape(value) if isinstance(value, str) else value for value in row]
-            for row in sheet.iter_rows(values_only=True)
-        )
-        yield sheet.title, sheet.sheet_state == "visible", cells
-
-
-def _xls(content: bytes) -> _Sheets:
-    def value(cell: xlrd.sheet.Cell) -> object:
-        if cell.ctype == xlrd.XL_CELL_ERROR:  # its value is a small number, and may be 0
-            return xlrd.error_text_from_code[cell.value]
-        if cell.ctype == xlrd.XL_CELL_DATE:
-            return xlrd.xldate_as_datetime(cell.value, book.datemode)
-        return cell.value
-
-    book = xlrd.open_workbook(file_contents=content, logfile=io.StringIO(), ragged_rows=True)
-    for sheet in book.sheets():
-        yield sheet.name, not sheet.visibility, (list(map(value, r)) for r in sheet.get_rows())
-
-
-def _workbook(sheets: _Sheets, is_heading: Callable[[str], bool], only: str | None) -> list[Table]:
-    names, tables = [], []
-    for name, visible, records in sheets:
-        names.append(name)
+def _workbook(
+    sheets: Sequence[Worksheet], is_heading: Callable[[str], bool], only: str | None
+) -> list[Table]:
+    names, tables = [sheet.name for sheet in sheets], []
+    for name, visible, read in sheets:
         if visible if only is None else name.strip().casefold() == only.strip().casefold():
-            rows = list(_rows(records))
-            if header := _header(rows, is_heading):
-                tables.append(Table(name, header, rows[rows.index(header) + 1 :]))
+            grid = read()
+            if table := _table(name, list(_rows(grid.records)), grid, is_heading):
+                tables.append(table)
     if only is not None and only.strip().casefold() not in [n.strip().casefold() for n in names]:
         raise LabelError(
             f"There is no worksheet {only!r}.", remedy=f"Choose from: {join_names(names)}."
@@ -179,7 +175,7 @@ def _delimited(text: str, is_heading: Callable[[str], bool]) -> list[Table]:
     text = re.sub(r'\A"?sep=."?\s*?[\r\n]+', "", text)  # a hint to Excel, which hides that line
 
     if max(map(text.count, _SEPARATORS)) > limits.SHEET_CELLS:
-        raise _too_large(f"{limits.SHEET_CELLS:,} cells")
+        raise too_large(f"{limits.SHEET_CELLS:,} cells")
 
     def records(separator: str, strict: bool) -> Iterator[list[str]]:
         lines = io.StringIO(text, newline="")
@@ -203,8 +199,8 @@ def _delimited(text: str, is_heading: Callable[[str], bool]) -> list[Table]:
             f"After row {rows[-1].number if rows else 0}, a quotation mark is out of place.",
             remedy="Close or remove it, or save the sheet again from a spreadsheet.",
         ) from None
-    header = _header(rows, is_heading)
-    return [Table("", header, rows[rows.index(header) + 1 :], ragged=True)] if header else []
+    table = _table("", rows, Grid(()), is_heading)
+    return [replace(table, ragged=True)] if table else []
 
 
 def _header(rows: Sequence[Row], is_heading: Callable[[str], bool]) -> Row | None:
@@ -218,12 +214,12 @@ def _rows(records: Iterable[Sequence[object]]) -> Iterator[Row]:
     for number, record in enumerate(records, start=1):
         cells += len(record) or 1
         if cells > limits.SHEET_CELLS:
-            raise _too_large(f"{limits.SHEET_CELLS:,} cells")
+            raise too_large(f"{limits.SHEET_CELLS:,} cells")
         if any(record[limits.SHEET_COLUMNS :]):
-            raise _too_large(f"{limits.SHEET_COLUMNS:,} columns")
+            raise too_large(f"{limits.SHEET_COLUMNS:,} columns")
         if any(texts := tuple(map(cell_text, record[: limits.SHEET_COLUMNS]))):
             if (kept := kept + 1) > limits.SHEET_ROWS:
-                raise _too_large(f"{limits.SHEET_ROWS:,} rows")
+                raise too_large(f"{limits.SHEET_ROWS:,} rows")
             yield Row(number, texts)
 
 
@@ -239,4 +235,6 @@ def cell_text(cell: object) -> str:
     # Two ways to make Excel keep a number as text.
     if text.startswith(("=", "'")) and (kept := re.fullmatch(r'="([^"]*)"|\'(\d+)', text)):
         text = kept[1] or kept[2] or ""
+    elif text.startswith("=") and _FORMULA.fullmatch(text):
+        text = UNCALCULATED  # as a script writes a formula into a CSV file
     return sys.intern(text) if len(text) < 8 else text

@@ -89,7 +89,7 @@ def summarise_again(vault: Vault, run: Run, cohort: Cohort) -> RunCohort:
     limit = run.spec.plan.limit
 
     def counts_of(cases: Cohort, predictors: list[Prediction] | None = None) -> RunCohort:
-        return was.replace(**dict(summarise_cohort(cases, cohort.findings, predictors)))
+        return was.replace(**summarise_cohort(cases, cohort.findings, predictors).given())
 
     if was.predictors is not None:
         kept = [each for each in was.predictors if each.finding in ("", *cohort.findings)]

@@ -6,18 +6,21 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from overread.analysis import disagreement
 from overread.analysis.shortcuts import shortcuts
-from overread.core.cohort_counts import LabelCounts
-from overread.core.errors import LabelError, join_names
+from overread.core.cohort_counts import LabelCounts, ReaderCounts
+from overread.core.errors import LabelError
 from overread.core.instance import Identity
 from overread.ingest.redaction import Identifiers
-from overread.ingest.sheets.columns import UNREAD_DATES, ColumnRole
-from overread.ingest.sheets.labels import Hints, LabelRow, Sheet, read_sheet
+from overread.ingest.sheets.columns import UNNAMED
+from overread.ingest.sheets.label_row import LabelRow
+from overread.ingest.sheets.labels import Hints, Sheet, read_sheet
 from overread.ingest.sheets.questions import Question, QuestionSet, read_questions
 from overread.ingest.sheets.table import Where
 from overread.ingest.sheets.wording import Wording, read_wording
 from overread.services.cohorts import labelling
 from overread.services.cohorts.labelling import Join
+from overread.services.cohorts.sheet_warnings import require_named_findings, sheet_warnings
 from overread.services.cohorts.summaries import (
     ColumnSummary,
     ExcludedFile,
@@ -64,7 +67,9 @@ class Annotations:
             e.labels or e.groups or e.report or e.moment.date or e.indication or e.patient
             for e in (sheet.entries if sheet else ())
         )
-        if sheet and not questions and not any(useful):
+        # `match` refuses these, so that a preview can first show the column that needs a name.
+        is_unnamed = any(column.why == UNNAMED for column in annotations.columns())
+        if sheet and not questions and not is_unnamed and not any(useful):
             raise LabelError(
                 "The label sheet has no finding column.",
                 remedy="Head a column with each finding's name, and fill it with 1 and 0, or yes "
@@ -88,6 +93,8 @@ class Annotations:
 
     def match(self, vault: Vault, images: Sequence[Identity]) -> "AnnotationMatches":
         rows = questions = None
+        if self.sheet:
+            require_named_findings(self.sheet)
         if self.sheet and images:
             rows = labelling.join(vault, self.sheet.entries, images, "label sheet")
         if self.asked and images:
@@ -177,6 +184,11 @@ class AnnotationMatches:
             for finding in self.annotations.findings
         }
 
+    def reader_counts(self, image_ids: ImageIds, cases: Iterable[str]) -> dict[str, ReaderCounts]:
+        rows = self.rows.by_image(image_ids) if self.rows else {}
+        merged = (labelling.merge_rows(rows[image]) for image in cases if image in rows)
+        return disagreement.count_readers(c for row in merged for c in row.consensus.values())
+
     def outcome(
         self, image_ids: ImageIds, cases: Mapping[str, str], excluded: list[ExcludedFile]
     ) -> IngestOutcome:
@@ -192,7 +204,8 @@ class AnnotationMatches:
                 excluded=excluded,
                 unmatched_rows=len(left),
                 warnings=[
-                    *_sheet_warnings(sheet, self.label_counts(image_ids, cases)),
+                    *sheet_warnings(sheet, self.label_counts(image_ids, cases)),
+                    *disagreement.warnings_of(self.reader_counts(image_ids, cases)),
                     *_shared_row_warnings(rows, cases),
                 ],
                 key=self.rows.key if self.rows else None,
@@ -200,6 +213,8 @@ class AnnotationMatches:
                 unmatched_row_numbers=_numbers(left),
                 skipped_row_numbers=_numbers(sheet.skipped),
             )
+            if sheet.combined:
+                outcome = outcome.replace(combined_rows=sheet.combined)
         if asked:
             by_image = self._asked(image_ids)
             reached |= by_image.keys()
@@ -231,29 +246,6 @@ def _positions(joined: Join | None) -> set[int]:
 
 def _numbers(rows: Sequence[Where]) -> list[RowNumber]:
     return [where.cited for where in rows]
-
-
-def _sheet_warnings(sheet: Sheet, counts: Mapping[str, LabelCounts]) -> Iterator[str]:
-    if len(sheet.columns) > 1:
-        yield f"Worksheets read together: {join_names(sheet.columns)}. --worksheet picks one."
-    if not counts:
-        yield "The label sheet has no finding column, so it gives no questions."
-    one_sided = (f for f, n in counts.items() if n.positive and not n.negative)
-    if ticked := [finding for finding in one_sided if counts[finding].unlabelled]:
-        yield (
-            f"No study is negative for: {join_names(ticked)}. "
-            "If a blank means absent, give --blank negative."
-        )
-    columns = [column for found in sheet.columns.values() for column in found]
-    if unread := {column.heading for column in columns if column.why == UNREAD_DATES}:
-        yield f"The column {join_names(unread)} was not used, since {UNREAD_DATES}."
-    if guessed := {
-        c.heading for c in columns if c.role is ColumnRole.GROUP and c.why.endswith("values")
-    }:
-        yield (
-            "These columns were taken for subgroups, so reports will show their values: "
-            f"{join_names(guessed)}. To change that, give --column HEADING=ROLE."
-        )
 
 
 def _shared_row_warnings(

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from overread.analysis.case_list import SHORT
-from overread.analysis.cohort_summary import summarise_cohort
+from overread.analysis.cohort_summary import summarise_cohort, with_readers
 from overread.analysis.ingest_cautions import warnings_about
 from overread.core.errors import OverreadError
 from overread.core.instance import Instance, QuarantineReason
@@ -23,6 +23,7 @@ from overread.services.cohorts.header_scan import HeaderScan
 from overread.services.cohorts.image_import import ImageImport
 from overread.services.cohorts.ingest_warnings import about_cases
 from overread.services.cohorts.intake import Intake, resolve_rule
+from overread.services.cohorts.no_image import require_filters_to_leave_an_image
 from overread.services.cohorts.reports.ingesting import ReportIngest
 from overread.services.cohorts.reports.taking import ReportOptions
 from overread.services.cohorts.summaries import (
@@ -100,6 +101,7 @@ def ingest(
         if intake.rule.whole_studies:
             matches = matches.by_study(header_scan.identities)
         header_scan.apply_filters(filters or Filters(), matches.named, split=split is not None)
+        require_filters_to_leave_an_image(header_scan)
         if dry_run:
             return _preview(header_scan, matches, files, taking)
 
@@ -107,6 +109,7 @@ def ingest(
         del annotations, header_scan, matches  # free their memory before the cohort is loaded
         loaded = vault.cohorts.load(cohort, only_to_count=True)
         counts = summarise_cohort(loaded, vault.cohorts.findings(cohort))
+        counts = with_readers(counts, loaded, counts.findings)
         if taking and taking.counts and not counts.images:
             counts = counts.replace(findings={**counts.findings, **taking.counts.labels})
         return IngestSummary(
@@ -211,11 +214,8 @@ def _summarise(
 
 def _cautions(importing: ImageImport, picked: Collection[Instance]) -> Iterator[str]:
     yield from about_cases(importing.header_scan.intake, picked)
-    if not picked and Reason.FILTERED in importing.header_scan.excluded.values():
-        yield (
-            "The filters on modality, view and body part leave no image. Add `unknown` to one to "
-            "take the files that do not say."
-        )
+    if picked and all(each.hold for each in picked):
+        yield "Every image is held for review, so the cohort has no case until one is released."
     if barred := importing.counts["barred"]:
         yield (
             "Earlier cases that proved to be captures, copies, raw images or rejected exposures, "
@@ -263,13 +263,15 @@ def _preview(
         outcome = taking.outcome(outcome, len(names))
         if taking.counts and not names:
             findings |= taking.counts.labels
-    return IngestPreview(
+    preview = IngestPreview(
         cohort=header_scan.intake.cohort,
         dry_run=True,
         images=len(names),
         findings=findings,
         **outcome.model_dump(),
     )
+    readers = matches.reader_counts(image_ids, names)
+    return preview.replace(readers=readers) if readers else preview
 
 
 def _list_excluded(

@@ -201,6 +201,7 @@ class Intake:
             ).revised(
                 groups={**heir.case.groups, **old.case.groups, **known},
                 report=heir.case.report or old.case.report,
+                consensus=heir.case.consensus or old.case.consensus,
                 date=heir.case.date or old.case.date,
                 age=old.case.age if heir.case.age is None else heir.case.age,
                 indication=old.case.indication or heir.case.indication,

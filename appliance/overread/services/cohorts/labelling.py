@@ -13,7 +13,7 @@ from overread.ingest.images.people import is_placeholder
 from overread.ingest.redaction import REMOVED, Identifiers
 from overread.ingest.sheets.columns import KEY_KINDS, ColumnRole
 from overread.ingest.sheets.joining import Index, accession_pseudonym, is_rounded, rounded, same_key
-from overread.ingest.sheets.labels import LabelRow
+from overread.ingest.sheets.label_row import LabelRow
 from overread.ingest.sheets.questions import Question
 from overread.ingest.sheets.table import Where
 from overread.ingest.sheets.wording import Wording
@@ -179,7 +179,9 @@ def apply_row(
         examination = replace(instance.examination, time=entry.moment.time)
         instance = replace(instance, examination=examination)
     is_aged = entry.age is None or instance.recorded.get("age", UNKNOWN) != UNKNOWN
+    kept = (each for each in case.consensus if each.finding not in entry.labels)
     return instance.revised(
+        consensus=tuple(sorted([*kept, *entry.consensus.values()])),
         groups=groups,
         report=entry.report or case.report,
         date=instance.examination.date or entry.moment.date or case.date,

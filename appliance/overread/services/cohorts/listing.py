@@ -1,6 +1,6 @@
 """This module describes a stored cohort."""
 
-from overread.analysis.cohort_summary import summarise_cohort
+from overread.analysis.cohort_summary import summarise_cohort, with_readers
 from overread.analysis.ingest_cautions import warnings_about
 from overread.services.cohorts.reports.summary import count_reports
 from overread.services.cohorts.summaries import (
@@ -14,6 +14,7 @@ def describe_cohort(vault: Vault, name: str) -> CohortOverview:
     """Return a cohort's counts, and how many files were left out for each reason."""
     cohort = vault.cohorts.load(name, only_to_count=True)
     counts = summarise_cohort(cohort, vault.cohorts.findings(name))
+    counts = with_readers(counts, cohort, counts.findings)
     [held] = (line.held for line in vault.cohorts.lines() if line.name == name)
     exclusions = vault.cohorts.exclusions(name)
     warnings = warnings_about(counts.case_notes, vault.cohorts.studies_without_a_case(name))

@@ -5,11 +5,11 @@ which is why the keys that lead an object have a base class of their own.
 """
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Literal, TypeAlias
 
 from overread.core.cohort import Case
-from overread.core.cohort_counts import CohortCounts, LabelCounts
+from overread.core.cohort_counts import CohortCounts, LabelCounts, ReaderCounts
 from overread.core.records import Record, SparseRecord
 from overread.ingest.exclusion import Reason
 from overread.ingest.images.header import KeyKind
@@ -40,7 +40,12 @@ class ColumnSummary(Record):
 
     @property
     def is_stored(self) -> bool:
-        return self.role not in (ColumnRole.IGNORE, ColumnRole.PRIVATE)
+        return self.role not in (
+            ColumnRole.IGNORE,
+            ColumnRole.PRIVATE,
+            ColumnRole.READER,
+            ColumnRole.BOX,
+        )
 
 
 class ExcludedFile(Record):
@@ -76,6 +81,7 @@ class IngestOutcome(SparseRecord):
     Attributes:
         key: The kind of key by which the sheet's rows were matched to images.
         skipped_row_numbers: The rows that were taken for notes or totals.
+        combined_rows: The rows that were joined to an earlier row about their study.
         unmatched_files: The images that no row names.
         reports_read: What this ingest found in reports. `study_reports` counts all that the cohort
             has. Both are written only if the cohort was ever given any.
@@ -88,11 +94,22 @@ class IngestOutcome(SparseRecord):
     columns: Sequence[ColumnSummary] = ()
     unmatched_row_numbers: Sequence[RowNumber] = ()
     skipped_row_numbers: Sequence[RowNumber] = ()
+    combined_rows: int = 0
     question_set: QuestionSetSummary | None = None
     unmatched_images: int = 0
     unmatched_files: Sequence[str] = ()
     reports_read: ReportsRead | None = None
     study_reports: ReportCounts | None = None
+
+    @property
+    def combining(self) -> str:
+        """The sentence that says how a study's several rows became one, if any did."""
+        if not self.combined_rows:
+            return ""
+        return (
+            f"Rows joined to an earlier row of their study: {self.combined_rows:,}. A reader's "
+            "finding is positive if any of that reader's rows or boxes has it."
+        )
 
 
 class StudyParts(Record):
@@ -146,6 +163,7 @@ class _ExpectedCounts(_CohortName):
     dry_run: Literal[True]
     images: int
     findings: dict[str, LabelCounts]
+    readers: Mapping[str, ReaderCounts] = {}
 
 
 class IngestSummary(IngestOutcome, _StoredCounts):

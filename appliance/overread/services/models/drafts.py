@@ -11,7 +11,8 @@ from overread.core.hashing import digest
 from overread.core.messages import Generate, Images, ModelHandle, Reply, Request
 from overread.core.model_info import DraftsInfo, SheetChoice
 from overread.ingest.sheets.columns import KEY_KINDS, ColumnRole, role_by_heading, squashed
-from overread.ingest.sheets.labels import Hints, LabelRow, read_sheet
+from overread.ingest.sheets.label_row import LabelRow
+from overread.ingest.sheets.labels import Hints, read_sheet
 from overread.ingest.sheets.table import Table, read_tables
 from overread.ingest.sheets.wording import read_wording
 from overread.services.cohorts import labelling
@@ -91,8 +92,8 @@ def _one_report(rows: Sequence[LabelRow]) -> str:
 
 def _roles(sheet: Path) -> dict[str, ColumnRole]:
     """Return the columns' roles. Only the report, the keys and the patient IDs are read."""
-    tables = [t for t in read_tables(sheet, lambda h: role_by_heading(h) in KEY_KINDS) if t.rows]
-    if not tables:
+    read = read_tables(sheet, lambda h: role_by_heading(h) in KEY_KINDS, mark_uncalculated=True)
+    if not (tables := [table for table in read if table.rows]):
         raise LabelError(
             "The sheet of reports has no rows under a key column.",
             remedy="Give it the columns AccessionNumber and Report.",

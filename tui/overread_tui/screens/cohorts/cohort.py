@@ -8,10 +8,12 @@ from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 from textual.content import Content
 
-from overread.core.cohort_counts import LabelCounts
+from overread.analysis import disagreement
+from overread.core.cohort_counts import LabelCounts, ReaderCounts
 from overread.ingest.exclusion import Reason
 from overread.services import inventory
 from overread.services.cohorts.listing import describe_cohort
+from overread.services.cohorts.no_image import no_image
 from overread.services.cohorts.reports.summary import (
     ONLY_REPORTS,
     READING_HEADINGS,
@@ -132,9 +134,10 @@ def format_preview(preview: IngestPreview) -> Content:
         stored = f"The cohort would have {counted(preview.study_reports.studies, 'report')}. "
     lead = line(safe(stored, STRONG), press("i", "ingest."))
     return _paragraphs(
-        joined([lead, *_cautions(preview.warnings)]),
+        joined([lead, *_cautions(_warnings(preview))]),
         _label_table(preview.findings),
         *_about_reports(preview.study_reports, preview.reports_read),
+        _reader_table(preview.readers),
         _exclusion_table(Counter(file.reason for file in preview.excluded)),
         joined(_match_lines(preview)),
     )
@@ -152,7 +155,7 @@ def format_cohort(cohort: CohortOverview, ingested: IngestSummary | None) -> Con
         lead.append(line(waiting, press("h", "decide.")))
     warnings, exclusions, notes = [*cohort.warnings, *cohort.shortcuts], cohort.exclusions, []
     if ingested:
-        warnings = [*ingested.warnings, *warnings]
+        warnings = [*_warnings(ingested), *warnings]
         exclusions = exclusions or Counter(file.reason for file in ingested.excluded)
         notes = list(_match_lines(ingested))
         if ignored := ingested.windows_ignored:
@@ -170,6 +173,7 @@ def format_cohort(cohort: CohortOverview, ingested: IngestSummary | None) -> Con
         joined([*lead, *_cautions(warnings)]),
         _label_table(cohort.findings if cohort.images or not reports else reports.labels),
         *_about_reports(reports, ingested.reports_read if ingested else None),
+        _reader_table(cohort.readers),
         facts(
             (name.capitalize(), ", ".join(f"{kind} ({n:,})" for kind, n in counts.items() if n))
             for name, counts in counts_by_kind.items()
@@ -182,6 +186,11 @@ def format_cohort(cohort: CohortOverview, ingested: IngestSummary | None) -> Con
 
 def _paragraphs(*parts: Content | None) -> Content:
     return joined(filter(None, parts), "\n\n")
+
+
+def _warnings(summary: IngestSummary | IngestPreview) -> list[str]:
+    failure = no_image(summary) if summary.excluded else None
+    return [failure.cause, *summary.warnings] if failure else summary.warnings
 
 
 def _cautions(texts: Sequence[str]) -> list[Content]:
@@ -215,6 +224,18 @@ def _about_reports(counts: ReportCounts | None, read: ReportsRead | None) -> Ite
         yield joined([head, *rows])
 
 
+def _reader_table(readers: Mapping[str, ReaderCounts]) -> Content | None:
+    if not readers:
+        return None
+    rows = (
+        f"{finding}: {disagreed:,} of {cases:,} ({yes:,} positive, {no:,} negative, {left:,} "
+        "unlabelled)"
+        for finding, cases, disagreed, yes, no, left in disagreement.rows(readers)
+    )
+    head = safe("Cases on which the readers disagreed", HEADING)
+    return joined([head, safe(disagreement.rules_of(readers), MUTED), *rows])
+
+
 def _exclusion_table(reasons: Counter[str]) -> Content | None:
     if not reasons:
         return None
@@ -226,6 +247,8 @@ def _exclusion_table(reasons: Counter[str]) -> Content | None:
 def _match_lines(outcome: IngestOutcome) -> Iterator[str]:
     if outcome.key:
         yield f"Rows were matched by their {outcome.key} key."
+    if outcome.combining:
+        yield outcome.combining
     if asked := outcome.question_set:
         yield f"Question set ({asked.format}): {asked.read} read, {asked.matched} matched."
     yield from _first_few("Rows that match no case", outcome.unmatched_row_numbers)

@@ -9,11 +9,13 @@ from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 from textual.containers import Container
 
+from overread.core.consensus import CHOICES, Label
 from overread.core.names import checked_name
 from overread.core.pick_rule import SlicePick
 from overread.core.progress import Progress
 from overread.ingest.picking import Filters, RuleChoice, views_named
-from overread.ingest.sheets.cells import Label, Vocabulary
+from overread.ingest.sheets import headings
+from overread.ingest.sheets.cells import Vocabulary
 from overread.ingest.sheets.columns import ColumnRole
 from overread.ingest.sheets.labels import Hints
 from overread.services.cohorts.annotations import Annotations
@@ -26,7 +28,7 @@ from overread.services.cohorts.summaries import (
 )
 from overread.services.folders import Folders
 from overread.vault.store import Vault
-from overread_tui.frame.dialogs import Choose
+from overread_tui.frame.dialogs import AskDialog, Choose
 from overread_tui.frame.form import Form, sends
 from overread_tui.frame.page import Page
 from overread_tui.frame.working import latest, once, opens
@@ -51,6 +53,7 @@ _MEANINGS: Mapping[str, Label] = {"unlabelled": "", "negative": "no", "positive"
 _KEPT = "the cohort's own, or middle"
 _WHOLE = "whole studies"
 _PICKS: Mapping[str, SlicePick] = {pick: pick for pick in get_args(SlicePick)}
+_RULES = {"majority, if readers are named": None, **{rule.value: rule for rule in CHOICES}}
 _ROLES = {
     "finding": "1 or 0 for one finding",
     "list": "the names of all findings present",
@@ -63,6 +66,8 @@ _ROLES = {
     "image": "key: the SOP Instance UID",
     "file": "key: the file's name",
     "patient": "the patient's ID, stored as a pseudonym",
+    "reader": "who gave the row's labels; not stored",
+    "box": "a coordinate of the row's box; not stored",
     "ignore": "not stored",
 }
 
@@ -172,6 +177,11 @@ class IngestScreen(Form):
         self._blank = ChoiceField("A blank is", "What an empty label means.", list(_MEANINGS)[:2])
         self._unsure = ChoiceField("-1 or ? is", "What an uncertain label means.", _MEANINGS)
         self._words = TextEntry("Other labels", "Such as x=positive, nil=negative.", blank="none")
+        self._disagreement = ChoiceField(
+            "Readers disagree",
+            "Take the majority's label, a positive from any reader, or only unanimous labels.",
+            _RULES,
+        )
         self._worksheet = TextEntry("Worksheet", "Read only this worksheet.", blank="all")
         self._encoding = TextEntry(
             "Encoding", "A text sheet's code page: cp1250.", blank="detected"
@@ -202,6 +212,7 @@ class IngestScreen(Form):
 
     def extras(self) -> ComposeResult:
         yield from (self._questions, self._split, self._blank, self._unsure, self._words)
+        yield self._disagreement
         yield from (self._worksheet, self._encoding, self._wording, self._modality, self._view)
         yield from (self._part, self._prefer, self._pick, self._keep, self._series)
         yield from (self._unmentioned, self._preliminary, self._match, self._accession)
@@ -252,7 +263,12 @@ class IngestScreen(Form):
             raise self._words.refusal("are not valid.", self._words.hint)
         words = {word.strip(): _MEANINGS[meaning.strip()] for word, _, meaning in stated}
         vocabulary = Vocabulary(_MEANINGS[self._blank.text], _MEANINGS[self._unsure.text], words)
-        return Hints({}, self._worksheet.text or None, vocabulary, self._encoding.text or None)
+        return Hints(
+            worksheet=self._worksheet.text or None,
+            vocabulary=vocabulary,
+            encoding=self._encoding.text or None,
+            disagreement=_RULES[self._disagreement.text],
+        )
 
 
 class PreviewScreen(Page):
@@ -323,7 +339,13 @@ class PreviewScreen(Page):
             if role := await self.app.push_screen_wait(choose):
                 hints = self._request.hints
                 roles = {**hints.roles, column.heading: ColumnRole(role)}
-                request = replace(self._request, hints=replace(hints, roles=roles))
+                names = dict(hints.findings)
+                if role == ColumnRole.FINDING and headings.is_vague(column.heading):
+                    ask = AskDialog("Which finding?", "A model is asked about it by this name.")
+                    if not (name := (await self.app.push_screen_wait(ask) or "").strip()):
+                        return
+                    names[column.heading] = name
+                request = replace(self._request, hints=replace(hints, roles=roles, findings=names))
                 await apart(request.read_annotations)  # first, so a refused role changes nothing
                 self._request = request
                 self._preview()

@@ -1,0 +1,160 @@
+"""This module settles the roles that depend on a table's other columns, and checks its cells."""
+
+import re
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import replace
+
+from overread.core.consensus import Label
+from overread.core.errors import LabelError
+from overread.ingest.sheets import headings
+from overread.ingest.sheets.cells import is_error, listed, word
+from overread.ingest.sheets.columns import (
+    KEY_KINDS,
+    LIST_UNREAD,
+    SIIM_MASKS,
+    STATED,
+    UNNAMED,
+    ColumnRole,
+    SheetColumn,
+    having,
+    role_by_heading,
+    squashed,
+)
+from overread.ingest.sheets.grid import UNCALCULATED, Row, uncalculated
+from overread.ingest.sheets.table import Table, Where
+
+_UNUSED = (ColumnRole.IGNORE, ColumnRole.PRIVATE, ColumnRole.BOX)
+_OF_THE_REFERRER = re.compile(r"diagnos[ie]s|patholog(y|ies)")
+
+
+def full_headings(table: Table, known: Collection[str]) -> Row:
+    """Return a table's header, with what a second row of headings adds to each."""
+    own = table.header.cells
+    # What lies over a key is a title, or a name for the keys.
+    titles = {table.above[n] for n, each in enumerate(own) if role_by_heading(each) in KEY_KINDS}
+    cells = [
+        heading
+        if role_by_heading(heading) not in (None, ColumnRole.LIST) or table.above[n] in titles
+        else headings.under(table.above[n], heading, known, is_certain=table.has_merged_headings)
+        for n, heading in enumerate(own)
+    ]
+    return Row(table.header.number, cells)
+
+
+def settle(
+    columns: Sequence[SheetColumn], rows: Sequence[Row], known: Collection[str]
+) -> list[SheetColumn]:
+    """Return the columns, each with the role that it has beside the others."""
+    found = {column.position: column for column in columns}
+    for step in (_masks, _repeats, _readers_columns, _lists):
+        changed = list(step(list(found.values()), rows, known))
+        found |= {c.position: c for c in changed if found[c.position].why != STATED}
+    met: dict[tuple[ColumnRole, str, str], SheetColumn] = {}
+    for column in having(found.values(), ColumnRole.FINDING, ColumnRole.LIST, ColumnRole.GROUP):
+        first = met.setdefault((column.role, column.name, column.reader), column)
+        is_continued = column.role is ColumnRole.LIST and _stem(first) == _stem(column)
+        if first is not column and not is_continued:
+            raise LabelError(
+                f"Two columns, {first.heading!r} and {column.heading!r}, stand for the same thing.",
+                remedy="Remove one of them, or give --column HEADING=ignore.",
+            )
+    return list(found.values())
+
+
+def _stem(column: SheetColumn) -> str:
+    return squashed(column.heading).rstrip("0123456789")
+
+
+def _ignored(column: SheetColumn, why: str) -> SheetColumn:
+    return replace(column, role=ColumnRole.IGNORE, name="", reader="", why=why)
+
+
+def _masks(
+    columns: Sequence[SheetColumn], rows: Sequence[Row], _: Collection[str]
+) -> Iterator[SheetColumn]:
+    """Recognise the SIIM-ACR sheet, which has two columns and writes -1 for no pneumothorax."""
+    is_headed_so = [squashed(each.heading) for each in columns] == ["imageid", "encodedpixels"]
+    if is_headed_so and any(word(row[columns[1].position]) == "-1" for row in rows):
+        yield replace(columns[1], role=ColumnRole.FINDING, name="pneumothorax", why=SIIM_MASKS)
+
+
+def _repeats(
+    columns: Sequence[SheetColumn], rows: Sequence[Row], _: Collection[str]
+) -> Iterator[SheetColumn]:
+    """Where a study has several rows, find the columns that tell those rows apart."""
+    keys, studies = having(columns, *KEY_KINDS), defaultdict(list)
+    for row in rows:
+        studies[tuple(row[key.position].casefold() for key in keys)].append(row)
+    if not (repeated := [own for key, own in studies.items() if any(key) and own[1:]]):
+        return
+
+    def varies(column: SheetColumn) -> bool:
+        return any(len({row[column.position] for row in own} - {""}) > 1 for own in repeated)
+
+    boxes = headings.box_headings([column.heading for column in columns])
+    readers = [c for c in columns if headings.is_reader(c.heading) and c.why != STATED]
+    reader = None if having(columns, ColumnRole.READER) else max(readers, key=varies, default=None)
+    for column in columns:
+        if column is reader:
+            yield replace(column, role=ColumnRole.READER, name="", why="studies have several rows")
+        elif column.heading in boxes:
+            yield replace(column, role=ColumnRole.BOX, name="", why="studies have several rows")
+        elif column.is_guessed_group and varies(column):
+            yield _ignored(column, "it varies within a study")
+
+
+def _readers_columns(
+    columns: Sequence[SheetColumn], *_: Sequence[Row] | Collection[str]
+) -> Iterator[SheetColumn]:
+    findings = having(columns, ColumnRole.FINDING)
+    settled = {column.name for column in findings if not column.reader}
+    for column in findings:
+        if column.reader and column.name in settled:
+            yield _ignored(column, "the finding has a column of its own")
+
+
+def _lists(
+    columns: Sequence[SheetColumn], rows: Sequence[Row], known: Collection[str]
+) -> Iterator[SheetColumn]:
+    """Beside the findings' own columns, leave out a list that may be something else."""
+    own = {column.name for column in having(columns, ColumnRole.FINDING)}
+    lists = having(columns, ColumnRole.LIST)
+    cells = {row[column.position] for column in lists for row in rows} if own else ()
+    names_findings = any(name in known or name in own for cell in cells for name in listed(cell))
+    is_faulty = any(cell == UNCALCULATED or is_error(cell) for cell in cells)
+    for column in lists if own else ():
+        if not (names_findings or is_faulty) or _OF_THE_REFERRER.fullmatch(_stem(column)):
+            yield _ignored(column, LIST_UNREAD)
+
+
+def check_cells(
+    columns: Sequence[SheetColumn],
+    rows: Sequence[Row],
+    worksheet: str,
+    meanings: Mapping[str, Label],
+) -> None:
+    """Refuse a formula with no result, or an error, in any column that is used."""
+    for column in (each for each in columns if each.role not in _UNUSED):
+        for row in rows:
+            if (cell := row[column.position]) == UNCALCULATED:
+                raise uncalculated(Where(worksheet, row.number), column.heading)
+            if is_error(cell) and word(cell) not in meanings:
+                raise LabelError(
+                    f"Row {Where(worksheet, row.number)}: the cell under {column.heading!r} holds "
+                    "a spreadsheet's error in place of a value.",
+                    remedy="Repair its formula and save the sheet again, or give --column "
+                    "HEADING=ignore.",
+                )
+    answers = [c for c in columns if c.why == UNNAMED and headings.is_answer(c.heading)]
+    for names, answer in ((n, a) for n in having(columns, ColumnRole.LIST) for a in answers):
+        for row in rows:
+            cell = row[answer.position]
+            is_mask = headings.is_mask(answer.heading) and " " in cell
+            if not is_mask and meanings.get(word(cell)) != "yes" and listed(row[names.position]):
+                raise LabelError(
+                    f"Row {Where(worksheet, row.number)} lists a finding under {names.heading!r}, "
+                    f"and {answer.heading!r} may say that it is absent.",
+                    remedy="Give each finding a column of its own. If every listed finding is "
+                    "present, give --column HEADING=ignore for the second column.",
+                )
