@@ -1,8 +1,6 @@
 """The hospital that the manual speaks of: its files, and what its people do between commands."""
 
-import base64
 import json
-import os
 import shlex
 import shutil
 import sys
@@ -10,7 +8,6 @@ import sys
 import numpy as np
 import openpyxl
 import pytest
-from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 
 from exports import dcmtk, film, picture
 from manual_pages import ROOT
@@ -18,6 +15,7 @@ from overread.ingest.synthetic import draw_chest
 from overread.judge.tasks.registry import answers_to, as_answer
 from overread.judge.tasks.task import UNSURE
 from overread.vault import keys, store
+from page_grades import write_grades
 from real_pacs import orthanc_command, upload_command
 from support import PASSPHRASE
 
@@ -76,10 +74,7 @@ def grades_the_page(reader):
     judged = vault.reviews.judged(page.exchanges[1])
     other = min(set(answers_to(judged.want)) - {as_answer(judged.want, judged.verdict)})
     vault.close()
-    nonce, content = os.urandom(12), json.dumps({"saved": 1, "answers": [UNSURE, other]})
-    sealed = nonce + AESGCM(page.key).encrypt(nonce, content.encode(), f"{name} grades".encode())
-    saved = {"format": 1, "page": name, "grades": base64.b64encode(sealed).decode()}
-    (reader.folder / "GRADES.json").write_text(json.dumps(saved))
+    write_grades(reader.folder / "GRADES.json", page, answers=[UNSURE, other], times=[1, 2])
 
 
 def issues_the_certificate(reader):

@@ -129,7 +129,10 @@ def grade_page(site: Site, reviewer: str, out: str, grades: str) -> Any:
         page.goto((site.scratch / out).as_uri())
         page.fill("#passphrase", exported["passphrase"])
         page.keyboard.press("Enter")
+        page.click("#start")
         for number in range(1, exported["replies"] + 1):
+            if page.is_visible("#go-on"):
+                page.click("#go-on")
             expect(page.locator("#place")).to_have_text(f"Reply {number} of {exported['replies']}")
             page.wait_for_timeout(500)  # the page ignores a double click
             page.locator("[data-answer]").first.click()

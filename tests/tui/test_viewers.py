@@ -2,8 +2,9 @@
 
 from dataclasses import replace
 
-from overread.services.review import grading
+from overread.services.review import grading, offline
 from overread_tui.widgets.gallery import Gallery
+from page_grades import page_in, write_grades
 from shown_studies import PROSE, SYSTEM, audit_films, audit_volumes
 from support import Scripted, plain_judge, run_audit
 
@@ -85,3 +86,18 @@ async def test_the_form_for_an_audit_shows_what_a_case_would_send(tui, vault, ch
         await user.type("medgemma-1.5-chest")
         await user.press("ctrl+r")
         await user.sees(f"System | {SYSTEM}", "[image 1: frontal, 64 x 64]", "lacks: prior")
+
+
+async def test_an_import_says_what_it_refused(tui, vault, chest, tmp_path, monkeypatch):
+    run_audit(vault, Scripted(lambda request: "Clear."), probes=("overcaution",), limit=1)
+    page = page_in(vault, offline.export(vault, None, tmp_path / "page.html", "dr-rao").out)
+    vault.reviews.unblind(["dr-rao"], [page.exchanges[0]])
+    (folder := tmp_path / "returned").mkdir()
+    write_grades(folder / "grades.json", page, answers=["no"], times=[1])
+    monkeypatch.chdir(folder)
+    async with tui() as user:
+        await begin_grading(user)
+        await user.press("i")
+        await user.sees("grades.json")
+        await user.press("end", "enter")
+        await user.sees("1 answer was refused: number 1 on the page")

@@ -29,6 +29,7 @@ from overread.services.folders import Folders
 from overread.services.review import grading, offline, overrides, sampling, submissions
 from overread.services.review.agreement_text import agreement_lines
 from overread.services.review.grading import ReviewItem
+from overread.services.review.import_text import import_notes
 from overread.services.review.offline import import_grades
 from overread.services.review.sampling import SampleStatus
 from overread.vault.store import Vault
@@ -236,15 +237,15 @@ def export(
 def import_(file: Path, as_json: bool) -> None:
     """Store the grades that a review page saved.
 
-    Example: overread review import grades-5be1c07a9d3f4e21.json
+    Example: overread review import grades-5be1c07a9d3f4e21-100-of-100.json
     """
     vault = unlock_vault(Folders.from_environment())
     found = import_grades(vault, file)
     if as_json:
         return emit(found)
     print_line(f"{found.reviewer} graded {found.graded} replies; {found.new} grades are new.")
-    if found.erased:
-        print_line(f"{found.erased} were about patients who have been erased since.")
+    for note in import_notes(found):
+        paragraph(note, "bold")
     _show_agreement(grading.agreement(vault, found.run))
     _show_judged_criteria(vault, found.run)
 

@@ -1,7 +1,7 @@
 """A judge's rulings, and what clinicians say of them."""
 
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from pydantic import Field
 
@@ -94,3 +94,21 @@ class ItemToGrade(Record):
     cannot_tell: str
     marks: tuple[tuple[int, int], ...] = ()
     """Where the sentences that decided a label start and end in `reply`."""
+
+
+class PageAnswer(NamedTuple):
+    """An answer from a review page. `time` is in milliseconds, by the reviewer's own clock."""
+
+    answer: str
+    time: int
+
+
+class RefusedAnswer(Record):
+    """An answer that an import did not store. `number` counts the page's items from 1.
+
+    Either its reviewer has seen the ruling, or a later answer of theirs is stored.
+    """
+
+    id: int
+    number: int
+    reason: Literal["unblinded", "superseded"]

@@ -11,7 +11,7 @@ from overread.core.cohort import Item
 from overread.core.errors import VaultError
 from overread.core.hashing import digest
 from overread.core.messages import Judgement, Request, Turn
-from overread.core.review import Grade, Judged, Override
+from overread.core.review import Grade, Judged, Override, PageAnswer, RefusedAnswer
 from overread.core.stored_requests import parse_request, request_as_json
 from overread.vault.audit_log import AuditLog
 from overread.vault.database import Encrypted
@@ -49,7 +49,6 @@ class OfflinePage(NamedTuple):
     run: str
     reviewer: str
     key: bytes
-    imported: int
     exchanges: Mapping[int, int]
 
 
@@ -261,14 +260,12 @@ class Reviews:
         key = secrets.token_bytes(32)
         detail = {"run": run, "reviewer": reviewer, "page": name, "replies": len(exchanges)}
         with self._log.change("review.export", **detail) as db:
-            db.execute(
-                "INSERT INTO review_pages VALUES (?, ?, ?, ?, 0)", [name, run, reviewer, key]
-            )
+            db.execute("INSERT INTO review_pages VALUES (?, ?, ?, ?)", [name, run, reviewer, key])
             db.conn.executemany(
-                "INSERT INTO review_page_items VALUES (?, ?, ?)",
+                "INSERT INTO review_page_items VALUES (?, ?, ?, 0)",
                 ((exchange, name, position) for position, exchange in enumerate(exchanges)),
             )
-        return OfflinePage(name, run, reviewer, key, 0, dict(enumerate(exchanges)))
+        return OfflinePage(name, run, reviewer, key, dict(enumerate(exchanges)))
 
     def page(self, name: str) -> OfflinePage | None:
         if (row := self._store.row("SELECT * FROM review_pages WHERE id = ?", name)) is None:
@@ -276,20 +273,40 @@ class Reviews:
         items = self._store.rows("SELECT * FROM review_page_items WHERE page = ?", name)
         return OfflinePage(**row, exchanges={item["position"]: item["exchange"] for item in items})
 
-    def import_page(self, name: str, saved: int, answers: Mapping[int, str]) -> int:
-        """Store a page's answers, and count the new ones. An older file undoes nothing."""
-        with self._log.change("review.import", page=name) as db:
-            page = self.page(name)
-            assert page is not None
-            known = self.answers(page.reviewer)
-            db.execute(
-                "UPDATE review_pages SET imported = max(imported, ?) WHERE id = ?", [saved, name]
-            )
-            return sum(
-                self.grade(page.reviewer, exchange, answer)
-                for exchange, answer in answers.items()
-                if exchange not in known or (known[exchange] != answer and saved > page.imported)
-            )
+    def import_page(
+        self, page: OfflinePage, answers: Mapping[int, PageAnswer]
+    ) -> tuple[int, list[RefusedAnswer]]:
+        """Store a page's answers, which are given by position. An older answer undoes nothing.
+
+        Return how many were new, and those that differ from the stored grade but were refused.
+        """
+        new, refused = 0, []
+        with self._log.change("review.import", page=page.id) as db:
+            known, latest = self.answers(page.reviewer), self._answer_times(page.reviewer)
+            for position, (answer, time) in answers.items():
+                exchange = page.exchanges[position]
+                stored, about = known.get(exchange), {"id": exchange, "number": position + 1}
+                if stored not in (None, answer) and time <= latest[exchange]:
+                    refused.append(RefusedAnswer(**about, reason="superseded"))
+                elif stored != answer and not self.grade(page.reviewer, exchange, answer):
+                    refused.append(RefusedAnswer(**about, reason="unblinded"))
+                else:
+                    new += stored != answer
+                    db.execute(
+                        "UPDATE review_page_items SET answered = max(answered, ?) "
+                        "WHERE exchange = ? AND page = ?",
+                        [time, exchange, page.id],
+                    )
+        return new, refused
+
+    def _answer_times(self, reviewer: str) -> dict[int, int]:
+        """Return when each imported answer was given, on whichever of the reviewer's pages."""
+        rows = self._store.rows(
+            "SELECT exchange, max(answered) AS time FROM review_page_items "
+            "JOIN review_pages ON id = page WHERE reviewer = ? GROUP BY exchange",
+            reviewer,
+        )
+        return {row["exchange"]: row["time"] for row in rows}
 
 
 def _judged(row: Mapping[str, Any]) -> Judged:

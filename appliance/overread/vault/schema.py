@@ -2,7 +2,7 @@
 
 from sqlite_utils import Database, Migrations
 
-from overread.vault import schema_labels, schema_pulls, schema_reports, schema_runs
+from overread.vault import schema_labels, schema_pages, schema_pulls, schema_reports, schema_runs
 
 migrations = Migrations("overread")
 
@@ -228,6 +228,6 @@ def _whole_studies(db: Database) -> None:
 
 @migrations(name="5")
 def _reports_and_labels(db: Database) -> None:
-    for part in (schema_reports, schema_labels, schema_pulls):
+    for part in (schema_reports, schema_labels, schema_pages, schema_pulls):
         for statement in part.STATEMENTS:
             db.execute(statement)

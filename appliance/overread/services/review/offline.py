@@ -24,6 +24,7 @@ from overread.core.files import atomic_file
 from overread.core.names import checked_name
 from overread.core.progress import Progress, tracked, unwatched
 from overread.core.records import Record
+from overread.core.review import PageAnswer, RefusedAnswer
 from overread.core.text import printable
 from overread.judge.tasks.registry import REVIEW_TASKS
 from overread.judge.tasks.scales import MarkOutOfTen
@@ -41,6 +42,7 @@ MOST_MEGABYTES = 250
 """The most that a page's images may take. A browser holds the whole file in memory."""
 _MOST_GRADES_BYTES = 2**20
 _NONCE = 12
+_SCRIPTS = ("basics.js", "grades.js", "viewer.js", "answers.js", "review.js")
 
 
 class WrittenPage(Record):
@@ -57,6 +59,7 @@ class Imported(Submitted):
     """A page's grades. `erased` counts those about patients who have been erased since."""
 
     erased: int
+    refused: list[RefusedAnswer]
 
 
 def export(
@@ -109,8 +112,12 @@ def export(
 
 def _content(item: grading.ReviewItem, stacks: Sequence[int]) -> dict[str, Any]:
     return {
+        "task": item.task,
         "ask": item.ask,
-        "shown": [(heading, printable(text)) for heading, text in item.shown],
+        "context": [(heading, printable(text)) for heading, text in item.shown[:-1]],
+        "heading": item.shown[-1][0],
+        "passages": [(printable(text), marked) for text, marked in item.passages],
+        "no_image": item.no_image,
         "answers": [(answer, printable(words)) for answer, words in item.answers.items()],
         "scale": isinstance(REVIEW_TASKS[item.task].scale, MarkOutOfTen),
         "stacks": stacks,
@@ -120,9 +127,10 @@ def _content(item: grading.ReviewItem, stacks: Sequence[int]) -> dict[str, Any]:
 def _head(page: str, passphrase: str) -> tuple[str, Callable[[str, bytes], str]]:
     """Return the page without its content, and a function that encrypts a named block of that."""
     folder, salt = resources.files(__package__) / "page", secrets.token_bytes(16)
-    html, style, script = (
-        (folder / f"review.{x}").read_text("utf-8") for x in ("html", "css", "js")
+    html, style, *scripts = (
+        (folder / name).read_text("utf-8") for name in ("review.html", "review.css", *_SCRIPTS)
     )
+    script = "\n".join(scripts)
     head = Template(html).substitute(
         style=style,
         script=script,
@@ -149,22 +157,24 @@ def _base64(content: bytes) -> str:
 
 
 def import_grades(vault: Vault, path: Path) -> Imported:
-    """Store a page's grades, all or none. A file that was imported before adds nothing."""
+    """Store a page's grades, and list those refused. A repeat adds nothing."""
     vault.require("review.import")
-    page, saved, given = _decrypt_grades(vault, path)
-    answers = {page.exchanges[at]: a for at, a in enumerate(given) if at in page.exchanges}
-    for exchange, answer in answers.items():
-        grading.check_answer(vault, exchange, answer, or_cannot_tell=True)
+    page, given = _decrypt_grades(vault, path)
+    answers = {at: each for at, each in enumerate(given) if at in page.exchanges}
+    for at, each in answers.items():
+        grading.check_answer(vault, page.exchanges[at], each.answer, or_cannot_tell=True)
+    new, refused = vault.reviews.import_page(page, answers)
     return Imported(
         run=page.run,
         reviewer=page.reviewer,
         graded=len(given),
-        new=vault.reviews.import_page(page.id, saved, answers),
+        new=new,
         erased=len(given) - len(answers),
+        refused=refused,
     )
 
 
-def _decrypt_grades(vault: Vault, path: Path) -> tuple[OfflinePage, int, list[str]]:
+def _decrypt_grades(vault: Vault, path: Path) -> tuple[OfflinePage, list[PageAnswer]]:
     with suppress(ValueError, InvalidTag, RecursionError), path.open("rb") as stream:
         match json.loads(stream.read(_MOST_GRADES_BYTES)):
             case {"format": int(stated)} if stated > FORMAT:
@@ -179,10 +189,23 @@ def _decrypt_grades(vault: Vault, path: Path) -> tuple[OfflinePage, int, list[st
                         remedy="Import them at the site that exported it.",
                     )
                 sealed, bound = base64.b64decode(text), f"{name} grades".encode()
-                match json.loads(AESGCM(page.key).decrypt(sealed[:_NONCE], sealed[_NONCE:], bound)):
-                    case {"saved": int(saved), "answers": list(given)} if 0 <= saved < 2**63:
-                        return page, saved, list(map(str, given))
+                content = AESGCM(page.key).decrypt(sealed[:_NONCE], sealed[_NONCE:], bound)
+                return page, _answers(json.loads(content))
     raise OverreadError(
         f"{path} is not a grades file, or is damaged. Nothing was imported.",
         remedy="Give the file that the review page's Save grades button wrote.",
     )
+
+
+def _answers(content: object) -> list[PageAnswer]:
+    """Return each answer with its time. The first release's pages gave only the time of saving."""
+    match content:
+        case {"answers": list(given), "times": list(times)}:
+            pass
+        case {"answers": list(given), "saved": saved}:
+            times = [saved] * len(given)
+        case _:
+            raise ValueError("The file holds no answers.")
+    if not all(isinstance(time, int) and 0 <= time < 2**63 for time in times):
+        raise ValueError("An answer has no valid time.")
+    return [PageAnswer(str(answer), time) for answer, time in zip(given, times, strict=True)]

@@ -13,6 +13,7 @@ from overread.judge.tasks.registry import REVIEW_TASKS
 from overread.services.review import grading, offline, sampling
 from overread.services.review.agreement_text import agreement_lines
 from overread.services.review.grading import TaskReview
+from overread.services.review.import_text import import_notes
 from overread_tui.frame.dialogs import AskDialog, Confirm
 from overread_tui.frame.page import Page
 from overread_tui.frame.picker import Picker
@@ -144,7 +145,11 @@ class ReviewScreen(Page):
         if file := await self.app.push_screen_wait(Picker("Grades file", None, folders=False)):
             got = await self.session.do(offline.import_grades, file)
             self.on_screen_resume()
-            self.show_message(f"{got.reviewer} graded {got.graded} replies; {got.new} are new.")
+            summary = f"{got.reviewer} graded {got.graded} replies; {got.new} are new."
+            self.show_message(summary)
+            if notes := list(import_notes(got)):
+                text = joined([summary, *notes], "\n\n")
+                await self.announce(TextPage("Imported", text, "overread review import FILE"))
 
 
 def _cells(task: TaskReview) -> Sequence[TableCell]:
