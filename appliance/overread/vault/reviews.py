@@ -136,6 +136,21 @@ class Reviews:
             )
         return int(row["id"])
 
+    def add_frame(self, stratum: str, labels: Mapping[str, Iterable[Item]]) -> None:
+        """Store which labels a sample was drawn from. `labels` has the items of each by its key."""
+        with self._store.transaction() as db:
+            db.conn.executemany(
+                "INSERT OR IGNORE INTO label_frames VALUES (?, ?, ?)",
+                ((item.id, stratum, key) for key, items in labels.items() for item in items),
+            )
+
+    def frames(self) -> dict[str, set[str]]:
+        """Return the strata, of any run, from which each label could have been drawn."""
+        found = defaultdict(set)
+        for row in self._store.rows("SELECT DISTINCT unit, stratum FROM label_frames"):
+            found[row["unit"]].add(row["stratum"])
+        return dict(found)
+
     def marks(self, exchange: int) -> tuple[tuple[int, int], ...]:
         """Return where the deciding sentences lie in a drawn label's report."""
         row = self._store.row("SELECT marks FROM drawn_labels WHERE exchange = ?", exchange)

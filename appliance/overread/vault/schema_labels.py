@@ -9,6 +9,11 @@ STATEMENTS = (
         PRIMARY KEY (exchange, item)
     ) STRICT, WITHOUT ROWID""",
     "CREATE INDEX drawn_labels_by_item ON drawn_labels (item)",
+    # Every label of each stratum that a sample was drawn from. `unit` is the key of its reading.
+    """CREATE TABLE label_frames (
+        item TEXT NOT NULL REFERENCES items ON DELETE CASCADE, stratum TEXT NOT NULL,
+        unit TEXT NOT NULL, PRIMARY KEY (item, stratum)
+    ) STRICT, WITHOUT ROWID""",
     # `item` has the new label. `was` is the one that it replaced, which came from `source`.
     """CREATE TABLE label_corrections (
         id INTEGER PRIMARY KEY, member TEXT NOT NULL REFERENCES members ON DELETE CASCADE,

@@ -195,6 +195,20 @@ def test_runs_share_grades_and_a_comparison_waits_for_them(reported):
     assert (found.result, found.checks[0].difference.value) == ("fail", -1)
 
 
+def test_errors_that_another_runs_sample_settles_are_not_imputed_again(reported):
+    """The second model disputes every wrong label, so its sample leaves none to be imputed."""
+    audit(reported, as_the_machine, name="fooled", **PLAN)
+    sampling.draw(reported, None, 80)
+    graded(reported)
+    audit(reported, perfect, name="sound", **PLAN)
+    sampling.draw(reported, None, 60)
+    graded(reported)
+    first = view_results(reported, "r-0001")
+    assert (first.labels.changed, first.labels.checked < 220) == (18, True)
+    found = figure(first.figures, "factuality.specificity", **EFFUSION)
+    assert found.value == pytest.approx(148 / 164)
+
+
 def test_an_erasure_removes_a_patients_report_and_its_grade(reported):
     audit(reported, perfect, SENSITIVE, **PLAN)
     graded(reported)
@@ -205,7 +219,7 @@ def test_an_erasure_removes_a_patients_report_and_its_grade(reported):
     assert not any("Dictation 3 " in text for text in left)
     assert view_results(reported, None).verdict == "pass"
     erasing.erase(reported, cohort="chest")
-    for table in ("grades", "drawn_labels", "exchanges", "review_items"):
+    for table in ("grades", "drawn_labels", "label_frames", "exchanges", "review_items"):
         assert not list(reported.database.rows(f"SELECT 1 FROM {table}"))
 
 

@@ -1,6 +1,7 @@
 """Carries the uncertainty about two runs' ungraded replies into the difference between them."""
 
 import math
+import operator
 from dataclasses import replace
 
 from overread.analysis.results import Results
@@ -22,8 +23,11 @@ def with_imputations(difference: Difference, first: Results, second: Results) ->
             was_shift, was_spread = before or Adjustment(0, Spread())
             now_shift, now_spread = after or Adjustment(0, Spread())
             moved = value + now_shift - was_shift
-            down = math.hypot(value - difference.low, now_spread.down, was_spread.up)
-            up = math.hypot(difference.high - value, now_spread.up, was_spread.down)
+            # Both runs have the same ungraded labels, and a wrong one can move them apart.
+            is_shared = first.labels.report and second.labels.report
+            combined = operator.add if is_shared else math.hypot
+            down = math.hypot(value - difference.low, combined(now_spread.down, was_spread.up))
+            up = math.hypot(difference.high - value, combined(now_spread.up, was_spread.down))
             floor, ceiling = RANGES[second.definitions.metrics[difference.id].unit]
             return replace(
                 difference,

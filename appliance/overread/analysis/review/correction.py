@@ -183,7 +183,9 @@ class ProbeCorrection:
         strata = [each for each in self._own if each.attribute == attribute]
         found: dict[str, tuple[Sequence[str], Answers]] = {}
         if self._labels:
-            found = impute_labels(self._labels, self._under_each_label, attribute)
+            found = impute_labels(
+                self._labels, self._under_each_label, self.strata.frames, attribute
+            )
         for stratum, shared in shared_weights(strata).items():
             random = np.random.default_rng(stable_random(stratum.id))
             blocks = [impute(stratum.units, weight, random) for weight in (0, 1, shared)]

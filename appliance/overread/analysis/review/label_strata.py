@@ -120,12 +120,17 @@ def divide_labels(
 def impute_labels(
     strata: Sequence[LabelStratum],
     observed: Mapping[str, Sequence[Observation]],
+    frames: Mapping[str, Hashable],
     attribute: str,
 ) -> dict[str, tuple[Sequence[str], Answers]]:
     """Impute one probe's ungraded labels, with no prior, a finding's own and a shared one.
 
     `observed` holds each unit's observations under the machine's label. Wrong labels may be
     commoner in one group, or where the model wavered, so the strata are first divided by those.
+
+    They are also divided by `frames`, the strata of other runs. Another run's sample takes the
+    labels that its model disputes, which are the likeliest to be wrong. This run's own sample would
+    impute those errors a second time, to the labels that are left.
     """
     cells: list[tuple[LabelStratum, Hashable, Stratum]] = []
     for stratum in strata:
@@ -137,7 +142,7 @@ def impute_labels(
         groups: dict[Hashable, dict[str, Hashable]] = defaultdict(dict)
         for key, own in seen.items():
             group = frozenset(each.by.get("group") for each in own)
-            groups[group][key] = frozenset(_outcome(each, outcomes) for each in own)
+            groups[group][key] = frames[key], frozenset(_outcome(each, outcomes) for each in own)
         for name, classes in groups.items():
             cells += ((stratum, name, cell) for cell in post_stratify(stratum.units, classes))
 

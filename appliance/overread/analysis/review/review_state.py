@@ -50,7 +50,8 @@ class ReviewState:
 
 
 def basis_of(strata: Strata) -> str:
-    return digest([(each.id, each.units.drawn, each.units.grades) for each in strata.all])
+    samples = [(each.id, each.units.drawn, each.units.grades) for each in strata.all]
+    return digest([samples, strata.frames] if strata.frames else samples)
 
 
 def apply_grades(run: Run, strata: Strata, replay_of: Callable[[str], Replay]) -> ReviewState:

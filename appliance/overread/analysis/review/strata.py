@@ -49,13 +49,15 @@ class _Kind(NamedTuple):
 class Strata:
     """All of a run's rulings, by their keys, and the strata that they fall in.
 
-    A label that a machine read from a report is a ruling too. `labels` has the items of each.
+    A label that a machine read from a report is a ruling too. `labels` has the items of each,
+    and `frames` the strata of any run from which it could be drawn.
     """
 
     all: Sequence[ReplyStratum]
     rulings: Mapping[str, Judged] = field(repr=False)
     uses: Mapping[str, Sequence[Use]] = field(repr=False)
     labels: Mapping[str, Sequence[Item]] = field(repr=False)
+    frames: Mapping[str, tuple[str, ...]] = field(repr=False)
 
     def behind(
         self, name: str, metric: MetricDefinition, by: Mapping[str, str]
@@ -75,6 +77,7 @@ class ReviewRecords:
         samples: The keys that were drawn at random from each stratum, by the stratum's id.
         overrides: The overrides that the run applied, each with the key of its ruling.
         items: The run's items, if a machine read any of their labels.
+        frames: For each such label's key, the strata of any run from which it could be drawn.
     """
 
     rulings: Mapping[int, Judged]
@@ -83,6 +86,7 @@ class ReviewRecords:
     samples: Mapping[str, Sequence[str]]
     overrides: Sequence[tuple[str, Override]]
     items: Sequence[Item] = ()
+    frames: Mapping[str, Set[str]] = field(default_factory=dict)
 
 
 def base_of(run: Run) -> tuple[str, str]:
@@ -137,7 +141,9 @@ def divide_rulings(run: Run, records: ReviewRecords) -> Strata:
     labelled = ((each, records.trials(each.id)) for each in running if each.label_use.is_corrected)
     labels = divide_labels(records.items, labelled, grades, samples)
     return Strata(
-        [*found, *labels.all], {**rulings, **labels.readings}, {**uses, **labels.uses}, labels.items
+        *([*found, *labels.all], {**rulings, **labels.readings}, {**uses, **labels.uses}),
+        labels=labels.items,
+        frames={key: tuple(sorted(records.frames.get(key, ()))) for key in labels.items},
     )
 
 

@@ -67,8 +67,9 @@ def strata_of(vault: Vault, run: Run) -> Strata:
     if cohort.machine_read:
         items = vault.cohorts.load_part(cohort.name, vault.runs.subjects(run.id)).items
     rulings, grades = reviews.in_run(run.id), list(reviews.grades())
+    frames = reviews.frames() if items else {}
     return divide_rulings(
-        run, ReviewRecords(rulings, trials, grades, reviews.samples(), overrides, items)
+        run, ReviewRecords(rulings, trials, grades, reviews.samples(), overrides, items, frames)
     )
 
 

@@ -231,6 +231,10 @@ class _Sample:
         for task in self.tasks:
             replies = sum(each.want.task == task for each in rulings.values())
             sampled[task] = Sampled(replies, self.run.finished or "")
+        frames = (each for own in self.strata.all if own.task == LABEL for each in (own, own.frame))
+        for name, stratum in {each.id: each for each in frames if self.new.get(each.id)}.items():
+            labels = {key: self.strata.labels[key] for key in stratum.units.cases}
+            self.vault.reviews.add_frame(name, labels)
         self.vault.reviews.add_sample(self.run.id, sampled, drawn, randomly)
 
     def _deciding(self) -> list[ReplyStratum]:
