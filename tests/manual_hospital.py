@@ -68,13 +68,17 @@ def grades_the_page(reader):
 
     tests/appliance/services/test_review_page.py does this in a browser.
     """
-    name = reader.find(r'data-page="(\w+)"', (reader.folder / "review.html").read_text())
     vault = store.unlock(reader.folders.home, "ada", PASSPHRASE)
-    page = vault.reviews.page(name)
+    page = exported_page(reader, vault)
     judged = vault.reviews.judged(page.exchanges[1])
     other = min(set(answers_to(judged.want)) - {as_answer(judged.want, judged.verdict)})
     vault.close()
     write_grades(reader.folder / "GRADES.json", page, answers=[UNSURE, other], times=[1, 2])
+
+
+def exported_page(reader, vault):
+    html = (reader.folder / "review.html").read_text()
+    return vault.reviews.page(reader.find(r'data-page="(\w+)"', html))
 
 
 def issues_the_certificate(reader):

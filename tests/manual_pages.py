@@ -75,5 +75,6 @@ class Page:
 
 
 README, FRONT = Page(ROOT / "README.md"), Page(ROOT / "docs" / "README.md")
+NO_LABEL_SHEET = Page(ROOT / "docs" / "no-label-sheet.md")
 MANUAL = [Page(path) for path in sorted(ROOT.glob("docs/*.md"))]
 PAGES = [README, *MANUAL]

@@ -15,7 +15,7 @@ import pytest
 
 import tiny_encoders
 from manual_hospital import PRINTED, lay_out
-from manual_pages import FRONT, MANUAL, PAGES, README, Page
+from manual_pages import FRONT, MANUAL, NO_LABEL_SHEET, PAGES, README, Page
 from manual_reader import Reader
 from overread.cli import cli
 from overread.services.audit.plans import read_plan
@@ -42,6 +42,9 @@ EXCUSES = {
 
 TYPED = [page for page in PAGES if page.commands and page.path.name != "install.md"]
 """test_whole_path.py and test_setup.py run the commands of install.md."""
+
+STARTING = (README, FRONT, NO_LABEL_SHEET)
+"""These start from a new site. test_no_label_sheet.py follows the last."""
 
 every_page = pytest.mark.parametrize("page", PAGES, ids=str)
 
@@ -86,7 +89,7 @@ def test_the_readme(first_audit, tiny_weights, tmp_path):
         reader.follow(README, lambda command: excused(command) or uncommented(command) in done)
 
 
-@pytest.mark.parametrize("page", [page for page in TYPED if page not in (README, FRONT)], ids=str)
+@pytest.mark.parametrize("page", [page for page in TYPED if page not in STARTING], ids=str)
 def test_each_page_carries_on_from_the_front_page(page, first_audit, tiny_weights, tmp_path):
     folders = installed(tmp_path, tiny_weights)
     shutil.copytree(first_audit.folders.home, folders.home)

@@ -103,15 +103,16 @@ class _ProgressLines:
     """Prints progress as occasional lines, for a log."""
 
     def __init__(self) -> None:
-        self._stage = ""
+        self._stage, self._done = "", 0
         self._started = self._printed = 0.0
 
     def __call__(self, stage: str, done: int, total: int) -> None:
-        now = time.monotonic()
+        now, is_last = time.monotonic(), done == total != self._done
+        self._done = done
         if stage != self._stage:
             self._stage, self._started, self._printed = stage, now, now
             print_notice(f"{stage}: {done}/{total}")
-        elif done and (done == total or now - self._printed >= _SECONDS_BETWEEN_LINES):
+        elif done and (is_last or now - self._printed >= _SECONDS_BETWEEN_LINES):
             self._printed = now
             left = timedelta(seconds=round((now - self._started) * (total - done) / done))
             print_notice(f"{stage}: {done}/{total}, {left} left")
