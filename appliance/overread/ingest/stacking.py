@@ -3,7 +3,6 @@
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from itertools import compress
 
 import numpy as np
 from numpy.typing import NDArray
@@ -117,7 +116,7 @@ def _one_pass(slices: Sequence[StudySlice], normal: NDArray[np.float64]) -> list
         depths = _depths(stack, normal)
         is_new = ~((lows <= depths[:, None]) & (depths[:, None] <= highs)).any(axis=1)
         if 2 * is_new.sum() >= len(stack):
-            kept += compress(stack, is_new)
+            kept += (stack[place] for place in np.flatnonzero(is_new))
             lows = np.append(lows, depths[0] - _SAME_PLACE_MM)
             highs = np.append(highs, depths[-1] + _SAME_PLACE_MM)
     return _one_a_position(kept, normal)
