@@ -47,7 +47,7 @@ class Standing(StrEnum):
 
     meaning: str
 
-    def __new__(cls, value: str, meaning: str) -> "Standing":
+    def __new__(cls, value: str, meaning: str = "") -> "Standing":
         member = str.__new__(cls, value)
         member._value_, member.meaning = value, meaning
         return member

@@ -200,7 +200,7 @@ def _status(order: _Order) -> ReportStatus | None:
         return ReportStatus.CORRECTED
     ranked = (ReportStatus.PRELIMINARY, ReportStatus.CORRECTED, ReportStatus.APPENDED)
     by_lines = next((each for each in (*ranked, ReportStatus.FINAL) if each in own), None)
-    return stated or by_lines or (order.common and _order_status(order.common.value(5)))
+    return stated or by_lines or (_order_status(order.common.value(5)) if order.common else None)
 
 
 def _order_status(written: str) -> ReportStatus | None:

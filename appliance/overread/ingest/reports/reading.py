@@ -66,8 +66,10 @@ def read_reports(
     for done, source in enumerate(sources):
         for step in guarded(_with_shares(source, encoding, references)):
             share, found = (1.0, step) if isinstance(step, Skipped) else step
-            progress(_STAGE, int(100 * (done + share) / len(sources)), 100)
+            progress(_STAGE, min(int(100 * (done + share) / len(sources)), 99), 100)
             yield source, found
+    if sources:
+        progress(_STAGE, 100, 100)
 
 
 def versions_in(dataset: Dataset) -> list[ReportVersion]:

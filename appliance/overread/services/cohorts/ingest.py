@@ -94,7 +94,8 @@ def ingest(
         taking = None
         if reports or known or header_scan.has_reports:
             settings = reports.settings(folders, known, annotations.wording)
-            taking = ReportIngest(settings, report_files, hints and hints.encoding, progress)
+            encoding = hints.encoding if hints else None
+            taking = ReportIngest(settings, report_files, encoding, progress)
         matches = annotations.match(vault, header_scan.identities)
         matches = matches.without_identifiers([e.header.identifiers for e in header_scan.found])
         header_scan.complete(matches.views(header_scan.identities))

@@ -61,7 +61,7 @@ class ReportIngest:
             self.take(header_scan)
             matcher = update_reports(vault, cohort, header_scan.identities, self.progress)
             self.count(header_scan, matcher)
-            read = {
+            read: dict[str, dict[str, str]] = {
                 study: {finding: reading.label for finding, reading in each.readings.items()}
                 for each in vault.study_reports.all(cohort)
                 for study in each.studies

@@ -28,8 +28,15 @@ def pseudonymous(vault: Vault, version: ReportVersion, batch: int) -> StoredVers
         version.study_uid and pseudonym("study", version.study_uid),
         _patient_keys(vault, patient.ids, name, patient.born.replace("-", "")),
         version.sender and pseudonym("sender", version.sender)[:8],
-        *(version.issued, version.sent, version.date, version.modality),
-        *(version.procedure, version.indication, version.text, version.addenda, batch),
+        issued=version.issued,
+        sent=version.sent,
+        date=version.date,
+        modality=version.modality,
+        procedure=version.procedure,
+        indication=version.indication,
+        text=version.text,
+        addenda=version.addenda,
+        batch=batch,
     )
 
 
