@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterator, Sequence
 
 from overread.analysis import disagreement, study_cautions
 from overread.analysis.caution import Caution
-from overread.analysis.enrichment_cautions import of_the_list
+from overread.analysis.enrichment_cautions import of_an_unheeded_list, of_the_list
 from overread.analysis.ingest_cautions import worded
 from overread.battery.layout import HAVING, IMAGE_COUNT
 from overread.battery.registry import Definitions, probes
@@ -39,6 +39,8 @@ def cautions_about(
         yield from study_cautions.of_the_cases(counts, plan)
         if counts.enrichment:
             yield from of_the_list(counts.enrichment, plan)
+        if counts.unheeded_list:
+            yield of_an_unheeded_list(counts.unheeded_list)
         slices = counts.shown.single_slices if counts.shown else slices
     yield from _of_confounders(counts.predictors or (), running)
     if counts.shortcuts:

@@ -18,10 +18,11 @@ def of_the_list(design: Enrichment, plan: Plan) -> Iterator[Caution]:
             "little about findings that the machine overlooked in a report.",
             "That includes precision, F1, and any figure that pools labels or findings. Each "
             "finding's own sensitivity and specificity use only the studies that were drawn at "
-            "random within its label, so enriching for one finding does not bias another's. But "
-            "a finding that was read as absent had less chance to be drawn, and a review does not "
-            "make up for that. If the model misses those more often, sensitivity and the negative "
-            "predictive value are too high.",
+            "random within its label, so enriching for one finding does not bias another's. A "
+            "case that a grade moves to the other label counts there only with the chance that it "
+            "would have been drawn there. But a finding that was read as absent had less chance to "
+            "be drawn, and a review does not make up for that. If the model misses those more "
+            "often, sensitivity and the predictive values are too high.",
         )
     if lost := [name for name in design.findings if _has_lost_many(design, name, plan)]:
         yield Caution(
@@ -43,6 +44,15 @@ def of_the_list(design: Enrichment, plan: Plan) -> Iterator[Caution]:
             "",
             "The audit log has each list. Drawing again until a model passes would flatter it.",
         )
+
+
+def of_an_unheeded_list(cohort: str) -> Caution:
+    return Caution(
+        "The studies seem to be an enriched sample, and this run does not allow for that.",
+        "Every figure may be biased, even one finding's sensitivity and specificity.",
+        f"Many are on the list that was drawn for cohort {cohort}. Pull them into that cohort, and "
+        "audit it while its list is in force.",
+    )
 
 
 def _has_lost_many(design: Enrichment, finding: str, plan: Plan) -> bool:

@@ -33,6 +33,8 @@ def summarise_run(setup: Setup, whole: Cohort) -> RunCohort:
         **summarise_cohort(cohort, cohort.findings, predictors).given(),
     )
     counts = with_readers(counts, whole, cohort.findings)
+    if setup.unheeded_list:
+        return counts.replace(unheeded_list=setup.unheeded_list)
     return counts.replace(enrichment=setup.enrichment) if setup.enrichment else counts
 
 

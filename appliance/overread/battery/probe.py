@@ -69,6 +69,8 @@ class Setup:
         outside: The cohort that the plan names as out of scope.
         enrichment: How the cohort's studies were chosen from its reports, if they were.
         unlisted: The ids of the cases that were left out since they were not chosen.
+        unheeded_list: A cohort whose enriched list these studies seem to come from, though the run
+            does not go by it.
     """
 
     cohort: Cohort
@@ -78,6 +80,7 @@ class Setup:
     outside: Cohort | None = None
     enrichment: Enrichment | None = None
     unlisted: frozenset[str] = frozenset()
+    unheeded_list: str = ""
 
     @property
     def prevalence(self) -> dict[str, str]:

@@ -72,7 +72,7 @@ def cohort(
         choosing.forget(vault, chosen)
         if as_json:
             return emit({"cohort": chosen, "recorded": None})
-        return print_line(f"Cohort {chosen} has no list now, so audits take all its studies.")
+        return print_line(f"Audits of cohort {chosen} now take all its studies and labels.")
     choice = choosing.choose(vault, chosen, options, out)
     if as_json:
         emit(choice)

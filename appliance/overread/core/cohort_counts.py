@@ -197,6 +197,8 @@ class RunCohort(CohortCounts):
         shown: None for a sheet of drafts, which is shown nothing.
         enrichment: How the studies were chosen from the cohort's reports, if they were.
         read_in_priors: The findings for which a machine read the label of some case's prior.
+        unheeded_list: A cohort whose enriched list these studies seem to come from, though the run
+            does not go by it.
     """
 
     name: str
@@ -208,3 +210,4 @@ class RunCohort(CohortCounts):
     shown: Showing | None = None
     enrichment: Enrichment | None = None
     read_in_priors: Sequence[str] = ()
+    unheeded_list: str = ""

@@ -70,6 +70,7 @@ class Enrichment(Record):
         limited_to: The rules that the `reports` had to meet, in words.
         base: The length of the part of the random order that is listed whole.
         is_narrowed: A run's `[select]` leaves out listed studies, so no prevalence is about it.
+        is_dropped: Audits no longer go by it. It is kept, so that they can say what that risks.
     """
 
     format: Literal[1] = 1
@@ -81,6 +82,7 @@ class Enrichment(Record):
     base: int
     findings: Mapping[str, FindingDraw]
     is_narrowed: bool = False
+    is_dropped: bool = False
 
     @property
     def is_enriched(self) -> bool:

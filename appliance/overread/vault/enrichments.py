@@ -23,6 +23,10 @@ class Enrichments:
         self._log = log
 
     def get(self, cohort: str) -> Enrichment | None:
+        """Return the list that the cohort's audits go by."""
+        return design if (design := self.latest(cohort)) and not design.is_dropped else None
+
+    def latest(self, cohort: str) -> Enrichment | None:
         row = self._store.row("SELECT record FROM enrichments WHERE cohort = ?", cohort)
         return Enrichment.model_validate_json(row["record"]) if row else None
 
@@ -44,7 +48,24 @@ class Enrichments:
 
     def forget(self, cohort: str) -> None:
         with self._log.change("cohort.forget", cohort=cohort) as db:
-            db.execute("DELETE FROM enrichments WHERE cohort = ?", [cohort])
+            db.execute(
+                "UPDATE enrichments SET record = json_set(record, '$.is_dropped', json('true')) "
+                "WHERE cohort = ?",
+                [cohort],
+            )
+
+    def overlaps(self, cohort: str) -> dict[str, int]:
+        """Count this cohort's cases on the latest list of each cohort, itself included."""
+        if not self._store.row("SELECT 1 FROM enrichments"):
+            return {}
+        rows = self._store.rows(
+            "SELECT listed.cohort, count(DISTINCT members.id) AS cases FROM members "
+            "CROSS JOIN json_each(members.record, '$.identity.keys') AS keys "
+            "CROSS JOIN listed_studies AS listed ON accession = keys.value "
+            "WHERE members.cohort = ? AND picked AND hold IS NULL GROUP BY listed.cohort",
+            cohort,
+        )
+        return {row["cohort"]: row["cases"] for row in rows}
 
     def cases(self, cohort: str) -> dict[str, Listed]:
         """Return the listed studies whose images the cohort holds, by their cases' ids."""

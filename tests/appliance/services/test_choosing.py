@@ -8,7 +8,8 @@ import pytest
 from scipy.stats import binomtest
 
 from enriched_wards import listed, numbers_in, pulled, with_reports, year
-from exports import Site
+from exports import Site, film
+from overread.analysis import cohort_lines
 from overread.core.errors import OverreadError
 from overread.core.plan import Criterion, Plan
 from overread.core.selection_rules import Selection
@@ -18,6 +19,7 @@ from overread.services.cohorts.choosing import ChoiceOptions, choose, forget
 from overread.services.folders import Folders
 from overread.vault import keys, store
 from reported_wards import grade_of, truth_of
+from simulate_sampling import DESIGNS, simulate
 from support import PASSPHRASE, figure, pages, rescore
 from wards import audit, grade_sample, opened
 
@@ -202,7 +204,8 @@ def test_a_review_corrects_the_prevalence_and_the_report_says_so(enriched, built
     assert results.decisions[0].figure.value == pytest.approx(ppv)
     assert results.verdict == "pass"
 
-    assert "corrected by people's labels" in " ".join(overread("results").stdout.split())
+    [(_, said)] = cohort_lines.prevalence_facts(results.prevalence)
+    assert "corrected by people's labels" in said
     overread("report", "--out", "out")
     first, *rest = pages(enriched.scratch / "out")
     assert "enriched sample" in first
@@ -225,9 +228,17 @@ def test_other_studies_are_left_out_until_the_list_is_forgotten(enriched, built)
     before = audit(vault, wrong_on_a_quarter, **BOTH)
     assert [(each.rule, each.cases) for each in before.run.spec.cohort.left_out] == [("list", 3)]
     forget(vault, "chest")
-    counts, _ = plans.counts_and_warnings(vault, "chest", Plan())
+    counts, warnings = plans.counts_and_warnings(vault, "chest", Plan())
     assert (counts.images, counts.enrichment) == (len(numbers) + 3, None)
+    assert any("does not allow for that" in each for each in warnings)
     assert view_results(vault, before.run.id).prevalence == before.prevalence
+
+
+def test_a_list_that_is_pulled_into_another_cohort_is_cautioned(reported):
+    for n in listed(reported, patients=4)[1]:
+        film(reported.export / f"{n}.dcm", AccessionNumber=f"00{n:04}")
+    reported(cohort="other")
+    assert any("drawn for cohort chest" in e for e in plans.check(reported.vault, "other", Plan()))
 
 
 def test_a_selection_has_no_prevalence_and_lost_studies_are_cautioned(enriched):
@@ -250,3 +261,12 @@ def test_erasure_reaches_the_list(enriched, built):
     assert rows() == len(numbers) - 1
     vault.erasures.erase((), "chest")
     assert (rows(), vault.enrichments.get("chest")) == (0, None)
+
+
+def test_figures_are_about_the_site_in_simulated_years():
+    """tools/simulate_sampling.py runs more. Here, 20% of the positive labels are wrong."""
+    found = simulate(DESIGNS[1]._replace(reports=1200, patients=30), 40)
+    for name in ("effusion sensitivity", "pneumothorax specificity", "pneumothorax ppv"):
+        assert found[name].mean == pytest.approx(found[name].truth, abs=0.05)
+        assert found[name].covers >= 0.85
+    assert found["effusion sensitivity"].naive < found["effusion sensitivity"].truth - 0.05

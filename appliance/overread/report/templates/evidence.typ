@@ -27,7 +27,7 @@
     )),
   )
   heading(level: 3)[At this site's prevalence, and compared with guessing]
-  block(sticky: true, small[A model that is no more accurate than it is with no image has not shown that it reads the image.])
+  block(sticky: true, small[A model that is no more accurate than it is with no image has not shown that it reads the image. The last three columns are at the mix of the audited images, and not at the local prevalence.])
   let predictive(id, row) = if row.prevalence == none { text(fill: grey)[–] } else { estimate-of(of(id, row), stacked: true) }
   sheet(
     (1fr, 52pt, 66pt, 66pt, 62pt, 62pt, 62pt),

@@ -154,7 +154,7 @@
   }),
   ("Drawn from the reports", if cohort.enrichment != none [
     #sentence(cohort.enrichment.in_words).
-    #if cohort.enrichment.is_enriched [A study counts towards a finding only if it was drawn for its label of that finding. Otherwise it is counted below as having no label.]
+    #if cohort.enrichment.is_enriched [A study counts towards a finding only if it was drawn for its label of that finding. Otherwise it counts as having no label for it.]
   ]),
   ("Sampling", if cohort.sample != none [
     A seeded sample that favours rare labels, so it is not at the cohort's prevalence. The cautions in part 1 say which figures that biases.

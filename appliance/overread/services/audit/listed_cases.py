@@ -11,6 +11,9 @@ from overread.stats.prevalence import TrueLabels, prevalence_of
 from overread.vault.enrichments import Listed
 from overread.vault.store import Vault
 
+_BEYOND_CHANCE = 0.25
+"""It is under a half, since each listed study may have brought a prior."""
+
 
 def as_listed(vault: Vault, cohort: Cohort, plan: Plan) -> tuple[Cohort, Enrichment | None]:
     """Return the part of a cohort in which each label is a random sample, and how it was drawn."""
@@ -37,6 +40,16 @@ def as_listed(vault: Vault, cohort: Cohort, plan: Plan) -> tuple[Cohort, Enrichm
         if not item.finding or listed[item.case.id].place < design.reach(item.finding, item.gold)
     )
     return replace(own, items=counting), design.replace(findings=findings, is_narrowed=is_narrowed)
+
+
+def unheeded_list(vault: Vault, cohort: Cohort) -> str:
+    """Name a cohort whose enriched list has far more of these cases than chance would give it."""
+    for name, cases in vault.enrichments.overlaps(cohort.name).items():
+        if (design := vault.enrichments.latest(name)) and design.is_enriched:
+            chance = design.listed / design.reports
+            if cases / max(len(cohort.cases), 1) - chance > _BEYOND_CHANCE * (1 - chance):
+                return name
+    return ""
 
 
 def _as_found(

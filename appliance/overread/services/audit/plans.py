@@ -24,7 +24,7 @@ from overread.core.profile_format import parse_profile
 from overread.core.selection import select
 from overread.core.study_report import ReportSettings
 from overread.judge.tasks.registry import TASKS
-from overread.services.audit.listed_cases import as_listed
+from overread.services.audit.listed_cases import as_listed, unheeded_list
 from overread.services.audit.profiles.files import read_profile
 from overread.services.audit.settings_files import settings_in
 from overread.services.audit.spec import PlanOverrides
@@ -76,7 +76,8 @@ def setup_of(vault: Vault, cohort: Cohort, plan: Plan, abilities: frozenset[str]
             remedy="Name as out of scope a cohort of other images.",
         )
     unlisted = frozenset(case.id for case in cohort.cases) - {case.id for case in listed.cases}
-    return Setup(selected, plan, abilities, (), outside, enrichment, unlisted)
+    unheeded = "" if enrichment else unheeded_list(vault, cohort)
+    return Setup(selected, plan, abilities, (), outside, enrichment, unlisted, unheeded)
 
 
 def check(vault: Vault, cohort: str, plan: Plan) -> list[str]:

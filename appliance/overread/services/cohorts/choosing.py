@@ -129,8 +129,8 @@ def _record(
     vault: Vault, cohort: str, design: Enrichment, listed: dict[int, ReportedStudy], out: Path
 ) -> Enrichment:
     """Write the list in its random order, with no label, since it leaves the vault."""
-    if earlier := vault.enrichments.get(cohort):
-        is_same = earlier.replace(number=design.number) == design
+    if earlier := vault.enrichments.latest(cohort):
+        is_same = earlier.replace(number=design.number, is_dropped=False) == design
         design = design.replace(number=earlier.number + (not is_same))
     stream = io.StringIO()
     csv.writer(stream, quoting=csv.QUOTE_ALL).writerows(

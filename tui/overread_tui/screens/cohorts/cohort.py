@@ -150,6 +150,8 @@ def format_cohort(cohort: CohortOverview, ingested: IngestSummary | None) -> Con
     lead = [safe(f"{size}{new}.", STRONG)]
     if cohort.study_reports and not cohort.images:
         lead = [safe(f"It has {ONLY_REPORTS}.", STRONG)]
+        if cohort.study_reports.readings:
+            lead.append(press("s", "choose the studies to pull."))
     if cohort.held:
         waiting = safe(f"! {counted(cohort.held, 'image')} held for review. ", DOUBTFUL)
         lead.append(line(waiting, press("h", "decide.")))
