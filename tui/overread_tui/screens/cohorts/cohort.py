@@ -32,6 +32,7 @@ from overread.services.cohorts.summaries import (
 )
 from overread_tui.frame.page import Page
 from overread_tui.frame.working import latest
+from overread_tui.screens.cohorts.choose import ChooseScreen
 from overread_tui.screens.cohorts.held import HeldScreen
 from overread_tui.screens.cohorts.pairs import PairsScreen
 from overread_tui.widgets.panels import Prose
@@ -60,8 +61,9 @@ class CohortScreen(Page):
         "name patients: they are shown only straight after an ingest."
     )
     COMMAND = "overread ingest PATH --cohort NAME\noverread held list --cohort NAME"
-    NEEDS: ClassVar = {"held": "image.view", "pairs": "pairs.view"}
+    NEEDS: ClassVar = {"held": "image.view", "pairs": "pairs.view", "choose": "cohort.count"}
     BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("s", "choose", "Choose studies", tooltip="List the studies to pull, by reports."),
         Binding("h", "held", "Held images", tooltip="Release, mask or discard held images."),
         Binding("p", "pairs", "Pairs", tooltip="Accept or reject the confusing pairs mined here."),
         Binding("e", "excluded", "Left out", tooltip="List the files that this ingest left out."),
@@ -70,11 +72,14 @@ class CohortScreen(Page):
     def __init__(self, name: str, ingested: IngestSummary | None = None) -> None:
         super().__init__()
         self.title, self._cohort, self._ingested = f"Cohort {name}", name, ingested
+        self._has_findings = False
 
     def body(self) -> ComposeResult:
         yield Prose(self._cohort)
 
     def offers(self, action: str) -> bool:
+        if action == "choose":
+            return self._has_findings
         return action != "excluded" or bool(self._ingested)
 
     def on_screen_resume(self) -> None:
@@ -87,7 +92,12 @@ class CohortScreen(Page):
                 size = safe(counted(each.images, "image"), STRONG)
                 self.query_one(Prose).show(line(size, safe(". Counting the labels…", MUTED)))
         counts = await self.session.do(describe_cohort, self._cohort)
+        self._has_findings = bool(counts.study_reports and counts.study_reports.readings)
+        self.refresh_bindings()
         self.query_one(Prose).show(format_cohort(counts, self._ingested))
+
+    def action_choose(self) -> None:
+        self.go(ChooseScreen(self._cohort))
 
     def action_held(self) -> None:
         self.go(HeldScreen(self._cohort))
