@@ -19,8 +19,10 @@ async def test_a_plan_is_written_and_its_list_drawn(tui, folders, vault, tmp_pat
         assert vault.enrichments.get("chest") is None
         await user.press("w")
         await user.sees("Wrote")
-        print(user.screen)
-        assert len(numbers_in(tmp_path / "accessions-chest.csv")) == vault.enrichments.get("chest").listed
+        assert (
+            len(numbers_in(tmp_path / "accessions-chest.csv"))
+            == vault.enrichments.get("chest").listed
+        )
         await user.press("escape", "ctrl+s")
         await user.sees("would have")
         await user.press("w")
@@ -29,5 +31,4 @@ async def test_a_plan_is_written_and_its_list_drawn(tui, folders, vault, tmp_pat
         await user.sees("Forget the list?")
         await user.press("y")
         await user.sees("would have")
-        print(user.screen)
     assert vault.enrichments.get("chest") is None

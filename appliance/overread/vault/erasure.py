@@ -134,6 +134,8 @@ _DELETIONS = (
     "images WHERE digest IN gone_images",
     "report_versions WHERE cohort || ' ' || key IN gone_reports",
     "study_reports WHERE cohort || ' ' || key IN gone_reports",
+    "listed_studies WHERE (cohort, accession) NOT IN "
+    "(SELECT cohort, value ->> 0 FROM report_versions, json_each(record, '$.accessions'))",
     "study_patients WHERE study NOT IN "
     "(SELECT study FROM members UNION SELECT study FROM study_slices)",
     "accession_numbers WHERE key NOT IN (SELECT value FROM members, "

@@ -31,7 +31,7 @@ STATEMENTS = (
     "CREATE TABLE enrichments (cohort TEXT PRIMARY KEY REFERENCES cohorts, record TEXT NOT NULL) "
     "STRICT",
     """CREATE TABLE listed_studies (
-        accession TEXT NOT NULL REFERENCES accession_numbers ON DELETE CASCADE,
+        accession TEXT NOT NULL,
         cohort TEXT NOT NULL REFERENCES enrichments ON DELETE CASCADE, place INTEGER NOT NULL,
         labels TEXT NOT NULL, PRIMARY KEY (accession, cohort)
     ) STRICT""",

@@ -257,6 +257,8 @@ def test_erasure_reaches_the_list(enriched, built):
     def rows():
         return vault.database.row("SELECT count(*) AS n FROM listed_studies")["n"]
 
+    vault.accessions.forget()
+    assert len(vault.enrichments.cases("chest")) == len(numbers), "it needs no number in the clear"
     vault.erasures.erase([vault.pseudonym("patient", f"P{numbers[0]}")], None)
     assert rows() == len(numbers) - 1
     vault.erasures.erase((), "chest")
