@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from typing import TypeAlias
 
 from overread.analysis.readiness import effective_patients
-from overread.core.cohort import YES_NO
 from overread.core.enrichment import Enrichment, FindingDraw, LabelDraw
 from overread.core.hashing import digest
 from overread.stats.prevalence import prevalence_of
@@ -52,7 +51,7 @@ def draw(
         for place, study in enumerate(order)
         if place < base or any(place < reaches.get(label, 0) for label in study.labels.items())
     }
-    draws = {f: FindingDraw(**{e: label_draw(f, e) for e in YES_NO}) for f in findings}
+    draws = {f: FindingDraw(yes=label_draw(f, "yes"), no=label_draw(f, "no")) for f in findings}
     design = Enrichment(
         seed=seed,
         reports=len(order),

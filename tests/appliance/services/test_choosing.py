@@ -14,13 +14,17 @@ from overread.core.errors import OverreadError
 from overread.core.plan import Criterion, Plan
 from overread.core.selection_rules import Selection
 from overread.services.audit import plans
+from overread.services.audit.preparing import Models
+from overread.services.audit.rescoring import absent_model
+from overread.services.audit.run_setup import setup_of_run
 from overread.services.audit.viewing import view_results
 from overread.services.cohorts.choosing import ChoiceOptions, choose, forget
 from overread.services.folders import Folders
+from overread.services.review import sampling, studies
 from overread.vault import keys, store
 from reported_wards import grade_of, truth_of
 from simulate_sampling import DESIGNS, simulate
-from support import PASSPHRASE, figure, pages, rescore
+from support import PASSPHRASE, audited, figure, pages, rescore
 from wards import audit, grade_sample, opened
 
 AIR, FLUID = {"finding": "pneumothorax"}, {"finding": "effusion"}
@@ -211,6 +215,31 @@ def test_a_review_corrects_the_prevalence_and_the_report_says_so(enriched, built
     assert "enriched sample" in first
     for words in ("of 600 reported studies", "Pneumothorax 60 40 540 40", "labels of a sample"):
         assert words in " ".join(rest)
+
+
+def test_a_few_grades_and_a_reviewers_correction_each_move_the_prevalence(enriched):
+    vault = enriched.vault
+    first = audit(vault, wrong_on_a_quarter, Criterion("factuality.ppv", AIR, min=0.1))
+    wrong = [i for i in setup_of_run(vault, first.run).cohort.items if truth_of(i) != i.gold]
+    sampling.draw(vault, None, 30)
+    grade_sample(vault, None, grade_of)
+    graded = view_results(vault, None)
+    # The model clears every wrong label, so those are a small stratum, and are all graded.
+    share, ppv = graded.prevalence["pneumothorax"], graded.decisions[0].figure
+    assert share.value == pytest.approx(0.1 * (40 - len(wrong)) / 40, abs=0.002)
+    alarms = 1 - figure(graded.figures, "factuality.specificity", **AIR).value
+    assert ppv.value == pytest.approx(
+        share.value / (share.value + (1 - share.value) * alarms), 0.02
+    )
+
+    studies.correct_label(vault, wrong[0].case.id, "absent", "Misread", "pneumothorax")
+    amended = audited(
+        vault, Models(absent_model(first.run)), rescore=first.run.id, relabel=True
+    ).run.spec.cohort
+    again = plans.counts_and_warnings(vault, "chest", first.run.spec.plan)[0]
+    for counts in (amended, again):
+        assert counts.enrichment.prevalence["pneumothorax"].value == pytest.approx(0.1 * 39 / 40)
+        assert counts.label_sources["pneumothorax"]["reviewer"] == 1
 
 
 def test_a_sheets_labels_correct_the_prevalence_too(enriched, built):

@@ -1,11 +1,12 @@
 """Narrows a cohort to the studies that `overread cohort` listed, and to the labels that count."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 
 from overread.core.cohort import Cohort, Item
 from overread.core.enrichment import Enrichment, FindingDraw, LabelDraw
 from overread.core.errors import PlanError
+from overread.core.label_origin import LabelSource
 from overread.core.plan import Plan
 from overread.stats.prevalence import TrueLabels, prevalence_of
 from overread.vault.enrichments import Listed
@@ -34,12 +35,29 @@ def as_listed(vault: Vault, cohort: Cohort, plan: Plan) -> tuple[Cohort, Enrichm
     for name, drawn in design.findings.items():
         found = _as_found(name, drawn, [i for i in own.items if i.finding == name], listed)
         findings[name] = found.replace(prevalence=None) if is_narrowed else found
-    counting = tuple(
-        item
-        for item in own.items
-        if not item.finding or listed[item.case.id].place < design.reach(item.finding, item.gold)
-    )
+    counting = tuple(item for item in own.items if _counts(item, listed[item.case.id], design))
     return replace(own, items=counting), design.replace(findings=findings, is_narrowed=is_narrowed)
+
+
+def _counts(item: Item, study: Listed, design: Enrichment) -> bool:
+    """Say whether it was drawn for its label. A reviewer's correction stays, to be warned of."""
+    is_corrected = item.origin.source is LabelSource.REVIEWER
+    label = study.labels.get(item.finding, item.gold) if is_corrected else item.gold
+    return not item.finding or study.place < design.reach(item.finding, label)
+
+
+def with_corrections(design: Enrichment, corrected: Iterable[tuple[Item, str]]) -> Enrichment:
+    """Return a run's design once these of its items have been given these labels."""
+    findings = dict(design.findings)
+    for item, label in corrected:
+        if (drawn := findings.get(item.finding)) and drawn.prevalence:
+            was = drawn.of(item.gold)
+            now = was.replace(
+                by_people=was.by_people + item.origin.is_machine_read,
+                turned=was.turned + (label != item.gold),
+            )
+            findings[item.finding] = _with_prevalence(drawn.replace(**{item.gold: now}))
+    return design.replace(findings=findings)
 
 
 def unheeded_list(vault: Vault, cohort: Cohort) -> str:
@@ -67,8 +85,11 @@ def _as_found(
             turned=sum(item.gold != label for item in own),
         )
 
-    yes, no = counted("yes"), counted("no")
-    found = drawn.replace(yes=yes, no=no)
+    return _with_prevalence(drawn.replace(yes=counted("yes"), no=counted("no")))
+
+
+def _with_prevalence(found: FindingDraw) -> FindingDraw:
+    yes, no = found.yes, found.no
     if not (yes.by_people or no.by_people or yes.turned or no.turned):
         return found
     checked = (

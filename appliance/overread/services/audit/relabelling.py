@@ -6,6 +6,7 @@ from overread.battery.probe import Setup
 from overread.battery.registry import probes
 from overread.core.label_origin import BY_REVIEWER
 from overread.core.run import Run
+from overread.services.audit.listed_cases import with_corrections
 from overread.vault.store import Vault
 
 
@@ -27,4 +28,7 @@ def with_corrected_labels(vault: Vault, run: Run, setup: Setup) -> tuple[Setup, 
     if any(case.prior and case.prior.film.digest in images for case in cohort.cases):
         why = "a reviewer corrected the label of a prior study, which takes a new audit"
         obstacles = {name: why for name, probe in probes().items() if probe.label_use.of_priors}
+    if setup.enrichment:
+        changed = [(item, labels[item.id]) for item in setup.cohort.items if item.id in labels]
+        setup = replace(setup, enrichment=with_corrections(setup.enrichment, changed))
     return replace(setup, cohort=cohort, pairs=vault.pairs.of_run(run.id, cohort)), obstacles

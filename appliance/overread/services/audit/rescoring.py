@@ -53,6 +53,7 @@ def create_rescored_run(
     if relabel:
         setup, lacking = with_corrected_labels(vault, run, setup)
         about, obstacles = summarise_again(vault, run, setup.cohort), lacking | obstacles
+        about = about.replace(enrichment=setup.enrichment) if setup.enrichment else about
     return lock_run(vault, setup, about, run_spec.model, judge, obstacles, rescores=run)
 
 

@@ -82,7 +82,7 @@ def choose(vault: Vault, cohort: str, options: ChoiceOptions, out: Path | None =
         seed=seed,
         spare=spare,
         accessions=design.listed,
-        out=out and str(out),
+        out=str(out) if out else None,
         recorded=vault.enrichments.get(cohort),
         warnings=warnings,
     )
