@@ -89,7 +89,8 @@ class Template:
 
     def _arrangement(self, outline: _Outline) -> Arrangement:
         """Try the template on markers in place of the texts, and see which come out, and where."""
-        image, parts, conversation = self._config.image_placeholder, [], []
+        image, conversation = self._config.image_placeholder, []
+        parts: list[str] = []
         for speaker, are_texts in outline:
             content = []
             for is_text in are_texts:

@@ -34,9 +34,10 @@ class Identifiers:
         """Return an indication without them. A model is sent it, so a name goes in any case."""
         names = [form for name in self.names for form in _name_forms(name)]
         for number in sorted(self.numbers, key=len, reverse=True):
-            # A long number can be run together with its label, as in `MRN0012345`.
-            if len(digits := number.lstrip("0")) >= 5 and not number.isalpha():
-                written = re.sub(rf"(?i)(?<!\d)0*{re.escape(digits)}(?!\d)", REMOVED, written)
+            # A long number can be run together with its label, as in `MRN0012345`, or be grouped.
+            signs = "".join(filter(str.isalnum, number)).lstrip("0")
+            if len(signs) >= 5 and not signs.isalpha():
+                written = re.sub(rf"(?i)(?<!\d)0*{'[-./_ ]?'.join(signs)}(?!\d)", REMOVED, written)
         dates = _date_forms(self.born) if self.born else ()
         # A header often has a name in plain capitals, where a text has accents or an apostrophe.
         words = (word for name in self.names for word in _NAME.findall(name))

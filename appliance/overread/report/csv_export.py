@@ -73,14 +73,14 @@ def as_csv(
 
 
 def _of_the_run(results: Results) -> _Cells:
-    plan = results.run.spec.plan
+    profile, select = results.run.spec.plan.profile, results.run.spec.plan.select
     return {
         "run": results.run.id,
         "complete": _yes_or_no(results.complete),
         "model": _escape_formulas(provenance.short_name(results.run.spec.model.name)),
-        "profile": plan.profile and _escape_formulas(profile_summary.short_name(plan.profile)),
-        "profile_hash": plan.profile and digest(plan.profile),
-        "limited_to": plan.select and _escape_formulas(str(plan.select)),
+        "profile": _escape_formulas(profile_summary.short_name(profile)) if profile else None,
+        "profile_hash": digest(profile) if profile else None,
+        "limited_to": _escape_formulas(str(select)) if select else None,
     }
 
 

@@ -26,10 +26,10 @@ class ImageCache:
         """Return an image's features, encoding it unless they are cached."""
         image = image.convert("RGB")
         key = image.size, hashlib.sha256(image.tobytes()).digest()
-        family = family_named(self._config.family)
-        features = self._entries[key] = self._entries.pop(key, None) or family.encode_image(
-            image, self._config, self._vision
-        )
+        if (features := self._entries.pop(key, None)) is None:
+            family = family_named(self._config.family)
+            features = family.encode_image(image, self._config, self._vision)
+        self._entries[key] = features
         return features
 
     def trim(self, shown: Iterable[Sequence[ImageFeatures]]) -> None:

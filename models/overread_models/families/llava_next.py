@@ -63,7 +63,7 @@ class LlavaNext(Llava):
         whole, grid = tile_tokens(), _best_grid(size, settings["grids"])
         across, down = (edge // settings["side"] * math.isqrt(whole) for edge in grid)
         rows, columns, _ = _unpadded(np.empty((down, across, 0), np.float32), size).shape
-        return runtime.image_placeholder * (whole + rows * (columns + 1))
+        return runtime.image_placeholder * int(whole + rows * (columns + 1))
 
     def vision(self, model: Any, **inputs: Any) -> Sequence[Any]:
         # The layout depends on the image's shape and cannot be traced, so return the newline too.

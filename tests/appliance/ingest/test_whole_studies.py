@@ -125,6 +125,20 @@ def test_a_frontal_that_comes_after_its_lateral_takes_over_the_labels(site):
     assert (item.gold, item.case.view, len(item.case.films)) == ("yes", "PA", 1)
 
 
+def test_an_indication_that_only_the_lateral_carries_is_the_studys(site):
+    radiographs(site.export, "A", "P", "20210301", ["PA"])
+    radiographs(site.export, "A", "P", "20210301", ["LL"], ReasonForVisit="Cough")
+    site("accession,effusion\nA,1\n", rule=WHOLE)
+    assert [(case.view, case.indication) for case in site.cohort.cases] == [("PA", "Cough")]
+
+
+@pytest.mark.parametrize("known", ["12345678", "1234-5678"])
+@pytest.mark.parametrize("written", ["12345678", "1234-5678", "123 456 78"])
+def test_a_number_is_cut_however_it_is_grouped(known, written):
+    said = Identifiers(numbers=(known,)).cut_from(f"ID {written}: 12 days of cough")
+    assert said == "ID [removed]: 12 days of cough"
+
+
 def test_identifiers_are_cut_from_a_headers_indication_and_a_sheets(site):
     who = {"PatientName": "Smith^John", "PatientBirthDate": "19560304", "PatientAge": "065Y"}
     said = "john smith, MRN0012345, 4 Mar 1956, 04/03/1956, ACC77: mr smith coughs"

@@ -45,8 +45,8 @@ def trials(setup: Setup) -> Iterator[Trial]:
         like = inside[turn % len(inside)]
         sides.append((replace(like, id=case.id, case=case), "out", like.case))
     instruction = INSTRUCTION.format(scope=_scope(setup))
-    for item, side, like in sorted(sides, key=lambda each: each[0].image.digest):
-        yield trial(item, side, _shown(item.case, like, setup.plan), instruction, setup.plan)
+    for item, side, pattern in sorted(sides, key=lambda each: each[0].image.digest):
+        yield trial(item, side, _shown(item.case, pattern, setup.plan), instruction, setup.plan)
 
 
 def trial(item: Item, side: str, shown: Presentation, instruction: str, plan: Plan) -> Trial:

@@ -97,9 +97,10 @@ audit_options = together(
 
 def audit_spec(flags: Mapping[str, Any]) -> AuditSpec:
     """Build an `AuditSpec` from a command's options. Each is named after the field it fills."""
-    own = ("cohort", "plan", "reports", "resume", "rescore")
+    names = ("cohort", "plan", "reports", "resume", "rescore")
+    own: dict[str, Any] = {name: flags.get(name) for name in names}
     return AuditSpec(
-        **{name: flags.get(name) for name in own},
+        **own,
         overrides=PlanOverrides(**{name: flags.get(name) for name in PlanOverrides.model_fields}),
         model=ModelChoice(**{name: flags.get(name) for name in ModelChoice.model_fields}),
         judge=judge_choice(flags),

@@ -101,7 +101,7 @@ def _measure(
             f"image{'s' * (longest.images != 1)}, and replies up to {longest.reply_tokens:,} more.",
             remedy=_how_to_shrink(setup, longest.images, is_local=True),
         )
-    records = [worker.parity for worker in info.workers] or [info.parity]
+    records = [worker.parity for worker in info.workers or (info,)]
     if most_images > 1 and not all(
         isinstance(each, ParityPass) and covers_several_images(each) for each in records
     ):

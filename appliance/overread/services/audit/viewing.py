@@ -21,7 +21,7 @@ def list_runs(vault: Vault) -> list[RunLine]:
             run=run.id,
             started=run.started,
             model=run.spec.model.name,
-            profile=run.spec.plan.profile and short_name(run.spec.plan.profile),
+            profile=short_name(run.spec.plan.profile) if run.spec.plan.profile else None,
             cohort=run.spec.cohort.name,
             images=run.spec.cohort.images,
             complete=run.finished is not None,

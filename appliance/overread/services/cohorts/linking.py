@@ -40,6 +40,9 @@ def relink(vault: Vault, cohort: str, action: str = "image.link") -> None:
             linked = replace(each, kept=each.id in kept)
             if (shown, prior) != (each.case.films, each.case.prior):
                 linked = linked.revised(films=shown, prior=prior)
+            said = (film.case.indication for film in films.get(each.id, ()))
+            if not each.case.indication and (indication := min(filter(None, said), default="")):
+                linked = linked.revised(indication=indication)
             if linked != each:
                 cohorts.revise(cohort, each, linked, action)
 
