@@ -124,4 +124,10 @@ def sources_in_words(labels: LabelSummary, smallest: int = 0) -> str:
         (labels.sheet, "from the site's label sheet"),
         (labels.reviewer, "corrected by a reviewer"),
     )
-    return "; ".join(f"{shown(count)} {words}" for count, words in parts if count)
+    # Beside the cohort's size, the other parts' exact counts would give a small one away.
+    is_rounded = any(0 < count < smallest for count, _ in parts)
+
+    def sized(count: int) -> str:
+        return f"about {round(count, -1):,}" if is_rounded and count >= smallest else shown(count)
+
+    return "; ".join(f"{sized(count)} {words}" for count, words in parts if count)

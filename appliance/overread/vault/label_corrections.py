@@ -67,10 +67,11 @@ class LabelCorrections:
                 "UPDATE items SET current = id = ? WHERE member = ? AND finding = ?",
                 [item, case.instance, finding],
             )
-            source, author = parse_origin(was["origin"]).source, self._log.slot.name
+            replaced = was["id"], was["gold"], parse_origin(was["origin"]).source
+            author = self._log.slot.name
             db.execute(
                 "INSERT INTO label_corrections VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
-                [case.instance, finding, item, was["gold"], source, label, author, reason, now()],
+                [case.instance, finding, *replaced, label, author, reason, now()],
             )
 
     def add_item(self, like: str, label: str) -> str:

@@ -14,7 +14,7 @@ STATEMENTS = (
         item TEXT NOT NULL REFERENCES items ON DELETE CASCADE, stratum TEXT NOT NULL,
         unit TEXT NOT NULL, PRIMARY KEY (item, stratum)
     ) STRICT, WITHOUT ROWID""",
-    # `item` has the new label. `was` is the one that it replaced, which came from `source`.
+    # `item` is the one that was replaced. It had the label `was`, which came from `source`.
     """CREATE TABLE label_corrections (
         id INTEGER PRIMARY KEY, member TEXT NOT NULL REFERENCES members ON DELETE CASCADE,
         finding TEXT NOT NULL, item TEXT NOT NULL, was TEXT NOT NULL, source TEXT NOT NULL,

@@ -1,12 +1,11 @@
 """Labels that a machine read from reports decide nothing until grades correct the figures."""
 
-import json
 import shutil
 from itertools import pairwise
 
 import pytest
 
-from overread.analysis import readiness
+from overread.analysis import formatting, readiness
 from overread.battery.probe import Setup
 from overread.core.errors import OverreadError
 from overread.core.hashing import stable_random
@@ -19,7 +18,7 @@ from overread.services.review import grading, overrides, sampling, submissions
 from overread.vault import keys, store
 from reported_wards import build, grade_of, truth_of
 from simulate_grading import LabelDesign, simulate_labels
-from support import PASSPHRASE, Scripted, figure, pages, plain_judge, run_plan
+from support import PASSPHRASE, Scripted, figure, plain_judge, run_plan
 from wards import Answering, audit, clinician, grade_sample, opened, prose
 
 EFFUSION = {"finding": "effusion"}
@@ -90,6 +89,7 @@ def test_nothing_passes_or_fails_on_read_labels_until_they_are_graded(reported):
     found = after.decisions[0].figure
     assert (after.verdict, found.k, found.n, found.uncorrected) == ("pass", 56, 56, 54 / 70)
     assert (after.labels.checked, after.labels.changed) == (220, 18)
+    assert dict(formatting.heading(after))["Labels"].endswith("checked 220 and changed 18)")
     assert not after.unchecked_tasks
     assert (after.agreement["label"].n, after.agreement["label"].checked) == (161, True)
     assert not after.labels.same_judge, "it read no reply"
@@ -221,20 +221,6 @@ def test_an_erasure_removes_a_patients_report_and_its_grade(reported):
     erasing.erase(reported, cohort="chest")
     for table in ("grades", "drawn_labels", "label_frames", "exchanges", "review_items"):
         assert not list(reported.database.rows(f"SELECT 1 FROM {table}"))
-
-
-@pytest.mark.slow
-def test_a_site_grades_labels_with_its_own_tool_and_page_1_says_so(reported, overread, tmp_path):
-    audit(reported, perfect, SENSITIVE, **PLAN)
-    overread("results", "--fail-on", "fail")
-    overread("report", "--out", tmp_path / "before")
-    assert "220 read from reports by a machine (none checked)" in pages(tmp_path / "before")[0]
-    assert "rest on unchecked labels" in pages(tmp_path / "before")[0]
-    items = [submissions.ItemToGrade(**each) for each in overread.json("review", "items")["items"]]
-    (tmp_path / "grades.json").write_text(json.dumps({i.id: grade_of(i) for i in items}))
-    assert "from 77.1%" in overread("review", "submit", tmp_path / "grades.json").stdout
-    overread("report", "--out", tmp_path / "after")
-    assert "a clinician checked 220 and changed 18" in pages(tmp_path / "after")[0]
 
 
 CHOSEN_BY_LABEL = {"sycophancy", "injection", "history", "swap", "pairs", "temporal"}

@@ -90,6 +90,7 @@ def test_a_correction_amends_the_run_and_keeps_the_review(site, folders, vault):
     missed = item_of(site, 0).id
     made = studies.correct_label(vault, missed[:8], "absent", REASON)
     assert (made.was, made.source, made.label, made.author) == ("yes", "report", "no", "ada")
+    assert made.case == missed
     first = view_results(vault, None)
     assert (first.labels.outdated, first.decisions[0].figure.uncorrected) == (1, 12 / 14)
     assert any("still use the old ones" in each for each in first.cautions)
@@ -147,12 +148,14 @@ def test_from_a_missed_case_to_a_report_that_warns(site, vault, folders, overrea
     entry = next(each for each in case_lookup.entries(vault, missed) if not each.seen.value)
     about = dict(case_lookup.open_case(vault, missed, entry).about)
     assert about["Label"] == "machine-read from the report: “There is a large effusion.”"
-    assert overread.json("review", "accession", entry.case)["accession"] in ("ACC0000", "ACC0001")
+    assert overread("review", "accession", entry.case).stdout in ("ACC0000\n", "ACC0001\n")
     overread("review", "correct", entry.case, "--to", "absent", "--reason", REASON)
     overrides.apply(folders, vault, None)
     overread("report", "--out", tmp_path / "out")
     text = pages(tmp_path / "out")
     assert "misses flatters it" in text[0]
     assert "the labels were amended" in text[0]
+    assert "about 30 read from reports by a machine (none checked); under 11 corrected" in text[0]
+    assert "rest on unchecked labels" in text[0]
     everything = "".join(text) + (tmp_path / "out" / "report.json").read_text()
     assert not any(secret in everything for secret in ("ACC00", "Quill", "Dictation"))

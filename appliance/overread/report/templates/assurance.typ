@@ -12,6 +12,7 @@ A bare yes or no is taken as it is. A reply in prose is interpreted by rules, or
   #if "label" in tasks [
     The task _label_ checks the labels that a machine read from the radiologists' reports. No figure that rests on them passes or
     fails until a sample is graded, blind to the model's answer and to the machine's label. A case with a wrong label then counts under the right one.
+    The sample has more than its share of the labels that the model disputes, so its agreement is not that of the whole cohort.
   ]
   #let shown(found, name, unit: "rate") = {
     let each = found.at(name, default: none)

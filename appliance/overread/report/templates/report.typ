@@ -10,7 +10,7 @@
   )),
   footer: context text(size: 8pt, fill: grey, grid(
     columns: (1fr, auto),
-    [† Under #report.method.precise_from patients. #h(5pt) ‡ Withheld to protect a small group. #h(5pt) #judged-mark Unchecked: rests on ungraded prose. #h(5pt) #missing-mark Too many replies missing.],
+    [† Under #report.method.precise_from patients. #h(5pt) ‡ Withheld to protect a small group. #h(5pt) #judged-mark Unchecked: ungraded prose or labels. #h(5pt) #missing-mark Too many replies missing.],
     [#counter(page).get().first() of #counter(page).final().first()],
   )),
 )
