@@ -142,7 +142,7 @@ class ProbeCorrection:
     @cached_property
     def _under_each_label(self) -> dict[str, list[Observation]]:
         """The observations that rest on each machine-read label, before any grade of it."""
-        labels, found = self.strata.labels, defaultdict(list)
+        labels, found = self.strata.labels, defaultdict[str, list[Observation]](list)
         of_replies = {key: grade for key, grade in self._grades.items() if key not in labels}
         for number, seen in self._replay_with(of_replies).items():
             for key in filter(labels.__contains__, self._rulings.get(number, ())):
@@ -209,7 +209,7 @@ class ProbeCorrection:
             return []
         played, variants = self._trials.replay_trials(answers), []
         for number, settled in self._settled_trials.items():
-            keys = self._rulings.get(number, ())
+            keys = self._rulings.get(number, [])
             has_open_ruling = any(key in draws and key not in self.strata.labels for key in keys)
             for place, seen in enumerate(played.get(number, [settled])):
                 own = self._at_prevalence(e for e in seen if attribute_of(e) == attribute)

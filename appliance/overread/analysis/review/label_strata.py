@@ -100,9 +100,9 @@ def divide_labels(
             sharing[keys[name]].append(item)
     readings = {key: label_reading(own[0]) for key, own in sharing.items()}
     kinds: dict[_Kind, dict[str, int]] = defaultdict(dict)
-    for key, own in sharing.items():
-        met = frozenset((item.gold, answers.get(item.id, "")) for item in own)
-        kinds[_Kind(own[0].finding, met, size_class(len(own)))][key] = len(own)
+    for key, alike in sharing.items():
+        met = frozenset((item.gold, answers.get(item.id, "")) for item in alike)
+        kinds[_Kind(alike[0].finding, met, size_class(len(alike)))][key] = len(alike)
 
     found = []
     for kind, cases in kinds.items():

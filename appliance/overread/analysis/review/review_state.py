@@ -73,9 +73,9 @@ def apply_grades(run: Run, strata: Strata, replay_of: Callable[[str], Replay]) -
     if run.spec.cohort.machine_read:
         before = Rules(run, ())
         for probe, first in _by_probe(run.figures or ()).items():
-            own = replace(strata, all=[each for each in strata.all if each.probe == probe])
+            part = replace(strata, all=[each for each in strata.all if each.probe == probe])
             now, known = figures.get(probe, first), {each.key: each for each in first}
-            marked = [_with_labels_checked(before, own, f, known.get(f.key)) for f in now]
+            marked = [_with_labels_checked(before, part, f, known.get(f.key)) for f in now]
             if marked != now:
                 figures[probe] = marked
     found = ReviewState(basis, figures, adjustments, prevalence=prevalence)
