@@ -213,6 +213,13 @@ def test_a_merged_cell_holds_for_all_that_it_covers(read, form):
     }
 
 
+def test_a_merged_key_that_was_saved_as_csv_gives_no_false_negative(read):
+    text = "Accession,Mass,Edema\nA,1,\n,,1\n"
+    with pytest.raises(LabelError, match="Row 3 has a finding and no key"):
+        read(text, vocabulary=NEGATIVE)
+    assert "Rows with labels and no key, which were not used: 1." in warned(read(text))
+
+
 def test_a_list_may_run_down_a_merged_key_or_across_a_merged_heading(read):
     expected = {"A": {"edema": "yes", "mass": "yes"}, "B": {"edema": "no", "mass": "no"}}
     down = [["Accession", "Findings"], ["A", "Mass"], [None, "Edema"], ["B", "Normal"]]
@@ -243,6 +250,7 @@ def test_a_header_of_two_rows(read, form, key_is_above):
     ("upper", "lower", "labels"),
     [
         ("Findings,", "Mass,Edema", {"mass": "yes", "edema": "no"}),
+        ("AI validation,", "Mass,Edema", {"mass": "yes", "edema": "no"}),
         ("Radiologist,AI", "Mass,Mass", {"mass": "yes"}),
         ("Left,Right", "Mass,Mass", {"left mass": "yes", "right mass": "no"}),
         ("Mass,", "Present,Absent", {"mass": "yes"}),

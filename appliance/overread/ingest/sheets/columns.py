@@ -213,7 +213,7 @@ def _role(
     recorded = [cell for cell in cells if is_recorded(cell)]
     role = role_by_heading(heading)
     if role is ColumnRole.LIST:
-        if recorded and all(word(cell) in meanings for cell in recorded):
+        if recorded and all(word(cell) in meanings or cell.isdecimal() for cell in recorded):
             return ColumnRole.IGNORE, UNNAMED
         if 2 * sum(map(is_list, recorded)) < len(recorded):
             return ColumnRole.REPORT, "it holds sentences"

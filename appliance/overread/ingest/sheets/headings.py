@@ -37,7 +37,10 @@ _CIRCUMSTANCE = re.compile(
 )
 _WHO = r"reader|rater|rad|radiologist|observer|annotator|reviewer|grader|expert"
 _READER = rf"(?:{_WHO}) (?:\d+|[a-z])|r \d+|dr \w+"
-_MODEL = re.compile(r"(ai|model|cad|algorithm|vendor|predict(ed|ions?))( \w+)?")
+_MODEL = re.compile(
+    r"(ai|model|cad|algorithm|vendor|predict(ed|ions?))"
+    r"( (output|result|prediction|label|finding|read)s?| \d+| [a-z])?"
+)
 _READER_COLUMN = re.compile(
     rf"({_WHO}|labell?er|coder|user|befunder)( ?(id|name|no|number|initials|code))?"
     r"|(read|labell?ed|annotated|rated) by"

@@ -123,8 +123,9 @@ def _lists(
     cells = {row[column.position] for column in lists for row in rows} if own else ()
     names_findings = any(name in known or name in own for cell in cells for name in listed(cell))
     is_faulty = any(cell == UNCALCULATED or is_error(cell) for cell in cells)
+    is_read = names_findings or is_faulty or own.isdisjoint(known)
     for column in lists if own else ():
-        if not (names_findings or is_faulty) or _OF_THE_REFERRER.fullmatch(_stem(column)):
+        if not is_read or _OF_THE_REFERRER.fullmatch(_stem(column)):
             yield _ignored(column, LIST_UNREAD)
 
 
@@ -134,7 +135,7 @@ def check_cells(
     worksheet: str,
     meanings: Mapping[str, Label],
 ) -> None:
-    """Refuse a formula with no result, or an error, in any column that is used."""
+    """Refuse a used column's errors and formulas with no result, and rows that could mislead."""
     for column in (each for each in columns if each.role not in _UNUSED):
         for row in rows:
             if (cell := row[column.position]) == UNCALCULATED:
@@ -146,6 +147,39 @@ def check_cells(
                     remedy="Repair its formula and save the sheet again, or give --column "
                     "HEADING=ignore.",
                 )
+    _check_continued_rows(columns, rows, worksheet, meanings)
+    _check_listed_findings(columns, rows, worksheet, meanings)
+
+
+def _check_continued_rows(
+    columns: Sequence[SheetColumn],
+    rows: Sequence[Row],
+    worksheet: str,
+    meanings: Mapping[str, Label],
+) -> None:
+    """Refuse a blank that would be negative only because CSV has split a merged key cell."""
+    keys, findings = having(columns, *KEY_KINDS), having(columns, ColumnRole.FINDING)
+    keyed = None
+    for row in rows if meanings[""] == "no" else ():
+        if any(row[key.position] for key in keys):
+            keyed = row
+        elif keyed and any(
+            meanings.get(word(row[c.position])) == "yes" and not keyed[c.position] for c in findings
+        ):
+            raise LabelError(
+                f"Row {Where(worksheet, row.number)} has a finding and no key. If it goes on from "
+                f"row {keyed.number}, as under a merged cell, that row's blank is no negative.",
+                remedy="Give each study one row, with its key and all its findings.",
+            )
+
+
+def _check_listed_findings(
+    columns: Sequence[SheetColumn],
+    rows: Sequence[Row],
+    worksheet: str,
+    meanings: Mapping[str, Label],
+) -> None:
+    """Refuse a list beside a column such as `Present`, where that denies what the row lists."""
     answers = [c for c in columns if c.why == UNNAMED and headings.is_answer(c.heading)]
     for names, answer in ((n, a) for n in having(columns, ColumnRole.LIST) for a in answers):
         for row in rows:
