@@ -462,9 +462,11 @@ def test_each_plain_sentence_is_about_a_figure_that_exists():
     assert len(headlines) > 25
     for name, key in headlines:
         part = key.split()
-        levels = probes()[name.partition(".")[0]].levels
+        probe = probes()[name.partition(".")[0]]
         known = {tag for by in metrics()[name].by for tag in by}
-        assert set(part) <= known | {level for tag in known for level in levels.get(tag, ())}
+        levels = {level for tag in known for level in probe.levels.get(tag, ())}
+        levels |= {level for each in probe.examples for level in each.by.values()}
+        assert set(part) <= known | levels
 
 
 def test_any_text_is_text_and_page_1_still_fits(folders, vault, studies, tmp_path):
