@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial
+from pathlib import Path
 from typing import Any, ClassVar
 
 from rich.text import Text
@@ -113,6 +114,10 @@ class OverreadApp(App[None]):
                 self.pop_screen()
             if then:
                 self.push_screen(then)
+
+    def pull(self, cohort: str, accessions: Path) -> None:
+        self.go_home()
+        self._home.action_pull(cohort, accessions)
 
     @property
     def inside(self) -> bool:

@@ -1,5 +1,6 @@
 """What a screen needs of the application. Screens know it only by this protocol."""
 
+from pathlib import Path
 from typing import Protocol
 
 from textual.screen import Screen
@@ -22,3 +23,6 @@ class Shell(Protocol):
 
     def go_home(self, then: Screen[None] | None = None) -> None:
         """Close every screen above the home screen, and then open another if one is given."""
+
+    def pull(self, cohort: str, accessions: Path) -> None:
+        """Go to the form that pulls this list, or to the pull that is under way."""

@@ -1,6 +1,7 @@
 """The home screen: the site's runs, cohorts and models, and the machine's health."""
 
 from collections.abc import Sequence
+from pathlib import Path
 from typing import ClassVar
 
 from textual.app import ComposeResult
@@ -225,11 +226,11 @@ class HomeScreen(Page):
         self.go(IngestScreen())
 
     @once
-    async def action_pull(self) -> None:
+    async def action_pull(self, cohort: str = "", accessions: Path | None = None) -> None:
         if await self._is_running("pull"):
             return self.go(PullingScreen())
-        cohort, last = self._cohorts.current, await apart(processes.latest, self.folders, "pull")
-        self.go(PullScreen(cohort.name if cohort else "", last))
+        marked, last = self._cohorts.current, await apart(processes.latest, self.folders, "pull")
+        self.go(PullScreen(cohort or (marked.name if marked else ""), last, accessions))
 
     @once
     async def action_convert(self) -> None:
@@ -264,6 +265,8 @@ def _next_step(
         return line(press("enter", "open a run, or "), safe("a", KEY), " for a new audit.")
     if not cohorts:
         return press("i", "ingest your studies, with their reports or a label sheet.")
+    if not any(each.images or each.held for each in cohorts):
+        return line("No cohort has images. Open one to choose studies. ", press("p", "pull them."))
     if not models:
         return line(press("c", "convert a model. "), press("a", "audit a server instead."))
     return press("a", "start an audit.")

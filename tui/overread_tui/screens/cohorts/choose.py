@@ -101,9 +101,10 @@ class ChooseScreen(Form):
 class ChoiceScreen(Page):
     TITLE = "The list"
     ABOUT, COMMAND = _ABOUT, _COMMAND
-    NEEDS: ClassVar = {"write": "cohort.draw", "forget": "cohort.forget"}
+    NEEDS: ClassVar = {"write": "cohort.draw", "pull": "pull.start", "forget": "cohort.forget"}
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("w", "write", "Write the list", tooltip="Write it, and record how it was drawn."),
+        Binding("p", "pull", "Pull", tooltip="Fetch the listed studies from the PACS."),
         Binding("f", "forget", "Forget", tooltip="Drop the list in force, so audits take all."),
     ]
 
@@ -119,12 +120,16 @@ class ChoiceScreen(Page):
 
     def offers(self, action: str) -> bool:
         offered = {"write": not self._choice.out, "forget": bool(self._choice.recorded)}
+        offered["pull"] = bool(self._choice.out)
         return offered.get(action, True) and not (action == "forget" and self._choice.out)
 
     @once
     async def action_write(self) -> None:
         cohort = self._choice.cohort
         self._show(await self.session.do(choosing.choose, cohort, self._options, self._out))
+
+    def action_pull(self) -> None:
+        self.shell.pull(self._choice.cohort, self._out.absolute())
 
     @once
     async def action_forget(self) -> None:
@@ -143,7 +148,7 @@ def _format(choice: Choice) -> Content:
     step = press("w", "write it.")
     if choice.out:
         wrote = safe(f"✓ Wrote {choice.out}. It is not encrypted: delete it after the pull. ", GOOD)
-        step = line(wrote, press("p", "pull it, on the home screen."))
+        step = line(wrote, press("p", "pull it."))
     rows = list(choice.size_rows())
     sizes = _table(("Finding", "Label", "Patients needed", "Listed"), (r[:2] + r[3:] for r in rows))
     reasons = [safe(f"{r[0]} {r[1]}: {r[2]}", MUTED) for r in rows if r[3] != "-"]

@@ -37,18 +37,23 @@ _LATEST_NOTICES = 6
 
 
 class PullScreen(Form):
-    """The form opens as it was last sent, so that a pull can be resumed with one key."""
+    """The form opens as it was last sent, so that a pull can be resumed with one key.
+
+    With `accessions`, it opens with that list and its cohort.
+    """
 
     TITLE = "Pull from a PACS"
     BUTTON = "Pull"
     ABOUT, COMMAND = _ABOUT, _COMMAND
     BINDINGS: ClassVar[list[BindingType]] = [sends("Pull", "Start fetching the studies.")]
 
-    def __init__(self, cohort: str = "", job: Job | None = None) -> None:
+    def __init__(self, cohort: str, job: Job | None, accessions: Path | None = None) -> None:
         super().__init__()
         new = PullSpec(source="", accessions=Path(), cohort=cohort)
-        self._last = last = job.spec.pull if job and isinstance(job.spec, PullJob) else new
-        move, filters = last.move or MoveSpec(), last.filters
+        last = job.spec.pull if job and isinstance(job.spec, PullJob) else new
+        if accessions:
+            last = last.replace(accessions=accessions, cohort=cohort, accession_column=None)
+        self._last, move, filters = last, last.move or MoveSpec(), last.filters
 
         def file(label: str, hint: str, path: Path | None, blank: str = "none") -> PathEntry:
             return PathEntry(label, hint, str(path or ""), blank=blank)
@@ -160,14 +165,14 @@ class PullingScreen(Page):
     ABOUT, COMMAND = _ABOUT, _COMMAND
     NEEDS: ClassVar = {"stop": "pull.stop"}
     BINDINGS: ClassVar[list[BindingType]] = [
-        opens("Go on", "See the cohort. While the pull is under way, go home."),
+        opens("Go on", "See the cohort, or after a failure the form. Until then, go home."),
         Binding("x", "stop", "Stop", tooltip="Stop the pull. What has come is kept."),
     ]
 
     def __init__(self) -> None:
         super().__init__()
         self._pulled: str | None = None
-        self._has_ended = False
+        self._ended: Job | None = None
 
     def body(self) -> ComposeResult:
         yield Meter()
@@ -178,7 +183,7 @@ class PullingScreen(Page):
         self._poll = self.set_interval(0.5, self._check_job)
 
     def offers(self, action: str) -> bool:
-        return action != "stop" or not self._has_ended
+        return action != "stop" or not self._ended
 
     @once
     async def _check_job(self) -> None:
@@ -193,14 +198,14 @@ class PullingScreen(Page):
             return prose.show(joined([about, "", *map(_shown, notices[-_LATEST_NOTICES:]), note]))
         self._poll.stop()
         meter.stop()
-        self._has_ended = True
+        self._ended = job
         self.refresh_bindings()
         lines = [about, ""]
         if spec and (finished := job.last(Finished)):
             self._pulled = spec.cohort
             lines += [safe(line, STRONG) for line in finished.lines]
         lines += [_shown(notice) for notice in notices if notice.is_warning]
-        after = press("enter", "see the cohort." if self._pulled else "go home.")
+        after = press("enter", "see the cohort." if self._pulled else "start it again.")
         prose.show(joined([*lines, "", after]))
         if job.failure or not self._pulled:
             raise job.failure or OverreadError(
@@ -215,6 +220,8 @@ class PullingScreen(Page):
     def action_open(self) -> None:
         if self._pulled:
             self.go(CohortScreen(self._pulled), instead=True)
+        elif self._ended:
+            self.go(PullScreen("", self._ended), instead=True)
         else:
             self.shell.go_home()
 
