@@ -66,7 +66,7 @@ def _pull_each(home, pulls):
         try:
             summary = pull(folders, vault, source, number, cohort=f"c{place}", retries=0, **spec)
             summary.require_complete()
-            sys.stdout.write(f"Added {summary.added}.\n")
+            sys.stdout.write(f"Added {summary.objects}.\n")
         except OverreadError as error:
             sys.stdout.write(f"{error.cause} {error.remedy}\n")
 

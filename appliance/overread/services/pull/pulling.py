@@ -66,17 +66,18 @@ def run_pull(
     vault.require("pull.start")
     spec = prepared.spec
     with folders.only_one("pull"):
-        pull = _Pull(vault, prepared, listener)
+        pull, before = _Pull(vault, prepared, listener), _usable_images(vault, spec.cohort)
         pull.run()
+        added = len(_usable_images(vault, spec.cohort) - before)
     if spec.missing:
         write_missing(spec.missing, ((f.accession, f.shortfall) for f in pull.made if f.shortfall))
-    if spec.labels:
+    if spec.labels and vault.cohorts.instances(spec.cohort):
         progress = progress_to(listener)
         cohort = ingest(folders, vault, spec.cohort, [], labels=spec.labels, progress=progress)
     else:
         cohort = _describe(vault, spec.cohort)
     assert isinstance(cohort, IngestSummary)
-    return _summarise(pull, cohort, len(prepared.accessions))
+    return _summarise(pull, cohort.replace(added=added), len(prepared.accessions))
 
 
 class _Pull:
@@ -176,6 +177,11 @@ class _Pull:
         self._listener(Notice(text=text, is_warning=is_warning))
 
 
+def _usable_images(vault: Vault, cohort: str) -> set[str]:
+    instances = vault.cohorts.instances(cohort)
+    return {each.id for each in instances if (each.picked or each.kept) and not each.hold}
+
+
 def _describe(vault: Vault, cohort: str) -> IngestSummary:
     cohorts = vault.cohorts
     holds = [each.hold for each in cohorts.instances(cohort) if each.picked or each.kept]
@@ -205,7 +211,7 @@ def _summarise(pull: _Pull, cohort: IngestSummary, accessions: int) -> PullSumma
     ]
     short = {kind: [each for each in made if each.shortfall is kind] for kind in Shortfall}
     own = {
-        "added": sum(outcome == "stored" for _, outcome in outcomes),
+        "objects": sum(outcome == "stored" for _, outcome in outcomes),
         "windows_ignored": pull.session.windows_ignored,
         "excluded": [
             ExcludedFile(file=row, reason=_REASONS[outcome])

@@ -36,6 +36,7 @@ class PullSummary(IngestSummary):
 
     Attributes:
         fetched_earlier: Those that an earlier pull had fetched whole, and were not asked for.
+        objects: The number of DICOM objects that it stored, such as the slices of a volume.
         priors: The number of priors that this pull fetched.
         rows: The sheet's rows, for each kind of shortfall.
     """
@@ -47,6 +48,7 @@ class PullSummary(IngestSummary):
     ambiguous: int
     mismatched: int
     incomplete: int
+    objects: int
     priors: int
     rows: dict[Shortfall, list[RowNumber]]
 

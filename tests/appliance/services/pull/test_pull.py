@@ -59,7 +59,7 @@ def test_retries_back_off_and_heed_the_archive(folders, vault, waits):
         shelf.faults = ["cut", "cut", 503, "cut"]
         summary = pull(folders, vault, shelf.source, "A1")
     assert waits == [1, 2, 7, 8]
-    assert (summary.fetched, summary.added, summary.excluded) == (1, 2, [])
+    assert (summary.fetched, summary.objects, summary.added, summary.excluded) == (1, 2, 1, [])
 
 
 def test_an_archive_that_goes_down_stops_the_pull(folders, vault):
@@ -123,6 +123,7 @@ def test_a_film_without_its_number_still_meets_its_label(folders, vault, tmp_pat
     with web_archive([indexed := film("A1", "P1")]) as shelf:
         (bare := copy.deepcopy(indexed)).AccessionNumber = ""
         shelf.sends = {indexed.StudyInstanceUID: [bare]}
+        assert pull(folders, vault, shelf.source, "GONE", labels=labels).not_found == 1
         summary = pull(folders, vault, shelf.source, "A1", labels=labels)
     assert summary.findings["effusion"].positive == 1
 
