@@ -121,7 +121,7 @@ class _Querying:
             self._association = associate(self._peer, self._title, services, offer, handlers)
             self._offer = offer
         association, self._unstored = self._association, 0
-        if service not in (each.abstract_syntax for each in association.accepted_contexts):
+        if not any(each.abstract_syntax == service for each in association.accepted_contexts):
             raise self._not_allowed(service)
         try:
             yield association

@@ -200,7 +200,7 @@ class PullingScreen(Page):
         meter.stop()
         self._ended = job
         self.refresh_bindings()
-        lines = [about, ""]
+        lines: list[Content | str] = [about, ""]
         if spec and (finished := job.last(Finished)):
             self._pulled = spec.cohort
             lines += [safe(line, STRONG) for line in finished.lines]
