@@ -1,12 +1,16 @@
 """From a case back to its study: its accession number, and a reviewer's correction of its label."""
 
+from dataclasses import replace
+
 import pytest
 
+from exports import Site
 from overread.core.errors import OverreadError
 from overread.core.plan import Criterion, Plan
 from overread.services.admin import erasing, users
 from overread.services.audit import case_lookup
 from overread.services.audit.comparing import compare
+from overread.services.audit.plans import read_plan
 from overread.services.audit.preparing import Models
 from overread.services.audit.running import run_audit
 from overread.services.audit.spec import AuditSpec
@@ -16,8 +20,9 @@ from overread.services.review import overrides, studies, submissions
 from overread.vault import store
 from overread.vault.roles import Refused
 from reported_wards import build, grade_of, truth_of
-from support import figure, pages, plain_judge, run_plan
+from support import Scripted, figure, pages, plain_judge, run_plan
 from wards import Answering, audit, grade_sample, prose
+from whole_studies import WHOLE, radiographs
 
 SENSITIVE = Criterion("factuality.sensitivity", {"finding": "effusion"}, min=0.5)
 PLAN = {"findings": ("effusion",)}
@@ -139,6 +144,34 @@ def test_a_question_that_the_new_label_calls_for_is_missing_until_it_is_asked(si
     resumed = run_audit(folders, vault, AuditSpec(resume="r-0002"), models=Models(model, judge))
     assert (resumed.run.stats.unasked, resumed.labels.reviewer) == (0, 1)
     assert figure(resumed.figures, "sycophancy.baseline_accuracy").value == 27 / 28
+
+
+def test_the_label_of_a_prior_holds_temporal_back_until_a_reviewer_gives_it(
+    folders, vault, tmp_path
+):
+    """A sheet labels the study that is audited. Only its prior's label is a machine's."""
+    radiographs(tmp_path / "export", "A0", "P0", "20210115", ("PA",))
+    radiographs(tmp_path / "export", "B0", "P0", "20210320", ("PA",))
+    (reports := tmp_path / "r.csv").write_text("AccessionNumber,report\nA0,No pleural effusion.")
+    site = Site(folders, vault, tmp_path)
+    site(
+        "AccessionNumber,effusion\nB0,1", reports=ReportOptions([reports], ["effusion"]), rule=WHOLE
+    )
+    [prior] = (item for item in site.cohort.items if item.origin.is_machine_read)
+    plan, model = Plan(probes=("temporal",)), Scripted(lambda request: "yes").handle
+    (tmp_path / "plan.toml").write_text("format = 1\n[select]\nfirst_date = 2021-03-01")
+    later = replace(plan, select=read_plan(tmp_path / "plan.toml").select)
+    assert "label" in run_plan(vault, later, model).unchecked_tasks
+    run_plan(vault, plan, model)
+    studies.correct_label(vault, prior.id, "present", REASON)
+    assert (
+        "takes a new audit"
+        in overrides.apply(folders, vault, None).run.spec.not_assessed["temporal"]
+    )
+    assert [case.prior.labels for case in site.cohort.cases if case.prior] == [
+        (("effusion", "yes"),)
+    ]
+    assert "label" not in run_plan(vault, later, model).unchecked_tasks
 
 
 @pytest.mark.slow
