@@ -11,7 +11,7 @@ import pytest
 
 from exports import lettered, reasons
 from overread.core.cohort import ImageRef, Slice
-from overread.core.errors import VaultError
+from overread.core.errors import OverreadError, VaultError
 from overread.core.slices import SliceValues
 from overread.ingest.burned_in.lettering import Box
 from overread.ingest.picking import Filters, RuleChoice
@@ -141,6 +141,26 @@ def test_a_row_can_name_any_slice_and_a_filter_takes_the_whole_series(site):
     assert [item.gold for item in site.cohort.items] == ["yes"]
     with pytest.raises(OverreadError, match="6 since it is of another modality"):
         site(cohort="films", rule=WHOLE, filters=Filters(modalities=("CR",)))
+
+
+@pytest.mark.parametrize("decision", ["mask", "release", "discard"])
+def test_writing_on_one_slice_holds_the_volume(site, decision):
+    for n in range(3):
+        drawn = lettered("SMITH JOHN 0012345" if n == 0 else "", side=256)
+        write(site, str(n), n, pixels=np.uint16(drawn * 1200 + 460 + n))
+    assert (site(rule=WHOLE).held, site.cohort.cases) == (1, ())
+    [waiting] = held.list_held(site.vault, "chest")
+    _, boxes = held.view_image(site.vault, "chest", waiting.id)
+    assert any(box.top < 20 < box.bottom for box in boxes)
+    if decision == "mask":
+        held.mask(site.vault, "chest", waiting.id, [Box(0, 0, 256, 40)])
+    else:
+        getattr(held, decision)(site.vault, "chest", [waiting.id])
+    assert site().held == 0
+    stored = list(site.vault.database.rows("SELECT 1 FROM slice_values"))
+    assert len(stored) == (0 if decision == "discard" else 3)
+    if decision != "discard":
+        assert [bool(each[:40].any()) for each in values(site.vault)] == [decision != "mask"] * 3
 
 
 def test_the_receiver_gives_the_same_cases_as_an_ingest_in_any_order(site):

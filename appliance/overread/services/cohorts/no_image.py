@@ -14,17 +14,20 @@ def require_filters_to_leave_an_image(header_scan: HeaderScan) -> None:
     reasons = [header_scan.excluded.get(each.source) for each in header_scan.found]
     if not all(reasons):
         return
+    left_out = dict(header_scan.excluded)
+    for series in header_scan.series.values():  # one header stands for all its slices
+        for source in series.sources:
+            left_out.setdefault(source, left_out[series.scanned[0]])
     if Reason.FILTERED in reasons:
         raise OverreadError(
             "The filters on modality, view and body part leave no image, so nothing was stored. "
-            + _counted(header_scan.excluded.values()),
+            + _counted(left_out.values()),
             remedy="Check --modality, --view and --body-part. Add `unknown` to one to take the "
             "files that do not say.",
         )
     if Reason.OTHER_SPLIT in reasons and not header_scan.instances:
         raise OverreadError(
-            "The split leaves no image, so nothing was stored. "
-            + _counted(header_scan.excluded.values()),
+            "The split leaves no image, so nothing was stored. " + _counted(left_out.values()),
             remedy="Check --split, and that these are the images of that split.",
         )
 
