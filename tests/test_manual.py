@@ -210,7 +210,7 @@ def test_the_real_readers_take_its_examples(page, folders):
             assert site_vocabulary(folders).entries
         elif block.language == "toml":
             (plan := folders.home / "plan.toml").write_text(block.text)
-            assert read_plan(plan).criteria
+            assert read_plan(plan).criteria or read_plan(plan).select
         elif block.language == "json" and not block.title:
             assert json.loads(block.text)
 
