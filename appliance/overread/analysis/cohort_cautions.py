@@ -110,7 +110,8 @@ def _of_confounders(
 
 def _of_the_ingest(counts: CohortCounts) -> Iterator[Caution]:
     without_a_case = counts.studies_without_a_case if isinstance(counts, RunCohort) else 0
-    for count, words in worded(counts.case_notes, without_a_case):
+    partial = counts.partial_studies if isinstance(counts, RunCohort) else 0
+    for count, words in worded(counts.case_notes, without_a_case, partial):
         # A report gives no count that could point to a patient.
         shown = f"{count:,}" if count >= SMALLEST_GROUP else f"under {SMALLEST_GROUP}"
         yield Caution(f"{words.counted}: {shown}.", words.effect, words.detail)

@@ -27,6 +27,11 @@ _WITHOUT_A_CASE = Wording(
     "They hold only marked-up captures, rejected exposures, raw FOR PROCESSING images or "
     "bone-suppressed copies. Export the films that were read.",
 )
+_PARTIAL = Wording(
+    "Studies that came from the PACS only in part",
+    "A case may lack its best image or some slices, so a miss may not be the model's fault.",
+    "An object is missing or damaged. Run the same `overread pull` again, and then audit.",
+)
 _NOTES = {
     CaseNote.TOSS_UP: Wording(
         "Cases picked by a toss-up",
@@ -105,8 +110,12 @@ _NOTES = {
 }
 
 
-def worded(notes: Mapping[str, int], without_a_case: int = 0) -> Iterator[tuple[int, Wording]]:
+def worded(
+    notes: Mapping[str, int], without_a_case: int = 0, partial: int = 0
+) -> Iterator[tuple[int, Wording]]:
     """Yield each count that a reader should know of, with its words."""
+    if partial:
+        yield partial, _PARTIAL
     if without_a_case:
         yield without_a_case, _WITHOUT_A_CASE
     for note, wording in _NOTES.items():
@@ -115,8 +124,10 @@ def worded(notes: Mapping[str, int], without_a_case: int = 0) -> Iterator[tuple[
             yield notes[note], wording
 
 
-def warnings_about(notes: Mapping[str, int], without_a_case: int = 0) -> list[str]:
+def warnings_about(
+    notes: Mapping[str, int], without_a_case: int = 0, partial: int = 0
+) -> list[str]:
     return [
         " ".join(filter(None, (f"{words.counted}: {count:,}.", words.effect, words.detail)))
-        for count, words in worded(notes, without_a_case)
+        for count, words in worded(notes, without_a_case, partial)
     ]

@@ -192,6 +192,8 @@ class RunCohort(CohortCounts):
         content: The hash of the whole cohort's images.
         out_of: The number of images in the whole cohort.
         studies_without_a_case: The whole cohort's studies that had no diagnostic image.
+        partial_studies: The whole cohort's studies that a pull received only in part. It is
+            written only if there are any.
         left_out: What each of the plan's rules left out of the whole cohort. Earlier releases
             recorded neither this, `period` nor `shown`.
         shown: None for a sheet of drafts, which is shown nothing.
@@ -205,6 +207,7 @@ class RunCohort(CohortCounts):
     content: str
     out_of: int
     studies_without_a_case: int = 0
+    partial_studies: int = 0
     left_out: list[LeftOut] | None = None
     period: Period | None = None
     shown: Showing | None = None

@@ -37,6 +37,10 @@ _TO_ERASE = {
         SELECT cohort || request FROM pulls WHERE cohort = :cohort
             OR patient IN (SELECT value FROM json_each(:patients))
             OR (cohort, study) IN (SELECT cohort, study FROM members WHERE id IN gone_members)""",
+    "partial_studies": """
+        SELECT cohort || ' ' || study FROM partial_studies WHERE cohort = :cohort
+            OR patient IN (SELECT value FROM json_each(:patients))
+            OR (cohort, study) IN (SELECT cohort, study FROM members WHERE id IN gone_members)""",
     "subjects": """
         SELECT id FROM cases WHERE member IN gone_members
         UNION SELECT id FROM items WHERE member IN gone_members""",
@@ -123,6 +127,7 @@ _DELETIONS = (
     "run_subjects WHERE subject IN gone_subjects",
     "pairs WHERE first IN gone_subjects OR second IN gone_subjects",
     "pulls WHERE cohort || request IN gone_pulls",
+    "partial_studies WHERE cohort || ' ' || study IN gone_partial_studies",
     "items WHERE member IN gone_members",
     "cases WHERE member IN gone_members",
     "exclusions WHERE file IN (SELECT study FROM members WHERE id IN gone_members "

@@ -29,3 +29,22 @@ class Pulls:
                 "DELETE FROM pulls WHERE cohort = ? AND request = ?",
                 ((cohort, request) for request in requests),
             )
+
+    def mark_partial(self, cohort: str, study: str, patient: str) -> None:
+        """Record that a study has begun to come. It counts as partial until `mark_whole`."""
+        with self._store.transaction() as db:
+            db.execute(
+                "INSERT OR IGNORE INTO partial_studies VALUES (?, ?, ?)", [cohort, study, patient]
+            )
+
+    def mark_whole(self, cohort: str, studies: Iterable[str]) -> None:
+        with self._store.transaction() as db:
+            db.conn.executemany(
+                "DELETE FROM partial_studies WHERE cohort = ? AND study = ?",
+                ((cohort, study) for study in studies),
+            )
+
+    def partial_studies(self, cohort: str) -> int:
+        query = "SELECT count(*) AS n FROM partial_studies WHERE cohort = ?"
+        [row] = self._store.rows(query, cohort)
+        return int(row["n"])

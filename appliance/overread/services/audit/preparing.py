@@ -151,6 +151,8 @@ def create_run(vault: Vault, audit: PreparedAudit, progress: Progress = unwatche
     setup = _mine_into_setup(vault, whole, audit, progress)
     without_a_case = vault.cohorts.studies_without_a_case(audit.cohort)
     about = summarise_run(setup, whole).replace(studies_without_a_case=without_a_case)
+    if partial := vault.pulls.partial_studies(audit.cohort):
+        about = about.replace(partial_studies=partial)
     known = {}
     if pair_mining.wants_mining(setup) and not setup.pairs and models.encoders.lack:
         known[PAIRS.id] = models.encoders.lack

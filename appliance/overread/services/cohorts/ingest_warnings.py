@@ -20,4 +20,5 @@ def about_cases(intake: Intake, instances: Collection[Instance]) -> Iterator[str
             "usable frontal one. A cohort made with --view frontal leaves them out."
         )
     without_a_case = intake.vault.cohorts.studies_without_a_case(intake.cohort)
-    yield from warnings_about(count_notes(each.case for each in cases), without_a_case)
+    partial = intake.vault.pulls.partial_studies(intake.cohort)
+    yield from warnings_about(count_notes(each.case for each in cases), without_a_case, partial)

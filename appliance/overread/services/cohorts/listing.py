@@ -17,7 +17,11 @@ def describe_cohort(vault: Vault, name: str) -> CohortOverview:
     counts = with_readers(counts, cohort, counts.findings)
     [held] = (line.held for line in vault.cohorts.lines() if line.name == name)
     exclusions = vault.cohorts.exclusions(name)
-    warnings = warnings_about(counts.case_notes, vault.cohorts.studies_without_a_case(name))
+    warnings = warnings_about(
+        counts.case_notes,
+        vault.cohorts.studies_without_a_case(name),
+        vault.pulls.partial_studies(name),
+    )
     return CohortOverview(
         cohort=name,
         **counts.model_dump(),

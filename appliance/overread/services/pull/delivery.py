@@ -70,6 +70,12 @@ class Delivery:
                 remedy="Run the same command later, in case the study was offline.",
             )
 
+    def finish(self) -> None:
+        """Record that the study came whole, unless one of its objects could not be used."""
+        if not self.has_faults:
+            intake = self.session.intake
+            intake.vault.pulls.mark_whole(intake.cohort, (study for study, _ in self.filed_as))
+
     def close(self) -> None:
         """Free what only the retrieval needed."""
         for held in (self._seen, self._strays, self._waiting):
@@ -102,10 +108,14 @@ class Delivery:
         )
 
     def _store_waiting(self) -> None:
+        vault, cohort = self.session.intake.vault, self.session.intake.cohort
         while self._waiting:
             content, header = self._waiting.pop(0)
-            identity = identify(header, "", "", self.session.intake.vault.pseudonym)
-            self.filed_as.add((identity.study, identity.patient))
+            identity = identify(header, "", "", vault.pseudonym)
+            if (filed := (identity.study, identity.patient)) not in self.filed_as:
+                # Before anything is stored, so that the mark outlives a pull that is killed.
+                vault.pulls.mark_partial(cohort, *filed)
+                self.filed_as.add(filed)
             self.outcomes[self.session.keep(content)] += 1
 
 

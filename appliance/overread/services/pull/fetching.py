@@ -100,6 +100,7 @@ class Fetcher:
 
         try:
             self._pacer.request(RETRIEVAL, ask)
+            delivery.finish()
         finally:
             delivery.close()
         return delivery

@@ -68,6 +68,11 @@ class PullSummary(IngestSummary):
                 "the cohort, so a case may lack its best image.",
                 remedy="Run the same pull again before an audit. It fetches only what is missing.",
             )
+        if not (self.images or self.held):
+            raise CheckFailed(
+                f"Cohort {self.cohort} still has no image.",
+                remedy="Check the list against the archive, and any filter against its studies.",
+            )
 
 
 def first_few(rows: Iterable[object]) -> str:

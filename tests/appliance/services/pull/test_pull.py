@@ -12,12 +12,15 @@ from overread.core.errors import CheckFailed, OverreadError
 from overread.ingest.pacs.association import associate
 from overread.ingest.pacs.pacing import Clock
 from overread.ingest.pacs.peer import ArchiveAddress, Peer
+from overread.ingest.picking import Filters
+from overread.report.cautions import _of_the_cohort
 from overread.services.cohorts.listen import ReceiverSession
 from overread.services.pull.pulling import prepare
 from overread.services.pull.spec import MoveSpec, PullSpec
 from pacs_studies import encoded, film, listed, pull
 from ray_cluster import credentials
 from scripted_pacs import dimse_archive, web_archive
+from support import Scripted, run_audit
 
 either = pytest.mark.parametrize("archive", [web_archive, dimse_archive])
 
@@ -52,6 +55,30 @@ def test_a_study_that_came_in_part_is_not_done(archive, fault, folders, vault):
     assert (second.fetched, second.fetched_earlier, second.incomplete) == (1, 1, 0)
     assert shelf.retrieved == ["A1", "A2", "A2"]
     assert views(vault) == ["PA", "PA"]
+
+
+def test_a_run_and_its_report_caution_until_every_study_is_whole(folders, vault, tmp_path):
+    (labels := tmp_path / "labels.csv").write_text("Accession,effusion\nA1,1\nA2,0\nA3,0\n")
+    films = [film("A1", "P1"), *two_views("A2", "P2"), *two_views("A3", "P3")]
+    with web_archive(films) as shelf:
+        shelf.faults = [None, "short"]
+        shelf.sends = {films[3].StudyInstanceUID: [films[3], encoded(films[4])[:-500]]}
+        summary = pull(folders, vault, shelf.source, "A1", "A2", "A3", retries=0, labels=labels)
+        assert any("only in part: 2." in each for each in summary.warnings)
+        results = run_audit(vault, Scripted(lambda _: "Yes"), probes=["factuality"])
+        assert any("only in part: under 11." in each for each in results.notes)
+        assert any("only in part: under 11." in str(each) for each in _of_the_cohort(results))
+        vault.erasures.erase([vault.pseudonym("patient", "P3")], None)
+        assert vault.pulls.partial_studies("chest") == 1
+        pull(folders, vault, shelf.source, "A1", "A2")
+    assert vault.pulls.partial_studies("chest") == 0
+
+
+def test_a_pull_that_leaves_no_image_fails(folders, vault):
+    with web_archive([film("A1", "P1")]) as shelf:
+        summary = pull(folders, vault, shelf.source, "A1", "B", filters=Filters(("CT",)))
+    with pytest.raises(CheckFailed, match="no image"):
+        summary.require_complete()
 
 
 def test_retries_back_off_and_heed_the_archive(folders, vault, waits):
@@ -90,6 +117,7 @@ def test_a_cohort_that_was_stopped_within_a_study_cannot_be_audited(folders, vau
                 pull(folders, vault, shelf.source, "A1")
         with pytest.raises(OverreadError, match="has not finished"):
             views(vault)
+        assert vault.pulls.partial_studies("chest") == 1
         pull(folders, vault, shelf.source, "A1")
     assert views(vault) == ["PA"]
 

@@ -33,6 +33,7 @@ _ABOUT = (
 _COMMAND = "overread pull dicom://TITLE@HOST:PORT --accessions SHEET --cohort NAME"
 _ONE_IMAGE, _WHOLE, _WITH_PRIORS = "as the cohort does", "whole studies", "whole studies and priors"
 _GET, _MOVE = "C-GET or DICOMweb", "C-MOVE"
+_MISSING, _AGAIN = "only what is missing", "everything again"
 _LATEST_NOTICES = 6
 
 
@@ -79,6 +80,16 @@ class PullScreen(Form):
             "Hours", "Fetch only then, such as 19:00-07:00.", last.hours or "", blank="any"
         )
         self._rate = TextEntry("Rate", "The most studies in a minute.", f"{last.rate:.0f}")
+        self._retries = TextEntry(
+            "Retries", "How often to repeat a request that fails.", str(last.retries)
+        )
+        self._timeout = TextEntry(
+            "Timeout", "The seconds for which the PACS may be silent.", f"{last.timeout:.0f}"
+        )
+        # It is never kept from the last pull, since going on would then start over.
+        self._fetch = ChoiceField(
+            "Fetch", "Everything includes what an earlier pull fetched whole.", (_MISSING, _AGAIN)
+        )
         self._column = TextEntry(
             "Column", "The numbers' heading.", last.accession_column or "", blank="detected"
         )
@@ -107,7 +118,8 @@ class PullScreen(Form):
         yield from (self._source, self._accessions, self._cohort, self._keep, self._hours)
 
     def extras(self) -> ComposeResult:
-        yield from (self._rate, self._column, self._missing, self._title_entry, self._way)
+        yield from (self._fetch, self._rate, self._retries, self._timeout)
+        yield from (self._column, self._missing, self._title_entry, self._way)
         yield from (self._bind, self._port, self._allow, self._credentials, self._tls, self._ca)
         yield from (self._cert, self._key, self._modality, self._view, self._part)
 
@@ -133,10 +145,13 @@ class PullScreen(Form):
         def existing(entry: PathEntry) -> Path | None:
             return path.absolute() if (path := entry.existing()) else None
 
+        def number(entry: TextEntry, least: int, most: int, if_blank: float) -> int:
+            if (given := entry.number(least)) is not None and given > most:
+                raise entry.refusal("is not valid.", f"Give a number up to {most}.")
+            return round(if_blank) if given is None else given
+
         source, accessions = self._source.required(), existing(self._accessions)
-        port, missing = self._port.number() or MoveSpec().port, self._missing.path
-        if port > 65535:
-            raise self._port.refusal("is not valid.", "Give a number up to 65535.")
+        port, missing = number(self._port, 1, 65535, MoveSpec().port), self._missing.path
         move = MoveSpec(bind=self._bind.text, port=port, allow=tuple(self._allow.names))
         views = views_named(tuple(self._view.names))
         return PullSpec(
@@ -145,6 +160,7 @@ class PullScreen(Form):
             cohort=self._cohort.required(),
             accession_column=self._column.text or None,
             priors=self._keep.text == _WITH_PRIORS,
+            again=self._fetch.text == _AGAIN,
             missing=missing.absolute() if missing else None,
             filters=Filters(tuple(self._modality.names), views, tuple(self._part.names)),
             rule=RuleChoice(whole_studies=self._keep.text != _ONE_IMAGE),
@@ -157,6 +173,8 @@ class PullScreen(Form):
             tls_key=existing(self._key),
             rate=self._rate.number() or self._last.rate,
             hours=self._hours.text or None,
+            retries=number(self._retries, 0, 100, self._last.retries),
+            timeout=number(self._timeout, 1, 86_400, self._last.timeout),
         )
 
 
