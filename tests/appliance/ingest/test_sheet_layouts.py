@@ -178,9 +178,11 @@ def test_other_sheets_refuse_a_key_that_was_never_calculated(tmp_path):
 
 @pytest.mark.parametrize("error", ["#REF!", "#DIV/0!", "#NAME?", "#WERT!", "Err:502", "#####"])
 def test_an_error_is_no_label_finding_group_or_patient(read, error):
-    for heading in ("Mass", "Hyperinflation", "Findings", "Race", "MRN", "Report"):
+    for heading in ("Mass", "Hyperinflation", "Findings", "MRN", "Report"):
         with pytest.raises(LabelError, match=f"Row 2: the cell under '{heading}' holds a spread"):
             read(f"Accession,Edema,{heading}\nA,1,{error}\n", vocabulary=NEGATIVE)
+    [entry] = read(f"Accession,Edema,Race,Age\nA,1,{error},{error}\n").entries
+    assert (entry.groups, entry.age) == ({"race": "unknown", "age": "unknown"}, None)
 
 
 def test_a_failed_look_up_is_unlabelled_and_names_no_patient(read):

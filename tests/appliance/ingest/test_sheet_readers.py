@@ -10,6 +10,7 @@ from overread.analysis.cohort_summary import summarise_cohort, with_readers
 from overread.core.consensus import DisagreementRule
 from overread.core.errors import LabelError
 from overread.core.plan import Plan
+from overread.ingest.sheets.cells import Vocabulary
 from overread.ingest.sheets.labels import Hints, read_sheet
 from overread.ingest.sheets.wording import read_wording
 from overread.services.cohorts.listing import describe_cohort
@@ -148,3 +149,35 @@ def test_the_command_takes_the_rule_and_a_finding_s_name(overread, site):
     lines = {" ".join(line.split()) for line in done.stdout.splitlines()}
     assert {"rib fracture 1 0 0", "rib fracture 1 1 1 0 0", DisagreementRule.ANY.sentence} <= lines
     assert "uarrel" not in json.dumps([*map(dict, site.vault.database.rows("SELECT * FROM cases"))])
+
+
+@pytest.mark.parametrize("name", ["Effusion consensus", "Effusion_final", "Adjudicated effusion"])
+def test_an_adjudicators_column_overrules_the_readers_where_it_is_filled(labels, name):
+    text = f"File,Effusion R1,Effusion R2,{name}\na,1,1,0\nb,0,1,1\nc,1,1,\n"
+    for blank in ("", "no"):
+        assert labels(text, "effusion", vocabulary=Vocabulary(blank)) == ["no", "yes", "yes"]
+
+
+@pytest.mark.parametrize("name", ["Consensus read", "Ground truth", "Adjudicator 2"])
+def test_an_adjudicators_row_overrules_the_readers(labels, name):
+    assert labels(f"File,Reader,Effusion\na,R1,1\na,R2,1\na,{name},0\n", "effusion") == ["no"]
+
+
+@pytest.mark.parametrize(
+    ("text", "said"),
+    [
+        ("File,Reader,Effusion\na,R1,1\na,R2,0\na,AI,1\n", "Row 4 seems to name a model"),
+        ("File,Finding,Status\na,effusion,present\nb,effusion,absent\n", "Row 3 .* absent"),
+        ("File,Finding,Negated\na,effusion,0\nb,effusion,1\n", "Row 3 .* absent"),
+        ("File,Effusion (0=yes 1=no)\na,1\nb,0\n", "another meaning"),
+        ("File,Effusion (no=1; yes=2)\na,1\nb,1\n", "another meaning"),
+    ],
+)
+def test_a_layout_that_would_turn_a_label_round_is_refused(labels, text, said):
+    with pytest.raises(LabelError, match=said):
+        labels(text, "effusion")
+
+
+def test_a_legend_that_agrees_is_read(labels):
+    text = "File,Effusion (1=yes 0=no)\na,1\nb,0\n"
+    assert labels(text, "effusion") == ["yes", "no"]

@@ -15,7 +15,7 @@ import ijson
 from overread.core.study_report import ReportStatus
 from overread.ingest.reports.hl7 import OTHER_DEPARTMENTS
 from overread.ingest.reports.payloads import chunks_of, decode, lines_of, plain, text_in
-from overread.ingest.reports.sections import IMPRESSION, assemble, section_named
+from overread.ingest.reports.sections import ADDENDUM, IMPRESSION, assemble, section_named
 from overread.ingest.reports.version import (
     ACCESSION,
     ReportPatient,
@@ -263,6 +263,10 @@ def _text(report: Json) -> tuple[str, tuple[str, ...]]:
             fault = skipped
     # Forms of different types are the same report again.
     pieces = forms.get("text/plain") or next(iter(forms.values()), [])
+    if not any(section == ADDENDUM for section, _ in pieces):
+        pieces = [*pieces, *(each for own in forms.values() for each in own if each[0] == ADDENDUM)]
+    elif all(section == ADDENDUM for section, _ in pieces):
+        pieces = [*(e for own in forms.values() for e in own if e[0] != ADDENDUM), *pieces]
     narrative = report.get("text", {})
     if not pieces and narrative.get("status") != "empty":
         pieces = [("", plain(narrative.get("div", "")))]
@@ -271,6 +275,8 @@ def _text(report: Json) -> tuple[str, tuple[str, ...]]:
     has_own = re.search(r"(impression|conclusion)s?:", whole)
     if not has_own and "".join(conclusion.split()).casefold() not in whole:
         pieces = [*pieces, (IMPRESSION, conclusion)]
+    elif "addendum" not in whole and (added := re.search(r"(?is)\baddendum\b.*", conclusion)):
+        pieces = [*pieces, (ADDENDUM, added[0])]
     if fault and not (whole or conclusion):
         raise fault
     return assemble(pieces)

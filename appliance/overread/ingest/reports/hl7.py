@@ -4,13 +4,19 @@ import base64
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from itertools import groupby, zip_longest
+from itertools import dropwhile, groupby, zip_longest
 from typing import BinaryIO
 
 from overread.core.study_report import ReportStatus
 from overread.ingest.reports.hl7_messages import Segment, messages_in
 from overread.ingest.reports.payloads import plain, text_in
-from overread.ingest.reports.sections import ADDENDUM, assemble, section_named, status_in_banner
+from overread.ingest.reports.sections import (
+    ADDENDUM,
+    assemble,
+    opens_as_addendum,
+    section_named,
+    status_in_banner,
+)
 from overread.ingest.reports.version import (
     ReportPatient,
     ReportVersion,
@@ -250,8 +256,12 @@ def _text(results: Sequence[Segment], notes: Sequence[Segment]) -> tuple[str, tu
             raise fault
     else:
         pieces += [each for each in documents if each[0] == ADDENDUM and ADDENDUM not in covered]
-    if not any(text for _, text in pieces):
-        pieces = [("", plain("\n".join(note.text(3) for note in notes)))]
+    remarks = [note.text(3) for note in notes]
+    if any(text for _, text in pieces):
+        added = dropwhile(lambda remark: not opens_as_addendum(remark), remarks)
+        pieces.append((ADDENDUM, plain("\n".join(added))))
+    else:
+        pieces = [("", plain("\n".join(remarks)))]
     return assemble(pieces)
 
 

@@ -21,14 +21,19 @@ _SECTIONS = {
     "TECHNIQUE": r"12106[45]|55111-9|technique|(current )?procedure descriptions?",
     FINDINGS: r"gdt|12107[01]|18782-3|59776-5|(.* )?findings?",
 }
-_OPENS_AS_ADDENDUM = re.compile(r"(?i)[\W\d]{0,40}(?:report )?(?:addendum|amendment)\b")
+_OPENS_AS_ADDENDUM = re.compile(
+    r"(?im)[\W\d]{0,40}(?:report )?"
+    r"(?:(?:addendum|amendment)\b|(?:correction|erratum|supplementary report) *(?=:|$))"
+)
+_ITS_OWN_FINDINGS = re.compile(rf"{_OPENS_AS_ADDENDUM.pattern}[\W\d]{{0,40}}findings\b")
 _HAS_A_BODY = re.compile(
     r"(?im)(?:^|(?<=\. ))\W{0,20}(?:findings *(?::|$)|(?:original|final) report\W*$"
     r"|original report:|end (?:of )?addendum)"
 )
 _BANNER = re.compile(
     r"(?im)^\W*(?:(?:report )?status: *(final|prelim)\w*"
-    r"|(final|prelim|unverified|unsigned|draft)\w* (?:report|result))[^\w\n]*$"
+    r"|(final|prelim|unverified|unsigned|draft)\w* (?:report|result)s?"
+    r"(?:[^\w\n]+(?:not (?:yet )?|pending|awaiting|subject to)[^\n]{0,60})?)[^\w\n]*$"
 )
 
 
@@ -68,7 +73,8 @@ def opens_as_addendum(text: str) -> bool:
 
 def has_a_body(text: str) -> bool:
     """Return whether a text's headings show that it is a whole report."""
-    return bool(_HAS_A_BODY.search(text))
+    addendums = _ITS_OWN_FINDINGS.match(text)
+    return bool(_HAS_A_BODY.search(text, addendums.end() if addendums else 0))
 
 
 def status_in_banner(text: str) -> ReportStatus | None:

@@ -33,7 +33,7 @@ _TITLE_ROWS = 50
 _HEADINGS = {
     "text": r"(radiology|radiologists?|final|full|signed|result)?"
     r"(reports?|narrative|text|befund)(text|body|content)?|(report)?(findings?|impressions?"
-    r"|conclusions?|addend(um|a))(text)?\d?",
+    r"|conclusions?|addend(ums?|a)|amendments?)\d{0,2}(text|body|content|notes?)?\d{0,2}",
     "status": r"(report|result)?status",
     "issued": r"(report|result|signed|finali[sz]ed|final|verified|issued)(date|time|datetime|at|on)"
     r"|issued|signed",
@@ -171,7 +171,10 @@ def _shows_the_month(cell: str) -> bool:
 
 def _in_row(row: Sequence[str], layout: _Layout) -> Iterator[ReportVersion]:
     positions = [n for n in layout.columns["text"] if n < len(row)]
-    sections = (re.sub(r"^report|text|\d", "", squashed(layout.header[n])) for n in positions)
+    sections = (
+        re.sub(r"^report|text|body|content|notes?|\d", "", squashed(layout.header[n]))
+        for n in positions
+    )
     pieces = [(section_named(s), plain(row[n])) for s, n in zip(sections, positions, strict=True)]
     # A column of whole reports repeats those of their sections.
     whole = [text for section, text in pieces if not section]

@@ -19,7 +19,8 @@ from overread.ingest.reports.version import (
 _SUFFIXES = ("", ".txt", ".text", ".rtf", ".htm", ".html", ".rpt")
 _NAME = re.compile(
     r"(?i)(?:report[-_ ])?(?P<number>\S*?\d\S*?)(?:[-_ .]report)?"
-    r"(?:[-_ .](?P<status>addendum|final|prelim(?:inary)?|corrected)[-_ ]?\d*)?(?: \(\d+\))?"
+    r"(?:[-_ .]+(?P<status>addend(?:um|ed)|final|prelim(?:inary)?|correct(?:ed|ion)|amended|revised"
+    r"|cancell?ed)[-_ ]?\d*)?(?: \(\d+\))?"
 )
 
 
@@ -35,7 +36,8 @@ def read_text_file(stream: BinaryIO, name: str, encoding: str | None = None) -> 
     if len(content := stream.read(limits.REPORT_BYTES + 1)) > limits.REPORT_BYTES:
         raise Skipped(SkipReason.TOO_LARGE)
     status, written = status_named(named["status"] or ""), text_in(content, encoding)
-    text, addenda = assemble([(ADDENDUM if status is ReportStatus.APPENDED else "", written)])
+    is_addendum = (named["status"] or "").lower() == "addendum"
+    text, addenda = assemble([(ADDENDUM if is_addendum else "", written)])
     return ReportVersion(
         {ACCESSION: named["number"]},
         status or status_in_banner(written) or ReportStatus.FINAL,

@@ -18,11 +18,17 @@ ACCESSION = "accession"
 
 _MODALITIES = {"CR", "DX", "CT", "MR", "US", "MG", "NM", "PT", "XA", "RF", "BMD"}
 _OTHER_CODES = {"MRI": "MR", "NMR": "MR", "RUS": "US", "NMS": "NM", "PET": "PT", "DR": "DX"}
+_SIGNED = r"(final\w*|signed|verified|approved|auth|authori[sz]ed|authenticated)"
+_ALSO = rf"( ({_SIGNED}|report|result))*"
 _STATUSES = {
-    ReportStatus.FINAL: r"f|final\w*( report| result)?|signed|verified|approved|authori[sz]ed",
-    ReportStatus.APPENDED: r"addend\w+|appended",
-    ReportStatus.CORRECTED: r"c|correct\w+|amended|revised|edited( result)?( final)?",
-    ReportStatus.CANCELLED: r"x|d|w|cancel\w*|deleted|entered in error|retracted|withdrawn|void\w*",
+    ReportStatus.FINAL: rf"f|{_SIGNED}{_ALSO}",
+    ReportStatus.APPENDED: rf"({_SIGNED}{_ALSO} (with )?)?(addend\w+|appended){_ALSO}",
+    ReportStatus.CORRECTED: (
+        rf"c|({_SIGNED}{_ALSO} )?(correct\w+|amended|revised|edited|modified){_ALSO}"
+    ),
+    ReportStatus.CANCELLED: (
+        r"x|d|w|cancel\w*|deleted|(entered )?in error|retracted|withdrawn|void\w*"
+    ),
 }
 _MOMENT = re.compile(
     r"(\d{4})-?(\d\d)-?(\d\d)(?:[T ]?(\d\d)(?::?(\d\d)(?::?(\d\d)(\.\d+)?)?)?)?"

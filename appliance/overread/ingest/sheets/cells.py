@@ -180,7 +180,8 @@ def _read_list(
         if not is_name or named.setdefault(name, label) != label:
             raise LabelError(
                 f"Row {where}: the list of findings holds something other than their names.",
-                remedy="Write names alone, with | or ; between them.",
+                remedy="Write names alone, with | or ; between them, or leave the list out with "
+                "--column HEADING=ignore.",
             )
     if is_normal and "yes" in named.values():
         raise LabelError(
@@ -197,7 +198,8 @@ def _check_distinct(first: Mapping[str, Where], synonyms: Callable[[str], object
             earlier, later = sorted((where, first[other]))
             raise LabelError(
                 f"Rows {earlier} and {later} may list one finding under two names.",
-                remedy="Spell it one way throughout, or give each finding a column of its own.",
+                remedy="Spell it one way throughout. Or give each finding a column of its own, "
+                "and leave the list out with --column HEADING=ignore.",
             )
 
 

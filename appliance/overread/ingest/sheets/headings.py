@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Collection
-from functools import cache
+from functools import cache, lru_cache
 
 from pydicom.datadict import keyword_dict
 
@@ -41,6 +41,11 @@ _MODEL = re.compile(
     r"(ai|model|cad|algorithm|vendor|predict(ed|ions?))"
     r"( (output|result|prediction|label|finding|read)s?| \d+| [a-z])?"
 )
+_ADJUDICATOR = (
+    r"(?:consensus|final|adjudicat(?:or|ed|ion)|arbit(?:er|rator|ration)|ground truth"
+    r"|tie ?break(?:er)?|(?:gold|reference)(?: standard)?)(?: (?:read(?:er|ing)?|label|\d+))?"
+)
+_ASSERTION = re.compile(r"(finding )?(status|state|assertion|certainty|polarity)")
 _READER_COLUMN = re.compile(
     rf"({_WHO}|labell?er|coder|user|befunder)( ?(id|name|no|number|initials|code))?"
     r"|(read|labell?ed|annotated|rated) by"
@@ -91,6 +96,34 @@ def is_mask(heading: str) -> bool:
 
 def is_reader(heading: str) -> bool:
     return bool(_READER_COLUMN.fullmatch(words_of(heading)))
+
+
+@lru_cache(maxsize=1024)
+def is_adjudicator(reader: str) -> bool:
+    return bool(re.fullmatch(_ADJUDICATOR, words_of(reader)))
+
+
+@lru_cache(maxsize=1024)
+def is_model(reader: str) -> bool:
+    return bool(_MODEL.fullmatch(words_of(reader)))
+
+
+def is_assertion(heading: str) -> bool:
+    """Return whether a heading, such as `Status`, may say if the row's finding is there."""
+    return bool(_ASSERTION.fullmatch(words_of(heading)))
+
+
+def adjudicated(heading: str) -> str:
+    """Return the finding of a heading such as `Effusion (consensus)`, or else nothing."""
+    found = re.fullmatch(rf"{_ADJUDICATOR} (.+)|(.+?) {_ADJUDICATOR}", words_of(heading))
+    return named(found[1] or found[2]) if found else ""
+
+
+def legend_in(heading: str) -> list[tuple[str, str]]:
+    """Return each code and its word, from a heading such as `Effusion (1=no, 2=yes)`."""
+    return re.findall(r"(-?\d) ?[=:] ?([^\W\d]+)", heading) + [
+        (code, said) for said, code in re.findall(r"(?<![=:\w])([^\W\d]+) ?= ?(-?\d)", heading)
+    ]
 
 
 def box_headings(headings: Collection[str]) -> set[str]:

@@ -245,7 +245,7 @@ def _entries(part: Part, meanings: Mapping[str, Label]) -> Iterator[LabelRow]:
             _value(row[patients[0].position]) if patients else "",
             report and without_identifiers(report, personal, numbers),
             moments[row[dates[0].position]] if dates else Moment(),
-            whole_years(stated_age(row[ages[0].position])) if ages else None,
+            whole_years(stated_age(_value(row[ages[0].position]))) if ages else None,
             indication and without_identifiers(indication, personal, numbers, in_any_case=True),
         )
 
@@ -268,7 +268,7 @@ def _value(cell: str) -> str:
 def _spellings(column: SheetColumn, rows: Sequence[Row]) -> dict[str, str]:
     """Return each cell's group. Spellings that differ only in case become the commonest."""
     cells = Counter(row[column.position] for row in rows)
-    values = {cell: group_value(column.name, cell) for cell in cells}
+    values = {cell: group_value(column.name, _value(cell)) for cell in cells}
     usual: dict[str, str] = {}
     for cell, _ in cells.most_common():
         usual.setdefault(word(values[cell]), re.sub(r"^(\d+)[.,]0+$", r"\1", values[cell]))

@@ -25,6 +25,9 @@ from overread.ingest.sheets.grid import UNCALCULATED, Row, uncalculated
 from overread.ingest.sheets.table import Table, Where
 
 _UNUSED = (ColumnRole.IGNORE, ColumnRole.PRIVATE, ColumnRole.BOX)
+_OPTIONAL = (ColumnRole.GROUP, ColumnRole.INDICATION)
+"""In these an error is only an unknown value, as is an age computed from a blank birth date."""
+_NOT_AFFIRMED = ("absent", "negative", "negated", "neg", "uncertain", "possible")
 _OF_THE_REFERRER = re.compile(r"diagnos[ie]s|patholog(y|ies)")
 
 
@@ -109,9 +112,12 @@ def _readers_columns(
 ) -> Iterator[SheetColumn]:
     findings = having(columns, ColumnRole.FINDING)
     settled = {column.name for column in findings if not column.reader}
+    by_readers = {column.name for column in findings if column.reader} - settled
     for column in findings:
         if column.reader and column.name in settled:
             yield _ignored(column, "the finding has a column of its own")
+        elif (name := headings.adjudicated(column.heading)) in by_readers:
+            yield replace(column, name=name, reader="adjudicator", why="it overrules the readers")
 
 
 def _lists(
@@ -140,7 +146,7 @@ def check_cells(
         for row in rows:
             if (cell := row[column.position]) == UNCALCULATED:
                 raise uncalculated(Where(worksheet, row.number), column.heading)
-            if is_error(cell) and word(cell) not in meanings:
+            if is_error(cell) and word(cell) not in meanings and column.role not in _OPTIONAL:
                 raise LabelError(
                     f"Row {Where(worksheet, row.number)}: the cell under {column.heading!r} holds "
                     "a spreadsheet's error in place of a value.",
@@ -149,6 +155,20 @@ def check_cells(
                 )
     _check_continued_rows(columns, rows, worksheet, meanings)
     _check_listed_findings(columns, rows, worksheet, meanings)
+    _check_legends(columns, meanings)
+
+
+def _check_legends(columns: Sequence[SheetColumn], meanings: Mapping[str, Label]) -> None:
+    """Refuse a heading such as `Effusion (1=no, 2=yes)`, whose codes would be read otherwise."""
+    for column in having(columns, ColumnRole.FINDING):
+        for code, said in headings.legend_in(column.heading):
+            if meanings.get(code) and meanings.get(word(said)) not in (None, meanings[code]):
+                raise LabelError(
+                    f"The heading {column.heading!r} gives {code} another meaning than it is read "
+                    "with.",
+                    remedy="Write 1 for present and 0 for absent. If all findings are coded alike, "
+                    "you can instead say how, as in --word 1=negative --word 2=positive.",
+                )
 
 
 def _check_continued_rows(
@@ -180,15 +200,28 @@ def _check_listed_findings(
     meanings: Mapping[str, Label],
 ) -> None:
     """Refuse a list beside a column such as `Present`, where that denies what the row lists."""
-    answers = [c for c in columns if c.why == UNNAMED and headings.is_answer(c.heading)]
-    for names, answer in ((n, a) for n in having(columns, ColumnRole.LIST) for a in answers):
-        for row in rows:
-            cell = row[answer.position]
-            is_mask = headings.is_mask(answer.heading) and " " in cell
-            if not is_mask and meanings.get(word(cell)) != "yes" and listed(row[names.position]):
+    for names, answer in ((n, a) for n in having(columns, ColumnRole.LIST) for a in columns):
+        denials = _denials(answer, {row[answer.position] for row in rows}, meanings)
+        for row in rows if denials else ():
+            if row[answer.position] in denials and listed(row[names.position]):
                 raise LabelError(
                     f"Row {Where(worksheet, row.number)} lists a finding under {names.heading!r}, "
                     f"and {answer.heading!r} may say that it is absent.",
                     remedy="Give each finding a column of its own. If every listed finding is "
                     "present, give --column HEADING=ignore for the second column.",
                 )
+
+
+def _denials(column: SheetColumn, cells: set[str], meanings: Mapping[str, Label]) -> set[str]:
+    """Return those of a column's cells that may deny the finding that their row lists."""
+    heading = column.heading
+    if column.why == UNNAMED and headings.is_answer(heading):
+        masks = {cell for cell in cells if " " in cell} if headings.is_mask(heading) else set()
+        return {cell for cell in cells - masks if meanings.get(word(cell)) != "yes"}
+    if column.why == STATED:
+        return set()
+    if squashed(heading) in ("negated", "isnegated", "negation"):
+        return {cell for cell in cells if meanings.get(word(cell)) == "yes"}
+    return (
+        {c for c in cells if word(c) in _NOT_AFFIRMED} if headings.is_assertion(heading) else set()
+    )

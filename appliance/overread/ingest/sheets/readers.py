@@ -1,6 +1,5 @@
 """This module turns the rows of a study's several readers, or boxes, into one row."""
 
-import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -11,10 +10,9 @@ from overread.core.errors import LabelError
 from overread.ingest.sheets.cells import is_recorded, says_nothing
 from overread.ingest.sheets.columns import ColumnRole, having
 from overread.ingest.sheets.grid import Row
+from overread.ingest.sheets.headings import is_adjudicator, is_model
 from overread.ingest.sheets.label_row import LabelRow
 from overread.ingest.sheets.part import CellMeanings, Part
-
-_ADJUDICATOR = re.compile(r"consensus|final|adjudicat(or|ed|ion)|arbit(er|rator|ration)")
 
 
 @dataclass(frozen=True, slots=True)
@@ -49,12 +47,21 @@ def reader_rows(
                 remedy="Repeat the study's key in each of its rows.",
             )
         reader = " ".join(row[each.position].casefold() for each in named)
+        if is_model(reader):
+            raise LabelError(
+                f"Row {entry.where} seems to name a model as its reader, and a model has no vote.",
+                remedy="Delete that reader's rows. If it is a person, give them another name.",
+            )
         if is_ruled and not (named or boxes or by_reader):
             reader = f"row {entry.where}"
         has_box = any(map(is_recorded, (row[each.position] for each in boxes)))
         yield _reader_row(entry, reader, row, shared, lists.get(entry.where, ""), has_box)
         for name, columns in by_reader.items():
-            own = replace(entry, labels=part.labels(row, columns))
+            # An adjudicator reads only some studies, so a blank is never that reader's negative.
+            filled = {
+                c: m for c, m in columns.items() if row[c.position] or not is_adjudicator(name)
+            }
+            own = replace(entry, labels=part.labels(row, filled))
             yield _reader_row(own, name, row, columns, "", has_box)
 
 
@@ -93,7 +100,7 @@ def _combined(rows: Sequence[ReaderRow], rule: DisagreementRule) -> LabelRow:
     for each in rows:
         by_reader[each.reader].append(each)
     opinions = {reader: _opinion(own) for reader, own in by_reader.items()}
-    rulings = [opinions.pop(name) for name in list(opinions) if _ADJUDICATOR.fullmatch(name)]
+    rulings = [opinions.pop(name) for name in list(opinions) if is_adjudicator(name)]
     labels: dict[str, Label] = {}
     consensus = {}
     for finding in dict.fromkeys(name for each in rows for name in each.row.labels):

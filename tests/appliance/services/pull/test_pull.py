@@ -13,7 +13,7 @@ from overread.ingest.pacs.association import associate
 from overread.ingest.pacs.pacing import Clock
 from overread.ingest.pacs.peer import ArchiveAddress, Peer
 from overread.ingest.picking import Filters
-from overread.report.cautions import _of_the_cohort
+from overread.report.cautions import on_page_1
 from overread.services.cohorts.listen import ReceiverSession
 from overread.services.pull.pulling import prepare
 from overread.services.pull.spec import MoveSpec, PullSpec
@@ -66,8 +66,8 @@ def test_a_run_and_its_report_caution_until_every_study_is_whole(folders, vault,
         summary = pull(folders, vault, shelf.source, "A1", "A2", "A3", retries=0, labels=labels)
         assert any("only in part: 2." in each for each in summary.warnings)
         results = run_audit(vault, Scripted(lambda _: "Yes"), probes=["factuality"])
-        assert any("only in part: under 11." in each for each in results.notes)
-        assert any("only in part: under 11." in str(each) for each in _of_the_cohort(results))
+        assert any("only in part: under 11." in each for each in results.cautions)
+        assert any("only in part: under 11." in e.fact for e in on_page_1(results, [], True))
         vault.erasures.erase([vault.pseudonym("patient", "P3")], None)
         assert vault.pulls.partial_studies("chest") == 1
         pull(folders, vault, shelf.source, "A1", "A2")
