@@ -10,6 +10,7 @@ import math
 import sys
 from collections import defaultdict
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -22,6 +23,7 @@ from overread.services.cohorts.choosing import SPARE
 from overread.stats import estimators
 from overread.stats.prevalence import TrueLabels, prevalence_of
 from overread.stats.resampling import ClusteredSample, Estimate, estimate
+from overread.stats.two_phase import reweighted
 
 FINDINGS = ("pneumothorax", "effusion")
 LIMIT = 0.8
@@ -93,15 +95,21 @@ def _estimates(
     checked = [TrueLabels(own.sum(), (~own).sum(), len(own)) for own in (yes, no)]
     share = prevalence_of(drawn, (checked[0], checked[1]))
     assert share
-    true, said = (each[within(read) & within(true)] for each in (true, said))
+    true, read, said = (each[within(read) & within(true)] for each in (true, read, said))
+    stands_for = np.where(true & ~read, max(drawn.yes.reach / drawn.no.reach, 1), 1)
+    stands_for = np.where(read & ~true, max(drawn.no.reach / drawn.yes.reach, 1), stands_for)
     tags = {"label": np.where(true, *YES_NO), "said": np.where(said, *YES_NO)}
     tags["prevalence"] = np.full(len(true), share.as_tag)
     sample = ClusteredSample.of_columns(1.0 * (true == said), np.arange(len(true)), tags, 0)
-    yield "sensitivity", estimate(sample.where(label="yes"))
-    yield "specificity", estimate(sample.where(label="no"))
+    weighted = replace(sample, weights=stands_for[None].astype(np.float32))
     yield "prevalence", Estimate(*share)
-    yield "ppv", estimators.ppv_interval(sample)
-    yield "npv", estimators.npv_interval(sample)
+    for name, plain, values in (
+        ("sensitivity", estimate(sample.where(label="yes")), weighted.where(label="yes").mean()),
+        ("specificity", estimate(sample.where(label="no")), weighted.where(label="no").mean()),
+        ("ppv", estimators.ppv_interval(sample), estimators.ppv(weighted)),
+        ("npv", estimators.npv_interval(sample), estimators.npv(weighted)),
+    ):
+        yield name, reweighted(plain, float(values[0]), (0, 1))
 
 
 def simulate(design: Design, years: int, seed: int = 0) -> dict[str, Outcome]:

@@ -20,9 +20,10 @@ def of_the_list(design: Enrichment, plan: Plan) -> Iterator[Caution]:
             "finding's own sensitivity and specificity use only the studies that were drawn at "
             "random within its label, so enriching for one finding does not bias another's. A "
             "case that a grade moves to the other label counts there only with the chance that it "
-            "would have been drawn there. But a finding that was read as absent had less chance to "
-            "be drawn, and a review does not make up for that. If the model misses those more "
-            "often, sensitivity and the predictive values are too high.",
+            "would have been drawn there. A finding that was read as absent had less chance to be "
+            "drawn, so each that a person finds counts for many cases. The list may hold none of "
+            "them. If the model misses those more often, sensitivity and the predictive values "
+            "are then too high.",
         )
     if lost := [name for name in design.findings if _has_lost_many(design, name, plan)]:
         yield Caution(

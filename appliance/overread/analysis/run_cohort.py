@@ -13,6 +13,7 @@ from overread.core.cohort_counts import LeftOut, MonthSpan, Period, RunCohort, S
 from overread.core.hashing import digest
 from overread.core.plan import Plan
 from overread.core.profile import Profile
+from overread.core.selection import shares_taken
 from overread.core.selection_rules import AGE, DATE, Exclusion
 from overread.stats.confounding import predictions
 from overread.stats.subgroups import SMALLEST_GROUP
@@ -33,6 +34,8 @@ def summarise_run(setup: Setup, whole: Cohort) -> RunCohort:
         **summarise_cohort(cohort, cohort.findings, predictors).given(),
     )
     counts = with_readers(counts, whole, cohort.findings)
+    if counts.machine_read and counts.sample:
+        counts = counts.replace(shares_taken=shares_taken(cohort))
     if setup.unheeded_list:
         return counts.replace(unheeded_list=setup.unheeded_list)
     return counts.replace(enrichment=setup.enrichment) if setup.enrichment else counts

@@ -198,6 +198,7 @@ class RunCohort(CohortCounts):
             recorded neither this, `period` nor `shown`.
         shown: None for a sheet of drafts, which is shown nothing.
         enrichment: How the studies were chosen from the cohort's reports, if they were.
+        shares_taken: Where a machine read labels, the share of each that the plan's limit took.
         read_in_priors: The findings for which a machine read the label of some case's prior.
         unheeded_list: A cohort whose enriched list these studies seem to come from, though the run
             does not go by it.
@@ -212,5 +213,6 @@ class RunCohort(CohortCounts):
     period: Period | None = None
     shown: Showing | None = None
     enrichment: Enrichment | None = None
+    shares_taken: Mapping[str, Mapping[str, float]] = {}
     read_in_priors: Sequence[str] = ()
     unheeded_list: str = ""

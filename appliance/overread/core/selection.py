@@ -107,6 +107,20 @@ def sample(cohort: Cohort, images: int, seed: int) -> Cohort:
     return _round_robin(cohort, images, seed, _least_taken)
 
 
+def shares_taken(cohort: Cohort) -> dict[str, dict[str, float]]:
+    """Return the share that a sample took of each label of each finding. A whole has none."""
+    if cohort.drawn_from is None:
+        return {}
+    taken, known = (
+        Counter((item.finding, item.gold) for item in each.items if item.finding)
+        for each in (cohort, cohort.drawn_from)
+    )
+    shares: dict[str, dict[str, float]] = defaultdict(dict)
+    for (finding, label), count in sorted(taken.items()):
+        shares[finding][label] = count / known[finding, label]
+    return dict(shares)
+
+
 def labels_are_disjoint(cohort: Cohort) -> bool:
     """Say whether each image has at most one way into a sample: one question, and no pair."""
     asked_about = {item.case.id for item in cohort.items}

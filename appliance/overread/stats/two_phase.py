@@ -208,6 +208,20 @@ def corrected(
     return Estimate(value, max(value - down, limits[0]), min(value + up, limits[1])), spread
 
 
+def reweighted(found: Estimate, value: float, limits: tuple[float, float]) -> Estimate:
+    """Move an estimate to its `value` when some cases stand for many.
+
+    That rests on few cases, so the move is also added to each side's width, in quadrature. The
+    interval still contains the one that it had.
+    """
+    if found.value is None or found.low is None or found.high is None or not math.isfinite(value):
+        return found
+    move = value - found.value
+    down, up = math.hypot(found.value - found.low, move), math.hypot(found.high - found.value, move)
+    low, high = min(value - down, found.low), max(value + up, found.high)
+    return Estimate(value, max(low, limits[0]), min(high, limits[1]))
+
+
 def expected_errors(
     stratum: Stratum, more: int, weight: float, random: np.random.Generator
 ) -> Values:

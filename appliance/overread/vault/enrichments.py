@@ -80,3 +80,25 @@ class Enrichments:
             cohort,
         )
         return {row["case_id"]: Listed(row["place"], json.loads(row["labels"])) for row in rows}
+
+    def labels_as_read(self, cohort: str, run: str) -> dict[str, str]:
+        """Return the label that each of a run's items was listed under, or else its report's."""
+        rows = self._store.rows(
+            "WITH own AS MATERIALIZED ("
+            " SELECT studies.value AS study, labels, reports.record -> 'readings' AS readings"
+            " FROM study_reports AS reports"
+            " CROSS JOIN json_each(reports.record, '$.studies') AS studies"
+            " LEFT JOIN listed_studies AS listed ON listed.cohort = ?1"
+            "  AND accession = reports.record ->> 'accession'"
+            " WHERE reports.cohort = ?1) "
+            "SELECT items.id, finding, labels, readings FROM own JOIN members USING (study) "
+            "CROSS JOIN items ON member = members.id "
+            "CROSS JOIN run_subjects ON run = ?2 AND subject = items.id "
+            "WHERE cohort = ?1 ORDER BY labels IS NOT NULL",
+            *(cohort, run),
+        )
+        found = {}
+        for row in rows:
+            read = json.loads(row["readings"] or "{}").get(row["finding"], {}).get("label")
+            found[row["id"]] = json.loads(row["labels"] or "{}").get(row["finding"], read)
+        return {item: label for item, label in found.items() if label}

@@ -20,8 +20,8 @@ def with_imputations(difference: Difference, first: Results, second: Results) ->
         case Difference(first=float(was), second=float(now), value=float(value)) if (
             (before or after) and difference.low is not None and difference.high is not None
         ):
-            was_shift, was_spread = before or Adjustment(0, Spread())
-            now_shift, now_spread = after or Adjustment(0, Spread())
+            was_shift, was_spread, _ = before or Adjustment(0, Spread())
+            now_shift, now_spread, _ = after or Adjustment(0, Spread())
             moved = value + now_shift - was_shift
             # Both runs have the same ungraded labels, and a wrong one can move them apart.
             is_shared = first.labels.report and second.labels.report
@@ -57,9 +57,10 @@ def _adjustment(difference: Difference, results: Results) -> Adjustment | None:
     figure = results.rules.named(Criterion(difference.id, difference.by))
     if not (found and figure):
         return None
+    shift, spread = found.shift, Spread(*(math.hypot(e, found.by_weights) for e in found.spread))
     if not 0 < difference.n < figure.n:
-        return found
-    (floor, ceiling), (shift, spread) = RANGES[results.definitions.metrics[figure.id].unit], found
+        return Adjustment(shift, spread)
+    floor, ceiling = RANGES[results.definitions.metrics[figure.id].unit]
     scale, room_outside = figure.n / difference.n, (figure.n - difference.n) * (ceiling - floor)
     least = math.copysign(max(abs(shift) * figure.n - room_outside, 0) / difference.n, shift)
     rest = shift * scale - least

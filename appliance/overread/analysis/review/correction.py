@@ -34,18 +34,29 @@ from overread.battery.registry import probes
 from overread.core.enrichment import Prevalence
 from overread.core.hashing import stable_random
 from overread.core.observation import MetricValue, Observation, figure_key
-from overread.stats.resampling import RANGES, ClusteredSample, Estimate, evaluated
-from overread.stats.two_phase import IMPUTATIONS, Answers, Spread, corrected, impute
+from overread.stats.resampling import (
+    RANGES,
+    ClusteredSample,
+    Estimate,
+    Values,
+    Weightings,
+    evaluated,
+)
+from overread.stats.two_phase import IMPUTATIONS, Answers, Spread, corrected, impute, reweighted
 
 _UNBIASED, _JEFFREYS, _SHARED = (slice(n * IMPUTATIONS, (n + 1) * IMPUTATIONS) for n in range(3))
 """The imputations with no prior, with each stratum's own, and with one that findings share."""
 
 
 class Adjustment(NamedTuple):
-    """The shift and spread that imputing ungraded replies adds to a figure corrected by grades."""
+    """The shift and spread that imputing ungraded replies adds to a figure corrected by grades.
+
+    `by_weights` is the part of the shift that is due to cases which stand for many.
+    """
 
     shift: float
     spread: Spread
+    by_weights: float = 0.0
 
 
 class _Variant(NamedTuple):
@@ -102,7 +113,7 @@ class ProbeCorrection:
         before = {figure.key: figure for figure in first}
         settled = {figure.key: figure for figure in figures_of(probe, self.settled, seed)}
         attributes = {each.attribute for each in self._own}
-        if self._labels:
+        if self._labels or self.strata.weights:
             attributes |= set(map(attribute_of, self.settled))
         imputed = {
             figure.key: (figure, adjustment)
@@ -126,7 +137,7 @@ class ProbeCorrection:
 
     @cached_property
     def _trials(self) -> Relabelling:
-        return Relabelling(self.replay, self.strata.labels)
+        return Relabelling(self.replay, self.strata.labels, self.strata.weights)
 
     @cached_property
     def _grades(self) -> dict[str, str]:
@@ -205,7 +216,7 @@ class ProbeCorrection:
                     | {key: draws[key][0][at] for key, at in zip(open_keys, row, strict=True)}
                     for row in rows
                 ]
-        if not answers:
+        if not answers and all(self._trials.weight_of(seen) == 1 for seen in self.settled):
             return []
         played, variants = self._trials.replay_trials(answers), []
         for number, settled in self._settled_trials.items():
@@ -227,24 +238,33 @@ class ProbeCorrection:
         any_open = np.array([v.occurs is not None for v in variants])
         ruling_open = np.array([v.has_open_ruling for v in variants])
         columns = columns_of(as_row(seen) for v in variants for seen in v.observations)
-        origins = defaultdict(list)
+        origins, stands_for = defaultdict(list), defaultdict(list)
         for place, variant in enumerate(variants):
             for seen in variant.observations:
                 origins[seen.measure].append(place)
+                stands_for[seen.measure].append(self._trials.weight_of(seen))
+        weight = {measure: np.array(each) for measure, each in stands_for.items()}
         origin = {measure: np.array(places) for measure, places in origins.items()}
         likelihood = occurs[:, _UNBIASED].mean(axis=1)
         counts = {name: columns[name].counts(likelihood[each]) for name, each in origin.items()}
+        has_labels = bool(self._labels or self.strata.weights)
         for cell in cells_of(probes()[self.replay.probe], columns):
             figure, measure = settled.get(figure_key(cell.name, cell.by)), cell.metric.measure
-            uses_labels = bool(self._labels) and cell.probe.uses_labels(cell.metric, cell.by)
+            uses_labels = has_labels and cell.probe.uses_labels(cell.metric, cell.by)
             if not (figure and figure.value is not None and cell.valued):
                 continue
             if cell.metric.by_rule and not uses_labels:
                 continue
             is_open = any_open if uses_labels else ruling_open
-            if is_open[origin[measure][cell.column.places(cell.within)]].any():
-                weights = occurs[origin[measure][cell.column.places(cell.valued)]]
-                (value, low, high, _), spread = self._estimate(cell, weights)
+            valued = cell.column.places(cell.valued)
+            own, weights = occurs[origin[measure][valued]], weight[measure][valued]
+            is_weighted = uses_labels and own[weights > 1, _UNBIASED].any()
+            if is_weighted or is_open[origin[measure][cell.column.places(cell.within)]].any():
+                plain, spread = self._estimate(cell, own)
+                value, low, high, _ = (
+                    self._weighted(cell, own, weights, plain) if is_weighted else plain
+                )
+                shift = 0 if value is None else value - figure.value
                 yield (
                     replace(
                         figure,
@@ -256,7 +276,7 @@ class ProbeCorrection:
                         p_adjusted=None,
                         **missingness(cell, counts[measure]),
                     ),
-                    Adjustment(0 if value is None else value - figure.value, spread),
+                    Adjustment(shift, spread, (value or 0) - (plain.value or 0)),
                 )
 
     def _estimate(self, cell: MetricSlice, occurs: NDArray[np.bool_]) -> tuple[Estimate, Spread]:
@@ -265,20 +285,32 @@ class ProbeCorrection:
         sample = cell.sample(seed)
         wary = _JEFFREYS if "finding" in cell.by else _SHARED
         occurs = np.hstack([occurs[:, _UNBIASED], occurs[:, wary]]).T
-        alone = np.arange(len(sample.values))
-        weighted = ClusteredSample(
-            sample.values, alone, sample.tags, occurs.astype(np.float32), seed
-        )
-        if "large_group" in sample.tags:
-            weighted = weighted.where(large_group="yes")
-        values = np.broadcast_to(evaluated(weighted, metric.statistic), len(occurs))
-        unbiased, cautious = np.split(np.where(np.isfinite(values), values, np.nan), 2)
+        unbiased, cautious = np.split(_under_each(cell, sample, occurs.astype(np.float32)), 2)
         return corrected(
             unbiased,
             cautious,
             lambda row: interval_of(metric, sample.only(occurs[row])),
             RANGES[metric.unit],
         )
+
+    def _weighted(
+        self, cell: MetricSlice, occurs: NDArray[np.bool_], weights: Values, plain: Estimate
+    ) -> Estimate:
+        """Move a figure by the cases that stand for many, as far as the grades show any."""
+        sample = cell.sample(self.replay.run.spec.plan.seed)
+        values = _under_each(cell, sample, (occurs[:, _UNBIASED].T * weights).astype(np.float32))
+        if np.isnan(values).all() or np.isclose(value := np.nanmean(values), plain.value or 0):
+            return plain
+        return reweighted(plain, float(value), RANGES[cell.metric.unit])
+
+
+def _under_each(cell: MetricSlice, sample: ClusteredSample, weightings: Weightings) -> Values:
+    """Return a figure under each weighting of its observations, or NaN where it has no value."""
+    weighted = replace(sample, clusters=np.arange(len(sample.values)), weights=weightings)
+    if "large_group" in sample.tags:
+        weighted = weighted.where(large_group="yes")
+    values = np.broadcast_to(evaluated(weighted, cell.metric.statistic), len(weightings))
+    return np.where(np.isfinite(values), values, np.nan)
 
 
 def _distinct_rows(table: Answers) -> tuple[list[list[int]], NDArray[np.intp]]:

@@ -6,12 +6,14 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 from overread.analysis.review.replay import Replay
-from overread.core.cohort import YES_NO, Item
+from overread.core.cohort import Item
 from overread.core.hashing import stable_random
 from overread.core.observation import Observation
 from overread.core.review import GOLD_OF
 
 Variants = Mapping[int, Sequence[Mapping[str, str]]]
+
+_LOTS = 10**6
 
 
 @dataclass
@@ -23,15 +25,17 @@ class Relabelling:
     answer is, it did not test what it was meant to, and observes nothing. Nor does a trial whose
     report is uncertain, since such a study has no label.
 
-    In an enriched cohort, a case joins the other label only with the chance that it would have been
-    drawn under that. Otherwise the misread positives would crowd the negatives.
+    Where cases were drawn by their labels, one joins the other label only with the chance that it
+    would have been drawn under that. Otherwise the misread positives would crowd the negatives.
 
     Attributes:
         labels: The items that share each machine-read label, by its key.
+        weights: How many cases each item stands for, where a person changed its label.
     """
 
     replay: Replay
     labels: Mapping[str, Sequence[Item]]
+    weights: Mapping[str, float]
 
     def replay_trials(self, variants: Variants) -> dict[int, list[list[Observation]]]:
         """Replay each of these trials once for each set of answers."""
@@ -64,6 +68,17 @@ class Relabelling:
                     seen[number][place] = observations
         return seen
 
+    def weight_of(self, seen: Observation) -> float:
+        """Return how many cases an observation stands for. An overlooked finding's is many."""
+        name = seen.subjects[0].id if len(seen.subjects) == 1 else ""
+        if (item := self._items.get(name)) is None or seen.by.get("label", item.gold) == item.gold:
+            return self.weights.get(name, 1)
+        return max(self.replay.weight_if_turned(item), 1)
+
+    @cached_property
+    def _items(self) -> dict[str, Item]:
+        return {item.id: item for own in self.labels.values() for item in own}
+
     @cached_property
     def _stored(self) -> dict[int, Sequence[Observation]]:
         return {record.number: record.observations for record in self.replay.records}
@@ -94,8 +109,7 @@ class Relabelling:
         known = dict(zip(_identities(theirs), enumerate(seen for _, seen in theirs), strict=True))
         records = self.replay.records
         ours = _identities((record.exchanges, record.observations) for record in records)
-        items = (item for own in self.labels.values() for item in own)
-        undrawn = {item.id for item in items if not self._is_drawn_either_way(item)}
+        undrawn = {n for n, item in self._items.items() if not self._is_drawn_either_way(item)}
         return {
             record.number: known[key]
             for record, key in zip(records, ours, strict=True)
@@ -103,12 +117,8 @@ class Relabelling:
         }
 
     def _is_drawn_either_way(self, item: Item) -> bool:
-        if (design := self.replay.run.spec.cohort.enrichment) is None:
-            return True
-        place = stable_random(design.seed, item.image, item.finding) % design.reach(
-            item.finding, item.gold
-        )
-        return all(place < design.reach(item.finding, label) for label in YES_NO)
+        weight = self.replay.weight_if_turned(item)
+        return weight >= 1 or stable_random(item.image, item.finding) % _LOTS < weight * _LOTS
 
 
 def _each(variants: Variants) -> Iterator[tuple[int, int, Mapping[str, str]]]:

@@ -12,6 +12,7 @@ from overread.core.messages import Judgement, Reply, Request
 from overread.core.observation import Observation
 from overread.core.review import ruling_key
 from overread.core.run import METHOD, Run
+from overread.core.selection import shares_taken
 from overread.core.stored_requests import key_of
 from overread.core.trial import TrialRecord
 from overread.judge.tasks.registry import as_answer, as_verdict
@@ -67,6 +68,23 @@ class Replay:
             seen = drive(trial, respond) or []
             yield used.copy(), seen
             used.clear()
+
+    def weight_if_turned(self, item: Item) -> float:
+        """Return how much likelier a case was to be drawn under the other label than its own.
+
+        An enriched list, the plan's limit and the probe's own sample each draw by the label.
+        """
+        other, weight = _with_opposite_label(item).gold, 1.0
+        if design := self.run.spec.cohort.enrichment:
+            weight = design.reach(item.finding, other) / design.reach(item.finding, item.gold)
+        for shares in (self.run.spec.cohort.shares_taken, self._shares_taken):
+            if {other, item.gold} <= (own := shares.get(item.finding, {})).keys():
+                weight *= own[other] / own[item.gold]
+        return weight
+
+    @cached_property
+    def _shares_taken(self) -> dict[str, dict[str, float]]:
+        return shares_taken(self._narrowed.cohort)
 
     @cached_property
     def _narrowed(self) -> Setup:

@@ -51,23 +51,25 @@ class ReviewState:
 
 def basis_of(strata: Strata) -> str:
     samples = [(each.id, each.units.drawn, each.units.grades) for each in strata.all]
-    return digest([samples, strata.frames] if strata.frames else samples)
+    others = [each for each in (strata.frames, strata.weights) if each]
+    return digest([samples, *others] if others else samples)
 
 
 def apply_grades(run: Run, strata: Strata, replay_of: Callable[[str], Replay]) -> ReviewState:
     """Correct a finished run's figures by its grades. `replay_of` is given a probe's id."""
     basis = basis_of(strata)
-    if not (strata.all or run.spec.cohort.machine_read):
+    if not (strata.all or run.spec.cohort.machine_read or strata.weights):
         return ReviewState(basis)
     figures: dict[str, list[MetricValue]] = defaultdict(list)
     adjustments, prevalence = {}, dict[str, Prevalence | None]()
-    if graded := {each.probe for each in strata.all if each.units.grades}:
+    graded = {each.probe for each in strata.all if each.units.grades or each.units.wider}
+    if changed := graded.union(run.spec.probes if strata.weights else ()):
         stored = _by_probe(run.figures or ())
-        for probe in graded:
+        for probe in changed:
             correction = ProbeCorrection(replay_of(probe), strata)
             prevalence |= correction.prevalence
             for figure, adjustment in correction.figures(stored[probe]):
-                figures[probe].append(figure)
+                figures[probe].append(figure if probe in graded else _as_ungraded(figure))
                 if adjustment:
                     adjustments[figure.key] = adjustment
     if run.spec.cohort.machine_read:
@@ -102,6 +104,11 @@ def apply_grades(run: Run, strata: Strata, replay_of: Callable[[str], Replay]) -
         labels_checked=len(upheld),
         labels_changed=upheld.count(False),
     )
+
+
+def _as_ungraded(figure: MetricValue) -> MetricValue:
+    """Drop the value before weighting, which would read as that before a review."""
+    return replace(figure, uncorrected=None, uncorrected_low=None, uncorrected_high=None)
 
 
 def _with_labels_checked(

@@ -50,7 +50,8 @@ class Strata:
     """All of a run's rulings, by their keys, and the strata that they fall in.
 
     A label that a machine read from a report is a ruling too. `labels` has the items of each,
-    and `frames` the strata of any run from which it could be drawn.
+    and `frames` the strata of any run from which it could be drawn. `weights` has the items of an
+    enriched list that stand for many cases, since a sheet or a reviewer changed their label.
     """
 
     all: Sequence[ReplyStratum]
@@ -58,6 +59,7 @@ class Strata:
     uses: Mapping[str, Sequence[Use]] = field(repr=False)
     labels: Mapping[str, Sequence[Item]] = field(repr=False)
     frames: Mapping[str, tuple[str, ...]] = field(repr=False)
+    weights: Mapping[str, float] = field(default_factory=dict, repr=False)
 
     def behind(
         self, name: str, metric: MetricDefinition, by: Mapping[str, str]

@@ -8,6 +8,7 @@ from overread.core.enrichment import Enrichment, FindingDraw, LabelDraw
 from overread.core.errors import PlanError
 from overread.core.label_origin import LabelSource
 from overread.core.plan import Plan
+from overread.core.run import Run
 from overread.stats.prevalence import TrueLabels, prevalence_of
 from overread.vault.enrichments import Listed
 from overread.vault.store import Vault
@@ -46,18 +47,40 @@ def _counts(item: Item, study: Listed, design: Enrichment) -> bool:
     return not item.finding or study.place < design.reach(item.finding, label)
 
 
-def with_corrections(design: Enrichment, corrected: Iterable[tuple[Item, str]]) -> Enrichment:
-    """Return a run's design once these of its items have been given these labels."""
+def with_corrections(
+    design: Enrichment, corrected: Iterable[tuple[Item, str]], as_read: Mapping[str, str]
+) -> Enrichment:
+    """Return a run's design once these of its items have been given these labels.
+
+    Each counts under the label that it was drawn for, which a person may have changed before.
+    """
     findings = dict(design.findings)
     for item, label in corrected:
-        if (drawn := findings.get(item.finding)) and drawn.prevalence:
-            was = drawn.of(item.gold)
+        read = as_read.get(item.id)
+        if read and (drawn := findings.get(item.finding)):
+            was = drawn.of(read)
             now = was.replace(
                 by_people=was.by_people + item.origin.is_machine_read,
-                turned=was.turned + (label != item.gold),
+                turned=max(was.turned + (label != read) - (item.gold != read), 0),
             )
-            findings[item.finding] = _with_prevalence(drawn.replace(**{item.gold: now}))
+            found = drawn.replace(**{read: now})
+            findings[item.finding] = _with_prevalence(found) if drawn.prevalence else found
     return design.replace(findings=findings)
+
+
+def standing_for_many(vault: Vault, run: Run) -> dict[str, float]:
+    """Return the weight of each item that a person moved to a label which was drawn further."""
+    cohort = run.spec.cohort
+    design = cohort.enrichment
+    if not (design and any(e.yes.turned or e.no.turned for e in design.findings.values())):
+        return {}
+    as_read = vault.enrichments.labels_as_read(cohort.name, run.id)
+    weights = {
+        item.id: design.reach(item.finding, item.gold) / design.reach(item.finding, read)
+        for item in vault.cohorts.load_part(cohort.name, vault.runs.subjects(run.id)).items
+        if (read := as_read.get(item.id)) and not item.origin.is_machine_read
+    }
+    return {item: weight for item, weight in weights.items() if weight > 1}
 
 
 def unheeded_list(vault: Vault, cohort: Cohort) -> str:

@@ -30,5 +30,6 @@ def with_corrected_labels(vault: Vault, run: Run, setup: Setup) -> tuple[Setup, 
         obstacles = {name: why for name, probe in probes().items() if probe.label_use.of_priors}
     if setup.enrichment:
         changed = [(item, labels[item.id]) for item in setup.cohort.items if item.id in labels]
-        setup = replace(setup, enrichment=with_corrections(setup.enrichment, changed))
+        as_read = vault.enrichments.labels_as_read(cohort.name, run.id)
+        setup = replace(setup, enrichment=with_corrections(setup.enrichment, changed, as_read))
     return replace(setup, cohort=cohort, pairs=vault.pairs.of_run(run.id, cohort)), obstacles

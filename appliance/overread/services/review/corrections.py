@@ -19,6 +19,7 @@ from overread.core.observation import Observation
 from overread.core.records import Record
 from overread.core.review import LABEL
 from overread.core.run import Run
+from overread.services.audit.listed_cases import standing_for_many
 from overread.services.audit.run_setup import setup_of_run
 from overread.vault.corrections import CachedCorrection
 from overread.vault.keys import made_by_newer
@@ -68,9 +69,8 @@ def strata_of(vault: Vault, run: Run) -> Strata:
         items = vault.cohorts.load_part(cohort.name, vault.runs.subjects(run.id)).items
     rulings, grades = reviews.in_run(run.id), list(reviews.grades())
     frames = reviews.frames() if items else {}
-    return divide_rulings(
-        run, ReviewRecords(rulings, trials, grades, reviews.samples(), overrides, items, frames)
-    )
+    records = ReviewRecords(rulings, trials, grades, reviews.samples(), overrides, items, frames)
+    return replace(divide_rulings(run, records), weights=standing_for_many(vault, run))
 
 
 def settled_observations(vault: Vault, run: Run, probe: str) -> list[Observation] | None:
