@@ -174,6 +174,12 @@ def test_a_bad_row_is_counted_and_the_rest_are_read(read):
     ]
 
 
+@pytest.mark.parametrize("rest", ["\nEffusion.", "\n\nSmall effusion, left.\n2. A nodule.\nSigned"])
+def test_a_text_that_runs_on_without_quotation_marks_is_not_read_in_part(read, rest):
+    sheet = f"Accession,Report\nA100,The heart is normal.{rest}\nA101,{NORMAL}\n\n(2 rows affected)"
+    assert [*map(brief, read(sheet, "reports.csv"))][:2] == ["damaged", ("A101", NORMAL)]
+
+
 def test_one_date_far_down_a_sheet_says_which_number_is_the_month(read):
     rows = "A101,Normal.,02/01/2025 10:00\n" + "\n" * 5000 + "A101,Normal.,01/13/2025 09:30\n"
     found = read(f"Accession,Report,Signed At\n{rows}", "sheet.csv")

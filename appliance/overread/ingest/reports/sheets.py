@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
-from typing import BinaryIO
+from typing import BinaryIO, TypeAlias
 
 from overread.core.errors import LabelError
 from overread.core.study_report import ReportStatus
@@ -53,6 +53,11 @@ _BY_ROLE = {
     ColumnRole.INDICATION: "indication",
 }
 _UID = re.compile(r"\d+(\.\d+){3,}")
+_WORDS = re.compile(r"[^\W\d]{2,} +[^\W\d]{2,}")
+_FOOTER = re.compile(r"(?i)\W*(?:(?:grand )?total\b|\d[\d,]* (?:rows?|records?)\b)")
+
+_Record: TypeAlias = tuple[list[str] | None, bool]
+"""A row, or None for a damaged one, and whether a quotation mark closes it."""
 
 
 def separator_in(start: bytes, encoding: str | None) -> str | None:
@@ -68,11 +73,12 @@ def separator_in(start: bytes, encoding: str | None) -> str | None:
 def read_delimited(
     stream: BinaryIO, separator: str, encoding: str | None = None
 ) -> Iterator[ReportVersion | Skipped]:
-    rows = _records(stream, separator, encoding)
+    rows = (row for row, _ in _records(stream, separator, encoding))
     for above, row in enumerate(islice(rows, _TITLE_ROWS), 1):
         if row is not None and _is_header(row):
             layout = _layout(row, rows)
-            yield from _versions(layout, islice(_records(stream, separator, encoding), above, None))
+            body = islice(_records(stream, separator, encoding), above, None)
+            yield from _versions(layout, _unbroken(layout, body))
             return
     yield Skipped(SkipReason.UNKNOWN_FORMAT)
 
@@ -91,17 +97,22 @@ def read_workbook(path: Path) -> Iterator[ReportVersion | Skipped]:
         yield from _versions(layout, (row.cells[:width] for row in table.rows))
 
 
-def _records(stream: BinaryIO, separator: str, encoding: str | None) -> Iterator[list[str] | None]:
-    """Yield each row, or None for a damaged one."""
-    lines = (decode(line or b"", encoding) for line in lines_of(stream))
-    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
+def _records(stream: BinaryIO, separator: str, encoding: str | None) -> Iterator[_Record]:
+    last = ""
+
+    def lines() -> Iterator[str]:
+        nonlocal last
+        for line in lines_of(stream):
+            yield (last := decode(line or b"", encoding))
+
+    reader = csv.reader(lines(), delimiter=separator, skipinitialspace=True, strict=True)
     while True:
         try:
-            yield [cell_text(cell) for cell in next(reader)]
+            yield [cell_text(cell) for cell in next(reader)], last.rstrip().endswith('"')
         except StopIteration:
             return
         except csv.Error:
-            yield None
+            yield None, False
 
 
 def _kind(heading: str) -> str:
@@ -149,6 +160,35 @@ def _layout(header: Sequence[str], rows: Iterable[Sequence[str] | None]) -> _Lay
         for kind in sought:
             examples[kind] += filter(_shows_the_month, [bare.cell(row, kind)])
     return _Layout(header, columns, examples)
+
+
+def _unbroken(layout: _Layout, records: Iterable[_Record]) -> Iterator[list[str] | None]:
+    """Yield the rows, with None for one whose text runs on, unquoted, in the lines below it.
+
+    Database tools save text so, and its first line alone would seem to lack the other findings.
+    """
+    held: list[list[str] | None] = []
+    is_open = False
+    for row, is_closed in records:
+        if row is not None and not any(row):
+            continue
+        if row and is_open and _goes_on(layout, row):
+            held = [None]
+        else:
+            yield from held
+            held = [row]
+            is_open = bool(row and not is_closed and len(row) - 1 in layout.columns["text"])
+    yield from held
+
+
+def _goes_on(layout: _Layout, row: Sequence[str]) -> bool:
+    """Return whether a line is more of a report's text, and has no key of its own."""
+    if _FOOTER.match(row[0]) or list(row) == list(layout.header):
+        return False
+    key = layout.cell(row, "accession") or layout.cell(row, "study")
+    is_short = len(row) < len(layout.header)
+    has_number = re.search(r"\d", key) and len(row) > 1
+    return bool(_WORDS.search(key)) or (is_short and not has_number)
 
 
 def _versions(
