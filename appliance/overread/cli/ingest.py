@@ -24,7 +24,7 @@ from overread.cli.output import emit, print_notice, show_progress
 from overread.cli.output.cohorts import show_columns, show_ingested
 from overread.services.cohorts import ingest as use_case
 from overread.services.cohorts.annotations import Annotations
-from overread.services.cohorts.no_image import no_image
+from overread.services.cohorts.no_image import no_image, no_report
 from overread.services.folders import Folders
 
 _NEED_LABELS = ("worksheet", "column", "blank", "uncertain", "word", "disagreement")
@@ -110,5 +110,5 @@ def ingest(
         show_ingested(summary)
     for warning in summary.warnings:
         print_notice(f"Warning: {warning}")
-    if paths and (failure := no_image(summary)):
+    if failure := (no_image(summary) if paths else no_report(summary)):
         raise failure

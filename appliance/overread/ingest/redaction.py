@@ -39,16 +39,15 @@ class Identifiers:
             if len(signs) >= 5 and not signs.isalpha():
                 written = re.sub(rf"(?i)(?<!\d)0*{'[-./_ ]?'.join(signs)}(?!\d)", REMOVED, written)
         dates = _date_forms(self.born) if self.born else ()
-        # A header often has a name in plain capitals, where a text has accents or an apostrophe.
-        words = (word for name in self.names for word in _NAME.findall(name))
-        plain = {each for word in words for each in _spellings(word) if len(each) >= 3}
-        names += (word for word in _NAME.findall(written) if plain & _spellings(word))
         return without_identifiers(written, names, [*self.numbers, *dates], in_any_case=True)
 
     def secrets(self) -> set[str]:
         """Return the phrases for `without_secrets` to cut. An opening of one ends in a space."""
         names = [form for name in self.names for form in _name_forms(name)]
         words = re.findall(r"[^\W\d_]{3,}", " ".join(self.names))
+        # O'Brien is also written OBRIEN, and the other way round.
+        words += [f"{word[0]} {word[1:]}" for word in words if word[0] in "ODL" and word[4:]]
+        words += ["".join(_WORD.findall(word)) for word in _NAME.findall(" ".join(self.names))]
         dates = _date_forms(self.born) if self.born else ()
         found = set()
         for secret in {*names, *words, *self.numbers, *dates}:
@@ -91,9 +90,16 @@ def without_secrets(
 def _plain_words(text: str) -> list[str]:
     """Return a text's words and numbers, in lower case. A long number loses its leading zeros."""
     return [
-        bare if word[0] == "0" and len(bare := word.lstrip("0")) >= 5 else word.casefold()
+        bare if word[0] == "0" and len(bare := word.lstrip("0")) >= 5 else _folded(word)
         for word in _WORD.findall(text)
     ]
+
+
+def _folded(word: str) -> str:
+    """Return a word in lower case, without accents. An umlaut is one letter, however written."""
+    if not (plain := word.casefold()).isascii():
+        plain = "".join(filter(str.isalnum, unicodedata.normalize("NFKD", plain)))
+    return plain.replace("ae", "a").replace("oe", "o").replace("ue", "u") if plain[4:] else plain
 
 
 def _is_innocent(before: str, word: str, after: str, in_any_case: bool) -> bool:
@@ -124,6 +130,10 @@ def without_identifiers(
         )
 
     names = re.findall(r"[^\W\d_]{3,}", " ".join(personal))
+    # A record often has a name in plain capitals, where a text has accents or an apostrophe.
+    words = (word for name in personal for word in _NAME.findall(name))
+    if plain := {each for word in words for each in _spellings(word) if len(each) >= 3}:
+        names += (word for word in {*_NAME.findall(written)} if plain & _spellings(word))
     for secret in sorted({*personal, *numbers, *names}, key=len, reverse=True):
         if len(secret) >= 3 and secret.casefold() in written.casefold():
             written = re.sub(rf"(?i)(?<!\w){re.escape(secret)}(?!\w)", replacement, written)

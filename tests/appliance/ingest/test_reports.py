@@ -361,4 +361,6 @@ def test_the_command_counts_the_labels_and_what_it_passed_over(overread, site):
         {"file": "A103.pdf", "reason": "attachment"}
     ]
     assert "okapi" not in json.dumps(said).lower()
+    failed = overread("ingest", "--reports", folder / "A103.pdf", "--cohort", "chest", code=2)
+    assert "No file gives a report" in failed.stderr
     assert not any(overread.temporary.iterdir())

@@ -1,4 +1,4 @@
-"""This module explains an ingest that was given files and took no image from them."""
+"""This module explains an ingest that was given files and took no image or report from them."""
 
 from collections import Counter
 from collections.abc import Collection
@@ -46,6 +46,17 @@ def no_image(summary: IngestSummary | IngestPreview) -> OverreadError | None:
         f"No file gives an image, so cohort {summary.cohort} has none. {_counted(reasons)}".strip(),
         remedy="Give the films that were read, as DICOM, PNG or JPEG. `overread preview FILE` "
         "tries one file.",
+    )
+
+
+def no_report(summary: IngestSummary | IngestPreview) -> OverreadError | None:
+    """Return the failure of an ingest whose files of reports were all passed over."""
+    if not (read := summary.reports_read) or read.versions or not read.passed_over:
+        return None
+    return OverreadError(
+        "No file gives a report.",
+        remedy="Give a sheet with an accession number and a Report column, HL7, FHIR, DICOM SR, "
+        "or text files that are named by accession number.",
     )
 
 
