@@ -122,7 +122,8 @@ def _of_the_limit(counts: CohortCounts, plan: Plan) -> Iterator[Caution]:
         return
     fact = f"A sample of {counts.images} of {drawn.of} images favours rare labels."
     questions = counts.questions.yes_no + counts.questions.multiple_choice
-    if counts.machine_read and not (counts.enrichment and counts.enrichment.is_enriched):
+    design = counts.enrichment if isinstance(counts, RunCohort) else None
+    if counts.machine_read and not (design and design.is_enriched):
         yield Caution(
             "The sample was drawn by labels that a machine read.",
             "Sensitivity says little about findings that it overlooked in a report.",

@@ -147,6 +147,16 @@ def test_labels_that_nobody_could_tell_earn_no_pass(reported):
     assert (decision.result, decision.figure.low < 148 / 164) == ("inconclusive", True)
 
 
+def test_a_perfect_figure_does_not_pass_on_positives_that_nobody_could_tell(reported):
+    audit(reported, perfect, SENSITIVE, **PLAN)
+
+    def answer(item):
+        return item.cannot_tell if grade_of(item) == "present" else grade_of(item)
+
+    grade_sample(reported, answer=answer)
+    assert view_results(reported, None).verdict == "inconclusive"
+
+
 def test_errors_in_one_group_stay_in_that_group(reported):
     audit(reported, as_the_machine, probes=("fairness",), **PLAN)
     sampling.draw(reported, None, 60)

@@ -42,7 +42,15 @@ from overread.stats.resampling import (
     Weightings,
     evaluated,
 )
-from overread.stats.two_phase import IMPUTATIONS, Answers, Spread, corrected, impute, reweighted
+from overread.stats.two_phase import (
+    IMPUTATIONS,
+    TAIL,
+    Answers,
+    Spread,
+    corrected,
+    impute,
+    reweighted,
+)
 
 _UNBIASED, _JEFFREYS, _SHARED = (slice(n * IMPUTATIONS, (n + 1) * IMPUTATIONS) for n in range(3))
 """The imputations with no prior, with each stratum's own, and with one that findings share."""
@@ -285,7 +293,13 @@ class ProbeCorrection:
         sample = cell.sample(seed)
         wary = _JEFFREYS if "finding" in cell.by else _SHARED
         occurs = np.hstack([occurs[:, _UNBIASED], occurs[:, wary]]).T
-        unbiased, cautious = np.split(_under_each(cell, sample, occurs.astype(np.float32)), 2)
+        values = _under_each(cell, sample, occurs.astype(np.float32))
+        defined = np.flatnonzero(np.isfinite(values))
+        if self._labels and len(set(values[defined])) == 1:
+            # Doubtful labels cannot move a figure of 100%, but may leave it with few cases.
+            by_size = defined[np.argsort(occurs[defined].sum(axis=1), kind="stable")]
+            occurs = np.broadcast_to(occurs[by_size[int(TAIL * len(by_size))]], occurs.shape)
+        unbiased, cautious = np.split(values, 2)
         return corrected(
             unbiased,
             cautious,
