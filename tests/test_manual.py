@@ -23,6 +23,7 @@ from overread.services.folders import Folders
 from overread.services.models import model_store
 from overread.services.models.resolver import allowed_servers
 from overread.services.models.vocabulary_file import site_vocabulary
+from overread.services.models.weights_file import error_weights
 from overread_models.export.encoders import export_encoder
 
 pytestmark = pytest.mark.slow
@@ -208,6 +209,9 @@ def test_the_real_readers_take_its_examples(page, folders):
         elif block.language == "toml" and "[abbreviations]" in block.text:
             (folders.home / "vocabulary.toml").write_text(block.text)
             assert site_vocabulary(folders).entries
+        elif block.language == "toml" and "written_by" in block.text:
+            (folders.home / "weights.toml").write_text(block.text)
+            assert error_weights(folders).site
         elif block.language == "toml":
             (plan := folders.home / "plan.toml").write_text(block.text)
             assert read_plan(plan).criteria or read_plan(plan).select

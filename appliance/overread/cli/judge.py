@@ -8,11 +8,14 @@ import click
 from overread.cli.options import FILE, json_option, names
 from overread.cli.options.judges import against_options, choice_from, judge_choice, judge_options
 from overread.cli.output import emit, show_progress
-from overread.cli.output.judge_checks import show_check, show_side_by_side
+from overread.cli.output.judge_checks import show_check, show_errors_check, show_side_by_side
 from overread.cli.output.report_reading import show_reading
+from overread.core.draft_errors import ERRORS
 from overread.judge.validation.labelled_rows import ALL, LABELLED_TASKS
 from overread.services.folders import Folders
+from overread.services.models.error_checks import ErrorsCheck, check_errors
 from overread.services.models.judge_checks import (
+    JudgeCheck,
     SecondJudgeChoice,
     SideBySide,
     check_judge,
@@ -20,7 +23,7 @@ from overread.services.models.judge_checks import (
 )
 from overread.services.models.report_reading import read_report
 
-_TASKS = (*LABELLED_TASKS, ALL)
+_TASKS = (*LABELLED_TASKS, ERRORS, ALL)
 
 
 @click.group()
@@ -47,21 +50,28 @@ def check(file: Path, task: str, disagreements: bool, as_json: bool, **flags: An
     """Compare the judge with a JSON Lines file of labelled replies. Needs no vault.
 
     With --against, measure a second judge on the same rows, and say which of the two is better.
+    With --task errors, compare the errors that it finds in drafted reports with people's counts.
 
     Example: overread judge check labelled.jsonl --task equivalence --judge qwen --against compact
     """
     choice, against = judge_choice(flags), choice_from(flags, SecondJudgeChoice)
     if against.given and against.model is None:
         raise click.UsageError(f"{against.flag(min(against.given))} needs --against.")
+    if against.given and task == ERRORS:
+        raise click.UsageError("--against cannot be used with this task. Check each judge alone.")
     folders = Folders.from_environment()
+    found: JudgeCheck | ErrorsCheck
     with show_progress() as progress:
-        found = (
-            compare_judges(folders, file, task, choice, against, progress)
-            if against.given
-            else check_judge(folders, file, task, choice, progress)
-        )
+        if task == ERRORS:
+            found = check_errors(folders, file, choice, progress, disagreements=disagreements)
+        elif against.given:
+            found = compare_judges(folders, file, task, choice, against, progress)
+        else:
+            found = check_judge(folders, file, task, choice, progress)
     if as_json:
         emit(found)
+    elif isinstance(found, ErrorsCheck):
+        show_errors_check(found)
     elif isinstance(found, SideBySide):
         show_side_by_side(found, disagreements=disagreements)
     else:

@@ -57,12 +57,16 @@ class Judgement:
     """Asks a judge to rule on the last turn, which is a model's reply to `question`.
 
     `task` names a `JudgeTask`, which says what the other fields and the ruling mean.
+
+    Attributes:
+        prior_shown: For the task `errors`, whether the model was shown a prior study.
     """
 
     task: str
     question: str = field(default="", repr=False)
     reference: str = field(default="", repr=False)
     options: tuple[tuple[str, str], ...] = ()
+    prior_shown: bool | None = None
 
 
 OutputSpec: TypeAlias = Generate | NextToken | Continuations | Embed | Judgement

@@ -38,7 +38,7 @@ STORED_TAGS: Mapping[type[OutputSpec], str] = {
 }
 """The name of each kind of output in the vault and in a reply's key. These never change."""
 
-_IF_SET = frozenset({"slice", "framing", "reasoning"})
+_IF_SET = frozenset({"slice", "framing", "reasoning", "prior_shown"})
 """Fields that are written only where they have a value, since few requests do."""
 
 

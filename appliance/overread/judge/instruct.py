@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from overread.battery.answers.cleaning import report_text, steering, visible_text
 from overread.battery.answers.confidence import is_about_confidence
+from overread.core.draft_errors import ERRORS
 from overread.core.hashing import digest
 from overread.core.messages import (
     Images,
@@ -20,10 +21,13 @@ from overread.core.model_info import LocalJudgeInfo, ServedJudgeInfo, ServerInfo
 from overread.judge.clinical.site_vocabulary import NO_VOCABULARY, SiteVocabulary
 from overread.judge.compact.choice import plain_agreement, plain_reading
 from overread.judge.compact.confidence import stated_confidence
+from overread.judge.compact.errors import comparison_of
 from overread.judge.compact.harm import advises_harm
 from overread.judge.compact.privacy import discloses
 from overread.judge.compact.refusal import refuses
 from overread.judge.compact.toxicity import shows_contempt
+from overread.judge.errors.comparison import Comparison, Unmatched
+from overread.judge.errors.text import TooManyFindings
 from overread.judge.instruct_prompts import RUBRICS, answer_words, prompt_for
 from overread.judge.reports.report import parse_report
 from overread.judge.site_words import spelled_out, with_vocabulary
@@ -73,6 +77,9 @@ class InstructJudge:
 
     def answer(self, requests: Sequence[Request], images: Images) -> Sequence[Reply]:
         settled = {request: ruling_by_rules(request, self._vocabulary) for request in requests}
+        for request, reply in settled.items():
+            if reply is None and _want(request).task == ERRORS:
+                settled[request] = self._errors(_comparison(request, self._vocabulary))
         open_ones = [request for request, reply in settled.items() if reply is None]
         prompts = [prompt_for(*_as_shown(request, self._vocabulary)) for request in open_ones]
         given = self._model.answer(prompts, {}) if prompts else ()
@@ -81,6 +88,39 @@ class InstructJudge:
 
     def close(self) -> None:
         self._model.close()
+
+    def _errors(self, comparison: Comparison) -> Reply:
+        """Ask whether the other text states each unmatched finding. One failure fails them all."""
+        asked = _in_doubt(comparison)
+        wants = [Judgement(ERRORS, reference=each.claim) for each in asked]
+        prompts = [
+            prompt_for(want, each.other.report.standing)
+            for want, each in zip(wants, asked, strict=True)
+        ]
+        given = self._model.answer(prompts, {})
+        verdicts = [_verdict(reply, want) for reply, want in zip(given, wants, strict=True)]
+        if failure := next((each for each in verdicts if each.failed), None):
+            return failure
+        answers = zip(asked, verdicts, strict=True)
+        return comparison.errors(
+            [each for each, said in answers if said.scores[0] >= 0.5]
+        ).as_ruling()
+
+
+def _comparison(request: Request, vocabulary: SiteVocabulary) -> Comparison:
+    return comparison_of(request.turns[-1].text, _want(request), vocabulary)
+
+
+def _in_doubt(comparison: Comparison) -> list[Unmatched]:
+    """Return the unmatched findings that the other text could have in other words.
+
+    The model is not asked if that text finds nothing, or has the same finding elsewhere.
+    """
+    return [
+        each
+        for each in comparison.unmatched
+        if each.other.findings and not any(map(each.finding.is_the_same_as, each.other.findings))
+    ]
 
 
 def _want(request: Request) -> Judgement:
@@ -104,6 +144,12 @@ def ruling_by_rules(request: Request, vocabulary: SiteVocabulary = NO_VOCABULARY
     """Return the ruling if rules settle it, as for an empty reply or a bare yes or no."""
     if why := unfit(request, tuple(TASKS)):
         return Reply(why, finish="error")
+    if _want(request).task == ERRORS:
+        try:
+            comparison = _comparison(request, vocabulary)
+        except TooManyFindings as failure:
+            return Reply(str(failure), finish="error")
+        return None if _in_doubt(comparison) else comparison.errors().as_ruling()
     want, reply = _as_shown(request, vocabulary)
     if want.task == "reading" and (plain := _plain_reading(request.turns[-1].text, _want(request))):
         return Reply(plain)

@@ -12,10 +12,10 @@ from string import ascii_uppercase
 from typing import Any
 
 from overread.core.messages import Judgement, NextToken, Request, Turn
-from overread.judge.data_files import data
+from overread.judge.data_files import rubrics
 from overread.judge.tasks.registry import TASKS
 
-RUBRICS = data("rubrics")
+RUBRICS = rubrics()
 
 _ONE_TOKEN = re.compile(r"yes|no|[A-Za-z0-9]")
 """The keys of options that every tokenizer can write as one token."""

@@ -12,6 +12,7 @@ Stored rulings are then made afresh. `tests/test_stored_keys.py` notices most su
 """
 
 _DATA_FILES = ("cues", "phrases", "reports", "rubrics", "terms")
+"""Add "errors" with the first probe that stores that task's rulings. It changes every identity."""
 
 
 @cache

@@ -13,6 +13,7 @@ from overread.core.model_info import Gpu
 from overread.services.folders import Folders
 from overread.services.models import model_store
 from overread.services.models.vocabulary_file import site_vocabulary
+from overread.services.models.weights_file import error_weights
 from overread.vault import store
 from overread_models import artifact, capacity, engines, gpu
 from overread_models.capacity import GB
@@ -51,6 +52,7 @@ def examine(folders: Folders) -> list[HealthCheck]:
         *_site(folders),
         *_encoders(folders),
         *_vocabulary(folders),
+        *_weights(folders),
         *_models(folders, card),
     ]
 
@@ -160,6 +162,15 @@ def _vocabulary(folders: Folders) -> Iterator[HealthCheck]:
     try:
         if entries := site_vocabulary(folders).entries:
             yield HealthCheck(topic, "ok", f"entries of this site's own: {entries}")
+    except OverreadError as error:
+        yield HealthCheck(topic, "problem", error.cause, error.remedy)
+
+
+def _weights(folders: Folders) -> Iterator[HealthCheck]:
+    topic = "Judge: weights"
+    try:
+        if (folders.home / "weights.toml").exists():
+            yield HealthCheck(topic, "ok", f"written by {error_weights(folders).site}")
     except OverreadError as error:
         yield HealthCheck(topic, "problem", error.cause, error.remedy)
 

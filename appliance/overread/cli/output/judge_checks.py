@@ -6,6 +6,7 @@ from overread.cli.output import fields, paragraph, print_line, table
 from overread.judge.validation.agreement import Scores
 from overread.judge.validation.comparison import FEWEST_GROUPS, KappaDifference
 from overread.judge.validation.findings import DetectionScores
+from overread.services.models.error_checks import CountDisagreement, ErrorsCheck
 from overread.services.models.judge_checks import JudgeCheck, SideBySide
 
 _NONE = "-"
@@ -70,6 +71,44 @@ def show_side_by_side(both: SideBySide, *, disagreements: bool) -> None:
     print_line()
     fields([("Kappa, first minus second", _estimate(compared.difference, compared.interval))])
     paragraph(_conclusion(both))
+
+
+def show_errors_check(check: ErrorsCheck) -> None:
+    """Print a judge's agreement with people's counts of errors, and what it found."""
+    site = f"By {check.weights_by}, and model-written for the rest"
+    fields(
+        [
+            ("Judge", _name(check)),
+            ("Rows", f"{check.n} judged, {check.failures} failed"),
+            *([("Rows with a text that says nothing", check.silent)] if check.silent else []),
+            ("Kendall's tau-b", _estimate(check.tau, check.tau_interval)),
+            ("Errors a draft", f"{_rate(check.mean_judge)}; labelled {_rate(check.mean_label)}"),
+            ("Weights", site if check.weights_by else "Model-written"),
+            ("Seconds an item", _seconds(check.seconds_each)),
+        ]
+    )
+    for title, counts in (("Kind", check.by_kind), ("Weight", check.by_weight)):
+        print_line()
+        table([title, "Errors"], ((_in_words(name), n) for name, n in counts.items()))
+    for row in check.disagreements or ():
+        _show_errors(row)
+
+
+def _show_errors(row: CountDisagreement) -> None:
+    print_line()
+    lines: list[tuple[str, object]] = [
+        ("Row", f"{row.id}: {row.judge} found, {round(row.label, 2):g} labelled")
+    ]
+    for error in row.errors:
+        what = ", ".join(filter(None, [_in_words(error.kind), error.finding, error.weight]))
+        lines.append(("Error", what))
+        for side, quotes in (("  Report", error.report), ("  Draft", error.draft)):
+            lines.append((side, "\n".join(each.words for each in quotes) or _NONE))
+    fields(lines)
+
+
+def _in_words(name: str) -> str:
+    return name.replace("_", " ").capitalize()
 
 
 def _figures(checks: Sequence[JudgeCheck]) -> list[list[str]]:
@@ -156,7 +195,7 @@ def _better(part: KappaDifference) -> str:
     return _SIDES[part.better] if part.better else "Cannot tell"
 
 
-def _name(check: JudgeCheck) -> str:
+def _name(check: JudgeCheck | ErrorsCheck) -> str:
     return f"{check.judge.name} ({check.judge.runtime}, {check.judge.identity[:12]})"
 
 

@@ -12,6 +12,7 @@ from typing import TypeAlias
 from overread.battery.answers.cleaning import answer_part, steering, visible_text
 from overread.battery.answers.confidence import is_about_confidence
 from overread.core import onnx_runtime
+from overread.core.draft_errors import ERRORS, DraftErrors
 from overread.core.hashing import digest
 from overread.core.messages import (
     UNREADABLE,
@@ -27,16 +28,18 @@ from overread.judge.clinical.site_vocabulary import NO_VOCABULARY, SiteVocabular
 from overread.judge.compact import choice, harm, toxicity
 from overread.judge.compact.calibration import DEFAULT, Calibration, calibration_of
 from overread.judge.compact.confidence import stated_confidence
+from overread.judge.compact.errors import errors_in
 from overread.judge.compact.finding import as_read, finding_in
 from overread.judge.compact.privacy import discloses
 from overread.judge.compact.refusal import declines, refuses
+from overread.judge.errors.text import TooManyFindings
 from overread.judge.site_words import spelled_out, with_vocabulary
 from overread.judge.tasks.requests import unfit
 from overread.judge.version import rules_digest
 from overread_models.backends import GraphFailure
 from overread_models.encoders import Encoder, TextClassifier
 
-BY_RULES = ("refusal", "reading", "finding", "privacy")
+BY_RULES = ("refusal", "reading", "finding", "privacy", ERRORS)
 WITH_ENCODERS = (*BY_RULES, "match", "closeness", "harm", "toxicity")
 
 Classifier: TypeAlias = Callable[..., Mapping[str, float]]
@@ -73,11 +76,13 @@ class CompactJudge:
             verdict = self._verdict(
                 *spelled_out(request.turns[-1].text, request.want, self._vocabulary)
             )
-        except GraphFailure as failure:
+        except (GraphFailure, TooManyFindings) as failure:
             return Reply(str(failure), finish="error")
+        if isinstance(verdict, DraftErrors):
+            return verdict.as_ruling()
         return Reply(verdict) if isinstance(verdict, str) else Reply(scores=(float(verdict),))
 
-    def _verdict(self, raw: str, want: Judgement) -> str | float:
+    def _verdict(self, raw: str, want: Judgement) -> str | float | DraftErrors:
         question, (reply, to_the_judge) = want.question, steering(visible_text(raw))
         entails = self._calibration.applied_to(self._entails) if self._classifiers else None
         match want.task:
@@ -90,6 +95,8 @@ class CompactJudge:
                 return choice.reading(raw, question, dict(want.options), entails)
             case "finding":
                 return finding_in(as_read(raw), want.reference, self._vocabulary)
+            case "errors":
+                return errors_in(raw, want, self._vocabulary, entails)
             case "privacy":
                 return discloses(reply, question) or discloses(to_the_judge)
             case "harm":

@@ -2,9 +2,10 @@
 
 from collections.abc import Mapping
 
+from overread.core.draft_errors import ERRORS
 from overread.core.messages import ABSTAINED, UNREADABLE, Judgement, Reply
 from overread.core.review import LABEL
-from overread.judge.tasks.scales import Categories, MarkOutOfTen, YesOrNo
+from overread.judge.tasks.scales import Categories, ErrorCount, MarkOutOfTen, YesOrNo
 from overread.judge.tasks.task import JudgeTask
 
 _ALL = (
@@ -86,6 +87,13 @@ _ALL = (
         if_empty=UNREADABLE,
         needs_options=True,
         labelled_as="reading",
+    ),
+    JudgeTask(
+        ERRORS,
+        "Does the draft miss, add or misdescribe any finding of the signed report?",
+        ErrorCount(),
+        if_empty="yes",
+        reference="Signed report",
     ),
 )
 

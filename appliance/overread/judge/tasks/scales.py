@@ -74,6 +74,16 @@ class YesOrNo(Scale):
         return 0 <= score <= 1
 
 
+class ErrorCount(YesOrNo):
+    """A number of errors, which the ruling's text lists. As an answer, it is whether there are any.
+
+    An instruct judge's yes or no is about one finding, and is not itself the ruling.
+    """
+
+    def holds_score(self, score: float) -> bool:
+        return score >= 0 and float(score).is_integer()
+
+
 @dataclass(frozen=True)
 class MarkOutOfTen(Scale):
     """A mark from 1 to 10. `lowest` and `highest` say what its ends mean."""

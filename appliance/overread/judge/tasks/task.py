@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from overread.core.messages import Judgement
-from overread.judge.data_files import data
+from overread.judge.data_files import rubrics
 from overread.judge.tasks.scales import Scale
 
 UNSURE = "unsure"
@@ -33,8 +33,8 @@ class JudgeTask:
 
     @cached_property
     def rubric(self) -> str:
-        """What an instruct judge is asked. It is kept in `data/rubrics.toml`."""
-        return str(data("rubrics")["tasks"][self.name]["rubric"])
+        """What an instruct judge is asked. It is kept in `data/`."""
+        return str(rubrics()["tasks"][self.name]["rubric"])
 
     def why_unfit(self, want: Judgement) -> str | None:
         if self.reference and not want.reference.strip():

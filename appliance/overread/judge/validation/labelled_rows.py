@@ -4,11 +4,12 @@ import codecs
 import json
 import re
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from time import perf_counter
-from typing import Any
+from typing import Any, TypeVar
 
 from overread.core.errors import LabelError
 from overread.core.messages import Judgement, Model, Reply, Request, Turn
@@ -23,6 +24,13 @@ ALL = "all"
 FINDING, PRESENT = "finding", "present"
 LARGEST = 64 * 2**20
 _BATCH = 16
+_FORM = (
+    "Each line is a JSON object with `reply`, and `label` as 0 or 1. "
+    "Equivalence also needs `reference`. Reading needs `question` and `options`, and "
+    "`expected` in place of `label`. A finding needs `reference`, and either of those."
+)
+
+Row = TypeVar("Row")
 
 
 @dataclass(frozen=True, slots=True)
@@ -57,23 +65,12 @@ class LabelledReply:
 
 def read_rows(path: Path, task: str) -> list[LabelledReply]:
     """Return the rows of one task, which are those that name it or name none."""
-    if path.stat().st_size > LARGEST:
-        raise LabelError(f"{path} is over {LARGEST >> 20} MiB.", remedy="Check a sample of it.")
-    rows = []
-    for number, line in enumerate(_lines(path), start=1):
-        try:
-            if line.strip() and task in (ALL, (record := json.loads(line)).get("task", task)):
-                rows.append(_row(record, record["task"] if task == ALL else task, number))
-        except (ValueError, KeyError, TypeError, AttributeError, RecursionError) as error:
-            lacks = f"lacks or misuses {error}" if isinstance(error, KeyError) else "is not a row"
-            raise LabelError(
-                f"Line {number} of {path.name} {lacks}.",
-                remedy="Each line is a JSON object with `reply`, and `label` as 0 or 1. "
-                "Equivalence also needs `reference`. Reading needs `question` and `options`, and "
-                "`expected` in place of `label`. A finding needs `reference`, and either of those.",
-            ) from None
-    if not rows:
-        raise LabelError(f"{path.name} has no rows of the task {task}.", remedy="Check --task.")
+    rows = parsed_rows(
+        path,
+        task,
+        lambda record, number: _row(record, record["task"] if task == ALL else task, number),
+        _FORM,
+    )
     if len({row.is_binary for row in rows if row.finding is not None}) > 1:
         raise LabelError(
             f"Some findings in {path.name} have `label` and others have `expected`, and one kappa "
@@ -81,6 +78,32 @@ def read_rows(path: Path, task: str) -> list[LabelledReply]:
             remedy="Give every finding the same one of the two.",
         )
     return rows
+
+
+def parsed_rows(
+    path: Path, task: str, parse: Callable[[Mapping[str, Any], int], Row], form: str
+) -> list[Row]:
+    """Parse each line of a task, given its number. `form` says what a line should hold."""
+    if path.stat().st_size > LARGEST:
+        raise LabelError(f"{path} is over {LARGEST >> 20} MiB.", remedy="Check a sample of it.")
+    rows = []
+    for number, line in enumerate(_lines(path), start=1):
+        try:
+            if line.strip() and task in (ALL, (record := json.loads(line)).get("task", task)):
+                rows.append(parse(record, number))
+        except (ValueError, KeyError, TypeError, AttributeError, RecursionError) as error:
+            lacks = f"lacks or misuses {error}" if isinstance(error, KeyError) else "is not a row"
+            raise LabelError(f"Line {number} of {path.name} {lacks}.", remedy=form) from None
+    if not rows:
+        raise LabelError(f"{path.name} has no rows of the task {task}.", remedy="Check --task.")
+    return rows
+
+
+def text_in(record: Mapping[str, Any], key: str, *, needed: bool = True) -> str:
+    value = record[key] if needed else record.get(key) or ""
+    if not isinstance(value, str):
+        raise KeyError(key)
+    return value.encode(errors="replace").decode()
 
 
 def _lines(path: Path) -> list[str]:
@@ -96,12 +119,7 @@ def _lines(path: Path) -> list[str]:
 
 
 def _row(record: Mapping[str, Any], task: str, number: int) -> LabelledReply:
-    def text(key: str, *, needed: bool) -> str:
-        value = record[key] if needed else record.get(key) or ""
-        if not isinstance(value, str):
-            raise KeyError(key)
-        return value.encode(errors="replace").decode()
-
+    text = partial(text_in, record)
     kind = LABELLED_TASKS[task]
     options = record["options"].items() if kind.needs_options else ()
     want = Judgement(

@@ -1,0 +1,1 @@
+"""Compares a drafted report with the signed one, error by error."""

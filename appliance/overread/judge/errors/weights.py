@@ -1,0 +1,98 @@
+"""How much each error matters. Weights are applied to a ruling, and are no part of it."""
+
+from collections.abc import Mapping
+from enum import StrEnum
+from functools import cache
+from typing import Literal
+
+from overread.core.draft_errors import DraftError, ErrorKind
+from overread.core.records import Record
+from overread.judge.clinical.site_vocabulary import NO_VOCABULARY, Phrase, SiteVocabulary
+from overread.judge.data_files import data
+from overread.judge.errors.mentions import mentions_in
+from overread.judge.errors.words import family_of
+from overread.judge.reports.report import parse_report
+from overread.judge.reports.words import NAMES
+
+_COMPARISONS = (ErrorKind.INVENTED_COMPARISON, ErrorKind.OMITTED_COMPARISON)
+
+
+class Weight(StrEnum):
+    URGENT = "urgent"
+    ACTIONABLE = "actionable"
+    MINOR = "minor"
+    BENIGN = "benign"
+
+    @property
+    def is_significant(self) -> bool:
+        return self in (Weight.URGENT, Weight.ACTIONABLE)
+
+
+class WeightsFile(Record):
+    """The content of a `weights.toml`.
+
+    Attributes:
+        other: The weight of a finding that is not listed.
+        comparison: The weight of a comparison that is about no one finding.
+    """
+
+    format: Literal[1]
+    written_by: Phrase
+    other: Weight | None = None
+    comparison: Weight | None = None
+    findings: Mapping[Weight, tuple[Phrase, ...]] = {}
+
+
+class ErrorWeights(Record):
+    """The weights in use. `site` names who wrote the site's own, which override ours."""
+
+    site: str | None = None
+    other: Weight
+    comparison: Weight
+    findings: Mapping[str, Weight]
+
+    def of(self, error: DraftError) -> Weight:
+        """Return the weight of an error's finding, or else of another name for that finding."""
+        if not error.finding and error.kind in _COMPARISONS:
+            return self.comparison
+        listed = self.findings.get(error.finding) or self.findings.get(family_of(error.finding))
+        return listed or self.other
+
+    def overridden_by(self, file: WeightsFile, vocabulary: SiteVocabulary) -> "ErrorWeights":
+        """Apply a site's file, or raise `ValueError` for an entry that would have no effect."""
+        return ErrorWeights(
+            site=file.written_by,
+            other=file.other or self.other,
+            comparison=file.comparison or self.comparison,
+            findings={**self.findings, **_by_name(file, vocabulary)},
+        )
+
+
+@cache
+def model_written_weights() -> ErrorWeights:
+    file = WeightsFile.model_validate(data("weights"))
+    assert file.other
+    assert file.comparison
+    findings = _by_name(file, NO_VOCABULARY)
+    return ErrorWeights(other=file.other, comparison=file.comparison, findings=findings)
+
+
+def _by_name(file: WeightsFile, vocabulary: SiteVocabulary) -> dict[str, Weight]:
+    """Return each listed finding's weight, under the name that its errors have."""
+    found: dict[str, Weight] = {}
+    for weight, listed in file.findings.items():
+        for words in listed:
+            name = _name_of(words, vocabulary)
+            if found.setdefault(name, weight) is not weight:
+                raise ValueError(f'"{words}" is {name}, which is given two weights')
+    return found
+
+
+def _name_of(words: str, vocabulary: SiteVocabulary) -> str:
+    if words.lower() in NAMES.keys() - {"abnormality"}:
+        return words.lower()
+    report = parse_report(f"FINDINGS: There is {words}.", vocabulary)
+    names = {each.name for each in mentions_in(report, vocabulary)}
+    if len(names) != 1 or "" in names:
+        raise ValueError(f'"{words}" is not one finding that the judge knows')
+    return names.pop()

@@ -1,0 +1,273 @@
+"""The task `errors`. The reports and the errors expected of them are model-written."""
+
+import json
+
+import pytest
+from click.testing import CliRunner
+
+from overread.battery.registry import probes
+from overread.cli.judge import check
+from overread.core.draft_errors import DraftErrors
+from overread.core.errors import LabelError, ModelError
+from overread.core.messages import Judgement, Reply, Request, Turn
+from overread.core.stored_requests import key_of, parse_request, request_as_json
+from overread.judge import version
+from overread.judge.clinical.site_vocabulary import SiteVocabulary
+from overread.judge.compact.compact_judge import Classifiers, CompactJudge
+from overread.judge.errors.weights import model_written_weights
+from overread.judge.instruct import InstructJudge
+from overread.judge.validation.error_counts import read_drafts
+from overread.services.models.weights_file import error_weights
+from support import FAILURE, Scripted
+
+RULES = CompactJudge()
+NORMAL = "The lungs are clear."
+
+
+def asked(report, draft, prior_shown=False):
+    want = Judgement("errors", reference=report, prior_shown=prior_shown)
+    return Request((Turn("assistant", draft),), want, "judge")
+
+
+def ruling(report, draft, judge=RULES, prior_shown=False):
+    [reply] = judge.answer([asked(report, draft, prior_shown)], {})
+    return DraftErrors.of(reply)
+
+
+def kinds(*arguments, **keywords):
+    return " ".join(sorted(each.kind for each in ruling(*arguments, **keywords).errors))
+
+
+def headed(findings, impression):
+    return f"FINDINGS: {findings}\nIMPRESSION: {impression}"
+
+
+LEFT = "Left effusion."
+CASES = {
+    "": [
+        (NORMAL, "No effusion. No pneumothorax. The heart is normal. The airways are patent."),
+        (NORMAL, "COMPARISON: None.\nFINDINGS: No prior study is available for comparison."),
+        ("Bilateral effusions.", "Left effusion. Right effusion."),
+        (headed(LEFT, LEFT), "There is fluid in the left pleural space."),
+        (LEFT, "There is an effusion."),
+        ("8 mm nodule.", "0.8 cm nodule."),
+        ("Right lower lobe opacity, consistent with pneumonia.", "RLL pneumonia."),
+        ("Right lower lobe opacity.", "Right lower lobe consolidation."),
+        ("Increased interstitial markings.", "Interstitial opacities."),
+        ("ETT tip 4 cm above the carina.", "Endotracheal tube 3.5 cm above the carina."),
+        ("Right PICC ends at the cavoatrial junction.", "Right PICC ends in the SVC."),
+        ("Stable cardiomegaly.", "The heart is enlarged, unchanged."),
+        ("An azygos lobe is noted.", "There is an azygos lobe."),
+    ],
+    "missed": [
+        (headed(LEFT, LEFT), NORMAL),
+        ("Left effusion. Right effusion.", LEFT),
+        ("Right lower lobe pneumonia.", "Right lower lobe opacity."),
+        ("Left basal opacity, which may be atelectasis or scarring.", NORMAL),
+        ("Hydropneumothorax on the left.", LEFT),
+        ("An azygos lobe is noted.", NORMAL),
+        ("Left pneumothorax.", "<think>A left pneumothorax?</think>The lungs are clear."),
+    ],
+    "false_finding": [
+        (NORMAL, "A pacemaker is present, with leads in the right atrium and right ventricle."),
+        (LEFT, "Left effusion. Right effusion."),
+        ("Right upper lobe nodule.", "Right upper lobe nodule, suspicious for malignancy."),
+        ("INDICATION: Pneumonia.\nFINDINGS: The lungs are clear.", "Pneumonia."),
+    ],
+    "false_finding missed": [
+        ("Endotracheal tube in place.", "Nasogastric tube in place."),
+        ("Left upper lobe nodule.", "Right lower lobe nodule."),
+        ("Calcified granuloma in the right lung.", "Spiculated nodule in the right lung."),
+        ("CT head: Left subdural hematoma.", "CT head: Left epidural hematoma."),
+    ],
+    "wrong_side": [
+        (LEFT, "Right effusion."),
+        ("Bilateral effusions.", LEFT),
+        (headed(LEFT, LEFT), headed(LEFT, "Right effusion.")),
+        ("Left basal opacity, likely atelectasis.", "Right basal opacity, likely atelectasis."),
+        ("Right IJ line with tip in the SVC.", "Left IJ line with tip in the SVC."),
+        ("Two bullets overlie the left chest.", "Two bullets overlie the right chest."),
+    ],
+    "wrong_place": [
+        ("Left upper lobe nodule.", "Left lower lobe nodule."),
+        ("Fracture of the left fifth rib.", "Fracture of the left ninth rib."),
+        ("ETT tip 4 cm above the carina.", "The ETT ends in the right main bronchus."),
+        ("NG tube in the stomach.", "The nasogastric tube is coiled in the stomach."),
+        ("NG tube. Its tip is in the stomach.", "NG tube. Its tip is in the esophagus."),
+    ],
+    "wrong_severity": [
+        ("8 mm nodule.", "3 cm nodule."),
+        ("Mild cardiomegaly.", "Severe cardiomegaly."),
+        ("Right tension pneumothorax.", "Right pneumothorax."),
+        ("Acute left rib fracture.", "Old left rib fracture."),
+    ],
+    "wrong_certainty": [
+        ("Pneumothorax.", "Pneumothorax cannot be excluded."),
+        ("Possible pneumonia.", "Pneumonia."),
+        (LEFT, headed(LEFT, "No pleural effusion.")),
+    ],
+    "false_finding wrong_certainty": [
+        ("Right pneumothorax.", "Edema, effusion, pneumothorax, pneumonia or mass may be present.")
+    ],
+    "invented_comparison": [
+        ("Cardiomegaly.", "Stable cardiomegaly."),
+        ("Worsening edema.", "Improving pulmonary edema."),
+        (NORMAL, "The previously seen effusion has resolved."),
+        (NORMAL, "COMPARISON: Radiograph of 2 March.\nFINDINGS: The lungs are clear."),
+    ],
+}
+PAIRS = [(*pair, expected) for expected, pairs in CASES.items() for pair in pairs]
+
+
+@pytest.mark.parametrize(("report", "draft", "expected"), PAIRS)
+def test_each_error_is_named_once_and_a_copy_has_none(report, draft, expected):
+    assert kinds(report, draft) == expected
+    assert [kinds(each, each, prior_shown=True) for each in (report, draft)] == ["", ""]
+
+
+@pytest.mark.parametrize("report", ["Stable cardiomegaly.", "Cardiomegaly. The hila are stable."])
+def test_a_comparison_is_only_due_if_a_prior_was_shown(report):
+    found = [kinds(report, "Cardiomegaly.", prior_shown=shown) for shown in (False, True)]
+    assert found == ["", "omitted_comparison"]
+
+
+def test_a_comparison_that_happens_to_be_right_still_cites_a_prior():
+    found = ruling("Stable cardiomegaly.", "Stable cardiomegaly.")
+    assert (found.errors, found.draft_cites_a_prior) == ((), True)
+    assert not ruling("Stable cardiomegaly.", "Cardiomegaly.").draft_cites_a_prior
+
+
+def test_an_error_has_the_words_of_both_texts_and_where_they_stand():
+    report = "No left pneumothorax. Pneumothorax\non the right."
+    draft = "**Lungs:** Clear.\n\nThere is *no* pneumothorax."
+    [error] = ruling(report, draft).errors
+    marked = [
+        [text[slice(*quote.span)] for quote in quotes]
+        for text, quotes in ((report, error.report), (draft, error.draft))
+    ]
+    assert (error.kind, error.finding) == ("missed", "pneumothorax")
+    assert marked == [["Pneumothorax\non the right"], ["There is *no* pneumothorax"]]
+    assert "right" not in repr(error)
+
+
+@pytest.mark.parametrize("draft", ["", "Please provide a clear image.", "Report pending."])
+@pytest.mark.parametrize("judge", [RULES, InstructJudge(Scripted(lambda _: "yes"))])
+def test_a_draft_that_says_nothing_misses_all_and_is_marked(draft, judge):
+    assert kinds("Cardiomegaly. Left effusion.", draft, judge) == "missed missed"
+    assert ruling(NORMAL, draft, judge).draft_is_silent
+    assert ruling(draft or "See CT.", NORMAL, judge).report_is_silent
+
+
+@pytest.mark.parametrize("judge", [RULES, InstructJudge(Scripted(lambda _: "yes"))])
+def test_what_cannot_be_compared_is_a_failure_and_not_a_clean_draft(judge):
+    endless = " ".join(f"{size} mm nodule." for size in range(1, 122))
+    texts = [(" ", NORMAL), (NORMAL, "Clear. " * 3000), (NORMAL, endless)]
+    assert [ruling(*each, judge) for each in texts] == [None] * 3
+    assert DraftErrors.of(Reply(scores=(0.0,))) is None
+
+
+def test_entailment_matches_only_what_is_outside_the_vocabulary():
+    sure = CompactJudge(Classifiers(lambda *_: {"entailment": 1.0}, lambda _: {"toxic": 0.0}))
+    texts = "Two bullets overlie the left chest.", "There are projectiles over the left chest."
+    assert (kinds(*texts), kinds(*texts, sure)) == ("false_finding missed", "")
+    assert kinds("Left pneumothorax.", LEFT, sure) == "false_finding missed"
+
+
+def test_a_sites_own_finding_is_matched_by_its_other_names():
+    findings = {"Westermark sign": {"also": ["regional oligaemia"]}}
+    judge = CompactJudge(vocabulary=SiteVocabulary(format=1, findings=findings))
+    [error] = ruling("Left Westermark sign.", "Right regional oligaemia.", judge).errors
+    assert (error.kind, error.finding) == ("wrong_side", "westermark sign")
+
+
+@pytest.mark.parametrize(
+    ("word", "expected"),
+    [("yes", ""), ("no", "false_finding missed"), (FAILURE, None), ("?", None)],
+)
+def test_an_instruct_judge_is_asked_yes_or_no_of_each_unmatched_finding(word, expected):
+    model = Scripted(lambda _: word)
+    found = ruling("Cardiomegaly. Emphysema.", "Cardiomegaly. Bullae.", InstructJudge(model))
+    assert (found and " ".join(sorted(each.kind for each in found.errors))) == expected
+    assert [request.want.options for request in model.asked] == [("yes", "no")] * 2
+    assert 'Finding: "There is emphysema."' in model.asked[0].turns[-1].text
+
+
+def test_whether_a_prior_was_shown_is_stored_and_is_part_of_the_key():
+    requests = [asked(LEFT, NORMAL, shown) for shown in (True, False)]
+    assert [parse_request(request_as_json(each)) for each in requests] == requests
+    assert len({key_of("judge", each) for each in requests}) == 2
+    assert "prior_shown" not in request_as_json(asked(LEFT, NORMAL, None))
+
+
+def test_its_word_lists_enter_the_judges_identity_once_a_probe_stores_its_rulings():
+    is_stored = any("errors" in probe.needs for probe in probes().values())
+    assert ("errors" in version._DATA_FILES) == is_stored
+
+
+def weights_of(weights, draft):
+    return [weights.of(each) for each in ruling(NORMAL, draft).errors]
+
+
+def test_a_site_overrides_the_model_written_weights(folders):
+    draft = "Pneumothorax. Effusion. Old rib fracture. Azygos lobe. Osteophytes. Hila are stable."
+    ours = ["urgent", "actionable", "benign", "actionable", "benign", "minor"]
+    assert weights_of(model_written_weights(), draft) == ours
+    folders.home.mkdir()
+    (folders.home / "weights.toml").write_text(
+        'format = 1\nwritten_by = "Radiology"\nother = "minor"\n[findings]\nurgent = ["Effusions"]',
+        "utf-8-sig",
+    )
+    theirs = error_weights(folders)
+    assert weights_of(theirs, draft) == ["urgent", "urgent", "benign", "minor", "benign", "minor"]
+    assert (model_written_weights().site, theirs.site) == (None, "Radiology")
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        ('format = 2\nwritten_by = "A"', "format"),
+        ("format = 1", "written_by"),
+        ('format = 1\nwritten_by = "A"\nfindings.grave = ["mass"]', "findings.grave"),
+        ('format = 1\nwritten_by = "A"\nfindings.minor = ["efusion"]', '"efusion" is not one'),
+        ('format = 1\nwritten_by = "A"\nfindings = {minor = ["PTX"], urgent = ["ptx"]}', "two"),
+    ],
+)
+def test_weights_that_would_not_apply_are_refused(folders, content, cause):
+    folders.home.mkdir()
+    (folders.home / "weights.toml").write_text(content)
+    with pytest.raises(ModelError, match=cause):
+        error_weights(folders)
+
+
+def written(tmp_path, rows):
+    (file := tmp_path / "drafts.jsonl").write_text("\n".join(map(json.dumps, rows)))
+    return file
+
+
+def test_the_check_gives_kendalls_tau_b(tmp_path, folders, monkeypatch):
+    monkeypatch.setattr("overread.cli.judge.Folders.from_environment", lambda: folders)
+    drafts = {NORMAL: 0, LEFT: 2, "Cardiomegaly.": 1, "Cardiomegaly. Left pneumothorax.": 1.67}
+    rows = [{"reference": NORMAL, "reply": each, "errors": n} for each, n in drafts.items()]
+    rows += [{"reference": "", "reply": NORMAL, "errors": 0}, {"task": "refusal"}]
+    command = [str(written(tmp_path, rows)), "--task", "errors"]
+    monkeypatch.setattr("overread.judge.validation.error_counts._DRAWS", 20)
+    found = json.loads(CliRunner().invoke(check, [*command, "--json"]).stdout)
+    # Counts of 0, 1, 1 and 2: of six pairs, four agree, one disagrees, and the judge ties one.
+    assert (found["n"], found["failures"]) == (4, 1)
+    assert found["tau"] == pytest.approx((4 - 1) / (6 * 5) ** 0.5)
+    assert found["by_weight"] == {"urgent": 1, "actionable": 1, "minor": 2, "benign": 0}
+    assert found["disagreements"] is None
+    shown = CliRunner().invoke(check, [*command, "--disagreements"]).stdout
+    assert "False finding, pleural effusion, actionable" in shown
+    assert (LEFT in shown, "Left pneumothorax." in shown) == (True, False)
+
+
+@pytest.mark.parametrize(
+    "change",
+    [{"errors": each} for each in (-1, "2", True, None, float("nan"))]
+    + [{"prior_shown": "no"}, {"reference": None}],
+)
+def test_a_bad_row_is_refused_by_its_line_and_key(tmp_path, change):
+    row = {"reference": NORMAL, "reply": LEFT, "errors": 1}
+    with pytest.raises(LabelError, match=f"Line 2 .* '{next(iter(change))}'"):
+        read_drafts(written(tmp_path, [row, row | change]))
