@@ -146,6 +146,27 @@ def test_any_text_is_read_and_none_gives_a_finding_that_it_does_not_name(text):
     assert finding_in(text, "pneumothorax") in ("absent", "not_mentioned")
 
 
+@pytest.mark.parametrize("sulcus", ["Blunting of the posterior sulcus.", "Deep sulcus sign."])
+def test_a_sulcus_of_the_chest_does_not_make_a_report_one_of_the_head(sulcus):
+    assert finding_in(f"{sulcus} Mild edema.", "pulmonary edema") == "present"
+    assert finding_in("Effaced sulci. Mild edema.", "pulmonary edema") == "not_mentioned"
+
+
+@pytest.mark.parametrize(
+    ("addendum", "mention"),
+    [
+        ("This is a skin fold and not a pneumothorax.", "absent"),
+        ("The lucency is a bulla rather than a pneumothorax.", "absent"),
+        ("It should read effusion instead of pneumothorax.", "absent"),
+        ("It should read right pneumothorax instead of left pneumothorax.", "present"),
+        ("The pneumothorax is on the right and not the left.", "present"),
+        ("The basal opacity is atelectasis rather than pneumonia.", "present"),
+    ],
+)
+def test_an_addendum_takes_back_the_finding_that_it_replaces(addendum, mention):
+    assert finding_in(f"Left pneumothorax.\nADDENDUM: {addendum}", "pneumothorax") == mention
+
+
 def test_drafts_with_hl7_escapes_are_scored_as_they_read(overread, vault):
     case = FIELD_CASES / "drafts_from_hl7"
     overread("ingest", case / "export", "--cohort", "hl7", "--labels", case / "labels.csv")

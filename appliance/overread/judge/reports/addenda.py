@@ -19,7 +19,7 @@ _QUOTES = re.compile(
 )
 _WRONG_PART = re.compile(
     r"(?i),? \(?(?:instead of|rather than|and not|not(?= (?:on |in )?(?:the )?(?:left"
-    r"|right)\b))\b[^.;]*"
+    r"|right)\b))\b([^.;]*)"
 )
 _PARTLY = KINDS["narrowing"] | {"new", "other", "additional", "large", "further", "acute"}
 _ADDS = re.compile(r"(?i)\b(?:also|addition\w*|another|as well|second)\b")
@@ -37,7 +37,14 @@ def corrected_part(sentence: str) -> str:
     elif quoted := _QUOTES.search(sentence):
         _, *later = re.split(r"(?i);|\b(?:but|however)\b", sentence[quoted.end() :], maxsplit=1)
         sentence = "".join(later)
-    return _WRONG_PART.sub("", sentence)
+    right = _WRONG_PART.sub("", sentence)
+
+    def denial(wrong: re.Match[str]) -> str:
+        """Deny a finding that the addendum takes back, as in "a fold and not a pneumothorax"."""
+        findings = terms_in(wrong[1]) & KINDS["finding"]
+        return f"; no{wrong[1]}" if findings - terms_in(right) else ""
+
+    return _WRONG_PART.sub(denial, sentence)
 
 
 def with_addendum(

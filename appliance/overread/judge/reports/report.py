@@ -1,5 +1,6 @@
 """The one stage that turns a report's text into sections and statements."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
@@ -23,6 +24,10 @@ from overread.judge.reports.wrapping import unwrapped
 
 _PARTLY = SIDES | KINDS["soft"] - {"persist", "focal", "xray"}
 """A denial with one of these, such as "no new fracture", leaves room for the finding."""
+
+_SULCUS_OF_THE_CHEST = re.compile(
+    r"(?i)\b(?:(?:posterior|deep|superior) sulcus|diaphragmatic sulc\w+)"
+)
 
 
 class Sentence(NamedTuple):
@@ -116,7 +121,7 @@ def _is_of_the_head(lines: Sequence[str], *, presumed: bool) -> bool:
     words = [
         implied({term}) if term not in KINDS["finding"] else {term}
         for line in lines
-        for term in terms_in(line)
+        for term in terms_in(_SULCUS_OF_THE_CHEST.sub("pleura", line))
     ]
     head = sum(bool(each & TERMS["head"]) for each in words)
     chest = sum(bool(each & KINDS["chest"]) and "lobe" not in each for each in words)
