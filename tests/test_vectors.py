@@ -15,6 +15,7 @@ from overread.battery.answers.answer_extraction import read
 from overread.battery.answers.closed import probabilities
 from overread.battery.answers.confidence import confidence
 from overread.battery.pairs import mining
+from overread.battery.presentation import present
 from overread.battery.probe import Setup
 from overread.battery.probes import (
     counterfactual,
@@ -494,7 +495,8 @@ def test_ood(given, expected, tolerance):
     seen = []
     for side, statuses in (("out", given["out_of_scope"]), ("in", given["in_scope"])):
         for number, status in enumerate(statuses):
-            trial = ood.trial(item(f"{side} {number}", "no"), side, "", SETUP)
+            asked = item(f"{side} {number}", "no")
+            trial = ood.trial(asked, side, present(asked.case, None), "", SETUP.plan)
             seen += play(trial, saying("No." if status == "answered" else status))
     figures = Figures(ood, seen)
     found = {name: figures.value(name.removeprefix("out_of_scope_")) for name in expected}

@@ -86,7 +86,7 @@ async def test_the_whole_journey(tui, folders, studies, tiny_weights, tmp_path):
         await user.press("a")
         await user.sees("Model tiny", "Cohort chest")
         await user.press("down", "down")
-        await user.fill("plan.toml", "4")
+        await user.fill("plan.toml", "", "4")
         await user.press("enter")
         await user.sees("About 20 requests", "or give --closed-tokens")
         await user.press("enter")

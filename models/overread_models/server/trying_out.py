@@ -12,7 +12,8 @@ from overread.core.messages import Generate, Images, Request, Turn
 from overread_models.server.endpoint import Endpoint
 from overread_models.server.transport import Failure
 
-_REFUSED = (400, 413, 422, 500, 501)
+_TOO_LARGE = (400, 413, 422)
+_REFUSED = (*_TOO_LARGE, 500, 501)
 _MORE_WORDS = "Look at every part of it again. " * 4
 _BARE = Request((Turn("user", "Say yes."),), Generate(1))
 
@@ -26,7 +27,14 @@ def try_out(endpoint: Endpoint, request: Request, images: Images, remedy: str) -
     try:
         tokens = endpoint.prompt_tokens(request, images)
     except Failure as failure:
-        raise trial.explain(failure) from None
+        is_plain = request.turns[0].speaker != "system" and request.reasoning is None
+        if failure.status in _TOO_LARGE or len(request.images) > 1 or not is_plain:
+            raise trial.explain(failure) from None
+        # It has answered about one image already, so the drawing may be all that it fails on.
+        return [
+            "The server failed on the plan's largest request when that was tried with a drawing, "
+            "so nothing shows that it takes the request whole. Failed requests are counted."
+        ]
     # Some servers give no count, and some give the same for every request.
     if tokens and (bare := trial.count(_BARE)) and bare < tokens:
         trial.require_whole(tokens)

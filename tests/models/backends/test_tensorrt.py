@@ -108,7 +108,7 @@ def test_the_runner_keeps_the_cache_on_the_device_and_frees_all(on_pretend_gpu, 
 
 def test_work_stays_within_a_small_profile_and_past_it_fails(on_pretend_gpu, monkeypatch):
     artifact, _ = on_pretend_gpu("gemma3")
-    small = replace(artifact, runtime_config=replace(artifact.runtime_config, pack=10, context=110))
+    small = replace(artifact, runtime_config=replace(artifact.runtime_config, pack=10, context=200))
     machine = pretend_gpu.Machine(small.runtime_config)
     monkeypatch.setitem(sys.modules, "tensorrt_rtx", machine.trt)
     monkeypatch.setitem(sys.modules, "cuda.bindings.runtime", machine.cuda.module)

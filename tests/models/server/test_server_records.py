@@ -134,7 +134,7 @@ def test_the_command_warns_of_cut_off_replies_and_decides_nothing(
     order += ("--sample", 4, "--closed-tokens", 70, "--json")
     assert len(json.loads(overread(*order, "--dry-run").stdout)["warnings"]) == 2
     sent = {json.dumps(asked["messages"][0]["content"][0]) for _, _, asked in server.heard}
-    assert len(sent) == 2  # the blank picture and a drawing
+    assert len(sent) == 3  # the blank picture, and a drawing at two sizes
 
     done = overread(*order)
     assert "closed_tokens from 70" in done.stderr
