@@ -99,6 +99,14 @@ def test_what_a_server_cannot_take_is_refused_by_name(serve, script, said):
     assert said in f"{raised.value.cause} {raised.value.remedy}"
 
 
+def test_an_error_on_one_plain_drawing_is_a_caution_unless_it_says_too_large(serve):
+    plain = Request((Turn("user", FIRST, "Any?"),), Generate(40))
+    [caution] = try_out(connect(serve(lambda _: (500, {})).url), plain, IMAGES, "")
+    assert "tried with a drawing" in caution
+    with pytest.raises(ModelError, match="largest request"):
+        try_out(connect(serve(counting(context=140)).url), plain, IMAGES, "")
+
+
 @pytest.mark.parametrize("reasoning", [True, False, None])
 def test_the_reasoning_switch_is_sent_only_where_it_is_set(serve, reasoning):
     server = serve()
