@@ -101,10 +101,14 @@ def test_what_a_server_cannot_take_is_refused_by_name(serve, script, said):
 
 def test_an_error_on_one_plain_drawing_is_a_caution_unless_it_says_too_large(serve):
     plain = Request((Turn("user", FIRST, "Any?"),), Generate(40))
-    [caution] = try_out(connect(serve(lambda _: (500, {})).url), plain, IMAGES, "")
+    server = serve()
+    endpoint = connect(server.url)
+    server.script = lambda _: (500, {})
+    [caution] = try_out(endpoint, plain, IMAGES, "")
     assert "tried with a drawing" in caution
+    server.script = counting(context=140)
     with pytest.raises(ModelError, match="largest request"):
-        try_out(connect(serve(counting(context=140)).url), plain, IMAGES, "")
+        try_out(endpoint, plain, IMAGES, "")
 
 
 @pytest.mark.parametrize("reasoning", [True, False, None])
