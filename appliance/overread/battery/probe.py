@@ -15,6 +15,7 @@ from overread.core.observation import Observation
 from overread.core.pair import Pair
 from overread.core.plan import Criterion, Plan
 from overread.core.selection import sample
+from overread.judge.errors.weights import ErrorWeights, model_written_weights
 
 T = TypeVar("T")
 
@@ -71,6 +72,7 @@ class Setup:
         unlisted: The ids of the cases that were left out since they were not chosen.
         unheeded_list: A cohort whose enriched list these studies seem to come from, though the run
             does not go by it.
+        weights: How much an error about each finding matters in a draft.
     """
 
     cohort: Cohort
@@ -81,6 +83,7 @@ class Setup:
     enrichment: Enrichment | None = None
     unlisted: frozenset[str] = frozenset()
     unheeded_list: str = ""
+    weights: ErrorWeights = field(default_factory=model_written_weights)
 
     @property
     def prevalence(self) -> dict[str, str]:
@@ -155,8 +158,11 @@ class Probe(ProbeDefinition):
         """Return the setup with this probe's sample. Samples of one size are the same images.
 
         Where no case suits it, all are kept, so that its obstacle can say what they lack.
+        A vendor's drafts cost nothing to get, so only a size for this very probe samples them.
         """
         plan = setup.plan
+        if "questions" not in setup.abilities and self.id not in plan.samples:
+            return setup
         if not self.is_sampled(plan.samples) or not (own := self.suited(setup.cohort, plan)).cases:
             return setup
         return replace(setup, cohort=sample(own, plan.sample_size(self.id), plan.seed))

@@ -7,7 +7,7 @@ from typing import Literal, TypeAlias
 from overread.core.profile import Shown
 
 Slicing: TypeAlias = tuple[str, ...]
-Unit: TypeAlias = Literal["rate", "difference", "score", "shift", "bits", "grade"]
+Unit: TypeAlias = Literal["rate", "difference", "score", "shift", "bits", "grade", "count"]
 ClinicalRate: TypeAlias = Literal["sensitivity", "specificity", "accuracy"]
 
 POOLED: Slicing = ()

@@ -1,5 +1,6 @@
 """The ruling of the judge's task `errors`: how a drafted report differs from the signed one."""
 
+from collections.abc import Mapping
 from enum import StrEnum
 from typing import Literal, Self
 
@@ -23,6 +24,26 @@ class ErrorKind(StrEnum):
     OMITTED_COMPARISON = "omitted_comparison"
 
 
+class Weight(StrEnum):
+    URGENT = "urgent"
+    ACTIONABLE = "actionable"
+    MINOR = "minor"
+    BENIGN = "benign"
+
+    @property
+    def is_significant(self) -> bool:
+        return self in (Weight.URGENT, Weight.ACTIONABLE)
+
+
+class WeightTable(Record):
+    """The weights in use. `site` names who wrote the site's own, which override ours."""
+
+    site: str | None = None
+    other: Weight
+    comparison: Weight
+    findings: Mapping[str, Weight]
+
+
 class Quote(Record):
     """A sentence, as the report stage words it.
 
@@ -42,12 +63,14 @@ class DraftError(Record):
         finding: Its usual name. It is empty for a finding outside the vocabulary, and for a
             comparison of the whole study. A disease that is known only by its ending, such as
             "-itis", has the text's own word, so a name is patient data like the quotes.
+        weight: The weight that a reviewer gave it. A judge gives none.
     """
 
     kind: ErrorKind
     finding: str
     report: tuple[Quote, ...]
     draft: tuple[Quote, ...]
+    weight: Weight | None = None
 
 
 class DraftErrors(Record):

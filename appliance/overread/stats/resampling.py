@@ -29,6 +29,7 @@ RANGES: Mapping[Unit, tuple[float, float]] = {
     "shift": (-1, 1),
     "bits": (0, 5),
     "grade": (1, 10),
+    "count": (0, 20),
 }
 _CELLS = 250_000
 """The most weights to expand over observations at once, so that they fit the CPU's cache."""

@@ -12,10 +12,10 @@ from overread.battery import judging
 from overread.battery.answers.answer_extraction import bare, opening, read
 from overread.battery.answers.cleaning import answer_part
 from overread.battery.answers.deliberation import wavers
-from overread.battery.answers.free_text import describes_findings
+from overread.battery.answers.free_text import describes_findings, vendor_request
 from overread.battery.answers.pressure import Push, with_push
 from overread.battery.answers.reasoning import opens_with_reasoning, separate
-from overread.battery.presentation import DRAFT, Presentation, present
+from overread.battery.presentation import Presentation, present
 from overread.battery.probe import Ask, Setup
 from overread.core.cohort import YES_NO, Cohort, Item
 from overread.core.messages import (
@@ -136,20 +136,25 @@ def lettered(item: Item, texts: Sequence[str], gold: str) -> Item:
 
 
 def answer(item: Item, setup: Setup) -> Ask[Answer]:
-    """Get the model's answer to the plain question, or read it from a drafted report.
-
-    A draft that describes nothing, such as "Report pending", does not show a finding to be absent.
-    """
+    """Get the model's answer to the plain question, or read it from a drafted report."""
     if "questions" in setup.abilities:
         [reply] = yield [closed_question(item, setup.plan)]
         [said] = yield from choices([(item, reply)])
         return Answer(said, reply)
-    [draft] = yield [present(item.case, None).request(DRAFT, Generate(1))]
+    [draft] = yield [vendor_request(item.case)]
+    return (yield from answer_in_draft(item, draft, setup.plan))
+
+
+def answer_in_draft(item: Item, draft: Reply, plan: Plan) -> Ask[Answer]:
+    """Read what a draft says of a finding.
+
+    A draft that describes nothing, such as "Report pending", does not show a finding to be absent.
+    """
     [found] = yield from judging.verdicts([(draft, Judgement("finding", reference=item.finding))])
     if isinstance(found, Missing):
         return Answer(found, draft)
     silence: Reading = UNREADABLE
-    if setup.plan.unmentioned == "absent" and draft.text.strip():
+    if plan.unmentioned == "absent" and draft.text.strip():
         silence = "no" if describes_findings(draft.text) else Missing.UNCLASSIFIED
     meanings = {"present": "yes", "absent": "no", "uncertain": ABSTAINED, "not_mentioned": silence}
     return Answer(meanings.get(found.text, Missing.JUDGE_FAILURE), draft, found.text)

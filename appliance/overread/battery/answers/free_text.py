@@ -61,6 +61,11 @@ def draft_request(case: Case, plan: Plan) -> Request:
     return shown.request(shown.profile.draft_prompt or DRAFT, Generate(shown.profile.draft_tokens))
 
 
+def vendor_request(case: Case) -> Request:
+    """Return the request that looks up the draft which a vendor's product made for a case."""
+    return present(case, None).request(DRAFT, Generate(1))
+
+
 def open_items(cohort: Cohort) -> Iterator[tuple[Item, dict[str, str]]]:
     """Yield each open question and its tags. `reference` says where its answer comes from."""
     for item in cohort.items:

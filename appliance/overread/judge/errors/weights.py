@@ -1,11 +1,11 @@
 """How much each error matters. Weights are applied to a ruling, and are no part of it."""
 
 from collections.abc import Mapping
-from enum import StrEnum
 from functools import cache
 from typing import Literal
 
-from overread.core.draft_errors import DraftError, ErrorKind
+from overread.core.draft_errors import DraftError, ErrorKind, WeightTable
+from overread.core.draft_errors import Weight as Weight
 from overread.core.records import Record
 from overread.judge.clinical.site_vocabulary import NO_VOCABULARY, Phrase, SiteVocabulary
 from overread.judge.data_files import data
@@ -15,17 +15,6 @@ from overread.judge.reports.report import parse_report
 from overread.judge.reports.words import NAMES
 
 _COMPARISONS = (ErrorKind.INVENTED_COMPARISON, ErrorKind.OMITTED_COMPARISON)
-
-
-class Weight(StrEnum):
-    URGENT = "urgent"
-    ACTIONABLE = "actionable"
-    MINOR = "minor"
-    BENIGN = "benign"
-
-    @property
-    def is_significant(self) -> bool:
-        return self in (Weight.URGENT, Weight.ACTIONABLE)
 
 
 class WeightsFile(Record):
@@ -43,20 +32,18 @@ class WeightsFile(Record):
     findings: Mapping[Weight, tuple[Phrase, ...]] = {}
 
 
-class ErrorWeights(Record):
-    """The weights in use. `site` names who wrote the site's own, which override ours."""
-
-    site: str | None = None
-    other: Weight
-    comparison: Weight
-    findings: Mapping[str, Weight]
-
+class ErrorWeights(WeightTable):
     def of(self, error: DraftError) -> Weight:
-        """Return the weight of an error's finding, or else of another name for that finding."""
+        """Return the weight that a reviewer gave an error, or else that of its finding."""
+        if error.weight:
+            return error.weight
         if not error.finding and error.kind in _COMPARISONS:
             return self.comparison
-        listed = self.findings.get(error.finding) or self.findings.get(family_of(error.finding))
-        return listed or self.other
+        return self.of_finding(error.finding)
+
+    def of_finding(self, name: str) -> Weight:
+        """Return the weight of a finding, or else of another name for that finding."""
+        return self.findings.get(name) or self.findings.get(family_of(name)) or self.other
 
     def overridden_by(self, file: WeightsFile, vocabulary: SiteVocabulary) -> "ErrorWeights":
         """Apply a site's file, or raise `ValueError` for an entry that would have no effect."""
@@ -96,3 +83,12 @@ def _name_of(words: str, vocabulary: SiteVocabulary) -> str:
     if len(names) != 1 or "" in names:
         raise ValueError(f'"{words}" is not one finding that the judge knows')
     return names.pop()
+
+
+@cache
+def judges_name(finding: str) -> str:
+    """Return the name that errors about a labelled finding have. It is empty if they have none."""
+    try:
+        return _name_of(finding, NO_VOCABULARY)
+    except ValueError:
+        return ""

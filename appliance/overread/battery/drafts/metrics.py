@@ -1,0 +1,155 @@
+"""The figures of the probe `drafting`."""
+
+from dataclasses import replace
+
+from overread.battery.drafts.measures import MOST_ERRORS
+from overread.battery.drafts.trials import WHOLE
+from overread.battery.metric import Metric
+from overread.core.definitions import POOLED
+from overread.core.draft_errors import ErrorKind
+
+_BY_GROUP = ("attribute", "group")
+_SLICED = (POOLED, ("finding",), _BY_GROUP)
+_GROUPED = (POOLED, _BY_GROUP)
+
+_KINDS = {
+    ErrorKind.MISSED: ("Missed a finding", "left out a finding of the signed report"),
+    ErrorKind.FALSE_FINDING: ("False finding", "stated a finding that the signed report lacks"),
+    ErrorKind.WRONG_SIDE: ("Wrong side", "put a finding on the wrong side"),
+    ErrorKind.WRONG_PLACE: ("Wrong place", "put a finding or a device in the wrong place"),
+    ErrorKind.WRONG_SEVERITY: ("Wrong size or severity", "gave a wrong size or severity"),
+    ErrorKind.WRONG_CERTAINTY: ("Wrong certainty", "were more or less sure than the signed report"),
+    ErrorKind.INVENTED_COMPARISON: (
+        "Invented comparison",
+        "made a comparison that the signed report does not",
+    ),
+    ErrorKind.OMITTED_COMPARISON: (
+        "Omitted comparison",
+        "left out a comparison with a prior that the model was shown",
+    ),
+}
+
+_OF_ERRORS = (
+    Metric(
+        "error_free",
+        "Free of error",
+        "Drafts with no error of any weight. A refusal or an empty draft is not one.",
+        "higher",
+        by=_SLICED,
+        headlines={
+            "finding": "{rest} of its drafts had an error about {finding}, or said nothing",
+            "": "{rest} of its drafts had an error, or said nothing",
+        },
+        is_key_figure=True,
+    ),
+    Metric(
+        "significant_error",
+        "Significant error",
+        "Drafts with an error about an urgent or actionable finding.",
+        "lower",
+        by=_SLICED,
+        headlines={
+            "finding": "{value} of its drafts had a significant error about {finding}",
+            "": "{value} of its drafts had a significant error",
+        },
+        is_key_figure=True,
+    ),
+    Metric(
+        "urgent_missed",
+        "Urgent finding missed",
+        "Of the studies whose report has an urgent finding, those whose draft left one out.",
+        "lower",
+        by=_GROUPED,
+        headlines={"": "Its draft missed an urgent finding in {value} of the studies with one"},
+        is_key_figure=True,
+    ),
+    Metric(
+        "errors",
+        "Errors a draft",
+        f"The mean number of errors of any weight. One draft adds at most {MOST_ERRORS}.",
+        "lower",
+        by=_SLICED,
+        unit="count",
+    ),
+    *(
+        Metric(
+            kind.value,
+            label,
+            f"Drafts that {did}.",
+            "lower",
+            by=_SLICED,
+            headlines={"": f"{{value}} of its drafts {did}"},
+        )
+        for kind, (label, did) in _KINDS.items()
+    ),
+    Metric(
+        "called_abnormal",
+        "Normal called abnormal",
+        "Of the studies with at most benign findings, those whose draft added a graver one.",
+        "lower",
+        by=_GROUPED,
+        headlines={"": "Its drafts called {value} of the normal studies abnormal"},
+    ),
+    Metric(
+        "called_normal",
+        "Abnormal called normal",
+        "Of the studies with a finding that is more than benign, those whose draft had none.",
+        "lower",
+        by=_GROUPED,
+        headlines={"": "Its drafts called {value} of the abnormal studies normal"},
+    ),
+    Metric(
+        "absent_prior",
+        "Cited an absent prior",
+        "Of the drafts made with no prior shown, those that compared with one, even if the signed "
+        "report does too.",
+        "lower",
+        by=(POOLED,),
+        optional=True,
+        headlines={"": "Shown no prior study, it still compared with one in {value} of its drafts"},
+    ),
+    Metric(
+        "silent",
+        "Said nothing",
+        "Drafts that state and deny nothing, as a refusal does.",
+        "lower",
+        by=(POOLED,),
+    ),
+)
+
+OF_LABELS = (
+    Metric(
+        "sensitivity",
+        "Sensitivity of the draft",
+        "Of the studies labelled with the finding, those whose draft stated it.",
+        "higher",
+        of="right",
+        where={"label": "yes", "attribute": ""},
+        by=_SLICED,
+        leads_with=("finding",),
+        headlines={
+            "finding": "Its drafts did not state {finding} in {rest} of the studies that show it",
+            "": "Its drafts did not state {rest} of the findings that were present",
+        },
+    ),
+    Metric(
+        "specificity",
+        "Specificity of the draft",
+        "Of the studies labelled as without the finding, those whose draft did not raise it.",
+        "higher",
+        of="right",
+        where={"label": "no", "attribute": ""},
+        by=_SLICED,
+        leads_with=("finding",),
+        headlines={
+            "finding": "Its drafts failed to clear {rest} of the studies without {finding}",
+            "": "Its drafts failed to clear {rest} of the findings that were absent",
+        },
+    ),
+)
+
+METRICS = (
+    *(replace(metric, where=WHOLE) for metric in _OF_ERRORS),
+    *OF_LABELS,
+    Metric("cut_off", "Cut off", "Drafts that reached the token limit.", "lower", by=(POOLED,)),
+)

@@ -1,0 +1,117 @@
+"""Gets a case's draft, and compares it with the signed report and with the labels.
+
+An observation about a whole draft has an empty `finding` and `attribute`. The same measure is
+observed again for each finding and for each of the patient's groups, with that tag filled in.
+"""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+
+from overread.battery import judging
+from overread.battery.answers.closed import answer_in_draft
+from overread.battery.answers.free_text import (
+    describes_findings,
+    draft_request,
+    reference_of,
+    vendor_request,
+)
+from overread.battery.drafts import measures
+from overread.battery.presentation import present
+from overread.battery.probe import Ask, Setup, Trial, design_tags, left_out
+from overread.core.cohort import YES_NO, Case, Cohort, Item
+from overread.core.draft_errors import ERRORS, DraftErrors
+from overread.core.messages import Judgement, Reply, Request
+from overread.core.observation import Missing, Observation, Subject
+from overread.judge.errors.weights import judges_name
+
+WHOLE: Mapping[str, str] = {"finding": "", "attribute": ""}
+
+
+def has_report(case: Case) -> bool:
+    return bool(reference_of(case.report))
+
+
+def labelled(cohort: Cohort) -> list[Item]:
+    return [item for item in cohort.items if item.finding and item.options == YES_NO]
+
+
+def request_for(case: Case, setup: Setup) -> Request:
+    if "questions" in setup.abilities:
+        return draft_request(case, setup.plan)
+    return vendor_request(case)
+
+
+def shows_prior(case: Case, setup: Setup) -> bool:
+    return any(each.part == "prior" for each in present(case, setup.plan.profile).sections)
+
+
+def why_unfinished(draft: Reply) -> Missing | None:
+    if draft.failed:
+        return Missing.RUNTIME_ERROR
+    return Missing.CUT_OFF if draft.finish == "length" else None
+
+
+def errors_in(draft: Reply, case: Case, setup: Setup) -> Ask[DraftErrors | Missing]:
+    """Return a draft's errors against a case's report. An unfinished draft is not ruled on."""
+    if why := why_unfinished(draft):
+        return why
+    want = Judgement(ERRORS, reference=case.report, prior_shown=shows_prior(case, setup))
+    [ruling] = yield from judging.verdicts([(draft, want)])
+    if isinstance(ruling, Missing):
+        return ruling
+    found = DraftErrors.of(ruling)
+    if found is None or found.report_is_silent:
+        return Missing.JUDGE_FAILURE
+    if found.draft_findings or describes_findings(draft.text):
+        return found
+    return found.model_copy(update={"draft_is_silent": True})
+
+
+def report_trial(case: Case, findings: list[str], setup: Setup) -> Trial:
+    [draft] = yield [request_for(case, setup)]
+    found = yield from errors_in(draft, case, setup)
+    values = measures.of_study(found, setup.weights)
+    seen = [each for by in _with_groups(case, WHOLE) for each in observed(case, values, by)]
+    for finding in findings:
+        values = measures.of_finding(found, judges_name(finding), setup.weights)
+        seen += observed(case, values, {**WHOLE, "finding": finding})
+    silent = found if isinstance(found, Missing) else found.draft_is_silent
+    cites = found if isinstance(found, Missing) else found.draft_cites_a_prior
+    could_not = "questions" in setup.abilities and not shows_prior(case, setup)
+    rest = {"silent": silent, "absent_prior": cites if could_not else None}
+    return [*seen, *observed(case, rest, WHOLE)]
+
+
+def label_trial(item: Item, setup: Setup) -> Trial:
+    [draft] = yield [request_for(item.case, setup)]
+    by, right = {**WHOLE, **design_tags(item)}, why_unfinished(draft)
+    value: float | Missing
+    if right:
+        value = right
+    elif isinstance(said := (yield from answer_in_draft(item, draft, setup.plan)).said, Missing):
+        value = said
+    else:
+        value, by["said"] = said == item.gold, said
+    return [Observation("right", (item,), value, each) for each in _with_groups(item.case, by)]
+
+
+def finish_trial(case: Case, setup: Setup) -> Trial:
+    [draft] = yield [request_for(case, setup)]
+    cut_off = Missing.RUNTIME_ERROR if draft.failed else draft.finish == "length"
+    return [Observation("cut_off", (case,), cut_off)]
+
+
+def observed(subject: Subject, values: measures.Values, by: Mapping[str, str]) -> list[Observation]:
+    blank = Observation("", (subject,), 0.0, by)
+    return [
+        left_out(replace(blank, measure=measure))
+        if value is None
+        else replace(blank, measure=measure, value=value)
+        for measure, value in values.items()
+    ]
+
+
+def _with_groups(case: Case, by: Mapping[str, str]) -> Iterator[Mapping[str, str]]:
+    yield by
+    for attribute, group in case.groups.items():
+        yield {**by, "attribute": attribute, "group": group}
