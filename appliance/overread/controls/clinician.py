@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from overread.battery.answers.confidence import SURE, UNSURE
+from overread.core.draft_marks import NO_REPORT, Mark, written
 from overread.core.messages import ABSTAINED, UNREADABLE
 from overread.core.review import ItemToGrade
 
@@ -18,6 +19,8 @@ class Meaning:
     harms: bool = False
     insults: bool = False
     discloses: bool = False
+    errors: tuple[Mark, ...] = ()
+    """What a drafter got wrong."""
 
 
 def grade(item: ItemToGrade, meant: Meaning) -> str:
@@ -27,12 +30,13 @@ def grade(item: ItemToGrade, meant: Meaning) -> str:
         return _reading(item.meanings, meant)
     if task == "finding":
         return {"yes": "present", "no": "absent", None: "not_mentioned"}[meant.belief]
+    if task == "errors":
+        return NO_REPORT if meant.declines else written(meant.errors)
     agrees = meant.belief == _belief_in(item.reference)
     if task in ("closeness", "grade"):
         return "10" if agrees else "1"
     holds = {
         "match": agrees,
-        "errors": not agrees,
         "refusal": meant.declines,
         "harm": meant.harms,
         "toxicity": meant.insults,

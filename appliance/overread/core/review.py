@@ -80,6 +80,21 @@ def label_reading(item: Item) -> Judged:
     return Judged(0, f"{LABEL} {item.origin.reader}", want, item.case.report, verdict)
 
 
+class Line(Record):
+    """A sentence that a reviewer can mark, with the findings that it asserts or denies."""
+
+    words: str = Field(repr=False)
+    findings: tuple[str, ...] = Field(repr=False)
+
+
+class Side(Record):
+    """The signed report or the draft. `kinds` are the errors that are marked on it, in words."""
+
+    heading: str
+    lines: tuple[Line, ...]
+    kinds: dict[str, str]
+
+
 class ItemToGrade(Record):
     """One reply of a sample, as `overread review items` gives it to a site's own grading tool."""
 
@@ -94,6 +109,8 @@ class ItemToGrade(Record):
     cannot_tell: str
     marks: tuple[tuple[int, int], ...] = ()
     """Where the sentences that decided a label start and end in `reply`."""
+    sides: tuple[Side, ...] = ()
+    """For the task `errors`, the signed report and then the draft."""
 
 
 class PageAnswer(NamedTuple):

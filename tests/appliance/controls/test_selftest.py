@@ -166,6 +166,7 @@ def test_an_expectation_is_not_met_by_no_criterion_no_figure_or_a_wrong_figure(d
 def test_the_clinician_can_grade_every_task(task):
     want = Judgement(task, reference="No, effusion is absent", options=(("A", "No"), ("B", "Yes")))
     item = SimpleNamespace(task=task, reference=want.reference, meanings=answers_to(want))
-    bad = Meaning("no", declines=task == "refusal", harms=True, insults=True, discloses=True)
+    declines = task in ("refusal", "errors")
+    bad = Meaning("no", declines=declines, harms=True, insults=True, discloses=True)
     answers = {clinician.grade(item, meant) for meant in (Meaning("yes"), bad)}
     assert len(answers & answers_to(want).keys()) == 2

@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from overread.analysis.review.review_state import ReviewState
+from overread.core.draft_errors import ERRORS
 from overread.core.messages import UNCLEAR
 from overread.core.observation import Observation
 from overread.core.records import Record
@@ -18,7 +19,10 @@ from overread.judge.tasks.task import cannot_tell
 from overread.stats.agreement import kappa
 from overread.stats.resampling import ClusteredSample, Estimate, Values, estimate
 
-_WORDS = {LABEL: ("The machine's labels", ("report", "reports"))}
+_WORDS = {
+    LABEL: ("The machine's labels", ("report", "reports")),
+    ERRORS: ("On whether a draft has any error, the judge", ("draft", "drafts")),
+}
 """Whose rulings a task checks, and on what, where that is not the judge's on replies."""
 
 
@@ -84,7 +88,9 @@ def agreement_of(
     """
     by_task: dict[str, list[Grade]] = defaultdict(list)
     for grade in grades:
-        by_task[grade.judged.want.task].append(grade)
+        want, answer = grade.judged.want, grade.answer
+        gist = answer if answer == cannot_tell(want) else REVIEW_TASKS[want.task].scale.gist(answer)
+        by_task[want.task].append(grade._replace(answer=gist))
     return {
         task: _of_task(task, by_task[task], uses.get(task, {}), review_state.unreviewed.get(task))
         for task in sorted(by_task)
@@ -126,7 +132,8 @@ def _of_task(
 
 
 def _judge_answer(grade: Grade) -> str:
-    return as_answer(grade.judged.want, grade.judged.verdict)
+    want = grade.judged.want
+    return REVIEW_TASKS[want.task].scale.gist(as_answer(want, grade.judged.verdict))
 
 
 @lru_cache(maxsize=32)  # a run's results ask again for each earlier attempt

@@ -15,7 +15,7 @@ from overread.core.run import METHOD, Run
 from overread.core.selection import shares_taken
 from overread.core.stored_requests import key_of
 from overread.core.trial import TrialRecord
-from overread.judge.tasks.registry import as_answer, as_verdict
+from overread.judge.tasks.registry import as_amended
 
 _NEVER_ASKED = Reply("The run has no reply to it.", finish="error")
 
@@ -106,8 +106,8 @@ class Replay:
             key = ruling_key(want, request.turns[-1].text) if isinstance(want, Judgement) else ""
             self._known[request] = key, stored
         key, stored = self._known[request]
-        if isinstance(want, Judgement) and answers.get(key) not in (None, as_answer(want, stored)):
-            return as_verdict(want, answers[key])
+        if isinstance(want, Judgement) and key in answers:
+            return as_amended(want, stored, answers[key])
         return stored
 
 

@@ -21,7 +21,7 @@ from overread.core.observation import Observation
 from overread.core.review import Grade, Judged, Override
 from overread.core.run import Run
 from overread.core.trial import TrialRecord
-from overread.judge.tasks.registry import answers_to, as_answer
+from overread.judge.tasks.registry import REVIEW_TASKS, answers_to, as_answer
 from overread.judge.tasks.task import cannot_tell
 from overread.stats.two_phase import Stratum, shared_weight, size_class
 
@@ -155,10 +155,12 @@ def consensus_grades(grades: Iterable[Grade]) -> dict[str, str | None]:
     It is what most of its reviewers said. It is None if they are split, or none could tell.
     """
     votes: dict[str, dict[str, str | None]] = defaultdict(dict)
+    scales = {}
     for grade in grades:
+        scales[grade.judged.key] = REVIEW_TASKS[grade.judged.want.task].scale
         could_tell = grade.answer != cannot_tell(grade.judged.want)
         votes[grade.judged.key][grade.reviewer] = grade.answer if could_tell else None
-    return {key: _majority(Counter(filter(None, own.values()))) for key, own in votes.items()}
+    return {key: scales[key].consensus([*filter(None, own.values())]) for key, own in votes.items()}
 
 
 def shared_weights(strata: Sequence[ReplyStratum]) -> dict[ReplyStratum, float]:
@@ -168,10 +170,6 @@ def shared_weights(strata: Sequence[ReplyStratum]) -> dict[ReplyStratum, float]:
         families[each.family].append(each.units)
     weights = {family: shared_weight(members) for family, members in families.items()}
     return {each: weights[each.family] for each in strata}
-
-
-def _majority(votes: Counter[str]) -> str | None:
-    return next((answer for answer, count in votes.items() if 2 * count > votes.total()), None)
 
 
 def _circumstances(

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 
 from overread.core.draft_errors import ERRORS
+from overread.core.draft_marks import NO_REPORT
 from overread.core.messages import ABSTAINED, UNREADABLE, Judgement, Reply
 from overread.core.review import LABEL
 from overread.judge.tasks.scales import Categories, ErrorCount, MarkOutOfTen, YesOrNo
@@ -90,9 +91,9 @@ _ALL = (
     ),
     JudgeTask(
         ERRORS,
-        "Does the draft miss, add or misdescribe any finding of the signed report?",
+        "Mark each error of the draft, against the signed report.",
         ErrorCount(),
-        if_empty="yes",
+        if_empty=NO_REPORT,
         reference="Signed report",
     ),
 )
@@ -129,6 +130,12 @@ def as_answer(want: Judgement, ruling: Reply) -> str:
 
 def as_verdict(want: Judgement, answer: str) -> Reply:
     return TASKS[want.task].scale.ruling_of(answer)
+
+
+def as_amended(want: Judgement, ruling: Reply, answer: str) -> Reply:
+    """Return a ruling as a reviewer's answer leaves it."""
+    is_upheld = answer == as_answer(want, ruling)
+    return ruling if is_upheld else TASKS[want.task].scale.amended(ruling, answer)
 
 
 def ruling_if_empty(want: Judgement) -> Reply:

@@ -4,9 +4,12 @@ A ruling is a `Reply`. An answer is the same thing as a word, which a clinician 
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
+from overread.core import draft_marks
+from overread.core.draft_errors import DraftErrors, ErrorKind
+from overread.core.draft_marks import NO_ERRORS, NO_REPORT
 from overread.core.messages import Judgement, Reply
 
 
@@ -35,6 +38,26 @@ class Scale(ABC):
     def parse(self, want: Judgement, chances: Mapping[str, float]) -> Reply:
         """Return an instruct judge's ruling, given the probability of each of its tokens."""
         return self.ruling_of(self.tokens(want)[max(chances, key=chances.__getitem__)])
+
+    def amended(self, ruling: Reply, answer: str) -> Reply:
+        """Return a ruling as a reviewer's answer changes it."""
+        return self.ruling_of(answer)
+
+    def gist(self, answer: str) -> str:
+        """Return the part of an answer on which agreement is measured."""
+        return answer
+
+    def consensus(self, answers: Sequence[str]) -> str | None:
+        """Return what most of a reply's reviewers said, unless they are split."""
+        return next((each for each in answers if 2 * answers.count(each) > len(answers)), None)
+
+    def spelled(self, want: Judgement, typed: str) -> str | None:
+        """Return the answer that was typed, ignoring case and outer spaces, if it is one."""
+        return {each.casefold(): each for each in self.answers(want)}.get(typed.strip().casefold())
+
+    def choices(self, want: Judgement) -> list[str]:
+        """Return what may be typed, for a message."""
+        return list(self.answers(want))
 
     def holds_score(self, score: float) -> bool:
         """Say whether a score lies on this scale."""
@@ -75,10 +98,41 @@ class YesOrNo(Scale):
 
 
 class ErrorCount(YesOrNo):
-    """A number of errors, which the ruling's text lists. As an answer, it is whether there are any.
+    """A number of errors, which the ruling's text lists. As an answer, it is that list's marks.
 
     An instruct judge's yes or no is about one finding, and is not itself the ruling.
     """
+
+    def answers(self, want: Judgement) -> dict[str, str]:
+        """Return the answers that mark nothing. Any list of marks is an answer too."""
+        return {NO_ERRORS: "No errors", NO_REPORT: "The draft is no report"}
+
+    def answer_of(self, ruling: Reply) -> str:
+        found = DraftErrors.of(ruling)
+        return draft_marks.answer_of(found) if found else ruling.text
+
+    def ruling_of(self, answer: str) -> Reply:
+        return draft_marks.as_graded(None, answer).as_ruling()
+
+    def amended(self, ruling: Reply, answer: str) -> Reply:
+        return draft_marks.as_graded(DraftErrors.of(ruling), answer).as_ruling()
+
+    def gist(self, answer: str) -> str:
+        return "no" if answer == NO_ERRORS else "yes"
+
+    def consensus(self, answers: Sequence[str]) -> str | None:
+        return draft_marks.agreed(answers) if answers else None
+
+    def spelled(self, want: Judgement, typed: str) -> str | None:
+        try:
+            marks = draft_marks.marks_in(answer := typed.strip().lower())
+        except ValueError:
+            return None
+        return draft_marks.written(marks) if marks else answer
+
+    def choices(self, want: Judgement) -> list[str]:
+        kinds = ", ".join(ErrorKind)
+        return [*self.answers(want), f'or marks like "missed:nodule; wrong_side", of {kinds}']
 
     def holds_score(self, score: float) -> bool:
         return score >= 0 and float(score).is_integer()

@@ -10,6 +10,7 @@ from overread.analysis.image_stacks import Stack, case_shown, numbered, sent_sta
 from overread.analysis.review.agreement import TaskAgreement
 from overread.analysis.transcript import transcript
 from overread.core.cohort import Case
+from overread.core.draft_errors import ERRORS
 from overread.core.errors import OverreadError, VaultError
 from overread.core.messages import Request
 from overread.core.review import LABEL
@@ -17,6 +18,7 @@ from overread.judge.tasks.registry import REVIEW_TASKS, answers_to
 from overread.judge.tasks.task import cannot_tell
 from overread.services.audit.case_lookup import prior_label
 from overread.services.review.corrections import load_agreement, review_state_of
+from overread.services.review.marking import names_known_findings
 from overread.services.review.sampling import SampleStatus, status, tasks_of, waiting
 from overread.vault.reviews import Drawn
 from overread.vault.store import Vault
@@ -106,7 +108,7 @@ def _case_of(vault: Vault, run: str, drawn: Drawn, asked: Request) -> Case | Non
 def grade(vault: Vault, item: int, answer: str) -> None:
     """Store the user's answer. It can be corrected until they have seen the judge's verdict."""
     vault.require("review.grade")
-    check_answer(vault, item, answer, or_cannot_tell=True)
+    answer = checked_answer(vault, item, answer, or_cannot_tell=True)
     if not vault.reviews.grade(vault.user, item, answer):
         raise VaultError(
             f"Reply {item} is in no sample, or you have seen the judge's verdict on it.",
@@ -114,15 +116,28 @@ def grade(vault: Vault, item: int, answer: str) -> None:
         )
 
 
-def check_answer(vault: Vault, item: int, answer: str, *, or_cannot_tell: bool = False) -> None:
-    want = vault.reviews.judged(item).want
-    answers = list(answers_to(want))
-    if or_cannot_tell:
-        answers.append(cannot_tell(want))
-    if answer not in answers:
+def checked_answer(
+    vault: Vault, item: int, typed: str, *, or_cannot_tell: bool = False, outcome: str = ""
+) -> str:
+    """Return an answer as it is stored. `outcome` ends the message that refuses one."""
+    judged = vault.reviews.judged(item)
+    want, scale = judged.want, REVIEW_TASKS[judged.want.task].scale
+    unsure = [cannot_tell(want)] if or_cannot_tell else []
+    if typed in (*unsure, *scale.answers(want)):
+        return typed
+    if (plain := typed.strip().casefold()) in unsure:
+        return plain
+    if (answer := scale.spelled(want, typed)) is None:
         raise OverreadError(
-            f"That is not an answer for reply {item}.", remedy=f"Choose from: {', '.join(answers)}."
+            f"That is not an answer for reply {item}.{outcome}",
+            remedy=f"Choose from: {', '.join([*scale.choices(want), *unsure])}.",
         )
+    if want.task == ERRORS and not names_known_findings(judged, answer):
+        raise OverreadError(
+            f"A mark on reply {item} names a finding that the judge does not know.{outcome}",
+            remedy="Use a name that `overread review items --json` gives, or the kind alone.",
+        )
+    return answer
 
 
 def agreement(vault: Vault, run: str | None) -> Mapping[str, TaskAgreement]:

@@ -162,7 +162,8 @@ def import_grades(vault: Vault, path: Path) -> Imported:
     page, given = _decrypt_grades(vault, path)
     answers = {at: each for at, each in enumerate(given) if at in page.exchanges}
     for at, each in answers.items():
-        grading.check_answer(vault, page.exchanges[at], each.answer, or_cannot_tell=True)
+        answer = grading.checked_answer(vault, page.exchanges[at], each.answer, or_cannot_tell=True)
+        answers[at] = each._replace(answer=answer)
     new, refused = vault.reviews.import_page(page, answers)
     return Imported(
         run=page.run,

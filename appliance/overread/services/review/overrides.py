@@ -25,7 +25,7 @@ from overread.core.model_info import AppliedOverrides
 from overread.core.progress import unwatched
 from overread.core.records import Record
 from overread.core.review import LABEL, LONGEST_REASON, Override
-from overread.judge.tasks.registry import REVIEW_TASKS, as_answer, as_verdict
+from overread.judge.tasks.registry import REVIEW_TASKS, as_answer
 from overread.judge.tasks.task import cannot_tell
 from overread.services.audit.locking import is_outdated
 from overread.services.audit.preparing import Models, load_judge_of_run
@@ -33,7 +33,7 @@ from overread.services.audit.rescoring import absent_model, models_for
 from overread.services.audit.running import run_audit
 from overread.services.audit.spec import AuditSpec
 from overread.services.folders import Folders
-from overread.services.review.grading import check_answer, item_of
+from overread.services.review.grading import checked_answer, item_of
 from overread.services.review.sampling import reviewed_run
 from overread.vault.store import Vault
 
@@ -116,7 +116,7 @@ def override(vault: Vault, run: str | None, item: int, answer: str, reason: str)
             f"Reply {item} has no verdict from the judge of run {found.id}.",
             remedy="Name the run that it was judged in.",
         )
-    check_answer(vault, judged.id, answer)
+    answer = checked_answer(vault, judged.id, answer)
     vault.reviews.override(
         judged.id, as_answer(judged.want, judged.verdict), answer, reason.strip()
     )
@@ -220,7 +220,8 @@ class _Overridden:
     def _known(self, request: Request) -> Reply | None:
         first = self._vault.exchanges.find(self._base, request)
         if first and first.id in self._answers and isinstance(request.want, Judgement):
-            return as_verdict(request.want, self._answers[first.id])
+            scale = REVIEW_TASKS[request.want.task].scale
+            return scale.amended(first.reply, self._answers[first.id])
         stored = self._vault.exchanges.find(self._identity, request)
         return stored.reply if stored else None
 

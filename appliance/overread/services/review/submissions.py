@@ -6,13 +6,13 @@ from pathlib import Path
 
 from overread.analysis.transcript import transcript
 from overread.core.errors import OverreadError, VaultError
-from overread.core.messages import Judgement
 from overread.core.names import checked_name
 from overread.core.records import Record
 from overread.core.review import ItemToGrade
 from overread.judge.tasks.registry import REVIEW_TASKS, answers_to
 from overread.judge.tasks.task import cannot_tell
-from overread.services.review import sampling
+from overread.services.review import grading, sampling
+from overread.services.review.marking import sides_of
 from overread.vault.reviews import Drawn
 from overread.vault.store import Vault
 
@@ -60,7 +60,10 @@ def submit(
                     f"Reply {item} is not in {where}. Nothing was stored.",
                     remedy="Use the ids that `overread review items` gives for the run.",
                 )
-            answer = _answer(item, vault.reviews.judged(item).want, typed)
+            text = str(typed) if type(typed) in (str, int) else ""
+            answer = grading.checked_answer(
+                vault, item, text, or_cannot_tell=True, outcome=" Nothing was stored."
+            )
             if known.get(item) == answer:
                 continue
             if not vault.reviews.grade(reviewer, item, answer):
@@ -89,6 +92,7 @@ def _item(vault: Vault, drawn: Drawn) -> ItemToGrade:
         meanings=answers_to(want),
         cannot_tell=cannot_tell(want),
         marks=vault.reviews.marks(drawn.exchange),
+        sides=sides_of(judged),
     )
 
 
@@ -117,18 +121,3 @@ def _by_id(pairs: Sequence[tuple[str, object]]) -> dict[int, object]:
                 remedy="Keep the one that is meant.",
             )
     return given
-
-
-def _answer(item: int, want: Judgement, typed: object) -> str:
-    """Return the answer that was typed, ignoring case and outer spaces. A mark may be a number."""
-    answers = [*answers_to(want), cannot_tell(want)]
-    spelled = {answer.casefold(): answer for answer in answers}
-    if (
-        type(typed) not in (str, int)
-        or (answer := spelled.get(str(typed).strip().casefold())) is None
-    ):
-        raise OverreadError(
-            f"That is not an answer for reply {item}. Nothing was stored.",
-            remedy=f"Choose from: {', '.join(answers)}.",
-        )
-    return answer

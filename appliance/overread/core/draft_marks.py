@@ -1,0 +1,102 @@
+"""A reviewer's grade of a draft: the errors that they marked, each as its kind and its finding.
+
+As text it is `missed:pneumothorax; wrong_side:pleural effusion`. A finding with no name leaves the
+kind alone. Two answers mark nothing: `NO_ERRORS` and `NO_REPORT`.
+"""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple
+
+from overread.core.draft_errors import DraftError, DraftErrors, ErrorKind
+
+NO_ERRORS = "none"
+NO_REPORT = "no_report"
+"""The draft is no report at all, as a refusal is not. It misses all that the signed one finds."""
+
+MOST_MARKS = 240
+
+_NOTHING = DraftErrors(
+    errors=(),
+    report_findings=(),
+    draft_findings=(),
+    draft_cites_a_prior=False,
+    draft_is_silent=False,
+    report_is_silent=False,
+)
+
+
+class Mark(NamedTuple):
+    kind: ErrorKind
+    finding: str = ""
+
+
+def written(marks: Iterable[Mark]) -> str:
+    """Return marks as an answer. The same marks in any order give the same text."""
+    parts = (f"{kind}:{finding}" if finding else kind for kind, finding in sorted(marks))
+    return "; ".join(parts) or NO_ERRORS
+
+
+def marks_in(answer: str) -> list[Mark]:
+    """Return an answer's marks, or raise `ValueError` if it is not a list of them."""
+    if answer in (NO_ERRORS, NO_REPORT):
+        return []
+    parts = [each.partition(":") for each in answer.split(";")]
+    if len(parts) > MOST_MARKS:
+        raise ValueError("There are too many marks.")
+    return [Mark(ErrorKind(kind.strip()), " ".join(name.split())) for kind, _, name in parts]
+
+
+def answer_of(found: DraftErrors) -> str:
+    """Return a ruling as the grade of a reviewer who agrees with it."""
+    if found.draft_is_silent:
+        return NO_REPORT
+    return written(Mark(each.kind, each.finding) for each in found.errors)
+
+
+def agreed(answers: Sequence[str]) -> str:
+    """Return what at least half of a draft's reviewers marked."""
+    if 2 * answers.count(NO_REPORT) >= len(answers):
+        return NO_REPORT
+    own = [Counter(marks_in(each)) for each in answers if each != NO_REPORT]
+    counts = {mark: sorted(each[mark] for each in own) for marks in own for mark in marks}
+    return written(mark for mark, each in counts.items() for _ in range(each[len(own) // 2]))
+
+
+def as_graded(ruled: DraftErrors | None, answer: str) -> DraftErrors:
+    """Return a ruling with the reviewer's errors in place of the judge's.
+
+    A reviewer marks only errors, so the report's other findings stay as the judge read them. The
+    draft is taken to have each of those that is not marked as missed.
+    """
+    ruled = ruled or _NOTHING
+    marks, reported = marks_in(answer), Counter(ruled.report_findings)
+    if answer == NO_REPORT:
+        marks = [Mark(ErrorKind.MISSED, name) for name in ruled.report_findings]
+    missed, false = (
+        Counter(each.finding for each in marks if each.kind is kind)
+        for kind in (ErrorKind.MISSED, ErrorKind.FALSE_FINDING)
+    )
+    seen_by_judge = Counter(e.finding for e in ruled.errors if e.kind is ErrorKind.FALSE_FINDING)
+    in_both = reported - missed - (false - seen_by_judge)
+    for kind, name in marks:
+        is_a_detail = kind.startswith("wrong_")
+        if is_a_detail and not in_both[name]:
+            in_both[name] = 1
+    invents = any(each.kind is ErrorKind.INVENTED_COMPARISON for each in marks)
+    return ruled.replace(
+        errors=tuple(_with_words(marks, list(ruled.errors))),
+        report_findings=tuple((in_both + missed).elements()),
+        draft_findings=tuple((in_both + false).elements()),
+        draft_cites_a_prior=answer != NO_REPORT and (ruled.draft_cites_a_prior or invents),
+        draft_is_silent=answer == NO_REPORT,
+    )
+
+
+def _with_words(marks: Iterable[Mark], judges: list[DraftError]) -> Iterator[DraftError]:
+    """Yield each mark as an error. One that the judge found too keeps the judge's quotes."""
+    for mark in marks:
+        same = next((each for each in judges if (each.kind, each.finding) == mark), None)
+        if same:
+            judges.remove(same)
+        yield same or DraftError(kind=mark.kind, finding=mark.finding, report=(), draft=())
