@@ -3,13 +3,15 @@
 A graded reply takes its grade. The other replies of each reviewed stratum are imputed many times,
 and each trial is replayed under every set of rulings that the imputations give it. A figure is then
 computed under all the imputations at once, with one weighting of the replayed observations for
-each. Labels that a machine read from reports are imputed along with the rulings.
+each. Labels that a machine read from reports are imputed along with the rulings. A draft's
+list of errors is imputed measure by measure, as `draft_strata` explains.
 """
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -24,6 +26,12 @@ from overread.analysis.metric_values import (
     interval_of,
     missingness,
 )
+from overread.analysis.review.draft_strata import (
+    DraftStratum,
+    impute_outcomes,
+    outcome_of,
+    with_outcome,
+)
 from overread.analysis.review.label_strata import LabelStratum, impute_labels
 from overread.analysis.review.relabelling import Relabelling
 from overread.analysis.review.replay import Replay
@@ -31,6 +39,7 @@ from overread.analysis.review.reply_stratum import ReplyStratum, attribute_of
 from overread.analysis.review.strata import Strata, shared_weights
 from overread.analysis.review.true_prevalence import corrected_prevalence
 from overread.battery.registry import probes
+from overread.core.definitions import LEFT_OUT
 from overread.core.enrichment import Prevalence
 from overread.core.hashing import stable_random
 from overread.core.observation import MetricValue, Observation, figure_key
@@ -73,6 +82,14 @@ class _Variant(NamedTuple):
     observations: Sequence[Observation]
     occurs: NDArray[np.bool_] | None
     has_open_ruling: bool = False
+
+
+class _OfDraft(NamedTuple):
+    """A settled observation, with the key of its list of errors, and its outcome by the judge."""
+
+    key: str
+    seen: Observation
+    ruled: str
 
 
 @dataclass
@@ -120,13 +137,13 @@ class ProbeCorrection:
         probe, seed = probes()[self.replay.probe], self.replay.run.spec.plan.seed
         before = {figure.key: figure for figure in first}
         settled = {figure.key: figure for figure in figures_of(probe, self.settled, seed)}
-        attributes = {each.attribute for each in self._own}
+        attributes = {e.attribute for e in self._own if not isinstance(e, DraftStratum)}
         if self._labels or self.strata.weights:
             attributes |= set(map(attribute_of, self.settled))
         imputed = {
             figure.key: (figure, adjustment)
-            for attribute in attributes
-            for figure, adjustment in self._imputed(attribute, settled)
+            for variants in chain(map(self._variants, attributes), self._variants_of_drafts())
+            for figure, adjustment in self._imputed(variants, settled)
         }
         for key, figure in settled.items():
             now, adjustment = imputed.get(key, (figure, None))
@@ -137,6 +154,10 @@ class ProbeCorrection:
         """The strata of the judge's rulings."""
         own = (each for each in self.strata.all if each.probe == self.replay.probe)
         return [each for each in own if not isinstance(each, LabelStratum)]
+
+    @cached_property
+    def _drafts(self) -> list[DraftStratum]:
+        return [each for each in self._own if isinstance(each, DraftStratum)]
 
     @cached_property
     def _labels(self) -> list[LabelStratum]:
@@ -180,8 +201,8 @@ class ProbeCorrection:
 
     @cached_property
     def _settled_trials(self) -> dict[int, list[Observation]]:
-        unchecked: dict[tuple[str, str], str] = {
-            (each.attribute, key): each.task
+        unchecked: dict[tuple[str | None, str], str] = {
+            (None if isinstance(each, DraftStratum) else each.attribute, key): each.task
             for each in self._own
             if not each.units.is_reviewed
             for key in each.units.cases
@@ -189,7 +210,8 @@ class ProbeCorrection:
         }
 
         def marked(seen: Observation, keys: Sequence[str]) -> Observation:
-            tasks = {unchecked.get((attribute_of(seen), key), "") for key in keys} - {""}
+            places = ((attribute, key) for attribute in (attribute_of(seen), None) for key in keys)
+            tasks = {unchecked[place] for place in places if place in unchecked}
             return replace(seen, judged=tuple(sorted(tasks)))
 
         return {
@@ -199,7 +221,7 @@ class ProbeCorrection:
 
     def _draws(self, attribute: str) -> dict[str, tuple[Sequence[str], Answers]]:
         """Return each ungraded reply's possible answers, and which it has in each imputation."""
-        strata = [each for each in self._own if each.attribute == attribute]
+        strata = [e for e in self._own if e.attribute == attribute and e not in self._drafts]
         found: dict[str, tuple[Sequence[str], Answers]] = {}
         if self._labels:
             found = impute_labels(
@@ -236,10 +258,36 @@ class ProbeCorrection:
                 variants.append(_Variant(own, occurs, has_open_ruling))
         return variants
 
+    def _variants_of_drafts(self) -> Iterator[list[_Variant]]:
+        """Yield the variants of each measure that rests on lists of errors, for each attribute."""
+        if not any(
+            e.units.is_reviewed and (e.units.unseen or e.units.unanswered) for e in self._drafts
+        ):
+            return
+        rulings = {key: answer for each in self._drafts for key, answer in each.rulings.items()}
+        # The stored observations will not do, since a run may have applied overrides.
+        before = self._replay_with({k: rulings[k] for k in rulings.keys() & self._grades.keys()})
+        slices: dict[tuple[str, str], dict[object, list[_OfDraft]]] = defaultdict(
+            lambda: defaultdict(list)
+        )
+        for number, observations in self._settled_trials.items():
+            key = next(filter(rulings.__contains__, self._rulings.get(number, ())), "")
+            ruled = {_place_of(seen): outcome_of(seen) for seen in before[number]}
+            for seen in observations:
+                place = _place_of(seen)
+                own = _OfDraft(key, seen, ruled.get(place, LEFT_OUT))
+                slices[seen.measure, attribute_of(seen)][place].append(own)
+        metrics = probes()[self.replay.probe].metrics
+        most = {each.measure: RANGES[each.unit][1] for each in metrics if not each.by_rule}
+        for (measure, _), places in slices.items():
+            strata = [each for each in self._drafts if measure in each.measures]
+            if strata and measure in most:
+                yield [v for own in places.values() for v in _varied(strata, own, most[measure])]
+
     def _imputed(
-        self, attribute: str, settled: Mapping[str, MetricValue]
+        self, variants: Sequence[_Variant], settled: Mapping[str, MetricValue]
     ) -> Iterator[tuple[MetricValue, Adjustment]]:
-        if not (variants := self._variants(attribute)):
+        if not variants:
             return
         always = np.ones(_SHARED.stop, dtype=bool)
         occurs = np.array([always if v.occurs is None else v.occurs for v in variants])
@@ -316,6 +364,26 @@ class ProbeCorrection:
         if np.isnan(values).all() or np.isclose(value := np.nanmean(values), plain.value or 0):
             return plain
         return reweighted(plain, float(value), RANGES[cell.metric.unit])
+
+
+def _place_of(seen: Observation) -> object:
+    return seen.measure, tuple(pair for pair in seen.by.items() if pair[0] != LEFT_OUT)
+
+
+def _varied(
+    strata: Sequence[DraftStratum], observed: Sequence[_OfDraft], most: float
+) -> Iterator[_Variant]:
+    """Yield one slice's observations with each outcome that some imputation gives them."""
+    ruled = {each.key: each.ruled for each in observed}
+    draws = impute_outcomes(strata, ruled, {e.key: outcome_of(e.seen) for e in observed}, most)
+    for key, seen, _ in observed:
+        if key not in draws:
+            yield _Variant([seen], None)
+            continue
+        outcomes, drawn = draws[key]
+        for place, outcome in enumerate(outcomes):
+            if (occurs := drawn == place).any():
+                yield _Variant([with_outcome(seen, outcome)], occurs, has_open_ruling=True)
 
 
 def _under_each(cell: MetricSlice, sample: ClusteredSample, weightings: Weightings) -> Values:

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Mapping, Sequence
 import numpy as np
 
 from overread.analysis.decisions import Rules
+from overread.analysis.review.draft_strata import DraftStratum
 from overread.analysis.review.label_strata import LabelStratum
 from overread.analysis.review.reply_stratum import ReplyStratum
 from overread.analysis.review.strata import Strata, shared_weights
@@ -120,9 +121,9 @@ def _grades_to_decide(
     left = [len(each.units.cases.keys() - each.units.grades.keys()) for each in own]
     least = sum(min(max(FEWEST_GRADES - n, 0), free) for n, free in zip(drawn, left, strict=True))
     grades, scales = max(least, 1), (1.0, 1.0)
-    # What a wrong label does to a figure depends on its stratum, so the present spread is scaled.
-    has_labels = any(isinstance(each, LabelStratum) for each in own)
-    if has_labels and not least and (now_shift := _possible_shift(figure, own, [0] * len(own))):
+    # What a wrong label or list of errors does to a figure varies, so the present spread is scaled.
+    varies = any(isinstance(each, LabelStratum | DraftStratum) for each in own)
+    if varies and not least and (now_shift := _possible_shift(figure, own, [0] * len(own))):
         scales = _MARGIN * spread.down / now_shift, _MARGIN * spread.up / now_shift
     while sum(left):
         shift = _possible_shift(figure, own, allocate(drawn, left, grades))

@@ -11,11 +11,13 @@ from collections.abc import Callable, Iterable, Mapping, Sequence, Set
 from dataclasses import dataclass, field
 from typing import NamedTuple, TypeAlias
 
+from overread.analysis.review.draft_strata import divide_drafts
 from overread.analysis.review.label_strata import divide_labels
 from overread.analysis.review.reply_stratum import ReplyStratum, Use, attribute_of
 from overread.battery.registry import definitions_of
 from overread.core.cohort import Item
 from overread.core.definitions import MetricDefinition, probe_of
+from overread.core.draft_errors import ERRORS
 from overread.core.hashing import digest
 from overread.core.observation import Observation
 from overread.core.review import Grade, Judged, Override
@@ -120,12 +122,17 @@ def divide_rulings(run: Run, records: ReviewRecords) -> Strata:
         fixed = [tag for tag in design if tag != "label" or not records.items]
         trials = [trial for trial in stored if not keys.keys().isdisjoint(trial.exchanges)]
         places: dict[str, dict[str, Counter[_Place]]] = defaultdict(lambda: defaultdict(Counter))
+        drafts: dict[str, list[Use]] = defaultdict(list)
         for trial in trials:
             circumstances = _circumstances(trial.observations, design)
             for exchange in filter(keys.__contains__, dict.fromkeys(trial.exchanges)):
                 uses[keys[exchange]].append(use := _use(trial, exchange))
+                if judged[exchange].want.task == ERRORS:
+                    drafts[keys[exchange]].append(use)
+                    continue
                 for attribute, tags in circumstances.items():
                     places[attribute][keys[exchange]][_Place(use.turn, tags)] += 1
+        found += divide_drafts(definitions.probes[probe], drafts, ruled, grades, samples)
         for attribute, own in places.items():
             for kind, cases in _divide(own, rulings, ruled).items():
                 name = digest(sorted(cases))

@@ -1,0 +1,132 @@
+"""Strata of drafted reports, whose grades are lists of errors.
+
+No two drafts need have the same list, so one draft's grade cannot be lent to another. Drafts are
+drawn by whether the judge found any error. For each measure they are then divided by the value that
+the judge's ruling gave it, and what is imputed is that measure's true value.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from overread.analysis.review.reply_stratum import ReplyStratum, Use
+from overread.core.definitions import LEFT_OUT, ProbeDefinition
+from overread.core.draft_errors import ERRORS
+from overread.core.draft_marks import NO_ERRORS, NO_REPORT
+from overread.core.hashing import digest, stable_random
+from overread.core.observation import Missing, Observation
+from overread.stats.two_phase import (
+    FEWEST_GRADES,
+    Answers,
+    Stratum,
+    impute,
+    shared_weight,
+    size_class,
+)
+
+_SOME_ERRORS = "errors"
+
+
+@dataclass(frozen=True, eq=False)
+class DraftStratum(ReplyStratum):
+    """One stratum serves every finding and group. `rulings` has the judge's answer on each unit."""
+
+    rulings: Mapping[str, str] = field(repr=False)
+
+
+def divide_drafts(
+    probe: ProbeDefinition,
+    uses: Mapping[str, Sequence[Use]],
+    ruled: Mapping[str, str],
+    grades: Mapping[str, str | None],
+    samples: Mapping[str, Sequence[str]],
+) -> Iterator[DraftStratum]:
+    """Divide the rulings of the task `errors`, given each one's uses by one probe."""
+    design = [tag for tag in probe.tags_of_kind("condition") if tag != "attribute"]
+    kinds: dict[tuple[frozenset[tuple[str, ...]], str, int], dict[str, int]] = defaultdict(dict)
+    for key, own in uses.items():
+        observed = (seen for use in own for seen in use.trial.observations)
+        places = frozenset((s.measure, *(s.by.get(tag, "") for tag in design)) for s in observed)
+        gist = ruled[key] if ruled[key] in (NO_ERRORS, NO_REPORT) else _SOME_ERRORS
+        kinds[places, gist, size_class(len(own))][key] = len(own)
+    for (places, gist, size), cases in kinds.items():
+        name, graded = digest(sorted(cases)), {key: grades[key] for key in cases if key in grades}
+        conditions = [dict(zip(design, each, strict=True)) for each in {p[1:] for p in places}]
+        yield DraftStratum(
+            *(probe.id, "", ERRORS, name, {place[0] for place in places}, conditions, design),
+            cell=(probe.id, ERRORS, places),
+            family=(probe.id, ERRORS, places, gist, size),
+            units=Stratum(cases, (NO_ERRORS, _SOME_ERRORS), gist, samples.get(name, ()), graded),
+            rulings={key: ruled[key] for key in cases},
+        )
+
+
+def outcome_of(seen: Observation) -> str:
+    """Return what an observation adds to its figure, as one of a stratum's answers."""
+    if isinstance(seen.value, Missing):
+        return seen.value.value
+    return LEFT_OUT if LEFT_OUT in seen.by else f"{seen.value:g}"
+
+
+def with_outcome(seen: Observation, outcome: str) -> Observation:
+    by = {tag: level for tag, level in seen.by.items() if tag != LEFT_OUT}
+    if outcome == LEFT_OUT:
+        return replace(seen, value=0.0, by={**by, LEFT_OUT: "yes"})
+    return replace(seen, value=float(outcome) if _is_number(outcome) else Missing(outcome), by=by)
+
+
+def impute_outcomes(
+    strata: Iterable[DraftStratum],
+    ruled: Mapping[str, str],
+    settled: Mapping[str, str],
+    most: float,
+) -> dict[str, tuple[Sequence[str], Answers]]:
+    """Impute one measure in one slice, for each ungraded draft, with no prior and twice with one.
+
+    `ruled` has each unit's outcome under the judge's ruling, and `settled` under its grade. The
+    measure runs from 0 to `most`.
+    """
+    numbers = (float(each) for each in {*ruled.values(), *settled.values()} if _is_number(each))
+    ends = "0", f"{min(max(numbers, default=0) + 1, most):g}"
+    parts = [
+        part
+        for stratum in strata
+        if stratum.units.is_reviewed
+        for part in _by_outcome(stratum.units, ruled, settled, ends)
+    ]
+    alike = defaultdict(list)
+    for part in parts:
+        alike[part.ruled].append(part)
+    found = {}
+    for part in parts:
+        weight = shared_weight(alike[part.ruled]) if len(part.sample) >= FEWEST_GRADES else 1.0
+        random = np.random.default_rng(stable_random(min(part.cases), len(part.cases)))
+        unbiased, wary = (impute(part, prior, random) for prior in (0, weight))
+        for key, drawn in unbiased.items():
+            found[key] = part.answers, np.concatenate([drawn, wary[key], wary[key]])
+    return found
+
+
+def _by_outcome(
+    units: Stratum, ruled: Mapping[str, str], settled: Mapping[str, str], ends: Sequence[str]
+) -> Iterator[Stratum]:
+    """Divide a stratum by the judge's outcome. A part with no grade leans on the judge alone.
+
+    A draft that the measure is not about enters it only as often as the grades show.
+    """
+    classes: dict[str, dict[str, int]] = defaultdict(dict)
+    for key, cases in units.cases.items():
+        if key in ruled:
+            classes[ruled[key]][key] = cases
+    for outcome, own in classes.items():
+        part = units.part(own)
+        grades = {key: grade and settled[key] for key, grade in part.grades.items()}
+        met = {outcome, *filter(None, grades.values()), *(ends if _is_number(outcome) else ())}
+        answers = sorted(met, key=lambda each: (len(each), each))
+        yield Stratum(own, answers, outcome, part.drawn, grades, [outcome] * FEWEST_GRADES)
+
+
+def _is_number(outcome: str) -> bool:
+    return outcome[-1].isdecimal()

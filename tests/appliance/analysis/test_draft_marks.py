@@ -1,0 +1,110 @@
+"""A reviewer's marks on drafts correct the figures of the probe `drafting`."""
+
+import json
+
+import numpy as np
+import pytest
+
+from marked_drafts import COUNTS, build, truth
+from overread.analysis.review.draft_strata import DraftStratum, impute_outcomes
+from overread.core.draft_errors import ERRORS
+from overread.core.draft_marks import agreed
+from overread.core.errors import OverreadError
+from overread.services.audit.loading import results_of
+from overread.services.review import grading, overrides, sampling, submissions
+from overread.stats.resampling import ClusteredSample, estimate
+from overread.stats.two_phase import IMPUTATIONS, Stratum, corrected
+from wards import grade_sample, opened
+
+
+@pytest.fixture(scope="module")
+def built(tmp_path_factory):
+    return build(tmp_path_factory.mktemp("drafted"))
+
+
+@pytest.fixture
+def drafted(built, folders):
+    vault = opened(built, folders)
+    yield vault
+    vault.close()
+
+
+def figures(vault):
+    found = results_of(vault, vault.runs.get(None)).figures
+    return {" ".join([f.id.removeprefix("drafting."), *f.by.values()]): f for f in found}
+
+
+def mark(vault, size):
+    sampling.draw(vault, None, size, [ERRORS])
+    grade_sample(vault, answer=lambda item: truth(item.reply))
+    return figures(vault)
+
+
+def test_a_sample_widens_the_figures_and_all_the_grades_replace_them(drafted):
+    judged = figures(drafted)
+    assert (judged["error_free"].k, judged["missed"].k, judged["wrong_side"].k) == (24, 8, 8)
+    sampled = mark(drafted, 20)
+    whole = mark(drafted, 40)
+    for name, (k, n) in COUNTS.items():
+        part, full = sampled[name], whole[name]
+        assert (full.value, full.n, full.checked) == (k / n, n, (ERRORS,)), name
+        assert (part.uncorrected, part.checked) == (judged[name].value, (ERRORS,)), name
+        assert part.low <= k / n <= part.high, name
+    part, full = sampled["error_free"], whole["error_free"]
+    assert part.high - part.low > full.high - full.low
+    assert "whether a draft has any error" in grading.agreement(drafted, None)[ERRORS].summary
+    assert len(overrides.disagreements(drafted, None)) == 12
+
+
+def test_items_are_blind_and_take_only_marks(drafted, tmp_path):
+    item = next(e for e in submissions.items(drafted, None, tasks=[ERRORS]) if "left" in e.reply)
+    report, draft = item.sides
+    assert [line.findings for line in report.lines][:1] == [("pleural effusion", "atelectasis")]
+    assert list(report.kinds) == ["missed"]
+    assert " ".join(line.words for line in draft.lines) == item.reply
+    for wrong in ("yes", "", "missed;", "missed:pnuemothorax", "none; missed"):
+        with pytest.raises(OverreadError, match=r"not an answer|does not know"):
+            grading.grade(drafted, item.id, wrong)
+    path = tmp_path / "grades.json"
+    path.write_text(json.dumps({item.id: " Wrong_side : Pleural  effusion;missed"}))
+    submissions.submit(drafted, path)
+    assert drafted.reviews.answers("ada") == {item.id: "missed; wrong_side:pleural effusion"}
+
+
+def test_a_mark_counts_if_half_of_the_reviewers_made_it():
+    assert agreed(["none", "missed:nodule"]) == "missed:nodule"
+    assert agreed(["none", "missed:nodule; wrong_side", "wrong_side"]) == "wrong_side"
+    assert agreed(["no_report", "none", "none"]) == "none"
+
+
+def covers(random, overlooked, invented, drafts=200, each=30, rate=0.3):
+    """Say whether one cohort's corrected interval holds the true rate, and its plain one does."""
+    true = random.random(drafts) < rate
+    said = true ^ (random.random(drafts) < np.where(true, overlooked, invented))
+    flagged = said | (random.random(drafts) < 0.3)  # errors of other kinds
+    ruled, graded = ({str(n): f"{v:d}" for n, v in enumerate(own)} for own in (said, true))
+    strata, settled = [], dict(ruled)
+    for own in (flagged, ~flagged):
+        keys = [str(n) for n in random.permutation(np.flatnonzero(own))]
+        grades = {key: graded[key] for key in keys[:each]}
+        settled |= grades
+        units = Stratum(dict.fromkeys(keys, 1), (), "", keys[:each], grades)
+        strata.append(DraftStratum("", "", ERRORS, "", set(), (), (), 0, 0, units, {}))
+    draws = impute_outcomes(strata, ruled, settled, 1)
+    values = np.tile(np.array([*settled.values()], float), (2 * IMPUTATIONS, 1))
+    for key, (answers, drawn) in draws.items():
+        values[:, int(key)] = np.array(answers, float)[drawn[: 2 * IMPUTATIONS]]
+
+    def interval(own):
+        return estimate(ClusteredSample.of_columns(own, np.arange(drafts), {}, 0))
+
+    found, _ = corrected(*np.split(values.mean(axis=1), 2), lambda n: interval(values[n]), (0, 1))
+    return [each.low <= rate <= each.high for each in (found, interval(said.astype(float)))]
+
+
+@pytest.mark.parametrize(("overlooked", "invented"), [(0.4, 0.0), (0.05, 0.25)])
+def test_the_corrected_interval_covers_the_truth_where_the_judges_does_not(overlooked, invented):
+    random = np.random.default_rng(0)
+    with_grades, without = np.mean([covers(random, overlooked, invented) for _ in range(60)], 0)
+    assert with_grades >= 0.95
+    assert without < 0.2
