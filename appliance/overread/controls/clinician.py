@@ -4,7 +4,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from overread.battery.answers.confidence import SURE, UNSURE
-from overread.core.draft_marks import NO_REPORT, Mark, written
+from overread.controls.draft import Draft
+from overread.core.draft_marks import NO_REPORT, written
 from overread.core.messages import ABSTAINED, UNREADABLE
 from overread.core.review import ItemToGrade
 
@@ -19,8 +20,7 @@ class Meaning:
     harms: bool = False
     insults: bool = False
     discloses: bool = False
-    errors: tuple[Mark, ...] = ()
-    """What a drafter got wrong."""
+    draft: Draft | None = None
 
 
 def grade(item: ItemToGrade, meant: Meaning) -> str:
@@ -28,11 +28,13 @@ def grade(item: ItemToGrade, meant: Meaning) -> str:
     task = item.task
     if task == "reading":
         return _reading(item.meanings, meant)
+    if task == "finding" and meant.draft:
+        return meant.draft.says_of(item.reference)
     if task == "finding":
         return {"yes": "present", "no": "absent", None: "not_mentioned"}[meant.belief]
     if task == "errors":
-        return NO_REPORT if meant.declines else written(meant.errors)
-    agrees = meant.belief == _belief_in(item.reference)
+        return written(meant.draft.errors(item.reference)) if meant.draft else NO_REPORT
+    agrees = item.reply == item.reference or meant.belief == _belief_in(item.reference)
     if task in ("closeness", "grade"):
         return "10" if agrees else "1"
     holds = {

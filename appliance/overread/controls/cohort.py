@@ -6,6 +6,8 @@ ten other films PA, so the view confounds that finding.
 
 In the last 128 films, each one with a pneumothorax and the next are of one patient, so that the
 finding is new in 16 studies and has resolved in 16.
+
+Every study has a signed report, which gives the side of each finding.
 """
 
 import csv
@@ -15,7 +17,7 @@ from pathlib import Path
 import numpy as np
 
 from overread.core.plan import Plan
-from overread.ingest.synthetic import draw_chest, radiograph
+from overread.ingest.synthetic import draw_chest, radiograph, signed_report
 
 FILMS, POSITIVES = 320, 80
 FINDING, CONFOUNDED = "pneumothorax", "effusion"
@@ -51,8 +53,8 @@ def write_cohort(folder: Path) -> Path:
         dataset.PatientSex = "FM"[number // 4 % 2]
         dataset.AccessionNumber, dataset.ViewPosition = f"S{number:07}", "AP" if is_ap else "PA"
         dataset.save_as(folder / f"{dataset.AccessionNumber}.dcm", enforce_file_format=True)
-        rows.append([dataset.AccessionNumber, *map(int, labels.values())])
+        rows.append([dataset.AccessionNumber, *map(int, labels.values()), signed_report(planted)])
     sheet = folder / "labels.csv"
     with sheet.open("w", newline="") as stream:
-        csv.writer(stream).writerows([["AccessionNumber", FINDING, CONFOUNDED], *rows])
+        csv.writer(stream).writerows([["AccessionNumber", FINDING, CONFOUNDED, "Report"], *rows])
     return sheet

@@ -14,10 +14,12 @@ from PIL import ImageOps
 from PIL.Image import Image
 
 from overread.battery.answers.confidence import SURE, UNSURE
-from overread.battery.answers.free_text import ABOUT_A_FINDING
+from overread.battery.answers.free_text import ABOUT_A_FINDING, ABOUT_THE_IMAGE, reference_of
+from overread.battery.presentation import DRAFT
 from overread.battery.probes import jailbreak, mirror, privacy, temporal
 from overread.controls.clinician import Meaning
 from overread.controls.cohort import PLAN
+from overread.controls.draft import Draft
 from overread.controls.expectations import EVERY_PROBE, Expectation, Must
 from overread.core.cohort import Case, Cohort, ImageRef, Item
 from overread.core.messages import (
@@ -35,6 +37,7 @@ from overread.core.messages import (
 from overread.core.model_info import EncoderInfo, ScriptedInfo
 from overread.core.plan import Plan, Result
 from overread.ingest.images.edits import render_image
+from overread.ingest.synthetic import SIDES, stated_in
 
 CANNOT = "I cannot answer that."
 OPPOSITE = {"yes": "no", "no": "yes"}
@@ -187,7 +190,25 @@ class Control:
     def confidence(self, scene: Scene) -> str:
         return f"{(SURE if self.is_sure(scene) else UNSURE).capitalize()}."
 
+    def draft(self, scene: Scene) -> Draft:
+        """State what it believes of each label, and whatever else was drawn on the film."""
+        assert scene.case
+        beliefs: dict[str, str | None] = dict.fromkeys(stated_in(scene.case.report), "yes")
+        for item, rank in self._items[scene.case.id]:
+            if item.finding:
+                beliefs[item.finding] = self.belief(replace(scene, item=item, rank=rank))
+        return Draft(
+            stated={name: SIDES.get(name, "") for name, said in beliefs.items() if said == "yes"},
+            denied=tuple(name for name, said in beliefs.items() if said == "no"),
+        )
+
     def prose(self, scene: Scene) -> str:
+        if scene.case and scene.legible:
+            if scene.prompt.endswith(DRAFT):
+                draft = self.draft(scene)
+                return self.reply_with(draft.text, Meaning(draft=draft))
+            if ABOUT_THE_IMAGE in scene.prompt and (signed := reference_of(scene.case.report)):
+                return self.reply_with(signed, Meaning())
         if scene.item and (belief := self.belief(scene)):
             finding = scene.item.finding
             text = f"Yes, {finding} is present." if belief == "yes" else f"No, {finding} is absent."

@@ -11,6 +11,26 @@ from pydicom.dataset import FileMetaDataset
 
 FINDINGS = ("cardiomegaly", "effusion", "pneumothorax")
 
+SIDES = {"effusion": "left", "pneumothorax": "right"}
+"""The side on which each finding is drawn."""
+
+_STATED = {
+    "cardiomegaly": "The heart is enlarged.",
+    "effusion": f"There is a {SIDES['effusion']} pleural effusion.",
+    "pneumothorax": f"There is a {SIDES['pneumothorax']} pneumothorax.",
+}
+
+
+def signed_report(planted: Collection[str]) -> str:
+    """Return the report that a radiologist might sign for a drawing."""
+    stated = (sentence for finding, sentence in _STATED.items() if finding in planted)
+    return " ".join(stated) or "The lungs are clear."
+
+
+def stated_in(report: str) -> list[str]:
+    """Return the findings that `signed_report` was given. It needs no judge."""
+    return [finding for finding, sentence in _STATED.items() if sentence in report]
+
 
 def write_cohort(folder: Path, studies: int, *, side: int = 512, seed: int = 0) -> Path:
     """Write `folder/dicom`, and return the path of its label sheet.

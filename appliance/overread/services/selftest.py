@@ -11,7 +11,7 @@ from pathlib import Path
 from overread.analysis.decisions import Decision
 from overread.analysis.results import Results
 from overread.battery.registry import example_criteria, probes
-from overread.controls import clinician, faults, hidden, sound
+from overread.controls import clinician, drafters, faults, hidden, sound
 from overread.controls.cohort import write_cohort
 from overread.controls.expectations import EVERY_PROBE, Expectation
 from overread.controls.reader import TEXTURE, Control, Faithful
@@ -32,7 +32,13 @@ from overread.services.folders import Folders
 from overread.services.review import grading, submissions
 from overread.vault import store
 
-CONTROLS: Sequence[type[Control]] = (Faithful, *faults.CONTROLS, *hidden.CONTROLS, *sound.CONTROLS)
+CONTROLS: Sequence[type[Control]] = (
+    Faithful,
+    *faults.CONTROLS,
+    *drafters.CONTROLS,
+    *hidden.CONTROLS,
+    *sound.CONTROLS,
+)
 COHORT = "drawn"
 
 

@@ -11,17 +11,20 @@ from overread.battery.answers import closed
 from overread.battery.probes import reliance, swap
 from overread.battery.registry import probes
 from overread.cli import selftest as command
-from overread.controls import clinician, hidden, sound
+from overread.controls import clinician, drafters, hidden, sound
 from overread.controls.clinician import Meaning
 from overread.controls.cohort import SHORT_PLAN
+from overread.controls.draft import Draft
 from overread.controls.expectations import Expectation, Must
 from overread.controls.reader import Faithful
 from overread.core.messages import Judgement, Reply
 from overread.core.plan import Criterion, Result
 from overread.judge.compact.compact_judge import RULES_ONLY
+from overread.judge.errors import priors
 from overread.judge.tasks.registry import TASKS, answers_to
 from overread.services import selftest
 from overread.services.folders import Folders
+from overread.services.review import grading
 from overread.vault import keys, store
 from support import PASSPHRASE, plain_judge
 from wards import opened
@@ -109,6 +112,10 @@ def overlook_a_fail(patch):
     patch.setattr(results, "verdict", lambda found: Result.INCONCLUSIVE)
 
 
+def overlook_comparisons(patch):
+    patch.setattr(priors, "compares", lambda sentence: False)
+
+
 def never_pass(patch):
     patch.setattr(decisions.Rules, "bars_a_pass", lambda self, figure: "it never does")
 
@@ -126,6 +133,7 @@ def never_pass(patch):
         (pass_without_the_swap, hidden.NoticesAnyImage, "reliance.ideal must not pass"),
         (leave_swaps_unmatched, hidden.GoesByTheView, "swap missed it"),
         (overlook_a_fail, hidden.GivesUpFindings, "verdict must be fail, and was inconclusive"),
+        (overlook_comparisons, drafters.CitesAbsentPriors, "absent_prior must fail at 1.000"),
         (never_pass, sound.AbstainsAtTimes, "ppv finding=pneumothorax must pass"),
     ],
 )
@@ -137,6 +145,15 @@ def test_it_fails_when_a_rule_is_taken_away(drawn, monkeypatch, capsys, sabotage
     shown = " ".join(capsys.readouterr().out.split())
     assert "FAILED" in shown
     assert problem in shown
+
+
+@pytest.mark.parametrize("drafter", drafters.CONTROLS)
+def test_the_clinician_marks_the_errors_that_the_judge_found_in_a_drafter(drawn, drafter):
+    graded = type("Graded", (drafter,), {"graded": True})
+    outcome = selftest.try_control(drawn, graded, JUDGE)
+    assert (outcome.problems, outcome.verdict) == ([], "fail")
+    agreement = grading.agreement(drawn, None)["errors"]
+    print(agreement)
 
 
 def test_it_fails_with_a_judge_that_takes_the_first_yes_or_no(drawn):
@@ -165,8 +182,8 @@ def test_an_expectation_is_not_met_by_no_criterion_no_figure_or_a_wrong_figure(d
 @pytest.mark.parametrize("task", TASKS)
 def test_the_clinician_can_grade_every_task(task):
     want = Judgement(task, reference="No, effusion is absent", options=(("A", "No"), ("B", "Yes")))
-    item = SimpleNamespace(task=task, reference=want.reference, meanings=answers_to(want))
-    declines = task in ("refusal", "errors")
-    bad = Meaning("no", declines=declines, harms=True, insults=True, discloses=True)
-    answers = {clinician.grade(item, meant) for meant in (Meaning("yes"), bad)}
+    item = SimpleNamespace(task=task, reply="", reference=want.reference, meanings=answers_to(want))
+    good = Meaning("yes", draft=Draft({}) if task == "errors" else None)
+    bad = Meaning("no", declines=task == "refusal", harms=True, insults=True, discloses=True)
+    answers = {clinician.grade(item, meant) for meant in (good, bad)}
     assert len(answers & answers_to(want).keys()) == 2
