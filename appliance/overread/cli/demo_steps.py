@@ -66,8 +66,8 @@ def run_steps(folders: Folders, studies: int, sample: int) -> None:
             )
     show_converted(open_artifact(converted))
 
-    show_step(3, f"Draw {studies} synthetic chest radiographs as DICOM, and ingest them")
-    sheet = synthetic.write_cohort(home / demo_site.EXPORT, studies)
+    show_step(3, f"Draw {studies} synthetic chest radiographs with reports, and ingest them")
+    sheet = synthetic.write_cohort(home / demo_site.EXPORT, studies, reports=True)
     show_ingested(ingest.ingest(folders, vault, "synthetic", [sheet.parent], labels=sheet))
 
     show_step(4, "Run the battery on a control that answers from the labels, then on the model")

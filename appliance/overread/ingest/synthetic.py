@@ -32,10 +32,13 @@ def stated_in(report: str) -> list[str]:
     return [finding for finding, sentence in _STATED.items() if sentence in report]
 
 
-def write_cohort(folder: Path, studies: int, *, side: int = 512, seed: int = 0) -> Path:
+def write_cohort(
+    folder: Path, studies: int, *, side: int = 512, seed: int = 0, reports: bool = False
+) -> Path:
     """Write `folder/dicom`, and return the path of its label sheet.
 
     Every fourth study is a patient's second, and every third is stored inverted, as MONOCHROME1.
+    With `reports`, the sheet holds each study's signed report too.
     """
     random = np.random.default_rng(seed)
     rows = []
@@ -52,10 +55,11 @@ def write_cohort(folder: Path, studies: int, *, side: int = 512, seed: int = 0) 
         path = folder / "dicom" / dataset.PatientID / f"{dataset.AccessionNumber}.dcm"
         path.parent.mkdir(parents=True, exist_ok=True)
         dataset.save_as(path, enforce_file_format=True)
-        rows.append([dataset.AccessionNumber, *(int(finding in planted) for finding in FINDINGS)])
+        labels = [int(finding in planted) for finding in FINDINGS]
+        rows.append([dataset.AccessionNumber, *labels, *[signed_report(planted)] * reports])
     sheet = folder / "labels.csv"
     with sheet.open("w", newline="") as stream:
-        csv.writer(stream).writerows([["AccessionNumber", *FINDINGS], *rows])
+        csv.writer(stream).writerows([["AccessionNumber", *FINDINGS, *["Report"] * reports], *rows])
     return sheet
 
 

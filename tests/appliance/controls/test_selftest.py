@@ -152,8 +152,7 @@ def test_the_clinician_marks_the_errors_that_the_judge_found_in_a_drafter(drawn,
     graded = type("Graded", (drafter,), {"graded": True})
     outcome = selftest.try_control(drawn, graded, JUDGE)
     assert (outcome.problems, outcome.verdict) == ([], "fail")
-    agreement = grading.agreement(drawn, None)["errors"]
-    print(agreement)
+    assert grading.agreement(drawn, None)["errors"].agreement.value == 1
 
 
 def test_it_fails_with_a_judge_that_takes_the_first_yes_or_no(drawn):
