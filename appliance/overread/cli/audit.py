@@ -1,12 +1,12 @@
 """The command that runs the battery."""
 
 from dataclasses import asdict
+from pathlib import Path
 from typing import Any
 
 import click
 
 from overread.cli.options import (
-    FILE,
     json_option,
     names,
     user_option,
@@ -38,7 +38,14 @@ from overread.services.folders import Folders
     help="`union` adds the pairs mined for other models, so that runs can be compared.",
 )
 @click.option("--amendment", metavar="WHY", help="Why the plan has changed since the last attempt.")
-@click.option("--reports", type=FILE, help="In place of a model: a sheet of its drafted reports.")
+@click.option(
+    "--drafts",
+    "--reports",
+    "reports",
+    type=click.Path(exists=True, path_type=Path),
+    help="In place of a model, its drafted reports: a sheet, HL7, FHIR, DICOM SR, or a folder.",
+)
+@click.option("--saw-priors", is_flag=True, help="The drafts' product was given prior studies.")
 @click.option("--dry-run", is_flag=True, help="Only count the requests and estimate the time.")
 @click.option(
     "--resume",
@@ -83,8 +90,10 @@ def _check_usage(spec: AuditSpec, dry_run: bool) -> None:
             "--rescore asks no model, so it takes only the options for the plan and the judge."
         )
     if spec.reports and spec.model.given:
-        raise click.UsageError("--reports takes the place of a model and its options.")
+        raise click.UsageError("--drafts takes the place of a model and its options.")
+    if spec.saw_priors and (spec.resume or not spec.reports):
+        raise click.UsageError("--saw-priors is for a new run with --drafts.")
     if not (spec.rescore or spec.resume or (spec.cohort and (spec.model.model or spec.reports))):
-        raise click.UsageError("Give --model and --cohort, or --resume.")
+        raise click.UsageError("Give --model and --cohort, or --drafts and --cohort, or --resume.")
     if dry_run and spec.resume:
         raise click.UsageError("--dry-run is for a new run.")

@@ -112,17 +112,28 @@ class ServedModelInfo(ServerInfo):
     choice: ModelChoice
 
 
+SAW_PRIORS = "priors"
+"""The ability of a vendor's drafts whose product, as the site declares, was given prior studies."""
+
+
 class SheetChoice(Record):
     reports: str
 
 
 class DraftsInfo(BaseInfo):
-    """A vendor's sheet of drafted reports, which takes no questions."""
+    """A vendor's drafted reports, which take no questions.
+
+    Attributes:
+        not_used: The cases that the files name but give no draft for, by reason.
+        passed_over: The files and messages that gave no text, by reason.
+    """
 
     artifact: str
     matched: int
     cases_without_report: int
     unmatched_rows: int
+    not_used: dict[str, int] = Field(default_factory=dict)
+    passed_over: dict[str, int] = Field(default_factory=dict)
     choice: SheetChoice
 
 

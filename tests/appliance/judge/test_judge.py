@@ -25,7 +25,7 @@ from overread.judge.instruct import InstructJudge
 from overread.judge.tasks.registry import TASKS
 from overread.judge.validation import labelled_rows
 from overread.judge.validation.agreement import agreement
-from overread.services.models.drafts import load_drafts
+from overread.services.models.drafts.loading import load_drafts
 from overread.services.models.judge_checks import check_judge
 from overread.services.models.judges import choose_judge
 from overread_models.backends import GraphFailure

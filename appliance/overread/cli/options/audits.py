@@ -101,6 +101,7 @@ def audit_spec(flags: Mapping[str, Any]) -> AuditSpec:
     own: dict[str, Any] = {name: flags.get(name) for name in names}
     return AuditSpec(
         **own,
+        saw_priors=bool(flags.get("saw_priors")),
         overrides=PlanOverrides(**{name: flags.get(name) for name in PlanOverrides.model_fields}),
         model=ModelChoice(**{name: flags.get(name) for name in ModelChoice.model_fields}),
         judge=judge_choice(flags),

@@ -51,11 +51,16 @@ _NUMBER_FIELD = re.compile(
 
 
 def read_reports(
-    sources: Sequence[Source], encoding: str | None = None, progress: Progress = unwatched
+    sources: Sequence[Source],
+    encoding: str | None = None,
+    progress: Progress = unwatched,
+    *,
+    drafts: bool = False,
 ) -> Iterator[tuple[Source, Found]]:
     """Yield each version of a report, or the reason for none, with its file. Nothing is raised.
 
     Every file yields at least once. The patient's identifiers have been cut from each text.
+    With `drafts`, a device's Structured Report and a sheet's column of drafts are read.
     """
     references = References()
     for source in sources:
@@ -64,7 +69,7 @@ def read_reports(
             with suppress(Exception), source.open() as stream:
                 references.collect(stream)
     for done, source in enumerate(sources):
-        for step in guarded(_with_shares(source, encoding, references)):
+        for step in guarded(_with_shares(source, encoding, references, drafts)):
             share, found = (1.0, step) if isinstance(step, Skipped) else step
             progress(_STAGE, min(int(100 * (done + share) / len(sources)), 99), 100)
             yield source, found
@@ -78,14 +83,26 @@ def versions_in(dataset: Dataset) -> list[ReportVersion]:
     return [each for each in found if not isinstance(each, Skipped)]
 
 
+def holds_messages(source: Source) -> bool:
+    """Return whether a file opens as DICOM, FHIR or HL7 does."""
+    with suppress(Exception), source.open() as stream:
+        start = next(chunks_of(stream), b"")
+        return _is_dicom(start) or bool(_JSON.match(start) or hl7_messages.HEADER.search(start))
+    return False
+
+
+def _is_dicom(start: bytes) -> bool:
+    return start[128:132] == b"DICM" or start[:2] in (b"\x02\x00", b"\x08\x00")
+
+
 def _with_shares(
-    source: Source, encoding: str | None, references: References
+    source: Source, encoding: str | None, references: References, drafts: bool
 ) -> Iterator[tuple[float, Found]]:
     """Yield what a file holds, each with the share of the file that has been read."""
     has_any = False
     with source.open() as stream:
         size = max(stream.seek(0, os.SEEK_END), 1)
-        for found in _finished(_in_file(source, stream, encoding, references)):
+        for found in _finished(_in_file(source, stream, encoding, references, drafts)):
             has_any = True
             yield min(stream.tell() / size, 1.0), found
     if not has_any:
@@ -94,36 +111,37 @@ def _with_shares(
 
 def _finished(found: Iterable[Found]) -> Iterator[Found]:
     for each in found:
-        yield from [each] if isinstance(each, Skipped) else guarded(map(_redacted, [each]))
+        yield from [each] if isinstance(each, Skipped) else guarded(map(redacted, [each]))
 
 
 def _in_file(
-    source: Source, stream: BinaryIO, encoding: str | None, references: References
+    source: Source, stream: BinaryIO, encoding: str | None, references: References, drafts: bool
 ) -> Iterable[Found]:
     start = next(chunks_of(stream), b"")
     stream.seek(0)
-    if start[128:132] == b"DICM" or start[:2] in (b"\x02\x00", b"\x08\x00"):
+    if _is_dicom(start):
         try:
             with untrusted():
                 read_dataset(stream, lazily=True)
         except StructuredReport as report:
-            return read_structured(report.dataset)
+            return read_structured(report.dataset, drafts=drafts)
         raise Skipped(SkipReason.NOT_A_REPORT)
     suffix = PurePosixPath(source.location).suffix.lower()
     if start.startswith(_WORKBOOK) and not source.entry and not suffix.startswith(".doc"):
-        return sheets.read_workbook(source.path)
+        return sheets.read_workbook(source.path, drafts)
     if _JSON.match(start) or suffix in (".ndjson", ".jsonl"):
         if not suffix.endswith(("json", "jsonl")):
             references.collect(stream)
         return read_fhir(stream, references)
     if hl7_messages.HEADER.search(start) or suffix == ".hl7":
         return read_hl7(stream, encoding)
-    if separator := sheets.separator_in(start, encoding):
-        return sheets.read_delimited(stream, separator, encoding)
+    if separator := sheets.separator_in(start, encoding, drafts):
+        return sheets.read_delimited(stream, separator, encoding, drafts)
     return [read_text_file(stream, source.location, encoding)]
 
 
-def _redacted(version: ReportVersion) -> Found:
+def redacted(version: ReportVersion) -> Found:
+    """Return a version without the identifiers that it states, or why it is no report."""
     if not version.accessions and not version.study_uid:
         return Skipped(SkipReason.NO_KEY)
     has_words = any(re.search(r"[^\W\d_]", text) for text in (version.text, *version.addenda))

@@ -11,6 +11,7 @@ from typing import BinaryIO, TypeAlias
 
 from overread.core.errors import LabelError
 from overread.core.study_report import ReportStatus
+from overread.ingest.reports.draft_columns import draft_headings, marks_a_draft
 from overread.ingest.reports.payloads import decode, lines_of, plain
 from overread.ingest.reports.sections import ADDENDUM, assemble, section_named, status_in_banner
 from overread.ingest.reports.version import (
@@ -52,6 +53,7 @@ _BY_ROLE = {
     ColumnRole.DATE: "date",
     ColumnRole.INDICATION: "indication",
 }
+_NO_SECTION = r"^report|^.*(?=finding|impression|conclusion)|text|body|content|notes?|draft|\d"
 _UID = re.compile(r"\d+(\.\d+){3,}")
 _WORDS = re.compile(r"[^\W\d]{2,} +[^\W\d]{2,}")
 _FOOTER = re.compile(r"(?i)\W*(?:(?:grand )?total\b|\d[\d,]* (?:rows?|records?)\b)")
@@ -60,41 +62,46 @@ _Record: TypeAlias = tuple[list[str] | None, bool]
 """A row, or None for a damaged one, and whether a quotation mark closes it."""
 
 
-def separator_in(start: bytes, encoding: str | None) -> str | None:
+def separator_in(start: bytes, encoding: str | None, drafts: bool = False) -> str | None:
     """Return the separator of a text file, if that opens as a sheet of reports."""
     lines = decode(start, encoding).splitlines()[:_TITLE_ROWS]
     for line in lines:
         for separator in ",;\t|":
-            if _is_header([cell.strip('" ') for cell in line[:5000].split(separator)]):
+            if _is_header([cell.strip('" ') for cell in line[:5000].split(separator)], drafts):
                 return separator
     return None
 
 
 def read_delimited(
-    stream: BinaryIO, separator: str, encoding: str | None = None
+    stream: BinaryIO, separator: str, encoding: str | None = None, drafts: bool = False
 ) -> Iterator[ReportVersion | Skipped]:
     rows = (row for row, _ in _records(stream, separator, encoding))
     for above, row in enumerate(islice(rows, _TITLE_ROWS), 1):
-        if row is not None and _is_header(row):
-            layout = _layout(row, rows)
+        if row is not None and _is_header(row, drafts):
+            layout = _layout(row, rows, drafts)
             body = islice(_records(stream, separator, encoding), above, None)
             yield from _versions(layout, _unbroken(layout, body))
             return
     yield Skipped(SkipReason.UNKNOWN_FORMAT)
 
 
-def read_workbook(path: Path) -> Iterator[ReportVersion | Skipped]:
+def read_workbook(path: Path, drafts: bool = False) -> Iterator[ReportVersion | Skipped]:
     try:
         tables = read_tables(path, lambda heading: _kind(heading) in ("accession", "study"))
     except LabelError as error:
         is_large = "past the limit" in error.cause
         raise Skipped(SkipReason.TOO_LARGE if is_large else SkipReason.DAMAGED) from None
-    if not (tables := [table for table in tables if _is_header(table.header.cells)]):
+    if not (tables := [table for table in tables if _is_header(table.header.cells, drafts)]):
         raise Skipped(SkipReason.UNKNOWN_FORMAT)
     for table in tables:
         width = len(table.header.cells)
-        layout = _layout(table.header.cells, (row.cells for row in table.rows))
+        layout = _layout(table.header.cells, (row.cells for row in table.rows), drafts)
         yield from _versions(layout, (row.cells[:width] for row in table.rows))
+
+
+def holds_versions(header: Sequence[str]) -> bool:
+    """Return whether a sheet's rows are versions of reports, each with its status or its time."""
+    return _is_header(header, False) and bool({"status", "issued"} & set(map(_kind, header)))
 
 
 def _records(stream: BinaryIO, separator: str, encoding: str | None) -> Iterator[_Record]:
@@ -122,9 +129,11 @@ def _kind(heading: str) -> str:
     return next((kind for kind, usual in _HEADINGS.items() if re.fullmatch(usual, spelt)), "")
 
 
-def _is_header(cells: Sequence[str]) -> bool:
-    kinds = {_kind(cell) for cell in cells if len(cell) < 60}
-    return "text" in kinds and bool(kinds & {"accession", "study"})
+def _is_header(cells: Sequence[str], drafts: bool) -> bool:
+    cells = [cell for cell in cells if len(cell) < 60]
+    kinds = set(map(_kind, cells))
+    has_text = "text" in kinds or (drafts and any(map(marks_a_draft, cells)))
+    return has_text and bool(kinds & {"accession", "study"})
 
 
 @dataclass(frozen=True, slots=True)
@@ -134,6 +143,7 @@ class _Layout:
     header: Sequence[str]
     columns: Mapping[str, Sequence[int]]
     examples: Mapping[str, Sequence[str]]
+    is_of_drafts: bool = False
 
     def cells(self, row: Sequence[str], kind: str) -> list[str]:
         return [row[n] for n in self.columns.get(kind, ()) if n < len(row) and row[n]]
@@ -147,11 +157,16 @@ class _Layout:
         return (read_dates([cell, *self.examples[kind]]) or {}).get(cell, Moment())
 
 
-def _layout(header: Sequence[str], rows: Iterable[Sequence[str] | None]) -> _Layout:
+def _layout(header: Sequence[str], rows: Iterable[Sequence[str] | None], drafts: bool) -> _Layout:
     """Return a sheet's layout. The first date that shows its month may lie far down."""
     columns: dict[str, list[int]] = defaultdict(list)
     for position, heading in enumerate(header):
         columns[_kind(heading)].append(position)
+    if drafts:
+        try:
+            columns["text"] = list(map(header.index, draft_headings(header)))
+        except LabelError:
+            raise Skipped(SkipReason.UNKNOWN_FORMAT) from None
     bare = _Layout(header, columns, {})
     examples: dict[str, list[str]] = {kind: [] for kind in ("date", "issued", "born")}
     for row in filter(None, rows):
@@ -159,7 +174,7 @@ def _layout(header: Sequence[str], rows: Iterable[Sequence[str] | None]) -> _Lay
             break
         for kind in sought:
             examples[kind] += filter(_shows_the_month, [bare.cell(row, kind)])
-    return _Layout(header, columns, examples)
+    return _Layout(header, columns, examples, drafts and any(map(marks_a_draft, header)))
 
 
 def _unbroken(layout: _Layout, records: Iterable[_Record]) -> Iterator[list[str] | None]:
@@ -211,10 +226,7 @@ def _shows_the_month(cell: str) -> bool:
 
 def _in_row(row: Sequence[str], layout: _Layout) -> Iterator[ReportVersion]:
     positions = [n for n in layout.columns["text"] if n < len(row)]
-    sections = (
-        re.sub(r"^report|text|body|content|notes?|\d", "", squashed(layout.header[n]))
-        for n in positions
-    )
+    sections = (re.sub(_NO_SECTION, "", squashed(layout.header[n])) for n in positions)
     pieces = [(section_named(s), plain(row[n])) for s, n in zip(sections, positions, strict=True)]
     # A column of whole reports repeats those of their sections.
     whole = [text for section, text in pieces if not section]
@@ -227,10 +239,13 @@ def _in_row(row: Sequence[str], layout: _Layout) -> Iterator[ReportVersion]:
     parts = (" ".join(layout.cells(row, kind)) for kind in ("family", "given"))
     names = ["^".join(parts).strip("^"), *layout.cells(row, "name")]
     issued, stated = layout.moment(row, "issued"), status_named(layout.cell(row, "status"))
+    # Beside a column of drafts, a status is the signed report's.
+    stated = ReportStatus.PRELIMINARY if layout.is_of_drafts else stated or status_in_banner(text)
     for number in numbers or [""]:
         yield ReportVersion(
             accessions={ACCESSION: number} if number else {},
-            status=stated or status_in_banner(text) or ReportStatus.FINAL,
+            status=stated or ReportStatus.FINAL,
+            states_status=bool(stated),
             text=text,
             addenda=addenda,
             study_uid=uid,

@@ -30,9 +30,13 @@ _PERSON, _DEVICE = "121006", "121007"
 _DEEPEST = 20
 
 
-def read_structured(dataset: Dataset) -> Iterator[ReportVersion]:
-    """Yield the report for each study that it names, or raise `Skipped`."""
-    if _is_machine_made(dataset):
+def read_structured(dataset: Dataset, *, drafts: bool = False) -> Iterator[ReportVersion]:
+    """Yield the report for each study that it names, or raise `Skipped`.
+
+    With `drafts`, one that a device wrote is read too. It is preliminary, whatever it says.
+    """
+    by_device = _is_a_devices(dataset)
+    if _is_no_report(dataset) or (by_device and not drafts):
         raise Skipped(SkipReason.MACHINE_MADE)
     title = section_named(*_concept(dataset))
     body, addenda = assemble(_pieces(dataset, title if title == "ADDENDUM" else "", 0))
@@ -47,7 +51,7 @@ def read_structured(dataset: Dataset) -> Iterator[ReportVersion]:
     reasons = (read_indication(each) for each in (dataset, *requests))
     version = ReportVersion(
         accessions={},
-        status=_status(dataset),
+        status=ReportStatus.PRELIMINARY if by_device else _status(dataset),
         text=body,
         addenda=addenda,
         patient=ReportPatient(
@@ -66,20 +70,23 @@ def read_structured(dataset: Dataset) -> Iterator[ReportVersion]:
         yield replace(version, accessions={ACCESSION: number} if number else {}, study_uid=uid)
 
 
-def _is_machine_made(dataset: Dataset) -> bool:
-    """Return whether its class, its template, its title or its only author says so."""
+def _is_no_report(dataset: Dataset) -> bool:
+    """Return whether its class, its template or its title is for measurements, CAD or dose."""
     template = text(first_item(dataset, "ContentTemplateSequence"), "TemplateIdentifier")
-    authors = {_code(each, "CodeValue") for each in items(dataset, "ContentSequence")}
-    kinds = {text(each, "ObserverType") for each in items(dataset, "AuthorObserverSequence")}
-    by_device = (_DEVICE in authors or "DEV" in kinds) and not (
-        _PERSON in authors or "PSN" in kinds
-    )
     return (
         text(dataset, "SOPClassUID") not in _GENERAL
         or template not in _REPORT_TEMPLATES
         or _concept(dataset)[0] in _MEASUREMENT_TITLES
-        or (by_device and text(dataset, "VerificationFlag") != "VERIFIED")
     )
+
+
+def _is_a_devices(dataset: Dataset) -> bool:
+    """Return whether a device is its only author, and nobody has verified it."""
+    authors = {_code(each, "CodeValue") for each in items(dataset, "ContentSequence")}
+    kinds = {text(each, "ObserverType") for each in items(dataset, "AuthorObserverSequence")}
+    by_person = _PERSON in authors or "PSN" in kinds
+    is_verified = text(dataset, "VerificationFlag") == "VERIFIED"
+    return (_DEVICE in authors or "DEV" in kinds) and not by_person and not is_verified
 
 
 def _status(dataset: Dataset) -> ReportStatus:

@@ -20,8 +20,14 @@ _SUFFIXES = ("", ".txt", ".text", ".rtf", ".htm", ".html", ".rpt")
 _NAME = re.compile(
     r"(?i)(?:report[-_ ])?(?P<number>\S*?\d\S*?)(?:[-_ .]report)?"
     r"(?:[-_ .]+(?P<status>addend(?:um|ed)|final|prelim(?:inary)?|correct(?:ed|ion)|amended|revised"
-    r"|cancell?ed)[-_ ]?\d*)?(?: \(\d+\))?"
+    r"|cancell?ed|draft)[-_ ]?\d*)?(?: \(\d+\))?"
 )
+
+
+def may_be_text(name: str) -> bool:
+    """Return whether a file's name is like that of one study's report."""
+    path = PurePosixPath(name)
+    return path.suffix.lower() in _SUFFIXES and bool(_NAME.fullmatch(path.stem.strip()))
 
 
 def read_text_file(stream: BinaryIO, name: str, encoding: str | None = None) -> ReportVersion:
@@ -38,9 +44,11 @@ def read_text_file(stream: BinaryIO, name: str, encoding: str | None = None) -> 
     status, written = status_named(named["status"] or ""), text_in(content, encoding)
     is_addendum = (named["status"] or "").lower() == "addendum"
     text, addenda = assemble([(ADDENDUM if is_addendum else "", written)])
+    status = status or status_in_banner(written)
     return ReportVersion(
         {ACCESSION: named["number"]},
-        status or status_in_banner(written) or ReportStatus.FINAL,
+        status or ReportStatus.FINAL,
         text,
         addenda,
+        states_status=bool(status),
     )

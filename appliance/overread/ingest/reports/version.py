@@ -120,6 +120,7 @@ class ReportVersion:
         sent: When its message was sent.
         date: The study's, in ISO 8601.
         sender: The system that sent it, which always uses one field for the accession number.
+        states_status: False where a text is final only since nothing says otherwise.
     """
 
     accessions: Mapping[str, str]
@@ -135,6 +136,7 @@ class ReportVersion:
     procedure: str = ""
     indication: str = ""
     sender: str = ""
+    states_status: bool = True
 
 
 def status_named(written: str) -> ReportStatus | None:

@@ -71,7 +71,7 @@
   ("Licence in its card", if report.licence.card == none { absent[None found.] } else [#report.licence.card #small[(the publisher's claim)]]),
 )
 #if not was-asked [
-  The model itself was not run here. Its answers come from a sheet of drafted reports, and the hash is the sheet's.
+  The model itself was not run here. Its answers come from the reports that it drafted, and the hash is theirs.
 ]
 #if "on_this_machine" in model [
   The model ran behind a server. Its name is the vendor's claim, and its weights could not be hashed.

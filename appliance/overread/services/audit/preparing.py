@@ -24,7 +24,7 @@ from overread.services.audit.request_limits import check_requests
 from overread.services.audit.spec import AuditSpec
 from overread.services.folders import Folders
 from overread.services.models.candidate import load_candidate
-from overread.services.models.drafts import load_drafts
+from overread.services.models.drafts.loading import load_drafts
 from overread.services.models.judges import choose_judge
 from overread.services.models.vocabulary_file import site_vocabulary
 from overread.vault.store import Vault
@@ -82,7 +82,9 @@ def prepare_audit(
         return PreparedAudit(cohort.name, plan, models.deployed(plan))
     candidate: CandidateHandle
     if spec.reports:
-        candidate = load_drafts(vault, cohort.name, spec.reports)
+        candidate = load_drafts(
+            vault, cohort.name, spec.reports, progress, saw_priors=spec.saw_priors
+        )
     else:
         candidate = load_candidate(
             folders, vault, spec.model, closed_tokens=closed_reply_tokens(plan), progress=progress

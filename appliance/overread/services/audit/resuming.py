@@ -10,7 +10,7 @@ from pathlib import Path
 from overread.core.choices import ModelChoice
 from overread.core.errors import PlanError
 from overread.core.messages import CandidateHandle
-from overread.core.model_info import DraftsInfo, ScriptedInfo
+from overread.core.model_info import SAW_PRIORS, DraftsInfo, ScriptedInfo
 from overread.core.progress import Progress
 from overread.core.run import Forecast, Run
 from overread.services.audit import rescoring
@@ -31,7 +31,7 @@ from overread.services.audit.run_setup import setup_of_run
 from overread.services.audit.spec import AuditSpec
 from overread.services.folders import Folders
 from overread.services.models.candidate import load_candidate
-from overread.services.models.drafts import load_drafts
+from overread.services.models.drafts.loading import load_drafts
 from overread.stats.confounding import with_recorded_confounders
 from overread.vault.store import Vault
 
@@ -110,7 +110,10 @@ def _candidate_of(
     run_spec = run.spec
     model = run_spec.model
     if isinstance(model, DraftsInfo):
-        return load_drafts(vault, run_spec.cohort.name, spec.reports or Path(model.choice.reports))
+        if not (path := spec.reports or model.choice.reports):
+            raise PlanError(f"Run {run.id} did not keep its file's name.", remedy="Give --drafts.")
+        saw_priors = SAW_PRIORS in model.abilities
+        return load_drafts(vault, run_spec.cohort.name, Path(path), progress, saw_priors=saw_priors)
     stored = ModelChoice() if isinstance(model, ScriptedInfo) else model.choice
     choice = stored.overlaid_with(spec.model)
     return load_candidate(

@@ -42,7 +42,8 @@ class AuditSpec(Record):
     Attributes:
         plan: A plan, or its file. With neither, a new run has the example limits, and any other
             keeps the earlier run's plan.
-        reports: A sheet of drafted reports, which takes the place of a model.
+        reports: A file or a folder of drafted reports, which take the place of a model.
+        saw_priors: The product that drafted them was given each patient's prior studies.
         relabel: A rescored run takes the labels that reviewers have corrected since.
     """
 
@@ -51,6 +52,7 @@ class AuditSpec(Record):
     overrides: PlanOverrides = PlanOverrides()
     model: ModelChoice = ModelChoice()
     reports: Path | None = None
+    saw_priors: bool = False
     judge: JudgeChoice = JudgeChoice()
     resume: str | None = None
     rescore: str | None = None

@@ -29,18 +29,19 @@ from overread_tui.frame.working import once, opens
 from overread_tui.screens.runs.plan import PlanEditor
 from overread_tui.screens.runs.run import RunScreen
 from overread_tui.session import apart
-from overread_tui.widgets.fields import ChoiceField, PathEntry, TextEntry
+from overread_tui.widgets.fields import ChoiceField, FormField, PathEntry, TextEntry
 from overread_tui.widgets.panels import Meter, Prose
 from overread_tui.widgets.text import DOUBTFUL, HEADING, STRONG, facts, joined, press, safe
 
 _COMMAND = "overread audit --model MODEL --cohort NAME --plan FILE [--dry-run]"
-_WEIGHTS, _SERVER, _REPORTS = "a weights folder…", "a local server…", "a sheet of drafted reports…"
+_WEIGHTS, _SERVER, _REPORTS = "a weights folder…", "a local server…", "a vendor's drafted reports…"
 _DRAWN = "the plan's, or drawn images"
 _PAIRS: dict[str, Literal["own", "union"] | None] = {
     "the plan's, or this model's own": None,
     "own": "own",
     "union": "union",
 }
+_PRIORS = {"the product saw none": False, "the product saw them": True}
 _DEVICES: dict[str, Literal["cpu", "cuda"] | None] = {
     "as the model was converted": None,
     "cpu": "cpu",
@@ -70,7 +71,12 @@ class StartScreen(Form):
         self._server = TextEntry("Server", "Its base URL, such as http://127.0.0.1:8000/v1.")
         self._served = TextEntry("Served model", "The id to ask the server for.")
         self._api_key = PathEntry("Key file", "A file that holds the server's key.", blank="none")
-        self._reports = PathEntry("Reports", "A sheet with a key column and the model's drafts.")
+        self._reports = PathEntry(
+            "Drafts", "A sheet, HL7, FHIR or DICOM SR, or a folder of them.", folders=True
+        )
+        self._priors = ChoiceField(
+            "Priors", "If the product saw them, an omitted comparison is an error.", tuple(_PRIORS)
+        )
         self._cohort = ChoiceField("Cohort", "Enter lists them.")
         self._plan = PathEntry(
             "Plan", "A TOML file. Ctrl-N writes one, or edits this.", blank="example limits"
@@ -102,10 +108,10 @@ class StartScreen(Form):
         self._judge = TextEntry(
             "Judge", "An instruct model's name or folder.", blank="the compact one"
         )
-        self._only_for: dict[str, list[TextEntry]] = {
+        self._only_for: dict[str, list[FormField]] = {
             _WEIGHTS: [self._weights],
             _SERVER: [self._server, self._served, self._api_key],
-            _REPORTS: [self._reports],
+            _REPORTS: [self._reports, self._priors],
         }
 
     def fields(self) -> ComposeResult:
@@ -161,6 +167,7 @@ class StartScreen(Form):
             overrides=overrides,
             model=ModelChoice() if is_drafts else self._candidate(),
             reports=self._drafts() if is_drafts else None,
+            saw_priors=is_drafts and _PRIORS[self._priors.text],
             judge=JudgeChoice(model=self._judge.text or None),
         )
         self.go(EstimateScreen(spec, cohort, plan))
@@ -264,7 +271,8 @@ class EstimateScreen(Page):
         spec = self._spec
         given = {
             **dict(spec.model),
-            "reports": spec.reports,
+            "drafts": spec.reports,
+            "priors": "the product saw them" if spec.saw_priors else None,
             "cohort": spec.cohort,
             "plan": spec.plan,
             "images": spec.overrides.limit,

@@ -16,8 +16,8 @@ def with_profile(candidate: CandidateHandle, profile: Profile | None) -> Candida
     info = candidate.info
     if isinstance(info, DraftsInfo):
         raise ProfileError(
-            "A sheet of drafts is sent nothing, so it takes no profile.",
-            remedy="Leave the profile out.",
+            "A vendor's product is sent nothing here, so it takes no profile.",
+            remedy="Leave the profile out. If the product saw prior studies, give --saw-priors.",
         )
     own = info.own_identity
     return replace(candidate, info=info.replace(identity=digest([own, profile]), unprofiled=own))
