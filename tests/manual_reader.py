@@ -56,7 +56,7 @@ class Reader:
         ended, said = self._shell.stdout.readline().strip(), self._output.read_text()
         assert ended == str(code), f"{command}\n{said}"
         assert "Traceback" not in said, f"{command}\n{said}"
-        if not re.search("--drafts|--reports", command):  # there, a study with no draft counts as an error
+        if "--drafts" not in command:  # there, a study with no draft counts as an error
             assert not re.search(r"reused, [1-9]\d* errors", said), f"{command}\n{said}"
         self.seen += said
         return said

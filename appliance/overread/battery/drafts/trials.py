@@ -21,6 +21,7 @@ from overread.battery.probe import Ask, Setup, Trial, design_tags, left_out
 from overread.core.cohort import YES_NO, Case, Cohort, Item
 from overread.core.draft_errors import ERRORS, DraftErrors
 from overread.core.messages import Judgement, Reply, Request
+from overread.core.model_info import SAW_PRIORS
 from overread.core.observation import Missing, Observation, Subject
 from overread.judge.errors.weights import judges_name
 
@@ -42,6 +43,8 @@ def request_for(case: Case, setup: Setup) -> Request:
 
 
 def shows_prior(case: Case, setup: Setup) -> bool:
+    if SAW_PRIORS in setup.abilities:
+        return True
     return any(each.part == "prior" for each in present(case, setup.plan.profile).sections)
 
 

@@ -115,7 +115,10 @@ def _is_one_sheet(source: Source) -> bool:
         headers = []
     if not headers:  # the reader of sheets says what is wrong with it
         return not may_be_text(source.path.name)
-    return not any(holds_versions(h) and not any(map(marks_a_draft, h)) for h in headers)
+    return not any(
+        holds_versions(header) and not any(map(marks_a_draft, draft_headings(header)))
+        for header in headers
+    )
 
 
 def _from_sheet(

@@ -1,0 +1,175 @@
+"""A vendor's drafts: each format, which version is the draft, and what is kept of it."""
+
+import json
+import shutil
+
+import openpyxl
+import pytest
+from pydicom import Dataset
+
+from exports import film
+from hospital_reports import EFFUSION, NORMAL, PNEUMOTHORAX, diagnostic_report, oru, structured
+from overread.core.errors import LabelError
+from overread.core.messages import Generate, Request
+from overread.services.admin import erasing
+from overread.services.audit.running import run_audit
+from overread.services.audit.spec import AuditSpec
+from overread.services.cohorts.reports.taking import ReportOptions
+from overread.services.models.drafts.loading import load_drafts
+
+SIGNED = {"A101": EFFUSION, "A102": PNEUMOTHORAX, "A103": "FINDINGS: Stable cardiomegaly."}
+SWAPPED, ENLARGED = EFFUSION.replace("left", "right"), "FINDINGS: Cardiomegaly."
+DRAFTS = {"A101": SWAPPED, "A102": NORMAL, "A103": ENLARGED}
+EARLY, LATER = "202503010900", "202503011000"
+FEED = [oru(number, text) for number, text in SIGNED.items()]
+
+
+def draft(number, text, at=EARLY, **fields):
+    return oru(number, text, status="P", at=at, **fields)
+
+
+def filed(site, *parts, name="vendor.hl7"):
+    (path := site.scratch / name).parent.mkdir(exist_ok=True)
+    path.write_text("".join(parts), newline="")
+    return path
+
+
+@pytest.fixture
+def site(site):
+    for n in SIGNED:
+        film(site.export / n, AccessionNumber=n, PatientID=f"P{n}", PatientName="Quagga^Ysolde")
+    site(reports=ReportOptions([filed(site, *FEED, name="ris.hl7")], ["effusion"]))
+    return site
+
+
+def scored(site, path, cohort="chest"):
+    """Each draft by its accession number, and the model's record."""
+    vault, found = site.vault, {}
+    handle = load_drafts(vault, cohort, path)
+    for each in vault.cohorts.instances(cohort):
+        [reply] = handle.load().answer([Request((), Generate(9)).with_image(each.case.image)], {})
+        if not reply.failed:
+            found[vault.accessions.of_image(each.identity)] = reply.text
+    return found, handle.info
+
+
+def audit(site, **spec):
+    if "resume" not in spec:
+        spec = {"cohort": "chest", "overrides": {"probes": ["drafting"]}, **spec}
+    results = run_audit(site.folders, site.vault, AuditSpec(**spec), estimate=False)
+    return results.run, {each.id: each for each in results.figures if not each.by}
+
+
+def test_every_format_gives_the_same_drafts(site):
+    device = Dataset()
+    device.ObserverType = "DEV"
+    by_device = {"VerificationFlag": "UNVERIFIED", "AuthorObserverSequence": [device]}
+    book = openpyxl.Workbook()
+    book.active.append(["Accession", "Report", "AI draft", "Status"])
+    for n, text in DRAFTS.items():
+        structured(site.scratch / "sr" / n, n, text, PreliminaryFlag="FINAL", **by_device)
+        structured(site.scratch / "sr" / f"{n}s", n, SIGNED[n])
+        filed(site, text, name=f"bare/{n}.txt")
+        filed(site, text, name=f"named/{n}_draft.txt")
+        filed(site, SIGNED[n], name=f"named/{n}.txt")
+        book.active.append([n, SIGNED[n], text, "Final"])
+    (site.scratch / "books").mkdir()
+    book.save(site.scratch / "books/both.xlsx")
+    rows = "".join(f"{n},{SIGNED[n]},{text}\n" for n, text in DRAFTS.items())
+    sheets = filed(site, "Accession,Report,Draft\n", rows, name="sheets/both.csv").parent
+    versions = (f"{n},Final,{SIGNED[n]}\n{n},Draft,{text}\n" for n, text in DRAFTS.items())
+    resources = [diagnostic_report(n, text, status="preliminary") for n, text in DRAFTS.items()]
+    paths = [
+        filed(site, *(draft(*each) for each in DRAFTS.items()), *FEED),
+        filed(site, *(oru(*each) for each in DRAFTS.items()), name="called-final.txt"),
+        filed(site, *(oru(*each, at=EARLY) for each in DRAFTS.items()), *FEED, name="finals.hl7"),
+        filed(site, json.dumps(resources), name="vendor.json"),
+        filed(site, "Accession,Status,Report\n", *versions, name="versions.csv"),
+        *(site.scratch / name for name in ("sr", "bare", "named", "books", "books/both.xlsx")),
+        sheets,
+        site.scratch / shutil.make_archive(site.scratch / "zipped", "zip", sheets),
+    ]
+    assert {path.name: scored(site, path)[0] for path in paths} == {e.name: DRAFTS for e in paths}
+
+
+@pytest.mark.parametrize(
+    ("messages", "first", "reason"),
+    [
+        ([FEED[0]], None, "signed"),
+        ([oru("A101", NORMAL)], None, "signed"),
+        ([FEED[0], draft("A101", f"{EFFUSION} Addendum pending.", "202504010000")], None, "signed"),
+        ([draft("A101", EFFUSION), FEED[0]], EFFUSION, None),
+        ([draft("A101", EFFUSION, LATER), draft("A101", SWAPPED)], SWAPPED, None),
+        ([draft("A101", SWAPPED), draft("A101", SWAPPED)], SWAPPED, None),
+        ([draft("A101", EFFUSION), draft("A101", SWAPPED)], None, "conflicting"),
+        ([draft("A101", EFFUSION, ""), draft("A101", SWAPPED)], None, "conflicting"),
+        ([draft("A101", SWAPPED), oru("A101", status="X", at=LATER)], None, "cancelled"),
+        ([oru("A101", status="X", at=EARLY), draft("A101", SWAPPED, LATER)], SWAPPED, None),
+        ([draft("A101", SWAPPED, patient="P9", name="Other^Person")], None, None),
+    ],
+)
+def test_which_version_is_the_draft(site, messages, first, reason):
+    found, info = scored(site, filed(site, *messages, draft("A102", NORMAL)))
+    assert (found.get("A101"), found["A102"]) == (first, NORMAL)
+    assert info.not_used == ({reason: 1} if reason else {})
+    assert info.cases_without_report == (1 if first else 2)
+
+
+def test_signed_reports_are_never_scored_as_drafts(site):
+    rows = "".join(f"{n},{text.removeprefix('FINDINGS: ').upper()}\n" for n, text in SIGNED.items())
+    for path in (filed(site, *FEED), filed(site, "Accession,Report\n", rows, name="ris.csv")):
+        with pytest.raises(LabelError, match="may be the signed report: 3"):
+            scored(site, path)
+    finals = filed(site, oru("A101", SWAPPED, at=EARLY), *FEED)
+    assert scored(site, finals)[0] == {"A101": SWAPPED}
+    site(cohort="unreported")
+    with pytest.raises(LabelError, match="may be the signed report: 3"):
+        scored(site, finals, "unreported")
+    found, info = scored(site, filed(site, "Accession,Draft\n", rows, name="same.csv"))
+    assert len(found) == 3
+    assert "word for word the signed report: 3" in info.cautions[0]
+
+
+def test_a_draft_is_never_its_own_reference(site):
+    feed = filed(site, draft("A101", SWAPPED), draft("A102", NORMAL), FEED[1])
+    site(cohort="early", reports=ReportOptions([feed], preliminary=True))
+    found, info = scored(site, feed, "early")
+    assert (found, info.not_used) == ({"A102": NORMAL}, {"own_reference": 1})
+
+
+def test_a_study_with_no_draft_is_missing_and_priors_are_declared(site):
+    path = filed(site, draft("A101", SWAPPED), draft("A103", ENLARGED), *FEED)
+    _, blind = audit(site, reports=path)
+    run, seeing = audit(site, reports=path, saw_priors=True)
+    _, resumed = audit(site, resume=run.id)
+    free = [each["drafting.error_free"] for each in (blind, seeing, resumed)]
+    assert [(e.k, e.n, e.missing) for e in free] == [(1, 2, 1), (0, 2, 1), (0, 2, 1)]
+    assert blind["drafting.wrong_side"].value == 0.5
+
+
+def test_identifiers_are_cut_and_erasure_takes_the_draft(site):
+    def stored():
+        rows = site.vault.database.rows("SELECT request, text FROM exchanges")
+        return " ".join(row["request"] + row["text"] for row in rows)
+
+    text = f"Ysolde Quagga PA101 A101. {SWAPPED}"
+    sheet = filed(site, f"Accession,Draft\nA101,{text}\nA102,{NORMAL}", name="vendor.csv")
+    for path in (sheet, filed(site, text, name="A101.txt"), filed(site, draft("A101", text))):
+        run, _ = audit(site, reports=path)
+        assert "A101" not in run.spec.model.as_text()
+    assert "moderate right" in stored()
+    assert not any(secret in stored() for secret in ("Quagga", "Ysolde", "A101"))
+    erasing.erase(site.vault, patient="PA101")
+    assert "moderate right" not in stored()
+    assert "lungs are clear" in stored()
+
+
+def test_the_command_takes_a_folder_and_says_what_it_left_out(site, overread):
+    filed(site, draft("A101", SWAPPED), draft("B999", NORMAL), name="vendor/feed.hl7")
+    filed(site, "%PDF-1.4", name="vendor/A102.pdf")
+    order = ("audit", "--cohort", "chest", "--probes", "drafting", "--saw-priors")
+    found = overread.json(*order, "--drafts", site.scratch / "vendor")
+    counts = ("name", "matched", "cases_without_report", "unmatched_rows", "passed_over")
+    assert [found["model"][name] for name in counts] == ["vendor", 1, 2, 1, {"attachment": 1}]
+    assert any("saw prior studies" in each for each in found["cautions"])
+    assert "with --drafts" in overread(*order, "--model", "tiny", code=2).stderr
