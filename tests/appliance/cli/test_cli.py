@@ -120,7 +120,7 @@ def test_bad_input_exits_2_with_its_cause(overread, chest, tiny, arguments, caus
     assert failed.stdout == ""
 
 
-def test_a_vendors_drafts_give_factuality_and_fairness_alone(overread, chest, tmp_path):
+def test_a_vendors_drafts_give_three_probes_alone(overread, chest, tmp_path):
     """Odd studies have cardiomegaly. These drafts miss it in study 1, and none is for study 15."""
     drafts = {0: "The heart is normal in size.", 1: "Moderate cardiomegaly. No effusion."}
     rows = [f'S{n:07},"{drafts[n % 2 and n != 1]}"' for n in range(15)]
@@ -131,7 +131,8 @@ def test_a_vendors_drafts_give_factuality_and_fairness_alone(overread, chest, tm
     rates = (pooled[f"factuality.{name}"] for name in ("sensitivity", "specificity"))
     assert [(m["k"], m["n"], m["missing"]) for m in rates] == [(6, 7, 1), (8, 8, 0)]
     assert pooled["factuality.accuracy"]["unchecked"] == ["finding"]
-    assert {m["id"].partition(".")[0] for m in found["metrics"]} == {"factuality", "fairness"}
+    probes = {m["id"].partition(".")[0] for m in found["metrics"]}
+    assert probes == {"drafting", "factuality", "fairness"}
     assert len(found["not_assessed"]) == 19
     assert overread.json("audit", "--resume", found["run"])["metrics"] == found["metrics"]
     overread("report", "--out", "out")

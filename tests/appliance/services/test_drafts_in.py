@@ -159,7 +159,7 @@ def test_identifiers_are_cut_and_erasure_takes_the_draft(site):
         assert "A101" not in run.spec.model.as_text()
     assert "moderate right" in stored()
     assert not any(secret in stored() for secret in ("Quagga", "Ysolde", "A101"))
-    erasing.erase(site.vault, patient="PA101")
+    erasing.erase(site.vault, patients=erasing.find_patients(site.vault, {"ID": "PA101"}, {}))
     assert "moderate right" not in stored()
     assert "lungs are clear" in stored()
 
