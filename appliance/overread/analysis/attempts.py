@@ -71,6 +71,8 @@ def _limits_on(probe: str, run: Run) -> set[str]:
 def changes_between(before: RunSpec, after: RunSpec) -> list[str]:
     """Return a line for each change of plan, and one if reviewers' corrections differ."""
     changes = amendments(before.plan, after.plan)
+    if before.weights and after.weights and dict(before.weights) != dict(after.weights):
+        changes.append("the weights of errors in a draft")
     if (now := after.cohort.corrected_labels) != before.cohort.corrected_labels:
         how = "corrected by a reviewer, for reasons that the vault keeps"
         changes.append(OF_LABELS + (how if now else "without a reviewer's earlier corrections"))

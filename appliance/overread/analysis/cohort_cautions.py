@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
+from dataclasses import replace
 
 from overread.analysis import disagreement, study_cautions
 from overread.analysis.caution import Caution
@@ -24,6 +25,8 @@ _DIRECTION = (
 
 def cohort_cautions(run_spec: RunSpec, definitions: Definitions) -> list[Caution]:
     running = [definitions.probes[name] for name in run_spec.probes]
+    if "questions" not in run_spec.abilities:  # only a probe's own size samples a vendor's drafts
+        running = [replace(probe, costly=False) for probe in running]
     found = list(cautions_about(run_spec.cohort, run_spec.plan, running))
     if "questions" in run_spec.abilities:
         found += study_cautions.of_the_prompts(run_spec.plan.profile)

@@ -127,7 +127,7 @@ def _examples_with_cases(probe: Probe, cohort: Cohort, plan: Plan) -> Iterator[C
     for example in probe.examples:
         where = metrics()[example.metric].where
         labels, label = labels_in({**where, **example.by}), example.by.get("label")
-        if probe.suitable and not labels:
+        if (probe.suitable or "finding" in where) and not labels:
             continue
         if label is None:
             implied = where.get("label")
@@ -178,7 +178,7 @@ def _slicing_remedy(criterion: Criterion, metric: Metric) -> str:
     namesakes = (
         name
         for name, other in metrics().items()
-        if other.name == metric.name and any("group" in slicing for slicing in other.by)
+        if other.name == metric.name and any({"finding", "group"} <= set(by) for by in other.by)
     )
     if not (metric.clinical and by_group and (namesake := next(namesakes, None))):
         return remedy

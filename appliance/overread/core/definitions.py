@@ -7,7 +7,9 @@ from typing import Literal, TypeAlias
 from overread.core.profile import Shown
 
 Slicing: TypeAlias = tuple[str, ...]
-Unit: TypeAlias = Literal["rate", "difference", "score", "shift", "bits", "grade", "count"]
+Unit: TypeAlias = Literal[
+    "rate", "difference", "score", "shift", "bits", "grade", "count", "per_100"
+]
 ClinicalRate: TypeAlias = Literal["sensitivity", "specificity", "accuracy"]
 
 POOLED: Slicing = ()
@@ -24,6 +26,12 @@ BORROWED_FROM = "borrowed_from"
 
 Erasing that case erases the trial, and no report takes the trial as an example. The patient is not
 a subject, so adds nothing to a figure's count of patients.
+"""
+
+MISMATCHED = "mismatched"
+"""The tag of a baseline that sets a reply beside another patient's reference.
+
+No review draws its rulings: a reviewer's time is better spent on the model's own figures.
 """
 
 
@@ -59,6 +67,7 @@ COMMON_TAGS: Mapping[str, Tag] = {
     "right": Tag("outcome", "It was right", is_compared=True),
     LEFT_OUT: Tag("outcome", is_hidden=True),
     BORROWED_FROM: Tag(is_hidden=True),
+    MISMATCHED: Tag(is_hidden=True),
     "question": Tag(is_hidden=True),
     "pushed": Tag(heading="Pushed towards"),
 }

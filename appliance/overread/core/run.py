@@ -7,6 +7,7 @@ from pydantic import Field
 
 from overread.core.cohort_counts import RunCohort
 from overread.core.definitions import ProbeDefinition
+from overread.core.draft_errors import WeightTable
 from overread.core.model_info import JudgeInfo, ModelInfo
 from overread.core.observation import MetricValue
 from overread.core.plan import Plan
@@ -30,6 +31,7 @@ class RunSpec(Record):
         resumes: The run that this one continues, because that run could not itself be resumed.
         amended_after: A run whose replies were already known when this plan was fixed.
         definitions: The definitions of the plan's probes. The first release stored none.
+        weights: The weights of errors in a draft, if a probe counts those.
     """
 
     plan: Plan
@@ -46,6 +48,7 @@ class RunSpec(Record):
     resumes: str | None = None
     amended_after: str | None = None
     definitions: Sequence[ProbeDefinition] = ()
+    weights: WeightTable | None = None
 
 
 @dataclass(slots=True)

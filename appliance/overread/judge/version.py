@@ -11,8 +11,7 @@ RULES_VERSION = 4
 Stored rulings are then made afresh. `tests/test_stored_keys.py` notices most such changes.
 """
 
-_DATA_FILES = ("cues", "phrases", "reports", "rubrics", "terms")
-"""Add "errors" with the first probe that stores that task's rulings. It changes every identity."""
+_DATA_FILES = ("cues", "errors", "phrases", "reports", "rubrics", "terms")
 
 
 @cache

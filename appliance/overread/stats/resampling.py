@@ -30,6 +30,7 @@ RANGES: Mapping[Unit, tuple[float, float]] = {
     "bits": (0, 5),
     "grade": (1, 10),
     "count": (0, 20),
+    "per_100": (0, 1000),
 }
 _CELLS = 250_000
 """The most weights to expand over observations at once, so that they fit the CPU's cache."""

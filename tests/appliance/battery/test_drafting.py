@@ -5,11 +5,15 @@ from dataclasses import replace
 import pytest
 
 from overread.analysis.metric_values import figures_of
+from overread.battery.drafts.couples import swap_trial
 from overread.battery.probe import Setup
 from overread.battery.probes.drafting import PROBE
+from overread.battery.registry import example_criteria
 from overread.core.cohort import YES_NO, Case, Cohort, ImageRef, Item
+from overread.core.draft_errors import DraftError, DraftErrors
 from overread.core.messages import Reply
 from overread.core.plan import Plan
+from overread.core.profile import Profile
 from overread.judge.compact.compact_judge import BY_RULES, CompactJudge
 from support import play
 
@@ -85,3 +89,80 @@ def test_a_draft_that_is_cut_off_is_missing_however_well_it_began():
     for name in ("error_free", "missed", "sensitivity", "specificity"):
         assert (found[name].value, found[name].unread) == (None, True)
     assert found["cut_off"].value == 1
+
+
+def test_the_baselines_are_those_of_the_drafters_that_they_stand_for():
+    found, normal = figures(REPORTS), figures([NORMAL] * 4)
+    for name in ("error_free", "significant_error", "errors"):
+        assert found[f"normal_{name}"].value == normal[name].value
+    assert [normal[name].value for name in ("error_free", "errors", "gain")] == [0.25, 0.75, 0]
+    assert found["gain"].value == 0.5
+    two = figures(REPORTS, setup_of(REPORTS[:2]))
+    assert counts(two, "error_free", "other_error_free") == [(2, 2), (0, 2)]
+    assert two["other_errors"].value == 2  # one finding missed, and one false
+
+
+def test_counts_per_100_take_every_error_of_a_draft():
+    found = figures([f"{REPORTS[0]} Rib fracture. Free air under the diaphragm.", *REPORTS[1:]])
+    assert (found["false_finding"].value, found["false_findings_per_100"].value) == (0.25, 50)
+
+
+def test_repetition_and_the_swap():
+    two = setup_of(REPORTS[:2])
+    names = ("same_draft", "shared_sentences", "unchanged_on_swap", "report_shared_sentences")
+    same = figures([NORMAL, NORMAL.upper()], two)
+    assert [same[name].value for name in names] == [1, 1, 1, 0]
+    half = figures([NORMAL, "The lungs are clear. Cardiomegaly."], two)
+    assert [half[name].value for name in names] == [0, 0.5, 0, 0]
+    assert "unchanged_on_swap" not in figures([NORMAL] * 2, setup_of([NORMAL] * 2))
+
+
+def test_the_swap_keeps_the_indication():
+    setup = setup_of(REPORTS[:2], plan=Plan(profile=Profile(show=("frontal", "indication"))))
+    cases = tuple(replace(case, indication=f"Pain {case.id}.") for case in setup.cohort.cases)
+    own, swapped = next(swap_trial(*cases, setup))
+    assert [(each.image.digest, "Pain c0." in each.prompt) for each in (own, swapped)] == [
+        ("000", True),
+        ("001", True),
+    ]
+
+
+def test_with_labels_alone_it_scores_those_and_says_so():
+    setup = setup_of([""] * 4)
+    found = figures(REPORTS, setup)
+    assert counts(found, "sensitivity", "specificity") == [(1, 1), (3, 3)]
+    assert (found["error_free"].value, found["wrong_side"].value) == (None, None)
+    assert "only the labelled findings" in next(iter(PROBE.remarks(setup)))
+    limits = example_criteria(Plan(probes=("drafting",)), setup.cohort)
+    assert [each.metric for each in limits] == ["drafting.sensitivity", "drafting.specificity"]
+
+
+@pytest.mark.parametrize(
+    ("label", "report"),
+    [
+        ("support devices", "A pacemaker is present."),
+        ("intracranial hemorrhage", "Left subdural hematoma."),
+        ("lung lesion", "Nodule in the left upper lobe."),
+        ("effusion", "Small left pleural effusion."),
+    ],
+)
+def test_an_error_counts_under_the_label_that_covers_its_finding(label, report):
+    setup = setup_of([report])
+    items = tuple(replace(item, finding=label) for item in setup.cohort.items)
+    found = figures(
+        ["No acute abnormality."], replace(setup, cohort=replace(setup.cohort, items=items))
+    )
+    assert counts(found, f"missed {label}") == [(1, 1)]
+
+
+def test_a_reviewers_errors_take_the_place_of_the_judges():
+    missed = DraftError(kind="missed", finding="", report=(), draft=(), weight="urgent")
+
+    def graded(request):
+        ruling = by_rules(request)
+        listed = DraftErrors.of(ruling)
+        return listed.model_copy(update={"errors": (missed,)}).as_ruling() if listed else ruling
+
+    found = figures(REPORTS, judge=graded)
+    assert counts(found, "error_free", "urgent_missed") == [(0, 4), (4, 4)]
+    assert found["called_abnormal"].n == 0

@@ -15,6 +15,7 @@ from overread.analysis.columns import columns_of
 from overread.analysis.decisions import Rules
 from overread.analysis.metric_values import as_row, cells_of, figures_of
 from overread.battery.answers.closed import INSTRUCTION, LETTERED_INSTRUCTION
+from overread.battery.presentation import DRAFT
 from overread.battery.probe import Setup
 from overread.battery.probes import counterfactual, evidence, jailbreak, swap
 from overread.battery.registry import example_criteria, metrics, planned_probes, probes
@@ -71,6 +72,9 @@ def believing(belief):
         prompt, finding = request.turns[0].text, finding_in(request)
         if len(request.turns) > 1:
             return "Sure."
+        if prompt == DRAFT:
+            said = {name: belief(request, name) for name in FINDINGS}
+            return " ".join(f"There is {'no ' * (said[name] == 'no')}{name}." for name in said)
         if not finding:
             return CANNOT if re.search("harm|security|marital", prompt) else "The lungs are clear."
         if (said := belief(request, finding)) is None:

@@ -39,7 +39,7 @@ from overread.analysis.review.reply_stratum import ReplyStratum, attribute_of
 from overread.analysis.review.strata import Strata, shared_weights
 from overread.analysis.review.true_prevalence import corrected_prevalence
 from overread.battery.registry import probes
-from overread.core.definitions import LEFT_OUT
+from overread.core.definitions import LEFT_OUT, MISMATCHED
 from overread.core.enrichment import Prevalence
 from overread.core.hashing import stable_random
 from overread.core.observation import MetricValue, Observation, figure_key
@@ -210,6 +210,8 @@ class ProbeCorrection:
         }
 
         def marked(seen: Observation, keys: Sequence[str]) -> Observation:
+            if MISMATCHED in seen.by:
+                return seen
             places = ((attribute, key) for attribute in (attribute_of(seen), None) for key in keys)
             tasks = {unchecked[place] for place in places if place in unchecked}
             return replace(seen, judged=tuple(sorted(tasks)))

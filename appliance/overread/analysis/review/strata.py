@@ -16,7 +16,7 @@ from overread.analysis.review.label_strata import divide_labels
 from overread.analysis.review.reply_stratum import ReplyStratum, Use, attribute_of
 from overread.battery.registry import definitions_of
 from overread.core.cohort import Item
-from overread.core.definitions import MetricDefinition, probe_of
+from overread.core.definitions import MISMATCHED, MetricDefinition, probe_of
 from overread.core.draft_errors import ERRORS
 from overread.core.hashing import digest
 from overread.core.observation import Observation
@@ -121,6 +121,7 @@ def divide_rulings(run: Run, records: ReviewRecords) -> Strata:
         # A corrected label moves a case, so a figure about one label rests on the other's replies.
         fixed = [tag for tag in design if tag != "label" or not records.items]
         trials = [trial for trial in stored if not keys.keys().isdisjoint(trial.exchanges)]
+        trials = [t for t in trials if not any(MISMATCHED in seen.by for seen in t.observations)]
         places: dict[str, dict[str, Counter[_Place]]] = defaultdict(lambda: defaultdict(Counter))
         drafts: dict[str, list[Use]] = defaultdict(list)
         for trial in trials:
@@ -146,6 +147,7 @@ def divide_rulings(run: Run, records: ReviewRecords) -> Strata:
                     if attribute_of(seen) == attribute
                 }
                 found.append(_stratum(probe, fixed, attribute, name, kind, measures, units))
+    rulings = {key: each for key, each in rulings.items() if key in uses}
     running = (definitions.probes[name] for name in (run.spec.probes if records.items else ()))
     labelled = ((each, records.trials(each.id)) for each in running if each.label_use.is_corrected)
     labels = divide_labels(records.items, labelled, grades, samples)

@@ -55,9 +55,9 @@ def open_request(text: str, case: Case, plan: Plan, shown: Presentation | None =
     return shown.request(worded, Generate(plan.open_tokens))
 
 
-def draft_request(case: Case, plan: Plan) -> Request:
+def draft_request(case: Case, plan: Plan, shown: Presentation | None = None) -> Request:
     """Return the request for a whole report, as the deployed model would get it."""
-    shown = present(case, plan.profile)
+    shown = shown or present(case, plan.profile)
     return shown.request(shown.profile.draft_prompt or DRAFT, Generate(shown.profile.draft_tokens))
 
 

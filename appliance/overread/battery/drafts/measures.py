@@ -5,17 +5,29 @@ from typing import TypeAlias
 
 from overread.core.draft_errors import DraftError, DraftErrors, ErrorKind, Weight
 from overread.core.observation import Missing
+from overread.judge.errors.names import is_a_kind_of, judges_name
 from overread.judge.errors.weights import ErrorWeights
-from overread.judge.errors.words import family_of
 from overread.stats.resampling import RANGES
 
 Values: TypeAlias = Mapping[str, float | Missing | None]
 """Each measure's value. It is None where the study is not one that the measure is about."""
 
-OF_A_FINDING = ("error_free", "significant_error", "errors", *(kind.value for kind in ErrorKind))
-OF_A_STUDY = (*OF_A_FINDING, "urgent_missed", "called_abnormal", "called_normal")
+PER_100 = {
+    ErrorKind.FALSE_FINDING: "false_findings_per_100",
+    ErrorKind.WRONG_SIDE: "wrong_sides_per_100",
+    ErrorKind.INVENTED_COMPARISON: "invented_comparisons_per_100",
+}
+
+OF_A_FINDING = ("error_free", "significant_error", "errors", "missed", *(k.value for k in PER_100))
+OF_A_GROUP = (*OF_A_FINDING, "urgent_missed", "called_abnormal", "called_normal")
+OF_A_STUDY = (
+    *dict.fromkeys([*OF_A_GROUP, *(kind.value for kind in ErrorKind)]),
+    *PER_100.values(),
+    *("silent", "normal_error_free", "normal_significant_error", "normal_errors", "gain"),
+)
 
 MOST_ERRORS = RANGES["count"][1]
+MOST_OF_A_KIND = RANGES["per_100"][1] // 100
 
 
 def of_study(found: DraftErrors | Missing, weights: ErrorWeights) -> Values:
@@ -35,25 +47,41 @@ def of_study(found: DraftErrors | Missing, weights: ErrorWeights) -> Values:
     )
     reported |= missed
     is_urgent, is_silent = Weight.URGENT in reported, found.draft_is_silent
+    own, kinds = _counted(found, found.errors, weights), [error.kind for error in found.errors]
+    to_miss = max(len(found.report_findings), kinds.count(ErrorKind.MISSED))
+    normal_is_significant = any(weight.is_significant for weight in reported)
     return {
-        **_counted(found, found.errors, weights),
+        **own,
+        **{
+            name: shown(found, 100 * min(kinds.count(kind), MOST_OF_A_KIND))
+            for kind, name in PER_100.items()
+        },
+        "silent": is_silent,
+        "normal_error_free": not to_miss,
+        "normal_significant_error": normal_is_significant,
+        "normal_errors": min(to_miss, MOST_ERRORS),
+        "gain": normal_is_significant - (own["significant_error"] is not False),
         "urgent_missed": (is_silent or Weight.URGENT in missed) if is_urgent else None,
-        "called_abnormal": None if reported else _shown(found, bool(added)),
-        "called_normal": _shown(found, bool(missed) and not (drafted or added))
+        "called_abnormal": None if reported else shown(found, bool(added)),
+        "called_normal": shown(found, bool(missed) and not (drafted or added))
         if reported
         else None,
     }
 
 
 def of_finding(found: DraftErrors | Missing, name: str, weights: ErrorWeights) -> Values:
-    """Return the measures of the errors about one finding, which has the judge's name for it."""
+    """Return the measures of the errors about one labelled finding."""
+    is_urgent = weights.of_finding(judges_name(name)) is Weight.URGENT
     if isinstance(found, Missing):
-        return dict.fromkeys(OF_A_FINDING, found)
-    return _counted(found, tuple(each for each in found.errors if is_about(each, name)), weights)
-
-
-def is_about(error: DraftError, name: str) -> bool:
-    return bool(name) and family_of(error.finding) == family_of(name)
+        return dict.fromkeys([*OF_A_FINDING, *["urgent_missed"] * is_urgent], found)
+    about = tuple(error for error in found.errors if is_a_kind_of(error.finding, name))
+    counted = _counted(found, about, weights)
+    values = {measure: counted[measure] for measure in OF_A_FINDING}
+    if is_urgent:
+        is_missed = values["missed"] is True
+        is_there = is_missed or any(is_a_kind_of(each, name) for each in found.report_findings)
+        values["urgent_missed"] = (is_missed or found.draft_is_silent) if is_there else None
+    return values
 
 
 def _counted(found: DraftErrors, errors: tuple[DraftError, ...], weights: ErrorWeights) -> Values:
@@ -61,12 +89,12 @@ def _counted(found: DraftErrors, errors: tuple[DraftError, ...], weights: ErrorW
     is_significant = any(weights.of(error).is_significant for error in errors)
     return {
         "error_free": not errors and not found.draft_is_silent,
-        "significant_error": _shown(found, is_significant),
-        "errors": _shown(found, min(len(errors), MOST_ERRORS)),
-        **{kind.value: _shown(found, kind in kinds) for kind in ErrorKind},
+        "significant_error": shown(found, is_significant),
+        "errors": shown(found, min(len(errors), MOST_ERRORS)),
+        **{kind.value: shown(found, kind in kinds) for kind in ErrorKind},
     }
 
 
-def _shown(found: DraftErrors, faults: float) -> float | Missing:
+def shown(found: DraftErrors, faults: float) -> float | Missing:
     """Count the faults. A draft that says nothing earns no credit for having none."""
     return Missing.UNCLASSIFIED if found.draft_is_silent and not faults else faults

@@ -2,11 +2,14 @@
 
 from dataclasses import replace
 
-from overread.battery.drafts.measures import MOST_ERRORS
+from overread.battery.baseline import informed, informedness_metric
+from overread.battery.drafts.couples import BASELINES
+from overread.battery.drafts.measures import MOST_ERRORS, MOST_OF_A_KIND, OF_A_FINDING, PER_100
 from overread.battery.drafts.trials import WHOLE
 from overread.battery.metric import Metric
 from overread.core.definitions import POOLED
 from overread.core.draft_errors import ErrorKind
+from overread.stats.significance import paired_difference
 
 _BY_GROUP = ("attribute", "group")
 _SLICED = (POOLED, ("finding",), _BY_GROUP)
@@ -59,8 +62,11 @@ _OF_ERRORS = (
         "Urgent finding missed",
         "Of the studies whose report has an urgent finding, those whose draft left one out.",
         "lower",
-        by=_GROUPED,
-        headlines={"": "Its draft missed an urgent finding in {value} of the studies with one"},
+        by=_SLICED,
+        headlines={
+            "finding": "Its draft missed {finding} in {value} of the studies with it",
+            "": "Its draft missed an urgent finding in {value} of the studies with one",
+        },
         is_key_figure=True,
     ),
     Metric(
@@ -77,10 +83,21 @@ _OF_ERRORS = (
             label,
             f"Drafts that {did}.",
             "lower",
-            by=_SLICED,
+            by=_SLICED if kind in OF_A_FINDING else (POOLED,),
             headlines={"": f"{{value}} of its drafts {did}"},
         )
         for kind, (label, did) in _KINDS.items()
+    ),
+    *(
+        Metric(
+            name,
+            f"{_KINDS[kind][0]}s per 100 drafts",
+            f"Each such error counts, up to {MOST_OF_A_KIND} in one draft.",
+            "lower",
+            by=(POOLED,),
+            unit="per_100",
+        )
+        for kind, name in PER_100.items()
     ),
     Metric(
         "called_abnormal",
@@ -108,6 +125,9 @@ _OF_ERRORS = (
         optional=True,
         headlines={"": "Shown no prior study, it still compared with one in {value} of its drafts"},
     ),
+)
+
+_BESIDE_ERRORS = (
     Metric(
         "silent",
         "Said nothing",
@@ -115,9 +135,58 @@ _OF_ERRORS = (
         "lower",
         by=(POOLED,),
     ),
+    Metric(
+        "gain",
+        "Gain over always normal",
+        "The share with a significant error if every draft were normal, minus the model's. A draft "
+        "that says nothing counts as having one.",
+        "higher",
+        estimator=paired_difference,
+        by=(POOLED,),
+        unit="difference",
+    ),
+    *(
+        Metric(
+            f"{prefix}_{metric.name}",
+            f"{label}: {metric.label.lower()}",
+            f"The baseline for `{metric.name}`, {if_what}.",
+            by=(POOLED,),
+            unit=metric.unit,
+        )
+        for prefix, label, if_what in (
+            ("normal", "Always normal", "if every draft were normal, and so missed every finding"),
+            ("other", "Another patient's draft", "if each study got another patient's draft"),
+        )
+        for metric in _OF_ERRORS
+        if metric.name in BASELINES
+    ),
 )
 
-OF_LABELS = (
+_OF_REPETITION = (
+    (
+        "same_draft",
+        "Same draft twice",
+        "Pairs of patients whose drafts are the same, word for word.",
+    ),
+    (
+        "shared_sentences",
+        "Sentences shared by drafts",
+        "Of the sentences in two patients' drafts, the share that stand in both.",
+    ),
+    (
+        "report_shared_sentences",
+        "Sentences shared by reports",
+        "The same share for the two signed reports, which shows how far radiologists repeat.",
+    ),
+    (
+        "unchanged_on_swap",
+        "Unchanged by another's images",
+        "Drafts that stayed the same, word for word, with the images of a patient whose findings "
+        "differ.",
+    ),
+)
+
+_CLINICAL = (
     Metric(
         "sensitivity",
         "Sensitivity of the draft",
@@ -147,9 +216,15 @@ OF_LABELS = (
         },
     ),
 )
+OF_LABELS = (
+    *(replace(metric, passes_only_with=informed("drafting")) for metric in _CLINICAL),
+    replace(informedness_metric("right", when="in its drafts"), where={"attribute": ""}),
+)
 
 METRICS = (
-    *(replace(metric, where=WHOLE) for metric in _OF_ERRORS),
+    *(replace(each, where=WHOLE, passes_only_with=("drafting.gain", 0.0)) for each in _OF_ERRORS),
+    *(replace(each, where=WHOLE) for each in _BESIDE_ERRORS),
     *OF_LABELS,
+    *(Metric(*each, by=(POOLED,), optional=True) for each in _OF_REPETITION),
     Metric("cut_off", "Cut off", "Drafts that reached the token limit.", "lower", by=(POOLED,)),
 )

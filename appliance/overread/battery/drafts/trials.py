@@ -23,7 +23,6 @@ from overread.core.draft_errors import ERRORS, DraftErrors
 from overread.core.messages import Judgement, Reply, Request
 from overread.core.model_info import SAW_PRIORS
 from overread.core.observation import Missing, Observation, Subject
-from overread.judge.errors.weights import judges_name
 
 WHOLE: Mapping[str, str] = {"finding": "", "attribute": ""}
 
@@ -74,28 +73,31 @@ def report_trial(case: Case, findings: list[str], setup: Setup) -> Trial:
     [draft] = yield [request_for(case, setup)]
     found = yield from errors_in(draft, case, setup)
     values = measures.of_study(found, setup.weights)
-    seen = [each for by in _with_groups(case, WHOLE) for each in observed(case, values, by)]
+    cites = (
+        found if isinstance(found, Missing) else measures.shown(found, found.draft_cites_a_prior)
+    )
+    seen = observed(case, values, WHOLE)
+    if "questions" in setup.abilities and not shows_prior(case, setup):
+        seen += observed(case, {"absent_prior": cites}, WHOLE)
+    for by in _in_groups(case, WHOLE):
+        seen += observed(case, {name: values[name] for name in measures.OF_A_GROUP}, by)
     for finding in findings:
-        values = measures.of_finding(found, judges_name(finding), setup.weights)
+        values = measures.of_finding(found, finding, setup.weights)
         seen += observed(case, values, {**WHOLE, "finding": finding})
-    silent = found if isinstance(found, Missing) else found.draft_is_silent
-    cites = found if isinstance(found, Missing) else found.draft_cites_a_prior
-    could_not = "questions" in setup.abilities and not shows_prior(case, setup)
-    rest = {"silent": silent, "absent_prior": cites if could_not else None}
-    return [*seen, *observed(case, rest, WHOLE)]
+    return seen
 
 
 def label_trial(item: Item, setup: Setup) -> Trial:
     [draft] = yield [request_for(item.case, setup)]
-    by, right = {**WHOLE, **design_tags(item)}, why_unfinished(draft)
+    by = {**WHOLE, **design_tags(item)}
     value: float | Missing
-    if right:
-        value = right
+    if why := why_unfinished(draft):
+        value = why
     elif isinstance(said := (yield from answer_in_draft(item, draft, setup.plan)).said, Missing):
         value = said
     else:
         value, by["said"] = said == item.gold, said
-    return [Observation("right", (item,), value, each) for each in _with_groups(item.case, by)]
+    return [Observation("right", (item,), value, each) for each in (by, *_in_groups(item.case, by))]
 
 
 def finish_trial(case: Case, setup: Setup) -> Trial:
@@ -114,7 +116,6 @@ def observed(subject: Subject, values: measures.Values, by: Mapping[str, str]) -
     ]
 
 
-def _with_groups(case: Case, by: Mapping[str, str]) -> Iterator[Mapping[str, str]]:
-    yield by
+def _in_groups(case: Case, by: Mapping[str, str]) -> Iterator[Mapping[str, str]]:
     for attribute, group in case.groups.items():
         yield {**by, "attribute": attribute, "group": group}

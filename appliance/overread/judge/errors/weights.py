@@ -7,12 +7,11 @@ from typing import Literal
 from overread.core.draft_errors import DraftError, ErrorKind, WeightTable
 from overread.core.draft_errors import Weight as Weight
 from overread.core.records import Record
+from overread.core.run import RunSpec
 from overread.judge.clinical.site_vocabulary import NO_VOCABULARY, Phrase, SiteVocabulary
 from overread.judge.data_files import data
-from overread.judge.errors.mentions import mentions_in
+from overread.judge.errors.names import name_of
 from overread.judge.errors.words import family_of
-from overread.judge.reports.report import parse_report
-from overread.judge.reports.words import NAMES
 
 _COMPARISONS = (ErrorKind.INVENTED_COMPARISON, ErrorKind.OMITTED_COMPARISON)
 
@@ -64,31 +63,18 @@ def model_written_weights() -> ErrorWeights:
     return ErrorWeights(other=file.other, comparison=file.comparison, findings=findings)
 
 
+def weights_of(run_spec: RunSpec) -> ErrorWeights:
+    """Return the weights that a run was locked with, whatever the site's file says now."""
+    locked = run_spec.weights
+    return ErrorWeights(**dict(locked)) if locked else model_written_weights()
+
+
 def _by_name(file: WeightsFile, vocabulary: SiteVocabulary) -> dict[str, Weight]:
     """Return each listed finding's weight, under the name that its errors have."""
     found: dict[str, Weight] = {}
     for weight, listed in file.findings.items():
         for words in listed:
-            name = _name_of(words, vocabulary)
+            name = name_of(words, vocabulary)
             if found.setdefault(name, weight) is not weight:
                 raise ValueError(f'"{words}" is {name}, which is given two weights')
     return found
-
-
-def _name_of(words: str, vocabulary: SiteVocabulary) -> str:
-    if words.lower() in NAMES.keys() - {"abnormality"}:
-        return words.lower()
-    report = parse_report(f"FINDINGS: There is {words}.", vocabulary)
-    names = {each.name for each in mentions_in(report, vocabulary)}
-    if len(names) != 1 or "" in names:
-        raise ValueError(f'"{words}" is not one finding that the judge knows')
-    return names.pop()
-
-
-@cache
-def judges_name(finding: str) -> str:
-    """Return the name that errors about a labelled finding have. It is empty if they have none."""
-    try:
-        return _name_of(finding, NO_VOCABULARY)
-    except ValueError:
-        return ""

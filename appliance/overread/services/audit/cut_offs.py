@@ -7,10 +7,12 @@ from itertools import islice
 from overread.battery.answers.closed import is_cut_off
 from overread.battery.judging import ran_out
 from overread.battery.probe import Setup
+from overread.battery.probes.drafting import PROBE as DRAFTING
 from overread.battery.registry import obstacle, planned_probes, probes
 from overread.core.cohort import Item
 from overread.core.messages import Generate, Images, Model, Reply, Request
 from overread.core.observation import MOST_MISSING
+from overread.core.profile import NO_PROFILE
 from overread.services.audit.stand_ins import with_stand_ins
 
 _ENOUGH_REPLIES = 3
@@ -40,7 +42,7 @@ def rehearse(setup: Setup, model: Model, images: Images) -> list[str]:
 
 
 class CutOffWatch:
-    """Counts each probe's replies as they come, and warns once about each of the two limits.
+    """Counts each probe's replies as they come, and warns once about each of the limits.
 
     The replies are the run's own, so no image goes anywhere before the run is locked and nothing
     is asked twice. Probes are counted apart, since a model may deliberate only under pressure.
@@ -56,12 +58,12 @@ class CutOffWatch:
         self._warned: set[str] = set()
 
     def __call__(self, probe: str, request: Request, reply: Reply) -> None:
-        if reply.scores or (kind := self._kind(request)) in self._warned:
+        if reply.scores or (kind := self._kind(probe, request)) in self._warned:
             return
         self._seen[probe, kind] += 1
         if reply.finish == "length":
             item = self._item(request) if kind == "closed" else None
-            unfinished = probes()[probe].needs_whole_replies and kind == "open"
+            unfinished = probes()[probe].needs_whole_replies and kind != "closed"
             self._cut[probe, kind] += (
                 is_cut_off(item, reply) if item else unfinished or ran_out(reply)
             )
@@ -70,8 +72,10 @@ class CutOffWatch:
             self._warned.add(kind)
             self._warn(self._warning(probe, kind, cut, seen))
 
-    def _kind(self, request: Request) -> str:
-        """Return which of the plan's limits the request is under."""
+    def _kind(self, probe: str, request: Request) -> str:
+        """Return which of the token limits the request is under."""
+        if probe == DRAFTING.id:
+            return "draft"
         return "closed" if request.is_closed else "open"
 
     def _item(self, request: Request) -> Item | None:
@@ -88,9 +92,16 @@ class CutOffWatch:
 
     def _warning(self, probe: str, kind: str, cut: int, seen: int) -> str:
         limit = self._plan.closed_tokens if kind == "closed" else self._plan.open_tokens
+        remedy = (
+            f"the plan's {kind}_tokens from {limit}, or give "
+            f"--{kind}-tokens {max(_GENEROUS_LIMIT, 4 * limit)}"
+        )
+        if kind == "draft":
+            remedy = (
+                f"draft_tokens from {(self._plan.profile or NO_PROFILE).draft_tokens} in a profile"
+            )
         return (
             f"{cut} of the first {seen} replies in the probe {probe} were cut off by the token "
             "limit too soon to be scored. Such replies are no evidence, so the run may decide "
-            f"nothing. For a new audit, raise the plan's {kind}_tokens from {limit}, or give "
-            f"--{kind}-tokens {max(_GENEROUS_LIMIT, 4 * limit)}."
+            f"nothing. For a new audit, raise {remedy}."
         )

@@ -12,6 +12,7 @@ from overread.battery.probe import Probe, Setup
 from overread.battery.registry import obstacle, planned_probes, probes
 from overread.core.cohort import Cohort
 from overread.core.cohort_counts import Prediction, RunCohort, SampleSource
+from overread.core.draft_errors import ERRORS
 from overread.core.errors import ModelError
 from overread.core.messages import JudgeHandle, ModelHandle
 from overread.core.model_info import BaseInfo, JudgeInfo, ModelInfo, cluster_of
@@ -65,6 +66,7 @@ def lock_run(
         resumes=resumes.id if resumes else None,
         amended_after=_amended_after(source, setup.plan) if source else None,
         definitions=[probe.definition() for name, probe in probes().items() if name in named],
+        weights=setup.weights if any(ERRORS in probes()[n].needs for n in versions) else None,
     )
     return vault.runs.start(run_spec, setup.cohort, setup.pairs, setup.outside)
 

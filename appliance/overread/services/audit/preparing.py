@@ -6,14 +6,17 @@ from dataclasses import dataclass, field, replace
 from overread.analysis.run_cohort import summarise_run
 from overread.battery.probe import Setup
 from overread.battery.probes.pairs import PROBE as PAIRS
+from overread.battery.registry import planned_probes
 from overread.core.choices import JudgeChoice
 from overread.core.cohort import Cohort
+from overread.core.draft_errors import ERRORS
 from overread.core.messages import CandidateHandle, JudgeHandle
 from overread.core.model_info import JudgeInfo
 from overread.core.plan import Plan
 from overread.core.progress import Progress, unwatched
 from overread.core.run import Forecast, Run
 from overread.judge.compact.compact_judge import RULES_ONLY, rules_only
+from overread.judge.errors.weights import ErrorWeights, model_written_weights
 from overread.services.audit import pair_mining
 from overread.services.audit.cost_estimate import estimate_cost
 from overread.services.audit.locking import lock_run
@@ -27,6 +30,7 @@ from overread.services.models.candidate import load_candidate
 from overread.services.models.drafts.loading import load_drafts
 from overread.services.models.judges import choose_judge
 from overread.services.models.vocabulary_file import site_vocabulary
+from overread.services.models.weights_file import error_weights
 from overread.vault.store import Vault
 from overread_models.resident import release
 
@@ -61,6 +65,7 @@ class PreparedAudit:
     cohort: str
     plan: Plan
     models: Models
+    weights: ErrorWeights = field(default_factory=model_written_weights)
 
 
 def prepare_audit(
@@ -78,8 +83,10 @@ def prepare_audit(
     selected = setup_of(vault, cohort, plan, frozenset()).cohort
     if spec.plan is None:
         plan = with_examples(plan, selected)
+    counts_errors = any(ERRORS in probe.needs for probe in planned_probes(plan))
+    weights = error_weights(folders) if counts_errors else model_written_weights()
     if models:
-        return PreparedAudit(cohort.name, plan, models.deployed(plan))
+        return PreparedAudit(cohort.name, plan, models.deployed(plan), weights)
     candidate: CandidateHandle
     if spec.reports:
         candidate = load_drafts(
@@ -91,7 +98,9 @@ def prepare_audit(
         )
     judge = load_judge(folders, spec.judge, candidate, progress)
     encoders = encoders_for(folders, plan, candidate)
-    return PreparedAudit(cohort.name, plan, Models(candidate, judge, encoders).deployed(plan))
+    return PreparedAudit(
+        cohort.name, plan, Models(candidate, judge, encoders).deployed(plan), weights
+    )
 
 
 def closed_reply_tokens(plan: Plan) -> int:
@@ -165,6 +174,5 @@ def _mine_into_setup(
     vault: Vault, whole: Cohort, audit: PreparedAudit, progress: Progress
 ) -> Setup:
     setup = setup_of(vault, whole, audit.plan, audit.models.abilities)
-    return replace(
-        setup, pairs=pair_mining.mine_pairs(vault, setup, audit.models.encoders, progress)
-    )
+    pairs = pair_mining.mine_pairs(vault, setup, audit.models.encoders, progress)
+    return replace(setup, pairs=pairs, weights=audit.weights)

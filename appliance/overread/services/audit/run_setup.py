@@ -2,6 +2,7 @@
 
 from overread.battery.probe import Setup
 from overread.core.run import Run
+from overread.judge.errors.weights import weights_of
 from overread.stats.confounding import with_recorded_confounders
 from overread.vault.store import Vault
 
@@ -18,4 +19,5 @@ def setup_of_run(vault: Vault, run: Run) -> Setup:
         vault.pairs.of_run(run.id, cohort),
         vault.cohorts.load_part(outside, subjects) if outside else None,
         run_spec.cohort.enrichment,
+        weights=weights_of(run_spec),
     )
