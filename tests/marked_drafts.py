@@ -40,13 +40,13 @@ def truth(draft):
     return _STUDIES[int(re.search(r"Dictation (\d+)", draft)[1]) % 10][2]
 
 
-def build(scratch):
+def build(scratch, studies=40):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(keys, "ARGON2ID", {**keys.ARGON2ID, "memory_kib": 64, "passes": 1})
         vault, _ = store.create(scratch / "site", "ada", PASSPHRASE)
     site = Site(Folders(scratch / "site", scratch), vault, scratch)
     rows = ["AccessionNumber,pneumothorax,report"]
-    for n in range(40):
+    for n in range(studies):
         about = {"PatientID": f"P{n}", "PatientSex": "FM"[n % 2]}
         film(site.export / f"{n}.dcm", AccessionNumber=f"ACC{n:04}", **about)
         rows.append(f"ACC{n:04},{int(n % 5 == 0)},{_STUDIES[n % 10][0]} Dictation {n}.")

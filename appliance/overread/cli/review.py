@@ -22,6 +22,7 @@ from overread.cli.output import (
 )
 from overread.cli.output.events import printing_events
 from overread.cli.output.results import show_decisions, show_results
+from overread.cli.review_marks import ask_for_marks
 from overread.core.errors import OverreadError
 from overread.core.review import LABEL
 from overread.services.audit.viewing import view_results
@@ -166,9 +167,10 @@ def grade(run: str | None, tasks: list[str] | None) -> None:
     item = grading.next_item(vault, run, tasks or ())
     while item:
         print_line(f"\n---- Reply {len(done) + 1} of {left} ----")
-        _show_texts(item.shown)
+        _show_texts(() if item.sides else item.shown)
         _show_texts(("Deciding sentence", text) for text, is_marked in item.passages if is_marked)
-        if (answer := _ask_for_grade(item, may_go_back=bool(done))) is None:
+        ask = ask_for_marks if item.sides else _ask_for_grade
+        if (answer := ask(item, may_go_back=bool(done))) is None:
             item = done.pop()
         elif answer:
             grading.grade(vault, item.id, answer)

@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 import browsers
+import marked_drafts
 import reported_wards
 from overread.core.errors import OverreadError
 from overread.services.audit.viewing import view_results
@@ -286,3 +287,31 @@ def test_a_wrong_passphrase_or_a_cut_file_shows_nothing(chromium, export):
     (path := Path(exported.out)).write_text(path.read_text()[:-500])
     unlock(chromium, exported)
     chromium.sees("#refusal", "cut short")
+
+
+def test_a_radiologist_marks_drafts_beside_their_reports(browser, tmp_path):
+    vault = store.unlock(marked_drafts.build(tmp_path, 2), None, PASSPHRASE)
+    exported = offline.export(vault, None, tmp_path / "review.html", "dr-rao", ["errors"])
+    items = [grading.item_of(vault, drawn) for drawn in sampling.waiting(vault, None)]
+    start(browser, exported)
+    expected = {}
+    for item in items:
+        assert browser.text("#sides h2").lower() == "signed report"
+        browser.press("Enter")
+        assert browser.text("#given").startswith("Nothing is marked")
+        if "Small right" in item.sides[0].lines[0].words and "Small" in item.shown[-1][1]:
+            browser.type("jf1")
+            browser.click("#sides section + section .sentence")
+            browser.click("[data-kind=wrong_side]")
+            browser.type("22n")
+            assert browser.text("#given") == "Take the marks off first."
+            assert browser.can_reach("[data-key=Enter]")
+            browser.press("Enter")
+            expected[item.id] = "missed:atelectasis; wrong_side:pleural effusion"
+        else:
+            browser.type("x")
+            expected[item.id] = "no_report"
+    assert len(set(expected.values())) == 2
+    offline.import_grades(vault, save(browser, tmp_path / "grades.json"))
+    assert vault.reviews.answers("dr-rao") == expected
+    vault.close()

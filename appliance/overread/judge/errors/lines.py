@@ -6,6 +6,7 @@ A sentence names a finding whether it asserts or denies it, so the lines show no
 import re
 
 from overread.core.review import Line
+from overread.core.text import printable
 from overread.judge.clinical.site_vocabulary import NO_VOCABULARY, SiteVocabulary
 from overread.judge.errors.mentions import mentions_in
 from overread.judge.reports.report import parse_report
@@ -17,7 +18,7 @@ _MOST_READ = 200
 
 def lines_of(text: str, vocabulary: SiteVocabulary = NO_VOCABULARY) -> list[Line]:
     """Return all of a text's words, in order."""
-    sentences = [" ".join(each.split()) for each in _BREAK.split(text) if each.strip()]
+    sentences = [" ".join(each.split()) for each in _BREAK.split(printable(text)) if each.strip()]
     return [
         Line(words=words, findings=_named(words, vocabulary) if place < _MOST_READ else ())
         for place, words in enumerate(sentences)

@@ -13,12 +13,12 @@ from overread.core.cohort import Case
 from overread.core.draft_errors import ERRORS
 from overread.core.errors import OverreadError, VaultError
 from overread.core.messages import Request
-from overread.core.review import LABEL
+from overread.core.review import LABEL, Side
 from overread.judge.tasks.registry import REVIEW_TASKS, answers_to
 from overread.judge.tasks.task import cannot_tell
 from overread.services.audit.case_lookup import prior_label
 from overread.services.review.corrections import load_agreement, review_state_of
-from overread.services.review.marking import names_known_findings
+from overread.services.review.marking import names_known_findings, sides_of
 from overread.services.review.sampling import SampleStatus, status, tasks_of, waiting
 from overread.vault.reviews import Drawn
 from overread.vault.store import Vault
@@ -38,6 +38,7 @@ class ReviewItem:
         study: All the case's stored images. It is empty for a case that is one image.
         no_image: What to say in place of images. With neither, the text has the whole screen.
         marks: The reply's deciding sentences, each as the offsets of its start and past its end.
+        sides: For the task `errors`, the signed report and the draft, on which errors are marked.
     """
 
     id: int
@@ -49,6 +50,7 @@ class ReviewItem:
     study: tuple[Stack, ...] = field(default=(), repr=False)
     no_image: str = ""
     marks: tuple[tuple[int, int], ...] = ()
+    sides: tuple[Side, ...] = field(default=(), repr=False)
 
     @property
     def passages(self) -> list[tuple[str, bool]]:
@@ -81,9 +83,10 @@ def item_of(vault: Vault, drawn: Drawn) -> ReviewItem:
         shown.append(("Question", judged.want.question))
     if rubric.reference:
         shown.append((rubric.reference, judged.want.reference))
-    shown.append(("Report" if drawn.task == LABEL else "Reply", judged.reply))
+    shown.append(({LABEL: "Report", ERRORS: "Draft"}.get(drawn.task, "Reply"), judged.reply))
     answers = {**answers_to(judged.want), cannot_tell(judged.want): "I cannot tell"}
     item = ReviewItem(drawn.exchange, drawn.task, rubric.question, tuple(shown), answers)
+    item = replace(item, sides=sides_of(judged))
     if asked is None:
         return replace(item, marks=vault.reviews.marks(drawn.exchange))
     if not asked.images:

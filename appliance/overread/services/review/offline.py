@@ -42,7 +42,7 @@ MOST_MEGABYTES = 250
 """The most that a page's images may take. A browser holds the whole file in memory."""
 _MOST_GRADES_BYTES = 2**20
 _NONCE = 12
-_SCRIPTS = ("basics.js", "grades.js", "viewer.js", "answers.js", "review.js")
+_SCRIPTS = ("basics.js", "grades.js", "viewer.js", "answers.js", "marking.js", "review.js")
 
 
 class WrittenPage(Record):
@@ -121,6 +121,7 @@ def _content(item: grading.ReviewItem, stacks: Sequence[int]) -> dict[str, Any]:
         "answers": [(answer, printable(words)) for answer, words in item.answers.items()],
         "scale": isinstance(REVIEW_TASKS[item.task].scale, MarkOutOfTen),
         "stacks": stacks,
+        "sides": [side.model_dump() for side in item.sides],
     }
 
 

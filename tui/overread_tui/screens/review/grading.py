@@ -65,6 +65,9 @@ class GradingScreen(ZoomingPage):
         self._advance()
 
     def on_key(self, event: events.Key) -> None:
+        self._take(event)
+
+    def _take(self, event: events.Key) -> None:
         """Take an answer's key. A number that may go on, as 1 may to 10, waits for Enter."""
         if self._item is None:
             return
@@ -102,7 +105,7 @@ class GradingScreen(ZoomingPage):
         self.show_message()
         if answer and self._item:
             await self.session.do(grading.grade, self._item.id, answer)
-            self._graded.append((self._item, _words(self._item, answer)))
+            self._graded.append((self._item, self._words(self._item, answer)))
         self._item, self._typed, tasks = None, "", [self._kind]
         item: ReviewItem | None
         if back:
@@ -117,12 +120,14 @@ class GradingScreen(ZoomingPage):
         gallery = self.query_one(Gallery)
         gallery.images, gallery.display = ImageSet("", item.stacks, item.study), bool(item.stacks)
         await self.show_new_images()
-        self._show_texts(item, left)
-        self.query_one("#choices", Drawing).show(partial(_choices, item))
+        self._show(item, left)
         self.query_one("#answers").border_title = safe(given)
         self._item = item
 
-    def _show_texts(self, item: ReviewItem, left: int) -> None:
+    def _words(self, item: ReviewItem, answer: str) -> str:
+        return answer if answer.isdecimal() else item.answers[answer]
+
+    def _show(self, item: ReviewItem, left: int) -> None:
         """Show the reply in a panel of its own, so that no long prompt can push it out of sight."""
         *before, (heading, _) = item.shown
         parts = [joined([safe(name, HEADING), text]) for name, text in before]
@@ -135,6 +140,7 @@ class GradingScreen(ZoomingPage):
         if any(marked for _, marked in pieces):
             heading += ", with the deciding sentence marked"
         self._reply.show_from(line(*passages[:first]), line(*passages[first:]), heading)
+        self.query_one("#choices", Drawing).show(partial(_choices, item))
 
 
 def _keys(item: ReviewItem) -> dict[str, str]:
@@ -142,10 +148,6 @@ def _keys(item: ReviewItem) -> dict[str, str]:
     *answers, cannot_tell = item.answers
     keys = "yn" if answers == ["yes", "no"] else map(str, count(1))
     return {**dict(zip(keys, answers, strict=False)), "u": cannot_tell}
-
-
-def _words(item: ReviewItem, answer: str) -> str:
-    return answer if answer.isdecimal() else item.answers[answer]
 
 
 def _choices(item: ReviewItem, width: int) -> Content:

@@ -9,6 +9,7 @@ from textual.binding import Binding, BindingType
 from textual.content import Content
 
 from overread.analysis.review.agreement import Bounds
+from overread.core.draft_errors import ERRORS
 from overread.judge.tasks.registry import REVIEW_TASKS
 from overread.services.review import grading, offline, sampling
 from overread.services.review.agreement_text import agreement_lines
@@ -20,6 +21,7 @@ from overread_tui.frame.picker import Picker
 from overread_tui.frame.text_page import TextPage
 from overread_tui.frame.working import latest, once, opens
 from overread_tui.screens.review.grading import GradingScreen
+from overread_tui.screens.review.marking import MarkingScreen
 from overread_tui.screens.review.overrides import OverridesScreen
 from overread_tui.widgets.charts import interval
 from overread_tui.widgets.fields import path_of
@@ -98,7 +100,8 @@ class ReviewScreen(Page):
         if task := self._tasks.current:
             self.show_message(safe("Drawing the sample…", MUTED))
             await self.session.do(sampling.ensure_drawn, self._run, [task.task])
-            self.go(GradingScreen(self._run, task.task))
+            screen = MarkingScreen if task.task == ERRORS else GradingScreen
+            self.go(screen(self._run, task.task))
 
     @once
     async def action_more(self) -> None:

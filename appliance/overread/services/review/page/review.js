@@ -14,17 +14,20 @@ async function open(passphrase) {
   for (const name of new Set(items.map(({ task }) => task))) {
     const own = items.filter(({ task }) => task === name);
     const isReport = nounOf(own[0]) === "report";
+    const isDraft = own[0].sides.length > 0;
     const what = isReport ? counted(own.length, "radiology report") :
+      isDraft ? counted(own.length, "drafted report") :
       `${counted(own.length, "reply", "replies")} of the model`;
     tasks.set(name, {
       about: `${what}: ${own[0].ask}`,
-      buttons: new AnswerButtons(own),
+      buttons: isDraft ? new Marking() : new AnswerButtons(own),
       hasImages: own.some((item) => item.stacks.length),
     });
   }
   write("welcome", `A review for ${content.reviewer}`);
   byId("tasks").append(...[...tasks.values()].map(({ about }) => element("li", about)));
   const has = { images: stacks.length, volumes: stacks.some(({ images }) => images.length > 1) };
+  has.drafts = items.some(({ sides }) => sides.length);
   for (const hint of document.querySelectorAll("dl [class]")) hint.hidden = !has[hint.className];
   byId("lock").remove();
   byId("review").hidden = false;
@@ -43,7 +46,11 @@ function show(position) {
   write("start", done ? "Go on" : "Start");
   Object.assign(byId("progress"), { max: items.length, value: done });
   byId("review").classList.toggle("text-only", !task?.hasImages);
-  byId("shown").hidden = byId("grading").hidden = !item;
+  const isDraft = Boolean(item?.sides.length);
+  byId("review").classList.toggle("drafted", isDraft);
+  byId("grading").hidden = !item;
+  byId("shown").hidden = !item || isDraft;
+  byId("compared").hidden = !isDraft;
   byId("finished").hidden = Boolean(item);
   byId("back").disabled = at === 0;
   byId("forward").disabled = at === done;
@@ -76,7 +83,8 @@ function showTexts({ context, heading, passages }) {
 
 function wordsOf(position) {
   const [{ answers, scale }, given] = [items[position], grades.answers[position]];
-  const [, words] = answers.find(([answer]) => answer === given);
+  const [, words] = answers.find(([answer]) => answer === given) ??
+    [given, marksIn(given).map(markInWords).join("; ")];
   return scale && Number(given) ? `${given} out of 10` : words;
 }
 
@@ -181,7 +189,8 @@ byId("file").onchange = async ({ target }) => {
 addEventListener("keydown", (event) => {
   if (!items || event.ctrlKey || event.metaKey || event.altKey) return;
   if (event.target === byId("window") || document.querySelector("dialog[open]")) return;
-  const isAnswer = !event.repeat && answersTake(event, say);
+  const marking = items[at]?.sides.length && tasks.get(items[at].task).buttons;
+  const isAnswer = !event.repeat && (marking ? marking.takes(event) : answersTake(event, say));
   if (isAnswer || viewerTakes(event)) return event.preventDefault();
   const to = { ArrowLeft: at - 1, ArrowRight: at + 1, Home: 0, End: Infinity }[event.key];
   if (to !== undefined && event.target.type !== "range") {
