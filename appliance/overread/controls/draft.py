@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from overread.core.draft_errors import ErrorKind
 from overread.core.draft_marks import Mark
 from overread.ingest.synthetic import SIDES, stated_in
-from overread.judge.errors.weights import judges_name
+from overread.judge.errors.names import judges_name
 
 
 @dataclass(frozen=True, slots=True)
