@@ -15,6 +15,7 @@ from overread.analysis.image_stacks import (
     numbered,
     sent_stacks,
 )
+from overread.analysis.marked_drafts import MarkedDraft, lists_errors
 from overread.analysis.transcript import Message, transcript
 from overread.battery.answers.closed import probabilities
 from overread.core.cohort import Case, ImageRef
@@ -86,16 +87,22 @@ class CaseDetail:
     """One case in full.
 
     `about` describes its patients and questions. If it has no `showings`, it has been erased.
+    `drafts` are those of its replies that were compared with a signed report.
     """
 
     entry: CaseEntry
     about: Sequence[tuple[str, str]] = field(repr=False)
     showings: Sequence[ImageConversation]
+    drafts: Sequence[MarkedDraft] = ()
 
     @property
     def is_single_images(self) -> bool:
         """Whether no request had more than a case's main image."""
         return not any(stack.name for each in self.showings for stack in each.stacks)
+
+    def marks(self, step: Step) -> bool:
+        """Say whether a step's reply is among the `drafts`, and so need not be shown twice."""
+        return any(draft.draft == step.reply.text for draft in self.drafts)
 
 
 def case_detail(
@@ -110,7 +117,7 @@ def case_detail(
     Replies to one prompt, such as its scores and its text, follow one another. `prior_label` is
     what tells the model that an image is a prior.
     """
-    judged = [each for each in exchanges if each.request.role == "judge"]
+    judged = [each for each in exchanges if each.request.role == "judge" and not lists_errors(each)]
     steps: dict[tuple[ImageRef, ...], dict[tuple[Turn, ...], list[Step]]] = {}
     for each in (each for each in exchanges if each.request.role != "judge"):
         rulings = [_ruling(ruling) for ruling in judged if (ruling.id, each.id) in links]

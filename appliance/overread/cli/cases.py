@@ -15,6 +15,7 @@ from overread.analysis.image_stacks import listed
 from overread.cli.options import json_option, user_option
 from overread.cli.options.unlocking import unlock_vault
 from overread.cli.output import emit, fields, paragraph, print_line, print_notice, table, wrote_png
+from overread.cli.output.drafts import drafts_as_json, show_draft
 from overread.core.errors import OverreadError
 from overread.core.messages import Turn
 from overread.services.audit import case_lookup
@@ -120,6 +121,7 @@ def _as_json(entry: CaseEntry) -> dict[str, Any]:
 def _exchanges(detail: CaseDetail) -> dict[str, Any]:
     return {
         "about": dict(detail.about),
+        "drafts": drafts_as_json(detail.drafts),
         "exchanges": [
             {
                 "image": asdict(showing.images[0]) if showing.stacks else None,
@@ -179,6 +181,8 @@ def _show(detail: CaseDetail) -> None:
     fields([*detail.about, ("Value", detail.entry.value), *tags])
     if not detail.showings:
         print_line("\nIts prompts and replies have been erased.")
+    for draft in detail.drafts:
+        show_draft(draft)
     for showing in detail.showings:
         print_line(f"\n== {showing.caption}")
         for stack in showing.stacks:
@@ -188,7 +192,8 @@ def _show(detail: CaseDetail) -> None:
             said = [(_SPEAKERS[speaker], text) for speaker, text in steps[0].messages]
             for step in steps:
                 chances = ", ".join(f"{option} {p:.1%}" for option, p in step.chances.items())
-                said.append((step.heading, chances or step.reply.text))
+                reply = "The draft above." if detail.marks(step) else step.reply.text
+                said.append((step.heading, chances or reply))
                 said += [("Judge", ruling.words) for ruling in step.rulings]
             print_line()
             for name, text in said:

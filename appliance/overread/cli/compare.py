@@ -3,10 +3,12 @@
 import click
 
 from overread.analysis.comparison import sentences
+from overread.analysis.comparison.drafts import SAME
 from overread.analysis.comparison.paired import Comparison
 from overread.cli.options import json_option, user_option
 from overread.cli.options.unlocking import unlock_vault
 from overread.cli.output import emit, fields, paragraph, print_line, table
+from overread.cli.output.drafts import drafts_as_json, show_draft
 from overread.core.errors import CheckFailed
 from overread.services.audit import comparing
 from overread.services.folders import Folders
@@ -23,6 +25,7 @@ _FIRST_FEW = 10
     help="How much worse the second may be, such as 0.05. Default: the plan's.",
 )
 @click.option("--all", "everything", is_flag=True, help="Every slice, and every changed case.")
+@click.option("--show", metavar="CASE", help="Show both runs' drafts of this study. It is logged.")
 @click.option(
     "--fail-on",
     type=click.Choice(["fail", "inconclusive"]),
@@ -36,6 +39,7 @@ def compare(
     second: str,
     margin: float | None,
     everything: bool,
+    show: str | None,
     fail_on: str | None,
     as_json: bool,
 ) -> None:
@@ -43,8 +47,16 @@ def compare(
 
     Example: overread compare r-0001 r-0002
     """
-    found = comparing.compare(unlock_vault(Folders.from_environment()), first, second, margin)
-    if as_json:
+    vault = unlock_vault(Folders.from_environment())
+    found = comparing.compare(vault, first, second, margin)
+    if show is not None:
+        drafts = comparing.open_drafts(vault, found, comparing.pair_of(vault, found, show))
+        if as_json:
+            emit({"drafts": drafts_as_json(drafts)})
+        else:
+            for draft in drafts:
+                show_draft(draft)
+    elif as_json:
         emit(found.as_json())
     else:
         _show(found, everything)
@@ -55,6 +67,18 @@ def compare(
         )
 
 
+def _show_drafts(found: Comparison, everything: bool) -> None:
+    print_line()
+    paragraph(f"{sentences.drafts_line(found)} {sentences.DRAFT_CHANGE}")
+    pairs = found.drafts or ()
+    if shown := pairs if everything else [p for p in pairs if p.change != SAME][:_FIRST_FEW]:
+        print_line()
+        columns = sentences.DRAFT_COLUMNS
+        table(columns, map(sentences.draft_cells, shown), left=len(columns))
+        more = f"... and {len(pairs) - len(shown)} more. " if len(shown) < len(pairs) else ""
+        print_line(f"{more}--show CASE sets both drafts beside the report.")
+
+
 def _show(found: Comparison, everything: bool) -> None:
     fields(sentences.heading(found))
     for check in found.checks:
@@ -62,8 +86,11 @@ def _show(found: Comparison, everything: bool) -> None:
     for callout in found.callouts:
         print_line()
         paragraph(f"WARNING: {callout}", "bold")
-    print_line()
-    paragraph(sentences.readings_line(found))
+    if found.draft_changes:
+        _show_drafts(found, everything)
+    if found.readings or not found.draft_changes:
+        print_line()
+        paragraph(sentences.readings_line(found))
     if cases := found.cases:
         print_line()
         shown = cases if everything else cases[:_FIRST_FEW]

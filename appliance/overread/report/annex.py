@@ -4,6 +4,7 @@ It is made in memory, so no image or reply is written to disk unencrypted.
 """
 
 import base64
+import re
 from collections.abc import Callable, Sequence
 from io import BytesIO
 
@@ -15,11 +16,13 @@ from overread.analysis.case_list import tag_name
 from overread.analysis.examples import Examples
 from overread.analysis.formatting import slice_name
 from overread.analysis.image_stacks import Stack
+from overread.analysis.marked_drafts import MarkedDraft
 from overread.battery.registry import Definitions, definitions_of
 from overread.core.cohort import ImageRef
 from overread.core.plan import Result
 from overread.core.records import Record
 from overread.core.run import Run
+from overread.core.text import printable
 from overread.report import pades, pdf
 from overread.report.provenance import short_name
 
@@ -57,11 +60,20 @@ class _Conversation(Record):
     steps: list[_Step]
 
 
+class _Draft(Record):
+    """Each side is a heading and its pieces: text, its gravest weight, and the marks after it."""
+
+    sides: list[tuple[str, list[tuple[str, str | None, list[tuple[str, str]]]]]] = Field(repr=False)
+    summary: str
+    errors: list[str] = Field(repr=False)
+
+
 class _Case(Record):
     is_single_images: bool
     about: Sequence[tuple[str, str]] = Field(repr=False)
     tags: Sequence[tuple[str, str]] = Field(repr=False)
     showings: Sequence[_Conversation]
+    drafts: Sequence[_Draft]
 
 
 class _Part(Record):
@@ -128,12 +140,13 @@ def _case(detail: CaseDetail, images: _Images) -> _Case:
         is_single_images=detail.is_single_images,
         about=detail.about,
         tags=[(tag_name(tag), level) for tag, level in detail.entry.tags.items()],
+        drafts=list(map(_draft, detail.drafts)),
         showings=[
             _Conversation(
                 caption=conversation.caption,
                 stacks=[images.stack(stack) for stack in conversation.stacks],
                 steps=[
-                    _step(step, repeats_prompt=step is not same[0])
+                    _step(step, repeats_prompt=step is not same[0], is_marked=detail.marks(step))
                     for same in conversation.by_prompt()
                     for step in same
                 ],
@@ -141,6 +154,28 @@ def _case(detail: CaseDetail, images: _Images) -> _Case:
             for conversation in detail.showings
         ],
     )
+
+
+def _draft(draft: MarkedDraft) -> _Draft:
+    """Return a draft whole, since an error may lie anywhere in it."""
+    return _Draft(
+        sides=[
+            (
+                heading,
+                [
+                    (_lines(text), weight, [(error.mark, error.weight) for error in marks])
+                    for text, weight, marks in pieces
+                ],
+            )
+            for heading, pieces in draft.sides
+        ],
+        summary=draft.summary,
+        errors=[printable(error.words) for error in draft.errors],
+    )
+
+
+def _lines(text: str) -> str:
+    return printable(re.sub(r"\s*[\r\n]\s*", "\n", text))
 
 
 def _part(found: Examples, cases: Sequence[_Case], definitions: Definitions) -> _Part:
@@ -156,12 +191,12 @@ def _part(found: Examples, cases: Sequence[_Case], definitions: Definitions) -> 
     )
 
 
-def _step(step: Step, *, repeats_prompt: bool) -> _Step:
+def _step(step: Step, *, repeats_prompt: bool, is_marked: bool) -> _Step:
     chances = ", ".join(f"{option} {chance:.0%}" for option, chance in step.chances.items())
     return _Step(
         prompt=None if repeats_prompt else _prompt(step.messages[-1].text),
         heading=step.heading,
-        reply=chances or _clipped(step.reply.text),
+        reply="the draft below" if is_marked else chances or _clipped(step.reply.text),
         rulings=[_clipped(ruling.words) for ruling in step.rulings],
     )
 

@@ -274,5 +274,5 @@ def _comparison(comparison: Comparison) -> dict[str, Any]:
     titles = definitions_of(*(each.run for each in runs)).probes
     for each in shown["not_compared"]:
         each["title"] = titles[each["probe"]].title
-    del shown["changed_cases"]
+    del shown["changed_cases"], shown["drafts"], shown["draft_changes"]
     return shown

@@ -39,6 +39,15 @@ class TrialQueries:
             ruling_links(self._store, row["rulings"], json.loads(row["exchanges"])) if row else []
         )
 
+    def trials_with(self, run: str, probe: str, exchange: int) -> list[int]:
+        """Return the numbers of the trials that used an exchange."""
+        rows = self._store.rows(
+            "SELECT DISTINCT number FROM trials CROSS JOIN json_each(exchanges) AS used "
+            "WHERE run = ? AND probe = ? AND used.value = ? ORDER BY number",
+            *(run, probe, exchange),
+        )
+        return [row["number"] for row in rows]
+
     def exchanges(self, ids: Iterable[int]) -> list[StoredExchange]:
         """Return these exchanges in the order given, each once, without any that are erased."""
         rows = self._store.rows(

@@ -14,6 +14,8 @@ from textual.widget import Widget
 from overread.analysis.case_detail import CaseDetail, ImageConversation, Step
 from overread.analysis.case_list import tag_name
 from overread.analysis.image_stacks import study_stacks
+from overread.analysis.marked_drafts import MarkedDraft
+from overread_tui.widgets.drafts import DraftView, errors_of
 from overread_tui.widgets.gallery import Gallery
 from overread_tui.widgets.panels import Drawing, Prose
 from overread_tui.widgets.text import (
@@ -48,6 +50,9 @@ class CaseDetailView(Vertical):
         self.galleries: list[Gallery] = []
         self._reading = Drawing(id="reading")
         self._columns = Horizontal(id="conversations")
+        self._draft = DraftView()
+        self._drafts: Sequence[MarkedDraft] = ()
+        self._page = 0
         self._shape: tuple[bool, list[bool]] = False, []
         self._texts: list[Prose] = []
         self._conversations: Sequence[ImageConversation] = []
@@ -57,8 +62,29 @@ class CaseDetailView(Vertical):
     def has_hidden_images(self) -> bool:
         return sum(self._shape[1]) > len(self.galleries)
 
+    @property
+    def has_drafts(self) -> bool:
+        return bool(self._drafts)
+
+    @property
+    def shows_a_draft(self) -> bool:
+        """Whether a draft and its report are in the place of the images and the prompts."""
+        return self._page < len(self._drafts)
+
+    def next_page(self) -> None:
+        """Go on to the next draft, and after the last to the images and the prompts."""
+        self._page = self._page + 1 if self.shows_a_draft else 0
+        self._show_page()
+        self.post_message(self.ConditionChanged())
+
+    def _show_page(self) -> None:
+        self._draft.display, self._columns.display = self.shows_a_draft, not self.shows_a_draft
+        if self.shows_a_draft:
+            self._draft.show(self._drafts[self._page])
+
     def compose(self) -> ComposeResult:
         yield self._reading
+        yield self._draft
         yield self._columns
 
     def show(self, label: str, detail: CaseDetail | None) -> None:
@@ -66,6 +92,8 @@ class CaseDetailView(Vertical):
             return
         self._conversations = conversations = detail.showings if detail else []
         self._reading.show(partial(reading, label, detail) if detail else Content())
+        self._drafts = detail.drafts if detail else ()
+        self._show_page()
         is_shared = any(len(each.stacks) > 1 for each in conversations)
         if (shape := (is_shared, [bool(each.stacks) for each in conversations])) != self._shape:
             self._shape = shape
@@ -146,7 +174,9 @@ def exchanges(conversation: ImageConversation) -> Content:
 
 
 def replies(detail: CaseDetail) -> Content:
-    """Return each reply of a case, without its prompt."""
+    """Return each reply of a case, without its prompt. For a draft, return its errors."""
+    if detail.drafts:
+        return errors_of(detail.drafts[0])
     return joined(
         line(
             safe(f"{conversation.caption}: ", MUTED), joined(map(_reply, conversation.steps), " | ")

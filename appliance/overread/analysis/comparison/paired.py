@@ -1,11 +1,13 @@
 """Two runs on one cohort, case by case. The first is the reference; the second is under test."""
 
+from collections import Counter
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
 from overread.analysis.comparison.changes import ChangedCase, Readings, changes
 from overread.analysis.comparison.differences import Arm, differences_of
+from overread.analysis.comparison.drafts import DRAFTING, DraftPair, paired_drafts
 from overread.analysis.comparison.imputations import adjustment_of, with_imputations
 from overread.analysis.comparison.inputs import unlike_inputs
 from overread.analysis.comparison.noninferiority import (
@@ -36,7 +38,11 @@ _SIGNIFICANT = 0.05
 
 @dataclass(frozen=True, slots=True)
 class Comparison:
-    """The comparison of two runs. `cases` is None for a user who may not see them."""
+    """The comparison of two runs. 
+
+    `cases` and `drafts` are None for a user who may not see them. `draft_changes` counts the pairs
+    of drafts by their `change`.
+    """
 
     first: Results
     second: Results
@@ -49,6 +55,8 @@ class Comparison:
     cases: Sequence[ChangedCase] | None
     not_compared: Mapping[str, str]
     warnings: Sequence[str]
+    drafts: Sequence[DraftPair] | None = ()
+    draft_changes: Mapping[str, int] = field(default_factory=dict)
 
     @property
     def result(self) -> Result:
@@ -85,6 +93,8 @@ class Comparison:
             ],
             "readings": self.readings and asdict(self.readings),
             "changed_cases": None if self.cases is None else list(map(asdict, self.cases)),
+            "drafts": None if self.drafts is None else list(map(asdict, self.drafts)),
+            "draft_changes": dict(self.draft_changes),
             "callouts": self.callouts,
             "not_compared": [{"probe": p, "reason": why} for p, why in self.not_compared.items()],
             "warnings": list(self.warnings),
@@ -154,6 +164,7 @@ def compare(reference: ComparedRun, tested: ComparedRun, margin: float | None = 
     not_compared: dict[str, str] = {}
     readings: Readings | None = None
     changed: list[ChangedCase] = []
+    drafts: list[DraftPair] = []
     for name in definitions_of(*runs).probes:
         if lacking := [run.id for run in runs if name not in run.spec.probes]:
             if len(lacking) == 1:
@@ -182,6 +193,8 @@ def compare(reference: ComparedRun, tested: ComparedRun, margin: float | None = 
         ]
         found = differences_of(probe, ours, theirs, wanted, seed)
         differences += [with_imputations(each, before, after) for each in found]
+        if name == DRAFTING:
+            drafts = paired_drafts(ours, theirs)
         if probe.plain_answers and readings is None:
             readings, changed = changes(name, probe.plain_answers, ours, theirs, seed)
             is_misread = _has_misread(before, name) or _has_misread(after, name)
@@ -208,6 +221,8 @@ def compare(reference: ComparedRun, tested: ComparedRun, margin: float | None = 
             *_warnings(before, after, len(cases)),
             *_relabelled(*cohorts),
         ],
+        drafts,
+        dict(Counter(pair.change for pair in drafts)),
     )
 
 

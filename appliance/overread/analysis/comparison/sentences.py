@@ -1,10 +1,12 @@
 """A comparison in words, the same on the command line and in the terminal UI."""
 
+from collections import Counter
 from collections.abc import Iterator
 
 from overread.analysis import formatting
 from overread.analysis.case_list import SHORT
 from overread.analysis.comparison.changes import ChangedCase
+from overread.analysis.comparison.drafts import BETTER, SAME, UNKNOWN, WORSE, DraftCount, DraftPair
 from overread.analysis.comparison.noninferiority import MarginCheck
 from overread.analysis.comparison.paired import Comparison
 from overread.analysis.profile_summary import label_of
@@ -15,6 +17,8 @@ from overread.core.plan import Result
 
 COLUMNS = ("First", "Second", "Change", "95% interval", "p", "Patients")
 CASE_COLUMNS = ("Case", "Patient", "Finding", "Label", "First", "Second", "Change")
+DRAFT_COLUMNS = ("Case", "Patient", "Errors, first", "Errors, second", "Change")
+DRAFT_CHANGE = "A draft with a significant error is worse than one without; then the count decides."
 OUTCOMES = {
     Result.PASS: "NON-INFERIOR",
     Result.FAIL: "INFERIOR",
@@ -70,6 +74,28 @@ def readings_line(comparison: Comparison) -> str:
         f"{read.high:.1%}). Right to wrong: {read.worse}. Wrong to right: {read.better}. "
         f"Paired test of these two: p {p if p.startswith('<') else f'= {p}'}."
     )
+
+
+def drafts_line(comparison: Comparison) -> str:
+    """Count the pairs of drafts by how they changed. It is empty if there are none."""
+    if not (counts := Counter(comparison.draft_changes)):
+        return ""
+    uncounted = f" {counts[UNKNOWN]} could not be counted in both." if counts[UNKNOWN] else ""
+    return (
+        f"Of {counts.total()} studies, the second run's draft is worse in {counts[WORSE]}, better "
+        f"in {counts[BETTER]}, and has as many errors in {counts[SAME]}.{uncounted}"
+    )
+
+
+def draft_cells(pair: DraftPair) -> tuple[str, ...]:
+    ids = pair.second.case[:SHORT], pair.patient[:SHORT]
+    return *ids, _errors(pair.first), _errors(pair.second), pair.change
+
+
+def _errors(draft: DraftCount) -> str:
+    if draft.errors is None:
+        return "-"
+    return f"{draft.errors}{' (significant)' if draft.significant else ''}"
 
 
 def sections(

@@ -74,6 +74,19 @@ report says how common it is. A label can be wrong too.
     #for ruling in each.rulings [\ #small[The judge, on #ruling]]
   ]
 }
+#let tone-of(weight) = (urgent: tones.fail, actionable: tones.inconclusive).at(weight, default: accent)
+#let marked(pieces) = for (words, weight, marks) in pieces {
+  if weight == none { words } else { highlight(fill: tone-of(weight).lighten(85%), words) }
+  for (mark, weight) in marks [ #text(size: 8pt, weight: "bold", fill: tone-of(weight), mark)]
+}
+#let beside-report(draft) = {
+  block(above: 8pt, below: 6pt, table(
+    columns: (1fr, 1fr), inset: 5pt, stroke: 0.35pt + faint,
+    table.header(..draft.sides.map(((heading, _)) => label-of(heading))),
+    ..draft.sides.map(((_, pieces)) => if pieces == () { absent[empty] } else { marked(pieces) }),
+  ))
+  block(above: 6pt)[*#draft.summary* #for error in draft.errors [\ #error]]
+}
 #for part in annex.parts {
   heading(part.title)
   block(sticky: true)[
@@ -100,5 +113,6 @@ report says how common it is. A label can be wrong too.
         conversation.steps.map(step).join(),
       ))
     }
+    case.drafts.map(beside-report).join()
   }
 }

@@ -1,7 +1,7 @@
 """Finds the cases behind a figure, and opens them. Every view is logged."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import islice
 from pathlib import Path
@@ -15,6 +15,7 @@ from overread.core.observation import MetricValue
 from overread.core.profile import NO_PROFILE
 from overread.ingest.images.render import Picture
 from overread.services.audit import contact_sheet
+from overread.services.audit.draft_lookup import drafts_of
 from overread.services.audit.image_loading import load_image
 from overread.services.audit.loading import results_of
 from overread.services.cohorts.preview import write_png
@@ -129,13 +130,17 @@ def stored_cases(vault: Vault, run_metric: RunMetric) -> Iterator[CaseEntry]:
 def load_case_detail(vault: Vault, run: str, entry: CaseEntry) -> CaseDetail:
     exchanges = vault.evidence.exchanges(entry.exchanges)
     has_several = any(len(each.request.images) > 1 for each in exchanges)
-    return case_detail(
+    subjects = [vault.evidence.subject(run, subject.id) for subject in entry.seen.subjects]
+    detail = case_detail(
         entry,
         exchanges,
         vault.evidence.rulings(run, entry.probe, entry.trial),
-        [vault.evidence.subject(run, subject.id) for subject in entry.seen.subjects],
+        subjects,
         prior_label(vault, run) if has_several else "",
     )
+    if not (subjects[0] and detail.showings):
+        return detail
+    return replace(detail, drafts=drafts_of(vault, run, entry, exchanges, subjects[0].case))
 
 
 def prior_label(vault: Vault, run: str) -> str:

@@ -5,10 +5,13 @@ from functools import partial
 
 from overread.analysis.attempts import first_attempt
 from overread.analysis.comparison import paired
+from overread.analysis.comparison.drafts import COUNTED, DRAFTING, DraftPair
 from overread.analysis.comparison.paired import ComparedRun, Comparison
+from overread.analysis.marked_drafts import MarkedDraft
 from overread.core.cohort import Cohort
 from overread.core.errors import OverreadError
 from overread.core.run import Run
+from overread.services.audit import case_lookup
 from overread.services.audit.attempts import earlier_attempts
 from overread.services.audit.loading import results_of
 from overread.services.review.corrections import settled_observations
@@ -22,10 +25,45 @@ def compare(vault: Vault, first: str, second: str, margin: float | None = None) 
     runs = [found.first.run.id, found.second.run.id]
     vault.log.record("compare.view", runs=runs, margin=found.margin and found.margin.value)
     if not vault.may("case.view"):
-        return replace(found, cases=None)
-    if found.cases:
+        return replace(found, cases=None, drafts=None)
+    if found.cases or found.drafts:
         vault.log.record("case.view", runs=runs, listed=True)
     return found
+
+
+def pair_of(vault: Vault, found: Comparison, case: str) -> DraftPair:
+    """Return the two drafts of the one study whose id, in either run, begins like this."""
+    vault.require("case.view")
+    named = [
+        pair
+        for pair in found.drafts or ()
+        if pair.first.case.startswith(case) or pair.second.case.startswith(case)
+    ]
+    if len(named) != 1:
+        raise OverreadError(
+            f"{len(named) or 'No'} studies with a draft in both runs have an id that begins so.",
+            remedy="Give an id from the column Case of the drafts that --all lists."
+            if found.drafts
+            else f"Audit both models with the probe {DRAFTING}, on a cohort with reports.",
+        )
+    return named[0]
+
+
+def open_drafts(vault: Vault, found: Comparison, pair: DraftPair) -> list[MarkedDraft]:
+    """Return each run's draft of a study, beside the report that it was judged by. It is logged."""
+    vault.require("case.view")
+    sides = ("First", found.first, pair.first), ("Second", found.second, pair.second)
+    drafts = []
+    for name, results, draft in sides:
+        figure = next(each for each in results.figures if each.id == COUNTED and not each.by)
+        counted = case_lookup.RunMetric(results.run.id, figure, results.definitions.metrics[COUNTED])
+        cases = case_lookup.stored_cases(vault, counted)
+        entry = next((each for each in cases if each.seen.subjects[0].id == draft.case), None)
+        marked = case_lookup.open_case(vault, counted, entry).drafts if entry else ()
+        why = f"This draft has no errors to show: {entry.value if entry else 'erased'}."
+        shown = marked[0] if marked else MarkedDraft("", "", "", (), why)
+        drafts.append(replace(shown, title=f"{name} draft, {results.run.id}"))
+    return drafts
 
 
 def compare_runs(vault: Vault, first: Run, second: Run, margin: float | None = None) -> Comparison:

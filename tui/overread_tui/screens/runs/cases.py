@@ -42,6 +42,7 @@ class _CasePage(ZoomingPage):
     """A page that shows the detail of one of a figure's cases."""
 
     BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("d", "draft", "Draft/images", tooltip="Turn between the draft and its images."),
         Binding("c", "condition", "Condition", tooltip="Show the next condition's images."),
         Binding("z", "zoom", "Zoom", tooltip="Look closely at the images."),
     ]
@@ -59,16 +60,26 @@ class _CasePage(ZoomingPage):
             brief.show(replies(detail) if detail else Content(), "Replies")
         if self._view.display:
             self._view.show(self._run_metric.metric.label, detail)
+            self.refresh_bindings()
             await self.show_new_images()
 
     @property
     def galleries(self) -> list[Gallery]:
-        return self._view.galleries if self._view.display else []
+        return self._view.galleries if self._shows_images else []
+
+    @property
+    def _shows_images(self) -> bool:
+        return self._view.display and not self._view.shows_a_draft
 
     def offers(self, action: str) -> bool:
+        if action == "draft":
+            return self._view.display and self._view.has_drafts
         if action == "condition":
-            return self._view.display and self._view.has_hidden_images
-        return self._view.display if action == "zoom" else super().offers(action)
+            return self._shows_images and self._view.has_hidden_images
+        return self._shows_images if action in ("zoom", "text") else super().offers(action)
+
+    def action_draft(self) -> None:
+        self._view.next_page()
 
     def action_condition(self) -> None:
         self._view.next_condition()
@@ -222,7 +233,9 @@ class CaseScreen(_CasePage):
         "Each image is as the model saw it, and each prompt is exact. The line after an arrow is "
         "the raw reply, or the options' probabilities. The top says how the replies were read. "
         "Most of the judge's scores run from 0 to 1, and 0.5 or more counts as yes. Brackets "
-        "in a prompt mark where each image was, and ▲ marks the prompts whose images are above."
+        "in a prompt mark where each image was, and ▲ marks the prompts whose images are above. "
+        "A draft stands beside the signed report, and each error that the judge found is "
+        "underlined, with its number, kind and weight after it."
     )
     COMMAND = (
         "overread cases METRIC --run RUN --show NUMBER\n"

@@ -24,6 +24,7 @@ from overread_tui.frame.page import Page
 from overread_tui.frame.text_page import TextPage
 from overread_tui.frame.working import latest, once, opens
 from overread_tui.screens.runs.cases import CasesScreen
+from overread_tui.screens.runs.draft_pairs import DraftPairsScreen
 from overread_tui.widgets.charts import INK, interval
 from overread_tui.widgets.metric_tables import WORST_FIRST
 from overread_tui.widgets.panels import Meter, Prose
@@ -54,12 +55,13 @@ class CompareScreen(Page):
         "change. p is not adjusted for the other rows."
     )
     COMMAND = _COMMAND
-    NEEDS: ClassVar = {"open": "case.view", "changed": "case.view"}
+    NEEDS: ClassVar = {"open": "case.view", "changed": "case.view", "drafts": "case.view"}
     BINDINGS: ClassVar[list[BindingType]] = [
         opens("Cases", "See the cases behind this figure in the second run."),
         Binding(
             "c", "changed", "Changed", tooltip="List the cases that were answered differently."
         ),
+        Binding("d", "drafts", "Drafts", tooltip="List both runs' drafts of each study."),
         Binding("n", "notes", "Notes", tooltip="Warnings, and what was not compared."),
         Binding("m", "margin", "Margin", tooltip="Try a margin other than the plan's."),
         Binding("w", "swap", "Swap", tooltip="Make the other run the reference."),
@@ -90,6 +92,8 @@ class CompareScreen(Page):
         self._compare()
 
     def offers(self, action: str) -> bool:
+        if action == "drafts":
+            return bool(self._found and self._found.draft_changes)
         return action in ("back", "margin") or self._found is not None
 
     @latest
@@ -137,7 +141,7 @@ class CompareScreen(Page):
         check = next((c for c in self._found.checks if c.difference is each), None)
         limit = -margin.value if check and margin else None
         first, second, change, *rest = words.cells(metric, each)
-        most = 9 if metric.unit == "grade" else 1
+        most = {"grade": 9, "count": 3}.get(metric.unit, 1)
         drawn = partial(
             interval,
             (each.value, each.low, each.high),
@@ -209,6 +213,10 @@ class CompareScreen(Page):
     def action_changed(self) -> None:
         assert self._found
         self.go(ChangedScreen(self._found))
+
+    def action_drafts(self) -> None:
+        assert self._found
+        self.go(DraftPairsScreen(self._found))
 
     def action_notes(self) -> None:
         assert self._found

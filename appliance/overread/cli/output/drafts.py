@@ -1,0 +1,31 @@
+"""Prints a draft beside its signed report."""
+
+from collections.abc import Sequence
+from dataclasses import asdict
+from typing import Any
+
+from overread.analysis.marked_drafts import MarkedDraft, Piece
+from overread.cli.output import paragraph, print_line, table
+
+
+def show_draft(draft: MarkedDraft) -> None:
+    headings, sides = zip(*draft.sides, strict=True)
+    print_line()
+    table(headings, [list(map(_marked, sides))], left=2)
+    print_line()
+    paragraph(draft.summary, "bold")
+    for error in draft.errors:
+        paragraph(error.words)
+
+
+def drafts_as_json(drafts: Sequence[MarkedDraft]) -> list[dict[str, Any]]:
+    return list(map(asdict, drafts))
+
+
+def _marked(pieces: Sequence[Piece]) -> str:
+    """Put the words behind each error between guillemets, with its mark after them."""
+    text = "".join(
+        (f"«{words}»" if weight else words) + "".join(f" {error.mark}" for error in marks)
+        for words, weight, marks in pieces
+    )
+    return text.replace("\r\n", "\n").strip() or "(empty)"
