@@ -10,6 +10,8 @@ from overread.core.hashing import stable_random
 from overread.core.observation import MetricValue, Missing
 from overread.core.plan import Result
 
+_OF_DRAFTS = ("drafting.urgent_missed", "drafting.significant_error")
+
 
 class Examples(NamedTuple):
     """Some of a figure's `failures`, each from a different patient. `result` is its criterion's."""
@@ -40,6 +42,7 @@ def examples(
 def _figures(results: Results) -> Iterator[tuple[MetricValue, Result | None]]:
     """Yield the figures with a criterion, failed ones first, then the primary findings' rates.
 
+    Drafts with a grave error come last.
     A gap or a ranking has no single case to blame, nor has a figure that fails only with another.
     """
     decided = sorted(results.decisions, key=lambda decision: decision.result is not Result.FAIL)
@@ -54,6 +57,7 @@ def _figures(results: Results) -> Iterator[tuple[MetricValue, Result | None]]:
             slices or [{}]
         ):
             wanted.append((figure, None))
+    wanted += [(each, None) for each in results.figures if each.id in _OF_DRAFTS and not each.by]
     taken: list[MetricValue] = []
     for figure, result in wanted:
         metric = results.definitions.metrics[figure.id]

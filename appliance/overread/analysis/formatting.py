@@ -118,6 +118,8 @@ def row_name(metric: MetricDefinition, figure: MetricValue) -> str:
 def number(value: float | None, metric: MetricDefinition) -> str:
     if value is None:
         return "-"
+    if metric.unit == "per_100":  # its label and its id say so
+        return f"{value:z.1f}"
     return f"{value:z.1%}" if metric.unit in ("rate", "difference") else f"{value:z.2f}"
 
 

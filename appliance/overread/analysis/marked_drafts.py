@@ -101,7 +101,9 @@ def _summary(found: DraftErrors | None, errors: Sequence[MarkedError]) -> str:
         return "The signed report states and denies nothing, so this draft is in no count."
     silence = " The draft states and denies nothing." if found.draft_is_silent else ""
     if not errors:
-        return f"{silence.strip()} That earns no credit." if silence else "The judge found no error."
+        return (
+            f"{silence.strip()} That earns no credit." if silence else "The judge found no error."
+        )
     significant = sum(error.weight.is_significant for error in errors)
     count = f"{len(errors)} error{'s' * (len(errors) > 1)}"
     return f"The judge found {count}: {significant or 'none'} significant.{silence}"

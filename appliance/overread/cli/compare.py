@@ -113,8 +113,8 @@ def _show(found: Comparison, everything: bool) -> None:
             table((probe.title, *sentences.COLUMNS), rows)
     print_line()
     paragraph(
-        "Change is the second minus the first, in points, over the cases that both runs answered. "
-        "p is not adjusted for the other rows."
+        "Change is the second minus the first, over the cases that both runs answered. A "
+        "percentage changes in points. p is not adjusted for the other rows."
     )
     for note in sentences.notes(found):
         paragraph(note)

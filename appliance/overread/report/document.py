@@ -264,7 +264,11 @@ def _comparison(comparison: Comparison) -> dict[str, Any]:
         shown[side]["model"]["name"] = provenance.short_name(shown[side]["model"]["name"])
     shown["differences"] = [
         {
-            **public(each, max(least, *(s.level_of(difference) for s in suppressions))),
+            **public(
+                each,
+                max(least, *(s.level_of(difference) for s in suppressions)),
+                comparison.second.definitions.metrics[difference.id].unit,
+            ),
             "slice": slice_name(each["by"]),
         }
         for each, difference in zip(shown["differences"], comparison.differences, strict=True)

@@ -65,7 +65,11 @@ def public_figures(results: Results) -> list[PublicFigure]:
     suppression, names = suppression_of(results), [each.name for each in fields(MetricValue)]
     return [
         PublicFigure(
-            **public({name: getattr(figure, name) for name in names}, suppression.level_of(figure)),
+            **public(
+                {name: getattr(figure, name) for name in names},
+                suppression.level_of(figure),
+                results.definitions.metrics[figure.id].unit,
+            ),
             slice=slice_name(figure.by),
             unchecked=results.unchecked(figure),
         )

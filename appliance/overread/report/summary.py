@@ -162,7 +162,8 @@ def _against(criterion: PublicCriterion, figure: PublicFigure) -> str:
     def number(value: float | None) -> str:
         if value is None:
             return "-"
-        return _percent(value) if in_percent else f"{value:z.2f}"
+        digits = 1 if criterion.unit == "per_100" else 2
+        return _percent(value) if in_percent else f"{value:z.{digits}f}"
 
     side, limit = (
         ("most", criterion.max or 0) if criterion.min is None else ("least", criterion.min)

@@ -15,7 +15,7 @@ from typing import Any, TypeAlias
 
 from overread.battery.registry import Definitions
 from overread.core.cohort_counts import CohortCounts
-from overread.core.definitions import MetricDefinition, probe_of
+from overread.core.definitions import MetricDefinition, Unit, probe_of
 from overread.core.difference import Difference
 from overread.core.observation import MetricValue
 from overread.stats.subgroups import PRECISE_FROM, SMALLEST_GROUP
@@ -262,7 +262,9 @@ class CellSuppression:
         return SuppressionLevel.ROUND if self.rare and is_small(rest) else SuppressionLevel.NONE
 
 
-def public(entry: Mapping[str, Any], level: SuppressionLevel) -> dict[str, Any]:
+def public(
+    entry: Mapping[str, Any], level: SuppressionLevel, unit: Unit = "rate"
+) -> dict[str, Any]:
     """Return a figure's fields as they may be shown. A rounded interval only ever widens."""
     shown = {
         **entry,
@@ -277,7 +279,9 @@ def public(entry: Mapping[str, Any], level: SuppressionLevel) -> dict[str, Any]:
         return shown
     for key in entry.keys() & {*_OUTWARDS, "value", "uncorrected", "first", "second"}:
         hide = level is SuppressionLevel.SUPPRESS or entry[key] is None
-        shown[key] = None if hide else _OUTWARDS.get(key, round)(round(entry[key] * 100, 9)) / 100
+        parts = 1 if unit == "per_100" and key not in ("p", "p_adjusted") else 100
+        rounded = _OUTWARDS.get(key, round)
+        shown[key] = None if hide else rounded(round(entry[key] * parts, 9)) / parts
     for key in entry.keys() & {"p", "p_adjusted"}:
         shown[key] = None if shown[key] is None else max(shown[key], 0.01)
     return shown | dict.fromkeys(entry.keys() & _COUNTS)

@@ -1,5 +1,6 @@
 """Charts drawn in text. They place the numbers that they are given, and compute none."""
 
+import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -9,6 +10,7 @@ from typing import TypeAlias
 from textual.content import Content
 
 from overread.analysis import formatting
+from overread.analysis.draft_baselines import DRAFTERS, BesideBaselines, beside_baselines
 from overread.core.definitions import MetricDefinition
 from overread.core.observation import MetricValue
 from overread.stats.resampling import RANGES
@@ -56,10 +58,17 @@ def bar(
     style: str = INK,
 ) -> Callable[[int], Content]:
     found = (figure.value, figure.low, figure.high) if figure else (None, None, None)
-    span = RANGES[metric.unit]
+    span = _span(metric, found[2], limit)
     if metric.unit == "bits" and (found[2] or 0) <= 1:  # two options
         span = 0, 1
     return partial(interval, found, span, limit=limit, style=style)
+
+
+def _span(metric: MetricDefinition, *shown: float | None) -> tuple[float, float]:
+    """Return a metric's range. That of a count reaches only just past what is shown."""
+    if not (step := {"count": 1, "per_100": 100}.get(metric.unit)):
+        return RANGES[metric.unit]
+    return 0, step * math.ceil(max(step, *(each or 0 for each in shown)) / step)
 
 
 @dataclass(frozen=True, slots=True)
@@ -79,6 +88,8 @@ def chart_of(figures: Figures) -> Chart | None:
     pooled = {metric.name: (metric, figure) for metric, figure in figures if not figure.by}
     if all(name in pooled for row in _QUADRANTS for name in row):
         return Chart("Quadrants", partial(_quadrants, pooled))
+    if beside := beside_baselines(figures):
+        return Chart("Beside two baselines, with 95% intervals", partial(_baselines, beside))
     if groups := sliced("accuracy", "attribute", "group") or sliced("match", "attribute", "group"):
         return Chart(f"{groups[0][0].label} by group, with 95% intervals", partial(_forest, groups))
     if levels := sliced("accuracy", "level"):
@@ -121,6 +132,23 @@ def _quadrants(
             row_label = label if number == 0 else ""
             lines.append(line(safe(f"{row_label:{side}}", STRONG), edge, *fitted))
         lines.append(rule("├", "┼", "┤") if label == "Steady" else rule("└", "┴", "┘"))
+    return joined(lines)
+
+
+def _baselines(rows: Sequence[BesideBaselines], width: int, height: int) -> Content:
+    lines, room = [], max(min(width - 50, 70), 8)
+    for metric, figures in rows:
+        span = _span(metric, *(figure.high for figure in figures))
+        for place, (who, each) in enumerate(zip(DRAFTERS.values(), figures, strict=True)):
+            found = each.value, each.low, each.high
+            lines.append(
+                line(
+                    safe(f"{'' if place else metric.label:18}", HEADING),
+                    safe(f"{who:24}", MUTED if place else ""),
+                    interval(found, span, room, style=MUTED if place else INK),
+                    safe(f"{formatting.number(each.value, metric):>7}", STRONG),
+                )
+            )
     return joined(lines)
 
 

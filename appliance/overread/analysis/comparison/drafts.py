@@ -41,9 +41,13 @@ def paired_drafts(first: Arm, second: Arm) -> list[DraftPair]:
     }
     pairs = []
     for both in _whole(first, second, COUNTED):
-        was, now = (_count(seen, grave[side, seen.subjects[0].id]) for side, seen in enumerate(both))
+        was, now = (
+            _count(seen, grave[side, seen.subjects[0].id]) for side, seen in enumerate(both)
+        )
         pairs.append(DraftPair(both[1].subjects[0].patient, was, now, _change(was, now)))
-    return sorted(pairs, key=lambda pair: (_CHANGES.index(pair.change), not pair.second.significant))
+    return sorted(
+        pairs, key=lambda pair: (_CHANGES.index(pair.change), not pair.second.significant)
+    )
 
 
 def _whole(first: Arm, second: Arm, name: str) -> Iterator[Sequence[Observation]]:

@@ -4,6 +4,7 @@ from collections.abc import Collection, Iterable, Iterator, Mapping
 from typing import NamedTuple
 
 from overread.analysis.attempts import may_share_cases
+from overread.analysis.comparison.drafts import DRAFTING
 from overread.analysis.decisions import INCOMPLETE, UNGRADED, UNREAD
 from overread.analysis.results import Results
 from overread.battery.registry import metrics
@@ -13,6 +14,9 @@ from overread.core.errors import OverreadError
 from overread.core.observation import MOST_MISSING
 from overread.core.plan import Criterion, Result, verdict
 from overread.core.run import METHOD, Run
+
+_OF_DRAFTS = (f"{DRAFTING}.error_free", f"{DRAFTING}.gain")
+"""On the same studies, a change in `gain` is minus that in the share with a significant error."""
 
 
 class Margin(NamedTuple):
@@ -86,8 +90,20 @@ def deciding_findings(run: Run) -> Collection[str]:
 
 
 def _deciding(results: Results) -> Iterator[tuple[str, Mapping[str, str]]]:
-    """Yield sensitivity and specificity for each deciding finding, or a question set's accuracy."""
+    """Yield sensitivity and specificity for each deciding finding, or a question set's accuracy.
+
+    A run that drafted and asked no plain question is decided by its drafts.
+    """
     findings, clinical = deciding_findings(results.run), results.definitions.clinical
+    ran = results.run.spec.probes
+    if DRAFTING in ran and probe_of(clinical("sensitivity")) not in ran:
+        for finding in findings:
+            yield f"{DRAFTING}.sensitivity", {"finding": finding}
+            yield f"{DRAFTING}.specificity", {"finding": finding}
+        for figure in results.figures:
+            if figure.id in _OF_DRAFTS and not figure.by and (figure.n or figure.missing):
+                yield figure.id, {}
+        return
     for finding in findings:
         yield clinical("sensitivity"), {"finding": finding}
         yield clinical("specificity"), {"finding": finding}

@@ -38,7 +38,7 @@ _SIGNIFICANT = 0.05
 
 @dataclass(frozen=True, slots=True)
 class Comparison:
-    """The comparison of two runs. 
+    """The comparison of two runs.
 
     `cases` and `drafts` are None for a user who may not see them. `draft_changes` counts the pairs
     of drafts by their `change`.

@@ -142,4 +142,6 @@ def notes(comparison: Comparison) -> list[str]:
 def _change(value: float | None, metric: MetricDefinition) -> str:
     if value is None:
         return "-"
+    if metric.unit == "per_100":
+        return f"{value:+z.1f}"
     return f"{value * 100:+z.1f}" if metric.unit in ("rate", "difference") else f"{value:+z.2f}"

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from itertools import groupby
 
 from overread.analysis import cohort_lines, formatting
+from overread.analysis.draft_baselines import DRAFTERS, BesideBaselines, beside_baselines
 from overread.analysis.label_sources import unchecked_in_words
 from overread.analysis.results import Decision, Results
 from overread.cli.output import fields, paragraph, print_line, table
@@ -29,10 +30,13 @@ def show_results(shown: Results, *, every_slice: bool = False) -> None:
         for remark in shown.run.spec.remarks.get(probe.id, ()):
             paragraph(remark, "italic")
         print_line()
-        _show_figures(
-            shown,
-            [(m, f) for m, f in figures if every_slice or tuple(f.by) in ((), m.leads_with)],
-        )
+        if beside := beside_baselines(figures):
+            _show_baselines(shown, beside)
+        above = {figure.id for each in beside for figure in each.figures[1:]}
+        main = [
+            (m, f) for m, f in figures if tuple(f.by) in ((), m.leads_with) and f.id not in above
+        ]
+        _show_figures(shown, figures if every_slice else main)
     print_line()
     if tasks := shown.unchecked_tasks:
         paragraph(
@@ -74,6 +78,17 @@ def show_side_by_side(*runs: Results) -> None:
     ]
     rows.append(["Verdict", *(formatting.result(shown.verdict) for shown in runs)])
     table(("Limit", *(shown.run.spec.model.name for shown in runs)), rows)
+    print_line()
+
+
+def _show_baselines(shown: Results, beside: Sequence[BesideBaselines]) -> None:
+    def cell(metric: MetricDefinition, figure: MetricValue) -> str:
+        value, interval, *_ = formatting.cells(metric, figure)
+        text = value if figure.low is None else f"{value} ({interval})"
+        return f"{text} *" if shown.unchecked(figure) else text
+
+    rows = ((metric.label, *(cell(metric, each) for each in own)) for metric, own in beside)
+    table(("", *DRAFTERS.values()), rows)
     print_line()
 
 

@@ -39,7 +39,7 @@
 #let in-percent(unit) = unit in ("rate", "difference")
 #let bare(value, unit, rounded: false, signed: false) = {
   if in-percent(unit) { fixed(value * 100, if rounded { 0 } else { 1 }, signed: signed) } else {
-    fixed(value, 2, signed: signed)
+    fixed(value, if unit != "per_100" { 2 } else if rounded { 0 } else { 1 }, signed: signed)
   }
 }
 #let number(value, unit, rounded: false) = {

@@ -1,5 +1,6 @@
-// Parts 5 to 8: what the probes found.
+// What the probes found.
 #import "figures.typ": *
+#import "drafting.typ": drafting-part
 
 = Accuracy for each finding <accuracy>
 
@@ -51,6 +52,8 @@
 }
 #probe-section("factuality", body: clinical, without: if report.clinical != () { ("sensitivity", "specificity", "ppv", "npv") } else { () })
 #probe-section("open")
+#if "drafting" not in probes { probe-section("drafting") }
+#drafting-part()
 
 = Groups of patients <groups>
 
@@ -147,7 +150,7 @@
     )
   }
 }
-#let placed = ("factuality", "open", "fairness", "counterfactual", "reliance", "swap", "pairs", "order")
+#let placed = ("factuality", "open", "drafting", "fairness", "counterfactual", "reliance", "swap", "pairs", "order")
 #let charts = (uncertainty: calibration, noise: noise-curve)
 #for id in (probes.keys() + report.not_assessed.map(each => each.probe)).filter(id => id not in placed) {
   probe-section(id, body: charts.at(id, default: none))

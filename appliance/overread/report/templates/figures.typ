@@ -3,7 +3,11 @@
 
 #let scale-of(each) = {
   let metric = about.at(each.id)
-  if metric.unit == "bits" and has-value(each) { (0, calc.max(1, calc.ceil(each.high))) } else { metric.range }
+  // These have no natural end, so the scale reaches just past the interval and any limit.
+  let step = (bits: 1, count: 1, per_100: 100).at(metric.unit, default: none)
+  if step == none { return metric.range }
+  let limits = limits-on(each).map(limit => limit.at("min", default: limit.at("max", default: 0)))
+  (0, step * calc.ceil(calc.max(step, ..limits, if has-value(each) and each.high != none { each.high } else { 0 }) / step))
 }
 #let tone-of(limits) = {
   let results = limits.map(limit => limit.result)
@@ -11,20 +15,20 @@
   if worst == none { accent } else { tones.at(worst) }
 }
 // A column's axis is that of a rate, so any other scale is written on its row.
-#let scaled(each, width, limits, reference: none) = {
-  let (ends, unit) = (scale-of(each), about.at(each.id).unit)
+#let scaled(each, width, limits, reference: none, ends: none, tone: none) = {
+  let (ends, unit) = (if ends == none { scale-of(each) } else { ends }, about.at(each.id).unit)
   let names = if unit != "rate" {
     ends.map(end => fixed(end * if in-percent(unit) { 100 } else { 1 }, 0, signed: ends.first() < 0))
   }
-  forest(each, ends, width, limits: limits, reference: reference, tone: tone-of(limits), names: names)
+  forest(each, ends, width, limits: limits, reference: reference, tone: if tone == none { tone-of(limits) } else { tone }, names: names)
 }
 #let drawn(each, width, reference: none) = if each != none {
   let limits = limits-on(each)
   scaled(each, width, limits, reference: reference)
 }
 
-#let statement(probe) = {
-  heading(level: 2, probe.title)
+#let statement(probe, titled: true) = {
+  if titled { heading(level: 2, probe.title) }
   block(sticky: true, below: 6pt)[#probe.asks #probe.matters]
   block(sticky: true, small({
     set par(leading: 0.45em)
@@ -35,12 +39,12 @@
 
 // A metric's pooled figure, the slices that it leads with, and any slice that has a limit.
 #let widths = (1fr, 56pt, 62pt, 82pt, 52pt, 35pt)
-#let rows-of(id, references) = {
+#let rows-of(id, references, with-slices) = {
   let metric = about.at(id)
-  let all = figures(id)
+  let all = figures(id).filter(each => with-slices or each.by == (:))
   let pooled = all.find(each => each.by == (:))
   let slices = all.filter(each => each.by != (:) and (each.by.keys() == metric.leads_with or limits-on(each) != ()))
-  if pooled == none and slices == () { slices = all.filter(each => each.by.keys() == all.first().by.keys()) }
+  if pooled == none and slices == () and all != () { slices = all.filter(each => each.by.keys() == all.first().by.keys()) }
   if all.all(each => each.n == 0 and each.missing == 0) { return () }
   let cells(each) = (
     value-of(each), text(size: 8.4pt, fill: grey, [#interval-of(each)#uncorrected-of(each)]),
@@ -56,8 +60,8 @@
   if slices.len() in range(1, 9) { band(widths, inset: 3pt, rows) } else { rows }
 }
 
-#let figure-table(ids, references: (:)) = {
-  let rows = ids.map(id => rows-of(id, references)).flatten()
+#let figure-table(ids, references: (:), with-slices: true) = {
+  let rows = ids.map(id => rows-of(id, references, with-slices)).flatten()
   if rows == () { absent[No case has been answered.] } else {
     sheet(
       widths,

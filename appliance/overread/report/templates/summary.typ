@@ -134,6 +134,19 @@
   ])
 }
 
+// It takes the place of the findings' table, in a run that asked no question about them.
+#let drafts = if "factuality" not in probes and has-value(find("drafting.error_free")) {
+  section[Drafting reports]
+  block(above: 0pt, sheet(
+    (1fr, 124pt, 124pt, 124pt), ([Measure], [The model], [Always a normal report], [Another patient's draft]), inset: 2.4pt,
+    ("error_free", "significant_error", "errors").map(name => (
+      about.at("drafting." + name).label,
+      ("", "normal_", "other_").map(start => estimate-of(find("drafting." + start + name))),
+    )),
+  ))
+  block(above: 5pt, small[Brackets are 95% intervals. Each kind of error: page #page-of(<drafting>).])
+}
+
 // Each test that ran, under the worst result of its limits.
 #let glance = if report.probes.len() > 1 and report.criteria != () {
   section[Every test that ran]

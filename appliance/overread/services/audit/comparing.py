@@ -56,7 +56,9 @@ def open_drafts(vault: Vault, found: Comparison, pair: DraftPair) -> list[Marked
     drafts = []
     for name, results, draft in sides:
         figure = next(each for each in results.figures if each.id == COUNTED and not each.by)
-        counted = case_lookup.RunMetric(results.run.id, figure, results.definitions.metrics[COUNTED])
+        counted = case_lookup.RunMetric(
+            results.run.id, figure, results.definitions.metrics[COUNTED]
+        )
         cases = case_lookup.stored_cases(vault, counted)
         entry = next((each for each in cases if each.seen.subjects[0].id == draft.case), None)
         marked = case_lookup.open_case(vault, counted, entry).drafts if entry else ()

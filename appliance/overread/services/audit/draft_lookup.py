@@ -6,8 +6,10 @@ from overread.analysis.case_list import CaseEntry
 from overread.analysis.comparison.drafts import DRAFTING
 from overread.analysis.marked_drafts import DRAFT, MarkedDraft, lists_errors, marked_draft
 from overread.core.cohort import Case
-from overread.core.trial import RulingLink, StoredExchange
-from overread.judge.errors.weights import model_written_weights
+from overread.core.definitions import MISMATCHED
+from overread.core.messages import Judgement
+from overread.core.trial import StoredExchange
+from overread.judge.errors.weights import weights_of
 from overread.vault.store import Vault
 
 
@@ -20,31 +22,20 @@ def drafts_of(
     """
     if entry.probe != DRAFTING:
         return []
-    replies = {each.id: each for each in exchanges if each.request.role != "judge"}
-    links = vault.evidence.rulings(run, entry.probe, entry.trial)
-    if not any(map(lists_errors, exchanges)):
-        own = [number for number, each in replies.items() if _is_of(each, case)]
-        links = list(_rulings_on(vault, run, own))
-    weights, about = model_written_weights(), dict(links)
+    if len(entry.seen.subjects) == 1 and not any(map(lists_errors, exchanges)):
+        exchanges = vault.evidence.exchanges(_rulings_on(vault, run, exchanges))
+    weights = weights_of(vault.runs.get(run).spec)
+    title = "Another patient's draft" if MISMATCHED in entry.seen.by else DRAFT
     return [
-        marked_draft(ruling, weights, _title(replies.get(about[ruling.id] or 0), case))
-        for ruling in vault.evidence.exchanges(about)
-        if lists_errors(ruling) and getattr(ruling.request.want, "reference", "") == case.report
+        marked_draft(each, weights, title)
+        for each in filter(lists_errors, exchanges)
+        if isinstance(want := each.request.want, Judgement) and want.reference == case.report
     ]
 
 
-def _rulings_on(vault: Vault, run: str, drafts: Sequence[int]) -> Iterator[RulingLink]:
-    for draft in drafts:
+def _rulings_on(vault: Vault, run: str, exchanges: Sequence[StoredExchange]) -> Iterator[int]:
+    """Yield the rulings on these exchanges' replies, from any of the probe's trials."""
+    for draft in (each.id for each in exchanges if each.request.role != "judge"):
         for trial in vault.evidence.trials_with(run, DRAFTING, draft):
             links = vault.evidence.rulings(run, DRAFTING, trial)
-            yield from (link for link in links if link[1] == draft)
-
-
-def _is_of(draft: StoredExchange, case: Case) -> bool:
-    return any(image.digest in case.digests for image in draft.request.images)
-
-
-def _title(draft: StoredExchange | None, case: Case) -> str:
-    if draft is None:
-        return "Baseline: a normal report"
-    return DRAFT if _is_of(draft, case) else "Baseline: another patient's draft"
+            yield from (ruling for ruling, about in links if about == draft)

@@ -50,7 +50,8 @@ Row = tuple[ProbeDefinition, MetricDefinition, Difference]
 
 class CompareScreen(Page):
     ABOUT = (
-        "Change is the second run minus the first, in points, over the cases that both answered. "
+        "Change is the second run minus the first, over the cases that both answered. A "
+        "percentage changes in points. "
         "The second is non-inferior if each deciding interval stays within the margin ┃; ┆ is no "
         "change. p is not adjusted for the other rows."
     )
@@ -141,7 +142,7 @@ class CompareScreen(Page):
         check = next((c for c in self._found.checks if c.difference is each), None)
         limit = -margin.value if check and margin else None
         first, second, change, *rest = words.cells(metric, each)
-        most = {"grade": 9, "count": 3}.get(metric.unit, 1)
+        most = {"grade": 9, "count": 3, "per_100": 100}.get(metric.unit, 1)
         drawn = partial(
             interval,
             (each.value, each.low, each.high),

@@ -28,7 +28,8 @@ from overread_tui.widgets.text import DOUBTFUL, counted, joined, line, safe
 
 _SCALES = (
     "A drawing runs over its figure's whole range: 0 to 100% for a rate, and -100 to 100% for a "
-    "difference, where ┆ marks zero. ● is the value, ━━━ its interval and ┃ any limit."
+    "difference, where ┆ marks zero. A count runs from 0 to just past its interval. "
+    "● is the value, ━━━ its interval and ┃ any limit."
 )
 
 
