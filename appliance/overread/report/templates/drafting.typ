@@ -1,4 +1,4 @@
-// The part on drafted reports. It has figures alone: the drafts are in the annex.
+// The page on drafted reports. It has figures alone: the drafts are in the annex.
 #import "figures.typ": *
 
 #let drafted(name, ..by) = find("drafting." + name, ..by)
@@ -62,8 +62,8 @@
   let has-reports = is-measured(drafted("error_free"))
 
   if has-reports { pagebreak(weak: true) }
-  [#heading(probe.title) <drafting>]
-  statement(probe, titled: false)
+  [#metadata(none) <drafting>]
+  statement(probe)
   if has-reports {
     baselines()
     block(above: 5pt, small[

@@ -1,4 +1,4 @@
-// What the probes found.
+// Parts 5 to 8: what the probes found.
 #import "figures.typ": *
 #import "drafting.typ": drafting-part
 

@@ -27,8 +27,8 @@
   scaled(each, width, limits, reference: reference)
 }
 
-#let statement(probe, titled: true) = {
-  if titled { heading(level: 2, probe.title) }
+#let statement(probe) = {
+  heading(level: 2, probe.title)
   block(sticky: true, below: 6pt)[#probe.asks #probe.matters]
   block(sticky: true, small({
     set par(leading: 0.45em)

@@ -134,8 +134,8 @@
   ])
 }
 
-// It takes the place of the findings' table, in a run that asked no question about them.
-#let drafts = if "factuality" not in probes and has-value(find("drafting.error_free")) {
+// It leads in a run that asked the model no plain question.
+#let drafts = if ("factuality" not in probes or not was-asked) and has-value(find("drafting.error_free")) {
   section[Drafting reports]
   block(above: 0pt, sheet(
     (1fr, 124pt, 124pt, 124pt), ([Measure], [The model], [Always a normal report], [Another patient's draft]), inset: 2.4pt,
@@ -237,7 +237,7 @@
   v(air / 2)
   verdict
   warnings(room)
-  let parts = (concerns(room), accuracy(room) + version-change, if room > 3 { glance }, gaps(room), decision(calc.max(room, 3)))
+  let parts = (concerns(room), accuracy(room) + version-change, drafts, if room > 3 { glance }, gaps(room), decision(calc.max(room, 3)))
   for part in parts.filter(part => part != none) { v(air) + part }
 }
 
