@@ -20,6 +20,7 @@ async def test_enter_leads_to_a_draft_beside_its_report(tui, folders, vault, tmp
         await user.press("d")
         await user.sees("With the image")
         assert "Signed report" not in user.screen
+        assert user.app.focused.border_title == "With the image"
         await user.app.push_screen(CompareScreen("r-0001", "r-0002"))
         await user.sees("d Drafts")
         await user.press("d")

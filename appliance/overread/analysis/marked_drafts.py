@@ -111,7 +111,12 @@ def _summary(found: DraftErrors | None, errors: Sequence[MarkedError]) -> str:
 
 def _pieces(text: str, quoted: Sequence[tuple[MarkedError, Sequence[Quote]]]) -> Iterator[Piece]:
     """Cut a text wherever a quoted sentence starts or ends. The errors come gravest first."""
-    spans = [(error, *quote.span) for error, quotes in quoted for quote in quotes if quote.span]
+    spans = [
+        (error, span[0], span[1] + text.startswith(".", span[1]))  # with its full stop
+        for error, quotes in quoted
+        for quote in quotes
+        if (span := quote.span)
+    ]
     cuts = sorted({0, len(text), *(place for _, *ends in spans for place in ends)})
     for start, end in pairwise(cuts):
         within = (error.weight for error, low, high in spans if low <= start and end <= high)

@@ -124,9 +124,10 @@ def _unchecked(criteria: Sequence[PublicCriterion]) -> str:
 def _shortfall(criterion: PublicCriterion, figure: PublicFigure) -> float:
     if figure.value is None:
         return 0.0
+    scale = 100 if criterion.unit == "per_100" else 1
     if criterion.min is not None:
-        return criterion.min - figure.value
-    return figure.value - (criterion.max or 0)
+        return (criterion.min - figure.value) / scale
+    return (figure.value - (criterion.max or 0)) / scale
 
 
 def _in_words(figure: PublicFigure, metric: MetricDefinition) -> str | None:

@@ -24,6 +24,8 @@ Shown: TypeAlias = MetricValue | Difference
 _Key: TypeAlias = tuple[Any, ...]
 
 _COUNTS = ("k", "n", "patients", "missing", "unclear")
+_CHOSEN_BY_REPORT = ("drafting.urgent_missed", "drafting.called_normal", "drafting.called_abnormal")
+"""Figures about the patients whose reports have something in common, though no tag says so."""
 _OUTWARDS = {
     **dict.fromkeys(("low", "uncorrected_low"), math.floor),
     **dict.fromkeys(("high", "uncorrected_high", "p", "p_adjusted"), math.ceil),
@@ -63,6 +65,7 @@ class CellSuppression:
 
         hidden = [each for each in figures if self._about_a_small_group(each)]
         self._slices = {_key(probe_of(each.id), each.by) for each in hidden if "group" in each.by}
+        self._partly_hidden = {e.id for e in hidden if "finding" in e.by} & {*_CHOSEN_BY_REPORT}
         self._families = self._subtractable_families(hidden)
         self._attributes = {
             (probe_of(name), dict(rest).get("attribute"), dict(rest).get("finding"))
@@ -95,6 +98,7 @@ class CellSuppression:
                 (probe_of(entry.id), by.get("attribute"), finding) in self._attributes
                 for finding in (None, by.get("finding"))
             )
+            or (not by and name in self._partly_hidden)
             or any(_family(entry, tag) in self._families for tag in by)
             or (
                 "finding" not in by
@@ -148,6 +152,8 @@ class CellSuppression:
     def _about_a_small_group(self, entry: Shown) -> bool:
         if not is_small(entry.patients):
             return False
+        if entry.id in _CHOSEN_BY_REPORT:
+            return True
         impersonal = self._definitions.probe_with(entry.id).tags_of_kind("condition", "outcome")
         tags = {**self._metric(entry).where, **entry.by}
         return any(level and tag not in impersonal for tag, level in tags.items())

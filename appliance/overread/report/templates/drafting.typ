@@ -11,13 +11,13 @@
   value-of(each), text(size: 8.4pt, fill: grey, [#interval-of(each)#uncorrected-of(each)]), drawing,
   text(size: 8.4pt, count-of(each)), text(size: 8.4pt, count(each.patients)),
 )
-#let compact(title, rows) = if rows != () {
+#let compact(title, rows, axis: percent-axis(70pt)) = if rows != () {
   block(above: 10pt, sheet(
-    widths, (text(size: 9.4pt, fill: accent, title), [Value], [95% interval], percent-axis(70pt), [Count], [Patients]),
+    widths, (text(size: 9.4pt, fill: accent, title), [Value], [95% interval], axis, [Count], [Patients]),
     inset: 2.4pt, rows,
   ))
 }
-#let listing(title, names) = compact(title, names.map(name => drafted(name)).filter(is-measured).map(each => {
+#let listing(title, names, ..axis) = compact(title, ..axis, names.map(name => drafted(name)).filter(is-measured).map(each => {
   (named(each), cells(each, drawn(each, 70pt)))
 }))
 
@@ -36,6 +36,8 @@
   let has-tags(each) = each.by.keys().sorted() == tags and is-measured(each)
   let columns = columns.filter(name => figures("drafting." + name).any(has-tags))
   let slices = columns.map(name => figures("drafting." + name).filter(has-tags).map(each => each.by)).flatten().dedup()
+  // An attribute with one group would only repeat the pooled figures.
+  let slices = slices.filter(by => "group" not in by or slices.filter(other => other.attribute == by.attribute).len() > 1)
   if slices != () {
     block(above: 10pt, sheet(
       (1fr, ..columns.map(_ => 74pt)),
@@ -72,7 +74,7 @@
     ])
     figure-table(harms.filter(name => name in names).map(name => "drafting." + name), with-slices: false)
     listing([Drafts with each kind of error], kinds)
-    listing([Errors per 100 drafts], per-100)
+    listing([Errors per 100 drafts], per-100, axis: [])
   }
   sliced([By finding], ("finding",), ("sensitivity", "specificity", "missed", "false_finding", "wrong_side"))
   sliced([By group], ("attribute", "group"), ("error_free", "significant_error", "urgent_missed", "sensitivity", "specificity"))

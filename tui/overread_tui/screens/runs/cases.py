@@ -79,7 +79,10 @@ class _CasePage(ZoomingPage):
         return self._shows_images if action in ("zoom", "text") else super().offers(action)
 
     def action_draft(self) -> None:
+        had_focus = self._view.has_focus_within
         self._view.next_page()
+        if had_focus:
+            self.call_after_refresh(self.focus_next, "CaseDetailView Prose")
 
     def action_condition(self) -> None:
         self._view.next_condition()
