@@ -58,7 +58,7 @@ class Piece(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class MarkedDraft:
-    """The two texts, whole and as they were stored. `summary` counts the errors, or says why not."""
+    """The two texts, whole and as stored. `summary` counts the errors, or says why not."""
 
     title: str
     report: str = field(repr=False)

@@ -53,7 +53,7 @@ def test_a_figure_leads_to_its_draft_with_each_error_marked(folders, vault, tmp_
     assert "«Small right pleural effusion.»" in shown
     assert "\x1b" not in shown
     assert "The model Always normal Another patient's draft" in shown
-    assert "False findings per 100 drafts 50.0 " in shown
+    assert "False findings per 100 drafts * 50.0 " in shown
 
     made = write_annex(vault, None, tmp_path / "annex.pdf")
     command = ["pdftotext", "-raw", "-upw", made.passphrase, tmp_path / "annex.pdf", "-"]
