@@ -29,6 +29,8 @@ COUNTS = {
     "missed pneumothorax": (8, 40),
     "false_finding": (8, 40),
     "wrong_side": (4, 40),
+    "wrong_sides_per_100": (400, 40),
+    "gain": (-4, 40),
     "urgent_missed": (8, 8),
     "called_abnormal": (8, 24),
     "called_normal": (8, 16),

@@ -1,5 +1,6 @@
 """A reviewer's marks on drafts correct the figures of the probe `drafting`."""
 
+import io
 import json
 
 import numpy as np
@@ -7,11 +8,15 @@ import pytest
 
 from marked_drafts import COUNTS, build, truth
 from overread.analysis.review.draft_strata import DraftStratum, impute_outcomes
+from overread.cli.review_marks import ask_for_marks
 from overread.core.draft_errors import ERRORS
 from overread.core.draft_marks import agreed
 from overread.core.errors import OverreadError
+from overread.core.messages import Judgement, Reply
+from overread.core.review import Judged
 from overread.services.audit.loading import results_of
 from overread.services.review import grading, overrides, sampling, submissions
+from overread.services.review.marking import sides_of
 from overread.stats.resampling import ClusteredSample, estimate
 from overread.stats.two_phase import IMPUTATIONS, Stratum, corrected
 from wards import grade_sample, opened
@@ -71,6 +76,25 @@ def test_items_are_blind_and_take_only_marks(drafted, tmp_path):
     assert drafted.reviews.answers("ada") == {item.id: "missed; wrong_side:pleural effusion"}
 
 
+def test_a_line_names_its_findings_in_the_sites_own_words(drafted, folders):
+    (folders.home / "vocabulary.toml").write_text(
+        'format = 1\n[abbreviations]\nzqx = "pneumothorax"'
+    )
+    want = Judgement(ERRORS, reference="CT HEAD\nMild edema. No midline shift.", prior_shown=True)
+    report, draft = sides_of(drafted, Judged(0, "", want, "Large zqx. Edema.", Reply()))
+    assert [line.findings for line in draft.lines] == [("pneumothorax",), ("cerebral edema",)]
+    assert list(report.kinds) == ["missed", "omitted_comparison"]
+
+
+def test_marks_are_typed_at_the_terminal(drafted, monkeypatch):
+    sampling.draw(drafted, None, tasks=[ERRORS])
+    items = (grading.item_of(drafted, each) for each in sampling.waiting(drafted, None))
+    item = next(each for each in items if "Small left" in each.shown[-1][1])
+    monkeypatch.setattr("sys.stdin", io.StringIO("\n1s\n99m\n2m, 7s\n"))
+    answer = ask_for_marks(item, may_go_back=False)
+    assert answer == "missed:atelectasis; wrong_side:pleural effusion"
+
+
 def test_a_mark_counts_if_half_of_the_reviewers_made_it():
     assert agreed(["none", "missed:nodule"]) == "missed:nodule"
     assert agreed(["none", "missed:nodule; wrong_side", "wrong_side"]) == "wrong_side"
@@ -90,7 +114,7 @@ def covers(random, overlooked, invented, drafts=200, each=30, rate=0.3):
         settled |= grades
         units = Stratum(dict.fromkeys(keys, 1), (), "", keys[:each], grades)
         strata.append(DraftStratum("", "", ERRORS, "", set(), (), (), 0, 0, units, {}))
-    draws = impute_outcomes(strata, ruled, settled, 1)
+    draws = impute_outcomes(strata, ruled, settled, "rate")
     values = np.tile(np.array([*settled.values()], float), (2 * IMPUTATIONS, 1))
     for key, (answers, drawn) in draws.items():
         values[:, int(key)] = np.array(answers, float)[drawn[: 2 * IMPUTATIONS]]

@@ -39,7 +39,7 @@ from overread.analysis.review.reply_stratum import ReplyStratum, attribute_of
 from overread.analysis.review.strata import Strata, shared_weights
 from overread.analysis.review.true_prevalence import corrected_prevalence
 from overread.battery.registry import probes
-from overread.core.definitions import LEFT_OUT, MISMATCHED
+from overread.core.definitions import LEFT_OUT, MISMATCHED, Unit
 from overread.core.enrichment import Prevalence
 from overread.core.hashing import stable_random
 from overread.core.observation import MetricValue, Observation, figure_key
@@ -280,11 +280,11 @@ class ProbeCorrection:
                 own = _OfDraft(key, seen, ruled.get(place, LEFT_OUT))
                 slices[seen.measure, attribute_of(seen)][place].append(own)
         metrics = probes()[self.replay.probe].metrics
-        most = {each.measure: RANGES[each.unit][1] for each in metrics if not each.by_rule}
+        units = {each.measure: each.unit for each in metrics if not each.by_rule}
         for (measure, _), places in slices.items():
             strata = [each for each in self._drafts if measure in each.measures]
-            if strata and measure in most:
-                yield [v for own in places.values() for v in _varied(strata, own, most[measure])]
+            if strata and measure in units:
+                yield [v for own in places.values() for v in _varied(strata, own, units[measure])]
 
     def _imputed(
         self, variants: Sequence[_Variant], settled: Mapping[str, MetricValue]
@@ -373,11 +373,11 @@ def _place_of(seen: Observation) -> object:
 
 
 def _varied(
-    strata: Sequence[DraftStratum], observed: Sequence[_OfDraft], most: float
+    strata: Sequence[DraftStratum], observed: Sequence[_OfDraft], unit: Unit
 ) -> Iterator[_Variant]:
     """Yield one slice's observations with each outcome that some imputation gives them."""
     ruled = {each.key: each.ruled for each in observed}
-    draws = impute_outcomes(strata, ruled, {e.key: outcome_of(e.seen) for e in observed}, most)
+    draws = impute_outcomes(strata, ruled, {e.key: outcome_of(e.seen) for e in observed}, unit)
     for key, seen, _ in observed:
         if key not in draws:
             yield _Variant([seen], None)

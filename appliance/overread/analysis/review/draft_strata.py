@@ -12,11 +12,12 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from overread.analysis.review.reply_stratum import ReplyStratum, Use
-from overread.core.definitions import LEFT_OUT, ProbeDefinition
+from overread.core.definitions import LEFT_OUT, ProbeDefinition, Unit
 from overread.core.draft_errors import ERRORS
 from overread.core.draft_marks import NO_ERRORS, NO_REPORT
 from overread.core.hashing import digest, stable_random
 from overread.core.observation import Missing, Observation
+from overread.stats.resampling import RANGES
 from overread.stats.two_phase import (
     FEWEST_GRADES,
     Answers,
@@ -81,15 +82,16 @@ def impute_outcomes(
     strata: Iterable[DraftStratum],
     ruled: Mapping[str, str],
     settled: Mapping[str, str],
-    most: float,
+    unit: Unit,
 ) -> dict[str, tuple[Sequence[str], Answers]]:
     """Impute one measure in one slice, for each ungraded draft, with no prior and twice with one.
 
     `ruled` has each unit's outcome under the judge's ruling, and `settled` under its grade. The
-    measure runs from 0 to `most`.
+    prior allows for the least value, and for one error more than any draft was seen to have.
     """
     numbers = (float(each) for each in {*ruled.values(), *settled.values()} if _is_number(each))
-    ends = "0", f"{min(max(numbers, default=0) + 1, most):g}"
+    (least, most), one_more = RANGES[unit], 100 if unit == "per_100" else 1
+    ends = f"{least:g}", f"{min(max(numbers, default=0) + one_more, most):g}"
     parts = [
         part
         for stratum in strata

@@ -86,7 +86,7 @@ def item_of(vault: Vault, drawn: Drawn) -> ReviewItem:
     shown.append(({LABEL: "Report", ERRORS: "Draft"}.get(drawn.task, "Reply"), judged.reply))
     answers = {**answers_to(judged.want), cannot_tell(judged.want): "I cannot tell"}
     item = ReviewItem(drawn.exchange, drawn.task, rubric.question, tuple(shown), answers)
-    item = replace(item, sides=sides_of(judged))
+    item = replace(item, sides=sides_of(vault, judged))
     if asked is None:
         return replace(item, marks=vault.reviews.marks(drawn.exchange))
     if not asked.images:
@@ -135,7 +135,7 @@ def checked_answer(
             f"That is not an answer for reply {item}.{outcome}",
             remedy=f"Choose from: {', '.join([*scale.choices(want), *unsure])}.",
         )
-    if want.task == ERRORS and not names_known_findings(judged, answer):
+    if want.task == ERRORS and not names_known_findings(vault, judged, answer):
         raise OverreadError(
             f"A mark on reply {item} names a finding that the judge does not know.{outcome}",
             remedy="Use a name that `overread review items --json` gives, or the kind alone.",

@@ -8,7 +8,11 @@ from overread.core.draft_marks import Mark, marks_in, written
 from overread.core.review import Judged, Side
 from overread.judge.errors.lines import lines_of
 from overread.judge.errors.weights import model_written_weights
+from overread.judge.reports.report import parse_report
 from overread.judge.reports.words import NAMES
+from overread.services.folders import Folders
+from overread.services.models.vocabulary_file import site_vocabulary
+from overread.vault.store import Vault
 
 KINDS = {
     ErrorKind.MISSED: "Missed",
@@ -26,13 +30,20 @@ Place: TypeAlias = tuple[int, int]
 """A side, and a line of it."""
 
 
-def sides_of(judged: Judged) -> tuple[Side, ...]:
+def sides_of(vault: Vault, judged: Judged) -> tuple[Side, ...]:
     """Return the report and the draft, from their texts alone. Another task has no sides."""
     if judged.want.task != ERRORS:
         return ()
+    home = vault.database.path.parent
+    vocabulary = site_vocabulary(Folders(home, home))
+    head = parse_report(judged.want.reference, vocabulary).is_of_the_head
     on_the_report = _LEFT_OUT if judged.want.prior_shown else (ErrorKind.MISSED,)
     return tuple(
-        Side(heading=heading, lines=tuple(lines_of(text)), kinds={k.value: KINDS[k] for k in kinds})
+        Side(
+            heading=heading,
+            lines=tuple(lines_of(text, vocabulary, head=head)),
+            kinds={k.value: KINDS[k] for k in kinds},
+        )
         for heading, text, kinds in (
             ("Signed report", judged.want.reference, on_the_report),
             ("Draft", judged.reply, [kind for kind in KINDS if kind not in _LEFT_OUT]),
@@ -40,14 +51,14 @@ def sides_of(judged: Judged) -> tuple[Side, ...]:
     )
 
 
-def names_known_findings(judged: Judged, answer: str) -> bool:
+def names_known_findings(vault: Vault, judged: Judged, answer: str) -> bool:
     """Say whether each mark's finding is known. A misspelt one would take the wrong weight."""
     strange = {each.finding for each in marks_in(answer)} - {"", *NAMES}
     strange -= model_written_weights().findings.keys()
     if found := DraftErrors.of(judged.verdict):
         strange -= {*found.report_findings, *found.draft_findings}
         strange -= {each.finding for each in found.errors}
-    lines = (line for side in (sides_of(judged) if strange else ()) for line in side.lines)
+    lines = (line for side in (sides_of(vault, judged) if strange else ()) for line in side.lines)
     return strange <= {name for line in lines for name in line.findings}
 
 

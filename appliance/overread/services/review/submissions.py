@@ -92,7 +92,7 @@ def _item(vault: Vault, drawn: Drawn) -> ItemToGrade:
         meanings=answers_to(want),
         cannot_tell=cannot_tell(want),
         marks=vault.reviews.marks(drawn.exchange),
-        sides=sides_of(judged),
+        sides=sides_of(vault, judged),
     )
 
 
