@@ -63,14 +63,12 @@ class DraftError(Record):
         finding: Its usual name. It is empty for a finding outside the vocabulary, and for a
             comparison of the whole study. A disease that is known only by its ending, such as
             "-itis", has the text's own word, so a name is patient data like the quotes.
-        weight: The weight that a reviewer gave it. A judge gives none.
     """
 
     kind: ErrorKind
     finding: str
     report: tuple[Quote, ...]
     draft: tuple[Quote, ...]
-    weight: Weight | None = None
 
 
 class DraftErrors(Record):

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import pytest
 
+from overread.analysis.attempts import changes_between
 from overread.analysis.metric_values import figures_of
 from overread.battery.drafts.couples import swap_trial
 from overread.battery.probe import Setup
@@ -15,7 +16,10 @@ from overread.core.messages import Reply
 from overread.core.plan import Plan
 from overread.core.profile import Profile
 from overread.judge.compact.compact_judge import BY_RULES, CompactJudge
-from support import play
+from overread.services.audit.run_setup import setup_of_run
+from overread.services.review import sampling
+from reported_wards import build
+from support import Scripted, figure, play, run_audit
 
 NORMAL = "The lungs are clear. No pneumothorax."
 REPORTS = [
@@ -156,7 +160,7 @@ def test_an_error_counts_under_the_label_that_covers_its_finding(label, report):
 
 
 def test_a_reviewers_errors_take_the_place_of_the_judges():
-    missed = DraftError(kind="missed", finding="", report=(), draft=(), weight="urgent")
+    missed = DraftError(kind="missed", finding="dissection", report=(), draft=())
 
     def graded(request):
         ruling = by_rules(request)
@@ -166,3 +170,27 @@ def test_a_reviewers_errors_take_the_place_of_the_judges():
     found = figures(REPORTS, judge=graded)
     assert counts(found, "error_free", "urgent_missed") == [(0, 4), (4, 4)]
     assert found["called_abnormal"].n == 0
+
+
+def test_a_run_keeps_its_weights_and_no_review_draws_its_baseline(folders, vault, tmp_path):
+    build(folders, vault, tmp_path, [(0, "y", "y"), (1, "n", "n")])
+    first = run_audit(vault, Scripted(lambda _: NORMAL), probes=("drafting",)).run
+    (vault.database.path.parent / "weights.toml").write_text(
+        'format = 1\nwritten_by = "Chest"\n[findings]\nminor = ["effusion"]\n'
+    )
+    second = run_audit(vault, Scripted(lambda _: NORMAL), probes=("drafting",)).run
+    assert [figure(run.figures, "drafting.significant_error").k for run in (first, second)] == [
+        1,
+        0,
+    ]
+    locked = [setup_of_run(vault, vault.runs.get(run.id)).weights for run in (first, second)]
+    assert [each.of_finding("pleural effusion") for each in locked] == ["actionable", "minor"]
+    assert changes_between(first.spec, second.spec) == ["the weights of errors in a draft"]
+
+    def echo(request):
+        return f"The lungs are clear. Film {request.image.digest[:6]}."
+
+    third = run_audit(vault, Scripted(echo, "echo"), probes=("drafting",)).run
+    assert figure(third.figures, "drafting.other_error_free").judged == {"errors": 2}
+    [status] = sampling.draw(vault, third.id, tasks=["errors"])
+    assert (status.replies, status.drawn) == (2, 2)

@@ -33,9 +33,7 @@ class WeightsFile(Record):
 
 class ErrorWeights(WeightTable):
     def of(self, error: DraftError) -> Weight:
-        """Return the weight that a reviewer gave an error, or else that of its finding."""
-        if error.weight:
-            return error.weight
+        """Return the weight of an error's finding, or of a comparison about none."""
         if not error.finding and error.kind in _COMPARISONS:
             return self.comparison
         return self.of_finding(error.finding)
