@@ -45,10 +45,16 @@ def mark(vault, size):
     return figures(vault)
 
 
-def test_a_sample_widens_the_figures_and_all_the_grades_replace_them(drafted):
+def test_a_sample_widens_the_figures_and_all_the_grades_replace_them(drafted, monkeypatch):
+    monkeypatch.setattr(sampling._Sample, "_shuffle_key", lambda self, purpose, key: key)
     judged = figures(drafted)
     assert (judged["error_free"].k, judged["missed"].k, judged["wrong_side"].k) == (24, 8, 8)
     sampled = mark(drafted, 20)
+    graded = [truth(each.judged.reply) for each in drafted.reviews.grades()]
+    # Ten of the 24 drafts in which the judge found nothing are graded, and stand for the rest.
+    assert sampled["false_finding"].value == pytest.approx(
+        graded.count("false_finding") / 10 * 24 / 40, abs=0.02
+    )
     whole = mark(drafted, 40)
     for name, (k, n) in COUNTS.items():
         part, full = sampled[name], whole[name]

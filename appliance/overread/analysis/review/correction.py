@@ -369,7 +369,8 @@ class ProbeCorrection:
 
 
 def _place_of(seen: Observation) -> object:
-    return seen.measure, tuple(pair for pair in seen.by.items() if pair[0] != LEFT_OUT)
+    """Return its slice. A stored observation and a replayed one order their tags differently."""
+    return seen.measure, frozenset(pair for pair in seen.by.items() if pair[0] != LEFT_OUT)
 
 
 def _varied(
