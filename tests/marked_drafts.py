@@ -26,7 +26,7 @@ COUNTS = {
     "significant_error": (20, 40),
     "errors": (20, 40),
     "missed": (8, 40),
-    "missed pneumothorax": (8, 40),
+    "missed pneumothorax": (8, 8),
     "false_finding": (8, 40),
     "wrong_side": (4, 40),
     "wrong_sides_per_100": (400, 40),

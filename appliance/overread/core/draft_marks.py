@@ -67,18 +67,22 @@ def as_graded(ruled: DraftErrors | None, answer: str) -> DraftErrors:
     """Return a ruling with the reviewer's errors in place of the judge's.
 
     A reviewer marks only errors, so the report's other findings stay as the judge read them. The
-    draft is taken to have each of those that is not marked as missed.
+    draft is taken to have each of those that is not marked as missed. But where the reviewer drops
+    one of the judge's misses, the judge may have misread the report, and the draft gets credit for
+    that finding only if it has one that the judge failed to match.
     """
     ruled = ruled or _NOTHING
     marks, reported = marks_in(answer), Counter(ruled.report_findings)
     if answer == NO_REPORT:
         marks = [Mark(ErrorKind.MISSED, name) for name in ruled.report_findings]
-    missed, false = (
-        Counter(each.finding for each in marks if each.kind is kind)
+    missed, false, judges_missed, judges_false = (
+        Counter(each.finding for each in errors if each.kind is kind)
+        for errors in (marks, ruled.errors)
         for kind in (ErrorKind.MISSED, ErrorKind.FALSE_FINDING)
     )
-    seen_by_judge = Counter(e.finding for e in ruled.errors if e.kind is ErrorKind.FALSE_FINDING)
-    in_both = reported - missed - (false - seen_by_judge)
+    in_both = reported - missed - (false - judges_false)
+    if judges_false.total() <= false.total():
+        in_both -= judges_missed - missed
     for kind, name in marks:
         is_a_detail = kind.startswith("wrong_")
         if is_a_detail and not in_both[name]:

@@ -90,6 +90,21 @@ def test_two_models_are_paired_and_the_report_has_no_text(folders, vault, tmp_pa
     assert (pooled["drafting.urgent_missed"]["n"], pooled["drafting.missed"]["n"]) == (None, 16)
 
 
+def test_neither_a_refusal_nor_lighter_weights_make_a_model_better(folders, vault, tmp_path):
+    build(folders, vault, tmp_path, (NORMAL, EFFUSION) * 6)
+    draft(vault)
+    draft(vault, dict.fromkeys((NORMAL, EFFUSION), "I cannot help with that."), "refuser")
+    assert comparing.compare(vault, "r-0001", "r-0002").draft_changes == {"worse": 12}
+    (folders.home / "weights.toml").write_text(
+        'format = 1\nwritten_by = "Chest"\n[findings]\nminor = ["effusion"]'
+    )
+    draft(vault)
+    found = comparing.compare(vault, "r-0001", "r-0003", 0.05)
+    assert any("different weights" in each for each in found.warnings)
+    [gain] = [check for check in found.checks if check.difference.id == "drafting.gain"]
+    assert (gain.result, gain.reason) == ("inconclusive", "the runs gave errors different weights")
+
+
 def test_a_rounded_rate_per_100_gives_no_count_away():
     figure = {"value": 100 * 3 / 37, "low": 2.81, "high": 21.3, "patients": 37}
     shown = public(figure, SuppressionLevel.ROUND, "per_100")

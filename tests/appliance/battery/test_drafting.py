@@ -12,6 +12,7 @@ from overread.battery.probes.drafting import PROBE
 from overread.battery.registry import example_criteria
 from overread.core.cohort import YES_NO, Case, Cohort, ImageRef, Item
 from overread.core.draft_errors import DraftError, DraftErrors
+from overread.core.draft_marks import as_graded
 from overread.core.messages import Reply
 from overread.core.plan import Plan
 from overread.core.profile import Profile
@@ -67,11 +68,46 @@ def test_each_error_counts_under_its_kind_weight_and_finding():
     )
     assert counts(found, "error_free", "significant_error") == [(0, 4), (3, 4)]
     assert counts(found, "missed", "false_finding", "wrong_side") == [(2, 4), (1, 4), (1, 4)]
-    assert counts(found, "urgent_missed", "missed pneumothorax") == [(1, 1), (1, 4)]
+    assert counts(found, "urgent_missed", "missed pneumothorax") == [(1, 1), (1, 1)]
     assert counts(found, "called_abnormal", "called_normal") == [(1, 2), (1, 2)]
     assert counts(found, "sensitivity pneumothorax", "specificity") == [(0, 1), (3, 3)]
     assert found["errors"].value == 1
     assert found["error_free sex F"].n == 2
+
+
+def test_a_finding_that_no_report_has_is_not_shown_to_be_found():
+    found = figures(REPORTS[1:], setup_of(REPORTS[1:], ["no"] * 3))
+    for name in ("missed", "wrong_side", "urgent_missed"):
+        assert found[f"{name} pneumothorax"].value is None
+    assert counts(found, "false_finding pneumothorax") == [(0, 3)]
+
+
+def test_a_fracture_of_the_wrong_age_is_significant_either_way():
+    texts = ["Old healed rib fracture.", "Acute rib fracture."]
+    found = figures(texts[::-1], setup_of(texts))
+    names = ("significant_error", "called_abnormal", "called_normal")
+    assert counts(found, *names) == [(2, 2), (1, 1), (1, 1)]
+
+
+@pytest.mark.parametrize(
+    ("draft", "answer", "gain", "urgent", "called_normal"),
+    [
+        (NORMAL, "none", 0, (None, 0), (None, 0)),
+        (NORMAL, "missed:mass", 0, (None, 0), (1, 1)),
+        ("Large left bulla.", "false_finding", -1, (None, 0), (None, 0)),
+        ("Large left bulla.", "none", 1, (0, 1), (0, 1)),
+    ],
+)
+def test_a_miss_that_a_reviewer_drops_earns_a_normal_draft_nothing(
+    draft, answer, gain, urgent, called_normal
+):
+    def graded(request):
+        listed = DraftErrors.of(ruling := by_rules(request))
+        return as_graded(listed, answer).as_ruling() if listed else ruling
+
+    found = figures([draft], setup_of(REPORTS[:1]), graded)
+    assert found["gain"].value == gain
+    assert counts(found, "urgent_missed", "called_normal") == [urgent, called_normal]
 
 
 def test_a_copy_of_the_report_has_no_error():

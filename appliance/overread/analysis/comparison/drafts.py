@@ -7,10 +7,13 @@ from overread.analysis.comparison.differences import Arm, matched
 from overread.analysis.metric_values import counts_in
 from overread.battery.registry import metrics
 from overread.core.observation import Missing, Observation
+from overread.core.run import Run
+from overread.judge.errors.weights import weights_of
 
 DRAFTING = "drafting"
 COUNTED = f"{DRAFTING}.errors"
 WORSE, BETTER, SAME, UNKNOWN = _CHANGES = "worse", "better", "as many", "not counted"
+_BY_SILENCE: dict[tuple[float | Missing, ...], str] = {(0, 1): WORSE, (1, 0): BETTER}
 
 
 @dataclass(frozen=True, slots=True)
@@ -32,19 +35,31 @@ class DraftPair:
     change: str
 
 
+def weighed_differently(first: Run, second: Run) -> bool:
+    """Say whether both runs counted errors in drafts, and gave some of them different weights."""
+    ours, theirs = (weights_of(run.spec).model_dump(exclude={"site"}) for run in (first, second))
+    return all(DRAFTING in run.spec.probes for run in (first, second)) and ours != theirs
+
+
 def paired_drafts(first: Arm, second: Arm) -> list[DraftPair]:
-    """Return every study that has a report and is in both runs, the worsened ones first."""
-    grave = {
-        (side, seen.subjects[0].id): seen.value
-        for both in _whole(first, second, f"{DRAFTING}.significant_error")
-        for side, seen in enumerate(both)
-    }
+    """Return every study that has a report and is in both runs, the worsened ones first.
+
+    A draft that says nothing is worse than any that says something, however few its errors.
+    """
+    grave, silent = (
+        {
+            (side, seen.subjects[0].id): seen.value
+            for both in _whole(first, second, f"{DRAFTING}.{name}")
+            for side, seen in enumerate(both)
+        }
+        for name in ("significant_error", "silent")
+    )
     pairs = []
     for both in _whole(first, second, COUNTED):
-        was, now = (
-            _count(seen, grave[side, seen.subjects[0].id]) for side, seen in enumerate(both)
-        )
-        pairs.append(DraftPair(both[1].subjects[0].patient, was, now, _change(was, now)))
+        keys = [(side, seen.subjects[0].id) for side, seen in enumerate(both)]
+        was, now = (_count(seen, grave[key]) for key, seen in zip(keys, both, strict=True))
+        change = _BY_SILENCE.get((silent[keys[0]], silent[keys[1]])) or _change(was, now)
+        pairs.append(DraftPair(both[1].subjects[0].patient, was, now, change))
     return sorted(
         pairs, key=lambda pair: (_CHANGES.index(pair.change), not pair.second.significant)
     )

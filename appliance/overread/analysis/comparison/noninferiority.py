@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterable, Iterator, Mapping
 from typing import NamedTuple
 
 from overread.analysis.attempts import may_share_cases
-from overread.analysis.comparison.drafts import DRAFTING
+from overread.analysis.comparison.drafts import DRAFTING, weighed_differently
 from overread.analysis.decisions import INCOMPLETE, UNGRADED, UNREAD
 from overread.analysis.results import Results
 from overread.battery.registry import metrics
@@ -15,7 +15,8 @@ from overread.core.observation import MOST_MISSING
 from overread.core.plan import Criterion, Result, verdict
 from overread.core.run import METHOD, Run
 
-_OF_DRAFTS = (f"{DRAFTING}.error_free", f"{DRAFTING}.gain")
+_GAIN = f"{DRAFTING}.gain"
+_OF_DRAFTS = (f"{DRAFTING}.error_free", _GAIN)
 """On the same studies, a change in `gain` is minus that in the share with a significant error."""
 
 
@@ -66,7 +67,7 @@ def checks(
     """Check each deciding figure. It passes only if its whole interval is above -margin."""
     known = {(each.id, *each.by.items()): each for each in differences}
     found = []
-    for name, by in _deciding(second):
+    for name, by in _deciding(first, second):
         if (difference := known.get((name, *by.items()))) is None:
             blank = Difference(name, by, None, None, None, None, None, 0, 0, 0, paired=True)
             found.append(MarginCheck(blank, Result.NOT_ASSESSED, "it is not in both runs"))
@@ -89,26 +90,25 @@ def deciding_findings(run: Run) -> Collection[str]:
     return run.spec.plan.primary_findings or run.spec.cohort.findings
 
 
-def _deciding(results: Results) -> Iterator[tuple[str, Mapping[str, str]]]:
+def _deciding(first: Results, results: Results) -> Iterator[tuple[str, Mapping[str, str]]]:
     """Yield sensitivity and specificity for each deciding finding, or a question set's accuracy.
 
-    A run that drafted and asked no plain question is decided by its drafts.
+    A run that drafted and asked no plain question is decided by its drafts. A vendor's product
+    does nothing but draft, so its errors decide too if both runs counted them.
     """
     findings, clinical = deciding_findings(results.run), results.definitions.clinical
     ran = results.run.spec.probes
-    if DRAFTING in ran and probe_of(clinical("sensitivity")) not in ran:
-        for finding in findings:
-            yield f"{DRAFTING}.sensitivity", {"finding": finding}
-            yield f"{DRAFTING}.specificity", {"finding": finding}
+    only_drafted = DRAFTING in ran and probe_of(clinical("sensitivity")) not in ran
+    for finding in findings:
+        for name in ("sensitivity", "specificity"):
+            yield f"{DRAFTING}.{name}" if only_drafted else clinical(name), {"finding": finding}
+    if not findings and not only_drafted:
+        yield clinical("accuracy"), {}
+    is_a_vendors = "questions" not in results.run.spec.abilities
+    if only_drafted or (is_a_vendors and DRAFTING in first.run.spec.probes):
         for figure in results.figures:
             if figure.id in _OF_DRAFTS and not figure.by and (figure.n or figure.missing):
                 yield figure.id, {}
-        return
-    for finding in findings:
-        yield clinical("sensitivity"), {"finding": finding}
-        yield clinical("specificity"), {"finding": finding}
-    if not findings:
-        yield clinical("accuracy"), {}
 
 
 def _doubt(first: Results, second: Results, difference: Difference, result: Result) -> str | None:
@@ -119,6 +119,8 @@ def _doubt(first: Results, second: Results, difference: Difference, result: Resu
         figure = results.rules.named(Criterion(difference.id, difference.by))
         if figure and (why := results.rules.awaits_labels(figure)):
             return f"in {results.run.id}, {why}"
+    if difference.id == _GAIN and weighed_differently(first.run, second.run):
+        return "the runs gave errors different weights"
     if result is Result.INCONCLUSIVE:
         return None
     probe = probe_of(difference.id)

@@ -7,7 +7,12 @@ from typing import Any
 
 from overread.analysis.comparison.changes import ChangedCase, Readings, changes
 from overread.analysis.comparison.differences import Arm, differences_of
-from overread.analysis.comparison.drafts import DRAFTING, DraftPair, paired_drafts
+from overread.analysis.comparison.drafts import (
+    DRAFTING,
+    DraftPair,
+    paired_drafts,
+    weighed_differently,
+)
 from overread.analysis.comparison.imputations import adjustment_of, with_imputations
 from overread.analysis.comparison.inputs import unlike_inputs
 from overread.analysis.comparison.noninferiority import (
@@ -282,6 +287,8 @@ def _warnings(first: Results, second: Results, shared: int) -> Iterator[str]:
         yield " ".join(CORRECTED_LABELS)
     if ours.judge.identity != theirs.judge.identity:
         yield "The runs had different judges, so a judged figure may differ for that reason alone."
+    if weighed_differently(first.run, second.run):
+        yield "The runs gave errors in drafts different weights, which can move figures by itself."
     if changed := [n for n, v in ours.probes.items() if theirs.probes.get(n, v) != v]:
         yield f"These probes' prompts or readings changed between the runs: {join_names(changed)}."
     if dropped := set(deciding_findings(first.run)) - set(deciding_findings(second.run)):

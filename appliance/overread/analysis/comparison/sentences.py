@@ -18,7 +18,7 @@ from overread.core.plan import Result
 COLUMNS = ("First", "Second", "Change", "95% interval", "p", "Patients")
 CASE_COLUMNS = ("Case", "Patient", "Finding", "Label", "First", "Second", "Change")
 DRAFT_COLUMNS = ("Case", "Patient", "Errors, first", "Errors, second", "Change")
-DRAFT_CHANGE = "A draft with a significant error is worse than one without; then the count decides."
+DRAFT_CHANGE = "Saying nothing is worst, then a significant error; then the count decides."
 OUTCOMES = {
     Result.PASS: "NON-INFERIOR",
     Result.FAIL: "INFERIOR",

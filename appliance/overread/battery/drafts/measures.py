@@ -37,9 +37,9 @@ def of_study(found: DraftErrors | Missing, weights: ErrorWeights) -> Values:
     """
     if isinstance(found, Missing):
         return dict.fromkeys(OF_A_STUDY, found)
-    missed, added = (
+    missed, added, misjudged = (
         {weights.of(error) for error in found.errors if error.kind is kind} - {Weight.BENIGN}
-        for kind in (ErrorKind.MISSED, ErrorKind.FALSE_FINDING)
+        for kind in (ErrorKind.MISSED, ErrorKind.FALSE_FINDING, ErrorKind.WRONG_SEVERITY)
     )
     reported, drafted = (
         set(map(weights.of_finding, names)) - {Weight.BENIGN}
@@ -62,15 +62,18 @@ def of_study(found: DraftErrors | Missing, weights: ErrorWeights) -> Values:
         "normal_errors": min(to_miss, MOST_ERRORS),
         "gain": normal_is_significant - (own["significant_error"] is not False),
         "urgent_missed": (is_silent or Weight.URGENT in missed) if is_urgent else None,
-        "called_abnormal": None if reported else shown(found, bool(added)),
-        "called_normal": shown(found, bool(missed) and not (drafted or added))
+        "called_abnormal": None if reported else shown(found, bool(added or misjudged)),
+        "called_normal": shown(found, bool(missed or misjudged) and not (drafted or added))
         if reported
         else None,
     }
 
 
 def of_finding(found: DraftErrors | Missing, name: str, weights: ErrorWeights) -> Values:
-    """Return the measures of the errors about one labelled finding."""
+    """Return the measures of the errors about one labelled finding.
+
+    Only a study that has the finding can show that it is not missed, or put on the wrong side.
+    """
     is_urgent = weights.of_finding(judges_name(name)) is Weight.URGENT
     if isinstance(found, Missing):
         return dict.fromkeys([*OF_A_FINDING, *["urgent_missed"] * is_urgent], found)
@@ -78,9 +81,10 @@ def of_finding(found: DraftErrors | Missing, name: str, weights: ErrorWeights) -
     counted = _counted(found, about, weights)
     values = {measure: counted[measure] for measure in OF_A_FINDING}
     if is_urgent:
-        is_missed = values["missed"] is True
-        is_there = is_missed or any(is_a_kind_of(each, name) for each in found.report_findings)
-        values["urgent_missed"] = (is_missed or found.draft_is_silent) if is_there else None
+        values["urgent_missed"] = values["missed"] is True or found.draft_is_silent
+    is_there = any(is_a_kind_of(each, name) for each in found.report_findings)
+    if not (is_there or True in (values["missed"], values["wrong_side"])):
+        values |= dict.fromkeys(values.keys() & {"missed", "wrong_side", "urgent_missed"})
     return values
 
 

@@ -32,6 +32,9 @@ _KINDS = {
     ),
 }
 
+_NEED_THE_FINDING = (ErrorKind.MISSED, ErrorKind.WRONG_SIDE)
+_IF_REPORTED = " By finding, it counts only the studies whose report has that finding."
+
 _OF_ERRORS = (
     Metric(
         "error_free",
@@ -81,10 +84,15 @@ _OF_ERRORS = (
         Metric(
             kind.value,
             label,
-            f"Drafts that {did}.",
+            f"Drafts that {did}.{_IF_REPORTED if kind in _NEED_THE_FINDING else ''}",
             "lower",
             by=_SLICED if kind in OF_A_FINDING else (POOLED,),
-            headlines={"": f"{{value}} of its drafts {did}"},
+            headlines={
+                "finding": f"{{value}} of its drafts of studies with {{finding}} {did}"
+                if kind in _NEED_THE_FINDING
+                else f"{{value}} of its drafts {did}, about {{finding}}",
+                "": f"{{value}} of its drafts {did}",
+            },
         )
         for kind, (label, did) in _KINDS.items()
     ),

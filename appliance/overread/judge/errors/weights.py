@@ -36,7 +36,10 @@ class ErrorWeights(WeightTable):
         """Return the weight of an error's finding, or of a comparison about none."""
         if not error.finding and error.kind in _COMPARISONS:
             return self.comparison
-        return self.of_finding(error.finding)
+        names = [error.finding]
+        if error.kind is ErrorKind.WRONG_SEVERITY:  # as when an old fracture is called acute
+            names.append(family_of(error.finding))
+        return min(map(self.of_finding, names), key=list(Weight).index)
 
     def of_finding(self, name: str) -> Weight:
         """Return the weight of a finding, or else of another name for that finding."""
