@@ -9,6 +9,7 @@ from drafted_ward import EFFUSION, NORMAL, PNEUMOTHORAX, build, draft
 from overread.cli.output.drafts import show_draft
 from overread.cli.output.results import show_results
 from overread.core.errors import OverreadError
+from overread.core.messages import Reply
 from overread.report.suppression import SuppressionLevel, public
 from overread.services.audit import case_lookup, comparing
 from overread.services.audit.loading import results_of
@@ -103,6 +104,17 @@ def test_neither_a_refusal_nor_lighter_weights_make_a_model_better(folders, vaul
     assert any("different weights" in each for each in found.warnings)
     [gain] = [check for check in found.checks if check.difference.id == "drafting.gain"]
     assert (gain.result, gain.reason) == ("inconclusive", "the runs gave errors different weights")
+
+
+def test_a_draft_that_was_cut_off_is_paired_with_no_count(folders, vault, tmp_path):
+    build(folders, vault, tmp_path, (NORMAL, PNEUMOTHORAX))
+    draft(vault, {PNEUMOTHORAX: Reply("Large left", finish="length")}, "terse")
+    draft(vault)
+    found = comparing.compare(vault, "r-0001", "r-0002")
+    assert found.draft_changes == {"as many": 1, "not counted": 1}
+    first, _ = comparing.open_drafts(vault, found, found.drafts[-1])
+    assert (first.report, first.draft) == (PNEUMOTHORAX, "Large left")
+    assert first.summary == "Its errors were not counted: cut off."
 
 
 def test_a_rounded_rate_per_100_gives_no_count_away():

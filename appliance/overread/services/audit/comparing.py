@@ -4,6 +4,7 @@ from dataclasses import replace
 from functools import partial
 
 from overread.analysis.attempts import first_attempt
+from overread.analysis.case_detail import CaseDetail
 from overread.analysis.comparison import paired
 from overread.analysis.comparison.drafts import COUNTED, DRAFTING, DraftPair
 from overread.analysis.comparison.paired import ComparedRun, Comparison
@@ -16,6 +17,8 @@ from overread.services.audit.attempts import earlier_attempts
 from overread.services.audit.loading import results_of
 from overread.services.review.corrections import settled_observations
 from overread.vault.store import Vault
+
+_ERASED = "Erased since the run."
 
 
 def compare(vault: Vault, first: str, second: str, margin: float | None = None) -> Comparison:
@@ -61,11 +64,21 @@ def open_drafts(vault: Vault, found: Comparison, pair: DraftPair) -> list[Marked
         )
         cases = case_lookup.stored_cases(vault, counted)
         entry = next((each for each in cases if each.seen.subjects[0].id == draft.case), None)
-        marked = case_lookup.open_case(vault, counted, entry).drafts if entry else ()
-        why = f"This draft has no errors to show: {entry.value if entry else 'erased'}."
-        shown = marked[0] if marked else MarkedDraft("", "", "", (), why)
+        shown = _draft_in(case_lookup.open_case(vault, counted, entry) if entry else None)
         drafts.append(replace(shown, title=f"{name} draft, {results.run.id}"))
     return drafts
+
+
+def _draft_in(detail: CaseDetail | None) -> MarkedDraft:
+    """Return a case's draft. One that the judge was never given has its text, and no marks."""
+    if detail is None or not detail.showings:
+        return MarkedDraft("", _ERASED, _ERASED, (), _ERASED)
+    if detail.drafts:
+        return detail.drafts[0]
+    case, reply = detail.showings[0].case, detail.showings[0].steps[0].reply
+    draft = f"Error: {reply.text}" if reply.failed else reply.text
+    why = f"Its errors were not counted: {detail.entry.value}."
+    return MarkedDraft("", case.report if case else "", draft, (), why)
 
 
 def compare_runs(vault: Vault, first: Run, second: Run, margin: float | None = None) -> Comparison:
