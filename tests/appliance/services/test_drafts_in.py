@@ -9,12 +9,14 @@ from pydicom import Dataset
 
 from exports import film
 from hospital_reports import EFFUSION, NORMAL, PNEUMOTHORAX, diagnostic_report, oru, structured
-from overread.core.errors import LabelError
+from overread.core.errors import LabelError, ModelError
+from overread.core.hashing import digest
 from overread.core.messages import Generate, Request
 from overread.services.admin import erasing
 from overread.services.audit.running import run_audit
 from overread.services.audit.spec import AuditSpec
 from overread.services.cohorts.reports.taking import ReportOptions
+from overread.services.models.drafts import loading
 from overread.services.models.drafts.loading import load_drafts
 
 SIGNED = {"A101": EFFUSION, "A102": PNEUMOTHORAX, "A103": "FINDINGS: Stable cardiomegaly."}
@@ -128,6 +130,64 @@ def test_signed_reports_are_never_scored_as_drafts(site):
     found, info = scored(site, filed(site, "Accession,Draft\n", rows, name="same.csv"))
     assert len(found) == 3
     assert "word for word the signed report: 3" in info.cautions[0]
+
+
+@pytest.mark.parametrize(
+    ("top", "cells"),
+    [
+        ("Accession,Status,Report", ("Final", "Preliminary", "Corrected")),
+        ("Accession,Status,Report", ("OK", "Completed", "")),
+        ("Accession,Signed at,Report", ("2025-03-01 09:00", "", "soon")),
+        ("[Export 7]\nAccession,Note,Output", ("", "", "")),
+    ],
+)
+def test_a_sheet_that_the_first_release_took_gives_its_drafts(site, top, cells):
+    rows = (f"{n},{cell},{text}\n" for (n, text), cell in zip(DRAFTS.items(), cells, strict=True))
+    found, info = scored(site, filed(site, f"{top}\n", *rows, name="vendor.csv"))
+    assert found == DRAFTS
+    assert any("marked final" in each for each in info.cautions) or "Final" not in cells
+
+
+def test_a_sheets_status_lets_no_signed_report_through(site):
+    rows = f"A101,Final,{EFFUSION}\nA102,Draft,{NORMAL}\n"
+    found, info = scored(site, filed(site, "Accession,Status,Report\n", rows, name="mixed.csv"))
+    assert (found, info.not_used) == ({"A102": NORMAL}, {"signed": 1})
+    rows = "".join(f"{n},Befundet,{text}\n" for n, text in SIGNED.items())
+    with pytest.raises(LabelError, match="may be the signed report: 3"):
+        scored(site, filed(site, "Accession,Status,Report\n", rows, name="ris.csv"))
+
+
+def test_a_run_with_the_first_releases_hash_resumes_and_rescores(site, monkeypatch):
+    """That release joined sections with no headings, and cut only the row's own identifiers."""
+    rows = (
+        "Accession,Patient name,Status,Findings,Impression\n"
+        "A101,Ann Okapi,Final,Okapi A101 Quagga. Moderate right effusion.,Right effusion.\n"
+        "A102,Bo Tapir,Final,The lungs are clear.,\nA103,Cy Zebu,Failed,#N/A,\n"
+    )
+    written = {
+        "A101": "[removed] [removed] Quagga. Moderate right effusion.\nRight effusion.",
+        "A102": "The lungs are clear.",
+        "A103": "#N/A",
+    }
+    sheet = filed(site, rows, name="vendor.csv")
+    released = digest(
+        {
+            each.case.image.digest: written[site.vault.accessions.of_image(each.identity)]
+            for each in site.vault.cohorts.instances("chest")
+        }
+    )
+    assert scored(site, sheet)[1].identity != released
+    with monkeypatch.context() as earlier:
+        earlier.setattr(loading, "digest", lambda _: released)
+        first, _ = audit(site, reports=sheet)
+    resumed, figures = audit(site, resume=first.id)
+    rescored = run_audit(site.folders, site.vault, AuditSpec(rescore=resumed.id), estimate=False)
+    assert resumed.id != first.id
+    assert resumed.spec.model.identity == rescored.run.spec.model.identity == released
+    assert figures["drafting.wrong_side"].value == 0.5
+    sheet.write_text(sheet.read_text().replace("right", "left"))
+    with pytest.raises(ModelError, match="has changed"):
+        audit(site, resume=resumed.id)
 
 
 def test_a_draft_is_never_its_own_reference(site):

@@ -104,6 +104,10 @@ def holds_versions(header: Sequence[str]) -> bool:
     return _is_header(header, False) and bool({"status", "issued"} & set(map(_kind, header)))
 
 
+def is_a_status(heading: str) -> bool:
+    return _kind(heading) == "status"
+
+
 def _records(stream: BinaryIO, separator: str, encoding: str | None) -> Iterator[_Record]:
     last = ""
 

@@ -113,7 +113,14 @@ def _candidate_of(
         if not (path := spec.reports or model.choice.reports):
             raise PlanError(f"Run {run.id} did not keep its file's name.", remedy="Give --drafts.")
         saw_priors = SAW_PRIORS in model.abilities
-        return load_drafts(vault, run_spec.cohort.name, Path(path), progress, saw_priors=saw_priors)
+        return load_drafts(
+            vault,
+            run_spec.cohort.name,
+            Path(path),
+            progress,
+            saw_priors=saw_priors,
+            resuming=model.identity,
+        )
     stored = ModelChoice() if isinstance(model, ScriptedInfo) else model.choice
     choice = stored.overlaid_with(spec.model)
     return load_candidate(

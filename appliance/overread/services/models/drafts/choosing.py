@@ -33,10 +33,11 @@ class NoDraft(StrEnum):
 
 
 class Offered(NamedTuple):
-    """A version that may be a study's draft."""
+    """A version that may be a study's draft. `is_a_row` of a sheet with one text for each study."""
 
     version: StoredVersion
     states_status: bool
+    is_a_row: bool = False
 
     @property
     def is_marked(self) -> bool:
@@ -125,6 +126,8 @@ def _unsigned(
     def can_be_a_draft(each: Offered, reference: Reference) -> bool:
         if each.is_marked:
             return True
+        if each.is_a_row and has_marked and each.states_status:
+            return each.words not in reference.signed
         if has_both or (has_marked and each.states_status):
             return False
         if has_rivals:

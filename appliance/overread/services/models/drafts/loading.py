@@ -52,8 +52,13 @@ def load_drafts(
     progress: Progress = unwatched,
     *,
     saw_priors: bool = False,
+    resuming: str | None = None,
 ) -> ModelHandle[DraftsInfo]:
-    """Return the drafts in a file or a folder as the audited model."""
+    """Return the drafts in a file or a folder as the audited model.
+
+    Args:
+        resuming: The drafts' identity in a stored run, which they keep if they have not changed.
+    """
     cases = vault.cohorts.load(cohort).cases
     digests = {case.id: case.image.digest for case in cases}
     images = [(e.identity, digests.get(e.case.id)) for e in vault.cohorts.instances(cohort)]
@@ -67,6 +72,8 @@ def load_drafts(
         raise LabelError(" ".join([cause, *_left_out(read, chosen)]), remedy=remedy)
     reports = {image: each.version.text for image, each in chosen.drafts.items()}
     content = digest(reports)
+    if resuming and resuming != content and resuming == read.released_identity():
+        content = resuming
     matched = sum(image in reports for image in digests.values())
     info = DraftsInfo(
         name="drafts" if read.is_one_studys else path.stem or path.resolve().name,
