@@ -146,7 +146,8 @@ class Results:
                 "Too many replies were cut off, failed or could not be read for some figures to "
                 "pass or to fail. That is the audit's failure, and says nothing of the model. "
                 f"The probes are: {', '.join(unread)}. If replies were cut off, audit again with a "
-                "larger --closed-tokens or --open-tokens."
+                "larger --closed-tokens or --open-tokens"
+                f"{', or draft_tokens in a profile' if 'drafting' in unread else ''}."
             )
         if unclear := dict.fromkeys(probe_of(each.id) for each in self.figures if each.unclear):
             notes.append(

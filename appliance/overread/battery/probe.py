@@ -73,6 +73,7 @@ class Setup:
         unheeded_list: A cohort whose enriched list these studies seem to come from, though the run
             does not go by it.
         weights: How much an error about each finding matters in a draft.
+        has_site_words: The judge reads with a vocabulary of the site's own.
     """
 
     cohort: Cohort
@@ -84,6 +85,7 @@ class Setup:
     unlisted: frozenset[str] = frozenset()
     unheeded_list: str = ""
     weights: ErrorWeights = field(default_factory=model_written_weights)
+    has_site_words: bool = False
 
     @property
     def prevalence(self) -> dict[str, str]:

@@ -131,6 +131,15 @@ def test_a_draft_that_is_cut_off_is_missing_however_well_it_began():
     assert found["cut_off"].value == 1
 
 
+@pytest.mark.parametrize(("has_site_words", "missing"), [(False, [0, 0, 0, 1]), (True, [1] * 4)])
+def test_a_missing_draft_is_missing_only_where_its_study_could_count(has_site_words, missing):
+    drafts = [*REPORTS[:2], Reply(NORMAL, finish="length"), REPORTS[3]]
+    found = figures(drafts, setup_of(has_site_words=has_site_words))
+    names = ("urgent_missed", "missed pneumothorax", "called_normal", "called_abnormal")
+    assert [found[name].missing for name in names] == missing
+    assert figures(drafts[::-1][1:] + drafts[:1])["urgent_missed"].missing == 1
+
+
 def test_the_baselines_are_those_of_the_drafters_that_they_stand_for():
     found, normal = figures(REPORTS), figures([NORMAL] * 4)
     for name in ("error_free", "significant_error", "errors"):

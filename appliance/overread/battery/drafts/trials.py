@@ -23,6 +23,9 @@ from overread.core.draft_errors import ERRORS, DraftErrors
 from overread.core.messages import Judgement, Reply, Request
 from overread.core.model_info import SAW_PRIORS
 from overread.core.observation import Missing, Observation, Subject
+from overread.judge.clinical.site_vocabulary import NO_VOCABULARY
+from overread.judge.compact.errors import comparison_of
+from overread.judge.errors.text import TooManyFindings
 
 WHOLE: Mapping[str, str] = {"finding": "", "attribute": ""}
 
@@ -72,7 +75,10 @@ def errors_in(draft: Reply, case: Case, setup: Setup) -> Ask[DraftErrors | Missi
 def report_trial(case: Case, findings: list[str], setup: Setup) -> Trial:
     [draft] = yield [request_for(case, setup)]
     found = yield from errors_in(draft, case, setup)
+    copy = _of_a_copy(case, setup) if isinstance(found, Missing) else None
     values = measures.of_study(found, setup.weights)
+    if copy:
+        values = _within(values, measures.of_study(copy, setup.weights))
     cites = (
         found if isinstance(found, Missing) else measures.shown(found, found.draft_cites_a_prior)
     )
@@ -83,8 +89,27 @@ def report_trial(case: Case, findings: list[str], setup: Setup) -> Trial:
         seen += observed(case, {name: values[name] for name in measures.OF_A_GROUP}, by)
     for finding in findings:
         values = measures.of_finding(found, finding, setup.weights)
+        if copy:
+            values = _within(values, measures.of_finding(copy, finding, setup.weights))
         seen += observed(case, values, {**WHOLE, "finding": finding})
     return seen
+
+
+def _of_a_copy(case: Case, setup: Setup) -> DraftErrors | None:
+    """Return the ruling on a copy of the report, if the rules alone read it as the judge would."""
+    if setup.has_site_words:
+        return None
+    want = Judgement(ERRORS, reference=case.report)
+    try:
+        found = comparison_of(case.report, want, NO_VOCABULARY).errors()
+    except TooManyFindings:
+        return None
+    return None if found.report_is_silent else found
+
+
+def _within(lacking: measures.Values, of_a_copy: measures.Values) -> measures.Values:
+    """Keep a missing draft out of the measures that its study could not have counted in."""
+    return {name: None if of_a_copy[name] is None else why for name, why in lacking.items()}
 
 
 def label_trial(item: Item, setup: Setup) -> Trial:

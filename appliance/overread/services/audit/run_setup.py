@@ -20,4 +20,5 @@ def setup_of_run(vault: Vault, run: Run) -> Setup:
         vault.cohorts.load_part(outside, subjects) if outside else None,
         run_spec.cohort.enrichment,
         weights=weights_of(run_spec),
+        has_site_words=run_spec.judge.vocabulary is not None,
     )
