@@ -172,6 +172,7 @@ def test_the_demo_needs_no_network_if_the_bundle_has_its_model(station, models):
     shown = station("overread demo --studies 8 --sample 1", **elsewhere)
     wanted = ("SYNTHETIC", "control: faithful reader", "reliance.dangerous", "overread ingest")
     assert all(part in shown for part in (*wanted, "seal's level is namespace"))
+    assert "Wrong side: pneumothorax (urgent)" in shown
     assert (station.home / "overread-demo/report/report.pdf").is_file()
     assert not (station.home / "untouched").exists()
     assert "did not make" in station("overread demo --home .", code=2)

@@ -7,18 +7,23 @@ from dataclasses import replace
 
 import click
 
+from overread.analysis.case_list import Query
 from overread.cli.output import paragraph, print_line, show_progress, show_step
 from overread.cli.output.cohorts import show_ingested
+from overread.cli.output.drafts import show_draft
 from overread.cli.output.events import printing_events
 from overread.cli.output.models import show_converted
 from overread.cli.output.reports import show_signed
 from overread.cli.output.results import show_side_by_side
+from overread.controls.drafters import SwapsSides
 from overread.controls.reader import Faithful
 from overread.core.choices import ModelChoice
+from overread.core.plan import Plan
 from overread.ingest import synthetic
 from overread.report.signing import verify
 from overread.services import demo as demo_site
 from overread.services.admin import users
+from overread.services.audit import case_lookup
 from overread.services.audit.preparing import prepare_audit
 from overread.services.audit.running import run_audit
 from overread.services.audit.spec import AuditSpec, PlanOverrides
@@ -27,6 +32,7 @@ from overread.services.folders import Folders
 from overread.services.models import model_store
 from overread.services.reports import signatures
 from overread.services.selftest import audit_control
+from overread.vault.store import Vault
 from overread_models.artifact import open_artifact
 
 _MOST_IMAGES = 32
@@ -34,7 +40,7 @@ _MOST_IMAGES = 32
 
 
 _NEXT = """
-To see every figure, and to browse both runs:
+To see every figure, and to browse the runs:
 
   OVERREAD_HOME={home} OVERREAD_PASSPHRASE_FILE={passphrase} {overread} results
   OVERREAD_HOME={home} OVERREAD_PASSPHRASE_FILE={passphrase} {overread} tui
@@ -81,6 +87,8 @@ def run_steps(folders: Folders, studies: int, sample: int) -> None:
         # The control costs next to nothing, so it is given every image.
         unlimited = replace(prepared.plan, limit=None, samples={})
         control = audit_control(vault, "synthetic", unlimited, Faithful, prepared.models.judge)
+        drafts_only = Plan(probes=("drafting",))
+        swapper = audit_control(vault, "synthetic", drafts_only, SwapsSides, prepared.models.judge)
     with printing_events() as listener:
         found = run_audit(folders, vault, spec, listener, models=prepared.models)
 
@@ -88,7 +96,11 @@ def run_steps(folders: Folders, studies: int, sample: int) -> None:
     signatures.write(vault, found.run.id, home / demo_site.REPORT, signatures.Signing("reviewed"))
     show_signed(verify(home / demo_site.REPORT, trusted=users.fingerprint(vault)))
 
-    show_step(6, "The result, on synthetic studies")
+    show_step(6, "Compare drafted reports with the signed ones, error by error")
+    _show_worst_draft(vault, swapper.run.id, "A control that swaps left and right")
+    _show_worst_draft(vault, found.run.id, "The model")
+
+    show_step(7, "The result, on synthetic studies")
     show_side_by_side(control, found)
     paragraph(
         "The control shows what a sound model's figures look like. It still cannot pass: the "
@@ -103,6 +115,19 @@ def run_steps(folders: Folders, studies: int, sample: int) -> None:
             source=demo_site.SOURCE,
         )
     )
+
+
+def _show_worst_draft(vault: Vault, run: str, drafter: str) -> None:
+    """Print the run's draft with the most errors, as `overread cases drafting.errors` would."""
+    figure = case_lookup.find_metric(vault, run, "drafting.errors", {})
+    entries = case_lookup.filter_cases(vault, figure, case_lookup.entries(vault, figure), Query())
+    drafts = (draft for e in entries for draft in case_lookup.open_case(vault, figure, e).drafts)
+    if worst := next(drafts, None):
+        print_line(f"{drafter} drafted this:")
+        show_draft(worst)
+    else:
+        paragraph(f"{drafter} finished no draft, so its errors are unknown and it cannot pass.")
+    print_line()
 
 
 def _how_invoked() -> str:
