@@ -173,6 +173,21 @@ def test_entailment_matches_only_what_is_outside_the_vocabulary():
     assert kinds("Left pneumothorax.", LEFT, sure) == "false_finding missed"
 
 
+def test_a_known_finding_is_not_stated_by_a_vague_sentence_that_it_entails():
+    """The entailment model can be sure that a sentence follows which has nothing to do with it."""
+    finding, vague = "There is a pneumothorax.", "There are projectiles over the chest."
+
+    def from_the_finding(premise, claim):
+        return {"entailment": float("pneumothorax" in premise)}
+
+    judge = CompactJudge(Classifiers(from_the_finding, lambda _: {"toxic": 0.0}))
+    assert kinds(finding, vague) == "false_finding missed"
+    assert (kinds(finding, vague, judge), kinds(vague, finding, judge)) == (
+        "missed",
+        "false_finding",
+    )
+
+
 def test_a_sites_own_finding_is_matched_by_its_other_names():
     findings = {"Westermark sign": {"also": ["regional oligaemia"]}}
     judge = CompactJudge(vocabulary=SiteVocabulary(format=1, findings=findings))

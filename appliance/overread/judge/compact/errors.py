@@ -32,7 +32,8 @@ def errors_in(
     restated: set[Finding] = set()
     for each in comparison.unmatched:
         if entails and each.finding not in restated and (other := _restating(each, entails)):
-            restated |= {each.finding, other}
+            # A known finding may entail a vaguer sentence, which does not thereby state it.
+            restated |= {each.finding} if other.name else {each.finding, other}
     return comparison.errors([each for each in comparison.unmatched if each.finding in restated])
 
 
