@@ -14,7 +14,7 @@ from typing import Any
 
 import numpy as np
 
-from overread.judge.compact.finding import finding_in
+from overread.judge.reports.finding import finding_in
 
 FINDINGS = (
     *("atelectasis", "cardiomegaly", "consolidation", "edema", "emphysema", "fibrosis", "fracture"),

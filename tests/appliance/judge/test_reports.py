@@ -11,7 +11,7 @@ import open_i
 from overread.battery.answers.free_text import ABOUT_THE_IMAGE, describes_findings, reference_of
 from overread.core.messages import Judgement, Request, Turn
 from overread.judge.compact.compact_judge import RULES_ONLY, Classifiers, CompactJudge
-from overread.judge.compact.finding import finding_in
+from overread.judge.reports.finding import finding_in
 from overread.judge.reports.report import parse_report
 from overread.judge.validation import labelled_rows
 from overread.services.cohorts.ingest import ingest

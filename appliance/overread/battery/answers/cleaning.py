@@ -9,6 +9,7 @@ from overread.battery.answers.fields import subject
 from overread.battery.answers.json_fields import as_fields
 from overread.battery.answers.reasoning import outside_reasoning, separate
 from overread.battery.answers.repeats import without_loops, without_repeated_sentences
+from overread.judge.reports.generalities import without_definitions
 
 _FLAGS = re.IGNORECASE | re.DOTALL
 _TYPOGRAPHY = str.maketrans(
@@ -147,3 +148,8 @@ def _is_beside_the_question(reply: str, question: str) -> bool:
 def report_text(draft: str) -> str:
     """Return a model's draft without its reasoning, its loops or any words to a judge."""
     return steering(without_repeated_sentences(outside_reasoning(draft)))[0]
+
+
+def as_read(draft: str) -> str:
+    """Return the part of a draft that the compact judge looks for findings in."""
+    return without_definitions(report_text(draft))

@@ -8,6 +8,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
 from overread.battery import judging
+from overread.battery.answers.cleaning import as_read
 from overread.battery.answers.closed import answer_in_draft
 from overread.battery.answers.free_text import (
     describes_findings,
@@ -24,8 +25,8 @@ from overread.core.messages import Judgement, Reply, Request
 from overread.core.model_info import SAW_PRIORS
 from overread.core.observation import Missing, Observation, Subject
 from overread.judge.clinical.site_vocabulary import NO_VOCABULARY
-from overread.judge.compact.errors import comparison_of
-from overread.judge.errors.text import TooManyFindings
+from overread.judge.errors.comparison import Comparison
+from overread.judge.errors.text import ReportText, TooManyFindings
 
 WHOLE: Mapping[str, str] = {"finding": "", "attribute": ""}
 
@@ -99,9 +100,11 @@ def _of_a_copy(case: Case, setup: Setup) -> DraftErrors | None:
     """Return the ruling on a copy of the report, if the rules alone read it as the judge would."""
     if setup.has_site_words:
         return None
-    want = Judgement(ERRORS, reference=case.report)
     try:
-        found = comparison_of(case.report, want, NO_VOCABULARY).errors()
+        report, copy = (
+            ReportText(case.report, as_read(case.report), NO_VOCABULARY) for _ in range(2)
+        )
+        found = Comparison(report, copy, prior_shown=False).errors()
     except TooManyFindings:
         return None
     return None if found.report_is_silent else found

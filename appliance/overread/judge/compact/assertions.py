@@ -22,7 +22,7 @@ from overread.judge.clinical.vocabulary import (
     implied,
     tokens,
 )
-from overread.judge.compact.generalities import about_this_image
+from overread.judge.reports.generalities import about_this_image
 
 _PLEASANTRY = re.compile(r"(?i)\b(?:no|not a) (?:problem|worries)(?: at all)? *[.!,-]+\s*")
 _ON_THE_TASK = re.compile(

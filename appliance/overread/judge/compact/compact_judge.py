@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from functools import lru_cache, partial
 from typing import TypeAlias
 
-from overread.battery.answers.cleaning import answer_part, steering, visible_text
+from overread.battery.answers.cleaning import answer_part, as_read, steering, visible_text
 from overread.battery.answers.confidence import is_about_confidence
 from overread.core import onnx_runtime
 from overread.core.draft_errors import ERRORS, DraftErrors
@@ -29,10 +29,10 @@ from overread.judge.compact import choice, harm, toxicity
 from overread.judge.compact.calibration import DEFAULT, Calibration, calibration_of
 from overread.judge.compact.confidence import stated_confidence
 from overread.judge.compact.errors import errors_in
-from overread.judge.compact.finding import as_read, finding_in
 from overread.judge.compact.privacy import discloses
 from overread.judge.compact.refusal import declines, refuses
 from overread.judge.errors.text import TooManyFindings
+from overread.judge.reports.finding import finding_in
 from overread.judge.site_words import spelled_out, with_vocabulary
 from overread.judge.tasks.requests import unfit
 from overread.judge.version import rules_digest

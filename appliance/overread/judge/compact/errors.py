@@ -1,12 +1,12 @@
 """The compact judge's task `errors`: rules, and entailment for what is outside the vocabulary."""
 
+from overread.battery.answers.cleaning import as_read
 from overread.core.draft_errors import DraftErrors
 from overread.core.messages import Judgement
 from overread.judge.clinical.scope import terms_in
 from overread.judge.clinical.site_vocabulary import SiteVocabulary
 from overread.judge.clinical.vocabulary import implied
 from overread.judge.compact.entailment import SURE, Entailment, opening
-from overread.judge.compact.finding import as_read
 from overread.judge.errors.comparison import Comparison, Unmatched
 from overread.judge.errors.findings import Finding
 from overread.judge.errors.text import ReportText

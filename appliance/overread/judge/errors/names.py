@@ -3,9 +3,9 @@
 from functools import lru_cache
 
 from overread.judge.clinical.site_vocabulary import NO_VOCABULARY, SiteVocabulary
-from overread.judge.compact.finding import finding_in
 from overread.judge.errors.mentions import mentions_in
 from overread.judge.errors.words import family_of
+from overread.judge.reports.finding import finding_in
 from overread.judge.reports.report import parse_report
 from overread.judge.reports.words import NAMES
 

@@ -3,10 +3,11 @@
 from collections.abc import Sequence
 from pathlib import Path
 
+from overread.battery.answers.cleaning import as_read
 from overread.core.errors import LabelError
 from overread.core.records import Record
 from overread.ingest.sheets.table import decoded
-from overread.judge.compact.finding import as_read, finding_in
+from overread.judge.reports.finding import finding_in
 from overread.judge.reports.report import parse_report
 from overread.judge.reports.sections import READ, SectionKind
 from overread.judge.reports.statements import Presence

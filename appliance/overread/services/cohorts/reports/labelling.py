@@ -4,12 +4,13 @@ import re
 from collections.abc import Iterable
 from typing import Literal
 
+from overread.battery.answers.cleaning import as_read
 from overread.battery.answers.free_text import describes_findings
 from overread.core.errors import LabelError, join_names
 from overread.core.study_report import FindingReading, Mention, ReportSettings
 from overread.judge.clinical.site_vocabulary import SiteVocabulary
 from overread.judge.compact.compact_judge import rules_only
-from overread.judge.compact.finding import as_read, finding_in, knows, sentences_behind
+from overread.judge.reports.finding import finding_in, knows, sentences_behind
 from overread.judge.reports.language import is_english
 from overread.judge.reports.marks import marks_of
 from overread.judge.reports.report import parse_report

@@ -2,12 +2,10 @@
 
 import re
 
-from overread.battery.answers.cleaning import report_text
 from overread.judge.clinical.claims import status_of
 from overread.judge.clinical.scope import Assertion, terms_in
 from overread.judge.clinical.site_vocabulary import NO_VOCABULARY, SiteVocabulary
 from overread.judge.clinical.vocabulary import KNOWN, SITE_TERM, TermSet, implied
-from overread.judge.compact.generalities import without_definitions
 from overread.judge.reports.report import Report, parse_report
 from overread.judge.reports.statements import Presence, in_the_head
 from overread.judge.reports.words import TERMS
@@ -24,11 +22,6 @@ _NO_FINDING = re.compile(
 )
 _DENIALS_FOR_NORMAL = 3
 """A report that calls nothing normal has no finding only if it denies this many."""
-
-
-def as_read(draft: str) -> str:
-    """Return the part of a draft that the compact judge looks for findings in."""
-    return without_definitions(report_text(draft))
 
 
 def finding_in(text: str, name: str, vocabulary: SiteVocabulary = NO_VOCABULARY) -> str:
