@@ -13,6 +13,7 @@ from overread.core.errors import LabelError, ModelError
 from overread.core.hashing import digest
 from overread.core.messages import Generate, Request
 from overread.services.admin import erasing
+from overread.services.audit import comparing
 from overread.services.audit.running import run_audit
 from overread.services.audit.spec import AuditSpec
 from overread.services.cohorts.reports.taking import ReportOptions
@@ -205,6 +206,16 @@ def test_a_study_with_no_draft_is_missing_and_priors_are_declared(site):
     free = [each["drafting.error_free"] for each in (blind, seeing, resumed)]
     assert [(e.k, e.n, e.missing) for e in free] == [(1, 2, 1), (0, 2, 1), (0, 2, 1)]
     assert blind["drafting.wrong_side"].value == 0.5
+
+
+def test_a_vendors_errors_decide_a_comparison_beside_its_labels(site):
+    both = {"probes": ["factuality", "drafting"]}
+    for texts in (SIGNED, SIGNED | {"A101": SWAPPED}):
+        audit(site, reports=filed(site, *(draft(*each) for each in texts.items())), overrides=both)
+    found = comparing.compare(site.vault, "r-0001", "r-0002", 0.05)
+    changes = {each.difference.id: each.difference.value for each in found.checks}
+    assert changes["factuality.sensitivity"] == 0
+    assert changes["drafting.error_free"] == pytest.approx(-1 / 3)
 
 
 def test_identifiers_are_cut_and_erasure_takes_the_draft(site):
