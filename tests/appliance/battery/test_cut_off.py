@@ -15,10 +15,13 @@ from overread.battery.answers.closed import (
     likeliest,
     likeliest_or_written,
 )
+from overread.battery.answers.free_text import draft_request
+from overread.battery.probe import Setup
 from overread.core.cohort import YES_NO, Case, ImageRef, Item
 from overread.core.messages import Continuations, Generate, Reply
 from overread.core.observation import Missing
 from overread.core.plan import Plan
+from overread.services.audit.cut_offs import CutOffWatch
 from support import FAILURE, play
 
 CASE = Case("case", "patient", ImageRef("image"), {})
@@ -204,3 +207,13 @@ def test_continuations_are_not_first_tokens():
         likeliest_or_written([(ITEM, request)], Plan(closed_tokens=9)), lambda _: FAINT
     ) == [FAINT]
     assert by_rule(ITEM, FAINT) == "no"
+
+
+def test_a_draft_counts_once_in_the_warning_however_many_trials_read_it(chest):
+    warnings, plan = [], Plan(probes=("drafting",))
+    watch = CutOffWatch(Setup(chest, plan), warnings.append)
+    for case, finish in zip(chest.cases, ("length", "stop", "stop"), strict=False):
+        for _ in range(3):
+            watch("drafting", draft_request(case, plan), Reply("The lungs are", finish=finish))
+    [warning] = warnings
+    assert warning.startswith("1 of the first 3 replies in the probe drafting")

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from itertools import islice
 
 from overread.battery.answers.closed import is_cut_off
+from overread.battery.drafts.trials import request_for
 from overread.battery.judging import ran_out
 from overread.battery.probe import Setup
 from overread.battery.probes.drafting import PROBE as DRAFTING
@@ -33,6 +34,8 @@ def rehearse(setup: Setup, model: Model, images: Images) -> list[str]:
             continue
         firsts = (next(trial, ()) for trial in islice(probe.trials(own), _ENOUGH_REPLIES))
         asked = [each[0] for each in firsts if each and isinstance(each[0].want, Generate)]
+        if probe is DRAFTING:  # its first trials all share one draft
+            asked = [request_for(case, own) for case in own.cohort.cases[: len(asked)]]
         if asked and (asked[0].want, probe.needs_whole_replies) not in tried:
             tried.add((asked[0].want, probe.needs_whole_replies))
             replies = model.answer([with_stand_ins(each, images, setup) for each in asked], images)
@@ -56,10 +59,15 @@ class CutOffWatch:
         self._seen: Counter[tuple[str, str]] = Counter()
         self._cut: Counter[tuple[str, str]] = Counter()
         self._warned: set[str] = set()
+        self._drafted: set[str] = set()
 
     def __call__(self, probe: str, request: Request, reply: Reply) -> None:
         if reply.scores or (kind := self._kind(probe, request)) in self._warned:
             return
+        if kind == "draft":  # many trials read the same draft, which counts once
+            if request.case in self._drafted:
+                return
+            self._drafted.add(request.case)
         self._seen[probe, kind] += 1
         if reply.finish == "length":
             item = self._item(request) if kind == "closed" else None
