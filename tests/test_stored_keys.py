@@ -137,6 +137,7 @@ def test_the_judges_rule_as_their_version_says():
         ("judge/refusal.py", "# A comment.", True),
         ("judge/data/terms.toml", "# A comment.", True),
         ("judge/data/rubrics.toml", "[more]\nvalue = 1", False),
+        ("judge/data/errors.toml", "[more]\nvalue = 1", False),
         ("judge/version.py", "RULES_VERSION += 1", False),
     ],
 )

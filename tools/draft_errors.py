@@ -28,7 +28,7 @@ from overread.judge.errors.words import family_of
 from overread.judge.validation.error_counts import tau_interval, tau_of
 from overread.services.folders import Folders
 from overread.services.models.judges import choose_judge
-from planted_errors import PLANTS, Edit, as_text, reworded, sections_of
+from planted_errors import PLANTS, Edit, as_text, is_still_stated, reworded, sections_of
 
 Row = dict[str, Any]
 MAJORITY = 2
@@ -107,7 +107,7 @@ def measure_planted(judge: Timed, rows: Sequence[Row], most: int, *, show: bool)
     unique = list({row["group"]: row for row in rows}.values())
     edits: dict[ErrorKind | str, Edit] = {"unchanged": lambda same, _: same, "reworded": reworded}
     for kind, edit in {**edits, **PLANTS}.items():
-        random, outcomes = Random(kind), []
+        random, outcomes, gone = Random(kind), [], []
         for row in random.sample(unique, len(unique)):
             sections = sections_of(row["findings"], row["impression"])
             is_normal = kind == "reworded" and "normal" in row["coded"]
@@ -116,6 +116,8 @@ def measure_planted(judge: Timed, rows: Sequence[Row], most: int, *, show: bool)
             report, draft = as_text(sections), as_text(edited)
             errors = judge.errors(report, draft, prior_shown=True)
             outcomes.append([each.kind for each in errors])
+            if kind is ErrorKind.MISSED and not is_still_stated(sections, edited):
+                gone.append(kind in outcomes[-1])
             if show and (bool(errors) if kind in edits else kind not in outcomes[-1]):
                 before, after = ({s for own in each for s in own} for each in (sections, edited))
                 said = [(each.kind.value, each.finding) for each in errors]
@@ -126,6 +128,8 @@ def measure_planted(judge: Timed, rows: Sequence[Row], most: int, *, show: bool)
             named = [own for own in outcomes if kind in own]
             alone = sum(set(own) == {kind} for own in named)
             print(f"{kind}: named {share(len(named), len(outcomes))}; with no other kind {alone}")
+        if gone:
+            print(f"  of those that no other sentence states: {share(sum(gone), len(gone))}")
 
 
 def write_rows(rows: Sequence[Row], path: Path) -> None:

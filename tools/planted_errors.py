@@ -110,6 +110,14 @@ def _asserting(sections: Sections, words: str) -> list[str]:
     return [each for each in named if not _DENIES.search(each)]
 
 
+def is_still_stated(before: Sections, after: Sections) -> bool:
+    """Say whether a finding's words outlast its omission, as in "Cardiomegaly without edema"."""
+    kept = [each for own in after for each in own]
+    cut = " ".join(each for own in before for each in own if each not in kept)
+    asserted = " ".join(_DENIES.split(each)[0] for each in kept)
+    return any(re.search(f"(?i){w}", cut) and re.search(f"(?i){w}", asserted) for w in FINDINGS)
+
+
 def _of_one_finding(change: Callable[[str, str], str | None], *, plain: bool = False) -> Edit:
     """Return an edit of every sentence that asserts one finding, given each and that finding.
 

@@ -9,6 +9,7 @@ from overread.battery.registry import probes
 from overread.cli.judge import check
 from overread.core.draft_errors import DraftErrors
 from overread.core.errors import LabelError, ModelError
+from overread.core.hashing import digest
 from overread.core.messages import Judgement, Reply, Request, Turn
 from overread.core.stored_requests import key_of, parse_request, request_as_json
 from overread.judge import version
@@ -18,7 +19,7 @@ from overread.judge.errors.weights import model_written_weights
 from overread.judge.instruct import InstructJudge
 from overread.judge.validation.error_counts import read_drafts
 from overread.services.models.weights_file import error_weights
-from support import FAILURE, Scripted
+from support import DATA, FAILURE, Scripted
 
 RULES = CompactJudge()
 NORMAL = "The lungs are clear."
@@ -217,6 +218,24 @@ def test_whether_a_prior_was_shown_is_stored_and_is_part_of_the_key():
 def test_its_word_lists_enter_the_judges_identity_once_a_probe_stores_its_rulings():
     is_stored = any("errors" in probe.needs for probe in probes().values())
     assert ("errors" in version._DATA_FILES) == is_stored
+
+
+@pytest.fixture(scope="module")
+def pairs():
+    """Pairs in many styles, each with its ruling. Those that are `misjudged` are known faults."""
+    rows = map(json.loads, (DATA / "judge/draft_pairs.jsonl").read_text().splitlines())
+    return [(r, ruling(r["reference"], r["reply"], prior_shown="prior_shown" in r)) for r in rows]
+
+
+def test_pairs_in_many_styles(pairs):
+    wrong = [row for row, found in pairs if sorted(e.kind for e in found.errors) != row["kinds"]]
+    assert wrong == [row for row, _ in pairs if "misjudged" in row]
+
+
+def test_its_code_rules_as_the_judges_version_says(pairs):
+    """If the rulings are meant to change, raise RULES_VERSION along with this record."""
+    rulings = [found for _, found in pairs]
+    assert (version.RULES_VERSION, digest(rulings)[:16]) == (5, "2a970697a8dc0d36")
 
 
 def weights_of(weights, draft):

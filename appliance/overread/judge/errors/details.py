@@ -22,6 +22,9 @@ TIP_TOLERANCE_MM = 10
 """The same, for the distance of a device's tip from a landmark."""
 
 _NUMBERED = re.compile(r"\d+(?:st|nd|rd|th)|[ctl]\d\d?")
+_THAN = re.compile(r"(?i)\b(left|right) ?(?:>|(?:greater|larger|worse|more) than) ?(?:left|right)")
+_IN_A_BRONCHUS = re.compile(r"(?i)\b(?:in|into|within) (?:[\w-]+ ){0,5}bronchus")
+_NOT_THERE = re.compile(r"(?i)\b(?:no|not|previous\w*|avoid|prevent|above)\b")
 
 
 def sides_of(mentions: Iterable[Mention]) -> frozenset[str]:
@@ -60,7 +63,17 @@ def is_misplaced(drafted: Mention, reported: Mentions) -> bool:
 
 
 def is_malpositioned(mentions: Mentions) -> bool:
-    return any(each.is_a_device and each.terms & WORDS["malposition"] for each in mentions)
+    """Say whether a device is called misplaced, or is a tube that ends in a bronchus."""
+    return any(
+        (each.is_a_device and each.terms & WORDS["malposition"])
+        or (each.terms & WORDS["never_in_a_bronchus"] and _is_in_a_bronchus(each))
+        for each in mentions
+    )
+
+
+def is_worse_on_another_side(ours: Mentions, theirs: Mentions) -> bool:
+    """Say whether one has "right greater than left" where the other has the reverse."""
+    return _exclusive(_all(ours, _worse_side), _all(theirs, _worse_side))
 
 
 def differs_in_size(drafted: Mention, reported: Mentions) -> bool:
@@ -81,6 +94,23 @@ def _among(terms: frozenset[str]) -> Detail:
     return lambda mention: mention.terms & terms
 
 
+def _is_in_a_bronchus(mention: Mention) -> bool:
+    is_said = _IN_A_BRONCHUS.search(mention.sentence) and not _NOT_THERE.search(mention.sentence)
+    return "bronchus" in mention.terms and bool(is_said)
+
+
+def _worse_side(mention: Mention) -> frozenset[str]:
+    """Return the side that its sentence singles out, if it is bilateral and there is only one."""
+    sides = frozenset(each.lower() for each in _THAN.findall(mention.sentence))
+    return sides if len(mention.sides) == 2 and len(sides) == 1 else frozenset()
+
+
+def _territory(mention: Mention) -> frozenset[str]:
+    """Return which of the cerebral arteries it names."""
+    is_of_one = {"artery", "brain"} <= mention.terms
+    return mention.terms & {"anterior", "middle", "posterior"} if is_of_one else frozenset()
+
+
 def _numbers(mention: Mention) -> frozenset[str]:
     """Return the ribs and vertebrae in its sentence, whose list a comma may have cut off."""
     if not any(map(_NUMBERED.fullmatch, mention.terms)):
@@ -97,5 +127,5 @@ def _exclusive(ours: frozenset[str], theirs: frozenset[str]) -> bool:
 
 
 _GRADES = tuple(map(_among, GRADE_AXES))
-_PLACES = tuple(map(_among, PLACE_AXES))
+_PLACES = (*map(_among, PLACE_AXES), _territory)
 _TIPS = tuple(map(_among, TIP_AXES))

@@ -44,7 +44,8 @@ def _is_on_the_wrong_side(
     # Of a bilateral finding, each text may still single out a side.
     one_sided = ([each for each in own if len(each.sides) == 1] for own in (in_report, in_draft))
     agrees = said <= sides_of(in_report) and given <= sides_of(in_draft)
-    return not agrees or details.on_other_sides(*one_sided)
+    is_swapped = details.is_worse_on_another_side(reported, drafted)
+    return not agrees or is_swapped or details.on_other_sides(*one_sided)
 
 
 def _differs_in_certainty(reported: Mentions, drafted: Mentions) -> bool:

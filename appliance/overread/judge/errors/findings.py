@@ -14,6 +14,7 @@ _GOES_ON = re.compile(
     r"|considerations?))\b"
 )
 _OFFERS_A_CHOICE = re.compile(r"(?i)\b(?:or|versus|vs|differential|include)\b|/")
+_AT_THE_BASES = ("pleural effusion", "hiatal hernia")
 _SAME_WORDS = 0.6
 """Findings outside the vocabulary are the same if this share of the shorter one's words is."""
 
@@ -60,7 +61,10 @@ class Finding:
         return len(ours & theirs) >= _SAME_WORDS * min(len(ours), len(theirs))
 
     def is_a_sign_of(self, other: "Finding") -> bool:
-        return other.family in SIGNS.get(self.family, ())
+        if other.family in _AT_THE_BASES and all("upper" in e.terms for e in self.mentions):
+            return False
+        names = (each.name if each.name in SIGNS else each.family for each in self.mentions)
+        return any(other.family in SIGNS.get(name, ()) for name in names)
 
     def can_lie_with(self, other: "Finding") -> bool:
         ours, theirs = self.mentions, other.mentions

@@ -23,6 +23,10 @@ _NOT_ITS_SIDE = re.compile(
     r"|,? (?:\w+ )?(?:more|worse|greater|larger|particularly|especially|predominantly)"
     r"(?: \w+)? (?:on|in) the (?:left|right)(?: side)?(?= *(?:$|[.,;]))"
 )
+_INTO_THE_VENTRICLES = re.compile(
+    r"(?i)\b((?:ha?emorrhage|ha?ematoma|bleed)\b[^;]{0,80}?),? with (?:associated )?"
+    r"(?:intraventricular extension|extension into the (?:\w+ ){0,2}ventric\w+(?: system)?)"
+)
 _STATES = re.compile(r"(?i)there (?:is|are)\b|[a-z-]{8,}(?: [a-z-]{6,}){0,2}\.$")
 _ANOTHER_CLAUSE = re.compile(r"(?i);|\b(?:and|but) (?:the|there)\b|\b(?:without|no) new\b")
 _CHANGES = frozenset({"new", "worse", "better", "unchanged", "notworse", "notbetter", "persist"})
@@ -81,6 +85,7 @@ def mentions_in(report: Report, vocabulary: SiteVocabulary) -> Iterator[Mention]
             _mention(each, place, sentence)
             for each in stated
             if each.presence is not Presence.ABSENT
+            and (each.finding != "stomach air" or each.terms & {"large", "dilated"})
         ]
         if named := [each for each in found if each.name != "abnormality"]:
             named = list(_with_their_tip(_with_their_place(named)))
@@ -190,6 +195,7 @@ def _widened(terms: TermSet) -> TermSet:
 
 
 def _plain(sentence: str) -> str:
+    sentence = _INTO_THE_VENTRICLES.sub(r"\1 and intraventricular hemorrhage", sentence)
     return reworded(_NOT_ITS_SIDE.sub("", sentence))
 
 

@@ -12,7 +12,8 @@ _COMPARES = re.compile(
     r"|(?:no|not|without) (?:\w+ ){0,2}changed?(?! of)|(?:in|de)creas(?:ed|e|ing) in size"
     r"|ha(?:s|ve) (?:\w+ly )?(?:(?:in|de)creased|grown|been removed)|(?:in|de)creasing|enlarging"
     rf"|as before|previously|{_PRIOR}|(?:from|to|since|than|with|on) (?:the )?(?:prior|previous)"
-    r"(?= *(?:$|[.,;]))|(?:since|compared (?:to|with)) (?:\d|yesterday))\b"
+    r"(?= *(?:$|[.,;]))|than (?:on )?(?:before|yesterday)"
+    r"|(?:since|compared (?:to|with)) (?:\d|yesterday))\b"
 )
 _HINTS = re.compile(
     r"(?i)\b(?:residual|remain\w*|still|similar|continue[sd]|now|compar\w+|since|(?:in|de)creased"
