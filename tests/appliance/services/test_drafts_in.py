@@ -158,6 +158,20 @@ def test_a_sheets_status_lets_no_signed_report_through(site):
         scored(site, filed(site, "Accession,Status,Report\n", rows, name="ris.csv"))
 
 
+def test_a_signed_report_is_known_under_a_signature_or_an_unknown_status(site):
+    signed = [f"{n},Befundet,{text} Electronically signed.\n" for n, text in SIGNED.items()]
+    top = "Accession,Status,Report\n"
+    sheet = filed(site, top, *signed, name="ris/ris.csv")
+    unknown = [diagnostic_report(n, text, status="unknown") for n, text in SIGNED.items()]
+    fhir = filed(site, json.dumps(unknown), name="ris.json")
+    hl7 = filed(site, *(oru(n, text, status="") for n, text in SIGNED.items()))
+    for path in (sheet, sheet.parent, fhir, hl7):
+        with pytest.raises(LabelError, match="may be the signed report: 3"):
+            scored(site, path)
+    both = filed(site, top, *signed, f"A101,Entwurf,{SWAPPED}\n", name="both.csv")
+    assert scored(site, both)[0] == {"A101": SWAPPED}
+
+
 def test_a_run_with_the_first_releases_hash_resumes_and_rescores(site, monkeypatch):
     """That release joined sections with no headings, and cut only the row's own identifiers."""
     rows = (

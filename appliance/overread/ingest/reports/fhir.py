@@ -218,6 +218,7 @@ def _versions(report: Json, references: References) -> list[ReportVersion]:
     version = ReportVersion(
         accessions={},
         status=status,
+        states_status=report.get("status", "") not in ("", "unknown"),
         text=text,
         addenda=addenda,
         study_uid=next(filter(None, (order.study_uid for order in orders)), ""),

@@ -166,6 +166,7 @@ def _versions(header: Segment, order: _Order, orders: Sequence[_Order]) -> Itera
     version = ReportVersion(
         accessions={},
         status=status or status_in_banner(text) or ReportStatus.PRELIMINARY,
+        states_status=bool(status or status_in_banner(text)),
         text=text,
         addenda=addenda,
         study_uid=order.study_uid,

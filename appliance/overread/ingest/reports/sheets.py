@@ -23,6 +23,7 @@ from overread.ingest.reports.version import (
     guarded,
     modality_named,
     moment,
+    says_unsigned,
     status_named,
 )
 from overread.ingest.sheets.columns import ColumnRole, role_by_heading, squashed
@@ -147,6 +148,7 @@ class _Layout:
     header: Sequence[str]
     columns: Mapping[str, Sequence[int]]
     examples: Mapping[str, Sequence[str]]
+    seeks_drafts: bool = False
     is_of_drafts: bool = False
 
     def cells(self, row: Sequence[str], kind: str) -> list[str]:
@@ -178,7 +180,7 @@ def _layout(header: Sequence[str], rows: Iterable[Sequence[str] | None], drafts:
             break
         for kind in sought:
             examples[kind] += filter(_shows_the_month, [bare.cell(row, kind)])
-    return _Layout(header, columns, examples, drafts and any(map(marks_a_draft, header)))
+    return _Layout(header, columns, examples, drafts, drafts and any(map(marks_a_draft, header)))
 
 
 def _unbroken(layout: _Layout, records: Iterable[_Record]) -> Iterator[list[str] | None]:
@@ -243,6 +245,8 @@ def _in_row(row: Sequence[str], layout: _Layout) -> Iterator[ReportVersion]:
     parts = (" ".join(layout.cells(row, kind)) for kind in ("family", "given"))
     names = ["^".join(parts).strip("^"), *layout.cells(row, "name")]
     issued, stated = layout.moment(row, "issued"), status_named(layout.cell(row, "status"))
+    if layout.seeks_drafts and stated is ReportStatus.PRELIMINARY:
+        stated = stated if says_unsigned(layout.cell(row, "status")) else None
     # Beside a column of drafts, a status is the signed report's.
     stated = ReportStatus.PRELIMINARY if layout.is_of_drafts else stated or status_in_banner(text)
     for number in numbers or [""]:

@@ -120,7 +120,7 @@ class ReportVersion:
         sent: When its message was sent.
         date: The study's, in ISO 8601.
         sender: The system that sent it, which always uses one field for the accession number.
-        states_status: False where a text is final only since nothing says otherwise.
+        states_status: False where the status is only assumed, since nothing states one.
     """
 
     accessions: Mapping[str, str]
@@ -144,6 +144,11 @@ def status_named(written: str) -> ReportStatus | None:
     word = " ".join(re.findall(r"[^\W_]+", written.casefold()))
     fits = (status for status, usual in _STATUSES.items() if re.fullmatch(usual, word))
     return next(fits, ReportStatus.PRELIMINARY) if word else None
+
+
+def says_unsigned(written: str) -> bool:
+    """Return whether a status itself says so. A word that is not known may mean signed."""
+    return bool(re.search(r"(?i)^p$|draft|prelim|provisional|un(?:signed|verified)", written))
 
 
 def modality_named(written: str) -> str:

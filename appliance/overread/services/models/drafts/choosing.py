@@ -41,7 +41,7 @@ class Offered(NamedTuple):
 
     @property
     def is_marked(self) -> bool:
-        return self.version.status is ReportStatus.PRELIMINARY
+        return self.states_status and self.version.status is ReportStatus.PRELIMINARY
 
     @property
     def time(self) -> str:
@@ -57,6 +57,12 @@ class Reference(NamedTuple):
 
     signed: Collection[str] = ()
     unsigned: str = ""
+
+    def resembles(self, words: str) -> bool:
+        """Say whether a text is a signed one, give or take a letterhead or a signature."""
+        return any(
+            each in words or (words in each and 2 * len(words) > len(each)) for each in self.signed
+        )
 
 
 @dataclass(slots=True)
@@ -116,14 +122,15 @@ def _unsigned(
     has_marked, has_both = any(True in own for own in kinds), {True, False} in kinds
     unmarked = {case: {e.words for e in own if not e.is_marked} for case, own in texts.items()}
     copied = [
-        any(words in references[case].signed for words in own)
+        any(map(references[case].resembles, own))
         for case, own in unmarked.items()
         if own and references[case].signed
     ]
     are_signed = sum(copied) > _NEARLY_ALL * len(copied)
     has_rivals = any(len(own) > 1 for own in unmarked.values())
 
-    def can_be_a_draft(each: Offered, reference: Reference) -> bool:
+    def can_be_a_draft(each: Offered, case: str) -> bool:
+        reference = references[case]
         if each.is_marked:
             return True
         if each.is_a_row and has_marked and each.states_status:
@@ -131,12 +138,13 @@ def _unsigned(
         if has_both or (has_marked and each.states_status):
             return False
         if has_rivals:
+            if unmarked[case].isdisjoint(reference.signed):  # the signed one is set out otherwise
+                return bool(reference.signed) and not reference.resembles(each.words)
             return bool(reference.signed) and each.words not in reference.signed
         return not are_signed
 
     return {
-        case: [each for each in own if can_be_a_draft(each, references[case])]
-        for case, own in texts.items()
+        case: [each for each in own if can_be_a_draft(each, case)] for case, own in texts.items()
     }
 
 

@@ -1,6 +1,5 @@
 """Reads what may be drafts, and finds the study of each. Nothing is stored."""
 
-import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -22,6 +21,7 @@ from overread.ingest.reports.version import (
     ReportVersion,
     Skipped,
     SkipReason,
+    says_unsigned,
     status_named,
 )
 from overread.ingest.sheets.columns import KEY_KINDS, ColumnRole, role_by_heading
@@ -37,8 +37,6 @@ from overread.services.models.drafts.choosing import Offered
 from overread.services.models.drafts.released import Cells, released_identity
 from overread.services.settings import site_settings
 from overread.vault.store import Vault
-
-_UNSIGNED = re.compile(r"(?i)p$|.*(?:draft|prelim|provisional|unsigned|unverified)")
 
 
 @dataclass(slots=True)
@@ -169,7 +167,7 @@ def _from_sheet(
     for case, text in texts.items():
         filled = (cells.get(row.where, ()) for row in rows[case] if row.report)
         stated = [cell for row in filled for heading, cell in row if heading in statuses]
-        is_marked = is_headed or any(map(_UNSIGNED.match, stated))
+        is_marked = is_headed or any(map(says_unsigned, stated))
         is_final = any(status_named(e) not in (None, ReportStatus.PRELIMINARY) for e in stated)
         status = ReportStatus.PRELIMINARY if is_marked else ReportStatus.FINAL
         patient = ReportPatient(tuple(row.patient for row in rows[case] if row.patient))
