@@ -92,7 +92,9 @@ _OF_ERRORS = (
                 if kind in _NEED_THE_FINDING
                 else f"{{value}} of its drafts {did}, about {{finding}}",
                 "": f"{{value}} of its drafts {did}",
-            },
+            }
+            if kind in OF_A_FINDING
+            else {"": f"{{value}} of its drafts {did}"},
         )
         for kind, (label, did) in _KINDS.items()
     ),
