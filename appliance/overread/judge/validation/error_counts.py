@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from scipy.stats import kendalltau
 
 from overread.core.draft_errors import ERRORS, DraftErrors
 from overread.core.messages import Judgement, Model, Request, Turn
@@ -71,6 +70,8 @@ def tau_of(labels: Sequence[float], counts: Sequence[float]) -> float | None:
     """Return Kendall's tau-b, or None if either side has only one value."""
     if len(set(labels)) < 2 or len(set(counts)) < 2:
         return None
+    from scipy.stats import kendalltau  # slow to import, and only this task needs it
+
     return float(kendalltau(labels, counts).statistic)
 
 
