@@ -132,7 +132,8 @@ def test_the_command_warns_of_cut_off_replies_and_decides_nothing(
     server = serve(lambda _: answer, tmp_path_factory.mktemp("s") / "m.sock")
     order = ("audit", "--model", server.url, "--served-model", "m", "--cohort", "chest")
     order += ("--sample", 4, "--closed-tokens", 70, "--json")
-    assert len(json.loads(overread(*order, "--dry-run").stdout)["warnings"]) == 2
+    warnings = json.loads(overread(*order, "--dry-run").stdout)["warnings"]
+    assert (len(warnings), sum("draft_tokens" in each for each in warnings)) == (3, 1)
     sent = {json.dumps(asked["messages"][0]["content"][0]) for _, _, asked in server.heard}
     assert len(sent) == 3  # the blank picture, and a drawing at two sizes
 
