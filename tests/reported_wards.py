@@ -1,9 +1,15 @@
 """A ward whose labels a machine read from reports. Each report says what its grades are to be."""
 
 import re
+import shutil
+
+import pytest
 
 from exports import Site, film
 from overread.services.cohorts.reports.taking import ReportOptions
+from overread.services.folders import Folders
+from overread.vault import keys, store
+from support import PASSPHRASE
 
 FINDINGS = ("effusion", "pneumothorax")
 GRADES = {"y": "present", "n": "absent", "u": "uncertain"}
@@ -45,3 +51,14 @@ def build(folders, vault, scratch, studies, *, twin=False):
     if twin:
         site("\n".join(truths), cohort="twin")
     return site
+
+
+def site_with(studies, scratch):
+    """Yield the folder of a closed site that has these studies, for a module's tests to copy."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(keys, "ARGON2ID", {**keys.ARGON2ID, "memory_kib": 64, "passes": 1})
+        vault, _ = store.create(scratch / "site", "ada", PASSPHRASE)
+    build(Folders(scratch / "site", scratch), vault, scratch, studies)
+    vault.close()
+    yield scratch / "site"
+    shutil.rmtree(scratch)

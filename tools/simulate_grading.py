@@ -135,6 +135,29 @@ def _corrected(
     return two_phase.corrected(*hits.mean(-1), lambda row: _interval(rows[row], owner), (0, 1))[0]
 
 
+def _rounds(
+    cells: np.ndarray,
+    read: np.ndarray,
+    true: np.ndarray,
+    answers: tuple[str, ...],
+    budgeted: int,
+    random: np.random.Generator,
+) -> Iterator[tuple[list[Stratum], np.ndarray]]:
+    """Grade a sample and extend it three times. Yield its strata, and each case as now known."""
+    orders = [random.permutation(np.flatnonzero(cells == cell)) for cell in np.unique(cells)]
+    drawn, known = [0] * len(orders), read.copy()
+    for budget in (budgeted, *[budgeted // 2] * 3):
+        left = [len(order) - n for order, n in zip(orders, drawn, strict=True)]
+        drawn = np.add(drawn, two_phase.allocate(drawn, left, budget)).tolist()
+        strata = []
+        for order, n in zip(orders, drawn, strict=True):
+            known[order[:n]] = true[order[:n]]
+            grades = {str(case): answers[not true[case]] for case in order[:n]}
+            cases, ruled = dict.fromkeys(map(str, order), 1), answers[not read[order[0]]]
+            strata.append(Stratum(cases, answers, ruled, list(grades), grades))
+        yield strata, known
+
+
 def looks(design: Design, random: np.random.Generator) -> Iterator[Estimate]:
     """Yield one cohort's estimate as the judge read it, and then after each round of grades."""
     owner = np.repeat(np.arange(design.patients), random.choice([1, 1, 1, 2, 5], design.patients))
@@ -145,17 +168,7 @@ def looks(design: Design, random: np.random.Generator) -> Iterator[Estimate]:
 
     common = 1 / np.arange(1, design.findings + 1)
     cells = 2 * random.choice(design.findings, len(owner), p=common / common.sum()) + read
-    orders = [random.permutation(np.flatnonzero(cells == cell)) for cell in np.unique(cells)]
-    drawn, known = [0] * len(orders), read.copy()
-    for budget in (design.grades, *[design.grades // 2] * 3):
-        left = [len(order) - n for order, n in zip(orders, drawn, strict=True)]
-        drawn = np.add(drawn, two_phase.allocate(drawn, left, budget)).tolist()
-        strata = []
-        for order, n in zip(orders, drawn, strict=True):
-            known[order[:n]] = right[order[:n]]
-            grades = {str(case): ANSWERS[not right[case]] for case in order[:n]}
-            cases, ruled = dict.fromkeys(map(str, order), 1), ANSWERS[not read[order[0]]]
-            strata.append(Stratum(cases, ANSWERS, ruled, list(grades), grades))
+    for strata, known in _rounds(cells, read, right, ANSWERS, design.grades, random):
         yield _corrected(strata, known, owner, random)
 
 
@@ -194,18 +207,7 @@ def label_looks(design: LabelDesign, random: np.random.Generator) -> Iterator[Es
     said = np.where((read != true) & (random.random(len(read)) < design.fooled), read, said)
     yield _interval(said[read], np.arange(design.positive))
 
-    cells = 2 * read + said
-    orders = [random.permutation(np.flatnonzero(cells == cell)) for cell in np.unique(cells)]
-    drawn, known = [0] * len(orders), read.copy()
-    for budget in (design.grades, *[design.grades // 2] * 3):
-        left = [len(order) - n for order, n in zip(orders, drawn, strict=True)]
-        drawn = np.add(drawn, two_phase.allocate(drawn, left, budget)).tolist()
-        strata = []
-        for order, n in zip(orders, drawn, strict=True):
-            known[order[:n]] = true[order[:n]]
-            grades = {str(case): LABELS[not true[case]] for case in order[:n]}
-            cases, ruled = dict.fromkeys(map(str, order), 1), LABELS[not read[order[0]]]
-            strata.append(Stratum(cases, LABELS, ruled, list(grades), grades))
+    for strata, known in _rounds(2 * read + said, read, true, LABELS, design.grades, random):
         yield _relabelled(strata, known, said, random)
 
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Any, Literal, NamedTuple
 
+from overread.core.explained import Explained
 from overread.core.records import Record
 
 
@@ -42,15 +43,8 @@ class FindingReading:
     marks: tuple[tuple[int, int], ...] = field(default=(), repr=False)
 
 
-class Standing(StrEnum):
+class Standing(Explained):
     """Whether a study has a report to go by. `meaning` says why not."""
-
-    meaning: str
-
-    def __new__(cls, value: str, meaning: str = "") -> "Standing":
-        member = str.__new__(cls, value)
-        member._value_, member.meaning = value, meaning
-        return member
 
     FINAL = "final", "it is final"
     PRELIMINARY = "preliminary", "it is preliminary, and was asked for"

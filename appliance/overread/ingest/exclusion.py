@@ -1,19 +1,12 @@
 """This module lists the reasons why a file does not become a case."""
 
-from enum import StrEnum
-
 from pydicom import Dataset
 
+from overread.core.explained import Explained
 
-class Reason(StrEnum):
+
+class Reason(Explained):
     """A reason to leave a file out. Its value appears in JSON, and its `meaning` in text."""
-
-    meaning: str
-
-    def __new__(cls, value: str, meaning: str) -> "Reason":
-        member = str.__new__(cls, value)
-        member._value_, member.meaning = value, meaning
-        return member
 
     UNREADABLE = "unreadable", "it could not be opened"
     NOT_DICOM = "not_dicom", "it is not DICOM"

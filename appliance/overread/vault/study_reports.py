@@ -25,6 +25,8 @@ from overread.core.study_report import (
 from overread.vault.audit_log import AuditLog
 from overread.vault.database import Encrypted
 
+_STANDINGS = {each.value: each for each in Standing}
+
 _PAGE = 500
 
 
@@ -226,7 +228,7 @@ def _filed(row: dict[str, Any]) -> FiledVersion:
         "patient": _patient_keys(fields.get("patient", {})),
     }
     key, accession, studies, fault = json.loads(row["link"])
-    link = Link(key, accession, tuple(studies), fault and Standing(fault))
+    link = Link(key, accession, tuple(studies), fault and _STANDINGS[fault])
     version = StoredVersion(**fields, text=text, addenda=tuple(addenda), batch=row["batch"])
     return FiledVersion(row["id"], row["digest"], link, version)
 
@@ -241,5 +243,8 @@ def _study_report(row: dict[str, Any]) -> StudyReport:
         )
         for finding, each in fields.get("readings", {}).items()
     }
-    parsed = {"standing": Standing(fields["standing"]), "studies": tuple(fields.get("studies", ()))}
+    parsed = {
+        "standing": _STANDINGS[fields["standing"]],
+        "studies": tuple(fields.get("studies", ())),
+    }
     return StudyReport(**{**fields, **parsed, "readings": readings, "text": row["text"]})

@@ -1,6 +1,5 @@
 """Labels that a machine read from reports decide nothing until grades correct the figures."""
 
-import shutil
 from itertools import pairwise
 
 import pytest
@@ -13,12 +12,10 @@ from overread.core.plan import Criterion, Plan
 from overread.services.admin import erasing
 from overread.services.audit.comparing import compare
 from overread.services.audit.viewing import view_results
-from overread.services.folders import Folders
 from overread.services.review import grading, overrides, sampling, submissions
-from overread.vault import keys, store
-from reported_wards import build, grade_of, truth_of
+from reported_wards import build, grade_of, site_with, truth_of
 from simulate_grading import LabelDesign, simulate_labels
-from support import PASSPHRASE, Scripted, figure, plain_judge, run_plan
+from support import Scripted, figure, plain_judge, run_plan
 from wards import Answering, audit, clinician, grade_sample, opened, prose
 
 EFFUSION = {"finding": "effusion"}
@@ -37,14 +34,7 @@ STUDIES = [
 
 @pytest.fixture(scope="module")
 def built(tmp_path_factory):
-    scratch = tmp_path_factory.mktemp("reported")
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(keys, "ARGON2ID", {**keys.ARGON2ID, "memory_kib": 64, "passes": 1})
-        vault, _ = store.create(scratch / "site", "ada", PASSPHRASE)
-    build(Folders(scratch / "site", scratch), vault, scratch, STUDIES)
-    vault.close()
-    yield scratch / "site"
-    shutil.rmtree(scratch)
+    yield from site_with(STUDIES, tmp_path_factory.mktemp("reported"))
 
 
 @pytest.fixture

@@ -1,7 +1,5 @@
 """A sample that was drawn by the machine's labels stays fair once grades have moved some cases."""
 
-import shutil
-
 import pytest
 
 from enriched_wards import listed, numbers_in, pulled, with_reports
@@ -15,11 +13,9 @@ from overread.judge.instruct import instruct_judge
 from overread.services.audit.comparing import compare
 from overread.services.audit.run_setup import setup_of_run
 from overread.services.audit.viewing import view_results
-from overread.services.folders import Folders
 from overread.services.review import overrides, sampling, studies
-from overread.vault import keys, store
-from reported_wards import build, grade_of, truth_of
-from support import PASSPHRASE, figure, rescore, run_audit, served
+from reported_wards import grade_of, site_with, truth_of
+from support import figure, rescore, run_audit, served
 from wards import Answering, audit, grade_sample, opened, prose
 
 EFFUSION = {"finding": "effusion"}
@@ -34,14 +30,7 @@ STUDIES = [
 
 @pytest.fixture(scope="module")
 def built(tmp_path_factory):
-    scratch = tmp_path_factory.mktemp("sampled")
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(keys, "ARGON2ID", {**keys.ARGON2ID, "memory_kib": 64, "passes": 1})
-        vault, _ = store.create(scratch / "site", "ada", PASSPHRASE)
-    build(Folders(scratch / "site", scratch), vault, scratch, STUDIES)
-    vault.close()
-    yield scratch / "site"
-    shutil.rmtree(scratch)
+    yield from site_with(STUDIES, tmp_path_factory.mktemp("sampled"))
 
 
 @pytest.fixture

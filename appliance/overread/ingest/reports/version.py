@@ -4,9 +4,9 @@ import re
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from datetime import UTC, date, datetime, timedelta, timezone
-from enum import StrEnum
 from typing import TypeVar
 
+from overread.core.explained import Explained
 from overread.core.study_report import ReportStatus
 from overread.ingest.exclusion import Excluded, Reason
 from overread.ingest.images.examination import is_real_date
@@ -36,15 +36,8 @@ _MOMENT = re.compile(
 )
 
 
-class SkipReason(StrEnum):
+class SkipReason(Explained):
     """A reason to pass over a file or a message. Its value is for JSON, and `meaning` for text."""
-
-    meaning: str
-
-    def __new__(cls, value: str, meaning: str) -> "SkipReason":
-        member = str.__new__(cls, value)
-        member._value_, member.meaning = value, meaning
-        return member
 
     UNREADABLE = "unreadable", "it could not be opened"
     UNKNOWN_FORMAT = "unknown_format", "it is no report in a known format"

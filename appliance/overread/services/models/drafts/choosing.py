@@ -7,24 +7,17 @@ import re
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
-from enum import StrEnum
 from typing import NamedTuple
 
+from overread.core.explained import Explained
 from overread.core.study_report import ReportStatus, StoredVersion
 
 _NEARLY_ALL = 0.95
 _LAYOUT = {"findings", "impression", "conclusion", "removed"}
 
 
-class NoDraft(StrEnum):
+class NoDraft(Explained):
     """Why a study that the files name has no draft. `meaning` completes "Cases with no draft"."""
-
-    meaning: str
-
-    def __new__(cls, value: str, meaning: str) -> "NoDraft":
-        member = str.__new__(cls, value)
-        member._value_, member.meaning = value, meaning
-        return member
 
     SIGNED = "signed", "since the files hold only what may be the signed report"
     CANCELLED = "cancelled", "since it was cancelled"
