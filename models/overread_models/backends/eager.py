@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 import torch
 
-from overread_models.backends import READ_ON_HOST, GraphFailure, Tensor
+from overread_models.backends import READ_ON_HOST, Tensor, failures
 from overread_models.export.stages import Stage
 from overread_models.export.upcast import quick_on_cpu
 
@@ -25,5 +25,5 @@ class EagerGraph:
                 )
                 outputs = zip(self._stage.outputs, self._module(*inputs), strict=True)
                 return {name: t.cpu().numpy() if name in READ_ON_HOST else t for name, t in outputs}
-        except RuntimeError as error:  # out of memory, above all
-            raise GraphFailure(f"torch failed ({type(error).__name__}).") from error
+        except (RuntimeError, MemoryError) as error:
+            raise failures.explained("torch", error, on_gpu=self._device.type == "cuda") from error

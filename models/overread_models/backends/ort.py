@@ -1,17 +1,20 @@
 """The ONNX Runtime backend, on the CPU or on CUDA."""
 
+import ctypes
 import os
 import sys
 from collections.abc import Mapping
 from contextlib import redirect_stdout
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from overread.core import onnx_runtime
 from overread.core.errors import ModelError
-from overread_models.backends import READ_ON_HOST, GraphFailure, Tensor
+from overread_models.backends import READ_ON_HOST, Tensor, failures
 
+_NAME = "ONNX Runtime"
 _PROVIDERS: Mapping[str, tuple[str, dict[str, str]]] = {
     "cpu": ("CPUExecutionProvider", {}),
     # Each graph has an arena of its own, which would otherwise grow by doubling.
@@ -43,9 +46,11 @@ class OrtGraph:
             # With fallback on, it would also print to standard output.
             self._session = ort.InferenceSession(path, options, [provider], enable_fallback=False)
         except Exception as error:  # ONNX Runtime's errors share no base class
+            failures.refuse_if_explained(_NAME, error, on_gpu=device == "cuda")
             raise _cannot_run(path, device, str(error)) from error
         # Even so, a provider that cannot start is only logged, and the CPU takes its place.
         if self._session.get_providers()[0] != provider[0]:
+            _require_cuda_libraries(ort)
             raise _cannot_run(path, device, f"{provider[0]} did not start")
         self._device = device
         self._inputs = [feed.name for feed in self._session.get_inputs()]
@@ -73,7 +78,7 @@ class OrtGraph:
             self._session.run_with_iobinding(binding)
             binding.synchronize_outputs()
         except Exception as error:
-            raise GraphFailure(f"ONNX Runtime failed ({type(error).__name__}).") from error
+            raise failures.explained(_NAME, error, on_gpu=self._device == "cuda") from error
         outputs = zip(self._outputs, binding.get_outputs(), strict=True)
         return {name: t.numpy().copy() if name in READ_ON_HOST else t for name, t in outputs}
 
@@ -85,6 +90,16 @@ class HostJoin:
         given = (feeds[name] for name in ("past", "past_second") if name in feeds)
         both = np.concatenate([t if isinstance(t, np.ndarray) else t.numpy() for t in given], 2)
         return {"present": both.take(feeds["order"], axis=2)}
+
+
+def _require_cuda_libraries(ort: Any) -> None:
+    """Name the library that the CUDA provider lacks, which ONNX Runtime itself only logs."""
+    cuda = ort.cuda_version.partition(".")[0]
+    for name in ("libcuda.so.1", f"libcudart.so.{cuda}", f"libcublas.so.{cuda}", "libcurand.so.10"):
+        try:
+            ctypes.CDLL(name)
+        except OSError as error:
+            failures.refuse_if_explained(_NAME, error, on_gpu=True)
 
 
 def _cannot_run(path: Path, device: str, why: str) -> ModelError:

@@ -17,6 +17,7 @@ from overread.core.messages import (
     Request,
 )
 from overread_models.backends import Floats, GraphFailure
+from overread_models.backends.failures import ContextOverflow
 from overread_models.chat import Chat, Tokens
 from overread_models.decoding.generation import MAX_BRANCHES, BatchGenerator, Generation
 from overread_models.decoding.layout import Layout
@@ -137,7 +138,7 @@ class Batch:
         if len(prompt) + len({node for node, _ in reads} - {end}) + budget > self._config.context:
             if branch.text.budget or branch.reads:  # it may fit alone
                 raise GraphFailure("The prompt's requests are together past the model's context.")
-            raise _Unanswerable("The prompt and its reply are longer than the model's context.")
+            raise _Unanswerable(str(ContextOverflow(self._config.context)))
         branch.text.budget, branch.reads = budget, reads
         return self._branches.setdefault(end, branch)
 

@@ -41,7 +41,7 @@ def test_a_provider_that_does_not_start_is_an_error(gpu_python, tiny, no_gpu):
     done = subprocess.run(
         [gpu_python, "-c", program, tiny / "head.onnx"], capture_output=True, text=True
     )
-    assert "ModelError: ONNX Runtime cannot run head.onnx on CUDA" in done.stderr
+    assert "MissingLibrary: ONNX Runtime cannot load the NVIDIA driver" in done.stderr
     assert done.stdout == ""
 
 
