@@ -15,7 +15,11 @@ from overread.services.bench.records import BaselineResult, BenchmarkResult, Ran
 from overread.services.folders import Folders
 
 _COUNT = click.IntRange(1, 10_000)
-_TITLES = {"closed": "Closed questions", "battery": "The whole battery, with no judge"}
+_TITLES = {
+    "closed": "Closed questions",
+    "battery": "The whole battery, with no judge",
+    "drafts": "Drafted reports",
+}
 _SERVER = ("served_model", "api_key_file", "concurrency", "timeout")
 
 
@@ -26,7 +30,7 @@ _SERVER = ("served_model", "api_key_file", "concurrency", "timeout")
 @click.option(
     "--device", type=click.Choice(["cpu", "cuda"]), help="For overread and the baselines."
 )
-@click.option("--work", type=click.Choice(list(_TITLES)), help="Default: both.")
+@click.option("--work", type=click.Choice(list(_TITLES)), help="Default: all three.")
 @click.option(
     "--films",
     type=click.Path(exists=True, path_type=Path),
@@ -35,7 +39,7 @@ _SERVER = ("served_model", "api_key_file", "concurrency", "timeout")
 @click.option(
     "--images",
     type=click.IntRange(1, 64),
-    help="Default: 16 for closed questions, 4 for the battery.",
+    help="Default: 16 for closed questions and for drafts, 4 for the battery.",
 )
 @click.option("--rounds", type=_COUNT, help="How many times to repeat each timing. Default: 2.")
 @click.option(
@@ -101,7 +105,7 @@ def _show_times(work: WorkResult) -> None:
     rows = [["overread", _format_range(work.seconds), "", ""]]
     if whole:
         rows.append(["overread audit, the process", _format_range(whole), "", ""])
-    for baseline in work.peers:
+    for baseline in sorted(work.peers, key=lambda each: not each.fair):
         figures = map(_format_range, (baseline.seconds, baseline.ratio, baseline.process_ratio))
         rows.append([f"{baseline.name} *" if baseline.scaled else baseline.name, *figures])
     columns = ["", "Seconds", "Times overread's"]
@@ -113,6 +117,11 @@ def _show_times(work: WorkResult) -> None:
 def _show_notes(work: WorkResult) -> None:
     roofline = work.floor
     library = max(roofline.rates, key=roofline.rates.__getitem__)
+    if fair := next((baseline for baseline in work.peers if baseline.fair), None):
+        ratio = _format_range(fair.process_ratio, ".2f")
+        paragraph(f"The fair peer, {fair.name}, takes {ratio} times the process's time.", "bold")
+    if work.judge:
+        paragraph(f"The process includes judging the drafts, by {work.judge}.")
     if any(baseline.scaled for baseline in work.peers):
         paragraph("* Timed on a seeded sample of the requests, and scaled up to them all.")
     for baseline in work.peers:

@@ -1,9 +1,10 @@
 """This module opens published checkpoints: offline, and with none of their code run."""
 
+import inspect
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TypedDict
+from typing import Any, TypedDict
 
 import torch
 import transformers
@@ -47,3 +48,9 @@ def require_every_tensor(folder: Path, report: LoadingReport) -> None:
 
 def in_brief(error: Exception) -> str:
     return f"{type(error).__name__}: {error}".strip().splitlines()[0][:200].rstrip(".")
+
+
+def cache_argument(module: torch.nn.Module, cache: Any) -> dict[str, Any]:
+    """Name a module's cache, whose keyword was renamed between transformers 5.17 and 5.27."""
+    is_renamed = "cache" in inspect.signature(module.forward).parameters
+    return {"cache" if is_renamed else "past_key_values": cache}

@@ -133,7 +133,7 @@ class Reference:
             scores.append(torch.stack(each).logsumexp(0).item())
         return parity.Expected(request, Reply(scores=tuple(scores)))
 
-    def greedy(self, inputs: Any, tokens: int, **more: Any) -> Any:
+    def greedy(self, inputs: Any, tokens: int, *, output_logits: bool = True, **more: Any) -> Any:
         """Call `generate` with greedy decoding, whatever sampling the checkpoint asks for."""
         return self._model.generate(
             **inputs,
@@ -142,7 +142,7 @@ class Reference:
             do_sample=False,
             num_beams=1,
             repetition_penalty=1.0,
-            output_logits=True,
+            output_logits=output_logits,
             return_dict_in_generate=True,
             **more,
         )

@@ -18,6 +18,7 @@ from overread.services.bench.scratch_site import Call
 from overread_models import parity
 from overread_models.decoding.decode import Decoder
 from overread_models.export import roofline
+from overread_models.export.baselines import CachedPrefixBaseline
 from overread_models.export.checkpoint import load_checkpoint
 from overread_models.export.reference import Reference
 from overread_models.weights import Weights
@@ -52,12 +53,40 @@ def test_closed_questions_are_timed_on_every_side_and_nothing_is_left(run, folde
     assert [(p["name"], p["scaled"], p["agrees"]) for p in work["peers"]] == [
         ("generate", True, True),
         ("generate, batches of 4", True, True),
+        ("cached prefix, one batch a film", False, True),
     ]
+    assert [(p["timed"], p["margins"]) for p in work["peers"] if p["fair"]] == [(49, 49)]
     for peer in work["peers"]:
         theirs = peer["seconds"]["median"]
         assert peer["ratio"]["median"] == theirs / work["seconds"]["median"]
         assert peer["process_ratio"]["median"] == theirs / work["process_seconds"]["median"]
     assert [path.name for path in folders.home.iterdir()] == ["models"]
+
+
+@pytest.mark.slow
+def test_drafts_are_timed_with_their_judging_against_one_batch(run):
+    done = run("--work", "drafts", "--images", 3, "--json")
+    [work] = json.loads(done.stdout)["work"]
+    [peer] = work["peers"]
+    assert (done.exit_code, work["requests"], bool(work["judge"])) == (0, 3, True)
+    assert (peer["name"], peer["compared"], peer["agrees"]) == ("generate, one batch", 3, True)
+    assert peer["process_ratio"]["median"] == (
+        peer["seconds"]["median"] / work["process_seconds"]["median"]
+    )
+
+
+@pytest.mark.parametrize("family", ["idefics3", "gemma3", "llava", "qwen2_5_vl", "qwen3_vl"])
+def test_the_fair_peer_scores_as_generate_does_one_at_a_time(published, family):
+    checkpoint = load_checkpoint(Weights(published(family)), "fp32")
+    threads = torch.get_num_threads()
+    peer = CachedPrefixBaseline(checkpoint)
+    torch.set_num_threads(threads)
+    for image in (WIDE, None):
+        batch = [ask(text, image=image) for text in ("Is it?", "Is there a large effusion?")]
+        replies = peer.replies(batch, peer.logits(batch, IMAGES))
+        for request, reply in zip(batch, replies, strict=True):
+            alone = Reference(checkpoint).answer(request, IMAGES).reply
+            assert reply.scores == pytest.approx(alone.scores, abs=1e-4)
 
 
 @pytest.mark.slow

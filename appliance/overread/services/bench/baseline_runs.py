@@ -5,10 +5,11 @@ import time
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import TypeAlias
+from typing import Any, Protocol, TypeAlias
 
 import numpy as np
 
+from overread.core.cohort import ImageRef
 from overread.core.messages import Generate, Images, Model, NextToken, Reply, Request
 from overread.core.provenance import ParityLimits
 from overread.core.reasoning_marks import without_marks
@@ -48,11 +49,14 @@ class Baseline:
         started = time.perf_counter()
         replies = answer(list(ours), images)
         seconds = time.perf_counter() - started
+        self.count(ours, replies)
+        return seconds
+
+    def count(self, ours: Mapping[Request, Reply], replies: Sequence[Reply | None]) -> None:
         self.timed += len(ours)
         for our, their in zip(ours.values(), replies, strict=True):
             if their and (their.failed or len(their.scores) == len(our.scores)):
                 self._compare(our, their)
-        return seconds
 
     def agrees(self, allowed: ParityLimits) -> bool | None:
         """Say whether the baseline answers as overread does, or return None with no evidence.
@@ -77,6 +81,36 @@ class Baseline:
             self.differing += without_marks(theirs.text).strip() != without_marks(ours.text).strip()
 
 
+class Scorer(Protocol):
+    def logits(self, batch: Sequence[Request], images: Images) -> Any: ...
+
+    def replies(self, batch: Sequence[Request], logits: Any) -> Sequence[Reply | None]: ...
+
+
+def time_scores(baseline: Baseline, scorer: Scorer, calls: Sequence[Call]) -> None:
+    """Time the options' scores for every closed question, in one batch for each image.
+
+    It writes no text to confirm them, and reading the scores from its logits is not timed.
+    """
+    replies, images = _joined(calls)
+    batches: dict[tuple[ImageRef, ...], dict[Request, Reply]] = defaultdict(dict)
+    for request, reply in replies.items():
+        if isinstance(request.want, NextToken):
+            batches[tuple(request.images)][request] = reply
+    seconds = 0.0
+    for shown, ours in batches.items():
+        decoded = {ref: images[ref] for ref in shown}
+        started = time.perf_counter()
+        logits = scorer.logits(list(ours), decoded)
+        seconds += time.perf_counter() - started
+        baseline.count(ours, scorer.replies(list(ours), logits))
+    baseline.seconds.append(seconds)
+
+
+def time_one_batch(baseline: Baseline, answer: Answerer, calls: Sequence[Call]) -> None:
+    baseline.seconds.append(baseline.time(answer, *_joined(calls)))
+
+
 def time_sample(
     baseline: Baseline,
     answer: Answerer,
@@ -87,8 +121,7 @@ def time_sample(
     seed: int,
 ) -> None:
     """Time a stratified sample of about `sample` requests, and scale the time up to them all."""
-    replies = {request: reply for call in calls for request, reply in call.replies.items()}
-    images = {ref: image for call in calls for ref, image in call.images.items()}
+    replies, images = _joined(calls)
     rng, seconds = random.Random(seed), 0.0
     for kind in _kinds(replies):
         batches = max(round(sample * len(kind) / len(replies) / batch), 1)
@@ -126,6 +159,13 @@ def time_server(baseline: Baseline, server: Model, calls: Sequence[Call], *, sco
         }
         seconds += baseline.time(answer, ours, images)
     baseline.seconds.append(seconds)
+
+
+def _joined(calls: Sequence[Call]) -> Call:
+    return Call(
+        {request: reply for call in calls for request, reply in call.replies.items()},
+        {ref: image for call in calls for ref, image in call.images.items()},
+    )
 
 
 def _kinds(replies: Mapping[Request, Reply]) -> list[list[Request]]:

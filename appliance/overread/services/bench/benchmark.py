@@ -6,14 +6,15 @@ import statistics
 import tempfile
 from collections.abc import Mapping, Sequence
 from contextlib import closing
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 
-from overread.core.choices import ModelChoice
+from overread.core.choices import JudgeChoice, ModelChoice
 from overread.core.errors import ModelError, join_names
-from overread.core.messages import CandidateHandle, ModelHandle
+from overread.core.messages import CandidateHandle, Generate, ModelHandle
 from overread.core.model_info import LocalModelInfo, ServerInfo
 from overread.core.plan import Plan
+from overread.core.profile import Profile
 from overread.core.progress import Progress, unwatched
 from overread.services.bench import baseline_runs
 from overread.services.bench.baseline_runs import Baseline
@@ -30,13 +31,22 @@ from overread.services.bench.scratch_site import ScratchSite, Timed
 from overread.services.folders import Folders
 from overread.services.models import model_store, workers
 from overread.services.models.candidate import load_candidate
+from overread.services.models.judges import choose_judge
 from overread.services.models.model_store import find_weights
 from overread_models import artifact, loading, parity, resident
 from overread_models.server import address
 from overread_models.weights import Weights, require_torch
 
-WORKS = {"closed": (("reliance",), 16), "battery": ((), 4)}
-"""The probes of each kind of work, and its usual number of images."""
+WORKS = {
+    "closed": Plan(probes=("reliance",), limit=16),
+    "battery": Plan(limit=4),
+    "drafts": Plan(probes=("drafting",), limit=16, profile=Profile(draft_tokens=256)),
+}
+"""The plan of each kind of work, with its usual number of images."""
+
+CACHED_PREFIX, ONE_BATCH = "cached prefix, one batch a film", "generate, one batch"
+FAIR_PEERS = {"closed": CACHED_PREFIX, "drafts": ONE_BATCH}
+"""The quickest way to do a kind of work with transformers, in a few lines."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -70,7 +80,7 @@ def measure(
     if spec.server and not address.is_url(spec.server.model or ""):
         raise ModelError("--server is not a URL.", remedy="Give its base URL, which ends in /v1.")
     require_torch("onnx")
-    images = {work: spec.images or WORKS[work][1] for work in spec.work}
+    images = {work: spec.images or WORKS[work].limit or 1 for work in spec.work}
     with (
         tempfile.TemporaryDirectory(prefix="overread-bench-") as folder,
         closing(ScratchSite(Path(folder), folders.models)) as site,
@@ -141,20 +151,24 @@ class _Bench:
         affects them all.
         """
         spec, load_before = self.spec, os.getloadavg()[0]
-        plan = Plan(probes=WORKS[work][0], limit=images, seed=spec.seed)
-        by_batch = {
-            1: Baseline("generate"),
-            spec.batch: Baseline(f"generate, batches of {spec.batch}"),
-        }
+        plan = replace(WORKS[work], limit=images, seed=spec.seed)
+        judged = work == "drafts"
+        by_batch = {}
+        if judged:
+            plan = replace(plan, samples={"default": images})
+        else:
+            by_batch[1] = Baseline("generate")
+            by_batch[spec.batch] = Baseline(f"generate, batches of {spec.batch}")
+        fair = Baseline(FAIR_PEERS[work]) if work in FAIR_PEERS else None
         audits, processes, roofline = [], [], _RooflineInputs()
         for number in range(spec.rounds):
             self.progress(f"Round {number + 1} of {spec.rounds}: {work}", 0, 1)
             audits.append(timed := self.site.audit(self.ours, plan, self.progress))
             requests = sum(len(call.replies) for call in timed.calls)
-            if plan.probes:  # the whole battery's process would include a judge
+            if plan.probes:  # the whole battery's process would be mostly its judge
                 self.progress("Timing the audit command", 0, 1)
                 processes.append(self.site.audit_process(self._flags(plan), requests))
-            self._time_generate(by_batch, timed, roofline, spec.seed + number)
+            self._time_transformers(by_batch, fair, timed, roofline, spec.seed + number)
             gc.collect()  # a GPU may have memory for only one copy of the model
         baselines = list(by_batch.values())
         if self.server:  # once, for a second round would come from its cache
@@ -165,6 +179,7 @@ class _Bench:
                     and self.server.info.token_probabilities
                 )
                 baseline_runs.time_server(baselines[-1], server, timed.calls, scores=scores)
+        baselines += [fair] if fair else []
 
         in_model = [each.in_model for each in audits]
         allowed = parity.limits(self.ours.info.precision, on_gpu=self._device != "cpu")
@@ -174,6 +189,7 @@ class _Bench:
             images=images,
             requests=requests,
             probes_not_run=dict(timed.not_run),
+            judge=choose_judge(self.site.folders, JudgeChoice()).info.name if judged else None,
             load=(load_before, os.getloadavg()[0]),
             counts=dict(timed.work),
             seconds=_spread(in_model),
@@ -191,6 +207,7 @@ class _Bench:
                     ratio=_ratios(baseline.seconds, in_model),
                     process_ratio=_ratios(baseline.seconds, processes),
                     agrees=baseline.agrees(allowed),
+                    fair=baseline is fair,
                 )
                 for baseline in baselines
             ],
@@ -205,17 +222,20 @@ class _Bench:
             *("--model", self.spec.model, "--device", self._device),
             *("--probes", ",".join(plan.probes), "--limit", str(plan.limit)),
             *("--seed", str(plan.seed)),
+            *(("--sample", str(plan.limit)) if plan.samples else ()),
+            *(("--profile", str(self.site.profile_file(plan.profile))) if plan.profile else ()),
         ]
 
-    def _time_generate(
+    def _time_transformers(
         self,
         baselines: Mapping[int, Baseline],
+        fair: Baseline | None,
         timed: Timed,
         roofline: "_RooflineInputs",
         seed: int,
     ) -> None:
-        """Time `generate` at each batch size for one round, and update the roofline's inputs."""
-        from overread_models.export.baselines import GenerateBaseline
+        """Time one round of the fair peer and of `generate`, and update the roofline's inputs."""
+        from overread_models.export.baselines import CachedPrefixBaseline, GenerateBaseline
         from overread_models.export.checkpoint import load_checkpoint
         from overread_models.export.roofline import Arithmetic, rates
 
@@ -223,7 +243,14 @@ class _Bench:
         checkpoint = load_checkpoint(self.weights, precision, self._device)
         roofline.operations = roofline.operations or Arithmetic(checkpoint).of(timed.calls)
         generator, (replies, images) = GenerateBaseline(checkpoint), timed.calls[0]
-        generator.answer([next(iter(replies))], images)  # its first call is its slowest
+        warm_up = replace(next(iter(replies)), want=Generate(2))  # its first call is its slowest
+        generator.answer([warm_up], images)
+        if fair:
+            self.progress(f"Timing {fair.name}", 0, 1)
+            if fair.name == CACHED_PREFIX:
+                baseline_runs.time_scores(fair, CachedPrefixBaseline(checkpoint), timed.calls)
+            else:
+                baseline_runs.time_one_batch(fair, generator.answer, timed.calls)
         for batch, baseline in baselines.items():
             self.progress(f"Timing {baseline.name}", 0, 1)
             baseline_runs.time_sample(

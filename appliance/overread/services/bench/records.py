@@ -22,7 +22,7 @@ class Roofline(Record):
 
 
 class BaselineResult(Record):
-    """One baseline's results. `Baseline` explains the counts."""
+    """One baseline's results. `Baseline` explains the counts, and `fair` marks the one to quote."""
 
     name: str
     seconds: Range | None
@@ -36,10 +36,14 @@ class BaselineResult(Record):
     ratio: Range | None
     process_ratio: Range | None
     agrees: bool | None
+    fair: bool
 
 
 class WorkResult(Record):
-    """The results for one kind of work. `floor` is the roofline, and `peers` are the baselines."""
+    """The results for one kind of work.
+
+    `floor` is the roofline, `peers` are the baselines, and `judge` is timed with the process.
+    """
 
     name: str
     images: int
@@ -52,6 +56,7 @@ class WorkResult(Record):
     outside_share: Range | None
     floor: Roofline
     peers: list[BaselineResult]
+    judge: str | None
 
 
 class TimedModel(Record):

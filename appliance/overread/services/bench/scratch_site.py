@@ -29,6 +29,7 @@ from overread.core.messages import (
     Request,
 )
 from overread.core.plan import Plan
+from overread.core.profile import Profile
 from overread.core.progress import Progress
 from overread.ingest import sources
 from overread.ingest.picking import RuleChoice
@@ -52,6 +53,7 @@ FINDINGS = (
     *("effusion", "nodule", "pneumothorax"),
 )
 _SIDE = 1024
+_STATED = {"yes": "The film shows {}.", "no": "There is no {}."}
 
 
 class Call(NamedTuple):
@@ -83,9 +85,9 @@ class ScratchSite:
         self.vault.close()
 
     def fill(self, films: Path | None, images: int) -> None:
-        """Ingest the images, and give them made-up labels.
+        """Ingest the images, and give them made-up labels and reports.
 
-        The labels only decide which requests are made. No figure is kept.
+        These only decide which requests are made. No figure is kept.
         """
         if films is None:
             write_cohort(films := self._folder / "drawn", images, side=_SIDE)
@@ -100,8 +102,10 @@ class ScratchSite:
                 remedy="Give a larger folder or a smaller --images, or leave out --films.",
             )
         wording = read_wording()
-        for number, member in enumerate(self.vault.cohorts.instances(COHORT)):
+        for number, bare in enumerate(self.vault.cohorts.instances(COHORT)):
             labels = {name: YES_NO[(number + n) % 3 > 0] for n, name in enumerate(FINDINGS)}
+            member = bare.revised(report=" ".join(_STATED[v].format(k) for k, v in labels.items()))
+            self.vault.cohorts.save(COHORT, member, "image.add")
             items = [wording.item(member.case, *label) for label in labels.items()]
             self.vault.cohorts.replace_questions(member, FINDINGS, items)
         self.vault.close()
@@ -138,6 +142,12 @@ class ScratchSite:
                         f"A request failed. {reply.text}", remedy="Fix that cause first."
                     )
         return timed
+
+    def profile_file(self, profile: Profile) -> Path:
+        """Write the one setting that the benchmark's profiles have."""
+        path = self._folder / "profile.toml"
+        path.write_text(f"format = 1\ndraft_tokens = {profile.draft_tokens}\n")
+        return path
 
     def audit_process(self, flags: Sequence[str], requests: int) -> float:
         """Return the wall time of `overread audit`, on a copy of the site that has had no run."""
