@@ -95,7 +95,7 @@ def _installer(about: Description) -> Files:
     hardening = (PACKAGING / "systemd" / "hardening.conf").read_bytes()
     for unit in (PACKAGING / "systemd").glob("overread-*"):
         content = unit.read_bytes()
-        if unit.suffix == ".service":
+        if b"@OVERREAD@" in content:
             content += hardening
         files[f"systemd/{unit.name}"] = content
     return files

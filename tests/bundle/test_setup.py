@@ -2,6 +2,7 @@
 
 import ensurepip
 import json
+import os
 import re
 import shutil
 import subprocess
@@ -14,7 +15,7 @@ from overread.core.errors import ModelError, OverreadError
 from overread.services.folders import Folders
 from overread.services.models import model_store
 from overread_bundle import licences, weights, wheels
-from overread_bundle.assembling import assemble
+from overread_bundle.assembling import PACKAGING, assemble
 from overread_bundle.collecting import BundleSpec
 from overread_setup import Refusal, actions, layout, signed
 from stand_ins import overread_wheel, wheel
@@ -23,6 +24,7 @@ from workstation import steps, workstation
 
 pytestmark = pytest.mark.skipif(not without_network(), reason="this host allows no namespaces")
 
+GPU_UNIT = "overread-gpu.service"
 PIP = next(Path(ensurepip.__file__).parent.glob("_bundled/pip-*.whl"), None) or next(
     Path("/usr/share/python-wheels").glob("pip-*.whl")
 )
@@ -160,11 +162,49 @@ def test_the_services_are_valid_and_hardened(station, bundle):
     for unit in (station.prefix / "lib/systemd/system").iterdir():
         shutil.copy(unit, units / unit.name.replace("@", "@chest"))
     verified = subprocess.run(["systemd-analyze", "verify", *units.iterdir()], capture_output=True)
-    assert (verified.returncode, verified.stderr, len(list(units.iterdir()))) == (0, b"", 4)
-    for unit in units.glob("*.service"):  # exposure is out of 100, and a plain service has 96
-        subprocess.run(
+    assert (verified.returncode, verified.stderr, len(list(units.iterdir()))) == (0, b"", 5)
+    for unit in set(units.glob("*.service")) - {units / GPU_UNIT}:
+        subprocess.run(  # exposure is out of 100, and a plain service has 96
             ["systemd-analyze", "security", "--offline=yes", "--threshold=20", unit], check=True
         )
+
+    audit, devices = (
+        as_systemd_reads(units / n) for n in ("overread-audit@chest.service", GPU_UNIT)
+    )
+    # Only `Wants` lets an audit start where there is no driver.
+    assert set(re.findall(rf"(\w+): {GPU_UNIT}", audit)) == {"Wants", "After", "References"}
+    assert ("User: overread" in audit, "\tUser:" in devices) == (True, False)
+    assert "Type: oneshot" in devices
+    assert "RemainAfterExit: no" in devices
+    assert set(re.findall(r"Command Line: (\S+)", devices)) == {
+        "/usr/bin/nvidia-modprobe",
+        "/usr/bin/nvidia-smi",
+    }
+
+
+def as_systemd_reads(unit):
+    return subprocess.run(
+        ["systemd-analyze", "verify", unit],
+        env={"SYSTEMD_LOG_LEVEL": "debug", "PATH": os.defpath},
+        capture_output=True,
+        text=True,
+        check=True,
+    ).stdout
+
+
+@pytest.mark.slow
+def test_the_gpu_unit_comes_and_goes_with_the_version_that_has_it(tmp_path):
+    installation = layout.Installation(tmp_path / "usr")
+    for version in ("without", "with"):
+        shutil.copytree(PACKAGING / "systemd", installation.folder(version) / layout.UNITS)
+        (installation.folder(version) / "bundle.json").touch()
+    (installation.folder("without") / layout.UNITS / GPU_UNIT).unlink()
+    unit = installation.prefix / layout.UNITS / GPU_UNIT
+    for version in ("without", "with", "without", "with"):
+        installation.switch_to(version)
+        assert unit.exists() == (version == "with")
+    actions.uninstall(installation, None)
+    assert not unit.exists()
 
 
 @pytest.mark.slow
