@@ -10,6 +10,7 @@ from overread_models.workers import child, worker
 
 class Frail:
     broken = False
+    halved_batches = 0
 
     def answer(self, requests, images):
         prompts, fault = [request.turns[0].text for request in requests], os.environ["FAULT"]
@@ -17,6 +18,7 @@ class Frail:
             os.kill(os.getpid(), signal.SIGKILL)
         if len(requests) > 2 and fault == "cramped":
             raise MemoryError
+        self.halved_batches += prompts.count("halve")
         self.broken |= "break" in prompts and fault == "brittle"
         return [
             Reply("The runtime failed.", finish="error")
@@ -24,6 +26,10 @@ class Frail:
             else Reply(prompt, (os.getpid(), *(images[r.image].size if r.image else ())))
             for prompt, r in zip(prompts, requests, strict=True)
         ]
+
+    def stream(self, requests, images):
+        for request in requests:
+            yield request, self.answer([request], images)[0]
 
 
 def load(identity):

@@ -1,10 +1,18 @@
 """Keeps the audited model in memory through parity, the time estimate, mining and the run."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import cast
 
-from overread.core.messages import Images, Model, ModelHandle, Reply, Request
+from overread.core.messages import (
+    Images,
+    Model,
+    ModelHandle,
+    Reply,
+    Request,
+    halved_batches,
+    replies_as_they_finish,
+)
 from overread.core.model_info import BaseInfo, LocalModelInfo
 from overread.core.progress import Progress, unwatched
 from overread.core.provenance import ParityPass, ParityRecord
@@ -40,6 +48,17 @@ class _BorrowedModel:
     def answer(self, requests: Sequence[Request], images: Images) -> Sequence[Reply]:
         assert self._model, "it has been closed"
         return self._model.answer(requests, images)
+
+    def stream(
+        self, requests: Sequence[Request], images: Images
+    ) -> Iterator[tuple[Request, Reply]]:
+        assert self._model, "it has been closed"
+        return replies_as_they_finish(self._model, requests, images)
+
+    @property
+    def halved_batches(self) -> int:
+        assert self._model, "it has been closed"
+        return halved_batches(self._model)
 
     def measure(self, shapes: Sequence[RequestShape]) -> Measurement:
         assert isinstance(self._model, Measuring), "only a decoder or a pool of them is audited"

@@ -92,10 +92,11 @@ class Results:
     @property
     def requests(self) -> dict[str, int]:
         stats = self.run.stats
+        total = max(stats.total, stats.computed)  # drafts are computed before trials count them
         return {
-            "total": stats.total,
+            "total": total,
             "computed": stats.computed,
-            "reused": stats.total - stats.computed,
+            "reused": total - stats.computed,
             "errors": sum(stats.causes.values()),
         }
 

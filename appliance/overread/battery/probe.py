@@ -109,6 +109,8 @@ class Probe(ProbeDefinition):
         remarks: What a reader must know about how it ran.
         needs: Abilities of the model and the judge.
         needs_whole_replies: It looks for something in free text, which might come at the very end.
+        starts_with_drafts: Its trials first ask for whole reports, which a local model is given
+            many studies at a time.
         levels: Slices that are reported even when nothing falls in them.
         examples: Limits for the default plan. The papers set none. One on a label is used only
             where the cohort has that label, and is pooled for questions with other labels.
@@ -130,6 +132,7 @@ class Probe(ProbeDefinition):
     remarks: Callable[[Setup], Iterable[str]] = lambda setup: ()
     needs: Sequence[str] = ("questions",)
     needs_whole_replies: bool = False
+    starts_with_drafts: bool = False
     levels: Mapping[str, Sequence[str]] = field(default_factory=dict)
     examples: Sequence[Criterion] = ()
     other_examples: Sequence[Criterion] = ()

@@ -1,8 +1,8 @@
 """What is asked of a model, and what it answers."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, Generic, Literal, Protocol, TypeAlias, TypeVar
+from typing import TYPE_CHECKING, Generic, Literal, Protocol, TypeAlias, TypeVar, runtime_checkable
 
 from overread.core.cohort import ImageRef
 from overread.core.model_info import BaseInfo, JudgeInfo, ModelInfo
@@ -168,6 +168,31 @@ class Model(Protocol):
 
     def close(self) -> None:
         """Free the model's memory."""
+
+
+@runtime_checkable
+class Streaming(Protocol):
+    """A model that can give each reply of a call without waiting for the rest."""
+
+    def stream(
+        self, requests: Sequence[Request], images: Images
+    ) -> Iterator[tuple[Request, Reply]]:
+        """Yield each distinct request with its reply, as soon as that is finished."""
+
+
+def replies_as_they_finish(
+    model: Model, requests: Sequence[Request], images: Images
+) -> Generator[tuple[Request, Reply]]:
+    """Yield each request with its reply: one by one if the model streams, or else at the end."""
+    if isinstance(model, Streaming):
+        yield from model.stream(requests, images)
+    else:
+        yield from zip(requests, model.answer(requests, images), strict=True)
+
+
+def halved_batches(model: Model) -> int:
+    """Return how often a model has split a failed batch in two, if it keeps that count."""
+    return getattr(model, "halved_batches", 0)
 
 
 InfoT = TypeVar("InfoT", bound=BaseInfo, covariant=True)

@@ -61,6 +61,8 @@ class RunStats:
         stage: What the runner is doing. It has finished `done` of that stage's `steps`.
         unasked: Requests that a rescored run has no reply to. They are not in `total`.
         warnings: What the first replies showed, while there was still time to stop the run.
+        halved_batches: How often a batch failed and was asked again in halves. Unlike the other
+            counts, it includes the time before the run was resumed.
     """
 
     total: int = 0
@@ -72,6 +74,7 @@ class RunStats:
     steps: int = 0
     unasked: int = 0
     warnings: list[str] = field(default_factory=list)
+    halved_batches: int = 0
 
 
 @dataclass(frozen=True, slots=True)

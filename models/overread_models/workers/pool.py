@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
+from functools import partial
 
 from overread.core.cohort import ImageRef
 from overread.core.errors import ModelError, OverreadError
@@ -12,7 +13,7 @@ from overread.core.messages import Images, Reply, Request
 from overread.core.progress import Progress
 from overread_models.prompt_size import Measurement, RequestShape
 from overread_models.workers.child import Child, Died
-from overread_models.workers.worker import Started
+from overread_models.workers.worker import NEXT, Answered, Call, Started
 
 TRIES = 3
 """How often a request is sent alone, to different workers if possible, before it has failed."""
@@ -51,6 +52,8 @@ class Pool:
 
     def __init__(self, slots: Sequence[WorkerSlot], identities: Collection[str] = ()) -> None:
         """Start a worker in each slot. With no `identities`, nothing starts until `start`."""
+        self.halved_batches = 0
+        """How often a worker halved a batch, or ended on one that was then sent in halves."""
         self._slots = slots
         self._identities = set(identities)
         self._change = threading.Condition()
@@ -84,7 +87,13 @@ class Pool:
         return found
 
     def answer(self, requests: Sequence[Request], images: Images) -> Sequence[Reply]:
-        return self._answer(requests, images, ())
+        replies = dict(self._answer(list(dict.fromkeys(requests)), images, (), one_by_one=False))
+        return [replies[request] for request in requests]
+
+    def stream(
+        self, requests: Sequence[Request], images: Images
+    ) -> Iterator[tuple[Request, Reply]]:
+        return self._answer(list(dict.fromkeys(requests)), images, (), one_by_one=True)
 
     def measure(self, shapes: Sequence[RequestShape]) -> Measurement:
         for _ in range(TRIES):
@@ -110,29 +119,58 @@ class Pool:
                 child.close()
 
     def _answer(
-        self, requests: Sequence[Request], images: Images, tried: Sequence[int]
-    ) -> list[Reply]:
+        self,
+        requests: Sequence[Request],
+        images: Images,
+        tried: Sequence[int],
+        *,
+        one_by_one: bool,
+    ) -> Iterator[tuple[Request, Reply]]:
         """Answer on a worker, with retries. `tried` are the slots where these requests failed."""
         images = {image: images[image] for request in requests for image in request.images}
         slot = self._take(set(images), tried)
         timeout = CALL_TIMEOUT + TIMEOUT_PER_REQUEST * max(len(requests), len(images))
+        left, failed = dict(enumerate(requests)), {}
+        message: object = Call(requests, images, one_by_one)
+        has_died = False
         try:
-            with _kill_after(timeout, self._children[slot]):
-                answers = self._children[slot].ask((list(requests), images))
+            while left:
+                for place, reply in self._ask(slot, message, timeout).items():
+                    if reply.failed:
+                        failed[left.pop(place)] = reply
+                    else:
+                        yield left.pop(place), reply
+                message = NEXT
         except (Died, OverreadError):
+            has_died = True
             self._replace(slot)
-            if len(requests) > 1:  # it may have been too much at once
-                halves = requests[: len(requests) // 2], requests[len(requests) // 2 :]
-                return [reply for half in halves for reply in self._answer(half, images, tried)]
-            tried = [*tried, slot]
-            return self._answer(requests, images, tried) if len(tried) < TRIES else [FATAL]
-        self._free(slot, set(images))
-        replies = [Reply(text, tuple(scores), finish) for text, scores, finish in answers]
-        failed = [r for r, reply in zip(requests, replies, strict=True) if reply.failed]
-        if not failed or tried or len(self._living) < 2:
-            return replies
-        again = iter(self._answer(failed, images, [slot]))  # another may have more memory
-        return [next(again) if reply.failed else reply for reply in replies]
+        finally:
+            if not has_died:
+                self._free(slot, set(images))
+
+        again = partial(self._answer, images=images, one_by_one=one_by_one)
+        if len(lost := list(left.values())) > 1:  # it may have been too much at once
+            self._count_halved(1)
+            for half in (lost[: len(lost) // 2], lost[len(lost) // 2 :]):
+                yield from again(half, tried=tried)
+        elif lost and len(tried) + 1 < TRIES:
+            yield from again(lost, tried=[*tried, slot])
+        elif lost:
+            yield lost[0], FATAL
+        if failed and not tried and len(self._living) > 1:  # another may have more memory
+            yield from again(list(failed), tried=[slot])
+        else:
+            yield from failed.items()
+
+    def _ask(self, slot: int, message: object, timeout: float) -> dict[int, Reply]:
+        with _kill_after(timeout, self._children[slot]):
+            found = Answered.model_validate(self._children[slot].ask(message))
+        self._count_halved(found.halved_batches)
+        return {place: Reply(*fields) for place, fields in found.replies.items()}
+
+    def _count_halved(self, batches: int) -> None:
+        with self._change:
+            self.halved_batches += batches
 
     def _take(self, refs: set[ImageRef], tried: Sequence[int]) -> int:
         """Wait for an idle slot and take it, preferring the one that has seen most of the images.

@@ -2,14 +2,23 @@
 
 import os
 import pickle
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Literal
 
 from overread import __version__, sandbox
 from overread.core.errors import ModelError
-from overread.core.messages import Generate, Images, Model, Reply, Request, Turn
+from overread.core.messages import (
+    Generate,
+    Images,
+    Model,
+    Reply,
+    Request,
+    Turn,
+    halved_batches,
+    replies_as_they_finish,
+)
 from overread.core.model_info import LocalModelInfo
 from overread.core.provenance import ParityRecord
 from overread.core.records import Record
@@ -51,24 +60,62 @@ class Started(Record):
     seal: str
 
 
+@dataclass(frozen=True, slots=True)
+class Call:
+    """Requests for a worker. With `one_by_one`, it gives one reply, and another for each `NEXT`."""
+
+    requests: Sequence[Request]
+    images: Images
+    one_by_one: bool = False
+
+
+NEXT = "next"
+
+
+class Answered(Record):
+    """Replies by their requests' places in the call, and the batches halved to get them."""
+
+    replies: dict[int, tuple[str, tuple[int | float, ...], Literal["stop", "length", "error"]]]
+    halved_batches: int
+
+
 class Worker:
     def __init__(self) -> None:
         self._model: Model | None = None
+        self._coming: Iterator[dict[int, Reply]] = iter(())
 
     def __call__(self, message: bytes) -> bytes:
         if self._model is None:
             about, self._model = _loaded(pickle.loads(message))
             return child.encode_answer(about.as_json())
         asked = pickle.loads(message)
-        if isinstance(asked, list):  # of shapes, where a call is a tuple of requests and images
+        if isinstance(asked, list):  # of shapes
             assert isinstance(self._model, Measuring)
             return child.encode_answer(self._model.measure(asked).as_json())
-        replies = _answer(self._model, *asked)
-        return child.encode_answer([(each.text, each.scores, each.finish) for each in replies])
+        before = halved_batches(self._model)
+        if asked != NEXT:
+            self._coming = _replies(self._model, asked)
+        replies = {n: (r.text, r.scores, r.finish) for n, r in next(self._coming).items()}
+        halved = halved_batches(self._model) - before
+        return child.encode_answer({"replies": replies, "halved_batches": halved})
 
 
-def _answer(model: Model, requests: Sequence[Request], images: Images) -> Sequence[Reply]:
-    replies = model.answer(requests, images)
+def _replies(model: Model, call: Call) -> Iterator[dict[int, Reply]]:
+    """Yield replies by their places. Failed ones come last, once the runtime is known to work."""
+    if not call.one_by_one:
+        yield dict(enumerate(_checked(model, model.answer(call.requests, call.images))))
+        return
+    places, failed = {request: n for n, request in enumerate(call.requests)}, {}
+    for request, reply in replies_as_they_finish(model, call.requests, call.images):
+        if reply.failed:
+            failed[places[request]] = reply
+        else:
+            yield {places[request]: reply}
+    _checked(model, list(failed.values()))
+    yield failed
+
+
+def _checked(model: Model, replies: Sequence[Reply]) -> Sequence[Reply]:
     # After some faults a GPU fails every request, and so quickly that the pool would hand it all
     # the work. A trivial request detects that.
     if any(reply.failed for reply in replies) and model.answer([_TRIVIAL_REQUEST], {})[0].failed:

@@ -96,7 +96,23 @@ def test_a_worker_that_hangs_while_it_starts_is_given_up(monkeypatch):
 
 
 def test_work_that_exhausts_memory_is_done_in_smaller_packs(pool):
-    assert texts(ask(pool("cramped"), *"abcde")) == list("abcde")
+    model = pool("cramped")
+    assert texts(ask(model, *"abcde")) == list("abcde")
+    assert model.halved_batches == 2  # five into two and three, and three into one and two
+    ask(model, "halve")
+    assert model.halved_batches == 3
+
+
+def test_a_worker_gives_each_reply_as_it_finishes_and_its_death_loses_none(pool):
+    model = pool("")
+    prompts = ("a", "halve", "b", "poison")
+    requests = [Request((Turn("user", prompt),), Generate(1)) for prompt in prompts]
+    with closing(model.stream(requests, {})) as abandoned:
+        assert next(abandoned)[1].text == "a"
+    assert model.halved_batches == 0  # it had not come to the second
+    replies = [reply for _, reply in model.stream(requests, {})]
+    assert texts(replies) == [*prompts[:3], FATAL.text]
+    assert (len({reply.scores for reply in replies[:3]}), model.halved_batches) == (1, 1)
 
 
 def test_a_request_that_kills_every_worker_is_one_error(pool):

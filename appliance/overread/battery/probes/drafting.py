@@ -101,6 +101,7 @@ PROBE = Probe(
     remarks=_remarks,
     needs=(ERRORS, "finding"),
     needs_whole_replies=True,
+    starts_with_drafts=True,
     case_tags=_case_tags,
     examples=(
         Criterion("drafting.significant_error", max=0.2),

@@ -27,7 +27,8 @@ def execute_run(
 
     A run that rescores another never loads the audited model, and keeps the other's failures.
     """
-    setup, stats, source = setup_of_run(vault, run), RunStats(), run.spec.rescores
+    setup, source = setup_of_run(vault, run), run.spec.rescores
+    stats = RunStats(halved_batches=_halved_before(vault, run))
     running = [(probes()[name], probes()[name].narrowed(setup)) for name in run.spec.probes]
 
     def load_judge() -> Model:
@@ -51,3 +52,10 @@ def execute_run(
         release(candidate)
     vault.runs.finish(run.id, figures_of_run(vault, run))
     return results_of(vault, vault.runs.get(run.id))
+
+
+def _halved_before(vault: Vault, run: Run) -> int:
+    """Return the batches that were halved before now, in this run or in the one it continues."""
+    earlier = run.spec.resumes or run.spec.rescores
+    before = vault.runs.get(earlier).stats.halved_batches if earlier else 0
+    return max(run.stats.halved_batches, before)

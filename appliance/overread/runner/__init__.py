@@ -6,6 +6,8 @@ a few cases' trials and one model, and resuming a run is no different from start
 
 A model's info may say that it takes several `images_per_call`, and several `calls_at_once`,
 each from a thread of its own. Everything else happens in the calling thread.
+
+A local model is first asked for all of the run's drafts, which the trials then find stored.
 """
 
 import heapq
@@ -24,14 +26,24 @@ from PIL.Image import Image
 from overread.battery.probe import Probe, Setup, Trial
 from overread.core.cohort import ImageRef
 from overread.core.errors import ModelError
-from overread.core.messages import Images, Judgement, Model, ModelHandle, Reply, Request, Role
-from overread.core.model_info import BaseInfo
+from overread.core.messages import (
+    Images,
+    Judgement,
+    Model,
+    ModelHandle,
+    Reply,
+    Request,
+    Role,
+    halved_batches,
+)
+from overread.core.model_info import BaseInfo, LocalModelInfo
 from overread.core.observation import Observation
 from overread.core.progress import Progress
 from overread.core.run import RunStats
 from overread.core.stored_requests import key_of
 from overread.core.trial import RulingLink, TrialRecord
 from overread.ingest.images.edits import render_image
+from overread.runner import drafts
 from overread.vault.exchanges import Exchange
 from overread.vault.store import Vault
 
@@ -109,7 +121,7 @@ class Runner:
         failed: The requests that have failed since the run was started or resumed, by key. They
             are tried again at the next resume.
         stored_only: The audited model is never asked, so only its stored replies are used.
-        watch: A callback that gets each of that model's replies once, with its probe and request.
+        watch: A callback that gets each of that model's replies, with its probe and request.
     """
 
     vault: Vault
@@ -127,16 +139,23 @@ class Runner:
 
     def drive(self) -> None:
         self._counted = {probe.id: [0 for _ in probe.trials(own)] for probe, own in self.probes}
+        drafting = [(probe, own) for probe, own in self.probes if probe.starts_with_drafts]
         roles: Iterator[Role] = cycle(("candidate", "judge"))
         while left := sum(len(each) - each.count(None) for each in self._counted.values()):
             role = next(roles)
-            self.stats.stage, self.stats.done, self.stats.steps = _STAGES[role], 0, left
-            self.progress(self.stats.stage, 0, left)
             trials = heapq.merge(
                 *(self._start_trials(*both) for both in self.probes), key=_LiveTrial.image
             )
             with ExitStack() as stack:
-                _Sweep(self, role, stack).run_trials(trials)
+                sweep = _Sweep(self, role, stack)
+                while drafting and not self.stored_only:
+                    sweep.ask_for_drafts(*drafting.pop())
+                self.begin(_STAGES[role], left)
+                sweep.run_trials(trials)
+
+    def begin(self, stage: str, steps: int) -> None:
+        self.stats.stage, self.stats.done, self.stats.steps = stage, 0, steps
+        self.progress(stage, 0, steps)
 
     def answered(self, live: _LiveTrial, exchanges: Sequence[Exchange]) -> None:
         """Give a trial the replies that it waits for, and advance it one step."""
@@ -200,10 +219,33 @@ class _Sweep:
             stack.callback(threads.shutdown, wait=False, cancel_futures=True)
         self._calls: dict[Future[tuple[Sequence[Reply], float]], _Call] = {}
         self._failures_in_a_row = 0
+        self._halved = 0
 
     @cached_property
     def _model(self) -> Model:
-        return self._stack.enter_context(closing(self._runner.models[self._role].load()))
+        model = self._stack.enter_context(closing(self._runner.models[self._role].load()))
+        self._halved = halved_batches(model)
+        return model
+
+    def ask_for_drafts(self, probe: Probe, setup: Setup) -> None:
+        """Get the drafts that a probe's trials start with, and store each as it finishes."""
+        runner, info = self._runner, self._info
+        if not isinstance(info, LocalModelInfo):
+            return
+        asked = dict.fromkeys(r for trial in probe.trials(setup) for r in next(trial, ()))
+        keys = {request: key_of(info.identity, request) for request in asked}
+        lacking = [r for r, key in keys.items() if not self._vault.exchanges.with_keys([key])]
+        if not lacking:
+            return
+        runner.begin("Drafting reports", len(lacking))
+        calls, stored = drafts.calls_for(lacking, info), self._vault.cohorts.image
+        with closing(drafts.generate(self._model, calls, stored, self._max_calls)) as finished:
+            for request, reply, seconds in finished:
+                self._stats.done += 1
+                if runner.watch and not reply.failed:
+                    runner.watch(probe.id, request, reply)
+                self._store(_Call(_Batch([], 0, keys), [request]), [reply], seconds)
+                runner.progress(self._stats.stage, self._stats.done, self._stats.steps)
 
     def run_trials(self, trials: Iterable[_LiveTrial]) -> None:
         coming = _prefetch(map(self._prepare, self._batches(trials)))
@@ -314,6 +356,9 @@ class _Sweep:
     def _store(self, call: _Call, replies: Sequence[Reply], seconds: float) -> _Batch:
         """Store the replies, and the trials that they complete, in one transaction."""
         batch, answered = call.batch, dict(zip(call.requests, replies, strict=True))
+        if self._role == "candidate":
+            before, self._halved = self._halved, halved_batches(self._model)
+            self._stats.halved_batches += self._halved - before
         with self._vault.database.transaction():
             stored = self._vault.exchanges.add(
                 self._runner.run, self._info.identity, answered, seconds, batch.keys
