@@ -109,6 +109,10 @@ def profile(config: RuntimeConfig) -> dict[str, tuple[int, int, int]]:
     if most := config.max_patches:
         block = config.preprocessing["merge"] ** 2
         axes["patches"] = (block, most // 2 // block * block, most)
+        if side := config.preprocessing.get("window"):
+            # An image one block high has the most windows for its patches.
+            thinnest = most // (side * config.preprocessing["merge"]) + 2
+            axes["windows"] = (2, max(most // 2 // side**2, 2), thinnest)
     return axes
 
 

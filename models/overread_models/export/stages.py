@@ -80,7 +80,8 @@ def _vision_stage(checkpoint: Checkpoint) -> Stage:
         )
     except _Caught as caught:
         [inputs] = caught.args
-    axes = {name: {0: "patches"} for name in inputs if checkpoint.runtime_config.max_patches}
+    varying = inputs if checkpoint.runtime_config.max_patches else ()
+    axes = {name: {0: "windows" if name == "members" else "patches"} for name in varying}
     return Stage(checkpoint.model, partial(_vision, checkpoint.family), inputs, ["features"], axes)
 
 

@@ -5,8 +5,9 @@ all that depends on the grid, and the graph takes any number of patches.
 """
 
 import math
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import Any, cast
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from typing import Any, NotRequired, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -25,7 +26,7 @@ from overread_models.pixels import Scaling, normalised, scaling
 from overread_models.runtime_config import RuntimeConfig
 
 MAX_PATCHES = 10_240
-"""Attention over the patches is quadratic: this many need about 7 GB for one layer in fp32."""
+"""Attention over the patches is quadratic: with this many, one head's scores are 0.4 GB in fp32."""
 
 _THETA = 10_000
 
@@ -41,6 +42,8 @@ class QwenPreprocessing(Scaling):
 
 class Qwen25Preprocessing(QwenPreprocessing):
     window: int
+    gathers_windows: NotRequired[bool]
+    """The graph attends window by window. That of an earlier release masks all pairs of patches."""
 
 
 class Qwen25(Family):
@@ -106,24 +109,32 @@ class Qwen25(Family):
         return runtime.image_placeholder * (math.prod(_within_limit(size, runtime)) // block)
 
     def vision(self, model: Any, **inputs: Any) -> Sequence[Any]:
-        tower, windows = model.model.visual, inputs["windows"]
-        apart = (windows[:, None] != windows[None]).float() * -1e30
-        masks = [
-            None if n in tower.fullatt_block_indexes else apart for n in range(len(tower.blocks))
-        ]
-        patches = embed_patches(tower, inputs["pixels"])
-        *_, hidden = run_blocks(tower, patches, inputs["cos"], inputs["sin"], masks)
+        tower, hidden = model.model.visual, embed_patches(model.model.visual, inputs["pixels"])
+        within_windows = partial(_attend_in_windows, inputs["members"], inputs["seats"])
+        for n, block in enumerate(tower.blocks):
+            attend = attend_to_all if n in tower.fullatt_block_indexes else within_windows
+            hidden = run_block(block, hidden, inputs["cos"], inputs["sin"], attend)
         return [tower.merger(hidden)]
 
     def _add_tower_settings(self, shared: QwenPreprocessing, tower: Any) -> QwenPreprocessing:
-        settings: Qwen25Preprocessing = {**shared, "window": tower.window_size // tower.patch_size}
+        window = tower.window_size // tower.patch_size
+        settings: Qwen25Preprocessing = {**shared, "window": window, "gathers_windows": True}
         return settings
 
     def _grid_inputs(
         self, places: NDArray[np.int64], settings: QwenPreprocessing
     ) -> Mapping[str, NDArray[np.number]]:
-        row, column = (places // cast(Qwen25Preprocessing, settings)["window"]).T
-        return {"windows": row * (column.max() + 1) + column}
+        """Return each window's patches, with -1 past the image's edge, and each patch's seat."""
+        side = cast(Qwen25Preprocessing, settings)["window"]
+        row, column = (places // side).T
+        windows = row * (column.max() + 1) + column
+        if "gathers_windows" not in settings:
+            return {"windows": windows}
+        seats = windows * side**2 + places % side @ (side, 1)
+        # The exporter would take an axis of length 1 to be fixed.
+        members = np.full((max(windows.max() + 1, 2), side**2), -1, np.int64)
+        members.flat[seats] = np.arange(len(places))
+        return {"members": members, "seats": seats}
 
 
 def embed_patches(tower: Any, pixels: Any) -> Any:
@@ -133,22 +144,48 @@ def embed_patches(tower: Any, pixels: Any) -> Any:
     return hidden if layer.bias is None else hidden + layer.bias
 
 
-def run_blocks(tower: Any, hidden: Any, cos: Any, sin: Any, masks: Sequence[Any]) -> Iterator[Any]:
-    """Yield the states after each block, using a mask in place of the loop over windows."""
+def run_block(block: Any, hidden: Any, cos: Any, sin: Any, attend: Callable[..., Any]) -> Any:
+    """Run one block. `attend` takes and returns tensors of patches by heads by width."""
 
     def rotate(heads: Any) -> Any:
         wide = heads.float()
-        return (wide * cos + wide.roll(wide.shape[-1] // 2, -1) * sin).to(heads.dtype)
+        turned = wide * cos[:, None] + wide.roll(wide.shape[-1] // 2, -1) * sin[:, None]
+        return turned.to(heads.dtype)
 
-    for block, mask in zip(tower.blocks, masks, strict=True):
-        attention = block.attn
-        projected = attention.qkv(block.norm1(hidden)).unflatten(1, (3, attention.num_heads, -1))
-        query, key, value = projected.permute(1, 2, 0, 3).unbind(0)
-        scores = (rotate(query) @ rotate(key).transpose(1, 2) * attention.scaling).float()
-        weights = (scores if mask is None else scores + mask).softmax(-1).to(value.dtype)
-        hidden = hidden + attention.proj((weights @ value).transpose(0, 1).flatten(1))
-        hidden = hidden + block.mlp(block.norm2(hidden))
-        yield hidden
+    attention = block.attn
+    projected = attention.qkv(block.norm1(hidden)).unflatten(1, (3, attention.num_heads, -1))
+    query, key, value = projected.unbind(1)
+    attended = attend(rotate(query), rotate(key), value, attention.scaling)
+    hidden = hidden + attention.proj(attended.flatten(1))
+    return hidden + block.mlp(block.norm2(hidden))
+
+
+def attend_to_all(query: Any, key: Any, value: Any, scaling: float) -> Any:
+    """Attend over the whole image, a head at a time, so that only one head's scores are held."""
+    import torch
+
+    heads = (each.transpose(0, 1)[None].split(1, dim=1) for each in (query, key, value))
+    attended = [_attend(*head, scaling) for head in zip(*heads, strict=True)]
+    return torch.cat(attended, dim=1)[0].transpose(0, 1)
+
+
+def _attend_in_windows(
+    members: Any, seats: Any, query: Any, key: Any, value: Any, scaling: float
+) -> Any:
+    """Attend within each window, as one batch. An empty seat holds the first patch, masked."""
+    empty = members.float().clamp(max=0)[:, None, None] * 1e30
+    places = members.clamp(min=0).flatten()
+    query, key, value = (
+        each.index_select(0, places).unflatten(0, members.shape).transpose(1, 2)
+        for each in (query, key, value)
+    )
+    attended = _attend(query, key, value, scaling, empty)
+    return attended.transpose(1, 2).flatten(0, 1).index_select(0, seats)
+
+
+def _attend(query: Any, key: Any, value: Any, scaling: float, mask: Any = None) -> Any:
+    scores = (query @ key.transpose(2, 3) * scaling).float()
+    return (scores if mask is None else scores + mask).softmax(-1).to(value.dtype) @ value
 
 
 def _within_limit(size: Size, runtime: RuntimeConfig) -> list[int]:

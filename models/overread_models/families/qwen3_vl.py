@@ -10,7 +10,13 @@ from typing import Any, cast
 import numpy as np
 from numpy.typing import NDArray
 
-from overread_models.families.qwen2_5_vl import Qwen25, QwenPreprocessing, embed_patches, run_blocks
+from overread_models.families.qwen2_5_vl import (
+    Qwen25,
+    QwenPreprocessing,
+    attend_to_all,
+    embed_patches,
+    run_block,
+)
 
 
 class Qwen3Preprocessing(QwenPreprocessing):
@@ -25,10 +31,15 @@ class Qwen3(Qwen25):
         hidden = embed_patches(tower, inputs["pixels"])
         table = (tower.pos_embed(inputs["corners"]).float() * inputs["shares"][:, :, None]).sum(1)
         hidden = hidden + table.to(hidden.dtype)
-        no_masks = [None] * len(tower.blocks)
-        states = list(run_blocks(tower, hidden, inputs["cos"], inputs["sin"], no_masks))
-        deep = zip(tower.deepstack_visual_indexes, tower.deepstack_merger_list, strict=True)
-        return [tower.merger(states[-1]), *(merger(states[block]) for block, merger in deep)]
+        mergers = dict(
+            zip(tower.deepstack_visual_indexes, tower.deepstack_merger_list, strict=True)
+        )
+        deep = []
+        for n, block in enumerate(tower.blocks):
+            hidden = run_block(block, hidden, inputs["cos"], inputs["sin"], attend_to_all)
+            if n in mergers:
+                deep.append(mergers[n](hidden))
+        return [tower.merger(hidden), *deep]
 
     def _add_tower_settings(self, shared: QwenPreprocessing, tower: Any) -> QwenPreprocessing:
         side = math.isqrt(tower.num_position_embeddings)

@@ -38,7 +38,7 @@ WIDE, TALL = parity.images()
 # A new operator needs a look at whether ONNX Runtime's CUDA provider and TensorRT both have it.
 PORTABLE = """
 Add AveragePool Cast Clip Concat Conv Cos Div Equal Erf Expand Gather GatherND Gemm
-LayerNormalization MatMul Max Mul Neg Not Pow Range Reciprocal ReduceMean ReduceSum Reshape
+LayerNormalization MatMul Max Min Mul Neg Not Pow Range Reciprocal ReduceMean ReduceSum Reshape
 ScatterElements ScatterND Shape Sigmoid Sin Slice Softmax Split Sqrt Squeeze Sub Tanh Transpose
 Unsqueeze Where
 """
@@ -271,6 +271,14 @@ def real_image_id(_, layout, pack):
     return np.array([layout.prompt(pack)])
 
 
+def without_windows(members, seats, *rest):
+    return qwen2_5_vl.attend_to_all(*rest)
+
+
+def no_empty_seats(inputs, *_):
+    return {**inputs, "members": inputs["members"].clip(0)}
+
+
 def zeroed(name):
     return lambda inputs, *_: {**inputs, name: 0 * inputs[name]}
 
@@ -294,7 +302,8 @@ MISTAKES = {
     "llava_next: no newline": after(Network, "vision", no_newline),
     "qwen2_5_vl: flat positions": after(Layout, "positions", flat_positions),
     "qwen2_5_vl: text resumes late": after(Layout, "positions", text_after_the_last_image_token),
-    "qwen2_5_vl: no windows in vision": after(qwen2_5_vl.Qwen25, "_grid_inputs", zeroed("windows")),
+    "qwen2_5_vl: no windows in vision": (qwen2_5_vl, "_attend_in_windows", without_windows),
+    "qwen2_5_vl: empty seats are seen": after(qwen2_5_vl.Qwen25, "_grid_inputs", no_empty_seats),
     "qwen2_5_vl: a fixed grid": after(qwen2_5_vl, "_sized", lambda *_: [64, 64]),
     "qwen3_vl: flat positions": after(Layout, "positions", flat_positions),
     "qwen3_vl: no position table": after(qwen3_vl.Qwen3, "_grid_inputs", zeroed("shares")),
