@@ -14,7 +14,7 @@ from overread.core.provenance import ParityRecord, Provenance
 from overread.core.records import Record
 from overread_models.runtime_config import RuntimeConfig
 
-FORMAT = 2
+FORMAT = 3
 MANIFEST = "manifest.json"
 TOKENIZER = "tokenizer.json"
 ENGINES = "engines"

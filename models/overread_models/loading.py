@@ -64,7 +64,7 @@ def from_artifact(
 ) -> Runnable:
     """Return a converted model on a backend. A TensorRT one can also run its ONNX on the CPU."""
     device, config = device or default_device(artifact.runtime), artifact.runtime_config
-    if device != "cpu" and "join" not in artifact.graphs():
+    if device != "cpu" and artifact.graphs().keys().isdisjoint({"join", "copy"}):
         raise ModelError(
             f"Model {artifact.folder.name} has format 1, which runs only on the CPU.",
             remedy="Convert it again, or give --device cpu.",
@@ -140,8 +140,7 @@ def _onnx_runtime_gpu(device: str, precision: str) -> Gpu | None:
 
 
 def _ort_graphs(artifact: Artifact, device: str) -> dict[str, Graph]:
-    graphs = {name: ort.OrtGraph(path, device) for name, path in artifact.graphs().items()}
-    return {"join": ort.HostJoin(), **graphs}
+    return {name: ort.OrtGraph(path, device) for name, path in artifact.graphs().items()}
 
 
 @dataclass(frozen=True, slots=True)

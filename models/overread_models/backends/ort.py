@@ -3,16 +3,18 @@
 import ctypes
 import os
 import sys
-from collections.abc import Mapping
-from contextlib import redirect_stdout
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, redirect_stdout
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from overread.core import onnx_runtime
 from overread.core.errors import ModelError
-from overread_models.backends import READ_ON_HOST, Tensor, failures
+from overread_models.backends import NOWHERE, READ_ON_HOST, Tensor, failures
+from overread_models.backends.ort_memory import ONNX_TYPES, CudaStream, CudaTensor, cuda_stream
 
 _NAME = "ONNX Runtime"
 _PROVIDERS: Mapping[str, tuple[str, dict[str, str]]] = {
@@ -23,11 +25,11 @@ _PROVIDERS: Mapping[str, tuple[str, dict[str, str]]] = {
         {"use_tf32": "0", "arena_extend_strategy": "kSameAsRequested"},
     ),
 }
-_ONNX_TYPES = {"tensor(float)": 1, "tensor(float16)": 10, "tensor(bfloat16)": 16}
+_NUMPY_TYPES = {"float": np.float32, "float16": np.float16}
 
 
 class OrtGraph:
-    """A graph on ONNX Runtime. It uses I/O binding, so the KV cache never leaves the device."""
+    """A graph on ONNX Runtime. It uses I/O binding, so the KV cache is updated where it lies."""
 
     def __init__(self, path: Path, device: str) -> None:
         ort = onnx_runtime.library()
@@ -42,6 +44,9 @@ class OrtGraph:
         # By default an idle thread spins for many milliseconds, which a busy machine cannot spare.
         options.add_session_config_entry("session.intra_op.spin_duration_us", "300")
         provider = _PROVIDERS[device]
+        self._stream = _stream(ort, path) if device == "cuda" else None
+        if self._stream:
+            provider = provider[0], provider[1] | {"user_compute_stream": str(self._stream.handle)}
         try:
             # With fallback on, it would also print to standard output.
             self._session = ort.InferenceSession(path, options, [provider], enable_fallback=False)
@@ -55,41 +60,94 @@ class OrtGraph:
         self._device = device
         self._inputs = [feed.name for feed in self._session.get_inputs()]
         self._outputs = [output.name for output in self._session.get_outputs()]
-        self._empty = {
-            feed.name: ort.OrtValue.ortvalue_from_shape_and_type(
-                [n if isinstance(n, int) else 0 for n in feed.shape], _ONNX_TYPES[feed.type], device
-            )
+        self._floats = {
+            feed.name: (feed.shape, feed.type.removeprefix("tensor(").removesuffix(")"))
             for feed in self._session.get_inputs()
-            if feed.name.startswith("past")
+            if "float" in feed.type
         }
+        self._uploaded: dict[str, CudaTensor] = {}
+        self._empty: Mapping[str, Tensor] = {}
+        self._run_options = ort.RunOptions()
+        self._run_options.add_run_config_entry("disable_synchronize_execution_providers", "1")
 
-    def run(self, feeds: Mapping[str, Tensor]) -> Mapping[str, Tensor]:
+    def run(
+        self, feeds: Mapping[str, Tensor], into: Mapping[str, Tensor] = NOWHERE
+    ) -> Mapping[str, Tensor]:
+        if not self._empty and any(name not in feeds for name in self._inputs):
+            self._empty = self.allocate(1, 0)
+        inputs = {
+            name: feeds[name] if name in feeds else self._empty[name] for name in self._inputs
+        }
+        inputs |= self.upload({n: t for n, t in inputs.items() if isinstance(t, np.ndarray)})
         binding = self._session.io_binding()
-        try:
-            for name in self._inputs:
-                tensor = feeds.get(name, self._empty.get(name))
+        with self._explaining():
+            for name, tensor in inputs.items():
                 if isinstance(tensor, np.ndarray):
                     binding.bind_cpu_input(name, tensor)
+                elif isinstance(tensor, CudaTensor):
+                    binding.bind_input(name, *_place(tensor))
                 else:
                     binding.bind_ortvalue_input(name, tensor)
             for name in self._outputs:
-                binding.bind_output(name, "cpu" if name in READ_ON_HOST else self._device)
-            binding.synchronize_inputs()
-            self._session.run_with_iobinding(binding)
-            binding.synchronize_outputs()
+                binding.bind_output(name, *(_place(into[name]) if name in into else [self._device]))
+            self._session.run_with_iobinding(binding, self._run_options)
+            outputs = zip(self._outputs, binding.get_outputs(), strict=True)
+            return {
+                n: self._read(t) if n in READ_ON_HOST else t for n, t in outputs if n not in into
+            }
+
+    def upload(self, feeds: Mapping[str, NDArray[Any]]) -> Mapping[str, Tensor]:
+        if not self._stream:
+            return feeds
+        with self._explaining():
+            for name, array in feeds.items():
+                self._uploaded[name] = self._stream.upload(array, self._uploaded.get(name))
+        return {name: self._uploaded[name] for name in feeds}
+
+    def allocate(self, slots: int, capacity: int) -> Mapping[str, Tensor]:
+        zeros: dict[str, Tensor] = {}
+        for element in {element for _, element in self._floats.values()}:
+            shapes = {
+                name: (slots, *(n if isinstance(n, int) else capacity for n in shape[1:]))
+                for name, (shape, own) in self._floats.items()
+                if own == element
+            }
+            with self._explaining():
+                zeros |= zip(shapes, self._zeros(list(shapes.values()), element), strict=True)
+        return zeros
+
+    def _zeros(self, shapes: list[tuple[int, ...]], element: str) -> list[Tensor]:
+        if self._stream:
+            return self._stream.zeros(shapes, element)
+        return [np.zeros(shape, _NUMPY_TYPES[element]) for shape in shapes]
+
+    def _read(self, value: Any) -> Tensor:
+        if self._stream:
+            return self._stream.download(value.data_ptr(), value.shape())
+        return value.numpy().copy()
+
+    @contextmanager
+    def _explaining(self) -> Iterator[None]:
+        try:
+            yield
         except Exception as error:
             raise failures.explained(_NAME, error, on_gpu=self._device == "cuda") from error
-        outputs = zip(self._outputs, binding.get_outputs(), strict=True)
-        return {name: t.numpy().copy() if name in READ_ON_HOST else t for name, t in outputs}
 
 
-class HostJoin:
-    """Stands in on the CPU for the `join` graph, which a model of format 1 lacks."""
+def _place(tensor: Tensor) -> tuple[str, int, Any, tuple[int, ...], int]:
+    """Return the arguments that bind a tensor where it lies."""
+    if isinstance(tensor, CudaTensor):
+        return "cuda", 0, ONNX_TYPES[tensor.element][0], tensor.shape, tensor.address
+    return "cpu", 0, tensor.dtype, tensor.shape, tensor.ctypes.data
 
-    def run(self, feeds: Mapping[str, Tensor]) -> Mapping[str, Tensor]:
-        given = (feeds[name] for name in ("past", "past_second") if name in feeds)
-        both = np.concatenate([t if isinstance(t, np.ndarray) else t.numpy() for t in given], 2)
-        return {"present": both.take(feeds["order"], axis=2)}
+
+def _stream(ort: Any, path: Path) -> CudaStream:
+    try:
+        return cuda_stream(ort.cuda_version)
+    except (OSError, RuntimeError) as error:
+        failures.refuse_if_explained(_NAME, error, on_gpu=True)
+        _require_cuda_libraries(ort)
+        raise _cannot_run(path, "cuda", str(error)) from error
 
 
 def _require_cuda_libraries(ort: Any) -> None:

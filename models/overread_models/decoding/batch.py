@@ -1,6 +1,5 @@
-"""Answers the requests of one call from a prefix tree, once their images are encoded."""
+"""Answers requests that start with the same image from a prefix tree, once it is encoded."""
 
-from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Protocol, TypeAlias
@@ -16,18 +15,17 @@ from overread.core.messages import (
     Reply,
     Request,
 )
-from overread_models.backends import Floats, GraphFailure
+from overread_models.backends import GraphFailure
 from overread_models.backends.failures import ContextOverflow
 from overread_models.chat import Chat, Tokens
-from overread_models.decoding.generation import MAX_BRANCHES, BatchGenerator, Generation
+from overread_models.decoding.generation import BatchGenerator
 from overread_models.decoding.layout import Layout
-from overread_models.decoding.network import Cache, Network
-from overread_models.decoding.speculative import Speculator
-from overread_models.families import ImageFeatures
+from overread_models.decoding.network import Read
+from overread_models.decoding.prompt_cache import PromptCaches, Shown
+from overread_models.decoding.slots import SHORT_REPLY, Generation
 from overread_models.runtime_config import RuntimeConfig
 
-Shown: TypeAlias = tuple[ImageFeatures, ...]
-"""A request's images, in order."""
+Answers: TypeAlias = Iterator[tuple[Request, Reply]]
 
 
 class _Unanswerable(Exception):
@@ -43,18 +41,10 @@ class _Branch:
     text: Generation
     reads: set[tuple[int, int]] = field(default_factory=set)
     """The tokens to score, each after the node whose logits predict it."""
+    scored: list[Request] = field(default_factory=list)
 
     def nodes(self) -> set[int]:
         return {self.end, *(node for node, _ in self.reads)}
-
-
-@dataclass(frozen=True, slots=True)
-class SharedPrefix:
-    """The prefix that the prompts about some images shared, with its KV cache."""
-
-    images: Shown
-    tokens: Tokens
-    cache: Cache
 
 
 class LoadedModel(Protocol):
@@ -62,61 +52,58 @@ class LoadedModel(Protocol):
 
     config: RuntimeConfig
     chat: Chat
-    network: Network
     pack: int
-    speculator: Speculator
-    shared_prefix: SharedPrefix | None
+    prompts: PromptCaches
+    generator: BatchGenerator
 
 
 class Batch:
-    """The requests of one call, answered together.
+    """Requests that are computed together.
 
     Prompts that are the same up to the end of their last image form a group, whose shared prefix is
-    computed once. Packs of branches then continue from that KV cache. A pack's cache is dropped
-    once it has been scored, unless one of its prompts goes on to generate text.
+    computed once. Packs of branches then continue from it. A prompt that goes on to generate text
+    is handed to the model's generator, where it may outlast the batch.
     """
 
     def __init__(self, model: LoadedModel, shown: Mapping[Request, Shown]) -> None:
         self._model = model
-        self._config, self._chat, self._network = model.config, model.chat, model.network
+        self._config, self._chat = model.config, model.chat
         self._shown = shown
         self._layout = Layout(model.config)
         self._tree = self._layout.tree
         self._branches: dict[int, _Branch] = {}
-        self._scores: dict[tuple[int, int], float] = {}
 
-    def answer(self, requests: Sequence[Request]) -> dict[Request, Reply]:
-        planned, refused = {}, {}
-        for request in requests:
+    def answer(self, *, is_first: bool) -> Answers:
+        """Yield the replies that are ready, with those that earlier batches were generating."""
+        for request in self._shown:
             try:
-                planned[request] = self._plan(request)
+                self._plan(request)
             except (TemplateError, _Unanswerable) as why:
-                refused[request] = Reply(str(why), finish="error")
-        generator = BatchGenerator(
-            self._config, self._network, self._layout, self._model.speculator
-        )
-        groups, base = self._groups(), Cache()
-        alike = Counter(branches[0].images[:1] for branches in groups)
-        for branches in groups:
+                yield request, Reply(str(why), finish="error")
+        for branches in self._groups():
             images = branches[0].images
-            is_alone = len(branches) == 1 and len(images) < 2 and alike[images] == 1
-            base = self._reused(base, prefix := self._prefix(branches), images)
-            if base.nodes or not is_alone:
-                base, _ = self._network.feed(self._layout, base, prefix, ())
-            if branches is groups[0] and images and base.nodes:  # later turns will be about these
-                tokens = self._layout.prompt(base.nodes)
-                self._model.shared_prefix = SharedPrefix(images, tokens, base)
-            for pack, nodes in self._packs(branches, set(base.nodes)):
-                reads = {node for branch in pack for node in branch.nodes()}
-                cache, logits = self._network.feed(self._layout, base, nodes, reads)
-                self._score(pack, logits)
-                generator.begin(
-                    [branch.text for branch in pack if branch.text.budget], cache, logits
-                )
-        generator.finish()
-        return refused | {request: self._reply(request, b) for request, b in planned.items()}
+            is_shared = is_first and bool(images) and (len(branches) > 1 or len(images) > 1)
+            yield from self._answer_group(branches, is_shared=is_shared)
+            is_first = False
 
-    def _plan(self, request: Request) -> _Branch:
+    def _answer_group(self, branches: Sequence[_Branch], *, is_shared: bool) -> Answers:
+        model, prefix = self._model, self._prefix(branches)
+        packs = list(self._packs(branches, prefix))
+        largest = max(len(nodes) for _, nodes in packs)
+        prompts = model.prompts.open(
+            self._layout, prefix, branches[0].images, largest, is_shared=is_shared
+        )
+        for pack, nodes in packs:
+            options: dict[int, list[int]] = {branch.end: [] for branch in pack}
+            for node, token in sorted({read for branch in pack for read in branch.reads}):
+                options.setdefault(node, []).append(token)
+            reads = prompts.feed(nodes, options)
+            for branch in pack:
+                yield from ((each, self._scores(each, branch, reads)) for each in branch.scored)
+            texts = [branch.text for branch in pack if branch.text.budget]
+            yield from generated(model, model.generator.begin(texts, prompts, reads))
+
+    def _plan(self, request: Request) -> None:
         images = self._shown[request]
         prompt = self._chat.prompt(request, [image.text for image in images])
         features = sum(len(image.features) for image in images)
@@ -140,7 +127,9 @@ class Batch:
                 raise GraphFailure("The prompt's requests are together past the model's context.")
             raise _Unanswerable(str(ContextOverflow(self._config.context)))
         branch.text.budget, branch.reads = budget, reads
-        return self._branches.setdefault(end, branch)
+        is_text = isinstance(request.want, Generate)
+        (branch.text.requests if is_text else branch.scored).append(request)
+        self._branches[end] = branch
 
     def _spelled(self, request: Request) -> list[tuple[Tokens, ...]]:
         """Return the token sequences that spell each option."""
@@ -173,22 +162,13 @@ class Batch:
         shared = np.all([path[: len(shortest)] == shortest for path in paths], axis=0)
         return set(shortest[shared].tolist())
 
-    def _reused(self, previous: Cache, prefix: set[int], images: Shown) -> Cache:
-        """Return as much of a prefix as the previous group's cache or an earlier call's holds."""
-        caches = [previous]
-        if (earlier := self._model.shared_prefix) and earlier.images[:1] == images[:1]:
-            path = self._tree.path(self._layout.add(earlier.tokens, earlier.images))
-            caches.append(Cache(tuple(path.tolist()), earlier.cache.tensors))
-        best = max(caches, key=lambda cache: len(prefix.intersection(cache.nodes)))
-        return self._network.join(best, Cache(), prefix)
-
     def _packs(
         self, branches: Sequence[_Branch], prefix: set[int]
     ) -> Iterator[tuple[list[_Branch], set[int]]]:
         """Yield packs of branches that share a decoder pass, each with the nodes that it adds."""
 
         def sort_key(branch: _Branch) -> tuple[int, list[int]]:
-            """Put the longest replies first, so that shorter ones share their passes."""
+            """Put the longest replies first, so that they do not finish alone."""
             path = self._tree.path(branch.end)[len(prefix) :]
             return -branch.text.budget, [self._tree.tokens[node] for node in path]
 
@@ -204,34 +184,29 @@ class Batch:
         yield pack, nodes
 
     def _fits(self, pack: Sequence[_Branch], nodes: int, prefix: int) -> bool:
-        budgets = [branch.text.budget for branch in pack if branch.text.budget]
-        return (
-            nodes <= self._model.pack
-            and len(budgets) <= MAX_BRANCHES
-            and prefix + nodes + sum(budgets) <= self._config.context
-        )
+        """Say whether a pack is small enough, and a slot could hold all of its short replies."""
+        short = sum(each.text.budget for each in pack if each.text.budget <= SHORT_REPLY)
+        return nodes <= self._model.pack and prefix + nodes + short <= self._config.context
 
-    def _score(self, pack: Sequence[_Branch], logits: Mapping[int, Floats]) -> None:
-        reads = {read for branch in pack for read in branch.reads}
-        wholes = {node: _log_sum_exp(logits[node]) for node in {node for node, _ in reads}}
-        self._scores |= {(n, token): float(logits[n][token]) - wholes[n] for n, token in reads}
-
-    def _reply(self, request: Request, branch: _Branch) -> Reply:
-        if isinstance(request.want, Generate):
-            written = branch.text.written[: request.want.max_tokens]
-            if written[-1] in self._config.stop_tokens:
-                return Reply(self._chat.text(request, written[:-1]))
-            return Reply(self._chat.text(request, written), finish="length")
+    def _scores(self, request: Request, branch: _Branch, reads: Mapping[int, Read]) -> Reply:
         scores = []
         for spelled in self._spelled(request):
-            ways = [[self._scores[step] for step in self._steps(branch.end, t)] for t in spelled]
+            steps = (self._steps(branch.end, tokens) for tokens in spelled)
+            ways = [[reads[node].scores[token] for node, token in way] for way in steps]
             scores.append(option_score(request.want, ways))
         return Reply(scores=tuple(scores))
 
 
-def _log_sum_exp(logits: Floats) -> float:
-    top = float(logits.max())
-    return top + float(np.log(np.exp(logits.astype(np.float64) - top).sum()))
+def generated(model: LoadedModel, texts: Iterator[Generation]) -> Answers:
+    """Yield the replies to the requests that finished generations answer."""
+    for text in texts:
+        for request in text.requests:
+            assert isinstance(request.want, Generate)
+            written = text.written[: request.want.max_tokens]
+            if written[-1] in model.config.stop_tokens:
+                yield request, Reply(model.chat.text(request, written[:-1]))
+            else:
+                yield request, Reply(model.chat.text(request, written), finish="length")
 
 
 def option_score(want: OutputSpec, ways: Sequence[Sequence[float]]) -> float:

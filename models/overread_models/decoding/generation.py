@@ -1,114 +1,203 @@
-"""Greedy generation of many replies together in one KV cache, even for different images."""
+"""Greedy generation of many replies together, each in a slot of one preallocated KV cache."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple
 
-from overread_models.backends import Floats
-from overread_models.decoding.layout import Layout
-from overread_models.decoding.network import Cache, Network
+import numpy as np
+
+from overread_models.decoding.buckets import MAX_NEW, MAX_SLOTS
+from overread_models.decoding.network import Network, Read
+from overread_models.decoding.passes import Cache, Pass, SlotOf
+from overread_models.decoding.prompt_cache import OpenPrefix
+from overread_models.decoding.slots import Generation, Slot, slots_for
 from overread_models.decoding.speculative import Speculator
-from overread_models.runtime_config import RuntimeConfig
 
-MAX_BRANCHES = 32
-"""The most prompts that generate together. Each of their tokens attends over the cache of all."""
+MAX_REPLIES = 128
+"""The most replies that advance together, where short ones share slots."""
 
-MAX_JOINT = 4096
-"""The longest cache that prompts are joined into. Each pass copies it."""
+_PLACES_A_ROW = 8
+"""On a CPU, a token costs about as much as this many idle places in the attention of other slots."""
+
+_WORTH_MOVING = 8
+"""A reply that has run to this many tokens will probably go on long enough to repay a move."""
 
 
-@dataclass(slots=True)
-class Generation:
-    """A reply that is being generated. `tip` is the node whose logits gave its last token."""
+class _Chain(NamedTuple):
+    """A reply's last token and the draft tokens after it, which are written from `column` on."""
 
-    tip: int
-    budget: int = 0
-    written: list[int] = field(default_factory=list)
+    slot: int
+    text: Generation
+    column: int
+    tokens: list[int]
 
 
 class BatchGenerator:
-    """Generates replies together, with speculative decoding.
+    """Generates replies together, with continuous batching and speculative decoding.
 
     Each pass gives every reply its next token, and any draft tokens that turn out to be right. A
-    draft is just another branch of the tree. A draft token is accepted only if the model would have
-    generated it there, so the text is the same as from plain greedy decoding.
+    draft token is accepted only if the model would have generated it there, so the text is the same
+    as from plain greedy decoding. The cache is kept from call to call.
     """
 
-    def __init__(
-        self, config: RuntimeConfig, network: Network, layout: Layout, speculator: Speculator
-    ) -> None:
-        self._config = config
+    def __init__(self, network: Network, speculator: Speculator) -> None:
         self._network = network
-        self._layout = layout
-        self._tree = layout.tree
+        self._buckets = network.buckets
+        self._config = network.buckets.config
         self._speculator = speculator
-        self._cache = Cache()
-        self._active: list[Generation] = []
+        self._cache = Cache(0, 0)
+        self._slots: dict[int, Slot] = {}
+        self._expected = 1
+
+    def expect(self, replies: int) -> None:
+        """Start a call that will generate this many replies."""
+        self._slots, self._expected = {}, max(replies, 1)
 
     def begin(
-        self, texts: Sequence[Generation], cache: Cache, logits: Mapping[int, Floats]
-    ) -> None:
-        """Start generating for prompts that are in this cache, as soon as they fit in the batch."""
-        texts = [text for text in texts if self._append_token(text, logits[text.tip])]
-        if not texts:
-            return
-        while self._active and not self._fits([*self._active, *texts]):
-            self._advance()
-        if self._active:
-            needed = self._needed([*self._active, *texts])
-            cache = self._network.join(self._cache, cache, needed)
-        self._cache, self._active = cache, [*self._active, *texts]
+        self, texts: Sequence[Generation], prompts: OpenPrefix, reads: Mapping[int, Read]
+    ) -> Iterator[Generation]:
+        """Give replies slots, each as soon as one is free. Yield those that finish meanwhile."""
+        unfinished = []
+        for text in texts:
+            if self._append_token(text, reads[text.end].token):
+                unfinished.append(text)
+            else:
+                yield text
+        most = min(self._buckets.most_new, self._config.pack)
+        for slot in slots_for(unfinished, prompts, most) if unfinished else ():
+            columns = slot.columns_needed(at_most=False)
+            while not self._make_room(columns, len(slot.texts)):
+                yield from self._advance()
+            self._place(slot, SlotOf(prompts.cache))
 
-    def finish(self) -> None:
-        while self._active:
-            self._advance()
+    def finish(self) -> Iterator[Generation]:
+        while self._slots:
+            self._close_gaps()
+            yield from self._advance()
 
-    def _fits(self, texts: Sequence[Generation]) -> bool:
-        held = len(self._needed(texts))
-        to_come = sum(text.budget - len(text.written) for text in texts)
-        return (
-            len(texts) <= MAX_BRANCHES
-            and held + to_come <= self._config.context
-            and held <= max(MAX_JOINT, len(self._needed(self._active)) * 5 // 4)
+    def _make_room(self, columns: int, replies: int) -> bool:
+        """Try to have a free slot of this capacity, and say whether there is one."""
+        cache, capacity = self._cache, self._buckets.capacity(columns)
+        if not self._slots:
+            fits = self._buckets.suits(cache.capacity, columns)
+            if not (fits and cache.slots >= self._slot_count(cache.capacity)):
+                del cache
+                self._cache = Cache(0, 0)  # its memory is free before the next is taken
+                self._resize(capacity)
+            return True
+        busy = sum(len(slot.texts) for slot in self._slots.values())
+        if busy + replies > min(MAX_REPLIES, self._config.pack):
+            return False
+        if columns > cache.capacity:
+            both = cache.slots * cache.capacity + self._slot_count(capacity) * capacity
+            if both > self._network.most_columns():
+                return False
+            self._resize(capacity)
+        return len(self._slots) < self._cache.slots
+
+    def _slot_count(self, capacity: int) -> int:
+        wanted = self._buckets.slots(min(self._expected, MAX_SLOTS))
+        return max(min(wanted, self._network.most_columns() // capacity), len(self._slots), 1)
+
+    def _resize(self, capacity: int) -> None:
+        """Move every slot to a new cache."""
+        old, slots = self._cache, self._slots
+        self._cache, self._slots = self._network.allocate(self._slot_count(capacity), capacity), {}
+        for index, slot in slots.items():
+            self._place(slot, SlotOf(old, index))
+
+    def _place(self, slot: Slot, source: SlotOf) -> None:
+        free = next(index for index in range(self._cache.slots) if index not in self._slots)
+        self._network.copy(source, slot.compact(self._cache.capacity), SlotOf(self._cache, free))
+        self._slots[free] = slot
+
+    def _close_gaps(self) -> None:
+        """Move the last slots into those that no reply will take, so that passes cover fewer."""
+        while self._buckets.slots(len(self._slots)) <= (last := max(self._slots)):
+            if max(len(text.written) for text in self._slots[last].texts) < _WORTH_MOVING:
+                return
+            self._place(self._slots.pop(last), SlotOf(self._cache, last))
+
+    def _advance(self) -> list[Generation]:
+        """Run one pass, and return the replies that it finished."""
+        slots = self._slots.values()
+        if any(slot.used + MAX_NEW > self._cache.capacity for slot in slots):
+            # Short replies that share a slot have run longer than usual.
+            columns = max(slot.columns_needed(at_most=True) for slot in slots)
+            self._resize(max(self._buckets.capacity(columns), self._cache.capacity))
+        count = min(self._buckets.slots(max(self._slots) + 1), self._cache.slots)
+        chains = self._chains(count)
+        self._network.work["generation_passes"] += 1
+        reads = self._network.run(self._cache, self._pass(chains, count))
+        finished, row = [], 0
+        for chain in chains:
+            if not self._verify(chain, reads[row : row + len(chain.tokens)]):
+                finished.append(chain.text)
+                self._slots[chain.slot].texts.remove(chain.text)
+            row += len(chain.tokens)
+        self._slots = {index: slot for index, slot in self._slots.items() if slot.texts}
+        return finished
+
+    def _chains(self, count: int) -> list[_Chain]:
+        """Return every reply's tokens for a pass over this many slots, in the order of the slots."""
+        sizes = [len(slot.texts) for slot in self._slots.values()]
+        replies, room = sum(sizes), self._buckets.room_for_drafts(max(sizes), count)
+        spare = (self._config.pack - replies) // replies
+        drafts = {}
+        for slot in self._slots.values():
+            for text in slot.texts:
+                most = min(room // len(slot.texts) - 1, text.remaining - 1, spare)
+                drafts[text] = self._speculator.propose(text.written, most, replies)
+        # Every slot's attention is as wide as the longest chain, so enough of them must be as long.
+        longest = sorted(map(len, drafts.values()))[-1 - (len(self._slots) - 1) // _PLACES_A_ROW]
+        chains = []
+        for index, slot in sorted(self._slots.items()):
+            column = slot.used
+            for text in slot.texts:
+                tokens = [text.written[-1], *drafts[text][:longest]]
+                chains.append(_Chain(index, text, column, tokens))
+                column += len(tokens)
+        return chains
+
+    def _pass(self, chains: Sequence[_Chain], count: int) -> Pass:
+        rows, window = sum(len(chain.tokens) for chain in chains), self._config.window
+        sees = np.empty((rows, self._cache.capacity), bool)
+        masks = {"mask": sees, **({"window_mask": np.empty_like(sees)} if window else {})}
+        described: list[tuple[int, int, int]] = []
+        for index, text, column, tokens in chains:
+            depths = self._slots[index].depths
+            for ahead, token in enumerate(tokens):
+                row = len(described)
+                described.append((token, text.position + ahead, index))
+                depths[column + ahead] = text.depth + ahead
+                sees[row] = sees[row - 1] if ahead else text.sees
+                sees[row, column + ahead] = True
+                if window:
+                    masks["window_mask"][row] = sees[row] & (depths > text.depth + ahead - window)
+        ids, positions, slots = np.array(described, np.int64).T
+        starts = [self._slots[index].used if index in self._slots else 0 for index in range(count)]
+        return Pass(
+            ids.copy(),
+            np.tile(positions, (1, 1) if self._config.position_axes == 1 else (3, 1, 1)),
+            slots,
+            np.array(starts, np.int64),
+            masks,
+            reads=dict.fromkeys(range(rows), ()),
         )
 
-    def _needed(self, texts: Sequence[Generation]) -> set[int]:
-        return self._tree.reach(text.tip for text in texts)
-
-    def _advance(self) -> None:
-        chains = [self._add_chain(text) for text in self._active]
-        nodes = {node for chain in chains for node in chain}
-        self._prune_cache(len(nodes))
-        self._cache, logits = self._network.feed(self._layout, self._cache, nodes, nodes)
-        both = zip(self._active, chains, strict=True)
-        self._active = [text for text, chain in both if self._verify(text, chain, logits)]
-
-    def _add_chain(self, text: Generation) -> list[int]:
-        """Add nodes for a reply's last token and for the draft tokens after it, and return them."""
-        remaining = text.budget - len(text.written) - 1
-        draft = self._speculator.propose(text.written, remaining, len(self._active))
-        chain = [text.tip]
-        for token in (text.written[-1], *draft):
-            chain.append(self._tree.add_unshared(token, after=chain[-1]))
-        return chain[1:]
-
-    def _prune_cache(self, coming: int) -> None:
-        """Drop finished replies and rejected drafts from the cache, once that is worth the copy."""
-        needed, held = self._needed(self._active), len(self._cache.nodes)
-        if held > len(needed) * 9 // 8 + 32 or held + coming > self._config.context:
-            self._cache = self._network.join(self._cache, Cache(), needed)
-
-    def _verify(self, text: Generation, chain: Sequence[int], logits: Mapping[int, Floats]) -> bool:
+    def _verify(self, chain: _Chain, reads: Sequence[Read]) -> bool:
         """Accept a chain's tokens while they match the model's. Say whether the reply continues."""
-        for node in chain:
-            if self._tree.tokens[node] != text.written[-1]:
+        text, slot = chain.text, self._slots[chain.slot]
+        for column, (token, read) in enumerate(zip(chain.tokens, reads, strict=True), chain.column):
+            if token != text.written[-1]:
                 break
-            text.tip = node
-            if not self._append_token(text, logits[node]):
+            text.sees[column], slot.used = True, column + 1
+            text.depth, text.position = text.depth + 1, text.position + 1
+            if not self._append_token(text, read.token):
                 return False
         return True
 
-    def _append_token(self, text: Generation, logits: Floats) -> bool:
-        """Append the likeliest token to a reply. Say whether the reply continues."""
-        text.written.append(int(logits.argmax()))
+    def _append_token(self, text: Generation, token: int) -> bool:
+        """Append a token to a reply. Say whether the reply continues."""
+        text.written.append(token)
         self._speculator.learn(text.written)
-        return len(text.written) < text.budget and text.written[-1] not in self._config.stop_tokens
+        return text.remaining > 0 and token not in self._config.stop_tokens

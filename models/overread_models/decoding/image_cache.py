@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Iterable, Sequence
+from typing import TypeAlias
 
 from PIL.Image import Image
 
@@ -13,27 +14,40 @@ MAX_BYTES = 128 * 2**20
 SETS_KEPT = 6
 """The cache also holds this many times the largest request's images: a study and edited copies."""
 
+Key: TypeAlias = tuple[tuple[int, int], bytes]
+
+
+def key_of(image: Image) -> Key:
+    """Return an RGB image's key. It is the pixels, since blanked images are often equal."""
+    return image.size, hashlib.sha256(image.tobytes()).digest()
+
 
 class ImageCache:
     def __init__(self, config: RuntimeConfig, vision: Vision) -> None:
         self._config = config
         self._vision = vision
-        self._entries: dict[tuple[tuple[int, int], bytes], ImageFeatures] = {}
-        """Features, oldest first. The key is the pixels, since blanked images are often equal."""
+        self._entries: dict[Key, ImageFeatures] = {}
+        """Features, oldest first."""
         self._largest_request = 0
 
     def of(self, image: Image) -> ImageFeatures:
         """Return an image's features, encoding it unless they are cached."""
         image = image.convert("RGB")
-        key = image.size, hashlib.sha256(image.tobytes()).digest()
-        if (features := self._entries.pop(key, None)) is None:
-            family = family_named(self._config.family)
-            features = family.encode_image(image, self._config, self._vision)
+        key, family = key_of(image), family_named(self._config.family)
+        found = self.get(key) or family.encode_image(image, self._config, self._vision)
+        return self.put(key, found)
+
+    def get(self, key: Key) -> ImageFeatures | None:
+        """Return cached features. It changes nothing, so any thread may call it."""
+        return self._entries.get(key)
+
+    def put(self, key: Key, features: ImageFeatures) -> ImageFeatures:
+        self._entries.pop(key, None)
         self._entries[key] = features
         return features
 
     def trim(self, shown: Iterable[Sequence[ImageFeatures]]) -> None:
-        """Drop the oldest features that are past the limit, after a call that showed these sets."""
+        """Drop the oldest features that are past the limit, after requests that showed these sets."""
         sizes = (sum(image.features.nbytes for image in images) for images in shown)
         self._largest_request = max([self._largest_request, *sizes])
         held = sum(each.features.nbytes for each in self._entries.values())

@@ -1,4 +1,4 @@
-"""Builds the decoder's inputs for nodes of a token tree: embeddings, positions and masks."""
+"""Builds the decoder's inputs for nodes of a token tree: tokens, features, positions and masks."""
 
 from collections.abc import Iterator, Sequence
 from itertools import chain
@@ -7,11 +7,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from overread_models.backends import Floats
+from overread_models.decoding.passes import Mask
 from overread_models.decoding.tree import Tree
 from overread_models.families import ImageFeatures
 from overread_models.runtime_config import RuntimeConfig
-
-_MASKED = np.float32(-1e30)
 
 
 class Layout:
@@ -68,16 +67,11 @@ class Layout:
 
     def tokens(self, pack: Sequence[int]) -> NDArray[np.int64]:
         """Return the ids to embed, with 0 for image tokens, which may be outside the vocabulary."""
-        return np.array([[max(self.tree.tokens[node], 0) for node in pack]], np.int64)
+        return np.array([max(self.tree.tokens[node], 0) for node in pack], np.int64)
 
-    def features(self, pack: Sequence[int], embeds: Floats) -> dict[str, Floats]:
-        """Return the embeddings with the images' features put in, and DeepStack's features."""
-        width = embeds.shape[-1]
-        wide = np.zeros((1, len(pack), width * (1 + self._config.deepstack)), np.float32)
-        wide[..., :width] = embeds
-        for place, image, row in self._image_nodes(pack):
-            wide[0, place] = image.features[row]
-        return {"hidden": wide[..., :width].copy(), "deepstack": wide[..., width:].copy()}
+    def features(self, pack: Sequence[int]) -> dict[int, Floats]:
+        """Return the features of each image node, with DeepStack's beside them, by its place."""
+        return {place: image.features[row] for place, image, row in self._image_nodes(pack)}
 
     def positions(self, pack: Sequence[int]) -> NDArray[np.int64]:
         depths = np.array([self.tree.depths[node] for node in pack], np.int64)
@@ -89,7 +83,7 @@ class Layout:
                 positions[:, place] += image.offsets[:, row] - row
         return positions[:, None]
 
-    def masks(self, pack: Sequence[int], among: Sequence[int]) -> dict[str, Floats]:
+    def masks(self, pack: Sequence[int], among: Sequence[int]) -> dict[str, Mask]:
         """Return the attention masks. `among` is the cache's nodes followed by the pack's."""
         sees = self.tree.visible(pack, among)
         depths = np.array([self.tree.depths[node] for node in among])
@@ -103,7 +97,7 @@ class Layout:
             # The window is measured by depth in the conversation, not by position in the pack.
             too_early = depths[-len(pack) :, None] - self._config.window
             masks["window_mask"] = sees & (depths > too_early)
-        return {name: np.where(m, np.float32(0), _MASKED)[None, None] for name, m in masks.items()}
+        return masks
 
     def _tokens(self, image: ImageFeatures) -> range:
         if image not in self._tokens_of:

@@ -33,12 +33,11 @@ class Tree:
         node = after
         for token in tokens:
             if (node, token) not in self._children:
-                self._children[node, token] = self.add_unshared(token, node)
+                self._children[node, token] = self._add_node(token, node)
             node = self._children[node, token]
         return node
 
-    def add_unshared(self, token: int, after: int) -> int:
-        """Add a node that no other sequence will share, and return it."""
+    def _add_node(self, token: int, after: int) -> int:
         node = len(self.tokens)
         self.tokens.append(token)
         self.parents.append(after)

@@ -11,10 +11,13 @@ import torch
 from overread.core.errors import ModelError, join_names
 from overread.core.progress import Progress, tracked
 from overread_models.artifact import TOKENIZER
+from overread_models.export.attention import SCATTER_DOMAIN
 from overread_models.export.checkpoint import Checkpoint
 from overread_models.export.stages import Stage, stages
 
 OPSET = 18
+SCATTER_OPSET = 24
+"""TensorScatter came with this set. No other operator of a decoder changed its meaning since 18."""
 
 
 def write_graphs(checkpoint: Checkpoint, folder: Path, progress: Progress) -> None:
@@ -57,6 +60,11 @@ def export(stage: Stage, path: Path) -> None:
         )
     assert program is not None
     graph = program.model.graph
+    if graph.opset_imports.pop(SCATTER_DOMAIN, None):
+        graph.opset_imports[""] = SCATTER_OPSET
+        for node in graph.all_nodes():
+            if node.domain == SCATTER_DOMAIN:
+                node.domain, node.version = "", SCATTER_OPSET
     if foreign := {f"{node.domain}.{node.op_type}" for node in graph.all_nodes() if node.domain}:
         raise ModelError(
             f"The {path.stem} graph needs operators outside standard ONNX: {join_names(foreign)}.",

@@ -14,13 +14,15 @@ import torch
 from PIL import Image
 
 from overread_models import capacity
-from overread_models.export.attention import stacked_mask, stacked_queries
+from overread_models.export.attention import SlotCache, SlotMask, stacked_mask, stacked_queries
 from overread_models.export.checkpoint import Checkpoint, sliding_layers
+from overread_models.export.head import Head
+from overread_models.export.published import cache_argument
 from overread_models.export.upcast import within_standard_onnx
 from overread_models.families import Family
 
 Outputs = Sequence[torch.Tensor]
-_NEW, _PAST = 5, 3
+_ROWS, _SLOTS, _NEW, _CAPACITY = 5, 2, 3, 7
 
 
 @dataclass(frozen=True, slots=True)
@@ -51,19 +53,22 @@ class _Function(torch.nn.Module):
 def stages(checkpoint: Checkpoint) -> dict[str, Stage]:
     """Return a model's stages by name. The example inputs are on the CPU, wherever the model is."""
     model = checkpoint.model
-    tokens = {"tokens": torch.zeros(1, _NEW, dtype=torch.int64)}
-    hidden = torch.zeros(1, _NEW, model.config.get_text_config().hidden_size)
-    reads = {"hidden": hidden, "logit_index": torch.arange(2)}
+    hidden = torch.zeros(1, _ROWS, model.config.get_text_config().hidden_size)
+    reads = {"hidden": hidden, "logit_index": _indices(2), "options": _indices(2, 3)}
+    axes = {"hidden": {1: "rows"}, "logit_index": {0: "reads"}}
+    axes["options"] = {0: "reads", 1: "options"}
     parts = enumerate(_layer_groups(model.get_decoder().layers), start=1)
     return {
         "vision": _vision_stage(checkpoint),
-        "embed": Stage(model, _embed, tokens, ["embeds"], {"tokens": {1: "new"}}),
+        "embed": _embed_stage(checkpoint, hidden.shape[-1]),
         **{f"decoder-{n:03}": _decoder_stage(checkpoint, hidden, layers) for n, layers in parts},
-        "join": _join_stage(model),
-        "head": Stage(
-            model, _head, reads, ["logits"], {"hidden": {1: "new"}, "logit_index": {0: "reads"}}
-        ),
+        "copy": _copy_stage(model),
+        "head": Stage(model, Head(model), reads, ["summary"], axes),
     }
+
+
+def _indices(*shape: int) -> torch.Tensor:
+    return torch.zeros(shape, dtype=torch.int64)
 
 
 class _Caught(Exception):
@@ -91,34 +96,51 @@ def _vision(family: Family, model: Any, pixels: torch.Tensor, **more: torch.Tens
     return [torch.cat(list(features), dim=-1).float()]
 
 
-def _embed(model: Any, tokens: torch.Tensor) -> Outputs:
-    return [model.get_input_embeddings()(tokens).float()]
-
-
-def _head(model: Any, hidden: torch.Tensor, logit_index: torch.Tensor) -> Outputs:
-    rows = hidden[0].index_select(0, logit_index).to(model.dtype)
-    return [model.get_output_embeddings()(model.get_decoder().norm(rows)).float()]
-
-
-def _join_stage(model: Any) -> Stage:
+def _embed_stage(checkpoint: Checkpoint, width: int) -> Stage:
+    deepstack = checkpoint.runtime_config.deepstack
     inputs = {
-        "past": _past(model, _PAST),
-        "past_second": _past(model, _NEW),
-        "order": torch.arange(2),
+        "tokens": _indices(1, _ROWS),
+        "features": torch.zeros(_NEW, width * (1 + deepstack)),
+        "feature_rows": _indices(_ROWS),
     }
-    axes = {"past": {2: "past"}, "past_second": {2: "second"}, "order": {0: "kept"}}
-    return Stage(model, _join, inputs, ["present"], axes)
+    axes = {"tokens": {1: "rows"}, "features": {0: "features"}, "feature_rows": {0: "rows"}}
+    outputs = ["hidden", "deepstack"] if deepstack else ["hidden"]
+    return Stage(checkpoint.model, _embed, inputs, outputs, axes)
 
 
-def _join(_: Any, past: torch.Tensor, past_second: torch.Tensor, order: torch.Tensor) -> Outputs:
-    return [torch.cat([past, past_second], dim=2).index_select(2, order)]
+def _embed(
+    model: Any, tokens: torch.Tensor, features: torch.Tensor, feature_rows: torch.Tensor
+) -> Outputs:
+    """Return the embeddings with the images' features put in, and DeepStack's features."""
+    embeds = model.get_input_embeddings()(tokens).float()
+    width, is_text = embeds.shape[-1], (feature_rows < 0)[None, :, None]
+    wide = features.index_select(0, feature_rows.clamp(min=0))[None]
+    hidden = torch.where(is_text, embeds, wide[..., :width])
+    has_deepstack = wide.shape[-1] > width
+    return [hidden, torch.where(is_text, 0.0, wide[..., width:])] if has_deepstack else [hidden]
 
 
-def _past(model: Any, tokens: int) -> torch.Tensor:
+def _copy_stage(model: Any) -> Stage:
+    names = _cached(range(len(model.get_decoder().layers)))
+    past = {f"past_{name}": _past(model, 1) for name in names}
+    axes = {"order": {0: "kept"}, **{name: {2: "capacity"} for name in past}}
+    outputs = [f"present_{name}" for name in names]
+    return Stage(model, _copy, {"order": _indices(_ROWS), **past}, outputs, axes)
+
+
+def _copy(_: Any, order: torch.Tensor, **past: torch.Tensor) -> Outputs:
+    return [tensor.index_select(2, order) for tensor in past.values()]
+
+
+def _cached(layers: range) -> list[str]:
+    return [f"{kind}_{layer}" for layer in layers for kind in ("key", "value")]
+
+
+def _past(model: Any, slots: int) -> torch.Tensor:
     """Return zeros in the shape of one layer's cached keys, or its values."""
     heads = model.config.get_text_config().num_key_value_heads
     width = model.get_decoder().layers[0].self_attn.head_dim
-    return torch.zeros((1, heads, tokens, width), dtype=model.dtype)
+    return torch.zeros((slots, heads, _CAPACITY, width), dtype=model.dtype)
 
 
 def _layer_groups(layers: Sequence[torch.nn.Module]) -> Iterator[range]:
@@ -132,15 +154,21 @@ def _decoder_stage(checkpoint: Checkpoint, hidden: torch.Tensor, layers: range) 
     model, config = checkpoint.model, checkpoint.runtime_config
     text = model.config.get_text_config()
     repeats = (1, 1) if config.position_axes == 1 else (3, 1, 1)
-    positions = torch.arange(_NEW).repeat(*repeats)
-    given = {"hidden": (hidden, {1: "new"}), "positions": (positions, {positions.ndim - 1: "new"})}
+    positions = torch.arange(_ROWS).repeat(*repeats)
+    given = {
+        "hidden": (hidden, {1: "rows"}),
+        "positions": (positions, {positions.ndim - 1: "rows"}),
+        "spread": (_indices(_SLOTS, _NEW), {0: "slots", 1: "new"}),
+        "collect": (_indices(_ROWS), {0: "rows"}),
+        "write_index": (_indices(_SLOTS), {0: "slots"}),
+    }
     for mask in sorted({_mask_name(text, layer) for layer in layers}):
-        given[mask] = torch.zeros(1, 1, _NEW, _PAST + _NEW), {2: "new", 3: "total"}
+        given[mask] = torch.zeros(_SLOTS, 1, _NEW, _CAPACITY), {0: "slots", 2: "new", 3: "capacity"}
     if layers.start < config.deepstack:
-        given["deepstack"] = hidden.repeat(1, 1, config.deepstack), {1: "new"}
-    cached = [f"{kind}_{layer}" for layer in layers for kind in ("key", "value")]
+        given["deepstack"] = hidden.repeat(1, 1, config.deepstack), {1: "rows"}
+    cached = _cached(layers)
     for name in cached:
-        given[f"past_{name}"] = _past(model, _PAST), {2: "past"}
+        given[f"past_{name}"] = _past(model, _SLOTS), {0: "slots", 2: "capacity"}
     return Stage(
         model,
         partial(_decode, layers),
@@ -156,10 +184,11 @@ def _mask_name(text: Any, layer: int) -> str:
 
 def _decode(layers: range, model: Any, **inputs: torch.Tensor) -> Outputs:
     language, text = model.get_decoder(), model.config.get_text_config()
-    hidden, cache = inputs["hidden"].to(model.dtype), _AppendingCache(inputs)
+    hidden, cache = inputs["hidden"].to(model.dtype), SlotCache(inputs)
     lowest = torch.finfo(model.dtype).min / 2
+    places = inputs["spread"], inputs["collect"]
     masks = {
-        name: stacked_mask(x.clamp(min=lowest).to(model.dtype), text)
+        name: SlotMask(stacked_mask(x.clamp(min=lowest).to(model.dtype), text), *places)
         for name, x in inputs.items()
         if "mask" in name
     }
@@ -179,8 +208,7 @@ def _decode(layers: range, model: Any, **inputs: torch.Tensor) -> Outputs:
                 hidden,
                 attention_mask=masks[_mask_name(text, n)],
                 position_embeddings=rotations[kinds[n] if kinds else ""],
-                # The keyword was renamed between transformers 5.17 and 5.27.
-                **{"cache" if _takes(layer, "cache") else "past_key_values": cache},
+                **cache_argument(layer, cache),
             )
         if n < len(deepstack):
             hidden = hidden + deepstack[n].to(model.dtype)
@@ -189,19 +217,3 @@ def _decode(layers: range, model: Any, **inputs: torch.Tensor) -> Outputs:
 
 def _takes(module: torch.nn.Module, parameter: str) -> bool:
     return parameter in inspect.signature(module.forward).parameters
-
-
-class _AppendingCache:
-    """A cache that appends to the `past` inputs, and keeps the results as the `present` outputs."""
-
-    def __init__(self, past: Mapping[str, torch.Tensor]) -> None:
-        self._past = past
-        self.present: list[torch.Tensor] = []
-
-    def update(
-        self, key: torch.Tensor, value: torch.Tensor, layer: int, *_: Any, **__: Any
-    ) -> tuple[torch.Tensor, torch.Tensor]:
-        key = torch.cat([self._past[f"past_key_{layer}"], key], dim=2)
-        value = torch.cat([self._past[f"past_value_{layer}"], value], dim=2)
-        self.present += [key, value]
-        return key, value
