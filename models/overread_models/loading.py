@@ -107,6 +107,7 @@ def from_weights(
     source = weights.provenance()
     versions = {name: metadata.version(name) for name in ("torch", "transformers")}
     versions |= _reasoning_version(weights.chat_settings())
+    versions |= {} if precision == "fp32" else {"head": "fp32"}  # logits were once rounded
     content, runtime = digest(source.content), f"torch-{device}"
     build = _Build(content, runtime, versions, card, precision, weights.max_pixels)
     name = f"{source.name} + {source.adapter.name}" if source.adapter else source.name

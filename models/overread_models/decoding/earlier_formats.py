@@ -38,7 +38,8 @@ class AppendingGraphs:
 
     def copy(self, source: SlotOf, columns: Indices, target: SlotOf) -> None:
         first, second = target.cache, source.cache
-        assert isinstance(first, _Joint) and isinstance(second, _Joint)
+        assert isinstance(first, _Joint)
+        assert isinstance(second, _Joint)
         kept = np.flatnonzero(~np.isin(first.places[0], (-1, target.slot)))
         taken = np.flatnonzero(second.places[0] == source.slot)[columns]
         order = np.concatenate([kept, first.places.shape[1] + taken])

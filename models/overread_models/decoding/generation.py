@@ -16,7 +16,7 @@ MAX_REPLIES = 128
 """The most replies that advance together, where short ones share slots."""
 
 _PLACES_A_ROW = 8
-"""On a CPU, a token costs about as much as this many idle places in the attention of other slots."""
+"""On a CPU, a token costs about as much as this many idle places in other slots' attention."""
 
 _WORTH_MOVING = 8
 """A reply that has run to this many tokens will probably go on long enough to repay a move."""
@@ -138,7 +138,7 @@ class BatchGenerator:
         return finished
 
     def _chains(self, count: int) -> list[_Chain]:
-        """Return every reply's tokens for a pass over this many slots, in the order of the slots."""
+        """Return every reply's tokens for a pass over this many slots, slot by slot."""
         sizes = [len(slot.texts) for slot in self._slots.values()]
         replies, room = sum(sizes), self._buckets.room_for_drafts(max(sizes), count)
         spare = (self._config.pack - replies) // replies

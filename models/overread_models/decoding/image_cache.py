@@ -47,7 +47,7 @@ class ImageCache:
         return features
 
     def trim(self, shown: Iterable[Sequence[ImageFeatures]]) -> None:
-        """Drop the oldest features that are past the limit, after requests that showed these sets."""
+        """Drop the oldest features past the limit, after requests that showed these sets."""
         sizes = (sum(image.features.nbytes for image in images) for images in shown)
         self._largest_request = max([self._largest_request, *sizes])
         held = sum(each.features.nbytes for each in self._entries.values())

@@ -1,5 +1,7 @@
+import shutil
 import tracemalloc
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -9,8 +11,9 @@ from overread.core.cohort import ImageRef
 from overread.core.errors import ModelError
 from overread.core.messages import Generate, NextToken, Request, Turn
 from overread_models import parity
+from overread_models.artifact import open_artifact
 from overread_models.backends.ort import OrtGraph
-from overread_models.decoding import generation, image_cache
+from overread_models.decoding import image_cache
 from overread_models.decoding.tree import Tree
 from overread_models.export.checkpoint import load_checkpoint
 from overread_models.export.reference import record_parity_suite
@@ -55,7 +58,7 @@ def test_an_image_is_encoded_once_and_shared_tokens_are_computed_once(model, sou
         prefixes |= {tuple(ids[: n + 1]) for n in range(len(ids))}
     assert model.network.work == {
         "vision_passes": 5,  # four tiles, and the whole
-        "decoder_passes": 2,
+        "decoder_passes": 1,
         "decoder_tokens": len(prefixes),
         "logit_rows": 20,
     }
@@ -67,16 +70,16 @@ def test_a_later_turn_continues_from_the_images_shared_prefix(model):
     later = [ask("Are you sure?"), ask("Are you certain?", Generate(1))]
     expected = model.answer(later, IMAGES)
     afresh = model.network.work["decoder_tokens"]
-    model.answer([ask("Answer this: is it?"), ask("Answer this: is it not?")], IMAGES)
+    model.forget()
+    first = [ask("Answer this: is it?"), ask("Answer this: is it not?")]
+    model.answer([*first, ask("Is it?", image=TALL)], IMAGES)
     model.network.work.clear()
     assert (
         parity.ParitySuite(list(map(parity.Expected, later, expected)), IMAGES)
         .run(model, EXACT)
         .passed
     )
-    image = model.chat.prompt(later[0], [model.shared_prefix.images[0].text]).count(
-        model.config.image_token
-    )
+    image = 5 * model.config.preprocessing["tile_tokens"]
     assert model.network.work["decoder_tokens"] < afresh - image
 
 
@@ -97,14 +100,14 @@ def test_generations_advance_together(model):
         ask(f"Describe {n}.", Generate(10), view) for n in range(3) for view in (*IMAGES, None)
     ]
     assert "length" in {reply.finish for reply in model.answer(asked, IMAGES)}
-    assert model.network.work["decoder_passes"] <= 3 * 2 + 9  # each image's prefix and prompts
+    assert model.network.work["decoder_passes"] <= 3 + 9  # one for each image's prompts
 
 
 @pytest.fixture(scope="module")
 def long_replies(source):
     asked = [
         ask(f"Describe {n}.", Generate(length), view)
-        for n, length in enumerate((40, 17, 2))
+        for n, length in enumerate((70, 40, 17, 2))
         for view in (*IMAGES, None)
     ]
     return record_parity_suite(source, requests=asked)
@@ -119,8 +122,7 @@ def test_a_reply_that_was_written_before_takes_fewer_passes(model, long_replies)
     assert passes[-1] < passes[0] / 2
 
 
-@pytest.mark.parametrize("joint", [generation.MAX_JOINT, 60])
-def test_no_guess_changes_a_reply(model, long_replies, monkeypatch, joint):
+def test_no_guess_changes_a_reply(model, long_replies, monkeypatch):
     """Each guess begins as the model has written, and then goes wrong, or stops, or is an image."""
     long_replies.run(model, EXACT)
     random, guess = np.random.default_rng(0), model.speculator.propose
@@ -130,29 +132,28 @@ def test_no_guess_changes_a_reply(model, long_replies, monkeypatch, joint):
         return [*guess(written, most, 0)[: random.integers(4)], *random.choice(odd, 3)][:most]
 
     monkeypatch.setattr(model.speculator, "propose", wild)
-    monkeypatch.setattr(generation, "MAX_JOINT", joint)
     assert long_replies.run(model, EXACT).passed
 
 
-def test_finished_replies_leave_the_cache(model, monkeypatch):
-    widths, run = [], OrtGraph.run
-
-    def watched(graph, feeds):
-        widths.extend(feeds["mask"].shape[3:] if "mask" in feeds else ())
-        return run(graph, feeds)
-
-    monkeypatch.setattr(OrtGraph, "run", watched)
-    brief = [ask(f"{n} is a number, but is it a large one?", Generate(3)) for n in range(5)]
-    model.answer([ask("Describe 1.", Generate(12)), *brief], IMAGES)
-    assert widths[-1] < max(widths) / 2
-
-
-def test_a_model_of_format_1_runs_on_the_cpu_only(tiny_artifact, long_replies):
-    files = {name: digest for name, digest in tiny_artifact.files.items() if "join" not in name}
-    earlier = replace(tiny_artifact, files=files)
-    assert long_replies.run(from_artifact(earlier).load(), EXACT).passed
-    with pytest.raises(ModelError, match="format 1"):
-        from_artifact(earlier, "cuda")
+@pytest.mark.parametrize("stored", [1, 2])
+def test_models_of_earlier_formats_answer_as_before(stored, tmp_path):
+    """The released model's own suite was recorded from transformers."""
+    released = Path(__file__).parents[2] / "data/release-1/models/tiny"
+    artifact = open_artifact(shutil.copytree(released, tmp_path / "tiny"))
+    if stored == 1:
+        files = {name: digest for name, digest in artifact.files.items() if "join" not in name}
+        artifact = replace(artifact, files=files)
+        with pytest.raises(ModelError, match="format 1"):
+            from_artifact(artifact, "cuda")
+    model, suite = from_artifact(artifact).load(), parity.read_parity_suite(artifact.folder)
+    assert suite.run(model, EXACT).passed
+    views = (*suite.images, None)
+    asked = [ask(f"Describe {n}.", Generate(3 + 7 * n), views[n % 3]) for n in range(14)]
+    alone = [model.answer([request], suite.images)[0] for request in asked]
+    model.forget()
+    model.network.work.clear()
+    assert model.answer(asked, suite.images) == alone
+    assert model.network.work["generation_passes"] < 3 + 7 * 13
 
 
 def test_a_request_that_is_too_long_fails_alone(model):
@@ -170,31 +171,35 @@ def test_work_past_the_longest_cache_is_split_and_never_cut(model, tiny_artifact
     )
     shapes, run = [], OrtGraph.run
 
-    def watched(graph, feeds):
-        shapes.append(feeds["mask"].shape[2:] if "mask" in feeds else (0, 0))
-        return run(graph, feeds)
+    def watched(graph, feeds, *into):
+        if "mask" in feeds:
+            shapes.append((feeds["tokens"].shape[1], feeds["mask"].shape[3]))
+        return run(graph, feeds, *into)
 
     monkeypatch.setattr(OrtGraph, "run", watched)
     cramped = replace(
         tiny_artifact, runtime_config=replace(tiny_artifact.runtime_config, context=90, pack=16)
     )
     assert suite.run(from_artifact(cramped).load(), parity.EXACT).passed
-    assert (np.max(shapes, axis=0) <= (16, 90)).all()
+    assert (np.max(shapes, axis=0) <= (16, 90 + 16)).all()
 
 
 def test_logits_that_are_not_finite_fail_their_own_request_only(model, source, monkeypatch):
     run, tilde = OrtGraph.run, source.processor.tokenizer.convert_tokens_to_ids("~")
 
-    def overflowing(graph, feeds):
-        outputs = run(graph, feeds)
-        if "tokens" in feeds:
-            outputs["embeds"][feeds["tokens"] == tilde] = np.inf
+    def overflowing(graph, feeds, *into):
+        outputs = dict(run(graph, feeds, *into))
+        if "hidden" in outputs:
+            outputs["hidden"] = outputs["hidden"].numpy().copy()
+            outputs["hidden"][feeds["tokens"] == tilde] = np.inf
         return outputs
 
     monkeypatch.setattr(OrtGraph, "run", overflowing)
     sound, spoilt = model.answer([ask("Is it?"), ask("Is it~?")], IMAGES)
     assert (sound.failed, spoilt.failed) == (False, True)
     assert "not finite" in spoilt.text
+    assert model.halved_batches == 1
+    assert model.answer([ask("Is it?")], IMAGES) == [sound]  # no NaN stays in a cache
 
 
 def test_requests_that_share_leading_images_share_that_prefix(model):

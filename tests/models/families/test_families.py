@@ -227,7 +227,7 @@ def in_pack_order(_, tree, nodes, among):
 
 def window_by_pack_index(masks, layout, pack, among):
     far = np.arange(len(among))[-len(pack) :, None] - np.arange(len(among)) >= 12
-    return {**masks, "window_mask": np.where(far, np.float32(-1e30), masks["mask"])}
+    return {**masks, "window_mask": masks["mask"] & ~far}
 
 
 def flat_positions(positions, layout, pack):
@@ -247,7 +247,7 @@ def cut_anywhere(_, layout, nodes):
 def two_way_across_images(masks, layout, pack, among):
     is_image = layout._feature_rows(pack) >= 0
     for mask in masks.values():
-        mask[0, 0, :, -len(pack) :][np.triu(is_image[:, None] & is_image)] = 0
+        mask[:, -len(pack) :][np.triu(is_image[:, None] & is_image)] = True
     return masks
 
 
@@ -259,8 +259,8 @@ def unscaled(outputs, *_):
     return [outputs[0] / 32**0.5]
 
 
-def no_deepstack(inputs, *_):
-    return {**inputs, "deepstack": 0 * inputs["deepstack"]}
+def no_deepstack(features, *_):
+    return {row: np.pad(each[:32], (0, len(each) - 32)) for row, each in features.items()}
 
 
 def no_newline(features, *_):
@@ -268,7 +268,7 @@ def no_newline(features, *_):
 
 
 def real_image_id(_, layout, pack):
-    return np.array([layout.prompt(pack)])
+    return np.array(layout.prompt(pack))
 
 
 def without_windows(members, seats, *rest):
