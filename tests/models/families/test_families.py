@@ -37,10 +37,10 @@ WIDE, TALL = parity.images()
 
 # A new operator needs a look at whether ONNX Runtime's CUDA provider and TensorRT both have it.
 PORTABLE = """
-Add AveragePool Cast Clip Concat Conv Cos Div Equal Erf Expand Gather GatherND Gemm
-LayerNormalization MatMul Max Min Mul Neg Not Pow Range Reciprocal ReduceMean ReduceSum Reshape
-ScatterElements ScatterND Shape Sigmoid Sin Slice Softmax Split Sqrt Squeeze Sub Tanh Transpose
-Unsqueeze Where
+Add ArgMax AveragePool Cast Clip Concat Conv Cos Div Equal Erf Exp Expand Gather GatherElements
+GatherND Gemm LayerNormalization Less Log MatMul Max Min Mul Neg Not Pow Range Reciprocal ReduceMax
+ReduceMean ReduceSum Reshape ScatterElements ScatterND Shape Sigmoid Sin Slice Softmax Split Sqrt
+Squeeze Sub Tanh TensorScatter Transpose Unsqueeze Where
 """
 
 
