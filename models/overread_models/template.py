@@ -38,7 +38,7 @@ def messages(turns: Sequence[Turn], has_image: bool, controls: Iterable[str]) ->
     A control token that is spelled out in a turn is split by a space, so that it stays text.
     One that marks the reasoning in the model's own earlier reply is left for the template to find.
     """
-    control = re.compile("|".join(map(re.escape, controls)) or "(?!)")
+    control = _any_of(tuple(controls))
     conversation: list[Any] = []
     for turn in turns:
         content = []
@@ -148,6 +148,11 @@ def _with_system(conversation: list[Any], form: SystemForm) -> list[Any]:
         {**user, "content": [{"type": "text", "text": f"{text}\n\n{opening}"}, *content]},
         *later,
     ]
+
+
+@lru_cache(maxsize=8)
+def _any_of(controls: tuple[str, ...]) -> re.Pattern[str]:
+    return re.compile("|".join(map(re.escape, controls)) or "(?!)")
 
 
 def _split(control: re.Match[str]) -> str:
