@@ -92,6 +92,8 @@ class Decoder:
                         del unanswered[request]
                         yield request, reply
                 continue
+            except GeneratorExit:
+                raise
             except BaseException as error:
                 self._free_caches()  # they may hold NaN, or be the memory that ran out
                 if not isinstance(error, GraphFailure):
