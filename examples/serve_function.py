@@ -96,6 +96,10 @@ def serve(
             self.end_headers()
             self.wfile.write(json.dumps({"choices": [choice]}).encode())
 
+        def do_GET(self) -> None:
+            self.send_response(404)  # overread asks every server whether it is Ollama
+            self.end_headers()
+
         def log_request(self, *_: Any) -> None:
             """Only errors are logged."""
 

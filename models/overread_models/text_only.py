@@ -2,7 +2,6 @@
 
 from functools import partial
 from importlib import metadata
-from typing import Any
 
 from overread.core.errors import ModelError
 from overread.core.hashing import digest
@@ -10,7 +9,9 @@ from overread.core.messages import ModelHandle
 from overread.core.model_info import WeightsInfo
 from overread_models.server.address import Address
 from overread_models.server.declaration import Declaration, ModelChanged
-from overread_models.server.endpoint import Endpoint, Prompt
+from overread_models.server.endpoint import Endpoint
+from overread_models.server.forwarding import Forwarded
+from overread_models.server.sampling import Sampling
 from overread_models.server.transport import ClientOptions
 from overread_models.weights import Weights, require_torch
 
@@ -18,16 +19,20 @@ from overread_models.weights import Weights, require_torch
 class TextEndpoint(Endpoint):
     """A server that is never sent an image, not even in the first test request."""
 
+    takes_images = False
+
     def __init__(
         self,
         address: Address,
         served_model: str,
         client_options: ClientOptions,
         declaration: Declaration | None = None,
+        *,
+        sampling: Sampling | None = None,
     ) -> None:
         try:
-            super().__init__(address, served_model, client_options, declaration)
-        except ModelChanged:
+            super().__init__(address, served_model, client_options, declaration, sampling=sampling)
+        except (ModelChanged, Forwarded):
             raise
         except ModelError as error:
             raise ModelError(
@@ -35,13 +40,6 @@ class TextEndpoint(Endpoint):
                 remedy="Check that it is running, and check the URL, the served model and the "
                 "key file that were given for it.",
             ) from None
-
-    def _complete(self, prompt: Prompt, **more: Any) -> tuple[Any, Any]:
-        def words(content: Any) -> str:
-            return content if isinstance(content, str) else str(content[-1]["text"])
-
-        messages = [{**each, "content": words(each["content"])} for each in prompt["messages"]]
-        return super()._complete({**prompt, "messages": messages}, **more)
 
 
 def is_text_only(weights: Weights) -> bool:

@@ -23,6 +23,7 @@ def run_cautions(run: Run) -> Iterator[str]:
         )
     model, judge = run_spec.model, run_spec.judge
     yield from model.cautions
+    yield from (f"Of the judge's server: {caution}" for caution in judge.cautions)
     if isinstance(model, ServerInfo):
         yield "The model's name comes from its server, and could not be verified."
         if not model.on_this_machine:

@@ -70,12 +70,20 @@ class WeightsInfo(BaseInfo):
 
 
 class ServerInfo(BaseInfo):
-    """A model behind a server. `declared` is what the server's responses say that it runs."""
+    """A model behind a server.
+
+    Attributes:
+        declared: What the server's responses say that it runs.
+        sampling: The neutral settings in every request. Runs of earlier releases sent none.
+        sampling_refused: The neutral settings that the server would not take.
+    """
 
     server: str
     on_this_machine: bool
     token_probabilities: bool
     declared: dict[str, str] = Field(default_factory=dict)
+    sampling: dict[str, int | float | str] = Field(default_factory=dict)
+    sampling_refused: tuple[str, ...] = ()
 
     @property
     def ids(self) -> set[str]:

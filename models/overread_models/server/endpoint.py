@@ -1,10 +1,9 @@
 """Requests as chat completions."""
 
-import base64
-import io
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any, TypeAlias
+from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 from PIL import Image
@@ -13,14 +12,19 @@ from overread.core.cohort import ImageRef
 from overread.core.errors import ModelError
 from overread.core.messages import Generate, Images, NextToken, Part, Reply, Request, Turn
 from overread_models.chat import spellings
+from overread_models.server import forwarding, ollama, sampling
 from overread_models.server.address import Address
+from overread_models.server.data_urls import DataUrls
 from overread_models.server.declaration import Declaration
 from overread_models.server.message import read_message
+from overread_models.server.sampling import Sampling
 from overread_models.server.transport import ClientOptions, Failure, Transport
 from overread_models.template import switches
 
-Prompt: TypeAlias = Mapping[str, Any]
-"""The fields of a request's body that its prompt is made from."""
+REFUSALS = (400, 422, 500, 501)
+"""The statuses with which servers refuse a field or a turn."""
+
+BRIEFING = Turn("system", "Be brief.")
 
 _LIKELIEST = {"logprobs": True, "top_logprobs": 20}
 _TOKENS_FOR_AN_OPTION = 256
@@ -36,11 +40,29 @@ _REMEDIES = {
 }
 
 
+@dataclass(frozen=True, slots=True)
+class _Prompt:
+    """The fields of a request's body that its prompt is made from.
+
+    `patient_text` is its words, or None if nothing in it comes from a patient.
+    """
+
+    fields: Mapping[str, Any] = field(repr=False)
+    patient_text: str | None = field(repr=False)
+
+
 class Endpoint:
     """A `Model`. It greets the server with a blank picture, so a wrong setting costs no run.
 
     Every response, from the first on, is held to `declaration`. `closed_tokens` is the plan's.
+
+    Attributes:
+        sampling: The settings in every request. Unless they are given, they are as many of the
+            neutral ones as the server takes.
+        briefing: A system turn, if the server answers nothing without one.
     """
+
+    takes_images = True
 
     def __init__(
         self,
@@ -49,39 +71,60 @@ class Endpoint:
         client_options: ClientOptions,
         declaration: Declaration | None = None,
         closed_tokens: int = 0,
+        *,
+        sampling: Sampling | None = None,
     ) -> None:
+        forwarding.require_local_id(served_model)
         self._served_model = served_model
         self._declaration = declaration or Declaration()
         self._option_tokens = max(closed_tokens, _TOKENS_FOR_AN_OPTION)
         self._transport = Transport(address, client_options)
         self._pool = ThreadPoolExecutor(client_options.concurrency)
-        blank = {ImageRef("blank"): _data_url(Image.new("RGB", (64, 64)))}
-        greeting = {"messages": _messages([Turn("user", *blank, "Say yes.")], blank)}
+        self._urls = DataUrls()
+        self._is_ollama = False
+        self.sampling: Sampling = {}
+        self.briefing: tuple[Turn, ...] = ()
+        self._described = ollama.description(self._transport, served_model, is_sure=False)
         try:
-            self._written(greeting, 1)
-            self.gives_probabilities = self._offers_probabilities(greeting)
+            self._greet(sampling)
+            self.gives_probabilities = self._offers_probabilities()
         except Failure as failure:
             usual = "Check that it is running, serves that model and takes images."
             if address.scheme == "unix":
                 usual += " You must be able to reach its socket, and to write to it."
+            usual += " Redirects are not followed."
+            if failure.status in REFUSALS or failure.ran_out_of:
+                usual = "Fix that on the server, whose log may say more. It must take images."
             raise ModelError(
                 f"{address.origin} cannot be audited. {failure}",
-                remedy=_REMEDIES.get(failure.status or 0, f"{usual} Redirects are not followed."),
+                remedy=_REMEDIES.get(failure.status or 0, usual),
             ) from None
+        if self._is_ollama and self._described is None:
+            self._described = ollama.description(self._transport, served_model, is_sure=True)
+
+    def cautions(self) -> Iterator[str]:
+        """Yield what the greeting showed that a reader of the results must know."""
+        yield from sampling.cautions(self.sampling)
+        if self._is_ollama:
+            yield from ollama.cautions(self._described)
 
     def answer(self, requests: Sequence[Request], images: Images) -> Sequence[Reply]:
-        urls = {view: _data_url(image) for view, image in images.items()}
+        urls = {view: self._urls.of(image) for view, image in images.items()}
         return list(self._pool.map(lambda request: self._answer(request, urls), requests))
 
+    def reply_tokens(self, request: Request) -> int:
+        """Return the most tokens that a reply to this request may need."""
+        want = request.want
+        return want.max_tokens if isinstance(want, Generate) else self._option_tokens
+
     def prompt_tokens(self, request: Request, images: Images) -> int:
-        """Send a request with all the room for a reply that it may need, or raise `Failure`.
+        """Send a request that holds no patient's data, with its whole limit, or raise `Failure`.
 
         Return the server's count of the prompt's tokens, or 0 if it gives none.
         """
-        urls = {view: _data_url(images[view]) for view in set(request.images)}
-        want = request.want
-        tokens = want.max_tokens if isinstance(want, Generate) else self._option_tokens
-        match self._complete(_prompt(request, urls), max_tokens=tokens)[1]:
+        urls = {view: self._urls.of(images[view]) for view in set(request.images)}
+        prompt = _prompt(request, urls, is_made_up=True)
+        match self._complete(prompt, max_tokens=self.reply_tokens(request))[1]:
             case {"prompt_tokens": int(count)}:
                 return count
         return 0
@@ -89,12 +132,44 @@ class Endpoint:
     def close(self) -> None:
         self._transport.close()
         self._pool.shutdown(cancel_futures=True)
+        self._urls.clear()
 
-    def _offers_probabilities(self, prompt: Prompt) -> bool:
+    def _greeting(self) -> _Prompt:
+        blank = [ImageRef("blank")] if self.takes_images else []
+        urls = {ref: self._urls.of(Image.new("RGB", (64, 64))) for ref in blank}
+        turns = (*self.briefing, Turn("user", *blank, "Say yes."))
+        return _prompt(Request(turns, Generate(1)), urls, is_made_up=True)
+
+    def _greet(self, settled: Sampling | None) -> None:
+        """Find the sampling settings that the server takes, and whether it needs a system turn."""
+        wanted = sampling.NEUTRAL if settled is None else settled
+        if not (refusal := self._refusal(wanted)):
+            return
+        least = {} if settled is None else settled
+        if least == wanted or (refusal := self._refusal(least)):
+            self.briefing = (BRIEFING,)
+            if self._refusal(least):
+                raise refusal
+        if least != wanted and self._refusal(wanted):
+            self.sampling = sampling.accepted(lambda some: not self._refusal(some))
+
+    def _refusal(self, settings: Sampling) -> Failure | None:
+        """Greet the server with these settings, and keep them unless it refuses."""
+        before, self.sampling = self.sampling, settings
         try:
-            return bool(_likeliest(self._first_token(prompt)))
+            self._written(self._greeting(), 1)
         except Failure as failure:
-            if failure.status in (400, 422, 500, 501):  # it knows no such parameter
+            if failure.status not in REFUSALS or failure.ran_out_of:
+                raise
+            self.sampling = before
+            return failure
+        return None
+
+    def _offers_probabilities(self) -> bool:
+        try:
+            return bool(_likeliest(self._first_token(self._greeting())))
+        except Failure as failure:
+            if failure.status in REFUSALS:  # it knows no such parameter
                 return False
             raise
 
@@ -112,7 +187,7 @@ class Endpoint:
         except Failure as failure:
             return Reply(str(failure), finish="error")
 
-    def _written(self, prompt: Prompt, tokens: int) -> Reply:
+    def _written(self, prompt: _Prompt, tokens: int) -> Reply:
         choice, usage = self._complete(prompt, max_tokens=tokens)
         match choice:
             case {"finish_reason": "error" | "abort"}:
@@ -135,16 +210,19 @@ class Endpoint:
                 return Reply(text, finish="length" if ran_out else "stop")
         raise Failure("The server's answer holds no text.")
 
-    def _first_token(self, prompt: Prompt) -> Any:
+    def _first_token(self, prompt: _Prompt) -> Any:
         return self._complete(prompt, max_tokens=1, **_LIKELIEST)[0]
 
-    def _complete(self, prompt: Prompt, **more: Any) -> tuple[Any, Any]:
+    def _complete(self, prompt: _Prompt, **more: Any) -> tuple[Any, Any]:
         """Return the first choice, and the count of tokens used, if the server gives one."""
-        body = {"model": self._served_model, **prompt, "temperature": 0, "stream": False}
-        response = self._transport.post("/chat/completions", body | more)
+        body = {"model": self._served_model, **prompt.fields, **self.sampling}
+        body |= {"temperature": 0, "stream": False, **more}
+        response = self._transport.post("/chat/completions", body, patient_text=prompt.patient_text)
+        forwarding.require_not_remote(response)
         self._declaration.check(response)
         match response:
             case {"choices": [choice, *_]}:
+                self._is_ollama |= response.get("system_fingerprint") == ollama.FINGERPRINT
                 return choice, response.get("usage")
         raise Failure("The server's answer is not a chat completion.")
 
@@ -154,7 +232,7 @@ def _likeliest(choice: Any) -> list[tuple[str, float]]:
         case {"logprobs": {"content": [{"top_logprobs": list(top)}, *_]}}:
             try:
                 found = [(str(entry["token"]), float(entry["logprob"])) for entry in top]
-            except (KeyError, TypeError, ValueError):
+            except (KeyError, TypeError, ValueError, OverflowError):
                 raise Failure("The server's token probabilities are malformed.") from None
             if any(np.isnan(score) or score == np.inf for _, score in found):
                 raise Failure("The server's token probabilities are not finite.")
@@ -190,9 +268,10 @@ def _option_scores(
     return tuple(float(np.logaddexp.reduce(scores or [floor])) for scores in listed)
 
 
-def _prompt(request: Request, urls: Mapping[ImageRef, str]) -> Prompt:
+def _prompt(request: Request, urls: Mapping[ImageRef, str], *, is_made_up: bool = False) -> _Prompt:
     settings = {"chat_template_kwargs": each} if (each := switches(request.reasoning)) else {}
-    return {"messages": _messages(request.turns, urls), **settings}
+    words = None if is_made_up else "\n".join(turn.text for turn in request.turns)
+    return _Prompt({"messages": _messages(request.turns, urls), **settings}, words)
 
 
 def _messages(turns: Sequence[Turn], urls: Mapping[ImageRef, str]) -> list[Any]:
@@ -212,9 +291,3 @@ def _messages(turns: Sequence[Turn], urls: Mapping[ImageRef, str]) -> list[Any]:
         }
         for turn in turns
     ]
-
-
-def _data_url(image: Image.Image) -> str:
-    png = io.BytesIO()
-    image.convert("RGB").save(png, "PNG", compress_level=1)
-    return "data:image/png;base64," + base64.b64encode(png.getvalue()).decode()

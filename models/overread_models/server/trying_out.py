@@ -7,15 +7,28 @@ tokens in its response.
 from collections.abc import Iterator
 from dataclasses import replace
 
+import numpy as np
+from PIL import Image
+
 from overread.core.errors import ModelError
 from overread.core.messages import Generate, Images, Request, Turn
-from overread_models.server.endpoint import Endpoint
+from overread_models.server.endpoint import BRIEFING, Endpoint
 from overread_models.server.transport import Failure
 
 _TOO_LARGE = (400, 413, 422)
 _REFUSED = (*_TOO_LARGE, 500, 501)
-_MORE_WORDS = "Look at every part of it again. " * 4
-_BARE = Request((Turn("user", "Say yes."),), Generate(1))
+_MORE_WORDS = 32
+_FILLER = " and"
+_SMALLEST_LIMIT_BYTES = 2**19
+_COUNTED_AT_LEAST = 0.9
+"""The share of the filler's tokens that a server must count. Their number is an estimate."""
+
+_MORE = {
+    "context": "Serve the model with a longer context: --max-model-len in vLLM, --ctx-size in "
+    "llama.cpp, OLLAMA_CONTEXT_LENGTH in Ollama.",
+    "memory": "Give the server more memory, or a smaller model.",
+}
+_GREETING = Turn("user", "Say yes.")
 
 
 def try_out(endpoint: Endpoint, request: Request, images: Images, remedy: str) -> list[str]:
@@ -28,36 +41,43 @@ def try_out(endpoint: Endpoint, request: Request, images: Images, remedy: str) -
         tokens = endpoint.prompt_tokens(request, images)
     except Failure as failure:
         is_plain = request.turns[0].speaker != "system" and request.reasoning is None
-        if failure.status in _TOO_LARGE or len(request.images) > 1 or not is_plain:
+        is_too_large = failure.status in _TOO_LARGE or failure.ran_out_of
+        if is_too_large or len(request.images) > 1 or not is_plain or endpoint.briefing:
             raise trial.explain(failure) from None
         # It has answered about one image already, so the drawing may be all that it fails on.
         return [
             "The server failed on the plan's largest request when that was tried with a drawing, "
             "so nothing shows that it takes the request whole. Failed requests are counted."
         ]
+    cautions = list(trial.limit_on_bytes())
     # Some servers give no count, and some give the same for every request.
-    if tokens and (bare := trial.count(_BARE)) and bare < tokens:
+    if tokens and (bare := trial.count(trial.bare)) and bare < tokens:
         trial.require_whole(tokens)
-        return list(trial.cautions(tokens))
-    if request.reasoning is None:
-        return []
-    return [
-        "The server does not count a prompt's tokens, so nothing shows that it follows the "
-        "profile's `reasoning` setting, which it is sent as `enable_thinking`."
-    ]
+        cautions += trial.cautions(tokens)
+    elif request.reasoning is not None:
+        cautions.append(
+            "The server does not count a prompt's tokens, so nothing shows that it follows the "
+            "profile's `reasoning` setting, which it is sent as `enable_thinking`."
+        )
+    return cautions
 
 
 class _Trial:
     def __init__(self, endpoint: Endpoint, request: Request, images: Images, remedy: str) -> None:
         self._endpoint, self._request, self._images = endpoint, request, images
         self._remedy = remedy
+        self.bare = Request((*endpoint.briefing, _GREETING), Generate(1))
 
     def count(self, request: Request) -> int | None:
         """Return a request's prompt tokens: 0 if the server does not say, and None if it fails."""
+        found = self._outcome(request, self._images)
+        return None if isinstance(found, Failure) else found
+
+    def _outcome(self, request: Request, images: Images) -> int | Failure:
         try:
-            return self._endpoint.prompt_tokens(replace(request, want=Generate(1)), self._images)
-        except Failure:
-            return None
+            return self._endpoint.prompt_tokens(replace(request, want=Generate(1)), images)
+        except Failure as failure:
+            return failure
 
     def explain(self, failure: Failure) -> ModelError:
         """Return the error for a failed request, having found which part the server refuses."""
@@ -66,12 +86,16 @@ class _Trial:
             f"The server failed on the plan's largest request, which has {count} "
             f"image{'s' * (count != 1)}, when it was tried with drawings. {failure}"
         )
+        if failure.ran_out_of:
+            return ModelError(cause, remedy=f"{_MORE[failure.ran_out_of]} {self._remedy}")
         if failure.status not in _REFUSED:
             remedy = f"Check that it is running, or give a longer --timeout. {self._remedy}"
             return ModelError(cause, remedy=remedy)
-        switched = replace(_BARE, reasoning=request.reasoning)
-        briefed = replace(_BARE, turns=(Turn("system", "Be brief."), *_BARE.turns))
-        if self.count(_BARE) is None:
+        switched = replace(self.bare, reasoning=request.reasoning)
+        briefed = replace(self.bare, turns=(BRIEFING, _GREETING))
+        if self._endpoint.briefing and request.turns[0].speaker != "system":
+            remedy = "It answers only after a system turn. Give a profile with a `system_prompt`."
+        elif self.count(self.bare) is None:
             remedy = "It now fails on a few words alone too. Check the server's log."
         elif request.reasoning is not None and self.count(switched) is None:
             remedy = "It refuses `chat_template_kwargs`. Leave `reasoning` out of the profile."
@@ -87,18 +111,54 @@ class _Trial:
     def require_whole(self, tokens: int) -> None:
         """Refuse a server that cuts a long prompt short, or reads only some of its images."""
         request = self._request
-        *before, last = request.turns
-        longer = replace(request, turns=(*before, Turn(last.speaker, *last.parts, _MORE_WORDS)))
-        if self.count(longer) == tokens:
+        if (longer := self.count(_lengthened(request, _MORE_WORDS))) == tokens:
             raise ModelError(
                 f"The server cuts the plan's largest request short, at {tokens:,} tokens.",
-                remedy=f"Serve the model with a longer context. {self._remedy}",
+                remedy=f"{_MORE['context']} {self._remedy}",
             )
         if len(request.images) > 1 and self.count(_without_last_image(request)) == tokens:
             raise ModelError(
                 f"The server leaves out some of a request's {len(request.images)} images.",
                 remedy=f"Raise its limit on images in a prompt. {self._remedy}",
             )
+        growth = (longer or 0) - tokens
+        self._require_room(tokens, growth / _MORE_WORDS if growth > 0 else 1)
+
+    def _require_room(self, tokens: int, per_word: float) -> None:
+        """Refuse a server whose context holds the prompt, but not its reply as well.
+
+        vLLM, llama.cpp and transformers take such a request, and end its reply early. So filler
+        takes the reply's place in the prompt.
+        """
+        reply = self._endpoint.reply_tokens(self._request)
+        words = int((reply - 1) / per_word)
+        found = self._outcome(_lengthened(self._request, words), self._images)
+        if isinstance(found, Failure):
+            if found.ran_out_of == "memory":
+                raise self.explain(found)
+            lacks_room = found.status in _TOO_LARGE or found.ran_out_of == "context"
+        else:
+            lacks_room = 0 < found < tokens + _COUNTED_AT_LEAST * words * per_word - 2
+        if lacks_room:
+            raise ModelError(
+                f"The plan's largest request is past the server's context: its prompt takes "
+                f"{tokens:,} tokens, and its reply up to {reply:,} more."
+                + (f" {found}" if isinstance(found, Failure) else ""),
+                remedy=f"{_MORE['context']} {self._remedy}",
+            )
+
+    def limit_on_bytes(self) -> Iterator[str]:
+        """Yield a caution if the server refuses as many bytes as a grainy film makes."""
+        pixels = sum(image.width * image.height for image in self._images.values())
+        if 3 * pixels > _SMALLEST_LIMIT_BYTES:
+            grainy = {ref: _with_grain(image) for ref, image in self._images.items()}
+            found = self._outcome(self._request, grainy)
+            if isinstance(found, Failure) and found.status == 413:
+                yield (
+                    "The server refused grainy drawings of the plan's largest images as too many "
+                    "bytes, so it may refuse films. Raise its limit, or set `max_pixels` in a "
+                    "profile. Failed requests are counted."
+                )
 
     def cautions(self, tokens: int) -> Iterator[str]:
         request = self._request
@@ -111,6 +171,19 @@ class _Trial:
                 "The server seems to ignore `enable_thinking`, as its prompt is as long either "
                 "way. So the profile's `reasoning` setting may not turn reasoning on or off."
             )
+
+
+def _lengthened(request: Request, words: int) -> Request:
+    *before, last = request.turns
+    return replace(request, turns=(*before, Turn(last.speaker, *last.parts, _FILLER * words)))
+
+
+def _with_grain(image: Image.Image) -> Image.Image:
+    """Return a picture in grey, with noise in its four lowest bits, which no PNG can compress."""
+    grey = np.asarray(image.convert("L"))
+    return Image.fromarray(
+        grey ^ np.random.default_rng(0).integers(16, size=grey.shape, dtype="u1")
+    )
 
 
 def _without_last_image(request: Request) -> Request:

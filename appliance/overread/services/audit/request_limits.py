@@ -128,7 +128,7 @@ def _try_on_server(endpoint: Endpoint, shapes: Iterable[RequestShape], setup: Se
     for shape in shapes:
         held = largest or [shape, shape]
         largest = [max(each, shape, key=rank) for each, rank in zip(held, ranks, strict=True)]
-    cautions = []
+    cautions = list(endpoint.cautions())
     for shape in dict.fromkeys(largest):
         images = drawings(shape.sizes)
         request = with_stand_ins(shape.request, images, setup)

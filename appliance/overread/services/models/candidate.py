@@ -25,6 +25,7 @@ from overread.services.models.resolver import (
 from overread.vault.store import Vault
 from overread_models import loading, resident
 from overread_models.artifact import Artifact
+from overread_models.server import sampling
 from overread_models.server.endpoint import Endpoint
 from overread_models.workers import cluster
 from overread_models.workers.pool import WorkerSlot
@@ -120,8 +121,10 @@ def _served_candidate(
     locked = locked if isinstance(locked, ServedModelInfo) else None
     declaration = declaration_of(choice, locked)
     connect = partial(Endpoint, where, served_model, client_options, declaration, closed_tokens)
-    endpoint = connect()
+    # A resumed run sends the settings that it began with, so that all its replies are of one kind.
+    endpoint = connect(sampling=locked.sampling if locked else None)
     endpoint.close()
+    sent = dict(endpoint.sampling)
     # A server's claim about its model cannot be verified, so its replies are reused only within the
     # run that asked for them.
     sitting = locked.sitting if locked else secrets.token_hex(8)
@@ -129,9 +132,11 @@ def _served_candidate(
     info = ServedModelInfo(
         name=served_model,
         runtime="server",
-        identity=digest([served, sitting, endpoint.gives_probabilities]),
+        identity=digest([served, sitting, endpoint.gives_probabilities, *sorted(sent.items())]),
         artifact=served,
         declared=dict(declaration.known),
+        sampling=sent,
+        sampling_refused=locked.sampling_refused if locked else sampling.refused(sent),
         sitting=sitting,
         server=where.origin,
         on_this_machine=where.is_local,
@@ -142,4 +147,4 @@ def _served_candidate(
         calls_at_once=min(client_options.concurrency, 2),
         images_per_call=math.ceil(client_options.concurrency / 2),
     )
-    return ModelHandle(info, connect)
+    return ModelHandle(info, partial(connect, sampling=sent))

@@ -37,6 +37,7 @@ from overread.services.models.resolver import (
 from overread.services.models.vocabulary_file import site_vocabulary
 from overread_models import hub, loading, resident, text_only
 from overread_models.artifact import Artifact
+from overread_models.server import sampling
 from overread_models.weights import Weights
 
 
@@ -118,7 +119,8 @@ def _served(
     declaration = declaration_of(choice, locked)
     options = client_options_of(choice)
     connect = partial(text_only.TextEndpoint, where, served_model, options, declaration)
-    with closing(connect()) as endpoint:
+    with closing(connect(sampling=locked.sampling if locked else None)) as endpoint:
+        sent, cautions = dict(endpoint.sampling), tuple(endpoint.cautions())
         decisive = {
             "name": served_model,
             "runtime": "server",
@@ -126,10 +128,16 @@ def _served(
             "on_this_machine": where.is_local,
             "token_probabilities": endpoint.gives_probabilities,
         }
-    identity, declared = digest([decisive, choice.sitting]), dict(declaration.known)
-    info = ServerInfo.model_validate({**decisive, "identity": identity, "declared": declared})
+    recorded = {
+        "identity": digest([decisive, choice.sitting, *sorted(sent.items())]),
+        "declared": dict(declaration.known),
+        "sampling": sent,
+        "sampling_refused": locked.sampling_refused if locked else sampling.refused(sent),
+        "cautions": cautions,
+    }
+    info = ServerInfo.model_validate(decisive | recorded)
     _refuse_if(_serves_the_same(server, info.ids, audited))  # now that it has declared its id
-    return ModelHandle(info, connect)
+    return ModelHandle(info, partial(connect, sampling=sent))
 
 
 def _refuse_if(is_the_audited_model: bool) -> None:

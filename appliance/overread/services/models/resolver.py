@@ -13,7 +13,7 @@ from overread.services.folders import Folders
 from overread.services.models import model_store
 from overread.services.settings import site_settings
 from overread_models.artifact import Artifact, open_artifact
-from overread_models.server import address
+from overread_models.server import address, forwarding
 from overread_models.server.declaration import Declaration
 from overread_models.server.transport import ClientOptions
 from overread_models.weights import Weights
@@ -41,6 +41,7 @@ def resolve_model(folders: Folders, choice: SourceChoice) -> ModelSource:
                 f"A server needs {choice.flag('served_model')}.",
                 remedy="Give the id that it serves.",
             )
+        forwarding.require_local_id(choice.served_model)
         return Server(permitted, choice.served_model)
     if name in converted:
         return open_artifact(converted[name])
