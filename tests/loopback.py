@@ -21,7 +21,15 @@ class Handler(BaseHTTPRequestHandler):
         asked = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
         self.server.heard.append((self.path, self.headers, asked))
         answer = self.server.script(asked)
-        status, headers = answer if isinstance(answer, tuple) else (200, {})
+        self.send(answer)
+
+    def do_GET(self):
+        self.send(self.server.pages.get(self.path, (404, {})))
+
+    def send(self, answer):
+        """An answer is a body, or a status and headers, which a body may follow."""
+        status, headers, *body = answer if isinstance(answer, tuple) else (200, {})
+        answer = body[0] if body else answer
         self.send_response(status)
         for header in headers.items():
             self.send_header(*header)
@@ -41,6 +49,7 @@ def servers():
         kind = socketserver.ThreadingUnixStreamServer if path else socketserver.ThreadingTCPServer
         server = kind(str(path) if path else ("127.0.0.1", 0), Handler)
         server.script, server.heard, server.daemon_threads = script, [], True
+        server.pages = {}
         server.handle_error = lambda *_: None
         server.url = f"unix://{path}" if path else f"http://127.0.0.1:{server.server_address[1]}/v1"
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()

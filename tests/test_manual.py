@@ -33,6 +33,7 @@ EXCUSES = {
     "make test": "It is these tests.",
     "make gpu-check": "It needs a GPU.",
     "medgemma": "It needs a GPU: these examples build TensorRT engines, and audit with them.",
+    "medgemma-27b": "It needs a GPU, and vLLM.",
     "ray start": "It needs a cluster. tests/models/workers/test_cluster.py makes one.",
     "overread bench": "It is a long benchmark. test_bench.py runs a short one.",
     "benchmarks/scale.py": "It is a long benchmark.",

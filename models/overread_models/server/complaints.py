@@ -25,8 +25,8 @@ _EVERYDAY = frozenset(
 
 _TECHNICAL = frozenset(
     """aborted allocate allocation allowed alternate api argument assistant authentication
-    available bad batch body busy bytes cache characters chat connection contains content context
-    conversation crashed cublas cuda cudnn dead decode decoder denied device died driver empty
+    available bad batch busy bytes cache characters chat connection contains content context
+    conversation crashed cublas cuda cudnn dead decode decoder denied died driver empty
     encode encoder engine entity error exceed exceeded exceeding exceeds exception expected failed
     field fields file format found gateway gib gpu hint increase increasing input inputs internal
     invalid jinja key kv larger large length library limit load loaded loading long longer many

@@ -20,9 +20,6 @@ _REFUSED = (*_TOO_LARGE, 500, 501)
 _MORE_WORDS = 32
 _FILLER = " and"
 _SMALLEST_LIMIT_BYTES = 2**19
-_COUNTED_AT_LEAST = 0.9
-"""The share of the filler's tokens that a server must count. Their number is an estimate."""
-
 _MORE = {
     "context": "Serve the model with a longer context: --max-model-len in vLLM, --ctx-size in "
     "llama.cpp, OLLAMA_CONTEXT_LENGTH in Ollama.",
@@ -121,24 +118,28 @@ class _Trial:
                 f"The server leaves out some of a request's {len(request.images)} images.",
                 remedy=f"Raise its limit on images in a prompt. {self._remedy}",
             )
-        growth = (longer or 0) - tokens
-        self._require_room(tokens, growth / _MORE_WORDS if growth > 0 else 1)
+        self._require_room(tokens, max((longer or 0) - tokens, 0) or _MORE_WORDS)
 
-    def _require_room(self, tokens: int, per_word: float) -> None:
+    def _require_room(self, tokens: int, growth: int) -> None:
         """Refuse a server whose context holds the prompt, but not its reply as well.
 
         vLLM, llama.cpp and transformers take such a request, and end its reply early. So filler
-        takes the reply's place in the prompt.
+        takes the reply's place in the prompt. `growth` is the tokens that `_MORE_WORDS` added.
         """
         reply = self._endpoint.reply_tokens(self._request)
-        words = int((reply - 1) / per_word)
+        per_word = max(round(growth / _MORE_WORDS), 1)
+        words = max(_MORE_WORDS + (reply - 1 - growth) // per_word, 0)
+        if not words:
+            return
         found = self._outcome(_lengthened(self._request, words), self._images)
         if isinstance(found, Failure):
             if found.ran_out_of == "memory":
                 raise self.explain(found)
             lacks_room = found.status in _TOO_LARGE or found.ran_out_of == "context"
-        else:
-            lacks_room = 0 < found < tokens + _COUNTED_AT_LEAST * words * per_word - 2
+        elif lacks_room := 0 < found < tokens + reply - per_word:
+            # Either the filler is shorter than estimated, or the server cut it, as Ollama does.
+            still_longer = self.count(_lengthened(self._request, words + _MORE_WORDS))
+            lacks_room = 0 < (still_longer or 0) <= found
         if lacks_room:
             raise ModelError(
                 f"The plan's largest request is past the server's context: its prompt takes "

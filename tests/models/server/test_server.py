@@ -3,6 +3,7 @@
 import json
 import math
 import runpy
+import shutil
 import socket
 import ssl
 import subprocess
@@ -261,7 +262,10 @@ def test_the_example_serves_any_function(overread, chest, vault, tmp_path, where
 
 @pytest.mark.slow
 def test_transformers_serve_writes_what_generate_does(published, chest, vault, folders, tmp_path):
-    weights = published("llava")
+    """Its copy of the checkpoint asks for penalties, which the neutral settings turn off."""
+    weights = shutil.copytree(published("llava"), tmp_path / "weights")
+    own = json.loads((file := weights / "generation_config.json").read_text())
+    file.write_text(json.dumps(own | {"repetition_penalty": 9.0, "no_repeat_ngram_size": 1}))
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
     serve = [Path(sys.executable).with_name("transformers"), "serve", weights, "--device", "cpu"]
@@ -275,10 +279,14 @@ def test_transformers_serve_writes_what_generate_does(published, chest, vault, f
             written = [
                 request for request in parity.requests() if isinstance(request.want, Generate)
             ]
-            suite = record_parity_suite(load_checkpoint(Weights(weights), "fp32"), requests=written)
+            suite = record_parity_suite(
+                load_checkpoint(Weights(published("llava")), "fp32"), requests=written
+            )
             replies = Endpoint(parse(url), str(weights), ClientOptions()).answer(
                 written, suite.images
             )
+            as_it_likes = Endpoint(parse(url), str(weights), ClientOptions(), sampling={})
+            assert as_it_likes.answer(written[:2], suite.images) != replies[:2]
             results = audit_as_ordered(
                 folders,
                 vault,
@@ -290,6 +298,12 @@ def test_transformers_serve_writes_what_generate_does(published, chest, vault, f
             server.kill()
     assert [reply.text for reply in replies] == [expected.reply.text for expected in suite.answers]
     assert (results.complete, results.requests["errors"]) == (True, 0)
+    model = results.run.spec.model
+    assert ("generation_config" in model.sampling, "top_k" in model.sampling_refused) == (
+        True,
+        True,
+    )
+    assert model.cautions == ()
 
 
 @pytest.mark.parametrize(

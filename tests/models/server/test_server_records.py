@@ -135,7 +135,7 @@ def test_the_command_warns_of_cut_off_replies_and_decides_nothing(
     warnings = json.loads(overread(*order, "--dry-run").stdout)["warnings"]
     assert (len(warnings), sum("draft_tokens" in each for each in warnings)) == (3, 1)
     sent = {json.dumps(asked["messages"][0]["content"][0]) for _, _, asked in server.heard}
-    assert len(sent) == 3  # the blank picture, and a drawing at two sizes
+    assert len(sent) == 4  # the blank picture, and a drawing at two sizes and with grain
 
     done = overread(*order)
     assert "closed_tokens from 70" in done.stderr

@@ -38,7 +38,7 @@ def pictures(asked):
     return [Image.open(io.BytesIO(base64.b64decode(url.partition(",")[2]))) for url in urls]
 
 
-def counting(context=10**6, images=99, cuts_at=10**6, drops=(), refuses=()):
+def counting(context=10**6, images=99, cuts_at=10**6, drops=(), refuses=(), shortens=False):
     """A server that counts a word as one token, and an image as 100."""
 
     def script(asked):
@@ -50,7 +50,7 @@ def counting(context=10**6, images=99, cuts_at=10**6, drops=(), refuses=()):
         tokens += 100 * min(len(pictures(asked)), images)
         tokens += switch == {"enable_thinking": False} and "switch" not in drops
         is_refused = (has_system and "system" in refuses) or (switch and "switch" in refuses)
-        if is_refused or tokens + asked["max_tokens"] > context:
+        if is_refused or tokens + (1 if shortens else asked["max_tokens"]) > context:
             return 400, {}
         return completion() | {"usage": {"prompt_tokens": min(tokens, cuts_at)}}
 
@@ -71,6 +71,8 @@ def connect(url):
     ("script", "said"),
     [
         (counting(context=246), []),  # 5 words, 2 images, the switch and a reply of 40
+        (counting(context=246, shortens=True), []),
+        (counting(cuts_at=246), []),
         (counting(drops=["system"]), ["drops the system prompt"]),
         (counting(drops=["switch"]), ["ignore `enable_thinking`"]),
         (lambda _: completion(), ["nothing shows"]),
@@ -86,6 +88,8 @@ def test_what_a_server_ignores_is_a_caution(serve, script, said):
     ("script", "said"),
     [
         (counting(context=245), "past the server's context"),
+        (counting(context=245, shortens=True), "takes 206 tokens, and its reply up to 40 more"),
+        (counting(cuts_at=240), "past the server's context"),
         (counting(cuts_at=150), "short, at 150 tokens"),
         (counting(images=1), "leaves out some of a request's 2 images"),
         (counting(refuses=["system"]), "refuses a system turn"),
@@ -109,6 +113,49 @@ def test_an_error_on_one_plain_drawing_is_a_caution_unless_it_says_too_large(ser
     server.script = counting(context=140)
     with pytest.raises(ModelError, match="largest request"):
         try_out(endpoint, plain, IMAGES, "")
+
+
+@pytest.mark.parametrize(
+    ("words", "said"),
+    [("CUDA out of memory.", "more memory"), ("Context size has been exceeded.", "--ctx-size")],
+)
+def test_a_drawing_that_exhausts_a_server_is_refused_whatever_the_status(serve, words, said):
+    endpoint = connect((server := serve()).url)
+    server.script = lambda _: (500, {}, {"error": words})
+    with pytest.raises(ModelError, match=words) as raised:
+        try_out(endpoint, Request((Turn("user", FIRST, "Any?"),), Generate(40)), IMAGES, "")
+    assert said in raised.value.remedy
+
+
+def test_a_limit_on_bytes_that_only_a_film_would_meet_is_a_caution(serve):
+    server = serve(lambda asked: (413, {}) if len(str(asked)) > 2**18 else completion())
+    request = Request((Turn("user", FIRST, "Any?"),), Generate(40))
+    [caution] = try_out(connect(server.url), request, {FIRST: Image.new("L", (600, 600))}, "")
+    assert "too many bytes" in caution
+
+
+def test_a_server_that_needs_a_system_prompt_says_so_and_is_audited_with_one(
+    serve, chest, vault, folders, tmp_path
+):
+    def script(asked):
+        if asked["messages"][0]["role"] != "system":
+            return 400, {}, {"error": {"message": "A system prompt is required"}}
+        return counting()(asked)
+
+    server = serve(script)
+    with pytest.raises(ModelError, match="A system prompt is required") as raised:
+        run_audit(folders, vault, spec_for(server, tmp_path, ""))
+    assert ("`system_prompt`" in raised.value.remedy, vault.runs.all()) == (True, [])
+    results = run_audit(folders, vault, spec_for(server, tmp_path, 'system_prompt = "Read it."'))
+    assert (results.requests["errors"], results.run.spec.model.sampling_refused) == (0, ())
+
+
+def test_no_probe_sends_an_image_past_the_profiles_cap(serve, chest, vault, folders, tmp_path):
+    spec = spec_for(server := serve(), tmp_path, "max_pixels = 1600")
+    overrides = {"profile": str(tmp_path / "profile.toml"), "limit": 2}
+    run_audit(folders, vault, AuditSpec(cohort="chest", model=spec.model, overrides=overrides))
+    asked = [asked for _, _, asked in server.heard if "Say yes." not in str(asked)]
+    assert {picture.size for each in asked for picture in pictures(each)} == {(40, 40)}
 
 
 @pytest.mark.parametrize("reasoning", [True, False, None])
