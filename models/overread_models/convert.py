@@ -26,6 +26,7 @@ def convert(
             f"A model named {folder.name} exists already.",
             remedy=f"Choose another --name, or delete {folder}.",
         )
+    weights.family()  # or else it is refused, with the route that remains
     device = loading.default_device(runtime)
     precision = weights.precision(precision, on_gpu=device == "cuda")
     require_torch("onnxscript", *(["peft"] if weights.adapter else []))

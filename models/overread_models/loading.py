@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import asdict, dataclass
 from functools import partial
 from importlib import metadata
+from types import ModuleType
 
 from tokenizers import Tokenizer
 
@@ -22,6 +23,9 @@ from overread_models.weights import Weights, require_torch
 
 DECODE_VERSION = 1
 """Raise it when a change to preprocessing or decoding could change a reply."""
+
+GENERAL_VERSION = "1"
+"""Likewise, for the general route."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -97,24 +101,37 @@ def from_weights(
     device: str | None = None,
     progress: Progress = unwatched,
 ) -> Runnable:
-    family = weights.family()
+    """Return published weights on torch: with their family's decoder, or on the general route."""
+    is_general = weights.takes_general_route
     require_torch(*(["peft"] if weights.adapter else []))
     from overread_models.export import running
 
     device = device or running.default_device()
     card = running.require_cuda() if device == "cuda" else None
     precision = weights.precision(precision, on_gpu=bool(card))
-    source = weights.provenance()
     versions = {name: metadata.version(name) for name in ("torch", "transformers")}
+    route: ModuleType = running
+    particulars: dict[str, object] = {}
+    if is_general:
+        from overread_models.general import architecture
+        from overread_models.general import running as route
+
+        versions |= {"general": GENERAL_VERSION, **architecture.require(weights, on_gpu=bool(card))}
+        particulars["abilities"] = architecture.abilities(weights)
+        if quantisation := weights.quantisation():
+            particulars["quantisation"] = quantisation.name
+    family = str(weights.config()["model_type"]) if is_general else weights.family().name
+    source = weights.provenance()
     versions |= _reasoning_version(weights.chat_settings())
-    versions |= {} if precision == "fp32" else {"head": "fp32"}  # logits were once rounded
-    content, runtime = digest(source.content), f"torch-{device}"
+    if precision != "fp32" and not is_general:
+        versions["head"] = "fp32"  # logits were once rounded
+    content, runtime = digest(source.content), f"{'general' if is_general else 'torch'}-{device}"
     build = _Build(content, runtime, versions, card, precision, weights.max_pixels)
     name = f"{source.name} + {source.adapter.name}" if source.adapter else source.name
     return Runnable(
-        build.describe(name, family.name, source),
-        partial(running.load, weights, precision, device),
-        partial(running.load_with_parity_suite, weights, precision, device, progress),
+        build.describe(name, family, source).replace(**particulars),
+        partial(route.load, weights, precision, device),
+        partial(route.load_with_parity_suite, weights, precision, device, progress),
         has_stored_suite=False,
     )
 

@@ -2,6 +2,7 @@
 
 import json
 import math
+import shlex
 from collections.abc import Mapping
 from dataclasses import dataclass
 from importlib.util import find_spec
@@ -12,18 +13,23 @@ from overread.core.errors import ModelError, join_names
 from overread.core.files import file_digest
 from overread.core.provenance import HashedWeights, Provenance
 from overread_models import hub
-from overread_models.families import Family, family_named, unsupported
+from overread_models.families import Family, families, family_named
+from overread_models.general.quantisation import Quantisation, quantisation_of
 
 LLAVA_MED = "llava_mistral"
 
 
 @dataclass(frozen=True, slots=True)
 class Weights:
-    """A checkpoint, with any LoRA adapter to merge and any limit on the image's size."""
+    """A checkpoint, with any LoRA adapter to merge and any limit on the image's size.
+
+    With `general`, it takes the general route even if it has a family.
+    """
 
     folder: Path
     adapter: Path | None = None
     max_pixels: int | None = None
+    general: bool = False
 
     def config(self) -> dict[str, Any]:
         path = self.folder / "config.json"
@@ -37,25 +43,53 @@ class Weights:
         except (OSError, ValueError, TypeError):
             raise unreadable(self.folder, "it has no readable config.json") from None
 
-    def family(self) -> Family:
+    def quantisation(self) -> Quantisation | None:
+        return quantisation_of(self.config())
+
+    def why_no_family(self) -> str | None:
+        """Return what it is that no family file covers, or None if one does."""
         config = self.config()
-        if config["model_type"] == LLAVA_MED:
-            return family_named("llava")
+        kind = str(config["model_type"])
+        if self.quantisation():
+            return "A quantised checkpoint"
+        if kind == LLAVA_MED:
+            return None
         if "mm_vision_tower" in config:
-            raise unsupported(f"The original LLaVA layout of {config['model_type']!r}")
-        family = family_named(str(config["model_type"]))
+            return f"The original LLaVA layout of {kind!r}"
+        if kind not in families():
+            return f"The architecture {kind!r}"
         if isinstance(config.get("vision_feature_layer"), list):
-            raise unsupported("A LLaVA that joins several vision layers")
-        if config.get("quantization_config"):
-            raise unsupported("A quantised checkpoint")
-        return family
+            return "A LLaVA that joins several vision layers"
+        return None
+
+    @property
+    def takes_general_route(self) -> bool:
+        return self.general or self.why_no_family() is not None
+
+    def family(self) -> Family:
+        if what := self.why_no_family():
+            folder = shlex.quote(str(self.folder))
+            raise ModelError(
+                f"{what} cannot be converted. Only these can, unquantised: "
+                f"{join_names([*families(), LLAVA_MED])}.",
+                remedy=f"Audit it as it is, on the general route: `overread audit --model {folder}`"
+                f". `overread doctor {folder}` says what that needs. A model that needs its own "
+                "code must be served, and audited with `--model URL --served-model ID`.",
+            )
+        kind = str(self.config()["model_type"])
+        return family_named("llava" if kind == LLAVA_MED else kind)
 
     def precision(self, asked: str | None, *, on_gpu: bool) -> str:
         """Return the precision to use.
 
-        A CPU defaults to fp32, since its support for half precision is slow or incomplete.
+        A CPU defaults to fp32, since its support for half precision is slow or incomplete. With no
+        family, a GPU defaults to fp16 if the weights are stored so, and else to bf16.
         """
-        family = self.family()
+        config = self.config()
+        family = families().get("llava" if (k := str(config["model_type"])) == LLAVA_MED else k)
+        if family is None:
+            is_fp16 = (config.get("dtype") or config.get("torch_dtype")) == "float16"
+            return asked or (("fp16" if is_fp16 else "bf16") if on_gpu else "fp32")
         if asked is not None and asked not in family.precisions:
             raise ModelError(
                 f"{family.name} models overflow in {asked}, and answer nothing or nonsense.",
@@ -84,6 +118,8 @@ class Weights:
         files, adapter = _hashes(self.folder), None
         if tower := self.tower():
             files |= {f"tower/{name}": h for name, h in _hashes(tower).items()}
+        for inner in sorted(self.folder.glob("*_tokenizer/")):  # InstructBLIP's Q-Former has one
+            files |= {f"{inner.name}/{name}": h for name, h in _hashes(inner).items()}
         if self.adapter:
             adapter = HashedWeights(**dict(hub.origin(self.adapter)), files=_hashes(self.adapter))
         return Provenance(**dict(hub.origin(self.folder)), files=files, adapter=adapter)

@@ -47,6 +47,7 @@ class ModelChoice(SourceChoice):
     precision: Literal["fp32", "fp16", "bf16"] | None = None
     max_pixels: int | None = None
     adapter: str | None = None
+    general: bool | None = None
     concurrency: int | None = None
     timeout: float | None = None
     gpus: list[int] | None = None

@@ -56,6 +56,7 @@ class WeightsInfo(BaseInfo):
 
     Attributes:
         artifact: A hash of its files.
+        quantisation: How its weights are packed, if they are. It computes in `precision`.
         parity: None until it has been checked.
     """
 
@@ -63,6 +64,7 @@ class WeightsInfo(BaseInfo):
     source: Provenance
     artifact: str
     precision: str
+    quantisation: str | None = None
     max_pixels: int | None = None
     versions: dict[str, int | str]
     gpu: Gpu | None = None
@@ -246,4 +248,7 @@ def cluster_of(info: ModelInfo) -> str | None:
 
 
 def precision_of(info: ModelInfo) -> str | None:
-    return info.precision if isinstance(info, LocalModelInfo) else None
+    """Return a model's precision, with any quantisation, as in "bf16 from gptq 4-bit"."""
+    if not isinstance(info, LocalModelInfo):
+        return None
+    return f"{info.precision} from {info.quantisation}" if info.quantisation else info.precision

@@ -45,7 +45,7 @@ _BY_RULE: Mapping[str, Callable[[str], bool]] = {
 }
 """Words to the judge are kept from the model, so rules look at what may hide in them."""
 
-_SECONDS_EACH = {"server": 0.5, "onnx-cpu": 3.0, "torch-cpu": 5.0}
+_SECONDS_EACH = {"server": 0.5, "onnx-cpu": 3.0, "torch-cpu": 5.0, "general-cpu": 5.0}
 
 
 def instruct_judge(

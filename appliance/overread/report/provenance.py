@@ -15,7 +15,7 @@ from overread.core.records import Record
 _PUBLIC = (
     *("name", "family", "runtime", "precision", "max_pixels", "identity", "artifact", "versions"),
     *("gpu", "source", "parity", "abilities", "on_this_machine", "token_probabilities", "models"),
-    *("declared", "vocabulary", "sampling", "sampling_refused"),
+    *("declared", "vocabulary", "sampling", "sampling_refused", "quantisation"),
 )
 _QUOTED_PATH = re.compile(r'"(?:~|\.{0,2})/(?:[^"]*/)?([^"/]+)/?"')
 _PATH = re.compile(r"""(?<![^\s"'(=])(?:~|\.{0,2})/(?:[^\s"'/]+/)*([^\s"'/]+)/?""")

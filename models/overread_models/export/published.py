@@ -1,6 +1,7 @@
 """This module opens published checkpoints: offline, and with none of their code run."""
 
 import inspect
+import os
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -11,6 +12,9 @@ import transformers
 
 from overread.core.errors import OverreadError
 from overread_models.weights import unreadable
+
+# transformers would otherwise fetch compiled kernels from the hub, or run those in its cache.
+os.environ["USE_HUB_KERNELS"] = "NO"
 
 DTYPES = {"fp32": torch.float32, "fp16": torch.float16, "bf16": torch.bfloat16}
 LOCAL = {"local_files_only": True, "trust_remote_code": False}

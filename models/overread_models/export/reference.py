@@ -150,14 +150,17 @@ class Reference:
     def _generate(self, inputs: Any, tokens: int, **more: Any) -> tuple[list[int], list[Any]]:
         """Return the greedy tokens, and the log-probabilities at each step."""
         output = self.greedy(inputs, tokens, **more)
-        if not all(step.isfinite().all() for step in output.logits):
+        self._require_finite(output.logits)
+        written = output.sequences[0, inputs["input_ids"].shape[1] :].tolist()
+        return written, [step[0].double().log_softmax(0) for step in output.logits]
+
+    def _require_finite(self, logits: Sequence[Any]) -> None:
+        if not all(step.isfinite().all() for step in logits):
             raise ParityError(
                 f"The source model's own logits are not finite in {self._config.precision}.",
                 remedy="Give a wider --precision, bf16 or fp32. If that fails too, the weights "
                 "are damaged.",
             )
-        written = output.sequences[0, inputs["input_ids"].shape[1] :].tolist()
-        return written, [step[0].double().log_softmax(0) for step in output.logits]
 
     def _forced(self, inputs: Any, tokens: Sequence[int]) -> Any:
         """Return the total log-probability of these tokens, by forced decoding."""

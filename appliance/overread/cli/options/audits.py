@@ -36,6 +36,12 @@ order_options = together(
         help="Where the model runs. It never falls back to the CPU.",
     ),
     weights_options,
+    click.option(
+        "--general",
+        is_flag=True,
+        default=None,
+        help="Run a weights folder on the general route, even if it has a family.",
+    ),
 )
 
 

@@ -69,7 +69,7 @@ def load_candidate(
         runnable = partial(loading.from_artifact, source, choice.device, progress)
     else:
         choice.require_only(
-            "A weights folder", *_PLACEMENT_OPTIONS, "precision", "max_pixels", "adapter"
+            "A weights folder", *_PLACEMENT_OPTIONS, "precision", "max_pixels", "adapter", "general"
         )
         device = choice.device or ("cuda" if workers.visible_gpus() else "cpu")
         worker_spec = WorkerSpec(source, device, choice.precision, passes=passes)

@@ -47,7 +47,8 @@ def resolve_model(folders: Folders, choice: SourceChoice) -> ModelSource:
         return open_artifact(converted[name])
     if model_store.has_weights(folders, name):
         if isinstance(choice, ModelChoice):
-            return model_store.find_weights(folders, name, choice.adapter, choice.max_pixels)
+            found = model_store.find_weights(folders, name, choice.adapter, choice.max_pixels)
+            return replace(found, general=bool(choice.general))
         return model_store.find_weights(folders, name)
     subject = f"The judge {name}" if isinstance(choice, JudgeChoice) else name
     raise ModelError(

@@ -1,0 +1,127 @@
+"""Says by which routes a weights folder can be audited, and what each needs."""
+
+import shlex
+from collections.abc import Callable
+from typing import Literal
+
+from overread.core import onnx_runtime
+from overread.core.errors import OverreadError
+from overread.core.records import Record
+from overread.services.folders import Folders
+from overread.services.models import model_store
+from overread_models import capacity, engines, gpu
+from overread_models.capacity import GB
+from overread_models.runtime_config import PRECISIONS
+from overread_models.weights import Weights, require_torch, unreadable
+
+
+class Route(Record):
+    """One way to audit a model.
+
+    Attributes:
+        status: It is `ready` on this machine, `needs` something first, or is `closed` to the model.
+    """
+
+    name: str
+    status: Literal["ready", "needs", "closed"]
+    detail: str
+    needs: tuple[str, ...] = ()
+    command: str | None = None
+
+
+class Routes(Record):
+    """A model's routes. `default` is the one that `audit` takes with its folder, if any."""
+
+    architecture: str
+    quantisation: str | None
+    default: str | None
+    routes: tuple[Route, ...]
+
+
+def routes_of(folders: Folders, source: str) -> Routes:
+    weights, named = model_store.find_weights(folders, source), shlex.quote(source)
+    quantisation, architecture = weights.quantisation(), str(weights.config()["model_type"])
+    if not weights.parameters():
+        raise unreadable(weights.folder, "it has no weights")
+    general = _general(weights, f"overread audit --model {named}")
+    server = Route(
+        name="server",
+        status="needs",
+        detail="A server runs the model, with any code of its own. It gives no embeddings.",
+        needs=("A local server with OpenAI's interface, such as vLLM or llama.cpp.",),
+        command="overread audit --model URL --served-model ID",
+    )
+    default = "general" if weights.takes_general_route else "torch"
+    return Routes(
+        architecture=architecture,
+        quantisation=quantisation.name if quantisation else None,
+        default=None if default == "general" and general.status == "closed" else default,
+        routes=(*_of_family(weights, named), general, server),
+    )
+
+
+def _of_family(weights: Weights, named: str) -> list[Route]:
+    if what := weights.why_no_family():
+        why = f"{what} has no family file."
+        return [Route(name=n, status="closed", detail=why) for n in ("onnx", "tensorrt", "torch")]
+    convert, exporter = f"overread convert {named} --name NAME", lambda: require_torch("onnxscript")
+    return [
+        _open("onnx", "Converted, on ONNX Runtime.", convert, exporter, onnx_runtime.build),
+        _open(
+            "tensorrt",
+            "Converted, on TensorRT.",
+            f"{convert} --runtime tensorrt",
+            exporter,
+            engines.library,
+            lambda: gpu.require("Running a TensorRT engine"),
+        ),
+        _open(
+            "torch",
+            f"Unconverted, with overread's own decoder. {_size(weights)}",
+            f"overread audit --model {named}",
+            require_torch,
+        ),
+    ]
+
+
+def _general(weights: Weights, command: str) -> Route:
+    detail = f"Unconverted, on transformers' own model. {_size(weights)}"
+    command += "" if weights.takes_general_route else " --general"
+    if (route := _open("general", detail, command, require_torch)).needs:
+        return route
+    from overread_models.general import architecture
+
+    try:
+        architecture.model_class(weights)
+        if quantisation := weights.quantisation():
+            quantisation.require_known()
+    except OverreadError as error:
+        return Route(name="general", status="closed", detail=error.cause)
+    has_gpu = gpu.find() is not None
+    return _open("general", detail, command, lambda: architecture.require(weights, on_gpu=has_gpu))
+
+
+def _open(name: str, detail: str, command: str, *checks: Callable[[], object]) -> Route:
+    needs = []
+    for check in checks:
+        try:
+            check()
+        except OverreadError as error:
+            needs.append(f"{error.cause} {error.remedy}")
+    status: Literal["ready", "needs"] = "needs" if needs else "ready"
+    return Route(name=name, status=status, detail=detail, needs=tuple(needs), command=command)
+
+
+def _size(weights: Weights) -> str:
+    """Say how much memory the weights take, here, and whether that is more than there is."""
+    card, quantisation = gpu.find(), weights.quantisation()
+    precision = weights.precision(None, on_gpu=bool(card))
+    if quantisation and not quantisation.is_expanded:
+        held = [*weights.folder.glob("*.safetensors")] or [*weights.folder.glob("*.bin")]
+        size, form = sum(path.stat().st_size for path in held), "as stored"
+    else:
+        packed = 2 if quantisation and quantisation.method == "mxfp4" else 1  # weights to a byte
+        size, form = weights.parameters() * packed * PRECISIONS[precision], f"in {precision}"
+    free, place = (card.memory, "the GPU has") if card else (capacity.free_memory(), "is free")
+    too_large = f", which is more than {place}" if size > free else ""
+    return f"Its weights take {size / GB:.1f} GB {form}{too_large}."
