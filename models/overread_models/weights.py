@@ -70,11 +70,11 @@ class Weights:
         if what := self.why_no_family():
             folder = shlex.quote(str(self.folder))
             raise ModelError(
-                f"{what} cannot be converted. Only these can, unquantised: "
-                f"{join_names([*families(), LLAVA_MED])}.",
+                f"{what} cannot be converted.",
                 remedy=f"Audit it as it is, on the general route: `overread audit --model {folder}`"
-                f". `overread doctor {folder}` says what that needs. A model that needs its own "
-                "code must be served, and audited with `--model URL --served-model ID`.",
+                f". `overread doctor {folder}` says what that needs. Only these convert, if they "
+                f"are not quantised: {join_names([*families(), LLAVA_MED])}. A model that needs "
+                "its own code must be served, and audited with `--model URL --served-model ID`.",
             )
         kind = str(self.config()["model_type"])
         return family_named("llava" if kind == LLAVA_MED else kind)
