@@ -34,6 +34,7 @@ EXCUSES = {
     "make gpu-check": "It needs a GPU.",
     "medgemma": "It needs a GPU: these examples build TensorRT engines, and audit with them.",
     "medgemma-27b": "It needs a GPU, and vLLM.",
+    "Qwen3.5-9B": "It needs a GPU. test_general.py audits a tiny one.",
     "ray start": "It needs a cluster. tests/models/workers/test_cluster.py makes one.",
     "overread bench": "It is a long benchmark. test_bench.py runs a short one.",
     "benchmarks/scale.py": "It is a long benchmark.",

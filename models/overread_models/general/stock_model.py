@@ -104,9 +104,8 @@ class StockModel:
         return {name: value for name, value in made.items() if name != "labels"}
 
     def placed(self, inputs: Inputs) -> dict[str, Any]:
-        return dict(
-            transformers.BatchFeature(dict(inputs)).to(self.model.device, dtype=self.model.dtype)
-        )
+        dtype = DTYPES[self.runtime_config.precision]  # BLIP-2 keeps its first weights in fp32
+        return dict(transformers.BatchFeature(dict(inputs)).to(self.model.device, dtype=dtype))
 
     def generate(self, inputs: Inputs, tokens: int, **more: Any) -> Any:
         """Call the stock `generate`. With no image, BLIP-2's language model answers alone."""
