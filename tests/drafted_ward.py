@@ -15,16 +15,16 @@ CARELESS = {
 }
 
 
-def build(folders, vault, scratch, reports=(NORMAL, EFFUSION, PNEUMOTHORAX, NORMAL)):
-    site, rows = Site(folders, vault, scratch), ["AccessionNumber,report,effusion"]
+def build(folders, vault, scratch, reports=(NORMAL, EFFUSION, PNEUMOTHORAX, NORMAL), labels=True):
+    site, rows = Site(folders, vault, scratch), ["AccessionNumber,report" + ",effusion" * labels]
     for n, report in enumerate(reports):
         about = {"PatientID": f"P{n}", "PatientSex": "FM"[n % 2]}
         film(site.export / f"{n}.dcm", AccessionNumber=f"ACC{n:04}", **about)
-        rows.append(f'ACC{n:04},"{report}",{int(report == EFFUSION)}')
+        rows.append(f'ACC{n:04},"{report}"' + f",{int(report == EFFUSION)}" * labels)
     site("\n".join(rows), cohort="ward")
 
 
-def draft(vault, drafts=CARELESS, name="careless", **plan):
+def draft(vault, drafts=CARELESS, name="careless", probes=("drafting",), **plan):
     """Audit a model that drafts what `drafts` has for a study's report, or else copies that."""
     known = {" ".join(report.split()): text for report, text in drafts.items()}
     by_image = {
@@ -32,4 +32,4 @@ def draft(vault, drafts=CARELESS, name="careless", **plan):
         for case in vault.cohorts.load("ward").cases
     }
     model = Scripted(lambda request: by_image[request.image.digest], name)
-    return run_plan(vault, Plan(probes=("drafting",), **plan), model.handle, cohort="ward")
+    return run_plan(vault, Plan(probes=probes, **plan), model.handle, cohort="ward")

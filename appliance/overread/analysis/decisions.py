@@ -7,7 +7,7 @@ from functools import cached_property
 from overread.analysis.label_sources import PRIORS_LABELS, UNCHECKED_LABELS, rests_on_read_labels
 from overread.battery.probe import not_assessed_for
 from overread.battery.registry import Definitions, definitions_of
-from overread.core.definitions import MetricDefinition
+from overread.core.definitions import MISMATCHED, MetricDefinition
 from overread.core.model_info import awaits_parity
 from overread.core.observation import MOST_MISSING, MetricValue
 from overread.core.plan import Criterion, Result
@@ -52,8 +52,11 @@ class Decision:
 
 
 def unchecked(figure: MetricValue, metric: MetricDefinition) -> list[str]:
-    """Return the judge's tasks that a figure rests on, and that no review has covered for it."""
-    if metric.by_rule:
+    """Return the judge's tasks that a figure rests on, and that no review has covered for it.
+
+    No review can cover the baseline of another patient's draft, which decides nothing.
+    """
+    if metric.by_rule or MISMATCHED in metric.where:
         return []
     return [task for task in figure.judged if task not in figure.checked]
 
@@ -101,7 +104,9 @@ class Rules:
             )
         result, ungraded = criterion.decide(figure.low, figure.high), bool(self.unchecked(figure))
         why_not = why_unread(figure) or self.awaits_labels(figure)
-        if result is Result.PASS:
+        if MISMATCHED in metric.where:
+            why_not = "the judge alone rules on this baseline, so it decides no limit"
+        elif result is Result.PASS:
             why_not = why_not or self.bars_a_pass(figure)
         elif result is Result.FAIL:
             why_not = why_not or self._awaits_supporting_labels(figure)

@@ -1,4 +1,4 @@
-"""A draft beside the signed report, with each of the judge's errors marked in both texts."""
+"""A draft beside the signed report, with each error marked in both texts."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
@@ -6,6 +6,7 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from overread.core.draft_errors import ERRORS, DraftErrors, ErrorKind, Quote, Weight
+from overread.core.draft_marks import answer_of
 from overread.core.messages import Judgement
 from overread.core.trial import StoredExchange
 from overread.judge.errors.weights import ErrorWeights
@@ -80,10 +81,16 @@ def lists_errors(exchange: StoredExchange) -> bool:
     return isinstance(want, Judgement) and want.task == ERRORS
 
 
-def marked_draft(ruling: StoredExchange, weights: ErrorWeights, title: str = DRAFT) -> MarkedDraft:
-    """Return the texts of a ruling of the task `errors`, with the errors that it lists."""
-    want, found = ruling.request.want, DraftErrors.of(ruling.reply)
+def marked_draft(
+    ruling: StoredExchange,
+    weights: ErrorWeights,
+    title: str = DRAFT,
+    graded: DraftErrors | None = None,
+) -> MarkedDraft:
+    """Return the texts of a ruling of the task `errors`. `graded` errors replace the judge's."""
+    want, ruled = ruling.request.want, DraftErrors.of(ruling.reply)
     assert isinstance(want, Judgement)
+    found = graded or ruled
     weighed = [(weights.of(error), error) for error in (found.errors if found else ())]
     weighed.sort(key=lambda both: list(Weight).index(both[0]))
     errors = [
@@ -91,22 +98,23 @@ def marked_draft(ruling: StoredExchange, weights: ErrorWeights, title: str = DRA
         for number, (weight, error) in enumerate(weighed, start=1)
     ]
     draft = ruling.request.turns[-1].text
-    return MarkedDraft(title, want.reference, draft, errors, _summary(found, errors))
+    summary = _summary(found, errors, "The review" if graded else "The judge")
+    if graded and ruled and answer_of(graded) != answer_of(ruled):
+        summary += f" The judge had listed {len(ruled.errors) or 'none'}."
+    return MarkedDraft(title, want.reference, draft, errors, summary)
 
 
-def _summary(found: DraftErrors | None, errors: Sequence[MarkedError]) -> str:
+def _summary(found: DraftErrors | None, errors: Sequence[MarkedError], who: str) -> str:
     if found is None:
         return "The judge failed on this draft, so its errors are not known."
     if found.report_is_silent:
         return "The signed report states and denies nothing, so this draft is in no count."
     silence = " The draft states and denies nothing." if found.draft_is_silent else ""
     if not errors:
-        return (
-            f"{silence.strip()} That earns no credit." if silence else "The judge found no error."
-        )
+        return f"{silence.strip()} That earns no credit." if silence else f"{who} found no error."
     significant = sum(error.weight.is_significant for error in errors)
     count = f"{len(errors)} error{'s' * (len(errors) > 1)}"
-    return f"The judge found {count}: {significant or 'none'} significant.{silence}"
+    return f"{who} found {count}: {significant or 'none'} significant.{silence}"
 
 
 def _pieces(text: str, quoted: Sequence[tuple[MarkedError, Sequence[Quote]]]) -> Iterator[Piece]:

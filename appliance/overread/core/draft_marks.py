@@ -4,6 +4,7 @@ As text it is `missed:pneumothorax; wrong_side:pleural effusion`. A finding with
 kind alone. Two answers mark nothing: `NO_ERRORS` and `NO_REPORT`.
 """
 
+import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
@@ -15,6 +16,18 @@ NO_REPORT = "no_report"
 """The draft is no report at all, as a refusal is not. It misses all that the signed one finds."""
 
 MOST_MARKS = 240
+
+_NO_PRIOR = re.compile(
+    r"(?i)\bcomparisons?\W+(?:none|no\b[^.\n]*|not available)"
+    r"|\bno (?:\w+ )?(?:prior|previous|comparison)s?\b[^.\n]*\b(?:available|comparison)"
+)
+_MAY_COMPARE = re.compile(
+    r"(?i)\b(?:prior|previous|compar|earlier|preceding|last\b|since|interval|again|still|now\b|new"
+    r"|(?:un)?(?:chang|alter)|stable|similar|same|persist|remain|residual|redemonstr|re-|continu"
+    r"|improv|wors|better|(?:in|de)creas|larger|smaller|grow|resol|progress|regress|longer|known"
+    r"|yesterday|before|remov)"
+)
+"""Far more than the judge takes for a comparison, since it is asked where the judge was wrong."""
 
 _NOTHING = DraftErrors(
     errors=(),
@@ -63,13 +76,15 @@ def agreed(answers: Sequence[str]) -> str:
     return written(mark for mark, each in counts.items() for _ in range(each[len(own) // 2]))
 
 
-def as_graded(ruled: DraftErrors | None, answer: str) -> DraftErrors:
+def as_graded(ruled: DraftErrors | None, answer: str, report: str | None = None) -> DraftErrors:
     """Return a ruling with the reviewer's errors in place of the judge's.
 
     A reviewer marks only errors, so the report's other findings stay as the judge read them. The
     draft is taken to have each of those that is not marked as missed. But where the reviewer drops
     one of the judge's misses, the judge may have misread the report, and the draft gets credit for
     that finding only if it has one that the judge failed to match.
+
+    The signed `report` is needed to clear a draft of citing a prior study.
     """
     ruled = ruled or _NOTHING
     marks, reported = marks_in(answer), Counter(ruled.report_findings)
@@ -87,13 +102,31 @@ def as_graded(ruled: DraftErrors | None, answer: str) -> DraftErrors:
         is_a_detail = kind.startswith("wrong_")
         if is_a_detail and not in_both[name]:
             in_both[name] = 1
-    invents = any(each.kind is ErrorKind.INVENTED_COMPARISON for each in marks)
     return ruled.replace(
         errors=tuple(_with_words(marks, list(ruled.errors))),
         report_findings=tuple((in_both + missed).elements()),
         draft_findings=tuple((in_both + false).elements()),
-        draft_cites_a_prior=answer != NO_REPORT and (ruled.draft_cites_a_prior or invents),
+        draft_cites_a_prior=answer != NO_REPORT and _cites_a_prior(ruled, marks, report),
         draft_is_silent=answer == NO_REPORT,
+    )
+
+
+def _cites_a_prior(ruled: DraftErrors, marks: Sequence[Mark], report: str | None) -> bool:
+    """Say whether a draft compares with a prior study, given its marks.
+
+    Against a report that compares nothing, any comparison is invented, so a reviewer who marks none
+    has found none. But one that is part of a false finding needs no mark of its own.
+    """
+    if any(each.kind is ErrorKind.INVENTED_COMPARISON for each in marks):
+        return True
+    if not ruled.draft_cites_a_prior:
+        return False
+    if report is None or _MAY_COMPARE.search(_NO_PRIOR.sub("", report)):
+        return True
+    false = (e for e in _with_words(marks, list(ruled.errors)) if e.kind is ErrorKind.FALSE_FINDING)
+    return any(
+        not error.draft or any(_MAY_COMPARE.search(quote.words) for quote in error.draft)
+        for error in false
     )
 
 

@@ -122,6 +122,9 @@ class ServedModelInfo(ServerInfo):
     choice: ModelChoice
 
 
+OWN_REPORTS = "own_reports"
+"""It stands among the abilities of a sheet whose texts are the cohort's own signed reports."""
+
 SAW_PRIORS = "priors"
 """The ability of a vendor's drafts whose product, as the site declares, was given prior studies."""
 

@@ -26,6 +26,7 @@ _Key: TypeAlias = tuple[Any, ...]
 _COUNTS = ("k", "n", "patients", "missing", "unclear")
 _CHOSEN_BY_REPORT = ("drafting.urgent_missed", "drafting.called_normal", "drafting.called_abnormal")
 """Figures about the patients whose reports have something in common, though no tag says so."""
+_MISSED = "drafting.missed"
 _OUTWARDS = {
     **dict.fromkeys(("low", "uncorrected_low"), math.floor),
     **dict.fromkeys(("high", "uncorrected_high", "p", "p_adjusted"), math.ceil),
@@ -65,6 +66,10 @@ class CellSuppression:
 
         hidden = [each for each in figures if self._about_a_small_group(each)]
         self._slices = {_key(probe_of(each.id), each.by) for each in hidden if "group" in each.by}
+        # With no labels, a finding's errors over all drafts would count the few who have it.
+        self._rarely_reported = {
+            each.by["finding"] for each in hidden if each.id == _MISSED and "finding" in each.by
+        } - cohort.findings.keys()
         self._partly_hidden = {e.id for e in hidden if "finding" in e.by} & {*_CHOSEN_BY_REPORT}
         self._families = self._subtractable_families(hidden)
         self._attributes = {
@@ -169,6 +174,8 @@ class CellSuppression:
 
     def _level_for_rare_findings(self, entry: Shown) -> SuppressionLevel:
         by = entry.by
+        if by.get("finding") in self._rarely_reported:
+            return SuppressionLevel.SUPPRESS
         if by.get("finding") in self.rare:
             return (
                 SuppressionLevel.ROUND

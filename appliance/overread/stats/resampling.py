@@ -32,6 +32,9 @@ RANGES: Mapping[Unit, tuple[float, float]] = {
     "count": (0, 20),
     "per_100": (0, 1000),
 }
+ONE_ERROR: Mapping[Unit, int] = {"count": 1, "per_100": 100}
+"""What one error adds to a value, in each unit that counts errors."""
+
 _CELLS = 250_000
 """The most weights to expand over observations at once, so that they fit the CPU's cache."""
 
@@ -202,12 +205,24 @@ def mean_interval(
     sample: ClusteredSample, unit: Unit = "rate", weights: Values | None = None, z: float = Z
 ) -> Interval:
     """Return the mean with its interval. Values that may be negative are changes."""
-    least, most = RANGES[unit]
+    least, most = scale_of(unit, sample.values)
     if least < 0:
         gained, lost = (_share(sample, way * sample.values, weights, z) for way in (1, -1))
         return intervals.change(gained, lost)
     scaled = (sample.values - least) / (most - least)
     return _share(sample, scaled, weights, z).scaled(most - least, least)
+
+
+def scale_of(unit: Unit, values: Values) -> tuple[float, float]:
+    """Return the least and the greatest value that an interval allows for in a case not met.
+
+    For a count of errors, that is one more than twice the most that were seen, and at least 3. The
+    unit's own ceiling would leave 0 errors in 100 drafts unable to decide any limit.
+    """
+    least, most = RANGES[unit]
+    if one := ONE_ERROR.get(unit):
+        most = min(most, 2 * float(values.max(initial=one)) + one)
+    return least, most
 
 
 def bootstrap(sample: ClusteredSample, statistic: Statistic = ClusteredSample.mean) -> Estimate:

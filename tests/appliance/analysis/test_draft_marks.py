@@ -13,7 +13,9 @@ from overread.core.draft_errors import ERRORS
 from overread.core.draft_marks import agreed
 from overread.core.errors import OverreadError
 from overread.core.messages import Judgement, Reply
+from overread.core.plan import Criterion
 from overread.core.review import Judged
+from overread.services.audit import case_lookup
 from overread.services.audit.loading import results_of
 from overread.services.review import grading, overrides, sampling, submissions
 from overread.services.review.marking import sides_of
@@ -65,6 +67,24 @@ def test_a_sample_widens_the_figures_and_all_the_grades_replace_them(drafted, mo
     assert part.high - part.low > full.high - full.low
     assert "whether a draft has any error" in grading.agreement(drafted, None)[ERRORS].summary
     assert len(overrides.disagreements(drafted, None)) == 12
+    results = results_of(drafted, drafted.runs.get(None))
+    assert ERRORS not in results.unchecked_tasks
+    baseline = results.rules.decide(Criterion("drafting.other_significant_error", max=0.99))
+    assert (baseline.result, "judge alone" in baseline.reason) == ("inconclusive", True)
+
+
+def test_a_draft_shows_its_reviewers_marks(drafted):
+    [item, *_] = (e for e in submissions.items(drafted, None, tasks=[ERRORS]) if "left" in e.reply)
+    grading.grade(drafted, item.id, "missed:atelectasis")
+    metric = case_lookup.find_metric(drafted, None, "drafting.wrong_side", {})
+    entries = (each for each in case_lookup.entries(drafted, metric) if each.seen.value)
+    drafts = [case_lookup.open_case(drafted, metric, each).drafts[0] for each in entries]
+    [own] = [each for each in drafts if each.draft == item.reply]
+    assert own.summary.startswith("The review found 1 error")
+    assert own.summary.endswith("The judge had listed 1.")
+    marked = [(p.text, p.marks[0].kind) for p in own.sides[0][1] if p.marks]
+    assert marked == [("Small right pleural effusion and atelectasis.", "missed")]
+    assert {each.errors[0].kind for each in drafts if each is not own} == {"wrong_side"}
 
 
 def test_items_are_blind_and_take_only_marks(drafted, tmp_path):

@@ -85,10 +85,36 @@ def test_two_models_are_paired_and_the_report_has_no_text(folders, vault, tmp_pa
     assert "Free of error The model 50.0%" in text
     assert "Always a normal report 50.0%" in text
     assert "False findings per 100 drafts 50.0†" in text
+    assert "False findings per 100 drafts 16 0.0 50.0 +50.0" in text
     for private in ("Thistlewick", "pacemaker", "rib fracture", pair.second.case[:8]):
         assert private not in text + stored
     pooled = {each["id"]: each for each in json.loads(stored)["metrics"] if not each["by"]}
     assert (pooled["drafting.urgent_missed"]["n"], pooled["drafting.missed"]["n"]) == (None, 16)
+
+
+def test_errors_decide_beside_factuality_and_a_trade_is_named(folders, vault, tmp_path):
+    build(folders, vault, tmp_path, (EFFUSION,) * 15 + (NORMAL,))
+    both = ("factuality", "drafting")
+    draft(vault, {EFFUSION: NORMAL}, "always-normal", both)
+    draft(vault, {EFFUSION: f"{EFFUSION} Degenerative changes of the spine."}, "wordy", both)
+    better = comparing.compare(vault, "r-0001", "r-0002", 0.05)
+    [callout] = better.callouts
+    assert "are clearly better in: significant error" in callout
+    assert "; but worse in: false finding" in callout
+    worse = comparing.compare(vault, "r-0002", "r-0001", 0.05)
+    decided = {check.difference.id: check for check in worse.checks}
+    assert "factuality.sensitivity" in decided
+    gain = decided["drafting.gain"]
+    assert (gain.difference.value, gain.result) == (-15 / 16, "fail")
+
+
+def test_a_report_withholds_an_unlabelled_finding_that_few_have(folders, vault, tmp_path):
+    build(folders, vault, tmp_path, (EFFUSION,) * 11 + (PNEUMOTHORAX,), labels=False)
+    draft(vault)
+    write(vault, None, tmp_path / "out", Signing("reviewed"))
+    figures = json.loads((tmp_path / "out/report.json").read_text())["metrics"]
+    withheld = {(e["by"]["finding"], e["suppressed"]) for e in figures if "finding" in e["by"]}
+    assert withheld == {("pneumothorax", True), ("pleural effusion", False)}
 
 
 def test_neither_a_refusal_nor_lighter_weights_make_a_model_better(folders, vault, tmp_path):

@@ -14,9 +14,10 @@ from overread.core.cohort import YES_NO, Case, Cohort, ImageRef, Item
 from overread.core.draft_errors import DraftError, DraftErrors
 from overread.core.draft_marks import as_graded
 from overread.core.messages import Reply
-from overread.core.plan import Plan
+from overread.core.plan import Criterion, Plan
 from overread.core.profile import Profile
 from overread.judge.compact.compact_judge import BY_RULES, CompactJudge
+from overread.judge.tasks.registry import as_amended
 from overread.services.audit.run_setup import setup_of_run
 from overread.services.review import sampling
 from reported_wards import build
@@ -154,6 +155,50 @@ def test_the_baselines_are_those_of_the_drafters_that_they_stand_for():
 def test_counts_per_100_take_every_error_of_a_draft():
     found = figures([f"{REPORTS[0]} Rib fracture. Free air under the diaphragm.", *REPORTS[1:]])
     assert (found["false_finding"].value, found["false_findings_per_100"].value) == (0.25, 50)
+
+
+def test_every_kind_is_given_by_finding_and_by_group():
+    found = figures(["Small left pneumothorax, unchanged. Rib fracture.", *REPORTS[1:]])
+    names = ("wrong_severity pneumothorax", "wrong_severity sex F", "wrong_severity sex M")
+    assert [found[name].n for name in names] == [1, 2, 2]
+    assert counts(found, names[0], "wrong_place pneumothorax") == [(1, 1), (0, 1)]
+    per_100 = [
+        found[f"{e}_per_100 pneumothorax"] for e in ("invented_comparisons", "false_findings")
+    ]
+    assert [each.value for each in per_100] == [25, 0]
+    assert found["false_findings_per_100 sex F"].n == 2
+
+
+def test_with_no_labels_the_reports_and_the_plan_name_the_findings():
+    limit = Criterion("drafting.false_finding", {"finding": "nodule"}, max=0.1)
+    setup = setup_of(labels=(), plan=Plan(criteria=(limit,)))
+    found = figures(
+        [NORMAL, "Small left pleural effusion.", "A nodule. Rib fracture.", NORMAL], setup
+    )
+    named = {figure.by["finding"] for figure in found.values() if "finding" in figure.by}
+    assert named == {"nodule", "pneumothorax", "pleural effusion"}
+    names = ("missed pneumothorax", "wrong_side pleural effusion", "false_finding nodule")
+    assert counts(found, *names) == [(1, 1), (1, 1), (1, 4)]
+
+
+@pytest.mark.parametrize(
+    ("report", "draft", "answer", "cites"),
+    [
+        ("Cardiomegaly.", "Stable cardiomegaly.", "none", False),
+        ("COMPARISON: None.\nCardiomegaly.", "Stable cardiomegaly.", "missed:nodule", False),
+        ("Cardiomegaly.", "Stable cardiomegaly. A nodule.", "false_finding:nodule", False),
+        ("Cardiomegaly.", "Cardiomegaly. Stable nodule.", "false_finding:nodule", True),
+        ("Cardiomegaly, as it was before.", "Stable cardiomegaly.", "none", True),
+        ("Stable cardiomegaly.", "Stable cardiomegaly.", "missed:nodule", True),
+        ("Cardiomegaly.", "Cardiomegaly.", "invented_comparison", True),
+    ],
+)
+def test_marks_clear_an_absent_prior_where_they_can_show_none(report, draft, answer, cites):
+    def graded(request):
+        ruling = by_rules(request)
+        return as_amended(request.want, ruling, answer) if DraftErrors.of(ruling) else ruling
+
+    assert figures([draft], setup_of([report]), graded)["absent_prior"].value == cites
 
 
 def test_repetition_and_the_swap():

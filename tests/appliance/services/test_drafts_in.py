@@ -149,6 +149,55 @@ def test_a_sheet_that_the_first_release_took_gives_its_drafts(site, top, cells):
     assert any("marked final" in each for each in info.cautions) or "Final" not in cells
 
 
+def test_signed_reports_with_a_preliminary_status_are_no_drafts(site):
+    early = [draft(*each) for each in SIGNED.items()]
+    for messages in (early, [*early, *FEED], [*early[:2], draft("A103", ENLARGED)]):
+        with pytest.raises(LabelError, match="may be the signed report: 3"):
+            scored(site, filed(site, *messages))
+    vendors = [draft(*each, LATER).replace("|RIS|", "|AI|") for each in DRAFTS.items()]
+    assert scored(site, filed(site, *early, *vendors, *FEED))[0] == DRAFTS
+
+
+def test_a_product_may_write_the_sites_normal_template(site):
+    feed = filed(site, oru("A101", EFFUSION), oru("A102", NORMAL), oru("A103", NORMAL))
+    site(cohort="calm", reports=ReportOptions([feed]))
+    drafts = {"A101": SWAPPED, "A102": NORMAL, "A103": NORMAL}
+    assert scored(site, filed(site, *(draft(*e) for e in drafts.items())), "calm")[0] == drafts
+
+
+@pytest.mark.parametrize(
+    ("top", "is_its_own"),
+    [
+        ("Accession: A102", False),
+        ("Name: Ann Okapi   ACC #: B101", False),
+        ("Accession No.: A1101", False),
+        ("Accession: a-0101", True),
+        ("Accession number: 101", True),
+        ("Accession: A102, A101", True),
+        ("Accession: pending", True),
+        ("Comparison:\nAccession: A055", True),
+        ("COMPARISON: Film of May, accession: A055", True),
+    ],
+)
+def test_a_text_file_that_states_another_accession_lands_nowhere(site, top, is_its_own):
+    filed(site, NORMAL, name="texts/A103.txt")
+    found, info = scored(site, filed(site, f"{top}\n\n{SWAPPED}", name="texts/A101.txt").parent)
+    assert sorted(found) == ["A101"] * is_its_own + ["A103"]
+    assert info.passed_over == ({} if is_its_own else {"other_accession": 1})
+
+
+def test_a_sheet_of_signed_reports_is_set_beside_labels_but_not_beside_itself(site):
+    rows = [f"{n},{text},{int(n == 'A101')}\n" for n, text in SIGNED.items()]
+    sheet = filed(site, "AccessionNumber,report,effusion\n", *rows, name="ris.csv")
+    site(sheet.read_text(), cohort="labelled")
+    both = {"probes": ["factuality", "drafting"]}
+    run, figures = audit(site, cohort="labelled", reports=sheet, overrides=both)
+    assert (figures["factuality.sensitivity"].k, figures["factuality.specificity"].k) == (1, 2)
+    assert "drafting.error_free" not in figures
+    assert "own signed reports" in run.spec.not_assessed["drafting"]
+    assert "say nothing of any product" in run.spec.model.cautions[0]
+
+
 def test_a_sheets_status_lets_no_signed_report_through(site):
     rows = f"A101,Final,{EFFUSION}\nA102,Draft,{NORMAL}\n"
     found, info = scored(site, filed(site, "Accession,Status,Report\n", rows, name="mixed.csv"))
@@ -225,7 +274,8 @@ def test_a_study_with_no_draft_is_missing_and_priors_are_declared(site):
 def test_a_vendors_errors_decide_a_comparison_beside_its_labels(site):
     both = {"probes": ["factuality", "drafting"]}
     for texts in (SIGNED, SIGNED | {"A101": SWAPPED}):
-        audit(site, reports=filed(site, *(draft(*each) for each in texts.items())), overrides=both)
+        rows = (f"{n},{text}\n" for n, text in texts.items())
+        audit(site, reports=filed(site, "Accession,Draft\n", *rows, name="v.csv"), overrides=both)
     found = comparing.compare(site.vault, "r-0001", "r-0002", 0.05)
     changes = {each.difference.id: each.difference.value for each in found.checks}
     assert changes["factuality.sensitivity"] == 0

@@ -289,6 +289,22 @@ def test_a_wrong_passphrase_or_a_cut_file_shows_nothing(chromium, export):
     chromium.sees("#refusal", "cut short")
 
 
+@pytest.mark.parametrize("size", [(768, 1024), (1024, 768)])
+def test_a_draft_is_marked_by_finger_on_a_tablet(chromium, tmp_path, size):
+    vault = store.unlock(marked_drafts.build(tmp_path, 1), None, PASSPHRASE)
+    exported = offline.export(vault, None, tmp_path / "review.html", "dr-rao", ["errors"])
+    vault.close()
+    viewport = dict(zip(("width", "height"), size, strict=True))
+    start(chromium, exported, viewport=viewport, has_touch=True, is_mobile=True)
+    for target in (".sentence span", "[data-kind=missed]"):
+        chromium.page.tap(target)
+    targets = "[...document.querySelectorAll('#answers button, .name, .badge, .sentence')]"
+    assert min(chromium.run(f"{targets}.map(each => each.offsetHeight)")) >= 39
+    assert chromium.text(".badge").startswith("Missed: pneumothorax")
+    assert chromium.can_reach("[data-key=Enter]")
+    assert "gradient" in chromium.of(".sentences", "getComputedStyle(it).backgroundImage")
+
+
 def test_a_radiologist_marks_drafts_beside_their_reports(browser, tmp_path):
     vault = store.unlock(marked_drafts.build(tmp_path, 2), None, PASSPHRASE)
     exported = offline.export(vault, None, tmp_path / "review.html", "dr-rao", ["errors"])

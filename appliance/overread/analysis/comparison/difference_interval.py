@@ -12,13 +12,13 @@ from overread.battery.metric import Metric
 from overread.stats import estimators, intervals
 from overread.stats.intervals import Interval
 from overread.stats.resampling import (
-    RANGES,
     ClusteredSample,
     Estimate,
     Estimator,
     Values,
     mean_interval,
     newcombe_difference,
+    scale_of,
 )
 from overread.stats.significance import paired_difference
 
@@ -60,7 +60,7 @@ def contrast(
 
 
 def _of_changes(metric: Metric, first: ClusteredSample, second: ClusteredSample) -> Estimate | None:
-    width = _width(metric)
+    _, width = _scale(metric, first, second)
     changes = replace(first, values=(second.values - first.values) / width)
     if weights := _WEIGHTS.get(metric.estimator):
         return Estimate.of(estimators.sum_over_classes(changes, weights(changes), "difference"))
@@ -71,7 +71,7 @@ def _of_correlated(
     metric: Metric, first: ClusteredSample, second: ClusteredSample
 ) -> Estimate | None:
     if _is_plain_mean(metric, first) and _is_plain_mean(metric, second):
-        least, width = RANGES[metric.unit][0], _width(metric)
+        least, width = _scale(metric, first, second)
         one, other = (
             mean_interval(replace(arm, values=(arm.values - least) / width))
             for arm in (second, first)
@@ -96,10 +96,10 @@ def _is_plain_mean(metric: Metric, sample: ClusteredSample) -> bool:
     return len(set(np.unique(sample.tags[metric.averages], return_counts=True)[1])) == 1
 
 
-def _width(metric: Metric) -> float:
-    """Return the width of the metric's range, by which differences are scaled to -1 to 1."""
-    least, most = RANGES[metric.unit]
-    return most - least
+def _scale(metric: Metric, first: ClusteredSample, second: ClusteredSample) -> tuple[float, float]:
+    """Return the least value, and the width by which differences are scaled to -1 to 1."""
+    least, most = scale_of(metric.unit, np.concatenate([first.values, second.values]))
+    return least, most - least
 
 
 def _rescale(found: Estimate, width: float) -> Estimate:

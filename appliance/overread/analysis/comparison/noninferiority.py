@@ -93,8 +93,8 @@ def deciding_findings(run: Run) -> Collection[str]:
 def _deciding(first: Results, results: Results) -> Iterator[tuple[str, Mapping[str, str]]]:
     """Yield sensitivity and specificity for each deciding finding, or a question set's accuracy.
 
-    A run that drafted and asked no plain question is decided by its drafts. A vendor's product
-    does nothing but draft, so its errors decide too if both runs counted them.
+    A run that drafted and asked no plain question is decided by its drafts. In any other, the
+    errors in its drafts decide too if both runs counted them.
     """
     findings, clinical = deciding_findings(results.run), results.definitions.clinical
     ran = results.run.spec.probes
@@ -104,8 +104,7 @@ def _deciding(first: Results, results: Results) -> Iterator[tuple[str, Mapping[s
             yield f"{DRAFTING}.{name}" if only_drafted else clinical(name), {"finding": finding}
     if not findings and not only_drafted:
         yield clinical("accuracy"), {}
-    is_a_vendors = "questions" not in results.run.spec.abilities
-    if only_drafted or (is_a_vendors and DRAFTING in first.run.spec.probes):
+    if only_drafted or DRAFTING in first.run.spec.probes:
         for figure in results.figures:
             if figure.id in _OF_DRAFTS and not figure.by and (figure.n or figure.missing):
                 yield figure.id, {}

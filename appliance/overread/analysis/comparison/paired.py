@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
-from typing import Any
+from typing import Any, Literal
 
 from overread.analysis.comparison.changes import ChangedCase, Readings, changes
 from overread.analysis.comparison.differences import Arm, differences_of
@@ -37,8 +37,10 @@ from overread.core.observation import Observation
 from overread.core.plan import Result
 from overread.core.review import LABEL
 from overread.core.run import METHOD, Run
+from overread.stats.resampling import ONE_ERROR
 
 _SIGNIFICANT = 0.05
+_MOST_NAMED = 3
 
 
 @dataclass(frozen=True, slots=True)
@@ -71,7 +73,7 @@ class Comparison:
     @property
     def callouts(self) -> list[str]:
         """Warnings that the non-inferiority result alone would hide."""
-        return [*self._probes_own_warnings(), *self._worse_elsewhere()]
+        return [*self._probes_own_warnings(), *self._worse_elsewhere(), *self._changed_drafts()]
 
     def as_json(self) -> dict[str, Any]:
         decided = {(check.difference.id, *check.difference.by.items()) for check in self.checks}
@@ -116,17 +118,36 @@ class Comparison:
             return difference.p_adjusted < _SIGNIFICANT
         return any(adjustment_of(difference, results) for results in (self.first, self.second))
 
-    def _worse_elsewhere(self) -> Iterator[str]:
-        """Name the other probes that are worse by more than the margin, and beyond chance."""
-        slack = self.margin.value if self.margin else 0
-        deciding = {probe_of(check.difference.id) for check in self.checks}
-        worse: dict[str, None] = {}
+    def _clearly(self, way: Literal["worse", "better"]) -> Iterator[Difference]:
+        """Yield the figures that changed that way by more than the margin, and beyond chance."""
         for each in self.differences:
-            probe, better = probe_of(each.id), metrics()[each.id].better
-            if better and each.low is not None and each.high is not None and probe not in deciding:
-                loss = -each.high if better == "higher" else each.low
-                if loss > slack and self._is_beyond_chance(each):
-                    worse[probes()[probe].title] = None
+            metric = metrics()[each.id]
+            slack = (self.margin.value if self.margin else 0) * ONE_ERROR.get(metric.unit, 1)
+            if metric.better and each.low is not None and each.high is not None:
+                falls = (metric.better == "higher") == (way == "worse")
+                if (-each.high if falls else each.low) > slack and self._is_beyond_chance(each):
+                    yield each
+
+    def _changed_drafts(self) -> Iterator[str]:
+        """Name the measures in which the drafts are worse, and then those in which they are better.
+
+        A drafter that always writes a normal report invents nothing, so one that reads the images
+        is worse than it in some measure, though not on the whole.
+        """
+        worse = [each for each in self._clearly("worse") if probe_of(each.id) == DRAFTING]
+        better = [e for e in self._clearly("better") if probe_of(e.id) == DRAFTING and not e.by]
+        if worse:
+            gains = f"better in: {_named(better)}; but " if better else ""
+            yield (
+                f"The drafts of run {self.second.run.id} are clearly {gains}worse in: "
+                f"{_named(worse)}. Weigh that beside the result."
+            )
+
+    def _worse_elsewhere(self) -> Iterator[str]:
+        """Name the other probes that are clearly worse."""
+        covered = {DRAFTING, *(probe_of(check.difference.id) for check in self.checks)}
+        named = (probe_of(each.id) for each in self._clearly("worse"))
+        worse = {probes()[probe].title: None for probe in named if probe not in covered}
         if worse:
             yield (
                 f"Run {self.second.run.id} is clearly worse in: {', '.join(worse)}. "
@@ -229,6 +250,17 @@ def compare(reference: ComparedRun, tested: ComparedRun, margin: float | None = 
         drafts,
         dict(Counter(pair.change for pair in drafts)),
     )
+
+
+def _named(differences: Sequence[Difference]) -> str:
+    """Name the first few measures. One that changed only in some slice is said to have."""
+    pooled = {each.id for each in differences if not each.by}
+    labels = [
+        metrics()[name].label.lower() + ("" if name in pooled else " for a finding or group")
+        for name in sorted(dict.fromkeys(e.id for e in differences), key=lambda n: n not in pooled)
+    ]
+    more = f" and {len(labels) - _MOST_NAMED} more" if len(labels) > _MOST_NAMED else ""
+    return ", ".join(labels[:_MOST_NAMED]) + more
 
 
 def _about(results: Results) -> object:

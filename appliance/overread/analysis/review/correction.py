@@ -26,20 +26,15 @@ from overread.analysis.metric_values import (
     interval_of,
     missingness,
 )
-from overread.analysis.review.draft_strata import (
-    DraftStratum,
-    impute_outcomes,
-    outcome_of,
-    with_outcome,
-)
+from overread.analysis.review.draft_strata import DraftStratum, draft_variants
 from overread.analysis.review.label_strata import LabelStratum, impute_labels
 from overread.analysis.review.relabelling import Relabelling
 from overread.analysis.review.replay import Replay
-from overread.analysis.review.reply_stratum import ReplyStratum, attribute_of
+from overread.analysis.review.reply_stratum import ReplyStratum, Variant, attribute_of
 from overread.analysis.review.strata import Strata, shared_weights
 from overread.analysis.review.true_prevalence import corrected_prevalence
 from overread.battery.registry import probes
-from overread.core.definitions import LEFT_OUT, MISMATCHED, Unit
+from overread.core.definitions import MISMATCHED
 from overread.core.enrichment import Prevalence
 from overread.core.hashing import stable_random
 from overread.core.observation import MetricValue, Observation, figure_key
@@ -74,22 +69,6 @@ class Adjustment(NamedTuple):
     shift: float
     spread: Spread
     by_weights: float = 0.0
-
-
-class _Variant(NamedTuple):
-    """A trial's observations under one set of rulings, and the imputations that have that set."""
-
-    observations: Sequence[Observation]
-    occurs: NDArray[np.bool_] | None
-    has_open_ruling: bool = False
-
-
-class _OfDraft(NamedTuple):
-    """A settled observation, with the key of its list of errors, and its outcome by the judge."""
-
-    key: str
-    seen: Observation
-    ruled: str
 
 
 @dataclass
@@ -236,7 +215,7 @@ class ProbeCorrection:
                 found[key] = stratum.units.answers, np.concatenate([each[key] for each in blocks])
         return found
 
-    def _variants(self, attribute: str) -> list[_Variant]:
+    def _variants(self, attribute: str) -> list[Variant]:
         draws, answers, chosen = self._draws(attribute), {}, {}
         for number, keys in self._rulings.items():
             if open_keys := [key for key in keys if key in draws]:
@@ -257,37 +236,21 @@ class ProbeCorrection:
             for place, seen in enumerate(played.get(number, [settled])):
                 own = self._at_prevalence(e for e in seen if attribute_of(e) == attribute)
                 occurs = chosen[number] == place if number in played else None
-                variants.append(_Variant(own, occurs, has_open_ruling))
+                variants.append(Variant(own, occurs, has_open_ruling))
         return variants
 
-    def _variants_of_drafts(self) -> Iterator[list[_Variant]]:
+    def _variants_of_drafts(self) -> Iterator[list[Variant]]:
         """Yield the variants of each measure that rests on lists of errors, for each attribute."""
-        if not any(
-            e.units.is_reviewed and (e.units.unseen or e.units.unanswered) for e in self._drafts
-        ):
-            return
-        rulings = {key: answer for each in self._drafts for key, answer in each.rulings.items()}
-        # The stored observations will not do, since a run may have applied overrides.
-        before = self._replay_with({k: rulings[k] for k in rulings.keys() & self._grades.keys()})
-        slices: dict[tuple[str, str], dict[object, list[_OfDraft]]] = defaultdict(
-            lambda: defaultdict(list)
+        return draft_variants(
+            probes()[self.replay.probe],
+            self._drafts,
+            self._rulings,
+            self._settled_trials,
+            self._replay_with,
         )
-        for number, observations in self._settled_trials.items():
-            key = next(filter(rulings.__contains__, self._rulings.get(number, ())), "")
-            ruled = {_place_of(seen): outcome_of(seen) for seen in before[number]}
-            for seen in observations:
-                place = _place_of(seen)
-                own = _OfDraft(key, seen, ruled.get(place, LEFT_OUT))
-                slices[seen.measure, attribute_of(seen)][place].append(own)
-        metrics = probes()[self.replay.probe].metrics
-        units = {each.measure: each.unit for each in metrics if not each.by_rule}
-        for (measure, _), places in slices.items():
-            strata = [each for each in self._drafts if measure in each.measures]
-            if strata and measure in units:
-                yield [v for own in places.values() for v in _varied(strata, own, units[measure])]
 
     def _imputed(
-        self, variants: Sequence[_Variant], settled: Mapping[str, MetricValue]
+        self, variants: Sequence[Variant], settled: Mapping[str, MetricValue]
     ) -> Iterator[tuple[MetricValue, Adjustment]]:
         if not variants:
             return
@@ -366,27 +329,6 @@ class ProbeCorrection:
         if np.isnan(values).all() or np.isclose(value := np.nanmean(values), plain.value or 0):
             return plain
         return reweighted(plain, float(value), RANGES[cell.metric.unit])
-
-
-def _place_of(seen: Observation) -> object:
-    """Return its slice. A stored observation and a replayed one order their tags differently."""
-    return seen.measure, frozenset(pair for pair in seen.by.items() if pair[0] != LEFT_OUT)
-
-
-def _varied(
-    strata: Sequence[DraftStratum], observed: Sequence[_OfDraft], unit: Unit
-) -> Iterator[_Variant]:
-    """Yield one slice's observations with each outcome that some imputation gives them."""
-    ruled = {each.key: each.ruled for each in observed}
-    draws = impute_outcomes(strata, ruled, {e.key: outcome_of(e.seen) for e in observed}, unit)
-    for key, seen, _ in observed:
-        if key not in draws:
-            yield _Variant([seen], None)
-            continue
-        outcomes, drawn = draws[key]
-        for place, outcome in enumerate(outcomes):
-            if (occurs := drawn == place).any():
-                yield _Variant([with_outcome(seen, outcome)], occurs, has_open_ruling=True)
 
 
 def _under_each(cell: MetricSlice, sample: ClusteredSample, weightings: Weightings) -> Values:

@@ -6,18 +6,19 @@ the judge's ruling gave it, and what is imputed is that measure's true value.
 """
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from overread.analysis.review.reply_stratum import ReplyStratum, Use
+from overread.analysis.review.reply_stratum import ReplyStratum, Use, Variant, attribute_of
 from overread.core.definitions import LEFT_OUT, ProbeDefinition, Unit
 from overread.core.draft_errors import ERRORS
 from overread.core.draft_marks import NO_ERRORS, NO_REPORT
 from overread.core.hashing import digest, stable_random
 from overread.core.observation import Missing, Observation
-from overread.stats.resampling import RANGES
+from overread.stats.resampling import ONE_ERROR, RANGES
 from overread.stats.two_phase import (
     FEWEST_GRADES,
     Answers,
@@ -28,6 +29,17 @@ from overread.stats.two_phase import (
 )
 
 _SOME_ERRORS = "errors"
+
+Trials: TypeAlias = Mapping[int, Sequence[Observation]]
+"""Each trial's observations, by its number."""
+
+
+class _OfDraft(NamedTuple):
+    """A settled observation, with the key of its list of errors, and its outcome by the judge."""
+
+    key: str
+    seen: Observation
+    ruled: str
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,14 +76,72 @@ def divide_drafts(
         )
 
 
-def outcome_of(seen: Observation) -> str:
+def draft_variants(
+    probe: ProbeDefinition,
+    strata: Sequence[DraftStratum],
+    keys: Mapping[int, Sequence[str]],
+    settled: Trials,
+    replay_with: Callable[[Mapping[str, str]], Trials],
+) -> Iterator[list[Variant]]:
+    """Yield the variants of each measure that rests on lists of errors, for each attribute.
+
+    Args:
+        keys: The rulings that each trial used, by its number.
+        settled: The trials, with each graded reply read as its grade says.
+        replay_with: Returns the trials under other answers in place of some rulings.
+    """
+    if not any(e.units.is_reviewed and (e.units.unseen or e.units.unanswered) for e in strata):
+        return
+    rulings = {key: answer for each in strata for key, answer in each.rulings.items()}
+    graded = (key for each in strata for key, grade in each.units.grades.items() if grade)
+    # The stored observations will not do, since a run may have applied overrides.
+    before = replay_with({key: rulings[key] for key in graded})
+    slices: dict[tuple[str, str], dict[object, list[_OfDraft]]] = defaultdict(
+        lambda: defaultdict(list)
+    )
+    for number, observations in settled.items():
+        key = next(filter(rulings.__contains__, keys.get(number, ())), "")
+        ruled = {_place_of(seen): _outcome_of(seen) for seen in before[number]}
+        for seen in observations:
+            place = _place_of(seen)
+            own = _OfDraft(key, seen, ruled.get(place, LEFT_OUT))
+            slices[seen.measure, attribute_of(seen)][place].append(own)
+    units = {each.measure: each.unit for each in probe.metrics if not each.by_rule}
+    for (measure, _), places in slices.items():
+        behind = [each for each in strata if measure in each.measures]
+        if behind and measure in units:
+            yield [v for own in places.values() for v in _varied(behind, own, units[measure])]
+
+
+def _place_of(seen: Observation) -> object:
+    """Return its slice. A stored observation and a replayed one order their tags differently."""
+    return seen.measure, frozenset(pair for pair in seen.by.items() if pair[0] != LEFT_OUT)
+
+
+def _varied(
+    strata: Sequence[DraftStratum], observed: Sequence[_OfDraft], unit: Unit
+) -> Iterator[Variant]:
+    """Yield one slice's observations with each outcome that some imputation gives them."""
+    ruled = {each.key: each.ruled for each in observed}
+    draws = impute_outcomes(strata, ruled, {e.key: _outcome_of(e.seen) for e in observed}, unit)
+    for key, seen, _ in observed:
+        if key not in draws:
+            yield Variant([seen], None)
+            continue
+        outcomes, drawn = draws[key]
+        for place, outcome in enumerate(outcomes):
+            if (occurs := drawn == place).any():
+                yield Variant([_with_outcome(seen, outcome)], occurs, has_open_ruling=True)
+
+
+def _outcome_of(seen: Observation) -> str:
     """Return what an observation adds to its figure, as one of a stratum's answers."""
     if isinstance(seen.value, Missing):
         return seen.value.value
     return LEFT_OUT if LEFT_OUT in seen.by else f"{seen.value:g}"
 
 
-def with_outcome(seen: Observation, outcome: str) -> Observation:
+def _with_outcome(seen: Observation, outcome: str) -> Observation:
     by = {tag: level for tag, level in seen.by.items() if tag != LEFT_OUT}
     if outcome == LEFT_OUT:
         return replace(seen, value=0.0, by={**by, LEFT_OUT: "yes"})
@@ -90,7 +160,7 @@ def impute_outcomes(
     prior allows for the least value, and for one error more than any draft was seen to have.
     """
     numbers = (float(each) for each in {*ruled.values(), *settled.values()} if _is_number(each))
-    (least, most), one_more = RANGES[unit], 100 if unit == "per_100" else 1
+    (least, most), one_more = RANGES[unit], ONE_ERROR.get(unit, 1)
     ends = f"{least:g}", f"{min(max(numbers, default=0) + one_more, most):g}"
     parts = [
         part

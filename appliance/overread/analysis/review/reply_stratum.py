@@ -4,11 +4,22 @@ from collections.abc import Mapping, Sequence, Set
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+import numpy as np
+from numpy.typing import NDArray
+
 from overread.core.definitions import MetricDefinition
 from overread.core.messages import UNCLEAR
 from overread.core.observation import Observation
 from overread.core.trial import TrialRecord
 from overread.stats.two_phase import Stratum
+
+
+class Variant(NamedTuple):
+    """A trial's observations under one set of rulings, and the imputations that have that set."""
+
+    observations: Sequence[Observation]
+    occurs: NDArray[np.bool_] | None
+    has_open_ruling: bool = False
 
 
 class Use(NamedTuple):

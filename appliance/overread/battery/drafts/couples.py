@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from overread.battery.answers.cleaning import report_text
 from overread.battery.answers.free_text import describes_findings, draft_request
 from overread.battery.drafts import measures
+from overread.battery.drafts.findings import stated_in
 from overread.battery.drafts.trials import (
     WHOLE,
     errors_in,
@@ -21,7 +22,6 @@ from overread.core.hashing import stable_random
 from overread.core.messages import Reply
 from overread.core.observation import Missing, Observation
 from overread.judge.reports.report import parse_report
-from overread.judge.reports.statements import Presence
 
 BASELINES = ("error_free", "significant_error", "errors")
 
@@ -77,14 +77,9 @@ def swap_trial(case: Case, other: Case, setup: Setup) -> Trial:
 def differ(case: Case, other: Case, labels: Sequence[Item]) -> bool:
     """Say whether two studies have different findings: by their reports, or else by `labels`."""
     if has_report(case) and has_report(other):
-        return _stated(case.report) != _stated(other.report)
+        return stated_in(case.report) != stated_in(other.report)
     given = {(item.finding, item.gold) for item in labels if not item.origin.is_machine_read}
     return len(given) > len({finding for finding, _ in given})
-
-
-def _stated(report: str) -> set[str]:
-    statements = parse_report(report).statements
-    return {each.finding for each in statements if each.presence is Presence.PRESENT}
 
 
 def _why_incomparable(drafts: Sequence[Reply]) -> Missing | None:

@@ -18,11 +18,21 @@ PER_100 = {
     ErrorKind.INVENTED_COMPARISON: "invented_comparisons_per_100",
 }
 
-OF_A_FINDING = ("error_free", "significant_error", "errors", "missed", *(k.value for k in PER_100))
+NEED_THE_FINDING = tuple(
+    kind
+    for kind in ErrorKind
+    if kind not in (ErrorKind.FALSE_FINDING, ErrorKind.INVENTED_COMPARISON)
+)
+"""The kinds of error that a draft can make about a finding only if the report has it."""
+
+OF_A_FINDING = (
+    *("error_free", "significant_error", "errors"),
+    *(kind.value for kind in ErrorKind),
+    *PER_100.values(),
+)
 OF_A_GROUP = (*OF_A_FINDING, "urgent_missed", "called_abnormal", "called_normal")
 OF_A_STUDY = (
-    *dict.fromkeys([*OF_A_GROUP, *(kind.value for kind in ErrorKind)]),
-    *PER_100.values(),
+    *OF_A_GROUP,
     *("silent", "normal_error_free", "normal_significant_error", "normal_errors", "gain"),
 )
 
@@ -52,10 +62,6 @@ def of_study(found: DraftErrors | Missing, weights: ErrorWeights) -> Values:
     normal_is_significant = any(weight.is_significant for weight in reported)
     return {
         **own,
-        **{
-            name: shown(found, 100 * min(kinds.count(kind), MOST_OF_A_KIND))
-            for kind, name in PER_100.items()
-        },
         "silent": is_silent,
         "normal_error_free": not to_miss,
         "normal_significant_error": normal_is_significant,
@@ -70,7 +76,7 @@ def of_study(found: DraftErrors | Missing, weights: ErrorWeights) -> Values:
 
 
 def of_finding(found: DraftErrors | Missing, name: str, weights: ErrorWeights) -> Values:
-    """Return the measures of the errors about one labelled finding.
+    """Return the measures of the errors about one finding.
 
     Only a study that has the finding can show that it is not missed, or put on the wrong side.
     """
@@ -78,24 +84,27 @@ def of_finding(found: DraftErrors | Missing, name: str, weights: ErrorWeights) -
     if isinstance(found, Missing):
         return dict.fromkeys([*OF_A_FINDING, *["urgent_missed"] * is_urgent], found)
     about = tuple(error for error in found.errors if is_a_kind_of(error.finding, name))
-    counted = _counted(found, about, weights)
-    values = {measure: counted[measure] for measure in OF_A_FINDING}
+    values = dict(_counted(found, about, weights))
     if is_urgent:
         values["urgent_missed"] = values["missed"] is True or found.draft_is_silent
     is_there = any(is_a_kind_of(each, name) for each in found.report_findings)
-    if not (is_there or True in (values["missed"], values["wrong_side"])):
-        values |= dict.fromkeys(values.keys() & {"missed", "wrong_side", "urgent_missed"})
+    if not (is_there or any(error.kind in NEED_THE_FINDING for error in about)):
+        values |= dict.fromkeys(values.keys() & {*NEED_THE_FINDING, "urgent_missed"})
     return values
 
 
 def _counted(found: DraftErrors, errors: tuple[DraftError, ...], weights: ErrorWeights) -> Values:
-    kinds = {error.kind for error in errors}
+    kinds = [error.kind for error in errors]
     is_significant = any(weights.of(error).is_significant for error in errors)
     return {
         "error_free": not errors and not found.draft_is_silent,
         "significant_error": shown(found, is_significant),
         "errors": shown(found, min(len(errors), MOST_ERRORS)),
         **{kind.value: shown(found, kind in kinds) for kind in ErrorKind},
+        **{
+            name: shown(found, 100 * min(kinds.count(kind), MOST_OF_A_KIND))
+            for kind, name in PER_100.items()
+        },
     }
 
 

@@ -4,10 +4,10 @@ from dataclasses import replace
 
 from overread.battery.baseline import informed, informedness_metric
 from overread.battery.drafts.couples import BASELINES
-from overread.battery.drafts.measures import MOST_ERRORS, MOST_OF_A_KIND, OF_A_FINDING, PER_100
+from overread.battery.drafts.measures import MOST_ERRORS, MOST_OF_A_KIND, NEED_THE_FINDING, PER_100
 from overread.battery.drafts.trials import WHOLE
 from overread.battery.metric import Metric
-from overread.core.definitions import POOLED
+from overread.core.definitions import MISMATCHED, POOLED
 from overread.core.draft_errors import ErrorKind
 from overread.stats.significance import paired_difference
 
@@ -32,7 +32,6 @@ _KINDS = {
     ),
 }
 
-_NEED_THE_FINDING = (ErrorKind.MISSED, ErrorKind.WRONG_SIDE)
 _IF_REPORTED = " By finding, it counts only the studies whose report has that finding."
 
 _OF_ERRORS = (
@@ -84,17 +83,15 @@ _OF_ERRORS = (
         Metric(
             kind.value,
             label,
-            f"Drafts that {did}.{_IF_REPORTED if kind in _NEED_THE_FINDING else ''}",
+            f"Drafts that {did}.{_IF_REPORTED if kind in NEED_THE_FINDING else ''}",
             "lower",
-            by=_SLICED if kind in OF_A_FINDING else (POOLED,),
+            by=_SLICED,
             headlines={
                 "finding": f"{{value}} of its drafts of studies with {{finding}} {did}"
-                if kind in _NEED_THE_FINDING
+                if kind in NEED_THE_FINDING
                 else f"{{value}} of its drafts {did}, about {{finding}}",
                 "": f"{{value}} of its drafts {did}",
-            }
-            if kind in OF_A_FINDING
-            else {"": f"{{value}} of its drafts {did}"},
+            },
         )
         for kind, (label, did) in _KINDS.items()
     ),
@@ -104,7 +101,7 @@ _OF_ERRORS = (
             f"{_KINDS[kind][0]}s per 100 drafts",
             f"Each such error counts, up to {MOST_OF_A_KIND} in one draft.",
             "lower",
-            by=(POOLED,),
+            by=_SLICED,
             unit="per_100",
         )
         for kind, name in PER_100.items()
@@ -131,7 +128,7 @@ _OF_ERRORS = (
         "Of the drafts made with no prior shown, those that compared with one, even if the signed "
         "report does too.",
         "lower",
-        by=(POOLED,),
+        by=_GROUPED,
         optional=True,
         headlines={"": "Shown no prior study, it still compared with one in {value} of its drafts"},
     ),
@@ -162,10 +159,16 @@ _BESIDE_ERRORS = (
             f"The baseline for `{metric.name}`, {if_what}.",
             by=(POOLED,),
             unit=metric.unit,
+            where={MISMATCHED: "yes"} if prefix == "other" else {},
         )
         for prefix, label, if_what in (
             ("normal", "Always normal", "if every draft were normal, and so missed every finding"),
-            ("other", "Another patient's draft", "if each study got another patient's draft"),
+            (
+                "other",
+                "Another patient's draft",
+                "if each study got another patient's draft. The judge alone rules on it, so it "
+                "decides no limit",
+            ),
         )
         for metric in _OF_ERRORS
         if metric.name in BASELINES
@@ -233,7 +236,7 @@ OF_LABELS = (
 
 METRICS = (
     *(replace(each, where=WHOLE, passes_only_with=("drafting.gain", 0.0)) for each in _OF_ERRORS),
-    *(replace(each, where=WHOLE) for each in _BESIDE_ERRORS),
+    *(replace(each, where={**WHOLE, **each.where}) for each in _BESIDE_ERRORS),
     *OF_LABELS,
     *(Metric(*each, by=(POOLED,), optional=True) for each in _OF_REPETITION),
     Metric("cut_off", "Cut off", "Drafts that reached the token limit.", "lower", by=(POOLED,)),

@@ -85,7 +85,8 @@ def report_trial(case: Case, findings: list[str], setup: Setup) -> Trial:
     )
     seen = observed(case, values, WHOLE)
     if "questions" in setup.abilities and not shows_prior(case, setup):
-        seen += observed(case, {"absent_prior": cites}, WHOLE)
+        for by in (WHOLE, *_in_groups(case, WHOLE)):
+            seen += observed(case, {"absent_prior": cites}, by)
     for by in _in_groups(case, WHOLE):
         seen += observed(case, {name: values[name] for name in measures.OF_A_GROUP}, by)
     for finding in findings:

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping
 
 from overread.battery.drafts import couples
+from overread.battery.drafts.findings import MOST_UNLABELLED, counted_apart
 from overread.battery.drafts.metrics import METRICS, OF_LABELS
 from overread.battery.drafts.trials import (
     WHOLE,
@@ -18,6 +19,7 @@ from overread.core.cohort import Cohort
 from overread.core.definitions import LabelUse
 from overread.core.draft_errors import ERRORS
 from overread.core.errors import join_names
+from overread.core.model_info import OWN_REPORTS
 from overread.core.plan import Criterion, Plan
 from overread.judge.errors.names import judges_name
 
@@ -26,7 +28,7 @@ def trials(setup: Setup) -> Iterator[Trial]:
     items = defaultdict(list)
     for item in labelled(setup.cohort):
         items[item.case.id].append(item)
-    findings = [name for name in setup.cohort.findings if judges_name(name)]
+    findings = counted_apart(setup)
     cases = [case for case in setup.cohort.cases if has_report(case) or items[case.id]]
     partners = {later.id: earlier for earlier, later in couples.couples(cases, setup.plan.seed)}
     for case in cases:
@@ -72,10 +74,16 @@ def _remarks(setup: Setup) -> Iterator[str]:
             f"{setup.plan.unmentioned}, and an uncertain one is wrong."
         )
     else:
-        yield "No finding is labelled, so there is no figure by finding. Ingest with --findings."
+        yield (
+            "No finding is labelled, so there is no sensitivity or specificity. Errors are counted "
+            f"apart for up to {MOST_UNLABELLED} findings that the signed reports state: the urgent "
+            "ones, and then the commonest."
+        )
 
 
 def _obstacle(setup: Setup) -> str | None:
+    if OWN_REPORTS in setup.abilities:
+        return "the texts are the cohort's own signed reports, which cannot be their own reference"
     if labelled(setup.cohort) or any(map(has_report, setup.cohort.cases)):
         return None
     return "the cohort has no reports, and no labelled findings"
@@ -83,7 +91,7 @@ def _obstacle(setup: Setup) -> str | None:
 
 PROBE = Probe(
     id="drafting",
-    version=1,
+    version=2,
     rank=25,
     title="Drafted reports",
     asks="Asks for a whole report, or takes a vendor's draft. The judge lists its errors against "

@@ -89,6 +89,7 @@ def _show_baselines(shown: Results, beside: Sequence[BesideBaselines]) -> None:
 
     rows = ((metric.label, *(cell(metric, each) for each in own)) for metric, own in beside)
     table(("", *DRAFTERS.values()), rows)
+    print_line("The judge alone rules on another patient's draft: no review corrects it.")
     print_line()
 
 

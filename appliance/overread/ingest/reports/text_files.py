@@ -22,6 +22,11 @@ _NAME = re.compile(
     r"(?:[-_ .]+(?P<status>addend(?:um|ed)|final|prelim(?:inary)?|correct(?:ed|ion)|amended|revised"
     r"|cancell?ed|draft)[-_ ]?\d*)?(?: \(\d+\))?"
 )
+_STATED = re.compile(
+    r"(?im)(?:^|[\t|]|  )[^\w\n]{0,4}acc(?:ession)?\.?(?: ?(?:number|num|no|nr|id)\.?)?"
+    r" ?[:#]+[ \t]*((?:[\w./-]+(?:, ?|; ?| and | ?& ?))*[\w./-]+)"
+)
+_OF_A_PRIOR = re.compile(r"(?i)\W*(?:compar|prior|previous)")
 
 
 def may_be_text(name: str) -> bool:
@@ -42,6 +47,8 @@ def read_text_file(stream: BinaryIO, name: str, encoding: str | None = None) -> 
     if len(content := stream.read(limits.REPORT_BYTES + 1)) > limits.REPORT_BYTES:
         raise Skipped(SkipReason.TOO_LARGE)
     status, written = status_named(named["status"] or ""), text_in(content, encoding)
+    if _states_another(named["number"], written):
+        raise Skipped(SkipReason.TWO_KEYS)
     is_addendum = (named["status"] or "").lower() == "addendum"
     text, addenda = assemble([(ADDENDUM if is_addendum else "", written)])
     status = status or status_in_banner(written)
@@ -52,3 +59,20 @@ def read_text_file(stream: BinaryIO, name: str, encoding: str | None = None) -> 
         addenda,
         states_status=bool(status),
     )
+
+
+def _states_another(number: str, text: str) -> bool:
+    """Say whether a text has fields for its accession number, and none of them holds this one."""
+    stated, is_of_a_prior = [], False
+    for line in text.splitlines():
+        if not (is_of_a_prior or _OF_A_PRIOR.match(line)):
+            stated += re.findall(r"[\w./-]*\d[\w./-]*", " ".join(_STATED.findall(line)))
+        is_of_a_prior = bool(_OF_A_PRIOR.match(line)) and line.rstrip().endswith(":")
+    return bool(stated) and not any(_is_the_same(number, each) for each in stated)
+
+
+def _is_the_same(one: str, other: str) -> bool:
+    """Allow for case, punctuation, leading zeros, and a site's letters before one of the two."""
+    bare = (re.sub(r"(?<!\d)0+", "", re.sub(r"[\W_]", "", e.casefold())) for e in (one, other))
+    short, long = sorted(bare, key=len)
+    return long.endswith(short) and not re.search(r"\d", long.removesuffix(short))

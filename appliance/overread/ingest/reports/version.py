@@ -48,6 +48,7 @@ class SkipReason(Explained):
     MACHINE_MADE = "machine_made", "it holds measurements or a product's results"
     NO_KEY = "no_accession", "it has no accession number and no study UID"
     ROUNDED_KEY = "rounded_accession", "a spreadsheet has rounded its accession number"
+    TWO_KEYS = "other_accession", "its text states another accession number than its name"
     NO_TEXT = "no_text", "it has no text"
     ATTACHMENT = "attachment", "its text is only in a PDF, a picture or a link"
     CHARACTER_SET = "character_set", "its character set is not supported"

@@ -135,7 +135,7 @@ def as_verdict(want: Judgement, answer: str) -> Reply:
 def as_amended(want: Judgement, ruling: Reply, answer: str) -> Reply:
     """Return a ruling as a reviewer's answer leaves it."""
     is_upheld = answer == as_answer(want, ruling)
-    return ruling if is_upheld else TASKS[want.task].scale.amended(ruling, answer)
+    return ruling if is_upheld else TASKS[want.task].scale.amended(ruling, answer, want.reference)
 
 
 def ruling_if_empty(want: Judgement) -> Reply:

@@ -39,7 +39,7 @@ class Scale(ABC):
         """Return an instruct judge's ruling, given the probability of each of its tokens."""
         return self.ruling_of(self.tokens(want)[max(chances, key=chances.__getitem__)])
 
-    def amended(self, ruling: Reply, answer: str) -> Reply:
+    def amended(self, ruling: Reply, answer: str, reference: str) -> Reply:
         """Return a ruling as a reviewer's answer changes it."""
         return self.ruling_of(answer)
 
@@ -114,8 +114,8 @@ class ErrorCount(YesOrNo):
     def ruling_of(self, answer: str) -> Reply:
         return draft_marks.as_graded(None, answer).as_ruling()
 
-    def amended(self, ruling: Reply, answer: str) -> Reply:
-        return draft_marks.as_graded(DraftErrors.of(ruling), answer).as_ruling()
+    def amended(self, ruling: Reply, answer: str, reference: str) -> Reply:
+        return draft_marks.as_graded(DraftErrors.of(ruling), answer, reference).as_ruling()
 
     def gist(self, answer: str) -> str:
         return "no" if answer == NO_ERRORS else "yes"

@@ -109,8 +109,8 @@ report. A signer can export them as an encrypted annex, with #mono[overread anne
   let reach = calc.ceil(widest * 10) / 10
   if rows != () {
     sheet(
-      (1fr, 42pt, 40pt, 96pt, 88pt, 64pt),
-      ([Measure], [Reference], [This run], [Change, in points], axis(80pt, fixed(-100 * reach, 0), "0", fixed(100 * reach, 0, signed: true)), [Result]),
+      (1fr, 36pt, 42pt, 40pt, 96pt, 88pt, 64pt),
+      ([Measure], [Patients], [Reference], [This run], [Change, in points], axis(80pt, fixed(-100 * reach, 0), "0", fixed(100 * reach, 0, signed: true)), [Result]),
       inset: 3pt,
       rows.map(each => {
         let (metric, check) = (about.at(each.id), check-on(each))
@@ -119,13 +119,33 @@ report. A signer can export them as an encrypted annex, with #mono[overread anne
             #if check == none { text(fill: grey)[#probes.at(each.id.split(".").first()).title: ] }#metric.label#if each.slice != "" [, #each.slice]
             #if check != none and check.reason != none [\ #text(size: 7.8pt, fill: grey, style: "italic")[#sentence(check.reason).]]
           ],
-          number(each.first, metric.unit, rounded: each.rounded), number(each.second, metric.unit, rounded: each.rounded),
+          count(each.patients), number(each.first, metric.unit, rounded: each.rounded), number(each.second, metric.unit, rounded: each.rounded),
           if has-value(each) [#bare(each.value, metric.unit, rounded: each.rounded, signed: true)#marks(each) #text(size: 7.8pt, fill: grey)[(#interval-of(each, signed: true))]] else { absent[too few cases] },
           forest(each, (-reach, reach), 80pt, limits: if check == none { () } else { ((min: -test.margin),) }, tone: if check == none { accent } else { tones.at(check.result) }),
           if check != none { badge(check.result, words: outcomes.at(check.result), size: 6pt) } else if metric.better != none { text(size: 7.4pt, fill: grey)[#metric.better is better] },
         )
       }),
     )
+  }
+  // Counts of errors have no place on an axis of points.
+  let counts = found.differences.filter(each => each.by == (:) or limits-on(each) != ()).filter(each => {
+    about.at(each.id).unit in ("count", "per_100") and about.at(each.id).better != none and has-value(each)
+  })
+  if counts != () {
+    block(above: 8pt, sheet(
+      (1fr, 36pt, 42pt, 40pt, 184pt, 64pt),
+      ([Errors in drafts], [Patients], [Reference], [This run], [Change, in errors], []),
+      inset: 3pt,
+      counts.map(each => {
+        let metric = about.at(each.id)
+        (
+          [#metric.label#if each.slice != "" [, #each.slice]],
+          count(each.patients), number(each.first, metric.unit, rounded: each.rounded), number(each.second, metric.unit, rounded: each.rounded),
+          [#bare(each.value, metric.unit, rounded: each.rounded, signed: true)#marks(each) #text(size: 7.8pt, fill: grey)[(#interval-of(each, signed: true))]],
+          text(size: 7.4pt, fill: grey)[#metric.better is better],
+        )
+      }),
+    ))
   }
   block(above: 6pt, small[
     Both runs' figures are over the cases that both answered. Only rows with a result decide.

@@ -70,13 +70,15 @@
     baselines()
     block(above: 5pt, small[
       A significant error is about an urgent or actionable finding. Neither baseline looks at the patient, so a model
-      that does no better has not shown that it reads the images. The signed report is taken as right.
+      that does no better has not shown that it reads the images. The signed report is taken as right. The judge alone rules
+      on another patient's draft: no review corrects that baseline.
     ])
     figure-table(harms.filter(name => name in names).map(name => "drafting." + name), with-slices: false)
     listing([Drafts with each kind of error], kinds)
     listing([Errors per 100 drafts], per-100, axis: [])
   }
   sliced([By finding], ("finding",), ("sensitivity", "specificity", "missed", "false_finding", "wrong_side"))
+  sliced([By finding: details], ("finding",), ("wrong_place", "wrong_severity", "wrong_certainty", "invented_comparison", "omitted_comparison"))
   sliced([By group], ("attribute", "group"), ("error_free", "significant_error", "urgent_missed", "sensitivity", "specificity"))
   compact([Slices that have a limit], names.map(name => figures("drafting." + name)).flatten().filter(each => {
     each.by != (:) and limits-on(each) != ()

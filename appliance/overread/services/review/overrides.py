@@ -221,7 +221,7 @@ class _Overridden:
         first = self._vault.exchanges.find(self._base, request)
         if first and first.id in self._answers and isinstance(request.want, Judgement):
             scale = REVIEW_TASKS[request.want.task].scale
-            return scale.amended(first.reply, self._answers[first.id])
+            return scale.amended(first.reply, self._answers[first.id], request.want.reference)
         stored = self._vault.exchanges.find(self._identity, request)
         return stored.reply if stored else None
 

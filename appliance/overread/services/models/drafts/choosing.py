@@ -4,7 +4,7 @@ A signed report that was scored as the draft would have no error, so a study in 
 """
 
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -26,11 +26,17 @@ class NoDraft(Explained):
 
 
 class Offered(NamedTuple):
-    """A version that may be a study's draft. `is_a_row` of a sheet with one text for each study."""
+    """A version that may be a study's draft.
+
+    Attributes:
+        is_a_row: It is from a sheet with one text for each study.
+        is_headed: That sheet's heading says that the text is a product's.
+    """
 
     version: StoredVersion
     states_status: bool
     is_a_row: bool = False
+    is_headed: bool = False
 
     @property
     def is_marked(self) -> bool:
@@ -65,12 +71,14 @@ class Chosen:
     Attributes:
         redrafted: How many of the cases had a later draft that differs.
         copies: How many drafts have the words of the signed report.
+        are_signed: The texts are no product's, but a sheet of the cohort's own signed reports.
     """
 
     drafts: dict[str, Offered] = field(default_factory=dict)
     without: Counter[NoDraft] = field(default_factory=Counter)
     redrafted: int = 0
     copies: int = 0
+    are_signed: bool = False
 
 
 def words_of(text: str) -> str:
@@ -102,6 +110,51 @@ def choose_drafts(
     return chosen
 
 
+def signed_sheet(
+    offered: Mapping[str, Sequence[Offered]], references: Mapping[str, Reference]
+) -> Chosen | None:
+    """Return the texts of a sheet that holds the cohort's signed reports, if it is one."""
+    rows = {case: own[0] for case, own in offered.items() if own[0].is_a_row}
+    copied = [references[c].resembles(e.words) for c, e in rows.items() if references[c].signed]
+    if any(each.is_headed for each in rows.values()) or not _nearly_all(copied):
+        return None
+    return Chosen(rows, are_signed=True)
+
+
+def _nearly_all(copied: Sequence[bool]) -> bool:
+    return sum(copied) > _NEARLY_ALL * len(copied)
+
+
+def _without_radiologists(
+    texts: Mapping[str, Sequence[Offered]], references: Mapping[str, Reference]
+) -> dict[str, list[Offered]]:
+    """Leave out a sender's preliminary texts if they are the reports that were then signed.
+
+    They are if nearly all are copies, or most of those whose report is not a template that several
+    studies share. A product may well write the site's own normal template.
+    """
+    uses = Counter(words for each in references.values() for words in each.signed)
+    copied, of_own_words = defaultdict(list), defaultdict(list)
+    for case, own in texts.items():
+        reference, first = references[case], dict[str, Offered]()
+        for each in sorted(own, key=lambda each: (not each.time, each.time)):
+            if each.is_marked and not each.is_headed and reference.signed:
+                first.setdefault(each.version.sender, each)
+        for sender, each in first.items():
+            copied[sender].append(is_a_copy := reference.resembles(each.words))
+            if all(uses[words] == 1 for words in reference.signed):
+                of_own_words[sender].append(is_a_copy)
+    people = {
+        sender
+        for sender, own in copied.items()
+        if _nearly_all(own) or 2 * sum(of_own_words[sender]) > len(of_own_words[sender])
+    }
+    return {
+        case: [e for e in own if not (e.is_marked and e.version.sender in people)]
+        for case, own in texts.items()
+    }
+
+
 def _unsigned(
     offered: Mapping[str, Sequence[Offered]], references: Mapping[str, Reference]
 ) -> dict[str, list[Offered]]:
@@ -110,7 +163,8 @@ def _unsigned(
     Some products call their drafts final, and some formats have no status. Such a text counts only
     if nothing shows that the files hold signed reports too.
     """
-    texts = {case: [e for e in own if _is_whole(e, own)] for case, own in offered.items()}
+    whole = {case: [e for e in own if _is_whole(e, own)] for case, own in offered.items()}
+    texts = _without_radiologists(whole, references)
     kinds = [{each.is_marked for each in own} for own in texts.values()]
     has_marked, has_both = any(True in own for own in kinds), {True, False} in kinds
     unmarked = {case: {e.words for e in own if not e.is_marked} for case, own in texts.items()}
@@ -119,7 +173,7 @@ def _unsigned(
         for case, own in unmarked.items()
         if own and references[case].signed
     ]
-    are_signed = sum(copied) > _NEARLY_ALL * len(copied)
+    are_signed = _nearly_all(copied)
     has_rivals = any(len(own) > 1 for own in unmarked.values())
 
     def can_be_a_draft(each: Offered, case: str) -> bool:

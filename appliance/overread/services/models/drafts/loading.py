@@ -10,7 +10,7 @@ from overread.core.errors import LabelError
 from overread.core.hashing import digest
 from overread.core.instance import Identity
 from overread.core.messages import Generate, Images, ModelHandle, Reply, Request
-from overread.core.model_info import SAW_PRIORS, DraftsInfo, SheetChoice
+from overread.core.model_info import OWN_REPORTS, SAW_PRIORS, DraftsInfo, SheetChoice
 from overread.core.progress import Progress, unwatched
 from overread.core.study_report import ReportStatus, Standing
 from overread.services.models.drafts.choosing import (
@@ -18,6 +18,7 @@ from overread.services.models.drafts.choosing import (
     NoDraft,
     Reference,
     choose_drafts,
+    signed_sheet,
     words_of,
 )
 from overread.services.models.drafts.reading import DraftsRead, read_drafts
@@ -59,15 +60,23 @@ def load_drafts(
     Args:
         resuming: The drafts' identity in a stored run, which they keep if they have not changed.
     """
-    cases = vault.cohorts.load(cohort).cases
+    stored = vault.cohorts.load(cohort)
+    cases = stored.cases
     digests = {case.id: case.image.digest for case in cases}
     images = [(e.identity, digests.get(e.case.id)) for e in vault.cohorts.instances(cohort)]
     read = read_drafts(vault, cohort, path, images, progress)
-    chosen = choose_drafts(read.offered, _references(vault, cohort, cases, images))
+    references = _references(vault, cohort, cases, images)
+    # Signed reports can be set beside labels, unless those were read from the same reports.
+    has_own_labels = stored.items and not any(e.origin.is_machine_read for e in stored.items)
+    chosen = signed_sheet(read.offered, references) if has_own_labels else None
+    chosen = chosen or choose_drafts(read.offered, references)
     if not chosen.drafts:
         remedy = "Check that these are the product's drafts for its studies, and are filled in."
         if NoDraft.SIGNED in chosen.without:
-            remedy = "Give the product's own drafts: marked preliminary, or in a column `Draft`."
+            remedy = (
+                "Give the product's own drafts, as they were before anyone edited them. If these "
+                "are those, give them as one sheet with the column `Draft`."
+            )
         cause = f"There is a draft for no case of the cohort {cohort}."
         raise LabelError(" ".join([cause, *_left_out(read, chosen)]), remedy=remedy)
     reports = {image: each.version.text for image, each in chosen.drafts.items()}
@@ -80,7 +89,7 @@ def load_drafts(
         runtime="reports",
         identity=content,
         artifact=content,
-        abilities=(SAW_PRIORS,) if saw_priors else (),
+        abilities=(SAW_PRIORS,) * saw_priors + (OWN_REPORTS,) * chosen.are_signed,
         cautions=(*_left_out(read, chosen), *_doubts(chosen, saw_priors)),
         matched=matched,
         cases_without_report=len(cases) - matched,
@@ -127,6 +136,12 @@ def _left_out(read: DraftsRead, chosen: Chosen) -> Iterator[str]:
 
 
 def _doubts(chosen: Chosen, saw_priors: bool) -> Iterator[str]:
+    if chosen.are_signed:
+        yield (
+            "These texts are the cohort's own signed reports. The figures show how those agree "
+            "with the labels, and say nothing of any product."
+        )
+        return
     drafts = chosen.drafts.values()
     if final := sum(each.states_status and not each.is_marked for each in drafts):
         yield f"Drafts that are marked final, so a radiologist may have edited them: {final}."

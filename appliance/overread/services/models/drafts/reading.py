@@ -175,7 +175,8 @@ def _from_sheet(
         if not isinstance(found, Skipped):
             version = StoredVersion(status, {}, text=found.text)
             version = without_patient_of(vault, studies[case], version)
-            read.offered[case].append(Offered(version, is_marked or is_final, is_a_row=True))
+            offered = Offered(version, is_marked or is_final, is_a_row=True, is_headed=is_headed)
+            read.offered[case].append(offered)
     return read
 
 
