@@ -1,6 +1,7 @@
 """Loads an artifact or published weights on exactly the backend that was asked for."""
 
 from collections.abc import Callable, Mapping
+from contextlib import closing
 from dataclasses import asdict, dataclass
 from functools import partial
 from importlib import metadata
@@ -15,7 +16,7 @@ from overread.core.model_info import Gpu, LocalModelInfo
 from overread.core.progress import Progress, unwatched
 from overread.core.provenance import ParityPass, Provenance
 from overread.core.reasoning_marks import MARK
-from overread_models import engines, gpu, parity
+from overread_models import engines, gpu, neighbours, parity
 from overread_models.artifact import TOKENIZER, Artifact
 from overread_models.backends import Graph, ort
 from overread_models.decoding.decode import Decoder
@@ -47,11 +48,14 @@ class Runnable:
         """Return the record of a pass, or raise `ParityError`."""
         about = self.info
         model, suite = self.load_with_suite()
-        progress("Checking parity", 0, 1)
-        found = suite.run(model, parity.limits(about.precision, on_gpu=bool(about.gpu)))
-        progress("Checking parity", 1, 1)
-        model.close()
-        return found.record(about.runtime, about.identity)
+        with closing(model):
+            progress("Checking parity", 0, 2)
+            found = suite.run(model, parity.limits(about.precision, on_gpu=bool(about.gpu)))
+            record = found.record(about.runtime, about.identity)
+            progress("Checking parity", 1, 2)
+            record = record.replace(neighbours=neighbours.measure(model, about.runtime))
+            progress("Checking parity", 2, 2)
+        return record
 
 
 def default_device(runtime: str) -> str:

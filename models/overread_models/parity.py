@@ -1,6 +1,7 @@
 """The parity suite, which checks that a model answers fixed requests as its source does."""
 
 import json
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
@@ -18,6 +19,7 @@ from overread.core.stored_requests import STORED_TAGS, parse_request, request_as
 
 _ANSWERS = "parity.json"
 _WIDE, _TALL = ImageRef("parity-wide"), ImageRef("parity-tall")
+_LARGEST = ImageRef("parity-largest")
 
 
 EXACT = ParityLimits(1e-3, 1e-3, 0, exact=True)
@@ -61,6 +63,8 @@ class Parity:
     mean_margin_shift: float
     max_log_probability_shift: float
     first_error: str | None
+    several_images: bool
+    largest_picture: tuple[int, int] | None
 
     @property
     def passed(self) -> bool:
@@ -75,17 +79,29 @@ class Parity:
 
     def record(self, runtime: str, identity: str) -> ParityPass:
         """Return the record of a pass, for an artifact or a run, or else raise `ParityError`."""
+        if self.errors:
+            raise unanswered(
+                runtime, f"Of {self.requests}, {self.errors} failed. {self.first_error or ''}"
+            )
         if not self.passed:
             raise ParityError(
                 f"On {runtime}, the model answers differently from its source. "
                 f"Of {self.requests} requests, "
                 f"{self.errors} failed, {self.changed_answers} answers and {self.changed_texts} "
                 f"texts changed, and margins moved by up to {self.max_margin_shift:.2g} "
-                f"(the limit is {self.limits.max_shift:g}). {self.first_error or ''}".strip(),
+                f"(the limit is {self.limits.max_shift:g}).",
                 remedy="It cannot be audited in this form. Try a wider --precision or another "
                 "runtime, with the library versions that overread pins.",
             )
         return ParityPass(runtime=runtime, identity=identity, **asdict(self))
+
+
+def unanswered(runtime: str, cause: str) -> ParityError:
+    return ParityError(
+        f"On {runtime}, the model could not answer the parity check's requests. {cause}".strip(),
+        remedy="Fix that cause. The check shows the largest picture that the model takes, so if "
+        "memory ran out, give a lower --max-pixels with its weights.",
+    )
 
 
 @dataclass(frozen=True, slots=True)
@@ -111,6 +127,10 @@ class ParitySuite:
             first_error=next((reply.text for reply in replies if reply.failed), None),
             changed_answers=sum(int(theirs.argmax() != ours.argmax()) for theirs, ours in scores),
             changed_texts=sum(not e.is_met_by(r, exact=allowed.exact) for e, r in answered),
+            several_images=any(e.request and len(e.request.images) > 1 for e in self.answers),
+            largest_picture=max(
+                (image.size for image in self.images.values()), key=math.prod, default=None
+            ),
             max_margin_shift=max(margins),
             mean_margin_shift=float(np.mean(margins)),
             max_log_probability_shift=max(
@@ -197,17 +217,24 @@ def requests_with_several_images() -> list[Request]:
 
 
 def covers_several_images(record: ParityPass) -> bool:
-    return record.requests > len(requests())
+    return record.requests > len(requests()) and record.several_images is not False
+
+
+def at_largest_size(side: int) -> tuple[Request, Images]:
+    """Return one more request, with its picture: a square that is as large as the model takes."""
+    return requests()[0].with_image(_LARGEST), {_LARGEST: _drawn((side, side), "maroon")}
 
 
 def images() -> Images:
     """Draw the suite's two images. Neither is square, so resizing and tiling are tested too."""
-    drawn = {}
-    for ref, (width, height), lung in ((_WIDE, (701, 523), "black"), (_TALL, (411, 640), "navy")):
-        ramp = np.add.outer(np.arange(height) // 4, np.arange(width) // 9 % 32) + 40
-        image = Image.fromarray(ramp.astype(np.uint8)).convert("RGB")
-        pen = ImageDraw.Draw(image)
-        pen.rectangle((width // 8, height // 6, width * 3 // 7, height * 4 // 5), fill=lung)
-        pen.rectangle((width * 4 // 7, height // 6, width * 7 // 8, height * 3 // 5), fill=lung)
-        drawn[ref] = image
-    return drawn
+    return {_WIDE: _drawn((701, 523), "black"), _TALL: _drawn((411, 640), "navy")}
+
+
+def _drawn(size: tuple[int, int], lung: str) -> Image.Image:
+    width, height = size
+    ramp = np.add.outer(np.arange(height) // 4, np.arange(width) // 9 % 32) + 40
+    image = Image.fromarray(ramp.astype(np.uint8)).convert("RGB")
+    pen = ImageDraw.Draw(image)
+    pen.rectangle((width // 8, height // 6, width * 3 // 7, height * 4 // 5), fill=lung)
+    pen.rectangle((width * 4 // 7, height // 6, width * 7 // 8, height * 3 // 5), fill=lung)
+    return image

@@ -17,6 +17,7 @@ from overread.core.model_info import BaseInfo, LocalModelInfo
 from overread.core.progress import Progress, unwatched
 from overread.core.provenance import ParityPass, ParityRecord
 from overread_models.decoding.decode import Decoder
+from overread_models.largest_shape import answer_everywhere
 from overread_models.loading import Runnable
 from overread_models.parity import ParitySuite, covers_several_images
 from overread_models.prompt_size import Measurement, Measuring, RequestShape
@@ -54,6 +55,10 @@ class _BorrowedModel:
     ) -> Iterator[tuple[Request, Reply]]:
         assert self._model, "it has been closed"
         return replies_as_they_finish(self._model, requests, images)
+
+    def answer_everywhere(self, requests: Sequence[Request], images: Images) -> Sequence[Reply]:
+        assert self._model, "it has been closed"
+        return answer_everywhere(self._model, requests, images)
 
     @property
     def halved_batches(self) -> int:

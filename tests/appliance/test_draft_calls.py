@@ -84,7 +84,8 @@ def test_an_interrupted_call_keeps_its_finished_drafts_and_its_halved_batches(ch
 
     resumed = resume(vault, second)
     assert (len(second.asked), len({*first.asked, *second.asked})) == (11, 16)
-    assert resumed.run.stats.halved_batches == 2
+    assert resumed.as_record().halved_batches == 2
+    assert any(caution.startswith("2 batches were halved") for caution in resumed.cautions)
     assert resumed.figures == run_plan(vault, PLAN, Scripted(draft_of, "whole").handle).figures
 
 

@@ -102,7 +102,7 @@ def handle(artifact, record=None, **settings):
 
 
 def test_the_one_case_that_overflows_is_found(vault, with_priors, tiny_artifact):
-    assert check_requests(vault, with_priors, handle(tiny_artifact)) == []
+    assert check_requests(vault, with_priors, handle(tiny_artifact)).cautions == []
     with pytest.raises(ModelError, match="with 2 images") as raised:
         check_requests(vault, with_priors, handle(tiny_artifact, context=50))
     assert "fewer parts" in raised.value.remedy
@@ -116,7 +116,8 @@ def test_earlier_replies_count_at_their_full_length(vault, chest, tiny_artifact)
 
 def test_a_released_conversion_runs_one_image_and_no_more(vault, with_priors, tiny_artifact):
     released = handle(tiny_artifact, tiny_artifact.parity.replace(requests=15))
-    assert check_requests(vault, replace(with_priors, plan=Plan(probes=("swap",))), released) == []
+    swap = replace(with_priors, plan=Plan(probes=("swap",)))
+    assert check_requests(vault, swap, released).cautions == []
     with pytest.raises(ModelError, match="covered only one"):
         check_requests(vault, with_priors, released)
 

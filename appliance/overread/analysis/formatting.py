@@ -38,7 +38,9 @@ def heading(results: Results) -> Iterator[tuple[str, str]]:
     yield "Run", f"{results.run.id}, started {results.run.started}, {state}"
     yield "Model", model_name(run_spec.model)
     yield from plan_heading(run_spec.plan, run_spec.cohort)
-    yield "Requests", ", ".join(f"{count} {name}" for name, count in requests.items())
+    counts = ", ".join(f"{count} {name}" for name, count in requests.items())
+    halved = results.run.stats.halved_batches
+    yield "Requests", counts + (f"; batches halved: {halved}" if halved else "")
     if run_spec.cohort.label_sources:
         yield "Labels", sources_in_words(results.labels)
     yield "Judge", run_spec.judge.name

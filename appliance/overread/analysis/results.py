@@ -8,6 +8,13 @@ from itertools import zip_longest
 from overread.analysis.cohort_cautions import cohort_cautions
 from overread.analysis.decisions import Decision as Decision
 from overread.analysis.decisions import Rules
+from overread.analysis.flip_floor import (
+    DOUBTFUL_FAILURE,
+    FlipFloor,
+    flip_floor,
+    has_doubtful_failure,
+    is_flip_rate,
+)
 from overread.analysis.label_sources import (
     UNCHECKED_LABELS,
     LabelSummary,
@@ -101,6 +108,19 @@ class Results:
         }
 
     @cached_property
+    def flip_floor(self) -> FlipFloor:
+        return flip_floor(self.run)
+
+    def has_flip_rates(self, probe: str) -> bool:
+        own = (figure.id for figure in self.figures if probe_of(figure.id) == probe)
+        return any(map(is_flip_rate, own))
+
+    def remarks(self, probe: str) -> list[str]:
+        """Return what a reader must know beside a probe's figures."""
+        floor = [self.flip_floor.in_words()] if self.has_flip_rates(probe) else []
+        return [*self.run.spec.remarks.get(probe, ()), *floor]
+
+    @cached_property
     def labels(self) -> LabelSummary:
         state = self.review_state
         graded = state.labels_checked, state.labels_changed
@@ -131,6 +151,8 @@ class Results:
                 "them, so they can never give an overall pass."
             )
         notes += run_cautions(self.run)
+        if has_doubtful_failure(self.run, self.decisions):
+            notes.append(" ".join(DOUBTFUL_FAILURE))
         if self.amended_after:
             notes.append(
                 f"The plan was amended after the replies of run {self.amended_after} were known, "
@@ -202,6 +224,8 @@ class Results:
             plan=run_spec.plan,
             environment=run_spec.environment,
             requests=self.requests,
+            halved_batches=run.stats.halved_batches,
+            flip_floor=self.flip_floor,
             criteria=list(map(CriterionResult.of, self.decisions)),
             metrics=[MetricResult.of(figure, self.unchecked(figure)) for figure in self.figures],
             not_assessed=[

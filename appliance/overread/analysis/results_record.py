@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, fields
 
 from overread.analysis.decisions import Decision
+from overread.analysis.flip_floor import FlipFloor
 from overread.analysis.label_sources import LabelSummary
 from overread.analysis.local_prevalence import LocalPrevalence
 from overread.analysis.profile_summary import ProfileSummary
@@ -82,6 +83,8 @@ class ResultsRecord(Record):
     plan: Plan
     environment: Mapping[str, str]
     requests: Mapping[str, int]
+    halved_batches: int | None
+    flip_floor: FlipFloor
     criteria: Sequence[CriterionResult]
     metrics: Sequence[MetricResult]
     not_assessed: Sequence[SkippedProbe]

@@ -12,6 +12,8 @@ def run_cautions(run: Run) -> Iterator[str]:
     run_spec, stats = run.spec, run.stats
     for cause, count in stats.causes.items():
         yield f"{count} requests failed, and are left out of the figures. {cause}"
+    if halved := halving_caution(run):
+        yield halved
     if stats.judge_failures:
         yield f"The judge failed on {stats.judge_failures} replies, which are left out."
     if stats.unasked:
@@ -47,6 +49,17 @@ def run_cautions(run: Run) -> Iterator[str]:
         yield "The network seal covered Python code only: native code was not stopped."
     if overrides := judge.overrides:
         yield f"Reviewers overrode {overrides.count} of the judge's verdicts."
+
+
+def halving_caution(run: Run) -> str | None:
+    if not (count := run.stats.halved_batches):
+        return None
+    return (
+        f"{count:,} batch{' was' if count == 1 else 'es were'} halved and asked again after "
+        "failing, which is most often for want of memory. That cost time, and by itself lost no "
+        "reply. To avoid it, close other programs that use the GPU, or lower `max_pixels` or "
+        "`draft_tokens` in a profile. `overread doctor` says what the model needs."
+    )
 
 
 def _history_cautions(run: Run) -> Iterator[str]:

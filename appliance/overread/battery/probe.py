@@ -111,6 +111,8 @@ class Probe(ProbeDefinition):
         needs_whole_replies: It looks for something in free text, which might come at the very end.
         starts_with_drafts: Its trials first ask for whole reports, which a local model is given
             many studies at a time.
+        flip_rates: Its metrics that rounding puts a floor under. The first has an observation for
+            each question.
         levels: Slices that are reported even when nothing falls in them.
         examples: Limits for the default plan. The papers set none. One on a label is used only
             where the cohort has that label, and is pooled for questions with other labels.
@@ -133,6 +135,7 @@ class Probe(ProbeDefinition):
     needs: Sequence[str] = ("questions",)
     needs_whole_replies: bool = False
     starts_with_drafts: bool = False
+    flip_rates: Sequence[str] = ()
     levels: Mapping[str, Sequence[str]] = field(default_factory=dict)
     examples: Sequence[Criterion] = ()
     other_examples: Sequence[Criterion] = ()

@@ -8,7 +8,14 @@ from pydantic import Discriminator, Field, Tag
 
 from overread.core.choices import JudgeChoice, ModelChoice
 from overread.core.judge_models import RETIRED_ENTAILMENT
-from overread.core.provenance import Origin, ParityPass, ParityRecord, Provenance
+from overread.core.provenance import (
+    NeighbourShift,
+    Origin,
+    ParityPass,
+    ParityRecord,
+    Provenance,
+    Shape,
+)
 from overread.core.records import Record, SparseRecord
 
 
@@ -102,11 +109,16 @@ class WorkerInfo(Record):
 
 
 class LocalModelInfo(WeightsInfo):
-    """An audited model that runs in this process, in workers here, or on the site's cluster."""
+    """An audited model that runs in this process, in workers here, or on the site's cluster.
+
+    Attributes:
+        largest_shape: The run's, which the model was shown to take before the run began.
+    """
 
     choice: ModelChoice = ModelChoice()
     workers: tuple[WorkerInfo, ...] = ()
     cluster: str | None = None
+    largest_shape: Shape | None = None
 
 
 class ServedModelInfo(ServerInfo):
@@ -244,6 +256,17 @@ JudgeInfo: TypeAlias = Annotated[
 def awaits_parity(info: ModelInfo) -> bool:
     """Say whether this is a conversion that has not been shown to answer as its source does."""
     return isinstance(info, LocalModelInfo) and not isinstance(info.parity, ParityPass)
+
+
+def neighbour_shift_of(info: ModelInfo) -> NeighbourShift | None:
+    """Return how far its answers depend on their neighbours. Of workers, it is the worst."""
+    if not isinstance(info, LocalModelInfo):
+        return None
+    records = [each.parity for each in info.workers or (info,)]
+    shifts = [e.neighbours for e in records if isinstance(e, ParityPass) and e.neighbours]
+    if len(shifts) < len(records):
+        return None
+    return max(shifts, key=lambda each: each.max_margin_shift)
 
 
 def cluster_of(info: ModelInfo) -> str | None:

@@ -52,8 +52,65 @@ class ParityLimits:
     exact: bool = False
 
 
+class NeighbourShift(Record):
+    """How the replies to fixed requests differed, alone and among different neighbours.
+
+    A question's shift is the range of its margin over those arrangements.
+    """
+
+    questions: int
+    changed_answers: int
+    texts: int
+    changed_texts: int
+    max_margin_shift: float
+    mean_margin_shift: float
+
+    def __str__(self) -> str:
+        return (
+            f"the other requests in a batch changed {self.changed_answers} of {self.questions} "
+            f"answers and {self.changed_texts} of {self.texts} texts, and moved margins by up to "
+            f"{self.max_margin_shift:.2g}"
+        )
+
+
+class Shape(Record):
+    """The most that a run asks of a model at once. Sizes are a width and a height.
+
+    Attributes:
+        pictures: Those of the request that has the most.
+        picture_tokens: The tokens of the `largest_picture`.
+        tokens: The longest prompt with its replies.
+        reply_tokens: The longest reply.
+        replies: How many are generated together, about this many `studies`.
+    """
+
+    pictures: tuple[tuple[int, int], ...]
+    largest_picture: tuple[int, int] | None
+    picture_tokens: int
+    tokens: int
+    reply_tokens: int
+    replies: int
+    studies: int
+
+    def covers(self, other: "Shape") -> bool:
+        counts = ("picture_tokens", "tokens", "reply_tokens", "replies", "studies")
+        return len(self.pictures) >= len(other.pictures) and all(
+            getattr(self, name) >= getattr(other, name) for name in counts
+        )
+
+    def __str__(self) -> str:
+        shown = ""
+        if size := self.largest_picture:
+            images = f"{len(self.pictures)} image{'s' * (len(self.pictures) > 1)}"
+            shown = f"{images} of up to {size[0]:,} by {size[1]:,} pixels, "
+        return f"{shown}{self.tokens:,} tokens with the reply, and {self.replies} at once"
+
+
 class ParityPass(Record):
-    """The measurements with which a model passed its parity check, for one identity and runtime."""
+    """The measurements with which a model passed its parity check, for one identity and runtime.
+
+    The last three fields are None in a pass that an earlier release recorded.
+    """
 
     result: Literal["pass"] = "pass"
     runtime: str
@@ -67,6 +124,9 @@ class ParityPass(Record):
     mean_margin_shift: float
     max_log_probability_shift: float
     first_error: str | None
+    several_images: bool | None = None
+    largest_picture: tuple[int, int] | None = None
+    neighbours: NeighbourShift | None = None
 
 
 class ParityPending(Record):

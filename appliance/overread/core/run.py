@@ -51,6 +51,15 @@ class RunSpec(Record):
     weights: WeightTable | None = None
 
 
+@dataclass(frozen=True, slots=True)
+class NearTies:
+    """Of the `questions` of a flip rate, those `near` a tie, and those read only from text."""
+
+    questions: int = 0
+    near: int = 0
+    without_margin: int = 0
+
+
 @dataclass(slots=True)
 class RunStats:
     """Counts and progress of a run, since it was last started or resumed.
@@ -62,7 +71,7 @@ class RunStats:
         unasked: Requests that a rescored run has no reply to. They are not in `total`.
         warnings: What the first replies showed, while there was still time to stop the run.
         halved_batches: How often a batch failed and was asked again in halves. Unlike the other
-            counts, it includes the time before the run was resumed.
+            counts, it includes the time before the run was resumed. None if it is not counted.
     """
 
     total: int = 0
@@ -74,7 +83,8 @@ class RunStats:
     steps: int = 0
     unasked: int = 0
     warnings: list[str] = field(default_factory=list)
-    halved_batches: int = 0
+    halved_batches: int | None = None
+    near_ties: NearTies = NearTies()
 
 
 @dataclass(frozen=True, slots=True)

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from overread.analysis.cohort_cautions import cohort_cautions
+from overread.analysis.flip_floor import DOUBTFUL_FAILURE, has_doubtful_failure
 from overread.analysis.label_sources import CORRECTED_LABELS, OUTDATED_LABELS, SAME_JUDGE
 from overread.analysis.results import Results
 from overread.core.definitions import probe_of
@@ -41,6 +42,8 @@ def _of_the_run(
             "The plan was amended after the replies were known.",
             "Confirm the result on other studies.",
         )
+    if has_doubtful_failure(results.run, results.decisions):
+        yield DOUBTFUL_FAILURE
     if results.labels.outdated:
         yield OUTDATED_LABELS
     if results.labels.reviewer:

@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 from typing import TypeAlias
 
 from overread.analysis import profile_summary
+from overread.analysis.flip_floor import is_flip_rate
 from overread.analysis.results import Results
 from overread.core.hashing import digest
 from overread.core.plan import Result
@@ -39,6 +40,7 @@ COLUMNS = (
     "profile",
     "profile_hash",
     "limited_to",
+    "flip_floor",
 )
 
 
@@ -54,13 +56,14 @@ def as_csv(
     # Text is quoted and numbers are not, so a semicolon in a name splits no cell.
     writer = csv.DictWriter(stream, COLUMNS, quoting=csv.QUOTE_NONNUMERIC)
     writer.writeheader()
-    of_the_run = _of_the_run(results)
+    of_the_run, floor = _of_the_run(results), results.flip_floor.rounded_up().in_brief(digits=0)
     for figure in figures:
         cells = {
             **of_the_run,
             **_about(results, figure.id, figure.by),
             **{key: getattr(figure, key) for key in (*_NUMBERS, *_UNCORRECTED)},
             **{flag: _yes_or_no(getattr(figure, flag)) for flag in (*_FLAGS, *_SHORTFALLS)},
+            "flip_floor": floor if is_flip_rate(figure.id) else None,
         }
         own = [c for c in criteria if c.is_on(figure)]
         writer.writerows([cells | _limit(criterion) for criterion in own] or [cells])

@@ -122,6 +122,8 @@ def document(results: Results, context: Context) -> dict[str, Any]:
         "changes": list(map(without_places, results.changes)),
         "other_runs_on_cohort": [_other(other, run_spec) for other in context.other_runs],
         "requests": results.requests,
+        "halved_batches": run.stats.halved_batches,
+        "flip_floor": _flip_floor(results),
         "pace": {"requests": requests, "seconds_each": seconds / requests if requests else None},
         "criteria": criteria,
         "clinical": list(_clinical(results, figures)),
@@ -164,6 +166,11 @@ def _cohort(
         "shortcuts": [shortcut.partition(":")[0] for shortcut in cohort.shortcuts],
         "excluded_files": dict(excluded),
     }
+
+
+def _flip_floor(results: Results) -> dict[str, Any]:
+    floor = results.flip_floor.rounded_up()
+    return {**floor.as_json(), "brief": floor.in_brief(digits=0), "text": floor.in_words(digits=0)}
 
 
 def _other(run: Run, run_spec: RunSpec) -> _OtherRun:
@@ -260,7 +267,8 @@ def _comparison(comparison: Comparison) -> dict[str, Any]:
         shown["warnings"] = [
             _SIZES.sub(r"\1 other images too. Only those", w) for w in shown["warnings"]
         ]
-    for side in ("first", "second"):
+    for side, results in zip(("first", "second"), runs, strict=True):
+        shown[side]["flip_floor"] = _flip_floor(results)
         shown[side]["model"]["name"] = provenance.short_name(shown[side]["model"]["name"])
     shown["differences"] = [
         {

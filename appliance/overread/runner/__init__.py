@@ -37,13 +37,14 @@ from overread.core.messages import (
     halved_batches,
 )
 from overread.core.model_info import BaseInfo, LocalModelInfo
-from overread.core.observation import Observation
+from overread.core.observation import Missing, Observation
 from overread.core.progress import Progress
+from overread.core.provenance import NeighbourShift
 from overread.core.run import RunStats
 from overread.core.stored_requests import key_of
 from overread.core.trial import RulingLink, TrialRecord
 from overread.ingest.images.edits import render_image
-from overread.runner import drafts
+from overread.runner import drafts, near_ties
 from overread.vault.exchanges import Exchange
 from overread.vault.store import Vault
 
@@ -77,6 +78,7 @@ class _LiveTrial:
     rulings: list[RulingLink] = field(default_factory=list)
     judged: set[str] = field(default_factory=set)
     observations: list[Observation] | None = None
+    asked: list[tuple[Request, Exchange]] = field(default_factory=list)
 
     def send(self, replies: Sequence[Reply] | None) -> None:
         try:
@@ -122,6 +124,7 @@ class Runner:
             are tried again at the next resume.
         stored_only: The audited model is never asked, so only its stored replies are used.
         watch: A callback that gets each of that model's replies, with its probe and request.
+        neighbours: If it was measured, questions with a margin within that shift are counted.
     """
 
     vault: Vault
@@ -133,6 +136,7 @@ class Runner:
     failed: dict[str, Exchange] = field(default_factory=dict)
     stored_only: bool = False
     watch: Callable[[str, Request, Reply], None] | None = None
+    neighbours: NeighbourShift | None = None
     _counted: dict[str, list[int | None]] = field(default_factory=dict)
     """For each trial of each probe, how many of its requests have been counted, until it ends."""
     _ended: list[TrialRecord] = field(default_factory=list)
@@ -162,6 +166,8 @@ class Runner:
         counted = self._counted[live.probe]
         for request, exchange in zip(live.waiting, exchanges, strict=True):
             live.exchanges.append(exchange.id)
+            if self.neighbours:
+                live.asked.append((request, exchange))
             if isinstance(request.want, Judgement):
                 live.judged.add(request.want.task)
                 live.rulings.append((exchange.id, request.about))
@@ -190,6 +196,14 @@ class Runner:
             stored = [number for number in live.exchanges if number != _UNASKED.id]
             self._ended.append(TrialRecord(live.probe, live.number, stored, live.rulings, seen))
             self._counted[live.probe][live.number] = None
+            if self.neighbours:
+                self._count_near_tie(live, seen, self.neighbours.max_margin_shift)
+
+    def _count_near_tie(self, live: _LiveTrial, seen: Sequence[Observation], shift: float) -> None:
+        rate = next(probe.flip_rates[:1] for probe, _ in self.probes if probe.id == live.probe)
+        if rate and any(o.measure in rate and not isinstance(o.value, Missing) for o in seen):
+            judged, counts = {about for _, about in live.rulings}, self.stats.near_ties
+            self.stats.near_ties = near_ties.with_question(counts, live.asked, judged, shift)
 
     def _count(self, probe: str, request: Request, exchange: Exchange) -> None:
         reply = exchange.reply
@@ -356,7 +370,7 @@ class _Sweep:
     def _store(self, call: _Call, replies: Sequence[Reply], seconds: float) -> _Batch:
         """Store the replies, and the trials that they complete, in one transaction."""
         batch, answered = call.batch, dict(zip(call.requests, replies, strict=True))
-        if self._role == "candidate":
+        if self._role == "candidate" and self._stats.halved_batches is not None:
             before, self._halved = self._halved, halved_batches(self._model)
             self._stats.halved_batches += self._halved - before
         with self._vault.database.transaction():

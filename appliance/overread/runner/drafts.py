@@ -21,7 +21,10 @@ from overread.core.messages import Images, Model, Reply, Request, replies_as_the
 from overread.core.model_info import LocalModelInfo
 from overread.ingest.images.edits import render_image
 
-DRAFTS_PER_CALL, DRAFTS_PER_CALL_ON_ONE_GPU = 64, 128
+FULL_BATCH = 32
+"""The replies that a local model generates together."""
+
+DRAFTS_PER_CALL, DRAFTS_PER_CALL_ON_ONE_GPU = 2 * FULL_BATCH, 4 * FULL_BATCH
 """More than generate together, so that a draft is waiting when another finishes."""
 
 IMAGES_PER_CALL = 128

@@ -3,6 +3,7 @@
 Parity is measured against this, so it shares no preprocessing or decoding with the product.
 """
 
+import math
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from copy import copy
@@ -20,10 +21,14 @@ from overread_models import parity
 from overread_models.chat import spaced, spellings
 from overread_models.export.checkpoint import Checkpoint
 from overread_models.export.upcast import quick_on_cpu
+from overread_models.runtime_config import RuntimeConfig
 from overread_models.template import Template, switches
 
 _LONGEST_PROMPT = 5000
 """The source model's attention takes memory in the square of a prompt's length."""
+
+_LARGEST_SIDE = 2048
+"""Preprocessing shrinks a square of this side to the largest input of any family."""
 
 
 def record_parity_suite(
@@ -34,14 +39,39 @@ def record_parity_suite(
     if not requests:
         several = parity.requests_with_several_images()
         requests = [*parity.requests(), *(r for r in several if reference.can_answer(r, images))]
+        request, largest = parity.at_largest_size(_largest_side(checkpoint.runtime_config))
+        usual = max(reference.length(request.with_image(ref), images) for ref in images)
+        if reference.length(request, largest) > usual and reference.can_answer(request, largest):
+            requests, images = [*requests, request], {**images, **largest}
     asked = tracked(requests, "Asking the source model", progress)
     model = checkpoint.model
     with (
         torch.inference_mode(),
         quick_on_cpu(model),
         _caching_last_output(model.get_encoder("image")),
+        _fused_if_variable(checkpoint),
     ):
         return parity.ParitySuite([reference.answer(request, images) for request in asked], images)
+
+
+def _largest_side(config: RuntimeConfig) -> int:
+    if config.pixel_limit is None:
+        return _LARGEST_SIDE
+    step = int(config.preprocessing["patch"] * config.preprocessing["merge"])
+    return math.isqrt(config.pixel_limit) // step * step
+
+
+@contextmanager
+def _fused_if_variable(checkpoint: Checkpoint) -> Iterator[None]:
+    """Use fused attention in a tower that takes any size, where eager attention needs gigabytes."""
+    config = checkpoint.model.get_encoder("image").config
+    original = config._attn_implementation
+    if checkpoint.runtime_config.max_patches:
+        config._attn_implementation = "sdpa"
+    try:
+        yield
+    finally:
+        config._attn_implementation = original
 
 
 @contextmanager
@@ -76,11 +106,14 @@ class Reference:
     def can_answer(self, request: Request, images: Images) -> bool:
         """Say whether the template takes a request, and its prompt is short enough."""
         try:
-            tokens = self.inputs([request], images)["input_ids"].shape[1]
+            tokens = self.length(request, images)
         except TemplateError:
             return False
         reply = request.want.max_tokens if isinstance(request.want, Generate) else 8
         return bool(tokens + reply <= min(self._config.context, _LONGEST_PROMPT))
+
+    def length(self, request: Request, images: Images) -> int:
+        return int(self.inputs([request], images)["input_ids"].shape[1])
 
     def prompt(self, request: Request) -> str:
         conversation = self._template.conversation(request.turns, has_image=True)

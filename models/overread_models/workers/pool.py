@@ -95,6 +95,26 @@ class Pool:
     ) -> Iterator[tuple[Request, Reply]]:
         return self._answer(list(dict.fromkeys(requests)), images, (), one_by_one=True)
 
+    def answer_everywhere(self, requests: Sequence[Request], images: Images) -> Sequence[Reply]:
+        slots = sorted(self._living)
+
+        def on(wanted: int) -> list[Reply]:
+            slot = self._take(set(), [each for each in slots if each != wanted])
+            try:
+                replies = self._ask(slot, Call(requests, images), _timeout(requests, images))
+            except Died as death:
+                self._replace(slot)
+                cause = f"{self._slots[slot].name} ended. {death}"
+                return [Reply(cause, finish="error") for _ in requests]
+            self._free(slot, set())
+            return list(replies.values())
+
+        threads = ThreadPoolExecutor(64)
+        try:
+            return [reply for replies in threads.map(on, slots) for reply in replies]
+        finally:
+            threads.shutdown(wait=False)
+
     def measure(self, shapes: Sequence[RequestShape]) -> Measurement:
         for _ in range(TRIES):
             slot = self._take(set(), ())
@@ -129,7 +149,7 @@ class Pool:
         """Answer on a worker, with retries. `tried` are the slots where these requests failed."""
         images = {image: images[image] for request in requests for image in request.images}
         slot = self._take(set(images), tried)
-        timeout = CALL_TIMEOUT + TIMEOUT_PER_REQUEST * max(len(requests), len(images))
+        timeout = _timeout(requests, images)
         left, failed = dict(enumerate(requests)), {}
         message: object = Call(requests, images, one_by_one)
         has_died = False
@@ -236,6 +256,10 @@ class Pool:
                 remedy="Each worker holds the whole model: try fewer, with --workers or --gpus.",
             ) from None
         return Started.model_validate(about)
+
+
+def _timeout(requests: Sequence[Request], images: Images) -> float:
+    return CALL_TIMEOUT + TIMEOUT_PER_REQUEST * max(len(requests), len(images))
 
 
 @contextmanager

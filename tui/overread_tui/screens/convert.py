@@ -166,6 +166,8 @@ def parity(model: ModelLine) -> Content:
             ("Answers changed", found.changed_answers),
             ("Largest shift", f"{found.max_log_probability_shift:.1e} in log-probability"),
         ]
+        if found.neighbours:
+            lines.append(("Neighbours", str(found.neighbours)))
     elif found:
         lines += [("Because", found.reason), ("Then", "it is checked before the first audit")]
     return facts(lines)

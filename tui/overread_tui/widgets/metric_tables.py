@@ -7,6 +7,7 @@ from textual.geometry import Size
 from textual.widget import Widget
 
 from overread.analysis import formatting
+from overread.analysis.flip_floor import is_flip_rate
 from overread.analysis.label_sources import unchecked_in_words
 from overread.analysis.results import Decision, Results
 from overread.battery.registry import Definitions
@@ -163,6 +164,8 @@ def explained(results: Results, metric: MetricDefinition, figure: MetricValue | 
             basis = f"95% interval {bounds}; {basis}"
         basis += f"; adjusted p {p}" if (p := formatting.p_value(figure)) else ""
         said.append(safe(f"{basis}.", MUTED))
+        if is_flip_rate(figure.id):
+            said.append(safe(f"Floor from rounding: {results.flip_floor.in_brief()}.", MUTED))
         if tasks := results.unchecked(figure):
             basis = f"{unchecked_in_words(tasks)}: {', '.join(tasks)}"
             said.append(safe(f"* It rests on ungraded {basis}.", DOUBTFUL))

@@ -271,6 +271,7 @@ def _about(results: Results) -> object:
         "profile": profile and profile.as_json(),
         "complete": results.complete,
         "verdict": results.verdict,
+        "flip_floor": results.flip_floor.as_json(),
     }
 
 

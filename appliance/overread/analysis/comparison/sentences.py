@@ -9,6 +9,7 @@ from overread.analysis.comparison.changes import ChangedCase
 from overread.analysis.comparison.drafts import BETTER, SAME, UNKNOWN, WORSE, DraftCount, DraftPair
 from overread.analysis.comparison.noninferiority import MarginCheck
 from overread.analysis.comparison.paired import Comparison
+from overread.analysis.flip_floor import is_flip_rate
 from overread.analysis.profile_summary import label_of
 from overread.battery.registry import metrics, probes
 from overread.core.definitions import MetricDefinition, ProbeDefinition
@@ -41,6 +42,9 @@ def heading(comparison: Comparison) -> Iterator[tuple[str, str]]:
         "Cohort",
         f"{cohort}: {comparison.images} images of {comparison.patients} patients in both",
     )
+    if any(is_flip_rate(each.id) for each in comparison.differences):
+        floors = (each.flip_floor.in_brief() for each in (comparison.first, comparison.second))
+        yield "Flip floor", "; then ".join(floors)
     if margin := comparison.margin:
         when = "set beforehand" if margin.prespecified else "NOT PRESPECIFIED"
         why = f"at a margin of {margin.value * 100:g} points, {when}"

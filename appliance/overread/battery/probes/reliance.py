@@ -270,6 +270,7 @@ PROBE = Probe(
         "of": Tag(is_hidden=True),
     },
     plain_answers="accuracy",
+    flip_rates=("flip_rate", "pairwise_flip_rate"),
     comparison_warnings=_steadier_but_blind,
     label_use=LabelUse(
         (

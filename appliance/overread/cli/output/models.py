@@ -16,4 +16,7 @@ def show_converted(converted: Artifact) -> None:
     else:
         outcome = f"PENDING: {parity.reason}. It is checked on a GPU, before the first audit."
     about = f"{converted.folder.name} ({config.family}, {converted.runtime}, {config.precision})"
-    fields([("Model", about), ("Folder", converted.folder), ("Parity", outcome)])
+    lines = [("Model", about), ("Folder", converted.folder), ("Parity", outcome)]
+    if isinstance(parity, ParityPass) and parity.neighbours:
+        lines.append(("Neighbours", str(parity.neighbours)))
+    fields(lines)

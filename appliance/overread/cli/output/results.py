@@ -27,7 +27,7 @@ def show_results(shown: Results, *, every_slice: bool = False) -> None:
         print_line()
         paragraph(probe.title, "bold")
         paragraph(f"{probe.asks} {probe.matters}")
-        for remark in shown.run.spec.remarks.get(probe.id, ()):
+        for remark in shown.remarks(probe.id):
             paragraph(remark, "italic")
         print_line()
         if beside := beside_baselines(figures):

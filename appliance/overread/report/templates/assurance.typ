@@ -50,6 +50,9 @@ report. A signer can export them as an encrypted annex, with #mono[overread anne
 = Runtime, speed and other versions <runtime>
 
 #let parity = model.at("parity", default: none)
+#let neighbours = report.at("flip_floor", default: (neighbours: none)).neighbours
+#let halved = report.at("halved_batches", default: none)
+#let margin(shift) = fixed(shift, if shift < 0.001 { 6 } else { 3 })
 #let gpu = model.at("gpu", default: none)
 #block(sticky: true)[The figures hold for this runtime and precision alone.]
 #facts(
@@ -60,9 +63,14 @@ report. A signer can export them as an encrypted annex, with #mono[overread anne
     badge("inconclusive", words: parity.result)
   } else [
     #badge("pass") #h(2pt) Of #parity.requests fixed requests on drawn images, #parity.changed_answers answers and
-    #parity.changed_texts texts changed. Margins between yes and no moved by up to #fixed(parity.max_margin_shift, if parity.max_margin_shift < 0.001 { 6 } else { 3 }),
+    #parity.changed_texts texts changed. Margins between yes and no moved by up to #margin(parity.max_margin_shift),
     where the limit is #parity.limits.max_shift.
   ]),
+  ("Dependence on neighbours", if neighbours == none [Not measured.] else [
+    Fixed requests were asked alone and in three different batches. That changed #neighbours.changed_answers of #neighbours.questions answers
+    and #neighbours.changed_texts of #neighbours.texts texts, and moved margins by up to #margin(neighbours.max_margin_shift).
+  ]),
+  ("Batches halved", if halved != none [#grouped(halved)#if halved > 0 [, after they failed. That cost time, and by itself lost no reply.]]),
   ("Requests", [#grouped(report.requests.total) in all: #grouped(report.requests.computed) computed, #grouped(report.requests.reused) answered from stored replies, #grouped(report.requests.errors) failed]),
   ("Speed", if was-asked and report.pace.seconds_each != none [
     #if report.pace.seconds_each < 0.001 [Under 0.001] else { fixed(report.pace.seconds_each, 3) } seconds a request, over #grouped(report.pace.requests).
@@ -81,6 +89,9 @@ report. A signer can export them as an encrypted annex, with #mono[overread anne
     ("Its profile", if found.first.profile != found.second.profile {
       strong(if found.first.profile == none [None] else { found.first.profile.label }) + [, unlike this run]
     }),
+    ("Floor under the flip rates", if "flip_floor" in found.first and found.differences.any(each => each.id == "reliance.flip_rate") [
+      Reference: #found.first.flip_floor.brief. This run: #found.second.flip_floor.brief.
+    ]),
     ("Paired on", [#several(found.cohort.images, "image") of #several(found.cohort.patients, "patient")]),
     ("Result", [
       #badge(test.result, words: outcomes.at(test.result)) #h(2pt)

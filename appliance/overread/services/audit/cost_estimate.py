@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field, replace
+from functools import cache
 from typing import TypeAlias
 
 from overread.battery.answers.closed import INSTRUCTION
@@ -29,6 +30,7 @@ from overread.core.messages import (
 from overread.core.model_info import LocalModelInfo, ModelInfo, ServerInfo, cluster_of
 from overread.core.run import Forecast
 from overread.ingest.images.edits import render_image, rendered_size
+from overread.runner.drafts import FULL_BATCH
 from overread.services.audit import pair_mining
 from overread.services.audit.cut_offs import rehearse
 from overread.services.audit.pair_mining import Encoders
@@ -36,9 +38,9 @@ from overread.services.audit.stand_ins import drawings, with_stand_ins
 from overread.vault.store import Vault
 
 Work: TypeAlias = Counter[str]
-"""Counts of `images` to encode, `short` replies, and `tokens` to generate in long replies."""
+"""Counts of `images` to encode, `short` replies, and `tokens` and `draft_tokens` to generate."""
 
-_TRIAL_TOKENS = 12
+_TRIAL_TOKENS, _ESSAYS = 12, 4
 
 
 def estimate_cost(
@@ -49,25 +51,26 @@ def estimate_cost(
     encoders: Encoders,
     *,
     rehearsing: bool = False,
+    counted: "WorkCounter | None" = None,
 ) -> Forecast:
     """Count the requests by running the trials on made-up replies, then time the model.
 
-    Nothing is stored.
+    Nothing is stored. If the trials have been `counted` already, they are not run again.
 
     With `rehearsing`, a few real questions also show whether the model's replies finish.
     """
-    info, identity = candidate.info, candidate.info.identity
-    asked_before = any(run.spec.model.identity == identity for run in vault.runs.all())
-    counter = _WorkCounter(vault, identity if asked_before else None)
+    info, work = candidate.info, Work()
     if pair_mining.wants_mining(setup) and encoders.medical and encoders.general:
         lacking = pair_mining.unembedded(vault, encoders.medical, pair_mining.candidates(setup))
-        counter.work["images"] += len(lacking)
+        work["images"] += len(lacking)
     setup = replace(setup, pairs=setup.pairs or pair_mining.expected(vault, setup, encoders))
     shown = images_alone(_fullest_case(setup), setup.plan.profile)
     # One case of each pair is encoded out of turn.
-    counter.work["images"] += len(setup.pairs) * len(shown.images)
-    for trial in planned_trials(setup):
-        counter.add_trial(trial)
+    work["images"] += len(setup.pairs) * len(shown.images)
+    counter = counted or WorkCounter.of(vault, info)
+    for _ in () if counted else counter.play(setup):
+        pass
+    work.update(counter.work)
 
     judging = counter.judged * judge.info.seconds_each
     seconds: float | None = judging
@@ -75,19 +78,12 @@ def estimate_cost(
     if counter.new and "questions" in setup.abilities:
         images = _trial_images(vault, shown, info)
         with closing(candidate.load()) as model:
-            pace = _time_model(model, shown, images, setup, counter.work)
+            pace = _time_model(model, shown, images, setup, work, _drafts_to_time(info, counter))
             if pace and rehearsing:
                 warnings = rehearse(setup, model, images)
         workers = max(len(info.workers), 1) if isinstance(info, LocalModelInfo) else 1
-        work = sum(pace[kind] * n for kind, n in counter.work.items()) / workers if pace else None
-        seconds = None if work is None else judging + work
+        seconds = judging + sum(pace[k] * n for k, n in work.items()) / workers if pace else None
     return Forecast(counter.requests, len(counter.new), seconds, warnings)
-
-
-def planned_trials(setup: Setup) -> Iterator[Trial]:
-    for probe in planned_probes(setup.plan):
-        if not obstacle(probe, own := probe.narrowed(setup)):
-            yield from probe.trials(own)
 
 
 def made_up_reply(request: Request) -> Reply:
@@ -101,7 +97,7 @@ def made_up_reply(request: Request) -> Reply:
 
 
 @dataclass(slots=True)
-class _WorkCounter:
+class WorkCounter:
     """Counts the requests and the work of trials, without asking any model."""
 
     vault: Vault
@@ -112,18 +108,36 @@ class _WorkCounter:
     new: set[int] = field(default_factory=set)
     images_seen: set[int] = field(default_factory=set)
     work: Work = field(default_factory=Counter)
+    drafts: int = 0
+    """The new drafts that a local model is given ahead of the trials."""
+    is_local: bool = False
 
-    def add_trial(self, trial: Trial) -> None:
-        fresh = len(self.new)
+    @classmethod
+    def of(cls, vault: Vault, info: ModelInfo) -> "WorkCounter":
+        asked_before = any(run.spec.model.identity == info.identity for run in vault.runs.all())
+        identity = info.identity if asked_before else None
+        return cls(vault, identity, is_local=isinstance(info, LocalModelInfo))
+
+    def play(self, setup: Setup) -> Iterator[list[Request]]:
+        """Count each trial of the plan, and yield what it asked of the audited model."""
+        for probe in planned_probes(setup.plan):
+            if not obstacle(probe, own := probe.narrowed(setup)):
+                for trial in probe.trials(own):
+                    yield self._add_trial(trial, self.is_local and probe.starts_with_drafts)
+
+    def _add_trial(self, trial: Trial, are_drafts: bool) -> list[Request]:
+        fresh, asked = len(self.new), list[Request]()
 
         def respond(requests: Sequence[Request]) -> list[Reply]:
+            asked.extend(request for request in requests if request.role == "candidate")
             if len(self.new) > fresh:
                 self.judged += sum(request.role == "judge" for request in requests)
-            return list(map(self._reply, requests))
+            return [self._reply(request, are_drafts) for request in requests]
 
         drive(trial, respond)
+        return asked
 
-    def _reply(self, request: Request) -> Reply:
+    def _reply(self, request: Request, is_draft: bool) -> Reply:
         if isinstance(request.want, Judgement):
             return made_up_reply(request)
         self.requests += 1
@@ -132,12 +146,20 @@ class _WorkCounter:
         if hash(request) not in self.new:
             self.new.add(hash(request))
             unseen = set(map(hash, request.images)) - self.images_seen
-            self.images_seen |= unseen
-            self.work["images"] += len(unseen)
+            if not is_draft:  # the trials will encode a draft's images again
+                self.images_seen |= unseen
+            self.work["images"] += len(request.images if is_draft else unseen)
             self.work["short"] += 1
             if isinstance(request.want, Generate) and not request.is_closed:
-                self.work["tokens"] += request.want.max_tokens // 2
+                self.work["draft_tokens" if is_draft else "tokens"] += request.want.max_tokens // 2
+                self.drafts += is_draft
         return made_up_reply(request)
+
+
+def _drafts_to_time(info: ModelInfo, counter: WorkCounter) -> int:
+    """Return how many drafts to time together: a full batch, unless that would slow a short run."""
+    is_quick = isinstance(info, LocalModelInfo) and info.gpu
+    return min(counter.drafts if is_quick else counter.drafts // 4, FULL_BATCH)
 
 
 def _fullest_case(setup: Setup) -> Case:
@@ -159,7 +181,7 @@ def _trial_images(vault: Vault, shown: Presentation, info: ModelInfo) -> Images:
 
 
 def _time_model(
-    model: Model, shown: Presentation, images: Images, setup: Setup, work: Work
+    model: Model, shown: Presentation, images: Images, setup: Setup, work: Work, drafts: int
 ) -> dict[str, float] | None:
     """Return the seconds for each kind of work, or None on failure. Replies are discarded."""
 
@@ -175,8 +197,13 @@ def _time_model(
     if replies[0].failed:
         return None
     more, _ = timed(NextToken(YES_NO), closed[1:])
-    essays = [f"Write {n} pages on this image." for n in range(2, 6)]
-    long = timed(Generate(_TRIAL_TOKENS), essays)[0] if "tokens" in work else 0
     short = more / len(closed[1:])
-    tokens = max(long / 4 - short, 0) / _TRIAL_TOKENS
-    return {"images": first / len(images), "short": short, "tokens": tokens}
+
+    @cache
+    def for_a_token(together: int) -> float:
+        essays = [f"Write {n + 2} pages on this image." for n in range(together)]
+        return max(timed(Generate(_TRIAL_TOKENS), essays)[0] / together - short, 0) / _TRIAL_TOKENS
+
+    batches = {"tokens": _ESSAYS, "draft_tokens": max(drafts, _ESSAYS)}
+    tokens = {kind: for_a_token(together) for kind, together in batches.items() if kind in work}
+    return {"images": first / len(images), "short": short, **tokens}

@@ -6,7 +6,7 @@ from overread.analysis.results import Results
 from overread.battery.registry import probes
 from overread.core.events import Listener, Notice, ignore_events, progress_to
 from overread.core.messages import CandidateHandle, JudgeHandle, Model, ModelHandle, Role
-from overread.core.model_info import BaseInfo
+from overread.core.model_info import BaseInfo, LocalModelInfo, neighbour_shift_of
 from overread.core.run import Run, RunStats
 from overread.runner import Runner
 from overread.services.audit.cut_offs import CutOffWatch
@@ -42,6 +42,7 @@ def execute_run(
     models: dict[Role, ModelHandle[BaseInfo]] = {"candidate": candidate}
     models["judge"] = replace(judge, load=load_judge)
     runner = Runner(vault, run.id, running, models, progress_to(listener), stats)
+    runner.neighbours = neighbour_shift_of(run.spec.model)
     if source:
         runner.failed, runner.stored_only = vault.exchanges.failures(source), True
     else:
@@ -54,8 +55,11 @@ def execute_run(
     return results_of(vault, vault.runs.get(run.id))
 
 
-def _halved_before(vault: Vault, run: Run) -> int:
+def _halved_before(vault: Vault, run: Run) -> int | None:
     """Return the batches that were halved before now, in this run or in the one it continues."""
-    earlier = run.spec.resumes or run.spec.rescores
-    before = vault.runs.get(earlier).stats.halved_batches if earlier else 0
-    return max(run.stats.halved_batches, before)
+    if run.spec.rescores:
+        return vault.runs.get(run.spec.rescores).stats.halved_batches
+    if not isinstance(run.spec.model, LocalModelInfo):
+        return None
+    before = vault.runs.get(run.spec.resumes).stats.halved_batches if run.spec.resumes else 0
+    return run.stats.halved_batches or before or 0

@@ -1,6 +1,5 @@
 """Prepares an audit's plan, models and mined pairs from its spec, and creates its run."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 from overread.analysis.run_cohort import summarise_run
@@ -18,12 +17,12 @@ from overread.core.run import Forecast, Run
 from overread.judge.compact.compact_judge import RULES_ONLY, rules_only
 from overread.judge.errors.weights import ErrorWeights, model_written_weights
 from overread.services.audit import pair_mining
-from overread.services.audit.cost_estimate import estimate_cost
+from overread.services.audit.cost_estimate import WorkCounter, estimate_cost
 from overread.services.audit.locking import lock_run
 from overread.services.audit.pair_mining import Encoders, encoders_for
 from overread.services.audit.plans import read_plan, setup_of, with_examples
 from overread.services.audit.profiles.identity import with_profile
-from overread.services.audit.request_limits import check_requests
+from overread.services.audit.request_limits import Checked, check_requests
 from overread.services.audit.spec import AuditSpec
 from overread.services.folders import Folders
 from overread.services.models.candidate import load_candidate
@@ -51,10 +50,13 @@ class Models:
         """Return them with the plan's profile in the audited model's identity."""
         return replace(self, candidate=with_profile(self.candidate, plan.profile))
 
-    def with_cautions(self, cautions: Sequence[str]) -> "Models":
-        if not cautions:
-            return self
-        info = self.candidate.info.replace(cautions=tuple(cautions))
+    def as_checked(self, found: Checked) -> "Models":
+        """Return them with what the check of the plan's requests found in the model's info."""
+        info = self.candidate.info
+        if found.cautions:
+            info = info.replace(cautions=tuple(found.cautions))
+        if found.shape:
+            info = info.replace(largest_shape=found.shape)
         return replace(self, candidate=replace(self.candidate, info=info))
 
 
@@ -66,6 +68,7 @@ class PreparedAudit:
     plan: Plan
     models: Models
     weights: ErrorWeights = field(default_factory=model_written_weights)
+    counted: WorkCounter | None = None
 
 
 def prepare_audit(
@@ -107,13 +110,13 @@ def closed_reply_tokens(plan: Plan) -> int:
     return plan.closed_tokens + (plan.profile.extra_tokens if plan.profile else 0)
 
 
-def checked(vault: Vault, audit: PreparedAudit) -> PreparedAudit:
+def checked(vault: Vault, audit: PreparedAudit, progress: Progress = unwatched) -> PreparedAudit:
     """Return an audit whose requests its model can take, with any cautions in the model's info."""
     models = audit.models
     setup = setup_of(vault, vault.cohorts.load(audit.cohort), audit.plan, models.abilities)
     setup = replace(setup, pairs=pair_mining.expected(vault, setup, models.encoders))
-    cautions = check_requests(vault, setup, models.candidate)
-    return replace(audit, models=models.with_cautions(cautions))
+    found = check_requests(vault, setup, models.candidate, progress)
+    return replace(audit, models=models.as_checked(found), counted=found.counted)
 
 
 def load_judge(
@@ -147,7 +150,13 @@ def forecast(vault: Vault, audit: PreparedAudit, *, rehearsing: bool = False) ->
     models = audit.models
     setup = setup_of(vault, vault.cohorts.load(audit.cohort), audit.plan, models.abilities)
     return estimate_cost(
-        vault, setup, models.candidate, models.judge, models.encoders, rehearsing=rehearsing
+        vault,
+        setup,
+        models.candidate,
+        models.judge,
+        models.encoders,
+        rehearsing=rehearsing,
+        counted=audit.counted,
     )
 
 

@@ -6,16 +6,18 @@ from contextlib import closing
 from dataclasses import replace
 from functools import cache
 from itertools import islice
+from typing import NamedTuple
 
-from overread.battery.driver import drive
 from overread.battery.probe import Setup
 from overread.core.cohort import ImageRef
 from overread.core.errors import ModelError
-from overread.core.messages import CandidateHandle, Generate, Reply, Request, Turn
+from overread.core.messages import CandidateHandle, Generate, Request, Turn
 from overread.core.model_info import LocalModelInfo, ServedModelInfo
-from overread.core.provenance import ParityPass
+from overread.core.progress import Progress, unwatched
+from overread.core.provenance import ParityPass, Shape
 from overread.ingest.images.edits import rendered_size
-from overread.services.audit.cost_estimate import made_up_reply, planned_trials
+from overread.services.audit import shape_gate
+from overread.services.audit.cost_estimate import WorkCounter
 from overread.services.audit.stand_ins import drawings, with_stand_ins
 from overread.vault.store import Vault
 from overread_models.families import Size
@@ -29,21 +31,49 @@ _LETTERS_PER_TOKEN = 4
 _ANY_IMAGE = ImageRef("")
 
 
-def check_requests(vault: Vault, setup: Setup, candidate: CandidateHandle) -> list[str]:
-    """Return cautions on how the model takes the plan's requests, or raise if it cannot."""
+class Checked(NamedTuple):
+    """What the check found.
+
+    Attributes:
+        cautions: On how the model takes the plan's requests.
+        shape: The largest, which a local model has been shown to take.
+        counted: The plan's work, unless stored replies may spare some of it.
+    """
+
+    cautions: Sequence[str] = ()
+    shape: Shape | None = None
+    counted: WorkCounter | None = None
+
+
+def check_requests(
+    vault: Vault, setup: Setup, candidate: CandidateHandle, progress: Progress = unwatched
+) -> Checked:
+    """Return how the model takes the plan's requests, or raise if it cannot."""
     info = candidate.info
     if not isinstance(info, LocalModelInfo | ServedModelInfo):
-        return []
+        return Checked()
+    counter = WorkCounter.of(vault, info)
+    counted = None if counter.identity else counter
+    counter.identity = None  # no stored reply may enter a request that is sent before the run
+    shapes = _shapes(vault, counter.play(setup))
     with closing(candidate.load()) as model:
         if isinstance(model, Endpoint):
-            return _try_on_server(model, _shapes(vault, setup), setup)
-        if isinstance(model, Measuring) and isinstance(info, LocalModelInfo):
-            return _measure(model, info, _shapes(vault, setup), setup)
-    return []
+            return Checked(_try_on_server(model, shapes, setup), counted=counted)
+        if not (isinstance(model, Measuring) and isinstance(info, LocalModelInfo)):
+            return Checked()
+        most = shape_gate.Extremes()
+        cautions, most.tokens = _measure(model, info, most.watching(shapes), setup)
+        if not most.tokens:
+            return Checked(counted=counted)
+        shape = shape_gate.shape_of(model, info, setup, most)
+        if not shape_gate.is_known_to_fit(vault, info, shape):
+            remedy = _how_to_shrink(setup, len(shape.pictures), is_local=True)
+            cautions += shape_gate.exercise(model, info, shape, remedy, progress)
+    return Checked(cautions, shape, counted)
 
 
-def _shapes(vault: Vault, setup: Setup) -> Iterator[RequestShape]:
-    """Yield each distinct shape of request, from playing the trials on made-up replies."""
+def _shapes(vault: Vault, trials: Iterable[Sequence[Request]]) -> Iterator[RequestShape]:
+    """Yield each distinct shape among the requests of these trials."""
 
     @cache
     def stored_size(image: ImageRef) -> Size:
@@ -54,15 +84,7 @@ def _shapes(vault: Vault, setup: Setup) -> Iterator[RequestShape]:
         return rendered_size(replace(image, slice=first), stored_size)
 
     seen: set[int] = set()
-    asked: list[Request] = []
-
-    def respond(requests: Sequence[Request]) -> list[Reply]:
-        asked.extend(request for request in requests if request.role == "candidate")
-        return list(map(made_up_reply, requests))
-
-    for trial in planned_trials(setup):
-        asked.clear()
-        drive(trial, respond)
+    for asked in trials:
         limits = {each.turns: each.want for each in asked if isinstance(each.want, Generate)}
         for request in asked:
             turns = request.turns
@@ -84,7 +106,8 @@ def _any_images(request: Request) -> Request:
 
 def _measure(
     model: Measuring, info: LocalModelInfo, shapes: Iterator[RequestShape], setup: Setup
-) -> list[str]:
+) -> tuple[list[str], int]:
+    """Return the template's cautions, and the tokens of the longest request with its replies."""
     measured, most_images = [], 0
     while some := list(islice(shapes, _MEASURED_TOGETHER)):
         measured.append(found := model.measure(some))
@@ -92,7 +115,7 @@ def _measure(
             raise ModelError(found.refusal[0], remedy=found.refusal[1])
         most_images = max(most_images, *(len(shape.sizes) for shape in some))
     if not measured:
-        return []
+        return [], 0
     longest = max(measured, key=lambda each: each.prompt_tokens + each.reply_tokens)
     if longest.prompt_tokens + longest.reply_tokens > longest.context:
         raise ModelError(
@@ -112,7 +135,8 @@ def _measure(
             "are too long for that check: give a lower --max-pixels with its weights. Or show one "
             "image: change the profile's `show`, and leave out the probe temporal.",
         )
-    return list(dict.fromkeys(caution for each in measured for caution in each.cautions))
+    cautions = dict.fromkeys(caution for each in measured for caution in each.cautions)
+    return list(cautions), longest.prompt_tokens + longest.reply_tokens
 
 
 def _try_on_server(endpoint: Endpoint, shapes: Iterable[RequestShape], setup: Setup) -> list[str]:

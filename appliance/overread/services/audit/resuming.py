@@ -10,7 +10,7 @@ from pathlib import Path
 from overread.core.choices import ModelChoice
 from overread.core.errors import PlanError
 from overread.core.messages import CandidateHandle
-from overread.core.model_info import SAW_PRIORS, DraftsInfo, ScriptedInfo
+from overread.core.model_info import SAW_PRIORS, DraftsInfo, LocalModelInfo, ScriptedInfo
 from overread.core.progress import Progress
 from overread.core.run import Forecast, Run
 from overread.services.audit import rescoring
@@ -26,7 +26,7 @@ from overread.services.audit.locking import (
 from overread.services.audit.pair_mining import Encoders
 from overread.services.audit.plans import read_plan
 from overread.services.audit.preparing import Models, closed_reply_tokens, load_judge_of_run
-from overread.services.audit.request_limits import check_requests
+from overread.services.audit.request_limits import Checked, check_requests
 from overread.services.audit.run_setup import setup_of_run
 from overread.services.audit.spec import AuditSpec
 from overread.services.folders import Folders
@@ -92,8 +92,10 @@ def reopen(vault: Vault, run: Run, models: Models) -> Run:
     cohort = with_recorded_confounders(setup.cohort, about)
     setup = replace(setup, cohort=cohort, abilities=abilities_again(run, judge))
     # A rescored run's plan may make requests that the model was never checked on.
-    found = check_requests(vault, setup, candidate) if run_spec.rescores else ()
-    model = models.with_cautions(found or run_spec.model.cautions).candidate.info
+    was = run_spec.model
+    before = Checked(was.cautions, was.largest_shape if isinstance(was, LocalModelInfo) else None)
+    found = check_requests(vault, setup, candidate) if run_spec.rescores else before
+    model = models.as_checked(before).as_checked(found).candidate.info
     return lock_run(vault, setup, about, model, judge, run_spec.not_assessed, resumes=run)
 
 

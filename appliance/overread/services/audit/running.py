@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 
 from overread.analysis.results import Results
+from overread.analysis.run_cautions import halving_caution
 from overread.analysis.run_cohort import summarise_run
 from overread.analysis.study_cautions import of_the_cases
 from overread.core.cohort_counts import RunCohort
@@ -55,6 +56,8 @@ def run_audit(
         results = execute_run(vault, run, ready.candidate, ready.judge, listener)
     for cause, count in results.run.stats.causes.items():
         listener(Notice(text=f"{count} requests failed. {cause}", is_warning=True))
+    if halved := halving_caution(results.run):
+        listener(Notice(text=halved, is_warning=True))
     if results.requests["errors"] == results.requests["total"] > 0 and not spec.rescore:
         raise ModelError(
             "Every request failed.",
@@ -67,7 +70,8 @@ def estimate_audit(
     folders: Folders, vault: Vault, spec: AuditSpec, listener: Listener = ignore_events
 ) -> Forecast:
     """Count a new run's requests, time its model, and see whether a few replies finish."""
-    prepared = checked(vault, prepare_audit(folders, vault, spec, progress_to(listener)))
+    progress = progress_to(listener)
+    prepared = checked(vault, prepare_audit(folders, vault, spec, progress), progress)
     whole = vault.cohorts.load(prepared.cohort)
     setup = setup_of(vault, whole, prepared.plan, prepared.models.abilities)
     _warn_of_the_cases(summarise_run(setup, whole), prepared.plan, listener)
@@ -95,7 +99,7 @@ class _Steps:
         progress = progress_to(self.listener)
         prepared = prepare_audit(self.folders, self.vault, self.spec, progress, self.models)
         self._close_egress()
-        prepared = checked(self.vault, prepared)
+        prepared = checked(self.vault, prepared, progress)
         for caution in prepared.models.candidate.info.cautions:
             self.listener(Notice(text=caution, is_warning=True))
         if self.estimate:

@@ -2,7 +2,7 @@
 
 import math
 import secrets
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from functools import partial
 
@@ -12,7 +12,7 @@ from overread.core.hashing import digest
 from overread.core.messages import CandidateHandle, ModelHandle
 from overread.core.model_info import LocalModelInfo, ServedModelInfo, cluster_of
 from overread.core.progress import Progress, unwatched
-from overread.core.provenance import ParityRecord
+from overread.core.provenance import ParityPass, ParityRecord
 from overread.core.run import Run
 from overread.services.folders import Folders
 from overread.services.models import workers
@@ -59,13 +59,12 @@ def load_candidate(
             remedy="Leave out --cluster, or start a new run. It reuses every stored reply "
             "that still applies.",
         )
-    passes = list(_parity_records(vault))
+    passes = _complete(_parity_records(vault))
     if isinstance(source, Artifact):
         choice.require_only("A converted model", *_PLACEMENT_OPTIONS, "cluster")
         device = choice.device or loading.default_device(source.runtime)
-        worker_spec = WorkerSpec(
-            source.folder.absolute(), device, None, source.digest, [*passes, source.parity]
-        )
+        passes += _complete([source.parity])
+        worker_spec = WorkerSpec(source.folder.absolute(), device, None, source.digest, passes)
         runnable = partial(loading.from_artifact, source, choice.device, progress)
     else:
         choice.require_only(
@@ -89,6 +88,11 @@ def load_candidate(
     if info.gpu:
         info = info.replace(images_per_call=workers.IMAGES_ON_A_GPU)
     return ModelHandle(info, model.load)
+
+
+def _complete(records: Iterable[ParityRecord | None]) -> list[ParityPass]:
+    """Return the passes that measured neighbours too. With any other, the check is made again."""
+    return [each for each in records if isinstance(each, ParityPass) and each.neighbours]
 
 
 def _parity_records(vault: Vault) -> Iterator[ParityRecord | None]:

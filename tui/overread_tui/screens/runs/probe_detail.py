@@ -95,7 +95,7 @@ class ProbeScreen(Page):
 
     def _show(self) -> None:
         probe, figures = self._sections[self._place]
-        remarks = self._results.run.spec.remarks.get(probe.id, ())
+        remarks = self._results.remarks(probe.id)
         self.retitle(probe.title + ("" if self._results.complete else ", so far"))
         self.ABOUT = "\n\n".join([probe.statement, *remarks, f"Source: {probe.source}", _SCALES])
         notes = (safe(f"! {remark}", DOUBTFUL) for remark in remarks)
