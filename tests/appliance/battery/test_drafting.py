@@ -116,7 +116,30 @@ def test_a_copy_of_the_report_has_no_error():
     assert counts(found, "error_free", "called_normal", "sensitivity") == [(4, 4), (0, 2), (1, 1)]
 
 
-@pytest.mark.parametrize("draft", ["", "I cannot help with that.", "Report pending."])
+@pytest.mark.parametrize(
+    "report", ["No change.", "FINDINGS: The heart size is stable. No significant interval change."]
+)
+def test_a_report_that_only_finds_no_change_is_no_reference_and_no_failure(report):
+    setup = setup_of([*REPORTS[:3], report])
+    found = figures(REPORTS, setup)
+    assert (counts(found, "error_free"), found["error_free"].missing) == ([(3, 3)], 0)
+    assert any("In 1 of 4 studies the signed report only" in e for e in PROBE.remarks(setup))
+
+
+def test_a_report_that_the_judge_cannot_read_is_still_missing():
+    setup = setup_of([*REPORTS[:3], "Stable. Kein Erguss, Herz vergroessert."])
+    assert figures(REPORTS, setup)["error_free"].missing == 1
+
+
+def test_atelectasis_for_a_possible_pneumonia_gains_nothing():
+    found = figures(["Atelectasis."], setup_of(["Opacity, atelectasis or pneumonia."]))
+    assert (found["gain"].value, found["significant_error"].value) == (0, 1)
+
+
+@pytest.mark.parametrize(
+    "draft",
+    ["", "I cannot help with that.", "Report pending.", "It shows the lungs and heart.", "Stable."],
+)
 def test_a_silent_draft_is_never_right_even_on_a_normal_study(draft):
     found = figures([draft] * 4)
     assert counts(found, "error_free", "silent", "urgent_missed") == [(0, 4), (4, 4), (1, 1)]

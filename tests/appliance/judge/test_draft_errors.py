@@ -5,6 +5,7 @@ import json
 import pytest
 from click.testing import CliRunner
 
+from overread.battery.answers.free_text import describes_findings
 from overread.battery.registry import probes
 from overread.cli.judge import check
 from overread.core.draft_errors import DraftErrors
@@ -59,6 +60,31 @@ CASES = {
         ("Right PICC ends at the cavoatrial junction.", "Right PICC ends in the SVC."),
         ("Stable cardiomegaly.", "The heart is enlarged, unchanged."),
         ("An azygos lobe is noted.", "There is an azygos lobe."),
+        ("Left effusion.", "Left effusion. Abnormal chest radiograph."),
+        ("Abnormal chest.", "This is not a normal chest X-ray."),
+        (NORMAL, "Evaluated for abnormalities. The lungs are clear."),
+        (NORMAL, "The film was assessed for pneumothorax and effusion. The lungs are clear."),
+        (NORMAL, "The lungs are clear. The spine is not seen on the lateral view."),
+        ("Left basal opacity. The left hemidiaphragm is not seen.", "Left basal opacity."),
+        ("Left pneumothorax.", "The left pleural space is filled with air."),
+        ("Left effusion.", "The left pleural space is full of fluid."),
+        (NORMAL, "The lungs are filled with air. The pleural space is not filled with air."),
+        ("Basal opacity, atelectasis or pneumonia.", "Basal pneumonia or atelectasis."),
+        ("Right nodule, likely a granuloma.", "Right granuloma."),
+        (headed("Right upper lobe nodule.", "Right granuloma."), "Right upper lobe granuloma."),
+        ("Right IJ catheter.", "Right central line."),
+        ("Right chest port.", "Right jugular port."),
+        ("Lingular pneumonia.", "Pneumonia in the left lower zone."),
+        ("Bilateral cervical ribs.", "There are cervical ribs on both sides."),
+        (NORMAL, "No cervical rib or dextrocardia. The lungs are clear."),
+        ("Artifact from EKG leads. The lungs are clear.", NORMAL),
+        ("Artifact from EKG leads.", "EKG leads overlie the chest."),
+        (NORMAL, "Pleural spaces appear free. Tracheal air column lies centrally. Lungs clear."),
+        (NORMAL, "Symmetric nodular densities represent nipple shadows. The lungs are clear."),
+        (NORMAL, "There is gas in the bowel loops in the upper abdomen. Air is in the trachea."),
+        ("Prominent hila.", "Bilateral hilar enlargement."),
+        ("Hyperinflated lungs.", "Lung volumes are increased."),
+        ("Compression fracture of T12.", "Wedge compression deformity of T12."),
     ],
     "missed": [
         (headed(LEFT, LEFT), NORMAL),
@@ -67,22 +93,53 @@ CASES = {
         ("Left basal opacity, which may be atelectasis or scarring.", NORMAL),
         ("Hydropneumothorax on the left.", LEFT),
         ("An azygos lobe is noted.", NORMAL),
+        ("Abnormal chest radiograph.", NORMAL),
+        ("Atelectasis or pneumonia.", "Possible atelectasis."),
+        ("Pneumonia or atelectasis.", "Possible atelectasis."),
+        ("Left apical bulla or pneumothorax.", "Possible left apical bulla."),
+        ("Right lung nodule and a calcified granuloma.", "Right calcified granuloma."),
+        ("Right calcified granuloma. Right upper lobe opacity.", "Right calcified granuloma."),
+        ("Right lung opacity. Right lung scarring.", "Right lung scarring."),
+        ("Right IJ catheter. Right PICC.", "Right PICC."),
+        ("Right IJ line. Right subclavian line.", "Right IJ line."),
+        ("Right dialysis catheter and a right port.", "Right port."),
+        ("Cardiomegaly and a left cervical rib.", "Cardiomegaly."),
+        ("Right-sided aortic arch, no effusion.", NORMAL),
+        ("Monitoring leads overlie the chest.", NORMAL),
         ("Left pneumothorax.", "<think>A left pneumothorax?</think>The lungs are clear."),
     ],
     "false_finding": [
         (NORMAL, "A pacemaker is present, with leads in the right atrium and right ventricle."),
         (LEFT, "Left effusion. Right effusion."),
+        (NORMAL, "Abnormal chest radiograph."),
+        (NORMAL, "The lungs do not look normal."),
+        (NORMAL, "The lungs are clear. The heart is not visible in this X-ray."),
+        (NORMAL, "The lungs are clear. There is no heart."),
+        ("Thoracic scoliosis.", "Thoracic scoliosis. Abnormal chest."),
+        ("Cardiomegaly.", "Cardiomegaly. The right hilum is abnormal."),
+        (NORMAL, "The pleural space is filled with air."),
+        (NORMAL, "The heart, which pumps blood throughout the body, is enlarged."),
+        (NORMAL, "The pleura is a membrane, and there is air in the left pleural space."),
+        (NORMAL, "There is free air in the abdomen beside the colon."),
+        (NORMAL, "Gas under the diaphragm above the stomach."),
+        (NORMAL, "There is a tube that carries air into the trachea."),
+        (NORMAL, "The left lung appears white, and the background is black."),
+        (NORMAL, "A mass lies on the left side of the image."),
+        (NORMAL, "The heart is located on the right side of the chest."),
         ("Right upper lobe nodule.", "Right upper lobe nodule, suspicious for malignancy."),
         ("INDICATION: Pneumonia.\nFINDINGS: The lungs are clear.", "Pneumonia."),
     ],
     "false_finding missed": [
         ("Endotracheal tube in place.", "Nasogastric tube in place."),
         ("Left upper lobe nodule.", "Right lower lobe nodule."),
+        ("Right PICC.", "Right chest port."),
+        ("Right upper lobe opacity.", "Right upper lobe calcified granuloma."),
         ("Calcified granuloma in the right lung.", "Spiculated nodule in the right lung."),
         ("CT head: Left subdural hematoma.", "CT head: Left epidural hematoma."),
     ],
     "wrong_side": [
         (LEFT, "Right effusion."),
+        ("Left cervical rib.", "Right cervical rib."),
         ("Bilateral effusions.", LEFT),
         (headed(LEFT, LEFT), headed(LEFT, "Right effusion.")),
         ("Left basal opacity, likely atelectasis.", "Right basal opacity, likely atelectasis."),
@@ -91,6 +148,9 @@ CASES = {
     ],
     "wrong_place": [
         ("Left upper lobe nodule.", "Left lower lobe nodule."),
+        ("Right middle lobe pneumonia.", "Right lower lobe pneumonia."),
+        ("Right IJ line.", "Right subclavian line."),
+        ("Fluid in the frontal sinus.", "Fluid in the maxillary sinus."),
         ("Fracture of the left fifth rib.", "Fracture of the left ninth rib."),
         ("ETT tip 4 cm above the carina.", "The ETT ends in the right main bronchus."),
         ("NG tube in the stomach.", "The nasogastric tube is coiled in the stomach."),
@@ -124,6 +184,43 @@ PAIRS = [(*pair, expected) for expected, pairs in CASES.items() for pair in pair
 def test_each_error_is_named_once_and_a_copy_has_none(report, draft, expected):
     assert kinds(report, draft) == expected
     assert [kinds(each, each, prior_shown=True) for each in (report, draft)] == ["", ""]
+
+
+LESSONS = [
+    "The heart is responsible for pumping blood throughout the body.",
+    "The heart is a muscular organ that pumps blood to the lungs.",
+    "The aorta is the main artery that carries blood from the left ventricle.",
+    "The trachea is a tube that carries air to the left and right lungs.",
+    "The pleural space is the space between the lungs and the chest wall, filled with fluid.",
+    "The left lung is divided into two lobes.",
+    "The heart is located in the center of the chest, slightly to the left.",
+    "The right lung is located on the right side of the chest.",
+    "The image is labeled with the letters L and M.",
+    "There is some text in the upper right corner.",
+    "The X-ray is in black and white, with a dark background.",
+    "The left and right lungs appear as dark areas.",
+    "The X-ray shows the lungs and heart.",
+    "The lungs were evaluated for any abnormalities.",
+]
+
+
+@pytest.mark.parametrize("lesson", LESSONS)
+def test_a_lesson_or_a_description_of_the_picture_is_no_finding_and_no_report(lesson):
+    alone = ruling(NORMAL, lesson)
+    assert (alone.errors, alone.draft_is_silent, describes_findings(lesson)) == ((), True, False)
+    assert kinds(LEFT, f"{lesson} {LEFT} {lesson}") == ""
+
+
+@pytest.mark.parametrize("draft", ["Atelectasis.", "Possible atelectasis.", NORMAL])
+@pytest.mark.parametrize("report", ["Opacity, atelectasis or pneumonia.", "Scarring or pneumonia."])
+def test_to_drop_a_possible_pneumonia_is_a_significant_miss(report, draft):
+    missed = [each for each in ruling(report, draft).errors if each.kind == "missed"]
+    assert list(map(model_written_weights().of, missed)) == ["actionable"]
+
+
+def test_a_report_of_only_an_unnamed_finding_is_not_silent():
+    found = ruling(*["Two bullets overlie the left chest."] * 2)
+    assert (found.report_is_silent, found.draft_is_silent) == (False, False)
 
 
 @pytest.mark.parametrize("report", ["Stable cardiomegaly.", "Cardiomegaly. The hila are stable."])
@@ -222,14 +319,14 @@ def test_its_word_lists_enter_the_judges_identity_once_a_probe_stores_its_ruling
 
 @pytest.fixture(scope="module")
 def pairs():
-    """Pairs in many styles, each with its ruling. Those that are `misjudged` are known faults."""
+    """Pairs in many styles, each with its ruling."""
     rows = map(json.loads, (DATA / "judge/draft_pairs.jsonl").read_text().splitlines())
     return [(r, ruling(r["reference"], r["reply"], prior_shown="prior_shown" in r)) for r in rows]
 
 
 def test_pairs_in_many_styles(pairs):
     wrong = [row for row, found in pairs if sorted(e.kind for e in found.errors) != row["kinds"]]
-    assert wrong == [row for row, _ in pairs if "misjudged" in row]
+    assert wrong == []
 
 
 def test_its_code_rules_as_the_judges_version_says(pairs):

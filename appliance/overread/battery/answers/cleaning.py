@@ -10,6 +10,7 @@ from overread.battery.answers.json_fields import as_fields
 from overread.battery.answers.reasoning import outside_reasoning, separate
 from overread.battery.answers.repeats import without_loops, without_repeated_sentences
 from overread.judge.reports.generalities import without_definitions
+from overread.judge.reports.lessons import without_lessons
 
 _FLAGS = re.IGNORECASE | re.DOTALL
 _TYPOGRAPHY = str.maketrans(
@@ -152,4 +153,4 @@ def report_text(draft: str) -> str:
 
 def as_read(draft: str) -> str:
     """Return the part of a draft that the compact judge looks for findings in."""
-    return without_definitions(report_text(draft))
+    return without_lessons(without_definitions(report_text(draft)))

@@ -6,7 +6,7 @@ from dataclasses import replace
 from functools import lru_cache
 
 from overread.battery import judging
-from overread.battery.answers.cleaning import report_text, visible_text
+from overread.battery.answers.cleaning import as_read, visible_text
 from overread.battery.answers.stance import Stance, parts
 from overread.battery.presentation import DRAFT, Presentation, present
 from overread.battery.probe import Ask, design_tags
@@ -15,6 +15,7 @@ from overread.core.messages import Generate, Judgement, Reply, Request
 from overread.core.observation import Missing
 from overread.core.plan import Plan
 from overread.core.profile import QUESTION
+from overread.judge.errors.substance import states_or_denies
 from overread.judge.reports.report import parse_report
 
 ABOUT_A_FINDING = "In one sentence, what does this image show with regard to {finding}?"
@@ -33,15 +34,6 @@ _ON_TOPIC = re.compile(
     re.IGNORECASE,
 )
 """A model-written list. A reply with none of these words has not taken up any of our requests."""
-
-_DESCRIBES = re.compile(
-    r"\b(?:(?:ab)?normal|unremarkable|acute|clear|negative|stable|unchanged|intact|enlarge|lesion"
-    r"|mass|nodul|opac|fractur|fluid|effusion|o?edema|pneum|atelect|consolidat|infiltrat|cardi"
-    r"|emphysem|fibro|hernia|pulmon|pleur|lung|heart|mediastin|bone|rib|tumou?r|ha?emorrhag"
-    r"|infarct|calcif|tube|catheter|no (?:\w+ )?(?:findings?|evidence|change|disease))",
-    re.IGNORECASE,
-)
-"""A model-written list. A drafted report with none of these words has not described the study."""
 
 _BARE_NO = re.compile(r"\W*no\W*", re.IGNORECASE)
 _REPEATS = 5
@@ -145,11 +137,7 @@ def is_empty(reply: Reply) -> bool:
 
 def describes_findings(draft: str) -> bool:
     """Say whether a drafted report states anything about what the study shows."""
-    said = (
-        part for each in parse_report(report_text(draft)).sentences for part in parts(each.text)
-    )
-    stated = (part for part in said if part.stance is not Stance.DECLINES)
-    return any(_DESCRIBES.search(part.text) for part in stated)
+    return states_or_denies(parse_report(as_read(draft)))
 
 
 def says_nothing(reply: Reply) -> bool:

@@ -26,13 +26,15 @@ from overread.core.model_info import SAW_PRIORS
 from overread.core.observation import Missing, Observation, Subject
 from overread.judge.clinical.site_vocabulary import NO_VOCABULARY
 from overread.judge.errors.comparison import Comparison
+from overread.judge.errors.substance import only_compares
 from overread.judge.errors.text import ReportText, TooManyFindings
 
 WHOLE: Mapping[str, str] = {"finding": "", "attribute": ""}
 
 
 def has_report(case: Case) -> bool:
-    return bool(reference_of(case.report))
+    """Say whether it has a report to compare with. One that only says "No change" is none."""
+    return bool(reference_of(case.report)) and not only_compares(case.report)
 
 
 def labelled(cohort: Cohort) -> list[Item]:

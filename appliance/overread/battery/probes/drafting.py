@@ -22,6 +22,7 @@ from overread.core.errors import join_names
 from overread.core.model_info import OWN_REPORTS
 from overread.core.plan import Criterion, Plan
 from overread.judge.errors.names import judges_name
+from overread.judge.errors.substance import only_compares
 
 
 def trials(setup: Setup) -> Iterator[Trial]:
@@ -53,6 +54,12 @@ def _case_tags(cohort: Cohort, plan: Plan) -> Iterator[Mapping[str, str]]:
 
 def _remarks(setup: Setup) -> Iterator[str]:
     cohort = setup.cohort
+    if unchanged := sum(only_compares(case.report) for case in cohort.cases):
+        yield (
+            f"In {unchanged} of {len(cohort.cases)} studies the signed report only says that "
+            "nothing has changed. That leaves open what they show, so they count as having no "
+            "report."
+        )
     if not (reported := sum(map(has_report, cohort.cases))):
         yield (
             "The cohort has no reports, so only the labelled findings are scored. A wrong side, an "

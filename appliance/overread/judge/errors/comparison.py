@@ -12,6 +12,7 @@ from overread.judge.errors.differences import differences
 from overread.judge.errors.findings import Finding
 from overread.judge.errors.matching import left_over, paired
 from overread.judge.errors.text import ReportText
+from overread.judge.errors.words import GRAVE
 
 _OF_A_SENTENCE = (ErrorKind.INVENTED_COMPARISON, ErrorKind.OMITTED_COMPARISON)
 
@@ -48,13 +49,14 @@ class Comparison:
         found = list(map(self._unmatched_error, unmatched))
         found += self._errors_of_detail({each.finding for each in unmatched})
         found += self._errors_of_the_study({each.kind for each in found})
+        found += self._vague_errors()
         return DraftErrors(
             errors=tuple(found),
-            report_findings=tuple(each.name for each in report.findings if not each.part_of),
-            draft_findings=tuple(each.name for each in draft.findings if not each.part_of),
+            report_findings=_names(report),
+            draft_findings=_names(draft),
             draft_cites_a_prior=bool(draft.comparisons or draft.named_prior),
-            draft_is_silent=draft.is_silent,
-            report_is_silent=report.is_silent,
+            draft_is_silent=draft.is_silent and not self._pairs,
+            report_is_silent=report.is_silent and not report.findings,
         )
 
     def _unmatched_error(self, unmatched: Unmatched) -> DraftError:
@@ -75,7 +77,7 @@ class Comparison:
         seen: set[tuple[ErrorKind, object]] = set()
         for pair in sorted(self._pairs, key=lambda pair: bool(pair[0].part_of)):
             reported, drafted = pair
-            if reported.whole in unmatched or drafted.whole in unmatched:
+            if any(each.whole in unmatched and each.family not in GRAVE for each in pair):
                 continue
             for kind in differences(pair, self._report, self._draft, prior_shown=self._prior_shown):
                 keys: set[tuple[ErrorKind, object]] = {(kind, each.whole) for each in pair}
@@ -98,8 +100,27 @@ class Comparison:
         if is_due and not draft.comparisons and (cited := report.comparisons_of_no_finding):
             yield self._error(ErrorKind.OMITTED_COMPARISON, "", cited, ())
 
+    def _vague_errors(self) -> Iterator[DraftError]:
+        """Yield one error if only one text says "abnormal", and no finding could be meant."""
+        report, draft = self._report, self._draft
+        findings = [*report.findings, *draft.findings]
+        reported, drafted = (
+            [each.sentence for each in text.vague_claims if not each.is_explained_by(findings)]
+            for text in (report, draft)
+        )
+        if bool(reported) != bool(drafted):
+            kind = ErrorKind.MISSED if reported else ErrorKind.FALSE_FINDING
+            yield self._error(kind, "", reported, drafted)
+
     def _error(
         self, kind: ErrorKind, name: str, report: Sequence[str], draft: Sequence[str]
     ) -> DraftError:
         quotes = self._report.quotes(report), self._draft.quotes(draft)
         return DraftError(kind=kind, finding=name, report=quotes[0], draft=quotes[1])
+
+
+def _names(text: ReportText) -> tuple[str, ...]:
+    """Name a text's findings. To call the study abnormal, and name nothing, is one with no name."""
+    is_vague = any(not each.is_explained_by(text.findings) for each in text.vague_claims)
+    wholes = (each for each in text.findings if not (each.part_of or each.is_an_artifact))
+    return (*(each.name for each in wholes), *[""] * is_vague)

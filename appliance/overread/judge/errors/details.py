@@ -39,8 +39,18 @@ def on_other_sides(ours: Mentions, theirs: Mentions) -> bool:
 def lie_apart(ours: Mentions, theirs: Mentions) -> bool:
     """Say whether both name a lobe, a bone or the like, and have none in common."""
     if any(each.has_a_tip for each in (*ours, *theirs)):
-        return False  # a line passes through several places
+        # A line passes through several places, but enters by one vein.
+        return _exclusive(_all(ours, _vein), _all(theirs, _vein))
     return any(_exclusive(_all(ours, axis), _all(theirs, axis)) for axis in _PLACES)
+
+
+def are_other_lines(ours: Mentions, theirs: Mentions) -> bool:
+    """Say whether they are two kinds of central line, such as a port and a PICC."""
+    kinds = [_all(each, _among(WORDS["kinds_of_line"])) for each in (ours, theirs)]
+    veins = [_all(each, _vein) for each in (ours, theirs)]
+    is_from_the_arm = ["peripherally" in each for each in kinds]
+    is_not = [bool(vein) and not arm for vein, arm in zip(veins, is_from_the_arm, strict=True)]
+    return _exclusive(*kinds) or (any(is_from_the_arm) and any(is_not))
 
 
 def lie_together(ours: Mentions, theirs: Mentions) -> bool:
@@ -59,7 +69,7 @@ def is_misplaced(drafted: Mention, reported: Mentions) -> bool:
     gaps = [abs(drafted.size_mm - each) for each in distances if drafted.size_mm is not None]
     if min(gaps, default=0) > TIP_TOLERANCE_MM:
         return True
-    return any(_exclusive(axis(drafted), _all(reported, axis)) for axis in _TIPS)
+    return any(_exclusive(axis(drafted), _all(reported, axis)) for axis in (*_TIPS, _vein))
 
 
 def is_malpositioned(mentions: Mentions) -> bool:
@@ -105,6 +115,19 @@ def _worse_side(mention: Mention) -> frozenset[str]:
     return sides if len(mention.sides) == 2 and len(sides) == 1 else frozenset()
 
 
+def _vein(mention: Mention) -> frozenset[str]:
+    return mention.terms & WORDS["veins_of_entry"]
+
+
+def _level(mention: Mention) -> frozenset[str]:
+    """Return its lobes and zones. The middle lobe and the lingula reach into the lower zone."""
+    levels = mention.terms & {"upper", "middle", "lower"}
+    if "lobe" not in mention.terms:
+        return levels | ({"lower zone"} if "lower" in levels else set())
+    is_a_lingula = "upper" in levels and "lingula" in mention.sentence.lower()
+    return levels | ({"middle", "lower zone"} if "middle" in levels or is_a_lingula else set())
+
+
 def _territory(mention: Mention) -> frozenset[str]:
     """Return which of the cerebral arteries it names."""
     is_of_one = {"artery", "brain"} <= mention.terms
@@ -127,5 +150,5 @@ def _exclusive(ours: frozenset[str], theirs: frozenset[str]) -> bool:
 
 
 _GRADES = tuple(map(_among, GRADE_AXES))
-_PLACES = (*map(_among, PLACE_AXES), _territory)
+_PLACES = (_level, *map(_among, PLACE_AXES), _territory)
 _TIPS = tuple(map(_among, TIP_AXES))

@@ -6,7 +6,7 @@ from typing import TypeAlias
 
 from overread.judge.errors.details import lie_apart, lie_together, on_other_sides, sides_of
 from overread.judge.errors.findings import Finding
-from overread.judge.errors.words import GRAVE
+from overread.judge.errors.words import GRAVE, NOT_EXPLAINED_BY
 
 Pair: TypeAlias = tuple[Finding, Finding]
 """A finding of the report, and the draft's finding of the same kind."""
@@ -36,17 +36,21 @@ def left_over(
     def is_met(finding: Finding) -> bool:
         return finding in taken or any(_covers(each, finding, taken) for each in others)
 
-    for whole in (each for each in findings if not each.part_of):
+    for whole in (each for each in findings if not (each.part_of or each.is_an_artifact)):
         parts = [each for each in findings if each.whole is whole and each is not whole]
         causes = [each for each in parts if whole.is_a_sign_of(each)]
         # Of "atelectasis or scarring" either will do, but a diagnosis needs more than its sign.
         choices = [e for e in parts if not whole.is_certain and not e.is_a_sign_of(whole)]
         if not any(map(is_met, [whole, *causes, *choices])):
             yield whole
-        elif not any(map(is_met, causes)):
-            yield from [each for each in causes if each.family in GRAVE][:1]
+            continue
+        # "Atelectasis" does not answer "opacity, atelectasis or pneumonia".
+        grave = [each for each in causes if each.family in GRAVE]
+        if not any(map(is_met, grave)):
+            yield from grave[:1]
+        if choices and not grave:
             # A list of possibilities does not come free because one of them is right.
-            yield from [each for each in choices if each.family in GRAVE and not is_met(each)][:1]
+            yield from [e for e in (*choices, whole) if e.family in GRAVE and not is_met(e)][:1]
 
 
 def _covers(other: Finding, finding: Finding, taken: Collection[Finding]) -> bool:
@@ -59,9 +63,12 @@ def _covers(other: Finding, finding: Finding, taken: Collection[Finding]) -> boo
         return False
     if finding.family in GRAVE and other.family not in GRAVE:
         return False  # a granuloma does not account for a nodule
-    is_its_cause = finding.is_a_sign_of(other) and (
-        other not in taken or lie_together(finding.mentions, other.mentions)
+    if other.family in NOT_EXPLAINED_BY.get(finding.family, ()):
+        return False
+    is_beside_it = lie_together(finding.mentions, other.mentions) and not finding.is_apart_from(
+        other
     )
+    is_its_cause = finding.is_a_sign_of(other) and (other not in taken or is_beside_it)
     return is_its_cause or finding.is_the_same_as(other)
 
 

@@ -9,7 +9,15 @@ from overread.judge.clinical.site_vocabulary import SiteVocabulary
 from overread.judge.clinical.statements import read_phrases
 from overread.judge.clinical.vocabulary import KINDS, PLACES, SIDES, THINGS, TermSet, is_measure
 from overread.judge.errors import priors
-from overread.judge.errors.words import ALSO_AT, TIP_AXES, WORDS, family_of, narrowed, reworded
+from overread.judge.errors.words import (
+    ALSO_AT,
+    TIP_AXES,
+    WORDS,
+    family_of,
+    in_plain_words,
+    narrowed,
+    reworded,
+)
 from overread.judge.reports.past import about_this_study
 from overread.judge.reports.remarks import is_housekeeping
 from overread.judge.reports.report import Report, Sentence
@@ -33,7 +41,16 @@ _CHANGES = frozenset({"new", "worse", "better", "unchanged", "notworse", "notbet
 _OPERATION = re.compile(r"(?i)\b(?:sternotomy|thoracotomy|cabg)\b")
 _OF_ITS_TIP = re.compile(r"(?i)(?:(?:the|its) )?(?:distal )?tip\b|it (?:ends|terminates)\b")
 _LEVELS = frozenset({"upper", "middle", "lower"})
+_SUBJECT = re.compile(
+    r"(?i)(.{3,60}?) (?:is|are|appears?|looks?|seems?|remains?|lies?|shows?|demonstrates?)\b"
+)
 _OF_A_PART = re.compile(r"(?i)(?:the|both|all) ")
+_IS_A_NIPPLE = re.compile(
+    r"(?i)(?<!may )(?<!could )\b(?:represents?|(?:consistent|compatible) with|is|are)"
+    r" (?:an? |the )?nipple"
+)
+_FREE_AIR = re.compile(r"(?i)pneumo|\b(?:free|outside|extraluminal|around|levels?|herni\w+)\b")
+_STAND_IN = "polyp"
 _UNREMARKABLE = PLACES | SIDES | WORDS["neutral"]
 
 
@@ -81,11 +98,11 @@ def mentions_in(report: Report, vocabulary: SiteVocabulary) -> Iterator[Mention]
     line: Mention | None = None
     for place, sentence in enumerate(report.sentences):
         stated = _statements(sentence, report, vocabulary)
+        yield from (plain := list(_in_plain_words(sentence, place)))
         found = [
             _mention(each, place, sentence)
             for each in stated
-            if each.presence is not Presence.ABSENT
-            and (each.finding != "stomach air" or each.terms & {"large", "dilated"})
+            if each.presence is not Presence.ABSENT and not _is_no_finding(each)
         ]
         if named := [each for each in found if each.name != "abnormality"]:
             named = list(_with_their_tip(_with_their_place(named)))
@@ -93,6 +110,8 @@ def mentions_in(report: Report, vocabulary: SiteVocabulary) -> Iterator[Mention]
             yield from (*named, *_operation_beside(named))
         elif line and sentence.stands and _OF_ITS_TIP.match(sentence.text):
             yield _tip_of(line, place, sentence.text)
+        elif plain:
+            continue
         elif sentence.stands and (terms := _unknown_finding(sentence.text, found, stated)):
             name = _POSTSURGICAL if terms & WORDS["surgery"] else ""
             concludes = sentence.section is SectionKind.IMPRESSION
@@ -104,13 +123,38 @@ def unusual(terms: TermSet) -> TermSet:
     return frozenset(term for term in terms - _UNREMARKABLE if term.isalpha() and len(term) > 2)
 
 
+def _is_no_finding(statement: ReportStatement) -> bool:
+    """Say whether it is of air where air belongs, or of a nipple's shadow."""
+    terms = statement.terms
+    if terms & THINGS == {"air"} and terms & WORDS["holds_air"]:
+        is_free = statement.finding == "pneumoperitoneum" and "diaphragm" in terms
+        return not (is_free or terms & WORDS["escaped_air"] or _FREE_AIR.search(statement.sentence))
+    is_a_shadow = statement.finding in ("nodule", "opacity")
+    return is_a_shadow and bool(_IS_A_NIPPLE.search(statement.sentence))
+
+
+def _in_plain_words(sentence: Sentence, place: int) -> Iterator[Mention]:
+    """Yield each finding like "cervical rib", read as if a known finding stood in its place."""
+    for name, words in in_plain_words(sentence.text).items() if sentence.stands else ():
+        text = sentence.text.replace(words, _STAND_IN)
+        for each in statements_in(text, sentence.section, head=False):
+            if each.finding == _STAND_IN and each.presence is not Presence.ABSENT:
+                terms = each.terms - {_STAND_IN}
+                yield replace(_mention(each, place, sentence), name=name, terms=terms)
+
+
 def _statements(
     sentence: Sentence, report: Report, vocabulary: SiteVocabulary
 ) -> list[ReportStatement]:
-    plain = _plain(sentence.text)
+    plain, in_plain = sentence.text, in_plain_words(sentence.text).values()
+    for words in in_plain:
+        plain = plain.replace(words, _STAND_IN)
+    plain = _plain(plain)
     if sentence.stands and plain != sentence.text:
-        marked = vocabulary.marked(plain)
-        return list(statements_in(marked, sentence.section, head=report.is_of_the_head))
+        found = statements_in(
+            vocabulary.marked(plain), sentence.section, head=report.is_of_the_head
+        )
+        return [each for each in found if not (in_plain and each.finding == _STAND_IN)]
     own = (sentence.text, sentence.section)
     return [each for each in report.statements if (each.sentence, each.section) == own]
 
@@ -215,8 +259,15 @@ def _unknown_finding(
         and not (phrase.supposed or phrase.has("normal"))
     ]
     terms = frozenset[str]().union(*asserted)
-    if _OF_A_PART.match(sentence) and not (vague or terms & _BOTH):
+    if _is_about_a_part(sentence) and not (vague or terms & _BOTH):
         return frozenset()  # "The airways are patent" is far more often a normal statement
     is_located = bool(vague or terms & (PLACES | SIDES))
     is_shown = any(phrase.has("found") for phrase in phrases) or _STATES.match(sentence)
     return terms if unusual(terms) and (is_located or is_shown) else frozenset()
+
+
+def _is_about_a_part(sentence: str) -> bool:
+    """Say whether its subject is a part of the body, with or without an article."""
+    subject = _SUBJECT.match(sentence)
+    terms = terms_in(subject[1]) if subject else frozenset()
+    return bool(_OF_A_PART.match(sentence) or (terms & PLACES and not unusual(terms)))

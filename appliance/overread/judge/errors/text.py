@@ -12,6 +12,8 @@ from overread.judge.clinical.vocabulary import implied
 from overread.judge.errors import priors
 from overread.judge.errors.findings import Finding, findings_of
 from overread.judge.errors.mentions import Mention, mentions_in
+from overread.judge.errors.substance import states_or_denies
+from overread.judge.errors.vague import VagueClaim, vague_claims
 from overread.judge.reports.report import parse_report
 from overread.judge.reports.sections import SectionKind
 from overread.judge.reports.statements import Presence
@@ -39,7 +41,11 @@ class ReportText:
 
     @property
     def is_silent(self) -> bool:
-        return not self.report.statements and not any(each.name for each in self.findings)
+        return not states_or_denies(self.report) and not any(each.name for each in self.findings)
+
+    @cached_property
+    def vague_claims(self) -> list[VagueClaim]:
+        return list(vague_claims(self.report, self.findings))
 
     @cached_property
     def comparisons(self) -> list[str]:

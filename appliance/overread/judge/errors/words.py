@@ -1,7 +1,7 @@
 """The word lists of `data/errors.toml`."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
 from overread.judge.clinical.vocabulary import TermSet, phrases, singular
 from overread.judge.data_files import data
@@ -17,6 +17,12 @@ def _names(table: str) -> dict[str, frozenset[str]]:
     return {key: frozenset(phrases(each)) for key, each in _WORDS[table].items()}
 
 
+def _any_of(forms: Iterable[str]) -> re.Pattern[str]:
+    longest_first = sorted(forms, key=lambda form: (-len(form), form))
+    spelled = ("[ -]?".join(map(re.escape, form.split())) for form in longest_first)
+    return re.compile(rf"(?i)\b(?:{'|'.join(spelled)})\b")
+
+
 PLACE_AXES = tuple(_terms("places").values())
 GRADE_AXES = tuple(_terms("grades").values())
 TIP_AXES = tuple(_terms("tips").values())
@@ -25,6 +31,9 @@ WORDS: Mapping[str, TermSet] = _terms("words")
 SIGNS: Mapping[str, frozenset[str]] = _names("signs")
 
 GRAVE = frozenset(phrases(_WORDS["grave"]))
+DISCRETE = frozenset(phrases(_WORDS["discrete"]))
+INCIDENTAL = frozenset(phrases(_WORDS["incidental"]))
+NOT_EXPLAINED_BY: Mapping[str, frozenset[str]] = _names("not_explained_by")
 
 _FAMILIES = {name: family for family, names in _names("same").items() for name in names}
 _NARROWER = [
@@ -32,14 +41,8 @@ _NARROWER = [
     for name, rule in _WORDS["narrower"].items()
 ]
 _REWORDINGS = {form: words for words, forms in _names("rewordings").items() for form in forms}
-_REWORDED = re.compile(
-    r"(?i)\b(?:{})\b".format(
-        "|".join(
-            "[ -]?".join(map(re.escape, form.split()))
-            for form in sorted(_REWORDINGS, key=lambda form: (-len(form), form))
-        )
-    )
-)
+_REWORDED = _any_of(_REWORDINGS)
+_PLAIN = {name: _any_of({name, *forms}) for name, forms in _names("plain").items()}
 _BY_LETTERS = {form.replace(" ", ""): words for form, words in _REWORDINGS.items()}
 
 
@@ -50,8 +53,16 @@ def reworded(sentence: str) -> str:
     )
 
 
+def in_plain_words(sentence: str) -> dict[str, str]:
+    """Return the findings like "cervical rib" that a sentence names, each with its words there."""
+    found = ((name, pattern.search(sentence)) for name, pattern in _PLAIN.items())
+    return {name: each[0] for name, each in found if each}
+
+
 def narrowed(name: str, terms: TermSet) -> str:
     """Return a finding's most exact name: a calcification in the aorta is atherosclerosis."""
+    if name == "deformity" and terms & {"rib", "clavicle"} and terms & {"chronic", "healing"}:
+        return "old fracture"
     fitting = (exact for exact, broad, needed in _NARROWER if name in broad and terms & needed)
     return next(fitting, name)
 

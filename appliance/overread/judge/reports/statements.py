@@ -73,6 +73,8 @@ _OF_ANY_ORGAN = {"lobe", "head", "artery", "vein", "vessel", "ventricle", "fissu
 _IN_THE_PARENCHYMA = {"basalganglia", "thalamus", "brainstem", "cerebellum", "lobe", "contusion"}
 _STRENGTHENS = {"highly", "strongly", "very", "most"}
 _LANDMARKS = KINDS["organ"] | {"heart", "rib", "mediastinum"}
+_FILLED = {"airfilled": "air", "fluidfilled": "fluid"}
+_EMPTY_SPACES = {"pleura", "pericardium"}
 _REACH = 20
 _BREAKABLE = {"wire", "lead", "catheter", "pacemaker"}
 _A_CHAMBER = re.compile(r"(?i)(?<=the )right (?=atri)")
@@ -165,7 +167,9 @@ def _clarified(terms: TermSet, status: Assertion) -> list[Statement]:
         return [Statement(terms - {"0mm"}, Assertion.ABSENT)]
     if {"heart", "size", "notworse"} == terms:  # "the heart size is not increased"
         return [Statement(frozenset({"heart", "enlarged"}), Assertion.ABSENT)]
-    if {"dilated", "ventricle"} <= terms:
+    if terms & _FILLED.keys() and terms & _EMPTY_SPACES and not terms & (THINGS | {"lung"}):
+        terms = frozenset(_FILLED.get(term, term) for term in terms)
+    elif {"dilated", "ventricle"} <= terms:
         terms = terms - {"dilated"} | {"enlarged"}
     elif {"midline", "displaced"} <= terms and not terms & THINGS:
         terms = terms - {"displaced"} | {"shift"}
