@@ -82,6 +82,7 @@ CASES = {
         (NORMAL, "Pleural spaces appear free. Tracheal air column lies centrally. Lungs clear."),
         (NORMAL, "Symmetric nodular densities represent nipple shadows. The lungs are clear."),
         (NORMAL, "There is gas in the bowel loops in the upper abdomen. Air is in the trachea."),
+        ("Atelectasis or infiltrate.", "An opacity may represent atelectasis or infiltrate."),
         ("Prominent hila.", "Bilateral hilar enlargement."),
         ("Hyperinflated lungs.", "Lung volumes are increased."),
         ("Compression fracture of T12.", "Wedge compression deformity of T12."),
@@ -332,7 +333,7 @@ def test_pairs_in_many_styles(pairs):
 def test_its_code_rules_as_the_judges_version_says(pairs):
     """If the rulings are meant to change, raise RULES_VERSION along with this record."""
     rulings = [found for _, found in pairs]
-    assert (version.RULES_VERSION, digest(rulings)[:16]) == (5, "2a970697a8dc0d36")
+    assert (version.RULES_VERSION, digest(rulings)[:16]) == (6, "804d64ae57ef69d3")
 
 
 def weights_of(weights, draft):

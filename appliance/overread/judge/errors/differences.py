@@ -51,6 +51,10 @@ def _is_on_the_wrong_side(
 def _differs_in_certainty(reported: Mentions, drafted: Mentions) -> bool:
     """Say whether only one text asserts it, or only the draft has doubts in its impression."""
     given, said = ({each.is_certain for each in own} for own in (reported, drafted))
+    hedged = [{each.name for each in own if not each.is_certain} for own in (reported, drafted)]
+    asserted = {each.name for each in (*reported, *drafted) if each.is_certain}
+    if asserted == {"opacity"} and hedged[0] & hedged[1] - asserted:
+        return False  # "opacity, possibly an infiltrate" is as sure as "possible infiltrate"
     doubts = any(each.concludes and not each.is_certain for each in drafted)
     return max(given) != max(said) or (doubts and min(given))
 

@@ -127,7 +127,7 @@ def _is_no_finding(statement: ReportStatement) -> bool:
     """Say whether it is of air where air belongs, or of a nipple's shadow."""
     terms = statement.terms
     if terms & THINGS == {"air"} and terms & WORDS["holds_air"]:
-        is_free = statement.finding == "pneumoperitoneum" and "diaphragm" in terms
+        is_free = statement.finding == "pneumoperitoneum" and "diaphragm" in statement.sentence
         return not (is_free or terms & WORDS["escaped_air"] or _FREE_AIR.search(statement.sentence))
     is_a_shadow = statement.finding in ("nodule", "opacity")
     return is_a_shadow and bool(_IS_A_NIPPLE.search(statement.sentence))
