@@ -46,7 +46,8 @@ class OpenPrefix:
 
     def feed(self, pack: Collection[int], reads: Mapping[int, Sequence[int]]) -> dict[int, Read]:
         """Compute a pack's nodes, and score the tokens in `reads` after each of its nodes."""
-        layout, found = self.layout, {}
+        layout = self.layout
+        found: dict[int, Read] = {}
         del self.nodes[len(self.prefix) :]
         for nodes in layout.passes([*self.prefix[len(self.nodes) :], *sorted(pack)]):
             read = {row: reads[node] for row, node in enumerate(nodes) if node in reads}
