@@ -79,10 +79,12 @@ def from_artifact(
         )
     card: Gpu | None
     graphs: Callable[[], Mapping[str, Graph]]
+    limits = {}
     if artifact.runtime == "tensorrt" and device == "cuda":
         card = gpu.require("Running a TensorRT engine")
         built = engines.obtain(artifact, progress)
         runtime, graphs = built.target.library.replace("_", "-"), built.load
+        limits = engines.limits(artifact)
         versions = {runtime: built.target.version, "engines": digest(built.files)}
     else:
         card = _onnx_runtime_gpu(device, config.precision)
@@ -91,7 +93,7 @@ def from_artifact(
 
     def load() -> Decoder:
         tokenizer = Tokenizer.from_file(str(artifact.folder / TOKENIZER))
-        return Decoder(config, tokenizer, graphs(), on_gpu=bool(card))
+        return Decoder(config, tokenizer, graphs(), on_gpu=bool(card), **limits)
 
     versions |= _reasoning_version(config.template)
     build = _Build(artifact.digest, runtime, versions, card, config.precision, config.max_pixels)

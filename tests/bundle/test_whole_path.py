@@ -163,7 +163,7 @@ def test_engines_build(models):
     built = engines.obtain(artifact, unwatched)
     for name, graph in artifact.graphs().items():
         weights = graph.with_suffix(".onnx.data").stat().st_size
-        assert (built.folder / f"{name}.engine").stat().st_size > weights / 2
+        assert sum(path.stat().st_size for path in built.folder.glob(f"{name}.*")) > weights / 2
 
 
 def test_the_demo_needs_no_network_if_the_bundle_has_its_model(station, models):

@@ -10,7 +10,8 @@ from overread_models.backends import GraphFailure
 
 _NO_MEMORY = re.compile(
     r"out of memory|failed to allocate memory|can(?:no|')t allocate memory|bad_alloc"
-    r"|is smaller than requested bytes|_ALLOC(?:ATION)?_FAILED|cudaErrorMemoryAllocation",
+    r"|is smaller than requested bytes|_ALLOC(?:ATION)?_FAILED|cudaErrorMemoryAllocation"
+    r"|OutOfMemory|bytes\) could not be allocated",
     re.IGNORECASE,
 )
 _NOT_LOADED = re.compile(
