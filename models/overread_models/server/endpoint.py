@@ -60,6 +60,7 @@ class Endpoint:
         sampling: The settings in every request. Unless they are given, they are as many of the
             neutral ones as the server takes.
         briefing: A system turn, if the server answers nothing without one.
+        is_ollama: Whether its responses have Ollama's fingerprint.
     """
 
     takes_images = True
@@ -81,7 +82,7 @@ class Endpoint:
         self._transport = Transport(address, client_options)
         self._pool = ThreadPoolExecutor(client_options.concurrency)
         self._urls = DataUrls()
-        self._is_ollama = False
+        self.is_ollama = False
         self.sampling: Sampling = {}
         self.briefing: tuple[Turn, ...] = ()
         self._described = ollama.description(self._transport, served_model, is_sure=False)
@@ -99,13 +100,13 @@ class Endpoint:
                 f"{address.origin} cannot be audited. {failure}",
                 remedy=_REMEDIES.get(failure.status or 0, usual),
             ) from None
-        if self._is_ollama and self._described is None:
+        if self.is_ollama and self._described is None:
             self._described = ollama.description(self._transport, served_model, is_sure=True)
 
     def cautions(self) -> Iterator[str]:
         """Yield what the greeting showed that a reader of the results must know."""
         yield from sampling.cautions(self.sampling)
-        if self._is_ollama:
+        if self.is_ollama:
             yield from ollama.cautions(self._described)
 
     def answer(self, requests: Sequence[Request], images: Images) -> Sequence[Reply]:
@@ -202,6 +203,8 @@ class Endpoint:
                 text, only_reasoned = said.text, said.is_only_reasoning
                 # Some servers say "stop" at the token limit too.
                 ran_out = reason in _RAN_OUT or at_limit or (only_reasoned and reason not in _ENDED)
+                # Ollama gives no reason when it breaks off a reply that repeats one token.
+                ran_out |= self.is_ollama and reason is None
                 if only_reasoned and not ran_out and not (text := said.misplaced_answer()):
                     raise Failure(
                         "The server sent reasoning and no answer. Check that its reasoning parser "
@@ -222,7 +225,7 @@ class Endpoint:
         self._declaration.check(response)
         match response:
             case {"choices": [choice, *_]}:
-                self._is_ollama |= response.get("system_fingerprint") == ollama.FINGERPRINT
+                self.is_ollama |= response.get("system_fingerprint") == ollama.FINGERPRINT
                 return choice, response.get("usage")
         raise Failure("The server's answer is not a chat completion.")
 

@@ -47,8 +47,10 @@ def try_out(endpoint: Endpoint, request: Request, images: Images, remedy: str) -
             "so nothing shows that it takes the request whole. Failed requests are counted."
         ]
     cautions = list(trial.limit_on_bytes())
+    if endpoint.is_ollama and not tokens:  # it gives no count for a reply that it broke off
+        tokens = trial.count(request) or 0
     # Some servers give no count, and some give the same for every request.
-    if tokens and (bare := trial.count(trial.bare)) and bare < tokens:
+    if tokens and (bare := trial.count(trial.bare)) and (bare < tokens or endpoint.is_ollama):
         trial.require_whole(tokens)
         cautions += trial.cautions(tokens)
     elif request.reasoning is not None:
@@ -113,6 +115,13 @@ class _Trial:
                 f"The server cuts the plan's largest request short, at {tokens:,} tokens.",
                 remedy=f"{_MORE['context']} {self._remedy}",
             )
+        # Ollama makes a message of each part, and drops the first ones until the rest fit.
+        may_drop_one = self._endpoint.is_ollama and len(request.images) == 1
+        if may_drop_one and (self.count(_without_last_image(request)) or 0) >= tokens:
+            raise ModelError(
+                "The server leaves out the image of the plan's largest request.",
+                remedy=f"{_MORE['context']} {self._remedy}",
+            )
         if len(request.images) > 1 and self.count(_without_last_image(request)) == tokens:
             raise ModelError(
                 f"The server leaves out some of a request's {len(request.images)} images.",
@@ -136,10 +145,11 @@ class _Trial:
             if found.ran_out_of == "memory":
                 raise self.explain(found)
             lacks_room = found.status in _TOO_LARGE or found.ran_out_of == "context"
-        elif lacks_room := 0 < found < tokens + reply - per_word:
-            # Either the filler is shorter than estimated, or the server cut it, as Ollama does.
-            still_longer = self.count(_lengthened(self._request, words + _MORE_WORDS))
-            lacks_room = 0 < (still_longer or 0) <= found
+        else:
+            lacks_room = 0 < found < tokens + reply - per_word
+            if lacks_room and not self._endpoint.is_ollama:  # the estimate may just be short
+                still_longer = self.count(_lengthened(self._request, words + _MORE_WORDS))
+                lacks_room = 0 < (still_longer or 0) <= found
         if lacks_room:
             raise ModelError(
                 f"The plan's largest request is past the server's context: its prompt takes "
@@ -176,7 +186,9 @@ class _Trial:
 
 def _lengthened(request: Request, words: int) -> Request:
     *before, last = request.turns
-    return replace(request, turns=(*before, Turn(last.speaker, *last.parts, _FILLER * words)))
+    *parts, end = last.parts
+    parts += [end + _FILLER * words] if isinstance(end, str) else [end, _FILLER * words]
+    return replace(request, turns=(*before, Turn(last.speaker, *parts)))
 
 
 def _with_grain(image: Image.Image) -> Image.Image:

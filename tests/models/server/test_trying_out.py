@@ -127,6 +127,32 @@ def test_a_drawing_that_exhausts_a_server_is_refused_whatever_the_status(serve, 
     assert said in raised.value.remedy
 
 
+def like_ollama(context):
+    """It drops the image of a long prompt, and breaks off a long reply with no reason or count."""
+
+    def script(asked):
+        if "messages" not in asked:
+            return 404, {}
+        tokens = sum(len(part.get("text", "").split()) for part in parts(asked))
+        tokens += 100 if pictures(asked) and tokens + 100 <= context else 0
+        answer = completion() | {"system_fingerprint": "fp_ollama"}
+        if asked["max_tokens"] > 30:
+            return answer | {"choices": [{"message": {"content": "the " * 30}}]}
+        return answer | {"usage": {"prompt_tokens": tokens}}
+
+    return script
+
+
+def test_ollama_cannot_hide_a_short_context(serve):
+    request = Request((Turn("user", FIRST, "Is there any effusion?"),), Generate(40))
+    roomy = connect(serve(like_ollama(144)).url)
+    assert try_out(roomy, request, IMAGES, "") == []
+    assert roomy.answer([request], IMAGES)[0].finish == "length"
+    for context, said in ((140, "past the server's context"), (103, "leaves out the image")):
+        with pytest.raises(ModelError, match=said):
+            try_out(connect(serve(like_ollama(context)).url), request, IMAGES, "")
+
+
 def test_a_limit_on_bytes_that_only_a_film_would_meet_is_a_caution(serve):
     server = serve(lambda asked: (413, {}) if len(str(asked)) > 2**18 else completion())
     request = Request((Turn("user", FIRST, "Any?"),), Generate(40))
