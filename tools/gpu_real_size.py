@@ -1,21 +1,21 @@
-"""Checks the torch backend on a GPU at real size: parity, then whole studies and their memory.
+"""Checks the torch backend on a GPU at real size: parity, whole studies, drafts and their memory.
 
 All weights are random. `gpu_check.py` calls it.
 """
 
-import gc
+import argparse
 import time
 from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 import torch
-from PIL import Image
 
 import random_checkpoints
-from overread.core.cohort import YES_NO, ImageRef
-from overread.core.errors import OverreadError
-from overread.core.messages import NextToken, Request, Turn
-from overread_models import capacity, parity
+from gpu_log import attempt
+from gpu_workloads import answered, closed, drafts
+from overread.core.messages import Images, Reply, Request
+from overread_models import capacity, neighbours, parity
 from overread_models.export import running
 from overread_models.export.checkpoint import Checkpoint, assemble
 from overread_models.export.published import DTYPES
@@ -30,61 +30,64 @@ MODELS = {
 """Each family's model of that size, its precision, and the images of each study that is tried."""
 
 
-def check_real_size(questions: Sequence[str], device: str, *, tiny: bool) -> bool:
-    passed = []
-    for family in MODELS:
-        try:
-            passed.append(_check(family, questions, device, tiny=tiny))
-        except OverreadError as error:
-            print(f"    FAIL: {error.cause}", flush=True)
-            passed.append(False)
-        gc.collect()
-        torch.cuda.empty_cache()
+def check_real_size(options: argparse.Namespace) -> bool:
+    passed = [attempt(f"  {each}", partial(_check, each, options)) for each in MODELS]
     return all(passed)
 
 
-def _check(family: str, questions: Sequence[str], device: str, *, tiny: bool) -> bool:
-    name, precision, studies = MODELS[family]
+def _check(family: str, options: argparse.Namespace) -> bool:
+    (name, precision, studies), device = MODELS[family], options.device
     precision = precision if device == "cuda" else "fp32"
-    config, processor = random_checkpoints.DESIGNS[family](real_size=not tiny)
+    config, processor = random_checkpoints.DESIGNS[family](real_size=not options.tiny)
     with torch.device(device):
         model = random_checkpoints.random_model(config, processor, DTYPES[precision])
     checkpoint = assemble(family_named(family), model, processor, precision)
     advised = capacity.on_gpu(capacity.half_precision_graphs(model.num_parameters()))
-    print(f"  {name}, {precision}; `doctor` advises {advised / capacity.GB:.1f} GB", flush=True)
+    print(f"  {name}, {precision}; `doctor` advises {advised / capacity.GB:.1f} GB")
     allowed = parity.limits(precision, on_gpu=device == "cuda")
     found = record_parity_suite(checkpoint).run(running.decoder(checkpoint), allowed)
     print(
         f"    parity     {'pass' if found.passed else 'FAIL'}, margins within "
-        f"{found.max_margin_shift:.1e}, {found.changed_texts} texts changed",
-        flush=True,
+        f"{found.max_margin_shift:.1e}, {found.changed_texts} texts changed; "
+        f"{neighbours.measure(running.decoder(checkpoint), f'torch-{device}')}"
     )
-    shifts = [_ask_about_a_study(checkpoint, questions, count) for count in studies]
-    return found.passed and max(shifts) <= allowed.max_shift
+    label = f"{options.drafts} drafts of {options.tokens} tokens"
+    _, peak = _measured(checkpoint, label, *drafts([options.tokens] * options.drafts))
+    if peak > advised:
+        print("    FAIL: the drafts took more memory than `doctor` advises")
+    shifts = [_ask_about_a_study(checkpoint, count) for count in studies]
+    return found.passed and peak <= advised and max(shifts) <= allowed.max_shift
 
 
-def _ask_about_a_study(checkpoint: Checkpoint, questions: Sequence[str], count: int) -> float:
-    """Print a study's time and peak memory. Return how far a margin is from `generate`'s."""
-    images = {ImageRef(str(n)): Image.effect_noise((1024, 1024), 40 + n) for n in range(count)}
-    requests = [Request((Turn("user", *images, text),), NextToken(YES_NO)) for text in questions]
-    on_gpu = checkpoint.model.device.type == "cuda"
-    if on_gpu:
-        torch.cuda.reset_peak_memory_stats()
-    started = time.perf_counter()
-    replies = running.decoder(checkpoint).answer(requests, images)
-    seconds = time.perf_counter() - started
-    peak = torch.cuda.max_memory_allocated() if on_gpu else 0
-    if failed := next((reply for reply in replies if reply.failed), None):
-        raise OverreadError(failed.text, remedy="")
+def _ask_about_a_study(checkpoint: Checkpoint, count: int) -> float:
+    """Return how far a margin is from `generate`'s."""
+    requests, images = closed(0, count)
+    label = f"{len(requests)} questions on {count} images"
+    replies, _ = _measured(checkpoint, label, requests, images)
     # Eager attention over a whole volume would not fit on the GPU.
     checkpoint.model.set_attn_implementation("sdpa")
     with torch.inference_mode():
         expected = Reference(checkpoint).answer(requests[0], images).reply
     checkpoint.model.set_attn_implementation("eager")
     shift = float(np.ptp(np.subtract(replies[0].scores, expected.scores)))
-    print(
-        f"    {count:2} images  {len(requests)} questions in {seconds:.1f} s, "
-        f"peak {peak / capacity.GB:.1f} GB, margin within {shift:.1e}",
-        flush=True,
-    )
+    print(f"      margin within {shift:.1e}")
     return shift
+
+
+def _measured(
+    checkpoint: Checkpoint, label: str, requests: Sequence[Request], images: Images
+) -> tuple[Sequence[Reply], int]:
+    """Print the time and the peak memory that requests take. Return their replies and that peak."""
+    on_gpu = checkpoint.model.device.type == "cuda"
+    if on_gpu:
+        torch.cuda.empty_cache()
+        torch.cuda.reset_peak_memory_stats()
+    decoder, started = running.decoder(checkpoint), time.perf_counter()
+    replies = answered(decoder, requests, images)
+    seconds = time.perf_counter() - started
+    peak = torch.cuda.max_memory_reserved() if on_gpu else 0
+    print(
+        f"    {label}: {seconds:.1f} s, peak {peak / capacity.GB:.1f} GB, "
+        f"{decoder.halved_batches} batches halved"
+    )
+    return replies, peak

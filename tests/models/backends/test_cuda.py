@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 
+import gpu_log
 from overread.core.errors import ModelError
 from overread_models.loading import from_weights
 from overread_models.weights import Weights
@@ -51,13 +52,25 @@ def test_torch_does_not_fall_back(tiny_weights, no_gpu):
 
 
 @pytest.mark.slow
-def test_gpu_check_runs_without_the_appliances_packages():
+def test_gpu_check_runs_without_the_appliances_packages(tmp_path):
     absent = ["cryptography", "pydicom", "sqlcipher3", "sqlite_utils", "textual", "onnxscript"]
     program = (
         f"import sys; sys.modules.update(dict.fromkeys({absent})); import gpu_check;"
         "sys.exit(gpu_check.main())"
     )
     command = [sys.executable, "-c", program, "--device", "cpu", "--tiny", "--images", "1"]
+    command += ["--drafts", "2", "--tokens", "8", "--general", "qwen3_5"]
+    command += ["--out", tmp_path / "sent.txt"]
     printed = subprocess.check_output(command, cwd=ROOT / "tools", text=True)
-    assert printed.count("fp32  pass") == 7
-    assert all(part in printed for part in ("onnx: NOT CHECKED", "x alone", "x batched"))
+    sent = (tmp_path / "sent.txt").read_text()
+    assert printed.startswith(sent)
+    assert (sent.count("fp32  pass"), sent.count("2 drafts together: right")) == (8, 7)
+    for part in ("format 1", "onnx: NOT CHECKED", "times as fast", "10 of 10 checks passed"):
+        assert part in sent
+
+
+def test_a_gpu_check_that_crashes_fails_and_says_where(tmp_path):
+    with gpu_log.written_to(tmp_path / "sent.txt"):
+        assert not gpu_log.attempt("Speed", lambda: 1 / 0)
+    last = (tmp_path / "sent.txt").read_text().splitlines()[-1]
+    assert last.startswith("Speed  FAIL: ZeroDivisionError: division by zero (gpu_log.py:")
