@@ -47,6 +47,8 @@ def try_sharing(stock: StockModel, inputs: Inputs) -> Sharing | str:
     rope = str(getattr(stock.model.config.get_text_config(), "rope_parameters", ""))
     if "longrope" in rope:
         return "its positions are scaled by the length of the whole prompt"
+    if "cross_attention_mask" in inputs or "image_attention_mask" in inputs:
+        return "each of its tokens is told which images to attend to"
     try:
         return _trial(stock, inputs)
     except (AttributeError, IndexError, KeyError, TypeError, ValueError, RuntimeError) as error:
@@ -63,7 +65,9 @@ def _trial(stock: StockModel, inputs: Inputs) -> Sharing | str:
     if not 1 < shared < ids.shape[1] - _CHANGED:
         return "its images are not tokens that come before the question"
     other = {**inputs, "input_ids": torch.cat([ids[:, :-_CHANGED], ids[:, -_CHANGED:].flip(1)], 1)}
-    is_exact = stock.runtime_config.precision == "fp32"
+    # Other tokens change the shapes of an expert's products, and with them its rounding.
+    has_experts = any(name.endswith(".experts") for name, _ in stock.model.named_modules())
+    is_exact = stock.runtime_config.precision == "fp32" or not has_experts
     ours, theirs = (_last_values(s)[:, :, -_CHANGED - 1] for s in (whole, stepper.start(other)))
     if not (ours - theirs).norm() <= ours.norm() * (1e-3 if is_exact else 0.02):
         return "its prompt's tokens attend to later ones"

@@ -193,8 +193,9 @@ def test_drafts_of_different_images_and_lengths_advance_together(loaded):
     assert model.work["decoder_passes"] < 45  # alone, they take 90
 
 
-def test_a_model_whose_prompt_attends_both_ways_is_found_out_and_asked_alone(saved):
-    model, suite = from_weights(Weights(saved("paligemma")), device="cpu").load_with_suite()
+@pytest.mark.parametrize("precision", ["fp32", "bf16"])
+def test_a_model_whose_prompt_attends_both_ways_is_found_out_and_asked_alone(saved, precision):
+    model, suite = from_weights(Weights(saved("paligemma")), precision, "cpu").load_with_suite()
     assert suite.run(model, parity.EXACT).passed
     cautions = model.measure([RequestShape(ask(Generate(1), WIDE, "Why?"), ((9, 9),))]).cautions
     assert "answer en …" in cautions[0]
@@ -360,6 +361,24 @@ def test_a_quantised_checkpoint_runs_as_it_is_stored(published, tmp_path, bits):
     assert score != pytest.approx(Plain(published("llava")).option(request, "yes"), abs=1e-4)
     with pytest.raises(ModelError, match="cannot be merged into quantised"):
         from_weights(Weights(folder, tmp_path), device="cpu")
+
+
+def test_fp8_weights_are_expanded_with_their_scales_and_the_results_say_so(copy_of):
+    path, request = (folder := copy_of("internvl")) / "model.safetensors", ask(Generate(8), WIDE)
+    state = load_file(path)
+    linear = [name for name in state if name.endswith("proj.weight") and "language" in name]
+    packed = {name: (state[name] * 4).to(torch.float8_e4m3fn) for name in linear}
+    save_file(state | {name: tensor.float() / 4 for name, tensor in packed.items()}, path)
+    expected = Plain(folder).option(request, "yes")
+    blocks = {name: [side // 16 for side in state[name].shape] for name in linear}
+    scales = {f"{name}_scale_inv": torch.full(shape, 0.25) for name, shape in blocks.items()}
+    save_file(state | packed | scales, path)
+    configure(folder, quantization_config={"quant_method": "fp8", "weight_block_size": [16, 16]})
+
+    model = running.load(Weights(folder), "fp32", "cpu")
+    [reply] = model.answer([replace(request, want=NextToken(YES_NO))], IMAGES)
+    assert reply.scores[0] == pytest.approx(expected, abs=1e-4)
+    assert "expanded to fp32" in model.measure([RequestShape(request, ((9, 9),))]).cautions[0]
 
 
 @pytest.mark.parametrize(
