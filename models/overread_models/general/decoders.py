@@ -78,7 +78,8 @@ class Together:
         groups: dict[Hashable, list[Prompt]] = {}
         for prompt in dict.fromkeys(row.prompt for row in rows):
             groups.setdefault(prompt.prefix, []).append(prompt)
-        common: dict[Hashable, State] = {}
+        # In the order given, so that the prefixes of one image share a run of the vision tower.
+        common = {prefix: self._common(prompts) for prefix, prompts in groups.items()}
         waiting = sorted(rows, key=lambda row: len(row.prompt.tokens))
         active: list[Row] = []
         state: State | None = None
@@ -87,8 +88,7 @@ class Together:
             due = [row for row in waiting if len(row.prompt.tokens) == length]
             parts = [(state, list(range(len(active))))] if state else []
             for cohort in self._cohorts(due, active):
-                if (prefix := cohort[0].prompt.prefix) not in common:
-                    common[prefix] = self._common(groups[prefix])
+                prefix = cohort[0].prompt.prefix
                 if parts and not has_same_axes(parts[0][0], common[prefix]):
                     continue
                 parts.append(self._read(cohort, common[prefix]))

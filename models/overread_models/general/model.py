@@ -146,11 +146,11 @@ class GeneralModel:
             ) from error
 
     def _cache_bytes(self) -> int:
-        """Return the memory for a batch's cache. Its copy and the prefixes may take as much."""
+        """Return the memory for a batch's cache. Its copy and the prefixes take thrice that."""
         if not self._on_gpu:
             return 2 * GB
         total = torch.cuda.get_device_properties(self._stock.model.device).total_memory
-        return int(max(0, total - self._stock.model.get_memory_footprint()) // 5)
+        return int(max(0, total - self._stock.model.get_memory_footprint()) // 6)
 
     def _cautions(self) -> tuple[str, ...]:
         stock, found = self._stock, []

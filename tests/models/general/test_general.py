@@ -179,10 +179,10 @@ def test_a_mixed_batch_is_answered_as_by_plain_transformers(saved, loaded, name)
 def test_an_image_is_encoded_once_and_its_prefix_is_kept_where_that_is_sound(loaded, name):
     model = loaded(name)
     before = model.vision_passes
-    model.answer([ask(Generate(2), WIDE, question) for question in QUESTIONS[:2]], IMAGES)
+    model.answer([ask(Generate(2), i, q) for q in QUESTIONS[:2] for i in (TALL, WIDE)], IMAGES)
     model.answer([ask(Generate(2), WIDE, QUESTIONS[2])], IMAGES)
-    assert model.vision_passes - before == 1
-    assert model.work["prefills"] == (3 if name in ("blip2_t5", "instructblip") else 1)
+    assert model.vision_passes - before == 2
+    assert model.work["prefills"] == (5 if name in ("blip2_t5", "instructblip") else 2)
 
 
 def test_drafts_of_different_images_and_lengths_advance_together(loaded):
