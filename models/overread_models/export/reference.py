@@ -37,12 +37,7 @@ def record_parity_suite(
     """Record the source model's answers, by default to the parity suite's fixed requests."""
     reference, images = Reference(checkpoint), parity.images()
     if not requests:
-        several = parity.requests_with_several_images()
-        requests = [*parity.requests(), *(r for r in several if reference.can_answer(r, images))]
-        request, largest = parity.at_largest_size(_largest_side(checkpoint.runtime_config))
-        usual = max(reference.length(request.with_image(ref), images) for ref in images)
-        if reference.length(request, largest) > usual and reference.can_answer(request, largest):
-            requests, images = [*requests, request], {**images, **largest}
+        requests, images = reference.exam()
     asked = tracked(requests, "Asking the source model", progress)
     model = checkpoint.model
     with (
@@ -102,6 +97,16 @@ class Reference:
         self._stops = list(checkpoint.runtime_config.stop_tokens)
         added = self._processor.tokenizer.added_tokens_decoder.values()
         self._template = Template(self._config, [token.content for token in added if token.special])
+
+    def exam(self) -> tuple[list[Request], Images]:
+        """Return the parity suite's requests that this model can take, and their images."""
+        images, several = parity.images(), parity.requests_with_several_images()
+        requests = [*parity.requests(), *(r for r in several if self.can_answer(r, images))]
+        request, largest = parity.at_largest_size(_largest_side(self._config))
+        usual = max(self.length(request.with_image(ref), images) for ref in images)
+        if self.length(request, largest) > usual and self.can_answer(request, largest):
+            return [*requests, request], {**images, **largest}
+        return requests, images
 
     def can_answer(self, request: Request, images: Images) -> bool:
         """Say whether the template takes a request, and its prompt is short enough."""

@@ -32,19 +32,13 @@ class GeneralCounter(TokenCounter):
         self._known_cost = lru_cache(maxsize=4096)(self._cost)
 
     def measure(self, shapes: Sequence[RequestShape]) -> Measurement:
-        counts, refused = {len(shape.sizes) for shape in shapes}, None
-        if max(counts) > 1 and not self._stock.marks_images:
-            refused = (
-                f"The model takes one image at a time, and the plan shows up to {max(counts)}.",
+        most = max(len(shape.sizes) for shape in shapes)
+        if most > 1 and not self._stock.marks_images:
+            refusal = (
+                f"The model takes one image at a time, and the plan shows up to {most}.",
                 "Show one part in the profile's `show`, and leave out the probe temporal.",
             )
-        elif 0 in counts and not self._stock.answers_without_image:
-            refused = (
-                "The model cannot be asked without an image, as some of the plan's probes do.",
-                "Name the probes that always show one, as in --probes factuality.",
-            )
-        if refused:
-            return Measurement(context=self._config.context, refusal=refused)
+            return Measurement(context=self._config.context, refusal=refusal)
         found = super().measure(shapes)
         return found.replace(cautions=(*self._own_cautions, *found.cautions))
 

@@ -130,18 +130,20 @@ class GeneralModel:
 
     def _try_out(self) -> Sharing | str:
         """Ask one made-up question, so that a model that cannot run says why before any audit."""
-        request = parity.requests()[0]
+        request, how = parity.requests()[0], "on an image"
         try:
             with torch.inference_mode(), quick_on_cpu(self._stock.model):
                 shown = [self._stock.shown(parity.images()[ref]) for ref in request.images]
                 inputs = self._inputs(request, shown)
                 if isinstance(found := try_sharing(self._stock, inputs), str):
                     self._stock.generate(inputs, 1)
+                how = "without an image, as the battery asks some"
+                self._stock.generate(self._inputs(request.with_image(None), []), 1)
                 return found
         except Exception as error:
             failures.refuse_if_explained("transformers", error, on_gpu=self._on_gpu)
             raise ModelError(
-                f"The model loads, but cannot answer a question on an image ({in_brief(error)}).",
+                f"The model loads, but cannot answer a question {how} ({in_brief(error)}).",
                 remedy=f"Check that its folder is whole. Otherwise: {SERVE_IT}",
             ) from error
 

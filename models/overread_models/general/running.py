@@ -27,11 +27,8 @@ def load_with_parity_suite(
     weights: Weights, precision: str, device: str, progress: Progress
 ) -> tuple[GeneralModel, parity.ParitySuite]:
     stock = load_stock(weights, precision, device)
-    model, reference, images = GeneralModel(stock), PlainReference(stock), parity.images()
-    requests = [r for r in parity.requests() if r.images or stock.answers_without_image]
-    if stock.marks_images:
-        several = parity.requests_with_several_images()
-        requests += [each for each in several if reference.can_answer(each, images)]
+    model, reference = GeneralModel(stock), PlainReference(stock)
+    requests, images = reference.exam()
     with torch.inference_mode(), quick_on_cpu(stock.model):
         asked = tracked(requests, "Asking the source model", progress)
         suite = parity.ParitySuite([reference.answer(each, images) for each in asked], images)
@@ -48,6 +45,10 @@ class PlainReference(Reference):
     def __init__(self, stock: StockModel) -> None:
         super().__init__(cast(Checkpoint, stock))
         self._stock = stock
+
+    def can_answer(self, request: Request, images: Images) -> bool:
+        has_room = self._stock.marks_images or len(request.images) < 2
+        return has_room and super().can_answer(request, images)
 
     def prompt(self, request: Request) -> str:
         [text], _ = render_jinja_template(

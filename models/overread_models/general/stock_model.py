@@ -58,15 +58,6 @@ class StockModel:
         has_token = getattr(self.processor, "image_token", None)
         return bool(has_token) and not hasattr(self.processor, "num_query_tokens")
 
-    @cached_property
-    def answers_without_image(self) -> bool:
-        try:
-            with torch.inference_mode():
-                self.generate(self.inputs("Say yes.", []), 1)
-        except Exception:  # each architecture has errors of its own
-            return False
-        return True
-
     def chat(self) -> prompts.GeneralChat:
         """Return a `Chat` that keeps as text whatever any of the processor's parts would act on."""
         processor = self.processor
