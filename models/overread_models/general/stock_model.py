@@ -126,7 +126,7 @@ def load_stock(weights: Weights, precision: str, device: str) -> StockModel:
         runtime_config = RuntimeConfig(
             family=config.model_type,
             precision=precision,
-            template=form.template(placeholder) if form else prompts.on_a_fixed_date(template),
+            template=form.template(placeholder) if form else prompts.on_a_fixed_date(str(template)),
             template_tokens={name: t for name, t in named.items() if isinstance(t, str)},
             image_placeholder=placeholder,
             image_token=-1 if image_token is None else image_token,

@@ -12,11 +12,13 @@ import peft
 import pytest
 import torch
 import transformers
+from click.testing import CliRunner
 from PIL import Image
 from safetensors.torch import load_file, save_file
 
 import general_checkpoints
 from overread.analysis.formatting import model_name
+from overread.cli.doctor import doctor
 from overread.core.cohort import YES_NO, ImageRef
 from overread.core.errors import ModelError
 from overread.core.messages import Continuations, Embed, Generate, NextToken, Request, Turn
@@ -457,7 +459,8 @@ def test_a_family_can_be_forced_onto_the_general_route(folders, vault, chest, ti
 
 def test_the_commands_take_the_route_by_themselves_and_name_it(overread, chest, saved, tmp_path):
     folder = saved("qwen3_5")
-    found = overread.json("doctor", folder)
+    said = CliRunner().invoke(doctor, [str(folder), "--json"], env=overread.environment)
+    found = json.loads(said.stdout)
     statuses = {route["name"]: route["status"] for route in found["routes"]}
     assert (found["default"], statuses["general"], statuses["onnx"]) == (
         "general",
