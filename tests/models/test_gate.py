@@ -9,14 +9,21 @@ from overread.core.messages import ModelHandle
 from overread.core.model_info import Gpu
 from overread.core.plan import Plan
 from overread.core.profile import Profile
+from overread.ingest.synthetic import write_cohort
 from overread.services.audit import shape_gate
+from overread.services.audit.cost_estimate import WorkCounter
+from overread.services.audit.preparing import Models, PreparedAudit, checked, forecast
 from overread.services.audit.request_limits import check_requests
+from overread.services.cohorts.ingest import ingest
 from overread_models import largest_shape, neighbours
+from overread_models.artifact import open_artifact
 from overread_models.backends.failures import OutOfMemory
 from overread_models.backends.ort import OrtGraph
+from overread_models.decoding.generation import BatchGenerator
+from overread_models.decoding.network import Network
 from overread_models.loading import from_artifact
 from overread_models.prompt_size import RequestShape
-from support import audit_as_ordered
+from support import audit_as_ordered, run_plan
 
 GPU = Gpu("L40S", "GPU-1", "8.9", 48 * 2**30, "13.0")
 ABILITIES = frozenset({"questions", "errors", "finding"})
@@ -132,6 +139,27 @@ def test_memory_that_fails_in_the_exam_is_not_called_a_difference(tiny_artifact,
         from_artifact(tiny_artifact).check()
 
 
+def test_a_batch_that_fits_only_in_halves_is_a_caution(chest, vault, tiny_artifact, monkeypatch):
+    runnable, allocate = from_artifact(tiny_artifact), Network.allocate
+
+    def cramped(network, slots, columns):
+        if slots > 8:
+            raise OutOfMemory("ONNX Runtime", on_gpu=False)
+        return allocate(network, slots, columns)
+
+    monkeypatch.setattr(Network, "allocate", cramped)
+    handle = ModelHandle(runnable.info.replace(parity=tiny_artifact.parity), runnable.load)
+    found = check_requests(vault, Setup(chest, DRAFTS, ABILITIES), handle)
+    assert found.cautions == [shape_gate.HALVED]
+
+
+def test_the_check_and_the_estimate_play_the_trials_once(chest, vault, tiny_artifact, monkeypatch):
+    plays, play = [], WorkCounter.play
+    monkeypatch.setattr(WorkCounter, "play", lambda *both: plays.append(1) or play(*both))
+    audit = PreparedAudit("chest", Plan(("factuality",)), Models(Watched(tiny_artifact).handle))
+    assert (forecast(vault, checked(vault, audit)).new, len(plays)) == (48, 1)
+
+
 def test_a_shape_is_met_once_and_a_larger_one_again(chest, vault, folders, tiny, monkeypatch):
     met, exercise = [], shape_gate.exercise
     monkeypatch.setattr(shape_gate, "exercise", lambda *a: met.append(a[2]) or exercise(*a))
@@ -149,3 +177,23 @@ def test_the_exam_has_a_picture_as_large_as_the_model_takes(converted, layout):
     examined = largest_shape.picture_tokens(model, artifact.parity.largest_picture)
     sizes = [(3000, 3000), (3000, 2500), (700, 500)]
     assert examined == max(largest_shape.picture_tokens(model, size) for size in sizes)
+
+
+def test_an_audit_keeps_32_drafts_of_different_studies_advancing(
+    vault, folders, tiny, tmp_path, monkeypatch
+):
+    sheet = write_cohort(tmp_path / "studies", 48, side=32)
+    ingest(folders, vault, "many", [sheet.parent], labels=sheet)
+    busy, advance = [], BatchGenerator._advance
+
+    def counted(generator):
+        busy.append(len(generator._slots))
+        return advance(generator)
+
+    monkeypatch.setattr(BatchGenerator, "_advance", counted)
+    runnable = from_artifact(open_artifact(tiny))
+    plan = Plan(probes=("drafting",), profile=Profile(draft_tokens=12))
+    results = run_plan(vault, plan, ModelHandle(runnable.info, runnable.load), cohort="many")
+    assert (results.requests["computed"], results.requests["errors"]) == (48, 0)
+    assert max(busy) == 32
+    assert len(busy[busy.index(32) :]) <= 2 * 11  # one at a time would take up to 48 * 11 passes

@@ -115,6 +115,12 @@ def test_a_worker_gives_each_reply_as_it_finishes_and_its_death_loses_none(pool)
     assert (len({reply.scores for reply in replies[:3]}), model.halved_batches) == (1, 1)
 
 
+def test_each_worker_meets_the_largest_shape_and_one_that_ends_is_named(pool):
+    requests = [Request((Turn("user", prompt),), Generate(1)) for prompt in "abc"]
+    replies = pool("", "cramped").answer_everywhere(requests, {})
+    assert texts(replies) == [*"abc", *["Frail ended. It ran out of memory."] * 3]
+
+
 def test_a_request_that_kills_every_worker_is_one_error(pool):
     model = pool("", "")
     assert texts(ask(model, "a", "poison", "b")) == ["a", FATAL.text, "b"]

@@ -164,8 +164,8 @@ def explained(results: Results, metric: MetricDefinition, figure: MetricValue | 
             basis = f"95% interval {bounds}; {basis}"
         basis += f"; adjusted p {p}" if (p := formatting.p_value(figure)) else ""
         said.append(safe(f"{basis}.", MUTED))
-        if is_flip_rate(figure.id):
-            said.append(safe(f"Floor from rounding: {results.flip_floor.in_brief()}.", MUTED))
+        if is_flip_rate(figure.id):  # first, since a small screen shows only two lines
+            said.insert(0, line(f"Floor from rounding: {results.flip_floor.in_brief()}."))
         if tasks := results.unchecked(figure):
             basis = f"{unchecked_in_words(tasks)}: {', '.join(tasks)}"
             said.append(safe(f"* It rests on ungraded {basis}.", DOUBTFUL))
