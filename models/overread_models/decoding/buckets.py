@@ -81,8 +81,11 @@ class Buckets:
         return max(min(rounded, self.config.context + self.config.pack), columns)
 
     def suits(self, capacity: int, columns: int) -> bool:
-        """Say whether a cache is large enough, and not so large that a new one would pay."""
-        most = 2 * self.capacity(columns) if self.on_gpu else self.capacity(columns * 9 // 8)
+        """Say whether a cache is large enough, and not so large that a new one would pay.
+
+        A GPU keeps a much larger one, since it may have to wait for its replies before it regrows.
+        """
+        most = 4 * self.capacity(columns) if self.on_gpu else self.capacity(columns * 9 // 8)
         return columns <= capacity <= most
 
 

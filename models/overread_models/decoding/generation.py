@@ -79,7 +79,7 @@ class BatchGenerator:
         cache, capacity = self._cache, self._buckets.capacity(columns)
         if not self._slots:
             fits = self._buckets.suits(cache.capacity, columns)
-            if not (fits and cache.slots >= self._slot_count(cache.capacity)):
+            if not (fits and cache.slots >= self._slot_count(capacity)):
                 del cache
                 self._cache = Cache(0, 0)  # its memory is free before the next is taken
                 self._resize(capacity)

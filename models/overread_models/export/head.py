@@ -36,8 +36,17 @@ class Head:
     def _logits(self, rows: torch.Tensor) -> torch.Tensor:
         if not self._blocks:
             return functional.linear(rows, self._linear.weight, self._linear.bias)
-        logits = torch.cat([functional.linear(rows, each.float()) for each in self._blocks], dim=1)
+        weights = self._linear.weight
+        if _multiplies_into_fp32(weights):
+            logits = torch.mm(rows.to(weights.dtype), weights.T, out_dtype=torch.float32)
+        else:
+            logits = torch.cat([functional.linear(rows, each.float()) for each in self._blocks], 1)
         return logits if self._linear.bias is None else logits + self._linear.bias.float()
+
+
+def _multiplies_into_fp32(weights: torch.Tensor) -> bool:
+    """Say whether torch can give an fp32 product without widening the weights on every pass."""
+    return weights.is_cuda and torch.cuda.get_device_capability(weights.device) >= (8, 0)
 
 
 def _sum(values: torch.Tensor) -> torch.Tensor:

@@ -1,5 +1,6 @@
 """What a pass of generation costs, counted at the graphs, and that no speed-up changes a reply."""
 
+import copy
 import gc
 import threading
 import weakref
@@ -257,6 +258,25 @@ def test_past_its_memory_the_cache_has_fewer_slots(small, monkeypatch):
     assert max(run.shapes["mask"][0] for run in log if "mask" in run.shapes) == 2
 
 
+def test_a_gpu_keeps_its_cache_for_the_next_call_unless_that_costs_slots(converted, monkeypatch):
+    model, log = watched(converted("qwen3_vl"), on_gpu=True)
+    column = buckets.CACHE_BYTES // model.network.most_columns()
+    monkeypatch.setattr(buckets, "CACHE_BYTES", 4 * 512 * column)
+    monkeypatch.setattr(model.speculator, "propose", lambda *_: [])
+
+    def cache_of(*budgets):
+        asked = [ask("Is it?", Generate(n), ref) for n, ref in zip(budgets, FILMS, strict=False)]
+        next(model.stream(asked, FILMS))
+        slots, _, _, capacity = next(filter(is_generating, reversed(log))).shapes["mask"]
+        return slots, capacity
+
+    assert [cache_of(800, 3), cache_of(3, 3), cache_of(3, 3, 3, 3)] == [
+        (2, 1024),
+        (2, 1024),
+        (4, 512),
+    ]
+
+
 def test_a_cache_that_does_not_fit_halves_the_batch_and_is_counted(small, monkeypatch):
     (model, _), asked = small, [ask("Is it?", Generate(3), ref) for ref in list(FILMS)[:8]]
     expected, allocate = model.answer(asked, FILMS), model.network.allocate
@@ -310,6 +330,12 @@ def test_the_heads_logits_are_not_rounded(published, precision, tmp_path, monkey
     summary = stage.module()(*feeds.values())[0]
     assert (summary[:, 2:] - exact).abs().max() < 1e-5  # rounded logits are off by 1e-3 or more
     assert summary[:, 0].tolist() == exact.argmax(dim=1).tolist()
+
+    monkeypatch.setattr(head, "_multiplies_into_fp32", lambda weights: weights.is_meta)
+    shapes = (tensor.to("meta") for tensor in feeds.values())
+    without_values = copy.deepcopy(model).to("meta")  # it takes the way of a GPU
+    [as_on_a_gpu] = head.Head(without_values)(without_values, *shapes)
+    assert (as_on_a_gpu.dtype, as_on_a_gpu.shape) == (torch.float32, summary.shape)
 
     export(stage, tmp_path / "head.onnx")
     graph = onnx.shape_inference.infer_shapes(onnx.load(tmp_path / "head.onnx")).graph
