@@ -83,7 +83,7 @@ def as_local(model, **changes):
 def served(name, server, *, kind=ServedModelInfo, **changes):
     """Describe a model, or with `kind` a judge, behind a server on another host."""
     known = {"name": name, "identity": name, "runtime": "server", "server": server}
-    known |= {"on_this_machine": False, "token_probabilities": False}
+    known |= {"on_this_machine": False, "token_probabilities": False, "sampling": {"top_p": 1}}
     if kind is ServedModelInfo:
         known |= {"artifact": server, "sitting": "one", "choice": {}}
     return kind(**known | changes)

@@ -3,43 +3,17 @@
 from functools import partial
 from importlib import metadata
 
-from overread.core.errors import ModelError
 from overread.core.hashing import digest
 from overread.core.messages import ModelHandle
 from overread.core.model_info import WeightsInfo
-from overread_models.server.address import Address
-from overread_models.server.declaration import Declaration, ModelChanged
 from overread_models.server.endpoint import Endpoint
-from overread_models.server.forwarding import Forwarded
-from overread_models.server.sampling import Sampling
-from overread_models.server.transport import ClientOptions
 from overread_models.weights import Weights, require_torch
 
 
 class TextEndpoint(Endpoint):
     """A server that is never sent an image, not even in the first test request."""
 
-    takes_images = False
-
-    def __init__(
-        self,
-        address: Address,
-        served_model: str,
-        client_options: ClientOptions,
-        declaration: Declaration | None = None,
-        *,
-        sampling: Sampling | None = None,
-    ) -> None:
-        try:
-            super().__init__(address, served_model, client_options, declaration, sampling=sampling)
-        except (ModelChanged, Forwarded):
-            raise
-        except ModelError as error:
-            raise ModelError(
-                error.cause.replace("cannot be audited", "cannot be the judge"),
-                remedy="Check that it is running, and check the URL, the served model and the "
-                "key file that were given for it.",
-            ) from None
+    is_judge = True
 
 
 def is_text_only(weights: Weights) -> bool:

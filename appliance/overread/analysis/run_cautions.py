@@ -40,6 +40,12 @@ def run_cautions(run: Run) -> Iterator[str]:
     if isinstance(judge, CompactJudgeInfo) and judge.uses_retired_model:
         yield f"The judge's model {RETIRED_ENTAILMENT} {WHY_RETIRED}. {HOW_TO_REPLACE}"
     for whose, about in (("model's", model), ("judge's", judge)):
+        if isinstance(about, ServerInfo) and not (about.sampling or about.sampling_refused):
+            yield (
+                f"An earlier version first asked the {whose} server. It did not turn off the "
+                "server's own penalties, which change replies, or check that the server does not "
+                "forward requests to the cloud."
+            )
         if isinstance(about, ServerInfo) and about.choice.ignore_fingerprint:
             yield (
                 f"The fingerprint of the {whose} server was ignored, so a change of model under "

@@ -19,12 +19,12 @@ _EVERYDAY = frozenset(
     """a an the this that it its your you of in on at to for from by with without than and or but
     which is are was be been has have had does did can cannot could may must not no too only most
     more one any even however please if per out up image images model model's system user prompt
-    token tokens""".split()  # noqa: SIM905
+    token tokens required requires allowed supported""".split()  # noqa: SIM905
 )
 """Words that tell nothing of a patient, even where they come from an echo."""
 
 _TECHNICAL = frozenset(
-    """aborted allocate allocation allowed alternate api argument assistant authentication
+    """aborted allocate allocation alternate api argument assistant authentication
     available bad batch busy bytes cache characters chat connection contains content context
     conversation crashed cublas cuda cudnn dead decode decoder denied died driver empty
     encode encoder engine entity error exceed exceeded exceeding exceeds exception expected failed
@@ -32,12 +32,15 @@ _TECHNICAL = frozenset(
     invalid jinja key kv larger large length library limit load loaded loading long longer many
     max_model_len max_tokens maximum memory message messages mib missing mmproj multimodal need
     object oom open output overloaded parameter parse payload process processing provide provided
-    queue quota rate reduce request requested requests required requires role roles runner server
-    service set shared size slot slots support supported template terminated timed timeout tried
+    queue quota rate reduce request requested requests role roles runner server
+    service set shared size slot slots support template terminated timed timeout tried
     try unauthorized unavailable unexpected unknown unsupported upstream valid validation
     worker""".split()  # noqa: SIM905
 )
 """Words that are kept unless the request has them too."""
+
+_TELLING = _TECHNICAL | {"image", "images", "prompt", "tokens", "required", "allowed", "supported"}
+"""A phrase with none of these says nothing, and is left out."""
 
 _WORD = re.compile(r"[\w'+/=@-]+(?:[.,:][\w'+/=@-]+)*")
 _ENCODED = re.compile(r"(?:data:[\w/]+;base64,)?[A-Za-z0-9+/=]{80,}")
@@ -77,20 +80,23 @@ def masked(message: str, request: str) -> str:
     listed = _EVERYDAY | (_TECHNICAL - asked)
     pieces = []
     for phrase in _phrases(message[:_READ].replace("(s)", "s"), listed):
-        is_telling = len(phrase) > 1 and any(
-            word.lower().strip(".,:") in _TECHNICAL | {"image", "images", "prompt", "tokens"}
-            for word in phrase
-        )
-        if is_telling:
+        if len(phrase) > 1 and any(word.lower().strip(".,:") in _TELLING for word in phrase):
             pieces.append(" ".join(phrase))
         elif pieces[-1:] != [_GAP]:
             pieces.append(_GAP)
     return "" if pieces == [_GAP] else _shortened(" ".join(pieces))
 
 
-def cause_in(said: str) -> str | None:
-    """Return "memory" or "context" if that is what a server says that it ran out of."""
-    return next((cause for cause, words in _CAUSES.items() if words.search(said)), None)
+def cause_in(message: str, request: str) -> str | None:
+    """Return "memory" or "context" if a server says that it ran out of that, and is not echoing.
+
+    It reads the whole message, since masking takes "size" out of it if the request has that word.
+    """
+    said, asked = _ENCODED.sub(_GAP, message[:_READ]).lower(), request.lower()
+    for cause, words in _CAUSES.items():
+        if any(phrase not in asked for phrase in words.findall(said)):
+            return cause
+    return None
 
 
 def _phrases(message: str, listed: frozenset[str]) -> Iterator[list[str]]:

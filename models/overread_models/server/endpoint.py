@@ -63,7 +63,8 @@ class Endpoint:
         is_ollama: Whether its responses have Ollama's fingerprint.
     """
 
-    takes_images = True
+    is_judge = False
+    """A judge is never sent an image, or a system turn."""
 
     def __init__(
         self,
@@ -90,16 +91,7 @@ class Endpoint:
             self._greet(sampling)
             self.gives_probabilities = self._offers_probabilities()
         except Failure as failure:
-            usual = "Check that it is running, serves that model and takes images."
-            if address.scheme == "unix":
-                usual += " You must be able to reach its socket, and to write to it."
-            usual += " Redirects are not followed."
-            if failure.status in REFUSALS or failure.ran_out_of:
-                usual = "Fix that on the server, whose log may say more. It must take images."
-            raise ModelError(
-                f"{address.origin} cannot be audited. {failure}",
-                remedy=_REMEDIES.get(failure.status or 0, usual),
-            ) from None
+            raise self._unusable(address, failure) from None
         if self.is_ollama and self._described is None:
             self._described = ollama.description(self._transport, served_model, is_sure=True)
 
@@ -135,8 +127,23 @@ class Endpoint:
         self._pool.shutdown(cancel_futures=True)
         self._urls.clear()
 
+    def _unusable(self, address: Address, failure: Failure) -> ModelError:
+        """Return the error for a greeting that failed."""
+        role, flag = ("the judge", "--judge-") if self.is_judge else ("audited", "--")
+        needs = "take a chat with no system turn" if self.is_judge else "take images"
+        if failure.status in _REMEDIES:
+            remedy = _REMEDIES[failure.status].replace("--", flag)
+        elif failure.status in REFUSALS or failure.ran_out_of:
+            remedy = f"Fix that on the server, whose log may say more. It must {needs}."
+        else:
+            remedy = f"Check that it is running, and serves that model. It must {needs}."
+            if address.scheme == "unix":
+                remedy += " You must be able to reach its socket, and to write to it."
+            remedy += " Redirects are not followed."
+        return ModelError(f"{address.origin} cannot be {role}. {failure}", remedy=remedy)
+
     def _greeting(self) -> _Prompt:
-        blank = [ImageRef("blank")] if self.takes_images else []
+        blank = [] if self.is_judge else [ImageRef("blank")]
         urls = {ref: self._urls.of(Image.new("RGB", (64, 64))) for ref in blank}
         turns = (*self.briefing, Turn("user", *blank, "Say yes."))
         return _prompt(Request(turns, Generate(1)), urls, is_made_up=True)
@@ -149,7 +156,7 @@ class Endpoint:
         least = {} if settled is None else settled
         if least == wanted or (refusal := self._refusal(least)):
             self.briefing = (BRIEFING,)
-            if self._refusal(least):
+            if self.is_judge or self._refusal(least):
                 raise refusal
         if least != wanted and self._refusal(wanted):
             self.sampling = sampling.accepted(lambda some: not self._refusal(some))

@@ -18,8 +18,8 @@ class Forwarded(ModelError):
     def __init__(self, sign: str) -> None:
         super().__init__(
             f"This model is refused, since {sign}. Patients' data would leave this machine.",
-            remedy="Serve a model whose weights are on the server itself, under an id that does "
-            "not end in -cloud or :cloud. Start Ollama with OLLAMA_NO_CLOUD=1.",
+            remedy="Serve a model whose weights are on the server itself, under an id whose name "
+            "and tag do not end in -cloud or :cloud. Start Ollama with OLLAMA_NO_CLOUD=1.",
         )
 
 

@@ -23,6 +23,7 @@ _RAN_OUT_OF = {
     "context": "The request is past its context.",
 }
 _TOO_MANY_BYTES = "The request has more bytes than it takes: set `max_pixels` in a profile."
+_WITHHELD = "Its words are withheld, as they could hold a patient's data: see its log."
 _TAG = re.compile(r"<[^<>]*>")
 
 
@@ -129,13 +130,13 @@ class Transport:
             said = complaints.quoted(message, self._client_options.api_key)
         else:
             said = complaints.masked(message, patient_text or "")
-        ran_out_of = complaints.cause_in(said)
+        ran_out_of = complaints.cause_in(message, patient_text or "")
         sentences = (
             "The server answered with an error."
             if status == http.client.OK
             else f"The server answered with HTTP status {status}.",
             _TOO_MANY_BYTES if status == 413 else _RAN_OUT_OF.get(ran_out_of or ""),
-            said and f'It said: "{said}"',
+            f'It said: "{said}"' if said else message.strip() and _WITHHELD,
         )
         return Failure(" ".join(filter(None, sentences)), status, ran_out_of)
 
@@ -156,7 +157,10 @@ class Transport:
                 connection.request("GET" if body is None else "POST", path, body, headers)
             with connection.getresponse() as response:
                 is_framed = response.chunked or response.length is not None
-                content = response.read(MAX_REPLY_BYTES + 1)
+                try:
+                    content = response.read(MAX_REPLY_BYTES + 1)
+                except ValueError:  # a chunk of negative length
+                    raise http.client.IncompleteRead(b"") from None
                 if response.length and len(content) <= MAX_REPLY_BYTES:
                     raise http.client.IncompleteRead(b"")
                 retry_after = response.getheader("Retry-After", "")

@@ -16,6 +16,7 @@ from overread_models.server import complaints
 from overread_models.server.address import parse
 from overread_models.server.endpoint import Endpoint
 from overread_models.server.transport import MAX_REPLY_BYTES, ClientOptions, Failure, Transport
+from overread_models.text_only import TextEndpoint
 
 FILM = ImageRef("film")
 IMAGES = {FILM: Image.new("L", (8, 8), 90)}
@@ -115,8 +116,47 @@ def test_an_echo_leaves_nothing_of_the_patient(serve, status, echo):
     ],
 )
 def test_the_usual_errors_can_still_be_read(message, shown, cause):
-    said = complaints.masked(message, "Is there an effusion in this image?")
-    assert (said, complaints.cause_in(said)) == (shown, cause)
+    asked = "Is there an effusion in this image?"
+    assert (complaints.masked(message, asked), complaints.cause_in(message, asked)) == (
+        shown,
+        cause,
+    )
+
+
+@pytest.mark.parametrize(
+    ("message", "shown"),
+    [
+        ("CUDA out of memory", "It ran out of memory."),
+        ("request (9 tokens) exceeds the available context size", "is past its context."),
+        ("This model's maximum context length is 8 tokens", "is past its context."),
+        ("A system prompt is required", 'It said: "A system prompt is required"'),
+        ("Licence expired", "Its words are withheld"),
+    ],
+)
+def test_the_cause_is_shown_though_the_request_has_its_words(serve, message, shown):
+    words = "Context: poor memory. Heart size and maximum length of the mass are required."
+    request = Request((Turn("user", FILM, words),), Generate(9))
+    assert shown in replying(serve(), lambda _: (400, {}, {"error": message}), request).text
+
+
+def test_an_echo_is_not_taken_for_a_cause():
+    asked = "Dates have gone out of memory."
+    assert complaints.cause_in(f"Bad input: {asked} {'A' * 60}/oom+{'A' * 60}", asked) is None
+
+
+@pytest.mark.parametrize(
+    ("status", "remedy"), [(400, "no system turn"), (401, "--judge-api-key-file")]
+)
+def test_a_judge_that_needs_a_system_turn_is_refused_in_its_own_words(serve, status, remedy):
+    def script(asked):
+        is_briefed = asked["messages"][0]["role"] == "system"
+        return (
+            completion() if is_briefed else (status, {}, {"error": "A system prompt is required"})
+        )
+
+    with pytest.raises(ModelError, match=r"be the judge.*A system prompt is required") as raised:
+        TextEndpoint(parse(serve(script).url), "m", ClientOptions())
+    assert (remedy in raised.value.remedy, "running" in raised.value.remedy) == (True, False)
 
 
 WHOLE = json.dumps(completion()).encode()
@@ -127,6 +167,7 @@ WHOLE = json.dumps(completion()).encode()
     [
         (200, {"Content-Length": len(WHOLE)}, WHOLE[:20]),
         (200, {"Transfer-Encoding": "chunked"}, b"%x\r\n%s" % (len(WHOLE), WHOLE[:20])),
+        (200, {"Transfer-Encoding": "chunked"}, b"-5\r\n" + WHOLE),
         WHOLE[:20],
         b"",
     ],

@@ -4,9 +4,11 @@ import pytest
 from PIL import Image
 
 from loopback import completion, servers
+from overread.analysis.run_cautions import run_cautions
 from overread.core.cohort import ImageRef
 from overread.core.errors import ModelError
 from overread.core.messages import Generate, Request, Turn
+from overread.services.audit.comparing import compare
 from overread_models.server import data_urls, sampling
 from overread_models.server.address import parse
 from overread_models.server.endpoint import Endpoint
@@ -101,6 +103,22 @@ def test_a_resumed_run_keeps_its_settings(serve, audited, folders, vault, first)
     after = audit_as_ordered(folders, vault, resume="r-0001")
     assert (after.requests["computed"], after.requests["errors"]) == (1, 0)
     assert all(settings_in(asked) == first for _, _, asked in server.heard)
+
+
+def test_a_run_from_before_sampling_was_recorded_has_a_caution(serve, audited):
+    run = audited(serve(knowing({}))).run
+    earlier = run.spec.replace(model=run.spec.model.replace(sampling_refused=(), cautions=()))
+    said = [
+        "earlier version" in " ".join(run_cautions(run.replace(spec=each)))
+        for each in (run.spec, earlier)
+    ]
+    assert said == [False, True]
+
+
+def test_a_comparison_warns_of_unlike_settings(serve, audited, vault):
+    runs = [audited(serve(knowing(known))).run.id for known in (OPENAI, OPENAI, {})]
+    warnings = [" ".join(compare(vault, runs[0], other).warnings) for other in runs[1:]]
+    assert ["sampling settings" in each for each in warnings] == [False, True]
 
 
 def test_a_picture_is_encoded_once_and_again_when_it_changes(serve, monkeypatch):

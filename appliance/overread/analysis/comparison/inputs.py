@@ -7,6 +7,7 @@ from overread.analysis.profile_summary import differing_settings, label_of
 from overread.analysis.run_cohort import tally
 from overread.battery.presentation import present
 from overread.core.cohort import Case, Cohort
+from overread.core.model_info import ServerInfo
 from overread.core.run import Run
 
 
@@ -21,6 +22,16 @@ def unlike_inputs(runs: tuple[Run, Run], cohorts: tuple[Cohort, Cohort]) -> Iter
         yield (
             f"The runs differ in profile, which can move figures by itself: {first.id} has "
             f"{label_of(was.profile)}, and {second.id} has {label_of(now.profile)}.{how}"
+        )
+    ours, theirs = first.spec.model, second.spec.model
+    if (
+        isinstance(ours, ServerInfo)
+        and isinstance(theirs, ServerInfo)
+        and ours.sampling != theirs.sampling
+    ):
+        yield (
+            "The servers were sent different sampling settings. One may have applied a penalty "
+            "of its own, which can move figures by itself."
         )
     if was.select != now.select:
         yield (

@@ -120,7 +120,8 @@ def _served(
     options = client_options_of(choice)
     connect = partial(text_only.TextEndpoint, where, served_model, options, declaration)
     with closing(connect(sampling=locked.sampling if locked else None)) as endpoint:
-        sent, cautions = dict(endpoint.sampling), tuple(endpoint.cautions())
+        sent = dict(endpoint.sampling)
+        cautions = locked.cautions if locked else tuple(endpoint.cautions())
         decisive = {
             "name": served_model,
             "runtime": "server",
