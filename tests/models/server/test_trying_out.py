@@ -13,8 +13,10 @@ from loopback import completion, servers
 from overread.core.cohort import ImageRef
 from overread.core.errors import ModelError
 from overread.core.messages import Generate, Reply, Request, Turn
+from overread.services.audit.request_limits import largest_shapes
 from overread.services.audit.running import estimate_audit, run_audit
 from overread.services.audit.spec import AuditSpec
+from overread_models.prompt_size import RequestShape
 from overread_models.server.address import parse
 from overread_models.server.endpoint import Endpoint
 from overread_models.server.transport import ClientOptions
@@ -151,6 +153,14 @@ def test_ollama_cannot_hide_a_short_context(serve):
     for context, said in ((140, "past the server's context"), (103, "leaves out the image")):
         with pytest.raises(ModelError, match=said):
             try_out(connect(serve(like_ollama(context)).url), request, IMAGES, "")
+
+
+def test_a_long_draft_of_one_film_is_tried_beside_a_short_question_on_two():
+    def shape(tokens, *sizes):
+        return RequestShape(Request((Turn("user", "Any?"),), Generate(tokens)), sizes, 0)
+
+    pair, wide, draft = shape(64, (9, 9), (9, 9)), shape(64, (99, 9)), shape(512, (9, 9))
+    assert largest_shapes([shape(64, (9, 9)), draft, wide, pair]) == [pair, wide, draft]
 
 
 def test_a_limit_on_bytes_that_only_a_film_would_meet_is_a_caution(serve):

@@ -1,5 +1,7 @@
 """Sampling settings, pictures, and models that a server would forward."""
 
+from dataclasses import replace
+
 import pytest
 from PIL import Image
 
@@ -109,7 +111,7 @@ def test_a_run_from_before_sampling_was_recorded_has_a_caution(serve, audited):
     run = audited(serve(knowing({}))).run
     earlier = run.spec.replace(model=run.spec.model.replace(sampling_refused=(), cautions=()))
     said = [
-        "earlier version" in " ".join(run_cautions(run.replace(spec=each)))
+        "earlier version" in " ".join(run_cautions(replace(run, spec=each)))
         for each in (run.spec, earlier)
     ]
     assert said == [False, True]

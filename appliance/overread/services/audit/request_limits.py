@@ -139,21 +139,26 @@ def _measure(
     return list(cautions), longest.prompt_tokens + longest.reply_tokens
 
 
-def _try_on_server(endpoint: Endpoint, shapes: Iterable[RequestShape], setup: Setup) -> list[str]:
-    """Try the request with the most images and the one with the most pixels.
+def largest_shapes(shapes: Iterable[RequestShape]) -> list[RequestShape]:
+    """Return those with the most images, the most pixels, and the most words with their reply.
 
-    Only the server knows what an image costs it. Of equals, the one with the most words is taken.
+    Any of them may take the most tokens, since only a server knows what an image costs it.
     """
     ranks = (
         lambda shape: (len(shape.sizes), _text_tokens(shape), _pixels(shape)),
         lambda shape: (_pixels(shape), _text_tokens(shape)),
+        lambda shape: (_text_tokens(shape), len(shape.sizes), _pixels(shape)),
     )
     largest: list[RequestShape] = []
     for shape in shapes:
-        held = largest or [shape, shape]
+        held = largest or [shape] * len(ranks)
         largest = [max(each, shape, key=rank) for each, rank in zip(held, ranks, strict=True)]
+    return list(dict.fromkeys(largest))
+
+
+def _try_on_server(endpoint: Endpoint, shapes: Iterable[RequestShape], setup: Setup) -> list[str]:
     cautions = list(endpoint.cautions())
-    for shape in dict.fromkeys(largest):
+    for shape in largest_shapes(shapes):
         images = drawings(shape.sizes)
         request = with_stand_ins(shape.request, images, setup)
         if shape.earlier_tokens:
