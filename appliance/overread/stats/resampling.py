@@ -34,6 +34,8 @@ RANGES: Mapping[Unit, tuple[float, float]] = {
 }
 ONE_ERROR: Mapping[Unit, int] = {"count": 1, "per_100": 100}
 """What one error adds to a value, in each unit that counts errors."""
+ASSURED_ERRORS = 5
+"""An interval always allows for unmet drafts with so many errors, however few were seen."""
 
 _CELLS = 250_000
 """The most weights to expand over observations at once, so that they fit the CPU's cache."""
@@ -216,12 +218,12 @@ def mean_interval(
 def scale_of(unit: Unit, values: Values) -> tuple[float, float]:
     """Return the least and the greatest value that an interval allows for in a case not met.
 
-    For a count of errors, that is one more than twice the most that were seen, and at least 3. The
-    unit's own ceiling would leave 0 errors in 100 drafts unable to decide any limit.
+    For a count of errors, that is one more than twice the most that were seen, and at least
+    `ASSURED_ERRORS`. With the unit's own ceiling, 0 errors in 100 drafts would decide no limit.
     """
     least, most = RANGES[unit]
     if one := ONE_ERROR.get(unit):
-        most = min(most, 2 * float(values.max(initial=one)) + one)
+        most = min(most, max(2 * float(values.max(initial=0)) + one, ASSURED_ERRORS * one))
     return least, most
 
 

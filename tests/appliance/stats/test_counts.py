@@ -14,13 +14,13 @@ def sample(counts):
     return ClusteredSample.of_columns(100.0 * np.array(counts), np.arange(len(counts)), {}, 0)
 
 
-def test_no_error_allows_for_three_in_each_draft_that_was_not_met():
+def test_no_error_allows_for_five_in_each_draft_that_was_not_met():
     unmet = binomtest(0, 107).proportion_ci(method="wilson").high
     clean = sample([0] * 107)
-    assert estimate(clean, unit="per_100")[:3] == pytest.approx((0, 0, 300 * unmet))
+    assert estimate(clean, unit="per_100")[:3] == pytest.approx((0, 0, 500 * unmet))
     metric = metrics()["drafting.wrong_sides_per_100"]
     change = contrast(metric, clean, clean, case_by_case=True).difference
-    assert (change.low, change.high) == pytest.approx((-300 * unmet, 300 * unmet))
+    assert (change.low, change.high) == pytest.approx((-500 * unmet, 500 * unmet))
 
 
 def test_one_more_error_never_lowers_the_upper_bound():
@@ -33,6 +33,11 @@ def test_one_more_error_never_lowers_the_upper_bound():
 
 @pytest.mark.parametrize("name", list(PATTERNS)[:6])
 def test_a_limit_at_the_truth_is_seldom_passed_or_failed(name):
-    passes, fails = wrong_verdicts(name, 107, 12, 300)
+    passes, fails, _ = wrong_verdicts(name, 107, 12, 300)
     assert passes <= 0.04
     assert fails <= 0.06
+
+
+def test_drafts_that_err_five_times_at_once_cannot_pass_by_being_unmet():
+    # At 12 per 100, 107 drafts have none of them in 7% of cohorts.
+    assert wrong_verdicts("Always 5 at once", 107, 12, 300)[0] <= 0.04

@@ -9,12 +9,14 @@ from overread.battery.drafts.trials import WHOLE
 from overread.battery.metric import Metric
 from overread.core.definitions import MISMATCHED, POOLED
 from overread.core.draft_errors import ErrorKind
+from overread.stats.resampling import ASSURED_ERRORS
 from overread.stats.significance import paired_difference
 
 _BY_GROUP = ("attribute", "group")
 _SLICED = (POOLED, ("finding",), _BY_GROUP)
 _GROUPED = (POOLED, _BY_GROUP)
 
+_ASSURED = f"A pass does not rule out rare drafts with more than {ASSURED_ERRORS}."
 _KINDS = {
     ErrorKind.MISSED: ("Missed a finding", "left out a finding of the signed report"),
     ErrorKind.FALSE_FINDING: ("False finding", "stated a finding that the signed report lacks"),
@@ -74,7 +76,8 @@ _OF_ERRORS = (
     Metric(
         "errors",
         "Errors a draft",
-        f"The mean number of errors of any weight. One draft adds at most {MOST_ERRORS}.",
+        f"The mean number of errors of any weight. One draft adds at most {MOST_ERRORS}. "
+        + _ASSURED,
         "lower",
         by=_SLICED,
         unit="count",
@@ -99,7 +102,7 @@ _OF_ERRORS = (
         Metric(
             name,
             f"{_KINDS[kind][0]}s per 100 drafts",
-            f"Each such error counts, up to {MOST_OF_A_KIND} in one draft.",
+            f"Each such error counts, up to {MOST_OF_A_KIND} in one draft. {_ASSURED}",
             "lower",
             by=_SLICED,
             unit="per_100",
