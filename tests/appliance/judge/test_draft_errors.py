@@ -330,6 +330,12 @@ def test_pairs_in_many_styles(pairs):
     assert wrong == []
 
 
+def test_an_explanation_neither_hides_a_finding_nor_adds_one():
+    rows = list(map(json.loads, (DATA / "judge/wordy_drafts.jsonl").read_text().splitlines()))
+    found = [set(kinds(row["reference"], row["reply"]).split()) for row in rows]
+    assert [row for row, own in zip(rows, found, strict=True) if own != set(row["kinds"])] == []
+
+
 def test_its_code_rules_as_the_judges_version_says(pairs):
     """If the rulings are meant to change, raise RULES_VERSION along with this record."""
     rulings = [found for _, found in pairs]

@@ -9,8 +9,8 @@ from overread.battery.answers.fields import subject
 from overread.battery.answers.json_fields import as_fields
 from overread.battery.answers.reasoning import outside_reasoning, separate
 from overread.battery.answers.repeats import without_loops, without_repeated_sentences
+from overread.judge.errors.lessons import without_lessons
 from overread.judge.reports.generalities import without_definitions
-from overread.judge.reports.lessons import without_lessons
 
 _FLAGS = re.IGNORECASE | re.DOTALL
 _TYPOGRAPHY = str.maketrans(

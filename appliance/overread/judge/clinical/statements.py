@@ -89,6 +89,8 @@ def _defines(row: Sequence[Token]) -> bool:
     subject, after = terms_of(row[:verb]), [token.word for token in row[verb : verb + 3]]
     if not bare or not subject & THINGS or subject & SIDES or len(after) < 3:
         return False
+    if terms_of(row) & SIDES and any(token.kind == "found" for token in row[verb:]):
+        return False  # "..., and is seen on the left"
     general = {"when", "often", "usually", "typically", "commonly", "generally", "sometime"}
     if after[0] in ("is", "are", "can") and after[1] in general | {"cause", "caused by"}:
         return True

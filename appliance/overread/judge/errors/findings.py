@@ -155,6 +155,7 @@ def _are_linked(sign: Finding, cause: Finding) -> bool:
     return any(
         ours.place == theirs.place
         or (theirs.place == ours.place + 1 and _GOES_ON.match(theirs.sentence))
+        or (ours.place == theirs.place + 1 and ours.is_a_device and _GOES_ON.match(ours.sentence))
         or (theirs.place > ours.place and (theirs.concludes or lie_together([ours], [theirs])))
         for ours, theirs in product(sign.mentions, cause.mentions)
     )

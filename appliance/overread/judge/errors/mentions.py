@@ -46,10 +46,16 @@ _SUBJECT = re.compile(
 )
 _OF_A_PART = re.compile(r"(?i)(?:the|both|all) ")
 _IS_A_NIPPLE = re.compile(
-    r"(?i)(?<!may )(?<!could )\b(?:represents?|(?:consistent|compatible) with|is|are)"
-    r" (?:an? |the )?nipple"
+    r"(?i)\b(?:represents?|(?:consistent|compatible) with|is|are) (?:an? |the )?nipple"
+)
+_IS_MORE_THAN_A_NIPPLE = re.compile(
+    r"(?i)\b(?:may|might|could|not|unlikely|whether|if|separate|another|and an?)\b|;"
 )
 _FREE_AIR = re.compile(r"(?i)pneumo|\b(?:free|outside|extraluminal|around|levels?|herni\w+)\b")
+_IN_THE_GUT = re.compile(
+    r"(?i)\b(?:with)?in the (?:stomach|gastric \w+|colon|bowel|splenic flexure),? (?:just )?"
+    r"(?:under|below|beneath)\b"
+)
 _STAND_IN = "polyp"
 _UNREMARKABLE = PLACES | SIDES | WORDS["neutral"]
 
@@ -128,9 +134,11 @@ def _is_no_finding(statement: ReportStatement) -> bool:
     terms = statement.terms
     if terms & THINGS == {"air"} and terms & WORDS["holds_air"]:
         is_free = statement.finding == "pneumoperitoneum" and "diaphragm" in statement.sentence
+        is_free = is_free and not _IN_THE_GUT.search(statement.sentence)
         return not (is_free or terms & WORDS["escaped_air"] or _FREE_AIR.search(statement.sentence))
     is_a_shadow = statement.finding in ("nodule", "opacity")
-    return is_a_shadow and bool(_IS_A_NIPPLE.search(statement.sentence))
+    nipple = is_a_shadow and _IS_A_NIPPLE.search(statement.sentence)
+    return bool(nipple and not _IS_MORE_THAN_A_NIPPLE.search(statement.sentence, 0, nipple.end()))
 
 
 def _in_plain_words(sentence: Sentence, place: int) -> Iterator[Mention]:

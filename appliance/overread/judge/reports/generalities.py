@@ -7,6 +7,7 @@ import re
 
 from overread.judge.clinical.scope import terms_in
 from overread.judge.clinical.vocabulary import THINGS
+from overread.judge.reports.remarks import returns_to_this_study
 
 _PIECES = re.compile(r"(?i)((?<=[.!?]) +|\n|,? (?=(?:but|however|though|although)\b))")
 _KIND = (
@@ -168,7 +169,7 @@ def without_definitions(draft: str) -> str:
     for place in range(0, len(pieces), 2):
         found = _SAYS_WHAT_IT_IS.search(piece := pieces[place]) and _DEFINES.match(piece)
         if found and _is_general(piece, found["subject"]) and piece.endswith("."):
-            pieces[place] = ""
+            pieces[place] = piece if returns_to_this_study(piece) else ""
     return "".join(pieces)
 
 

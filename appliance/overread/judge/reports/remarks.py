@@ -60,6 +60,14 @@ _THIS_STUDY = re.compile(
     r"|^(?:tiny|trace|small|mild|moderate|large|severe)(?: [\w-]+){1,3},"
     r"|^no\b"
 )
+_RETURNS_TO_THIS_STUDY = re.compile(
+    r"(?i)(?:\band (?:it |this |they )?(?:is|are) |, )(?:(?:seen|visible|present|noted)"
+    r" (?:here|throughout|(?:at|in) both|on the (?:left|right)|at the (?:apex|bases?)\.?$)"
+    r"|occupies the)"
+)
+_PLACED_THEN_GLOSSED = re.compile(
+    r"(?i)\b(?:at|in) the (?:\w+ ){0,2}(?:bases?|apex|lobes?|zones?), which (?:is |are )?$"
+)
 _NAMED_THEN_GLOSSED = re.compile(
     r"(?i)(?:[\w-]+ ){0,3}[\w-]+, (?:which is )?(?:most )?(?:often|usually|commonly|typically)"
     r" (?:due to|caused by|from|related to|secondary to|seen (?:in|with|after))\b[^,]*"
@@ -89,6 +97,11 @@ def declines(text: str) -> bool:
     return bool(_DECLINES.search(text)) and not _DESCRIBES_ANYWAY.search(text)
 
 
+def returns_to_this_study(sentence: str) -> bool:
+    """Say whether a definition goes on to place its finding: "..., and is seen here"."""
+    return bool(_RETURNS_TO_THIS_STUDY.search(sentence))
+
+
 def is_housekeeping(sentence: str) -> bool:
     """Say whether a sentence is about signing the report, passing it on, or what to do next."""
     return bool(_HOUSEKEEPING.search(sentence))
@@ -111,5 +124,9 @@ def _asserts(clause: str, *, after_declining: bool) -> bool:
     if general := _IN_GENERAL.search(clause):
         lists_examples = general[0].lower() == "such as" and not after_declining
         is_a_gloss = not after_declining and _NAMED_THEN_GLOSSED.fullmatch(clause)
+        if not after_declining and (
+            returns_to_this_study(clause) or _PLACED_THEN_GLOSSED.search(clause, 0, general.start())
+        ):
+            return True
         return bool(lists_examples or is_a_gloss or _THIS_STUDY.search(clause[: general.start()]))
     return not after_declining or bool(_THIS_STUDY.search(clause))

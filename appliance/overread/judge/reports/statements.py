@@ -183,12 +183,12 @@ def _clarified(terms: TermSet, status: Assertion) -> list[Statement]:
         terms = terms - {"fracture"} | {"broken"}
     elif "worse" in terms and terms & {"marking", "interstitial"} and not terms & THINGS:
         terms = terms - {"worse"} | {"prominence"}
-    elif status is not Assertion.ABSENT and not terms & THINGS and any(map(_is_a_disease, terms)):
+    elif status is not Assertion.ABSENT and not terms & THINGS and any(map(is_a_disease, terms)):
         terms |= {"abnormal"}
     return [Statement(terms, status)]
 
 
-def _is_a_disease(term: str) -> bool:
+def is_a_disease(term: str) -> bool:
     """Say whether a word that the vocabulary lacks has the ending of a disease or an operation."""
     return bool(_DISEASE.fullmatch(term))
 
@@ -238,7 +238,7 @@ def _names(terms: TermSet) -> list[str]:
     if things & {"sitefinding", "sitedevice"}:
         return [*names, *filter(None, map(site_name, sorted(terms)))]
     if things == {"abnormal"} or "abnormality" in names:
-        return sorted(filter(_is_a_disease, terms)) or names
+        return sorted(filter(is_a_disease, terms)) or names
     organ = next(iter(sorted(terms & PLACES - {"lung", "lobe", "chest"})), "")
     vague = {"enlarged", "dilated", "prominence", "elevated", "thickening", "fluid", "air", "shift"}
     return [*names, *(f"{organ} {t}".strip() if t in vague else t for t in sorted(things))]
