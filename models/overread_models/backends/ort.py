@@ -5,6 +5,7 @@ import os
 import sys
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, redirect_stdout
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -19,12 +20,9 @@ from overread_models.backends.ort_memory import ONNX_TYPES, CudaStream, CudaTens
 _NAME = "ONNX Runtime"
 _PROVIDERS: Mapping[str, tuple[str, dict[str, str]]] = {
     "cpu": ("CPUExecutionProvider", {}),
-    # Each graph has an arena of its own, which would otherwise grow by doubling.
-    "cuda": (
-        "CUDAExecutionProvider",
-        {"use_tf32": "0", "arena_extend_strategy": "kSameAsRequested"},
-    ),
+    "cuda": ("CUDAExecutionProvider", {"use_tf32": "0"}),
 }
+ARENA = {"initial_chunk_size_bytes": 2**30}
 _NUMPY_TYPES = {"float": np.float32, "float16": np.float16}
 
 
@@ -46,6 +44,7 @@ class OrtGraph:
         provider = _PROVIDERS[device]
         self._stream = _stream(ort, path) if device == "cuda" else None
         if self._stream:
+            _share_memory(ort, options)
             provider = provider[0], provider[1] | {"user_compute_stream": str(self._stream.handle)}
         try:
             # With fallback on, it would also print to standard output.
@@ -148,6 +147,22 @@ def _stream(ort: Any, path: Path) -> CudaStream:
         failures.refuse_if_explained(_NAME, error, on_gpu=True)
         _require_cuda_libraries(ort)
         raise _cannot_run(path, "cuda", str(error)) from error
+
+
+def _share_memory(ort: Any, options: Any) -> None:
+    """Give a session its scratch memory from the one arena, since graphs only ever run in turn."""
+    _register_arena(ort)
+    options.add_session_config_entry("session.use_env_allocators", "1")
+    # Weights are allocated at their exact size, and are freed with their session.
+    options.add_session_config_entry("session.use_device_allocator_for_initializers", "1")
+    # A memory pattern is one more block for all of a pass, from the second pass of each shape on.
+    options.enable_mem_pattern = False
+
+
+@cache
+def _register_arena(ort: Any) -> None:
+    gpu = ort.OrtMemoryInfo("Cuda", ort.OrtAllocatorType.ORT_ARENA_ALLOCATOR, 0, ort.OrtMemType.DEFAULT)
+    ort.create_and_register_allocator_v2("CUDAExecutionProvider", gpu, {}, ort.OrtArenaCfg(ARENA))
 
 
 def _require_cuda_libraries(ort: Any) -> None:

@@ -1,0 +1,86 @@
+"""Converts models of real size without their weights, whose files are sparse and read as zeros."""
+
+import math
+from unittest import mock
+
+import onnx_ir
+import torch
+import transformers
+
+import random_checkpoints
+from overread.core.provenance import ParityPending, Provenance
+from overread_models import capacity
+from overread_models.artifact import Artifact
+from overread_models.export import onnx_graphs, stages
+from overread_models.export.checkpoint import assemble
+from overread_models.export.published import DTYPES
+from overread_models.families import family_named, qwen2_5_vl
+
+_SMALL = 2**16
+
+
+def checkpoint(family, precision, device="cpu"):
+    """Return a model of real size. Pages of memory that are never touched cost nothing."""
+    config, processor = random_checkpoints.DESIGNS[family](real_size=True)
+    with torch.device("meta"):
+        model = transformers.AutoModelForImageTextToText.from_config(
+            config, dtype=DTYPES[precision], attn_implementation="eager"
+        )
+    model.to_empty(device=device).requires_grad_(False)
+    for tensor in (*model.parameters(), *model.buffers()):
+        if tensor.numel() < _SMALL and tensor.is_floating_point():
+            tensor.uniform_(1, 2)  # or the exporter would merge the equal ones
+    model.generation_config.eos_token_id = processor.tokenizer.eos_token_id
+    if family == "qwen2_5_vl":
+        processor.image_processor.size.longest_edge = qwen2_5_vl.MAX_PATCHES * 14**2
+    return assemble(family_named(family), model, processor, precision)
+
+
+def convert(made, folder, *, whole=False):
+    """Export a model, and return its artifact and the bytes of the weights that were left out.
+
+    Unless `whole`, the decoder keeps one layer and the vision tower two. The caches, the embedding
+    and the head keep their real size. Layers run in turn, and each frees its scratch memory for
+    the next, so a layer that is left out adds only its weights.
+    """
+    left_out = [] if whole else [*made.model.get_decoder().layers[1:], *_cut_tower(made.model)]
+    with mock.patch.object(capacity, "GRAPH_BYTES", capacity.GRAPH_BYTES if whole else 1):
+        wanted = {
+            name: stage
+            for name, stage in stages.stages(made).items()
+            if whole or name == "decoder-001" or not name.startswith("decoder")
+        }
+    folder.mkdir()
+    with (
+        mock.patch.object(torch.onnx.ONNXProgram, "save", _save_hollow),
+        mock.patch.object(onnx_graphs, "stages", lambda _: wanted),
+    ):
+        onnx_graphs.write_graphs(made, folder, lambda *_: None)
+    source = Provenance(name="hollow", revision=None, licence=None, files={})
+    files = dict.fromkeys((path.name for path in folder.iterdir()), "")
+    artifact = Artifact(folder, "onnx", made.runtime_config, source, ParityPending(reason=""), files)
+    return artifact, sum(weights.nbytes for layer in left_out for weights in layer.parameters())
+
+
+def _cut_tower(model):
+    """Keep two layers, of both kinds in Qwen's tower, and return the rest."""
+    if tower := getattr(model.model, "visual", None):
+        layers, tower.fullatt_block_indexes = tower.blocks, [1]
+    else:
+        layers = next(m for m in model.model.vision_tower.modules() if hasattr(m, "layers")).layers
+    rest = list(layers[2:])
+    del layers[2:]
+    return rest
+
+
+def _save_hollow(program, path, **_):
+    data, size = path.with_name(f"{path.name}.data"), 0
+    for value in program.model.graph.initializers.values():
+        if (tensor := value.const_value).size >= _SMALL:
+            value.const_value = onnx_ir.ExternalTensor(
+                data.name, size, tensor.nbytes, tensor.dtype, shape=tensor.shape, name=value.name
+            )
+            size += math.ceil(tensor.nbytes / _SMALL) * _SMALL
+    with data.open("wb") as sparse:
+        sparse.truncate(size)
+    onnx_ir.save(program.model, path)
