@@ -134,6 +134,13 @@ def tiny_artifact(converted):
     return converted("idefics3")
 
 
+@pytest.fixture(scope="session")
+def gpu_python():
+    if not (python := os.environ.get("OVERREAD_TEST_GPU_PYTHON")):
+        pytest.skip("OVERREAD_TEST_GPU_PYTHON does not name a Python with the `gpu` extra")
+    return python
+
+
 @pytest.fixture
 def no_gpu():
     if gpu.find():

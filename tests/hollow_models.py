@@ -50,15 +50,22 @@ def convert(made, folder, *, whole=False):
             for name, stage in stages.stages(made).items()
             if whole or name == "decoder-001" or not name.startswith("decoder")
         }
+    if not whole:
+        del made.model.get_decoder().layers[1:]
+    # As parameters they are only traced. The exporter would otherwise widen each one for real.
+    head = wanted["head"].function
+    made.model.blocks = head._blocks = torch.nn.ParameterList(head._blocks)
     folder.mkdir()
     with (
         mock.patch.object(torch.onnx.ONNXProgram, "save", _save_hollow),
-        mock.patch.object(onnx_graphs, "stages", lambda _: wanted),
+        mock.patch.object(onnx_graphs, "stages", return_value=wanted),
     ):
         onnx_graphs.write_graphs(made, folder, lambda *_: None)
     source = Provenance(name="hollow", revision=None, licence=None, files={})
     files = dict.fromkeys((path.name for path in folder.iterdir()), "")
-    artifact = Artifact(folder, "onnx", made.runtime_config, source, ParityPending(reason=""), files)
+    artifact = Artifact(
+        folder, "onnx", made.runtime_config, source, ParityPending(reason=""), files
+    )
     return artifact, sum(weights.nbytes for layer in left_out for weights in layer.parameters())
 
 

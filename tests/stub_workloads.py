@@ -1,22 +1,21 @@
 """Drives a converted model over the counting stub, in the Python that has onnxruntime-gpu.
 
-    LD_LIBRARY_PATH=STUB python tests/stub_workloads.py PICKLED_ARTIFACT WORKLOAD...
-
-It prints the counts of each workload as JSON.
+It reads the arguments of `run` as a pickle, and writes the counts of each workload as JSON.
 """
 
 import itertools
 import json
 import pickle
 import sys
-from pathlib import Path
 
 from PIL import Image
 
 import cuda_stub
+from overread.core import onnx_runtime
 from overread.core.cohort import YES_NO, ImageRef
 from overread.core.messages import Continuations, Embed, Generate, NextToken, Request, Turn
 from overread_models import loading
+from overread_models.backends import ort
 
 DRAFTS, DRAFT_TOKENS = 32, 512
 
@@ -24,11 +23,15 @@ _numbers = itertools.count()
 
 
 class Films(dict):
-    """Each is different. Their shapes differ too, and all are at or near Qwen's limit."""
+    """Each is different. Where size matters, shapes differ too, at or near the model's limit."""
+
+    def __init__(self, config):
+        self._step = 28 if config.max_patches else 1
 
     def new(self):
         n = next(_numbers)
-        self[ref := ImageRef(str(n))] = Image.new("RGB", (1792 - 28 * (n % 4), 1120), (n, 0, 0))
+        size = (64 - n % 4) * self._step, 40 * self._step
+        self[ref := ImageRef(str(n))] = Image.new("RGB", size, (n, 0, 0))
         return ref
 
 
@@ -55,7 +58,7 @@ def battery(films):
     options = tuple(text(12, n * 100) for n in range(60))
     yield [ask(Continuations(options), film, text(60))]
     yield [ask(NextToken(tuple("ABCDEFGHIJ")), film, text(500, n)) for n in range(4)]
-    for images, words in ((2, 300), (3, 700), (3, 1400)):
+    for images, words in ((2, 300), (3, 700), (3, 1500)):
         study = [film, *(films.new() for _ in range(images - 1))]
         yield [
             ask(want, *shown, text(words), text(20, n))
@@ -72,7 +75,14 @@ def drafts(films):
 def long_drafts(films):
     """Drafts of the longest studies fill the cache, whatever their number."""
     study = [films.new() for _ in range(3)]
-    yield [ask(Generate(65), *study, text(1900), text(4, n)) for n in range(DRAFTS)]
+    yield [ask(Generate(65), *study, text(1450), text(4, n)) for n in range(DRAFTS)]
+
+
+def wordy_replies(films):
+    """Short replies share slots. Here each runs to its limit, and every slot is taken."""
+    for words in (700, 80):
+        studies = [(films.new(), text(words)) for _ in range(DRAFTS + 1)]
+        yield [ask(Generate(64), *study, text(4, n)) for study in studies for n in range(4)]
 
 
 def whole_context(films):
@@ -80,10 +90,6 @@ def whole_context(films):
     film = films.new()
     for start in range(2):
         yield [ask(Generate(4), film, text(29_000, start), text(4, n)) for n in range(2)]
-
-
-def question(films):
-    yield [ask(NextToken(YES_NO), films.new(), text(20, n)) for n in range(8)]
 
 
 def watch_passes(model, counts):
@@ -103,20 +109,44 @@ def watch_passes(model, counts):
     return passes
 
 
-def main(artifact, *workloads):
+def watch_placement():
+    """Return a dict that gains, for each graph that is loaded, each provider's operators."""
+    placed, library = {}, onnx_runtime.library()
+    real = library.InferenceSession
+
+    def recording(path, options, *rest, **named):
+        options.add_session_config_entry("session.record_ep_graph_assignment_info", "1")
+        options.log_severity_level = 2  # it warns of the copy nodes that it adds afterwards
+        session = real(path, options, *rest, **named)
+        for part in session.get_provider_graph_assignment_info():
+            kinds = placed.setdefault(path.stem, {}).setdefault(part.ep_name, [])
+            kinds += (node.op_type for node in part.get_nodes())
+        return session
+
+    library.InferenceSession = recording
+    return placed
+
+
+def run(artifact, workloads, *, capacity=None, arena_each=False):
+    """`arena_each` brings back the options of the first release."""
     counts = cuda_stub.counts()
-    model = loading.from_artifact(pickle.loads(Path(artifact).read_bytes()), "cuda").load()
-    found, passes = {"loaded": counts.now()}, watch_passes(model, counts)
+    counts.capacity = capacity or counts.capacity
+    if arena_each:
+        ort._share_memory = lambda *_: None
+        ort._PROVIDERS["cuda"][1]["arena_extend_strategy"] = "kSameAsRequested"
+    found = {"placed": watch_placement()}
+    model = loading.from_artifact(artifact, "cuda").load()
+    found["loaded"], passes = counts.now(), watch_passes(model, counts)
     for name in workloads:
-        films, errors = Films(), set()
+        films, errors = Films(model.config), set()
         for requests in globals()[name](films):
             errors |= {reply.text for reply in model.answer(requests, films) if reply.failed}
         found[name] = {**counts.now(), "errors": sorted(errors), "passes": passes[:]}
         found[name]["halved"] = model.halved_batches
         passes.clear()
-    model.close()
-    print(json.dumps({**found, "closed": counts.now()}))
+    return found
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    artifact, workloads, options = pickle.load(sys.stdin.buffer)
+    json.dump(run(artifact, workloads, **options), sys.stdout)

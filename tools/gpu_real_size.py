@@ -16,6 +16,7 @@ from gpu_log import attempt
 from gpu_workloads import answered, closed, drafts
 from overread.core.messages import Images, Reply, Request
 from overread_models import capacity, neighbours, parity
+from overread_models.dimensions import Dimensions
 from overread_models.export import running
 from overread_models.export.checkpoint import Checkpoint, assemble
 from overread_models.export.published import DTYPES
@@ -42,7 +43,8 @@ def _check(family: str, options: argparse.Namespace) -> bool:
     with torch.device(device):
         model = random_checkpoints.random_model(config, processor, DTYPES[precision])
     checkpoint = assemble(family_named(family), model, processor, precision)
-    advised = capacity.on_gpu(capacity.half_precision_graphs(model.num_parameters()))
+    sizes = Dimensions.of_config(config, model.num_parameters(), precision)
+    advised = capacity.on_gpu(sizes, "torch", capacity.usual_tokens(sizes)).total
     print(f"  {name}, {precision}; `doctor` advises {advised / capacity.GB:.1f} GB")
     allowed = parity.limits(precision, on_gpu=device == "cuda")
     found = record_parity_suite(checkpoint).run(running.decoder(checkpoint), allowed)

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from importlib import metadata
+from importlib.util import find_spec
 from typing import Literal
 
 from overread import sandbox
@@ -17,15 +18,7 @@ from overread.services.models.weights_file import error_weights
 from overread.vault import store
 from overread_models import artifact, capacity, engines, gpu
 from overread_models.capacity import GB
-
-_PUBLISHED = {
-    "MedGemma 4B": 4.3e9,
-    "LLaVA-Med 7B": 7.6e9,
-    "Lingshu 7B": 8.3e9,
-    "MedGemma 27B": 27.4e9,
-    "Lingshu 32B": 33.5e9,
-}
-"""The parameter counts of some published models, including the vision tower."""
+from overread_models.dimensions import PUBLISHED, Dimensions
 
 _LITTLE_DISK = 20 * GB
 _CUDA_NEEDED = 13
@@ -184,20 +177,26 @@ def _models(folders: Folders, card: Gpu | None) -> Iterator[HealthCheck]:
         except OverreadError as error:
             yield HealthCheck(f"Model {name}", "problem", error.cause, error.remedy)
             continue
-        size = sum((found.folder / file).stat().st_size for file in found.files)
         about = f"{found.runtime}, {found.runtime_config.precision}, parity {found.parity.result}; "
-        yield _fit(f"Model {name}", about, size, card)
-    for name, parameters in _PUBLISHED.items():
-        yield _fit(name, "in half precision, ", capacity.half_precision_graphs(parameters), card)
+        if find_spec("onnx"):
+            yield _fit(f"Model {name}", about, Dimensions.of_artifact(found), found.runtime, card)
+        else:
+            remedy = "Install overread with its `gpu` or its `convert` extra."
+            yield HealthCheck(f"Model {name}", "note", f"{about}GPU memory not reckoned", remedy)
+    for name, model in PUBLISHED.items():
+        yield _fit(name, "in half precision, ", model, "onnx", card)
 
 
-def _fit(topic: str, about: str, size: float, card: Gpu | None) -> HealthCheck:
-    needed = capacity.on_gpu(size)
-    detail = f"{about}needs about {needed / GB:.0f} GB on a GPU"
+def _fit(topic: str, about: str, model: Dimensions, runtime: str, card: Gpu | None) -> HealthCheck:
+    detail = about + capacity.in_words(model, runtime)
     if card is None:
         return HealthCheck(topic, "note", detail)
-    if needed <= card.memory:
+    needed = capacity.on_gpu(model, runtime, capacity.usual_tokens(model))
+    if needed.total <= card.memory:
         return HealthCheck(topic, "ok", f"{detail}: fits")
-    return HealthCheck(
-        topic, "note", f"{detail}: does not fit", "Use a larger GPU, or audit a server."
-    )
+    remedy = "Use a larger GPU, or audit a server."
+    if model.appends:
+        remedy = f"Convert it again, since an earlier release's graphs need more. {remedy}"
+    elif needed.total - needed.caches // 2 <= card.memory:
+        remedy = f"It may still run, more slowly, as batches that fail are halved. {remedy}"
+    return HealthCheck(topic, "note", f"{detail}: does not fit", remedy)

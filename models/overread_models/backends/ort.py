@@ -16,13 +16,13 @@ from overread.core import onnx_runtime
 from overread.core.errors import ModelError
 from overread_models.backends import NOWHERE, READ_ON_HOST, Tensor, failures
 from overread_models.backends.ort_memory import ONNX_TYPES, CudaStream, CudaTensor, cuda_stream
+from overread_models.capacity import ARENA_BYTES
 
 _NAME = "ONNX Runtime"
 _PROVIDERS: Mapping[str, tuple[str, dict[str, str]]] = {
     "cpu": ("CPUExecutionProvider", {}),
     "cuda": ("CUDAExecutionProvider", {"use_tf32": "0"}),
 }
-ARENA = {"initial_chunk_size_bytes": 2**30}
 _NUMPY_TYPES = {"float": np.float32, "float16": np.float16}
 
 
@@ -161,8 +161,11 @@ def _share_memory(ort: Any, options: Any) -> None:
 
 @cache
 def _register_arena(ort: Any) -> None:
-    gpu = ort.OrtMemoryInfo("Cuda", ort.OrtAllocatorType.ORT_ARENA_ALLOCATOR, 0, ort.OrtMemType.DEFAULT)
-    ort.create_and_register_allocator_v2("CUDAExecutionProvider", gpu, {}, ort.OrtArenaCfg(ARENA))
+    gpu = ort.OrtMemoryInfo(
+        "Cuda", ort.OrtAllocatorType.ORT_ARENA_ALLOCATOR, 0, ort.OrtMemType.DEFAULT
+    )
+    arena = ort.OrtArenaCfg({"initial_chunk_size_bytes": ARENA_BYTES})
+    ort.create_and_register_allocator_v2("CUDAExecutionProvider", gpu, {}, arena)
 
 
 def _require_cuda_libraries(ort: Any) -> None:

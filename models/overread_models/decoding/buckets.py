@@ -72,12 +72,10 @@ class Buckets:
         return _at_least(most, _OPTIONS) if self.on_gpu else max(most, 1)
 
     def capacity(self, columns: int) -> int:
-        """Return a cache's capacity. Each doubling has two buckets on a GPU, and four on a CPU."""
+        """Return the capacity of a cache that holds this many columns."""
         if self.capacities:
             return _at_least(columns, sorted(self.capacities))
-        least, bits = (512, 2) if self.on_gpu else (32, 3)
-        step = 1 << max(columns.bit_length() - bits, 0)
-        rounded = max(-(-columns // step) * step, least)
+        rounded = rounded_up(columns, on_gpu=self.on_gpu)
         return max(min(rounded, self.config.context + self.config.pack), columns)
 
     def suits(self, capacity: int, columns: int) -> bool:
@@ -87,6 +85,13 @@ class Buckets:
         """
         most = 4 * self.capacity(columns) if self.on_gpu else self.capacity(columns * 9 // 8)
         return columns <= capacity <= most
+
+
+def rounded_up(columns: int, *, on_gpu: bool) -> int:
+    """Round a capacity up. Each doubling has two buckets on a GPU, and four on a CPU."""
+    least, bits = (512, 2) if on_gpu else (32, 3)
+    step = 1 << max(columns.bit_length() - bits, 0)
+    return max(-(-columns // step) * step, least)
 
 
 def profile(config: RuntimeConfig) -> dict[str, tuple[int, int, int]]:

@@ -64,7 +64,8 @@ class BatchGenerator:
                 yield text
         most = min(self._buckets.most_new, self._config.pack)
         for slot in slots_for(unfinished, prompts, most) if unfinished else ():
-            columns = slot.columns_needed(at_most=False)
+            # A GPU may have no room for a second cache, should the first be outgrown.
+            columns = slot.columns_needed(at_most=self._buckets.on_gpu)
             while not self._make_room(columns, len(slot.texts)):
                 yield from self._advance()
             self._place(slot, SlotOf(prompts.cache))
@@ -110,6 +111,14 @@ class BatchGenerator:
         self._network.copy(source, slot.compact(self._cache.capacity), SlotOf(self._cache, free))
         self._slots[free] = slot
 
+    def _compact(self) -> None:
+        """Drop rejected draft tokens from the slots that are full, by way of one spare slot."""
+        cache, spare = self._cache, SlotOf(self._network.allocate(1, self._cache.capacity))
+        for index, slot in sorted(self._slots.items()):
+            if slot.used + MAX_NEW > cache.capacity:
+                self._network.copy(SlotOf(cache, index), slot.compact(cache.capacity), spare)
+                self._place(self._slots.pop(index), spare)
+
     def _close_gaps(self) -> None:
         """Move the last slots into those that no reply will take, so that passes cover fewer."""
         while self._buckets.slots(len(self._slots)) <= (last := max(self._slots)):
@@ -123,7 +132,10 @@ class BatchGenerator:
         if any(slot.used + MAX_NEW > self._cache.capacity for slot in slots):
             # Short replies that share a slot have run longer than usual.
             columns = max(slot.columns_needed(at_most=True) for slot in slots)
-            self._resize(max(self._buckets.capacity(columns), self._cache.capacity))
+            if columns > self._cache.capacity:
+                self._resize(self._buckets.capacity(columns))
+            else:
+                self._compact()
         count = min(self._buckets.slots(max(self._slots) + 1), self._cache.slots)
         chains = self._chains(count)
         self._network.work["generation_passes"] += 1

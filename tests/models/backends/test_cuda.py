@@ -1,6 +1,5 @@
 """Asking for a GPU and getting the CPU is an error."""
 
-import os
 import subprocess
 import sys
 from pathlib import Path
@@ -13,13 +12,6 @@ from overread_models.loading import from_weights
 from overread_models.weights import Weights
 
 ROOT = Path(__file__).parents[3]
-
-
-@pytest.fixture
-def gpu_python():
-    if not (python := os.environ.get("OVERREAD_TEST_GPU_PYTHON")):
-        pytest.skip("OVERREAD_TEST_GPU_PYTHON does not name a Python with the `gpu` extra")
-    return python
 
 
 @pytest.mark.slow

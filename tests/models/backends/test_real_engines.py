@@ -25,7 +25,7 @@ pytestmark = pytest.mark.slow
 
 MODELS = {"gemma3": "bf16", "qwen2_5_vl": "bf16", "llava": "fp16"}
 FP32_SUMS = {"Ampere_hmma_fp32_traits", "Ampere_hmma_bf16_traits"}  # bf16 has no other kind
-SCRATCH = capacity.GB
+SCRATCH = capacity.ARENA_BYTES - 2**30  # what `doctor` allows, less the blocks that may lie idle
 
 
 @dataclass
