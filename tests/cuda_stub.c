@@ -138,6 +138,7 @@ const char *cudaGetErrorString(int error) { return error == OUT_OF_MEMORY ? "out
 
 #ifdef CUDA
 int cuDeviceGet(int *device) { return answer(device, 0); }
+int cuDeviceGetCount(int *devices) { return answer(devices, 1); }
 int cuDeviceGetName(char *name) { strcpy(name, "Counting stub"); return SUCCESS; }
 int cuDeviceGetAttribute(int *value, int which) { return answer(value, attribute(which)); }
 int cuDeviceTotalMem_v2(size_t *total) { *total = counts.capacity; return SUCCESS; }

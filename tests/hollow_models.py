@@ -26,7 +26,7 @@ def checkpoint(family, precision, device="cpu"):
         model = transformers.AutoModelForImageTextToText.from_config(
             config, dtype=DTYPES[precision], attn_implementation="eager"
         )
-    model.to_empty(device=device).requires_grad_(False)
+    model.to_empty(device=device).requires_grad_(False).tie_weights()
     for tensor in (*model.parameters(), *model.buffers()):
         if tensor.numel() < _SMALL and tensor.is_floating_point():
             tensor.uniform_(1, 2)  # or the exporter would merge the equal ones
@@ -36,22 +36,21 @@ def checkpoint(family, precision, device="cpu"):
     return assemble(family_named(family), model, processor, precision)
 
 
-def convert(made, folder, *, whole=False):
+def convert(made, folder):
     """Export a model, and return its artifact and the bytes of the weights that were left out.
 
-    Unless `whole`, the decoder keeps one layer and the vision tower two. The caches, the embedding
+    The decoder keeps one layer and the vision tower two. The caches, the embedding
     and the head keep their real size. Layers run in turn, and each frees its scratch memory for
     the next, so a layer that is left out adds only its weights.
     """
-    left_out = [] if whole else [*made.model.get_decoder().layers[1:], *_cut_tower(made.model)]
-    with mock.patch.object(capacity, "GRAPH_BYTES", capacity.GRAPH_BYTES if whole else 1):
+    left_out = [*made.model.get_decoder().layers[1:], *cut_tower(made.model)]
+    with mock.patch.object(capacity, "GRAPH_BYTES", 1):
         wanted = {
             name: stage
             for name, stage in stages.stages(made).items()
-            if whole or name == "decoder-001" or not name.startswith("decoder")
+            if name == "decoder-001" or not name.startswith("decoder")
         }
-    if not whole:
-        del made.model.get_decoder().layers[1:]
+    del made.model.get_decoder().layers[1:]
     # As parameters they are only traced. The exporter would otherwise widen each one for real.
     head = wanted["head"].function
     made.model.blocks = head._blocks = torch.nn.ParameterList(head._blocks)
@@ -69,7 +68,7 @@ def convert(made, folder, *, whole=False):
     return artifact, sum(weights.nbytes for layer in left_out for weights in layer.parameters())
 
 
-def _cut_tower(model):
+def cut_tower(model):
     """Keep two layers, of both kinds in Qwen's tower, and return the rest."""
     if tower := getattr(model.model, "visual", None):
         layers, tower.fullatt_block_indexes = tower.blocks, [1]

@@ -11,6 +11,7 @@ from overread.services.folders import Folders
 from overread.services.models import model_store
 from overread_models import capacity, engines, gpu
 from overread_models.capacity import GB
+from overread_models.dimensions import Dimensions
 from overread_models.runtime_config import PRECISIONS
 from overread_models.weights import Weights, require_torch, unreadable
 
@@ -65,11 +66,22 @@ def _of_family(weights: Weights, named: str) -> list[Route]:
         why = f"{what} has no family file."
         return [Route(name=n, status="closed", detail=why) for n in ("onnx", "tensorrt", "torch")]
     convert, exporter = f"overread convert {named} --name NAME", lambda: require_torch("onnxscript")
+    model = _dimensions(weights)
+
+    def on_gpu(runtime: str) -> str:
+        return f" In half precision it {capacity.in_words(model, runtime)}." if model else ""
+
     return [
-        _open("onnx", "Converted, on ONNX Runtime.", convert, exporter, onnx_runtime.build),
+        _open(
+            "onnx",
+            f"Converted, on ONNX Runtime.{on_gpu('onnx')}",
+            convert,
+            exporter,
+            onnx_runtime.build,
+        ),
         _open(
             "tensorrt",
-            "Converted, on TensorRT.",
+            f"Converted, on TensorRT.{on_gpu('tensorrt')}",
             f"{convert} --runtime tensorrt",
             exporter,
             engines.library,
@@ -77,11 +89,25 @@ def _of_family(weights: Weights, named: str) -> list[Route]:
         ),
         _open(
             "torch",
-            f"Unconverted, with overread's own decoder. {_size(weights)}",
+            f"Unconverted, with overread's own decoder. {_size(weights)}{on_gpu('torch')}",
             f"overread audit --model {named}",
             require_torch,
         ),
     ]
+
+
+def _dimensions(weights: Weights) -> Dimensions | None:
+    """Return a model's dimensions, if transformers is here and can read its config."""
+    try:
+        require_torch()
+        from overread_models.export.published import reading
+        from overread_models.general.architecture import read_config
+
+        with reading(weights.folder):
+            config, precision = read_config(weights), weights.precision(None, on_gpu=True)
+            return Dimensions.of_config(config, weights.parameters(), precision)
+    except OverreadError:
+        return None
 
 
 def _general(weights: Weights, command: str) -> Route:
