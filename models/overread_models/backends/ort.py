@@ -44,9 +44,10 @@ class OrtGraph:
         provider = _PROVIDERS[device]
         self._stream = _stream(ort, path) if device == "cuda" else None
         if self._stream:
-            _share_memory(ort, options)
             provider = provider[0], provider[1] | {"user_compute_stream": str(self._stream.handle)}
         try:
+            if self._stream:
+                _share_memory(ort, options)
             # With fallback on, it would also print to standard output.
             self._session = ort.InferenceSession(path, options, [provider], enable_fallback=False)
         except Exception as error:  # ONNX Runtime's errors share no base class
