@@ -33,7 +33,7 @@ def doctor(weights: str | None, as_json: bool) -> None:
         print_line(f"{check.status.upper():8} {check.topic:{width}}  {check.detail}")
         if check.remedy:
             print_line(f"{'':{width + 10}} {check.remedy}")
-    print_line("\nGPU memory needs are calculated from the weights' size, not measured.")
+    print_line("\nGPU memory needs are calculated from each model's dimensions, not measured.")
 
 
 def _show_routes(found: Routes, as_json: bool) -> None:

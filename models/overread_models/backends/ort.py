@@ -52,6 +52,8 @@ class OrtGraph:
             self._session = ort.InferenceSession(path, options, [provider], enable_fallback=False)
         except Exception as error:  # ONNX Runtime's errors share no base class
             failures.refuse_if_explained(_NAME, error, on_gpu=device == "cuda")
+            if self._stream:
+                _require_cuda_libraries(ort)
             raise _cannot_run(path, device, str(error)) from error
         # Even so, a provider that cannot start is only logged, and the CPU takes its place.
         if self._session.get_providers()[0] != provider[0]:

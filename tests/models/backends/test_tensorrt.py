@@ -30,7 +30,7 @@ import pretend_gpu
 
 pytestmark = pytest.mark.slow
 
-CARD = Gpu("Pretend RTX", "00" * 16, "8.9", 16 * 10**9, "13.0")
+CARD = Gpu("Pretend RTX", "00" * 16, "8.9", 24 * 10**9, "13.0")
 RELEASED = "as the first release converted it"
 IMAGES = parity.images()
 WIDE = next(iter(IMAGES))

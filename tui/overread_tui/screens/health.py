@@ -25,7 +25,7 @@ class HealthScreen(Page):
     TITLE = "Health"
     ABOUT = (
         "A note limits what can be done here. A problem breaks something that should work. "
-        "GPU memory needs are calculated from the weights' size, not measured."
+        "GPU memory needs are calculated from each model's dimensions, not measured."
     )
     COMMAND = "overread doctor"
 
