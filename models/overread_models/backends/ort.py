@@ -174,7 +174,8 @@ def _register_arena(ort: Any) -> None:
 def _require_cuda_libraries(ort: Any) -> None:
     """Name the library that the CUDA provider lacks, which ONNX Runtime itself only logs."""
     cuda = ort.cuda_version.partition(".")[0]
-    for name in ("libcuda.so.1", f"libcudart.so.{cuda}", f"libcublas.so.{cuda}", "libcurand.so.10"):
+    versioned = (f"lib{name}.so.{cuda}" for name in ("cudart", "cublasLt", "cublas"))
+    for name in ("libcuda.so.1", *versioned, "libcurand.so.10"):
         try:
             ctypes.CDLL(name)
         except OSError as error:
