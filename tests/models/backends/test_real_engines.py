@@ -13,6 +13,8 @@ import pytest
 import random_checkpoints
 from overread_models import capacity, engines
 from overread_models.backends import trt_builder, trt_graphs
+from overread_models.backends.cuda import IDLE_BYTES
+from overread_models.dimensions import PUBLISHED
 from overread_models.export.checkpoint import assemble
 from overread_models.export.onnx_graphs import export
 from overread_models.export.published import DTYPES
@@ -25,7 +27,13 @@ pytestmark = pytest.mark.slow
 
 MODELS = {"gemma3": "bf16", "qwen2_5_vl": "bf16", "llava": "fp16"}
 FP32_SUMS = {"Ampere_hmma_fp32_traits", "Ampere_hmma_bf16_traits"}  # bf16 has no other kind
-SCRATCH = capacity.ARENA_BYTES - 2**30  # what `doctor` allows, less the blocks that may lie idle
+NAMES = {"gemma3": "MedGemma 4B", "qwen2_5_vl": "Lingshu 7B", "llava": "LLaVA-Med 7B"}
+
+
+def promised_scratch(family):
+    """Return what `doctor` allows for usual requests, less the blocks that may lie idle."""
+    model = PUBLISHED[NAMES[family]]
+    return capacity.on_gpu(model, "tensorrt", capacity.usual_tokens(model)).scratch - IDLE_BYTES
 
 
 @dataclass
@@ -137,7 +145,7 @@ def test_attention_is_fused_sums_in_fp32_and_leaves_the_cache_in_place(
     # Generation past that capacity is planned for 32 slots, which no cache so long has.
     in_turn = [plan for name, plan in attention.items() if not re.search(rf"{longest}-\d", name)]
     held = max(plan.scratch for plan in pieces.values())
-    assert 0 < held + max(plan.scratch for plan in (vision, *in_turn)) < SCRATCH
+    assert 0 < held + max(plan.scratch for plan in (vision, *in_turn)) < promised_scratch(family)
 
     if MODELS[family] == "fp16":
         monkeypatch.setattr(trt_graphs, "accumulating_in_fp32", lambda model: model)
@@ -152,4 +160,4 @@ def test_the_head_of_the_largest_vocabulary_keeps_to_its_scratch(build, tmp_path
     config.text_config.vocab_size = 262_208
     jobs = exported("gemma3", config, processor, ("head",), tmp_path)
     logits = 512 * 262_208 * 4
-    assert logits <= build(jobs["head.onnx"])["head"].scratch < SCRATCH
+    assert logits <= build(jobs["head.onnx"])["head"].scratch < promised_scratch("gemma3")
