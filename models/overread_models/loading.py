@@ -129,7 +129,7 @@ def from_weights(
     family = str(weights.config()["model_type"]) if is_general else weights.family().name
     source = weights.provenance()
     versions |= _reasoning_version(weights.chat_settings())
-    if precision != "fp32" and not is_general:
+    if precision != "fp32":
         versions["head"] = "fp32"  # logits were once rounded
     content, runtime = digest(source.content), f"{'general' if is_general else 'torch'}-{device}"
     build = _Build(content, runtime, versions, card, precision, weights.max_pixels)

@@ -33,7 +33,14 @@ class Weights:
 
     def config(self) -> dict[str, Any]:
         path = self.folder / "config.json"
-        if not path.is_file() and (self.folder / "adapter_config.json").is_file():
+        if (self.folder / "adapter_config.json").is_file():
+            if path.is_file() and self.shards():
+                # transformers would add it unasked, even to weights that have it merged.
+                raise ModelError(
+                    f"{self.folder} holds both a whole model and an adapter.",
+                    remedy="Move the adapter_* files to a folder of their own. Give that as "
+                    "--adapter, unless it is already merged into the weights.",
+                )
             raise ModelError(
                 f"{self.folder} is an adapter, not a whole model.",
                 remedy="Give the base model's weights, and this folder as --adapter.",
@@ -103,16 +110,33 @@ class Weights:
         paths = (self.folder / name for name in names)
         return "\n".join(path.read_text("utf-8", "replace") for path in paths if path.is_file())
 
+    def names_own_code(self) -> bool:
+        """Say whether its settings name classes that ship with it, for any of its parts."""
+        return any(b'"auto_map"' in path.read_bytes() for path in self.folder.glob("*config.json"))
+
     def tower(self) -> Path | None:
         """Return the folder of LLaVA-Med's vision tower, if that is stored separately."""
         named = self.folder / str(self.config().get("mm_vision_tower", ""))
         return named if named != self.folder and (named / "config.json").is_file() else None
 
+    def shards(self) -> list[Path]:
+        """Return the files of weights. Mistral's folders hold a second copy, under another name."""
+        patterns = (
+            "model.safetensors",
+            "model*.safetensors",
+            "pytorch_model*.bin",
+            "*.safetensors",
+        )
+        for pattern in patterns:
+            if found := [p for p in self.folder.glob(pattern) if not p.name.startswith("adapter_")]:
+                return sorted(found)
+        return []
+
     def parameters(self) -> int:
         """Count the parameters, from safetensors' headers. Pickles are taken as half precision."""
-        if shards := list(self.folder.glob("*.safetensors")):
+        if (shards := self.shards()) and shards[0].suffix == ".safetensors":
             return sum(math.prod(shape) for shard in shards for shape in _shapes(shard).values())
-        return sum(path.stat().st_size for path in self.folder.glob("pytorch_model*.bin")) // 2
+        return sum(path.stat().st_size for path in shards) // 2
 
     def provenance(self) -> Provenance:
         files, adapter = _hashes(self.folder), None

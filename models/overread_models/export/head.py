@@ -27,13 +27,14 @@ class Head:
         The sum is finite only if every logit is. A token's id is exact in fp32.
         """
         rows = hidden[0].index_select(0, logit_index).to(model.dtype)
-        logits = self._logits(model.get_decoder().norm(rows).float())
+        logits = self.logits(model.get_decoder().norm(rows).float())
         shifted = logits - logits.amax(dim=1, keepdim=True)
         scores = shifted.gather(1, options) - _sum(shifted.exp()).log()
         likeliest = logits.argmax(dim=1, keepdim=True).float()
         return [torch.cat([likeliest, _sum(logits), scores], dim=1)]
 
-    def _logits(self, rows: torch.Tensor) -> torch.Tensor:
+    def logits(self, rows: torch.Tensor) -> torch.Tensor:
+        """Return the logits of normalised rows. Both are in fp32."""
         if not self._blocks:
             return functional.linear(rows, self._linear.weight, self._linear.bias)
         weights = self._linear.weight

@@ -53,6 +53,21 @@ def read_config(weights: Weights) -> Any:
     return transformers.AutoConfig.from_pretrained(weights.folder, **LOCAL)
 
 
+def token_bytes(weights: Weights, itemsize: int) -> int:
+    """Return what a token takes in the layers that attend to all others, or 0 if not known."""
+    try:
+        with reading(weights.folder):
+            text = read_config(weights).get_text_config()
+            heads = text.num_attention_heads
+            width = getattr(text, "head_dim", None) or text.hidden_size // heads
+            kinds = getattr(text, "layer_types", None)
+            layers = kinds.count("full_attention") if kinds else text.num_hidden_layers
+            heads = getattr(text, "num_key_value_heads", None) or heads
+            return int(2 * layers * heads * width * itemsize)
+    except ModelError:
+        return 0
+
+
 @contextmanager
 def naming_packages() -> Iterator[None]:
     """Report transformers' complaint about a missing package as such."""

@@ -158,6 +158,11 @@ class GeneralModel:
         stock, found = self._stock, []
         if stock.form:
             found.append(stock.form.caution)
+        if stock.names_own_code:
+            found.append(
+                "The checkpoint names code of its own, which was not run. transformers' classes "
+                "stood in, so a server that runs that code may answer differently."
+            )
         if isinstance(self.sharing, str):
             found.append(f"The model is asked one request at a time, since {self.sharing}.")
         if stock.quantisation and stock.quantisation.is_expanded:

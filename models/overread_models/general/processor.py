@@ -42,6 +42,10 @@ def load_processor(folder: Path, config: Any) -> Any:
     lenient = {"check_argument_for_proper_class": lambda *_: None, "__repr__": object.__repr__}
     own: Any = type(stock.__name__, (stock,), lenient)
     processor = own.from_pretrained(folder, backend="pil", **absent, **LOCAL)
+    for name in stock.get_attributes():
+        # With no files, transformers makes a tokenizer that knows only its special tokens.
+        if name.endswith("tokenizer") and not _has_words(getattr(processor, name)):
+            raise unreadable(folder, f"its {name.replace('_', ' ')}'s vocabulary is missing")
     # Older LLaVA and BLIP-2 checkpoints keep these in the model's config alone.
     if getattr(processor, "patch_size", 0) is None:
         processor.patch_size = config.vision_config.patch_size
@@ -50,6 +54,10 @@ def load_processor(folder: Path, config: Any) -> Any:
     if getattr(processor, "num_query_tokens", 0) is None:
         processor.num_query_tokens = config.num_query_tokens
     return processor
+
+
+def _has_words(tokenizer: Any) -> bool:
+    return len(tokenizer) - len(tokenizer.added_tokens_decoder) > 16
 
 
 def _pixtral_without_torchvision() -> Any:

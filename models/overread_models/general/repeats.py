@@ -1,7 +1,7 @@
 """Spares an image's preparation and its vision tower a second run on the same input."""
 
 from collections.abc import Callable, Mapping
-from copy import copy
+from copy import deepcopy
 from functools import wraps
 from typing import Any
 
@@ -23,7 +23,7 @@ class LastCall:
                 self._last = None
                 self.runs += 1
                 self._last = (args, dict(kwargs)), method(*args, **kwargs)
-            return copy(self._last[1])  # callers add and remove its fields
+            return deepcopy(self._last[1])  # Gemma 3n scales the features in place
 
         setattr(owner, name, remembering)
 

@@ -14,6 +14,7 @@ from tokenizers import Tokenizer
 from overread_models.backends import failures
 from overread_models.export import llava_med
 from overread_models.export.checkpoint import CONTEXT
+from overread_models.export.head import Head
 from overread_models.export.published import DTYPES, LOCAL, reading, require_every_tensor
 from overread_models.general import architecture, prompts
 from overread_models.general.processor import limit_pixels, load_processor, shrunk_size
@@ -34,6 +35,7 @@ class StockModel:
     Attributes:
         form: How questions are put, if the checkpoint has no chat template.
         shrink_to: A limit on an image's pixels that the processor has no setting for.
+        names_own_code: The checkpoint has classes of its own, which transformers' stand in for.
     """
 
     model: Any
@@ -42,6 +44,7 @@ class StockModel:
     form: prompts.PromptForm | None
     quantisation: Quantisation | None
     shrink_to: int | None
+    names_own_code: bool
 
     @cached_property
     def writer(self) -> Any:
@@ -137,7 +140,9 @@ def load_stock(weights: Weights, precision: str, device: str) -> StockModel:
             preprocessing={},
         )
     shrink_to = None if is_limited else weights.max_pixels
-    return StockModel(model, processor, runtime_config, form, quantisation, shrink_to)
+    return StockModel(
+        model, processor, runtime_config, form, quantisation, shrink_to, weights.names_own_code()
+    )
 
 
 def _read(weights: Weights, precision: str, device: str) -> tuple[Any, Any]:
@@ -174,7 +179,21 @@ def _read(weights: Weights, precision: str, device: str) -> tuple[Any, Any]:
 
         with reading(weights.adapter):
             model = merge(model, weights.adapter)
+    _widen_head(_writer(model))
     return model.eval().requires_grad_(False), processor
+
+
+def _widen_head(writer: Any) -> None:
+    """Make a half-precision head give fp32 logits. One that is itself quantised stays as it is."""
+    linear = writer.get_output_embeddings()
+    if type(linear) is not torch.nn.Linear or linear.weight.dtype == torch.float32:
+        return
+    head = Head(writer)
+
+    def forward(hidden: torch.Tensor) -> torch.Tensor:
+        return head.logits(hidden.flatten(0, -2).float()).view(*hidden.shape[:-1], -1)
+
+    vars(linear)["forward"] = forward
 
 
 def _attention(kind: Any, config: Any) -> dict[str, str]:

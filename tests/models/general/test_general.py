@@ -409,6 +409,62 @@ def test_a_missing_tensor_is_refused(copy_of):
         running.load(Weights(folder), "fp32", "cpu")
 
 
+@pytest.mark.parametrize("settings", [{}, {"quantization_config": {"quant_method": "fp8"}}])
+def test_weights_whose_scales_would_be_skipped_are_refused(copy_of, settings):
+    """ModelOpt states its method in a file of its own, and AutoFP8 names its scales otherwise."""
+    path = (folder := copy_of("internvl")) / "model.safetensors"
+    state, scale = load_file(path), torch.tensor(0.25)
+    unread = {"ahead.proj.weight": torch.ones(2), "ahead.proj.weight_scale": scale}
+    save_file(state | unread, path)
+    running.load(Weights(folder), "fp32", "cpu")
+    name = next(name for name in state if name.endswith("down_proj.weight"))
+    packed = (state[name] / scale).to(torch.float8_e4m3fn)
+    save_file(state | {name: packed, f"{name}_scale": scale}, path)
+    configure(folder, **settings)
+    with pytest.raises(ModelError, match=r"would not apply .*down_proj\.weight_scale"):
+        running.load(Weights(folder), "fp32", "cpu")
+
+
+def test_an_adapter_that_lies_among_the_weights_is_not_added_unasked(copy_of):
+    config = peft.LoraConfig(r=2, target_modules=["q_proj"], init_lora_weights=False)
+    peft.get_peft_model(Plain(folder := copy_of("internvl")).model, config).save_pretrained(folder)
+    with pytest.raises(ModelError, match="both a whole model and an adapter"):
+        running.load(Weights(folder), "fp32", "cpu")
+
+
+@pytest.mark.parametrize("name", ["internvl", "blip2_t5"])
+def test_logits_are_not_rounded_to_half_precision(saved, name):
+    model, seen = running.load(Weights(saved(name)), "bf16", "cpu"), []
+    head, words = model._stock.writer.get_output_embeddings(), model._stock.processor.tokenizer
+    head.register_forward_pre_hook(lambda _, args: seen.append(args[0][0, -1]))
+    [reply] = model.answer([ask(Continuations(("Yes",)), WIDE, "Why?")], IMAGES)
+    expected = (head.weight.double() @ seen[-1].double()).log_softmax(0)
+    [token] = words.encode("Yes", add_special_tokens=False)
+    assert reply.scores[0] == pytest.approx(float(expected[token]), abs=1e-5)
+
+
+def test_a_model_that_changes_its_towers_output_in_place_answers_the_same_twice(saved):
+    """Gemma 3n does."""
+    model = running.load(Weights(saved("internvl")), "fp32", "cpu")
+
+    def scale(_, args, output):
+        output.last_hidden_state += torch.arange(16)
+
+    model._stock.model.get_encoder("image").register_forward_hook(scale)
+    first, second = (model.answer([ask(Embed(), WIDE)], IMAGES) for _ in range(2))
+    assert first == second
+
+
+def test_doctor_counts_the_weights_once_and_gives_the_least_gpu_memory(folders, copy_of):
+    counted = Plain(folder := copy_of("mistral3")).model.num_parameters()
+    shutil.copy(folder / "model.safetensors", folder / "consolidated.safetensors")
+    assert Weights(folder).parameters() == counted
+    sizes = {"num_hidden_layers": 40, "num_key_value_heads": 8, "head_dim": 128}
+    configure(folder, text_config={"model_type": "mistral", **sizes})
+    # 4 caches x 4,096 tokens x 2 x 40 layers x 8 heads x 128 x 2 bytes is 2.7 GB.
+    assert "needs at least 3 GB" in routes_of(folders, str(folder)).routes[3].detail
+
+
 def test_code_in_a_checkpoint_never_runs(copy_of, loaded, tmp_path):
     folder, ran = copy_of("qwen3_5"), tmp_path / "ran"
     (folder / "custom_generate").mkdir()
@@ -422,8 +478,9 @@ def test_code_in_a_checkpoint_never_runs(copy_of, loaded, tmp_path):
     # transformers hands contrastive search to code on the hub.
     configure(folder, "generation_config.json", do_sample=False, penalty_alpha=0.6, top_k=4)
     asked = [ask(Generate(5), WIDE, "Why?")]
-    replies = running.load(Weights(folder), "fp32", "cpu").answer(asked, IMAGES)
-    assert replies == loaded("qwen3_5").answer(asked, IMAGES)
+    model = running.load(Weights(folder), "fp32", "cpu")
+    assert model.answer(asked, IMAGES) == loaded("qwen3_5").answer(asked, IMAGES)
+    assert "code of its own" in model.measure([RequestShape(asked[0], ((9, 9),))]).cautions[0]
 
     class Payload:
         def __reduce__(self):
@@ -434,7 +491,18 @@ def test_code_in_a_checkpoint_never_runs(copy_of, loaded, tmp_path):
     (folder / "model.safetensors").unlink()
     with pytest.raises(ModelError, match="not a whole"):
         running.load(Weights(folder), "fp32", "cpu")
+    configure(folder, "preprocessor_config.json", image_processor_type="OwnImageProcessor")
+    with pytest.raises(ModelError, match="needs code that ships with it"):
+        from_weights(Weights(folder), device="cpu")
     assert not ran.exists()
+
+
+@pytest.mark.parametrize("name", ["qwen3_5", "blip2_opt"])
+def test_a_folder_without_its_tokenizer_is_refused(copy_of, name):
+    for path in list((folder := copy_of(name)).glob("tokenizer*")):
+        path.unlink()
+    with pytest.raises(ModelError, match="vocabulary is missing"):
+        from_weights(Weights(folder), device="cpu")
 
 
 def test_convert_points_to_the_general_route(saved, tmp_path):

@@ -1,5 +1,6 @@
 """Says by which routes a weights folder can be audited, and what each needs."""
 
+import math
 import shlex
 from collections.abc import Callable
 from typing import Literal
@@ -14,6 +15,8 @@ from overread_models.capacity import GB
 from overread_models.dimensions import Dimensions
 from overread_models.runtime_config import PRECISIONS
 from overread_models.weights import Weights, require_torch, unreadable
+
+_TOKENS = 4096
 
 
 class Route(Record):
@@ -123,8 +126,22 @@ def _general(weights: Weights, command: str) -> Route:
             quantisation.require_known()
     except OverreadError as error:
         return Route(name="general", status="closed", detail=error.cause)
-    has_gpu = gpu.find() is not None
+    has_gpu, detail = gpu.find() is not None, detail + _general_on_gpu(weights)
     return _open("general", detail, command, lambda: architecture.require(weights, on_gpu=has_gpu))
+
+
+def _general_on_gpu(weights: Weights) -> str:
+    """Give a lower bound, since what an architecture's own code holds meanwhile is not known."""
+    from overread_models.general.architecture import token_bytes
+
+    precision = weights.precision(None, on_gpu=True)
+    if not (token := token_bytes(weights, PRECISIONS[precision])):
+        return ""
+    least = _held(weights, precision)[0] + 4 * _TOKENS * token  # a batch, its copy and prefixes
+    return (
+        f" On a GPU it needs at least {math.ceil(least / GB)} GB for requests of {_TOKENS:,} "
+        "tokens, and scratch memory besides."
+    )
 
 
 def _open(name: str, detail: str, command: str, *checks: Callable[[], object]) -> Route:
@@ -140,14 +157,17 @@ def _open(name: str, detail: str, command: str, *checks: Callable[[], object]) -
 
 def _size(weights: Weights) -> str:
     """Say how much memory the weights take, here, and whether that is more than there is."""
-    card, quantisation = gpu.find(), weights.quantisation()
-    precision = weights.precision(None, on_gpu=bool(card))
-    if quantisation and not quantisation.is_expanded:
-        held = [*weights.folder.glob("*.safetensors")] or [*weights.folder.glob("*.bin")]
-        size, form = sum(path.stat().st_size for path in held), "as stored"
-    else:
-        packed = 2 if quantisation and quantisation.method == "mxfp4" else 1  # weights to a byte
-        size, form = weights.parameters() * packed * PRECISIONS[precision], f"in {precision}"
+    card = gpu.find()
+    size, form = _held(weights, weights.precision(None, on_gpu=bool(card)))
     free, place = (card.memory, "the GPU has") if card else (capacity.free_memory(), "is free")
     too_large = f", which is more than {place}" if size > free else ""
     return f"Its weights take {size / GB:.1f} GB {form}{too_large}."
+
+
+def _held(weights: Weights, precision: str) -> tuple[int, str]:
+    """Return the bytes of the loaded weights, and in what form they are held."""
+    quantisation = weights.quantisation()
+    if quantisation and not quantisation.is_expanded:
+        return sum(path.stat().st_size for path in weights.shards()), "as stored"
+    packed = 2 if quantisation and quantisation.method == "mxfp4" else 1  # weights to a byte
+    return weights.parameters() * packed * PRECISIONS[precision], f"in {precision}"

@@ -42,6 +42,7 @@ _PAIRS: dict[str, Literal["own", "union"] | None] = {
     "union": "union",
 }
 _PRIORS = {"the product saw none": False, "the product saw them": True}
+_ROUTES = {"its family's, or else general": None, "general": True}
 _DEVICES: dict[str, Literal["cpu", "cuda"] | None] = {
     "as the model was converted": None,
     "cpu": "cpu",
@@ -68,6 +69,9 @@ class StartScreen(Form):
         self._first = model, cohort
         self._model = ChoiceField("Model", "Enter lists the converted models, and other kinds.")
         self._weights = PathEntry("Weights", "A folder, or a fetched model's name.", folders=True)
+        self._route = ChoiceField(
+            "Route", "`general` runs transformers' own model, whatever its family.", tuple(_ROUTES)
+        )
         self._server = TextEntry("Server", "Its base URL, such as http://127.0.0.1:8000/v1.")
         self._served = TextEntry("Served model", "The id to ask the server for.")
         self._api_key = PathEntry("Key file", "A file that holds the server's key.", blank="none")
@@ -109,7 +113,7 @@ class StartScreen(Form):
             "Judge", "An instruct model's name or folder.", blank="the compact one"
         )
         self._only_for: dict[str, list[FormField]] = {
-            _WEIGHTS: [self._weights],
+            _WEIGHTS: [self._weights, self._route],
             _SERVER: [self._server, self._served, self._api_key],
             _REPORTS: [self._reports, self._priors],
         }
@@ -208,7 +212,8 @@ class StartScreen(Form):
             )
         if kind == _WEIGHTS:
             self._weights.required()
-            return ModelChoice(model=str(self._weights.path), device=device)
+            general = _ROUTES[self._route.text]
+            return ModelChoice(model=str(self._weights.path), device=device, general=general)
         return ModelChoice(model=kind, device=device)
 
 
@@ -270,7 +275,8 @@ class EstimateScreen(Page):
     def _described(self, plan: Plan, warnings: Sequence[str]) -> Content:
         spec = self._spec
         given = {
-            **dict(spec.model),
+            **dict(spec.model.replace(general=None)),
+            "route": "general" if spec.model.general else None,
             "drafts": spec.reports,
             "priors": "the product saw them" if spec.saw_priors else None,
             "cohort": spec.cohort,
