@@ -30,6 +30,8 @@ def checkpoint(family, precision, device="cpu"):
     for tensor in (*model.parameters(), *model.buffers()):
         if tensor.numel() < _SMALL and tensor.is_floating_point():
             tensor.uniform_(1, 2)  # or the exporter would merge the equal ones
+        elif not tensor.is_floating_point():
+            tensor.zero_()
     model.generation_config.eos_token_id = processor.tokenizer.eos_token_id
     if family == "qwen2_5_vl":
         processor.image_processor.size.longest_edge = qwen2_5_vl.MAX_PATCHES * 14**2

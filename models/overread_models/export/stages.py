@@ -92,7 +92,9 @@ def _vision_stage(checkpoint: Checkpoint) -> Stage:
 
 def _vision(family: Family, model: Any, pixels: torch.Tensor, **more: torch.Tensor) -> Outputs:
     with within_standard_onnx(model):
-        features = family.vision(model, pixels=pixels.to(model.dtype), **more)
+        features = family.vision(
+            model, pixels=pixels.to(model.dtype), concatenate=torch.cat, **more
+        )
     return [torch.cat(list(features), dim=-1).float()]
 
 

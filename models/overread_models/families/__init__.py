@@ -83,7 +83,8 @@ class Family(ABC):
     def vision(self, model: Any, **inputs: Any) -> Sequence[Any]:
         """Run the vision tower in a form that can be traced.
 
-        Its results are concatenated along the last axis to give the features.
+        Its results are concatenated along the last axis to give the features. Beside the graph's
+        inputs it is given `concatenate`, which is torch's, since a family never imports torch.
         """
 
 

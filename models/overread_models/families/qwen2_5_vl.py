@@ -111,8 +111,9 @@ class Qwen25(Family):
     def vision(self, model: Any, **inputs: Any) -> Sequence[Any]:
         tower, hidden = model.model.visual, embed_patches(model.model.visual, inputs["pixels"])
         within_windows = partial(_attend_in_windows, inputs["members"], inputs["seats"])
+        to_all = partial(attend_to_all, inputs["concatenate"])
         for n, block in enumerate(tower.blocks):
-            attend = attend_to_all if n in tower.fullatt_block_indexes else within_windows
+            attend = to_all if n in tower.fullatt_block_indexes else within_windows
             hidden = run_block(block, hidden, inputs["cos"], inputs["sin"], attend)
         return [tower.merger(hidden)]
 
@@ -160,13 +161,13 @@ def run_block(block: Any, hidden: Any, cos: Any, sin: Any, attend: Callable[...,
     return hidden + block.mlp(block.norm2(hidden))
 
 
-def attend_to_all(query: Any, key: Any, value: Any, scaling: float) -> Any:
+def attend_to_all(
+    concatenate: Callable[..., Any], query: Any, key: Any, value: Any, scaling: float
+) -> Any:
     """Attend over the whole image, a head at a time, so that only one head's scores are held."""
-    import torch
-
     heads = (each.transpose(0, 1)[None].split(1, dim=1) for each in (query, key, value))
-    attended = [_attend(*head, scaling) for head in zip(*heads, strict=True)]
-    return torch.cat(attended, dim=1)[0].transpose(0, 1)
+    attended = [_attend(q, k, v, scaling) for q, k, v in zip(*heads, strict=True)]
+    return concatenate(attended, dim=1)[0].transpose(0, 1)
 
 
 def _attend_in_windows(

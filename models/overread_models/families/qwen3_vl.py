@@ -5,6 +5,7 @@ DeepStack adds features from inside the vision tower to the decoder's first laye
 
 import math
 from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import Any, cast
 
 import numpy as np
@@ -35,8 +36,9 @@ class Qwen3(Qwen25):
             zip(tower.deepstack_visual_indexes, tower.deepstack_merger_list, strict=True)
         )
         deep = []
+        to_all = partial(attend_to_all, inputs["concatenate"])
         for n, block in enumerate(tower.blocks):
-            hidden = run_block(block, hidden, inputs["cos"], inputs["sin"], attend_to_all)
+            hidden = run_block(block, hidden, inputs["cos"], inputs["sin"], to_all)
             if n in mergers:
                 deep.append(mergers[n](hidden))
         return [tower.merger(hidden), *deep]

@@ -272,7 +272,7 @@ def real_image_id(_, layout, pack):
 
 
 def without_windows(members, seats, *rest):
-    return qwen2_5_vl.attend_to_all(*rest)
+    return qwen2_5_vl.attend_to_all(torch.cat, *rest)
 
 
 def no_empty_seats(inputs, *_):
