@@ -24,7 +24,7 @@ from typing import NamedTuple
 from PIL.Image import Image
 
 from overread.battery.probe import Probe, Setup, Trial
-from overread.core.cohort import ImageRef
+from overread.core.cohort import ImageRef, Item
 from overread.core.errors import ModelError
 from overread.core.messages import (
     Images,
@@ -201,9 +201,12 @@ class Runner:
 
     def _count_near_tie(self, live: _LiveTrial, seen: Sequence[Observation], shift: float) -> None:
         rate = next(probe.flip_rates[:1] for probe, _ in self.probes if probe.id == live.probe)
-        if rate and any(o.measure in rate and not isinstance(o.value, Missing) for o in seen):
+        counted = (o for o in seen if o.measure in rate and not isinstance(o.value, Missing))
+        if found := next(counted, None):
+            [item] = found.subjects
+            assert isinstance(item, Item)
             judged, counts = {about for _, about in live.rulings}, self.stats.near_ties
-            self.stats.near_ties = near_ties.with_question(counts, live.asked, judged, shift)
+            self.stats.near_ties = near_ties.with_question(counts, item, live.asked, judged, shift)
 
     def _count(self, probe: str, request: Request, exchange: Exchange) -> None:
         reply = exchange.reply

@@ -2,14 +2,16 @@
 
 from collections.abc import Collection, Sequence
 
-from overread.battery.answers.closed import is_scored
-from overread.core.messages import NextToken, Request
+from overread.battery.answers.closed import is_scored, scores_stand
+from overread.core.cohort import Item
+from overread.core.messages import Generate, NextToken, Request
 from overread.core.run import NearTies
 from overread.vault.exchanges import Exchange
 
 
 def with_question(
     counts: NearTies,
+    item: Item,
     asked: Sequence[tuple[Request, Exchange]],
     judged: Collection[int | None],
     shift: float,
@@ -20,10 +22,13 @@ def with_question(
     a margin. Wordings without an image are no part of a flip rate.
     """
     shown = [(request, exchange) for request, exchange in asked if request.images]
-    scored = [exchange.reply for request, exchange in shown if isinstance(request.want, NextToken)]
-    ranked = [sorted(reply.scores) for reply in scored if is_scored(reply)]
+    scored = {r.turns: each.reply for r, each in shown if isinstance(r.want, NextToken)}
+    written = {r.turns: each.reply for r, each in shown if isinstance(r.want, Generate)}
+    ranked = [sorted(reply.scores) for reply in scored.values() if is_scored(reply)]
     is_near = any(scores[-1] - scores[-2] <= shift for scores in ranked)
-    is_from_text = len(ranked) < len(scored) or any(each.id in judged for _, each in shown)
+    is_from_text = any(each.id in judged for _, each in shown) or not all(
+        scores_stand(item, reply, written[turns]) for turns, reply in scored.items()
+    )
     return NearTies(
         counts.questions + 1,
         counts.near + is_near,

@@ -82,6 +82,23 @@ def test_the_floor_is_the_share_of_questions_within_the_shift(chest, vault):
     }
 
 
+def test_an_answer_whose_text_overrules_its_scores_has_no_margin(chest, vault):
+    """The spellings of one option can together outweigh the single token that the model writes."""
+    right, last = faithful(chest), tuple(item.paraphrases[-1] for item in chest.items)
+    films = {case.image for case in chest.cases[:4]}
+
+    def script(request):
+        said = right(request)
+        is_text = not isinstance(request.want, NextToken)
+        if is_text and request.image in films and request.prompt.endswith(last):
+            return "no" if said == "yes" else "yes"
+        return said
+
+    results = run_plan(vault, PLAN, as_local(Scripted(script), parity=passed(SHIFT)).handle)
+    assert figure(results.figures, "reliance.flip_rate").k == 12
+    assert (results.flip_floor.value, results.flip_floor.without_margin) == (0, 12 / 48)
+
+
 def test_it_changes_no_result_and_says_where_it_could_explain_one(chest, vault):
     near, clear = (
         run_plan(vault, PLAN, wavering(chest, [margin] * 8, name=str(margin)).handle)

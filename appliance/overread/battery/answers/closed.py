@@ -243,10 +243,14 @@ def likeliest_or_written(asked: Sequence[tuple[Item, Request]], plan: Plan) -> A
     replies = list(given[: len(asked)])
     for place, text in zip(scored, given[len(asked) :], strict=True):
         item, scores = asked[place][0], replies[place]
-        stands = is_scored(scores) and (text.failed or _confirms(item, text, scores))
-        if probabilities(scores) and not stands:
+        if probabilities(scores) and not scores_stand(item, scores, text):
             replies[place] = text
     return replies
+
+
+def scores_stand(item: Item, scored: Reply, written: Reply) -> bool:
+    """Say whether an answer is read from its scores, given the text of the same prompt's reply."""
+    return is_scored(scored) and (written.failed or _confirms(item, written, scored))
 
 
 def _confirms(item: Item, written: Reply, scored: Reply) -> bool:
