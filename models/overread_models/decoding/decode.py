@@ -1,5 +1,6 @@
 """The decode loop. It works through a call a study at a time, while the replies generate."""
 
+import gc
 from collections.abc import Callable, Generator, Mapping, Sequence
 from contextlib import closing
 from dataclasses import replace
@@ -85,7 +86,7 @@ class Decoder:
         waiting = [[request for study in _by_first_image(requests) for request in study]]
         while waiting:
             batch = waiting.pop()
-            unanswered = dict.fromkeys(batch)
+            unanswered, had_caches = dict.fromkeys(batch), self._has_caches
             try:
                 with closing(self._answer_together(batch, images)) as answers:
                     for request, reply in answers:
@@ -99,12 +100,15 @@ class Decoder:
                 if not isinstance(error, GraphFailure):
                     raise
                 failure = Reply(str(error), finish="error")
+            _free_failed_pass()
             rest = list(unanswered)
-            if len(batch) == 1:
-                yield from ((request, failure) for request in rest)
-            else:
+            if len(batch) > 1:
                 self.network.work["halved_batches"] += 1
                 waiting += filter(None, (rest[len(rest) // 2 :], rest[: len(rest) // 2]))
+            elif had_caches:  # beside what earlier requests left, it was not alone
+                waiting.append(rest)
+            else:
+                yield from ((request, failure) for request in rest)
 
     def measure(self, shapes: Sequence[RequestShape]) -> Measurement:
         self._counter = self._counter or TokenCounter(self.config, self.chat, self._tile_tokens)
@@ -121,6 +125,7 @@ class Decoder:
     def _free_caches(self) -> None:
         self.prompts = PromptCaches(self.network)
         self.generator = BatchGenerator(self.network, self.speculator)
+        self._has_caches = False
 
     def _answer_together(
         self, requests: Sequence[Request], images: Images
@@ -137,6 +142,7 @@ class Decoder:
                 if lacking := [ref for ref, found in encoded.items() if found is None]:
                     yield from generated(self, self.generator.finish())
                     self._free_caches()
+                    _free_failed_pass()
                     self.generator.expect(replies)
                     for ref in lacking:
                         encode = partial(self._image_cache.of, images[ref])
@@ -161,7 +167,13 @@ class Decoder:
             else:
                 shown[request] = own
         self._image_cache.trim(shown.values())
+        self._has_caches = True
         yield from Batch(self, shown).answer(is_first=is_first)
+
+
+def _free_failed_pass() -> None:
+    """Free the tensors in a failure's traceback, which Python 3.12 leaves in a reference cycle."""
+    gc.collect()
 
 
 def _tried(encode: Callable[[], ImageFeatures], *, is_last_try: bool = False) -> _Encoded:

@@ -306,6 +306,49 @@ def test_an_image_that_does_not_fit_beside_the_caches_is_tried_without_them(smal
     assert model.answer(asked, FILMS) == expected
 
 
+def test_a_request_that_does_not_fit_beside_an_earlier_ones_cache_is_tried_without_it(
+    small, monkeypatch
+):
+    (model, _), (first, second, *_) = small, FILMS
+    closed = [ask("Is it?", NextToken(("yes", "no")), second)]
+    expected, run = model.answer(closed, FILMS), OrtGraph.run
+
+    def cramped(graph, feeds, into):
+        if "mask" in feeds and model.generator._cache.slots:
+            raise OutOfMemory("The test", on_gpu=False)
+        return run(graph, feeds, into)
+
+    model.forget()
+    model.answer([ask("Is it?", Generate(3), first)], FILMS)
+    monkeypatch.setattr(OrtGraph, "run", cramped)
+    assert model.answer(closed, FILMS) == expected
+    assert model.halved_batches == 0
+
+
+@pytest.mark.parametrize("failing", ["mask", "pixels"])
+def test_the_tensors_of_a_failed_pass_are_freed_before_it_is_tried_again(
+    small, monkeypatch, failing
+):
+    (model, _), run, scratch, held = small, OrtGraph.run, [], []
+
+    def failing_once(graph, feeds, into):
+        if failing in feeds and not scratch:
+            scratch.append(weakref.ref(tensor := np.zeros(1)))  # noqa: F841
+            failure = OutOfMemory("The test", on_gpu=False)
+            raise failure  # a cycle, as Python 3.12 makes of any error from a context manager
+        held.extend(each() is not None for each in scratch)
+        return run(graph, feeds, into)
+
+    monkeypatch.setattr(OrtGraph, "run", failing_once)
+    gc.disable()
+    try:
+        replies = model.answer([ask("Is it?", Generate(2), ref) for ref in list(FILMS)[:2]], FILMS)
+    finally:
+        gc.enable()
+    assert not any(reply.failed for reply in replies)
+    assert set(held) == {False}
+
+
 def test_torch_updates_its_cache_in_place(published):
     model = running.decoder(load_checkpoint(Weights(published("gemma3")), "fp32"))
     with torch.profiler.profile(record_shapes=True) as profile:
