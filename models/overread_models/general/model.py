@@ -257,7 +257,7 @@ class GeneralModel:
         else:
             return
         self.forget()  # memory may be what ran out
-        if len(left) == 1:
+        if len(ready) == 1:
             yield left[0].request, Reply(cause, finish="error")
             return
         self.work["halved_batches"] += 1

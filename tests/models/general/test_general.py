@@ -326,6 +326,23 @@ def test_a_batch_that_runs_out_of_memory_is_halved_and_counted(loaded, monkeypat
     assert "Doe" not in reply.text
 
 
+def test_the_last_request_of_a_failed_batch_is_tried_alone(loaded, monkeypatch):
+    model, advance, failures = loaded("gemma4"), Stepper.advance, [torch.OutOfMemoryError("")]
+    requests = [ask(Generate(tokens), WIDE, "Is it?") for tokens in (1, 20)]
+    expected = model.answer(requests, IMAGES)
+
+    def fails_once(self, state, tokens):
+        if finished and failures:
+            raise failures.pop()
+        return advance(self, state, tokens)
+
+    monkeypatch.setattr(Stepper, "advance", fails_once)
+    finished = []
+    for _, reply in model.stream(requests, IMAGES):
+        finished += [reply]
+    assert (finished, failures) == (expected, [])
+
+
 def test_an_adapter_is_merged(saved, tmp_path):
     plain, request = Plain(saved("internvl")), ask(NextToken(YES_NO), WIDE, QUESTIONS[0])
     before = plain.option(request, "yes")
