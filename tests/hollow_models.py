@@ -41,7 +41,7 @@ def checkpoint(family, precision, device="cpu"):
 def convert(made, folder):
     """Export a model, and return its artifact and the bytes of the weights that were left out.
 
-    The decoder keeps one layer and the vision tower two. The caches, the embedding
+    The decoder keeps one layer and the vision tower a few. The caches, the embedding
     and the head keep their real size. Layers run in turn, and each frees its scratch memory for
     the next, so a layer that is left out adds only its weights.
     """
@@ -71,13 +71,17 @@ def convert(made, folder):
 
 
 def cut_tower(model):
-    """Keep two layers, of both kinds in Qwen's tower, and return the rest."""
+    """Keep a layer of each kind, and one more after every other kind. Return the rest.
+
+    Memory that a runtime holds from one layer for the next of its kind shows only then.
+    """
     if tower := getattr(model.model, "visual", None):
-        layers, tower.fullatt_block_indexes = tower.blocks, [1]
+        layers, kept, tower.fullatt_block_indexes = tower.blocks, 5, [1, 3]
     else:
         layers = next(m for m in model.model.vision_tower.modules() if hasattr(m, "layers")).layers
-    rest = list(layers[2:])
-    del layers[2:]
+        kept = 2
+    rest = list(layers[kept:])
+    del layers[kept:]
     return rest
 
 

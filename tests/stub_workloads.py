@@ -28,9 +28,9 @@ class Films(dict):
     def __init__(self, config):
         self._step = 28 if config.max_patches else 1
 
-    def new(self):
+    def new(self, size=None):
         n = next(_numbers)
-        size = (64 - n % 4) * self._step, 40 * self._step
+        size = size or ((64 - n % 4) * self._step, 40 * self._step)
         self[ref := ImageRef(str(n))] = Image.new("RGB", size, (n, 0, 0))
         return ref
 
@@ -66,6 +66,12 @@ def battery(films):
             for n in range(8)
             for want in (NextToken(YES_NO), Generate(8))
         ]
+
+
+def pictures(films):
+    """Only the vision tower runs. The thinnest picture has the most windows."""
+    for size in ((1792, 1120), (999, 777), (70_000, 28), (1400, 1400)):
+        yield [ask(Embed(), films.new(size))]
 
 
 def drafts(films):
@@ -127,13 +133,21 @@ def watch_placement():
     return placed
 
 
-def run(artifact, workloads, *, capacity=None, arena_each=False):
-    """`arena_each` brings back the options of the first release."""
+def run(artifact, workloads, *, capacity=None, arena_each=False, planned_reuse=False):
+    """`arena_each` brings back the options of the first release, and `planned_reuse` a default."""
     counts = cuda_stub.counts()
     counts.capacity = capacity or counts.capacity
     if arena_each:
         ort._share_memory = lambda *_: None
         ort._PROVIDERS["cuda"][1]["arena_extend_strategy"] = "kSameAsRequested"
+    if planned_reuse:
+        share = ort._share_memory
+
+        def with_reuse(library, options):
+            share(library, options)
+            options.enable_mem_reuse = True
+
+        ort._share_memory = with_reuse
     found = {"placed": watch_placement()}
     model = loading.from_artifact(artifact, "cuda").load()
     found["loaded"], passes = counts.now(), watch_passes(model, counts)

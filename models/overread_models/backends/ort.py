@@ -160,6 +160,8 @@ def _share_memory(ort: Any, options: Any) -> None:
     options.add_session_config_entry("session.use_device_allocator_for_initializers", "1")
     # A memory pattern is one more block for all of a pass, from the second pass of each shape on.
     options.enable_mem_pattern = False
+    # Its planner would hold a layer's buffers for the next layer of that kind, through all between.
+    options.enable_mem_reuse = False
 
 
 @cache

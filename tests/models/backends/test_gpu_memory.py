@@ -158,6 +158,18 @@ def test_more_graphs_need_no_more_scratch_as_they_did_with_an_arena_each(hollow,
     assert whole_peak(arena_each=True)[0] > promised(model)
 
 
+def test_a_tower_with_two_kinds_of_layer_holds_the_scratch_of_one_at_a_time(hollow, drive):
+    artifact, _, model = hollow("Lingshu 7B")
+
+    def scratch(**options):
+        found = drive(artifact, "pictures", **options)
+        assert found["pictures"]["errors"] == []
+        return found["pictures"]["peak"] - found["loaded"]["held"]
+
+    allowed = capacity.on_gpu(model, "onnx", capacity.usual_tokens(model)).scratch
+    assert scratch() <= allowed < scratch(planned_reuse=True)
+
+
 def test_a_gpu_that_is_too_small_halves_the_batch_and_then_says_so(hollow, drive):
     artifact = hollow("LLaVA-Med 7B").artifact
     weights = capacity.on_gpu(Dimensions.of_artifact(artifact), "onnx", 1).weights
