@@ -17,6 +17,8 @@ from overread_models.export.published import DTYPES
 from overread_models.families import family_named, qwen2_5_vl
 
 _SMALL = 2**16
+_PAGE = 2**21
+"""The driver hands out each large tensor in whole pages, as the stub does."""
 
 
 def checkpoint(family, precision, device="cpu"):
@@ -39,7 +41,7 @@ def checkpoint(family, precision, device="cpu"):
 
 
 def convert(made, folder):
-    """Export a model, and return its artifact and the bytes of the weights that were left out.
+    """Export a model, and return its artifact and the GPU memory of the weights left out.
 
     The decoder keeps one layer and the vision tower a few. The caches, the embedding
     and the head keep their real size. Layers run in turn, and each frees its scratch memory for
@@ -67,7 +69,8 @@ def convert(made, folder):
     artifact = Artifact(
         folder, "onnx", made.runtime_config, source, ParityPending(reason=""), files
     )
-    return artifact, sum(weights.nbytes for layer in left_out for weights in layer.parameters())
+    sizes = (weights.nbytes for layer in left_out for weights in layer.parameters())
+    return artifact, sum(-(-size // _PAGE) * _PAGE if size > _PAGE // 2 else size for size in sizes)
 
 
 def cut_tower(model):

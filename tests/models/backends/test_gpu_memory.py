@@ -120,9 +120,10 @@ def test_the_promise_is_from_the_models_real_dimensions(name, hollow, counted):
     apart = {"parameters": 0, "is_tied": False, "picture_scores": 0}
     assert replace(of_graphs, **apart) == replace(model, **apart)
     weights = capacity.on_gpu(of_graphs, "onnx", 1).weights
-    assert weights + left_out == pytest.approx(capacity.on_gpu(model, "onnx", 1).weights, rel=0.005)
+    # Whole pages add a little to the weights, which the rest of the promise has to cover.
+    assert 0.995 < (weights + left_out) / capacity.on_gpu(model, "onnx", 1).weights < 1.04
     loaded = counted(name)["loaded"]["held"]
-    assert loaded == pytest.approx(weights, rel=0.01)
+    assert loaded == pytest.approx(weights, rel=0.02)
 
 
 @every_model
