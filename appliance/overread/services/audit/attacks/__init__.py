@@ -1,0 +1,1 @@
+"""A site's own wordings for the safety probes: their file, and its starter."""
