@@ -14,6 +14,9 @@ from overread.core.run import Run, RunSpec
 OF_LABELS = "labels: "
 """How the line about a change of labels begins, among the changes from one attempt to the next."""
 
+_SHOWN_OTHERWISE = ("criteria", "limits", "adopted", "amendment", "profile", "select")
+"""The settings whose changes have lines of their own. The criteria show `limits` and `adopted`."""
+
 
 def first_attempt(run: Run, earlier: Sequence[Run]) -> Run:
     """Return the run whose plan was the last to be fixed before this model's answers were known.
@@ -49,6 +52,9 @@ def known_before_the_limits(run: Run, earlier: Sequence[Run]) -> str | None:
         first = next(each for each in asked if probe in each.spec.probes)
         if _limits_on(probe, first) != _limits_on(probe, run):
             return first.id
+    for each in asked:  # a use that did not pass can be dropped with no change of limit
+        if set(each.spec.plan.uses) - set(run.spec.plan.uses):
+            return each.id
     first = next((each for each in asked if may_share_cases(each, run)), run)
     return None if first.spec.plan.select == run.spec.plan.select else first.id
 
@@ -124,7 +130,7 @@ def _shares_name(model: ModelInfo, other: ModelInfo) -> bool:
 
 def _settings(plan: Plan) -> Iterator[tuple[str, str]]:
     for name, value in asdict(plan).items():
-        if name not in ("criteria", "amendment", "profile", "select"):
+        if name not in _SHOWN_OTHERWISE:
             if isinstance(value, dict):
                 settings = {f"{name}.{k}": v for k, v in value.items()}
             else:

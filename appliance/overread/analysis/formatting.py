@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 
+from overread.analysis import use_results
 from overread.analysis.attempts import OF_LABELS
 from overread.analysis.label_sources import sources_in_words
 from overread.analysis.profile_summary import label_of
@@ -46,6 +47,7 @@ def heading(results: Results) -> Iterator[tuple[str, str]]:
     yield "Judge", run_spec.judge.name
     if run_spec.plan.intended_use:
         yield "Intended use", run_spec.plan.intended_use
+    yield "Uses", use_results.in_words(results.uses)
     why = "" if results.decisions else ": the plan sets no limits, so nothing passes or fails"
     why = ", against example limits" if results.has_examples else why
     yield "Verdict", result(results.verdict) + why

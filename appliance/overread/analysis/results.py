@@ -33,6 +33,7 @@ from overread.analysis.results_record import (
 from overread.analysis.review.agreement import TaskAgreement
 from overread.analysis.review.review_state import ReviewState
 from overread.analysis.run_cautions import run_cautions
+from overread.analysis.use_results import UseResult, cautions_of, use_results
 from overread.battery.registry import Definitions
 from overread.core.definitions import probe_of
 from overread.core.observation import MetricValue
@@ -90,11 +91,18 @@ class Results:
     def has_examples(self) -> bool:
         return any(criterion.example for criterion in self.run.spec.plan.criteria)
 
+    @cached_property
+    def uses(self) -> list[UseResult]:
+        return use_results(self.rules, self.decisions)
+
     @property
     def verdict(self) -> Result:
-        """The overall result. Example limits, which no site has adopted, never give a pass."""
+        """The overall result. A pass needs adopted limits, and a pass for each use of the plan."""
         found = verdict(decision.result for decision in self.decisions)
-        return Result.INCONCLUSIVE if found is Result.PASS and self.has_examples else found
+        if found is not Result.PASS:
+            return found
+        lacking = any(each.asked and each.result is not Result.PASS for each in self.uses)
+        return Result.INCONCLUSIVE if lacking or self.has_examples else found
 
     @property
     def requests(self) -> dict[str, int]:
@@ -150,6 +158,7 @@ class Results:
                 "Example limits are in use. The papers set none and this site has not adopted "
                 "them, so they can never give an overall pass."
             )
+        notes += cautions_of(self.uses)
         notes += run_cautions(self.run)
         if has_doubtful_failure(self.run, self.decisions):
             notes.append(" ".join(DOUBTFUL_FAILURE))
@@ -227,6 +236,7 @@ class Results:
             halved_batches=run.stats.halved_batches,
             flip_floor=self.flip_floor,
             criteria=list(map(CriterionResult.of, self.decisions)),
+            uses=self.uses,
             metrics=[MetricResult.of(figure, self.unchecked(figure)) for figure in self.figures],
             not_assessed=[
                 SkippedProbe(probe=p, reason=why) for p, why in run_spec.not_assessed.items()

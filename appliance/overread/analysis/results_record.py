@@ -9,6 +9,7 @@ from overread.analysis.label_sources import LabelSummary
 from overread.analysis.local_prevalence import LocalPrevalence
 from overread.analysis.profile_summary import ProfileSummary
 from overread.analysis.review.agreement import TaskAgreement
+from overread.analysis.use_results import UseResult
 from overread.core.cohort_counts import RunCohort
 from overread.core.model_info import JudgeInfo, ModelInfo
 from overread.core.observation import MetricValue
@@ -86,6 +87,7 @@ class ResultsRecord(Record):
     halved_batches: int | None
     flip_floor: FlipFloor
     criteria: Sequence[CriterionResult]
+    uses: Sequence[UseResult]
     metrics: Sequence[MetricResult]
     not_assessed: Sequence[SkippedProbe]
     remarks: Mapping[str, Sequence[str]]

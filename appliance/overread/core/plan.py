@@ -87,6 +87,28 @@ class Result(StrEnum):
     NOT_ASSESSED = "not_assessed"
 
 
+class Use(StrEnum):
+    """What a site would use a model for."""
+
+    FLAGGING = "flagging"
+    DRAFTING = "drafting"
+    QUESTIONS = "questions"
+
+    @property
+    def phrase(self) -> str:
+        return _PHRASES[self]
+
+
+_PHRASES = {
+    Use.FLAGGING: "flagging findings",
+    Use.DRAFTING: "drafting reports",
+    Use.QUESTIONS: "answering questions",
+}
+_Use: TypeAlias = Annotated[
+    Use, BeforeValidator(lambda name: name.strip().lower() if isinstance(name, str) else name)
+]
+
+
 @with_config(_CONFIG)
 @dataclass(frozen=True, slots=True)
 class Criterion:
@@ -151,6 +173,9 @@ class Plan:
         amendment: Why this plan differs from the last attempt's.
         profile: How the model is deployed. It comes from a file of its own.
         select: The cases that the run is about, before `limit` samples them. None means all.
+        uses: What the model would be used for. The verdict is a pass only if each is covered.
+        limits: The site's numbers for the limits that the uses bring, by name.
+        adopted: The site takes those limits as its own. Until then they are examples.
     """
 
     probes: Annotated[tuple[_Probe, ...], _UNIQUE] = ()
@@ -175,6 +200,9 @@ class Plan:
     amendment: _Text = ""
     profile: Profile | None = None
     select: Annotated[Selection | None, AfterValidator(_with_a_rule)] = None
+    uses: Annotated[tuple[_Use, ...], _UNIQUE] = ()
+    limits: Mapping[StrictStr, _Fraction] = field(default_factory=dict)
+    adopted: StrictBool = False
 
     def sample_size(self, probe: str) -> int:
         return self.samples.get(probe, self.samples.get("default", DEFAULT_SAMPLE))

@@ -15,7 +15,7 @@ from overread.core.run import Run
 from overread.core.selection import select
 from overread.core.stored_requests import key_of
 from overread.services.audit.locking import added_since
-from overread.services.audit.plans import plan_settings, read_plan
+from overread.services.audit.plans import plan_settings, read_plan, with_uses_as_in
 from overread.services.audit.spec import PlanOverrides
 from overread.vault.store import Vault
 
@@ -31,8 +31,8 @@ _FIXED = (
 )
 """Settings whose change would put other requests to the model, whatever the probes."""
 
-_INHERITED = (*_FIXED, "probes", "findings", "samples", "scope")
-"""Settings that say what to ask. Where an amended plan leaves one out, it stays the run's."""
+_INHERITED = (*_FIXED, "probes", "findings", "samples", "scope", "uses")
+"""Settings that say what to ask, and why. One that an amended plan leaves out stays the run's."""
 
 _REMEDY = (
     "Leave that as it was, or run a new audit. Unless the model is on a server, that reuses every "
@@ -46,10 +46,14 @@ def amended_plan(run: Run, source: Path | Plan | None, overrides: PlanOverrides)
     plan = read_plan(source or replace(was, amendment=""), overrides)
     if isinstance(source, Path):
         stated = plan_settings(source).keys() | overrides.as_settings().keys()
-        plan = replace(plan, **{n: getattr(was, n) for n in _INHERITED if n not in stated})
+        inherited = {name: getattr(was, name) for name in _INHERITED if name not in stated}
+        # The second time, it undoes the larger samples that a use would bring to a new audit.
+        plan = replace(with_uses_as_in(run, replace(plan, **inherited)), **inherited)
     elif source is None:
         kept = (each for each in plan.criteria if not each.example or _is_asked(each, plan))
         plan = replace(plan, criteria=tuple(kept))
+    else:
+        plan = with_uses_as_in(run, plan)
     return was if plan == replace(was, amendment="") else plan
 
 

@@ -10,10 +10,13 @@ from string import Template
 from typing import Any
 
 from overread.analysis import readiness
+from overread.analysis.cohort_summary import summarise_cohort
 from overread.analysis.run_cohort import summarise_run
 from overread.battery.probe import Setup
 from overread.battery.probes.swap import unmatched_swaps
 from overread.battery.registry import example_criteria, metrics, planned_probes, probes
+from overread.battery.uses.criteria import Offered, brings_criteria, with_use_criteria
+from overread.battery.uses.limits import require_known_limits
 from overread.core.cohort import YES_NO, Case, Cohort, ImageRef, Item
 from overread.core.cohort_counts import RunCohort
 from overread.core.definitions import probe_of
@@ -21,6 +24,7 @@ from overread.core.errors import PlanError
 from overread.core.plan import DECLARATIONS, DEFAULT_SAMPLE, Plan
 from overread.core.plan_format import FORMAT, parse_plan
 from overread.core.profile_format import parse_profile
+from overread.core.run import Run
 from overread.core.selection import select
 from overread.core.study_report import ReportSettings
 from overread.judge.tasks.registry import TASKS
@@ -43,6 +47,7 @@ def read_plan(source: Path | Plan | None, overrides: PlanOverrides | None = None
         settings["profile"] = parse_profile(stated)
     plan = parse_plan(settings)
     planned_probes(plan)
+    require_known_limits(plan)
     return plan
 
 
@@ -53,6 +58,20 @@ def plan_settings(path: Path) -> dict[str, object]:
 
 def with_examples(plan: Plan, cohort: Cohort) -> Plan:
     return replace(plan, criteria=tuple(example_criteria(plan, cohort)))
+
+
+def with_uses(plan: Plan, selected: Cohort, *, takes_questions: bool) -> Plan:
+    """Return the plan with the criteria that its uses bring, for the cases that it selects."""
+    if not brings_criteria(plan):
+        return plan
+    counts = summarise_cohort(selected, selected.findings, [])
+    return with_use_criteria(plan, Offered.by(counts, takes_questions=takes_questions))
+
+
+def with_uses_as_in(run: Run, plan: Plan) -> Plan:
+    """Return the plan with the criteria that its uses bring, for a run's cases and model."""
+    takes_questions = "questions" in run.spec.abilities
+    return with_use_criteria(plan, Offered.by(run.spec.cohort, takes_questions=takes_questions))
 
 
 def with_examples_for(vault: Vault, cohort: str, plan: Plan) -> Plan:
@@ -90,6 +109,7 @@ def counts_and_warnings(vault: Vault, cohort: str, plan: Plan) -> tuple[RunCohor
     able = frozenset({"questions", "continuations", *tuple(TASKS)})
     whole = vault.cohorts.load(cohort)
     setup = setup_of(vault, whole, plan, able)
+    setup = replace(setup, plan=with_uses(plan, setup.cohort, takes_questions=True))
     vault.log.record("plan.check", cohort=cohort)
     counts = summarise_run(setup, whole)
     return counts, list(readiness.warnings(replace(setup, pairs=unmatched_swaps(setup)), counts))

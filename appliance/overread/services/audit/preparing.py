@@ -20,7 +20,7 @@ from overread.services.audit import pair_mining
 from overread.services.audit.cost_estimate import WorkCounter, estimate_cost
 from overread.services.audit.locking import lock_run
 from overread.services.audit.pair_mining import Encoders, encoders_for
-from overread.services.audit.plans import read_plan, setup_of, with_examples
+from overread.services.audit.plans import read_plan, setup_of, with_examples, with_uses
 from overread.services.audit.profiles.identity import with_profile
 from overread.services.audit.request_limits import Checked, check_requests
 from overread.services.audit.spec import AuditSpec
@@ -86,6 +86,8 @@ def prepare_audit(
     selected = setup_of(vault, cohort, plan, frozenset()).cohort
     if spec.plan is None:
         plan = with_examples(plan, selected)
+    takes_questions = "questions" in models.abilities if models else not spec.reports
+    plan = with_uses(plan, selected, takes_questions=takes_questions)
     counts_errors = any(ERRORS in probe.needs for probe in planned_probes(plan))
     weights = error_weights(folders) if counts_errors else model_written_weights()
     if models:

@@ -24,7 +24,7 @@ from overread.services.audit.locking import (
     summarise_again,
 )
 from overread.services.audit.pair_mining import Encoders
-from overread.services.audit.plans import read_plan
+from overread.services.audit.plans import read_plan, with_uses_as_in
 from overread.services.audit.preparing import Models, closed_reply_tokens, load_judge_of_run
 from overread.services.audit.request_limits import Checked, check_requests
 from overread.services.audit.run_setup import setup_of_run
@@ -42,6 +42,8 @@ def resumable_run(vault: Vault, spec: AuditSpec) -> Run:
     run = vault.runs.get(spec.resume)
     run_spec = run.spec
     plan = read_plan(spec.plan or run_spec.plan, spec.overrides)
+    if spec.plan:
+        plan = with_uses_as_in(run, plan)
     if plan.profile not in (None, run_spec.plan.profile):
         raise PlanError(
             f"Run {run.id} was locked with {'another' if run_spec.plan.profile else 'no'} profile.",
