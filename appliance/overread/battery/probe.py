@@ -4,6 +4,7 @@ from collections.abc import Callable, Generator, Iterable, Mapping, Sequence, Se
 from dataclasses import dataclass, field, fields, replace
 from typing import TypeAlias, TypeVar
 
+from overread.battery.holdout import judged
 from overread.battery.metric import Metric
 from overread.core.cohort import Cohort, Item
 from overread.core.definitions import LEFT_OUT, POOLED, ProbeDefinition, Slicing
@@ -74,6 +75,7 @@ class Setup:
             does not go by it.
         weights: How much an error about each finding matters in a draft.
         has_site_words: The judge reads with a vocabulary of the site's own.
+        picked: Each finding's threshold, once the run has picked those that have a target.
     """
 
     cohort: Cohort
@@ -86,6 +88,7 @@ class Setup:
     unheeded_list: str = ""
     weights: ErrorWeights = field(default_factory=model_written_weights)
     has_site_words: bool = False
+    picked: Mapping[str, float] = field(default_factory=dict)
 
     @property
     def prevalence(self) -> dict[str, str]:
@@ -111,6 +114,8 @@ class Probe(ProbeDefinition):
         needs_whole_replies: It looks for something in free text, which might come at the very end.
         starts_with_drafts: Its trials first ask for whole reports, which a local model is given
             many studies at a time.
+        heeds_threshold: It reads the answers about findings at the plan's threshold, and so leaves
+            out the patients on whom one is picked.
         flip_rates: Its metrics that rounding puts a floor under. The first has an observation for
             each question.
         levels: Slices that are reported even when nothing falls in them.
@@ -135,6 +140,7 @@ class Probe(ProbeDefinition):
     needs: Sequence[str] = ("questions",)
     needs_whole_replies: bool = False
     starts_with_drafts: bool = False
+    heeds_threshold: bool = False
     flip_rates: Sequence[str] = ()
     levels: Mapping[str, Sequence[str]] = field(default_factory=dict)
     examples: Sequence[Criterion] = ()
@@ -169,6 +175,8 @@ class Probe(ProbeDefinition):
         A vendor's drafts cost nothing to get, so only a size for this very probe samples them.
         """
         plan = setup.plan
+        if self.heeds_threshold and plan.threshold is not None:
+            setup = replace(setup, cohort=judged(setup.cohort, plan))
         if "questions" not in setup.abilities and self.id not in plan.samples:
             return setup
         if not self.is_sampled(plan.samples) or not (own := self.suited(setup.cohort, plan)).cases:

@@ -21,6 +21,7 @@ from overread.core.definitions import (
 from overread.core.errors import PlanError, join_names
 from overread.core.plan import Criterion, Plan, same_level
 from overread.core.run import Run
+from overread.core.threshold import ROC
 from overread.stats.resampling import RANGES
 
 _PROTECTED = ("age", "race", "sex")
@@ -81,7 +82,8 @@ def planned_probes(plan: Plan) -> list[Probe]:
         )
     for criterion in plan.criteria:
         _check(criterion)
-    return [probe for name, probe in probes().items() if name in (plan.probes or probes())]
+    named = {*(plan.probes or probes()), *([] if plan.threshold is None else [ROC])}
+    return [probe for name, probe in probes().items() if name in named]
 
 
 def obstacle(probe: Probe, setup: Setup) -> str | None:

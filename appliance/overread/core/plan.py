@@ -23,6 +23,7 @@ from pydantic_core import PydanticCustomError
 from overread.core.cohort import finding_key
 from overread.core.profile import Profile
 from overread.core.selection_rules import Selection
+from overread.core.threshold import Threshold
 
 DECLARATIONS = {
     "licence": "The model's licence",
@@ -168,6 +169,7 @@ class Plan:
         scope: The images that the model is meant for, in words.
         out_of_scope: A cohort of other images.
         prevalence: Each finding's share among the site's patients.
+        threshold: The probability of yes from which a finding counts as flagged.
         margin: How much worse than another a model may be, and still be non-inferior.
         unmentioned: What a finding that a drafted report leaves out counts as.
         amendment: Why this plan differs from the last attempt's.
@@ -192,6 +194,7 @@ class Plan:
     scope: _Text = ""
     out_of_scope: _Text = ""
     pairs: Mining = field(default_factory=Mining)
+    threshold: Threshold | None = None
     margin: _Fraction | None = None
     unmentioned: Literal["absent", "unreadable"] = "absent"
     declared: Annotated[Mapping[str, _Text], AfterValidator(_declarable)] = field(

@@ -12,6 +12,7 @@ from pydantic_core import ErrorDetails
 from overread.core.errors import PlanError, join_names
 from overread.core.plan import DECLARATIONS, LONGEST_TEXT, Criterion, Mining, Plan
 from overread.core.selection_rules import OLDEST, Selection
+from overread.core.threshold import HOW_TO_STATE
 
 FORMAT = 1
 
@@ -39,6 +40,7 @@ _EXPECTED = {
     "prevalence": "a table of fractions, such as effusion = 0.08",
     "samples": "a table of numbers of images, such as noise = 100",
     "declared": f"a table of texts of up to {LONGEST_TEXT} characters",
+    "threshold": HOW_TO_STATE,
     "pairs": "a table of settings",
     "encoder": "a fetched model's name, or a folder",
     "criteria": "[[criteria]] tables",
