@@ -159,7 +159,9 @@ def test_a_plan_with_no_uses_passes_as_before_and_says_which_were_tested(ward):
 
 def test_a_use_alone_passes_once_adopted_and_its_file_resumes_the_run(ward, tmp_path):
     plan = 'uses = ["Flagging"]\nfindings = ["pneumothorax"]\nlimit = 60\n'
-    (file := tmp_path / "plan.toml").write_text(plan + 'probes = ["factuality", "fairness", "swap"]')
+    (file := tmp_path / "plan.toml").write_text(
+        plan + 'probes = ["factuality", "fairness", "swap"]'
+    )
     models = Models(Answering(ward, right).handle)
     first = audited(ward, models, cohort="chest", plan=file)
     assert {each.result for each in first.decisions} == {"pass"}
