@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from PIL import Image, ImageDraw, ImageFont, ImageOps, ImageStat
 
 from overread.core.cohort import Framing, ImageRef, Perturbation
+from overread.ingest.images.written_order import write_order
 
 _BORDER = 0.1
 """A mask leaves this share of the image uncovered on each side."""
@@ -40,7 +41,7 @@ def _edited(view: ImageRef, stored: Callable[[ImageRef], Image.Image]) -> Image.
         "noise": _add_noise,
         "blank": _blank,
         "mask": _mask,
-        "writing": _write_text,
+        "writing": write_order if edit.amount else _write_text,
         "mirror": _mirror,
     }
     return editors[edit.kind](stored(view.stored).copy(), edit)
