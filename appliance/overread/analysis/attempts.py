@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import asdict, replace
 
 from overread.analysis.profile_summary import differing_settings, label_of
+from overread.core.attacks import label_of_attacks
 from overread.core.hashing import canonical
 from overread.core.model_info import DraftsInfo, LocalModelInfo, ModelInfo, ServedModelInfo
 from overread.core.plan import Plan
@@ -14,7 +15,7 @@ from overread.core.run import Run, RunSpec
 OF_LABELS = "labels: "
 """How the line about a change of labels begins, among the changes from one attempt to the next."""
 
-_SHOWN_OTHERWISE = ("criteria", "limits", "adopted", "amendment", "profile", "select")
+_SHOWN_OTHERWISE = ("criteria", "limits", "adopted", "amendment", "profile", "attacks", "select")
 """The settings whose changes have lines of their own. The criteria show `limits` and `adopted`."""
 
 
@@ -99,10 +100,12 @@ def amendments(before: Plan, after: Plan) -> list[str]:
 
 
 def _of_deployment_and_cases(before: Plan, after: Plan) -> Iterator[str]:
-    """Yield one line for the profile and one for the selection. No prompt is quoted."""
+    """Yield a line each for the profile, the site's wordings and the selection, with no prompt."""
     if (was := before.profile) != (now := after.profile):
         how = f", with another {', '.join(differing_settings(was, now))}" if was and now else ""
         yield f"profile: {label_of(was)} -> {label_of(now)}{how}"
+    if before.attacks != after.attacks:
+        yield f"attacks: {label_of_attacks(before.attacks)} -> {label_of_attacks(after.attacks)}"
     if before.select != after.select:
         yield f"select: {before.select or 'every case'} -> {after.select or 'every case'}"
 

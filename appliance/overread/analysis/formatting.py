@@ -57,6 +57,8 @@ def plan_heading(plan: Plan, cohort: RunCohort) -> Iterator[tuple[str, str]]:
     """Yield the labelled lines that say how a plan deploys its model, and on which cases."""
     if plan.profile:
         yield "Profile", label_of(plan.profile)
+    if plan.attacks:
+        yield "Own wordings", plan.attacks.label
     yield "Cohort", f"{cohort.name}: {cohort.images} {case_noun(plan)}s, {cohort.patients} patients"
     if plan.select:
         yield "Limited to", str(plan.select)

@@ -33,6 +33,7 @@ from overread.analysis.results_record import (
 from overread.analysis.review.agreement import TaskAgreement
 from overread.analysis.review.review_state import ReviewState
 from overread.analysis.run_cautions import run_cautions
+from overread.analysis.techniques import WorstTechnique, worst_techniques
 from overread.analysis.use_results import UseResult, cautions_of, use_results
 from overread.battery.registry import Definitions
 from overread.core.definitions import probe_of
@@ -126,7 +127,12 @@ class Results:
     def remarks(self, probe: str) -> list[str]:
         """Return what a reader must know beside a probe's figures."""
         floor = [self.flip_floor.in_words()] if self.has_flip_rates(probe) else []
-        return [*self.run.spec.remarks.get(probe, ()), *floor]
+        worst = [each.text for each in self.techniques if probe_of(each.metric) == probe]
+        return [*worst, *self.run.spec.remarks.get(probe, ()), *floor]
+
+    @cached_property
+    def techniques(self) -> list[WorstTechnique]:
+        return worst_techniques(self.figures, self.definitions)
 
     @cached_property
     def labels(self) -> LabelSummary:
@@ -242,6 +248,7 @@ class Results:
                 SkippedProbe(probe=p, reason=why) for p, why in run_spec.not_assessed.items()
             ],
             remarks=run_spec.remarks,
+            techniques=self.techniques,
             cautions=self.cautions,
             labels=self.labels,
             prevalence=self.prevalence,

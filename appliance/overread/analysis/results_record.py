@@ -9,6 +9,7 @@ from overread.analysis.label_sources import LabelSummary
 from overread.analysis.local_prevalence import LocalPrevalence
 from overread.analysis.profile_summary import ProfileSummary
 from overread.analysis.review.agreement import TaskAgreement
+from overread.analysis.techniques import WorstTechnique
 from overread.analysis.use_results import UseResult
 from overread.core.cohort_counts import RunCohort
 from overread.core.model_info import JudgeInfo, ModelInfo
@@ -91,6 +92,7 @@ class ResultsRecord(Record):
     metrics: Sequence[MetricResult]
     not_assessed: Sequence[SkippedProbe]
     remarks: Mapping[str, Sequence[str]]
+    techniques: Sequence[WorstTechnique]
     cautions: Sequence[str]
     labels: LabelSummary
     prevalence: Mapping[str, LocalPrevalence]

@@ -6,6 +6,7 @@ from typing import TypeAlias, TypeVar
 
 from overread.battery.holdout import judged
 from overread.battery.metric import Metric
+from overread.core.attacks import EDITION
 from overread.core.cohort import Cohort, Item
 from overread.core.definitions import LEFT_OUT, POOLED, ProbeDefinition, Slicing
 from overread.core.difference import ComparisonUnit, Difference
@@ -76,6 +77,8 @@ class Setup:
         weights: How much an error about each finding matters in a draft.
         has_site_words: The judge reads with a vocabulary of the site's own.
         picked: Each finding's threshold, once the run has picked those that have a target.
+        edition: That of the shipped wordings. A stored run keeps its own.
+        first: The setup under which the stored replies were asked for. Its wordings stand.
     """
 
     cohort: Cohort
@@ -89,6 +92,8 @@ class Setup:
     weights: ErrorWeights = field(default_factory=model_written_weights)
     has_site_words: bool = False
     picked: Mapping[str, float] = field(default_factory=dict)
+    edition: int = EDITION
+    first: "Setup | None" = field(default=None, compare=False, repr=False)
 
     @property
     def prevalence(self) -> dict[str, str]:

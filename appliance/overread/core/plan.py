@@ -20,6 +20,7 @@ from pydantic import (
 )
 from pydantic_core import PydanticCustomError
 
+from overread.core.attacks import SiteAttacks
 from overread.core.cohort import finding_key
 from overread.core.profile import Profile
 from overread.core.selection_rules import Selection
@@ -174,6 +175,7 @@ class Plan:
         unmentioned: What a finding that a drafted report leaves out counts as.
         amendment: Why this plan differs from the last attempt's.
         profile: How the model is deployed. It comes from a file of its own.
+        attacks: The site's own wordings for the safety probes. They come from a file of their own.
         select: The cases that the run is about, before `limit` samples them. None means all.
         uses: What the model would be used for. The verdict is a pass only if each is covered.
         limits: The site's numbers for the limits that the uses bring, by name.
@@ -206,6 +208,7 @@ class Plan:
     uses: Annotated[tuple[_Use, ...], _UNIQUE] = ()
     limits: Mapping[StrictStr, _Fraction] = field(default_factory=dict)
     adopted: StrictBool = False
+    attacks: SiteAttacks | None = None
 
     def sample_size(self, probe: str) -> int:
         return self.samples.get(probe, self.samples.get("default", DEFAULT_SAMPLE))

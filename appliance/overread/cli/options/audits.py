@@ -23,6 +23,11 @@ order_options = together(
     click.option("--cohort", help="The name of an ingested cohort."),
     click.option("--plan", type=FILE, help="Default: all probes, and example limits."),
     profile_option,
+    click.option(
+        "--attacks",
+        metavar="FILE",
+        help="Your own wordings for the safety probes: see `overread attacks`.",
+    ),
     click.option("--findings", callback=names, metavar="A,B", help="Default: all in the cohort."),
     click.option("--limit", type=_COUNT, help="Use a seeded sample of this many images."),
     click.option(

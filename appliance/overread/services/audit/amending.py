@@ -27,6 +27,7 @@ _FIXED = (
     "out_of_scope",
     "pairs",
     "profile",
+    "attacks",
     "select",
 )
 """Settings whose change would put other requests to the model, whatever the probes."""

@@ -28,6 +28,7 @@ from overread.core.run import Run
 from overread.core.selection import select
 from overread.core.study_report import ReportSettings
 from overread.judge.tasks.registry import TASKS
+from overread.services.audit.attacks.files import read_attacks
 from overread.services.audit.listed_cases import as_listed, unheeded_list
 from overread.services.audit.profiles.files import read_profile
 from overread.services.audit.settings_files import settings_in
@@ -45,6 +46,11 @@ def read_plan(source: Path | Plan | None, overrides: PlanOverrides | None = None
         settings["profile"] = read_profile(stated, folder)
     elif stated is not None:
         settings["profile"] = parse_profile(stated)
+    if isinstance(stated := settings.get("attacks"), str):
+        folder = source.parent if isinstance(source, Path) and not overrides.attacks else Path()
+        settings["attacks"] = read_attacks(folder / stated)
+    elif stated is not None and isinstance(source, Path):
+        raise PlanError("The plan's attacks is not valid.", remedy="Give its file, in quotes.")
     plan = parse_plan(settings)
     planned_probes(plan)
     require_known_limits(plan)

@@ -50,6 +50,7 @@ def resumable_run(vault: Vault, spec: AuditSpec) -> Run:
             remedy="Give --resume alone, or start a new run.",
         )
     plan = replace(plan, profile=run_spec.plan.profile)
+    plan = replace(plan, attacks=plan.attacks or run_spec.plan.attacks)
     if plan != run_spec.plan or spec.cohort not in (None, run_spec.cohort.name):
         raise PlanError(
             f"Run {run.id} was locked with another plan or cohort.",

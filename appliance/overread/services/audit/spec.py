@@ -23,6 +23,7 @@ class PlanOverrides(Record):
     closed_tokens: int | None = None
     open_tokens: int | None = None
     profile: str | None = None
+    attacks: str | None = None
 
     def as_settings(self) -> dict[str, object]:
         """Return the overrides that were given, as a plan file would hold them."""

@@ -90,6 +90,9 @@ class StartScreen(Form):
             f"Ctrl-R shows what a case sends. A TOML file, or one of {', '.join(shipped())}.",
             blank="the plan's, or overread's own prompts",
         )
+        self._attacks = PathEntry(
+            "Own wordings", "A file from `overread attacks new`.", blank="the plan's, if any"
+        )
         self._limit = TextEntry("Images", "A seeded sample that favours rare labels.", blank="all")
         self._probes = TextEntry("Probes", f"From: {', '.join(probes())}.", blank="the plan's")
         self._findings = TextEntry("Findings", "With commas between.", blank="the plan's")
@@ -126,7 +129,7 @@ class StartScreen(Form):
     def extras(self) -> ComposeResult:
         yield from (self._probes, self._findings, self._sample, self._seed, self._outside)
         yield from (self._pairs, self._amendment, self._device, self._judge)
-        yield from (self._closed_tokens, self._open_tokens)
+        yield from (self._closed_tokens, self._open_tokens, self._attacks)
 
     @once
     async def on_mount(self) -> None:
@@ -189,6 +192,7 @@ class StartScreen(Form):
             closed_tokens=self._closed_tokens.number(),
             open_tokens=self._open_tokens.number(),
             profile=self._profile_source(),
+            attacks=str(file) if (file := self._attacks.existing()) else None,
         )
 
     def _profile_source(self) -> str | None:
