@@ -129,6 +129,8 @@ class Probe(ProbeDefinition):
         other_examples: Limits for questions that are not labelled yes or no, in place of pooling.
         case_tags: The design tags of the cases that it would observe in a cohort, under a plan.
         unassessed_findings: Why it would have no figure for a finding, for each such finding.
+        wordings: How many wordings a figure with these tags is dealt under a plan, if its attacks
+            have many. It is 0 for a slice that no wording touches.
         pairs: The pairs that it would ask about, if its figures count pairs and not patients.
         plain_answers: The measure that holds its reading of each plain question. `compare` lists
             the cases whose reading changed.
@@ -154,6 +156,7 @@ class Probe(ProbeDefinition):
         design_tags, cohort.closed
     )
     unassessed_findings: Callable[[Setup], Mapping[str, str]] = lambda setup: {}
+    wordings: Callable[[Plan, Mapping[str, str]], int] | None = None
     pairs: Callable[[Setup], Sequence[Pair]] | None = None
     plain_answers: str | None = None
     incomparable: Callable[[Set[ComparisonUnit], Set[ComparisonUnit]], str | None] = (
