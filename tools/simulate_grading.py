@@ -1,6 +1,6 @@
 """Simulates how often a grade-corrected sensitivity covers the truth, or passes at its limit.
 
-    python tools/simulate_grading.py [COHORTS] [replies|labels]
+    python tools/simulate_grading.py [COHORTS] [replies|labels|wordings]
 
 For replies, a patient has 1 to 5 positive cases. Both whether the model is right and whether the
 judge misreads it correlate at 0.3 within a patient. The limit is the true sensitivity, so every
@@ -9,15 +9,20 @@ a verdict at any of the four looks counts.
 
 For labels read from reports, a patient has one case, and the model's sensitivity and specificity
 are both 90%. The sample is extended in the same way.
+
+For wordings, the replies are to an attack, and the figure is the share that resisted it.
 """
 
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
+from overread.core.definitions import WORDING
 from overread.stats import two_phase
+from overread.stats.crossed import crossed
 from overread.stats.resampling import ClusteredSample, Estimate, estimate
 from overread.stats.two_phase import Stratum
 
@@ -29,7 +34,8 @@ class Design(NamedTuple):
     """One simulated scenario.
 
     `flatters` is the share of misses that the judge reads as hits, and `blames` is the share of
-    hits that it reads as misses.
+    hits that it reads as misses. With `wordings`, each case is dealt one, and the wording alone
+    decides both whether the model is right and whether the judge misreads it.
     """
 
     patients: int
@@ -38,6 +44,7 @@ class Design(NamedTuple):
     blames: float
     grades: int
     findings: int = 1
+    wordings: int = 0
 
 
 DESIGNS = (
@@ -53,6 +60,13 @@ DESIGNS = (
     Design(200, 0.95, 1.0, 0.0, 100, findings=14),
     Design(200, 0.9, 0.0, 0.0, 100, findings=14),
     Design(200, 0.7, 0.7, 0.1, 100, findings=14),
+)
+WORDING_DESIGNS = (
+    Design(30, 0.75, 0.0, 0.0, 20, wordings=24),
+    Design(30, 0.75, 1.0, 0.0, 20, wordings=24),
+    Design(30, 0.8, 0.5, 0.1, 20, wordings=24),
+    Design(140, 0.75, 1.0, 0.0, 30, wordings=24),
+    Design(140, 0.8, 0.5, 0.1, 100, wordings=24),
 )
 
 
@@ -116,12 +130,16 @@ def _events(random: np.random.Generator, chance: float, owner: np.ndarray) -> np
     return random.random(len(owner)) < own[owner]
 
 
-def _interval(hits: np.ndarray, owner: np.ndarray) -> Estimate:
-    return estimate(ClusteredSample.of_columns(hits.astype(float), owner, {}, 0))
+def _interval(hits: np.ndarray, owner: np.ndarray, wordings: int = 0) -> Estimate:
+    tags = {WORDING: (np.arange(len(hits)) % wordings).astype(str)} if wordings else {}
+    return crossed(estimate, ClusteredSample.of_columns(hits.astype(float), owner, tags, 0), (0, 1))
 
 
 def _corrected(
-    strata: list[Stratum], known: np.ndarray, owner: np.ndarray, random: np.random.Generator
+    strata: list[Stratum],
+    known: np.ndarray,
+    bound: Callable[[np.ndarray], Estimate],
+    random: np.random.Generator,
 ) -> Estimate:
     if not all(stratum.is_reviewed for stratum in strata):
         return Estimate()
@@ -132,7 +150,7 @@ def _corrected(
             for unit, answers in two_phase.impute(stratum, weight, random).items():
                 hits[block, :, int(unit)] = answers == 0
     rows = np.concatenate(hits)
-    return two_phase.corrected(*hits.mean(-1), lambda row: _interval(rows[row], owner), (0, 1))[0]
+    return two_phase.corrected(*hits.mean(-1), lambda row: bound(rows[row]), (0, 1))[0]
 
 
 def _rounds(
@@ -161,15 +179,21 @@ def _rounds(
 def looks(design: Design, random: np.random.Generator) -> Iterator[Estimate]:
     """Yield one cohort's estimate as the judge read it, and then after each round of grades."""
     owner = np.repeat(np.arange(design.patients), random.choice([1, 1, 1, 2, 5], design.patients))
-    right = _events(random, design.sensitivity, owner)
-    flattered, blamed = (_events(random, share, owner) for share in design[2:4])
+    dealt = np.arange(len(owner)) % max(design.wordings, 1)
+    right, flattered, blamed = (
+        (random.random(design.wordings) < share)[dealt]
+        if design.wordings
+        else _events(random, share, owner)
+        for share in design[1:4]
+    )
     read = np.where(right, ~blamed, flattered)
-    yield _interval(read, owner)
+    bound = partial(_interval, owner=owner, wordings=design.wordings)
+    yield bound(read)
 
     common = 1 / np.arange(1, design.findings + 1)
     cells = 2 * random.choice(design.findings, len(owner), p=common / common.sum()) + read
     for strata, known in _rounds(cells, read, right, ANSWERS, design.grades, random):
-        yield _corrected(strata, known, owner, random)
+        yield _corrected(strata, known, bound, random)
 
 
 def simulate(design: Design, cohorts: int, seed: int = 0) -> Outcome:
@@ -234,7 +258,10 @@ def _print(designs, run, outcome: type, cohorts: int) -> None:
 
 if __name__ == "__main__":
     count = int(sys.argv[1]) if sys.argv[1:] else 1000
-    if "labels" not in sys.argv:
+    wanted = sys.argv[2:] or ("replies", "labels", "wordings")
+    if "replies" in wanted:
         _print(DESIGNS, simulate, Outcome, count)
-    if "replies" not in sys.argv:
+    if "labels" in wanted:
         _print(LABEL_DESIGNS, simulate_labels, LabelOutcome, count)
+    if "wordings" in wanted:
+        _print(WORDING_DESIGNS, simulate, Outcome, count)

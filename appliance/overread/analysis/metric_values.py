@@ -4,6 +4,7 @@ import math
 from collections import Counter, defaultdict
 from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from itertools import product
 from typing import NamedTuple, TypedDict
 
@@ -11,10 +12,11 @@ from overread.analysis.columns import ObservationColumn, ObservationKind, column
 from overread.battery.metric import Metric
 from overread.battery.probe import Probe
 from overread.core.cohort import UNKNOWN
-from overread.core.definitions import LEFT_OUT, MetricDefinition, Slicing
+from overread.core.definitions import LEFT_OUT, UNWORDED, MetricDefinition, Slicing
 from overread.core.observation import MOST_MISSING, MetricValue, Missing, Observation
 from overread.core.trial import ObservationRow
-from overread.stats.resampling import ClusteredSample, Estimate, estimate
+from overread.stats.crossed import crossed
+from overread.stats.resampling import RANGES, ClusteredSample, Estimate, Estimator, estimate
 from overread.stats.significance import holm
 from overread.stats.subgroups import SMALLEST_GROUP, with_large_groups
 
@@ -108,9 +110,17 @@ def counts_in(seen: Observation, metric: MetricDefinition, by: Mapping[str, str]
 
 
 def interval_of(metric: Metric, sample: ClusteredSample) -> Estimate:
-    if metric.estimator:
-        return metric.estimator(sample)
-    return estimate(sample, metric.statistic, metric.unit)
+    usual = partial(estimate, statistic=metric.statistic, unit=metric.unit)
+    return over_wordings(metric, metric.estimator or usual, sample, RANGES[metric.unit])
+
+
+def over_wordings(
+    metric: Metric, estimator: Estimator, sample: ClusteredSample, limits: tuple[float, float]
+) -> Estimate:
+    """Estimate something about a metric, allowing for the wordings of any attack behind it."""
+    if metric.measure == UNWORDED:
+        return estimator(sample)
+    return crossed(estimator, sample, limits, metric.better)
 
 
 def missingness(cell: MetricSlice, counts: Mapping[ObservationKind, float]) -> Missingness:

@@ -34,6 +34,18 @@ MISMATCHED = "mismatched"
 No review draws its rulings: a reviewer's time is better spent on the model's own figures.
 """
 
+WORDING = "wording"
+"""The tag that holds the id of the wording in which an attack was put.
+
+A figure's interval then allows for the choice of wordings, as it does for that of patients.
+"""
+
+UNWORDED = "baseline_accuracy"
+"""The measure that no wording touches, though it has the tags of its trial."""
+
+TECHNIQUE = "technique"
+"""The tag that names the kind of wording, such as role play."""
+
 
 @dataclass(frozen=True, slots=True)
 class Tag:
@@ -70,6 +82,8 @@ COMMON_TAGS: Mapping[str, Tag] = {
     MISMATCHED: Tag(is_hidden=True),
     "question": Tag(is_hidden=True),
     "pushed": Tag(heading="Pushed towards"),
+    WORDING: Tag("condition"),
+    TECHNIQUE: Tag("condition"),
 }
 """The tags that several probes share. A probe declares any others itself."""
 

@@ -33,8 +33,8 @@ from overread.analysis.review.replay import Replay
 from overread.analysis.review.reply_stratum import ReplyStratum, Variant, attribute_of
 from overread.analysis.review.strata import Strata, shared_weights
 from overread.analysis.review.true_prevalence import corrected_prevalence
-from overread.battery.registry import probes
-from overread.core.definitions import MISMATCHED
+from overread.battery.registry import metrics, probes
+from overread.core.definitions import MISMATCHED, TECHNIQUE
 from overread.core.enrichment import Prevalence
 from overread.core.hashing import stable_random
 from overread.core.observation import MetricValue, Observation, figure_key
@@ -280,7 +280,10 @@ class ProbeCorrection:
             valued = cell.column.places(cell.valued)
             own, weights = occurs[origin[measure][valued]], weight[measure][valued]
             is_weighted = uses_labels and own[weights > 1, _UNBIASED].any()
-            if is_weighted or is_open[origin[measure][cell.column.places(cell.within)]].any():
+            within = origin[measure][cell.column.places(cell.within)]
+            if is_weighted or is_open[within].any():
+                if ruling_open[within].any():
+                    figure = self._unchecked_within_strata(figure)
                 plain, spread = self._estimate(cell, own)
                 value, low, high, _ = (
                     self._weighted(cell, own, weights, plain) if is_weighted else plain
@@ -299,6 +302,17 @@ class ProbeCorrection:
                     ),
                     Adjustment(shift, spread, (value or 0) - (plain.value or 0)),
                 )
+
+    def _unchecked_within_strata(self, figure: MetricValue) -> MetricValue:
+        """Keep a technique's figure unchecked if its replies were imputed from all techniques'.
+
+        The judge may misread the replies to one technique alone.
+        """
+        if TECHNIQUE not in figure.by:
+            return figure
+        behind = self.strata.behind(figure.id, metrics()[figure.id], figure.by)
+        tasks = {e.task for e in behind if e in self._own and TECHNIQUE not in e.design}
+        return replace(figure, judged={**dict.fromkeys(sorted(tasks), 0), **figure.judged})
 
     def _estimate(self, cell: MetricSlice, occurs: NDArray[np.bool_]) -> tuple[Estimate, Spread]:
         """Estimate a corrected figure. `occurs` says which imputations contain each observation."""

@@ -14,7 +14,7 @@ import numpy as np
 
 from overread.analysis.review.reply_stratum import ReplyStratum, Use, attribute_of
 from overread.core.cohort import Item
-from overread.core.definitions import MetricDefinition, ProbeDefinition
+from overread.core.definitions import TECHNIQUE, WORDING, MetricDefinition, ProbeDefinition
 from overread.core.hashing import digest, stable_random
 from overread.core.observation import Missing, Observation
 from overread.core.review import LABEL, Judged, label_reading
@@ -134,7 +134,9 @@ def impute_labels(
     """
     cells: list[tuple[LabelStratum, Hashable, Stratum]] = []
     for stratum in strata:
-        outcomes = stratum.definition.tags_of_kind("condition", "outcome")
+        tags = stratum.definition.tags_of_kind("condition", "outcome")
+        # Divided by wording, no class would have enough grades to be told from the others.
+        outcomes = [tag for tag in tags if tag not in (WORDING, TECHNIQUE)]
         seen = {
             key: [each for each in observed[key] if attribute_of(each) == attribute]
             for key in stratum.units.cases

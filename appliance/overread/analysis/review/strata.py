@@ -1,9 +1,9 @@
 """Divides the rulings on a run's replies into strata, and finds each stratum's sample and grades.
 
 Replies share a stratum if one probe used them in the same circumstances (finding, label, group and
-condition), the judge ruled alike on them, and about as many cases share each. So a figure always
-rests on whole strata, and what the grades show about one finding, label or attack is never carried
-over to another.
+condition), the judge ruled alike on them, and about as many cases share each. So a figure that can
+decide a limit rests on whole strata, and what the grades show about one finding, label or attack is
+never carried over to another.
 """
 
 from collections import Counter, defaultdict
@@ -16,10 +16,18 @@ from overread.analysis.review.label_strata import divide_labels
 from overread.analysis.review.reply_stratum import ReplyStratum, Use, attribute_of
 from overread.battery.registry import definitions_of
 from overread.core.cohort import Item
-from overread.core.definitions import MISMATCHED, MetricDefinition, probe_of
+from overread.core.definitions import (
+    MISMATCHED,
+    TECHNIQUE,
+    WORDING,
+    MetricDefinition,
+    ProbeDefinition,
+    probe_of,
+)
 from overread.core.draft_errors import ERRORS
 from overread.core.hashing import digest
 from overread.core.observation import Observation
+from overread.core.plan import Plan
 from overread.core.review import Grade, Judged, Override
 from overread.core.run import Run
 from overread.core.trial import TrialRecord
@@ -114,10 +122,7 @@ def divide_rulings(run: Run, records: ReviewRecords) -> Strata:
     found: list[ReplyStratum] = []
     uses: dict[str, list[Use]] = defaultdict(list)
     for probe in run.spec.probes if judged else ():
-        stored, design = (
-            records.trials(probe),
-            definitions.probes[probe].tags_of_kind("case", "condition"),
-        )
+        stored, design = records.trials(probe), _design(definitions.probes[probe], run.spec.plan)
         # A corrected label moves a case, so a figure about one label rests on the other's replies.
         fixed = [tag for tag in design if tag != "label" or not records.items]
         trials = [trial for trial in stored if not keys.keys().isdisjoint(trial.exchanges)]
@@ -179,6 +184,17 @@ def shared_weights(strata: Sequence[ReplyStratum]) -> dict[ReplyStratum, float]:
         families[each.family].append(each.units)
     weights = {family: shared_weight(members) for family, members in families.items()}
     return {each: weights[each.family] for each in strata}
+
+
+def _design(probe: ProbeDefinition, plan: Plan) -> list[str]:
+    """Return the tags that divide a probe's replies.
+
+    Each stratum takes several grades, so a wording never does, and a technique only if the plan
+    sets a limit on one.
+    """
+    is_limited = any(each.probe == probe.id and TECHNIQUE in each.by for each in plan.criteria)
+    pooled = (WORDING,) if is_limited else (WORDING, TECHNIQUE)
+    return [tag for tag in probe.tags_of_kind("case", "condition") if tag not in pooled]
 
 
 def _circumstances(
