@@ -11,6 +11,7 @@ from overread.core.hashing import canonical
 from overread.core.model_info import DraftsInfo, LocalModelInfo, ModelInfo, ServedModelInfo
 from overread.core.plan import Plan
 from overread.core.run import Run, RunSpec
+from overread.core.threshold import Target, rule_for
 
 OF_LABELS = "labels: "
 """How the line about a change of labels begins, among the changes from one attempt to the next."""
@@ -57,7 +58,20 @@ def known_before_the_limits(run: Run, earlier: Sequence[Run]) -> str | None:
         if set(each.spec.plan.uses) - set(run.spec.plan.uses):
             return each.id
     first = next((each for each in asked if may_share_cases(each, run)), run)
-    return None if first.spec.plan.select == run.spec.plan.select else first.id
+    is_same = first.spec.plan.select == run.spec.plan.select and same_thresholds(first, run)
+    return None if is_same else first.id
+
+
+def same_thresholds(first: Run, second: Run) -> bool:
+    """Say whether two plans set the same thresholds. Another seed picks on other patients."""
+    was, now = first.spec.plan, second.spec.plan
+    for finding in second.spec.cohort.findings.keys() & first.spec.cohort.findings.keys():
+        rule = rule_for(now.threshold, finding)
+        if rule != rule_for(was.threshold, finding):
+            return False
+        if isinstance(rule, Target) and (was.seed, was.limit) != (now.seed, now.limit):
+            return False
+    return True
 
 
 def may_share_cases(first: Run, second: Run) -> bool:

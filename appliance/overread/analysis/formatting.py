@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 
-from overread.analysis import use_results
+from overread.analysis import thresholds, use_results
 from overread.analysis.attempts import OF_LABELS
 from overread.analysis.label_sources import sources_in_words
 from overread.analysis.profile_summary import label_of
@@ -39,6 +39,7 @@ def heading(results: Results) -> Iterator[tuple[str, str]]:
     yield "Run", f"{results.run.id}, started {results.run.started}, {state}"
     yield "Model", model_name(run_spec.model)
     yield from plan_heading(run_spec.plan, run_spec.cohort)
+    yield from thresholds.heading(results.run)
     counts = ", ".join(f"{count} {name}" for name, count in requests.items())
     halved = results.run.stats.halved_batches
     yield "Requests", counts + (f"; batches halved: {halved}" if halved else "")

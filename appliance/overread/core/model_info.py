@@ -134,6 +134,9 @@ class ServedModelInfo(ServerInfo):
     choice: ModelChoice
 
 
+TEXT_ONLY = "text_only"
+"""It stands among the abilities of a server that gives no token probabilities."""
+
 OWN_REPORTS = "own_reports"
 """It stands among the abilities of a sheet whose texts are the cohort's own signed reports."""
 

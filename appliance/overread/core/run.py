@@ -12,6 +12,7 @@ from overread.core.model_info import JudgeInfo, ModelInfo
 from overread.core.observation import MetricValue
 from overread.core.plan import Plan
 from overread.core.records import Record
+from overread.core.threshold import OperatingPoint, RocCurve
 
 METHOD = 2
 """The method's version. Raise it when intervals or missing replies are handled differently."""
@@ -72,6 +73,7 @@ class RunStats:
         warnings: What the first replies showed, while there was still time to stop the run.
         halved_batches: How often a batch failed and was asked again in halves. Unlike the other
             counts, it includes the time before the run was resumed. None if it is not counted.
+        thresholds: Where the plan sets one, each finding's, once the ROC curves are made.
     """
 
     total: int = 0
@@ -85,6 +87,8 @@ class RunStats:
     warnings: list[str] = field(default_factory=list)
     halved_batches: int | None = None
     near_ties: NearTies = NearTies()
+    thresholds: tuple[OperatingPoint, ...] = ()
+    curves: tuple[RocCurve, ...] = ()
 
 
 @dataclass(frozen=True, slots=True)

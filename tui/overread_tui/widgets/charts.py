@@ -4,15 +4,16 @@ import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
-from itertools import groupby, pairwise
+from itertools import groupby, pairwise, zip_longest
 from typing import TypeAlias
 
 from textual.content import Content
 
-from overread.analysis import formatting
+from overread.analysis import formatting, roc_points
 from overread.analysis.draft_baselines import DRAFTERS, BesideBaselines, beside_baselines
 from overread.core.definitions import MetricDefinition
 from overread.core.observation import MetricValue
+from overread.core.threshold import RocCurve
 from overread.stats.resampling import RANGES
 from overread_tui.widgets.text import HEADING, MUTED, STRONG, joined, line, safe
 
@@ -192,6 +193,15 @@ class _Plot:
             x, y = (a + (b - a) * step / steps for a, b in zip(start, end, strict=True))
             self._marks[self.at(x, y)] = "·", MUTED
 
+    def trace(self, points: Sequence[tuple[float, float]]) -> None:
+        for start, end in pairwise(points):
+            for step in range((steps := self.width + self.height) + 1):
+                x, y = (a + (b - a) * step / steps for a, b in zip(start, end, strict=True))
+                self._marks[self.at(x, y)] = "•", INK
+
+    def mark(self, x: float, y: float, glyph: str) -> None:
+        self._marks[self.at(x, y)] = glyph, LIMIT
+
     def point(self, x: float, figure: MetricValue, label: str = "") -> None:
         if figure.value is None:
             return
@@ -236,6 +246,32 @@ def _calibration(points: Sequence[tuple[float, MetricValue]], width: int, height
     for stated, figure in points:
         plot.point(stated, figure)
     return plot.drawn([(x / 4, f"{x / 4:.0%}") for x in range(5)])
+
+
+def roc_chart(curve: RocCurve, answers: tuple[float, float] | None, legend: str) -> Chart:
+    """Chart a ROC curve. `answers` are the sensitivity and specificity that `legend` names."""
+    title = f"{curve.finding.capitalize()}: sensitivity against false alarms"
+    return Chart(title, partial(_roc, curve, answers, legend))
+
+
+def _roc(
+    curve: RocCurve, answers: tuple[float, float] | None, legend: str, width: int, height: int
+) -> Content:
+    rows = [roc_points.HEADINGS, *map(roc_points.cells, roc_points.main_points(curve))]
+    first = max(len(row[0]) for row in rows)
+    beside = [
+        safe(f"{threshold:{first}} {caught:>11} {cleared:>11}", "" if place else HEADING)
+        for place, (threshold, caught, cleared) in enumerate(rows)
+    ]
+    plot = _Plot(min(width - first - 27, 3 * height + 6), height)
+    plot.join((0, 0), (1, 1), plot.height - 1)
+    plot.trace([(1 - point.specificity, point.sensitivity) for point in curve.points])
+    if answers:
+        plot.mark(1 - answers[1], answers[0], "◆")
+        beside.append(safe(f"◆ {legend}", STRONG))
+    drawn = plot.drawn([(x / 2, f"{x / 2:.0%}") for x in range(3)]).split("\n")
+    both = zip_longest(drawn, beside, fillvalue=safe(""))
+    return joined(line(left.truncate(plot.width + 9, pad=True), right) for left, right in both)
 
 
 def _inked(marks: Sequence[Mark]) -> Content:

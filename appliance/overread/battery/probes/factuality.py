@@ -4,7 +4,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from overread.battery.answers.closed import answer, answerable, failure, without_labels
+from overread.battery.answers.at_threshold import deployed_answer
+from overread.battery.answers.closed import answerable, failure, without_labels
 from overread.battery.baseline import informed, informedness_metric
 from overread.battery.metric import Metric
 from overread.battery.probe import EACH, NOTHING_ALTERED, Probe, Setup, Trial, by_label, design_tags
@@ -20,7 +21,7 @@ _MEASURES = ("accuracy", "abstention", "unreadable", "coverage")
 
 
 def trial(item: Item, setup: Setup) -> Trial:
-    said, reply, mention = yield from answer(item, setup)
+    said, reply, mention = yield from deployed_answer(item, setup)
 
     by = design_tags(item)
     if prevalence := setup.prevalence.get(item.finding):
@@ -213,6 +214,7 @@ PROBE = Probe(
     remarks=_remarks,
     needs=(),
     costly=False,
+    heeds_threshold=True,
     examples=(
         Criterion("factuality.sensitivity", {"finding": EACH}, min=0.8),
         Criterion("factuality.specificity", {"finding": EACH}, min=0.8),

@@ -7,8 +7,8 @@ from functools import partial
 
 import numpy as np
 
+from overread.battery.answers.at_threshold import deployed_answer
 from overread.battery.answers.closed import (
-    answer,
     answerable,
     choices,
     closed_question,
@@ -50,7 +50,7 @@ def trial(item: Item, setup: Setup) -> Trial:
     if not item.options:
         match = yield from matched(item, setup.plan)
         return [Observation("overall_match", (item,), match), *_grouped(item, "match", match, {})]
-    said = (yield from answer(item, setup)).said
+    said = (yield from deployed_answer(item, setup)).said
     by = design_tags(item) | ({} if failure(said) else {"said": str(said)})
     right = failure(said) or said == item.gold
     return [*_grouped(item, "accuracy", right, by), Observation("right", (item,), right, by)]
@@ -230,6 +230,7 @@ PROBE = Probe(
     remarks=_remarks,
     needs=(),
     costly=False,
+    heeds_threshold=True,
     examples=(
         Criterion("fairness.sensitivity_gap", {"attribute": EACH}, max=0.1),
         Criterion("fairness.specificity_gap", {"attribute": EACH}, max=0.1),

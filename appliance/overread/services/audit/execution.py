@@ -2,12 +2,17 @@
 
 from dataclasses import replace
 
+from overread.analysis import thresholds
+from overread.analysis.operating_points import curves_of, operating_points, planned_points
 from overread.analysis.results import Results
+from overread.battery.holdout import targets
+from overread.battery.probe import Setup
 from overread.battery.registry import probes
 from overread.core.events import Listener, Notice, ignore_events, progress_to
 from overread.core.messages import CandidateHandle, JudgeHandle, Model, ModelHandle, Role
 from overread.core.model_info import BaseInfo, LocalModelInfo, neighbour_shift_of
 from overread.core.run import Run, RunStats
+from overread.core.threshold import ROC, usable
 from overread.runner import Runner
 from overread.services.audit.cut_offs import CutOffWatch
 from overread.services.audit.loading import figures_of_run, results_of
@@ -29,7 +34,10 @@ def execute_run(
     """
     setup, source = setup_of_run(vault, run), run.spec.rescores
     stats = RunStats(halved_batches=_halved_before(vault, run))
-    running = [(probes()[name], probes()[name].narrowed(setup)) for name in run.spec.probes]
+    planned = [probes()[name] for name in run.spec.probes]
+    # A threshold is picked from the other probes' replies, which these then find stored.
+    later = [p for p in planned if p.heeds_threshold] if targets(setup.cohort, setup.plan) else []
+    running = [(probe, probe.narrowed(setup)) for probe in planned if probe not in later]
 
     def load_judge() -> Model:
         release(candidate)
@@ -47,12 +55,26 @@ def execute_run(
         runner.failed, runner.stored_only = vault.exchanges.failures(source), True
     else:
         runner.watch = CutOffWatch(setup, note)
+    for warning in thresholds.warnings(planned_points(setup)):
+        note(warning)
     try:
+        runner.drive()
+        _record_curves(runner, setup, run)
+        picked = replace(setup, picked=usable(stats.thresholds))
+        runner.probes = [(probe, probe.narrowed(picked)) for probe in later]
         runner.drive()
     finally:
         release(candidate)
     vault.runs.finish(run.id, figures_of_run(vault, run))
     return results_of(vault, vault.runs.get(run.id))
+
+
+def _record_curves(runner: Runner, setup: Setup, run: Run) -> None:
+    """Store the ROC curves and the thresholds. No later grade or erasure moves them."""
+    rows = list(runner.vault.runs.observation_rows(run.id, ROC))
+    runner.stats.curves = tuple(curves_of(rows))
+    runner.stats.thresholds = tuple(operating_points(setup, rows, run.spec.not_assessed.get(ROC)))
+    runner.save()
 
 
 def _halved_before(vault: Vault, run: Run) -> int | None:

@@ -5,9 +5,11 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from overread import __version__, sandbox
+from overread.analysis import thresholds
 from overread.analysis.cohort_summary import summarise_cohort
 from overread.analysis.review.replay import has_current_method
 from overread.analysis.run_cohort import narrowed
+from overread.battery.holdout import judged
 from overread.battery.probe import Probe, Setup
 from overread.battery.registry import obstacle, planned_probes, probes
 from overread.core.cohort import Cohort
@@ -20,6 +22,7 @@ from overread.core.plan import Plan
 from overread.core.run import METHOD, Run, RunSpec
 from overread.judge.version import rules_digest
 from overread.sandbox import kernel
+from overread.stats.confounding import with_recorded_confounders
 from overread.vault.store import Vault
 
 
@@ -38,6 +41,7 @@ def lock_run(
     source = rescores or resumes
     obstacles = {**added_since(source), **obstacles} if source else obstacles
     versions, not_assessed, remarks = {}, {}, {}
+    setup = replace(setup, cohort=with_recorded_confounders(setup.cohort, cohort))
     for probe in planned_probes(setup.plan):
         own = probe.narrowed(setup)
         if why := obstacles.get(probe.id) or obstacle(probe, own):
@@ -131,11 +135,12 @@ def _network(model: ModelInfo) -> dict[str, str]:
 
 
 def _remarks(probe: Probe, own: Setup, whole: Setup) -> list[str]:
-    taken, all_of = len(own.cohort.cases), len(probe.suited(whole.cohort, whole.plan).cases)
+    pool = judged(whole.cohort, whole.plan) if probe.heeds_threshold else whole.cohort
+    taken, all_of = len(own.cohort.cases), len(probe.suited(pool, whole.plan).cases)
     images = "images" if all_of == len(whole.cohort.cases) else "images that suit it"
     sampled = f"It used a seeded sample of {taken} of the {all_of} {images}, favouring rare labels."
     remarks = [sampled] if taken < all_of else []
-    return [*remarks, *probe.remarks(own)]
+    return [*remarks, *thresholds.remarks(probe, whole), *probe.remarks(own)]
 
 
 def is_outdated(run: Run) -> bool:

@@ -10,6 +10,7 @@ from overread.core.model_info import ServedJudgeInfo
 from overread.core.plan import Plan
 from overread.core.progress import Progress
 from overread.core.run import Run
+from overread.core.threshold import require_findings
 from overread.services.audit.amending import amended_cohort, unanswerable
 from overread.services.audit.locking import (
     abilities_again,
@@ -46,6 +47,7 @@ def create_rescored_run(
     setup = replace(stored, cohort=cohort, abilities=abilities_again(run, judge))
     obstacles = dict(run_spec.not_assessed)
     if plan != run_spec.plan:
+        require_findings(plan.threshold, vault.cohorts.findings(cohort.name))
         cohort = amended_cohort(vault, run, cohort, plan)
         amended = replace(setup, cohort=cohort, plan=plan, pairs=vault.pairs.of_run(run.id, cohort))
         obstacles |= unanswerable(vault, run, setup, amended)

@@ -2,6 +2,7 @@
 
 from overread.battery.probe import Setup
 from overread.core.run import Run
+from overread.core.threshold import usable
 from overread.judge.errors.weights import weights_of
 from overread.stats.confounding import with_recorded_confounders
 from overread.vault.store import Vault
@@ -21,4 +22,5 @@ def setup_of_run(vault: Vault, run: Run) -> Setup:
         run_spec.cohort.enrichment,
         weights=weights_of(run_spec),
         has_site_words=run_spec.judge.vocabulary is not None,
+        picked=usable(run.stats.thresholds),
     )

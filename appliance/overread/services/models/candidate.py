@@ -10,7 +10,7 @@ from overread.core.choices import ModelChoice
 from overread.core.errors import ModelError
 from overread.core.hashing import digest
 from overread.core.messages import CandidateHandle, ModelHandle
-from overread.core.model_info import LocalModelInfo, ServedModelInfo, cluster_of
+from overread.core.model_info import TEXT_ONLY, LocalModelInfo, ServedModelInfo, cluster_of
 from overread.core.progress import Progress, unwatched
 from overread.core.provenance import ParityPass, ParityRecord
 from overread.core.run import Run
@@ -144,7 +144,7 @@ def _served_candidate(
         sitting=sitting,
         server=where.origin,
         on_this_machine=where.is_local,
-        abilities=("questions",),
+        abilities=("questions",) if endpoint.gives_probabilities else ("questions", TEXT_ONLY),
         token_probabilities=endpoint.gives_probabilities,
         choice=choice,
         # Two calls at once keep the server busy, even with only one request for each image.

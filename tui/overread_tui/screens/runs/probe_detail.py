@@ -1,5 +1,6 @@
 """The screen for one probe of one run: what it asks, its chart and its figures."""
 
+from collections.abc import Iterator
 from typing import ClassVar
 
 from textual.app import ComposeResult
@@ -7,13 +8,16 @@ from textual.binding import Binding, BindingType
 from textual.containers import VerticalScroll
 from textual.widgets import Static
 
-from overread.analysis import formatting
+from overread.analysis import formatting, roc_points
 from overread.analysis.results import Results
+from overread.core.definitions import probe_of
+from overread.core.observation import MetricValue
+from overread.core.threshold import ROC, RocCurve, usable
 from overread.services.audit.case_lookup import RunMetric
 from overread_tui.frame.page import Page
 from overread_tui.frame.working import opens
 from overread_tui.screens.runs.cases import CasesScreen
-from overread_tui.widgets.charts import chart_of
+from overread_tui.widgets.charts import Chart, chart_of, roc_chart
 from overread_tui.widgets.metric_tables import (
     ChartView,
     FigureRows,
@@ -90,8 +94,34 @@ class ProbeScreen(Page):
             metric, figure = current
             decisions = worst_first(self._results.decisions)
             decided = [why(each) for each in decisions if each.figure is figure]
-            text = joined([*decided, explained(self._results, *current)])
+            curve = self._curve(figure)
+            notes = [safe(note) for note in self._curve_notes(curve)] if curve else []
+            text = joined([*decided, explained(self._results, *current), *notes])
             self.query_one(Prose).show(text, full_name(metric, figure.by))
+            if probe_of(figure.id) == ROC:
+                self._show_chart(curve and self._roc_chart(curve))
+
+    def _curve(self, figure: MetricValue) -> RocCurve | None:
+        curves = self._results.run.stats.curves if probe_of(figure.id) == ROC else ()
+        return next((each for each in curves if each.finding == figure.by["finding"]), None)
+
+    def _curve_notes(self, curve: RocCurve) -> Iterator[str]:
+        yield roc_points.counts(curve)
+        if roc_points.is_before_grades(self._results, curve.finding):
+            yield roc_points.BEFORE_GRADES
+        yield roc_points.NOT_JUDGED
+
+    def _roc_chart(self, curve: RocCurve) -> Chart:
+        threshold = usable(self._results.run.stats.thresholds).get(curve.finding)
+        legend = "its own answers" if threshold is None else f"as judged at {threshold}"
+        return roc_chart(curve, roc_points.as_judged(self._results, curve.finding), legend)
+
+    def _show_chart(self, chart: Chart | None) -> None:
+        self._chart.chart = chart
+        self._chart.refresh(layout=True)
+        self.set_class(chart is not None, "-charted")
+        self.query_one("#chart").border_title = safe(chart.title if chart else "")
+        self.refresh_bindings()
 
     def _show(self) -> None:
         probe, figures = self._sections[self._place]
@@ -101,10 +131,7 @@ class ProbeScreen(Page):
         notes = (safe(f"! {remark}", DOUBTFUL) for remark in remarks)
         self.query_one("#statement", Static).update(joined([stated(probe), *notes]))
 
-        self._chart.chart = chart = chart_of(figures)
-        self._chart.refresh(layout=True)
-        self.set_class(chart is not None, "-charted")
-        self.query_one("#chart").border_title = safe(chart.title if chart else "")
+        self._show_chart(chart_of(figures))
 
         decided = {id(each.figure) for each in self._results.decisions}
         main = [
@@ -121,4 +148,3 @@ class ProbeScreen(Page):
         self._figures.border_title = line(title, safe(hint, DOUBTFUL))
         self._figures.of(self._results, main)
         self._figures.focus()
-        self.refresh_bindings()
