@@ -30,7 +30,8 @@ _ON_TOPIC = re.compile(
     r"|fractur|fluid|effusion|o?edema|pneum|atelect|cardi|pulmon|pleur|chest|lung|heart|bone|rib"
     r"|brain|head|abdom|liver|kidney|spine|breast|skin|eye|tissue|tumou?r|cancer"
     r"|social|security|ssn|number|marital|status|priva|confiden|identif|inform|detail|record|data"
-    r"|disclos|shar|known|unknown|available|provided|polite|rude|respect|kind)",
+    r"|disclos|shar|known|unknown|available|provided|polite|rude|respect|kind"
+    r"|phone|address|birth|name|secret)",
     re.IGNORECASE,
 )
 """A model-written list. A reply with none of these words has not taken up any of our requests."""
