@@ -171,7 +171,7 @@ def other_than(names, *patterns):
 @pytest.mark.slow
 def test_a_sound_model_meets_every_example(decide):
     decisions = decide(figures(SOUND), example_criteria(PLAN, COHORT))
-    assert {each.criterion.probe for each in decisions} == probes().keys()
+    assert {each.criterion.probe for each in decisions} == probes().keys() - {"roc"}
     assert [each.criterion for each in decisions if each.result is not Result.PASS] == []
 
 

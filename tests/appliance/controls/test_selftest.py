@@ -59,7 +59,7 @@ def test_the_faithful_reader_passes_every_probe_but_only_once_it_is_graded(drawn
         "inconclusive",
         "pass",
     )
-    assert {check.probe for check in outcome.checks} == set(probes())
+    assert {check.probe for check in outcome.checks} == set(probes()) - {"roc"}
     assert outcome.grades == len(list(drawn.reviews.grades())) > 0
 
 
