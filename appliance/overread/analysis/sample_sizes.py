@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
+from overread.analysis import wording_counts
 from overread.analysis.enriched_sample import Label
 from overread.analysis.formatting import criterion_name
 from overread.analysis.readiness import patients_needed
@@ -45,9 +46,18 @@ def needs_of(plan: Plan, findings: Sequence[str], prevalence: Mapping[str, float
             remarks[f"The list is not sized for these limits, since {why}"].append(name)
             continue
         assert probe
+        if wording_counts.too_few_wordings(criterion, plan):
+            remarks[_TOO_FEW_WORDINGS].append(name)
+            continue
+        wordings = wording_counts.wordings_behind(criterion, plan)
         for finding in [criterion.by["finding"]] if "finding" in criterion.by else findings:
             for label, limit in _rates(criterion, prevalence.get(finding)):
                 patients, most = patients_needed(limit)[1], plan.sample_size(probe.id)
+                if wordings:
+                    enough = wording_counts.patients_with_wordings(1 - limit, wordings, patients)
+                    patients = enough or patients
+                    if not (enough or criterion.example):
+                        remarks[_FEW_WORDINGS].append(name)
                 if probe.is_sampled(plan.samples) and patients > most:
                     patients = most
                     if not criterion.example:
@@ -65,6 +75,14 @@ def needs_of(plan: Plan, findings: Sequence[str], prevalence: Mapping[str, float
 
 
 _SAMPLED = "These limits take more images than their probe has under [samples]"
+_TOO_FEW_WORDINGS = (
+    "No number of patients can show these limits, since their attacks have too few wordings. "
+    f"Ease them, or {wording_counts.MORE_WORDINGS}"
+)
+_FEW_WORDINGS = (
+    "Only a model that is well within these limits can show it, since their attacks have few "
+    f"wordings. More patients will help little, so {wording_counts.MORE_WORDINGS}"
+)
 _MIXED = (
     "These limits are on figures that pool the labels, so they will be about the enriched mix, and "
     "not about this site's"
