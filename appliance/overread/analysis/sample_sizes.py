@@ -12,7 +12,9 @@ from overread.battery.registry import metrics, planned_probes, probes
 from overread.core.cohort import YES_NO
 from overread.core.errors import join_names
 from overread.core.plan import Criterion, Plan
+from overread.core.threshold import Target, rule_for
 from overread.stats import estimators
+from overread.stats.roc import positives_needed
 
 DEFAULT_LIMIT = 0.8
 """The sensitivity and specificity that a finding with no limit of its own is sized for."""
@@ -71,6 +73,12 @@ def needs_of(plan: Plan, findings: Sequence[str], prevalence: Mapping[str, float
         for finding in sorted({*findings, *(finding for finding, _ in found)})
         for label in YES_NO
     }
+    for (finding, label), need in labels.items():
+        if isinstance(rule := rule_for(plan.threshold, finding), Target):
+            # About half of the patients are set aside to pick the threshold on.
+            least = positives_needed(rule.sensitivity) if label == "yes" else 0
+            why = f"{need.criterion}, doubled to pick a threshold"
+            labels[finding, label] = Need(2 * max(need.patients, least), why)
     return Needs(labels, [f"{what}: {_some(names)}." for what, names in remarks.items()])
 
 
