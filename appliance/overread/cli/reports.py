@@ -8,10 +8,10 @@ import click
 
 from overread.cli.options import FILE, FOLDER, NEW_FILE, json_option, together, user_option
 from overread.cli.options.unlocking import unlock_vault
-from overread.cli.output import print_line
+from overread.cli.output import print_line, print_notice
 from overread.cli.output.reports import emit_signed, show_signed
 from overread.core.clock import now
-from overread.report.attestation import attest
+from overread.report.attestation import needs_a_reason
 from overread.report.signed_report import (
     SignedReport,
 )
@@ -24,6 +24,7 @@ class _SigningFlags(TypedDict):
     conditions: tuple[str, ...]
     review_date: str | None
     certificates: tuple[Path, ...]
+    reason: str | None
 
 
 _signing_options = together(
@@ -42,6 +43,11 @@ _signing_options = together(
         multiple=True,
         metavar="TEXT",
         help="A condition of approval. Repeat it for more.",
+    ),
+    click.option(
+        "--reason",
+        metavar="TEXT",
+        help="Why you decide so. It is signed. Give it to approve a run that did not pass.",
     ),
     click.option("--review-date", metavar="YYYY-MM-DD", help="When to review the decision again."),
     click.option(
@@ -116,11 +122,18 @@ def certificate_request(out: Path, subject: str | None) -> None:
 
 def _check_statement(stated: signatures.Signing) -> signatures.Signing:
     """Refuse a mistyped meaning, condition or date before the passphrase is asked for."""
-    attest(stated.meaning, tuple(stated.conditions), stated.review_date, today=now()[:10])
+    stated.attested(today=now()[:10])
     return stated
 
 
 def _show_written(report: SignedReport, out: Path, as_json: bool) -> None:
+    own, verdict = report.signers[-1], report.heading.verdict
+    if needs_a_reason(own.meaning, verdict) and not own.reason:
+        print_notice(
+            f"Warning: you approved a run that did not pass (it is {verdict.replace('_', ' ')}), "
+            "and gave no reason. Page 1 says so.\n"
+            'To record one, sign again into a new folder, with --reason "...".'
+        )
     if as_json:
         return emit_signed(report, out=str(out))
     show_signed(report)

@@ -12,6 +12,7 @@ from overread.report.signed_report import (
 CONDITIONAL = "approved with conditions"
 MEANINGS = ("reviewed", "approved", CONDITIONAL, "rejected")
 MOST_CONDITIONS, LONGEST_CONDITION = 20, 500
+LONGEST_REASON = 1000
 
 
 @dataclass(frozen=True, slots=True)
@@ -21,10 +22,16 @@ class Attestation:
     meaning: str
     conditions: tuple[str, ...]
     review_date: str | None
+    reason: str | None
 
 
 def attest(
-    meaning: str, conditions: tuple[str, ...] = (), review_date: str | None = None, *, today: str
+    meaning: str,
+    conditions: tuple[str, ...] = (),
+    review_date: str | None = None,
+    why: str | None = None,
+    *,
+    today: str,
 ) -> Attestation:
     """Check what a signer typed, and return it in one spelling."""
     meaning = " ".join(meaning.lower().replace("-", " ").replace("_", " ").split())
@@ -42,13 +49,26 @@ def attest(
         raise OverreadError(
             "A plain approval has no conditions.", remedy="Give --meaning approved-with-conditions."
         )
-    return Attestation(
-        meaning, conditions, _parse_review_date(review_date, today) if review_date else None
-    )
+    why = printable(" ".join((why or "").split()))
+    if len(why) > LONGEST_REASON:
+        raise OverreadError(
+            "The reason is too long.", remedy=f"Give up to {LONGEST_REASON:,} characters."
+        )
+    day = _parse_review_date(review_date, today) if review_date else None
+    return Attestation(meaning, conditions, day, why or None)
+
+
+def needs_a_reason(meaning: str, verdict: str) -> bool:
+    """Say whether a signature approves a run that did not pass."""
+    return meaning.startswith("approved") and verdict != "pass"
 
 
 def reason(signature: Signature) -> str:
-    """Return a signature's statement as one line, which a PDF reader shows beside it."""
+    """Return a signature's statement as one line, which a PDF reader shows beside it.
+
+    Every release checks this line, so it leaves out the signer's own reason, which the manifest
+    covers and page 1 prints.
+    """
     parts = [signature.meaning.capitalize()]
     parts += (f"Condition: {condition.rstrip('.')}" for condition in signature.conditions)
     if signature.review_date:

@@ -10,6 +10,8 @@ from pydantic_core import to_jsonable_python
 from overread.analysis.cohort_cautions import sample_of
 from overread.analysis.comparison.paired import Comparison
 from overread.analysis.formatting import slice_name
+from overread.analysis.overview.answering import overview_of
+from overread.analysis.overview.evidence import Evidence
 from overread.analysis.profile_summary import summarise_profile
 from overread.analysis.results import Results
 from overread.analysis.results_record import SkippedProbe
@@ -91,11 +93,14 @@ def document(results: Results, context: Context) -> dict[str, Any]:
     suppression, figures = suppression_of(results), public_figures(results)
     criteria, (requests, seconds) = public_criteria(results), context.pace
     fixed_in_advance = results.amended_after is None
+    evidence = Evidence(results, figures)
+    overview = overview_of(evidence)
     environment = dict(run_spec.environment)
     if "opened" in environment:
         environment["opened"] = "Ray"  # its address stays in the vault
     report = {
-        "summary": summary.first_page(results, criteria, figures, fixed_in_advance),
+        "overview": overview,
+        "summary": summary.first_page(evidence, overview, criteria, fixed_in_advance),
         "notice": NOTICE,
         "run": run.id,
         "complete": results.complete,

@@ -4,6 +4,9 @@ import re
 from dataclasses import fields
 
 from overread.analysis.formatting import slice_name
+from overread.analysis.overview.answering import overview_of
+from overread.analysis.overview.evidence import Evidence
+from overread.analysis.overview.record import Overview
 from overread.analysis.results import Results
 from overread.analysis.results_record import CriterionResult
 from overread.core.definitions import Unit
@@ -75,6 +78,15 @@ def public_figures(results: Results) -> list[PublicFigure]:
         )
         for figure in results.figures
     ]
+
+
+def public_evidence(results: Results) -> Evidence:
+    return Evidence(results, public_figures(results))
+
+
+def public_overview(results: Results) -> Overview:
+    """Return the four answers. They are the same on screen as in a report, so hide as much."""
+    return overview_of(public_evidence(results))
 
 
 def public_criteria(results: Results) -> list[PublicCriterion]:

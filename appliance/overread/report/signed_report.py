@@ -18,7 +18,10 @@ class CertificateNames(Record):
 
 
 class Signature(SparseRecord):
-    """A signature as its signer stated it, in `report.json` or `countersignature.json`."""
+    """A signature as its signer stated it, in `report.json` or `countersignature.json`.
+
+    `reason` is why the signer decided so. Signatures of earlier releases have none.
+    """
 
     signer: str
     time: str
@@ -28,6 +31,7 @@ class Signature(SparseRecord):
     fingerprint: str
     certificate: CertificateNames
     audit_log: LogAnchor
+    reason: str | None = None
 
 
 class VerifiedSignature(Signature):

@@ -1,5 +1,7 @@
 """A page of text."""
 
+from collections.abc import Callable
+
 from textual.app import ComposeResult
 from textual.content import Content
 
@@ -8,7 +10,7 @@ from overread_tui.widgets.panels import Prose
 
 
 class TextPage(Page):
-    def __init__(self, title: str, text: Content, command: str) -> None:
+    def __init__(self, title: str, text: Content | Callable[[int], Content], command: str) -> None:
         super().__init__()
         self.title, self._text, self.COMMAND = title, text, command
 

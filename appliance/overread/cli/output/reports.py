@@ -18,7 +18,8 @@ def show_signed(report: SignedReport) -> None:
     for number, each in enumerate(report.signers):
         act = f"{each.meaning}, by {each.signer} at {each.time}"
         lines.append(("Countersigned" if number else "Signed", act))
-        lines += [(f"  {name}", value) for name, value in signer_text.signer_lines(each)]
+        stated = signer_text.signer_lines(each, heading.verdict)
+        lines += [(f"  {name}", value) for name, value in stated]
     fields((name, signer_text.one_line(value)) for name, value in lines)
 
 

@@ -8,12 +8,15 @@ from overread.analysis.draft_baselines import DRAFTERS, BesideBaselines, beside_
 from overread.analysis.label_sources import unchecked_in_words
 from overread.analysis.results import Decision, Results
 from overread.cli.output import fields, paragraph, print_line, table
+from overread.cli.output.overview import show_overview
 from overread.core.cohort_counts import RunCohort
 from overread.core.definitions import MetricDefinition
 from overread.core.observation import MetricValue
 
 
 def show_results(shown: Results, *, every_slice: bool = False) -> None:
+    show_overview(shown)
+    print_line()
     fields(formatting.heading(shown))
     cohort = shown.run.spec.cohort
     if about := [*cohort_lines.facts(cohort), *cohort_lines.prevalence_facts(shown.prevalence)]:

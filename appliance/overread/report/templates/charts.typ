@@ -80,7 +80,7 @@
       let radius = 20pt * calc.sqrt(each.value)
       at(side / 2 - radius, tall / 2 - radius, circle(radius: radius, fill: tone))
     }
-    centred(side / 2, 3.5pt, text(size: 8pt, weight: "semibold", sentence(name)))
+    centred(side / 2, 3.5pt, text(size: 8pt, sentence(name)))
     centred(side / 2, tall - 9.5pt, text(size: 8.6pt, value-of(each)))
   })
   let upright(words) = rotate(-90deg, reflow: true, tick(words))
@@ -98,7 +98,7 @@
   let counts = tones.keys().map(result => (result, report.criteria.filter(c => c.result == result).len()))
   let counts = counts.filter(((_, count)) => count > 0)
   let shade(result) = if result in ("pass", "fail") { tones.at(result) } else { tones.at(result).lighten(45%) }
-  let names = (pass: "met", fail: "failed", inconclusive: "inconclusive", not_assessed: "not assessed")
+  let names = (pass: "met", fail: "failed", inconclusive: "undecided", not_assessed: "not tested")
   box(width: width, stack(
     spacing: 4.5pt,
     grid(

@@ -112,6 +112,7 @@
   let entry = report.declarations.find(each => each.id == id)
   (entry.label, if entry.text in (none, "") { absent[Not declared.] } else { entry.text })
 }
+#let reason = signature.at("reason", default: none)
 #let decision-tone = (
   "approved": tones.pass, "approved with conditions": tones.inconclusive, "rejected": tones.fail,
 ).at(signature.meaning, default: accent)

@@ -10,7 +10,7 @@
   let counts(id, row, ..cells) = cells.pos().map(n => if n == none and is-corrected(of(id, row)) { text(fill: grey)[–] } else { count(n) })
   heading(level: 3)[Each finding's 2×2 table, in images]
   block(sticky: true, small[
-    A finished reply that declined or gave no answer counts against the model, as a miss or as a false alarm. One that was cut off,
+    A finished reply that declined or gave no answer counts against the model, as missed or as not cleared. One that was cut off,
     or whose request or judging failed, is in no cell.
     #if figures("factuality.sensitivity").any(is-corrected) or figures("factuality.specificity").any(is-corrected) [
       A dash stands where grades have made the rate an estimate, and no longer a count.
@@ -18,7 +18,7 @@
   ])
   sheet(
     (1fr, 31pt, 34pt, 60pt, 60pt, 42pt, 31pt, 60pt, 56pt),
-    ([Finding], [Found], [Missed], [Sensitivity], percent-axis(50pt), [Cleared], [False alarm], [Specificity], percent-axis(50pt)),
+    ([Finding], [Found], [Missed], [Sensitivity], percent-axis(50pt), [Cleared], [Not cleared], [Specificity], percent-axis(50pt)),
     report.clinical.map(row => (
       name(row),
       counts("factuality.sensitivity", row, row.true_positive, row.false_negative),

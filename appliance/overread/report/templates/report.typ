@@ -10,8 +10,8 @@
   )),
   footer: context text(size: 8pt, fill: grey, grid(
     columns: (1fr, auto),
-    [† Under #report.method.precise_from patients. #h(5pt) ‡ Withheld to protect a small group. #h(5pt) #judged-mark Unchecked: ungraded prose or labels. #h(5pt) #missing-mark Too many replies missing.],
-    [#counter(page).get().first() of #counter(page).final().first()],
+    if here().page() < locate(<appendix>).page() [Main report. The appendix begins on page #locate(<appendix>).page().] else [† Under #report.method.precise_from patients. #h(5pt) ‡ Withheld to protect a small group. #h(5pt) #judged-mark Unchecked: ungraded prose or labels. #h(5pt) #missing-mark Too many replies missing.],
+    [#if here().page() >= locate(<appendix>).page() [Appendix, ]#counter(page).get().first() of #counter(page).final().first()],
   )),
 )
 #show: base
@@ -24,7 +24,10 @@
 #show heading.where(level: 2): it => block(above: 16pt, below: 7pt, sticky: true, text(size: 11.5pt, weight: "bold", it.body))
 #show heading.where(level: 3): it => block(above: 13pt, below: 5pt, sticky: true, text(size: 10pt, weight: "semibold", fill: accent, it.body))
 
-#include "summary.typ"
+#include "main.typ"
+#pagebreak()
+#block(below: 6pt, text(size: 20pt, weight: "bold")[Appendix]) <appendix>
+#block(below: 14pt)[Every figure, and how it was made, for those who check the main report.]
 
 #pdf.attach(
   "report.json", bytes(sys.inputs.attached),

@@ -36,7 +36,7 @@
 ]
 
 #if report.not_assessed != () [
-  == Not assessed
+  == Not assessed <not-assessed>
   A test that did not run is missing evidence, never a pass.
   #facts(..report.not_assessed.map(each => each.reason).dedup().map(reason => {
     let titles = report.not_assessed.filter(each => each.reason == reason).map(each => each.title)
@@ -56,7 +56,8 @@
 #let source = model.at("source", default: (:))
 #let hash(value) = if value != none { mono(value) }
 #facts(
-  ("Intended use", if plan.intended_use == "" { absent[Not stated.] } else { plan.intended_use }),
+  ("Intended use, as the plan words it", if plan.intended_use == "" { absent[Not stated.] } else { plan.intended_use }),
+  ("Uses", report.overview.use.uses.map(each => [#each.name: #lower(each.status).]).join(" ")),
   ("Images that it is meant for", optional(plan.scope)),
   ("Model", model.name),
   ("Profile", if report.profile != none [#report.profile.label, in full on page #page-of(<profile>)] else if was-asked {
@@ -66,12 +67,14 @@
   ("Revision", hash(source.at("revision", default: none))),
   ("Adapter", if source.at("adapter", default: none) != none { source.adapter.name }),
   ("Family", model.at("family", default: none)),
-  ("Hash of the model", hash(model.at("artifact", default: none))),
-  (if report.profile == none { "Hash with its runtime" } else { "Hash with runtime and profile" }, hash(model.at("identity", default: none))),
+  ..if "on_this_machine" in model { () } else if not was-asked { (("Hash of the drafts", hash(model.at("artifact", default: none))),) } else {(
+    ("Hash of the model", hash(model.at("artifact", default: none))),
+    (if report.profile == none { "Hash with its runtime" } else { "Hash with runtime and profile" }, hash(model.at("identity", default: none))),
+  )},
   ("Licence in its card", if report.licence.card == none { absent[None found.] } else [#report.licence.card #small[(the publisher's claim)]]),
 )
 #if not was-asked [
-  The model itself was not run here. Its answers come from the reports that it drafted, and the hash is theirs.
+  The model itself was not run here. Its answers come from the reports that it drafted.
 ]
 #if "on_this_machine" in model [
   The model ran behind a server. Its name is the vendor's claim, and its weights could not be hashed.

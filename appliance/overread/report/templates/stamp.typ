@@ -12,9 +12,13 @@
   #clipped(signature.signer, 40), #moment(signature.time) \
   #if signature.review_date != none [Review by #signature.review_date.] #conditions
 ]
+#let why = if signature.reason != none [Reason: #signature.reason] else if needs-a-reason(signature.meaning, signature.verdict) [
+  *Not a pass, and no reason was given.*
+]
 #pad(0.4pt, block(width: 100%, height: 100%, inset: 4.5pt, stroke: 0.8pt + accent, layout(size => {
-  let whole = stated(signature.conditions.join("; "))
+  let whole = stated[#why #signature.conditions.join("; ")]
+  let has = (if signature.reason != none [a reason], if signature.conditions != () [conditions]).filter(each => each != none)
   if measure(whole, width: size.width).height <= size.height { whole } else {
-    stated[*It has conditions*, which are stated in the signature and by “overread verify”.]
+    stated[#if signature.reason == none { why } #if has != () [*It has #has.join(" and ")*: see “overread verify”.]]
   }
 })))

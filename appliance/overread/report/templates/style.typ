@@ -28,6 +28,7 @@
   let letters = one-line(words).clusters()
   if letters.len() <= most { one-line(words) } else { letters.slice(0, most - 1).join().trim() + "…" }
 }
+#let needs-a-reason(meaning, verdict) = meaning.starts-with("approved") and verdict != "pass"
 #let moment(time) = time.slice(0, 10) + " " + time.slice(11, 16) + " UTC"
 
 // Text from outside may have no spaces, and must still stay in its cell.

@@ -1,16 +1,34 @@
-// Page 1, which must make sense by itself. `room` is how many entries its lists may have, and is
-// lowered until the page fits.
-#import "figures.typ": *
+// Page 1, which answers four questions and must make sense by itself. `room` is about how many
+// entries a list may have, and is lowered until the page fits. What does not fit follows on page 2.
+#import "thousand.typ": *
+#import "warnings.typ": warnings
 
-#let section(name) = block(
-  above: 12pt, below: 6pt, width: 100%, inset: (bottom: 3pt), stroke: (bottom: 0.6pt + accent),
-  text(size: 10.5pt, weight: "bold", fill: accent, name),
+#let overview = report.overview
+#let section(number, name, aside: none) = block(
+  above: 11pt, below: 6pt, width: 100%, inset: (bottom: 3pt), stroke: (bottom: 0.6pt + accent), sticky: true,
+  text(size: 11pt, weight: "bold", fill: accent)[#if number != none { box(width: 13pt, str(number)) }#name] + h(1fr) + text(size: 8pt, fill: grey, aside),
 )
 #let first(items, most) = items.slice(0, calc.min(most, items.len()))
 #let some(names, most, between: ", ") = {
   let more = names.len() - most
   first(names, most).map(name => clipped(name, 40)).join(between) + if more > 0 { " and " + str(more) + " more" }
 }
+#let bullets(texts, longest: 420) = if texts != () {
+  set text(size: 9.2pt)
+  set par(leading: 0.42em)
+  block(above: 5pt, below: 0pt, grid(
+    columns: (13pt, 1fr), row-gutter: 4.5pt,
+    ..texts.map(each => (text(fill: accent)[•], clipped(each, longest))).flatten(),
+  ))
+}
+#let lead(words) = block(above: 0pt, below: 0pt, par(leading: 0.42em, text(weight: "semibold", clipped(words, 420))))
+#let see-more(count, part) = if count > 0 [#count more on page #page-of(part)]
+
+// What page 1 shows of each list.
+#let drawable = overview.thousand.pictures.filter(each => each.parts != ())
+#let drawn-first = first(drawable, 3)
+#let groups-first(room) = first(overview.groups.details, calc.max(room - 1, 1))
+#let steps-first(room) = first(overview.next_steps.details, room - 1)
 
 #let masthead(room) = {
   grid(
@@ -19,202 +37,61 @@
   )
   let name = clipped(model.name, 80)
   let published = model.at("source", default: (:)).at("name", default: none)
-  block(above: 9pt, below: 8pt, text(size: if name.len() > 40 { 15pt } else { 23pt }, weight: "bold", name))
-  block(above: 0pt, below: 5pt)[
+  block(above: 8pt, below: 7pt, text(size: if name.len() > 40 { 14pt } else { 20pt }, weight: "bold", name))
+  set text(size: 9.4pt)
+  set par(leading: 0.45em)
+  block(above: 0pt, below: 0pt)[
     #if published not in (none, model.name) [Published as #clipped(published, 60).]
     Tested on #several(cohort.images, case-noun) of #several(cohort.patients, "patient"), from the cohort
-    _#clipped(cohort.name, 40)_. Runtime: #clipped(runtime, 40).
+    _#clipped(cohort.name, 40)_.
+    #if report.summary.labels != "" [Labels: #report.summary.labels.]
     #if report.profile != none [Profile: #report.profile.label, page #page-of(<profile>).]
-  ]
-  if cohort.limited_to != none {
-    let most = 120 + 60 * room
-    block(above: 0pt, below: 5pt)[
-      *The verdict is limited to:* #clipped(cohort.limited_to, most)#if cohort.limited_to.len() > most [ (page #page-of(<plan>))].
-    ]
-  }
-  if report.summary.labels != "" {
-    block(above: 0pt, below: 5pt)[#text(fill: grey)[Labels:] #report.summary.labels.]
-  }
-  block(above: 0pt)[
-    #text(fill: grey)[Intended use:]
-    #if plan.intended_use == "" { absent[not stated in the plan.] } else { clipped(plan.intended_use, 70 * room) }
+    #if cohort.limited_to != none {
+      let most = 120 + 60 * room
+      [\ *The verdict is limited to:* #clipped(cohort.limited_to, most)#if cohort.limited_to.len() > most [ (page #page-of(<plan>))].]
+    }
   ]
 }
 
+// A pass always stands beside the use that it is for.
 #let verdict = {
-  let tone = tones.at(report.verdict)
-  block(above: 10pt, below: 7pt, grid(
-    columns: (140pt, 1fr), align: horizon, inset: (x: 11pt, y: 9pt),
+  let answer = overview.use
+  let is-bare = report.verdict == "pass" and answer.passed_for == ""
+  let tone = if is-bare { grey } else { tones.at(report.verdict) }
+  block(above: 0pt, below: 6pt, grid(
+    columns: (122pt, 1fr), align: horizon, inset: (x: 10pt, y: 8pt),
     fill: (x, _) => if x == 0 { tone } else { wash },
     align(center, text(fill: white, stack(
-      spacing: 6pt,
-      text(size: 7.6pt, weight: "semibold")[VERDICT],
-      text(size: if report.verdict in ("pass", "fail") { 24pt } else { 15pt }, weight: "bold", upper(spaced(report.verdict))),
+      spacing: 5pt,
+      text(size: 7.4pt, weight: "semibold", if is-bare [ITS LIMITS ONLY] else [VERDICT]),
+      text(size: if report.verdict in ("pass", "fail") { 21pt } else { 13pt }, weight: "bold", upper(spaced(report.verdict))),
     ))),
-    stack(
-      spacing: 7pt,
-      text(size: 11.5pt, weight: "semibold", report.summary.headline),
-      ..if report.criteria != () { (criteria-bar(100%),) },
-    ),
+    par(leading: 0.5em)[#text(size: 13.5pt, weight: "bold", clipped(answer.brief, 200)) \ #text(size: 9.8pt, clipped(answer.grounds, 400))],
   ))
 }
 
-#let warnings(room) = {
-  set text(size: 9.2pt)
-  if report.licence.research_only {
-    let terms = report.licence.restrictions.map(each => clipped(each, 60 + 30 * room))
-    notice(tone: tones.fail)[*Research-only terms: clinical use may not be allowed.* #terms.join(". ").]
-  }
-  let unchecked = report.metrics.any(each => each.unchecked.any(task => task != "label"))
-  let unchecked-labels = report.metrics.any(each => "label" in each.unchecked)
-  let changes = (report.changes, ..report.attempts.map(each => each.changes)).flatten()
-  let amended = changes.map(each => if each.starts-with("labels: ") { "the labels were" } else { "the plan was" }).dedup()
-  let lines = (
-    (not report.complete, [*The run is incomplete.* The figures cover only what was answered.]),
-    ..report.summary.cautions.map(each => (true, [*#clipped(each.fact, 120 + 30 * room)* #each.effect])),
-    (report.criteria.any(c => c.example), [*Example limits are in use.* This site has not adopted them, so they cannot give a pass.]),
-    (cohort.patients < report.method.precise_from, [*Only #several(cohort.patients, "patient").* That is too few to rely on any figure.]),
-    (report.attempts != (), [
-      *This is attempt #(report.attempts.len() + 1)* with this model and cohort#if amended != () [, and #amended.join(" and ") amended] (page #page-of(<plan>)).
-    ]),
-    (not was-asked, [*Only the model's drafted reports were read.* It could not be questioned.]),
-    (report.requests.errors > 0, [*#several(report.requests.errors, "request") failed*, and the figures leave them out.]),
-    (unchecked, [*Some figures are unchecked* (marked#judged-mark). They rest on prose that no clinician has graded, so they cannot pass.]),
-    (unchecked-labels, [*Some figures rest on unchecked labels* (marked#judged-mark). A machine read those from reports, so they can neither pass nor fail.]),
-    (report.metrics.any(is-corrected), [*A clinician's grades have corrected some figures* (page #page-of(<judge>)).]),
-    (model.at("on_this_machine", default: none) != none, [
-      *The model ran on a server*, and its name could not be verified#if model.at("on_this_machine", default: true) == false [. The images left this machine].
-    ]),
-  ).filter(line => line.first())
-  if lines != () { notice(lines.map(line => line.last()).join(linebreak())) }
-}
+#let uses = block(above: 0pt, below: 7pt, grid(
+  columns: (1fr, 1fr, 1fr), column-gutter: 8pt,
+  ..overview.use.uses.map(each => par(leading: 0.42em)[
+    #text(size: 9.2pt, clipped(each.name, 90)) #h(1pt) #box(baseline: 1.5pt, badge(each.result, words: each.status, size: 6pt)) \
+    #text(size: 8pt, fill: grey, each.ground)
+  ]),
+))
 
-#let concerns(room) = {
-  let failed = report.summary.failures != ()
-  let found = if failed { report.summary.failures } else { report.summary.undecided }
-  section(if failed { "Worst failures" } else if found != () { "No failure shown, but these are undecided" } else { "Failures" })
-  if found == () {
-    if report.criteria == () [None can be named, since there were no limits to fail.] else if report.criteria.all(c => c.result == "not_assessed") [None can be named, since no limit was assessed.] else if report.criteria.any(c => c.result == "not_assessed") [None among the limits that were assessed.] else [No limit was broken.]
-  }
-  set par(leading: 0.45em)
-  grid(
-    columns: (13pt, 1fr), row-gutter: 6pt,
-    ..first(found, room).enumerate().map(((place, each)) => (
-      text(weight: "bold", fill: tones.at(if failed { "fail" } else { "inconclusive" }), str(place + 1)),
+#let failures(room) = if overview.use.failures != () {
+  let found = overview.use.failures
+  set par(leading: 0.42em)
+  block(above: 7pt, below: 7pt, grid(
+    columns: (13pt, 1fr), row-gutter: 5pt,
+    ..first(found, room).enumerate(start: 1).map(((place, each)) => (
+      text(size: 9.6pt, weight: "bold", fill: tones.fail, str(place)),
       [
-        #text(weight: "semibold", clipped(each.text, 150))#if each.unchecked { if failed [ #badge("inconclusive", words: "unchecked", size: 5.6pt)] else { judged-mark } } \
-        #small[#quoted(each.figure) #if each.also != () [Also: #some(each.also, calc.min(room, 3), between: "; ").]]
+        #text(size: 9.6pt, weight: "semibold", clipped(each.text, 150))#if each.unchecked [ #badge("inconclusive", words: "unchecked", size: 5.6pt)]
+        #text(size: 8.2pt, fill: grey)[#each.figure #if each.also != () [Also: #some(each.also, calc.min(room, 3), between: "; ").]]
       ],
     )).flatten(),
-  )
-  if found.len() > room {
-    block(above: 6pt, small[And #several(found.len() - room, "other measure"). Every limit is on page #page-of(<criteria>).])
-  }
-}
-
-#let accuracy(room) = if "factuality" in probes and report.clinical != () {
-  let rows = first(report.clinical, room)
-  section[Reading the images]
-  let cells(id, finding) = {
-    let each = find("factuality." + id, finding: finding)
-    (align(right, estimate-of(each)), drawn(each, 82pt))
-  }
-  block(above: 0pt, sheet(
-    (1fr, 104pt, 94pt, 106pt, 90pt), inset: 2.4pt,
-    ([Finding], [Found when present], percent-axis(82pt), [Cleared when absent], percent-axis(82pt)),
-    rows.map(row => (clipped(sentence(row.finding), 26), cells("sensitivity", row.finding), cells("specificity", row.finding))),
+    ..if found.len() > room { ([], small[And #several(found.len() - room, "other failure"), on page #page-of(<each-limit>).]) },
   ))
-  let more = report.clinical.len() - rows.len()
-  let shown = rows.map(row => ("sensitivity", "specificity").map(id => find("factuality." + id, finding: row.finding))).flatten().filter(has-value)
-  block(above: 5pt, small[
-    Brackets and bars are 95% intervals#if report.criteria != () [\; the shaded side of a line breaks the limit].
-    #if shown.any(each => each.imprecise) [† Under #report.method.precise_from patients.]
-    #if shown.any(each => each.incomplete) [#missing-mark Too many replies missing.]
-    #if more > 0 [#several(more, "more finding"): page #page-of(<accuracy>).]
-  ])
-}
-
-// It leads in a run that asked the model no plain question.
-#let drafts = if ("factuality" not in probes or not was-asked) and has-value(find("drafting.error_free")) {
-  section[Drafting reports]
-  block(above: 0pt, sheet(
-    (1fr, 124pt, 124pt, 124pt), ([Measure], [The model], [Always a normal report], [Another patient's draft]), inset: 2.4pt,
-    ("error_free", "significant_error", "errors").map(name => (
-      about.at("drafting." + name).label,
-      ("", "normal_", "other_").map(start => estimate-of(find("drafting." + start + name))),
-    )),
-  ))
-  block(above: 5pt, small[Brackets are 95% intervals. Each kind of error: page #page-of(<drafting>).])
-}
-
-// Each test that ran, under the worst result of its limits.
-#let glance = if report.probes.len() > 1 and report.criteria != () {
-  section[Every test that ran]
-  set text(size: 9pt)
-  let row(probe) = {
-    let results = report.criteria.filter(c => c.metric.starts-with(probe.id + ".")).map(c => c.result)
-    let worst = ("fail", "inconclusive", "not_assessed", "pass").find(result => result in results)
-    let outcome = if worst == none { text(size: 8pt, absent[no limit set]) } else { badge(worst, size: 5.6pt) }
-    box(height: 12.5pt, width: 100%, stroke: (bottom: 0.35pt + faint), grid(
-      columns: (1fr, auto), rows: 100%, align: horizon, clipped(probe.title, 32), outcome,
-    ))
-  }
-  let columns = report.probes.chunks(calc.ceil(report.probes.len() / 3))
-  block(above: 2pt, grid(columns: (1fr, 1.28fr, 1.22fr), gutter: 12pt, ..columns.map(part => stack(..part.map(row)))))
-}
-
-#let gaps(room) = {
-  section[Not assessed]
-  set text(size: 9.4pt)
-  let skipped = report.not_assessed.filter(each => each.planned)
-  let reasons = skipped.map(each => each.reason).dedup()
-  let lines = first(reasons, room).map(reason => {
-    let titles = skipped.filter(each => each.reason == reason).map(each => each.title)
-    [*#titles.join(", ")*: #clipped(quoted(reason), 60 + 20 * room).]
-  })
-  if reasons.len() > room {
-    let rest = skipped.filter(each => each.reason not in first(reasons, room))
-    lines.push[*#rest.map(each => each.title).join(", ")*: see page #page-of(<criteria>).]
-  }
-  let left-out = report.not_assessed.filter(each => not each.planned)
-  if left-out != () { lines.push[*Left out of the plan:* #left-out.map(each => each.title).join(", ").] }
-  let unmet = report.criteria.filter(c => c.result == "not_assessed" and c.metric.split(".").first() in probes)
-  let unmet = unmet.map(c => c.label + if c.slice != "" { " (" + c.slice + ")" })
-  if unmet != () { lines.push[*Limits with no figure:* #some(unmet, room).] }
-  if not report.complete { lines.push[*Not reached:* whatever the run had yet to ask.] }
-  let small-groups = (by-group("accuracy") + by-group("match")).filter(each => (each.suppressed or each.too_few) and not each.unread)
-  let rare = report.clinical.filter(row => cohort.findings.at(row.finding).positive in (none, 0)).map(row => row.finding)
-  let few = rare + small-groups.map(each => each.by.attribute + " " + each.by.group).dedup()
-  if few != () { lines.push[*Too few cases:* #some(few, 2 * room).] }
-  let unrecorded = ("age", "sex", "race").filter(name => cohort.groups.at(name, default: (:)).keys().all(group => group == "unknown"))
-  if unrecorded != () { lines.push[*Not recorded for these patients:* #unrecorded.join(", ").] }
-  let unlimited = report.probes.filter(probe => report.criteria.all(c => not c.metric.starts-with(probe.id + ".")))
-  if report.criteria != () and unlimited != () {
-    lines.push[*Outside the verdict:* #several(unlimited.len(), "test") that ran with no limit set.]
-  }
-  if lines == () [Every test ran.] else { lines.join(linebreak()) }
-}
-
-#let decision(room) = {
-  section[Decision]
-  let conditions = first(signature.conditions, room)
-  grid(
-    columns: (150pt, 1fr), column-gutter: 10pt,
-    [
-      #text(size: 12pt, weight: "bold", fill: decision-tone, sentence(signature.meaning)) \
-      #text(size: 9pt)[#clipped(signature.signer, 40), #moment(signature.time)]
-    ],
-    text(size: 9.4pt, {
-      if signature.meaning == "reviewed" [This signature is not an approval. \ ]
-      if signature.meaning.starts-with("approved") and report.verdict != "pass" [*Approved although the verdict is not a pass.* \ ]
-      if conditions == () and signature.meaning.ends-with("conditions") [#absent[No conditions were recorded.] \ ]
-      for (place, each) in conditions.enumerate() [#(place + 1). #clipped(each, 50 * room) \ ]
-      if signature.conditions.len() > room or conditions.any(each => each.len() > 50 * room) [
-        *All #several(signature.conditions.len(), "condition"), in full: page #page-of(<signatures>).* \
-      ]
-      if signature.review_date == none { absent[No review date was set.] } else [Review by *#signature.review_date*.]
-    }),
-  )
 }
 
 #let version-change = if report.comparison != none {
@@ -223,22 +100,88 @@
     pass: "no worse than", fail: "worse than", inconclusive: "not shown to be as good as",
     not_assessed: "compared, with no verdict, with",
   ).at(found.non_inferiority.result)
-  block(above: 7pt, text(size: 9.4pt)[
+  [
     *Against #clipped(found.first.model.name, 40)* (#found.first.run): #outcome that model#if found.first.profile != found.second.profile [, *which had #if found.first.profile == none [no] else if found.second.profile == none [a] else [another] profile*]#if found.non_inferiority.margin != none [,
       at a margin of #stated(found.non_inferiority.margin, "rate").trim("%") points#if not found.non_inferiority.prespecified [ that was not set beforehand]]
     (page #page-of(<runtime>)).
-    #for callout in found.callouts [*#callout.split(". ").first().trim(".").* ]
-  ])
+    #for callout in first(found.callouts, 3) [*#clipped(callout.split(". ").first().trim("."), 200).* ]
+  ]
+}
+
+#let scope(room) = {
+  set text(size: 8.7pt)
+  set par(leading: 0.45em)
+  let skipped = report.not_assessed.len()
+  let lines = (
+    if plan.intended_use != "" [
+      #if overview.use.stray_claim != "" { strong(overview.use.stray_claim) }
+      #text(fill: grey)[The plan's description, which is no result:] “#clipped(plan.intended_use, 70 + 45 * room)”
+    ],
+    if skipped > 0 [
+      #text(fill: grey)[Not assessed:] #skipped of the #(skipped + report.probes.len()) tests did not run, so nothing is known of what they look for (page #page-of(<each-test>)).
+    ],
+    version-change,
+  ).filter(line => line != none)
+  if lines != () { block(above: 6pt, below: 6pt, lines.join(linebreak())) }
+}
+
+#let thousand(room) = {
+  let (answer, shown) = (overview.thousand, drawn-first)
+  let blank = answer.pictures.filter(each => each.parts == ())
+  section(2, answer.question, aside: (
+    if shown != () [Each mark is one. Brackets are 95% intervals],
+    see-more(drawable.len() - shown.len(), <each-finding>),
+  ).filter(each => each != none).join(". "))
+  if shown == () { lead(answer.lead) } else { pictures-in-a-row(shown, tight: room < 4) }
+  let reasons = blank.map(each => each.basis).dedup().map(basis => {
+    some(blank.filter(each => each.basis == basis).map(each => each.title), room + 1) + ". " + basis
+  })
+  let notes = reasons + answer.details
+  if notes != () { block(above: 6pt, below: 0pt, par(leading: 0.42em, text(size: 8.7pt, notes.join(" ")))) }
+}
+
+#let listing(number, answer, shown, part) = {
+  section(number, answer.question, aside: see-more(answer.details.len() - shown.len(), part))
+  lead(answer.lead)
+  bullets(shown)
+}
+
+#let decision(room) = {
+  section(none)[Decision]
+  let conditions = first(signature.conditions, room)
+  let is-cut = signature.conditions.len() > room or conditions.any(each => each.len() > 50 * room)
+  set par(leading: 0.45em)
+  grid(
+    columns: (150pt, 1fr), column-gutter: 10pt,
+    [
+      #text(size: 12pt, weight: "bold", fill: decision-tone, sentence(signature.meaning)) \
+      #text(size: 9pt)[#clipped(signature.signer, 40), #moment(signature.time)]
+    ],
+    text(size: 9.2pt, {
+      if signature.meaning == "reviewed" [This signature is not an approval. \ ]
+      if needs-a-reason(signature.meaning, report.verdict) [
+        *Approved although the verdict is not a pass#if reason == none [, and no reason was given].* \
+      ]
+      if reason != none [Reason: #clipped(reason, 100 * room)#if reason.len() > 100 * room [ (page #page-of(<signatures>))] \ ]
+      if conditions == () and signature.meaning.ends-with("conditions") [#absent[No conditions were recorded.] \ ]
+      for (place, each) in conditions.enumerate() [#(place + 1). #clipped(each, 50 * room) \ ]
+      if is-cut [*All #several(signature.conditions.len(), "condition"), in full: page #page-of(<signatures>).* \ ]
+      if signature.review_date == none { absent[No review date was set.] } else [Review by *#signature.review_date*.]
+    }),
+  )
 }
 
 // `air` is the spare space to put between the parts.
 #let whole(room, air: 0pt) = {
   masthead(room)
-  v(air / 2)
-  verdict
-  warnings(room)
-  let parts = (concerns(room), accuracy(room) + version-change, drafts, if room > 3 { glance }, gaps(room), decision(calc.max(room, 3)))
-  for part in parts.filter(part => part != none) { v(air) + part }
+  let parts = (
+    section(1, overview.use.question) + verdict + uses + failures(room) + scope(room) + warnings(room),
+    thousand(room),
+    listing(3, overview.groups, groups-first(room), <each-group>),
+    listing(4, overview.next_steps, steps-first(room), <each-step>),
+    decision(calc.max(room, 2)),
+  )
+  for part in parts { v(air) + part }
 }
 
 // Countersignatures are stamped over these.
@@ -251,16 +194,19 @@
   ))
 }
 
-#page(
-  margin: (top: 40pt, bottom: 124pt), header: none, background: frames, footer-descent: 82pt,
+#let (page-width, page-height) = (210mm - 102pt, 297mm - 34pt - 124pt)
+#let height-with(room, width: page-width) = measure(whole(room), width: width).height
+#let least-room = 2
+#let room-on-page-1() = (6, 4, 3).find(room => height-with(room) <= page-height)
+
+// With no room at all, even the shortest lists are too long, so the whole page is set wider and shrunk.
+#let page-1(room) = page(
+  margin: (top: 34pt, bottom: 124pt), header: none, background: frames, footer-descent: 82pt,
   footer: grid(columns: (1fr, auto), text(size: 8pt, fill: grey, report.notice), context text(size: 8pt, fill: grey)[1 of #counter(page).final().first()]),
-  layout(size => {
-    let height(room) = measure(whole(room), width: size.width).height
-    let room = (8, 6, 5, 4, 3, 2).find(room => height(room) <= size.height)
-    if room != none { whole(room, air: calc.min((size.height - height(room)) / 7, 16pt)) } else {
-      // Even the shortest lists are too long, so all of it shrinks.
-      let factor = calc.min(size.height / height(2), 1) * 100%
-      align(center, scale(factor, reflow: true, block(width: size.width, breakable: false, align(left, whole(2)))))
-    }
-  }),
+  if room != none { place(block(width: page-width, whole(room, air: calc.min((page-height - height-with(room)) / 6, 14pt)))) } else {
+    let fits(factor) = height-with(least-room, width: page-width / factor) * factor <= page-height
+    let factor = (1, 0.95, 0.9, 0.85, 0.8, 0.7, 0.6, 0.5).find(fits)
+    if factor == none { factor = page-height / height-with(least-room) }
+    place(scale(factor * 100%, origin: top + left, reflow: true, block(width: page-width / factor, breakable: false, whole(least-room))))
+  },
 )

@@ -13,7 +13,7 @@ from overread.core.clock import now
 from overread.core.errors import BadSignature, OverreadError
 from overread.core.files import atomic_folder
 from overread.report import certificates, pades, pdf, signing
-from overread.report.attestation import attest
+from overread.report.attestation import Attestation, attest
 from overread.report.signed_report import (
     CertificateNames,
     Signature,
@@ -32,6 +32,11 @@ class Signing:
     conditions: Sequence[str] = ()
     review_date: str | None = None
     certificates: Sequence[Path] = ()
+    reason: str | None = None
+
+    def attested(self, today: str) -> Attestation:
+        conditions = tuple(self.conditions)
+        return attest(self.meaning, conditions, self.review_date, self.reason, today=today)
 
 
 def write(
@@ -77,7 +82,7 @@ def countersign(
     follows = {"run": report["run"], "manifest": signing.sha256(original[signing.MANIFEST])}
     stated_json = signature.as_json()
     statement = _as_text({"format": signing.FORMAT, **follows, "signature": stated_json}).encode()
-    stamp = pdf.typeset("stamp", stated_json, signature.time)
+    stamp = pdf.typeset("stamp", {**stated_json, "verdict": report["verdict"]}, signature.time)
     files = {
         **{signing.ORIGINAL + name: content for name, content in original.items()},
         signing.REPORT: original[signing.REPORT],
@@ -115,7 +120,7 @@ def write_certificate_request(vault: Vault, out: Path, subject: str | None = Non
 
 def _make_signature(vault: Vault, stated: Signing) -> tuple[Signature, list[x509.Certificate]]:
     time, key = now(), vault.signing_key()
-    attested = attest(stated.meaning, tuple(stated.conditions), stated.review_date, today=time[:10])
+    attested = stated.attested(today=time[:10])
     if stated.certificates:
         chain = certificates.build_chain(key.public_key(), certificates.read(stated.certificates))
     else:
@@ -126,6 +131,7 @@ def _make_signature(vault: Vault, stated: Signing) -> tuple[Signature, list[x509
         meaning=attested.meaning,
         conditions=list(attested.conditions),
         review_date=attested.review_date,
+        reason=attested.reason,
         fingerprint=signer.fingerprint(key.public_key()),
         certificate=CertificateNames(
             subject=chain[0].subject.rfc4514_string(), issuer=chain[0].issuer.rfc4514_string()

@@ -1,5 +1,6 @@
 """This module words a report's signers, for both the command line and the terminal UI."""
 
+from overread.report.attestation import needs_a_reason
 from overread.report.signed_report import (
     Signature,
     VerifiedSignature,
@@ -11,9 +12,11 @@ def one_line(stated: str) -> str:
     return " ".join(stated.split())
 
 
-def signer_lines(signer: Signature) -> list[tuple[str, str]]:
-    """Return labelled lines with a signer's conditions, and the evidence of who they are."""
+def signer_lines(signer: Signature, verdict: str) -> list[tuple[str, str]]:
+    """Return labelled lines with a signer's reason and conditions, and who they are."""
     lines = [("Condition", condition) for condition in signer.conditions]
+    if signer.reason or needs_a_reason(signer.meaning, verdict):
+        lines.insert(0, ("Reason", signer.reason or "NONE GIVEN, though the run did not pass"))
     if signer.review_date:
         lines.append(("Review by", signer.review_date))
     if (names := signer.certificate).subject != names.issuer:

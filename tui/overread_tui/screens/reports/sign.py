@@ -6,10 +6,11 @@ from typing import TYPE_CHECKING, ClassVar
 
 from textual.app import ComposeResult
 from textual.binding import BindingType
-from textual.widgets import Static
+from textual.widgets import Select, Static
 
 from overread.analysis.results import Results
-from overread.report.attestation import MEANINGS
+from overread.core.errors import OverreadError
+from overread.report.attestation import MEANINGS, needs_a_reason
 from overread.report.signed_report import (
     SignedReport,
 )
@@ -34,11 +35,17 @@ class _SigningForm(Form):
     )
     BINDINGS: ClassVar[list[BindingType]] = [sends("Sign", "Write the report, and sign it.")]
 
-    def __init__(self, out: Path) -> None:
+    def __init__(self, out: Path, verdict: str) -> None:
         super().__init__()
+        self._verdict = verdict
         self._meaning = ChoiceField(
             "I have", "What your signature means. Enter lists them.", MEANINGS
         )
+        self._reason = TextEntry(
+            "Because",
+            "Why you approve a run that did not pass. It is signed, and printed on page 1.",
+        )
+        self._reason.display = False
         self._conditions = TextEntry("Conditions", "Separate them with semicolons.", blank="none")
         self._date = TextEntry(
             "Review by", "When to review the decision again: YYYY-MM-DD.", blank="no date"
@@ -56,14 +63,24 @@ class _SigningForm(Form):
         return "The report may still get signed." if self.busy("action_submit") else ""
 
     def statement(self) -> ComposeResult:
-        yield from (self._meaning, self._conditions, self._date, self._certificate)
-        yield from (self._out, self._secret)
+        yield from (self._meaning, self._reason, self._conditions, self._date)
+        yield from (self._certificate, self._out, self._secret)
+
+    def on_select_changed(self, event: Select.Changed) -> None:
+        self._reason.display = needs_a_reason(self._meaning.text, self._verdict)
 
     def write(self, vault: store.Vault, out: Path, stated: "Signing") -> SignedReport:
         raise NotImplementedError
 
     @once
     async def action_submit(self) -> None:
+        reason = None
+        if needs_a_reason(self._meaning.text, self._verdict) and not (reason := self._reason.text):
+            self._reason.control.focus()
+            raise OverreadError(
+                "This run did not pass, so an approval needs a reason.",
+                remedy="Say why you approve it all the same.",
+            )
         self._out.required()
         out, certificate = Path(self._out.path or ""), self._certificate.existing()
         stated = self._meaning.text, self._conditions.text.split(";"), self._date.text or None
@@ -74,9 +91,8 @@ class _SigningForm(Form):
             from overread.services.reports import signatures  # Typst takes a second to load
 
             with closing(store.unlock(self.folders.home, user, passphrase)) as vault:
-                return self.write(
-                    vault, out, signatures.Signing(*stated, [certificate] if certificate else [])
-                )
+                chain = [certificate] if certificate else []
+                return self.write(vault, out, signatures.Signing(*stated, chain, reason))
 
         self.show_message(safe("Typesetting and signing…", MUTED))
         self._secret.control.focus()
@@ -85,10 +101,10 @@ class _SigningForm(Form):
 
 class SignScreen(_SigningForm):
     TITLE = "Sign the report"
-    COMMAND = "overread report RUN --out DIR --meaning approved"
+    COMMAND = "overread report RUN --out DIR --meaning approved --reason TEXT"
 
     def __init__(self, results: Results) -> None:
-        super().__init__(Path.cwd() / f"report-{results.run.id}")
+        super().__init__(Path.cwd() / f"report-{results.run.id}", results.verdict)
         self._results = results
         self._earlier = TextEntry(
             "Compare with", "An earlier run's id, to add a comparison.", blank="no run"
@@ -112,14 +128,16 @@ class SignScreen(_SigningForm):
 
 class CountersignScreen(_SigningForm):
     TITLE = "Countersign"
-    COMMAND = "overread countersign DIR --out DIR --meaning approved"
+    COMMAND = "overread countersign DIR --out DIR --meaning approved --reason TEXT"
 
-    def __init__(self, folder: Path, trusted: list[str]) -> None:
-        super().__init__(folder.resolve().with_name(f"{folder.resolve().name}-countersigned"))
+    def __init__(self, folder: Path, trusted: list[str], verdict: str) -> None:
+        beside = folder.resolve().with_name(f"{folder.resolve().name}-countersigned")
+        super().__init__(beside, verdict)
         self._folder, self._trusted = folder, trusted
 
     def fields(self) -> ComposeResult:
-        yield Static(safe(f"The report in {self._folder} stays as it is."), classes="intro")
+        about = f"The report in {self._folder} stays as it is.  "
+        yield Static(line(about, badge(self._verdict)), classes="intro")
         yield from self.statement()
 
     def write(self, vault: store.Vault, out: Path, stated: "Signing") -> SignedReport:

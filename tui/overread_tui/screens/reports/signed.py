@@ -42,14 +42,15 @@ class SignedScreen(Page):
             ("Verdict", line(badge(heading.verdict), state)),
         )
         parts = [safe(f"✓ {outcome}", f"bold {GOOD}"), facts(about)]
-        parts += (_signer(number, each) for number, each in enumerate(self._report.signers))
+        signers = enumerate(self._report.signers)
+        parts += (_signer(number, each, heading.verdict) for number, each in signers)
         self.query_one(Prose).show(joined(parts, "\n\n"))
 
 
-def _signer(number: int, signer: Signature) -> Content:
+def _signer(number: int, signer: Signature, verdict: str) -> Content:
     name, meaning, time = map(one_line, (signer.signer, signer.meaning, signer.time))
     said: list[tuple[str, object]] = [("Meaning", meaning), ("Time", time)]
-    for label, value in signer_lines(signer):
+    for label, value in signer_lines(signer, verdict):
         style = DOUBTFUL if label == "Identity" and is_unvouched(signer) else ""
         # A short label leaves a fingerprint on one line of 80 columns.
         said.append((label.replace("Fingerprint", "Key"), safe(value, style)))

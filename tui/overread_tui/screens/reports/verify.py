@@ -66,4 +66,4 @@ class VerifiedScreen(SignedScreen):
         self._trusted = trusted
 
     def action_countersign(self) -> None:
-        self.go(CountersignScreen(self.folder, self._trusted))
+        self.go(CountersignScreen(self.folder, self._trusted, self._report.heading.verdict))

@@ -2,6 +2,7 @@
 
 import time
 from collections import Counter
+from functools import partial
 from typing import ClassVar
 
 from textual import events
@@ -10,8 +11,10 @@ from textual.binding import Binding, BindingType
 from textual.content import Content
 
 from overread.analysis import cohort_lines, formatting
+from overread.analysis.overview.record import Overview
 from overread.analysis.profile_summary import label_of
 from overread.analysis.results import Results
+from overread.report.public_results import public_overview
 from overread.services.audit import monitoring
 from overread.services.audit.case_lookup import RunMetric
 from overread.services.audit.resuming import goes_on_in_place
@@ -32,6 +35,7 @@ from overread_tui.screens.runs.probe_detail import ProbeScreen
 from overread_tui.screens.runs.rescore import RescoreScreen
 from overread_tui.session import apart
 from overread_tui.widgets.metric_tables import WORST_FIRST, Criteria, explained, full_name, why
+from overread_tui.widgets.overview import in_brief, in_full
 from overread_tui.widgets.panels import Drawing, Meter, Prose
 from overread_tui.widgets.probes import Probes
 from overread_tui.widgets.rows import RowTable
@@ -74,6 +78,7 @@ class RunScreen(Page):
     }
     BINDINGS: ClassVar[list[BindingType]] = [
         opens("Open", "See a criterion's cases, or a probe's figures."),
+        Binding("o", "overview", "Overview", tooltip="Read the four answers of page 1 in full."),
         Binding("x", "stop", "Stop", tooltip="Stop the audit. Every stored reply is kept."),
         Binding("r", "resume", "Resume", tooltip="Go on with the run, and retry failed requests."),
         Binding("l", "corrections", "Labels", tooltip="See corrected labels, and apply them."),
@@ -89,6 +94,7 @@ class RunScreen(Page):
         super().__init__()
         self.title, self._id = run or "Starting", run
         self._results: Results | None = None
+        self._overview: Overview | None = None
         self._state: monitoring.AuditState | None = None
         self._stale, self._not_before = True, 0.0
         self._criteria = Criteria()
@@ -96,6 +102,7 @@ class RunScreen(Page):
 
     def body(self) -> ComposeResult:
         yield Drawing(id="verdict")
+        yield Drawing(id="overview")
         yield Meter()
         yield self._criteria
         yield self._probes
@@ -160,13 +167,17 @@ class RunScreen(Page):
         if not self._results:
             for rows in (self._criteria, self._probes):
                 rows.show((), "Working out the figures…")
-        self._results = await self.session.do(
+        results = await self.session.do(
             monitoring.results if self._results else view_results, self._id
         )
+        self._results, self._overview = results, await apart(public_overview, results)
         rest = min(_IDLE_SHARE * (time.monotonic() - began), _LONGEST_REST)
         self._not_before = time.monotonic() + rest
         self._criteria.of(self._results)
         self._probes.of(self._results)
+        drawn = self.query_one("#overview", Drawing)
+        drawn.display = results.complete
+        drawn.show(partial(in_brief, self._overview))
         if not self._results.decisions:
             self._probes.focus()
         self._show_verdict()
@@ -292,6 +303,10 @@ class RunScreen(Page):
     def action_review(self) -> None:
         assert self._id
         self.go(ReviewScreen(self._id))
+
+    def action_overview(self) -> None:
+        assert self._overview
+        self.go(TextPage("Overview", partial(in_full, self._overview), self.COMMAND))
 
     def action_notes(self) -> None:
         assert self._results

@@ -1,0 +1,144 @@
+"""The first answer: may the model be used for this, on this evidence?"""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+
+from overread.analysis.overview.evidence import Evidence
+from overread.analysis.overview.limits import concerns
+from overread.analysis.overview.record import Limit, UseAnswer, UseLine
+from overread.analysis.overview.words import capitalised, listed, several
+from overread.analysis.results import Results
+from overread.analysis.use_results import UseResult
+from overread.core.plan import Result, Use
+
+QUESTION = "May it be used for this, on this evidence?"
+
+_MENTIONS = {
+    Use.FLAGGING: re.compile(r"\b(flag|triag|detect|screen|prioriti[sz])", re.I),
+    Use.DRAFTING: re.compile(
+        r"\b(draft|reporting\b|report (generat|writ)|(writ|generat|produc)\w*\b.{0,60}\breport)",
+        re.I,
+    ),
+    Use.QUESTIONS: re.compile(r"\b(question|answer|chat|vqa)", re.I),
+}
+"""Words by which a plan's free text names a use. They only ever add a warning."""
+
+
+def may_it_be_used(evidence: Evidence, limits: Sequence[Limit]) -> UseAnswer:
+    results = evidence.results
+    lines = [_use_line(results, each) for each in results.uses]
+    passed = _passed(results) if results.verdict is Result.PASS else []
+    passed_for = listed(map(_phrase, passed))
+    brief, grounds = _answer(results, passed_for)
+    failures, stray = concerns(evidence, limits, Result.FAIL), _stray_claim(results, passed)
+    select = evidence.spec.plan.select
+    details = [
+        *(each.text + " That is unchecked." * each.unchecked for each in failures),
+        *filter(None, [stray, select and f"The verdict is limited to: {select}."]),
+    ]
+    return UseAnswer(
+        question=QUESTION,
+        brief=brief,
+        lead=f"{brief} {grounds}",
+        details=details,
+        grounds=grounds,
+        passed_for=passed_for,
+        stray_claim=stray,
+        uses=lines,
+        failures=failures,
+    )
+
+
+def _passed(results: Results) -> list[UseResult]:
+    """Return the uses that passed. Where the plan names its uses, only those count."""
+    is_named = any(each.asked for each in results.uses)
+    return [e for e in results.uses if e.result is Result.PASS and (e.asked or not is_named)]
+
+
+def _phrase(use: UseResult) -> str:
+    if use.use is Use.FLAGGING and use.findings:
+        return f"flagging {listed(use.findings)}"
+    return use.use.phrase
+
+
+def _answer(results: Results, passed_for: str) -> tuple[str, str]:
+    """Return the answer in a few words, and its grounds."""
+    decisions = results.decisions
+    if not decisions:
+        return "Not shown.", "The plan set no limits, so nothing passes or fails."
+    counts, total = Counter(each.result for each in decisions), len(decisions)
+    kind = "example limit" if all(each.criterion.example for each in decisions) else "limit"
+    when = "of the amended plan" if results.amended_after else "fixed before the run"
+    all_of = f"the {several(total, kind)} {when}" if total > 1 else f"the {kind} {when}"
+
+    def some(count: int) -> str:
+        return all_of if total == 1 else f"{'all' if count == total else count} of {all_of}"
+
+    if failed := counts[Result.FAIL]:
+        unchecked = sum(each.unchecked for each in decisions if each.result is Result.FAIL)
+        grounds = f"The model failed {some(failed)}."
+        if unchecked == failed:
+            why = "That is unchecked: no clinician has graded the replies."
+            return "No, unless a clinician's grades overturn it.", f"{grounds} {why}"
+        if unchecked:
+            grounds += f" Of those, {unchecked} {'is' if unchecked == 1 else 'are'} unchecked."
+        if others := listed(_phrase(each) for each in _passed(results) if each.asked):
+            return "Not for all that the plan asks.", f"{grounds} It met those for {others}."
+        return "No.", grounds
+    met, left = counts[Result.PASS], total - counts[Result.PASS]
+    if passed_for:
+        return f"Yes, for {passed_for}.", f"The model met {some(met)}."
+    if results.verdict is Result.PASS:
+        why = "but no limit covers how well it does any clinical task"
+        return "Not shown, for any use.", f"The model met {some(met)}, {why}."
+    if not results.complete:
+        return "Not yet: the audit has not finished.", "Nothing can pass or fail until it has."
+    if not left and results.has_examples:
+        why = "but limits that are only examples cannot give a pass"
+        return "Not yet: this site has adopted no limits.", f"The model met every limit, {why}."
+    if not left:
+        lacking = [each for each in results.uses if each.asked and each.result is not Result.PASS]
+        why = listed(each.reason for each in lacking if each.reason)
+        uses = listed(each.use.phrase for each in lacking)
+        return f"Not yet, for {uses}.", f"The model met {some(met)}, but {why}."
+    if met:
+        rest = "The other is" if left == 1 else f"The other {left} are"
+        grounds = f"The model met {some(met)}. {rest} undecided"
+    else:
+        grounds = f"{capitalised(some(left))} {'is' if total == 1 else 'are'} undecided"
+    return "Not yet: more evidence is needed.", f"{grounds}, which is neither a pass nor a failure."
+
+
+def _use_line(results: Results, use: UseResult) -> UseLine:
+    counts, total = Counter(results.decisions[n].result for n in use.criteria), len(use.criteria)
+    result, ground = use.result, capitalised(use.reason) + "." if use.reason else ""
+    if not use.tested and result is not Result.FAIL:
+        result, status = Result.NOT_ASSESSED, "Not tested"
+    elif result is Result.NOT_ASSESSED or (not use.covering and result is not Result.FAIL):
+        result, status = Result.NOT_ASSESSED, "No limit set"
+    elif result is Result.PASS and use not in _passed(results):
+        result, status, ground = Result.NOT_ASSESSED, "Not asked", "The plan does not ask for it."
+    else:
+        status = {Result.PASS: "Limits met", Result.FAIL: "Failed"}.get(result, "Undecided")
+        parts = (
+            (counts[Result.FAIL], "failed"),
+            (counts[Result.PASS], "met"),
+            (total - counts[Result.FAIL] - counts[Result.PASS], "undecided"),
+        )
+        tally = ", ".join(f"{count} {words}" for count, words in parts if count)
+        ground = f"Limits: {tally}. {ground}".strip()
+    name = _phrase(use) if use.covering else use.use.phrase
+    return UseLine(use=use.use, name=capitalised(name), result=result, status=status, ground=ground)
+
+
+def _stray_claim(results: Results, passed: Sequence[UseResult]) -> str:
+    """Warn if the plan's free text names a use that was not tested, or that a pass leaves out."""
+    words = results.run.spec.plan.intended_use
+    named = [each for each in results.uses if _MENTIONS[each.use].search(words)]
+    if untested := listed(each.use.phrase for each in named if not each.tested):
+        return f"The plan's description speaks of {untested}, which was not tested."
+    if results.verdict is Result.PASS and (rest := [e for e in named if e not in passed]):
+        uses = listed(each.use.phrase for each in rest)
+        return f"The plan's description speaks of {uses}, which this pass does not cover."
+    return ""

@@ -1,0 +1,23 @@
+"""Draws the four answers of a report's page 1."""
+
+from textual.content import Content
+
+from overread.analysis.overview.lines import lines_of
+from overread.analysis.overview.record import Overview
+from overread_tui.widgets.text import HEADING, MUTED, STRONG, joined, line, safe
+
+_NAMES = ("Use it?", "Per 1,000", "Groups", "Next")
+_STYLES = {"question": HEADING, "lead": STRONG}
+_WIDEST = 100
+
+
+def in_brief(overview: Overview, width: int) -> Content:
+    """Return a line for each answer."""
+    named = zip(_NAMES, overview.answers, strict=True)
+    lines = (line(safe(f"{name:10}", MUTED), " ".join(each.brief.split())) for name, each in named)
+    return joined(each.truncate(width, ellipsis=True) for each in lines)
+
+
+def in_full(overview: Overview, width: int) -> Content:
+    lines = lines_of(overview, max(min(width, _WIDEST), 20))
+    return joined(safe(text, _STYLES.get(role, "")) for role, text in lines)
