@@ -1,5 +1,6 @@
 """The overview of a run, which page 1 of the report, `results` and the UI all show."""
 
+from collections.abc import Sequence
 from typing import Literal, TypeAlias
 
 from overread.core.plan import Result
@@ -105,10 +106,10 @@ class Picture(Record):
     title: str
     finding: str | None = None
     basis: str
-    parts: list[Part] = []
+    parts: Sequence[Part] = ()
     prevalence: float | None = None
     alarm: str = ""
-    notes: list[str] = []
+    notes: Sequence[str] = ()
     unchecked: bool = False
 
 
@@ -138,7 +139,7 @@ class Step(Record):
     brief: str
     studies: int | None = None
     grades: int | None = None
-    criteria: list[int] = []
+    criteria: Sequence[int] = ()
 
 
 class NextAnswer(Answer):
