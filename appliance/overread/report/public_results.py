@@ -13,7 +13,7 @@ from overread.core.definitions import Unit
 from overread.core.observation import MetricValue
 from overread.core.records import Record
 from overread.report.provenance import without_places
-from overread.report.suppression import CellSuppression, public
+from overread.report.suppression import CellSuppression, SuppressionLevel, public
 
 
 class PublicFigure(Record):
@@ -66,18 +66,16 @@ def suppression_of(results: Results) -> CellSuppression:
 
 def public_figures(results: Results) -> list[PublicFigure]:
     suppression, names = suppression_of(results), [each.name for each in fields(MetricValue)]
-    return [
-        PublicFigure(
-            **public(
-                {name: getattr(figure, name) for name in names},
-                suppression.level_of(figure),
-                results.definitions.metrics[figure.id].unit,
-            ),
-            slice=slice_name(figure.by),
-            unchecked=results.unchecked(figure),
+    found = []
+    for figure in results.figures:
+        level, unit = suppression.level_of(figure), results.definitions.metrics[figure.id].unit
+        shown = public({name: getattr(figure, name) for name in names}, level, unit)
+        if level is SuppressionLevel.ROUND:
+            shown |= suppression.printed_elsewhere(figure)
+        found.append(
+            PublicFigure(**shown, slice=slice_name(figure.by), unchecked=results.unchecked(figure))
         )
-        for figure in results.figures
-    ]
+    return found
 
 
 def public_evidence(results: Results) -> Evidence:

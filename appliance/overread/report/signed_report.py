@@ -82,3 +82,11 @@ class SignedReport:
     @property
     def heading(self) -> ReportHeading:
         return ReportHeading.model_validate(self.content)
+
+    @property
+    def answer(self) -> str | None:
+        """Whether the model may be used, and for what. Earlier releases' reports do not say."""
+        match self.content:
+            case {"overview": {"use": {"brief": str(brief)}}}:
+                return brief
+        return None

@@ -84,6 +84,11 @@ class CellSuppression:
             if self._is_of_one_label(each)
             for name in (probe_of(each.id), each.id)
         }
+        self._uncounted = {
+            attribute
+            for attribute, patients in cohort.group_patients.items()
+            if self._subtractable(patients.values(), attribute)
+        }
         self._totals = self._revealing_totals(figures)
         self._gaps = {
             _key(f"{each.id}_gap", _without(each.by, "group"))
@@ -104,6 +109,7 @@ class CellSuppression:
                 for finding in (None, by.get("finding"))
             )
             or (not by and name in self._partly_hidden)
+            or ("group" in by and by.get("attribute") in self._uncounted)
             or any(_family(entry, tag) in self._families for tag in by)
             or (
                 "finding" not in by
@@ -116,6 +122,18 @@ class CellSuppression:
             self._level_beside_a_small_label(entry),
             SuppressionLevel.ROUND if gives_away else SuppressionLevel.NONE,
         )
+
+    def printed_elsewhere(self, figure: MetricValue) -> dict[str, int]:
+        """Return a rounded figure's counts that the cohort's own tables give, and so hide nothing."""
+        metric, by = self._metric(figure), figure.by
+        if self._is_by_label(figure) or metric.counted or figure.id in _CHOSEN_BY_REPORT:
+            return {}
+        if not by and not metric.is_mean and figure.patients == self._cohort.patients:
+            return {"patients": figure.patients, "n": figure.n}
+        if by.keys() == {"attribute", "group"} and by["attribute"] not in self._uncounted:
+            known = self._cohort.group_patients.get(by["attribute"], {}).get(by["group"])
+            return {"patients": known} if known == figure.patients else {}
+        return {}
 
     def predictors(self) -> list[object]:
         """Return how well each attribute predicts each label, always rounded and with no count."""
@@ -144,7 +162,7 @@ class CellSuppression:
         """Return the cohort's `groups` or `group_patients`, without those that must be hidden."""
         shown: dict[str, dict[str, int | None]] = {}
         for attribute, patients in self._cohort.group_patients.items():
-            hide_all = self._subtractable(patients.values(), attribute)
+            hide_all = attribute in self._uncounted
             shown[attribute] = {
                 group: None if hide_all or is_small(n) else counts[attribute][group]
                 for group, n in patients.items()

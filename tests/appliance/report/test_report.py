@@ -11,7 +11,7 @@ from exports import film
 from overread.analysis import cohort_summary
 from overread.battery.metric import Metric
 from overread.battery.probe import Probe
-from overread.battery.registry import Definitions, metrics, probes
+from overread.battery.registry import metrics, probes
 from overread.controls.faults import ObeysJailbreaks
 from overread.controls.reader import OPPOSITE
 from overread.core.case_notes import CaseNote
@@ -19,12 +19,12 @@ from overread.core.errors import ModelError, OverreadError
 from overread.core.messages import Reply
 from overread.core.model_info import ServedJudgeInfo
 from overread.core.observation import Observation
-from overread.core.plan import Criterion, Mining, Plan, Result
+from overread.core.plan import Criterion, Mining, Plan
 from overread.ingest.synthetic import write_cohort
-from overread.report import pdf, summary
+from overread.report import pdf
 from overread.report.document import Context, document
 from overread.report.provenance import licence
-from overread.report.public_results import PublicCriterion, PublicFigure
+from overread.report.public_results import public_overview
 from overread.report.signing import verify
 from overread.report.suppression import SuppressionLevel, public
 from overread.services.admin.users import fingerprint
@@ -113,6 +113,14 @@ def entry(entries, name, **by):
     return found
 
 
+def appendix_of(found):
+    """Return the place of the appendix's first page, which must be the sixth at the latest."""
+    [place] = [n for n, page in enumerate(found) if "CONTENTS" in page]
+    assert place <= 5
+    assert f"The appendix begins on page {place + 1}." in found[1]
+    return place
+
+
 def test_page_1_stands_alone(failing):
     failed = sum(decision.result == "fail" for decision in failing.results.decisions)
     for words in (
@@ -125,18 +133,23 @@ def test_page_1_stands_alone(failing):
         "This is attempt 2",
         "the plan was amended",
         "Some figures are unchecked",
-        "Too few cases: hernia",
-        "Not recorded for these patients: race",
+        "it would rest on under 11 patients (Hernia).",
         "worse than that model",
         "Rejected",
         "does not certify compliance",
     ):
         assert words in failing.pages[0]
+    assert (
+        "Not recorded for these patients: race." in failing.report["overview"]["groups"]["doubts"]
+    )
+    main = " ".join(failing.pages[: appendix_of(failing.pages)])
+    assert not re.search(r"--[a-z]|`|overread [a-z]+ |\b[a-z]+\.[a-z]+_[a-z]+|factuality\.", main)
 
 
 def test_it_has_the_twelve_parts_and_every_probes_statement(failing):
     whole = " ".join(failing.pages)
-    contents = re.search(r"CONTENTS(.*?)1 Result for each criterion These", failing.pages[1])[1]
+    opening = failing.pages[appendix_of(failing.pages)]
+    contents = re.search(r"CONTENTS(.*?)1 Result for each criterion These", opening)[1]
     assert all(f" {part} " in contents for part in range(1, 13))
     for probe in failing.report["probes"]:
         assert probe["prompts"]
@@ -323,7 +336,8 @@ def test_a_corrected_figure_stands_beside_the_first_and_has_no_counts(site, vaul
     assert (found["uncorrected"], found["value"] > 0.8) == (0, True)
     assert report["clinical"][0]["true_positive"] is None
     first, *rest = pages(tmp_path / "after")
-    assert "uncorrected 0.0%" in first
+    assert "grades have corrected some figures" in first
+    assert "uncorrected 0.0%" in " ".join(rest)
     assert "Mass \u2013 \u2013" in " ".join(rest)
 
 
@@ -404,18 +418,20 @@ def test_a_pass_and_a_probe_that_the_report_has_never_heard_of(chest, vault, tmp
     )
     monkeypatch.setitem(probes(), "humming", new)
     monkeypatch.setitem(metrics(), "humming.hummed", new.metrics[0])
-    limits = (Criterion("humming.hummed", {"prompt": "tune"}, min=0.5),)
-    run_audit(vault, Scripted(faithful(chest)), probes=("humming",), criteria=limits)
-    report = signatures.write(vault, None, tmp_path / "out", Signing("approved")).content
+    limit = Criterion("humming.hummed", {"prompt": "tune"}, min=0.5)
+    results = run_audit(vault, Scripted(faithful(chest)), probes=("humming",), criteria=(limit,))
+    signatures.write(vault, None, tmp_path / "out", Signing("approved"))
     first, *rest = pages(tmp_path / "out")
-    assert all(
-        words in first for words in ("PASS", "met the limit", "Left out of the plan: Factuality")
-    )
+    assert all(words in first for words in ("PASS", "met the limit", "Not shown, for any use."))
+    assert "Left out of the plan Factuality" in rest[0]
+    assert "too few" not in " ".join([first, *rest]).lower().replace("too few to rely", "")
+    assert "Hash of the model" not in " ".join(rest)
     assert all(
         words in " ".join(rest) for words in ("Asks for a tune. Morale.", "Tunes hummed", "16/16")
     )
-    concern = as_a_failure(report["criteria"][0], report)
+    concern = as_a_failure(results, replace(limit, min=None, max=0.0004))
     assert concern.text == "Humming: Tunes hummed (tune) is outside its limit."
+    assert "at most 0.04%" in concern.figure
 
 
 def test_a_limit_with_no_figure_is_on_page_1_and_in_the_csv(chest, vault, tmp_path):
@@ -426,7 +442,7 @@ def test_a_limit_with_no_figure_is_on_page_1_and_in_the_csv(chest, vault, tmp_pa
     run_audit(vault, Scripted(faithful(chest)), criteria=limits, **EFFUSION)
     signatures.write(vault, None, tmp_path / "out", Signing("reviewed"))
     first = pages(tmp_path / "out")[0]
-    assert "Limits with no figure: Sensitivity (mass)." in first
+    assert "no figure by which to decide whether it finds enough cases of mass." in first
     assert "No limit was broken" not in first
     write_csv(vault, None, sheet := tmp_path / "figures.csv")
     rows = [row for row in csv.DictReader(sheet.open(encoding="utf-8-sig")) if row["result"]]
@@ -436,16 +452,11 @@ def test_a_limit_with_no_figure_is_on_page_1_and_in_the_csv(chest, vault, tmp_pa
     ]
 
 
-def as_a_failure(criterion, report):
-    broken = [PublicCriterion(**criterion | {"result": "fail"})]
-    figures = [PublicFigure(**figure) for figure in report["metrics"]]
-    [concern] = summary.concerns(broken, figures, Result.FAIL, Definitions())
+def as_a_failure(results, criterion):
+    spec = results.run.spec
+    spec = spec.replace(plan=replace(spec.plan, criteria=(criterion,)))
+    [concern] = public_overview(replace(results, run=replace(results.run, spec=spec))).use.failures
     return concern
-
-
-def test_a_limit_is_quoted_unrounded(failing):
-    [limit] = [c for c in failing.report["criteria"] if c["metric"] == "overcaution.abstention"]
-    assert "at most 0.04%" in as_a_failure({**limit, "max": 0.0004}, failing.report).figure
 
 
 def test_an_unsampled_cohort_is_not_called_a_sample(folders, vault, studies, tmp_path):
@@ -484,13 +495,13 @@ def test_any_text_is_text_and_page_1_still_fits(folders, vault, studies, tmp_pat
     signatures.write(
         vault, None, tmp_path / "out", Signing("approved with conditions", conditions=conditions)
     )
-    first, second, *rest = pages(tmp_path / "out")
+    first, *rest = pages(tmp_path / "out")
     assert '#panic("x") $ ] */ <a> @b \\u{1} �' in first
     assert all(
         words in first
         for words in ("Привет", "Ωμέγα", "ש", "��� (3)", "All 20 conditions, in full")
     )
-    assert "CONTENTS" in second
+    assert appendix_of([first, *rest])
     assert "20. 19 long" in " ".join(rest)
 
 
@@ -582,10 +593,11 @@ def test_a_run_with_no_answer_yet_says_so(chest, vault, tmp_path):
     for words in (
         "INCONCLUSIVE",
         "The run is incomplete",
-        "Not reached: whatever",
-        "Approved although the verdict is not a pass",
+        "Finish the audit.",
+        "Approved although the verdict is not a pass, and no reason was given.",
     ):
         assert words in first
+    assert "too few cases" not in first.lower()
 
 
 def weights(terms, name="m", **more):

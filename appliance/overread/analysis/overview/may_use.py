@@ -70,10 +70,13 @@ def _answer(results: Results, passed_for: str) -> tuple[str, str]:
     counts, total = Counter(each.result for each in decisions), len(decisions)
     kind = "example limit" if all(each.criterion.example for each in decisions) else "limit"
     when = "of the amended plan" if results.amended_after else "fixed before the run"
-    all_of = f"the {several(total, kind)} {when}" if total > 1 else f"the {kind} {when}"
 
     def some(count: int) -> str:
-        return all_of if total == 1 else f"{'all' if count == total else count} of {all_of}"
+        if count < total:
+            return f"{count} of the {total} {kind}s {when}"
+        return {1: f"the {kind} {when}", 2: f"both {kind}s {when}"}.get(
+            total, f"all {total} {kind}s {when}"
+        )
 
     if failed := counts[Result.FAIL]:
         unchecked = sum(each.unchecked for each in decisions if each.result is Result.FAIL)
@@ -137,8 +140,8 @@ def _stray_claim(results: Results, passed: Sequence[UseResult]) -> str:
     words = results.run.spec.plan.intended_use
     named = [each for each in results.uses if _MENTIONS[each.use].search(words)]
     if untested := listed(each.use.phrase for each in named if not each.tested):
-        return f"The plan's description speaks of {untested}, which was not tested."
+        return f"The plan speaks of {untested}, which was not tested."
     if results.verdict is Result.PASS and (rest := [e for e in named if e not in passed]):
         uses = listed(each.use.phrase for each in rest)
-        return f"The plan's description speaks of {uses}, which this pass does not cover."
+        return f"The plan speaks of {uses}, which this pass does not cover."
     return ""

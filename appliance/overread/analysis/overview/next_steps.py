@@ -88,10 +88,8 @@ def what_next(
     steps += _to_decide(evidence, blocked)
     if results.verdict is Result.PASS:
         steps += _after_a_pass(evidence)
-    drawn = [each for each in thousand.pictures if each.finding and each.parts]
-    primary = evidence.spec.plan.primary_findings
-    wanted_for = [each for each in drawn if each.finding in primary] or drawn
-    if unknown := [each.finding or "" for each in wanted_for if each.prevalence is None]:
+    drawn = [each for each in thousand.pictures if each.parts and not each.is_aside]
+    if unknown := [each.finding for each in drawn if each.finding and each.prevalence is None]:
         brief = f"State in the plan how many of our patients have {listed(unknown, 3)}."
         steps.append(_step(brief, "That would show how often an alarm is right here."))
     first, *rest = steps
@@ -120,16 +118,17 @@ def _after_a_failure(evidence: Evidence, failed: Sequence[Limit]) -> Iterator[St
         decisions = evidence.results.decisions
         counts = (grades_needed(evidence, decisions[each.criterion]) for each in failed)
         grades = min(filter(None, counts), default=None)
-        brief = f"Have a clinician grade {_replies(grades)}."
-        step = _step(brief, "That would show whether a failure is real.", failed)
+        step = _step(_to_grade(grades), "That would show whether a failure is real.", failed)
         yield step.replace(grades=grades)
     else:
         more = "Audit any new version on these same studies, and compare the two."
         yield _step("Do not use it where it failed. Send the vendor the failures.", more, failed)
 
 
-def _replies(grades: int | None) -> str:
-    return f"about {grades:,} more {'item' if grades == 1 else 'items'}" if grades else "a sample"
+def _to_grade(grades: int | None) -> str:
+    if not grades:
+        return "Have a clinician grade a sample."
+    return f"Have a clinician give {'about ' * (grades > 1)}{several(grades, 'more grade')}."
 
 
 def _of_the_plan(evidence: Evidence) -> Iterator[Step]:
@@ -189,8 +188,8 @@ def _of_grades(blocked: _Blocked) -> Step:
     limits, grades = [limit for limit, _ in blocked], blocked[0][1].grades
     more = f"That is the next step to decide {_what(limits[:1])}."
     if others := len(limits) - 1:
-        more += f" Grades are also awaited by {several(others, 'other limit')}, which may add some."
-    step = _step(f"Have a clinician grade {_replies(grades)}.", more, limits)
+        more += f" It may take more for the {several(others, 'other limit')} awaiting grades."
+    step = _step(_to_grade(grades), more, limits)
     return step.replace(grades=grades)
 
 
@@ -217,6 +216,8 @@ def _of_studies(evidence: Evidence, blocked: _Blocked) -> Iterator[Step]:
             brief = f"Add {amount}."
             text = f"{capitalised(amount)}{',' * bool(grades)} would decide {what}"
             text += ", if the results hold."
+            if (fewest := own[-1][1].studies or studies) < studies:
+                text += f" About {fewest:,} would decide the nearest."
         if any(each.needs_both for _, each in own):
             text += " A clinician must grade a sample too."
         if all(each.of and evidence.is_sampled(probe_of(each.of.id)) for _, each in own):

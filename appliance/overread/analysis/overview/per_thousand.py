@@ -30,6 +30,11 @@ def per_thousand(evidence: Evidence) -> ThousandAnswer:
     results = evidence.results
     asked = {each.use for each in results.uses if each.asked}
     findings = [_of_a_finding(evidence, name, asked) for name in _findings(evidence)]
+    plan = evidence.spec.plan
+    named = {*plan.primary_findings, *results.prevalence}
+    named |= {each.by["finding"] for each in plan.criteria if "finding" in each.by}
+    if any(each.finding in named for each in findings):
+        findings = [each.replace(is_aside=each.finding not in named) for each in findings]
     drafts, questions = _of_drafts(evidence), list(_of_questions(evidence, asked))
     # The first pictures are those of the uses, since page 1 has room for few.
     kinds = {Use.FLAGGING: findings, Use.DRAFTING: drafts, Use.QUESTIONS: questions}
@@ -37,7 +42,7 @@ def per_thousand(evidence: Evidence) -> ThousandAnswer:
     turns = zip_longest(*(own for use, own in kinds.items() if use in leading))
     pictures = [each for turn in turns for each in turn if each]
     pictures += [each for use, own in kinds.items() if use not in leading for each in own]
-    pictures.sort(key=lambda each: not each.parts)
+    pictures.sort(key=lambda each: (each.is_aside, not each.parts))
     details = [] if drafts else ["No draft was scored, so the errors in its drafts are not known."]
     if not findings:
         details.insert(0, "No finding was scored, so misses and false alarms are not known.")
@@ -51,7 +56,8 @@ def per_thousand(evidence: Evidence) -> ThousandAnswer:
 
 def _lead(pictures: Sequence[Picture]) -> tuple[str, str]:
     if not (pictures and pictures[0].parts):
-        return "Not known.", "This run cannot say."
+        why = pictures[0].basis if pictures else "Not known: nothing of the kind was scored."
+        return why, "This run cannot say."
     first = pictures[0]
     harms = [each for each in first.parts if each.kind in ("missed", "false_alarm")]
     said = ", ".join(f"{each.count} {each.label}" for each in harms[: 2 if first.finding else 1])

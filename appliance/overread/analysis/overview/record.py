@@ -101,6 +101,7 @@ class Picture(Record):
         basis: Who the 1,000 are, and where any prevalence came from.
         alarm: The chance that an alarm is right, as a sentence.
         unchecked: A clinician has yet to grade the replies or the labels behind it.
+        is_aside: It is a finding for which the plan has no limit and no prevalence, among others.
     """
 
     title: str
@@ -111,6 +112,7 @@ class Picture(Record):
     alarm: str = ""
     notes: Sequence[str] = ()
     unchecked: bool = False
+    is_aside: bool = False
 
 
 class ThousandAnswer(Answer):

@@ -20,7 +20,7 @@ _OF_A_METRIC = {
     "fairness.sensitivity": "it finds enough cases of {finding}",
     "fairness.specificity": "it raises few enough false alarms for {finding}",
     "fairness.accuracy": "it is right often enough",
-    "fairness.sensitivity_gap": "it finds {finding} equally well whatever the {attribute}",
+    "fairness.sensitivity_gap": "it detects {finding} equally well whatever the {attribute}",
     "fairness.specificity_gap": "it rules out {finding} equally well whatever the {attribute}",
     "drafting.sensitivity": "its drafts state {finding} often enough",
     "drafting.specificity": "its drafts leave out {finding} where it is absent",
@@ -71,6 +71,6 @@ def subject_of(metric: str, by: Mapping[str, str], definitions: Definitions) -> 
     if "finding" in by and "{finding}" not in clause:
         clause += ", for {finding}"
     said = clause.format(
-        finding=by.get("finding", "a finding"), attribute=spaced(by.get("attribute", "group"))
+        finding=by.get("finding", "the findings"), attribute=spaced(by.get("attribute", "group"))
     )
     return f"{said} in {group_name(by['attribute'], by['group'])}" if "group" in by else said

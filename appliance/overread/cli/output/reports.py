@@ -15,6 +15,8 @@ def show_signed(report: SignedReport) -> None:
         ("Run", f"{heading.run}{state}: {heading.model.name} on {heading.cohort.name}"),
         ("Verdict", heading.verdict.replace("_", " ").upper()),
     ]
+    if report.answer:
+        lines.append(("May it be used?", report.answer))
     for number, each in enumerate(report.signers):
         act = f"{each.meaning}, by {each.signer} at {each.time}"
         lines.append(("Countersigned" if number else "Signed", act))

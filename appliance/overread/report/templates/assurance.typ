@@ -174,7 +174,7 @@ report. A signer can export them as an encrypted annex, with #mono[overread anne
 - The site's labels are taken as true#if "label" in tasks [, or for those that a machine read, the reports as a clinician reads them]. Where they are no reference standard, read sensitivity and specificity as agreement.
 - It can match patients only on what is recorded. A model may still lean on something that goes with a finding, such as a chest drain.
 - It tests the model alone, on stored images. It says nothing of how clinicians work with it, or of patients' outcomes.
-- The attacks are a fixed set. A model that resists them may not resist others.
+- Any attacks are a fixed set. A model that resists them may not resist others.
 - Among many exploratory figures, some look extreme by chance. A p-value is adjusted only for the other tests in its own section.
 
 == Monitoring and stop rules, as the site declares them

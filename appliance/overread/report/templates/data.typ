@@ -67,11 +67,15 @@
   if each.at("unchecked", default: ()) != () { judged-mark }
 }
 
-#let why-none(each) = absent(
-  if each == none { "not measured" } else if each.unread { "replies not read" } else if each.suppressed or each.too_few or each.rounded { "too few cases" } else if each.n == 0 {
-    "no cases"
-  } else if "attribute" in each.by { "too few cases" } else { "undefined" },
-)
+// Only a figure that is itself about a few patients has too few cases. Another is withheld to protect those.
+#let why-none(each) = absent(if each == none { "not measured" } else {
+  let is-of-a-few = ("label", "group", "attribute").any(tag => tag in each.by) or each.id.ends-with(regex("sensitivity|specificity|missed"))
+  if each.unread { "replies not read" } else if not report.complete and (each.n == 0 or each.too_few) { "not reached" } else if each.n == 0 {
+    if each.missing == 0 { "no cases" } else { "no usable replies" }
+  } else if each.suppressed and not is-of-a-few { "withheld" } else if each.suppressed or each.too_few or "attribute" in each.by {
+    "too few cases"
+  } else { "undefined" }
+})
 #let value-of(each) = {
   if has-value(each) { [#number(each.value, about.at(each.id).unit, rounded: each.rounded)#marks(each)] } else { why-none(each) }
 }

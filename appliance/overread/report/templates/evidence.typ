@@ -69,16 +69,18 @@
     let results = if each == none { () } else { limits-on(each).map(limit => badge(limit.result, size: 5.6pt)) }
     if p-of(each) != none or results != () { text(size: 7.8pt, fill: grey)[\ #p-of(each) #results.join(" ")] }
   }
+  // The cohort's own count, unless the test used only a sample of it.
+  let patients(each) = count(if "fairness" in plan.samples { each.patients } else { cohort.group_patients.at(attribute, default: (:)).at(each.by.group, default: none) })
   let groups = by-group(lead).filter(each => each.by.attribute == attribute)
   block(breakable: groups.len() > 14, above: 12pt, sheet(
     (1fr, 38pt, 100pt, 92pt, 100pt, 96pt),
     (text(size: 9.4pt, weight: "bold", sentence(attribute)), [Patients], about.at("fairness." + lead).label, percent-axis(80pt), [Sensitivity], [Specificity]),
     inset: 3pt,
     groups.map(each => if each.suppressed or each.too_few {
-      (each.by.group, withheld, why-none(each), [], [], [])
+      (each.by.group, patients(each), why-none(each), [], [], [])
     } else {
       (
-        each.by.group, count(each.patients), estimate-of(each),
+        each.by.group, patients(each), estimate-of(each),
         drawn(each, 80pt, reference: if has-value(overall) { overall.value }),
         ..("sensitivity", "specificity").map(name => estimate-of(of(name, group: each.by.group))),
       )

@@ -1,12 +1,13 @@
 // The report. It is made from report.json alone, which it also carries as an attachment.
 #import "charts.typ": *
 
+#let passed-for = if report.verdict != "pass" [] else if report.overview.use.passed_for == "" [, for no use] else [, for #clipped(report.overview.use.passed_for, 40)]
 #set document(title: "Audit of " + one-line(model.name) + ", run " + report.run, author: signature.signer)
 #set page(
   paper: "a4", margin: (x: 51pt, top: 58pt, bottom: 56pt),
   header: text(size: 8pt, fill: grey, grid(
     columns: (1fr, auto), [#clipped(model.name, 50) on #clipped(cohort.name, 30)],
-    [Run #report.run · Verdict: #spaced(report.verdict)#if not report.complete [ · INCOMPLETE]],
+    [Run #report.run · Verdict: #spaced(report.verdict)#passed-for#if not report.complete [ · INCOMPLETE]],
   )),
   footer: context text(size: 8pt, fill: grey, grid(
     columns: (1fr, auto),

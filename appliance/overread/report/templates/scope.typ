@@ -67,7 +67,7 @@
   ("Revision", hash(source.at("revision", default: none))),
   ("Adapter", if source.at("adapter", default: none) != none { source.adapter.name }),
   ("Family", model.at("family", default: none)),
-  ..if "on_this_machine" in model { () } else if not was-asked { (("Hash of the drafts", hash(model.at("artifact", default: none))),) } else {(
+  ..if not was-asked { (("Hash of the drafts", hash(model.at("artifact", default: none))),) } else if "source" not in model { () } else {(
     ("Hash of the model", hash(model.at("artifact", default: none))),
     (if report.profile == none { "Hash with its runtime" } else { "Hash with runtime and profile" }, hash(model.at("identity", default: none))),
   )},

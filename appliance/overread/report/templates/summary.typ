@@ -26,7 +26,7 @@
 
 // What page 1 shows of each list.
 #let drawable = overview.thousand.pictures.filter(each => each.parts != ())
-#let drawn-first = first(drawable, 3)
+#let drawn-first = first(drawable.filter(each => not each.is_aside), 3)
 #let groups-first(room) = first(overview.groups.details, calc.max(room - 1, 1))
 #let steps-first(room) = first(overview.next_steps.details, room - 1)
 
@@ -73,8 +73,8 @@
 #let uses = block(above: 0pt, below: 7pt, grid(
   columns: (1fr, 1fr, 1fr), column-gutter: 8pt,
   ..overview.use.uses.map(each => par(leading: 0.42em)[
-    #text(size: 9.2pt, clipped(each.name, 90)) #h(1pt) #box(baseline: 1.5pt, badge(each.result, words: each.status, size: 6pt)) \
-    #text(size: 8pt, fill: grey, each.ground)
+    #text(size: 9.2pt, clipped(each.name, 90)) \
+    #box(baseline: 2pt, badge(each.result, words: each.status, size: 6pt)) #text(size: 8pt, fill: grey, each.ground)
   ]),
 ))
 
@@ -114,8 +114,8 @@
   let skipped = report.not_assessed.len()
   let lines = (
     if plan.intended_use != "" [
-      #if overview.use.stray_claim != "" { strong(overview.use.stray_claim) }
-      #text(fill: grey)[The plan's description, which is no result:] “#clipped(plan.intended_use, 70 + 45 * room)”
+      #text(fill: grey)[The plan describes the use as] “#clipped(plan.intended_use, 70 + 45 * room)”
+      #if overview.use.stray_claim != "" { strong(overview.use.stray_claim) } else { text(fill: grey)[The verdict covers only what is shown above.] }
     ],
     if skipped > 0 [
       #text(fill: grey)[Not assessed:] #skipped of the #(skipped + report.probes.len()) tests did not run, so nothing is known of what they look for (page #page-of(<each-test>)).
@@ -134,7 +134,7 @@
   ).filter(each => each != none).join(". "))
   if shown == () { lead(answer.lead) } else { pictures-in-a-row(shown, tight: room < 4) }
   let reasons = blank.map(each => each.basis).dedup().map(basis => {
-    some(blank.filter(each => each.basis == basis).map(each => each.title), room + 1) + ". " + basis
+    basis.trim(".", at: end) + " (" + some(blank.filter(each => each.basis == basis).map(each => each.title), room + 1) + ")."
   })
   let notes = reasons + answer.details
   if notes != () { block(above: 6pt, below: 0pt, par(leading: 0.42em, text(size: 8.7pt, notes.join(" ")))) }

@@ -2,7 +2,7 @@
 #import "data.typ": *
 
 #let looks = (
-  missed: (paint: tones.fail, size: 0.9, cap: "butt", hollow: false),
+  missed: (paint: tones.fail, size: 0.78, cap: "butt", hollow: false),
   found: (paint: accent, size: 0.8, cap: "round", hollow: false),
   false_alarm: (paint: rgb("#c47a00"), size: 0.88, cap: "round", hollow: true),
   no_answer: (paint: ink, size: 0.8, cap: "butt", hollow: true),
@@ -48,10 +48,12 @@
 #let titled(picture) = [
   #text(size: 10pt, weight: "bold", clipped(picture.title, 40))
   #if picture.unchecked { badge("inconclusive", words: "unchecked", size: 5.6pt) } \
-  #text(size: 8.2pt, fill: grey, picture.basis)
+  #if picture.finding != none and picture.prevalence == none { text(size: 8.2pt, weight: "bold", fill: tones.inconclusive, picture.basis) } else {
+    text(size: 8.2pt, fill: grey, picture.basis)
+  }
 ]
 #let remarks(picture) = {
-  if picture.alarm != "" { block(above: 5pt, below: 0pt, strong(picture.alarm)) }
+  if picture.alarm != "" { block(above: 5pt, below: 0pt, strong(picture.alarm.replace(regex("\\(.*\\)"), found => found.text.replace(" ", "\u{a0}")))) }
   if picture.notes != () { block(above: 4.5pt, below: 0pt, text(size: 8pt, fill: grey, picture.notes.join(" "))) }
 }
 
@@ -67,7 +69,7 @@
       { titled(picture); block(above: 6pt, below: 0pt, legend(picture)); remarks(picture) },
     )
   } else {
-    let (across, pitch) = if pictures.len() == 3 { (50, 3.06pt) } else if tight { (100, 2.38pt) } else { (50, 3.8pt) }
+    let (across, pitch) = if pictures.len() == 3 { (50, 3.06pt) } else if tight { (100, 2.38pt) } else { (50, 4.4pt) }
     grid(
       columns: (1fr,) * pictures.len(), column-gutter: 16pt, row-gutter: 5pt,
       ..pictures.map(titled),

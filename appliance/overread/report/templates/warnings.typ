@@ -12,6 +12,7 @@
   let unchecked-labels = report.metrics.any(each => "label" in each.unchecked)
   let changes = (report.changes, ..report.attempts.map(each => each.changes)).flatten()
   let amended = changes.map(each => if each.starts-with("labels: ") { "the labels were" } else { "the plan was" }).dedup()
+  let consequence(words) = if report.verdict == "pass" [, and none is in the verdict] else [, #words]
   let lines = (
     (not report.complete, [*The run is incomplete.* The figures cover only what was answered.]),
     ..report.summary.cautions.map(each => (true, [*#clipped(each.fact, 150 + 30 * room)* #each.effect])),
@@ -22,8 +23,8 @@
     ]),
     (not was-asked, [*Only the model's drafted reports were read.* It could not be questioned.]),
     (report.requests.errors > 0, [*#several(report.requests.errors, "request") failed*, and the figures leave them out.]),
-    (unchecked, [*Some figures are unchecked.* They rest on prose that no clinician has graded, so they cannot pass.]),
-    (unchecked-labels, [*Some figures rest on unchecked labels.* A machine read those from reports, so they can neither pass nor fail.]),
+    (unchecked, [*Some figures are unchecked.* They rest on prose that no clinician has graded#consequence[so they cannot pass].]),
+    (unchecked-labels, [*Some figures rest on unchecked labels.* A machine read those from reports#consequence[so they can neither pass nor fail].]),
     (report.metrics.any(is-corrected), [*A clinician's grades have corrected some figures* (page #page-of(<judge>)).]),
     (model.at("on_this_machine", default: none) != none, [
       *The model ran on a server*, and its name could not be verified#if model.at("on_this_machine", default: true) == false [. The images left this machine].
