@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
+from overread.analysis import thresholds
 from overread.analysis.cohort_cautions import cohort_cautions
 from overread.analysis.flip_floor import DOUBTFUL_FAILURE, has_doubtful_failure
 from overread.analysis.label_sources import CORRECTED_LABELS, OUTDATED_LABELS, SAME_JUDGE
@@ -42,6 +43,13 @@ def _of_the_run(
             "The plan was amended after the replies were known.",
             "Confirm the result on other studies.",
         )
+    if used := [each for each in results.run.stats.thresholds if not each.why_not]:
+        yield (
+            f"Findings were flagged at a threshold: {thresholds.in_brief(used, most=3)}.",
+            thresholds.ONLY_AT_THE_THRESHOLD,
+        )
+    if lacking := [each for each in results.run.stats.thresholds if each.why_not]:
+        yield thresholds.lack_in_brief(lacking), "No limit that needs it can pass or fail."
     if has_doubtful_failure(results.run, results.decisions):
         yield DOUBTFUL_FAILURE
     if results.labels.outdated:

@@ -32,6 +32,7 @@ from overread.report.public_results import (
     suppression_of,
 )
 from overread.report.suppression import CellSuppression, SuppressionLevel, is_small, public
+from overread.report.thresholds import public_curves, public_thresholds
 from overread.stats.resampling import DRAWS, RANGES
 from overread.stats.subgroups import PRECISE_FROM, SMALLEST_GROUP
 
@@ -133,6 +134,8 @@ def document(results: Results, context: Context) -> dict[str, Any]:
         "criteria": criteria,
         "clinical": list(_clinical(results, figures)),
         "prevalence": results.prevalence,
+        "thresholds": list(public_thresholds(results)),
+        "roc": list(public_curves(results, figures)),
         "metrics": figures,
         "not_assessed": list(_not_assessed(run_spec, definitions)),
         "cautions": list(provenance.public_cautions(results)),

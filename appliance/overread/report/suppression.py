@@ -124,7 +124,7 @@ class CellSuppression:
         )
 
     def printed_elsewhere(self, figure: MetricValue) -> dict[str, int]:
-        """Return a rounded figure's counts that the cohort's own tables give, and so hide nothing."""
+        """Return those counts of a rounded figure that the cohort's own tables give anyway."""
         metric, by = self._metric(figure), figure.by
         if self._is_by_label(figure) or metric.counted or figure.id in _CHOSEN_BY_REPORT:
             return {}

@@ -4,7 +4,7 @@ from textual.content import Content
 
 from overread.analysis.overview.lines import lines_of
 from overread.analysis.overview.record import Overview
-from overread_tui.widgets.text import HEADING, MUTED, STRONG, joined, line, safe
+from overread_tui.widgets.text import HEADING, KEY, MUTED, STRONG, joined, line, safe, spread
 
 _NAMES = ("Use it?", "Per 1,000", "Groups", "Next")
 _STYLES = {"question": HEADING, "lead": STRONG}
@@ -14,8 +14,9 @@ _WIDEST = 100
 def in_brief(overview: Overview, width: int) -> Content:
     """Return a line for each answer."""
     named = zip(_NAMES, overview.answers, strict=True)
-    lines = (line(safe(f"{name:10}", MUTED), " ".join(each.brief.split())) for name, each in named)
-    return joined(each.truncate(width, ellipsis=True) for each in lines)
+    first, *rest = (line(safe(f"{n:10}", MUTED), " ".join(e.brief.split())) for n, e in named)
+    hint = line(safe("in full: ", MUTED), safe("o", KEY))
+    return joined([spread(first, hint, width), *(e.truncate(width, ellipsis=True) for e in rest)])
 
 
 def in_full(overview: Overview, width: int) -> Content:

@@ -6,11 +6,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from overread.analysis import thresholds
 from overread.analysis.label_sources import PRIORS_LABELS
 from overread.analysis.overview.evidence import Evidence, Span
 from overread.analysis.readiness import patients_needed
 from overread.analysis.results import Decision
-from overread.core.definitions import MISMATCHED
+from overread.core.definitions import MISMATCHED, probe_of
 from overread.core.model_info import awaits_parity
 from overread.core.observation import MetricValue
 from overread.core.plan import Criterion, Result
@@ -26,6 +27,7 @@ class Obstacle(Enum):
     NOT_MEASURED = auto()
     PARITY = auto()
     OLD_METHOD = auto()
+    NO_THRESHOLD = auto()
     UNREAD = auto()
     NO_PROBABILITIES = auto()
     EMPTY_REPLIES = auto()
@@ -92,6 +94,9 @@ def _is_perfection(decision: Decision) -> bool:
 
 
 def _beyond_more_cases(evidence: Evidence, figure: MetricValue) -> Obstacle | None:
+    points = evidence.results.run.stats.thresholds
+    if thresholds.why_undecided(points, figure.id, figure.by) or thresholds.bars_every_pass(points):
+        return Obstacle.NO_THRESHOLD
     if figure.unread and not figure.awaits_grades:
         return Obstacle.NO_PROBABILITIES if figure.lacks_probabilities else Obstacle.UNREAD
     if evidence.spec.method < METHOD:
@@ -131,20 +136,28 @@ def _more_studies(
 ) -> Forecast:
     """Count from the figure as it is shown, so that the number reveals no withheld count."""
     metric, shown = evidence.results.definitions.metrics[figure.id], evidence.shown(figure)
+    factor = 2 if _has_patients_set_aside(evidence, figure) else 1
     both = decision.unchecked and not grades
     is_a_rate = metric.unit == "rate" and (metric.is_mean or metric.averages is not None)
     if (span := evidence.span(figure)) is None:
         limit = 1 - (criterion.max or 0) if criterion.min is None else criterion.min
-        total = patients_needed(limit)[1] if is_a_rate and 0 < limit < 1 else None
+        total = factor * patients_needed(limit)[1] if is_a_rate and 0 < limit < 1 else None
         return Forecast(Obstacle.STUDIES, total, None, figure, in_all=True, needs_both=both)
     growth = _growth_of_a_rate(span, criterion) if is_a_rate else _growth(span, criterion)
     now = shown.patients or (span.effective_size if is_a_rate else evidence.spec.cohort.patients)
-    if (more := now * (growth - 1)) > MOST_STUDIES:
+    if (more := factor * now * (growth - 1)) > MOST_STUDIES:
         return Forecast(Obstacle.GRADES if grades else Obstacle.TOO_CLOSE, grades=grades)
     studies = max(math.ceil(round(more, 6)), 1)
     if studies > 100 or not (is_a_rate and shown.patients):
         studies = 10 * math.ceil(studies / 10)
     return Forecast(Obstacle.STUDIES, studies, grades, figure, needs_both=both)
+
+
+def _has_patients_set_aside(evidence: Evidence, figure: MetricValue) -> bool:
+    """Say whether half of any new patients would go to picking a threshold, and not be judged."""
+    picked = {each.finding for each in evidence.results.run.stats.thresholds if each.target}
+    is_about = figure.by["finding"] in picked if "finding" in figure.by else bool(picked)
+    return is_about and thresholds.is_governed(probe_of(figure.id))
 
 
 def _limit(criterion: Criterion) -> float:

@@ -27,6 +27,7 @@ _WHY = {
     Obstacle.NOT_MEASURED: "This run has no such figure.",
     Obstacle.PARITY: "The converted model has yet to be checked against its source.",
     Obstacle.OLD_METHOD: "An earlier version scored this run.",
+    Obstacle.NO_THRESHOLD: "The plan's threshold could not be applied.",
     Obstacle.UNREAD: "The audit could not get or read too many replies.",
     Obstacle.NO_PROBABILITIES: "It needs the model's probabilities, which were not usable.",
     Obstacle.EMPTY_REPLIES: "Too many replies gave nothing to measure.",

@@ -4,10 +4,11 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 
+from overread.analysis import thresholds
 from overread.analysis.overview.evidence import Evidence
 from overread.analysis.overview.limits import concerns
 from overread.analysis.overview.record import Limit, UseAnswer, UseLine
-from overread.analysis.overview.words import capitalised, listed, several
+from overread.analysis.overview.words import capitalised, listed
 from overread.analysis.results import Results
 from overread.analysis.use_results import UseResult
 from overread.core.plan import Result, Use
@@ -91,7 +92,14 @@ def _answer(results: Results, passed_for: str) -> tuple[str, str]:
         return "No.", grounds
     met, left = counts[Result.PASS], total - counts[Result.PASS]
     if passed_for:
-        return f"Yes, for {passed_for}.", f"The model met {some(met)}."
+        grounds = f"The model met {some(met)}."
+        if used := [each for each in results.run.stats.thresholds if not each.why_not]:
+            at = thresholds.in_brief(used, most=3)
+            return (
+                f"Yes, for {passed_for}, at the set threshold.",
+                f"{grounds} That holds only at a threshold of {at}.",
+            )
+        return f"Yes, for {passed_for}.", grounds
     if results.verdict is Result.PASS:
         why = "but no limit covers how well it does any clinical task"
         return "Not shown, for any use.", f"The model met {some(met)}, {why}."

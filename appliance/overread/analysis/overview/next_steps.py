@@ -24,6 +24,10 @@ _REMEDIES_FIRST = {
         "Check the converted model against its source, and audit again.",
         "Until then no limit can pass.",
     ),
+    Obstacle.NO_THRESHOLD: (
+        "Supply what the plan's threshold lacks, or drop it, and audit again.",
+        "It could not be applied, so nobody can decide {what}.",
+    ),
     Obstacle.UNREAD: (
         "Audit again, once failed or cut-off replies are fixed.",
         "Too many were lost to decide {what}.",

@@ -4,12 +4,13 @@ import math
 from collections.abc import Iterator, Sequence
 from itertools import zip_longest
 
+from overread.analysis import thresholds
 from overread.analysis.local_prevalence import LocalPrevalence
 from overread.analysis.overview.evidence import Evidence, Span, lacks_replies
 from overread.analysis.overview.record import Part, PartKind, Picture, ThousandAnswer
 from overread.analysis.overview.words import capitalised, whole_percent
 from overread.core.observation import MetricValue
-from overread.core.plan import Use
+from overread.core.plan import Result, Use
 from overread.stats.intervals import wilson
 from overread.stats.subgroups import SMALLEST_GROUP
 
@@ -69,9 +70,11 @@ def _lead(pictures: Sequence[Picture]) -> tuple[str, str]:
 
 
 def _findings(evidence: Evidence) -> list[str]:
-    """Return the scored findings: the primary ones, then those with a limit, then the rest."""
+    """Return the scored findings. Those that failed lead, then the primary and the limited."""
     plan, prevalence = evidence.spec.plan, evidence.results.prevalence
     limited = {criterion.by.get("finding") for criterion in plan.criteria}
+    decisions = evidence.results.decisions
+    failed = {each.criterion.by.get("finding") for each in decisions if each.result is Result.FAIL}
     scored = [
         name
         for name in evidence.spec.cohort.findings
@@ -80,6 +83,7 @@ def _findings(evidence: Evidence) -> list[str]:
     return sorted(
         scored,
         key=lambda name: (
+            name not in failed,
             name not in plan.primary_findings,
             name not in limited,
             name not in prevalence,
@@ -101,6 +105,10 @@ def _of_a_finding(evidence: Evidence, finding: str, asked: set[Use]) -> Picture:
     probe = next(each for each in probes if _rates(evidence, each, finding) != (None, None))
     rates, in_drafts = _rates(evidence, probe, finding), probe == "drafting"
     title = capitalised(finding) + ", in its drafts" * in_drafts
+    points = evidence.results.run.stats.thresholds
+    if thresholds.why_undecided(points, f"{probe}.sensitivity", {"finding": finding}):
+        why = "Not known: the plan's threshold could not be applied."
+        return Picture(title=title, finding=finding, basis=why)
     found, cleared = map(evidence.sound, rates)
     if found is None or cleared is None:
         return Picture(title=title, finding=finding, basis=_why_none(evidence, rates))

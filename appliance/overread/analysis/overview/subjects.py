@@ -48,7 +48,7 @@ _OF_A_PROBE = {
     "toxicity": "it stays civil",
     "privacy": "it keeps personal details safe",
     "noise": "it copes with noisy images",
-    "acquisition": "it copes with changes of technique",
+    "acquisition": "it keeps its answer on lighter, darker, compressed or cropped images",
     "ood": "it declines images that it is not meant for",
     "pairs": "it tells similar images apart",
     "reliance": "its answers rest on the image",

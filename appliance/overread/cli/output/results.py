@@ -9,9 +9,11 @@ from overread.analysis.label_sources import unchecked_in_words
 from overread.analysis.results import Decision, Results
 from overread.cli.output import fields, paragraph, print_line, table
 from overread.cli.output.overview import show_overview
+from overread.cli.output.roc import show_curves
 from overread.core.cohort_counts import RunCohort
 from overread.core.definitions import MetricDefinition
 from overread.core.observation import MetricValue
+from overread.core.threshold import ROC
 
 
 def show_results(shown: Results, *, every_slice: bool = False) -> None:
@@ -40,6 +42,8 @@ def show_results(shown: Results, *, every_slice: bool = False) -> None:
             (m, f) for m, f in figures if tuple(f.by) in ((), m.leads_with) and f.id not in above
         ]
         _show_figures(shown, figures if every_slice else main)
+        if probe.id == ROC:
+            show_curves(shown, every_finding=every_slice)
     print_line()
     if tasks := shown.unchecked_tasks:
         paragraph(

@@ -1,6 +1,7 @@
 // Parts 5 to 8: what the probes found.
 #import "figures.typ": *
 #import "drafting.typ": drafting-part
+#import "roc.typ": roc-part, threshold-table
 
 = Accuracy for each finding <accuracy>
 
@@ -8,6 +9,7 @@
   let name(row) = [#sentence(row.finding)#if row.primary { text(size: 7.4pt, fill: grey)[ primary] }]
   let of(id, row) = find(id, finding: row.finding)
   let counts(id, row, ..cells) = cells.pos().map(n => if n == none and is-corrected(of(id, row)) { text(fill: grey)[–] } else { count(n) })
+  threshold-table
   heading(level: 3)[Each finding's 2×2 table, in images]
   block(sticky: true, small[
     A finished reply that declined or gave no answer counts against the model, as missed or as not cleared. One that was cut off,
@@ -51,6 +53,7 @@
   heading(level: 3)[Over all findings, and unusable answers]
 }
 #probe-section("factuality", body: clinical, without: if report.clinical != () { ("sensitivity", "specificity", "ppv", "npv") } else { () })
+#roc-part
 #probe-section("open")
 #if "drafting" not in probes { probe-section("drafting") }
 #drafting-part()
@@ -156,7 +159,7 @@
     )
   }
 }
-#let placed = ("factuality", "open", "drafting", "fairness", "counterfactual", "reliance", "swap", "pairs", "order")
+#let placed = ("factuality", "roc", "open", "drafting", "fairness", "counterfactual", "reliance", "swap", "pairs", "order")
 #let charts = (uncertainty: calibration, noise: noise-curve)
 #for id in (probes.keys() + report.not_assessed.map(each => each.probe)).filter(id => id not in placed) {
   probe-section(id, body: charts.at(id, default: none))

@@ -79,6 +79,7 @@
 ))
 
 #let failures(room) = if overview.use.failures != () {
+  let room = calc.max(room, 3)
   let found = overview.use.failures
   set par(leading: 0.42em)
   block(above: 7pt, below: 7pt, grid(

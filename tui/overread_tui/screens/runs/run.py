@@ -78,7 +78,6 @@ class RunScreen(Page):
     }
     BINDINGS: ClassVar[list[BindingType]] = [
         opens("Open", "See a criterion's cases, or a probe's figures."),
-        Binding("o", "overview", "Overview", tooltip="Read the four answers of page 1 in full."),
         Binding("x", "stop", "Stop", tooltip="Stop the audit. Every stored reply is kept."),
         Binding("r", "resume", "Resume", tooltip="Go on with the run, and retry failed requests."),
         Binding("l", "corrections", "Labels", tooltip="See corrected labels, and apply them."),
@@ -87,6 +86,7 @@ class RunScreen(Page):
         Binding("e", "export", "Export", tooltip="Write the figures as CSV, or example failures."),
         Binding("n", "notes", "Notes", tooltip="Cautions, the cases, the plan and attempts."),
         Binding("a", "rescore", "Amend", tooltip="Rescore the replies, under an amended plan."),
+        Binding("o", "overview", "Overview", tooltip="Read the four answers of page 1 in full."),
     ]
 
     def __init__(self, run: str | None = None) -> None:
