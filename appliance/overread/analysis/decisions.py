@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
+from overread.analysis import thresholds
 from overread.analysis.label_sources import PRIORS_LABELS, UNCHECKED_LABELS, rests_on_read_labels
 from overread.battery.probe import not_assessed_for
 from overread.battery.registry import Definitions, definitions_of
@@ -96,6 +97,10 @@ class Rules:
             return None
         return PRIORS_LABELS if self.has_priors_labels(figure) else UNCHECKED_LABELS
 
+    def lacks_threshold(self, figure: MetricValue) -> str | None:
+        """Say why a figure can neither pass nor fail, if a threshold that it needs is lacking."""
+        return thresholds.why_undecided(self.run.stats.thresholds, figure.id, figure.by)
+
     def decide(self, criterion: Criterion) -> Decision:
         metric = self.definitions.metrics[criterion.metric]
         if (figure := self.named(criterion)) is None:
@@ -103,7 +108,7 @@ class Rules:
                 criterion, metric, None, Result.NOT_ASSESSED, self._why_absent(criterion)
             )
         result, ungraded = criterion.decide(figure.low, figure.high), bool(self.unchecked(figure))
-        why_not = why_unread(figure) or self.awaits_labels(figure)
+        why_not = self.lacks_threshold(figure) or why_unread(figure) or self.awaits_labels(figure)
         if MISMATCHED in metric.where:
             why_not = "the judge alone rules on this baseline, so it decides no limit"
         elif result is Result.PASS:
@@ -148,6 +153,10 @@ class Rules:
             return INCOMPLETE
         if awaits_parity(run_spec.model):
             return "the model's parity with its source is pending"
+        if why := self.lacks_threshold(figure) or thresholds.bars_every_pass(
+            self.run.stats.thresholds
+        ):
+            return why
         if figure.unread:
             return why_unread(figure)
         if self.awaits_labels(figure) == PRIORS_LABELS:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import zip_longest
 
+from overread.analysis import thresholds
 from overread.analysis.cohort_cautions import cohort_cautions
 from overread.analysis.decisions import Decision as Decision
 from overread.analysis.decisions import Rules
@@ -166,6 +167,7 @@ class Results:
             )
         notes += cautions_of(self.uses)
         notes += run_cautions(self.run)
+        notes += thresholds.cautions(self.run)
         if has_doubtful_failure(self.run, self.decisions):
             notes.append(" ".join(DOUBTFUL_FAILURE))
         if self.amended_after:
@@ -221,6 +223,7 @@ class Results:
             for figure in self.figures
             if figure.unread
             and not figure.awaits_grades
+            and not (figure.lacks_probabilities and self.rules.lacks_threshold(figure))
             and (not figure.lacks_probabilities or figure.key in limited)
         ]
 
@@ -252,6 +255,8 @@ class Results:
             cautions=self.cautions,
             labels=self.labels,
             prevalence=self.prevalence,
+            thresholds=run.stats.thresholds,
+            roc=run.stats.curves,
             agreement=self.agreement,
             attempts=self.attempts,
             changes=self.changes,

@@ -16,6 +16,7 @@ from overread.core.model_info import JudgeInfo, ModelInfo
 from overread.core.observation import MetricValue
 from overread.core.plan import Plan, Result
 from overread.core.records import Record, SparseRecord
+from overread.core.threshold import OperatingPoint, RocCurve
 
 
 @dataclass(frozen=True, slots=True)
@@ -96,6 +97,8 @@ class ResultsRecord(Record):
     cautions: Sequence[str]
     labels: LabelSummary
     prevalence: Mapping[str, LocalPrevalence]
+    thresholds: Sequence[OperatingPoint]
+    roc: Sequence[RocCurve]
     agreement: Mapping[str, TaskAgreement]
     attempts: Sequence[Attempt]
     changes: Sequence[str]

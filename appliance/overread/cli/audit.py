@@ -27,6 +27,8 @@ from overread.services.audit.running import estimate_audit, run_audit
 from overread.services.audit.spec import AuditSpec
 from overread.services.folders import Folders
 
+_FRACTION = click.FloatRange(0, 1, min_open=True, max_open=True)
+
 
 @click.command()
 @order_options
@@ -36,6 +38,14 @@ from overread.services.folders import Folders
     "--pairs",
     type=click.Choice(["own", "union"]),
     help="`union` adds the pairs mined for other models, so that runs can be compared.",
+)
+@click.option(
+    "--threshold", type=_FRACTION, help="Flag a finding from this probability of yes upwards."
+)
+@click.option(
+    "--target-sensitivity",
+    type=_FRACTION,
+    help="Pick a threshold for this on half of the patients, and judge it on the others.",
 )
 @click.option("--amendment", metavar="WHY", help="Why the plan has changed since the last attempt.")
 @click.option(

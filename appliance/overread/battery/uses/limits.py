@@ -213,6 +213,11 @@ def require_known_limits(plan: Plan) -> None:
             "The plan has `adopted` or [limits], and no use that they could belong to.",
             remedy=f'Add a line such as uses = ["flagging"], from: {join_names(Use)}.',
         )
+    if plan.threshold is not None and Use.QUESTIONS in plan.uses:
+        raise PlanError(
+            "The plan sets a threshold, but whoever asks a question gets the written answers.",
+            remedy="Audit the use questions under a plan of its own, with no threshold.",
+        )
     if unknown := plan.limits.keys() - (known := limits_of(plan.uses)).keys():
         raise PlanError(
             f"The plan's uses have no limit named {join_names(unknown)}.",

@@ -27,6 +27,7 @@ from overread.core.profile_format import parse_profile
 from overread.core.run import Run
 from overread.core.selection import select
 from overread.core.study_report import ReportSettings
+from overread.core.threshold import require_findings
 from overread.judge.tasks.registry import TASKS
 from overread.services.audit.attacks.files import read_attacks
 from overread.services.audit.listed_cases import as_listed, unheeded_list
@@ -87,6 +88,7 @@ def with_examples_for(vault: Vault, cohort: str, plan: Plan) -> Plan:
 
 def setup_of(vault: Vault, cohort: Cohort, plan: Plan, abilities: frozenset[str]) -> Setup:
     """Return the setup for what a plan selects from a cohort."""
+    require_findings(plan.threshold, cohort.findings)
     listed, enrichment = as_listed(vault, cohort, plan)
     selected = select(listed, plan)
     if not selected.cases:
