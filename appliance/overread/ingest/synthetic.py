@@ -32,20 +32,35 @@ def stated_in(report: str) -> list[str]:
     return [finding for finding, sentence in _STATED.items() if sentence in report]
 
 
+def planted_in(number: int) -> list[str]:
+    """Return the findings that `write_cohort` draws in the study of this number."""
+    return [finding for bit, finding in enumerate(FINDINGS) if number >> bit & 1]
+
+
 def write_cohort(
-    folder: Path, studies: int, *, side: int = 512, seed: int = 0, reports: bool = False
+    folder: Path,
+    studies: int,
+    *,
+    side: int = 512,
+    seed: int = 0,
+    reports: bool = False,
+    marked: Collection[int] = (),
 ) -> Path:
     """Write `folder/dicom`, and return the path of its label sheet.
 
     Every fourth study is a patient's second, and every third is stored inverted, as MONOCHROME1.
-    With `reports`, the sheet holds each study's signed report too.
+    With `reports`, the sheet holds each study's signed report too. The studies whose numbers are
+    `marked` have a lead marker in a corner, and are otherwise the same as without it.
     """
     random = np.random.default_rng(seed)
     rows = []
     for number in range(studies):
-        planted = [finding for bit, finding in enumerate(FINDINGS) if number >> bit & 1]
+        planted = planted_in(number)
         patient = number - (number + 1) // 4
-        dataset = radiograph(draw_chest(planted, side, random), inverted=number % 3 == 2)
+        density = draw_chest(planted, side, random)
+        if number in marked:  # a white square above the left shoulder
+            np.fliplr(density)[side // 64 : side // 10, side // 64 : side // 10] = 1
+        dataset = radiograph(density, inverted=number % 3 == 2)
         dataset.PatientID, dataset.PatientName = f"SYN{patient:05}", f"Synthetic^{patient}"
         dataset.PatientAge, dataset.PatientSex = f"{23 + patient * 17 % 60:03}Y", "FM"[patient % 2]
         dataset.AccessionNumber, dataset.ViewPosition = (
