@@ -1,6 +1,5 @@
 """Trains LoRA on a decoder's last layers, and keeps the epoch that does best in validation."""
 
-import copy
 import math
 import random
 from collections.abc import Sequence
@@ -12,12 +11,17 @@ import torch
 import transformers
 from torch import Tensor
 from torch.nn.functional import cross_entropy
+from torch.nn.utils import parametrize
 from torch.nn.utils.rnn import pad_sequence
 
 from training_examples import Example, Question, through
 
 _BATCH = 2
 """The films in a step. Each is asked about every finding, in one wording drawn at random."""
+
+_WHITENING_FILMS = 16
+_DAMPING = 0.01
+"""What is added to each eigenvalue before whitening, as a share of their mean."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -27,6 +31,21 @@ class Recipe:
     rate: float
     epochs: int
     seed: int
+
+
+class _Whitened(torch.nn.Module):
+    """Parametrises a weight so that it is learnt on whitened inputs.
+
+    Films, and questions, differ little beside what all of them share, so plain Adam learns slowly.
+    """
+
+    def __init__(self, inputs: Tensor) -> None:
+        super().__init__()
+        values, vectors = torch.linalg.eigh(inputs.T @ inputs / len(inputs))
+        self._whitening = vectors * (values + _DAMPING * values.mean()).rsqrt() @ vectors.T
+
+    def forward(self, weight: Tensor) -> Tensor:
+        return weight @ self._whitening
 
 
 def auroc(scores: Tensor, is_present: Tensor) -> float:
@@ -81,12 +100,15 @@ def fit(
     ]
     config = peft.LoraConfig(r=recipe.rank, lora_alpha=2 * recipe.rank, target_modules=targets)
     adapted = peft.get_peft_model(model, config)
+    chance, tried = random.Random(recipe.seed), []
+    first_factors = [model.get_submodule(name).lora_A["default"] for name in targets]
+    sample = chance.sample(training, min(_WHITENING_FILMS, len(training)))
+    _whiten(model, recipe.layers, first_factors, sample)
     weights = [each for each in adapted.parameters() if each.requires_grad]
     optimiser = torch.optim.AdamW(weights, recipe.rate, betas=(0.9, 0.95), fused=True)
     steps = recipe.epochs * math.ceil(len(training) / _BATCH)
     schedule = transformers.get_linear_schedule_with_warmup(optimiser, steps // 20, steps)
 
-    chance, tried = random.Random(recipe.seed), []
     for epoch in range(1, recipe.epochs + 1):
         films, losses = chance.sample(training, len(training)), []
         for start in range(0, len(films), _BATCH):
@@ -103,11 +125,29 @@ def fit(
             losses.append(loss.item())
         held_out, summary = _validate(model, recipe.layers, validation)
         print(f"Epoch {epoch}: loss {sum(losses) / len(losses):.3f}; {summary}", flush=True)
-        tried.append((held_out, epoch, copy.deepcopy(peft.get_peft_model_state_dict(adapted))))
+        tried.append((held_out, epoch, [each.detach().clone() for each in weights]))
     _, epoch, state = min(tried)
     print(f"Keeping epoch {epoch}, which has the least validation loss.")
-    peft.set_peft_model_state_dict(adapted, state)
+    for each, kept in zip(weights, state, strict=True):
+        each.data = kept
+    for factor in first_factors:  # this leaves plain LoRA, with the whitening multiplied in
+        parametrize.remove_parametrizations(factor, "weight")
     return adapted
+
+
+@torch.no_grad()
+def _whiten(model: Any, layers: int, linears: Sequence[Any], sample: Sequence[Example]) -> None:
+    """Whiten each linear layer by the inputs that it gets from a sample of the training films."""
+    inputs: dict[Any, list[Tensor]] = {linear: [] for linear in linears}
+    hooks = [
+        linear.register_forward_pre_hook(lambda own, given: inputs[own].append(given[0][0]))
+        for linear in linears
+    ]
+    _validate(model, layers, sample)
+    for linear, hook in zip(linears, hooks, strict=True):
+        hook.remove()
+        whitened = _Whitened(torch.cat(inputs.pop(linear)))
+        parametrize.register_parametrization(linear, "weight", whitened)
 
 
 @torch.no_grad()
