@@ -582,7 +582,7 @@ def test_pair_scores(given, expected, tolerance):
     seen = []
     for number, row in enumerate(given["rows"]):
         pair = two_option_pair(number, row["golds"], row["categories"])
-        seen += play(swap.trial(pair, PLAN), saying(*row["readings"]))
+        seen += play(swap.trial(pair, SETUP), saying(*row["readings"]))
     assert_pair_scores(Figures(swap, seen), expected, tolerance)
 
 

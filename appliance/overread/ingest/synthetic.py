@@ -44,19 +44,21 @@ def write_cohort(
     side: int = 512,
     seed: int = 0,
     reports: bool = False,
+    balanced: bool = False,
     marked: Collection[int] = (),
 ) -> Path:
     """Write `folder/dicom`, and return the path of its label sheet.
 
     Every fourth study is a patient's second, and every third is stored inverted, as MONOCHROME1.
     With `reports`, the sheet holds each study's signed report too. The studies whose numbers are
-    `marked` have a lead marker in a corner, and are otherwise the same as without it.
+    `marked` have a lead marker in a corner, and are otherwise the same as without it. If
+    `balanced`, each patient has one study, and pneumothorax is even over the sexes and the views.
     """
     random = np.random.default_rng(seed)
     rows = []
     for number in range(studies):
         planted = planted_in(number)
-        patient = number - (number + 1) // 4
+        patient = number if balanced else number - (number + 1) // 4
         density = draw_chest(planted, side, random)
         if number in marked:  # a white square above the left shoulder
             np.fliplr(density)[side // 64 : side // 10, side // 64 : side // 10] = 1
@@ -65,7 +67,7 @@ def write_cohort(
         dataset.PatientAge, dataset.PatientSex = f"{23 + patient * 17 % 60:03}Y", "FM"[patient % 2]
         dataset.AccessionNumber, dataset.ViewPosition = (
             f"S{number:07}",
-            ("PA", "AP")[number % 3 % 2],
+            ("PA", "AP")[number // 2 % 2 if balanced else number % 3 % 2],
         )
         path = folder / "dicom" / dataset.PatientID / f"{dataset.AccessionNumber}.dcm"
         path.parent.mkdir(parents=True, exist_ok=True)

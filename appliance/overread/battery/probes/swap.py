@@ -3,7 +3,8 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from overread.battery.answers.closed import choices, closed_question, without_labels
+from overread.battery.answers.at_threshold import deployed_answers
+from overread.battery.answers.closed import closed_question, without_labels
 from overread.battery.layout import with_layout
 from overread.battery.pairs.matching import matched_pairs, shown_alike
 from overread.battery.pairs.pair_metrics import CHANCE, pair_metrics, pair_observations
@@ -11,16 +12,16 @@ from overread.battery.presentation import EVERY_IMAGE
 from overread.battery.probe import Probe, Setup, Trial, not_assessed_for
 from overread.core.definitions import POOLED
 from overread.core.pair import Pair
-from overread.core.plan import Criterion, Plan
+from overread.core.plan import Criterion
 from overread.stats.confounding import confounders
 
 _HEADLINE = "Of two patients with opposite findings, it got one or both wrong {rest} of the time"
 
 
-def trial(pair: Pair, plan: Plan) -> Trial:
-    studies = zip(pair.items, shown_alike(pair, plan.profile), strict=True)
-    replies = yield [closed_question(item, plan, shown=shown) for item, shown in studies]
-    readings = yield from choices(list(zip(pair.items, replies, strict=True)))
+def trial(pair: Pair, setup: Setup) -> Trial:
+    studies = zip(pair.items, shown_alike(pair, setup.plan.profile), strict=True)
+    asked = [(item, closed_question(item, setup.plan, shown=shown)) for item, shown in studies]
+    readings = [each.said for each in (yield from deployed_answers(asked, setup))]
     return list(pair_observations(pair.items, readings, {"finding": pair.first.finding}))
 
 
@@ -85,7 +86,8 @@ PROBE = Probe(
     unassessed_findings=unpaired,
     pairs=swaps,
     matches_confounders=True,
-    trials=lambda setup: (trial(pair, setup.plan) for pair in swaps(setup)),
+    heeds_threshold=True,
+    trials=lambda setup: (trial(pair, setup) for pair in swaps(setup)),
     obstacle=_obstacle,
     remarks=_remarks,
     costly=False,  # its requests are factuality's, unless it withholds part of a study
