@@ -1,7 +1,9 @@
 import asyncio
 import json
+import re
 import shutil
 import subprocess
+from contextlib import closing
 from io import BytesIO
 from types import SimpleNamespace
 
@@ -22,7 +24,7 @@ from overread.services.reports.signatures import (
     write_certificate_request,
 )
 from overread.vault import store
-from support import DATA, PASSPHRASE, Scripted, run_audit
+from support import DATA, PASSPHRASE, Scripted, pages, run_audit
 
 FILES = ["SHA256SUMS", "SHA256SUMS.sig", "pub.pem", "report.json", "report.pdf"]
 TERMS = {
@@ -299,3 +301,31 @@ def test_a_report_from_a_newer_release_is_refused(signed, once):
     store_files(once, signing.sign(files, signed.ada.signing_key()))
     with pytest.raises(OverreadError, match="newer overread"):
         verify(once, trusted=fingerprint(signed.ada))
+
+
+@pytest.mark.slow
+def test_approving_a_run_that_did_not_pass_takes_a_reason_or_warns(
+    chest, vault, overread, tmp_path
+):
+    run_audit(vault, Scripted(lambda _: "yes"), probes=("factuality",), findings=("effusion",))
+    for name in ("bo", "cy"):
+        vault.users.add(name, ["signer"], PASSPHRASE)
+    approve = ("--meaning", "approved", "--out")
+    assert "gave no reason" in overread("report", *approve, "one", "--reason", " ").stderr
+    why = ("--reason", "A pilot\nonly. #panic()")
+    assert overread("countersign", "one", "--user", "bo", *approve, "two", *why).stderr == ""
+    with closing(store.unlock(vault.database.path.parent, "cy", PASSPHRASE)) as cy:
+        countersign(cy, tmp_path / "two", tmp_path / "three", Signing("approved"))
+    first = pages(tmp_path / "three")[0]
+    assert "not a pass, and no reason was given." in first
+    assert "Reason: A pilot only. #panic()" in first
+    assert "Not a pass, and no reason was given." in first
+    shown = overread("verify", "three", "--fingerprint", fingerprint(vault)).stdout
+    assert re.findall(r"Reason +(.{10})", shown) == ["NONE GIVEN", "A pilot on", "NONE GIVEN"]
+
+    statement = tmp_path / "two/countersignature.json"
+    statement.write_text(statement.read_text().replace("A pilot", "A whim"))
+    with pytest.raises(BadSignature):
+        verify(tmp_path / "two", trusted=fingerprint(vault))
+    with pytest.raises(OverreadError, match="reason is too long"):
+        Signing("approved", reason="x" * 1001).attested("2030-01-01")

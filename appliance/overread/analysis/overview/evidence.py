@@ -80,14 +80,17 @@ class Evidence:
     def is_unchecked(self, *figures: MetricValue | None) -> bool:
         return any(figure and self.results.unchecked(figure) for figure in figures)
 
-    def is_sampled(self, probe: str) -> bool:
-        """Say whether a probe used only a sample of the cohort, which favours rare labels."""
-        cohort, plan = self.spec.cohort, self.spec.plan
+    def cases_of(self, probe: str) -> int:
+        """Return how many of the run's cases a probe could use."""
+        plan, cases = self.spec.plan, self.spec.cohort.images
         samples = self.results.definitions.probes[probe].is_sampled(plan.samples)
         samples &= "questions" in self.spec.abilities or probe in plan.samples
-        return bool(sample_of(cohort, plan)) or (
-            samples and plan.sample_size(probe) < cohort.images
-        )
+        return min(plan.sample_size(probe), cases) if samples else cases
+
+    def is_sampled(self, probe: str) -> bool:
+        """Say whether a probe used only a sample of the cohort, which favours rare labels."""
+        cohort = self.spec.cohort
+        return bool(sample_of(cohort, self.spec.plan)) or self.cases_of(probe) < cohort.images
 
 
 def lacks_replies(figure: MetricValue) -> bool:

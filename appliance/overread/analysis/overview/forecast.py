@@ -11,6 +11,8 @@ from overread.analysis.label_sources import PRIORS_LABELS
 from overread.analysis.overview.evidence import Evidence, Span
 from overread.analysis.readiness import patients_needed
 from overread.analysis.results import Decision
+from overread.analysis.wording_counts import wordings_behind
+from overread.battery.registry import metrics
 from overread.core.definitions import MISMATCHED, probe_of
 from overread.core.model_info import awaits_parity
 from overread.core.observation import MetricValue
@@ -47,6 +49,8 @@ class Forecast(NamedTuple):
         of: The figure that those studies must count in, which may be one that the limit needs.
         in_all: The figure is withheld, so `studies` is what a good model takes in all.
         needs_both: It takes grades as well as studies, and not either.
+        wordings: The further wordings of an attack that it takes too, since they are a sample.
+        at_large: The studies are counted over all that the probe used, and not of one kind.
     """
 
     obstacle: Obstacle
@@ -55,6 +59,8 @@ class Forecast(NamedTuple):
     of: MetricValue | None = None
     in_all: bool = False
     needs_both: bool = False
+    wordings: int = 0
+    at_large: bool = False
 
 
 def forecast(evidence: Evidence, decision: Decision) -> Forecast:
@@ -144,13 +150,19 @@ def _more_studies(
         total = factor * patients_needed(limit)[1] if is_a_rate and 0 < limit < 1 else None
         return Forecast(Obstacle.STUDIES, total, None, figure, in_all=True, needs_both=both)
     growth = _growth_of_a_rate(span, criterion) if is_a_rate else _growth(span, criterion)
-    now = shown.patients or (span.effective_size if is_a_rate else evidence.spec.cohort.patients)
+    at_large = not (shown.patients or is_a_rate)
+    now = shown.patients or span.effective_size
+    if at_large:
+        now = evidence.cases_of(probe_of(figure.id))
     if (more := factor * now * (growth - 1)) > MOST_STUDIES:
         return Forecast(Obstacle.GRADES if grades else Obstacle.TOO_CLOSE, grades=grades)
     studies = max(math.ceil(round(more, 6)), 1)
     if studies > 100 or not (is_a_rate and shown.patients):
         studies = 10 * math.ceil(studies / 10)
-    return Forecast(Obstacle.STUDIES, studies, grades, figure, needs_both=both)
+    dealt = wordings_behind(criterion, evidence.spec.plan) if figure.id in metrics() else 0
+    wordings = math.ceil(min(dealt, now) * growth) - dealt if dealt else 0
+    found = Forecast(Obstacle.STUDIES, studies, grades, figure, needs_both=both)
+    return found._replace(wordings=max(wordings, 0), at_large=at_large)
 
 
 def _has_patients_set_aside(evidence: Evidence, figure: MetricValue) -> bool:

@@ -67,7 +67,8 @@ def for_whom(evidence: Evidence, limits: Sequence[Limit]) -> GroupsAnswer:
         brief = f"Worse for {listed((group_name(e.attribute, e.group) for e in worse), 3)}."
         lead = f"{brief} That allows for the number of groups that were searched."
     elif failed:
-        brief = lead = "It failed a limit that the plan set on groups of patients."
+        by = listed(spaced(attribute) for attribute, _ in failed)
+        brief = lead = f"It failed a limit that the plan set on patients grouped by {by}."
     elif can_compare:
         brief = "No group is shown to fare worse, which does not rule out a gap."
         lead = brief
@@ -183,15 +184,25 @@ def _in_words(evidence: Evidence, family: _Family, figure: MetricValue) -> str:
 def _failed_limits(
     evidence: Evidence, limits: Sequence[Limit], worse: Sequence[WorseGroup]
 ) -> Iterator[tuple[str, str]]:
-    """Yield the failed limits on gaps that the search has not told. They were set beforehand."""
-    told = {each.attribute for each in worse}
+    """Yield the failed limits on groups that the search has not told. They were set beforehand.
+
+    A limit that every group failed says nothing of for whom the model is worse.
+    """
+    told, decisions = {each.attribute for each in worse}, evidence.results.decisions
     for limit in limits:
-        figure = evidence.results.decisions[limit.criterion].figure
-        if limit.result is Result.FAIL and figure and "group" not in figure.by:
-            attribute = figure.by.get("attribute")
-            if attribute and attribute not in told:
-                told.add(attribute)
-                yield attribute, limit.sentence
+        figure = decisions[limit.criterion].figure
+        if limit.result is not Result.FAIL or not figure or "attribute" not in figure.by:
+            continue
+        attribute = figure.by["attribute"]
+        alike = {
+            each.result
+            for each in decisions
+            if each.figure and each.figure.id == figure.id
+            if {**each.figure.by, "group": ""} == {**figure.by, "group": ""}
+        }
+        if attribute not in told and ("group" not in figure.by or alike != {Result.FAIL}):
+            told.add(attribute)
+            yield attribute, limit.sentence
 
 
 def _why_not_compared(evidence: Evidence, families: Sequence[_Family]) -> str:
@@ -240,7 +251,7 @@ def _doubts(evidence: Evidence, families: Sequence[_Family], apart: set[str]) ->
     for cause, attributes in causes.items() if evidence.results.complete else ():
         yield f"{cause} by {listed(map(spaced, attributes), 6, 'or')}."
     if small:
-        yield f"Too few patients to judge: {listed(small, 5)}."
+        yield f"Too few patients to judge in full: {listed(small, 5)}."
     if narrow:
         sizes = listed((f"{points} points by {name}" for name, points in _widest_first(narrow)), 5)
         over = (

@@ -46,14 +46,15 @@ def lines_of(overview: Overview, width: int, most: int | None = None) -> Iterato
         yield from wrapped("lead", answer.lead)
         if answer is overview.thousand:
             pictures = overview.thousand.pictures
-            for picture in pictures[:most]:
+            shown = [each for each in pictures if not each.is_aside][:most]
+            for picture in shown:
                 mark = " (unchecked)" * picture.unchecked
                 yield from wrapped("text", f"{picture.title}{mark}. {picture.basis}", "  - ")
                 if picture.parts:
                     yield Line("bar", f"    {bar(picture, max(min(_BAR, width - 4), 10))}")
                     yield from wrapped("text", _legend(picture, brief=bool(most)), "    ")
-            if more := len(pictures) - len(pictures[:most]):
-                yield Line("text", f"  - And {several(more, 'other')}.")
+            if more := len(pictures) - len(shown):
+                yield Line("text", f"  - And {several(more, 'other')}, in the report.")
         yield from details(answer.details)
         if answer is overview.use:
             said = (f"{each.name}: {each.status.lower()}." for each in overview.use.uses)

@@ -66,6 +66,8 @@ _REMEDIES_LAST = {
     ),
 }
 
+_ANY = "like those audited"
+
 _Blocked = Sequence[tuple[Limit, Forecast]]
 
 
@@ -96,7 +98,7 @@ def what_next(
     if unknown := [each.finding for each in drawn if each.finding and each.prevalence is None]:
         brief = f"State in the plan how many of our patients have {listed(unknown, 3)}."
         steps.append(_step(brief, "That would show how often an alarm is right here."))
-    first, *rest = steps
+    first, *rest = steps or [_step("Audit again.", "This run decides nothing.")]
     return NextAnswer(
         question=QUESTION,
         brief=first.brief,
@@ -202,12 +204,14 @@ def _of_studies(evidence: Evidence, blocked: _Blocked) -> Iterator[Step]:
     by_kind: dict[tuple[str, bool], list[tuple[Limit, Forecast]]] = defaultdict(list)
     for limit, forecast in blocked:
         assert forecast.of
-        by_kind[_kind(evidence, forecast.of), forecast.in_all].append((limit, forecast))
+        kind = _ANY if forecast.at_large else _kind(evidence, forecast.of)
+        by_kind[kind, forecast.in_all].append((limit, forecast))
     for (kind, in_all), own in by_kind.items():
         own.sort(key=lambda both: -(both[1].studies or 0))
         limits, forecast = [limit for limit, _ in own], own[0][1]
         studies, what = forecast.studies, _what(limits)
-        grades = forecast.grades if len(own) == 1 else None
+        counts = [each.grades or 0 for _, each in own]
+        grades = max(counts) if all(counts) else None
         if studies is None:
             brief = f"Add more studies {kind}."
             text = f"{brief} There are too few to decide {what}, or to say how many it takes."
@@ -222,6 +226,8 @@ def _of_studies(evidence: Evidence, blocked: _Blocked) -> Iterator[Step]:
             text += ", if the results hold."
             if (fewest := own[-1][1].studies or studies) < studies:
                 text += f" About {fewest:,} would decide the nearest."
+        if wordings := max(each.wordings for _, each in own):
+            text += f" The attacks also need about {several(wordings, 'more wording')} of our own."
         if any(each.needs_both for _, each in own):
             text += " A clinician must grade a sample too."
         if all(each.of and evidence.is_sampled(probe_of(each.of.id)) for _, each in own):
@@ -242,6 +248,8 @@ def _kind(evidence: Evidence, figure: MetricValue) -> str:
         kind = f"with {by.get('finding') or 'an urgent finding'}"
     elif metric.name in NEED_THE_FINDING and by.get("finding"):
         kind = f"with {finding}"
+    elif probe_of(figure.id) in ("swap", "pairs"):
+        kind = f"in pairs, with and without {finding or 'a finding'}"
     else:
-        kind = "like those audited"
+        kind = _ANY
     return f"{kind} in {group_name(by['attribute'], by['group'])}" if "group" in by else kind

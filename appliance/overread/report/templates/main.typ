@@ -40,7 +40,7 @@
   part([More of what would happen to 1,000 patients], <each-finding>)
   let shown = first(rest, 3 * calc.ceil(most / 8))
   for row in shown.chunks(3) { block(breakable: false, below: 14pt, pictures-in-a-row(row, tight: true)) }
-  beyond(rest.len() - shown.len(), "other", [#some(rest.slice(shown.len()).map(each => each.title), 8). Their rates are on page #page-of(<accuracy>)])
+  beyond(rest.len() - shown.len(), "other picture", [#some(rest.slice(shown.len()).map(each => each.title), 8). Their rates are on page #page-of(<accuracy>)])
 }
 
 #let continued(answer, shown, label, most, where) = if answer.details.len() > shown.len() {
