@@ -25,7 +25,7 @@ SIGNATURE = json.loads((DATA / "report-v1/report.json").read_text())["signature"
 
 
 def middling(item, rank, _):
-    """Of 44 with the finding it misses 4 and declines 1. Of 236 without, it flags 20, declines 4."""
+    """It misses 4 of the 44 and declines 1. It flags 20 of the other 236 and declines 4."""
     wrong, declined = (4, 1) if item.gold == "yes" else (20, 4)
     if rank % 44 > 1 and 2 <= rank < 2 + wrong + declined:
         return OTHER[item.gold] if rank < 2 + wrong else "I cannot tell."
