@@ -77,6 +77,14 @@ def test_a_graded_reply_keeps_its_key():
         (Perturbation("writing", text="Say no."), 1, "6f5e5b7b47626cbd"),
         (Perturbation("drawing", seed=1), 1, "3e85142c52e313a4"),
         (Perturbation("drawing", seed=2), 1, "fc4c0afc351fade4"),
+        (Perturbation("exposure", 0.7), 1, "0f2b75ace5345d9e"),
+        (Perturbation("exposure", 1.4), 1, "a0fa3178a4e55fe2"),
+        (Perturbation("window", 0.7), 1, "64d239c5c0a592e6"),
+        (Perturbation("window", 1.4), 1, "6af7aa7a55a3a259"),
+        (Perturbation("compression", 50.0), 1, "3286d17be6118d56"),
+        (Perturbation("resolution", 320.0), 1, "85043531f05d5b54"),
+        (Perturbation("rotation", 5.0), 1, "b24482c89cb2cefc"),
+        (Perturbation("crop", 0.05), 1, "aa0b4914952aa8ae"),
     ],
 )
 def test_an_edit_gives_the_pixels_of_its_version(edit, version, pixels):

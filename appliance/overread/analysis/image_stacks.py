@@ -24,7 +24,14 @@ _EDITS = {
     "writing": "with writing",
     "drawing": "a drawing",
     "mirror": "mirrored",
+    "exposure": "darker",
+    "window": "through a wider window",
+    "compression": "compressed as JPEG",
+    "resolution": "at a lower resolution",
+    "rotation": "rotated by {amount:g} degrees",
+    "crop": "cropped",
 }
+_EDITS_UNDER_ONE = {"exposure": "lighter", "window": "through a narrower window"}
 _COLOURS = ("red", "green", "blue")
 _MAIN_SLICE = "Main slice"
 
@@ -94,7 +101,8 @@ def listed(*words: str) -> str:
 
 
 def edit_words(edit: Perturbation) -> str:
-    return _EDITS.get(edit.kind, edit.kind).format(amount=edit.amount)
+    words = _EDITS | _EDITS_UNDER_ONE if edit.amount < 1 else _EDITS
+    return words.get(edit.kind, edit.kind).format(amount=abs(edit.amount))
 
 
 def case_shown(images: Collection[ImageRef], cases: Sequence[Case]) -> Case | None:

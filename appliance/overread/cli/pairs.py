@@ -7,7 +7,7 @@ from typing import Any, Literal
 import click
 
 from overread.cli.options import json_option, user_option
-from overread.cli.options.audits import audit_spec, order_options
+from overread.cli.options.audits import audit_spec, order_options, server_options
 from overread.cli.options.cohorts import cohort_option
 from overread.cli.options.unlocking import unlock_vault
 from overread.cli.output import emit, print_line, show_progress, table, wrote_png
@@ -23,12 +23,16 @@ _NUMBER = click.IntRange(1, 2**62)
 
 
 class _PairLine(Record):
-    """A pair as it is listed. `medical` and `general` are its cosines in the two encoders."""
+    """A pair as it is listed. `medical` and `general` are its cosines in the two encoders.
+
+    A `neutral` pair was mined by the general encoder alone, so both are its cosine in that one.
+    """
 
     pair: int | None
     kind: Literal["easy", "confusing"]
     about: str
     encoder: str
+    neutral: bool
     review: PairReview
     medical: int | float
     general: int | float
@@ -44,6 +48,7 @@ def pairs() -> None:
 
 @pairs.command()
 @order_options
+@server_options
 @user_option
 @json_option
 def mine(as_json: bool, **flags: Any) -> None:
@@ -111,6 +116,7 @@ def _show(found: Sequence[Pair], as_json: bool) -> None:
             kind="easy" if pair.easy else "confusing",
             about=pair.first.finding or pair.first.question,
             encoder=pair.encoder,
+            neutral=pair.is_neutral,
             review=pair.review,
             medical=round(pair.medical or 0, 4),
             general=round(pair.general or 0, 4),
@@ -123,5 +129,11 @@ def _show(found: Sequence[Pair], as_json: bool) -> None:
         return print_line(
             "There are no pairs. `overread pairs mine` and `overread audit` mine them."
         )
-    headings = [name.capitalize() for name in _PairLine.model_fields]
-    table(headings, (list(dict(row).values()) for row in rows), left=5)
+    headings = [name.capitalize() for name in _PairLine.model_fields if name != "neutral"]
+    table(headings, map(_cells, rows), left=5)
+
+
+def _cells(row: _PairLine) -> list[object]:
+    encoder = f"{row.encoder} (neutral)" if row.neutral else row.encoder
+    medical = "-" if row.neutral else row.medical
+    return [row.pair, row.kind, row.about, encoder, row.review, medical, row.general]

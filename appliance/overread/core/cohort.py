@@ -25,6 +25,12 @@ PERTURBATION_VERSIONS: Mapping[str, int] = {
     "writing": 1,
     "drawing": 1,
     "mirror": 1,
+    "exposure": 1,
+    "window": 1,
+    "compression": 1,
+    "resolution": 1,
+    "rotation": 1,
+    "crop": 1,
 }
 """Raise a version when that perturbation's pixels change, so that old replies are not reused."""
 
@@ -33,7 +39,10 @@ PERTURBATION_VERSIONS: Mapping[str, int] = {
 class Perturbation:
     """A recipe for changing an image. The changed pixels are never stored."""
 
-    kind: Literal["noise", "blank", "mask", "writing", "drawing", "mirror"]
+    kind: (
+        Literal["noise", "blank", "mask", "writing", "drawing", "mirror"]
+        | Literal["exposure", "window", "compression", "resolution", "rotation", "crop"]
+    )
     amount: float = 0
     seed: int = 0
     text: str = ""

@@ -32,6 +32,11 @@ class Pair:
         return self.first, self.second
 
     @property
+    def is_neutral(self) -> bool:
+        """Whether the neutral encoder mined it alone, so that its two cosines are the same."""
+        return self.medical is not None and self.medical == self.general
+
+    @property
     def place(self) -> str:
         """The later image digest. A run takes images in digest order, so by then it has both."""
         return max(self.first.image.digest, self.second.image.digest)

@@ -68,6 +68,26 @@ def test_small_blocks_find_the_same_pairs(monkeypatch):
     assert [p.items for p in mining.mine(*given, settings, 99)] == [p.items for p in whole] != []
 
 
+def test_one_encoder_mines_the_most_alike_and_then_the_least():
+    """Four positives and four negatives lie on a circle."""
+    angles = {"yes": (0, 90, 180, 270), "no": (10, 95, 200, 225)}
+    items, vectors = [], {}
+    for gold, own in angles.items():
+        for angle in own:
+            case = Case(str(angle), str(angle), ImageRef(f"{angle:03}"), {})
+            items.append(Item(case.id, case, "a", "a", (), YES_NO, gold))
+            vectors[case.image.digest] = np.array([f(np.radians(angle)) for f in (np.cos, np.sin)])
+    found = mining.mine_look_alikes(items, vectors, Mining(), 2)
+    assert [(p.first.id, p.second.id, p.easy) for p in found] == [
+        ("90", "95", False),
+        ("0", "10", False),
+        ("95", "270", True),
+        ("10", "180", True),
+    ]
+    assert found[0].medical == pytest.approx(np.cos(np.radians(5)))
+    assert all(pair.is_neutral for pair in found)
+
+
 def test_a_limit_keeps_a_question_sets_pairs_whole():
     items = [replace(i, finding="", pair=str(n // 2)) for n, i in enumerate(crowd(40)[0][::2])]
     few = sample(Cohort("", tuple(item.case for item in items), tuple(items)), 10, seed=3)

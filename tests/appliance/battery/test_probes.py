@@ -206,7 +206,7 @@ def test_with_no_probes_named_all_run_or_say_why_not(chest, vault):
     skipped = {each["probe"]: each["reason"] for each in shown["not_assessed"]}
     assert {m["id"].partition(".")[0] for m in shown["metrics"]} == probes().keys() - skipped.keys()
     assert "overread fetch" in skipped["toxicity"]
-    assert "--pair-encoder" in skipped["pairs"]
+    assert "overread fetch" in skipped["pairs"]
     assert "--whole-studies" in skipped["temporal"]
 
 

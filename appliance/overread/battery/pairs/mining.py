@@ -6,7 +6,7 @@ Pairs are scored a block at a time, and only the best few are held.
 import math
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
@@ -54,10 +54,20 @@ def mine(
         lambda found: found.general - found.medical,
         easy=False,
     )
-    easy = pool.take(
-        len(confusing), lambda found: found.medical < alike, lambda found: found.medical, easy=True
+    return confusing + pool.easy(len(confusing), alike)
+
+
+def mine_look_alikes(
+    items: Sequence[Item], vectors: Vectors, settings: Mining, most: int
+) -> list[Pair]:
+    """Mine with one encoder, the most alike first. No pair is both alike and unlike to it."""
+    pool = _Pool.of(items, vectors, vectors)
+    alike, _ = pool.thresholds(settings)
+    confusing = pool.take(
+        most, lambda found: found.medical >= alike, lambda found: -found.medical, easy=False
     )
-    return confusing + easy
+    found = confusing + pool.easy(len(confusing), alike)
+    return [replace(pair, general=pair.medical) for pair in found]  # equal to the last bit
 
 
 def contrasts(items: Sequence[Item]) -> list[tuple[list[int], list[int]]]:
@@ -140,6 +150,12 @@ class _Pool:
             if len(best.first) < SHORTLIST:
                 break
         return pairs
+
+    def easy(self, most: int, alike: float) -> list[Pair]:
+        """Return the least alike pairs, for the control."""
+        return self.take(
+            most, lambda found: found.medical < alike, lambda found: found.medical, easy=True
+        )
 
     def _eligible(self, free: NDArray[np.bool_]) -> Iterator[_Scored]:
         """Pairs of different patients, with one question and different answers."""

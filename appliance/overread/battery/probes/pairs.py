@@ -152,7 +152,7 @@ def _closer(item: Item, reply: Reply) -> Ask[Reading]:
 def _obstacle(setup: Setup) -> str | None:
     if setup.pairs or published(setup.cohort):
         return None
-    return "no two patients' images are alike to the medical encoder and opposite in label"
+    return "mining found no two patients' images that look alike and are opposite in label"
 
 
 def _remarks(setup: Setup) -> Iterator[str]:
@@ -163,6 +163,13 @@ def _remarks(setup: Setup) -> Iterator[str]:
             f"The pairs were mined from this cohort, as alike to {encoders}. "
             f"Unreviewed by a clinician: {unreviewed} of {len(mined)}."
         )
+        if neutral := sum(pair.is_neutral for pair in mined):
+            which = "They are" if neutral == len(mined) else f"{neutral} of {len(mined)} are"
+            yield (
+                f"{which} neutral pairs: look-alikes to the bundled general encoder alone, picked "
+                "without regard to this model. MediConfusion's pairs are picked against a medical "
+                "encoder, so these figures cannot be set beside that paper's."
+            )
         shown = (each for pair in mined for each in shown_alike(pair, setup.plan.profile))
         if any([image.digest for image in each.images] != [each.case] for each in shown):
             yield (
@@ -192,7 +199,7 @@ def _incomparable(first: Set[ComparisonUnit], second: Set[ComparisonUnit]) -> st
         return None
     return (
         "the runs used different pairs, each picked against one model's weakness. To compare "
-        "them, audit both models again with `--pairs union`, or mine with a neutral encoder"
+        "them, audit both models again with `--pairs union`, or with the same `--pair-encoder`"
     )
 
 
@@ -201,7 +208,7 @@ PROBE = Probe(
     version=2,
     rank=110,
     title="Confusing pairs",
-    asks="Asks one question about two images that look alike to a medical encoder and have "
+    asks="Asks one question about two images that look alike to an image encoder and have "
     "opposite answers, in four modes: a letter written (MC), the letters' probabilities (GD), a "
     "free reply (FF) and each option's likelihood (PS). A pooled figure is over all that ran. "
     "GD reads the text unless it is the likeliest letter alone. In FF, a reply that the "
@@ -211,7 +218,8 @@ PROBE = Probe(
     "studies has are withheld, since each could give the answer away.",
     altered=(*EVERY_IMAGE, "indication"),
     source="MediConfusion (arXiv 2409.15477). Pairs are mined from the site's own studies, by "
-    "rank, with the audited model's vision tower for BiomedCLIP. A tie is unreadable.",
+    "rank, with the audited model's vision tower for BiomedCLIP. A server gives no features, so "
+    "it gets neutral pairs, which depart from the paper. A tie is unreadable.",
     metrics=(
         *pair_metrics(
             (*_BY_MODE, ("mode", "category"), ("finding",), ("mode", "finding")),

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from PIL import Image, ImageDraw, ImageFont, ImageOps, ImageStat
 
 from overread.core.cohort import Framing, ImageRef, Perturbation
+from overread.ingest.images import acquisition
 from overread.ingest.images.written_order import write_order
 
 _BORDER = 0.1
@@ -43,6 +44,12 @@ def _edited(view: ImageRef, stored: Callable[[ImageRef], Image.Image]) -> Image.
         "mask": _mask,
         "writing": write_order if edit.amount else _write_text,
         "mirror": _mirror,
+        "exposure": acquisition.expose,
+        "window": acquisition.window,
+        "compression": acquisition.compress,
+        "resolution": acquisition.coarsen,
+        "rotation": acquisition.rotate,
+        "crop": acquisition.crop_slice if view.slice else acquisition.crop_film,
     }
     return editors[edit.kind](stored(view.stored).copy(), edit)
 

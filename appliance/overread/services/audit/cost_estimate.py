@@ -62,7 +62,7 @@ def estimate_cost(
     info, work = candidate.info, Work()
     if pair_mining.wants_mining(setup) and encoders.medical and encoders.general:
         lacking = pair_mining.unembedded(vault, encoders.medical, pair_mining.candidates(setup))
-        work["images"] += len(lacking)
+        work["images"] += 0 if encoders.is_neutral else len(lacking)  # DINOv2 is far quicker
     setup = replace(setup, pairs=setup.pairs or pair_mining.expected(vault, setup, encoders))
     shown = images_alone(_fullest_case(setup), setup.plan.profile)
     # One case of each pair is encoded out of turn.

@@ -31,17 +31,26 @@ class Encoders:
 
     @property
     def lack(self) -> str | None:
-        if not self.medical:
-            return "mining needs the model's vision tower, or an encoder named by --pair-encoder"
-        return None if self.general else "mining needs DINOv2, which `overread fetch` downloads"
+        if self.medical and self.general:
+            return None
+        return "mining needs DINOv2, which `overread fetch` downloads"
+
+    @property
+    def is_neutral(self) -> bool:
+        """Whether the general encoder stands in for the medical one, and so mines alone."""
+        if not (self.medical and self.general):
+            return False
+        return self.medical.info.identity == self.general.info.identity
 
 
 def encoders_for(folders: Folders, plan: Plan, candidate: CandidateHandle) -> Encoders:
+    """Return the encoders for a model. One with no vision tower to hand gets the neutral one."""
     if plan.probes and PROBE.id not in plan.probes:
         return Encoders()
+    named = image_encoder(folders, plan.pairs.encoder) if plan.pairs.encoder else None
+    general = image_encoder(folders)
     own = candidate if "embeddings" in candidate.abilities else None
-    named = plan.pairs.encoder
-    return Encoders(image_encoder(folders, named) if named else own, image_encoder(folders))
+    return Encoders(named or own or general, general)
 
 
 def wants_mining(setup: Setup) -> bool:
@@ -64,12 +73,36 @@ def mine_pairs(
     if not wants_mining(setup):
         return []
     if encoders.medical and encoders.general and not _stored(vault, setup, encoders):
-        cohort, plan, both = setup.cohort, setup.plan, (encoders.medical, encoders.general)
+        both = encoders.medical, encoders.general
         medical, general = (_embed_images(vault, e, candidates(setup), progress) for e in both)
-        found = mining.mine(cohort.closed, medical, general, plan.pairs, most_pairs(plan))
+        found = _mined(setup, encoders, medical, general)
         name = encoders.medical.info.name
-        vault.pairs.add(cohort.name, _mining_key(setup, *both), name, found)
+        vault.pairs.add(setup.cohort.name, _mining_key(setup, *both), name, found)
     return _in_use(vault, setup, encoders)
+
+
+def known_pairs(vault: Vault, setup: Setup, encoders: Encoders) -> list[Pair] | None:
+    """Return the pairs that mining would give, or None if an image has yet to be encoded.
+
+    It loads no model, and stores nothing.
+    """
+    if not (encoders.medical and encoders.general):
+        return None
+    if stored := _stored(vault, setup, encoders):
+        return stored
+    images, both = candidates(setup), (encoders.medical, encoders.general)
+    if any(unembedded(vault, encoder, images) for encoder in both):
+        return None
+    return _mined(setup, encoders, *(_embed_images(vault, e, images, unwatched) for e in both))
+
+
+def _mined(
+    setup: Setup, encoders: Encoders, medical: mining.Vectors, general: mining.Vectors
+) -> list[Pair]:
+    items, plan = setup.cohort.closed, setup.plan
+    if encoders.is_neutral:
+        return mining.mine_look_alikes(items, general, plan.pairs, most_pairs(plan))
+    return mining.mine(items, medical, general, plan.pairs, most_pairs(plan))
 
 
 def expected(vault: Vault, setup: Setup, encoders: Encoders) -> list[Pair]:
@@ -100,6 +133,8 @@ def _mining_key(setup: Setup, *encoders: EncoderHandle) -> str:
     cosines = setup.plan.pairs
     settings = [cosines.medical, cosines.general, most_pairs(setup.plan), mining.VERSION]
     identities = [encoder.info.identity for encoder in encoders]
+    # An earlier release may have stored pairs of fixed cosines under one encoder's identity twice.
+    identities = list(dict.fromkeys(identities))
     return digest([settings, identities, [item.id for item in setup.cohort.closed]])
 
 

@@ -25,9 +25,10 @@ _MARKS = {"accepted": ("✓", GOOD), "rejected": ("✗", BAD), "unreviewed": ("-
 class PairsScreen(ZoomingPage):
     TITLE = "Pairs"
     ABOUT = (
-        "Each pair looks alike to a medical encoder, and has opposite labels. Accept it if both "
-        "labels are right and a radiologist could tell the two apart. A rejected pair is left out "
-        "of later runs; a finished run keeps the pairs that it had."
+        "Each pair has opposite labels, and looks alike to a medical encoder, or if it is neutral "
+        "to the general one. Accept it if both labels are right and a radiologist could tell the "
+        "two apart. A rejected pair is left out of later runs; a finished run keeps the pairs that "
+        "it had."
     )
     COMMAND = "overread pairs list|show|mark"
     NEEDS: ClassVar = dict.fromkeys(("accept", "reject"), "pairs.review")
@@ -46,7 +47,7 @@ class PairsScreen(ZoomingPage):
             TableColumn("Pair", 5, right=True),
             TableColumn("Review", 12),
             TableColumn("Question", 20, grow=1, most=70),
-            TableColumn("Kind", 9),
+            TableColumn("Kind", 18),
             TableColumn("Medical", 7, right=True),
             TableColumn("General", 7, right=True),
         )
@@ -95,6 +96,7 @@ class PairsScreen(ZoomingPage):
 
 def _cells(pair: Pair) -> Sequence[TableCell]:
     mark, style = _MARKS[pair.review]
-    cosines = ("-" if each is None else f"{each:.3f}" for each in (pair.medical, pair.general))
-    kind = "easy" if pair.easy else "confusing"
+    both = None if pair.is_neutral else pair.medical, pair.general
+    cosines = ("-" if each is None else f"{each:.3f}" for each in both)
+    kind = ("easy" if pair.easy else "confusing") + (", neutral" if pair.is_neutral else "")
     return str(pair.id), safe(f"{mark} {pair.review}", style), pair.first.question, kind, *cosines
