@@ -1,7 +1,6 @@
 """The command that runs the battery."""
 
 from dataclasses import asdict
-from pathlib import Path
 from typing import Any
 
 import click
@@ -14,6 +13,7 @@ from overread.cli.options import (
 from overread.cli.options.audits import (
     audit_options,
     audit_spec,
+    drafts_option,
     order_options,
     server_options,
     worker_options,
@@ -48,13 +48,7 @@ _FRACTION = click.FloatRange(0, 1, min_open=True, max_open=True)
     help="Pick a threshold for this on half of the patients, and judge it on the others.",
 )
 @click.option("--amendment", metavar="WHY", help="Why the plan has changed since the last attempt.")
-@click.option(
-    "--drafts",
-    "--reports",
-    "reports",
-    type=click.Path(exists=True, path_type=Path),
-    help="In place of a model, its drafted reports: a sheet, HL7, FHIR, DICOM SR, or a folder.",
-)
+@drafts_option
 @click.option("--saw-priors", is_flag=True, help="The drafts' product was given prior studies.")
 @click.option("--dry-run", is_flag=True, help="Only count the requests and estimate the time.")
 @click.option(

@@ -1,20 +1,28 @@
 """The commands that write a plan and check it against a cohort."""
 
+from collections.abc import Sequence
 from dataclasses import asdict
 from pathlib import Path
+from typing import Any
 
 import click
 
 from overread.analysis import cohort_lines, formatting
+from overread.analysis.plan_check import in_words
+from overread.analysis.plan_check.record import PlanCheck
+from overread.battery.uses.limits import limits_of
+from overread.cli.options.audits import audit_spec, route_options
+from overread.cli.options.judges import judge_options
+from overread.services.audit.routes import route_of
 from overread.cli.options import FILE, json_option, names, user_option
 from overread.cli.options.cohorts import cohort_option
 from overread.cli.options.unlocking import unlock_vault
-from overread.cli.output import emit, fields, paragraph, print_line
+from overread.cli.output import emit, fields, paragraph, print_line, table
 from overread.cli.output.results import show_months
 from overread.core.errors import OverreadError
-from overread.core.plan import Plan
-from overread.services.audit import plans
-from overread.services.audit.spec import PlanOverrides
+from overread.core.plan import Plan, Use
+from overread.services.audit import plans, use_plans
+from overread.services.audit.spec import AuditSpec
 from overread.services.cohorts.choosing import ChoiceOptions, choose
 from overread.services.folders import Folders
 from overread.vault.store import Vault
@@ -24,7 +32,7 @@ from overread.vault.store import Vault
 def plan() -> None:
     """Write the plan that a run is locked to, and check that a cohort can decide it.
 
-    Example: overread plan new plan.toml --cohort chest
+    Example: overread plan new plan.toml --cohort chest --use flagging --findings effusion
     """
 
 
@@ -32,54 +40,130 @@ def plan() -> None:
 @click.argument("file", type=click.Path(dir_okay=False, path_type=Path))
 @cohort_option
 @click.option(
+    "--use",
+    "--uses",
+    "uses",
+    multiple=True,
+    metavar="A,B",
+    help=f"What the model would be used for: any of {', '.join(Use)}.",
+)
+@click.option(
     "--findings",
     callback=names,
     metavar="A,B",
     help="The findings that decide the verdict. Default: all.",
 )
+@click.option(
+    "--limits",
+    multiple=True,
+    metavar="NAME=SHARE,...",
+    help=f"Your own limits, such as sensitivity=85%. From: {', '.join(limits_of(Use))}.",
+)
+@click.option(
+    "--prevalence",
+    multiple=True,
+    metavar="FINDING=SHARE,...",
+    help="Each finding's share among all your patients, such as pneumothorax=2%.",
+)
+@click.option("--intended-use", default="", metavar="TEXT", help="On whom, and by whom.")
+@click.option("--adopt", is_flag=True, help="Adopt the limits. Until then, nothing can pass.")
 @user_option
 @json_option
-def new(file: Path, cohort: str, findings: list[str] | None, as_json: bool) -> None:
-    """Write a commented starter plan for a cohort, and check it.
+def new(
+    file: Path,
+    cohort: str,
+    uses: Sequence[str],
+    findings: list[str] | None,
+    limits: Sequence[str],
+    prevalence: Sequence[str],
+    intended_use: str,
+    adopt: bool,
+    as_json: bool,
+) -> None:
+    """Write a short plan for a use, and check it. With no --use, write every example limit.
 
-    Example: overread plan new plan.toml --cohort chest --findings pneumothorax,effusion
+    Example: overread plan new plan.toml --cohort chest --use flagging --findings effusion --adopt
     """
-    vault = unlock_vault(Folders.from_environment())
-    text = plans.starter(vault, cohort, findings or ())
+    if not uses and (limits or prevalence or intended_use or adopt):
+        raise click.UsageError("--limits, --prevalence, --intended-use and --adopt need --use.")
+    folders = Folders.from_environment()
+    vault = unlock_vault(folders)
+    if uses:
+        built = use_plans.build_plan(
+            vault,
+            cohort,
+            _entries(uses),
+            findings=findings or (),
+            limits=use_plans.named_shares(_entries(limits), "limit"),
+            prevalence=_entries(prevalence),
+            intended_use=intended_use,
+            adopted=adopt,
+        )
+        text = use_plans.as_text(built)
+    else:
+        text = plans.starter(vault, cohort, findings or ())
     if file.exists():
         raise OverreadError(f"{file} exists, and is left as it is.", remedy="Give a new name.")
-    file.write_text(text, "utf-8")
+    file.write_text(text, "utf-8", "replace")
     if not as_json:
-        print_line(f"Wrote {file}. Edit it, then: overread plan check {file} --cohort {cohort}\n")
-    _check(file, vault, cohort, plans.read_plan(file), as_json)
+        step = f"Edit it, then: overread plan check {file} --cohort {cohort}"
+        if adopt:
+            step = f"Next: overread audit --plan {file} --cohort {cohort} --model MODEL"
+        print_line(f"Wrote {file}. {step}\n")
+    _check(folders, vault, AuditSpec(cohort=cohort), file, plans.read_plan(file), as_json)
 
 
 @plan.command()
 @click.argument("file", type=FILE)
 @cohort_option
 @click.option("--profile", metavar="FILE", help="Check it with this profile, in place of its own.")
+@route_options
+@judge_options
 @user_option
 @json_option
-def check(file: Path, cohort: str, profile: str | None, as_json: bool) -> None:
-    """Count what a plan selects, and warn where that is too little for a limit, or misleads.
+def check(file: Path, as_json: bool, **flags: Any) -> None:
+    """Say whether this cohort, model and judge can decide each criterion, and what would help.
 
-    Example: overread plan check plan.toml --cohort chest
+    Example: overread plan check plan.toml --cohort chest --model small
     """
-    found = plans.read_plan(file, PlanOverrides(profile=profile))
-    _check(file, unlock_vault(Folders.from_environment()), cohort, found, as_json)
+    spec = audit_spec(flags)
+    if spec.reports and spec.model.given:
+        raise click.UsageError("--drafts takes the place of a model and its options.")
+    if spec.model.given and not spec.model.model:
+        raise click.UsageError("A server's options need --model.")
+    found, folders = plans.read_plan(file, spec.overrides), Folders.from_environment()
+    _check(folders, unlock_vault(folders), spec, file, found, as_json)
 
 
-def _check(file: Path, vault: Vault, cohort: str, found: Plan, as_json: bool) -> None:
+def _entries(given: Sequence[str]) -> list[str]:
+    """Return the entries of an option that may be repeated, or hold several with commas between."""
+    return [entry.strip() for text in given for entry in text.split(",")]
+
+
+def _check(
+    folders: Folders, vault: Vault, spec: AuditSpec, file: Path, found: Plan, as_json: bool
+) -> None:
+    cohort = spec.cohort or ""
     if plans.awaits_images(vault, cohort):
         return _check_against_reports(file, vault, cohort, found, as_json)
-    counts, warnings = plans.counts_and_warnings(vault, cohort, found)
-    predictors = counts.predictors or []
+    checked = plans.check_plan(vault, cohort, found, route_of(folders, vault, spec))
+    counts, route, predictors = checked.counts, checked.route, checked.counts.predictors or []
     if as_json:
-        figures = list(map(asdict, predictors))
         return emit(
-            {"plan": str(file), "warnings": warnings, "predictors": figures, "cohort": counts}
+            {
+                "plan": str(file),
+                "warnings": checked.warnings,
+                "predictors": list(map(asdict, predictors)),
+                "cohort": counts,
+                "route": {"kind": route.kind, "probabilities": route.probabilities},
+                "judge": route.judge,
+                "criteria": checked.criteria,
+                "uses": checked.uses,
+                "can_pass": in_words.can_pass(checked),
+            }
         )
-    fields([*formatting.plan_heading(found, counts), *cohort_lines.facts(counts)])
+    about = [*in_words.heading(checked), *formatting.plan_heading(found, counts)]
+    fields([*about, *cohort_lines.facts(counts)])
     show_months(counts)
     print_line()
     if predictors:
@@ -94,9 +178,19 @@ def _check(file: Path, vault: Vault, cohort: str, found: Plan, as_json: bool) ->
                 f"{best.value:.1%} ({best.low:.1%} to {best.high:.1%})"
             )
         print_line("")
+    _show_prospects(checked)
+
+
+def _show_prospects(checked: PlanCheck) -> None:
+    if checked.criteria:
+        table(in_words.COLUMNS, map(in_words.cells, checked.criteria), left=2)
+        paragraph(in_words.legend(checked))
+        print_line()
+    warnings = [*in_words.hindrances(checked), *in_words.other_warnings(checked)]
     for warning in warnings:
         paragraph(f"- {warning}")
     print_line(f"The plan is valid. Warnings: {len(warnings)}.")
+    paragraph(in_words.summary(checked))
 
 
 def _check_against_reports(
@@ -104,9 +198,9 @@ def _check_against_reports(
 ) -> None:
     choice = choose(vault, cohort, ChoiceOptions(found))
     if as_json:
-        return emit(
-            {"plan": str(file), "warnings": choice.warnings, "predictors": [], "cohort": None}
-        )
+        unknown = dict.fromkeys(("cohort", "route", "judge", "can_pass"))
+        empty: dict[str, list[object]] = {"predictors": [], "criteria": [], "uses": []}
+        return emit({"plan": str(file), "warnings": choice.warnings} | empty | unknown)
     print_line(f"Cohort {cohort} has reports and no image yet. {choice.sizing}")
     for warning in choice.warnings:
         paragraph(f"- {warning}")

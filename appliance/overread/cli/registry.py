@@ -47,7 +47,7 @@ COMMANDS = {
     "judge": _runs_models("judge", "Measure the judge against labelled replies."),
     "listen": CommandEntry("listen", "Receive DICOM from a PACS.", uses_egress=True),
     "pairs": CommandEntry("pairs", "Mine and review confusing pairs.", uses_a_gpu=True),
-    "plan": CommandEntry("plans", "Write a plan, and check it against a cohort."),
+    "plan": _runs_models("plans", "Write a plan, and check that it can be decided."),
     "preview": CommandEntry("preview", "Write an image as a model would be shown it."),
     "probes": CommandEntry("probes", "Describe each probe and its metrics."),
     "profile": CommandEntry("profiles", "Say how a model is deployed, and see what it gets."),

@@ -1,6 +1,7 @@
 """The options that choose the model, the cohort and the plan of an audit."""
 
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
 import click
@@ -18,8 +19,20 @@ profile_option = click.option(
     help="How the model is deployed: a file, or a name from `overread profile list`.",
 )
 
+_model_option = click.option(
+    "--model", help="A converted model, a weights folder, or a local server's URL."
+)
+
+drafts_option = click.option(
+    "--drafts",
+    "--reports",
+    "reports",
+    type=click.Path(exists=True, path_type=Path),
+    help="In place of a model, its drafted reports: a sheet, HL7, FHIR, DICOM SR, or a folder.",
+)
+
 order_options = together(
-    click.option("--model", help="A converted model, a weights folder, or a local server's URL."),
+    _model_option,
     click.option("--cohort", help="The name of an ingested cohort."),
     click.option("--plan", type=FILE, help="Default: all probes, and example limits."),
     profile_option,
@@ -87,6 +100,8 @@ server_options = together(
         help="Seconds to wait for a server. Default: 120.",
     ),
 )
+
+route_options = together(_model_option, drafts_option, server_options)
 
 audit_options = together(
     click.option(

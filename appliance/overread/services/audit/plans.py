@@ -9,8 +9,9 @@ from pathlib import Path
 from string import Template
 from typing import Any
 
-from overread.analysis import readiness
 from overread.analysis.cohort_summary import summarise_cohort
+from overread.analysis.plan_check.prospects import prospects_of
+from overread.analysis.plan_check.record import ANY_ROUTE, PlanCheck, Route
 from overread.analysis.run_cohort import summarise_run
 from overread.battery.probe import Setup
 from overread.battery.probes.swap import unmatched_swaps
@@ -18,7 +19,6 @@ from overread.battery.registry import example_criteria, metrics, planned_probes,
 from overread.battery.uses.criteria import Offered, brings_criteria, with_use_criteria
 from overread.battery.uses.limits import require_known_limits
 from overread.core.cohort import YES_NO, Case, Cohort, ImageRef, Item
-from overread.core.cohort_counts import RunCohort
 from overread.core.definitions import probe_of
 from overread.core.errors import PlanError
 from overread.core.plan import DECLARATIONS, DEFAULT_SAMPLE, Plan
@@ -28,7 +28,6 @@ from overread.core.run import Run
 from overread.core.selection import select
 from overread.core.study_report import ReportSettings
 from overread.core.threshold import require_findings
-from overread.judge.tasks.registry import TASKS
 from overread.services.audit.attacks.files import read_attacks
 from overread.services.audit.listed_cases import as_listed, unheeded_list
 from overread.services.audit.profiles.files import read_profile
@@ -107,37 +106,41 @@ def setup_of(vault: Vault, cohort: Cohort, plan: Plan, abilities: frozenset[str]
     return Setup(selected, plan, abilities, (), outside, enrichment, unlisted, unheeded)
 
 
-def check(vault: Vault, cohort: str, plan: Plan) -> list[str]:
+def check(vault: Vault, cohort: str, plan: Plan) -> Sequence[str]:
     """Warn of what would mislead, or leave the plan undecided even with an able model."""
-    return counts_and_warnings(vault, cohort, plan)[1]
+    return check_plan(vault, cohort, plan).warnings
 
 
-def counts_and_warnings(vault: Vault, cohort: str, plan: Plan) -> tuple[RunCohort, list[str]]:
-    """Return the counts that a run of the plan would record, and what `check` warns of."""
-    able = frozenset({"questions", "continuations", *tuple(TASKS)})
+def check_plan(vault: Vault, cohort: str, plan: Plan, route: Route = ANY_ROUTE) -> PlanCheck:
+    """Say whether this cohort, this model's route and this judge can decide each criterion."""
     whole = vault.cohorts.load(cohort)
-    setup = setup_of(vault, whole, plan, able)
-    setup = replace(setup, plan=with_uses(plan, setup.cohort, takes_questions=True))
+    setup = setup_of(vault, whole, plan, route.abilities)
+    plan = with_uses(plan, setup.cohort, takes_questions="questions" in route.abilities)
+    setup = replace(setup, plan=plan)
     vault.log.record("plan.check", cohort=cohort)
     counts = summarise_run(setup, whole)
-    return counts, list(readiness.warnings(replace(setup, pairs=unmatched_swaps(setup)), counts))
+    return prospects_of(replace(setup, pairs=unmatched_swaps(setup)), counts, route)
 
 
 def starter(vault: Vault, name: str, primary: Sequence[str] = ()) -> str:
     """Return a commented plan with the example limits, for the primary findings or else for all."""
-    cohort = _expected(vault, name) if awaits_images(vault, name) else vault.cohorts.load(name)
+    cohort = cohort_to_plan_for(vault, name)
     plan = parse_plan({"primary_findings": list(primary or cohort.findings)})
     select(cohort, plan)  # refuses a finding that it lacks
     template = (resources.files(__package__) / "starter.toml").read_text("utf-8")
     return Template(template).substitute(
-        findings=_toml(cohort.findings),
-        primary=_toml(plan.primary_findings),
-        probes=_toml(list(probes())),
+        findings=as_toml(cohort.findings),
+        primary=as_toml(plan.primary_findings),
+        probes=as_toml(list(probes())),
         sample=DEFAULT_SAMPLE,
-        prevalence="\n".join(f"# {_toml(finding)} = 0.05" for finding in cohort.findings),
+        prevalence="\n".join(f"# {as_toml(finding)} = 0.05" for finding in cohort.findings),
         declared="\n".join(f'{name} = ""  # {what}' for name, what in DECLARATIONS.items()),
         criteria="\n".join(_criteria(with_examples(plan, cohort))),
     )
+
+
+def cohort_to_plan_for(vault: Vault, name: str) -> Cohort:
+    return _expected(vault, name) if awaits_images(vault, name) else vault.cohorts.load(name)
 
 
 def awaits_images(vault: Vault, cohort: str) -> bool:
@@ -163,14 +166,14 @@ def _criteria(plan: Plan) -> Iterator[str]:
     for name, criteria in groupby(plan.criteria, lambda criterion: criterion.metric):
         yield f"\n# {probes()[probe_of(name)].title}. {metrics()[name].meaning}"
         for each in criteria:
-            yield f"[[criteria]]\nmetric = {_toml(name)}"
+            yield f"[[criteria]]\nmetric = {as_toml(name)}"
             if each.by:
-                yield f"by = {{ {', '.join(f'{k} = {_toml(v)}' for k, v in each.by.items())} }}"
+                yield f"by = {{ {', '.join(f'{k} = {as_toml(v)}' for k, v in each.by.items())} }}"
             yield f"max = {each.max}" if each.min is None else f"min = {each.min}"
             yield "example = true"
 
 
-def _toml(value: object) -> str:
+def as_toml(value: object) -> str:
     """Return a string or list as TOML, which matches JSON except for one control character."""
     return json.dumps(value, ensure_ascii=False).replace("\x7f", "\\u007f")
 

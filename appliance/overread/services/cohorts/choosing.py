@@ -11,6 +11,7 @@ from pathlib import Path
 
 from overread.analysis.enriched_sample import Label, ReportedStudy, draw
 from overread.analysis.sample_sizes import Need, needs_of
+from overread.battery.uses.criteria import Offered, with_use_criteria
 from overread.core.cohort import YES_NO, finding_key
 from overread.core.enrichment import Enrichment
 from overread.core.errors import OverreadError, PlanError, join_names
@@ -45,6 +46,11 @@ def choose(vault: Vault, cohort: str, options: ChoiceOptions, out: Path | None =
     vault.require("cohort.draw" if out else "cohort.count")
     settings, plan = _settings(vault, cohort), options.plan
     read = sorted(settings.findings)
+    named = [finding_key(name) for name in options.findings]
+    if plan.uses and not (plan.primary_findings or plan.findings):
+        plan = replace(plan, primary_findings=tuple(name for name in named if name in read))
+    plan = with_use_criteria(plan, Offered(read))
+    options = replace(options, plan=plan)
     wanted = _findings(cohort, read, options)
     rules = FrameRules.of(plan, options.modalities, options.procedures)
     frame = frame_of(vault, cohort, rules)
