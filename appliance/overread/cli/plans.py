@@ -13,7 +13,7 @@ from overread.analysis.plan_check.record import PlanCheck
 from overread.battery.uses.limits import limits_of
 from overread.cli.options.audits import audit_spec, route_options
 from overread.cli.options.judges import judge_options
-from overread.services.audit.routes import route_of
+from overread.services.audit.routes import route_of, with_drafts
 from overread.cli.options import FILE, json_option, names, user_option
 from overread.cli.options.cohorts import cohort_option
 from overread.cli.options.unlocking import unlock_vault
@@ -65,6 +65,12 @@ def plan() -> None:
     metavar="FINDING=SHARE,...",
     help="Each finding's share among all your patients, such as pneumothorax=2%.",
 )
+@click.option(
+    "--threshold",
+    default="",
+    metavar="P",
+    help="The probability from which it flags, or sensitivity=90% to pick one.",
+)
 @click.option("--intended-use", default="", metavar="TEXT", help="On whom, and by whom.")
 @click.option("--adopt", is_flag=True, help="Adopt the limits. Until then, nothing can pass.")
 @user_option
@@ -76,6 +82,7 @@ def new(
     findings: list[str] | None,
     limits: Sequence[str],
     prevalence: Sequence[str],
+    threshold: str,
     intended_use: str,
     adopt: bool,
     as_json: bool,
@@ -84,22 +91,21 @@ def new(
 
     Example: overread plan new plan.toml --cohort chest --use flagging --findings effusion --adopt
     """
-    if not uses and (limits or prevalence or intended_use or adopt):
-        raise click.UsageError("--limits, --prevalence, --intended-use and --adopt need --use.")
+    if not uses and (limits or prevalence or threshold or intended_use or adopt):
+        raise click.UsageError(f"That option needs --use, with any of {', '.join(Use)}.")
     folders = Folders.from_environment()
     vault = unlock_vault(folders)
     if uses:
-        built = use_plans.build_plan(
-            vault,
-            cohort,
-            _entries(uses),
+        choices = use_plans.Choices(
+            uses=_entries(uses),
             findings=findings or (),
             limits=use_plans.named_shares(_entries(limits), "limit"),
             prevalence=_entries(prevalence),
+            threshold=threshold,
             intended_use=intended_use,
             adopted=adopt,
         )
-        text = use_plans.as_text(built)
+        text = use_plans.as_text(use_plans.build_plan(vault, cohort, choices))
     else:
         text = plans.starter(vault, cohort, findings or ())
     if file.exists():
@@ -146,8 +152,11 @@ def _check(
     cohort = spec.cohort or ""
     if plans.awaits_images(vault, cohort):
         return _check_against_reports(file, vault, cohort, found, as_json)
-    checked = plans.check_plan(vault, cohort, found, route_of(folders, vault, spec))
-    counts, route, predictors = checked.counts, checked.route, checked.counts.predictors or []
+    route = route_of(folders, spec)
+    if spec.reports:
+        route = with_drafts(vault, route, cohort, spec.reports)
+    checked = plans.check_plan(vault, cohort, found, route)
+    counts, predictors = checked.counts, checked.counts.predictors or []
     if as_json:
         return emit(
             {

@@ -22,10 +22,10 @@ from overread_models.server.endpoint import Endpoint
 _ASKED = frozenset({"questions"})
 
 
-def route_of(folders: Folders, vault: Vault, spec: AuditSpec) -> Route:
+def route_of(folders: Folders, spec: AuditSpec) -> Route:
     """Return a spec's route. A server is greeted, to learn whether it gives probabilities."""
     if spec.reports:
-        route = _of_drafts(vault, spec.cohort or "", spec.reports)
+        route = Route("drafts", "a vendor's drafts", "", frozenset(), probabilities=False)
     elif spec.model.model:
         route = _of_model(folders, spec.model)
     else:
@@ -34,13 +34,14 @@ def route_of(folders: Folders, vault: Vault, spec: AuditSpec) -> Route:
     return replace(route, judge=judge, abilities=route.abilities | tasks)
 
 
-def _of_drafts(vault: Vault, cohort: str, path: Path) -> Route:
+def with_drafts(vault: Vault, route: Route, cohort: str, path: Path) -> Route:
+    """Return the route of a vendor's drafts, with what reading them shows."""
     info = load_drafts(vault, cohort, path).info
     cases = info.matched + info.cases_without_report
-    return Route(
-        "drafts", f"a vendor's drafts, for {info.matched} of {cases} cases", "",
-        frozenset(info.abilities),
-        probabilities=False,
+    return replace(
+        route,
+        model=f"{route.model}, for {info.matched} of {cases} cases",
+        abilities=route.abilities | set(info.abilities),
         without_draft=info.cases_without_report / cases,
     )
 

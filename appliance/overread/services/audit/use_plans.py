@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import dataclass, field
 from decimal import Decimal, InvalidOperation
 from pathlib import Path
 
@@ -12,43 +13,49 @@ from overread.core.errors import PlanError, join_names
 from overread.core.plan import Plan
 from overread.core.plan_format import FORMAT, parse_plan
 from overread.core.selection import select
+from overread.core.threshold import Target
 from overread.services.audit import plans
 from overread.services.audit.plans import as_toml
 from overread.services.audit.settings_files import text_of
 from overread.vault.store import Vault
 
 
-def build_plan(
-    vault: Vault,
-    cohort: str,
-    uses: Sequence[str],
-    *,
-    findings: Sequence[str] = (),
-    limits: Mapping[str, float] | None = None,
-    prevalence: Sequence[str] = (),
-    intended_use: str = "",
-    adopted: bool = False,
-) -> Plan:
-    """Return a plan that states every limit of its uses, or refuse one that the cohort cannot run.
+@dataclass(frozen=True, kw_only=True)
+class Choices:
+    """What a user chose, in the flags of `plan new` or in the form.
 
-    Args:
+    Attributes:
         prevalence: Each is `finding=share`, or a share alone, in the order of the findings.
+        threshold: A probability, or `sensitivity=share`.
     """
+
+    uses: Sequence[str]
+    findings: Sequence[str] = ()
+    limits: Mapping[str, float] = field(default_factory=dict)
+    prevalence: Sequence[str] = ()
+    threshold: str = ""
+    intended_use: str = ""
+    adopted: bool = False
+
+
+def build_plan(vault: Vault, cohort: str, choices: Choices) -> Plan:
+    """Return a plan that states every limit of its uses, or refuse one that could not run."""
     whole = plans.cohort_to_plan_for(vault, cohort)
-    asked = parse_plan({"uses": list(uses), "findings": list(findings)})
+    asked = parse_plan({"uses": choices.uses, "findings": choices.findings})
     has_a_question_set = any(not item.finding for item in whole.items)
     few = len(whole.findings) <= MOST_UNNAMED and not has_a_question_set
-    named = list(asked.findings or (whole.findings if few else ()))
+    named = asked.findings or (whole.findings if few else ())
     usual = {name: each.default for name, each in limits_of(asked.uses).items() if each.default}
     plan = parse_plan(
         {
             "uses": asked.uses,
-            "intended_use": intended_use,
+            "intended_use": choices.intended_use,
             "findings": named,
             "primary_findings": named,
-            "limits": usual | dict(limits or {}),
-            "prevalence": _prevalence(prevalence, named),
-            "adopted": adopted,
+            "limits": {**usual, **choices.limits},
+            "prevalence": _prevalence(choices.prevalence, named),
+            "threshold": _threshold(choices.threshold),
+            "adopted": choices.adopted,
         }
     )
     require_known_limits(plan)
@@ -68,6 +75,10 @@ def as_text(plan: Plan) -> str:
     if plan.findings:
         lines.append(f"findings = {as_toml(plan.findings)}")
         lines.append(f"primary_findings = {as_toml(plan.primary_findings)}")
+    if isinstance(plan.threshold, Target):
+        lines.append(f"threshold = {{ sensitivity = {plan.threshold.sensitivity} }}")
+    elif isinstance(plan.threshold, float):
+        lines.append(f"threshold = {plan.threshold}")
     lines += [
         "",
         "# The limits began as examples, which no clinician chose. Until adopted, nothing passes.",
@@ -145,3 +156,18 @@ def _prevalence(entries: Sequence[str], findings: Sequence[str]) -> dict[str, fl
         )
     shares = (share_in(entry, "The prevalence") for entry in entries)
     return dict(zip(findings, shares, strict=True))
+
+
+def threshold_in_words(plan: Plan) -> str:
+    """Return a threshold that is the same for every finding, as `Choices` takes it."""
+    if isinstance(plan.threshold, Target):
+        return f"sensitivity={as_percentage(plan.threshold.sensitivity)}"
+    return str(plan.threshold) if isinstance(plan.threshold, float) else ""
+
+
+def _threshold(text: str) -> float | dict[str, float] | None:
+    if "=" not in text:
+        return share_in(text, "The threshold") if text else None
+    if (target := named_shares([text], "threshold")).keys() != {"sensitivity"}:
+        raise PlanError("The threshold is not valid.", remedy="Give 0.3, or sensitivity=90%.")
+    return target

@@ -16,7 +16,7 @@ from overread_tui.frame.dialogs import Confirm
 from overread_tui.frame.form import Form, sends
 from overread_tui.frame.page import Page
 from overread_tui.frame.working import once
-from overread_tui.screens.runs.plan import PlanEditor
+from overread_tui.screens.runs.plan_form import plan_page
 from overread_tui.session import apart
 from overread_tui.widgets.fields import PathEntry, TextEntry
 from overread_tui.widgets.panels import Prose
@@ -78,10 +78,11 @@ class ChooseScreen(Form):
     def extras(self) -> ComposeResult:
         yield from (self._seed, self._patients, self._spare)
 
-    def action_plan(self) -> None:
+    @once
+    async def action_plan(self) -> None:
         if not self._plan.text:
             self._plan.control.value = str(Path.cwd() / f"plan-{self._cohort}.toml")
-        self.go(PlanEditor(Path(self._plan.path or ""), self._cohort))
+        self.go(await plan_page(Path(self._plan.path or ""), self._cohort))
 
     @once
     async def action_submit(self) -> None:

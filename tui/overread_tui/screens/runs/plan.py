@@ -1,4 +1,4 @@
-"""The screen that edits a plan, and checks it against a cohort."""
+"""The screen that edits a plan as text, and checks it against a cohort."""
 
 from pathlib import Path
 from typing import ClassVar
@@ -16,6 +16,7 @@ from overread.services.cohorts.choosing import ChoiceOptions, choose
 from overread_tui.frame.page import Page
 from overread_tui.frame.working import once
 from overread_tui.session import apart
+from overread_tui.widgets import prospects
 from overread_tui.widgets.panels import Prose
 from overread_tui.widgets.text import DOUBTFUL, GOOD, MUTED, counted, facts, joined, safe
 
@@ -72,9 +73,10 @@ class PlanEditor(Page):
             said = (safe(f"! {warning}", DOUBTFUL) for warning in choice.warnings)
             valid = safe(f"✓ Saved, and valid. {choice.sizing}", GOOD)
             return self.query_one(Prose).show(joined([valid, *said]))
-        counts, warnings = await self.session.do(plans.counts_and_warnings, self._cohort, plan)
+        check = await self.session.do(plans.check_plan, self._cohort, plan)
+        counts, warnings = check.counts, counted(len(check.warnings), "warning")
         size = f"{counts.images:,} of {counted(counts.out_of, formatting.case_noun(plan))}"
-        outcome = f"✓ Saved, and valid. It takes {size}, with {counted(len(warnings), 'warning')}."
+        outcome = safe(f"✓ Saved, and valid. It takes {size}, with {warnings}.", GOOD)
         selected = facts([*formatting.plan_heading(plan, counts), *cohort_lines.facts(counts)])
-        said = (safe(f"! {warning}", DOUBTFUL) for warning in warnings)
-        self.query_one(Prose).show(joined([safe(outcome, GOOD), *said, selected]))
+        above = joined([outcome, prospects.headline(check)])
+        self.query_one(Prose).show(prospects.drawn(check, above, selected))

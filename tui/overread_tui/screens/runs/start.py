@@ -26,14 +26,14 @@ from overread_tui.frame.form import Form, sends
 from overread_tui.frame.page import Page
 from overread_tui.frame.text_page import TextPage
 from overread_tui.frame.working import once, opens
-from overread_tui.screens.runs.plan import PlanEditor
+from overread_tui.screens.runs.estimate import COMMAND, EstimateScreen
+from overread_tui.screens.runs.plan_form import plan_page
 from overread_tui.screens.runs.run import RunScreen
 from overread_tui.session import apart
 from overread_tui.widgets.fields import ChoiceField, FormField, PathEntry, TextEntry
 from overread_tui.widgets.panels import Meter, Prose
 from overread_tui.widgets.text import DOUBTFUL, HEADING, STRONG, facts, joined, press, safe
 
-_COMMAND = "overread audit --model MODEL --cohort NAME --plan FILE [--dry-run]"
 _WEIGHTS, _SERVER, _REPORTS = "a weights folder…", "a local server…", "a vendor's drafted reports…"
 _DRAWN = "the plan's, or drawn images"
 _PAIRS: dict[str, Literal["own", "union"] | None] = {
@@ -57,16 +57,17 @@ class StartScreen(Form):
         "The plan says what to ask and which limits decide, and is locked when the run starts. "
         "Without one, every probe runs against example limits, which can never give a pass."
     )
-    COMMAND = _COMMAND
+    COMMAND = COMMAND
     BINDINGS: ClassVar[list[BindingType]] = [
         sends("Estimate", "Check the plan, and estimate the time."),
-        Binding("ctrl+n", "plan", "Edit plan", tooltip="Write a plan, or edit the one named."),
+        Binding("ctrl+n", "plan", "Plan", tooltip="Build a plan, or edit the one named."),
         Binding("ctrl+r", "preview", "What is sent", tooltip="Show what one case would send."),
     ]
 
     def __init__(self, model: str | None, cohort: str | None) -> None:
         super().__init__()
         self._first = model, cohort
+        self._written: Path | None = None
         self._model = ChoiceField("Model", "Enter lists the converted models, and other kinds.")
         self._weights = PathEntry("Weights", "A folder, or a fetched model's name.", folders=True)
         self._route = ChoiceField(
@@ -83,7 +84,10 @@ class StartScreen(Form):
         )
         self._cohort = ChoiceField("Cohort", "Enter lists them.")
         self._plan = PathEntry(
-            "Plan", "A TOML file. Ctrl-N writes one, or edits this.", blank="example limits"
+            "Plan",
+            "A TOML file. Ctrl-N builds one from the use, or edits this. With none, the limits are "
+            "examples, and nothing can pass.",
+            blank="example limits; Ctrl-N builds a plan",
         )
         self._profile = PathEntry(
             "Profile",
@@ -150,9 +154,18 @@ class StartScreen(Form):
     @once
     async def action_plan(self) -> None:
         cohort = self._cohort.required()
-        if not self._plan.text:
-            self._plan.control.value = str(Path.cwd() / f"plan-{cohort}.toml")
-        self.go(PlanEditor(Path(self._plan.path or ""), cohort))
+        self._written = self._plan.path or Path.cwd() / f"plan-{cohort}.toml"
+        self.go(await plan_page(self._written, cohort, self._audit_the_plan))
+
+    def on_screen_resume(self) -> None:
+        """Name the plan that has just been written, if one was."""
+        if self._written and self._written.is_file() and not self._plan.text:
+            self._plan.control.value = str(self._written)
+        self._written = None
+
+    def _audit_the_plan(self) -> None:
+        self.on_screen_resume()
+        self.action_submit()
 
     @once
     async def action_preview(self) -> None:
@@ -219,94 +232,3 @@ class StartScreen(Form):
             general = _ROUTES[self._route.text]
             return ModelChoice(model=str(self._weights.path), device=device, general=general)
         return ModelChoice(model=kind, device=device)
-
-
-class EstimateScreen(Page):
-    TITLE = "Estimate"
-    ABOUT = (
-        "Nothing is locked yet. The requests are counted, and the model is timed on one image. "
-        "You need not wait for that."
-    )
-    COMMAND = _COMMAND
-    BINDINGS: ClassVar[list[BindingType]] = [
-        opens("Start", "Lock the plan, and start the audit."),
-        Binding("ctrl+s", "open", show=False),
-    ]
-
-    def __init__(self, spec: AuditSpec, cohort: str, plan: Plan) -> None:
-        super().__init__()
-        self._spec, self._cohort, self._plan = spec, cohort, plan
-        self._may_start = False
-
-    def body(self) -> ComposeResult:
-        yield Static(id="estimate", classes="lead")
-        yield Meter()
-        yield Prose("Settings")
-
-    def on_mount(self) -> None:
-        self._estimate()
-
-    def offers(self, action: str) -> bool:
-        return action != "open" or self._may_start
-
-    @once
-    async def _estimate(self) -> None:
-        with self.query_one(Meter).watching("Loading the model, and timing it") as progress:
-            plan = self._plan
-            if self._spec.plan is None:
-                plan = await self.session.do(plans.with_examples_for, self._cohort, plan)
-            warnings = await self.session.do(plans.check, self._cohort, plan)
-            self.query_one(Prose).show(self._described(plan, warnings))
-            self._allow(True)
-            _, passphrase = await self.session.unlocked()
-            job = EstimateJob(user=self.session.user, audit=self._spec)
-            try:
-                found = await apart(
-                    processes.wait_for, self.folders, job, passphrase, progress, Estimated
-                )
-            except OverreadError:
-                self._allow(False)
-                raise
-        forecast = found.forecast
-        self.query_one(Prose).show(self._described(plan, [*forecast.warnings, *warnings]))
-        summary = joined([safe(forecast, STRONG), press("enter", "lock the plan and start.")])
-        self.query_one("#estimate", Static).update(summary)
-
-    def _allow(self, may_start: bool) -> None:
-        self._may_start = may_start
-        self.refresh_bindings()
-
-    def _described(self, plan: Plan, warnings: Sequence[str]) -> Content:
-        spec = self._spec
-        given = {
-            **dict(spec.model.replace(general=None)),
-            "route": "general" if spec.model.general else None,
-            "drafts": spec.reports,
-            "priors": "the product saw them" if spec.saw_priors else None,
-            "cohort": spec.cohort,
-            "plan": spec.plan,
-            "images": spec.overrides.limit,
-            **spec.overrides.model_dump(exclude={"limit", "probes"}),
-            "judge": spec.judge.model,
-        }
-        settings = [
-            (name.replace("_", " ").capitalize(), ", ".join(v) if isinstance(v, list) else str(v))
-            for name, v in given.items()
-            if v is not None
-        ]
-        settings += [
-            ("Probes", f"{len(planned_probes(plan))} of {len(probes())}"),
-            ("Criteria", str(len(plan.criteria))),
-        ]
-        heading = safe("Before you start" if warnings else "", HEADING)
-        return joined([facts(settings), "", heading, *(safe(f"! {w}", DOUBTFUL) for w in warnings)])
-
-    @once
-    async def action_open(self) -> None:
-        await self.require("run.start")
-        self.workers.cancel_group(self, "_estimate")
-        _, passphrase = await self.session.unlocked()
-        job = AuditJob(user=self.session.user, audit=self._spec)
-        await apart(processes.launch, self.folders, job, passphrase)
-        await self.session.unlocked()
-        self.shell.go_home(RunScreen())
