@@ -61,11 +61,15 @@ class GoodModel:
 
     def __init__(self, setup: Setup, audit: int) -> None:
         self._audit, self._items = audit, {item.image.digest: item for item in setup.cohort.items}
-        self._open = {(item.image.digest, item.question): item for item, _ in open_items(setup.cohort)}
+        self._open = {
+            (item.image.digest, item.question): item for item, _ in open_items(setup.cohort)
+        }
         self._drafts = {draft_request(case, setup.plan) for case in setup.cohort.cases}
 
     def __call__(self, requests: Sequence[Request]) -> list[Reply]:
-        return [self._reply(each) if each.role == "candidate" else ruling(each) for each in requests]
+        return [
+            self._reply(each) if each.role == "candidate" else ruling(each) for each in requests
+        ]
 
     def _reply(self, request: Request) -> Reply:
         said = self._text(request)
@@ -103,7 +107,9 @@ def unmet(setup: Setup, audit: int) -> list[Criterion]:
     model, figures, criteria = GoodModel(setup, audit), [], setup.plan.criteria
     for name in {each.probe for each in criteria}:
         probe = probes()[name]
-        seen = [o for trial in probe.trials(probe.narrowed(setup)) for o in drive(trial, model) or ()]
+        seen = [
+            o for trial in probe.trials(probe.narrowed(setup)) for o in drive(trial, model) or ()
+        ]
         limited = [
             replace(metric, by=list({tuple(c.by) for c in criteria if c.metric == known}))
             for known, metric in probe.metric_ids().items()

@@ -11,6 +11,8 @@ async def test_a_plan_is_written_and_its_list_drawn(tui, folders, vault, tmp_pat
         await user.press("s")
         await user.sees("Choose studies", "example limits")
         await user.press("ctrl+n")
+        await user.sees("Use flagging")
+        await user.press("ctrl+n")
         await user.sees("An overread plan")
         await user.press("ctrl+s")
         await user.sees("Saved, and valid")

@@ -205,6 +205,8 @@ async def test_a_plan_is_written_checked_and_never_lost(tui, chest):
         await user.press("a")
         await user.sees("Cohort chest")
         await user.press("ctrl+n")
+        await user.sees("Use flagging")
+        await user.press("ctrl+n")
         await user.sees("Ctrl-S saves it")
         await user.press("ctrl+s")
         await user.sees("Saved, and valid")

@@ -145,7 +145,9 @@ def _reported(criterion: Criterion, own: Setup) -> tuple[list[Case], str]:
 def _pairs(criterion: Criterion, asked: Sequence[Pair]) -> Counted:
     finding = criterion.by.get("finding")
     pairs = [pair for pair in asked if finding in (None, pair.first.finding)]
-    return Counted([frozenset(i.patient for i in each.items) for each in pairs], "pairs of patients")
+    return Counted(
+        [frozenset(i.patient for i in each.items) for each in pairs], "pairs of patients"
+    )
 
 
 def _of_the_finding(criterion: Criterion, setup: Setup, own: Setup) -> Hindrance | None:

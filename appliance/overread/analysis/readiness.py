@@ -45,10 +45,9 @@ def warnings(setup: Setup, counts: RunCohort | None = None) -> Iterator[str]:
     if not plan.criteria:
         yield "The plan sets no limits, so nothing can pass or fail."
     if examples := sum(criterion.example for criterion in plan.criteria):
-        how = " `adopted = true` adopts those that the uses bring." * bool(
-            plan.uses and not plan.adopted
-        )
-        yield f"{examples} limits are still marked as examples, so the verdict cannot be a pass.{how}"
+        can_adopt = plan.uses and not plan.adopted
+        said = f"{examples} limits are still marked as examples, so the verdict cannot be a pass."
+        yield f"{said} Agree them, then set `adopted = true`." if can_adopt else said
     limited = {criterion.by.get("finding") for criterion in plan.criteria}
     is_by_finding = not plan.uses or Use.FLAGGING in plan.uses
     if is_by_finding and (unlimited := set(plan.primary_findings) - limited):

@@ -11,17 +11,17 @@ from overread.analysis import cohort_lines, formatting
 from overread.analysis.plan_check import in_words
 from overread.analysis.plan_check.record import PlanCheck
 from overread.battery.uses.limits import limits_of
-from overread.cli.options.audits import audit_spec, route_options
-from overread.cli.options.judges import judge_options
-from overread.services.audit.routes import route_of, with_drafts
 from overread.cli.options import FILE, json_option, names, user_option
+from overread.cli.options.audits import audit_spec, route_options
 from overread.cli.options.cohorts import cohort_option
+from overread.cli.options.judges import judge_options
 from overread.cli.options.unlocking import unlock_vault
 from overread.cli.output import emit, fields, paragraph, print_line, table
 from overread.cli.output.results import show_months
 from overread.core.errors import OverreadError
 from overread.core.plan import Plan, Use
 from overread.services.audit import plans, use_plans
+from overread.services.audit.routes import route_of, with_drafts
 from overread.services.audit.spec import AuditSpec
 from overread.services.cohorts.choosing import ChoiceOptions, choose
 from overread.services.folders import Folders

@@ -137,7 +137,7 @@ def _of_predictive_value(criterion: Criterion, own: Setup) -> tuple[float | None
     return chance, Hindrance(
         f"at a prevalence of {stated:.1%}, {_A_GOOD_MODEL} reaches {good:.0%}, and passes it in "
         f"{chance:.0%} of audits",
-        f"Add patients {'without' if labels[0] == 'yes' else 'with'} the finding, or ease the limit."
+        f"Add patients {'without' if labels[0] == 'yes' else 'with'} it, or ease the limit."
         if good > limit
         else "Only a better model, or an easier limit, would change that.",
         is_certain=False,

@@ -125,7 +125,7 @@ def share_in(text: str, what: str) -> float:
             return float(share)
     raise PlanError(
         f"{what} is not a share between 0 and 100%.",
-        remedy="Write it as a percentage with its sign, such as 80%, or as a fraction, such as 0.8.",
+        remedy="Write a percentage with its sign, such as 80%, or a fraction, such as 0.8.",
     )
 
 

@@ -76,7 +76,9 @@ class PlanForm(Form):
         Binding("ctrl+n", "text", "As text", tooltip="Edit the plan's file, with every setting."),
     ]
 
-    def __init__(self, file: Path, cohort: str, was: Plan | None, then: Callable[[], object]) -> None:
+    def __init__(
+        self, file: Path, cohort: str, was: Plan | None, then: Callable[[], object]
+    ) -> None:
         """Set up the form. `then` is called once an adopted plan has been saved."""
         super().__init__()
         self._file, self._cohort, self._was, self._then = file, cohort, was, then

@@ -1,38 +1,29 @@
 """The screens that start an audit: the form, then its warnings and estimate, before it locks."""
 
-from collections.abc import Sequence
 from pathlib import Path
 from typing import ClassVar, Literal
 
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
-from textual.content import Content
-from textual.widgets import Static
 
-from overread.battery.registry import planned_probes, probes
+from overread.battery.registry import probes
 from overread.core.choices import JudgeChoice, ModelChoice
 from overread.core.errors import OverreadError
-from overread.core.events import Estimated
-from overread.core.plan import DEFAULT_SAMPLE, Plan
+from overread.core.plan import DEFAULT_SAMPLE
 from overread.services import inventory
 from overread.services.audit import plans
 from overread.services.audit.profiles.files import shipped
 from overread.services.audit.profiles.preview import preview
 from overread.services.audit.profiles.preview_text import lines_of
 from overread.services.audit.spec import AuditSpec, PlanOverrides
-from overread.services.jobs import processes
-from overread.services.jobs.specs import AuditJob, EstimateJob
 from overread_tui.frame.form import Form, sends
-from overread_tui.frame.page import Page
 from overread_tui.frame.text_page import TextPage
-from overread_tui.frame.working import once, opens
+from overread_tui.frame.working import once
 from overread_tui.screens.runs.estimate import COMMAND, EstimateScreen
 from overread_tui.screens.runs.plan_form import plan_page
-from overread_tui.screens.runs.run import RunScreen
 from overread_tui.session import apart
 from overread_tui.widgets.fields import ChoiceField, FormField, PathEntry, TextEntry
-from overread_tui.widgets.panels import Meter, Prose
-from overread_tui.widgets.text import DOUBTFUL, HEADING, STRONG, facts, joined, press, safe
+from overread_tui.widgets.text import joined, safe
 
 _WEIGHTS, _SERVER, _REPORTS = "a weights folder…", "a local server…", "a vendor's drafted reports…"
 _DRAWN = "the plan's, or drawn images"
