@@ -102,8 +102,7 @@ def _slices(limit: Limit, named: Sequence[str], offered: Offered) -> Iterator[di
     if "label" in limit.by:
         yield from _by_label(limit, offered)
         return
-    # A group has few patients with any one finding, so its limit pools the plan's findings.
-    pools = "group" in limit.by and len(named) > 1 and set(named) == set(offered.findings)
+    pools = limit.pools_findings and len(named) > 1 and set(named) == set(offered.findings)
     apart = named if "finding" in limit.by and not pools else ()
     for finding in [{"finding": name} for name in apart] or [{}]:
         if "group" not in limit.by:
