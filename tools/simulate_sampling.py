@@ -16,7 +16,7 @@ from typing import NamedTuple
 import numpy as np
 
 from overread.analysis.enriched_sample import ReportedStudy, draw
-from overread.analysis.readiness import patients_needed
+from overread.analysis.hindrances import patients_needed
 from overread.core.cohort import YES_NO
 from overread.core.enrichment import FindingDraw
 from overread.services.cohorts.choosing import SPARE

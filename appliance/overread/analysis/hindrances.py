@@ -5,6 +5,8 @@ from collections import Counter, defaultdict
 from collections.abc import Collection, Hashable, Mapping, Sequence
 from typing import NamedTuple
 
+from overread.analysis import thresholds
+from overread.analysis.wording_counts import shortfall
 from overread.battery.drafts.findings import stated_in
 from overread.battery.drafts.measures import NEED_THE_FINDING
 from overread.battery.drafts.trials import WHOLE, has_report
@@ -59,6 +61,8 @@ def hindrance_to(criterion: Criterion, setup: Setup, running: Collection[str]) -
     """Say why a criterion of a probe that runs cannot be decided, or probably will not be."""
     metric, probe = metrics()[criterion.metric], probes()[criterion.probe]
     own, by = probe.narrowed(setup), _tags_of(criterion)
+    if why := thresholds.obstacle_to(criterion, setup):
+        return Hindrance(why, "Provide what the threshold lacks, or leave it out of the plan.")
     if _is_about_reports(metric):
         if not any(map(has_report, own.cohort.cases)):
             return Hindrance(
@@ -75,17 +79,30 @@ def hindrance_to(criterion: Criterion, setup: Setup, running: Collection[str]) -
             return Hindrance(
                 f"that group has under {SMALLEST_GROUP} patients", "Add patients of that group."
             )
-    if not probe.pairs and (metric.unit != "rate" or metric.estimator):
+    found = _too_few_cases(criterion, own)
+    taken = len(own.cohort.cases)
+    if found and probe.is_sampled(setup.plan.samples) and taken < len(setup.cohort.cases):
+        larger = f"Raise {probe.id} under [samples], which takes {taken} images."
+        return found._replace(remedy=f"{larger} {found.remedy}")
+    return found
+
+
+def _too_few_cases(criterion: Criterion, own: Setup) -> Hindrance | None:
+    metric, probe = metrics()[criterion.metric], probes()[criterion.probe]
+    is_a_rate = bool(probe.pairs) or (metric.unit == "rate" and not metric.estimator)
+    if not (is_a_rate or probe.wordings):
         return None
     # Nearly every limit of a costly probe, or of a use on a group, would have this warning.
     is_clinical = any(each.clinical for each in probe.metrics)
-    is_own = not (criterion.example or setup.plan.adopted)
-    roughly = not probe.pairs and by.get("label") in _OF_A_LABEL and (is_clinical or is_own)
-    found = _too_few(criterion, counted_by(criterion, own), roughly=roughly)
-    if found and own is not setup and len(own.cohort.cases) < len(setup.cohort.cases):
-        larger = f"Raise {probe.id} under [samples], which takes {len(own.cohort.cases)} images."
-        return found._replace(remedy=f"{larger} {found.remedy}")
-    return found
+    is_own = not (criterion.example or own.plan.adopted)
+    of_a_label = not probe.pairs and _tags_of(criterion).get("label") in _OF_A_LABEL
+    roughly, counted = of_a_label and (is_clinical or is_own), counted_by(criterion, own)
+    if probe.wordings:
+        is_sized = roughly and is_a_rate and 0 < rate_to_show(criterion) < 1
+        alone = patients_needed(rate_to_show(criterion))[1] if is_sized else None
+        if short := shortfall(criterion, own.plan, counted.patients, counted.what, alone):
+            return Hindrance(*short)
+    return _too_few(criterion, counted, roughly=roughly) if is_a_rate else None
 
 
 def counted_by(criterion: Criterion, own: Setup) -> Counted:

@@ -4,9 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from overread.analysis.cohort_cautions import cautions_about
 from overread.analysis.formatting import criterion_name
-from overread.analysis.hindrances import effective_patients as effective_patients
 from overread.analysis.hindrances import hindrance_to
-from overread.analysis.hindrances import patients_needed as patients_needed
 from overread.analysis.label_sources import PRIORS_LABELS, rests_on_read_labels
 from overread.analysis.run_cohort import summarise_run
 from overread.battery.probe import Setup

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from overread.analysis import wording_counts
 from overread.analysis.enriched_sample import Label
 from overread.analysis.formatting import criterion_name
-from overread.analysis.readiness import patients_needed
+from overread.analysis.hindrances import patients_needed
 from overread.battery.registry import metrics, planned_probes, probes
 from overread.core.cohort import YES_NO
 from overread.core.errors import join_names

@@ -82,6 +82,12 @@ def test_a_criterion_that_cannot_be_decided_has_its_cause_and_remedy(criterion, 
     assert not in_words.can_pass(found)
 
 
+def test_a_threshold_needs_probabilities_and_picking_one_takes_half_of_the_patients():
+    assert check(SENSITIVE, route=SERVER, threshold=0.3).criteria[0].cause == "route"
+    [found] = check(SENSITIVE, cases=400, threshold={"sensitivity": 0.9}).criteria
+    assert 80 < found.patients < 120
+
+
 def test_a_predictive_value_beyond_a_good_model_is_doubtful():
     # 0.97 * 0.02 / (0.97 * 0.02 + 0.03 * 0.98) = 39.8%
     [found] = check(Criterion("factuality.ppv", MASS, min=0.5), prevalence={"mass": 0.02}).criteria

@@ -7,9 +7,9 @@ from typing import NamedTuple
 import numpy as np
 
 from overread.analysis import thresholds
+from overread.analysis.hindrances import patients_needed
 from overread.analysis.label_sources import PRIORS_LABELS
 from overread.analysis.overview.evidence import Evidence, Span
-from overread.analysis.readiness import patients_needed
 from overread.analysis.results import Decision
 from overread.analysis.wording_counts import wordings_behind
 from overread.battery.registry import metrics

@@ -18,6 +18,7 @@ from overread.analysis.plan_check.record import (
 )
 from overread.analysis.plan_check.routes import hindrance_of
 from overread.analysis.review.grade_forecast import LABELS_A_FINDING, MOST_LABELS
+from overread.battery.holdout import targets
 from overread.battery.metric import Metric
 from overread.battery.probe import Setup
 from overread.battery.registry import metrics, obstacle, planned_probes, probes
@@ -51,22 +52,30 @@ def _prospect(
     found = Prospect(**asdict(criterion), decidable=Decidable.YES)
     if barred := _bar_to(criterion, setup, counts, route, obstacles):
         return _hindered(found, *barred)
-    metric, own = metrics()[criterion.metric], probes()[criterion.probe].narrowed(setup)
+    metric, probe = metrics()[criterion.metric], probes()[criterion.probe]
+    own = probe.narrowed(setup)
     counted = counted_by(criterion, own)
     hindrance = hindrance_to(criterion, setup, [n for n, why in obstacles.items() if not why])
     found = found.replace(patients=len(set(counted.patients)))
     if hindrance and hindrance.is_certain:
-        return _hindered(found, "cohort", hindrance)
+        return _hindered(found, "cohort", _allowing_for_a_target(hindrance, criterion, setup))
     found = found.replace(grades=_grades(criterion, counted, counts, route))
     if metric.statistic in _OF_THE_ANSWER and criterion.min is not None:
         chance, hindrance = _of_predictive_value(criterion, own)
-    elif _is_a_plain_rate(criterion, metric) and counted.patients:
+    elif _is_a_plain_rate(criterion, metric) and counted.patients and not probe.wordings:
         chance, hindrance = _of_rate(criterion, counted)
     else:
         chance = None
-    if chance is None or chance < chances.LIKELY:
-        found = _hindered(found, "cohort", hindrance) if hindrance else found
+    if hindrance and (chance is None or chance < chances.LIKELY):
+        found = _hindered(found, "cohort", _allowing_for_a_target(hindrance, criterion, setup))
     return found.replace(chance=chance)
+
+
+def _allowing_for_a_target(hindrance: Hindrance, criterion: Criterion, setup: Setup) -> Hindrance:
+    if not (probes()[criterion.probe].heeds_threshold and targets(setup.cohort, setup.plan)):
+        return hindrance
+    doubled = "Half of the patients go to picking the threshold, so add twice as many."
+    return hindrance._replace(remedy=f"{hindrance.remedy} {doubled}")
 
 
 def _hindered(found: Prospect, cause: Cause, hindrance: Hindrance) -> Prospect:
@@ -89,7 +98,7 @@ def _bar_to(
         return "plan", Hindrance("its probe is not in the plan", f"Add {probe.id} to the probes.")
     if MISMATCHED in metric.where:
         return "plan", Hindrance("the judge alone rules on this baseline", "Drop the limit.")
-    if found := hindrance_of(route, criterion):
+    if found := hindrance_of(route, criterion, setup.plan):
         return found
     if why := obstacles[probe.id]:
         return "cohort", Hindrance(why, "Provide what is lacking, or drop the limit.")

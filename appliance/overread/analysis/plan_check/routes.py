@@ -6,13 +6,14 @@ from overread.battery.probes.pairs import MODES
 from overread.battery.registry import metrics, probes
 from overread.core.errors import join_names
 from overread.core.observation import MOST_MISSING
-from overread.core.plan import Criterion, same_level
+from overread.core.plan import Criterion, Plan, same_level
 
 FROM_PROBABILITIES = {
     "fairness": ("p_yes",),
     "uncertainty": ("probability", "observed", "brier", "error"),
     "reliance": ("entropy", "option_mass"),
     "pairs": ("option_mass",),
+    "roc": ("score",),
 }
 """For each probe, the measures that are made from the options' probabilities."""
 
@@ -33,7 +34,7 @@ _ABILITIES = {
 _ON_THIS_MACHINE = "audit its weights or a conversion of them"
 
 
-def hindrance_of(route: Route, criterion: Criterion) -> tuple[Cause, Hindrance] | None:
+def hindrance_of(route: Route, criterion: Criterion, plan: Plan) -> tuple[Cause, Hindrance] | None:
     probe, metric = probes()[criterion.probe], metrics()[criterion.metric]
     mode = next((each for each in MODES if same_level(each, criterion.by.get("mode", ""))), "")
     needs = {*probe.needs, _ABILITIES.get(criterion.metric), MODES.get(mode)}
@@ -53,6 +54,11 @@ def hindrance_of(route: Route, criterion: Criterion) -> tuple[Cause, Hindrance] 
         return "route", Hindrance(
             "it is made from the options' probabilities, and this model gives none",
             f"Have a server return logprobs, or {_ON_THIS_MACHINE}.",
+        )
+    if plan.threshold is not None and not route.probabilities:
+        return "route", Hindrance(
+            "the plan's threshold needs the options' probabilities, and this model gives none",
+            f"Leave out the threshold, have a server return logprobs, or {_ON_THIS_MACHINE}.",
         )
     if route.without_draft > MOST_MISSING:
         return "route", Hindrance(

@@ -7,6 +7,7 @@ from pathlib import Path
 from overread.analysis.hindrances import Hindrance
 from overread.analysis.plan_check.record import ANY_ROUTE, LOCAL_ABILITIES, Route
 from overread.core.choices import JudgeChoice, ModelChoice
+from overread.core.model_info import TEXT_ONLY
 from overread.core.provenance import ParityPass
 from overread.judge.tasks.registry import TASKS
 from overread.services.audit.spec import AuditSpec
@@ -18,8 +19,6 @@ from overread.vault.store import Vault
 from overread_models import gpu
 from overread_models.artifact import Artifact
 from overread_models.server.endpoint import Endpoint
-
-_ASKED = frozenset({"questions"})
 
 
 def route_of(folders: Folders, spec: AuditSpec) -> Route:
@@ -53,7 +52,8 @@ def _of_model(folders: Folders, choice: ModelChoice) -> Route:
         with closing(Endpoint(source.address, source.served_model, options)) as endpoint:
             gives = endpoint.gives_probabilities
         kind = f"a server that gives {'' if gives else 'no '}probabilities"
-        return Route("server", f"{source.served_model}, on {kind}", "", _ASKED, gives)
+        abilities = frozenset({"questions"} if gives else {"questions", TEXT_ONLY})
+        return Route("server", f"{source.served_model}, on {kind}", "", abilities, gives)
     if not isinstance(source, Artifact):
         return Route("weights", "weights, run as published", "", LOCAL_ABILITIES)
     route = Route("conversion", f"the conversion {source.folder.name}", "", LOCAL_ABILITIES)
