@@ -15,6 +15,7 @@ from overread.core.messages import NextToken, Reply
 from overread.core.plan import Criterion, Plan
 from overread.core.selection import sample, select
 from overread.services.audit import plans
+from overread.services.audit.attacks.files import write_starter
 from overread.services.audit.loading import results_of
 from overread.services.audit.plans import read_plan
 from overread.services.audit.preparing import Models, PreparedAudit, forecast
@@ -256,6 +257,7 @@ def test_the_starter_is_the_default_plan_and_warns_of_too_few_positives(chest, v
     assert "under two groups have 11 patients" in warnings
 
     # Every commented setting is one that works.
+    write_starter(tmp_path / "attacks.toml")
     path.write_text(re.sub(r'(?m)^# (?=[\w"]+ = )', "", plans.starter(vault, chest.name)))
     assert read_plan(path).prevalence.keys() == set(chest.findings)
 
