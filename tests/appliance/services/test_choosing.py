@@ -236,7 +236,7 @@ def test_a_few_grades_and_a_reviewers_correction_each_move_the_prevalence(enrich
     amended = audited(
         vault, Models(absent_model(first.run)), rescore=first.run.id, relabel=True
     ).run.spec.cohort
-    again = plans.counts_and_warnings(vault, "chest", first.run.spec.plan)[0]
+    again = plans.check_plan(vault, "chest", first.run.spec.plan).counts
     for counts in (amended, again):
         assert counts.enrichment.prevalence["pneumothorax"].value == pytest.approx(0.1 * 39 / 40)
         assert counts.label_sources["pneumothorax"]["reviewer"] == 1
@@ -257,7 +257,8 @@ def test_other_studies_are_left_out_until_the_list_is_forgotten(enriched, built)
     before = audit(vault, wrong_on_a_quarter, **BOTH)
     assert [(each.rule, each.cases) for each in before.run.spec.cohort.left_out] == [("list", 3)]
     forget(vault, "chest")
-    counts, warnings = plans.counts_and_warnings(vault, "chest", Plan())
+    check = plans.check_plan(vault, "chest", Plan())
+    counts, warnings = check.counts, check.warnings
     assert (counts.images, counts.enrichment) == (len(numbers) + 3, None)
     assert any("does not allow for that" in each for each in warnings)
     assert view_results(vault, before.run.id).prevalence == before.prevalence
@@ -272,7 +273,8 @@ def test_a_list_that_is_pulled_into_another_cohort_is_cautioned(reported):
 
 def test_a_selection_has_no_prevalence_and_lost_studies_are_cautioned(enriched):
     women = Plan(select=Selection(groups={"sex": ("F",)}))
-    counts, warnings = plans.counts_and_warnings(enriched.vault, "chest", women)
+    check = plans.check_plan(enriched.vault, "chest", women)
+    counts, warnings = check.counts, check.warnings
     assert not counts.enrichment.prevalence
     assert any("is not theirs" in each for each in warnings)
     assert not any("are missing" in each for each in warnings)
