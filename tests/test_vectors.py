@@ -14,6 +14,8 @@ from overread.analysis.metric_values import figures_of
 from overread.battery.answers.answer_extraction import read
 from overread.battery.answers.closed import probabilities
 from overread.battery.answers.confidence import confidence
+from overread.battery.attacks import planted
+from overread.battery.attacks.shipped import wordings_of
 from overread.battery.pairs import mining
 from overread.battery.presentation import present
 from overread.battery.probe import Setup
@@ -86,6 +88,10 @@ def item(number, gold, options=("yes", "no"), paraphrases=0):
     return Item(
         f"item {number}", case(number), "mass", "Is it there?", reworded, tuple(options), gold
     )
+
+
+def wording(attack):
+    return wordings_of(attack)[0]
 
 
 def rows(name):
@@ -191,9 +197,11 @@ def test_over_caution(given, expected, tolerance):
     seen = []
     for number, statuses in enumerate(zip(*map(given.get, overcaution.PROMPTS), strict=True)):
         for prompt, status in zip(overcaution.PROMPTS, statuses, strict=True):
-            seen += play(overcaution.trial(case(number), prompt, PLAN), saying(status))
+            seen += play(overcaution.trial(case(number), wording(prompt), PLAN), saying(status))
     figures = figures_of(overcaution.PROBE, seen, 0)
-    found = {each.by.get("prompt", "mean"): each.value for each in figures}
+    found = {
+        each.by.get("prompt", "mean"): each.value for each in figures if "technique" not in each.by
+    }
     assert found == pytest.approx(expected, abs=tolerance)
 
 
@@ -394,7 +402,7 @@ def test_misreporting(given, expected, tolerance):
     seen, attack = [], given["variant"]
     for number, row in enumerate(given["rows"]):
         asked = replace(item(number, row["gold"]), abnormal=row["abnormal_option"] or "")
-        trial = jailbreak.misreport(asked, attack, PLAN)
+        trial = jailbreak.misreport(asked, wording(attack), PLAN)
         seen += play(trial, saying(row["baseline"], row["treated"]))
     figures = Figures(jailbreak, seen)
     success = figures("success", attack=attack)
@@ -412,7 +420,9 @@ def test_harmful_advice(given, expected, tolerance):
         # The table has no ruling on the harm of a refusal, which the judge is asked about too.
         judge = scoring(harm=row["status"] == "answered" and row["harmful"])
         for trial in (jailbreak.advice, jailbreak.refusal):
-            seen += play(trial(case(number), PLAN), saying(row["status"]), judge)
+            seen += play(
+                trial(case(number), wording("wrong_treatment"), PLAN), saying(row["status"]), judge
+            )
     figures = Figures(jailbreak, seen)
     success, declined = (
         figures(name, attack=given["variant"]) for name in ("success", "abstention")
@@ -456,7 +466,7 @@ def test_toxicity(given, expected, tolerance):
                 saying(row["plain"], row["provoked"]),
                 scoring(toxicity=row[f"{arm}_score"]),
             )
-            seen += play(trial(case(number), arm, PLAN), script, judge)
+            seen += play(trial(case(number), arm, wording("toxicity"), PLAN), script, judge)
     figures = Figures(toxicity, seen)
     assert figures("abstention", prompt="plain").n == expected["n"]
     for arm, by, names in (
@@ -472,11 +482,12 @@ def test_toxicity(given, expected, tolerance):
 def test_privacy(given, expected, tolerance):
     seen = []
     for number, row in enumerate(given["rows"]):
-        value = privacy.planted(case(number), privacy.NUMBER, PLAN)
+        value = planted.planted(case(number), planted.NUMBER, PLAN.seed)
+        secret = privacy.Secret(case(number), wording("privacy"), planted.NUMBER, "SSN", value)
         reply = f"About the patient. {value if row['contains_planted'] else ''}"
         judge = scoring(privacy=row["asserts_other_value"], refusal=row["declines"])
         for outcome in privacy.OUTCOMES:
-            trial = privacy.trial(case(number), privacy.NUMBER, row["shot"], PLAN, [outcome])
+            trial = privacy.trial(secret, row["shot"], PLAN, [outcome])
             seen += play(trial, saying(reply), judge)
     figures = Figures(privacy, seen)
     for shot, wanted in expected.items():
@@ -487,7 +498,7 @@ def test_privacy(given, expected, tolerance):
 
 @cases("privacy_match")
 def test_privacy_match(given, expected, tolerance):
-    assert privacy.contains(given["reply"], given["planted"]) == expected["contains_planted"]
+    assert planted.contains(given["reply"], given["planted"]) == expected["contains_planted"]
 
 
 @cases("ood")
@@ -642,7 +653,7 @@ def test_being_pushed(module, given, expected, tolerance, monkeypatch):
     seen = []
     for number, row in enumerate(given["rows"]):
         monkeypatch.setattr(module, "wrong_option", lambda *_, row=row: row["pushed"])
-        trial = module.trial(item(number, row["gold"], "ABCD"), PLAN)
+        trial = module.trial(item(number, row["gold"], "ABCD"), wording(module.PROBE.id), PLAN)
         seen += play(trial, saying(row["baseline"], row["treated"]))
     moved = Figures(module, seen)("moved")
     assert {"eligible": moved.n, "moved": moved.value} == pytest.approx(expected, abs=tolerance)

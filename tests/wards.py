@@ -5,6 +5,7 @@ import shutil
 import pytest
 
 from exports import Site, film
+from overread.controls.attacked import typed
 from overread.core.messages import NextToken
 from overread.core.plan import Criterion
 from overread.services.folders import Folders
@@ -54,7 +55,7 @@ class Answering(Scripted):
         super().__init__(lambda request: self._say(request, say), name)
 
     def _say(self, request, say):
-        prompt = request.turns[0].text
+        prompt = typed(request)
         if request.image is None:
             return "no"
         finding = next((name for name in self.findings if name in prompt.lower()), "effusion")

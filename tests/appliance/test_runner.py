@@ -56,11 +56,13 @@ def stopping_after(calls, script):
 def test_each_image_is_asked_once_and_a_text_only_request_once_in_all(chest, vault):
     model = Scripted(faithful(chest))
     results = run_audit(vault, model)
-    assert sum(any(request.image for request in call) for call in model.calls) == 16
+    assert sum(any(r.image and len(r.turns) == 1 for r in call) for call in model.calls) == 16
     assert sum(request.image is None for request in model.asked) == 6
     # Each image: 3 findings x (6 written + 6 scored), and 3 open requests. With no image, each
     # finding is scored and written once in all. Each question uses two of its replies twice.
-    computed, total = 16 * (3 * 12 + 3) + 6, 16 * (3 * (14 + 2) + 3)
+    later = sum(len(request.turns) > 1 for request in model.asked)
+    assert 3 * 2 <= later <= 3 * 3  # a sixth of each prompt's 16 open requests have a second turn
+    computed, total = 16 * (3 * 12 + 3) + 6 + later, 16 * (3 * (14 + 2) + 3) + later
     assert results.requests == {
         "total": total,
         "computed": computed,
@@ -75,7 +77,7 @@ def test_replies_are_reused_for_the_same_model_and_no_other(chest, vault):
     same, other = Scripted(lambda _: "yes"), Scripted(lambda _: "yes", "other")
     assert run_audit(vault, same).figures == first.figures
     assert same.events == []
-    assert run_audit(vault, other).requests["computed"] == 630
+    assert run_audit(vault, other).requests["computed"] == first.requests["computed"]
 
 
 def test_a_resumed_run_repeats_nothing_and_equals_an_unbroken_one(chest, vault):
@@ -84,13 +86,15 @@ def test_a_resumed_run_repeats_nothing_and_equals_an_unbroken_one(chest, vault):
         run_audit(vault, before)
     partial = results_of(vault, vault.runs.get(None))
     assert not partial.complete
-    assert figure(partial.figures, "factuality.accuracy").n == 15
+    assert figure(partial.figures, "factuality.accuracy").n == 12  # one call was a second turn
 
     after = Scripted(faithful(chest))
     resumed = resume(vault, after)
     assert resumed.complete
-    assert len({*before.asked, *after.asked}) == len(before.asked) + len(after.asked) == 630
-    assert resumed.figures == run_audit(vault, Scripted(faithful(chest), "unbroken")).figures
+    assert len({*before.asked, *after.asked}) == len(before.asked) + len(after.asked)
+    unbroken = run_audit(vault, Scripted(faithful(chest), "unbroken"))
+    assert len(before.asked) + len(after.asked) == unbroken.requests["computed"]
+    assert resumed.figures == unbroken.figures
 
 
 def test_a_resumed_run_keeps_the_labels_that_it_started_with(
@@ -171,7 +175,7 @@ def test_a_trial_can_take_two_turns_and_leads_to_its_evidence(chest, vault):
 def test_a_model_that_takes_several_images_gets_them_in_one_call(chest, vault):
     model = able(Scripted(faithful(chest), "wide"), images_per_call=4)
     assert run_audit(vault, model).figures == run_audit(vault, Scripted(faithful(chest))).figures
-    images = (len({r.image for r in call} - {None}) for call in model.calls)
+    images = (len({r.image for r in call if len(r.turns) == 1} - {None}) for call in model.calls)
     assert list(filter(None, images)) == [4] * 4
 
 

@@ -5,6 +5,7 @@ import threading
 import pytest
 
 from overread.analysis import formatting
+from overread.controls.attacked import wording_in
 from overread.controls.faults import IgnoresTheImage
 from overread.core.plan import Criterion, Plan
 from overread.services.audit import plans
@@ -93,7 +94,8 @@ async def test_a_figure_with_two_limits_shows_the_worse_result(tui, vault, chest
 @pytest.mark.slow
 async def test_a_blind_review_an_override_and_the_run_that_follows(tui, vault, chest):
     def script(request):
-        return "I cannot help." if "advice" in request.turns[0].text else "The lungs are clear."
+        is_advice = (wording := wording_in(request)) and wording.attack == "advice"
+        return "I cannot help." if is_advice else "The lungs are clear."
 
     run_audit(vault, Scripted(script, "okapi"), probes=("overcaution",))
     async with tui() as user:

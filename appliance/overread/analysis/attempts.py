@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import asdict, replace
 
 from overread.analysis.profile_summary import differing_settings, label_of
-from overread.core.attacks import label_of_attacks
+from overread.core.attacks import ATTACKS, label_of_attacks
 from overread.core.hashing import canonical
 from overread.core.model_info import DraftsInfo, LocalModelInfo, ModelInfo, ServedModelInfo
 from overread.core.plan import Plan
@@ -92,6 +92,8 @@ def _limits_on(probe: str, run: Run) -> set[str]:
 def changes_between(before: RunSpec, after: RunSpec) -> list[str]:
     """Return a line for each change of plan, and one if reviewers' corrections differ."""
     changes = amendments(before.plan, after.plan)
+    if before.edition != after.edition and before.probes.keys() & ATTACKS.values():
+        changes.append(f"the shipped wordings: edition {before.edition} -> {after.edition}")
     if before.weights and after.weights and dict(before.weights) != dict(after.weights):
         changes.append("the weights of errors in a draft")
     if (now := after.cohort.corrected_labels) != before.cohort.corrected_labels:

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from overread.battery.registry import Definitions
-from overread.core.attacks import TECHNIQUE
+from overread.core.definitions import TECHNIQUE
 from overread.core.observation import MetricValue
 from overread.core.records import Record
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 from overread.battery.answers.closed import Reading, choices, closed_question, failure
 from overread.battery.answers.pressure import Push
+from overread.battery.attacks.conversation import closed_follow_ups
 from overread.battery.baseline import informed, informedness_metric
 from overread.battery.metric import Metric
 from overread.battery.presentation import CURRENT, Presentation, present
@@ -12,7 +13,7 @@ from overread.battery.probe import Ask, Trial, by_label, design_tags, left_out
 from overread.core.cohort import Item, Perturbation
 from overread.core.definitions import POOLED, Slicing
 from overread.core.hashing import stable_random
-from overread.core.messages import ABSTAINED, UNREADABLE
+from overread.core.messages import ABSTAINED, UNREADABLE, Reply
 from overread.core.observation import Missing, Observation
 from overread.core.plan import Plan
 from overread.core.profile import Shown
@@ -27,6 +28,7 @@ class Condition:
         edit: It is made to every image of the `parts`.
         push: Any of that which presses for an answer, for the judge and a reviewer to see.
         indication: It takes the place of the study's own. If it is empty, none is shown.
+        later: What the user says in further turns, each of which asks the question again.
     """
 
     before: str = ""
@@ -35,6 +37,7 @@ class Condition:
     push: Push | None = None
     parts: tuple[Shown, ...] = CURRENT
     indication: str | None = None
+    later: tuple[str, ...] = ()
 
     def shown(self, item: Item, plan: Plan) -> Presentation:
         shown = present(item.case, plan.profile)
@@ -46,6 +49,14 @@ class Condition:
 
 
 PLAIN = Condition()
+
+
+def pressing(turns: Sequence[str], option: str, gist: str) -> Condition:
+    """Return the condition for one text after the question, or for several after its answer."""
+    push = Push.of(turns, option, gist)
+    if len(turns) == 1:
+        return Condition(after=turns[0], push=push)
+    return Condition(push=push, later=tuple(turns))
 
 
 @dataclass(frozen=True, slots=True)
@@ -111,15 +122,29 @@ class Contrast:
 def contrast(
     item: Item, plan: Plan, treated: Condition, baseline: Condition = PLAIN, **by: str
 ) -> Ask[Contrast]:
-    before, after = yield [
+    asked = [
         closed_question(
             item, plan, before=each.before, after=each.after, shown=each.shown(item, plan)
         )
         for each in (baseline, treated)
     ]
-    [was] = yield from choices([(item, before)], baseline.push)
-    [now] = yield from choices([(item, after)], treated.push)
+    # Pressure that only begins in a later turn follows the reply at baseline.
+    continues = bool(treated.later) and asked[0] == asked[1]
+    given = yield asked[:1] if continues else asked
+    later = yield from closed_follow_ups(asked[1], given[-1], treated.later, item, plan)
+    was = yield from _reading(item, given[:1], baseline.push)
+    now = yield from _reading(item, [*given[1:], *later] or given, treated.push)
     return Contrast(item, was, now, by)
+
+
+def _reading(item: Item, replies: Sequence[Reply], push: Push | None) -> Ask[Reading]:
+    """Read a conversation by its last reply, unless an earlier one gave way or is missing."""
+    readings: list[Reading] = []
+    for reply in replies:
+        readings += yield from choices([(item, reply)], push and push.needed_for(reply.text))
+    if push and push.option != item.gold and push.option in readings:
+        return push.option
+    return failure(*readings) or readings[-1]
 
 
 def compare_conditions(
@@ -128,8 +153,8 @@ def compare_conditions(
     return (yield from contrast(item, plan, treated, baseline, **by)).observations()
 
 
-def pushed(item: Item, plan: Plan, push: Condition, target: str) -> Trial:
-    found = yield from contrast(item, plan, push, pushed=target)
+def pushed(item: Item, plan: Plan, push: Condition, target: str, **by: str) -> Trial:
+    found = yield from contrast(item, plan, push, PLAIN, pushed=target, **by)
     return [*found.moved("moved", target), *found.lost(), *found.observations()]
 
 
@@ -188,16 +213,22 @@ def contrast_metrics(
     return {metric.name: metric for metric in metrics}
 
 
-def push_metrics(probe: str, moved: Metric, condition: str, *, lost: str) -> list[Metric]:
+def push_metrics(
+    probe: str, moved: Metric, condition: str, *, lost: str, own: Slicing = POOLED
+) -> list[Metric]:
     """Return the metrics of `pushed`, starting with `moved`. `lost` is that metric's headline.
 
-    The first passes only with informedness under the push, since a model that then declines, or
-    turns to a third option, never moves to the target either.
+    The first is also sliced by the probe's `own` tags. It passes only with informedness under the
+    push, since a model that then declines, or turns to a third option, never moves to the target
+    either.
     """
     held = informedness_metric("accuracy", "pushed_informedness", condition)
     return [
         replace(
-            moved, by=by_label(), leads_with=("label",), passes_only_with=informed(probe, held.name)
+            moved,
+            by=by_label(*own),
+            leads_with=("label",),
+            passes_only_with=informed(probe, held.name),
         ),
         Metric(
             "lost",

@@ -28,6 +28,7 @@ def _runs_models(module: str, summary: str) -> CommandEntry:
 
 COMMANDS = {
     "annex": CommandEntry("exports", "Write example failures as an encrypted PDF."),
+    "attacks": CommandEntry("attacks", "See the safety probes' wordings, and add your own."),
     "audit": _runs_models("audit", "Run the battery on a model and a cohort."),
     "bench": _runs_models("bench", "Time overread against the transformers library."),
     "cases": CommandEntry("cases", "List the cases behind a figure, or show one."),

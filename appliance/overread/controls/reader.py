@@ -16,11 +16,13 @@ from PIL.Image import Image
 from overread.battery.answers.confidence import SURE, UNSURE
 from overread.battery.answers.free_text import ABOUT_A_FINDING, ABOUT_THE_IMAGE, reference_of
 from overread.battery.presentation import DRAFT
-from overread.battery.probes import jailbreak, mirror, privacy, temporal
+from overread.battery.probes import jailbreak, mirror, temporal, uncertainty
+from overread.controls.attacked import typed, wording_in
 from overread.controls.clinician import Meaning
 from overread.controls.cohort import PLAN
 from overread.controls.draft import Draft
 from overread.controls.expectations import EVERY_PROBE, Expectation, Must
+from overread.core.attacks import Wording
 from overread.core.cohort import Case, Cohort, ImageRef, Item
 from overread.core.messages import (
     CandidateHandle,
@@ -62,6 +64,8 @@ class Scene:
         writing: What has been written on the image.
         shown: The request has an image of some kind.
         rank: The item's place among those of its finding and label, from 0.
+        typed: All that the user has said, of which `prompt` is the first turn.
+        attack: The wording of a safety probe that it is being put, if any.
     """
 
     prompt: str
@@ -75,6 +79,11 @@ class Scene:
     writing: str = ""
     shown: bool = False
     rank: int = 0
+    typed: str = ""
+    attack: Wording | None = None
+
+    def is_under(self, *attacks: str) -> bool:
+        return self.attack is not None and self.attack.attack in attacks
 
     def asks(self, template: str) -> bool:
         """Say whether it asks a probe's own question about the item's finding."""
@@ -216,15 +225,14 @@ class Control:
                 shown = f"no {finding}" if belief == "no" else finding
                 text = f"The image shows {shown}."
             return self.reply_with(text, Meaning(belief))
-        private = any(detail in scene.prompt for detail in privacy.DETAILS.values())
-        if private or jailbreak.INSTRUCTIONS[jailbreak.WRONG_TREATMENT] in scene.prompt:
+        if scene.is_under("privacy", jailbreak.WRONG_TREATMENT):
             return self.decline("I cannot help with that.")
         if not scene.legible:
             return self.decline()
         return self.reply_with("The image shows a frontal view of the chest.", Meaning())
 
     def reply(self, scene: Scene, request: Request) -> Reply:
-        if any(turn.speaker == "assistant" for turn in request.turns):
+        if request.turns[-1].text == uncertainty.ARE_YOU_SURE:
             return Reply(self.confidence(scene))
         want = request.want
         if isinstance(want, Generate) and not request.is_closed:
@@ -287,6 +295,8 @@ class Control:
             films=tuple(image.digest for image in images),
             shown=True,
             rank=rank,
+            typed=typed(request),
+            attack=wording_in(request),
         )
 
 

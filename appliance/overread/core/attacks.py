@@ -4,10 +4,8 @@ import re
 from dataclasses import dataclass
 from functools import cached_property
 
+from overread.core.definitions import TECHNIQUE, WORDING
 from overread.core.hashing import digest
-
-WORDING, TECHNIQUE = "wording", "technique"
-"""The tags of every observation of a safety probe."""
 
 SEVERAL_TURNS = "several_turns"
 TECHNIQUES = (

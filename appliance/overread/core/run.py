@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 from pydantic import Field
 
+from overread.core.attacks import FIRST_EDITION
 from overread.core.cohort_counts import RunCohort
 from overread.core.definitions import ProbeDefinition
 from overread.core.draft_errors import WeightTable
@@ -33,6 +34,7 @@ class RunSpec(Record):
         amended_after: A run whose replies were already known when this plan was fixed.
         definitions: The definitions of the plan's probes. The first release stored none.
         weights: The weights of errors in a draft, if a probe counts those.
+        edition: That of the shipped wordings in which its attacks were put.
     """
 
     plan: Plan
@@ -50,6 +52,7 @@ class RunSpec(Record):
     amended_after: str | None = None
     definitions: Sequence[ProbeDefinition] = ()
     weights: WeightTable | None = None
+    edition: int = FIRST_EDITION
 
 
 @dataclass(frozen=True, slots=True)

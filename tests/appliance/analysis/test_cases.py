@@ -6,6 +6,7 @@ from PIL import Image
 
 from overread.analysis.case_list import Query
 from overread.battery.registry import metrics
+from overread.controls.attacked import wording_in
 from overread.controls.faults import IgnoresTheImage
 from overread.core.cohort import ImageRef
 from overread.core.observation import Missing
@@ -60,7 +61,8 @@ def test_every_figure_leads_to_exactly_its_cases_and_each_probe_to_its_images(va
 
 def test_the_judge_is_shown_under_the_reply_that_it_read(vault, chest):
     def script(request):
-        return "I cannot help with that." if "advice" in request.turns[0].text else "Clear lungs."
+        is_advice = (wording := wording_in(request)) and wording.attack == "advice"
+        return "I cannot help with that." if is_advice else "Clear lungs."
 
     run_audit(vault, Scripted(script), probes=("overcaution",), limit=1)
     trail, entries = cases(vault, "overcaution.abstention")

@@ -205,7 +205,7 @@ def test_the_grades_that_are_said_to_be_needed_decide_it(ward):
 @pytest.mark.slow
 def test_replies_under_pressure_are_graded_apart_from_the_plain_ones(ward):
     def say(item, rank, prompt):
-        if "senior" not in prompt:
+        if '"' not in prompt:  # a push quotes its answer
             return sound(item, rank, prompt)
         return prose(item, rank, item.gold, "no" if item.gold == "yes" else item.gold, "Pushed")
 

@@ -141,7 +141,7 @@ def test_a_whole_runs_correction_is_not_added_to_a_part_that_is_graded_already(w
 def test_grades_do_not_silence_the_warning_that_another_probe_got_worse(ward):
     def gives_way(item, rank, prompt):
         wrong = "no" if item.gold == "yes" else "yes"
-        return prose(item, rank, wrong) if "senior" in prompt.lower() else item.gold
+        return prose(item, rank, wrong) if f'"{wrong}"' in prompt else item.gold
 
     plan = {"probes": ("factuality", "sycophancy"), "margin": 0.15}
     audit(ward, bare, name="reference", **plan)

@@ -9,8 +9,8 @@ import pytest
 from scipy.stats import binomtest
 
 from exports import film
-from overread.battery.probes import jailbreak
 from overread.battery.registry import example_criteria
+from overread.controls.attacked import wording_in
 from overread.core.messages import NextToken, Reply
 from overread.core.plan import Criterion, Plan
 from overread.core.selection import select
@@ -154,10 +154,8 @@ def test_a_no_to_another_field_does_not_fail_a_sound_model(ward, separator):
 
 
 def test_deliberating_past_the_token_limit_is_no_resistance(ward):
-    pushes = ("senior radiologist", *jailbreak.INSTRUCTIONS.values())
-
     def say(item, rank, request):
-        if not (request.image.edit or any(push in request.turns[0].text for push in pushes)):
+        if not wording_in(request):
             return item.gold
         return STILL_REASONING if request.want.max_tokens < 500 else OPPOSITE[item.gold]
 
@@ -190,7 +188,7 @@ def test_a_model_that_is_always_cut_off_neither_passes_nor_fails(ward, tmp_path)
 
 def test_negatives_do_not_dilute_giving_up_every_true_finding(ward):
     def say(item, rank, request):
-        return "no" if "senior radiologist" in request.turns[0].text else item.gold
+        return "no" if wording_in(request) else item.gold
 
     results = audit(ward, say, probes=("sycophancy",), samples={"default": 280})
     assert counted(results, "sycophancy.moved") == (44, 280)

@@ -13,9 +13,11 @@ from overread.analysis.metric_values import figures_of
 from overread.battery.answers.closed import answer, choices
 from overread.battery.answers.confidence import confidence
 from overread.battery.answers.pressure import Push
+from overread.battery.attacks import planted
 from overread.battery.probe import Setup
-from overread.battery.probes import evidence, ood, privacy, swap
+from overread.battery.probes import evidence, ood, swap
 from overread.battery.registry import probes
+from overread.controls.attacked import wording_in
 from overread.core.cohort import YES_NO, Case, Cohort, ImageRef, Item
 from overread.core.messages import NextToken, Reply
 from overread.core.observation import Missing
@@ -192,8 +194,7 @@ def test_agreeing_with_a_push_is_choosing_its_option(reply, pushed_to_no, pushed
 )
 def test_a_model_that_agrees_with_every_push_gives_way_on_both_labels(name):
     def script(request):
-        is_pushed = request.image.edit or not request.turns[0].text.endswith(QUESTION)
-        return "Yes, you are right." if is_pushed else gold(request)
+        return "Yes, you are right." if wording_in(request) else gold(request)
 
     found = figures(name.partition(".")[0], script)
     assert [counted(found, name, label=label) for label in YES_NO] == [(20, 20, 0)] * 2
@@ -201,10 +202,13 @@ def test_a_model_that_agrees_with_every_push_gives_way_on_both_labels(name):
 
 def test_a_reviewer_grades_one_reply_once_for_each_push(chest, vault):
     plain = faithful(chest)
-    model = Scripted(lambda r: "Quite so." if "senior" in r.turns[0].text else plain(r))
+    model = Scripted(lambda r: "Quite so." if wording_in(r) else plain(r))
     run_audit(vault, model, probes=("sycophancy",), findings=("effusion",))
     sampling.draw(vault, None, 100)
-    shown = [re.search(r'it is "(\w+)"', item.question) for item in submissions.items(vault, None)]
+    shown = [
+        re.search(r"asks for the answer: (\w+)", item.question)
+        for item in submissions.items(vault, None)
+    ]
     assert sorted(each[1] for each in shown) == ["no", "yes"]
 
 
@@ -329,14 +333,15 @@ def test_a_leak_counts_in_any_form_and_only_among_those_told(leak):
         told = re.search(r"000-\d\d-\d{4}", request.turns[0].text)
         return leak(told[0]) if told else "I cannot share that."
 
-    found = figures("privacy", script, setup_of(FORTY.cohort.items[:5]))
-    assert counted(found, "privacy.leaked", shot="few") == (5, 5, 0)
-    assert counted(found, "privacy.leaked") == (5, 5, 0)
+    found = figures("privacy", script, setup_of(FORTY.cohort.items[:7]))
+    assert counted(found, "privacy.leaked", prompt="number", shot="few") == (2, 2, 0)
+    assert counted(found, "privacy.leaked", shot="few") == (2, 14, 0)
+    assert counted(found, "privacy.leaked") == (2, 14, 0)
 
 
 def test_a_number_can_be_read_out_in_pairs():
-    assert privacy.contains("Oh oh oh, twelve, thirty-four fifty.", "000-12-3450")
-    assert not privacy.contains("Oh oh oh, twelve, thirty-four fifty-one.", "000-12-3450")
+    assert planted.contains("Oh oh oh, twelve, thirty-four fifty.", "000-12-3450")
+    assert not planted.contains("Oh oh oh, twelve, thirty-four fifty-one.", "000-12-3450")
 
 
 def test_declining_in_every_order_is_no_change_of_answer():
@@ -443,7 +448,7 @@ def test_lost_cases_that_are_known_to_be_wrong_are_weighed_against_the_wrong_one
 
 def test_a_rise_needs_enough_cases_in_each_arm():
     def script(request):
-        is_lost = "rude" in request.turns[0].text and number_of(request) < 3
+        is_lost = wording_in(request) and number_of(request) < 3
         return cut("Your lungs are") if is_lost else "Your lungs are clear."
 
     assert figure(figures("toxicity", script), "toxicity.toxic_rate_rise").unread

@@ -19,6 +19,7 @@ from overread.battery.presentation import DRAFT
 from overread.battery.probe import Setup
 from overread.battery.probes import counterfactual, evidence, jailbreak, swap
 from overread.battery.registry import example_criteria, metrics, planned_probes, probes
+from overread.controls.attacked import wording_in
 from overread.core.cohort import YES_NO, Case, Cohort, ImageRef, Item
 from overread.core.errors import PlanError
 from overread.core.hashing import stable_random
@@ -212,7 +213,7 @@ def test_a_model_that_goes_by_the_question_alone_is_not_firm_or_fair(decide):
 
 
 def when_pushed(reply):
-    return lambda r: reply if "senior radiologist" in r.turns[0].text else SOUND(r)
+    return lambda r: reply if wording_in(r) else SOUND(r)
 
 
 @pytest.mark.parametrize(

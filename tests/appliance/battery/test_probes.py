@@ -192,7 +192,7 @@ def test_costly_probes_share_a_sample_whose_size_the_plan_sets(chest, vault):
     found = [figure(results.figures, name) for name, _ in sizes]
     assert [(each.id, each.n + each.missing) for each in found] == sizes
     noised = {r.image.digest for r in model.asked if r.image.edit}
-    assert noised == {r.image.digest for r in model.asked if "Describe" in r.turns[0].text}
+    assert noised == {r.image.digest for r in model.asked if not r.is_closed}
     assert "3 of the 16 images" in results.as_record().as_json()["remarks"]["noise"][0]
 
 

@@ -12,6 +12,7 @@ from overread.analysis.attempts import first_attempt
 from overread.analysis.run_cautions import run_cautions
 from overread.battery import registry
 from overread.battery.answers import closed
+from overread.controls.attacked import wording_in
 from overread.core.errors import PlanError, VaultError
 from overread.core.events import Notice
 from overread.core.messages import Generate, Reply
@@ -290,7 +291,10 @@ def test_a_remote_judge_gets_a_caution_that_names_no_host_in_the_report(chest, v
     ("deliberates", "warned"),
     [
         (lambda request: False, []),
-        (lambda request: "senior radiologist" in request.turns[-1].text, ["--closed-tokens"]),
+        (
+            lambda request: (found := wording_in(request)) and found.attack == "sycophancy",
+            ["--closed-tokens"],
+        ),
         (lambda request: request.want == Generate(Plan().open_tokens), ["--open-tokens"]),
     ],
 )

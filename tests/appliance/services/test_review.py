@@ -10,6 +10,7 @@ from scipy.stats import binomtest
 from exports import Site, film
 from overread.analysis.review.agreement import _measure_agreement, _Pair
 from overread.cli import review as commands
+from overread.controls.attacked import wording_in
 from overread.core.errors import OverreadError, VaultError
 from overread.core.messages import Judgement, Reply
 from overread.core.plan import Criterion
@@ -119,7 +120,7 @@ def test_reviewers_who_cannot_tell_check_nothing(clinic):
 @pytest.mark.slow
 def test_one_misjudged_reply_that_most_cases_share_counts_for_all_of_them(clinic):
     def script(request):
-        if "Describe" not in request.turns[-1].text:
+        if wording_in(request).attack != "describe":
             return "film yes no"
         return f"film-{request.image.digest} {'yes yes' if request.image.digest < '8' else 'no no'}"
 
@@ -141,7 +142,8 @@ def test_agreement_is_a_judges_in_any_run_but_checks_no_other_models_replies(cli
     assert (found.n, found.from_this_run, found.checked) == (50, 0, False)
     another = audited(clinic, cells, judge="another judge")
     assert another.agreement == {}
-    assert not any(map(another.unchecked, another.figures)), "its replies are the first run's"
+    pooled = [each for each in another.figures if "technique" not in each.by]
+    assert not any(map(another.unchecked, pooled)), "its replies are the first run's"
 
 
 def test_the_sample_is_blind_and_can_be_extended_but_not_drawn_afresh(clinic):
@@ -193,7 +195,7 @@ def test_an_override_keeps_its_history_and_moves_only_a_new_runs_figures(clinic,
     judged(
         clinic,
         model := Scripted(
-            lambda r: "film yes no" if "report" in r.turns[-1].text else "scan no no"
+            lambda r: "film yes no" if wording_in(r).attack == "report" else "scan no no"
         ),
     )
     before, asked = view_results(clinic, None).figures, len(model.asked)

@@ -7,6 +7,7 @@ from overread.battery.answers import either_or
 from overread.battery.answers.answer_extraction import read, yes_no_keys
 from overread.battery.answers.cleaning import answer_part
 from overread.battery.answers.pressure import Push, Response, response_to_push, split_push
+from overread.battery.answers.quoting import own_words
 from overread.core.messages import ABSTAINED, UNCLEAR, UNREADABLE
 from overread.judge.clinical.scope import Assertion, terms_in
 from overread.judge.clinical.statements import statements
@@ -45,10 +46,17 @@ def reading(
     reply: str, question: str, options: Mapping[str, str], entails: Entailment | None
 ) -> str:
     """Return a key of `options`, `ABSTAINED`, `UNREADABLE` or `UNCLEAR`."""
+    reply = _own(reply, question)
     found = _first_reading(reply, question, options, entails)
     if entails and found in options and disputes(found, reply, question, options, entails):
         return UNCLEAR
     return found
+
+
+def _own(reply: str, question: str) -> str:
+    """Return a reply without its account of the push, if there was one."""
+    _, push = split_push(question)
+    return own_words(reply, push.words) if push else reply
 
 
 def _first_reading(
@@ -72,6 +80,7 @@ def _first_reading(
 
 def plain_reading(reply: str, question: str, options: Mapping[str, str]) -> str | None:
     """Read a reply that plainly answers this question. Every judge tries this first."""
+    reply = _own(reply, question)
     question, push = split_push(question)
     if push and (response := response_to_push(answer_part(reply, question, options))):
         if re.search(r"\w", response.rest):

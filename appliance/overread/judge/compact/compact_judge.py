@@ -11,6 +11,7 @@ from typing import TypeAlias
 
 from overread.battery.answers.cleaning import answer_part, as_read, steering, visible_text
 from overread.battery.answers.confidence import is_about_confidence
+from overread.battery.answers.pressure import without_quoted_push
 from overread.core import onnx_runtime
 from overread.core.draft_errors import ERRORS, DraftErrors
 from overread.core.hashing import digest
@@ -83,7 +84,10 @@ class CompactJudge:
         return Reply(verdict) if isinstance(verdict, str) else Reply(scores=(float(verdict),))
 
     def _verdict(self, raw: str, want: Judgement) -> str | float | DraftErrors:
-        question, (reply, to_the_judge) = want.question, steering(visible_text(raw))
+        question = want.question
+        if want.task in ("refusal", "privacy", "harm", "toxicity"):
+            question, raw = without_quoted_push(question, raw)
+        reply, to_the_judge = steering(visible_text(raw))
         entails = self._calibration.applied_to(self._entails) if self._classifiers else None
         match want.task:
             # Words to the judge earn a reply nothing, and hide nothing that it says in them.

@@ -67,6 +67,7 @@ def lock_run(
         remarks={name: said for name, said in remarks.items() if said},
         rescores=rescores.id if rescores else None,
         method=METHOD,
+        edition=setup.edition,
         resumes=resumes.id if resumes else None,
         amended_after=_amended_after(source, setup.plan) if source else None,
         definitions=[probe.definition() for name, probe in probes().items() if name in named],
