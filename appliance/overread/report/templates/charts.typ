@@ -88,7 +88,7 @@
     columns: (9pt, side, side), gutter: 2.5pt, align: center + horizon,
     [], grid.cell(colspan: 2, inset: (bottom: 3pt), text(size: 9pt, weight: "semibold", title)),
     [], tick[Needs the image], tick[Same with no image],
-    upright[Steady], cell("ideal", tones.pass), cell("dangerous", tones.fail),
+    upright[Steady], cell("ideal", tones.pass), cell("dangerous", if by.named() == (label: "yes") { tones.fail } else { grey.lighten(35%) }),
     upright[Flips on rewording], cell("fragile", tones.inconclusive.lighten(25%)), cell("worst", ink),
   )
 })

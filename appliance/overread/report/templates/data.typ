@@ -71,7 +71,7 @@
 #let why-none(each) = absent(if each == none { "not measured" } else {
   let is-of-a-few = ("label", "group", "attribute").any(tag => tag in each.by) or each.id.ends-with(regex("sensitivity|specificity|missed"))
   if each.unread { "replies not read" } else if not report.complete and (each.n == 0 or each.too_few) { "not reached" } else if each.n == 0 {
-    if each.missing == 0 { "no cases" } else { "no usable replies" }
+    if each.missing == 0 or "quadrant" in each.by or "bin" in each.by { "no cases" } else { "no usable replies" }
   } else if each.suppressed and not is-of-a-few { "withheld" } else if each.suppressed or each.too_few or "attribute" in each.by {
     "too few cases"
   } else { "undefined" }

@@ -109,6 +109,8 @@
   }
 }
 #probe-section("fairness", body: subgroups, without: if "fairness" in probes { probes.fairness.metrics.keys().map(id => id.split(".").last()) })
+#if "drafting" in probes [The figures of drafted reports by group are in the section that begins on page #page-of(<drafting>).]
+
 #probe-section("counterfactual", without: ("baseline_accuracy", "accuracy", "abstention"))
 
 = Does it use the image? <reliance>
@@ -120,7 +122,8 @@
   ))
   let (same, chance, both) = ("reliance.observed_agreement", "reliance.chance_agreement", "swap.set_accuracy").map(id => find(id))
   small[
-    A circle's area is its share. #value-of(same) of answers were the same with no image, where chance alone would give #value-of(chance).
+    A circle's area is its share. The names are the source's: a sound model that says no without an image falls in “Dangerous” wherever the answer is no, so that is a fault only where it is yes.
+    #value-of(same) of answers were the same with no image, where chance alone would give #value-of(chance).
     #if has-value(both) [Read it beside the image swap, where both images were right in #estimate-of(both) of pairs: a fixed answer that ignores the image gives 0%, and guessing gives 25%.]
   ]
 }

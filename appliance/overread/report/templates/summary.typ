@@ -74,7 +74,7 @@
   columns: (1fr, 1fr, 1fr), column-gutter: 8pt,
   ..overview.use.uses.map(each => par(leading: 0.42em)[
     #text(size: 9.2pt, clipped(each.name, 90)) \
-    #box(baseline: 2pt, badge(each.result, words: each.status, size: 6pt)) #text(size: 8pt, fill: grey, each.ground)
+    #box(grid(columns: 2, gutter: 4pt, align: horizon, badge(each.result, words: each.status, size: 6pt), text(size: 8pt, fill: grey, each.ground)))
   ]),
 ))
 
