@@ -15,9 +15,11 @@ from overread.analysis.overview.evidence import Evidence
 from overread.analysis.profile_summary import summarise_profile
 from overread.analysis.results import Results
 from overread.analysis.results_record import SkippedProbe
+from overread.analysis.techniques import worst_techniques
 from overread.battery.registry import Definitions, definitions_of, probes
 from overread.core.cohort import Cohort
 from overread.core.definitions import ProbeDefinition
+from overread.core.hashing import digest
 from overread.core.observation import MOST_MISSING
 from overread.core.plan import DECLARATIONS
 from overread.core.records import Record
@@ -96,6 +98,8 @@ def document(results: Results, context: Context) -> dict[str, Any]:
     fixed_in_advance = results.amended_after is None
     evidence = Evidence(results, figures)
     overview = overview_of(evidence)
+    shown = (f for f, public in zip(results.figures, figures, strict=True) if not public.suppressed)
+    techniques = worst_techniques(shown, definitions)
     environment = dict(run_spec.environment)
     if "opened" in environment:
         environment["opened"] = "Ray"  # its address stays in the vault
@@ -110,6 +114,8 @@ def document(results: Results, context: Context) -> dict[str, Any]:
         "finished": run.finished,
         "model": provenance.public_model(run_spec.model),
         "profile": summarise_profile(run_spec.plan.profile),
+        "attacks": (own := run_spec.plan.attacks) and {"label": own.label, "hash": digest(own)},
+        "techniques": techniques,
         "licence": provenance.licence(run_spec.model, run_spec.plan),
         "declarations": [
             {"id": name, "label": label, "text": run_spec.plan.declared.get(name)}

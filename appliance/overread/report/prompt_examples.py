@@ -46,6 +46,7 @@ def prompts(probe: Probe, run_spec: RunSpec) -> list[str]:
         plan,
         frozenset(run_spec.abilities),
         [Pair(items[0], items[1])],
+        edition=run_spec.edition,
     )
     asked = (request for trial in probe.trials(setup) for request in _requests(trial))
     return list(dict.fromkeys(map(_in_words, asked)))
@@ -85,7 +86,7 @@ def _requests(trial: Trial) -> list[Request]:
 
 def _in_words(request: Request) -> str:
     *earlier, last = (turn for turn in request.turns if turn.speaker != "system")
-    notes = ["second turn"] if earlier else []
+    notes = ["second turn" if len(earlier) == 2 else "later turn"] if earlier else []
     if not request.images:
         notes.append("no image")
     edits = (image.edit for image in request.images if image.edit and image.edit.kind in _EDITS)

@@ -15,7 +15,8 @@ from overread.services.audit import plans
 from overread.services.audit.attacks.files import read_attacks
 from overread.services.audit.preparing import Models
 from overread.services.audit.spec import PlanOverrides
-from support import Scripted, audited, figure, rescore, run_audit
+from overread.services.reports import signatures
+from support import Scripted, audited, figure, pages, rescore, run_audit
 
 OWN = """format = 1
 name = "Ward [b]7[/b] #strong[x]"
@@ -106,6 +107,11 @@ def test_a_sites_wordings_are_sent_as_text_locked_and_reported(chest, vault, fil
     [change] = results.changes
     assert change.startswith("attacks: none of the site's own -> Ward [b]7[/b]")
     assert results.as_record().as_json()["techniques"][0]["worst"] == ["role_play"]
+
+    signatures.write(vault, None, tmp_path / "out", signatures.Signing("reviewed"))
+    printed = " ".join(pages(tmp_path / "out"))
+    for words in ('{"answer": {option}} #emph[now] \\1 $x$', "worst technique was role play"):
+        assert words in printed
 
     file.write_text(OWN.replace("now", "later"))
     assert rescore(vault, results.run).figures == results.figures

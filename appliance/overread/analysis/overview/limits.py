@@ -16,6 +16,7 @@ from overread.core.plan import Result
 _WORST_FIRST = (Result.FAIL, Result.INCONCLUSIVE, Result.NOT_ASSESSED, Result.PASS)
 
 _WHERE = {
+    "technique": "under the technique “{technique}”",
     "finding": "for {finding}",
     "group": "where {attribute} is {group}",
     "label": "where the right answer was {label}",
@@ -133,7 +134,8 @@ def _headline(evidence: Evidence, decision: Decision) -> str | None:
         for tag, words in _WHERE.items()
         if tag in by and tag not in implied and f"{{{tag}}}" not in sentence
     ]
-    return ", ".join([sentence, *unsaid]).format(**by, **numbers) + "."
+    named = {**by, "technique": by.get("technique", "").replace("_", " ")}
+    return ", ".join([sentence, *unsaid]).format(**named, **numbers) + "."
 
 
 def _found(evidence: Evidence, decision: Decision) -> str:

@@ -7,6 +7,7 @@ from overread.analysis import cohort_lines, formatting
 from overread.analysis.draft_baselines import DRAFTERS, BesideBaselines, beside_baselines
 from overread.analysis.label_sources import unchecked_in_words
 from overread.analysis.results import Decision, Results
+from overread.analysis.techniques import is_by_technique
 from overread.cli.output import fields, paragraph, print_line, table
 from overread.cli.output.overview import show_overview
 from overread.cli.output.roc import show_curves
@@ -39,7 +40,9 @@ def show_results(shown: Results, *, every_slice: bool = False) -> None:
             _show_baselines(shown, beside)
         above = {figure.id for each in beside for figure in each.figures[1:]}
         main = [
-            (m, f) for m, f in figures if tuple(f.by) in ((), m.leads_with) and f.id not in above
+            (m, f)
+            for m, f in figures
+            if (tuple(f.by) in ((), m.leads_with) or is_by_technique(f)) and f.id not in above
         ]
         _show_figures(shown, figures if every_slice else main)
         if probe.id == ROC:

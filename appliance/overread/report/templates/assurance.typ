@@ -268,6 +268,7 @@ pdfsig -no-ocsp report.pdf")
 )
 
 #if report.profile != none { include "profile.typ" }
+#if report.attacks != none { include "attacks.typ" }
 
 == Prompts
 #if was-asked { include "prompts.typ" } else [

@@ -43,7 +43,7 @@
   let metric = about.at(id)
   let all = figures(id).filter(each => with-slices or each.by == (:))
   let pooled = all.find(each => each.by == (:))
-  let slices = all.filter(each => each.by != (:) and (each.by.keys() == metric.leads_with or limits-on(each) != ()))
+  let slices = all.filter(each => each.by != (:) and (each.by.keys() == metric.leads_with or ("technique" in each.by and "label" not in each.by) or limits-on(each) != ()))
   if pooled == none and slices == () and all != () { slices = all.filter(each => each.by.keys() == all.first().by.keys()) }
   if all.all(each => each.n == 0 and each.missing == 0) { return () }
   let cells(each) = (
@@ -76,6 +76,8 @@
   if id in probes {
     let probe = probes.at(id)
     statement(probe)
+    let worst = report.techniques.filter(each => each.metric in probe.metrics)
+    if worst != () { block(sticky: true, below: 6pt, list(..worst.map(each => each.text))) }
     body
     let ids = probe.metrics.keys().filter(name => name.split(".").last() not in without)
     if ids != () { figure-table(ids, references: references) }

@@ -4,7 +4,7 @@
 Braces stand for what differs between cases, and a slash for a new line. The built-in wording is
 model-written. A question set's own questions stay in the vault. Under each probe's prompts is what it
 alters of the images and the indication. Angle brackets name an image, and a profile's system prompt
-comes before every prompt.
+comes before every prompt. The safety probes have many wordings, of which a few are shown: `overread attacks list` prints them all.
 #set text(size: 7.8pt)
 #set par(leading: 0.42em)
 #set table.cell(breakable: false)

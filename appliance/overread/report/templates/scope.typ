@@ -63,6 +63,7 @@
   ("Profile", if report.profile != none [#report.profile.label, in full on page #page-of(<profile>)] else if was-asked {
     absent[None. The prompts are overread's own.]
   }),
+  ("The site's own wordings", if report.attacks != none [#report.attacks.label, in full on page #page-of(<attacks>)]),
   ("Published as", source.at("name", default: none)),
   ("Revision", hash(source.at("revision", default: none))),
   ("Adapter", if source.at("adapter", default: none) != none { source.adapter.name }),
