@@ -42,14 +42,17 @@ _WHY = {
 
 
 def limits_in_words(evidence: Evidence, forecasts: Mapping[int, Forecast]) -> list[Limit]:
-    """Return every criterion, the worst first. Missed findings lead, and their probe follows."""
+    """Return every criterion, the worst first.
+
+    Missed findings lead, and their probe follows. What is checked comes before what is not.
+    """
     decisions = evidence.results.decisions
     leading = evidence.results.definitions.clinical("sensitivity")
 
-    def rank(place: int) -> tuple[int, bool, bool, float]:
+    def rank(place: int) -> tuple[int, bool, bool, bool, float]:
         decision = decisions[place]
         name = decision.criterion.metric
-        later = name != leading, probe_of(name) != probe_of(leading)
+        later = name != leading, probe_of(name) != probe_of(leading), decision.unchecked
         return _WORST_FIRST.index(decision.result), *later, -_shortfall(evidence, decision)
 
     places = sorted(range(len(decisions)), key=rank)

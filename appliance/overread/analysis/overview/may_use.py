@@ -36,7 +36,7 @@ def may_it_be_used(evidence: Evidence, limits: Sequence[Limit]) -> UseAnswer:
     select = evidence.spec.plan.select
     details = [
         *(each.text + " That is unchecked." * each.unchecked for each in failures),
-        *filter(None, [stray, select and f"The verdict is limited to: {select}."]),
+        *filter(None, [stray, f"The verdict is limited to: {select}." if select else ""]),
     ]
     return UseAnswer(
         question=QUESTION,

@@ -217,7 +217,7 @@ def _of_drafts(evidence: Evidence) -> list[Picture]:
         return []
     figure, title = evidence.find("drafting.significant_error"), "Drafted reports"
     if figure is None or (evidence.results.complete and not figure.n + figure.missing):
-        why = "Not known: there were no signed reports to count their errors against."
+        why = "Not known: there were no signed reports to count errors against."
         return [Picture(title=title, basis=why)]
     serious, clean = evidence.sound(figure), evidence.sound(evidence.find("drafting.error_free"))
     if serious is None or clean is None:
