@@ -53,8 +53,13 @@ def fields(pairs: Iterable[tuple[str, object]]) -> None:
         print_line(f"{name:{width}}  {value}".replace("\n", "\n" + " " * (width + 2)))
 
 
-def table(headings: Sequence[str], rows: Iterable[Sequence[object]], *, left: int = 1) -> None:
-    """Print a table whose first `left` columns are aligned left. No cell is read as markup."""
+def table(
+    headings: Sequence[str], rows: Iterable[Sequence[object]], *, left: int = 1, piped: int = 100
+) -> None:
+    """Print a table whose first `left` columns are aligned left. No cell is read as markup.
+
+    It is as wide as the terminal, or else as `piped`.
+    """
     grid = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
     for column, heading in enumerate(headings):
         grid.add_column(
@@ -62,7 +67,7 @@ def table(headings: Sequence[str], rows: Iterable[Sequence[object]], *, left: in
         )
     for row in rows:
         grid.add_row(*(Text(printable(str(cell))) for cell in row))
-    Console(width=None if sys.stdout.isatty() else 100).print(grid)
+    Console(width=None if sys.stdout.isatty() else piped).print(grid)
 
 
 def wrote_png(out: Path, size: tuple[int, int]) -> None:
