@@ -8,25 +8,24 @@ from dataclasses import replace
 import click
 
 from overread.analysis.case_list import Query
+from overread.battery.registry import probes
 from overread.cli.output import paragraph, print_line, show_progress, show_step
-from overread.cli.output.cohorts import show_ingested
 from overread.cli.output.drafts import show_draft
 from overread.cli.output.events import printing_events
 from overread.cli.output.models import show_converted
-from overread.cli.output.reports import show_signed
-from overread.cli.output.results import show_side_by_side
+from overread.cli.output.side_by_side import show_side_by_side
 from overread.controls.drafters import SwapsSides
 from overread.controls.reader import Faithful
 from overread.core.choices import ModelChoice
-from overread.core.plan import Plan
+from overread.core.plan import Plan, Result, Use
 from overread.ingest import synthetic
 from overread.report.signing import verify
 from overread.services import demo as demo_site
 from overread.services.admin import users
 from overread.services.audit import case_lookup
-from overread.services.audit.preparing import prepare_audit
+from overread.services.audit.preparing import Models, prepare_audit
 from overread.services.audit.running import run_audit
-from overread.services.audit.spec import AuditSpec, PlanOverrides
+from overread.services.audit.spec import AuditSpec
 from overread.services.cohorts import ingest
 from overread.services.folders import Folders
 from overread.services.models import model_store
@@ -35,31 +34,54 @@ from overread.services.selftest import audit_control
 from overread.vault.store import Vault
 from overread_models.artifact import open_artifact
 
-_MOST_IMAGES = 32
+FINDING = "pneumothorax"
+
+_MOST_IMAGES = 48
 """The real model is asked about no more images than this, to keep the demo short."""
 
+_REWORDED = 16
+"""The images whose question is asked again in other words, which takes a dozen requests each."""
 
-_NEXT = """
+_NEXT = """\
 To see every figure, and to browse the runs:
 
-  OVERREAD_HOME={home} OVERREAD_PASSPHRASE_FILE={passphrase} {overread} results
-  OVERREAD_HOME={home} OVERREAD_PASSPHRASE_FILE={passphrase} {overread} tui
+  OVERREAD_PASSPHRASE_FILE={passphrase} \\
+      OVERREAD_HOME={home} {overread} results
+  OVERREAD_PASSPHRASE_FILE={passphrase} \\
+      OVERREAD_HOME={home} {overread} tui
 
 For your own studies:
 
   {overread} init
   {overread} fetch
   {overread} fetch {source}
-  {overread} convert {source} --name small --max-pixels 262144
-  {overread} ingest DICOM_FOLDER --labels LABELS.csv --cohort chest
-  {overread} plan new plan.toml --cohort chest
-  {overread} audit --model small --cohort chest --plan plan.toml
-  {overread} report --out out"""
+  {overread} convert {source} \\
+      --name small --max-pixels 262144
+  {overread} tui"""
+
+
+def plan_of(sample: int) -> Plan:
+    """Return the demo's plan. It adopts the limits that flagging brings, and changes none.
+
+    Most of its time goes to encoding images. So it leaves out `pairs`, whose mining would encode
+    each a second time, and gives fewer to `acquisition`, which makes eight of each.
+    """
+    samples = {"reliance": max(sample, _REWORDED), "acquisition": max(sample // 3, 1)}
+    return Plan(
+        probes=tuple(name for name in probes() if name != "pairs"),
+        uses=(Use.FLAGGING,),
+        adopted=True,
+        intended_use="A demonstration on synthetic studies.",
+        findings=(FINDING,),
+        prevalence={FINDING: 0.02},
+        limit=_MOST_IMAGES,
+        samples={"default": sample, **samples},
+    )
 
 
 def run_steps(folders: Folders, studies: int, sample: int) -> None:
     show_step(2, "Make an encrypted vault, convert the model, and check it against the original")
-    vault = demo_site.fresh_vault(home := folders.home)
+    vault = demo_site.fresh_vault(folders.home)
     click.get_current_context().call_on_close(vault.close)
     converted = folders.models / demo_site.MODEL
     if not converted.exists():
@@ -71,42 +93,50 @@ def run_steps(folders: Folders, studies: int, sample: int) -> None:
                 folders, weights, demo_site.MODEL, precision="fp32", progress=progress
             )
     show_converted(open_artifact(converted))
+    audit_and_report(folders, vault, studies, sample)
 
+
+def audit_and_report(
+    folders: Folders, vault: Vault, studies: int, sample: int, models: Models | None = None
+) -> None:
+    """Take the steps that follow the conversion. `models` take the place of the demo's own."""
+    home = folders.home
     show_step(3, f"Draw {studies} synthetic chest radiographs with reports, and ingest them")
-    sheet = synthetic.write_cohort(home / demo_site.EXPORT, studies, reports=True)
-    show_ingested(ingest.ingest(folders, vault, "synthetic", [sheet.parent], labels=sheet))
+    sheet = synthetic.write_cohort(home / demo_site.EXPORT, studies, reports=True, balanced=True)
+    summary = ingest.ingest(folders, vault, "synthetic", [sheet.parent], labels=sheet)
+    paragraph(
+        f"Cohort synthetic has {summary.images} images, and "
+        f"{summary.findings[FINDING].positive} of them show a {FINDING}."
+    )
 
-    show_step(4, "Run the battery on a control that answers from the labels, then on the model")
+    show_step(4, "Audit a scripted control, and then the real model")
+    paragraph(
+        f"The plan asks whether each may be used for flagging {FINDING}, at an invented prevalence "
+        "of 2%. The control is no model: it is a script that answers from the labels, to show what "
+        "a pass looks like. The same limits and rules decide both, and nobody grades either."
+    )
+    plan = plan_of(sample)
     spec = AuditSpec(
-        cohort="synthetic",
-        overrides=PlanOverrides(limit=_MOST_IMAGES, sample=sample),
-        model=ModelChoice(model=demo_site.MODEL, device="cpu"),
+        cohort="synthetic", plan=plan, model=ModelChoice(model=demo_site.MODEL, device="cpu")
     )
     with show_progress() as progress:
-        prepared = prepare_audit(folders, vault, spec, progress)
-        # The control costs next to nothing, so it is given every image.
-        unlimited = replace(prepared.plan, limit=None, samples={})
-        control = audit_control(vault, "synthetic", unlimited, Faithful, prepared.models.judge)
-        drafts_only = Plan(probes=("drafting",))
-        swapper = audit_control(vault, "synthetic", drafts_only, SwapsSides, prepared.models.judge)
+        models = prepare_audit(folders, vault, spec, progress, models).models
+    # A control costs next to nothing, so it is given every image.
+    control = audit_control(vault, "synthetic", replace(plan, limit=None), Faithful, models.judge)
+    drafts_only = Plan(probes=("drafting",))
+    swapper = audit_control(vault, "synthetic", drafts_only, SwapsSides, models.judge)
     with printing_events() as listener:
-        found = run_audit(folders, vault, spec, listener, models=prepared.models)
+        found = run_audit(folders, vault, spec, listener, models=models)
 
-    show_step(5, f"Sign a report in {home / demo_site.REPORT}, and verify it")
-    signatures.write(vault, found.run.id, home / demo_site.REPORT, signatures.Signing("reviewed"))
-    show_signed(verify(home / demo_site.REPORT, trusted=users.fingerprint(vault)))
-
-    show_step(6, "Compare drafted reports with the signed ones, error by error")
-    _show_worst_draft(vault, swapper.run.id, "A control that swaps left and right")
+    show_step(5, "Compare drafted reports with the signed ones, error by error")
+    _show_worst_draft(vault, swapper.run.id, "A scripted control that swaps left and right")
     _show_worst_draft(vault, found.run.id, "The model")
 
-    show_step(7, "The result, on synthetic studies")
-    show_side_by_side(control, found)
-    paragraph(
-        "The control shows what a sound model's figures look like. It still cannot pass: the "
-        "limits are examples, the studies are few, and no clinician has graded its prose here. "
-        "`overread selftest` takes the same control to a pass."
-    )
+    show_step(6, f"Sign the model's report in {home / demo_site.REPORT}, and verify it")
+    signatures.write(vault, found.run.id, home / demo_site.REPORT, signatures.Signing("reviewed"))
+    verify(home / demo_site.REPORT, trusted=(fingerprint := users.fingerprint(vault)))
+    print_line(f"It is exactly what was signed, by the key with the fingerprint\n  {fingerprint}")
+    print_line()
     print_line(
         _NEXT.format(
             home=shlex.quote(str(home)),
@@ -116,6 +146,14 @@ def run_steps(folders: Folders, studies: int, sample: int) -> None:
         )
     )
 
+    show_step(7, f"The result for flagging {FINDING}, as page 1 of a report gives it")
+    paragraph("The studies are synthetic. A range in brackets is a 95% interval.")
+    print_line()
+    show_side_by_side({"Scripted control (not a model)": control, "SmolVLM (a real model)": found})
+    if control.verdict is not Result.PASS and studies < _MOST_IMAGES:
+        print_line()
+        paragraph(f"{studies} studies are too few for the control to pass. Try {_MOST_IMAGES}.")
+
 
 def _show_worst_draft(vault: Vault, run: str, drafter: str) -> None:
     """Print the run's draft with the most errors, as `overread cases drafting.errors` would."""
@@ -124,9 +162,9 @@ def _show_worst_draft(vault: Vault, run: str, drafter: str) -> None:
     drafts = (draft for e in entries for draft in case_lookup.open_case(vault, figure, e).drafts)
     if worst := next(drafts, None):
         print_line(f"{drafter} drafted this:")
-        show_draft(worst)
+        show_draft(worst, piped=80)
     else:
-        paragraph(f"{drafter} finished no draft, so its errors are unknown and it cannot pass.")
+        paragraph(f"{drafter} finished no draft, so its errors are unknown.")
     print_line()
 
 

@@ -8,10 +8,10 @@ from overread.analysis.marked_drafts import MarkedDraft, Piece
 from overread.cli.output import paragraph, print_line, table
 
 
-def show_draft(draft: MarkedDraft) -> None:
+def show_draft(draft: MarkedDraft, *, piped: int = 100) -> None:
     headings, sides = zip(*draft.sides, strict=True)
     print_line()
-    table(headings, [list(map(_marked, sides))], left=2)
+    table(headings, [list(map(_marked, sides))], left=2, piped=piped)
     print_line()
     paragraph(draft.summary, "bold")
     for error in draft.errors:
