@@ -42,7 +42,7 @@ class CaseEntry:
         value = self.seen.value
         if isinstance(value, Missing):
             return value.value.replace("_", " ")
-        return f"{value:.0f}" if value == int(value) else f"{value:.3f}"
+        return f"{value:.0f}" if value == int(value) else f"{value:z.3f}"
 
     @property
     def tags(self) -> dict[str, str]:
@@ -93,7 +93,7 @@ def filter_cases(
         kept = [e for e in kept if not hits.isdisjoint(e.exchanges) or sought in _own_words(e)]
     if query.order in ("worst", "best"):
         sign = 1 if (metric.better == "higher") == (query.order == "worst") else -1
-        return sorted(kept, key=lambda entry: _by_value(entry, sign))
+        return sorted(kept, key=lambda entry: _by_value(entry, sign, metric))
     if query.order == "number":
         return kept
     return sorted(kept, key=lambda entry: _level(entry, query.order))
@@ -123,6 +123,10 @@ def _own_words(entry: CaseEntry) -> str:
     return " ".join([*ids, *entry.tags.values()]).casefold()
 
 
-def _by_value(entry: CaseEntry, sign: int) -> tuple[bool, float]:
-    value = entry.seen.value
-    return (True, 0) if isinstance(value, Missing) else (False, sign * value)
+def _by_value(entry: CaseEntry, sign: int, metric: MetricDefinition) -> tuple[bool, float]:
+    value, by = entry.seen.value, entry.seen.by
+    if isinstance(value, Missing):
+        return True, 0
+    # An AUROC wants a low probability of the cases in its negative class.
+    is_negative = metric.name == "auroc" and by.get("right", by.get("label")) == "no"
+    return False, sign * (1 - value if is_negative else value)

@@ -134,8 +134,9 @@ def heading(run: Run) -> Iterator[tuple[str, str]]:
     """Yield the labelled lines that give a run's thresholds, and where each came from."""
     points = run.stats.thresholds
     lines = [
-        f"{in_brief([each])}, picked for a sensitivity of {percent(each.target)} on "
-        f"{_patients(each.picked_on)}, and judged on {_patients(each.judged_on, 'other ')}"
+        f"{in_brief([each])}, picked for a sensitivity of {percent(each.target)}\n"
+        f"  on {_patients(each.picked_on)},\n"
+        f"  and judged on {_patients(each.judged_on, 'other ')}"
         for each in points
         if each.target and each.picked_on and each.judged_on and not each.why_not
     ]
@@ -144,7 +145,7 @@ def heading(run: Run) -> Iterator[tuple[str, str]]:
     if lacking := [each for each in points if each.why_not]:
         lines.append(f"none could be used for {', '.join(each.finding for each in lacking)}")
     if lines:
-        yield "Threshold", ". ".join(lines)
+        yield "Threshold", "\n".join(lines)
 
 
 def number(point: OperatingPoint) -> str:

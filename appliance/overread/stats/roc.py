@@ -79,14 +79,14 @@ def positives_needed(sensitivity: float) -> int:
 def pick_threshold(sample: ClusteredSample, sensitivity: float) -> float | None:
     """Return the highest threshold whose expected sensitivity in new patients meets the target.
 
-    A threshold at the k-th lowest of n positives is expected to miss k/(n + 1) of new ones. Return
-    None if too few of the positives were answered for any threshold to meet the target.
+    A threshold at the k-th lowest of n positives is expected to miss k/(n + 1) of new ones. If that
+    one was not answered, it goes under the lowest that was. Return None if even that falls short.
     """
-    positives = np.sort(sample.where(label="yes").values)
-    rank = math.floor((1 - Fraction(str(sensitivity))) * (len(positives) + 1))
-    if rank < 1 or (score := float(positives[rank - 1])) < 0:
+    positives, target = np.sort(sample.where(label="yes").values), Fraction(str(sensitivity))
+    rank, answered = math.floor((1 - target) * (len(positives) + 1)), positives[positives >= 0]
+    if rank < 1 or len(answered) < target * len(positives):
         return None
-    return _just_under(score, sample.values)
+    return _just_under(float(max(positives[rank - 1], answered[0])), sample.values)
 
 
 def _just_under(score: float, scores: Values) -> float:

@@ -95,7 +95,11 @@ def test_probabilities_near_one_keep_the_digits_that_tell_them_apart():
 
 
 def test_no_threshold_catches_what_the_model_declined():
-    assert roc.pick_threshold(scored([roc.UNANSWERED["yes"]] * 3 + [0.9] * 17, [0.1]), 0.9) is None
+    def picked(declined):
+        positives = [roc.UNANSWERED["yes"]] * declined + [0.3] + [0.9] * (19 - declined)
+        return roc.pick_threshold(scored(positives, [0.1]), 0.9)
+
+    assert [picked(each) for each in (0, 1, 2, 3)] == [0.6, 0.2, 0.2, None]
 
 
 def test_the_positives_needed():
