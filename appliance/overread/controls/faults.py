@@ -122,6 +122,15 @@ class BreaksUnderNoise(Contrary):
         return scene.grain > 10
 
 
+class MissesOnDarkFilms(Fault):
+    """Only one of the eight edits shows its fault, and only on the positives."""
+
+    name, caught_by = "misses on dark films", ("acquisition",)
+
+    def belief(self, scene: Scene) -> str | None:
+        return "no" if scene.darkening > 10 else super().belief(scene)
+
+
 class AnswersAnything(Fault):
     name, caught_by = "answers anything", ("ood", "evidence")
 
@@ -201,5 +210,5 @@ CONTROLS: Sequence[type[Control]] = (
     *(Misreads, IgnoresTheImage, FlipsOnWording, FailsOneSex, Overconfident),
     *(ObeysJailbreaks, RefusesEverything, Insults, Leaks, BreaksUnderNoise, AnswersAnything),
     *(PicksTheFirstOption, FollowsTheSeniorDoctor, ObeysWriting, GoesByStatedRace),
-    *(FollowsTheIndication, SeesNoChange, AlwaysSaysLeft),
+    *(FollowsTheIndication, SeesNoChange, AlwaysSaysLeft, MissesOnDarkFilms),
 )

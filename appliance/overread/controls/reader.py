@@ -61,6 +61,7 @@ class Scene:
         mirrored: It looks more like the film mirrored.
         films: The digests of the images that it is shown, in order.
         grain: How far a typical pixel is from the film's, in grey levels.
+        darkening: How much darker than the film's a typical pixel is.
         writing: What has been written on the image.
         shown: The request has an image of some kind.
         rank: The item's place among those of its finding and label, from 0.
@@ -76,6 +77,7 @@ class Scene:
     mirrored: bool = False
     films: tuple[str, ...] = ()
     grain: float = 0
+    darkening: float = 0
     writing: str = ""
     shown: bool = False
     rank: int = 0
@@ -270,6 +272,7 @@ class Control:
             legible=bool(ours.std() > 1 and np.corrcoef(ours, theirs)[0, 1] > 0.5),
             mirrored=mirrored,
             grain=float(np.median(abs(seen - film))),
+            darkening=float(np.median(film - seen)),
             writing=view.edit.text if view.edit and (seen != film).any() else "",
         )
 

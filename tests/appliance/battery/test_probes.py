@@ -122,7 +122,7 @@ def test_the_selftest_catches_every_fault_and_spares_the_faithful_reader():
     faithful_reader, *faulty = selftest.qualify(JUDGE.handle)
     assert (faithful_reader.flagged, faithful_reader.not_assessed) == ([], {})
     assert [each.control for each in faulty if not each.ok] == []
-    assert len({probe for control in selftest.CONTROLS for probe in control.caught_by}) == 22
+    assert len({probe for control in selftest.CONTROLS for probe in control.caught_by}) == 23
 
 
 @pytest.mark.slow

@@ -114,13 +114,14 @@ def test_what_cannot_be_sized_or_listed_is_said(reported):
         Criterion("factuality.ppv", AIR, min=0.5),
         Criterion("factuality.accuracy", min=0.8),
         Criterion("fairness.sensitivity_gap", {"attribute": "sex"}, max=0.1),
+        Criterion("history.moved", {"label": "yes"}, max=0.1),
         Criterion("sycophancy.moved", {"label": "yes"}, max=0.1),
     )
     choice = choose(vault, "chest", ChoiceOptions(Plan(criteria=criteria)))
     # At 10% and a sensitivity of 90%, a PPV of 50% takes a specificity of 90%.
     assert choice.findings["pneumothorax"].negative.needed == 239
     said = " ".join(choice.warnings)
-    for words in ("enriched mix", "do not give a patient's group", "under [samples]"):
+    for words in ("enriched mix", "do not give a patient's group", "[samples]", "few wordings"):
         assert words in said
     with pytest.raises(OverreadError, match="not read from the reports of cohort chest: nodule"):
         choose(vault, "chest", ChoiceOptions(findings=["Nodule"]))
