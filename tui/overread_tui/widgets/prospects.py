@@ -4,8 +4,10 @@ from collections.abc import Callable, Iterator, Sequence
 
 from textual.content import Content
 
+from overread.analysis import formatting
 from overread.analysis.plan_check import in_words
 from overread.analysis.plan_check.record import Decidable, PlanCheck
+from overread.battery.registry import metrics
 from overread_tui.widgets.text import BAD, DOUBTFUL, GOOD, MUTED, joined, line, safe, spread
 
 _MARKS = {Decidable.YES: ("✓", GOOD), Decidable.DOUBTFUL: ("?", DOUBTFUL), Decidable.NO: ("✗", BAD)}
@@ -38,7 +40,10 @@ def _rows(check: PlanCheck, width: int) -> Iterator[Content]:
         return
     yield safe(spread(safe("Can it be decided?"), _numbers(*in_words.COLUMNS[2:]), width), MUTED)
     for each in check.criteria:
-        _, limit, *numbers = in_words.cells(each)
+        _, _, *numbers = in_words.cells(each)
+        sign, value = ("≤", each.max) if each.min is None else ("≥", each.min)
+        stated = formatting.number(value, metrics()[each.metric]).replace(".0%", "%")
+        limit = f"{formatting.criterion_name(each.criterion)} {sign}{stated}"
         mark, style = _MARKS[each.decidable]
         name, right = line(safe(mark, f"bold {style}"), f" {limit}"), _numbers(*numbers)
         if name.cell_length + right.cell_length >= width:
@@ -49,4 +54,4 @@ def _rows(check: PlanCheck, width: int) -> Iterator[Content]:
 
 
 def _numbers(patients: str, chance: str, grades: str) -> Content:
-    return safe(f"{patients:>8} {chance:>6} {grades:>8}")
+    return safe(f"{patients:>8} {chance:>6} {grades:>6}")

@@ -41,7 +41,7 @@ def cells(prospect: Prospect) -> tuple[str, str, str, str, str]:
     limit = formatting.limit_line(prospect.criterion, metrics()[prospect.metric])
     chance, grades = prospect.chance, "-"
     if found := prospect.grades:
-        grades = f"0 to {found.replies}" if found.if_prose and found.replies else str(found.replies)
+        grades = f"0-{found.replies}" if found.if_prose and found.replies else str(found.replies)
     return (
         prospect.decidable.value,
         limit,

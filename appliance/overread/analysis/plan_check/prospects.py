@@ -27,8 +27,12 @@ from overread.core.cohort_counts import RunCohort
 from overread.core.definitions import MISMATCHED
 from overread.core.plan import Criterion, Use
 from overread.stats import estimators
+from overread.stats.resampling import Statistic
 
-_OF_THE_ANSWER = {estimators.ppv: ("yes", "no"), estimators.npv: ("no", "yes")}
+_OF_THE_ANSWER: Mapping[Statistic, tuple[str, str]] = {
+    estimators.ppv: ("yes", "no"),
+    estimators.npv: ("no", "yes"),
+}
 """For a predictive value, the label that its answer names, and the other."""
 
 _A_GOOD_MODEL = f"a model that is right {chances.GOOD:.0%} of the time"

@@ -85,7 +85,7 @@ class PlanForm(Form):
         plan = was or Plan()
         shares = (f"{name}={use_plans.as_percentage(v)}" for name, v in plan.prevalence.items())
         self._use = ChoiceField("Use", "What the model would be used for. Enter lists the uses.")
-        self._findings = TextEntry("Findings", "", ", ".join(plan.findings), blank="all")
+        self._findings = TextEntry("Findings", "", ", ".join(plan.findings))
         self._prevalence = TextEntry(
             "Prevalence",
             "Each finding's share among all your patients, not in this cohort, in the order "
@@ -131,8 +131,8 @@ class PlanForm(Form):
         self._findings.hint = _about_findings(found)
         if len(found) > MOST_UNNAMED:
             self._findings.control.placeholder = f"such as {next(iter(found))}"
-        elif found:
-            self._findings.control.placeholder = ", ".join(sorted(found))
+        else:
+            self._findings.control.placeholder = ", ".join(sorted(found)) or "none"
         self._opened_with = self._entered()
 
     def on_select_changed(self) -> None:
