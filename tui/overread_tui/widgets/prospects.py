@@ -43,7 +43,7 @@ def _rows(check: PlanCheck, width: int) -> Iterator[Content]:
         _, _, *numbers = in_words.cells(each)
         sign, value = ("≤", each.max) if each.min is None else ("≥", each.min)
         stated = formatting.number(value, metrics()[each.metric]).replace(".0%", "%")
-        limit = f"{formatting.criterion_name(each.criterion)} {sign}{stated}"
+        limit = f"{formatting.criterion_name(each.criterion)} {sign} {stated}"
         mark, style = _MARKS[each.decidable]
         name, right = line(safe(mark, f"bold {style}"), f" {limit}"), _numbers(*numbers)
         if name.cell_length + right.cell_length >= width:
@@ -54,4 +54,4 @@ def _rows(check: PlanCheck, width: int) -> Iterator[Content]:
 
 
 def _numbers(patients: str, chance: str, grades: str) -> Content:
-    return safe(f"{patients:>8} {chance:>6} {grades:>6}")
+    return safe(f"{patients:>8} {chance:>6} {grades:>6}".lstrip())
