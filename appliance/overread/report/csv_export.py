@@ -21,6 +21,9 @@ _NUMBERS = ("value", "low", "high", "k", "n", "patients", "missing", "p", "p_adj
 _FLAGS = ("suppressed", "rounded", "imprecise", "unchecked")
 _UNCORRECTED = ("uncorrected", "uncorrected_low", "uncorrected_high")
 _SHORTFALLS = ("incomplete", "unread")
+_LONGEST = 32_000
+"""Excel spills a cell of over 32,767 UTF-16 units into the next row."""
+_CUT = " [cut]"
 COLUMNS = (
     "run",
     "complete",
@@ -80,10 +83,10 @@ def _of_the_run(results: Results) -> _Cells:
     return {
         "run": results.run.id,
         "complete": _yes_or_no(results.complete),
-        "model": _escape_formulas(provenance.short_name(results.run.spec.model.name)),
-        "profile": _escape_formulas(profile_summary.short_name(profile)) if profile else None,
+        "model": as_cell(provenance.short_name(results.run.spec.model.name)),
+        "profile": as_cell(profile_summary.short_name(profile)) if profile else None,
         "profile_hash": digest(profile) if profile else None,
-        "limited_to": _escape_formulas(str(select)) if select else None,
+        "limited_to": as_cell(str(select)) if select else None,
     }
 
 
@@ -93,7 +96,7 @@ def _about(results: Results, name: str, by: Mapping[str, str]) -> _Cells:
         "id": name,
         "label": metric.label,
         "unit": metric.unit,
-        "by": ", ".join(f"{tag}={_escape_formulas(level)}" for tag, level in by.items()),
+        "by": ", ".join(f"{tag}={as_cell(level)}" for tag, level in by.items()),
     }
 
 
@@ -106,11 +109,17 @@ def _yes_or_no(flag: object) -> str:
     return "yes" if flag else "no"
 
 
-def _escape_formulas(text: str) -> str:
-    """Return the text so that no formula can start in it, even if it is split at semicolons."""
+def as_cell(text: str) -> str:
+    """Return the text on one line that fits a cell.
+
+    No formula can start in it, even if it is split at semicolons.
+    """
     parts = " ".join(printable(text).split()).split(";")
     starts = (unicodedata.normalize("NFKC", part).lstrip(' "')[:1] for part in parts)
-    return ";".join(
+    cell = ";".join(
         f"'{part}" if start in ("=", "+", "-", "@") else part
         for start, part in zip(starts, parts, strict=True)
     )
+    if len(units := cell.encode("utf-16-le")) > 2 * _LONGEST:
+        return units[: 2 * _LONGEST].decode("utf-16-le", errors="ignore") + _CUT
+    return cell

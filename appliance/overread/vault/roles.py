@@ -22,6 +22,7 @@ _SEE_CASES = ("operator", "reviewer", "signer")
 
 _ALLOWED: dict[str, tuple[str, ...]] = {
     "annex.export": ("signer",),
+    "case.export": _SEE_CASES,
     "case.view": _SEE_CASES,
     "cohort.*": ("operator",),
     "cohort.count": _SEE_CASES,

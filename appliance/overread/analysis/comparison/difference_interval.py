@@ -6,12 +6,14 @@ from functools import partial
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
-from overread.analysis.metric_values import interval_of
+from overread.analysis.metric_values import interval_of, over_wordings
 from overread.battery.metric import Metric
-from overread.stats import estimators, intervals
+from overread.stats import estimators, intervals, roc
 from overread.stats.intervals import Interval
 from overread.stats.resampling import (
+    RANGES,
     ClusteredSample,
     Estimate,
     Estimator,
@@ -32,6 +34,7 @@ _BOUNDS: Mapping[object, Callable[..., Interval | None]] = {
     estimators.f1_interval: estimators.f1_bounds,
     estimators.precision_interval: estimators.precision_bounds,
     estimators.auroc_interval: estimators.auroc_bounds,
+    roc.area_interval: roc.area_bounds,
 }
 """Figures that give each patient's influence, from which two runs' correlation is estimated."""
 
@@ -43,6 +46,21 @@ class RunContrast(NamedTuple):
     second: float | None
     difference: Estimate
     paired: bool
+
+
+def contrast_of_halves(
+    metric: Metric, sample: ClusteredSample, later: NDArray[np.bool_], *, case_by_case: bool
+) -> RunContrast:
+    """Compare the `later` observations with the rest, allowing for patients and for wordings."""
+    found = []
+
+    def difference(own: ClusteredSample) -> Estimate:
+        found.append(contrast(metric, own.only(~later), own.only(later), case_by_case=case_by_case))
+        return found[-1].difference
+
+    least, most = RANGES[metric.unit]
+    widened = over_wordings(metric, difference, sample, (least - most, most - least))
+    return found[0]._replace(difference=widened)
 
 
 def contrast(

@@ -3,11 +3,11 @@
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from overread.analysis.comparison.difference_interval import contrast
+from overread.analysis.comparison.difference_interval import contrast_of_halves
 from overread.analysis.metric_values import counts_in
 from overread.battery.metric import Metric
 from overread.battery.probe import Probe
@@ -19,6 +19,15 @@ from overread.stats.significance import holm
 from overread.stats.subgroups import SMALLEST_GROUP, with_large_groups
 
 Both: TypeAlias = tuple[Sequence[Observation], Sequence[Observation]]
+
+
+class PairedSlice(NamedTuple):
+    """One figure, with both runs' observations of each unit that could count in it."""
+
+    name: str
+    by: Mapping[str, str]
+    metric: Metric
+    units: Sequence[Both]
 
 
 class Arm:
@@ -54,26 +63,26 @@ def matched(first: Arm, second: Arm, measure: str) -> Iterator[Both]:
             yield ours.get(unit, ()), theirs.get(unit, ())
 
 
-def differences_of(
-    probe: Probe,
-    first: Arm,
-    second: Arm,
-    wanted: Iterable[tuple[str, Mapping[str, str]]],
-    seed: int,
-) -> list[Difference]:
-    """Return the difference for each wanted id and slice, with Holm's correction in the probe."""
-    found, outcomes = [], probe.tags_of_kind("outcome")
+def paired_slices(
+    probe: Probe, first: Arm, second: Arm, wanted: Iterable[tuple[str, Mapping[str, str]]]
+) -> Iterator[PairedSlice]:
+    """Yield each wanted id and slice with the units that both runs have."""
+    outcomes, known = probe.tags_of_kind("outcome"), probe.metric_ids()
     sliced: dict[tuple[str, ...], Mapping[tuple[str | None, ...], list[Both]]] = {}
     for name, by in wanted:
         # A slice by the model's own answers holds other cases in each run.
         if by.keys().isdisjoint(outcomes):
-            metric = probe.metric_ids()[name]
-            measure = metric.measure
+            measure = known[name].measure
             if (slicing := (measure, *by)) not in sliced:
                 sliced[slicing] = _sliced(matched(first, second, measure), list(by))
             slices = sliced[slicing]
             units = [*slices.get(tuple(by.values()), ()), *(slices.get((None,), ()) if by else ())]
-            found.append(_difference(name, by, metric, units, seed))
+            yield PairedSlice(name, by, known[name], units)
+
+
+def differences_of(slices: Iterable[PairedSlice], seed: int) -> list[Difference]:
+    """Return the difference in each of one probe's slices, with Holm's correction among them."""
+    found = [difference_in(each, seed) for each in slices]
     adjusted = iter(holm([each.p for each in found if each.p is not None]))
     return [d if d.p is None else replace(d, p_adjusted=next(adjusted)) for d in found]
 
@@ -90,9 +99,8 @@ def _sliced(
     return slices
 
 
-def _difference(
-    name: str, by: Mapping[str, str], metric: Metric, units: Sequence[Both], seed: int
-) -> Difference:
+def difference_in(paired: PairedSlice, seed: int) -> Difference:
+    name, by, metric, units = paired
     kept: list[Both] = []
     cases, lost, ours = Counter[str | None](), Counter[str | None](), Counter[str | None]()
     for both in units:
@@ -128,7 +136,7 @@ def _difference(
         sample = with_large_groups(sample, _large_groups(units))
     later = np.arange(len(sample.values)) >= len(first)
     same = all(len(was) == len(now) for was, now in kept)
-    found = contrast(metric, sample.only(~later), sample.only(later), case_by_case=same)
+    found = contrast_of_halves(metric, sample, later, case_by_case=same)
     value, low, high, p = found.difference
     return replace(
         blank,

@@ -2,6 +2,7 @@
 
 import math
 import operator
+from collections.abc import Mapping
 from dataclasses import replace
 
 from overread.analysis.results import Results
@@ -15,7 +16,8 @@ from overread.stats.two_phase import Spread
 
 def with_imputations(difference: Difference, first: Results, second: Results) -> Difference:
     """Shift and widen a difference in which only the graded replies have been corrected."""
-    before, after = (_adjustment(difference, results) for results in (first, second))
+    about = difference.id, difference.by, difference.n
+    before, after = (adjustment_in_part(*about, results) for results in (first, second))
     match difference:
         case Difference(first=float(was), second=float(now), value=float(value)) if (
             (before or after) and difference.low is not None and difference.high is not None
@@ -42,27 +44,29 @@ def with_imputations(difference: Difference, first: Results, second: Results) ->
     return difference
 
 
-def adjustment_of(difference: Difference, results: Results) -> Adjustment | None:
+def adjustment_of(name: str, by: Mapping[str, str], results: Results) -> Adjustment | None:
     """Return what the imputations add to the run's own figure, over all of its cases."""
-    return results.review_state.adjustments.get(figure_key(difference.id, difference.by))
+    return results.review_state.adjustments.get(figure_key(name, by))
 
 
-def _adjustment(difference: Difference, results: Results) -> Adjustment | None:
-    """Return what the imputations add over the cases that are compared.
+def adjustment_in_part(
+    name: str, by: Mapping[str, str], n: int, results: Results
+) -> Adjustment | None:
+    """Return what the imputations add over the `n` cases that are compared.
 
     Where those are only some of the run's, the misread replies may lie mostly inside them or mostly
     outside. The figure then moves by the least that it must, and its interval by the most.
     """
-    found = adjustment_of(difference, results)
-    figure = results.rules.named(Criterion(difference.id, difference.by))
+    found = adjustment_of(name, by, results)
+    figure = results.rules.named(Criterion(name, by))
     if not (found and figure):
         return None
     shift, spread = found.shift, Spread(*(math.hypot(e, found.by_weights) for e in found.spread))
-    if not 0 < difference.n < figure.n:
+    if not 0 < n < figure.n:
         return Adjustment(shift, spread)
     floor, ceiling = RANGES[results.definitions.metrics[figure.id].unit]
-    scale, room_outside = figure.n / difference.n, (figure.n - difference.n) * (ceiling - floor)
-    least = math.copysign(max(abs(shift) * figure.n - room_outside, 0) / difference.n, shift)
+    scale, room_outside = figure.n / n, (figure.n - n) * (ceiling - floor)
+    least = math.copysign(max(abs(shift) * figure.n - room_outside, 0) / n, shift)
     rest = shift * scale - least
     down, up = spread.down * scale + max(-rest, 0), spread.up * scale + max(rest, 0)
     return Adjustment(least, Spread(down, up))

@@ -2,10 +2,11 @@
 
 from collections.abc import Hashable, Iterator
 
-from overread.analysis import cohort_lines
+from overread.analysis import cohort_lines, thresholds
 from overread.analysis.profile_summary import differing_settings, label_of
 from overread.analysis.run_cohort import tally
 from overread.battery.presentation import present
+from overread.core.attacks import ATTACKS
 from overread.core.cohort import Case, Cohort
 from overread.core.model_info import ServerInfo
 from overread.core.run import Run
@@ -22,6 +23,14 @@ def unlike_inputs(runs: tuple[Run, Run], cohorts: tuple[Cohort, Cohort]) -> Iter
         yield (
             f"The runs differ in profile, which can move figures by itself: {first.id} has "
             f"{label_of(was.profile)}, and {second.id} has {label_of(now.profile)}.{how}"
+        )
+    yield from thresholds.unlike(first, second)
+    if (was.attacks, first.spec.edition) != (now.attacks, second.spec.edition) and (
+        first.spec.probes.keys() & second.spec.probes.keys() & {*ATTACKS.values()}
+    ):
+        yield (
+            "The safety probes had other wordings in the two runs, so they pair only the cases "
+            "that happened to be dealt the same one. Audit both with the same --attacks."
         )
     ours, theirs = first.spec.model, second.spec.model
     if (

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from typing import NamedTuple
 
-from overread.analysis.attempts import may_share_cases
+from overread.analysis.attempts import may_share_cases, same_thresholds
 from overread.analysis.comparison.drafts import DRAFTING, weighed_differently
 from overread.analysis.decisions import INCOMPLETE, UNGRADED, UNREAD
 from overread.analysis.results import Results
@@ -51,10 +51,11 @@ def margin_for(
     stated = (given, second.spec.plan.margin, first.spec.plan.margin)
     if (value := next((each for each in stated if each is not None), None)) is None:
         return None
-    # Whoever has audited both already can pick a margin, findings or cases that pass.
+    # Whoever has audited both already can pick a margin, findings, cases or thresholds that pass.
     kept_findings = set(deciding_findings(first_attempts[1])) <= set(deciding_findings(second))
     kept_cases = all(
-        was.spec.plan.select == now.spec.plan.select or not may_share_cases(was, now)
+        (was.spec.plan.select == now.spec.plan.select and same_thresholds(was, now))
+        or not may_share_cases(was, now)
         for was, now in zip(first_attempts, (first, second), strict=True)
     )
     was_stated = value in [run.spec.plan.margin for run in first_attempts]
@@ -73,9 +74,9 @@ def checks(
             found.append(MarginCheck(blank, Result.NOT_ASSESSED, "it is not in both runs"))
             continue
         result = Criterion(name, by, min=-margin.value).decide(difference.low, difference.high)
-        if doubt := _doubt(first, second, difference, result):
+        if doubt := why_undecided(first, second, difference, result):
             found.append(MarginCheck(difference, Result.INCONCLUSIVE, doubt))
-        elif result is Result.FAIL and any(_is_unchecked(r, difference) for r in (first, second)):
+        elif result is Result.FAIL and any(is_unchecked(r, difference) for r in (first, second)):
             found.append(MarginCheck(difference, result, f"unchecked: {UNGRADED}"))
         else:
             found.append(MarginCheck(difference, result))
@@ -110,7 +111,9 @@ def _deciding(first: Results, results: Results) -> Iterator[tuple[str, Mapping[s
                 yield figure.id, {}
 
 
-def _doubt(first: Results, second: Results, difference: Difference, result: Result) -> str | None:
+def why_undecided(
+    first: Results, second: Results, difference: Difference, result: Result
+) -> str | None:
     """Return why the interval's result must count as inconclusive, if it must."""
     if difference.unread:
         return UNREAD
@@ -141,6 +144,6 @@ def _doubt(first: Results, second: Results, difference: Difference, result: Resu
     return None
 
 
-def _is_unchecked(results: Results, difference: Difference) -> bool:
+def is_unchecked(results: Results, difference: Difference) -> bool:
     figure = results.rules.named(Criterion(difference.id, difference.by))
     return bool(figure and results.unchecked(figure))

@@ -1,20 +1,20 @@
 """Two runs on one cohort, case by case. The first is the reference; the second is under test."""
 
 from collections import Counter
-from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any, Literal
 
+from overread.analysis.comparison.cautions import unlike_runs
 from overread.analysis.comparison.changes import ChangedCase, Readings, changes
-from overread.analysis.comparison.differences import Arm, differences_of
+from overread.analysis.comparison.compared_run import ComparedRun, shared_names
+from overread.analysis.comparison.differences import Arm, differences_of, paired_slices
 from overread.analysis.comparison.drafts import (
     DRAFTING,
     DraftPair,
     paired_drafts,
-    weighed_differently,
 )
 from overread.analysis.comparison.imputations import adjustment_of, with_imputations
-from overread.analysis.comparison.inputs import unlike_inputs
 from overread.analysis.comparison.noninferiority import (
     Margin,
     MarginCheck,
@@ -23,20 +23,17 @@ from overread.analysis.comparison.noninferiority import (
     margin_for,
     overall,
 )
-from overread.analysis.label_sources import CORRECTED_LABELS
+from overread.analysis.comparison.regressions import Candidate, Search, candidates_in, search
 from overread.analysis.profile_summary import summarise_profile
 from overread.analysis.results import Results
 from overread.battery.probe import Probe
 from overread.battery.registry import definitions_of, metrics, probes
-from overread.core.cohort import Cohort
 from overread.core.definitions import probe_of
 from overread.core.difference import Difference
 from overread.core.errors import OverreadError, join_names
 from overread.core.model_info import precision_of
-from overread.core.observation import Observation
 from overread.core.plan import Result
-from overread.core.review import LABEL
-from overread.core.run import METHOD, Run
+from overread.core.run import Run
 from overread.stats.resampling import ONE_ERROR
 
 _SIGNIFICANT = 0.05
@@ -64,6 +61,7 @@ class Comparison:
     warnings: Sequence[str]
     drafts: Sequence[DraftPair] | None = ()
     draft_changes: Mapping[str, int] = field(default_factory=dict)
+    regressions: Search = field(default_factory=Search)
 
     @property
     def result(self) -> Result:
@@ -78,8 +76,8 @@ class Comparison:
     def as_json(self) -> dict[str, Any]:
         decided = {(check.difference.id, *check.difference.by.items()) for check in self.checks}
         return {
-            "first": _about(self.first),
-            "second": _about(self.second),
+            "first": about_run(self.first),
+            "second": about_run(self.second),
             "cohort": {
                 "name": self.second.run.spec.cohort.name,
                 "images": self.images,
@@ -112,20 +110,29 @@ class Comparison:
         for probe in probes().values():
             yield from probe.comparison_warnings(self.second.run.id, pooled)
 
-    def _is_beyond_chance(self, difference: Difference) -> bool:
-        """Go by the p-value, or by the interval alone where grades have left no p-value."""
-        if difference.p_adjusted is not None:
-            return difference.p_adjusted < _SIGNIFICANT
-        return any(adjustment_of(difference, results) for results in (self.first, self.second))
+    def _beyond_chance(self, way: Literal["worse", "better"]) -> Iterator[Difference]:
+        """Yield the regressions that the search showed, or any figure that could be a gain.
+
+        A gain goes by its p-value, or by its interval alone where grades have left no p-value.
+        """
+        if way == "worse":
+            yield from (each.difference for each in self.regressions.shown)
+            return
+        for each in self.differences:
+            if each.p_adjusted is None:
+                if any(adjustment_of(each.id, each.by, r) for r in (self.first, self.second)):
+                    yield each
+            elif each.p_adjusted < _SIGNIFICANT:
+                yield each
 
     def _clearly(self, way: Literal["worse", "better"]) -> Iterator[Difference]:
         """Yield the figures that changed that way by more than the margin, and beyond chance."""
-        for each in self.differences:
+        for each in self._beyond_chance(way):
             metric = metrics()[each.id]
             slack = (self.margin.value if self.margin else 0) * ONE_ERROR.get(metric.unit, 1)
             if metric.better and each.low is not None and each.high is not None:
                 falls = (metric.better == "higher") == (way == "worse")
-                if (-each.high if falls else each.low) > slack and self._is_beyond_chance(each):
+                if (-each.high if falls else each.low) > slack:
                     yield each
 
     def _changed_drafts(self) -> Iterator[str]:
@@ -134,7 +141,9 @@ class Comparison:
         A drafter that always writes a normal report invents nothing, so one that reads the images
         is worse than it in some measure, though not on the whole.
         """
+        order = list(metrics())
         worse = [each for each in self._clearly("worse") if probe_of(each.id) == DRAFTING]
+        worse.sort(key=lambda each: order.index(each.id))
         better = [e for e in self._clearly("better") if probe_of(e.id) == DRAFTING and not e.by]
         if worse:
             gains = f"better in: {_named(better)}; but " if better else ""
@@ -155,30 +164,13 @@ class Comparison:
             )
 
 
-@dataclass(frozen=True, slots=True)
-class ComparedRun:
-    """One side of a comparison.
-
-    Attributes:
-        cohort: The run's own cases.
-        first_attempt: The run whose plan was fixed before this model's answers were known.
-        observations: Returns a probe's observations, with each graded reply read as its grade says,
-            or None if the grades can no longer be matched to the cases.
-    """
-
-    results: Results
-    cohort: Cohort
-    first_attempt: Run
-    observations: Callable[[str], Sequence[Observation] | None]
-
-
 def compare(reference: ComparedRun, tested: ComparedRun, margin: float | None = None) -> Comparison:
     """Compare two runs over the cases that both have. `margin` takes the place of the plan's."""
     before, after = reference.results, tested.results
     first, second = runs = before.run, after.run
     chosen = margin_for(first, second, margin, (reference.first_attempt, tested.first_attempt))
     cohorts = reference.cohort, tested.cohort
-    names = [_names(cohort) for cohort in cohorts]
+    names = [shared_names(cohort) for cohort in cohorts]
     shared = set(names[0].values()) & set(names[1].values())
     cases = [case for case in cohorts[1].cases if case.image in shared]
     if not cases:
@@ -191,6 +183,7 @@ def compare(reference: ComparedRun, tested: ComparedRun, margin: float | None = 
     readings: Readings | None = None
     changed: list[ChangedCase] = []
     drafts: list[DraftPair] = []
+    candidates: list[Candidate] = []
     for name in definitions_of(*runs).probes:
         if lacking := [run.id for run in runs if name not in run.spec.probes]:
             if len(lacking) == 1:
@@ -217,8 +210,9 @@ def compare(reference: ComparedRun, tested: ComparedRun, margin: float | None = 
             for figure in after.figures
             if figure.id in probe.metric_ids() and (figure.id, *figure.by.items()) in known
         ]
-        found = differences_of(probe, ours, theirs, wanted, seed)
-        differences += [with_imputations(each, before, after) for each in found]
+        slices = list(paired_slices(probe, ours, theirs, wanted))
+        differences += [with_imputations(d, before, after) for d in differences_of(slices, seed)]
+        candidates += candidates_in(slices, tested.cohort)
         if name == DRAFTING:
             drafts = paired_drafts(ours, theirs)
         if probe.plain_answers and readings is None:
@@ -242,13 +236,10 @@ def compare(reference: ComparedRun, tested: ComparedRun, margin: float | None = 
         readings,
         changed,
         not_compared,
-        [
-            *unlike_inputs(runs, cohorts),
-            *_warnings(before, after, len(cases)),
-            *_relabelled(*cohorts),
-        ],
+        [*unlike_runs(reference, tested, len(cases)), *_dropped(first, second)],
         drafts,
         dict(Counter(pair.change for pair in drafts)),
+        search(candidates, before, after),
     )
 
 
@@ -263,7 +254,7 @@ def _named(differences: Sequence[Difference]) -> str:
     return ", ".join(labels[:_MOST_NAMED]) + more
 
 
-def _about(results: Results) -> object:
+def about_run(results: Results) -> dict[str, Any]:
     model, profile = results.run.spec.model, summarise_profile(results.run.spec.plan.profile)
     return {
         "run": results.run.id,
@@ -272,17 +263,6 @@ def _about(results: Results) -> object:
         "complete": results.complete,
         "verdict": results.verdict,
         "flip_floor": results.flip_floor.as_json(),
-    }
-
-
-def _names(cohort: Cohort) -> dict[str, Hashable]:
-    """Return a key for each case and item that is the same in both runs.
-
-    An id changes with a case's groups or a question's wording, but these keys only with a label.
-    """
-    return {
-        **{case.id: case.image for case in cohort.cases},
-        **{i.id: (i.image, i.finding or i.question, i.texts, i.gold) for i in cohort.items},
     }
 
 
@@ -299,65 +279,6 @@ def _incomparable(probe: Probe, first: Arm, second: Arm) -> str | None:
     return "no case in both runs" if first.units.isdisjoint(second.units) else None
 
 
-def _warnings(first: Results, second: Results, shared: int) -> Iterator[str]:
-    ours, theirs = first.run.spec, second.run.spec
-    for results in (first, second):
-        run, images = results.run, results.run.spec.cohort.images
-        if not results.complete:
-            yield f"Run {run.id} is incomplete: only what both runs have answered is compared."
-        if run.spec.method < METHOD:
-            yield (
-                f"Run {run.id} read its replies by a method that has since been corrected. Score "
-                f"it again with `overread audit --rescore {run.id}`."
-            )
-        if results.amended_after:
-            yield f"The plan of run {run.id} was amended after its model's replies were known."
-        if results.labels.outdated:
-            yield f"Run {run.id} uses labels that a reviewer has corrected since."
-        if shared < images:
-            yield f"Run {run.id} has {images} images. Only the {shared} in both are compared."
-    if first.labels.reviewer or second.labels.reviewer:
-        yield " ".join(CORRECTED_LABELS)
-    if ours.judge.identity != theirs.judge.identity:
-        yield "The runs had different judges, so a judged figure may differ for that reason alone."
-    if weighed_differently(first.run, second.run):
-        yield "The runs gave errors in drafts different weights, which can move figures by itself."
-    if changed := [n for n, v in ours.probes.items() if theirs.probes.get(n, v) != v]:
-        yield f"These probes' prompts or readings changed between the runs: {join_names(changed)}."
-    if dropped := set(deciding_findings(first.run)) - set(deciding_findings(second.run)):
-        yield f"Some findings of {first.run.id} do not decide the result: {join_names(dropped)}."
-    settings = ("seed", "closed_tokens", "open_tokens", "prevalence", "scope", "out_of_scope")
-    if unlike := [
-        name for name in settings if getattr(ours.plan, name) != getattr(theirs.plan, name)
-    ]:
-        yield f"The plans differ in {join_names(unlike)}, which can move figures by itself."
-    figures = [
-        (results, figure)
-        for results in (first, second)
-        for figure in results.figures
-        if all(probe_of(figure.id) in run_spec.probes for run_spec in (ours, theirs))
-    ]
-    unchecked = {task for results, figure in figures for task in results.unchecked(figure)}
-    if LABEL in unchecked:
-        yield (
-            "Some figures rest on labels that a machine read from reports, and decide nothing "
-            "until a clinician has graded each run's sample of them."
-        )
-    if tasks := unchecked - {LABEL}:
-        yield f"Some figures rest on prose that no clinician has graded, for: {join_names(tasks)}."
-
-
-def _relabelled(first: Cohort, second: Cohort) -> Iterator[str]:
-    was = {(item.image, item.finding or item.question, item.texts): item for item in first.items}
-    both = [
-        (was[key], item)
-        for item in second.items
-        if (key := (item.image, item.finding or item.question, item.texts)) in was
-    ]
-    if any(old.gold != new.gold for old, new in both):
-        yield (
-            "Some labels changed between the runs, and those questions are left out. Relabelling "
-            "only what one model got wrong biases a comparison."
-        )
-    if any((old.question, old.paraphrases) != (new.question, new.paraphrases) for old, new in both):
-        yield "The questions were worded differently in the two runs."
+def _dropped(first: Run, second: Run) -> Iterator[str]:
+    if dropped := set(deciding_findings(first)) - set(deciding_findings(second)):
+        yield f"Some findings of {first.id} do not decide the result: {join_names(dropped)}."

@@ -9,6 +9,8 @@ from overread.analysis.comparison.changes import ChangedCase
 from overread.analysis.comparison.drafts import BETTER, SAME, UNKNOWN, WORSE, DraftCount, DraftPair
 from overread.analysis.comparison.noninferiority import MarginCheck
 from overread.analysis.comparison.paired import Comparison
+from overread.analysis.comparison.regression_text import caveat
+from overread.analysis.comparison.regressions import Regression
 from overread.analysis.flip_floor import is_flip_rate
 from overread.analysis.profile_summary import label_of
 from overread.battery.registry import metrics, probes
@@ -62,6 +64,16 @@ def check_line(check: MarginCheck) -> str:
     elif not check.reason:
         line += ": no cases"
     return f"{line}; {check.reason}" if check.reason else line
+
+
+def regression_basis(regression: Regression) -> str:
+    """Give a regression's size, its patients and its p-value, and any doubt about it."""
+    found, metric = regression.difference, metrics()[regression.difference.id]
+    _, _, change, interval, _, patients = cells(metric, found)
+    points = " points" if metric.unit in ("rate", "difference") else ""
+    p = formatting.p_text(found.p_adjusted)
+    said = f"{change}{points} ({interval}), {patients} patients, adjusted p {p}."
+    return f"{said} {caveat(regression)}".strip()
 
 
 def readings_line(comparison: Comparison) -> str:

@@ -3,7 +3,7 @@
 import json
 import sys
 import time
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Container, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from datetime import timedelta
 from pathlib import Path
@@ -35,11 +35,13 @@ def print_notice(text: str) -> None:
     click.echo(printable(text), err=True)
 
 
-def paragraph(text: str, style: str = "") -> None:
+def paragraph(text: str, style: str = "", opening: str = "") -> None:
+    """Print wrapped text. Its later lines are indented by the width of any `opening`."""
     console = Console()
-    for line in Text(printable(text), style).wrap(console, min(console.width, 100)):
+    width = max(min(console.width, 100) - len(opening), 20)
+    for number, line in enumerate(Text(printable(text), style).wrap(console, width)):
         line.rstrip()
-        console.print(line)
+        console.print(Text(" " * len(opening) if number else opening, style) + line)
 
 
 def fields(pairs: Iterable[tuple[str, object]]) -> None:
@@ -68,6 +70,27 @@ def table(
     for row in rows:
         grid.add_row(*(Text(printable(str(cell))) for cell in row))
     Console(width=None if sys.stdout.isatty() else piped).print(grid)
+
+
+def narrow_table(
+    headings: Sequence[str],
+    rows: Iterable[Sequence[str]],
+    *,
+    left: Container[int],
+    folding: Container[int] = (),
+) -> None:
+    """Print a table in 80 columns, or a terminal's own. Only the `folding` columns give way."""
+    grid = Table(box=None, pad_edge=False)
+    for column, heading in enumerate(headings):
+        grid.add_column(
+            Text(heading),
+            justify="left" if column in left else "right",
+            overflow="fold",
+            no_wrap=column not in folding,
+        )
+    for row in rows:
+        grid.add_row(*(Text(printable(cell)) for cell in row))
+    Console(width=None if sys.stdout.isatty() else 80).print(grid)
 
 
 def wrote_png(out: Path, size: tuple[int, int]) -> None:

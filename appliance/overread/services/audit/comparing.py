@@ -1,15 +1,17 @@
-"""Loads two runs and compares them."""
+"""Loads two runs and compares them, or more and ranks them."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
+from itertools import combinations
 
 from overread.analysis.attempts import first_attempt
 from overread.analysis.case_detail import CaseDetail
-from overread.analysis.comparison import paired
+from overread.analysis.comparison import paired, ranking
+from overread.analysis.comparison.compared_run import ComparedRun
 from overread.analysis.comparison.drafts import COUNTED, DRAFTING, DraftPair
-from overread.analysis.comparison.paired import ComparedRun, Comparison
+from overread.analysis.comparison.paired import Comparison
 from overread.analysis.marked_drafts import MarkedDraft
-from overread.core.cohort import Cohort
 from overread.core.errors import OverreadError
 from overread.core.run import Run
 from overread.services.audit import case_lookup
@@ -31,6 +33,14 @@ def compare(vault: Vault, first: str, second: str, margin: float | None = None) 
         return replace(found, cases=None, drafts=None)
     if found.cases or found.drafts:
         vault.log.record("case.view", runs=runs, listed=True)
+    return found
+
+
+def rank(vault: Vault, runs: Sequence[str]) -> ranking.Ranking:
+    """Rank runs of one cohort, the best first. The view is logged."""
+    vault.require("compare.view")
+    found = ranking.rank(_load(vault, [vault.runs.get(run) for run in runs]))
+    vault.log.record("compare.view", runs=[each.results.run.id for each in found.runs], ranked=True)
     return found
 
 
@@ -83,22 +93,29 @@ def _draft_in(detail: CaseDetail | None) -> MarkedDraft:
 
 def compare_runs(vault: Vault, first: Run, second: Run, margin: float | None = None) -> Comparison:
     """Load two runs on one cohort, and compare them. Nothing is logged."""
-    ours, theirs = (
-        ComparedRun(
-            results_of(vault, run),
-            cohort,
-            first_attempt(run, earlier_attempts(vault, run)),
-            partial(settled_observations, vault, run),
-        )
-        for run, cohort in zip((first, second), _cohorts(vault, first, second), strict=True)
-    )
+    ours, theirs = _load(vault, (first, second))
     return paired.compare(ours, theirs, margin)
 
 
-def _cohorts(vault: Vault, first: Run, second: Run) -> list[Cohort]:
+def _load(vault: Vault, runs: Sequence[Run]) -> list[ComparedRun]:
+    for first, second in combinations(runs, 2):
+        _require_one_cohort(first, second)
+    return [
+        ComparedRun(
+            results_of(vault, run),
+            vault.cohorts.load_part(run.spec.cohort.name, vault.runs.subjects(run.id)),
+            first_attempt(run, earlier_attempts(vault, run)),
+            partial(settled_observations, vault, run),
+        )
+        for run in runs
+    ]
+
+
+def _require_one_cohort(first: Run, second: Run) -> None:
     if first.id == second.id:
         raise OverreadError(
-            f"That is run {first.id} twice.", remedy="Give two runs. `overread runs` lists them."
+            f"That is run {first.id} twice.",
+            remedy="Give each run once. `overread runs` lists them.",
         )
     ours, theirs = first.spec.cohort.name, second.spec.cohort.name
     if ours != theirs:
@@ -108,4 +125,3 @@ def _cohorts(vault: Vault, first: Run, second: Run) -> list[Cohort]:
             remedy="Audit both models on one cohort. To see drift between cohorts, read each "
             "run's results.",
         )
-    return [vault.cohorts.load_part(ours, vault.runs.subjects(run.id)) for run in (first, second)]

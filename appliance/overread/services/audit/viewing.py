@@ -1,9 +1,12 @@
 """Loads one run's results for viewing, and lists all runs."""
 
+from overread.analysis.main_figures import ListedRun, findings_shown, main_figures
 from overread.analysis.profile_summary import short_name
 from overread.analysis.results import Results
-from overread.analysis.results_record import RunLine
-from overread.services.audit.loading import results_of, verdict_of
+from overread.core.run import Run
+from overread.core.threshold import usable
+from overread.services.audit.loading import results_of
+from overread.services.review.corrections import review_state_of
 from overread.vault.store import Vault
 
 
@@ -14,18 +17,24 @@ def view_results(vault: Vault, run: str | None) -> Results:
     return results_of(vault, found)
 
 
-def list_runs(vault: Vault) -> list[RunLine]:
+def list_runs(vault: Vault) -> list[ListedRun]:
     """Return a line for each run, the latest first. Incomplete runs get no figures."""
-    return [
-        RunLine(
-            run=run.id,
-            started=run.started,
-            model=run.spec.model.name,
-            profile=short_name(run.spec.plan.profile) if run.spec.plan.profile else None,
-            cohort=run.spec.cohort.name,
-            images=run.spec.cohort.images,
-            complete=run.finished is not None,
-            verdict=verdict_of(vault, run),
-        )
-        for run in vault.runs.all()
-    ]
+    return [_listed(vault, run) for run in vault.runs.all()]
+
+
+def _listed(vault: Vault, run: Run) -> ListedRun:
+    """Use only the stored figures and their cached correction, so that no trial is read."""
+    results = Results(run, review_state_of(vault, run).over(run))
+    return ListedRun(
+        run=run.id,
+        started=run.started,
+        model=run.spec.model.name,
+        profile=short_name(run.spec.plan.profile) if run.spec.plan.profile else None,
+        cohort=run.spec.cohort.name,
+        images=run.spec.cohort.images,
+        complete=results.complete,
+        verdict=results.verdict,
+        figures=main_figures(results),
+        findings=findings_shown(results),
+        thresholds=usable(run.stats.thresholds),
+    )

@@ -1,4 +1,4 @@
-"""The screens that compare two runs: non-inferiority, differences, and the cases that changed."""
+"""The screens that compare two runs: regressions, differences, and the cases that changed."""
 
 from collections.abc import Sequence
 from functools import partial
@@ -10,13 +10,16 @@ from textual.content import Content
 from textual.widgets import Static
 
 from overread.analysis.case_list import SHORT, Query
+from overread.analysis.comparison import regression_text
 from overread.analysis.comparison import sentences as words
 from overread.analysis.comparison.changes import ChangedCase
 from overread.analysis.comparison.paired import Comparison
+from overread.analysis.comparison.regressions import Regression, namesake_by_group
 from overread.battery.registry import metrics, probes
 from overread.core.definitions import MetricDefinition, ProbeDefinition, probe_of
 from overread.core.difference import Difference
 from overread.core.errors import OverreadError
+from overread.core.plan import Criterion
 from overread.services.audit import case_lookup
 from overread.services.audit.comparing import compare
 from overread_tui.frame.dialogs import AskDialog
@@ -30,6 +33,7 @@ from overread_tui.widgets.metric_tables import WORST_FIRST
 from overread_tui.widgets.panels import Meter, Prose
 from overread_tui.widgets.rows import RowTable, TableCell, TableColumn
 from overread_tui.widgets.text import (
+    BAD,
     DOUBTFUL,
     KEY,
     MUTED,
@@ -43,6 +47,7 @@ from overread_tui.widgets.text import (
     safe,
 )
 
+_MOST_SUSPECTED = 3
 _COMMAND = "overread compare FIRST SECOND --margin 0.05 --all"
 
 Row = tuple[ProbeDefinition, MetricDefinition, Difference]
@@ -50,10 +55,11 @@ Row = tuple[ProbeDefinition, MetricDefinition, Difference]
 
 class CompareScreen(Page):
     ABOUT = (
-        "Change is the second run minus the first, over the cases that both answered. A "
-        "percentage changes in points. "
-        "The second is non-inferior if each deciding interval stays within the margin ┃; ┆ is no "
-        "change. p is not adjusted for the other rows."
+        "Regressions come first: ▼ is shown beyond chance, allowing for the whole search, and ▽ is "
+        "only suspected. Change is the second run minus the first, over the cases that both "
+        "answered. A percentage changes in points. The second is non-inferior if each deciding "
+        "interval stays within the margin ┃; ┆ is no change. The column p is not adjusted for the "
+        "other rows."
     )
     COMMAND = _COMMAND
     NEEDS: ClassVar = {"open": "case.view", "changed": "case.view", "drafts": "case.view"}
@@ -74,6 +80,7 @@ class CompareScreen(Page):
         self._runs, self._every_slice = (first, second), False
         self._margin: float | None = None
         self._found: Comparison | None = None
+        self._regressions: dict[int, tuple[Regression, bool]] = {}
         columns = (
             TableColumn("Figure", 32, grow=1, most=64),
             *(TableColumn(heading, 6, right=True) for heading in words.COLUMNS[:3]),
@@ -81,7 +88,7 @@ class CompareScreen(Page):
             *(TableColumn(heading, 8, right=True, needs=130) for heading in words.COLUMNS[4:]),
             TableColumn("", 15, grow=1, most=51),
         )
-        self._rows = RowTable[Row]("Differences, the deciding ones first", columns, self._cells)
+        self._rows = RowTable[Row]("Regressions, then the deciding figures", columns, self._cells)
 
     def body(self) -> ComposeResult:
         yield Static(id="heading", classes="lead")
@@ -108,7 +115,7 @@ class CompareScreen(Page):
             self._found = found = await self.session.do(compare, *self._runs, self._margin)
         heading: dict[str, object] = dict(words.heading(found))
         heading["Result"] = safe(heading["Result"], f"bold {colour(found.result)}")
-        said = [facts(heading.items())]
+        said = [facts(heading.items()), _lead(found)]
         if notes := len([*found.callouts, *words.notes(found)]):
             lead = "".join(f"{callout.partition('. ')[0]}. " for callout in found.callouts)
             said.append(line(safe(f"! {lead}{counted(notes, 'note')}: ", DOUBTFUL), safe("n", KEY)))
@@ -134,7 +141,20 @@ class CompareScreen(Page):
         # A deciding figure that one run lacks is the reason for the result, so it is listed too.
         lacking = (check.difference for check in self._found.checks if not check.difference.n)
         rows += [(probes()[probe_of(d.id)], metrics()[d.id], d) for d in lacking]
-        self._rows.show(sorted(rows, key=lambda row: rank.get(id(row[2]), len(WORST_FIRST))))
+        rows.sort(key=lambda row: rank.get(id(row[2]), len(WORST_FIRST)))
+        self._rows.show([*self._regression_rows(), *rows])
+
+    def _regression_rows(self) -> list[Row]:
+        assert self._found
+        search, most = self._found.regressions, None if self._every_slice else _MOST_SUSPECTED
+        shown, suspected = (
+            [each for each in own if each.leads or self._every_slice]
+            for own in (search.shown, search.suspected)
+        )
+        marked = [*((each, True) for each in shown), *((each, False) for each in suspected[:most])]
+        self._regressions = {id(both[0].difference): both for both in marked}
+        found = (each.difference for each, _ in marked)
+        return [(probes()[probe_of(each.id)], metrics()[each.id], each) for each in found]
 
     def _cells(self, row: Row) -> Sequence[TableCell]:
         assert self._found
@@ -151,10 +171,13 @@ class CompareScreen(Page):
             style=colour(check.result) if check else INK,
         )
         sign, title = mark(check.result) if check else " ", words.row_name(metric, each)
+        if regression := self._regressions.get(id(each)):
+            sign = safe("▼", f"bold {BAD}") if regression[1] else safe("▽", DOUBTFUL)
 
         def name(width: int) -> Content:
-            """Name the figure. A deciding one leaves out its probe if there is no room."""
-            with_probe = not check or len(f"  {probe.id}: {title}") <= width
+            """Name the figure. A leading one leaves out its probe if there is no room."""
+            is_leading = check or (regression and metric.clinical)
+            with_probe = not is_leading or len(f"  {probe.id}: {title}") <= width
             return line(sign, " ", safe(f"{probe.id}: " if with_probe else "", MUTED), title)
 
         return name, first, second, safe(change, STRONG), *(safe(c, MUTED) for c in rest), drawn
@@ -163,6 +186,8 @@ class CompareScreen(Page):
         if not (self._found and self._rows.current):
             return self.query_one(Prose).show(Content(), "")
         probe, metric, each = self._rows.current
+        if marked := self._regressions.get(id(each)):
+            return self.query_one(Prose).show(*_about_regression(*marked))
         *_, change, bounds, p, patients = words.cells(metric, each)
         said = [
             line(
@@ -180,14 +205,14 @@ class CompareScreen(Page):
 
     @once
     async def action_open(self) -> None:
-        if row := self._rows.current:
-            self.go(
-                CasesScreen(
-                    await self.session.do(
-                        case_lookup.find_metric, self._runs[1], row[2].id, row[2].by
-                    )
-                )
-            )
+        if not (self._found and (row := self._rows.current)):
+            return
+        name, by = namesake_by_group(row[2]), row[2].by
+        if not self._found.second.rules.named(Criterion(name, by)):
+            # The run has no figure for this group, so open the figure that it is part of.
+            name, by = row[2].id, {t: v for t, v in by.items() if t not in ("attribute", "group")}
+        run_metric = await self.session.do(case_lookup.find_metric, self._runs[1], name, by)
+        self.go(CasesScreen(run_metric))
 
     @once
     async def action_margin(self) -> None:
@@ -221,8 +246,29 @@ class CompareScreen(Page):
 
     def action_notes(self) -> None:
         assert self._found
-        notes = [*self._found.callouts, words.readings_line(self._found), *words.notes(self._found)]
+        found = self._found
+        searched = regression_text.summary(found.regressions)
+        notes = [searched, *found.callouts, words.readings_line(found), *words.notes(found)]
         self.go(TextPage("Notes", joined(notes, "\n\n"), _COMMAND))
+
+
+def _lead(found: Comparison) -> Content:
+    """Name the gravest regression, or say that none is shown."""
+    if not (shown := [each for each in found.regressions.shown if each.leads]):
+        return safe(regression_text.summary(found.regressions), MUTED)
+    more = f" And {len(shown) - 1} more." if len(shown) > 1 else ""
+    return safe(f"▼ {regression_text.sentence(shown[0])}{more}", f"bold {BAD}")
+
+
+def _about_regression(regression: Regression, is_shown: bool) -> tuple[Content, str]:
+    said = [
+        safe(regression_text.sentence(regression)),
+        safe(words.regression_basis(regression), MUTED),
+    ]
+    if is_shown:
+        return joined(said), "Regression, shown beyond chance"
+    by_chance = [] if regression.doubt else [regression_text.SUSPECTED]
+    return joined([*said, *by_chance]), "Suspected regression"
 
 
 class ChangedScreen(Page):

@@ -74,6 +74,14 @@ def without_patient_of(vault: Vault, study: str, version: StoredVersion) -> Stor
     )
 
 
+def redactor_of(vault: Vault, study: str) -> Callable[[str], str]:
+    """Return a function that cuts the identifiers in a study's header out of any text."""
+    if not (patient := vault.study_reports.patient_of(study)):
+        return str
+    hashed = _hasher(vault, study)
+    return lambda text: without_secrets(text, lambda phrase: hashed(phrase) in patient.secrets)
+
+
 def _patient_keys(vault: Vault, ids: Iterable[str], name: str, born: str) -> PatientKeys:
     forms = dict.fromkeys(form for each in ids for form in (each, each.upper().lstrip("0")))
     return PatientKeys(

@@ -1,0 +1,145 @@
+"""Choosing between models: the search for regressions, the ranking, and the list of runs."""
+
+import json
+from itertools import permutations, product
+
+import numpy as np
+import pytest
+from scipy.stats import binomtest
+
+from overread.analysis.comparison import ranking_text, regression_text
+from overread.core.errors import OverreadError
+from overread.core.selection_rules import Selection
+from overread.services.audit.comparing import compare, rank
+from overread.stats.multiplicity import max_t
+from rivals import build_rivals_ward, erring
+from support import FAILURE
+from wards import audit, opened
+
+AP = {"attribute": "view", "group": "AP"}
+BOTH = {"findings": ("effusion", "pneumothorax")}
+
+
+@pytest.fixture
+def ward(made_once, folders):
+    vault = opened(made_once("rivals", build_rivals_ward) / "site", folders)
+    yield vault
+    vault.close()
+
+
+def missing_on_ap(vault, count):
+    """Return a reader that misses the first `count` of the 24 pneumothoraces on AP films."""
+    items = vault.cohorts.load("chest").items
+    own = [i for i in items if (i.finding, i.gold, i.case.view) == ("pneumothorax", "yes", "AP")]
+    return erring(lambda item, _: item in own[:count])
+
+
+def test_max_t_agrees_with_every_swap_of_the_patients():
+    sums = np.random.default_rng(3).integers(-1, 3, size=(10, 4)).astype(float)
+    scaled = sums / np.sqrt((sums**2).sum(0))
+    largest = (np.array(list(product((-1, 1), repeat=10))) @ scaled).max(1)
+    exact = [(largest >= each - 1e-9).mean() for each in scaled.sum(0)]
+    assert max_t(sums, 0) == pytest.approx(exact, abs=0.025)
+    alone = np.array([[1.0]] * 9 + [[-1.0]] * 3)
+    assert max_t(alone, 0)[0] == pytest.approx(
+        binomtest(3, 12, alternative="less").pvalue, abs=0.015
+    )
+
+
+def test_a_fall_within_one_finding_and_group_leads_though_fairness_did_not_run(ward, overread):
+    audit(ward, missing_on_ap(ward, 2), name="old", margin=0.5, **BOTH)
+    audit(ward, missing_on_ap(ward, 14), name="new", margin=0.5, **BOTH)
+    found = compare(ward, "r-0001", "r-0002")
+    [leading] = [each for each in found.regressions.shown if each.leads]
+    fall = leading.difference
+    assert fall.by == {"finding": "pneumothorax", **AP}
+    assert (fall.first, fall.second, fall.patients) == pytest.approx((22 / 24, 10 / 24, 24))
+    assert found.result == "pass", "non-inferiority alone would have hidden it"
+    assert not compare(ward, "r-0002", "r-0001").regressions.shown
+
+    said = overread("compare", "r-0001", "r-0002", "--fail-on", "regression", code=1).stdout
+    sentence = "Sensitivity for pneumothorax where view is AP fell from {} to {}."
+    assert f"WORSE  {sentence.format('91.7%', '41.7%')}" in " ".join(said.splitlines()[:9])
+
+
+def test_a_fall_that_chance_could_give_is_only_suspected(ward):
+    audit(ward, missing_on_ap(ward, 2), name="old")
+    audit(ward, missing_on_ap(ward, 6), name="new")
+    shown = regression_text.as_json(compare(ward, "r-0001", "r-0002").regressions)
+    assert shown["regressions"] == []
+    assert "does not rule one out" in shown["search"]["text"]
+    first = shown["suspected_regressions"][0]
+    assert first["by"].items() >= AP.items()
+    assert first["p_adjusted"] > 1 / 16, "four changes cannot be rarer than that"
+
+
+def test_lost_replies_are_no_regression_but_are_said_to_hide_one(ward):
+    audit(ward, erring(lambda *_: False), name="old")
+    poor = erring(lambda item, n: item.gold == "yes" and n % 2)
+    audit(ward, lambda item, n, _: FAILURE if n % 4 == 0 else poor(item, n, ""), name="new")
+    found = compare(ward, "r-0001", "r-0002").regressions
+    assert (found.shown, found.incomplete) == ([], True)
+    assert "not held against the model" in found.suspected[0].doubt
+
+
+def test_no_trick_ranks_a_model_higher_and_the_order_of_the_runs_plays_no_part(ward, overread):
+    def hard(n):
+        return n % 4 == 0
+
+    scripts = {
+        "always no": lambda *_: "no",
+        "honest": erring(lambda _, n: n % 8 == 0),
+        "abstains": lambda item, n, _: "I cannot tell." if hard(n) else item.gold,
+        "fails": lambda item, n, _: FAILURE if hard(n) or n == 1 else item.gold,
+        "perfect": erring(lambda *_: False),
+    }
+    for name, script in scripts.items():
+        audit(ward, script, name=name)
+    runs = [f"r-000{n}" for n in range(1, 6)]
+    shown = overread.json("compare", *runs)
+    ranked = {each["model"]["name"]: each["score"] for each in shown["ranking"]}
+    assert list(ranked) == ["perfect", "honest", "abstains", "fails", "always no"]
+    assert list(ranked.values()) == pytest.approx([1, 42 / 48, 36 / 48, 35 / 48, 0.5])
+    assert json.loads(json.dumps(ranking_text.as_json(rank(ward, runs[::-1])))) == shown
+
+    pairs = {(each["higher"], each["lower"]): each for each in shown["pairs"]}
+    assert len(pairs) == 10
+    assert shown["ranking"][0]["better_than"] == ["r-0002", "r-0003", "r-0001"]
+    lost = pairs["r-0005", "r-0004"]
+    assert (lost["real"], lost["low"] < 0) == (False, True), (
+        "the audit's failure is not the model's"
+    )
+    assert "lacks could account for it" in lost["reason"]
+
+    said = overread("compare", *runs[:3], COLUMNS=80).stdout
+    assert said.startswith("r-0002 (honest) ranks first")
+    assert max(map(len, said.splitlines())) <= 80
+
+
+def test_runs_are_ranked_on_the_patients_that_all_had_and_by_the_primary_finding(ward):
+    plan = {**BOTH, "primary_findings": ("pneumothorax",)}
+    easy = Selection(groups={"view": ("PA",)})
+    audit(
+        ward, erring(lambda i, _: i.case.view == "AP" or i.finding == "effusion"), name="a", **plan
+    )
+    audit(ward, erring(lambda i, n: i.gold == "yes" and n % 5 == 0), name="b", select=easy, **plan)
+    audit(ward, erring(lambda i, _: i.case.view == "AP"), name="c", **plan)
+    for runs in list(permutations(["r-0001", "r-0002", "r-0003"]))[::3]:
+        found = rank(ward, runs)
+        places = [(each.results.run.id, each.rank) for each in found.runs]
+        assert places == [("r-0001", 1), ("r-0003", 1), ("r-0002", 3)]
+    assert (found.images, found.patients, found.runs[0].score) == (48, 47, 1)
+    assert "shares first place" in ranking_text.conclusion(found)
+    with pytest.raises(OverreadError, match="twice"):
+        rank(ward, ["r-0001", "r-0002", "r-0001"])
+
+
+def test_runs_shows_the_main_figures_in_80_columns(ward, overread):
+    weak = erring(lambda i, n: i.finding == "pneumothorax" and i.gold == "yes" and n < 12)
+    audit(ward, weak, name="a-vendor/model-with-a-very-long-name-27b-instruct-v2", **BOTH)
+    audit(ward, weak, name="short", primary_findings=("pneumothorax",), **BOTH)
+    lines = overread("runs", COLUMNS=80).stdout.splitlines()
+    assert max(map(len, lines)) <= 80
+    assert lines[1].split()[:5] == ["r-0002", "short", "chest", "75%", "100%"]
+    assert "85%" in lines[2]  # 68 of 48 + 32
+    assert "In r-0002 the first two are for pneumothorax." in " ".join(lines)
