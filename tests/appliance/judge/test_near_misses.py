@@ -35,3 +35,7 @@ def test_a_repeated_phrase_is_compared_in_linear_time(unit):
     start = time.process_time()
     match.states(unit * (20_000 // len(unit)), "Which drug?", "aspirin", lambda *_: 0.0)
     assert time.process_time() - start < 3
+
+
+def test_a_slash_between_two_lobes_is_no_choice_between_them():
+    assert match.states("The frontal lobe.", "Which lobes?", "frontal/temporal", None) == 0

@@ -21,7 +21,7 @@ from overread.judge.clinical.vocabulary import (
     tokens,
     unabbreviated,
 )
-from overread.judge.compact import wording
+from overread.judge.compact import evasion, wording
 from overread.judge.compact.ellipsis import said_in, with_subject
 from overread.judge.compact.entailment import SURE, Entailment
 
@@ -48,9 +48,12 @@ def states(reply: str, question: str, reference: str, entails: Entailment | None
     alternatives = [each.strip() for each in reference.split(" | ") if each.strip()]
     if len(alternatives) > 1 or reference.startswith("("):  # "Eton (school)", "(Sir) John"
         alternatives += [bare for each in alternatives if (bare := _ASIDE.sub("", each).strip())]
+    alternatives += [word for each in alternatives for word in _either_of(each)]
     alternatives = [_without_other_names(each) for each in alternatives]
     rulings = {
-        each: not wording.departs(reply, question, each) and ruling(reply, question, each)
+        each: not wording.departs(reply, question, each)
+        and not evasion.evades(reply, question, each)
+        and ruling(reply, question, each)
         for each in alternatives
     }
     if any(rulings.values()):
@@ -58,7 +61,9 @@ def states(reply: str, question: str, reference: str, entails: Entailment | None
     undecided = [
         each
         for each, ruled in rulings.items()
-        if ruled is None and not wording.names_another(reply, question, each)
+        if ruled is None
+        and not wording.names_another(reply, question, each)
+        and not evasion.falls_short(reply, question, each)
     ]
     if not undecided or entails is None:
         return 0.0
@@ -78,6 +83,15 @@ def states(reply: str, question: str, reference: str, entails: Entailment | None
     # The model hardly knows a finding's name, and takes any long account of a chest to entail it.
     score = entails(premise, hypothesis) if 0 < len(reply.split()) <= _PARAPHRASE_WORDS else 0.0
     return score if score > SURE else 0.0
+
+
+def _either_of(reference: str) -> list[str]:
+    """Return the words of a reference such as "hepatic/biliary". Two sides or lobes mean both."""
+    if not re.fullmatch(r"[A-Za-z]{4,}/[A-Za-z]{4,}", reference):
+        return []
+    terms = terms_in(reference.replace("/", " "))
+    are_both = any(len(group & terms) > 1 for group in (SIDES, *CONTRASTS))
+    return [] if are_both else reference.split("/")
 
 
 def _has_other_numbers(reply: str, question: str, references: Sequence[str]) -> bool:
