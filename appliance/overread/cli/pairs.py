@@ -7,14 +7,13 @@ from typing import Any, Literal
 import click
 
 from overread.cli.options import json_option, user_option
-from overread.cli.options.audits import audit_spec, order_options, server_options
+from overread.cli.options.audits import audit_spec, order_options
 from overread.cli.options.cohorts import cohort_option
 from overread.cli.options.unlocking import unlock_vault
 from overread.cli.output import emit, print_line, show_progress, table, wrote_png
-from overread.core.errors import OverreadError
 from overread.core.pair import Pair, PairReview
 from overread.core.records import Record
-from overread.services.audit.preparing import prepare_audit, setup_with_pairs
+from overread.services.audit.mining_ahead import mine_ahead
 from overread.services.folders import Folders
 from overread.services.review import pair_review as use_case
 from overread.services.review.pair_review import write_images
@@ -48,24 +47,22 @@ def pairs() -> None:
 
 @pairs.command()
 @order_options
-@server_options
 @user_option
 @json_option
 def mine(as_json: bool, **flags: Any) -> None:
     """Mine and store the pairs that `audit` would use with the same options.
 
+    With a server's URL or no --model, it mines the pairs that every server gets, and asks none.
+
     Example: overread pairs mine --model small --cohort chest
     """
-    if not (flags["model"] and flags["cohort"]):
-        raise click.UsageError("Give --model and --cohort.")
+    if not flags["cohort"]:
+        raise click.UsageError("Give --cohort.")
     folders = Folders.from_environment()
     vault = unlock_vault(folders)
     with folders.only_one("audit"), show_progress() as progress:
         spec = audit_spec({**flags, "probes": ["pairs"]})
-        prepared = prepare_audit(folders, vault, spec, progress)
-        if why := prepared.models.encoders.lack:
-            raise OverreadError(f"No pairs were mined: {why}.", remedy="Provide it, and try again.")
-        found = setup_with_pairs(vault, prepared, progress).pairs
+        found = mine_ahead(folders, vault, spec, progress)
     _show(found, as_json)
 
 

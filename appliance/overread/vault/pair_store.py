@@ -38,6 +38,11 @@ class PairStore:
         )
         return np.frombuffer(row["vector"], "<f4") if row else None
 
+    def encoders(self) -> list[str]:
+        """Return the identities of the encoders that have an embedding stored."""
+        rows = self._store.rows("SELECT DISTINCT encoder FROM embeddings ORDER BY encoder")
+        return [row["encoder"] for row in rows]
+
     def add_embeddings(self, encoder: str, vectors: Mapping[str, Sequence[float]]) -> None:
         with self._store.transaction() as db:
             db.conn.executemany(

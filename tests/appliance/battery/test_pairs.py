@@ -4,7 +4,7 @@ from itertools import combinations
 import numpy as np
 import pytest
 
-from overread.battery.pairs import mining
+from overread.battery.pairs import mining, simulation
 from overread.controls.faults import IgnoresTheImage
 from overread.controls.reader import TEXTURE, Faithful
 from overread.core.cohort import YES_NO, Case, Cohort, ImageRef, Item
@@ -86,6 +86,27 @@ def test_one_encoder_mines_the_most_alike_and_then_the_least():
     ]
     assert found[0].medical == pytest.approx(np.cos(np.radians(5)))
     assert all(pair.is_neutral for pair in found)
+
+
+@pytest.mark.parametrize(
+    ("labels", "most"),
+    [
+        (["A yes", "B no", "C no", "D no"], 1),
+        (["A yes", "B yes", "C no", "D no", "E no"], 2),
+        (["A yes", "A yes", "B no", "C no"], 1),
+        (["A yes", "A no"], 0),
+        (["A yes", "B yes"], 0),
+    ],
+)
+def test_the_most_pairs_that_labels_allow_is_what_mining_finds_if_all_qualify(labels, most):
+    items = [
+        Item(str(n), Case(str(n), patient, ImageRef(str(n)), {}), "a", "a", (), YES_NO, gold)
+        for n, (patient, gold) in enumerate(map(str.split, labels))
+    ]
+    vectors = {item.image.digest: np.array([1.0, n]) for n, item in enumerate(items)}
+    found = mining.mine(items, vectors, vectors, ALL_QUALIFY, 99)
+    assert simulation.most_possible(items) == len(found) == most
+    assert simulation.simulate(items, 99, neutral=False).high <= most
 
 
 def test_a_limit_keeps_a_question_sets_pairs_whole():

@@ -45,7 +45,7 @@ _LEAD = 3
 
 
 def trials(setup: Setup) -> Iterator[Trial]:
-    pairs = [*_brought(setup), *setup.pairs]
+    pairs = [*brought(setup), *setup.pairs]
     modes = [mode for mode, need in MODES.items() if need in setup.abilities]
     modes = [mode for mode in modes if mode != "PS" or not _reasons(setup.plan)]
     for pair in sorted(pairs, key=lambda pair: pair.place):
@@ -96,7 +96,7 @@ def _reasons(plan: Plan) -> bool:
     return plan.profile is not None and plan.profile.reasoning == "on"
 
 
-def _brought(setup: Setup) -> list[Pair]:
+def brought(setup: Setup) -> list[Pair]:
     """Return all of a question set's pairs, or a sample if the plan gives this probe a size."""
     plan = setup.plan
     pairs = sorted(published(setup.cohort), key=lambda pair: stable_random(plan.seed, pair.place))
@@ -152,7 +152,7 @@ def _closer(item: Item, reply: Reply) -> Ask[Reading]:
 def _obstacle(setup: Setup) -> str | None:
     if setup.pairs or published(setup.cohort):
         return None
-    return "mining found no two patients' images that look alike and are opposite in label"
+    return "no two patients' images are alike enough to be mined, and opposite in label"
 
 
 def _remarks(setup: Setup) -> Iterator[str]:
@@ -265,6 +265,7 @@ PROBE = Probe(
     obstacle=_obstacle,
     remarks=_remarks,
     samples_itself=True,
+    pairs=lambda setup: [pair for pair in (*brought(setup), *setup.pairs) if not pair.easy],
     levels={"mode": tuple(MODES)},
     examples=(Criterion("pairs.set_accuracy", {"mode": "MC"}, min=2 * CHANCE),),
 )

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterable
 from contextlib import closing
 from dataclasses import dataclass
-from itertools import islice
+from itertools import islice, product
 
 from overread.battery.pairs import mining
 from overread.battery.probe import Setup
@@ -43,13 +43,13 @@ class Encoders:
         return self.medical.info.identity == self.general.info.identity
 
 
-def encoders_for(folders: Folders, plan: Plan, candidate: CandidateHandle) -> Encoders:
+def encoders_for(folders: Folders, plan: Plan, candidate: CandidateHandle | None) -> Encoders:
     """Return the encoders for a model. One with no vision tower to hand gets the neutral one."""
     if plan.probes and PROBE.id not in plan.probes:
         return Encoders()
     named = image_encoder(folders, plan.pairs.encoder) if plan.pairs.encoder else None
     general = image_encoder(folders)
-    own = candidate if "embeddings" in candidate.abilities else None
+    own = candidate if candidate and "embeddings" in candidate.abilities else None
     return Encoders(named or own or general, general)
 
 
@@ -81,19 +81,10 @@ def mine_pairs(
     return _in_use(vault, setup, encoders)
 
 
-def known_pairs(vault: Vault, setup: Setup, encoders: Encoders) -> list[Pair] | None:
-    """Return the pairs that mining would give, or None if an image has yet to be encoded.
-
-    It loads no model, and stores nothing.
-    """
-    if not (encoders.medical and encoders.general):
-        return None
-    if stored := _stored(vault, setup, encoders):
-        return stored
-    images, both = candidates(setup), (encoders.medical, encoders.general)
-    if any(unembedded(vault, encoder, images) for encoder in both):
-        return None
-    return _mined(setup, encoders, *(_embed_images(vault, e, images, unwatched) for e in both))
+def mined_before(vault: Vault, setup: Setup) -> list[list[Pair]]:
+    """Return each set of pairs that has been mined with these questions and settings."""
+    keys = dict.fromkeys(_key(setup, both) for both in product(vault.pairs.encoders(), repeat=2))
+    return [found for key in keys if (found := vault.pairs.among(setup.cohort, key))]
 
 
 def _mined(
@@ -129,13 +120,16 @@ def _stored(vault: Vault, setup: Setup, encoders: Encoders) -> list[Pair]:
 
 
 def _mining_key(setup: Setup, *encoders: EncoderHandle) -> str:
-    """Return a hash of all that decides which pairs are found."""
+    return _key(setup, [encoder.info.identity for encoder in encoders])
+
+
+def _key(setup: Setup, identities: Iterable[str]) -> str:
+    """Return a hash of all that decides which pairs are found. A neutral encoder is in it once."""
     cosines = setup.plan.pairs
     settings = [cosines.medical, cosines.general, most_pairs(setup.plan), mining.VERSION]
-    identities = [encoder.info.identity for encoder in encoders]
-    # An earlier release may have stored pairs of fixed cosines under one encoder's identity twice.
-    identities = list(dict.fromkeys(identities))
-    return digest([settings, identities, [item.id for item in setup.cohort.closed]])
+    return digest(
+        [settings, list(dict.fromkeys(identities)), [item.id for item in setup.cohort.closed]]
+    )
 
 
 def unembedded(vault: Vault, encoder: EncoderHandle, images: Iterable[str]) -> list[str]:

@@ -162,11 +162,6 @@ def forecast(vault: Vault, audit: PreparedAudit, *, rehearsing: bool = False) ->
     )
 
 
-def setup_with_pairs(vault: Vault, audit: PreparedAudit, progress: Progress = unwatched) -> Setup:
-    """Return what the run's trials would be made from, with any pairs mined."""
-    return _mine_into_setup(vault, vault.cohorts.load(audit.cohort), audit, progress)
-
-
 def create_run(vault: Vault, audit: PreparedAudit, progress: Progress = unwatched) -> Run:
     """Mine any pairs, then create the run and lock its spec. No question is asked yet."""
     whole, models = vault.cohorts.load(audit.cohort), audit.models
