@@ -170,11 +170,6 @@ def limit_line(criterion: Criterion, metric: MetricDefinition) -> str:
     return f"{criterion_name(criterion)} at {side} {number(limit, metric)}"
 
 
-def outcome_cell(decision: Decision) -> str:
-    value = decision.figure.value if decision.figure else None
-    return f"{number(value, decision.metric)} {result(decision.result):12}"
-
-
 def finding_line(decision: Decision) -> str:
     """Return a line that gives a criterion's figure, and the reason for its result."""
     found = ""

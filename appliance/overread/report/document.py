@@ -27,6 +27,7 @@ from overread.core.run import METHOD, Run, RunSpec
 from overread.report import prompt_examples, provenance, summary
 from overread.report.provenance import without_places
 from overread.report.public_cohort import public_counts
+from overread.report.public_regressions import public_regressions
 from overread.report.public_results import (
     PublicFigure,
     public_criteria,
@@ -301,4 +302,4 @@ def _comparison(comparison: Comparison) -> dict[str, Any]:
     for each in shown["not_compared"]:
         each["title"] = titles[each["probe"]].title
     del shown["changed_cases"], shown["drafts"], shown["draft_changes"]
-    return shown
+    return {**public_regressions(comparison), **shown}

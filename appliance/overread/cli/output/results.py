@@ -77,20 +77,6 @@ def show_decisions(decisions: Sequence[Decision]) -> None:
     table(("Result", "Limit", "Found"), rows, left=3)
 
 
-def show_side_by_side(*runs: Results) -> None:
-    """Print the criteria of several runs side by side. The runs must have the same criteria."""
-    rows = [
-        [
-            formatting.limit_line(same[0].criterion, same[0].metric),
-            *map(formatting.outcome_cell, same),
-        ]
-        for same in zip(*(shown.decisions for shown in runs), strict=True)
-    ]
-    rows.append(["Verdict", *(formatting.result(shown.verdict) for shown in runs)])
-    table(("Limit", *(shown.run.spec.model.name for shown in runs)), rows)
-    print_line()
-
-
 def _show_baselines(shown: Results, beside: Sequence[BesideBaselines]) -> None:
     def cell(metric: MetricDefinition, figure: MetricValue) -> str:
         value, interval, *_ = formatting.cells(metric, figure)

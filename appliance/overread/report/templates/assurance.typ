@@ -84,6 +84,12 @@ report. A signer can export them as an encrypted annex, with #mono[overread anne
   let test = found.non_inferiority
   let outcomes = (pass: "non-inferior", fail: "inferior", inconclusive: "inconclusive", not_assessed: "not assessed")
   let other = found.first.model
+  let listed(regressions) = list(..regressions.map(each => quoted(each.text)))
+  if found.regressions == () { par(found.search.text) } else {
+    notice(tone: tones.fail)[*#found.search.text* #listed(found.regressions.slice(0, calc.min(found.regressions.len(), 12)))]
+    if found.regressions.len() > 12 { small(listed(found.regressions.slice(12))) }
+  }
+  if found.suspected_regressions != () { notice[#found.search.suspected_text #listed(found.suspected_regressions)] }
   facts(
     ("Reference", [#found.first.run: #other.name (#(other.runtime, other.precision).filter(each => each != none).join(", "))]),
     ("Its profile", if found.first.profile != found.second.profile {

@@ -16,7 +16,7 @@
   *Not a pass, and no reason was given.*
 ]
 #pad(0.4pt, block(width: 100%, height: 100%, inset: 4.5pt, stroke: 0.8pt + accent, layout(size => {
-  let whole = stated[#why #signature.conditions.join("; ")]
+  let whole = stated[#why #if signature.conditions != () [Conditions: #signature.conditions.join("; ")]]
   let has = (if signature.reason != none [a reason], if signature.conditions != () [conditions]).filter(each => each != none)
   if measure(whole, width: size.width).height <= size.height { whole } else {
     stated[#if signature.reason == none { why } #if has != () [*It has #has.join(" and ")*: see “overread verify”.]]

@@ -98,13 +98,14 @@
 #let version-change = if report.comparison != none {
   let found = report.comparison
   let outcome = (
-    pass: "no worse than", fail: "worse than", inconclusive: "not shown to be as good as",
+    pass: "no worse on its main figures than", fail: "worse than", inconclusive: "not shown to be as good as",
     not_assessed: "compared, with no verdict, with",
   ).at(found.non_inferiority.result)
   [
     *Against #clipped(found.first.model.name, 40)* (#found.first.run): #outcome that model#if found.first.profile != found.second.profile [, *which had #if found.first.profile == none [no] else if found.second.profile == none [a] else [another] profile*]#if found.non_inferiority.margin != none [,
       at a margin of #stated(found.non_inferiority.margin, "rate").trim("%") points#if not found.non_inferiority.prespecified [ that was not set beforehand]]
     (page #page-of(<runtime>)).
+    #if found.regressions != () [*#if found.non_inferiority.result == "pass" [But one figure is shown to be worse. ]#clipped(found.regressions.first().text, 200)* #if found.regressions.len() > 1 [That page has #several(found.regressions.len() - 1, "more regression").]]
     #for callout in first(found.callouts, 3) [*#clipped(callout.split(". ").first().trim("."), 200).* ]
   ]
 }
