@@ -25,9 +25,8 @@ from overread.cli.output import emit, print_line, print_notice
 from overread.cli.output.events import printing_events
 from overread.services.audit.running import estimate_audit, run_audit
 from overread.services.audit.spec import AuditSpec
+from overread.services.audit.use_plans import parse_threshold
 from overread.services.folders import Folders
-
-_FRACTION = click.FloatRange(0, 1, min_open=True, max_open=True)
 
 
 @click.command()
@@ -40,12 +39,10 @@ _FRACTION = click.FloatRange(0, 1, min_open=True, max_open=True)
     help="`union` adds the pairs mined for other models, so that runs can be compared.",
 )
 @click.option(
-    "--threshold", type=_FRACTION, help="Flag a finding from this probability of yes upwards."
-)
-@click.option(
-    "--target-sensitivity",
-    type=_FRACTION,
-    help="Pick a threshold for this on half of the patients, and judge it on the others.",
+    "--threshold",
+    metavar="P",
+    callback=lambda _context, _option, text: parse_threshold(text or ""),
+    help="The probability from which it flags, or sensitivity=90% to pick one.",
 )
 @click.option("--amendment", metavar="WHY", help="Why the plan has changed since the last attempt.")
 @drafts_option

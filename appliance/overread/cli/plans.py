@@ -168,6 +168,7 @@ def _check(
                 "judge": route.judge,
                 "criteria": checked.criteria,
                 "uses": checked.uses,
+                "pairs": checked.pairs,
                 "can_pass": in_words.can_pass(checked),
             }
         )
@@ -207,7 +208,7 @@ def _check_against_reports(
 ) -> None:
     choice = choose(vault, cohort, ChoiceOptions(found))
     if as_json:
-        unknown = dict.fromkeys(("cohort", "route", "judge", "can_pass"))
+        unknown = dict.fromkeys(("cohort", "route", "judge", "pairs", "can_pass"))
         empty: dict[str, list[object]] = {"predictors": [], "criteria": [], "uses": []}
         return emit({"plan": str(file), "warnings": choice.warnings} | empty | unknown)
     print_line(f"Cohort {cohort} has reports and no image yet. {choice.sizing}")

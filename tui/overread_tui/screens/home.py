@@ -10,8 +10,8 @@ from textual.containers import Horizontal
 from textual.content import Content
 from textual.widgets import Static
 
-from overread.analysis import formatting
-from overread.analysis.results_record import RunLine
+from overread.analysis import formatting, main_figures
+from overread.analysis.main_figures import ListedRun
 from overread.core.errors import OverreadError
 from overread.services import doctor, inventory
 from overread.services.audit import monitoring
@@ -19,7 +19,6 @@ from overread.services.audit.viewing import list_runs
 from overread.services.inventory import ModelLine
 from overread.services.jobs import processes
 from overread.vault.cohorts import CohortLine
-from overread_tui.frame.dialogs import Choose
 from overread_tui.frame.page import Page
 from overread_tui.frame.text_page import TextPage
 from overread_tui.frame.working import latest, once
@@ -30,7 +29,7 @@ from overread_tui.screens.convert import ConvertingScreen, ConvertScreen, parity
 from overread_tui.screens.health import HealthScreen, checks_table
 from overread_tui.screens.log import LogScreen
 from overread_tui.screens.reports.verify import VerifyScreen
-from overread_tui.screens.runs.compare import CompareScreen
+from overread_tui.screens.runs.ranking import ChooseRuns, comparison_of
 from overread_tui.screens.runs.run import RunScreen
 from overread_tui.screens.runs.start import StartScreen
 from overread_tui.session import apart
@@ -54,7 +53,10 @@ class HomeScreen(Page):
     TITLE = "Home"
     ABOUT = (
         "An audit asks one model about one cohort of your studies, and checks its answers against "
-        "a plan. Ingest studies, convert a model, start an audit, read its results, and sign."
+        "a plan. Ingest studies, convert a model, start an audit, read its results, and sign. "
+        "Sens. and Spec. are sensitivity and specificity: the lowest among a run's primary "
+        "findings, or over all if it names none. Acc. is accuracy, and Errs. the share of drafts "
+        "with a significant error. A figure with * awaits grades, or lacks too many replies."
     )
     COMMAND = "overread runs\noverread doctor"
     NEEDS: ClassVar = {
@@ -69,7 +71,7 @@ class HomeScreen(Page):
         Binding("i", "ingest", "Ingest", tooltip="Take studies and their labels into a cohort."),
         Binding("p", "pull", "Pull", tooltip="Fetch a list of studies from the PACS."),
         Binding("c", "convert", "Convert", tooltip="Convert a model's weights, and check parity."),
-        Binding("d", "compare", "Compare", tooltip="Compare the marked run with another."),
+        Binding("d", "compare", "Compare", tooltip="Compare the marked run, or rank several."),
         Binding("v", "verify", "Verify", tooltip="Check a signed report, or countersign it."),
         Binding("l", "log", "Log", tooltip="Read and verify the audit log."),
         Binding("h", "health", "Health", show=False, tooltip="Check this machine."),
@@ -82,19 +84,8 @@ class HomeScreen(Page):
 
     def __init__(self) -> None:
         super().__init__()
-        self._runs = RowTable[RunLine](
-            "Runs",
-            (
-                TableColumn("Run", 6),
-                TableColumn("Verdict", 14),
-                TableColumn("Model", 12, grow=2, most=44),
-                TableColumn("Cohort", 8, grow=1, most=30),
-                TableColumn("Images", 6, right=True, needs=90),
-                TableColumn("Started (UTC)", 16),
-            ),
-            self._run_cells,
-            id="runs",
-        )
+        self._figures: Sequence[str] = ()
+        self._runs = RowTable[ListedRun]("Runs", _run_columns(()), self._run_cells, id="runs")
         self._cohorts = RowTable[CohortLine](
             "Cohorts",
             (
@@ -156,6 +147,8 @@ class HomeScreen(Page):
         audit = await self.session.do(monitoring.state, self.folders)
         self._under_way = audit.run.id if audit.run and audit.running else None
         self._had_jobs = audit.running or converting
+        self._figures = main_figures.keys_of(runs)
+        self._runs.columns = _run_columns(self._figures)
         self._runs.show(runs, line("No audit has run yet. ", press("a", "start one.")))
         self._cohorts.show(cohorts, line("None yet. ", press("i", "ingest studies.")))
         self._models.show(models, line("None yet. ", press("c", "convert one.")))
@@ -172,10 +165,11 @@ class HomeScreen(Page):
         checks = await apart(doctor.examine, self.folders)
         self._health.show(sorted(checks, key=lambda check: check.status != "problem"))
 
-    def _run_cells(self, run: RunLine) -> Sequence[TableCell]:
+    def _run_cells(self, run: ListedRun) -> Sequence[TableCell]:
         name, started, model, cohort, images, outcome = formatting.run_cells(run)
         state = badge("running" if name == self._under_way else outcome)
-        return safe(name, STRONG), state, model, cohort, images, safe(started, MUTED)
+        figures = (main_figures.cell(run, key) for key in self._figures)
+        return safe(name, STRONG), state, model, cohort, *figures, images, safe(started, MUTED)
 
     def action_open(self) -> None:
         """Open the selected row. In an empty list, start the action that would fill it."""
@@ -205,7 +199,7 @@ class HomeScreen(Page):
 
     @once
     async def action_compare(self) -> None:
-        """Compare the selected run with another. The earlier of the two is the reference."""
+        """Compare the selected run with others. The earlier of two is the reference."""
         run, runs = self._runs.current, list(self._runs.items)
         others = {
             other.run: f"{other.model}, started {other.started[:10]}"
@@ -216,8 +210,8 @@ class HomeScreen(Page):
             raise OverreadError(
                 "A comparison takes two runs on one cohort.", remedy="Press a to start another."
             )
-        if chosen := await self.app.push_screen_wait(Choose(f"Compare {run.run} with", others)):
-            self.go(CompareScreen(*(r.run for r in reversed(runs) if r.run in (chosen, run.run))))
+        if chosen := await self.app.push_screen_wait(ChooseRuns(run.run, others)):
+            self.go(comparison_of([r.run for r in reversed(runs) if r.run in (*chosen, run.run)]))
 
     def action_verify(self) -> None:
         self.go(VerifyScreen())
@@ -243,6 +237,19 @@ class HomeScreen(Page):
         self.go(HealthScreen())
 
 
+def _run_columns(figures: Sequence[str]) -> Sequence[TableColumn]:
+    room = 7 * len(figures)
+    return (
+        TableColumn("Run", 6),
+        TableColumn("Verdict", 14),
+        TableColumn("Model", 10, grow=2, most=44),
+        TableColumn("Cohort", 8, grow=1, most=30),
+        *(TableColumn(main_figures.HEADINGS[key], 5, right=True) for key in figures),
+        TableColumn("Images", 6, right=True, needs=90 + room),
+        TableColumn("Started (UTC)", 16, needs=72 + room),
+    )
+
+
 def _cohort_cells(cohort: CohortLine) -> Sequence[TableCell]:
     if cohort.ingesting:
         note = "! unfinished"
@@ -254,7 +261,7 @@ def _cohort_cells(cohort: CohortLine) -> Sequence[TableCell]:
 
 
 def _next_step(
-    runs: Sequence[RunLine],
+    runs: Sequence[ListedRun],
     cohorts: Sequence[CohortLine],
     models: Sequence[ModelLine],
     converting: bool,

@@ -35,6 +35,7 @@ def heading(check: PlanCheck) -> Iterator[tuple[str, str]]:
         yield "Uses", ", ".join(use.phrase for use in check.plan.uses)
     yield "Model", check.route.model
     yield "Judge", check.route.judge
+    yield from check.pairs.facts() if check.pairs else ()
 
 
 def cells(prospect: Prospect) -> tuple[str, str, str, str, str]:

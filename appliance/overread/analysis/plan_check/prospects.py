@@ -21,6 +21,7 @@ from overread.analysis.review.grade_forecast import LABELS_A_FINDING, MOST_LABEL
 from overread.battery.holdout import targets
 from overread.battery.metric import Metric
 from overread.battery.probe import Setup
+from overread.battery.probes import pairs
 from overread.battery.registry import metrics, obstacle, planned_probes, probes
 from overread.battery.uses.coverage import COVERS, bears_on
 from overread.core.cohort_counts import RunCohort
@@ -38,12 +39,21 @@ _OF_THE_ANSWER: Mapping[Statistic, tuple[str, str]] = {
 _A_GOOD_MODEL = f"a model that is right {chances.GOOD:.0%} of the time"
 
 
-def prospects_of(setup: Setup, counts: RunCohort, route: Route) -> PlanCheck:
+def prospects_of(setup: Setup, counts: RunCohort, route: Route, *, exact: bool = True) -> PlanCheck:
+    """Check the plan. Unless `exact`, the setup's pairs only stand in for those to be mined."""
     plan = setup.plan
     obstacles = {probe.id: obstacle(probe, setup) for probe in planned_probes(plan)}
     criteria = [_prospect(each, setup, counts, route, obstacles) for each in plan.criteria]
+    criteria = criteria if exact else list(map(_on_estimated_pairs, criteria))
     uses = [_of_use(use, setup, criteria) for use in plan.uses]
     return PlanCheck(plan, counts, route, criteria, uses, list(readiness.warnings(setup, counts)))
+
+
+def _on_estimated_pairs(found: Prospect) -> Prospect:
+    """Return a prospect in which an estimated count of pairs rules nothing out."""
+    if found.criterion.probe != pairs.PROBE.id or found.cause != "cohort" or found.patients is None:
+        return found
+    return found.replace(decidable=Decidable.DOUBTFUL, reason=f"by an estimate, {found.reason}")
 
 
 def _prospect(
@@ -104,6 +114,8 @@ def _bar_to(
         return "plan", Hindrance("the judge alone rules on this baseline", "Drop the limit.")
     if found := hindrance_of(route, criterion, setup.plan):
         return found
+    if probe is pairs.PROBE and not (route.can_mine or pairs.published(setup.cohort)):
+        return "route", Hindrance("mining needs DINOv2", "Bring it with `overread fetch`.")
     if why := obstacles[probe.id]:
         return "cohort", Hindrance(why, "Provide what is lacking, or drop the limit.")
     if metric.statistic in _OF_THE_ANSWER and criterion.by["finding"] not in setup.prevalence:

@@ -6,6 +6,7 @@ from enum import StrEnum
 from typing import Literal, TypeAlias
 
 from overread.analysis.hindrances import Hindrance
+from overread.analysis.pair_forecast import PairForecast
 from overread.core.cohort_counts import RunCohort
 from overread.core.plan import Criterion, Plan, Use
 from overread.core.records import Record
@@ -23,6 +24,7 @@ class Route:
         abilities: The model's and the judge's together.
         without_draft: The share of the cohort's cases that a vendor's drafts leave out.
         hindrance: What would keep the audit from starting.
+        can_mine: The encoder for confusing pairs is installed.
     """
 
     kind: Literal["any", "conversion", "weights", "server", "drafts"]
@@ -32,6 +34,7 @@ class Route:
     probabilities: bool = True
     without_draft: float = 0
     hindrance: Hindrance | None = None
+    can_mine: bool = True
 
 
 LOCAL_ABILITIES = frozenset({"questions", "continuations"})
@@ -111,3 +114,4 @@ class PlanCheck:
     criteria: Sequence[Prospect]
     uses: Sequence[UseProspect]
     warnings: Sequence[str]
+    pairs: PairForecast | None = None

@@ -14,7 +14,6 @@ from overread.analysis.plan_check.prospects import prospects_of
 from overread.analysis.plan_check.record import ANY_ROUTE, PlanCheck, Route
 from overread.analysis.run_cohort import summarise_run
 from overread.battery.probe import Setup
-from overread.battery.probes.swap import unmatched_swaps
 from overread.battery.registry import example_criteria, metrics, planned_probes, probes
 from overread.battery.uses.criteria import Offered, brings_criteria, with_use_criteria
 from overread.battery.uses.limits import require_known_limits
@@ -30,6 +29,7 @@ from overread.core.study_report import ReportSettings
 from overread.core.threshold import require_findings
 from overread.services.audit.attacks.files import read_attacks
 from overread.services.audit.listed_cases import as_listed, unheeded_list
+from overread.services.audit.pair_forecast import foresee_pairs
 from overread.services.audit.profiles.files import read_profile
 from overread.services.audit.settings_files import settings_in
 from overread.services.audit.spec import PlanOverrides
@@ -119,7 +119,10 @@ def check_plan(vault: Vault, cohort: str, plan: Plan, route: Route = ANY_ROUTE) 
     setup = replace(setup, plan=plan)
     vault.log.record("plan.check", cohort=cohort)
     counts = summarise_run(setup, whole)
-    return prospects_of(replace(setup, pairs=unmatched_swaps(setup)), counts, route)
+    is_served = None if route.kind == "any" else route.kind == "server"
+    foreseen = foresee_pairs(vault, setup, is_served=is_served)
+    check = prospects_of(replace(setup, pairs=foreseen.pairs), counts, route, exact=foreseen.exact)
+    return replace(check, pairs=foreseen.forecast)
 
 
 def starter(vault: Vault, name: str, primary: Sequence[str] = ()) -> str:

@@ -14,6 +14,7 @@ from overread.services.audit.spec import AuditSpec
 from overread.services.folders import Folders
 from overread.services.models.drafts.loading import load_drafts
 from overread.services.models.judges import choose_judge
+from overread.services.models.model_store import GENERAL_ENCODER, find_exported_encoder
 from overread.services.models.resolver import Server, client_options_of, resolve_model
 from overread.vault.store import Vault
 from overread_models import gpu
@@ -30,7 +31,8 @@ def route_of(folders: Folders, spec: AuditSpec) -> Route:
     else:
         route = replace(ANY_ROUTE, abilities=LOCAL_ABILITIES)
     judge, tasks = _judge(folders, spec.judge)
-    return replace(route, judge=judge, abilities=route.abilities | tasks)
+    can_mine = find_exported_encoder(folders, GENERAL_ENCODER) is not None
+    return replace(route, judge=judge, abilities=route.abilities | tasks, can_mine=can_mine)
 
 
 def with_drafts(vault: Vault, route: Route, cohort: str, path: Path) -> Route:

@@ -4,10 +4,9 @@ from pathlib import Path
 from typing import Literal
 
 from overread.core.choices import JudgeChoice, ModelChoice
-from overread.core.errors import PlanError
 from overread.core.plan import Plan
 from overread.core.records import Record
-from overread.core.threshold import Target
+from overread.core.threshold import Threshold
 
 
 class PlanOverrides(Record):
@@ -25,20 +24,14 @@ class PlanOverrides(Record):
     closed_tokens: int | None = None
     open_tokens: int | None = None
     profile: str | None = None
-    threshold: float | None = None
-    target_sensitivity: float | None = None
+    threshold: Threshold | None = None
     attacks: str | None = None
 
     def as_settings(self) -> dict[str, object]:
         """Return the overrides that were given, as a plan file would hold them."""
         settings = self.model_dump(exclude_none=True, exclude={"sample", "pairs", "pair_encoder"})
-        if (target := settings.pop("target_sensitivity", None)) is not None:
-            if self.threshold is not None:
-                raise PlanError(
-                    "A threshold is either fixed or picked for a target.",
-                    remedy="Give --threshold or --target-sensitivity, and not both.",
-                )
-            settings["threshold"] = Target(target)
+        if self.threshold is not None:  # as a table, it would be merged with the plan's
+            settings["threshold"] = self.threshold
         if self.sample is not None:
             settings["samples"] = {"default": self.sample}
         if self.pairs is not None:

@@ -13,7 +13,7 @@ from overread.core.errors import PlanError, join_names
 from overread.core.plan import Plan
 from overread.core.plan_format import FORMAT, parse_plan
 from overread.core.selection import select
-from overread.core.threshold import Target
+from overread.core.threshold import Target, Threshold
 from overread.services.audit import plans
 from overread.services.audit.plans import as_toml
 from overread.services.audit.settings_files import text_of
@@ -163,6 +163,11 @@ def threshold_in_words(plan: Plan) -> str:
     if isinstance(plan.threshold, Target):
         return f"sensitivity={as_percentage(plan.threshold.sensitivity)}"
     return str(plan.threshold) if isinstance(plan.threshold, float) else ""
+
+
+def parse_threshold(text: str) -> Threshold | None:
+    """Read a threshold as a flag gives it: a probability, or `sensitivity=share`."""
+    return parse_plan({"threshold": _threshold(text)}).threshold
 
 
 def _threshold(text: str) -> float | dict[str, float] | None:

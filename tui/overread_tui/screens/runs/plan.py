@@ -77,6 +77,7 @@ class PlanEditor(Page):
         counts, warnings = check.counts, counted(len(check.warnings), "warning")
         size = f"{counts.images:,} of {counted(counts.out_of, formatting.case_noun(plan))}"
         outcome = safe(f"✓ Saved, and valid. It takes {size}, with {warnings}.", GOOD)
-        selected = facts([*formatting.plan_heading(plan, counts), *cohort_lines.facts(counts)])
+        about = [*formatting.plan_heading(plan, counts), *cohort_lines.facts(counts)]
+        selected = facts([*about, *(check.pairs.facts() if check.pairs else ())])
         above = joined([outcome, prospects.headline(check)])
         self.query_one(Prose).show(prospects.drawn(check, above, selected))
