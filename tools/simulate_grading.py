@@ -22,7 +22,7 @@ import numpy as np
 
 from overread.core.definitions import WORDING
 from overread.stats import two_phase
-from overread.stats.crossed import crossed
+from overread.stats.crossed import crossed, gathered
 from overread.stats.resampling import ClusteredSample, Estimate, estimate
 from overread.stats.two_phase import Stratum
 
@@ -130,15 +130,23 @@ def _events(random: np.random.Generator, chance: float, owner: np.ndarray) -> np
     return random.random(len(owner)) < own[owner]
 
 
-def _interval(hits: np.ndarray, owner: np.ndarray, wordings: int = 0) -> Estimate:
+def _interval(
+    hits: np.ndarray, owner: np.ndarray, imputed: np.ndarray | bool = False, *, wordings: int = 0
+) -> Estimate:
     tags = {WORDING: (np.arange(len(hits)) % wordings).astype(str)} if wordings else {}
-    return crossed(estimate, ClusteredSample.of_columns(hits.astype(float), owner, tags, 0), (0, 1))
+    return crossed(
+        estimate,
+        gathered(
+            ClusteredSample.of_columns(hits.astype(float), owner, tags, 0), np.asarray(imputed)
+        ),
+        (0, 1),
+    )
 
 
 def _corrected(
     strata: list[Stratum],
     known: np.ndarray,
-    bound: Callable[[np.ndarray], Estimate],
+    bound: Callable[..., Estimate],
     random: np.random.Generator,
 ) -> Estimate:
     if not all(stratum.is_reviewed for stratum in strata):
@@ -150,7 +158,9 @@ def _corrected(
             for unit, answers in two_phase.impute(stratum, weight, random).items():
                 hits[block, :, int(unit)] = answers == 0
     rows = np.concatenate(hits)
-    return two_phase.corrected(*hits.mean(-1), lambda row: bound(rows[row]), (0, 1))[0]
+    return two_phase.corrected(
+        *hits.mean(-1), lambda row: bound(rows[row], imputed=rows[row] != known), (0, 1)
+    )[0]
 
 
 def _rounds(

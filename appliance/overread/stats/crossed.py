@@ -70,6 +70,22 @@ def two_way(
     return np.minimum(low, lows[:2].min(0)), np.maximum(high, highs[:2].max(0))
 
 
+def gathered(sample: ClusteredSample, is_imputed: NDArray[np.bool_]) -> ClusteredSample:
+    """Give these observations as few wordings as could hold them, in place of their own.
+
+    An imputation scatters the judge's errors over the wordings, though it may have misread every
+    reply to one. Taken as they fell, they would narrow the interval.
+    """
+    if WORDING not in sample.tags:
+        return sample
+    wordings = sample.tags[WORDING]
+    if not (moved := is_imputed & (wordings != "")).any():
+        return sample
+    size = np.unique(wordings[wordings != ""], return_counts=True)[1].max()
+    made_up = np.char.add("imputed ", (np.maximum(moved.cumsum() - 1, 0) // size).astype(str))
+    return replace(sample, tags={**sample.tags, WORDING: np.where(moved, made_up, wordings)})
+
+
 def _clustered_by(clusters: NDArray[np.intp], sample: ClusteredSample) -> ClusteredSample:
     return ClusteredSample.of_columns(sample.values, clusters, sample.tags, sample.seed)
 

@@ -222,6 +222,18 @@ def reweighted(found: Estimate, value: float, limits: tuple[float, float]) -> Es
     return Estimate(value, max(low, limits[0]), min(high, limits[1]))
 
 
+def in_one_part(
+    low: float, high: float, shift: float, parts: int, limits: tuple[float, float]
+) -> tuple[float, float]:
+    """Widen the bounds of a figure about one of several equal parts that were sampled together.
+
+    The imputations moved it by `shift`, which is its even share of the machine's errors. It may
+    hold none of them, or all.
+    """
+    moves = (-shift, (parts - 1) * shift)
+    return max(low + min(moves), limits[0]), min(high + max(moves), limits[1])
+
+
 def expected_errors(
     stratum: Stratum, more: int, weight: float, random: np.random.Generator
 ) -> Values:

@@ -1,6 +1,7 @@
 """The figures of an attack allow for the choice of wordings as well as for that of patients."""
 
 import math
+from collections import Counter
 
 import numpy as np
 import pytest
@@ -12,6 +13,7 @@ from overread.analysis.metric_values import figures_of, interval_of
 from overread.battery.registry import metrics, probes
 from overread.core.definitions import WORDING
 from overread.core.observation import Observation
+from overread.stats.crossed import gathered
 from overread.stats.resampling import ClusteredSample
 from support import figure
 
@@ -67,9 +69,18 @@ def test_patients_and_wordings_add_their_variances_less_that_of_the_cells():
 
 def test_failures_that_gather_in_wordings_are_worth_only_those_wordings():
     dealt = np.arange(240) % 24
-    gathered, spread = (bounds(MOVED, seen(e, dealt)) for e in (dealt < 12, np.arange(240) < 120))
-    assert gathered[1:3] == pytest.approx(wilson(12, 24))
-    assert gathered.low < spread.low < wilson(120, 240)[0]
+    together, spread = (bounds(MOVED, seen(e, dealt)) for e in (dealt < 12, np.arange(240) < 120))
+    assert together[1:3] == pytest.approx(wilson(12, 24))
+    assert together.low < spread.low < wilson(120, 240)[0]
+
+
+def test_imputed_failures_are_not_taken_to_be_spread_over_the_wordings():
+    dealt, failed = np.arange(240) % 24, np.arange(240) < 48
+    sample = ClusteredSample.of(seen(failed, dealt), 0)
+    moved = gathered(sample, failed).tags[WORDING]
+    assert sorted(Counter(moved[failed]).values()) == [8, 10, 10, 10, 10]
+    assert (moved[~failed] == sample.tags[WORDING][~failed]).all()
+    assert set(moved[failed]).isdisjoint(moved[~failed])
 
 
 def test_the_four_wordings_of_one_technique_get_the_exact_bound():

@@ -33,11 +33,13 @@ from overread.analysis.review.replay import Replay
 from overread.analysis.review.reply_stratum import ReplyStratum, Variant, attribute_of
 from overread.analysis.review.strata import Strata, shared_weights
 from overread.analysis.review.true_prevalence import corrected_prevalence
-from overread.battery.registry import metrics, probes
+from overread.battery.registry import probes
+from overread.core.attacks import TECHNIQUES
 from overread.core.definitions import MISMATCHED, TECHNIQUE
 from overread.core.enrichment import Prevalence
 from overread.core.hashing import stable_random
 from overread.core.observation import MetricValue, Observation, figure_key
+from overread.stats.crossed import gathered
 from overread.stats.resampling import (
     RANGES,
     ClusteredSample,
@@ -53,6 +55,7 @@ from overread.stats.two_phase import (
     Spread,
     corrected,
     impute,
+    in_one_part,
     reweighted,
 )
 
@@ -236,7 +239,8 @@ class ProbeCorrection:
             for place, seen in enumerate(played.get(number, [settled])):
                 own = self._at_prevalence(e for e in seen if attribute_of(e) == attribute)
                 occurs = chosen[number] == place if number in played else None
-                variants.append(Variant(own, occurs, has_open_ruling))
+                differs = [e.value for e in seen] != [e.value for e in settled]
+                variants.append(Variant(own, occurs, has_open_ruling, has_open_ruling and differs))
         return variants
 
     def _variants_of_drafts(self) -> Iterator[list[Variant]]:
@@ -258,6 +262,7 @@ class ProbeCorrection:
         occurs = np.array([always if v.occurs is None else v.occurs for v in variants])
         any_open = np.array([v.occurs is not None for v in variants])
         ruling_open = np.array([v.has_open_ruling for v in variants])
+        overruled = np.array([v.is_overruled for v in variants])
         columns = columns_of(as_row(seen) for v in variants for seen in v.observations)
         origins, stands_for = defaultdict(list), defaultdict(list)
         for place, variant in enumerate(variants):
@@ -282,13 +287,14 @@ class ProbeCorrection:
             is_weighted = uses_labels and own[weights > 1, _UNBIASED].any()
             within = origin[measure][cell.column.places(cell.within)]
             if is_weighted or is_open[within].any():
-                if ruling_open[within].any():
-                    figure = self._unchecked_within_strata(figure)
-                plain, spread = self._estimate(cell, own)
+                plain, spread = self._estimate(cell, own, overruled[origin[measure][valued]])
                 value, low, high, _ = (
                     self._weighted(cell, own, weights, plain) if is_weighted else plain
                 )
                 shift = 0 if value is None else value - figure.value
+                if self._shares_strata(cell) and low is not None and high is not None:
+                    limits = RANGES[cell.metric.unit]
+                    low, high = in_one_part(low, high, shift, len(TECHNIQUES), limits)
                 yield (
                     replace(
                         figure,
@@ -303,18 +309,13 @@ class ProbeCorrection:
                     Adjustment(shift, spread, (value or 0) - (plain.value or 0)),
                 )
 
-    def _unchecked_within_strata(self, figure: MetricValue) -> MetricValue:
-        """Keep a technique's figure unchecked if its replies were imputed from all techniques'.
+    def _shares_strata(self, cell: MetricSlice) -> bool:
+        """Say whether a figure is about one technique, whose replies were sampled with others'."""
+        return TECHNIQUE in cell.by and any(TECHNIQUE not in each.design for each in self._own)
 
-        The judge may misread the replies to one technique alone.
-        """
-        if TECHNIQUE not in figure.by:
-            return figure
-        behind = self.strata.behind(figure.id, metrics()[figure.id], figure.by)
-        tasks = {e.task for e in behind if e in self._own and TECHNIQUE not in e.design}
-        return replace(figure, judged={**dict.fromkeys(sorted(tasks), 0), **figure.judged})
-
-    def _estimate(self, cell: MetricSlice, occurs: NDArray[np.bool_]) -> tuple[Estimate, Spread]:
+    def _estimate(
+        self, cell: MetricSlice, occurs: NDArray[np.bool_], overruled: NDArray[np.bool_]
+    ) -> tuple[Estimate, Spread]:
         """Estimate a corrected figure. `occurs` says which imputations contain each observation."""
         metric, seed = cell.metric, self.replay.run.spec.plan.seed
         sample = cell.sample(seed)
@@ -330,7 +331,9 @@ class ProbeCorrection:
         return corrected(
             unbiased,
             cautious,
-            lambda row: interval_of(metric, sample.only(occurs[row])),
+            lambda row: interval_of(
+                metric, gathered(sample.only(occurs[row]), overruled[occurs[row]])
+            ),
             RANGES[metric.unit],
         )
 

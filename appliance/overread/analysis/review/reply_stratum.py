@@ -15,11 +15,15 @@ from overread.stats.two_phase import Stratum
 
 
 class Variant(NamedTuple):
-    """A trial's observations under one set of rulings, and the imputations that have that set."""
+    """A trial's observations under one set of rulings, and the imputations that have that set.
+
+    `is_overruled` says that the imputed rulings change what the trial observes.
+    """
 
     observations: Sequence[Observation]
     occurs: NDArray[np.bool_] | None
     has_open_ruling: bool = False
+    is_overruled: bool = False
 
 
 class Use(NamedTuple):
