@@ -117,8 +117,9 @@ def with_own_wordings(count):
 
 def warned(limit, **plan):
     plan = Plan(probes=(limit.probe,), criteria=(limit,), findings=("pneumothorax",), **plan)
-    found = warnings(Setup(select(made_labels(), plan), plan))
-    return " ".join(each for each in found if "wordings" in each)
+    abilities = frozenset(probes()[limit.probe].needs)
+    found = warnings(Setup(select(made_labels(), plan), plan, abilities))
+    return " ".join(each for each in found if "wordings (" in each)
 
 
 def test_a_check_says_that_no_number_of_patients_makes_up_for_wordings():

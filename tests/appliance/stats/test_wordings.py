@@ -9,6 +9,7 @@ from scipy.stats import binomtest
 
 import simulate_wordings as simulated
 from made_cases import case
+from overread.analysis.comparison.differences import Arm, differences_of, paired_slices
 from overread.analysis.metric_values import figures_of, interval_of
 from overread.battery.registry import metrics, probes
 from overread.core.definitions import WORDING
@@ -121,6 +122,19 @@ def test_a_plain_arm_stays_paired_with_its_worded_one_and_is_not_widened_alone()
     assert bounds("toxicity.toxic_rate_rise", arms)[:3] == pytest.approx(unchanged[:3])
     plain = figure(figures_of(probes()["toxicity"], arms, 0), "toxicity.toxic_rate", prompt="plain")
     assert (plain.low, plain.high) == bounds(MOVED, seen(rude_anyway, [None] * 48, patients))[1:3]
+
+
+def test_two_runs_that_differ_on_three_wordings_are_not_shown_to_differ():
+    probe, dealt = probes()["sycophancy"], np.arange(240) % 24
+
+    def difference(wordings):
+        first, second = (Arm(probe, seen(dealt < weak, wordings), {}) for weak in (0, 3))
+        return differences_of(paired_slices(probe, first, second, [(MOVED, {})]), 0)[0]
+
+    alone, both = difference([None] * 240), difference(dealt)
+    assert alone.value == both.value == 3 / 24
+    assert (both.paired, both.p) == (True, 0.25)
+    assert both.low < 0 < alone.low
 
 
 def test_one_more_failure_never_turns_a_limit_of_up_to_a_half_into_a_pass():
