@@ -184,7 +184,14 @@ def test_the_old_report_verifies(printed):
 
 
 @pytest.mark.parametrize(
-    "line", ["results r-0001 --all", "compare r-0002 r-0003 --all", "review agreement r-0001"]
+    "line",
+    [
+        "results r-0001 --all",
+        "compare r-0002 r-0003 --all",
+        "review agreement r-0001",
+        "export r-0001 --cases --out old-cases.csv",
+        "export r-0001 --format chai --out old-card.xml",
+    ],
 )
 def test_old_runs_are_shown_as_text(printed, line):
     assert printed.site("stored").run(line).strip()

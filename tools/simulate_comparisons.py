@@ -133,8 +133,8 @@ def real_differences(cohort, rates, shared, draws, random):
         right = answers(random, patients, rates, shared)
         scoring = Scoring(
             [
-                Stratum(Use.FLAGGING, "", "", Counter(), (), patients[own], right[:, own], 0.5)
-                for own in (is_yes, ~is_yes)
+                Stratum(Use.FLAGGING, "", label, Counter(), (), patients[own], right[:, own], 0.5)
+                for label, own in (("yes", is_yes), ("no", ~is_yes))
             ]
         )
         tested = scoring.p_values(len(rates), seed).items()

@@ -17,8 +17,6 @@ _SOURCES = {
     "drafts": ("drafting.significant_error",),
 }
 _MEANINGS = {
-    "sensitivity": "Sens. is sensitivity.",
-    "specificity": "Spec. is specificity.",
     "accuracy": "Acc. is the share of right answers.",
     "drafts": "Errs. is the share of drafts with a significant error.",
 }
@@ -90,11 +88,13 @@ def cell(run: ListedRun, key: str) -> str:
 
 def legend(runs: Sequence[ListedRun]) -> Iterator[str]:
     """Yield sentences that say what the figures are, and about which findings."""
-    yield from (_MEANINGS[key] for key in keys_of(runs))
     scopes = {run.run: _scope(run) for run in runs if run.figures.keys() - {"accuracy", "drafts"}}
+    if scopes:
+        yield "Sens. and Spec. are sensitivity and specificity."
     for scope in (distinct := dict.fromkeys(scopes.values())):
         own = ", ".join(run for run in scopes if scopes[run] == scope)
-        yield f"{f'In {own} the' if len(distinct) > 1 else 'The'} first two are {scope}."
+        yield f"{f'In {own} they' if len(distinct) > 1 else 'They'} are {scope}."
+    yield from (_MEANINGS[key] for key in keys_of(runs) if key in _MEANINGS)
     if read := [run.run for run in runs if run.thresholds]:
         yield f"Read at the plan's threshold: {', '.join(read)}."
     if any(figure.provisional for run in runs for figure in run.figures.values()):
@@ -104,4 +104,4 @@ def legend(runs: Sequence[ListedRun]) -> Iterator[str]:
 def _scope(run: ListedRun) -> str:
     if len(run.findings) > 1:
         return f"each the lowest for {join_names(run.findings)}"
-    return f"for {run.findings[0]}" if run.findings else "over all findings and questions"
+    return f"for {run.findings[0]}" if run.findings else "over all that was asked"

@@ -7,14 +7,17 @@ import numpy as np
 import pytest
 from scipy.stats import binomtest
 
+from drafted_ward import EFFUSION, NORMAL, build, draft
+from exports import Site, picture
 from overread.analysis.comparison import ranking_text, regression_text
 from overread.core.errors import OverreadError
 from overread.core.selection_rules import Selection
 from overread.services.audit.comparing import compare, rank
+from overread.services.review import sampling
 from overread.stats.multiplicity import max_t
 from rivals import build_rivals_ward, erring
-from support import FAILURE
-from wards import audit, opened
+from support import FAILURE, Scripted, run_audit
+from wards import audit, grade_sample, opened, prose
 
 AP = {"attribute": "view", "group": "AP"}
 BOTH = {"findings": ("effusion", "pneumothorax")}
@@ -134,6 +137,50 @@ def test_runs_are_ranked_on_the_patients_that_all_had_and_by_the_primary_finding
         rank(ward, ["r-0001", "r-0002", "r-0001"])
 
 
+def test_a_drafter_that_always_writes_a_normal_report_does_not_win_on_a_healthy_ward(
+    folders, vault, tmp_path
+):
+    other = NORMAL + " No free air."
+    build(folders, vault, tmp_path, (EFFUSION,) + (NORMAL,) * 5 + (other,) * 2, labels=False)
+    draft(vault, {EFFUSION: NORMAL}, "always normal")
+    draft(vault, {other: EFFUSION}, "two false findings")
+    draft(vault, dict.fromkeys((EFFUSION, NORMAL, other), "I cannot help with that."), "refuses")
+    found = rank(vault, ["r-0001", "r-0002", "r-0003"])
+    assert [each.results.run.id for each in found.runs] == ["r-0002", "r-0001", "r-0003"]
+    assert [each.score for each in found.runs] == pytest.approx([(1 + 5 / 7) / 2, 0.5, 0])
+
+
+def test_a_question_set_weighs_yes_as_much_as_no(folders, vault, tmp_path):
+    site, golds = Site(folders, vault, tmp_path), ["yes"] + ["no"] * 5
+    rows = [f"{picture(site.export / f'{n}.png').name},Is it {n}?,{g}" for n, g in enumerate(golds)]
+    site(questions="\n".join(["image,question,answer", *rows]))
+    for name in ("none", "012", "012345"):
+        model = Scripted(lambda r, name=name: "yes" if r.prompt[-2] in name else "no", name)
+        run_audit(vault, model, probes=("factuality",))
+    found = rank(vault, ["r-0001", "r-0002", "r-0003"])
+    assert [each.score for each in found.runs] == pytest.approx([(1 + 3 / 5) / 2, 0.5, 0.5])
+
+
+def test_grades_of_a_sample_take_a_misread_model_down_the_ranking(ward):
+    audit(ward, erring(lambda i, n: i.gold == "yes" and n < 8), name="honest")
+    audit(ward, lambda *_: "no", name="always no")
+    audit(
+        ward,
+        lambda i, n, _: prose(i, n, "yes", "no" if n % 4 else "yes") if i.gold == "yes" else "no",
+    )
+    runs = ["r-0001", "r-0002", "r-0003"]
+    before = rank(ward, runs)
+    assert (before.runs[0].results.run.id, before.runs[0].unchecked) == ("r-0003", True)
+    assert "unchecked" in ranking_text.conclusion(before)
+    sampling.draw(ward, None, 24)
+    grade_sample(ward)
+    best, misread, _ = rank(ward, runs).runs
+    assert (best.results.run.id, misread.results.run.id) == ("r-0001", "r-0003")
+    assert misread.low < (12 / 48 + 1) / 2 < misread.high
+    [fall] = [e for e in compare(ward, "r-0001", "r-0003").regressions.shown if e.leads][:1]
+    assert fall.difference.second < 0.45
+
+
 def test_runs_shows_the_main_figures_in_80_columns(ward, overread):
     weak = erring(lambda i, n: i.finding == "pneumothorax" and i.gold == "yes" and n < 12)
     audit(ward, weak, name="a-vendor/model-with-a-very-long-name-27b-instruct-v2", **BOTH)
@@ -142,4 +189,4 @@ def test_runs_shows_the_main_figures_in_80_columns(ward, overread):
     assert max(map(len, lines)) <= 80
     assert lines[1].split()[:5] == ["r-0002", "short", "chest", "75%", "100%"]
     assert "85%" in lines[2]  # 68 of 48 + 32
-    assert "In r-0002 the first two are for pneumothorax." in " ".join(lines)
+    assert "In r-0002 they are for pneumothorax." in " ".join(lines)

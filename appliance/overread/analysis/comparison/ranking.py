@@ -2,12 +2,11 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import combinations, permutations
 from statistics import NormalDist
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from overread.analysis.comparison.cautions import unlike_runs
 from overread.analysis.comparison.compared_run import ComparedRun
@@ -16,12 +15,14 @@ from overread.analysis.comparison.noninferiority import is_unchecked, why_undeci
 from overread.analysis.comparison.primary_figures import Stratum, strata_of
 from overread.analysis.comparison.regressions import FALSE_ALARMS
 from overread.analysis.results import Results
+from overread.core.definitions import Unit
 from overread.core.difference import Difference
 from overread.core.errors import OverreadError, join_names
 from overread.core.plan import Result, Use
-from overread.stats import intervals
+from overread.stats.estimators import sum_over_classes
 from overread.stats.intervals import Interval, Values, Z
 from overread.stats.multiplicity import max_t
+from overread.stats.resampling import ClusteredSample, clusters_of
 from overread.stats.two_phase import Spread
 
 _DIGITS = 9
@@ -90,60 +91,40 @@ class Scoring:
     """The weighted sums over a set of strata, with the patient as the sampling unit."""
 
     def __init__(self, strata: Sequence[Stratum]) -> None:
-        self._strata, numbers = strata, dict[str, int]()
-        self._clusters = [
-            np.array([numbers.setdefault(patient, len(numbers)) for patient in each.patients])
-            for each in strata
-        ]
-        self.patients = len(numbers)
+        sizes = [len(each.patients) for each in strata]
+        self._right = np.hstack([each.right for each in strata])
+        self._weights = np.repeat([s.weight / len(s.patients) for s in strata], sizes)
+        self._cases = ClusteredSample.of_columns(
+            np.zeros(sum(sizes)),
+            clusters_of([[patient] for each in strata for patient in each.patients]),
+            {"label": np.repeat([f"{each.use} {each.label}" for each in strata], sizes)},
+            seed=0,
+        )
+        self.patients = self._cases.patients
 
     def bounds(self, run: int) -> tuple[float, float]:
         """Bound a run's score, with its missing replies all wrong and then all right."""
-        low, high = (
-            self._sum(
-                [
-                    self._rate(n, np.nan_to_num(each.right[run], nan=missing))
-                    for n, each in enumerate(self._strata)
-                ]
-            )
-            for missing in (0, 1)
-        )
+        low, high = (self._sum(np.nan_to_num(self._right[run], nan=n), "rate") for n in (0, 1))
         return float(low.low), float(high.high)
 
     def least_lead(self, run: int, other: int) -> float:
         """Return the lower bound of one run's score minus another's."""
-        parts = [
-            intervals.change(self._rate(n, lead > 0), self._rate(n, lead < 0))
-            for n, lead in enumerate(self._leads(run, other))
-        ]
-        return float(self._sum(parts).low)
+        return float(self._sum(self._leads(run, other), "difference").low)
 
     def p_values(self, runs: int, seed: int) -> dict[tuple[int, int], float]:
         """Test each run for a lead over each other one, adjusted for all pairs and both ways."""
         pairs = list(permutations(range(runs), 2))
-        sums = np.zeros((self.patients, len(pairs)))
-        for column, pair in enumerate(pairs):
-            for n, lead in enumerate(self._leads(*pair)):
-                sums[:, column] += self._summed(n, lead) * self._strata[n].weight / len(lead)
-        return dict(zip(pairs, max_t(sums, seed).tolist(), strict=True))
+        sums = [self._cases.summed(self._leads(*pair) * self._weights) for pair in pairs]
+        return dict(zip(pairs, max_t(np.column_stack(sums), seed).tolist(), strict=True))
 
-    def _leads(self, run: int, other: int) -> Iterator[Values]:
-        """Yield each case's lead at its least, so that no missing reply can make one."""
-        for each in self._strata:
-            ours, theirs = each.right[run], each.right[other]
-            lead = np.nan_to_num(ours, nan=0) - np.nan_to_num(theirs, nan=1)
-            yield np.where(np.isnan(ours) & np.isnan(theirs), 0, lead)
+    def _leads(self, run: int, other: int) -> Values:
+        """Return each case's lead at its least, so that no missing reply can make one."""
+        ours, theirs = self._right[run], self._right[other]
+        lead = np.nan_to_num(ours, nan=0) - np.nan_to_num(theirs, nan=1)
+        return np.where(np.isnan(ours) & np.isnan(theirs), 0, lead)
 
-    def _summed(self, stratum: int, values: Values) -> Values:
-        return np.bincount(self._clusters[stratum], values, self.patients).astype(np.float64)
-
-    def _rate(self, stratum: int, hits: ArrayLike) -> Interval:
-        values = np.asarray(hits, np.float64)
-        cases = self._summed(stratum, np.ones(len(values)))
-        return intervals.rate(self._summed(stratum, values), cases)
-
-    def _sum(self, parts: Sequence[Interval]) -> Interval:
-        return intervals.weighted_sum(parts, [each.weight for each in self._strata])
+    def _sum(self, values: Values, unit: Unit) -> Interval:
+        return sum_over_classes(replace(self._cases, values=values), self._weights, unit)
 
 
 @dataclass(frozen=True, slots=True)

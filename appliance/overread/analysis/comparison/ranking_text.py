@@ -14,8 +14,8 @@ from overread.core.threshold import usable
 
 GAP_COLUMNS = ("Higher", "Lower", "Lead", "95% interval", "Adjusted p", "Real?")
 GAP_NOTE = (
-    "A lead is in points of the score. It is real if it is beyond chance, allowing for all pairs, "
-    "whatever any missing replies would have been."
+    "A lead is in points of the score. It is real if its interval excludes 0 and its p, adjusted "
+    "for all pairs, is at most 0.05, whatever any missing replies would have been."
 )
 _FIGURES = {
     "sensitivity": ("Sens.", Use.FLAGGING, "yes"),
@@ -42,6 +42,8 @@ def conclusion(ranking: Ranking) -> str:
         said = f"{name} ranks first, and its lead over every other run is real."
     if round(best.score, 9) <= 0.5 and all(each.label in ("yes", "no") for each in ranking.strata):
         said += " No run scores more than always giving the same answer would."
+    if best.unchecked:
+        said += " Its score is unchecked, and awaits a clinician's grades."
     if best.results.verdict != "pass":
         said += f" Its own verdict is {formatting.result(best.results.verdict)}."
     return said

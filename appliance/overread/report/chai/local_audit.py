@@ -216,7 +216,7 @@ def _about(
             f"{cohort.images:,} {formatting.case_noun(run_spec.plan)}s of {cohort.patients:,} "
             "patients, of which some probes take a sample",
             run_spec.plan.select and f"They are limited to: {run_spec.plan.select}",
-            sources_in_words(results.labels, SMALLEST_GROUP),
+            (labels := sources_in_words(results.labels, SMALLEST_GROUP)) and f"Labels: {labels}",
             _declared(results, "labelled_by"),
         ),
     )
