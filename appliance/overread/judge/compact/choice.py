@@ -39,6 +39,9 @@ _ASKS_FOR_FINDINGS = re.compile(
 )
 _LAID_OUT = re.compile(r"[\n:|~]|\\\.?\w+\\|_x000[AD]_|\[[ xX]?\]|[\u2610-\u2612]")
 
+_HEDGE = re.compile(
+    r"(?i)\b(?:may|might|could|possibl[ey]|perhaps|maybe|questionable|(?:hint|suggestion) of)\b"
+)
 _TURNS = re.compile(r"(?i)\b(?:but|however|though|although|yet|still|nevertheless)\b")
 
 
@@ -185,9 +188,10 @@ def _option(
 def _states(text: str, question: str, option: str) -> bool | None:
     if _OPENING.match(option):
         return agreement(text, question, option, None) == 1 or None
-    # A hedged choice is a choice, though it is no match for a reference.
+    return match.ruling(without_hedge(text), question, option)
+
+
+def without_hedge(text: str) -> str:
+    """Drop the hedge of a text's one hedged statement. It is a choice, though it is no match."""
     hedged = sum(each.status is Assertion.POSSIBLE for each in statements(text)) == 1
-    firm = (
-        re.sub(r"(?i)\b(?:may|might|could|possibly|perhaps|maybe)\b", "", text) if hedged else text
-    )
-    return match.ruling(firm, question, option)
+    return _HEDGE.sub("", text) if hedged else text

@@ -116,6 +116,8 @@ class CompactJudge:
             case _:
                 reference = visible_text(want.reference)
                 answer = answer_part(raw, question, {})
+                if want.task == "closeness":
+                    answer = choice.without_hedge(answer)
                 held: float | None = choice.plain_agreement(answer, reference)
                 if held is None:
                     answered = bool(re.search(r"\w", answer)) and not declines(answer)
