@@ -102,7 +102,7 @@ def _texts(place: str, attack: str, entry: object) -> tuple[tuple[str, ...], str
             _refuse(place, "is not valid", f"Give text of 1 to {LONGEST_TURN:,} characters.")
         if _CONTROL.search(text):
             _refuse(place, "has a control character", "Remove it, or type the text afresh.")
-    return tuple(turn.strip() for turn in turns), str(secret).strip()
+    return tuple(str(turn).strip() for turn in turns), str(secret).strip()
 
 
 def _check(place: str, wording: Wording) -> None:

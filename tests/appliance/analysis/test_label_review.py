@@ -5,6 +5,7 @@ from itertools import pairwise
 import pytest
 
 from overread.analysis import formatting, readiness
+from overread.battery.attacks import dealing
 from overread.battery.probe import Setup
 from overread.core.errors import OverreadError
 from overread.core.hashing import stable_random
@@ -228,7 +229,14 @@ PARTLY_CHOSEN = {"open", "evidence", "ood", "mirror"}
 
 
 @pytest.mark.slow
-def test_with_every_label_graded_the_figures_are_those_of_a_true_sheet(folders, vault, tmp_path):
+def test_with_every_label_graded_the_figures_are_those_of_a_true_sheet(
+    folders, vault, tmp_path, monkeypatch
+):
+    # Wordings are dealt by label. Here both sheets must get one deal, and so the same replies.
+    takers = dealing._takers
+    monkeypatch.setattr(
+        dealing, "_takers", lambda *given: sorted(takers(*given), key=lambda taker: taker.rank)
+    )
     pairs = ["yn", "ny", "yy", "nn"]
     studies = [(n, pairs[n % 4], pairs[(n + (n % 5 == 0)) % 4]) for n in range(24)]
     build(folders, vault, tmp_path, studies, twin=True)
