@@ -115,8 +115,8 @@ def _parser() -> argparse.ArgumentParser:
     add("--wordings", type=positive, default=3, help="how many of each question's to train on")
     add("--layers", type=positive, default=8, help="how many of the decoder's last to adapt")
     add("--rank", type=positive, default=16)
-    add("--rate", type=float, default=2e-3, help="the peak learning rate")
-    add("--epochs", type=positive, default=8)
+    add("--rate", type=float, default=4e-4, help="the peak learning rate")
+    add("--epochs", type=positive, default=10)
     add("--cache", type=Path, default=Path("feature-cache"))
     add("--probe-only", action="store_true", help="fill the cache, fit the linear probe and stop")
     return parser
