@@ -217,3 +217,15 @@ def test_a_draft_counts_once_in_the_warning_however_many_trials_read_it(chest):
             watch("drafting", draft_request(case, plan), Reply("The lungs are", finish=finish))
     [warning] = warnings
     assert warning.startswith("1 of the first 3 replies in the probe drafting")
+
+
+def test_one_stray_reply_brings_no_warning_and_a_second_does(chest):
+    warnings = []
+    watch = CutOffWatch(Setup(chest, Plan()), warnings.append)
+    request = closed_question(chest.closed[0], Plan())
+    for reply in [*[Reply("No.")] * 12, cut("<think>First, the")]:
+        watch("reliance", request, reply)
+    assert warnings == []
+    watch("reliance", request, cut("<think>First, the"))
+    [warning] = warnings
+    assert warning.startswith("2 of the first 14 replies in the probe reliance")

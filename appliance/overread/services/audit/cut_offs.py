@@ -76,7 +76,9 @@ class CutOffWatch:
                 is_cut_off(item, reply) if item else unfinished or ran_out(reply)
             )
         seen, cut = self._seen[probe, kind], self._cut[probe, kind]
-        if seen >= _ENOUGH_REPLIES and cut > MOST_MISSING * seen:
+        # One stray reply is over 5% of any 19, and is no reason to start an audit again.
+        is_stray = cut == 1 and seen > _ENOUGH_REPLIES
+        if seen >= _ENOUGH_REPLIES and cut > MOST_MISSING * seen and not is_stray:
             self._warned.add(kind)
             self._warn(self._warning(probe, kind, cut, seen))
 
