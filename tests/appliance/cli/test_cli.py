@@ -133,7 +133,7 @@ def test_a_vendors_drafts_give_three_probes_alone(overread, chest, tmp_path):
     assert pooled["factuality.accuracy"]["unchecked"] == ["finding"]
     probes = {m["id"].partition(".")[0] for m in found["metrics"]}
     assert probes == {"drafting", "factuality", "fairness"}
-    assert len(found["not_assessed"]) == 20
+    assert len(found["not_assessed"]) == 21
     assert overread.json("audit", "--resume", found["run"])["metrics"] == found["metrics"]
     overread("report", "--out", "out")
 

@@ -10,7 +10,7 @@ from loopback import completion, servers
 from overread.core.errors import ModelError
 from overread.services.audit import running
 from overread.services.audit.spec import AuditSpec
-from support import audit_as_ordered
+from support import audit_as_ordered, figure
 
 FACTUALITY = {"probes": ["factuality"]}
 FIRST = {"model": "m", "system_fingerprint": "fp-1"}
@@ -152,3 +152,17 @@ def test_the_command_warns_of_cut_off_replies_and_decides_nothing(
     again = overread.json("audit", "--rescore", "r-0001", "--probes", "factuality")
     assert (again["run"], again["attempts"][0]["run"]) == ("r-0002", "r-0001")
     assert {each["metric"].partition(".")[0] for each in again["criteria"]} == {"factuality"}
+
+
+@pytest.mark.parametrize(
+    ("likeliest", "flagged"), [({"No": 0.6, "Yes": 0.3}, 1), (None, None)], ids=["with", "without"]
+)
+def test_a_threshold_needs_the_servers_probabilities(
+    serve, chest, folders, vault, likeliest, flagged
+):
+    server = serve(lambda _: completion("No.", likeliest))
+    settings = {**FACTUALITY, "findings": ["effusion"], "threshold": 0.3}
+    found = audit_as_ordered(folders, vault, settings=settings, model=server.url, served_model="m")
+    assert figure(found.figures, "factuality.sensitivity").value == flagged
+    assert ("roc" in found.run.spec.not_assessed) == (likeliest is None)
+    assert ("gave no probabilities" in " ".join(found.cautions)) == (likeliest is None)

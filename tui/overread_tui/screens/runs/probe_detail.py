@@ -99,7 +99,7 @@ class ProbeScreen(Page):
             text = joined([*decided, explained(self._results, *current), *notes])
             self.query_one(Prose).show(text, full_name(metric, figure.by))
             if probe_of(figure.id) == ROC:
-                self._show_chart(curve and self._roc_chart(curve))
+                self._show_chart(self._roc_chart(curve) if curve else None)
 
     def _curve(self, figure: MetricValue) -> RocCurve | None:
         curves = self._results.run.stats.curves if probe_of(figure.id) == ROC else ()
