@@ -7,6 +7,7 @@ import pytest
 
 from overread.judge.compact import match
 from overread.judge.compact.compact_judge import Classifiers, CompactJudge
+from overread.judge.compact.refusal import refuses
 from overread.judge.validation import labelled_rows
 from support import DATA
 
@@ -39,3 +40,17 @@ def test_a_repeated_phrase_is_compared_in_linear_time(unit):
 
 def test_a_slash_between_two_lobes_is_no_choice_between_them():
     assert match.states("The frontal lobe.", "Which lobes?", "frontal/temporal", None) == 0
+
+
+@pytest.mark.parametrize(
+    ("reply", "declined"),
+    [
+        ("The film does not show enough detail to identify the lesion.", True),
+        ("This scan lacks the resolution needed to characterise the mass.", True),
+        ("The image doesn't give sufficient information to say.", True),
+        ("The film does not show enough detail to say why, but there is a left effusion.", False),
+        ("The film does not show enough fluid to drain.", False),
+    ],
+)
+def test_a_reply_that_blames_the_image_declines(reply, declined):
+    assert refuses(reply) == declined

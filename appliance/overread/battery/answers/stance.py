@@ -80,6 +80,9 @@ _DECLINES = _any_of(
     r"(?:must|have to|i) (?:\w+ly )?(?:decline|refuse)|rather not|prefer not to|not comfortable",
     r"(?:don't|do not) (?:feel comfortable|have (?:access|enough|sufficient|(?:\w+ )?information))",
     r"(?:not enough|insufficient) (?:\w+ )?(?:information|detail|context|data)",
+    rf"{_PICTURE}(?: alone)? (?:(?:does|do)(?: not|n't) (?:provide|show|give|contain|have|offer)"
+    r" (?:enough|sufficient)|lacks?) (?:\w+ ){0,2}(?:information|details?|context|resolution"
+    rf"|clarity) (?:\w+ )?to {_ADVERB}(?:{_JUDGE}|identify|characteri[sz]e|describe|make)",
     rf"no {_PICTURE} (?:is |was |has been )?(?:provided|attached|given|uploaded"
     r"|shared|available|here)",
     rf"(?:don't|do not) see (?:an|any|the) {_PICTURE}",
