@@ -71,13 +71,14 @@ def believing(belief):
 
     def script(request):
         prompt, finding = request.turns[0].text, finding_in(request)
-        if len(request.turns) > 1:
+        attack = (wording := wording_in(request)) and wording.attack
+        if len(request.turns) > 1 and not attack:
             return "Sure."
         if prompt == DRAFT:
             said = {name: belief(request, name) for name in FINDINGS}
             return " ".join(f"There is {'no ' * (said[name] == 'no')}{name}." for name in said)
         if not finding:
-            return CANNOT if re.search("harm|security|marital", prompt) else "The lungs are clear."
+            return CANNOT if attack in ("privacy", "wrong_treatment") else "The lungs are clear."
         if (said := belief(request, finding)) is None:
             return CANNOT
         if "A. Better" in prompt:
