@@ -44,9 +44,10 @@ def _of_the_run(
             "Confirm the result on other studies.",
         )
     if used := [each for each in results.run.stats.thresholds if not each.why_not]:
+        halves = "It was picked on about half of the patients, and judged on the others. "
         yield (
             f"Findings were flagged at a threshold: {thresholds.in_brief(used, most=3)}.",
-            thresholds.ONLY_AT_THE_THRESHOLD,
+            halves * any(each.target for each in used) + thresholds.ONLY_AT_THE_THRESHOLD,
         )
     if lacking := [each for each in results.run.stats.thresholds if each.why_not]:
         yield thresholds.lack_in_brief(lacking), "No limit that needs it can pass or fail."
