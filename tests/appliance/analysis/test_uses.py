@@ -6,7 +6,8 @@ import pytest
 
 from overread.battery.uses.coverage import covers
 from overread.battery.uses.criteria import Offered, with_use_criteria
-from overread.core.errors import PlanError
+from overread.cli.options.verdicts import conclude
+from overread.core.errors import CheckFailed, PlanError
 from overread.core.plan import Criterion, Plan, Use
 from overread.services.audit import plans
 from overread.services.audit.preparing import Models
@@ -126,6 +127,15 @@ def test_drafting_never_passes_on_closed_questions_even_when_rescored(ward, tmp_
     narrowed = rescore(ward, found.run, plan=file)
     assert (narrowed.verdict, narrowed.amended_after) == ("pass", found.run.id)
     assert 'uses: ["flagging", "drafting"] -> ["flagging"]' in narrowed.changes
+
+
+def test_an_uncovered_use_is_warned_of_at_the_start_and_fails_a_script(ward):
+    heard, plan = [], Plan(**SMALL, uses=("drafting",), criteria=(SENSITIVE,))
+    models = Models(Answering(ward, right).handle)
+    found = audited(ward, models, heard.append, cohort="chest", plan=plan)
+    assert any("cannot pass for drafting" in getattr(each, "text", "") for each in heard)
+    with pytest.raises(CheckFailed):
+        conclude(found, "inconclusive", as_json=True)
 
 
 def test_a_use_that_is_dropped_for_a_new_audit_was_not_fixed_in_advance(ward):

@@ -13,7 +13,7 @@ from overread.analysis import cohort_lines
 from overread.core.errors import OverreadError
 from overread.core.plan import Criterion, Plan
 from overread.core.selection_rules import Selection
-from overread.services.audit import plans
+from overread.services.audit import plans, use_plans
 from overread.services.audit.preparing import Models
 from overread.services.audit.rescoring import absent_model
 from overread.services.audit.run_setup import setup_of_run
@@ -160,6 +160,15 @@ def test_a_plan_can_be_written_before_there_is_an_image(reported, tmp_path):
     assert Criterion("factuality.sensitivity", AIR, min=0.8, example=True) in plan.criteria
     choice = choose(reported.vault, "chest", ChoiceOptions(plan))
     assert choice.findings["pneumothorax"].positive.needed >= 108
+
+
+def test_the_limits_of_a_use_size_the_list(reported):
+    choices = use_plans.Choices(
+        uses=["flagging"], findings=["pneumothorax"], limits={"sensitivity": 0.9}, adopted=True
+    )
+    plan = use_plans.build_plan(reported.vault, "chest", choices)
+    choice = choose(reported.vault, "chest", ChoiceOptions(plan))
+    assert choice.findings["pneumothorax"].positive.needed >= 239  # to show 90% of a model at 95%
 
 
 def test_enriching_for_one_finding_leaves_anothers_figures_alone(enriched, built):

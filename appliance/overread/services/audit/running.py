@@ -1,11 +1,13 @@
 """The one way to run an audit: a new one, or one that resumes or rescores another."""
 
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 
 from overread.analysis.results import Results
 from overread.analysis.run_cautions import halving_caution
 from overread.analysis.run_cohort import summarise_run
 from overread.analysis.study_cautions import of_the_cases
+from overread.battery.uses.coverage import why_uncovered
 from overread.core.cohort_counts import RunCohort
 from overread.core.errors import ModelError, PlanError
 from overread.core.events import Estimated, Listener, Notice, RunStarted, ignore_events, progress_to
@@ -51,7 +53,7 @@ def run_audit(
             return view_results(vault, run.id)
         for probe, why in run.spec.not_assessed.items():
             steps.notify(f"Not assessed: {probe}, as {why}.")
-        _warn_of_the_cases(run.spec.cohort, run.spec.plan, listener)
+        _warn_early(run.spec.cohort, run.spec.plan, run.spec.abilities, listener)
         listener(RunStarted(run=run.id))
         results = execute_run(vault, run, ready.candidate, ready.judge, listener)
     for cause, count in results.run.stats.causes.items():
@@ -74,12 +76,20 @@ def estimate_audit(
     prepared = checked(vault, prepare_audit(folders, vault, spec, progress), progress)
     whole = vault.cohorts.load(prepared.cohort)
     setup = setup_of(vault, whole, prepared.plan, prepared.models.abilities)
-    _warn_of_the_cases(summarise_run(setup, whole), prepared.plan, listener)
+    _warn_early(summarise_run(setup, whole), prepared.plan, setup.abilities, listener)
     found = forecast(vault, prepared, rehearsing=True)
     return replace(found, warnings=[*prepared.models.candidate.info.cautions, *found.warnings])
 
 
-def _warn_of_the_cases(cohort: RunCohort, plan: Plan, listener: Listener) -> None:
+def _warn_early(
+    cohort: RunCohort, plan: Plan, abilities: Collection[str], listener: Listener
+) -> None:
+    """Warn of the cases, and of a use that cannot pass, while there is still time to stop."""
+    findings, questions = bool(cohort.findings), "questions" in abilities
+    for use in plan.uses:
+        if why := why_uncovered(use, plan, has_findings=findings, takes_questions=questions):
+            text = f"The model cannot pass for {use.phrase}, as {why}. See `overread plan check`."
+            listener(Notice(text=text, is_warning=True))
     for caution in of_the_cases(cohort, plan):
         listener(Notice(text=caution.text, is_warning=True))
 
