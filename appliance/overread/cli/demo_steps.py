@@ -152,7 +152,7 @@ def audit_and_report(
     show_side_by_side({"Scripted control (not a model)": control, "SmolVLM (a real model)": found})
     if control.verdict is not Result.PASS and studies < _MOST_IMAGES:
         print_line()
-        paragraph(f"{studies} studies are too few for the control to pass. Try {_MOST_IMAGES}.")
+        paragraph(f"The control needs more studies to pass: try --studies {_MOST_IMAGES}.")
 
 
 def _show_worst_draft(vault: Vault, run: str, drafter: str) -> None:

@@ -30,15 +30,16 @@ def _answers(overview: Overview) -> list[list[str]]:
     use = overview.use
     return [
         [use.lead, *(failure.text for failure in use.failures[:1])],
-        list(_first_picture(overview.thousand)),
+        list(_first_finding(overview.thousand)),
         [overview.groups.brief],
         [overview.next_steps.brief],
     ]
 
 
-def _first_picture(answer: ThousandAnswer) -> Iterator[str]:
-    if not answer.pictures or not (picture := answer.pictures[0]).parts:
-        yield answer.brief
+def _first_finding(answer: ThousandAnswer) -> Iterator[str]:
+    picture = next((each for each in answer.pictures if each.finding), None)
+    if not (picture and picture.parts):
+        yield picture.basis if picture else "Not known: no finding was asked about."
         return
     yield bar(picture, _COLUMN)
     yield from (f"{SIGNS[part.kind]} {part.text}" for part in picture.parts)
