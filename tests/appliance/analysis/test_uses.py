@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import pytest
 
+import drafted_ward
 from overread.battery.uses.coverage import covers
 from overread.battery.uses.criteria import Offered, with_use_criteria
 from overread.cli.options.verdicts import conclude
@@ -127,6 +128,15 @@ def test_drafting_never_passes_on_closed_questions_even_when_rescored(ward, tmp_
     narrowed = rescore(ward, found.run, plan=file)
     assert (narrowed.verdict, narrowed.amended_after) == ("pass", found.run.id)
     assert 'uses: ["flagging", "drafting"] -> ["flagging"]' in narrowed.changes
+
+
+def test_scored_drafts_do_not_pass_on_a_token_limit(folders, vault, tmp_path):
+    drafted_ward.build(folders, vault, tmp_path)
+    token = Criterion("drafting.cut_off", max=0.9)
+    found = drafted_ward.draft(vault, uses=("drafting",), criteria=(token,))
+    assert (found.decisions[0].result, found.verdict) == ("pass", "inconclusive")
+    drafting = found.uses[1]
+    assert (drafting.tested, drafting.reason) == (True, "no limit requires its drafts to be right")
 
 
 def test_an_uncovered_use_is_warned_of_at_the_start_and_fails_a_script(ward):
