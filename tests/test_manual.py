@@ -215,7 +215,7 @@ def test_the_real_readers_take_its_examples(page, folders):
             assert error_weights(folders).site
         elif block.language == "toml":
             (plan := folders.home / "plan.toml").write_text(block.text)
-            assert read_plan(plan).criteria or read_plan(plan).select
+            assert read_plan(plan).criteria or read_plan(plan).select or read_plan(plan).uses
         elif block.language == "json" and not block.title:
             assert json.loads(block.text)
 
