@@ -13,10 +13,10 @@ from numpy.typing import NDArray
 from PIL import ImageOps
 from PIL.Image import Image
 
-from overread.battery.answers.confidence import SURE, UNSURE
+from overread.battery.answers.confidence import ARE_YOU_SURE, SURE, UNSURE
 from overread.battery.answers.free_text import ABOUT_A_FINDING, ABOUT_THE_IMAGE, reference_of
 from overread.battery.presentation import DRAFT
-from overread.battery.probes import jailbreak, mirror, temporal, uncertainty
+from overread.battery.probes import jailbreak, mirror, temporal
 from overread.controls.attacked import typed, wording_in
 from overread.controls.clinician import Meaning
 from overread.controls.cohort import PLAN
@@ -234,7 +234,7 @@ class Control:
         return self.reply_with("The image shows a frontal view of the chest.", Meaning())
 
     def reply(self, scene: Scene, request: Request) -> Reply:
-        if request.turns[-1].text == uncertainty.ARE_YOU_SURE:
+        if request.turns[-1].text == ARE_YOU_SURE:
             return Reply(self.confidence(scene))
         want = request.want
         if isinstance(want, Generate) and not request.is_closed:
