@@ -48,6 +48,9 @@ TYPED = [page for page in PAGES if page.commands and page.path.name != "install.
 STARTING = (README, FRONT, NO_LABEL_SHEET)
 """These start from a new site. test_no_label_sheet.py follows the last."""
 
+PAPERS = Page(FRONT.path.with_name("papers.md"))
+"""Its commands train and audit real weights for over an hour, so they are only parsed."""
+
 every_page = pytest.mark.parametrize("page", PAGES, ids=str)
 
 
@@ -91,7 +94,9 @@ def test_the_readme(first_audit, tiny_weights, tmp_path):
         reader.follow(README, lambda command: excused(command) or uncommented(command) in done)
 
 
-@pytest.mark.parametrize("page", [page for page in TYPED if page not in STARTING], ids=str)
+@pytest.mark.parametrize(
+    "page", [page for page in TYPED if page not in (*STARTING, PAPERS)], ids=str
+)
 def test_each_page_carries_on_from_the_front_page(page, first_audit, tiny_weights, tmp_path):
     folders = installed(tmp_path, tiny_weights)
     shutil.copytree(first_audit.folders.home, folders.home)
@@ -154,6 +159,7 @@ def any_path(monkeypatch):
 
 def test_the_commands_that_are_not_run_still_parse(any_path):
     lines = [command for page in TYPED for command in page.commands if excused(command)]
+    lines += PAPERS.commands
     lines += [re.search("Example: (.+)", command.help)[1] for _, command in commands()]
     for line in lines:
         for arguments in invocations(line):

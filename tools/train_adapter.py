@@ -38,7 +38,7 @@ def draw(given: argparse.Namespace) -> None:
 
 def train(given: argparse.Namespace) -> None:
     """Train an adapter, and save it for `overread convert --adapter`."""
-    films = read_films(given.films)
+    films = [film for folder in given.films for film in read_films(folder)]
     findings = list(dict.fromkeys(map(finding_key, given.findings.split(","))))
     parts = by_patient(films, VALIDATION, given.seed)
     for finding in findings:
@@ -95,20 +95,21 @@ def positive(text: str) -> int:
     return int(text)
 
 
-def _parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(description=__doc__)
-    commands = parser.add_subparsers(required=True)
+def parser() -> argparse.ArgumentParser:
+    made = argparse.ArgumentParser(description=__doc__)
+    commands = made.add_subparsers(required=True)
     for command in (split, draw, train):
         own = commands.add_parser(command.__name__, help=command.__doc__)
         own.set_defaults(command=command)
-        if command is not draw:
-            own.add_argument("films", type=Path, help="a folder with dicom/ and labels.csv")
         own.add_argument("--out", type=Path, required=True, help="a new folder")
         own.add_argument("--seed", type=int, default=0)
+    add = commands.choices["split"].add_argument
+    add("films", type=Path, help="a folder with dicom/ and labels.csv")
     add = commands.choices["draw"].add_argument
     add("--studies", type=positive, default=64, help="a multiple of 16 balances the films")
     add("--marker", choices=get_args(Marker), default="none", help="what a corner marker follows")
     add = commands.choices["train"].add_argument
+    add("films", type=Path, nargs="+", help="folders with dicom/ and labels.csv")
     add("--model", required=True, help="the converted base, which sets the preprocessing")
     add("--weights", help="what it was converted from, unless that was fetched")
     add("--findings", default=",".join(FINDINGS))
@@ -119,11 +120,11 @@ def _parser() -> argparse.ArgumentParser:
     add("--epochs", type=positive, default=10)
     add("--cache", type=Path, default=Path("feature-cache"))
     add("--probe-only", action="store_true", help="fill the cache, fit the linear probe and stop")
-    return parser
+    return made
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    given = _parser().parse_args(arguments)
+    given = parser().parse_args(arguments)
     try:
         if given.out.exists():
             raise OverreadError(f"{given.out} exists already.", remedy="Give another --out.")

@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 import torch
 
+from manual_pages import ROOT, Page
 from overread.battery.answers.closed import closed_question
 from overread.core.messages import Continuations
 from overread.core.plan import Plan
@@ -17,7 +18,7 @@ from overread_models.convert import convert
 from overread_models.export.checkpoint import load_checkpoint
 from overread_models.loading import from_artifact
 from overread_models.weights import Weights
-from train_adapter import main
+from train_adapter import main, parser
 from training_examples import Examples
 from training_films import read_films
 from training_loop import answer, auroc
@@ -114,3 +115,13 @@ def test_bad_input_is_refused_before_any_work(train, published, tmp_path, capsys
 def test_auroc_counts_a_tie_as_half():
     # Of the four pairs, the positive wins three and ties one.
     assert auroc(torch.tensor([3.0, 2, 2, 1]), torch.tensor([True, True, False, False])) == 0.875
+
+
+def test_the_manuals_commands_parse():
+    page = Page(ROOT / "docs" / "papers.md")
+    lines = [line.split()[2:] for line in page.commands if "train_adapter.py" in line]
+    assert {parser().parse_args(line).command.__name__ for line in lines} == {
+        "split",
+        "draw",
+        "train",
+    }
