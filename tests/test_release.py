@@ -3,6 +3,7 @@
 `tools/release_fixture.py` made the fixture with the release itself, and recorded its output there.
 """
 
+import csv
 import json
 from functools import cache
 
@@ -189,12 +190,21 @@ def test_the_old_report_verifies(printed):
         "results r-0001 --all",
         "compare r-0002 r-0003 --all",
         "review agreement r-0001",
-        "export r-0001 --cases --out old-cases.csv",
         "export r-0001 --format chai --out old-card.xml",
     ],
 )
 def test_old_runs_are_shown_as_text(printed, line):
     assert printed.site("stored").run(line).strip()
+
+
+def test_an_old_runs_cases_keep_their_scores_and_say_that_no_name_was_cut(printed):
+    site = printed.site("stored")
+    [warning] = site.run("export r-0001 --cases --out old-cases.csv --json")["warnings"]
+    assert "No name or number could be cut" in warning
+    with (site.scratch / "old-cases.csv").open(encoding="utf-8-sig") as stream:
+        rows = [row for row in csv.DictReader(stream) if row["probe"] == "reliance"]
+    assert len(rows) == 64
+    assert all((float(row["probability"]) > 0.5) == (row["reading"] == "yes") for row in rows)
 
 
 @pytest.mark.parametrize("model", ["prose --plan starter.toml", "plain --plan filled.toml --json"])

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from statistics import fmean
 from typing import NamedTuple
 
-from overread.battery.answers.closed import by_rule, probabilities
+from overread.battery.answers.closed import by_rule, is_scored, probabilities
 from overread.battery.answers.probability import chances
 from overread.core.cohort import YES_NO, Case, Cohort, Item
 from overread.core.definitions import COMMON_TAGS, LEFT_OUT, ProbeDefinition, Tag
@@ -176,8 +176,13 @@ class CaseRows:
     ) -> tuple[str, float] | None:
         """Return the probability of yes, or of the chosen letter, where a figure could use it."""
         scored = self._scores.get(said.prompt)
-        if not scored or scored.options != item.options or said.options:
+        if not scored or scored.options != item.options:
             return None
+        if said.options:  # the first release read some answers from their scores alone
+            if reading not in item.options or not is_scored(said.reply):
+                return None
+            option = "yes" if item.options == YES_NO else reading
+            return option, probabilities(said.reply)[item.options.index(option)]
         if threshold is not None and reading in item.options:
             # The reading need not be what the model wrote, and shows that the scores were usable.
             return next(zip(item.options, probabilities(scored.reply), strict=False), None)

@@ -59,11 +59,17 @@ def main_figures(results: Results) -> dict[str, MainFigure]:
             continue  # with rare findings, it is mostly specificity
         by = slices if key in ("sensitivity", "specificity") else [{}]
         if figure := next(filter(None, (_lowest(results, name, by) for name in names)), None):
+            # Another finding's figure could be the lowest, if it too is unsure.
+            rivals = (results.rules.named(Criterion(figure.id, each)) for each in by)
             found[key] = MainFigure(
                 **{name: getattr(figure, name) for name in ("id", "by", "value", "low", "high")},
-                provisional=figure.incomplete or figure.unread or bool(results.unchecked(figure)),
+                provisional=any(_is_unsure(results, each) for each in rivals if each),
             )
     return found
+
+
+def _is_unsure(results: Results, figure: MetricValue) -> bool:
+    return figure.incomplete or figure.unread or bool(results.unchecked(figure))
 
 
 def _lowest(results: Results, name: str, slices: Sequence[Mapping[str, str]]) -> MetricValue | None:

@@ -71,7 +71,8 @@ def compare(
             for draft in drafts:
                 show_draft(draft)
     elif as_json:
-        emit({**regression_text.as_json(found.regressions), **found.as_json()})
+        headline = {"headline": regression_text.headline(found.regressions)}
+        emit({**headline, **regression_text.as_json(found.regressions), **found.as_json()})
     else:
         _show(found, everything)
     if fail_on == "regression" and found.regressions.shown:

@@ -59,7 +59,8 @@ def export(
     if cases:
         rows = write_cases(vault, run, out)
         if as_json:
-            print_notice(rows.notice)
+            for text in (rows.notice, *rows.warnings):
+                print_notice(text)
             return emit(rows)
         print_line(f"Wrote {rows.rows:,} rows of run {rows.run} to {out}.")
         for text in (rows.notice, *rows.warnings):

@@ -23,7 +23,7 @@ def public_regressions(comparison: Comparison) -> dict[str, Any]:
     """
     found, runs = comparison.regressions, (comparison.first, comparison.second)
     suppressions = list(map(suppression_of, runs))
-    suspected = list(_public(found.suspected, comparison, suppressions))
+    suspected = list(_public(regression_text.possible(found), comparison, suppressions))
     return {
         **regression_text.as_json(found),
         "regressions": list(_public(found.shown, comparison, suppressions)),

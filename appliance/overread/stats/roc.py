@@ -20,12 +20,17 @@ UNANSWERED = {"yes": -1e-9, "no": 1 + 1e-9}
 """The score of a case with no answer, by its label."""
 
 _MOST_POINTS, _MOST_COARSE = 101, 21
-_ROUNDING = 1e-12
+_DIGITS, _NOISE = 14, 2e-15
+
+
+def without_noise(probability: float) -> float:
+    """Round a probability that was made from logarithms, so that equal ones tie."""
+    return float(f"{probability:.{_DIGITS}g}")
 
 
 def reaches(probability: float, threshold: float) -> bool:
-    """Say whether a case is flagged. A probability is made from logarithms, and so is not exact."""
-    return probability >= threshold * (1 - _ROUNDING)
+    """Say whether a case is flagged. The threshold is rounded as the probability was."""
+    return probability >= without_noise(threshold * (1 - _NOISE))
 
 
 def is_answered(scores: Values) -> NDArray[np.bool_]:
@@ -93,7 +98,7 @@ def _just_under(score: float, scores: Values) -> float:
     """Return a short number, about halfway from a score to the next lower one."""
     lower = float(scores[scores < score].max(initial=0))
     middle = (lower + score) / 2
-    rounded = (float(f"{middle:.{digits}g}") for digits in range(1, 18))
+    rounded = (float(f"{middle:.{digits}g}") for digits in range(1, _DIGITS + 1))
     near = (each for each in rounded if abs(each - middle) <= (score - lower) / 4 and each > lower)
     return next(near, score)
 

@@ -10,7 +10,9 @@ from scipy.stats import binomtest
 from drafted_ward import EFFUSION, NORMAL, build, draft
 from exports import Site, picture
 from overread.analysis.comparison import ranking_text, regression_text
+from overread.analysis.main_figures import main_figures
 from overread.core.errors import OverreadError
+from overread.core.messages import NextToken, Reply
 from overread.core.selection_rules import Selection
 from overread.services.audit.comparing import compare, rank
 from overread.services.review import sampling
@@ -65,15 +67,55 @@ def test_a_fall_within_one_finding_and_group_leads_though_fairness_did_not_run(w
     assert f"WORSE  {sentence.format('91.7%', '41.7%')}" in " ".join(said.splitlines()[:9])
 
 
-def test_a_fall_that_chance_could_give_is_only_suspected(ward):
+def test_a_fall_that_chance_could_give_comes_first_but_is_only_suspected(ward, overread):
     audit(ward, missing_on_ap(ward, 2), name="old")
-    audit(ward, missing_on_ap(ward, 6), name="new")
-    shown = regression_text.as_json(compare(ward, "r-0001", "r-0002").regressions)
+    audit(ward, missing_on_ap(ward, 7), name="new")
+    shown = overread.json("compare", "r-0001", "r-0002")
+    fell = "Sensitivity for pneumothorax where view is AP fell from 91.7% to 70.8%. Chance could"
+    assert next(iter(shown.values())).startswith(fell)
+    said = overread("compare", "r-0001", "r-0002").stdout.split("\n\n")[1]
+    assert " ".join(said.split()).startswith(fell)
     assert shown["regressions"] == []
     assert "does not rule one out" in shown["search"]["text"]
     first = shown["suspected_regressions"][0]
     assert first["by"].items() >= AP.items()
-    assert first["p_adjusted"] > 1 / 16, "four changes cannot be rarer than that"
+    assert first["p_adjusted"] > 1 / 32, "five changes cannot be rarer than that"
+
+
+def test_a_steep_fall_in_a_small_group_is_named_though_some_cases_were_gained(ward):
+    items = [i for i in ward.cohorts.load("chest").items if i.finding == "effusion"]
+    own = [i for i in items if (i.gold, i.case.view) == ("yes", "AP")]
+    own.sort(key=lambda item: item.case.groups["sex"])
+    for name, missed in (("old", own[:1]), ("new", own[6:10])):
+        script = erring(lambda item, _, missed=missed: item in missed)
+        audit(ward, script, name=name, findings=("effusion",))
+    found = compare(ward, "r-0001", "r-0002").regressions
+    assert (found.shown, found.suspected) == ([], [])
+    assert "where view is AP fell from 93.8% to 75.0%" in regression_text.headline(found)
+
+
+def test_the_groups_are_searched_where_only_fairness_ran(ward):
+    for name, count in (("old", 2), ("new", 14)):
+        audit(ward, missing_on_ap(ward, count), name=name, probes=("fairness",))
+    fall = compare(ward, "r-0001", "r-0002").regressions.shown[0].difference
+    assert fall.by == {"finding": "pneumothorax", **AP}
+    assert (fall.first, fall.second) == pytest.approx((22 / 24, 10 / 24))
+
+
+def test_a_fall_in_the_auroc_is_a_regression_though_no_answer_changed(ward):
+    items = {i.image: i for i in ward.cohorts.load("chest").items if i.finding == "pneumothorax"}
+    for name, likelier in (("old", "yes"), ("reversed", "no")):
+
+        def script(request, likelier=likelier):
+            chance = 0.4 if items[request.image].gold == likelier else 0.1
+            scores = tuple(np.log([chance, 1 - chance]))
+            return Reply(scores=scores) if isinstance(request.want, NextToken) else "no"
+
+        plan = {"probes": ("factuality", "roc"), "findings": ("pneumothorax",)}
+        run_audit(ward, Scripted(script, name), **plan)
+    [fall] = [each.difference for each in compare(ward, "r-0001", "r-0002").regressions.shown]
+    assert (fall.id, fall.first, fall.second) == ("roc.auroc", 1, 0)
+    assert not compare(ward, "r-0002", "r-0001").regressions.shown
 
 
 def test_lost_replies_are_no_regression_but_are_said_to_hide_one(ward):
@@ -179,6 +221,14 @@ def test_grades_of_a_sample_take_a_misread_model_down_the_ranking(ward):
     assert misread.low < (12 / 48 + 1) / 2 < misread.high
     [fall] = [e for e in compare(ward, "r-0001", "r-0003").regressions.shown if e.leads][:1]
     assert fall.difference.second < 0.45
+
+
+def test_the_lowest_figure_is_provisional_if_another_primary_finding_has_none(ward):
+    def script(item, *_):
+        return FAILURE if (item.finding, item.gold) == ("effusion", "yes") else item.gold
+
+    figures = main_figures(audit(ward, script, primary_findings=BOTH["findings"], **BOTH))
+    assert [(each.value, each.provisional) for each in figures.values()] == [(1, True), (1, False)]
 
 
 def test_runs_shows_the_main_figures_in_80_columns(ward, overread):

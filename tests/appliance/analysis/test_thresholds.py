@@ -130,7 +130,8 @@ def test_a_fixed_threshold_governs_accuracy_the_groups_and_the_swap_alike(ward, 
     assert ppv == pytest.approx(0.1 / (0.1 + 0.9 * (1 - cleared / 236)))
     assert figure(results.figures, "swap.set_accuracy").value > 0.7
     area = figure(results.figures, "roc.auroc", **PNEUMOTHORAX).value
-    assert area == pytest.approx(mannwhitneyu(positives, negatives).statistic / 44 / 236, abs=2e-3)
+    beaten = mannwhitneyu(np.round(positives, 9), np.round(negatives, 9)).statistic
+    assert area == pytest.approx(beaten / 44 / 236)
     assert results.verdict is Result.PASS
     assert "does not use the plan's threshold" in " ".join(results.remarks("order"))
 
@@ -139,6 +140,31 @@ def test_a_fixed_threshold_governs_accuracy_the_groups_and_the_swap_alike(ward, 
     assert "Threshold 0.2 for pneumothorax, set in the plan" in shown
     assert "hold only if the model is deployed at that threshold" in shown
     assert "44 studies with it, and 236 without. Threshold Sensitivity Specificity" in shown
+
+
+@pytest.mark.parametrize(
+    "odds", [(0.25, 3 / 7, 9 / 11), (math.exp(27), math.exp(28), math.exp(29))]
+)
+def test_equal_probabilities_tie_and_a_threshold_at_one_flags_just_from_there(ward, odds):
+    """The options share more or less of the first token, which leaves noise in the last digit."""
+    items = {item.image: item for label in ("yes", "no") for item in items_of(ward, label)}
+
+    def level(item):
+        return int(item.image.digest[:4], 16) % 2 + (item.gold == "yes")
+
+    def script(request):
+        own = odds[level(items[request.image])]
+        mass = 1 - int(request.image.digest[4:6], 16) / 1000
+        scores = math.log(mass * own / (1 + own)), math.log(mass / (1 + own))
+        return Reply(scores=scores) if isinstance(request.want, NextToken) else "no"
+
+    results = audit(ward, odds[1] / (1 + odds[1]), model=Scripted(script))
+    positives, negatives = (list(map(level, items_of(ward, label))) for label in ("yes", "no"))
+    area = mannwhitneyu(positives, negatives).statistic / 44 / 236
+    assert figure(results.figures, "roc.auroc", **PNEUMOTHORAX).value == pytest.approx(area)
+    assert counted(results, "factuality.sensitivity") == (44, 44)
+    assert counted(results, "factuality.specificity") == (negatives.count(0), 236)
+    assert len(results.run.stats.curves[0].points) == 4
 
 
 def test_a_finding_with_no_threshold_keeps_its_written_answers(ward):

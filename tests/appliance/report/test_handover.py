@@ -14,7 +14,7 @@ from lxml import etree
 from overread.core.errors import OverreadError
 from overread.core.messages import Reply
 from overread.core.plan import Criterion
-from overread.report.chai.card import NAMESPACE
+from overread.report.chai.card import NAMESPACE, parse
 from overread.report.chai.merging import THEIRS
 from overread.report.csv_export import as_cell
 from overread.services.audit.viewing import view_results
@@ -212,17 +212,28 @@ def test_a_card_withholds_small_groups_and_fits_the_schema(vault, chest, public_
 
 
 @pytest.mark.parametrize(
+    ("declared", "saved"),
+    [("UTF-8", "utf-16"), ("UTF-16", "utf-16"), ("utf-16", "utf-8"), ("ISO-8859-1", "latin-1")],
+)
+def test_a_vendors_card_reads_the_same_however_an_editor_saved_it(declared, saved):
+    text = VENDORS.replace("?>", f' encoding="{declared}"?>').replace("Lungwise", "R\u00f6ntgen")
+    assert parse(text.encode(saved)).texts["BasicInfo/ModelName"] == "R\u00f6ntgen"
+    with pytest.raises(OverreadError, match="entities"):
+        parse(text.replace("?>", '?><!DOCTYPE a [<!ENTITY b "c">]>').encode(saved))
+
+
+@pytest.mark.parametrize(
     ("content", "cause"),
     [
         ('<!DOCTYPE a [<!ENTITY b "c">]><AppliedModelCard>&b;</AppliedModelCard>', "entities"),
         ("<AppliedModelCard>\n<a>", "as XML at line 2"),
-        ('<?xml version="1.0" encoding="none"?><AppliedModelCard/>', "as XML"),
+        ('<?xml version="1.0" encoding="none"?><AppliedModelCard a="\xf6"/>', "as XML"),
         ("<html/>", "is no AppliedModelCard"),
         (" " * 3_000_000, "over 2 MB"),
     ],
     ids=range(5),
 )
 def test_a_file_that_is_no_plain_card_is_refused(vault, tmp_path, content, cause):
-    (vendor := tmp_path / "vendor.xml").write_text(content)
+    (vendor := tmp_path / "vendor.xml").write_text(content, "latin-1")
     with pytest.raises(OverreadError, match=cause):
         write_card(vault, None, tmp_path / "card.xml", vendor)

@@ -8,7 +8,7 @@ from typing import Any, Literal
 from overread.analysis.comparison.cautions import unlike_runs
 from overread.analysis.comparison.changes import ChangedCase, Readings, changes
 from overread.analysis.comparison.compared_run import ComparedRun, shared_names
-from overread.analysis.comparison.differences import Arm, differences_of, paired_slices
+from overread.analysis.comparison.differences import Arm, PairedSlice, differences_of, paired_slices
 from overread.analysis.comparison.drafts import (
     DRAFTING,
     DraftPair,
@@ -23,7 +23,7 @@ from overread.analysis.comparison.noninferiority import (
     margin_for,
     overall,
 )
-from overread.analysis.comparison.regressions import Candidate, Search, candidates_in, search
+from overread.analysis.comparison.regressions import Search, candidates_in, search
 from overread.analysis.profile_summary import summarise_profile
 from overread.analysis.results import Results
 from overread.battery.probe import Probe
@@ -183,7 +183,7 @@ def compare(reference: ComparedRun, tested: ComparedRun, margin: float | None = 
     readings: Readings | None = None
     changed: list[ChangedCase] = []
     drafts: list[DraftPair] = []
-    candidates: list[Candidate] = []
+    every_slice: list[PairedSlice] = []
     for name in definitions_of(*runs).probes:
         if lacking := [run.id for run in runs if name not in run.spec.probes]:
             if len(lacking) == 1:
@@ -212,7 +212,7 @@ def compare(reference: ComparedRun, tested: ComparedRun, margin: float | None = 
         ]
         slices = list(paired_slices(probe, ours, theirs, wanted))
         differences += [with_imputations(d, before, after) for d in differences_of(slices, seed)]
-        candidates += candidates_in(slices, tested.cohort)
+        every_slice += slices
         if name == DRAFTING:
             drafts = paired_drafts(ours, theirs)
         if probe.plain_answers and readings is None:
@@ -239,7 +239,7 @@ def compare(reference: ComparedRun, tested: ComparedRun, margin: float | None = 
         [*unlike_runs(reference, tested, len(cases)), *_dropped(first, second)],
         drafts,
         dict(Counter(pair.change for pair in drafts)),
-        search(candidates, before, after),
+        search(list(candidates_in(every_slice, tested.cohort)), before, after),
     )
 
 

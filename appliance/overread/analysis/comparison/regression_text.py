@@ -9,8 +9,9 @@ from overread.analysis.comparison.regressions import Regression, Search
 from overread.analysis.decisions import UNGRADED
 from overread.battery.registry import metrics, probes
 from overread.core.definitions import probe_of
+from overread.stats.subgroups import SMALLEST_GROUP
 
-SUSPECTED = "Suspected only. A search this wide often finds such falls between equal models."
+SUSPECTED = "Suspected only. Equal models can show such a fall, so check it on more studies."
 _BEYOND_CHANCE = "Suspected only. Chance or the audit itself could account for these."
 
 
@@ -18,7 +19,7 @@ def summary(found: Search) -> str:
     """Say what the search showed. To show nothing is no evidence that the models are equal."""
     searched = f"{found.comparisons:,} figure{'' if found.comparisons == 1 else 's'}"
     if not found.comparisons:
-        return "No figure has replies in both runs, so no regression could be looked for."
+        return "No regression could be looked for: no figure that is searched has replies in both."
     if count := sum(each.leads for each in found.shown):
         said = (
             f"{count} regression{' is' if count == 1 else 's are'} shown beyond chance, allowing "
@@ -27,13 +28,30 @@ def summary(found: Search) -> str:
     else:
         said = (
             f"No regression is shown beyond chance in a search of {searched} by finding and "
-            "group. That does not rule one out."
+            f"group. That does not rule one out. Groups of under {SMALLEST_GROUP} patients are not "
+            "searched."
         )
     return f"{said} Missing replies could hide one." if found.incomplete else said
 
 
+def possible(found: Search) -> list[Regression]:
+    """Return every fall that is worth naming, though it is not shown beyond chance."""
+    return [*filter(None, [found.steepest]), *found.suspected]
+
+
+def headline(found: Search) -> str:
+    """Name the gravest fall, shown or not. Its figures are exact, so it is not for a report."""
+    if shown := [each for each in found.shown if each.leads]:
+        more = f" And {len(shown) - 1} more." if len(shown) > 1 else ""
+        return sentence(shown[0]) + more
+    if first := next(iter(possible(found)), None):
+        cause = "Chance or the audit" if first.doubt else "Chance"
+        return f"{sentence(first)} {cause} could explain that, so it is only suspected."
+    return summary(found)
+
+
 def suspected_heading(found: Search) -> str:
-    return _BEYOND_CHANCE if any(e.doubt and e.leads for e in found.suspected) else SUSPECTED
+    return _BEYOND_CHANCE if any(e.doubt and e.leads for e in possible(found)) else SUSPECTED
 
 
 def subject(name: str, by: Mapping[str, str]) -> str:
@@ -71,7 +89,7 @@ def as_json(found: Search) -> dict[str, Any]:
 
     return {
         "regressions": list(map(listed, found.shown)),
-        "suspected_regressions": list(map(listed, found.suspected)),
+        "suspected_regressions": list(map(listed, possible(found))),
         "search": {
             "comparisons": found.comparisons,
             "incomplete": found.incomplete,

@@ -1,6 +1,6 @@
 """Searches every finding and group for a figure in which the second run is worse than the first."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from enum import Enum
@@ -18,6 +18,7 @@ from overread.core.definitions import probe_of
 from overread.core.difference import Difference
 from overread.core.observation import Missing
 from overread.core.plan import Result
+from overread.core.threshold import ROC
 from overread.stats.intervals import Values, Z
 from overread.stats.multiplicity import max_t, standardised
 from overread.stats.resampling import ONE_ERROR
@@ -27,7 +28,7 @@ FALSE_ALARMS = 0.05
 """The greatest chance that a whole search shows a regression between two equal models."""
 
 _SUSPECT_Z = NormalDist().inv_cdf(1 - FALSE_ALARMS)
-_SUSPECT_FALL = 0.05
+_SUSPECT_FALL, _STEEP_FALL = 0.05, 0.15
 _STEEPER = 1.5
 """A slice that fell so many times as far as those that explain it is still listed by itself."""
 
@@ -58,6 +59,9 @@ _CLINICAL = {
 """The figures that are searched by group, and by finding within a group, whatever else ran."""
 _RESTATED = ("factuality", "fairness")
 """Probes whose other figures are made from the same answers as those above."""
+_BY_GROUP = {"fairness.sensitivity": Family.MISSES, "fairness.specificity": Family.OTHER_ERRORS}
+"""The figures that stand in for factuality's, where the runs do not share those."""
+_AUROC = f"{ROC}.auroc"
 
 
 @dataclass(frozen=True, slots=True)
@@ -83,12 +87,14 @@ class Search:
     Attributes:
         comparisons: The number of figures that were searched.
         incomplete: Some clinical figure lacks so many replies that they could hide a regression.
+        steepest: The clearest steep rise in misses, if neither list has any rise in misses.
     """
 
     shown: Sequence[Regression] = ()
     suspected: Sequence[Regression] = ()
     comparisons: int = 0
     incomplete: bool = False
+    steepest: Regression | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -113,7 +119,11 @@ class Candidate:
 
     @property
     def family(self) -> Family:
-        return _CLINICAL.get(self.whole.name, Family.OTHER_MEASURES)
+        return (_CLINICAL | _BY_GROUP).get(self.whole.name, Family.OTHER_MEASURES)
+
+    @property
+    def patients(self) -> int:
+        return len({case.patient for case in self.cases if case.count})
 
     @property
     def fall(self) -> float:
@@ -121,51 +131,56 @@ class Candidate:
         return mean / ONE_ERROR.get(self.whole.metric.unit, 1)
 
 
-def candidates_in(slices: Iterable[PairedSlice], cohort: Cohort) -> Iterator[Candidate]:
-    """Yield the figures to search. The groups are the cohort's, so fairness need not have run."""
+def candidates_in(slices: Sequence[PairedSlice], cohort: Cohort) -> Iterator[Candidate]:
+    """Yield the figures to search. Either of factuality and fairness is enough for the groups."""
     groups = {case.id: case.groups for case in cohort.cases}
     groups |= {item.id: item.case.groups for item in cohort.items}
     has_letters = any(item.options != YES_NO for item in cohort.closed)
     is_one_finding = len({item.finding for item in cohort.closed}) == len(cohort.findings) == 1
+    has_factuality = any(whole.name == _ACCURACY for whole in slices)
     for whole in slices:
-        is_repeat = is_one_finding and "label" in whole.metric.where and not whole.by
-        if is_repeat or not _is_searched(whole, has_letters):
+        is_repeat = is_one_finding and "label" in whole.metric.where and "finding" not in whole.by
+        if is_repeat or not _is_searched(whole, has_letters, has_factuality):
             continue
         cases = list(_cases(whole, groups))
-        if any(case.count for case in cases):
-            yield Candidate(whole, {}, cases)
+        entire = Candidate(whole, {}, cases)
+        if entire.patients >= (SMALLEST_GROUP if "group" in whole.by else 1):
+            yield entire
         parts = defaultdict(list)
         for case in cases if whole.name in _CLINICAL else ():
             for group in case.groups.items():
                 parts[group].append(case)
         for (attribute, name), own in sorted(parts.items()):
-            patients = {case.patient for case in own if case.count}
-            if len(patients) >= SMALLEST_GROUP and len(own) < len(cases):
-                yield Candidate(whole, {"attribute": attribute, "group": name}, own)
+            part = Candidate(whole, {"attribute": attribute, "group": name}, own)
+            if part.patients >= SMALLEST_GROUP and len(own) < len(cases):
+                yield part
 
 
 def search(candidates: Sequence[Candidate], first: Results, second: Results) -> Search:
     """Test every candidate, and return those that are worse, the gravest first."""
     families: dict[tuple[Family, bool], list[Candidate]] = defaultdict(list)
     for each in candidates:
-        families[each.family, _is_imputed(each, first, second)].append(each)
-    budget = max(sum(family.value for family, _ in families), 1)
+        families[each.family, _goes_by_interval(each, first, second)].append(each)
+    halves = Counter(family for family, _ in families)
     primary = second.run.spec.plan.primary_findings
     found: list[tuple[tuple[float, ...], Candidate, Regression]] = []
-    for (family, is_imputed), own in families.items():
-        if is_imputed:
-            # Grades leave no p-value, so go by the corrected interval, and adjust by Bonferroni.
+    steep: list[tuple[tuple[float, float], Candidate, float]] = []
+    for (family, by_interval), own in families.items():
+        if by_interval:
             strength = np.array([_z_of(_difference(each, first, second), each) for each in own])
             p = np.array([NormalDist().cdf(-z) * len(own) for z in strength])
         else:
             losses = _losses([each.cases for each in own])
             strength, p = standardised(losses), max_t(losses, second.run.spec.plan.seed)
-        for each, z, adjusted in zip(own, strength, p * budget / family.value, strict=True):
+        p = np.minimum(p * halves[family] / family.value, 1)
+        for each, z, adjusted in zip(own, strength, p.tolist(), strict=True):
             is_large = family is not Family.OTHER_MEASURES and (
-                is_imputed or each.fall >= _SUSPECT_FALL
+                by_interval or each.fall >= _SUSPECT_FALL
             )
+            if family is Family.MISSES and z > 0 and _is_steep(each):
+                steep.append(((round(z, 6), each.fall), each, adjusted))
             if z >= _SUSPECT_Z and (adjusted <= FALSE_ALARMS or is_large):
-                regression = _regression(each, min(float(adjusted), 1), first, second)
+                regression = _regression(each, adjusted, first, second)
                 is_minor = adjusted > FALSE_ALARMS and each.whole.by.get("finding") not in primary
                 order = -family.value, is_minor, -round(z, 6), -each.fall, -len(each.whole.by)
                 found.append((order, each, regression))
@@ -182,10 +197,15 @@ def search(candidates: Sequence[Candidate], first: Results, second: Results) -> 
     is_incomplete = any(
         difference_in(each.whole, second.run.spec.plan.seed).incomplete
         for each in candidates
-        if each.whole.name in _CLINICAL and not each.group
+        if each.family is not Family.OTHER_MEASURES and not each.group
         if not all(case.count for case in each.cases)
     )
-    return Search(marked[: len(shown)], marked[len(shown) :], len(candidates), is_incomplete)
+    steepest = None
+    if steep and not any(each.family is Family.MISSES for each, _ in (*shown, *suspected)):
+        _, each, adjusted = max(steep, key=lambda listed: listed[0])
+        steepest = _regression(each, adjusted, first, second)
+    certain = len(shown)
+    return Search(marked[:certain], marked[certain:], len(candidates), is_incomplete, steepest)
 
 
 def namesake_by_group(difference: Difference) -> str:
@@ -195,10 +215,12 @@ def namesake_by_group(difference: Difference) -> str:
     return f"fairness.{measure}" if is_fairness else difference.id
 
 
-def _is_searched(whole: PairedSlice, has_letters: bool) -> bool:
+def _is_searched(whole: PairedSlice, has_letters: bool, has_factuality: bool) -> bool:
+    if whole.name in _BY_GROUP:
+        return not has_factuality
     if whole.name == _ACCURACY:
         return has_letters and not whole.by
-    if whole.name in _CLINICAL:
+    if whole.name in (*_CLINICAL, _AUROC):
         return whole.by.keys() <= {"finding"}
     return bool(
         whole.metric.better and whole.metric.is_mean and probe_of(whole.name) not in _RESTATED
@@ -244,8 +266,17 @@ def _losses(comparisons: Sequence[Iterable[_Case]]) -> Values:
     return losses
 
 
-def _is_imputed(candidate: Candidate, first: Results, second: Results) -> bool:
-    return any(adjustment_of(candidate.whole.name, candidate.whole.by, r) for r in (first, second))
+def _goes_by_interval(candidate: Candidate, first: Results, second: Results) -> bool:
+    """Say whether a figure has no test by patient, as an AUROC and one that grades correct do not.
+
+    Its p-value is then that which its interval implies, adjusted by Bonferroni.
+    """
+    name, by = candidate.whole.name, candidate.whole.by
+    return name == _AUROC or any(adjustment_of(name, by, each) for each in (first, second))
+
+
+def _is_steep(candidate: Candidate) -> bool:
+    return candidate.fall >= _STEEP_FALL and candidate.patients >= SMALLEST_GROUP
 
 
 def _difference(candidate: Candidate, first: Results, second: Results) -> Difference:

@@ -32,6 +32,7 @@ from overread.core.messages import (
 from overread.core.observation import Missing
 from overread.core.plan import Plan
 from overread.core.profile import NO_PROFILE, QUESTION
+from overread.stats.roc import without_noise
 
 # It comes before the question, so that all of an image's prompts share its tokens.
 INSTRUCTION = "Answer the question with yes or no."
@@ -271,7 +272,7 @@ def probabilities(reply: Reply) -> list[float]:
     if reply.failed or not all(map(math.isfinite, reply.scores)):
         return []
     weights = [math.exp(score - max(reply.scores)) for score in reply.scores]
-    return [weight / sum(weights) for weight in weights]
+    return [without_noise(weight / sum(weights)) for weight in weights]
 
 
 def option_mass(reply: Reply) -> float:

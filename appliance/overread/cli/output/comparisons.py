@@ -11,12 +11,16 @@ _MOST_SHOWN, _MOST_SUSPECTED = 6, 3
 
 
 def show_regressions(found: Search, everything: bool) -> None:
+    possible = regression_text.possible(found)
+    if possible and not found.shown:
+        paragraph(regression_text.headline(found), "bold")
+        print_line()
     paragraph(regression_text.summary(found), "bold" if found.shown else "")
     _list("WORSE", found.shown, _MOST_SHOWN, everything)
-    if any(everything or each.leads for each in found.suspected):
+    if any(everything or each.leads for each in possible):
         print_line()
         paragraph(regression_text.suspected_heading(found))
-        _list("maybe", found.suspected, _MOST_SUSPECTED, everything)
+        _list("maybe", possible, _MOST_SUSPECTED + bool(found.steepest), everything)
 
 
 def _list(mark: str, regressions: Sequence[Regression], most: int, everything: bool) -> None:

@@ -1,5 +1,6 @@
 """The card's elements, and how it is read from XML and written to it."""
 
+import codecs
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -79,7 +80,7 @@ def parse(content: bytes) -> Card:
     if len(content) > LARGEST:
         raise OverreadError(f"The vendor's card is over {LARGEST // 2**20} MB.", remedy=remedy)
     try:
-        root = fromstring(re.sub(rb"\A(\xef\xbb\xbf)?\s+(?=<)", b"", content), forbid_dtd=True)
+        root = fromstring(_as_saved(content), forbid_dtd=True)
     except DefusedXmlException:
         raise OverreadError(
             "The vendor's card has a document type or entities, which are never read.",
@@ -134,6 +135,17 @@ def as_xml(card: Card, otherwise: str) -> bytes:
             own.text = _safe(card.texts.get(path) or otherwise)
     indent(root)
     return bytes(tostring(root, encoding="UTF-8", xml_declaration=True)) + b"\n"
+
+
+def _as_saved(content: bytes) -> str | bytes:
+    """Decode a file that is in Unicode, since an editor that saves it keeps the old declaration."""
+    is_wide = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    if b"\x00" in content and not is_wide:
+        return content
+    try:
+        return content.decode("utf-16" if is_wide else "utf-8-sig").lstrip()
+    except UnicodeDecodeError:
+        return content.lstrip()
 
 
 def _elements() -> Iterator[tuple[str, bool]]:

@@ -153,7 +153,7 @@ def _limit(criterion: PublicCriterion) -> str:
     side, limit = ("most", criterion.max) if criterion.min is None else ("least", criterion.min)
     stated = f"{(limit or 0) * 100:g}%" if criterion.unit in _IN_PERCENT else f"{limit:g}"
     kind = "example limit" if criterion.example else "limit"
-    reason = f", as {criterion.reason}" if criterion.reason else ""
+    reason = f" ({criterion.reason})" if criterion.reason else ""
     name = _name(criterion.probe, criterion.label, criterion.slice)
     return f"{name}: the {kind} of at {side} {stated} is {_RESULTS[criterion.result]}{reason}."
 

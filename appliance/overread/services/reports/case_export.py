@@ -1,7 +1,7 @@
 """Writes a run's cases for a data scientist. The file holds patient data, and is not encrypted."""
 
 import hashlib
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cache, lru_cache
 from pathlib import Path
 
@@ -52,12 +52,13 @@ def write_cases(vault: Vault, run: str | None, out: Path) -> WrittenCases:
                 f"{'they have been erased' if results.erased else 'none has been scored yet'}.",
                 remedy="Name another run. `overread runs` lists them.",
             )
-        content = case_csv.as_csv(results.run.id, rows, _redactor(vault, cohorts))
+        studies = _studies(vault, cohorts)
+        content = case_csv.as_csv(results.run.id, rows, _redactor(vault, studies))
         patients = len({row.cases[0].patient for row in rows if isinstance(row.cases[0], Case)})
         counts = {"run": results.run.id, "rows": len(rows), "patients": patients}
         vault.log.record("case.export", **counts, sha256=hashlib.sha256(content).hexdigest())
         draft.write_bytes(content)
-    warnings = list(_warnings(results, rows))
+    warnings = [*_warnings(results, rows), *_unredacted(vault, studies, rows)]
     return WrittenCases.model_validate({"out": str(out), **counts, "warnings": warnings})
 
 
@@ -78,19 +79,32 @@ def _rows(vault: Vault, results: Results, cohorts: Sequence[Cohort]) -> Iterator
         yield from rows.of(probe, trials, graded, thresholds)
 
 
-def _redactor(vault: Vault, cohorts: Sequence[Cohort]) -> case_csv.Redactor:
-    """Return what cuts a header's identifiers from a reply, which may have read them off a film."""
-    studies = {
+def _studies(vault: Vault, cohorts: Sequence[Cohort]) -> dict[str, str]:
+    """Return the study of each image, by its digest."""
+    return {
         instance.case.image.digest: instance.identity.study
         for cohort in cohorts
         for instance in vault.cohorts.instances(cohort.name)
     }
+
+
+def _redactor(vault: Vault, studies: Mapping[str, str]) -> case_csv.Redactor:
+    """Return what cuts a header's identifiers from a reply, which may have read them off a film."""
 
     @cache
     def of_image(digest: str) -> Callable[[str], str]:
         return lru_cache(maxsize=64)(redactor_of(vault, studies.get(digest, "")))
 
     return lambda case, text: of_image(case.image.digest)(text)
+
+
+def _unredacted(vault: Vault, studies: Mapping[str, str], rows: Sequence[CaseRow]) -> Iterator[str]:
+    images = {row.cases[0].image.digest for row in rows if isinstance(row.cases[0], Case)}
+    if unknown := sum(not vault.study_reports.patient_of(studies.get(i, "")) for i in images):
+        yield (
+            f"No name or number could be cut from the replies about {unknown:,} of the cases, "
+            "which had no DICOM header or were ingested by the first release."
+        )
 
 
 def _warnings(results: Results, rows: Sequence[CaseRow]) -> Iterator[str]:

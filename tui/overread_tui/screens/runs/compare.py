@@ -149,7 +149,7 @@ class CompareScreen(Page):
         search, most = self._found.regressions, None if self._every_slice else _MOST_SUSPECTED
         shown, suspected = (
             [each for each in own if each.leads or self._every_slice]
-            for own in (search.shown, search.suspected)
+            for own in (search.shown, regression_text.possible(search))
         )
         marked = [*((each, True) for each in shown), *((each, False) for each in suspected[:most])]
         self._regressions = {id(both[0].difference): both for both in marked}
@@ -253,11 +253,11 @@ class CompareScreen(Page):
 
 
 def _lead(found: Comparison) -> Content:
-    """Name the gravest regression, or say that none is shown."""
-    if not (shown := [each for each in found.regressions.shown if each.leads]):
-        return safe(regression_text.summary(found.regressions), MUTED)
-    more = f" And {len(shown) - 1} more." if len(shown) > 1 else ""
-    return safe(f"▼ {regression_text.sentence(shown[0])}{more}", f"bold {BAD}")
+    """Name the gravest regression, shown or suspected, or say that there is none."""
+    headline = regression_text.headline(found.regressions)
+    if found.regressions.shown:
+        return safe(f"▼ {headline}", f"bold {BAD}")
+    return safe(headline, "bold" if regression_text.possible(found.regressions) else MUTED)
 
 
 def _about_regression(regression: Regression, is_shown: bool) -> tuple[Content, str]:
