@@ -1,5 +1,6 @@
 """A plan's threshold, from its file to the report. Expected figures are counted here."""
 
+import itertools
 import json
 import math
 from dataclasses import replace
@@ -165,6 +166,20 @@ def test_equal_probabilities_tie_and_a_threshold_at_one_flags_just_from_there(wa
     assert counted(results, "factuality.sensitivity") == (44, 44)
     assert counted(results, "factuality.specificity") == (negatives.count(0), 236)
     assert len(results.run.stats.curves[0].points) == 4
+
+
+def test_a_run_that_was_stopped_says_that_it_was_read_at_a_threshold(ward):
+    asked = itertools.count()
+
+    def chance(item):
+        if next(asked) > 100:
+            raise KeyboardInterrupt
+        return timid(item)
+
+    with pytest.raises(KeyboardInterrupt):
+        audit(ward, 0.2, model=model_of(ward, chance))
+    stopped = ward.runs.get(None)
+    assert [(each.finding, each.threshold) for each in stopped.stats.thresholds] == [(FINDING, 0.2)]
 
 
 def test_a_finding_with_no_threshold_keeps_its_written_answers(ward):

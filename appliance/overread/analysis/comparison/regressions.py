@@ -86,7 +86,7 @@ class Search:
 
     Attributes:
         comparisons: The number of figures that were searched.
-        incomplete: Some clinical figure lacks so many replies that they could hide a regression.
+        incomplete: A run, or some clinical figure, lacks enough replies to hide a regression.
         steepest: The clearest steep rise in misses, if neither list has any rise in misses.
     """
 
@@ -194,7 +194,7 @@ def search(candidates: Sequence[Candidate], first: Results, second: Results) -> 
         and _worse_by(each, regression.difference.value) > 0
     ]
     marked = list(_with_leads([*shown, *suspected]))
-    is_incomplete = any(
+    is_incomplete = not (first.complete and second.complete) or any(
         difference_in(each.whole, second.run.spec.plan.seed).incomplete
         for each in candidates
         if each.family is not Family.OTHER_MEASURES and not each.group

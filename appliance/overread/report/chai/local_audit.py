@@ -215,6 +215,10 @@ def _about(
         _sentences(
             f"{cohort.images:,} {formatting.case_noun(run_spec.plan)}s of {cohort.patients:,} "
             "patients, of which some probes take a sample",
+            not results.complete and "The run is INCOMPLETE, so its figures are from fewer",
+            any(each.target for each in results.run.stats.thresholds)
+            and "A threshold was to be picked on about half of the patients, and the figures at "
+            "that threshold are from the others",
             run_spec.plan.select and f"They are limited to: {run_spec.plan.select}",
             (labels := sources_in_words(results.labels, SMALLEST_GROUP)) and f"Labels: {labels}",
             _declared(results, "labelled_by"),

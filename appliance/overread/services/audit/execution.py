@@ -33,7 +33,11 @@ def execute_run(
     A run that rescores another never loads the audited model, and keeps the other's failures.
     """
     setup, source = setup_of_run(vault, run), run.spec.rescores
-    stats = RunStats(halved_batches=_halved_before(vault, run))
+    # A run that is stopped has been read at its fixed thresholds too, and must say so.
+    fixed = tuple(point for point in planned_points(setup) if point.target is None)
+    stats = RunStats(
+        halved_batches=_halved_before(vault, run), thresholds=run.stats.thresholds or fixed
+    )
     planned = [probes()[name] for name in run.spec.probes]
     # A threshold is picked from the other probes' replies, which these then find stored.
     later = [p for p in planned if p.heeds_threshold] if targets(setup.cohort, setup.plan) else []
