@@ -45,7 +45,7 @@ def cautions_about(
         if counts.unheeded_list:
             yield of_an_unheeded_list(counts.unheeded_list)
         slices = counts.shown.single_slices if counts.shown else slices
-    yield from _of_confounders(counts.predictors or (), running)
+    yield from _of_confounders(counts.predictors or (), plan, running)
     if counts.shortcuts:
         yield Caution(
             "The question set's wording or usual answers give some answers away.",
@@ -77,7 +77,7 @@ def sample_of(counts: CohortCounts, plan: Plan) -> SampleSource | None:
 
 
 def _of_confounders(
-    found: Sequence[Prediction], running: Collection[ProbeDefinition]
+    found: Sequence[Prediction], plan: Plan, running: Collection[ProbeDefinition]
 ) -> Iterator[Caution]:
     matching = next(probe for probe in (*running, *probes().values()) if probe.matches_confounders)
     by_attribute: dict[str, list[Prediction]] = defaultdict(list)
@@ -96,16 +96,20 @@ def _of_confounders(
             for name, each in zip(names, own, strict=True)
             if each.patients >= SMALLEST_GROUP
         )
+        if matching in running:
+            remedy = (
+                f"The pairs of {matching.id} are matched on {attribute}, so limit {matching.id} by "
+                "finding too, or "
+            )
+        elif plan.probes and matching.id not in plan.probes:
+            remedy = f"Add the probe {matching.id}, whose pairs are matched on {attribute}, or "
+        else:
+            remedy = f"The probe {matching.id} cannot be assessed here, so "
         yield Caution(
             f"{subject} alone predicts the label for {', '.join(names)}.",
             "A model that only recognises this confounder would look accurate.",
             (f"Its balanced accuracy is {figures}. " if figures else "")
-            + (
-                f"The pairs of {matching.id} are matched on {attribute}, so limit {matching.id} by "
-                "finding too, or "
-                if matching in running
-                else f"Add the probe {matching.id}, whose pairs are matched on {attribute}, or "
-            )
+            + remedy
             + "choose studies so that each label has the same mix"
             + ("." if is_layout else f" of {attribute}."),
         )

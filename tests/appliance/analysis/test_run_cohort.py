@@ -192,3 +192,17 @@ def test_a_long_prompt_is_one_short_amendment():
     [line] = amendments(Plan(profile=was), Plan(profile=now))
     assert line.endswith("with another name, system_prompt, volume.slices")
     assert len(line) < 200
+
+
+@pytest.mark.parametrize(
+    ("planned", "remedy"),
+    [
+        (("factuality",), "Add the probe swap"),
+        (("factuality", "swap"), "swap cannot be assessed here"),
+        ((), "swap cannot be assessed here"),
+    ],
+)
+def test_a_confounder_asks_for_swap_only_if_the_plan_leaves_it_out(planned, remedy):
+    found = cautions_about(*counts_of(sick_with(PRIOR), profile=CHEST, probes=planned), [])
+    [caution] = (each for each in found if "predicts" in each.fact)
+    assert remedy in caution.text
