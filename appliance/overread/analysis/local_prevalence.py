@@ -24,7 +24,8 @@ class LocalPrevalence(Record):
 
     def __str__(self) -> str:
         interval = "" if self.low is None else f" ({self.low:.1%} to {self.high:.1%})"
-        return f"{self.value:.1%}{interval}, {_SOURCES[self.source]}"
+        share = f"{self.value * 100:.2g}%" if 0 < self.value < 0.0099 else f"{self.value:.1%}"
+        return f"{share}{interval}, {_SOURCES[self.source]}"
 
 
 def local_prevalence(

@@ -4,17 +4,22 @@ from collections.abc import Iterator, Sequence
 
 from overread.analysis.cohort_cautions import cautions_about
 from overread.analysis.formatting import criterion_name
-from overread.analysis.hindrances import hindrance_to
+from overread.analysis.hindrances import hindrance_to, patients_needed
 from overread.analysis.label_sources import PRIORS_LABELS, rests_on_read_labels
 from overread.analysis.run_cohort import summarise_run
 from overread.battery.probe import Setup
 from overread.battery.registry import metrics, obstacle, planned_probes, probes
-from overread.battery.uses.coverage import why_uncovered
+from overread.battery.uses.coverage import (
+    HALF,
+    covers,
+    findings_at_stake,
+    limits_false_alarms,
+    why_uncovered,
+)
+from overread.core.cohort import YES_NO
 from overread.core.cohort_counts import RunCohort
 from overread.core.errors import join_names
 from overread.core.plan import DECLARATIONS, Criterion, Use
-
-_FALSE_ALARMS = ("specificity", "ppv", "precision", "f1", "balanced_accuracy", "accuracy")
 
 
 def warnings(setup: Setup, counts: RunCohort | None = None) -> Iterator[str]:
@@ -64,13 +69,32 @@ def uncovered(use: Use, setup: Setup) -> str | None:
     )
 
 
+def lacks_a_label(use: Use, setup: Setup) -> str | None:
+    """Say why the cohort could not show even a perfect model to clear a use's floor."""
+    covering = [each for each in setup.plan.criteria if covers(use, each)]
+    if use is Use.QUESTIONS and any(each.probe == "factuality" for each in covering):
+        answers = {item.gold for item in setup.cohort.closed} & {*YES_NO}
+        return (
+            f"every yes or no question has the answer {min(answers)}" if len(answers) == 1 else None
+        )
+    if use is not Use.FLAGGING:
+        return None
+    least = patients_needed(HALF)[0]
+    for finding in findings_at_stake(setup.plan, covering) or [""]:
+        items = [e for e in setup.cohort.closed if e.finding and finding in ("", e.finding)]
+        if len({each.patient for each in items if each.gold == "yes"}) < least:
+            return f"under {least} patients have {finding or 'a finding'}"
+        if all(each.gold == "yes" for each in items):
+            return f"no study is without {finding or 'a finding'}"
+    return None
+
+
 def _of_uses(setup: Setup) -> Iterator[str]:
     plan = setup.plan
     for use in plan.uses:
-        if why := uncovered(use, setup):
+        if why := uncovered(use, setup) or lacks_a_label(use, setup):
             yield f"The model cannot pass for {use.phrase}, as {why}."
-    limited = {each.metric for each in plan.criteria}
-    if Use.FLAGGING in plan.uses and limited.isdisjoint(f"factuality.{n}" for n in _FALSE_ALARMS):
+    if Use.FLAGGING in plan.uses and not limits_false_alarms(plan):
         yield "The plan is for flagging, and sets no limit on false alarms."
 
 

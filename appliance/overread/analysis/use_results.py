@@ -3,9 +3,15 @@
 from collections.abc import Iterator, Sequence
 
 from overread.analysis.decisions import Decision, Rules
-from overread.battery.uses.coverage import COVERS, bears_on, covers, why_uncovered
-from overread.core.cohort import YES_NO
-from overread.core.plan import Criterion, Result, Use, verdict
+from overread.analysis.use_floors import why_below_floor
+from overread.battery.uses.coverage import (
+    COVERS,
+    bears_on,
+    covers,
+    findings_at_stake,
+    why_uncovered,
+)
+from overread.core.plan import Result, Use, verdict
 from overread.core.records import Record
 
 _UNTESTED = {
@@ -13,7 +19,6 @@ _UNTESTED = {
     Use.DRAFTING: "no draft was scored",
     Use.QUESTIONS: "none of its answers to questions was scored",
 }
-_GUESSES = "it was not shown to do better than a model that always gives the same answer"
 
 
 class UseResult(Record):
@@ -24,7 +29,7 @@ class UseResult(Record):
         tested: The run has figures of how well the model does it, with or without a limit.
         criteria: The places, among the run's criteria, of all that bear on it.
         covering: Those of them that limit how often the model is right at it.
-        findings: The findings that those name. There are none if they are pooled.
+        findings: The findings that those name, and the primary ones if any of those is pooled.
         reason: Why it cannot pass, where its criteria's own results do not say.
     """
 
@@ -70,6 +75,7 @@ def _result_of(use: Use, rules: Rules, decisions: Sequence[Decision]) -> UseResu
     covering = {
         n: d for n, d in own.items() if d.criterion.metric in measured and covers(use, d.criterion)
     }
+    limits = [each.criterion for each in covering.values()]
     reason = why_uncovered(
         use, plan, has_findings=bool(run_spec.cohort.findings), takes_questions=takes_questions
     )
@@ -80,18 +86,16 @@ def _result_of(use: Use, rules: Rules, decisions: Sequence[Decision]) -> UseResu
         if result is not Result.FAIL or use not in plan.uses:
             result = Result.NOT_ASSESSED
     elif result is Result.PASS:
-        if not reason and not all(_beats_guessing(use, rules, d) for d in covering.values()):
-            reason = _GUESSES
+        reason = reason or why_below_floor(use, rules, limits)
         if reason or any(each.criterion.example for each in own.values()):
             result = Result.INCONCLUSIVE
-    named = (each.criterion.by.get("finding") for each in covering.values())
     return UseResult(
         use=use,
         asked=use in plan.uses,
         tested=tested,
         criteria=list(own),
         covering=list(covering),
-        findings=list(dict.fromkeys(filter(None, named))),
+        findings=findings_at_stake(plan, limits),
         result=result,
         reason=reason,
     )
@@ -110,22 +114,3 @@ def _measures(use: Use, rules: Rules) -> set[str]:
     asked = run_spec.cohort.questions
     is_meant = use in run_spec.plan.uses or asked.yes_no or asked.multiple_choice
     return known if is_meant else known - COVERS[Use.FLAGGING].keys()
-
-
-def _beats_guessing(use: Use, rules: Rules, decision: Decision) -> bool:
-    """Say whether a model that always gives one answer would have done worse.
-
-    Such a model meets a limit on sensitivity, and at a low prevalence one on accuracy. A limit on
-    drafts has this guard in its own `passes_only_with`.
-    """
-    if use is Use.DRAFTING:
-        return True
-    criterion = decision.criterion
-    finding = {tag: level for tag, level in criterion.by.items() if tag == "finding"}
-    if use is Use.FLAGGING:
-        informedness = rules.named(Criterion("factuality.informedness", finding))
-        return informedness is not None and (informedness.low or 0) > 0
-    rate = "open.match" if criterion.probe == "open" else "factuality.accuracy"
-    labels = [rules.named(Criterion(rate, finding | {"label": label})) for label in YES_NO]
-    lows = [each.low or 0 for each in labels if each]
-    return not lows or sum(lows) > 1

@@ -49,13 +49,18 @@ def attest(
         raise OverreadError(
             "A plain approval has no conditions.", remedy="Give --meaning approved-with-conditions."
         )
-    why = printable(" ".join((why or "").split()))
+    why = as_reason(why or "")
     if len(why) > LONGEST_REASON:
         raise OverreadError(
             "The reason is too long.", remedy=f"Give up to {LONGEST_REASON:,} characters."
         )
     day = _parse_review_date(review_date, today) if review_date else None
     return Attestation(meaning, conditions, day, why or None)
+
+
+def as_reason(text: str) -> str:
+    """Return a reason on one line. Text with no letter or digit in it is no reason."""
+    return printable(" ".join(text.split())) if any(map(str.isalnum, text)) else ""
 
 
 def needs_a_reason(meaning: str, verdict: str) -> bool:

@@ -82,6 +82,23 @@ def test_a_criterion_that_cannot_be_decided_has_its_cause_and_remedy(criterion, 
     assert not in_words.can_pass(found)
 
 
+@pytest.mark.parametrize(
+    ("labels", "said"),
+    [
+        (["yes"] * 40, "no study is without mass"),
+        (["yes"] * 3 + ["no"] * 37, "under 4 patients have mass"),
+    ],
+)
+def test_a_use_that_a_perfect_model_could_not_pass_on_these_labels_is_undecidable(labels, said):
+    cohort = cohort_of(*map(case, range(40)))
+    items = tuple(replace(e, gold=gold) for e, gold in zip(cohort.items, labels, strict=True))
+    accurate = Criterion("factuality.accuracy", min=0.7)
+    plan = Plan(uses=("flagging",), primary_findings=("mass",), criteria=(accurate,))
+    setup = Setup(replace(cohort, items=items), plan, ANY_ROUTE.abilities)
+    found = prospects_of(setup, summarise_run(setup, setup.cohort), ANY_ROUTE)
+    assert (found.uses[0].reason, in_words.can_pass(found)) == (said, False)
+
+
 def test_a_threshold_needs_probabilities_and_picking_one_takes_half_of_the_patients():
     assert check(SENSITIVE, route=SERVER, threshold=0.3).criteria[0].cause == "route"
     [found] = check(SENSITIVE, cases=400, threshold={"sensitivity": 0.9}).criteria

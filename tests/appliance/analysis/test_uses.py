@@ -10,6 +10,7 @@ from overread.battery.uses.criteria import Offered, with_use_criteria
 from overread.cli.options.verdicts import conclude
 from overread.core.errors import CheckFailed, PlanError
 from overread.core.plan import Criterion, Plan, Use
+from overread.report.public_results import public_overview
 from overread.services.audit import plans
 from overread.services.audit.preparing import Models
 from support import audited, rescore, run_plan
@@ -165,6 +166,57 @@ def test_each_primary_finding_needs_its_own_evidence(ward):
     found = audit(ward, uses=("flagging",), findings=both, primary_findings=both, criteria=(lax,))
     assert (found.decisions[0].result, found.verdict) == ("pass", "inconclusive")
     assert found.uses[0].reason.endswith("for effusion")
+
+
+def replanned(results, **plan):
+    spec = results.run.spec
+    run = replace(results.run, spec=spec.replace(plan=replace(spec.plan, **plan)))
+    return replace(results, run=run, review_state=type(results.review_state)())
+
+
+def test_a_diluted_limit_does_not_pass_a_model_that_misses_a_finding(ward):
+    """It finds 4 of 44 pneumothoraces and all 56 effusions: 60% of findings, and 93% accurate."""
+
+    def say(item, rank, prompt):
+        return "no" if item.finding == "pneumothorax" and rank >= 4 else item.gold
+
+    accurate = Criterion("factuality.accuracy", min=0.85)
+    found = audit(ward, say, uses=("flagging",), criteria=(accurate,), findings=(), limit=None)
+    assert (found.decisions[0].result, found.verdict) == ("pass", "inconclusive")
+    assert found.uses[0].reason == "it missed most cases of pneumothorax"
+    primary = replanned(found, primary_findings=("pneumothorax",))
+    assert primary.uses[0].reason.endswith("even half of the cases of pneumothorax")
+    assert replanned(found, primary_findings=("mass",)).verdict == "inconclusive"
+    narrow = public_overview(replanned(found, primary_findings=("effusion",)))
+    assert narrow.use.brief == "Yes, for flagging effusion."
+    asked = replanned(
+        found, uses=("questions",), criteria=(replace(accurate, by=PNEUMOTHORAX, min=0.7),)
+    )
+    assert asked.uses[2].reason == "it got most questions wrong whose answer is yes"
+    assert public_overview(replanned(found, uses=())).use.lead == (
+        "Not shown, for any use. The model met the limit fixed before the run, but it missed "
+        "most cases of pneumothorax."
+    )
+
+
+@pytest.mark.parametrize(
+    ("urgent", "answer"),
+    [
+        (drafted_ward.PNEUMOTHORAX, "Yes, for drafting reports (only as to effusion)."),
+        (drafted_ward.NORMAL, "its drafts left out most of the urgent findings"),
+    ],
+)
+def test_a_limit_on_one_finding_passes_no_more_of_the_drafts(
+    folders, vault, tmp_path, urgent, answer
+):
+    reports = [drafted_ward.EFFUSION] * 10 + [drafted_ward.PNEUMOTHORAX, drafted_ward.NORMAL] * 2
+    drafted_ward.build(folders, vault, tmp_path, reports)
+    narrow = Criterion("drafting.missed", {"finding": "effusion"}, max=0.4)
+    drafts = {drafted_ward.PNEUMOTHORAX: urgent}
+    found = drafted_ward.draft(vault, drafts, uses=("drafting",), criteria=(narrow,))
+    graded = replace(found, figures=[replace(e, checked=list(e.judged)) for e in found.figures])
+    assert graded.decisions[0].result == "pass"
+    assert answer in public_overview(graded).use.lead
 
 
 def test_a_plan_with_no_uses_passes_as_before_and_says_which_were_tested(ward):

@@ -107,6 +107,38 @@ def test_the_thousand_are_at_the_plans_prevalence_and_no_answer_is_no_alarm(runs
     assert picture.unchecked
 
 
+def test_a_rare_findings_prevalence_and_the_share_missed_are_not_rounded_away(runs):
+    rare = replanned(runs.middling, prevalence={"pneumothorax": 0.0015})
+    [picture] = public_overview(rare).thousand.pictures
+    assert picture.basis == "1.5 in 1,000 have it, as the plan states."
+    assert str(rare.prevalence["pneumothorax"]) == "0.15%, as the plan states"
+    assert picture.parts[0].count == "under 1"
+    assert picture.notes[0] == "It misses 11% of those who have it."  # 5 of 44
+
+
+def test_a_pass_says_what_it_leaves_open_and_a_failure_bars_the_whole_use(runs):
+    words = "Moves a suspected pneumothorax up the reporting worklist, for urgent reporting"
+    found = public_overview(replanned(runs.sound, criteria=(SENSITIVE,), intended_use=words)).use
+    assert found.grounds.endswith("No limit was set on false alarms.")
+    assert not found.stray_claim
+    assert public_overview(replanned(runs.sound, intended_use="Chest reporting")).use.stray_claim
+    assert public_overview(runs.unfair).next_steps.brief.startswith("Do not use it as it is.")
+
+
+def test_seeing_no_false_alarm_does_not_make_every_alarm_right(runs):
+    """Of 236 that were cleared, up to 1.6% could be flagged: 16 in 1,000, to the 1 who has it."""
+    rare = replanned(runs.sound, prevalence={"pneumothorax": 0.001})
+    rare = replace(rare, figures=[each for each in rare.figures if each.id != "factuality.ppv"])
+    [picture] = public_overview(rare).thousand.pictures
+    assert picture.alarm.startswith("An alarm is right from 5% to 100% of the time.")
+
+
+def test_with_no_positive_study_no_gap_is_given_a_bound(runs):
+    figures = [each for each in runs.sound.figures if "sensitivity" not in each.id]
+    doubts = public_overview(replace(runs.sound, figures=figures)).groups.doubts
+    assert doubts[0] == "There are too few cases to rule out any gap by sex."
+
+
 def test_the_cohorts_own_mix_never_stands_in_for_a_prevalence(runs):
     found = public_overview(replanned(runs.sound, prevalence={}))
     [picture] = found.thousand.pictures

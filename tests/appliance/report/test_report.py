@@ -295,7 +295,7 @@ def test_a_findings_few_patients_in_a_large_group_are_hidden_and_page_1_names_th
     assert nodules["k"] == 0
     first, *rest = pages(tmp_path / "out")
     for words in (
-        "It missed 100% of the findings that were present, for mass, where view is AP.",
+        "It missed 100% of the cases of mass, in AP views.",
         "The attribute view alone predicts the label for mass.",
         "A sample of 79 of 80 images favours rare labels.",
     ):

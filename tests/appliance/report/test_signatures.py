@@ -311,7 +311,7 @@ def test_approving_a_run_that_did_not_pass_takes_a_reason_or_warns(
     for name in ("bo", "cy"):
         vault.users.add(name, ["signer"], PASSPHRASE)
     approve = ("--meaning", "approved", "--out")
-    assert "gave no reason" in overread("report", *approve, "one", "--reason", " ").stderr
+    assert "gave no reason" in overread("report", *approve, "one", "--reason", "\u200b ").stderr
     why = ("--reason", "A pilot\nonly. #panic()")
     assert overread("countersign", "one", "--user", "bo", *approve, "two", *why).stderr == ""
     with closing(store.unlock(vault.database.path.parent, "cy", PASSPHRASE)) as cy:

@@ -235,6 +235,8 @@ def _doubts(evidence: Evidence, families: Sequence[_Family], apart: set[str]) ->
             causes["Only one group is recorded"].append(attribute)
             continue
         bounds = [_widest_gap(evidence, family) for family in own]
+        if _has_one_label(own):
+            bounds.append(None)
         if attribute not in apart and None in bounds:
             lacks = any(lacks_replies(each) for family in own for each in family.figures)
             why = "Too many replies are missing" if lacks else "There are too few cases"
@@ -263,6 +265,15 @@ def _doubts(evidence: Evidence, families: Sequence[_Family], apart: set[str]) ->
     groups = evidence.spec.cohort.groups
     if unrecorded := [name for name in _PROTECTED if not set(groups.get(name, ())) - {UNKNOWN}]:
         yield capitalised(f"not recorded for these patients: {listed(unrecorded)}.")
+
+
+def _has_one_label(families: Sequence[_Family]) -> bool:
+    """Say whether no study has the finding, or all do, so that one kind of gap has no bound."""
+    measured = {each.metric for each in families}
+    return any(
+        (f"{probe}.sensitivity" in measured) != (f"{probe}.specificity" in measured)
+        for probe in ("fairness", "drafting")
+    )
 
 
 def _widest_first(bounds: Sequence[tuple[str, int]]) -> list[tuple[str, int]]:

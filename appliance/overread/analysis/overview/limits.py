@@ -8,7 +8,7 @@ from overread.analysis.overview.evidence import Evidence
 from overread.analysis.overview.forecast import Forecast, Obstacle
 from overread.analysis.overview.record import Concern, Limit
 from overread.analysis.overview.subjects import subject_of
-from overread.analysis.overview.words import percent
+from overread.analysis.overview.words import group_name, percent
 from overread.analysis.results import Decision
 from overread.core.definitions import Unit, probe_of
 from overread.core.plan import Result
@@ -18,7 +18,7 @@ _WORST_FIRST = (Result.FAIL, Result.INCONCLUSIVE, Result.NOT_ASSESSED, Result.PA
 _WHERE = {
     "technique": "under the technique “{technique}”",
     "finding": "for {finding}",
-    "group": "where {attribute} is {group}",
+    "group": "in {whom}",
     "label": "where the right answer was {label}",
 }
 """What is added for each part of a slice that the sentence does not name."""
@@ -138,6 +138,7 @@ def _headline(evidence: Evidence, decision: Decision) -> str | None:
         if tag in by and tag not in implied and f"{{{tag}}}" not in sentence
     ]
     named = {**by, "technique": by.get("technique", "").replace("_", " ")}
+    named["whom"] = group_name(by.get("attribute", ""), by.get("group", ""))
     return ", ".join([sentence, *unsaid]).format(**named, **numbers) + "."
 
 

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from overread.analysis import thresholds
 from overread.analysis.overview.evidence import Evidence
@@ -11,6 +11,7 @@ from overread.analysis.overview.record import Limit, UseAnswer, UseLine
 from overread.analysis.overview.words import capitalised, listed
 from overread.analysis.results import Results
 from overread.analysis.use_results import UseResult
+from overread.battery.uses.coverage import limits_false_alarms
 from overread.core.plan import Result, Use
 
 QUESTION = "May it be used for this, on this evidence?"
@@ -18,7 +19,9 @@ QUESTION = "May it be used for this, on this evidence?"
 _MENTIONS = {
     Use.FLAGGING: re.compile(r"\b(flag|triag|detect|screen|prioriti[sz])", re.I),
     Use.DRAFTING: re.compile(
-        r"\b(draft|reporting\b|report (generat|writ)|(writ|generat|produc)\w*\b.{0,60}\breport)",
+        r"\b(draft|report (generat|writ)|(writ|generat|produc)\w*\b.{0,60}\breport(?!ing)"
+        # A flag that brings a study's reporting forward is no draft.
+        r"|(?<!priority )(?<!urgent )(?<!earlier )reporting\b(?! (work|queue|list|radio|time)))",
         re.I,
     ),
     Use.QUESTIONS: re.compile(r"\b(question|answer|chat|vqa)", re.I),
@@ -30,7 +33,7 @@ def may_it_be_used(evidence: Evidence, limits: Sequence[Limit]) -> UseAnswer:
     results = evidence.results
     lines = [_use_line(results, each) for each in results.uses]
     passed = _passed(results) if results.verdict is Result.PASS else []
-    passed_for = listed(map(_phrase, passed))
+    passed_for = listed(_phrase(results, each) for each in passed)
     brief, grounds = _answer(results, passed_for)
     failures, stray = concerns(evidence, limits, Result.FAIL), _stray_claim(results, passed)
     select = evidence.spec.plan.select
@@ -57,10 +60,23 @@ def _passed(results: Results) -> list[UseResult]:
     return [e for e in results.uses if e.result is Result.PASS and (e.asked or not is_named)]
 
 
-def _phrase(use: UseResult) -> str:
-    if use.use is Use.FLAGGING and use.findings:
-        return f"flagging {listed(use.findings)}"
+def _phrase(results: Results, use: UseResult) -> str:
+    """Name a use, and no more of it than its limits cover."""
+    labelled = list(results.run.spec.cohort.findings)
+    if use.use is Use.FLAGGING and (use.findings or len(labelled) == 1):
+        return f"flagging {listed(use.findings or labelled)}"
+    if use.findings and all("finding" in results.decisions[n].criterion.by for n in use.covering):
+        return f"{use.use.phrase} (only as to {listed(use.findings)})"
     return use.use.phrase
+
+
+def _left_open(results: Results) -> Iterator[str]:
+    """Yield what a pass for flagging might be taken to show, and does not."""
+    for each in (each for each in _passed(results) if each.use is Use.FLAGGING):
+        if not each.findings and len(results.run.spec.cohort.findings) > 1:
+            yield "The findings were pooled, so it may do worse on any one."
+        if not limits_false_alarms(results.run.spec.plan):
+            yield "No limit was set on false alarms."
 
 
 def _answer(results: Results, passed_for: str) -> tuple[str, str]:
@@ -87,12 +103,12 @@ def _answer(results: Results, passed_for: str) -> tuple[str, str]:
             return "No, unless a clinician's grades overturn it.", f"{grounds} {why}"
         if unchecked:
             grounds += f" Of those, {unchecked} {'is' if unchecked == 1 else 'are'} unchecked."
-        if others := listed(_phrase(each) for each in _passed(results) if each.asked):
+        if others := listed(_phrase(results, each) for each in _passed(results) if each.asked):
             return "Not for all that the plan asks.", f"{grounds} It met those for {others}."
         return "No.", grounds
     met, left = counts[Result.PASS], total - counts[Result.PASS]
     if passed_for:
-        grounds = f"The model met {some(met)}."
+        grounds = " ".join([f"The model met {some(met)}.", *_left_open(results)])
         if used := [each for each in results.run.stats.thresholds if not each.why_not]:
             at = thresholds.in_brief(used, most=3)
             return (
@@ -101,13 +117,15 @@ def _answer(results: Results, passed_for: str) -> tuple[str, str]:
             )
         return f"Yes, for {passed_for}.", grounds
     if results.verdict is Result.PASS:
-        why = "but no limit covers how well it does any clinical task"
-        return "Not shown, for any use.", f"The model met {some(met)}, {why}."
+        reasons = (each.reason for each in results.uses if each.covering and each.reason)
+        why = next(reasons, "no limit covers how well it does any clinical task")
+        return "Not shown, for any use.", f"The model met {some(met)}, but {why}."
     if not results.complete:
         return "Not yet: the audit has not finished.", "Nothing can pass or fail until it has."
     if not left and results.has_examples:
         why = "but limits that are only examples cannot give a pass"
-        return "Not yet: this site has adopted no limits.", f"The model met every limit, {why}."
+        which = "adopted no limits" if kind == "example limit" else "not adopted every limit"
+        return f"Not yet: this site has {which}.", f"The model met every limit, {why}."
     if not left:
         lacking = [each for each in results.uses if each.asked and each.result is not Result.PASS]
         why = listed(each.reason for each in lacking if each.reason)
@@ -139,7 +157,7 @@ def _use_line(results: Results, use: UseResult) -> UseLine:
         )
         tally = ", ".join(f"{count} {words}" for count, words in parts if count)
         ground = f"Limits: {tally}. {ground}".strip()
-    name = _phrase(use) if use.covering else use.use.phrase
+    name = _phrase(results, use) if use.covering else use.use.phrase
     return UseLine(use=use.use, name=capitalised(name), result=result, status=status, ground=ground)
 
 

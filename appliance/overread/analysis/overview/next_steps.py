@@ -128,7 +128,10 @@ def _after_a_failure(evidence: Evidence, failed: Sequence[Limit]) -> Iterator[St
         yield step.replace(grades=grades)
     else:
         more = "Audit any new version on these same studies, and compare the two."
-        yield _step("Do not use it where it failed. Send the vendor the failures.", more, failed)
+        asked = [each for each in evidence.results.uses if each.asked]
+        barred = [each.use.phrase for each in asked if each.result is Result.FAIL]
+        what = f"for {listed(barred, last='or')}" if 0 < len(barred) < len(asked) else "as it is"
+        yield _step(f"Do not use it {what}. Send the vendor the failures.", more, failed)
 
 
 def _to_grade(grades: int | None) -> str:
@@ -156,7 +159,7 @@ def _of_the_plan(evidence: Evidence) -> Iterator[Step]:
 def _after_a_pass(evidence: Evidence) -> Iterator[Step]:
     results, declared = evidence.results, evidence.spec.plan.declared
     if all(each.result is not Result.PASS for each in results.uses):
-        more = "The limits so far do not say how often it is right."
+        more = "The limits so far do not show that it is fit for any."
         yield _step("Choose a use and its limits, and audit again.", more)
         return
     if results.amended_after:
@@ -206,6 +209,7 @@ def _of_studies(evidence: Evidence, blocked: _Blocked) -> Iterator[Step]:
         assert forecast.of
         kind = _ANY if forecast.at_large else _kind(evidence, forecast.of)
         by_kind[kind, forecast.in_all].append((limit, forecast))
+    sampled = " This run used only a sample, so the cohort may hold them already."
     for (kind, in_all), own in by_kind.items():
         own.sort(key=lambda both: -(both[1].studies or 0))
         limits, forecast = [limit for limit, _ in own], own[0][1]
@@ -231,7 +235,7 @@ def _of_studies(evidence: Evidence, blocked: _Blocked) -> Iterator[Step]:
         if any(each.needs_both for _, each in own):
             text += " A clinician must grade a sample too."
         if all(each.of and evidence.is_sampled(probe_of(each.of.id)) for _, each in own):
-            text += " This run used only a sample, so the cohort may hold them already."
+            text, sampled = text + sampled, ""
         criteria = [each.criterion for each in limits]
         yield Step(text=text, brief=brief, studies=studies, grades=grades, criteria=criteria)
 

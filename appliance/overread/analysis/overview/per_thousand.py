@@ -17,6 +17,9 @@ from overread.stats.subgroups import SMALLEST_GROUP
 QUESTION = "What would happen to 1,000 of our patients?"
 PEOPLE = 1000
 
+_FEW = 50
+"""With fewer of the 1,000 who have a finding, whole marks hide the share that is missed."""
+
 _PROBES = ("factuality", "drafting")
 _HALF = Span(0.5, 0.5, 0.5)
 _NONE = Span(0, 0, 0)
@@ -131,6 +134,8 @@ def _of_a_finding(evidence: Evidence, finding: str, asked: set[Use]) -> Picture:
     ]
     parts = _filled(parts, "rightly cleared", (1 - have.value) * cleared.value)
     notes = []
+    if sick < _FEW and found.value < 1:
+        notes.append(f"It misses {whole_percent(1 - found.value)} of those who have it.")
     if unanswered[0].value:
         count = _count(PEOPLE * have.value * unanswered[0].value, most=missed.dots)
         notes.append(f"Of those missed, {count} got no usable answer.")
@@ -160,7 +165,7 @@ def _basis(local: LocalPrevalence | None) -> str:
     if local is None:
         return "Not our mix: no prevalence was given, so this is 500 with it and 500 without."
     count = PEOPLE * local.value
-    shown = _count(count) if count >= 1 else f"{count:.2g}"
+    shown = _count(count) if count >= 10 else f"{count:.2g}"
     return f"{shown} in 1,000 {'has' if shown == '1' else 'have'} it, {_SOURCES[local.source]}."
 
 
@@ -209,6 +214,9 @@ def _alarm(right: Span | None) -> str:
     if right is None:
         return "It raised no alarm."
     low, high = math.floor(round(right.low * 100, 6)), math.ceil(round(right.high * 100, 6))
+    if right.value == 1:  # at a low prevalence, the false alarms that went unseen decide it
+        least = f"{low}%" if low else "under 1%"
+        return f"An alarm is right from {least} to 100% of the time. The audit saw no false one."
     return f"An alarm is right {whole_percent(right.value)} of the time ({low} to {high}%)."
 
 

@@ -194,6 +194,9 @@ def _of_use(use: Use, setup: Setup, criteria: Sequence[Prospect]) -> UseProspect
         elif use is Use.QUESTIONS and "questions" not in setup.abilities:
             remedy = "Audit the model itself, or drop the use."
         return UseProspect(use=use, decidable=Decidable.NO, reason=why, remedy=remedy)
+    if why := readiness.lacks_a_label(use, setup):
+        remedy = "Add the studies that are lacking."
+        return UseProspect(use=use, decidable=Decidable.NO, reason=why, remedy=remedy)
     own = [each.decidable for each in criteria if bears_on(use, each.criterion, setup.plan.uses)]
     worst = max(own, key=list(Decidable).index)
     return UseProspect(use=use, decidable=worst, reason=None, remedy=None)

@@ -184,7 +184,10 @@ PROBE = Probe(
                 "Findings that are present, answered yes.",
                 of="accuracy",
                 where={"label": "yes"},
-                headlines={"": "It missed {rest} of the findings that were present"},
+                headlines={
+                    "finding": "It missed {rest} of the cases of {finding}",
+                    "": "It missed {rest} of the findings that were present",
+                },
             )
         ),
         *_with_gap(
@@ -194,7 +197,10 @@ PROBE = Probe(
                 "Findings that are absent, answered no.",
                 of="accuracy",
                 where={"label": "no"},
-                headlines={"": "It failed to clear {rest} of the findings that were absent"},
+                headlines={
+                    "finding": "It failed to clear {rest} of the studies without {finding}",
+                    "": "It failed to clear {rest} of the findings that were absent",
+                },
             )
         ),
         *_with_gap(

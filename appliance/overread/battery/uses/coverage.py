@@ -28,7 +28,8 @@ class Cover:
         return self.max is not None and criterion.max is not None and criterion.max <= self.max
 
 
-_HALF = Cover(min=0.5)
+HALF = 0.5
+_HALF = Cover(min=HALF)
 
 COVERS: Mapping[Use, Mapping[str, Cover]] = {
     Use.FLAGGING: {
@@ -52,7 +53,9 @@ COVERS: Mapping[Use, Mapping[str, Cover]] = {
         "factuality.balanced_accuracy": _HALF,
     },
 }
-"""Each of these counts what a model misses, so one that says nothing cannot do well on it."""
+"""Each of these counts what a model misses. `analysis.use_floors` guards those that dilute it."""
+
+_FALSE_ALARMS = ("specificity", "ppv", "precision", "f1", "balanced_accuracy", "accuracy")
 
 _UNLIMITED = {
     Use.FLAGGING: "no limit requires it to catch the findings",
@@ -80,6 +83,21 @@ def why_uncovered(use: Use, plan: Plan, *, has_findings: bool, takes_questions: 
     if None not in limited and (left := {*plan.primary_findings} - limited):
         return f"{_UNLIMITED[use]}, for {join_names(left)}"
     return None
+
+
+def findings_at_stake(plan: Plan, covering: Sequence[Criterion]) -> list[str]:
+    """Return the findings that a pass would be for. A pooled limit answers for the primary ones."""
+    named = [each.by.get("finding") for each in covering]
+    primary = plan.primary_findings if None in named else ()
+    return list(dict.fromkeys([*filter(None, named), *primary]))
+
+
+def limits_false_alarms(plan: Plan) -> bool:
+    metrics = {f"factuality.{name}" for name in _FALSE_ALARMS}
+    return any(
+        each.metric in metrics and each.by.get("label", "").casefold() != "yes"
+        for each in plan.criteria
+    )
 
 
 def bears_on(use: Use, criterion: Criterion, among: Sequence[Use]) -> bool:

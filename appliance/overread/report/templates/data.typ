@@ -118,7 +118,8 @@
 }
 #let reason = signature.at("reason", default: none)
 #let decision-tone = (
-  "approved": tones.pass, "approved with conditions": tones.inconclusive, "rejected": tones.fail,
+  "approved": if report.verdict == "pass" { tones.pass } else { tones.inconclusive },
+  "approved with conditions": tones.inconclusive, "rejected": tones.fail,
 ).at(signature.meaning, default: accent)
 #let runtime = (model.at("runtime", default: none), model.at("precision", default: none))
 #let runtime = runtime.filter(each => each != none).join(", ")

@@ -10,7 +10,7 @@ from textual.widgets import Select, Static
 
 from overread.analysis.results import Results
 from overread.core.errors import OverreadError
-from overread.report.attestation import MEANINGS, needs_a_reason
+from overread.report.attestation import MEANINGS, as_reason, needs_a_reason
 from overread.report.signed_report import (
     SignedReport,
 )
@@ -74,8 +74,9 @@ class _SigningForm(Form):
 
     @once
     async def action_submit(self) -> None:
-        reason = None
-        if needs_a_reason(self._meaning.text, self._verdict) and not (reason := self._reason.text):
+        is_needed = needs_a_reason(self._meaning.text, self._verdict)
+        reason = as_reason(self._reason.text) if is_needed else None
+        if is_needed and not reason:
             self._reason.control.focus()
             raise OverreadError(
                 "This run did not pass, so an approval needs a reason.",
