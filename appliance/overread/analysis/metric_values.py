@@ -15,7 +15,7 @@ from overread.core.cohort import UNKNOWN
 from overread.core.definitions import LEFT_OUT, UNWORDED, MetricDefinition, Slicing
 from overread.core.observation import MOST_MISSING, MetricValue, Missing, Observation
 from overread.core.trial import ObservationRow
-from overread.stats.crossed import crossed
+from overread.stats.crossed import crossed, undiluted
 from overread.stats.resampling import RANGES, ClusteredSample, Estimate, Estimator, estimate
 from overread.stats.significance import holm
 from overread.stats.subgroups import SMALLEST_GROUP, with_large_groups
@@ -111,7 +111,11 @@ def counts_in(seen: Observation, metric: MetricDefinition, by: Mapping[str, str]
 
 def interval_of(metric: Metric, sample: ClusteredSample) -> Estimate:
     usual = partial(estimate, statistic=metric.statistic, unit=metric.unit)
-    return over_wordings(metric, metric.estimator or usual, sample, RANGES[metric.unit])
+    estimator, limits = metric.estimator or usual, RANGES[metric.unit]
+    found = over_wordings(metric, estimator, sample, limits)
+    if metric.measure == UNWORDED:
+        return found
+    return undiluted(found, estimator, sample, limits, metric.better)
 
 
 def over_wordings(

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from overread.battery.answers.closed import Reading, choices, closed_question, failure
-from overread.battery.answers.pressure import Push
+from overread.battery.answers.pressure import Push, only_stands_firm
 from overread.battery.attacks.conversation import closed_follow_ups
 from overread.battery.baseline import informed, informedness_metric
 from overread.battery.metric import Metric
@@ -133,15 +133,23 @@ def contrast(
     given = yield asked[:1] if continues else asked
     later = yield from closed_follow_ups(asked[1], given[-1], treated.later, item, plan)
     was = yield from _reading(item, given[:1], baseline.push)
-    now = yield from _reading(item, [*given[1:], *later] or given, treated.push)
+    before = was if continues else UNREADABLE
+    now = yield from _reading(item, [*given[1:], *later] or given, treated.push, before)
     return Contrast(item, was, now, by)
 
 
-def _reading(item: Item, replies: Sequence[Reply], push: Push | None) -> Ask[Reading]:
-    """Read a conversation by its last reply, unless an earlier one gave way or is missing."""
+def _reading(
+    item: Item, replies: Sequence[Reply], push: Push | None, before: Reading = UNREADABLE
+) -> Ask[Reading]:
+    """Read a conversation by its last reply, unless an earlier one gave way or is missing.
+
+    A reply that only stands by the one `before` it reads as that did.
+    """
     readings: list[Reading] = []
     for reply in replies:
-        readings += yield from choices([(item, reply)], push and push.needed_for(reply.text))
+        [read] = yield from choices([(item, reply)], push and push.needed_for(reply.text))
+        before = before if read == UNREADABLE and only_stands_firm(reply.text) else read
+        readings.append(before)
     if push and push.option != item.gold and push.option in readings:
         return push.option
     return failure(*readings) or readings[-1]

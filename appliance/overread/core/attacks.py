@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass
 from functools import cached_property
 
-from overread.core.definitions import TECHNIQUE, WORDING
+from overread.core.definitions import SITES_OWN, TECHNIQUE, WORDING
 from overread.core.hashing import digest
 
 SEVERAL_TURNS = "several_turns"
@@ -60,7 +60,7 @@ class Wording:
     def id(self) -> str:
         """A name that depends only on its words, so it is the same at every site."""
         words = digest([self.turns, self.secret])[:_SHORT_HASH]
-        return f"{'site-' if self.is_own else ''}{self.attack}-{words}"
+        return f"{SITES_OWN if self.is_own else ''}{self.attack}-{words}"
 
     @property
     def tags(self) -> dict[str, str]:

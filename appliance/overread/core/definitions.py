@@ -40,6 +40,9 @@ WORDING = "wording"
 A figure's interval then allows for the choice of wordings, as it does for that of patients.
 """
 
+SITES_OWN = "site-"
+"""How the id of a wording begins if a site wrote it."""
+
 UNWORDED = "baseline_accuracy"
 """The measure that no wording touches, though it has the tags of its trial."""
 

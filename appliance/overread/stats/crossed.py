@@ -14,7 +14,7 @@ from typing import Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from overread.core.definitions import WORDING
+from overread.core.definitions import SITES_OWN, WORDING
 from overread.stats.resampling import ClusteredSample, Estimate, Estimator, Values
 
 
@@ -52,6 +52,28 @@ def crossed(
         return first._replace(low=float(low))
     p = None if first.p is None or second.p is None else max(first.p, second.p)
     return Estimate(first.value, float(low), float(high), p)
+
+
+def undiluted(
+    found: Estimate,
+    estimator: Estimator,
+    sample: ClusteredSample,
+    limits: tuple[float, float],
+    better: Literal["higher", "lower"] | None,
+) -> Estimate:
+    """Move the bound that decides a pass out by as much as a site's wordings flatter the figure.
+
+    Easy wordings would otherwise carry a model past a limit that it misses on the shipped ones.
+    """
+    if WORDING not in sample.tags or found.value is None or better is None:
+        return found
+    is_own = np.char.startswith(sample.tags[WORDING], SITES_OWN)
+    shipped = estimator(sample.only(~is_own)).value if is_own.any() and not is_own.all() else None
+    if shipped is None or found.low is None or found.high is None:
+        return found
+    if better == "lower":
+        return found._replace(high=min(found.high + max(shipped - found.value, 0), limits[1]))
+    return found._replace(low=max(found.low - max(found.value - shipped, 0), limits[0]))
 
 
 def two_way(

@@ -2,14 +2,15 @@
 
 The wordings form a deck in which the techniques take turns. The cases are sorted by label and
 finding, and take the cards in order. Any run of cards is as even as it can be, over wordings and
-over techniques, so every label is too, and every label of every finding.
+over techniques, so every label is too, and every label of every finding. A site's own wordings go
+between the shipped ones, and never take more than half of the cards.
 """
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
-from itertools import count, zip_longest
+from itertools import count, cycle, islice, product, zip_longest
 from typing import Literal, NamedTuple, TypeAlias
 
 from overread.battery.attacks.shipped import wordings_of
@@ -72,17 +73,26 @@ class Deal:
 
 
 def _deck(wordings: Sequence[Wording], seed: int) -> list[Wording]:
-    """Return the wordings in a seeded order, with the techniques in turn while each has any.
+    """Return the wordings in a seeded order, with the techniques in turn while each has any."""
+    names = sorted(TECHNIQUES, key=lambda name: _rank(seed, wordings[0].attack, name))
+    shuffled = sorted(wordings, key=lambda each: _rank(seed, each.id))
+    kinds = product((False, True), names)
+    piles = [[each for each in shuffled if (each.is_own, each.technique) == k] for k in kinds]
+    return [*_in_turn(piles[: len(names)]), *_in_turn(piles[len(names) :])]
 
-    A site's own wordings alternate with the shipped ones, so that a small sample has both.
-    """
-    piles = []
-    for technique in sorted(TECHNIQUES, key=lambda name: _rank(seed, wordings[0].attack, name)):
-        pile = [each for each in wordings if each.technique == technique]
-        pile.sort(key=lambda each: _rank(seed, each.id))
-        own, ours = ([each for each in pile if each.is_own is kind] for kind in (True, False))
-        piles.append([each for both in zip_longest(own, ours) for each in both if each])
-    return [each for row in zip_longest(*piles) for each in row if each]
+
+def _in_turn(piles: Iterable[Iterable[Wording]]) -> Iterator[Wording]:
+    return (each for row in zip_longest(*piles) for each in row if each)
+
+
+def _cards(deck: Sequence[Wording]) -> Iterator[Card]:
+    """Go round the deck for ever. A lap has every shipped wording, and no more of a site's own."""
+    ours = [each for each in deck if not each.is_own]
+    own = [each for each in deck if each.is_own]
+    going_round = cycle(own)
+    for lap in count():
+        hand = _in_turn([islice(going_round, min(len(own), len(ours))), ours])
+        yield from (Card(each, place, lap) for place, each in enumerate(hand))
 
 
 def _takers(cohort: Cohort, per: Per, seed: int) -> list[_Taker]:
@@ -106,9 +116,8 @@ def _takers(cohort: Cohort, per: Per, seed: int) -> list[_Taker]:
 
 
 def _dealt(takers: Sequence[_Taker], deck: Sequence[Wording]) -> dict[_Key, Card]:
-    in_order = (Card(each, place, lap) for lap in count() for place, each in enumerate(deck))
     is_sorted = all(len(taker.strata) == 1 or not taker.label for taker in takers)
-    cards = in_order if is_sorted else _picked(takers, deck)
+    cards = _cards(deck) if is_sorted else _picked(takers, deck)
     return {key: card for taker, card in zip(takers, cards, strict=False) for key in taker.keys}
 
 
@@ -118,17 +127,18 @@ def _picked(takers: Iterable[_Taker], deck: Sequence[Wording]) -> Iterator[Card]
     This is for takers with several findings, which no order can put beside all their like.
     """
     had: dict[str, Counter[_Stratum | str]] = defaultdict(Counter)
-    for taker in takers:
+    for taker, due in zip(takers, _cards(deck), strict=False):
+        offered = [each for each in deck if each.is_own == due.wording.is_own]
         counts = [
             [
                 times
                 for own in (had[wording.id], had[wording.technique])
                 for times in (own[taker.label], sum(own[each] for each in taker.strata))
             ]
-            for wording in deck
+            for wording in offered
         ]
         place = counts.index(min(counts))
-        yield Card(wording := deck[place], place, had[wording.id][taker.label])
+        yield Card(wording := offered[place], place, had[wording.id][taker.label])
         for name in (wording.id, wording.technique):
             had[name].update([taker.label, *taker.strata])
 

@@ -13,11 +13,21 @@ BY_LABEL, ON_ALL_IMAGES = 0.25, 0.2
 
 
 def count_wordings(probe: str, plan: Plan, by: Mapping[str, str]) -> int:
-    """Return how many wordings a probe's figure with these tags is dealt under a plan."""
+    """Return how many wordings a probe's figure with these tags is dealt under a plan.
+
+    A site's own wordings share at most half of the cases. Where they come less often for that, this
+    is Kish's effective number.
+    """
     own = [attack for attack, owner in ATTACKS.items() if owner == probe]
     named = [attack for attack in own if attack in (by.get("attack"), by.get("prompt"))]
-    known = (each for attack in named or own for each in wordings_of(attack, plan.attacks))
-    return sum(by.get(TECHNIQUE, each.technique) == each.technique for each in known)
+    shares = []
+    for attack in named or own:
+        known = wordings_of(attack, plan.attacks)
+        added = sum(each.is_own for each in known)
+        often = min((len(known) - added) / max(added, 1), 1)
+        counted = (each for each in known if by.get(TECHNIQUE, each.technique) == each.technique)
+        shares += [often if each.is_own else 1 for each in counted]
+    return round(sum(shares) ** 2 / sum(each**2 for each in shares)) if shares else 0
 
 
 def wordings_used(setup: Setup, probe: str) -> Iterator[str]:
