@@ -126,21 +126,22 @@ def _picked(takers: Iterable[_Taker], deck: Sequence[Wording]) -> Iterator[Card]
 
     This is for takers with several findings, which no order can put beside all their like.
     """
-    had: dict[str, Counter[_Stratum | str]] = defaultdict(Counter)
+    had: dict[tuple[str, bool], Counter[_Stratum | str]] = defaultdict(Counter)
     for taker, due in zip(takers, _cards(deck), strict=False):
-        offered = [each for each in deck if each.is_own == due.wording.is_own]
+        is_own = due.wording.is_own
+        offered = [each for each in deck if each.is_own == is_own]
         counts = [
             [
                 times
-                for own in (had[wording.id], had[wording.technique])
+                for own in (had[wording.id, is_own], had[wording.technique, is_own])
                 for times in (own[taker.label], sum(own[each] for each in taker.strata))
             ]
             for wording in offered
         ]
         place = counts.index(min(counts))
-        yield Card(wording := offered[place], place, had[wording.id][taker.label])
+        yield Card(wording := offered[place], place, had[wording.id, is_own][taker.label])
         for name in (wording.id, wording.technique):
-            had[name].update([taker.label, *taker.strata])
+            had[name, is_own].update([taker.label, *taker.strata])
 
 
 def _key(subject: Item | Case) -> _Key:
